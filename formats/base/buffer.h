@@ -1,0 +1,40 @@
+/*
+ * Bytes that grow. A zeroed buffer is empty and ready.
+ *
+ * Running out of memory sets @failed and makes later additions do nothing, so a caller
+ * builds the whole thing and checks once.
+ */
+#pragma once
+
+#include "formats/base/common.h"
+
+struct xt_buffer {
+	uint8_t *data;
+	size_t len;
+	size_t capacity;
+	bool failed;
+};
+
+/* Room for @len more bytes at the end, or NULL. The caller adds what it used to buffer->len. */
+uint8_t *xt_buffer_reserve(struct xt_buffer *buffer, size_t len);
+void xt_buffer_add(struct xt_buffer *buffer, const void *data, size_t len);
+XT_PRINTF(2, 3) void xt_buffer_printf(struct xt_buffer *buffer, const char *format, ...);
+
+/* The contents with a NUL after them, valid until the next change. */
+const char *xt_buffer_borrow_text(struct xt_buffer *buffer);
+
+/* Forget the first @len bytes. */
+void xt_buffer_consume(struct xt_buffer *buffer, size_t len);
+void xt_buffer_release(struct xt_buffer *buffer);
+
+static inline struct xt_span xt_buffer_borrow(const struct xt_buffer *buffer)
+{
+	return (struct xt_span){ buffer->data, buffer->len };
+}
+
+/*
+ * Make room for one more element in an array that holds @count, where @array is the address
+ * of its pointer. The capacity is implied: it doubles at each power of two. The new element
+ * is zeroed and returned; NULL means no memory, and the array is as it was.
+ */
+void *xt_array_grow(void *array, size_t count, size_t element_size);

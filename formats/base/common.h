@@ -1,0 +1,44 @@
+/* Small things that every file may use. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define XT_VERSION "0.1.0"
+
+#define XT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define XT_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
+
+#define XT_KIB ((uint64_t)1 << 10)
+#define XT_MIB ((uint64_t)1 << 20)
+#define XT_GIB ((uint64_t)1 << 30)
+
+#define XT_NS_PER_MS ((uint64_t)1000000)
+#define XT_NS_PER_S ((uint64_t)1000000000)
+
+enum {
+	XT_MAX_CPUS = 4096,
+	XT_MAX_VCPUS = 4096,
+};
+
+/* Borrowed bytes. */
+struct xt_span {
+	const uint8_t *data;
+	size_t len;
+};
+
+static inline uint64_t xt_min(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t xt_max(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline uint64_t xt_round_up(uint64_t value, uint64_t unit)
+{
+	return (value + unit - 1) / unit * unit;
+}

@@ -1,0 +1,50 @@
+#include "formats/base/text.h"
+
+/* The length of the well-formed UTF-8 character at @at, or 0. */
+static size_t decode_utf8(const uint8_t *at, size_t available, uint32_t *character)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+
+	*character = at[0];
+	if (at[0] < 0x80)
+		return 1;
+
+	size_t len = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+	if (at[0] < 0xc0 || at[0] >= 0xf8 || len > available)
+		return 0;
+	*character = at[0] & 0x7fU >> len;
+	for (size_t i = 1; i < len; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		*character = *character << 6 | (at[i] & 0x3f);
+	}
+
+	bool surrogate = *character >= 0xd800 && *character <= 0xdfff;
+	return *character < least[len] || *character > 0x10ffff || surrogate ? 0 : len;
+}
+
+static bool controls_terminal(uint32_t character)
+{
+	bool reorders_text = (character >= 0x2028 && character <= 0x202e) ||
+			     (character >= 0x2066 && character <= 0x2069);
+
+	return character < 0x20 || (character >= 0x7f && character < 0xa0) || reorders_text;
+}
+
+void xt_text_escape(struct xt_buffer *out, const char *text, size_t len, enum xt_text_use use)
+{
+	const uint8_t *at = (const uint8_t *)text;
+	const uint8_t *end = at + len;
+
+	while (at < end) {
+		uint32_t character = 0;
+		size_t size = decode_utf8(at, end - at, &character);
+
+		if (size && !(use == XT_TEXT_FOR_TERMINAL && controls_terminal(character))) {
+			xt_buffer_add(out, at, size);
+			at += size;
+		} else {
+			xt_buffer_printf(out, "\\x%02x", *at++);
+		}
+	}
+}

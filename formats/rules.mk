@@ -1,0 +1,1 @@
+FORMATS := $(wildcard formats/*/*.c)

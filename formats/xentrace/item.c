@@ -1,0 +1,167 @@
+#include "formats/xentrace/item.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/xentrace/record.h"
+
+enum {
+	BEGIN_HEADER = 3 << 28 | XT_EVENT_ITEM_BEGIN,
+	DATA_HEADER = XT_RECORD_MAX_WORDS << 28 | XT_EVENT_ITEM_DATA,
+	BEGIN_WORDS = 4,
+	DATA_BYTES = XT_RECORD_MAX_WORDS * 4,
+};
+
+static void add_pair(struct xt_item *item, const char *key, char type, const char *value)
+{
+	if (item->pairs.len + strlen(key) + strlen(value) + 2 <= XT_ITEM_MAX_BYTES)
+		xt_buffer_printf(&item->pairs, "%s%c%s%c", key, type, value, '\0');
+}
+
+void xt_item_add_text(struct xt_item *item, const char *key, const char *text)
+{
+	add_pair(item, key, '=', text);
+}
+
+void xt_item_add_number(struct xt_item *item, const char *key, uint64_t number)
+{
+	char digits[24];
+
+	snprintf(digits, sizeof(digits), "%" PRIu64, number);
+	add_pair(item, key, '#', digits);
+}
+
+void xt_item_copy(struct xt_item *copy, const struct xt_item *item)
+{
+	copy->pairs.len = 0;
+	xt_buffer_add(&copy->pairs, item->pairs.data, item->pairs.len);
+}
+
+bool xt_item_equal(const struct xt_item *a, const struct xt_item *b)
+{
+	return a->pairs.len == b->pairs.len &&
+	       (!a->pairs.len || memcmp(a->pairs.data, b->pairs.data, a->pairs.len) == 0);
+}
+
+void xt_item_release(struct xt_item *item)
+{
+	xt_buffer_release(&item->pairs);
+}
+
+static bool parse_pair(const char *pair, struct xt_field *field)
+{
+	size_t key_len = strspn(pair, "abcdefghijklmnopqrstuvwxyz0123456789_");
+
+	if (!key_len || key_len >= sizeof(field->key) || !pair[key_len] ||
+	    !strchr("=#", pair[key_len]))
+		return false;
+
+	*field = (struct xt_field){ .text = pair + key_len + 1, .is_number = pair[key_len] == '#' };
+	memcpy(field->key, pair, key_len);
+	if (!field->is_number)
+		return true;
+
+	size_t digits = strspn(field->text, "0123456789");
+	field->number = strtoull(field->text, NULL, 10);
+	return digits && !field->text[digits] && field->number <= INT64_MAX;
+}
+
+bool xt_item_next(const struct xt_item *item, size_t *position, struct xt_field *field)
+{
+	if (*position >= item->pairs.len)
+		return false;
+
+	const char *pair = (const char *)item->pairs.data + *position;
+	if (!parse_pair(pair, field))
+		return false;
+	*position += strlen(pair) + 1;
+	return true;
+}
+
+static bool find_field(const struct xt_item *item, const char *key, struct xt_field *field)
+{
+	for (size_t position = 0; xt_item_next(item, &position, field);) {
+		if (strcmp(field->key, key) == 0)
+			return true;
+	}
+	return false;
+}
+
+const char *xt_item_borrow_text(const struct xt_item *item, const char *key)
+{
+	struct xt_field field;
+
+	return find_field(item, key, &field) ? field.text : NULL;
+}
+
+bool xt_item_get_number(const struct xt_item *item, const char *key, uint64_t *number)
+{
+	struct xt_field field;
+
+	if (!find_field(item, key, &field) || !field.is_number)
+		return false;
+	*number = field.number;
+	return true;
+}
+
+bool xt_item_is(const struct xt_item *item, const char *kind)
+{
+	const char *its_kind = xt_item_borrow_text(item, "kind");
+
+	return its_kind && strcmp(its_kind, kind) == 0;
+}
+
+void xt_item_encode(const struct xt_item *item, struct xt_buffer *records)
+{
+	const struct xt_buffer *pairs = &item->pairs;
+	const uint32_t begin[] = { BEGIN_HEADER, XT_ITEM_MAGIC, XT_ITEM_VERSION, pairs->len };
+
+	xt_buffer_add(records, begin, sizeof(begin));
+	for (size_t at = 0; at < pairs->len; at += DATA_BYTES) {
+		uint32_t data[1 + XT_RECORD_MAX_WORDS] = { DATA_HEADER };
+
+		memcpy(data + 1, pairs->data + at, xt_min(pairs->len - at, DATA_BYTES));
+		xt_buffer_add(records, data, sizeof(data));
+	}
+	records->failed |= pairs->failed;
+}
+
+static bool is_well_formed(const struct xt_item *item)
+{
+	struct xt_field field;
+	size_t position = 0;
+
+	if (!item->pairs.len || item->pairs.data[item->pairs.len - 1] != '\0')
+		return false;
+	while (xt_item_next(item, &position, &field))
+		continue;
+	return position == item->pairs.len && xt_item_borrow_text(item, "kind");
+}
+
+int xt_item_decode(const uint32_t *records, size_t len, struct xt_item *item)
+{
+	const uint32_t *end = records + len / sizeof(*records);
+
+	if (end - records < BEGIN_WORDS || records[0] != BEGIN_HEADER ||
+	    records[1] != XT_ITEM_MAGIC)
+		return -ENOMSG;
+	if (records[2] != XT_ITEM_VERSION)
+		return -EPROTONOSUPPORT;
+
+	size_t item_len = records[3];
+	if (item_len > XT_ITEM_MAX_BYTES)
+		return -EBADMSG;
+	for (const uint32_t *data = records + BEGIN_WORDS; item->pairs.len < item_len;
+	     data += 1 + XT_RECORD_MAX_WORDS) {
+		if (end - data <= XT_RECORD_MAX_WORDS || data[0] != DATA_HEADER)
+			return -EBADMSG;
+		xt_buffer_add(&item->pairs, data + 1,
+			      xt_min(item_len - item->pairs.len, DATA_BYTES));
+		if (item->pairs.failed)
+			return -ENOMEM;
+	}
+	return is_well_formed(item) ? 0 : -EBADMSG;
+}
