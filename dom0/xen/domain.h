@@ -1,0 +1,40 @@
+/* Domains, as the hypervisor knows them. Their names are in xenstore.h. */
+#pragma once
+
+#include "dom0/xen/xen.h"
+
+struct xt_domain {
+	uint32_t id;
+	char uuid[37];
+	bool is_hvm; /* or PVH */
+	bool is_dying;
+	const char *shutdown; /* "poweroff", "crash" and so on; NULL while it lives */
+	bool has_crashed;
+	uint32_t vcpus;
+	uint32_t pool;
+};
+
+struct xt_scheduling {
+	const char *scheduler; /* of the domain's pool, or NULL */
+	bool has_weight;
+	uint32_t weight;
+	uint32_t cap_percent; /* 0 for none */
+};
+
+/* False on a release whose layout of a domain's facts we have not checked. */
+bool xt_domains_are_readable(const struct xt_xen *xen);
+
+/* The first domain whose id is at least @from. Returns 0, -ENOENT, -ENOTSUP or another errno. */
+int xt_domain_find(struct xt_xen *xen, uint32_t from, struct xt_domain *domain);
+
+/*
+ * These two need domctls, which libxenctrl can send to its own release only. On another they
+ * leave out what they cannot read. The affinity is one CPU list if every vCPU has the same,
+ * and otherwise a list for each, with spaces between.
+ */
+struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen, const struct xt_domain *domain);
+bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
+			     struct xt_buffer *out);
+
+/* Append what remains of a guest's output in its console page, which is at @frame. */
+bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out);

@@ -1,0 +1,48 @@
+/*
+ * Xen's trace buffers: their controls, their mapping and their interrupt
+ *
+ * The controls are global and have no owner. The size is set once in a boot, and setting it
+ * switches tracing on. Whether tracing is on, and the CPU mask, cannot be read back.
+ */
+#pragma once
+
+#include "dom0/xen/xen.h"
+#include "formats/base/cpuset.h"
+
+enum {
+	XT_PAGE_BYTES = 4096,
+};
+
+struct xt_tbuf_state {
+	uint32_t event_mask;
+	uint64_t table_frame; /* 0 until the buffers are allocated */
+	uint32_t table_bytes;
+};
+
+struct xt_tbuf_map {
+	uint32_t pages; /* for each CPU */
+	uint32_t cpu_count;
+	void **buffers; /* NULL for a CPU that has none */
+};
+
+int xt_tbuf_query(struct xt_xen *xen, struct xt_tbuf_state *state, struct xt_error *err);
+
+/* Xen may grant fewer @pages, and says so only on its console. Tracing is on afterwards. */
+int xt_tbuf_allocate(struct xt_xen *xen, uint32_t pages, struct xt_error *err);
+
+int xt_tbuf_set_event_mask(struct xt_xen *xen, uint32_t mask, struct xt_error *err);
+int xt_tbuf_set_cpus(struct xt_xen *xen, const struct xt_cpuset *cpus, struct xt_error *err);
+
+/* Switching off erases the counts of records lost since each ring's last record. */
+int xt_tbuf_switch(struct xt_xen *xen, bool on, struct xt_error *err);
+
+int xt_tbuf_map(struct xt_xen *xen, struct xt_tbuf_map *map, struct xt_error *err);
+void xt_tbuf_unmap(struct xt_xen *xen, struct xt_tbuf_map *map); /* accepts a zeroed one */
+
+/*
+ * Bind VIRQ_TBUF, which fires as a ring passes half full. Only one process can, and every
+ * reader of the rings tries, so -EBUSY means that another one is at work. On success *@fd,
+ * which @xen owns, becomes readable at each interrupt until xt_tbuf_acknowledge().
+ */
+int xt_tbuf_listen(struct xt_xen *xen, int *fd, struct xt_error *err);
+void xt_tbuf_acknowledge(struct xt_xen *xen);

@@ -1,0 +1,24 @@
+/*
+ * xenstore. Any call may wait for ever on a host whose xenstored is sick, which is just when
+ * people trace, so keep them off threads that must stay responsive. One thread to a handle.
+ */
+#pragma once
+
+#include "formats/base/common.h"
+
+struct xt_xenstore;
+
+struct xt_xenstore *xt_xenstore_open(void);	   /* or NULL, with errno set */
+void xt_xenstore_close(struct xt_xenstore *store); /* accepts NULL */
+
+/* A node's value, for the caller to free; NULL if there is none, or no @store. */
+XT_PRINTF(2, 3) char *xt_xenstore_read(struct xt_xenstore *store, const char *path_format, ...);
+
+/* The lowest id, from @from on, of a domain that has a folder; -1 if there is none. */
+long xt_xenstore_find_domain(struct xt_xenstore *store, uint32_t from);
+
+/*
+ * A bell (see io.h) that rings whenever a domain appears, shuts down or goes, or -1. It and
+ * its thread last as long as the process: the static libxenstore can only wait by blocking.
+ */
+int xt_xenstore_watch_domains(void);
