@@ -1,0 +1,158 @@
+#include "dom0/collect/drain.h"
+
+#include <stdlib.h>
+
+int xt_drain_init(struct xt_drain *drain, void *const *buffers, uint32_t cpu_count,
+		  size_t buffer_bytes)
+{
+	*drain = (struct xt_drain){ .window_bytes = XT_WINDOW_MAX_BYTES };
+	drain->cpus = calloc(cpu_count, sizeof(*drain->cpus));
+	if (!drain->cpus)
+		return -ENOMEM;
+
+	drain->cpu_count = cpu_count;
+	for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
+		if (buffers[cpu])
+			xt_ring_attach(&drain->cpus[cpu].ring, buffers[cpu], buffer_bytes);
+	}
+	return 0;
+}
+
+void xt_drain_release(struct xt_drain *drain)
+{
+	free(drain->cpus);
+	*drain = (struct xt_drain){ 0 };
+}
+
+void xt_drain_mark_gap(struct xt_drain *drain, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc)
+{
+	for (size_t i = 0; i < drain->feed_count; i++)
+		xt_feed_mark_gap(drain->feeds[i], cpu, kind, since_tsc);
+}
+
+static int sample_rings(struct xt_drain *drain, struct xt_error *err)
+{
+	int result = 0;
+
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		struct xt_ring *ring = &drain->cpus[cpu].ring;
+
+		if (ring->shared && xt_ring_sample(ring, err)) {
+			xt_error_prefix(err, "CPU %u", cpu);
+			xt_drain_mark_gap(drain, cpu, XT_GAP_CERTAIN, 0);
+			result = -EBADMSG;
+		}
+		if (ring->was_disturbed) {
+			xt_cpuset_add(&drain->disturbed, cpu);
+			xt_drain_mark_gap(drain, cpu, XT_GAP_CERTAIN, 0);
+			ring->was_disturbed = false;
+		}
+	}
+	return result;
+}
+
+/* The bytes at the front of @unread that are not for the feeds, or 0. */
+static size_t measure_unwanted(struct xt_drain_cpu *state, struct xt_span unread)
+{
+	const uint32_t *record = (const uint32_t *)unread.data;
+	uint32_t event = xt_header_event(record[0]);
+	size_t len = xt_min(xt_header_total_words(record[0]) * sizeof(*record), unread.len);
+
+	/* Padding may stand before a LOST record, which we can only recognise at the front. */
+	if (event == XT_EVENT_PADDING && !(record[0] & XT_HEADER_HAS_TSC))
+		return len;
+	if (!state->skips_old_loss)
+		return 0;
+	state->skips_old_loss = event == XT_EVENT_PADDING;
+	return event == XT_EVENT_LOST || event == XT_EVENT_PADDING ? len : 0;
+}
+
+static int move_window(struct xt_drain *drain, uint32_t cpu, struct xt_error *err)
+{
+	struct xt_drain_cpu *state = &drain->cpus[cpu];
+	struct xt_span unread;
+	size_t unwanted;
+
+	do {
+		unread = xt_ring_borrow(&state->ring);
+		if (!unread.len)
+			return 0;
+		unwanted = measure_unwanted(state, unread);
+		if (unwanted)
+			xt_ring_release(&state->ring, unwanted);
+	} while (unwanted);
+
+	struct xt_window window = {
+		.cpu = cpu,
+		.records = (const uint32_t *)unread.data,
+		.tsc_before = state->last_tsc,
+	};
+	window.len = xt_tally_records(window.records, xt_min(unread.len, drain->window_bytes),
+				      &window.tally, &window.events);
+	if (!window.len) {
+		state->ring.unread = 0;
+		xt_drain_mark_gap(drain, cpu, XT_GAP_CERTAIN, 0);
+		return XT_FAIL(
+			err, EBADMSG, "bad-ring",
+			"CPU %u: a record runs past the end of its ring's data, which another program must have damaged; a new capture with -D resets it",
+			cpu);
+	}
+
+	struct xt_loss loss;
+	if (xt_loss_decode(window.records, &loss))
+		window.lost_since_tsc = loss.first_tsc;
+	for (size_t i = 0; i < drain->feed_count; i++)
+		xt_feed_push(drain->feeds[i], &window);
+	xt_ring_release(&state->ring, window.len);
+
+	state->windows++;
+	if (window.tally.last_tsc)
+		state->last_tsc = window.tally.last_tsc;
+	drain->newest_tsc = xt_max(drain->newest_tsc, state->last_tsc);
+	return 0;
+}
+
+int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
+{
+	int result = sample_rings(drain, err);
+
+	for (bool more = true; more;) {
+		more = false;
+		for (size_t i = 0; i < drain->feed_count; i++)
+			xt_feed_begin_round(drain->feeds[i], now_ns);
+		for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+			const struct xt_ring *ring = &drain->cpus[cpu].ring;
+
+			if (ring->unread && move_window(drain, cpu, err))
+				result = -EBADMSG;
+			more |= ring->unread != 0;
+		}
+	}
+	return result;
+}
+
+int xt_drain_discard(struct xt_drain *drain, struct xt_error *err)
+{
+	int result = sample_rings(drain, err);
+
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		struct xt_drain_cpu *state = &drain->cpus[cpu];
+
+		if (state->ring.unread)
+			xt_ring_release(&state->ring, state->ring.unread);
+		state->ring.may_have_lost = false;
+		/* An empty ring cannot lose, so a LOST record that comes first is about the past.
+		 */
+		state->skips_old_loss = true;
+	}
+	return result;
+}
+
+bool xt_drain_may_have_lost(const struct xt_drain *drain)
+{
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		if (drain->cpus[cpu].ring.may_have_lost)
+			return true;
+	}
+	return false;
+}

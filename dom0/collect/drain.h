@@ -1,0 +1,52 @@
+/*
+ * Draining: from all of Xen's rings to all feeds
+ *
+ * A pass first notes how far every ring has got, which gives it one cut-off for all CPUs, and
+ * then takes a bounded window from each ring in turn until it has reached those marks. Each
+ * window goes back to Xen as soon as the feeds have copied it.
+ */
+#pragma once
+
+#include "dom0/collect/feed.h"
+#include "dom0/collect/ring.h"
+
+enum {
+	XT_MAX_SESSIONS = 64,
+};
+
+struct xt_drain_cpu {
+	struct xt_ring ring;
+	uint64_t last_tsc;
+	uint64_t windows;
+	bool skips_old_loss;
+};
+
+struct xt_drain {
+	uint32_t cpu_count;
+	struct xt_drain_cpu *cpus;
+	uint64_t newest_tsc;
+	/* The CPUs whose records another reader took. The caller clears it. */
+	struct xt_cpuset disturbed;
+
+	/* The caller's to set between passes. */
+	struct xt_feed *feeds[XT_MAX_SESSIONS];
+	size_t feed_count;
+	size_t window_bytes;
+};
+
+/* @buffers has an entry for each CPU, NULL where there is none. Returns 0 or -ENOMEM. */
+int xt_drain_init(struct xt_drain *drain, void *const *buffers, uint32_t cpu_count,
+		  size_t buffer_bytes);
+void xt_drain_release(struct xt_drain *drain); /* accepts a zeroed one */
+
+/* A bad ring is an error, after the other rings have been drained. */
+int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err);
+
+/* Throw away what the rings hold, and the count of what Xen has lost so far. */
+int xt_drain_discard(struct xt_drain *drain, struct xt_error *err);
+
+/* Whether Xen may have dropped records that it has not reported yet. */
+bool xt_drain_may_have_lost(const struct xt_drain *drain);
+
+/* Mark a gap on @cpu in every feed. */
+void xt_drain_mark_gap(struct xt_drain *drain, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc);

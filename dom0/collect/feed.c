@@ -1,0 +1,289 @@
+#include "dom0/collect/feed.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/xentrace/classes.h"
+
+enum {
+	LOSS_BYTES = 2 * XT_LOST_RECORD_BYTES,
+	/* Each time that we add to a record we have dropped a longer one, but for the first. */
+	STAMP_BYTES = 8,
+};
+
+/* What has to be said before a CPU's next record. */
+struct missing {
+	uint64_t count;
+	enum xt_gap gap;
+	uint64_t first_tsc;
+	uint64_t last_tsc;
+	bool knows_running;
+	struct xt_vcpu_id running;
+};
+
+struct feed_cpu {
+	uint64_t written_tsc; /* what a reader takes to be the time now */
+	uint64_t repeated_until_tsc;
+	struct missing missing;
+};
+
+struct xt_feed {
+	struct xt_spool *spool;
+	uint64_t selection;
+	struct xt_cpuset cpus;
+	uint64_t first_tsc;
+	struct feed_cpu states[];
+};
+
+/* A walk over the records of a window that a feed wants, with the time of each. */
+struct walk {
+	const uint32_t *next;
+	const uint32_t *end;
+	uint64_t tsc;
+	uint64_t selection;
+	uint64_t repeated_until_tsc;
+	struct missing *watching; /* if not NULL, learns who runs from every record */
+};
+
+struct xt_feed *xt_feed_create(struct xt_spool *spool, uint64_t selection,
+			       const struct xt_cpuset *cpus)
+{
+	uint32_t cpu_count = spool->shape.cpu_count;
+	struct xt_feed *feed = calloc(1, sizeof(*feed) + cpu_count * sizeof(feed->states[0]));
+	if (!feed)
+		return NULL;
+
+	feed->spool = spool;
+	feed->selection = selection;
+	feed->cpus = *cpus;
+	for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
+		feed->states[cpu].written_tsc = spool->header->delivered_tsc[cpu];
+		feed->states[cpu].repeated_until_tsc = feed->states[cpu].written_tsc;
+	}
+	return feed;
+}
+
+void xt_feed_destroy(struct xt_feed *feed)
+{
+	free(feed);
+}
+
+void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns)
+{
+	xt_spool_begin_round(feed->spool, now_ns);
+}
+
+static bool is_missing_any(const struct missing *missing)
+{
+	return missing->count || missing->gap;
+}
+
+static void watch_who_runs(struct missing *missing, const uint32_t *record)
+{
+	struct xt_transition transition;
+	struct xt_loss loss;
+
+	if (xt_transition_decode(record, &transition) && transition.to == XT_RUNNING) {
+		missing->running = transition.who;
+		missing->knows_running = true;
+	} else if (xt_loss_decode(record, &loss)) {
+		missing->running = loss.running;
+		missing->knows_running = true;
+	}
+}
+
+static struct walk begin_walk(const struct xt_feed *feed, const struct xt_window *window)
+{
+	return (struct walk){
+		.next = window->records,
+		.end = window->records + window->len / sizeof(uint32_t),
+		.tsc = window->tsc_before,
+		.selection = feed->selection,
+		.repeated_until_tsc = feed->states[window->cpu].repeated_until_tsc,
+	};
+}
+
+static const uint32_t *next_wanted(struct walk *walk)
+{
+	while (walk->next < walk->end) {
+		const uint32_t *record = walk->next;
+		uint32_t header = record[0];
+		uint32_t event = xt_header_event(header);
+
+		if (xt_header_total_words(header) > walk->end - record)
+			break;
+		walk->next += xt_header_total_words(header);
+		if (header & XT_HEADER_HAS_TSC)
+			walk->tsc = xt_record_tsc(record);
+		if (walk->watching)
+			watch_who_runs(walk->watching, record);
+		if (event == XT_EVENT_PADDING ||
+		    (walk->repeated_until_tsc && walk->tsc <= walk->repeated_until_tsc))
+			continue;
+		if (event == XT_EVENT_LOST || xt_selection_has(walk->selection, event))
+			return record;
+	}
+	return NULL;
+}
+
+static void drop_window(struct xt_feed *feed, const struct xt_window *window)
+{
+	struct missing *missing = &feed->states[window->cpu].missing;
+	struct walk walk = begin_walk(feed, window);
+	const uint32_t *record;
+	uint64_t dropped = 0;
+
+	walk.watching = missing;
+	while ((record = next_wanted(&walk))) {
+		struct xt_loss loss = { .count = 1, .first_tsc = walk.tsc };
+
+		/* A dropped LOST record hands its count on to ours. */
+		dropped += !xt_loss_decode(record, &loss);
+		if (!is_missing_any(missing))
+			missing->first_tsc = loss.first_tsc;
+		missing->count += loss.count;
+	}
+	missing->last_tsc = walk.tsc;
+	feed->spool->header->lost_in_spool += dropped;
+}
+
+/* The stock analyser insists that a loss ends after it begins. */
+static uint32_t *write_loss(struct feed_cpu *state, uint32_t *out, struct xt_loss loss)
+{
+	loss.first_tsc = xt_max(loss.first_tsc, state->written_tsc);
+	loss.end_tsc = xt_max(loss.end_tsc, loss.first_tsc + 1);
+	state->written_tsc = loss.end_tsc;
+	return xt_loss_encode(out, &loss);
+}
+
+static uint32_t *write_missing(struct xt_feed *feed, uint32_t cpu, uint32_t *out, uint64_t next_tsc)
+{
+	struct feed_cpu *state = &feed->states[cpu];
+	struct missing missing = state->missing;
+	struct xt_vcpu_id nobody = { XT_DOMAIN_UNKNOWN, cpu };
+
+	state->missing = (struct missing){ 0 };
+	/* A gap does not reach back before the session's first record. */
+	if (!state->written_tsc && (!missing.count || !missing.first_tsc))
+		missing.first_tsc =
+			xt_max(missing.first_tsc, feed->first_tsc ? feed->first_tsc : next_tsc);
+	if (missing.count) {
+		out = write_loss(state, out,
+				 (struct xt_loss){ xt_min(missing.count, UINT32_MAX),
+						   missing.knows_running ? missing.running : nobody,
+						   missing.first_tsc, missing.last_tsc });
+	}
+	if (missing.gap || missing.count > UINT32_MAX) {
+		uint64_t first_tsc = xt_min(missing.first_tsc, xt_max(next_tsc, 1) - 1);
+
+		out = write_loss(state, out, (struct xt_loss){ 0, nobody, first_tsc, next_tsc });
+	}
+	return out;
+}
+
+static uint32_t *copy_wanted(struct xt_feed *feed, const struct xt_window *window, uint32_t *out)
+{
+	struct feed_cpu *state = &feed->states[window->cpu];
+	struct walk walk = begin_walk(feed, window);
+	const uint32_t *record;
+
+	while ((record = next_wanted(&walk))) {
+		/* The record that this one took its time from is not in our stream. */
+		if (!(record[0] & XT_HEADER_HAS_TSC) && walk.tsc > state->written_tsc)
+			out = xt_record_copy_with_tsc(out, record, walk.tsc);
+		else
+			out = mempcpy(out, record, (walk.next - record) * sizeof(*record));
+		state->written_tsc = walk.tsc;
+	}
+	return out;
+}
+
+static bool can_copy_whole(const struct xt_feed *feed, const struct xt_window *window)
+{
+	const struct feed_cpu *state = &feed->states[window->cpu];
+	bool keeps_its_time =
+		window->records[0] & XT_HEADER_HAS_TSC || window->tsc_before <= state->written_tsc;
+
+	return !(xt_selection_of_mask(window->events) & ~feed->selection) && keeps_its_time &&
+	       !state->repeated_until_tsc && !is_missing_any(&state->missing);
+}
+
+static void commit_written(struct xt_feed *feed, uint32_t cpu, const uint32_t *start,
+			   const uint32_t *end)
+{
+	struct xt_tally tally;
+	size_t len = xt_tally_records(start, (end - start) * sizeof(*start), &tally, NULL);
+
+	if (len)
+		xt_spool_commit(feed->spool, cpu, len, &tally);
+}
+
+static void filter_window(struct xt_feed *feed, const struct xt_window *window, uint32_t *room)
+{
+	struct feed_cpu *state = &feed->states[window->cpu];
+	uint32_t *out = room;
+
+	if (window->lost_since_tsc && state->missing.gap == XT_GAP_UNLESS_COUNTED)
+		state->missing.gap = XT_GAP_NONE;
+	if (is_missing_any(&state->missing)) {
+		uint64_t next_tsc =
+			window->lost_since_tsc ? window->lost_since_tsc : window->tally.first_tsc;
+
+		out = write_missing(feed, window->cpu, out, next_tsc);
+	}
+	state->missing = (struct missing){ 0 };
+	commit_written(feed, window->cpu, room, copy_wanted(feed, window, out));
+}
+
+void xt_feed_push(struct xt_feed *feed, const struct xt_window *window)
+{
+	struct feed_cpu *state = &feed->states[window->cpu];
+
+	if (!xt_cpuset_has(&feed->cpus, window->cpu))
+		return;
+	if (!feed->first_tsc)
+		feed->first_tsc = window->tally.first_tsc;
+	if (window->tally.lost)
+		feed->spool->header->lost_in_xen += window->tally.lost;
+
+	uint32_t *room =
+		xt_spool_reserve(feed->spool, LOSS_BYTES + STAMP_BYTES + window->len, false);
+	if (!room) {
+		drop_window(feed, window);
+	} else if (can_copy_whole(feed, window)) {
+		memcpy(room, window->records, window->len);
+		xt_spool_commit(feed->spool, window->cpu, window->len, &window->tally);
+		state->missing.knows_running = false;
+		if (window->tally.last_tsc)
+			state->written_tsc = window->tally.last_tsc;
+	} else {
+		filter_window(feed, window, room);
+	}
+	if (window->tally.last_tsc > state->repeated_until_tsc)
+		state->repeated_until_tsc = 0;
+}
+
+void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc)
+{
+	struct missing *missing = &feed->states[cpu].missing;
+
+	if (!xt_cpuset_has(&feed->cpus, cpu))
+		return;
+	if (!is_missing_any(missing))
+		missing->first_tsc = since_tsc;
+	if (kind > missing->gap)
+		missing->gap = kind;
+}
+
+void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc)
+{
+	xt_spool_begin_round(feed->spool, now_ns);
+	for (uint32_t cpu = 0; cpu < feed->spool->shape.cpu_count; cpu++) {
+		uint32_t *room = is_missing_any(&feed->states[cpu].missing)
+					 ? xt_spool_reserve(feed->spool, LOSS_BYTES, true)
+					 : NULL;
+
+		if (room)
+			commit_written(feed, cpu, room, write_missing(feed, cpu, room, now_tsc));
+	}
+}

@@ -1,0 +1,48 @@
+/*
+ * Feeds: what one session gets of the rings
+ *
+ * Xen traces the union of what all sessions want, so each feed filters again. It never waits:
+ * what its spool cannot take it drops and counts, and the count goes into the stream as a LOST
+ * record like Xen's own.
+ */
+#pragma once
+
+#include "dom0/collect/spool.h"
+#include "formats/base/cpuset.h"
+
+/* Whole records from one ring. */
+struct xt_window {
+	uint32_t cpu;
+	const uint32_t *records;
+	size_t len;
+	struct xt_tally tally;
+	uint32_t events;	 /* as xt_tally_records() gives them */
+	uint64_t tsc_before;	 /* the time that a first record without one inherits, or 0 */
+	uint64_t lost_since_tsc; /* not 0 if it opens with a LOST record */
+};
+
+enum xt_gap {
+	XT_GAP_NONE,
+	/* If the next record is Xen's LOST record, that says it better. */
+	XT_GAP_UNLESS_COUNTED,
+	XT_GAP_CERTAIN,
+};
+
+struct xt_feed;
+
+/* It borrows @spool. Records that the spool was given before, by another owner, are skipped. */
+struct xt_feed *xt_feed_create(struct xt_spool *spool, uint64_t selection,
+			       const struct xt_cpuset *cpus);
+void xt_feed_destroy(struct xt_feed *feed); /* accepts NULL */
+
+void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns);
+void xt_feed_push(struct xt_feed *feed, const struct xt_window *window);
+
+/*
+ * Records of @cpu may be missing, uncounted, from @since_tsc or its last record, whichever is
+ * later, until its next one.
+ */
+void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc);
+
+/* Write out every loss and gap that is still waiting for a next record, as ending at @now_tsc. */
+void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc);

@@ -1,0 +1,324 @@
+#include "dom0/collect/flight.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define FILE_PREFIX "xentrail-flight-"
+
+/*
+ * Two slots for the description follow the spool. The header's description field holds a
+ * serial number, whose lowest bit picks the slot, above 32 bits of length.
+ */
+#define SLOT_BYTES (32 * XT_MIB)
+
+/* Recording goes on in the spare room while a snapshot waits for its disk. */
+#define LEAST_SPARE_BYTES XT_MIB
+#define MOST_SPARE_BYTES (8 * XT_MIB)
+
+static uint64_t slot_offset(const struct xt_spool *spool, uint64_t serial)
+{
+	return XT_SPOOL_HEADER_BYTES + spool->shape.capacity + serial % 2 * SLOT_BYTES;
+}
+
+/* A page of tmpfs that could not be had later would kill the rings' owner with SIGBUS. */
+static int claim_memory(int fd, const char *folder, uint64_t capacity, struct xt_error *err)
+{
+	int code = posix_fallocate(fd, 0, (off_t)(XT_SPOOL_HEADER_BYTES + capacity));
+
+	if (code)
+		return XT_FAIL(
+			err, ENOSPC, "no-room-for-ring",
+			"%s cannot hold a flight recorder of %s: %s; give a smaller -M, or another tmpfs with --ring-dir",
+			folder, xt_format_size(capacity).text, strerror(code));
+	return 0;
+}
+
+/* The file gets its name only once it is whole, and marked as alive. */
+static int publish(struct xt_flight *flight, const char *folder, struct xt_error *err)
+{
+	char unnamed[64];
+
+	snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", flight->spool.fd);
+	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, folder,
+		 getpid(), xt_monotonic_ns());
+
+	/* The lock is on a file of its own, because the rings' owner shares the spool's. */
+	flight->alive_fd = open(unnamed, O_RDWR | O_CLOEXEC);
+	if (flight->alive_fd < 0 || xt_spool_lock(flight->alive_fd, XT_SPOOL_LOCK_ALIVE) ||
+	    linkat(AT_FDCWD, unnamed, AT_FDCWD, flight->path, AT_SYMLINK_FOLLOW))
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create a flight recorder in %s",
+				     folder);
+	return 0;
+}
+
+int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
+		     struct xt_error *err)
+{
+	*flight = (struct xt_flight){ .alive_fd = -1, .describing = PTHREAD_MUTEX_INITIALIZER };
+	shape.capacity = shape.limit +
+			 xt_min(xt_max(shape.limit, LEAST_SPARE_BYTES), MOST_SPARE_BYTES) +
+			 xt_spool_closing_bytes(shape.cpu_count);
+
+	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return XT_FAIL(
+			err, ENOENT, "cannot-open",
+			"cannot create a flight recorder in %s: %s; name a tmpfs with --ring-dir",
+			folder, strerror(errno));
+
+	int result = xt_spool_format(&flight->spool, fd, &shape, err);
+	if (result == 0)
+		result = claim_memory(fd, folder, flight->spool.shape.capacity, err);
+	if (result == 0)
+		result = publish(flight, folder, err);
+	if (result)
+		xt_flight_close(flight, false);
+	return result;
+}
+
+int xt_flight_describe(struct xt_flight *flight, struct xt_catalog *catalog, struct xt_error *err)
+{
+	struct xt_spool *spool = &flight->spool;
+	struct xt_buffer records = { 0 };
+	int result = 0;
+
+	pthread_mutex_lock(&flight->describing);
+	uint64_t serial = (spool->header->description >> 32) + 1;
+	xt_catalog_encode(catalog, 0, true, &records);
+	if (records.failed || records.len > SLOT_BYTES)
+		result = XT_FAIL(err, ENOMEM, "no-memory", "no room to describe the host in %s",
+				 flight->path);
+	else if (xt_pwrite_all(spool->fd, records.data, records.len, slot_offset(spool, serial)))
+		result = XT_FAIL_ERRNO(err, "write-failed", "cannot describe the host in %s",
+				       flight->path);
+	else
+		spool->header->description = serial << 32 | records.len;
+	pthread_mutex_unlock(&flight->describing);
+
+	xt_buffer_release(&records);
+	return result;
+}
+
+void xt_flight_close(struct xt_flight *flight, bool is_saved)
+{
+	if (!flight->spool.header)
+		return;
+	if (is_saved)
+		unlink(flight->path);
+	xt_close(&flight->alive_fd);
+	xt_spool_close(&flight->spool);
+}
+
+uint64_t xt_flight_held_ns(const struct xt_spool *spool)
+{
+	uint64_t oldest_tsc = spool->header->oldest_tsc;
+	uint64_t newest_tsc = spool->header->newest_tsc;
+
+	if (!oldest_tsc || newest_tsc < oldest_tsc || !spool->shape.cpu_khz)
+		return 0;
+	return xt_cycles_to_ns(newest_tsc - oldest_tsc, spool->shape.cpu_khz);
+}
+
+static int read_description(const struct xt_spool *spool, struct xt_buffer *records,
+			    struct xt_error *err)
+{
+	uint64_t where;
+
+	/* If it changed meanwhile, the session may have begun to reuse the slot that we read. */
+	do {
+		where = spool->header->description;
+		size_t len = (uint32_t)where;
+		uint8_t *room =
+			len <= SLOT_BYTES && len % 4 == 0 ? xt_buffer_reserve(records, len) : NULL;
+
+		if (!room || xt_pread_all(spool->fd, room, len, slot_offset(spool, where >> 32)))
+			return XT_FAIL(err, EBADMSG, "bad-recorder", "its description is damaged");
+	} while (where != spool->header->description);
+	records->len += (uint32_t)where;
+	return 0;
+}
+
+static int open_recorder(const char *path, struct xt_spool *spool, struct xt_error *err)
+{
+	/* Anybody can make a name in /dev/shm, such as a link to one of root's files. */
+	int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	if (fd < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open it");
+
+	int result = xt_spool_open(spool, fd, err);
+	if (result == 0 && !spool->shape.limit)
+		result = XT_FAIL(err, EBADMSG, "bad-recorder",
+				 "this is not a flight recorder's memory");
+	return result;
+}
+
+int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_error *err)
+{
+	*snapshot = (struct xt_snapshot){ 0 };
+
+	int result = open_recorder(path, &snapshot->spool, err);
+	if (result == 0)
+		result = xt_spool_pin(&snapshot->spool, &snapshot->cursor, err);
+	if (result == 0)
+		result = read_description(&snapshot->spool, &snapshot->description, err);
+	if (result)
+		xt_error_prefix(err, "%s", path);
+	snapshot->cpu_khz = snapshot->spool.shape.cpu_khz;
+	return result;
+}
+
+static int write_description(struct xt_snapshot *snapshot, struct xt_output *output,
+			     struct xt_error *err)
+{
+	struct xt_spool_cursor ahead = snapshot->cursor;
+	const struct xt_entry *first = NULL;
+	struct xt_item item = { 0 };
+
+	if (!snapshot->description.len)
+		return 0;
+	xt_item_add_text(&item, "kind", "snapshot");
+	xt_item_add_text(&item, "time", xt_wall_time().text);
+	xt_item_add_number(&item, "overwritten", snapshot->cursor.at != 0);
+	xt_item_encode(&item, &snapshot->description);
+	xt_item_release(&item);
+
+	uint32_t cpu = xt_spool_next(&snapshot->spool, &ahead, &first) > 0 ? first->window[1] : 0;
+	return xt_output_describe(output, cpu, &snapshot->description, err);
+}
+
+static int write_windows(struct xt_snapshot *snapshot, struct xt_output *output,
+			 struct xt_error *err)
+{
+	struct xt_spool_cursor *cursor = &snapshot->cursor;
+	const struct xt_entry *entry = NULL;
+	int found;
+
+	do {
+		found = xt_spool_next(&snapshot->spool, cursor, &entry);
+		if (found > 0)
+			xt_output_add(output, entry);
+		if (found <= 0 || xt_output_is_full(output)) {
+			int result = xt_output_flush(output, err);
+			if (result)
+				return result;
+			xt_spool_release(&snapshot->spool, cursor->at);
+		}
+	} while (found > 0);
+
+	if (found < 0)
+		return XT_FAIL(
+			err, EBADMSG, "bad-recorder",
+			"the flight recorder is damaged; %s has what came before, without the last %s",
+			output->target.name, xt_format_size(cursor->end - cursor->at).text);
+	return 0;
+}
+
+int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, struct xt_error *err)
+{
+	int result = xt_output_begin(output, err);
+
+	if (result == 0)
+		result = write_description(snapshot, output, err);
+	if (result == 0)
+		result = write_windows(snapshot, output, err);
+	return xt_output_close(output, result, err);
+}
+
+void xt_snapshot_release(struct xt_snapshot *snapshot)
+{
+	xt_spool_close(&snapshot->spool);
+	xt_buffer_release(&snapshot->description);
+}
+
+static void read_recorder_item(struct xt_buffer *description, struct xt_recorder *recorder)
+{
+	const uint32_t *records = (const uint32_t *)description->data;
+	size_t words = description->len / sizeof(*records);
+
+	for (size_t at = 0; at < words; at += xt_header_total_words(records[at])) {
+		struct xt_item item = { 0 };
+		uint64_t compress = 0;
+
+		if (xt_item_decode(records + at, (words - at) * sizeof(*records), &item) == 0 &&
+		    xt_item_is(&item, "recorder")) {
+			const char *output = xt_item_borrow_text(&item, "output");
+
+			snprintf(recorder->output, sizeof(recorder->output), "%s",
+				 output ? output : "");
+			xt_item_get_number(&item, "pid", &recorder->pid);
+			xt_item_get_number(&item, "compress", &compress);
+			recorder->compress = compress;
+		}
+		xt_item_release(&item);
+	}
+}
+
+static int examine(struct xt_recorder *recorder, struct xt_error *err)
+{
+	struct xt_spool spool = { 0 };
+	struct xt_buffer description = { 0 };
+
+	int result = open_recorder(recorder->path, &spool, err);
+	if (result == 0)
+		result = read_description(&spool, &description, err);
+	if (result == 0) {
+		recorder->is_alive = xt_spool_is_locked(spool.fd, XT_SPOOL_LOCK_ALIVE);
+		recorder->held_ns = xt_flight_held_ns(&spool);
+		recorder->memory_bytes = spool.shape.capacity;
+		read_recorder_item(&description, recorder);
+	}
+	xt_spool_close(&spool);
+	xt_buffer_release(&description);
+	return result;
+}
+
+static bool is_our_recorder(DIR *folder, const char *name)
+{
+	struct stat file;
+
+	return strncmp(name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0 &&
+	       fstatat(dirfd(folder), name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       S_ISREG(file.st_mode) && file.st_uid == geteuid() && !(file.st_mode & 022);
+}
+
+int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_recorder **recorders,
+		   size_t *count, struct xt_error *err)
+{
+	const struct dirent *entry;
+	int result = 0;
+
+	*recorders = NULL;
+	*count = 0;
+	DIR *listing = opendir(folder);
+	if (!listing)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot look for flight recorders in %s",
+				     folder);
+
+	while (result == 0 && (entry = readdir(listing))) {
+		struct xt_error problem;
+
+		if (!is_our_recorder(listing, entry->d_name))
+			continue;
+		struct xt_recorder *recorder = xt_array_grow(recorders, *count, sizeof(*recorder));
+		if (!recorder) {
+			result = XT_FAIL_MEMORY(err);
+			break;
+		}
+		snprintf(recorder->path, sizeof(recorder->path), "%s/%s", folder, entry->d_name);
+		if (examine(recorder, &problem))
+			xt_note(notes, problem.tag, "%s: %s", recorder->path, problem.text);
+		else
+			++*count;
+	}
+	closedir(listing);
+	return result;
+}

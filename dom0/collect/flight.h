@@ -1,0 +1,66 @@
+/*
+ * Flight recorders
+ *
+ * A flight recorder is a spool in a file on tmpfs, with its session's description after it.
+ * The session, `xentrail snapshot` and `xentrail recover` all save it in the same way, by its
+ * path, so it makes no difference whether the session is still there.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "dom0/collect/catalog.h"
+#include "dom0/collect/output.h"
+
+#define XT_FLIGHT_FOLDER "/dev/shm"
+
+/* A session's own recorder. */
+struct xt_flight {
+	struct xt_spool spool;
+	char path[PATH_MAX];
+	int alive_fd;
+	pthread_mutex_t describing; /* taken before the catalog's lock */
+};
+
+/* Of @shape, the capacity is ours to choose. All of the memory is claimed now. */
+int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
+		     struct xt_error *err);
+
+/* Replace the stored description. A reader finds the old one or the new, whenever we die. */
+int xt_flight_describe(struct xt_flight *flight, struct xt_catalog *catalog, struct xt_error *err);
+
+/* Unless it @is_saved, the file stays for `xentrail recover`. It accepts a zeroed one. */
+void xt_flight_close(struct xt_flight *flight, bool is_saved);
+
+/* The time from the oldest record that @spool holds to the newest. */
+uint64_t xt_flight_held_ns(const struct xt_spool *spool);
+
+/* What a recorder holds at one moment. It keeps recording while the snapshot is open. */
+struct xt_snapshot {
+	struct xt_spool spool;
+	struct xt_spool_cursor cursor;
+	struct xt_buffer description; /* records; the caller may add to it, or empty it */
+	uint32_t cpu_khz;
+};
+
+int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_error *err);
+
+/* Begin @output, write to it and close it. */
+int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, struct xt_error *err);
+void xt_snapshot_release(struct xt_snapshot *snapshot); /* also after a failure to take it */
+
+/* A recorder that was found in a folder. */
+struct xt_recorder {
+	char path[PATH_MAX];
+	bool is_alive;
+	uint64_t held_ns;
+	uint64_t memory_bytes;
+	/* From its "recorder" item. */
+	uint64_t pid;
+	char output[PATH_MAX]; /* empty for stdout */
+	bool compress;
+};
+
+/* This user's recorders, in an array for the caller to free. Unreadable ones become notes. */
+int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_recorder **recorders,
+		   size_t *count, struct xt_error *err);

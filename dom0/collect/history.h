@@ -1,0 +1,15 @@
+/* The files that a session has made, so that it can remove its own oldest and no others. */
+#pragma once
+
+#include "formats/base/error.h"
+
+/* Start it zeroed. */
+struct xt_history {
+	struct xt_history_file *files;
+	size_t count;
+};
+
+/* Remember @path, and remove the oldest files of its @group until @keep are left. */
+void xt_history_add(struct xt_history *history, const char *group, const char *path, size_t keep,
+		    const struct xt_notes *notes);
+void xt_history_release(struct xt_history *history);

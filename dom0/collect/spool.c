@@ -1,0 +1,332 @@
+#include "dom0/collect/spool.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+#include "formats/base/units.h"
+
+enum {
+	ENTRY_ALIGNMENT = 8,
+	/* An empty queue starts over once it is this far in, which keeps its pages few and warm. */
+	REWIND_BYTES = 128 * 1024,
+};
+
+_Static_assert(sizeof(struct xt_spool_header) <= XT_SPOOL_HEADER_BYTES, "the header must fit");
+
+static uint64_t entry_size(size_t len)
+{
+	return xt_round_up(sizeof(struct xt_entry) + XT_WINDOW_HEADER_BYTES + len, ENTRY_ALIGNMENT);
+}
+
+static struct xt_entry *entry_at(const struct xt_spool *spool, uint64_t position)
+{
+	return (struct xt_entry *)(spool->data + position % spool->shape.capacity);
+}
+
+static uint64_t bytes_to_end(const struct xt_spool *spool, uint64_t position)
+{
+	return spool->shape.capacity - position % spool->shape.capacity;
+}
+
+uint64_t xt_spool_closing_bytes(uint32_t cpu_count)
+{
+	/* One more, for the skip at the end. */
+	return (cpu_count + 1) * entry_size(2 * (size_t)XT_LOST_RECORD_BYTES);
+}
+
+static int map(struct xt_spool *spool, struct xt_error *err)
+{
+	void *memory = mmap(NULL, XT_SPOOL_HEADER_BYTES + spool->shape.capacity,
+			    PROT_READ | PROT_WRITE, MAP_SHARED, spool->fd, 0);
+	if (memory == MAP_FAILED)
+		return XT_FAIL_ERRNO(err, "no-memory", "cannot map %s",
+				     xt_format_size(spool->shape.capacity).text);
+	spool->header = memory;
+	spool->data = (uint8_t *)memory + XT_SPOOL_HEADER_BYTES;
+	return 0;
+}
+
+int xt_spool_format(struct xt_spool *spool, int fd, const struct xt_spool_shape *shape,
+		    struct xt_error *err)
+{
+	*spool = (struct xt_spool){ .fd = fd, .shape = *shape };
+	spool->shape.capacity = xt_round_up(shape->capacity, ENTRY_ALIGNMENT);
+
+	int result = ftruncate(fd, (off_t)(XT_SPOOL_HEADER_BYTES + spool->shape.capacity))
+			     ? XT_FAIL_ERRNO(err, "no-memory", "cannot make room for %s",
+					     xt_format_size(shape->capacity).text)
+			     : map(spool, err);
+	if (result) {
+		xt_close(&spool->fd);
+		return result;
+	}
+	memcpy(spool->header->magic, XT_SPOOL_MAGIC, sizeof(spool->header->magic));
+	spool->header->version = XT_SPOOL_VERSION;
+	spool->header->shape = spool->shape;
+	spool->header->pin = XT_SPOOL_NO_PIN;
+	return 0;
+}
+
+static int read_shape(struct xt_spool *spool, struct xt_error *err)
+{
+	struct {
+		char magic[8];
+		uint64_t version;
+		struct xt_spool_shape shape;
+	} start;
+	struct stat file;
+
+	if (fstat(spool->fd, &file) || xt_pread_all(spool->fd, &start, sizeof(start), 0) ||
+	    memcmp(start.magic, XT_SPOOL_MAGIC, sizeof(start.magic)) != 0)
+		return XT_FAIL(err, EBADMSG, "bad-recorder",
+			       "this is not a flight recorder's memory");
+	if (start.version != XT_SPOOL_VERSION)
+		return XT_FAIL(
+			err, EPROTONOSUPPORT, "newer-format",
+			"it has format version %llu, and this xentrail reads %d; use a later one",
+			(unsigned long long)start.version, XT_SPOOL_VERSION);
+
+	const struct xt_spool_shape *shape = &start.shape;
+	if (file.st_size < XT_SPOOL_HEADER_BYTES ||
+	    shape->capacity > (uint64_t)file.st_size - XT_SPOOL_HEADER_BYTES ||
+	    shape->capacity % ENTRY_ALIGNMENT || shape->limit >= shape->capacity ||
+	    !shape->cpu_count || shape->cpu_count > XT_MAX_CPUS)
+		return XT_FAIL(err, EBADMSG, "bad-recorder",
+			       "its header is damaged, or it was cut short");
+	spool->shape = *shape;
+	return 0;
+}
+
+int xt_spool_open(struct xt_spool *spool, int fd, struct xt_error *err)
+{
+	*spool = (struct xt_spool){ .fd = fd };
+
+	int result = read_shape(spool, err);
+	if (result == 0)
+		result = map(spool, err);
+	if (result)
+		xt_close(&spool->fd);
+	return result;
+}
+
+int xt_spool_create_queue(struct xt_spool *spool, uint64_t bytes, uint32_t cpu_count,
+			  struct xt_error *err)
+{
+	struct xt_spool_shape shape = {
+		.capacity = bytes + xt_spool_closing_bytes(cpu_count),
+		.cpu_count = cpu_count,
+	};
+
+	int fd = memfd_create("xentrail-queue", MFD_CLOEXEC);
+	if (fd < 0)
+		return XT_FAIL_ERRNO(err, "no-memory", "cannot create the queue");
+	return xt_spool_format(spool, fd, &shape, err);
+}
+
+void xt_spool_close(struct xt_spool *spool)
+{
+	if (!spool->header)
+		return;
+	munmap(spool->header, XT_SPOOL_HEADER_BYTES + spool->shape.capacity);
+	close(spool->fd);
+	*spool = (struct xt_spool){ 0 };
+}
+
+int xt_spool_lock(int fd, int byte)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
+
+	return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &lock)) ? -1 : 0;
+}
+
+bool xt_spool_is_locked(int fd, int byte)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
+
+	return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+void xt_spool_begin_round(struct xt_spool *spool, uint64_t now_ns)
+{
+	spool->round_ns = now_ns;
+	spool->round_is_empty = true;
+}
+
+/* Whether everything before @end can be written without touching what a reader needs. */
+static bool has_room(struct xt_spool *spool, uint64_t end)
+{
+	struct xt_spool_header *header = spool->header;
+
+	/* Pairs with xt_spool_release(): the reader has finished with what lies before. */
+	if (end - atomic_load(&header->tail) > spool->shape.capacity)
+		return false;
+
+	/* Pairs with xt_spool_pin(): we see its pin, or it sees the tail that we stored before. */
+	uint64_t pin = atomic_load(&header->pin);
+	if (pin == XT_SPOOL_NO_PIN || end - pin <= spool->shape.capacity)
+		return true;
+	return !xt_spool_is_locked(spool->fd, XT_SPOOL_LOCK_PIN) &&
+	       atomic_compare_exchange_strong(&header->pin, &pin, XT_SPOOL_NO_PIN);
+}
+
+static uint64_t rewind_if_empty(struct xt_spool *spool, uint64_t head)
+{
+	if (spool->shape.limit || head % spool->shape.capacity < REWIND_BYTES ||
+	    atomic_load(&spool->header->tail) != head)
+		return head;
+
+	/* The reader leaves tail alone while there is nothing to read. */
+	head += bytes_to_end(spool, head);
+	atomic_store(&spool->header->tail, head);
+	atomic_store(&spool->header->head, head);
+	return head;
+}
+
+uint32_t *xt_spool_reserve(struct xt_spool *spool, size_t len, bool closing)
+{
+	/* An owner that was killed in the middle of a rewind leaves tail ahead of head. */
+	uint64_t head =
+		xt_max(atomic_load(&spool->header->head), atomic_load(&spool->header->tail));
+	uint64_t size = entry_size(len);
+	uint64_t spare = closing ? 0 : xt_spool_closing_bytes(spool->shape.cpu_count);
+
+	head = rewind_if_empty(spool, head);
+	uint64_t skip = size > bytes_to_end(spool, head) ? bytes_to_end(spool, head) : 0;
+	if (!has_room(spool, head + skip + size + spare))
+		return NULL;
+	if (skip) {
+		const uint32_t marker[] = { skip, XT_ENTRY_SKIP };
+
+		memcpy(entry_at(spool, head), marker, sizeof(marker));
+	}
+	spool->reserved_at = head + skip;
+	return entry_at(spool, spool->reserved_at)->window + XT_WINDOW_HEADER_BYTES / 4;
+}
+
+static bool must_forget(const struct xt_spool *spool, uint64_t at, uint64_t new_head)
+{
+	const struct xt_entry *entry = entry_at(spool, at);
+
+	if (new_head - at > spool->shape.limit || entry->flags & XT_ENTRY_SKIP)
+		return true;
+	/* A round goes whole, unless it is the one being written. */
+	if (at < spool->round_at && !(entry->flags & XT_ENTRY_BEGINS_ROUND))
+		return true;
+	return spool->shape.keep_ns && spool->round_ns - entry->drained_ns > spool->shape.keep_ns;
+}
+
+static void forget_oldest(struct xt_spool *spool, uint64_t new_head)
+{
+	struct xt_spool_header *header = spool->header;
+	uint64_t tail = atomic_load(&header->tail);
+
+	while (tail < spool->reserved_at && must_forget(spool, tail, new_head)) {
+		uint32_t size = entry_at(spool, tail)->size;
+
+		/* Only damage gives such a size. It must not stall the other sessions. */
+		tail = size && size % ENTRY_ALIGNMENT == 0 ? tail + size : spool->reserved_at;
+	}
+	tail = xt_min(tail, spool->reserved_at);
+	atomic_store(&header->tail, tail);
+
+	uint64_t oldest_tsc = entry_at(spool, tail)->tally.first_tsc;
+	if (oldest_tsc)
+		atomic_store_explicit(&header->oldest_tsc, oldest_tsc, memory_order_relaxed);
+}
+
+void xt_spool_commit(struct xt_spool *spool, uint32_t cpu, size_t len, const struct xt_tally *tally)
+{
+	struct xt_spool_header *header = spool->header;
+	struct xt_entry *entry = entry_at(spool, spool->reserved_at);
+
+	*entry = (struct xt_entry){
+		.size = entry_size(len),
+		.flags = spool->round_is_empty ? XT_ENTRY_BEGINS_ROUND : 0,
+		.drained_ns = spool->round_ns,
+		.tally = *tally,
+	};
+	xt_window_encode(entry->window, cpu, len);
+	if (spool->round_is_empty)
+		spool->round_at = spool->reserved_at;
+	spool->round_is_empty = false;
+
+	uint64_t head = spool->reserved_at + entry->size;
+	if (spool->shape.limit)
+		forget_oldest(spool, head);
+
+	/* Before head, so that an owner killed between the two loses a window and repeats none. */
+	if (tally->last_tsc)
+		header->delivered_tsc[cpu] = tally->last_tsc;
+	header->newest_tsc = xt_max(header->newest_tsc, tally->last_tsc);
+	header->records += tally->records;
+	header->bytes += XT_WINDOW_HEADER_BYTES + len;
+
+	/* Pairs with the readers' load of head: the entry is whole before it can be seen. */
+	atomic_store(&header->head, head);
+}
+
+struct xt_spool_cursor xt_spool_read_queue(struct xt_spool *spool)
+{
+	/* In this order, a rewind between the two loads looks like an empty queue. */
+	uint64_t head = atomic_load(&spool->header->head);
+	uint64_t tail = atomic_load(&spool->header->tail);
+
+	return (struct xt_spool_cursor){ tail, xt_max(head, tail) };
+}
+
+int xt_spool_pin(struct xt_spool *spool, struct xt_spool_cursor *cursor, struct xt_error *err)
+{
+	struct xt_spool_header *header = spool->header;
+
+	if (xt_spool_lock(spool->fd, XT_SPOOL_LOCK_PIN))
+		return XT_FAIL_ERRNO(err, "bad-recorder", "cannot lock the flight recorder");
+
+	/* The owner may have moved on before it could see the pin, so ask again. */
+	atomic_store(&header->pin, atomic_load(&header->tail));
+	cursor->end = atomic_load(&header->head);
+	cursor->at = atomic_load(&header->tail);
+	atomic_store(&header->pin, cursor->at);
+	cursor->end = xt_max(cursor->end, cursor->at);
+
+	if (cursor->end - cursor->at > spool->shape.capacity || cursor->at % ENTRY_ALIGNMENT)
+		return XT_FAIL(err, EBADMSG, "bad-recorder",
+			       "the flight recorder's header is damaged");
+	return 0;
+}
+
+static bool is_sound(const struct xt_spool *spool, const struct xt_entry *entry)
+{
+	return entry->size >= entry_size(0) && entry->window[0] == XT_WINDOW_HEADER_WORD &&
+	       entry->window[1] < spool->shape.cpu_count && entry->window[2] % 4 == 0 &&
+	       entry_size(entry->window[2]) == entry->size;
+}
+
+int xt_spool_next(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
+		  const struct xt_entry **entry)
+{
+	while (cursor->at < cursor->end) {
+		const struct xt_entry *found = entry_at(spool, cursor->at);
+		uint64_t room = xt_min(bytes_to_end(spool, cursor->at), cursor->end - cursor->at);
+		bool is_skip = found->flags & XT_ENTRY_SKIP;
+
+		if (found->size > room || (is_skip ? found->size != bytes_to_end(spool, cursor->at)
+						   : !is_sound(spool, found)))
+			return -EBADMSG;
+		cursor->at += found->size;
+		if (!is_skip) {
+			*entry = found;
+			return 1;
+		}
+	}
+	return 0;
+}
+
+void xt_spool_release(struct xt_spool *spool, uint64_t position)
+{
+	/* Pairs with has_room(). */
+	atomic_store(spool->shape.limit ? &spool->header->pin : &spool->header->tail, position);
+}

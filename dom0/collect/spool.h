@@ -1,0 +1,136 @@
+/*
+ * Spools: shared memory between the rings' owner and one session
+ *
+ *   | header | entry | entry | entry |        | entry | skip |
+ *                                    ^ head   ^ tail
+ *
+ * An entry is one window as it will stand in the file, behind a tally of it, so that whoever
+ * saves it neither copies nor decodes. Positions only grow, and are taken modulo the capacity.
+ * The owner alone moves head. There are two modes:
+ *
+ * - In a queue the session moves tail as it writes. A full queue refuses new windows.
+ * - In a flight recorder the owner moves tail, forgetting the oldest rounds to stay within the
+ *   limit. The capacity is larger than the limit. A reader sets a pin, and the owner writes on
+ *   in the spare room but never over the pin, so that saving does not stop recording. The
+ *   reader also holds a file lock, which tells the owner when a pin has outlived its reader.
+ *
+ * Entries come in rounds, each with at most one window for each CPU, in ascending order. The
+ * stock analyser expects a file to begin with a round.
+ *
+ * A flight recorder outlives its processes, so this layout is a stored format.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "formats/base/error.h"
+#include "formats/xentrace/record.h"
+
+#define XT_SPOOL_MAGIC "xentrail"
+#define XT_SPOOL_NO_PIN UINT64_MAX
+
+enum {
+	XT_SPOOL_VERSION = 1,
+	XT_SPOOL_HEADER_BYTES = 64 * 1024,
+	XT_WINDOW_MAX_BYTES = 256 * 1024,
+
+	XT_ENTRY_SKIP = 1 << 0, /* only size and flags are there: go on at the start */
+	XT_ENTRY_BEGINS_ROUND = 1 << 1,
+
+	/* Bytes of the file on which locks are taken. */
+	XT_SPOOL_LOCK_ALIVE = 0,
+	XT_SPOOL_LOCK_PIN = 1,
+};
+
+struct xt_spool_shape {
+	uint64_t capacity;
+	uint64_t limit;	  /* what a flight recorder keeps; 0 for a queue */
+	uint64_t keep_ns; /* it forgets what is older, unless this is 0 */
+	uint32_t cpu_count;
+	uint32_t cpu_khz;
+};
+
+struct xt_spool_header {
+	char magic[8];
+	uint64_t version;
+	struct xt_spool_shape shape;
+	_Atomic uint64_t head;
+	_Atomic uint64_t tail;
+	_Atomic uint64_t pin;
+	_Atomic uint64_t description; /* see flight.c */
+
+	/* Since the session began. */
+	_Atomic uint64_t records;
+	_Atomic uint64_t bytes;
+	_Atomic uint64_t lost_in_xen;
+	_Atomic uint64_t lost_in_spool;
+	_Atomic uint64_t oldest_tsc; /* still held */
+	_Atomic uint64_t newest_tsc;
+	/* How far each CPU has got, so that a new owner delivers nothing twice. */
+	_Atomic uint64_t delivered_tsc[XT_MAX_CPUS];
+};
+
+struct xt_entry {
+	uint32_t size; /* with this header, and a multiple of 8 */
+	uint32_t flags;
+	uint64_t drained_ns; /* on the monotonic clock */
+	struct xt_tally tally;
+	uint32_t window[];
+};
+
+struct xt_spool {
+	int fd;
+	struct xt_spool_header *header;
+	uint8_t *data;
+	struct xt_spool_shape shape; /* a checked copy */
+
+	/* The owner's. */
+	uint64_t reserved_at;
+	uint64_t round_at;
+	uint64_t round_ns;
+	bool round_is_empty;
+};
+
+static inline size_t xt_entry_window_bytes(const struct xt_entry *entry)
+{
+	return XT_WINDOW_HEADER_BYTES + (size_t)entry->window[2];
+}
+
+/* The room that holds two LOST records for each CPU. Only those may use the last of a spool. */
+uint64_t xt_spool_closing_bytes(uint32_t cpu_count);
+
+/* Each takes over @fd, even when it fails. Formatting needs an empty file. */
+int xt_spool_format(struct xt_spool *spool, int fd, const struct xt_spool_shape *shape,
+		    struct xt_error *err);
+int xt_spool_open(struct xt_spool *spool, int fd, struct xt_error *err);
+int xt_spool_create_queue(struct xt_spool *spool, uint64_t bytes, uint32_t cpu_count,
+			  struct xt_error *err);
+void xt_spool_close(struct xt_spool *spool); /* accepts a zeroed one */
+
+/* The owner's side. Reserving gives room for @len bytes of records, or NULL if it is full. */
+void xt_spool_begin_round(struct xt_spool *spool, uint64_t now_ns);
+uint32_t *xt_spool_reserve(struct xt_spool *spool, size_t len, bool closing);
+void xt_spool_commit(struct xt_spool *spool, uint32_t cpu, size_t len,
+		     const struct xt_tally *tally);
+
+/* A reader's side. The entries from @at to @end stay until the reader releases them. */
+struct xt_spool_cursor {
+	uint64_t at;
+	uint64_t end;
+};
+
+struct xt_spool_cursor xt_spool_read_queue(struct xt_spool *spool);
+
+/* Waits for any other reader. The pin lasts until the spool is closed. */
+int xt_spool_pin(struct xt_spool *spool, struct xt_spool_cursor *cursor, struct xt_error *err);
+
+/* Step over one entry. Returns 1, 0 at the end, or -EBADMSG. */
+int xt_spool_next(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
+		  const struct xt_entry **entry);
+
+/* The reader is done with everything before @position. */
+void xt_spool_release(struct xt_spool *spool, uint64_t position);
+
+/* Open-file locks on one byte: 0, or -1 with errno set; and whether another file has it. */
+int xt_spool_lock(int fd, int byte);
+bool xt_spool_is_locked(int fd, int byte);

@@ -1,0 +1,113 @@
+#include "dom0/collect/stream.h"
+
+static int describe(struct xt_stream *stream, uint64_t since, bool and_current,
+		    struct xt_error *err)
+{
+	struct xt_buffer records = { 0 };
+
+	if (!stream->catalog)
+		return 0;
+	stream->edition = xt_catalog_encode(stream->catalog, since, and_current, &records);
+	int result = xt_output_describe(stream->output, stream->describing_cpu, &records, err);
+	xt_buffer_release(&records);
+	return result;
+}
+
+static int begin_part(struct xt_stream *stream, struct xt_error *err)
+{
+	char finished[PATH_MAX];
+
+	int result = xt_output_rotate(stream->output, finished, err);
+	if (result)
+		return result;
+	stream->finished_parts++;
+	stream->part_began_ns = 0;
+	if (stream->rotation.keep_parts)
+		xt_history_add(&stream->parts, "", finished, stream->rotation.keep_parts - 1,
+			       &stream->notes);
+
+	/* The catalog runs ahead of the queue, so what retired during the last part comes too. */
+	uint64_t since = stream->edition_at_part;
+	stream->edition_at_part = stream->edition;
+	return describe(stream, since, true, err);
+}
+
+/* The bytes of @entry and, if it begins a round, of the rest of the round, which is at @rest. */
+static uint64_t measure_inseparable(const struct xt_stream *stream, const struct xt_entry *entry,
+				    struct xt_spool_cursor rest)
+{
+	uint64_t bytes = xt_entry_window_bytes(entry);
+
+	if (!(entry->flags & XT_ENTRY_BEGINS_ROUND))
+		return bytes;
+	while (xt_spool_next(stream->queue, &rest, &entry) > 0 &&
+	       !(entry->flags & XT_ENTRY_BEGINS_ROUND))
+		bytes += xt_entry_window_bytes(entry);
+	return bytes;
+}
+
+static bool part_is_done(const struct xt_stream *stream, const struct xt_entry *entry,
+			 struct xt_spool_cursor rest)
+{
+	const struct xt_rotation *rotation = &stream->rotation;
+	uint64_t part_bytes = stream->output->offset + stream->output->batch_bytes;
+
+	if (!stream->part_began_ns)
+		return false;
+	if (rotation->duration_ns &&
+	    entry->drained_ns - stream->part_began_ns >= rotation->duration_ns)
+		return true;
+	return rotation->bytes &&
+	       part_bytes + measure_inseparable(stream, entry, rest) > rotation->bytes;
+}
+
+/* Gather windows up to the end of a batch or of a part. */
+static int gather_batch(struct xt_stream *stream, struct xt_spool_cursor *cursor,
+			struct xt_error *err)
+{
+	struct xt_output *output = stream->output;
+
+	while (!xt_output_is_full(output)) {
+		struct xt_spool_cursor rest = *cursor;
+		const struct xt_entry *entry = NULL;
+
+		int result = xt_spool_next(stream->queue, &rest, &entry);
+		if (result < 0)
+			return XT_FAIL(err, EBADMSG, "bad-queue", "the queue's memory is damaged");
+		if (result == 0)
+			break;
+		if (part_is_done(stream, entry, rest)) {
+			/* Write the batch and ask again: compressed, it may leave room. */
+			if (output->count)
+				break;
+			result = begin_part(stream, err);
+			if (result)
+				return result;
+		}
+		if (!stream->part_began_ns)
+			stream->part_began_ns = entry->drained_ns;
+		xt_output_add(output, entry);
+		*cursor = rest;
+	}
+	return 0;
+}
+
+int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
+{
+	struct xt_spool_cursor cursor = xt_spool_read_queue(stream->queue);
+	int result = describe(stream, stream->edition, false, err);
+
+	while (result == 0 && cursor.at < cursor.end) {
+		result = gather_batch(stream, &cursor, err);
+		if (result == 0)
+			result = xt_output_flush(stream->output, err);
+		if (result == 0)
+			xt_spool_release(stream->queue, cursor.at);
+	}
+	return result;
+}
+
+void xt_stream_release(struct xt_stream *stream)
+{
+	xt_history_release(&stream->parts);
+}

@@ -1,0 +1,40 @@
+/*
+ * Streams: a queue, written out as it fills
+ *
+ * A stream puts the catalog's news between windows, and splits its output into parts. Each
+ * part is a whole capture, with its own description. The newest is always at the path that the
+ * user gave.
+ */
+#pragma once
+
+#include "dom0/collect/catalog.h"
+#include "dom0/collect/history.h"
+#include "dom0/collect/output.h"
+
+/* 0 leaves each of them unlimited. */
+struct xt_rotation {
+	uint64_t bytes;
+	uint64_t duration_ns;
+	uint64_t keep_parts; /* the newest included */
+};
+
+/* Fill in the first group, and zero the rest. */
+struct xt_stream {
+	struct xt_spool *queue;
+	struct xt_output *output;
+	struct xt_catalog *catalog; /* NULL for no describing records */
+	uint32_t describing_cpu;    /* whose windows carry them */
+	struct xt_rotation rotation;
+	struct xt_notes notes;
+
+	uint64_t finished_parts;
+	uint64_t part_began_ns; /* 0 until the part has a window */
+	uint64_t edition;
+	uint64_t edition_at_part;
+	struct xt_history parts;
+};
+
+/* Write all that is queued now. It blocks for as long as the output does. */
+int xt_stream_write(struct xt_stream *stream, struct xt_error *err);
+
+void xt_stream_release(struct xt_stream *stream);

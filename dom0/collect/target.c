@@ -1,0 +1,220 @@
+#include "dom0/collect/target.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+
+enum {
+	PRIVATE_MODE = 0600,
+};
+
+static bool is_still_at_its_path(const struct xt_target *target, const struct stat *opened)
+{
+	struct stat named;
+
+	return !target->has_path ||
+	       (stat(target->name, &named) == 0 && named.st_dev == opened->st_dev &&
+		named.st_ino == opened->st_ino);
+}
+
+static int claim(struct xt_target *target, struct xt_error *err)
+{
+	struct stat file;
+
+	if (fstat(target->fd, &file))
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot use %s", target->name);
+	if (isatty(target->fd))
+		return XT_FAIL(
+			err, ENOTTY, "terminal",
+			"%s is a terminal, and a trace is binary; name a file, or redirect the output",
+			target->name);
+
+	target->is_file = S_ISREG(file.st_mode);
+	if (!target->is_file && !(target->has_path && S_ISFIFO(file.st_mode)))
+		return 0;
+	/* A file system without locks is no reason to refuse. */
+	if ((flock(target->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) ||
+	    !is_still_at_its_path(target, &file))
+		return XT_FAIL(
+			err, EBUSY, "output-in-use",
+			"another capture is writing to %s; choose another name, or stop that one",
+			target->name);
+	return 0;
+}
+
+static int open_path(struct xt_target *target, const char *path, bool must_be_new,
+		     struct xt_error *err)
+{
+	int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+
+	*target = (struct xt_target){ .fd = -1, .has_path = true };
+	if (snprintf(target->name, sizeof(target->name), "%s", path) >= (int)sizeof(target->name))
+		return XT_FAIL(err, ENAMETOOLONG, "cannot-open", "the output's name is too long");
+
+	target->fd = open(path, flags | O_EXCL, PRIVATE_MODE);
+	target->was_created = target->fd >= 0;
+	if (target->fd < 0 && errno == EEXIST && !must_be_new)
+		target->fd = open(path, flags, PRIVATE_MODE);
+	if (target->fd < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot write to %s", path);
+
+	int result = claim(target, err);
+	if (result)
+		xt_close(&target->fd);
+	return result;
+}
+
+int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err)
+{
+	if (path && strcmp(path, "-") != 0)
+		return open_path(target, path, false, err);
+
+	*target = (struct xt_target){ .fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3),
+				      .name = "stdout" };
+	int result = claim(target, err);
+	if (result)
+		xt_close(&target->fd);
+	return result;
+}
+
+/* The highest N among the files called @prefix, N, @suffix; 0 if there are none. */
+static unsigned long find_highest_number(const char *prefix, const char *suffix)
+{
+	char folder[PATH_MAX];
+	const char *slash = strrchr(prefix, '/');
+	const char *start = slash ? slash + 1 : prefix;
+	unsigned long highest = 0;
+	const struct dirent *entry;
+
+	snprintf(folder, sizeof(folder), "%s", prefix);
+	DIR *listing = opendir(dirname(folder));
+	if (!listing)
+		return 0;
+	while ((entry = readdir(listing))) {
+		if (strncmp(entry->d_name, start, strlen(start)) != 0)
+			continue;
+
+		const char *number = entry->d_name + strlen(start);
+		size_t digits = strspn(number, "0123456789");
+		if (digits && digits < 10 && strcmp(number + digits, suffix) == 0)
+			highest = xt_max(highest, strtoul(number, NULL, 10));
+	}
+	closedir(listing);
+	return highest;
+}
+
+bool xt_target_is_named_compressed(const char *path)
+{
+	const char *dot = strrchr(path, '.');
+
+	return dot && dot != path && strcmp(dot, ".zst") == 0;
+}
+
+/* A ".zst" stays at the end, where zstd wants it. */
+static int name_next(const char *base, const char *kind, char name[PATH_MAX], struct xt_error *err)
+{
+	size_t len = strlen(base);
+	const char *suffix = xt_target_is_named_compressed(base) ? ".zst" : "";
+	int used = snprintf(name, PATH_MAX, "%.*s.%s", (int)(len - strlen(suffix)), base, kind);
+
+	if (used >= PATH_MAX - 20)
+		return XT_FAIL(err, ENAMETOOLONG, "cannot-open", "the output's name is too long");
+	snprintf(name + used, PATH_MAX - used, "%0*lu%s", *kind ? 1 : 4,
+		 find_highest_number(name, suffix) + 1, suffix);
+	return 0;
+}
+
+int xt_target_open_numbered(struct xt_target *target, const char *base, const char *kind,
+			    struct xt_error *err)
+{
+	char name[PATH_MAX];
+	int result = -EEXIST;
+
+	/* Another snapshot may take the same number at the same moment. */
+	for (int attempt = 0; result == -EEXIST && attempt < 8; attempt++) {
+		result = name_next(base, kind, name, err);
+		if (result == 0)
+			result = open_path(target, name, true, err);
+	}
+	return result;
+}
+
+int xt_target_truncate(struct xt_target *target, struct xt_error *err)
+{
+	if (!target->has_path || !target->is_file || target->was_created)
+		return 0;
+	if (ftruncate(target->fd, 0))
+		return XT_FAIL_ERRNO(err, "write-failed", "cannot empty %s", target->name);
+	/* Some file systems have no modes. */
+	fchmod(target->fd, PRIVATE_MODE);
+	return 0;
+}
+
+static int create_successor(const struct xt_target *target, const char *part, struct xt_error *err)
+{
+	char temporary[PATH_MAX + 8];
+
+	snprintf(temporary, sizeof(temporary), "%s.XXXXXX", target->name);
+	int fd = mkostemp(temporary, O_CLOEXEC);
+	if (fd < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create the part after %s", part);
+	flock(fd, LOCK_EX | LOCK_NB);
+
+	/* With a link the path is never free, so no other capture can slip in. */
+	if ((link(target->name, part) && (errno == EEXIST || rename(target->name, part))) ||
+	    rename(temporary, target->name)) {
+		int result = XT_FAIL_ERRNO(err, "cannot-open", "cannot move %s to %s", target->name,
+					   part);
+
+		unlink(temporary);
+		close(fd);
+		return result;
+	}
+	return fd;
+}
+
+int xt_target_rotate(struct xt_target *target, char part[PATH_MAX], struct xt_error *err)
+{
+	int result = name_next(target->name, "", part, err);
+	if (result)
+		return result;
+
+	int successor = create_successor(target, part, err);
+	if (successor < 0)
+		return successor;
+	result = xt_target_close(target, err);
+	target->fd = successor;
+	return result;
+}
+
+int xt_target_close(struct xt_target *target, struct xt_error *err)
+{
+	int result = 0;
+
+	if (target->fd < 0)
+		return 0;
+	if (target->is_file && fsync(target->fd) && errno != EINVAL)
+		result = XT_FAIL_ERRNO(err, "write-failed",
+				       "%s may be incomplete, as it did not reach the disk",
+				       target->name);
+	if (close(target->fd) && result == 0)
+		result = XT_FAIL_ERRNO(err, "write-failed",
+				       "%s may be incomplete, as closing it failed", target->name);
+	target->fd = -1;
+	return result;
+}
+
+void xt_target_abandon(struct xt_target *target)
+{
+	if (target->fd >= 0 && target->was_created)
+		unlink(target->name);
+	xt_close(&target->fd);
+}

@@ -1,0 +1,44 @@
+/*
+ * Targets: the file, pipe or device that a capture goes to
+ *
+ * Opening changes nothing in an existing file, so that a capture which then cannot start has
+ * done no harm. A file is locked for as long as it is open, which is how a second capture to
+ * it is refused, and is private, since a trace holds guests' addresses and register values.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "formats/base/error.h"
+
+struct xt_target {
+	int fd;
+	char name[PATH_MAX]; /* the path, or "stdout" */
+	bool has_path;
+	bool is_file;
+	bool was_created;
+};
+
+bool xt_target_is_named_compressed(const char *path);
+
+/* NULL or "-" is stdout. A terminal is refused. */
+int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err);
+
+/* Create the first free name of @base.@kind1, @base.@kind2, … after the highest that exists. */
+int xt_target_open_numbered(struct xt_target *target, const char *base, const char *kind,
+			    struct xt_error *err);
+
+/* Empty a file that was opened by its path. */
+int xt_target_truncate(struct xt_target *target, struct xt_error *err);
+
+/*
+ * Move the file to the next of @path.0001, @path.0002, …, whose name goes to @part, and go on
+ * in a new one at the old path.
+ */
+int xt_target_rotate(struct xt_target *target, char part[PATH_MAX], struct xt_error *err);
+
+/* Put the data on disk and close. It accepts a target that is closed already. */
+int xt_target_close(struct xt_target *target, struct xt_error *err);
+
+/* Close a target that was never used, and remove it if we made it. */
+void xt_target_abandon(struct xt_target *target);
