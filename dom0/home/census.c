@@ -1,0 +1,294 @@
+#include "dom0/home/census.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dom0/home/worker.h"
+#include "dom0/xen/xenstore.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define INTERVAL_NS (5 * XT_NS_PER_S)
+#define PATIENCE_NS (3 * XT_NS_PER_S)
+
+/* What we know of one domain. Facts stay when their source has gone. */
+struct resident {
+	struct xt_domain domain;
+	char name[256];
+	char type[8];
+	char pool_name[64];
+	uint64_t console_frame;
+	struct xt_scheduling scheduling;
+	struct xt_buffer affinity;
+	struct xt_label created; /* empty if it was there before us */
+	bool is_present;
+	bool is_retired;
+};
+
+struct xt_census {
+	struct xt_census_options options;
+	struct xt_worker worker;
+	int ready_bell;
+
+	/* The thread's own. */
+	struct xt_xenstore *store;
+	struct resident *residents;
+	size_t count;
+	bool has_begun;
+};
+
+static void read_text(char *text, size_t size, char *value)
+{
+	if (value)
+		snprintf(text, size, "%s", value);
+	free(value);
+}
+
+static void ask_xenstore(struct xt_census *census, struct resident *resident)
+{
+	struct xt_xenstore *store = census->store;
+	uint32_t id = resident->domain.id;
+
+	read_text(resident->name, sizeof(resident->name),
+		  xt_xenstore_read(store, "/local/domain/%u/name", id));
+	if (!*resident->type)
+		read_text(resident->type, sizeof(resident->type),
+			  xt_xenstore_read(store, "/libxl/%u/type", id));
+	if (resident->domain.vcpus)
+		read_text(resident->pool_name, sizeof(resident->pool_name),
+			  xt_xenstore_read(store, "/local/pool/%u/name", resident->domain.pool));
+	if (census->options.crashed && !resident->console_frame) {
+		char frame[32] = "";
+
+		read_text(frame, sizeof(frame),
+			  xt_xenstore_read(store, "/local/domain/%u/console/ring-ref", id));
+		resident->console_frame = strtoull(frame, NULL, 10);
+	}
+}
+
+static void ask_scheduler(struct xt_census *census, struct resident *resident)
+{
+	struct xt_buffer affinity = { 0 };
+
+	if (!resident->domain.vcpus)
+		return;
+
+	struct xt_scheduling scheduling =
+		xt_domain_read_scheduling(census->options.xen, &resident->domain);
+	bool has_affinity =
+		xt_domain_read_affinity(census->options.xen, &resident->domain, &affinity);
+	/* A domain that has just gone answers nothing. */
+	if (has_affinity || !resident->affinity.len)
+		resident->scheduling = scheduling;
+	if (has_affinity) {
+		resident->affinity.len = 0;
+		xt_buffer_add(&resident->affinity, affinity.data, affinity.len);
+	}
+	xt_buffer_release(&affinity);
+}
+
+static void add_if_known(struct xt_item *item, const char *key, const char *text)
+{
+	if (text && *text)
+		xt_item_add_text(item, key, text);
+}
+
+static void publish(struct xt_census *census, struct resident *resident)
+{
+	const struct xt_domain *domain = &resident->domain;
+	struct xt_item item = { 0 };
+	char key[64];
+
+	xt_item_add_text(&item, "kind", "domain");
+	xt_item_add_number(&item, "domain", domain->id);
+	add_if_known(&item, "name", resident->name);
+	add_if_known(&item, "uuid", domain->uuid);
+	if (domain->vcpus) {
+		const char *as_xen_knows_it = domain->is_hvm ? "hvm" : "pv";
+
+		xt_item_add_text(&item, "type", *resident->type ? resident->type : as_xen_knows_it);
+		xt_item_add_number(&item, "vcpus", domain->vcpus);
+		xt_item_add_number(&item, "pool", domain->pool);
+	}
+	add_if_known(&item, "pool_name", resident->pool_name);
+	add_if_known(&item, "scheduler", resident->scheduling.scheduler);
+	if (resident->scheduling.has_weight) {
+		xt_item_add_number(&item, "weight", resident->scheduling.weight);
+		xt_item_add_number(&item, "cap", resident->scheduling.cap_percent);
+	}
+	add_if_known(&item, "affinity", xt_buffer_borrow_text(&resident->affinity));
+	add_if_known(&item, "created", resident->created.text);
+	add_if_known(&item, "shutdown", domain->shutdown);
+	if (resident->is_retired)
+		xt_item_add_text(&item, "ended", xt_wall_time().text);
+
+	snprintf(key, sizeof(key), "domain %u %s", domain->id, domain->uuid);
+	xt_catalog_put(census->options.catalog, key, &item, resident->is_retired);
+	xt_item_release(&item);
+}
+
+static void report_crash(struct xt_census *census, struct resident *resident)
+{
+	struct xt_crash crash = { .domain = resident->domain, .time = xt_wall_time() };
+
+	if (!*resident->name || !resident->console_frame)
+		ask_xenstore(census, resident);
+	if (resident->console_frame)
+		xt_domain_read_console(census->options.xen, crash.domain.id,
+				       resident->console_frame, &crash.console);
+	memcpy(crash.name, resident->name, sizeof(crash.name));
+	publish(census, resident);
+	census->options.crashed(census->options.context, &crash);
+}
+
+static struct resident *find_or_add(struct xt_census *census, const struct xt_domain *domain)
+{
+	for (size_t i = 0; i < census->count; i++) {
+		const struct xt_domain *known = &census->residents[i].domain;
+
+		if (known->id == domain->id && strcmp(known->uuid, domain->uuid) == 0)
+			return &census->residents[i];
+	}
+
+	struct resident *resident =
+		xt_array_grow(&census->residents, census->count, sizeof(*resident));
+	if (!resident)
+		return NULL;
+	census->count++;
+	if (census->has_begun)
+		resident->created = xt_wall_time();
+	return resident;
+}
+
+/* Where Xen's own list cannot be read, xenstore has the ids and UUIDs. */
+static int find_domain(struct xt_census *census, uint32_t from, struct xt_domain *domain)
+{
+	int result = xt_domain_find(census->options.xen, from, domain);
+	if (result != -ENOTSUP)
+		return result;
+
+	long id = xt_xenstore_find_domain(census->store, from);
+	if (id < 0)
+		return -ENOENT;
+	*domain = (struct xt_domain){ .id = id };
+	char *path = xt_xenstore_read(census->store, "/local/domain/%ld/vm", id);
+	if (path && strncmp(path, "/vm/", 4) == 0)
+		snprintf(domain->uuid, sizeof(domain->uuid), "%s", path + 4);
+	free(path);
+	return 0;
+}
+
+/* Returns false if the list is incomplete. */
+static bool call_roll(struct xt_census *census)
+{
+	struct xt_domain domain;
+	int result;
+
+	for (size_t i = 0; i < census->count; i++)
+		census->residents[i].is_present = false;
+	for (uint32_t from = 0; (result = find_domain(census, from, &domain)) == 0;
+	     from = domain.id + 1) {
+		struct resident *resident = find_or_add(census, &domain);
+		if (!resident)
+			return false;
+
+		bool is_new_crash = domain.has_crashed && !resident->domain.has_crashed;
+		resident->domain = domain;
+		resident->is_present = true;
+		if (is_new_crash && census->has_begun && census->options.crashed)
+			report_crash(census, resident);
+	}
+	return result == -ENOENT;
+}
+
+static void take_census(struct xt_census *census)
+{
+	size_t kept = 0;
+
+	if (!call_roll(census))
+		return;
+	for (size_t i = 0; i < census->count; i++) {
+		struct resident *resident = &census->residents[i];
+
+		if (!resident->is_retired) {
+			resident->is_retired = !resident->is_present || resident->domain.is_dying;
+			if (!resident->is_retired) {
+				ask_scheduler(census, resident);
+				ask_xenstore(census, resident);
+			}
+			publish(census, resident);
+		}
+		if (resident->is_present)
+			census->residents[kept++] = *resident;
+		else
+			xt_buffer_release(&resident->affinity);
+	}
+	census->count = kept;
+}
+
+static int step(void *context, bool is_last, struct xt_error *err)
+{
+	struct xt_census *census = context;
+
+	(void)is_last;
+	(void)err;
+	take_census(census);
+	if (census->has_begun)
+		return 0;
+
+	census->store = xt_xenstore_open();
+	if (!census->store)
+		xt_note(&census->options.notes, "no-xenstore",
+			"cannot reach xenstore (%s), so domains go by number, and changes are seen late",
+			strerror(errno));
+	take_census(census);
+	census->has_begun = true;
+	xt_bell_ring(census->ready_bell);
+	return 0;
+}
+
+int xt_census_start(const struct xt_census_options *options, struct xt_census **out,
+		    struct xt_error *err)
+{
+	struct xt_census *census = calloc(1, sizeof(*census));
+	if (!census)
+		return XT_FAIL_MEMORY(err);
+
+	census->options = *options;
+	census->ready_bell = xt_bell_create();
+	census->worker.step = step;
+	census->worker.context = census;
+	census->worker.interval_ns = INTERVAL_NS;
+	census->worker.other_bell = xt_xenstore_watch_domains();
+
+	int result = xt_worker_prepare(&census->worker, err);
+	if (result == 0)
+		result = xt_worker_start(&census->worker, err);
+	if (result) {
+		xt_census_stop(census);
+		return result;
+	}
+	if (poll(&(struct pollfd){ census->ready_bell, POLLIN, 0 }, 1,
+		 PATIENCE_NS / XT_NS_PER_MS) <= 0)
+		xt_note(&options->notes, "no-xenstore",
+			"xenstore does not answer; until it does, domains go by number and crashes go unseen");
+	*out = census;
+	return 0;
+}
+
+bool xt_census_stop(struct xt_census *census)
+{
+	if (!census)
+		return true;
+	if (!xt_worker_join(&census->worker, PATIENCE_NS))
+		return false;
+
+	for (size_t i = 0; i < census->count; i++)
+		xt_buffer_release(&census->residents[i].affinity);
+	free(census->residents);
+	xt_xenstore_close(census->store);
+	xt_close(&census->ready_bell);
+	free(census);
+	return true;
+}

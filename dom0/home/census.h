@@ -1,0 +1,40 @@
+/*
+ * The census: which domains there are, as they come and go
+ *
+ * A thread lists the domains whenever xenstore reports one arriving or leaving, and every few
+ * seconds for changes of name, weight and affinity, and keeps the catalog up to date. A domain
+ * is its id together with its UUID, since ids are reused.
+ *
+ * It asks Xen first and xenstore second. That sees a crash before the toolstack has destroyed
+ * the evidence, and still lists the domains when xenstored hangs.
+ */
+#pragma once
+
+#include "dom0/collect/catalog.h"
+#include "dom0/xen/domain.h"
+#include "formats/base/units.h"
+
+struct xt_crash {
+	struct xt_domain domain;
+	char name[256]; /* empty if unknown */
+	struct xt_label time;
+	struct xt_buffer console; /* what was left in its console page */
+};
+
+struct xt_census_options {
+	struct xt_xen *xen;
+	struct xt_catalog *catalog;
+	struct xt_notes notes;
+	/* May be NULL. It is called on the census's thread, and takes over crash->console. */
+	void (*crashed)(void *context, struct xt_crash *crash);
+	void *context;
+};
+
+struct xt_census;
+
+/* Returns when the domains that exist now are in the catalog, or xenstore has had its time. */
+int xt_census_start(const struct xt_census_options *options, struct xt_census **out,
+		    struct xt_error *err);
+
+/* Take a last census and free it. It accepts NULL. For false, see xt_worker_join(). */
+bool xt_census_stop(struct xt_census *census);

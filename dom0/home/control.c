@@ -1,0 +1,174 @@
+#include "dom0/home/control.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define FOLDER "/run/xentrail"
+#define LOCK_PATH FOLDER "/owner.lock"
+#define SOCKET_PATH FOLDER "/control"
+#define SYNC_TIMEOUT_NS (5 * XT_NS_PER_S)
+
+enum {
+	BACKLOG = 128,
+};
+
+static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
+
+union rights {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(XT_CONTROL_MAX_FDS * sizeof(int))];
+};
+
+static int create_socket(void)
+{
+	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+bool xt_control_peer_is_trusted(int socket)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 &&
+	       peer.uid == geteuid();
+}
+
+int xt_control_connect(struct xt_error *err)
+{
+	int fd = create_socket();
+	int result = 0;
+
+	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address))) {
+		if (errno == ENOENT || errno == EAGAIN)
+			errno = ECONNREFUSED;
+		result = XT_FAIL_ERRNO(err, "no-owner", "cannot connect to " SOCKET_PATH);
+	} else if (!xt_control_peer_is_trusted(fd)) {
+		result = XT_FAIL(err, EPERM, "peer-refused",
+				 "another user's program listens on " SOCKET_PATH
+				 "; stop it, and give " FOLDER " to root");
+	}
+	if (result)
+		xt_close(&fd);
+	return result ? result : fd;
+}
+
+int xt_control_lock(struct xt_error *err)
+{
+	if (mkdir(FOLDER, 0700) && errno != EEXIST)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " FOLDER);
+
+	int fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+		return fd;
+	xt_close(&fd);
+	return XT_FAIL_ERRNO(err, "cannot-open", "cannot lock " LOCK_PATH);
+}
+
+int xt_control_listen(struct xt_error *err)
+{
+	int fd = create_socket();
+
+	xt_control_unlink();
+	if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
+	    listen(fd, BACKLOG) == 0)
+		return fd;
+	xt_close(&fd);
+	return XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH);
+}
+
+void xt_control_unlink(void)
+{
+	unlink(SOCKET_PATH);
+}
+
+int xt_control_send(int socket, struct xt_message *message, const int *fds, size_t fd_count)
+{
+	struct iovec bytes = { message, sizeof(*message) };
+	struct msghdr packet = { .msg_iov = &bytes, .msg_iovlen = 1 };
+	union rights rights = { .bytes = { 0 } };
+
+	message->version = XT_CONTROL_VERSION;
+	if (fd_count) {
+		packet.msg_control = &rights;
+		packet.msg_controllen = CMSG_SPACE(fd_count * sizeof(*fds));
+		rights.header.cmsg_len = CMSG_LEN(fd_count * sizeof(*fds));
+		rights.header.cmsg_level = SOL_SOCKET;
+		rights.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&rights.header), fds, fd_count * sizeof(*fds));
+	}
+	return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+int xt_control_receive(int socket, struct xt_message *message, int fds[XT_CONTROL_MAX_FDS])
+{
+	struct iovec bytes = { message, sizeof(*message) };
+	union rights rights = { .bytes = { 0 } };
+	struct msghdr packet = {
+		.msg_iov = &bytes,
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = fds ? sizeof(rights) : 0,
+	};
+
+	*message = (struct xt_message){ 0 };
+	ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	/* A peer that closed with our request unread gives this first, then its last words. */
+	if (got < 0 && errno == ECONNRESET)
+		got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (fds) {
+		for (size_t i = 0; i < XT_CONTROL_MAX_FDS; i++)
+			fds[i] = -1;
+		if (rights.header.cmsg_type == SCM_RIGHTS)
+			memcpy(fds, CMSG_DATA(&rights.header),
+			       rights.header.cmsg_len - CMSG_LEN(0));
+	}
+	if (got <= 0)
+		return got < 0 && (errno == EAGAIN || errno == EINTR) ? -EAGAIN : -EPIPE;
+
+	if (message->type == XT_MESSAGE_FAILED || message->type == XT_MESSAGE_NOTE) {
+		message->error.tag[sizeof(message->error.tag) - 1] = '\0';
+		message->error.text[sizeof(message->error.text) - 1] = '\0';
+	}
+	if (message->type == XT_MESSAGE_FAILED)
+		return 0;
+	return message->version == XT_CONTROL_VERSION && got == sizeof(*message) ? 0 : -EPROTO;
+}
+
+int xt_control_await(int socket, struct xt_message *message, uint64_t deadline_ns)
+{
+	int result;
+
+	while ((result = xt_control_receive(socket, message, NULL)) == -EAGAIN) {
+		if (xt_monotonic_ns() >= deadline_ns)
+			return -ETIMEDOUT;
+		poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, xt_poll_timeout_ms(deadline_ns));
+	}
+	return result;
+}
+
+void xt_control_sync(const struct xt_notes *notes)
+{
+	struct xt_message message = { .type = XT_MESSAGE_SYNC };
+	struct xt_error err;
+
+	int fd = xt_control_connect(&err);
+	if (fd < 0)
+		return;
+	int result = xt_control_send(fd, &message, NULL, 0);
+	if (result == 0)
+		result = xt_control_await(fd, &message, xt_monotonic_ns() + SYNC_TIMEOUT_NS);
+	/* An owner that has just exited has drained the rings for the last time. */
+	if (result != -EPIPE && (result || message.type != XT_MESSAGE_SYNCED))
+		xt_note(notes, "not-synced",
+			"the rings' owner did not answer, so the snapshot may lack the newest records");
+	close(fd);
+}

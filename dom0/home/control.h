@@ -1,0 +1,99 @@
+/*
+ * The control socket between sessions and the rings' owner
+ *
+ *   session                              owner
+ *   JOIN (request, spool, bell)    ->
+ *                                  <-    JOINED, or FAILED
+ *                                  <-    NOTE, at any time; FAILED ends the session
+ *   LEAVE                          ->
+ *                                  <-    LEFT, once its last record is in its spool
+ *
+ * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date.
+ *
+ * Each packet is one xt_message. Every version keeps the first two fields and FAILED as they
+ * are, so that programs of different versions can refuse each other in words. Both ends check
+ * that the other runs as the same user.
+ */
+#pragma once
+
+#include "formats/base/cpuset.h"
+
+enum {
+	XT_CONTROL_VERSION = 1,
+	XT_CONTROL_MAX_FDS = 2,
+};
+
+enum xt_message_type {
+	XT_MESSAGE_FAILED = 1,
+	XT_MESSAGE_NOTE,
+	XT_MESSAGE_JOIN,
+	XT_MESSAGE_JOINED,
+	XT_MESSAGE_LEAVE,
+	XT_MESSAGE_LEFT,
+	XT_MESSAGE_SYNC,
+	XT_MESSAGE_SYNCED,
+};
+
+enum xt_request_flag {
+	XT_REQUEST_DISCARD = 1 << 0,
+	XT_REQUEST_LEAVE_ON = 1 << 1,
+	XT_REQUEST_ONLY_LISTEN = 1 << 2, /* somebody else switches tracing on */
+	XT_REQUEST_REJOIN = 1 << 3,	 /* the session's last owner died */
+};
+
+struct xt_request {
+	uint64_t selection;
+	uint64_t poll_ns;    /* the longest wait between passes; UINT64_MAX for no limit */
+	uint64_t latency_ns; /* how long a little data may wait before the bell rings */
+	uint32_t window_bytes;
+	uint32_t pages; /* if there are no buffers yet */
+	uint32_t flags;
+	struct xt_cpuset cpus;
+};
+
+struct xt_welcome {
+	uint32_t pages;
+	uint32_t has_allocated; /* the buffers were made for this session */
+	uint32_t other_sessions;
+	uint32_t owner_pid;
+};
+
+struct xt_message {
+	uint32_t version;
+	uint32_t type;
+	union {
+		struct xt_error error; /* FAILED, NOTE */
+		struct xt_request request;
+		struct xt_welcome welcome;
+		uint32_t was_last; /* LEFT: the owner is exiting */
+	};
+};
+
+/* Each returns a descriptor or -errno. */
+
+/* -ECONNREFUSED means that there is no owner. */
+int xt_control_connect(struct xt_error *err);
+
+/* The right to be the owner, for as long as the descriptor is open. -EWOULDBLOCK if taken. */
+int xt_control_lock(struct xt_error *err);
+
+/* These two are for the holder of the lock. */
+int xt_control_listen(struct xt_error *err);
+void xt_control_unlink(void);
+
+bool xt_control_peer_is_trusted(int socket);
+
+/* It never waits. Returns 0 or -errno. */
+int xt_control_send(int socket, struct xt_message *message, const int *fds, size_t fd_count);
+
+/*
+ * Unused places in @fds, which may be NULL, become -1. Returns 0; -EAGAIN; -EPIPE when the
+ * peer has gone; or -EPROTO, with the peer's message->version, for what we cannot understand.
+ */
+int xt_control_receive(int socket, struct xt_message *message, int fds[XT_CONTROL_MAX_FDS]);
+
+/* As above, but wait for it. -ETIMEDOUT after @deadline_ns. */
+int xt_control_await(int socket, struct xt_message *message, uint64_t deadline_ns);
+
+/* Have the owner, if there is one, bring the flight recorders up to this moment. */
+void xt_control_sync(const struct xt_notes *notes);

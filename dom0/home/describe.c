@@ -1,0 +1,98 @@
+#include "dom0/home/describe.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "formats/base/clock.h"
+#include "formats/xentrace/classes.h"
+
+/* Add what @text holds, and empty it. */
+static void add_buffer(struct xt_item *item, const char *key, struct xt_buffer *text)
+{
+	xt_item_add_text(item, key, xt_buffer_borrow_text(text));
+	xt_buffer_release(text);
+}
+
+static void put(struct xt_catalog *catalog, struct xt_item *item, bool retired)
+{
+	const char *kind = xt_item_borrow_text(item, "kind");
+
+	if (kind)
+		xt_catalog_put(catalog, kind, item, retired);
+	xt_item_release(item);
+}
+
+static void add_clock(struct xt_item *item, struct xt_xen *xen)
+{
+	struct xt_buffer text = { 0 };
+	uint64_t tsc;
+
+	bool has_tsc = xt_xen_read_host_tsc(xen, &tsc);
+	xt_item_add_text(item, "time", xt_wall_time().text);
+	if (has_tsc) {
+		xt_buffer_printf(&text, "%" PRIu64, tsc);
+		add_buffer(item, "tsc", &text);
+	}
+	xt_item_add_number(item, "cpu_khz", xt_xen_borrow_host(xen)->cpu_khz);
+}
+
+void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen,
+		      const struct xt_request *request, const struct xt_welcome *welcome)
+{
+	const struct xt_host *host = xt_xen_borrow_host(xen);
+	struct xt_buffer text = { 0 };
+	struct xt_item item = { 0 };
+	struct utsname dom0;
+
+	xt_item_add_text(&item, "kind", "host");
+	if (uname(&dom0) == 0) {
+		xt_item_add_text(&item, "name", dom0.nodename);
+		xt_item_add_text(&item, "arch", dom0.machine);
+	}
+	add_clock(&item, xen);
+	if (*host->cpu_vendor)
+		xt_item_add_text(&item, "cpu_vendor", host->cpu_vendor);
+	xt_item_add_number(&item, "cpu_count", host->cpu_count);
+	xt_item_add_text(&item, "xen_version", host->version);
+	if (host->scheduler)
+		xt_item_add_text(&item, "scheduler", host->scheduler);
+
+	xt_buffer_printf(&text, "0x%08x", xt_selection_to_mask(request->selection));
+	add_buffer(&item, "event_mask", &text);
+	xt_selection_format(request->selection, &text);
+	add_buffer(&item, "events", &text);
+	xt_cpuset_format_list(&request->cpus, &text);
+	add_buffer(&item, "cpu_mask", &text);
+	xt_item_add_number(&item, "buffer_pages", welcome->pages);
+	xt_item_add_text(&item, "collector", "xentrail " XT_VERSION);
+	put(catalog, &item, false);
+}
+
+void xt_describe_recorder(struct xt_catalog *catalog, const struct xt_session_options *options,
+			  const struct xt_target *target)
+{
+	char *absolute = target->has_path && target->is_file ? realpath(target->name, NULL) : NULL;
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "kind", "recorder");
+	xt_item_add_number(&item, "pid", getpid());
+	if (absolute)
+		xt_item_add_text(&item, "output", absolute);
+	xt_item_add_number(&item, "bytes", options->flight_bytes);
+	xt_item_add_number(&item, "compress", options->output.compress);
+	put(catalog, &item, false);
+	free(absolute);
+}
+
+void xt_describe_notice(struct xt_catalog *catalog, const struct xt_error *note)
+{
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "kind", "notice");
+	xt_item_add_text(&item, "time", xt_wall_time().text);
+	xt_item_add_text(&item, "tag", note->tag);
+	xt_item_add_text(&item, "text", note->text);
+	put(catalog, &item, true);
+}

@@ -1,0 +1,29 @@
+/* A session's link to the rings' owner, which it starts if there is none. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "dom0/home/control.h"
+
+/* Fill in the first group. */
+struct xt_link {
+	struct xt_request request;
+	int spool_fd;
+	int bell; /* or -1 */
+	struct xt_notes notes;
+
+	int socket; /* -1 unless we are a member */
+	struct xt_welcome welcome;
+	pid_t child; /* an owner that we started, or 0 */
+};
+
+int xt_link_join(struct xt_link *link, struct xt_error *err);
+
+/*
+ * Call when link->socket is readable. If the owner has died we join or start the next, and the
+ * socket changes. After a failure we are a member no longer.
+ */
+int xt_link_listen(struct xt_link *link, struct xt_error *err);
+
+/* Afterwards the spool has all that it will get. */
+int xt_link_leave(struct xt_link *link, struct xt_error *err);

@@ -1,0 +1,376 @@
+#include "dom0/home/members.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "formats/xentrace/classes.h"
+
+#define CHECK_INTERVAL_NS XT_NS_PER_S
+/* How long we give Xen, at the end, to write the record that brings its count of losses. */
+#define SETTLE_NS (250 * XT_NS_PER_MS)
+#define SETTLE_STEP_NS (2 * XT_NS_PER_MS)
+
+enum {
+	/* Waking a session costs more than writing this much. */
+	BELL_BYTES = 256 * 1024,
+};
+
+static void send_note(void *socket, const struct xt_error *note)
+{
+	struct xt_message message = { .type = XT_MESSAGE_NOTE, .error = *note };
+
+	xt_control_send(*(int *)socket, &message, NULL, 0);
+}
+
+static void send_note_to_all(void *context, const struct xt_error *note)
+{
+	struct xt_members *members = context;
+
+	for (size_t i = 0; i < members->count; i++)
+		send_note(&members->all[i]->socket, note);
+}
+
+static void mark_gap_everywhere(struct xt_members *members, struct xt_feed *feed)
+{
+	for (uint32_t cpu = 0; cpu < members->tracing.drain.cpu_count; cpu++)
+		xt_feed_mark_gap(feed, cpu, XT_GAP_CERTAIN, 0);
+}
+
+static void add_to_demand(struct xt_demand *demand, const struct xt_request *request)
+{
+	demand->selection |= request->selection;
+	xt_cpuset_join(&demand->cpus, &request->cpus);
+	demand->on |= !(request->flags & XT_REQUEST_ONLY_LISTEN);
+}
+
+static void connect_feeds(struct xt_members *members)
+{
+	struct xt_drain *drain = &members->tracing.drain;
+
+	drain->feed_count = members->count;
+	drain->window_bytes = XT_WINDOW_MAX_BYTES;
+	for (size_t i = 0; i < members->count; i++) {
+		drain->feeds[i] = members->all[i]->feed;
+		drain->window_bytes =
+			xt_min(drain->window_bytes, members->all[i]->request.window_bytes);
+	}
+}
+
+static int apply_demand(struct xt_members *members, struct xt_error *err)
+{
+	struct xt_demand demand = members->left_on;
+
+	for (size_t i = 0; i < members->count; i++)
+		add_to_demand(&demand, &members->all[i]->request);
+	members->demand_has_changed = true;
+	return xt_tracing_apply(&members->tracing, &demand, err);
+}
+
+static void ring_bells(struct xt_members *members, uint64_t now_ns)
+{
+	for (size_t i = 0; i < members->count; i++) {
+		struct xt_member *member = members->all[i];
+		uint64_t waiting = member->spool.header->bytes - member->rang_at_bytes;
+		bool is_due = now_ns - member->rang_ns >= member->request.latency_ns ||
+			      waiting >= xt_min(BELL_BYTES, member->spool.shape.capacity / 8);
+
+		if (member->bell >= 0 && waiting && is_due) {
+			xt_bell_ring(member->bell);
+			member->rang_ns = now_ns;
+			member->rang_at_bytes += waiting;
+		}
+	}
+}
+
+static int pass(struct xt_members *members, struct xt_error *err)
+{
+	members->passed_ns = xt_monotonic_ns();
+	int result = xt_drain_pass(&members->tracing.drain, members->passed_ns, err);
+
+	ring_bells(members, members->passed_ns);
+	return result;
+}
+
+static void watch_for_rivals(struct xt_members *members)
+{
+	struct xt_notes everyone = { send_note_to_all, members };
+	struct xt_drain *drain = &members->tracing.drain;
+
+	if (xt_tracing_defend(&members->tracing)) {
+		xt_note(&everyone, "mask-changed",
+			"another program changed Xen's event mask; it is restored, and a gap is marked");
+		for (size_t i = 0; i < members->count; i++)
+			mark_gap_everywhere(members, members->all[i]->feed);
+	}
+	if (!members->has_seen_rival && xt_cpuset_next(&drain->disturbed, 0) != XT_MAX_CPUS) {
+		xt_note(&everyone, "rival-reader",
+			"another program, such as xenmon, is taking records from the rings; stop it. The gaps are marked");
+		members->has_seen_rival = true;
+	}
+}
+
+static void explain_cpus(struct xt_members *members, struct xt_member *member,
+			 const struct xt_cpuset *cpus)
+{
+	struct xt_cpuset its_own = *cpus;
+
+	xt_cpuset_intersect(&its_own, &member->request.cpus);
+	xt_health_explain(&members->health, &its_own,
+			  &(struct xt_notes){ send_note, &member->socket });
+}
+
+/* A pass, with everything around it that notices records going missing. */
+static int pass_and_check(struct xt_members *members, struct xt_error *err)
+{
+	struct xt_tracing *tracing = &members->tracing;
+	uint64_t idle_ns[XT_MAX_CPUS];
+	struct xt_cpuset switching = { 0 };
+
+	members->checked_ns = xt_monotonic_ns();
+	bool has_sample = xt_xen_read_idle_ns(tracing->xen, idle_ns) == 0;
+	if (has_sample)
+		xt_health_sample(&members->health, &tracing->drain, idle_ns, xt_monotonic_ns());
+	int result = pass(members, err);
+	if (result)
+		return result;
+	watch_for_rivals(members);
+	if (!has_sample)
+		return 0;
+
+	if (tracing->applied.on && !members->demand_has_changed &&
+	    xt_selection_has(tracing->applied.selection, XT_EVENT_RUNSTATE))
+		switching = tracing->applied.cpus;
+	members->demand_has_changed = false;
+
+	struct xt_cpuset changed = xt_health_judge(&members->health, &tracing->drain, &switching);
+	if (xt_cpuset_next(&changed, 0) != XT_MAX_CPUS) {
+		for (size_t i = 0; i < members->count; i++)
+			explain_cpus(members, members->all[i], &changed);
+	}
+	return 0;
+}
+
+uint64_t xt_members_deadline_ns(const struct xt_members *members)
+{
+	uint64_t deadline_ns =
+		members->count ? members->checked_ns + CHECK_INTERVAL_NS : UINT64_MAX;
+
+	for (size_t i = 0; i < members->count; i++) {
+		uint64_t poll_ns = xt_min(members->all[i]->request.poll_ns, CHECK_INTERVAL_NS);
+
+		deadline_ns = xt_min(deadline_ns, members->passed_ns + poll_ns);
+	}
+	return deadline_ns;
+}
+
+int xt_members_work(struct xt_members *members, struct xt_error *err)
+{
+	if (xt_monotonic_ns() - members->checked_ns >= CHECK_INTERVAL_NS)
+		return pass_and_check(members, err);
+	return pass(members, err);
+}
+
+/* Drain until Xen has reported what it lost, or has had its chance to. */
+static int settle(struct xt_members *members, struct xt_error *err)
+{
+	uint64_t deadline_ns = xt_monotonic_ns() + SETTLE_NS;
+	int result = pass_and_check(members, err);
+
+	while (result == 0 && xt_drain_may_have_lost(&members->tracing.drain) &&
+	       xt_monotonic_ns() < deadline_ns) {
+		xt_sleep_ns(SETTLE_STEP_NS);
+		result = pass(members, err);
+	}
+	return result;
+}
+
+static void flush_losses(struct xt_members *members, struct xt_member *member)
+{
+	const struct xt_drain *drain = &members->tracing.drain;
+
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		if (drain->cpus[cpu].ring.may_have_lost)
+			xt_feed_mark_gap(member->feed, cpu, XT_GAP_CERTAIN, 0);
+	}
+	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), drain->newest_tsc);
+}
+
+void xt_members_sync(struct xt_members *members)
+{
+	struct xt_error met_again_at_next_pass;
+
+	if (!members->count)
+		return;
+	settle(members, &met_again_at_next_pass);
+	for (size_t i = 0; i < members->count; i++) {
+		if (members->all[i]->spool.shape.limit)
+			flush_losses(members, members->all[i]);
+	}
+}
+
+static void destroy_member(struct xt_member *member)
+{
+	xt_feed_destroy(member->feed);
+	xt_spool_close(&member->spool);
+	xt_close(&member->bell);
+	free(member);
+}
+
+static int remove_member(struct xt_members *members, size_t index, struct xt_error *err)
+{
+	destroy_member(members->all[index]);
+	members->all[index] = members->all[--members->count];
+	connect_feeds(members);
+	if (members->count)
+		return apply_demand(members, err);
+	return xt_tracing_give_back(&members->tracing,
+				    members->leaves_on ? &members->left_on : NULL, err);
+}
+
+int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err)
+{
+	struct xt_error second;
+	size_t index = 0;
+
+	while (index < members->count && members->all[index]->socket != socket)
+		index++;
+	if (index == members->count)
+		return -ENOENT;
+
+	struct xt_member *member = members->all[index];
+	int result = settle(members, err);
+	if (result == 0 && member->request.flags & XT_REQUEST_LEAVE_ON) {
+		members->leaves_on = true;
+		add_to_demand(&members->left_on, &member->request);
+	}
+	if (result == 0 && members->count == 1 && !members->leaves_on) {
+		result = xt_tbuf_switch(members->tracing.xen, false, err);
+		if (result == 0)
+			result = pass(members, err);
+	}
+	flush_losses(members, member);
+
+	int removed = remove_member(members, index, result ? &second : err);
+	return result ? result : removed;
+}
+
+static int create_member(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
+			 struct xt_member **out, struct xt_error *err)
+{
+	struct xt_member *member = calloc(1, sizeof(*member));
+	if (!member) {
+		xt_close(&fds[0]);
+		xt_close(&fds[1]);
+		return XT_FAIL_MEMORY(err);
+	}
+
+	member->request = *request;
+	member->request.window_bytes = xt_max(request->window_bytes, XT_RECORD_MAX_BYTES);
+	member->bell = fds[1];
+	int result = xt_spool_open(&member->spool, fds[0], err);
+	if (result == 0) {
+		member->feed = xt_feed_create(&member->spool, request->selection, &request->cpus);
+		result = member->feed ? 0 : XT_FAIL_MEMORY(err);
+	}
+	if (result)
+		destroy_member(member);
+	else
+		*out = member;
+	return result;
+}
+
+/* Deliver what the rings held before us. Whether tracing ran on after it, nothing can tell. */
+static int keep_stale_records(struct xt_members *members, struct xt_member *member,
+			      struct xt_error *err)
+{
+	const struct xt_drain *drain = &members->tracing.drain;
+
+	int result = pass(members, err);
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		if (drain->cpus[cpu].windows)
+			xt_feed_mark_gap(member->feed, cpu, XT_GAP_UNLESS_COUNTED, 0);
+	}
+	if (result == 0 && member->spool.header->records)
+		xt_note(&(struct xt_notes){ send_note, &member->socket }, "stale-records",
+			"the capture begins with %s records from before it started, and then a marked gap; -D discards those",
+			xt_format_count(member->spool.header->records).text);
+	return result;
+}
+
+static int start_first(struct xt_members *members, struct xt_member *member, struct xt_error *err)
+{
+	struct xt_notes notes = { send_note, &member->socket };
+
+	if (member->request.flags & XT_REQUEST_REJOIN)
+		return 0;
+	if (members->tracing.follows_killed_owner)
+		xt_note(&notes, "cleaned-up",
+			"the last collector was killed and left tracing on; this one will put Xen back as that one found it");
+	if (member->request.flags & XT_REQUEST_DISCARD)
+		return xt_tracing_discard(&members->tracing, &notes, err);
+	return keep_stale_records(members, member, err);
+}
+
+static int make_way(struct xt_members *members, const struct xt_member *member,
+		    struct xt_error *err)
+{
+	if (members->count == XT_MAX_SESSIONS)
+		return XT_FAIL(err, EBUSY, "limit",
+			       "%d captures are running, which is the limit; stop one",
+			       XT_MAX_SESSIONS);
+	/* What the rings hold now is from before the newcomer's time. */
+	if (members->count)
+		return pass(members, err);
+	return xt_tracing_take(&members->tracing, members->log, members->lock_fd,
+			       member->request.pages, err);
+}
+
+static int admit(struct xt_members *members, struct xt_member *member, struct xt_error *err)
+{
+	struct xt_cpuset all = xt_cpuset_first(members->tracing.drain.cpu_count);
+
+	if (member->spool.shape.cpu_count != members->tracing.drain.cpu_count)
+		return XT_FAIL(err, EPROTO, "protocol",
+			       "the session and the owner disagree about the host's CPUs");
+	connect_feeds(members);
+	if (member->request.flags & XT_REQUEST_REJOIN)
+		mark_gap_everywhere(members, member->feed);
+	explain_cpus(members, member, &all);
+
+	int result = members->count == 1 ? start_first(members, member, err) : 0;
+	if (result == 0)
+		result = apply_demand(members, err);
+	return result ? result : pass_and_check(members, err);
+}
+
+int xt_members_join(struct xt_members *members, int socket, const struct xt_request *request,
+		    int fds[XT_CONTROL_MAX_FDS], struct xt_welcome *welcome, struct xt_error *err)
+{
+	struct xt_member *member = NULL;
+	struct xt_error second;
+
+	int result = create_member(request, fds, &member, err);
+	if (result)
+		return result;
+	result = make_way(members, member, err);
+	if (result) {
+		destroy_member(member);
+		return result;
+	}
+
+	member->socket = socket;
+	*welcome = (struct xt_welcome){
+		.pages = members->tracing.map.pages,
+		.has_allocated = members->tracing.has_allocated,
+		.other_sessions = members->count,
+		.owner_pid = getpid(),
+	};
+	members->tracing.has_allocated = false;
+	members->all[members->count++] = member;
+	result = admit(members, member, err);
+	if (result)
+		remove_member(members, members->count - 1, &second);
+	return result;
+}

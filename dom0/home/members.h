@@ -1,0 +1,57 @@
+/*
+ * The owner's members: the sessions that share the rings
+ *
+ * This is what the owner decides; owner.c is how it waits and listens. Nothing here waits for
+ * a session, so one that is slow, stopped or dead costs the others nothing.
+ */
+#pragma once
+
+#include "dom0/home/control.h"
+#include "dom0/home/health.h"
+#include "dom0/home/tracing.h"
+
+struct xt_member {
+	int socket; /* borrowed */
+	int bell;   /* or -1 */
+	struct xt_request request;
+	struct xt_spool spool;
+	struct xt_feed *feed;
+	uint64_t rang_ns;
+	uint64_t rang_at_bytes;
+};
+
+/* Fill in the first two, and zero the rest. */
+struct xt_members {
+	struct xt_log *log;
+	int lock_fd;
+
+	struct xt_tracing tracing;
+	struct xt_health health;
+	struct xt_member *all[XT_MAX_SESSIONS];
+	size_t count;
+	bool leaves_on;
+	struct xt_demand left_on; /* what the sessions that gave -x wanted */
+	bool demand_has_changed;  /* since the last check */
+	bool has_seen_rival;
+	uint64_t passed_ns;
+	uint64_t checked_ns;
+};
+
+/* It takes over @fds, which are the spool and perhaps a bell. The first member takes the rings. */
+int xt_members_join(struct xt_members *members, int socket, const struct xt_request *request,
+		    int fds[XT_CONTROL_MAX_FDS], struct xt_welcome *welcome, struct xt_error *err);
+
+/*
+ * Give the member on @socket its last records and let it go; -ENOENT if there is none. The
+ * last one gives the rings back. It has left even if that fails.
+ */
+int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err);
+
+/* When xt_members_work() is next due, if no interrupt comes first. */
+uint64_t xt_members_deadline_ns(const struct xt_members *members);
+
+/* Drain the rings. After a failure, every member has to leave. */
+int xt_members_work(struct xt_members *members, struct xt_error *err);
+
+/* Bring the flight recorders up to this moment. */
+void xt_members_sync(struct xt_members *members);

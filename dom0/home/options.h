@@ -1,0 +1,35 @@
+/* What a session is asked to do. */
+#pragma once
+
+#include "dom0/collect/stream.h"
+#include "formats/base/cpuset.h"
+
+struct xt_session_options {
+	/* What to trace. */
+	uint64_t selection;
+	const char *cpus; /* as typed, or NULL for all */
+	uint32_t pages;
+	bool pages_were_given;
+	uint64_t poll_ns;     /* UINT64_MAX to wait for the interrupt */
+	uint64_t duration_ns; /* 0 for until a signal */
+	bool discard;
+	bool leave_on;
+	bool only_listen;
+
+	/* Where to put it. */
+	const char *path; /* NULL for stdout */
+	struct xt_output_options output;
+	bool describe;
+	uint64_t queue_bytes;
+	struct xt_rotation rotation;
+
+	/* A flight recorder, if flight_bytes is not 0. */
+	uint64_t flight_bytes;
+	uint64_t keep_ns;
+	const char *flight_folder;
+	bool on_crash;
+	uint64_t crashes_kept;
+	const char *console_folder;
+
+	const char *ready_path; /* gets our pid once recording has begun */
+};

@@ -1,0 +1,257 @@
+#include "dom0/home/owner.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "dom0/home/members.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define OWNER_NAME "xentrail-owner"
+
+enum {
+	LISTENER_FD = 3,
+	LOCK_FD,
+	FIRST_FREE_FD,
+
+	/* The spare ones are for snapshots, and for telling a session that it is one too many. */
+	MAX_CLIENTS = XT_MAX_SESSIONS + 16,
+	/* The rings fill while we wait for a CPU, and a pass is short. */
+	NICENESS = -10,
+};
+
+/* The places in the array that we poll. */
+enum {
+	INTERRUPT,
+	LISTENER,
+	FIRST_CLIENT,
+};
+
+struct owner {
+	struct xt_members members;
+	struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
+	size_t fd_count;
+	bool has_resigned;
+};
+
+int xt_owner_spawn(int listener, int lock, struct xt_error *err)
+{
+	char *arguments[] = { OWNER_NAME, NULL };
+	posix_spawn_file_actions_t files;
+	posix_spawnattr_t attributes;
+	pid_t pid = 0;
+
+	/* Copies, so that putting one in its place cannot close the other. */
+	int sources[] = { fcntl(listener, F_DUPFD_CLOEXEC, FIRST_FREE_FD),
+			  fcntl(lock, F_DUPFD_CLOEXEC, FIRST_FREE_FD) };
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_adddup2(&files, sources[0], LISTENER_FD);
+	posix_spawn_file_actions_adddup2(&files, sources[1], LOCK_FD);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+
+	int code = posix_spawn(&pid, "/proc/self/exe", &files, &attributes, arguments, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&files);
+	xt_close(&sources[0]);
+	xt_close(&sources[1]);
+	errno = code;
+	return code ? XT_FAIL_ERRNO(err, "no-owner",
+				    "cannot start the rings' owner from /proc/self/exe")
+		    : pid;
+}
+
+bool xt_owner_is_called(char **argv)
+{
+	return argv[0] && strcmp(argv[0], OWNER_NAME) == 0;
+}
+
+/* We may outlive the first session, and must not keep its shell's pipes or its disk busy. */
+static int detach(void)
+{
+	static const int not_for_us[] = { SIGINT,  SIGTERM, SIGHUP, SIGQUIT,
+					  SIGUSR1, SIGALRM, SIGPIPE };
+	const struct dirent *entry;
+
+	DIR *open_files = opendir("/proc/self/fd");
+	if (!open_files)
+		return -1;
+	while ((entry = readdir(open_files))) {
+		int fd = (int)strtol(entry->d_name, NULL, 10);
+
+		if (fd >= FIRST_FREE_FD && fd != dirfd(open_files))
+			close(fd);
+	}
+	closedir(open_files);
+
+	/* `killall` reaches the sessions too, and they need us in order to end well. */
+	for (size_t i = 0; i < XT_COUNT(not_for_us); i++)
+		signal(not_for_us[i], SIG_IGN);
+	prctl(PR_SET_NAME, OWNER_NAME);
+	setpriority(PRIO_PROCESS, 0, NICENESS);
+	return chdir("/");
+}
+
+/* This comes before our last answer, so that whoever hears that can start a new owner. */
+static void resign(struct owner *owner)
+{
+	xt_control_unlink();
+	close(LISTENER_FD);
+	close(LOCK_FD);
+	owner->has_resigned = true;
+}
+
+static void refuse(int socket, const struct xt_error *err)
+{
+	xt_control_send(socket, &(struct xt_message){ .type = XT_MESSAGE_FAILED, .error = *err },
+			NULL, 0);
+}
+
+static void accept_client(struct owner *owner)
+{
+	struct xt_error err;
+
+	int socket = accept4(LISTENER_FD, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	if (socket < 0)
+		return;
+	if (!xt_control_peer_is_trusted(socket)) {
+		xt_error_set(&err, "peer-refused", "only user %u may share this capture",
+			     geteuid());
+	} else if (owner->fd_count == XT_COUNT(owner->fds)) {
+		xt_error_set(&err, "limit",
+			     "the rings' owner has %d connections, which is the limit",
+			     MAX_CLIENTS);
+	} else {
+		owner->fds[owner->fd_count++] = (struct pollfd){ socket, POLLIN, 0 };
+		return;
+	}
+	refuse(socket, &err);
+	close(socket);
+}
+
+/* End a client, and its session if it has one. It is told @reason, or else how leaving went. */
+static void dismiss(struct owner *owner, size_t index, const struct xt_error *reason)
+{
+	int socket = owner->fds[index].fd;
+	struct xt_error err;
+
+	int result = xt_members_leave(&owner->members, socket, &err);
+	owner->fds[index] = owner->fds[--owner->fd_count];
+	if (!owner->has_resigned && !owner->members.count &&
+	    (result != -ENOENT || owner->fd_count == FIRST_CLIENT))
+		resign(owner);
+
+	if (reason || (result && result != -ENOENT))
+		refuse(socket, reason ? reason : &err);
+	else
+		xt_control_send(socket,
+				&(struct xt_message){ .type = XT_MESSAGE_LEFT,
+						      .was_last = owner->has_resigned },
+				NULL, 0);
+	close(socket);
+}
+
+static void serve(struct owner *owner, size_t index)
+{
+	int socket = owner->fds[index].fd;
+	int fds[XT_CONTROL_MAX_FDS];
+	struct xt_message message;
+	struct xt_message reply = { .type = XT_MESSAGE_JOINED };
+	struct xt_error err;
+
+	int result = xt_control_receive(socket, &message, fds);
+	if (result == 0 && message.type == XT_MESSAGE_JOIN) {
+		if (xt_members_join(&owner->members, socket, &message.request, fds, &reply.welcome,
+				    &err))
+			dismiss(owner, index, &err);
+		else
+			xt_control_send(socket, &reply, NULL, 0);
+		return;
+	}
+
+	xt_close(&fds[0]);
+	xt_close(&fds[1]);
+	if (result == 0 && message.type == XT_MESSAGE_SYNC) {
+		xt_members_sync(&owner->members);
+		xt_control_send(socket, &(struct xt_message){ .type = XT_MESSAGE_SYNCED }, NULL, 0);
+	} else if (result == -EPIPE || (result == 0 && message.type == XT_MESSAGE_LEAVE)) {
+		dismiss(owner, index, NULL);
+	} else if (result != -EAGAIN) {
+		xt_error_set(
+			&err, "protocol",
+			"the running capture is xentrail " XT_VERSION
+			", which speaks control protocol %d and did not understand this request of protocol %u; use the same program as that capture, or stop it",
+			XT_CONTROL_VERSION, message.version);
+		dismiss(owner, index, &err);
+	}
+}
+
+static void run_once(struct owner *owner)
+{
+	struct xt_members *members = &owner->members;
+	uint64_t deadline_ns = xt_members_deadline_ns(members);
+	struct xt_error err;
+
+	owner->fds[INTERRUPT].fd = members->count ? members->tracing.interrupt_fd : -1;
+	int ready = poll(owner->fds, owner->fd_count, xt_poll_timeout_ms(deadline_ns));
+	if (ready < 0)
+		return;
+
+	bool was_interrupted = owner->fds[INTERRUPT].revents;
+	if (was_interrupted)
+		xt_tbuf_acknowledge(members->tracing.xen);
+	if ((was_interrupted || !ready || xt_monotonic_ns() >= deadline_ns) && members->count &&
+	    xt_members_work(members, &err)) {
+		while (owner->fd_count > FIRST_CLIENT)
+			dismiss(owner, FIRST_CLIENT, &err);
+		return;
+	}
+
+	/* Backwards, because dismissing a client moves the last one into its place. */
+	for (size_t i = owner->fd_count; i-- > FIRST_CLIENT && !owner->has_resigned;) {
+		if (owner->fds[i].revents)
+			serve(owner, i);
+	}
+	if (owner->fds[LISTENER].revents && !owner->has_resigned)
+		accept_client(owner);
+}
+
+static void show_nothing(void *context, const char *line)
+{
+	(void)context;
+	(void)line;
+}
+
+int xt_owner_main(void)
+{
+	/* What matters reaches the sessions as notes, and they do the logging. */
+	struct xt_log log;
+	xt_log_init(&log, false, show_nothing, NULL);
+
+	if (fcntl(LISTENER_FD, F_GETFD) < 0 || fcntl(LOCK_FD, F_GETFD) < 0 || detach())
+		return EXIT_FAILURE;
+	struct owner *owner = calloc(1, sizeof(*owner));
+	if (!owner)
+		return EXIT_FAILURE;
+
+	owner->members.log = &log;
+	owner->members.lock_fd = LOCK_FD;
+	owner->fds[INTERRUPT] = (struct pollfd){ -1, POLLIN, 0 };
+	owner->fds[LISTENER] = (struct pollfd){ LISTENER_FD, POLLIN, 0 };
+	owner->fd_count = FIRST_CLIENT;
+	while (!owner->has_resigned)
+		run_once(owner);
+	free(owner);
+	return EXIT_SUCCESS;
+}

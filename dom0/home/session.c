@@ -1,0 +1,370 @@
+#include "dom0/home/session.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dom0/home/describe.h"
+#include "dom0/home/link.h"
+#include "dom0/home/sink.h"
+#include "dom0/home/summary.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define PROGRESS_INTERVAL_NS (250 * XT_NS_PER_MS)
+/* Whoever reads a pipe is waiting for us. A file, and compression above all, likes big pieces. */
+#define PIPE_LATENCY_NS (50 * XT_NS_PER_MS)
+#define FILE_LATENCY_NS (500 * XT_NS_PER_MS)
+/* After a signal, how long a pipe may take nothing before we give up on it. */
+#define BLOCKED_PATIENCE_NS (5 * XT_NS_PER_S)
+#define ABANDON_PATIENCE_NS (2 * XT_NS_PER_S)
+
+struct session {
+	const struct xt_session_options *options;
+	const struct xt_session_hooks *hooks;
+	struct xt_log *log;
+	struct xt_notes notes;
+	struct xt_xen *xen;
+	struct xt_sink sink;
+	struct xt_link link;
+	struct xt_census *census;
+	int signals;
+	int ready_fd;
+	unsigned int stop_requests;
+	int result;
+};
+
+static bool succeeded(struct session *session, int result, const struct xt_error *err)
+{
+	if (result) {
+		xt_log_error(session->log, err);
+		session->result = result;
+	}
+	return result == 0;
+}
+
+/* What the owner has to say matters to whoever reads the capture, too. */
+static void hear_owner(void *context, const struct xt_error *note)
+{
+	struct session *session = context;
+
+	session->notes.deliver(session->notes.context, note);
+	xt_describe_notice(session->sink.catalog, note);
+}
+
+static int take_signals(struct session *session, struct xt_error *err)
+{
+	static const int wanted[] = { SIGINT, SIGTERM, SIGQUIT, SIGALRM, SIGUSR1 };
+	struct sigaction hangup;
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < XT_COUNT(wanted); i++)
+		sigaddset(&set, wanted[i]);
+	/* Under nohup, a hang-up is no request to stop. */
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaddset(&set, SIGHUP);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	session->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return session->signals < 0 ? XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals")
+				    : 0;
+}
+
+static void read_signals(struct session *session)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo != SIGUSR1)
+			session->stop_requests++;
+		else if (session->options->flight_bytes)
+			xt_saver_request_snapshot(&session->sink.saver);
+		else
+			xt_note(&session->notes, "not-a-recorder",
+				"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
+	}
+}
+
+static int choose_cpus(struct session *session, struct xt_error *err)
+{
+	const char *cpus = session->options->cpus;
+	int result =
+		xt_cpuset_parse(cpus ? cpus : "all", xt_xen_borrow_host(session->xen)->cpu_count,
+				&session->link.request.cpus, err);
+
+	if (result)
+		xt_error_prefix(err, "-c");
+	return result;
+}
+
+static int join(struct session *session, struct xt_error *err)
+{
+	const struct xt_session_options *options = session->options;
+	struct xt_link *link = &session->link;
+	struct xt_request *request = &link->request;
+
+	request->selection = options->selection;
+	request->poll_ns = options->poll_ns;
+	request->latency_ns =
+		session->sink.output.target.is_file ? FILE_LATENCY_NS : PIPE_LATENCY_NS;
+	request->window_bytes = xt_sink_window_bytes(&session->sink);
+	request->pages = options->pages;
+	request->flags = (options->discard ? XT_REQUEST_DISCARD : 0) |
+			 (options->leave_on ? XT_REQUEST_LEAVE_ON : 0) |
+			 (options->only_listen ? XT_REQUEST_ONLY_LISTEN : 0);
+	link->spool_fd = session->sink.spool->fd;
+	link->bell = options->flight_bytes ? -1 : session->sink.worker.bell;
+	link->notes = (struct xt_notes){ hear_owner, session };
+	return xt_link_join(link, err);
+}
+
+static int start_census(struct session *session, struct xt_error *err)
+{
+	struct xt_census_options census = {
+		.xen = session->xen,
+		.catalog = session->sink.catalog,
+		.notes = session->notes,
+		.crashed = session->options->on_crash ? xt_saver_request_crash : NULL,
+		.context = &session->sink.saver,
+	};
+
+	/* `xentrail snapshot` describes a flight recorder even if its own session would not. */
+	if (!session->options->describe && !session->options->flight_bytes)
+		return 0;
+	xt_describe_host(session->sink.catalog, session->xen, &session->link.request,
+			 &session->link.welcome);
+	return xt_census_start(&census, &session->census, err);
+}
+
+static void mention_orphans(struct session *session)
+{
+	struct xt_recorder *recorders = NULL;
+	struct xt_error unimportant;
+	size_t count = 0;
+
+	xt_flight_list(session->options->flight_folder, &session->notes, &recorders, &count,
+		       &unimportant);
+	for (size_t i = 0; i < count; i++) {
+		if (!recorders[i].is_alive)
+			xt_note(&session->notes, "orphan",
+				"%s is a flight recorder whose collector died, and takes %s of memory; `xentrail recover` saves and frees it",
+				recorders[i].path, xt_format_size(recorders[i].memory_bytes).text);
+	}
+	free(recorders);
+}
+
+static int announce(struct session *session, struct xt_error *err)
+{
+	const struct xt_session_options *options = session->options;
+	const struct xt_welcome *welcome = &session->link.welcome;
+
+	if (session->hooks->started)
+		session->hooks->started(session->hooks->context, &session->link.request.cpus);
+	mention_orphans(session);
+	xt_summary_of_buffers(&session->notes, options, welcome);
+	xt_log_say(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
+	if (welcome->other_sessions)
+		xt_note(&session->notes, "joined", "sharing the rings with %u other %s",
+			welcome->other_sessions,
+			welcome->other_sessions == 1 ? "capture" : "captures");
+	if (options->flight_bytes)
+		xt_note(&session->notes, "armed",
+			"the flight recorder is armed, with a ring of %s; `kill -USR1 %d` or `xentrail snapshot` saves it",
+			xt_format_size(options->flight_bytes).text, getpid());
+	if (!options->ready_path)
+		return 0;
+
+	/* Open for reading too, and kept open, a FIFO holds the line until its reader comes. */
+	session->ready_fd =
+		open(options->ready_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0644);
+	if (session->ready_fd < 0 || dprintf(session->ready_fd, "%d\n", getpid()) < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot write to the ready file %s",
+				     options->ready_path);
+	return 0;
+}
+
+static void withdraw_ready_file(struct session *session)
+{
+	struct stat file;
+
+	if (session->ready_fd >= 0 && lstat(session->options->ready_path, &file) == 0 &&
+	    S_ISREG(file.st_mode))
+		unlink(session->options->ready_path);
+	xt_close(&session->ready_fd);
+}
+
+static void show_progress(struct session *session, uint64_t began_ns)
+{
+	char line[256];
+
+	xt_summary_of_progress(line, sizeof(line), session->sink.spool,
+			       xt_monotonic_ns() - began_ns);
+	session->hooks->progress(session->hooks->context, line);
+}
+
+static int record(struct session *session, uint64_t began_ns, struct xt_error *err)
+{
+	uint64_t duration_ns = session->options->duration_ns;
+	uint64_t end_ns = duration_ns ? began_ns + duration_ns : UINT64_MAX;
+	int result = 0;
+
+	while (result == 0 && !session->stop_requests && !session->sink.worker.is_done &&
+	       xt_monotonic_ns() < end_ns) {
+		uint64_t wake_ns = end_ns;
+		struct pollfd fds[] = {
+			{ session->link.socket, POLLIN, 0 },
+			{ session->signals, POLLIN, 0 },
+			{ session->sink.worker.done_bell, POLLIN, 0 },
+		};
+
+		if (session->hooks->progress) {
+			show_progress(session, began_ns);
+			wake_ns = xt_min(end_ns, xt_monotonic_ns() + PROGRESS_INTERVAL_NS);
+		}
+		poll(fds, XT_COUNT(fds), xt_poll_timeout_ms(wake_ns));
+		if (fds[0].revents)
+			result = xt_link_listen(&session->link, err);
+		if (fds[1].revents)
+			read_signals(session);
+	}
+	if (session->hooks->progress)
+		session->hooks->progress(session->hooks->context, NULL);
+	return result;
+}
+
+/*
+ * Wait for the sink to write the rest, for as long as it takes. But a user who has sent a signal
+ * wants us gone: we give up on a pipe that takes nothing, and on any output at a second signal.
+ */
+static void wait_for_output(struct session *session)
+{
+	struct xt_sink *sink = &session->sink;
+	uint64_t seen_bytes = sink->output.written_bytes;
+	uint64_t moved_ns = xt_monotonic_ns();
+	bool has_explained = false;
+
+	xt_worker_finish(&sink->worker);
+	while (!sink->worker.is_done) {
+		struct pollfd fds[] = { { session->signals, POLLIN, 0 },
+					{ sink->worker.done_bell, POLLIN, 0 } };
+
+		poll(fds, XT_COUNT(fds), PROGRESS_INTERVAL_NS / XT_NS_PER_MS);
+		read_signals(session);
+		if (sink->output.written_bytes != seen_bytes) {
+			seen_bytes = sink->output.written_bytes;
+			moved_ns = xt_monotonic_ns();
+		}
+
+		uint64_t stalled_ns = sink->worker.is_done ? 0 : xt_monotonic_ns() - moved_ns;
+		if (stalled_ns > XT_NS_PER_S && !has_explained) {
+			xt_note(&session->notes, "waiting",
+				"recording has stopped; waiting for %s to take the rest",
+				sink->output.target.name);
+			has_explained = true;
+		}
+		if ((session->stop_requests > 1 && stalled_ns > XT_NS_PER_S) ||
+		    (session->stop_requests && !sink->output.target.is_file &&
+		     stalled_ns > BLOCKED_PATIENCE_NS)) {
+			xt_sink_abandon(sink);
+			return;
+		}
+	}
+}
+
+/* Returns false if a thread is still at work. */
+static bool finish(struct session *session)
+{
+	struct xt_sink *sink = &session->sink;
+	struct xt_error err;
+
+	succeeded(session, xt_link_leave(&session->link, &err), &err);
+	withdraw_ready_file(session);
+	bool census_has_stopped = xt_census_stop(session->census);
+	if (!sink->worker.is_started)
+		return census_has_stopped;
+
+	if (session->hooks->stopped)
+		session->hooks->stopped(session->hooks->context);
+	wait_for_output(session);
+	if (!xt_worker_join(&sink->worker, ABANDON_PATIENCE_NS)) {
+		succeeded(
+			session,
+			XT_FAIL(&err, ETIMEDOUT, "output-blocked",
+				"gave up waiting for %s after %s; it may end in the middle of a window",
+				sink->output.target.name,
+				xt_format_size(sink->output.written_bytes).text),
+			&err);
+		return false;
+	}
+
+	/* The cause first, and then what came of it. */
+	succeeded(session, sink->worker.result, &sink->worker.error);
+	xt_sink_report(sink, session->link.welcome.pages);
+	return census_has_stopped;
+}
+
+/* Returns false if a thread is still at work. */
+static bool run(struct session *session)
+{
+	struct xt_error err;
+
+	int result =
+		xt_sink_open(&session->sink, session->options, session->xen, session->log, &err);
+	if (result == 0)
+		result = take_signals(session, &err);
+	if (result == 0)
+		result = join(session, &err);
+	if (!succeeded(session, result, &err))
+		return true;
+
+	uint64_t began_ns = xt_monotonic_ns();
+	result = start_census(session, &err);
+	if (result == 0)
+		result = xt_sink_start(&session->sink,
+				       xt_cpuset_next(&session->link.request.cpus, 0), &err);
+	if (result == 0)
+		result = announce(session, &err);
+	if (result == 0)
+		result = record(session, began_ns, &err);
+	succeeded(session, result, &err);
+	return finish(session);
+}
+
+int xt_session_run(const struct xt_session_options *options, const struct xt_session_hooks *hooks,
+		   struct xt_log *log)
+{
+	struct xt_error err;
+
+	struct session *session = calloc(1, sizeof(*session));
+	if (!session) {
+		xt_log_say(log, XTL_ERROR, "out of memory [no-memory]");
+		return -ENOMEM;
+	}
+	session->options = options;
+	session->hooks = hooks;
+	session->log = log;
+	session->notes = xt_log_notes(log);
+	session->signals = -1;
+	session->ready_fd = -1;
+
+	if (succeeded(session, xt_xen_open(log, &session->xen, &err), &err) &&
+	    succeeded(session, choose_cpus(session, &err), &err)) {
+		/* A thread that is stuck may yet use any of it, or of our caller's stack. */
+		if (!run(session))
+			_exit(session->result ? EXIT_FAILURE : EXIT_SUCCESS);
+		xt_sink_release(&session->sink);
+	}
+
+	int result = session->result;
+	xt_close(&session->signals);
+	xt_xen_close(session->xen);
+	free(session);
+	return result;
+}

@@ -1,0 +1,203 @@
+#include "dom0/home/sink.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+#include "dom0/home/describe.h"
+#include "dom0/home/summary.h"
+#include "formats/base/io.h"
+
+enum {
+	LEAST_WINDOW_BYTES = 512,
+	/* A small ring or part should hold at least this many rounds. */
+	LEAST_ROUNDS = 8,
+};
+
+static void spread_news(void *context)
+{
+	struct xt_sink *sink = context;
+	struct xt_error err;
+
+	if (!sink->options->flight_bytes)
+		xt_bell_ring(sink->worker.bell);
+	else if (xt_flight_describe(&sink->flight, sink->catalog, &err))
+		xt_log_error(sink->log, &err);
+}
+
+static int write_queue(void *context, bool is_last, struct xt_error *err)
+{
+	struct xt_sink *sink = context;
+	int result = sink->has_begun ? 0 : xt_output_begin(&sink->output, err);
+
+	sink->has_begun = true;
+	if (result == 0)
+		result = xt_stream_write(&sink->stream, err);
+	return result || is_last ? xt_output_close(&sink->output, result, err) : 0;
+}
+
+static int open_queue(struct xt_sink *sink, const struct xt_host *host, struct xt_error *err)
+{
+	const struct xt_session_options *options = sink->options;
+	const struct xt_target *target = &sink->output.target;
+
+	if ((options->rotation.bytes || options->rotation.duration_ns) &&
+	    !(target->has_path && target->is_file))
+		return XT_FAIL(err, EINVAL, "not-a-file",
+			       "rotation needs a named file, and %s is not one", target->name);
+
+	sink->spool = &sink->queue;
+	sink->stream = (struct xt_stream){
+		.queue = &sink->queue,
+		.output = &sink->output,
+		.catalog = options->describe ? sink->catalog : NULL,
+		.rotation = options->rotation,
+		.notes = xt_log_notes(sink->log),
+	};
+	sink->worker.step = write_queue;
+	sink->worker.context = sink;
+	return xt_spool_create_queue(&sink->queue, options->queue_bytes, host->cpu_count, err);
+}
+
+static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct xt_error *err)
+{
+	const struct xt_session_options *options = sink->options;
+	const struct xt_target *target = &sink->output.target;
+	struct xt_spool_shape shape = {
+		.limit = options->flight_bytes,
+		.keep_ns = options->keep_ns,
+		.cpu_count = xt_xen_borrow_host(xen)->cpu_count,
+		.cpu_khz = xt_xen_borrow_host(xen)->cpu_khz,
+	};
+
+	if (options->on_crash && !(target->has_path && target->is_file))
+		return XT_FAIL(err, EINVAL, "not-a-file",
+			       "--on-crash saves beside a named file, and %s is not one",
+			       target->name);
+	if (options->on_crash && !xt_domains_are_readable(xen))
+		return XT_FAIL(
+			err, ENOTSUP, "newer-xen",
+			"--on-crash cannot read the state of domains from Xen %s; build xentrail against that release",
+			xt_xen_borrow_host(xen)->version);
+
+	sink->spool = &sink->flight.spool;
+	sink->saver = (struct xt_saver){
+		.xen = xen,
+		.log = sink->log,
+		.recorder_path = sink->flight.path,
+		.output = &sink->output,
+		.describe = options->describe,
+		.console_folder = options->console_folder,
+		.crashes_kept = options->crashes_kept,
+		.bell = sink->worker.bell,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	sink->worker.step = xt_saver_step;
+	sink->worker.context = &sink->saver;
+
+	int result = xt_flight_create(&sink->flight, options->flight_folder, shape, err);
+	if (result == 0)
+		xt_describe_recorder(sink->catalog, options, target);
+	return result;
+}
+
+int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options, struct xt_xen *xen,
+		 struct xt_log *log, struct xt_error *err)
+{
+	*sink = (struct xt_sink){ .options = options,
+				  .log = log,
+				  .output.options = options->output };
+
+	int result = xt_target_open(&sink->output.target, options->path, err);
+	if (result == 0)
+		result = xt_output_check_room(&sink->output, err);
+	if (result == 0)
+		result = xt_worker_prepare(&sink->worker, err);
+	if (result)
+		return result;
+
+	sink->catalog = xt_catalog_create(spread_news, sink);
+	if (!sink->catalog)
+		return XT_FAIL_MEMORY(err);
+	if (options->flight_bytes)
+		return open_flight_recorder(sink, xen, err);
+	return open_queue(sink, xt_xen_borrow_host(xen), err);
+}
+
+uint32_t xt_sink_window_bytes(const struct xt_sink *sink)
+{
+	const struct xt_session_options *options = sink->options;
+	uint64_t room = options->flight_bytes ? options->flight_bytes : options->queue_bytes;
+
+	if (options->rotation.bytes)
+		room = xt_min(room, options->rotation.bytes);
+	return xt_min(
+		xt_max(room / LEAST_ROUNDS / sink->spool->shape.cpu_count, LEAST_WINDOW_BYTES),
+		XT_WINDOW_MAX_BYTES);
+}
+
+int xt_sink_start(struct xt_sink *sink, uint32_t cpu, struct xt_error *err)
+{
+	sink->stream.describing_cpu = cpu;
+	return xt_worker_start(&sink->worker, err);
+}
+
+static void merely_interrupt(int signal_number)
+{
+	(void)signal_number;
+}
+
+void xt_sink_abandon(struct xt_sink *sink)
+{
+	int fd = sink->output.target.fd;
+	int pipe_bytes = fcntl(fd, F_GETPIPE_SZ);
+
+	sink->output.is_abandoned = true;
+	if (pipe_bytes < 0)
+		return;
+	/* Root may grow a pipe at will, and then the batch under way fits into it. */
+	fcntl(fd, F_SETPIPE_SZ, pipe_bytes + 2 * (XT_BATCH_BYTES + XT_WINDOW_MAX_BYTES));
+	/* Before Linux 5.5, growing it does not wake the writer. */
+	sigaction(SIGURG, &(struct sigaction){ .sa_handler = merely_interrupt }, NULL);
+	pthread_kill(sink->worker.thread, SIGURG);
+}
+
+static void report_flight(struct xt_sink *sink, const struct xt_notes *notes)
+{
+	const struct xt_session_options *options = sink->options;
+	const struct xt_spool *spool = sink->spool;
+	uint64_t held_ns = xt_summary_of_snapshot(sink->log, &sink->output, spool->shape.cpu_khz);
+	bool is_full = spool->header->head > spool->shape.limit &&
+		       spool->header->head - spool->header->tail > spool->shape.limit / 2;
+
+	if (sink->worker.result)
+		xt_note(notes, "recoverable",
+			"the flight recorder stays in %s; save it with `xentrail recover FILE`",
+			sink->flight.path);
+	else if (held_ns < options->keep_ns && is_full)
+		xt_note(notes, "ring-too-small",
+			"a ring of %s held less than the %s of --keep; give a larger -M",
+			xt_format_size(options->flight_bytes).text,
+			xt_format_duration(options->keep_ns).text);
+}
+
+void xt_sink_report(struct xt_sink *sink, uint32_t pages)
+{
+	struct xt_notes notes = xt_log_notes(sink->log);
+
+	if (sink->options->flight_bytes)
+		report_flight(sink, &notes);
+	else
+		xt_summary_of_stream(sink->log, &sink->stream);
+	xt_summary_of_remedies(&notes, sink->spool, &sink->output, pages);
+}
+
+void xt_sink_release(struct xt_sink *sink)
+{
+	xt_worker_join(&sink->worker, 0);
+	xt_target_abandon(&sink->output.target);
+	xt_stream_release(&sink->stream);
+	xt_spool_close(&sink->queue);
+	xt_saver_release(&sink->saver);
+	xt_flight_close(&sink->flight, sink->worker.result == 0);
+	xt_catalog_destroy(sink->catalog);
+}

@@ -1,0 +1,44 @@
+/*
+ * A session's sink: its spool, and the thread that takes the spool to the output
+ *
+ * It is a queue with a stream, or a flight recorder with a saver.
+ */
+#pragma once
+
+#include "dom0/home/options.h"
+#include "dom0/home/saver.h"
+#include "dom0/home/worker.h"
+
+struct xt_sink {
+	const struct xt_session_options *options;
+	struct xt_log *log;
+	struct xt_spool *spool;
+	struct xt_catalog *catalog;
+	struct xt_output output;
+	struct xt_worker worker;
+
+	struct xt_spool queue;
+	struct xt_stream stream;
+	bool has_begun;
+
+	struct xt_flight flight;
+	struct xt_saver saver;
+};
+
+/* Open the output, without changing it, and make the spool. Release it whatever this returns. */
+int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options, struct xt_xen *xen,
+		 struct xt_log *log, struct xt_error *err);
+
+/* The longest window that suits the sink. */
+uint32_t xt_sink_window_bytes(const struct xt_sink *sink);
+
+/* Start the thread. Describing records go into windows of @cpu. */
+int xt_sink_start(struct xt_sink *sink, uint32_t cpu, struct xt_error *err);
+
+/* Stop waiting for an output that takes nothing, but end on a whole window if we can. */
+void xt_sink_abandon(struct xt_sink *sink);
+
+/* Once the thread has been joined, say what was written. Xen's buffers have @pages each. */
+void xt_sink_report(struct xt_sink *sink, uint32_t pages);
+
+void xt_sink_release(struct xt_sink *sink);

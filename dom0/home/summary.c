@@ -1,0 +1,125 @@
+#include "dom0/home/summary.h"
+
+#include "dom0/collect/flight.h"
+#include "dom0/xen/tbuf.h"
+#include "formats/base/units.h"
+
+enum {
+	/* A busy CPU fills fewer pages than this in a few milliseconds. */
+	COMFORTABLE_PAGES = 256,
+};
+
+static struct xt_label format_pages(uint32_t pages)
+{
+	struct xt_label label;
+
+	snprintf(label.text, sizeof(label.text), "%u pages (%.20s)", pages,
+		 xt_format_size((uint64_t)pages * XT_PAGE_BYTES).text);
+	return label;
+}
+
+void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session_options *options,
+			   const struct xt_welcome *welcome)
+{
+	struct xt_label in_force = format_pages(welcome->pages);
+	bool differs = options->pages_were_given
+			       ? welcome->pages != options->pages
+			       : welcome->pages < xt_min(options->pages, COMFORTABLE_PAGES);
+
+	if (differs && welcome->has_allocated)
+		xt_note(notes, "size-clamped",
+			"each CPU's buffer has %s, not %u: that is the most that Xen can list for this many CPUs",
+			in_force.text, options->pages);
+	else if (differs)
+		xt_note(notes, "size-fixed",
+			"each CPU's buffer has %s, not %u: an earlier capture or tbuf_size= set that, and it stays until Xen reboots",
+			in_force.text, options->pages);
+	else if (welcome->has_allocated && !options->pages_were_given &&
+		 welcome->pages < COMFORTABLE_PAGES)
+		xt_note(notes, "size-small",
+			"each CPU's buffer now has the default %s until Xen reboots; on a busy host, give the first capture -S %d",
+			in_force.text, COMFORTABLE_PAGES);
+}
+
+void xt_summary_of_progress(char *line, size_t size, const struct xt_spool *spool,
+			    uint64_t elapsed_ns)
+{
+	const struct xt_spool_header *header = spool->header;
+
+	snprintf(line, size, "%.0f s, %s records, %s lost, %s %s", (double)elapsed_ns / XT_NS_PER_S,
+		 xt_format_count(header->records).text,
+		 xt_format_count(header->lost_in_xen + header->lost_in_spool).text,
+		 spool->shape.limit ? "holding the last" : "taking",
+		 spool->shape.limit ? xt_format_duration(xt_flight_held_ns(spool)).text
+				    : xt_format_size(header->bytes).text);
+}
+
+static void say_written(struct xt_log *log, const struct xt_output *output, const char *detail)
+{
+	const struct xt_tally *written = &output->written;
+	char gaps[96] = "";
+
+	if (written->gaps)
+		snprintf(gaps, sizeof(gaps), ", and %s %s of unknown size",
+			 xt_format_count(written->gaps).text, written->gaps == 1 ? "gap" : "gaps");
+	xt_log_say(log, XTL_NOTICE, "wrote %s records (%s%s) to %s; %s lost%s",
+		   xt_format_count(written->records).text,
+		   xt_format_size(output->written_bytes).text, detail, output->target.name,
+		   xt_format_count(written->lost).text, gaps);
+}
+
+uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *output,
+				uint32_t cpu_khz)
+{
+	uint64_t cycles = output->written.last_tsc -
+			  xt_min(output->written.first_tsc, output->written.last_tsc);
+	uint64_t held_ns = cpu_khz ? xt_cycles_to_ns(cycles, cpu_khz) : 0;
+	char detail[96];
+
+	snprintf(detail, sizeof(detail), ", the last %s", xt_format_duration(held_ns).text);
+	say_written(log, output, detail);
+	return held_ns;
+}
+
+void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
+{
+	const struct xt_spool_header *header = stream->queue->header;
+	struct xt_notes notes = xt_log_notes(log);
+	uint64_t parts = stream->finished_parts + 1;
+	uint64_t kept = stream->rotation.keep_parts;
+	char detail[160] = "";
+
+	if (kept && parts > kept)
+		snprintf(detail, sizeof(detail), " in %s parts, of which the last %s are kept",
+			 xt_format_count(parts).text, xt_format_count(kept).text);
+	else if (parts > 1)
+		snprintf(detail, sizeof(detail), " in %s parts", xt_format_count(parts).text);
+	say_written(log, stream->output, detail);
+
+	if (header->records > stream->output->written.records)
+		xt_note(&notes, "not-written", "%s more records were captured but not written",
+			xt_format_count(header->records - stream->output->written.records).text);
+}
+
+void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_spool *spool,
+			    const struct xt_output *output, uint32_t pages)
+{
+	const struct xt_spool_header *header = spool->header;
+	struct xt_label in_spool = xt_format_count(header->lost_in_spool);
+
+	/* A flight recorder may have forgotten its losses with the records around them. */
+	if (spool->shape.limit && !output->written.lost)
+		return;
+	if (header->lost_in_xen)
+		xt_note(notes, "lost-in-xen",
+			"Xen dropped %s records because its buffers of %s filled up; trace less with -e or -c, poll more often with -s, or reboot and give the first capture a larger -S",
+			xt_format_count(header->lost_in_xen).text, format_pages(pages).text);
+	if (header->lost_in_spool && spool->shape.limit)
+		xt_note(notes, "lost-in-queue",
+			"%s records were dropped while a snapshot waited for its output; save to a faster disk, or trace less with -e",
+			in_spool.text);
+	else if (header->lost_in_spool)
+		xt_note(notes, "lost-in-queue",
+			"%s records were dropped because %s took them too slowly; give a larger --queue, use --compress or a faster disk, or trace less with -e",
+			in_spool.text, output->target.name);
+}

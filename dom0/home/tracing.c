@@ -1,0 +1,229 @@
+#include "dom0/home/tracing.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "formats/xentrace/classes.h"
+
+/* A killed owner's lock can come free a moment before its interrupt does. */
+#define RELEASE_WAIT_NS XT_NS_PER_S
+
+/* What the lock file holds from when an owner first changes Xen until it has undone that. */
+struct saved_state {
+	uint32_t version;
+	uint32_t original_mask;
+};
+
+enum {
+	STATE_VERSION = 1,
+};
+
+/* Whether process @pid has the event channel device open, as the holder of VIRQ_TBUF must. */
+static bool uses_event_channels(long pid)
+{
+	char text[64];
+	glob_t files;
+	bool found = false;
+
+	snprintf(text, sizeof(text), "/proc/%ld/fd/*", pid);
+	if (glob(text, GLOB_NOSORT, NULL, &files))
+		return false;
+	for (size_t i = 0; i < files.gl_pathc && !found; i++) {
+		memset(text, 0, sizeof(text));
+		found = readlink(files.gl_pathv[i], text, sizeof(text) - 1) > 0 &&
+			strcmp(text, "/dev/xen/evtchn") == 0;
+	}
+	globfree(&files);
+	return found;
+}
+
+static void name_holder(char *holder, size_t size)
+{
+	glob_t processes;
+
+	snprintf(holder, size, "another program, such as the stock xentrace or xenmon,");
+	if (glob("/proc/[0-9]*/comm", GLOB_NOSORT, NULL, &processes))
+		return;
+	for (size_t i = 0; i < processes.gl_pathc; i++) {
+		long pid = strtol(processes.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+		FILE *file = fopen(processes.gl_pathv[i], "re");
+		char name[17] = "";
+
+		if (file && fscanf(file, "%16s", name) == 1 &&
+		    (strstr(name, "xentrace") || strstr(name, "xenbaked")) &&
+		    uses_event_channels(pid))
+			snprintf(holder, size, "%s (pid %ld)", name, pid);
+		if (file)
+			fclose(file);
+	}
+	globfree(&processes);
+}
+
+static int claim_interrupt(struct xt_tracing *tracing, struct xt_error *err)
+{
+	uint64_t deadline_ns =
+		xt_monotonic_ns() + (tracing->follows_killed_owner ? RELEASE_WAIT_NS : 0);
+	char holder[80];
+	int result;
+
+	while ((result = xt_tbuf_listen(tracing->xen, &tracing->interrupt_fd, err)) == -EBUSY &&
+	       xt_monotonic_ns() < deadline_ns)
+		xt_sleep_ns(20 * XT_NS_PER_MS);
+	if (result != -EBUSY)
+		return result;
+
+	name_holder(holder, sizeof(holder));
+	return XT_FAIL(
+		err, EBUSY, "rings-busy",
+		"%s is reading Xen's trace buffers, and cannot share them; nothing was changed. Stop it and try again",
+		holder);
+}
+
+/* Allocating switches tracing on, so it is done under a mask that lets nothing through. */
+static int allocate_quietly(struct xt_tracing *tracing, uint32_t pages, struct xt_error *err)
+{
+	struct xt_error ignored;
+	int result = xt_tbuf_set_event_mask(tracing->xen, 0, err);
+
+	if (result == 0)
+		result = xt_tbuf_allocate(tracing->xen, pages, err);
+	if (result == 0)
+		result = xt_tbuf_switch(tracing->xen, false, err);
+	xt_tbuf_set_event_mask(tracing->xen, tracing->original_mask, &ignored);
+	tracing->has_allocated = true;
+	return result;
+}
+
+static int prepare_rings(struct xt_tracing *tracing, uint32_t pages, struct xt_error *err)
+{
+	struct xt_tbuf_map *map = &tracing->map;
+	struct xt_tbuf_state found;
+
+	int result = xt_tbuf_query(tracing->xen, &found, err);
+	if (result)
+		return result;
+	if (!tracing->follows_killed_owner)
+		tracing->original_mask = found.event_mask;
+	if (!found.table_frame)
+		result = allocate_quietly(tracing, pages, err);
+	if (result == 0)
+		result = xt_tbuf_map(tracing->xen, map, err);
+	if (result)
+		return result;
+
+	if (xt_drain_init(&tracing->drain, map->buffers, map->cpu_count,
+			  (size_t)map->pages * XT_PAGE_BYTES))
+		return XT_FAIL_MEMORY(err);
+
+	struct saved_state state = { STATE_VERSION, tracing->original_mask };
+	if (xt_pwrite_all(tracing->state_fd, &state, sizeof(state), 0))
+		return XT_FAIL_ERRNO(err, "write-failed", "cannot write to the owner's lock file");
+	return 0;
+}
+
+static void let_go(struct xt_tracing *tracing)
+{
+	xt_drain_release(&tracing->drain);
+	if (tracing->xen)
+		xt_tbuf_unmap(tracing->xen, &tracing->map);
+	xt_xen_close(tracing->xen);
+	*tracing = (struct xt_tracing){ 0 };
+}
+
+int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd, uint32_t pages,
+		    struct xt_error *err)
+{
+	struct saved_state state;
+
+	*tracing = (struct xt_tracing){ .state_fd = state_fd };
+	if (xt_pread_all(state_fd, &state, sizeof(state), 0) == 0 &&
+	    state.version == STATE_VERSION) {
+		tracing->follows_killed_owner = true;
+		tracing->original_mask = state.original_mask;
+	}
+
+	int result = xt_xen_open(log, &tracing->xen, err);
+	if (result == 0)
+		result = claim_interrupt(tracing, err);
+	if (result == 0)
+		result = prepare_rings(tracing, pages, err);
+	if (result)
+		let_go(tracing);
+	return result;
+}
+
+int xt_tracing_apply(struct xt_tracing *tracing, const struct xt_demand *demand,
+		     struct xt_error *err)
+{
+	bool was_on = tracing->applied.on;
+
+	tracing->applied = *demand;
+	int result =
+		xt_tbuf_set_event_mask(tracing->xen, xt_selection_to_mask(demand->selection), err);
+	if (result == 0)
+		result = xt_tbuf_set_cpus(tracing->xen, &demand->cpus, err);
+	if (result == 0 && (demand->on || was_on))
+		result = xt_tbuf_switch(tracing->xen, demand->on, err);
+	return result;
+}
+
+int xt_tracing_discard(struct xt_tracing *tracing, const struct xt_notes *notes,
+		       struct xt_error *err)
+{
+	struct xt_drain *drain = &tracing->drain;
+	struct xt_error damage;
+
+	if (xt_drain_discard(drain, &damage) == 0)
+		return 0;
+
+	int result = xt_tbuf_switch(tracing->xen, false, err);
+	for (uint32_t cpu = 0; result == 0 && cpu < drain->cpu_count; cpu++) {
+		struct xt_ring *ring = &drain->cpus[cpu].ring;
+
+		if (ring->shared && xt_ring_sample(ring, &damage)) {
+			xt_ring_reset(ring);
+			xt_note(notes, "ring-reset",
+				"CPU %u's ring had impossible indices, and was reset", cpu);
+		}
+	}
+	return result ? result : xt_drain_discard(drain, err);
+}
+
+bool xt_tracing_defend(struct xt_tracing *tracing)
+{
+	struct xt_demand wanted = tracing->applied;
+	struct xt_tbuf_state found;
+	struct xt_error ignored;
+
+	/* Whoever switches tracing on for a listening session may choose the masks too. */
+	if (!wanted.on || xt_tbuf_query(tracing->xen, &found, &ignored))
+		return false;
+	/* The switch and the CPU mask cannot be read, so they are set again regardless. */
+	xt_tracing_apply(tracing, &wanted, &ignored);
+	return found.event_mask != xt_selection_to_mask(wanted.selection);
+}
+
+int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *left_on,
+			 struct xt_error *err)
+{
+	struct xt_cpuset all = xt_cpuset_first(tracing->drain.cpu_count);
+	int result;
+
+	if (left_on) {
+		result = xt_tracing_apply(tracing, left_on, err);
+	} else {
+		result = xt_tbuf_switch(tracing->xen, false, err);
+		if (result == 0)
+			result = xt_tbuf_set_event_mask(tracing->xen, tracing->original_mask, err);
+		if (result == 0)
+			result = xt_tbuf_set_cpus(tracing->xen, &all, err);
+	}
+	if (result == 0 && ftruncate(tracing->state_fd, 0))
+		result = XT_FAIL_ERRNO(err, "write-failed", "cannot clear the owner's lock file");
+	let_go(tracing);
+	return result;
+}
