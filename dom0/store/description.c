@@ -1,0 +1,112 @@
+#include "dom0/store/description.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool have_same_uuid(const struct xt_item *a, const struct xt_item *b)
+{
+	const char *first = xt_item_borrow_text(a, "uuid");
+	const char *second = xt_item_borrow_text(b, "uuid");
+
+	return strcmp(first ? first : "", second ? second : "") == 0;
+}
+
+/* Rotated parts repeat their items, and may have been joined with cat. */
+static bool is_repeated(const struct xt_description *description, const struct xt_item *item)
+{
+	enum {
+		/* Looking further back would take quadratic time. */
+		REACH = 2048
+	};
+
+	for (size_t i = description->count - xt_min(description->count, REACH);
+	     i < description->count; i++) {
+		if (xt_item_equal(&description->items[i], item))
+			return true;
+	}
+	return false;
+}
+
+/* Sets *@place to where the place of @item's domain is kept, or to NULL for another kind. */
+static int find_domain_place(struct xt_description *description, const struct xt_item *item,
+			     uint32_t **place)
+{
+	uint64_t domain = 0;
+
+	*place = NULL;
+	if (!xt_item_is(item, "domain") || !xt_item_get_number(item, "domain", &domain) ||
+	    domain > UINT16_MAX)
+		return 0;
+	if (!description->place_of_domain)
+		description->place_of_domain = calloc(UINT16_MAX + 1, sizeof(**place));
+	if (!description->place_of_domain)
+		return -ENOMEM;
+	*place = &description->place_of_domain[domain];
+	return 0;
+}
+
+static int store(struct xt_description *description, const struct xt_item *item)
+{
+	struct xt_item *slot = NULL;
+	uint32_t *place = NULL;
+
+	if (find_domain_place(description, item, &place))
+		return -ENOMEM;
+	if (place && *place && have_same_uuid(&description->items[*place - 1], item))
+		slot = &description->items[*place - 1];
+	else if (is_repeated(description, item))
+		return 0;
+
+	size_t bytes = description->bytes + item->pairs.len - (slot ? slot->pairs.len : 0);
+	if (bytes + description->count * sizeof(*item) > XT_DESCRIPTION_MAX_BYTES) {
+		description->left_out++;
+		return 0;
+	}
+	if (!slot) {
+		slot = xt_array_grow(&description->items, description->count, sizeof(*slot));
+		if (!slot)
+			return -ENOMEM;
+		description->count++;
+		if (place)
+			*place = description->count;
+	}
+	description->bytes = bytes;
+	xt_item_copy(slot, item);
+	return slot->pairs.failed ? -ENOMEM : 0;
+}
+
+int xt_description_add(struct xt_description *description, struct xt_item *item)
+{
+	int result = store(description, item);
+
+	xt_item_release(item);
+	return result;
+}
+
+void xt_description_release(struct xt_description *description)
+{
+	for (size_t i = 0; i < description->count; i++)
+		xt_item_release(&description->items[i]);
+	free(description->items);
+	free(description->place_of_domain);
+	*description = (struct xt_description){ 0 };
+}
+
+const struct xt_item *xt_description_borrow(const struct xt_description *description,
+					    const char *kind)
+{
+	for (size_t i = 0; i < description->count; i++) {
+		if (xt_item_is(&description->items[i], kind))
+			return &description->items[i];
+	}
+	return NULL;
+}
+
+const struct xt_item *xt_description_borrow_domain(const struct xt_description *description,
+						   uint16_t domain)
+{
+	uint32_t place = description->place_of_domain ? description->place_of_domain[domain] : 0;
+
+	return place ? &description->items[place - 1] : NULL;
+}

@@ -1,0 +1,29 @@
+/* What a capture says about itself: its describing records, with the latest word on each thing. */
+#pragma once
+
+#include "formats/xentrace/item.h"
+
+enum {
+	/* Memory must not grow with the trace, so items beyond this are only counted. */
+	XT_DESCRIPTION_MAX_BYTES = 16 * 1024 * 1024,
+};
+
+/* Start it zeroed. */
+struct xt_description {
+	struct xt_item *items; /* in the order of their first mention */
+	size_t count;
+	size_t bytes;
+	uint64_t left_out;
+	/* For each domain id, 1 + the place of its latest item, or 0. */
+	uint32_t *place_of_domain;
+};
+
+/* It takes over @item, and leaves it empty. Returns 0 or -ENOMEM. */
+int xt_description_add(struct xt_description *description, struct xt_item *item);
+void xt_description_release(struct xt_description *description);
+
+/* Each gives NULL if there is none. */
+const struct xt_item *xt_description_borrow(const struct xt_description *description,
+					    const char *kind);
+const struct xt_item *xt_description_borrow_domain(const struct xt_description *description,
+						   uint16_t domain);

@@ -1,0 +1,258 @@
+#include "dom0/timeline/tracker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "formats/base/buffer.h"
+
+/* Places in the array of vCPUs count from 1, so that 0 can mean none. */
+typedef uint32_t place;
+
+struct vcpu {
+	struct xt_vcpu_id who;
+	enum xt_runstate state;
+	uint64_t since_tsc;
+	uint32_t cpu; /* while it runs */
+	bool has_unrecorded_changes;
+	bool is_exposed;
+	place next_exposed;
+};
+
+struct cpu {
+	place running;
+	bool running_is_from_loss;
+	uint64_t gap_end_tsc;
+};
+
+struct xt_tracker {
+	struct xt_coverage coverage;
+	xt_interval_handler *deliver;
+	void *context;
+	struct xt_doubts doubts;
+	bool lacked_memory;
+
+	struct vcpu *vcpus;
+	size_t count;
+	/* Open addressing, with twice the room that is ever needed. Few of its pages are touched.
+	 */
+	place places[2 * XT_TRACKER_MAX_VCPUS];
+
+	/* Those that the next gap on any CPU will hide, so that a gap need not visit all. */
+	place first_exposed;
+	size_t open_gaps;
+	uint64_t gap_end_tsc;
+	struct cpu cpus[XT_MAX_CPUS];
+};
+
+struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
+				     xt_interval_handler *deliver, void *context)
+{
+	struct xt_tracker *tracker = calloc(1, sizeof(*tracker));
+	if (!tracker)
+		return NULL;
+
+	tracker->coverage = *coverage;
+	tracker->deliver = deliver;
+	tracker->context = context;
+	tracker->open_gaps = coverage->lacks_cpus;
+	tracker->gap_end_tsc = coverage->whole_from_tsc;
+	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
+		tracker->cpus[cpu].gap_end_tsc = coverage->whole_from_tsc;
+	return tracker;
+}
+
+void xt_tracker_destroy(struct xt_tracker *tracker)
+{
+	if (tracker)
+		free(tracker->vcpus);
+	free(tracker);
+}
+
+static struct vcpu *vcpu_at(struct xt_tracker *tracker, place at)
+{
+	return &tracker->vcpus[at - 1];
+}
+
+static place place_of(const struct xt_tracker *tracker, const struct vcpu *vcpu)
+{
+	return vcpu - tracker->vcpus + 1;
+}
+
+static struct vcpu *add_vcpu(struct xt_tracker *tracker, struct xt_vcpu_id who, place *slot)
+{
+	if (who.vcpu >= XT_MAX_VCPUS || who.domain > XT_DOMAIN_IDLE ||
+	    tracker->count == XT_TRACKER_MAX_VCPUS) {
+		tracker->doubts.impossible_vcpus++;
+		return NULL;
+	}
+
+	struct vcpu *vcpu = xt_array_grow(&tracker->vcpus, tracker->count, sizeof(*vcpu));
+	if (!vcpu) {
+		tracker->lacked_memory = true;
+		return NULL;
+	}
+	*vcpu = (struct vcpu){ who, XT_RUNSTATE_UNKNOWN, .since_tsc = tracker->coverage.start_tsc };
+	*slot = ++tracker->count;
+	return vcpu;
+}
+
+/* The result, which may be NULL, is valid until the next call. */
+static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id who)
+{
+	size_t slot = (who.domain * 0x9e3779b1U + who.vcpu * 0x85ebca6bU) >> 13;
+
+	for (;; slot++) {
+		place *at = &tracker->places[slot % XT_COUNT(tracker->places)];
+
+		if (!*at)
+			return add_vcpu(tracker, who, at);
+
+		struct vcpu *vcpu = vcpu_at(tracker, *at);
+		if (vcpu->who.domain == who.domain && vcpu->who.vcpu == who.vcpu)
+			return vcpu;
+	}
+}
+
+void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who)
+{
+	find_or_add(tracker, who);
+}
+
+/* End @vcpu's interval at @tsc as one of @ending, and begin one of @next. */
+static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate ending,
+		uint64_t tsc, enum xt_runstate next)
+{
+	tsc = xt_max(xt_min(tsc, tracker->coverage.end_tsc), vcpu->since_tsc);
+	tracker->deliver(tracker->context, &(struct xt_interval){ vcpu->who, vcpu - tracker->vcpus,
+								  ending, vcpu->since_tsc, tsc });
+	if (vcpu->state == XT_RUNNING &&
+	    tracker->cpus[vcpu->cpu].running == place_of(tracker, vcpu))
+		tracker->cpus[vcpu->cpu].running = 0;
+	vcpu->state = next;
+	vcpu->since_tsc = tsc;
+}
+
+static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t tsc)
+{
+	cut(tracker, vcpu, vcpu->state, tsc, XT_RUNSTATE_UNKNOWN);
+}
+
+static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
+{
+	place running = tracker->cpus[event->cpu].running;
+
+	tracker->open_gaps++;
+	if (running)
+		lose_sight(tracker, vcpu_at(tracker, running), event->tsc);
+	while (tracker->first_exposed) {
+		struct vcpu *vcpu = vcpu_at(tracker, tracker->first_exposed);
+
+		tracker->first_exposed = vcpu->next_exposed;
+		vcpu->is_exposed = false;
+		if (vcpu->state != XT_RUNNING && vcpu->state != XT_RUNSTATE_UNKNOWN)
+			lose_sight(tracker, vcpu, event->tsc);
+	}
+}
+
+static void put_on_cpu(struct xt_tracker *tracker, struct vcpu *vcpu, const struct xt_event *event)
+{
+	struct cpu *cpu = &tracker->cpus[event->cpu];
+
+	/*
+	 * In the middle of a switch, a LOST record names the vCPU that is leaving. Otherwise two at
+	 * once is core scheduling, where one CPU logs for its siblings.
+	 */
+	if (cpu->running && cpu->running_is_from_loss)
+		lose_sight(tracker, vcpu_at(tracker, cpu->running), event->tsc);
+	vcpu->cpu = event->cpu;
+	cpu->running = place_of(tracker, vcpu);
+	cpu->running_is_from_loss = event->kind == XT_EVENT_ENDS_GAP;
+}
+
+static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
+{
+	struct xt_loss loss;
+
+	tracker->open_gaps--;
+	tracker->gap_end_tsc = xt_max(tracker->gap_end_tsc, event->tsc);
+	tracker->cpus[event->cpu].gap_end_tsc = event->tsc;
+	if (!xt_loss_decode(event->record, &loss) || loss.running.domain == XT_DOMAIN_UNKNOWN)
+		return;
+
+	struct vcpu *vcpu = find_or_add(tracker, loss.running);
+	if (vcpu) {
+		cut(tracker, vcpu, vcpu->state, event->tsc, XT_RUNNING);
+		put_on_cpu(tracker, vcpu, event);
+	}
+}
+
+/* Since when a vCPU that was out of sight has been in the state that @event ends. */
+static uint64_t find_known_since(const struct xt_tracker *tracker, const struct xt_event *event,
+				 enum xt_runstate state)
+{
+	const struct cpu *cpu = &tracker->cpus[event->cpu];
+
+	if (state == XT_RUNNING)
+		return cpu->running ? event->tsc : xt_min(cpu->gap_end_tsc, event->tsc);
+	return tracker->open_gaps ? event->tsc : xt_min(tracker->gap_end_tsc, event->tsc);
+}
+
+static void expose(struct xt_tracker *tracker, struct vcpu *vcpu)
+{
+	if (tracker->open_gaps) {
+		vcpu->state = XT_RUNSTATE_UNKNOWN;
+	} else if (!vcpu->is_exposed) {
+		vcpu->is_exposed = true;
+		vcpu->next_exposed = tracker->first_exposed;
+		tracker->first_exposed = place_of(tracker, vcpu);
+	}
+}
+
+static void change_state(struct xt_tracker *tracker, const struct xt_event *event,
+			 const struct xt_transition *transition)
+{
+	struct vcpu *vcpu = find_or_add(tracker, transition->who);
+	enum xt_runstate ending = transition->from;
+
+	if (!vcpu)
+		return;
+	if (vcpu->state == XT_RUNSTATE_UNKNOWN) {
+		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending),
+		    XT_RUNSTATE_UNKNOWN);
+	} else if (vcpu->state != ending) {
+		ending = XT_RUNSTATE_UNKNOWN;
+		vcpu->has_unrecorded_changes = true;
+		tracker->doubts.unrecorded_changes++;
+	}
+	cut(tracker, vcpu, ending, event->tsc, transition->to);
+	if (transition->to == XT_RUNNING)
+		put_on_cpu(tracker, vcpu, event);
+	else
+		expose(tracker, vcpu);
+}
+
+void xt_tracker_follow(void *context, const struct xt_event *event)
+{
+	struct xt_transition transition;
+
+	if (event->kind == XT_EVENT_BEGINS_GAP)
+		begin_gap(context, event);
+	else if (event->kind == XT_EVENT_ENDS_GAP)
+		end_gap(context, event);
+	else if (xt_transition_decode(event->record, &transition))
+		change_state(context, event, &transition);
+}
+
+int xt_tracker_finish(struct xt_tracker *tracker, struct xt_doubts *doubts)
+{
+	for (size_t i = 0; i < tracker->count; i++) {
+		struct vcpu *vcpu = &tracker->vcpus[i];
+		/* One that has been seen to change unrecorded may well have done so again. */
+		bool is_certain = vcpu->state == XT_RUNNING || !vcpu->has_unrecorded_changes;
+
+		cut(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN,
+		    tracker->coverage.end_tsc, XT_RUNSTATE_UNKNOWN);
+	}
+	*doubts = tracker->doubts;
+	return tracker->lacked_memory ? -ENOMEM : 0;
+}

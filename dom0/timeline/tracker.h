@@ -1,0 +1,61 @@
+/*
+ * The tracker: which state each vCPU was in, from the merger's events
+ *
+ * It cuts each vCPU's time, from the start of the trace to its end, into intervals with no
+ * overlap and no hole. What the records do not establish is XT_RUNSTATE_UNKNOWN:
+ *
+ * - A running vCPU stops only by a record on its own CPU, so only a gap there hides it. Any
+ *   other can be woken or started from anywhere, so a gap on any CPU hides it.
+ * - A record names the state that it ends. That state is taken back to the last gap, or to the
+ *   start of the trace, since a change in between would have been recorded.
+ * - If that is not the state that the record before began, changes went unrecorded, as they do
+ *   on a CPU that is not traced, and the time between the two is unknown.
+ */
+#pragma once
+
+#include "dom0/timeline/merger.h"
+
+enum {
+	/* Far more than a host can run. It bounds the memory that a damaged trace can claim. */
+	XT_TRACKER_MAX_VCPUS = 256 * 1024,
+};
+
+/* What a trace can be expected to show. */
+struct xt_coverage {
+	uint64_t start_tsc;
+	uint64_t end_tsc;
+	uint64_t whole_from_tsc; /* before this, some CPU's records may have been overwritten */
+	bool lacks_cpus;
+};
+
+struct xt_interval {
+	struct xt_vcpu_id who;
+	size_t index; /* vCPUs are numbered from 0 in the order in which they are met */
+	enum xt_runstate state;
+	uint64_t from_tsc;
+	uint64_t to_tsc;
+};
+
+typedef void xt_interval_handler(void *context, const struct xt_interval *interval);
+
+/* What the tracker could not make sense of. */
+struct xt_doubts {
+	uint64_t unrecorded_changes;
+	uint64_t impossible_vcpus; /* records that name one beyond a limit */
+};
+
+struct xt_tracker;
+
+struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
+				     xt_interval_handler *deliver, void *context);
+void xt_tracker_destroy(struct xt_tracker *tracker); /* accepts NULL */
+
+/* An xt_event_handler. */
+void xt_tracker_follow(void *context, const struct xt_event *event);
+
+/* Make sure that a vCPU has intervals, even if no record names it. */
+void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who);
+
+/* Deliver each vCPU's last interval, even an empty one. Returns 0, or -ENOMEM if any call lacked
+ * memory. */
+int xt_tracker_finish(struct xt_tracker *tracker, struct xt_doubts *doubts);
