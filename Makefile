@@ -1,0 +1,47 @@
+# make            build into build/; XEN=0 builds only what reads traces
+# make demo       boot Xen with two busy guests, record it, and report
+# make check      the tests that need no Xen
+# make test       those, and the tests on real Xen
+# make lint       formatting, linters and the type checker
+# make bench      speed, beside the stock tools
+# make static     build/static/xentrace, for hosts that have no compiler
+# make lab-shell  a shell in the lab's dom0
+# make setup      install the Debian packages that building needs
+# make install    into $(DESTDIR)$(PREFIX)
+
+BUILD ?= build
+XEN ?= 1
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+# Apart from CFLAGS, so that a packager adds to them. The headers of Xen refuse strict C11.
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D__XEN_TOOLS__ -DXT_WITH_XEN=$(XEN) -I.
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+libraries = $(shell $(PKG_CONFIG) $(2) --libs $(1))
+LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $(filter %.o %.a,$^)
+
+.PHONY: all clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+all:
+
+include formats/rules.mk dom0/rules.mk docs/rules.mk tests/rules.mk
+
+COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+
+# The file changes only when the command does, as after XEN=0, and then all is built again.
+$(BUILD)/compile-command: FORCE
+	@mkdir -p $(@D)
+	@echo '$(COMPILE)' | cmp -s - $@ || echo '$(COMPILE)' >$@
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/compile-command | have-libraries
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

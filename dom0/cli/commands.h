@@ -1,0 +1,13 @@
+/* The commands. Each takes its arguments from argv[1] on, and returns an exit status. */
+#pragma once
+
+#include "dom0/cli/console.h"
+
+int xt_command_record(int argc, char **argv, struct xt_console *console);
+int xt_command_snapshot(int argc, char **argv, struct xt_console *console);
+int xt_command_recover(int argc, char **argv, struct xt_console *console);
+int xt_command_info(int argc, char **argv, struct xt_console *console);
+int xt_command_report(int argc, char **argv, struct xt_console *console);
+
+/* `record` with the defaults, messages and exit statuses of the stock xentrace. */
+int xt_command_xentrace(int argc, char **argv, struct xt_console *console);

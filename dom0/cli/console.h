@@ -1,0 +1,38 @@
+/*
+ * The console: everything that a command says on stderr
+ *
+ * Each message is one line, in which nothing from a guest or a file can control the terminal.
+ * Below the messages a terminal may show a live line. Any thread may call.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "formats/base/error.h"
+
+enum xt_exit_status {
+	XT_EXIT_DONE = 0,
+	XT_EXIT_FAILED = 1,
+	XT_EXIT_USAGE = 2,
+};
+
+struct xt_console {
+	const char *program;
+	bool is_terminal;
+	pthread_mutex_t lock; /* for stderr and the live line */
+	char live[256];
+};
+
+void xt_console_init(struct xt_console *console, const char *program);
+
+/* These two take a console, and have the types that xt_log and xt_session_hooks want. */
+void xt_console_say(void *context, const char *line);
+void xt_console_show_live(void *context, const char *line); /* NULL takes it away */
+
+struct xt_notes xt_console_notes(struct xt_console *console);
+
+/* Show @err, and return XT_EXIT_FAILED. */
+int xt_console_fail(struct xt_console *console, const struct xt_error *err);
+
+/* Flush stdout. Returns @status, or XT_EXIT_FAILED if what was printed did not arrive. */
+int xt_console_finish(struct xt_console *console, int status);

@@ -1,0 +1,27 @@
+/*
+ * Building JSON with jansson. Running out of memory is remembered, and reported once, when the
+ * document is printed; until then a NULL value is harmless.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "formats/xentrace/item.h"
+
+/* Start it zeroed. */
+struct xt_json {
+	bool lacked_memory;
+};
+
+/* These two take over @value, and return it for as long as its container lives. */
+json_t *xt_json_set(struct xt_json *json, json_t *object, const char *key, json_t *value);
+json_t *xt_json_append(struct xt_json *json, json_t *array, json_t *value);
+
+json_t *xt_json_count(uint64_t count);
+json_t *xt_json_text(const char *text); /* null for NULL; any bytes are accepted */
+
+/* An object of all the fields of @item but its kind; null for NULL. */
+json_t *xt_json_item(struct xt_json *json, const struct xt_item *item);
+
+/* Print @root to stdout and release it. Returns 0 or -ENOMEM. */
+int xt_json_print(struct xt_json *json, json_t *root);

@@ -1,0 +1,26 @@
+/* The command line of `xentrail record` and `xentrace`, which differ only in their defaults. */
+#pragma once
+
+#include "dom0/cli/arguments.h"
+#include "dom0/home/options.h"
+#include "formats/xentrace/classes.h"
+
+struct xt_record_options {
+	struct xt_session_options session;
+	bool is_drop_in;
+	bool verbose;
+	bool wants_version;
+
+	/* As they were typed. */
+	struct xt_event_choice events;
+	bool has_threshold;
+	bool has_queue;
+	bool has_crash_settings;
+};
+
+struct xt_syntax xt_record_syntax(bool is_drop_in);
+struct xt_record_options xt_record_defaults(bool is_drop_in);
+
+/* After parsing: fill in what follows from the options, and refuse those that conflict. */
+int xt_record_options_settle(struct xt_record_options *options, const struct xt_notes *notes,
+			     struct xt_error *err);

@@ -1,0 +1,267 @@
+/* `xentrail snapshot` and `xentrail recover`: saving a flight recorder from outside its session. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dom0/cli/arguments.h"
+#include "dom0/cli/commands.h"
+#include "dom0/cli/table.h"
+#include "dom0/collect/flight.h"
+#include "dom0/home/control.h"
+#include "dom0/home/summary.h"
+#include "formats/base/units.h"
+
+enum {
+	KEY_PID = XT_KEY_LONG_ONLY,
+	KEY_LIST,
+	KEY_RING_DIR,
+	KEY_NO_DESCRIBE,
+};
+
+struct rescue {
+	bool wants_alive; /* a snapshot, not a recovery */
+	const char *path;
+	const char *folder;
+	uint64_t pid;
+	bool only_list;
+	bool describe;
+	struct xt_output_options output;
+	struct xt_log log;
+	struct xt_notes notes;
+};
+
+static const struct xt_option table[] = {
+	{ KEY_PID, "pid", "PID", "which collector's, if there are several", false },
+	{ KEY_LIST, "list", NULL, "only list the flight recorders", false },
+	{ 'z', "compress", NULL, "write zstd, as for a name in .zst", false },
+	{ KEY_NO_DESCRIBE, "no-describe", NULL, "write only Xen's records", false },
+	{ 'r', "reserve-disk-space", "SIZE", "leave this much disk, in MiB or with a unit (50)",
+	  false },
+	{ KEY_RING_DIR, "ring-dir", "DIR",
+	  "where the collector was told to keep it (" XT_FLIGHT_FOLDER ")", false },
+	{ 0 },
+};
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct rescue *rescue = context;
+
+	switch (key) {
+	case XT_KEY_OPERAND:
+		return xt_arguments_take_file(&rescue->path, value, err);
+	case KEY_PID:
+		return xt_parse_count(value, &rescue->pid, err);
+	case 'r':
+		return xt_parse_size(value, XT_MIB, &rescue->output.reserve_bytes, err);
+	case KEY_LIST:
+		rescue->only_list = true;
+		break;
+	case KEY_RING_DIR:
+		rescue->folder = value;
+		break;
+	case KEY_NO_DESCRIBE:
+		rescue->describe = false;
+		break;
+	default:
+		rescue->output.compress = true;
+	}
+	return 0;
+}
+
+static int print_list(const struct xt_recorder *recorders, size_t count, struct xt_error *err)
+{
+	struct xt_table list = { .alignments = "rlrrl" };
+
+	xt_table_add_headings(&list, "PID STATE HOLDS MEMORY OUTPUT");
+	for (size_t i = 0; i < count; i++) {
+		xt_table_add(&list, "%" PRIu64, recorders[i].pid);
+		xt_table_add(&list, "%s", recorders[i].is_alive ? "recording" : "dead");
+		xt_table_add(&list, "%s", xt_format_duration(recorders[i].held_ns).text);
+		xt_table_add(&list, "%s", xt_format_size(recorders[i].memory_bytes).text);
+		xt_table_add(&list, "%s", *recorders[i].output ? recorders[i].output : "-");
+	}
+	return xt_table_print(&list) ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static int fail_for_none(const struct rescue *rescue, size_t of_other_kind, struct xt_error *err)
+{
+	const char *remedy = rescue->wants_alive
+				     ? "start one with `xentrail record -M 64M FILE`"
+				     : "a reboot empties it, and --ring-dir names another folder";
+	char whose[48] = "";
+
+	if (of_other_kind)
+		remedy = rescue->wants_alive
+				 ? "use `xentrail recover` for one whose collector died"
+				 : "use `xentrail snapshot` for one that is still recording";
+	else if (geteuid() != 0)
+		remedy = "run this as root";
+	if (rescue->pid)
+		snprintf(whose, sizeof(whose), " of pid %" PRIu64, rescue->pid);
+	return XT_FAIL(err, ENOENT, "no-recorder", "%s has no %s flight recorder%s; %s",
+		       rescue->folder, rescue->wants_alive ? "running" : "dead", whose, remedy);
+}
+
+/* Move the recorders that are meant to the front, and count only those. */
+static int choose(const struct rescue *rescue, struct xt_recorder *recorders, size_t *count,
+		  struct xt_error *err)
+{
+	size_t chosen = 0;
+	size_t of_other_kind = 0;
+
+	for (size_t i = 0; i < *count; i++) {
+		if (rescue->pid && recorders[i].pid != rescue->pid)
+			continue;
+		if (recorders[i].is_alive == rescue->wants_alive)
+			recorders[chosen++] = recorders[i];
+		else
+			of_other_kind++;
+	}
+	*count = chosen;
+	if (!chosen)
+		return fail_for_none(rescue, of_other_kind, err);
+	if (chosen > 1 && rescue->path)
+		return XT_FAIL(
+			err, EINVAL, "several-recorders",
+			"there are %zu flight recorders; choose one with --pid (see --list), or give no file to save each beside its own",
+			chosen);
+	return 0;
+}
+
+static bool is_empty_file(const char *path)
+{
+	struct stat file;
+
+	return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size == 0;
+}
+
+static int open_output(const struct rescue *rescue, const struct xt_recorder *recorder,
+		       struct xt_output *output, struct xt_error *err)
+{
+	output->options = rescue->output;
+	if (rescue->path) {
+		output->options.compress |= xt_target_is_named_compressed(rescue->path);
+		return xt_target_open(&output->target, rescue->path, err);
+	}
+	if (!*recorder->output)
+		return XT_FAIL(
+			err, EINVAL, "no-name",
+			"pid %" PRIu64
+			" was not recording to a file, so give its --pid and a name to save to",
+			recorder->pid);
+
+	output->options.compress |= recorder->compress;
+	/* A dead collector left its file empty, and that is where its user will look. */
+	if (!recorder->is_alive && is_empty_file(recorder->output) &&
+	    xt_target_open(&output->target, recorder->output, err) == 0)
+		return 0;
+	return xt_target_open_numbered(&output->target, recorder->output,
+				       recorder->is_alive ? "snap" : "recovered", err);
+}
+
+static int save(struct rescue *rescue, const struct xt_recorder *recorder, struct xt_error *err)
+{
+	struct xt_snapshot snapshot;
+	struct xt_output output = { 0 };
+
+	int result = open_output(rescue, recorder, &output, err);
+	if (result)
+		return result;
+	result = xt_snapshot_take(&snapshot, recorder->path, err);
+	if (!rescue->describe)
+		snapshot.description.len = 0;
+	if (result == 0)
+		result = xt_snapshot_save(&snapshot, &output, err);
+	xt_target_abandon(&output.target);
+
+	if (result == 0 || output.written.records)
+		xt_summary_of_snapshot(&rescue->log, &output, snapshot.cpu_khz);
+	if (result == 0 && !rescue->path)
+		xt_print_line("%s", output.target.name);
+	if (result == 0 && !recorder->is_alive && unlink(recorder->path))
+		result = XT_FAIL_ERRNO(err, "cannot-remove", "it is saved, but %s remains",
+				       recorder->path);
+	xt_snapshot_release(&snapshot);
+	return result;
+}
+
+static int save_chosen(struct rescue *rescue, struct xt_recorder *recorders, size_t count,
+		       struct xt_console *console)
+{
+	struct xt_error err;
+	int status = XT_EXIT_DONE;
+
+	if (choose(rescue, recorders, &count, &err))
+		return xt_console_fail(console, &err);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	xt_control_sync(&rescue->notes);
+	for (size_t i = 0; i < count; i++) {
+		if (save(rescue, &recorders[i], &err))
+			status = xt_console_fail(console, &err);
+	}
+	return status;
+}
+
+static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char **argv,
+	       struct xt_console *console)
+{
+	struct rescue rescue = {
+		.wants_alive = wants_alive,
+		.folder = XT_FLIGHT_FOLDER,
+		.describe = true,
+		.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
+		.notes = xt_console_notes(console),
+	};
+	struct xt_recorder *recorders = NULL;
+	struct xt_error err;
+	size_t count = 0;
+	int status = XT_EXIT_DONE;
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &rescue, console);
+	if (outcome != XT_PARSED)
+		return xt_arguments_status(outcome);
+	xt_log_init(&rescue.log, false, xt_console_say, console);
+
+	if (xt_flight_list(rescue.folder, &rescue.notes, &recorders, &count, &err) ||
+	    (rescue.only_list && print_list(recorders, count, &err)))
+		status = xt_console_fail(console, &err);
+	else if (!rescue.only_list)
+		status = save_chosen(&rescue, recorders, count, console);
+	free(recorders);
+	return status;
+}
+
+int xt_command_snapshot(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_syntax syntax = {
+		.command = "xentrail snapshot",
+		.operands = "[FILE]",
+		.about =
+			"Save a flight recorder while it goes on recording. Without FILE, save each one\n"
+			"beside its own output as OUTPUT.snap1, OUTPUT.snap2 and so on, and print the names.",
+		.options = table,
+		.apply = apply,
+	};
+
+	return run(&syntax, true, argc, argv, console);
+}
+
+int xt_command_recover(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_syntax syntax = {
+		.command = "xentrail recover",
+		.operands = "[FILE]",
+		.about =
+			"Save a flight recorder whose collector died, and free its memory. Without FILE, save\n"
+			"each one to its own output if that is still empty, or else beside it, and print the names.",
+		.options = table,
+		.apply = apply,
+	};
+
+	return run(&syntax, false, argc, argv, console);
+}

@@ -1,0 +1,92 @@
+/* xentrail: finds the command, and runs it. */
+#include <stdio.h>
+#include <string.h>
+
+#include "dom0/cli/commands.h"
+
+#if XT_WITH_XEN
+#include "dom0/home/owner.h"
+#define NEEDS_XEN(command) command
+#else
+#define NEEDS_XEN(command) NULL
+#endif
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv, struct xt_console *console);
+	const char *summary;
+} commands[] = {
+	{ "record", NEEDS_XEN(xt_command_record),
+	  "record the hypervisor, or arm a flight recorder" },
+	{ "snapshot", NEEDS_XEN(xt_command_snapshot),
+	  "save a flight recorder while it goes on recording" },
+	{ "recover", NEEDS_XEN(xt_command_recover), "save a flight recorder whose collector died" },
+	{ "info", xt_command_info, "say what a trace holds" },
+	{ "report", xt_command_report, "say how long each vCPU ran, waited and slept" },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: xentrail COMMAND [OPTION]... [FILE]\n\nWhole-host tracing for Xen.\n\n", out);
+	for (size_t i = 0; i < XT_COUNT(commands); i++) {
+		if (commands[i].run)
+			fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
+	}
+	fputs("\n`xentrail COMMAND --help` lists a command's options.\n", out);
+}
+
+static bool asks_for_help(const char *word)
+{
+	return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static int run_command(int argc, char **argv, struct xt_console *console)
+{
+	struct xt_error err;
+
+	for (size_t i = 0; i < XT_COUNT(commands); i++) {
+		if (strcmp(commands[i].name, argv[0]) != 0)
+			continue;
+		if (commands[i].run)
+			return commands[i].run(argc, argv, console);
+		xt_error_set(
+			&err, "built-without-xen",
+			"this xentrail was built with XEN=0, and only reads traces; `%s` needs a full build",
+			argv[0]);
+		return xt_console_fail(console, &err);
+	}
+	xt_error_set(&err, "usage", "there is no command \"%s\"; `xentrail --help` lists them",
+		     argv[0]);
+	xt_console_fail(console, &err);
+	return XT_EXIT_USAGE;
+}
+
+static int dispatch(int argc, char **argv, struct xt_console *console)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return XT_EXIT_USAGE;
+	}
+	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
+		puts("xentrail " XT_VERSION);
+		return XT_EXIT_DONE;
+	}
+	if (!asks_for_help(argv[1]))
+		return run_command(argc - 1, argv + 1, console);
+	if (argc > 2)
+		return run_command(2, (char *[]){ argv[2], "--help", NULL }, console);
+	print_help(stdout);
+	return XT_EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+	struct xt_console console;
+
+#if XT_WITH_XEN
+	if (xt_owner_is_called(argv))
+		return xt_owner_main();
+#endif
+	xt_console_init(&console, "xentrail");
+	return xt_console_finish(&console, dispatch(argc, argv, &console));
+}

@@ -1,0 +1,43 @@
+TIMELINE := $(wildcard dom0/timeline/*.c)
+COLLECT := $(wildcard dom0/collect/*.c)
+RECORDING := $(COLLECT) $(wildcard dom0/xen/*.c dom0/home/*.c)
+READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c)
+
+cli = $(patsubst %,dom0/cli/%.c,$(1))
+COLLECTOR := $(RECORDING) $(call cli,record record_options)
+COMMON := $(FORMATS) $(call cli,arguments console)
+XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
+XENTRAIL := $(COMMON) $(READING) $(call cli,xentrail info json reading report table)
+
+XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
+XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
+XENTRAIL_PACKAGES := jansson libzstd
+PROGRAMS := $(BUILD)/xentrail
+
+ifeq ($(XEN),1)
+XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
+XENTRAIL_PACKAGES += $(XEN_PACKAGES)
+PROGRAMS += $(BUILD)/xentrace
+endif
+
+.PHONY: static install have-libraries
+all: $(PROGRAMS)
+static: $(BUILD)/static/xentrace
+
+have-libraries:
+	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) || { \
+		echo 'Libraries are missing. On Debian, `make setup` installs them.' \
+			'`make XEN=0` needs none of those of Xen.' >&2; exit 1; }
+
+$(BUILD)/xentrail: $(call objects,$(XENTRAIL))
+	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES))
+
+$(BUILD)/xentrace: $(call objects,$(XENTRACE))
+	$(LINK) $(call libraries,$(XENTRACE_PACKAGES))
+
+$(BUILD)/static/xentrace: $(call objects,$(XENTRACE))
+	$(LINK) -static -Wl,--strip-debug -Wl,--start-group \
+		$(call libraries,$(XENTRACE_PACKAGES),--static) -Wl,--end-group
+
+install: $(PROGRAMS)
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)

@@ -1,0 +1,46 @@
+"""`make demo`: boot Xen with two busy guests, record it, and say how they fared."""
+
+import shutil
+import subprocess
+import sys
+
+from xenlab import BUILD, LabError, Machine
+
+RECORD = "xentrail record -T 5s demo.trace"
+
+
+def say(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def record() -> str:
+    say("Booting Xen 4.17 and dom0 on two emulated CPUs")
+    with Machine("demo") as machine:
+        say("Booting two guests of two vCPUs: `batch` computes, and `web` works in bursts")
+        batch = machine.create_guest("batch", vcpus=2)
+        web = machine.create_guest("web", vcpus=2)
+        batch.wait_for_boot()
+        web.wait_for_boot()
+        batch.load("spin", "spin")
+        web.load("faults 20 30", "spin 20 30")
+
+        say(f"dom0# {RECORD}")
+        print(machine.run(RECORD).err, end="")
+        return str(shutil.copy(machine.fetch("demo.trace"), BUILD / "demo.trace"))
+
+
+def main() -> int:
+    try:
+        capture = record()
+    except LabError as error:
+        print(f"demo: {error}", file=sys.stderr)
+        return 1
+    for words in (["info"], ["report", "runstate"]):
+        say(f"xentrail {' '.join(words)} {capture}")
+        if subprocess.run([BUILD / "xentrail", *words, capture], check=False).returncode != 0:
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

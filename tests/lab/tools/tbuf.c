@@ -1,0 +1,176 @@
+/*
+ * lab-tbuf: looks at and meddles with Xen's tracing, without any of the collector's code.
+ *
+ *   mask [MASK]    print or set the event mask
+ *   cpus MASK      set the CPU mask
+ *   on | off       switch tracing
+ *   writing        empty the rings, and print the CPUs that then log anything
+ *   used           print the bytes in each ring
+ *   spoil CPU      give a ring an impossible consumer index
+ *   steal SECONDS  take records as a second reader would, without the interrupt
+ *   hold           bind VIRQ_TBUF, as xenmon's daemon does, until it is killed
+ */
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <xenctrl.h>
+#include <xenevtchn.h>
+#include <xenforeignmemory.h>
+
+#include "common.h"
+
+enum {
+	PAGE_BYTES = 4096,
+	MAX_CPUS = 8,
+	ALL_EVENTS = 0x0ffff000,
+};
+
+struct ring {
+	volatile uint32_t cons;
+	volatile uint32_t prod;
+};
+
+struct rings {
+	struct ring *of_cpu[MAX_CPUS]; /* NULL without a buffer */
+	uint32_t data_bytes;
+};
+
+static struct xen_sysctl_tbuf_op control(xc_interface *xen, uint32_t command)
+{
+	struct xen_sysctl request = { .cmd = XEN_SYSCTL_tbuf_op, .u.tbuf_op.cmd = command };
+
+	if (xc_sysctl(xen, &request))
+		die("tbuf_op");
+	return request.u.tbuf_op;
+}
+
+static void *map_page(xc_interface *xen, xen_pfn_t frame, int protection)
+{
+	void *page = xenforeignmemory_map(xc_interface_fmem_handle(xen), DOMID_XEN, protection, 1,
+					  &frame, NULL);
+
+	if (!page)
+		die("map");
+	return page;
+}
+
+static struct rings map_rings(xc_interface *xen)
+{
+	xen_pfn_t table_frame = control(xen, XEN_SYSCTL_TBUFOP_get_info).buffer_mfn;
+	struct rings rings = { 0 };
+
+	if (!table_frame)
+		return rings;
+
+	const uint16_t *table = map_page(xen, table_frame, PROT_READ);
+	rings.data_bytes = table[0] * PAGE_BYTES - sizeof(struct ring);
+	for (int cpu = 0; cpu < xc_get_max_cpus(xen) && cpu < MAX_CPUS; cpu++) {
+		size_t at = table[1 + cpu] * sizeof(uint32_t);
+		const uint32_t *frames = map_page(xen, table_frame + at / PAGE_BYTES, PROT_READ);
+
+		if (at)
+			rings.of_cpu[cpu] =
+				map_page(xen, frames[at % PAGE_BYTES / 4], PROT_READ | PROT_WRITE);
+	}
+	return rings;
+}
+
+static void empty(const struct rings *rings)
+{
+	for (int cpu = 0; cpu < MAX_CPUS; cpu++) {
+		if (rings->of_cpu[cpu])
+			rings->of_cpu[cpu]->cons = rings->of_cpu[cpu]->prod;
+	}
+}
+
+/* Running on each of dom0's vCPUs in turn makes Xen switch, on whichever CPUs it picks. */
+static void stir(void)
+{
+	for (int step = 0; step < 24; step++) {
+		cpu_set_t one;
+
+		CPU_ZERO(&one);
+		CPU_SET(step % sysconf(_SC_NPROCESSORS_ONLN), &one);
+		sched_setaffinity(0, sizeof(one), &one);
+		usleep(2000);
+	}
+}
+
+static void print_writing(xc_interface *xen, const struct rings *rings)
+{
+	uint32_t mask = control(xen, XEN_SYSCTL_TBUFOP_get_info).evt_mask;
+
+	xc_tbuf_set_evt_mask(xen, ALL_EVENTS);
+	empty(rings);
+	stir();
+	xc_tbuf_set_evt_mask(xen, mask);
+	for (int cpu = 0; cpu < MAX_CPUS; cpu++) {
+		if (rings->of_cpu[cpu] && rings->of_cpu[cpu]->prod != rings->of_cpu[cpu]->cons)
+			printf("%d\n", cpu);
+	}
+}
+
+static void print_used(const struct rings *rings)
+{
+	for (int cpu = 0; cpu < MAX_CPUS && rings->of_cpu[cpu]; cpu++) {
+		uint32_t span = 2 * rings->data_bytes;
+
+		printf("%u\n", (rings->of_cpu[cpu]->prod + span - rings->of_cpu[cpu]->cons) % span);
+	}
+}
+
+static void hold_interrupt(void)
+{
+	xenevtchn_handle *events = xenevtchn_open(NULL, 0);
+
+	if (!events || xenevtchn_bind_virq(events, VIRQ_TBUF) < 0)
+		die("VIRQ_TBUF");
+	puts("holding");
+	fflush(stdout);
+	pause();
+}
+
+static void obey_with_number(xc_interface *xen, const struct rings *rings, const char *verb,
+			     long value)
+{
+	if (strcmp(verb, "mask") == 0) {
+		xc_tbuf_set_evt_mask(xen, value);
+	} else if (strcmp(verb, "cpus") == 0) {
+		xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ value });
+	} else if (strcmp(verb, "spoil") == 0 && value < MAX_CPUS && rings->of_cpu[value]) {
+		rings->of_cpu[value]->cons = 2 * rings->data_bytes + 2;
+	} else if (strcmp(verb, "steal") == 0) {
+		for (double end = seconds_now() + (double)value; seconds_now() < end; usleep(20000))
+			empty(rings);
+	} else {
+		die_of_usage("VERB [NUMBER]");
+	}
+}
+
+int main(int argc, char **argv)
+{
+	xc_interface *xen = xc_interface_open(NULL, NULL, 0);
+	const char *verb = argc > 1 ? argv[1] : "";
+
+	if (!xen)
+		die("Xen");
+
+	struct rings rings = map_rings(xen);
+	if (argc == 3)
+		obey_with_number(xen, &rings, verb, number(argv[2]));
+	else if (strcmp(verb, "mask") == 0)
+		printf("0x%x\n", control(xen, XEN_SYSCTL_TBUFOP_get_info).evt_mask);
+	else if (strcmp(verb, "on") == 0)
+		control(xen, XEN_SYSCTL_TBUFOP_enable);
+	else if (strcmp(verb, "off") == 0)
+		control(xen, XEN_SYSCTL_TBUFOP_disable);
+	else if (strcmp(verb, "writing") == 0)
+		print_writing(xen, &rings);
+	else if (strcmp(verb, "used") == 0)
+		print_used(&rings);
+	else if (strcmp(verb, "hold") == 0)
+		hold_interrupt();
+	else
+		die_of_usage("VERB [NUMBER]");
+	return 0;
+}

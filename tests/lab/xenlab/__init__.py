@@ -1,0 +1,9 @@
+"""Real Xen, with dom0 and guests, under QEMU. docs/lab.md shows how to write a scenario."""
+
+from .errors import LabError
+from .guest import Guest
+from .jobs import Job, Result
+from .machine import Machine
+from .paths import BUILD
+
+__all__ = ["BUILD", "Guest", "Job", "LabError", "Machine", "Result"]

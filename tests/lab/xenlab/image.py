@@ -1,0 +1,107 @@
+"""The initial file systems of dom0 and the guests, made afresh from the current build."""
+
+import functools
+import re
+import stat
+from pathlib import Path, PurePosixPath
+
+from . import parts
+from .debian import output_of
+from .errors import LabError
+from .paths import BUILD, LAB
+
+GUEST_MODULES = ["xen-evtchn", "xen-gntdev", "xen-gntalloc", "xen-privcmd"]
+DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_pci", "virtio_console", "9pnet_virtio", "9p"]
+XEN_TOOLS = ["xl", "xenstored", "xenconsoled", "xen-init-dom0", "xen-hptool"]
+XENSTORE_TOOLS = ["read", "write", "ls", "rm"]
+ACCOUNTS = "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n"
+
+
+class Initramfs:
+    """A cpio archive in the "newc" format."""
+
+    def __init__(self) -> None:
+        self._entries: dict[PurePosixPath, tuple[int, bytes]] = {}
+
+    def add_folder(self, name: str) -> None:
+        path = PurePosixPath(name)
+        for folder in [*reversed(path.parents[:-1]), path]:
+            self._entries.setdefault(folder, (stat.S_IFDIR | 0o755, b""))
+
+    def add(self, name: str, content: bytes, kind: int = stat.S_IFREG) -> None:
+        path = PurePosixPath(name)
+        if path.parent.name:
+            self.add_folder(str(path.parent))
+        self._entries[path] = (kind | 0o755, content)
+
+    def add_programs(self, programs: dict[str, Path]) -> None:
+        """Add each under its name in /usr/bin, with this machine's copies of its libraries."""
+        libraries = output_of("ldd", *programs.values())
+        if "not found" in libraries:
+            raise LabError(f"a lab program lacks a library:\n{libraries}")
+        for library in sorted(set(re.findall(r"(/\S+) \(0x", libraries))):
+            self.add(library, Path(library).read_bytes())
+        for name, program in programs.items():
+            self.add(f"/usr/bin/{name}", program.read_bytes())
+
+    def add_modules(self, role: str, names: list[str]) -> None:
+        root = parts.kernel()
+        version = next((root / "lib/modules").iterdir()).name
+        plan = output_of("/sbin/modprobe", "-d", root, "-S", version, "-C", "/dev/null",
+                         "--show-depends", "-a", *names)
+        files = dict.fromkeys(map(Path, re.findall(r"^insmod (.*\.ko)", plan, re.MULTILINE)))
+        for file in files:
+            self.add(f"/modules/{file.name}", file.read_bytes())
+        self.add(f"/modules/{role}.list", "".join(f"{file.name}\n" for file in files).encode())
+
+    def pack(self) -> bytes:
+        archive = bytearray()
+        entries = [(str(path).lstrip("/"), *entry) for path, entry in self._entries.items()]
+        for inode, (name, mode, content) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):
+            fields = (inode, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0)
+            header = "070701" + "".join(f"{field:08x}" for field in fields) + name + "\0"
+            for piece in (header.encode(), content):
+                archive += piece
+                archive += bytes(-len(archive) % 4)
+        return bytes(archive)
+
+
+def _common() -> Initramfs:
+    image = Initramfs()
+    for folder in ("/proc", "/sys", "/dev", "/run", "/tmp", "/share", "/var"):
+        image.add_folder(folder)
+    image.add("/init", (LAB / "root/init").read_bytes())
+    image.add("/bin/busybox", (parts.tools() / "bin/busybox").read_bytes())
+    image.add("/etc/passwd", ACCOUNTS.encode())
+    image.add("/var/run", b"/run", stat.S_IFLNK)
+    # libxenstore cancels its thread, for which the C library loads this one by name.
+    unwinder = "/lib/x86_64-linux-gnu/libgcc_s.so.1"
+    image.add(unwinder, Path(unwinder).read_bytes())
+
+    programs = {tool.name: tool for tool in (BUILD / "lab").glob("lab-*")}
+    programs |= {name: BUILD / name for name in ("xentrail", "xentrace")}
+    programs["xenstore"] = parts.tools() / "usr/bin/xenstore"
+    image.add_programs(programs)
+    for verb in XENSTORE_TOOLS:
+        image.add(f"/usr/bin/xenstore-{verb}", b"xenstore", stat.S_IFLNK)
+    return image
+
+
+@functools.cache
+def dom0_image() -> Path:
+    guest = _common()
+    guest.add_modules("guest", GUEST_MODULES)
+
+    dom0 = _common()
+    dom0.add_modules("dom0", DOM0_MODULES)
+    stock = parts.tools() / "usr/lib/xen-4.17/bin"
+    dom0.add_programs({name: stock / name for name in XEN_TOOLS})
+    dom0.add_programs({"stock-xentrace": stock / "xentrace"})
+    dom0.add("/usr/bin/static-xentrace", (BUILD / "static/xentrace").read_bytes())
+    dom0.add("/etc/xen/xl.conf", b"")
+    dom0.add("/guest/vmlinux", (parts.kernel() / "vmlinux").read_bytes())
+    dom0.add("/guest/initramfs", guest.pack())
+
+    path = BUILD / "lab" / "dom0.cpio"
+    path.write_bytes(dom0.pack())
+    return path

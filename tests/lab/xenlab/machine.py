@@ -1,0 +1,105 @@
+"""One boot of Xen under QEMU."""
+
+import shlex
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+from . import image, parts
+from .errors import LabError
+from .guest import Guest
+from .jobs import DEFAULT_TIMEOUT, Job, Jobs, Result
+from .paths import LOGS
+
+# dom0 crashes with SMAP, SMEP, LA57 or protection keys, and a PVH guest with RDTSCP.
+EMULATED_CPU = "max,-smap,-smep,-la57,-pku,-pks,-rdtscp"
+# With XSAVE the emulator sometimes corrupts vector registers.
+XEN_OPTIONS = "console=com1 com1=115200 dom0_mem=1536M,max:1536M spec-ctrl=no xsave=0"
+BOOT_TIMEOUT = 180.0
+
+
+class Machine:
+    """Use it in a `with`. Its logs stay in build/lab/logs/NAME until that name boots again."""
+
+    def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = ""):
+        self.logs = LOGS / name
+        self.share = self.logs / "share"
+        self.cpus = cpus
+        self._xen = xen
+        self._xen_options = xen_options
+
+    def _qemu_command(self, port_fd: int) -> list[str]:
+        # Multiboot splits its module list at spaces and commas, so the names are links in cwd.
+        files = {"xen": parts.hypervisor(self._xen), "vmlinux": parts.kernel() / "vmlinux",
+                 "initramfs": image.dom0_image()}
+        for name, target in files.items():
+            (self.logs / name).symlink_to(target)
+        return [
+            "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
+            "-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU,
+            "-smp", str(self.cpus), "-m", "3584",
+            "-kernel", "xen", "-append", f"{XEN_OPTIONS} {self._xen_options}",
+            "-initrd", "vmlinux console=hvc0 quiet mitigations=off,initramfs",
+            "-chardev", "socket,id=console,path=console,server=on,wait=off,logfile=console.log",
+            "-serial", "chardev:console",
+            "-virtfs", "local,path=share,mount_tag=share,security_model=none",
+            "-chardev", f"socket,id=jobs,fd={port_fd}",
+            "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
+        ]
+
+    def __enter__(self) -> "Machine":
+        shutil.rmtree(self.logs, ignore_errors=True)
+        (self.share / "jobs").mkdir(parents=True)
+        self._port, theirs = socket.socketpair()
+        with theirs, open(self.logs / "qemu.log", "wb") as log:
+            # The emulator must not outlive us, however we end.
+            command = ["setpriv", "--pdeathsig", "KILL", *self._qemu_command(theirs.fileno())]
+            self._qemu = subprocess.Popen(
+                command, cwd=self.logs, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                pass_fds=[theirs.fileno()], start_new_session=True)
+        self.jobs = Jobs(self._port, self.share / "jobs")
+        try:
+            self.jobs.wait_until(lambda: self.jobs.ready, "dom0 to boot", BOOT_TIMEOUT)
+        except LabError as error:
+            self._power_off()
+            raise LabError(f"{error}; the logs are in {self.logs}") from None
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None and issubclass(kind, Exception):
+            self.save_logs("failure")
+        self._power_off()
+
+    def _power_off(self) -> None:
+        self._qemu.kill()
+        self._qemu.wait()
+        self._port.close()
+
+    def start(self, command: str) -> Job:
+        """Start a shell command in dom0, in /tmp."""
+        return self.jobs.start(command)
+
+    def run(self, command: str, check: bool = True, timeout: float = DEFAULT_TIMEOUT) -> Result:
+        result = self.start(command).wait(timeout)
+        return result.checked() if check else result
+
+    def fetch(self, name: str) -> Path:
+        """Copy a file out of dom0."""
+        self.run(f"cp {shlex.quote(name)} /share/")
+        return self.share / Path(name).name
+
+    def create_guest(self, name: str, **settings: object) -> Guest:
+        """Start a guest without waiting for it, so that several can boot at once."""
+        return Guest(self, name, settings)
+
+    def save_logs(self, label: str) -> Path:
+        """Copy out what only dom0 has: the guests' consoles, the toolstack's logs and /tmp."""
+        folder = shlex.quote(f"/share/{label}")
+        try:
+            self.run(f"mkdir -p {folder}; cd {folder}; xl list >domains; xl dmesg >xen.log; "
+                     "dmesg >dom0.log; ps >processes; cp -r /var/log/xen toolstack; "
+                     "find /tmp -maxdepth 1 -type f -exec cp {} . ';'", check=False, timeout=30)
+        except (LabError, OSError):
+            pass  # A dead machine still leaves console.log and its jobs' output.
+        return self.logs

@@ -1,0 +1,80 @@
+# Debian's own Python, which sees the packages that tests/setup installs.
+export PYTHON ?= /usr/bin/python3
+export CLANG_FORMAT ?= clang-format-14
+export CLANG_TIDY ?= clang-tidy-14
+export PYTHONPATH := $(CURDIR)/tests:$(CURDIR)/tests/lab
+export PYTHONDONTWRITEBYTECODE := 1
+
+# Set-up comes first and changes what can be built, so these targets call make again.
+AGAIN = $(MAKE) --no-print-directory -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+PYTEST = XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(ONLY),-k '$(ONLY)')
+SANITIZED := BUILD=$(BUILD)/sanitized \
+	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
+UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+UNIT_SUBJECTS := $(FORMATS) $(COLLECT) $(READING) dom0/home/health.c $(wildcard tests/unit/support/*.c)
+LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
+
+C_FILES = $(shell find formats dom0 guest-agent tests -name '*.[ch]')
+SHELL_FILES := .ci/run tests/setup tests/lab/root/init
+TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
+
+.PHONY: setup demo lab-shell bench check test test-lab lint format
+.PHONY: host-programs host-tests lab-programs
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
+	$(LINK) $(call libraries,cmocka libzstd)
+
+$(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
+	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))
+
+host-programs: $(PROGRAMS) $(UNIT_TESTS)
+lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
+
+setup:
+	@tests/setup build
+
+demo lab-shell:
+	@tests/setup build lab
+	@$(AGAIN) lab-programs
+	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/lab/$(subst lab-,,$@).py
+
+bench:
+	@tests/setup build lab
+	@$(AGAIN) lab-programs
+	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/bench/collector.py $(ONLY)
+
+host-tests: host-programs
+	@for program in $(UNIT_TESTS); do echo "$$program"; $$program || exit; done
+	@$(PYTEST) tests/cli
+
+check:
+	@tests/setup build check
+	@$(AGAIN) host-tests
+	@$(AGAIN) $(SANITIZED) host-tests
+
+test-lab:
+	@tests/setup build check lab xen
+	@$(AGAIN) lab-programs
+	@$(PYTEST) tests/lab
+
+test:
+	@tests/setup build check lab xen
+	@$(MAKE) --no-print-directory check
+	@$(MAKE) --no-print-directory test-lab
+
+# One file to a run: over several, clang-tidy 14 sees faults in va_list that are not there.
+tidy/%:
+	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -fno-caret-diagnostics
+
+lint:
+	@tests/setup build lint
+	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	shellcheck $(SHELL_FILES)
+	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m mypy --config-file tests/mypy.ini --cache-dir $(BUILD)/mypy
+	mandoc -T lint -W warning docs/man/*.1
+	@$(AGAIN) -k $(TIDIED)
+
+format:
+	$(CLANG_FORMAT) -i $(C_FILES)
