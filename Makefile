@@ -21,7 +21,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 libraries = $(shell $(PKG_CONFIG) $(2) --libs $(1))
-LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $(filter %.o %.a,$^)
+LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) -pthread -o $@ $(filter %.o %.a,$^)
 
 .PHONY: all clean FORCE
 .DELETE_ON_ERROR:

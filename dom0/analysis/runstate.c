@@ -33,7 +33,7 @@ static void add_interval(void *context, const struct xt_interval *interval)
 static void expect_described_vcpus(const struct xt_description *description,
 				   struct xt_tracker *tracker)
 {
-	for (uint16_t domain = 0; domain < XT_DOMAIN_IDLE; domain++) {
+	for (uint32_t domain = 0; domain < XT_DOMAIN_IDLE; domain++) {
 		const struct xt_item *item = xt_description_borrow_domain(description, domain);
 		uint64_t count = 0;
 

@@ -90,8 +90,8 @@ static int print_facts(const struct xt_capture *capture)
 	const struct xt_item *host = xt_description_borrow(&capture->survey.description, "host");
 	const struct xt_item *snapshot =
 		xt_description_borrow(&capture->survey.description, "snapshot");
+	const struct xt_item *part = xt_description_borrow(&capture->survey.description, "part");
 	struct xt_table table = { .alignments = "ll" };
-	uint64_t overwritten = 0;
 
 	add_measurements(&table, capture);
 	for (size_t i = 0; host && i < XT_COUNT(host_keys); i++) {
@@ -99,10 +99,15 @@ static int print_facts(const struct xt_capture *capture)
 		xt_table_add(&table, "%s", text_or_dash(host, host_keys[i].key));
 	}
 	if (snapshot) {
-		xt_item_get_number(snapshot, "overwritten", &overwritten);
 		xt_table_add(&table, "Saved");
 		xt_table_add(&table, "%s, from a flight recorder%s", text_or_dash(snapshot, "time"),
-			     overwritten ? " that had overwritten older records" : "");
+			     capture->coverage.lacks_beginning
+				     ? " that had overwritten older records"
+				     : "");
+	}
+	if (part) {
+		xt_table_add(&table, "Part");
+		xt_table_add(&table, "%s", text_or_dash(part, "number"));
 	}
 	if (capture->survey.description.count) {
 		xt_table_add(&table, "Format");
@@ -195,7 +200,7 @@ static int print_text(const struct xt_capture *capture)
 static void set_description(struct xt_json *json, json_t *root,
 			    const struct xt_description *description)
 {
-	static const char *const single_kinds[] = { "host", "recorder", "snapshot" };
+	static const char *const single_kinds[] = { "host", "recorder", "snapshot", "part" };
 
 	xt_json_set(json, root, "format_version",
 		    description->count ? json_integer(XT_ITEM_VERSION) : json_null());

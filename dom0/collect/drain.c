@@ -116,6 +116,7 @@ int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 {
 	int result = sample_rings(drain, err);
 
+	drain->settled_tsc = drain->newest_tsc;
 	for (bool more = true; more;) {
 		more = false;
 		for (size_t i = 0; i < drain->feed_count; i++)

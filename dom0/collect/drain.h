@@ -25,6 +25,8 @@ struct xt_drain {
 	uint32_t cpu_count;
 	struct xt_drain_cpu *cpus;
 	uint64_t newest_tsc;
+	/* The newest before the last pass. Whatever is older has been drained, on every CPU. */
+	uint64_t settled_tsc;
 	/* The CPUs whose records another reader took. The caller clears it. */
 	struct xt_cpuset disturbed;
 

@@ -279,11 +279,15 @@ void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_ts
 {
 	xt_spool_begin_round(feed->spool, now_ns);
 	for (uint32_t cpu = 0; cpu < feed->spool->shape.cpu_count; cpu++) {
-		uint32_t *room = is_missing_any(&feed->states[cpu].missing)
+		struct missing missing = feed->states[cpu].missing;
+		uint32_t *room = is_missing_any(&missing)
 					 ? xt_spool_reserve(feed->spool, LOSS_BYTES, true)
 					 : NULL;
 
-		if (room)
-			commit_written(feed, cpu, room, write_missing(feed, cpu, room, now_tsc));
+		if (!room)
+			continue;
+		commit_written(feed, cpu, room, write_missing(feed, cpu, room, now_tsc));
+		if (missing.gap)
+			xt_feed_mark_gap(feed, cpu, XT_GAP_UNLESS_COUNTED, 0);
 	}
 }

@@ -44,5 +44,8 @@ void xt_feed_push(struct xt_feed *feed, const struct xt_window *window);
  */
 void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc);
 
-/* Write out every loss and gap that is still waiting for a next record, as ending at @now_tsc. */
+/*
+ * Write out every loss and gap that is still waiting for a next record, as ending at @now_tsc,
+ * which no later record may precede. A gap then goes on.
+ */
 void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc);

@@ -42,21 +42,16 @@ static int claim_memory(int fd, const char *folder, uint64_t capacity, struct xt
 	return 0;
 }
 
-/* The file gets its name only once it is whole, and marked as alive. */
-static int publish(struct xt_flight *flight, const char *folder, struct xt_error *err)
+int xt_flight_publish(struct xt_flight *flight, struct xt_error *err)
 {
 	char unnamed[64];
 
 	snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", flight->spool.fd);
-	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, folder,
-		 getpid(), xt_monotonic_ns());
-
 	/* The lock is on a file of its own, because the rings' owner shares the spool's. */
 	flight->alive_fd = open(unnamed, O_RDWR | O_CLOEXEC);
 	if (flight->alive_fd < 0 || xt_spool_lock(flight->alive_fd, XT_SPOOL_LOCK_ALIVE) ||
 	    linkat(AT_FDCWD, unnamed, AT_FDCWD, flight->path, AT_SYMLINK_FOLLOW))
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create a flight recorder in %s",
-				     folder);
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create %s", flight->path);
 	return 0;
 }
 
@@ -67,6 +62,8 @@ int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spo
 	shape.capacity = shape.limit +
 			 xt_min(xt_max(shape.limit, LEAST_SPARE_BYTES), MOST_SPARE_BYTES) +
 			 xt_spool_closing_bytes(shape.cpu_count);
+	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, folder,
+		 getpid(), xt_monotonic_ns());
 
 	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (fd < 0)
@@ -78,8 +75,6 @@ int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spo
 	int result = xt_spool_format(&flight->spool, fd, &shape, err);
 	if (result == 0)
 		result = claim_memory(fd, folder, flight->spool.shape.capacity, err);
-	if (result == 0)
-		result = publish(flight, folder, err);
 	if (result)
 		xt_flight_close(flight, false);
 	return result;
@@ -168,8 +163,11 @@ int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_e
 	int result = open_recorder(path, &snapshot->spool, err);
 	if (result == 0)
 		result = xt_spool_pin(&snapshot->spool, &snapshot->cursor, err);
-	if (result == 0)
+	if (result == 0) {
+		/* After the pin, so that it is not too early. */
+		snapshot->forgotten_tsc = snapshot->spool.header->forgotten_tsc;
 		result = read_description(&snapshot->spool, &snapshot->description, err);
+	}
 	if (result)
 		xt_error_prefix(err, "%s", path);
 	snapshot->cpu_khz = snapshot->spool.shape.cpu_khz;
@@ -187,7 +185,8 @@ static int write_description(struct xt_snapshot *snapshot, struct xt_output *out
 		return 0;
 	xt_item_add_text(&item, "kind", "snapshot");
 	xt_item_add_text(&item, "time", xt_wall_time().text);
-	xt_item_add_number(&item, "overwritten", snapshot->cursor.at != 0);
+	if (snapshot->cursor.at)
+		xt_item_add_tsc(&item, "whole_from_tsc", snapshot->forgotten_tsc);
 	xt_item_encode(&item, &snapshot->description);
 	xt_item_release(&item);
 

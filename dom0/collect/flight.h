@@ -26,6 +26,9 @@ struct xt_flight {
 int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
 		     struct xt_error *err);
 
+/* Give the file its name, once it is described well enough for others to use. */
+int xt_flight_publish(struct xt_flight *flight, struct xt_error *err);
+
 /* Replace the stored description. A reader finds the old one or the new, whenever we die. */
 int xt_flight_describe(struct xt_flight *flight, struct xt_catalog *catalog, struct xt_error *err);
 
@@ -41,6 +44,7 @@ struct xt_snapshot {
 	struct xt_spool_cursor cursor;
 	struct xt_buffer description; /* records; the caller may add to it, or empty it */
 	uint32_t cpu_khz;
+	uint64_t forgotten_tsc;
 };
 
 int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_error *err);

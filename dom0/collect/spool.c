@@ -45,6 +45,8 @@ static int map(struct xt_spool *spool, struct xt_error *err)
 	if (memory == MAP_FAILED)
 		return XT_FAIL_ERRNO(err, "no-memory", "cannot map %s",
 				     xt_format_size(spool->shape.capacity).text);
+	/* An owner that we fork may outlive us, and must not keep this memory. */
+	madvise(memory, XT_SPOOL_HEADER_BYTES + spool->shape.capacity, MADV_DONTFORK);
 	spool->header = memory;
 	spool->data = (uint8_t *)memory + XT_SPOOL_HEADER_BYTES;
 	return 0;
@@ -225,8 +227,12 @@ static void forget_oldest(struct xt_spool *spool, uint64_t new_head)
 	uint64_t tail = atomic_load(&header->tail);
 
 	while (tail < spool->reserved_at && must_forget(spool, tail, new_head)) {
-		uint32_t size = entry_at(spool, tail)->size;
+		const struct xt_entry *entry = entry_at(spool, tail);
+		uint32_t size = entry->size;
 
+		if (!(entry->flags & XT_ENTRY_SKIP) &&
+		    entry->tally.last_tsc > header->forgotten_tsc)
+			header->forgotten_tsc = entry->tally.last_tsc;
 		/* Only damage gives such a size. It must not stall the other sessions. */
 		tail = size && size % ENTRY_ALIGNMENT == 0 ? tail + size : spool->reserved_at;
 	}

@@ -66,6 +66,7 @@ struct xt_spool_header {
 	_Atomic uint64_t lost_in_spool;
 	_Atomic uint64_t oldest_tsc; /* still held */
 	_Atomic uint64_t newest_tsc;
+	_Atomic uint64_t forgotten_tsc; /* the newest that is held no more */
 	/* How far each CPU has got, so that a new owner delivers nothing twice. */
 	_Atomic uint64_t delivered_tsc[XT_MAX_CPUS];
 };

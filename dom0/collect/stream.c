@@ -1,13 +1,26 @@
 #include "dom0/collect/stream.h"
 
-static int describe(struct xt_stream *stream, uint64_t since, bool and_current,
+static void encode_part(const struct xt_stream *stream, struct xt_buffer *records)
+{
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "kind", "part");
+	xt_item_add_number(&item, "number", stream->finished_parts + 1);
+	xt_item_add_tsc(&item, "whole_from_tsc", stream->output->written.last_tsc);
+	xt_item_encode(&item, records);
+	xt_item_release(&item);
+}
+
+static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
 		    struct xt_error *err)
 {
 	struct xt_buffer records = { 0 };
 
 	if (!stream->catalog)
 		return 0;
-	stream->edition = xt_catalog_encode(stream->catalog, since, and_current, &records);
+	stream->edition = xt_catalog_encode(stream->catalog, since, begins_part, &records);
+	if (begins_part)
+		encode_part(stream, &records);
 	int result = xt_output_describe(stream->output, stream->describing_cpu, &records, err);
 	xt_buffer_release(&records);
 	return result;
@@ -32,17 +45,23 @@ static int begin_part(struct xt_stream *stream, struct xt_error *err)
 	return describe(stream, since, true, err);
 }
 
-/* The bytes of @entry and, if it begins a round, of the rest of the round, which is at @rest. */
+/*
+ * The bytes of @entry and of what should share its part, which is at @rest: the pass that it
+ * begins, so that all CPUs are cut at one time, or else the round that it begins.
+ */
 static uint64_t measure_inseparable(const struct xt_stream *stream, const struct xt_entry *entry,
 				    struct xt_spool_cursor rest)
 {
+	bool begins_pass = entry->drained_ns != stream->last_drained_ns;
 	uint64_t bytes = xt_entry_window_bytes(entry);
+	const struct xt_entry *next = NULL;
 
 	if (!(entry->flags & XT_ENTRY_BEGINS_ROUND))
 		return bytes;
-	while (xt_spool_next(stream->queue, &rest, &entry) > 0 &&
-	       !(entry->flags & XT_ENTRY_BEGINS_ROUND))
-		bytes += xt_entry_window_bytes(entry);
+	while (xt_spool_next(stream->queue, &rest, &next) > 0 &&
+	       (begins_pass ? next->drained_ns == entry->drained_ns
+			    : !(next->flags & XT_ENTRY_BEGINS_ROUND)))
+		bytes += xt_entry_window_bytes(next);
 	return bytes;
 }
 
@@ -86,6 +105,7 @@ static int gather_batch(struct xt_stream *stream, struct xt_spool_cursor *cursor
 		}
 		if (!stream->part_began_ns)
 			stream->part_began_ns = entry->drained_ns;
+		stream->last_drained_ns = entry->drained_ns;
 		xt_output_add(output, entry);
 		*cursor = rest;
 	}

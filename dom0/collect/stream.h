@@ -29,6 +29,7 @@ struct xt_stream {
 
 	uint64_t finished_parts;
 	uint64_t part_began_ns; /* 0 until the part has a window */
+	uint64_t last_drained_ns;
 	uint64_t edition;
 	uint64_t edition_at_part;
 	struct xt_history parts;

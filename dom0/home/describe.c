@@ -1,6 +1,5 @@
 #include "dom0/home/describe.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -26,15 +25,12 @@ static void put(struct xt_catalog *catalog, struct xt_item *item, bool retired)
 
 static void add_clock(struct xt_item *item, struct xt_xen *xen)
 {
-	struct xt_buffer text = { 0 };
 	uint64_t tsc;
 
 	bool has_tsc = xt_xen_read_host_tsc(xen, &tsc);
 	xt_item_add_text(item, "time", xt_wall_time().text);
-	if (has_tsc) {
-		xt_buffer_printf(&text, "%" PRIu64, tsc);
-		add_buffer(item, "tsc", &text);
-	}
+	if (has_tsc)
+		xt_item_add_tsc(item, "tsc", tsc);
 	xt_item_add_number(item, "cpu_khz", xt_xen_borrow_host(xen)->cpu_khz);
 }
 

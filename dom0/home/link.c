@@ -28,7 +28,9 @@ static int start_owner(struct xt_link *link, int lock, struct xt_error *err)
 {
 	int listener = xt_control_listen(err);
 	int socket = listener < 0 ? listener : xt_control_connect(err);
-	int pid = socket < 0 ? socket : xt_owner_spawn(listener, lock, err);
+	/* A session starts its threads after it has first joined. */
+	bool has_threads = link->request.flags & XT_REQUEST_REJOIN;
+	int pid = socket < 0 ? socket : xt_owner_spawn(listener, lock, has_threads, err);
 
 	xt_close(&listener);
 	xt_close(&lock);

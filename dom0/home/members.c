@@ -14,7 +14,7 @@
 
 enum {
 	/* Waking a session costs more than writing this much. */
-	BELL_BYTES = 256 * 1024,
+	BELL_BYTES = 512 * 1024,
 };
 
 static void send_note(void *socket, const struct xt_error *note)
@@ -84,13 +84,18 @@ static void ring_bells(struct xt_members *members, uint64_t now_ns)
 	}
 }
 
+static int pass_at(struct xt_members *members, uint64_t now_ns, struct xt_error *err)
+{
+	int result = xt_drain_pass(&members->tracing.drain, now_ns, err);
+
+	members->passed_ns = now_ns;
+	ring_bells(members, now_ns);
+	return result;
+}
+
 static int pass(struct xt_members *members, struct xt_error *err)
 {
-	members->passed_ns = xt_monotonic_ns();
-	int result = xt_drain_pass(&members->tracing.drain, members->passed_ns, err);
-
-	ring_bells(members, members->passed_ns);
-	return result;
+	return pass_at(members, xt_monotonic_ns(), err);
 }
 
 static void watch_for_rivals(struct xt_members *members)
@@ -128,11 +133,11 @@ static int pass_and_check(struct xt_members *members, struct xt_error *err)
 	uint64_t idle_ns[XT_MAX_CPUS];
 	struct xt_cpuset switching = { 0 };
 
-	members->checked_ns = xt_monotonic_ns();
 	bool has_sample = xt_xen_read_idle_ns(tracing->xen, idle_ns) == 0;
+	members->checked_ns = xt_monotonic_ns();
 	if (has_sample)
-		xt_health_sample(&members->health, &tracing->drain, idle_ns, xt_monotonic_ns());
-	int result = pass(members, err);
+		xt_health_sample(&members->health, &tracing->drain, idle_ns, members->checked_ns);
+	int result = pass_at(members, members->checked_ns, err);
 	if (result)
 		return result;
 	watch_for_rivals(members);
@@ -167,9 +172,12 @@ uint64_t xt_members_deadline_ns(const struct xt_members *members)
 
 int xt_members_work(struct xt_members *members, struct xt_error *err)
 {
-	if (xt_monotonic_ns() - members->checked_ns >= CHECK_INTERVAL_NS)
+	/* In a PV dom0, reading the clock can be a system call. */
+	uint64_t now_ns = xt_monotonic_ns();
+
+	if (now_ns - members->checked_ns >= CHECK_INTERVAL_NS)
 		return pass_and_check(members, err);
-	return pass(members, err);
+	return pass_at(members, now_ns, err);
 }
 
 /* Drain until Xen has reported what it lost, or has had its chance to. */
@@ -186,7 +194,7 @@ static int settle(struct xt_members *members, struct xt_error *err)
 	return result;
 }
 
-static void flush_losses(struct xt_members *members, struct xt_member *member)
+static void flush_losses(struct xt_members *members, struct xt_member *member, uint64_t now_tsc)
 {
 	const struct xt_drain *drain = &members->tracing.drain;
 
@@ -194,7 +202,7 @@ static void flush_losses(struct xt_members *members, struct xt_member *member)
 		if (drain->cpus[cpu].ring.may_have_lost)
 			xt_feed_mark_gap(member->feed, cpu, XT_GAP_CERTAIN, 0);
 	}
-	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), drain->newest_tsc);
+	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), now_tsc);
 }
 
 void xt_members_sync(struct xt_members *members)
@@ -204,9 +212,11 @@ void xt_members_sync(struct xt_members *members)
 	if (!members->count)
 		return;
 	settle(members, &met_again_at_next_pass);
+	/* A second pass, so that the settled time is as good as now. */
+	pass(members, &met_again_at_next_pass);
 	for (size_t i = 0; i < members->count; i++) {
 		if (members->all[i]->spool.shape.limit)
-			flush_losses(members, members->all[i]);
+			flush_losses(members, members->all[i], members->tracing.drain.settled_tsc);
 	}
 }
 
@@ -229,13 +239,21 @@ static int remove_member(struct xt_members *members, size_t index, struct xt_err
 				    members->leaves_on ? &members->left_on : NULL, err);
 }
 
-int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err)
+/* The member's place, or members->count. */
+static size_t find_member(const struct xt_members *members, int socket)
 {
-	struct xt_error second;
 	size_t index = 0;
 
 	while (index < members->count && members->all[index]->socket != socket)
 		index++;
+	return index;
+}
+
+int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err)
+{
+	size_t index = find_member(members, socket);
+	struct xt_error second;
+
 	if (index == members->count)
 		return -ENOENT;
 
@@ -250,7 +268,7 @@ int xt_members_leave(struct xt_members *members, int socket, struct xt_error *er
 		if (result == 0)
 			result = pass(members, err);
 	}
-	flush_losses(members, member);
+	flush_losses(members, member, members->tracing.drain.newest_tsc);
 
 	int removed = remove_member(members, index, result ? &second : err);
 	return result ? result : removed;
@@ -316,6 +334,8 @@ static int start_first(struct xt_members *members, struct xt_member *member, str
 static int make_way(struct xt_members *members, const struct xt_member *member,
 		    struct xt_error *err)
 {
+	if (find_member(members, member->socket) != members->count)
+		return XT_FAIL(err, EPROTO, "protocol", "this connection has joined already");
 	if (members->count == XT_MAX_SESSIONS)
 		return XT_FAIL(err, EBUSY, "limit",
 			       "%d captures are running, which is the limit; stop one",
@@ -354,13 +374,13 @@ int xt_members_join(struct xt_members *members, int socket, const struct xt_requ
 	int result = create_member(request, fds, &member, err);
 	if (result)
 		return result;
+	member->socket = socket;
 	result = make_way(members, member, err);
 	if (result) {
 		destroy_member(member);
 		return result;
 	}
 
-	member->socket = socket;
 	*welcome = (struct xt_welcome){
 		.pages = members->tracing.map.pages,
 		.has_allocated = members->tracing.has_allocated,

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -43,33 +42,29 @@ struct owner {
 	bool has_resigned;
 };
 
-int xt_owner_spawn(int listener, int lock, struct xt_error *err)
+static bool move_into_place(int listener, int lock)
 {
-	char *arguments[] = { OWNER_NAME, NULL };
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attributes;
-	pid_t pid = 0;
-
 	/* Copies, so that putting one in its place cannot close the other. */
-	int sources[] = { fcntl(listener, F_DUPFD_CLOEXEC, FIRST_FREE_FD),
-			  fcntl(lock, F_DUPFD_CLOEXEC, FIRST_FREE_FD) };
-	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_adddup2(&files, sources[0], LISTENER_FD);
-	posix_spawn_file_actions_adddup2(&files, sources[1], LOCK_FD);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	listener = fcntl(listener, F_DUPFD, FIRST_FREE_FD);
+	lock = fcntl(lock, F_DUPFD, FIRST_FREE_FD);
+	return dup2(listener, LISTENER_FD) >= 0 && dup2(lock, LOCK_FD) >= 0;
+}
 
-	int code = posix_spawn(&pid, "/proc/self/exe", &files, &attributes, arguments, environ);
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&files);
-	xt_close(&sources[0]);
-	xt_close(&sources[1]);
-	errno = code;
-	return code ? XT_FAIL_ERRNO(err, "no-owner",
-				    "cannot start the rings' owner from /proc/self/exe")
-		    : pid;
+int xt_owner_spawn(int listener, int lock, bool has_threads, struct xt_error *err)
+{
+	pid_t pid = fork();
+
+	if (pid)
+		return pid > 0 ? pid
+			       : XT_FAIL_ERRNO(err, "no-owner", "cannot start the rings' owner");
+	if (setsid() < 0 || !move_into_place(listener, lock))
+		_exit(EXIT_FAILURE);
+	/* Loading the program again would double what it costs to start a capture. */
+	if (!has_threads)
+		_exit(xt_owner_main());
+	/* But another thread may have held one of the C library's locks. */
+	execl("/proc/self/exe", OWNER_NAME, NULL);
+	_exit(EXIT_FAILURE);
 }
 
 bool xt_owner_is_called(char **argv)
@@ -94,6 +89,11 @@ static int detach(void)
 			close(fd);
 	}
 	closedir(open_files);
+
+	int nowhere = open("/dev/null", O_RDWR);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(nowhere, fd);
+	xt_close(&nowhere);
 
 	/* `killall` reaches the sessions too, and they need us in order to end well. */
 	for (size_t i = 0; i < XT_COUNT(not_for_us); i++)

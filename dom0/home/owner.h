@@ -2,7 +2,7 @@
  * The rings' owner
  *
  * Xen's rings allow one reader, so one process reads them for all sessions. It is a process of
- * its own, which the first session starts from its own program file, and which exits when the
+ * its own, which the first session forks, and which exits when the
  * last has left. So a session can end, be stopped or be killed without the others noticing,
  * and tracing goes off even after SIGKILL. If the owner is killed, the sessions start another.
  */
@@ -11,7 +11,7 @@
 #include "formats/base/error.h"
 
 /* Start an owner with @listener and @lock (see control.h). Returns its pid or -errno. */
-int xt_owner_spawn(int listener, int lock, struct xt_error *err);
+int xt_owner_spawn(int listener, int lock, bool has_threads, struct xt_error *err);
 
 /* A program that starts sessions begins with: if (xt_owner_is_called(argv)) return xt_owner_main();
  */

@@ -351,6 +351,7 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 	session->hooks = hooks;
 	session->log = log;
 	session->notes = xt_log_notes(log);
+	session->link.socket = -1;
 	session->signals = -1;
 	session->ready_fd = -1;
 

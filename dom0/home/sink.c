@@ -95,9 +95,10 @@ static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct
 	sink->worker.context = &sink->saver;
 
 	int result = xt_flight_create(&sink->flight, options->flight_folder, shape, err);
-	if (result == 0)
-		xt_describe_recorder(sink->catalog, options, target);
-	return result;
+	if (result)
+		return result;
+	xt_describe_recorder(sink->catalog, options, target);
+	return xt_flight_publish(&sink->flight, err);
 }
 
 int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options, struct xt_xen *xen,

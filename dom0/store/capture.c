@@ -45,22 +45,30 @@ static bool left_out_cpus(const struct xt_item *host)
 	return memcmp(&cpus, &all, sizeof(all)) != 0;
 }
 
+/* What a snapshot or a part says of its beginning, or 0. */
+static uint64_t find_whole_from_tsc(const struct xt_description *description)
+{
+	const struct xt_item *item = xt_description_borrow(description, "snapshot");
+
+	if (!item)
+		item = xt_description_borrow(description, "part");
+
+	const char *digits = item ? xt_item_borrow_text(item, "whole_from_tsc") : NULL;
+	return digits ? strtoull(digits, NULL, 10) : 0;
+}
+
 static void measure_coverage(struct xt_capture *capture)
 {
 	const struct xt_survey *survey = &capture->survey;
 	const struct xt_item *host = xt_description_borrow(&survey->description, "host");
-	const struct xt_item *snapshot = xt_description_borrow(&survey->description, "snapshot");
-	uint64_t overwritten = 0;
+	uint64_t stated_tsc = find_whole_from_tsc(&survey->description);
 
-	if (snapshot)
-		xt_item_get_number(snapshot, "overwritten", &overwritten);
 	capture->coverage = (struct xt_coverage){
 		.start_tsc = survey->tally.first_tsc,
 		.end_tsc = xt_max(survey->tally.last_tsc, survey->tally.first_tsc),
-		/* A stock capture may be a flight recorder's too, whose CPUs begin at different
-		   times. */
-		.whole_from_tsc =
-			host && !overwritten ? survey->tally.first_tsc : survey->first_round_tsc,
+		/* A stock capture may be a flight recorder's too, and does not say. */
+		.whole_from_tsc = host ? stated_tsc : survey->first_round_tsc,
+		.lacks_beginning = host && stated_tsc,
 		.lacks_cpus = host && left_out_cpus(host),
 	};
 }

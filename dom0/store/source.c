@@ -25,7 +25,6 @@ struct copy {
 	uint64_t taken_bytes;
 	ZSTD_DCtx *decompressor;
 	bool is_inside_frame;
-	bool met_damage;
 	uint8_t piece[PIECE_BYTES];
 	uint8_t plain[PIECE_BYTES];
 };
@@ -83,7 +82,7 @@ static int decompress_piece(struct copy *copy, size_t len, struct xt_error *err)
 				" (%s); reading what comes before, of which the last frame may be wrong",
 				copy->source->name, copy->taken_bytes + in.pos,
 				ZSTD_getErrorName(wanted));
-			copy->met_damage = true;
+			copy->source->lacks_end = true;
 			break;
 		}
 		copy->is_inside_frame = wanted != 0;
@@ -106,13 +105,14 @@ static int copy_all(struct copy *copy, const struct xt_progress *progress, struc
 	for (; len > 0; len = read_piece(copy)) {
 		result = copy->decompressor ? decompress_piece(copy, len, err)
 					    : keep(copy, copy->piece, len, err);
-		if (result || copy->met_damage)
+		if (result || copy->source->lacks_end)
 			return result;
 		copy->taken_bytes += len;
 		xt_progress_report(progress, "copying", copy->taken_bytes, 0);
 	}
 	if (len < 0)
 		return XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s", copy->source->name);
+	copy->source->lacks_end = copy->is_inside_frame;
 	if (copy->is_inside_frame)
 		xt_note(copy->notes, "cut-short",
 			"%s ends at byte %" PRIu64

@@ -27,6 +27,7 @@ struct xt_source {
 	uint64_t start; /* where the trace begins in @fd */
 	uint64_t size;
 	bool was_compressed;
+	bool lacks_end; /* a note has said so */
 };
 
 /* "-" is stdin. A compressed file that is cut or damaged gives a note, and what came before. */

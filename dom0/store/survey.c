@@ -108,7 +108,8 @@ static int read_items(struct surveyor *surveyor, const struct window *window)
 		if (!records)
 			return -EIO;
 		int result = xt_item_decode(records, len, &item);
-		if (result == 0)
+		/* Where parts have been joined, only the first one's beginning is a beginning. */
+		if (result == 0 && !(surveyor->survey->tally.records && xt_item_is(&item, "part")))
 			result = xt_description_add(&surveyor->survey->description, &item);
 		xt_item_release(&item);
 		if (result == -ENOMEM)
@@ -230,7 +231,7 @@ static int walk(struct surveyor *surveyor, const struct xt_progress *progress)
 		}
 		xt_progress_report(progress, "checking", survey->end, size);
 	}
-	survey->is_cut |= survey->end < size;
+	survey->is_cut |= survey->end < size || surveyor->source->lacks_end;
 	return result;
 }
 
@@ -248,7 +249,7 @@ static void explain_damage(const struct surveyor *surveyor)
 	if (survey->damage_count > DAMAGE_NOTES)
 		xt_note(surveyor->notes, "damaged", "%s is damaged in %s more places", name,
 			xt_format_count(survey->damage_count - DAMAGE_NOTES).text);
-	if (survey->is_cut)
+	if (survey->is_cut && !surveyor->source->lacks_end)
 		xt_note(surveyor->notes, "cut-short",
 			"%s stops in the middle of a window; reading the whole records, up to byte %" PRIu64
 			"%s",

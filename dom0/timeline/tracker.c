@@ -199,7 +199,10 @@ static uint64_t find_known_since(const struct xt_tracker *tracker, const struct 
 
 static void expose(struct xt_tracker *tracker, struct vcpu *vcpu)
 {
-	if (tracker->open_gaps) {
+	const struct xt_coverage *coverage = &tracker->coverage;
+
+	if (tracker->open_gaps ||
+	    (coverage->lacks_beginning && vcpu->since_tsc < coverage->whole_from_tsc)) {
 		vcpu->state = XT_RUNSTATE_UNKNOWN;
 	} else if (!vcpu->is_exposed) {
 		vcpu->is_exposed = true;
@@ -216,7 +219,9 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 
 	if (!vcpu)
 		return;
-	if (vcpu->state == XT_RUNSTATE_UNKNOWN) {
+	/* A change that went unrecorded before every CPU had begun is no surprise. */
+	if (vcpu->state == XT_RUNSTATE_UNKNOWN ||
+	    (vcpu->state != ending && vcpu->since_tsc < tracker->coverage.whole_from_tsc)) {
 		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending),
 		    XT_RUNSTATE_UNKNOWN);
 	} else if (vcpu->state != ending) {

@@ -24,7 +24,8 @@ enum {
 struct xt_coverage {
 	uint64_t start_tsc;
 	uint64_t end_tsc;
-	uint64_t whole_from_tsc; /* before this, some CPU's records may have been overwritten */
+	uint64_t whole_from_tsc; /* before this, some CPU's records may be missing */
+	bool lacks_beginning;	 /* they are known to be */
 	bool lacks_cpus;
 };
 

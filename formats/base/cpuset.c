@@ -141,7 +141,7 @@ void xt_cpuset_format_mask(const struct xt_cpuset *set, struct xt_buffer *out)
 
 	while (len > 1 && !set->bits[len - 1])
 		len--;
-	xt_buffer_printf(out, "0x");
+	xt_buffer_printf(out, "0x%x", set->bits[--len]);
 	while (len--)
 		xt_buffer_printf(out, "%02x", set->bits[len]);
 }

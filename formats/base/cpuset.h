@@ -34,4 +34,4 @@ int xt_cpuset_parse(const char *text, uint32_t cpu_count, struct xt_cpuset *set,
 		    struct xt_error *err);
 
 void xt_cpuset_format_list(const struct xt_cpuset *set, struct xt_buffer *out); /* 0-3,8 */
-void xt_cpuset_format_mask(const struct xt_cpuset *set, struct xt_buffer *out); /* 0x010f */
+void xt_cpuset_format_mask(const struct xt_cpuset *set, struct xt_buffer *out); /* 0x10f */

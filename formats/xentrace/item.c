@@ -26,12 +26,22 @@ void xt_item_add_text(struct xt_item *item, const char *key, const char *text)
 	add_pair(item, key, '=', text);
 }
 
-void xt_item_add_number(struct xt_item *item, const char *key, uint64_t number)
+static void add_digits(struct xt_item *item, const char *key, char type, uint64_t number)
 {
 	char digits[24];
 
 	snprintf(digits, sizeof(digits), "%" PRIu64, number);
-	add_pair(item, key, '#', digits);
+	add_pair(item, key, type, digits);
+}
+
+void xt_item_add_number(struct xt_item *item, const char *key, uint64_t number)
+{
+	add_digits(item, key, '#', number);
+}
+
+void xt_item_add_tsc(struct xt_item *item, const char *key, uint64_t tsc)
+{
+	add_digits(item, key, '=', tsc);
 }
 
 void xt_item_copy(struct xt_item *copy, const struct xt_item *item)

@@ -38,6 +38,8 @@ struct xt_field {
 /* A value that would take the item past XT_ITEM_MAX_BYTES is left out. */
 void xt_item_add_text(struct xt_item *item, const char *key, const char *text);
 void xt_item_add_number(struct xt_item *item, const char *key, uint64_t number);
+/* As text, since a TSC passes what JSON's numbers hold. */
+void xt_item_add_tsc(struct xt_item *item, const char *key, uint64_t tsc);
 void xt_item_copy(struct xt_item *copy, const struct xt_item *item);
 bool xt_item_equal(const struct xt_item *a, const struct xt_item *b);
 void xt_item_release(struct xt_item *item);

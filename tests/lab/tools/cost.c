@@ -1,33 +1,38 @@
-/* lab-cost COMMAND...: runs it, and prints the CPU time of it and all its descendants on stderr. */
-#include <sys/prctl.h>
-#include <sys/resource.h>
+/*
+ * lab-cost COMMAND...: runs it, and prints on stderr the CPU time that dom0 used meanwhile.
+ *
+ * The figure is Xen's. dom0's own would include the time for which Xen ran a guest instead.
+ */
+#include <spawn.h>
 #include <unistd.h>
+#include <xenctrl.h>
 
 #include "common.h"
 
+static unsigned long long dom0_cpu_ns(xc_interface *xen)
+{
+	xc_domaininfo_t dom0;
+
+	if (xc_domain_getinfolist(xen, 0, 1, &dom0) != 1)
+		die("dom0's CPU time");
+	return dom0.cpu_time;
+}
+
 int main(int argc, char **argv)
 {
-	struct rusage usage;
+	xc_interface *xen = xc_interface_open(NULL, NULL, 0);
 	int status = 0;
+	pid_t pid = 0;
 
 	if (argc < 2)
 		die_of_usage("COMMAND...");
-	/* A descendant that its parent leaves behind comes to us, and is counted too. */
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork): no copying to
-				count */
-	if (pid == 0) {
-		execvp(argv[1], argv + 1);
-		_exit(LAB_TOOL_FAILED);
-	}
-	if (pid < 0 || waitpid(pid, &status, 0) < 0)
-		die(argv[1]);
-	while (wait(NULL) > 0)
-		continue;
+	if (!xen)
+		die("Xen");
 
-	getrusage(RUSAGE_CHILDREN, &usage);
-	fprintf(stderr, "cpu_us=%ld\n",
-		(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
-			usage.ru_stime.tv_usec);
+	unsigned long long before_ns = dom0_cpu_ns(xen);
+	errno = posix_spawnp(&pid, argv[1], NULL, NULL, argv + 1, environ);
+	if (errno || waitpid(pid, &status, 0) < 0)
+		die(argv[1]);
+	fprintf(stderr, "cpu_us=%llu\n", (dom0_cpu_ns(xen) - before_ns) / 1000);
 	return shell_status(status);
 }

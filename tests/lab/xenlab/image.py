@@ -12,6 +12,8 @@ from .paths import BUILD, LAB
 
 GUEST_MODULES = ["xen-evtchn", "xen-gntdev", "xen-gntalloc", "xen-privcmd"]
 DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_pci", "virtio_console", "9pnet_virtio", "9p"]
+# Loaded only by the scenarios that need a real file system.
+DISK_MODULES = ["loop", "crc32c_generic", "ext4"]
 XEN_TOOLS = ["xl", "xenstored", "xenconsoled", "xen-init-dom0", "xen-hptool"]
 XENSTORE_TOOLS = ["read", "write", "ls", "rm"]
 ACCOUNTS = "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n"
@@ -94,6 +96,7 @@ def dom0_image() -> Path:
 
     dom0 = _common()
     dom0.add_modules("dom0", DOM0_MODULES)
+    dom0.add_modules("disk", DISK_MODULES)
     stock = parts.tools() / "usr/lib/xen-4.17/bin"
     dom0.add_programs({name: stock / name for name in XEN_TOOLS})
     dom0.add_programs({"stock-xentrace": stock / "xentrace"})

@@ -26,6 +26,7 @@ class Machine:
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
+        self.created: list[Guest] = []
         self._xen = xen
         self._xen_options = xen_options
 
@@ -91,7 +92,8 @@ class Machine:
 
     def create_guest(self, name: str, **settings: object) -> Guest:
         """Start a guest without waiting for it, so that several can boot at once."""
-        return Guest(self, name, settings)
+        self.created.append(Guest(self, name, settings))
+        return self.created[-1]
 
     def save_logs(self, label: str) -> Path:
         """Copy out what only dom0 has: the guests' consoles, the toolstack's logs and /tmp."""

@@ -1,0 +1,143 @@
+"""`make bench`: the collector beside the stock xentrace, in the same boot.
+
+ONLY=name runs one of: blocked, cpu, memory, small. docs/benchmarks.md has the method.
+"""
+
+import re
+import signal
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stream import Capture
+from xenlab import Job, LabError, Machine
+
+STOCK, OURS, RECORD = "stock-xentrace", "xentrace", "xentrail record"
+ROUNDS = 5
+MB = 1e6
+MEMORY_ALLOWANCE_MB = 16
+CPU_ALLOWANCE = 1.2
+
+
+@dataclass
+class Run:
+    megabytes: float
+    records: int
+    lost: int
+    cpu_ms: float
+
+    @property
+    def lost_share(self) -> float:
+        return self.lost / (self.lost + self.records)
+
+
+def measure(machine: Machine, command: str) -> Run:
+    """`command` runs one collector under lab-cost, and leaves its capture in `t`."""
+    cost = machine.run(command).err.rpartition("cpu_us=")[2]
+    capture = Capture(machine.fetch("t"))
+    machine.run("rm t")
+    return Run(len(capture.data) / MB, len(capture.records), capture.lost, int(cost) / 1e3)
+
+
+def alternate(machine: Machine, tools: list[str], options: str) -> dict[str, list[Run]]:
+    """Each round begins with another tool, so that drift in the emulator favours none."""
+    runs: dict[str, list[Run]] = {tool: [] for tool in tools}
+    for turn in range(ROUNDS):
+        for tool in tools[turn % len(tools):] + tools[:turn % len(tools)]:
+            runs[tool].append(measure(machine, f"lab-cost {tool} -D -e all {options} t"))
+    return runs
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
+def blocked(machine: Machine) -> Iterator[str]:
+    yield "Output blocked for 4 s of 6 (target: none lost)"
+    for tool in (STOCK, OURS):
+        run = measure(machine, "mkfifo pipe; (exec <pipe; sleep 4; cat >t) & "
+                               f"lab-cost {tool} -D -e all -S 256 -T 6 pipe; wait; rm pipe")
+        yield (f"  {tool:16} {run.lost:9,} lost, {run.lost_share:5.1%} of {run.lost + run.records:,}"
+               f"  {verdict(not run.lost) if tool != STOCK else ''}")
+
+
+def cpu(machine: Machine) -> Iterator[str]:
+    yield f"dom0 CPU time for each MB, in {ROUNDS} runs of 10 s (target: {CPU_ALLOWANCE} x stock)"
+    runs = alternate(machine, [STOCK, OURS, RECORD], "-S 256 -T 10")
+    costs = {tool: [run.cpu_ms / run.megabytes for run in runs[tool]] for tool in runs}
+    for tool, mine in costs.items():
+        ratio = statistics.median(mine) / statistics.median(costs[STOCK])
+        rate = statistics.median(run.megabytes for run in runs[tool]) / 10
+        yield (f"  {tool:16} median {statistics.median(mine):5.1f} ms ({min(mine):.1f} to "
+               f"{max(mine):.1f}) at {rate:.1f} MB/s, {ratio:.2f} x"
+               f"  {verdict(ratio <= CPU_ALLOWANCE) if tool != STOCK else ''}")
+
+
+def memory_mb(machine: Machine, job: Job) -> float:
+    """The whole queue or ring, and all else that either process has resident, shared or not."""
+    owner = job.expect(r"owner is pid (\d+)")[1]
+    maps = machine.run(f"cat /proc/{job.pid}/smaps /proc/{owner}/smaps").out
+    spool_kib = other_kib = 0
+    for name, size, resident in re.findall(r"^\w+-\w+ (.*)\nSize: +(\d+)(?:.*\n)+?Rss: +(\d+)",
+                                           maps, re.MULTILINE):
+        if "xentrail-queue" in name or "/dev/shm/" in name:
+            spool_kib = int(size)
+        else:
+            other_kib += int(resident)
+    if not spool_kib:
+        raise LabError("found no queue or ring among the collector's mappings")
+    return (spool_kib + other_kib) * 1024 / MB
+
+
+def memory(machine: Machine) -> Iterator[str]:
+    yield f"Memory beyond the queue or ring, both processes (target: {MEMORY_ALLOWANCE_MB} MB)"
+    for command in (OURS, f"{RECORD} -z", f"{OURS} -M 64M", f"{RECORD} -z --on-crash -M 64M"):
+        job = machine.start(f"{command} -v -D -S 256 t")
+        time.sleep(4)
+        if "-M" in command:
+            job.signal(signal.SIGUSR1)
+            job.expect("wrote ")
+        beyond = memory_mb(machine, job) - 64 * 2**20 / MB
+        job.stop().checked()
+        machine.run("rm t*")
+        yield f"  {command:38} {beyond:5.1f} MB  {verdict(beyond <= MEMORY_ALLOWANCE_MB)}"
+
+
+def small(machine: Machine) -> Iterator[str]:
+    yield f"Buffers of 2 pages, in {ROUNDS} runs of 5 s (target: no more lost than stock)"
+    runs = alternate(machine, [STOCK, OURS], "-S 2 -T 5")
+    shares = {tool: [run.lost_share for run in runs[tool]] for tool in runs}
+    for tool, mine in shares.items():
+        is_met = statistics.median(mine) <= statistics.median(shares[STOCK])
+        yield (f"  {tool:16} median {statistics.median(mine):5.1%} lost ({min(mine):.1%} to "
+               f"{max(mine):.1%}), {statistics.median(run.lost for run in runs[tool]):,} records"
+               f"  {verdict(is_met) if tool != STOCK else ''}")
+
+
+def main(names: list[str]) -> int:
+    # The size of Xen's buffers is fixed for a boot.
+    boots = {"bench": [blocked, cpu, memory], "bench-small": [small]}
+    unknown = set(names) - {bench.__name__ for benches in boots.values() for bench in benches}
+    if unknown:
+        print(f"bench: no benchmark is called {', '.join(unknown)}\n{__doc__}", file=sys.stderr)
+        return 2
+    for boot, benches in boots.items():
+        chosen = [bench for bench in benches if not names or bench.__name__ in names]
+        if not chosen:
+            continue
+        with Machine(boot) as machine:
+            for guest in [machine.create_guest(name) for name in ("one", "two")]:
+                guest.wait_for_boot().load("faults")
+            for bench in chosen:
+                for line in bench(machine):
+                    print(line.rstrip(), flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except LabError as error:
+        sys.exit(f"bench: {error}")

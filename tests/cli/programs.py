@@ -1,0 +1,49 @@
+"""Running the built programs, and making small captures for them."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from stream import item, window
+
+PROJECT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("XENTRAIL_BUILD") or PROJECT / "build")
+SAMPLES = PROJECT / "tests" / "samples"
+
+
+class Run:
+    def __init__(self, program, *arguments, **settings):
+        settings.setdefault("stdout", subprocess.PIPE)
+        if "input" not in settings:
+            settings.setdefault("stdin", subprocess.DEVNULL)
+        done = subprocess.run([BUILD / program, *map(str, arguments)], stderr=subprocess.PIPE,
+                              check=False, timeout=60, **settings)
+        self.status, self.raw_out = done.returncode, done.stdout or b""
+        self.err = done.stderr.decode()
+        assert "Sanitizer" not in self.err and "runtime error" not in self.err, self.err
+        assert self.status in (0, 1, 2), self.err
+        self.tags = re.findall(r"\[([a-z0-9-]+)\]$", self.err, re.MULTILINE)
+
+    @property
+    def out(self):
+        return self.raw_out.decode()
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+def xentrail(*arguments, **settings):
+    return Run("xentrail", *arguments, **settings)
+
+
+def xentrace(*arguments, **settings):
+    return Run("xentrace", *arguments, **settings)
+
+
+def described(**host):
+    """The start of a capture whose cycles are nanoseconds."""
+    return window(0, item(kind="host", cpu_khz=1_000_000, **host))

@@ -1,0 +1,71 @@
+"""What each released format version stored still opens, whole. See tests/samples/README.md."""
+
+import json
+import subprocess
+
+import pytest
+from programs import SAMPLES, xentrail
+from stream import Capture
+
+
+def expected(name):
+    return json.loads((SAMPLES / f"{name}.json").read_text())
+
+
+def contains(answer, part):
+    """Later releases may add keys."""
+    if isinstance(part, dict):
+        return all(key in answer and contains(answer[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(answer) == len(part) and all(map(contains, answer, part))
+    return answer == part
+
+
+@pytest.fixture
+def ring(tmp_path):
+    path = tmp_path / "rings" / "xentrail-flight-1-1"
+    path.parent.mkdir()
+    subprocess.run(["zstd", "-dq", SAMPLES / "flight-v1.ring.zst", "-o", path], check=True)
+    path.chmod(0o600)
+    return path
+
+
+def test_a_capture_of_version_1():
+    path = SAMPLES / "capture-v1.trace.zst"
+    info = xentrail("info", "--json", path).json
+    assert contains(info, expected("capture-v1.info"))
+    assert info["records"] == len(Capture(path).records)
+    assert contains(xentrail("report", "runstate", "--json", path).json,
+                    expected("capture-v1.runstate"))
+
+
+def test_a_flight_recorder_of_version_1(ring, tmp_path):
+    listed = xentrail("recover", "--list", "--ring-dir", ring.parent)
+    assert " dead " in listed.out
+    assert xentrail("snapshot", "--ring-dir", ring.parent).tags == ["no-recorder"]
+
+    assert xentrail("recover", "-r0", "--ring-dir", ring.parent, tmp_path / "t").status == 0
+    info = xentrail("info", "--json", tmp_path / "t").json
+    assert contains(info, expected("flight-v1.info"))
+    assert info["records"] == len(Capture(tmp_path / "t").records)
+    assert not ring.exists()
+
+
+def test_a_recorder_that_cannot_be_saved_is_kept(ring):
+    run = xentrail("recover", "--ring-dir", ring.parent, "/dev/full")
+    assert (run.status, run.tags, ring.exists()) == (1, ["disk-full"], True)
+
+
+def test_of_several_recorders_one_must_be_chosen_for_a_file(ring, tmp_path):
+    ring.with_name("xentrail-flight-2-2").hardlink_to(ring)
+    run = xentrail("recover", "--ring-dir", ring.parent, tmp_path / "t")
+    assert (run.status, run.tags) == (1, ["several-recorders"])
+
+
+@pytest.mark.parametrize("offset, tag", [(0, "bad-recorder"), (8, "newer-format"), (23, "bad-recorder")])
+def test_a_recorder_that_cannot_be_read_is_named_and_kept(ring, tmp_path, offset, tag):
+    with open(ring, "r+b") as file:
+        file.seek(offset)
+        file.write(b"\x7f")
+    run = xentrail("recover", "--ring-dir", ring.parent, tmp_path / "t")
+    assert (run.status, run.tags, ring.exists()) == (1, [tag, "no-recorder"], True)

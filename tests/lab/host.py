@@ -1,0 +1,70 @@
+"""A lab machine, with the few things that nearly every scenario does."""
+
+import json
+import re
+import subprocess
+
+from stream import Capture
+from xenlab import BUILD, Machine, parts
+
+ALL_EVENTS = 0x0FFFF000
+
+
+def tags(text):
+    return set(re.findall(r"\[([a-z0-9-]+)\]\r?$", text, re.MULTILINE))
+
+
+def summary(text):
+    """The numbers of records that the last summary says were written and lost."""
+    found = re.findall(r"wrote ([\d,]+) records .*; ([\d,]+) lost", text)[-1]
+    return tuple(int(number.replace(",", "")) for number in found)
+
+
+def read_json(path, *command):
+    done = subprocess.run([BUILD / "xentrail", *command, "--json", path],
+                          stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+def xenalyze(path):
+    done = subprocess.run([parts.xenalyze(), "--svm-mode", "--summary", path], text=True,
+                          capture_output=True, check=False, timeout=60)
+    assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
+    assert "Total time:" in done.stdout
+    return done.stdout
+
+
+class Host(Machine):
+    def __init__(self, name, **settings):
+        super().__init__(name, **settings)
+        self.guests = {}
+        self.first = None  # the result of the boot's first capture, which is in /share/first
+
+    def begin(self, command):
+        """Start a collector, and return once it is recording."""
+        job = self.start(f"{command} -v")
+        job.owner = int(job.expect(r"owner is pid (\d+)")[1])
+        return job
+
+    def capture(self, name):
+        return Capture(self.fetch(name))
+
+    def info(self, name):
+        return read_json(self.fetch(name), "info")
+
+    def await_owner_exit(self):
+        self.run("while [ -e /run/xentrail/control ]; do usleep 50000; done")
+
+    @property
+    def mask(self):
+        return int(self.run("lab-tbuf mask").out, 16)
+
+    @property
+    def writing(self):
+        """The CPUs that Xen is tracing. Finding out empties the rings."""
+        return set(map(int, self.run("lab-tbuf writing").out.split()))
+
+    def assert_at_rest(self):
+        self.await_owner_exit()
+        assert self.writing == set()
+        assert self.mask == ALL_EVENTS

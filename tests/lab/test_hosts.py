@@ -1,0 +1,79 @@
+"""Other Xen releases and older kernels, and places where recording cannot work."""
+
+import signal
+
+import pytest
+from host import summary, tags, xenalyze
+
+RELEASES = [pytest.param(release, marks=pytest.mark.boot(boot)) for release, boot in
+            (("4.14", "4.14"), ("4.17", "busy"), ("4.20", "4.20"))]
+OTHER_RELEASES = [RELEASES[0], RELEASES[2]]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_static_binary_records_with_the_system_calls_of_linux_4_4(host, release):
+    result = host.run("lab-old-kernel static-xentrace -D -e all -S 64 -T 1 -v t")
+    transport = "libxencall" if release == "4.14" else "libxenctrl"
+    assert f"Xen {release}." in result.err and f"through {transport}" in result.err
+    capture = host.capture("t")
+    assert capture.cpus == {0, 1} and summary(result.err) == (len(capture.records), 0)
+    assert "|-- Domain 0 --|" in xenalyze(host.share / "t")
+
+    job = host.begin("lab-old-kernel static-xentrace -D --describe --on-crash -z -M 1M ring")
+    job.signal(signal.SIGUSR1)
+    job.expect(r"to ring\.snap1;")
+    job.stop().checked()
+    info = host.info("ring.snap1")
+    assert info["host"]["xen_version"].startswith(release) and info["records"] > 0
+    assert info["host"]["scheduler"] == "credit2" and info["cpu_khz"] > 1e6
+    assert info["domains"][0] | {"domain": 0, "type": "pv", "vcpus": 2} == info["domains"][0]
+
+
+def test_the_old_kernel_filter_bites(host):
+    assert host.run("lab-old-kernel --offend", check=False).status == 128 + signal.SIGSYS
+
+
+def test_the_static_binary_needs_no_other_file(host):
+    host.run("mkdir disk; mount -t tmpfs tmpfs disk; cd disk; mkdir dev proc run; "
+             "cp /usr/bin/static-xentrace .; "
+             "unshare -m sh -c 'mount --bind /dev dev; mount --bind /proc proc; "
+             "chroot . /static-xentrace -D -T 0.3 t'")
+    assert host.capture("disk/t").records
+
+
+@pytest.mark.parametrize("release", OTHER_RELEASES)
+def test_a_build_for_4_17_works_on_another_release(host, release):
+    host.run("xentrail record -S 64 -T 0.5 t")
+    info = host.info("t")
+    assert info["host"]["xen_version"].startswith(release) and info["records"] > 0
+
+
+@pytest.mark.boot("4.14")
+def test_the_stock_xentrace_does_not(host):
+    result = host.run("stock-xentrace -T 1 t", check=False)
+    assert result.status == 1 and "Permission denied" in result.err
+
+
+def check_refusal(result, tag):
+    assert (result.status, tags(result.err)) == (1, {tag})
+    assert result.err.count("\n") == 1
+
+
+def test_a_user_who_is_not_root_is_told(host):
+    check_refusal(host.run("su nobody -c 'xentrace t'", check=False), "not-root")
+
+
+def test_a_guest_is_told_that_it_is_not_dom0(host):
+    check_refusal(host.guests["batch"].run("xentrail record t", check=False), "not-dom0")
+
+
+def test_a_missing_driver_is_named(host):
+    result = host.run("unshare -m sh -c 'mount -t tmpfs tmpfs /dev/xen; umount /proc/xen; xentrace t'",
+                      check=False)
+    check_refusal(result, "no-driver")
+
+
+@pytest.mark.boot("no-tracing")
+def test_a_xen_built_without_tracing_is_named(host):
+    check_refusal(host.run("xentrace t", check=False), "no-tracing")
+    assert host.run("ls").out == ""

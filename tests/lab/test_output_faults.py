@@ -1,0 +1,118 @@
+"""Outputs that fill up, close or block."""
+
+import signal
+import time
+
+import pytest
+from host import summary, tags
+
+MIB = 1024 * 1024
+
+
+def small_disk(host, size):
+    host.run(f"mkdir disk; mount -t tmpfs -o size={size} tmpfs disk")
+
+
+def ext2_disk(host):
+    """16 MiB, of which 40% is kept for root."""
+    host.run("for module in $(cat /modules/disk.list); do insmod /modules/$module; done; "
+             "mkdir disk; truncate -s 16M image; mke2fs -F -m 40 image; mount -t ext2 -o loop image disk")
+
+
+def available_bytes(host):
+    blocks, block_bytes = host.run("stat -f -c '%a %S' disk").out.split()
+    return int(blocks) * int(block_bytes)
+
+
+def check_failed_whole(host, result, tag, name):
+    assert result.status == 1 and tag in tags(result.err)
+    host.assert_at_rest()
+    capture = host.capture(name)
+    assert len(capture.records) == summary(result.err)[0] > 0
+    return capture
+
+
+@pytest.mark.parametrize("command", [
+    "xentrace -D -r 0 disk/t", "xentrace -D -r 0 -z disk/t", "xentrace -D -r 0 >disk/t"])
+def test_a_full_disk_leaves_whole_windows(host, command):
+    small_disk(host, "400k")
+    result = host.run(command, check=False)
+    assert "No space left on device" in result.err and "not-written" in tags(result.err)
+    check_failed_whole(host, result, "disk-full", "disk/t")
+
+
+@pytest.mark.parametrize("program", ["xentrace -D", "xentrail record"])
+def test_50_mb_of_disk_are_left_by_default(host, program):
+    small_disk(host, "51m")
+    check_failed_whole(host, host.run(f"{program} disk/t", check=False), "disk-reserve", "disk/t")
+    assert 50 * MIB <= available_bytes(host) < 50.3 * MIB
+
+
+def test_a_disk_already_below_the_reserve_is_refused_at_once(host):
+    small_disk(host, "10m")
+    result = host.run("xentrace disk/t", check=False)
+    assert (result.status, tags(result.err)) == (1, {"disk-reserve"})
+    assert host.run("ls disk").out == ""
+
+
+def test_blocks_kept_for_root_are_not_free(host):
+    ext2_disk(host)
+    reserve = available_bytes(host) - MIB
+    result = host.run(f"xentrace -D -r {reserve // 1024}K disk/t", check=False)
+    capture = check_failed_whole(host, result, "disk-reserve", "disk/t")
+    assert len(capture.data) <= MIB
+
+
+def test_a_limit_on_file_size_leaves_whole_windows(host):
+    result = host.run("ulimit -f 1000; xentrace -D --queue 256K t", check=False)
+    check_failed_whole(host, result, "write-failed", "t")
+
+
+def test_a_closed_pipe_is_named_and_tracing_goes_off(host):
+    result = host.run("set -o pipefail; xentrace -D | head -c 1000 >/dev/null", check=False)
+    assert result.status == 1 and "pipe-closed" in tags(result.err)
+    host.assert_at_rest()
+
+
+def block_on_a_pipe(host):
+    """Returns a collector whose reader takes nothing until something is written to `gate`."""
+    host.run("mkfifo pipe gate")
+    reader = host.start("exec <pipe; read -r go <gate; cat >t")
+    job = host.begin("xentrace -D pipe")
+    time.sleep(1.5)
+    return job, reader
+
+
+def test_a_signal_during_a_blocked_write_stops_tracing_and_loses_nothing(host):
+    job, reader = block_on_a_pipe(host)
+    job.signal(signal.SIGINT)
+    job.expect(r"\[waiting\]")
+    host.run("echo >gate; ! test -e /run/xentrail/control")
+    result = job.wait().checked()
+    reader.wait().checked()
+    host.assert_at_rest()
+    assert (len(host.capture("t").records), 0) == summary(result.err)
+
+
+@pytest.mark.parametrize("signals", [1, 2])
+def test_a_pipe_that_never_drains_is_given_up_on_a_whole_window(host, signals):
+    job, reader = block_on_a_pipe(host)
+    for _ in range(signals):
+        job.signal(signal.SIGINT)
+        job.expect(r"\[waiting\]")
+    result = job.wait()
+    host.run("echo >gate")
+    reader.wait().checked()
+    assert "not-written" in tags(result.err)
+    check_failed_whole(host, result, "output-blocked", "t")
+
+
+def test_a_frozen_disk_loses_nothing(host):
+    ext2_disk(host)
+    job = host.begin("xentrace -D -r 0 disk/t")
+    host.run("fsfreeze --freeze disk; sleep 4; fsfreeze --unfreeze disk")
+    result = job.stop().checked()
+    capture = host.capture("disk/t")
+    assert (len(capture.records), capture.losses) == (summary(result.err)[0], [])
+    # More than Xen's two buffers could have held.
+    assert len(capture.data) > 2 * MIB

@@ -1,0 +1,148 @@
+"""What people type at the stock xentrace today works as typed, and xenalyze reads the result."""
+
+import re
+import time
+
+import pytest
+from host import ALL_EVENTS, read_json, summary, tags, xenalyze
+from stream import Capture
+from xenlab.paths import PROJECT
+
+SCHED, PV = 0x2, 0x20
+EMULATED_LEAST_HZ = 1e9
+
+
+def check_capture(host, result, name):
+    assert result.status == 0
+    path = host.fetch(name)
+    capture = Capture(path)
+    assert summary(result.err) == (len(capture.records), capture.lost)
+    assert capture.cpus == {0, 1}
+    assert not capture.is_described
+    analysis = xenalyze(path)
+    for guest in host.guests.values():
+        assert f"|-- Domain {guest.domid} --|" in analysis
+    host.assert_at_rest()
+    return capture
+
+
+@pytest.mark.parametrize("command, mask", [
+    ("xentrace -D -e all -S 256 t", ALL_EVENTS),
+    ("xentrace -D -e 0x21000 -S 256 t -s 1000", 0x21000),
+    ("xentrace -D -e all -S 256 -M 64M t", ALL_EVENTS),
+])
+def test_recipe_runs_until_sigint(host, command, mask):
+    job = host.start(command)
+    job.expect(f"change evtmask to {mask:#x}\n")
+    time.sleep(1.5)
+    result = job.stop()
+    capture = check_capture(host, result, "t")
+    assert capture.losses == []
+    assert ("Dumping memory buffer.\n" in result.err) == ("-M" in command)
+    if mask == ALL_EVENTS:
+        assert capture.classes >= {SCHED, PV}
+    else:
+        assert {event & ~0xFFF for event in capture.events} == {mask}
+
+
+def test_recipe_runs_for_30_seconds(host):
+    began = time.monotonic()
+    result = host.run("xentrace -D -e all -S 256 -T 30 t")
+    assert time.monotonic() - began >= 30
+    assert check_capture(host, result, "t").cycles > 29 * EMULATED_LEAST_HZ
+
+
+def test_long_options_work_after_the_file_and_by_prefix(host):
+    result = host.run("xentrace t --discard-buffers --evt-mask=sched --c 0x2 --trace-buf-size 1M "
+                      "--poll-sleep 20ms --time-interval 0.5 --r 1 --log-thresh 9")
+    capture = host.capture("t")
+    assert (capture.cpus, capture.classes) == ({1}, {SCHED})
+    assert "change evtmask to 0x2f000\nchange cpumask to 0x2\n" in result.err
+    assert tags(result.err) == {"no-effect"}
+
+
+def test_the_same_cpu_mask_is_echoed_as_by_the_stock_tool(host):
+    ours, theirs = (host.run(f"{tool} -D -e sched -e hvm -c 1 -T 1 t").err.splitlines()[:2]
+                    for tool in ("xentrace", "stock-xentrace"))
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("name", ["", "-"])
+def test_stdout_takes_the_capture(host, name):
+    result = host.run(f"xentrace -D -T 0.3 {name} | cat >t")
+    assert summary(result.err)[0] == len(host.capture("t").records) > 0
+
+
+def test_a_terminal_is_refused_and_xen_is_left_alone(host):
+    result = host.run("lab-terminal xentrace -e sched", check=False)
+    assert (result.status, tags(result.out)) == (1, {"terminal"})
+    host.assert_at_rest()
+
+
+def test_a_terminal_shows_a_live_line_and_a_file_does_not(host):
+    shown = host.run("lab-terminal xentrail record -T 1.2 t").out
+    live, _, last = shown.rpartition("\r\033[K")
+    assert live.count(" records, 0 lost, taking ") >= 2
+    assert last.startswith("xentrail: wrote ")
+    assert "\r" not in host.run("xentrail record -T 0.6 t").err
+
+
+def test_names_select_exactly_their_subclasses(host):
+    host.run("xentrail record -e sched.verbose,PV.entry -T 0.5 t")
+    assert {event & ~0xFFF for event in host.capture("t").events} == {0x28000, 0x201000}
+
+
+def test_a_range_of_one_cpu_is_that_cpu(host):
+    host.run("xentrace -D -c 0-0 -T 0.3 t")
+    assert host.capture("t").cpus == {0}
+
+
+def test_a_cpu_beyond_the_host_is_refused_before_the_file_is_touched(host):
+    result = host.run("echo precious >t; xentrace -c 1-2 t", check=False)
+    assert (result.status, tags(result.err)) == (1, {"bad-cpus"})
+    assert host.run("cat t").out == "precious\n"
+
+
+def test_the_interrupt_alone_keeps_up(host):
+    result = host.run("xentrace -D -s -1 -T 3 t")
+    capture = host.capture("t")
+    assert summary(result.err) == (len(capture.records), 0)
+
+
+def test_a_capture_is_private_even_in_an_old_file(host):
+    result = host.run("echo >old; chmod 644 old; xentrace -T 0.1 old; xentrace -T 0.1 new; "
+                      "stat -c %a old new")
+    assert result.out.split() == ["600", "600"]
+
+
+def test_runstates_agree_with_what_xen_accounts(host):
+    def cpu_seconds():
+        rows = [line.split() for line in host.run("xl vcpu-list").out.splitlines()[1:]]
+        return {row[0]: float(row[5]) for row in rows}
+
+    outer_before = cpu_seconds()
+    job = host.begin("xentrail record -e sched.min t")
+    inner_before = cpu_seconds()
+    time.sleep(2)
+    inner_after = cpu_seconds()
+    job.stop().checked()
+    outer_after = cpu_seconds()
+
+    report = read_json(host.fetch("t"), "report", "runstate")
+    states = ("running", "runnable", "blocked", "offline", "unknown")
+    for vcpu in report["vcpus"]:
+        assert sum(vcpu[f"{state}_ns"] for state in states) == report["duration_ns"]
+        assert vcpu["unknown_ns"] == 0
+    ran = {vcpu["name"]: vcpu["running_ns"] / 1e9 for vcpu in report["vcpus"]}
+    rounding = 0.11
+    for name in host.guests:
+        assert inner_after[name] - inner_before[name] - rounding <= ran[name]
+        assert ran[name] <= outer_after[name] - outer_before[name] + rounding
+
+
+@pytest.mark.parametrize("page", sorted(PROJECT.glob("docs/man/*.1")), ids=lambda page: page.name)
+def test_the_examples_in_the_manual_run(host, page):
+    examples = re.findall(r"^\.Dl (.*)$", page.read_text(), re.MULTILINE)
+    assert examples
+    for example in examples:
+        assert tags(host.run(example).err) <= {"armed"}

@@ -1,0 +1,30 @@
+/* Stand-in rings, drained by the real code into a real spool. */
+#pragma once
+
+#include "dom0/collect/drain.h"
+#include "formats/xentrace/classes.h"
+#include "tests/unit/support/producer.h"
+
+enum {
+	RIG_CPUS = 2,
+};
+
+struct rig {
+	struct producer producers[RIG_CPUS];
+	struct checker checkers[RIG_CPUS];
+	struct xt_drain drain;
+	uint64_t now_ns;
+	struct xt_error err;
+};
+
+void rig_init(struct rig *rig, size_t ring_bytes);
+void rig_release(struct rig *rig); /* with its feeds, but not their spools */
+
+void rig_open_queue(struct rig *rig, struct xt_spool *queue, uint64_t bytes, uint32_t mask);
+void rig_add_feed(struct rig *rig, struct xt_spool *spool, uint32_t mask);
+
+/* Produce @count records on each CPU, and drain them a millisecond later. */
+void rig_step(struct rig *rig, uint32_t count);
+
+/* Empty @queue through @checkers. */
+void check_queue(struct xt_spool *queue, struct checker *checkers);

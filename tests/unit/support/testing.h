@@ -1,0 +1,50 @@
+/* What every unit test includes. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "formats/base/buffer.h"
+#include "formats/base/error.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* For a pointer that the test goes on to use: the analyser cannot see that cmocka's asserts end it.
+ */
+#define require(condition)                          \
+	do {                                        \
+		if (!(condition)) {                 \
+			fail_msg("%s", #condition); \
+			abort();                    \
+		}                                   \
+	} while (0)
+
+/* Seeded, so that a failure repeats. */
+struct dice {
+	uint64_t state;
+};
+
+/* A number from 0 to @bound - 1. */
+uint32_t roll(struct dice *dice, uint32_t bound);
+
+/* Keeps the tags of notes, each with a space after it. Start it zeroed. */
+struct heard {
+	char tags[512];
+};
+
+struct xt_notes listen_with(struct heard *heard);
+
+/* For cmocka: each test runs in an empty folder of its own. */
+int enter_scratch_folder(void **state);
+int leave_scratch_folder(void **state);
+#define in_scratch_folder(test) \
+	cmocka_unit_test_setup_teardown(test, enter_scratch_folder, leave_scratch_folder)
+
+struct xt_buffer read_file(const char *path);
+void write_file(const char *path, const struct xt_buffer *contents);

@@ -1,0 +1,164 @@
+/* From a queue to files, through system calls that stop short or fail. */
+#include <unistd.h>
+
+#include "dom0/collect/stream.h"
+#include "tests/unit/support/rig.h"
+#include "tests/unit/support/testing.h"
+
+static struct faults {
+	bool stutters; /* writes are short, or interrupted */
+	struct dice dice;
+	size_t room;
+	bool loses_data_in_sync;
+} faults;
+
+/* These two take the place of the C library's. */
+ssize_t writev(int fd, const struct iovec *pieces, int count) /* NOLINT(*-parameter-name) */
+{
+	size_t len = xt_min(count ? pieces[0].iov_len : 0, faults.room);
+
+	errno = faults.room ? EINTR : ENOSPC;
+	if (!faults.room || (faults.stutters && !roll(&faults.dice, 3)))
+		return -1;
+	if (faults.stutters)
+		len = 1 + roll(&faults.dice, len);
+	faults.room -= len;
+	return write(fd, pieces[0].iov_base, len);
+}
+
+int fsync(int fd)
+{
+	(void)fd;
+	errno = EIO;
+	return faults.loses_data_in_sync ? -1 : 0;
+}
+
+struct writer {
+	struct rig rig;
+	struct xt_spool queue;
+	struct xt_output output;
+	struct xt_stream stream;
+	struct heard heard;
+};
+
+static void start(struct writer *writer, struct faults chosen)
+{
+	faults = chosen;
+	*writer = (struct writer){ 0 };
+	rig_init(&writer->rig, 65536);
+	rig_open_queue(&writer->rig, &writer->queue, XT_MIB, XT_MASK_ALL);
+	require(xt_target_open(&writer->output.target, "out", &writer->rig.err) == 0);
+	require(xt_output_begin(&writer->output, &writer->rig.err) == 0);
+	writer->stream = (struct xt_stream){ &writer->queue, &writer->output,
+					     .notes = listen_with(&writer->heard) };
+}
+
+/* Record @steps of 100 records on each CPU, and close. */
+static int run(struct writer *writer, int steps)
+{
+	int result = 0;
+
+	while (result == 0 && steps--) {
+		rig_step(&writer->rig, 100);
+		result = xt_stream_write(&writer->stream, &writer->rig.err);
+	}
+	result = xt_output_close(&writer->output, result, &writer->rig.err);
+	xt_stream_release(&writer->stream);
+	xt_spool_close(&writer->queue);
+	rig_release(&writer->rig);
+	return result;
+}
+
+/* Returns its size. */
+static size_t check_file(struct writer *writer, const char *path)
+{
+	struct xt_buffer contents = read_file(path);
+	size_t len = contents.len;
+
+	check_windows(writer->rig.checkers, contents.data, len);
+	xt_buffer_release(&contents);
+	return len;
+}
+
+TEST(short_and_interrupted_writes_are_carried_on)
+{
+	struct writer writer;
+
+	start(&writer, (struct faults){ .stutters = true, .room = SIZE_MAX });
+	assert_int_equal(run(&writer, 50), 0);
+	assert_int_equal(check_file(&writer, "out"), writer.output.written_bytes);
+	assert_int_equal(writer.rig.checkers[1].records, 5000);
+}
+
+TEST(wherever_the_disk_fills_the_file_ends_on_a_window_and_the_count_is_true)
+{
+	for (size_t room = 0; room < 12000; room += 97) {
+		struct writer writer;
+
+		start(&writer, (struct faults){ .stutters = room % 2, .room = room });
+		assert_int_equal(run(&writer, 50), -ENOSPC);
+		assert_string_equal(writer.rig.err.tag, "disk-full");
+		assert_in_range(check_file(&writer, "out"),
+				room - xt_min(room, 100 * XT_RECORD_MAX_BYTES), room);
+		assert_int_equal(writer.rig.checkers[0].records + writer.rig.checkers[1].records,
+				 writer.output.written.records);
+	}
+}
+
+TEST(data_that_does_not_reach_the_disk_is_an_error)
+{
+	struct writer writer;
+
+	start(&writer, (struct faults){ .room = SIZE_MAX, .loses_data_in_sync = true });
+	assert_int_equal(run(&writer, 1), -EIO);
+	assert_string_equal(writer.rig.err.tag, "write-failed");
+}
+
+TEST(parts_by_time_follow_on_from_each_other_and_the_oldest_go)
+{
+	struct writer writer;
+
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	writer.stream.rotation =
+		(struct xt_rotation){ .duration_ns = 10 * XT_NS_PER_MS, .keep_parts = 3 };
+	assert_int_equal(run(&writer, 45), 0);
+	assert_int_equal(access("out.0002", F_OK), -1);
+	writer.rig.checkers[0].next_number = writer.rig.checkers[1].next_number = 2000;
+	check_file(&writer, "out.0003");
+	assert_int_equal(writer.rig.checkers[0].records, 1000);
+	check_file(&writer, "out.0004");
+	check_file(&writer, "out");
+	assert_int_equal(writer.rig.checkers[1].next_number, 4500);
+}
+
+TEST(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed)
+{
+	struct xt_buffer contents = { 0 };
+	struct xt_target first;
+	struct xt_target second;
+	struct xt_error err;
+
+	xt_buffer_printf(&contents, "precious");
+	write_file("old", &contents);
+	xt_buffer_release(&contents);
+	require(xt_target_open(&first, "old", &err) == 0);
+	assert_int_equal(xt_target_open(&second, "./old", &err), -EBUSY);
+	xt_target_abandon(&first);
+	contents = read_file("old");
+	assert_string_equal(xt_buffer_borrow_text(&contents), "precious");
+	xt_buffer_release(&contents);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		in_scratch_folder(short_and_interrupted_writes_are_carried_on),
+		in_scratch_folder(
+			wherever_the_disk_fills_the_file_ends_on_a_window_and_the_count_is_true),
+		in_scratch_folder(data_that_does_not_reach_the_disk_is_an_error),
+		in_scratch_folder(parts_by_time_follow_on_from_each_other_and_the_oldest_go),
+		in_scratch_folder(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
