@@ -41,7 +41,8 @@ static const struct xt_option table[] = {
 	{ 'S', "trace-buf-size", "SIZE",
 	  "Xen's buffer for each CPU, in pages or with a\nunit; fixed until reboot (xentrace 32, record 512)",
 	  true },
-	{ 's', "poll-sleep", "TIME", "the longest wait between passes, in ms or with\na unit (100)",
+	{ 's', "poll-sleep", "TIME",
+	  "the longest wait between passes, in ms or with\na unit (xentrace 100, record 250)",
 	  true },
 	{ 'T', "time-interval", "TIME", "stop after this, in seconds or with a unit", true },
 	{ 'D', "discard-buffers", NULL, "discard records from before (record does)", true },
@@ -79,7 +80,7 @@ struct xt_record_options xt_record_defaults(bool is_drop_in)
 	return (struct xt_record_options){
 		.is_drop_in = is_drop_in,
 		.session = {
-			.poll_ns = 100 * XT_NS_PER_MS,
+			.poll_ns = (is_drop_in ? 100 : 250) * XT_NS_PER_MS,
 			.discard = !is_drop_in,
 			.describe = !is_drop_in,
 			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,

@@ -119,6 +119,7 @@ int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 	drain->settled_tsc = drain->newest_tsc;
 	for (bool more = true; more;) {
 		more = false;
+		drain->needs_pass = false;
 		for (size_t i = 0; i < drain->feed_count; i++)
 			xt_feed_begin_round(drain->feeds[i], now_ns);
 		for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
@@ -127,6 +128,7 @@ int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 			if (ring->unread && move_window(drain, cpu, err))
 				result = -EBADMSG;
 			more |= ring->unread != 0;
+			drain->needs_pass |= ring->needs_pass;
 		}
 	}
 	return result;

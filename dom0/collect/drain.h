@@ -27,6 +27,7 @@ struct xt_drain {
 	uint64_t newest_tsc;
 	/* The newest before the last pass. Whatever is older has been drained, on every CPU. */
 	uint64_t settled_tsc;
+	bool needs_pass; /* at once: see xt_ring */
 	/* The CPUs whose records another reader took. The caller clears it. */
 	struct xt_cpuset disturbed;
 

@@ -30,6 +30,7 @@ int xt_ring_sample(struct xt_ring *ring, struct xt_error *err)
 	uint32_t prod = atomic_load_explicit(&ring->shared->prod, memory_order_acquire);
 
 	ring->unread = 0;
+	ring->needs_pass = false;
 	if (!is_index(ring, cons) || !is_index(ring, prod) ||
 	    distance(ring, cons, prod) > ring->size)
 		return XT_FAIL(
@@ -68,6 +69,7 @@ void xt_ring_release(struct xt_ring *ring, size_t len)
 
 	uint32_t prod = atomic_load(&ring->shared->prod);
 	uint32_t used = distance(ring, old_cons, prod);
+	ring->needs_pass = distance(ring, new_cons, prod) + LARGEST_WRITE_BYTES >= ring->size / 2;
 	/* More than the size means that Xen has written into the new room, and reported. */
 	if (used + LARGEST_WRITE_BYTES > ring->size && used <= ring->size) {
 		ring->may_have_lost = true;

@@ -33,6 +33,9 @@ struct xt_ring {
 	uint32_t unread; /* of what the last sample found */
 	bool may_have_lost;
 	uint32_t prod_when_full;
+	/* It stayed half full, so Xen's interrupt, which marks that line being crossed, will not
+	 * come. */
+	bool needs_pass;
 	/* Somebody else moved cons, and so took records. The caller clears it. */
 	bool was_disturbed;
 };

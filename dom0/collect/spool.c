@@ -9,6 +9,10 @@
 #include "formats/base/io.h"
 #include "formats/base/units.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 enum {
 	ENTRY_ALIGNMENT = 8,
 	/* An empty queue starts over once it is this far in, which keeps its pages few and warm. */
@@ -136,6 +140,11 @@ void xt_spool_close(struct xt_spool *spool)
 	munmap(spool->header, XT_SPOOL_HEADER_BYTES + spool->shape.capacity);
 	close(spool->fd);
 	*spool = (struct xt_spool){ 0 };
+}
+
+void xt_spool_prefault(struct xt_spool *spool, uint64_t bytes)
+{
+	madvise(spool->data, xt_min(bytes, spool->shape.capacity), MADV_POPULATE_WRITE);
 }
 
 int xt_spool_lock(int fd, int byte)

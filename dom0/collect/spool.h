@@ -108,6 +108,9 @@ int xt_spool_create_queue(struct xt_spool *spool, uint64_t bytes, uint32_t cpu_c
 			  struct xt_error *err);
 void xt_spool_close(struct xt_spool *spool); /* accepts a zeroed one */
 
+/* Map the first @bytes in one call, where the kernel can, and not in a page fault each. */
+void xt_spool_prefault(struct xt_spool *spool, uint64_t bytes);
+
 /* The owner's side. Reserving gives room for @len bytes of records, or NULL if it is full. */
 void xt_spool_begin_round(struct xt_spool *spool, uint64_t now_ns);
 uint32_t *xt_spool_reserve(struct xt_spool *spool, size_t len, bool closing);

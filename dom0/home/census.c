@@ -9,7 +9,9 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-#define INTERVAL_NS (5 * XT_NS_PER_S)
+#define INTERVAL_NS (15 * XT_NS_PER_S)
+/* Watches fire in bursts, and one asking is enough for each. */
+#define FRESH_NS XT_NS_PER_S
 #define PATIENCE_NS (3 * XT_NS_PER_S)
 
 /* What we know of one domain. Facts stay when their source has gone. */
@@ -22,6 +24,7 @@ struct resident {
 	struct xt_scheduling scheduling;
 	struct xt_buffer affinity;
 	struct xt_label created; /* empty if it was there before us */
+	uint64_t asked_ns;
 	bool is_present;
 	bool is_retired;
 };
@@ -55,7 +58,7 @@ static void ask_xenstore(struct xt_census *census, struct resident *resident)
 	if (!*resident->type)
 		read_text(resident->type, sizeof(resident->type),
 			  xt_xenstore_read(store, "/libxl/%u/type", id));
-	if (resident->domain.vcpus)
+	if (resident->domain.vcpus && !*resident->pool_name)
 		read_text(resident->pool_name, sizeof(resident->pool_name),
 			  xt_xenstore_read(store, "/local/pool/%u/name", resident->domain.pool));
 	if (census->options.crashed && !resident->console_frame) {
@@ -194,6 +197,8 @@ static bool call_roll(struct xt_census *census)
 			return false;
 
 		bool is_new_crash = domain.has_crashed && !resident->domain.has_crashed;
+		if (domain.pool != resident->domain.pool)
+			*resident->pool_name = '\0';
 		resident->domain = domain;
 		resident->is_present = true;
 		if (is_new_crash && census->has_begun && census->options.crashed)
@@ -202,8 +207,21 @@ static bool call_roll(struct xt_census *census)
 	return result == -ENOENT;
 }
 
+static void refresh(struct xt_census *census, struct resident *resident, uint64_t now_ns)
+{
+	bool is_stale = now_ns - resident->asked_ns >= FRESH_NS;
+
+	if (is_stale) {
+		ask_scheduler(census, resident);
+		resident->asked_ns = now_ns;
+	}
+	if (is_stale || !*resident->name)
+		ask_xenstore(census, resident);
+}
+
 static void take_census(struct xt_census *census)
 {
+	uint64_t now_ns = xt_monotonic_ns();
 	size_t kept = 0;
 
 	if (!call_roll(census))
@@ -213,10 +231,8 @@ static void take_census(struct xt_census *census)
 
 		if (!resident->is_retired) {
 			resident->is_retired = !resident->is_present || resident->domain.is_dying;
-			if (!resident->is_retired) {
-				ask_scheduler(census, resident);
-				ask_xenstore(census, resident);
-			}
+			if (!resident->is_retired)
+				refresh(census, resident, now_ns);
 			publish(census, resident);
 		}
 		if (resident->is_present)

@@ -1,8 +1,8 @@
 /*
  * The census: which domains there are, as they come and go
  *
- * A thread lists the domains whenever xenstore reports one arriving or leaving, and every few
- * seconds for changes of name, weight and affinity, and keeps the catalog up to date. A domain
+ * A thread lists the domains whenever xenstore reports one arriving or leaving, and now and
+ * then for changes of name, weight and affinity, and keeps the catalog up to date. A domain
  * is its id together with its UUID, since ids are reused.
  *
  * It asks Xen first and xenstore second. That sees a crash before the toolstack has destroyed

@@ -68,13 +68,21 @@ static int apply_demand(struct xt_members *members, struct xt_error *err)
 	return xt_tracing_apply(&members->tracing, &demand, err);
 }
 
+/* A long write costs dom0 its credit with Xen's scheduler, and small rings overflow meanwhile. */
+static uint64_t choose_bell_bytes(const struct xt_members *members, const struct xt_member *member)
+{
+	uint64_t ring_bytes = (uint64_t)members->tracing.map.pages * XT_PAGE_BYTES;
+
+	return xt_min(xt_min(BELL_BYTES, 2 * ring_bytes), member->spool.shape.capacity / 8);
+}
+
 static void ring_bells(struct xt_members *members, uint64_t now_ns)
 {
 	for (size_t i = 0; i < members->count; i++) {
 		struct xt_member *member = members->all[i];
 		uint64_t waiting = member->spool.header->bytes - member->rang_at_bytes;
 		bool is_due = now_ns - member->rang_ns >= member->request.latency_ns ||
-			      waiting >= xt_min(BELL_BYTES, member->spool.shape.capacity / 8);
+			      waiting >= choose_bell_bytes(members, member);
 
 		if (member->bell >= 0 && waiting && is_due) {
 			xt_bell_ring(member->bell);
@@ -159,15 +167,11 @@ static int pass_and_check(struct xt_members *members, struct xt_error *err)
 
 uint64_t xt_members_deadline_ns(const struct xt_members *members)
 {
-	uint64_t deadline_ns =
-		members->count ? members->checked_ns + CHECK_INTERVAL_NS : UINT64_MAX;
+	uint64_t poll_ns = members->tracing.drain.needs_pass ? 0 : CHECK_INTERVAL_NS;
 
-	for (size_t i = 0; i < members->count; i++) {
-		uint64_t poll_ns = xt_min(members->all[i]->request.poll_ns, CHECK_INTERVAL_NS);
-
-		deadline_ns = xt_min(deadline_ns, members->passed_ns + poll_ns);
-	}
-	return deadline_ns;
+	for (size_t i = 0; i < members->count; i++)
+		poll_ns = xt_min(poll_ns, members->all[i]->request.poll_ns);
+	return members->count ? members->passed_ns + poll_ns : UINT64_MAX;
 }
 
 int xt_members_work(struct xt_members *members, struct xt_error *err)
@@ -175,9 +179,11 @@ int xt_members_work(struct xt_members *members, struct xt_error *err)
 	/* In a PV dom0, reading the clock can be a system call. */
 	uint64_t now_ns = xt_monotonic_ns();
 
-	if (now_ns - members->checked_ns >= CHECK_INTERVAL_NS)
-		return pass_and_check(members, err);
-	return pass_at(members, now_ns, err);
+	/* Draining comes first, since the rings fill while we check. */
+	int result = pass_at(members, now_ns, err);
+	if (result == 0 && now_ns - members->checked_ns >= CHECK_INTERVAL_NS)
+		result = pass_and_check(members, err);
+	return result;
 }
 
 /* Drain until Xen has reported what it lost, or has had its chance to. */
@@ -289,6 +295,7 @@ static int create_member(const struct xt_request *request, int fds[XT_CONTROL_MA
 	member->bell = fds[1];
 	int result = xt_spool_open(&member->spool, fds[0], err);
 	if (result == 0) {
+		xt_spool_prefault(&member->spool, BELL_BYTES);
 		member->feed = xt_feed_create(&member->spool, request->selection, &request->cpus);
 		result = member->feed ? 0 : XT_FAIL_MEMORY(err);
 	}

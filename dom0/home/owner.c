@@ -209,14 +209,15 @@ static void run_once(struct owner *owner)
 		return;
 
 	bool was_interrupted = owner->fds[INTERRUPT].revents;
-	if (was_interrupted)
-		xt_tbuf_acknowledge(members->tracing.xen);
 	if ((was_interrupted || !ready || xt_monotonic_ns() >= deadline_ns) && members->count &&
 	    xt_members_work(members, &err)) {
 		while (owner->fd_count > FIRST_CLIENT)
 			dismiss(owner, FIRST_CLIENT, &err);
 		return;
 	}
+	/* After the pass, which cannot wait. An interrupt during it stays pending. */
+	if (was_interrupted)
+		xt_tbuf_acknowledge(members->tracing.xen);
 
 	/* Backwards, because dismissing a client moves the last one into its place. */
 	for (size_t i = owner->fd_count; i-- > FIRST_CLIENT && !owner->has_resigned;) {

@@ -16,6 +16,7 @@ from xenlab import Job, LabError, Machine
 
 STOCK, OURS, RECORD = "stock-xentrace", "xentrace", "xentrail record"
 ROUNDS = 5
+CPU_SECONDS = 30
 MB = 1e6
 MEMORY_ALLOWANCE_MB = 16
 CPU_ALLOWANCE = 1.2
@@ -46,7 +47,7 @@ def alternate(machine: Machine, tools: list[str], options: str) -> dict[str, lis
     runs: dict[str, list[Run]] = {tool: [] for tool in tools}
     for turn in range(ROUNDS):
         for tool in tools[turn % len(tools):] + tools[:turn % len(tools)]:
-            runs[tool].append(measure(machine, f"lab-cost {tool} -D -e all {options} t"))
+            runs[tool].append(measure(machine, f"lab-cost {tool} -D {options} t"))
     return runs
 
 
@@ -64,15 +65,26 @@ def blocked(machine: Machine) -> Iterator[str]:
 
 
 def cpu(machine: Machine) -> Iterator[str]:
-    yield f"dom0 CPU time for each MB, in {ROUNDS} runs of 10 s (target: {CPU_ALLOWANCE} x stock)"
-    runs = alternate(machine, [STOCK, OURS, RECORD], "-S 256 -T 10")
-    costs = {tool: [run.cpu_ms / run.megabytes for run in runs[tool]] for tool in runs}
-    for tool, mine in costs.items():
-        ratio = statistics.median(mine) / statistics.median(costs[STOCK])
-        rate = statistics.median(run.megabytes for run in runs[tool]) / 10
-        yield (f"  {tool:16} median {statistics.median(mine):5.1f} ms ({min(mine):.1f} to "
-               f"{max(mine):.1f}) at {rate:.1f} MB/s, {ratio:.2f} x"
+    yield (f"dom0 CPU time for each MB, in {ROUNDS} runs of {CPU_SECONDS} s "
+           f"(target: {CPU_ALLOWANCE} x stock)")
+    tools = [STOCK, OURS, RECORD]
+    # No guest here writes records of the class 0x0800f000, so these runs only start and stop.
+    empty = alternate(machine, tools, "-e 0x0800f000 -S 256 -T 1")
+    full = alternate(machine, tools, f"-e all -S 256 -T {CPU_SECONDS}")
+    start_ms = {tool: statistics.median(run.cpu_ms for run in empty[tool]) for tool in tools}
+
+    def cost(tool: str, less_ms: float = 0) -> float:
+        return statistics.median((run.cpu_ms - less_ms) / run.megabytes for run in full[tool])
+
+    for tool in tools:
+        each = [run.cpu_ms / run.megabytes for run in full[tool]]
+        ratio = cost(tool) / cost(STOCK)
+        rate = statistics.median(run.megabytes for run in full[tool]) / CPU_SECONDS
+        yield (f"  {tool:16} median {cost(tool):5.1f} ms ({min(each):.1f} to {max(each):.1f}) "
+               f"at {rate:.1f} MB/s, {ratio:.2f} x"
                f"  {verdict(ratio <= CPU_ALLOWANCE) if tool != STOCK else ''}")
+        yield (f"  {'':16} starting and stopping take {start_ms[tool]:.0f} ms; without that, "
+               f"{cost(tool, start_ms[tool]) / cost(STOCK, start_ms[STOCK]):.2f} x")
 
 
 def memory_mb(machine: Machine, job: Job) -> float:
@@ -107,7 +119,7 @@ def memory(machine: Machine) -> Iterator[str]:
 
 def small(machine: Machine) -> Iterator[str]:
     yield f"Buffers of 2 pages, in {ROUNDS} runs of 5 s (target: no more lost than stock)"
-    runs = alternate(machine, [STOCK, OURS], "-S 2 -T 5")
+    runs = alternate(machine, [STOCK, OURS], "-e all -S 2 -T 5")
     shares = {tool: [run.lost_share for run in runs[tool]] for tool in runs}
     for tool, mine in shares.items():
         is_met = statistics.median(mine) <= statistics.median(shares[STOCK])

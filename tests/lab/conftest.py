@@ -7,14 +7,13 @@ import pytest
 pytest.register_assert_rewrite("host")
 
 from boots import BOOTS  # noqa: E402
-from host import ALL_EVENTS, Host  # noqa: E402
+from host import Host  # noqa: E402
 from xenlab import LabError  # noqa: E402
 
-TIDY_UP = f"""
-    for tries in $(seq 100); do pidof xentrail-owner >/dev/null && usleep 50000 || break; done
-    for disk in /tmp/disk*/; do fsfreeze --unfreeze "$disk"; umount "$disk"; done
+TIDY_UP = """
+    [ -d disk ] && { fsfreeze --unfreeze disk; umount disk; }
+    lab-tbuf reset
     rm -rf /tmp/* /dev/shm/* /run/xentrail
-    lab-tbuf off; lab-tbuf mask {ALL_EVENTS}; lab-tbuf cpus 0xff
 """
 
 

@@ -52,9 +52,6 @@ class Host(Machine):
     def info(self, name):
         return read_json(self.fetch(name), "info")
 
-    def await_owner_exit(self):
-        self.run("while [ -e /run/xentrail/control ]; do usleep 50000; done")
-
     @property
     def mask(self):
         return int(self.run("lab-tbuf mask").out, 16)
@@ -65,6 +62,5 @@ class Host(Machine):
         return set(map(int, self.run("lab-tbuf writing").out.split()))
 
     def assert_at_rest(self):
-        self.await_owner_exit()
-        assert self.writing == set()
-        assert self.mask == ALL_EVENTS
+        """Once nobody holds the rings, the mask is as at boot, and no CPU is being traced."""
+        assert self.run("lab-tbuf rest").out.split() == [hex(ALL_EVENTS)]

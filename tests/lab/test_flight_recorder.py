@@ -106,16 +106,15 @@ def test_a_ring_that_cannot_be_saved_at_the_end_stays_recoverable(host):
     assert host.capture("t").records
 
 
+@pytest.mark.boot("four")
 def test_a_crash_is_saved_with_its_reason_and_both_consoles(host):
-    guests = [host.create_guest(name, memory=192) for name in ("doomed", "polite")]
-    doomed, polite = (guest.wait_for_boot() for guest in guests)
+    doomed = host.create_guest("doomed").wait_for_boot()
     job = host.begin("xentrail record -e sched --on-crash t")
     bare = host.begin("xentrace -e sched --on-crash --console-logs /nowhere bare")
-    polite.start("poweroff -f")
+    host.create_guest("merely-destroyed").destroy()
     doomed.start(PANIC)
     job.expect(r"to t\.crash1;")
     bare.expect(r"to bare\.crash1;")
-    host.run("while xl domid polite; do sleep 1; done")
     assert job.stop(signal.SIGTERM).checked().err.count("[guest-crashed]") == 1
 
     crash, = host.info("t.crash1")["crashes"]

@@ -136,6 +136,24 @@ TEST(a_ring_that_has_dropped_records_is_always_suspected)
 	xt_spool_close(&queue);
 }
 
+TEST(a_ring_that_stays_half_full_asks_for_a_pass_since_no_interrupt_will)
+{
+	for (uint32_t meanwhile = 10; meanwhile <= 100; meanwhile += 90) {
+		struct producer producer;
+		struct xt_ring ring;
+		struct xt_error err;
+
+		producer_init(&producer, 4096);
+		xt_ring_attach(&ring, producer.shared, 4096);
+		produce(&producer, 20);
+		assert_int_equal(xt_ring_sample(&ring, &err), 0);
+		produce(&producer, meanwhile);
+		xt_ring_release(&ring, ring.unread);
+		assert_int_equal(ring.needs_pass, meanwhile == 100);
+		producer_release(&producer);
+	}
+}
+
 TEST(impossible_indices_are_an_error_and_the_other_rings_are_still_drained)
 {
 	const uint32_t size = 4096 - 8;
@@ -281,6 +299,8 @@ int main(void)
 		cmocka_unit_test(a_ring_that_has_dropped_records_is_always_suspected),
 		cmocka_unit_test(
 			impossible_indices_are_an_error_and_the_other_rings_are_still_drained),
+		cmocka_unit_test(
+			a_ring_that_stays_half_full_asks_for_a_pass_since_no_interrupt_will),
 		cmocka_unit_test(a_ring_of_noise_never_gets_an_index_that_xen_would_choke_on),
 		cmocka_unit_test(discarding_drops_old_records_and_the_count_of_old_losses),
 		cmocka_unit_test(a_queue_that_is_full_at_the_end_still_takes_its_counts),

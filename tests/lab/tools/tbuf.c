@@ -2,10 +2,10 @@
  * lab-tbuf: looks at and meddles with Xen's tracing, without any of the collector's code.
  *
  *   mask [MASK]    print or set the event mask
- *   cpus MASK      set the CPU mask
  *   on | off       switch tracing
  *   writing        empty the rings, and print the CPUs that then log anything
- *   used           print the bytes in each ring
+ *   rest           wait for the interrupt to be free, and print the mask and who is writing
+ *   reset          wait for the interrupt to be free, switch off, and set both masks to all
  *   spoil CPU      give a ring an impossible consumer index
  *   steal SECONDS  take records as a second reader would, without the interrupt
  *   hold           bind VIRQ_TBUF, as xenmon's daemon does, until it is killed
@@ -110,21 +110,36 @@ static void print_writing(xc_interface *xen, const struct rings *rings)
 	}
 }
 
-static void print_used(const struct rings *rings)
+static void bind_interrupt(void)
 {
-	for (int cpu = 0; cpu < MAX_CPUS && rings->of_cpu[cpu]; cpu++) {
-		uint32_t span = 2 * rings->data_bytes;
+	xenevtchn_handle *events = xenevtchn_open(NULL, 0);
+	double deadline = seconds_now() + 10;
 
-		printf("%u\n", (rings->of_cpu[cpu]->prod + span - rings->of_cpu[cpu]->cons) % span);
+	while (!events || xenevtchn_bind_virq(events, VIRQ_TBUF) < 0) {
+		if (seconds_now() > deadline)
+			die("VIRQ_TBUF");
+		usleep(20000);
 	}
+}
+
+static void print_at_rest(xc_interface *xen, const struct rings *rings)
+{
+	bind_interrupt();
+	printf("0x%x\n", control(xen, XEN_SYSCTL_TBUFOP_get_info).evt_mask);
+	print_writing(xen, rings);
+}
+
+static void reset(xc_interface *xen)
+{
+	bind_interrupt();
+	control(xen, XEN_SYSCTL_TBUFOP_disable);
+	xc_tbuf_set_evt_mask(xen, ALL_EVENTS);
+	xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ UINT8_MAX });
 }
 
 static void hold_interrupt(void)
 {
-	xenevtchn_handle *events = xenevtchn_open(NULL, 0);
-
-	if (!events || xenevtchn_bind_virq(events, VIRQ_TBUF) < 0)
-		die("VIRQ_TBUF");
+	bind_interrupt();
 	puts("holding");
 	fflush(stdout);
 	pause();
@@ -135,8 +150,6 @@ static void obey_with_number(xc_interface *xen, const struct rings *rings, const
 {
 	if (strcmp(verb, "mask") == 0) {
 		xc_tbuf_set_evt_mask(xen, value);
-	} else if (strcmp(verb, "cpus") == 0) {
-		xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ value });
 	} else if (strcmp(verb, "spoil") == 0 && value < MAX_CPUS && rings->of_cpu[value]) {
 		rings->of_cpu[value]->cons = 2 * rings->data_bytes + 2;
 	} else if (strcmp(verb, "steal") == 0) {
@@ -166,8 +179,10 @@ int main(int argc, char **argv)
 		control(xen, XEN_SYSCTL_TBUFOP_disable);
 	else if (strcmp(verb, "writing") == 0)
 		print_writing(xen, &rings);
-	else if (strcmp(verb, "used") == 0)
-		print_used(&rings);
+	else if (strcmp(verb, "rest") == 0)
+		print_at_rest(xen, &rings);
+	else if (strcmp(verb, "reset") == 0)
+		reset(xen);
 	else if (strcmp(verb, "hold") == 0)
 		hold_interrupt();
 	else
