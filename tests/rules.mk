@@ -71,7 +71,7 @@ lint:
 	@tests/setup build lint
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
-	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m flake8 tests .ci/reference-captures
 	$(PYTHON) -m mypy --config-file tests/mypy.ini --cache-dir $(BUILD)/mypy
 	mandoc -T lint -W warning docs/man/*.1
 	@$(AGAIN) -k $(TIDIED)
