@@ -17,6 +17,7 @@ struct missing {
 	enum xt_gap gap;
 	uint64_t first_tsc;
 	uint64_t last_tsc;
+	uint64_t reaches_back_tsc;
 	bool knows_running;
 	struct xt_vcpu_id running;
 };
@@ -148,10 +149,13 @@ static void drop_window(struct xt_feed *feed, const struct xt_window *window)
 }
 
 /* The stock analyser insists that a loss ends after it begins. */
-static uint32_t *write_loss(struct feed_cpu *state, uint32_t *out, struct xt_loss loss)
+static uint32_t *write_loss(struct feed_cpu *state, uint32_t *out, struct xt_loss loss,
+			    uint64_t reaches_back_tsc)
 {
 	loss.first_tsc = xt_max(loss.first_tsc, state->written_tsc);
 	loss.end_tsc = xt_max(loss.end_tsc, loss.first_tsc + 1);
+	if (reaches_back_tsc)
+		loss.first_tsc = xt_min(loss.first_tsc, reaches_back_tsc);
 	state->written_tsc = loss.end_tsc;
 	return xt_loss_encode(out, &loss);
 }
@@ -171,12 +175,14 @@ static uint32_t *write_missing(struct xt_feed *feed, uint32_t cpu, uint32_t *out
 		out = write_loss(state, out,
 				 (struct xt_loss){ xt_min(missing.count, UINT32_MAX),
 						   missing.knows_running ? missing.running : nobody,
-						   missing.first_tsc, missing.last_tsc });
+						   missing.first_tsc, missing.last_tsc },
+				 0);
 	}
 	if (missing.gap || missing.count > UINT32_MAX) {
 		uint64_t first_tsc = xt_min(missing.first_tsc, xt_max(next_tsc, 1) - 1);
 
-		out = write_loss(state, out, (struct xt_loss){ 0, nobody, first_tsc, next_tsc });
+		out = write_loss(state, out, (struct xt_loss){ 0, nobody, first_tsc, next_tsc },
+				 missing.reaches_back_tsc);
 	}
 	return out;
 }
@@ -271,17 +277,19 @@ void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint
 		return;
 	if (!is_missing_any(missing))
 		missing->first_tsc = since_tsc;
+	if (kind == XT_GAP_AMONG_RECORDS && !missing->reaches_back_tsc)
+		missing->reaches_back_tsc = xt_max(since_tsc, feed->first_tsc);
 	if (kind > missing->gap)
 		missing->gap = kind;
 }
 
-void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc)
+void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc, bool is_closing)
 {
 	xt_spool_begin_round(feed->spool, now_ns);
 	for (uint32_t cpu = 0; cpu < feed->spool->shape.cpu_count; cpu++) {
 		struct missing missing = feed->states[cpu].missing;
 		uint32_t *room = is_missing_any(&missing)
-					 ? xt_spool_reserve(feed->spool, LOSS_BYTES, true)
+					 ? xt_spool_reserve(feed->spool, LOSS_BYTES, is_closing)
 					 : NULL;
 
 		if (!room)

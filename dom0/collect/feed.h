@@ -26,6 +26,8 @@ enum xt_gap {
 	/* If the next record is Xen's LOST record, that says it better. */
 	XT_GAP_UNLESS_COUNTED,
 	XT_GAP_CERTAIN,
+	/* Only some kinds of record went missing, so it reaches back past the others. */
+	XT_GAP_AMONG_RECORDS,
 };
 
 struct xt_feed;
@@ -46,6 +48,7 @@ void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint
 
 /*
  * Write out every loss and gap that is still waiting for a next record, as ending at @now_tsc,
- * which no later record may precede. A gap then goes on.
+ * which no later record may precede. A gap then goes on. @is_closing lets it use the spool's last
+ * room.
  */
-void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc);
+void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc, bool is_closing);

@@ -194,31 +194,51 @@ static int write_description(struct xt_snapshot *snapshot, struct xt_output *out
 	return xt_output_describe(output, cpu, &snapshot->description, err);
 }
 
+static int write_copies(struct xt_buffer *copies, struct xt_output *output, struct xt_error *err)
+{
+	int result = 0;
+
+	for (size_t at = 0; result == 0 && at < copies->len;) {
+		const struct xt_entry *entry = (const struct xt_entry *)(copies->data + at);
+
+		xt_output_add(output, entry);
+		at += entry->size;
+		if (at == copies->len || xt_output_is_full(output))
+			result = xt_output_flush(output, err);
+	}
+	copies->len = 0;
+	return result;
+}
+
+/* It writes from copies, so that a write which blocks cannot be overtaken by the recording. */
 static int write_windows(struct xt_snapshot *snapshot, struct xt_output *output,
 			 struct xt_error *err)
 {
 	struct xt_spool_cursor *cursor = &snapshot->cursor;
-	const struct xt_entry *entry = NULL;
+	struct xt_buffer copies = { 0 };
+	int result = 0;
 	int found;
 
 	do {
-		found = xt_spool_next(&snapshot->spool, cursor, &entry);
-		if (found > 0)
-			xt_output_add(output, entry);
-		if (found <= 0 || xt_output_is_full(output)) {
-			int result = xt_output_flush(output, err);
-			if (result)
-				return result;
-			xt_spool_release(&snapshot->spool, cursor->at);
-		}
-	} while (found > 0);
+		found = xt_spool_copy_next(&snapshot->spool, cursor, &copies);
+		if (found <= 0 || copies.len >= XT_BATCH_BYTES / 2)
+			result = write_copies(&copies, output, err);
+	} while (result == 0 && found > 0);
+	xt_buffer_release(&copies);
 
-	if (found < 0)
+	if (result || found == 0)
+		return result;
+	if (found == -ENOMEM)
+		return XT_FAIL_MEMORY(err);
+	if (found == -ESTALE)
 		return XT_FAIL(
-			err, EBADMSG, "bad-recorder",
-			"the flight recorder is damaged; %s has what came before, without the last %s",
+			err, ESTALE, "snapshot-overtaken",
+			"%s stalled for so long that recording had to go on over the last %s of the snapshot; save to a local disk",
 			output->target.name, xt_format_size(cursor->end - cursor->at).text);
-	return 0;
+	return XT_FAIL(
+		err, EBADMSG, "bad-recorder",
+		"the flight recorder is damaged; %s has what came before, without the last %s",
+		output->target.name, xt_format_size(cursor->end - cursor->at).text);
 }
 
 int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, struct xt_error *err)

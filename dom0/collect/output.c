@@ -13,6 +13,9 @@
 enum {
 	/* Higher levels gain little on traces, and dom0's time is what we are short of. */
 	COMPRESSION_LEVEL = 1,
+	/* A write returns only when all of it is taken, and a slow pipe must not look like a
+	 * blocked one. */
+	PIPE_WRITE_BYTES = 32 * 1024,
 };
 
 /* How many more bytes the file may take. Blocks that are kept for root do not count. */
@@ -135,14 +138,28 @@ static int explain_write_failure(struct xt_output *output, struct xt_error *err)
 	return XT_FAIL_ERRNO(err, "write-failed", "cannot write to %s", name);
 }
 
+static ssize_t write_some(struct xt_output *output, const struct iovec *pieces, size_t count)
+{
+	struct iovec start = { pieces[0].iov_base, xt_min(pieces[0].iov_len, PIPE_WRITE_BYTES) };
+	size_t len = pieces[0].iov_len;
+	size_t taken = 1;
+
+	if (output->target.is_file)
+		return writev(output->target.fd, pieces, (int)count);
+	while (taken < count && (len += pieces[taken].iov_len) <= PIPE_WRITE_BYTES)
+		taken++;
+	return writev(output->target.fd, taken == 1 ? &start : pieces, (int)taken);
+}
+
 static int write_pieces(struct xt_output *output, size_t count, struct xt_error *err)
 {
 	size_t done = 0;
 	size_t partial = 0; /* of pieces[done] */
 
 	while (done < count) {
-		ssize_t wrote =
-			writev(output->target.fd, output->pieces + done, (int)(count - done));
+		ssize_t wrote = write_some(output, output->pieces + done, count - done);
+
+		output->writes += wrote > 0;
 
 		if (wrote < 0 && errno == EAGAIN)
 			poll(&(struct pollfd){ output->target.fd, POLLOUT, 0 }, 1, -1);
@@ -187,8 +204,7 @@ static int write_batch(struct xt_output *output, struct xt_error *err)
 {
 	if (output->is_abandoned)
 		return XT_FAIL(err, ECANCELED, "output-blocked",
-			       "gave up waiting for %s, which was taking no more",
-			       output->target.name);
+			       "gave up waiting for %s to take the rest", output->target.name);
 
 	int result = check_not_truncated(output, err);
 	if (result == 0 && output->compressor)

@@ -31,7 +31,8 @@ struct xt_output {
 	struct xt_output_options options;
 	uint64_t offset; /* in the present file */
 	struct xt_tally written;
-	_Atomic uint64_t written_bytes; /* in all files; other threads watch it for progress */
+	_Atomic uint64_t written_bytes; /* in whole windows, in all files */
+	_Atomic uint64_t writes;	/* other threads watch it for progress */
 	atomic_bool is_abandoned;	/* another thread sets it, to refuse the next batch */
 
 	struct iovec pieces[XT_BATCH_WINDOWS];

@@ -73,7 +73,8 @@ int xt_spool_format(struct xt_spool *spool, int fd, const struct xt_spool_shape 
 	memcpy(spool->header->magic, XT_SPOOL_MAGIC, sizeof(spool->header->magic));
 	spool->header->version = XT_SPOOL_VERSION;
 	spool->header->shape = spool->shape;
-	spool->header->pin = XT_SPOOL_NO_PIN;
+	for (size_t i = 0; i < XT_SPOOL_PINS; i++)
+		spool->header->pins[i] = XT_SPOOL_NO_PIN;
 	return 0;
 }
 
@@ -151,7 +152,7 @@ int xt_spool_lock(int fd, int byte)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
 
-	return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &lock)) ? -1 : 0;
+	return fcntl(fd, F_OFD_SETLK, &lock) ? -1 : 0;
 }
 
 bool xt_spool_is_locked(int fd, int byte)
@@ -167,21 +168,38 @@ void xt_spool_begin_round(struct xt_spool *spool, uint64_t now_ns)
 	spool->round_is_empty = true;
 }
 
+static bool has_waited_enough(struct xt_spool *spool, uint64_t pin)
+{
+	if (!spool->held_up_ns || spool->held_up_at != pin) {
+		spool->held_up_at = pin;
+		spool->held_up_ns = spool->round_ns;
+	}
+	return spool->round_ns - spool->held_up_ns >= XT_SPOOL_PIN_PATIENCE_NS;
+}
+
+static bool can_pass_pin(struct xt_spool *spool, int index, uint64_t end)
+{
+	/* Pairs with xt_spool_pin(): we see its pin, or it sees the tail that we stored before. */
+	uint64_t pin = atomic_load(&spool->header->pins[index]);
+
+	if (pin == XT_SPOOL_NO_PIN || end - pin <= spool->shape.capacity)
+		return true;
+	if (xt_spool_is_locked(spool->fd, XT_SPOOL_LOCK_FIRST_PIN + index) &&
+	    !has_waited_enough(spool, pin))
+		return false;
+	/* Pairs with xt_spool_copy_next(): it fails if we write over what it was copying. */
+	return atomic_compare_exchange_strong(&spool->header->pins[index], &pin, XT_SPOOL_NO_PIN);
+}
+
 /* Whether everything before @end can be written without touching what a reader needs. */
 static bool has_room(struct xt_spool *spool, uint64_t end)
 {
-	struct xt_spool_header *header = spool->header;
-
 	/* Pairs with xt_spool_release(): the reader has finished with what lies before. */
-	if (end - atomic_load(&header->tail) > spool->shape.capacity)
-		return false;
+	bool is_free = end - atomic_load(&spool->header->tail) <= spool->shape.capacity;
 
-	/* Pairs with xt_spool_pin(): we see its pin, or it sees the tail that we stored before. */
-	uint64_t pin = atomic_load(&header->pin);
-	if (pin == XT_SPOOL_NO_PIN || end - pin <= spool->shape.capacity)
-		return true;
-	return !xt_spool_is_locked(spool->fd, XT_SPOOL_LOCK_PIN) &&
-	       atomic_compare_exchange_strong(&header->pin, &pin, XT_SPOOL_NO_PIN);
+	for (int index = 0; is_free && spool->shape.limit && index < XT_SPOOL_PINS; index++)
+		is_free = can_pass_pin(spool, index, end);
+	return is_free;
 }
 
 static uint64_t rewind_if_empty(struct xt_spool *spool, uint64_t head)
@@ -297,15 +315,22 @@ int xt_spool_pin(struct xt_spool *spool, struct xt_spool_cursor *cursor, struct 
 {
 	struct xt_spool_header *header = spool->header;
 
-	if (xt_spool_lock(spool->fd, XT_SPOOL_LOCK_PIN))
-		return XT_FAIL_ERRNO(err, "bad-recorder", "cannot lock the flight recorder");
+	while (xt_spool_lock(spool->fd, XT_SPOOL_LOCK_FIRST_PIN + (int)spool->pin_index)) {
+		if (errno != EAGAIN && errno != EACCES)
+			return XT_FAIL_ERRNO(err, "bad-recorder",
+					     "cannot lock the flight recorder");
+		if (++spool->pin_index == XT_SPOOL_PINS)
+			return XT_FAIL(
+				err, EBUSY, "limit",
+				"%d snapshots of it are being written, which is the limit; wait for one, or end it",
+				XT_SPOOL_PINS);
+	}
 
 	/* The owner may have moved on before it could see the pin, so ask again. */
-	atomic_store(&header->pin, atomic_load(&header->tail));
-	cursor->end = atomic_load(&header->head);
+	spool->pinned_at = atomic_load(&header->tail);
+	atomic_store(&header->pins[spool->pin_index], spool->pinned_at);
 	cursor->at = atomic_load(&header->tail);
-	atomic_store(&header->pin, cursor->at);
-	cursor->end = xt_max(cursor->end, cursor->at);
+	cursor->end = xt_max(atomic_load(&header->head), cursor->at);
 
 	if (cursor->end - cursor->at > spool->shape.capacity || cursor->at % ENTRY_ALIGNMENT)
 		return XT_FAIL(err, EBADMSG, "bad-recorder",
@@ -313,11 +338,11 @@ int xt_spool_pin(struct xt_spool *spool, struct xt_spool_cursor *cursor, struct 
 	return 0;
 }
 
-static bool is_sound(const struct xt_spool *spool, const struct xt_entry *entry)
+static bool is_sound(const struct xt_spool *spool, const struct xt_entry *entry, uint32_t size)
 {
-	return entry->size >= entry_size(0) && entry->window[0] == XT_WINDOW_HEADER_WORD &&
+	return size >= entry_size(0) && entry->window[0] == XT_WINDOW_HEADER_WORD &&
 	       entry->window[1] < spool->shape.cpu_count && entry->window[2] % 4 == 0 &&
-	       entry_size(entry->window[2]) == entry->size;
+	       entry_size(entry->window[2]) == size;
 }
 
 int xt_spool_next(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
@@ -325,13 +350,15 @@ int xt_spool_next(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
 {
 	while (cursor->at < cursor->end) {
 		const struct xt_entry *found = entry_at(spool, cursor->at);
-		uint64_t room = xt_min(bytes_to_end(spool, cursor->at), cursor->end - cursor->at);
+		uint64_t to_end = bytes_to_end(spool, cursor->at);
 		bool is_skip = found->flags & XT_ENTRY_SKIP;
+		/* Read once, since it changes under a broken pin. */
+		uint32_t size = *(const volatile uint32_t *)&found->size;
 
-		if (found->size > room || (is_skip ? found->size != bytes_to_end(spool, cursor->at)
-						   : !is_sound(spool, found)))
+		if (size > xt_min(to_end, cursor->end - cursor->at) ||
+		    (is_skip ? size != to_end : !is_sound(spool, found, size)))
 			return -EBADMSG;
-		cursor->at += found->size;
+		cursor->at += size;
 		if (!is_skip) {
 			*entry = found;
 			return 1;
@@ -340,8 +367,29 @@ int xt_spool_next(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
 	return 0;
 }
 
+int xt_spool_copy_next(struct xt_spool *spool, struct xt_spool_cursor *cursor,
+		       struct xt_buffer *copies)
+{
+	const struct xt_entry *entry = NULL;
+	size_t len_before = copies->len;
+
+	int found = xt_spool_next(spool, cursor, &entry);
+	if (found > 0) {
+		size_t end = (cursor->at - 1) % spool->shape.capacity + 1;
+
+		xt_buffer_add(copies, entry, spool->data + end - (const uint8_t *)entry);
+	}
+	if (!atomic_compare_exchange_strong(&spool->header->pins[spool->pin_index],
+					    &spool->pinned_at, cursor->at)) {
+		copies->len = len_before;
+		return -ESTALE;
+	}
+	spool->pinned_at = cursor->at;
+	return copies->failed ? -ENOMEM : found;
+}
+
 void xt_spool_release(struct xt_spool *spool, uint64_t position)
 {
 	/* Pairs with has_room(). */
-	atomic_store(spool->shape.limit ? &spool->header->pin : &spool->header->tail, position);
+	atomic_store(&spool->header->tail, position);
 }

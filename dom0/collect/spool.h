@@ -11,8 +11,9 @@
  * - In a queue the session moves tail as it writes. A full queue refuses new windows.
  * - In a flight recorder the owner moves tail, forgetting the oldest rounds to stay within the
  *   limit. The capacity is larger than the limit. A reader sets a pin, and the owner writes on
- *   in the spare room but never over the pin, so that saving does not stop recording. The
- *   reader also holds a file lock, which tells the owner when a pin has outlived its reader.
+ *   in the spare room but never over the pin, so that saving does not stop recording. Each
+ *   pin has a file lock, which tells the owner when it has outlived its reader. A pin that
+ *   holds the owner up for long without moving is broken, and its reader fails.
  *
  * Entries come in rounds, each with at most one window for each CPU, in ascending order. The
  * stock analyser expects a file to begin with a round.
@@ -23,15 +24,18 @@
 
 #include <stdatomic.h>
 
+#include "formats/base/buffer.h"
 #include "formats/base/error.h"
 #include "formats/xentrace/record.h"
 
 #define XT_SPOOL_MAGIC "xentrail"
 #define XT_SPOOL_NO_PIN UINT64_MAX
+#define XT_SPOOL_PIN_PATIENCE_NS (5 * XT_NS_PER_S)
 
 enum {
 	XT_SPOOL_VERSION = 1,
 	XT_SPOOL_HEADER_BYTES = 64 * 1024,
+	XT_SPOOL_PINS = 8,
 	XT_WINDOW_MAX_BYTES = 256 * 1024,
 
 	XT_ENTRY_SKIP = 1 << 0, /* only size and flags are there: go on at the start */
@@ -39,7 +43,7 @@ enum {
 
 	/* Bytes of the file on which locks are taken. */
 	XT_SPOOL_LOCK_ALIVE = 0,
-	XT_SPOOL_LOCK_PIN = 1,
+	XT_SPOOL_LOCK_FIRST_PIN = 1,
 };
 
 struct xt_spool_shape {
@@ -56,7 +60,7 @@ struct xt_spool_header {
 	struct xt_spool_shape shape;
 	_Atomic uint64_t head;
 	_Atomic uint64_t tail;
-	_Atomic uint64_t pin;
+	_Atomic uint64_t pins[XT_SPOOL_PINS];
 	_Atomic uint64_t description; /* see flight.c */
 
 	/* Since the session began. */
@@ -90,6 +94,12 @@ struct xt_spool {
 	uint64_t round_at;
 	uint64_t round_ns;
 	bool round_is_empty;
+	uint64_t held_up_at; /* the pin that last left it no room, and since when */
+	uint64_t held_up_ns;
+
+	/* A flight recorder's reader's. */
+	size_t pin_index;
+	uint64_t pinned_at;
 };
 
 static inline size_t xt_entry_window_bytes(const struct xt_entry *entry)
@@ -125,16 +135,24 @@ struct xt_spool_cursor {
 
 struct xt_spool_cursor xt_spool_read_queue(struct xt_spool *spool);
 
-/* Waits for any other reader. The pin lasts until the spool is closed. */
+/* The pin lasts until the spool is closed. */
 int xt_spool_pin(struct xt_spool *spool, struct xt_spool_cursor *cursor, struct xt_error *err);
 
 /* Step over one entry. Returns 1, 0 at the end, or -EBADMSG. */
 int xt_spool_next(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
 		  const struct xt_entry **entry);
 
-/* The reader is done with everything before @position. */
+/*
+ * As above for a pinned reader, but append a copy of the entry to @copies, and move the pin past
+ * it. It may also return -ENOMEM, or -ESTALE if the pin was broken.
+ */
+int xt_spool_copy_next(struct xt_spool *spool, struct xt_spool_cursor *cursor,
+		       struct xt_buffer *copies);
+
+/* A queue's reader is done with everything before @position. */
 void xt_spool_release(struct xt_spool *spool, uint64_t position);
 
-/* Open-file locks on one byte: 0, or -1 with errno set; and whether another file has it. */
+/* Open-file locks on one byte, which never wait: 0, or -1 with errno set; and whether another file
+ * has it. */
 int xt_spool_lock(int fd, int byte);
 bool xt_spool_is_locked(int fd, int byte);

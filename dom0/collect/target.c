@@ -50,6 +50,20 @@ static int claim(struct xt_target *target, struct xt_error *err)
 	return 0;
 }
 
+/* Parts and snapshots go beside the file itself, and rotation must not replace a link to it. */
+static void follow_link(struct xt_target *target)
+{
+	char real[PATH_MAX];
+	struct stat named;
+
+	if (!target->is_file || lstat(target->name, &named) || !S_ISLNK(named.st_mode))
+		return;
+	if (realpath(target->name, real))
+		memcpy(target->name, real, strlen(real) + 1);
+	else
+		target->has_path = false;
+}
+
 static int open_path(struct xt_target *target, const char *path, bool must_be_new,
 		     struct xt_error *err)
 {
@@ -69,6 +83,8 @@ static int open_path(struct xt_target *target, const char *path, bool must_be_ne
 	int result = claim(target, err);
 	if (result)
 		xt_close(&target->fd);
+	else
+		follow_link(target);
 	return result;
 }
 

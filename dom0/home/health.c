@@ -71,6 +71,7 @@ struct xt_cpuset xt_health_judge(struct xt_health *health, struct xt_drain *drai
 {
 	struct xt_cpuset changed = { 0 };
 
+	health->is_losing_records = false;
 	for (uint32_t id = 0; id < drain->cpu_count; id++) {
 		struct xt_cpu_health *cpu = &health->cpus[id];
 		enum xt_condition condition =
@@ -82,6 +83,7 @@ struct xt_cpuset xt_health_judge(struct xt_health *health, struct xt_drain *drai
 				condition == XT_CPU_SILENT ? 0 : health->before_tsc;
 			xt_cpuset_add(&changed, id);
 		}
+		health->is_losing_records |= conditions[condition].loses_records;
 		if (conditions[condition].loses_records)
 			xt_drain_mark_gap(drain, id, XT_GAP_CERTAIN, cpu->unrecorded_since_tsc);
 	}

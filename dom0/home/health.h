@@ -41,6 +41,7 @@ struct xt_health {
 	uint64_t now_ns;
 	uint64_t before_tsc;
 	uint64_t now_tsc;
+	bool is_losing_records; /* on some CPU */
 };
 
 void xt_health_sample(struct xt_health *health, const struct xt_drain *drain,

@@ -32,10 +32,11 @@ static void send_note_to_all(void *context, const struct xt_error *note)
 		send_note(&members->all[i]->socket, note);
 }
 
-static void mark_gap_everywhere(struct xt_members *members, struct xt_feed *feed)
+static void mark_gap_everywhere(struct xt_members *members, struct xt_feed *feed, enum xt_gap kind,
+				uint64_t since_tsc)
 {
 	for (uint32_t cpu = 0; cpu < members->tracing.drain.cpu_count; cpu++)
-		xt_feed_mark_gap(feed, cpu, XT_GAP_CERTAIN, 0);
+		xt_feed_mark_gap(feed, cpu, kind, since_tsc);
 }
 
 static void add_to_demand(struct xt_demand *demand, const struct xt_request *request)
@@ -115,8 +116,10 @@ static void watch_for_rivals(struct xt_members *members)
 		xt_note(&everyone, "mask-changed",
 			"another program changed Xen's event mask; it is restored, and a gap is marked");
 		for (size_t i = 0; i < members->count; i++)
-			mark_gap_everywhere(members, members->all[i]->feed);
+			mark_gap_everywhere(members, members->all[i]->feed, XT_GAP_AMONG_RECORDS,
+					    members->defended_tsc);
 	}
+	members->defended_tsc = drain->newest_tsc;
 	if (!members->has_seen_rival && xt_cpuset_next(&drain->disturbed, 0) != XT_MAX_CPUS) {
 		xt_note(&everyone, "rival-reader",
 			"another program, such as xenmon, is taking records from the rings; stop it. The gaps are marked");
@@ -162,6 +165,11 @@ static int pass_and_check(struct xt_members *members, struct xt_error *err)
 		for (size_t i = 0; i < members->count; i++)
 			explain_cpus(members, members->all[i], &changed);
 	}
+	/* Such a CPU has no next record to bring its gap, and each part of a capture must show it.
+	 */
+	for (size_t i = 0; members->health.is_losing_records && i < members->count; i++)
+		xt_feed_flush_losses(members->all[i]->feed, members->passed_ns,
+				     tracing->drain.settled_tsc, false);
 	return 0;
 }
 
@@ -208,7 +216,7 @@ static void flush_losses(struct xt_members *members, struct xt_member *member, u
 		if (drain->cpus[cpu].ring.may_have_lost)
 			xt_feed_mark_gap(member->feed, cpu, XT_GAP_CERTAIN, 0);
 	}
-	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), now_tsc);
+	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), now_tsc, true);
 }
 
 void xt_members_sync(struct xt_members *members)
@@ -270,7 +278,7 @@ int xt_members_leave(struct xt_members *members, int socket, struct xt_error *er
 		add_to_demand(&members->left_on, &member->request);
 	}
 	if (result == 0 && members->count == 1 && !members->leaves_on) {
-		result = xt_tbuf_switch(members->tracing.xen, false, err);
+		result = xt_tracing_stop(&members->tracing, err);
 		if (result == 0)
 			result = pass(members, err);
 	}
@@ -333,9 +341,13 @@ static int start_first(struct xt_members *members, struct xt_member *member, str
 	if (members->tracing.follows_killed_owner)
 		xt_note(&notes, "cleaned-up",
 			"the last collector was killed and left tracing on; this one will put Xen back as that one found it");
-	if (member->request.flags & XT_REQUEST_DISCARD)
-		return xt_tracing_discard(&members->tracing, &notes, err);
-	return keep_stale_records(members, member, err);
+
+	int result = member->request.flags & XT_REQUEST_DISCARD
+			     ? xt_tracing_discard(&members->tracing, &notes, err)
+			     : keep_stale_records(members, member, err);
+	if (result == 0 && member->request.flags & XT_REQUEST_ONLY_LISTEN)
+		result = xt_tracing_probe(&members->tracing, err);
+	return result;
 }
 
 static int make_way(struct xt_members *members, const struct xt_member *member,
@@ -363,7 +375,7 @@ static int admit(struct xt_members *members, struct xt_member *member, struct xt
 			       "the session and the owner disagree about the host's CPUs");
 	connect_feeds(members);
 	if (member->request.flags & XT_REQUEST_REJOIN)
-		mark_gap_everywhere(members, member->feed);
+		mark_gap_everywhere(members, member->feed, XT_GAP_CERTAIN, 0);
 	explain_cpus(members, member, &all);
 
 	int result = members->count == 1 ? start_first(members, member, err) : 0;

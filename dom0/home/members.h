@@ -35,6 +35,7 @@ struct xt_members {
 	bool has_seen_rival;
 	uint64_t passed_ns;
 	uint64_t checked_ns;
+	uint64_t defended_tsc; /* Xen's masks were still ours at this time */
 };
 
 /* It takes over @fds, which are the spool and perhaps a bell. The first member takes the rings. */

@@ -160,7 +160,7 @@ static void mention_orphans(struct session *session)
 	free(recorders);
 }
 
-static int announce(struct session *session, struct xt_error *err)
+static void announce(struct session *session)
 {
 	const struct xt_session_options *options = session->options;
 	const struct xt_welcome *welcome = &session->link.welcome;
@@ -178,6 +178,12 @@ static int announce(struct session *session, struct xt_error *err)
 		xt_note(&session->notes, "armed",
 			"the flight recorder is armed, with a ring of %s; `kill -USR1 %d` or `xentrail snapshot` saves it",
 			xt_format_size(options->flight_bytes).text, getpid());
+}
+
+static int write_ready_file(struct session *session, struct xt_error *err)
+{
+	const struct xt_session_options *options = session->options;
+
 	if (!options->ready_path)
 		return 0;
 
@@ -246,8 +252,9 @@ static int record(struct session *session, uint64_t began_ns, struct xt_error *e
 static void wait_for_output(struct session *session)
 {
 	struct xt_sink *sink = &session->sink;
-	uint64_t seen_bytes = sink->output.written_bytes;
-	uint64_t moved_ns = xt_monotonic_ns();
+	uint64_t seen_writes = sink->output.writes;
+	uint64_t began_ns = xt_monotonic_ns();
+	uint64_t moved_ns = began_ns;
 	bool has_explained = false;
 
 	xt_worker_finish(&sink->worker);
@@ -257,21 +264,23 @@ static void wait_for_output(struct session *session)
 
 		poll(fds, XT_COUNT(fds), PROGRESS_INTERVAL_NS / XT_NS_PER_MS);
 		read_signals(session);
-		if (sink->output.written_bytes != seen_bytes) {
-			seen_bytes = sink->output.written_bytes;
+		if (sink->output.writes != seen_writes) {
+			seen_writes = sink->output.writes;
 			moved_ns = xt_monotonic_ns();
 		}
 
-		uint64_t stalled_ns = sink->worker.is_done ? 0 : xt_monotonic_ns() - moved_ns;
-		if (stalled_ns > XT_NS_PER_S && !has_explained) {
+		uint64_t now_ns = xt_monotonic_ns();
+		if (sink->worker.is_done || now_ns - began_ns < XT_NS_PER_S)
+			continue;
+		if (!has_explained) {
 			xt_note(&session->notes, "waiting",
 				"recording has stopped; waiting for %s to take the rest",
 				sink->output.target.name);
 			has_explained = true;
 		}
-		if ((session->stop_requests > 1 && stalled_ns > XT_NS_PER_S) ||
+		if (session->stop_requests > 1 ||
 		    (session->stop_requests && !sink->output.target.is_file &&
-		     stalled_ns > BLOCKED_PATIENCE_NS)) {
+		     now_ns - moved_ns > BLOCKED_PATIENCE_NS)) {
 			xt_sink_abandon(sink);
 			return;
 		}
@@ -327,10 +336,13 @@ static bool run(struct session *session)
 	uint64_t began_ns = xt_monotonic_ns();
 	result = start_census(session, &err);
 	if (result == 0)
+		result = write_ready_file(session, &err);
+	/* Last of all that can fail, because this empties the output. */
+	if (result == 0)
 		result = xt_sink_start(&session->sink,
 				       xt_cpuset_next(&session->link.request.cpus, 0), &err);
 	if (result == 0)
-		result = announce(session, &err);
+		announce(session);
 	if (result == 0)
 		result = record(session, began_ns, &err);
 	succeeded(session, result, &err);

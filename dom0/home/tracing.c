@@ -11,6 +11,8 @@
 
 /* A killed owner's lock can come free a moment before its interrupt does. */
 #define RELEASE_WAIT_NS XT_NS_PER_S
+/* Our own sleep makes Xen log something, if tracing is on. */
+#define PROBE_NS (10 * XT_NS_PER_MS)
 
 /* What the lock file holds from when an owner first changes Xen until it has undone that. */
 struct saved_state {
@@ -159,15 +161,13 @@ int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd
 int xt_tracing_apply(struct xt_tracing *tracing, const struct xt_demand *demand,
 		     struct xt_error *err)
 {
-	bool was_on = tracing->applied.on;
-
 	tracing->applied = *demand;
 	int result =
 		xt_tbuf_set_event_mask(tracing->xen, xt_selection_to_mask(demand->selection), err);
 	if (result == 0)
 		result = xt_tbuf_set_cpus(tracing->xen, &demand->cpus, err);
-	if (result == 0 && (demand->on || was_on))
-		result = xt_tbuf_switch(tracing->xen, demand->on, err);
+	if (result == 0 && demand->on)
+		result = xt_tbuf_switch(tracing->xen, true, err);
 	return result;
 }
 
@@ -207,6 +207,29 @@ bool xt_tracing_defend(struct xt_tracing *tracing)
 	return found.event_mask != xt_selection_to_mask(wanted.selection);
 }
 
+int xt_tracing_probe(struct xt_tracing *tracing, struct xt_error *err)
+{
+	struct xt_drain *drain = &tracing->drain;
+	struct xt_demand all = { xt_selection_of_mask(XT_MASK_ALL),
+				 xt_cpuset_first(drain->cpu_count), false };
+
+	int result = xt_tracing_apply(tracing, &all, err);
+	xt_sleep_ns(PROBE_NS);
+	for (uint32_t cpu = 0; result == 0 && cpu < drain->cpu_count; cpu++) {
+		struct xt_ring *ring = &drain->cpus[cpu].ring;
+
+		if (ring->shared)
+			result = xt_ring_sample(ring, err);
+		tracing->was_found_on |= ring->unread && !tracing->follows_killed_owner;
+	}
+	return result;
+}
+
+int xt_tracing_stop(struct xt_tracing *tracing, struct xt_error *err)
+{
+	return tracing->was_found_on ? 0 : xt_tbuf_switch(tracing->xen, false, err);
+}
+
 int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *left_on,
 			 struct xt_error *err)
 {
@@ -216,7 +239,7 @@ int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *lef
 	if (left_on) {
 		result = xt_tracing_apply(tracing, left_on, err);
 	} else {
-		result = xt_tbuf_switch(tracing->xen, false, err);
+		result = xt_tracing_stop(tracing, err);
 		if (result == 0)
 			result = xt_tbuf_set_event_mask(tracing->xen, tracing->original_mask, err);
 		if (result == 0)

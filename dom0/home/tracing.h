@@ -26,13 +26,14 @@ struct xt_tracing {
 	uint32_t original_mask;
 	bool has_allocated;
 	bool follows_killed_owner;
+	bool was_found_on;
 };
 
 /* Map the rings, allocating them with @pages each if there are none. @state_fd is the lock. */
 int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd, uint32_t pages,
 		    struct xt_error *err);
 
-/* Tracing is switched off only if an earlier demand switched it on. */
+/* It never switches tracing off, since a session that only listens may still want it. */
 int xt_tracing_apply(struct xt_tracing *tracing, const struct xt_demand *demand,
 		     struct xt_error *err);
 
@@ -43,6 +44,12 @@ int xt_tracing_discard(struct xt_tracing *tracing, const struct xt_notes *notes,
 /* Undo another program's change to the masks. Returns whether we saw one. */
 bool xt_tracing_defend(struct xt_tracing *tracing);
 
-/* Switch off, and restore the masks; or, given @left_on, leave Xen tracing that. */
+/* With the rings empty, see whether somebody else has tracing on. It changes the masks. */
+int xt_tracing_probe(struct xt_tracing *tracing, struct xt_error *err);
+
+/* Switch off, unless a probe found it on. */
+int xt_tracing_stop(struct xt_tracing *tracing, struct xt_error *err);
+
+/* Stop, and restore the masks; or, given @left_on, leave Xen tracing that. */
 int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *left_on,
 			 struct xt_error *err);

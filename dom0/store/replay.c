@@ -27,6 +27,8 @@ struct reader {
 	uint64_t last_tsc; /* of what has been pushed */
 	uint32_t *piece;
 	uint32_t gap[XT_LOST_RECORD_BYTES / 4];
+	size_t overlaps_used;
+	uint32_t overlap[XT_LOST_RECORD_BYTES / 4];
 };
 
 struct replay {
@@ -36,7 +38,9 @@ struct replay {
 	uint64_t scanned;
 	size_t damage_passed;
 	size_t piece_bytes;
-	uint32_t cpus[XT_MAX_CPUS];
+	/* A stream for each CPU, and then one for the overlaps of each that has any. */
+	uint32_t cpus[2 * XT_MAX_CPUS];
+	size_t cpu_count;
 	struct reader readers[XT_MAX_CPUS]; /* by CPU */
 };
 
@@ -148,10 +152,24 @@ static void end_stream(struct replay *replay, size_t stream, struct reader *read
 	}
 }
 
+static void push_overlap(struct replay *replay, size_t stream, struct reader *reader)
+{
+	if (reader->overlaps_used == reader->survey->overlap_count) {
+		xt_merger_promise(replay->merger, stream, XT_STREAM_ENDED);
+		return;
+	}
+	xt_loss_encode(reader->overlap, &reader->survey->overlaps[reader->overlaps_used++]);
+	xt_merger_push(replay->merger, stream, reader->overlap, sizeof(reader->overlap));
+}
+
 static int feed(struct replay *replay, size_t stream)
 {
 	struct reader *reader = &replay->readers[replay->cpus[stream]];
 
+	if (stream >= replay->cpu_count) {
+		push_overlap(replay, stream, reader);
+		return 0;
+	}
 	while (!reader->queue.len) {
 		if (reader->windows_found >= reader->survey->windows) {
 			end_stream(replay, stream, reader);
@@ -177,11 +195,16 @@ static int prepare(struct replay *replay, xt_event_handler *deliver, void *conte
 	     cpu = xt_cpuset_next(&survey->cpus, cpu + 1))
 		replay->cpus[count++] = cpu;
 	replay->piece_bytes = xt_min(ALL_PIECES_BYTES / xt_max(count, 1), LONGEST_PIECE_BYTES);
+	replay->cpu_count = count;
+	for (size_t stream = 0; stream < replay->cpu_count; stream++) {
+		if (survey->of_cpu[replay->cpus[stream]].overlap_count)
+			replay->cpus[count++] = replay->cpus[stream];
+	}
 	replay->merger = xt_merger_create(replay->cpus, count, start_tsc, deliver, context);
 	if (!replay->merger)
 		return XT_FAIL_MEMORY(replay->err);
 
-	for (size_t stream = 0; stream < count; stream++) {
+	for (size_t stream = 0; stream < replay->cpu_count; stream++) {
 		struct reader *reader = &replay->readers[replay->cpus[stream]];
 
 		reader->survey = &survey->of_cpu[replay->cpus[stream]];

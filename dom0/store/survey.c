@@ -39,6 +39,7 @@ struct window {
 	struct xt_tally tally;
 	uint64_t earliest_tsc;
 	bool is_describing;
+	struct xt_loss opening_gap; /* zeroed if there is none */
 };
 
 /* The functions that return an int give this if the bytes are not a window. */
@@ -58,8 +59,11 @@ static void look_at_first(struct window *window, const uint32_t *record,
 	struct xt_loss loss;
 
 	window->is_describing = xt_header_event(record[0]) == XT_EVENT_ITEM_BEGIN;
-	if (piece->records && xt_loss_decode(record, &loss))
-		window->earliest_tsc = xt_min(loss.first_tsc, loss.end_tsc);
+	if (!piece->records || !xt_loss_decode(record, &loss))
+		return;
+	window->earliest_tsc = xt_min(loss.first_tsc, loss.end_tsc);
+	if (!loss.count)
+		window->opening_gap = loss;
 }
 
 static int read_window(struct surveyor *surveyor, uint64_t offset, struct window *window)
@@ -148,6 +152,15 @@ static int count_window(struct surveyor *surveyor, const struct window *window)
 			return XT_FAIL_MEMORY(surveyor->err);
 		*absence = (struct xt_absence){ cpu->windows, earliest_tsc };
 		cpu->absence_count++;
+	}
+	if (window->opening_gap.first_tsc && window->opening_gap.first_tsc < cpu->tally.last_tsc) {
+		struct xt_loss *overlap =
+			xt_array_grow(&cpu->overlaps, cpu->overlap_count, sizeof(*overlap));
+
+		if (!overlap)
+			return XT_FAIL_MEMORY(surveyor->err);
+		*overlap = window->opening_gap;
+		cpu->overlap_count++;
 	}
 	if (window->tally.records) {
 		xt_cpuset_add(&survey->cpus, window->cpu);
@@ -311,8 +324,10 @@ int xt_survey_take(struct xt_survey *survey, const struct xt_source *source,
 
 void xt_survey_release(struct xt_survey *survey)
 {
-	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
+	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
 		free(survey->of_cpu[cpu].absences);
+		free(survey->of_cpu[cpu].overlaps);
+	}
 	free(survey->damage);
 	xt_description_release(&survey->description);
 }

@@ -39,6 +39,10 @@ struct xt_cpu_survey {
 	uint64_t earliest_tsc; /* tally.first_tsc, or when a loss before that began */
 	struct xt_absence *absences;
 	size_t absence_count;
+	/* Gaps that begin before the records in front of them, and so are met too late in the
+	 * stream. */
+	struct xt_loss *overlaps;
+	size_t overlap_count;
 };
 
 struct xt_survey {

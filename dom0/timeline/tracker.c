@@ -30,6 +30,7 @@ struct xt_tracker {
 	void *context;
 	struct xt_doubts doubts;
 	bool lacked_memory;
+	bool has_seen_runstates;
 
 	struct vcpu *vcpus;
 	size_t count;
@@ -176,7 +177,9 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	tracker->open_gaps--;
 	tracker->gap_end_tsc = xt_max(tracker->gap_end_tsc, event->tsc);
 	tracker->cpus[event->cpu].gap_end_tsc = event->tsc;
-	if (!xt_loss_decode(event->record, &loss) || loss.running.domain == XT_DOMAIN_UNKNOWN)
+	/* It says who runs, but only runstate records would say for how long. */
+	if (!tracker->has_seen_runstates || !xt_loss_decode(event->record, &loss) ||
+	    loss.running.domain == XT_DOMAIN_UNKNOWN)
 		return;
 
 	struct vcpu *vcpu = find_or_add(tracker, loss.running);
@@ -217,6 +220,7 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	struct vcpu *vcpu = find_or_add(tracker, transition->who);
 	enum xt_runstate ending = transition->from;
 
+	tracker->has_seen_runstates = true;
 	if (!vcpu)
 		return;
 	/* A change that went unrecorded before every CPU had begun is no surprise. */

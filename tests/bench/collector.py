@@ -60,8 +60,8 @@ def blocked(machine: Machine) -> Iterator[str]:
     for tool in (STOCK, OURS):
         run = measure(machine, "mkfifo pipe; (exec <pipe; sleep 4; cat >t) & "
                                f"lab-cost {tool} -D -e all -S 256 -T 6 pipe; wait; rm pipe")
-        yield (f"  {tool:16} {run.lost:9,} lost, {run.lost_share:5.1%} of {run.lost + run.records:,}"
-               f"  {verdict(not run.lost) if tool != STOCK else ''}")
+        yield (f"  {tool:16} {run.lost:9,} lost, {run.lost_share:5.1%} of "
+               f"{run.lost + run.records:,}  {verdict(not run.lost) if tool != STOCK else ''}")
 
 
 def cpu(machine: Machine) -> Iterator[str]:

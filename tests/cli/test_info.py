@@ -110,12 +110,13 @@ def test_what_is_not_a_trace_is_called_so(tmp_path):
 
 
 def test_the_latest_word_on_a_domain_counts_and_a_reused_id_is_another_domain():
-    domains = info(described() + window(
+    run = info(described() + window(
         0, item(kind="domain", domain=3, uuid="a", name="old"),
         item(kind="domain", domain=3, uuid="a", name="renamed", from_the_future=1),
-        item(kind="domain", domain=3, uuid="b", name="new"), item(kind="unheard-of"))).json["domains"]
-    assert domains == [{"domain": 3, "uuid": "a", "name": "renamed", "from_the_future": 1},
-                       {"domain": 3, "uuid": "b", "name": "new"}]
+        item(kind="domain", domain=3, uuid="b", name="new"), item(kind="unheard-of")))
+    assert run.json["domains"] == [
+        {"domain": 3, "uuid": "a", "name": "renamed", "from_the_future": 1},
+        {"domain": 3, "uuid": "b", "name": "new"}]
 
 
 def test_a_later_format_is_named_and_the_records_are_still_read():
@@ -137,7 +138,8 @@ def test_text_from_a_guest_stays_text():
 def test_no_damage_crashes_a_reader():
     dice = random.Random(1)
     clean = described(cpu_count=2, cpu_mask="0-1") + window(
-        1, item(kind="domain", domain=1, vcpus=2), loss(1, 2, 3, 1), record(0x21101, 9, 1 << 16)) + PLAIN
+        1, item(kind="domain", domain=1, vcpus=2), loss(1, 2, 3, 1), record(0x21101, 9, 1 << 16))
+    clean += PLAIN
     for _ in range(60):
         data = bytearray(clean)
         for _ in range(dice.randint(1, 12)):

@@ -93,9 +93,16 @@ def test_a_loss_hides_all_but_what_runs_on_another_cpu():
 
 
 def test_damage_hides_time_like_a_loss():
-    run = report(described() + window(0, change(100, 1, 0, RUNNABLE, RUNNING), tick(200)) + bytes(40)
-                 + window(0, tick(700), change(1100, 1, 0, RUNNING, BLOCKED)), "--json")
+    before = described() + window(0, change(100, 1, 0, RUNNABLE, RUNNING), tick(200))
+    after = window(0, tick(700), change(1100, 1, 0, RUNNING, BLOCKED))
+    run = report(before + bytes(40) + after, "--json")
     assert times(run) == {(1, 0): {"running": 500, "unknown": 500}}
+
+
+def test_a_gap_may_reach_back_past_records_of_other_kinds():
+    before = described() + window(0, change(100, 1, 0, RUNNABLE, RUNNING), tick(500), tick(899))
+    after = window(0, loss(200, 900, 0), change(1100, 1, 0, RUNNING, BLOCKED))
+    assert times(report(before + after, "--json")) == {(1, 0): {"running": 300, "unknown": 700}}
 
 
 def test_wake_ups_for_a_vcpu_that_runs_on_an_untraced_cpu_are_unknown_with_one_note():
@@ -107,8 +114,8 @@ def test_wake_ups_for_a_vcpu_that_runs_on_an_untraced_cpu_are_unknown_with_one_n
 
 
 def test_a_capture_without_runstates_says_how_to_get_them():
-    run = report(described() + window(0, tick(1), tick(2)), "--json")
-    assert (run.json["vcpus"], run.tags) == ([], ["no-runstates"])
+    run = report(described() + window(0, tick(1), loss(2, 3, 9, 1, 0), tick(50)), "--json")
+    assert (run.json["vcpus"], run.tags) == ([], ["no-runstates", "losses"])
 
 
 def test_time_that_goes_back_and_impossible_vcpus_are_noted():

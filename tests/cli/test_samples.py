@@ -62,7 +62,8 @@ def test_of_several_recorders_one_must_be_chosen_for_a_file(ring, tmp_path):
     assert (run.status, run.tags) == (1, ["several-recorders"])
 
 
-@pytest.mark.parametrize("offset, tag", [(0, "bad-recorder"), (8, "newer-format"), (23, "bad-recorder")])
+@pytest.mark.parametrize("offset, tag", [
+    (0, "bad-recorder"), (8, "newer-format"), (23, "bad-recorder")])
 def test_a_recorder_that_cannot_be_read_is_named_and_kept(ring, tmp_path, offset, tag):
     with open(ring, "r+b") as file:
         file.seek(offset)

@@ -127,10 +127,11 @@ def test_a_cpu_without_a_buffer_is_reported_when_it_comes_online(host):
     job = host.begin("xentrail record t")
     host.run("xen-hptool cpu-online 3")
     job.expect(r"CPU 3: online without a trace buffer.*\[cpu-no-buffer\]")
-    job.stop().checked()
+    # The gap is in the file already, and does not wait for a clean end.
+    time.sleep(1.5)
+    job.stop(signal.SIGKILL)
     host.run("xen-hptool cpu-offline 3")
-    capture = host.capture("t")
-    assert capture.on(3) == capture.gaps != []
+    assert 3 in host.info("t")["cpus"] and not host.info("t")["lost_records_exact"]
 
 
 @pytest.mark.boot("four")

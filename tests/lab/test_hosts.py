@@ -68,8 +68,8 @@ def test_a_guest_is_told_that_it_is_not_dom0(host):
 
 
 def test_a_missing_driver_is_named(host):
-    result = host.run("unshare -m sh -c 'mount -t tmpfs tmpfs /dev/xen; umount /proc/xen; xentrace t'",
-                      check=False)
+    hide_it = "mount -t tmpfs tmpfs /dev/xen; umount /proc/xen"
+    result = host.run(f"unshare -m sh -c '{hide_it}; xentrace t'", check=False)
     check_refusal(result, "no-driver")
 
 

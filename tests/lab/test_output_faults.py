@@ -16,7 +16,8 @@ def small_disk(host, size):
 def ext2_disk(host):
     """16 MiB, of which 40% is kept for root."""
     host.run("for module in $(cat /modules/disk.list); do insmod /modules/$module; done; "
-             "mkdir disk; truncate -s 16M image; mke2fs -F -m 40 image; mount -t ext2 -o loop image disk")
+             "mkdir disk; truncate -s 16M image; mke2fs -F -m 40 image; "
+             "mount -t ext2 -o loop image disk")
 
 
 def available_bytes(host):
@@ -105,6 +106,24 @@ def test_a_pipe_that_never_drains_is_given_up_on_a_whole_window(host, signals):
     reader.wait().checked()
     assert "not-written" in tags(result.err)
     check_failed_whole(host, result, "output-blocked", "t")
+
+
+def test_a_slow_pipe_is_waited_for_after_a_signal(host):
+    host.run("mkfifo pipe")
+    reader = host.start("exec <pipe; for n in $(seq 8); do dd bs=64k count=1; sleep 1; done >t; "
+                        "cat >>t")
+    job = host.begin("xentrace -D pipe")
+    time.sleep(1.5)
+    result = job.stop().checked()
+    reader.wait().checked()
+    assert "waiting" in tags(result.err)
+    assert (len(host.capture("t").records), 0) == summary(result.err)
+
+
+def test_a_ready_file_that_cannot_be_written_spares_the_output(host):
+    result = host.run("echo precious >t; xentrail record --ready-file /no/where t", check=False)
+    assert (result.status, tags(result.err)) == (1, {"cannot-open"})
+    assert host.run("cat t").out == "precious\n"
 
 
 def test_a_frozen_disk_loses_nothing(host):

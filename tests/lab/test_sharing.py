@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from host import ALL_EVENTS, summary, tags, xenalyze
+from host import ALL_EVENTS, read_json, summary, tags, xenalyze
 from stream import Capture
 
 SCHED, PV = 0x2, 0x20
@@ -135,7 +135,8 @@ def test_nothing_is_changed_while_the_stock_xentrace_holds_the_rings(host):
     time.sleep(0.3)
     stock.stop().checked()
     capture = host.capture("t")
-    assert (capture.classes, {record.cpu for record in capture.records[-50:]} - {0}) == ({SCHED}, {1})
+    assert capture.classes == {SCHED}
+    assert capture.records[-1].tsc - capture.on(1)[-1].tsc < capture.cycles / 10
     assert host.run("ls").out.split() == ["t"]
 
 
@@ -149,15 +150,21 @@ def test_nothing_is_changed_while_a_monitor_holds_the_interrupt(host):
 
 def test_masks_that_the_stock_xentrace_changes_are_restored_and_the_gap_marked(host):
     job = host.begin("xentrail record t")
-    assert host.run("stock-xentrace -e hvm -c 0 other", check=False).status == 1
+    time.sleep(0.3)
+    changed = host.run(f"kill -STOP {job.owner}; stock-xentrace -e 0x20f000 other; "
+                       f"usleep 300000; kill -CONT {job.owner}")
+    assert "change evtmask to 0x20f000" in changed.err
     job.expect(r"\[mask-changed\]")
     assert host.mask == ALL_EVENTS
     time.sleep(0.3)
     job.stop().checked()
-    capture = host.capture("t")
-    assert {gap.cpu for gap in capture.gaps} == {0, 1}
-    assert capture.on(1)[-1] not in capture.gaps
+
+    assert {gap.cpu for gap in host.capture("t").gaps} == {0, 1}
     assert [notice["tag"] for notice in host.info("t")["notices"]] == ["mask-changed"]
+    # PV records kept coming, and must not make that time look known.
+    report = read_json(host.share / "t", "report", "runstate")
+    assert all(vcpu["unknown_ns"] > 0.3e9 and vcpu["running_ns"] for vcpu in report["vcpus"])
+    xenalyze(host.share / "t")
 
 
 def test_a_file_that_the_stock_xentrace_empties_is_reported(host):
@@ -188,12 +195,19 @@ def test_start_disabled_records_nothing_until_somebody_switches_on(host):
     assert summary(host.run("xentrace -D -X -T 0.3 t").err) == (0, 0)
     job = host.begin("xentrace -D -X t")
     host.run("lab-tbuf on; usleep 200000")
-    assert summary(job.stop().checked().err)[0] > 0
+    # A capture that comes and goes must not switch it off again.
+    host.run("xentrail record -T 0.1 visitor; usleep 300000")
+    job.stop().checked()
+    capture, visitor = host.capture("t"), host.capture("visitor")
+    assert capture.records[0].tsc < visitor.records[0].tsc
+    assert sum(record.tsc > visitor.records[-1].tsc for record in capture.records) > 2000
+    host.assert_at_rest()
 
 
 def test_start_disabled_does_not_stop_tracing_that_is_on(host):
     result = host.run("lab-tbuf on; xentrace -D -X -T 0.3 t")
     assert summary(result.err)[0] > 0
+    assert host.writing == {0, 1}
 
 
 def test_tracing_left_on_is_cut_cleanly_between_two_captures(host):

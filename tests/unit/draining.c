@@ -240,7 +240,7 @@ TEST(a_queue_that_is_full_at_the_end_still_takes_its_counts)
 	for (int step = 0; step < 500; step++)
 		rig_step(&rig, 3);
 	xt_drain_mark_gap(&rig.drain, 1, XT_GAP_CERTAIN, 0);
-	xt_feed_flush_losses(rig.drain.feeds[0], rig.now_ns, rig.drain.newest_tsc);
+	xt_feed_flush_losses(rig.drain.feeds[0], rig.now_ns, rig.drain.newest_tsc, true);
 	check_queue(&queue, rig.checkers);
 	for (size_t cpu = 0; cpu < RIG_CPUS; cpu++) {
 		assert_int_equal(rig.checkers[cpu].records + rig.checkers[cpu].lost, 1500);
@@ -263,7 +263,7 @@ TEST(a_gap_that_a_snapshot_closes_does_not_overlap_later_records)
 	produce(&rig.producers[1], 50);
 	rig_step(&rig, 0);
 	xt_drain_mark_gap(&rig.drain, 0, XT_GAP_CERTAIN, 0);
-	xt_feed_flush_losses(rig.drain.feeds[0], rig.now_ns, rig.drain.settled_tsc);
+	xt_feed_flush_losses(rig.drain.feeds[0], rig.now_ns, rig.drain.settled_tsc, true);
 	rig_step(&rig, 10);
 	check_queue(&queue, rig.checkers);
 	assert_int_equal(rig.checkers[0].gaps, 2);

@@ -123,11 +123,40 @@ TEST(a_slow_snapshot_is_not_overwritten_and_what_it_held_up_is_counted)
 	stop(&recorder);
 }
 
+TEST(a_stalled_snapshot_holds_up_no_other_and_in_time_is_overtaken)
+{
+	struct checker found[RIG_CPUS];
+	struct xt_output output = { 0 };
+	struct xt_snapshot stalled;
+	struct recorder recorder;
+	struct xt_error err;
+
+	start(&recorder, 65536, 0);
+	rig_step(&recorder.rig, 100);
+	require(xt_snapshot_take(&stalled, recorder.flight.path, &err) == 0);
+	for (int step = 0; step < 50; step++)
+		rig_step(&recorder.rig, 1000);
+	assert_true(save_now(&recorder, found) > 0);
+
+	recorder.rig.now_ns += XT_SPOOL_PIN_PATIENCE_NS;
+	rig_step(&recorder.rig, 1000);
+	save_now(&recorder, found);
+	assert_int_equal(found[1].next_number, recorder.rig.producers[1].next_number);
+
+	require(xt_target_open(&output.target, "stalled", &err) == 0);
+	assert_int_equal(xt_snapshot_save(&stalled, &output, &err), -ESTALE);
+	assert_int_equal(output.written_bytes, 0);
+	xt_snapshot_release(&stalled);
+	stop(&recorder);
+}
+
 static void *record_until_stopped(void *argument)
 {
 	struct recorder *recorder = argument;
 
 	while (!recorder->stops) {
+		/* Time stands still, so that no snapshot counts as stalled. */
+		recorder->rig.now_ns = 0;
 		rig_step(&recorder->rig, 300);
 		sched_yield();
 	}
@@ -201,6 +230,7 @@ int main(void)
 		in_scratch_folder(it_forgets_what_is_older_than_its_time),
 		in_scratch_folder(
 			a_slow_snapshot_is_not_overwritten_and_what_it_held_up_is_counted),
+		in_scratch_folder(a_stalled_snapshot_holds_up_no_other_and_in_time_is_overtaken),
 		in_scratch_folder(snapshots_that_race_with_recording_are_whole),
 		in_scratch_folder(a_damaged_recorder_gives_what_came_before_and_an_error),
 		in_scratch_folder(only_a_recorder_whose_session_has_gone_is_listed_as_dead),

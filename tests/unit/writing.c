@@ -1,4 +1,5 @@
 /* From a queue to files, through system calls that stop short or fail. */
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dom0/collect/stream.h"
@@ -149,6 +150,21 @@ TEST(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed)
 	xt_buffer_release(&contents);
 }
 
+TEST(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file)
+{
+	struct writer writer;
+	struct stat link;
+
+	require(mkdir("big", 0700) == 0 && symlink("big/real", "out") == 0);
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	writer.stream.rotation.duration_ns = 10 * XT_NS_PER_MS;
+	assert_int_equal(run(&writer, 15), 0);
+	assert_true(lstat("out", &link) == 0 && S_ISLNK(link.st_mode));
+	check_file(&writer, "big/real.0001");
+	check_file(&writer, "out");
+	assert_int_equal(writer.rig.checkers[0].records, 1500);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -157,6 +173,7 @@ int main(void)
 			wherever_the_disk_fills_the_file_ends_on_a_window_and_the_count_is_true),
 		in_scratch_folder(data_that_does_not_reach_the_disk_is_an_error),
 		in_scratch_folder(parts_by_time_follow_on_from_each_other_and_the_oldest_go),
+		in_scratch_folder(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file),
 		in_scratch_folder(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed),
 	};
 

@@ -77,7 +77,8 @@ class Archive:
 
     def dependency_of(self, package: str) -> str:
         """The real package behind a metapackage."""
-        return self._apt("apt-cache", "depends", "--important", package).split("Depends:")[1].split()[0]
+        listing = self._apt("apt-cache", "depends", "--important", package)
+        return listing.split("Depends:")[1].split()[0]
 
     def unpack(self, packages: list[str], into: Path) -> None:
         self._apt("apt-get", "download", *packages)
