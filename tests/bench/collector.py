@@ -3,31 +3,44 @@
 ONLY=name runs one of: blocked, cpu, memory, small. docs/benchmarks.md has the method.
 """
 
+import functools
 import re
 import signal
 import statistics
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from stream import Capture
 from xenlab import Job, LabError, Machine
 
 STOCK, OURS, RECORD = "stock-xentrace", "xentrace", "xentrail record"
 ROUNDS = 5
+SMALL_ROUNDS = 11
 CPU_SECONDS = 30
 MB = 1e6
 MEMORY_ALLOWANCE_MB = 16
 CPU_ALLOWANCE = 1.2
 
 
-@dataclass
 class Run:
-    megabytes: float
-    records: int
-    lost: int
-    cpu_ms: float
+    def __init__(self, data: bytes, cpu_ms: float):
+        self._data = data
+        self.megabytes = len(data) / MB
+        self.cpu_ms = cpu_ms
+
+    @functools.cached_property
+    def _counts(self) -> tuple[int, int]:
+        capture = Capture(self._data)
+        return len(capture.records), capture.lost
+
+    @property
+    def records(self) -> int:
+        return self._counts[0]
+
+    @property
+    def lost(self) -> int:
+        return self._counts[1]
 
     @property
     def lost_share(self) -> float:
@@ -37,15 +50,16 @@ class Run:
 def measure(machine: Machine, command: str) -> Run:
     """`command` runs one collector under lab-cost, and leaves its capture in `t`."""
     cost = machine.run(command).err.rpartition("cpu_us=")[2]
-    capture = Capture(machine.fetch("t"))
+    data = machine.fetch("t").read_bytes()
     machine.run("rm t")
-    return Run(len(capture.data) / MB, len(capture.records), capture.lost, int(cost) / 1e3)
+    return Run(data, int(cost) / 1e3)
 
 
-def alternate(machine: Machine, tools: list[str], options: str) -> dict[str, list[Run]]:
+def alternate(machine: Machine, tools: list[str], options: str,
+              rounds: int = ROUNDS) -> dict[str, list[Run]]:
     """Each round begins with another tool, so that drift in the emulator favours none."""
     runs: dict[str, list[Run]] = {tool: [] for tool in tools}
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         for tool in tools[turn % len(tools):] + tools[:turn % len(tools)]:
             runs[tool].append(measure(machine, f"lab-cost {tool} -D {options} t"))
     return runs
@@ -118,8 +132,8 @@ def memory(machine: Machine) -> Iterator[str]:
 
 
 def small(machine: Machine) -> Iterator[str]:
-    yield f"Buffers of 2 pages, in {ROUNDS} runs of 5 s (target: no more lost than stock)"
-    runs = alternate(machine, [STOCK, OURS], "-e all -S 2 -T 5")
+    yield f"Buffers of 2 pages, in {SMALL_ROUNDS} runs of 4 s (target: no more lost than stock)"
+    runs = alternate(machine, [STOCK, OURS], "-e all -S 2 -T 4", SMALL_ROUNDS)
     shares = {tool: [run.lost_share for run in runs[tool]] for tool in runs}
     for tool, mine in shares.items():
         is_met = statistics.median(mine) <= statistics.median(shares[STOCK])

@@ -60,6 +60,13 @@ def test_losses_are_counted_with_advice_and_hide_time_in_the_report(host):
 
 
 @pytest.mark.boot("tiny")
+def test_the_interrupt_drains_the_rings_between_ticks_of_the_timer(host):
+    host.run("xentrace -D -s -1 -T 2 t")
+    both_buffers = 2 * 2 * 4096
+    assert len(host.capture("t").data) > 20 * both_buffers
+
+
+@pytest.mark.boot("tiny")
 def test_discarding_also_forgets_losses_from_before(host):
     host.run("lab-tbuf on; usleep 300000; lab-tbuf mask 0")
     host.run("xentrail record -e sched.min -T 0.5 t")

@@ -85,13 +85,13 @@ def test_each_compressed_frame_is_whole_windows(host):
 
 
 def test_parts_by_size_hold_everything_and_each_stands_alone(host):
-    result = host.run("xentrail record --rotate-size 256K -T 2 t")
+    result = host.run("xentrail record --rotate-size 128K -T 2 t")
     names = [*host.run("ls t.*").out.split(), "t"]
     host.run("cp t t.* /share/")
     paths = [host.share / name for name in names]
     assert len(paths) > 2
     for path in paths:
-        assert path.stat().st_size <= 256 * 1024
+        assert path.stat().st_size <= 128 * 1024
         assert "web" in domains_by_name(read_json(path, "info"))
     xenalyze(paths[1])
     assert read_json(paths[1], "info")["part"]["number"] == 2

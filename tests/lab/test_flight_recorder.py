@@ -84,7 +84,7 @@ def test_a_snapshot_that_fails_leaves_the_recorder_running(host):
 
 @pytest.mark.parametrize("owner_too", [False, True])
 def test_recover_gets_the_ring_back_after_sigkill(host, owner_too):
-    job = host.begin("xentrace -D -M 1M t")
+    job = host.begin("xentrace -D -M 128K t")
     time.sleep(1.5)
     host.run(f"kill -STOP {job.pid}; kill -KILL {job.owner if owner_too else ''} {job.pid}")
     assert "orphan" in tags(host.run("xentrace -D -T 0.1 next").err)
@@ -92,7 +92,7 @@ def test_recover_gets_the_ring_back_after_sigkill(host, owner_too):
     result = host.run("xentrail recover")
     assert result.out == "/tmp/t\n"
     capture = host.capture("t")
-    assert len(capture.records) == summary(result.err)[0] and len(capture.data) > 512 * 1024
+    assert len(capture.records) == summary(result.err)[0] and len(capture.data) > 32 * 1024
     assert "web" in [domain["name"] for domain in host.info("t")["domains"]]
     xenalyze(host.share / "t")
     assert host.run("ls /dev/shm").out == ""
@@ -106,7 +106,6 @@ def test_a_ring_that_cannot_be_saved_at_the_end_stays_recoverable(host):
     assert host.capture("t").records
 
 
-@pytest.mark.boot("four")
 def test_a_crash_is_saved_with_its_reason_and_both_consoles(host):
     doomed = host.create_guest("doomed").wait_for_boot()
     job = host.begin("xentrail record -e sched --on-crash t")

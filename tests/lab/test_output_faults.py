@@ -129,9 +129,10 @@ def test_a_ready_file_that_cannot_be_written_spares_the_output(host):
 def test_a_frozen_disk_loses_nothing(host):
     ext2_disk(host)
     job = host.begin("xentrace -D -r 0 disk/t")
-    host.run("fsfreeze --freeze disk; sleep 4; fsfreeze --unfreeze disk")
+    # For as long as it takes to record more than Xen's two buffers could have held.
+    host.run(f"fsfreeze --freeze disk; xentrace | head -c {3 * MIB} >/dev/null; "
+             "fsfreeze --unfreeze disk")
     result = job.stop().checked()
     capture = host.capture("disk/t")
     assert (len(capture.records), capture.losses) == (summary(result.err)[0], [])
-    # More than Xen's two buffers could have held.
     assert len(capture.data) > 2 * MIB

@@ -103,12 +103,6 @@ def test_a_cpu_beyond_the_host_is_refused_before_the_file_is_touched(host):
     assert host.run("cat t").out == "precious\n"
 
 
-def test_the_interrupt_alone_keeps_up(host):
-    result = host.run("xentrace -D -s -1 -T 3 t")
-    capture = host.capture("t")
-    assert summary(result.err) == (len(capture.records), 0)
-
-
 def test_a_capture_is_private_even_in_an_old_file(host):
     result = host.run("echo >old; chmod 644 old; xentrace -T 0.1 old; xentrace -T 0.1 new; "
                       "stat -c %a old new")

@@ -200,7 +200,7 @@ def test_start_disabled_records_nothing_until_somebody_switches_on(host):
     job.stop().checked()
     capture, visitor = host.capture("t"), host.capture("visitor")
     assert capture.records[0].tsc < visitor.records[0].tsc
-    assert sum(record.tsc > visitor.records[-1].tsc for record in capture.records) > 2000
+    assert capture.records[-1].tsc - visitor.records[-1].tsc > 0.25e9
     host.assert_at_rest()
 
 

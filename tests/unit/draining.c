@@ -192,7 +192,7 @@ TEST(a_ring_of_noise_never_gets_an_index_that_xen_would_choke_on)
 	rig_open_queue(&rig, &queue, 64 * XT_KIB, MASK_UNTIMED);
 
 	struct xt_ring_memory *shared = rig.producers[0].shared;
-	uint32_t size = rig.producers[0].size;
+	const uint32_t size = 4096 - sizeof(*shared);
 	for (int attempt = 0; attempt < 500; attempt++) {
 		for (uint32_t at = 0; at < size; at++)
 			shared->data[at] = roll(&dice, 256);

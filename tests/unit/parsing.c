@@ -94,7 +94,8 @@ TEST(a_selection_made_of_a_mask_keeps_just_what_xen_does)
 	struct dice dice = { 3 };
 
 	for (int i = 0; i < 100000; i++) {
-		uint32_t mask = roll(&dice, UINT32_MAX) & roll(&dice, UINT32_MAX);
+		uint32_t sparse = roll(&dice, UINT32_MAX);
+		uint32_t mask = roll(&dice, UINT32_MAX) & sparse;
 		uint32_t event = 0x10000U << roll(&dice, 12) | roll(&dice, 0x10000);
 		bool xen_keeps_it = (mask & event & 0x0fff0000) && (mask & event & 0xf000);
 

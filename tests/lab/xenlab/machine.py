@@ -1,5 +1,6 @@
 """One boot of Xen under QEMU."""
 
+import fcntl
 import shlex
 import shutil
 import socket
@@ -49,7 +50,17 @@ class Machine:
             "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
         ]
 
+    def _claim_logs(self) -> None:
+        LOGS.mkdir(parents=True, exist_ok=True)
+        self._claim = open(self.logs.with_name(f".{self.logs.name}.lock"), "wb")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._claim.close()
+            raise LabError(f"another run is using {self.logs}; wait for it to end") from None
+
     def __enter__(self) -> "Machine":
+        self._claim_logs()
         shutil.rmtree(self.logs, ignore_errors=True)
         (self.share / "jobs").mkdir(parents=True)
         self._port, theirs = socket.socketpair()
@@ -76,6 +87,7 @@ class Machine:
         self._qemu.kill()
         self._qemu.wait()
         self._port.close()
+        self._claim.close()
 
     def start(self, command: str) -> Job:
         """Start a shell command in dom0, in /tmp."""
