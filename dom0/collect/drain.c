@@ -112,25 +112,48 @@ static int move_window(struct xt_drain *drain, uint32_t cpu, struct xt_error *er
 	return 0;
 }
 
+static void begin_round(struct xt_drain *drain, uint64_t now_ns)
+{
+	for (size_t i = 0; i < drain->feed_count; i++)
+		xt_feed_begin_round(drain->feeds[i], now_ns);
+}
+
+/* Of the CPUs that have more, the one whose last window ended first; or cpu_count. */
+static uint32_t find_furthest_behind(const struct xt_drain *drain)
+{
+	uint32_t found = drain->cpu_count;
+
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		if (drain->cpus[cpu].ring.unread &&
+		    (found == drain->cpu_count ||
+		     drain->cpus[cpu].last_tsc < drain->cpus[found].last_tsc))
+			found = cpu;
+	}
+	return found;
+}
+
 int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 {
 	int result = sample_rings(drain, err);
+	uint32_t cpu;
 
 	drain->settled_tsc = drain->newest_tsc;
-	for (bool more = true; more;) {
-		more = false;
-		drain->needs_pass = false;
-		for (size_t i = 0; i < drain->feed_count; i++)
-			xt_feed_begin_round(drain->feeds[i], now_ns);
-		for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
-			const struct xt_ring *ring = &drain->cpus[cpu].ring;
-
-			if (ring->unread && move_window(drain, cpu, err))
-				result = -EBADMSG;
-			more |= ring->unread != 0;
-			drain->needs_pass |= ring->needs_pass;
-		}
+	begin_round(drain, now_ns);
+	for (cpu = 0; cpu < drain->cpu_count; cpu++) {
+		if (drain->cpus[cpu].ring.unread && move_window(drain, cpu, err))
+			result = -EBADMSG;
 	}
+	for (uint32_t last = cpu; (cpu = find_furthest_behind(drain)) < drain->cpu_count;
+	     last = cpu) {
+		if (cpu <= last)
+			begin_round(drain, now_ns);
+		if (move_window(drain, cpu, err))
+			result = -EBADMSG;
+	}
+
+	drain->needs_pass = false;
+	for (cpu = 0; cpu < drain->cpu_count; cpu++)
+		drain->needs_pass |= drain->cpus[cpu].ring.needs_pass;
 	return result;
 }
 

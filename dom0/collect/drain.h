@@ -1,9 +1,12 @@
 /*
  * Draining: from all of Xen's rings to all feeds
  *
- * A pass first notes how far every ring has got, which gives it one cut-off for all CPUs, and
- * then takes a bounded window from each ring in turn until it has reached those marks. Each
- * window goes back to Xen as soon as the feeds have copied it.
+ * A pass first notes how far every ring has got, which gives it one cut-off for all CPUs. It takes
+ * a bounded window from each ring in turn, and then more, in time order, until it has reached
+ * those marks. Each window goes back to Xen as soon as the feeds have copied it.
+ *
+ * The order matters to the stock analyser. If a CPU's last window stands after one that begins
+ * later than it ends, the analyser reads it twice, and aborts.
  */
 #pragma once
 

@@ -93,7 +93,7 @@ def test_parts_by_size_hold_everything_and_each_stands_alone(host):
     for path in paths:
         assert path.stat().st_size <= 128 * 1024
         assert "web" in domains_by_name(read_json(path, "info"))
-    xenalyze(paths[1])
+        xenalyze(path)
     assert read_json(paths[1], "info")["part"]["number"] == 2
     joined = Capture(b"".join(path.read_bytes() for path in paths))
     assert (len(joined.records), joined.lost) == summary(result.err)

@@ -154,6 +154,29 @@ TEST(a_ring_that_stays_half_full_asks_for_a_pass_since_no_interrupt_will)
 	}
 }
 
+TEST(after_the_first_round_no_window_ends_before_the_one_in_front_of_it_begins)
+{
+	const struct xt_entry *entry = NULL;
+	struct xt_spool queue;
+	struct rig rig;
+	uint64_t began_tsc = 0;
+
+	rig_init(&rig, 65536);
+	rig.drain.window_bytes = 1024;
+	rig_open_queue(&rig, &queue, XT_MIB, XT_MASK_ALL);
+	rig.producers[0].next_number = 500;
+	rig_step(&rig, 1000);
+
+	struct xt_spool_cursor cursor = xt_spool_read_queue(&queue);
+	for (size_t i = 0; xt_spool_next(&queue, &cursor, &entry) > 0; i++) {
+		assert_true(entry->tally.last_tsc >= began_tsc);
+		began_tsc = i < RIG_CPUS ? 0 : entry->tally.first_tsc;
+	}
+	assert_true(began_tsc > tsc_of(1400));
+	rig_release(&rig);
+	xt_spool_close(&queue);
+}
+
 TEST(impossible_indices_are_an_error_and_the_other_rings_are_still_drained)
 {
 	const uint32_t size = 4096 - 8;
@@ -301,6 +324,8 @@ int main(void)
 			impossible_indices_are_an_error_and_the_other_rings_are_still_drained),
 		cmocka_unit_test(
 			a_ring_that_stays_half_full_asks_for_a_pass_since_no_interrupt_will),
+		cmocka_unit_test(
+			after_the_first_round_no_window_ends_before_the_one_in_front_of_it_begins),
 		cmocka_unit_test(a_ring_of_noise_never_gets_an_index_that_xen_would_choke_on),
 		cmocka_unit_test(discarding_drops_old_records_and_the_count_of_old_losses),
 		cmocka_unit_test(a_queue_that_is_full_at_the_end_still_takes_its_counts),
