@@ -42,7 +42,7 @@ static const struct xt_option table[] = {
 	  "Xen's buffer for each CPU, in pages or with a\nunit; fixed until reboot (xentrace 32, record 512)",
 	  true },
 	{ 's', "poll-sleep", "TIME",
-	  "the longest wait between passes, in ms or with\na unit (xentrace 100, record 250)",
+	  "the longest wait between passes, in ms or with\na unit (100 for a pipe, otherwise 250)",
 	  true },
 	{ 'T', "time-interval", "TIME", "stop after this, in seconds or with a unit", true },
 	{ 'D', "discard-buffers", NULL, "discard records from before (record does)", true },
@@ -80,7 +80,6 @@ struct xt_record_options xt_record_defaults(bool is_drop_in)
 	return (struct xt_record_options){
 		.is_drop_in = is_drop_in,
 		.session = {
-			.poll_ns = (is_drop_in ? 100 : 250) * XT_NS_PER_MS,
 			.discard = !is_drop_in,
 			.describe = !is_drop_in,
 			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
@@ -214,6 +213,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	case 'S':
 		return parse_pages(value, session, err);
 	case 's':
+		session->poll_was_given = true;
 		return parse_poll(value, &session->poll_ns, err);
 	case 'T':
 		return xt_parse_duration(value, XT_NS_PER_S, &session->duration_ns, err);

@@ -10,7 +10,8 @@ struct xt_session_options {
 	const char *cpus; /* as typed, or NULL for all */
 	uint32_t pages;
 	bool pages_were_given;
-	uint64_t poll_ns;     /* UINT64_MAX to wait for the interrupt */
+	uint64_t poll_ns; /* UINT64_MAX to wait for the interrupt */
+	bool poll_was_given;
 	uint64_t duration_ns; /* 0 for until a signal */
 	bool discard;
 	bool leave_on;

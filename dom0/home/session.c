@@ -19,6 +19,9 @@
 /* Whoever reads a pipe is waiting for us. A file, and compression above all, likes big pieces. */
 #define PIPE_LATENCY_NS (50 * XT_NS_PER_MS)
 #define FILE_LATENCY_NS (500 * XT_NS_PER_MS)
+/* The interrupt guards against losses, so the timer only decides how fresh the output is. */
+#define PIPE_POLL_NS (100 * XT_NS_PER_MS)
+#define FILE_POLL_NS (250 * XT_NS_PER_MS)
 /* After a signal, how long a pipe may take nothing before we give up on it. */
 #define BLOCKED_PATIENCE_NS (5 * XT_NS_PER_S)
 #define ABANDON_PATIENCE_NS (2 * XT_NS_PER_S)
@@ -109,11 +112,12 @@ static int join(struct session *session, struct xt_error *err)
 	const struct xt_session_options *options = session->options;
 	struct xt_link *link = &session->link;
 	struct xt_request *request = &link->request;
+	bool is_file = session->sink.output.target.is_file;
+	uint64_t usual_poll_ns = is_file ? FILE_POLL_NS : PIPE_POLL_NS;
 
 	request->selection = options->selection;
-	request->poll_ns = options->poll_ns;
-	request->latency_ns =
-		session->sink.output.target.is_file ? FILE_LATENCY_NS : PIPE_LATENCY_NS;
+	request->poll_ns = options->poll_was_given ? options->poll_ns : usual_poll_ns;
+	request->latency_ns = is_file ? FILE_LATENCY_NS : PIPE_LATENCY_NS;
 	request->window_bytes = xt_sink_window_bytes(&session->sink);
 	request->pages = options->pages;
 	request->flags = (options->discard ? XT_REQUEST_DISCARD : 0) |
