@@ -12,7 +12,8 @@ SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
-UNIT_SUBJECTS := $(FORMATS) $(COLLECT) $(READING) $(wildcard tests/unit/support/*.c)
+UNIT_SUBJECTS := $(FORMATS) $(COLLECT) $(READING) dom0/home/control.c \
+	$(wildcard tests/unit/support/*.c)
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
 C_FILES = $(shell find formats dom0 guest-agent tests -name '*.[ch]')
