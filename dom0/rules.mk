@@ -7,12 +7,13 @@ cli = $(patsubst %,dom0/cli/%.c,$(1))
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
 COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
-XENTRAIL := $(COMMON) $(READING) $(call cli,xentrail info json reading report table)
+XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(call cli,xentrail info json reading report table)
+XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
-XENTRAIL_PACKAGES := jansson libzstd
-PROGRAMS := $(BUILD)/xentrail
+XENTRAIL_PACKAGES := jansson libzstd libxml-2.0
+PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen
 
 ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
@@ -34,6 +35,12 @@ $(BUILD)/xentrail: $(call objects,$(XENTRAIL))
 
 $(BUILD)/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) $(call libraries,$(XENTRACE_PACKAGES))
+
+$(BUILD)/xentrail-gen: $(call objects,$(XENTRAIL_GEN) $(EVENT_TABLES))
+	$(LINK) $(call libraries,libxml-2.0)
+
+$(BUILD)/bootstrap/xentrail-gen: $(call objects,$(XENTRAIL_GEN) formats/gen/bootstrap.c)
+	$(LINK) $(call libraries,libxml-2.0)
 
 $(BUILD)/static/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) -static -Wl,--strip-debug -Wl,--start-group \

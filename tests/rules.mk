@@ -12,7 +12,7 @@ SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
-UNIT_SUBJECTS := $(FORMATS) $(COLLECT) $(READING) dom0/home/control.c \
+UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/control.c \
 	$(wildcard tests/unit/support/*.c)
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
@@ -24,7 +24,7 @@ TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 .PHONY: host-programs host-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
-	$(LINK) $(call libraries,cmocka libzstd)
+	$(LINK) $(call libraries,cmocka libzstd libxml-2.0)
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))

@@ -5,12 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-uint8_t *xt_buffer_reserve(struct xt_buffer *buffer, size_t len)
+uint8_t *xt_buffer_enlarge(struct xt_buffer *buffer, size_t len)
 {
 	if (buffer->failed)
 		return NULL;
-	if (buffer->data && len <= buffer->capacity - buffer->len)
-		return buffer->data + buffer->len;
 
 	size_t capacity = xt_max(xt_max(buffer->len + len, 2 * buffer->capacity), 64);
 	uint8_t *data = len < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
@@ -21,16 +19,6 @@ uint8_t *xt_buffer_reserve(struct xt_buffer *buffer, size_t len)
 	buffer->data = data;
 	buffer->capacity = capacity;
 	return data + buffer->len;
-}
-
-void xt_buffer_add(struct xt_buffer *buffer, const void *data, size_t len)
-{
-	uint8_t *room = len ? xt_buffer_reserve(buffer, len) : NULL;
-
-	if (room) {
-		memcpy(room, data, len);
-		buffer->len += len;
-	}
 }
 
 void xt_buffer_printf(struct xt_buffer *buffer, const char *format, ...)

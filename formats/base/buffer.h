@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "formats/base/common.h"
 
 struct xt_buffer {
@@ -15,9 +17,27 @@ struct xt_buffer {
 	bool failed;
 };
 
+/* The slow part of xt_buffer_reserve(). */
+uint8_t *xt_buffer_enlarge(struct xt_buffer *buffer, size_t len);
+
 /* Room for @len more bytes at the end, or NULL. The caller adds what it used to buffer->len. */
-uint8_t *xt_buffer_reserve(struct xt_buffer *buffer, size_t len);
-void xt_buffer_add(struct xt_buffer *buffer, const void *data, size_t len);
+static inline uint8_t *xt_buffer_reserve(struct xt_buffer *buffer, size_t len)
+{
+	if (!buffer->failed && buffer->data && len <= buffer->capacity - buffer->len)
+		return buffer->data + buffer->len;
+	return xt_buffer_enlarge(buffer, len);
+}
+
+static inline void xt_buffer_add(struct xt_buffer *buffer, const void *data, size_t len)
+{
+	uint8_t *room = len ? xt_buffer_reserve(buffer, len) : NULL;
+
+	if (room) {
+		memcpy(room, data, len);
+		buffer->len += len;
+	}
+}
+
 XT_PRINTF(2, 3) void xt_buffer_printf(struct xt_buffer *buffer, const char *format, ...);
 
 /* The contents with a NUL after them, valid until the next change. */

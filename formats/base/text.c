@@ -1,5 +1,7 @@
 #include "formats/base/text.h"
 
+#include <string.h>
+
 /* The length of the well-formed UTF-8 character at @at, or 0. */
 static size_t decode_utf8(const uint8_t *at, size_t available, uint32_t *character)
 {
@@ -47,4 +49,49 @@ void xt_text_escape(struct xt_buffer *out, const char *text, size_t len, enum xt
 			xt_buffer_printf(out, "\\x%02x", *at++);
 		}
 	}
+}
+
+void xt_text_quote(struct xt_buffer *out, const char *text, size_t len, enum xt_text_use use)
+{
+	const uint8_t *at = (const uint8_t *)text;
+	const uint8_t *end = at + len;
+
+	xt_buffer_add(out, "\"", 1);
+	while (at < end) {
+		uint32_t character = 0;
+		size_t size = decode_utf8(at, end - at, &character);
+
+		if (size && !controls_terminal(character)) {
+			xt_buffer_add(out, "\\", character == '"' || character == '\\');
+			xt_buffer_add(out, at, size);
+		} else if (size && use == XT_TEXT_FOR_JSON) {
+			xt_buffer_printf(out, "\\u%04x", character);
+		} else {
+			xt_buffer_printf(out, "%s\\x%02x", use == XT_TEXT_FOR_JSON ? "\\" : "",
+					 *at);
+			size = 1;
+		}
+		at += size;
+	}
+	xt_buffer_add(out, "\"", 1);
+}
+
+void xt_text_add_cell(struct xt_buffer *out, const char *text)
+{
+	bool is_quoted = strpbrk(text, "\",;");
+	const char *first = text + strspn(text, " ");
+
+	xt_buffer_add(out, "\"", is_quoted);
+	/* A spreadsheet would take it for a formula. */
+	xt_buffer_add(out, "'", *first && strchr("=+-@", *first));
+	for (;;) {
+		size_t len = strcspn(text, "\"");
+
+		xt_text_escape(out, text, len, XT_TEXT_FOR_TERMINAL);
+		if (!text[len])
+			break;
+		xt_buffer_add(out, "\"\"", 2);
+		text += len + 1;
+	}
+	xt_buffer_add(out, "\"", is_quoted);
 }

@@ -12,3 +12,9 @@ enum xt_text_use {
 
 /* Append @text to @out, with each byte that @use forbids written as \xNN. */
 void xt_text_escape(struct xt_buffer *out, const char *text, size_t len, enum xt_text_use use);
+
+/* The same between double quotes, as a string of JSON or else of C. Neither has a control. */
+void xt_text_quote(struct xt_buffer *out, const char *text, size_t len, enum xt_text_use use);
+
+/* Append @text as a cell of CSV, which neither a terminal nor a spreadsheet will obey. */
+void xt_text_add_cell(struct xt_buffer *out, const char *text);

@@ -1,0 +1,164 @@
+/* xentrail-gen: from event descriptions to C tables, DEFS and the reference. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/cli/arguments.h"
+#include "formats/gen/gen.h"
+#include "formats/types/load.h"
+
+enum product {
+	PRODUCT_NONE,
+	PRODUCT_CHECK,
+	PRODUCT_DEFS,
+	PRODUCT_REFERENCE,
+	PRODUCT_TABLES,
+	PRODUCT_COUNT,
+};
+
+enum {
+	KEY_WITH_XEN = XT_KEY_LONG_ONLY,
+	KEY_XEN_VERSION,
+	KEY_VENDOR,
+};
+
+struct request {
+	enum product product;
+	const char **paths; /* with room for every argument */
+	size_t path_count;
+	bool with_xen;
+	bool wants_version;
+	struct xt_platform platform;
+};
+
+static int choose_product(struct request *request, const char *word, struct xt_error *err)
+{
+	static const char *const words[PRODUCT_COUNT] = { "", "check", "defs", "reference",
+							  "tables" };
+
+	for (size_t product = PRODUCT_CHECK; product < PRODUCT_COUNT; product++) {
+		if (strcmp(words[product], word) == 0)
+			request->product = product;
+	}
+	if (request->product)
+		return 0;
+	return XT_FAIL(err, EINVAL, "usage",
+		       "there is no command \"%s\"; write check, defs, reference or tables", word);
+}
+
+static int set_release(struct xt_platform *platform, const char *text, struct xt_error *err)
+{
+	if (xt_parse_release(text, &platform->least_release, err))
+		return -EINVAL;
+	platform->most_release = platform->least_release;
+	/* A key of DEFS is one of the old records' values, however wide. */
+	platform->long_bytes = platform->least_release < XT_RELEASE(3, 2) ? 4 : 8;
+	return 0;
+}
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct request *request = context;
+
+	if (key == KEY_XEN_VERSION)
+		return set_release(&request->platform, value, err);
+	if (key == KEY_VENDOR)
+		return xt_parse_vendor(value, &request->platform.vendor, err);
+	if (key == XT_KEY_OPERAND && !request->product)
+		return choose_product(request, value, err);
+	if (key == XT_KEY_OPERAND)
+		request->paths[request->path_count++] = value;
+	request->with_xen |= key == KEY_WITH_XEN;
+	request->wants_version |= key == 'V';
+	return 0;
+}
+
+static const struct xt_option options[] = {
+	{ KEY_WITH_XEN, "with-xen", NULL, "write Xen's events as well as the FILEs'", false },
+	{ KEY_XEN_VERSION, "xen-version", "RELEASE", "for defs: the host's Xen, such as 4.17",
+	  false },
+	{ KEY_VENDOR, "vendor", "VENDOR", "for defs: the host's CPUs, intel or amd", false },
+	{ 'V', "version", NULL, "show the version", false },
+	{ 0 },
+};
+
+static const struct xt_syntax syntax = {
+	.command = "xentrail-gen",
+	.operands = "check|defs|reference|tables [FILE.xml]...",
+	.about =
+		"Check descriptions of events, or write them to stdout as a DEFS file, a reference in\n"
+		"Markdown, or C tables. With no FILE, defs and reference take Xen's events.",
+	.options = options,
+	.apply = apply,
+};
+
+static int produce(const struct request *request, const struct xt_lexicon *lexicon,
+		   struct xt_error *err)
+{
+	struct xt_lexicon chosen = *lexicon;
+	struct xt_buffer out = { 0 };
+
+	/* The files may still use the types of Xen's events. */
+	if (request->path_count && !request->with_xen) {
+		chosen.sets++;
+		chosen.set_count--;
+	}
+	if (request->product == PRODUCT_DEFS)
+		xt_gen_defs(&chosen, &request->platform, &out);
+	else if (request->product == PRODUCT_REFERENCE)
+		xt_gen_reference(&chosen, &out);
+	else if (request->product == PRODUCT_TABLES)
+		xt_gen_tables(&chosen, &out);
+
+	int result = out.failed ? XT_FAIL_MEMORY(err) : 0;
+	if (result == 0 && out.len)
+		fwrite(out.data, 1, out.len, stdout);
+	xt_buffer_release(&out);
+	return result;
+}
+
+static int run(const struct request *request, struct xt_console *console)
+{
+	bool needs_file = request->product == PRODUCT_CHECK || request->product == PRODUCT_TABLES;
+	struct xt_lexicon lexicon = { 0 };
+	struct xt_error err;
+
+	if (request->wants_version) {
+		puts("xentrail-gen " XT_VERSION);
+		return XT_EXIT_DONE;
+	}
+	if (!request->product || (needs_file && !request->path_count)) {
+		xt_error_set(&err, "usage", "name %s",
+			     needs_file ? "an XML file"
+					: "a command: check, defs, reference or tables");
+		return xt_arguments_refuse(&syntax, &err, console);
+	}
+
+	int result = xt_lexicon_add(&lexicon, &xt_xen_events) ? XT_FAIL_MEMORY(&err) : 0;
+	for (size_t i = 0; result == 0 && i < request->path_count; i++)
+		result = xt_lexicon_load_file(&lexicon, request->paths[i], &err);
+	if (result == 0)
+		result = produce(request, &lexicon, &err);
+	xt_lexicon_release(&lexicon);
+	return result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+	struct request request = {
+		.paths = calloc(argc, sizeof(const char *)),
+		.platform = { .most_release = XT_RELEASE_NEWEST, .long_bytes = 8, .word_bytes = 4 },
+	};
+	struct xt_console console;
+	struct xt_error err;
+
+	xt_console_init(&console, "xentrail-gen");
+	if (!request.paths) {
+		(void)XT_FAIL_MEMORY(&err);
+		return xt_console_fail(&console, &err);
+	}
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, &console);
+	int status = outcome == XT_PARSED ? run(&request, &console) : xt_arguments_status(outcome);
+	free(request.paths);
+	return xt_console_finish(&console, status);
+}

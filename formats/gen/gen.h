@@ -1,0 +1,15 @@
+/* What can be made from descriptions. Each appends to @out, and sets out->failed for no memory. */
+#pragma once
+
+#include "formats/base/buffer.h"
+#include "formats/types/decoder.h"
+
+/* C source that defines xt_xen_events as all the sets of @lexicon. */
+void xt_gen_tables(const struct xt_lexicon *lexicon, struct xt_buffer *out);
+
+/* A DEFS file, with the fields that are sure to be there on @platform. */
+void xt_gen_defs(const struct xt_lexicon *lexicon, const struct xt_platform *platform,
+		 struct xt_buffer *out);
+
+/* Markdown. */
+void xt_gen_reference(const struct xt_lexicon *lexicon, struct xt_buffer *out);

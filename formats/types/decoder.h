@@ -1,0 +1,72 @@
+/*
+ * The decoder: from an event's id and payload to its name and values, on one platform
+ *
+ * It remembers which layouts suit each id and length, so it belongs to one thread.
+ */
+#pragma once
+
+#include "formats/types/lexicon.h"
+#include "formats/types/values.h"
+
+/* What is known of the host that recorded. */
+struct xt_platform {
+	uint32_t least_release; /* 0 and XT_RELEASE_NEWEST, if nothing is */
+	uint32_t most_release;
+	enum xt_vendor vendor;
+	uint8_t long_bytes;
+	uint8_t word_bytes; /* for showing a payload raw */
+};
+
+/* Why an event was not decoded in full. */
+enum xt_shortfall {
+	XT_UNDESCRIBED,
+	XT_FITS_NO_LAYOUT,
+	XT_NEEDS_RELEASE,
+	XT_NEEDS_VENDOR,
+	XT_SHORTFALL_COUNT,
+};
+
+struct xt_shortfalls {
+	uint64_t counts[XT_SHORTFALL_COUNT];
+	uint32_t lowest_ids[XT_SHORTFALL_COUNT];
+};
+
+/* What an id means. It is valid until the decoder is next asked for one. */
+struct xt_meaning {
+	const struct xt_event_type *type; /* or NULL */
+	char name[XT_MAX_NAME_BYTES + 1]; /* with no type, the id in hexadecimal */
+	uint8_t name_len;
+
+	uint32_t id;
+	uint32_t payload_bytes;
+	/* A bit for each layout: those to try, and those passed over for want of knowing. */
+	uint64_t candidates;
+	uint64_t need_release;
+	uint64_t need_vendor;
+};
+
+struct xt_decoder;
+
+/* It borrows @lexicon. NULL means no memory. */
+struct xt_decoder *xt_decoder_create(const struct xt_lexicon *lexicon,
+				     const struct xt_platform *platform);
+void xt_decoder_destroy(struct xt_decoder *decoder); /* accepts NULL */
+
+const struct xt_meaning *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
+					 size_t payload_bytes);
+
+/*
+ * The values of @payload, whose length @meaning was found for; or its raw words, if no layout
+ * fits. They are valid until the next call. NULL means no memory.
+ */
+const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
+					  const struct xt_meaning *meaning, const void *payload);
+
+/* Add to @sum what xt_decoder_decode() has fallen short of. */
+void xt_decoder_add_shortfalls(const struct xt_decoder *decoder, struct xt_shortfalls *sum);
+
+/* Whether @layout is sure to hold on @platform, leaving aside the id and the length. */
+bool xt_layout_suits(const struct xt_layout *layout, const struct xt_platform *platform);
+
+/* The structure by which a payload is shown raw. */
+const struct xt_member *xt_raw_structure(uint8_t word_bytes);

@@ -1,0 +1,267 @@
+/*
+ * This runs for every line of a dump, so it writes through a pointer, after making sure once for
+ * each value that there is room. Only strings, flags and domains' names can be long.
+ */
+#include "formats/types/spelling.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "formats/base/digits.h"
+#include "formats/base/text.h"
+
+enum {
+	/* For a name, its punctuation, and a number or an enum's name. */
+	VALUE_ROOM = 2 * (XT_MAX_NAME_BYTES + 1) + 2 * XT_DIGITS_ROOM,
+	REAL_ROOM = 32,
+	/* What JSON's readers hold exactly. */
+	EXACT_BITS = 53,
+};
+
+struct speller {
+	struct xt_buffer *out;
+	const struct xt_domain_namer *namer;
+	bool is_json;
+};
+
+static inline char *put_short_text(char *at, const char *text)
+{
+	while (*text)
+		*at++ = *text++;
+	return at;
+}
+
+static inline char *put_signed(char *at, const struct xt_value *value, uint64_t *magnitude)
+{
+	bool is_negative = value->member->is_signed && (int64_t)value->integer < 0;
+
+	*magnitude = is_negative ? -value->integer : value->integer;
+	*at = '-';
+	return at + is_negative;
+}
+
+/* In the largest unit that leaves a whole part, with every digit that is not a trailing zero. */
+static char *put_duration(char *at, uint64_t amount, enum xt_unit unit)
+{
+	static const char *const names[] = { "ns", "us", "ms", "s" };
+	size_t step = unit - XT_UNIT_NS;
+	uint64_t scale = 1;
+
+	for (; step + 1 < XT_COUNT(names) && amount >= 1000 * scale; step++)
+		scale *= 1000;
+	at = xt_put_decimal(at, amount / scale);
+	if (amount % scale) {
+		/* Adding the scale keeps the leading zeros, and the point takes its 1's place. */
+		char *point = at;
+
+		at = xt_put_decimal(at, amount % scale + scale);
+		*point = '.';
+		while (at[-1] == '0')
+			at--;
+	}
+	return put_short_text(at, names[step]);
+}
+
+/* A negative number is shown as the bits that it has. */
+static inline char *put_hex(char *at, const struct xt_value *value)
+{
+	unsigned int spare = 64 - xt_member_bits(value->member, sizeof(uint64_t));
+
+	*at++ = '0';
+	*at++ = 'x';
+	return xt_put_hex(at, value->integer << spare >> spare);
+}
+
+static inline char *put_text_number(char *at, const struct xt_value *value)
+{
+	const struct xt_member *member = value->member;
+	uint64_t magnitude = 0;
+
+	if (member->show == XT_SHOW_HEX || member->show == XT_SHOW_ADDRESS)
+		return put_hex(at, value);
+	at = put_signed(at, value, &magnitude);
+	if (member->unit >= XT_UNIT_NS && member->unit <= XT_UNIT_MS)
+		return put_duration(at, magnitude, member->unit);
+	at = xt_put_decimal(at, magnitude);
+	return member->unit ? put_short_text(at, xt_unit_words[member->unit]) : at;
+}
+
+static inline char *put_json_number(char *at, const struct xt_value *value)
+{
+	const struct xt_member *member = value->member;
+	bool is_hex = member->show == XT_SHOW_ADDRESS ||
+		      (member->show == XT_SHOW_HEX &&
+		       xt_member_bits(member, sizeof(uint64_t)) > EXACT_BITS);
+	bool is_quoted = is_hex || member->show == XT_SHOW_TSC;
+	uint64_t magnitude = 0;
+
+	*at = '"';
+	at += is_quoted;
+	if (is_hex) {
+		at = put_hex(at, value);
+	} else {
+		at = put_signed(at, value, &magnitude);
+		at = xt_put_decimal(at, magnitude);
+	}
+	*at = '"';
+	return at + is_quoted;
+}
+
+static inline char *put_integer(char *at, const struct xt_value *value, bool is_json)
+{
+	const struct xt_member *member = value->member;
+	const struct xt_name *name =
+		member->names ? xt_names_find(member->names, value->integer) : NULL;
+
+	if (name) {
+		*at = '"';
+		at = put_short_text(at + is_json, name->text);
+		*at = '"';
+		return at + is_json;
+	}
+	if (member->show == XT_SHOW_BOOL)
+		return put_short_text(at, value->integer ? "true" : "false");
+	return is_json ? put_json_number(at, value) : put_text_number(at, value);
+}
+
+/* With the fewest digits that read back the same. JSON has no numbers for NaN and infinity. */
+static char *put_real(char *at, const struct xt_value *value, bool is_json)
+{
+	const char *quote = is_json ? "\"" : "";
+	bool is_narrow = value->member->width == 32;
+	double real = value->real;
+	int len = 0;
+
+	if (!isfinite(real))
+		return at + snprintf(at, REAL_ROOM, "%s%s%s", quote,
+				     isnan(real) ? "nan"
+				     : real < 0	 ? "-inf"
+						 : "inf",
+				     quote);
+	for (int digits = is_narrow ? 6 : 15; digits <= 17; digits++) {
+		len = snprintf(at, REAL_ROOM, "%.*g", digits, real);
+		if ((is_narrow ? strtof(at, NULL) : strtod(at, NULL)) == real)
+			break;
+	}
+	return put_short_text(at + len, is_json ? "" : xt_unit_words[value->member->unit]);
+}
+
+static void add_flag(const struct speller *speller, const char *text, bool is_first)
+{
+	char *at = (char *)xt_buffer_reserve(speller->out, VALUE_ROOM);
+	if (!at)
+		return;
+
+	*at = speller->is_json ? ',' : '|';
+	at += !is_first;
+	*at = '"';
+	at = put_short_text(at + speller->is_json, text);
+	*at = '"';
+	speller->out->len = at + speller->is_json - (char *)speller->out->data;
+}
+
+static void add_flags(const struct speller *speller, const struct xt_value *value)
+{
+	const struct xt_names *names = value->member->names;
+	uint64_t left = value->integer;
+
+	if (speller->is_json || !left)
+		xt_buffer_add(speller->out, speller->is_json ? "[" : "0", 1);
+	for (size_t i = 0; left && i < names->count; i++) {
+		if (!(left & names->list[i].value))
+			continue;
+		add_flag(speller, names->list[i].text, left == value->integer);
+		left &= ~names->list[i].value;
+	}
+	if (left) {
+		char unnamed[2 + XT_DIGITS_ROOM] = "0x";
+
+		*xt_put_hex(unnamed + 2, left) = '\0';
+		add_flag(speller, unnamed, left == value->integer);
+	}
+	if (speller->is_json)
+		xt_buffer_add(speller->out, "]", 1);
+}
+
+static inline char *put_key(char *at, const struct xt_member *member, bool is_json)
+{
+	if (!member->name)
+		return at;
+	*at = '"';
+	at = mempcpy(at + is_json, member->name, member->name_len);
+	*at = '"';
+	at += is_json;
+	*at++ = is_json ? ':' : '=';
+	return at;
+}
+
+static void spell_list(const struct speller *speller, const struct xt_value *first,
+		       const struct xt_value *end, char separator);
+
+/* A value for which VALUE_ROOM may not do. */
+static void spell_long(const struct speller *speller, const struct xt_value *value)
+{
+	bool is_array = value->member->kind == XT_ARRAY;
+
+	if (value->member->kind == XT_STRING) {
+		xt_text_quote(speller->out, value->text, value->size,
+			      speller->is_json ? XT_TEXT_FOR_JSON : XT_TEXT_FOR_TERMINAL);
+	} else if (xt_value_is_container(value)) {
+		xt_buffer_add(speller->out, is_array ? "[" : "{", 1);
+		spell_list(speller, value + 1, xt_value_next(value),
+			   is_array || speller->is_json ? ',' : ' ');
+		xt_buffer_add(speller->out, is_array ? "]" : "}", 1);
+	} else {
+		add_flags(speller, value);
+	}
+}
+
+static void spell_list(const struct speller *speller, const struct xt_value *first,
+		       const struct xt_value *end, char separator)
+{
+	struct xt_buffer *out = speller->out;
+	bool is_json = speller->is_json;
+
+	for (const struct xt_value *value = first; value < end; value = xt_value_next(value)) {
+		const struct xt_member *member = value->member;
+		bool is_long =
+			member->kind > XT_FLOAT || (member->names && member->names->are_flags);
+		const char *domain = NULL;
+		char *at = (char *)xt_buffer_reserve(out, VALUE_ROOM);
+
+		if (!at)
+			return;
+		if (member->show == XT_SHOW_DOMAIN && !is_json)
+			domain = speller->namer->borrow(speller->namer->context, value->integer);
+		*at = separator;
+		at = put_key(at + (value != first), member, is_json);
+		if (!is_long && !domain)
+			at = member->kind == XT_FLOAT ? put_real(at, value, is_json)
+						      : put_integer(at, value, is_json);
+		out->len = at - (char *)out->data;
+		if (domain)
+			xt_buffer_add(out, domain, strlen(domain));
+		else if (is_long)
+			spell_long(speller, value);
+	}
+}
+
+void xt_values_spell_text(const struct xt_values *values, const struct xt_domain_namer *namer,
+			  struct xt_buffer *out)
+{
+	if (!values->count)
+		return;
+	xt_buffer_add(out, " ", 1);
+	spell_list(&(struct speller){ out, namer, false }, values->list,
+		   values->list + values->count, ' ');
+}
+
+void xt_values_spell_json(const struct xt_values *values, struct xt_buffer *out)
+{
+	xt_buffer_add(out, "{", 1);
+	if (values->count)
+		spell_list(&(struct speller){ out, NULL, true }, values->list,
+			   values->list + values->count, ',');
+	xt_buffer_add(out, "}", 1);
+}

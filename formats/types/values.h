@@ -1,0 +1,56 @@
+/*
+ * Values: a payload taken apart by a layout
+ *
+ * They lie in one array, each structure or array followed by what is in it. Padding and hidden
+ * fields have none, and neither has a union with no name, whose members join those around it.
+ */
+#pragma once
+
+#include "formats/types/types.h"
+
+struct xt_value {
+	const struct xt_member *member;
+	union {
+		uint64_t integer; /* with its sign extended */
+		double real;
+		const char *text; /* borrowed from the payload; no NUL need follow */
+	};
+	/* A string's bytes; or how many of the values that follow are inside this one. */
+	uint32_t size;
+	uint32_t first_bit; /* where it lay in the payload */
+};
+
+/* Start it zeroed. It is used again for each payload. */
+struct xt_values {
+	struct xt_value *list;
+	size_t count;
+	size_t capacity;
+};
+
+struct xt_payload {
+	uint32_t id;
+	struct xt_span bytes;
+	uint8_t long_bytes; /* 4 or 8 */
+};
+
+static inline bool xt_value_is_container(const struct xt_value *value)
+{
+	return value->member->kind >= XT_STRUCT;
+}
+
+/* The value after @value and all that is in it. */
+static inline const struct xt_value *xt_value_next(const struct xt_value *value)
+{
+	return value + 1 + (xt_value_is_container(value) ? value->size : 0);
+}
+
+/* How many bits an integer or a float has. */
+static inline unsigned int xt_member_bits(const struct xt_member *member, uint8_t long_bytes)
+{
+	return member->bits ? member->bits : member->width ? member->width : 8U * long_bytes;
+}
+
+/* Returns 0; -EBADMSG if @structure does not fit the payload; or -ENOMEM. */
+int xt_values_decode(struct xt_values *values, const struct xt_member *structure,
+		     const struct xt_payload *payload);
+void xt_values_release(struct xt_values *values);
