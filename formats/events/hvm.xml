@@ -138,7 +138,7 @@
       <field name="ecx" type="hex32"/>
       <field name="edx" type="hex32"/>
     </layout>
-    <layout doc="Older releases leave out the subleaf.">
+    <layout doc="The oldest releases leave out the subleaf.">
       <field name="leaf" type="hex32"/>
       <field name="eax" type="hex32"/>
       <field name="ebx" type="hex32"/>

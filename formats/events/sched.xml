@@ -123,6 +123,12 @@
     </layout>
   </event>
 
+  <event name="sched.control" id="0x2f008"
+         doc="In Xen 3.0, a scheduler's own parameters were read or set.">
+    <field name="unused" type="four_longs" hidden="true"/>
+    <field name="unused_last" type="ulong" hidden="true"/>
+  </event>
+
   <event name="sched.adjust" doc="A domain's scheduling parameters were read or set.">
     <layout id="0x28009">
       <field name="domain" type="domid32"/>

@@ -36,19 +36,19 @@
   <event name="shadow.not_shadow" doc="A page fault is the guest's own, and is passed to it.">
     <layout id="0x40f001">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex32"/>
+      <field name="pte" type="hex32" doc="The lowest entry that the guest has for the address."/>
       <field name="address" type="address32"/>
       <field name="path" type="shadow_path"/>
     </layout>
     <layout id="0x40f101">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex64"/>
+      <field name="pte" type="hex64" doc="The lowest entry that the guest has for the address."/>
       <field name="address" type="address32"/>
       <field name="path" type="shadow_path"/>
     </layout>
     <layout id="0x40f201">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex64"/>
+      <field name="pte" type="hex64" doc="The lowest entry that the guest has for the address."/>
       <field name="address" type="address64"/>
       <field name="path" type="shadow_path"/>
     </layout>
@@ -106,26 +106,27 @@
          doc="A page fault was resolved by bringing the shadow tables up to date.">
     <layout id="0x40f006">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex32"/>
+      <field name="pte" type="hex32" doc="The lowest entry that the guest has for the address."/>
       <field name="address" type="address32"/>
       <field name="path" type="shadow_path"/>
     </layout>
     <layout id="0x40f106">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex64"/>
+      <field name="pte" type="hex64" doc="The lowest entry that the guest has for the address."/>
       <field name="address" type="address32"/>
       <field name="path" type="shadow_path"/>
     </layout>
     <layout id="0x40f206">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex64"/>
+      <field name="pte" type="hex64" doc="The lowest entry that the guest has for the address."/>
       <field name="address" type="address64"/>
       <field name="path" type="shadow_path"/>
     </layout>
   </event>
 
   <event name="shadow.domain_dying"
-         doc="A page fault was abandoned, as the domain is shutting down.">
+         doc="A page fault was abandoned, as no shadow could be made. The domain has usually
+              crashed.">
     <layout id="0x40f007 0x40f107">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
       <field name="address" type="address32"/>
@@ -139,7 +140,8 @@
   <event name="shadow.emulate" doc="Xen emulated a write to one of the guest's page tables.">
     <layout id="0x40f008">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex32"/>
+      <field name="pte" type="hex32"
+             doc="The entry that maps the page table. It is garbage if Xen skipped the walk."/>
       <field name="written" type="hex32"/>
       <field name="address" type="address32"/>
       <field name="path" type="shadow_path" bits="29"/>
@@ -147,7 +149,8 @@
     </layout>
     <layout id="0x40f108">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex64"/>
+      <field name="pte" type="hex64"
+             doc="The entry that maps the page table. It is garbage if Xen skipped the walk."/>
       <field name="written" type="hex64"/>
       <field name="address" type="address32"/>
       <field name="path" type="shadow_path" bits="29"/>
@@ -156,7 +159,8 @@
     </layout>
     <layout id="0x40f208">
       <field name="paging" type="guest_paging" id-bits="8-9"/>
-      <field name="pte" type="hex64"/>
+      <field name="pte" type="hex64"
+             doc="The entry that maps the page table. It is garbage if Xen skipped the walk."/>
       <field name="written" type="hex64"/>
       <field name="address" type="address64"/>
       <field name="path" type="shadow_path" bits="29"/>
