@@ -32,6 +32,21 @@ def prepare_four(host):
     host.first = host.run("xentrail record -S 1G -T 100ms /share/first")
 
 
+# The CPUs of each scheduler's pool. dom0 is in credit2's.
+POOL_CPUS = {"credit2": {0, 1}, "credit": {2, 3}, "rtds": {4, 5}, "null": {6, 7}}
+
+
+def prepare_schedulers(host):
+    host.run("xl cpupool-rename Pool-0 credit2; xl cpupool-cpu-remove credit2 2-7")
+    for name, cpus in POOL_CPUS.items():
+        if name != "credit2":
+            host.run(f"""xl cpupool-create 'name="{name}"' 'sched="{name}"' """
+                     f"""'cpus="{min(cpus)}-{max(cpus)}"'""")
+    # With more vCPUs than its pool has CPUs, some must always wait.
+    guest = host.guests["crowd"] = host.create_guest("crowd", vcpus=3, pool="credit2")
+    guest.wait_for_boot().load("spin 5 10", "spin 20 5", "spin 1 3")
+
+
 BOOTS = {
     # Two PV guests at work, and buffers of 256 pages.
     "busy": Boot(prepare_busy),
@@ -39,6 +54,9 @@ BOOTS = {
     "tiny": Boot(prepare_tiny, {"xen_options": "tbuf_size=2 sched=credit"}),
     # dom0 on CPUs 0 and 1; CPU 2 free; CPU 3 offline and without a buffer.
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+    # A pool for each scheduler, and a guest to move between them.
+    "schedulers": Boot(prepare_schedulers, {
+        "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     "4.14": Boot(machine={"xen": "4.14"}),
     "4.20": Boot(machine={"xen": "4.20"}),
     "no-tracing": Boot(machine={"xen": "4.17-no-tracing"}),
