@@ -7,13 +7,15 @@ cli = $(patsubst %,dom0/cli/%.c,$(1))
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
 COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
+XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
+	$(call cli,formatting xentrace_format)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(call cli,xentrail info json reading report table)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
 XENTRAIL_PACKAGES := jansson libzstd libxml-2.0
-PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen
+PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
@@ -32,6 +34,9 @@ have-libraries:
 
 $(BUILD)/xentrail: $(call objects,$(XENTRAIL))
 	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES))
+
+$(BUILD)/xentrace_format: $(call objects,$(XENTRACE_FORMAT))
+	$(LINK) $(call libraries,libzstd)
 
 $(BUILD)/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) $(call libraries,$(XENTRACE_PACKAGES))

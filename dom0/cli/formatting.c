@@ -1,0 +1,183 @@
+#include "dom0/cli/formatting.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "dom0/store/file_order.h"
+#include "formats/base/io.h"
+#include "formats/base/typed_file.h"
+#include "formats/xentrace/formatter.h"
+
+#define BLANKS " \t\n\v\f\r"
+
+enum {
+	WRITE_BYTES = 64 * 1024,
+};
+
+struct xt_formatting {
+	struct xt_notes notes;
+	struct xt_buffer defs_text;
+	struct xt_defs defs;
+	struct xt_formatter *formatter;
+	struct xt_buffer lines;
+	const volatile sig_atomic_t *stop;
+	bool has_ended;
+};
+
+int xt_formatting_parse_mhz(const char *text, int64_t *mhz, struct xt_error *err)
+{
+	const char *at = text + strspn(text, BLANKS);
+	int sign = *at == '-' ? -1 : 1;
+	int64_t value = 0;
+
+	if (*at == '-' || *at == '+')
+		at++;
+
+	const char *digits = at;
+	while (isdigit((unsigned char)*at)) {
+		if (__builtin_mul_overflow(value, 10, &value) ||
+		    __builtin_add_overflow(value, sign * (*at - '0'), &value))
+			return XT_FAIL(err, EINVAL, "bad-number",
+				       "\"%s\" does not fit in 64 bits; give MHz, such as 2400",
+				       text);
+		at += at[1] == '_' && isdigit((unsigned char)at[2]) ? 2 : 1;
+	}
+	if (at == digits || at[strspn(at, BLANKS)])
+		return XT_FAIL(err, EINVAL, "bad-number",
+			       "\"%s\" is not a whole number; give MHz, such as 2400", text);
+	*mhz = value;
+	return 0;
+}
+
+int xt_formatting_open(const char *defs_path, int64_t mhz, struct xt_console *console,
+		       struct xt_formatting **out, struct xt_error *err)
+{
+	struct xt_formatting *formatting = calloc(1, sizeof(*formatting));
+
+	if (!formatting)
+		return XT_FAIL_MEMORY(err);
+	formatting->notes = xt_console_notes(console);
+
+	int result = xt_typed_file_read(defs_path, &formatting->defs_text, err);
+	if (!result)
+		result = xt_defs_parse(xt_buffer_borrow(&formatting->defs_text), defs_path,
+				       &formatting->notes, &formatting->defs, err);
+	if (!result) {
+		formatting->formatter =
+			xt_formatter_create(&formatting->defs, mhz, isatty(STDOUT_FILENO));
+		result = formatting->formatter ? 0 : XT_FAIL_MEMORY(err);
+	}
+	if (result)
+		xt_formatting_close(formatting);
+	else
+		*out = formatting;
+	return result;
+}
+
+void xt_formatting_close(struct xt_formatting *formatting)
+{
+	if (!formatting)
+		return;
+	xt_formatter_destroy(formatting->formatter);
+	xt_defs_release(&formatting->defs);
+	xt_buffer_release(&formatting->defs_text);
+	xt_buffer_release(&formatting->lines);
+	free(formatting);
+}
+
+void xt_formatting_watch(struct xt_formatting *formatting, const volatile sig_atomic_t *stop)
+{
+	formatting->stop = stop;
+}
+
+bool xt_formatting_has_ended(const struct xt_formatting *formatting)
+{
+	return formatting->has_ended || (formatting->stop && *formatting->stop);
+}
+
+static int write_lines(struct xt_formatting *formatting, struct xt_error *err)
+{
+	int result = xt_write_all(STDOUT_FILENO, formatting->lines.data, formatting->lines.len);
+
+	formatting->lines.len = 0;
+	if (!result)
+		return 0;
+	formatting->has_ended = true;
+	/* A reader such as head(1) has had all that it wants. */
+	return errno == EPIPE ? 0 : XT_FAIL_ERRNO(err, "write-failed", "cannot write to stdout");
+}
+
+/* The lines go out first, so that the message stands after them. */
+static int end_early(struct xt_formatting *formatting, int cause, struct xt_error *err)
+{
+	int result = write_lines(formatting, err);
+
+	formatting->has_ended = true;
+	if (result || cause != XT_FORMATTER_ENDED)
+		return result ? result : cause;
+	xt_note(&formatting->notes, err->tag, "%s", err->text);
+	return 0;
+}
+
+int xt_formatting_add(struct xt_formatting *formatting, uint32_t cpu,
+		      const struct xt_plain_record *record, struct xt_error *err)
+{
+	if (xt_formatting_has_ended(formatting))
+		return 0;
+
+	int result = xt_formatter_add(formatting->formatter, cpu, record, &formatting->lines, err);
+	if (result)
+		return end_early(formatting, result, err);
+	return formatting->lines.len < WRITE_BYTES ? 0 : write_lines(formatting, err);
+}
+
+static int add_records(struct xt_formatting *formatting, struct xt_file_order *order,
+		       struct xt_error *err)
+{
+	for (;;) {
+		struct xt_plain_record record;
+		uint32_t cpu = 0;
+		int result = 0;
+
+		while (!result && xt_file_order_take(order, &cpu, &record))
+			result = xt_formatting_add(formatting, cpu, &record, err);
+		/* Any read may have to wait. */
+		if (!result)
+			result = write_lines(formatting, err);
+		if (result || xt_formatting_has_ended(formatting))
+			return result;
+
+		result = xt_file_order_read(order, err);
+		if (result <= 0 && result != -EINTR)
+			return result;
+	}
+}
+
+int xt_formatting_add_file(struct xt_formatting *formatting, const char *path, struct xt_error *err)
+{
+	int result = write_lines(formatting, err);
+
+	if (result || xt_formatting_has_ended(formatting))
+		return result;
+
+	const char *name = NULL;
+	int fd = xt_trace_file_open(path, &name, err);
+	if (fd < 0)
+		return fd;
+
+	struct xt_inflow *inflow = xt_inflow_create(fd, name, &formatting->notes);
+	struct xt_file_order *order = xt_file_order_create(inflow, name, &formatting->notes);
+
+	result = inflow && order ? add_records(formatting, order, err) : XT_FAIL_MEMORY(err);
+	xt_file_order_destroy(order);
+	xt_inflow_destroy(inflow);
+	xt_close(&fd);
+	return result;
+}
+
+int xt_formatting_finish(struct xt_formatting *formatting, struct xt_error *err)
+{
+	return write_lines(formatting, err);
+}

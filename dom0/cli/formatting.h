@@ -1,0 +1,44 @@
+/*
+ * Formatting: records to stdout, by the rules of a DEFS file
+ *
+ * Each function that fails has first written the lines that came before the failure. Once a run
+ * has ended early, further records and files are passed over.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "dom0/cli/console.h"
+#include "formats/xentrace/form.h"
+
+struct xt_formatting;
+
+/* The value of -c: a decimal integer as Python's int() reads it. */
+int xt_formatting_parse_mhz(const char *text, int64_t *mhz, struct xt_error *err);
+
+/*
+ * It borrows @defs_path and @console. With an @mhz other than 0, tsc is in seconds. If the file
+ * cannot be had, the tag is "cannot-open" or "cannot-read", and the result is the system's errno.
+ */
+int xt_formatting_open(const char *defs_path, int64_t mhz, struct xt_console *console,
+		       struct xt_formatting **out, struct xt_error *err);
+void xt_formatting_close(struct xt_formatting *formatting); /* accepts NULL */
+
+/* End the run between two records once a handler, set without SA_RESTART, has set *@stop. */
+void xt_formatting_watch(struct xt_formatting *formatting, const volatile sig_atomic_t *stop);
+
+int xt_formatting_add(struct xt_formatting *formatting, uint32_t cpu,
+		      const struct xt_plain_record *record, struct xt_error *err);
+
+/*
+ * Add the records of @path, or of stdin for "-", in file order. Each CPU's time carries over from
+ * the file before, as if they were joined; but each file has its own form, and whole records.
+ */
+int xt_formatting_add_file(struct xt_formatting *formatting, const char *path,
+			   struct xt_error *err);
+
+/* True after a stop, after stdout's reader has left, or where the stock tool would end. */
+bool xt_formatting_has_ended(const struct xt_formatting *formatting);
+
+/* Write what is still held. */
+int xt_formatting_finish(struct xt_formatting *formatting, struct xt_error *err);
