@@ -21,7 +21,8 @@ enum shape {
 	NO_FIELD,
 	DECIMAL,	/* %d */
 	PADDED_DECIMAL, /* %1d to %8d */
-	HEX,		/* %x, and %01x to %08x */
+	HEX,		/* %x, and %01x to %07x */
+	HEX_8,		/* %08x */
 	HEX_16,		/* %016x */
 	ANY_FIELD,
 };
@@ -168,9 +169,11 @@ static enum shape choose_shape(const struct xt_field *field)
 		return DECIMAL;
 	if (is_among(field->conversion, "diu") && field->width <= 8 && !field->is_zero_padded)
 		return PADDED_DECIMAL;
-	if (field->conversion == 'x' && (field->is_zero_padded || !field->width))
-		return field->width <= 8 ? HEX : field->width == 16 ? HEX_16 : ANY_FIELD;
-	return ANY_FIELD;
+	if (field->conversion != 'x' || (field->width && !field->is_zero_padded))
+		return ANY_FIELD;
+	if (field->width < 8)
+		return HEX;
+	return field->width == 8 ? HEX_8 : field->width == 16 ? HEX_16 : ANY_FIELD;
 }
 
 /* A @field with no conversion is none. */
@@ -300,10 +303,16 @@ static char *put_field(char *out, const struct step *step, const struct xt_field
 		return xt_field_put(out, field, values);
 
 	uint64_t value = values->magnitudes[field->key];
+	if (step->shape == DECIMAL && value < 10) {
+		*out = (char)('0' + value);
+		return out + 1;
+	}
+	if (step->shape == HEX_8 && value <= UINT32_MAX)
+		return xt_put_hex8(out, value);
 	if (step->shape == HEX && value <= UINT32_MAX)
 		return put_last(out, xt_spread_hex(value), __builtin_clz(value | 1) / 4,
 				field->width);
-	if (step->shape == HEX)
+	if (step->shape == HEX || step->shape == HEX_8)
 		return xt_put_hex(out, value);
 	if (step->shape == HEX_16)
 		return xt_put_hex8(xt_put_hex8(out, value >> 32), (uint32_t)value);
