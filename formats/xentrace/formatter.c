@@ -134,9 +134,13 @@ static int find_stray_tsc(struct xt_formatter *formatter, uint32_t cpu, uint64_t
 static int set_reltsc(struct xt_formatter *formatter, uint32_t cpu, uint64_t tsc,
 		      struct xt_field_values *values, struct xt_buffer *out, struct xt_error *err)
 {
-	uint64_t *last_tsc = cpu < XT_MAX_CPUS ? &formatter->last_tsc[cpu] : NULL;
-	int result = last_tsc ? 0 : find_stray_tsc(formatter, cpu, &last_tsc, err);
+	uint64_t *last_tsc = NULL;
+	int result = 0;
 
+	if (cpu < XT_MAX_CPUS)
+		last_tsc = &formatter->last_tsc[cpu];
+	else
+		result = find_stray_tsc(formatter, cpu, &last_tsc, err);
 	if (result)
 		return result;
 
