@@ -1,7 +1,7 @@
 TIMELINE := $(wildcard dom0/timeline/*.c)
 COLLECT := $(wildcard dom0/collect/*.c)
 RECORDING := $(COLLECT) $(wildcard dom0/xen/*.c dom0/home/*.c)
-READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c)
+READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/export/*.c)
 
 cli = $(patsubst %,dom0/cli/%.c,$(1))
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
@@ -9,12 +9,13 @@ COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
 XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 	$(call cli,formatting xentrace_format)
-XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(call cli,xentrail info json reading report table)
+XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
+	$(call cli,xentrail dump format formatting info info_json json reading report table)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
-XENTRAIL_PACKAGES := jansson libzstd libxml-2.0
+XENTRAIL_PACKAGES := jansson libzstd
 PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
@@ -28,12 +29,12 @@ all: $(PROGRAMS)
 static: $(BUILD)/static/xentrace
 
 have-libraries:
-	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) || { \
+	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) libxml-2.0 || { \
 		echo 'Libraries are missing. On Debian, `make setup` installs them.' \
 			'`make XEN=0` needs none of those of Xen.' >&2; exit 1; }
 
 $(BUILD)/xentrail: $(call objects,$(XENTRAIL))
-	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES))
+	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl
 
 $(BUILD)/xentrace_format: $(call objects,$(XENTRACE_FORMAT))
 	$(LINK) $(call libraries,libzstd)
@@ -42,10 +43,10 @@ $(BUILD)/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) $(call libraries,$(XENTRACE_PACKAGES))
 
 $(BUILD)/xentrail-gen: $(call objects,$(XENTRAIL_GEN) $(EVENT_TABLES))
-	$(LINK) $(call libraries,libxml-2.0)
+	$(LINK) -ldl
 
 $(BUILD)/bootstrap/xentrail-gen: $(call objects,$(XENTRAIL_GEN) formats/gen/bootstrap.c)
-	$(LINK) $(call libraries,libxml-2.0)
+	$(LINK) -ldl
 
 $(BUILD)/static/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) -static -Wl,--strip-debug -Wl,--start-group \

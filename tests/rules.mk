@@ -24,7 +24,7 @@ TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 .PHONY: host-programs host-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
-	$(LINK) $(call libraries,cmocka libzstd libxml-2.0)
+	$(LINK) $(call libraries,cmocka libzstd) -ldl
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))

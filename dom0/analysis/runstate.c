@@ -2,46 +2,74 @@
 
 #include <stdlib.h>
 
-#include "dom0/store/replay.h"
 #include "formats/base/units.h"
 
-struct collection {
-	struct xt_runstate_report *report;
+/* One host's vCPUs, in the order in which its tracker met them. */
+struct ledger {
+	struct xt_tracker *tracker;
+	struct xt_runstate_row *rows;
+	size_t count;
+	struct xt_roster *matched; /* those that ran at a matching event, if the filters ask that */
 	bool lacked_memory;
 	bool knows_any_state;
+	struct xt_doubts doubts;
+};
+
+struct analysis {
+	struct xt_sieve *sieve;
+	struct ledger *ledgers; /* by host */
 };
 
 static void add_interval(void *context, const struct xt_interval *interval)
 {
-	struct collection *collection = context;
-	struct xt_runstate_report *report = collection->report;
+	struct ledger *ledger = context;
 
-	while (report->vcpu_count <= interval->index) {
-		if (!xt_array_grow(&report->vcpus, report->vcpu_count, sizeof(*report->vcpus))) {
-			collection->lacked_memory = true;
+	while (ledger->count <= interval->index) {
+		if (!xt_array_grow(&ledger->rows, ledger->count, sizeof(*ledger->rows))) {
+			ledger->lacked_memory = true;
 			return;
 		}
-		report->vcpu_count++;
+		ledger->count++;
 	}
-	report->vcpus[interval->index].who = interval->who;
-	report->vcpus[interval->index].cycles[interval->state] +=
-		interval->to_tsc - interval->from_tsc;
-	collection->knows_any_state |= interval->state != XT_RUNSTATE_UNKNOWN;
+	ledger->rows[interval->index].who = interval->who;
+	ledger->rows[interval->index].cycles[interval->state] +=
+		interval->to_time - interval->from_time;
+	ledger->knows_any_state |= interval->state != XT_RUNSTATE_UNKNOWN;
+}
+
+static void follow(void *context, const struct xt_event *event)
+{
+	const struct analysis *analysis = context;
+	struct ledger *ledger = &analysis->ledgers[event->host];
+
+	xt_tracker_follow(ledger->tracker, event);
+	if (ledger->matched && xt_sieve_has_event(analysis->sieve, event))
+		xt_roster_enter(ledger->matched, event->running);
 }
 
 /* A vCPU that never changes state has no record, and would be missing from the report. */
-static void expect_described_vcpus(const struct xt_description *description,
-				   struct xt_tracker *tracker)
+static void expect_described_vcpus(const struct xt_domains *domains, struct xt_tracker *tracker)
 {
-	for (uint32_t domain = 0; domain < XT_DOMAIN_IDLE; domain++) {
-		const struct xt_item *item = xt_description_borrow_domain(description, domain);
+	for (size_t i = 0; i < domains->count; i++) {
+		const struct xt_known_domain *domain = &domains->list[i];
 		uint64_t count = 0;
 
-		if (item)
-			xt_item_get_number(item, "vcpus", &count);
-		for (uint64_t vcpu = 0; vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
-			xt_tracker_expect(tracker, (struct xt_vcpu_id){ domain, vcpu });
+		xt_item_get_number(domain->item, "vcpus", &count);
+		for (uint64_t vcpu = 0;
+		     domain->id < XT_DOMAIN_IDLE && vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
+			xt_tracker_expect(tracker, (struct xt_vcpu_id){ domain->id, vcpu });
 	}
+}
+
+static int open_ledger(struct ledger *ledger, const struct xt_traced_host *host,
+		       bool matches_events)
+{
+	ledger->tracker = xt_tracker_create(&host->coverage, add_interval, ledger);
+	ledger->matched = matches_events ? calloc(1, sizeof(*ledger->matched)) : NULL;
+	if (!ledger->tracker || (matches_events && !ledger->matched))
+		return -ENOMEM;
+	expect_described_vcpus(&host->domains, ledger->tracker);
+	return 0;
 }
 
 static int compare_rows(const void *first, const void *second)
@@ -65,18 +93,27 @@ static void convert_to_ns(struct xt_runstate_row *row, uint64_t cpu_khz)
 	}
 }
 
-static int add_to_domain(struct xt_runstate_report *report, const struct xt_runstate_row *vcpu)
+static int add_row(struct xt_runstate_report *report, const struct xt_runstate_row *vcpu)
 {
-	size_t count = report->domain_count;
+	struct xt_runstate_row *copy =
+		xt_array_grow(&report->vcpus, report->vcpu_count, sizeof(*copy));
+	struct xt_runstate_row *domain =
+		report->domain_count ? &report->domains[report->domain_count - 1] : NULL;
 
-	if (!count || report->domains[count - 1].who.domain != vcpu->who.domain) {
-		if (!xt_array_grow(&report->domains, count, sizeof(*report->domains)))
+	if (!copy)
+		return -ENOMEM;
+	*copy = *vcpu;
+	report->vcpu_count++;
+	if (!domain || domain->host != vcpu->host || domain->who.domain != vcpu->who.domain) {
+		domain = xt_array_grow(&report->domains, report->domain_count, sizeof(*domain));
+		if (!domain)
 			return -ENOMEM;
+		*domain = (struct xt_runstate_row){ vcpu->host,
+						    { vcpu->who.domain, 0 },
+						    .domain = vcpu->domain };
 		report->domain_count++;
 	}
-
-	struct xt_runstate_row *domain = &report->domains[report->domain_count - 1];
-	domain->who = (struct xt_vcpu_id){ vcpu->who.domain, domain->who.vcpu + 1 };
+	domain->who.vcpu++;
 	for (size_t state = 0; state < XT_RUNSTATE_COUNT; state++) {
 		domain->cycles[state] += vcpu->cycles[state];
 		domain->ns[state] += vcpu->ns[state];
@@ -84,38 +121,49 @@ static int add_to_domain(struct xt_runstate_report *report, const struct xt_runs
 	return 0;
 }
 
-static int sum_up(struct xt_runstate_report *report, uint64_t cpu_khz)
+static int close_ledger(const struct analysis *analysis, uint16_t number,
+			struct xt_runstate_report *report)
 {
-	if (report->vcpu_count)
-		qsort(report->vcpus, report->vcpu_count, sizeof(*report->vcpus), compare_rows);
-	while (report->vcpu_count &&
-	       report->vcpus[report->vcpu_count - 1].who.domain == XT_DOMAIN_IDLE)
-		report->vcpu_count--;
-	for (size_t i = 0; i < report->vcpu_count; i++) {
-		convert_to_ns(&report->vcpus[i], cpu_khz);
-		if (add_to_domain(report, &report->vcpus[i]))
+	const struct xt_trace *trace = analysis->sieve->trace;
+	const struct xt_traced_host *host = &trace->hosts[number];
+	struct ledger *ledger = &analysis->ledgers[number];
+
+	if (xt_tracker_finish(ledger->tracker, &ledger->doubts) || ledger->lacked_memory)
+		return -ENOMEM;
+	if (ledger->count)
+		qsort(ledger->rows, ledger->count, sizeof(*ledger->rows), compare_rows);
+
+	uint32_t matched_count = ledger->matched ? ledger->matched->count : 0;
+	for (size_t i = 0; i < ledger->count && ledger->rows[i].who.domain != XT_DOMAIN_IDLE; i++) {
+		struct xt_runstate_row *row = &ledger->rows[i];
+
+		if (ledger->matched
+			    ? xt_roster_enter(ledger->matched, row->who) - 1 >= matched_count
+			    : !xt_sieve_has_vcpu(analysis->sieve, number, row->who, UINT64_MAX))
+			continue;
+		row->host = number;
+		row->domain = xt_domains_find(&host->domains, row->who.domain, UINT64_MAX);
+		convert_to_ns(row, trace->cpu_khz);
+		if (add_row(report, row))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static void explain(const struct xt_capture *capture, const struct collection *collection,
-		    const struct xt_doubts *doubts)
+static void explain(const struct xt_trace *trace, const struct xt_traced_host *host,
+		    const struct ledger *ledger)
 {
-	const struct xt_notes *notes = &capture->options.notes;
-	const struct xt_tally *tally = &capture->survey.tally;
-	const char *name = capture->source.name;
+	const struct xt_notes *notes = &trace->options.capture.notes;
+	const struct xt_doubts *doubts = &ledger->doubts;
+	const char *name = xt_traced_host_borrow_file(host);
 
-	if (!collection->knows_any_state)
+	if (!ledger->knows_any_state && (!ledger->count || !xt_trace_has_range(trace)))
 		xt_note(notes, "no-runstates",
 			"%s has no runstate records; record with -e sched.min, or with all events",
 			name);
-	if (tally->lost || tally->gaps)
-		xt_note(notes, "losses",
-			"%s lost %s records%s; the time that this hides is counted as unknown",
-			name, xt_format_count(tally->lost).text,
-			tally->gaps ? ", and has gaps of unknown size" : "");
-	if (capture->coverage.lacks_cpus)
+	if (host == trace->hosts)
+		xt_trace_explain_losses(trace, "the time that this hides is counted as unknown");
+	if (host->coverage.lacks_cpus)
 		xt_note(notes, "untraced-cpus",
 			"%s covers only some CPUs, so only the time that a vCPU ran on those is known",
 			name);
@@ -127,29 +175,48 @@ static void explain(const struct xt_capture *capture, const struct collection *c
 		xt_note(notes, "limit",
 			"%s: %s records are left out, since they name a vCPU past the limits of %d in a domain and %d in all",
 			name, xt_format_count(doubts->impossible_vcpus).text, XT_MAX_VCPUS,
-			XT_TRACKER_MAX_VCPUS);
+			XT_ROSTER_MAX_VCPUS);
 }
 
-int xt_runstate_analyse(const struct xt_capture *capture, struct xt_runstate_report *report,
+static int analyse(struct analysis *analysis, struct xt_runstate_report *report,
+		   struct xt_error *err)
+{
+	const struct xt_trace *trace = analysis->sieve->trace;
+
+	for (size_t i = 0; i < trace->host_count; i++) {
+		if (open_ledger(&analysis->ledgers[i], &trace->hosts[i],
+				xt_sieve_needs_events(analysis->sieve)))
+			return XT_FAIL_MEMORY(err);
+	}
+
+	int result = xt_trace_replay(trace, &(struct xt_listener){ follow, analysis, NULL }, err);
+	for (size_t i = 0; result == 0 && i < trace->host_count; i++) {
+		if (close_ledger(analysis, i, report) || analysis->sieve->lacked_memory)
+			return XT_FAIL_MEMORY(err);
+		explain(trace, &trace->hosts[i], &analysis->ledgers[i]);
+	}
+	if (result == 0)
+		xt_sieve_explain(analysis->sieve, &(struct xt_shortfalls){ 0 });
+	return result;
+}
+
+int xt_runstate_analyse(struct xt_sieve *sieve, struct xt_runstate_report *report,
 			struct xt_error *err)
 {
-	struct collection collection = { .report = report };
-	struct xt_doubts doubts = { 0 };
+	size_t host_count = sieve->trace->host_count;
+	struct analysis analysis = { sieve, calloc(host_count, sizeof(struct ledger)) };
 
 	*report = (struct xt_runstate_report){ 0 };
-	struct xt_tracker *tracker =
-		xt_tracker_create(&capture->coverage, add_interval, &collection);
-	if (!tracker)
+	if (!analysis.ledgers)
 		return XT_FAIL_MEMORY(err);
 
-	expect_described_vcpus(&capture->survey.description, tracker);
-	int result = xt_capture_replay(capture, xt_tracker_follow, tracker, err);
-	if (result == 0 && (xt_tracker_finish(tracker, &doubts) || collection.lacked_memory ||
-			    sum_up(report, capture->cpu_khz)))
-		result = XT_FAIL_MEMORY(err);
-	if (result == 0)
-		explain(capture, &collection, &doubts);
-	xt_tracker_destroy(tracker);
+	int result = analyse(&analysis, report, err);
+	for (size_t i = 0; i < host_count; i++) {
+		xt_tracker_destroy(analysis.ledgers[i].tracker);
+		free(analysis.ledgers[i].matched);
+		free(analysis.ledgers[i].rows);
+	}
+	free(analysis.ledgers);
 	return result;
 }
 

@@ -1,16 +1,18 @@
 /* The runstate report: how long each vCPU ran, waited and slept. */
 #pragma once
 
-#include "dom0/store/capture.h"
+#include "dom0/analysis/sieve.h"
 
 /* The times of a vCPU add up to the trace's length, and a domain's to that for each vCPU. */
 struct xt_runstate_row {
-	struct xt_vcpu_id who; /* for a domain, who.vcpu is how many it has */
+	uint16_t host;
+	struct xt_vcpu_id who;		      /* for a domain, who.vcpu is how many it has */
+	const struct xt_known_domain *domain; /* or NULL */
 	uint64_t cycles[XT_RUNSTATE_COUNT];
 	uint64_t ns[XT_RUNSTATE_COUNT]; /* 0 if the clock rate is unknown */
 };
 
-/* Each list is in the order of ids, and leaves out the idle domain. */
+/* Each list is in the order of hosts and ids, and leaves out the idle domain. */
 struct xt_runstate_report {
 	struct xt_runstate_row *vcpus;
 	size_t vcpu_count;
@@ -18,7 +20,11 @@ struct xt_runstate_report {
 	size_t domain_count;
 };
 
-/* What the report could not know goes to the capture's notes. Release it whatever this returns. */
-int xt_runstate_analyse(const struct xt_capture *capture, struct xt_runstate_report *report,
+/*
+ * The filters choose vCPUs: by who they are or, if they look at more, those that ran at a matching
+ * event. What the report could not know goes to the trace's notes. Release it whatever this
+ * returns.
+ */
+int xt_runstate_analyse(struct xt_sieve *sieve, struct xt_runstate_report *report,
 			struct xt_error *err);
 void xt_runstate_release(struct xt_runstate_report *report);

@@ -1,5 +1,6 @@
 #include "dom0/cli/arguments.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
@@ -154,8 +155,8 @@ static int apply(const struct xt_syntax *syntax, void *context, int key, const c
 	return result;
 }
 
-enum xt_parse_outcome xt_arguments_parse(const struct xt_syntax *syntax, int argc, char **argv,
-					 void *context, struct xt_console *console)
+static enum xt_parse_outcome parse(const struct xt_syntax *syntax, int argc, char **argv,
+				   void *context, struct xt_console *console)
 {
 	struct tables tables = { 0 };
 	struct xt_error err;
@@ -184,6 +185,24 @@ enum xt_parse_outcome xt_arguments_parse(const struct xt_syntax *syntax, int arg
 	if (result)
 		xt_arguments_refuse(syntax, &err, console);
 	return result ? XT_REFUSED : XT_PARSED;
+}
+
+enum xt_parse_outcome xt_arguments_parse(const struct xt_syntax *syntax, int argc, char **argv,
+					 void *context, struct xt_console *console)
+{
+	const struct xt_option *lists[] = { syntax->options, syntax->shared_options };
+	struct xt_option all[MAX_OPTIONS + 1] = { 0 };
+	struct xt_syntax joined = *syntax;
+	size_t count = 0;
+
+	for (size_t i = 0; i < XT_COUNT(lists); i++) {
+		for (const struct xt_option *option = lists[i]; option && option->name; option++) {
+			assert(count < MAX_OPTIONS);
+			all[count++] = *option;
+		}
+	}
+	joined.options = all;
+	return parse(&joined, argc, argv, context, console);
 }
 
 int xt_arguments_refuse(const struct xt_syntax *syntax, const struct xt_error *err,

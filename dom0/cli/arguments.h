@@ -23,7 +23,8 @@ struct xt_syntax {
 	const char *command; /* "xentrail info" */
 	const char *operands;
 	const char *about;
-	const struct xt_option *options; /* ends with an empty entry */
+	const struct xt_option *options;	/* ends with an empty entry */
+	const struct xt_option *shared_options; /* more of them, or NULL */
 	/* Called for each argument in turn. Returns 0 or -EINVAL. */
 	int (*apply)(void *context, int key, const char *value, struct xt_error *err);
 };

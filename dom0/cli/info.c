@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "dom0/cli/commands.h"
+#include "dom0/cli/info_json.h"
 #include "dom0/cli/reading.h"
 #include "dom0/cli/table.h"
 
@@ -31,13 +32,6 @@ static const struct labelled_key domain_keys[] = {
 	{ "affinity", "AFFINITY" }, { "pool_name", "POOL" }, { "uuid", "UUID" },
 };
 
-/* Kinds of which a capture may have many, with their JSON keys. */
-static const struct labelled_key listed_kinds[] = {
-	{ "domain", "domains" },
-	{ "crash", "crashes" },
-	{ "notice", "notices" },
-};
-
 static const char *text_or_dash(const struct xt_item *item, const char *key)
 {
 	const char *text = xt_item_borrow_text(item, key);
@@ -45,73 +39,144 @@ static const char *text_or_dash(const struct xt_item *item, const char *key)
 	return text ? text : "-";
 }
 
-static void add_losses(struct xt_table *table, const struct xt_capture *capture)
+/* The events that were asked for. */
+struct contents {
+	uint64_t records;
+	struct xt_cpuset cpus;
+};
+
+static void count_event(void *context, const struct xt_event *event)
 {
-	const struct xt_survey *survey = &capture->survey;
-	uint64_t gaps = survey->tally.gaps + survey->damage_count + survey->is_cut;
+	struct contents *contents = context;
+
+	contents->records++;
+	xt_cpuset_add(&contents->cpus, event->cpu);
+}
+
+static int count_contents(struct xt_sieve *sieve, struct contents *contents, struct xt_error *err)
+{
+	const struct xt_trace *trace = sieve->trace;
+
+	if (xt_sieve_is_everything(sieve)) {
+		contents->records = trace->tally.records;
+		for (size_t i = 0; i < trace->host_count; i++)
+			xt_cpuset_join(&contents->cpus, &trace->hosts[i].cpus);
+		return 0;
+	}
+	if (xt_sieve_replay(sieve, &(struct xt_listener){ count_event, contents, NULL }, err))
+		return -EIO;
+	xt_sieve_explain(sieve, &(struct xt_shortfalls){ 0 });
+	return 0;
+}
+
+static void add_losses(struct xt_table *table, const struct xt_trace *trace)
+{
+	uint64_t gaps = trace->tally.gaps + trace->breaks;
 
 	xt_table_add(table, "Lost");
 	if (gaps)
 		xt_table_add(table, "%s, and %s %s of unknown size",
-			     xt_format_count(survey->tally.lost).text, xt_format_count(gaps).text,
+			     xt_format_count(trace->tally.lost).text, xt_format_count(gaps).text,
 			     gaps == 1 ? "gap" : "gaps");
 	else
-		xt_table_add(table, "%s", xt_format_count(survey->tally.lost).text);
+		xt_table_add(table, "%s", xt_format_count(trace->tally.lost).text);
 }
 
-static void add_measurements(struct xt_table *table, const struct xt_capture *capture)
+static void add_capture(struct xt_table *table, const struct xt_source *source)
 {
-	struct xt_buffer cpus = { 0 };
+	const char *form = xt_form_describe(source->form);
 
 	xt_table_add(table, "Capture");
-	xt_table_add(table, "%s, %s%s", capture->source.name,
-		     xt_format_size(capture->source.size).text,
-		     capture->source.was_compressed ? " uncompressed" : "");
+	if (source->form.old_record_bytes)
+		xt_table_add(table, "%s, %s", source->name, form);
+	else
+		xt_table_add(table, "%s, %s%s%s%s", source->name, xt_format_size(source->size).text,
+			     source->was_compressed ? " uncompressed" : "", form ? ", " : "",
+			     form ?: "");
+}
+
+static void add_measurements(struct xt_table *table, const struct xt_sieve *sieve,
+			     const struct contents *contents)
+{
+	const struct xt_trace *trace = sieve->trace;
+	struct xt_buffer cpus = { 0 };
+
 	xt_table_add(table, "Records");
-	xt_table_add(table, "%s", xt_format_count(capture->survey.tally.records).text);
-	add_losses(table, capture);
-	xt_cpuset_format_list(&capture->survey.cpus, &cpus);
+	if (xt_sieve_is_everything(sieve))
+		xt_table_add(table, "%s", xt_format_count(contents->records).text);
+	else
+		xt_table_add(table, "%s of %s", xt_format_count(contents->records).text,
+			     xt_format_count(trace->tally.records).text);
+	add_losses(table, trace);
+	xt_cpuset_format_list(&contents->cpus, &cpus);
 	xt_table_add(table, "CPUs");
 	xt_table_add(table, "%s", cpus.len ? xt_buffer_borrow_text(&cpus) : "none");
 	xt_buffer_release(&cpus);
 	xt_table_add(table, "Length");
-	xt_table_add(table, "%s", xt_reading_format_time(capture, xt_capture_cycles(capture)).text);
-	xt_table_add(table, "Clock");
-	if (capture->cpu_khz)
-		xt_table_add(table, "%s kHz, from %s", xt_format_count(capture->cpu_khz).text,
-			     capture->rate_source == XT_RATE_FROM_TRACE ? "the capture"
-									: "--cpu-hz");
-	else
-		xt_table_add(table, "unknown");
+	xt_table_add(table, "%s%s%s", xt_format_cycles(xt_trace_cycles(trace), trace->cpu_khz).text,
+		     xt_trace_has_range(trace) ? " of " : "",
+		     xt_trace_has_range(trace)
+			     ? xt_format_cycles(trace->end_time, trace->cpu_khz).text
+			     : "");
 }
 
-static int print_facts(const struct xt_capture *capture)
+static void add_deductions(struct xt_table *table, const struct xt_traced_host *host)
 {
-	const struct xt_item *host = xt_description_borrow(&capture->survey.description, "host");
-	const struct xt_item *snapshot =
-		xt_description_borrow(&capture->survey.description, "snapshot");
-	const struct xt_item *part = xt_description_borrow(&capture->survey.description, "part");
-	struct xt_table table = { .alignments = "ll" };
+	static const char *const rate_sources[] = {
+		[XT_FROM_TRACE] = "from the capture",
+		[XT_FROM_OPTION] = "from --cpu-hz",
+		[XT_FROM_RECORDS] = "estimated from context switches",
+	};
 
-	add_measurements(&table, capture);
+	xt_table_add(table, "Clock");
+	if (host->cpu_khz)
+		xt_table_add(table, "%s kHz, %s", xt_format_count(host->cpu_khz).text,
+			     rate_sources[host->rate_source]);
+	else
+		xt_table_add(table, "unknown");
+	if (host->vendor_source < XT_FROM_OPTION)
+		return;
+	xt_table_add(table, "Read as");
+	xt_table_add(table, "%s, %s", host->platform.vendor == XT_VENDOR_AMD ? "AMD" : "Intel",
+		     host->vendor_source == XT_FROM_OPTION ? "from --vendor"
+							   : "inferred from VM exits");
+}
+
+static void add_statements(struct xt_table *table, const struct xt_description *description)
+{
+	const struct xt_item *host = xt_description_borrow(description, "host");
+	const struct xt_item *snapshot = xt_description_borrow(description, "snapshot");
+
 	for (size_t i = 0; host && i < XT_COUNT(host_keys); i++) {
-		xt_table_add(&table, "%s", host_keys[i].label);
-		xt_table_add(&table, "%s", text_or_dash(host, host_keys[i].key));
+		xt_table_add(table, "%s", host_keys[i].label);
+		xt_table_add(table, "%s", text_or_dash(host, host_keys[i].key));
 	}
 	if (snapshot) {
-		xt_table_add(&table, "Saved");
-		xt_table_add(&table, "%s, from a flight recorder%s", text_or_dash(snapshot, "time"),
-			     capture->coverage.lacks_beginning
+		xt_table_add(table, "Saved");
+		xt_table_add(table, "%s, from a flight recorder%s", text_or_dash(snapshot, "time"),
+			     xt_item_borrow_text(snapshot, "whole_from_tsc")
 				     ? " that had overwritten older records"
 				     : "");
 	}
+}
+
+/* With one host, what is true of the whole trace goes into its table. */
+static int print_facts(const struct xt_sieve *sieve, const struct contents *contents,
+		       const struct xt_traced_host *host)
+{
+	const char *part = xt_description_borrow_text(&host->legs[0].capture->survey.description,
+						      "part", "number");
+	struct xt_table table = { .alignments = "ll" };
+
+	for (size_t i = 0; i < host->leg_count; i++)
+		add_capture(&table, &host->legs[i].capture->source);
+	if (sieve->trace->host_count == 1)
+		add_measurements(&table, sieve, contents);
+	add_deductions(&table, host);
+	add_statements(&table, &host->description);
 	if (part) {
 		xt_table_add(&table, "Part");
-		xt_table_add(&table, "%s", text_or_dash(part, "number"));
-	}
-	if (capture->survey.description.count) {
-		xt_table_add(&table, "Format");
-		xt_table_add(&table, "version %d", XT_ITEM_VERSION);
+		xt_table_add(&table, "%s%s", part, host->leg_count > 1 ? ", and later ones" : "");
 	}
 	return xt_table_print(&table);
 }
@@ -189,75 +254,53 @@ static void print_happenings(const struct xt_description *description)
 	}
 }
 
-static int print_text(const struct xt_capture *capture)
+static int print_text(const struct xt_sieve *sieve, const struct contents *contents)
 {
-	if (print_facts(capture) || print_domains(&capture->survey.description))
-		return -ENOMEM;
-	print_happenings(&capture->survey.description);
+	const struct xt_trace *trace = sieve->trace;
+	struct xt_table table = { .alignments = "ll" };
+
+	if (trace->host_count > 1) {
+		add_measurements(&table, sieve, contents);
+		if (xt_table_print(&table))
+			return -ENOMEM;
+	}
+	for (const struct xt_traced_host *host = trace->hosts;
+	     host < trace->hosts + trace->host_count; host++) {
+		if (trace->host_count > 1)
+			putchar('\n');
+		if (print_facts(sieve, contents, host) || print_domains(&host->description))
+			return -ENOMEM;
+		print_happenings(&host->description);
+	}
 	return 0;
 }
 
-static void set_description(struct xt_json *json, json_t *root,
-			    const struct xt_description *description)
+static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
 {
-	static const char *const single_kinds[] = { "host", "recorder", "snapshot", "part" };
+	struct contents contents = { 0 };
 
-	xt_json_set(json, root, "format_version",
-		    description->count ? json_integer(XT_ITEM_VERSION) : json_null());
-	for (size_t i = 0; i < XT_COUNT(single_kinds); i++)
-		xt_json_set(
-			json, root, single_kinds[i],
-			xt_json_item(json, xt_description_borrow(description, single_kinds[i])));
-	for (size_t kind = 0; kind < XT_COUNT(listed_kinds); kind++) {
-		json_t *list = xt_json_set(json, root, listed_kinds[kind].label, json_array());
-
-		for (size_t i = 0; i < description->count; i++) {
-			if (xt_item_is(&description->items[i], listed_kinds[kind].key))
-				xt_json_append(json, list,
-					       xt_json_item(json, &description->items[i]));
-		}
-	}
-}
-
-static int print_json(const struct xt_capture *capture)
-{
-	const struct xt_survey *survey = &capture->survey;
-	struct xt_json json = { 0 };
-	json_t *root = json_object();
-
-	xt_json_set(&json, root, "records", xt_json_count(survey->tally.records));
-	json_t *cpus = xt_json_set(&json, root, "cpus", json_array());
-	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
-		if (xt_cpuset_has(&survey->cpus, cpu))
-			xt_json_append(&json, cpus, json_integer(cpu));
-	}
-	xt_reading_set_basics(&json, root, capture);
-	set_description(&json, root, &survey->description);
-	return xt_json_print(&json, root);
-}
-
-static int answer(struct xt_reading *reading, const struct xt_capture *capture,
-		  struct xt_error *err)
-{
+	if (count_contents(sieve, &contents, err))
+		return -EIO;
 	xt_reading_end_progress(reading);
-	return (reading->as_json ? print_json(capture) : print_text(capture)) ? XT_FAIL_MEMORY(err)
-									      : 0;
+	if (reading->as_json ? xt_info_print_json(sieve->trace, contents.records, &contents.cpus)
+			     : print_text(sieve, &contents))
+		return XT_FAIL_MEMORY(err);
+	return 0;
 }
 
 int xt_command_info(int argc, char **argv, struct xt_console *console)
 {
 	static const struct xt_syntax syntax = {
 		.command = "xentrail info",
-		.operands = "FILE",
+		.operands = "FILE...",
 		.about =
-			"Say what a capture holds: its records, losses and length, and the host, domains and\n"
-			"crashes that it describes. FILE may be compressed with zstd, or be - for stdin.",
-		.options = xt_reading_options,
+			"Say what a trace holds: its records, losses and length, and the host, domains and\n"
+			"crashes that it describes.\n" XT_ABOUT_FILES,
+		.options = xt_json_options,
+		.shared_options = xt_reading_options,
 		.apply = xt_reading_apply,
 	};
 	struct xt_reading reading = { .console = console };
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &reading, console);
-	return outcome == XT_PARSED ? xt_reading_run(&reading, &syntax, answer)
-				    : xt_arguments_status(outcome);
+	return xt_reading_main(&reading, &syntax, argc, argv, answer);
 }

@@ -1,41 +1,118 @@
 #include "dom0/cli/reading.h"
 
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "formats/base/clock.h"
+#include "formats/base/text.h"
+#include "formats/types/load.h"
 
 #define PROGRESS_DELAY_NS (500 * XT_NS_PER_MS)
 #define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)
 #define LEAST_HZ ((uint64_t)1000000)
 #define MOST_HZ ((uint64_t)100000000000)
+/* A shorter capture is surveyed in a few milliseconds. */
+#define INDEX_FROM_BYTES (16 * XT_MIB)
 
 enum {
-	KEY_JSON = XT_KEY_LONG_ONLY,
-	KEY_CPU_HZ,
+	/* Of a filter, this much is shown on either side of a fault. */
+	EXCERPT_BYTES = 60,
+};
+
+/* What is made from the options. */
+struct resources {
+	struct xt_lexicon lexicon;
+	struct xt_filter **filters;
+	struct xt_trace *trace;
+	struct xt_sieve sieve;
+};
+
+const struct xt_option xt_json_options[] = {
+	{ XT_KEY_JSON, "json", NULL, "print JSON", false },
+	{ 0 },
 };
 
 const struct xt_option xt_reading_options[] = {
-	{ KEY_JSON, "json", NULL, "print JSON", false },
-	{ KEY_CPU_HZ, "cpu-hz", "RATE",
+	{ XT_KEY_FILTER, "filter", "FILTER",
+	  "only the events that match, as in\n'domain == \"db\" && event ~ \"hvm.*\"'", false },
+	{ XT_KEY_FROM, "from", "TIME", "begin there, as in 1.5s; -2s counts from the end", false },
+	{ XT_KEY_TO, "to", "TIME", "end there", false },
+	{ XT_KEY_EVENTS, "events", "FILE.xml", "descriptions of more events", false },
+	{ XT_KEY_CPU_HZ, "cpu-hz", "RATE",
 	  "the host's clock rate, such as 2.4G, for a\ncapture that does not state it", false },
+	{ XT_KEY_VENDOR, "vendor", "VENDOR", "the host's CPUs: intel or amd", false },
+	{ XT_KEY_XEN_VERSION, "xen-version", "RELEASE", "the host's Xen, such as 4.17", false },
+	{ XT_KEY_NO_INDEX, "no-index", NULL, "neither read nor write an index", false },
 	{ 0 },
 };
+
+static int add_text(struct xt_texts *texts, const char *text, struct xt_error *err)
+{
+	const char **place = xt_array_grow(&texts->list, texts->count, sizeof(text));
+	if (!place)
+		return XT_FAIL_MEMORY(err);
+
+	*place = text;
+	texts->count++;
+	return 0;
+}
+
+static int add_path(struct xt_texts *paths, const char *path, struct xt_error *err)
+{
+	if (!*path)
+		return XT_FAIL(err, EINVAL, "usage", "the file's name is empty");
+	for (size_t i = 0; strcmp(path, "-") == 0 && i < paths->count; i++) {
+		if (strcmp(paths->list[i], "-") == 0)
+			return XT_FAIL(err, EINVAL, "usage", "stdin can be read only once");
+	}
+	return add_text(paths, path, err);
+}
+
+static int parse_rate(const char *text, uint64_t *hz, struct xt_error *err)
+{
+	if (xt_parse_rate(text, hz, err))
+		return -EINVAL;
+	if (*hz < LEAST_HZ || *hz > MOST_HZ)
+		return XT_FAIL(err, EINVAL, "bad-number",
+			       "%s Hz is not between 1 MHz and 100 GHz; give a unit, as in 2400M",
+			       xt_format_count(*hz).text);
+	return 0;
+}
 
 int xt_reading_apply(void *context, int key, const char *value, struct xt_error *err)
 {
 	struct xt_reading *reading = context;
 
-	if (key == XT_KEY_OPERAND)
-		return xt_arguments_take_file(&reading->path, value, err);
-	if (key == KEY_JSON) {
-		reading->as_json = true;
+	switch (key) {
+	case XT_KEY_OPERAND:
+		return add_path(&reading->paths, value, err);
+	case XT_KEY_FILTER:
+		return add_text(&reading->filters, value, err);
+	case XT_KEY_EVENTS:
+		return add_text(&reading->event_files, value, err);
+	case XT_KEY_FROM:
+		return xt_parse_instant(value, &reading->from, err);
+	case XT_KEY_TO:
+		return xt_parse_instant(value, &reading->to, err);
+	case XT_KEY_CPU_HZ:
+		return parse_rate(value, &reading->hints.cpu_hz, err);
+	case XT_KEY_VENDOR:
+		return xt_parse_vendor(value, &reading->hints.vendor, err);
+	case XT_KEY_XEN_VERSION:
+		return xt_parse_release(value, &reading->hints.release, err);
+	default:
+		reading->as_json |= key == XT_KEY_JSON;
+		reading->has_no_index |= key == XT_KEY_NO_INDEX;
 		return 0;
 	}
-	if (xt_parse_rate(value, &reading->cpu_hz, err))
-		return -EINVAL;
-	if (reading->cpu_hz < LEAST_HZ || reading->cpu_hz > MOST_HZ)
-		return XT_FAIL(err, EINVAL, "bad-number",
-			       "%s Hz is not between 1 MHz and 100 GHz; give a unit, as in 2400M",
-			       xt_format_count(reading->cpu_hz).text);
-	return 0;
+}
+
+void xt_reading_release(struct xt_reading *reading)
+{
+	free(reading->paths.list);
+	free(reading->filters.list);
+	free(reading->event_files.list);
 }
 
 static void show_progress(void *context, const char *work, uint64_t done, uint64_t total)
@@ -54,67 +131,184 @@ static void show_progress(void *context, const char *work, uint64_t done, uint64
 
 void xt_reading_end_progress(struct xt_reading *reading)
 {
+	reading->next_progress_ns = UINT64_MAX;
 	xt_console_show_live(reading->console, NULL);
+}
+
+void xt_reading_begin_streaming(struct xt_reading *reading)
+{
+	struct stat output;
+
+	if (fstat(STDOUT_FILENO, &output) || !S_ISREG(output.st_mode))
+		xt_reading_end_progress(reading);
+}
+
+/* Tabs and line ends become spaces, so that the pointer stands under its place. */
+static void add_excerpt(struct xt_buffer *line, const char *text, size_t len)
+{
+	for (size_t at = 0; at < len;) {
+		size_t run = xt_min(strcspn(text + at, "\t\r\n"), len - at);
+
+		xt_text_escape(line, text + at, run, XT_TEXT_FOR_TERMINAL);
+		xt_buffer_add(line, " ", at + run < len);
+		at += run + 1;
+	}
+}
+
+static void point_at_fault(struct xt_console *console, const char *filter, size_t at,
+			   struct xt_error *err)
+{
+	size_t start = at - xt_min(at, EXCERPT_BYTES);
+	struct xt_buffer line = { 0 };
+
+	xt_buffer_printf(&line, "  %s", start ? "..." : "");
+	add_excerpt(&line, filter + start, at - start);
+	size_t indent = xt_text_count_characters(xt_buffer_borrow_text(&line), line.len);
+	add_excerpt(&line, filter + at, strnlen(filter + at, EXCERPT_BYTES));
+
+	xt_error_prefix(err, "--filter, at column %zu", xt_text_count_characters(filter, at) + 1);
+	xt_console_fail(console, err);
+	xt_console_say(console, xt_buffer_borrow_text(&line));
+	line.len = 0;
+	xt_buffer_printf(&line, "%*s^", (int)indent, "");
+	xt_console_say(console, xt_buffer_borrow_text(&line));
+	xt_buffer_release(&line);
+}
+
+/* Returns an exit status. It comes before the trace is opened, which may take a while. */
+static int compile(struct xt_reading *reading, struct resources *resources)
+{
+	struct xt_error err;
+	size_t fault_at = 0;
+
+	resources->filters = calloc(reading->filters.count + 1, sizeof(struct xt_filter *));
+	int result = !resources->filters || xt_lexicon_add(&resources->lexicon, &xt_xen_events)
+			     ? XT_FAIL_MEMORY(&err)
+			     : 0;
+	for (size_t i = 0; result == 0 && i < reading->event_files.count; i++)
+		result = xt_lexicon_load_file(&resources->lexicon, reading->event_files.list[i],
+					      &err);
+	for (size_t i = 0; result == 0 && i < reading->filters.count; i++) {
+		const char *text = reading->filters.list[i];
+
+		result = xt_filter_compile(text, &resources->lexicon, &resources->filters[i],
+					   &fault_at, &err);
+		if (result == -EINVAL) {
+			point_at_fault(reading->console, text, fault_at, &err);
+			return XT_EXIT_USAGE;
+		}
+	}
+	return result ? xt_console_fail(reading->console, &err) : XT_EXIT_DONE;
+}
+
+/* A folder of rotated parts may have thousands of files, and all stay open. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int open_and_answer(struct xt_reading *reading, struct resources *resources,
+			   xt_answer *answer, struct xt_error *err)
+{
+	struct xt_trace_options options = {
+		.capture = {
+			.notes = xt_console_notes(reading->console),
+			.progress = { reading->console->is_terminal ? show_progress : NULL, reading },
+			.index_from_bytes = reading->has_no_index ? UINT64_MAX : INDEX_FROM_BYTES,
+			.checkpoint_spacing = XT_CHECKPOINT_SPACING_BYTES,
+		},
+		.hints = reading->hints,
+	};
+
+	allow_many_files();
+	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
+	if (xt_trace_open(reading->paths.list, reading->paths.count, &options, &resources->trace,
+			  err) ||
+	    xt_trace_set_range(resources->trace, &reading->from, &reading->to, err))
+		return -EINVAL;
+	resources->sieve =
+		(struct xt_sieve){ resources->trace, &resources->lexicon, resources->filters,
+				   .filter_count = reading->filters.count };
+	return xt_sieve_prepare(&resources->sieve, err) ?: answer(reading, &resources->sieve, err);
 }
 
 int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, xt_answer *answer)
 {
-	struct xt_capture_options options = {
-		.cpu_hz = reading->cpu_hz,
-		.notes = xt_console_notes(reading->console),
-		.progress = { reading->console->is_terminal ? show_progress : NULL, reading },
-	};
-	struct xt_capture *capture = NULL;
+	struct resources resources = { 0 };
 	struct xt_error err;
 
-	if (!reading->path) {
+	if (!reading->paths.count) {
 		xt_error_set(&err, "usage", "name a capture file, or - for stdin");
 		return xt_arguments_refuse(syntax, &err, reading->console);
 	}
-	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
-	int result = xt_capture_open(reading->path, &options, &capture, &err);
-	if (result == 0)
-		result = answer(reading, capture, &err);
-	xt_capture_close(capture);
-	return result ? xt_console_fail(reading->console, &err) : XT_EXIT_DONE;
+
+	int status = compile(reading, &resources);
+	if (status == XT_EXIT_DONE && open_and_answer(reading, &resources, answer, &err))
+		status = strcmp(err.tag, "usage") == 0
+				 ? xt_arguments_refuse(syntax, &err, reading->console)
+				 : xt_console_fail(reading->console, &err);
+	xt_reading_end_progress(reading);
+
+	xt_sieve_release(&resources.sieve);
+	xt_trace_close(resources.trace);
+	for (size_t i = 0; resources.filters && i < reading->filters.count; i++)
+		xt_filter_destroy(resources.filters[i]);
+	free(resources.filters);
+	xt_lexicon_release(&resources.lexicon);
+	return status;
 }
 
-struct xt_label xt_reading_format_time(const struct xt_capture *capture, uint64_t cycles)
+int xt_reading_main(struct xt_reading *reading, const struct xt_syntax *syntax, int argc,
+		    char **argv, xt_answer *answer)
 {
-	struct xt_label label;
+	enum xt_parse_outcome outcome =
+		xt_arguments_parse(syntax, argc, argv, reading, reading->console);
+	int status = outcome == XT_PARSED ? xt_reading_run(reading, syntax, answer)
+					  : xt_arguments_status(outcome);
 
-	if (capture->cpu_khz)
-		return xt_format_duration(xt_cycles_to_ns(cycles, capture->cpu_khz));
-	snprintf(label.text, sizeof(label.text), "%.32s cycles", xt_format_count(cycles).text);
-	return label;
+	xt_reading_release(reading);
+	return status;
+}
+
+const char *xt_provenance_word(enum xt_provenance provenance, const char *from_records)
+{
+	const char *const words[] = {
+		[XT_NOT_KNOWN] = "unknown",
+		[XT_FROM_TRACE] = "trace",
+		[XT_FROM_OPTION] = "option",
+		[XT_FROM_RECORDS] = from_records,
+	};
+
+	return words[provenance];
 }
 
 void xt_reading_set_time(struct xt_json *json, json_t *object, const char *name,
-			 const struct xt_capture *capture, uint64_t cycles, uint64_t ns)
+			 const struct xt_trace *trace, uint64_t cycles, uint64_t ns)
 {
 	char key[64];
 
 	snprintf(key, sizeof(key), "%s_ns", name);
-	xt_json_set(json, object, key, capture->cpu_khz ? xt_json_count(ns) : json_null());
+	xt_json_set(json, object, key, trace->cpu_khz ? xt_json_count(ns) : json_null());
 	snprintf(key, sizeof(key), "%s_cycles", name);
 	xt_json_set(json, object, key, xt_json_count(cycles));
 }
 
-void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_capture *capture)
+void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace)
 {
-	static const char *const sources[] = {
-		[XT_RATE_UNKNOWN] = "unknown",
-		[XT_RATE_FROM_TRACE] = "trace",
-		[XT_RATE_FROM_OPTION] = "option",
-	};
-	uint64_t cycles = xt_capture_cycles(capture);
-	uint64_t khz = capture->cpu_khz;
+	uint64_t cycles = xt_trace_cycles(trace);
+	uint64_t khz = trace->cpu_khz;
 
-	xt_reading_set_time(json, object, "duration", capture, cycles,
+	xt_reading_set_time(json, object, "duration", trace, cycles,
 			    khz ? xt_cycles_to_ns(cycles, khz) : 0);
 	xt_json_set(json, object, "cpu_khz", khz ? xt_json_count(khz) : json_null());
-	xt_json_set(json, object, "cpu_khz_source", json_string(sources[capture->rate_source]));
-	xt_json_set(json, object, "lost_records", xt_json_count(capture->survey.tally.lost));
+	xt_json_set(json, object, "cpu_khz_source",
+		    json_string(xt_provenance_word(trace->rate_source, "estimated")));
+	xt_json_set(json, object, "lost_records", xt_json_count(trace->tally.lost));
 	xt_json_set(json, object, "lost_records_exact",
-		    json_boolean(xt_capture_loss_is_exact(capture)));
+		    json_boolean(!trace->tally.gaps && !trace->breaks));
 }

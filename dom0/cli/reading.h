@@ -1,38 +1,79 @@
-/* What the commands that read a trace share: their options, and how they show times. */
+/* What the commands that read a trace share: their options, and opening the trace. */
 #pragma once
 
+#include "dom0/analysis/sieve.h"
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/json.h"
-#include "dom0/store/capture.h"
 #include "formats/base/units.h"
 
+enum {
+	XT_KEY_JSON = XT_KEY_LONG_ONLY,
+	XT_KEY_FILTER,
+	XT_KEY_FROM,
+	XT_KEY_TO,
+	XT_KEY_EVENTS,
+	XT_KEY_CPU_HZ,
+	XT_KEY_VENDOR,
+	XT_KEY_XEN_VERSION,
+	XT_KEY_NO_INDEX,
+	XT_KEY_OF_COMMAND, /* the first of a command's own */
+};
+
+#define XT_ABOUT_FILES \
+	"A FILE may be compressed with zstd, be a folder of captures, or be - for stdin."
+
+/* For xt_syntax.options, where --json is the only one. */
+extern const struct xt_option xt_json_options[];
+
+/* For xt_syntax.shared_options. */
 extern const struct xt_option xt_reading_options[];
 
+struct xt_texts {
+	const char **list;
+	size_t count;
+};
+
+/* Fill in the console, and zero the rest. */
 struct xt_reading {
 	struct xt_console *console;
-	const char *path;
-	uint64_t cpu_hz;
+	struct xt_texts paths;
+	struct xt_texts filters;
+	struct xt_texts event_files;
+	struct xt_instant from;
+	struct xt_instant to;
+	struct xt_host_hints hints;
 	bool as_json;
+	bool has_no_index;
 	uint64_t next_progress_ns;
 };
 
 /* For xt_syntax.apply, with a struct xt_reading. */
 int xt_reading_apply(void *context, int key, const char *value, struct xt_error *err);
+void xt_reading_release(struct xt_reading *reading);
 
 /* Makes and prints an answer. It calls xt_reading_end_progress() before it prints. */
-typedef int xt_answer(struct xt_reading *reading, const struct xt_capture *capture,
-		      struct xt_error *err);
+typedef int xt_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err);
 
-/* After parsing: open the capture, answer, and return an exit status. */
+/* After parsing: open the trace, answer, and return an exit status. */
 int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, xt_answer *answer);
+
+/* All of a command whose state begins with its struct xt_reading. Returns an exit status. */
+int xt_reading_main(struct xt_reading *reading, const struct xt_syntax *syntax, int argc,
+		    char **argv, xt_answer *answer);
+
+/* Take the progress line away for good. */
 void xt_reading_end_progress(struct xt_reading *reading);
 
-/* In real units if the clock rate is known, and otherwise in cycles. */
-struct xt_label xt_reading_format_time(const struct xt_capture *capture, uint64_t cycles);
+/* The same, unless stdout is a file: the line would be mixed with what a pipe's reader shows. */
+void xt_reading_begin_streaming(struct xt_reading *reading);
+
+/* "trace", "option", "unknown", or @from_records. */
+const char *xt_provenance_word(enum xt_provenance provenance, const char *from_records);
 
 /* Set NAME_ns, which is null if the clock rate is unknown, and NAME_cycles. */
 void xt_reading_set_time(struct xt_json *json, json_t *object, const char *name,
-			 const struct xt_capture *capture, uint64_t cycles, uint64_t ns);
+			 const struct xt_trace *trace, uint64_t cycles, uint64_t ns);
 
-/* Set the keys that every answer has: the trace's length, its clock and its losses. */
-void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_capture *capture);
+/* Set the keys that every answer has: the range's length, the clock, and the whole trace's losses.
+ */
+void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace);

@@ -22,11 +22,7 @@ XT_PRINTF(2, 0) static void add_safely(struct xt_buffer *out, const char *format
 
 static size_t count_characters(const char *text)
 {
-	size_t count = 0;
-
-	for (; *text; text++)
-		count += (*text & 0xc0) != 0x80;
-	return count;
+	return xt_text_count_characters(text, strlen(text));
 }
 
 void xt_table_add(struct xt_table *table, const char *format, ...)

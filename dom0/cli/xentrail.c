@@ -22,12 +22,15 @@ static const struct command {
 	  "save a flight recorder while it goes on recording" },
 	{ "recover", NEEDS_XEN(xt_command_recover), "save a flight recorder whose collector died" },
 	{ "info", xt_command_info, "say what a trace holds" },
+	{ "dump", xt_command_dump, "print its events in time order" },
+	{ "format", xt_command_format, "print its records by the rules of a DEFS file" },
 	{ "report", xt_command_report, "say how long each vCPU ran, waited and slept" },
 };
 
 static void print_help(FILE *out)
 {
-	fputs("Usage: xentrail COMMAND [OPTION]... [FILE]\n\nWhole-host tracing for Xen.\n\n", out);
+	fputs("Usage: xentrail COMMAND [OPTION]... [FILE]...\n\nWhole-host tracing for Xen.\n\n",
+	      out);
 	for (size_t i = 0; i < XT_COUNT(commands); i++) {
 		if (commands[i].run)
 			fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);

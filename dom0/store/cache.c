@@ -8,7 +8,7 @@ const uint32_t *xt_cache_borrow(struct xt_cache *cache, uint64_t offset, size_t 
 	    (offset - cache->offset) % sizeof(*cache->words)) {
 		cache->offset = offset;
 		cache->len = xt_min(sizeof(cache->words), cache->source->size - offset);
-		if (xt_source_read(cache->source, cache->words, cache->len, offset, err)) {
+		if (xt_source_read_words(cache->source, cache->words, cache->len, offset, err)) {
 			cache->len = 0;
 			return NULL;
 		}

@@ -9,15 +9,15 @@ enum {
 
 /* Fill in the source, and zero the rest. */
 struct xt_cache {
-	const struct xt_source *source;
+	struct xt_source *source;
 	uint64_t offset;
 	size_t len;
 	uint32_t words[XT_CACHE_BYTES / 4];
 };
 
 /*
- * The @len bytes at @offset, aligned and valid until the next call; NULL after an error. They
- * must lie within the source, and be no more than XT_CACHE_BYTES.
+ * The @len bytes at @offset, as words in this machine's order, aligned and valid until the next
+ * call; NULL after an error. They must lie within the source, and be no more than XT_CACHE_BYTES.
  */
 const uint32_t *xt_cache_borrow(struct xt_cache *cache, uint64_t offset, size_t len,
 				struct xt_error *err);

@@ -1,97 +1,109 @@
 #include "dom0/store/capture.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "dom0/store/index.h"
+#include "dom0/store/old.h"
 #include "formats/base/units.h"
 
-static void choose_rate(struct xt_capture *capture)
-{
-	const struct xt_item *host = xt_description_borrow(&capture->survey.description, "host");
-	const struct xt_notes *notes = &capture->options.notes;
-	uint64_t given_khz = (capture->options.cpu_hz + 500) / 1000;
-	uint64_t stated_khz = 0;
+enum {
+	DAMAGE_NOTES = 10,
+	/* A few strange departures are gaps that Xen did not count. */
+	LEAST_STRANGE_DEPARTURES = 8,
+	DEPARTURES_PER_STRANGE = 20,
+};
 
-	if (host && xt_item_get_number(host, "cpu_khz", &stated_khz) && stated_khz &&
-	    stated_khz <= UINT32_MAX) {
-		capture->cpu_khz = stated_khz;
-		capture->rate_source = XT_RATE_FROM_TRACE;
-		if (given_khz && given_khz != stated_khz)
-			xt_note(notes, "rate-in-trace",
-				"%s states its clock rate, %s kHz, so --cpu-hz is not used",
-				capture->source.name, xt_format_count(stated_khz).text);
-	} else if (given_khz) {
-		capture->cpu_khz = given_khz;
-		capture->rate_source = XT_RATE_FROM_OPTION;
-	} else {
-		xt_note(notes, "no-clock",
-			"%s does not state its clock rate, so times are in cycles; give --cpu-hz the host's cpu_mhz from `xl info`, as in --cpu-hz 2596.095M",
-			capture->source.name);
-	}
-}
-
-static bool left_out_cpus(const struct xt_item *host)
-{
-	const char *traced = xt_item_borrow_text(host, "cpu_mask");
-	struct xt_error malformed;
-	struct xt_cpuset cpus;
-	uint64_t count = 0;
-
-	if (!traced || !xt_item_get_number(host, "cpu_count", &count) || !count ||
-	    count > XT_MAX_CPUS || xt_cpuset_parse(traced, count, &cpus, &malformed))
-		return false;
-
-	struct xt_cpuset all = xt_cpuset_first(count);
-	return memcmp(&cpus, &all, sizeof(all)) != 0;
-}
-
-/* What a snapshot or a part says of its beginning, or 0. */
-static uint64_t find_whole_from_tsc(const struct xt_description *description)
-{
-	const struct xt_item *item = xt_description_borrow(description, "snapshot");
-
-	if (!item)
-		item = xt_description_borrow(description, "part");
-
-	const char *digits = item ? xt_item_borrow_text(item, "whole_from_tsc") : NULL;
-	return digits ? strtoull(digits, NULL, 10) : 0;
-}
-
-static void measure_coverage(struct xt_capture *capture)
+static void explain_damage(const struct xt_capture *capture, const struct xt_notes *notes)
 {
 	const struct xt_survey *survey = &capture->survey;
-	const struct xt_item *host = xt_description_borrow(&survey->description, "host");
-	uint64_t stated_tsc = find_whole_from_tsc(&survey->description);
+	const char *name = capture->source.name;
+	const char *as_if = capture->source.was_compressed ? " of its uncompressed form" : "";
 
-	capture->coverage = (struct xt_coverage){
-		.start_tsc = survey->tally.first_tsc,
-		.end_tsc = xt_max(survey->tally.last_tsc, survey->tally.first_tsc),
-		/* A stock capture may be a flight recorder's too, and does not say. */
-		.whole_from_tsc = host ? stated_tsc : survey->first_round_tsc,
-		.lacks_beginning = host && stated_tsc,
-		.lacks_cpus = host && left_out_cpus(host),
-	};
+	for (size_t i = 0; i < xt_min(survey->damage_count, DAMAGE_NOTES); i++)
+		xt_note(notes, "damaged",
+			"%s is damaged at byte %" PRIu64 "%s; skipped %s, whose records are lost",
+			name, survey->damage[i].offset, as_if,
+			xt_format_size(survey->damage[i].end - survey->damage[i].offset).text);
+	if (survey->damage_count > DAMAGE_NOTES)
+		xt_note(notes, "damaged", "%s is damaged in %s more places", name,
+			xt_format_count(survey->damage_count - DAMAGE_NOTES).text);
+	if (survey->facts.is_cut && !capture->source.lacks_end)
+		xt_note(notes, "cut-short",
+			"%s stops in the middle of a window; reading the whole records, up to byte %" PRIu64
+			"%s",
+			name, survey->facts.end, as_if);
+}
+
+static void explain_description(const struct xt_capture *capture, const struct xt_notes *notes)
+{
+	const struct xt_survey_facts *facts = &capture->survey.facts;
+	const char *name = capture->source.name;
+	uint64_t left_out = capture->survey.description.left_out;
+
+	if (facts->newer_items)
+		xt_note(notes, "newer-format",
+			"%s describes itself in a later format than version %d, so names and the clock rate may be missing; use a later xentrail",
+			name, XT_ITEM_VERSION);
+	if (facts->unreadable_items)
+		xt_note(notes, "damaged",
+			"%s: %s items of its description are damaged, and left out", name,
+			xt_format_count(facts->unreadable_items).text);
+	if (left_out)
+		xt_note(notes, "limit",
+			"%s: its description passes the limit of %s, so %s items are left out",
+			name, xt_format_size(XT_DESCRIPTION_MAX_BYTES).text,
+			xt_format_count(left_out).text);
+}
+
+static int take_survey(struct xt_capture *capture, const struct xt_capture_options *options,
+		       struct xt_error *err)
+{
+	struct xt_source *source = &capture->source;
+	bool may_index = options->index_from_bytes != UINT64_MAX;
+
+	capture->was_indexed = may_index && xt_index_load(source, &capture->survey);
+	if (capture->was_indexed)
+		return xt_source_resume(source, err);
+
+	int result = xt_source_explore(source, &options->notes, &options->progress, err);
+	if (result == 0 && source->form.old_record_bytes)
+		result = xt_old_rewrite(source, &options->notes, &options->progress, err);
+	if (result)
+		return result;
+
+	bool needs_index = source->size >= options->index_from_bytes;
+	if (needs_index)
+		xt_index_await_rest(source);
+	result = xt_survey_take(&capture->survey, source, options->checkpoint_spacing,
+				&options->progress, err);
+	if (result == 0 && needs_index)
+		xt_index_save(source, &capture->survey);
+	return result;
 }
 
 int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err)
 {
 	struct xt_capture *capture = calloc(1, sizeof(*capture));
-	if (!capture)
-		return XT_FAIL_MEMORY(err);
+	char *own_path = strdup(path);
 
-	capture->options = *options;
-	int result =
-		xt_source_open(&capture->source, path, &options->notes, &options->progress, err);
+	if (!capture || !own_path) {
+		free(capture);
+		free(own_path);
+		return XT_FAIL_MEMORY(err);
+	}
+	capture->path = own_path;
+	int result = xt_source_open(&capture->source, own_path, err);
 	if (result == 0)
-		result = xt_survey_take(&capture->survey, &capture->source, &options->notes,
-					&options->progress, err);
+		result = take_survey(capture, options, err);
 	if (result) {
 		xt_capture_close(capture);
 		return result;
 	}
-	choose_rate(capture);
-	measure_coverage(capture);
+	if (!capture->source.form.old_record_bytes)
+		explain_damage(capture, &options->notes);
+	explain_description(capture, &options->notes);
 	*out = capture;
 	return 0;
 }
@@ -102,20 +114,65 @@ void xt_capture_close(struct xt_capture *capture)
 		return;
 	xt_survey_release(&capture->survey);
 	xt_source_close(&capture->source);
+	free(capture->path);
 	free(capture);
 }
 
-bool xt_capture_loss_is_exact(const struct xt_capture *capture)
+static const char *borrow_text(const struct xt_capture *capture, const char *kind, const char *key)
 {
-	const struct xt_survey *survey = &capture->survey;
-
-	return !survey->tally.gaps && !survey->damage_count && !survey->is_cut;
+	return xt_description_borrow_text(&capture->survey.description, kind, key);
 }
 
-const char *xt_capture_borrow_domain_name(const struct xt_capture *capture, uint16_t domain)
+static uint64_t get_number(const struct xt_capture *capture, const char *kind, const char *key)
 {
-	const struct xt_item *item =
-		xt_description_borrow_domain(&capture->survey.description, domain);
+	const char *digits = borrow_text(capture, kind, key);
 
-	return item ? xt_item_borrow_text(item, "name") : NULL;
+	return digits ? strtoull(digits, NULL, 10) : 0;
+}
+
+uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_known)
+{
+	const struct xt_survey *survey = &capture->survey;
+	bool is_described = xt_description_borrow(&survey->description, "host");
+	uint64_t stated_tsc = get_number(capture, "snapshot", "whole_from_tsc")
+				      ?: get_number(capture, "part", "whole_from_tsc");
+
+	*is_known = is_described && stated_tsc;
+	/* A stock capture may be a flight recorder's too, and does not say. */
+	return xt_max(is_described ? stated_tsc : survey->facts.first_round_tsc,
+		      survey->facts.tally.first_tsc);
+}
+
+bool xt_capture_lacks_cpus(const struct xt_capture *capture)
+{
+	const char *traced = borrow_text(capture, "host", "cpu_mask");
+	uint64_t count = get_number(capture, "host", "cpu_count");
+	struct xt_error malformed;
+	struct xt_cpuset cpus;
+
+	if (!traced || !count || count > XT_MAX_CPUS ||
+	    xt_cpuset_parse(traced, count, &cpus, &malformed))
+		return false;
+
+	struct xt_cpuset all = xt_cpuset_first(count);
+	return memcmp(&cpus, &all, sizeof(all)) != 0;
+}
+
+bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier)
+{
+	const char *began = borrow_text(capture, "host", "time");
+	const char *earlier_began = borrow_text(earlier, "host", "time");
+
+	return began && earlier_began && strcmp(began, earlier_began) == 0 &&
+	       !earlier->survey.facts.is_cut &&
+	       get_number(capture, "part", "number") ==
+		       (get_number(earlier, "part", "number") ?: 1) + 1;
+}
+
+bool xt_capture_is_core_scheduled(const struct xt_capture *capture)
+{
+	const struct xt_survey_facts *facts = &capture->survey.facts;
+
+	return facts->strange_departures >= LEAST_STRANGE_DEPARTURES &&
+	       facts->strange_departures > facts->departures / DEPARTURES_PER_STRANGE;
 }

@@ -1,42 +1,41 @@
-/* An open capture: its bytes, its survey, and what follows from them. */
+/* An open capture: one file's bytes, and its survey. */
 #pragma once
 
 #include "dom0/store/survey.h"
-#include "dom0/timeline/tracker.h"
-
-enum xt_rate_source {
-	XT_RATE_UNKNOWN,
-	XT_RATE_FROM_TRACE,
-	XT_RATE_FROM_OPTION,
-};
 
 struct xt_capture_options {
-	uint64_t cpu_hz; /* for a capture that does not say; or 0 */
 	struct xt_notes notes;
 	struct xt_progress progress;
+	uint64_t index_from_bytes; /* a shorter capture is given no index; UINT64_MAX reads none */
+	uint64_t checkpoint_spacing;
 };
 
 struct xt_capture {
-	struct xt_capture_options options;
+	char *path;
 	struct xt_source source;
 	struct xt_survey survey;
-	uint64_t cpu_khz; /* 0 if unknown */
-	enum xt_rate_source rate_source;
-	struct xt_coverage coverage;
+	bool was_indexed;
 };
 
-/* It borrows @path. */
+/* What is wrong with the file goes to the notes. */
 int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err);
 void xt_capture_close(struct xt_capture *capture); /* accepts NULL */
 
-static inline uint64_t xt_capture_cycles(const struct xt_capture *capture)
+/* Gaps that have no LOST record: damaged places, and a cut. */
+static inline uint64_t xt_capture_count_breaks(const struct xt_capture *capture)
 {
-	return capture->coverage.end_tsc - capture->coverage.start_tsc;
+	return capture->survey.damage_count + (capture->survey.facts.is_cut != 0);
 }
 
-/* Whether the counts in its LOST records are all that it lacks. */
-bool xt_capture_loss_is_exact(const struct xt_capture *capture);
+/* Before this, some CPU's records may be missing. *@is_known tells whether they are. */
+uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_known);
 
-/* A domain's name, or NULL. A guest may have chosen it. */
-const char *xt_capture_borrow_domain_name(const struct xt_capture *capture, uint16_t domain);
+/* Whether it says that some of the host's CPUs were not traced. */
+bool xt_capture_lacks_cpus(const struct xt_capture *capture);
+
+/* Whether it is the rotated part that follows @earlier. */
+bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier);
+
+/* Whether a CPU logs its siblings' switches, so that nothing tells who ran where. */
+bool xt_capture_is_core_scheduled(const struct xt_capture *capture);

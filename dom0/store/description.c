@@ -46,7 +46,7 @@ static int find_domain_place(struct xt_description *description, const struct xt
 	return 0;
 }
 
-static int store(struct xt_description *description, const struct xt_item *item)
+int xt_description_add(struct xt_description *description, const struct xt_item *item, uint64_t tsc)
 {
 	struct xt_item *slot = NULL;
 	uint32_t *place = NULL;
@@ -65,23 +65,17 @@ static int store(struct xt_description *description, const struct xt_item *item)
 	}
 	if (!slot) {
 		slot = xt_array_grow(&description->items, description->count, sizeof(*slot));
-		if (!slot)
+		if (!slot ||
+		    !xt_array_grow(&description->mention_tscs, description->count, sizeof(tsc)))
 			return -ENOMEM;
 		description->count++;
 		if (place)
 			*place = description->count;
 	}
 	description->bytes = bytes;
+	description->mention_tscs[slot - description->items] = tsc;
 	xt_item_copy(slot, item);
 	return slot->pairs.failed ? -ENOMEM : 0;
-}
-
-int xt_description_add(struct xt_description *description, struct xt_item *item)
-{
-	int result = store(description, item);
-
-	xt_item_release(item);
-	return result;
 }
 
 void xt_description_release(struct xt_description *description)
@@ -89,6 +83,7 @@ void xt_description_release(struct xt_description *description)
 	for (size_t i = 0; i < description->count; i++)
 		xt_item_release(&description->items[i]);
 	free(description->items);
+	free(description->mention_tscs);
 	free(description->place_of_domain);
 	*description = (struct xt_description){ 0 };
 }
@@ -103,10 +98,10 @@ const struct xt_item *xt_description_borrow(const struct xt_description *descrip
 	return NULL;
 }
 
-const struct xt_item *xt_description_borrow_domain(const struct xt_description *description,
-						   uint16_t domain)
+const char *xt_description_borrow_text(const struct xt_description *description, const char *kind,
+				       const char *key)
 {
-	uint32_t place = description->place_of_domain ? description->place_of_domain[domain] : 0;
+	const struct xt_item *item = xt_description_borrow(description, kind);
 
-	return place ? &description->items[place - 1] : NULL;
+	return item ? xt_item_borrow_text(item, key) : NULL;
 }

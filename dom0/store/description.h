@@ -10,7 +10,8 @@ enum {
 
 /* Start it zeroed. */
 struct xt_description {
-	struct xt_item *items; /* in the order of their first mention */
+	struct xt_item *items;	/* in the order of their first mention */
+	uint64_t *mention_tscs; /* for each, how far the capture had come at its last mention */
 	size_t count;
 	size_t bytes;
 	uint64_t left_out;
@@ -18,12 +19,15 @@ struct xt_description {
 	uint32_t *place_of_domain;
 };
 
-/* It takes over @item, and leaves it empty. Returns 0 or -ENOMEM. */
-int xt_description_add(struct xt_description *description, struct xt_item *item);
+/* It copies @item. Returns 0 or -ENOMEM. */
+int xt_description_add(struct xt_description *description, const struct xt_item *item,
+		       uint64_t tsc);
 void xt_description_release(struct xt_description *description);
 
-/* Each gives NULL if there is none. */
+/* The first of its kind, or NULL. */
 const struct xt_item *xt_description_borrow(const struct xt_description *description,
 					    const char *kind);
-const struct xt_item *xt_description_borrow_domain(const struct xt_description *description,
-						   uint16_t domain);
+
+/* A value of the first item of @kind, or NULL. */
+const char *xt_description_borrow_text(const struct xt_description *description, const char *kind,
+				       const char *key);

@@ -1,248 +1,425 @@
 #include "dom0/store/replay.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "dom0/store/old.h"
 #include "formats/base/units.h"
 
 enum {
 	ALL_PIECES_BYTES = 16 * 1024 * 1024,
-	LONGEST_PIECE_BYTES = 128 * 1024,
+	LONGEST_PIECE_BYTES = 64 * 1024,
 };
 
 /* Records in the source that have not been pushed yet. */
 struct extent {
 	uint64_t offset;
-	uint32_t len;
-	uint32_t damage_before; /* how many damaged places the scan had passed */
+	uint64_t end;
 };
 
+/* The scan of one capture. */
+struct scan {
+	const struct xt_leg *leg;
+	struct xt_source *source;
+	const struct xt_survey *survey;
+	uint64_t offset;
+	size_t damage_passed;
+	struct reader **readers; /* by CPU, for those that have records */
+};
+
+enum stage {
+	STAGE_PREAMBLE,
+	STAGE_FIRST_WINDOW,
+	STAGE_WINDOWS,
+	STAGE_OVERLAPS, /* instead of all the others */
+	STAGE_HOLE,
+	STAGE_OVER,
+};
+
+/* What feeds one of the merger's streams. */
 struct reader {
-	const struct xt_cpu_survey *survey;
+	struct scan *scan;
+	const struct xt_cpu_survey *cpu;
+	enum stage stage;
+	struct xt_span preamble;
+	struct xt_vcpu_id first_running;
+	size_t damage_marked;
+	size_t absences_used;
+	size_t overlaps_used;
+	uint64_t queued_until;	/* the end of its last window that has been queued */
 	struct xt_buffer queue; /* of extents */
 	size_t queue_at;
-	uint64_t windows_found;
-	size_t absences_used;
-	size_t damage_marked;
-	uint64_t last_tsc; /* of what has been pushed */
+	struct extent current; /* it is empty if none is */
 	uint32_t *piece;
 	uint32_t gap[XT_LOST_RECORD_BYTES / 4];
-	size_t overlaps_used;
-	uint32_t overlap[XT_LOST_RECORD_BYTES / 4];
 };
 
 struct replay {
-	const struct xt_capture *capture;
-	struct xt_merger *merger;
+	const struct xt_trace *trace;
 	struct xt_error *err;
-	uint64_t scanned;
-	size_t damage_passed;
+	struct xt_merger *merger;
+	struct xt_arena arena;
 	size_t piece_bytes;
-	/* A stream for each CPU, and then one for the overlaps of each that has any. */
-	uint32_t cpus[2 * XT_MAX_CPUS];
-	size_t cpu_count;
-	struct reader readers[XT_MAX_CPUS]; /* by CPU */
+	struct reader *readers;
+	struct xt_merger_stream *streams;
+	size_t count;
+	uint64_t done_bytes;
+	uint64_t total_bytes;
 };
 
-static int fail_changed(const struct replay *replay)
+static int read_header(struct replay *replay, struct scan *scan, uint64_t offset, uint32_t *cpu,
+		       struct extent *extent)
 {
-	return XT_FAIL(replay->err, EIO, "changed",
-		       "%s changed while it was being read; try again on a copy",
-		       replay->capture->source.name);
+	uint32_t header[XT_WINDOW_HEADER_BYTES / 4];
+	uint64_t end = scan->survey->facts.end;
+
+	if (offset >= end || end - offset < sizeof(header))
+		return xt_source_fail_changed(scan->source, replay->err);
+	if (xt_source_read_words(scan->source, header, sizeof(header), offset, replay->err))
+		return -EIO;
+	if (header[0] != XT_WINDOW_HEADER_WORD || header[1] >= scan->survey->cpu_count ||
+	    header[2] % 4)
+		return xt_source_fail_changed(scan->source, replay->err);
+	*cpu = header[1];
+	extent->offset = offset + sizeof(header);
+	extent->end = xt_min(extent->offset + header[2], end);
+	return 0;
 }
 
-static int scan_window(struct replay *replay)
+static int scan_window(struct replay *replay, struct scan *scan)
 {
-	const struct xt_capture *capture = replay->capture;
-	const struct xt_survey *survey = &capture->survey;
-	uint32_t header[XT_WINDOW_HEADER_BYTES / 4];
+	const struct xt_survey *survey = scan->survey;
+	struct extent extent = { 0 };
+	uint32_t cpu = 0;
 
-	if (replay->damage_passed < survey->damage_count &&
-	    survey->damage[replay->damage_passed].offset == replay->scanned)
-		replay->scanned = survey->damage[replay->damage_passed++].end;
-	if (replay->scanned + sizeof(header) > survey->end)
-		return fail_changed(replay);
-	if (xt_source_read(&capture->source, header, sizeof(header), replay->scanned, replay->err))
+	for (; scan->damage_passed < survey->damage_count &&
+	       survey->damage[scan->damage_passed].offset <= scan->offset;
+	     scan->damage_passed++)
+		scan->offset = xt_max(scan->offset, survey->damage[scan->damage_passed].end);
+	if (read_header(replay, scan, scan->offset, &cpu, &extent))
 		return -EIO;
-	if (header[0] != XT_WINDOW_HEADER_WORD || header[1] >= XT_MAX_CPUS)
-		return fail_changed(replay);
+	scan->offset = extent.end;
 
-	struct extent extent = { .offset = replay->scanned + sizeof(header),
-				 .damage_before = replay->damage_passed };
-	struct reader *reader = &replay->readers[header[1]];
-	extent.len = xt_min(header[2], survey->end - extent.offset);
-	replay->scanned = extent.offset + extent.len;
-	xt_progress_report(&capture->options.progress, "reading", replay->scanned, survey->end);
-
-	reader->windows_found++;
-	if (reader->piece && extent.len)
-		xt_buffer_add(&reader->queue, &extent, sizeof(extent));
+	struct reader *reader = scan->readers[cpu];
+	if (!reader || extent.offset < reader->queued_until || extent.offset == extent.end ||
+	    extent.offset >= reader->cpu->facts.end)
+		return 0;
+	reader->queued_until = extent.end;
+	xt_buffer_add(&reader->queue, &extent, sizeof(extent));
 	return reader->queue.failed ? XT_FAIL_MEMORY(replay->err) : 0;
 }
 
-static void push_gap(struct replay *replay, size_t stream, uint64_t end_tsc)
+static void take_from_queue(struct reader *reader)
 {
-	struct reader *reader = &replay->readers[replay->cpus[stream]];
-	struct xt_loss loss = {
-		.running.domain = XT_DOMAIN_UNKNOWN,
-		.first_tsc = reader->last_tsc,
-		.end_tsc = xt_max(end_tsc, reader->last_tsc),
-	};
-
-	xt_loss_encode(reader->gap, &loss);
-	xt_merger_push(replay->merger, stream, reader->gap, sizeof(reader->gap));
-}
-
-static int push_piece(struct replay *replay, size_t stream, struct reader *reader)
-{
-	struct extent *extent = (struct extent *)(reader->queue.data + reader->queue_at);
-	size_t len = xt_min(extent->len, replay->piece_bytes);
-	struct xt_tally tally;
-
-	if (xt_source_read(&replay->capture->source, reader->piece, len, extent->offset,
-			   replay->err))
-		return -EIO;
-	len = xt_tally_records(reader->piece, len, &tally, NULL);
-	if (!len)
-		return fail_changed(replay);
-	if (reader->damage_marked < extent->damage_before) {
-		reader->damage_marked = extent->damage_before;
-		push_gap(replay, stream, tally.first_tsc);
-		return 0;
-	}
-
-	extent->offset += len;
-	extent->len -= len;
-	if (!extent->len)
-		reader->queue_at += sizeof(*extent);
+	memcpy(&reader->current, reader->queue.data + reader->queue_at, sizeof(reader->current));
+	reader->queue_at += sizeof(reader->current);
 	if (2 * reader->queue_at >= reader->queue.len) {
 		xt_buffer_consume(&reader->queue, reader->queue_at);
 		reader->queue_at = 0;
 	}
-	reader->last_tsc = xt_max(reader->last_tsc, tally.last_tsc);
-	xt_merger_push(replay->merger, stream, reader->piece, len);
-	return 0;
 }
 
-/* Whether the survey knows when the CPU's next window begins, so that we need not look yet. */
-static bool promise_absence(struct replay *replay, size_t stream, struct reader *reader)
+/* The absence in which @offset lies, or NULL. */
+static const struct xt_absence *find_absence(struct reader *reader, uint64_t offset)
 {
-	const struct xt_cpu_survey *survey = reader->survey;
+	const struct xt_cpu_survey *cpu = reader->cpu;
 
-	while (reader->absences_used < survey->absence_count &&
-	       survey->absences[reader->absences_used].window < reader->windows_found)
-		reader->absences_used++;
-	if (reader->absences_used == survey->absence_count ||
-	    survey->absences[reader->absences_used].window != reader->windows_found)
-		return false;
-	xt_merger_promise(replay->merger, stream, survey->absences[reader->absences_used++].tsc);
-	return true;
-}
+	for (; reader->absences_used < cpu->absence_count; reader->absences_used++) {
+		const struct xt_absence *absence = &cpu->absences[reader->absences_used];
 
-static void end_stream(struct replay *replay, size_t stream, struct reader *reader)
-{
-	const struct xt_survey *survey = &replay->capture->survey;
-	size_t all_damage = survey->damage_count + survey->is_cut;
-
-	if (reader->damage_marked < all_damage) {
-		reader->damage_marked = all_damage;
-		push_gap(replay, stream, replay->capture->coverage.end_tsc);
-	} else {
-		xt_merger_promise(replay->merger, stream, XT_STREAM_ENDED);
+		if (absence->offset >= offset)
+			return absence->after <= offset ? absence : NULL;
 	}
+	return NULL;
 }
 
-static void push_overlap(struct replay *replay, size_t stream, struct reader *reader)
+/* Make the CPU's next window the current one. That stays empty if there is none. */
+static int find_window(struct replay *replay, struct reader *reader)
 {
-	if (reader->overlaps_used == reader->survey->overlap_count) {
-		xt_merger_promise(replay->merger, stream, XT_STREAM_ENDED);
-		return;
-	}
-	xt_loss_encode(reader->overlap, &reader->survey->overlaps[reader->overlaps_used++]);
-	xt_merger_push(replay->merger, stream, reader->overlap, sizeof(reader->overlap));
-}
-
-static int feed(struct replay *replay, size_t stream)
-{
-	struct reader *reader = &replay->readers[replay->cpus[stream]];
-
-	if (stream >= replay->cpu_count) {
-		push_overlap(replay, stream, reader);
-		return 0;
-	}
 	while (!reader->queue.len) {
-		if (reader->windows_found >= reader->survey->windows) {
-			end_stream(replay, stream, reader);
+		uint64_t offset = xt_max(reader->queued_until, reader->scan->offset);
+		const struct xt_absence *absence = find_absence(reader, offset);
+		uint32_t cpu = 0;
+
+		if (offset >= reader->cpu->facts.end)
+			return 0;
+		if (absence) {
+			if (read_header(replay, reader->scan, absence->offset, &cpu,
+					&reader->current))
+				return -EIO;
+			reader->queued_until = reader->current.end;
 			return 0;
 		}
-		if (promise_absence(replay, stream, reader))
-			return 0;
-
-		int result = scan_window(replay);
-		if (result)
-			return result;
+		if (scan_window(replay, reader->scan))
+			return -EIO;
 	}
-	return push_piece(replay, stream, reader);
+	take_from_queue(reader);
+	return 0;
 }
 
-static int prepare(struct replay *replay, xt_event_handler *deliver, void *context)
+static void push_gap(struct replay *replay, struct reader *reader, uint64_t first_tsc,
+		     uint64_t end_tsc)
 {
-	const struct xt_survey *survey = &replay->capture->survey;
-	uint64_t start_tsc = replay->capture->coverage.start_tsc;
-	size_t count = 0;
+	xt_loss_encode(reader->gap,
+		       &(struct xt_loss){ 0, XT_NOBODY, first_tsc, xt_max(end_tsc, first_tsc) });
+	xt_merger_push(replay->merger, reader->gap, sizeof(reader->gap), true);
+}
 
-	for (uint32_t cpu = xt_cpuset_next(&survey->cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&survey->cpus, cpu + 1))
-		replay->cpus[count++] = cpu;
-	replay->piece_bytes = xt_min(ALL_PIECES_BYTES / xt_max(count, 1), LONGEST_PIECE_BYTES);
-	replay->cpu_count = count;
-	for (size_t stream = 0; stream < replay->cpu_count; stream++) {
-		if (survey->of_cpu[replay->cpus[stream]].overlap_count)
-			replay->cpus[count++] = replay->cpus[stream];
-	}
-	replay->merger = xt_merger_create(replay->cpus, count, start_tsc, deliver, context);
-	if (!replay->merger)
+/* Whether damage lies before @offset that the CPU has had no gap for. It now has. */
+static bool mark_damage(struct reader *reader, uint64_t offset)
+{
+	const struct xt_survey *survey = reader->scan->survey;
+	size_t before = reader->damage_marked;
+
+	while (reader->damage_marked < survey->damage_count &&
+	       survey->damage[reader->damage_marked].offset < offset)
+		reader->damage_marked++;
+	return reader->damage_marked != before;
+}
+
+static int push_piece(struct replay *replay, struct reader *reader, const struct xt_wait *wait)
+{
+	struct extent *extent = &reader->current;
+	size_t len = xt_min(extent->end - extent->offset, replay->piece_bytes);
+	struct xt_source *source = reader->scan->source;
+	struct xt_tally tally;
+
+	if (!reader->piece)
+		reader->piece = calloc(1, replay->piece_bytes + XT_REPLAY_READABLE_BYTES);
+	if (!reader->piece)
 		return XT_FAIL_MEMORY(replay->err);
+	if (xt_source_read_words(source, reader->piece, len, extent->offset, replay->err))
+		return -EIO;
+	if (len % 4 || xt_header_total_words(reader->piece[0]) > len / 4)
+		return xt_source_fail_changed(source, replay->err);
 
-	for (size_t stream = 0; stream < replay->cpu_count; stream++) {
-		struct reader *reader = &replay->readers[replay->cpus[stream]];
+	if (reader->damage_marked < reader->scan->survey->damage_count) {
+		xt_tally_records(reader->piece, len, &tally, NULL);
+		if (tally.records && mark_damage(reader, extent->offset)) {
+			push_gap(replay, reader, wait->tsc, tally.first_tsc);
+			return 0;
+		}
+	}
+	extent->offset += len;
+	replay->done_bytes += len;
+	xt_progress_report(&replay->trace->options.capture.progress, "reading", replay->done_bytes,
+			   replay->total_bytes);
+	xt_merger_push(replay->merger, reader->piece, len, false);
+	return 0;
+}
 
-		reader->survey = &survey->of_cpu[replay->cpus[stream]];
-		reader->last_tsc = start_tsc;
-		reader->piece = malloc(replay->piece_bytes);
-		if (!reader->piece)
-			return XT_FAIL_MEMORY(replay->err);
-		/* This also gives a time to records before the CPU's first timestamp. */
-		if (!survey->damage_count)
-			xt_merger_promise(replay->merger, stream, reader->survey->earliest_tsc);
+static int feed_windows(struct replay *replay, struct reader *reader, const struct xt_wait *wait)
+{
+	const struct xt_survey_facts *facts = &reader->scan->survey->facts;
+
+	reader->current.offset -= wait->unused_bytes;
+	if (reader->current.offset == reader->current.end && find_window(replay, reader))
+		return -EIO;
+	if (reader->current.offset < reader->current.end)
+		return push_piece(replay, reader, wait);
+
+	reader->stage = STAGE_HOLE;
+	free(reader->piece);
+	reader->piece = NULL;
+	if (mark_damage(reader, UINT64_MAX) || facts->is_cut)
+		push_gap(replay, reader, wait->tsc, facts->tally.last_tsc);
+	return 0;
+}
+
+static int feed(struct replay *replay, const struct xt_wait *wait)
+{
+	struct reader *reader = &replay->readers[wait->stream];
+	const struct xt_leg *leg = reader->scan->leg;
+
+	if (reader->stage == STAGE_PREAMBLE) {
+		reader->stage = STAGE_FIRST_WINDOW;
+		xt_merger_push(replay->merger, (const uint32_t *)reader->preamble.data,
+			       reader->preamble.len, false);
+	} else if (reader->stage == STAGE_FIRST_WINDOW) {
+		reader->stage = STAGE_WINDOWS;
+		xt_merger_set_running(replay->merger, reader->first_running);
+		return feed_windows(replay, reader, &(struct xt_wait){ .tsc = wait->tsc });
+	} else if (reader->stage == STAGE_WINDOWS) {
+		return feed_windows(replay, reader, wait);
+	} else if (reader->stage == STAGE_OVERLAPS &&
+		   reader->overlaps_used < reader->cpu->overlap_count) {
+		const struct xt_loss *overlap = &reader->cpu->overlaps[reader->overlaps_used++];
+
+		xt_loss_encode(reader->gap, overlap);
+		xt_merger_push(replay->merger, reader->gap, sizeof(reader->gap), true);
+	} else if (reader->stage == STAGE_HOLE && leg->hole_end_tsc) {
+		reader->stage = STAGE_OVER;
+		push_gap(replay, reader, reader->scan->survey->facts.tally.last_tsc,
+			 leg->hole_end_tsc);
+	} else {
+		xt_merger_promise(replay->merger, XT_STREAM_ENDED);
 	}
 	return 0;
 }
 
-int xt_capture_replay(const struct xt_capture *capture, xt_event_handler *deliver, void *context,
-		      struct xt_error *err)
+static const struct xt_checkpoint *find_checkpoint(const struct xt_checkpoints *checkpoints,
+						   const struct xt_clock_map *clock, uint64_t time)
 {
-	struct replay *replay = calloc(1, sizeof(*replay));
-	size_t stream = 0;
+	const struct xt_checkpoint *found = NULL;
 
-	if (!replay)
-		return XT_FAIL_MEMORY(err);
-	replay->capture = capture;
-	replay->err = err;
-	int result = prepare(replay, deliver, context);
-	while (result == 0 && xt_merger_run(replay->merger, &stream))
-		result = feed(replay, stream);
-
-	if (result == 0 && xt_merger_count_late(replay->merger))
-		xt_note(&capture->options.notes, "time-went-back",
-			"%s: %s records are stamped earlier than the one before them on their CPU, and are given its time",
-			capture->source.name,
-			xt_format_count(xt_merger_count_late(replay->merger)).text);
-	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
-		xt_buffer_release(&replay->readers[cpu].queue);
-		free(replay->readers[cpu].piece);
+	for (size_t i = 0; i < checkpoints->count; i++) {
+		if (xt_clock_map_apply(clock, checkpoints->list[i].tsc) < time)
+			found = &checkpoints->list[i];
 	}
-	xt_merger_destroy(replay->merger);
-	free(replay);
+	return found;
+}
+
+static void seek(struct replay *replay, struct scan *scan, const struct xt_checkpoint *checkpoint)
+{
+	const uint8_t *all = scan->survey->checkpoints.preambles.data;
+
+	scan->offset = checkpoint->offset;
+	for (uint64_t at = 0; at < checkpoint->preamble_len;) {
+		const uint32_t *header = (const uint32_t *)(all + checkpoint->preamble_offset + at);
+		struct xt_span records = { (const uint8_t *)header + XT_WINDOW_HEADER_BYTES,
+					   header[2] };
+		struct reader *reader = scan->readers[header[1]];
+		struct xt_cpu_state state;
+
+		at += XT_WINDOW_HEADER_BYTES + records.len;
+		if (!reader)
+			continue;
+		memcpy(&state, records.data + records.len - sizeof(state), sizeof(state));
+		reader->stage = STAGE_PREAMBLE;
+		reader->preamble = records;
+		reader->damage_marked = state.damage_marked;
+		if (state.has_settled)
+			reader->first_running = state.running;
+		replay->streams[reader - replay->readers].first_tsc = 0;
+	}
+}
+
+static void add_reader(struct replay *replay, const struct reader *reader,
+		       const struct xt_merger_stream *stream)
+{
+	replay->readers[replay->count] = *reader;
+	replay->streams[replay->count++] = *stream;
+}
+
+static void add_cpu(struct replay *replay, struct scan *scan, struct xt_merger_stream stream)
+{
+	const struct xt_survey *survey = scan->survey;
+	const struct xt_cpu_survey *cpu =
+		stream.cpu < survey->cpu_count ? &survey->cpus[stream.cpu] : NULL;
+	struct reader reader = { .scan = scan, .cpu = cpu, .stage = STAGE_HOLE };
+
+	stream.first_tsc = survey->facts.tally.first_tsc;
+	if (!cpu || !cpu->facts.end) {
+		if (scan->leg->hole_end_tsc)
+			add_reader(replay, &reader, &stream);
+		return;
+	}
+	reader.stage = STAGE_OVERLAPS;
+	if (cpu->overlap_count)
+		add_reader(replay, &reader, &stream);
+
+	/* Damage may have taken its first records, and then a gap comes before the rest. */
+	if (!survey->damage_count)
+		stream.first_tsc = xt_max(stream.first_tsc, cpu->facts.earliest_tsc);
+	stream.follows_running =
+		cpu->facts.handovers && !xt_capture_is_core_scheduled(scan->leg->capture);
+	reader.stage = STAGE_FIRST_WINDOW;
+	reader.first_running = cpu->facts.first_running;
+	scan->readers[stream.cpu] = &replay->readers[replay->count];
+	add_reader(replay, &reader, &stream);
+}
+
+static int add_leg(struct replay *replay, uint16_t host_number, const struct xt_leg *leg)
+{
+	const struct xt_traced_host *host = &replay->trace->hosts[host_number];
+	const struct xt_survey *survey = &leg->capture->survey;
+	struct scan *scan = xt_arena_allocate(&replay->arena, 1, sizeof(*scan));
+	struct reader **readers =
+		xt_arena_allocate(&replay->arena, survey->cpu_count, sizeof(struct reader *));
+
+	if (!scan || !readers)
+		return -ENOMEM;
+	*scan = (struct scan){ leg, &leg->capture->source, survey, .readers = readers };
+	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
+	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
+		add_cpu(replay, scan,
+			(struct xt_merger_stream){ host_number, cpu, .clock = host->clock });
+
+	const struct xt_checkpoint *checkpoint =
+		find_checkpoint(&survey->checkpoints, &host->clock, replay->trace->from_time);
+	if (checkpoint)
+		seek(replay, scan, checkpoint);
+	replay->total_bytes += survey->facts.end - xt_min(scan->offset, survey->facts.end);
+	return 0;
+}
+
+static int prepare(struct replay *replay, const struct xt_listener *listener)
+{
+	const struct xt_trace *trace = replay->trace;
+	size_t most_streams = 0;
+	size_t cpus = 0;
+
+	for (size_t i = 0; i < trace->host_count; i++) {
+		size_t count = xt_cpuset_count(&trace->hosts[i].cpus);
+
+		cpus += count;
+		most_streams += 2 * count * trace->hosts[i].leg_count;
+	}
+	replay->piece_bytes =
+		xt_max(xt_min(ALL_PIECES_BYTES / xt_max(cpus, 1), LONGEST_PIECE_BYTES) / 4 * 4,
+		       XT_OLD_WINDOW_BYTES);
+	replay->readers = xt_arena_allocate(&replay->arena, most_streams, sizeof(*replay->readers));
+	replay->streams = xt_arena_allocate(&replay->arena, most_streams, sizeof(*replay->streams));
+	if (!replay->readers || !replay->streams)
+		return -ENOMEM;
+
+	for (size_t host = 0; host < trace->host_count; host++) {
+		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
+			if (add_leg(replay, host, &trace->hosts[host].legs[i]))
+				return -ENOMEM;
+		}
+	}
+	replay->merger =
+		xt_merger_create(replay->streams, replay->count, listener->hear, listener->context);
+	return replay->merger ? 0 : -ENOMEM;
+}
+
+static void explain_order(const struct xt_trace *trace)
+{
+	for (size_t host = 0; host < trace->host_count; host++) {
+		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
+			const struct xt_capture *capture = trace->hosts[host].legs[i].capture;
+
+			if (capture->survey.facts.went_back)
+				xt_note(&trace->options.capture.notes, "time-went-back",
+					"%s: %s records are stamped earlier than the one before them on their CPU, and are given its time",
+					capture->source.name,
+					xt_format_count(capture->survey.facts.went_back).text);
+			if (xt_capture_is_core_scheduled(capture))
+				xt_note(&trace->options.capture.notes, "core-scheduling",
+					"%s: CPUs log each other's switches, as under core scheduling, so events do not say which vCPU was running",
+					capture->source.name);
+		}
+	}
+}
+
+int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
+		    struct xt_error *err)
+{
+	struct replay replay = { .trace = trace, .err = err };
+	struct xt_wait wait;
+
+	int result = prepare(&replay, listener) ? XT_FAIL_MEMORY(err) : 0;
+	while (result == 0 && !(listener->has_had_enough && *listener->has_had_enough) &&
+	       xt_merger_run(replay.merger, trace->to_time, &wait))
+		result = feed(&replay, &wait);
+	if (result == 0)
+		explain_order(trace);
+
+	for (size_t i = 0; i < replay.count; i++) {
+		xt_buffer_release(&replay.readers[i].queue);
+		free(replay.readers[i].piece);
+	}
+	xt_merger_destroy(replay.merger);
+	xt_arena_release(&replay.arena);
 	return result;
 }

@@ -1,13 +1,30 @@
 /*
- * Replay: a capture's events, in time order
+ * Replay: a trace's events, in time order
  *
- * One scan goes from header to header and queues each window's place for its CPU, only as far
- * ahead as the merger asks. Each CPU reads its own windows a piece at a time.
+ * In each capture one scan goes from header to header and queues each window's place for its CPU,
+ * only as far ahead as the merger asks. Each CPU reads its own windows a piece at a time.
  */
 #pragma once
 
-#include "dom0/store/capture.h"
+#include "dom0/store/trace.h"
 
-/* Damage is delivered as a gap on every CPU, since nothing tells whose records it took. */
-int xt_capture_replay(const struct xt_capture *capture, xt_event_handler *deliver, void *context,
-		      struct xt_error *err);
+enum {
+	/* So much can be read at the record of an event that is recorded, and in the range. */
+	XT_REPLAY_READABLE_BYTES = 64,
+};
+
+struct xt_listener {
+	xt_event_handler *hear;
+	void *context;
+	const bool *has_had_enough; /* it may be NULL. Some more events may come after it is set */
+};
+
+/*
+ * It begins at a checkpoint, so events come from before trace->from_time too: enough of them to
+ * establish every vCPU's state, but not all. None comes from after trace->to_time.
+ *
+ * Damage is delivered as a gap on every CPU, since nothing tells whose records it took, and so is
+ * the time between two captures.
+ */
+int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
+		    struct xt_error *err);

@@ -5,220 +5,277 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
+#include "dom0/store/inflow.h"
+#include "formats/base/buffer.h"
 #include "formats/base/io.h"
 
 enum {
 	PIECE_BYTES = 128 * 1024,
+	LEAST_BLOCK_BYTES = 1024 * 1024,
 };
 
-/* Copying from the input to the temporary file. */
-struct copy {
+/* From the file to its copy. */
+struct copying {
 	struct xt_source *source;
-	const struct xt_notes *notes;
-	const char *folder;
-	int input;
-	uint64_t taken_bytes;
-	ZSTD_DCtx *decompressor;
-	bool is_inside_frame;
-	uint8_t piece[PIECE_BYTES];
-	uint8_t plain[PIECE_BYTES];
+	struct xt_inflow *inflow;
+	uint8_t *piece;
+	uint64_t offset;
 };
 
-static bool begins_zstd(const uint8_t *bytes, size_t len)
+int xt_source_open(struct xt_source *source, const char *path, struct xt_error *err)
 {
-	if (len < 4)
-		return false;
+	*source = (struct xt_source){ .copy_fd = -1 };
+	source->file_fd = xt_trace_file_open(path, &source->name, err);
+	if (source->file_fd < 0)
+		return source->file_fd;
+	if (fstat(source->file_fd, &source->file))
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", source->name);
 
-	uint32_t magic = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
-	return magic == ZSTD_MAGICNUMBER ||
-	       (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
-}
-
-/* Fill the piece, unless the input ends first. Returns its length, or -1. */
-static ssize_t read_piece(struct copy *copy)
-{
-	size_t len = 0;
-
-	while (len < sizeof(copy->piece)) {
-		ssize_t got = TEMP_FAILURE_RETRY(
-			read(copy->input, copy->piece + len, sizeof(copy->piece) - len));
-
-		if (got <= 0)
-			return got < 0 ? -1 : (ssize_t)len;
-		len += got;
-	}
-	return (ssize_t)len;
-}
-
-static int keep(struct copy *copy, const void *data, size_t len, struct xt_error *err)
-{
-	if (xt_write_all(copy->source->fd, data, len))
-		return XT_FAIL(
-			err, EIO, "no-temporary",
-			"cannot copy %s to a temporary file in %s: %s; name a folder with more room in TMPDIR",
-			copy->source->name, copy->folder, strerror(errno));
-	copy->source->size += len;
+	off_t start = S_ISREG(source->file.st_mode) ? lseek(source->file_fd, 0, SEEK_CUR) : 0;
+	source->start = start < 0 ? 0 : xt_min(start, source->file.st_size);
 	return 0;
-}
-
-static int decompress_piece(struct copy *copy, size_t len, struct xt_error *err)
-{
-	ZSTD_inBuffer in = { copy->piece, len, 0 };
-	ZSTD_outBuffer out = { copy->plain, sizeof(copy->plain), 0 };
-	int result = 0;
-
-	while (result == 0 &&
-	       (in.pos < in.size || (copy->is_inside_frame && out.pos == out.size))) {
-		out.pos = 0;
-		size_t wanted = ZSTD_decompressStream(copy->decompressor, &out, &in);
-		if (ZSTD_isError(wanted)) {
-			xt_note(copy->notes, "damaged",
-				"%s: the compressed data is damaged near byte %" PRIu64
-				" (%s); reading what comes before, of which the last frame may be wrong",
-				copy->source->name, copy->taken_bytes + in.pos,
-				ZSTD_getErrorName(wanted));
-			copy->source->lacks_end = true;
-			break;
-		}
-		copy->is_inside_frame = wanted != 0;
-		result = keep(copy, out.dst, out.pos, err);
-	}
-	return result;
-}
-
-static int copy_all(struct copy *copy, const struct xt_progress *progress, struct xt_error *err)
-{
-	ssize_t len = read_piece(copy);
-	int result = 0;
-
-	if (len > 0 && begins_zstd(copy->piece, len)) {
-		copy->source->was_compressed = true;
-		copy->decompressor = ZSTD_createDCtx();
-		if (!copy->decompressor)
-			return XT_FAIL_MEMORY(err);
-	}
-	for (; len > 0; len = read_piece(copy)) {
-		result = copy->decompressor ? decompress_piece(copy, len, err)
-					    : keep(copy, copy->piece, len, err);
-		if (result || copy->source->lacks_end)
-			return result;
-		copy->taken_bytes += len;
-		xt_progress_report(progress, "copying", copy->taken_bytes, 0);
-	}
-	if (len < 0)
-		return XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s", copy->source->name);
-	copy->source->lacks_end = copy->is_inside_frame;
-	if (copy->is_inside_frame)
-		xt_note(copy->notes, "cut-short",
-			"%s ends at byte %" PRIu64
-			", in the middle of a compressed frame; reading what comes before",
-			copy->source->name, copy->taken_bytes);
-	return 0;
-}
-
-static int create_temporary(struct copy *copy, struct xt_error *err)
-{
-	const char *chosen = getenv("TMPDIR");
-	char path[PATH_MAX];
-
-	/* /tmp is often in memory, and a trace may be larger than that. */
-	copy->folder = chosen && *chosen ? chosen : "/var/tmp";
-	snprintf(path, sizeof(path), "%s/xentrail-XXXXXX", copy->folder);
-	copy->source->fd = mkostemp(path, O_CLOEXEC);
-	if (copy->source->fd < 0)
-		return XT_FAIL(
-			err, EIO, "no-temporary",
-			"reading %s needs a temporary file, and %s cannot take one: %s; name another folder in TMPDIR",
-			copy->source->name, copy->folder, strerror(errno));
-	unlink(path);
-	return 0;
-}
-
-static int copy_to_temporary(struct xt_source *source, const struct xt_notes *notes,
-			     const struct xt_progress *progress, struct xt_error *err)
-{
-	struct copy *copy = calloc(1, sizeof(*copy));
-	if (!copy)
-		return XT_FAIL_MEMORY(err);
-
-	copy->source = source;
-	copy->notes = notes;
-	copy->input = source->fd;
-	int result = create_temporary(copy, err);
-	if (result == 0)
-		result = copy_all(copy, progress, err);
-	ZSTD_freeDCtx(copy->decompressor);
-	close(copy->input);
-	free(copy);
-	return result;
-}
-
-static bool use_in_place(struct xt_source *source, const struct stat *file)
-{
-	uint8_t first[4];
-	off_t start = S_ISREG(file->st_mode) ? lseek(source->fd, 0, SEEK_CUR) : -1;
-
-	if (start < 0 || start > file->st_size ||
-	    (xt_pread_all(source->fd, first, sizeof(first), start) == 0 &&
-	     begins_zstd(first, sizeof(first))))
-		return false;
-	source->start = start;
-	source->size = file->st_size - start;
-	return true;
-}
-
-int xt_source_open(struct xt_source *source, const char *path, const struct xt_notes *notes,
-		   const struct xt_progress *progress, struct xt_error *err)
-{
-	bool is_stdin = strcmp(path, "-") == 0;
-	struct stat file;
-	int result = 0;
-
-	*source = (struct xt_source){
-		.name = is_stdin ? "stdin" : path,
-		.fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-			       : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY),
-	};
-	if (source->fd < 0 && errno == EACCES)
-		result = XT_FAIL(
-			err, EACCES, "cannot-open",
-			"cannot open %s: %s; captures are private to the user who recorded them, so use sudo or chown",
-			source->name, strerror(errno));
-	else if (source->fd < 0 || fstat(source->fd, &file))
-		result = XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", source->name);
-	else if (S_ISDIR(file.st_mode))
-		result = XT_FAIL(err, EISDIR, "not-a-trace", "%s is a folder; name a capture file",
-				 source->name);
-	else if (isatty(source->fd))
-		result = XT_FAIL(err, ENOTTY, "terminal",
-				 "%s is a terminal; name a capture file, or pipe one in",
-				 source->name);
-	else if (!use_in_place(source, &file))
-		result = copy_to_temporary(source, notes, progress, err);
-	if (result)
-		xt_source_close(source);
-	return result;
 }
 
 void xt_source_close(struct xt_source *source)
 {
-	xt_close(&source->fd);
+	xt_close(&source->file_fd);
+	xt_close(&source->copy_fd);
+	free(source->blocks);
+	free(source->is_block_copied);
 }
 
-int xt_source_read(const struct xt_source *source, void *data, size_t len, uint64_t offset,
+static const char *choose_folder(void)
+{
+	const char *chosen = getenv("TMPDIR");
+
+	/* /tmp is often in memory, and a trace may be larger than that. */
+	return chosen && *chosen ? chosen : "/var/tmp";
+}
+
+int xt_source_create_copy(const struct xt_source *source, struct xt_error *err)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/xentrail-XXXXXX", choose_folder());
+	int fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return XT_FAIL(
+			err, EIO, "no-temporary",
+			"reading %s needs a temporary file, and %s cannot take one: %s; name another folder in TMPDIR",
+			source->name, choose_folder(), strerror(errno));
+	unlink(path);
+	return fd;
+}
+
+int xt_source_write_copy(const struct xt_source *source, int fd, struct xt_span bytes,
+			 uint64_t offset, struct xt_error *err)
+{
+	if (xt_pwrite_all(fd, bytes.data, bytes.len, offset) == 0)
+		return 0;
+	return XT_FAIL(
+		err, EIO, "no-temporary",
+		"cannot copy %s to a temporary file in %s: %s; name a folder with more room in TMPDIR",
+		source->name, choose_folder(), strerror(errno));
+}
+
+static int begin_copying(struct copying *copying, const struct xt_notes *notes,
+			 struct xt_error *err)
+{
+	copying->inflow = xt_inflow_create(copying->source->file_fd, copying->source->name, notes);
+	copying->piece = malloc(PIECE_BYTES);
+	return copying->inflow && copying->piece ? 0 : XT_FAIL_MEMORY(err);
+}
+
+static void end_copying(struct copying *copying)
+{
+	xt_inflow_destroy(copying->inflow);
+	free(copying->piece);
+}
+
+/* Returns 1 if it copied something, 0 at the end, or an error. */
+static int copy_piece(struct copying *copying, uint64_t most_bytes, struct xt_error *err)
+{
+	struct xt_source *source = copying->source;
+	ssize_t len = 0;
+
+	do
+		len = xt_inflow_read(copying->inflow, copying->piece,
+				     xt_min(most_bytes, PIECE_BYTES), err);
+	while (len == -EINTR);
+	if (len <= 0)
+		return (int)len;
+	if (xt_source_write_copy(source, source->copy_fd, (struct xt_span){ copying->piece, len },
+				 copying->offset, err))
+		return -EIO;
+	copying->offset += len;
+	return 1;
+}
+
+static int note_block(struct xt_source *source, uint64_t packed_offset, uint64_t plain_offset)
+{
+	size_t count = source->block_count;
+
+	if (count && plain_offset - source->blocks[count - 1].plain_offset < LEAST_BLOCK_BYTES)
+		return 0;
+
+	struct xt_block *block = xt_array_grow(&source->blocks, count, sizeof(*block));
+	if (!block)
+		return -ENOMEM;
+	*block = (struct xt_block){ packed_offset, plain_offset };
+	source->block_count++;
+	return 0;
+}
+
+static int copy_all(struct copying *copying, const struct xt_progress *progress,
+		    struct xt_error *err)
+{
+	const struct xt_inflow_state *state = xt_inflow_borrow_state(copying->inflow);
+	struct xt_source *source = copying->source;
+	int result = 1;
+
+	while (result == 1) {
+		if (!state->is_inside_frame &&
+		    note_block(source, state->taken_bytes, copying->offset))
+			return XT_FAIL_MEMORY(err);
+		result = copy_piece(copying, PIECE_BYTES, err);
+		xt_progress_report(progress, "copying", state->taken_bytes, 0);
+	}
+	source->size = copying->offset;
+	source->was_compressed = state->is_compressed;
+	source->lacks_end = state->lacks_end;
+	return result;
+}
+
+static bool can_read_in_place(const struct xt_source *source)
+{
+	uint8_t first[4];
+
+	return S_ISREG(source->file.st_mode) &&
+	       (xt_pread_all(source->file_fd, first, sizeof(first), source->start) ||
+		!xt_begins_zstd((struct xt_span){ first, sizeof(first) }));
+}
+
+static int detect_form(struct xt_source *source, struct xt_error *err)
+{
+	size_t len = xt_min(source->size, XT_FORM_SAMPLE_BYTES);
+	uint8_t *start = malloc(len + 1);
+
+	int result = start ? xt_source_read(source, start, len, 0, err) : XT_FAIL_MEMORY(err);
+	if (result == 0)
+		source->form = xt_form_detect((struct xt_span){ start, len });
+	free(start);
+	return result;
+}
+
+int xt_source_explore(struct xt_source *source, const struct xt_notes *notes,
+		      const struct xt_progress *progress, struct xt_error *err)
+{
+	struct copying copying = { .source = source };
+
+	if (can_read_in_place(source)) {
+		source->size = source->file.st_size - source->start;
+		return detect_form(source, err);
+	}
+	source->copy_fd = xt_source_create_copy(source, err);
+	int result = source->copy_fd < 0 ? -EIO : begin_copying(&copying, notes, err);
+	if (result == 0)
+		result = copy_all(&copying, progress, err);
+	end_copying(&copying);
+	if (!source->was_compressed)
+		source->block_count = 0;
+	return result ? result : detect_form(source, err);
+}
+
+int xt_source_resume(struct xt_source *source, struct xt_error *err)
+{
+	source->was_compressed = source->block_count;
+	if (!source->was_compressed)
+		return 0;
+	source->is_block_copied = calloc(source->block_count, sizeof(bool));
+	return source->is_block_copied ? 0 : XT_FAIL_MEMORY(err);
+}
+
+int xt_source_fail_changed(const struct xt_source *source, struct xt_error *err)
+{
+	return XT_FAIL(err, EIO, "changed",
+		       "%s changed while it was being read; try again on a copy", source->name);
+}
+
+static void ignore_note(void *context, const struct xt_error *note)
+{
+	(void)context;
+	(void)note;
+}
+
+static int copy_block(struct xt_source *source, size_t number, struct xt_error *err)
+{
+	const struct xt_block *block = &source->blocks[number];
+	uint64_t end = number + 1 < source->block_count ? block[1].plain_offset : source->size;
+	struct copying copying = { .source = source, .offset = block->plain_offset };
+	/* The frames were whole when they were counted, so any fault now is a change. */
+	const struct xt_notes unheard = { ignore_note, NULL };
+
+	if (source->copy_fd < 0)
+		source->copy_fd = xt_source_create_copy(source, err);
+	if (source->copy_fd < 0)
+		return -EIO;
+	if (lseek(source->file_fd, (off_t)block->packed_offset, SEEK_SET) < 0)
+		return xt_source_fail_changed(source, err);
+
+	int result = begin_copying(&copying, &unheard, err);
+	while (result >= 0 && copying.offset < end)
+		result = copy_piece(&copying, end - copying.offset, err)
+				 ?: xt_source_fail_changed(source, err);
+	end_copying(&copying);
+	source->is_block_copied[number] = result >= 0;
+	return result < 0 ? result : 0;
+}
+
+static int copy_blocks(struct xt_source *source, uint64_t offset, uint64_t end,
+		       struct xt_error *err)
+{
+	size_t first = 0;
+
+	for (size_t beyond = source->block_count; first + 1 < beyond;) {
+		size_t middle = first + (beyond - first) / 2;
+
+		if (source->blocks[middle].plain_offset <= offset)
+			first = middle;
+		else
+			beyond = middle;
+	}
+	for (size_t i = first; i < source->block_count && source->blocks[i].plain_offset < end;
+	     i++) {
+		if (!source->is_block_copied[i] && copy_block(source, i, err))
+			return -EIO;
+	}
+	return 0;
+}
+
+int xt_source_read(struct xt_source *source, void *data, size_t len, uint64_t offset,
 		   struct xt_error *err)
 {
-	if (xt_pread_all(source->fd, data, len, source->start + offset) == 0)
+	if (source->is_block_copied && copy_blocks(source, offset, offset + len, err))
+		return -EIO;
+	if (source->copy_fd < 0
+		    ? xt_pread_all(source->file_fd, data, len, source->start + offset) == 0
+		    : xt_pread_all(source->copy_fd, data, len, offset) == 0)
 		return 0;
 	if (errno == ENODATA)
-		return XT_FAIL(err, EIO, "changed",
-			       "%s became shorter while it was being read; try again on a copy",
-			       source->name);
+		return xt_source_fail_changed(source, err);
 	return XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s at byte %" PRIu64, source->name,
 			     offset);
+}
+
+int xt_source_read_words(struct xt_source *source, uint32_t *words, size_t len, uint64_t offset,
+			 struct xt_error *err)
+{
+	int result = xt_source_read(source, words, len, offset, err);
+
+	/* Old records have been rewritten in this machine's order. */
+	if (result == 0 && source->form.is_swapped && !source->form.old_record_bytes)
+		xt_swap_words(words, len / sizeof(*words));
+	return result;
 }

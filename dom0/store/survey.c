@@ -1,108 +1,163 @@
 #include "dom0/store/survey.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "dom0/store/cache.h"
-#include "formats/base/units.h"
+#include "dom0/store/window.h"
+#include "dom0/timeline/runner.h"
+
+/* Scanning headers so far ahead would make a seek slow, however few they are. */
+#define ABSENCE_BYTES (256 * XT_MIB)
 
 enum {
-	/* Xen's table allows no larger buffer, and so no longer window. */
-	LONGEST_WINDOW_BYTES = 256 * 1024 * 1024,
-	/* Every piece but a window's last is this long, less the start of a record. */
-	PIECE_BYTES = 128 * 1024,
 	/* Enough for the records of the longest item. */
 	ITEM_SPAN_BYTES = 2 * XT_ITEM_MAX_BYTES,
-	DAMAGE_NOTES = 10,
 	/* Past this, a file is too broken to be worth the memory. */
 	MAX_DAMAGE = 1024 * 1024,
+	/* Gleanings wait until their window is known to be sound, unless there are so many. */
+	MOST_GLEANED_BYTES = 4 * 1024 * 1024,
+	CLASSES_ALWAYS = 0x30000, /* GEN and SCHED */
+	CLASS_HVM = 0x80000,
+};
+
+/* Where a CPU stands, at this point of the file. */
+struct cpu {
+	struct xt_cpu_state state;
+	bool has_time;
+	uint64_t latest_tsc;
+	uint64_t last_seen; /* the count of windows, after its last */
+	struct xt_vcpu_id entered;
+	bool has_entered;
 };
 
 struct surveyor {
 	struct xt_survey *survey;
-	const struct xt_source *source;
-	const struct xt_notes *notes;
+	struct xt_source *source;
 	struct xt_error *err;
-	uint32_t
-		first_round_cpu; /* 1 + the last CPU of the first round; past any when it is over */
-	uint64_t unreadable_items;
-	uint64_t newer_items;
+	uint64_t windows;
+	/* 1 + the last CPU of the first round; past any when it is over. */
+	uint32_t first_round_cpu;
+	/* Those with records but no time yet. A checkpoint could not say when they were. */
+	size_t timeless_cpus;
+	struct xt_memory *memory;
+	struct xt_gleanings gleanings;
+	struct xt_witness witness;
+	struct cpu cpus[XT_MAX_CPUS];
 	struct xt_cache cache;
 };
 
-struct window {
-	uint32_t cpu;
-	uint64_t offset; /* of its records */
-	uint64_t claimed_len;
-	uint64_t len; /* of whole records */
-	struct xt_tally tally;
-	uint64_t earliest_tsc;
-	bool is_describing;
-	struct xt_loss opening_gap; /* zeroed if there is none */
-};
-
-/* The functions that return an int give this if the bytes are not a window. */
-enum {
-	DAMAGED = 1,
-};
-
-static bool is_window_header(const uint32_t *words)
+static bool wants_record(const void *witness, const uint32_t *record)
 {
-	return words[0] == XT_WINDOW_HEADER_WORD && words[1] < XT_MAX_CPUS && words[2] % 4 == 0 &&
-	       words[2] <= LONGEST_WINDOW_BYTES;
+	uint32_t event = xt_header_event(record[0]);
+
+	return event == XT_EVENT_LOST || event >> 12 == XT_EVENT_RUNSTATE >> 12 ||
+	       event == XT_EVENT_SWITCH || event == XT_EVENT_OLD_SWITCH ||
+	       xt_witness_wants(witness, event);
 }
 
-static void look_at_first(struct window *window, const uint32_t *record,
-			  const struct xt_tally *piece)
+static struct xt_cpu_survey *reach_cpu(struct xt_survey *survey, uint32_t id)
 {
+	while (survey->cpu_count <= id) {
+		struct xt_cpu_survey *cpu =
+			xt_array_grow(&survey->cpus, survey->cpu_count, sizeof(*cpu));
+		if (!cpu)
+			return NULL;
+
+		cpu->facts.first_running = XT_NOBODY;
+		cpu->facts.last_running = XT_NOBODY;
+		survey->cpu_count++;
+	}
+	return &survey->cpus[id];
+}
+
+static void follow_handover(struct surveyor *surveyor, uint32_t id, const uint32_t *record)
+{
+	struct xt_survey_facts *all = &surveyor->survey->facts;
+	struct xt_cpu_facts *facts = &surveyor->survey->cpus[id].facts;
+	struct cpu *cpu = &surveyor->cpus[id];
+	struct xt_handover handover;
+
+	if (!xt_handover_decode(record, &handover))
+		return;
+	if (!cpu->state.has_settled)
+		facts->first_running = handover.before;
+	if (handover.at.domain < XT_DOMAIN_IDLE) {
+		all->highest_ids.domain = xt_max(all->highest_ids.domain, handover.at.domain);
+		all->highest_ids.vcpu = xt_max(all->highest_ids.vcpu, handover.at.vcpu);
+	}
+	facts->handovers++;
+	cpu->state.running = handover.after;
+	cpu->state.has_settled = true;
+	if (xt_header_event(record[0]) >> 12 != XT_EVENT_RUNSTATE >> 12)
+		return;
+
+	if (cpu->has_entered && xt_is_somebody(handover.before)) {
+		all->departures++;
+		all->strange_departures += !xt_is_same_vcpu(handover.before, cpu->entered);
+	}
+	cpu->entered = handover.after;
+	cpu->has_entered = xt_is_somebody(handover.after);
+}
+
+/* Returns 0 or -ENOMEM. */
+static int study_record(struct surveyor *surveyor, uint32_t id, const uint32_t *record)
+{
+	struct cpu *cpu = &surveyor->cpus[id];
+	struct xt_transition transition;
 	struct xt_loss loss;
 
-	window->is_describing = xt_header_event(record[0]) == XT_EVENT_ITEM_BEGIN;
-	if (!piece->records || !xt_loss_decode(record, &loss))
-		return;
-	window->earliest_tsc = xt_min(loss.first_tsc, loss.end_tsc);
-	if (!loss.count)
-		window->opening_gap = loss;
+	if (record[0] & XT_HEADER_HAS_TSC)
+		cpu->latest_tsc = xt_max(cpu->latest_tsc, xt_record_tsc(record));
+	if (xt_loss_decode(record, &loss)) {
+		cpu->state.running = xt_is_somebody(loss.running) ? loss.running : XT_NOBODY;
+		cpu->state.has_settled = true;
+		cpu->has_entered = false;
+		xt_witness_interrupt(&surveyor->witness, id);
+		return xt_memory_keep(surveyor->memory, id, record, cpu->latest_tsc);
+	}
+	xt_witness_hear(&surveyor->witness, id, record);
+	follow_handover(surveyor, id, record);
+	if (!xt_transition_decode(record, &transition))
+		return 0;
+	return xt_memory_keep(surveyor->memory, id, record, cpu->latest_tsc);
 }
 
-static int read_window(struct surveyor *surveyor, uint64_t offset, struct window *window)
+/* A replay makes up the same gap, since nothing tells whose records damage took. */
+static int study_damage(struct surveyor *surveyor, const struct xt_checked_window *window)
 {
-	const uint32_t *header =
-		xt_cache_borrow(&surveyor->cache, offset, XT_WINDOW_HEADER_BYTES, surveyor->err);
-	if (!header)
-		return -EIO;
-	if (!is_window_header(header))
-		return DAMAGED;
+	struct cpu *cpu = &surveyor->cpus[window->cpu];
+	uint32_t gap[XT_LOST_RECORD_BYTES / 4];
 
-	*window = (struct window){ header[1], offset + XT_WINDOW_HEADER_BYTES,
-				   .claimed_len = header[2] };
-	uint64_t available = xt_min(window->claimed_len, surveyor->source->size - window->offset);
-	while (window->len < available) {
-		size_t len = xt_min(available - window->len, PIECE_BYTES);
-		const uint32_t *records = xt_cache_borrow(
-			&surveyor->cache, window->offset + window->len, len, surveyor->err);
-		struct xt_tally piece;
-		uint32_t events = 0;
+	if (cpu->state.damage_marked == surveyor->survey->damage_count || !window->tally.records)
+		return 0;
+	cpu->state.damage_marked = surveyor->survey->damage_count;
+	xt_loss_encode(gap, &(struct xt_loss){ 0, XT_NOBODY, cpu->latest_tsc,
+					       xt_max(window->first_tsc, cpu->latest_tsc) });
+	return study_record(surveyor, window->cpu, gap);
+}
 
-		if (!records)
-			return -EIO;
-		len = xt_tally_records(records, len, &piece, &events);
-		/* A header among the records means that the length was wrong. */
-		if (events & XT_EVENTS_HAVE_WINDOW)
-			return DAMAGED;
-		if (!len)
-			return available < window->claimed_len ? 0 : DAMAGED;
-		if (!window->len)
-			look_at_first(window, records, &piece);
-		xt_tally_add(&window->tally, &piece);
-		window->len += len;
+static int study_gleanings(struct surveyor *surveyor, const struct xt_checked_window *window)
+{
+	struct xt_buffer *gleaned = &surveyor->gleanings.records;
+
+	if (!reach_cpu(surveyor->survey, window->cpu) || study_damage(surveyor, window))
+		return XT_FAIL_MEMORY(surveyor->err);
+	for (size_t at = 0; at < gleaned->len;) {
+		const uint32_t *record = (const uint32_t *)(gleaned->data + at);
+
+		if (study_record(surveyor, window->cpu, record))
+			return XT_FAIL_MEMORY(surveyor->err);
+		at += xt_header_total_words(record[0]) * sizeof(*record);
 	}
+	gleaned->len = 0;
+	if (!xt_witness_wants_exits(&surveyor->witness))
+		surveyor->gleanings.classes = CLASSES_ALWAYS;
 	return 0;
 }
 
-static int read_items(struct surveyor *surveyor, const struct window *window)
+static int read_items(struct surveyor *surveyor, const struct xt_checked_window *window)
 {
+	struct xt_survey *survey = surveyor->survey;
+
 	for (uint64_t at = 0; at < window->len;) {
 		size_t len = xt_min(window->len - at, ITEM_SPAN_BYTES);
 		const uint32_t *records =
@@ -113,102 +168,120 @@ static int read_items(struct surveyor *surveyor, const struct window *window)
 			return -EIO;
 		int result = xt_item_decode(records, len, &item);
 		/* Where parts have been joined, only the first one's beginning is a beginning. */
-		if (result == 0 && !(surveyor->survey->tally.records && xt_item_is(&item, "part")))
-			result = xt_description_add(&surveyor->survey->description, &item);
+		if (result == 0 && !(survey->facts.tally.records && xt_item_is(&item, "part")))
+			result = xt_description_add(&survey->description, &item,
+						    survey->facts.tally.last_tsc);
 		xt_item_release(&item);
 		if (result == -ENOMEM)
 			return XT_FAIL_MEMORY(surveyor->err);
-		surveyor->newer_items += result == -EPROTONOSUPPORT;
-		surveyor->unreadable_items += result == -EBADMSG;
+		survey->facts.newer_items += result == -EPROTONOSUPPORT;
+		survey->facts.unreadable_items += result == -EBADMSG;
 		at += xt_header_total_words(records[0]) * sizeof(*records);
 	}
 	return 0;
 }
 
-static void watch_first_round(struct surveyor *surveyor, const struct window *window)
+static void watch_first_round(struct surveyor *surveyor, const struct xt_checked_window *window)
 {
-	struct xt_survey *survey = surveyor->survey;
+	struct xt_survey_facts *facts = &surveyor->survey->facts;
 
 	if (window->cpu < surveyor->first_round_cpu) {
 		surveyor->first_round_cpu = XT_MAX_CPUS;
 		return;
 	}
 	surveyor->first_round_cpu = window->cpu + 1;
-	survey->first_round_tsc = xt_max(survey->first_round_tsc, window->tally.first_tsc);
+	facts->first_round_tsc = xt_max(facts->first_round_tsc, window->first_tsc);
 }
 
-static int count_window(struct surveyor *surveyor, const struct window *window)
+/* Returns 0 or -ENOMEM. @before is the CPU as it stood before the window. */
+static int note_surprises(struct surveyor *surveyor, const struct xt_checked_window *window,
+			  const struct cpu *before)
 {
-	struct xt_survey *survey = surveyor->survey;
-	struct xt_cpu_survey *cpu = &survey->of_cpu[window->cpu];
-	uint64_t earliest_tsc =
-		window->earliest_tsc ? window->earliest_tsc : window->tally.first_tsc;
+	struct xt_cpu_survey *cpu = &surveyor->survey->cpus[window->cpu];
+	const struct xt_loss *loss = &window->opening_loss;
+	uint64_t offset = window->offset - XT_WINDOW_HEADER_BYTES;
 
-	if (survey->windows - cpu->last_seen > XT_ABSENCE_WINDOWS) {
+	if (surveyor->windows - before->last_seen > XT_ABSENCE_WINDOWS ||
+	    offset - cpu->facts.end > ABSENCE_BYTES) {
 		struct xt_absence *absence =
 			xt_array_grow(&cpu->absences, cpu->absence_count, sizeof(*absence));
-
 		if (!absence)
-			return XT_FAIL_MEMORY(surveyor->err);
-		*absence = (struct xt_absence){ cpu->windows, earliest_tsc };
+			return -ENOMEM;
+
+		*absence = (struct xt_absence){ cpu->facts.end, offset };
 		cpu->absence_count++;
 	}
-	if (window->opening_gap.first_tsc && window->opening_gap.first_tsc < cpu->tally.last_tsc) {
+	if (window->opens_with_loss && !loss->count && loss->first_tsc &&
+	    loss->first_tsc < before->latest_tsc) {
 		struct xt_loss *overlap =
 			xt_array_grow(&cpu->overlaps, cpu->overlap_count, sizeof(*overlap));
-
 		if (!overlap)
-			return XT_FAIL_MEMORY(surveyor->err);
-		*overlap = window->opening_gap;
+			return -ENOMEM;
+
+		*overlap = *loss;
 		cpu->overlap_count++;
 	}
-	if (window->tally.records) {
-		xt_cpuset_add(&survey->cpus, window->cpu);
-		watch_first_round(surveyor, window);
-	}
-	if (!cpu->earliest_tsc)
-		cpu->earliest_tsc = earliest_tsc;
-	cpu->windows++;
-	cpu->bytes += window->len;
-	cpu->last_seen = ++survey->windows;
-	xt_tally_add(&cpu->tally, &window->tally);
-	xt_tally_add(&survey->tally, &window->tally);
-	return window->is_describing ? read_items(surveyor, window) : 0;
-}
-
-/* Move *@offset to the next thing that looks like a window's header, or to the end. */
-static int find_header(struct surveyor *surveyor, uint64_t *offset)
-{
-	static const uint32_t first_word = XT_WINDOW_HEADER_WORD;
-	const struct xt_source *source = surveyor->source;
-
-	for (uint64_t at = *offset + 1; at + XT_WINDOW_HEADER_BYTES <= source->size;) {
-		uint64_t aligned = at - (at - surveyor->cache.offset) % 4;
-		size_t len = xt_min(source->size - aligned, PIECE_BYTES);
-		const uint8_t *bytes = (const uint8_t *)xt_cache_borrow(&surveyor->cache, aligned,
-									len, surveyor->err);
-		if (!bytes)
-			return -EIO;
-
-		size_t skip = at - aligned;
-		const uint8_t *found =
-			memmem(bytes + skip, len - skip, &first_word, sizeof(first_word));
-		if (found) {
-			*offset = aligned + (found - bytes);
-			return 0;
-		}
-		at = aligned + len - (sizeof(first_word) - 1);
-	}
-	*offset = source->size;
 	return 0;
 }
 
-static int skip_damage(struct surveyor *surveyor, uint64_t *offset)
+static void count_time(struct surveyor *surveyor, const struct xt_checked_window *window,
+		       const struct cpu *before)
+{
+	struct xt_survey_facts *all = &surveyor->survey->facts;
+	struct xt_cpu_facts *facts = &surveyor->survey->cpus[window->cpu].facts;
+	struct cpu *cpu = &surveyor->cpus[window->cpu];
+	uint64_t first_tsc = window->tally.first_tsc;
+
+	if (!cpu->has_time) {
+		facts->earliest_tsc =
+			window->opens_with_loss
+				? xt_min(window->opening_loss.first_tsc, window->first_tsc)
+				: window->first_tsc;
+		surveyor->timeless_cpus -= facts->end != 0;
+	}
+	cpu->has_time = true;
+	cpu->latest_tsc = xt_max(cpu->latest_tsc, window->tally.last_tsc);
+	all->went_back += window->went_back + (window->first_tsc < before->latest_tsc);
+	all->tally.first_tsc = all->has_time ? xt_min(all->tally.first_tsc, first_tsc) : first_tsc;
+	all->tally.last_tsc = xt_max(all->tally.last_tsc, window->tally.last_tsc);
+	all->has_time = true;
+}
+
+static int count_window(struct surveyor *surveyor, const struct xt_checked_window *window,
+			const struct cpu *before)
+{
+	struct xt_tally *tally = &surveyor->survey->facts.tally;
+	struct xt_cpu_facts *facts = &surveyor->survey->cpus[window->cpu].facts;
+	struct cpu *cpu = &surveyor->cpus[window->cpu];
+
+	if (window->has_time)
+		count_time(surveyor, window, before);
+	if (window->tally.records) {
+		if (note_surprises(surveyor, window, before))
+			return XT_FAIL_MEMORY(surveyor->err);
+		watch_first_round(surveyor, window);
+		surveyor->timeless_cpus += !cpu->has_time && !facts->end;
+		facts->end = window->offset + window->len;
+		facts->last_running = cpu->state.has_settled ? cpu->state.running : XT_NOBODY;
+		cpu->last_seen = surveyor->windows + 1;
+	}
+	if (cpu->has_time)
+		xt_memory_set_cpu(surveyor->memory, window->cpu, cpu->latest_tsc, &cpu->state);
+	surveyor->windows++;
+	tally->records += window->tally.records;
+	tally->lost += window->tally.lost;
+	tally->gaps += window->tally.gaps;
+	return window->is_describing ? read_items(surveyor, window) : 0;
+}
+
+static int skip_damage(struct surveyor *surveyor)
 {
 	struct xt_survey *survey = surveyor->survey;
+	uint64_t *offset = &survey->facts.end;
 	struct xt_damage *damage =
 		survey->damage_count ? &survey->damage[survey->damage_count - 1] : NULL;
 
+	surveyor->gleanings.records.len = 0;
 	if (!damage || damage->end != *offset) {
 		if (survey->damage_count == MAX_DAMAGE)
 			return XT_FAIL(surveyor->err, E2BIG, "limit",
@@ -220,78 +293,77 @@ static int skip_damage(struct surveyor *surveyor, uint64_t *offset)
 		survey->damage_count++;
 		damage->offset = *offset;
 	}
-	int result = find_header(surveyor, offset);
+	int result = xt_window_find_next(&surveyor->cache, offset, surveyor->err);
 	damage->end = *offset;
 	return result;
 }
 
-static int walk(struct surveyor *surveyor, const struct xt_progress *progress)
+static bool leaps(const struct cpu *before, const struct xt_checked_window *window)
+{
+	return before->has_time && window->first_tsc > before->latest_tsc &&
+	       window->first_tsc - before->latest_tsc >= XT_IMPOSSIBLE_LEAP;
+}
+
+static int take_window(struct surveyor *surveyor)
+{
+	struct xt_survey_facts *facts = &surveyor->survey->facts;
+	struct xt_checked_window window;
+
+	if (xt_window_begin(&window, &surveyor->cache, facts->end, surveyor->err))
+		return -EIO;
+	if (window.is_damaged)
+		return skip_damage(surveyor);
+
+	const struct cpu before = surveyor->cpus[window.cpu];
+	while (!window.is_finished) {
+		if (xt_window_continue(&window, &surveyor->cache, &surveyor->gleanings,
+				       surveyor->err))
+			return -EIO;
+		if (window.is_damaged || leaps(&before, &window)) {
+			surveyor->cpus[window.cpu] = before;
+			return skip_damage(surveyor);
+		}
+		if ((window.is_finished || surveyor->gleanings.records.len > MOST_GLEANED_BYTES) &&
+		    study_gleanings(surveyor, &window))
+			return -ENOMEM;
+	}
+	facts->end = window.offset + window.len;
+	facts->is_cut = window.len < window.claimed_len;
+	return count_window(surveyor, &window, &before);
+}
+
+static int add_checkpoint(struct surveyor *surveyor)
 {
 	struct xt_survey *survey = surveyor->survey;
+
+	if (surveyor->timeless_cpus || !survey->facts.has_time ||
+	    xt_checkpoints_add(&survey->checkpoints, surveyor->memory, survey->facts.end,
+			       survey->facts.tally.last_tsc) == 0)
+		return 0;
+	return XT_FAIL_MEMORY(surveyor->err);
+}
+
+static int walk(struct surveyor *surveyor, const struct xt_progress *progress)
+{
+	struct xt_survey_facts *facts = &surveyor->survey->facts;
 	uint64_t size = surveyor->source->size;
 	int result = 0;
 
-	while (result == 0 && !survey->is_cut && size - survey->end >= XT_WINDOW_HEADER_BYTES) {
-		struct window window = { 0 };
-
-		result = read_window(surveyor, survey->end, &window);
-		if (result == DAMAGED) {
-			result = skip_damage(surveyor, &survey->end);
-		} else if (result == 0) {
-			result = count_window(surveyor, &window);
-			survey->end = window.offset + window.len;
-			survey->is_cut = window.len < window.claimed_len;
-		}
-		xt_progress_report(progress, "checking", survey->end, size);
+	while (result == 0 && !facts->is_cut && size - facts->end >= XT_WINDOW_HEADER_BYTES) {
+		if (xt_memory_is_due(surveyor->memory, facts->end))
+			result = add_checkpoint(surveyor);
+		if (result == 0)
+			result = take_window(surveyor);
+		xt_progress_report(progress, "checking", facts->end, size);
 	}
-	survey->is_cut |= survey->end < size || surveyor->source->lacks_end;
-	return result;
+	facts->is_cut |= facts->end < size || surveyor->source->lacks_end;
+	facts->evidence = xt_witness_conclude(&surveyor->witness);
+	/* Among several captures, one at the end lets a seek pass over this one. */
+	return result ? result : add_checkpoint(surveyor);
 }
 
-static void explain_damage(const struct surveyor *surveyor)
-{
-	const struct xt_survey *survey = surveyor->survey;
-	const char *name = surveyor->source->name;
-	const char *as_if = surveyor->source->was_compressed ? " of its uncompressed form" : "";
-
-	for (size_t i = 0; i < xt_min(survey->damage_count, DAMAGE_NOTES); i++)
-		xt_note(surveyor->notes, "damaged",
-			"%s is damaged at byte %" PRIu64 "%s; skipped %s, whose records are lost",
-			name, survey->damage[i].offset, as_if,
-			xt_format_size(survey->damage[i].end - survey->damage[i].offset).text);
-	if (survey->damage_count > DAMAGE_NOTES)
-		xt_note(surveyor->notes, "damaged", "%s is damaged in %s more places", name,
-			xt_format_count(survey->damage_count - DAMAGE_NOTES).text);
-	if (survey->is_cut && !surveyor->source->lacks_end)
-		xt_note(surveyor->notes, "cut-short",
-			"%s stops in the middle of a window; reading the whole records, up to byte %" PRIu64
-			"%s",
-			name, survey->end, as_if);
-}
-
-static void explain_description(const struct surveyor *surveyor)
-{
-	const char *name = surveyor->source->name;
-	uint64_t left_out = surveyor->survey->description.left_out;
-
-	if (surveyor->newer_items)
-		xt_note(surveyor->notes, "newer-format",
-			"%s describes itself in a later format than version %d, so names and the clock rate may be missing; use a later xentrail",
-			name, XT_ITEM_VERSION);
-	if (surveyor->unreadable_items)
-		xt_note(surveyor->notes, "damaged",
-			"%s: %s items of its description are damaged, and left out", name,
-			xt_format_count(surveyor->unreadable_items).text);
-	if (left_out)
-		xt_note(surveyor->notes, "limit",
-			"%s: its description passes the limit of %s, so %s items are left out",
-			name, xt_format_size(XT_DESCRIPTION_MAX_BYTES).text,
-			xt_format_count(left_out).text);
-}
-
-int xt_survey_take(struct xt_survey *survey, const struct xt_source *source,
-		   const struct xt_notes *notes, const struct xt_progress *progress,
-		   struct xt_error *err)
+int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t checkpoint_spacing,
+		   const struct xt_progress *progress, struct xt_error *err)
 {
 	if (!source->size)
 		return XT_FAIL(
@@ -304,30 +376,44 @@ int xt_survey_take(struct xt_survey *survey, const struct xt_source *source,
 		return XT_FAIL_MEMORY(err);
 	surveyor->survey = survey;
 	surveyor->source = source;
-	surveyor->notes = notes;
 	surveyor->err = err;
+	surveyor->memory = xt_memory_create(checkpoint_spacing);
+	surveyor->gleanings = (struct xt_gleanings){ CLASSES_ALWAYS | CLASS_HVM, wants_record,
+						     .context = &surveyor->witness };
 	surveyor->cache.source = source;
 
-	int result = walk(surveyor, progress);
-	if (result == 0 && !survey->windows)
+	int result = surveyor->memory ? walk(surveyor, progress) : XT_FAIL_MEMORY(err);
+	if (result == 0 && !surveyor->windows)
 		result = XT_FAIL(
 			err, EBADMSG, "not-a-trace",
 			"%s is not a Xen trace, since it has no window of records; if it is compressed with anything but zstd, unpack it first",
 			source->name);
-	if (result == 0) {
-		explain_damage(surveyor);
-		explain_description(surveyor);
-	}
+	xt_buffer_release(&surveyor->gleanings.records);
+	xt_memory_destroy(surveyor->memory);
 	free(surveyor);
 	return result;
 }
 
 void xt_survey_release(struct xt_survey *survey)
 {
-	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
-		free(survey->of_cpu[cpu].absences);
-		free(survey->of_cpu[cpu].overlaps);
+	for (size_t cpu = 0; cpu < survey->cpu_count; cpu++) {
+		free(survey->cpus[cpu].absences);
+		free(survey->cpus[cpu].overlaps);
 	}
+	free(survey->cpus);
 	free(survey->damage);
+	xt_checkpoints_release(&survey->checkpoints);
 	xt_description_release(&survey->description);
+	*survey = (struct xt_survey){ 0 };
+}
+
+struct xt_cpuset xt_survey_list_cpus(const struct xt_survey *survey)
+{
+	struct xt_cpuset set = { 0 };
+
+	for (uint32_t cpu = 0; cpu < survey->cpu_count; cpu++) {
+		if (survey->cpus[cpu].facts.end)
+			xt_cpuset_add(&set, cpu);
+	}
+	return set;
 }

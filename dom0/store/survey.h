@@ -2,21 +2,25 @@
  * The survey: one pass over a capture, in file order
  *
  * It checks every window, and learns what a reader must know before it can begin: the CPUs,
- * the first and last times, the description, and where the damage is.
+ * the first and last times, the description, where the damage is, and where it can seek to.
  *
  * It also finds absences. To merge, we must know when each CPU's next record is, and looking
  * for that would mean remembering every window on the way. For a CPU that is silent for many
  * windows the survey notes the answer instead, which keeps memory from growing with the trace.
+ *
+ * The index stores these structures as they are, so they have only integers.
  */
 #pragma once
 
+#include "dom0/store/checkpoints.h"
 #include "dom0/store/description.h"
+#include "dom0/store/evidence.h"
 #include "dom0/store/source.h"
 #include "formats/base/cpuset.h"
-#include "formats/xentrace/record.h"
 
 enum {
 	XT_ABSENCE_WINDOWS = 16 * 1024,
+	XT_CHECKPOINT_SPACING_BYTES = 2 * 1024 * 1024,
 };
 
 /* Bytes that are not to be read. */
@@ -25,42 +29,60 @@ struct xt_damage {
 	uint64_t end;
 };
 
-/* Before its window number @window, counted from 0, a CPU has nothing earlier than @tsc. */
+/* A CPU has no records from the offset @after up to its window at @offset. */
 struct xt_absence {
-	uint64_t window;
-	uint64_t tsc;
+	uint64_t after;
+	uint64_t offset;
+};
+
+struct xt_cpu_facts {
+	uint64_t end;	       /* of its last window that has records; 0 if it has none */
+	uint64_t earliest_tsc; /* of its first record that has one, or of a loss before that */
+	uint64_t handovers;
+	struct xt_vcpu_id first_running; /* before its first handover */
+	struct xt_vcpu_id last_running;
 };
 
 struct xt_cpu_survey {
-	struct xt_tally tally;
-	uint64_t windows; /* of any length, and describing ones too */
-	uint64_t bytes;
-	uint64_t last_seen;    /* the capture's count of windows, after this CPU's last */
-	uint64_t earliest_tsc; /* tally.first_tsc, or when a loss before that began */
+	struct xt_cpu_facts facts;
 	struct xt_absence *absences;
 	size_t absence_count;
-	/* Gaps that begin before the records in front of them, and so are met too late in the
-	 * stream. */
+	/* Gaps that begin before the records in front of them, and so are met too late. */
 	struct xt_loss *overlaps;
 	size_t overlap_count;
 };
 
-struct xt_survey {
+struct xt_survey_facts {
 	struct xt_tally tally;
-	struct xt_cpuset cpus; /* those that have records */
-	struct xt_cpu_survey of_cpu[XT_MAX_CPUS];
-	uint64_t windows;
+	uint64_t has_time;
 	uint64_t end; /* after the last whole record */
-	bool is_cut;
+	uint64_t is_cut;
+	uint64_t first_round_tsc; /* when all the CPUs of the first round of windows had begun */
+	uint64_t went_back;	  /* records stamped earlier than one before them on their CPU */
+	/* vCPUs that left a CPU, and those of them that another had entered. */
+	uint64_t departures;
+	uint64_t strange_departures;
+	uint64_t unreadable_items;
+	uint64_t newer_items;
+	struct xt_evidence evidence;
+	struct xt_vcpu_id highest_ids; /* of any domain and vCPU that ran, but the idle ones */
+};
+
+/* Start it zeroed. */
+struct xt_survey {
+	struct xt_survey_facts facts;
+	struct xt_cpu_survey *cpus; /* by id */
+	size_t cpu_count;
 	struct xt_damage *damage;
 	size_t damage_count;
-	/* When all the CPUs of the first round of windows had begun. */
-	uint64_t first_round_tsc;
+	struct xt_checkpoints checkpoints;
 	struct xt_description description;
 };
 
-/* Release the zeroed @survey afterwards, whatever this returns. */
-int xt_survey_take(struct xt_survey *survey, const struct xt_source *source,
-		   const struct xt_notes *notes, const struct xt_progress *progress,
-		   struct xt_error *err);
+/* Release @survey afterwards, whatever this returns. */
+int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t checkpoint_spacing,
+		   const struct xt_progress *progress, struct xt_error *err);
 void xt_survey_release(struct xt_survey *survey);
+
+/* Those that have records. */
+struct xt_cpuset xt_survey_list_cpus(const struct xt_survey *survey);

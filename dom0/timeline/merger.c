@@ -2,26 +2,79 @@
 
 #include <stdlib.h>
 
+#define LATEST (XT_STREAM_ENDED - 1)
+
+enum {
+	CLASS_GEN = 0x10000,
+	CLASS_SCHED = 0x20000,
+};
+
 struct stream {
-	uint32_t cpu;
-	uint32_t place; /* in the heap */
-	/* Of its next event or, if it has no records, its watermark. */
-	uint64_t tsc;
-	const uint32_t *next;
+	/* Its next event or, if it has no whole record, its watermark. */
+	struct xt_event event;
+	bool has_event;
 	const uint32_t *end;
-	enum xt_event_kind kind;
+	struct xt_vcpu_id running_after; /* that event */
+	struct xt_clock_map clock;
+	bool is_scaled;
+	bool follows_running;
 };
 
 struct xt_merger {
 	xt_event_handler *deliver;
 	void *context;
-	uint64_t late;
 	size_t count;
 	struct stream **heap; /* the earliest first */
 	struct stream streams[];
 };
 
-struct xt_merger *xt_merger_create(const uint32_t *cpus, size_t count, uint64_t start_tsc,
+uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc)
+{
+	uint64_t cycles = tsc - xt_min(tsc, clock->first_tsc);
+
+	if (clock->host_khz != clock->timeline_khz) {
+		uint64_t whole_ms = cycles / clock->host_khz;
+
+		if (whole_ms >= LATEST / clock->timeline_khz)
+			return LATEST;
+		cycles = whole_ms * clock->timeline_khz +
+			 cycles % clock->host_khz * clock->timeline_khz / clock->host_khz;
+	}
+	return clock->first_time + xt_min(cycles, LATEST - clock->first_time);
+}
+
+/* Equal times go by stream, so that the order does not depend on how records were pushed. */
+static bool is_before(const struct stream *a, const struct stream *b)
+{
+	return a->event.time < b->event.time || (a->event.time == b->event.time && a < b);
+}
+
+/* A stream's time only grows, so it only ever moves down. */
+static void sink(struct xt_merger *merger, size_t place)
+{
+	struct stream **heap = merger->heap;
+	struct stream *stream = heap[place];
+
+	for (size_t child; (child = 2 * place + 1) < merger->count; place = child) {
+		if (child + 1 < merger->count && is_before(heap[child + 1], heap[child]))
+			child++;
+		if (is_before(stream, heap[child]))
+			break;
+		heap[place] = heap[child];
+	}
+	heap[place] = stream;
+}
+
+static inline void advance_time(struct stream *stream, uint64_t tsc)
+{
+	struct xt_event *event = &stream->event;
+
+	event->tsc = xt_max(event->tsc, tsc);
+	event->time = stream->is_scaled ? xt_clock_map_apply(&stream->clock, event->tsc)
+					: xt_min(event->tsc - stream->clock.first_tsc, LATEST);
+}
+
+struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
 				   xt_event_handler *deliver, void *context)
 {
 	struct xt_merger *merger = calloc(1, sizeof(*merger) + count * sizeof(merger->streams[0]));
@@ -32,15 +85,24 @@ struct xt_merger *xt_merger_create(const uint32_t *cpus, size_t count, uint64_t 
 		free(heap);
 		return NULL;
 	}
-	merger->deliver = deliver;
-	merger->context = context;
-	merger->count = count;
-	merger->heap = heap;
+	*merger = (struct xt_merger){ deliver, context, count, heap };
 	for (size_t i = 0; i < count; i++) {
-		merger->streams[i] =
-			(struct stream){ .cpu = cpus[i], .place = i, .tsc = start_tsc };
+		const struct xt_clock_map *clock = &streams[i].clock;
+
 		heap[i] = &merger->streams[i];
+		*heap[i] = (struct stream){
+			.event = { .tsc = clock->first_tsc,
+				   .host = streams[i].host,
+				   .cpu = streams[i].cpu },
+			.running_after = XT_NOBODY,
+			.clock = *clock,
+			.is_scaled = clock->first_time || clock->host_khz != clock->timeline_khz,
+			.follows_running = streams[i].follows_running,
+		};
+		advance_time(heap[i], streams[i].first_tsc);
 	}
+	for (size_t place = count / 2; place--;)
+		sink(merger, place);
 	return merger;
 }
 
@@ -51,105 +113,119 @@ void xt_merger_destroy(struct xt_merger *merger)
 	free(merger);
 }
 
-/* Equal times go by stream, so that the order does not depend on how records were pushed. */
-static bool is_before(const struct stream *a, const struct stream *b)
+/* Look at a record that may be more than an event. Returns whether it is one at all. */
+static bool examine(struct stream *stream, const uint32_t *record)
 {
-	return a->tsc < b->tsc || (a->tsc == b->tsc && a < b);
+	struct xt_event *event = &stream->event;
+	uint32_t id = xt_header_event(record[0]);
+	struct xt_handover handover;
+	struct xt_loss loss;
+
+	if (xt_loss_decode(record, &loss)) {
+		event->kind = XT_EVENT_BEGINS_GAP;
+		event->running = xt_is_somebody(loss.running) ? loss.running : XT_NOBODY;
+		stream->running_after = stream->follows_running ? event->running : XT_NOBODY;
+		advance_time(stream, xt_min(loss.first_tsc, loss.end_tsc));
+		return true;
+	}
+	if (record[0] & XT_HEADER_HAS_TSC)
+		advance_time(stream, xt_record_tsc(record));
+	if (stream->follows_running && xt_handover_decode(record, &handover)) {
+		event->running = handover.at;
+		stream->running_after = handover.after;
+	}
+	return id != XT_EVENT_PADDING && !xt_event_is_describing(id);
 }
 
-/* A stream's time only grows, so it only ever moves down. */
-static void sink(struct xt_merger *merger, struct stream *stream)
+/* Stop at the first event from @record on, and find its time. */
+static inline void look_ahead(struct stream *stream, const uint32_t *record)
 {
-	struct stream **heap = merger->heap;
+	stream->event.kind = XT_EVENT_IS_RECORD;
+	stream->event.running = stream->running_after;
+	stream->has_event = false;
+	while (record < stream->end) {
+		uint32_t header = record[0];
+		uint32_t words = xt_header_total_words(header);
 
-	for (size_t child; (child = 2 * (size_t)stream->place + 1) < merger->count;) {
-		if (child + 1 < merger->count && is_before(heap[child + 1], heap[child]))
-			child++;
-		if (!is_before(heap[child], stream))
+		if (words > (size_t)(stream->end - record))
 			break;
-		heap[stream->place] = heap[child];
-		heap[child]->place = stream->place;
-		heap[child] = stream;
-		stream->place = child;
-	}
-}
-
-static void advance_time(struct xt_merger *merger, struct stream *stream, uint64_t tsc)
-{
-	merger->late += tsc < stream->tsc;
-	stream->tsc = xt_min(xt_max(stream->tsc, tsc), XT_STREAM_ENDED - 1);
-}
-
-/* Stop at the next record that is an event, and find its time. */
-static void look_ahead(struct xt_merger *merger, struct stream *stream)
-{
-	for (; stream->next < stream->end; stream->next += xt_header_total_words(stream->next[0])) {
-		uint32_t header = stream->next[0];
-		uint32_t event = xt_header_event(header);
-		struct xt_loss loss;
-
-		if (event == XT_EVENT_LOST && xt_loss_decode(stream->next, &loss)) {
-			stream->kind = XT_EVENT_BEGINS_GAP;
-			advance_time(merger, stream,
-				     xt_max(stream->tsc, xt_min(loss.first_tsc, loss.end_tsc)));
-			return;
+		stream->has_event = !(header & (CLASS_GEN | CLASS_SCHED));
+		if (stream->has_event) {
+			if (header & XT_HEADER_HAS_TSC)
+				advance_time(stream, xt_record_tsc(record));
+			break;
 		}
-		if (header & XT_HEADER_HAS_TSC)
-			advance_time(merger, stream, xt_record_tsc(stream->next));
-		if (event != XT_EVENT_PADDING && !xt_event_is_describing(event)) {
-			stream->kind = XT_EVENT_IS_RECORD;
-			return;
+		stream->has_event = examine(stream, record);
+		if (stream->has_event)
+			break;
+		record += words;
+	}
+	stream->event.record = record;
+}
+
+void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len, bool are_made_up)
+{
+	struct stream *stream = merger->heap[0];
+
+	stream->end = records + len / sizeof(*records);
+	stream->event.is_made_up = are_made_up;
+	look_ahead(stream, records);
+	sink(merger, 0);
+}
+
+void xt_merger_promise(struct xt_merger *merger, uint64_t tsc)
+{
+	struct stream *stream = merger->heap[0];
+
+	advance_time(stream, tsc);
+	if (tsc == XT_STREAM_ENDED)
+		stream->event.time = XT_STREAM_ENDED;
+	sink(merger, 0);
+}
+
+void xt_merger_set_running(struct xt_merger *merger, struct xt_vcpu_id who)
+{
+	struct stream *stream = merger->heap[0];
+
+	stream->running_after = stream->follows_running ? who : XT_NOBODY;
+}
+
+/* A CPU's records come in bursts, so most events need no look at the heap. */
+static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint64_t until)
+{
+	struct xt_event *event = &stream->event;
+	uint64_t limit = until;
+
+	for (size_t child = 1; child <= 2 && child < merger->count; child++)
+		limit = xt_min(limit, merger->heap[child]->event.time);
+	do {
+		merger->deliver(merger->context, event);
+		if (event->kind == XT_EVENT_BEGINS_GAP) {
+			event->kind = XT_EVENT_ENDS_GAP;
+			advance_time(stream, xt_record_tsc(event->record));
+		} else {
+			look_ahead(stream, event->record + xt_header_total_words(event->record[0]));
 		}
-	}
+	} while (stream->has_event && event->time < limit);
 }
 
-void xt_merger_push(struct xt_merger *merger, size_t stream, const uint32_t *records, size_t len)
+bool xt_merger_run(struct xt_merger *merger, uint64_t until, struct xt_wait *wait)
 {
-	struct stream *chosen = &merger->streams[stream];
-
-	chosen->next = records;
-	chosen->end = records + len / sizeof(*records);
-	look_ahead(merger, chosen);
-	sink(merger, chosen);
-}
-
-void xt_merger_promise(struct xt_merger *merger, size_t stream, uint64_t tsc)
-{
-	struct stream *chosen = &merger->streams[stream];
-
-	chosen->tsc = xt_max(chosen->tsc, tsc);
-	sink(merger, chosen);
-}
-
-static void deliver_one(struct xt_merger *merger, struct stream *stream)
-{
-	merger->deliver(merger->context,
-			&(struct xt_event){ stream->kind, stream->cpu, stream->tsc, stream->next });
-	if (stream->kind == XT_EVENT_BEGINS_GAP) {
-		stream->kind = XT_EVENT_ENDS_GAP;
-		advance_time(merger, stream, xt_record_tsc(stream->next));
-	} else {
-		stream->next += xt_header_total_words(stream->next[0]);
-		look_ahead(merger, stream);
-	}
-}
-
-bool xt_merger_run(struct xt_merger *merger, size_t *stream)
-{
-	while (merger->count) {
+	until = xt_min(until, LATEST);
+	while (merger->count && merger->heap[0]->event.time <= until) {
 		struct stream *earliest = merger->heap[0];
 
-		if (earliest->next == earliest->end) {
-			*stream = earliest - merger->streams;
-			return earliest->tsc != XT_STREAM_ENDED;
+		if (!earliest->has_event) {
+			*wait = (struct xt_wait){
+				.stream = earliest - merger->streams,
+				.tsc = earliest->event.tsc,
+				.unused_bytes = (uintptr_t)earliest->end -
+						(uintptr_t)earliest->event.record,
+			};
+			return true;
 		}
-		deliver_one(merger, earliest);
-		sink(merger, earliest);
+		deliver_burst(merger, earliest, until);
+		sink(merger, 0);
 	}
 	return false;
-}
-
-uint64_t xt_merger_count_late(const struct xt_merger *merger)
-{
-	return merger->late;
 }

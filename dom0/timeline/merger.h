@@ -8,12 +8,26 @@
  *
  * A LOST record comes after its gap, but whoever follows states must know as the gap begins.
  * So it becomes two events.
+ *
+ * A TSC is what a host's counter said. A time is cycles since the timeline began, at one rate for
+ * all hosts.
  */
 #pragma once
 
-#include "formats/xentrace/record.h"
+#include "dom0/timeline/runner.h"
 
 #define XT_STREAM_ENDED UINT64_MAX
+
+/* From a host's TSC to time. */
+struct xt_clock_map {
+	uint64_t first_tsc;
+	uint64_t first_time;
+	uint32_t host_khz; /* the two may both be 0 */
+	uint32_t timeline_khz;
+};
+
+/* It saturates, at first_time and short of XT_STREAM_ENDED. */
+uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc);
 
 enum xt_event_kind {
 	XT_EVENT_IS_RECORD,
@@ -22,30 +36,59 @@ enum xt_event_kind {
 };
 
 struct xt_event {
-	enum xt_event_kind kind;
-	uint32_t cpu;
-	/* Its own, or else that of the record before it. It never goes back. */
+	uint64_t time;
+	/* Its own, or else that of the record before it. It never goes back on a CPU. */
 	uint64_t tsc;
-	const uint32_t *record; /* borrowed for the call */
+	const uint32_t *record;	   /* borrowed for the call */
+	struct xt_vcpu_id running; /* or XT_NOBODY */
+	uint16_t host;
+	uint16_t cpu;
+	enum xt_event_kind kind;
+	bool is_made_up; /* a gap for which the trace has no record */
 };
+
+/* Whether it stands for one of the trace's records. Each has exactly one such event. */
+static inline bool xt_event_is_recorded(const struct xt_event *event)
+{
+	return event->kind != XT_EVENT_BEGINS_GAP && !event->is_made_up;
+}
 
 typedef void xt_event_handler(void *context, const struct xt_event *event);
 
+struct xt_merger_stream {
+	uint16_t host;
+	uint16_t cpu;
+	struct xt_clock_map clock;
+	uint64_t first_tsc;   /* its watermark, and the TSC of any records before its first */
+	bool follows_running; /* its records tell who runs */
+};
+
 struct xt_merger;
 
-/* One stream for each of @cpus, in that order, with its watermark at @start_tsc. */
-struct xt_merger *xt_merger_create(const uint32_t *cpus, size_t count, uint64_t start_tsc,
+/* Streams are numbered from 0. Of events with one time, those of the lower stream come first. */
+struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
 				   xt_event_handler *deliver, void *context);
 void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
 
-/* Give whole records to a stream that has none. They are borrowed until it is named again. */
-void xt_merger_push(struct xt_merger *merger, size_t stream, const uint32_t *records, size_t len);
+/*
+ * Give records to the stream that the merger waits for. They are borrowed until it is named again.
+ * The last may be cut short, and is then left alone.
+ */
+void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
+		    bool are_made_up);
 
-/* Raise the watermark of a stream that has no records. */
-void xt_merger_promise(struct xt_merger *merger, size_t stream, uint64_t tsc);
+/* Raise the watermark of the stream that the merger waits for. */
+void xt_merger_promise(struct xt_merger *merger, uint64_t tsc);
 
-/* Deliver what can be. Returns true with the *@stream that it waits for, or false at the end. */
-bool xt_merger_run(struct xt_merger *merger, size_t *stream);
+/* Say who runs on it, where the records that said so were not pushed. */
+void xt_merger_set_running(struct xt_merger *merger, struct xt_vcpu_id who);
 
-/* How many records were stamped earlier than an event that had been delivered before them. */
-uint64_t xt_merger_count_late(const struct xt_merger *merger);
+/* The stream that the merger waits for. */
+struct xt_wait {
+	size_t stream;
+	uint64_t tsc;
+	size_t unused_bytes; /* of a record that was cut short */
+};
+
+/* Deliver what can be, up to the time @until. Returns false once nothing so early can come. */
+bool xt_merger_run(struct xt_merger *merger, uint64_t until, struct xt_wait *wait);

@@ -11,7 +11,7 @@ typedef uint32_t place;
 struct vcpu {
 	struct xt_vcpu_id who;
 	enum xt_runstate state;
-	uint64_t since_tsc;
+	uint64_t since_time;
 	uint32_t cpu; /* while it runs */
 	bool has_unrecorded_changes;
 	bool is_exposed;
@@ -21,7 +21,7 @@ struct vcpu {
 struct cpu {
 	place running;
 	bool running_is_from_loss;
-	uint64_t gap_end_tsc;
+	uint64_t gap_end_time;
 };
 
 struct xt_tracker {
@@ -34,15 +34,13 @@ struct xt_tracker {
 
 	struct vcpu *vcpus;
 	size_t count;
-	/* Open addressing, with twice the room that is ever needed. Few of its pages are touched.
-	 */
-	place places[2 * XT_TRACKER_MAX_VCPUS];
 
 	/* Those that the next gap on any CPU will hide, so that a gap need not visit all. */
 	place first_exposed;
 	size_t open_gaps;
-	uint64_t gap_end_tsc;
+	uint64_t gap_end_time;
 	struct cpu cpus[XT_MAX_CPUS];
+	struct xt_roster roster;
 };
 
 struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
@@ -56,9 +54,9 @@ struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
 	tracker->deliver = deliver;
 	tracker->context = context;
 	tracker->open_gaps = coverage->lacks_cpus;
-	tracker->gap_end_tsc = coverage->whole_from_tsc;
+	tracker->gap_end_time = coverage->whole_from_time;
 	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
-		tracker->cpus[cpu].gap_end_tsc = coverage->whole_from_tsc;
+		tracker->cpus[cpu].gap_end_time = coverage->whole_from_time;
 	return tracker;
 }
 
@@ -79,39 +77,23 @@ static place place_of(const struct xt_tracker *tracker, const struct vcpu *vcpu)
 	return vcpu - tracker->vcpus + 1;
 }
 
-static struct vcpu *add_vcpu(struct xt_tracker *tracker, struct xt_vcpu_id who, place *slot)
-{
-	if (who.vcpu >= XT_MAX_VCPUS || who.domain > XT_DOMAIN_IDLE ||
-	    tracker->count == XT_TRACKER_MAX_VCPUS) {
-		tracker->doubts.impossible_vcpus++;
-		return NULL;
-	}
-
-	struct vcpu *vcpu = xt_array_grow(&tracker->vcpus, tracker->count, sizeof(*vcpu));
-	if (!vcpu) {
-		tracker->lacked_memory = true;
-		return NULL;
-	}
-	*vcpu = (struct vcpu){ who, XT_RUNSTATE_UNKNOWN, .since_tsc = tracker->coverage.start_tsc };
-	*slot = ++tracker->count;
-	return vcpu;
-}
-
 /* The result, which may be NULL, is valid until the next call. */
 static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id who)
 {
-	size_t slot = (who.domain * 0x9e3779b1U + who.vcpu * 0x85ebca6bU) >> 13;
+	place at = tracker->lacked_memory ? 0 : xt_roster_enter(&tracker->roster, who);
 
-	for (;; slot++) {
-		place *at = &tracker->places[slot % XT_COUNT(tracker->places)];
-
-		if (!*at)
-			return add_vcpu(tracker, who, at);
-
-		struct vcpu *vcpu = vcpu_at(tracker, *at);
-		if (vcpu->who.domain == who.domain && vcpu->who.vcpu == who.vcpu)
-			return vcpu;
+	if (at <= tracker->count) {
+		tracker->doubts.impossible_vcpus += !at;
+		return at ? vcpu_at(tracker, at) : NULL;
 	}
+
+	struct vcpu *vcpu = xt_array_grow(&tracker->vcpus, tracker->count, sizeof(*vcpu));
+	tracker->lacked_memory = !vcpu;
+	if (vcpu) {
+		*vcpu = (struct vcpu){ .who = who, .state = XT_RUNSTATE_UNKNOWN };
+		tracker->count++;
+	}
+	return vcpu;
 }
 
 void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who)
@@ -119,23 +101,28 @@ void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who)
 	find_or_add(tracker, who);
 }
 
-/* End @vcpu's interval at @tsc as one of @ending, and begin one of @next. */
+/* End @vcpu's interval at @time as one of @ending, and begin one of @next. */
 static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate ending,
-		uint64_t tsc, enum xt_runstate next)
+		uint64_t time, enum xt_runstate next)
 {
-	tsc = xt_max(xt_min(tsc, tracker->coverage.end_tsc), vcpu->since_tsc);
-	tracker->deliver(tracker->context, &(struct xt_interval){ vcpu->who, vcpu - tracker->vcpus,
-								  ending, vcpu->since_tsc, tsc });
+	uint64_t start_time = tracker->coverage.start_time;
+
+	time = xt_max(xt_min(time, tracker->coverage.end_time), vcpu->since_time);
+	if (time >= start_time)
+		tracker->deliver(tracker->context,
+				 &(struct xt_interval){ vcpu->who, vcpu - tracker->vcpus, ending,
+							xt_max(vcpu->since_time, start_time),
+							time });
 	if (vcpu->state == XT_RUNNING &&
 	    tracker->cpus[vcpu->cpu].running == place_of(tracker, vcpu))
 		tracker->cpus[vcpu->cpu].running = 0;
 	vcpu->state = next;
-	vcpu->since_tsc = tsc;
+	vcpu->since_time = time;
 }
 
-static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t tsc)
+static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t time)
 {
-	cut(tracker, vcpu, vcpu->state, tsc, XT_RUNSTATE_UNKNOWN);
+	cut(tracker, vcpu, vcpu->state, time, XT_RUNSTATE_UNKNOWN);
 }
 
 static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
@@ -144,14 +131,14 @@ static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
 
 	tracker->open_gaps++;
 	if (running)
-		lose_sight(tracker, vcpu_at(tracker, running), event->tsc);
+		lose_sight(tracker, vcpu_at(tracker, running), event->time);
 	while (tracker->first_exposed) {
 		struct vcpu *vcpu = vcpu_at(tracker, tracker->first_exposed);
 
 		tracker->first_exposed = vcpu->next_exposed;
 		vcpu->is_exposed = false;
 		if (vcpu->state != XT_RUNNING && vcpu->state != XT_RUNSTATE_UNKNOWN)
-			lose_sight(tracker, vcpu, event->tsc);
+			lose_sight(tracker, vcpu, event->time);
 	}
 }
 
@@ -164,7 +151,7 @@ static void put_on_cpu(struct xt_tracker *tracker, struct vcpu *vcpu, const stru
 	 * once is core scheduling, where one CPU logs for its siblings.
 	 */
 	if (cpu->running && cpu->running_is_from_loss)
-		lose_sight(tracker, vcpu_at(tracker, cpu->running), event->tsc);
+		lose_sight(tracker, vcpu_at(tracker, cpu->running), event->time);
 	vcpu->cpu = event->cpu;
 	cpu->running = place_of(tracker, vcpu);
 	cpu->running_is_from_loss = event->kind == XT_EVENT_ENDS_GAP;
@@ -175,8 +162,8 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	struct xt_loss loss;
 
 	tracker->open_gaps--;
-	tracker->gap_end_tsc = xt_max(tracker->gap_end_tsc, event->tsc);
-	tracker->cpus[event->cpu].gap_end_tsc = event->tsc;
+	tracker->gap_end_time = xt_max(tracker->gap_end_time, event->time);
+	tracker->cpus[event->cpu].gap_end_time = event->time;
 	/* It says who runs, but only runstate records would say for how long. */
 	if (!tracker->has_seen_runstates || !xt_loss_decode(event->record, &loss) ||
 	    loss.running.domain == XT_DOMAIN_UNKNOWN)
@@ -184,7 +171,7 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 
 	struct vcpu *vcpu = find_or_add(tracker, loss.running);
 	if (vcpu) {
-		cut(tracker, vcpu, vcpu->state, event->tsc, XT_RUNNING);
+		cut(tracker, vcpu, vcpu->state, event->time, XT_RUNNING);
 		put_on_cpu(tracker, vcpu, event);
 	}
 }
@@ -196,8 +183,8 @@ static uint64_t find_known_since(const struct xt_tracker *tracker, const struct 
 	const struct cpu *cpu = &tracker->cpus[event->cpu];
 
 	if (state == XT_RUNNING)
-		return cpu->running ? event->tsc : xt_min(cpu->gap_end_tsc, event->tsc);
-	return tracker->open_gaps ? event->tsc : xt_min(tracker->gap_end_tsc, event->tsc);
+		return cpu->running ? event->time : xt_min(cpu->gap_end_time, event->time);
+	return tracker->open_gaps ? event->time : xt_min(tracker->gap_end_time, event->time);
 }
 
 static void expose(struct xt_tracker *tracker, struct vcpu *vcpu)
@@ -205,7 +192,7 @@ static void expose(struct xt_tracker *tracker, struct vcpu *vcpu)
 	const struct xt_coverage *coverage = &tracker->coverage;
 
 	if (tracker->open_gaps ||
-	    (coverage->lacks_beginning && vcpu->since_tsc < coverage->whole_from_tsc)) {
+	    (coverage->lacks_beginning && vcpu->since_time < coverage->whole_from_time)) {
 		vcpu->state = XT_RUNSTATE_UNKNOWN;
 	} else if (!vcpu->is_exposed) {
 		vcpu->is_exposed = true;
@@ -221,19 +208,24 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	enum xt_runstate ending = transition->from;
 
 	tracker->has_seen_runstates = true;
-	if (!vcpu)
+	/* Two captures of one host may both have the record. */
+	if (!vcpu || (vcpu->state == transition->to && vcpu->since_time == event->time &&
+		      ending != transition->to))
 		return;
 	/* A change that went unrecorded before every CPU had begun is no surprise. */
 	if (vcpu->state == XT_RUNSTATE_UNKNOWN ||
-	    (vcpu->state != ending && vcpu->since_tsc < tracker->coverage.whole_from_tsc)) {
+	    (vcpu->state != ending && vcpu->since_time < tracker->coverage.whole_from_time)) {
 		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending),
 		    XT_RUNSTATE_UNKNOWN);
 	} else if (vcpu->state != ending) {
+		/* Before the start, a reader that has sought leaves records out. */
+		bool is_surprise = event->time >= tracker->coverage.start_time;
+
 		ending = XT_RUNSTATE_UNKNOWN;
-		vcpu->has_unrecorded_changes = true;
-		tracker->doubts.unrecorded_changes++;
+		vcpu->has_unrecorded_changes |= is_surprise;
+		tracker->doubts.unrecorded_changes += is_surprise;
 	}
-	cut(tracker, vcpu, ending, event->tsc, transition->to);
+	cut(tracker, vcpu, ending, event->time, transition->to);
 	if (transition->to == XT_RUNNING)
 		put_on_cpu(tracker, vcpu, event);
 	else
@@ -260,7 +252,7 @@ int xt_tracker_finish(struct xt_tracker *tracker, struct xt_doubts *doubts)
 		bool is_certain = vcpu->state == XT_RUNNING || !vcpu->has_unrecorded_changes;
 
 		cut(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN,
-		    tracker->coverage.end_tsc, XT_RUNSTATE_UNKNOWN);
+		    tracker->coverage.end_time, XT_RUNSTATE_UNKNOWN);
 	}
 	*doubts = tracker->doubts;
 	return tracker->lacked_memory ? -ENOMEM : 0;

@@ -14,18 +14,15 @@
 #pragma once
 
 #include "dom0/timeline/merger.h"
+#include "dom0/timeline/roster.h"
 
-enum {
-	/* Far more than a host can run. It bounds the memory that a damaged trace can claim. */
-	XT_TRACKER_MAX_VCPUS = 256 * 1024,
-};
-
-/* What a trace can be expected to show. */
+/* What a trace can be expected to show of one host. */
 struct xt_coverage {
-	uint64_t start_tsc;
-	uint64_t end_tsc;
-	uint64_t whole_from_tsc; /* before this, some CPU's records may be missing */
-	bool lacks_beginning;	 /* they are known to be */
+	/* Intervals are cut to these. Events before the start still establish states. */
+	uint64_t start_time;
+	uint64_t end_time;
+	uint64_t whole_from_time; /* before this, some CPU's records may be missing */
+	bool lacks_beginning;	  /* they are known to be */
 	bool lacks_cpus;
 };
 
@@ -33,8 +30,8 @@ struct xt_interval {
 	struct xt_vcpu_id who;
 	size_t index; /* vCPUs are numbered from 0 in the order in which they are met */
 	enum xt_runstate state;
-	uint64_t from_tsc;
-	uint64_t to_tsc;
+	uint64_t from_time;
+	uint64_t to_time;
 };
 
 typedef void xt_interval_handler(void *context, const struct xt_interval *interval);

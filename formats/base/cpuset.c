@@ -26,6 +26,15 @@ void xt_cpuset_intersect(struct xt_cpuset *set, const struct xt_cpuset *other)
 		set->bits[i] &= other->bits[i];
 }
 
+size_t xt_cpuset_count(const struct xt_cpuset *set)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < sizeof(set->bits); i++)
+		count += __builtin_popcount(set->bits[i]);
+	return count;
+}
+
 uint32_t xt_cpuset_next(const struct xt_cpuset *set, uint32_t from)
 {
 	while (from < XT_MAX_CPUS && !xt_cpuset_has(set, from))

@@ -23,6 +23,8 @@ struct xt_cpuset xt_cpuset_first(uint32_t count);
 void xt_cpuset_join(struct xt_cpuset *set, const struct xt_cpuset *other);
 void xt_cpuset_intersect(struct xt_cpuset *set, const struct xt_cpuset *other);
 
+size_t xt_cpuset_count(const struct xt_cpuset *set);
+
 /* The lowest member that is at least @from, or XT_MAX_CPUS. */
 uint32_t xt_cpuset_next(const struct xt_cpuset *set, uint32_t from);
 

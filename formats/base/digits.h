@@ -53,12 +53,11 @@ static inline char *xt_put_short_decimal(char *out, uint32_t value)
 	return out + 8 - zeros;
 }
 
-static inline char *xt_put_decimal(char *out, uint64_t value)
+/* For a value of at least XT_TEN_TO_THE_8. */
+static inline char *xt_put_long_decimal(char *out, uint64_t value)
 {
-	if (value < XT_TEN_TO_THE_8)
-		return xt_put_short_decimal(out, value);
-
 	uint64_t upper = value / XT_TEN_TO_THE_8;
+
 	if (upper < XT_TEN_TO_THE_8) {
 		out = xt_put_short_decimal(out, upper);
 	} else {
@@ -66,6 +65,16 @@ static inline char *xt_put_decimal(char *out, uint64_t value)
 		out = xt_put_decimal8(out, upper % XT_TEN_TO_THE_8);
 	}
 	return xt_put_decimal8(out, value % XT_TEN_TO_THE_8);
+}
+
+static inline char *xt_put_decimal(char *out, uint64_t value)
+{
+	if (value < 10) {
+		*out = (char)('0' + value);
+		return out + 1;
+	}
+	return value < XT_TEN_TO_THE_8 ? xt_put_short_decimal(out, value)
+				       : xt_put_long_decimal(out, value);
 }
 
 /* The eight hexadecimal characters of @value, in lower case, with the first in the low byte. */

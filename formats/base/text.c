@@ -95,3 +95,12 @@ void xt_text_add_cell(struct xt_buffer *out, const char *text)
 	}
 	xt_buffer_add(out, "\"", is_quoted);
 }
+
+size_t xt_text_count_characters(const char *text, size_t len)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < len; i++)
+		count += (text[i] & 0xc0) != 0x80;
+	return count;
+}

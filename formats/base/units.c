@@ -162,9 +162,22 @@ struct xt_label xt_format_duration(uint64_t ns)
 
 uint64_t xt_cycles_to_ns(uint64_t cycles, uint64_t khz)
 {
-	uint64_t whole_ms = cycles / khz;
+	/* For the first hour or so, one division will do. */
+	if (cycles < INT64_MAX / XT_NS_PER_MS)
+		return cycles * XT_NS_PER_MS / khz;
 
+	uint64_t whole_ms = cycles / khz;
 	if (whole_ms >= INT64_MAX / XT_NS_PER_MS)
 		return INT64_MAX;
 	return whole_ms * XT_NS_PER_MS + cycles % khz * XT_NS_PER_MS / khz;
+}
+
+struct xt_label xt_format_cycles(uint64_t cycles, uint64_t khz)
+{
+	struct xt_label label;
+
+	if (khz)
+		return xt_format_duration(xt_cycles_to_ns(cycles, khz));
+	snprintf(label.text, sizeof(label.text), "%.32s cycles", xt_format_count(cycles).text);
+	return label;
 }

@@ -21,6 +21,8 @@ int xt_parse_rate(const char *text, uint64_t *hz, struct xt_error *err);
 struct xt_label xt_format_count(uint64_t count); /* 1,234,567 */
 struct xt_label xt_format_size(uint64_t bytes);	 /* 1.2 MiB */
 struct xt_label xt_format_duration(uint64_t ns); /* 8.32 ms */
+/* As a duration or, if @khz is 0, in cycles. */
+struct xt_label xt_format_cycles(uint64_t cycles, uint64_t khz);
 
 /* @khz must not be 0. The result saturates. */
 uint64_t xt_cycles_to_ns(uint64_t cycles, uint64_t khz);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-	CACHE_BITS = 11,
+	CACHE_BITS = 10,
 	/* A meaning is in one of so many places, so that two which are often used can share one. */
 	CACHE_WAYS = 4,
 };
@@ -88,21 +88,38 @@ static bool may_suit(const struct xt_layout *layout, const struct xt_platform *p
 	       (!layout->vendor || !platform->vendor || layout->vendor == platform->vendor);
 }
 
+static struct xt_payload make_blank(const struct xt_decoder *decoder,
+				    const struct xt_meaning *meaning)
+{
+	static const uint8_t zeros[XT_MAX_EVENT_BYTES];
+
+	return (struct xt_payload){ meaning->id,
+				    { zeros, meaning->payload_bytes },
+				    decoder->platform.long_bytes };
+}
+
 static bool may_fit(struct xt_decoder *decoder, const struct xt_layout *layout,
 		    const struct xt_meaning *meaning)
 {
-	static const uint8_t zeros[64];
-	struct xt_payload blank = { meaning->id,
-				    { zeros, meaning->payload_bytes },
-				    decoder->platform.long_bytes };
+	struct xt_payload blank = make_blank(decoder, meaning);
 
 	if (!xt_layout_has_id(layout, meaning->id) ||
 	    (layout->has_bytes && layout->bytes != meaning->payload_bytes) ||
 	    layout->payload.least_bits > 8 * meaning->payload_bytes)
 		return false;
 	/* Whether a fixed layout fits does not depend on the values. */
-	return layout->payload.is_variable || meaning->payload_bytes > sizeof(zeros) ||
+	return layout->payload.is_variable ||
 	       xt_values_decode(&decoder->values, &layout->payload, &blank) != -EBADMSG;
+}
+
+static void make_plan(struct xt_decoder *decoder, struct xt_meaning *meaning)
+{
+	const struct xt_layout *first =
+		&meaning->type->layouts[__builtin_ctzll(meaning->candidates)];
+	struct xt_payload blank = make_blank(decoder, meaning);
+
+	meaning->has_plan = xt_values_decode(&decoder->values, &first->payload, &blank) == 0 &&
+			    xt_plan_make(&meaning->plan, &first->payload, &decoder->values, &blank);
 }
 
 static void learn(struct xt_decoder *decoder, struct xt_meaning *meaning)
@@ -127,6 +144,8 @@ static void learn(struct xt_decoder *decoder, struct xt_meaning *meaning)
 		else
 			meaning->need_release |= bit;
 	}
+	if (meaning->candidates)
+		make_plan(decoder, meaning);
 }
 
 const struct xt_meaning *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
@@ -177,9 +196,13 @@ const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
 
 	for (uint64_t left = meaning->candidates; left; left &= left - 1) {
 		int first = __builtin_ctzll(left);
-		int result =
-			xt_values_decode(values, &meaning->type->layouts[first].payload, &whole);
+		int result = 0;
 
+		if (meaning->has_plan)
+			xt_plan_follow(&meaning->plan, &whole, values);
+		else
+			result = xt_values_decode(values, &meaning->type->layouts[first].payload,
+						  &whole);
 		if (result == 0)
 			count_ignorance(decoder, meaning, ((uint64_t)1 << first) - 1);
 		if (result != -EBADMSG)

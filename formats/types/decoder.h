@@ -43,6 +43,8 @@ struct xt_meaning {
 	uint64_t candidates;
 	uint64_t need_release;
 	uint64_t need_vendor;
+	bool has_plan; /* for the first candidate */
+	struct xt_plan plan;
 };
 
 struct xt_decoder;
@@ -52,6 +54,10 @@ struct xt_decoder *xt_decoder_create(const struct xt_lexicon *lexicon,
 				     const struct xt_platform *platform);
 void xt_decoder_destroy(struct xt_decoder *decoder); /* accepts NULL */
 
+/*
+ * A payload has at most XT_MAX_EVENT_BYTES. Asking for another id or length than last time spoils
+ * the values that xt_decoder_decode() gave.
+ */
 const struct xt_meaning *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
 					 size_t payload_bytes);
 

@@ -181,7 +181,7 @@ static int load_layouts(struct file *file, xmlNode *node, struct xt_event_type *
 			bool has_layouts)
 {
 	struct xt_loader *loader = &file->loader;
-	size_t count = has_layouts ? xmlChildElementCount(node) : 1;
+	size_t count = has_layouts ? xt_xml_count_children(node) : 1;
 	struct xt_layout *layouts = xt_loader_allocate(loader, count, sizeof(*layouts));
 	struct xt_layout shared = { 0 };
 	bool is_packed = file->is_packed;
@@ -195,8 +195,8 @@ static int load_layouts(struct file *file, xmlNode *node, struct xt_event_type *
 		return -EINVAL;
 
 	event->layouts = layouts;
-	for (xmlNode *own = has_layouts ? xmlFirstElementChild(node) : node;
-	     event->layout_count < count; own = xmlNextElementSibling(own)) {
+	for (xmlNode *own = has_layouts ? xt_xml_first_child(node) : node;
+	     event->layout_count < count; own = xt_xml_next(own)) {
 		struct xt_layout *layout = &layouts[event->layout_count++];
 
 		*layout = shared;
@@ -217,14 +217,14 @@ static int load_event(struct file *file, xmlNode *node)
 {
 	struct xt_xml *xml = &file->loader.xml;
 	struct xt_event_type *event = &file->events[file->set.event_count++];
-	xmlNode *first = xmlFirstElementChild(node);
+	xmlNode *first = xt_xml_first_child(node);
 	bool has_layouts = first && xt_xml_is(first, "layout");
 
 	if (xt_xml_expect(xml, node, "name " CONDITIONS, "layout " XT_MEMBER_ELEMENTS) ||
 	    xt_xml_require(xml, node, "name") || xt_xml_get_name(xml, node, true, &event->name) ||
 	    xt_xml_get_text(xml, node, "doc", &event->doc))
 		return -EINVAL;
-	for (xmlNode *child = first; child; child = xmlNextElementSibling(child)) {
+	for (xmlNode *child = first; child; child = xt_xml_next(child)) {
 		if (xt_xml_is(child, "layout") != has_layouts)
 			return XT_XML_FAIL(
 				xml, child,
@@ -265,7 +265,7 @@ static int load_root(struct file *file, xmlNode *root)
 {
 	struct xt_loader *loader = &file->loader;
 	struct xt_lexicon *lexicon = loader->lexicon;
-	size_t count = xmlChildElementCount(root);
+	size_t count = xt_xml_count_children(root);
 	int result = check_root(file, root);
 
 	for (size_t set = 0; set < lexicon->set_count; set++) {
@@ -280,7 +280,7 @@ static int load_root(struct file *file, xmlNode *root)
 	if (!file->types || !file->events)
 		return -ENOMEM;
 	file->set = (struct xt_event_set){ .types = file->types, .events = file->events };
-	for (xmlNode *node = xmlFirstElementChild(root); node; node = xmlNextElementSibling(node)) {
+	for (xmlNode *node = xt_xml_first_child(root); node; node = xt_xml_next(node)) {
 		result = xt_xml_is(node, "event") ? load_event(file, node) : load_type(file, node);
 		if (result)
 			return result;
@@ -301,7 +301,7 @@ int xt_lexicon_load(struct xt_lexicon *lexicon, const char *name, struct xt_span
 
 	int result = xt_xml_parse(&file.loader.xml, xml);
 	if (result == 0)
-		result = load_root(&file, xmlDocGetRootElement(file.loader.xml.document));
+		result = load_root(&file, file.loader.xml.root);
 	tdestroy(file.loader.types, xt_keep_tree_node);
 	tdestroy(file.type_names, xt_keep_tree_node);
 	tdestroy(file.event_names, xt_keep_tree_node);

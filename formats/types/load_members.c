@@ -249,13 +249,13 @@ static int load_scope(struct xt_loader *loader, xmlNode *node, struct scope *sco
 {
 	int result = 0;
 
-	whole->member_count = xmlChildElementCount(node);
+	whole->member_count = xt_xml_count_children(node);
 	scope->members = xt_loader_allocate(loader, whole->member_count, sizeof(*scope->members));
 	if (!scope->members)
 		return -ENOMEM;
 	whole->members = scope->members;
-	for (xmlNode *child = xmlFirstElementChild(node); child && result == 0;
-	     child = xmlNextElementSibling(child)) {
+	for (xmlNode *child = xt_xml_first_child(node); child && result == 0;
+	     child = xt_xml_next(child)) {
 		struct xt_member *member = &scope->members[scope->count];
 
 		result = load_named_member(loader, child, scope, member);
@@ -280,7 +280,7 @@ static int load_structure(struct xt_loader *loader, xmlNode *node, struct scope 
 		return load_scope(loader, node, &scope, structure);
 	if (xt_xml_expect(&loader->xml, node, "name align doc", XT_MEMBER_ELEMENTS))
 		return -EINVAL;
-	if (!xmlFirstElementChild(node))
+	if (!xt_xml_first_child(node))
 		return XT_XML_FAIL(&loader->xml, node, "<struct> is empty; give it a <field>");
 	return load_scope(loader, node, &scope, structure);
 }
@@ -321,7 +321,7 @@ static int load_tags(struct xt_loader *loader, xmlNode *node, const struct xt_me
 
 	if (xt_xml_expect(xml, node, is_default ? "" : "value", XT_MEMBER_ELEMENTS))
 		return -EINVAL;
-	if (is_default && xmlNextElementSibling(node))
+	if (is_default && xt_xml_next(node))
 		return XT_XML_FAIL(xml, node, "<default> must be last in its <union>");
 	if (is_default)
 		return 0;
@@ -352,19 +352,18 @@ static int load_union(struct xt_loader *loader, xmlNode *node, struct scope *sco
 	    xt_xml_require(xml, node, "tag") || xt_xml_get_text(xml, node, "tag", &tag_name) ||
 	    xt_xml_get_text(xml, node, "doc", &member->doc))
 		return -EINVAL;
-	if (!xmlFirstElementChild(node))
+	if (!xt_xml_first_child(node))
 		return XT_XML_FAIL(xml, node, "<union> is empty; give it a <case>");
 
 	const struct xt_member *tag = refer(loader, node, scope, tag_name, member);
 	struct xt_member *cases =
-		xt_loader_allocate(loader, xmlChildElementCount(node), sizeof(*cases));
+		xt_loader_allocate(loader, xt_xml_count_children(node), sizeof(*cases));
 	if (!tag || !cases)
 		return -EINVAL;
 	member->members = cases;
 	member->names = tag->names;
 	member->is_signed = tag->is_signed;
-	for (xmlNode *child = xmlFirstElementChild(node); child;
-	     child = xmlNextElementSibling(child)) {
+	for (xmlNode *child = xt_xml_first_child(node); child; child = xt_xml_next(child)) {
 		struct xt_member *choice = &cases[member->member_count++];
 		struct scope inner = { scope, scope->structure, .is_packed = scope->is_packed };
 
@@ -383,11 +382,11 @@ static int load_union(struct xt_loader *loader, xmlNode *node, struct scope *sco
 static int load_element(struct xt_loader *loader, xmlNode *node, struct scope *scope,
 			struct xt_member *element)
 {
-	xmlNode *child = xmlFirstElementChild(node);
+	xmlNode *child = xt_xml_first_child(node);
 	/* It keeps the names in a union's cases from clashing with those beside the array. */
 	struct scope inner = { scope, scope->structure, &inner, .is_packed = scope->is_packed };
 
-	if (xmlChildElementCount(node) + xt_xml_has(node, "type") != 1)
+	if (xt_xml_count_children(node) + xt_xml_has(node, "type") != 1)
 		return XT_XML_FAIL(&loader->xml, node, "<%s> needs either a type or one member",
 				   node->name);
 	if (child ? load_member(loader, child, &inner, element)
@@ -418,7 +417,7 @@ static int load_array(struct xt_loader *loader, xmlNode *node, struct scope *sco
 	*array = make_container(XT_ARRAY);
 	array->members = element;
 	array->member_count = 1;
-	if (xt_xml_expect(xml, node, xmlFirstElementChild(node) ? with_member : with_type,
+	if (xt_xml_expect(xml, node, xt_xml_first_child(node) ? with_member : with_type,
 			  XT_MEMBER_ELEMENTS) ||
 	    xt_xml_get_text(xml, node, "doc", &array->doc) ||
 	    load_element(loader, node, scope, element))

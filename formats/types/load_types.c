@@ -250,7 +250,7 @@ int xt_load_named_values(struct xt_loader *loader, xmlNode *node, struct xt_memb
 	struct xt_xml *xml = &loader->xml;
 	bool are_flags = xt_xml_is(node, "flags");
 	const char *child_name = are_flags ? "flag" : "value";
-	size_t count = xmlChildElementCount(node);
+	size_t count = xt_xml_count_children(node);
 	struct xt_names *names = xt_loader_allocate(loader, 1, sizeof(*names));
 	struct xt_name *list = xt_loader_allocate(loader, count, sizeof(*list));
 
@@ -270,8 +270,7 @@ int xt_load_named_values(struct xt_loader *loader, xmlNode *node, struct xt_memb
 	names->are_flags = are_flags;
 	names->list = list;
 	type->names = names;
-	for (xmlNode *child = xmlFirstElementChild(node); child;
-	     child = xmlNextElementSibling(child)) {
+	for (xmlNode *child = xt_xml_first_child(node); child; child = xt_xml_next(child)) {
 		if (load_name(xml, child, type, &list[names->count++]))
 			return -EINVAL;
 	}

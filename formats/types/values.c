@@ -86,7 +86,7 @@ static inline uint64_t read_bits(const uint8_t *bytes, uint32_t first, unsigned 
 	uint64_t value = 0;
 	uint32_t word = 0;
 
-	if (!skip && count == 32) {
+	if (!skip && count > 24 && count <= 32) {
 		memcpy(&word, at, sizeof(word));
 		return le32toh(word);
 	}
@@ -111,24 +111,29 @@ static double make_real(uint64_t bits, unsigned int width)
 	return width == 64 ? wide : narrow;
 }
 
+static inline uint64_t fetch(const struct xt_payload *payload, const struct xt_member *member,
+			     uint32_t first_bit, unsigned int bits)
+{
+	unsigned int spare = 64 - bits;
+	uint64_t number = member->is_in_id ? payload->id >> member->id_shift
+					   : read_bits(payload->bytes.data, first_bit, bits);
+
+	number <<= spare;
+	return member->is_signed ? (uint64_t)((int64_t)number >> spare) : number >> spare;
+}
+
 static inline bool decode_number(struct cursor *cursor, struct frame *frame,
 				 const struct xt_member *member)
 {
 	unsigned int bits = xt_member_bits(member, cursor->payload->long_bytes);
-	unsigned int spare = 64 - bits;
-	uint64_t number = 0;
 
-	if (member->is_in_id) {
-		number = cursor->payload->id >> member->id_shift;
-		bits = 0;
-	} else {
+	if (!member->is_in_id) {
 		place(cursor, frame, member);
 		if (cursor->bit + bits > cursor->end_bit)
 			return false;
-		number = read_bits(cursor->payload->bytes.data, cursor->bit, bits);
 	}
-	number <<= spare;
-	number = member->is_signed ? (uint64_t)((int64_t)number >> spare) : number >> spare;
+
+	uint64_t number = fetch(cursor->payload, member, cursor->bit, bits);
 	frame->slots[member->slot] = number;
 
 	struct xt_value *value = add_value(cursor, member);
@@ -138,7 +143,7 @@ static inline bool decode_number(struct cursor *cursor, struct frame *frame,
 	if (member->kind == XT_FLOAT)
 		value->real = make_real(number, bits);
 	cursor->values->count -= member->is_hidden;
-	cursor->bit += bits;
+	cursor->bit += member->is_in_id ? 0 : bits;
 	return true;
 }
 
@@ -291,6 +296,40 @@ int xt_values_decode(struct xt_values *values, const struct xt_member *structure
 			return 0;
 	}
 	return -EBADMSG;
+}
+
+bool xt_plan_make(struct xt_plan *plan, const struct xt_member *structure,
+		  const struct xt_values *values, const struct xt_payload *payload)
+{
+	if (structure->is_variable || values->count > XT_PLAN_STEPS ||
+	    payload->bytes.len > UINT16_MAX / 8)
+		return false;
+	plan->count = values->count;
+	for (size_t i = 0; i < values->count; i++) {
+		const struct xt_value *value = &values->list[i];
+
+		if (value->member->kind != XT_INTEGER)
+			return false;
+		plan->steps[i] =
+			(struct xt_plan_step){ value->member, value->first_bit,
+					       xt_member_bits(value->member, payload->long_bytes) };
+	}
+	return true;
+}
+
+void xt_plan_follow(const struct xt_plan *plan, const struct xt_payload *payload,
+		    struct xt_values *values)
+{
+	struct xt_value *value = values->list;
+
+	values->count = plan->count;
+	for (size_t i = 0; i < plan->count; i++, value++) {
+		const struct xt_plan_step *step = &plan->steps[i];
+
+		value->member = step->member;
+		value->integer = fetch(payload, step->member, step->first_bit, step->bits);
+		value->first_bit = step->first_bit;
+	}
 }
 
 void xt_values_release(struct xt_values *values)

@@ -53,4 +53,29 @@ static inline unsigned int xt_member_bits(const struct xt_member *member, uint8_
 /* Returns 0; -EBADMSG if @structure does not fit the payload; or -ENOMEM. */
 int xt_values_decode(struct xt_values *values, const struct xt_member *structure,
 		     const struct xt_payload *payload);
+
+/*
+ * A plan: where the values of one layout lay in one payload. If the layout has only integers and
+ * nothing variable, they lie there in every payload of that id and length, and are quick to fetch.
+ */
+enum {
+	XT_PLAN_STEPS = 8,
+};
+
+struct xt_plan {
+	uint8_t count;
+	struct xt_plan_step {
+		const struct xt_member *member;
+		uint16_t first_bit;
+		uint8_t bits;
+	} steps[XT_PLAN_STEPS];
+};
+
+/* From the @values that @structure gave for @payload. Returns false if there can be no plan. */
+bool xt_plan_make(struct xt_plan *plan, const struct xt_member *structure,
+		  const struct xt_values *values, const struct xt_payload *payload);
+
+/* As xt_values_decode(), into the @values that the plan was made from. */
+void xt_plan_follow(const struct xt_plan *plan, const struct xt_payload *payload,
+		    struct xt_values *values);
 void xt_values_release(struct xt_values *values);

@@ -1,7 +1,6 @@
 #include "formats/types/xml.h"
 
 #include <ctype.h>
-#include <libxml/parser.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,13 +44,14 @@ static void refuse_doctype(void *context, const xmlChar *name, const xmlChar *pu
 			   const xmlChar *system_id)
 {
 	xmlParserCtxt *parser = context;
+	const struct parsing *parsing = parser->_private;
 
 	(void)name;
 	(void)public_id;
 	(void)system_id;
 	fail_parsing(parser, parser->input->line,
 		     "a description cannot have a DOCTYPE, nor entities; remove it");
-	xmlStopParser(parser);
+	parsing->xml->library.xmlStopParser(parser);
 }
 
 /* Faults of encoding come here too, and would go to stderr. The parser then reports its own. */
@@ -90,30 +90,36 @@ int xt_xml_parse(struct xt_xml *xml, struct xt_span text)
 	if (text.data[0] >= 0xfe)
 		options |= XML_PARSE_IGNORE_ENC;
 
-	xmlParserCtxt *parser = xmlNewParserCtxt();
+	if (xt_libxml_load(&xml->library, xml->err))
+		return -ENOENT;
+
+	xmlParserCtxt *parser = xml->library.xmlNewParserCtxt();
 	if (!parser)
 		return XT_FAIL_MEMORY(xml->err);
 	parser->_private = &parsing;
 	parser->sax->serror = (xmlStructuredErrorFunc)hear_error;
 	parser->sax->internalSubset = refuse_doctype;
-	xmlSetStructuredErrorFunc(NULL, (xmlStructuredErrorFunc)ignore_error);
-	xml->document = xmlCtxtReadMemory(parser, (const char *)text.data, (int)text.len, NULL,
-					  NULL, options);
-	if (!xml->document || !xmlDocGetRootElement(xml->document))
+	xml->library.xmlSetStructuredErrorFunc(NULL, (xmlStructuredErrorFunc)ignore_error);
+	xml->document = xml->library.xmlCtxtReadMemory(parser, (const char *)text.data,
+						       (int)text.len, NULL, NULL, options);
+	xml->root = xml->document ? xml->library.xmlDocGetRootElement(xml->document) : NULL;
+	if (!xml->root)
 		fail_parsing(parser, 1, "this cannot be read as XML; save it as UTF-8");
-	xmlFreeParserCtxt(parser);
+	xml->library.xmlFreeParserCtxt(parser);
 	return parsing.has_failed ? -EINVAL : 0;
 }
 
 void xt_xml_release(struct xt_xml *xml)
 {
-	xmlFreeDoc(xml->document);
+	if (xml->document)
+		xml->library.xmlFreeDoc(xml->document);
 	xml->document = NULL;
 }
 
 int xt_xml_locate(struct xt_xml *xml, const xmlNode *node)
 {
-	xt_error_prefix(xml->err, "%s:%ld", xml->name, xmlGetLineNo(node) + xml->skipped_lines);
+	xt_error_prefix(xml->err, "%s:%ld", xml->name,
+			xml->library.xmlGetLineNo(node) + xml->skipped_lines);
 	snprintf(xml->err->tag, sizeof(xml->err->tag), "bad-description");
 	return -EINVAL;
 }
@@ -126,6 +132,32 @@ void xt_xml_complain(struct xt_xml *xml, const xmlNode *node, const char *format
 	vsnprintf(xml->err->text, sizeof(xml->err->text), format, arguments);
 	va_end(arguments);
 	xt_xml_locate(xml, node);
+}
+
+static xmlNode *find_element(xmlNode *node)
+{
+	while (node && node->type != XML_ELEMENT_NODE)
+		node = node->next;
+	return node;
+}
+
+xmlNode *xt_xml_first_child(const xmlNode *node)
+{
+	return find_element(node->children);
+}
+
+xmlNode *xt_xml_next(const xmlNode *node)
+{
+	return find_element(node->next);
+}
+
+size_t xt_xml_count_children(const xmlNode *node)
+{
+	size_t count = 0;
+
+	for (const xmlNode *child = xt_xml_first_child(node); child; child = xt_xml_next(child))
+		count++;
+	return count;
 }
 
 bool xt_xml_is(const xmlNode *node, const char *element)
@@ -188,7 +220,7 @@ int xt_xml_expect(struct xt_xml *xml, xmlNode *node, const char *attributes, con
 					   node->name, name);
 	}
 	for (xmlNode *child = node->children; child; child = child->next) {
-		if (child->type == XML_TEXT_NODE && !xmlIsBlankNode(child))
+		if (child->type == XML_TEXT_NODE && !xml->library.xmlIsBlankNode(child))
 			return XT_XML_FAIL(xml, child,
 					   "<%s> cannot hold text; put it in a doc attribute",
 					   node->name);

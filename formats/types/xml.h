@@ -7,16 +7,16 @@
  */
 #pragma once
 
-#include <libxml/tree.h>
-
 #include "formats/base/arena.h"
-#include "formats/base/error.h"
+#include "formats/types/libxml.h"
 
 struct xt_xml {
 	const char *name;
 	struct xt_arena *arena; /* for the texts that it hands out */
 	struct xt_error *err;
+	struct xt_libxml library;
 	xmlDoc *document;
+	xmlNode *root;
 	long skipped_lines;
 };
 
@@ -30,6 +30,11 @@ void xt_xml_complain(struct xt_xml *xml, const xmlNode *node, const char *format
 
 /* Put the place of @node in front of an error that is already set. */
 int xt_xml_locate(struct xt_xml *xml, const xmlNode *node);
+
+/* These pass over all but elements. */
+xmlNode *xt_xml_first_child(const xmlNode *node);
+xmlNode *xt_xml_next(const xmlNode *node);
+size_t xt_xml_count_children(const xmlNode *node);
 
 bool xt_xml_is(const xmlNode *node, const char *element);
 bool xt_xml_has(const xmlNode *node, const char *attribute);

@@ -24,6 +24,8 @@ enum {
 	XT_EVENT_ITEM_DATA = 0x1f0f1,
 	XT_EVENT_RUNSTATE = 0x21001, /* plus old << 8, plus new << 4 */
 	XT_EVENT_STILL_RUNNING = 0x21002,
+	XT_EVENT_SWITCH = 0x2800a,
+	XT_EVENT_OLD_SWITCH = 0x2f00a, /* before Xen 3.4 */
 
 	XT_RECORD_MAX_WORDS = 7,
 	XT_RECORD_MAX_BYTES = 40,

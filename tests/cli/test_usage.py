@@ -14,7 +14,9 @@ STOCK_OPTIONS = {
 MANUALS = {
     ("xentrace",): "xentrace.1", ("xentrail", "record"): "xentrace.1",
     ("xentrail", "snapshot"): "xentrail.1", ("xentrail", "recover"): "xentrail.1",
-    ("xentrail", "info"): "xentrail.1", ("xentrail", "report"): "xentrail.1"}
+    ("xentrail", "info"): "xentrail.1", ("xentrail", "report"): "xentrail.1",
+    ("xentrail", "dump"): "xentrail.1", ("xentrail", "format"): "xentrail.1",
+    ("xentrail-gen",): "xentrail-gen.1"}
 
 
 def test_the_drop_in_keeps_the_stock_version_and_statuses():
@@ -70,8 +72,9 @@ def test_a_machine_that_cannot_record_says_why_and_leaves_no_file(tmp_path):
 
 
 @pytest.mark.parametrize("line", [
-    "", "frobnicate", "info", "info a b", "report", "report runstate", "report nothing f",
-    "info --cpu-hz 2400 f", "snapshot --pid x"])
+    "", "frobnicate", "info", "info - -", "report", "report runstate", "report nothing f",
+    "info --cpu-hz 2400 f", "snapshot --pid x", "dump", "dump --json --csv f", "format",
+    "dump --from soon f", "dump --vendor arm f", "dump --xen-version new f", "format -c x d f"])
 def test_wrong_usage_gives_status_2(line):
     run = xentrail(*line.split())
     assert (run.status, run.out) == (2, "") and run.err
@@ -102,3 +105,9 @@ def test_the_drop_in_needs_no_library_for_reading():
     needed = subprocess.run(["readelf", "-d", BUILD / "xentrace"], capture_output=True, text=True,
                             check=True).stdout
     assert "libxenctrl" in needed and "jansson" not in needed and "libxml" not in needed
+
+
+def test_recording_does_not_load_libxml2():
+    needed = subprocess.run(["ldd", BUILD / "xentrail"], capture_output=True, text=True,
+                            check=True).stdout
+    assert "jansson" in needed and "libxml" not in needed

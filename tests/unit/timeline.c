@@ -3,7 +3,7 @@
  * "unknown" where records were lost, but must never say anything false.
  */
 #include "dom0/store/replay.h"
-#include "tests/unit/support/testing.h"
+#include "tests/unit/support/traces.h"
 
 enum {
 	CPUS = 3,
@@ -28,6 +28,7 @@ struct simulation {
 	enum xt_runstate states[VCPUS];
 	enum xt_runstate truth[TICKS][VCPUS];
 	struct xt_buffer file;
+	uint64_t from_time;
 	uint64_t reported_until[VCPUS];
 	uint64_t known_cycles;
 	uint64_t unknown_cycles;
@@ -78,15 +79,6 @@ static void take_step(struct simulation *simulation, uint64_t tsc)
 		cpu->running = to == XT_RUNNING ? vcpu : NOBODY;
 }
 
-static void add_window(struct xt_buffer *file, uint32_t cpu, const void *records, size_t len)
-{
-	uint32_t header[XT_WINDOW_HEADER_BYTES / 4];
-
-	xt_window_encode(header, cpu, len);
-	xt_buffer_add(file, header, sizeof(header));
-	xt_buffer_add(file, records, len);
-}
-
 static void simulate(struct simulation *simulation)
 {
 	for (size_t vcpu = 0; vcpu < VCPUS; vcpu++)
@@ -121,55 +113,58 @@ static void judge_interval(void *context, const struct xt_interval *interval)
 
 	if (interval->who.domain == XT_DOMAIN_IDLE)
 		return;
-	assert_int_equal(interval->from_tsc, xt_max(simulation->reported_until[vcpu], FIRST_TSC));
-	simulation->reported_until[vcpu] = interval->to_tsc;
+	assert_int_equal(interval->from_time,
+			 xt_max(simulation->reported_until[vcpu], simulation->from_time));
+	simulation->reported_until[vcpu] = interval->to_time;
 	if (interval->state == XT_RUNSTATE_UNKNOWN) {
-		simulation->unknown_cycles += interval->to_tsc - interval->from_tsc;
+		simulation->unknown_cycles += interval->to_time - interval->from_time;
 		return;
 	}
-	for (uint64_t tsc = interval->from_tsc; tsc < interval->to_tsc;
-	     tsc++, simulation->known_cycles++)
-		assert_int_equal(interval->state, simulation->truth[tsc - FIRST_TSC][vcpu]);
+	for (uint64_t time = interval->from_time; time < interval->to_time;
+	     time++, simulation->known_cycles++)
+		assert_int_equal(interval->state, simulation->truth[time][vcpu]);
 }
 
-static struct xt_capture *open_capture(struct xt_buffer *file, struct heard *heard)
-{
-	struct xt_capture_options options = { .cpu_hz = 1000000, .notes = listen_with(heard) };
-	struct xt_capture *capture = NULL;
-	struct xt_error err;
-
-	write_file("capture", file);
-	xt_buffer_release(file);
-	require(xt_capture_open("capture", &options, &capture, &err) == 0);
-	return capture;
-}
-
-/* Returns the share of all vCPUs' time that the tracker knew. */
-static double track(uint64_t seed, bool loses)
+static struct simulation *run_simulation(uint64_t seed, bool loses)
 {
 	struct simulation *simulation = calloc(1, sizeof(*simulation));
-	struct heard heard = { 0 };
-	struct xt_doubts doubts;
-	struct xt_error err;
 
 	require(simulation);
 	simulation->dice.state = seed;
 	simulation->loses = loses;
 	simulate(simulation);
+	write_file("capture", &simulation->file);
+	xt_buffer_release(&simulation->file);
+	return simulation;
+}
 
-	struct xt_capture *capture = open_capture(&simulation->file, &heard);
+/* Returns the share of all vCPUs' time in the range that the tracker knew. */
+static double track(uint64_t seed, bool loses, uint64_t from_time, uint64_t to_time)
+{
+	struct simulation *simulation = run_simulation(seed, loses);
+	struct heard heard = { 0 };
+	struct xt_trace *trace = open_trace("capture", &heard);
+	struct xt_doubts doubts;
+	struct xt_error err;
+
+	set_range(trace, from_time, to_time);
+	simulation->from_time = from_time;
+
 	struct xt_tracker *tracker =
-		xt_tracker_create(&capture->coverage, judge_interval, simulation);
-	assert_int_equal(xt_capture_replay(capture, xt_tracker_follow, tracker, &err), 0);
+		xt_tracker_create(&trace->hosts->coverage, judge_interval, simulation);
+	assert_int_equal(xt_trace_replay(trace,
+					 &(struct xt_listener){ xt_tracker_follow, tracker, NULL },
+					 &err),
+			 0);
 	assert_int_equal(xt_tracker_finish(tracker, &doubts), 0);
 	assert_int_equal(doubts.unrecorded_changes, 0);
 	assert_int_equal(simulation->known_cycles + simulation->unknown_cycles,
-			 VCPUS * (TICKS - 1));
+			 VCPUS * (to_time - from_time));
 	assert_string_equal(heard.tags, "");
 
-	double known = (double)simulation->known_cycles / (VCPUS * (TICKS - 1));
+	double known = (double)simulation->known_cycles / (double)(VCPUS * (to_time - from_time));
 	xt_tracker_destroy(tracker);
-	xt_capture_close(capture);
+	xt_trace_close(trace);
 	free(simulation);
 	return known;
 }
@@ -177,15 +172,66 @@ static double track(uint64_t seed, bool loses)
 TEST(without_losses_every_cycle_of_every_vcpu_is_known_and_right)
 {
 	for (uint64_t seed = 0; seed < 20; seed++)
-		assert_true(track(seed, false) == 1);
+		assert_true(track(seed, false, 0, TICKS - 1) == 1);
 }
 
 TEST(with_losses_some_cycles_are_unknown_and_none_is_wrong)
 {
 	for (uint64_t seed = 0; seed < 60; seed++) {
-		double known = track(seed, true);
+		double known = track(seed, true, 0, TICKS - 1);
 
 		assert_true(known > 0.5 && known < 1);
+	}
+}
+
+TEST(after_a_seek_states_are_known_even_of_vcpus_that_do_not_change)
+{
+	for (uint64_t seed = 0; seed < 100; seed++) {
+		uint64_t from_time = 1000 + 29 * seed;
+
+		assert_true(track(seed, false, from_time, from_time + 1 + seed % 7) == 1);
+	}
+}
+
+TEST(after_a_seek_past_losses_no_state_is_wrong)
+{
+	double known = 0;
+
+	for (uint64_t seed = 0; seed < 200; seed++)
+		known += track(seed, true, 1000 + 14 * seed, 1020 + 14 * seed) / 200;
+	assert_true(known > 0.5 && known < 1);
+}
+
+static void judge_runner(void *context, const struct xt_event *event)
+{
+	struct simulation *simulation = context;
+	struct xt_transition transition;
+
+	if (event->kind != XT_EVENT_IS_RECORD || event->running.domain != 1)
+		return;
+	simulation->known_cycles++;
+	/* The record of a vCPU's leaving is its own. */
+	bool leaves =
+		xt_transition_decode(event->record, &transition) && transition.from == XT_RUNNING;
+	assert_int_equal(simulation->truth[event->time - leaves][event->running.vcpu], XT_RUNNING);
+}
+
+TEST(the_vcpu_that_an_event_names_was_running)
+{
+	for (uint64_t seed = 0; seed < 40; seed++) {
+		struct simulation *simulation = run_simulation(seed, seed % 2);
+		struct heard heard = { 0 };
+		struct xt_trace *trace = open_trace("capture", &heard);
+		struct xt_error err;
+
+		assert_int_equal(
+			xt_trace_replay(trace,
+					&(struct xt_listener){ judge_runner, simulation, NULL },
+					&err),
+			0);
+		assert_true(simulation->known_cycles > TICKS / 10);
+		xt_trace_close(trace);
+		free(simulation);
 	}
 }
 
@@ -213,16 +259,32 @@ TEST(cpus_that_are_long_silent_and_records_without_a_time_come_in_order)
 					  2 * i,
 					  1 << 28 | 0x82001,
 					  2 * i + 1 };
+		bool is_rare = i % (XT_ABSENCE_WINDOWS + 100) == 5;
+		/* The rare CPU's untimed record waits for its next window, long after. */
+		const uint32_t late[] = { pair[4], pair[5] - 2 * (XT_ABSENCE_WINDOWS + 100),
+					  pair[0], pair[1],
+					  0,	   pair[3],
+					  pair[4], pair[5] };
 
-		add_window(&file, i % (XT_ABSENCE_WINDOWS + 100) == 5 ? XT_MAX_CPUS - 1 : i % 2,
-			   pair, sizeof(pair));
+		if (!is_rare)
+			add_window(&file, i % 2, pair, sizeof(pair));
+		else
+			add_window(&file, XT_MAX_CPUS - 1, i == 5 ? late + 2 : late,
+				   sizeof(late) - (i == 5 ? 8 : 0) -
+					   (i + XT_ABSENCE_WINDOWS < windows ? 8 : 0));
 	}
+	write_file("capture", &file);
+	xt_buffer_release(&file);
 
-	struct xt_capture *capture = open_capture(&file, &heard);
-	assert_int_equal(capture->survey.of_cpu[XT_MAX_CPUS - 1].absence_count, 3);
-	assert_int_equal(xt_capture_replay(capture, expect_next_number, &next, &err), 0);
+	struct xt_trace *trace = open_trace("capture", &heard);
+	assert_int_equal(trace->hosts->legs->capture->survey.cpus[XT_MAX_CPUS - 1].absence_count,
+			 3);
+	assert_int_equal(xt_trace_replay(trace,
+					 &(struct xt_listener){ expect_next_number, &next, NULL },
+					 &err),
+			 0);
 	assert_int_equal(next, 2 * windows);
-	xt_capture_close(capture);
+	xt_trace_close(trace);
 }
 
 int main(void)
@@ -230,6 +292,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		in_scratch_folder(without_losses_every_cycle_of_every_vcpu_is_known_and_right),
 		in_scratch_folder(with_losses_some_cycles_are_unknown_and_none_is_wrong),
+		in_scratch_folder(after_a_seek_states_are_known_even_of_vcpus_that_do_not_change),
+		in_scratch_folder(after_a_seek_past_losses_no_state_is_wrong),
+		in_scratch_folder(the_vcpu_that_an_event_names_was_running),
 		in_scratch_folder(
 			cpus_that_are_long_silent_and_records_without_a_time_come_in_order),
 	};

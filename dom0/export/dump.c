@@ -1,0 +1,195 @@
+#include "dom0/export/dump.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "formats/base/io.h"
+
+enum {
+	BATCHES = 8,
+	BATCH_EVENTS = 2048,
+	/* The longest record, or an old one with the padding that has its high halves. */
+	COPIED_WORDS = 3 + XT_OLD_VALUES + 1 + XT_OLD_VALUES,
+	CACHE_LINE_BYTES = 64,
+};
+
+_Static_assert(COPIED_WORDS * 4 <= XT_REPLAY_READABLE_BYTES, "a copy would read too far");
+
+struct batch {
+	_Alignas(CACHE_LINE_BYTES) size_t count;
+	bool is_spelled;
+	struct xt_buffer text;
+	struct {
+		struct xt_event event;
+		uint32_t record[COPIED_WORDS];
+	} copies[BATCH_EVENTS];
+};
+
+struct dumper {
+	/* Only the merging thread uses these. */
+	struct batch *filling;
+	struct xt_liner *own_liner;
+	bool has_had_enough;
+	bool has_helper;
+	pthread_t helper;
+
+	_Alignas(CACHE_LINE_BYTES) struct xt_liner *helper_liner;
+	int fd;
+	pthread_mutex_t lock; /* for all that follows, and each batch's is_spelled */
+	pthread_cond_t changed;
+	/* Counts of batches: written <= taken <= filled. */
+	uint64_t filled;
+	uint64_t taken;
+	uint64_t written;
+	bool is_writing;
+	bool is_over;
+	int failure; /* an errno */
+	struct batch batches[BATCHES];
+};
+
+static void write_batch(struct dumper *dumper, struct batch *batch)
+{
+	int failure = dumper->failure ?: batch->text.failed ? ENOMEM : 0;
+
+	dumper->is_writing = true;
+	pthread_mutex_unlock(&dumper->lock);
+	if (!failure && xt_write_all(dumper->fd, batch->text.data, batch->text.len))
+		failure = errno;
+	pthread_mutex_lock(&dumper->lock);
+	dumper->is_writing = false;
+	dumper->failure = failure;
+	batch->is_spelled = false;
+	dumper->written++;
+}
+
+static void spell_batch(struct dumper *dumper, struct xt_liner *liner, struct batch *batch)
+{
+	pthread_mutex_unlock(&dumper->lock);
+	batch->text.len = 0;
+	for (size_t i = 0; i < batch->count; i++)
+		xt_liner_add(liner, &batch->copies[i].event, &batch->text);
+	pthread_mutex_lock(&dumper->lock);
+	batch->is_spelled = true;
+}
+
+/* With the lock held: do one thing that is waiting to be done, or wait for a change. */
+static void work(struct dumper *dumper, struct xt_liner *liner)
+{
+	struct batch *oldest = &dumper->batches[dumper->written % BATCHES];
+
+	if (oldest->is_spelled && !dumper->is_writing) {
+		write_batch(dumper, oldest);
+	} else if (dumper->taken < dumper->filled) {
+		spell_batch(dumper, liner, &dumper->batches[dumper->taken++ % BATCHES]);
+	} else {
+		pthread_cond_wait(&dumper->changed, &dumper->lock);
+		return;
+	}
+	pthread_cond_signal(&dumper->changed);
+}
+
+static void *help(void *context)
+{
+	struct dumper *dumper = context;
+
+	pthread_mutex_lock(&dumper->lock);
+	while (!dumper->is_over)
+		work(dumper, dumper->helper_liner);
+	pthread_mutex_unlock(&dumper->lock);
+	return NULL;
+}
+
+/* Pass on the batch that was being filled, and work until at most @backlog are unwritten. */
+static void hand_over(struct dumper *dumper, uint64_t backlog)
+{
+	pthread_mutex_lock(&dumper->lock);
+	dumper->filled++;
+	pthread_cond_signal(&dumper->changed);
+	while (dumper->filled - dumper->written > backlog)
+		work(dumper, dumper->own_liner);
+	dumper->has_had_enough = dumper->failure;
+	dumper->filling = &dumper->batches[dumper->filled % BATCHES];
+	pthread_mutex_unlock(&dumper->lock);
+	dumper->filling->count = 0;
+}
+
+static void take_event(void *context, const struct xt_event *event)
+{
+	struct dumper *dumper = context;
+	struct batch *batch = dumper->filling;
+	size_t at = batch->count++;
+
+	batch->copies[at].event = *event;
+	batch->copies[at].event.record = batch->copies[at].record;
+	memcpy(batch->copies[at].record, event->record, sizeof(batch->copies[at].record));
+	if (batch->count == BATCH_EVENTS)
+		hand_over(dumper, BATCHES - 1);
+}
+
+static int run(struct dumper *dumper, struct xt_sieve *sieve, struct xt_error *err)
+{
+	/* Without the helper it is only slower. */
+	dumper->has_helper = pthread_create(&dumper->helper, NULL, help, dumper) == 0;
+	int result = xt_sieve_replay(
+		sieve, &(struct xt_listener){ take_event, dumper, &dumper->has_had_enough }, err);
+	hand_over(dumper, 0);
+
+	pthread_mutex_lock(&dumper->lock);
+	dumper->is_over = true;
+	pthread_cond_signal(&dumper->changed);
+	pthread_mutex_unlock(&dumper->lock);
+	if (dumper->has_helper)
+		pthread_join(dumper->helper, NULL);
+	return result;
+}
+
+static int fail_writing(int failure, struct xt_error *err)
+{
+	errno = failure;
+	return failure == ENOMEM ? XT_FAIL_MEMORY(err)
+				 : XT_FAIL_ERRNO(err, "write-failed", "cannot write the events");
+}
+
+static int dump_with(struct dumper *dumper, struct xt_sieve *sieve, const char *heading,
+		     struct xt_error *err)
+{
+	struct xt_shortfalls shortfalls = { 0 };
+
+	if (!dumper->own_liner || !dumper->helper_liner)
+		return XT_FAIL_MEMORY(err);
+	if (xt_write_all(dumper->fd, heading, strlen(heading)))
+		return fail_writing(errno, err);
+
+	int result = run(dumper, sieve, err);
+	if (result || dumper->failure)
+		return result ?: fail_writing(dumper->failure, err);
+	xt_liner_add_shortfalls(dumper->own_liner, &shortfalls);
+	xt_liner_add_shortfalls(dumper->helper_liner, &shortfalls);
+	xt_sieve_explain(sieve, &shortfalls);
+	return 0;
+}
+
+int xt_dump(struct xt_sieve *sieve, enum xt_line_style style, int fd, struct xt_error *err)
+{
+	struct dumper *dumper = aligned_alloc(CACHE_LINE_BYTES, sizeof(*dumper));
+	if (!dumper)
+		return XT_FAIL_MEMORY(err);
+
+	memset(dumper, 0, sizeof(*dumper));
+	dumper->filling = dumper->batches;
+	dumper->own_liner = xt_liner_create(sieve->trace, sieve->lexicon, style);
+	dumper->helper_liner = xt_liner_create(sieve->trace, sieve->lexicon, style);
+	dumper->fd = fd;
+	pthread_mutex_init(&dumper->lock, NULL);
+	pthread_cond_init(&dumper->changed, NULL);
+
+	int result = dump_with(dumper, sieve, xt_lines_borrow_heading(style), err);
+	for (size_t i = 0; i < BATCHES; i++)
+		xt_buffer_release(&dumper->batches[i].text);
+	xt_liner_destroy(dumper->own_liner);
+	xt_liner_destroy(dumper->helper_liner);
+	pthread_cond_destroy(&dumper->changed);
+	pthread_mutex_destroy(&dumper->lock);
+	free(dumper);
+	return result;
+}

@@ -1,0 +1,15 @@
+/*
+ * Dumping: every event that passes the sieve, as a line
+ *
+ * Merging must be done in order, but it is the lesser part. So the caller's thread merges events
+ * into batches, and it and one more thread turn whichever batch is waiting into text and write
+ * those that are ready, in order. Neither has a fixed share, so both stay busy, whether the
+ * filter, the spelling or the output is the slow part.
+ */
+#pragma once
+
+#include "dom0/analysis/sieve.h"
+#include "dom0/export/lines.h"
+
+/* What could not be decoded goes to the trace's notes. */
+int xt_dump(struct xt_sieve *sieve, enum xt_line_style style, int fd, struct xt_error *err);

@@ -1,0 +1,58 @@
+/*
+ * Checkpoints: places from which a replay can begin
+ *
+ * What an event means depends on the past: who runs on its CPU, the time of the record before it,
+ * and what state each vCPU is in. A checkpoint keeps the few records that still matter, as a small
+ * capture of its own, the preamble: each vCPU's last change of state and each CPU's last loss. A
+ * replay pushes those first, so that the merger and the tracker need no state of their own saved.
+ * Each CPU's window there ends with padding that has its last TSC and a struct xt_cpu_state.
+ *
+ * When the preambles pass a limit every second one is dropped, so memory does not grow.
+ */
+#pragma once
+
+#include "dom0/timeline/roster.h"
+#include "formats/base/buffer.h"
+
+struct xt_checkpoint {
+	uint64_t offset; /* of a window */
+	uint64_t tsc;	 /* no record before the offset is later */
+	uint64_t preamble_offset;
+	uint64_t preamble_len;
+};
+
+/* Start it zeroed. */
+struct xt_checkpoints {
+	struct xt_checkpoint *list;
+	size_t count;
+	struct xt_buffer preambles;
+};
+
+struct xt_cpu_state {
+	struct xt_vcpu_id running;
+	uint32_t has_settled;	/* a record or a gap has said who runs, or that nobody knows */
+	uint32_t damage_marked; /* how many damaged places lie before its last window */
+};
+
+enum {
+	XT_CPU_STATE_HEADER = XT_HEADER_HAS_TSC | 3 << 28 | XT_EVENT_PADDING,
+	XT_CPU_STATE_RECORD_BYTES = 12 + sizeof(struct xt_cpu_state),
+};
+
+/* The records that still matter, as a survey goes along. */
+struct xt_memory;
+
+struct xt_memory *xt_memory_create(uint64_t spacing_bytes);
+void xt_memory_destroy(struct xt_memory *memory); /* accepts NULL */
+
+/* Keep a runstate record or a LOST one, of the time @tsc. Returns 0 or -ENOMEM. */
+int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *record, uint64_t tsc);
+void xt_memory_set_cpu(struct xt_memory *memory, uint32_t cpu, uint64_t tsc,
+		       const struct xt_cpu_state *state);
+
+bool xt_memory_is_due(const struct xt_memory *memory, uint64_t offset);
+
+/* Returns 0 or -ENOMEM. */
+int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_memory *memory,
+		       uint64_t offset, uint64_t tsc);
+void xt_checkpoints_release(struct xt_checkpoints *checkpoints);

@@ -1,0 +1,60 @@
+/*
+ * Evidence: what a stock capture's records give away about its host
+ *
+ * The clock. At each context switch Xen logs how many nanoseconds the last vCPU ran, and we know
+ * how many cycles have passed since the switch before. One such pair is noisy, since Xen reads
+ * its clock a little before it stamps the record, but over a run of switches on one CPU all the
+ * noise but that at the ends cancels. Runs that disagree with their median are left out.
+ *
+ * The vendor. Before Xen 4.19 both vendors' VM exits share an id, but most of the reasons that one
+ * of them gives are impossible for the other.
+ */
+#pragma once
+
+#include "formats/types/types.h"
+#include "formats/xentrace/record.h"
+
+enum {
+	XT_EVIDENCE_RUNS = 1024,
+};
+
+struct xt_switch_run {
+	uint64_t cycles;
+	uint64_t ns;
+};
+
+/* Those of several captures can be added up. */
+struct xt_evidence {
+	struct xt_switch_run agreed;
+	uint64_t intel_exits;
+	uint64_t amd_exits;
+	uint64_t moved_exits; /* with the ids that AMD's have since Xen 4.19 */
+};
+
+/* Start it zeroed. */
+struct xt_witness {
+	struct xt_evidence evidence;
+	uint64_t exits;
+	struct xt_switch_run runs[XT_EVIDENCE_RUNS];
+	size_t run_count;
+	struct {
+		uint64_t switch_tsc; /* or 0 */
+		struct xt_switch_run run;
+		uint64_t switches;
+	} cpus[XT_MAX_CPUS];
+};
+
+/* Whether xt_witness_hear() has any use for an event. */
+bool xt_witness_wants(const struct xt_witness *witness, uint32_t event);
+bool xt_witness_wants_exits(const struct xt_witness *witness);
+
+void xt_witness_hear(struct xt_witness *witness, uint32_t cpu, const uint32_t *record);
+/* Some of the CPU's records are missing here. */
+void xt_witness_interrupt(struct xt_witness *witness, uint32_t cpu);
+struct xt_evidence xt_witness_conclude(struct xt_witness *witness);
+
+void xt_evidence_add(struct xt_evidence *sum, const struct xt_evidence *part);
+
+/* These give 0 and XT_VENDOR_UNKNOWN where there is too little to go on. */
+uint32_t xt_evidence_khz(const struct xt_evidence *evidence);
+enum xt_vendor xt_evidence_vendor(const struct xt_evidence *evidence);

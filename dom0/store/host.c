@@ -1,0 +1,303 @@
+#include "dom0/store/host.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "formats/base/units.h"
+
+/* Two estimates of one rate differ by less, and so do the TSC and the wall clock. */
+#define RATE_TOLERANCE 0.01
+/* A reboot takes longer. */
+#define BOOT_TOLERANCE_NS 5e9
+
+/* A moment on both clocks. */
+struct anchor {
+	long double wall_ns;
+	uint64_t tsc;
+	bool is_exact;
+};
+
+static const char *borrow_stated(const struct xt_capture *capture, const char *key)
+{
+	return xt_description_borrow_text(&capture->survey.description, "host", key);
+}
+
+static uint32_t find_stated_khz(const struct xt_description *description)
+{
+	const struct xt_item *host = xt_description_borrow(description, "host");
+	uint64_t khz = 0;
+
+	return host && xt_item_get_number(host, "cpu_khz", &khz) && khz <= UINT32_MAX ? khz : 0;
+}
+
+static uint32_t find_khz(const struct xt_capture *capture)
+{
+	return find_stated_khz(&capture->survey.description)
+		       ?: xt_evidence_khz(&capture->survey.facts.evidence);
+}
+
+static bool find_anchor(const struct xt_capture *capture, struct anchor *anchor)
+{
+	const char *text = borrow_stated(capture, "time");
+	const char *tsc = borrow_stated(capture, "tsc");
+	struct tm parts = { 0 };
+	const char *fraction = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
+
+	if (!fraction)
+		return false;
+	anchor->wall_ns = (long double)timegm(&parts) * XT_NS_PER_S;
+	uint64_t digit_ns = *fraction == '.' ? XT_NS_PER_S / 10 : 0;
+	for (; digit_ns && *++fraction >= '0' && *fraction <= '9'; digit_ns /= 10)
+		anchor->wall_ns += (long double)(digit_ns * (*fraction - '0'));
+	/* A PVH dom0 cannot read the host's TSC, but recording began at about that time. */
+	anchor->tsc = tsc ? strtoull(tsc, NULL, 10) : capture->survey.facts.tally.first_tsc;
+	anchor->is_exact = tsc;
+	return true;
+}
+
+static long double find_wall_time(const struct anchor *anchor, uint64_t tsc, uint32_t khz)
+{
+	return anchor->wall_ns + ((long double)tsc - (long double)anchor->tsc) * XT_NS_PER_MS / khz;
+}
+
+static long double distance(long double a, long double b)
+{
+	return a > b ? a - b : b - a;
+}
+
+static bool share_boot(const struct xt_capture *a, const struct xt_capture *b, uint32_t khz)
+{
+	struct anchor first;
+	struct anchor second;
+
+	if (!khz || !find_anchor(a, &first) || !find_anchor(b, &second) || !first.is_exact ||
+	    !second.is_exact)
+		return true;
+	return distance(find_wall_time(&first, second.tsc, khz), second.wall_ns) <
+	       BOOT_TOLERANCE_NS + RATE_TOLERANCE / 10 * distance(first.wall_ns, second.wall_ns);
+}
+
+bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_capture *capture)
+{
+	const struct xt_capture *first = host->legs[0].capture;
+	const char *name = borrow_stated(capture, "name");
+	const char *first_name = borrow_stated(first, "name");
+	uint32_t khz = find_khz(capture);
+	uint32_t first_khz = find_khz(first);
+
+	if (capture->source.form.old_record_bytes != first->source.form.old_record_bytes ||
+	    (khz && first_khz && distance(khz, first_khz) > RATE_TOLERANCE * khz))
+		return false;
+	return (!name || !first_name || strcmp(name, first_name) == 0) &&
+	       share_boot(first, capture, first_khz);
+}
+
+int xt_traced_host_add(struct xt_traced_host *host, struct xt_capture *capture)
+{
+	struct xt_leg *leg = xt_array_grow(&host->legs, host->leg_count, sizeof(*leg));
+	if (!leg)
+		return -ENOMEM;
+
+	leg->capture = capture;
+	host->leg_count++;
+	return 0;
+}
+
+static const struct xt_survey_facts *borrow_facts(const struct xt_leg *leg)
+{
+	return &leg->capture->survey.facts;
+}
+
+static int compare_legs(const void *first, const void *second)
+{
+	const struct xt_leg *a = first;
+	const struct xt_leg *b = second;
+	uint64_t a_tsc = borrow_facts(a)->tally.first_tsc;
+	uint64_t b_tsc = borrow_facts(b)->tally.first_tsc;
+
+	if (a_tsc != b_tsc)
+		return a_tsc < b_tsc ? -1 : 1;
+	return strverscmp(a->capture->path, b->capture->path);
+}
+
+/* A CPU that kept its vCPU throughout a rotated part has no record there that says so. */
+static void carry_runners(const struct xt_survey *earlier, struct xt_survey *survey)
+{
+	for (size_t cpu = 0; cpu < xt_min(earlier->cpu_count, survey->cpu_count); cpu++) {
+		const struct xt_cpu_facts *before = &earlier->cpus[cpu].facts;
+		struct xt_cpu_facts *facts = &survey->cpus[cpu].facts;
+
+		if (facts->handovers || !before->handovers)
+			continue;
+		facts->handovers = before->handovers;
+		facts->first_running = before->last_running;
+		if (!xt_is_somebody(facts->last_running) && !survey->facts.tally.gaps &&
+		    !survey->facts.tally.lost && !survey->damage_count)
+			facts->last_running = before->last_running;
+	}
+}
+
+static void join_legs(struct xt_traced_host *host)
+{
+	struct xt_leg *furthest = NULL;
+
+	qsort(host->legs, host->leg_count, sizeof(*host->legs), compare_legs);
+	for (struct xt_leg *leg = host->legs; leg < host->legs + host->leg_count; leg++) {
+		const struct xt_tally *tally = &borrow_facts(leg)->tally;
+		struct xt_cpuset cpus = xt_survey_list_cpus(&leg->capture->survey);
+		bool is_known = false;
+		uint64_t whole_from_tsc = xt_capture_whole_from_tsc(leg->capture, &is_known);
+
+		xt_cpuset_join(&host->cpus, &cpus);
+		if (!borrow_facts(leg)->has_time)
+			continue;
+		if (!furthest)
+			host->first_tsc = tally->first_tsc;
+		else if (xt_capture_continues(leg->capture, leg[-1].capture))
+			carry_runners(&leg[-1].capture->survey, &leg->capture->survey);
+		else if (whole_from_tsc > host->last_tsc)
+			furthest->hole_end_tsc = whole_from_tsc;
+		if (tally->last_tsc >= host->last_tsc) {
+			host->last_tsc = tally->last_tsc;
+			furthest = leg;
+		}
+	}
+}
+
+static int join_descriptions(struct xt_traced_host *host)
+{
+	for (size_t leg = 0; leg < host->leg_count; leg++) {
+		const struct xt_survey *survey = &host->legs[leg].capture->survey;
+		const struct xt_description *own = &survey->description;
+
+		for (size_t i = 0; i < own->count; i++) {
+			uint64_t tsc = xt_max(own->mention_tscs[i], survey->facts.tally.first_tsc);
+
+			if (xt_description_add(&host->description, &own->items[i], tsc))
+				return -ENOMEM;
+		}
+	}
+	host->name = xt_description_borrow_text(&host->description, "host", "name");
+	return xt_domains_gather(&host->domains, &host->description);
+}
+
+static void choose_rate(struct xt_traced_host *host, const struct xt_evidence *evidence,
+			uint64_t given_hz, const struct xt_notes *notes)
+{
+	const char *file = xt_traced_host_borrow_file(host);
+	uint32_t stated_khz = find_stated_khz(&host->description);
+	uint32_t given_khz = (given_hz + 500) / 1000;
+
+	host->cpu_khz = stated_khz ?: given_khz ?: xt_evidence_khz(evidence);
+	host->rate_source = stated_khz	    ? XT_FROM_TRACE
+			    : given_khz	    ? XT_FROM_OPTION
+			    : host->cpu_khz ? XT_FROM_RECORDS
+					    : XT_NOT_KNOWN;
+	if (stated_khz && given_khz && given_khz != stated_khz)
+		xt_note(notes, "rate-in-trace",
+			"%s states its clock rate, %s kHz, so --cpu-hz is not used", file,
+			xt_format_count(stated_khz).text);
+	if (host->rate_source == XT_FROM_RECORDS)
+		xt_note(notes, "estimated-clock",
+			"%s does not state its clock rate; estimated %s kHz from %s of context switches, and --cpu-hz would override that",
+			file, xt_format_count(host->cpu_khz).text,
+			xt_format_duration(evidence->agreed.ns).text);
+	if (host->rate_source == XT_NOT_KNOWN)
+		xt_note(notes, "no-clock",
+			"%s does not state its clock rate, so times are in cycles; give --cpu-hz the host's cpu_mhz from `xl info`, as in --cpu-hz 2596.095M",
+			file);
+}
+
+static void choose_vendor(struct xt_traced_host *host, const struct xt_evidence *evidence,
+			  enum xt_vendor given, const struct xt_notes *notes)
+{
+	const char *text = xt_description_borrow_text(&host->description, "host", "cpu_vendor");
+	enum xt_vendor inferred = xt_evidence_vendor(evidence);
+	enum xt_vendor stated = XT_VENDOR_UNKNOWN;
+	struct xt_error unheard_of;
+
+	if (text)
+		xt_parse_vendor(text, &stated, &unheard_of);
+	host->platform.vendor = given ?: stated ?: inferred;
+	host->vendor_source = given	 ? XT_FROM_OPTION
+			      : stated	 ? XT_FROM_TRACE
+			      : inferred ? XT_FROM_RECORDS
+					 : XT_NOT_KNOWN;
+	if (host->vendor_source == XT_FROM_RECORDS)
+		xt_note(notes, "inferred-vendor",
+			"%s does not state its CPU vendor; inferred %s from its VM exits, and --vendor would override that",
+			xt_traced_host_borrow_file(host),
+			inferred == XT_VENDOR_AMD ? "AMD" : "Intel");
+}
+
+static void choose_release(struct xt_traced_host *host, const struct xt_evidence *evidence,
+			   uint32_t given)
+{
+	const char *text = xt_description_borrow_text(&host->description, "host", "xen_version");
+	struct xt_platform *platform = &host->platform;
+	struct xt_error malformed;
+	uint32_t stated = 0;
+
+	if (text && xt_parse_release(text, &stated, &malformed))
+		stated = 0;
+	platform->least_release = given ?: stated;
+	platform->most_release = platform->least_release ?: XT_RELEASE_NEWEST;
+	host->release_source = given ? XT_FROM_OPTION : stated ? XT_FROM_TRACE : XT_NOT_KNOWN;
+	if (platform->least_release)
+		return;
+	if (host->legs[0].capture->source.form.old_record_bytes)
+		platform->most_release = XT_RELEASE(3, 1);
+	else
+		platform->least_release =
+			evidence->moved_exits ? XT_RELEASE(4, 19) : XT_RELEASE(3, 2);
+}
+
+static void choose_widths(struct xt_traced_host *host)
+{
+	const char *arch = xt_description_borrow_text(&host->description, "host", "arch");
+	uint32_t old_bytes = host->legs[0].capture->source.form.old_record_bytes;
+	/* On x86 Xen has had 64 bits since 4.3, whatever dom0 has. */
+	bool is_arm32 = arch && strncmp(arch, "armv7", 5) == 0;
+
+	host->platform.long_bytes = is_arm32 || old_bytes == XT_OLD_NARROW_BYTES ? 4 : 8;
+	host->platform.word_bytes = old_bytes == XT_OLD_WIDE_BYTES ? 8 : 4;
+}
+
+int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hints *hints,
+			    const struct xt_notes *notes)
+{
+	struct xt_evidence evidence = { 0 };
+
+	join_legs(host);
+	if (join_descriptions(host))
+		return -ENOMEM;
+	for (size_t i = 0; i < host->leg_count; i++)
+		xt_evidence_add(&evidence, &borrow_facts(&host->legs[i])->evidence);
+	choose_rate(host, &evidence, hints->cpu_hz, notes);
+	choose_vendor(host, &evidence, hints->vendor, notes);
+	choose_release(host, &evidence, hints->release);
+	choose_widths(host);
+	return 0;
+}
+
+void xt_traced_host_release(struct xt_traced_host *host)
+{
+	for (size_t i = 0; i < host->leg_count; i++)
+		xt_capture_close(host->legs[i].capture);
+	free(host->legs);
+	xt_domains_release(&host->domains);
+	xt_description_release(&host->description);
+}
+
+bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long double *wall_ns)
+{
+	struct anchor anchor;
+
+	for (size_t i = 0; i < host->leg_count; i++) {
+		if (!find_anchor(host->legs[i].capture, &anchor))
+			continue;
+		*wall_ns = find_wall_time(&anchor, host->first_tsc, host->cpu_khz);
+		return true;
+	}
+	return false;
+}

@@ -1,0 +1,70 @@
+/* A traced host: the captures that share one boot's TSC, and what they say of that machine. */
+#pragma once
+
+#include "dom0/store/capture.h"
+#include "dom0/store/domains.h"
+#include "dom0/timeline/tracker.h"
+#include "formats/types/decoder.h"
+
+/* How a fact about the host came to be known. */
+enum xt_provenance {
+	XT_NOT_KNOWN,
+	XT_FROM_TRACE,
+	XT_FROM_OPTION,
+	XT_FROM_RECORDS, /* estimated or inferred */
+};
+
+/* What the user has said of hosts. Each may be 0. */
+struct xt_host_hints {
+	uint64_t cpu_hz; /* for a capture that does not state it */
+	enum xt_vendor vendor;
+	uint32_t release;
+};
+
+/* One capture among its host's. */
+struct xt_leg {
+	struct xt_capture *capture;
+	/* If nothing was recorded for a while after it, when that ends; else 0. */
+	uint64_t hole_end_tsc;
+};
+
+struct xt_traced_host {
+	const char *name;    /* or NULL */
+	struct xt_leg *legs; /* in the order in which they begin */
+	size_t leg_count;
+	struct xt_description description; /* of all of them */
+	struct xt_domains domains;
+	struct xt_cpuset cpus;
+	uint64_t first_tsc;
+	uint64_t last_tsc;
+
+	uint32_t cpu_khz; /* 0 if unknown */
+	enum xt_provenance rate_source;
+	struct xt_platform platform;
+	enum xt_provenance vendor_source;
+	enum xt_provenance release_source;
+
+	/* Its place on the timeline, which the trace works out. */
+	struct xt_clock_map clock;
+	struct xt_coverage coverage;
+};
+
+/* Whether @capture can have been recorded on @host, which has some, in the same boot. */
+bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_capture *capture);
+
+/* It takes over @capture, unless it returns -ENOMEM. */
+int xt_traced_host_add(struct xt_traced_host *host, struct xt_capture *capture);
+
+/* Work out the rest, but for its place on the timeline. Returns 0 or -ENOMEM. */
+int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hints *hints,
+			    const struct xt_notes *notes);
+void xt_traced_host_release(struct xt_traced_host *host);
+
+/* Nanoseconds since 1970 at its first TSC. Returns false if its captures do not say. */
+bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long double *wall_ns);
+
+/* The name of its first file, for messages. */
+static inline const char *xt_traced_host_borrow_file(const struct xt_traced_host *host)
+{
+	return host->legs[0].capture->source.name;
+}

@@ -1,0 +1,262 @@
+/* Where indexes are kept, and which file each belongs to. */
+#include "dom0/store/index.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+/* File times come from a clock that ticks at least this often. */
+#define TICK_NS (20 * XT_NS_PER_MS)
+#define MOST_INDEX_BYTES (64 * XT_MIB)
+#define MOST_FOLDER_BYTES (256 * XT_MIB)
+
+enum {
+	SAMPLE_BYTES = 256,
+};
+
+/* It begins the index. A zstd frame follows, for the sake of its checksum. */
+struct identity {
+	char magic[8];
+	uint64_t version;
+	uint64_t size;
+	uint64_t modified_ns;
+	uint64_t changed_ns;
+	/* For file systems whose times are coarse. */
+	uint8_t head[SAMPLE_BYTES];
+	uint8_t tail[SAMPLE_BYTES];
+};
+
+struct file_name {
+	char text[NAME_MAX + 1];
+};
+
+struct entry {
+	struct file_name name;
+	uint64_t bytes;
+	uint64_t written_ns;
+};
+
+static uint64_t to_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * XT_NS_PER_S + time.tv_nsec;
+}
+
+static bool identify(const struct xt_source *source, struct identity *identity)
+{
+	const struct stat *file = &source->file;
+	size_t len = xt_min(file->st_size, SAMPLE_BYTES);
+
+	*identity = (struct identity){ "xtrlindx", XT_INDEX_VERSION, file->st_size,
+				       to_ns(file->st_mtim), .changed_ns = to_ns(file->st_ctim) };
+	return S_ISREG(file->st_mode) && !source->start &&
+	       xt_pread_all(source->file_fd, identity->head, len, 0) == 0 &&
+	       xt_pread_all(source->file_fd, identity->tail, len, file->st_size - len) == 0;
+}
+
+static struct file_name name_index(const struct xt_source *source)
+{
+	struct file_name name;
+
+	snprintf(name.text, sizeof(name.text), "%" PRIx64 "-%" PRIx64,
+		 (uint64_t)source->file.st_dev, (uint64_t)source->file.st_ino);
+	return name;
+}
+
+static bool is_ours(int fd, struct stat *file)
+{
+	return fd >= 0 && fstat(fd, file) == 0 && file->st_uid == geteuid();
+}
+
+/* It closes @parent. Under sudo, HOME may be somebody else's, and we make nothing there. */
+static int enter_folder(int parent, const char *name, bool may_create)
+{
+	struct stat folder;
+
+	if (may_create && is_ours(parent, &folder))
+		mkdirat(parent, name, 0700);
+
+	int fd = parent < 0 ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	xt_close(&parent);
+	if (!is_ours(fd, &folder))
+		xt_close(&fd);
+	return fd;
+}
+
+static int open_folder(bool may_create)
+{
+	const char *cache = getenv("XDG_CACHE_HOME");
+	const char *home = getenv("HOME");
+	int fd = -1;
+
+	if (cache && *cache == '/') {
+		if (may_create)
+			mkdir(cache, 0700);
+		fd = open(cache, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	} else if (home) {
+		fd = enter_folder(open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ".cache",
+				  may_create);
+	}
+	return enter_folder(enter_folder(fd, "xentrail", may_create), "index", may_create);
+}
+
+static bool read_index(const struct xt_source *source, struct xt_buffer *contents)
+{
+	int folder = open_folder(false);
+	int fd = folder < 0 ? -1
+			    : openat(folder, name_index(source).text,
+				     O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	struct stat file;
+
+	if (is_ours(fd, &file) && (uint64_t)file.st_size <= MOST_INDEX_BYTES &&
+	    xt_buffer_reserve(contents, file.st_size) &&
+	    xt_pread_all(fd, contents->data, file.st_size, 0) == 0)
+		contents->len = file.st_size;
+	xt_close(&fd);
+	xt_close(&folder);
+	return contents->len > sizeof(struct identity);
+}
+
+static bool unpack(const struct xt_buffer *contents, struct xt_buffer *plain)
+{
+	const uint8_t *frame = contents->data + sizeof(struct identity);
+	size_t frame_len = contents->len - sizeof(struct identity);
+	unsigned long long len = ZSTD_getFrameContentSize(frame, frame_len);
+
+	if (len > MOST_INDEX_BYTES || !xt_buffer_reserve(plain, len) ||
+	    ZSTD_decompress(plain->data, len, frame, frame_len) != len)
+		return false;
+	plain->len = len;
+	return true;
+}
+
+bool xt_index_load(struct xt_source *source, struct xt_survey *survey)
+{
+	struct xt_buffer contents = { 0 };
+	struct xt_buffer plain = { 0 };
+	struct identity identity;
+
+	bool is_found = identify(source, &identity) && read_index(source, &contents) &&
+			memcmp(contents.data, &identity, sizeof(identity)) == 0 &&
+			unpack(&contents, &plain);
+	xt_buffer_release(&contents);
+	is_found = is_found && xt_index_decode(xt_buffer_borrow(&plain), source, survey);
+	xt_buffer_release(&plain);
+	return is_found;
+}
+
+void xt_index_await_rest(const struct xt_source *source)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	uint64_t age_ns = to_ns(now) - to_ns(source->file.st_ctim);
+	if (S_ISREG(source->file.st_mode) && age_ns < TICK_NS)
+		xt_sleep_ns(TICK_NS - age_ns);
+}
+
+static int compare_newest_first(const void *first, const void *second)
+{
+	uint64_t a = ((const struct entry *)first)->written_ns;
+	uint64_t b = ((const struct entry *)second)->written_ns;
+
+	return (a < b) - (a > b);
+}
+
+/* Nothing tells us when a trace is deleted, so the oldest indexes go. It closes @folder. */
+static void prune(int folder)
+{
+	DIR *listing = fdopendir(folder);
+	struct entry *entries = NULL;
+	size_t count = 0;
+	uint64_t bytes = 0;
+
+	if (!listing) {
+		close(folder);
+		return;
+	}
+	for (struct dirent *found; (found = readdir(listing));) {
+		struct stat file;
+
+		if (fstatat(folder, found->d_name, &file, AT_SYMLINK_NOFOLLOW) ||
+		    !S_ISREG(file.st_mode))
+			continue;
+
+		struct entry *entry = xt_array_grow(&entries, count, sizeof(*entry));
+		if (!entry)
+			break;
+		snprintf(entry->name.text, sizeof(entry->name.text), "%s", found->d_name);
+		entry->bytes = xt_round_up(file.st_size, 64 * XT_KIB);
+		entry->written_ns = to_ns(file.st_mtim);
+		count++;
+	}
+	if (count)
+		qsort(entries, count, sizeof(*entries), compare_newest_first);
+	for (size_t i = 0; i < count; i++) {
+		bytes += entries[i].bytes;
+		if (bytes > MOST_FOLDER_BYTES)
+			unlinkat(folder, entries[i].name.text, 0);
+	}
+	free(entries);
+	closedir(listing);
+}
+
+static bool pack(const struct xt_buffer *plain, struct xt_buffer *contents)
+{
+	size_t room_len = ZSTD_compressBound(plain->len);
+	uint8_t *room = xt_buffer_reserve(contents, room_len);
+	ZSTD_CCtx *compressor = ZSTD_createCCtx();
+	bool is_packed = false;
+
+	if (room && compressor && !plain->failed) {
+		ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, 1);
+		ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
+		size_t len = ZSTD_compress2(compressor, room, room_len, plain->data, plain->len);
+		is_packed = !ZSTD_isError(len);
+		contents->len += is_packed ? len : 0;
+	}
+	ZSTD_freeCCtx(compressor);
+	return is_packed;
+}
+
+/* A reader that meets it half written finds the checksum wrong. */
+static void write_index(const struct xt_source *source, const struct xt_buffer *contents)
+{
+	struct file_name name = name_index(source);
+	int folder = open_folder(true);
+
+	if (folder < 0)
+		return;
+	unlinkat(folder, name.text, 0);
+
+	int fd = openat(folder, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd >= 0 && xt_write_all(fd, contents->data, contents->len))
+		unlinkat(folder, name.text, 0);
+	xt_close(&fd);
+	prune(folder);
+}
+
+void xt_index_save(struct xt_source *source, struct xt_survey *survey)
+{
+	struct xt_buffer contents = { 0 };
+	struct xt_buffer plain = { 0 };
+	struct identity identity;
+
+	/* What was said of these while they were copied would not be said again. */
+	if (source->lacks_end || source->form.old_record_bytes || !identify(source, &identity))
+		return;
+	xt_buffer_add(&contents, &identity, sizeof(identity));
+	xt_index_encode(source, survey, &plain);
+	if (pack(&plain, &contents))
+		write_index(source, &contents);
+	xt_buffer_release(&plain);
+	xt_buffer_release(&contents);
+}

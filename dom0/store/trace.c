@@ -1,0 +1,248 @@
+#include "dom0/store/trace.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/store/folder.h"
+#include "formats/base/units.h"
+
+/* The captures, before they are given to hosts. */
+struct opening {
+	const struct xt_capture_options *options;
+	struct xt_capture **captures;
+	size_t count;
+};
+
+static bool is_same_file(const struct xt_capture *a, const struct xt_capture *b)
+{
+	return a->source.file.st_dev == b->source.file.st_dev &&
+	       a->source.file.st_ino == b->source.file.st_ino;
+}
+
+static int open_capture(void *context, const char *path, struct xt_error *err)
+{
+	struct opening *opening = context;
+	struct xt_capture **place =
+		xt_array_grow(&opening->captures, opening->count, sizeof(struct xt_capture *));
+
+	int result =
+		place ? xt_capture_open(path, opening->options, place, err) : XT_FAIL_MEMORY(err);
+	if (result)
+		return result;
+	for (size_t i = 0; i < opening->count; i++) {
+		if (!is_same_file(opening->captures[i], *place))
+			continue;
+		xt_note(&opening->options->notes, "named-twice",
+			"%s is named more than once, so its events come more than once",
+			(*place)->source.name);
+		break;
+	}
+	opening->count++;
+	return 0;
+}
+
+static bool names_its_host(const struct xt_capture *capture)
+{
+	return xt_description_borrow_text(&capture->survey.description, "host", "name");
+}
+
+/* The one host that admits @capture, or NULL. Hosts that have no name are the last resort. */
+static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_capture *capture)
+{
+	struct xt_traced_host *named = NULL;
+	size_t named_count = 0;
+
+	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
+	     host++) {
+		if (!xt_traced_host_admits(host, capture))
+			continue;
+		if (names_its_host(capture) || !names_its_host(host->legs[0].capture))
+			return host;
+		named = host;
+		named_count++;
+	}
+	return named_count == 1 ? named : NULL;
+}
+
+static int place_capture(struct xt_trace *trace, struct xt_capture *capture, struct xt_error *err)
+{
+	struct xt_traced_host *host = trace->host_count ? find_host(trace, capture) : NULL;
+
+	if (host && !names_its_host(capture))
+		xt_note(&trace->options.capture.notes, "same-clock",
+			"%s does not name its host, and is taken to be from the same boot as %s",
+			capture->source.name, xt_traced_host_borrow_file(host));
+	if (!host && trace->host_count == XT_MAX_HOSTS)
+		return XT_FAIL(err, E2BIG, "limit",
+			       "the captures are from more than the limit of %d hosts",
+			       XT_MAX_HOSTS);
+	if (!host) {
+		host = xt_array_grow(&trace->hosts, trace->host_count, sizeof(*host));
+		trace->host_count += host != NULL;
+	}
+	if (!host || xt_traced_host_add(host, capture))
+		return XT_FAIL_MEMORY(err);
+
+	const struct xt_tally *tally = &capture->survey.facts.tally;
+	trace->capture_count++;
+	trace->tally.records += tally->records;
+	trace->tally.lost += tally->lost;
+	trace->tally.gaps += tally->gaps;
+	trace->breaks += xt_capture_count_breaks(capture);
+	return 0;
+}
+
+static int open_captures(struct xt_trace *trace, const char *const *paths, size_t count,
+			 struct xt_error *err)
+{
+	struct opening opening = { .options = &trace->options.capture };
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < count; i++)
+		result = xt_folder_visit(paths[i], open_capture, &opening, &opening.options->notes,
+					 err);
+
+	/* Those that name their hosts go first, so that the others can join them. */
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; result == 0 && i < opening.count; i++) {
+			if (!opening.captures[i] ||
+			    (round == 0 && !names_its_host(opening.captures[i])))
+				continue;
+			result = place_capture(trace, opening.captures[i], err);
+			if (result == 0)
+				opening.captures[i] = NULL;
+		}
+	}
+	for (size_t i = 0; i < opening.count; i++)
+		xt_capture_close(opening.captures[i]);
+	free(opening.captures);
+	return result;
+}
+
+static int place_hosts(struct xt_trace *trace, struct xt_error *err)
+{
+	const struct xt_notes *notes = &trace->options.capture.notes;
+	long double walls_ns[XT_MAX_HOSTS];
+	bool has_wall[XT_MAX_HOSTS];
+	long double earliest_ns = 0;
+	size_t wall_count = 0;
+
+	for (size_t i = 0; i < trace->host_count; i++) {
+		struct xt_traced_host *host = &trace->hosts[i];
+
+		if (!host->cpu_khz)
+			return XT_FAIL(
+				err, EINVAL, "no-clock",
+				"%s cannot be merged with another host's captures without its clock rate; give --cpu-hz",
+				xt_traced_host_borrow_file(host));
+		host->name = host->name ?: xt_traced_host_borrow_file(host);
+		has_wall[i] = xt_traced_host_find_wall_time(host, &walls_ns[i]);
+		if (has_wall[i] && (!wall_count++ || walls_ns[i] < earliest_ns))
+			earliest_ns = walls_ns[i];
+	}
+	for (size_t i = 0; i < trace->host_count; i++) {
+		long double cycles =
+			has_wall[i] ? (walls_ns[i] - earliest_ns) * trace->cpu_khz / XT_NS_PER_MS
+				    : 0;
+
+		trace->hosts[i].clock.first_time =
+			cycles < (long double)INT64_MAX ? (uint64_t)(cycles + 0.5L) : INT64_MAX;
+		if (!has_wall[i])
+			xt_note(notes, "unrelated-clock",
+				"%s does not say when it was recorded, and is laid beside the others from their start",
+				xt_traced_host_borrow_file(&trace->hosts[i]));
+	}
+	if (wall_count > 1)
+		xt_note(notes, "wall-clocks",
+			"the captures are from %zu hosts or boots, whose events are ordered only as well as their wall clocks agree",
+			wall_count);
+	return 0;
+}
+
+static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host *host)
+{
+	struct xt_coverage *coverage = &host->coverage;
+	bool has_begun = false;
+
+	for (struct xt_leg *leg = host->legs; leg < host->legs + host->leg_count; leg++) {
+		const struct xt_survey_facts *facts = &leg->capture->survey.facts;
+
+		coverage->lacks_cpus |= xt_capture_lacks_cpus(leg->capture);
+		if (!facts->has_time)
+			continue;
+		if (!has_begun)
+			coverage->whole_from_time = xt_clock_map_apply(
+				&host->clock, xt_capture_whole_from_tsc(
+						      leg->capture, &coverage->lacks_beginning));
+		has_begun = true;
+		/* Another host's captures go on for longer. */
+		if (facts->tally.last_tsc == host->last_tsc &&
+		    xt_clock_map_apply(&host->clock, host->last_tsc) < trace->end_time)
+			leg->hole_end_tsc = XT_STREAM_ENDED - 1;
+	}
+	coverage->end_time = trace->end_time;
+}
+
+static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
+{
+	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
+	     host++) {
+		if (xt_traced_host_complete(host, &trace->options.hints,
+					    &trace->options.capture.notes))
+			return XT_FAIL_MEMORY(err);
+		trace->cpu_khz = trace->hosts->cpu_khz;
+		trace->rate_source = xt_max(trace->rate_source, host->rate_source);
+		host->clock =
+			(struct xt_clock_map){ host->first_tsc, 0, host->cpu_khz, trace->cpu_khz };
+	}
+	if (trace->host_count > 1 && place_hosts(trace, err))
+		return -EINVAL;
+
+	for (size_t i = 0; i < trace->host_count; i++)
+		trace->end_time =
+			xt_max(trace->end_time, xt_clock_map_apply(&trace->hosts[i].clock,
+								   trace->hosts[i].last_tsc));
+	for (size_t i = 0; i < trace->host_count; i++)
+		measure_coverage(trace, &trace->hosts[i]);
+	trace->to_time = trace->end_time;
+	return 0;
+}
+
+int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_options *options,
+		  struct xt_trace **out, struct xt_error *err)
+{
+	struct xt_trace *trace = calloc(1, sizeof(*trace));
+	if (!trace)
+		return XT_FAIL_MEMORY(err);
+
+	trace->options = *options;
+	int result = open_captures(trace, paths, count, err);
+	if (result == 0)
+		result = lay_timeline(trace, err);
+	if (result) {
+		xt_trace_close(trace);
+		return result;
+	}
+	*out = trace;
+	return 0;
+}
+
+void xt_trace_close(struct xt_trace *trace)
+{
+	if (!trace)
+		return;
+	for (size_t i = 0; i < trace->host_count; i++)
+		xt_traced_host_release(&trace->hosts[i]);
+	free(trace->hosts);
+	free(trace);
+}
+
+void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequence)
+{
+	const struct xt_tally *tally = &trace->tally;
+
+	if (tally->lost || tally->gaps)
+		xt_note(&trace->options.capture.notes, "losses", "%s lost %s records%s; %s",
+			xt_trace_borrow_name(trace), xt_format_count(tally->lost).text,
+			tally->gaps ? ", and has gaps of unknown size" : "", consequence);
+}

@@ -1,0 +1,72 @@
+/*
+ * A trace: any number of captures, on one timeline
+ *
+ * Captures from one boot of one host share its TSC. Different hosts are placed by their wall
+ * clocks, and their cycles are scaled to the first one's rate.
+ */
+#pragma once
+
+#include "dom0/store/host.h"
+
+enum {
+	XT_MAX_HOSTS = 1024,
+};
+
+struct xt_trace_options {
+	struct xt_capture_options capture;
+	struct xt_host_hints hints;
+};
+
+/* A time as a user gives it. */
+struct xt_instant {
+	bool is_given;
+	bool counts_from_end;
+	bool is_in_cycles;
+	uint64_t amount; /* else in ns */
+};
+
+struct xt_trace {
+	struct xt_trace_options options;
+	struct xt_traced_host *hosts;
+	size_t host_count;
+	size_t capture_count;
+	uint32_t cpu_khz; /* of the timeline; 0 if unknown */
+	enum xt_provenance rate_source;
+	uint64_t end_time;
+	struct xt_tally tally; /* without its times */
+	uint64_t breaks;       /* see xt_capture_count_breaks() */
+
+	/* What is to be read, both ends included. If nothing is, @from_time is the greater. */
+	uint64_t from_time;
+	uint64_t to_time;
+};
+
+/* Each path is a capture, a folder of them, or "-". */
+int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_options *options,
+		  struct xt_trace **out, struct xt_error *err);
+void xt_trace_close(struct xt_trace *trace); /* accepts NULL */
+
+/* "1.5s", "-200ms" or "3000cycles". A bare number is seconds. */
+int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_error *err);
+int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
+		       const struct xt_instant *to, struct xt_error *err);
+
+static inline bool xt_trace_has_range(const struct xt_trace *trace)
+{
+	return trace->from_time || trace->to_time < trace->end_time;
+}
+
+/* The length of what is to be read. */
+static inline uint64_t xt_trace_cycles(const struct xt_trace *trace)
+{
+	return trace->to_time - xt_min(trace->from_time, trace->to_time);
+}
+
+/* If it has LOST records, say so in its notes, ending with @consequence. */
+void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequence);
+
+/* What to call it in a message. */
+static inline const char *xt_trace_borrow_name(const struct xt_trace *trace)
+{
+	return trace->capture_count == 1 ? xt_traced_host_borrow_file(trace->hosts) : "the trace";
+}

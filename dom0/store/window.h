@@ -1,0 +1,50 @@
+/*
+ * Checking one window
+ *
+ * Nothing in the stream is checksummed, and a reader that loses its step in damaged bytes soon
+ * finds it again by chance, having made up a few records. So we also refuse what Xen cannot have
+ * written: an event with no class, a header among the records, and a time that leaps.
+ */
+#pragma once
+
+#include "dom0/store/cache.h"
+#include "formats/base/buffer.h"
+
+struct xt_checked_window {
+	uint32_t cpu;
+	uint64_t offset; /* of its records */
+	uint64_t claimed_len;
+	uint64_t len; /* of the whole records that have been checked */
+	bool is_damaged;
+	bool is_finished;
+
+	struct xt_tally tally; /* with its earliest and latest times */
+	bool has_time;
+	uint64_t first_tsc; /* of its first record that has one */
+	uint64_t went_back; /* records stamped earlier than one before them in the window */
+	bool is_describing;
+	bool opens_with_loss;
+	struct xt_loss opening_loss;
+};
+
+/* Copies of the records that a survey looks at more closely. */
+struct xt_gleanings {
+	uint32_t classes; /* only events of these are offered; GEN must be among them */
+	bool (*wants)(const void *context, const uint32_t *record);
+	const void *context;
+	struct xt_buffer records;
+};
+
+/* Read the header at @offset, which may be damaged. */
+int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, uint64_t offset,
+		    struct xt_error *err);
+
+/* Check some more of a window that is neither damaged nor finished. */
+int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
+		       struct xt_gleanings *gleanings, struct xt_error *err);
+
+/* Move *@offset on to the next thing that looks like a window's header, or to the end. */
+int xt_window_find_next(struct xt_cache *cache, uint64_t *offset, struct xt_error *err);
+
+/* No CPU's clock runs so far ahead in one step: it is more than ten years. */
+#define XT_IMPOSSIBLE_LEAP ((uint64_t)1 << 60)
