@@ -29,6 +29,9 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))
 
+$(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
+	$(LINK)
+
 host-programs: $(PROGRAMS) $(UNIT_TESTS)
 lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
 
@@ -41,9 +44,10 @@ demo lab-shell:
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/lab/$(subst lab-,,$@).py
 
 bench:
-	@tests/setup build lab
-	@$(AGAIN) lab-programs
-	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/bench/collector.py $(ONLY)
+	@tests/setup build lab bench
+	@$(AGAIN) lab-programs $(BUILD)/bench-repeat
+	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
+		$(PYTHON) tests/bench/main.py $(ONLY)
 
 host-tests: host-programs
 	@for program in $(UNIT_TESTS); do echo "$$program"; $$program || exit; done

@@ -1,17 +1,14 @@
-"""`make bench`: the collector beside the stock xentrace, in the same boot.
-
-ONLY=name runs one of: blocked, cpu, memory, small. docs/benchmarks.md has the method.
-"""
+"""The collector beside the stock xentrace, in the same boot. See docs/benchmarks.md."""
 
 import functools
 import re
 import signal
 import statistics
-import sys
 import time
 from collections.abc import Iterator
 
 from stream import Capture
+from targets import verdict
 from xenlab import Job, LabError, Machine
 
 STOCK, OURS, RECORD = "stock-xentrace", "xentrace", "xentrail record"
@@ -63,10 +60,6 @@ def alternate(machine: Machine, tools: list[str], options: str,
         for tool in tools[turn % len(tools):] + tools[:turn % len(tools)]:
             runs[tool].append(measure(machine, f"lab-cost {tool} -D {options} t"))
     return runs
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"
 
 
 def blocked(machine: Machine) -> Iterator[str]:
@@ -140,30 +133,3 @@ def small(machine: Machine) -> Iterator[str]:
         yield (f"  {tool:16} median {statistics.median(mine):5.1%} lost ({min(mine):.1%} to "
                f"{max(mine):.1%}), {statistics.median(run.lost for run in runs[tool]):,} records"
                f"  {verdict(is_met) if tool != STOCK else ''}")
-
-
-def main(names: list[str]) -> int:
-    # The size of Xen's buffers is fixed for a boot.
-    boots = {"bench": [blocked, cpu, memory], "bench-small": [small]}
-    unknown = set(names) - {bench.__name__ for benches in boots.values() for bench in benches}
-    if unknown:
-        print(f"bench: no benchmark is called {', '.join(unknown)}\n{__doc__}", file=sys.stderr)
-        return 2
-    for boot, benches in boots.items():
-        chosen = [bench for bench in benches if not names or bench.__name__ in names]
-        if not chosen:
-            continue
-        with Machine(boot) as machine:
-            for guest in [machine.create_guest(name) for name in ("one", "two")]:
-                guest.wait_for_boot().load("faults")
-            for bench in chosen:
-                for line in bench(machine):
-                    print(line.rstrip(), flush=True)
-    return 0
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit(main(sys.argv[1:]))
-    except LabError as error:
-        sys.exit(f"bench: {error}")

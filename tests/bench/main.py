@@ -1,0 +1,70 @@
+"""`make bench`. docs/benchmarks.md has the method.
+
+ONLY=names runs some of: dump, huge (reading); blocked, cpu, memory, small (recording).
+TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
+DEFS=file is for xentrace_format.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import collector
+import reader
+from xenlab import LabError, Machine
+
+READING = [reader.dump, reader.huge]
+# The size of Xen's buffers is fixed for a boot.
+BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
+         "bench-small": [collector.small]}
+
+
+def show(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line.rstrip(), flush=True)
+
+
+def run_reading(names: set[str], trace: str) -> None:
+    chosen = [bench for bench in READING if bench.__name__ in names]
+    if not chosen:
+        return
+    # /tmp is often in memory.
+    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR") or "/var/tmp") as folder:
+        desk = reader.Desk(Path(folder), trace, os.environ.get("DEFS", ""))
+        for bench in chosen:
+            show(bench(desk))
+
+
+def run_recording(names: set[str]) -> None:
+    for boot, benches in BOOTS.items():
+        chosen = [bench for bench in benches if bench.__name__ in names]
+        if not chosen:
+            continue
+        with Machine(boot) as machine:
+            for guest in [machine.create_guest(name) for name in ("one", "two")]:
+                guest.wait_for_boot().load("faults")
+            for bench in chosen:
+                show(bench(machine))
+
+
+def main(asked: set[str]) -> int:
+    trace = os.environ.get("TRACE", "")
+    reading = {bench.__name__ for bench in READING}
+    known = reading | {bench.__name__ for benches in BOOTS.values() for bench in benches}
+    if asked - known:
+        print(f"bench: no benchmark is called {', '.join(asked - known)}\n{__doc__}",
+              file=sys.stderr)
+        return 2
+    names = asked or (reading if trace else known)
+    run_reading(names, trace)
+    run_recording(names)
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(set(sys.argv[1:])))
+    except (LabError, OSError) as error:
+        sys.exit(f"bench: {error}")
