@@ -5,6 +5,8 @@
 #define RUN_NS (250 * XT_NS_PER_MS)
 /* In less time than this, the noise at a run's ends could pass a thousandth. */
 #define LEAST_NS (2 * XT_NS_PER_MS)
+#define SHORT_NS (50 * XT_NS_PER_MS)
+#define SAFE_NS 4e9
 #define AGREEMENT 0.005
 
 enum {
@@ -59,6 +61,15 @@ static double rate_khz(const struct xt_switch_run *run)
 	return (double)run->cycles * XT_NS_PER_MS / (double)run->ns;
 }
 
+/* Xen cuts the nanoseconds to 32 bits. Until short turns give a rough rate, we take 1 GHz. */
+static bool may_have_wrapped(const struct xt_witness *witness, uint64_t cycles)
+{
+	const struct xt_switch_run *rough = &witness->short_turns;
+	double khz = rough->ns < LEAST_NS ? 1e6 : rate_khz(rough);
+
+	return (double)cycles * XT_NS_PER_MS > khz * SAFE_NS;
+}
+
 static void hear_switch(struct xt_witness *witness, uint32_t cpu, uint64_t tsc, uint32_t ran_ns)
 {
 	struct xt_switch_run *run = &witness->cpus[cpu].run;
@@ -66,11 +77,14 @@ static void hear_switch(struct xt_witness *witness, uint32_t cpu, uint64_t tsc, 
 	uint64_t cycles = tsc - before_tsc;
 
 	witness->cpus[cpu].switch_tsc = tsc;
-	/* Xen cuts the nanoseconds to 32 bits. Past 2^32 cycles, at 1 GHz, they may have wrapped.
-	 */
-	if (!before_tsc || tsc < before_tsc || cycles > UINT32_MAX) {
+
+	if (!before_tsc || tsc < before_tsc || may_have_wrapped(witness, cycles)) {
 		end_run(witness, cpu);
 		return;
+	}
+	if (ran_ns < SHORT_NS) {
+		witness->short_turns.cycles += cycles;
+		witness->short_turns.ns += ran_ns;
 	}
 	run->cycles += cycles;
 	run->ns += ran_ns;

@@ -35,6 +35,7 @@ struct xt_evidence {
 struct xt_witness {
 	struct xt_evidence evidence;
 	uint64_t exits;
+	struct xt_switch_run short_turns;
 	struct xt_switch_run runs[XT_EVIDENCE_RUNS];
 	size_t run_count;
 	struct {
