@@ -111,3 +111,23 @@ def item(version: int = 1, /, **fields: int | str | bytes) -> bytes:
     pieces = [text[at:at + 28].ljust(28, b"\0") for at in range(0, len(text), 28)]
     return record(ITEM_BEGIN, None, ITEM_MAGIC, version, len(text)) + b"".join(
         record(ITEM_DATA, None, *struct.unpack("<7I", piece)) for piece in pieces)
+
+
+def packed(event: int, tsc: int | None, layout: str, *values: int | float | bytes) -> bytes:
+    """A record whose payload is in the notation of `struct`, padded to whole words."""
+    payload = struct.pack(f"<{layout}", *values)
+    payload += bytes(-len(payload) % 4)
+    return record(event, tsc, *struct.unpack(f"<{len(payload) // 4}I", payload))
+
+
+def swapped(capture: bytes) -> bytes:
+    count = len(capture) // 4
+    return struct.pack(f">{count}I", *struct.unpack(f"<{count}I", capture))
+
+
+def old_record(size: int, order: str, cpu: int, tsc: int, event: int, *values: int) -> bytes:
+    """As Xen 3.0 and 3.1 had them. The padding of the 60-byte form has whatever was there."""
+    five = (*values, 0, 0, 0, 0, 0)[:5]
+    if size == 36:
+        return struct.pack(f"{order}IQI5I", cpu, tsc, event, *five)
+    return struct.pack(f"{order}IQII5Q", cpu, tsc, event, 0xDEADBEEF, *five)

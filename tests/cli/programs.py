@@ -35,6 +35,11 @@ class Run:
         assert self.status == 0, self.err
         return json.loads(self.out)
 
+    @property
+    def json_lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.raw_out.splitlines()]
+
 
 def xentrail(*arguments, **settings):
     return Run("xentrail", *arguments, **settings)
@@ -47,3 +52,14 @@ def xentrace(*arguments, **settings):
 def described(**host):
     """The start of a capture whose cycles are nanoseconds."""
     return window(0, item(kind="host", cpu_khz=1_000_000, **host))
+
+
+def dump(data, *options):
+    """The run, with its `events`."""
+    run = xentrail("dump", "--json", *options, "-", input=data)
+    run.events = run.json_lines
+    return run
+
+
+def compressed(data):
+    return subprocess.run(["zstd", "-c"], input=data, capture_output=True, check=True).stdout

@@ -10,8 +10,8 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from programs import BUILD, Run
-from stream import PADDING, WINDOW, record, window
+from programs import BUILD, Run, compressed
+from stream import PADDING, WINDOW, record, swapped, window
 
 EVENT, IRQ = 0x21001, 0x1F004
 KEYS = ["cpu", "tsc", "event", "reltsc", *"1234567"]
@@ -205,14 +205,8 @@ def test_the_lengths_of_windows_are_ignored(formatted):
     assert outcome(formatted(CLEAN, trace)) == (0, [], "on 2 at 6: 1\non 0 at 7: 2\n")
 
 
-def compressed(data):
-    return subprocess.run(["zstd", "-c"], input=data, stdout=subprocess.PIPE, check=True).stdout
-
-
 def test_compressed_and_swapped_traces_are_read(formatted):
-    words = len(SMALL) // 4
-    swapped = struct.pack(f">{words}I", *struct.unpack(f"<{words}I", SMALL))
-    for trace in (compressed(SMALL), swapped, compressed(swapped)):
+    for trace in (compressed(SMALL), swapped(SMALL), compressed(swapped(SMALL))):
         assert outcome(formatted(CLEAN, trace)) == (0, [], SMALL_LINES)
 
 

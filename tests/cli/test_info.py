@@ -1,10 +1,9 @@
 """`xentrail info`, and how captures are opened."""
 
 import random
-import subprocess
 
 import pytest
-from programs import described, xentrail
+from programs import compressed, described, xentrail
 from stream import PADDING, item, loss, record, window
 
 TIMED, UNTIMED = 0x28001, 0x82001
@@ -15,10 +14,6 @@ PLAIN = b"".join(WINDOWS)
 
 def info(data, *options):
     return xentrail("info", "--json", *options, "-", input=data)
-
-
-def compressed(data):
-    return subprocess.run(["zstd", "-c"], input=data, capture_output=True, check=True).stdout
 
 
 def test_records_leave_out_headers_padding_and_description():

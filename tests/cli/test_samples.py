@@ -4,8 +4,8 @@ import json
 import subprocess
 
 import pytest
-from programs import SAMPLES, xentrail
-from stream import Capture
+from programs import SAMPLES, dump, xentrail
+from stream import Capture, packed, window
 
 
 def expected(name):
@@ -70,3 +70,14 @@ def test_a_recorder_that_cannot_be_read_is_named_and_kept(ring, tmp_path, offset
         file.write(b"\x7f")
     run = xentrail("recover", "--ring-dir", ring.parent, tmp_path / "t")
     assert (run.status, run.tags, ring.exists()) == (1, [tag, "no-recorder"], True)
+
+
+def test_descriptions_of_version_1():
+    capture = window(0, packed(0x0100F013, 1, "bBBHBHH2s2s2xf8s", 1, 2, 5, 0xFFE, 3, 80, 443, b"ab",
+                               b"c", 0.5, b"done"), packed(0x0100F010, 2, "Q", 16))
+    run = dump(capture, "--events", SAMPLES / "descriptions-v1.xml", "--vendor=amd",
+               "--xen-version=4.17")
+    assert [event["fields"] for event in run.events] == [
+        {"number": 3, "kind": "some", "detail": {"pair": {"low": 5, "high": -2}},
+         "mode": ["read", "write"], "ports": [80, 443], "tags": ["ab", "c"], "load": {"share": 0.5},
+         "text": "done"}, {"where": "0x10"}]

@@ -136,7 +136,7 @@ def test_runstates_agree_with_what_xen_accounts(host):
 
 @pytest.mark.parametrize("page", sorted(PROJECT.glob("docs/man/*.1")), ids=lambda page: page.name)
 def test_the_examples_in_the_manual_run(host, page):
-    examples = re.findall(r"^\.Dl (.*)$", page.read_text(), re.MULTILINE)
+    examples = re.findall(r"^\.Dl (.*)$", page.read_text().replace(r"\(dq", '"'), re.MULTILINE)
     assert examples
     for example in examples:
         assert tags(host.run(example).err) <= {"armed"}

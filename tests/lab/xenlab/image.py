@@ -99,6 +99,7 @@ def dom0_image() -> Path:
     dom0.add_modules("disk", DISK_MODULES)
     stock = parts.tools() / "usr/lib/xen-4.17/bin"
     dom0.add_programs({name: stock / name for name in XEN_TOOLS})
+    dom0.add_programs({name: BUILD / name for name in ("xentrace_format", "xentrail-gen")})
     dom0.add_programs({"stock-xentrace": stock / "xentrace"})
     dom0.add("/usr/bin/static-xentrace", (BUILD / "static/xentrace").read_bytes())
     dom0.add("/etc/xen/xl.conf", b"")
