@@ -120,20 +120,54 @@ static int compare_legs(const void *first, const void *second)
 	return strverscmp(a->capture->path, b->capture->path);
 }
 
-/* A CPU that kept its vCPU throughout a rotated part has no record there that says so. */
-static void carry_runners(const struct xt_survey *earlier, struct xt_survey *survey)
+static struct xt_cpu_facts *find_cpu(const struct xt_leg *leg, uint32_t cpu)
 {
-	for (size_t cpu = 0; cpu < xt_min(earlier->cpu_count, survey->cpu_count); cpu++) {
-		const struct xt_cpu_facts *before = &earlier->cpus[cpu].facts;
-		struct xt_cpu_facts *facts = &survey->cpus[cpu].facts;
+	const struct xt_survey *survey = &leg->capture->survey;
 
-		if (facts->handovers || !before->handovers)
+	return cpu < survey->cpu_count ? &survey->cpus[cpu].facts : NULL;
+}
+
+/* Among rotated parts, who runs on a CPU as one begins may be said only in another. */
+static void share_runners(const struct xt_leg *first, const struct xt_leg *end, uint32_t cpu)
+{
+	struct xt_vcpu_id running = XT_NOBODY;
+	bool has_settled = false;
+	uint64_t handovers = 0;
+
+	for (const struct xt_leg *leg = first; leg < end; leg++) {
+		const struct xt_cpu_facts *facts = find_cpu(leg, cpu);
+
+		if (!facts)
 			continue;
-		facts->handovers = before->handovers;
-		facts->first_running = before->last_running;
-		if (!xt_is_somebody(facts->last_running) && !survey->facts.tally.gaps &&
-		    !survey->facts.tally.lost && !survey->damage_count)
-			facts->last_running = before->last_running;
+		if (!has_settled)
+			running = facts->first_running;
+		has_settled |= facts->has_settled;
+		handovers += facts->handovers;
+	}
+	for (const struct xt_leg *leg = first; leg < end; leg++) {
+		struct xt_cpu_facts *facts = find_cpu(leg, cpu);
+
+		if (facts) {
+			facts->handovers = handovers;
+			facts->first_running = running;
+			running = facts->has_settled ? facts->last_running : running;
+		}
+		if (leg->capture->survey.damage_count)
+			running = XT_NOBODY;
+	}
+}
+
+static void join_parts(struct xt_traced_host *host)
+{
+	const struct xt_leg *all_end = host->legs + host->leg_count;
+
+	for (const struct xt_leg *first = host->legs, *end = first; first < all_end; first = end) {
+		while (++end < all_end && xt_capture_continues(end->capture, end[-1].capture))
+			continue;
+		for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0);
+		     end - first > 1 && cpu < XT_MAX_CPUS;
+		     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
+			share_runners(first, end, cpu);
 	}
 }
 
@@ -153,9 +187,8 @@ static void join_legs(struct xt_traced_host *host)
 			continue;
 		if (!furthest)
 			host->first_tsc = tally->first_tsc;
-		else if (xt_capture_continues(leg->capture, leg[-1].capture))
-			carry_runners(&leg[-1].capture->survey, &leg->capture->survey);
-		else if (whole_from_tsc > host->last_tsc)
+		else if (whole_from_tsc > host->last_tsc &&
+			 !xt_capture_continues(leg->capture, leg[-1].capture))
 			furthest->hole_end_tsc = whole_from_tsc;
 		if (tally->last_tsc >= host->last_tsc) {
 			host->last_tsc = tally->last_tsc;
@@ -269,6 +302,7 @@ int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hi
 	struct xt_evidence evidence = { 0 };
 
 	join_legs(host);
+	join_parts(host);
 	if (join_descriptions(host))
 		return -ENOMEM;
 	for (size_t i = 0; i < host->leg_count; i++)

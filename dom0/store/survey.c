@@ -262,6 +262,7 @@ static int count_window(struct surveyor *surveyor, const struct xt_checked_windo
 		watch_first_round(surveyor, window);
 		surveyor->timeless_cpus += !cpu->has_time && !facts->end;
 		facts->end = window->offset + window->len;
+		facts->has_settled = cpu->state.has_settled;
 		facts->last_running = cpu->state.has_settled ? cpu->state.running : XT_NOBODY;
 		cpu->last_seen = surveyor->windows + 1;
 	}

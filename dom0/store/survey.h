@@ -39,6 +39,7 @@ struct xt_cpu_facts {
 	uint64_t end;	       /* of its last window that has records; 0 if it has none */
 	uint64_t earliest_tsc; /* of its first record that has one, or of a loss before that */
 	uint64_t handovers;
+	uint64_t has_settled;		 /* see struct xt_cpu_state */
 	struct xt_vcpu_id first_running; /* before its first handover */
 	struct xt_vcpu_id last_running;
 };

@@ -93,7 +93,7 @@ def record_in_lab(path: Path) -> None:
 
 def race(desk: Desk, trace: Path) -> Iterator[str]:
     mode = ["--svm-mode"] if desk.info["cpu_vendor"] == "amd" else []
-    xenalyze = parts.tools() / "usr/bin/xenalyze"
+    xenalyze = parts.xenalyze()
     dump: Command = [XENTRAIL, "dump", "--no-index", trace]
     runners: dict[str, tuple[Command, int]] = {
         "xenalyze --dump-all": ([xenalyze, *mode, "--dump-all", trace], 0),

@@ -9,6 +9,7 @@ from stream import (BLOCKED, RUNNABLE, RUNNING, Capture, change, item, old_recor
                     window)
 
 ENTRY, OLD_WAKE, OLD_SWITCH, LOST = 0x81001, 0x2F004, 0x2F00A, 0x1F001
+STILL_RUNNING = 0x21002
 OLD_FORMS = [(36, "<"), (60, "<"), (36, ">"), (60, ">")]
 SAMPLE = Capture(SAMPLES / "capture-v1.trace.zst").data
 
@@ -152,8 +153,9 @@ def test_the_time_between_captures_is_unknown_unless_they_are_parts(tmp_path):
 def test_a_folder_of_parts_reads_as_one_capture_and_keeps_who_runs(tmp_path):
     files(tmp_path, notes=b"not a trace", **{
         f"t.{number}": host("a", 0, 0) + (
-            window(0, change(10, 7, 0, RUNNABLE, RUNNING)) if number == 1
-            else window(0, item(kind="part", number=number)) + ticks(0, 10 * number))
+            window(0, item(kind="part", number=number)) if number > 1 else b"") + window(
+            0, record(STILL_RUNNING, 6000, 7 << 16) if number == 600
+            else record(ENTRY, 10 * number))
         for number in range(1, 1300)})
     run = xentrail("dump", "--json", tmp_path)
     assert (times(run), run.tags) == ([*range(0, 12990, 10)], ["passed-over"])

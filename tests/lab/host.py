@@ -26,6 +26,12 @@ def read_json(path, *command):
     return json.loads(done.stdout)
 
 
+def read_events(path, *options):
+    done = subprocess.run([BUILD / "xentrail", "dump", "--json", *options, path],
+                          stdout=subprocess.PIPE, check=True)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
 def xenalyze(path):
     done = subprocess.run([parts.xenalyze(), "--svm-mode", "--summary", path], text=True,
                           capture_output=True, check=False, timeout=60)

@@ -1,12 +1,9 @@
 """The descriptions of Xen's events, against what each scheduler really writes."""
 
-import json
-import subprocess
-
 import pytest
 from boots import POOL_CPUS
+from host import read_events
 from stream import IDLE
-from xenlab import BUILD
 
 pytestmark = pytest.mark.boot("schedulers")
 
@@ -27,12 +24,6 @@ def record_in_pool(host, scheduler):
     return host.fetch("t")
 
 
-def dump(path):
-    done = subprocess.run([BUILD / "xentrail", "dump", "--json", path],
-                          stdout=subprocess.PIPE, check=True)
-    return [json.loads(line) for line in done.stdout.splitlines()]
-
-
 def named_vcpus(fields):
     """The pairs of domain and vCPU that a record's fields name."""
     return {(fields[f"{role}domain"], fields[f"{role}vcpu"])
@@ -48,7 +39,7 @@ def values_of(records, kind):
 
 @pytest.mark.parametrize("scheduler", EXPECTED)
 def test_the_records_of_each_scheduler_are_decoded(host, scheduler):
-    records = dump(record_in_pool(host, scheduler))
+    records = read_events(record_in_pool(host, scheduler))
     raw = {record["id"] for record in records
            if record["event"].startswith("0x") or set(record["fields"]) == {"words"}}
     assert not raw
