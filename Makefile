@@ -4,6 +4,7 @@
 # make test       those, and the tests on real Xen
 # make lint       formatting, linters and the type checker
 # make bench      speed, beside the stock tools; TRACE=FILE reads that capture
+# make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
 # make static     build/static/xentrace, for hosts that have no compiler
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs

@@ -20,6 +20,8 @@ C_FILES = $(shell find formats dom0 guest-agent tests -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup tests/lab/root/init
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
+include tests/fuzz/rules.mk
+
 .PHONY: setup demo lab-shell bench check test test-lab lint format
 .PHONY: host-programs host-tests lab-programs
 
@@ -49,7 +51,7 @@ bench:
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 
-host-tests: host-programs
+host-tests: host-programs fuzz-seeds
 	@for program in $(UNIT_TESTS); do echo "$$program"; $$program || exit; done
 	@$(PYTEST) tests/cli
 

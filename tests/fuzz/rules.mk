@@ -1,0 +1,47 @@
+export FUZZ_CC ?= clang-14
+SECONDS ?= 30
+
+FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
+FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/home/control.c \
+	$(call cli,console formatting) tests/fuzz/support/checks.c
+FUZZ_LIBRARIES = $(call libraries,jansson libzstd) -ldl
+SEED_PROGRAMS := $(FUZZ_TARGETS:%=$(BUILD)/seeded/%)
+
+# Unlike gcc, clang warns of an initializer that leaves the last members zero.
+FUZZING := BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
+	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer -Wno-missing-field-initializers'
+FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len=8192
+
+.PHONY: fuzz fuzz-seeds
+
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUBJECTS))
+	$(LINK) -fsanitize=fuzzer $(FUZZ_LIBRARIES)
+
+$(BUILD)/seeded/%: $(BUILD)/obj/tests/fuzz/%.o \
+		$(call objects,$(FUZZ_SUBJECTS) tests/fuzz/support/run_seeds.c)
+	$(LINK) $(FUZZ_LIBRARIES)
+
+fuzz-seeds: $(SEED_PROGRAMS)
+	@echo '$(BUILD)/seeded'
+	@for name in $(FUZZ_TARGETS); do \
+		begun=$$($(BUILD)/seeded/$$name tests/fuzz/seeds/$$name/*) || \
+			{ echo "Failed at $$(echo "$$begun" | tail -n 1)" >&2; exit 1; }; \
+	done
+
+# New inputs go to the first folder, so the seeds stay as they are.
+run-fuzzer/%: $(BUILD)/fuzzers/%
+	@mkdir -p $(BUILD)/corpus/$* $(BUILD)/crashes $(BUILD)/logs $(BUILD)/tmp
+	@TMPDIR=$(BUILD)/tmp $< $(FUZZ_LIMITS) -artifact_prefix=$(BUILD)/crashes/$*- \
+		$(addprefix -dict=,$(wildcard tests/fuzz/dictionaries/$*)) \
+		$(BUILD)/corpus/$* tests/fuzz/seeds/$* >$(BUILD)/logs/$* 2>&1 || \
+		{ tail -n 60 $(BUILD)/logs/$*; exit 1; }
+	@echo "$*: $$(tail -n 1 $(BUILD)/logs/$*)"
+
+fuzz:
+	$(foreach name,$(filter-out $(FUZZ_TARGETS),$(FUZZ_CHOSEN)), \
+		$(error No fuzz target is called $(name); there are: $(FUZZ_TARGETS)))
+	@tests/setup build fuzz
+	@$(AGAIN) $(FUZZING) $(FUZZ_CHOSEN:%=$(BUILD)/fuzz/fuzzers/%)
+	@$(MAKE) --no-print-directory -s -k $(FUZZING) $(FUZZ_CHOSEN:%=run-fuzzer/%)
