@@ -123,7 +123,7 @@ static int place_hosts(struct xt_trace *trace, struct xt_error *err)
 {
 	const struct xt_notes *notes = &trace->options.capture.notes;
 	long double walls_ns[XT_MAX_HOSTS];
-	bool has_wall[XT_MAX_HOSTS];
+	bool has_wall[XT_MAX_HOSTS] = { false };
 	long double earliest_ns = 0;
 	size_t wall_count = 0;
 

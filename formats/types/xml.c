@@ -356,8 +356,9 @@ int xt_xml_get_words(struct xt_xml *xml, const xmlNode *node, const char *attrib
 		return 0;
 
 	char *text = copy_value(xml, found);
-	if (text)
-		words->list = xt_arena_allocate(xml->arena, strlen(text) / 2 + 1, sizeof(char *));
+	if (!text)
+		return XT_FAIL_MEMORY(xml->err);
+	words->list = xt_arena_allocate(xml->arena, strlen(text) / 2 + 1, sizeof(char *));
 	if (!words->list)
 		return XT_FAIL_MEMORY(xml->err);
 	if (!*text)
