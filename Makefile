@@ -18,7 +18,9 @@ PKG_CONFIG ?= pkg-config
 
 # Apart from CFLAGS, so that a packager adds to them. The headers of Xen refuse strict C11.
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D__XEN_TOOLS__ -DXT_WITH_XEN=$(XEN) -I.
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+# Unlike gcc, clang would warn of any initializer that leaves the last members zero.
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-missing-field-initializers
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 libraries = $(shell $(PKG_CONFIG) $(2) --libs $(1))

@@ -54,7 +54,6 @@ struct xt_liner {
 	struct odometer ns;
 	struct odometer cycles;
 	struct odometer tsc;
-	struct xt_buffer scratch;
 	struct place places[PLACES];
 };
 
@@ -125,7 +124,6 @@ void xt_liner_destroy(struct xt_liner *liner)
 		return;
 	for (size_t i = 0; i < PLACES; i++)
 		xt_buffer_release(&liner->places[i].text);
-	xt_buffer_release(&liner->scratch);
 	xt_interpreter_release(&liner->interpreter);
 	free(liner);
 }
@@ -325,34 +323,11 @@ static char *put_event(char *at, const struct xt_liner *liner, const struct xt_m
 		return PUT(xt_put_hex8(at, meaning->id), "\",\"fields\":");
 	}
 	if (liner->style == XT_LINES_CSV)
-		return PUT(xt_put_hex8(PUT(put_name(at, meaning), ",0x"), meaning->id), ",");
+		return PUT(xt_put_hex8(PUT(put_name(at, meaning), ",0x"), meaning->id), ",\"");
 
 	char *end = put_name(at, meaning);
 	memset(end, ' ', NAME_ROOM);
 	return has_values ? at + liner->widths.event + 1 : end;
-}
-
-/* The JSON as one cell. It has no control characters, and begins with a brace. */
-static void add_csv_values(struct xt_liner *liner, const struct xt_values *values,
-			   struct xt_buffer *out)
-{
-	struct xt_buffer *json = &liner->scratch;
-
-	json->len = 0;
-	xt_values_spell_json(values, json);
-	out->failed |= json->failed;
-
-	uint8_t *at = xt_buffer_reserve(out, 2 * json->len + 2);
-	if (!at)
-		return;
-	*at++ = '"';
-	for (const uint8_t *from = json->data, *end = from + json->len; from < end; from++) {
-		at[0] = *from;
-		at[1] = '"';
-		at += 1 + (*from == '"');
-	}
-	*at++ = '"';
-	out->len = at - out->data;
 }
 
 void xt_liner_add(struct xt_liner *liner, const struct xt_event *event, struct xt_buffer *out)
@@ -374,11 +349,9 @@ void xt_liner_add(struct xt_liner *liner, const struct xt_event *event, struct x
 	if (liner->style == XT_LINES_TEXT) {
 		xt_values_spell_text(values, &(struct xt_domain_namer){ borrow_shown_name, liner },
 				     out);
-	} else if (liner->style == XT_LINES_JSON) {
-		xt_values_spell_json(values, out);
-		xt_buffer_add(out, "}", 1);
 	} else {
-		add_csv_values(liner, values, out);
+		xt_values_spell_json(values, liner->style == XT_LINES_CSV, out);
+		xt_buffer_add(out, liner->style == XT_LINES_CSV ? "\"" : "}", 1);
 	}
 	xt_buffer_add(out, "\n", 1);
 }

@@ -22,8 +22,16 @@ enum {
 struct speller {
 	struct xt_buffer *out;
 	const struct xt_domain_namer *namer;
-	bool is_json;
+	/* How often a quote is written: never in text, once in JSON, and twice within CSV. */
+	unsigned int quotes;
 };
+
+static inline char *put_quote(char *at, unsigned int quotes)
+{
+	at[0] = '"';
+	at[1] = '"';
+	return at + quotes;
+}
 
 static inline char *put_short_text(char *at, const char *text)
 {
@@ -87,64 +95,53 @@ static inline char *put_text_number(char *at, const struct xt_value *value)
 	return member->unit ? put_short_text(at, xt_unit_words[member->unit]) : at;
 }
 
-static inline char *put_json_number(char *at, const struct xt_value *value)
+static inline char *put_json_number(char *at, const struct xt_value *value, unsigned int quotes)
 {
 	const struct xt_member *member = value->member;
-	bool is_hex = member->show == XT_SHOW_ADDRESS ||
-		      (member->show == XT_SHOW_HEX &&
-		       xt_member_bits(member, sizeof(uint64_t)) > EXACT_BITS);
-	bool is_quoted = is_hex || member->show == XT_SHOW_TSC;
 	uint64_t magnitude = 0;
 
-	*at = '"';
-	at += is_quoted;
-	if (is_hex) {
-		at = put_hex(at, value);
-	} else {
-		at = put_signed(at, value, &magnitude);
-		at = xt_put_decimal(at, magnitude);
-	}
-	*at = '"';
-	return at + is_quoted;
+	if (member->show == XT_SHOW_ADDRESS ||
+	    (member->show == XT_SHOW_HEX && xt_member_bits(member, sizeof(uint64_t)) > EXACT_BITS))
+		return put_quote(put_hex(put_quote(at, quotes), value), quotes);
+
+	quotes = member->show == XT_SHOW_TSC ? quotes : 0;
+	at = put_signed(put_quote(at, quotes), value, &magnitude);
+	return put_quote(xt_put_decimal(at, magnitude), quotes);
 }
 
-static inline char *put_integer(char *at, const struct xt_value *value, bool is_json)
+static inline char *put_word(char *at, const char *word, unsigned int quotes)
+{
+	return put_quote(put_short_text(put_quote(at, quotes), word), quotes);
+}
+
+static inline char *put_integer(char *at, const struct xt_value *value, unsigned int quotes)
 {
 	const struct xt_member *member = value->member;
 	const struct xt_name *name =
 		member->names ? xt_names_find(member->names, value->integer) : NULL;
 
-	if (name) {
-		*at = '"';
-		at = put_short_text(at + is_json, name->text);
-		*at = '"';
-		return at + is_json;
-	}
+	if (name)
+		return put_word(at, name->text, quotes);
 	if (member->show == XT_SHOW_BOOL)
 		return put_short_text(at, value->integer ? "true" : "false");
-	return is_json ? put_json_number(at, value) : put_text_number(at, value);
+	return quotes ? put_json_number(at, value, quotes) : put_text_number(at, value);
 }
 
 /* With the fewest digits that read back the same. JSON has no numbers for NaN and infinity. */
-static char *put_real(char *at, const struct xt_value *value, bool is_json)
+static char *put_real(char *at, const struct xt_value *value, unsigned int quotes)
 {
-	const char *quote = is_json ? "\"" : "";
 	bool is_narrow = value->member->width == 32;
 	double real = value->real;
 	int len = 0;
 
 	if (!isfinite(real))
-		return at + snprintf(at, REAL_ROOM, "%s%s%s", quote,
-				     isnan(real) ? "nan"
-				     : real < 0	 ? "-inf"
-						 : "inf",
-				     quote);
+		return put_word(at, isnan(real) ? "nan" : real < 0 ? "-inf" : "inf", quotes);
 	for (int digits = is_narrow ? 6 : 15; digits <= 17; digits++) {
 		len = snprintf(at, REAL_ROOM, "%.*g", digits, real);
 		if ((is_narrow ? strtof(at, NULL) : strtod(at, NULL)) == real)
 			break;
 	}
-	return put_short_text(at + len, is_json ? "" : xt_unit_words[value->member->unit]);
+	return put_short_text(at + len, quotes ? "" : xt_unit_words[value->member->unit]);
 }
 
 static void add_flag(const struct speller *speller, const char *text, bool is_first)
@@ -153,12 +150,9 @@ static void add_flag(const struct speller *speller, const char *text, bool is_fi
 	if (!at)
 		return;
 
-	*at = speller->is_json ? ',' : '|';
-	at += !is_first;
-	*at = '"';
-	at = put_short_text(at + speller->is_json, text);
-	*at = '"';
-	speller->out->len = at + speller->is_json - (char *)speller->out->data;
+	*at = speller->quotes ? ',' : '|';
+	at = put_word(at + !is_first, text, speller->quotes);
+	speller->out->len = at - (char *)speller->out->data;
 }
 
 static void add_flags(const struct speller *speller, const struct xt_value *value)
@@ -166,8 +160,8 @@ static void add_flags(const struct speller *speller, const struct xt_value *valu
 	const struct xt_names *names = value->member->names;
 	uint64_t left = value->integer;
 
-	if (speller->is_json || !left)
-		xt_buffer_add(speller->out, speller->is_json ? "[" : "0", 1);
+	if (speller->quotes || !left)
+		xt_buffer_add(speller->out, speller->quotes ? "[" : "0", 1);
 	for (size_t i = 0; left && i < names->count; i++) {
 		if (!(left & names->list[i].value))
 			continue;
@@ -180,20 +174,32 @@ static void add_flags(const struct speller *speller, const struct xt_value *valu
 		*xt_put_hex(unnamed + 2, left) = '\0';
 		add_flag(speller, unnamed, left == value->integer);
 	}
-	if (speller->is_json)
+	if (speller->quotes)
 		xt_buffer_add(speller->out, "]", 1);
 }
 
-static inline char *put_key(char *at, const struct xt_member *member, bool is_json)
+static inline char *put_key(char *at, const struct xt_member *member, unsigned int quotes)
 {
 	if (!member->name)
 		return at;
-	*at = '"';
-	at = mempcpy(at + is_json, member->name, member->name_len);
-	*at = '"';
-	at += is_json;
-	*at++ = is_json ? ':' : '=';
-	return at;
+	at = put_quote(mempcpy(put_quote(at, quotes), member->name, member->name_len), quotes);
+	*at = quotes ? ':' : '=';
+	return at + 1;
+}
+
+static void add_string(const struct speller *speller, const struct xt_value *value)
+{
+	struct xt_buffer quoted = { 0 };
+
+	xt_text_quote(&quoted, value->text, value->size,
+		      speller->quotes ? XT_TEXT_FOR_JSON : XT_TEXT_FOR_TERMINAL);
+	for (size_t i = 0; i < quoted.len; i++) {
+		xt_buffer_add(speller->out, &quoted.data[i], 1);
+		if (quoted.data[i] == '"' && speller->quotes == 2)
+			xt_buffer_add(speller->out, "\"", 1);
+	}
+	speller->out->failed |= quoted.failed;
+	xt_buffer_release(&quoted);
 }
 
 static void spell_list(const struct speller *speller, const struct xt_value *first,
@@ -205,12 +211,11 @@ static void spell_long(const struct speller *speller, const struct xt_value *val
 	bool is_array = value->member->kind == XT_ARRAY;
 
 	if (value->member->kind == XT_STRING) {
-		xt_text_quote(speller->out, value->text, value->size,
-			      speller->is_json ? XT_TEXT_FOR_JSON : XT_TEXT_FOR_TERMINAL);
+		add_string(speller, value);
 	} else if (xt_value_is_container(value)) {
 		xt_buffer_add(speller->out, is_array ? "[" : "{", 1);
 		spell_list(speller, value + 1, xt_value_next(value),
-			   is_array || speller->is_json ? ',' : ' ');
+			   is_array || speller->quotes ? ',' : ' ');
 		xt_buffer_add(speller->out, is_array ? "]" : "}", 1);
 	} else {
 		add_flags(speller, value);
@@ -221,7 +226,7 @@ static void spell_list(const struct speller *speller, const struct xt_value *fir
 		       const struct xt_value *end, char separator)
 {
 	struct xt_buffer *out = speller->out;
-	bool is_json = speller->is_json;
+	unsigned int quotes = speller->quotes;
 
 	for (const struct xt_value *value = first; value < end; value = xt_value_next(value)) {
 		const struct xt_member *member = value->member;
@@ -232,13 +237,13 @@ static void spell_list(const struct speller *speller, const struct xt_value *fir
 
 		if (!at)
 			return;
-		if (member->show == XT_SHOW_DOMAIN && !is_json)
+		if (member->show == XT_SHOW_DOMAIN && !quotes)
 			domain = speller->namer->borrow(speller->namer->context, value->integer);
 		*at = separator;
-		at = put_key(at + (value != first), member, is_json);
+		at = put_key(at + (value != first), member, quotes);
 		if (!is_long && !domain)
-			at = member->kind == XT_FLOAT ? put_real(at, value, is_json)
-						      : put_integer(at, value, is_json);
+			at = member->kind == XT_FLOAT ? put_real(at, value, quotes)
+						      : put_integer(at, value, quotes);
 		out->len = at - (char *)out->data;
 		if (domain)
 			xt_buffer_add(out, domain, strlen(domain));
@@ -253,15 +258,15 @@ void xt_values_spell_text(const struct xt_values *values, const struct xt_domain
 	if (!values->count)
 		return;
 	xt_buffer_add(out, " ", 1);
-	spell_list(&(struct speller){ out, namer, false }, values->list,
-		   values->list + values->count, ' ');
+	spell_list(&(struct speller){ out, namer, 0 }, values->list, values->list + values->count,
+		   ' ');
 }
 
-void xt_values_spell_json(const struct xt_values *values, struct xt_buffer *out)
+void xt_values_spell_json(const struct xt_values *values, bool is_in_csv, struct xt_buffer *out)
 {
 	xt_buffer_add(out, "{", 1);
 	if (values->count)
-		spell_list(&(struct speller){ out, NULL, true }, values->list,
+		spell_list(&(struct speller){ out, NULL, is_in_csv ? 2 : 1 }, values->list,
 			   values->list + values->count, ',');
 	xt_buffer_add(out, "}", 1);
 }

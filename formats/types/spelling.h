@@ -14,5 +14,5 @@ struct xt_domain_namer {
 void xt_values_spell_text(const struct xt_values *values, const struct xt_domain_namer *namer,
 			  struct xt_buffer *out);
 
-/* `{"op":"vcpu_op","took":1250000,"who":{"domain":1,"vcpu":0}}` */
-void xt_values_spell_json(const struct xt_values *values, struct xt_buffer *out);
+/* `{"op":"vcpu_op","took":1250000,"who":{"domain":1,"vcpu":0}}`; in CSV, with each quote twice. */
+void xt_values_spell_json(const struct xt_values *values, bool is_in_csv, struct xt_buffer *out);

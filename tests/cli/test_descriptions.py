@@ -1,5 +1,7 @@
 """The language of descriptions, --events, and xentrail-gen."""
 
+import csv
+import json
 import random
 import re
 import subprocess
@@ -95,6 +97,8 @@ def test_every_type_is_decoded(xml, members, payload, fields, text):
     data = described() + window(0, packed(ID, 1, *payload))
     assert dump(data, "--events", path).events[0]["fields"] == fields
     assert xentrail("dump", "--events", path, "-", input=data).out.split(None, 4)[4] == text + "\n"
+    row, = csv.DictReader(xentrail("dump", "--csv", "--events", path, "-", input=data).out.split())
+    assert json.loads(row["fields"]) == fields
 
 
 def test_long_is_as_wide_as_on_the_host(xml):

@@ -22,7 +22,7 @@ static void check_values(const struct xt_values *values)
 	for (size_t i = 0; i < values->count; i++)
 		assert(xt_value_next(&values->list[i]) <= values->list + values->count);
 	xt_values_spell_text(values, &namer, &text);
-	xt_values_spell_json(values, &json);
+	xt_values_spell_json(values, false, &json);
 	check_printable(xt_buffer_borrow(&text));
 	check_printable(xt_buffer_borrow(&json));
 	check_json_object(xt_buffer_borrow(&json));
@@ -50,7 +50,7 @@ static void decode(struct xt_decoder *decoder, const struct xt_layout *layout,
 			xt_decoder_decode(decoder, meaning, payload->bytes.data);
 
 		assert(values && strlen(meaning->name) == meaning->name_len);
-		xt_values_spell_json(values, &spelled[i]);
+		xt_values_spell_json(values, false, &spelled[i]);
 	}
 	assert(strcmp(xt_buffer_borrow_text(&spelled[0]), xt_buffer_borrow_text(&spelled[1])) == 0);
 	xt_buffer_release(&spelled[0]);

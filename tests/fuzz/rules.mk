@@ -8,10 +8,9 @@ FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/home
 FUZZ_LIBRARIES = $(call libraries,jansson libzstd) -ldl
 SEED_PROGRAMS := $(FUZZ_TARGETS:%=$(BUILD)/seeded/%)
 
-# Unlike gcc, clang warns of an initializer that leaves the last members zero.
 FUZZING := BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
 	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer -Wno-missing-field-initializers'
+	-fno-omit-frame-pointer'
 FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len=8192
 
 .PHONY: fuzz fuzz-seeds
