@@ -1,7 +1,8 @@
 TIMELINE := $(wildcard dom0/timeline/*.c)
 COLLECT := $(wildcard dom0/collect/*.c)
 RECORDING := $(COLLECT) $(wildcard dom0/xen/*.c dom0/home/*.c)
-READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/export/*.c)
+READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
+	dom0/export/*.c)
 
 cli = $(patsubst %,dom0/cli/%.c,$(1))
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
@@ -10,7 +11,8 @@ XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
 XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 	$(call cli,formatting xentrace_format)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
-	$(call cli,xentrail dump format formatting info info_json json reading report table)
+	$(call cli,xentrail dump format formatting info info_json json reading table) \
+	$(call cli,render_data render_text report reporting)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
@@ -23,6 +25,9 @@ XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
 XENTRAIL_PACKAGES += $(XEN_PACKAGES)
 PROGRAMS += $(BUILD)/xentrace
 endif
+
+PLUGIN_FOLDER ?= $(PREFIX)/lib/xentrail/plugins
+LANGUAGE += -DXT_PLUGIN_FOLDER=\"$(PLUGIN_FOLDER)\"
 
 .PHONY: static install have-libraries
 all: $(PROGRAMS)
@@ -54,3 +59,5 @@ $(BUILD)/static/xentrace: $(call objects,$(XENTRACE))
 
 install: $(PROGRAMS)
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail dom0/analysis/include/xentrail/plugin.h
+	install -d $(DESTDIR)$(PLUGIN_FOLDER)

@@ -10,6 +10,7 @@
 
 /* Start it zeroed. */
 struct xt_json {
+	bool is_one_line;
 	bool lacked_memory;
 };
 

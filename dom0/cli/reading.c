@@ -47,7 +47,7 @@ const struct xt_option xt_reading_options[] = {
 	{ 0 },
 };
 
-static int add_text(struct xt_texts *texts, const char *text, struct xt_error *err)
+int xt_texts_add(struct xt_texts *texts, const char *text, struct xt_error *err)
 {
 	const char **place = xt_array_grow(&texts->list, texts->count, sizeof(text));
 	if (!place)
@@ -66,7 +66,7 @@ static int add_path(struct xt_texts *paths, const char *path, struct xt_error *e
 		if (strcmp(paths->list[i], "-") == 0)
 			return XT_FAIL(err, EINVAL, "usage", "stdin can be read only once");
 	}
-	return add_text(paths, path, err);
+	return xt_texts_add(paths, path, err);
 }
 
 static int parse_rate(const char *text, uint64_t *hz, struct xt_error *err)
@@ -88,9 +88,9 @@ int xt_reading_apply(void *context, int key, const char *value, struct xt_error 
 	case XT_KEY_OPERAND:
 		return add_path(&reading->paths, value, err);
 	case XT_KEY_FILTER:
-		return add_text(&reading->filters, value, err);
+		return xt_texts_add(&reading->filters, value, err);
 	case XT_KEY_EVENTS:
-		return add_text(&reading->event_files, value, err);
+		return xt_texts_add(&reading->event_files, value, err);
 	case XT_KEY_FROM:
 		return xt_parse_instant(value, &reading->from, err);
 	case XT_KEY_TO:

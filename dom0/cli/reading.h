@@ -33,6 +33,8 @@ struct xt_texts {
 	size_t count;
 };
 
+int xt_texts_add(struct xt_texts *texts, const char *text, struct xt_error *err);
+
 /* Fill in the console, and zero the rest. */
 struct xt_reading {
 	struct xt_console *console;

@@ -1,147 +1,206 @@
-/* `xentrail report`: analyses, as text or JSON. */
-#include <string.h>
+/* `xentrail report` and `xentrail why`: the plugins' answers, as text, JSON or CSV. */
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-#include "dom0/analysis/runstate.h"
+#include "dom0/analysis/compare.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/reading.h"
+#include "dom0/cli/reporting.h"
 #include "dom0/cli/table.h"
 
-static const char *const state_names[XT_RUNSTATE_COUNT] = {
-	[XT_RUNNING] = "running", [XT_RUNNABLE] = "runnable",	     [XT_BLOCKED] = "blocked",
-	[XT_OFFLINE] = "offline", [XT_RUNSTATE_UNKNOWN] = "unknown",
-};
+#define COMPARE "compare"
+#define COMPARED_BY_DEFAULT "runstate,latency,pcpu"
 
 struct request {
-	struct xt_reading reading;
-	bool has_name;
+	struct xt_reporting reporting;
+	struct xt_texts names; /* each may be several, with commas */
+	bool wants_list;
 };
 
-static void add_row(struct xt_table *table, const struct xt_trace *trace,
-		    const struct xt_runstate_row *row, bool is_domain)
+static const struct xt_option report_options[] = {
+	{ XT_KEY_LIST, "list", NULL, "list the reports", false },
+	{ XT_KEY_JSON, "json", NULL, "print JSON", false },
+	{ XT_KEY_CSV, "csv", NULL, "print a report's first table as CSV", false },
+	{ XT_KEY_TABLE, "table", "NAME", "print this table as CSV", false },
+	{ XT_KEY_TOP, "top", "COUNT", "so many rows of a long table, in text (10; 0 for all)", false },
+	{ XT_KEY_INTERVAL, "interval", "TIME", "report on each interval of this length", false },
+	{ XT_KEY_SYMBOLS, "symbols", "[DOMAIN=]FILE", "names for addresses: an ELF file or a System.map", false },
+	{ XT_KEY_SET, "set", "KEY=VALUE", "an option of a report, such as period=10ms", false },
+	{ 0 },
+};
+
+static bool names_reports(const char *word)
 {
-	const char *name = row->domain ? row->domain->name : NULL;
-	double whole = (double)xt_trace_cycles(trace) * (is_domain ? row->who.vcpu : 1);
+	char first[NAME_MAX + 1];
 
-	if (trace->host_count > 1)
-		xt_table_add(table, "%s", trace->hosts[row->host].name);
-	xt_table_add(table, "%u", row->who.domain);
-	xt_table_add(table, "%s", name ? name : "-");
-	if (is_domain)
-		xt_table_add(table, "all");
-	else
-		xt_table_add(table, "%u", row->who.vcpu);
-	for (size_t state = 0; state < XT_RUNSTATE_COUNT; state++) {
-		uint64_t cycles = row->cycles[state];
-
-		if (!cycles)
-			xt_table_add(table, "-");
-		else
-			xt_table_add(table, "%s %3.0f%%",
-				     trace->cpu_khz ? xt_format_duration(row->ns[state]).text
-						    : xt_format_count(cycles).text,
-				     100 * (double)cycles / whole);
-	}
-}
-
-static int print_text(const struct xt_trace *trace, const struct xt_runstate_report *report)
-{
-	struct xt_table table = { .alignments = trace->host_count > 1 ? "lrlrrrrrr" : "rlrrrrrr" };
-	const struct xt_runstate_row *vcpu = report->vcpus;
-
-	printf("Runstates over %s\n\n",
-	       xt_format_cycles(xt_trace_cycles(trace), trace->cpu_khz).text);
-	if (trace->host_count > 1)
-		xt_table_add_headings(&table, "HOST");
-	xt_table_add_headings(&table, "DOMAIN NAME VCPU RUNNING RUNNABLE BLOCKED OFFLINE UNKNOWN");
-	for (size_t i = 0; i < report->domain_count; i++) {
-		const struct xt_runstate_row *domain = &report->domains[i];
-
-		for (size_t shown = 0; shown < domain->who.vcpu; shown++)
-			add_row(&table, trace, vcpu++, false);
-		if (domain->who.vcpu > 1)
-			add_row(&table, trace, domain, true);
-	}
-	int result = xt_table_print(&table);
-	puts("\nA vCPU is runnable while it waits for a CPU, blocked while it sleeps, and offline\n"
-	     "while it is paused, capped or down.");
-	return result;
-}
-
-static void set_rows(struct xt_json *json, json_t *list, const struct xt_trace *trace,
-		     const struct xt_runstate_row *rows, size_t count, const char *vcpu_key)
-{
-	for (size_t i = 0; i < count; i++) {
-		const struct xt_runstate_row *row = &rows[i];
-		json_t *object = xt_json_append(json, list, json_object());
-
-		xt_json_set(json, object, "host", xt_json_text(trace->hosts[row->host].name));
-		xt_json_set(json, object, "domain", json_integer(row->who.domain));
-		xt_json_set(json, object, "name",
-			    xt_json_text(row->domain ? row->domain->name : NULL));
-		xt_json_set(json, object, "uuid",
-			    xt_json_text(row->domain ? row->domain->uuid : NULL));
-		xt_json_set(json, object, vcpu_key, json_integer(row->who.vcpu));
-		for (size_t state = 0; state < XT_RUNSTATE_COUNT; state++)
-			xt_reading_set_time(json, object, state_names[state], trace,
-					    row->cycles[state], row->ns[state]);
-	}
-}
-
-static int print_json(const struct xt_trace *trace, const struct xt_runstate_report *report)
-{
-	struct xt_json json = { 0 };
-	json_t *root = json_object();
-
-	xt_reading_set_basics(&json, root, trace);
-	set_rows(&json, xt_json_set(&json, root, "vcpus", json_array()), trace, report->vcpus,
-		 report->vcpu_count, "vcpu");
-	set_rows(&json, xt_json_set(&json, root, "domains", json_array()), trace, report->domains,
-		 report->domain_count, "vcpu_count");
-	return xt_json_print(&json, root);
-}
-
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
-{
-	const struct xt_trace *trace = sieve->trace;
-	struct xt_runstate_report report;
-
-	int result = xt_runstate_analyse(sieve, &report, err);
-	xt_reading_end_progress(reading);
-	if (result == 0 &&
-	    (reading->as_json ? print_json(trace, &report) : print_text(trace, &report)))
-		result = XT_FAIL_MEMORY(err);
-	xt_runstate_release(&report);
-	return result;
+	snprintf(first, sizeof(first), "%.*s", (int)strcspn(word, ","), word);
+	return strcmp(first, COMPARE) == 0 || xt_plugin_exists(first);
 }
 
 static int apply(void *context, int key, const char *value, struct xt_error *err)
 {
 	struct request *request = context;
 
-	if (key != XT_KEY_OPERAND || request->has_name)
-		return xt_reading_apply(&request->reading, key, value, err);
-	if (strcmp(value, "runstate") != 0)
-		return XT_FAIL(
-			err, EINVAL, "usage",
-			"there is no report called \"%s\"; write `xentrail report runstate FILE`",
-			value);
-	request->has_name = true;
+	/* After one report's name, a file may have the name of another. */
+	if (key == XT_KEY_OPERAND && !request->reporting.reading.paths.count && names_reports(value) &&
+	    !(request->names.count && access(value, F_OK) == 0))
+		return xt_texts_add(&request->names, value, err);
+	request->wants_list |= key == XT_KEY_LIST;
+	return key == XT_KEY_LIST ? 0 : xt_reporting_apply(&request->reporting, key, value, err);
+}
+
+static const struct xt_syntax report_syntax = {
+	.command = "xentrail report",
+	.operands = "[NAME[,NAME]...] FILE...",
+	.about = "Answer a question about a trace. The default is `summary`, and --list has the others.\n"
+		 "Several reports share one pass. `compare` takes two FILEs, and perhaps other NAMEs.\n" XT_ABOUT_FILES,
+	.options = report_options,
+	.shared_options = xt_reading_options,
+	.apply = apply,
+};
+
+static void add_to_list(void *table, const struct xtp_plugin *plugin, const char *path)
+{
+	xt_table_add(table, "%s", plugin->name);
+	xt_table_add(table, "%s%s%s%s", plugin->summary ?: "", path ? " (" : "", path ?: "", path ? ")" : "");
+}
+
+static void add_to_json(void *list, const struct xtp_plugin *plugin, const char *path)
+{
+	json_array_append_new(list, json_pack("{s:o,s:o,s:o}", "name", xt_json_text(plugin->name), "summary",
+					      xt_json_text(plugin->summary), "path", xt_json_text(path)));
+}
+
+static int list_reports(const struct xt_reading *reading, struct xt_error *err)
+{
+	static const struct xtp_plugin compare = { .name = COMPARE, .summary = "what changed from one trace to another" };
+	struct xt_notes notes = xt_console_notes(reading->console);
+	struct xt_table table = { .alignments = "ll" };
+
+	if (reading->as_json) {
+		json_t *list = json_array();
+
+		xt_plugins_list(add_to_json, list, &notes);
+		add_to_json(list, &compare, NULL);
+		return xt_json_print(&(struct xt_json){ 0 }, list) ? XT_FAIL_MEMORY(err) : 0;
+	}
+	xt_plugins_list(add_to_list, &table, &notes);
+	add_to_list(&table, &compare, NULL);
+	return xt_table_print(&table) ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static int line_up(struct xt_lineup *lineup, const char *names, bool *compares, struct xt_error *err)
+{
+	for (const char *at = names; *at; at += *at == ',') {
+		char name[NAME_MAX + 1];
+
+		snprintf(name, sizeof(name), "%.*s", (int)strcspn(at, ","), at);
+		at += strcspn(at, ",");
+		if (strcmp(name, COMPARE) == 0)
+			*compares = true;
+		else if (xt_lineup_add(lineup, name, err))
+			return -EINVAL;
+	}
 	return 0;
+}
+
+static int choose_reports(struct request *request, bool *compares, struct xt_error *err)
+{
+	struct xt_lineup *lineup = &request->reporting.lineup;
+	const struct xt_texts *paths = &request->reporting.reading.paths;
+
+	for (size_t i = 0; i < request->names.count; i++) {
+		if (line_up(lineup, request->names.list[i], compares, err))
+			return -EINVAL;
+	}
+	/* A first word that is no file was probably meant as a report. */
+	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") && access(paths->list[0], F_OK))
+		return line_up(lineup, paths->list[0], compares, err);
+	if (*compares && (paths->count != 2 || request->reporting.interval.is_given))
+		return XT_FAIL(err, EINVAL, "usage", "`compare` takes two captures or folders, and no --interval");
+	return lineup->count ? 0 : line_up(lineup, *compares ? COMPARED_BY_DEFAULT : "summary", compares, err);
+}
+
+static int compare_traces(struct xt_reporting *reporting)
+{
+	struct xt_texts both = reporting->reading.paths;
+	struct xt_results sides[2] = { 0 };
+	struct xt_results changes = { 0 };
+	struct xt_error err;
+	int status = XT_EXIT_DONE;
+
+	for (size_t i = 0; status == XT_EXIT_DONE && i < XT_COUNT(sides); i++) {
+		reporting->reading.paths = (struct xt_texts){ &both.list[i], 1 };
+		reporting->kept = &sides[i];
+		status = xt_reading_run(&reporting->reading, &report_syntax, xt_reporting_answer);
+	}
+	reporting->reading.paths = both;
+	reporting->kept = NULL;
+	if (status == XT_EXIT_DONE) {
+		xt_compare(&sides[0], &sides[1], xt_reporting_top(reporting), &changes);
+		if (changes.lacked_memory ? XT_FAIL_MEMORY(&err) : xt_reporting_print(reporting, &changes, &err))
+			status = xt_console_fail(reporting->reading.console, &err);
+	}
+	xt_results_release(&changes);
+	for (size_t i = 0; i < XT_COUNT(sides); i++)
+		xt_results_release(&sides[i]);
+	return status;
+}
+
+static int run_report(struct request *request)
+{
+	struct xt_reading *reading = &request->reporting.reading;
+	bool compares = false;
+	struct xt_error err;
+
+	if (request->wants_list)
+		return list_reports(reading, &err) ? xt_console_fail(reading->console, &err) : XT_EXIT_DONE;
+	if (choose_reports(request, &compares, &err))
+		return strcmp(err.tag, "usage") == 0 ? xt_arguments_refuse(&report_syntax, &err, reading->console) : xt_console_fail(reading->console, &err);
+	return compares ? compare_traces(&request->reporting) : xt_reading_run(reading, &report_syntax, xt_reporting_answer);
 }
 
 int xt_command_report(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_syntax syntax = {
-		.command = "xentrail report",
-		.operands = "runstate FILE...",
-		.about =
-			"Say how long each vCPU ran, waited and slept. Time that the capture does not establish\n"
-			"is unknown.\n" XT_ABOUT_FILES,
-		.options = xt_json_options,
-		.shared_options = xt_reading_options,
-		.apply = apply,
-	};
-	struct request request = { .reading.console = console };
+	struct request request = { .reporting.reading.console = console };
 
-	return xt_reading_main(&request.reading, &syntax, argc, argv, answer);
+	enum xt_parse_outcome outcome = xt_arguments_parse(&report_syntax, argc, argv, &request, console);
+	int status = outcome == XT_PARSED ? run_report(&request) : xt_arguments_status(outcome);
+	free(request.names.list);
+	xt_reporting_release(&request.reporting);
+	return status;
+}
+
+static int apply_to_why(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct xt_reporting *reporting = context;
+
+	if (key != XT_KEY_OPERAND || reporting->subject)
+		return xt_reporting_apply(reporting, key, value, err);
+	reporting->subject = value;
+	return xt_lineup_add(&reporting->lineup, "why", err);
+}
+
+int xt_command_why(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_option options[] = {
+		{ XT_KEY_JSON, "json", NULL, "print JSON", false },
+		{ XT_KEY_INTERVAL, "interval", "TIME", "answer for each interval of this length", false },
+		{ 0 },
+	};
+	static const struct xt_syntax syntax = {
+		.command = "xentrail why",
+		.operands = "DOMAIN FILE...",
+		.about = "Say why a guest was slow: a full host, pinning, a cap or a pause; or that it was asleep.\n"
+			 "DOMAIN is a name, a number or a UUID.\n" XT_ABOUT_FILES,
+		.options = options,
+		.shared_options = xt_reading_options,
+		.apply = apply_to_why,
+	};
+	struct xt_reporting reporting = { .reading.console = console };
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &reporting, console);
+	int status = outcome == XT_PARSED ? xt_reading_run(&reporting.reading, &syntax, xt_reporting_answer) : xt_arguments_status(outcome);
+	xt_reporting_release(&reporting);
+	return status;
 }

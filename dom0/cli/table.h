@@ -7,7 +7,7 @@
 #include "formats/base/buffer.h"
 
 enum {
-	XT_TABLE_MAX_COLUMNS = 16,
+	XT_TABLE_MAX_COLUMNS = 48,
 };
 
 /* Give it a letter for each column, 'l' or 'r', and zero the rest. */

@@ -24,7 +24,8 @@ static const struct command {
 	{ "info", xt_command_info, "say what a trace holds" },
 	{ "dump", xt_command_dump, "print its events in time order" },
 	{ "format", xt_command_format, "print its records by the rules of a DEFS file" },
-	{ "report", xt_command_report, "say how long each vCPU ran, waited and slept" },
+	{ "report", xt_command_report, "answer a question about it: summary, latency, exits, ..." },
+	{ "why", xt_command_why, "say why a guest was slow" },
 };
 
 static void print_help(FILE *out)

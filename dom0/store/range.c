@@ -21,16 +21,6 @@ int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_err
 	return 0;
 }
 
-/* The first time that is shown as @ns or more. */
-static uint64_t find_time(uint64_t ns, uint32_t khz)
-{
-	uint64_t whole_ms = ns / XT_NS_PER_MS;
-
-	if (whole_ms >= INT64_MAX / khz)
-		return INT64_MAX;
-	return whole_ms * khz + (ns % XT_NS_PER_MS * khz + XT_NS_PER_MS - 1) / XT_NS_PER_MS;
-}
-
 static int resolve(const struct xt_trace *trace, const struct xt_instant *instant, bool is_last,
 		   uint64_t *time, struct xt_error *err)
 {
@@ -51,7 +41,7 @@ static int resolve(const struct xt_trace *trace, const struct xt_instant *instan
 		amount = end - xt_min(amount, end);
 	}
 	*time = instant->is_in_cycles ? amount
-				      : find_time(amount + is_last, trace->cpu_khz) - is_last;
+				      : xt_ns_to_cycles(amount + is_last, trace->cpu_khz) - is_last;
 	return 0;
 }
 

@@ -380,6 +380,8 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 	}
 	replay->merger =
 		xt_merger_create(replay->streams, replay->count, listener->hear, listener->context);
+	if (replay->merger && listener->interest)
+		xt_merger_narrow(replay->merger, listener->interest);
 	return replay->merger ? 0 : -ENOMEM;
 }
 

@@ -17,6 +17,7 @@ struct xt_listener {
 	xt_event_handler *hear;
 	void *context;
 	const bool *has_had_enough; /* it may be NULL. Some more events may come after it is set */
+	const struct xt_interest *interest; /* NULL for every event, and no silence */
 };
 
 /*

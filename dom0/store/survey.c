@@ -269,6 +269,7 @@ static int count_window(struct surveyor *surveyor, const struct xt_checked_windo
 	if (cpu->has_time)
 		xt_memory_set_cpu(surveyor->memory, window->cpu, cpu->latest_tsc, &cpu->state);
 	surveyor->windows++;
+	surveyor->survey->facts.classes |= window->classes;
 	tally->records += window->tally.records;
 	tally->lost += window->tally.lost;
 	tally->gaps += window->tally.gaps;

@@ -55,6 +55,7 @@ struct xt_cpu_survey {
 
 struct xt_survey_facts {
 	struct xt_tally tally;
+	uint64_t classes; /* see struct xt_checked_window */
 	uint64_t has_time;
 	uint64_t end; /* after the last whole record */
 	uint64_t is_cut;

@@ -2,6 +2,8 @@
 
 #include <byteswap.h>
 
+#include "formats/xentrace/classes.h"
+
 /* A step of time up to this needs no thought, and one back by more is damage. */
 #define USUAL_STEP ((uint64_t)1 << 32)
 
@@ -10,6 +12,8 @@ enum {
 	LONGEST_WINDOW_BYTES = 256 * 1024 * 1024,
 	PIECE_BYTES = XT_CACHE_BYTES / 2,
 	CLASSES_AND_SUBCLASSES = 0x0ffff000,
+	SUBCLASSES = 0xf000,
+	CLASS_SCHED = 0x20000,
 	SEARCH_BYTES = 4096,
 };
 
@@ -65,6 +69,7 @@ static bool look_closely(struct xt_checked_window *window, struct xt_gleanings *
 		window->tally.lost += loss.count;
 		window->tally.gaps += loss.count == 0;
 	}
+	window->classes |= xt_selection_of_mask(event | (event & CLASS_SCHED ? 0 : SUBCLASSES));
 	if (gleanings->wants(gleanings->context, record))
 		xt_buffer_add(&gleanings->records, record,
 			      xt_header_total_words(record[0]) * sizeof(*record));
@@ -80,6 +85,7 @@ static size_t check_records(struct xt_checked_window *window, struct xt_gleaning
 	uint64_t latest_tsc = window->tally.last_tsc;
 	uint64_t usual_step = window->has_time ? USUAL_STEP : 0;
 	uint64_t count = 0;
+	uint32_t headers = 0;
 	size_t at = 0;
 
 	while (at < words) {
@@ -100,10 +106,12 @@ static size_t check_records(struct xt_checked_window *window, struct xt_gleaning
 			count += look_closely(window, gleanings, records + at);
 		else
 			count++;
+		headers |= header;
 		at = next;
 	}
 	window->tally.last_tsc = latest_tsc;
 	window->tally.records += count;
+	window->classes |= xt_selection_of_mask((headers & ~classes) | SUBCLASSES);
 	return at * sizeof(*records);
 }
 

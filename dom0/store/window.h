@@ -22,6 +22,7 @@ struct xt_checked_window {
 	bool has_time;
 	uint64_t first_tsc; /* of its first record that has one */
 	uint64_t went_back; /* records stamped earlier than one before them in the window */
+	uint64_t classes; /* of its events: a selection, exact only in the scheduler's subclasses */
 	bool is_describing;
 	bool opens_with_loss;
 	struct xt_loss opening_loss;

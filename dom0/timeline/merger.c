@@ -1,6 +1,7 @@
 #include "dom0/timeline/merger.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define LATEST (XT_STREAM_ENDED - 1)
 
@@ -18,6 +19,8 @@ struct stream {
 	struct xt_clock_map clock;
 	bool is_scaled;
 	bool follows_running;
+	const struct xt_interest *interest; /* or NULL */
+	bool has_told_silence;
 };
 
 struct xt_merger {
@@ -25,6 +28,7 @@ struct xt_merger {
 	void *context;
 	size_t count;
 	struct stream **heap; /* the earliest first */
+	struct xt_interest interest;
 	struct stream streams[];
 };
 
@@ -106,6 +110,24 @@ struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_
 	return merger;
 }
 
+void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest)
+{
+	static const uint32_t always[] = { XT_EVENT_LOST, XT_EVENT_STILL_RUNNING, XT_EVENT_SWITCH,
+					   XT_EVENT_OLD_SWITCH };
+	bool *ids = merger->interest.ids;
+
+	merger->interest = *interest;
+	merger->interest.silence_cycles = interest->silence_cycles ?: UINT64_MAX;
+	if (interest->wants_all)
+		memset(ids, true, sizeof(interest->ids));
+	for (size_t i = 0; i < XT_COUNT(always); i++)
+		ids[xt_interest_place(always[i])] = true;
+	for (uint32_t states = 0; states < 16; states++)
+		ids[xt_interest_place(XT_EVENT_RUNSTATE | states / 4 << 8 | states % 4 << 4)] = true;
+	for (size_t i = 0; i < merger->count; i++)
+		merger->streams[i].interest = &merger->interest;
+}
+
 void xt_merger_destroy(struct xt_merger *merger)
 {
 	if (merger)
@@ -137,6 +159,37 @@ static bool examine(struct stream *stream, const uint32_t *record)
 	return id != XT_EVENT_PADDING && !xt_event_is_describing(id);
 }
 
+/* Step over whole records, up to one that is of interest or that ends a silence. */
+static inline const uint32_t *skim(struct stream *stream, const uint32_t *record)
+{
+	const struct xt_interest *interest = stream->interest;
+	const uint64_t silence = stream->has_told_silence ? UINT64_MAX : interest->silence_cycles;
+	const uint32_t *const first = record;
+	uint64_t tsc = stream->event.tsc;
+
+	stream->has_told_silence = false;
+	while (record < stream->end) {
+		uint32_t header = record[0];
+		const uint32_t *next = record + xt_header_total_words(header);
+
+		if (next > stream->end)
+			break;
+
+		uint64_t own_tsc = header & XT_HEADER_HAS_TSC ? xt_max(xt_record_tsc(record), tsc) : tsc;
+		if (own_tsc - tsc > (record == first ? silence : interest->silence_cycles)) {
+			stream->has_told_silence = xt_header_event(header) != XT_EVENT_LOST;
+			break;
+		}
+		if (interest->ids[xt_interest_place(header)])
+			break;
+		tsc = own_tsc;
+		record = next;
+	}
+	if (record != first)
+		advance_time(stream, tsc);
+	return record;
+}
+
 /* Stop at the first event from @record on, and find its time. */
 static inline void look_ahead(struct stream *stream, const uint32_t *record)
 {
@@ -144,6 +197,15 @@ static inline void look_ahead(struct stream *stream, const uint32_t *record)
 	stream->event.running = stream->running_after;
 	stream->has_event = false;
 	while (record < stream->end) {
+		if (stream->interest)
+			record = skim(stream, record);
+		if (stream->has_told_silence) {
+			stream->event.kind = XT_EVENT_BEGINS_SILENCE;
+			stream->has_event = true;
+		}
+		if (stream->has_event || record == stream->end)
+			break;
+
 		uint32_t header = record[0];
 		uint32_t words = xt_header_total_words(header);
 
@@ -203,6 +265,8 @@ static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint6
 		if (event->kind == XT_EVENT_BEGINS_GAP) {
 			event->kind = XT_EVENT_ENDS_GAP;
 			advance_time(stream, xt_record_tsc(event->record));
+		} else if (event->kind == XT_EVENT_BEGINS_SILENCE) {
+			look_ahead(stream, event->record);
 		} else {
 			look_ahead(stream, event->record + xt_header_total_words(event->record[0]));
 		}

@@ -33,6 +33,7 @@ enum xt_event_kind {
 	XT_EVENT_IS_RECORD,
 	XT_EVENT_BEGINS_GAP, /* the same LOST record follows, when the gap ends */
 	XT_EVENT_ENDS_GAP,
+	XT_EVENT_BEGINS_SILENCE, /* its record is the next on its CPU, and is yet to come */
 };
 
 struct xt_event {
@@ -50,7 +51,7 @@ struct xt_event {
 /* Whether it stands for one of the trace's records. Each has exactly one such event. */
 static inline bool xt_event_is_recorded(const struct xt_event *event)
 {
-	return event->kind != XT_EVENT_BEGINS_GAP && !event->is_made_up;
+	return (event->kind == XT_EVENT_IS_RECORD || event->kind == XT_EVENT_ENDS_GAP) && !event->is_made_up;
 }
 
 typedef void xt_event_handler(void *context, const struct xt_event *event);
@@ -63,11 +64,32 @@ struct xt_merger_stream {
 	bool follows_running; /* its records tell who runs */
 };
 
+enum {
+	XT_INTEREST_BITS = 13,
+};
+
+/* What a listener cares for. Stepping over a record costs a fraction of delivering it. */
+struct xt_interest {
+	uint64_t silence_cycles; /* a longer one on a CPU is an event; 0 for none */
+	bool wants_all;
+	/* By hash, so some others come too. Those that tell who runs, and losses, always do. */
+	bool ids[1 << XT_INTEREST_BITS];
+};
+
+static inline size_t xt_interest_place(uint32_t id)
+{
+	/* The first four bits of a header, which are not the id's, are multiplied away. */
+	return id * (0x9e3779b1U << 4) >> (32 - XT_INTEREST_BITS);
+}
+
 struct xt_merger;
 
 /* Streams are numbered from 0. Of events with one time, those of the lower stream come first. */
 struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
 				   xt_event_handler *deliver, void *context);
+
+/* Without this, every record is delivered, and no silence. */
+void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest);
 void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
 
 /*

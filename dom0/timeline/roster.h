@@ -17,3 +17,4 @@ struct xt_roster {
 
 /* The place of @who, from 1, which is the next one if it is new; 0 if it is beyond a limit. */
 uint32_t xt_roster_enter(struct xt_roster *roster, struct xt_vcpu_id who);
+bool xt_roster_has(const struct xt_roster *roster, struct xt_vcpu_id who);

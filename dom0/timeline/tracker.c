@@ -11,6 +11,7 @@ typedef uint32_t place;
 struct vcpu {
 	struct xt_vcpu_id who;
 	enum xt_runstate state;
+	enum xt_runstate before;
 	uint64_t since_time;
 	uint32_t cpu; /* while it runs */
 	bool has_unrecorded_changes;
@@ -90,7 +91,7 @@ static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id wh
 	struct vcpu *vcpu = xt_array_grow(&tracker->vcpus, tracker->count, sizeof(*vcpu));
 	tracker->lacked_memory = !vcpu;
 	if (vcpu) {
-		*vcpu = (struct vcpu){ .who = who, .state = XT_RUNSTATE_UNKNOWN };
+		*vcpu = (struct vcpu){ .who = who, .state = XT_RUNSTATE_UNKNOWN, .before = XT_RUNSTATE_UNKNOWN };
 		tracker->count++;
 	}
 	return vcpu;
@@ -101,18 +102,35 @@ void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who)
 	find_or_add(tracker, who);
 }
 
+/* Deliver @vcpu's time up to @time as one of @state. A record on @cpu may have ended it. */
+static void deliver_interval(struct xt_tracker *tracker, const struct vcpu *vcpu, enum xt_runstate state,
+			     uint64_t time, enum xt_runstate after, uint16_t cpu)
+{
+	struct xt_interval interval = {
+		.who = vcpu->who,
+		.index = vcpu - tracker->vcpus,
+		.state = state,
+		.from_time = xt_max(vcpu->since_time, tracker->coverage.start_time),
+		.to_time = time,
+		.began_time = vcpu->since_time,
+		.before = vcpu->before,
+		.after = after,
+		.cpu = state == XT_RUNNING || after == XT_RUNNING ? cpu : XT_NO_CPU,
+	};
+
+	if (state == XT_RUNNING && vcpu->state == XT_RUNNING)
+		interval.cpu = vcpu->cpu;
+	if (time >= tracker->coverage.start_time)
+		tracker->deliver(tracker->context, &interval);
+}
+
 /* End @vcpu's interval at @time as one of @ending, and begin one of @next. */
 static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate ending,
-		uint64_t time, enum xt_runstate next)
+		uint64_t time, enum xt_runstate next, uint16_t cpu)
 {
-	uint64_t start_time = tracker->coverage.start_time;
-
 	time = xt_max(xt_min(time, tracker->coverage.end_time), vcpu->since_time);
-	if (time >= start_time)
-		tracker->deliver(tracker->context,
-				 &(struct xt_interval){ vcpu->who, vcpu - tracker->vcpus, ending,
-							xt_max(vcpu->since_time, start_time),
-							time });
+	deliver_interval(tracker, vcpu, ending, time, next, cpu);
+	vcpu->before = XT_RUNSTATE_UNKNOWN;
 	if (vcpu->state == XT_RUNNING &&
 	    tracker->cpus[vcpu->cpu].running == place_of(tracker, vcpu))
 		tracker->cpus[vcpu->cpu].running = 0;
@@ -122,7 +140,7 @@ static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate 
 
 static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t time)
 {
-	cut(tracker, vcpu, vcpu->state, time, XT_RUNSTATE_UNKNOWN);
+	cut(tracker, vcpu, vcpu->state, time, XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
 }
 
 static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
@@ -171,7 +189,7 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 
 	struct vcpu *vcpu = find_or_add(tracker, loss.running);
 	if (vcpu) {
-		cut(tracker, vcpu, vcpu->state, event->time, XT_RUNNING);
+		cut(tracker, vcpu, vcpu->state, event->time, XT_RUNNING, event->cpu);
 		put_on_cpu(tracker, vcpu, event);
 	}
 }
@@ -215,8 +233,7 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	/* A change that went unrecorded before every CPU had begun is no surprise. */
 	if (vcpu->state == XT_RUNSTATE_UNKNOWN ||
 	    (vcpu->state != ending && vcpu->since_time < tracker->coverage.whole_from_time)) {
-		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending),
-		    XT_RUNSTATE_UNKNOWN);
+		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending), XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
 	} else if (vcpu->state != ending) {
 		/* Before the start, a reader that has sought leaves records out. */
 		bool is_surprise = event->time >= tracker->coverage.start_time;
@@ -225,7 +242,8 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 		vcpu->has_unrecorded_changes |= is_surprise;
 		tracker->doubts.unrecorded_changes += is_surprise;
 	}
-	cut(tracker, vcpu, ending, event->time, transition->to);
+	cut(tracker, vcpu, ending, event->time, transition->to, event->cpu);
+	vcpu->before = transition->from;
 	if (transition->to == XT_RUNNING)
 		put_on_cpu(tracker, vcpu, event);
 	else
@@ -240,20 +258,26 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 		begin_gap(context, event);
 	else if (event->kind == XT_EVENT_ENDS_GAP)
 		end_gap(context, event);
-	else if (xt_transition_decode(event->record, &transition))
+	else if (event->kind == XT_EVENT_IS_RECORD && xt_transition_decode(event->record, &transition))
 		change_state(context, event, &transition);
+}
+
+void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
+{
+	for (size_t i = 0; i < tracker->count; i++) {
+		const struct vcpu *vcpu = &tracker->vcpus[i];
+		/* One that has been seen to change unrecorded may well have done so again. */
+		bool is_certain = vcpu->state == XT_RUNNING || !vcpu->has_unrecorded_changes;
+
+		deliver_interval(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN, time,
+				 XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
+	}
+	tracker->coverage.start_time = time;
 }
 
 int xt_tracker_finish(struct xt_tracker *tracker, struct xt_doubts *doubts)
 {
-	for (size_t i = 0; i < tracker->count; i++) {
-		struct vcpu *vcpu = &tracker->vcpus[i];
-		/* One that has been seen to change unrecorded may well have done so again. */
-		bool is_certain = vcpu->state == XT_RUNNING || !vcpu->has_unrecorded_changes;
-
-		cut(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN,
-		    tracker->coverage.end_time, XT_RUNSTATE_UNKNOWN);
-	}
+	xt_tracker_advance(tracker, tracker->coverage.end_time);
 	*doubts = tracker->doubts;
 	return tracker->lacked_memory ? -ENOMEM : 0;
 }

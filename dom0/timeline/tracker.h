@@ -16,6 +16,10 @@
 #include "dom0/timeline/merger.h"
 #include "dom0/timeline/roster.h"
 
+enum {
+	XT_NO_CPU = UINT16_MAX,
+};
+
 /* What a trace can be expected to show of one host. */
 struct xt_coverage {
 	/* Intervals are cut to these. Events before the start still establish states. */
@@ -32,6 +36,11 @@ struct xt_interval {
 	enum xt_runstate state;
 	uint64_t from_time;
 	uint64_t to_time;
+	uint64_t began_time; /* before it was cut to the coverage */
+	/* Each is unknown unless a record began, or ended, the interval. */
+	enum xt_runstate before;
+	enum xt_runstate after;
+	uint16_t cpu; /* where it ran, or else where it runs next; or XT_NO_CPU */
 };
 
 typedef void xt_interval_handler(void *context, const struct xt_interval *interval);
@@ -53,6 +62,9 @@ void xt_tracker_follow(void *context, const struct xt_event *event);
 
 /* Make sure that a vCPU has intervals, even if no record names it. */
 void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who);
+
+/* Deliver what each vCPU has done up to @time, and make that the start of the coverage. */
+void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time);
 
 /* Deliver each vCPU's last interval, even an empty one. Returns 0, or -ENOMEM if any call lacked
  * memory. */

@@ -181,3 +181,12 @@ struct xt_label xt_format_cycles(uint64_t cycles, uint64_t khz)
 	snprintf(label.text, sizeof(label.text), "%.32s cycles", xt_format_count(cycles).text);
 	return label;
 }
+
+uint64_t xt_ns_to_cycles(uint64_t ns, uint64_t khz)
+{
+	uint64_t whole_ms = ns / XT_NS_PER_MS;
+
+	if (whole_ms >= INT64_MAX / khz)
+		return INT64_MAX;
+	return whole_ms * khz + (ns % XT_NS_PER_MS * khz + XT_NS_PER_MS - 1) / XT_NS_PER_MS;
+}

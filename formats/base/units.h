@@ -26,3 +26,6 @@ struct xt_label xt_format_cycles(uint64_t cycles, uint64_t khz);
 
 /* @khz must not be 0. The result saturates. */
 uint64_t xt_cycles_to_ns(uint64_t cycles, uint64_t khz);
+
+/* The fewest cycles that make @ns or more. Likewise. */
+uint64_t xt_ns_to_cycles(uint64_t ns, uint64_t khz);

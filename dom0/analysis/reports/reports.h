@@ -11,6 +11,7 @@ enum {
 	/* For their maps: as many as a trace can have. */
 	XT_MOST_VCPUS = 256 * 1024,
 	XT_MOST_CPUS = 64 * 1024,
+	XT_MOST_HISTOGRAMS = 4096,
 };
 
 extern const struct xtp_plugin xt_report_summary;

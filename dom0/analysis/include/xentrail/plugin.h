@@ -107,6 +107,7 @@ struct xtp_trace {
 	uint64_t lost_records;
 	uint64_t uncounted_gaps;
 	bool has_filter;
+	bool is_interval; /* the range is one of --interval's */
 	struct xtp_who subject; /* of `xentrail why`; else XTP_NOBODY */
 };
 

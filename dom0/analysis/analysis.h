@@ -1,0 +1,30 @@
+/* The plugins' host: one pass over a trace, for all the plugins of a lineup. */
+#pragma once
+
+#include "dom0/analysis/registry.h"
+#include "dom0/analysis/results.h"
+#include "dom0/analysis/sieve.h"
+#include "dom0/analysis/symbols.h"
+
+struct xt_symbol_file {
+	bool is_for_all;
+	struct xtp_who who;
+	struct xt_symbols *symbols;
+};
+
+struct xt_analysis_request {
+	const struct xt_lineup *lineup;
+	uint64_t interval_cycles; /* 0 for the whole range at once */
+	struct xtp_who subject;
+	const char *const *settings; /* each KEY=VALUE */
+	size_t setting_count;
+	const struct xt_symbol_file *symbol_files;
+	size_t symbol_file_count;
+
+	/* Called for the range, or for each interval. It may xt_results_move() them. */
+	int (*deliver)(void *context, struct xt_results *results, struct xt_error *err);
+	void *context;
+};
+
+/* What the reports could not know goes to the trace's notes. */
+int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request, struct xt_error *err);

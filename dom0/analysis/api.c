@@ -1,0 +1,257 @@
+/* What a plugin can call. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/analysis/pass.h"
+#include "formats/base/units.h"
+#include "formats/xentrace/classes.h"
+
+static struct xt_worker *worker_of(struct xtp_run *run)
+{
+	return (struct xt_worker *)run;
+}
+
+static struct xt_pass *pass_of(struct xtp_run *run)
+{
+	return worker_of(run)->pass;
+}
+
+static const char *label(struct xtp_run *run, unsigned int field)
+{
+	return xt_router_borrow_label(pass_of(run)->router, field);
+}
+
+static bool is_chosen(struct xtp_run *run, struct xtp_who who)
+{
+	struct xt_pass *pass = pass_of(run);
+	struct xt_vcpu_id vcpu = { who.domain, who.vcpu };
+
+	if (who.host >= pass->trace.host_count)
+		return false;
+
+	struct xt_roster *matched = pass->watches[who.host].matched;
+	return matched ? xt_roster_has(matched, vcpu) : xt_sieve_has_vcpu(pass->sieve, who.host, vcpu, UINT64_MAX);
+}
+
+static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
+{
+	const struct xt_trace *trace = pass_of(run)->sieve->trace;
+	const struct xt_known_domain *domain =
+		who.host < trace->host_count ? xt_domains_find(&trace->hosts[who.host].domains, who.domain, UINT64_MAX) : NULL;
+
+	return domain ? xt_item_borrow_text(domain->item, key) : NULL;
+}
+
+/* It releases @text. */
+static const char *keep_text(struct xtp_run *run, struct xt_buffer *text)
+{
+	struct xt_results *results = &pass_of(run)->results;
+	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
+
+	results->lacked_memory |= text->failed;
+	xt_buffer_release(text);
+	return copy ?: "";
+}
+
+static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t address)
+{
+	const struct xt_analysis_request *request = pass_of(run)->request;
+
+	for (size_t i = 0; i < request->symbol_file_count; i++) {
+		const struct xt_symbol_file *file = &request->symbol_files[i];
+		struct xt_buffer text = { 0 };
+		uint64_t offset = 0;
+
+		if (!file->is_for_all && xtp_domain_key(file->who) != xtp_domain_key(who))
+			continue;
+
+		const char *name = xt_symbols_find(file->symbols, address, &offset);
+		if (!name)
+			continue;
+		xt_buffer_printf(&text, "%s+0x%" PRIx64, name, offset);
+		return keep_text(run, &text);
+	}
+	return NULL;
+}
+
+static const char *option(struct xtp_run *run, const char *key)
+{
+	const struct xt_analysis_request *request = pass_of(run)->request;
+	size_t len = strlen(key);
+
+	for (size_t i = request->setting_count; i--;) {
+		if (strncmp(request->settings[i], key, len) == 0 && request->settings[i][len] == '=')
+			return request->settings[i] + len + 1;
+	}
+	return NULL;
+}
+
+static bool has_class(struct xtp_run *run, const char *name)
+{
+	const struct xt_trace *trace = pass_of(run)->sieve->trace;
+	struct xt_event_choice choice = { 0 };
+	struct xt_error unknown;
+
+	if (xt_event_choice_add(&choice, name, &unknown))
+		return false;
+	for (size_t host = 0; host < trace->host_count; host++) {
+		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
+			if (trace->hosts[host].legs[i].capture->survey.facts.classes & xt_event_choice_selection(&choice))
+				return true;
+		}
+	}
+	return false;
+}
+
+static void *allocate(struct xtp_run *run, size_t bytes)
+{
+	return xt_results_allocate(&pass_of(run)->results, 1, bytes);
+}
+
+static struct xtp_map *new_map(struct xtp_run *run, size_t value_bytes, size_t most)
+{
+	struct xt_results *results = &pass_of(run)->results;
+	struct xtp_map *map = allocate(run, sizeof(*map));
+
+	if (map) {
+		*map = (struct xtp_map){ &results->arena, &results->lacked_memory, value_bytes, most,
+					 .next = worker_of(run)->maps };
+		worker_of(run)->maps = map;
+	}
+	return map;
+}
+
+static struct xtp_histogram *new_histogram(struct xtp_run *run)
+{
+	struct xt_results *results = &pass_of(run)->results;
+	struct xtp_histogram *histogram = allocate(run, sizeof(*histogram));
+
+	if (histogram)
+		*histogram = (struct xtp_histogram){ &results->arena, &results->lacked_memory };
+	return histogram;
+}
+
+XT_PRINTF(3, 4) static void fail(struct xtp_run *run, const char *tag, const char *format, ...)
+{
+	struct xt_pass *pass = pass_of(run);
+	char text[sizeof(pass->err->text)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	if (!pass->has_failed)
+		xt_error_set(pass->err, tag, "%s", text);
+	pass->has_failed = true;
+}
+
+static struct xtp_table *add_table(struct xtp_run *run, const struct xtp_layout *layout)
+{
+	size_t count = 0;
+
+	while (layout->columns && layout->columns[count].key && layout->columns[count].type <= XTP_DOMAIN)
+		count++;
+	if (layout->name && layout->columns && !layout->columns[count].key && count <= XT_MAX_COLUMNS &&
+	    (count || layout->shape == XTP_BUCKETS))
+		return xt_results_add_table(&pass_of(run)->results, worker_of(run)->section, layout);
+	fail(run, "bad-plugin", "a table of the plugin \"%s\" needs a name, and from 1 to %d columns of known types",
+	     worker_of(run)->plugin->name, XT_MAX_COLUMNS);
+	return NULL;
+}
+
+static const struct xtp_table *find_table(struct xtp_run *run, const char *plugin, const char *name)
+{
+	for (const char *const *need = worker_of(run)->plugin->needs; need && *need; need++) {
+		if (strcmp(*need, plugin) == 0)
+			return xt_results_find_table(&pass_of(run)->results, plugin, name);
+	}
+	return NULL;
+}
+
+static size_t count_rows(const struct xtp_table *table)
+{
+	return table ? table->row_count : 0;
+}
+
+static struct xtp_cell cell(const struct xtp_table *table, size_t row, const char *key)
+{
+	for (size_t i = 0; row < count_rows(table) && i < table->column_count; i++) {
+		if (strcmp(table->layout.columns[i].key, key) == 0)
+			return table->rows[row][i].given;
+	}
+	return (struct xtp_cell){ 0 };
+}
+
+XT_PRINTF(2, 3) static void say(struct xtp_run *run, const char *format, ...)
+{
+	struct xt_results *results = &pass_of(run)->results;
+	char *line = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	int len = vasprintf(&line, format, arguments);
+	va_end(arguments);
+	results->lacked_memory |= len < 0;
+	if (len < 0)
+		return;
+	xt_results_add_line(results, worker_of(run)->section, line);
+	free(line);
+}
+
+static const char *spell(struct xtp_run *run, enum xtp_type type, struct xtp_cell given)
+{
+	struct xt_cell resolved = xt_results_resolve(&pass_of(run)->results, type, given);
+	struct xt_buffer text = { 0 };
+
+	xt_cell_spell(&resolved, type, &text);
+	return keep_text(run, &text);
+}
+
+XT_PRINTF(3, 4) static void note(struct xtp_run *run, const char *tag, const char *format, ...)
+{
+	struct xt_pass *pass = pass_of(run);
+	struct xt_buffer *given = &pass->notes_given;
+	char text[sizeof(pass->err->text)];
+	char key[256];
+	va_list arguments;
+
+	/* A plugin's note is the same for every interval, or nearly. */
+	snprintf(key, sizeof(key), "[%s %s]", worker_of(run)->plugin->name, tag);
+	if (pass->request->interval_cycles && strstr(xt_buffer_borrow_text(given), key))
+		return;
+	xt_buffer_printf(given, "%s", key);
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	xt_note(&pass->sieve->trace->options.capture.notes, tag, "%s", text);
+}
+
+const struct xtp_api xt_plugin_api = {
+	.size = sizeof(struct xtp_api),
+	.label = label,
+	.is_chosen = is_chosen,
+	.describe = describe,
+	.symbol = symbol,
+	.option = option,
+	.has_class = has_class,
+	.allocate = allocate,
+	.new_map = new_map,
+	.find = xt_map_find,
+	.entry = xt_map_entry,
+	.new_histogram = new_histogram,
+	.add_sample = xt_histogram_add,
+	.totals = xt_histogram_totals,
+	.percentile = xt_histogram_percentile,
+	.add_table = add_table,
+	.add_row = xt_results_add_row,
+	.add_buckets = xt_results_add_buckets,
+	.find_table = find_table,
+	.count_rows = count_rows,
+	.cell = cell,
+	.say = say,
+	.spell = spell,
+	.note = note,
+	.fail = fail,
+};

@@ -1,0 +1,55 @@
+/* What the parts of the plugins' host share. */
+#pragma once
+
+#include "dom0/analysis/analysis.h"
+#include "dom0/analysis/map.h"
+
+/* One plugin at work. A plugin's pointer to its run is a pointer to this. */
+struct xt_worker {
+	struct xtp_run run;
+	struct xt_pass *pass;
+	const struct xtp_plugin *plugin;
+	struct xt_section *section;
+	struct xtp_map *maps;
+	bool has_begun;
+};
+
+/* One host's part. */
+struct xt_watch {
+	struct xt_pass *pass;
+	uint16_t host;
+	struct xt_tracker *tracker;
+	struct xt_roster *matched; /* those that ran at a matching event, if the filters ask that */
+	uint64_t *silent_until;	   /* by CPU */
+	uint64_t silence_end;
+	uint32_t *open_gaps; /* by CPU */
+	bool knows_any_state;
+};
+
+struct xt_pass {
+	struct xt_sieve *sieve;
+	const struct xt_analysis_request *request;
+	struct xtp_trace trace;
+	struct xt_worker workers[XT_MAX_PLUGINS];
+	size_t worker_count;
+	struct xt_watch *watches;
+	struct xt_router *router;
+	struct xt_results results;
+	struct xt_arena arena;
+	struct xt_buffer notes_given; /* so that intervals do not repeat them */
+	bool has_failed;
+	struct xt_error *err;
+};
+
+extern const struct xtp_api xt_plugin_api;
+
+/* The router brings each event to the plugins that want it, with the fields that they want. */
+struct xt_router *xt_router_create(struct xt_pass *pass);
+void xt_router_destroy(struct xt_router *router); /* accepts NULL */
+
+void xt_router_mark_interest(const struct xt_router *router, struct xt_interest *interest);
+void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen);
+
+/* Of the event that is being delivered. */
+const char *xt_router_borrow_label(struct xt_router *router, unsigned int field);
+void xt_router_add_shortfalls(const struct xt_router *router, struct xt_shortfalls *sum);

@@ -1,0 +1,252 @@
+#include "dom0/analysis/registry.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dom0/analysis/reports/reports.h"
+#include "formats/base/buffer.h"
+#include "formats/base/nearest.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define SUFFIX ".so"
+
+static const struct xtp_plugin *const built_in[] = {
+	&xt_report_summary,
+	&xt_report_runstate,
+	&xt_report_latency,
+	&xt_report_pcpu,
+	&xt_report_why,
+};
+
+/* The plugins whose needs are being met, from the innermost. */
+struct chain {
+	const char *name;
+	const struct chain *outer;
+};
+
+struct path {
+	char text[PATH_MAX];
+};
+
+/* Step through the folders of the search path: start with *@position at 0. */
+static bool next_folder(size_t *position, struct path *folder)
+{
+	const char *list = getenv("XENTRAIL_PLUGIN_PATH") ?: "";
+	size_t len = strlen(list);
+
+	if (*position > len)
+		return false;
+	*position += strspn(list + *position, ":");
+	if (*position == len) {
+		snprintf(folder->text, sizeof(folder->text), "%s", XT_PLUGIN_FOLDER);
+		++*position;
+		return true;
+	}
+
+	size_t own = strcspn(list + *position, ":");
+	snprintf(folder->text, sizeof(folder->text), "%.*s", (int)own, list + *position);
+	*position += own;
+	return true;
+}
+
+static const struct xtp_plugin *find_built_in(const char *name)
+{
+	for (size_t i = 0; i < XT_COUNT(built_in); i++) {
+		if (strcmp(built_in[i]->name, name) == 0)
+			return built_in[i];
+	}
+	return NULL;
+}
+
+static bool find_file(const char *name, struct path *file)
+{
+	struct path folder;
+
+	if (!*name || name[strspn(name, NAME_CHARACTERS)])
+		return false;
+	for (size_t position = 0; next_folder(&position, &folder);) {
+		if (snprintf(file->text, sizeof(file->text), "%s/%s" SUFFIX, folder.text, name) < PATH_MAX &&
+		    access(file->text, F_OK) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool xt_plugin_exists(const char *name)
+{
+	struct path file;
+
+	return find_built_in(name) || find_file(name, &file);
+}
+
+static int check_definition(const struct xtp_plugin *found, const char *name, const char *path,
+			    struct xt_error *err)
+{
+	if (!found)
+		return XT_FAIL(err, ENOEXEC, "bad-plugin",
+			       "%s does not define xentrail_plugin; see <xentrail/plugin.h>", path);
+	if (found->version != XTP_VERSION || found->size > sizeof(*found))
+		return XT_FAIL(err, ENOEXEC, "bad-plugin",
+			       "%s was built for another xentrail (version %u of the interface, and this has %d); build it again",
+			       path, found->version, XTP_VERSION);
+	if (found->size < offsetof(struct xtp_plugin, needs) || !found->name || strcmp(found->name, name) != 0)
+		return XT_FAIL(err, ENOEXEC, "bad-plugin", "%s must set its size, and the name \"%s\"", path,
+			       name);
+	return 0;
+}
+
+static int load(const char *name, const char *path, struct xt_plugin *plugin, struct xt_error *err)
+{
+	struct stat file;
+
+	/* It will run with our rights, which are often root's. */
+	if (stat(path, &file) == 0 && (file.st_mode & S_IWOTH || (file.st_uid && file.st_uid != geteuid())))
+		return XT_FAIL(err, EPERM, "bad-plugin",
+			       "%s belongs to another user, or anybody may write to it; chown or chmod it", path);
+	plugin->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+	if (!plugin->library)
+		return XT_FAIL(err, ENOEXEC, "bad-plugin", "cannot load a plugin: %s", dlerror());
+
+	const struct xtp_plugin *found = dlsym(plugin->library, "xentrail_plugin");
+	if (check_definition(found, name, path, err)) {
+		dlclose(plugin->library);
+		return -ENOEXEC;
+	}
+	memcpy(&plugin->definition, found, found->size);
+	return 0;
+}
+
+static int explain_missing(const char *name, const struct chain *needer, struct xt_error *err)
+{
+	struct xt_nearest nearest = { .typed = name };
+
+	if (needer)
+		return XT_FAIL(err, ENOENT, "missing-plugin",
+			       "the plugin \"%s\" needs \"%s\", which is neither built in nor in XENTRAIL_PLUGIN_PATH or " XT_PLUGIN_FOLDER,
+			       needer->name, name);
+	for (size_t i = 0; i < XT_COUNT(built_in); i++)
+		xt_nearest_offer(&nearest, built_in[i]->name);
+	xt_nearest_offer(&nearest, "compare");
+	return XT_FAIL(err, ENOENT, "usage", "there is no report called \"%s\" (--list has them all)%s", name,
+		       xt_nearest_hint(&nearest).text);
+}
+
+static void spell_cycle(const struct chain *link, const char *start, struct xt_buffer *out)
+{
+	if (strcmp(link->name, start) != 0)
+		spell_cycle(link->outer, start, out);
+	xt_buffer_printf(out, "%s needs ", link->name);
+}
+
+static int refuse_cycle(const char *name, const struct chain *needer, struct xt_error *err)
+{
+	struct xt_buffer cycle = { 0 };
+	const struct chain *link = needer;
+	size_t depth = 0;
+
+	for (; link && strcmp(link->name, name) != 0; link = link->outer)
+		depth++;
+	if (!link)
+		return depth < XT_MAX_PLUGINS ? 0 : XT_FAIL(err, E2BIG, "limit", "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
+	spell_cycle(needer, name, &cycle);
+	xt_error_set(err, "plugin-cycle", "plugins need each other: %s%s; one of them must do without",
+		     xt_buffer_borrow_text(&cycle), name);
+	xt_buffer_release(&cycle);
+	return -ELOOP;
+}
+
+static int add(struct xt_lineup *lineup, const char *name, const struct chain *needer, struct xt_error *err)
+{
+	const struct xtp_plugin *own = find_built_in(name);
+	struct xt_plugin plugin = { .is_asked = !needer };
+	struct path file;
+
+	for (size_t i = 0; i < lineup->count; i++) {
+		if (strcmp(lineup->plugins[i].definition.name, name) == 0) {
+			lineup->plugins[i].is_asked |= !needer;
+			return 0;
+		}
+	}
+	if (refuse_cycle(name, needer, err))
+		return -ELOOP;
+	if (own)
+		plugin.definition = *own;
+	else if (!find_file(name, &file))
+		return explain_missing(name, needer, err);
+	else if (load(name, file.text, &plugin, err))
+		return -ENOEXEC;
+
+	int result = 0;
+	for (const char *const *need = plugin.definition.needs; result == 0 && need && *need; need++)
+		result = add(lineup, *need, &(struct chain){ name, needer }, err);
+	if (result == 0 && lineup->count == XT_MAX_PLUGINS)
+		result = XT_FAIL(err, E2BIG, "limit", "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
+	if (result == 0)
+		lineup->plugins[lineup->count++] = plugin;
+	else if (plugin.library)
+		dlclose(plugin.library);
+	return result;
+}
+
+int xt_lineup_add(struct xt_lineup *lineup, const char *name, struct xt_error *err)
+{
+	return add(lineup, name, NULL, err);
+}
+
+void xt_lineup_release(struct xt_lineup *lineup)
+{
+	for (size_t i = 0; i < lineup->count; i++) {
+		if (lineup->plugins[i].library)
+			dlclose(lineup->plugins[i].library);
+	}
+	lineup->count = 0;
+}
+
+/* Whether @entry of @folder is what its name would load. If so, that is in @entry and @file. */
+static bool is_reachable(const struct path *folder, char *entry, struct path *file)
+{
+	char *suffix = strrchr(entry, '.');
+
+	if (!suffix || strcmp(suffix, SUFFIX) != 0)
+		return false;
+	*suffix = '\0';
+	return !find_built_in(entry) && find_file(entry, file) &&
+	       strlen(file->text) == strlen(folder->text) + strlen(entry) + strlen("/" SUFFIX) &&
+	       strncmp(file->text, folder->text, strlen(folder->text)) == 0;
+}
+
+void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin, const char *path),
+		     void *context, const struct xt_notes *notes)
+{
+	struct path folder;
+
+	for (size_t i = 0; i < XT_COUNT(built_in); i++)
+		visit(context, built_in[i], NULL);
+	for (size_t position = 0; next_folder(&position, &folder);) {
+		struct dirent **entries = NULL;
+		int count = scandir(folder.text, &entries, NULL, alphasort);
+
+		for (int i = 0; i < count; i++) {
+			struct xt_plugin plugin = { 0 };
+			struct xt_error err;
+			struct path file;
+
+			if (!is_reachable(&folder, entries[i]->d_name, &file)) {
+				/* It is something else, or an earlier one of its name hides it. */
+			} else if (load(entries[i]->d_name, file.text, &plugin, &err)) {
+				xt_note(notes, err.tag, "%s", err.text);
+			} else {
+				visit(context, &plugin.definition, file.text);
+				dlclose(plugin.library);
+			}
+			free(entries[i]);
+		}
+		free(entries);
+	}
+}

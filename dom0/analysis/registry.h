@@ -1,0 +1,31 @@
+/* Finding plugins, and putting them in the order of their needs. */
+#pragma once
+
+#include "dom0/analysis/include/xentrail/plugin.h"
+#include "formats/base/error.h"
+
+enum {
+	XT_MAX_PLUGINS = 64,
+};
+
+struct xt_plugin {
+	struct xtp_plugin definition; /* zeroed beyond what an older one has */
+	bool is_asked;
+	void *library; /* NULL if it is built in */
+};
+
+/* Each comes after those that it needs. Start it zeroed. */
+struct xt_lineup {
+	struct xt_plugin plugins[XT_MAX_PLUGINS];
+	size_t count;
+};
+
+/* Add the plugin @name, and those that it needs. It is built in, or NAME.so on the search path. */
+int xt_lineup_add(struct xt_lineup *lineup, const char *name, struct xt_error *err);
+void xt_lineup_release(struct xt_lineup *lineup);
+
+bool xt_plugin_exists(const char *name);
+
+/* Visit every plugin. @path is NULL if it is built in. One that cannot be loaded gives a note. */
+void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin, const char *path),
+		     void *context, const struct xt_notes *notes);

@@ -1,0 +1,188 @@
+/* `pcpu`: who held each physical CPU, and how often vCPUs moved between them. */
+#include "dom0/analysis/reports/reports.h"
+
+struct cpu {
+	uint64_t busy;
+	uint64_t idle;
+	uint64_t turns;
+	uint64_t arrivals;
+};
+
+struct vcpu {
+	bool has_run;
+	uint16_t last_cpu;
+	uint64_t turns;
+	uint64_t migrations;
+};
+
+struct pcpu {
+	struct xtp_map *cpus;	   /* by host and CPU */
+	struct xtp_map *occupancy; /* ticks, by host and CPU, and by domain */
+	struct xtp_map *vcpus;
+};
+
+static const struct xtp_layout host_layout = {
+	"host", NULL, XTP_FACTS,
+	(const struct xtp_column[]){ { "busy_share", XTP_SHARE, XTP_COMPARED }, { "known_share", XTP_SHARE, 0 }, { 0 } },
+};
+
+static const struct xtp_layout cpus_layout = {
+	"cpus", "Physical CPUs", XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "host", XTP_HOST, XTP_KEY },
+		{ "cpu", XTP_ID, XTP_KEY },
+		{ "busy", XTP_DURATION, 0 },
+		{ "idle", XTP_DURATION, 0 },
+		{ "unknown", XTP_DURATION, 0 },
+		{ "turns", XTP_COUNT, 0 },
+		{ "migrations_in", XTP_COUNT, 0 },
+		{ 0 },
+	},
+};
+
+static const struct xtp_layout occupancy_layout = {
+	"occupancy", "Who held them", XTP_ROWS,
+	(const struct xtp_column[]){ { "cpu", XTP_ID, XTP_KEY }, { "domain", XTP_DOMAIN, XTP_KEY }, { "running", XTP_DURATION, 0 }, { "share", XTP_SHARE, 0 }, { 0 } },
+};
+
+static const struct xtp_layout migrations_layout = {
+	"migrations", "Moves from one CPU to another", XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "vcpu", XTP_ID, XTP_KEY },
+		{ "turns", XTP_COUNT, 0 },
+		{ "migrations", XTP_COUNT, XTP_RANKS },
+		{ "migrations_per_second", XTP_REAL, XTP_COMPARED },
+		{ 0 },
+	},
+};
+
+static void begin(struct xtp_run *run)
+{
+	struct pcpu *state = run->state;
+
+	state->cpus = run->api->new_map(run, sizeof(struct cpu), XT_MOST_CPUS);
+	state->occupancy = run->api->new_map(run, sizeof(uint64_t), XT_MOST_CPUS);
+	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_MOST_VCPUS);
+}
+
+static void count_turn(struct xtp_run *run, const struct xtp_stay *stay, struct cpu *cpu)
+{
+	struct pcpu *state = run->state;
+	struct vcpu *vcpu = run->api->find(state->vcpus, xtp_vcpu_key(stay->who), 0);
+
+	if (!vcpu)
+		return;
+	/* Where it ran while nothing was known of it is not known either. */
+	if (stay->state != XTP_RUNNING) {
+		vcpu->has_run = false;
+		return;
+	}
+	if (stay->before != XTP_RUNNING && stay->before != XTP_UNKNOWN && stay->began == stay->from) {
+		bool has_moved = vcpu->has_run && vcpu->last_cpu != stay->cpu;
+
+		vcpu->turns++;
+		vcpu->migrations += has_moved;
+		cpu->turns++;
+		cpu->arrivals += has_moved;
+	}
+	vcpu->has_run = true;
+	vcpu->last_cpu = stay->cpu;
+}
+
+static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+{
+	struct pcpu *state = run->state;
+	uint64_t place = (uint64_t)stay->who.host << 16 | stay->cpu;
+	uint64_t ticks = stay->to - stay->from;
+
+	if (stay->state == XTP_UNKNOWN && ticks && stay->who.domain != XTP_IDLE)
+		count_turn(run, stay, NULL);
+	if (stay->state != XTP_RUNNING)
+		return;
+
+	struct cpu *cpu = run->api->find(state->cpus, place, 0);
+	if (!cpu)
+		return;
+	if (stay->who.domain == XTP_IDLE) {
+		cpu->idle += ticks;
+		return;
+	}
+	cpu->busy += ticks;
+	count_turn(run, stay, cpu);
+
+	uint64_t *held = run->trace->has_filter && !run->api->is_chosen(run, stay->who) ? NULL : run->api->find(state->occupancy, place, xtp_domain_key(stay->who));
+	if (held)
+		*held += ticks;
+}
+
+static struct xtp_cell make_part(const struct xtp_trace *trace, uint64_t ticks)
+{
+	struct xtp_cell cell = xtp_number(ticks);
+
+	cell.real = xtp_share((double)ticks, (double)(trace->to - trace->from)).real;
+	return cell;
+}
+
+static void report_cpus(struct xtp_run *run)
+{
+	const struct xtp_trace *trace = run->trace;
+	struct pcpu *state = run->state;
+	struct xtp_table *facts = run->api->add_table(run, &host_layout);
+	struct xtp_table *table = run->api->add_table(run, &cpus_layout);
+	uint64_t length = trace->to - trace->from;
+	double busy = 0;
+	double idle = 0;
+	double all = 0;
+
+	for (uint32_t host = 0; host < trace->host_count; host++) {
+		for (size_t i = 0; i < trace->hosts[host].cpu_count; i++) {
+			uint16_t id = trace->hosts[host].cpus[i];
+			const struct cpu *cpu = run->api->find(state->cpus, host << 16 | id, 0);
+
+			if (!cpu)
+				continue;
+			/* Under core scheduling, one CPU logs the turns of its siblings too. */
+			uint64_t unknown = cpu->busy + cpu->idle < length ? length - cpu->busy - cpu->idle : 0;
+			run->api->add_row(table, (struct xtp_cell[]){ xtp_domain((struct xtp_who){ host }), xtp_number(id), make_part(trace, cpu->busy),
+					make_part(trace, cpu->idle), make_part(trace, unknown), xtp_number(cpu->turns), xtp_number(cpu->arrivals) });
+			busy += (double)cpu->busy;
+			idle += (double)cpu->idle;
+			all += (double)length;
+		}
+	}
+	run->api->add_row(facts, (struct xtp_cell[]){ xtp_share(busy, busy + idle), xtp_share(busy + idle, all) });
+}
+
+static void report(struct xtp_run *run)
+{
+	const struct xtp_api *api = run->api;
+	struct pcpu *state = run->state;
+	const uint64_t *held;
+	const struct vcpu *vcpu;
+	uint64_t keys[2];
+
+	report_cpus(run);
+
+	struct xtp_table *occupancy = api->add_table(run, &occupancy_layout);
+	for (size_t i = 0; (held = api->entry(state->occupancy, i, keys)); i++)
+		api->add_row(occupancy, (struct xtp_cell[]){ xtp_number((uint16_t)keys[0]), xtp_domain(xtp_who_of_key(keys[1])), xtp_number(*held),
+				xtp_share((double)*held, (double)(run->trace->to - run->trace->from)) });
+
+	struct xtp_table *migrations = api->add_table(run, &migrations_layout);
+	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {
+		struct xtp_who who = xtp_who_of_key(keys[0]);
+
+		if (vcpu->turns && api->is_chosen(run, who))
+			api->add_row(migrations, (struct xtp_cell[]){ xtp_domain(who), xtp_number(who.vcpu), xtp_number(vcpu->turns),
+					xtp_number(vcpu->migrations), xt_per_second(run->trace, vcpu->migrations) });
+	}
+}
+
+const struct xtp_plugin xt_report_pcpu = {
+	XT_REPORT("pcpu", struct pcpu),
+	.summary = "who held each physical CPU, and migrations",
+	.begin = begin,
+	.stay = hear_stay,
+	.report = report,
+};

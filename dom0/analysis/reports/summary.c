@@ -1,0 +1,211 @@
+/* `summary`: one screen about a trace, made mostly from other reports' tables. */
+#include <stdio.h>
+#include <string.h>
+
+#include "dom0/analysis/reports/cautions.h"
+#include "dom0/analysis/reports/worst.h"
+
+enum {
+	WORST_WAITS = 3,
+	MOST_HAPPENINGS = 1000,
+	HAPPENINGS_IN_TEXT = 6,
+	/* Longer than the time slice of any of Xen's schedulers. */
+	LONG_SILENCE_MS = 100,
+	CYCLES_IN_LONG_SILENCE = 300000000,
+};
+
+enum want {
+	WANT_CREATE,
+	WANT_DESTROY,
+	WANT_SHUTDOWN,
+};
+
+struct happening {
+	uint64_t time;
+	struct xtp_who who;
+	char what[48];
+};
+
+struct summary {
+	struct happening happenings[MOST_HAPPENINGS];
+	uint64_t happening_count;
+	uint64_t long_silences;
+	struct xt_silence longest;
+};
+
+static const struct xtp_want wants[] = {
+	[WANT_CREATE] = { "dom0op.domain_create", { "domain" } },
+	[WANT_DESTROY] = { "dom0op.domain_destroy", { "domain" } },
+	[WANT_SHUTDOWN] = { "sched.shutdown", { "domain", "reason" } },
+	{ 0 },
+};
+
+static const struct xtp_layout host_layout = {
+	"host", NULL, XTP_FACTS,
+	(const struct xtp_column[]){ { "busy_share", XTP_SHARE, XTP_COMPARED }, { "cpu_count", XTP_COUNT, 0 }, { 0 } },
+};
+
+static const struct xtp_layout domains_layout = {
+	"domains", "", XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "vcpus", XTP_COUNT, 0 },
+		{ "running", XTP_DURATION, XTP_RANKS },
+		{ "host_share", XTP_SHARE, XTP_COMPARED },
+		{ "runnable", XTP_DURATION, 0 },
+		{ "waited_share", XTP_SHARE, XTP_COMPARED },
+		{ "offline_share", XTP_SHARE, 0 },
+		{ 0 },
+	},
+};
+
+static const struct xtp_layout lifecycle_layout = {
+	"lifecycle", NULL, XTP_ROWS,
+	(const struct xtp_column[]){ { "time", XTP_TIME, 0 }, { "domain", XTP_DOMAIN, 0 }, { "what", XTP_TEXT, 0 }, { 0 } },
+};
+
+static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct summary *state = run->state;
+
+	if (!(event->present & 1) || event->values[0] >= XTP_IDLE || state->happening_count++ >= MOST_HAPPENINGS)
+		return;
+
+	struct happening *happening = &state->happenings[state->happening_count - 1];
+	happening->time = event->time;
+	happening->who = (struct xtp_who){ event->running.host, event->values[0], 0 };
+	if (event->want == WANT_SHUTDOWN)
+		snprintf(happening->what, sizeof(happening->what), "shut down (%s)", run->api->label(run, 1) ?: "unknown reason");
+	else
+		snprintf(happening->what, sizeof(happening->what), "%s", event->want == WANT_CREATE ? "was created" : "was destroyed");
+}
+
+static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
+{
+	struct summary *state = run->state;
+
+	(void)host;
+	if (to - from < ((uint64_t)LONG_SILENCE_MS * run->trace->khz ?: CYCLES_IN_LONG_SILENCE))
+		return;
+	state->long_silences++;
+	if (to - from > state->longest.to - state->longest.from)
+		state->longest = (struct xt_silence){ from, to };
+}
+
+static void report_host(struct xtp_run *run)
+{
+	const struct xtp_api *api = run->api;
+	const struct xtp_trace *trace = run->trace;
+	struct xtp_cell busy = api->cell(api->find_table(run, "pcpu", "host"), 0, "busy_share");
+	size_t cpus = api->count_rows(api->find_table(run, "pcpu", "cpus"));
+	const char *length = api->spell(run, XTP_DURATION, xtp_number(trace->to - trace->from));
+
+	api->add_row(api->add_table(run, &host_layout), (struct xtp_cell[]){ busy, xtp_number(cpus) });
+	if (busy.is_known)
+		api->say(run, "Over %s, %zu CPU%s %.0f%% busy.", length, cpus, cpus == 1 ? " was" : "s were", 100 * busy.real);
+	else
+		api->say(run, "Over %s, nothing says how busy the CPUs were.", length);
+}
+
+static void report_domains(struct xtp_run *run)
+{
+	const struct xtp_api *api = run->api;
+	const struct xtp_table *all = api->find_table(run, "runstate", "domains");
+	struct xtp_table *table = api->add_table(run, &domains_layout);
+
+	for (size_t i = 0; i < api->count_rows(all); i++) {
+		struct xtp_cell domain = api->cell(all, i, "domain");
+
+		api->add_row(table, (struct xtp_cell[]){ domain, api->cell(all, i, "vcpu_count"), api->cell(all, i, "running"),
+				xtp_share(api->cell(all, i, "cpus_used").real, run->trace->hosts[domain.who.host].cpu_count),
+				api->cell(all, i, "runnable"), api->cell(all, i, "waited_share"), api->cell(all, i, "offline_share") });
+	}
+}
+
+/* Returns whether the host was silent during any of them. */
+static bool report_waits(struct xtp_run *run)
+{
+	static const char *const keys[] = { "domain", "vcpu", "start", "duration", "after", "cpu", "host_silent" };
+	const struct xtp_table *all = run->api->find_table(run, "latency", "worst_waits");
+	struct xtp_table *table = xt_worst_add_table(run, "The worst waits for a CPU");
+	bool was_silent = false;
+
+	for (size_t i = 0; i < run->api->count_rows(all) && i < WORST_WAITS; i++) {
+		struct xtp_cell row[sizeof(keys) / sizeof(*keys)];
+
+		for (size_t k = 0; k < sizeof(keys) / sizeof(*keys); k++)
+			row[k] = run->api->cell(all, i, keys[k]);
+		run->api->add_row(table, row);
+		was_silent |= run->api->cell(all, i, "host_silent").number;
+	}
+	return was_silent;
+}
+
+static void report_lifecycle(struct xtp_run *run)
+{
+	const struct xtp_api *api = run->api;
+	const struct summary *state = run->state;
+	struct xtp_table *table = api->add_table(run, &lifecycle_layout);
+
+	for (size_t i = 0; i < state->happening_count && i < MOST_HAPPENINGS; i++) {
+		const struct happening *happening = &state->happenings[i];
+		const struct xtp_cell row[] = { xtp_number(happening->time), xtp_domain(happening->who), xtp_text(happening->what) };
+
+		api->add_row(table, row);
+		if (i < HAPPENINGS_IN_TEXT)
+			api->say(run, "At %s, %s %s.", api->spell(run, XTP_TIME, row[0]), api->spell(run, XTP_DOMAIN, row[1]), happening->what);
+	}
+	if (state->happening_count > HAPPENINGS_IN_TEXT)
+		api->say(run, "There are %s more such events; `xentrail dump` has them.",
+			 api->spell(run, XTP_COUNT, xtp_number(state->happening_count - HAPPENINGS_IN_TEXT)));
+}
+
+static void caution_of_classes(struct xt_cautions *cautions)
+{
+	static const char *const classes[] = { "sched.min", "sched.verbose", "hvm", "pv", "mem", "hw" };
+	struct xtp_run *run = cautions->run;
+	char absent[128] = "";
+
+	for (size_t i = 0; i < sizeof(classes) / sizeof(*classes); i++) {
+		size_t len = strlen(absent);
+
+		if (!run->api->has_class(run, classes[i]))
+			snprintf(absent + len, sizeof(absent) - len, "%s%s", len ? ", " : "", classes[i]);
+	}
+	if (*absent)
+		xt_caution(cautions, "absent-classes", "No events of these classes were traced, or none happened: %s.", absent);
+}
+
+static void report(struct xtp_run *run)
+{
+	const struct xtp_api *api = run->api;
+	const struct summary *state = run->state;
+
+	report_host(run);
+	report_domains(run);
+
+	bool was_silent = report_waits(run);
+	report_lifecycle(run);
+
+	struct xt_cautions cautions = xt_cautions_begin(run);
+	struct xtp_cell known = api->cell(api->find_table(run, "pcpu", "host"), 0, "known_share");
+	if (known.real > 0 && known.real < 0.99)
+		xt_caution(&cautions, "unknown-time", "Who ran is known for only %.0f%% of the CPUs' time.", 100 * known.real);
+	if (was_silent)
+		xt_caution(&cautions, "silent-wait", "No CPU logged anything during a worst wait, so the whole host may have stalled.");
+	if (state->long_silences)
+		xt_caution(&cautions, "silence", "No CPU logged anything for %s from %s, the longest of %s such stretches.",
+			   api->spell(run, XTP_DURATION, xtp_number(state->longest.to - state->longest.from)),
+			   api->spell(run, XTP_TIME, xtp_number(state->longest.from)), api->spell(run, XTP_COUNT, xtp_number(state->long_silences)));
+	caution_of_classes(&cautions);
+}
+
+const struct xtp_plugin xt_report_summary = {
+	XT_REPORT("summary", struct summary),
+	.summary = "one screen: load, each guest's share, the worst waits, and cautions",
+	.needs = (const char *const[]){ "runstate", "pcpu", "latency", NULL },
+	.wants = wants,
+	.event = hear_event,
+	.silence = hear_silence,
+	.report = report,
+};

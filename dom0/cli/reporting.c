@@ -1,0 +1,191 @@
+#include "dom0/cli/reporting.h"
+
+#include <stdlib.h>
+
+#include "dom0/cli/render.h"
+#include "dom0/store/naming.h"
+
+enum {
+	/* More than anybody reads; it stops a slip of the unit from running for hours. */
+	MOST_INTERVALS = 1000000,
+};
+
+int xt_reporting_apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct xt_reporting *reporting = context;
+	int result = 0;
+
+	if (key == XT_KEY_CSV || key == XT_KEY_TABLE) {
+		reporting->as_csv = true;
+		reporting->table = key == XT_KEY_TABLE ? value : reporting->table;
+	} else if (key == XT_KEY_TOP) {
+		result = xt_parse_count(value, &reporting->top, err);
+		reporting->top = reporting->top ?: SIZE_MAX;
+	} else if (key == XT_KEY_INTERVAL) {
+		result = xt_parse_instant(value, &reporting->interval, err);
+		if (result == 0 && (reporting->interval.counts_from_end || !reporting->interval.amount))
+			result = XT_FAIL(err, EINVAL, "bad-number", "it must be more than 0");
+	} else if (key == XT_KEY_SET && (!strchr(value, '=') || *value == '=')) {
+		result = XT_FAIL(err, EINVAL, "usage", "write KEY=VALUE, as in period=10ms");
+	} else if (key == XT_KEY_SET || key == XT_KEY_SYMBOLS) {
+		result = xt_texts_add(key == XT_KEY_SET ? &reporting->settings : &reporting->symbol_files, value, err);
+	} else {
+		result = xt_reading_apply(&reporting->reading, key, value, err);
+	}
+	if (result == 0 && reporting->as_csv && reporting->reading.as_json)
+		return XT_FAIL(err, EINVAL, "usage", "give either --json or --csv");
+	return result;
+}
+
+void xt_reporting_release(struct xt_reporting *reporting)
+{
+	xt_lineup_release(&reporting->lineup);
+	free(reporting->symbol_files.list);
+	free(reporting->settings.list);
+	xt_reading_release(&reporting->reading);
+}
+
+static bool is_table(const char *wanted, const struct xt_section *section, const struct xtp_table *table)
+{
+	size_t len = strlen(section->name);
+
+	if (!wanted)
+		return table->layout.shape != XTP_FACTS;
+	if (strncmp(wanted, section->name, len) == 0 && wanted[len] == '.')
+		wanted += len + 1;
+	return strcmp(wanted, table->layout.name) == 0;
+}
+
+static int print_csv(struct xt_reporting *reporting, struct xt_results *results, struct xt_error *err)
+{
+	struct xt_buffer names = { 0 };
+	struct xt_cell range[2] = { 0 };
+
+	if (reporting->interval.is_given) {
+		range[0] = xt_results_resolve(results, XTP_TIME, xtp_number(results->from_time));
+		range[1] = xt_results_resolve(results, XTP_DURATION, xtp_number(results->to_time - results->from_time));
+	}
+	for (const struct xt_section *section = results->sections; section; section = section->next) {
+		for (const struct xtp_table *table = section->first; section->is_shown && table; table = table->next) {
+			if (table->line)
+				continue;
+			if (is_table(reporting->table, section, table)) {
+				xt_buffer_release(&names);
+				return xt_render_csv(table, reporting->interval.is_given ? range : NULL, !reporting->printed) ? XT_FAIL_MEMORY(err) : 0;
+			}
+			xt_buffer_printf(&names, " %s.%s", section->name, table->layout.name);
+		}
+	}
+	xt_error_set(err, "usage", "--table: name one of:%s", names.len ? xt_buffer_borrow_text(&names) : " none");
+	xt_buffer_release(&names);
+	return -EINVAL;
+}
+
+static int print_json(const struct xt_reporting *reporting, const struct xt_results *results)
+{
+	const struct xt_trace *trace = results->trace;
+	struct xt_json json = { .is_one_line = reporting->interval.is_given };
+	json_t *root = json_object();
+
+	if (trace)
+		xt_reading_set_basics(&json, root, trace);
+	if (trace && reporting->interval.is_given) {
+		uint64_t cycles = results->to_time - results->from_time;
+
+		xt_reading_set_time(&json, root, "start", trace, results->from_time, xt_cycles_to_ns(results->from_time, trace->cpu_khz ?: 1));
+		xt_reading_set_time(&json, root, "duration", trace, cycles, xt_cycles_to_ns(cycles, trace->cpu_khz ?: 1));
+	}
+	xt_render_json(results, &json, root);
+	return xt_json_print(&json, root);
+}
+
+static int print_text(const struct xt_reporting *reporting, const struct xt_results *results)
+{
+	if (reporting->interval.is_given)
+		printf("%s== From %s to %s\n", reporting->printed ? "\n" : "",
+		       xt_format_cycles(results->from_time, results->trace->cpu_khz).text,
+		       xt_format_cycles(results->to_time, results->trace->cpu_khz).text);
+	return xt_render_text(results, xt_reporting_top(reporting));
+}
+
+int xt_reporting_print(void *context, struct xt_results *results, struct xt_error *err)
+{
+	struct xt_reporting *reporting = context;
+	int result = 0;
+
+	xt_reading_end_progress(&reporting->reading);
+	if (reporting->as_csv)
+		result = print_csv(reporting, results, err);
+	else if (reporting->reading.as_json ? print_json(reporting, results) : print_text(reporting, results))
+		result = XT_FAIL_MEMORY(err);
+	reporting->printed++;
+	return result;
+}
+
+static int keep_results(void *context, struct xt_results *results, struct xt_error *err)
+{
+	struct xt_reporting *reporting = context;
+
+	(void)err;
+	xt_results_move(reporting->kept, results);
+	return 0;
+}
+
+static int measure_interval(const struct xt_instant *interval, const struct xt_trace *trace, uint64_t *cycles, struct xt_error *err)
+{
+	if (!interval->is_given)
+		return 0;
+	if (!interval->is_in_cycles && !trace->cpu_khz)
+		return XT_FAIL(err, EINVAL, "no-clock",
+			       "--interval needs the clock rate, which is not known; give --cpu-hz, or a time such as 3000000cycles");
+	*cycles = interval->is_in_cycles ? interval->amount : xt_ns_to_cycles(interval->amount, trace->cpu_khz);
+	if (xt_trace_cycles(trace) / *cycles >= MOST_INTERVALS)
+		return XT_FAIL(err, E2BIG, "limit", "--interval would make more than the limit of %s reports; lengthen it, or give --from and --to",
+			       xt_format_count(MOST_INTERVALS).text);
+	return 0;
+}
+
+static int find_domain(const struct xt_trace *trace, const char *text, struct xtp_who *who, struct xt_error *err)
+{
+	return xt_trace_find_domain(trace, text, &who->host, &who->domain, err);
+}
+
+/* [DOMAIN=]FILE. A file's own name may have an equals sign, after a slash. */
+static int load_symbols(const struct xt_trace *trace, const char *text, struct xt_symbol_file *file, struct xt_error *err)
+{
+	const char *equals = strchr(text, '=');
+	char domain[256];
+
+	file->is_for_all = !equals || memchr(text, '/', equals - text);
+	if (file->is_for_all)
+		return xt_symbols_load(text, &file->symbols, err);
+	snprintf(domain, sizeof(domain), "%.*s", (int)(equals - text), text);
+	return find_domain(trace, domain, &file->who, err) ?: xt_symbols_load(equals + 1, &file->symbols, err);
+}
+
+int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+{
+	struct xt_reporting *reporting = (struct xt_reporting *)reading;
+	struct xt_symbol_file *files = calloc(reporting->symbol_files.count + 1, sizeof(*files));
+	struct xt_analysis_request request = {
+		.lineup = &reporting->lineup,
+		.subject.domain = XTP_NOBODY,
+		.settings = reporting->settings.list,
+		.setting_count = reporting->settings.count,
+		.symbol_files = files,
+		.deliver = reporting->kept ? keep_results : xt_reporting_print,
+		.context = reporting,
+	};
+
+	int result = files ? measure_interval(&reporting->interval, sieve->trace, &request.interval_cycles, err) : XT_FAIL_MEMORY(err);
+	if (result == 0 && reporting->subject)
+		result = find_domain(sieve->trace, reporting->subject, &request.subject, err);
+	for (size_t i = 0; result == 0 && i < reporting->symbol_files.count; i++)
+		result = load_symbols(sieve->trace, reporting->symbol_files.list[i], &files[request.symbol_file_count++], err);
+	if (result == 0)
+		result = xt_analyse(sieve, &request, err);
+	for (size_t i = 0; i < request.symbol_file_count; i++)
+		xt_symbols_destroy(files[i].symbols);
+	free(files);
+	return result;
+}
