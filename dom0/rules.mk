@@ -17,7 +17,7 @@ XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
-XENTRAIL_PACKAGES := jansson libzstd
+XENTRAIL_PACKAGES := jansson libzstd libelf
 PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
@@ -39,7 +39,7 @@ have-libraries:
 			'`make XEN=0` needs none of those of Xen.' >&2; exit 1; }
 
 $(BUILD)/xentrail: $(call objects,$(XENTRAIL))
-	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl
+	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl -lm
 
 $(BUILD)/xentrace_format: $(call objects,$(XENTRACE_FORMAT))
 	$(LINK) $(call libraries,libzstd)

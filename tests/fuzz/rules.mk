@@ -5,7 +5,7 @@ FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
 FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/home/control.c \
 	$(call cli,console formatting) tests/fuzz/support/checks.c
-FUZZ_LIBRARIES = $(call libraries,jansson libzstd) -ldl
+FUZZ_LIBRARIES = $(call libraries,jansson libzstd libelf) -ldl -lm
 SEED_PROGRAMS := $(FUZZ_TARGETS:%=$(BUILD)/seeded/%)
 
 FUZZING := BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
