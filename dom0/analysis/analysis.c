@@ -9,8 +9,9 @@
 /* GEN and SCHED: no other record is of any use to the tracker. */
 #define TRACKED_CLASSES 0x30000
 
-#define EACH_WORKER(worker, pass) \
-	for (struct xt_worker *worker = (pass)->workers; (worker) < (pass)->workers + (pass)->worker_count; (worker)++)
+#define EACH_WORKER(worker, pass)                        \
+	for (struct xt_worker *worker = (pass)->workers; \
+	     (worker) < (pass)->workers + (pass)->worker_count; (worker)++)
 
 static uint64_t find_least_silence(uint32_t khz)
 {
@@ -32,7 +33,7 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 	};
 
 	watch->knows_any_state |= interval->state != XT_RUNSTATE_UNKNOWN;
-	EACH_WORKER(worker, watch->pass) {
+	EACH_WORKER (worker, watch->pass) {
 		if (worker->plugin->stay && worker->has_begun)
 			worker->plugin->stay(&worker->run, &stay);
 	}
@@ -40,9 +41,10 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 
 static void tell_gap(struct xt_watch *watch, uint16_t cpu, uint64_t time, bool begins)
 {
-	EACH_WORKER(worker, watch->pass) {
+	EACH_WORKER (worker, watch->pass) {
 		if (worker->plugin->gap)
-			worker->plugin->gap(&worker->run, watch->host, cpu, xt_max(time, watch->pass->trace.from), begins);
+			worker->plugin->gap(&worker->run, watch->host, cpu,
+					    xt_max(time, watch->pass->trace.from), begins);
 	}
 }
 
@@ -50,9 +52,10 @@ static void tell_silence(struct xt_watch *watch, uint64_t time)
 {
 	const struct xtp_trace *trace = &watch->pass->trace;
 
-	EACH_WORKER(worker, watch->pass) {
+	EACH_WORKER (worker, watch->pass) {
 		if (worker->plugin->silence && watch->silence_end > xt_max(time, trace->from))
-			worker->plugin->silence(&worker->run, watch->host, xt_max(time, trace->from),
+			worker->plugin->silence(&worker->run, watch->host,
+						xt_max(time, trace->from),
 						xt_min(watch->silence_end, trace->to));
 	}
 }
@@ -62,7 +65,8 @@ static void hear_silence(struct xt_watch *watch, const struct xt_event *event)
 	const struct xt_pass *pass = watch->pass;
 	const struct xtp_host *host = &pass->trace.hosts[watch->host];
 	uint64_t least = event->time + find_least_silence(pass->trace.khz);
-	uint64_t until = xt_clock_map_apply(&pass->sieve->trace->hosts[watch->host].clock, xt_record_tsc(event->record));
+	uint64_t until = xt_clock_map_apply(&pass->sieve->trace->hosts[watch->host].clock,
+					    xt_record_tsc(event->record));
 
 	watch->silent_until[event->cpu] = until;
 	for (size_t i = 0; until >= least && i < host->cpu_count; i++)
@@ -98,9 +102,12 @@ static void begin_range(struct xt_pass *pass, uint64_t from)
 		const struct xt_plugin *plugin = &pass->request->lineup->plugins[i];
 		struct xt_worker *worker = &pass->workers[i];
 
-		worker->run = (struct xtp_run){ &xt_plugin_api, &pass->trace,
-						xt_results_allocate(&pass->results, 1, plugin->definition.state_bytes) };
-		worker->section = xt_results_add_section(&pass->results, plugin->definition.name, plugin->is_asked);
+		worker->run =
+			(struct xtp_run){ &xt_plugin_api, &pass->trace,
+					  xt_results_allocate(&pass->results, 1,
+							      plugin->definition.state_bytes) };
+		worker->section = xt_results_add_section(&pass->results, plugin->definition.name,
+							 plugin->is_asked);
 		if (pass->results.lacked_memory)
 			xt_plugin_api.fail(&worker->run, "no-memory", "out of memory");
 		worker->has_begun = !pass->has_failed;
@@ -121,20 +128,21 @@ static void make_report(struct xt_worker *worker)
 	for (const struct xtp_map *map = worker->maps; map; map = map->next)
 		refusals += map->refusals;
 	if (refusals)
-		xt_plugin_api.note(&worker->run, "limit",
-				   "a table of the report \"%s\" is full, so %s things that it met later are left out of it; narrow the report with --filter, --from or --to",
-				   worker->plugin->name, xt_format_count(refusals).text);
+		xt_plugin_api.note(
+			&worker->run, "limit",
+			"a table of the report \"%s\" is full, so %s things that it met later are left out of it; narrow the report with --filter, --from or --to",
+			worker->plugin->name, xt_format_count(refusals).text);
 }
 
 static void end_range(struct xt_pass *pass)
 {
 	const struct xt_analysis_request *request = pass->request;
 
-	EACH_WORKER(worker, pass) {
+	EACH_WORKER (worker, pass) {
 		if (!pass->has_failed)
 			make_report(worker);
 	}
-	EACH_WORKER(worker, pass) {
+	EACH_WORKER (worker, pass) {
 		if (worker->has_begun && worker->plugin->end)
 			worker->plugin->end(&worker->run);
 		for (struct xtp_map *map = worker->maps; map; map = map->next)
@@ -152,7 +160,8 @@ static void end_range(struct xt_pass *pass)
 /* End every interval that is over by @time. The last one includes its end. */
 static void reach(struct xt_pass *pass, uint64_t time)
 {
-	while (!pass->has_failed && time >= pass->trace.to && pass->trace.to < pass->sieve->trace->to_time) {
+	while (!pass->has_failed && time >= pass->trace.to &&
+	       pass->trace.to < pass->sieve->trace->to_time) {
 		for (size_t i = 0; i < pass->trace.host_count; i++)
 			xt_tracker_advance(pass->watches[i].tracker, pass->trace.to);
 		end_range(pass);
@@ -197,7 +206,8 @@ static void expect_described_vcpus(const struct xt_domains *domains, struct xt_t
 		uint64_t count = 0;
 
 		xt_item_get_number(domain->item, "vcpus", &count);
-		for (uint64_t vcpu = 0; domain->id < XT_DOMAIN_IDLE && vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
+		for (uint64_t vcpu = 0;
+		     domain->id < XT_DOMAIN_IDLE && vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
 			xt_tracker_expect(tracker, (struct xt_vcpu_id){ domain->id, vcpu });
 	}
 }
@@ -206,22 +216,30 @@ static bool watch_host(struct xt_pass *pass, uint16_t number, struct xtp_host *t
 {
 	const struct xt_traced_host *host = &pass->sieve->trace->hosts[number];
 	struct xt_watch *watch = &pass->watches[number];
-	uint16_t *cpus = xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->cpus), sizeof(*cpus));
+	uint16_t *cpus =
+		xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->cpus), sizeof(*cpus));
 	bool matches_events = xt_sieve_needs_events(pass->sieve);
 
 	*watch = (struct xt_watch){
 		.pass = pass,
 		.host = number,
 		.tracker = xt_tracker_create(&host->coverage, hear_interval, watch),
-		.matched = matches_events ? xt_arena_allocate(&pass->arena, 1, sizeof(*watch->matched)) : NULL,
-		.silent_until = xt_arena_allocate(&pass->arena, XT_MAX_CPUS, sizeof(*watch->silent_until)),
-		.open_gaps = xt_arena_allocate(&pass->arena, XT_MAX_CPUS, sizeof(*watch->open_gaps)),
+		.matched = matches_events
+				   ? xt_arena_allocate(&pass->arena, 1, sizeof(*watch->matched))
+				   : NULL,
+		.silent_until =
+			xt_arena_allocate(&pass->arena, XT_MAX_CPUS, sizeof(*watch->silent_until)),
+		.open_gaps =
+			xt_arena_allocate(&pass->arena, XT_MAX_CPUS, sizeof(*watch->open_gaps)),
 	};
-	if (!cpus || !watch->tracker || (matches_events && !watch->matched) || !watch->silent_until || !watch->open_gaps)
+	if (!cpus || !watch->tracker || (matches_events && !watch->matched) ||
+	    !watch->silent_until || !watch->open_gaps)
 		return false;
 
-	*told = (struct xtp_host){ host->name, 0, cpus, host->coverage.lacks_cpus, host->coverage.whole_from_time };
-	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS; cpu = xt_cpuset_next(&host->cpus, cpu + 1))
+	*told = (struct xtp_host){ host->name, 0, cpus, host->coverage.lacks_cpus,
+				   host->coverage.whole_from_time };
+	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
+	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
 		cpus[told->cpu_count++] = cpu;
 	expect_described_vcpus(&host->domains, watch->tracker);
 	return true;
@@ -246,8 +264,9 @@ static bool prepare(struct xt_pass *pass)
 		.subject = pass->request->subject,
 	};
 	for (; pass->worker_count < lineup->count; pass->worker_count++)
-		pass->workers[pass->worker_count] =
-			(struct xt_worker){ .pass = pass, .plugin = &lineup->plugins[pass->worker_count].definition };
+		pass->workers[pass->worker_count] = (struct xt_worker){
+			.pass = pass, .plugin = &lineup->plugins[pass->worker_count].definition
+		};
 	pass->watches = xt_arena_allocate(&pass->arena, trace->host_count, sizeof(*pass->watches));
 	pass->router = xt_router_create(pass);
 	if (!hosts || !pass->watches || !pass->router)
@@ -259,20 +278,23 @@ static bool prepare(struct xt_pass *pass)
 	return true;
 }
 
-static void explain_states(const struct xt_trace *trace, const struct xt_watch *watch, const struct xt_doubts *doubts)
+static void explain_states(const struct xt_trace *trace, const struct xt_watch *watch,
+			   const struct xt_doubts *doubts)
 {
 	const struct xt_traced_host *host = &trace->hosts[watch->host];
 	const struct xt_notes *notes = &trace->options.capture.notes;
 	const char *name = xt_traced_host_borrow_file(host);
 
 	if (!watch->knows_any_state)
-		xt_note(notes, "no-runstates", "%s has no runstate records%s; record with -e sched.min, or with all events",
+		xt_note(notes, "no-runstates",
+			"%s has no runstate records%s; record with -e sched.min, or with all events",
 			name, xt_trace_has_range(trace) ? " up to the end of this range" : "");
 	if (!watch->host)
 		xt_trace_explain_losses(trace, "the time that this hides is counted as unknown");
 	if (host->coverage.lacks_cpus)
 		xt_note(notes, "untraced-cpus",
-			"%s covers only some CPUs, so only the time that a vCPU ran on those is known", name);
+			"%s covers only some CPUs, so only the time that a vCPU ran on those is known",
+			name);
 	else if (doubts->unrecorded_changes)
 		xt_note(notes, "untraced-cpus",
 			"%s: %s times, a vCPU changed state without a record, as it does on a CPU that is not traced; that time is counted as unknown",
@@ -280,7 +302,8 @@ static void explain_states(const struct xt_trace *trace, const struct xt_watch *
 	if (doubts->impossible_vcpus)
 		xt_note(notes, "limit",
 			"%s: %s records are left out, since they name a vCPU past the limits of %d in a domain and %d in all",
-			name, xt_format_count(doubts->impossible_vcpus).text, XT_MAX_VCPUS, XT_ROSTER_MAX_VCPUS);
+			name, xt_format_count(doubts->impossible_vcpus).text, XT_MAX_VCPUS,
+			XT_ROSTER_MAX_VCPUS);
 }
 
 static void finish(struct xt_pass *pass)
@@ -289,14 +312,15 @@ static void finish(struct xt_pass *pass)
 	struct xt_shortfalls shortfalls = { 0 };
 	bool follows_states = false;
 
-	EACH_WORKER(worker, pass) {
+	EACH_WORKER (worker, pass) {
 		follows_states |= worker->plugin->stay != NULL && !worker->plugin->wants;
 	}
 	reach(pass, trace->to_time);
 	for (size_t i = 0; !pass->has_failed && i < trace->host_count; i++) {
 		struct xt_doubts doubts;
 
-		pass->results.lacked_memory |= xt_tracker_finish(pass->watches[i].tracker, &doubts) != 0;
+		pass->results.lacked_memory |=
+			xt_tracker_finish(pass->watches[i].tracker, &doubts) != 0;
 		if (follows_states)
 			explain_states(trace, &pass->watches[i], &doubts);
 	}
@@ -314,19 +338,22 @@ static void run(struct xt_pass *pass)
 	struct xt_interest interest = { .wants_all = xt_sieve_needs_events(pass->sieve) };
 
 	xt_router_mark_interest(pass->router, &interest);
-	EACH_WORKER(worker, pass) {
+	EACH_WORKER (worker, pass) {
 		if (worker->plugin->silence)
 			interest.silence_cycles = find_least_silence(trace->cpu_khz);
 	}
 	begin_range(pass, xt_min(trace->from_time, trace->to_time));
 	if (!pass->has_failed &&
-	    xt_trace_replay(trace, &(struct xt_listener){ hear, pass, &pass->has_failed, &interest }, pass->err))
+	    xt_trace_replay(trace,
+			    &(struct xt_listener){ hear, pass, &pass->has_failed, &interest },
+			    pass->err))
 		pass->has_failed = true;
 	finish(pass);
 	end_range(pass);
 }
 
-int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request, struct xt_error *err)
+int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request,
+	       struct xt_error *err)
 {
 	struct xt_pass pass = { .sieve = sieve, .request = request, .err = err };
 

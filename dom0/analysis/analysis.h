@@ -27,4 +27,5 @@ struct xt_analysis_request {
 };
 
 /* What the reports could not know goes to the trace's notes. */
-int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request, struct xt_error *err);
+int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request,
+	       struct xt_error *err);

@@ -32,14 +32,17 @@ static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 		return false;
 
 	struct xt_roster *matched = pass->watches[who.host].matched;
-	return matched ? xt_roster_has(matched, vcpu) : xt_sieve_has_vcpu(pass->sieve, who.host, vcpu, UINT64_MAX);
+	return matched ? xt_roster_has(matched, vcpu)
+		       : xt_sieve_has_vcpu(pass->sieve, who.host, vcpu, UINT64_MAX);
 }
 
 static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
 {
 	const struct xt_trace *trace = pass_of(run)->sieve->trace;
 	const struct xt_known_domain *domain =
-		who.host < trace->host_count ? xt_domains_find(&trace->hosts[who.host].domains, who.domain, UINT64_MAX) : NULL;
+		who.host < trace->host_count
+			? xt_domains_find(&trace->hosts[who.host].domains, who.domain, UINT64_MAX)
+			: NULL;
 
 	return domain ? xt_item_borrow_text(domain->item, key) : NULL;
 }
@@ -82,7 +85,8 @@ static const char *option(struct xtp_run *run, const char *key)
 	size_t len = strlen(key);
 
 	for (size_t i = request->setting_count; i--;) {
-		if (strncmp(request->settings[i], key, len) == 0 && request->settings[i][len] == '=')
+		if (strncmp(request->settings[i], key, len) == 0 &&
+		    request->settings[i][len] == '=')
 			return request->settings[i] + len + 1;
 	}
 	return NULL;
@@ -98,7 +102,8 @@ static bool has_class(struct xtp_run *run, const char *name)
 		return false;
 	for (size_t host = 0; host < trace->host_count; host++) {
 		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			if (trace->hosts[host].legs[i].capture->survey.facts.classes & xt_event_choice_selection(&choice))
+			if (trace->hosts[host].legs[i].capture->survey.facts.classes &
+			    xt_event_choice_selection(&choice))
 				return true;
 		}
 	}
@@ -116,8 +121,8 @@ static struct xtp_map *new_map(struct xtp_run *run, size_t value_bytes, size_t m
 	struct xtp_map *map = allocate(run, sizeof(*map));
 
 	if (map) {
-		*map = (struct xtp_map){ &results->arena, &results->lacked_memory, value_bytes, most,
-					 .next = worker_of(run)->maps };
+		*map = (struct xtp_map){ &results->arena, &results->lacked_memory, value_bytes,
+					 most, .next = worker_of(run)->maps };
 		worker_of(run)->maps = map;
 	}
 	return map;
@@ -151,12 +156,15 @@ static struct xtp_table *add_table(struct xtp_run *run, const struct xtp_layout 
 {
 	size_t count = 0;
 
-	while (layout->columns && layout->columns[count].key && layout->columns[count].type <= XTP_DOMAIN)
+	while (layout->columns && layout->columns[count].key &&
+	       layout->columns[count].type <= XTP_DOMAIN)
 		count++;
-	if (layout->name && layout->columns && !layout->columns[count].key && count <= XT_MAX_COLUMNS &&
-	    (count || layout->shape == XTP_BUCKETS))
-		return xt_results_add_table(&pass_of(run)->results, worker_of(run)->section, layout);
-	fail(run, "bad-plugin", "a table of the plugin \"%s\" needs a name, and from 1 to %d columns of known types",
+	if (layout->name && layout->columns && !layout->columns[count].key &&
+	    count <= XT_MAX_COLUMNS && (count || layout->shape == XTP_BUCKETS))
+		return xt_results_add_table(&pass_of(run)->results, worker_of(run)->section,
+					    layout);
+	fail(run, "bad-plugin",
+	     "a table of the plugin \"%s\" needs a name, and from 1 to %d columns of known types",
 	     worker_of(run)->plugin->name, XT_MAX_COLUMNS);
 	return NULL;
 }

@@ -48,14 +48,16 @@ static const char *keep(struct xt_results *out, struct xt_buffer *text)
 }
 
 /* A guest gets a new id whenever it boots, so its name comes first. */
-static const char *spell_key(struct xt_results *out, const struct xtp_table *table, const struct xt_cell *row)
+static const char *spell_key(struct xt_results *out, const struct xtp_table *table,
+			     const struct xt_cell *row)
 {
 	struct xt_buffer key = { 0 };
 
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct xtp_column *column = &table->layout.columns[i];
 
-		if (!(column->flags & XTP_KEY) || (column->type == XTP_HOST && !table->results->has_many_hosts))
+		if (!(column->flags & XTP_KEY) ||
+		    (column->type == XTP_HOST && !table->results->has_many_hosts))
 			continue;
 		xt_buffer_printf(&key, "%s", key.len ? " " : "");
 		if (column->type == XTP_DOMAIN && table->results->has_many_hosts)
@@ -81,7 +83,8 @@ static void keep_node(void *node)
 }
 
 /* In the order in which they are met. */
-static struct pair *pair_rows(struct xt_results *out, const struct xtp_table *const tables[SIDES], size_t top)
+static struct pair *pair_rows(struct xt_results *out, const struct xtp_table *const tables[SIDES],
+			      size_t top)
 {
 	struct pair *first = NULL;
 	struct pair **link = &first;
@@ -140,21 +143,31 @@ static void add_change(struct xtp_table *changes, const char *report, const stru
 		return;
 
 	bool are_alike = units[BEFORE] && units[AFTER] && strcmp(units[BEFORE], units[AFTER]) == 0;
-	struct xtp_cell change = xtp_share(values[AFTER].real - values[BEFORE].real, are_alike ? values[BEFORE].real : 0);
+	struct xtp_cell change = xtp_share(values[AFTER].real - values[BEFORE].real,
+					   are_alike ? values[BEFORE].real : 0);
 	if (change.is_known)
 		xt_buffer_printf(&text, "%+.1f%%", 100 * change.real);
 	else
-		xt_buffer_printf(&text, "%s", !units[AFTER] ? "gone" : values[BEFORE].real == 0 ? "new" : "-");
-	xt_results_add_row(changes, (struct xtp_cell[]){ xtp_text(report), xtp_text(table->layout.name), xtp_text(pair->key),
-			xtp_text(column->key), xtp_text(units[BEFORE] ?: units[AFTER]), values[BEFORE], values[AFTER],
-			xtp_text(texts[BEFORE]), xtp_text(texts[AFTER]), change, xtp_text(keep(changes->results, &text)) });
+		xt_buffer_printf(&text, "%s",
+				 !units[AFTER]		    ? "gone"
+				 : values[BEFORE].real == 0 ? "new"
+							    : "-");
+	xt_results_add_row(changes,
+			   (struct xtp_cell[]){ xtp_text(report), xtp_text(table->layout.name),
+						xtp_text(pair->key), xtp_text(column->key),
+						xtp_text(units[BEFORE] ?: units[AFTER]),
+						values[BEFORE], values[AFTER],
+						xtp_text(texts[BEFORE]), xtp_text(texts[AFTER]),
+						change, xtp_text(keep(changes->results, &text)) });
 }
 
-static void compare_tables(struct xtp_table *changes, const char *report, const struct xtp_table *const tables[SIDES], size_t top)
+static void compare_tables(struct xtp_table *changes, const char *report,
+			   const struct xtp_table *const tables[SIDES], size_t top)
 {
 	const struct xtp_table *table = tables[BEFORE] ?: tables[AFTER];
 
-	for (const struct pair *pair = pair_rows(changes->results, tables, top); pair; pair = pair->next) {
+	for (const struct pair *pair = pair_rows(changes->results, tables, top); pair;
+	     pair = pair->next) {
 		for (size_t i = 0; pair->is_wanted && i < table->column_count; i++) {
 			if (table->layout.columns[i].flags & XTP_COMPARED)
 				add_change(changes, report, table, pair, i);
@@ -162,20 +175,32 @@ static void compare_tables(struct xtp_table *changes, const char *report, const 
 	}
 }
 
-void xt_compare(const struct xt_results *before, const struct xt_results *after, size_t top, struct xt_results *out)
+void xt_compare(const struct xt_results *before, const struct xt_results *after, size_t top,
+		struct xt_results *out)
 {
-	struct xtp_table *changes = xt_results_add_table(out, xt_results_add_section(out, "compare", true), &changes_layout);
+	struct xtp_table *changes = xt_results_add_table(
+		out, xt_results_add_section(out, "compare", true), &changes_layout);
 	const struct xt_section *later = after->sections;
 
 	/* Both have the same sections, but a plugin may leave out a table that would be empty. */
-	for (const struct xt_section *earlier = before->sections; changes && earlier; earlier = earlier->next, later = later->next) {
-		for (const struct xtp_table *table = earlier->first; earlier->is_shown && table; table = table->next) {
+	for (const struct xt_section *earlier = before->sections; changes && earlier;
+	     earlier = earlier->next, later = later->next) {
+		for (const struct xtp_table *table = earlier->first; earlier->is_shown && table;
+		     table = table->next) {
 			if (!table->line)
-				compare_tables(changes, earlier->name, (const struct xtp_table *[]){ table, xt_results_find_table(after, earlier->name, table->layout.name) }, top);
+				compare_tables(
+					changes, earlier->name,
+					(const struct xtp_table *[]){
+						table, xt_results_find_table(after, earlier->name,
+									     table->layout.name) },
+					top);
 		}
-		for (const struct xtp_table *table = later->first; later->is_shown && table; table = table->next) {
-			if (!table->line && !xt_results_find_table(before, later->name, table->layout.name))
-				compare_tables(changes, later->name, (const struct xtp_table *[]){ NULL, table }, top);
+		for (const struct xtp_table *table = later->first; later->is_shown && table;
+		     table = table->next) {
+			if (!table->line &&
+			    !xt_results_find_table(before, later->name, table->layout.name))
+				compare_tables(changes, later->name,
+					       (const struct xtp_table *[]){ NULL, table }, top);
 		}
 	}
 }

@@ -23,7 +23,8 @@ void xt_histogram_add(struct xtp_histogram *histogram, uint64_t ticks)
 	if (!histogram)
 		return;
 	if (!histogram->octaves[octave])
-		histogram->octaves[octave] = xt_arena_allocate(histogram->arena, STEPS, sizeof(uint64_t));
+		histogram->octaves[octave] =
+			xt_arena_allocate(histogram->arena, STEPS, sizeof(uint64_t));
 	if (!histogram->octaves[octave]) {
 		*histogram->lacked_memory = true;
 		return;
@@ -53,8 +54,10 @@ uint64_t xt_histogram_percentile(const struct xtp_histogram *histogram, double p
 			if (!below || 100 * (double)below < percent * (double)totals.count)
 				continue;
 
-			uint64_t middle = find_start(octave) + i * find_step(octave) + find_step(octave) / 2;
-			return percent >= 100 ? totals.most : xt_min(xt_max(middle, totals.least), totals.most);
+			uint64_t middle =
+				find_start(octave) + i * find_step(octave) + find_step(octave) / 2;
+			return percent >= 100 ? totals.most
+					      : xt_min(xt_max(middle, totals.least), totals.most);
 		}
 	}
 	return totals.most;

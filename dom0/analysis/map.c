@@ -46,7 +46,8 @@ static void *add_entry(struct xtp_map *map, uint64_t first, uint64_t second)
 		return NULL;
 	}
 
-	struct xt_map_entry *entry = xt_arena_allocate(map->arena, 1, sizeof(*entry) + map->value_bytes);
+	struct xt_map_entry *entry =
+		xt_arena_allocate(map->arena, 1, sizeof(*entry) + map->value_bytes);
 	if (!entry || (2 * map->count >= map->capacity && !grow(map))) {
 		*map->lacked_memory = true;
 		return NULL;
@@ -65,7 +66,8 @@ void *xt_map_find(struct xtp_map *map, uint64_t first, uint64_t second)
 	if (!map)
 		return NULL;
 
-	struct xt_map_entry *entry = map->slots ? *find_slot(map->slots, map->capacity, first, second) : NULL;
+	struct xt_map_entry *entry =
+		map->slots ? *find_slot(map->slots, map->capacity, first, second) : NULL;
 	return entry ? entry->value : add_entry(map, first, second);
 }
 

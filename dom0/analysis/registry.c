@@ -17,11 +17,8 @@
 #define SUFFIX ".so"
 
 static const struct xtp_plugin *const built_in[] = {
-	&xt_report_summary,
-	&xt_report_runstate,
-	&xt_report_latency,
-	&xt_report_pcpu,
-	&xt_report_why,
+	&xt_report_summary, &xt_report_runstate, &xt_report_latency,
+	&xt_report_pcpu,    &xt_report_why,
 };
 
 /* The plugins whose needs are being met, from the innermost. */
@@ -71,7 +68,8 @@ static bool find_file(const char *name, struct path *file)
 	if (!*name || name[strspn(name, NAME_CHARACTERS)])
 		return false;
 	for (size_t position = 0; next_folder(&position, &folder);) {
-		if (snprintf(file->text, sizeof(file->text), "%s/%s" SUFFIX, folder.text, name) < PATH_MAX &&
+		if (snprintf(file->text, sizeof(file->text), "%s/%s" SUFFIX, folder.text, name) <
+			    PATH_MAX &&
 		    access(file->text, F_OK) == 0)
 			return true;
 	}
@@ -92,12 +90,14 @@ static int check_definition(const struct xtp_plugin *found, const char *name, co
 		return XT_FAIL(err, ENOEXEC, "bad-plugin",
 			       "%s does not define xentrail_plugin; see <xentrail/plugin.h>", path);
 	if (found->version != XTP_VERSION || found->size > sizeof(*found))
+		return XT_FAIL(
+			err, ENOEXEC, "bad-plugin",
+			"%s was built for another xentrail (version %u of the interface, and this has %d); build it again",
+			path, found->version, XTP_VERSION);
+	if (found->size < offsetof(struct xtp_plugin, needs) || !found->name ||
+	    strcmp(found->name, name) != 0)
 		return XT_FAIL(err, ENOEXEC, "bad-plugin",
-			       "%s was built for another xentrail (version %u of the interface, and this has %d); build it again",
-			       path, found->version, XTP_VERSION);
-	if (found->size < offsetof(struct xtp_plugin, needs) || !found->name || strcmp(found->name, name) != 0)
-		return XT_FAIL(err, ENOEXEC, "bad-plugin", "%s must set its size, and the name \"%s\"", path,
-			       name);
+			       "%s must set its size, and the name \"%s\"", path, name);
 	return 0;
 }
 
@@ -106,9 +106,12 @@ static int load(const char *name, const char *path, struct xt_plugin *plugin, st
 	struct stat file;
 
 	/* It will run with our rights, which are often root's. */
-	if (stat(path, &file) == 0 && (file.st_mode & S_IWOTH || (file.st_uid && file.st_uid != geteuid())))
-		return XT_FAIL(err, EPERM, "bad-plugin",
-			       "%s belongs to another user, or anybody may write to it; chown or chmod it", path);
+	if (stat(path, &file) == 0 &&
+	    (file.st_mode & S_IWOTH || (file.st_uid && file.st_uid != geteuid())))
+		return XT_FAIL(
+			err, EPERM, "bad-plugin",
+			"%s belongs to another user, or anybody may write to it; chown or chmod it",
+			path);
 	plugin->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 	if (!plugin->library)
 		return XT_FAIL(err, ENOEXEC, "bad-plugin", "cannot load a plugin: %s", dlerror());
@@ -127,13 +130,15 @@ static int explain_missing(const char *name, const struct chain *needer, struct 
 	struct xt_nearest nearest = { .typed = name };
 
 	if (needer)
-		return XT_FAIL(err, ENOENT, "missing-plugin",
-			       "the plugin \"%s\" needs \"%s\", which is neither built in nor in XENTRAIL_PLUGIN_PATH or " XT_PLUGIN_FOLDER,
-			       needer->name, name);
+		return XT_FAIL(
+			err, ENOENT, "missing-plugin",
+			"the plugin \"%s\" needs \"%s\", which is neither built in nor in XENTRAIL_PLUGIN_PATH or " XT_PLUGIN_FOLDER,
+			needer->name, name);
 	for (size_t i = 0; i < XT_COUNT(built_in); i++)
 		xt_nearest_offer(&nearest, built_in[i]->name);
 	xt_nearest_offer(&nearest, "compare");
-	return XT_FAIL(err, ENOENT, "usage", "there is no report called \"%s\" (--list has them all)%s", name,
+	return XT_FAIL(err, ENOENT, "usage",
+		       "there is no report called \"%s\" (--list has them all)%s", name,
 		       xt_nearest_hint(&nearest).text);
 }
 
@@ -153,15 +158,21 @@ static int refuse_cycle(const char *name, const struct chain *needer, struct xt_
 	for (; link && strcmp(link->name, name) != 0; link = link->outer)
 		depth++;
 	if (!link)
-		return depth < XT_MAX_PLUGINS ? 0 : XT_FAIL(err, E2BIG, "limit", "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
+		return depth < XT_MAX_PLUGINS
+			       ? 0
+			       : XT_FAIL(err, E2BIG, "limit",
+					 "more than the limit of %d plugins are needed",
+					 XT_MAX_PLUGINS);
 	spell_cycle(needer, name, &cycle);
-	xt_error_set(err, "plugin-cycle", "plugins need each other: %s%s; one of them must do without",
+	xt_error_set(err, "plugin-cycle",
+		     "plugins need each other: %s%s; one of them must do without",
 		     xt_buffer_borrow_text(&cycle), name);
 	xt_buffer_release(&cycle);
 	return -ELOOP;
 }
 
-static int add(struct xt_lineup *lineup, const char *name, const struct chain *needer, struct xt_error *err)
+static int add(struct xt_lineup *lineup, const char *name, const struct chain *needer,
+	       struct xt_error *err)
 {
 	const struct xtp_plugin *own = find_built_in(name);
 	struct xt_plugin plugin = { .is_asked = !needer };
@@ -183,10 +194,12 @@ static int add(struct xt_lineup *lineup, const char *name, const struct chain *n
 		return -ENOEXEC;
 
 	int result = 0;
-	for (const char *const *need = plugin.definition.needs; result == 0 && need && *need; need++)
+	for (const char *const *need = plugin.definition.needs; result == 0 && need && *need;
+	     need++)
 		result = add(lineup, *need, &(struct chain){ name, needer }, err);
 	if (result == 0 && lineup->count == XT_MAX_PLUGINS)
-		result = XT_FAIL(err, E2BIG, "limit", "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
+		result = XT_FAIL(err, E2BIG, "limit",
+				 "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
 	if (result == 0)
 		lineup->plugins[lineup->count++] = plugin;
 	else if (plugin.library)
@@ -221,7 +234,8 @@ static bool is_reachable(const struct path *folder, char *entry, struct path *fi
 	       strncmp(file->text, folder->text, strlen(folder->text)) == 0;
 }
 
-void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin, const char *path),
+void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin,
+				   const char *path),
 		     void *context, const struct xt_notes *notes)
 {
 	struct path folder;

@@ -27,5 +27,6 @@ void xt_lineup_release(struct xt_lineup *lineup);
 bool xt_plugin_exists(const char *name);
 
 /* Visit every plugin. @path is NULL if it is built in. One that cannot be loaded gives a note. */
-void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin, const char *path),
+void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin,
+				   const char *path),
 		     void *context, const struct xt_notes *notes);

@@ -26,7 +26,8 @@ const char *xt_results_copy_text(struct xt_results *results, const char *text)
 	return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
-struct xt_section *xt_results_add_section(struct xt_results *results, const char *name, bool is_shown)
+struct xt_section *xt_results_add_section(struct xt_results *results, const char *name,
+					  bool is_shown)
 {
 	struct xt_section **link = &results->sections;
 
@@ -68,7 +69,8 @@ struct xtp_table *xt_results_add_table(struct xt_results *results, struct xt_sec
 	while (layout->columns[count].key)
 		count++;
 
-	struct xtp_column *columns = xt_results_allocate(results, count + added + 1, sizeof(*columns));
+	struct xtp_column *columns =
+		xt_results_allocate(results, count + added + 1, sizeof(*columns));
 	struct xtp_table *table = columns ? add_item(results, section) : NULL;
 	if (!table)
 		return NULL;
@@ -94,7 +96,8 @@ static void resolve_who(struct xt_results *results, enum xtp_type type, struct x
 	cell->given.is_known = type == XTP_HOST ? cell->host != NULL : who.domain <= XTP_IDLE;
 }
 
-struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type, struct xtp_cell given)
+struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type,
+				  struct xtp_cell given)
 {
 	struct xt_cell cell = { given };
 
@@ -107,8 +110,10 @@ struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type
 		resolve_who(results, type, &cell);
 	if ((type == XTP_DURATION || type == XTP_TIME) && results->trace->cpu_khz) {
 		bool is_negative = (int64_t)given.number < 0;
-		int64_t ns = (int64_t)(given.ns ?: xt_cycles_to_ns(is_negative ? -given.number : given.number,
-								   results->trace->cpu_khz));
+		int64_t ns = (int64_t)(given.ns
+					       ?: xt_cycles_to_ns(is_negative ? -given.number
+									      : given.number,
+								  results->trace->cpu_khz));
 
 		cell.has_ns = true;
 		cell.ns = is_negative && !given.ns ? -ns : ns;
@@ -123,7 +128,9 @@ void xt_results_add_row(struct xtp_table *table, const struct xtp_cell *cells)
 
 	struct xt_results *results = table->results;
 	struct xt_cell *row = xt_results_allocate(results, table->column_count, sizeof(*row));
-	struct xt_cell **place = row ? xt_array_grow(&table->rows, table->row_count, sizeof(struct xt_cell *)) : NULL;
+	struct xt_cell **place =
+		row ? xt_array_grow(&table->rows, table->row_count, sizeof(struct xt_cell *))
+		    : NULL;
 	results->lacked_memory |= !place;
 	if (!place)
 		return;
@@ -182,11 +189,13 @@ static int compare_rows(const void *first, const void *second, void *context)
 
 void xt_section_rank(struct xt_section *section)
 {
-	for (struct xtp_table *table = section ? section->first : NULL; table; table = table->next) {
+	for (struct xtp_table *table = section ? section->first : NULL; table;
+	     table = table->next) {
 		for (size_t i = 0; i < table->column_count; i++)
 			table->is_ranked |= table->layout.columns[i].flags & XTP_RANKS;
 		if (table->is_ranked && table->row_count)
-			qsort_r(table->rows, table->row_count, sizeof(struct xt_cell *), compare_rows, table);
+			qsort_r(table->rows, table->row_count, sizeof(struct xt_cell *),
+				compare_rows, table);
 	}
 }
 
@@ -195,7 +204,8 @@ const struct xtp_table *xt_results_find_table(const struct xt_results *results, 
 {
 	for (const struct xt_section *each = results->sections; each; each = each->next) {
 		for (const struct xtp_table *table = each->first; table; table = table->next) {
-			if (!table->line && strcmp(each->name, section) == 0 && strcmp(table->layout.name, name) == 0)
+			if (!table->line && strcmp(each->name, section) == 0 &&
+			    strcmp(table->layout.name, name) == 0)
 				return table;
 		}
 	}
@@ -260,7 +270,8 @@ void xt_cell_spell(const struct xt_cell *cell, enum xtp_type type, struct xt_buf
 	else if (type == XTP_SHARE)
 		xt_buffer_printf(out, "%.1f%%", 100 * given->real);
 	else if (type == XTP_REAL)
-		xt_buffer_printf(out, "%.*f", given->real > -100 && given->real < 100 ? 2 : 0, given->real);
+		xt_buffer_printf(out, "%.*f", given->real > -100 && given->real < 100 ? 2 : 0,
+				 given->real);
 	else if (type != XTP_DOMAIN)
 		xt_buffer_printf(out, "%s", type == XTP_HOST ? cell->host : given->text);
 	else if (given->who.domain == XTP_IDLE)

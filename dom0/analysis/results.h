@@ -58,7 +58,8 @@ struct xt_results {
 /* These give NULL for want of memory, which the results remember, and all accept it. */
 void *xt_results_allocate(struct xt_results *results, size_t count, size_t element_size);
 const char *xt_results_copy_text(struct xt_results *results, const char *text);
-struct xt_section *xt_results_add_section(struct xt_results *results, const char *name, bool is_shown);
+struct xt_section *xt_results_add_section(struct xt_results *results, const char *name,
+					  bool is_shown);
 void xt_results_add_line(struct xt_results *results, struct xt_section *section, const char *line);
 struct xtp_table *xt_results_add_table(struct xt_results *results, struct xt_section *section,
 				       const struct xtp_layout *layout);
@@ -74,7 +75,8 @@ const struct xtp_table *xt_results_find_table(const struct xt_results *results, 
 void xt_results_move(struct xt_results *to, struct xt_results *from);
 void xt_results_release(struct xt_results *results);
 
-struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type, struct xtp_cell given);
+struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type,
+				  struct xtp_cell given);
 
 /* Append a cell as people read it. Text from a trace is not made safe here. */
 void xt_cell_spell(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out);

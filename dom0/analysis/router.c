@@ -46,7 +46,8 @@ struct xt_router *xt_router_create(struct xt_pass *pass)
 		return NULL;
 
 	router->pass = pass;
-	if (xt_interpreter_init(&router->interpreter, pass->sieve->trace, pass->sieve->lexicon) == 0)
+	if (xt_interpreter_init(&router->interpreter, pass->sieve->trace, pass->sieve->lexicon) ==
+	    0)
 		return router;
 	xt_router_destroy(router);
 	return NULL;
@@ -65,7 +66,8 @@ void xt_router_destroy(struct xt_router *router)
 
 static const struct xtp_want *find_want(const struct xtp_plugin *plugin, const char *name)
 {
-	for (const struct xtp_want *want = plugin->wants; plugin->event && want && want->event; want++) {
+	for (const struct xtp_want *want = plugin->wants; plugin->event && want && want->event;
+	     want++) {
 		if (fnmatch(want->event, name, 0) == 0)
 			return want;
 	}
@@ -107,8 +109,10 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 		for (const struct xtp_want *want = plugin->wants; want && want->event; want++)
 			interest->wants_all |= strchr("0*?[", *want->event) != NULL;
 	}
-	for (size_t position = 0; (type = xt_lexicon_next_event(router->pass->sieve->lexicon, &position));) {
-		for (size_t i = 0; i < type->layout_count && is_wanted(router->pass, type->name); i++)
+	for (size_t position = 0;
+	     (type = xt_lexicon_next_event(router->pass->sieve->lexicon, &position));) {
+		for (size_t i = 0; i < type->layout_count && is_wanted(router->pass, type->name);
+		     i++)
 			mark_layout(&type->layouts[i], interest);
 	}
 }
@@ -119,15 +123,18 @@ static void lay_route(struct xt_router *router, struct route *route, const struc
 
 	route->meaning = *xt_interpreter_find(&router->interpreter, event);
 	for (size_t i = 0; i < pass->worker_count; i++) {
-		const struct xtp_want *want = find_want(pass->workers[i].plugin, route->meaning.name);
+		const struct xtp_want *want =
+			find_want(pass->workers[i].plugin, route->meaning.name);
 		struct subscriber *subscriber =
-			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber)) : NULL;
+			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber))
+			     : NULL;
 
 		pass->results.lacked_memory |= want && !subscriber;
 		if (!subscriber)
 			continue;
 		*subscriber = (struct subscriber){ &pass->workers[i], want };
-		while (subscriber->field_count < XTP_FIELDS && want->fields[subscriber->field_count])
+		while (subscriber->field_count < XTP_FIELDS &&
+		       want->fields[subscriber->field_count])
 			subscriber->field_count++;
 		route->needs_values |= subscriber->field_count;
 		route->count++;
@@ -163,8 +170,9 @@ static const struct xt_value *find_value(const struct xt_values *values, const c
 	return NULL;
 }
 
-static void fill_fields(struct xt_router *router, const struct route *route, struct subscriber *subscriber,
-			const struct xt_values *values, struct xtp_event *seen)
+static void fill_fields(struct xt_router *router, const struct route *route,
+			struct subscriber *subscriber, const struct xt_values *values,
+			struct xtp_event *seen)
 {
 	for (size_t i = 0; i < subscriber->field_count; i++) {
 		const struct xt_value *value = NULL;
@@ -218,7 +226,8 @@ void xt_router_deliver(struct xt_router *router, const struct xt_event *event, b
 
 const char *xt_router_borrow_label(struct xt_router *router, unsigned int field)
 {
-	const struct xt_value *value = field < XTP_FIELDS && router->present >> field & 1 ? router->current[field] : NULL;
+	const struct xt_value *value =
+		field < XTP_FIELDS && router->present >> field & 1 ? router->current[field] : NULL;
 
 	if (value && value->member->kind == XT_STRING) {
 		router->label.len = 0;
@@ -226,7 +235,8 @@ const char *xt_router_borrow_label(struct xt_router *router, unsigned int field)
 		return xt_buffer_borrow_text(&router->label);
 	}
 
-	const struct xt_names *names = value && value->member->kind == XT_INTEGER ? value->member->names : NULL;
+	const struct xt_names *names =
+		value && value->member->kind == XT_INTEGER ? value->member->names : NULL;
 	const struct xt_name *name = names ? xt_names_find(names, value->integer) : NULL;
 	return name ? name->text : NULL;
 }

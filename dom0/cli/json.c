@@ -62,7 +62,10 @@ int xt_json_print(struct xt_json *json, json_t *root)
 
 	/* ASCII keeps C1 controls off the terminal. A failed write is noticed when stdout is
 	 * flushed. */
-	if (result == 0 && json_dumpf(root, stdout, (json->is_one_line ? JSON_COMPACT : JSON_INDENT(2)) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12)) &&
+	if (result == 0 &&
+	    json_dumpf(root, stdout,
+		       (json->is_one_line ? JSON_COMPACT : JSON_INDENT(2)) | JSON_ENSURE_ASCII |
+			       JSON_REAL_PRECISION(12)) &&
 	    !ferror(stdout))
 		result = -ENOMEM;
 	if (result == 0)

@@ -40,7 +40,8 @@ static struct part make_text(const char *key, const char *suffix, const char *te
 
 static struct part make_integer(const char *key, const char *suffix, bool is_known, int64_t integer)
 {
-	return make_part(key, suffix, is_known, (struct part){ .kind = PART_INTEGER, .integer = integer });
+	return make_part(key, suffix, is_known,
+			 (struct part){ .kind = PART_INTEGER, .integer = integer });
 }
 
 static size_t split_domain(const char *key, const struct xt_cell *cell, struct part *parts)
@@ -51,7 +52,8 @@ static size_t split_domain(const char *key, const struct xt_cell *cell, struct p
 	if (is_subject)
 		parts[count++] = make_text("host", "", cell->host);
 	parts[count++] = make_integer(key, "", cell->given.is_known, cell->given.who.domain);
-	parts[count++] = make_text(is_subject ? "" : key, is_subject ? "name" : "_name", cell->name);
+	parts[count++] =
+		make_text(is_subject ? "" : key, is_subject ? "name" : "_name", cell->name);
 	if (is_subject)
 		parts[count++] = make_text("uuid", "", cell->uuid);
 	return count;
@@ -62,7 +64,9 @@ static size_t split(const struct xtp_column *column, const struct xt_cell *cell,
 	const struct xtp_cell *given = &cell->given;
 	const char *key = column->key;
 	enum xtp_type type = column->type;
-	struct part value = { .kind = PART_INTEGER, .integer = (int64_t)given->number, .real = given->real };
+	struct part value = { .kind = PART_INTEGER,
+			      .integer = (int64_t)given->number,
+			      .real = given->real };
 
 	if (column->flags & XT_ONLY_IN_TEXT)
 		return 0;
@@ -101,7 +105,8 @@ static json_t *make_json(const struct part *part)
 	}
 }
 
-static void set_row(struct xt_json *json, json_t *object, const struct xtp_table *table, const struct xt_cell *row)
+static void set_row(struct xt_json *json, json_t *object, const struct xtp_table *table,
+		    const struct xt_cell *row)
 {
 	for (size_t i = 0; i < table->column_count; i++) {
 		struct part parts[MOST_PARTS];
@@ -124,9 +129,13 @@ static void set_section(struct xt_json *json, json_t *object, const struct xt_se
 		}
 
 		bool are_facts = item->layout.shape == XTP_FACTS;
-		json_t *list = are_facts ? NULL : xt_json_set(json, object, item->layout.name, json_array());
+		json_t *list = are_facts
+				       ? NULL
+				       : xt_json_set(json, object, item->layout.name, json_array());
 		for (size_t row = 0; row < item->row_count; row++)
-			set_row(json, are_facts ? object : xt_json_append(json, list, json_object()), item, item->rows[row]);
+			set_row(json,
+				are_facts ? object : xt_json_append(json, list, json_object()),
+				item, item->rows[row]);
 	}
 }
 
@@ -138,13 +147,19 @@ void xt_render_json(const struct xt_results *results, struct xt_json *json, json
 		shown += section->is_shown;
 
 	json_t *reports = shown > 1 ? xt_json_set(json, root, "reports", json_object()) : NULL;
-	for (const struct xt_section *section = results->sections; section; section = section->next) {
+	for (const struct xt_section *section = results->sections; section;
+	     section = section->next) {
 		if (section->is_shown)
-			set_section(json, shown > 1 ? xt_json_set(json, reports, section->name, json_object()) : root, section);
+			set_section(
+				json,
+				shown > 1 ? xt_json_set(json, reports, section->name, json_object())
+					  : root,
+				section);
 	}
 }
 
-static void add_csv_cells(struct xt_buffer *line, const struct xtp_column *column, const struct xt_cell *cell)
+static void add_csv_cells(struct xt_buffer *line, const struct xtp_column *column,
+			  const struct xt_cell *cell)
 {
 	struct part parts[MOST_PARTS];
 	size_t count = split(column, cell ?: &(struct xt_cell){ 0 }, parts);
@@ -165,9 +180,11 @@ static void add_csv_cells(struct xt_buffer *line, const struct xtp_column *colum
 }
 
 /* A NULL @row gives the heading. */
-static void print_csv_row(struct xt_buffer *line, const struct xtp_table *table, const struct xt_cell *range, const struct xt_cell *row)
+static void print_csv_row(struct xt_buffer *line, const struct xtp_table *table,
+			  const struct xt_cell *range, const struct xt_cell *row)
 {
-	static const struct xtp_column range_columns[] = { { "interval_start", XTP_TIME, 0 }, { "interval", XTP_DURATION, 0 } };
+	static const struct xtp_column range_columns[] = { { "interval_start", XTP_TIME, 0 },
+							   { "interval", XTP_DURATION, 0 } };
 
 	line->len = 0;
 	for (size_t i = 0; range && i < XT_COUNT(range_columns); i++)

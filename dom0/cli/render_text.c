@@ -11,7 +11,8 @@ enum {
 
 static bool is_shown(const struct xtp_table *table, const struct xtp_column *column)
 {
-	return !(column->flags & XTP_NOT_IN_TEXT) && (column->type != XTP_HOST || table->results->has_many_hosts);
+	return !(column->flags & XTP_NOT_IN_TEXT) &&
+	       (column->type != XTP_HOST || table->results->has_many_hosts);
 }
 
 /* The domain that a row is about has a column for its host, its id, and its name. */
@@ -26,7 +27,9 @@ static void add_label(struct xt_table *out, const char *key, bool is_heading)
 	size_t len = 0;
 
 	for (; key[len] && len + 1 < sizeof(label); len++)
-		label[len] = (char)(key[len] == '_' ? ' ' : is_heading || !len ? toupper((unsigned char)key[len]) : key[len]);
+		label[len] = (char)(key[len] == '_'	 ? ' '
+				    : is_heading || !len ? toupper((unsigned char)key[len])
+							 : key[len]);
 	xt_table_add(out, "%.*s", (int)len, label);
 }
 
@@ -40,7 +43,8 @@ static void add_cell(struct xt_table *out, const struct xt_cell *cell, enum xtp_
 	xt_buffer_release(&text);
 }
 
-static void add_subject(struct xt_table *out, const struct xtp_table *table, const struct xt_cell *cell)
+static void add_subject(struct xt_table *out, const struct xtp_table *table,
+			const struct xt_cell *cell)
 {
 	if (table->results->has_many_hosts)
 		xt_table_add(out, "%s", cell ? cell->host ?: "-" : "HOST");
@@ -77,7 +81,8 @@ static void choose_alignments(const struct xtp_table *table, struct xt_buffer *l
 		bool is_words = column->type >= XTP_TEXT && !(column->flags & XT_ONLY_IN_TEXT);
 
 		if (is_shown(table, column) && is_subject(column))
-			xt_buffer_printf(letters, "%s", table->results->has_many_hosts ? "lrl" : "rl");
+			xt_buffer_printf(letters, "%s",
+					 table->results->has_many_hosts ? "lrl" : "rl");
 		else if (is_shown(table, column))
 			xt_buffer_printf(letters, "%c", is_words ? 'l' : 'r');
 	}
@@ -94,10 +99,12 @@ static bool begins_histogram(const struct xtp_table *table, size_t row)
 		const struct xtp_cell *a = &table->rows[row - 1][i].given;
 		const struct xtp_cell *b = &table->rows[row][i].given;
 
-		if (a->number != b->number || xtp_vcpu_key(a->who) != xtp_vcpu_key(b->who) || strcmp(a->text ?: "", b->text ?: "") != 0)
+		if (a->number != b->number || xtp_vcpu_key(a->who) != xtp_vcpu_key(b->who) ||
+		    strcmp(a->text ?: "", b->text ?: "") != 0)
 			return true;
 	}
-	return !row || table->rows[row][from].given.number != table->rows[row - 1][from + 1].given.number;
+	return !row ||
+	       table->rows[row][from].given.number != table->rows[row - 1][from + 1].given.number;
 }
 
 static void add_bar(struct xt_table *out, const struct xtp_table *table, size_t row, uint64_t *most)
@@ -106,12 +113,15 @@ static void add_bar(struct xt_table *out, const struct xtp_table *table, size_t 
 
 	if (begins_histogram(table, row)) {
 		*most = table->rows[row][count].given.number;
-		for (size_t later = row + 1; later < table->row_count && !begins_histogram(table, later); later++)
+		for (size_t later = row + 1;
+		     later < table->row_count && !begins_histogram(table, later); later++)
 			*most = xt_max(*most, table->rows[later][count].given.number);
 	}
 
 	uint64_t own = table->rows[row][count].given.number;
-	xt_table_add(out, "%.*s", own ? (int)(1 + (double)own * (BAR_WIDTH - 1) / (double)*most) : 0, "##############################");
+	xt_table_add(out, "%.*s",
+		     own ? (int)(1 + (double)own * (BAR_WIDTH - 1) / (double)*most) : 0,
+		     "##############################");
 }
 
 static int print_rows(const struct xtp_table *table, size_t top)
@@ -161,10 +171,12 @@ int xt_render_text(const struct xt_results *results, size_t top)
 {
 	bool has_printed = false;
 
-	for (const struct xt_section *section = results->sections; section; section = section->next) {
+	for (const struct xt_section *section = results->sections; section;
+	     section = section->next) {
 		bool follows_line = false;
 
-		for (const struct xtp_table *item = section->first; section->is_shown && item; item = item->next) {
+		for (const struct xtp_table *item = section->first; section->is_shown && item;
+		     item = item->next) {
 			if (!item->line && (!item->layout.title || !item->row_count))
 				continue;
 			if (has_printed && !(item->line && follows_line))
@@ -173,7 +185,9 @@ int xt_render_text(const struct xt_results *results, size_t top)
 			follows_line = item->line;
 			if (item->line || *item->layout.title)
 				xt_print_line("%s", item->line ?: item->layout.title);
-			if (!item->line && (item->layout.shape == XTP_FACTS ? print_facts(item) : print_rows(item, top)))
+			if (!item->line &&
+			    (item->layout.shape == XTP_FACTS ? print_facts(item)
+							     : print_rows(item, top)))
 				return -ENOMEM;
 		}
 	}

@@ -22,9 +22,11 @@ static const struct xt_option report_options[] = {
 	{ XT_KEY_JSON, "json", NULL, "print JSON", false },
 	{ XT_KEY_CSV, "csv", NULL, "print a report's first table as CSV", false },
 	{ XT_KEY_TABLE, "table", "NAME", "print this table as CSV", false },
-	{ XT_KEY_TOP, "top", "COUNT", "so many rows of a long table, in text (10; 0 for all)", false },
+	{ XT_KEY_TOP, "top", "COUNT", "so many rows of a long table, in text (10; 0 for all)",
+	  false },
 	{ XT_KEY_INTERVAL, "interval", "TIME", "report on each interval of this length", false },
-	{ XT_KEY_SYMBOLS, "symbols", "[DOMAIN=]FILE", "names for addresses: an ELF file or a System.map", false },
+	{ XT_KEY_SYMBOLS, "symbols", "[DOMAIN=]FILE",
+	  "names for addresses: an ELF file or a System.map", false },
 	{ XT_KEY_SET, "set", "KEY=VALUE", "an option of a report, such as period=10ms", false },
 	{ 0 },
 };
@@ -42,8 +44,8 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	struct request *request = context;
 
 	/* After one report's name, a file may have the name of another. */
-	if (key == XT_KEY_OPERAND && !request->reporting.reading.paths.count && names_reports(value) &&
-	    !(request->names.count && access(value, F_OK) == 0))
+	if (key == XT_KEY_OPERAND && !request->reporting.reading.paths.count &&
+	    names_reports(value) && !(request->names.count && access(value, F_OK) == 0))
 		return xt_texts_add(&request->names, value, err);
 	request->wants_list |= key == XT_KEY_LIST;
 	return key == XT_KEY_LIST ? 0 : xt_reporting_apply(&request->reporting, key, value, err);
@@ -52,8 +54,9 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 static const struct xt_syntax report_syntax = {
 	.command = "xentrail report",
 	.operands = "[NAME[,NAME]...] FILE...",
-	.about = "Answer a question about a trace. The default is `summary`, and --list has the others.\n"
-		 "Several reports share one pass. `compare` takes two FILEs, and perhaps other NAMEs.\n" XT_ABOUT_FILES,
+	.about =
+		"Answer a question about a trace. The default is `summary`, and --list has the others.\n"
+		"Several reports share one pass. `compare` takes two FILEs, and perhaps other NAMEs.\n" XT_ABOUT_FILES,
 	.options = report_options,
 	.shared_options = xt_reading_options,
 	.apply = apply,
@@ -62,18 +65,22 @@ static const struct xt_syntax report_syntax = {
 static void add_to_list(void *table, const struct xtp_plugin *plugin, const char *path)
 {
 	xt_table_add(table, "%s", plugin->name);
-	xt_table_add(table, "%s%s%s%s", plugin->summary ?: "", path ? " (" : "", path ?: "", path ? ")" : "");
+	xt_table_add(table, "%s%s%s%s", plugin->summary ?: "", path ? " (" : "", path ?: "",
+		     path ? ")" : "");
 }
 
 static void add_to_json(void *list, const struct xtp_plugin *plugin, const char *path)
 {
-	json_array_append_new(list, json_pack("{s:o,s:o,s:o}", "name", xt_json_text(plugin->name), "summary",
-					      xt_json_text(plugin->summary), "path", xt_json_text(path)));
+	json_array_append_new(list, json_pack("{s:o,s:o,s:o}", "name", xt_json_text(plugin->name),
+					      "summary", xt_json_text(plugin->summary), "path",
+					      xt_json_text(path)));
 }
 
 static int list_reports(const struct xt_reading *reading, struct xt_error *err)
 {
-	static const struct xtp_plugin compare = { .name = COMPARE, .summary = "what changed from one trace to another" };
+	static const struct xtp_plugin compare = {
+		.name = COMPARE, .summary = "what changed from one trace to another"
+	};
 	struct xt_notes notes = xt_console_notes(reading->console);
 	struct xt_table table = { .alignments = "ll" };
 
@@ -89,7 +96,8 @@ static int list_reports(const struct xt_reading *reading, struct xt_error *err)
 	return xt_table_print(&table) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static int line_up(struct xt_lineup *lineup, const char *names, bool *compares, struct xt_error *err)
+static int line_up(struct xt_lineup *lineup, const char *names, bool *compares,
+		   struct xt_error *err)
 {
 	for (const char *at = names; *at; at += *at == ',') {
 		char name[NAME_MAX + 1];
@@ -114,11 +122,15 @@ static int choose_reports(struct request *request, bool *compares, struct xt_err
 			return -EINVAL;
 	}
 	/* A first word that is no file was probably meant as a report. */
-	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") && access(paths->list[0], F_OK))
+	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") &&
+	    access(paths->list[0], F_OK))
 		return line_up(lineup, paths->list[0], compares, err);
 	if (*compares && (paths->count != 2 || request->reporting.interval.is_given))
-		return XT_FAIL(err, EINVAL, "usage", "`compare` takes two captures or folders, and no --interval");
-	return lineup->count ? 0 : line_up(lineup, *compares ? COMPARED_BY_DEFAULT : "summary", compares, err);
+		return XT_FAIL(err, EINVAL, "usage",
+			       "`compare` takes two captures or folders, and no --interval");
+	return lineup->count ? 0
+			     : line_up(lineup, *compares ? COMPARED_BY_DEFAULT : "summary",
+				       compares, err);
 }
 
 static int compare_traces(struct xt_reporting *reporting)
@@ -138,7 +150,8 @@ static int compare_traces(struct xt_reporting *reporting)
 	reporting->kept = NULL;
 	if (status == XT_EXIT_DONE) {
 		xt_compare(&sides[0], &sides[1], xt_reporting_top(reporting), &changes);
-		if (changes.lacked_memory ? XT_FAIL_MEMORY(&err) : xt_reporting_print(reporting, &changes, &err))
+		if (changes.lacked_memory ? XT_FAIL_MEMORY(&err)
+					  : xt_reporting_print(reporting, &changes, &err))
 			status = xt_console_fail(reporting->reading.console, &err);
 	}
 	xt_results_release(&changes);
@@ -154,17 +167,22 @@ static int run_report(struct request *request)
 	struct xt_error err;
 
 	if (request->wants_list)
-		return list_reports(reading, &err) ? xt_console_fail(reading->console, &err) : XT_EXIT_DONE;
+		return list_reports(reading, &err) ? xt_console_fail(reading->console, &err)
+						   : XT_EXIT_DONE;
 	if (choose_reports(request, &compares, &err))
-		return strcmp(err.tag, "usage") == 0 ? xt_arguments_refuse(&report_syntax, &err, reading->console) : xt_console_fail(reading->console, &err);
-	return compares ? compare_traces(&request->reporting) : xt_reading_run(reading, &report_syntax, xt_reporting_answer);
+		return strcmp(err.tag, "usage") == 0
+			       ? xt_arguments_refuse(&report_syntax, &err, reading->console)
+			       : xt_console_fail(reading->console, &err);
+	return compares ? compare_traces(&request->reporting)
+			: xt_reading_run(reading, &report_syntax, xt_reporting_answer);
 }
 
 int xt_command_report(int argc, char **argv, struct xt_console *console)
 {
 	struct request request = { .reporting.reading.console = console };
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&report_syntax, argc, argv, &request, console);
+	enum xt_parse_outcome outcome =
+		xt_arguments_parse(&report_syntax, argc, argv, &request, console);
 	int status = outcome == XT_PARSED ? run_report(&request) : xt_arguments_status(outcome);
 	free(request.names.list);
 	xt_reporting_release(&request.reporting);
@@ -185,22 +203,27 @@ int xt_command_why(int argc, char **argv, struct xt_console *console)
 {
 	static const struct xt_option options[] = {
 		{ XT_KEY_JSON, "json", NULL, "print JSON", false },
-		{ XT_KEY_INTERVAL, "interval", "TIME", "answer for each interval of this length", false },
+		{ XT_KEY_INTERVAL, "interval", "TIME", "answer for each interval of this length",
+		  false },
 		{ 0 },
 	};
 	static const struct xt_syntax syntax = {
 		.command = "xentrail why",
 		.operands = "DOMAIN FILE...",
-		.about = "Say why a guest was slow: a full host, pinning, a cap or a pause; or that it was asleep.\n"
-			 "DOMAIN is a name, a number or a UUID.\n" XT_ABOUT_FILES,
+		.about =
+			"Say why a guest was slow: a full host, pinning, a cap or a pause; or that it was asleep.\n"
+			"DOMAIN is a name, a number or a UUID.\n" XT_ABOUT_FILES,
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = apply_to_why,
 	};
 	struct xt_reporting reporting = { .reading.console = console };
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &reporting, console);
-	int status = outcome == XT_PARSED ? xt_reading_run(&reporting.reading, &syntax, xt_reporting_answer) : xt_arguments_status(outcome);
+	enum xt_parse_outcome outcome =
+		xt_arguments_parse(&syntax, argc, argv, &reporting, console);
+	int status = outcome == XT_PARSED
+			     ? xt_reading_run(&reporting.reading, &syntax, xt_reporting_answer)
+			     : xt_arguments_status(outcome);
 	xt_reporting_release(&reporting);
 	return status;
 }

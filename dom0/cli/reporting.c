@@ -23,12 +23,15 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 		reporting->top = reporting->top ?: SIZE_MAX;
 	} else if (key == XT_KEY_INTERVAL) {
 		result = xt_parse_instant(value, &reporting->interval, err);
-		if (result == 0 && (reporting->interval.counts_from_end || !reporting->interval.amount))
+		if (result == 0 &&
+		    (reporting->interval.counts_from_end || !reporting->interval.amount))
 			result = XT_FAIL(err, EINVAL, "bad-number", "it must be more than 0");
 	} else if (key == XT_KEY_SET && (!strchr(value, '=') || *value == '=')) {
 		result = XT_FAIL(err, EINVAL, "usage", "write KEY=VALUE, as in period=10ms");
 	} else if (key == XT_KEY_SET || key == XT_KEY_SYMBOLS) {
-		result = xt_texts_add(key == XT_KEY_SET ? &reporting->settings : &reporting->symbol_files, value, err);
+		result = xt_texts_add(key == XT_KEY_SET ? &reporting->settings
+							: &reporting->symbol_files,
+				      value, err);
 	} else {
 		result = xt_reading_apply(&reporting->reading, key, value, err);
 	}
@@ -45,7 +48,8 @@ void xt_reporting_release(struct xt_reporting *reporting)
 	xt_reading_release(&reporting->reading);
 }
 
-static bool is_table(const char *wanted, const struct xt_section *section, const struct xtp_table *table)
+static bool is_table(const char *wanted, const struct xt_section *section,
+		     const struct xtp_table *table)
 {
 	size_t len = strlen(section->name);
 
@@ -56,27 +60,36 @@ static bool is_table(const char *wanted, const struct xt_section *section, const
 	return strcmp(wanted, table->layout.name) == 0;
 }
 
-static int print_csv(struct xt_reporting *reporting, struct xt_results *results, struct xt_error *err)
+static int print_csv(struct xt_reporting *reporting, struct xt_results *results,
+		     struct xt_error *err)
 {
 	struct xt_buffer names = { 0 };
 	struct xt_cell range[2] = { 0 };
 
 	if (reporting->interval.is_given) {
 		range[0] = xt_results_resolve(results, XTP_TIME, xtp_number(results->from_time));
-		range[1] = xt_results_resolve(results, XTP_DURATION, xtp_number(results->to_time - results->from_time));
+		range[1] = xt_results_resolve(results, XTP_DURATION,
+					      xtp_number(results->to_time - results->from_time));
 	}
-	for (const struct xt_section *section = results->sections; section; section = section->next) {
-		for (const struct xtp_table *table = section->first; section->is_shown && table; table = table->next) {
+	for (const struct xt_section *section = results->sections; section;
+	     section = section->next) {
+		for (const struct xtp_table *table = section->first; section->is_shown && table;
+		     table = table->next) {
 			if (table->line)
 				continue;
 			if (is_table(reporting->table, section, table)) {
 				xt_buffer_release(&names);
-				return xt_render_csv(table, reporting->interval.is_given ? range : NULL, !reporting->printed) ? XT_FAIL_MEMORY(err) : 0;
+				return xt_render_csv(table,
+						     reporting->interval.is_given ? range : NULL,
+						     !reporting->printed)
+					       ? XT_FAIL_MEMORY(err)
+					       : 0;
 			}
 			xt_buffer_printf(&names, " %s.%s", section->name, table->layout.name);
 		}
 	}
-	xt_error_set(err, "usage", "--table: name one of:%s", names.len ? xt_buffer_borrow_text(&names) : " none");
+	xt_error_set(err, "usage", "--table: name one of:%s",
+		     names.len ? xt_buffer_borrow_text(&names) : " none");
 	xt_buffer_release(&names);
 	return -EINVAL;
 }
@@ -92,8 +105,10 @@ static int print_json(const struct xt_reporting *reporting, const struct xt_resu
 	if (trace && reporting->interval.is_given) {
 		uint64_t cycles = results->to_time - results->from_time;
 
-		xt_reading_set_time(&json, root, "start", trace, results->from_time, xt_cycles_to_ns(results->from_time, trace->cpu_khz ?: 1));
-		xt_reading_set_time(&json, root, "duration", trace, cycles, xt_cycles_to_ns(cycles, trace->cpu_khz ?: 1));
+		xt_reading_set_time(&json, root, "start", trace, results->from_time,
+				    xt_cycles_to_ns(results->from_time, trace->cpu_khz ?: 1));
+		xt_reading_set_time(&json, root, "duration", trace, cycles,
+				    xt_cycles_to_ns(cycles, trace->cpu_khz ?: 1));
 	}
 	xt_render_json(results, &json, root);
 	return xt_json_print(&json, root);
@@ -116,7 +131,8 @@ int xt_reporting_print(void *context, struct xt_results *results, struct xt_erro
 	xt_reading_end_progress(&reporting->reading);
 	if (reporting->as_csv)
 		result = print_csv(reporting, results, err);
-	else if (reporting->reading.as_json ? print_json(reporting, results) : print_text(reporting, results))
+	else if (reporting->reading.as_json ? print_json(reporting, results)
+					    : print_text(reporting, results))
 		result = XT_FAIL_MEMORY(err);
 	reporting->printed++;
 	return result;
@@ -131,27 +147,34 @@ static int keep_results(void *context, struct xt_results *results, struct xt_err
 	return 0;
 }
 
-static int measure_interval(const struct xt_instant *interval, const struct xt_trace *trace, uint64_t *cycles, struct xt_error *err)
+static int measure_interval(const struct xt_instant *interval, const struct xt_trace *trace,
+			    uint64_t *cycles, struct xt_error *err)
 {
 	if (!interval->is_given)
 		return 0;
 	if (!interval->is_in_cycles && !trace->cpu_khz)
-		return XT_FAIL(err, EINVAL, "no-clock",
-			       "--interval needs the clock rate, which is not known; give --cpu-hz, or a time such as 3000000cycles");
-	*cycles = interval->is_in_cycles ? interval->amount : xt_ns_to_cycles(interval->amount, trace->cpu_khz);
+		return XT_FAIL(
+			err, EINVAL, "no-clock",
+			"--interval needs the clock rate, which is not known; give --cpu-hz, or a time such as 3000000cycles");
+	*cycles = interval->is_in_cycles ? interval->amount
+					 : xt_ns_to_cycles(interval->amount, trace->cpu_khz);
 	if (xt_trace_cycles(trace) / *cycles >= MOST_INTERVALS)
-		return XT_FAIL(err, E2BIG, "limit", "--interval would make more than the limit of %s reports; lengthen it, or give --from and --to",
-			       xt_format_count(MOST_INTERVALS).text);
+		return XT_FAIL(
+			err, E2BIG, "limit",
+			"--interval would make more than the limit of %s reports; lengthen it, or give --from and --to",
+			xt_format_count(MOST_INTERVALS).text);
 	return 0;
 }
 
-static int find_domain(const struct xt_trace *trace, const char *text, struct xtp_who *who, struct xt_error *err)
+static int find_domain(const struct xt_trace *trace, const char *text, struct xtp_who *who,
+		       struct xt_error *err)
 {
 	return xt_trace_find_domain(trace, text, &who->host, &who->domain, err);
 }
 
 /* [DOMAIN=]FILE. A file's own name may have an equals sign, after a slash. */
-static int load_symbols(const struct xt_trace *trace, const char *text, struct xt_symbol_file *file, struct xt_error *err)
+static int load_symbols(const struct xt_trace *trace, const char *text, struct xt_symbol_file *file,
+			struct xt_error *err)
 {
 	const char *equals = strchr(text, '=');
 	char domain[256];
@@ -160,7 +183,8 @@ static int load_symbols(const struct xt_trace *trace, const char *text, struct x
 	if (file->is_for_all)
 		return xt_symbols_load(text, &file->symbols, err);
 	snprintf(domain, sizeof(domain), "%.*s", (int)(equals - text), text);
-	return find_domain(trace, domain, &file->who, err) ?: xt_symbols_load(equals + 1, &file->symbols, err);
+	return find_domain(trace, domain, &file->who, err)
+		       ?: xt_symbols_load(equals + 1, &file->symbols, err);
 }
 
 int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
@@ -177,11 +201,14 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, stru
 		.context = reporting,
 	};
 
-	int result = files ? measure_interval(&reporting->interval, sieve->trace, &request.interval_cycles, err) : XT_FAIL_MEMORY(err);
+	int result = files ? measure_interval(&reporting->interval, sieve->trace,
+					      &request.interval_cycles, err)
+			   : XT_FAIL_MEMORY(err);
 	if (result == 0 && reporting->subject)
 		result = find_domain(sieve->trace, reporting->subject, &request.subject, err);
 	for (size_t i = 0; result == 0 && i < reporting->symbol_files.count; i++)
-		result = load_symbols(sieve->trace, reporting->symbol_files.list[i], &files[request.symbol_file_count++], err);
+		result = load_symbols(sieve->trace, reporting->symbol_files.list[i],
+				      &files[request.symbol_file_count++], err);
 	if (result == 0)
 		result = xt_analyse(sieve, &request, err);
 	for (size_t i = 0; i < request.symbol_file_count; i++)

@@ -16,7 +16,8 @@ struct search {
 
 static bool parse_id(const char *text, uint16_t *id)
 {
-	const char *digits = strcmp(text, "Domain-0") == 0 || strcmp(text, "dom0") == 0 ? "0" : text;
+	const char *digits =
+		strcmp(text, "Domain-0") == 0 || strcmp(text, "dom0") == 0 ? "0" : text;
 	char *end = NULL;
 	unsigned long number = strtoul(digits, &end, 10);
 
@@ -52,7 +53,8 @@ static void search_host(struct search *search, const struct xt_traced_host *host
 	search->host = number;
 }
 
-int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_t *host, uint16_t *domain, struct xt_error *err)
+int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_t *host,
+			 uint16_t *domain, struct xt_error *err)
 {
 	const char *slash = trace->host_count > 1 ? strrchr(text, '/') : NULL;
 	struct search search = { .text = slash ? slash + 1 : text };
@@ -62,18 +64,23 @@ int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_
 		const char *name = trace->hosts[i].name;
 		struct search before = search;
 
-		if (slash && (strlen(name) != (size_t)(slash - text) || memcmp(name, text, slash - text) != 0))
+		if (slash && (strlen(name) != (size_t)(slash - text) ||
+			      memcmp(name, text, slash - text) != 0))
 			continue;
 		search_host(&search, &trace->hosts[i], i);
 		if (search.hosts_found == before.hosts_found)
 			search.domain = before.domain;
 	}
 	if (!search.hosts_found)
-		return XT_FAIL(err, ENOENT, "no-such-domain", "%s has no domain called \"%s\"%s%s", xt_trace_borrow_name(trace), text,
-			       search.named || slash ? "" : ", as it names none; use the number", xt_nearest_hint(&search.nearest).text);
+		return XT_FAIL(err, ENOENT, "no-such-domain", "%s has no domain called \"%s\"%s%s",
+			       xt_trace_borrow_name(trace), text,
+			       search.named || slash ? "" : ", as it names none; use the number",
+			       xt_nearest_hint(&search.nearest).text);
 	if (search.hosts_found > 1)
-		return XT_FAIL(err, EINVAL, "several-hosts", "\"%s\" could be on %zu hosts or boots; write HOST/%s, or give only one's captures",
-			       text, search.hosts_found, search.text);
+		return XT_FAIL(
+			err, EINVAL, "several-hosts",
+			"\"%s\" could be on %zu hosts or boots; write HOST/%s, or give only one's captures",
+			text, search.hosts_found, search.text);
 	if (search.found_on_host > 1)
 		xt_note(&trace->options.capture.notes, "several-domains",
 			"%zu domains have been called \"%s\"; this is the last, domain %u, and `xentrail info` lists the others",

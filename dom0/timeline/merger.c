@@ -123,7 +123,8 @@ void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *intere
 	for (size_t i = 0; i < XT_COUNT(always); i++)
 		ids[xt_interest_place(always[i])] = true;
 	for (uint32_t states = 0; states < 16; states++)
-		ids[xt_interest_place(XT_EVENT_RUNSTATE | states / 4 << 8 | states % 4 << 4)] = true;
+		ids[xt_interest_place(XT_EVENT_RUNSTATE | states / 4 << 8 | states % 4 << 4)] =
+			true;
 	for (size_t i = 0; i < merger->count; i++)
 		merger->streams[i].interest = &merger->interest;
 }
@@ -175,7 +176,8 @@ static inline const uint32_t *skim(struct stream *stream, const uint32_t *record
 		if (next > stream->end)
 			break;
 
-		uint64_t own_tsc = header & XT_HEADER_HAS_TSC ? xt_max(xt_record_tsc(record), tsc) : tsc;
+		uint64_t own_tsc =
+			header & XT_HEADER_HAS_TSC ? xt_max(xt_record_tsc(record), tsc) : tsc;
 		if (own_tsc - tsc > (record == first ? silence : interest->silence_cycles)) {
 			stream->has_told_silence = xt_header_event(header) != XT_EVENT_LOST;
 			break;

@@ -51,7 +51,8 @@ struct xt_event {
 /* Whether it stands for one of the trace's records. Each has exactly one such event. */
 static inline bool xt_event_is_recorded(const struct xt_event *event)
 {
-	return (event->kind == XT_EVENT_IS_RECORD || event->kind == XT_EVENT_ENDS_GAP) && !event->is_made_up;
+	return (event->kind == XT_EVENT_IS_RECORD || event->kind == XT_EVENT_ENDS_GAP) &&
+	       !event->is_made_up;
 }
 
 typedef void xt_event_handler(void *context, const struct xt_event *event);

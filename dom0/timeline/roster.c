@@ -6,7 +6,8 @@ static size_t find_slot(const struct xt_roster *roster, struct xt_vcpu_id who)
 {
 	size_t slot = (who.domain * 0x9e3779b1U + who.vcpu * 0x85ebca6bU) >> 13;
 
-	while (roster->places[slot] && !xt_is_same_vcpu(roster->vcpus[roster->places[slot] - 1], who))
+	while (roster->places[slot] &&
+	       !xt_is_same_vcpu(roster->vcpus[roster->places[slot] - 1], who))
 		slot = (slot + 1) % XT_COUNT(roster->places);
 	return slot;
 }

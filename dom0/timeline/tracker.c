@@ -91,7 +91,9 @@ static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id wh
 	struct vcpu *vcpu = xt_array_grow(&tracker->vcpus, tracker->count, sizeof(*vcpu));
 	tracker->lacked_memory = !vcpu;
 	if (vcpu) {
-		*vcpu = (struct vcpu){ .who = who, .state = XT_RUNSTATE_UNKNOWN, .before = XT_RUNSTATE_UNKNOWN };
+		*vcpu = (struct vcpu){ .who = who,
+				       .state = XT_RUNSTATE_UNKNOWN,
+				       .before = XT_RUNSTATE_UNKNOWN };
 		tracker->count++;
 	}
 	return vcpu;
@@ -103,8 +105,9 @@ void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who)
 }
 
 /* Deliver @vcpu's time up to @time as one of @state. A record on @cpu may have ended it. */
-static void deliver_interval(struct xt_tracker *tracker, const struct vcpu *vcpu, enum xt_runstate state,
-			     uint64_t time, enum xt_runstate after, uint16_t cpu)
+static void deliver_interval(struct xt_tracker *tracker, const struct vcpu *vcpu,
+			     enum xt_runstate state, uint64_t time, enum xt_runstate after,
+			     uint16_t cpu)
 {
 	struct xt_interval interval = {
 		.who = vcpu->who,
@@ -233,7 +236,8 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	/* A change that went unrecorded before every CPU had begun is no surprise. */
 	if (vcpu->state == XT_RUNSTATE_UNKNOWN ||
 	    (vcpu->state != ending && vcpu->since_time < tracker->coverage.whole_from_time)) {
-		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending), XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
+		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending),
+		    XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
 	} else if (vcpu->state != ending) {
 		/* Before the start, a reader that has sought leaves records out. */
 		bool is_surprise = event->time >= tracker->coverage.start_time;
@@ -258,7 +262,8 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 		begin_gap(context, event);
 	else if (event->kind == XT_EVENT_ENDS_GAP)
 		end_gap(context, event);
-	else if (event->kind == XT_EVENT_IS_RECORD && xt_transition_decode(event->record, &transition))
+	else if (event->kind == XT_EVENT_IS_RECORD &&
+		 xt_transition_decode(event->record, &transition))
 		change_state(context, event, &transition);
 }
 
@@ -269,8 +274,8 @@ void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 		/* One that has been seen to change unrecorded may well have done so again. */
 		bool is_certain = vcpu->state == XT_RUNNING || !vcpu->has_unrecorded_changes;
 
-		deliver_interval(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN, time,
-				 XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
+		deliver_interval(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN,
+				 time, XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
 	}
 	tracker->coverage.start_time = time;
 }

@@ -25,7 +25,8 @@ void xt_blame_begin(struct xt_blame *blame, struct xtp_run *run)
 
 void xt_blame_watch(struct xt_blame *blame, struct xtp_run *run, const struct xtp_stay *stay)
 {
-	struct cpu *cpu = stay->cpu == XTP_NO_CPU ? NULL : run->api->find(blame->cpus, stay->cpu, 0);
+	struct cpu *cpu =
+		stay->cpu == XTP_NO_CPU ? NULL : run->api->find(blame->cpus, stay->cpu, 0);
 
 	if (!cpu)
 		return;
@@ -35,7 +36,8 @@ void xt_blame_watch(struct xt_blame *blame, struct xtp_run *run, const struct xt
 		return;
 	cpu->turns = cpu->turns ?: run->api->allocate(run, TURNS_KEPT * sizeof(*cpu->turns));
 	if (cpu->turns)
-		cpu->turns[cpu->turn_count++ % TURNS_KEPT] = (struct turn){ stay->from, stay->to, stay->who.domain };
+		cpu->turns[cpu->turn_count++ % TURNS_KEPT] =
+			(struct turn){ stay->from, stay->to, stay->who.domain };
 }
 
 static uint64_t measure_overlap(uint64_t from, uint64_t to, const struct xtp_stay *wait)
@@ -48,7 +50,9 @@ static uint64_t measure_overlap(uint64_t from, uint64_t to, const struct xtp_sta
 /* The turn @age before the CPU's latest, if it is still kept and reaches into the wait. */
 static const struct turn *recall(const struct cpu *cpu, uint64_t age, const struct xtp_stay *wait)
 {
-	const struct turn *turn = age < cpu->turn_count && age < TURNS_KEPT ? &cpu->turns[(cpu->turn_count - 1 - age) % TURNS_KEPT] : NULL;
+	const struct turn *turn = age < cpu->turn_count && age < TURNS_KEPT
+					  ? &cpu->turns[(cpu->turn_count - 1 - age) % TURNS_KEPT]
+					  : NULL;
 
 	return turn && turn->to > wait->from ? turn : NULL;
 }

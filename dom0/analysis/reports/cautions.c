@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 static const struct xtp_layout layout = {
-	"cautions", NULL, XTP_ROWS,
+	"cautions",
+	NULL,
+	XTP_ROWS,
 	(const struct xtp_column[]){ { "tag", XTP_TEXT, 0 }, { "text", XTP_TEXT, 0 }, { 0 } },
 };
 
@@ -30,18 +32,23 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	bool lacks_cpus = false;
 
 	if (trace->lost_records)
-		xt_caution(&cautions, "losses", "%s records were lost. The time that this hides is left out.",
+		xt_caution(&cautions, "losses",
+			   "%s records were lost. The time that this hides is left out.",
 			   run->api->spell(run, XTP_COUNT, xtp_number(trace->lost_records)));
 	if (trace->uncounted_gaps)
-		xt_caution(&cautions, "gaps", "The trace has gaps of unknown size, or damage, in %s places.",
+		xt_caution(&cautions, "gaps",
+			   "The trace has gaps of unknown size, or damage, in %s places.",
 			   run->api->spell(run, XTP_COUNT, xtp_number(trace->uncounted_gaps)));
 	if (trace->is_rate_estimated)
-		xt_caution(&cautions, "estimated-clock", "The clock rate is an estimate. Shares do not depend on it.");
+		xt_caution(&cautions, "estimated-clock",
+			   "The clock rate is an estimate. Shares do not depend on it.");
 	if (!trace->khz)
-		xt_caution(&cautions, "no-clock", "The clock rate is not known, so times are in cycles.");
+		xt_caution(&cautions, "no-clock",
+			   "The clock rate is not known, so times are in cycles.");
 	for (size_t host = 0; host < trace->host_count; host++)
 		lacks_cpus |= trace->hosts[host].lacks_cpus;
 	if (lacks_cpus)
-		xt_caution(&cautions, "untraced-cpus", "Some CPUs were not traced, so waits and sleep are not known.");
+		xt_caution(&cautions, "untraced-cpus",
+			   "Some CPUs were not traced, so waits and sleep are not known.");
 	return cautions;
 }

@@ -12,4 +12,5 @@ struct xt_cautions {
 /* Begin with those that hold for any answer: losses, the clock, and CPUs that were not traced. */
 struct xt_cautions xt_cautions_begin(struct xtp_run *run);
 
-XTP_PRINTF(3) void xt_caution(struct xt_cautions *cautions, const char *tag, const char *format, ...);
+XTP_PRINTF(3)
+void xt_caution(struct xt_cautions *cautions, const char *tag, const char *format, ...);

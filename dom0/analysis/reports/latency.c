@@ -6,13 +6,15 @@ struct waits {
 };
 
 struct latency {
-	struct xtp_map *waits; /* by domain and cause */
+	struct xtp_map *waits;	     /* by domain and cause */
 	struct xt_silence *silences; /* by host */
 	struct xt_worst worst;
 };
 
 static const struct xtp_layout waits_layout = {
-	"waits", "Waits for a CPU; percentiles are by count, and within 1.6%", XTP_ROWS,
+	"waits",
+	"Waits for a CPU; percentiles are by count, and within 1.6%",
+	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "after", XTP_TEXT, XTP_KEY },
@@ -28,7 +30,9 @@ static const struct xtp_layout waits_layout = {
 };
 
 static const struct xtp_layout histogram_layout = {
-	"histogram", "How long they were", XTP_BUCKETS,
+	"histogram",
+	"How long they were",
+	XTP_BUCKETS,
 	(const struct xtp_column[]){ { "domain", XTP_DOMAIN, 0 }, { "after", XTP_TEXT, 0 }, { 0 } },
 };
 
@@ -37,7 +41,8 @@ static void begin(struct xtp_run *run)
 	struct latency *state = run->state;
 
 	state->waits = run->api->new_map(run, sizeof(struct waits), XT_MOST_HISTOGRAMS);
-	state->silences = run->api->allocate(run, run->trace->host_count * sizeof(*state->silences));
+	state->silences =
+		run->api->allocate(run, run->trace->host_count * sizeof(*state->silences));
 }
 
 static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)

@@ -22,12 +22,17 @@ struct pcpu {
 };
 
 static const struct xtp_layout host_layout = {
-	"host", NULL, XTP_FACTS,
-	(const struct xtp_column[]){ { "busy_share", XTP_SHARE, XTP_COMPARED }, { "known_share", XTP_SHARE, 0 }, { 0 } },
+	"host",
+	NULL,
+	XTP_FACTS,
+	(const struct xtp_column[]){
+		{ "busy_share", XTP_SHARE, XTP_COMPARED }, { "known_share", XTP_SHARE, 0 }, { 0 } },
 };
 
 static const struct xtp_layout cpus_layout = {
-	"cpus", "Physical CPUs", XTP_ROWS,
+	"cpus",
+	"Physical CPUs",
+	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "host", XTP_HOST, XTP_KEY },
 		{ "cpu", XTP_ID, XTP_KEY },
@@ -41,12 +46,20 @@ static const struct xtp_layout cpus_layout = {
 };
 
 static const struct xtp_layout occupancy_layout = {
-	"occupancy", "Who held them", XTP_ROWS,
-	(const struct xtp_column[]){ { "cpu", XTP_ID, XTP_KEY }, { "domain", XTP_DOMAIN, XTP_KEY }, { "running", XTP_DURATION, 0 }, { "share", XTP_SHARE, 0 }, { 0 } },
+	"occupancy",
+	"Who held them",
+	XTP_ROWS,
+	(const struct xtp_column[]){ { "cpu", XTP_ID, XTP_KEY },
+				     { "domain", XTP_DOMAIN, XTP_KEY },
+				     { "running", XTP_DURATION, 0 },
+				     { "share", XTP_SHARE, 0 },
+				     { 0 } },
 };
 
 static const struct xtp_layout migrations_layout = {
-	"migrations", "Moves from one CPU to another", XTP_ROWS,
+	"migrations",
+	"Moves from one CPU to another",
+	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpu", XTP_ID, XTP_KEY },
@@ -78,7 +91,8 @@ static void count_turn(struct xtp_run *run, const struct xtp_stay *stay, struct 
 		vcpu->has_run = false;
 		return;
 	}
-	if (stay->before != XTP_RUNNING && stay->before != XTP_UNKNOWN && stay->began == stay->from) {
+	if (stay->before != XTP_RUNNING && stay->before != XTP_UNKNOWN &&
+	    stay->began == stay->from) {
 		bool has_moved = vcpu->has_run && vcpu->last_cpu != stay->cpu;
 
 		vcpu->turns++;
@@ -111,7 +125,10 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	cpu->busy += ticks;
 	count_turn(run, stay, cpu);
 
-	uint64_t *held = run->trace->has_filter && !run->api->is_chosen(run, stay->who) ? NULL : run->api->find(state->occupancy, place, xtp_domain_key(stay->who));
+	uint64_t *held =
+		run->trace->has_filter && !run->api->is_chosen(run, stay->who)
+			? NULL
+			: run->api->find(state->occupancy, place, xtp_domain_key(stay->who));
 	if (held)
 		*held += ticks;
 }
@@ -143,15 +160,22 @@ static void report_cpus(struct xtp_run *run)
 			if (!cpu)
 				continue;
 			/* Under core scheduling, one CPU logs the turns of its siblings too. */
-			uint64_t unknown = cpu->busy + cpu->idle < length ? length - cpu->busy - cpu->idle : 0;
-			run->api->add_row(table, (struct xtp_cell[]){ xtp_domain((struct xtp_who){ host }), xtp_number(id), make_part(trace, cpu->busy),
-					make_part(trace, cpu->idle), make_part(trace, unknown), xtp_number(cpu->turns), xtp_number(cpu->arrivals) });
+			uint64_t unknown =
+				cpu->busy + cpu->idle < length ? length - cpu->busy - cpu->idle : 0;
+			run->api->add_row(table,
+					  (struct xtp_cell[]){
+						  xtp_domain((struct xtp_who){ host }),
+						  xtp_number(id), make_part(trace, cpu->busy),
+						  make_part(trace, cpu->idle),
+						  make_part(trace, unknown), xtp_number(cpu->turns),
+						  xtp_number(cpu->arrivals) });
 			busy += (double)cpu->busy;
 			idle += (double)cpu->idle;
 			all += (double)length;
 		}
 	}
-	run->api->add_row(facts, (struct xtp_cell[]){ xtp_share(busy, busy + idle), xtp_share(busy + idle, all) });
+	run->api->add_row(facts, (struct xtp_cell[]){ xtp_share(busy, busy + idle),
+						      xtp_share(busy + idle, all) });
 }
 
 static void report(struct xtp_run *run)
@@ -166,16 +190,23 @@ static void report(struct xtp_run *run)
 
 	struct xtp_table *occupancy = api->add_table(run, &occupancy_layout);
 	for (size_t i = 0; (held = api->entry(state->occupancy, i, keys)); i++)
-		api->add_row(occupancy, (struct xtp_cell[]){ xtp_number((uint16_t)keys[0]), xtp_domain(xtp_who_of_key(keys[1])), xtp_number(*held),
-				xtp_share((double)*held, (double)(run->trace->to - run->trace->from)) });
+		api->add_row(occupancy,
+			     (struct xtp_cell[]){
+				     xtp_number((uint16_t)keys[0]),
+				     xtp_domain(xtp_who_of_key(keys[1])), xtp_number(*held),
+				     xtp_share((double)*held,
+					       (double)(run->trace->to - run->trace->from)) });
 
 	struct xtp_table *migrations = api->add_table(run, &migrations_layout);
 	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {
 		struct xtp_who who = xtp_who_of_key(keys[0]);
 
 		if (vcpu->turns && api->is_chosen(run, who))
-			api->add_row(migrations, (struct xtp_cell[]){ xtp_domain(who), xtp_number(who.vcpu), xtp_number(vcpu->turns),
-					xtp_number(vcpu->migrations), xt_per_second(run->trace, vcpu->migrations) });
+			api->add_row(migrations,
+				     (struct xtp_cell[]){
+					     xtp_domain(who), xtp_number(who.vcpu),
+					     xtp_number(vcpu->turns), xtp_number(vcpu->migrations),
+					     xt_per_second(run->trace, vcpu->migrations) });
 	}
 }
 

@@ -3,7 +3,7 @@
 
 #include "dom0/analysis/include/xentrail/plugin.h"
 
-#define XT_REPORT(report_name, state_type) \
+#define XT_REPORT(report_name, state_type)                                                \
 	.version = XTP_VERSION, .size = sizeof(struct xtp_plugin), .name = (report_name), \
 	.state_bytes = sizeof(state_type)
 

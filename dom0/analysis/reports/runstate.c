@@ -36,7 +36,9 @@ struct sum {
 };
 
 static const struct xtp_layout vcpus_layout = {
-	"vcpus", "", XTP_ROWS,
+	"vcpus",
+	"",
+	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpu", XTP_ID, XTP_KEY },
@@ -50,7 +52,9 @@ static const struct xtp_layout vcpus_layout = {
 };
 
 static const struct xtp_layout domains_layout = {
-	"domains", "Each domain, by what its vCPUs did at the same time", XTP_ROWS,
+	"domains",
+	"Each domain, by what its vCPUs did at the same time",
+	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpu_count", XTP_COUNT, XTP_NOT_IN_TEXT },
@@ -79,7 +83,8 @@ static void begin(struct xtp_run *run)
 
 	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_MOST_VCPUS);
 	state->sweeps = run->api->new_map(run, sizeof(struct xt_sweep), XT_MOST_VCPUS);
-	state->gap_ends = run->api->allocate(run, run->trace->host_count * sizeof(*state->gap_ends));
+	state->gap_ends =
+		run->api->allocate(run, run->trace->host_count * sizeof(*state->gap_ends));
 	for (size_t host = 0; state->gap_ends && host < run->trace->host_count; host++)
 		state->gap_ends[host] = run->trace->hosts[host].whole_from;
 }
@@ -96,17 +101,22 @@ static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t 
 static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct runstate *state = run->state;
-	struct vcpu *vcpu = stay->who.domain == XTP_IDLE ? NULL : run->api->find(state->vcpus, xtp_vcpu_key(stay->who), 0);
+	struct vcpu *vcpu = stay->who.domain == XTP_IDLE
+				    ? NULL
+				    : run->api->find(state->vcpus, xtp_vcpu_key(stay->who), 0);
 
 	if (!vcpu || !state->gap_ends)
 		return;
 	vcpu->ticks[stay->state] += stay->to - stay->from;
-	/* One of which the trace says nothing, as of a vCPU that is down, would hide all the others. */
-	if (stay->state == XTP_UNKNOWN && !stay->began && stay->to == run->trace->to && stay->after == XTP_UNKNOWN)
+	/* One of which the trace says nothing, as of a vCPU that is down, would hide all the
+	 * others. */
+	if (stay->state == XTP_UNKNOWN && !stay->began && stay->to == run->trace->to &&
+	    stay->after == XTP_UNKNOWN)
 		return;
 	vcpu->sweep = vcpu->sweep ?: run->api->find(state->sweeps, xtp_domain_key(stay->who), 0);
 	if (vcpu->sweep)
-		xt_sweep_add(vcpu->sweep, run, stay, state->gap_ends[stay->who.host], &vcpu->heard_until);
+		xt_sweep_add(vcpu->sweep, run, stay, state->gap_ends[stay->who.host],
+			     &vcpu->heard_until);
 }
 
 static uint64_t convert_to_ns(uint64_t ticks, uint32_t khz)
@@ -117,14 +127,16 @@ static uint64_t convert_to_ns(uint64_t ticks, uint32_t khz)
 }
 
 /* Converting running sums, and not each part, makes the parts add up to the nanosecond. */
-static void fill_parts(const struct xtp_trace *trace, const uint64_t *ticks, size_t count, struct xtp_cell *cells)
+static void fill_parts(const struct xtp_trace *trace, const uint64_t *ticks, size_t count,
+		       struct xtp_cell *cells)
 {
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		cells[i] = xtp_number(ticks[i] < INT64_MAX ? ticks[i] : INT64_MAX);
 		cells[i].real = xtp_share((double)ticks[i], (double)(trace->to - trace->from)).real;
-		cells[i].ns = convert_to_ns(sum + ticks[i], trace->khz) - convert_to_ns(sum, trace->khz);
+		cells[i].ns =
+			convert_to_ns(sum + ticks[i], trace->khz) - convert_to_ns(sum, trace->khz);
 		sum += ticks[i];
 	}
 }
@@ -147,7 +159,8 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, const struc
 	double length = (double)(run->trace->to - run->trace->from);
 	double running = (double)sum->ticks[XTP_RUNNING];
 	double wanted = running + (double)sum->ticks[XTP_RUNNABLE];
-	struct xtp_cell row[2 + XTP_STATES + 3 + DOMAIN_STATES] = { xtp_domain(sum->who), xtp_number(sum->vcpus) };
+	struct xtp_cell row[2 + XTP_STATES + 3 + DOMAIN_STATES] = { xtp_domain(sum->who),
+								    xtp_number(sum->vcpus) };
 	struct xtp_cell *cell = row + 2;
 	uint64_t states[DOMAIN_STATES] = { [MIX_UNKNOWN] = run->trace->to - run->trace->from };
 	uint64_t mixes[XT_MIXES] = { 0 };
@@ -158,7 +171,8 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, const struc
 	}
 	*cell++ = xtp_share(running, length);
 	*cell++ = xtp_share((double)sum->ticks[XTP_RUNNABLE], wanted);
-	*cell++ = xtp_share((double)sum->ticks[XTP_OFFLINE], wanted + (double)sum->ticks[XTP_OFFLINE]);
+	*cell++ = xtp_share((double)sum->ticks[XTP_OFFLINE],
+			    wanted + (double)sum->ticks[XTP_OFFLINE]);
 
 	if (sum->sweep)
 		xt_sweep_sum(sum->sweep, mixes);
@@ -178,7 +192,8 @@ static void report(struct xtp_run *run)
 	struct sum sum = { 0 };
 	uint64_t keys[2];
 
-	api->say(run, "Runstates over %s", api->spell(run, XTP_DURATION, xtp_number(run->trace->to - run->trace->from)));
+	api->say(run, "Runstates over %s",
+		 api->spell(run, XTP_DURATION, xtp_number(run->trace->to - run->trace->from)));
 
 	struct xtp_table *vcpus = api->add_table(run, &vcpus_layout);
 	struct xtp_table *domains = api->add_table(run, &domains_layout);
@@ -204,8 +219,11 @@ static void report(struct xtp_run *run)
 	}
 	if (sum.vcpus)
 		add_domain(run, domains, &sum);
-	api->say(run, "A vCPU is runnable while it waits for a CPU, blocked while it sleeps, and offline");
-	api->say(run, "while it is paused, capped or down. In a hazard, one runs while another waits.");
+	api->say(
+		run,
+		"A vCPU is runnable while it waits for a CPU, blocked while it sleeps, and offline");
+	api->say(run,
+		 "while it is paused, capped or down. In a hazard, one runs while another waits.");
 }
 
 const struct xtp_plugin xt_report_runstate = {

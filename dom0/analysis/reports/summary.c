@@ -11,7 +11,8 @@ enum {
 	HAPPENINGS_IN_TEXT = 6,
 	/* Longer than the time slice of any of Xen's schedulers. */
 	LONG_SILENCE_MS = 100,
-	CYCLES_IN_LONG_SILENCE = 300000000,
+	/* Only for that threshold, when the rate is not known. */
+	USUAL_KHZ = 3000000,
 };
 
 enum want {
@@ -41,12 +42,17 @@ static const struct xtp_want wants[] = {
 };
 
 static const struct xtp_layout host_layout = {
-	"host", NULL, XTP_FACTS,
-	(const struct xtp_column[]){ { "busy_share", XTP_SHARE, XTP_COMPARED }, { "cpu_count", XTP_COUNT, 0 }, { 0 } },
+	"host",
+	NULL,
+	XTP_FACTS,
+	(const struct xtp_column[]){
+		{ "busy_share", XTP_SHARE, XTP_COMPARED }, { "cpu_count", XTP_COUNT, 0 }, { 0 } },
 };
 
 static const struct xtp_layout domains_layout = {
-	"domains", "", XTP_ROWS,
+	"domains",
+	"",
+	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpus", XTP_COUNT, 0 },
@@ -60,24 +66,32 @@ static const struct xtp_layout domains_layout = {
 };
 
 static const struct xtp_layout lifecycle_layout = {
-	"lifecycle", NULL, XTP_ROWS,
-	(const struct xtp_column[]){ { "time", XTP_TIME, 0 }, { "domain", XTP_DOMAIN, 0 }, { "what", XTP_TEXT, 0 }, { 0 } },
+	"lifecycle",
+	NULL,
+	XTP_ROWS,
+	(const struct xtp_column[]){ { "time", XTP_TIME, 0 },
+				     { "domain", XTP_DOMAIN, 0 },
+				     { "what", XTP_TEXT, 0 },
+				     { 0 } },
 };
 
 static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct summary *state = run->state;
 
-	if (!(event->present & 1) || event->values[0] >= XTP_IDLE || state->happening_count++ >= MOST_HAPPENINGS)
+	if (!(event->present & 1) || event->values[0] >= XTP_IDLE ||
+	    state->happening_count++ >= MOST_HAPPENINGS)
 		return;
 
 	struct happening *happening = &state->happenings[state->happening_count - 1];
 	happening->time = event->time;
 	happening->who = (struct xtp_who){ event->running.host, event->values[0], 0 };
 	if (event->want == WANT_SHUTDOWN)
-		snprintf(happening->what, sizeof(happening->what), "shut down (%s)", run->api->label(run, 1) ?: "unknown reason");
+		snprintf(happening->what, sizeof(happening->what), "shut down (%s)",
+			 run->api->label(run, 1) ?: "unknown reason");
 	else
-		snprintf(happening->what, sizeof(happening->what), "%s", event->want == WANT_CREATE ? "was created" : "was destroyed");
+		snprintf(happening->what, sizeof(happening->what), "%s",
+			 event->want == WANT_CREATE ? "was created" : "was destroyed");
 }
 
 static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
@@ -85,7 +99,7 @@ static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint
 	struct summary *state = run->state;
 
 	(void)host;
-	if (to - from < ((uint64_t)LONG_SILENCE_MS * run->trace->khz ?: CYCLES_IN_LONG_SILENCE))
+	if (to - from < (uint64_t)LONG_SILENCE_MS * (run->trace->khz ?: USUAL_KHZ))
 		return;
 	state->long_silences++;
 	if (to - from > state->longest.to - state->longest.from)
@@ -100,9 +114,11 @@ static void report_host(struct xtp_run *run)
 	size_t cpus = api->count_rows(api->find_table(run, "pcpu", "cpus"));
 	const char *length = api->spell(run, XTP_DURATION, xtp_number(trace->to - trace->from));
 
-	api->add_row(api->add_table(run, &host_layout), (struct xtp_cell[]){ busy, xtp_number(cpus) });
+	api->add_row(api->add_table(run, &host_layout),
+		     (struct xtp_cell[]){ busy, xtp_number(cpus) });
 	if (busy.is_known)
-		api->say(run, "Over %s, %zu CPU%s %.0f%% busy.", length, cpus, cpus == 1 ? " was" : "s were", 100 * busy.real);
+		api->say(run, "Over %s, %zu CPU%s %.0f%% busy.", length, cpus,
+			 cpus == 1 ? " was" : "s were", 100 * busy.real);
 	else
 		api->say(run, "Over %s, nothing says how busy the CPUs were.", length);
 }
@@ -116,16 +132,22 @@ static void report_domains(struct xtp_run *run)
 	for (size_t i = 0; i < api->count_rows(all); i++) {
 		struct xtp_cell domain = api->cell(all, i, "domain");
 
-		api->add_row(table, (struct xtp_cell[]){ domain, api->cell(all, i, "vcpu_count"), api->cell(all, i, "running"),
-				xtp_share(api->cell(all, i, "cpus_used").real, run->trace->hosts[domain.who.host].cpu_count),
-				api->cell(all, i, "runnable"), api->cell(all, i, "waited_share"), api->cell(all, i, "offline_share") });
+		api->add_row(table, (struct xtp_cell[]){
+					    domain, api->cell(all, i, "vcpu_count"),
+					    api->cell(all, i, "running"),
+					    xtp_share(api->cell(all, i, "cpus_used").real,
+						      run->trace->hosts[domain.who.host].cpu_count),
+					    api->cell(all, i, "runnable"),
+					    api->cell(all, i, "waited_share"),
+					    api->cell(all, i, "offline_share") });
 	}
 }
 
 /* Returns whether the host was silent during any of them. */
 static bool report_waits(struct xtp_run *run)
 {
-	static const char *const keys[] = { "domain", "vcpu", "start", "duration", "after", "cpu", "host_silent" };
+	static const char *const keys[] = { "domain", "vcpu", "start",	    "duration",
+					    "after",  "cpu",  "host_silent" };
 	const struct xtp_table *all = run->api->find_table(run, "latency", "worst_waits");
 	struct xtp_table *table = xt_worst_add_table(run, "The worst waits for a CPU");
 	bool was_silent = false;
@@ -149,20 +171,25 @@ static void report_lifecycle(struct xtp_run *run)
 
 	for (size_t i = 0; i < state->happening_count && i < MOST_HAPPENINGS; i++) {
 		const struct happening *happening = &state->happenings[i];
-		const struct xtp_cell row[] = { xtp_number(happening->time), xtp_domain(happening->who), xtp_text(happening->what) };
+		const struct xtp_cell row[] = { xtp_number(happening->time),
+						xtp_domain(happening->who),
+						xtp_text(happening->what) };
 
 		api->add_row(table, row);
 		if (i < HAPPENINGS_IN_TEXT)
-			api->say(run, "At %s, %s %s.", api->spell(run, XTP_TIME, row[0]), api->spell(run, XTP_DOMAIN, row[1]), happening->what);
+			api->say(run, "At %s, %s %s.", api->spell(run, XTP_TIME, row[0]),
+				 api->spell(run, XTP_DOMAIN, row[1]), happening->what);
 	}
 	if (state->happening_count > HAPPENINGS_IN_TEXT)
 		api->say(run, "There are %s more such events; `xentrail dump` has them.",
-			 api->spell(run, XTP_COUNT, xtp_number(state->happening_count - HAPPENINGS_IN_TEXT)));
+			 api->spell(run, XTP_COUNT,
+				    xtp_number(state->happening_count - HAPPENINGS_IN_TEXT)));
 }
 
 static void caution_of_classes(struct xt_cautions *cautions)
 {
-	static const char *const classes[] = { "sched.min", "sched.verbose", "hvm", "pv", "mem", "hw" };
+	static const char *const classes[] = { "sched.min", "sched.verbose", "hvm",
+					       "pv",	    "mem",	     "hw" };
 	struct xtp_run *run = cautions->run;
 	char absent[128] = "";
 
@@ -170,10 +197,12 @@ static void caution_of_classes(struct xt_cautions *cautions)
 		size_t len = strlen(absent);
 
 		if (!run->api->has_class(run, classes[i]))
-			snprintf(absent + len, sizeof(absent) - len, "%s%s", len ? ", " : "", classes[i]);
+			snprintf(absent + len, sizeof(absent) - len, "%s%s", len ? ", " : "",
+				 classes[i]);
 	}
 	if (*absent)
-		xt_caution(cautions, "absent-classes", "No events of these classes were traced, or none happened: %s.", absent);
+		xt_caution(cautions, "absent-classes",
+			   "No events of these classes were traced, or none happened: %s.", absent);
 }
 
 static void report(struct xtp_run *run)
@@ -190,13 +219,20 @@ static void report(struct xtp_run *run)
 	struct xt_cautions cautions = xt_cautions_begin(run);
 	struct xtp_cell known = api->cell(api->find_table(run, "pcpu", "host"), 0, "known_share");
 	if (known.real > 0 && known.real < 0.99)
-		xt_caution(&cautions, "unknown-time", "Who ran is known for only %.0f%% of the CPUs' time.", 100 * known.real);
+		xt_caution(&cautions, "unknown-time",
+			   "Who ran is known for only %.0f%% of the CPUs' time.", 100 * known.real);
 	if (was_silent)
-		xt_caution(&cautions, "silent-wait", "No CPU logged anything during a worst wait, so the whole host may have stalled.");
+		xt_caution(
+			&cautions, "silent-wait",
+			"No CPU logged anything during a worst wait, so the whole host may have stalled.");
 	if (state->long_silences)
-		xt_caution(&cautions, "silence", "No CPU logged anything for %s from %s, the longest of %s such stretches.",
-			   api->spell(run, XTP_DURATION, xtp_number(state->longest.to - state->longest.from)),
-			   api->spell(run, XTP_TIME, xtp_number(state->longest.from)), api->spell(run, XTP_COUNT, xtp_number(state->long_silences)));
+		xt_caution(
+			&cautions, "silence",
+			"No CPU logged anything for %s from %s, the longest of %s such stretches.",
+			api->spell(run, XTP_DURATION,
+				   xtp_number(state->longest.to - state->longest.from)),
+			api->spell(run, XTP_TIME, xtp_number(state->longest.from)),
+			api->spell(run, XTP_COUNT, xtp_number(state->long_silences)));
 	caution_of_classes(&cautions);
 }
 

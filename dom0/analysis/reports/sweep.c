@@ -47,9 +47,12 @@ static bool absorb_earlier(struct xt_sweep *sweep, struct xt_piece *piece)
 	return true;
 }
 
-void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_stay *stay, uint64_t mark, uint64_t *heard_until)
+void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_stay *stay,
+		  uint64_t mark, uint64_t *heard_until)
 {
-	static const unsigned int bits[XTP_STATES] = { XT_MIX_RUNNING, XT_MIX_RUNNABLE, XT_MIX_BLOCKED, XT_MIX_BLOCKED, XT_MIX_UNKNOWN };
+	static const unsigned int bits[XTP_STATES] = { XT_MIX_RUNNING, XT_MIX_RUNNABLE,
+						       XT_MIX_BLOCKED, XT_MIX_BLOCKED,
+						       XT_MIX_UNKNOWN };
 	uint64_t from = *heard_until;
 	struct xt_piece *piece = NULL;
 
@@ -67,7 +70,8 @@ void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_
 			piece->pins++;
 			*heard_until = piece->end;
 		}
-		/* Where within a piece each mix lay is forgotten, so a part of one cannot be had. */
+		/* Where within a piece each mix lay is forgotten, so a part of one cannot be had.
+		 */
 		add_state(piece, piece->end > stay->to ? XT_MIX_UNKNOWN : bits[stay->state]);
 	}
 	if (piece)

@@ -30,7 +30,8 @@ struct xt_sweep {
  * *@heard_until is the vCPU's own, and starts at 0. @mark is the end of the host's latest gap,
  * where a stay that only a later record establishes would begin.
  */
-void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_stay *stay, uint64_t mark, uint64_t *heard_until);
+void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_stay *stay,
+		  uint64_t mark, uint64_t *heard_until);
 
 /* Add how long each mix lasted to @ticks. */
 void xt_sweep_sum(const struct xt_sweep *sweep, uint64_t ticks[XT_MIXES]);

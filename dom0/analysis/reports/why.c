@@ -13,7 +13,8 @@
 enum {
 	HOLDERS_IN_TEXT = 3,
 	WAITS_IN_TEXT = 3,
-	/* A cap takes a guest offline in every period of the scheduler, and a pause does so once. */
+	/* A cap takes a guest offline in every period of the scheduler, and a pause does so once.
+	 */
 	CAP_LEAST_STOPS = 8,
 };
 
@@ -46,7 +47,9 @@ struct figures {
 };
 
 static const struct xtp_layout facts_layout = {
-	"facts", NULL, XTP_FACTS,
+	"facts",
+	NULL,
+	XTP_FACTS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, 0 },
 		{ "verdict", XTP_TEXT, 0 },
@@ -64,8 +67,11 @@ static const struct xtp_layout facts_layout = {
 };
 
 static const struct xtp_layout holders_layout = {
-	"ran_instead", NULL, XTP_ROWS,
-	(const struct xtp_column[]){ { "domain", XTP_DOMAIN, 0 }, { "share", XTP_SHARE, XTP_RANKS }, { 0 } },
+	"ran_instead",
+	NULL,
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, 0 }, { "share", XTP_SHARE, XTP_RANKS }, { 0 } },
 };
 
 static void begin(struct xtp_run *run)
@@ -73,7 +79,8 @@ static void begin(struct xtp_run *run)
 	struct why *state = run->state;
 
 	if (run->trace->subject.domain == XTP_NOBODY)
-		run->api->fail(run, "usage", "this report is about one guest; write `xentrail why DOMAIN FILE`");
+		run->api->fail(run, "usage",
+			       "this report is about one guest; write `xentrail why DOMAIN FILE`");
 	xt_blame_begin(&state->blame, run);
 }
 
@@ -93,7 +100,8 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	if (stay->who.host != subject.host)
 		return;
 	xt_blame_watch(&state->blame, run, stay);
-	if (stay->who.domain != subject.domain || (run->trace->has_filter && !run->api->is_chosen(run, stay->who)))
+	if (stay->who.domain != subject.domain ||
+	    (run->trace->has_filter && !run->api->is_chosen(run, stay->who)))
 		return;
 	state->stops += stay->state == XTP_OFFLINE;
 	if (stay->state == XTP_RUNNABLE && stay->after == XTP_RUNNING)
@@ -119,14 +127,17 @@ static void measure_host(struct xtp_run *run, struct figures *figures)
 
 static struct figures gather(struct xtp_run *run)
 {
-	static const char *const keys[XTP_STATES] = { "running", "runnable", "blocked", "offline", "unknown" };
+	static const char *const keys[XTP_STATES] = { "running", "runnable", "blocked", "offline",
+						      "unknown" };
 	const struct xtp_api *api = run->api;
 	const struct why *state = run->state;
 	const struct xtp_table *domains = api->find_table(run, "runstate", "domains");
-	struct figures figures = { .beside_idle_share = xtp_share((double)state->blame.beside_idle, (double)state->blame.waited) };
+	struct figures figures = { .beside_idle_share = xtp_share((double)state->blame.beside_idle,
+								  (double)state->blame.waited) };
 
 	for (size_t i = 0; i < api->count_rows(domains); i++) {
-		if (xtp_domain_key(api->cell(domains, i, "domain").who) != xtp_domain_key(run->trace->subject))
+		if (xtp_domain_key(api->cell(domains, i, "domain").who) !=
+		    xtp_domain_key(run->trace->subject))
 			continue;
 		figures.vcpus = api->cell(domains, i, "vcpu_count").number;
 		figures.waited_share = api->cell(domains, i, "waited_share");
@@ -152,17 +163,21 @@ static enum verdict judge(struct xtp_run *run, const struct figures *figures)
 {
 	struct why *state = run->state;
 	const uint64_t *ticks = figures->ticks;
-	double wanted = (double)ticks[XTP_RUNNING] + (double)ticks[XTP_RUNNABLE] + (double)ticks[XTP_OFFLINE];
+	double wanted = (double)ticks[XTP_RUNNING] + (double)ticks[XTP_RUNNABLE] +
+			(double)ticks[XTP_OFFLINE];
 	double length = (double)(run->trace->to - run->trace->from);
 	const uint64_t *behind_idle = run->api->find(state->blame.holders, XTP_IDLE, 0);
 
 	if (wanted + (double)ticks[XTP_BLOCKED] < length / 2)
 		return UNKNOWN;
-	/* Against one vCPU's time, since a guest with one busy thread is awake however many it has. */
+	/* Against one vCPU's time, since a guest with one busy thread is awake however many it has.
+	 */
 	if (wanted < AWAKE_SHARE * length)
 		return ASLEEP;
-	if (figures->offline_share.real >= NOTABLE_SHARE && ticks[XTP_OFFLINE] >= ticks[XTP_RUNNABLE])
-		return has_cap(run) || state->stops >= CAP_LEAST_STOPS * figures->vcpus ? CAPPED : PAUSED;
+	if (figures->offline_share.real >= NOTABLE_SHARE &&
+	    ticks[XTP_OFFLINE] >= ticks[XTP_RUNNABLE])
+		return has_cap(run) || state->stops >= CAP_LEAST_STOPS * figures->vcpus ? CAPPED
+											: PAUSED;
 	if (figures->waited_share.real < NOTABLE_SHARE)
 		return SERVED;
 	if (behind_idle && 2 * *behind_idle > state->blame.waited)
@@ -174,21 +189,26 @@ static void say_verdict(struct xtp_run *run, enum verdict verdict)
 {
 	static const char *const sentences[] = {
 		[UNKNOWN] = "cannot be judged: the trace says too little of it.",
-		[ASLEEP] = "was asleep: it hardly asked for a CPU. Look inside it, or at what it waits for.",
+		[ASLEEP] =
+			"was asleep: it hardly asked for a CPU. Look inside it, or at what it waits for.",
 		[CAPPED] = "was held back by a cap: Xen kept taking it offline.",
 		[PAUSED] = "was paused, or waited for its device model: it was offline.",
 		[PINNED] = "was pinned to busy CPUs: it waited while others were idle.",
-		[HOST_FULL] = "was slow because the host was full: it waited while every CPU was busy.",
+		[HOST_FULL] =
+			"was slow because the host was full: it waited while every CPU was busy.",
 		[SLOW_WAKING] = "waited mostly for idle CPUs to wake up, and not for other guests.",
-		[SERVED] = "got the CPU time that it asked for. If it was slow, the cause is inside it.",
+		[SERVED] =
+			"got the CPU time that it asked for. If it was slow, the cause is inside it.",
 	};
 	const struct xtp_api *api = run->api;
 
-	api->say(run, "%s %s", api->spell(run, XTP_DOMAIN, xtp_domain(run->trace->subject)), sentences[verdict]);
+	api->say(run, "%s %s", api->spell(run, XTP_DOMAIN, xtp_domain(run->trace->subject)),
+		 sentences[verdict]);
 	if (verdict == CAPPED && has_cap(run))
 		api->say(run, "Its cap is %s%% of a CPU.", describe(run, "cap"));
 	if (verdict == PINNED && describe(run, "affinity"))
-		api->say(run, "Its affinity is %s, in the pool %s.", describe(run, "affinity"), describe(run, "pool_name") ?: "that it was in");
+		api->say(run, "Its affinity is %s, in the pool %s.", describe(run, "affinity"),
+			 describe(run, "pool_name") ?: "that it was in");
 }
 
 static const char *spell_ticks(struct xtp_run *run, uint64_t ticks)
@@ -202,18 +222,24 @@ static void say_figures(struct xtp_run *run, const struct figures *figures)
 	const uint64_t *ticks = figures->ticks;
 
 	api->say(run, "%s", "");
-	api->say(run, "In %s, its %s vCPU%s ran for %s and slept for %s.", spell_ticks(run, run->trace->to - run->trace->from),
-		 api->spell(run, XTP_COUNT, xtp_number(figures->vcpus)), figures->vcpus == 1 ? "" : "s",
-		 spell_ticks(run, ticks[XTP_RUNNING]), spell_ticks(run, ticks[XTP_BLOCKED]));
+	api->say(run, "In %s, its %s vCPU%s ran for %s and slept for %s.",
+		 spell_ticks(run, run->trace->to - run->trace->from),
+		 api->spell(run, XTP_COUNT, xtp_number(figures->vcpus)),
+		 figures->vcpus == 1 ? "" : "s", spell_ticks(run, ticks[XTP_RUNNING]),
+		 spell_ticks(run, ticks[XTP_BLOCKED]));
 	if (figures->waited_share.is_known)
-		api->say(run, "It waited for %s: %s of the time that it wanted a CPU.", spell_ticks(run, ticks[XTP_RUNNABLE]),
+		api->say(run, "It waited for %s: %s of the time that it wanted a CPU.",
+			 spell_ticks(run, ticks[XTP_RUNNABLE]),
 			 api->spell(run, XTP_SHARE, figures->waited_share));
 	if (ticks[XTP_OFFLINE])
-		api->say(run, "It was offline for %s: %s of the time that it was not asleep.", spell_ticks(run, ticks[XTP_OFFLINE]),
+		api->say(run, "It was offline for %s: %s of the time that it was not asleep.",
+			 spell_ticks(run, ticks[XTP_OFFLINE]),
 			 api->spell(run, XTP_SHARE, figures->offline_share));
 	if (figures->busy_share.is_known)
-		api->say(run, "The host was %.0f%% busy, and another CPU was idle for %.0f%% of its waiting.",
-			 100 * figures->busy_share.real, 100 * figures->beside_idle_share.real);
+		api->say(
+			run,
+			"The host was %.0f%% busy, and another CPU was idle for %.0f%% of its waiting.",
+			100 * figures->busy_share.real, 100 * figures->beside_idle_share.real);
 }
 
 static void report_holders(struct xtp_run *run, uint64_t waited)
@@ -243,7 +269,9 @@ static void report_holders(struct xtp_run *run, uint64_t waited)
 			api->say(run, "While it waited, the CPU that it then got was held by:");
 		api->say(run, "  %3.0f%%  %s", 100 * first[i].real,
 			 domain == run->trace->subject.domain ? "its own other vCPUs"
-			 : domain == XTP_IDLE ? "nobody: it was idle, or waking up" : api->spell(run, XTP_DOMAIN, xtp_domain(first[i].who)));
+			 : domain == XTP_IDLE
+				 ? "nobody: it was idle, or waking up"
+				 : api->spell(run, XTP_DOMAIN, xtp_domain(first[i].who)));
 	}
 }
 
@@ -259,8 +287,10 @@ static void report_waits(struct xtp_run *run)
 		if (!i)
 			run->api->say(run, "Its worst waits:");
 		if (i < WAITS_IN_TEXT)
-			run->api->say(run, "  %s, vCPU %u, at %s, after %s", spell_ticks(run, wait->to - wait->began), wait->who.vcpu,
-				      run->api->spell(run, XTP_TIME, xtp_number(wait->began)), xt_wait_cause(wait->before));
+			run->api->say(run, "  %s, vCPU %u, at %s, after %s",
+				      spell_ticks(run, wait->to - wait->began), wait->who.vcpu,
+				      run->api->spell(run, XTP_TIME, xtp_number(wait->began)),
+				      xt_wait_cause(wait->before));
 	}
 }
 
@@ -271,35 +301,43 @@ static void report_cautions(struct xtp_run *run, const struct figures *figures)
 	double all = (double)(run->trace->to - run->trace->from) * (double)figures->vcpus;
 
 	if ((double)figures->ticks[XTP_UNKNOWN] >= NOTABLE_SHARE * all && all > 0)
-		xt_caution(&cautions, "unknown-time",
-			   "Its state is unknown for %.0f%% of its vCPUs' time. Xen logs only changes.",
-			   100 * (double)figures->ticks[XTP_UNKNOWN] / all);
+		xt_caution(
+			&cautions, "unknown-time",
+			"Its state is unknown for %.0f%% of its vCPUs' time. Xen logs only changes.",
+			100 * (double)figures->ticks[XTP_UNKNOWN] / all);
 	if (state->worst.count && state->worst.waits[0].was_silent)
-		xt_caution(&cautions, "silent-wait",
-			   "No CPU logged anything during the worst wait, so the whole host may have stalled.");
+		xt_caution(
+			&cautions, "silent-wait",
+			"No CPU logged anything during the worst wait, so the whole host may have stalled.");
 }
 
 static void report(struct xtp_run *run)
 {
 	static const char *const words[] = {
-		[UNKNOWN] = "unknown", [ASLEEP] = "asleep", [CAPPED] = "capped", [PAUSED] = "paused", [PINNED] = "pinned",
-		[HOST_FULL] = "host-full", [SLOW_WAKING] = "slow-waking", [SERVED] = "served",
+		[UNKNOWN] = "unknown",	       [ASLEEP] = "asleep", [CAPPED] = "capped",
+		[PAUSED] = "paused",	       [PINNED] = "pinned", [HOST_FULL] = "host-full",
+		[SLOW_WAKING] = "slow-waking", [SERVED] = "served",
 	};
 	struct figures figures = gather(run);
 	const uint64_t *ticks = figures.ticks;
 
 	if (!figures.vcpus && !run->trace->is_interval) {
-		run->api->fail(run, "no-such-domain", "no runstate record names domain %u; `xentrail report runstate` lists those that some do",
-			       run->trace->subject.domain);
+		run->api->fail(
+			run, "no-such-domain",
+			"no runstate record names domain %u; `xentrail report runstate` lists those that some do",
+			run->trace->subject.domain);
 		return;
 	}
 
 	enum verdict verdict = judge(run, &figures);
 	run->api->add_row(run->api->add_table(run, &facts_layout),
-			  (struct xtp_cell[]){ xtp_domain(run->trace->subject), xtp_text(words[verdict]), xtp_number(ticks[XTP_RUNNING]),
-					       xtp_number(ticks[XTP_RUNNABLE]), xtp_number(ticks[XTP_BLOCKED]), xtp_number(ticks[XTP_OFFLINE]),
-					       xtp_number(ticks[XTP_UNKNOWN]), figures.waited_share, figures.offline_share, figures.busy_share,
-					       figures.beside_idle_share });
+			  (struct xtp_cell[]){
+				  xtp_domain(run->trace->subject), xtp_text(words[verdict]),
+				  xtp_number(ticks[XTP_RUNNING]), xtp_number(ticks[XTP_RUNNABLE]),
+				  xtp_number(ticks[XTP_BLOCKED]), xtp_number(ticks[XTP_OFFLINE]),
+				  xtp_number(ticks[XTP_UNKNOWN]), figures.waited_share,
+				  figures.offline_share, figures.busy_share,
+				  figures.beside_idle_share });
 	say_verdict(run, verdict);
 	say_figures(run, &figures);
 	report_holders(run, ticks[XTP_RUNNABLE]);

@@ -4,19 +4,17 @@
 #define SILENT_SHARE 0.9
 
 static const struct xtp_column columns[] = {
-	{ "domain", XTP_DOMAIN, 0 },
-	{ "vcpu", XTP_ID, 0 },
-	{ "start", XTP_TIME, 0 },
-	{ "duration", XTP_DURATION, XTP_RANKS },
-	{ "after", XTP_TEXT, 0 },
-	{ "cpu", XTP_ID, 0 },
-	{ "host_silent", XTP_BOOL, 0 },
-	{ 0 },
+	{ "domain", XTP_DOMAIN, 0 },	{ "vcpu", XTP_ID, 0 },
+	{ "start", XTP_TIME, 0 },	{ "duration", XTP_DURATION, XTP_RANKS },
+	{ "after", XTP_TEXT, 0 },	{ "cpu", XTP_ID, 0 },
+	{ "host_silent", XTP_BOOL, 0 }, { 0 },
 };
 
 const char *xt_wait_cause(enum xtp_state before)
 {
-	return before == XTP_BLOCKED ? "wake-up" : before == XTP_RUNNING ? "preemption" : "resumption";
+	return before == XTP_BLOCKED   ? "wake-up"
+	       : before == XTP_RUNNING ? "preemption"
+				       : "resumption";
 }
 
 static uint64_t measure(const struct xtp_stay *stay)
@@ -24,7 +22,8 @@ static uint64_t measure(const struct xtp_stay *stay)
 	return stay->to - stay->began;
 }
 
-void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay, const struct xt_silence *latest)
+void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,
+		    const struct xt_silence *latest)
 {
 	size_t place = worst->count;
 
@@ -36,18 +35,24 @@ void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay, const s
 
 	uint64_t from = latest->from > stay->began ? latest->from : stay->began;
 	uint64_t to = latest->to < stay->to ? latest->to : stay->to;
-	worst->waits[place] = (struct xt_wait_seen){ *stay, to > from && (double)(to - from) >= SILENT_SHARE * (double)measure(stay) };
+	worst->waits[place] = (struct xt_wait_seen){
+		*stay, to > from && (double)(to - from) >= SILENT_SHARE * (double)measure(stay)
+	};
 }
 
 struct xtp_table *xt_worst_add_table(struct xtp_run *run, const char *title)
 {
-	return run->api->add_table(run, &(struct xtp_layout){ "worst_waits", title, XTP_INTERVALS, columns });
+	return run->api->add_table(
+		run, &(struct xtp_layout){ "worst_waits", title, XTP_INTERVALS, columns });
 }
 
 void xt_worst_add_row(struct xtp_run *run, struct xtp_table *table, const struct xt_wait_seen *wait)
 {
 	const struct xtp_stay *stay = &wait->stay;
 
-	run->api->add_row(table, (struct xtp_cell[]){ xtp_domain(stay->who), xtp_number(stay->who.vcpu), xtp_number(stay->began),
-			xtp_number(measure(stay)), xtp_text(xt_wait_cause(stay->before)), xtp_number(stay->cpu), xtp_number(wait->was_silent) });
+	run->api->add_row(
+		table, (struct xtp_cell[]){ xtp_domain(stay->who), xtp_number(stay->who.vcpu),
+					    xtp_number(stay->began), xtp_number(measure(stay)),
+					    xtp_text(xt_wait_cause(stay->before)),
+					    xtp_number(stay->cpu), xtp_number(wait->was_silent) });
 }

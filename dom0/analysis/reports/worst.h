@@ -27,14 +27,17 @@ struct xt_silence {
 /* Whether records show both where a wait began and where it ended. */
 static inline bool xt_is_whole_wait(const struct xtp_stay *stay)
 {
-	return stay->state == XTP_RUNNABLE && stay->before != XTP_UNKNOWN && stay->after == XTP_RUNNING;
+	return stay->state == XTP_RUNNABLE && stay->before != XTP_UNKNOWN &&
+	       stay->after == XTP_RUNNING;
 }
 
 /* "wake-up", "preemption" or "resumption". */
 const char *xt_wait_cause(enum xtp_state before);
 
-void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay, const struct xt_silence *latest);
+void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,
+		    const struct xt_silence *latest);
 
 /* A table "worst_waits", which text leaves out if @title is NULL. */
 struct xtp_table *xt_worst_add_table(struct xtp_run *run, const char *title);
-void xt_worst_add_row(struct xtp_run *run, struct xtp_table *table, const struct xt_wait_seen *wait);
+void xt_worst_add_row(struct xtp_run *run, struct xtp_table *table,
+		      const struct xt_wait_seen *wait);

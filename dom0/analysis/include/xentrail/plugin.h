@@ -107,7 +107,7 @@ struct xtp_trace {
 	uint64_t lost_records;
 	uint64_t uncounted_gaps;
 	bool has_filter;
-	bool is_interval; /* the range is one of --interval's */
+	bool is_interval;	/* the range is one of --interval's */
 	struct xtp_who subject; /* of `xentrail why`; else XTP_NOBODY */
 };
 
@@ -130,9 +130,10 @@ enum xtp_type {
 };
 
 enum {
-	XTP_KEY = 1,	  /* these columns tell a row from the others, in any trace */
-	XTP_COMPARED = 2, /* `report compare` shows it. It should not depend on the trace's length */
-	XTP_RANKS = 4,	  /* rows go by it, from the greatest, and text shows only the first */
+	XTP_KEY = 1, /* these columns tell a row from the others, in any trace */
+	XTP_COMPARED =
+		2,     /* `report compare` shows it. It should not depend on the trace's length */
+	XTP_RANKS = 4, /* rows go by it, from the greatest, and text shows only the first */
 	XTP_NOT_IN_TEXT = 8,
 };
 
@@ -281,7 +282,9 @@ static inline struct xtp_cell xtp_real(double real)
 /* Not known if @whole is 0. */
 static inline struct xtp_cell xtp_share(double part, double whole)
 {
-	struct xtp_cell cell = { whole != 0, { 0, 0, 0 }, 0, whole != 0 ? part / whole : 0, 0, NULL };
+	struct xtp_cell cell = {
+		whole != 0, { 0, 0, 0 }, 0, whole != 0 ? part / whole : 0, 0, NULL
+	};
 
 	return cell;
 }
