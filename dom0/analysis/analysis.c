@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/pass.h"
+#include "dom0/store/foresight.h"
 #include "formats/base/units.h"
 
 /* With no known rate, a silence is measured as if the clock ran at this one. */
@@ -198,23 +199,22 @@ static void hear(void *context, const struct xt_event *event)
 	xt_router_deliver(pass->router, event, is_chosen);
 }
 
-/* A vCPU that never changes state has no record, and would be missing from the reports. */
-static void expect_described_vcpus(const struct xt_domains *domains, struct xt_tracker *tracker)
+static void warn_of_reused_ids(const struct xt_trace *trace, const struct xt_traced_host *host)
 {
-	for (size_t i = 0; i < domains->count; i++) {
-		const struct xt_known_domain *domain = &domains->list[i];
-		uint64_t count = 0;
-
-		xt_item_get_number(domain->item, "vcpus", &count);
-		for (uint64_t vcpu = 0;
-		     domain->id < XT_DOMAIN_IDLE && vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
-			xt_tracker_expect(tracker, (struct xt_vcpu_id){ domain->id, vcpu });
+	for (size_t i = 0; i < host->domains.count; i++) {
+		if (!host->domains.list[i].earlier)
+			continue;
+		xt_note(&trace->options.capture.notes, "reused-id",
+			"%s: several domains had the id %u, and a report counts them all under the last one's name; `xentrail dump` tells them apart",
+			xt_traced_host_borrow_file(host), host->domains.list[i].id);
+		return;
 	}
 }
 
 static bool watch_host(struct xt_pass *pass, uint16_t number, struct xtp_host *told)
 {
-	const struct xt_traced_host *host = &pass->sieve->trace->hosts[number];
+	const struct xt_trace *trace = pass->sieve->trace;
+	const struct xt_traced_host *host = &trace->hosts[number];
 	struct xt_watch *watch = &pass->watches[number];
 	uint16_t *cpus =
 		xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->cpus), sizeof(*cpus));
@@ -241,7 +241,9 @@ static bool watch_host(struct xt_pass *pass, uint16_t number, struct xtp_host *t
 	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
 	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
 		cpus[told->cpu_count++] = cpu;
-	expect_described_vcpus(&host->domains, watch->tracker);
+	xt_foresee(host, pass->request->interval_cycles || trace->to_time < trace->end_time,
+		   watch->tracker);
+	warn_of_reused_ids(trace, host);
 	return true;
 }
 

@@ -159,12 +159,12 @@ static struct xtp_table *add_table(struct xtp_run *run, const struct xtp_layout 
 	while (layout->columns && layout->columns[count].key &&
 	       layout->columns[count].type <= XTP_DOMAIN)
 		count++;
-	if (layout->name && layout->columns && !layout->columns[count].key &&
-	    count <= XT_MAX_COLUMNS && (count || layout->shape == XTP_BUCKETS))
+	if (layout->columns && !layout->columns[count].key && count <= XT_MAX_COLUMNS &&
+	    (count || layout->shape == XTP_BUCKETS))
 		return xt_results_add_table(&pass_of(run)->results, worker_of(run)->section,
 					    layout);
 	fail(run, "bad-plugin",
-	     "a table of the plugin \"%s\" needs a name, and from 1 to %d columns of known types",
+	     "a table of the plugin \"%s\" needs from 1 to %d columns of known types",
 	     worker_of(run)->plugin->name, XT_MAX_COLUMNS);
 	return NULL;
 }

@@ -29,10 +29,10 @@ static const struct xtp_layout changes_layout = {
 		{ "unit", XTP_TEXT, XTP_NOT_IN_TEXT },
 		{ "before", XTP_REAL, XTP_NOT_IN_TEXT },
 		{ "after", XTP_REAL, XTP_NOT_IN_TEXT },
-		{ "before", XTP_TEXT, XT_ONLY_IN_TEXT },
-		{ "after", XTP_TEXT, XT_ONLY_IN_TEXT },
+		{ "before", XTP_TEXT, XT_ONLY_IN_TEXT | XTP_ALIGNS_RIGHT },
+		{ "after", XTP_TEXT, XT_ONLY_IN_TEXT | XTP_ALIGNS_RIGHT },
 		{ "change", XTP_REAL, XTP_NOT_IN_TEXT },
-		{ "change", XTP_TEXT, XT_ONLY_IN_TEXT },
+		{ "change", XTP_TEXT, XT_ONLY_IN_TEXT | XTP_ALIGNS_RIGHT },
 		{ 0 },
 	},
 };
@@ -187,7 +187,7 @@ void xt_compare(const struct xt_results *before, const struct xt_results *after,
 	     earlier = earlier->next, later = later->next) {
 		for (const struct xtp_table *table = earlier->first; earlier->is_shown && table;
 		     table = table->next) {
-			if (!table->line)
+			if (table->layout.name)
 				compare_tables(
 					changes, earlier->name,
 					(const struct xtp_table *[]){
@@ -197,7 +197,7 @@ void xt_compare(const struct xt_results *before, const struct xt_results *after,
 		}
 		for (const struct xtp_table *table = later->first; later->is_shown && table;
 		     table = table->next) {
-			if (!table->line &&
+			if (table->layout.name &&
 			    !xt_results_find_table(before, later->name, table->layout.name))
 				compare_tables(changes, later->name,
 					       (const struct xtp_table *[]){ NULL, table }, top);

@@ -204,7 +204,7 @@ const struct xtp_table *xt_results_find_table(const struct xt_results *results, 
 {
 	for (const struct xt_section *each = results->sections; each; each = each->next) {
 		for (const struct xtp_table *table = each->first; table; table = table->next) {
-			if (!table->line && strcmp(each->name, section) == 0 &&
+			if (table->layout.name && strcmp(each->name, section) == 0 &&
 			    strcmp(table->layout.name, name) == 0)
 				return table;
 		}

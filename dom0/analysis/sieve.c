@@ -95,6 +95,7 @@ int xt_sieve_prepare(struct xt_sieve *sieve, struct xt_error *err)
 {
 	const struct xt_trace *trace = sieve->trace;
 	bool needs_running = false;
+	bool needs_names = false;
 
 	for (size_t i = 0; i < sieve->filter_count; i++) {
 		const struct xt_filter_needs *needs = xt_filter_borrow_needs(sieve->filters[i]);
@@ -106,7 +107,12 @@ int xt_sieve_prepare(struct xt_sieve *sieve, struct xt_error *err)
 		for (size_t k = 0; k < needs->domain_name_count; k++)
 			check_domain_name(trace, needs->domain_names[k]);
 		needs_running |= needs->running;
+		needs_names |= needs->names;
 	}
+	if (needs_names && trace->host_count == 1 && !trace->hosts->description.count)
+		xt_note(&trace->options.capture.notes, "no-names",
+			"%s names neither its host nor its domains, so tests of their names find none; use numbers, as in domain == 3",
+			xt_trace_borrow_name(trace));
 	if (needs_running && !tells_who_runs(trace))
 		xt_note(&trace->options.capture.notes, "no-switches",
 			"%s has no context switches, so no event has a domain or a vCPU; record with sched.min among the events",

@@ -43,6 +43,8 @@ const struct xt_option xt_reading_options[] = {
 	  "the host's clock rate, such as 2.4G, for a\ncapture that does not state it", false },
 	{ XT_KEY_VENDOR, "vendor", "VENDOR", "the host's CPUs: intel or amd", false },
 	{ XT_KEY_XEN_VERSION, "xen-version", "RELEASE", "the host's Xen, such as 4.17", false },
+	{ XT_KEY_SEPARATE, "separate", NULL, "stock captures are each from another host or boot",
+	  false },
 	{ XT_KEY_NO_INDEX, "no-index", NULL, "neither read nor write an index", false },
 	{ 0 },
 };
@@ -103,6 +105,7 @@ int xt_reading_apply(void *context, int key, const char *value, struct xt_error 
 		return xt_parse_release(value, &reading->hints.release, err);
 	default:
 		reading->as_json |= key == XT_KEY_JSON;
+		reading->are_separate |= key == XT_KEY_SEPARATE;
 		reading->has_no_index |= key == XT_KEY_NO_INDEX;
 		return 0;
 	}
@@ -223,6 +226,7 @@ static int open_and_answer(struct xt_reading *reading, struct resources *resourc
 			.checkpoint_spacing = XT_CHECKPOINT_SPACING_BYTES,
 		},
 		.hints = reading->hints,
+		.are_separate = reading->are_separate,
 	};
 
 	allow_many_files();

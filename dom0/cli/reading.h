@@ -15,6 +15,7 @@ enum {
 	XT_KEY_CPU_HZ,
 	XT_KEY_VENDOR,
 	XT_KEY_XEN_VERSION,
+	XT_KEY_SEPARATE,
 	XT_KEY_NO_INDEX,
 	XT_KEY_OF_COMMAND, /* the first of a command's own */
 };
@@ -45,6 +46,7 @@ struct xt_reading {
 	struct xt_instant to;
 	struct xt_host_hints hints;
 	bool as_json;
+	bool are_separate;
 	bool has_no_index;
 	uint64_t next_progress_ns;
 };

@@ -125,8 +125,9 @@ static void set_section(struct xt_json *json, json_t *object, const struct xt_se
 		if (item->line) {
 			lines = lines ?: xt_json_set(json, object, "text", json_array());
 			xt_json_append(json, lines, xt_json_text(item->line));
-			continue;
 		}
+		if (!item->layout.name)
+			continue;
 
 		bool are_facts = item->layout.shape == XTP_FACTS;
 		json_t *list = are_facts

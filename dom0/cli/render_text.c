@@ -37,7 +37,11 @@ static void add_cell(struct xt_table *out, const struct xt_cell *cell, enum xtp_
 {
 	struct xt_buffer text = { 0 };
 
-	xt_cell_spell(cell, type, &text);
+	/* Among many figures, a dash is easier to pass over than a nought. */
+	if (type == XTP_DURATION && !cell->given.number)
+		xt_buffer_printf(&text, "-");
+	else
+		xt_cell_spell(cell, type, &text);
 	xt_table_add(out, "%s", xt_buffer_borrow_text(&text));
 	out->cells.failed |= text.failed;
 	xt_buffer_release(&text);
@@ -78,7 +82,7 @@ static void choose_alignments(const struct xtp_table *table, struct xt_buffer *l
 {
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct xtp_column *column = &table->layout.columns[i];
-		bool is_words = column->type >= XTP_TEXT && !(column->flags & XT_ONLY_IN_TEXT);
+		bool is_words = column->type >= XTP_TEXT && !(column->flags & XTP_ALIGNS_RIGHT);
 
 		if (is_shown(table, column) && is_subject(column))
 			xt_buffer_printf(letters, "%s",

@@ -75,7 +75,7 @@ static int print_csv(struct xt_reporting *reporting, struct xt_results *results,
 	     section = section->next) {
 		for (const struct xtp_table *table = section->first; section->is_shown && table;
 		     table = table->next) {
-			if (table->line)
+			if (!table->layout.name)
 				continue;
 			if (is_table(reporting->table, section, table)) {
 				xt_buffer_release(&names);

@@ -12,6 +12,8 @@ enum {
 	/* A few strange departures are gaps that Xen did not count. */
 	LEAST_STRANGE_DEPARTURES = 8,
 	DEPARTURES_PER_STRANGE = 20,
+	LEAST_UNBALANCED = 8,
+	CHANGES_PER_UNBALANCED = 200,
 };
 
 static void explain_damage(const struct xt_capture *capture, const struct xt_notes *notes)
@@ -104,6 +106,12 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 	if (!capture->source.form.old_record_bytes)
 		explain_damage(capture, &options->notes);
 	explain_description(capture, &options->notes);
+	if (capture->survey.facts.went_back)
+		xt_note(&options->notes, "time-went-back",
+			"%s: %s records are stamped earlier than one before them on their CPU, and are given its time",
+			capture->source.name,
+			xt_format_count(capture->survey.facts.went_back).text);
+	xt_description_close(&capture->survey.description);
 	*out = capture;
 	return 0;
 }
@@ -143,6 +151,18 @@ uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_kn
 		      survey->facts.tally.first_tsc);
 }
 
+/* A flight recorder's CPUs begin at different times, which unbalances its first round. */
+static bool is_unbalanced(const struct xt_survey *survey)
+{
+	const struct xt_survey_facts *facts = &survey->facts;
+	uint64_t unbalanced = 0;
+
+	for (size_t i = 0; i < survey->vcpu_count; i++)
+		unbalanced += xt_survey_count_unbalanced(survey, &survey->vcpus[i]);
+	return unbalanced > xt_max(xt_max(LEAST_UNBALANCED, facts->first_round_changes / 2),
+				   facts->changes / CHANGES_PER_UNBALANCED);
+}
+
 bool xt_capture_lacks_cpus(const struct xt_capture *capture)
 {
 	const char *traced = borrow_text(capture, "host", "cpu_mask");
@@ -152,7 +172,7 @@ bool xt_capture_lacks_cpus(const struct xt_capture *capture)
 
 	if (!traced || !count || count > XT_MAX_CPUS ||
 	    xt_cpuset_parse(traced, count, &cpus, &malformed))
-		return false;
+		return is_unbalanced(&capture->survey);
 
 	struct xt_cpuset all = xt_cpuset_first(count);
 	return memcmp(&cpus, &all, sizeof(all)) != 0;

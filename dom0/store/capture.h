@@ -31,7 +31,7 @@ static inline uint64_t xt_capture_count_breaks(const struct xt_capture *capture)
 /* Before this, some CPU's records may be missing. *@is_known tells whether they are. */
 uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_known);
 
-/* Whether it says that some of the host's CPUs were not traced. */
+/* Whether it says, or its runstates show, that some of the host's CPUs were not traced. */
 bool xt_capture_lacks_cpus(const struct xt_capture *capture);
 
 /* Whether it is the rotated part that follows @earlier. */

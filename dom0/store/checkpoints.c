@@ -20,7 +20,8 @@ struct xt_memory {
 	uint64_t spacing_bytes;
 	uint64_t due_offset;
 	uint64_t sequence;
-	struct kept *changes; /* by the roster */
+	struct kept *changes; /* these two go by the roster */
+	struct xt_vcpu_facts *vcpus;
 	size_t change_count;
 	uint32_t cpu_count;
 	struct {
@@ -43,8 +44,10 @@ struct xt_memory *xt_memory_create(uint64_t spacing_bytes)
 
 void xt_memory_destroy(struct xt_memory *memory)
 {
-	if (memory)
-		free(memory->changes);
+	if (!memory)
+		return;
+	free(memory->changes);
+	free(memory->vcpus);
 	free(memory);
 }
 
@@ -72,13 +75,23 @@ int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *recor
 		return 0;
 	if (place > memory->change_count) {
 		if (!xt_array_grow(&memory->changes, memory->change_count,
-				   sizeof(*memory->changes)))
+				   sizeof(*memory->changes)) ||
+		    !xt_array_grow(&memory->vcpus, memory->change_count, sizeof(*memory->vcpus)))
 			return -ENOMEM;
 		memory->change_count++;
 	}
 
 	/* In a file, a later window of another CPU may hold an earlier change. */
 	struct kept *latest = &memory->changes[place - 1];
+	struct xt_vcpu_facts *facts = &memory->vcpus[place - 1];
+	if (!latest->sequence || tsc < facts->first_tsc) {
+		facts->who = transition.who;
+		facts->first_state = transition.from;
+		facts->first_cpu = cpu;
+		facts->first_tsc = tsc;
+	}
+	facts->balances[transition.from]--;
+	facts->balances[transition.to]++;
 	if (tsc > latest->tsc || (tsc == latest->tsc && cpu >= latest->cpu))
 		keep(memory, latest, cpu, record, tsc);
 	return 0;
@@ -91,6 +104,15 @@ void xt_memory_set_cpu(struct xt_memory *memory, uint32_t cpu, uint64_t tsc,
 
 	memcpy(padding + 1, state, sizeof(*state));
 	keep(memory, &memory->cpus[cpu].state, cpu, padding, tsc);
+}
+
+struct xt_vcpu_facts *xt_memory_take_vcpus(struct xt_memory *memory, size_t *count)
+{
+	struct xt_vcpu_facts *vcpus = memory->vcpus;
+
+	*count = memory->change_count;
+	memory->vcpus = NULL;
+	return vcpus;
 }
 
 bool xt_memory_is_due(const struct xt_memory *memory, uint64_t offset)

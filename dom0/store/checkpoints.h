@@ -39,6 +39,16 @@ enum {
 	XT_CPU_STATE_RECORD_BYTES = 12 + sizeof(struct xt_cpu_state),
 };
 
+/* What all of a capture says of one vCPU, which a reader of a part cannot see. */
+struct xt_vcpu_facts {
+	struct xt_vcpu_id who;
+	uint16_t first_state; /* that its first record ends */
+	uint16_t first_cpu;
+	uint64_t first_tsc;
+	/* How much more often it entered each state than left it. */
+	int64_t balances[XT_RUNSTATE_UNKNOWN];
+};
+
 /* The records that still matter, as a survey goes along. */
 struct xt_memory;
 
@@ -49,6 +59,9 @@ void xt_memory_destroy(struct xt_memory *memory); /* accepts NULL */
 int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *record, uint64_t tsc);
 void xt_memory_set_cpu(struct xt_memory *memory, uint32_t cpu, uint64_t tsc,
 		       const struct xt_cpu_state *state);
+
+/* The caller frees them. */
+struct xt_vcpu_facts *xt_memory_take_vcpus(struct xt_memory *memory, size_t *count);
 
 bool xt_memory_is_due(const struct xt_memory *memory, uint64_t offset);
 

@@ -78,6 +78,12 @@ int xt_description_add(struct xt_description *description, const struct xt_item 
 	return slot->pairs.failed ? -ENOMEM : 0;
 }
 
+void xt_description_close(struct xt_description *description)
+{
+	free(description->place_of_domain);
+	description->place_of_domain = NULL;
+}
+
 void xt_description_release(struct xt_description *description)
 {
 	for (size_t i = 0; i < description->count; i++)

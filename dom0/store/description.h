@@ -22,6 +22,8 @@ struct xt_description {
 /* It copies @item. Returns 0 or -ENOMEM. */
 int xt_description_add(struct xt_description *description, const struct xt_item *item,
 		       uint64_t tsc);
+/* Free what only adding needs, since a trace may have thousands of descriptions. */
+void xt_description_close(struct xt_description *description);
 void xt_description_release(struct xt_description *description);
 
 /* The first of its kind, or NULL. */

@@ -19,6 +19,7 @@ struct xt_file_order {
 	bool has_met_end;
 	bool has_noted_damage;
 	uint32_t cpu;
+	int64_t window_left;   /* of the bytes that its header claimed */
 	uint64_t piece_offset; /* in the trace, once that is unpacked */
 	size_t at;
 	size_t len;
@@ -167,6 +168,16 @@ static bool take_old(struct xt_file_order *order, uint32_t *cpu, struct xt_plain
 	return true;
 }
 
+static void note_damage(struct xt_file_order *order, size_t at)
+{
+	if (!order->has_noted_damage)
+		xt_note(order->notes, "damaged",
+			"%s is damaged at or before byte %" PRIu64
+			"%s, and what is printed from there may be wrong; `xentrail format --sorted` skips damage",
+			order->name, order->piece_offset + at, describe_offsets(order));
+	order->has_noted_damage = true;
+}
+
 bool xt_file_order_take(struct xt_file_order *order, uint32_t *cpu, struct xt_plain_record *record)
 {
 	if (!order->knows_form)
@@ -193,7 +204,12 @@ bool xt_file_order_take(struct xt_file_order *order, uint32_t *cpu, struct xt_pl
 	for (size_t i = 0; i < xt_header_payload_words(header); i++)
 		record->values[i] = load_word(bytes, i + (record->has_tsc ? 3 : 1), is_swapped);
 
-	if (record->event == XT_EVENT_WINDOW)
+	bool is_header = record->event == XT_EVENT_WINDOW;
+	if (is_header != !order->window_left || order->window_left < 0 || !header)
+		note_damage(order, order->at - len);
+	order->window_left =
+		is_header ? (int64_t)record->values[1] : order->window_left - (int64_t)len;
+	if (is_header)
 		order->cpu = record->values[0];
 	*cpu = order->cpu;
 	return true;

@@ -1,9 +1,9 @@
 /*
  * File order: a trace's records as they were written, window headers and padding included
  *
- * Like the stock xentrace_format, it goes from record to record and pays no heed to the lengths
- * of windows, so it needs neither a second pass nor a whole window. Reading and taking are
- * apart, so that the caller knows when it may have to wait:
+ * Like the stock xentrace_format, it goes from record to record and uses the lengths of windows
+ * only to warn of damage, so it needs neither a second pass nor a whole window. Reading and taking
+ * are apart, so that the caller knows when it may have to wait:
  *
  *   while (xt_file_order_read(order, err) > 0)
  *           while (xt_file_order_take(order, &cpu, &record))

@@ -77,6 +77,34 @@ static bool share_boot(const struct xt_capture *a, const struct xt_capture *b, u
 	       BOOT_TOLERANCE_NS + RATE_TOLERANCE / 10 * distance(first.wall_ns, second.wall_ns);
 }
 
+static enum xt_vendor find_vendor(const struct xt_capture *capture)
+{
+	const char *text = borrow_stated(capture, "cpu_vendor");
+	enum xt_vendor stated = XT_VENDOR_UNKNOWN;
+	struct xt_error unheard_of;
+
+	if (text)
+		xt_parse_vendor(text, &stated, &unheard_of);
+	return stated ?: xt_evidence_vendor(&capture->survey.facts.evidence);
+}
+
+/* Whether some capture of the host is no further from it in time than either is long. */
+static bool is_near(const struct xt_traced_host *host, const struct xt_capture *capture)
+{
+	const struct xt_tally *a = &capture->survey.facts.tally;
+
+	for (size_t i = 0; i < host->leg_count; i++) {
+		const struct xt_tally *b = &host->legs[i].capture->survey.facts.tally;
+		uint64_t start = xt_max(a->first_tsc, b->first_tsc);
+		uint64_t end = xt_min(a->last_tsc, b->last_tsc);
+
+		if (!b->records || start <= end ||
+		    start - end <= xt_max(a->last_tsc - a->first_tsc, b->last_tsc - b->first_tsc))
+			return true;
+	}
+	return false;
+}
+
 bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_capture *capture)
 {
 	const struct xt_capture *first = host->legs[0].capture;
@@ -87,6 +115,12 @@ bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_ca
 
 	if (capture->source.form.old_record_bytes != first->source.form.old_record_bytes ||
 	    (khz && first_khz && distance(khz, first_khz) > RATE_TOLERANCE * khz))
+		return false;
+	if (find_vendor(capture) && find_vendor(first) &&
+	    find_vendor(capture) != find_vendor(first))
+		return false;
+	/* It would be given the host's clock rate and names, so something must speak for that. */
+	if (!name && first_name && !khz && !is_near(host, capture))
 		return false;
 	return (!name || !first_name || strcmp(name, first_name) == 0) &&
 	       share_boot(first, capture, first_khz);

@@ -111,6 +111,7 @@ static void transfer_all(struct transfer *transfer, struct xt_source *source,
 		TRANSFER_ARRAY(cpu->overlaps, cpu->overlap_count);
 	}
 	TRANSFER_ARRAY(survey->damage, survey->damage_count);
+	TRANSFER_ARRAY(survey->vcpus, survey->vcpu_count);
 	TRANSFER_ARRAY(survey->checkpoints.list, survey->checkpoints.count);
 	transfer_buffer(transfer, &survey->checkpoints.preambles);
 	transfer_description(transfer, &survey->description);
@@ -154,6 +155,9 @@ static bool is_sound(const struct xt_source *source, const struct xt_survey *sur
 
 	for (size_t i = 0; i < survey->damage_count; i++)
 		holds = holds && survey->damage[i].offset < survey->damage[i].end;
+	for (size_t i = 0; i < survey->vcpu_count; i++)
+		holds = holds && survey->vcpus[i].first_state < XT_RUNSTATE_UNKNOWN &&
+			survey->vcpus[i].first_cpu < XT_MAX_CPUS;
 	for (size_t i = 0; i < source->block_count; i++)
 		holds = holds && source->blocks[i].plain_offset <= source->size;
 	for (size_t i = 0; i < survey->checkpoints.count; i++)

@@ -385,17 +385,12 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 	return replay->merger ? 0 : -ENOMEM;
 }
 
-static void explain_order(const struct xt_trace *trace)
+static void explain_runners(const struct xt_trace *trace)
 {
 	for (size_t host = 0; host < trace->host_count; host++) {
 		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
 			const struct xt_capture *capture = trace->hosts[host].legs[i].capture;
 
-			if (capture->survey.facts.went_back)
-				xt_note(&trace->options.capture.notes, "time-went-back",
-					"%s: %s records are stamped earlier than the one before them on their CPU, and are given its time",
-					capture->source.name,
-					xt_format_count(capture->survey.facts.went_back).text);
 			if (xt_capture_is_core_scheduled(capture))
 				xt_note(&trace->options.capture.notes, "core-scheduling",
 					"%s: CPUs log each other's switches, as under core scheduling, so events do not say which vCPU was running",
@@ -415,7 +410,7 @@ int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *list
 	       xt_merger_run(replay.merger, trace->to_time, &wait))
 		result = feed(&replay, &wait);
 	if (result == 0)
-		explain_order(trace);
+		explain_runners(trace);
 
 	for (size_t i = 0; i < replay.count; i++) {
 		xt_buffer_release(&replay.readers[i].queue);

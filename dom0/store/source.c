@@ -13,6 +13,9 @@
 
 enum {
 	PIECE_BYTES = 128 * 1024,
+	FORM_STEP = XT_OLD_NARROW_BYTES * XT_OLD_WIDE_BYTES,
+	LONGEST_FORM_STEP = XT_FORM_SAMPLE_BYTES / FORM_STEP * FORM_STEP,
+	FORM_SEARCH_BYTES = 2 * 1024 * 1024,
 	LEAST_BLOCK_BYTES = 1024 * 1024,
 };
 
@@ -157,15 +160,23 @@ static bool can_read_in_place(const struct xt_source *source)
 		!xt_begins_zstd((struct xt_span){ first, sizeof(first) }));
 }
 
+/* The start may be damaged, so we look ever further on, at offsets where an old record begins. */
 static int detect_form(struct xt_source *source, struct xt_error *err)
 {
-	size_t len = xt_min(source->size, XT_FORM_SAMPLE_BYTES);
-	uint8_t *start = malloc(len + 1);
+	uint8_t *sample = malloc(XT_FORM_SAMPLE_BYTES);
+	int result = sample ? 0 : XT_FAIL_MEMORY(err);
 
-	int result = start ? xt_source_read(source, start, len, 0, err) : XT_FAIL_MEMORY(err);
-	if (result == 0)
-		source->form = xt_form_detect((struct xt_span){ start, len });
-	free(start);
+	for (uint64_t at = 0; result == 0 && at < xt_min(source->size, FORM_SEARCH_BYTES);
+	     at += xt_max(xt_min(at, LONGEST_FORM_STEP), FORM_STEP)) {
+		struct xt_span span = { sample, xt_min(source->size - at, XT_FORM_SAMPLE_BYTES) };
+
+		result = xt_source_read(source, sample, span.len, at, err);
+		if (result == 0)
+			source->form = xt_form_detect(span);
+		if (result == 0 && (xt_form_describe(source->form) || xt_form_has_window(span)))
+			break;
+	}
+	free(sample);
 	return result;
 }
 

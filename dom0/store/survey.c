@@ -15,6 +15,8 @@ enum {
 	MAX_DAMAGE = 1024 * 1024,
 	/* Gleanings wait until their window is known to be sound, unless there are so many. */
 	MOST_GLEANED_BYTES = 4 * 1024 * 1024,
+	LOOK_AHEAD_AT_FIRST = 2 * XT_MAX_CPUS,
+	LOOK_AHEAD_PER_WINDOW = 2,
 	CLASSES_ALWAYS = 0x30000, /* GEN and SCHED */
 	CLASS_HVM = 0x80000,
 };
@@ -34,6 +36,7 @@ struct surveyor {
 	struct xt_source *source;
 	struct xt_error *err;
 	uint64_t windows;
+	uint64_t look_ahead_budget; /* of headers; it keeps the time linear */
 	/* 1 + the last CPU of the first round; past any when it is over. */
 	uint32_t first_round_cpu;
 	/* Those with records but no time yet. A checkpoint could not say when they were. */
@@ -101,6 +104,7 @@ static void follow_handover(struct surveyor *surveyor, uint32_t id, const uint32
 /* Returns 0 or -ENOMEM. */
 static int study_record(struct surveyor *surveyor, uint32_t id, const uint32_t *record)
 {
+	struct xt_survey_facts *all = &surveyor->survey->facts;
 	struct cpu *cpu = &surveyor->cpus[id];
 	struct xt_transition transition;
 	struct xt_loss loss;
@@ -111,6 +115,8 @@ static int study_record(struct surveyor *surveyor, uint32_t id, const uint32_t *
 		cpu->state.running = xt_is_somebody(loss.running) ? loss.running : XT_NOBODY;
 		cpu->state.has_settled = true;
 		cpu->has_entered = false;
+		all->first_loss_tsc = all->losses++ ? xt_min(all->first_loss_tsc, loss.first_tsc)
+						    : loss.first_tsc;
 		xt_witness_interrupt(&surveyor->witness, id);
 		return xt_memory_keep(surveyor->memory, id, record, cpu->latest_tsc);
 	}
@@ -118,6 +124,8 @@ static int study_record(struct surveyor *surveyor, uint32_t id, const uint32_t *
 	follow_handover(surveyor, id, record);
 	if (!xt_transition_decode(record, &transition))
 		return 0;
+	all->changes++;
+	all->first_round_changes += id >= surveyor->first_round_cpu;
 	return xt_memory_keep(surveyor->memory, id, record, cpu->latest_tsc);
 }
 
@@ -224,8 +232,7 @@ static int note_surprises(struct surveyor *surveyor, const struct xt_checked_win
 	return 0;
 }
 
-static void count_time(struct surveyor *surveyor, const struct xt_checked_window *window,
-		       const struct cpu *before)
+static void count_time(struct surveyor *surveyor, const struct xt_checked_window *window)
 {
 	struct xt_survey_facts *all = &surveyor->survey->facts;
 	struct xt_cpu_facts *facts = &surveyor->survey->cpus[window->cpu].facts;
@@ -241,7 +248,7 @@ static void count_time(struct surveyor *surveyor, const struct xt_checked_window
 	}
 	cpu->has_time = true;
 	cpu->latest_tsc = xt_max(cpu->latest_tsc, window->tally.last_tsc);
-	all->went_back += window->went_back + (window->first_tsc < before->latest_tsc);
+	all->went_back += window->went_back;
 	all->tally.first_tsc = all->has_time ? xt_min(all->tally.first_tsc, first_tsc) : first_tsc;
 	all->tally.last_tsc = xt_max(all->tally.last_tsc, window->tally.last_tsc);
 	all->has_time = true;
@@ -255,7 +262,7 @@ static int count_window(struct surveyor *surveyor, const struct xt_checked_windo
 	struct cpu *cpu = &surveyor->cpus[window->cpu];
 
 	if (window->has_time)
-		count_time(surveyor, window, before);
+		count_time(surveyor, window);
 	if (window->tally.records) {
 		if (note_surprises(surveyor, window, before))
 			return XT_FAIL_MEMORY(surveyor->err);
@@ -300,12 +307,6 @@ static int skip_damage(struct surveyor *surveyor)
 	return result;
 }
 
-static bool leaps(const struct cpu *before, const struct xt_checked_window *window)
-{
-	return before->has_time && window->first_tsc > before->latest_tsc &&
-	       window->first_tsc - before->latest_tsc >= XT_IMPOSSIBLE_LEAP;
-}
-
 static int take_window(struct surveyor *surveyor)
 {
 	struct xt_survey_facts *facts = &surveyor->survey->facts;
@@ -317,11 +318,18 @@ static int take_window(struct surveyor *surveyor)
 		return skip_damage(surveyor);
 
 	const struct cpu before = surveyor->cpus[window.cpu];
+	window.floor_tsc = before.latest_tsc;
+	window.has_floor = before.has_time;
+	surveyor->look_ahead_budget += LOOK_AHEAD_PER_WINDOW;
 	while (!window.is_finished) {
 		if (xt_window_continue(&window, &surveyor->cache, &surveyor->gleanings,
 				       surveyor->err))
 			return -EIO;
-		if (window.is_damaged || leaps(&before, &window)) {
+		if (window.is_finished &&
+		    xt_window_check_leap(&window, surveyor->source, &surveyor->look_ahead_budget,
+					 surveyor->err))
+			return -EIO;
+		if (window.is_damaged) {
 			surveyor->cpus[window.cpu] = before;
 			return skip_damage(surveyor);
 		}
@@ -383,6 +391,7 @@ int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t 
 	surveyor->gleanings = (struct xt_gleanings){ CLASSES_ALWAYS | CLASS_HVM, wants_record,
 						     .context = &surveyor->witness };
 	surveyor->cache.source = source;
+	surveyor->look_ahead_budget = LOOK_AHEAD_AT_FIRST;
 
 	int result = surveyor->memory ? walk(surveyor, progress) : XT_FAIL_MEMORY(err);
 	if (result == 0 && !surveyor->windows)
@@ -390,6 +399,8 @@ int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t 
 			err, EBADMSG, "not-a-trace",
 			"%s is not a Xen trace, since it has no window of records; if it is compressed with anything but zstd, unpack it first",
 			source->name);
+	if (result == 0)
+		survey->vcpus = xt_memory_take_vcpus(surveyor->memory, &survey->vcpu_count);
 	xt_buffer_release(&surveyor->gleanings.records);
 	xt_memory_destroy(surveyor->memory);
 	free(surveyor);
@@ -404,6 +415,7 @@ void xt_survey_release(struct xt_survey *survey)
 	}
 	free(survey->cpus);
 	free(survey->damage);
+	free(survey->vcpus);
 	xt_checkpoints_release(&survey->checkpoints);
 	xt_description_release(&survey->description);
 	*survey = (struct xt_survey){ 0 };
@@ -418,4 +430,15 @@ struct xt_cpuset xt_survey_list_cpus(const struct xt_survey *survey)
 			xt_cpuset_add(&set, cpu);
 	}
 	return set;
+}
+
+uint64_t xt_survey_count_unbalanced(const struct xt_survey *survey,
+				    const struct xt_vcpu_facts *vcpu)
+{
+	uint64_t most = 0;
+
+	for (size_t state = 0; state < XT_COUNT(vcpu->balances); state++)
+		most = xt_max(most,
+			      xt_min(vcpu->balances[state], -(uint64_t)vcpu->balances[state]));
+	return most - xt_min(most, 1 + survey->facts.losses);
 }

@@ -64,6 +64,10 @@ struct xt_survey_facts {
 	/* vCPUs that left a CPU, and those of them that another had entered. */
 	uint64_t departures;
 	uint64_t strange_departures;
+	uint64_t changes; /* of state; and those of them in the first round */
+	uint64_t first_round_changes;
+	uint64_t losses;	 /* LOST records, and gaps for damage */
+	uint64_t first_loss_tsc; /* when the earliest began */
 	uint64_t unreadable_items;
 	uint64_t newer_items;
 	struct xt_evidence evidence;
@@ -77,6 +81,8 @@ struct xt_survey {
 	size_t cpu_count;
 	struct xt_damage *damage;
 	size_t damage_count;
+	struct xt_vcpu_facts *vcpus;
+	size_t vcpu_count;
 	struct xt_checkpoints checkpoints;
 	struct xt_description description;
 };
@@ -88,3 +94,10 @@ void xt_survey_release(struct xt_survey *survey);
 
 /* Those that have records. */
 struct xt_cpuset xt_survey_list_cpus(const struct xt_survey *survey);
+
+/*
+ * With every change recorded, a vCPU leaves each state as often as it enters it, but for once, and
+ * for what a loss hides. Returns by how much more it does not.
+ */
+uint64_t xt_survey_count_unbalanced(const struct xt_survey *survey,
+				    const struct xt_vcpu_facts *vcpu);

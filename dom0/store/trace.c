@@ -8,7 +8,8 @@
 
 /* The captures, before they are given to hosts. */
 struct opening {
-	const struct xt_capture_options *options;
+	struct xt_capture_options options;
+	uint64_t bytes;
 	struct xt_capture **captures;
 	size_t count;
 };
@@ -26,18 +27,23 @@ static int open_capture(void *context, const char *path, struct xt_error *err)
 		xt_array_grow(&opening->captures, opening->count, sizeof(struct xt_capture *));
 
 	int result =
-		place ? xt_capture_open(path, opening->options, place, err) : XT_FAIL_MEMORY(err);
+		place ? xt_capture_open(path, &opening->options, place, err) : XT_FAIL_MEMORY(err);
 	if (result)
 		return result;
 	for (size_t i = 0; i < opening->count; i++) {
 		if (!is_same_file(opening->captures[i], *place))
 			continue;
-		xt_note(&opening->options->notes, "named-twice",
+		xt_note(&opening->options.notes, "named-twice",
 			"%s is named more than once, so its events come more than once",
 			(*place)->source.name);
 		break;
 	}
 	opening->count++;
+	/* Many small parts take as long to survey as one large capture. */
+	opening->bytes += (*place)->source.size;
+	if (opening->bytes >= opening->options.index_from_bytes)
+		opening->options.index_from_bytes =
+			xt_min(opening->options.index_from_bytes, XT_MIB);
 	return 0;
 }
 
@@ -66,11 +72,14 @@ static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_
 
 static int place_capture(struct xt_trace *trace, struct xt_capture *capture, struct xt_error *err)
 {
-	struct xt_traced_host *host = trace->host_count ? find_host(trace, capture) : NULL;
+	struct xt_traced_host *host =
+		trace->host_count && (names_its_host(capture) || !trace->options.are_separate)
+			? find_host(trace, capture)
+			: NULL;
 
 	if (host && !names_its_host(capture))
 		xt_note(&trace->options.capture.notes, "same-clock",
-			"%s does not name its host, and is taken to be from the same boot as %s",
+			"%s does not name its host, and is taken to be from the same boot as %s, with its clock and names; else give --separate",
 			capture->source.name, xt_traced_host_borrow_file(host));
 	if (!host && trace->host_count == XT_MAX_HOSTS)
 		return XT_FAIL(err, E2BIG, "limit",
@@ -95,11 +104,11 @@ static int place_capture(struct xt_trace *trace, struct xt_capture *capture, str
 static int open_captures(struct xt_trace *trace, const char *const *paths, size_t count,
 			 struct xt_error *err)
 {
-	struct opening opening = { .options = &trace->options.capture };
+	struct opening opening = { .options = trace->options.capture };
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < count; i++)
-		result = xt_folder_visit(paths[i], open_capture, &opening, &opening.options->notes,
+		result = xt_folder_visit(paths[i], open_capture, &opening, &opening.options.notes,
 					 err);
 
 	/* Those that name their hosts go first, so that the others can join them. */

@@ -15,6 +15,7 @@ enum {
 struct xt_trace_options {
 	struct xt_capture_options capture;
 	struct xt_host_hints hints;
+	bool are_separate; /* each capture that names no host is from one of its own */
 };
 
 /* A time as a user gives it. */

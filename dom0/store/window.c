@@ -6,6 +6,8 @@
 
 /* A step of time up to this needs no thought, and one back by more is damage. */
 #define USUAL_STEP ((uint64_t)1 << 32)
+/* No CPU's clock runs so far ahead in one step: it is more than ten years. */
+#define IMPOSSIBLE_LEAP ((uint64_t)1 << 60)
 
 enum {
 	/* Xen's table allows no larger buffer, and so no longer window. */
@@ -14,6 +16,7 @@ enum {
 	CLASSES_AND_SUBCLASSES = 0x0ffff000,
 	SUBCLASSES = 0xf000,
 	CLASS_SCHED = 0x20000,
+	PEEK_BYTES = 256,
 	SEARCH_BYTES = 4096,
 };
 
@@ -38,20 +41,24 @@ int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, ui
 static uint64_t take_unusual_step(struct xt_checked_window *window, uint64_t latest_tsc,
 				  uint64_t tsc)
 {
+	uint64_t before_tsc = xt_max(latest_tsc, window->floor_tsc);
+
+	window->went_back += tsc < before_tsc;
+	if ((window->has_time || window->has_floor) && tsc > before_tsc &&
+	    tsc - before_tsc >= USUAL_STEP) {
+		window->has_leap = true;
+		window->leap_from_tsc = before_tsc;
+		window->is_damaged |= tsc - before_tsc >= IMPOSSIBLE_LEAP;
+	}
 	if (!window->has_time) {
 		window->has_time = true;
 		window->first_tsc = tsc;
 		window->tally.first_tsc = tsc;
 		return tsc;
 	}
-	if (tsc > latest_tsc) {
-		window->is_damaged |= tsc - latest_tsc >= XT_IMPOSSIBLE_LEAP;
-		return tsc;
-	}
-	window->is_damaged |= latest_tsc - tsc > USUAL_STEP;
-	window->went_back++;
+	window->is_damaged |= tsc < latest_tsc && latest_tsc - tsc > USUAL_STEP;
 	window->tally.first_tsc = xt_min(window->tally.first_tsc, tsc);
-	return latest_tsc;
+	return xt_max(latest_tsc, tsc);
 }
 
 /* Returns whether it counts as a record. */
@@ -83,7 +90,7 @@ static size_t check_records(struct xt_checked_window *window, struct xt_gleaning
 	const uint32_t classes = gleanings->classes;
 	const size_t words = len / sizeof(*records);
 	uint64_t latest_tsc = window->tally.last_tsc;
-	uint64_t usual_step = window->has_time ? USUAL_STEP : 0;
+	uint64_t usual_step = 0;
 	uint64_t count = 0;
 	uint32_t headers = 0;
 	size_t at = 0;
@@ -97,10 +104,12 @@ static size_t check_records(struct xt_checked_window *window, struct xt_gleaning
 		if (header & XT_HEADER_HAS_TSC) {
 			uint64_t tsc = xt_record_tsc(records + at);
 
-			latest_tsc = tsc - latest_tsc < usual_step && tsc >= latest_tsc
-					     ? tsc
-					     : take_unusual_step(window, latest_tsc, tsc);
-			usual_step = USUAL_STEP;
+			if (tsc - latest_tsc < usual_step && tsc >= latest_tsc) {
+				latest_tsc = tsc;
+			} else {
+				latest_tsc = take_unusual_step(window, latest_tsc, tsc);
+				usual_step = latest_tsc >= window->floor_tsc ? USUAL_STEP : 0;
+			}
 		}
 		if (header & classes || !(header & CLASSES_AND_SUBCLASSES))
 			count += look_closely(window, gleanings, records + at);
@@ -134,6 +143,34 @@ int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 	/* A record may run past the end of the file, but not past that of its window. */
 	window->is_damaged |= !len && window->len < available && available == window->claimed_len;
 	return gleanings->records.failed ? XT_FAIL_MEMORY(err) : 0;
+}
+
+int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
+			 uint64_t *budget, struct xt_error *err)
+{
+	uint32_t words[PEEK_BYTES / 4];
+
+	for (uint64_t at = window->offset + window->len;
+	     window->has_leap && *budget && at + XT_WINDOW_HEADER_BYTES <= source->size;
+	     at += XT_WINDOW_HEADER_BYTES + words[2]) {
+		size_t len = xt_min(source->size - at, sizeof(words));
+		struct xt_tally next;
+
+		--*budget;
+		if (xt_source_read_words(source, words, len, at, err))
+			return -EIO;
+		if (words[0] != XT_WINDOW_HEADER_WORD)
+			break;
+		xt_tally_records(words + 3, xt_min(words[2], len - XT_WINDOW_HEADER_BYTES), &next,
+				 NULL);
+		if (words[1] != window->cpu || !next.last_tsc)
+			continue;
+		window->is_damaged |= next.first_tsc >= window->leap_from_tsc &&
+				      next.first_tsc < window->tally.last_tsc &&
+				      window->tally.last_tsc - next.first_tsc > USUAL_STEP;
+		break;
+	}
+	return 0;
 }
 
 int xt_window_find_next(struct xt_cache *cache, uint64_t *offset, struct xt_error *err)

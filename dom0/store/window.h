@@ -18,10 +18,16 @@ struct xt_checked_window {
 	bool is_damaged;
 	bool is_finished;
 
+	/* The caller sets these two: the CPU's latest time before this window. */
+	bool has_floor;
+	uint64_t floor_tsc;
+	bool has_leap;
+	uint64_t leap_from_tsc; /* the time before its last long step forward */
+
 	struct xt_tally tally; /* with its earliest and latest times */
 	bool has_time;
 	uint64_t first_tsc; /* of its first record that has one */
-	uint64_t went_back; /* records stamped earlier than one before them in the window */
+	uint64_t went_back; /* records stamped earlier than one before them on their CPU */
 	uint64_t classes; /* of its events: a selection, exact only in the scheduler's subclasses */
 	bool is_describing;
 	bool opens_with_loss;
@@ -44,8 +50,12 @@ int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, ui
 int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 		       struct xt_gleanings *gleanings, struct xt_error *err);
 
+/*
+ * A finished window's leap in time is damage if the CPU's next window goes on from before it. That
+ * is looked for through at most *@budget headers, which are subtracted.
+ */
+int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
+			 uint64_t *budget, struct xt_error *err);
+
 /* Move *@offset on to the next thing that looks like a window's header, or to the end. */
 int xt_window_find_next(struct xt_cache *cache, uint64_t *offset, struct xt_error *err);
-
-/* No CPU's clock runs so far ahead in one step: it is more than ten years. */
-#define XT_IMPOSSIBLE_LEAP ((uint64_t)1 << 60)

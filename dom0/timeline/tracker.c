@@ -15,6 +15,8 @@ struct vcpu {
 	uint64_t since_time;
 	uint32_t cpu; /* while it runs */
 	bool has_unrecorded_changes;
+	bool has_been_named; /* by a record */
+	enum xt_runstate first_state;
 	bool is_exposed;
 	place next_exposed;
 };
@@ -93,15 +95,24 @@ static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id wh
 	if (vcpu) {
 		*vcpu = (struct vcpu){ .who = who,
 				       .state = XT_RUNSTATE_UNKNOWN,
-				       .before = XT_RUNSTATE_UNKNOWN };
+				       .before = XT_RUNSTATE_UNKNOWN,
+				       .first_state = XT_RUNSTATE_UNKNOWN };
 		tracker->count++;
 	}
 	return vcpu;
 }
 
-void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who)
+void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *foresight)
 {
-	find_or_add(tracker, who);
+	struct vcpu *vcpu = find_or_add(tracker, foresight->who);
+
+	if (!vcpu)
+		return;
+	vcpu->has_unrecorded_changes |= foresight->changes_unrecorded;
+	if (vcpu->first_state == XT_RUNSTATE_UNKNOWN) {
+		vcpu->first_state = foresight->first_state;
+		vcpu->cpu = foresight->first_cpu;
+	}
 }
 
 /* Deliver @vcpu's time up to @time as one of @state. A record on @cpu may have ended it. */
@@ -134,6 +145,7 @@ static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate 
 	time = xt_max(xt_min(time, tracker->coverage.end_time), vcpu->since_time);
 	deliver_interval(tracker, vcpu, ending, time, next, cpu);
 	vcpu->before = XT_RUNSTATE_UNKNOWN;
+	vcpu->has_been_named |= cpu != XT_NO_CPU;
 	if (vcpu->state == XT_RUNNING &&
 	    tracker->cpus[vcpu->cpu].running == place_of(tracker, vcpu))
 		tracker->cpus[vcpu->cpu].running = 0;
@@ -270,12 +282,18 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 {
 	for (size_t i = 0; i < tracker->count; i++) {
-		const struct vcpu *vcpu = &tracker->vcpus[i];
-		/* One that has been seen to change unrecorded may well have done so again. */
-		bool is_certain = vcpu->state == XT_RUNNING || !vcpu->has_unrecorded_changes;
+		struct vcpu *vcpu = &tracker->vcpus[i];
+		enum xt_runstate state = vcpu->state;
 
-		deliver_interval(tracker, vcpu, is_certain ? vcpu->state : XT_RUNSTATE_UNKNOWN,
-				 time, XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
+		if (!vcpu->has_been_named && vcpu->first_state != XT_RUNSTATE_UNKNOWN &&
+		    (vcpu->first_state == XT_RUNNING || !tracker->open_gaps)) {
+			lose_sight(tracker, vcpu, xt_min(tracker->coverage.whole_from_time, time));
+			state = vcpu->first_state;
+		}
+		/* One that has been seen to change unrecorded may well have done so again. */
+		if (state != XT_RUNNING && vcpu->has_unrecorded_changes)
+			state = XT_RUNSTATE_UNKNOWN;
+		deliver_interval(tracker, vcpu, state, time, XT_RUNSTATE_UNKNOWN, vcpu->cpu);
 	}
 	tracker->coverage.start_time = time;
 }

@@ -60,8 +60,16 @@ void xt_tracker_destroy(struct xt_tracker *tracker); /* accepts NULL */
 /* An xt_event_handler. */
 void xt_tracker_follow(void *context, const struct xt_event *event);
 
-/* Make sure that a vCPU has intervals, even if no record names it. */
-void xt_tracker_expect(struct xt_tracker *tracker, struct xt_vcpu_id who);
+/* What records after the coverage say of a vCPU. */
+struct xt_foresight {
+	struct xt_vcpu_id who;
+	enum xt_runstate first_state; /* in which it is until its first record; it may be unknown */
+	uint16_t first_cpu;
+	bool changes_unrecorded;
+};
+
+/* Make sure that a vCPU has intervals, even if no record in the coverage names it. */
+void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *foresight);
 
 /* Deliver what each vCPU has done up to @time, and make that the start of the coverage. */
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time);

@@ -195,6 +195,7 @@ static int check_text(struct xt_compiler *compiler, const struct xt_operand *fie
 
 	search->label = text;
 	search_operand(compiler->lexicon, field, search);
+	compiler->filter->needs.names |= search->is_glob && profile->is_domain;
 	if (!search->is_flag && !search->is_glob && !is_number && !search->has_label &&
 	    (profile->is_domain || field->origin == XT_FROM_DOMAIN_NAME))
 		return note_domain_name(compiler, text);
@@ -294,6 +295,7 @@ static int check_field(struct xt_compiler *compiler, const struct xt_node *node,
 	*profile = search.profile;
 	needs->events |= field->origin < XT_FROM_HOST;
 	needs->running |= field->origin >= XT_FROM_DOMAIN;
+	needs->names |= profile->is_text && field->origin >= XT_FROM_HOST;
 	needs->clock_rate |= field->origin == XT_FROM_TIME_NS;
 	if (profile->is_number || profile->is_text)
 		return field->mask ? check_mask(compiler, field, profile) : 0;

@@ -49,6 +49,7 @@ struct xt_filter_needs {
 	bool clock_rate;
 	bool events;  /* more than a host, a domain and a vCPU */
 	bool running; /* the domain or the vCPU that was running */
+	bool names;   /* of hosts or domains, other than those below */
 	/* The names with which it compares a domain. */
 	const char **domain_names;
 	size_t domain_name_count;

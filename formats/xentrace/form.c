@@ -91,6 +91,11 @@ static bool has_window(struct xt_span start, bool is_swapped)
 	return start.len && memmem(start.data, start.len, &word, sizeof(word));
 }
 
+bool xt_form_has_window(struct xt_span bytes)
+{
+	return has_window(bytes, false) || has_window(bytes, true);
+}
+
 struct xt_form xt_form_detect(struct xt_span start)
 {
 	static const struct xt_form old_forms[] = {
@@ -107,7 +112,7 @@ struct xt_form xt_form_detect(struct xt_span start)
 		return (struct xt_form){ .is_swapped = load32(start.data, false) !=
 						       XT_WINDOW_HEADER_WORD };
 	/* The beginning may be damaged. */
-	if (has_window(start, false) || has_window(start, true))
+	if (xt_form_has_window(start))
 		return (struct xt_form){ .is_swapped = !has_window(start, false) };
 
 	for (size_t i = 0; i < XT_COUNT(old_forms); i++) {

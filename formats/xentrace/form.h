@@ -36,6 +36,9 @@ struct xt_plain_record {
 /* Whether @start begins with a window's header, which settles the form with no larger sample. */
 bool xt_form_begins_with_window(struct xt_span start);
 
+/* Whether a window's header, in either byte order, is anywhere in @bytes. */
+bool xt_form_has_window(struct xt_span bytes);
+
 /* Bytes of no known form give a zeroed one. */
 struct xt_form xt_form_detect(struct xt_span start);
 

@@ -179,6 +179,8 @@ def test_what_the_trace_cannot_answer_is_said():
     assert run.events == [] and "no-such-domain" in run.tags and 'did you mean "db"?' in run.err
     stock = window(0, change(0, 3, 1, RUNNABLE, RUNNING))
     assert "names none; use the number" in dump(stock, "--filter", 'domain == "db"').err
+    for text in ('domain ~ "web*"', 'host == "x"', 'domain_uuid == "x"'):
+        assert "no-names" in dump(stock, "--filter", text).tags
     timed = xentrail("dump", "--filter", "time > 1s", "-", input=stock)
     assert (timed.status, timed.out) == (1, "") and "--filter needs the clock rate" in timed.err
     unnamed = dump(described() + window(0, packed(0x81102, 1, "IQ", 0, 0)), "--filter",

@@ -200,9 +200,9 @@ def test_irqs_share_their_totals_and_a_negative_time_ends_the_run(formatted):
         0, ["ended-early"], "8 1 5 5\n300 2 100000004 ffffffff\n9 3 100000005 ffffffff\n")
 
 
-def test_the_lengths_of_windows_are_ignored(formatted):
+def test_the_lengths_of_windows_give_only_a_warning(formatted):
     trace = record(WINDOW, 5, 2) + record(EVENT, 6, 1) + record(WINDOW, None) + record(EVENT, 7, 2)
-    assert outcome(formatted(CLEAN, trace)) == (0, [], "on 2 at 6: 1\non 0 at 7: 2\n")
+    assert outcome(formatted(CLEAN, trace)) == (0, ["damaged"], "on 2 at 6: 1\non 0 at 7: 2\n")
 
 
 def test_compressed_and_swapped_traces_are_read(formatted):

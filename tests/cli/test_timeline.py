@@ -276,3 +276,73 @@ def test_sorted_old_records_keep_their_wide_values(defs):
     data = old_record(60, "<", 1, 9, OLD_WAKE, 2**63) + old_record(60, "<", 0, 8, OLD_WAKE, 1)
     assert xentrail("format", "--sorted", defs, input=data).out.splitlines() == [
         "0 8 0 2f004 1", f"1 9 0 2f004 {2**63}"]
+
+
+def states(data, *options):
+    return {(row["domain"], state): row[f"{state}_ns"]
+            for row in xentrail("report", "runstate", "--json", *options, "-",
+                                input=data).json["vcpus"]
+            for state in ("running", "runnable", "blocked", "unknown") if row[f"{state}_ns"]}
+
+
+def test_a_range_knows_what_records_outside_it_say():
+    woken_for_another_cpu = [change(time, 2, 0, BLOCKED, RUNNABLE) for time in (10, 900)]
+    data = described() + window(
+        0, record(ENTRY, 0), woken_for_another_cpu[0], change(800, 1, 0, RUNNING, BLOCKED),
+        change(850, 3, 0, BLOCKED, RUNNABLE), woken_for_another_cpu[1])
+    assert states(data, "--from=100ns", "--to=200ns") == {
+        (1, "running"): 100, (2, "unknown"): 100, (3, "blocked"): 100}
+
+
+@pytest.mark.parametrize("place", [0, 3, 4])
+def test_one_wild_time_costs_only_its_window(place):
+    spoiled = [2000 + at + (2**44 if at == place else 0) for at in range(5)]
+    run = dump(described() + ticks(0, 1000) + ticks(0, *spoiled) + ticks(1, 2500) + ticks(0, 3000))
+    assert (times(run), run.tags) == ([0, 1500, 2000], ["damaged"])
+
+
+def test_a_long_sleep_is_no_damage_and_every_late_record_is_counted():
+    run = xentrail("info", "--json", "-", input=described() + 2 * (
+        ticks(0, 10, 20, 2**40) + ticks(0, 2**40 + 5)))
+    assert (run.json["records"], run.tags) == (8, ["time-went-back"]) and ": 3 records" in run.err
+
+
+def test_stock_captures_that_cannot_be_from_one_boot_are_kept_apart(tmp_path):
+    amd, far, intel, named = files(
+        tmp_path, amd=window(0, record(0x81002, 50, 0x72, 0)), far=ticks(0, 10**12),
+        intel=window(0, record(0x81002, 70, 12, 0)), named=host("a", 0, 0) + ticks(0, 5))
+    run = xentrail("dump", "--json", "--cpu-hz=1G", amd, intel)
+    assert [event["fields"]["reason"] for event in run.json_lines] == ["cpuid", "hlt"]
+    assert times(xentrail("dump", "--json", "--cpu-hz=1G", "--separate", amd, far)) == [0, 0]
+    assert "give --cpu-hz" in xentrail("dump", named, far).err
+
+
+@pytest.mark.parametrize("data", [
+    swapped(2 * ticks(0, *range(1, 9000))),
+    b"".join(old_record(36, "<", 0, 10**12 + at, OLD_WAKE) for at in range(999))], ids=["big", "old"])
+def test_a_form_is_found_beyond_a_damaged_start(data):
+    run = xentrail("info", "--json", "-", input=bytes(4096) + data[4096:])
+    assert run.json["records"] > 800 and "damaged" in run.tags
+
+
+def test_many_small_parts_are_indexed(large, tmp_path, index_folder):
+    small = large.read_bytes()[:2 * 2**20]
+    files(tmp_path, **{f"t.{number}": small for number in range(10)})
+    xentrail("info", tmp_path)
+    assert len(list(index_folder.iterdir())) == 2
+
+
+def test_format_in_file_order_warns_of_damage_and_still_prints_it(defs):
+    whole = ticks(0, *range(1, 9))
+    run = xentrail("format", defs, input=whole + whole[:24] + bytes(12) + whole[36:] + whole)
+    assert run.tags == ["damaged"] and run.out.count(" 81001 ") == 23
+    assert f"byte {len(whole) + 24}" in run.err
+
+
+def test_a_stock_capture_of_some_cpus_claims_no_wait():
+    woken_for_other_cpus = [window(0, change(10 * turn, 2, 0, BLOCKED, RUNNABLE))
+                            for turn in range(30)]
+    data = b"".join(woken_for_other_cpus) + window(
+        0, change(300, 3, 0, BLOCKED, RUNNABLE), change(400, 1, 0, RUNNING, BLOCKED))
+    assert states(data, "--cpu-hz=1G") == {
+        (1, "running"): 400, (2, "unknown"): 400, (3, "unknown"): 400}

@@ -16,7 +16,7 @@ MANUALS = {
     ("xentrail", "snapshot"): "xentrail.1", ("xentrail", "recover"): "xentrail.1",
     ("xentrail", "info"): "xentrail.1", ("xentrail", "report"): "xentrail.1",
     ("xentrail", "dump"): "xentrail.1", ("xentrail", "format"): "xentrail.1",
-    ("xentrail-gen",): "xentrail-gen.1"}
+    ("xentrail", "why"): "xentrail.1", ("xentrail-gen",): "xentrail-gen.1"}
 
 
 def test_the_drop_in_keeps_the_stock_version_and_statuses():

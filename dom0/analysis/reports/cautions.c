@@ -21,7 +21,7 @@ void xt_caution(struct xt_cautions *cautions, const char *tag, const char *forma
 	va_end(arguments);
 	run->api->add_row(cautions->table, (struct xtp_cell[]){ xtp_text(tag), xtp_text(text) });
 	if (!cautions->count++)
-		run->api->say(run, "Caution");
+		run->api->say(run, "Take care:");
 	run->api->say(run, "- %s", text);
 }
 

@@ -37,11 +37,28 @@ struct sum {
 
 static const struct xtp_layout vcpus_layout = {
 	"vcpus",
-	"",
+	NULL,
 	XTP_ROWS,
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpu", XTP_ID, XTP_KEY },
+		{ "running", XTP_DURATION, 0 },
+		{ "runnable", XTP_DURATION, 0 },
+		{ "blocked", XTP_DURATION, 0 },
+		{ "offline", XTP_DURATION, 0 },
+		{ "unknown", XTP_DURATION, 0 },
+		{ 0 },
+	},
+};
+
+/* The same, with a row for the whole of each domain that has several. */
+static const struct xtp_layout text_layout = {
+	NULL,
+	"",
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, 0 },
+		{ "vcpu", XTP_TEXT, XTP_ALIGNS_RIGHT },
 		{ "running", XTP_DURATION, 0 },
 		{ "runnable", XTP_DURATION, 0 },
 		{ "blocked", XTP_DURATION, 0 },
@@ -154,7 +171,8 @@ static enum domain_state classify(unsigned int mix)
 	return ALL_BLOCKED;
 }
 
-static void add_domain(struct xtp_run *run, struct xtp_table *table, const struct sum *sum)
+static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_table *text,
+		       const struct sum *sum)
 {
 	double length = (double)(run->trace->to - run->trace->from);
 	double running = (double)sum->ticks[XTP_RUNNING];
@@ -168,6 +186,7 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, const struc
 	for (size_t i = 0; i < XTP_STATES; i++, cell++) {
 		*cell = xtp_number(sum->ticks[i] < INT64_MAX ? sum->ticks[i] : INT64_MAX);
 		cell->ns = sum->ns[i];
+		cell->real = xtp_share((double)sum->ticks[i], length * (double)sum->vcpus).real;
 	}
 	*cell++ = xtp_share(running, length);
 	*cell++ = xtp_share((double)sum->ticks[XTP_RUNNABLE], wanted);
@@ -182,6 +201,9 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, const struc
 	}
 	fill_parts(run->trace, states, DOMAIN_STATES, cell);
 	run->api->add_row(table, row);
+	row[1] = xtp_text("all");
+	if (sum->vcpus > 1)
+		run->api->add_row(text, row);
 }
 
 static void report(struct xtp_run *run)
@@ -196,6 +218,7 @@ static void report(struct xtp_run *run)
 		 api->spell(run, XTP_DURATION, xtp_number(run->trace->to - run->trace->from)));
 
 	struct xtp_table *vcpus = api->add_table(run, &vcpus_layout);
+	struct xtp_table *text = api->add_table(run, &text_layout);
 	struct xtp_table *domains = api->add_table(run, &domains_layout);
 	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {
 		struct xtp_who who = xtp_who_of_key(keys[0]);
@@ -204,11 +227,13 @@ static void report(struct xtp_run *run)
 		if (!api->is_chosen(run, who))
 			continue;
 		if (sum.vcpus && xtp_domain_key(who) != xtp_domain_key(sum.who)) {
-			add_domain(run, domains, &sum);
+			add_domain(run, domains, text, &sum);
 			sum = (struct sum){ 0 };
 		}
 		fill_parts(run->trace, vcpu->ticks, XTP_STATES, row + 2);
 		api->add_row(vcpus, row);
+		row[1] = xtp_text(api->spell(run, XTP_ID, row[1]));
+		api->add_row(text, row);
 		sum.who = who;
 		sum.sweep = vcpu->sweep ?: sum.sweep;
 		sum.vcpus++;
@@ -218,7 +243,7 @@ static void report(struct xtp_run *run)
 		}
 	}
 	if (sum.vcpus)
-		add_domain(run, domains, &sum);
+		add_domain(run, domains, text, &sum);
 	api->say(
 		run,
 		"A vCPU is runnable while it waits for a CPU, blocked while it sleeps, and offline");

@@ -134,10 +134,10 @@ static void report_domains(struct xtp_run *run)
 
 		api->add_row(table, (struct xtp_cell[]){
 					    domain, api->cell(all, i, "vcpu_count"),
-					    api->cell(all, i, "running"),
+					    xtp_number(api->cell(all, i, "running").number),
 					    xtp_share(api->cell(all, i, "cpus_used").real,
 						      run->trace->hosts[domain.who.host].cpu_count),
-					    api->cell(all, i, "runnable"),
+					    xtp_number(api->cell(all, i, "runnable").number),
 					    api->cell(all, i, "waited_share"),
 					    api->cell(all, i, "offline_share") });
 	}

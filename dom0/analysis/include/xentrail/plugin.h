@@ -135,6 +135,7 @@ enum {
 		2,     /* `report compare` shows it. It should not depend on the trace's length */
 	XTP_RANKS = 4, /* rows go by it, from the greatest, and text shows only the first */
 	XTP_NOT_IN_TEXT = 8,
+	XTP_ALIGNS_RIGHT = 16, /* as numbers do */
 };
 
 struct xtp_column {
@@ -161,7 +162,7 @@ enum xtp_shape {
 };
 
 struct xtp_layout {
-	const char *name;
+	const char *name;  /* NULL leaves the table out of JSON and CSV */
 	const char *title; /* NULL leaves the table out of text */
 	enum xtp_shape shape;
 	const struct xtp_column *columns; /* it ends with a zeroed one */

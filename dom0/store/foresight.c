@@ -1,0 +1,44 @@
+#include "dom0/store/foresight.h"
+
+/* A vCPU that never changes state has no record, and would be missing from the answers. */
+static void expect_described(const struct xt_domains *domains, struct xt_tracker *tracker)
+{
+	for (size_t i = 0; i < domains->count; i++) {
+		const struct xt_known_domain *domain = &domains->list[i];
+		uint64_t count = 0;
+
+		xt_item_get_number(domain->item, "vcpus", &count);
+		for (uint64_t vcpu = 0;
+		     domain->id < XT_DOMAIN_IDLE && vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
+			xt_tracker_expect(tracker, &(struct xt_foresight){ { domain->id, vcpu },
+									   XT_RUNSTATE_UNKNOWN });
+	}
+}
+
+void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker)
+{
+	uint64_t first_gap_tsc = UINT64_MAX;
+
+	expect_described(&host->domains, tracker);
+	for (size_t leg = 0; stops_early && leg < host->leg_count; leg++) {
+		const struct xt_survey *survey = &host->legs[leg].capture->survey;
+
+		if (survey->facts.losses)
+			first_gap_tsc = xt_min(first_gap_tsc, survey->facts.first_loss_tsc);
+		for (size_t i = 0; i < survey->vcpu_count; i++) {
+			const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
+
+			xt_tracker_expect(tracker,
+					  &(struct xt_foresight){
+						  vcpu->who,
+						  vcpu->first_tsc < first_gap_tsc
+							  ? vcpu->first_state
+							  : XT_RUNSTATE_UNKNOWN,
+						  vcpu->first_cpu,
+						  xt_survey_count_unbalanced(survey, vcpu) > 0 });
+		}
+		if (host->legs[leg].hole_end_tsc ||
+		    xt_capture_count_breaks(host->legs[leg].capture))
+			first_gap_tsc = xt_min(first_gap_tsc, survey->facts.tally.last_tsc);
+	}
+}

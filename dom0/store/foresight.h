@@ -1,0 +1,10 @@
+/* Telling a tracker what it cannot learn from the range that it will see. */
+#pragma once
+
+#include "dom0/store/trace.h"
+
+/*
+ * Make @tracker expect every vCPU that @host describes. If it @stops_early, before the trace's end,
+ * also those that only later records name, and what those records say of the time before them.
+ */
+void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker);
