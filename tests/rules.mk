@@ -16,7 +16,7 @@ UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/contro
 	$(wildcard tests/unit/support/*.c)
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
-C_FILES = $(shell find formats dom0 guest-agent tests -name '*.[ch]')
+C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup tests/lab/root/init
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
@@ -72,7 +72,7 @@ test:
 
 # One file to a run: over several, clang-tidy 14 sees faults in va_list that are not there.
 tidy/%:
-	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -fno-caret-diagnostics
+	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include -fno-caret-diagnostics
 
 lint:
 	@tests/setup build lint

@@ -1,6 +1,6 @@
 """`make bench`. docs/benchmarks.md has the method.
 
-ONLY=names runs some of: dump, huge (reading); blocked, cpu, memory, small (recording).
+ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -15,7 +15,7 @@ import collector
 import reader
 from xenlab import LabError, Machine
 
-READING = [reader.dump, reader.huge]
+READING = [reader.dump, reader.reports, reader.huge]
 # The size of Xen's buffers is fixed for a boot.
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}

@@ -19,7 +19,9 @@ from xenlab import LabError, Machine, parts
 from xenlab.paths import BUILD
 
 ROUNDS = 5
-DUMP_TARGET, FORMAT_TARGET = 4, 3
+REPORT_ROUNDS = 11
+DUMP_TARGET, FORMAT_TARGET, SUMMARY_TARGET, THREE_REPORTS_TARGET = 4, 3, 3, 2
+THREE_REPORTS = "runstate,exits,hypercalls"
 HUGE_BYTES = 15 * 10**9
 MEMORY_TARGET_MB = 64
 LINEAR_TARGET = 1.25
@@ -91,37 +93,50 @@ def record_in_lab(path: Path) -> None:
         shutil.copy(machine.fetch("t"), path)
 
 
-def race(desk: Desk, trace: Path) -> Iterator[str]:
-    mode = ["--svm-mode"] if desk.info["cpu_vendor"] == "amd" else []
-    xenalyze = parts.xenalyze()
-    dump: Command = [XENTRAIL, "dump", "--no-index", trace]
-    runners: dict[str, tuple[Command, int]] = {
-        "xenalyze --dump-all": ([xenalyze, *mode, "--dump-all", trace], 0),
-        "dump": (dump, DUMP_TARGET),
-        "dump --json": ([*dump, "--json"], DUMP_TARGET),
-        "dump --csv": ([*dump, "--csv"], DUMP_TARGET),
-        "dump, on one core": (["taskset", "-c", str(min(os.sched_getaffinity(0))), *dump], 0),
-        "xentrace_format": ([BUILD / "xentrace_format", desk.defs], FORMAT_TARGET),
-    }
-    seconds: dict[str, list[float]] = {name: [] for name in runners}
-    for _ in range(ROUNDS):
-        for name, (command, _) in runners.items():
-            seconds[name].append(desk.measure(command, trace).seconds)
-    for name, (_, target) in runners.items():
-        median = statistics.median(seconds[name])
-        ratio = statistics.median(seconds["xenalyze --dump-all"]) / median
-        outcome = f"target {target} x: {verdict(ratio >= target)}" if target else ""
-        yield (f"  {name:20} {median:6.2f} s ({min(seconds[name]):.2f} to {max(seconds[name]):.2f})"
-               f"  {ratio:4.1f} x  {outcome}")
+def name_xenalyze(desk: Desk) -> Command:
+    return [parts.xenalyze(), *(["--svm-mode"] if desk.info["cpu_vendor"] == "amd" else [])]
 
 
-def dump(desk: Desk) -> Iterator[str]:
+def race(desk: Desk, runners: dict[str, tuple[Command, int]], rounds: int) -> Iterator[str]:
+    """The first is the stock tool. Each is given the capture on stdin, and has a target or 0."""
     for times in (1, 10):
         trace = desk.repeat(times)
         yield (f"{trace.stat().st_size / 1e6:,.0f} MB, {times * desk.info['records']:,} records; "
-               f"median of {ROUNDS}; DEFS from {desk.defs.name}")
-        yield from race(desk, trace)
+               f"median of {rounds}")
+        seconds: dict[str, list[float]] = {name: [] for name in runners}
+        for _ in range(rounds):
+            for name, (command, _) in runners.items():
+                seconds[name].append(desk.measure(command, trace).seconds)
+        stock = statistics.median(next(iter(seconds.values())))
+        for name, (_, target) in runners.items():
+            each = seconds[name]
+            ratio = stock / statistics.median(each)
+            outcome = f"target {target} x: {verdict(ratio >= target)}" if target else ""
+            yield (f"  {name:36} {statistics.median(each):6.3f} s ({min(each):.3f} to "
+                   f"{max(each):.3f})  {ratio:4.1f} x  {outcome}")
         trace.unlink()
+
+
+def dump(desk: Desk) -> Iterator[str]:
+    ours: Command = [XENTRAIL, "dump", "--no-index", "-"]
+    return race(desk, {
+        "xenalyze --dump-all": ([*name_xenalyze(desk), "--dump-all", "/dev/stdin"], 0),
+        "dump": (ours, DUMP_TARGET),
+        "dump --json": ([*ours, "--json"], DUMP_TARGET),
+        "dump --csv": ([*ours, "--csv"], DUMP_TARGET),
+        "dump, on one core": (["taskset", "-c", str(min(os.sched_getaffinity(0))), *ours], 0),
+        f"xentrace_format {desk.defs.name}": ([BUILD / "xentrace_format", desk.defs],
+                                              FORMAT_TARGET),
+    }, ROUNDS)
+
+
+def reports(desk: Desk) -> Iterator[str]:
+    runners: dict[str, tuple[Command, int]] = {
+        "xenalyze --summary": ([*name_xenalyze(desk), "--summary", "/dev/stdin"], 0)}
+    for names, target in (("summary", SUMMARY_TARGET), (THREE_REPORTS, THREE_REPORTS_TARGET)):
+        runners[names] = ([XENTRAIL, "report", names, "--no-index", "-"], target)
+        runners[f"{names}, indexed"] = ([XENTRAIL, "report", names, "-"], 0)
+    return race(desk, runners, REPORT_ROUNDS)
 
 
 def seek_ms(desk: Desk, trace: Path, command: Command) -> list[float]:
@@ -140,11 +155,13 @@ def huge(desk: Desk) -> Iterator[str]:
     growth = whole.stat().st_size / tenth.stat().st_size
     yield (f"{whole.stat().st_size / 1e9:.1f} GB (targets: {MEMORY_TARGET_MB} MB; "
            f"time for each byte within {LINEAR_TARGET} x that of a tenth of it)")
-    for words in (["info"], ["dump"], ["report", "runstate"], ["format", str(desk.defs)]):
+    for words in (["info"], ["dump"], ["format", str(desk.defs)], ["report", "summary"],
+                  ["report", THREE_REPORTS]):
         small, large = (desk.measure([XENTRAIL, *words, "--no-index", trace])
                         for trace in (tenth, whole))
         ratio = large.seconds / small.seconds / growth
-        yield (f"  {words[0]:8} {large.seconds:6.1f} s, {ratio:.2f} x "
+        name = words[words[0] == "report"]
+        yield (f"  {name:26} {large.seconds:6.1f} s, {ratio:.2f} x "
                f"{verdict(ratio <= LINEAR_TARGET)}; {large.resident_mb:5.1f} MB "
                f"{verdict(large.resident_mb <= MEMORY_TARGET_MB)}")
     yield f"Reaching {SEEKS} instants in it, once indexed (target: {SEEK_TARGET_MS} ms)"

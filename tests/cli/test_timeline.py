@@ -319,7 +319,8 @@ def test_stock_captures_that_cannot_be_from_one_boot_are_kept_apart(tmp_path):
 
 @pytest.mark.parametrize("data", [
     swapped(2 * ticks(0, *range(1, 9000))),
-    b"".join(old_record(36, "<", 0, 10**12 + at, OLD_WAKE) for at in range(999))], ids=["big", "old"])
+    b"".join(old_record(36, "<", 0, 10**12 + at, OLD_WAKE) for at in range(999)),
+], ids=["big", "old"])
 def test_a_form_is_found_beyond_a_damaged_start(data):
     run = xentrail("info", "--json", "-", input=bytes(4096) + data[4096:])
     assert run.json["records"] > 800 and "damaged" in run.tags

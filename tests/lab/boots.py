@@ -32,6 +32,12 @@ def prepare_four(host):
     host.first = host.run("xentrail record -S 1G -T 100ms /share/first")
 
 
+def prepare_why(host):
+    host.guests |= {name: host.create_guest(name, vcpus=2) for name in ("victim", "other")}
+    for guest in host.guests.values():
+        guest.wait_for_boot()
+
+
 # The CPUs of each scheduler's pool. dom0 is in credit2's.
 POOL_CPUS = {"credit2": {0, 1}, "credit": {2, 3}, "rtds": {4, 5}, "null": {6, 7}}
 
@@ -54,6 +60,8 @@ BOOTS = {
     "tiny": Boot(prepare_tiny, {"xen_options": "tbuf_size=2 sched=credit"}),
     # dom0 on CPUs 0 and 1; CPU 2 free; CPU 3 offline and without a buffer.
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+    # Two guests of two vCPUs, which do nothing until a scenario says so.
+    "why": Boot(prepare_why),
     # A pool for each scheduler, and a guest to move between them.
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),

@@ -35,7 +35,7 @@ def main() -> int:
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
-    for words in (["info"], ["report", "runstate"]):
+    for words in (["info"], ["report", "summary"], ["why", "web"]):
         say(f"xentrail {' '.join(words)} {capture}")
         if subprocess.run([BUILD / "xentrail", *words, capture], check=False).returncode != 0:
             return 1

@@ -180,7 +180,7 @@ struct xtp_table;
 struct xtp_map;
 struct xtp_histogram;
 
-#define XTP_PRINTF(at) __attribute__((format(printf, at, at + 1)))
+#define XTP_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
 struct xtp_api {
 	size_t size; /* of this structure, in the host */

@@ -1,0 +1,280 @@
+"""The reports on scheduling, `why`, intervals, comparisons, and the forms of output."""
+
+import csv
+import io
+import math
+import random
+
+import pytest
+from programs import SAMPLES, described, xentrail
+from stream import BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, change, item, loss, record, window
+
+ENTRY, MS = 0x81001, 10**6
+MIXES = {(1, 0, 0): "full_run", (1, 0, 1): "partial_run", (1, 1, 0): "concurrency_hazard",
+         (1, 1, 1): "concurrency_hazard", (0, 1, 0): "full_contention",
+         (0, 1, 1): "partial_contention", (0, 0, 1): "all_blocked"}
+
+
+class Host:
+    """A scheduler that is told what to do, and writes the records that Xen would."""
+
+    def __init__(self, cpus):
+        self.running = [(IDLE, cpu) for cpu in range(cpus)]
+        self.states = dict.fromkeys(self.running, RUNNING)
+        self.records = [[record(0x21002, 0, IDLE << 16 | cpu)] for cpu in range(cpus)]
+
+    def move(self, time, who, state, cpu=0):
+        self.records[cpu].append(change(time, *who, self.states.get(who, BLOCKED), state))
+        self.states[who] = state
+
+    def run(self, time, cpu, who=None, leaving=RUNNABLE):
+        who = who or (IDLE, cpu)
+        if self.states.get(who, BLOCKED) != RUNNABLE:
+            self.move(time, who, RUNNABLE, cpu)
+        before = self.running[cpu]
+        self.move(time, before, RUNNABLE if before[0] == IDLE else leaving, cpu)
+        self.move(time, who, RUNNING, cpu)
+        self.running[cpu] = who
+
+    def capture(self, end, *items):
+        return described(name="h") + window(0, *items) + b"".join(
+            window(cpu, *records, record(ENTRY, end)) for cpu, records in enumerate(self.records))
+
+
+def report(data, *words):
+    return xentrail("report", *words, "--json", "-", input=data).json
+
+
+def why(data, domain=1):
+    return xentrail("why", domain, "--json", "-", input=data).json
+
+
+def take_turns(cpus=1, leaving=RUNNABLE):
+    """Domain 1 gets CPU 0 for 1 ms in every 4, and domain 2 for the rest."""
+    host = Host(cpus)
+    for turn in range(25):
+        host.run(4 * turn * MS, 0, (1, 0))
+        host.run((4 * turn + 1) * MS, 0, (2, 0), leaving)
+    return host
+
+
+def named(**ids):
+    return [item(kind="domain", domain=domain, name=name, vcpus=1) for name, domain in ids.items()]
+
+
+def test_a_full_host():
+    answer = why(take_turns().capture(100 * MS, *named(web=1, batch=2)), "web")
+    assert (answer["verdict"], answer["waited_share"], answer["offline_share"]) == (
+        "host-full", 0.75, 0)
+    assert [(each["name"], each["share"]) for each in answer["ran_instead"]] == [("batch", 0.96)]
+    assert answer["worst_waits"][0] | {"vcpu": 0, "start_ns": MS,
+                                       "duration_ns": 3 * MS} == answer["worst_waits"][0]
+
+
+def test_pinning():
+    answer = why(take_turns(cpus=2).capture(100 * MS))
+    assert (answer["verdict"], answer["host_busy_share"]) == ("pinned", 0.5)
+
+
+def test_a_cap_is_offline_and_not_waiting():
+    answer = why(take_turns(leaving=OFFLINE).capture(100 * MS))
+    assert (answer["verdict"], answer["waited_share"], answer["offline_share"]) == (
+        "capped", 0, 0.75)
+
+
+@pytest.mark.parametrize("ran_ms, leaving, woken_ms, verdict", [
+    (40, OFFLINE, 100, "paused"), (1, BLOCKED, 100, "asleep"), (40, BLOCKED, 100, "served"),
+    (40, BLOCKED, 50, "slow-waking")])
+def test_the_other_verdicts(ran_ms, leaving, woken_ms, verdict):
+    host = Host(1)
+    host.run(0, 0, (1, 0))
+    host.run(ran_ms * MS, 0, leaving=leaving)
+    host.move(woken_ms * MS, (1, 0), RUNNABLE)
+    host.run(100 * MS, 0, (1, 0))
+    assert why(host.capture(100 * MS))["verdict"] == verdict
+
+
+def test_a_wait_is_charged_to_the_cpu_that_the_vcpu_got():
+    host = Host(2)
+    host.run(0, 0, (2, 0))
+    host.run(0, 1, (3, 0))
+    host.move(10, (1, 0), RUNNABLE, cpu=0)
+    host.run(40, 1, (1, 1))
+    host.run(110, 1, (1, 0))
+    assert [(each["domain"], each["share"]) for each in why(host.capture(200))["ran_instead"]] == [
+        (1, pytest.approx(70 / 190)), (3, pytest.approx(30 / 190))]
+
+
+def test_a_wait_in_which_no_cpu_logged_gets_a_caution():
+    host = take_turns(cpus=2)
+    assert [each["tag"] for each in why(host.capture(100 * MS))["cautions"]] == ["silent-wait"]
+    host.records[1] += [record(ENTRY, time) for time in range(0, 100 * MS, MS // 2)]
+    assert why(host.capture(100 * MS))["cautions"] == []
+
+
+def test_the_verdict_is_short_and_a_wrong_domain_is_explained():
+    data = take_turns().capture(100 * MS, *named(web=1))
+    lines = xentrail("why", "web", "-", input=data).out.splitlines()
+    assert "web (domain 1) was slow because the host was full" in lines[0] and len(lines) <= 18
+    for domain, said in (("wbe", 'did you mean "web"?'), (9, "domain 9")):
+        run = xentrail("why", domain, "-", input=data)
+        assert (run.status, run.out, run.tags) == (1, "", ["no-such-domain"]) and said in run.err
+
+
+def invent_host(seed):
+    """Returns it, and the mix of states of domain 1 in each nanosecond."""
+    dice, host, mixes = random.Random(seed), Host(3), []
+    vcpus = [(1, vcpu) for vcpu in range(4)]
+    for time in range(2000):
+        who, cpu = dice.choice(vcpus), dice.randrange(3)
+        state = host.states.get(who, BLOCKED)
+        if time and dice.random() < 0.3 and (who[1] < 3 or time > 1200):
+            if state == RUNNING:
+                host.run(time, host.running.index(who), leaving=dice.randint(RUNNABLE, OFFLINE))
+            elif state == RUNNABLE:
+                host.run(time, cpu, who)
+            else:
+                host.move(time, who, RUNNABLE, cpu)
+        now = {min(host.states.get(each, BLOCKED), BLOCKED) for each in vcpus}
+        mixes.append(MIXES[tuple(int(state in now) for state in (RUNNING, RUNNABLE, BLOCKED))])
+    return host, mixes
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_domain_states_are_those_of_every_instant(seed):
+    host, mixes = invent_host(seed)
+    domain, = report(host.capture(2000), "runstate")["domains"]
+    assert {mix: domain[f"{mix}_ns"] for mix in MIXES.values()} == {
+        mix: mixes.count(mix) for mix in MIXES.values()}
+
+    lines = xentrail("report", "runstate", "--json", "--interval=300ns", "-",
+                     input=host.capture(2000)).json_lines
+    assert [line["start_ns"] for line in lines] == [*range(0, 2000, 300)]
+    for line in lines:
+        part = mixes[line["start_ns"]:][:line["duration_ns"]]
+        assert all(line["domains"][0][f"{mix}_ns"] == part.count(mix) for mix in MIXES.values())
+
+
+def test_a_loss_makes_the_domain_state_unknown_and_no_wait_spans_it():
+    data = described() + window(
+        0, change(0, 1, 0, RUNNABLE, RUNNING), change(10, 1, 1, BLOCKED, RUNNABLE),
+        change(90, 1, 0, RUNNING, BLOCKED), change(90, 1, 1, RUNNABLE, RUNNING),
+        record(ENTRY, 100)) + window(1, record(ENTRY, 0), loss(30, 50, 5))
+    answer = report(data, "runstate,latency")["reports"]
+    domain, = answer["runstate"]["domains"]
+    assert (domain["any_unknown_ns"], domain["concurrency_hazard_ns"],
+            domain["partial_run_ns"]) == (20, 60, 20)
+    assert answer["latency"]["waits"] == []
+
+
+def test_percentiles_are_by_count_ordered_and_within_their_error():
+    dice, host, time, waits = random.Random(1), Host(1), 0, []
+    for _ in range(3000):
+        waits.append(int(math.exp(dice.uniform(2, 17))))
+        host.move(time, (1, 0), RUNNABLE)
+        time += waits[-1]
+        host.run(time, 0, (1, 0))
+        host.run(time + 5, 0, leaving=BLOCKED)
+        time += 10
+    answer = report(host.capture(time), "latency")
+    row, = answer["waits"]
+    waits.sort()
+    assert (row["after"], row["count"], row["total_ns"], row["max_ns"]) == (
+        "wake-up", 3000, sum(waits), waits[-1])
+    for key, percent in (("median", 50), ("p95", 95), ("p99", 99)):
+        assert row[f"{key}_ns"] == pytest.approx(waits[30 * percent - 1], rel=0.016)
+    assert [each["duration_ns"] for each in answer["worst_waits"]] == waits[:-21:-1]
+    assert all(each["count"] == sum(each["from_ns"] <= wait < each["to_ns"] for wait in waits)
+               for each in answer["histogram"])
+    assert sum(each["count"] for each in answer["histogram"]) == 3000
+
+
+def test_occupancy_and_migrations():
+    host = Host(2)
+    for turn, cpu in enumerate([0, 0, 1, 0]):
+        host.run(100 * turn, cpu, (1, 0))
+        host.run(100 * turn + 50, cpu, leaving=BLOCKED)
+    answer = report(host.capture(400), "pcpu")
+    assert [(each["busy_ns"], each["idle_ns"], each["turns"], each["migrations_in"])
+            for each in answer["cpus"]] == [(150, 250, 3, 1), (50, 350, 1, 1)]
+    assert [(each["cpu"], each["share"]) for each in answer["occupancy"]] == [
+        (0, 0.375), (1, 0.125)]
+    assert (answer["migrations"][0]["migrations"], answer["busy_share"]) == (2, 0.25)
+
+
+def test_the_summary_is_the_default_fits_a_screen_and_says_what_not_to_trust():
+    host = take_turns()
+    host.records[0] += [record(0x28007, 100 * MS, 2, 0, 3), record(0x41002, 400 * MS, 2),
+                        loss(400 * MS, 500 * MS, 1234)]
+    data = host.capture(500 * MS, *named(web=1, batch=2))
+    text = xentrail("report", "-", input=data).out
+    assert len(text.splitlines()) <= 24 and max(map(len, text.splitlines())) <= 100
+    assert "batch (domain 2) shut down (crash)" in text and "1,234 records were lost" in text
+    answer = report(data)
+    assert [each["name"] for each in answer["domains"]] == ["batch", "web"]
+    assert [each["what"] for each in answer["lifecycle"]] == ["shut down (crash)", "was destroyed"]
+    assert [each["tag"] for each in answer["cautions"]] == [
+        "losses", "unknown-time", "silent-wait", "silence", "absent-classes"]
+    assert answer["cautions"][-1]["text"].endswith(": pv, mem, hw.")
+
+
+def test_a_trace_that_begins_in_mid_switch_with_timers_under_idle_is_ordinary():
+    data = described() + window(0, change(0, 1, 0, RUNNABLE, RUNNING), record(0x84009, 5),
+                                change(10, 1, 0, RUNNING, BLOCKED),
+                                change(10, IDLE, 0, RUNNABLE, RUNNING), record(0x8400A, 20))
+    run = xentrail("report", "--json", "-", input=data)
+    assert (run.json["busy_share"], run.err) == (0.5, "")
+
+
+def test_several_reports_in_one_pass_give_what_each_gives_alone():
+    sample = SAMPLES / "stock-4.17.trace.zst"
+    names = [each["name"] for each in xentrail("report", "--list", "--json").json
+             if each["name"] not in ("why", "compare", "period")]
+    together = xentrail("report", ",".join(names), "--json", sample).json["reports"]
+    assert set(together) == set(names)
+    for name in names:
+        alone = xentrail("report", name, "--json", sample).json
+        assert alone | together[name] == alone
+
+
+def test_csv_has_the_keys_and_values_of_json_and_names_stay_text():
+    data = take_turns().capture(100 * MS, item(kind="domain", domain=1, name="=1,\x1b[2J"))
+    table = xentrail("report", "latency", "--table=worst_waits", "-", input=data).out
+    rows = list(csv.DictReader(io.StringIO(table)))
+    expected = report(data, "latency")["worst_waits"]
+    assert [list(row) for row in rows] == [list(row) for row in expected]
+    assert [int(row["start_ns"]) for row in rows] == [row["start_ns"] for row in expected]
+    assert rows[0]["name"] == "'=1,\\x1b[2J"
+    for words in (["report"], ["report", "runstate,latency,pcpu"], ["why", "1"], ["why", "2"]):
+        assert xentrail(*words, "-", input=data).out.replace("\n", "").isprintable()
+    wrong = xentrail("report", "latency", "--table=wiats", "-", input=data)
+    assert wrong.status == 2 and "latency.waits" in wrong.err
+
+
+def test_csv_by_interval_has_one_heading():
+    table = xentrail("report", "runstate", "--csv", "--interval=40ms", "--filter=domain == 1", "-",
+                     input=take_turns().capture(100 * MS)).out
+    assert [(row["interval_start_ns"], row["running_ns"])
+            for row in csv.DictReader(io.StringIO(table))] == [
+        ("0", "10000000"), ("40000000", "10000000"), ("80000000", "5000000")]
+
+
+def test_a_comparison_pairs_domains_by_name(tmp_path):
+    (tmp_path / "a").write_bytes(take_turns().capture(100 * MS, *named(web=1, batch=2)))
+    (tmp_path / "b").write_bytes(take_turns().capture(100 * MS, *named(web=2, other=1)))
+    changes = xentrail("report", "compare", "--json", "a", "b", cwd=tmp_path).json["changes"]
+    used = {each["of"]: (each["before"], each["after"], each["change"]) for each in changes
+            if each["measure"] == "cpus_used"}
+    assert used == {"web": (0.25, 0.75, 2), "batch": (0.75, None, None),
+                    "other": (None, 0.25, None)}
+    text = xentrail("report", "compare,runstate", tmp_path / "a", tmp_path / "b").out
+    assert "runstate web cpus_used 0.25 0.75 +200.0%".split() in map(str.split, text.splitlines())
+    assert "latency" not in text
+
+
+@pytest.mark.parametrize("line", [
+    "report sumary f", "report compare f", "report why -", "report --json --csv f", "why", "why 1",
+    "report --interval 0 f", "report --set x f"])
+def test_wrong_usage(line):
+    run = xentrail(*line.split(), input=described())
+    assert (run.status, run.out) == (2, "") and run.err
