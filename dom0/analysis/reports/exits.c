@@ -1,0 +1,493 @@
+/*
+ * VM exits: how many, why, and what they cost
+ *
+ * An exit lasts until its vCPU's next entry, which may be on another CPU and much later:
+ *
+ *	exit |-- running --|-- blocked --|-- runnable --|-- running --| entry
+ *	          cost          sleep           wait          cost
+ *
+ * Only the running parts are Xen's work. Counted whole, a halt would dwarf every other reason.
+ */
+#include "dom0/analysis/reports/tally.h"
+
+enum {
+	MOST_VCPUS = 16 * 1024,
+	MOST_REASONS = 4 * 1024,
+	MOST_ADDRESSES = 16 * 1024,
+	MOST_TARGETS = 4 * 1024,
+};
+
+/* What an access is made to. */
+enum space {
+	PORTS,
+	MSRS,
+	MMIO,
+	SPACES,
+};
+
+enum {
+	WANT_EXIT,
+	WANT_ENTRY,
+	WANT_ACCESSES, /* a read and a write for each space */
+};
+
+enum {
+	FIELD_REASON,
+	FIELD_RIP,
+};
+
+static const struct xtp_want wants[] = {
+	[WANT_EXIT] = { "hvm.exit", { "reason", "rip" } },
+	[WANT_ENTRY] = { "hvm.entry" },
+	[WANT_ACCESSES + 2 * PORTS] = { "hvm.ioport_read", { "port" } },
+	{ "hvm.ioport_write", { "port" } },
+	[WANT_ACCESSES + 2 * MSRS] = { "hvm.msr_read", { "msr" } },
+	{ "hvm.msr_write", { "msr" } },
+	[WANT_ACCESSES + 2 * MMIO] = { "hvm.iomem_read", { "gpa" } },
+	{ "hvm.iomem_write", { "gpa" } },
+	{ 0 },
+};
+
+struct account {
+	uint64_t count;
+	struct xt_durations costs;
+	uint64_t sleep;
+	uint64_t wait;
+	const char *reason;
+};
+
+struct open_exit {
+	bool is_open;
+	uint64_t time;
+	uint64_t gap_marks; /* as many as had been heard by then */
+	uint64_t sleep;
+	uint64_t wait;
+	/* Each may be NULL. */
+	struct account *reason;
+	struct account *address;
+	struct account *target;
+};
+
+struct vcpu {
+	struct account account;
+	struct open_exit exit;
+};
+
+struct exits {
+	bool has_runstates;
+	uint64_t count;
+	uint64_t gap_marks;
+	size_t histograms;
+	struct xt_tally last_gap_marks; /* by host and CPU */
+	struct xt_tally vcpus;
+	struct xt_tally reasons;	 /* by domain and reason */
+	struct xt_tally addresses;	 /* by domain and reason, and rip */
+	struct xt_tally targets[SPACES]; /* by domain and direction, and target */
+};
+
+static void begin(struct xtp_run *run)
+{
+	struct exits *exits = run->state;
+
+	exits->has_runstates = run->api->has_class(run, "sched.min");
+	xt_tally_begin(run, &exits->last_gap_marks, sizeof(uint64_t), XT_MOST_CPUS);
+	xt_tally_begin(run, &exits->vcpus, sizeof(struct vcpu), MOST_VCPUS);
+	xt_tally_begin(run, &exits->reasons, sizeof(struct account), MOST_REASONS);
+	xt_tally_begin(run, &exits->addresses, sizeof(struct account), MOST_ADDRESSES);
+	for (int space = 0; space < SPACES; space++)
+		xt_tally_begin(run, &exits->targets[space], sizeof(struct account), MOST_TARGETS);
+}
+
+static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
+{
+	struct exits *exits = run->state;
+
+	return xt_tally_find(run, &exits->vcpus, xtp_vcpu_key(who), 0);
+}
+
+static struct account *count_reason(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct exits *exits = run->state;
+	uint64_t key = xt_owned_key(event->running, event->values[FIELD_REASON]);
+	struct account *account = xt_tally_find(run, &exits->reasons, key, 0);
+
+	if (account && !account->count++) {
+		account->reason = xt_name_value(run, event, FIELD_REASON);
+		xt_durations_keep_histogram(run, &account->costs, &exits->histograms);
+	}
+	return account;
+}
+
+static struct account *count_address(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct exits *exits = run->state;
+	uint64_t key = xt_owned_key(event->running, event->values[FIELD_REASON]);
+	struct account *account =
+		xt_tally_find(run, &exits->addresses, key, event->values[FIELD_RIP]);
+
+	if (account && !account->count++)
+		account->reason = xt_name_value(run, event, FIELD_REASON);
+	return account;
+}
+
+static void hear_exit(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
+{
+	struct exits *exits = run->state;
+	bool is_nobody = event->running.domain == XTP_NOBODY;
+
+	if (vcpu)
+		vcpu->exit.is_open = false;
+	if (!event->is_chosen)
+		return;
+
+	exits->count++;
+
+	struct account *reason = NULL;
+	struct account *address = NULL;
+	if (xt_has_field(event, FIELD_REASON)) {
+		reason = count_reason(run, event);
+		address = count_address(run, event);
+	}
+	if (!vcpu)
+		return;
+	vcpu->account.count++;
+	vcpu->exit = (struct open_exit){
+		.is_open = exits->has_runstates && !is_nobody,
+		.time = event->time,
+		.gap_marks = exits->gap_marks,
+		.reason = reason,
+		.address = address,
+	};
+}
+
+static void hear_access(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
+{
+	struct exits *exits = run->state;
+	unsigned int access = event->want - WANT_ACCESSES;
+
+	if (!event->is_chosen || !xt_has_field(event, 0))
+		return;
+
+	struct account *target =
+		xt_tally_find(run, &exits->targets[access / 2],
+			      xt_owned_key(event->running, access % 2), event->values[0]);
+	if (!target)
+		return;
+	target->count++;
+	/* One instruction may make several accesses, and its cost must be counted once. */
+	if (vcpu && !vcpu->exit.target)
+		vcpu->exit.target = target;
+}
+
+/* A gap on a CPU that the vCPU has since left is told by its stays instead. */
+static bool follows_gap(struct xtp_run *run, const struct xtp_event *entry,
+			const struct open_exit *exit)
+{
+	struct exits *exits = run->state;
+
+	if (exits->gap_marks == exit->gap_marks)
+		return false;
+
+	const uint64_t *last_mark =
+		xt_tally_find(run, &exits->last_gap_marks, entry->running.host, entry->cpu);
+	return !last_mark || *last_mark > exit->gap_marks;
+}
+
+static inline void charge(struct xtp_run *run, struct account *account,
+			  const struct open_exit *exit, uint64_t cost)
+{
+	if (!account)
+		return;
+	xt_durations_add(run, &account->costs, cost);
+	account->sleep += exit->sleep;
+	account->wait += exit->wait;
+}
+
+static void hear_entry(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
+{
+	if (!vcpu || !vcpu->exit.is_open)
+		return;
+
+	struct open_exit *exit = &vcpu->exit;
+	uint64_t resumed = exit->time + exit->sleep + exit->wait;
+
+	exit->is_open = false;
+	if (event->time < resumed || follows_gap(run, event, exit))
+		return;
+
+	uint64_t cost = event->time - resumed;
+	charge(run, &vcpu->account, exit, cost);
+	charge(run, exit->reason, exit, cost);
+	charge(run, exit->address, exit, cost);
+	charge(run, exit->target, exit, cost);
+}
+
+static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct vcpu *vcpu = find_vcpu(run, event->running);
+
+	if (event->want == WANT_EXIT)
+		hear_exit(run, event, vcpu);
+	else if (event->want == WANT_ENTRY)
+		hear_entry(run, event, vcpu);
+	else
+		hear_access(run, event, vcpu);
+}
+
+static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+{
+	if (stay->state == XTP_RUNNING || stay->who.domain == XTP_IDLE)
+		return;
+
+	struct vcpu *vcpu = find_vcpu(run, stay->who);
+	if (!vcpu || !vcpu->exit.is_open || stay->to <= vcpu->exit.time)
+		return;
+
+	struct open_exit *exit = &vcpu->exit;
+	if (stay->state == XTP_UNKNOWN || stay->from < exit->time)
+		exit->is_open = false;
+	else if (stay->state == XTP_RUNNABLE)
+		exit->wait += stay->to - stay->from;
+	else
+		exit->sleep += stay->to - stay->from;
+}
+
+static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+{
+	struct exits *exits = run->state;
+	uint64_t *last_mark = xt_tally_find(run, &exits->last_gap_marks, host, cpu);
+
+	(void)time;
+	(void)begins;
+	exits->gap_marks++;
+	if (last_mark)
+		*last_mark = exits->gap_marks;
+}
+
+static const struct xtp_column domain_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "count", XTP_COUNT, XTP_RANKS },
+	{ "per_second", XTP_REAL, XTP_COMPARED },
+	{ "cost", XTP_DURATION },
+	{ "load", XTP_SHARE, XTP_COMPARED },
+	{ "sleep", XTP_DURATION },
+	{ "wait", XTP_DURATION },
+	{ "uncosted", XTP_COUNT },
+	{ 0 },
+};
+
+static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_who who,
+		       const struct account *account)
+{
+	const struct xtp_cell cells[] = {
+		xtp_domain(who),
+		xtp_number(account->count),
+		xt_per_second(run->trace, account->count),
+		xt_sum_cell(&account->costs),
+		xt_load_cell(run->trace, &account->costs),
+		xt_number_if(account->costs.count, account->sleep),
+		xt_number_if(account->costs.count, account->wait),
+		xtp_number(account->count - account->costs.count),
+	};
+
+	if (account->count)
+		run->api->add_row(table, cells);
+}
+
+static void report_domains(struct xtp_run *run, struct xtp_map *vcpus)
+{
+	static const struct xtp_layout layout = { "domains", "Exits by domain", XTP_ROWS,
+						  domain_columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct account sum = { 0 };
+	const struct vcpu *vcpu;
+	uint64_t domain = 0;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (vcpu = run->api->entry(vcpus, i, keys)); i++) {
+		if (xtp_domain_key(xtp_who_of_key(keys[0])) != domain) {
+			add_domain(run, table, xtp_who_of_key(domain), &sum);
+			domain = xtp_domain_key(xtp_who_of_key(keys[0]));
+			sum = (struct account){ 0 };
+		}
+		sum.count += vcpu->account.count;
+		sum.costs.count += vcpu->account.costs.count;
+		sum.costs.sum += vcpu->account.costs.sum;
+		sum.sleep += vcpu->account.sleep;
+		sum.wait += vcpu->account.wait;
+	}
+	add_domain(run, table, xtp_who_of_key(domain), &sum);
+}
+
+static void report_vcpus(struct xtp_run *run, struct xtp_map *vcpus)
+{
+	static const struct xtp_column columns[] = {
+		{ "domain", XTP_DOMAIN, XTP_KEY }, { "vcpu", XTP_ID, XTP_KEY },
+		{ "count", XTP_COUNT, XTP_RANKS }, { "per_second", XTP_REAL, XTP_COMPARED },
+		{ "cost", XTP_DURATION },	   { 0 },
+	};
+	static const struct xtp_layout layout = { "vcpus", "Exits by vCPU", XTP_ROWS, columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const struct vcpu *vcpu;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (vcpu = run->api->entry(vcpus, i, keys)); i++) {
+		struct xtp_who who = xtp_who_of_key(keys[0]);
+		const struct xtp_cell cells[] = {
+			xtp_domain(who),
+			xt_number_if(who.domain != XTP_NOBODY, who.vcpu),
+			xtp_number(vcpu->account.count),
+			xt_per_second(run->trace, vcpu->account.count),
+			xt_sum_cell(&vcpu->account.costs),
+		};
+
+		if (vcpu->account.count)
+			run->api->add_row(table, cells);
+	}
+}
+
+static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
+{
+	static const struct xtp_column columns[] = {
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "reason", XTP_TEXT, XTP_KEY },
+		{ "number", XTP_ID, XTP_NOT_IN_TEXT },
+		{ "count", XTP_COUNT, XTP_RANKS },
+		{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
+		{ "cost", XTP_DURATION },
+		{ "load", XTP_SHARE, XTP_COMPARED | XTP_NOT_IN_TEXT },
+		{ "mean", XTP_DURATION, XTP_COMPARED },
+		{ "median", XTP_DURATION },
+		{ "p99", XTP_DURATION, XTP_COMPARED },
+		{ "max", XTP_DURATION },
+		{ "sleep", XTP_DURATION },
+		{ "wait", XTP_DURATION, XTP_NOT_IN_TEXT },
+		{ "uncosted", XTP_COUNT, XTP_NOT_IN_TEXT },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "reasons", "Exits by reason", XTP_ROWS, columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const struct account *account;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (account = run->api->entry(reasons, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xt_owner_cell(keys[0]),
+			xtp_text(account->reason),
+			xtp_number((uint32_t)keys[0]),
+			xtp_number(account->count),
+			xt_per_second(run->trace, account->count),
+			xt_sum_cell(&account->costs),
+			xt_load_cell(run->trace, &account->costs),
+			xt_mean_cell(&account->costs),
+			xt_percentile_cell(run, &account->costs, 50),
+			xt_percentile_cell(run, &account->costs, 99),
+			xt_most_cell(&account->costs),
+			xt_number_if(account->costs.count, account->sleep),
+			xt_number_if(account->costs.count, account->wait),
+			xtp_number(account->count - account->costs.count),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+#define TARGET_COLUMNS(key, type)                                                                 \
+	(const struct xtp_column[])                                                               \
+	{                                                                                         \
+		{ "domain", XTP_DOMAIN, XTP_KEY }, { key, type, XTP_KEY },                        \
+			{ "access", XTP_TEXT, XTP_KEY }, { "count", XTP_COUNT, XTP_RANKS },       \
+			{ "per_second", XTP_REAL, XTP_COMPARED }, { "cost", XTP_DURATION },       \
+			{ "mean", XTP_DURATION, XTP_COMPARED }, { "sleep", XTP_DURATION }, { 0 }, \
+	}
+
+static const struct xtp_layout target_layouts[SPACES] = {
+	[PORTS] = { "ports", "I/O ports", XTP_ROWS, TARGET_COLUMNS("port", XTP_HEX) },
+	[MSRS] = { "msrs", "MSRs", XTP_ROWS, TARGET_COLUMNS("msr", XTP_HEX) },
+	[MMIO] = { "mmio", "MMIO addresses", XTP_ROWS, TARGET_COLUMNS("address", XTP_ADDRESS) },
+};
+
+static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum space space)
+{
+	struct xtp_table *table = run->api->add_table(run, &target_layouts[space]);
+	const struct account *account;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (account = run->api->entry(targets, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xt_owner_cell(keys[0]),
+			xtp_number(keys[1]),
+			xtp_text((uint32_t)keys[0] ? "write" : "read"),
+			xtp_number(account->count),
+			xt_per_second(run->trace, account->count),
+			xt_sum_cell(&account->costs),
+			xt_mean_cell(&account->costs),
+			xt_number_if(account->costs.count, account->sleep),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+static void report_addresses(struct xtp_run *run, struct xtp_map *addresses)
+{
+	static const struct xtp_column columns[] = {
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "rip", XTP_ADDRESS, XTP_KEY },
+		{ "reason", XTP_TEXT, XTP_KEY },
+		{ "count", XTP_COUNT, XTP_RANKS },
+		{ "cost", XTP_DURATION },
+		{ "symbol", XTP_TEXT },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "addresses", "Hottest guest addresses", XTP_ROWS,
+						  columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const struct account *account;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (account = run->api->entry(addresses, i, keys)); i++) {
+		struct xtp_cell owner = xt_owner_cell(keys[0]);
+		const struct xtp_cell cells[] = {
+			owner,
+			xtp_number(keys[1]),
+			xtp_text(account->reason),
+			xtp_number(account->count),
+			xt_sum_cell(&account->costs),
+			xtp_text(run->api->symbol(run, owner.who, keys[1])),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+static void report(struct xtp_run *run)
+{
+	struct exits *exits = run->state;
+
+	if (xt_expect_class(run, "hvm.entryexit", "exits"))
+		xt_expect_class(run, "hvm.handler", "ports, MSRs or MMIO addresses");
+	if (exits->count && !exits->has_runstates)
+		run->api->note(run, "no-runstates",
+			       "no exit has a cost, since the trace has no runstates to tell it "
+			       "from sleep; `-e sched.min,hvm` records both");
+	xt_note_missing_histograms(run, exits->histograms);
+
+	report_domains(run, exits->vcpus.map);
+	report_reasons(run, exits->reasons.map);
+	report_vcpus(run, exits->vcpus.map);
+	for (int space = 0; space < SPACES; space++)
+		report_targets(run, exits->targets[space].map, space);
+	report_addresses(run, exits->addresses.map);
+}
+
+const struct xtp_plugin xt_report_exits = {
+	XT_REPORT("exits", struct exits),
+	.summary = "VM exits: count and cost by reason, port, MSR and guest address",
+	.wants = wants,
+	.begin = begin,
+	.event = hear_event,
+	.stay = hear_stay,
+	.gap = hear_gap,
+	.report = report,
+};

@@ -1,0 +1,251 @@
+/* Interrupts: those that the host handles, those that stop a guest, and those given to one. */
+#include <string.h>
+
+#include "dom0/analysis/reports/tally.h"
+
+enum {
+	MOST_IRQS = 4 * 1024,
+	MOST_IRQS_ON_CPUS = 16 * 1024,
+	MOST_VECTORS = 4 * 1024,
+};
+
+enum {
+	WANT_HANDLED,
+	WANT_INJECTED,
+	WANT_EXITS,
+};
+
+enum {
+	FIELD_IRQ,
+	FIELD_START,
+	FIELD_END,
+	FIELD_VECTOR = 0,
+};
+
+#define NO_VECTOR UINT64_MAX
+
+static const struct xtp_want wants[] = {
+	[WANT_HANDLED] = { "hw.irq.handled", { "irq", "start_cycles", "end_cycles" } },
+	[WANT_INJECTED] = { "hvm.inject_interrupt", { "vector" } },
+	[WANT_EXITS] = { "hvm.interrupt", { "vector" } },
+	{ "hvm.nmi" },
+	{ "hvm.smi" },
+	{ "hvm.mce" },
+	{ 0 },
+};
+
+struct irqs {
+	size_t histograms;
+	struct xt_tally handled; /* by host and IRQ */
+	struct xt_tally on_cpus; /* by host and IRQ, and CPU */
+	/* These two are by domain and want, and vector. */
+	struct xt_tally injected;
+	struct xt_tally exits;
+};
+
+static void begin(struct xtp_run *run)
+{
+	struct irqs *irqs = run->state;
+
+	xt_tally_begin(run, &irqs->handled, sizeof(struct xt_durations), MOST_IRQS);
+	xt_tally_begin(run, &irqs->on_cpus, sizeof(struct xt_durations), MOST_IRQS_ON_CPUS);
+	xt_tally_begin(run, &irqs->injected, sizeof(uint64_t), MOST_VECTORS);
+	xt_tally_begin(run, &irqs->exits, sizeof(uint64_t), MOST_VECTORS);
+}
+
+static void count_handled(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct irqs *irqs = run->state;
+	struct xtp_who host = { .host = event->running.host };
+	uint64_t key = xt_owned_key(host, event->values[FIELD_IRQ]);
+	/* Only the counter's low words are logged, and they may wrap between the two. */
+	uint32_t ticks = event->values[FIELD_END] - event->values[FIELD_START];
+	struct xt_durations *irq = xt_tally_find(run, &irqs->handled, key, 0);
+	struct xt_durations *on_cpu = xt_tally_find(run, &irqs->on_cpus, key, event->cpu);
+
+	if (irq && !irq->count)
+		xt_durations_keep_histogram(run, irq, &irqs->histograms);
+	if (irq)
+		xt_durations_add(run, irq, ticks);
+	if (on_cpu)
+		xt_durations_add(run, on_cpu, ticks);
+}
+
+static void count_vector(struct xtp_run *run, const struct xtp_event *event, struct xt_tally *tally)
+{
+	uint64_t vector =
+		xt_has_field(event, FIELD_VECTOR) ? event->values[FIELD_VECTOR] : NO_VECTOR;
+	uint64_t *count =
+		xt_tally_find(run, tally, xt_owned_key(event->running, event->want), vector);
+
+	if (count)
+		++*count;
+}
+
+static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct irqs *irqs = run->state;
+
+	if (!event->is_chosen)
+		return;
+	if (event->want >= WANT_EXITS)
+		count_vector(run, event, &irqs->exits);
+	else if (event->want == WANT_INJECTED)
+		count_vector(run, event, &irqs->injected);
+	else if (xt_has_field(event, FIELD_END))
+		count_handled(run, event);
+}
+
+static void report_handled(struct xtp_run *run, struct xtp_map *handled)
+{
+	static const struct xtp_column columns[] = {
+		{ "host", XTP_HOST, XTP_KEY },
+		{ "irq", XTP_ID, XTP_KEY },
+		{ "count", XTP_COUNT },
+		{ "per_second", XTP_REAL, XTP_COMPARED },
+		{ "cost", XTP_DURATION, XTP_RANKS },
+		{ "load", XTP_SHARE, XTP_COMPARED },
+		{ "mean", XTP_DURATION, XTP_COMPARED },
+		{ "median", XTP_DURATION },
+		{ "p99", XTP_DURATION, XTP_COMPARED },
+		{ "max", XTP_DURATION },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "irqs", "Host interrupts", XTP_ROWS, columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const struct xt_durations *irq;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (irq = run->api->entry(handled, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xt_owner_cell(keys[0]),
+			xtp_number((uint32_t)keys[0]),
+			xtp_number(irq->count),
+			xt_per_second(run->trace, irq->count),
+			xt_sum_cell(irq),
+			xt_load_cell(run->trace, irq),
+			xt_mean_cell(irq),
+			xt_percentile_cell(run, irq, 50),
+			xt_percentile_cell(run, irq, 99),
+			xt_most_cell(irq),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+static void report_cpus(struct xtp_run *run, struct xtp_map *on_cpus)
+{
+	static const struct xtp_column columns[] = {
+		{ "host", XTP_HOST, XTP_KEY },
+		{ "irq", XTP_ID, XTP_KEY },
+		{ "cpu", XTP_ID, XTP_KEY },
+		{ "count", XTP_COUNT },
+		{ "per_second", XTP_REAL, XTP_COMPARED },
+		{ "cost", XTP_DURATION, XTP_RANKS },
+		{ "max", XTP_DURATION },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "irq_cpus", "Host interrupts by CPU", XTP_ROWS,
+						  columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const struct xt_durations *irq;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (irq = run->api->entry(on_cpus, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xt_owner_cell(keys[0]),
+			xtp_number((uint32_t)keys[0]),
+			xtp_number(keys[1]),
+			xtp_number(irq->count),
+			xt_per_second(run->trace, irq->count),
+			xt_sum_cell(irq),
+			xt_most_cell(irq),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+static void report_injected(struct xtp_run *run, struct xtp_map *injected)
+{
+	static const struct xtp_column columns[] = {
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "vector", XTP_ID, XTP_KEY },
+		{ "count", XTP_COUNT, XTP_RANKS },
+		{ "per_second", XTP_REAL, XTP_COMPARED },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "injected", "Interrupts injected into guests",
+						  XTP_ROWS, columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const uint64_t *count;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (count = run->api->entry(injected, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xt_owner_cell(keys[0]),
+			xt_number_if(keys[1] != NO_VECTOR, keys[1]),
+			xtp_number(*count),
+			xt_per_second(run->trace, *count),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+static void report_exits(struct xtp_run *run, struct xtp_map *exits)
+{
+	static const struct xtp_column columns[] = {
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "cause", XTP_TEXT, XTP_KEY },
+		{ "vector", XTP_ID, XTP_KEY },
+		{ "count", XTP_COUNT, XTP_RANKS },
+		{ "per_second", XTP_REAL, XTP_COMPARED },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "interrupt_exits",
+						  "Exits that the host's interrupts caused",
+						  XTP_ROWS, columns };
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const uint64_t *count;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (count = run->api->entry(exits, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xt_owner_cell(keys[0]),
+			xtp_text(wants[(uint32_t)keys[0]].event + strlen("hvm.")),
+			xt_number_if(keys[1] != NO_VECTOR, keys[1]),
+			xtp_number(*count),
+			xt_per_second(run->trace, *count),
+		};
+
+		run->api->add_row(table, cells);
+	}
+}
+
+static void report(struct xtp_run *run)
+{
+	struct irqs *irqs = run->state;
+
+	if (xt_expect_class(run, "hw.irq", "host interrupts") && run->trace->host_count > 1)
+		run->api->note(run, "mixed-clocks",
+			       "handlers are timed in each host's cycles but shown at one rate; "
+			       "if the hosts' rates differ, report on each alone");
+	xt_expect_class(run, "hvm.handler", "interrupts of HVM guests");
+	xt_note_missing_histograms(run, irqs->histograms);
+
+	report_handled(run, irqs->handled.map);
+	report_cpus(run, irqs->on_cpus.map);
+	report_injected(run, irqs->injected.map);
+	report_exits(run, irqs->exits.map);
+}
+
+const struct xtp_plugin xt_report_irqs = {
+	XT_REPORT("irqs", struct irqs),
+	.summary = "host interrupts with their handlers' time, and those of HVM guests",
+	.wants = wants,
+	.begin = begin,
+	.event = hear_event,
+	.report = report,
+};

@@ -1,0 +1,160 @@
+/* What the reports that count the hypervisor's events have in common. */
+#pragma once
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "dom0/analysis/reports/reports.h"
+
+enum {
+	XT_TALLY_RECENT_BITS = 8,
+	/* For each report. A histogram is far larger than the row that it belongs to. */
+	XT_ROWS_WITH_PERCENTILES = 512,
+};
+
+/* A map with its recent entries at hand, since most events repeat a few keys. */
+struct xt_tally {
+	struct xtp_map *map;
+	struct xt_recent_entry {
+		uint64_t first;
+		uint64_t second;
+		void *value;
+	} recent[1 << XT_TALLY_RECENT_BITS];
+};
+
+static inline void xt_tally_begin(struct xtp_run *run, struct xt_tally *tally, size_t value_bytes,
+				  size_t most)
+{
+	tally->map = run->api->new_map(run, value_bytes, most);
+}
+
+/* NULL if the entry is new and the map is full. */
+static inline void *xt_tally_find(struct xtp_run *run, struct xt_tally *tally, uint64_t first,
+				  uint64_t second)
+{
+	uint64_t hash = first * 0x9e3779b97f4a7c15 + second * 0xc2b2ae3d27d4eb4f;
+	struct xt_recent_entry *recent = &tally->recent[hash >> (64 - XT_TALLY_RECENT_BITS)];
+
+	if (recent->first != first || recent->second != second || !recent->value)
+		*recent = (struct xt_recent_entry){ first, second,
+						    run->api->find(tally->map, first, second) };
+	return recent->value;
+}
+
+/* A key of a host, a domain and 32 bits more, which are its low ones. */
+static inline uint64_t xt_owned_key(struct xtp_who owner, uint32_t detail)
+{
+	return (uint64_t)owner.host << 48 | (uint64_t)owner.domain << 32 | detail;
+}
+
+static inline struct xtp_cell xt_owner_cell(uint64_t key)
+{
+	return xtp_domain((struct xtp_who){ (uint16_t)(key >> 48), (uint16_t)(key >> 32), 0 });
+}
+
+static inline bool xt_has_field(const struct xtp_event *event, unsigned int field)
+{
+	return event->present >> field & 1;
+}
+
+static inline struct xtp_cell xt_number_if(bool is_known, uint64_t number)
+{
+	return is_known ? xtp_number(number) : (struct xtp_cell){ 0 };
+}
+
+/* While an event is being heard: the name of a field's value, or else its number. */
+static inline const char *xt_name_value(struct xtp_run *run, const struct xtp_event *event,
+					unsigned int field)
+{
+	const size_t room = sizeof("18446744073709551615");
+	const char *label = run->api->label(run, field);
+
+	if (label)
+		return label;
+
+	char *digits = run->api->allocate(run, room);
+	if (digits)
+		snprintf(digits, room, "%" PRIu64, event->values[field]);
+	return digits;
+}
+
+/* Returns whether the trace has records of the class. @what is what the report then lacks. */
+static inline bool xt_expect_class(struct xtp_run *run, const char *class, const char *what)
+{
+	if (run->api->has_class(run, class))
+		return true;
+	run->api->note(
+		run, "no-events",
+		"the trace has no %s events, so it shows no %s; `-e sched.min,%s` records them",
+		class, what, class);
+	return false;
+}
+
+/* Exact totals of some durations, with their histogram if one could be spared. */
+struct xt_durations {
+	uint64_t count;
+	uint64_t sum;
+	uint64_t most;
+	struct xtp_histogram *histogram;
+};
+
+/* @asked counts the report's calls. */
+static inline void xt_durations_keep_histogram(struct xtp_run *run, struct xt_durations *durations,
+					       size_t *asked)
+{
+	if (++*asked <= XT_ROWS_WITH_PERCENTILES)
+		durations->histogram = run->api->new_histogram(run);
+}
+
+static inline void xt_note_missing_histograms(struct xtp_run *run, size_t asked)
+{
+	if (asked > XT_ROWS_WITH_PERCENTILES)
+		run->api->note(run, "no-percentiles",
+			       "%zu rows lack percentiles, which are kept for the first %d; "
+			       "choose fewer with --filter",
+			       asked - XT_ROWS_WITH_PERCENTILES, XT_MOST_HISTOGRAMS);
+}
+
+static inline void xt_durations_add(struct xtp_run *run, struct xt_durations *durations,
+				    uint64_t ticks)
+{
+	durations->count++;
+	durations->sum += ticks;
+	if (ticks > durations->most)
+		durations->most = ticks;
+	if (durations->histogram)
+		run->api->add_sample(durations->histogram, ticks);
+}
+
+static inline struct xtp_cell xt_sum_cell(const struct xt_durations *durations)
+{
+	return xt_number_if(durations->count, durations->sum);
+}
+
+static inline struct xtp_cell xt_most_cell(const struct xt_durations *durations)
+{
+	return xt_number_if(durations->count, durations->most);
+}
+
+static inline struct xtp_cell xt_mean_cell(const struct xt_durations *durations)
+{
+	if (!durations->count)
+		return (struct xtp_cell){ 0 };
+	return xtp_number((durations->sum + durations->count / 2) / durations->count);
+}
+
+static inline struct xtp_cell
+xt_percentile_cell(struct xtp_run *run, const struct xt_durations *durations, double percent)
+{
+	if (!durations->count || !durations->histogram)
+		return (struct xtp_cell){ 0 };
+	return xtp_number(run->api->percentile(durations->histogram, percent));
+}
+
+/* Their sum as a share of one CPU's time in the range. */
+static inline struct xtp_cell xt_load_cell(const struct xtp_trace *trace,
+					   const struct xt_durations *durations)
+{
+	return xtp_share((double)durations->sum,
+			 durations->count ? (double)(trace->to - trace->from) : 0);
+}
