@@ -205,7 +205,7 @@ def test_interrupts_are_timed_across_a_wrap_of_the_counter():
     handled, injected, stopped = 0x802008, 0x82004, 0x8200F
     answer = report("irqs", window(
         0, runs(1), record(handled, 10, 9, 0xFFFFFFF0, 0x10), record(handled, 20, 4, 100, 105),
-        record(injected, None, 243), record(injected, None, 243), record(stopped, None, 240),
+        record(injected, None, 243, 0), record(injected, None, 243, 0), record(stopped, None, 240),
         record(stopped, None), record(0x82010, None)), window(3, record(handled, 15, 9, 0, 8))).json
     assert columns(answer["irqs"], "irq", "count", "cost_ns", "max_ns") == [
         (4, 1, 5, 5), (9, 2, 40, 32)]
