@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from programs import PROJECT, SAMPLES, described, xentrail
 from stream import (BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, change, loss, packed, record, window)
+from xenalyze_counts import compare, parse_summary
 
 CPUID, HLT, IO, WRMSR, EPT = 10, 12, 30, 32, 48
 PORT_READ, PORT_WRITE, MSR_WRITE, MMIO_WRITE = 0x82016, 0x82216, 0x8200D, 0x82217
@@ -122,11 +123,20 @@ def test_ports_msrs_and_mmio_get_the_cost_of_their_exits_once():
     assert columns(answer["mmio"], "address", "cost_ns") == [("0xfee000b0", 9)]
 
 
-def test_more_addresses_than_are_kept_leave_the_reasons_exact():
+def test_an_address_that_grows_hot_late_is_found_among_more_than_are_kept():
+    rips = [*range(1, 20_001), *(TEXT if at % 10 == 0 else at for at in range(30_000, 31_000))]
     run = report("exits", window(0, runs(1), *(
-        leaves(10 * at, CPUID, at) + enters(10 * at + 2) for at in range(1, 20_001))))
-    assert columns(run.json["reasons"], "count", "cost_ns") == [(20_000, 40_000)]
-    assert len(run.json["addresses"]) == 16_384 and "limit" in run.tags
+        leaves(10 * at, CPUID, rip) + enters(10 * at + 2) for at, rip in enumerate(rips, 1))))
+    addresses = run.json["addresses"]
+    assert columns(run.json["reasons"], "count", "cost_ns") == [(21_000, 42_000)]
+    assert columns(addresses[:1], "rip", "count", "cost_ns") == [(hex(TEXT), 100, 200)]
+    assert f"leaves out {21_000 - sum(row['count'] for row in addresses)} events" in run.err
+
+
+def test_a_full_table_says_how_much_it_lacks():
+    run = report("hypercalls", window(0, runs(1), *(record(VMMCALL, None, op)
+                                                    for op in range(4100))))
+    assert len(run.json["vmmcalls"]) == 4096 and "limit" in run.tags
 
 
 def test_rows_beyond_the_histograms_keep_their_totals():
@@ -259,3 +269,13 @@ def test_counts_of_real_captures_are_those_of_dump(sample, name, table, event, f
     rows = xentrail("report", name, "--json", *options, path).json[table]
     assert {(row["domain"], row[field]): row["count"] for row in rows} == dumped
     assert dumped or options
+
+
+@pytest.mark.parametrize("ours, uncosted, agrees", [
+    ({2: 10}, 0, True), ({2: 11}, 1, True), ({2: 11}, 0, False), ({2: 9}, 0, False),
+    ({2: 6, 3: 4}, 0, False), ({}, 0, False)])
+def test_the_comparison_with_xenalyze_excuses_only_unfinished_exits(ours, uncosted, agrees):
+    theirs = parse_summary("|-- Default domain --|\n VMEXIT_HLT  3  0.26s 12.18%\n"
+                           "|-- Domain 2 --|\n VMEXIT_HLT  7  0.26s 12.18%\n").exits
+    counts = Counter({(domain, "hlt"): count for domain, count in ours.items()})
+    assert (not compare("exit", counts, theirs, Counter({(2, "hlt"): uncosted}), 0)) == agrees

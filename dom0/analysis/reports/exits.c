@@ -8,13 +8,13 @@
  *
  * Only the running parts are Xen's work. Counted whole, a halt would dwarf every other reason.
  */
+#include "dom0/analysis/reports/hottest.h"
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_VCPUS = 16 * 1024,
+	MOST_VCPUS = 8 * 1024,
 	MOST_REASONS = 4 * 1024,
-	MOST_ADDRESSES = 16 * 1024,
-	MOST_TARGETS = 4 * 1024,
+	MOST_TARGETS = 2 * 1024,
 };
 
 /* What an access is made to. */
@@ -64,8 +64,9 @@ struct open_exit {
 	uint64_t wait;
 	/* Each may be NULL. */
 	struct account *reason;
-	struct account *address;
 	struct account *target;
+	struct xt_hot_entry *address;
+	uint64_t address_keys[2];
 };
 
 struct vcpu {
@@ -81,7 +82,7 @@ struct exits {
 	struct xt_tally last_gap_marks; /* by host and CPU */
 	struct xt_tally vcpus;
 	struct xt_tally reasons;	 /* by domain and reason */
-	struct xt_tally addresses;	 /* by domain and reason, and rip */
+	struct xt_hottest addresses;	 /* by domain and reason, and rip */
 	struct xt_tally targets[SPACES]; /* by domain and direction, and target */
 };
 
@@ -93,7 +94,6 @@ static void begin(struct xtp_run *run)
 	xt_tally_begin(run, &exits->last_gap_marks, sizeof(uint64_t), XT_MOST_CPUS);
 	xt_tally_begin(run, &exits->vcpus, sizeof(struct vcpu), MOST_VCPUS);
 	xt_tally_begin(run, &exits->reasons, sizeof(struct account), MOST_REASONS);
-	xt_tally_begin(run, &exits->addresses, sizeof(struct account), MOST_ADDRESSES);
 	for (int space = 0; space < SPACES; space++)
 		xt_tally_begin(run, &exits->targets[space], sizeof(struct account), MOST_TARGETS);
 }
@@ -105,59 +105,45 @@ static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
 	return xt_tally_find(run, &exits->vcpus, xtp_vcpu_key(who), 0);
 }
 
-static struct account *count_reason(struct xtp_run *run, const struct xtp_event *event)
+static void count_reason(struct xtp_run *run, const struct xtp_event *event, struct open_exit *exit)
 {
 	struct exits *exits = run->state;
 	uint64_t key = xt_owned_key(event->running, event->values[FIELD_REASON]);
-	struct account *account = xt_tally_find(run, &exits->reasons, key, 0);
 
-	if (account && !account->count++) {
-		account->reason = xt_name_value(run, event, FIELD_REASON);
-		xt_durations_keep_histogram(run, &account->costs, &exits->histograms);
+	exit->reason = xt_tally_find(run, &exits->reasons, key, 0);
+	if (!exit->reason)
+		return;
+	if (!exit->reason->count++) {
+		exit->reason->reason = xt_name_value(run, event, FIELD_REASON);
+		xt_durations_keep_histogram(run, &exit->reason->costs, &exits->histograms);
 	}
-	return account;
-}
-
-static struct account *count_address(struct xtp_run *run, const struct xtp_event *event)
-{
-	struct exits *exits = run->state;
-	uint64_t key = xt_owned_key(event->running, event->values[FIELD_REASON]);
-	struct account *account =
-		xt_tally_find(run, &exits->addresses, key, event->values[FIELD_RIP]);
-
-	if (account && !account->count++)
-		account->reason = xt_name_value(run, event, FIELD_REASON);
-	return account;
+	exit->address_keys[0] = key;
+	exit->address_keys[1] = event->values[FIELD_RIP];
+	exit->address = xt_hottest_count(&exits->addresses, key, event->values[FIELD_RIP]);
+	if (exit->address)
+		exit->address->name = exit->reason->reason;
 }
 
 static void hear_exit(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
 {
 	struct exits *exits = run->state;
-	bool is_nobody = event->running.domain == XTP_NOBODY;
+	struct open_exit unkept;
+	struct open_exit *exit = vcpu ? &vcpu->exit : &unkept;
 
-	if (vcpu)
-		vcpu->exit.is_open = false;
+	exit->is_open = false;
 	if (!event->is_chosen)
 		return;
 
 	exits->count++;
-
-	struct account *reason = NULL;
-	struct account *address = NULL;
-	if (xt_has_field(event, FIELD_REASON)) {
-		reason = count_reason(run, event);
-		address = count_address(run, event);
-	}
-	if (!vcpu)
-		return;
-	vcpu->account.count++;
-	vcpu->exit = (struct open_exit){
-		.is_open = exits->has_runstates && !is_nobody,
+	if (vcpu)
+		vcpu->account.count++;
+	*exit = (struct open_exit){
+		.is_open = exits->has_runstates && event->running.domain != XTP_NOBODY,
 		.time = event->time,
 		.gap_marks = exits->gap_marks,
-		.reason = reason,
-		.address = address,
 	};
+	if (xt_has_field(event, FIELD_REASON))
+		count_reason(run, event, exit);
 }
 
 static void hear_access(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
@@ -218,8 +204,12 @@ static void hear_entry(struct xtp_run *run, const struct xtp_event *event, struc
 	uint64_t cost = event->time - resumed;
 	charge(run, &vcpu->account, exit, cost);
 	charge(run, exit->reason, exit, cost);
-	charge(run, exit->address, exit, cost);
 	charge(run, exit->target, exit, cost);
+	if (exit->address && exit->address->first == exit->address_keys[0] &&
+	    exit->address->second == exit->address_keys[1]) {
+		exit->address->ticks += cost;
+		exit->address->has_ticks = true;
+	}
 }
 
 static void hear_event(struct xtp_run *run, const struct xtp_event *event)
@@ -392,14 +382,19 @@ static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 	}
 }
 
-#define TARGET_COLUMNS(key, type)                                                                 \
-	(const struct xtp_column[])                                                               \
-	{                                                                                         \
-		{ "domain", XTP_DOMAIN, XTP_KEY }, { key, type, XTP_KEY },                        \
-			{ "access", XTP_TEXT, XTP_KEY }, { "count", XTP_COUNT, XTP_RANKS },       \
-			{ "per_second", XTP_REAL, XTP_COMPARED }, { "cost", XTP_DURATION },       \
-			{ "mean", XTP_DURATION, XTP_COMPARED }, { "sleep", XTP_DURATION }, { 0 }, \
-	}
+/* clang-format off */
+#define TARGET_COLUMNS(key, type) (const struct xtp_column[]){ \
+	{ "domain", XTP_DOMAIN, XTP_KEY }, \
+	{ key, type, XTP_KEY }, \
+	{ "access", XTP_TEXT, XTP_KEY }, \
+	{ "count", XTP_COUNT, XTP_RANKS }, \
+	{ "per_second", XTP_REAL, XTP_COMPARED }, \
+	{ "cost", XTP_DURATION }, \
+	{ "mean", XTP_DURATION, XTP_COMPARED }, \
+	{ "sleep", XTP_DURATION }, \
+	{ 0 }, \
+}
+/* clang-format on */
 
 static const struct xtp_layout target_layouts[SPACES] = {
 	[PORTS] = { "ports", "I/O ports", XTP_ROWS, TARGET_COLUMNS("port", XTP_HEX) },
@@ -429,7 +424,7 @@ static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum sp
 	}
 }
 
-static void report_addresses(struct xtp_run *run, struct xtp_map *addresses)
+static void report_addresses(struct xtp_run *run, const struct xt_hottest *addresses)
 {
 	static const struct xtp_column columns[] = {
 		{ "domain", XTP_DOMAIN, XTP_KEY },
@@ -443,22 +438,25 @@ static void report_addresses(struct xtp_run *run, struct xtp_map *addresses)
 	static const struct xtp_layout layout = { "addresses", "Hottest guest addresses", XTP_ROWS,
 						  columns };
 	struct xtp_table *table = run->api->add_table(run, &layout);
-	const struct account *account;
-	uint64_t keys[2];
 
-	for (size_t i = 0; (account = run->api->entry(addresses, i, keys)); i++) {
-		struct xtp_cell owner = xt_owner_cell(keys[0]);
+	for (size_t i = 0; i < XT_HOT_PLACES; i++) {
+		const struct xt_hot_entry *entry = &addresses->places[i];
+		if (!entry->count)
+			continue;
+
+		struct xtp_cell owner = xt_owner_cell(entry->first);
 		const struct xtp_cell cells[] = {
 			owner,
-			xtp_number(keys[1]),
-			xtp_text(account->reason),
-			xtp_number(account->count),
-			xt_sum_cell(&account->costs),
-			xtp_text(run->api->symbol(run, owner.who, keys[1])),
+			xtp_number(entry->second),
+			xtp_text(entry->name),
+			xtp_number(entry->count),
+			xt_number_if(entry->has_ticks, entry->ticks),
+			xtp_text(run->api->symbol(run, owner.who, entry->second)),
 		};
 
 		run->api->add_row(table, cells);
 	}
+	xt_note_left_out(run, addresses, layout.name);
 }
 
 static void report(struct xtp_run *run)
@@ -473,12 +471,12 @@ static void report(struct xtp_run *run)
 			       "from sleep; `-e sched.min,hvm` records both");
 	xt_note_missing_histograms(run, exits->histograms);
 
-	report_domains(run, exits->vcpus.map);
 	report_reasons(run, exits->reasons.map);
+	report_domains(run, exits->vcpus.map);
 	report_vcpus(run, exits->vcpus.map);
 	for (int space = 0; space < SPACES; space++)
 		report_targets(run, exits->targets[space].map, space);
-	report_addresses(run, exits->addresses.map);
+	report_addresses(run, &exits->addresses);
 }
 
 const struct xtp_plugin xt_report_exits = {

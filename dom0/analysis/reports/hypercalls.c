@@ -8,7 +8,7 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_ROWS = 8 * 1024,
+	MOST_ROWS = 4 * 1024,
 };
 
 enum {

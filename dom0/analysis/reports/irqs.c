@@ -4,8 +4,8 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_IRQS = 4 * 1024,
-	MOST_IRQS_ON_CPUS = 16 * 1024,
+	MOST_IRQS = 2 * 1024,
+	MOST_IRQS_ON_CPUS = 8 * 1024,
 	MOST_VECTORS = 4 * 1024,
 };
 

@@ -1,11 +1,11 @@
 /* Memory: grants, changes to what backs a guest's frames, and the faults that Xen resolves. */
 #include <string.h>
 
+#include "dom0/analysis/reports/hottest.h"
 #include "dom0/analysis/reports/tally.h"
 
 enum {
 	MOST_ROWS = 4 * 1024,
-	MOST_FAULTING_PAGES = 16 * 1024,
 	PAGE_BYTES = 4096,
 	/* An address has 52 bits at most. A greater order is a field that was misread. */
 	MAX_ORDER = 40,
@@ -53,11 +53,11 @@ struct counter {
 };
 
 struct memory {
-	struct xt_tally grants;		/* by domain and peer, and want */
-	struct xt_tally frames;		/* by owner and want, and type */
-	struct xt_tally shadow;		/* by domain and id */
-	struct xt_tally nested_faults;	/* by domain and type */
-	struct xt_tally faulting_pages; /* by domain, and address */
+	struct xt_tally grants;		  /* by domain and peer, and want */
+	struct xt_tally frames;		  /* by owner and want, and type */
+	struct xt_tally shadow;		  /* by domain and id */
+	struct xt_tally nested_faults;	  /* by domain and type */
+	struct xt_hottest faulting_pages; /* by domain, and address */
 };
 
 static void begin(struct xtp_run *run)
@@ -68,7 +68,6 @@ static void begin(struct xtp_run *run)
 	xt_tally_begin(run, &memory->frames, sizeof(struct counter), MOST_ROWS);
 	xt_tally_begin(run, &memory->shadow, sizeof(struct counter), MOST_ROWS);
 	xt_tally_begin(run, &memory->nested_faults, sizeof(struct counter), MOST_ROWS);
-	xt_tally_begin(run, &memory->faulting_pages, sizeof(uint64_t), MOST_FAULTING_PAGES);
 }
 
 /* A record may have any number where a domain's belongs. */
@@ -120,10 +119,7 @@ static void count_nested_fault(struct xtp_run *run, const struct xtp_event *even
 		faults->name = xt_name_value(run, event, FIELD_TYPE);
 
 	uint64_t page = event->values[FIELD_GPA] / PAGE_BYTES * PAGE_BYTES;
-	uint64_t *count =
-		xt_tally_find(run, &memory->faulting_pages, xt_owned_key(event->running, 0), page);
-	if (count)
-		++*count;
+	xt_hottest_count(&memory->faulting_pages, xt_owned_key(event->running, 0), page);
 }
 
 static void count_shadow(struct xtp_run *run, const struct xtp_event *event)
@@ -245,7 +241,7 @@ static void report_by_name(struct xtp_run *run, struct xtp_map *counters,
 	}
 }
 
-static void report_faulting_pages(struct xtp_run *run, struct xtp_map *pages)
+static void report_faulting_pages(struct xtp_run *run, const struct xt_hottest *pages)
 {
 	static const struct xtp_column columns[] = {
 		{ "domain", XTP_DOMAIN, XTP_KEY },
@@ -256,18 +252,19 @@ static void report_faulting_pages(struct xtp_run *run, struct xtp_map *pages)
 	static const struct xtp_layout layout = { "faulting_pages", "Nested page faults by page",
 						  XTP_ROWS, columns };
 	struct xtp_table *table = run->api->add_table(run, &layout);
-	const uint64_t *count;
-	uint64_t keys[2];
 
-	for (size_t i = 0; (count = run->api->entry(pages, i, keys)); i++) {
+	for (size_t i = 0; i < XT_HOT_PLACES; i++) {
+		const struct xt_hot_entry *entry = &pages->places[i];
 		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_number(keys[1]),
-			xtp_number(*count),
+			xt_owner_cell(entry->first),
+			xtp_number(entry->second),
+			xtp_number(entry->count),
 		};
 
-		run->api->add_row(table, cells);
+		if (entry->count)
+			run->api->add_row(table, cells);
 	}
+	xt_note_left_out(run, pages, layout.name);
 }
 
 static void report(struct xtp_run *run)
@@ -286,7 +283,7 @@ static void report(struct xtp_run *run)
 	report_frames(run, memory->frames.map);
 	report_by_name(run, memory->shadow.map, &shadow);
 	report_by_name(run, memory->nested_faults.map, &nested_faults);
-	report_faulting_pages(run, memory->faulting_pages.map);
+	report_faulting_pages(run, &memory->faulting_pages);
 }
 
 const struct xtp_plugin xt_report_memory = {
