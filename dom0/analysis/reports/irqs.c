@@ -6,7 +6,7 @@
 enum {
 	MOST_IRQS = 2 * 1024,
 	MOST_IRQS_ON_CPUS = 8 * 1024,
-	MOST_VECTORS = 4 * 1024,
+	MOST_VECTORS = 2 * 1024,
 };
 
 enum {

@@ -5,7 +5,7 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_ROWS = 4 * 1024,
+	MOST_ROWS = 2 * 1024,
 	PAGE_BYTES = 4096,
 	/* An address has 52 bits at most. A greater order is a field that was misread. */
 	MAX_ORDER = 40,
