@@ -2,12 +2,13 @@
 FORMATS := $(wildcard formats/base/*.c formats/xentrace/*.c)
 TYPES := $(wildcard formats/types/*.c)
 FILTER := $(wildcard formats/filter/*.c)
+CTF := $(wildcard formats/ctf/*.c)
 GEN := $(filter-out %/bootstrap.c,$(wildcard formats/gen/*.c))
 
 # A file may use the types of those that sort before it.
 EVENT_FILES := $(sort $(wildcard formats/events/*.xml))
 EVENT_TABLES := $(BUILD)/xen_events.c
-DESCRIBING := $(TYPES) $(FILTER) $(EVENT_TABLES)
+DESCRIBING := $(TYPES) $(FILTER) $(CTF) $(EVENT_TABLES)
 
 # A cross build names one that runs on the building machine.
 BOOTSTRAP_GEN ?= $(BUILD)/bootstrap/xentrail-gen

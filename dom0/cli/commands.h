@@ -10,6 +10,7 @@ int xt_command_info(int argc, char **argv, struct xt_console *console);
 int xt_command_dump(int argc, char **argv, struct xt_console *console);
 int xt_command_format(int argc, char **argv, struct xt_console *console);
 int xt_command_why(int argc, char **argv, struct xt_console *console);
+int xt_command_export(int argc, char **argv, struct xt_console *console);
 int xt_command_report(int argc, char **argv, struct xt_console *console);
 
 /* `record` with the defaults, messages and exit statuses of the stock xentrace. */

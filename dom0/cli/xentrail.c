@@ -23,6 +23,7 @@ static const struct command {
 	{ "recover", NEEDS_XEN(xt_command_recover), "save a flight recorder whose collector died" },
 	{ "info", xt_command_info, "say what a trace holds" },
 	{ "dump", xt_command_dump, "print its events in time order" },
+	{ "export", xt_command_export, "write it for Perfetto, readers of CTF, or a database" },
 	{ "format", xt_command_format, "print its records by the rules of a DEFS file" },
 	{ "report", xt_command_report, "answer a question about it: summary, latency, exits, ..." },
 	{ "why", xt_command_why, "say why a guest was slow" },

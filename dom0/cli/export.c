@@ -1,0 +1,267 @@
+/* `xentrail export`: a trace in a format that other tools read. */
+#include <unistd.h>
+
+#include "dom0/cli/commands.h"
+#include "dom0/cli/reading.h"
+#include "dom0/export/ctf.h"
+#include "dom0/export/destination.h"
+#include "dom0/export/dump.h"
+#include "dom0/export/perfetto.h"
+#include "dom0/export/state_table.h"
+
+enum format {
+	NO_FORMAT,
+	PERFETTO,
+	CTF,
+	CSV,
+	JSONL,
+	FORMAT_COUNT,
+};
+
+enum table {
+	NO_TABLE,
+	EVENTS,
+	RUNSTATES,
+};
+
+enum {
+	KEY_OUTPUT = 'o',
+	KEY_FORMAT = XT_KEY_OF_COMMAND,
+	KEY_TABLE,
+	KEY_SHORT_FORM, /* plus the format */
+};
+
+struct request {
+	struct xt_reading reading;
+	enum format format;
+	enum table table;
+	const char *output; /* NULL for stdout */
+};
+
+static const char *const format_names[FORMAT_COUNT] = {
+	[PERFETTO] = "perfetto",
+	[CTF] = "ctf",
+	[CSV] = "csv",
+	[JSONL] = "jsonl",
+};
+
+static enum format find_format(const char *name)
+{
+	for (enum format format = PERFETTO; format < FORMAT_COUNT; format++) {
+		if (strcmp(name, format_names[format]) == 0)
+			return format;
+	}
+	return strcmp(name, "json") == 0 ? JSONL : NO_FORMAT;
+}
+
+static enum format find_format_of_path(const char *path)
+{
+	const char *dot = path ? strrchr(path, '.') : NULL;
+
+	if (!dot)
+		return NO_FORMAT;
+	if (strcmp(dot, ".pftrace") == 0 || strcmp(dot, ".perfetto-trace") == 0)
+		return PERFETTO;
+	return strcmp(dot, ".ctf/") == 0 ? CTF : find_format(dot + 1);
+}
+
+static bool is_binary(enum format format)
+{
+	return format == PERFETTO || format == CTF;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* The name of the input that the output would spoil, or NULL. */
+static const char *find_endangered(const struct request *request, const struct xt_trace *trace)
+{
+	const struct xt_texts *descriptions = &request->reading.event_files;
+	struct stat output;
+	struct stat input;
+
+	if ((request->output ? stat(request->output, &output) : fstat(STDOUT_FILENO, &output)) ||
+	    !S_ISREG(output.st_mode))
+		return NULL;
+	for (size_t host = 0; host < trace->host_count; host++) {
+		for (size_t leg = 0; leg < trace->hosts[host].leg_count; leg++) {
+			const struct xt_source *source =
+				&trace->hosts[host].legs[leg].capture->source;
+
+			if (is_same_file(&source->file, &output))
+				return source->name;
+		}
+	}
+	for (size_t i = 0; i < descriptions->count; i++) {
+		if (stat(descriptions->list[i], &input) == 0 && is_same_file(&input, &output))
+			return descriptions->list[i];
+	}
+	return NULL;
+}
+
+static int refuse_terminal(struct xt_error *err)
+{
+	return XT_FAIL(err, EINVAL, "usage",
+		       "Perfetto's format is binary, and the output is a terminal; give -o FILE");
+}
+
+static int write_export(const struct request *request, struct xt_sieve *sieve, int fd,
+			struct xt_error *err)
+{
+	enum xt_line_style style = request->format == CSV ? XT_LINES_CSV : XT_LINES_JSON;
+
+	if (request->format == PERFETTO)
+		return isatty(fd) ? refuse_terminal(err) : xt_export_perfetto(sieve, fd, err);
+	if (request->format == CTF)
+		return xt_export_ctf(sieve, fd, err);
+	if (request->table == RUNSTATES)
+		return xt_export_runstates(sieve, style, fd, err);
+	return xt_dump(sieve, style, fd, err);
+}
+
+static const char *borrow_form_of_losses(const struct request *request)
+{
+	if (request->format == PERFETTO)
+		return "each place has a slice among its CPU's losses";
+	if (request->format == CTF)
+		return "they are counted as discarded events";
+	if (request->table == RUNSTATES)
+		return "the time that this hides is unknown";
+	return "each place has a \"lost\" event";
+}
+
+static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+{
+	const struct request *request = (const struct request *)reading;
+	const char *endangered = find_endangered(request, sieve->trace);
+	struct xt_destination destination;
+
+	if (endangered)
+		return XT_FAIL(err, EINVAL, "output-is-input",
+			       "the output is also an input, %s; name another with -o", endangered);
+	if (is_binary(request->format) && !sieve->trace->cpu_khz)
+		return XT_FAIL(
+			err, EINVAL, "no-clock",
+			"--format %s needs the clock rate, which is not known; give --cpu-hz",
+			format_names[request->format]);
+	if (!request->output)
+		xt_reading_begin_streaming(reading);
+
+	int result = request->format == CTF
+			     ? xt_destination_open_folder(&destination, request->output, err)
+			     : xt_destination_open_file(&destination, request->output, err);
+	if (result == 0) {
+		result = write_export(request, sieve, destination.fd, err);
+		if (result && request->output && strcmp(err->tag, "write-failed") == 0)
+			xt_error_prefix(err, "%s", request->output);
+	}
+	result = xt_destination_finish(&destination, result, err);
+	if (result == 0)
+		xt_trace_explain_losses(sieve->trace, borrow_form_of_losses(request));
+	return result;
+}
+
+static int set_format(struct request *request, enum format format, struct xt_error *err)
+{
+	if (request->format && request->format != format)
+		return XT_FAIL(err, EINVAL, "usage", "give one format, not both %s and %s",
+			       format_names[request->format], format_names[format]);
+	request->format = format;
+	return 0;
+}
+
+static int set_table(struct request *request, const char *name, struct xt_error *err)
+{
+	if (strcmp(name, "events") == 0)
+		request->table = EVENTS;
+	else if (strcmp(name, "runstates") == 0)
+		request->table = RUNSTATES;
+	else
+		return XT_FAIL(err, EINVAL, "usage",
+			       "\"%s\" is not a table; give events or runstates", name);
+	return 0;
+}
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct request *request = context;
+
+	switch (key) {
+	case KEY_OUTPUT:
+		if (!*value)
+			return XT_FAIL(err, EINVAL, "usage", "the name is empty");
+		request->output = strcmp(value, "-") == 0 ? NULL : value;
+		return 0;
+	case KEY_FORMAT:
+		if (!find_format(value))
+			return XT_FAIL(err, EINVAL, "usage",
+				       "\"%s\" is not a format; give perfetto, ctf, csv or jsonl",
+				       value);
+		return set_format(request, find_format(value), err);
+	case KEY_TABLE:
+		return set_table(request, value, err);
+	case XT_KEY_JSON:
+		return set_format(request, JSONL, err);
+	default:
+		if (key > KEY_SHORT_FORM)
+			return set_format(request, key - KEY_SHORT_FORM, err);
+		return xt_reading_apply(&request->reading, key, value, err);
+	}
+}
+
+/* It comes before the trace is opened, which may take a while. */
+static int complete(struct request *request, struct xt_error *err)
+{
+	request->format = request->format ?: find_format_of_path(request->output);
+	if (!request->format)
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"give --format, or -o with a name that ends in .pftrace, .ctf, .csv or .jsonl");
+	if (request->table && is_binary(request->format))
+		return XT_FAIL(err, EINVAL, "usage", "--table is only for csv and jsonl");
+	if (request->format == CTF && !request->output)
+		return XT_FAIL(err, EINVAL, "usage", "a CTF trace is a folder; name it with -o");
+	if (request->format == PERFETTO && !request->output && isatty(STDOUT_FILENO))
+		return refuse_terminal(err);
+	return 0;
+}
+
+static const struct xt_option options[] = {
+	{ KEY_OUTPUT, "output", "OUT", "the file, or for CTF the folder; else stdout", false },
+	{ KEY_FORMAT, "format", "FORMAT",
+	  "perfetto, ctf, csv or jsonl; else as OUT ends:\n.pftrace, .ctf, .csv or .jsonl", false },
+	{ KEY_SHORT_FORM + PERFETTO, "perfetto", NULL, "--format perfetto", false },
+	{ KEY_SHORT_FORM + CTF, "ctf", NULL, "--format ctf", false },
+	{ KEY_SHORT_FORM + CSV, "csv", NULL, "--format csv", false },
+	{ KEY_SHORT_FORM + JSONL, "jsonl", NULL, "--format jsonl", false },
+	{ XT_KEY_JSON, "json", NULL, "the same", false },
+	{ KEY_TABLE, "table", "TABLE", "for csv and jsonl: events, the default, or\nrunstates",
+	  false },
+	{ 0 },
+};
+
+int xt_command_export(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_syntax syntax = {
+		.command = "xentrail export",
+		.operands = "FILE...",
+		.about =
+			"Write a trace for Perfetto, for readers of CTF, or for a database.\n" XT_ABOUT_FILES,
+		.options = options,
+		.shared_options = xt_reading_options,
+		.apply = apply,
+	};
+	struct request request = { .reading.console = console };
+	struct xt_error err;
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
+	int status = xt_arguments_status(outcome);
+	if (outcome == XT_PARSED)
+		status = complete(&request, &err)
+				 ? xt_arguments_refuse(&syntax, &err, console)
+				 : xt_reading_run(&request.reading, &syntax, answer);
+	xt_reading_release(&request.reading);
+	return status;
+}

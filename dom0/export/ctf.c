@@ -1,0 +1,285 @@
+#include "dom0/export/ctf.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "dom0/export/numbering.h"
+#include "dom0/export/outlet.h"
+#include "formats/base/io.h"
+#include "formats/ctf/fields.h"
+#include "formats/ctf/frame.h"
+
+/* The streams share so much memory, as far as their packets stay within these bounds. */
+#define ALL_PACKETS_BYTES (8 * XT_MIB)
+#define LEAST_PACKET_BYTES (2 * XT_KIB)
+#define MOST_PACKET_BYTES (240 * XT_KIB)
+
+struct stream {
+	struct xt_ctf_packet packet; /* that is being filled */
+	struct xt_buffer events;
+	uint64_t gap_since_time;
+};
+
+struct exporter {
+	struct xt_sieve *sieve;
+	const struct xt_trace *trace;
+	struct xt_interpreter interpreter;
+	int folder_fd;
+	struct xt_outlet metadata; /* a stream's failure is kept here too */
+	struct xt_numbering classes;
+	struct xt_numbering stream_numbers;
+	struct stream *streams; /* by those, less 1 */
+	size_t packet_bytes;
+	struct xt_buffer scratch;
+};
+
+static int open_file(const struct exporter *exporter, const char *name)
+{
+	return openat(exporter->folder_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+}
+
+/* There may be more streams than a process can keep open. Returns 0 or an errno. */
+static int append_packet(struct exporter *exporter, const struct stream *stream)
+{
+	struct xt_buffer *head = &exporter->scratch;
+	char name[32];
+
+	head->len = 0;
+	xt_ctf_add_packet_head(head, &stream->packet, stream->events.len);
+	if (head->failed || stream->events.failed)
+		return ENOMEM;
+
+	snprintf(name, sizeof(name), "host%u-cpu%u", stream->packet.host, stream->packet.cpu);
+	int fd = open_file(exporter, name);
+	if (fd < 0)
+		return errno;
+	if (xt_write_all(fd, head->data, head->len) ||
+	    xt_write_all(fd, stream->events.data, stream->events.len)) {
+		xt_close(&fd);
+		return errno;
+	}
+	return close(fd) ? errno : 0;
+}
+
+static void end_packet(struct exporter *exporter, struct stream *stream, uint64_t time)
+{
+	struct xt_ctf_packet *packet = &stream->packet;
+
+	packet->end_time = xt_max(packet->end_time, time);
+	int failure = exporter->metadata.has_failed ? 0 : append_packet(exporter, stream);
+	if (failure)
+		xt_outlet_fail(&exporter->metadata, failure);
+	packet->begin_time = packet->end_time;
+	packet->sequence_number++;
+	stream->events.len = 0;
+}
+
+/* The result, which is NULL for want of memory, is valid until the next call. */
+static struct stream *find_stream(struct exporter *exporter, const struct xt_event *event)
+{
+	struct xt_numbering *numbers = &exporter->stream_numbers;
+	uint64_t key = (uint64_t)event->host << 16 | event->cpu;
+	uint64_t time = xt_max(event->time, exporter->trace->from_time);
+	uint32_t number = xt_numbering_find(numbers, NULL, key);
+
+	if (number)
+		return &exporter->streams[number - 1];
+
+	struct stream *stream = xt_array_grow(&exporter->streams, numbers->count, sizeof(*stream));
+	if (!stream || !xt_numbering_add(numbers, NULL, key)) {
+		xt_outlet_fail(&exporter->metadata, ENOMEM);
+		return NULL;
+	}
+	stream->packet = (struct xt_ctf_packet){ event->host, event->cpu, time, time };
+	return stream;
+}
+
+/*
+ * A reader puts a loss between the ends of two packets, so one ends where the gap begins, and an
+ * empty one where it ends. A gap of unknown size can only be told as a missing packet.
+ */
+static void follow_gap(struct exporter *exporter, const struct xt_event *event)
+{
+	struct stream *stream = find_stream(exporter, event);
+	struct xt_loss loss;
+
+	if (!stream || !xt_loss_decode(event->record, &loss))
+		return;
+	if (event->kind == XT_EVENT_BEGINS_GAP) {
+		stream->gap_since_time = event->time;
+		return;
+	}
+	/* A made-up gap that has a count only gives notice of a record that is still to come. */
+	if (event->time < exporter->trace->from_time || (event->is_made_up && loss.count))
+		return;
+
+	end_packet(exporter, stream, stream->gap_since_time);
+	stream->packet.events_discarded += loss.count;
+	stream->packet.sequence_number += !loss.count;
+	stream->packet.begin_time = event->time;
+	end_packet(exporter, stream, event->time);
+}
+
+/* Encode @values into the scratch buffer, and return the structure that they came from. */
+static const struct xt_member *encode(struct exporter *exporter, const struct xt_event *event,
+				      const struct xt_meaning *meaning,
+				      const struct xt_values *values)
+{
+	const struct xt_member *raw =
+		xt_raw_structure(exporter->trace->hosts[event->host].platform.word_bytes);
+
+	for (uint64_t left = meaning->candidates;; left &= left - 1) {
+		const struct xt_member *structure =
+			left ? &meaning->type->layouts[__builtin_ctzll(left)].payload : raw;
+
+		exporter->scratch.len = 0;
+		if (xt_ctf_encode_fields(&exporter->scratch, structure, values))
+			return structure;
+		if (!left)
+			return NULL;
+	}
+}
+
+static uint32_t find_class(struct exporter *exporter, const struct xt_event_type *type,
+			   const struct xt_member *structure)
+{
+	uint32_t class = xt_numbering_find(&exporter->classes, structure, (uintptr_t)type);
+	if (class)
+		return class;
+
+	class = xt_numbering_add(&exporter->classes, structure, (uintptr_t)type);
+	if (!class)
+		xt_outlet_fail(&exporter->metadata, ENOMEM);
+	xt_ctf_declare_event(&exporter->metadata.pending, class, type ? type->name : "undescribed",
+			     structure);
+	return class;
+}
+
+static void add_event(struct exporter *exporter, const struct xt_event *event)
+{
+	const struct xt_meaning *meaning = xt_interpreter_find(&exporter->interpreter, event);
+	const struct xt_values *values =
+		xt_interpreter_decode(&exporter->interpreter, event, meaning);
+	const struct xt_member *structure =
+		values ? encode(exporter, event, meaning, values) : NULL;
+	struct stream *stream = find_stream(exporter, event);
+
+	if (!stream || !structure || exporter->scratch.failed) {
+		xt_outlet_fail(&exporter->metadata, values && !structure ? EBADMSG : ENOMEM);
+		return;
+	}
+
+	bool is_known = xt_is_somebody(event->running);
+	const struct xt_known_domain *domain = xt_domains_find(
+		&exporter->trace->hosts[event->host].domains, event->running.domain, event->tsc);
+	const struct xt_ctf_event head = {
+		.class = find_class(exporter, meaning->type, structure),
+		.time = event->time,
+		.xen_id = meaning->id,
+		.domain = is_known ? event->running.domain : -1,
+		.vcpu = is_known ? event->running.vcpu : -1,
+		.domain_name = is_known && domain ? domain->name : NULL,
+	};
+
+	xt_ctf_add_event_head(&stream->events, &head);
+	xt_buffer_add(&stream->events, exporter->scratch.data, exporter->scratch.len);
+	stream->packet.end_time = event->time;
+	if (stream->events.len >= exporter->packet_bytes)
+		end_packet(exporter, stream, event->time);
+}
+
+static void take_event(void *context, const struct xt_event *event)
+{
+	struct exporter *exporter = context;
+
+	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
+		follow_gap(exporter, event);
+	if (xt_sieve_has_event(exporter->sieve, event))
+		add_event(exporter, event);
+}
+
+/* Nanoseconds since 1970 as the timeline begins, or 0 if no capture says. */
+static uint64_t find_origin_ns(const struct xt_trace *trace)
+{
+	for (size_t i = 0; i < trace->host_count; i++) {
+		const struct xt_traced_host *host = &trace->hosts[i];
+		long double wall_ns = 0;
+
+		if (!xt_traced_host_find_wall_time(host, &wall_ns))
+			continue;
+		wall_ns -= (long double)host->clock.first_time * XT_NS_PER_MS / trace->cpu_khz;
+		if (wall_ns > 0 && wall_ns < (long double)INT64_MAX)
+			return (uint64_t)wall_ns;
+	}
+	return 0;
+}
+
+static void begin(struct exporter *exporter)
+{
+	const struct xt_trace *trace = exporter->trace;
+	const char *host_names[XT_MAX_HOSTS];
+	size_t stream_count = 1;
+
+	for (size_t i = 0; i < trace->host_count; i++) {
+		host_names[i] = trace->hosts[i].name;
+		stream_count += xt_cpuset_count(&trace->hosts[i].cpus);
+	}
+	exporter->packet_bytes = xt_max(xt_min(ALL_PACKETS_BYTES / stream_count, MOST_PACKET_BYTES),
+					LEAST_PACKET_BYTES);
+	xt_ctf_declare_trace(&exporter->metadata.pending,
+			     &(struct xt_ctf_trace){ trace->cpu_khz, find_origin_ns(trace),
+						     host_names, trace->host_count });
+}
+
+static int run(struct exporter *exporter, struct xt_error *err)
+{
+	struct xt_outlet *metadata = &exporter->metadata;
+	struct xt_shortfalls shortfalls = { 0 };
+
+	if (xt_interpreter_init(&exporter->interpreter, exporter->trace, exporter->sieve->lexicon))
+		return XT_FAIL_MEMORY(err);
+	begin(exporter);
+
+	int result = xt_trace_replay(
+		exporter->trace,
+		&(struct xt_listener){ take_event, exporter, &metadata->has_failed }, err);
+	if (result || exporter->sieve->lacked_memory)
+		return result ?: XT_FAIL_MEMORY(err);
+	for (size_t i = 0; i < exporter->stream_numbers.count; i++) {
+		if (exporter->streams[i].events.len)
+			end_packet(exporter, &exporter->streams[i], 0);
+	}
+	if (metadata->has_failed)
+		return 0;
+
+	metadata->fd = open_file(exporter, "metadata");
+	if (metadata->fd < 0)
+		xt_outlet_fail(metadata, errno);
+	xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
+	xt_sieve_explain(exporter->sieve, &shortfalls);
+	return 0;
+}
+
+int xt_export_ctf(struct xt_sieve *sieve, int folder_fd, struct xt_error *err)
+{
+	struct exporter exporter = {
+		.sieve = sieve,
+		.trace = sieve->trace,
+		.folder_fd = folder_fd,
+		.metadata.fd = -1,
+	};
+
+	int result = xt_outlet_finish(&exporter.metadata, run(&exporter, err), err);
+	if (exporter.metadata.fd >= 0 && close(exporter.metadata.fd) && result == 0)
+		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write the export");
+	for (size_t i = 0; i < exporter.stream_numbers.count; i++)
+		xt_buffer_release(&exporter.streams[i].events);
+	free(exporter.streams);
+	xt_buffer_release(&exporter.scratch);
+	xt_numbering_release(&exporter.stream_numbers);
+	xt_numbering_release(&exporter.classes);
+	xt_interpreter_release(&exporter.interpreter);
+	return result;
+}

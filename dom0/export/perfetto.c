@@ -1,0 +1,497 @@
+#include "dom0/export/perfetto.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/export/stretches.h"
+#include "dom0/export/tracks.h"
+
+enum {
+	NAME_ROOM = 128,
+};
+
+struct cpu {
+	uint16_t host;
+	uint16_t number;
+	uint64_t last_time; /* of its events */
+	bool is_busy;
+
+	struct xt_vcpu_id running;
+	uint64_t running_since_time;
+	bool has_handovers;
+	/* A switch is logged before the changes of state, which give the times if they follow. */
+	bool is_switching;
+	struct xt_vcpu_id next;
+
+	uint32_t exit_track; /* on which it has an exit open; or 0 */
+
+	uint32_t open_gaps;
+	uint64_t gap_since_time;
+	uint64_t lost_in_gap;
+};
+
+struct vcpu {
+	uint64_t runnable_in_era; /* or 0 */
+	struct cpu *exit_cpu;	  /* that had its latest exit; or NULL */
+};
+
+/* A value is written once time has moved on, so that an instant has only one. */
+struct counter {
+	uint64_t value;
+	uint64_t since_time;
+	uint64_t written_value;
+	bool has_changed;
+	bool is_written;
+};
+
+struct host {
+	struct cpu *cpus; /* by number */
+	struct counter busy;
+	struct counter runnable;
+	uint32_t open_gaps;
+	uint64_t era; /* each gap begins one, in which no earlier wait is known to go on */
+};
+
+struct exporter {
+	struct xt_sieve *sieve;
+	const struct xt_trace *trace;
+	struct xt_interpreter interpreter;
+	struct xt_stretches stretches;
+	struct xt_packets packets;
+	struct xt_tracks tracks;
+	struct host *hosts;
+	struct xt_numbering vcpu_numbers;
+	struct vcpu *vcpus; /* by those, less 1 */
+};
+
+static uint32_t find_cpu_track(struct exporter *exporter, enum xt_track_kind kind,
+			       const struct cpu *cpu)
+{
+	return xt_tracks_find(&exporter->tracks,
+			      (struct xt_track_key){ kind, cpu->host, cpu->number });
+}
+
+static uint32_t find_vcpu_track(struct exporter *exporter, enum xt_track_kind kind, uint16_t host,
+				struct xt_vcpu_id who, uint64_t time)
+{
+	const struct xt_known_domain *domain =
+		xt_find_domain_at(&exporter->trace->hosts[host], who.domain, time);
+
+	return xt_tracks_find(&exporter->tracks,
+			      (struct xt_track_key){ kind, host, who.vcpu, who.domain, domain });
+}
+
+/* The result, which is NULL for want of memory, is valid until the next call. */
+static struct vcpu *find_vcpu(struct exporter *exporter, uint16_t host, struct xt_vcpu_id who)
+{
+	struct xt_numbering *numbers = &exporter->vcpu_numbers;
+	uint64_t key = (uint64_t)host << 32 | (uint64_t)who.domain << 16 | who.vcpu;
+	uint32_t number = xt_numbering_find(numbers, NULL, key);
+
+	if (!number && xt_array_grow(&exporter->vcpus, numbers->count, sizeof(struct vcpu)))
+		number = xt_numbering_add(numbers, NULL, key);
+	if (number)
+		return &exporter->vcpus[number - 1];
+	xt_outlet_fail(&exporter->packets.outlet, ENOMEM);
+	return NULL;
+}
+
+static bool is_guest(struct xt_vcpu_id who)
+{
+	return who.domain < XT_DOMAIN_IDLE && who.vcpu < XT_MAX_VCPUS;
+}
+
+static void end_slice(struct exporter *exporter, uint32_t track, uint64_t time)
+{
+	xt_packets_open(&exporter->packets, XT_SLICE_ENDS, track, time);
+	xt_packets_close(&exporter->packets);
+}
+
+static void add_stretch(void *context, const struct xt_stretch *stretch)
+{
+	struct exporter *exporter = context;
+	uint32_t track = find_vcpu_track(exporter, XT_TRACK_VCPU, stretch->host, stretch->who,
+					 stretch->from_time);
+
+	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, stretch->from_time);
+	xt_packets_name_lasting(&exporter->packets, xt_stretch_borrow_state(stretch));
+	xt_packets_close(&exporter->packets);
+	end_slice(exporter, track, stretch->to_time);
+}
+
+static void write_counter(struct exporter *exporter, uint16_t host, enum xt_track_kind kind,
+			  struct counter *counter)
+{
+	if (!counter->has_changed || counter->since_time > exporter->trace->to_time ||
+	    (counter->is_written && counter->written_value == counter->value))
+		return;
+	xt_packets_count(&exporter->packets,
+			 xt_tracks_find(&exporter->tracks, (struct xt_track_key){ kind, host }),
+			 counter->since_time, counter->value);
+	counter->written_value = counter->value;
+	counter->is_written = true;
+}
+
+static void set_counter(struct exporter *exporter, const struct xt_event *event,
+			enum xt_track_kind kind, uint64_t value)
+{
+	struct host *host = &exporter->hosts[event->host];
+	struct counter *counter = kind == XT_TRACK_BUSY_CPUS ? &host->busy : &host->runnable;
+	uint64_t time = xt_max(event->time, exporter->trace->from_time);
+
+	if (value == counter->value)
+		return;
+	if (time > counter->since_time)
+		write_counter(exporter, event->host, kind, counter);
+	counter->value = value;
+	counter->since_time = time;
+	counter->has_changed = true;
+}
+
+static void set_busy(struct exporter *exporter, const struct xt_event *event, bool is_busy)
+{
+	struct host *host = &exporter->hosts[event->host];
+	struct cpu *cpu = &host->cpus[event->cpu];
+
+	set_counter(exporter, event, XT_TRACK_BUSY_CPUS, host->busy.value + is_busy - cpu->is_busy);
+	cpu->is_busy = is_busy;
+}
+
+static void count_runnable(struct exporter *exporter, const struct xt_event *event)
+{
+	struct host *host = &exporter->hosts[event->host];
+	struct xt_transition transition;
+
+	if (!xt_transition_decode(event->record, &transition) || !is_guest(transition.who))
+		return;
+
+	struct vcpu *vcpu = find_vcpu(exporter, event->host, transition.who);
+	if (!vcpu)
+		return;
+
+	bool was_runnable = vcpu->runnable_in_era == host->era;
+	bool is_runnable = transition.to == XT_RUNNABLE && !host->open_gaps;
+	vcpu->runnable_in_era = is_runnable ? host->era : 0;
+	set_counter(exporter, event, XT_TRACK_RUNNABLE_VCPUS,
+		    host->runnable.value + is_runnable - was_runnable);
+}
+
+/* @cut_by is NULL if the guest was entered again. */
+static void end_exit(struct exporter *exporter, struct cpu *cpu, uint64_t time, const char *cut_by)
+{
+	if (!cpu->exit_track)
+		return;
+	xt_packets_open(&exporter->packets, XT_SLICE_ENDS, cpu->exit_track, time);
+	if (cut_by)
+		xt_packets_annotate_text(&exporter->packets, "cut_by", cut_by);
+	xt_packets_close(&exporter->packets);
+	cpu->exit_track = 0;
+}
+
+static void name_exit(struct xt_packets *packets, const struct xt_values *values)
+{
+	const struct xt_value *reason = values->count ? values->list : NULL;
+	char text[NAME_ROOM];
+
+	if (!reason || reason->member->kind != XT_INTEGER) {
+		xt_packets_name_lasting(packets, "exit");
+		return;
+	}
+
+	const struct xt_names *names = reason->member->names;
+	const struct xt_name *name = names ? xt_names_find(names, reason->integer) : NULL;
+	if (name) {
+		xt_packets_name_lasting(packets, name->text);
+	} else {
+		snprintf(text, sizeof(text), "exit %" PRIu64, reason->integer);
+		xt_packets_name(packets, text);
+	}
+}
+
+static void begin_exit(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event,
+		       const struct xt_values *values)
+{
+	uint32_t track = find_vcpu_track(exporter, XT_TRACK_VCPU_EXITS, event->host, event->running,
+					 event->time);
+	struct vcpu *vcpu = find_vcpu(exporter, event->host, event->running);
+	if (!vcpu)
+		return;
+
+	/* CPUs whose clocks differ can seem to run one vCPU at once. */
+	if (vcpu->exit_cpu && vcpu->exit_cpu->exit_track == track)
+		end_exit(exporter, vcpu->exit_cpu, event->time, "exit");
+	vcpu->exit_cpu = cpu;
+	cpu->exit_track = track;
+	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, event->time);
+	name_exit(&exporter->packets, values);
+	xt_packets_annotate_values(&exporter->packets, values);
+	xt_packets_close(&exporter->packets);
+}
+
+static void add_run(struct exporter *exporter, const struct cpu *cpu, uint64_t from_time,
+		    uint64_t to_time)
+{
+	struct xt_vcpu_id who = cpu->running;
+	const struct xt_known_domain *domain =
+		xt_find_domain_at(&exporter->trace->hosts[cpu->host], who.domain, from_time);
+	const char *shown = domain ? domain->shown : NULL;
+	uint32_t track = find_cpu_track(exporter, XT_TRACK_CPU, cpu);
+	char name[NAME_ROOM];
+
+	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, from_time);
+	if (who.domain == XT_DOMAIN_IDLE) {
+		xt_packets_name_lasting(&exporter->packets, "idle");
+	} else {
+		snprintf(name, sizeof(name), "d%uv%u%s%s", who.domain, who.vcpu, shown ? " " : "",
+			 shown ?: "");
+		xt_packets_name(&exporter->packets, name);
+	}
+	xt_packets_close(&exporter->packets);
+	end_slice(exporter, track, to_time);
+}
+
+/* From @time on, @next has the CPU. */
+static void hand_over(struct exporter *exporter, struct cpu *cpu, uint64_t time,
+		      struct xt_vcpu_id next, const char *cause)
+{
+	uint64_t from_time = xt_max(cpu->running_since_time, exporter->trace->from_time);
+
+	end_exit(exporter, cpu, time, cause);
+	if (xt_is_somebody(cpu->running) && time > from_time &&
+	    xt_stretches_has_vcpu(&exporter->stretches, cpu->host, cpu->running, from_time))
+		add_run(exporter, cpu, from_time, time);
+	cpu->running = next;
+	cpu->running_since_time = time;
+	cpu->is_switching = false;
+}
+
+static void complete_switch(struct exporter *exporter, struct cpu *cpu)
+{
+	if (cpu->is_switching)
+		hand_over(exporter, cpu, cpu->last_time, cpu->next, "switch");
+}
+
+static void follow_runner(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
+{
+	struct xt_handover handover;
+	bool is_handover =
+		xt_is_somebody(event->running) && xt_handover_decode(event->record, &handover);
+
+	if (!xt_is_same_vcpu(event->running, cpu->running)) {
+		complete_switch(exporter, cpu);
+		/* No record says when the last one left, so it is shown as far as it was seen. */
+		if (!xt_is_same_vcpu(event->running, cpu->running)) {
+			hand_over(exporter, cpu, cpu->last_time, event->running, "switch");
+			cpu->running_since_time = event->time;
+		}
+	}
+	cpu->has_handovers |= is_handover;
+	cpu->is_switching = is_handover && !xt_is_same_vcpu(handover.after, cpu->running);
+	cpu->next = is_handover ? handover.after : cpu->running;
+	if (cpu->is_switching && !xt_is_somebody(cpu->next))
+		hand_over(exporter, cpu, event->time, XT_NOBODY, "switch");
+	set_busy(exporter, event, is_guest(cpu->next));
+}
+
+static void begin_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
+{
+	struct host *host = &exporter->hosts[event->host];
+
+	complete_switch(exporter, cpu);
+	hand_over(exporter, cpu, event->time, XT_NOBODY, "gap");
+	set_busy(exporter, event, false);
+	set_counter(exporter, event, XT_TRACK_RUNNABLE_VCPUS, 0);
+	host->era++;
+	host->open_gaps++;
+	if (!cpu->open_gaps++) {
+		cpu->gap_since_time = event->time;
+		cpu->lost_in_gap = 0;
+	}
+}
+
+static void add_gap(struct exporter *exporter, const struct cpu *cpu, uint64_t to_time)
+{
+	struct xt_packets *packets = &exporter->packets;
+	uint64_t from_time = xt_max(cpu->gap_since_time, exporter->trace->from_time);
+
+	if (to_time < from_time)
+		return;
+
+	uint32_t track = find_cpu_track(exporter, XT_TRACK_CPU_LOSSES, cpu);
+	xt_packets_open(packets, XT_SLICE_BEGINS, track, from_time);
+	xt_packets_name_lasting(packets, cpu->lost_in_gap ? "lost" : "gap");
+	if (cpu->lost_in_gap)
+		xt_packets_annotate_number(packets, "count", cpu->lost_in_gap);
+	xt_packets_close(packets);
+	end_slice(exporter, track, to_time);
+}
+
+static void end_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
+{
+	struct xt_loss loss;
+
+	if (xt_event_is_recorded(event) && xt_loss_decode(event->record, &loss))
+		cpu->lost_in_gap += loss.count;
+	exporter->hosts[event->host].open_gaps--;
+	if (--cpu->open_gaps)
+		return;
+	add_gap(exporter, cpu, event->time);
+	/* It says who runs, but only handovers would say for how long. */
+	if (cpu->has_handovers)
+		follow_runner(exporter, cpu, event);
+}
+
+static void add_instant(struct exporter *exporter, const struct cpu *cpu,
+			const struct xt_event *event, const struct xt_meaning *meaning,
+			const struct xt_values *values)
+{
+	struct xt_packets *packets = &exporter->packets;
+
+	xt_packets_open(packets, XT_INSTANT, find_cpu_track(exporter, XT_TRACK_CPU_EVENTS, cpu),
+			event->time);
+	if (meaning->type)
+		xt_packets_name_lasting(packets, meaning->type->name);
+	else
+		xt_packets_name(packets, meaning->name);
+	xt_packets_annotate_values(packets, values);
+	xt_packets_close(packets);
+}
+
+static void add_record(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
+{
+	const struct xt_meaning *meaning = xt_interpreter_find(&exporter->interpreter, event);
+	bool is_exit = strcmp(meaning->name, "hvm.exit") == 0;
+
+	if (cpu->exit_track && strcmp(meaning->name, "hvm.entry") == 0) {
+		end_exit(exporter, cpu, event->time, NULL);
+		return;
+	}
+	/* Its entry was not recorded, so it is known to last only as far as the event before. */
+	if (is_exit)
+		end_exit(exporter, cpu, cpu->last_time, "exit");
+	if (!xt_sieve_has_event(exporter->sieve, event))
+		return;
+
+	const struct xt_values *values =
+		xt_interpreter_decode(&exporter->interpreter, event, meaning);
+	if (!values)
+		xt_outlet_fail(&exporter->packets.outlet, ENOMEM);
+	else if (is_exit && is_guest(cpu->running))
+		begin_exit(exporter, cpu, event, values);
+	else
+		add_instant(exporter, cpu, event, meaning, values);
+}
+
+static void take_event(void *context, const struct xt_event *event)
+{
+	struct exporter *exporter = context;
+	struct cpu *cpu = &exporter->hosts[event->host].cpus[event->cpu];
+
+	xt_stretches_follow(&exporter->stretches, event);
+	if (event->kind == XT_EVENT_BEGINS_GAP) {
+		begin_gap(exporter, cpu, event);
+	} else if (event->kind == XT_EVENT_ENDS_GAP) {
+		end_gap(exporter, cpu, event);
+	} else {
+		if (!cpu->open_gaps)
+			follow_runner(exporter, cpu, event);
+		count_runnable(exporter, event);
+		add_record(exporter, cpu, event);
+	}
+	cpu->last_time = event->time;
+}
+
+static size_t count_cpu_numbers(const struct xt_traced_host *host)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < host->leg_count; i++)
+		count = xt_max(count, host->legs[i].capture->survey.cpu_count);
+	return count;
+}
+
+static int begin_host(struct exporter *exporter, uint16_t number)
+{
+	const struct xt_traced_host *traced = &exporter->trace->hosts[number];
+	struct host *host = &exporter->hosts[number];
+	size_t count = count_cpu_numbers(traced);
+
+	host->cpus = calloc(count + 1, sizeof(*host->cpus));
+	if (!host->cpus)
+		return -ENOMEM;
+	host->era = 1;
+	host->open_gaps = traced->coverage.lacks_cpus;
+	for (size_t cpu = 0; cpu < count; cpu++)
+		host->cpus[cpu] = (struct cpu){ number, cpu, .running = XT_NOBODY };
+	xt_tracks_find(&exporter->tracks, (struct xt_track_key){ XT_TRACK_HOST, number });
+	return 0;
+}
+
+static void end_host(struct exporter *exporter, uint16_t number)
+{
+	struct host *host = &exporter->hosts[number];
+	size_t count = count_cpu_numbers(&exporter->trace->hosts[number]);
+	uint64_t end_time = exporter->trace->to_time;
+
+	for (struct cpu *cpu = host->cpus; cpu < host->cpus + count; cpu++) {
+		complete_switch(exporter, cpu);
+		hand_over(exporter, cpu, end_time, XT_NOBODY, "end");
+		if (cpu->open_gaps)
+			add_gap(exporter, cpu, end_time);
+	}
+	write_counter(exporter, number, XT_TRACK_BUSY_CPUS, &host->busy);
+	write_counter(exporter, number, XT_TRACK_RUNNABLE_VCPUS, &host->runnable);
+}
+
+static int run(struct exporter *exporter, struct xt_error *err)
+{
+	const struct xt_trace *trace = exporter->trace;
+	const bool *has_failed = &exporter->packets.outlet.has_failed;
+	struct xt_shortfalls shortfalls = { 0 };
+
+	if (!exporter->hosts ||
+	    xt_interpreter_init(&exporter->interpreter, trace, exporter->sieve->lexicon))
+		return XT_FAIL_MEMORY(err);
+	for (size_t i = 0; i < trace->host_count; i++) {
+		if (begin_host(exporter, i))
+			return XT_FAIL_MEMORY(err);
+	}
+
+	int result = xt_stretches_prepare(&exporter->stretches, err);
+	if (result == 0)
+		result = xt_trace_replay(
+			trace, &(struct xt_listener){ take_event, exporter, has_failed }, err);
+	if (result || *has_failed)
+		return result;
+
+	for (size_t i = 0; i < trace->host_count; i++)
+		end_host(exporter, i);
+	xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
+	xt_sieve_explain(exporter->sieve, &shortfalls);
+	return xt_stretches_finish(&exporter->stretches, err);
+}
+
+int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err)
+{
+	const struct xt_trace *trace = sieve->trace;
+	struct exporter exporter = {
+		.sieve = sieve,
+		.trace = trace,
+		.stretches = { sieve, add_stretch, &exporter },
+		.packets = { .cpu_khz = trace->cpu_khz, .outlet.fd = fd },
+		.tracks = { trace, &exporter.packets },
+		.hosts = calloc(trace->host_count, sizeof(struct host)),
+	};
+
+	int result = xt_packets_finish(&exporter.packets, run(&exporter, err), err);
+	for (size_t i = 0; exporter.hosts && i < trace->host_count; i++)
+		free(exporter.hosts[i].cpus);
+	free(exporter.hosts);
+	free(exporter.vcpus);
+	xt_numbering_release(&exporter.vcpu_numbers);
+	xt_tracks_release(&exporter.tracks);
+	xt_stretches_release(&exporter.stretches);
+	xt_interpreter_release(&exporter.interpreter);
+	return result;
+}

@@ -1,0 +1,11 @@
+/*
+ * A trace for Perfetto. docs/exporting.md lists its tracks.
+ *
+ * No two slices of a track overlap, so that no end can be taken for another's.
+ */
+#pragma once
+
+#include "dom0/analysis/sieve.h"
+
+/* The trace's clock rate must be known. */
+int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err);

@@ -1,0 +1,9 @@
+/* The table of runstates: a row for each stretch. docs/exporting.md has the columns. */
+#pragma once
+
+#include "dom0/analysis/sieve.h"
+#include "dom0/export/lines.h"
+
+/* @style is JSON or CSV. */
+int xt_export_runstates(struct xt_sieve *sieve, enum xt_line_style style, int fd,
+			struct xt_error *err);

@@ -1,0 +1,39 @@
+/* The tree of tracks in a Perfetto trace. Each is described, after its parents, when first used. */
+#pragma once
+
+#include "dom0/export/packets.h"
+#include "dom0/store/trace.h"
+
+/* Siblings are shown in this order. */
+enum xt_track_kind {
+	XT_TRACK_HOST,
+	XT_TRACK_BUSY_CPUS,
+	XT_TRACK_RUNNABLE_VCPUS,
+	XT_TRACK_ALL_CPUS,
+	XT_TRACK_DOMAIN,
+	XT_TRACK_CPU,
+	XT_TRACK_CPU_LOSSES,
+	XT_TRACK_CPU_EVENTS,
+	XT_TRACK_VCPU,
+	XT_TRACK_VCPU_EXITS,
+};
+
+/* What does not apply to its kind is 0. */
+struct xt_track_key {
+	enum xt_track_kind kind;
+	uint16_t host;
+	uint16_t unit; /* the CPU or the vCPU */
+	uint16_t domain_id;
+	const struct xt_known_domain *domain; /* it tells apart those that had one id; or NULL */
+};
+
+/* Fill in the first two, and zero the rest. */
+struct xt_tracks {
+	const struct xt_trace *trace;
+	struct xt_packets *packets;
+	struct xt_numbering numbers;
+};
+
+/* Its number. Call it while no packet is open. For want of memory it fails the outlet. */
+uint32_t xt_tracks_find(struct xt_tracks *tracks, struct xt_track_key key);
+void xt_tracks_release(struct xt_tracks *tracks);

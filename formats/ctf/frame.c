@@ -1,0 +1,156 @@
+#include "formats/ctf/frame.h"
+
+#include <endian.h>
+#include <inttypes.h>
+
+#include "formats/base/text.h"
+
+#define PACKET_MAGIC 0xc1fc1fc1
+
+enum {
+	SCHEMA_VERSION = 1,
+	PACKET_HEAD_BYTES = 4 + 4 + 6 * 8 + 2 + 2,
+};
+
+static const char preamble[] =
+	"/* CTF 1.8 */\n\n"
+	"typealias integer { size = 16; align = 8; signed = false; } := uint16_t;\n"
+	"typealias integer { size = 32; align = 8; signed = false; } := uint32_t;\n"
+	"typealias integer { size = 64; align = 8; signed = false; } := uint64_t;\n"
+	"typealias integer { size = 16; align = 8; signed = true; } := int16_t;\n"
+	"typealias integer { size = 32; align = 8; signed = false; base = 16; } := hex32_t;\n\n"
+	"trace {\n"
+	"\tmajor = 1;\n"
+	"\tminor = 8;\n"
+	"\tbyte_order = le;\n"
+	"\tpacket.header := struct {\n"
+	"\t\tuint32_t magic;\n"
+	"\t\tuint32_t stream_instance_id;\n"
+	"\t};\n"
+	"};\n\n";
+
+static const char stream_up_to_host[] =
+	"typealias integer { size = 64; align = 8; signed = false; map = clock.tsc.value; }"
+	" := cycles_t;\n\n"
+	"stream {\n"
+	"\tpacket.context := struct {\n"
+	"\t\tcycles_t timestamp_begin;\n"
+	"\t\tcycles_t timestamp_end;\n"
+	"\t\tuint64_t content_size;\n"
+	"\t\tuint64_t packet_size;\n"
+	"\t\tuint64_t packet_seq_num;\n"
+	"\t\tuint64_t events_discarded;\n";
+
+static const char stream_after_host[] = "\t\tuint16_t cpu_id;\n"
+					"\t};\n"
+					"\tevent.header := struct {\n"
+					"\t\tuint32_t id;\n"
+					"\t\tcycles_t timestamp;\n"
+					"\t};\n"
+					"\tevent.context := struct {\n"
+					"\t\thex32_t _xen_id;\n"
+					"\t\tint16_t _domain;\n"
+					"\t\tint16_t _vcpu;\n"
+					"\t\tstring _domain_name;\n"
+					"\t};\n"
+					"};\n";
+
+/* Readers disagree on \xNN in a literal, so the backslash of ours is itself escaped. */
+static void add_literal(struct xt_buffer *out, const char *text)
+{
+	struct xt_buffer safe = { 0 };
+
+	xt_text_escape(&safe, text, strlen(text), XT_TEXT_FOR_TERMINAL);
+	xt_buffer_add(out, "\"", 1);
+	for (size_t i = 0; i < safe.len; i++) {
+		xt_buffer_add(out, "\\", safe.data[i] == '"' || safe.data[i] == '\\');
+		xt_buffer_add(out, &safe.data[i], 1);
+	}
+	xt_buffer_add(out, "\"", 1);
+	out->failed |= safe.failed;
+	xt_buffer_release(&safe);
+}
+
+static void declare_clock(struct xt_buffer *out, const struct xt_ctf_trace *trace)
+{
+	xt_buffer_printf(out, "clock {\n\tname = tsc;\n\tfreq = %" PRIu64 ";\n",
+			 (uint64_t)trace->cpu_khz * 1000);
+	if (trace->origin_ns)
+		xt_buffer_printf(out,
+				 "\toffset_s = %" PRIu64 ";\n\toffset = %" PRIu64
+				 ";\n\tabsolute = true;\n",
+				 trace->origin_ns / XT_NS_PER_S,
+				 trace->origin_ns % XT_NS_PER_S * trace->cpu_khz / XT_NS_PER_MS);
+	xt_buffer_printf(out, "};\n\n");
+}
+
+static void declare_host(struct xt_buffer *out, const struct xt_ctf_trace *trace)
+{
+	xt_buffer_printf(out, "\t\tenum : uint16_t {");
+	for (size_t i = 0; i < trace->host_count; i++) {
+		const char *name = trace->host_names[i];
+
+		xt_buffer_printf(out, "%s ", i ? "," : "");
+		add_literal(out, name && *name ? name : "unnamed");
+		xt_buffer_printf(out, " = %zu", i);
+	}
+	xt_buffer_printf(out, " } host;\n");
+}
+
+void xt_ctf_declare_trace(struct xt_buffer *out, const struct xt_ctf_trace *trace)
+{
+	xt_buffer_printf(out,
+			 "%senv {\n\ttracer_name = \"xentrail\";\n\txentrail_schema = %d;\n};\n\n",
+			 preamble, SCHEMA_VERSION);
+	declare_clock(out, trace);
+	xt_buffer_printf(out, "%s", stream_up_to_host);
+	declare_host(out, trace);
+	xt_buffer_printf(out, "%s", stream_after_host);
+}
+
+void xt_ctf_add_integer(struct xt_buffer *out, uint64_t number, size_t bytes)
+{
+	uint8_t *at = xt_buffer_reserve(out, sizeof(number));
+	uint64_t little = htole64(number);
+
+	if (at) {
+		memcpy(at, &little, sizeof(little));
+		out->len += bytes;
+	}
+}
+
+void xt_ctf_add_string(struct xt_buffer *out, const char *text, size_t len)
+{
+	xt_text_escape(out, text, len, XT_TEXT_FOR_TERMINAL);
+	xt_buffer_add(out, "", 1);
+}
+
+void xt_ctf_add_packet_head(struct xt_buffer *out, const struct xt_ctf_packet *packet,
+			    size_t event_bytes)
+{
+	uint64_t bits = 8 * ((uint64_t)PACKET_HEAD_BYTES + event_bytes);
+
+	xt_ctf_add_integer(out, PACKET_MAGIC, 4);
+	xt_ctf_add_integer(out, (uint32_t)packet->host << 16 | packet->cpu, 4);
+	xt_ctf_add_integer(out, packet->begin_time, 8);
+	xt_ctf_add_integer(out, packet->end_time, 8);
+	xt_ctf_add_integer(out, bits, 8);
+	xt_ctf_add_integer(out, bits, 8);
+	xt_ctf_add_integer(out, packet->sequence_number, 8);
+	xt_ctf_add_integer(out, packet->events_discarded, 8);
+	xt_ctf_add_integer(out, packet->host, 2);
+	xt_ctf_add_integer(out, packet->cpu, 2);
+}
+
+void xt_ctf_add_event_head(struct xt_buffer *out, const struct xt_ctf_event *event)
+{
+	/* For an empty string, babeltrace 2.0.4 shows what an earlier event had. */
+	const char *name = event->domain_name && *event->domain_name ? event->domain_name : "-";
+
+	xt_ctf_add_integer(out, event->class, 4);
+	xt_ctf_add_integer(out, event->time, 8);
+	xt_ctf_add_integer(out, event->xen_id, 4);
+	xt_ctf_add_integer(out, event->domain, 2);
+	xt_ctf_add_integer(out, event->vcpu, 2);
+	xt_ctf_add_string(out, name, strlen(name));
+}
