@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dom0/export/counters.h"
 #include "dom0/export/stretches.h"
-#include "dom0/export/tracks.h"
 
 enum {
 	NAME_ROOM = 128,
@@ -15,7 +15,6 @@ struct cpu {
 	uint16_t host;
 	uint16_t number;
 	uint64_t last_time; /* of its events */
-	bool is_busy;
 
 	struct xt_vcpu_id running;
 	uint64_t running_since_time;
@@ -31,26 +30,11 @@ struct cpu {
 	uint64_t lost_in_gap;
 };
 
-struct vcpu {
-	uint64_t runnable_in_era; /* or 0 */
-	struct cpu *exit_cpu;	  /* that had its latest exit; or NULL */
-};
-
-/* A value is written once time has moved on, so that an instant has only one. */
-struct counter {
-	uint64_t value;
-	uint64_t since_time;
-	uint64_t written_value;
-	bool has_changed;
-	bool is_written;
-};
-
 struct host {
 	struct cpu *cpus; /* by number */
-	struct counter busy;
-	struct counter runnable;
-	uint32_t open_gaps;
-	uint64_t era; /* each gap begins one, in which no earlier wait is known to go on */
+	struct xt_counters *counters;
+	struct xt_roster *exiting; /* the vCPUs that have had exits */
+	uint16_t *exit_cpus;	   /* by their places, less 1: where the latest was */
 };
 
 struct exporter {
@@ -61,8 +45,6 @@ struct exporter {
 	struct xt_packets packets;
 	struct xt_tracks tracks;
 	struct host *hosts;
-	struct xt_numbering vcpu_numbers;
-	struct vcpu *vcpus; /* by those, less 1 */
 };
 
 static uint32_t find_cpu_track(struct exporter *exporter, enum xt_track_kind kind,
@@ -82,24 +64,9 @@ static uint32_t find_vcpu_track(struct exporter *exporter, enum xt_track_kind ki
 			      (struct xt_track_key){ kind, host, who.vcpu, who.domain, domain });
 }
 
-/* The result, which is NULL for want of memory, is valid until the next call. */
-static struct vcpu *find_vcpu(struct exporter *exporter, uint16_t host, struct xt_vcpu_id who)
-{
-	struct xt_numbering *numbers = &exporter->vcpu_numbers;
-	uint64_t key = (uint64_t)host << 32 | (uint64_t)who.domain << 16 | who.vcpu;
-	uint32_t number = xt_numbering_find(numbers, NULL, key);
-
-	if (!number && xt_array_grow(&exporter->vcpus, numbers->count, sizeof(struct vcpu)))
-		number = xt_numbering_add(numbers, NULL, key);
-	if (number)
-		return &exporter->vcpus[number - 1];
-	xt_outlet_fail(&exporter->packets.outlet, ENOMEM);
-	return NULL;
-}
-
 static bool is_guest(struct xt_vcpu_id who)
 {
-	return who.domain < XT_DOMAIN_IDLE && who.vcpu < XT_MAX_VCPUS;
+	return who.domain < XT_DOMAIN_IDLE;
 }
 
 static void end_slice(struct exporter *exporter, uint32_t track, uint64_t time)
@@ -118,63 +85,6 @@ static void add_stretch(void *context, const struct xt_stretch *stretch)
 	xt_packets_name_lasting(&exporter->packets, xt_stretch_borrow_state(stretch));
 	xt_packets_close(&exporter->packets);
 	end_slice(exporter, track, stretch->to_time);
-}
-
-static void write_counter(struct exporter *exporter, uint16_t host, enum xt_track_kind kind,
-			  struct counter *counter)
-{
-	if (!counter->has_changed || counter->since_time > exporter->trace->to_time ||
-	    (counter->is_written && counter->written_value == counter->value))
-		return;
-	xt_packets_count(&exporter->packets,
-			 xt_tracks_find(&exporter->tracks, (struct xt_track_key){ kind, host }),
-			 counter->since_time, counter->value);
-	counter->written_value = counter->value;
-	counter->is_written = true;
-}
-
-static void set_counter(struct exporter *exporter, const struct xt_event *event,
-			enum xt_track_kind kind, uint64_t value)
-{
-	struct host *host = &exporter->hosts[event->host];
-	struct counter *counter = kind == XT_TRACK_BUSY_CPUS ? &host->busy : &host->runnable;
-	uint64_t time = xt_max(event->time, exporter->trace->from_time);
-
-	if (value == counter->value)
-		return;
-	if (time > counter->since_time)
-		write_counter(exporter, event->host, kind, counter);
-	counter->value = value;
-	counter->since_time = time;
-	counter->has_changed = true;
-}
-
-static void set_busy(struct exporter *exporter, const struct xt_event *event, bool is_busy)
-{
-	struct host *host = &exporter->hosts[event->host];
-	struct cpu *cpu = &host->cpus[event->cpu];
-
-	set_counter(exporter, event, XT_TRACK_BUSY_CPUS, host->busy.value + is_busy - cpu->is_busy);
-	cpu->is_busy = is_busy;
-}
-
-static void count_runnable(struct exporter *exporter, const struct xt_event *event)
-{
-	struct host *host = &exporter->hosts[event->host];
-	struct xt_transition transition;
-
-	if (!xt_transition_decode(event->record, &transition) || !is_guest(transition.who))
-		return;
-
-	struct vcpu *vcpu = find_vcpu(exporter, event->host, transition.who);
-	if (!vcpu)
-		return;
-
-	bool was_runnable = vcpu->runnable_in_era == host->era;
-	bool is_runnable = transition.to == XT_RUNNABLE && !host->open_gaps;
-	vcpu->runnable_in_era = is_runnable ? host->era : 0;
-	set_counter(exporter, event, XT_TRACK_RUNNABLE_VCPUS,
-		    host->runnable.value + is_runnable - was_runnable);
 }
 
 /* @cut_by is NULL if the guest was entered again. */
@@ -209,24 +119,29 @@ static void name_exit(struct xt_packets *packets, const struct xt_values *values
 	}
 }
 
-static void begin_exit(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event,
+/* Returns false for a vCPU that is beyond a limit. */
+static bool begin_exit(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event,
 		       const struct xt_values *values)
 {
+	struct host *host = &exporter->hosts[event->host];
+	uint32_t place = xt_roster_enter(host->exiting, event->running);
+	if (!place)
+		return false;
+
 	uint32_t track = find_vcpu_track(exporter, XT_TRACK_VCPU_EXITS, event->host, event->running,
 					 event->time);
-	struct vcpu *vcpu = find_vcpu(exporter, event->host, event->running);
-	if (!vcpu)
-		return;
+	struct cpu *last_cpu = &host->cpus[host->exit_cpus[place - 1]];
 
 	/* CPUs whose clocks differ can seem to run one vCPU at once. */
-	if (vcpu->exit_cpu && vcpu->exit_cpu->exit_track == track)
-		end_exit(exporter, vcpu->exit_cpu, event->time, "exit");
-	vcpu->exit_cpu = cpu;
+	if (last_cpu->exit_track == track)
+		end_exit(exporter, last_cpu, event->time, "exit");
+	host->exit_cpus[place - 1] = cpu->number;
 	cpu->exit_track = track;
 	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, event->time);
 	name_exit(&exporter->packets, values);
 	xt_packets_annotate_values(&exporter->packets, values);
 	xt_packets_close(&exporter->packets);
+	return true;
 }
 
 static void add_run(struct exporter *exporter, const struct cpu *cpu, uint64_t from_time,
@@ -291,19 +206,12 @@ static void follow_runner(struct exporter *exporter, struct cpu *cpu, const stru
 	cpu->next = is_handover ? handover.after : cpu->running;
 	if (cpu->is_switching && !xt_is_somebody(cpu->next))
 		hand_over(exporter, cpu, event->time, XT_NOBODY, "switch");
-	set_busy(exporter, event, is_guest(cpu->next));
 }
 
 static void begin_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
 {
-	struct host *host = &exporter->hosts[event->host];
-
 	complete_switch(exporter, cpu);
 	hand_over(exporter, cpu, event->time, XT_NOBODY, "gap");
-	set_busy(exporter, event, false);
-	set_counter(exporter, event, XT_TRACK_RUNNABLE_VCPUS, 0);
-	host->era++;
-	host->open_gaps++;
 	if (!cpu->open_gaps++) {
 		cpu->gap_since_time = event->time;
 		cpu->lost_in_gap = 0;
@@ -333,7 +241,6 @@ static void end_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_
 
 	if (xt_event_is_recorded(event) && xt_loss_decode(event->record, &loss))
 		cpu->lost_in_gap += loss.count;
-	exporter->hosts[event->host].open_gaps--;
 	if (--cpu->open_gaps)
 		return;
 	add_gap(exporter, cpu, event->time);
@@ -377,9 +284,7 @@ static void add_record(struct exporter *exporter, struct cpu *cpu, const struct 
 		xt_interpreter_decode(&exporter->interpreter, event, meaning);
 	if (!values)
 		xt_outlet_fail(&exporter->packets.outlet, ENOMEM);
-	else if (is_exit && is_guest(cpu->running))
-		begin_exit(exporter, cpu, event, values);
-	else
+	else if (!is_exit || !is_guest(cpu->running) || !begin_exit(exporter, cpu, event, values))
 		add_instant(exporter, cpu, event, meaning, values);
 }
 
@@ -396,10 +301,11 @@ static void take_event(void *context, const struct xt_event *event)
 	} else {
 		if (!cpu->open_gaps)
 			follow_runner(exporter, cpu, event);
-		count_runnable(exporter, event);
 		add_record(exporter, cpu, event);
 	}
 	cpu->last_time = event->time;
+	xt_counters_follow(exporter->hosts[event->host].counters, event,
+			   is_guest(cpu->is_switching ? cpu->next : cpu->running));
 }
 
 static size_t count_cpu_numbers(const struct xt_traced_host *host)
@@ -418,10 +324,11 @@ static int begin_host(struct exporter *exporter, uint16_t number)
 	size_t count = count_cpu_numbers(traced);
 
 	host->cpus = calloc(count + 1, sizeof(*host->cpus));
-	if (!host->cpus)
+	host->counters = xt_counters_create(&exporter->tracks, number);
+	host->exiting = calloc(1, sizeof(*host->exiting));
+	host->exit_cpus = calloc(XT_ROSTER_MAX_VCPUS, sizeof(*host->exit_cpus));
+	if (!host->cpus || !host->counters || !host->exiting || !host->exit_cpus)
 		return -ENOMEM;
-	host->era = 1;
-	host->open_gaps = traced->coverage.lacks_cpus;
 	for (size_t cpu = 0; cpu < count; cpu++)
 		host->cpus[cpu] = (struct cpu){ number, cpu, .running = XT_NOBODY };
 	xt_tracks_find(&exporter->tracks, (struct xt_track_key){ XT_TRACK_HOST, number });
@@ -440,8 +347,15 @@ static void end_host(struct exporter *exporter, uint16_t number)
 		if (cpu->open_gaps)
 			add_gap(exporter, cpu, end_time);
 	}
-	write_counter(exporter, number, XT_TRACK_BUSY_CPUS, &host->busy);
-	write_counter(exporter, number, XT_TRACK_RUNNABLE_VCPUS, &host->runnable);
+	xt_counters_finish(host->counters);
+}
+
+static void release_host(struct host *host)
+{
+	free(host->cpus);
+	xt_counters_destroy(host->counters);
+	free(host->exiting);
+	free(host->exit_cpus);
 }
 
 static int run(struct exporter *exporter, struct xt_error *err)
@@ -486,10 +400,8 @@ int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err)
 
 	int result = xt_packets_finish(&exporter.packets, run(&exporter, err), err);
 	for (size_t i = 0; exporter.hosts && i < trace->host_count; i++)
-		free(exporter.hosts[i].cpus);
+		release_host(&exporter.hosts[i]);
 	free(exporter.hosts);
-	free(exporter.vcpus);
-	xt_numbering_release(&exporter.vcpu_numbers);
 	xt_tracks_release(&exporter.tracks);
 	xt_stretches_release(&exporter.stretches);
 	xt_interpreter_release(&exporter.interpreter);
