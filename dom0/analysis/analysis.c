@@ -33,7 +33,6 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 		.began = interval->began_time,
 	};
 
-	watch->knows_any_state |= interval->state != XT_RUNSTATE_UNKNOWN;
 	EACH_WORKER (worker, watch->pass) {
 		if (worker->plugin->stay && worker->has_begun)
 			worker->plugin->stay(&worker->run, &stay);
@@ -98,6 +97,7 @@ static void begin_range(struct xt_pass *pass, uint64_t from)
 
 	pass->trace.from = from;
 	pass->trace.to = from + xt_min(length, trace->to_time - from);
+	pass->plain_cycles = pass->sieve->filter_count ? 0 : pass->trace.to - from;
 	pass->results = (struct xt_results){ trace, from, pass->trace.to, trace->host_count > 1 };
 	for (size_t i = 0; i < pass->worker_count; i++) {
 		const struct xt_plugin *plugin = &pass->request->lineup->plugins[i];
@@ -170,9 +170,8 @@ static void reach(struct xt_pass *pass, uint64_t time)
 	}
 }
 
-static void hear(void *context, const struct xt_event *event)
+static __attribute__((noinline)) void hear_any(struct xt_pass *pass, const struct xt_event *event)
 {
-	struct xt_pass *pass = context;
 	struct xt_watch *watch = &pass->watches[event->host];
 	struct xt_sieve *sieve = pass->sieve;
 
@@ -197,6 +196,18 @@ static void hear(void *context, const struct xt_event *event)
 	if (is_chosen && watch->matched)
 		xt_roster_enter(watch->matched, event->running);
 	xt_router_deliver(pass->router, event, is_chosen);
+}
+
+/* Most events concern nobody but the router, and are spared the cost of a larger function. */
+static void hear(void *context, const struct xt_event *event)
+{
+	struct xt_pass *pass = context;
+
+	if (event->kind == XT_EVENT_IS_RECORD && !(event->record[0] & TRACKED_CLASSES) &&
+	    event->time - pass->trace.from < pass->plain_cycles && !pass->has_failed)
+		xt_router_deliver(pass->router, event, true);
+	else
+		hear_any(pass, event);
 }
 
 static void warn_of_reused_ids(const struct xt_trace *trace, const struct xt_traced_host *host)
@@ -280,34 +291,6 @@ static bool prepare(struct xt_pass *pass)
 	return true;
 }
 
-static void explain_states(const struct xt_trace *trace, const struct xt_watch *watch,
-			   const struct xt_doubts *doubts)
-{
-	const struct xt_traced_host *host = &trace->hosts[watch->host];
-	const struct xt_notes *notes = &trace->options.capture.notes;
-	const char *name = xt_traced_host_borrow_file(host);
-
-	if (!watch->knows_any_state)
-		xt_note(notes, "no-runstates",
-			"%s has no runstate records%s; record with -e sched.min, or with all events",
-			name, xt_trace_has_range(trace) ? " up to the end of this range" : "");
-	if (!watch->host)
-		xt_trace_explain_losses(trace, "the time that this hides is counted as unknown");
-	if (host->coverage.lacks_cpus)
-		xt_note(notes, "untraced-cpus",
-			"%s covers only some CPUs, so only the time that a vCPU ran on those is known",
-			name);
-	else if (doubts->unrecorded_changes)
-		xt_note(notes, "untraced-cpus",
-			"%s: %s times, a vCPU changed state without a record, as it does on a CPU that is not traced; that time is counted as unknown",
-			name, xt_format_count(doubts->unrecorded_changes).text);
-	if (doubts->impossible_vcpus)
-		xt_note(notes, "limit",
-			"%s: %s records are left out, since they name a vCPU past the limits of %d in a domain and %d in all",
-			name, xt_format_count(doubts->impossible_vcpus).text, XT_MAX_VCPUS,
-			XT_ROSTER_MAX_VCPUS);
-}
-
 static void finish(struct xt_pass *pass)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
@@ -324,12 +307,13 @@ static void finish(struct xt_pass *pass)
 		pass->results.lacked_memory |=
 			xt_tracker_finish(pass->watches[i].tracker, &doubts) != 0;
 		if (follows_states)
-			explain_states(trace, &pass->watches[i], &doubts);
+			xt_doubts_explain(trace, &trace->hosts[i], &doubts);
 	}
 	if (pass->has_failed)
 		return;
-	if (!follows_states)
-		xt_trace_explain_losses(trace, "they are in no count");
+	xt_trace_explain_losses(trace, follows_states
+					       ? "the time that this hides is counted as unknown"
+					       : "they are in no count");
 	xt_router_add_shortfalls(pass->router, &shortfalls);
 	xt_sieve_explain(pass->sieve, &shortfalls);
 }
@@ -337,10 +321,14 @@ static void finish(struct xt_pass *pass)
 static void run(struct xt_pass *pass)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
-	struct xt_interest interest = { .wants_all = xt_sieve_needs_events(pass->sieve) };
+	struct xt_interest interest = { .wants_all = xt_sieve_needs_events(pass->sieve),
+					.takes_cpu_order = !pass->request->interval_cycles &&
+							   !xt_sieve_needs_events(pass->sieve) };
 
 	xt_router_mark_interest(pass->router, &interest);
 	EACH_WORKER (worker, pass) {
+		interest.takes_cpu_order &=
+			!worker->plugin->event || worker->plugin->takes_cpu_order;
 		if (worker->plugin->silence)
 			interest.silence_cycles = find_least_silence(trace->cpu_khz);
 	}

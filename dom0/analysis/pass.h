@@ -23,13 +23,13 @@ struct xt_watch {
 	uint64_t *silent_until;	   /* by CPU */
 	uint64_t silence_end;
 	uint32_t *open_gaps; /* by CPU */
-	bool knows_any_state;
 };
 
 struct xt_pass {
 	struct xt_sieve *sieve;
 	const struct xt_analysis_request *request;
 	struct xtp_trace trace;
+	uint64_t plain_cycles; /* the range's length, or 0 if events must be filtered */
 	struct xt_worker workers[XT_MAX_PLUGINS];
 	size_t worker_count;
 	struct xt_watch *watches;

@@ -9,14 +9,15 @@ enum {
 	ROUTE_WAYS = 4,
 	/* An event with more ids than this makes every record interesting. */
 	MOST_MASK_BITS = 12,
-	ABSENT = UINT8_MAX,
 };
 
 struct subscriber {
 	struct xt_worker *worker;
 	const struct xtp_want *want;
 	uint8_t field_count;
-	uint8_t places[XTP_FIELDS]; /* among the values, if those are always the same */
+	uint32_t places[XTP_FIELDS]; /* among the values, while those keep their shape */
+	const struct xt_member *members[XTP_FIELDS];
+	struct xtp_event seen; /* kept, since most of it is the same each time */
 };
 
 struct route {
@@ -24,7 +25,13 @@ struct route {
 	struct subscriber *subscribers;
 	size_t count;
 	bool needs_values;
-	bool has_places;
+	/* The members of the values for which the places were found. */
+	bool has_shape;
+	size_t shape_count;
+	const struct xt_member *shape[XT_PLAN_STEPS];
+	/* The payload whose fields the subscribers have. Hot paths repeat theirs. */
+	bool has_payload;
+	uint32_t payload[XT_RECORD_MAX_WORDS];
 	struct xt_meaning meaning;
 };
 
@@ -32,8 +39,9 @@ struct xt_router {
 	struct xt_pass *pass;
 	struct xt_interpreter interpreter;
 	/* Of the event that a plugin is hearing. */
-	const struct xt_value *current[XTP_FIELDS];
-	uint8_t present;
+	const struct subscriber *hearing;
+	const struct xt_event *event;
+	const struct route *route;
 	struct xt_buffer label;
 	unsigned int misses;
 	struct route routes[(1 << ROUTE_BITS) + ROUTE_WAYS];
@@ -117,7 +125,8 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 	}
 }
 
-static void lay_route(struct xt_router *router, struct route *route, const struct xt_event *event)
+static __attribute__((noinline)) void lay_route(struct xt_router *router, struct route *route,
+						const struct xt_event *event)
 {
 	struct xt_pass *pass = router->pass;
 
@@ -132,7 +141,16 @@ static void lay_route(struct xt_router *router, struct route *route, const struc
 		pass->results.lacked_memory |= want && !subscriber;
 		if (!subscriber)
 			continue;
-		*subscriber = (struct subscriber){ &pass->workers[i], want };
+		*subscriber =
+			(struct subscriber){ &pass->workers[i], want,
+					     .seen = {
+						     .name = route->meaning.type
+								     ? route->meaning.type->name
+								     : NULL,
+						     .id = route->meaning.id,
+						     .want = want - pass->workers[i].plugin->wants,
+
+					     } };
 		while (subscriber->field_count < XTP_FIELDS &&
 		       want->fields[subscriber->field_count])
 			subscriber->field_count++;
@@ -170,74 +188,133 @@ static const struct xt_value *find_value(const struct xt_values *values, const c
 	return NULL;
 }
 
-static void fill_fields(struct xt_router *router, const struct route *route,
-			struct subscriber *subscriber, const struct xt_values *values,
-			struct xtp_event *seen)
+static bool keeps_shape(const struct route *route, const struct xt_values *values)
 {
-	for (size_t i = 0; i < subscriber->field_count; i++) {
-		const struct xt_value *value = NULL;
-
-		if (!route->has_places) {
-			value = find_value(values, subscriber->want->fields[i]);
-			subscriber->places[i] = value ? value - values->list : ABSENT;
-		} else if (subscriber->places[i] != ABSENT) {
-			value = &values->list[subscriber->places[i]];
-		}
-		router->current[i] = value;
-		if (!value)
-			continue;
-		seen->present |= 1U << i;
-		seen->values[i] = value->member->kind == XT_INTEGER ? value->integer : 0;
+	if (!route->has_shape || route->shape_count != values->count)
+		return false;
+	for (size_t i = 0; !route->meaning.has_plan && i < values->count; i++) {
+		if (route->shape[i] != values->list[i].member)
+			return false;
 	}
+	return true;
+}
+
+static void find_places(struct route *route, const struct xt_values *values)
+{
+	route->has_shape = values->count <= XT_COUNT(route->shape);
+	route->shape_count = values->count;
+	for (size_t i = 0; route->has_shape && i < values->count; i++)
+		route->shape[i] = values->list[i].member;
+
+	for (struct subscriber *each = route->subscribers; each < route->subscribers + route->count;
+	     each++) {
+		each->seen.present = 0;
+		for (size_t i = 0; i < each->field_count; i++) {
+			const struct xt_value *value = find_value(values, each->want->fields[i]);
+
+			each->seen.present |= (value != NULL) << i;
+			each->seen.values[i] = 0;
+			each->places[i] = value ? value - values->list : 0;
+		}
+	}
+}
+
+static bool repeats_payload(const struct route *route, const uint32_t *record)
+{
+	const uint32_t *payload = xt_record_payload(record);
+	uint32_t difference = !route->has_payload;
+
+	for (size_t i = 0; i < xt_header_payload_words(record[0]); i++)
+		difference |= payload[i] ^ route->payload[i];
+	return !difference;
+}
+
+static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, struct route *route,
+						   const struct xt_event *event)
+{
+	const struct xt_meaning *meaning = &route->meaning;
+	const struct xt_values *values =
+		xt_interpreter_decode(&router->interpreter, event, meaning);
+
+	if (!values)
+		return false;
+	if (!keeps_shape(route, values))
+		find_places(route, values);
+	for (struct subscriber *each = route->subscribers; each < route->subscribers + route->count;
+	     each++) {
+		for (unsigned int left = each->seen.present; left; left &= left - 1) {
+			unsigned int field = __builtin_ctz(left);
+			const struct xt_value *value = &values->list[each->places[field]];
+
+			each->members[field] = value->member;
+			each->seen.values[field] =
+				value->member->kind == XT_INTEGER ? value->integer : 0;
+		}
+	}
+
+	/* An event that is not decoded in full must be counted each time. */
+	route->has_payload = meaning->payload_bytes ==
+				     xt_header_payload_words(event->record[0]) * sizeof(uint32_t) &&
+			     !(meaning->need_release | meaning->need_vendor) &&
+			     !xt_values_are_raw(values);
+	for (size_t i = 0; i < xt_header_payload_words(event->record[0]); i++)
+		route->payload[i] = xt_record_payload(event->record)[i];
+	return true;
 }
 
 void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen)
 {
 	struct route *route = find_route(router, event);
-	const struct xt_values *values = NULL;
 
-	if (route->needs_values) {
-		values = xt_interpreter_decode(&router->interpreter, event, &route->meaning);
-		router->pass->results.lacked_memory |= !values;
-		if (!values)
-			return;
+	if (route->needs_values && !repeats_payload(route, event->record) &&
+	    !fetch_fields(router, route, event)) {
+		router->pass->results.lacked_memory = true;
+		return;
 	}
+	router->event = event;
+	router->route = route;
 	for (size_t i = 0; i < route->count; i++) {
 		struct subscriber *subscriber = &route->subscribers[i];
-		const struct xtp_plugin *plugin = subscriber->worker->plugin;
-		struct xtp_event seen = {
-			.time = event->time,
-			.name = route->meaning.type ? route->meaning.type->name : NULL,
-			.id = route->meaning.id,
-			.want = subscriber->want - plugin->wants,
-			.running = { event->host, event->running.domain, event->running.vcpu },
-			.cpu = event->cpu,
-			.is_chosen = is_chosen,
-		};
+		struct xtp_event *seen = &subscriber->seen;
 
-		if (values)
-			fill_fields(router, route, subscriber, values, &seen);
-		router->present = seen.present;
-		plugin->event(&subscriber->worker->run, &seen);
+		seen->time = event->time;
+		seen->running =
+			(struct xtp_who){ event->host, event->running.domain, event->running.vcpu };
+		seen->cpu = event->cpu;
+		seen->is_chosen = is_chosen;
+		router->hearing = subscriber;
+		subscriber->worker->plugin->event(&subscriber->worker->run, seen);
 	}
-	router->present = 0;
-	route->has_places = route->meaning.has_plan;
+	router->hearing = NULL;
+}
+
+static const char *borrow_string(struct xt_router *router, size_t place)
+{
+	const struct xt_values *values =
+		xt_interpreter_decode(&router->interpreter, router->event, &router->route->meaning);
+
+	router->label.len = 0;
+	if (values)
+		xt_buffer_add(&router->label, values->list[place].text, values->list[place].size);
+	router->pass->results.lacked_memory |= !values || router->label.failed;
+	return xt_buffer_borrow_text(&router->label);
 }
 
 const char *xt_router_borrow_label(struct xt_router *router, unsigned int field)
 {
-	const struct xt_value *value =
-		field < XTP_FIELDS && router->present >> field & 1 ? router->current[field] : NULL;
+	const struct subscriber *hearing = router->hearing;
 
-	if (value && value->member->kind == XT_STRING) {
-		router->label.len = 0;
-		xt_buffer_add(&router->label, value->text, value->size);
-		return xt_buffer_borrow_text(&router->label);
-	}
+	if (!hearing || field >= XTP_FIELDS || !(hearing->seen.present >> field & 1))
+		return NULL;
 
-	const struct xt_names *names =
-		value && value->member->kind == XT_INTEGER ? value->member->names : NULL;
-	const struct xt_name *name = names ? xt_names_find(names, value->integer) : NULL;
+	const struct xt_member *member = hearing->members[field];
+	if (member->kind == XT_STRING)
+		return borrow_string(router, hearing->places[field]);
+
+	const struct xt_name *name =
+		member->kind == XT_INTEGER && member->names
+			? xt_names_find(member->names, hearing->seen.values[field])
+			: NULL;
 	return name ? name->text : NULL;
 }
 

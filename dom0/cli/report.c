@@ -9,7 +9,7 @@
 #include "dom0/cli/table.h"
 
 #define COMPARE "compare"
-#define COMPARED_BY_DEFAULT "runstate,latency,pcpu"
+#define COMPARED_BY_DEFAULT "runstate,latency,pcpu,exits,hypercalls"
 
 struct request {
 	struct xt_reporting reporting;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "formats/base/units.h"
+#include "dom0/store/foresight.h"
 
 struct xt_stretch_host {
 	struct xt_stretches *all;
@@ -11,7 +11,6 @@ struct xt_stretch_host {
 	/* By the tracker's index, each vCPU's latest stretch, which may yet grow. */
 	struct xt_stretch *latest;
 	size_t count;
-	bool knows_any_state;
 };
 
 const char *xt_stretch_borrow_state(const struct xt_stretch *stretch)
@@ -67,7 +66,6 @@ static void take_interval(void *context, const struct xt_interval *interval)
 {
 	struct xt_stretch_host *host = context;
 
-	host->knows_any_state |= interval->state != XT_RUNSTATE_UNKNOWN;
 	if (interval->who.domain == XT_DOMAIN_IDLE || interval->from_time == interval->to_time)
 		return;
 	for (; host->count <= interval->index; host->count++) {
@@ -96,20 +94,6 @@ static void note_match(void *context, const struct xt_event *event)
 		stretches->lacked_memory |= !xt_numbering_add(&stretches->matched, NULL, key);
 }
 
-/* A vCPU that never changes state has no record. */
-static void expect_described_vcpus(const struct xt_domains *domains, struct xt_tracker *tracker)
-{
-	for (size_t i = 0; i < domains->count; i++) {
-		const struct xt_known_domain *domain = &domains->list[i];
-		uint64_t count = 0;
-
-		if (domain->id < XT_DOMAIN_IDLE)
-			xt_item_get_number(domain->item, "vcpus", &count);
-		for (uint64_t vcpu = 0; vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
-			xt_tracker_expect(tracker, (struct xt_vcpu_id){ domain->id, vcpu });
-	}
-}
-
 int xt_stretches_prepare(struct xt_stretches *stretches, struct xt_error *err)
 {
 	const struct xt_trace *trace = stretches->sieve->trace;
@@ -125,7 +109,7 @@ int xt_stretches_prepare(struct xt_stretches *stretches, struct xt_error *err)
 		host->tracker = xt_tracker_create(&trace->hosts[i].coverage, take_interval, host);
 		if (!host->tracker)
 			return XT_FAIL_MEMORY(err);
-		expect_described_vcpus(&trace->hosts[i].domains, host->tracker);
+		xt_foresee(&trace->hosts[i], trace->to_time < trace->end_time, host->tracker);
 	}
 	if (!xt_sieve_needs_events(stretches->sieve))
 		return 0;
@@ -151,28 +135,6 @@ void xt_stretches_follow(void *context, const struct xt_event *event)
 	xt_tracker_follow(stretches->hosts[event->host].tracker, event);
 }
 
-static void explain(const struct xt_trace *trace, const struct xt_stretch_host *host,
-		    const struct xt_doubts *doubts)
-{
-	const struct xt_notes *notes = &trace->options.capture.notes;
-	const struct xt_traced_host *traced = &trace->hosts[host->number];
-	const char *name = xt_traced_host_borrow_file(traced);
-
-	if (!host->knows_any_state && !xt_trace_has_range(trace))
-		xt_note(notes, "no-runstates",
-			"%s has no runstate records; record with -e sched.min, or with all events",
-			name);
-	if (traced->coverage.lacks_cpus || doubts->unrecorded_changes)
-		xt_note(notes, "untraced-cpus",
-			"%s lacks some changes of state, as when a CPU is not traced; the time around them is unknown",
-			name);
-	if (doubts->impossible_vcpus)
-		xt_note(notes, "limit",
-			"%s: %s records give no state, since they name a vCPU past the limits of %d in a domain and %d in all",
-			name, xt_format_count(doubts->impossible_vcpus).text, XT_MAX_VCPUS,
-			XT_ROSTER_MAX_VCPUS);
-}
-
 int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err)
 {
 	const struct xt_trace *trace = stretches->sieve->trace;
@@ -185,7 +147,7 @@ int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err)
 			return XT_FAIL_MEMORY(err);
 		for (size_t vcpu = 0; vcpu < host->count; vcpu++)
 			deliver_if_chosen(stretches, &host->latest[vcpu]);
-		explain(trace, host, &doubts);
+		xt_doubts_explain(trace, &trace->hosts[i], &doubts);
 	}
 	return stretches->lacked_memory || stretches->sieve->lacked_memory ? XT_FAIL_MEMORY(err)
 									   : 0;

@@ -1,5 +1,7 @@
 #include "dom0/store/foresight.h"
 
+#include "formats/base/units.h"
+
 /* A vCPU that never changes state has no record, and would be missing from the answers. */
 static void expect_described(const struct xt_domains *domains, struct xt_tracker *tracker)
 {
@@ -41,4 +43,29 @@ void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_t
 		    xt_capture_count_breaks(host->legs[leg].capture))
 			first_gap_tsc = xt_min(first_gap_tsc, survey->facts.tally.last_tsc);
 	}
+}
+
+void xt_doubts_explain(const struct xt_trace *trace, const struct xt_traced_host *host,
+		       const struct xt_doubts *doubts)
+{
+	const struct xt_notes *notes = &trace->options.capture.notes;
+	const char *name = xt_traced_host_borrow_file(host);
+
+	if (!doubts->knows_any_state)
+		xt_note(notes, "no-runstates",
+			"%s has no runstate records%s; record with -e sched.min, or with all events",
+			name, xt_trace_has_range(trace) ? " for this range" : "");
+	if (host->coverage.lacks_cpus)
+		xt_note(notes, "untraced-cpus",
+			"%s covers only some CPUs, so only the time that a vCPU ran on those is known",
+			name);
+	else if (doubts->unrecorded_changes)
+		xt_note(notes, "untraced-cpus",
+			"%s: %s times, a vCPU changed state without a record, as it does on a CPU that is not traced; that time is counted as unknown",
+			name, xt_format_count(doubts->unrecorded_changes).text);
+	if (doubts->impossible_vcpus)
+		xt_note(notes, "limit",
+			"%s: %s records are left out, since they name a vCPU past the limits of %d in a domain and %d in all",
+			name, xt_format_count(doubts->impossible_vcpus).text, XT_MAX_VCPUS,
+			XT_ROSTER_MAX_VCPUS);
 }

@@ -1,4 +1,4 @@
-/* Telling a tracker what it cannot learn from the range that it will see. */
+/* Between a trace and its trackers: what they cannot learn from the range, and could not tell. */
 #pragma once
 
 #include "dom0/store/trace.h"
@@ -8,3 +8,7 @@
  * also those that only later records name, and what those records say of the time before them.
  */
 void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker);
+
+/* To the trace's notes. */
+void xt_doubts_explain(const struct xt_trace *trace, const struct xt_traced_host *host,
+		       const struct xt_doubts *doubts);

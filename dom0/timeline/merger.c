@@ -254,6 +254,32 @@ void xt_merger_set_running(struct xt_merger *merger, struct xt_vcpu_id who)
 	stream->running_after = stream->follows_running ? who : XT_NOBODY;
 }
 
+static inline bool may_run_ahead(const struct stream *stream)
+{
+	return stream->interest && stream->interest->takes_cpu_order &&
+	       stream->event.kind == XT_EVENT_IS_RECORD &&
+	       !(stream->event.record[0] & (CLASS_GEN | CLASS_SCHED));
+}
+
+/* The commonest step, without look_ahead(): the very next record is a plain one that is wanted. */
+static inline bool step_to_plain(struct stream *stream, const uint32_t *record)
+{
+	const struct xt_interest *interest = stream->interest;
+
+	if (stream->end - record < XT_RECORD_MAX_BYTES / 4 || record[0] & (CLASS_GEN | CLASS_SCHED))
+		return false;
+
+	uint64_t tsc = record[0] & XT_HEADER_HAS_TSC ? xt_record_tsc(record) : stream->event.tsc;
+	if (interest && (!interest->ids[xt_interest_place(record[0])] ||
+			 tsc - stream->event.tsc > interest->silence_cycles))
+		return false;
+	advance_time(stream, tsc);
+	stream->event.record = record;
+	stream->event.kind = XT_EVENT_IS_RECORD;
+	stream->event.running = stream->running_after;
+	return true;
+}
+
 /* A CPU's records come in bursts, so most events need no look at the heap. */
 static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint64_t until)
 {
@@ -270,9 +296,14 @@ static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint6
 		} else if (event->kind == XT_EVENT_BEGINS_SILENCE) {
 			look_ahead(stream, event->record);
 		} else {
-			look_ahead(stream, event->record + xt_header_total_words(event->record[0]));
+			const uint32_t *next =
+				event->record + xt_header_total_words(event->record[0]);
+
+			if (!step_to_plain(stream, next))
+				look_ahead(stream, next);
 		}
-	} while (stream->has_event && event->time < limit);
+	} while (stream->has_event &&
+		 (event->time < limit || (may_run_ahead(stream) && event->time <= until)));
 }
 
 bool xt_merger_run(struct xt_merger *merger, uint64_t until, struct xt_wait *wait)

@@ -73,6 +73,12 @@ enum {
 struct xt_interest {
 	uint64_t silence_cycles; /* a longer one on a CPU is an event; 0 for none */
 	bool wants_all;
+	/*
+	 * Events other than losses and the scheduler's may come early, straight after the one
+	 * before them on their CPU. Long runs from one CPU are much quicker to follow than a fine
+	 * mix.
+	 */
+	bool takes_cpu_order;
 	/* By hash, so some others come too. Those that tell who runs, and losses, always do. */
 	bool ids[1 << XT_INTEREST_BITS];
 };

@@ -134,6 +134,7 @@ static void deliver_interval(struct xt_tracker *tracker, const struct vcpu *vcpu
 
 	if (state == XT_RUNNING && vcpu->state == XT_RUNNING)
 		interval.cpu = vcpu->cpu;
+	tracker->doubts.knows_any_state |= state != XT_RUNSTATE_UNKNOWN;
 	if (time >= tracker->coverage.start_time)
 		tracker->deliver(tracker->context, &interval);
 }

@@ -47,6 +47,7 @@ typedef void xt_interval_handler(void *context, const struct xt_interval *interv
 
 /* What the tracker could not make sense of. */
 struct xt_doubts {
+	bool knows_any_state;
 	uint64_t unrecorded_changes;
 	uint64_t impossible_vcpus; /* records that name one beyond a limit */
 };

@@ -44,6 +44,12 @@ const struct xt_member *xt_raw_structure(uint8_t word_bytes)
 	return &structures[word_bytes == 8];
 }
 
+bool xt_values_are_raw(const struct xt_values *values)
+{
+	return values->count && (values->list->member == xt_raw_structure(4)->members ||
+				 values->list->member == xt_raw_structure(8)->members);
+}
+
 struct xt_decoder *xt_decoder_create(const struct xt_lexicon *lexicon,
 				     const struct xt_platform *platform)
 {

@@ -74,5 +74,7 @@ void xt_decoder_add_shortfalls(const struct xt_decoder *decoder, struct xt_short
 /* Whether @layout is sure to hold on @platform, leaving aside the id and the length. */
 bool xt_layout_suits(const struct xt_layout *layout, const struct xt_platform *platform);
 
+bool xt_values_are_raw(const struct xt_values *values);
+
 /* The structure by which a payload is shown raw. */
 const struct xt_member *xt_raw_structure(uint8_t word_bytes);

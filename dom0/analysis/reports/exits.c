@@ -488,4 +488,5 @@ const struct xtp_plugin xt_report_exits = {
 	.stay = hear_stay,
 	.gap = hear_gap,
 	.report = report,
+	.takes_cpu_order = true,
 };

@@ -227,4 +227,5 @@ const struct xtp_plugin xt_report_hypercalls = {
 	.begin = begin,
 	.event = hear_event,
 	.report = report,
+	.takes_cpu_order = true,
 };

@@ -293,4 +293,5 @@ const struct xtp_plugin xt_report_memory = {
 	.begin = begin,
 	.event = hear_event,
 	.report = report,
+	.takes_cpu_order = true,
 };

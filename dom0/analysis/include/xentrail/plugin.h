@@ -262,6 +262,12 @@ struct xtp_plugin {
 	void (*report)(struct xtp_run *run);
 	/* For what it did not get from the host. It is called whenever begin was. */
 	void (*end)(struct xtp_run *run);
+	/*
+	 * It is content if events other than the scheduler's are in order only on each CPU. Those
+	 * of one vCPU are then in order too, and so with its stays that are running. It is much
+	 * quicker.
+	 */
+	bool takes_cpu_order;
 };
 
 extern const struct xtp_plugin xentrail_plugin;
