@@ -15,7 +15,7 @@ enum {
 	EVENT_MOVED_EXIT = 0x81003,
 	EXIT_LONG_MODE = 0x100,
 	EXIT_NESTED = 0x400,
-	ENOUGH_EXITS = 64 * 1024,
+	ENOUGH_EXITS = 4096,
 	LEAST_SWITCHES = 2,
 	/* From Arm's slowest timers to beyond any TSC. */
 	LEAST_KHZ = 1000,
@@ -32,11 +32,10 @@ static uint32_t plain_exit(uint32_t event)
 	return event & ~(EXIT_LONG_MODE | EXIT_NESTED);
 }
 
-bool xt_witness_wants(const struct xt_witness *witness, uint32_t event)
+bool xt_witness_wants(uint32_t event)
 {
-	if (plain_exit(event) == EVENT_EXIT || plain_exit(event) == EVENT_MOVED_EXIT)
-		return xt_witness_wants_exits(witness);
-	return event == EVENT_TIME_RAN && witness->run_count < XT_EVIDENCE_RUNS;
+	return event == EVENT_TIME_RAN || plain_exit(event) == EVENT_EXIT ||
+	       plain_exit(event) == EVENT_MOVED_EXIT;
 }
 
 static void end_run(struct xt_witness *witness, uint32_t cpu)

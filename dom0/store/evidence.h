@@ -46,7 +46,7 @@ struct xt_witness {
 };
 
 /* Whether xt_witness_hear() has any use for an event. */
-bool xt_witness_wants(const struct xt_witness *witness, uint32_t event);
+bool xt_witness_wants(uint32_t event);
 bool xt_witness_wants_exits(const struct xt_witness *witness);
 
 void xt_witness_hear(struct xt_witness *witness, uint32_t cpu, const uint32_t *record);

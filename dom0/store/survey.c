@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "dom0/store/window.h"
+#include "dom0/store/scout.h"
 #include "dom0/timeline/runner.h"
+#include "formats/xentrace/classes.h"
 
 /* Scanning headers so far ahead would make a seek slow, however few they are. */
 #define ABSENCE_BYTES (256 * XT_MIB)
@@ -43,18 +44,18 @@ struct surveyor {
 	size_t timeless_cpus;
 	struct xt_memory *memory;
 	struct xt_gleanings gleanings;
+	struct xt_scout *scout; /* or NULL */
 	struct xt_witness witness;
 	struct cpu cpus[XT_MAX_CPUS];
 	struct xt_cache cache;
 };
 
-static bool wants_record(const void *witness, const uint32_t *record)
+static bool wants_record(const uint32_t *record)
 {
 	uint32_t event = xt_header_event(record[0]);
 
 	return event == XT_EVENT_LOST || event >> 12 == XT_EVENT_RUNSTATE >> 12 ||
-	       event == XT_EVENT_SWITCH || event == XT_EVENT_OLD_SWITCH ||
-	       xt_witness_wants(witness, event);
+	       event == XT_EVENT_SWITCH || event == XT_EVENT_OLD_SWITCH || xt_witness_wants(event);
 }
 
 static struct xt_cpu_survey *reach_cpu(struct xt_survey *survey, uint32_t id)
@@ -147,7 +148,8 @@ static int study_gleanings(struct surveyor *surveyor, const struct xt_checked_wi
 {
 	struct xt_buffer *gleaned = &surveyor->gleanings.records;
 
-	if (!reach_cpu(surveyor->survey, window->cpu) || study_damage(surveyor, window))
+	if (gleaned->failed || !reach_cpu(surveyor->survey, window->cpu) ||
+	    study_damage(surveyor, window))
 		return XT_FAIL_MEMORY(surveyor->err);
 	for (size_t at = 0; at < gleaned->len;) {
 		const uint32_t *record = (const uint32_t *)(gleaned->data + at);
@@ -307,12 +309,33 @@ static int skip_damage(struct surveyor *surveyor)
 	return result;
 }
 
+/* Whether the scout has checked the next window, and found all that the survey would. */
+static bool take_finding(struct surveyor *surveyor, struct xt_checked_window *window)
+{
+	struct xt_span gleaned;
+	const struct xt_checked_window *found =
+		xt_scout_find(surveyor->scout, surveyor->survey->facts.end, &gleaned);
+
+	if (!found || (surveyor->gleanings.classes & CLASS_HVM &&
+		       xt_selection_has(found->classes, CLASS_HVM | 0xf000)))
+		return false;
+
+	const struct cpu *cpu = &surveyor->cpus[found->cpu];
+	if (found->has_leap ||
+	    (found->has_time && cpu->has_time && !xt_window_follows(found, cpu->latest_tsc)))
+		return false;
+	*window = *found;
+	xt_buffer_add(&surveyor->gleanings.records, gleaned.data, gleaned.len);
+	return true;
+}
+
 static int take_window(struct surveyor *surveyor)
 {
 	struct xt_survey_facts *facts = &surveyor->survey->facts;
 	struct xt_checked_window window;
 
-	if (xt_window_begin(&window, &surveyor->cache, facts->end, surveyor->err))
+	if (!take_finding(surveyor, &window) &&
+	    xt_window_begin(&window, &surveyor->cache, facts->end, surveyor->err))
 		return -EIO;
 	if (window.is_damaged)
 		return skip_damage(surveyor);
@@ -321,9 +344,9 @@ static int take_window(struct surveyor *surveyor)
 	window.floor_tsc = before.latest_tsc;
 	window.has_floor = before.has_time;
 	surveyor->look_ahead_budget += LOOK_AHEAD_PER_WINDOW;
-	while (!window.is_finished) {
-		if (xt_window_continue(&window, &surveyor->cache, &surveyor->gleanings,
-				       surveyor->err))
+	do {
+		if (!window.is_finished && xt_window_continue(&window, &surveyor->cache,
+							      &surveyor->gleanings, surveyor->err))
 			return -EIO;
 		if (window.is_finished &&
 		    xt_window_check_leap(&window, surveyor->source, &surveyor->look_ahead_budget,
@@ -336,7 +359,7 @@ static int take_window(struct surveyor *surveyor)
 		if ((window.is_finished || surveyor->gleanings.records.len > MOST_GLEANED_BYTES) &&
 		    study_gleanings(surveyor, &window))
 			return -ENOMEM;
-	}
+	} while (!window.is_finished);
 	facts->end = window.offset + window.len;
 	facts->is_cut = window.len < window.claimed_len;
 	return count_window(surveyor, &window, &before);
@@ -388,12 +411,16 @@ int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t 
 	surveyor->source = source;
 	surveyor->err = err;
 	surveyor->memory = xt_memory_create(checkpoint_spacing);
-	surveyor->gleanings = (struct xt_gleanings){ CLASSES_ALWAYS | CLASS_HVM, wants_record,
-						     .context = &surveyor->witness };
+	surveyor->gleanings = (struct xt_gleanings){ CLASSES_ALWAYS | CLASS_HVM, wants_record };
 	surveyor->cache.source = source;
 	surveyor->look_ahead_budget = LOOK_AHEAD_AT_FIRST;
 
+	surveyor->scout =
+		xt_scout_start(source, &(struct xt_gleanings){ CLASSES_ALWAYS, wants_record },
+			       xt_max(checkpoint_spacing / 2, 1));
+
 	int result = surveyor->memory ? walk(surveyor, progress) : XT_FAIL_MEMORY(err);
+	xt_scout_stop(surveyor->scout);
 	if (result == 0 && !surveyor->windows)
 		result = XT_FAIL(
 			err, EBADMSG, "not-a-trace",

@@ -77,7 +77,7 @@ static bool look_closely(struct xt_checked_window *window, struct xt_gleanings *
 		window->tally.gaps += loss.count == 0;
 	}
 	window->classes |= xt_selection_of_mask(event | (event & CLASS_SCHED ? 0 : SUBCLASSES));
-	if (gleanings->wants(gleanings->context, record))
+	if (gleanings->wants(record))
 		xt_buffer_add(&gleanings->records, record,
 			      xt_header_total_words(record[0]) * sizeof(*record));
 	return true;
@@ -143,6 +143,11 @@ int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 	/* A record may run past the end of the file, but not past that of its window. */
 	window->is_damaged |= !len && window->len < available && available == window->claimed_len;
 	return gleanings->records.failed ? XT_FAIL_MEMORY(err) : 0;
+}
+
+bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc)
+{
+	return window->first_tsc >= tsc && window->first_tsc - tsc < USUAL_STEP;
 }
 
 int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,

@@ -37,8 +37,7 @@ struct xt_checked_window {
 /* Copies of the records that a survey looks at more closely. */
 struct xt_gleanings {
 	uint32_t classes; /* only events of these are offered; GEN must be among them */
-	bool (*wants)(const void *context, const uint32_t *record);
-	const void *context;
+	bool (*wants)(const uint32_t *record);
 	struct xt_buffer records;
 };
 
@@ -49,6 +48,9 @@ int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, ui
 /* Check some more of a window that is neither damaged nor finished. */
 int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 		       struct xt_gleanings *gleanings, struct xt_error *err);
+
+/* Whether a floor of @tsc would have changed nothing in a window that has a time. */
+bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc);
 
 /*
  * A finished window's leap in time is damage if the CPU's next window goes on from before it. That

@@ -88,8 +88,7 @@ static inline uint32_t xt_header_payload_words(uint32_t header)
 
 static inline uint32_t xt_header_total_words(uint32_t header)
 {
-	/* One hexadecimal digit for each value of the top four bits. */
-	return 0xa987654387654321 >> (header >> 28) * 4 & 0xf;
+	return 1 + 2 * (header >> 31) + xt_header_payload_words(header);
 }
 
 static inline bool xt_event_is_describing(uint32_t event)
