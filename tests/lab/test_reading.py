@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from host import read_events, read_json, summary, tags
+from xenalyze_counts import find_disagreements
 from xenlab import parts
 
 MARK = """<events version="1"><event name="lab.mark" id="0x0800f007">
@@ -29,6 +30,7 @@ def test_a_stock_capture_gives_away_its_clock_and_who_ran(host):
     unnamed = sum(theirs.pop(who) for who in list(theirs) if who[0] == "32768")
     assert not theirs - ours and (ours - theirs).total() == unnamed
     assert ours[str(host.guests["web"].domid), "0"] > 100
+    assert find_disagreements(path) == []
 
 
 def test_a_guest_record_is_raw_until_it_is_described(host, tmp_path):
