@@ -29,8 +29,13 @@ endif
 PLUGIN_FOLDER ?= $(PREFIX)/lib/xentrail/plugins
 LANGUAGE += -DXT_PLUGIN_FOLDER=\"$(PLUGIN_FOLDER)\"
 
+# It is optional, and has its own copy of the little that it uses, so xentrail exports nothing.
+CTF_SOURCE := $(wildcard dom0/store/ctf_source/*.c) $(patsubst %,formats/base/%.c,arena buffer error)
+SOURCE_PLUGINS := $(shell $(PKG_CONFIG) --exists babeltrace2 && echo $(BUILD)/plugins/sources/ctf.so)
+LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags babeltrace2))
+
 .PHONY: static install have-libraries
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(SOURCE_PLUGINS)
 static: $(BUILD)/static/xentrace
 
 have-libraries:
@@ -57,7 +62,17 @@ $(BUILD)/static/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) -static -Wl,--strip-debug -Wl,--start-group \
 		$(call libraries,$(XENTRACE_PACKAGES),--static) -Wl,--end-group
 
-install: $(PROGRAMS)
+$(BUILD)/obj/shared/%.o: %.c $(BUILD)/compile-command
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -fvisibility=hidden -MMD -MP -c -o $@ $<
+
+# xentrail refuses a plugin that anybody may write to, whatever the umask was.
+$(BUILD)/plugins/sources/ctf.so: $(call objects,$(addprefix shared/,$(CTF_SOURCE)))
+	$(LINK) -shared $(call libraries,babeltrace2)
+	chmod o-w $@
+
+install: $(PROGRAMS) $(SOURCE_PLUGINS)
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail dom0/analysis/include/xentrail/plugin.h
 	install -d $(DESTDIR)$(PLUGIN_FOLDER)
+	$(if $(SOURCE_PLUGINS),install -D -m 644 -t $(DESTDIR)$(PLUGIN_FOLDER)/sources $(SOURCE_PLUGINS))

@@ -34,7 +34,7 @@ $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 $(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
 	$(LINK)
 
-host-programs: $(PROGRAMS) $(UNIT_TESTS)
+host-programs: $(PROGRAMS) $(SOURCE_PLUGINS) $(UNIT_TESTS)
 lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
 
 setup:

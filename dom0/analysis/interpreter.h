@@ -1,6 +1,7 @@
 /* The interpreter: the names and values of a trace's events, for one thread. */
 #pragma once
 
+#include "dom0/store/foreign_records.h"
 #include "dom0/store/old.h"
 #include "dom0/store/trace.h"
 
@@ -8,6 +9,7 @@ struct xt_interpreter {
 	const struct xt_trace *trace;
 	struct xt_decoder **decoders; /* by host */
 	uint64_t wide_values[XT_OLD_VALUES];
+	uint32_t foreign_payload[XT_FOREIGN_PAYLOAD_BYTES / 4];
 };
 
 /* It borrows both. Release it even after -ENOMEM. */
@@ -22,11 +24,21 @@ static inline bool xt_event_is_wide(const struct xt_trace *trace, const struct x
 	       xt_old_has_halves(event->record);
 }
 
+/* Whether its payload is as foreign_records.h has it, and may go on in the records after it. */
+static inline bool xt_event_is_foreign(const struct xt_trace *trace, const struct xt_event *event)
+{
+	return __builtin_expect(event->record[0] & XT_FOREIGN_CLASS, 0) &&
+	       trace->hosts[event->host].node;
+}
+
 static inline const struct xt_meaning *xt_interpreter_find(struct xt_interpreter *interpreter,
 							   const struct xt_event *event)
 {
 	uint32_t header = event->record[0];
 
+	if (xt_event_is_foreign(interpreter->trace, event))
+		return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
+				       xt_foreign_payload_words(event->record) * sizeof(header));
 	return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
 			       xt_event_is_wide(interpreter->trace, event)
 				       ? XT_OLD_WIDE_PAYLOAD_BYTES
@@ -40,7 +52,12 @@ static inline const struct xt_values *xt_interpreter_decode(struct xt_interprete
 {
 	const void *payload = xt_record_payload(event->record);
 
-	if (meaning->payload_bytes == XT_OLD_WIDE_PAYLOAD_BYTES) {
+	if (xt_event_is_foreign(interpreter->trace, event)) {
+		/* Its header does not tell its length, so a meaning that was kept may not suit. */
+		meaning = xt_interpreter_find(interpreter, event);
+		xt_foreign_join(event->record, interpreter->foreign_payload);
+		payload = interpreter->foreign_payload;
+	} else if (meaning->payload_bytes == XT_OLD_WIDE_PAYLOAD_BYTES) {
 		xt_old_join_halves(event->record, interpreter->wide_values);
 		payload = interpreter->wide_values;
 	}

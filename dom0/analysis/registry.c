@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dom0/analysis/reports/reports.h"
+#include "dom0/store/plugin_path.h"
 #include "formats/base/buffer.h"
 #include "formats/base/nearest.h"
 
@@ -28,31 +28,6 @@ struct chain {
 	const struct chain *outer;
 };
 
-struct path {
-	char text[PATH_MAX];
-};
-
-/* Step through the folders of the search path: start with *@position at 0. */
-static bool next_folder(size_t *position, struct path *folder)
-{
-	const char *list = getenv("XENTRAIL_PLUGIN_PATH") ?: "";
-	size_t len = strlen(list);
-
-	if (*position > len)
-		return false;
-	*position += strspn(list + *position, ":");
-	if (*position == len) {
-		snprintf(folder->text, sizeof(folder->text), "%s", XT_PLUGIN_FOLDER);
-		++*position;
-		return true;
-	}
-
-	size_t own = strcspn(list + *position, ":");
-	snprintf(folder->text, sizeof(folder->text), "%.*s", (int)own, list + *position);
-	*position += own;
-	return true;
-}
-
 static const struct xtp_plugin *find_built_in(const char *name)
 {
 	for (size_t i = 0; i < XT_COUNT(built_in); i++) {
@@ -62,13 +37,13 @@ static const struct xtp_plugin *find_built_in(const char *name)
 	return NULL;
 }
 
-static bool find_file(const char *name, struct path *file)
+static bool find_file(const char *name, struct xt_path *file)
 {
-	struct path folder;
+	struct xt_path folder;
 
 	if (!*name || name[strspn(name, NAME_CHARACTERS)])
 		return false;
-	for (size_t position = 0; next_folder(&position, &folder);) {
+	for (size_t position = 0; xt_plugin_next_folder(&position, &folder);) {
 		if (snprintf(file->text, sizeof(file->text), "%s/%s" SUFFIX, folder.text, name) <
 			    PATH_MAX &&
 		    access(file->text, F_OK) == 0)
@@ -79,7 +54,7 @@ static bool find_file(const char *name, struct path *file)
 
 bool xt_plugin_exists(const char *name)
 {
-	struct path file;
+	struct xt_path file;
 
 	return find_built_in(name) || find_file(name, &file);
 }
@@ -104,18 +79,8 @@ static int check_definition(const struct xtp_plugin *found, const char *name, co
 
 static int load(const char *name, const char *path, struct xt_plugin *plugin, struct xt_error *err)
 {
-	struct stat file;
-
-	/* It will run with our rights, which are often root's. */
-	if (stat(path, &file) == 0 &&
-	    (file.st_mode & S_IWOTH || (file.st_uid && file.st_uid != geteuid())))
-		return XT_FAIL(
-			err, EPERM, "bad-plugin",
-			"%s belongs to another user, or anybody may write to it; chown or chmod it",
-			path);
-	plugin->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	if (!plugin->library)
-		return XT_FAIL(err, ENOEXEC, "bad-plugin", "cannot load a plugin: %s", dlerror());
+	if (xt_plugin_open(path, 0, &plugin->library, err))
+		return -ENOEXEC;
 
 	const struct xtp_plugin *found = dlsym(plugin->library, "xentrail_plugin");
 	if (check_definition(found, name, path, err)) {
@@ -177,7 +142,7 @@ static int add(struct xt_lineup *lineup, const char *name, const struct chain *n
 {
 	const struct xtp_plugin *own = find_built_in(name);
 	struct xt_plugin plugin = { .is_asked = !needer };
-	struct path file;
+	struct xt_path file;
 
 	for (size_t i = 0; i < lineup->count; i++) {
 		if (strcmp(lineup->plugins[i].definition.name, name) == 0) {
@@ -223,7 +188,7 @@ void xt_lineup_release(struct xt_lineup *lineup)
 }
 
 /* Whether @entry of @folder is what its name would load. If so, that is in @entry and @file. */
-static bool is_reachable(const struct path *folder, char *entry, struct path *file)
+static bool is_reachable(const struct xt_path *folder, char *entry, struct xt_path *file)
 {
 	char *suffix = strrchr(entry, '.');
 
@@ -239,18 +204,18 @@ void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugi
 				   const char *path),
 		     void *context, const struct xt_notes *notes)
 {
-	struct path folder;
+	struct xt_path folder;
 
 	for (size_t i = 0; i < XT_COUNT(built_in); i++)
 		visit(context, built_in[i], NULL);
-	for (size_t position = 0; next_folder(&position, &folder);) {
+	for (size_t position = 0; xt_plugin_next_folder(&position, &folder);) {
 		struct dirent **entries = NULL;
 		int count = scandir(folder.text, &entries, NULL, alphasort);
 
 		for (int i = 0; i < count; i++) {
 			struct xt_plugin plugin = { 0 };
 			struct xt_error err;
-			struct path file;
+			struct xt_path file;
 
 			if (!is_reachable(&folder, entries[i]->d_name, &file)) {
 				/* It is something else, or an earlier one of its name hides it. */

@@ -162,6 +162,7 @@ static bool passes_filters(struct xt_sieve *sieve, const struct xt_event *event)
 	subject->domain = is_known ? event->running.domain : XT_SUBJECT_UNKNOWN;
 	subject->vcpu = is_known ? event->running.vcpu : XT_SUBJECT_UNKNOWN;
 	subject->host = host->name;
+	subject->node = host->node;
 	for (size_t i = 0; passes && i < sieve->filter_count; i++)
 		passes = xt_filter_matches(sieve->filters[i], subject);
 	sieve->event = NULL;

@@ -135,7 +135,7 @@ static int run(struct request *request)
 
 int xt_command_format(int argc, char **argv, struct xt_console *console)
 {
-	struct request request = { .reading.console = console };
+	struct request request = { .reading = { .console = console, .reads_only_xen = true } };
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
 	int status = outcome == XT_PARSED ? run(&request) : xt_arguments_status(outcome);

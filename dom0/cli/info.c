@@ -41,16 +41,24 @@ static const char *text_or_dash(const struct xt_item *item, const char *key)
 
 /* The events that were asked for. */
 struct contents {
+	const struct xt_trace *trace;
 	uint64_t records;
 	struct xt_cpuset cpus;
 };
+
+/* Beside Xen's, a foreign trace's CPUs may well be a guest's. */
+static bool has_cpus_that_count(const struct xt_trace *trace, size_t host)
+{
+	return !trace->hosts[host].node || trace->hosts->node;
+}
 
 static void count_event(void *context, const struct xt_event *event)
 {
 	struct contents *contents = context;
 
 	contents->records++;
-	xt_cpuset_add(&contents->cpus, event->cpu);
+	if (has_cpus_that_count(contents->trace, event->host))
+		xt_cpuset_add(&contents->cpus, event->cpu);
 }
 
 static int count_contents(struct xt_sieve *sieve, struct contents *contents, struct xt_error *err)
@@ -59,7 +67,7 @@ static int count_contents(struct xt_sieve *sieve, struct contents *contents, str
 
 	if (xt_sieve_is_everything(sieve)) {
 		contents->records = trace->tally.records;
-		for (size_t i = 0; i < trace->host_count; i++)
+		for (size_t i = 0; i < trace->host_count && has_cpus_that_count(trace, i); i++)
 			xt_cpuset_join(&contents->cpus, &trace->hosts[i].cpus);
 		return 0;
 	}
@@ -158,6 +166,27 @@ static void add_statements(struct xt_table *table, const struct xt_description *
 				     ? " that had overwritten older records"
 				     : "");
 	}
+}
+
+static int print_foreign_facts(const struct xt_sieve *sieve, const struct contents *contents,
+			       const struct xt_traced_host *host)
+{
+	const struct xt_capture *capture = host->legs[0].capture;
+	struct xt_table table = { .alignments = "ll" };
+
+	xt_table_add(&table, "CTF trace");
+	xt_table_add(&table, "%s, %s records", capture->source.name,
+		     xt_format_count(capture->survey.facts.tally.records).text);
+	if (sieve->trace->host_count == 1)
+		add_measurements(&table, sieve, contents);
+	xt_table_add(&table, "Node");
+	xt_table_add(&table, "%s", host->node);
+	xt_table_add(&table, "Host");
+	xt_table_add(&table, "%s", host->name);
+	xt_table_add(&table, "Began");
+	xt_table_add(&table, "%s",
+		     xt_description_borrow_text(&host->description, "host", "time") ?: "-");
+	return xt_table_print(&table);
 }
 
 /* With one host, what is true of the whole trace goes into its table. */
@@ -268,7 +297,8 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 	     host < trace->hosts + trace->host_count; host++) {
 		if (trace->host_count > 1)
 			putchar('\n');
-		if (print_facts(sieve, contents, host) || print_domains(&host->description))
+		if ((host->node ? print_foreign_facts : print_facts)(sieve, contents, host) ||
+		    print_domains(&host->description))
 			return -ENOMEM;
 		print_happenings(&host->description);
 	}
@@ -277,7 +307,7 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 
 static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
 {
-	struct contents contents = { 0 };
+	struct contents contents = { sieve->trace };
 
 	if (count_contents(sieve, &contents, err))
 		return -EIO;

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "dom0/store/foreign.h"
 #include "formats/base/clock.h"
 #include "formats/base/text.h"
 #include "formats/types/load.h"
@@ -24,6 +25,8 @@ enum {
 struct resources {
 	struct xt_lexicon lexicon;
 	struct xt_filter **filters;
+	struct xt_inputs inputs;
+	struct xt_trace_options options;
 	struct xt_trace *trace;
 	struct xt_sieve sieve;
 };
@@ -178,6 +181,41 @@ static void point_at_fault(struct xt_console *console, const char *filter, size_
 	xt_buffer_release(&line);
 }
 
+/* A folder of rotated parts may have thousands of files, and all stay open. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int gather_inputs(struct xt_reading *reading, struct resources *resources,
+			 struct xt_error *err)
+{
+	resources->options = (struct xt_trace_options){
+		.capture = {
+			.notes = xt_console_notes(reading->console),
+			.progress = { reading->console->is_terminal ? show_progress : NULL, reading },
+			.index_from_bytes = reading->has_no_index ? UINT64_MAX : INDEX_FROM_BYTES,
+			.checkpoint_spacing = XT_CHECKPOINT_SPACING_BYTES,
+		},
+		.hints = reading->hints,
+		.are_separate = reading->are_separate,
+	};
+
+	allow_many_files();
+	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
+
+	int result = xt_inputs_gather(&resources->inputs, reading->paths.list, reading->paths.count,
+				      &resources->options.capture, &resources->lexicon, err);
+	resources->options.foreign = resources->inputs.foreign;
+	resources->options.foreign_count = resources->inputs.foreign_count;
+	return result;
+}
+
 /* Returns an exit status. It comes before the trace is opened, which may take a while. */
 static int compile(struct xt_reading *reading, struct resources *resources)
 {
@@ -187,7 +225,7 @@ static int compile(struct xt_reading *reading, struct resources *resources)
 	resources->filters = calloc(reading->filters.count + 1, sizeof(struct xt_filter *));
 	int result = !resources->filters || xt_lexicon_add(&resources->lexicon, &xt_xen_events)
 			     ? XT_FAIL_MEMORY(&err)
-			     : 0;
+			     : gather_inputs(reading, resources, &err);
 	for (size_t i = 0; result == 0 && i < reading->event_files.count; i++)
 		result = xt_lexicon_load_file(&resources->lexicon, reading->event_files.list[i],
 					      &err);
@@ -204,36 +242,15 @@ static int compile(struct xt_reading *reading, struct resources *resources)
 	return result ? xt_console_fail(reading->console, &err) : XT_EXIT_DONE;
 }
 
-/* A folder of rotated parts may have thousands of files, and all stay open. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static int open_and_answer(struct xt_reading *reading, struct resources *resources,
 			   xt_answer *answer, struct xt_error *err)
 {
-	struct xt_trace_options options = {
-		.capture = {
-			.notes = xt_console_notes(reading->console),
-			.progress = { reading->console->is_terminal ? show_progress : NULL, reading },
-			.index_from_bytes = reading->has_no_index ? UINT64_MAX : INDEX_FROM_BYTES,
-			.checkpoint_spacing = XT_CHECKPOINT_SPACING_BYTES,
-		},
-		.hints = reading->hints,
-		.are_separate = reading->are_separate,
-	};
+	const struct xt_inputs *inputs = &resources->inputs;
 
-	allow_many_files();
-	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
-	if (xt_trace_open(reading->paths.list, reading->paths.count, &options, &resources->trace,
-			  err) ||
-	    xt_trace_set_range(resources->trace, &reading->from, &reading->to, err))
+	if (xt_trace_open(inputs->xen_paths, inputs->xen_path_count, &resources->options,
+			  &resources->trace, err) ||
+	    xt_trace_set_range(resources->trace, &reading->from, &reading->to, err) ||
+	    (reading->reads_only_xen && xt_trace_keep_xen(resources->trace, err)))
 		return -EINVAL;
 	resources->sieve =
 		(struct xt_sieve){ resources->trace, &resources->lexicon, resources->filters,
@@ -260,6 +277,7 @@ int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, x
 
 	xt_sieve_release(&resources.sieve);
 	xt_trace_close(resources.trace);
+	xt_inputs_release(&resources.inputs);
 	for (size_t i = 0; resources.filters && i < reading->filters.count; i++)
 		xt_filter_destroy(resources.filters[i]);
 	free(resources.filters);

@@ -21,7 +21,7 @@ enum {
 };
 
 #define XT_ABOUT_FILES \
-	"A FILE may be compressed with zstd, be a folder of captures, or be - for stdin."
+	"A FILE may be compressed with zstd, be a folder of captures or of CTF, or be - for stdin."
 
 /* For xt_syntax.options, where --json is the only one. */
 extern const struct xt_option xt_json_options[];
@@ -48,6 +48,7 @@ struct xt_reading {
 	bool as_json;
 	bool are_separate;
 	bool has_no_index;
+	bool reads_only_xen; /* the command has no use for foreign events */
 	uint64_t next_progress_ns;
 };
 

@@ -179,7 +179,8 @@ static int run_report(struct request *request)
 
 int xt_command_report(int argc, char **argv, struct xt_console *console)
 {
-	struct request request = { .reporting.reading.console = console };
+	struct request request = { .reporting.reading = { .console = console,
+							  .reads_only_xen = true } };
 
 	enum xt_parse_outcome outcome =
 		xt_arguments_parse(&report_syntax, argc, argv, &request, console);
@@ -217,7 +218,8 @@ int xt_command_why(int argc, char **argv, struct xt_console *console)
 		.shared_options = xt_reading_options,
 		.apply = apply_to_why,
 	};
-	struct xt_reporting reporting = { .reading.console = console };
+	struct xt_reporting reporting = { .reading = { .console = console,
+						       .reads_only_xen = true } };
 
 	enum xt_parse_outcome outcome =
 		xt_arguments_parse(&syntax, argc, argv, &reporting, console);

@@ -10,6 +10,7 @@ enum {
 	BATCH_EVENTS = 2048,
 	/* The longest record, or an old one with the padding that has its high halves. */
 	COPIED_WORDS = 3 + XT_OLD_VALUES + 1 + XT_OLD_VALUES,
+	FOREIGN_WORDS = 16 * XT_FOREIGN_WINDOW_WORDS,
 	CACHE_LINE_BYTES = 64,
 };
 
@@ -23,10 +24,13 @@ struct batch {
 		struct xt_event event;
 		uint32_t record[COPIED_WORDS];
 	} copies[BATCH_EVENTS];
+	size_t foreign_used;
+	uint32_t foreign[FOREIGN_WORDS]; /* such events' records, which can be far longer */
 };
 
 struct dumper {
 	/* Only the merging thread uses these. */
+	const struct xt_trace *trace;
 	struct batch *filling;
 	struct xt_liner *own_liner;
 	bool has_had_enough;
@@ -111,6 +115,18 @@ static void hand_over(struct dumper *dumper, uint64_t backlog)
 	dumper->filling = &dumper->batches[dumper->filled % BATCHES];
 	pthread_mutex_unlock(&dumper->lock);
 	dumper->filling->count = 0;
+	dumper->filling->foreign_used = 0;
+}
+
+/* Returns whether the batch has room for another. */
+static bool copy_foreign(struct batch *batch, struct xt_event *event, const uint32_t *record)
+{
+	size_t words = xt_foreign_total_words(xt_foreign_payload_words(record));
+
+	event->record =
+		memcpy(batch->foreign + batch->foreign_used, record, words * sizeof(*record));
+	batch->foreign_used += words;
+	return batch->foreign_used + XT_FOREIGN_WINDOW_WORDS <= FOREIGN_WORDS;
 }
 
 static void take_event(void *context, const struct xt_event *event)
@@ -122,7 +138,10 @@ static void take_event(void *context, const struct xt_event *event)
 	batch->copies[at].event = *event;
 	batch->copies[at].event.record = batch->copies[at].record;
 	memcpy(batch->copies[at].record, event->record, sizeof(batch->copies[at].record));
-	if (batch->count == BATCH_EVENTS)
+
+	bool has_room = !xt_event_is_foreign(dumper->trace, event) ||
+			copy_foreign(batch, &batch->copies[at].event, event->record);
+	if (batch->count == BATCH_EVENTS || !has_room)
 		hand_over(dumper, BATCHES - 1);
 }
 
@@ -176,6 +195,7 @@ int xt_dump(struct xt_sieve *sieve, enum xt_line_style style, int fd, struct xt_
 		return XT_FAIL_MEMORY(err);
 
 	memset(dumper, 0, sizeof(*dumper));
+	dumper->trace = sieve->trace;
 	dumper->filling = dumper->batches;
 	dumper->own_liner = xt_liner_create(sieve->trace, sieve->lexicon, style);
 	dumper->helper_liner = xt_liner_create(sieve->trace, sieve->lexicon, style);

@@ -95,7 +95,7 @@ static struct widths measure(const struct xt_trace *trace, const struct xt_lexic
 	for (size_t i = 0; i < trace->host_count; i++) {
 		measure_host(&widths, &trace->hosts[i]);
 		if (trace->host_count > 1)
-			widen(&widths.host, trace->hosts[i].name);
+			widen(&widths.host, trace->hosts[i].node ?: trace->hosts[i].name);
 	}
 	for (size_t position = 0; (type = xt_lexicon_next_event(lexicon, &position));)
 		widths.event = xt_max(widths.event, strlen(type->name));
@@ -154,6 +154,7 @@ static void write_text_place(const struct xt_liner *liner, struct place *place)
 {
 	const struct xt_event *event = liner->event;
 	const struct widths *widths = &liner->widths;
+	const struct xt_traced_host *host = &liner->trace->hosts[event->host];
 	char vcpu[16] = "-";
 
 	if (event->running.domain == XT_DOMAIN_IDLE)
@@ -161,7 +162,7 @@ static void write_text_place(const struct xt_liner *liner, struct place *place)
 	else if (xt_is_somebody(event->running))
 		snprintf(vcpu, sizeof(vcpu), "d%uv%u", event->running.domain, event->running.vcpu);
 	xt_buffer_printf(&place->text, "  ");
-	add_column(&place->text, liner->trace->hosts[event->host].name ?: "", widths->host);
+	add_column(&place->text, host->node ?: host->name ?: "", widths->host);
 	xt_buffer_printf(&place->text, "cpu%-*u  ", (int)widths->cpu, event->cpu);
 	add_column(&place->text, vcpu, widths->vcpu);
 	add_column(&place->text, place->domain && place->domain->shown ? place->domain->shown : "-",
@@ -206,7 +207,7 @@ static void write_keyed_place(const struct xt_liner *liner, struct place *place)
 	struct xt_buffer *out = &place->text;
 
 	add_text(liner, out, "host", liner->trace->hosts[event->host].name);
-	add_text(liner, out, "node", NULL);
+	add_text(liner, out, "node", liner->trace->hosts[event->host].node);
 	add_number(liner, out, "cpu", event->cpu, true);
 	add_number(liner, out, "domain", event->running.domain, is_known);
 	add_text(liner, out, "domain_name", place->domain ? place->domain->name : NULL);

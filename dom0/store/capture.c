@@ -123,6 +123,7 @@ void xt_capture_close(struct xt_capture *capture)
 	xt_survey_release(&capture->survey);
 	xt_source_close(&capture->source);
 	free(capture->path);
+	free(capture->node);
 	free(capture);
 }
 

@@ -12,6 +12,7 @@ struct xt_capture_options {
 
 struct xt_capture {
 	char *path;
+	char *node; /* the name of a foreign trace; NULL for Xen's */
 	struct xt_source source;
 	struct xt_survey survey;
 	bool was_indexed;

@@ -133,6 +133,7 @@ int xt_traced_host_add(struct xt_traced_host *host, struct xt_capture *capture)
 		return -ENOMEM;
 
 	leg->capture = capture;
+	host->node = capture->node;
 	host->leg_count++;
 	return 0;
 }
@@ -341,8 +342,8 @@ int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hi
 		return -ENOMEM;
 	for (size_t i = 0; i < host->leg_count; i++)
 		xt_evidence_add(&evidence, &borrow_facts(&host->legs[i])->evidence);
-	choose_rate(host, &evidence, hints->cpu_hz, notes);
-	choose_vendor(host, &evidence, hints->vendor, notes);
+	choose_rate(host, &evidence, host->node ? 0 : hints->cpu_hz, notes);
+	choose_vendor(host, &evidence, host->node ? XT_VENDOR_UNKNOWN : hints->vendor, notes);
 	choose_release(host, &evidence, hints->release);
 	choose_widths(host);
 	return 0;

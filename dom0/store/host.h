@@ -30,6 +30,7 @@ struct xt_leg {
 
 struct xt_traced_host {
 	const char *name;    /* or NULL */
+	const char *node;    /* of a foreign trace, which is always a host by itself; else NULL */
 	struct xt_leg *legs; /* in the order in which they begin */
 	size_t leg_count;
 	struct xt_description description; /* of all of them */

@@ -73,7 +73,8 @@ static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_
 static int place_capture(struct xt_trace *trace, struct xt_capture *capture, struct xt_error *err)
 {
 	struct xt_traced_host *host =
-		trace->host_count && (names_its_host(capture) || !trace->options.are_separate)
+		trace->host_count && !capture->node &&
+				(names_its_host(capture) || !trace->options.are_separate)
 			? find_host(trace, capture)
 			: NULL;
 
@@ -125,6 +126,11 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 	for (size_t i = 0; i < opening.count; i++)
 		xt_capture_close(opening.captures[i]);
 	free(opening.captures);
+	for (size_t i = 0; result == 0 && i < trace->options.foreign_count; i++) {
+		result = place_capture(trace, trace->options.foreign[i], err);
+		if (result == 0)
+			trace->options.foreign[i] = NULL;
+	}
 	return result;
 }
 
@@ -192,6 +198,17 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 	coverage->end_time = trace->end_time;
 }
 
+static void measure_hosts(struct xt_trace *trace)
+{
+	trace->end_time = 0;
+	for (size_t i = 0; i < trace->host_count; i++)
+		trace->end_time =
+			xt_max(trace->end_time, xt_clock_map_apply(&trace->hosts[i].clock,
+								   trace->hosts[i].last_tsc));
+	for (size_t i = 0; i < trace->host_count; i++)
+		measure_coverage(trace, &trace->hosts[i]);
+}
+
 static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 {
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
@@ -206,13 +223,7 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 	}
 	if (trace->host_count > 1 && place_hosts(trace, err))
 		return -EINVAL;
-
-	for (size_t i = 0; i < trace->host_count; i++)
-		trace->end_time =
-			xt_max(trace->end_time, xt_clock_map_apply(&trace->hosts[i].clock,
-								   trace->hosts[i].last_tsc));
-	for (size_t i = 0; i < trace->host_count; i++)
-		measure_coverage(trace, &trace->hosts[i]);
+	measure_hosts(trace);
 	trace->to_time = trace->end_time;
 	return 0;
 }
@@ -233,6 +244,48 @@ int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_
 		return result;
 	}
 	*out = trace;
+	return 0;
+}
+
+static void drop_last_host(struct xt_trace *trace)
+{
+	struct xt_traced_host *host = &trace->hosts[--trace->host_count];
+	const struct xt_capture *capture = host->legs[0].capture;
+
+	trace->capture_count--;
+	trace->tally.records -= capture->survey.facts.tally.records;
+	trace->tally.lost -= capture->survey.facts.tally.lost;
+	trace->tally.gaps -= capture->survey.facts.tally.gaps;
+	trace->breaks -= xt_capture_count_breaks(capture);
+	xt_traced_host_release(host);
+}
+
+int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err)
+{
+	uint64_t first_time = UINT64_MAX;
+
+	if (!trace->options.foreign_count)
+		return 0;
+	if (trace->hosts->node)
+		return XT_FAIL(
+			err, EINVAL, "not-xen",
+			"%s is a CTF trace, and this command reads Xen's events; name a capture, or use `xentrail dump`",
+			xt_traced_host_borrow_file(trace->hosts));
+	xt_note(&trace->options.capture.notes, "only-xen",
+		"this command reads only Xen's events; times still count as in `xentrail dump` of the same files");
+	while (trace->hosts[trace->host_count - 1].node)
+		drop_last_host(trace);
+	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
+	     host++) {
+		first_time = xt_min(first_time, host->clock.first_time);
+		for (size_t i = 0; i < host->leg_count; i++) {
+			if (host->legs[i].hole_end_tsc == XT_STREAM_ENDED - 1)
+				host->legs[i].hole_end_tsc = 0;
+		}
+	}
+	measure_hosts(trace);
+	trace->from_time = xt_max(trace->from_time, first_time);
+	trace->to_time = xt_min(trace->to_time, trace->end_time);
 	return 0;
 }
 

@@ -16,6 +16,9 @@ struct xt_trace_options {
 	struct xt_capture_options capture;
 	struct xt_host_hints hints;
 	bool are_separate; /* each capture that names no host is from one of its own */
+	/* Foreign traces, which become the last hosts. Each that is taken over is set to NULL. */
+	struct xt_capture **foreign;
+	size_t foreign_count;
 };
 
 /* A time as a user gives it. */
@@ -51,6 +54,9 @@ void xt_trace_close(struct xt_trace *trace); /* accepts NULL */
 int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_error *err);
 int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
 		       const struct xt_instant *to, struct xt_error *err);
+
+/* Drop the foreign traces, and narrow the range to what is left. No time changes. */
+int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err);
 
 static inline bool xt_trace_has_range(const struct xt_trace *trace)
 {

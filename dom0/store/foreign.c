@@ -1,0 +1,147 @@
+#include "dom0/store/foreign.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/store/conversion.h"
+#include "dom0/store/plugin_path.h"
+
+struct gathering {
+	struct xt_inputs *inputs;
+	struct xt_converter converter;
+	struct xt_error *err;
+	size_t node_offset; /* where, in a path, the last part of what the user named begins */
+};
+
+/* Returns 0 to go on. */
+typedef int entry_visitor(struct gathering *gathering, const char *path, bool is_folder);
+
+static int is_visible(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.';
+}
+
+static bool join(struct xt_path *path, const char *folder, const char *name)
+{
+	return snprintf(path->text, sizeof(path->text), "%s/%s", folder, name) < PATH_MAX;
+}
+
+static bool has_metadata(const char *folder)
+{
+	struct xt_path path;
+	struct stat file;
+
+	return join(&path, folder, "metadata") && stat(path.text, &file) == 0 &&
+	       S_ISREG(file.st_mode);
+}
+
+/* A link does not count as a folder, since it could lead in a circle. Sets errno if negative. */
+static int visit_entries(struct gathering *gathering, const char *folder, entry_visitor *visit)
+{
+	struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, is_visible, versionsort);
+	int result = count < 0 ? -1 : 0;
+
+	for (int i = 0; i < count; i++) {
+		struct xt_path path;
+		struct stat file;
+
+		if (result == 0 && join(&path, folder, entries[i]->d_name))
+			result = visit(gathering, path.text,
+				       lstat(path.text, &file) == 0 && S_ISDIR(file.st_mode));
+		free(entries[i]);
+	}
+	free(entries);
+	return result;
+}
+
+static int holds_ctf(struct gathering *gathering, const char *path, bool is_folder)
+{
+	return has_metadata(path) || (is_folder && visit_entries(gathering, path, holds_ctf) > 0);
+}
+
+static bool is_node_taken(const struct xt_inputs *inputs, const char *node)
+{
+	for (size_t i = 0; i < inputs->foreign_count; i++) {
+		if (strcmp(inputs->foreign[i]->node, node) == 0)
+			return true;
+	}
+	return false;
+}
+
+static int convert(struct gathering *gathering, const char *folder)
+{
+	struct xt_inputs *inputs = gathering->inputs;
+	const char *name = folder + gathering->node_offset;
+	char node[PATH_MAX + 16];
+
+	snprintf(node, sizeof(node), "%s", name);
+	for (unsigned int number = 2; is_node_taken(inputs, node); number++)
+		snprintf(node, sizeof(node), "%s#%u", name, number);
+
+	struct xt_capture **place =
+		xt_array_grow(&inputs->foreign, inputs->foreign_count, sizeof(struct xt_capture *));
+	if (!place)
+		return XT_FAIL_MEMORY(gathering->err);
+	inputs->foreign_count++;
+	return xt_convert_ctf(&gathering->converter, folder, node, place, gathering->err);
+}
+
+/* Returns 1 after an error. */
+static int gather_entry(struct gathering *gathering, const char *path, bool is_folder)
+{
+	const struct xt_notes *notes = &gathering->converter.options->notes;
+
+	if (has_metadata(path))
+		return convert(gathering, path) != 0;
+
+	int result = is_folder ? visit_entries(gathering, path, gather_entry) : 0;
+	if (result < 0)
+		xt_note(notes, "passed-over", "cannot list %s, so it is left out: %s", path,
+			strerror(errno));
+	if (!is_folder)
+		xt_note(notes, "passed-over",
+			"%s is among CTF traces but not one, and is left out; name it too to read it",
+			path);
+	return result > 0;
+}
+
+static int gather_path(struct gathering *gathering, const char *given)
+{
+	struct xt_inputs *inputs = gathering->inputs;
+	struct xt_path path;
+
+	if (strcmp(given, "-") == 0 || !holds_ctf(gathering, given, true)) {
+		inputs->xen_paths[inputs->xen_path_count++] = given;
+		return 0;
+	}
+	snprintf(path.text, sizeof(path.text), "%s", given);
+	for (size_t len = strlen(path.text); len > 1 && path.text[len - 1] == '/'; len--)
+		path.text[len - 1] = '\0';
+
+	const char *slash = strrchr(path.text, '/');
+	gathering->node_offset = slash ? slash + 1 - path.text : 0;
+	return gather_entry(gathering, path.text, true) ? -EIO : 0;
+}
+
+int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t count,
+		     const struct xt_capture_options *options, struct xt_lexicon *lexicon,
+		     struct xt_error *err)
+{
+	struct gathering gathering = { inputs, { options, lexicon, XT_FOREIGN_CLASS }, err };
+
+	inputs->xen_paths = calloc(count + 1, sizeof(*inputs->xen_paths));
+	int result = inputs->xen_paths ? 0 : XT_FAIL_MEMORY(err);
+	for (size_t i = 0; result == 0 && i < count; i++)
+		result = gather_path(&gathering, paths[i]);
+	return result;
+}
+
+void xt_inputs_release(struct xt_inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->foreign_count; i++)
+		xt_capture_close(inputs->foreign[i]);
+	free(inputs->foreign);
+	free(inputs->xen_paths);
+}

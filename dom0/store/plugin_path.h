@@ -1,0 +1,16 @@
+/* Where plugins of any kind are looked for, and which files may be loaded. */
+#pragma once
+
+#include <limits.h>
+
+#include "formats/base/error.h"
+
+struct xt_path {
+	char text[PATH_MAX];
+};
+
+/* Step through the folders of the search path: start with *@position at 0. */
+bool xt_plugin_next_folder(size_t *position, struct xt_path *folder);
+
+/* dlopen() with these further @flags, unless somebody else could have written the file. */
+int xt_plugin_open(const char *path, int flags, void **library, struct xt_error *err);
