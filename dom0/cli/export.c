@@ -258,6 +258,7 @@ int xt_command_export(int argc, char **argv, struct xt_console *console)
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
 	int status = xt_arguments_status(outcome);
+	request.reading.reads_only_xen = request.table == RUNSTATES;
 	if (outcome == XT_PARSED)
 		status = complete(&request, &err)
 				 ? xt_arguments_refuse(&syntax, &err, console)

@@ -223,7 +223,7 @@ static void begin(struct exporter *exporter)
 	size_t stream_count = 1;
 
 	for (size_t i = 0; i < trace->host_count; i++) {
-		host_names[i] = trace->hosts[i].name;
+		host_names[i] = trace->hosts[i].node ?: trace->hosts[i].name;
 		stream_count += xt_cpuset_count(&trace->hosts[i].cpus);
 	}
 	exporter->packet_bytes = xt_max(xt_min(ALL_PACKETS_BYTES / stream_count, MOST_PACKET_BYTES),

@@ -147,7 +147,8 @@ int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err)
 			return XT_FAIL_MEMORY(err);
 		for (size_t vcpu = 0; vcpu < host->count; vcpu++)
 			deliver_if_chosen(stretches, &host->latest[vcpu]);
-		xt_doubts_explain(trace, &trace->hosts[i], &doubts);
+		if (!trace->hosts[i].node)
+			xt_doubts_explain(trace, &trace->hosts[i], &doubts);
 	}
 	return stretches->lacked_memory || stretches->sieve->lacked_memory ? XT_FAIL_MEMORY(err)
 									   : 0;

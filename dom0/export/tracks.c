@@ -46,7 +46,7 @@ static void make_name(const struct xt_trace *trace, struct xt_track_key key, cha
 	else if (key.kind == XT_TRACK_DOMAIN)
 		snprintf(name, NAME_ROOM, "d%u", key.domain_id);
 	else if (key.kind == XT_TRACK_HOST)
-		snprintf(name, NAME_ROOM, "%s", trace->hosts[key.host].name ?: word);
+		snprintf(name, NAME_ROOM, "%s", trace->hosts[key.host].node ?: trace->hosts[key.host].name ?: word);
 	else
 		snprintf(name, NAME_ROOM, "%s", word);
 }

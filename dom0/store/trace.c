@@ -286,6 +286,10 @@ int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err)
 	measure_hosts(trace);
 	trace->from_time = xt_max(trace->from_time, first_time);
 	trace->to_time = xt_min(trace->to_time, trace->end_time);
+	for (size_t i = 0; i < trace->host_count; i++) {
+		trace->hosts[i].coverage.start_time = xt_min(trace->from_time, trace->to_time);
+		trace->hosts[i].coverage.end_time = trace->to_time;
+	}
 	return 0;
 }
 

@@ -137,6 +137,13 @@ def test_reports_are_not_disturbed(xen, ticks):
     assert xentrail("report", "runstate", ticks).tags == ["not-xen"]
 
 
+def test_exports_have_its_events_and_miss_no_runstates(xen, ticks, tmp_path):
+    run = xentrail("export", "-o", tmp_path / "t.pftrace", xen, ticks)
+    assert run.tags == ["wall-clocks"] and b"app.tick" in (tmp_path / "t.pftrace").read_bytes()
+    assert xentrail("export", "-o", tmp_path / "t.ctf", xen, ticks).status == 0
+    assert subprocess.check_output(["babeltrace2", tmp_path / "t.ctf"]).count(b"app/ust") == 3
+
+
 def test_a_clock_with_no_origin_is_laid_from_the_start(xen, tmp_path):
     run = dump(xen, write_trace(tmp_path / "t", TICK, packet(0, tick(77)), absolute=False))
     assert ([each["time_ns"] for each in run.events], run.tags) == (
