@@ -88,10 +88,11 @@ def test_a_trace_by_lttng_is_as_babeltrace_reads_it():
 
 
 def test_a_variant_shows_its_option(tmp_path):
-    folder = write_trace(tmp_path / "t", {"v": """
+    fields = """
         enum : u8 { number, text, none } _kind;
-        variant <_kind> { u32 number; string text; struct { } none; } _value; u8 _after;"""},
-        packet(0, event(0, 1, b"\0\x09\0\0\0\1"), event(0, 2, b"\1hi\0\2"), event(0, 3, b"\2\3")))
+        variant <_kind> { u32 number; string text; struct { } none; } _value; u8 _after;"""
+    folder = write_trace(tmp_path / "t", {"v": fields}, packet(
+        0, event(0, 1, b"\0\x09\0\0\0\1"), event(0, 2, b"\1hi\0\2"), event(0, 3, b"\2\3")))
     assert [(each["value"], each["after"]) for each in payloads(dump(folder))] == [
         ({"number": 9}, 1), ({"text": "hi"}, 2), ({"none": {}}, 3)]
 
