@@ -110,7 +110,7 @@ static int explain_missing(const char *name, const struct chain *needer, struct 
 
 static void spell_cycle(const struct chain *link, const char *start, struct xt_buffer *out)
 {
-	if (strcmp(link->name, start) != 0)
+	if (link->outer && strcmp(link->name, start) != 0)
 		spell_cycle(link->outer, start, out);
 	xt_buffer_printf(out, "%s needs ", link->name);
 }

@@ -217,6 +217,13 @@ def test_damage_is_an_error_or_else_a_gap(tmp_path):
     assert (run.status, run.out, run.tags) == (1, "", ["bad-ctf"]) and str(folder) in run.err
 
 
+def test_metadata_that_is_cut_within_a_packet_is_refused(tmp_path):
+    folder = shutil.copytree(SAMPLES / "lttng-ust", tmp_path / "t")
+    (folder / "metadata").write_bytes((folder / "metadata").read_bytes()[:1859])
+    run = xentrail("dump", folder)
+    assert (run.status, run.tags) == (1, ["bad-ctf"]) and "middle of a packet" in run.err
+
+
 def test_a_file_among_ctf_traces_is_not_dropped_silently(xen, ticks):
     shutil.copy(xen, ticks)
     assert dump(ticks).tags == ["passed-over"]

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "dom0/store/ctf_source/messages.h"
+#include "dom0/store/ctf_source/metadata.h"
 
 struct graph {
 	const bt_plugin *ctf;
@@ -144,6 +145,8 @@ static int convert(struct xt_conversion *conversion)
 	struct graph graph = { 0 };
 	int result = 0;
 
+	if (xt_ctf_check_metadata(conversion->folder, conversion->err))
+		return -EBADMSG;
 	if (!find_plugin("ctf", &graph.ctf) || !find_plugin("utils", &graph.utils))
 		result = XT_FAIL(
 			conversion->err, ENOENT, "missing-plugin",
