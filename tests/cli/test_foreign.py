@@ -206,12 +206,14 @@ def test_text_cannot_control_a_terminal(xen, tmp_path):
     assert (first["event"], first["fields"]["s"]) == ("e__2J", evil)
 
 
-def test_damage_is_an_error_or_else_a_gap(tmp_path):
+def test_damage_is_an_error_or_else_a_gap(tmp_path, monkeypatch):
     folder = write_trace(tmp_path / "t", TICK,
                          packet(0, *(tick(at) for at in range(1, 500)), event(9, 600)))
     run = dump(folder)
     assert run.tags == ["damaged", "losses"]
     assert len(run.events) > 400 and run.events[-1]["event"] == "lost"
+    # The parser in libbabeltrace2 leaks after a syntax error.
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
     (folder / "metadata").write_text("/* CTF 1.8 */ trace {")
     run = xentrail("dump", folder)
     assert (run.status, run.out, run.tags) == (1, "", ["bad-ctf"]) and str(folder) in run.err
