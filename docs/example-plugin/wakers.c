@@ -30,7 +30,8 @@ static void begin(struct xtp_run *run)
 static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct wakers *state = run->state;
-	struct xtp_who woken = { event->running.host, (uint16_t)event->values[0], 0 };
+	struct xtp_who woken = { .host = event->running.host,
+				 .domain = (uint16_t)event->values[0] };
 
 	if (!event->is_chosen || !event->present)
 		return;

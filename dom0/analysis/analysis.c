@@ -10,8 +10,8 @@
 /* GEN and SCHED: no other record is of any use to the tracker. */
 #define TRACKED_CLASSES 0x30000
 
-#define EACH_WORKER(worker, pass)                        \
-	for (struct xt_worker *worker = (pass)->workers; \
+#define EACH_WORKER(worker, pass)                           \
+	for (struct xt_worker * (worker) = (pass)->workers; \
 	     (worker) < (pass)->workers + (pass)->worker_count; (worker)++)
 
 static uint64_t find_least_silence(uint32_t khz)
@@ -63,7 +63,7 @@ static void tell_silence(struct xt_watch *watch, uint64_t time)
 static void hear_silence(struct xt_watch *watch, const struct xt_event *event)
 {
 	const struct xt_pass *pass = watch->pass;
-	const struct xtp_host *host = &pass->trace.hosts[watch->host];
+	const struct xtp_host *host = &watch->told;
 	uint64_t least = event->time + find_least_silence(pass->trace.khz);
 	uint64_t until = xt_clock_map_apply(&pass->sieve->trace->hosts[watch->host].clock,
 					    xt_record_tsc(event->record));
@@ -81,13 +81,28 @@ static void hear_silence(struct xt_watch *watch, const struct xt_event *event)
 static void tell_what_goes_on(struct xt_watch *watch)
 {
 	const struct xtp_trace *trace = &watch->pass->trace;
-	const struct xtp_host *host = &trace->hosts[watch->host];
+	const struct xtp_host *host = &watch->told;
 
 	for (size_t i = 0; i < host->cpu_count; i++) {
 		for (uint32_t open = watch->open_gaps[host->cpus[i]]; open; open--)
 			tell_gap(watch, host->cpus[i], trace->from, true);
 	}
 	tell_silence(watch, trace->from);
+}
+
+static void measure_span(struct xt_watch *watch)
+{
+	const struct xtp_trace *range = &watch->pass->trace;
+	const struct xt_traced_host *host = &watch->pass->sieve->trace->hosts[watch->host];
+	struct xtp_host *told = &watch->told;
+
+	told->from = range->from;
+	told->to = range->to;
+	if (range->host_count == 1)
+		return;
+	told->from = xt_min(xt_max(host->clock.first_time, range->from), range->to);
+	told->to = xt_max(xt_min(xt_clock_map_apply(&host->clock, host->last_tsc), range->to),
+			  told->from);
 }
 
 static void begin_range(struct xt_pass *pass, uint64_t from)
@@ -98,6 +113,8 @@ static void begin_range(struct xt_pass *pass, uint64_t from)
 	pass->trace.from = from;
 	pass->trace.to = from + xt_min(length, trace->to_time - from);
 	pass->plain_cycles = pass->sieve->filter_count ? 0 : pass->trace.to - from;
+	for (size_t i = 0; i < trace->host_count; i++)
+		measure_span(&pass->watches[i]);
 	pass->results = (struct xt_results){ trace, from, pass->trace.to, trace->host_count > 1 };
 	for (size_t i = 0; i < pass->worker_count; i++) {
 		const struct xt_plugin *plugin = &pass->request->lineup->plugins[i];
@@ -222,7 +239,7 @@ static void warn_of_reused_ids(const struct xt_trace *trace, const struct xt_tra
 	}
 }
 
-static bool watch_host(struct xt_pass *pass, uint16_t number, struct xtp_host *told)
+static bool watch_host(struct xt_pass *pass, uint16_t number)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
 	const struct xt_traced_host *host = &trace->hosts[number];
@@ -247,6 +264,7 @@ static bool watch_host(struct xt_pass *pass, uint16_t number, struct xtp_host *t
 	    !watch->silent_until || !watch->open_gaps)
 		return false;
 
+	struct xtp_host *told = &watch->told;
 	*told = (struct xtp_host){ host->name, 0, cpus, host->coverage.lacks_cpus,
 				   host->coverage.whole_from_time };
 	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
@@ -262,7 +280,8 @@ static bool prepare(struct xt_pass *pass)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
 	const struct xt_lineup *lineup = pass->request->lineup;
-	struct xtp_host *hosts = xt_arena_allocate(&pass->arena, trace->host_count, sizeof(*hosts));
+	const struct xtp_host **hosts =
+		xt_arena_allocate(&pass->arena, trace->host_count, sizeof(const struct xtp_host *));
 
 	pass->trace = (struct xtp_trace){
 		.khz = trace->cpu_khz,
@@ -285,7 +304,8 @@ static bool prepare(struct xt_pass *pass)
 	if (!hosts || !pass->watches || !pass->router)
 		return false;
 	for (size_t i = 0; i < trace->host_count; i++) {
-		if (!watch_host(pass, i, &hosts[i]))
+		hosts[i] = &pass->watches[i].told;
+		if (!watch_host(pass, i))
 			return false;
 	}
 	return true;

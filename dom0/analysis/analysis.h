@@ -20,6 +20,7 @@ struct xt_analysis_request {
 	size_t setting_count;
 	const struct xt_symbol_file *symbol_files;
 	size_t symbol_file_count;
+	const char *origin; /* if not NULL, the plugins' notes begin with it */
 
 	/* Called for the range, or for each interval. It may xt_results_move() them. */
 	int (*deliver)(void *context, struct xt_results *results, struct xt_error *err);

@@ -233,7 +233,8 @@ XT_PRINTF(3, 4) static void note(struct xtp_run *run, const char *tag, const cha
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	xt_note(&pass->sieve->trace->options.capture.notes, tag, "%s", text);
+	xt_note(&pass->sieve->trace->options.capture.notes, tag, "%s%s%s",
+		pass->request->origin ?: "", pass->request->origin ? ": " : "", text);
 }
 
 const struct xtp_api xt_plugin_api = {

@@ -122,16 +122,22 @@ static const char *name_unit(const struct xt_cell *cell, enum xtp_type type)
 	return type == XTP_SHARE ? "share" : "number";
 }
 
-static void add_change(struct xtp_table *changes, const char *report, const struct xtp_table *table,
-		       const struct pair *pair, size_t place)
+static void add_change(struct xtp_table *changes, const char *report,
+		       const struct xtp_table *const tables[SIDES], const struct pair *pair,
+		       size_t place)
 {
+	const struct xtp_table *table = tables[BEFORE] ?: tables[AFTER];
 	const struct xtp_column *column = &table->layout.columns[place];
 	struct xtp_cell values[SIDES] = { 0 };
 	const char *texts[SIDES] = { "-", "-" };
 	const char *units[SIDES] = { 0 };
 	struct xt_buffer text = { 0 };
+	bool is_unknown = false;
 
 	for (size_t side = 0; side < SIDES; side++) {
+		/* A table with no rows at all may be of events that were not traced. */
+		is_unknown |= pair->rows[side] ? !pair->rows[side][place].given.is_known
+					       : !tables[side] || !tables[side]->row_count;
 		if (!pair->rows[side] || !pair->rows[side][place].given.is_known)
 			continue;
 		values[side] = xtp_real(xt_cell_weigh(&pair->rows[side][place], column->type));
@@ -149,7 +155,8 @@ static void add_change(struct xtp_table *changes, const char *report, const stru
 		xt_buffer_printf(&text, "%+.1f%%", 100 * change.real);
 	else
 		xt_buffer_printf(&text, "%s",
-				 !units[AFTER]		    ? "gone"
+				 is_unknown		    ? "unknown"
+				 : !units[AFTER]	    ? "gone"
 				 : values[BEFORE].real == 0 ? "new"
 							    : "-");
 	xt_results_add_row(changes,
@@ -170,7 +177,7 @@ static void compare_tables(struct xtp_table *changes, const char *report,
 	     pair = pair->next) {
 		for (size_t i = 0; pair->is_wanted && i < table->column_count; i++) {
 			if (table->layout.columns[i].flags & XTP_COMPARED)
-				add_change(changes, report, table, pair, i);
+				add_change(changes, report, tables, pair, i);
 		}
 	}
 }

@@ -27,7 +27,7 @@ static bool grow(struct xtp_map *map)
 
 	if (!slots)
 		return false;
-	for (size_t i = 0; i < map->capacity; i++) {
+	for (size_t i = 0; map->slots && i < map->capacity; i++) {
 		struct xt_map_entry *entry = map->slots[i];
 
 		if (entry)
@@ -48,7 +48,7 @@ static void *add_entry(struct xtp_map *map, uint64_t first, uint64_t second)
 
 	struct xt_map_entry *entry =
 		xt_arena_allocate(map->arena, 1, sizeof(*entry) + map->value_bytes);
-	if (!entry || (2 * map->count >= map->capacity && !grow(map))) {
+	if (!entry || ((!map->slots || 2 * map->count >= map->capacity) && !grow(map))) {
 		*map->lacked_memory = true;
 		return NULL;
 	}

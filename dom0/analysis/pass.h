@@ -18,6 +18,7 @@ struct xt_worker {
 struct xt_watch {
 	struct xt_pass *pass;
 	uint16_t host;
+	struct xtp_host told;
 	struct xt_tracker *tracker;
 	struct xt_roster *matched; /* those that ran at a matching event, if the filters ask that */
 	uint64_t *silent_until;	   /* by CPU */

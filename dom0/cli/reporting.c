@@ -45,6 +45,7 @@ void xt_reporting_release(struct xt_reporting *reporting)
 	xt_lineup_release(&reporting->lineup);
 	free(reporting->symbol_files.list);
 	free(reporting->settings.list);
+	json_decref(reporting->kept_basics);
 	xt_reading_release(&reporting->reading);
 }
 
@@ -110,6 +111,8 @@ static int print_json(const struct xt_reporting *reporting, const struct xt_resu
 		xt_reading_set_time(&json, root, "duration", trace, cycles,
 				    xt_cycles_to_ns(cycles, trace->cpu_khz ?: 1));
 	}
+	if (reporting->kept_basics)
+		json_object_set(root, "traces", reporting->kept_basics);
 	xt_render_json(results, &json, root);
 	return xt_json_print(&json, root);
 }
@@ -142,9 +145,13 @@ static int keep_results(void *context, struct xt_results *results, struct xt_err
 {
 	struct xt_reporting *reporting = context;
 
-	(void)err;
+	struct xt_json json = { 0 };
+	json_t *basics = json_object();
+
+	xt_reading_set_basics(&json, basics, results->trace);
 	xt_results_move(reporting->kept, results);
-	return 0;
+	reporting->kept_basics = reporting->kept_basics ?: json_array();
+	return json_array_append_new(reporting->kept_basics, basics) ? XT_FAIL_MEMORY(err) : 0;
 }
 
 static int measure_interval(const struct xt_instant *interval, const struct xt_trace *trace,
@@ -197,6 +204,7 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, stru
 		.settings = reporting->settings.list,
 		.setting_count = reporting->settings.count,
 		.symbol_files = files,
+		.origin = reporting->kept ? reading->paths.list[0] : NULL,
 		.deliver = reporting->kept ? keep_results : xt_reporting_print,
 		.context = reporting,
 	};

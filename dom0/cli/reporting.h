@@ -28,6 +28,7 @@ struct xt_reporting {
 
 	/* If it is set, the results go there instead of to stdout. */
 	struct xt_results *kept;
+	json_t *kept_basics; /* the keys of every answer, for each trace that was kept */
 	uint64_t printed;
 };
 

@@ -278,3 +278,70 @@ def test_a_comparison_pairs_domains_by_name(tmp_path):
 def test_wrong_usage(line):
     run = xentrail(*line.split(), input=described())
     assert (run.status, run.out) == (2, "") and run.err
+
+
+def test_a_cpu_that_is_idle_from_the_start_shows_pinning():
+    host = take_turns(cpus=2)
+    host.run(99 * MS, 1, (3, 0))
+    assert why(host.capture(100 * MS))["verdict"] == "pinned"
+
+
+def starve(others):
+    """Domain 1 wakes at 1 ms, and never gets CPU 0. CPU 1 is busy for a tenth of the time."""
+    host = Host(2)
+    host.run(0, 0, (2, 0))
+    host.move(MS, (1, 0), RUNNABLE)
+    for turn in range(others):
+        start = turn * 100 * MS // others
+        host.run(start, 1, (3, 0))
+        host.run(start + 10 * MS // others, 1, leaving=BLOCKED)
+    return host.capture(100 * MS)
+
+
+@pytest.mark.parametrize("others", [10, 5000])
+def test_a_wait_that_never_ends_is_judged_and_listed(others):
+    answer = why(starve(others))
+    assert answer["verdict"] == "pinned"
+    assert answer["beside_idle_share"] == pytest.approx(0.9, abs=0.02)
+    worst = report(starve(others), "summary")["worst_waits"][0]
+    assert (worst["duration_ns"], worst["at_least"], worst["cpu"]) == (99 * MS, True, None)
+
+
+def test_a_vcpu_that_may_never_have_left_its_cpu_withholds_the_verdict():
+    host = Host(2)
+    host.records[1].clear()
+    host.run(0, 0, (1, 1))
+    host.run(MS, 0, leaving=BLOCKED)
+    data = host.capture(100 * MS, item(kind="domain", domain=1, name="web", vcpus=2))
+    assert why(data)["verdict"] == "unknown"
+
+
+def test_one_vcpu_that_is_down_is_no_pause():
+    host = take_turns(cpus=2)
+    host.run(0, 1, (1, 1))
+    host.run(MS, 1, leaving=OFFLINE)
+    assert why(host.capture(100 * MS))["verdict"] == "pinned"
+
+
+def test_an_empty_range_has_no_verdict():
+    data = take_turns().capture(100 * MS)
+    answer = xentrail("why", 1, "--from", "9s", "--json", "-", input=data).json
+    assert answer["verdict"] == "unknown"
+
+
+def test_a_guest_is_judged_by_its_own_hosts_span(tmp_path):
+    (tmp_path / "a").write_bytes(take_turns().capture(100 * MS))
+    (tmp_path / "b").write_bytes(
+        described(name="other") + window(0, record(ENTRY, 0), record(ENTRY, 5000 * MS)))
+    answer = xentrail("why", "h/1", "--json", tmp_path / "a", tmp_path / "b").json
+    assert answer["verdict"] == "host-full"
+    assert "unknown-time" not in [caution["tag"] for caution in answer["cautions"]]
+
+
+def test_a_comparison_does_not_call_what_was_not_traced_gone(tmp_path):
+    (tmp_path / "a").write_bytes(take_turns().capture(100 * MS))
+    (tmp_path / "b").write_bytes(Host(1).capture(100 * MS))
+    words = "report", "compare,runstate", tmp_path / "a", tmp_path / "b"
+    text = xentrail(*words).out
+    assert "unknown" in text and "gone" not in text
+    assert [side["lost_records"] for side in xentrail(*words, "--json").json["traces"]] == [0, 0]

@@ -10,10 +10,21 @@
 
 struct xt_blame {
 	struct xtp_map *cpus;
+	struct xtp_map *vcpus;
 	struct xtp_map *holders; /* ticks, by domain */
-	uint64_t waited;	 /* in the waits that have been charged */
-	/* Of that, while the CPU was held by a guest and another was idle. */
+
+	/* Of the waits that have been charged. The rest was for a CPU that was itself idle. */
+	uint64_t waited;
 	uint64_t beside_idle;
+	uint64_t beside_busy;
+	uint64_t first_held_to; /* when the first wait in @beside_busy ended */
+
+	uint64_t now;
+	uint32_t idle_cpus;
+	uint64_t idle_ticks; /* for how long some CPU has been idle */
+	/* The latest idle stay that was not known of until it ended. */
+	uint64_t late_from;
+	uint64_t late_to;
 };
 
 void xt_blame_begin(struct xt_blame *blame, struct xtp_run *run);
@@ -21,5 +32,8 @@ void xt_blame_begin(struct xt_blame *blame, struct xtp_run *run);
 /* For every stay of the host. */
 void xt_blame_watch(struct xt_blame *blame, struct xtp_run *run, const struct xtp_stay *stay);
 
-/* For a wait that has just ended, as its vCPU begins to run. */
-void xt_blame_charge(struct xt_blame *blame, struct xtp_run *run, const struct xtp_stay *wait);
+/* Then, for every stay of the domain whose waits are to be charged. */
+void xt_blame_follow(struct xt_blame *blame, struct xtp_run *run, const struct xtp_stay *stay);
+
+/* Charge the waits that outlast the range. */
+void xt_blame_finish(struct xt_blame *blame, struct xtp_run *run);

@@ -46,7 +46,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 		xt_caution(&cautions, "no-clock",
 			   "The clock rate is not known, so times are in cycles.");
 	for (size_t host = 0; host < trace->host_count; host++)
-		lacks_cpus |= trace->hosts[host].lacks_cpus;
+		lacks_cpus |= trace->hosts[host]->lacks_cpus;
 	if (lacks_cpus)
 		xt_caution(&cautions, "untraced-cpus",
 			   "Some CPUs were not traced, so waits and sleep are not known.");

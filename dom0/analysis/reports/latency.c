@@ -57,10 +57,12 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct latency *state = run->state;
 
-	if (!xt_is_whole_wait(stay) || stay->who.domain == XTP_IDLE || !state->silences ||
+	if (stay->state != XTP_RUNNABLE || stay->who.domain == XTP_IDLE || !state->silences ||
 	    (run->trace->has_filter && !run->api->is_chosen(run, stay->who)))
 		return;
 	xt_worst_offer(&state->worst, stay, &state->silences[stay->who.host]);
+	if (!xt_is_whole_wait(stay))
+		return;
 
 	struct waits *waits = run->api->find(state->waits, xtp_domain_key(stay->who), stay->before);
 	if (!waits)
@@ -98,7 +100,7 @@ static void report(struct xtp_run *run)
 	}
 	for (size_t i = 0; i < state->worst.count; i++)
 		xt_worst_add_row(run, worst, &state->worst.waits[i]);
-	if (!state->worst.count)
+	if (!api->count_rows(table))
 		api->say(run, "No wait for a CPU was seen from its beginning to its end.");
 }
 

@@ -153,8 +153,8 @@ static void report_cpus(struct xtp_run *run)
 	double all = 0;
 
 	for (uint32_t host = 0; host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].cpu_count; i++) {
-			uint16_t id = trace->hosts[host].cpus[i];
+		for (size_t i = 0; i < trace->hosts[host]->cpu_count; i++) {
+			uint16_t id = trace->hosts[host]->cpus[i];
 			const struct cpu *cpu = run->api->find(state->cpus, host << 16 | id, 0);
 
 			if (!cpu)
@@ -171,7 +171,7 @@ static void report_cpus(struct xtp_run *run)
 						  xtp_number(cpu->arrivals) });
 			busy += (double)cpu->busy;
 			idle += (double)cpu->idle;
-			all += (double)length;
+			all += (double)xtp_host_ticks(trace, host);
 		}
 	}
 	run->api->add_row(facts, (struct xtp_cell[]){ xtp_share(busy, busy + idle),

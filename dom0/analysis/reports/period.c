@@ -135,8 +135,8 @@ static void begin(struct xtp_run *run)
 	period->histogram = run->api->new_histogram(run);
 	period->held = run->api->allocate(run, MOST_HELD * sizeof(*period->held));
 	for (uint32_t i = 0; i < run->trace->host_count; i++)
-		if (run->trace->hosts[i].whole_from > period->whole_from)
-			period->whole_from = run->trace->hosts[i].whole_from;
+		if (run->trace->hosts[i]->whole_from > period->whole_from)
+			period->whole_from = run->trace->hosts[i]->whole_from;
 }
 
 static void begin_stretch(struct fit *fit)

@@ -103,7 +103,7 @@ static void begin(struct xtp_run *run)
 	state->gap_ends =
 		run->api->allocate(run, run->trace->host_count * sizeof(*state->gap_ends));
 	for (size_t host = 0; state->gap_ends && host < run->trace->host_count; host++)
-		state->gap_ends[host] = run->trace->hosts[host].whole_from;
+		state->gap_ends[host] = run->trace->hosts[host]->whole_from;
 }
 
 static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
@@ -188,7 +188,7 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_
 		cell->ns = sum->ns[i];
 		cell->real = xtp_share((double)sum->ticks[i], length * (double)sum->vcpus).real;
 	}
-	*cell++ = xtp_share(running, length);
+	*cell++ = xtp_share(running, (double)xtp_host_ticks(run->trace, sum->who.host));
 	*cell++ = xtp_share((double)sum->ticks[XTP_RUNNABLE], wanted);
 	*cell++ = xtp_share((double)sum->ticks[XTP_OFFLINE],
 			    wanted + (double)sum->ticks[XTP_OFFLINE]);

@@ -132,22 +132,23 @@ static void report_domains(struct xtp_run *run)
 	for (size_t i = 0; i < api->count_rows(all); i++) {
 		struct xtp_cell domain = api->cell(all, i, "domain");
 
-		api->add_row(table, (struct xtp_cell[]){
-					    domain, api->cell(all, i, "vcpu_count"),
-					    xtp_number(api->cell(all, i, "running").number),
-					    xtp_share(api->cell(all, i, "cpus_used").real,
-						      run->trace->hosts[domain.who.host].cpu_count),
-					    xtp_number(api->cell(all, i, "runnable").number),
-					    api->cell(all, i, "waited_share"),
-					    api->cell(all, i, "offline_share") });
+		api->add_row(table,
+			     (struct xtp_cell[]){
+				     domain, api->cell(all, i, "vcpu_count"),
+				     xtp_number(api->cell(all, i, "running").number),
+				     xtp_share(api->cell(all, i, "cpus_used").real,
+					       run->trace->hosts[domain.who.host]->cpu_count),
+				     xtp_number(api->cell(all, i, "runnable").number),
+				     api->cell(all, i, "waited_share"),
+				     api->cell(all, i, "offline_share") });
 	}
 }
 
 /* Returns whether the host was silent during any of them. */
 static bool report_waits(struct xtp_run *run)
 {
-	static const char *const keys[] = { "domain", "vcpu", "start",	    "duration",
-					    "after",  "cpu",  "host_silent" };
+	static const char *const keys[] = { "domain", "vcpu", "start",	     "duration",
+					    "after",  "cpu",  "host_silent", "at_least" };
 	const struct xtp_table *all = run->api->find_table(run, "latency", "worst_waits");
 	struct xtp_table *table = xt_worst_add_table(run, "The worst waits for a CPU");
 	bool was_silent = false;

@@ -40,6 +40,9 @@ struct why {
 struct figures {
 	uint64_t vcpus;
 	uint64_t ticks[XTP_STATES];
+	uint64_t length;	    /* of its host's part of the range */
+	uint64_t unheld_ticks;	    /* of the host's CPUs, for which nobody is known to have run */
+	uint64_t all_offline_ticks; /* at most so long, all its vCPUs were offline at once */
 	struct xtp_cell waited_share;
 	struct xtp_cell offline_share;
 	struct xtp_cell busy_share;
@@ -104,9 +107,8 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	    (run->trace->has_filter && !run->api->is_chosen(run, stay->who)))
 		return;
 	state->stops += stay->state == XTP_OFFLINE;
-	if (stay->state == XTP_RUNNABLE && stay->after == XTP_RUNNING)
-		xt_blame_charge(&state->blame, run, stay);
-	if (xt_is_whole_wait(stay))
+	xt_blame_follow(&state->blame, run, stay);
+	if (stay->state == XTP_RUNNABLE)
 		xt_worst_offer(&state->worst, stay, &state->silence);
 }
 
@@ -116,13 +118,37 @@ static void measure_host(struct xtp_run *run, struct figures *figures)
 	double busy = 0;
 	double idle = 0;
 
+	figures->length = xtp_host_ticks(run->trace, run->trace->subject.host);
 	for (size_t i = 0; i < run->api->count_rows(cpus); i++) {
 		if (run->api->cell(cpus, i, "host").who.host != run->trace->subject.host)
 			continue;
-		busy += (double)run->api->cell(cpus, i, "busy").number;
-		idle += (double)run->api->cell(cpus, i, "idle").number;
+
+		uint64_t busy_ticks = run->api->cell(cpus, i, "busy").number;
+		uint64_t idle_ticks = run->api->cell(cpus, i, "idle").number;
+		busy += (double)busy_ticks;
+		idle += (double)idle_ticks;
+		if (busy_ticks + idle_ticks < figures->length)
+			figures->unheld_ticks += figures->length - busy_ticks - idle_ticks;
 	}
 	figures->busy_share = xtp_share(busy, busy + idle);
+}
+
+static void measure_pauses(struct xtp_run *run, struct figures *figures)
+{
+	const struct xtp_api *api = run->api;
+	const struct xtp_table *vcpus = api->find_table(run, "runstate", "vcpus");
+
+	figures->all_offline_ticks = figures->ticks[XTP_OFFLINE];
+	for (size_t i = 0; i < api->count_rows(vcpus); i++) {
+		uint64_t ticks = api->cell(vcpus, i, "offline").number;
+		bool is_named =
+			api->cell(vcpus, i, "unknown").number < run->trace->to - run->trace->from;
+
+		if (is_named && ticks < figures->all_offline_ticks &&
+		    xtp_domain_key(api->cell(vcpus, i, "domain").who) ==
+			    xtp_domain_key(run->trace->subject))
+			figures->all_offline_ticks = ticks;
+	}
 }
 
 static struct figures gather(struct xtp_run *run)
@@ -146,6 +172,7 @@ static struct figures gather(struct xtp_run *run)
 			figures.ticks[k] = api->cell(domains, i, keys[k]).number;
 	}
 	measure_host(run, &figures);
+	measure_pauses(run, &figures);
 	return figures;
 }
 
@@ -159,27 +186,39 @@ static bool has_cap(struct xtp_run *run)
 	return strtoul(describe(run, "cap") ?: "0", NULL, 10);
 }
 
+/* One that never leaves its CPU has no runstate record, and looks like one that never gets any. */
+static bool may_hide_a_busy_vcpu(const struct xtp_run *run, const struct figures *figures)
+{
+	uint64_t outside = figures->vcpus * (run->trace->to - run->trace->from - figures->length);
+
+	return figures->ticks[XTP_UNKNOWN] > outside + figures->length / 2 &&
+	       figures->unheld_ticks > figures->length / 2;
+}
+
 static enum verdict judge(struct xtp_run *run, const struct figures *figures)
 {
 	struct why *state = run->state;
 	const uint64_t *ticks = figures->ticks;
-	double wanted = (double)ticks[XTP_RUNNING] + (double)ticks[XTP_RUNNABLE] +
-			(double)ticks[XTP_OFFLINE];
-	double length = (double)(run->trace->to - run->trace->from);
+	double online = (double)ticks[XTP_RUNNING] + (double)ticks[XTP_RUNNABLE];
+	double wanted = online + (double)ticks[XTP_OFFLINE];
+	double paused = (double)figures->all_offline_ticks * (double)figures->vcpus;
+	double length = (double)figures->length;
 	const uint64_t *behind_idle = run->api->find(state->blame.holders, XTP_IDLE, 0);
 
-	if (wanted + (double)ticks[XTP_BLOCKED] < length / 2)
+	if (!figures->length || wanted + (double)ticks[XTP_BLOCKED] < length / 2)
 		return UNKNOWN;
-	/* Against one vCPU's time, since a guest with one busy thread is awake however many it has.
-	 */
-	if (wanted < AWAKE_SHARE * length)
-		return ASLEEP;
-	if (figures->offline_share.real >= NOTABLE_SHARE &&
-	    ticks[XTP_OFFLINE] >= ticks[XTP_RUNNABLE])
-		return has_cap(run) || state->stops >= CAP_LEAST_STOPS * figures->vcpus ? CAPPED
-											: PAUSED;
+	if (wanted >= AWAKE_SHARE * length && figures->offline_share.real >= NOTABLE_SHARE &&
+	    ticks[XTP_OFFLINE] >= ticks[XTP_RUNNABLE]) {
+		if (has_cap(run) || state->stops >= CAP_LEAST_STOPS * figures->vcpus)
+			return CAPPED;
+		if (paused >= NOTABLE_SHARE * wanted)
+			return PAUSED;
+	}
+	/* A guest with one busy thread is awake, however many vCPUs it has. */
+	if (online < AWAKE_SHARE * length)
+		return may_hide_a_busy_vcpu(run, figures) ? UNKNOWN : ASLEEP;
 	if (figures->waited_share.real < NOTABLE_SHARE)
-		return SERVED;
+		return may_hide_a_busy_vcpu(run, figures) ? UNKNOWN : SERVED;
 	if (behind_idle && 2 * *behind_idle > state->blame.waited)
 		return SLOW_WAKING;
 	return figures->beside_idle_share.real > 0.5 ? PINNED : HOST_FULL;
@@ -223,7 +262,7 @@ static void say_figures(struct xtp_run *run, const struct figures *figures)
 
 	api->say(run, "%s", "");
 	api->say(run, "In %s, its %s vCPU%s ran for %s and slept for %s.",
-		 spell_ticks(run, run->trace->to - run->trace->from),
+		 spell_ticks(run, figures->length),
 		 api->spell(run, XTP_COUNT, xtp_number(figures->vcpus)),
 		 figures->vcpus == 1 ? "" : "s", spell_ticks(run, ticks[XTP_RUNNING]),
 		 spell_ticks(run, ticks[XTP_BLOCKED]));
@@ -236,10 +275,11 @@ static void say_figures(struct xtp_run *run, const struct figures *figures)
 			 spell_ticks(run, ticks[XTP_OFFLINE]),
 			 api->spell(run, XTP_SHARE, figures->offline_share));
 	if (figures->busy_share.is_known)
-		api->say(
-			run,
-			"The host was %.0f%% busy, and another CPU was idle for %.0f%% of its waiting.",
-			100 * figures->busy_share.real, 100 * figures->beside_idle_share.real);
+		api->say(run, "The host was %.0f%% busy.", 100 * figures->busy_share.real);
+	if (figures->beside_idle_share.real >= 0.005)
+		api->say(run,
+			 "For %.0f%% of its waiting, its CPU was taken while another was idle.",
+			 100 * figures->beside_idle_share.real);
 }
 
 static void report_holders(struct xtp_run *run, uint64_t waited)
@@ -282,15 +322,17 @@ static void report_waits(struct xtp_run *run)
 
 	for (size_t i = 0; i < state->worst.count; i++) {
 		const struct xtp_stay *wait = &state->worst.waits[i].stay;
+		const char *cause = xt_wait_cause(wait->before);
 
 		xt_worst_add_row(run, table, &state->worst.waits[i]);
 		if (!i)
 			run->api->say(run, "Its worst waits:");
 		if (i < WAITS_IN_TEXT)
-			run->api->say(run, "  %s, vCPU %u, at %s, after %s",
+			run->api->say(run, "  %s%s, vCPU %u, at %s%s%s",
+				      xt_is_whole_wait(wait) ? "" : "at least ",
 				      spell_ticks(run, wait->to - wait->began), wait->who.vcpu,
 				      run->api->spell(run, XTP_TIME, xtp_number(wait->began)),
-				      xt_wait_cause(wait->before));
+				      cause ? ", after " : "", cause ?: "");
 	}
 }
 
@@ -298,13 +340,20 @@ static void report_cautions(struct xtp_run *run, const struct figures *figures)
 {
 	const struct why *state = run->state;
 	struct xt_cautions cautions = xt_cautions_begin(run);
-	double all = (double)(run->trace->to - run->trace->from) * (double)figures->vcpus;
+	double all = (double)figures->length * (double)figures->vcpus;
+	double unknown = all;
 
-	if ((double)figures->ticks[XTP_UNKNOWN] >= NOTABLE_SHARE * all && all > 0)
+	for (size_t i = 0; i < XTP_UNKNOWN; i++)
+		unknown -= (double)figures->ticks[i];
+	if (unknown >= NOTABLE_SHARE * all && all > 0)
 		xt_caution(
 			&cautions, "unknown-time",
 			"Its state is unknown for %.0f%% of its vCPUs' time. Xen logs only changes.",
-			100 * (double)figures->ticks[XTP_UNKNOWN] / all);
+			100 * unknown / all);
+	else if (figures->unheld_ticks > figures->length / 2)
+		xt_caution(
+			&cautions, "unknown-holder",
+			"Who held some CPUs is not known. A vCPU that never left one is not counted.");
 	if (state->worst.count && state->worst.waits[0].was_silent)
 		xt_caution(
 			&cautions, "silent-wait",
@@ -318,6 +367,9 @@ static void report(struct xtp_run *run)
 		[PAUSED] = "paused",	       [PINNED] = "pinned", [HOST_FULL] = "host-full",
 		[SLOW_WAKING] = "slow-waking", [SERVED] = "served",
 	};
+
+	xt_blame_finish(&((struct why *)run->state)->blame, run);
+
 	struct figures figures = gather(run);
 	const uint64_t *ticks = figures.ticks;
 

@@ -4,17 +4,23 @@
 #define SILENT_SHARE 0.9
 
 static const struct xtp_column columns[] = {
-	{ "domain", XTP_DOMAIN, 0 },	{ "vcpu", XTP_ID, 0 },
-	{ "start", XTP_TIME, 0 },	{ "duration", XTP_DURATION, XTP_RANKS },
-	{ "after", XTP_TEXT, 0 },	{ "cpu", XTP_ID, 0 },
-	{ "host_silent", XTP_BOOL, 0 }, { 0 },
+	{ "domain", XTP_DOMAIN, 0 },
+	{ "vcpu", XTP_ID, 0 },
+	{ "start", XTP_TIME, 0 },
+	{ "duration", XTP_DURATION, XTP_RANKS },
+	{ "after", XTP_TEXT, 0 },
+	{ "cpu", XTP_ID, 0 },
+	{ "host_silent", XTP_BOOL, 0 },
+	{ "at_least", XTP_BOOL, 0 },
+	{ 0 },
 };
 
 const char *xt_wait_cause(enum xtp_state before)
 {
 	return before == XTP_BLOCKED   ? "wake-up"
 	       : before == XTP_RUNNING ? "preemption"
-				       : "resumption";
+	       : before == XTP_OFFLINE ? "resumption"
+				       : NULL;
 }
 
 static uint64_t measure(const struct xtp_stay *stay)
@@ -27,6 +33,8 @@ void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,
 {
 	size_t place = worst->count;
 
+	if (!measure(stay) && !xt_is_whole_wait(stay))
+		return;
 	if (place == XT_WORST_WAITS && measure(stay) <= measure(&worst->waits[--place].stay))
 		return;
 	worst->count = place + 1;
@@ -51,8 +59,10 @@ void xt_worst_add_row(struct xtp_run *run, struct xtp_table *table, const struct
 	const struct xtp_stay *stay = &wait->stay;
 
 	run->api->add_row(
-		table, (struct xtp_cell[]){ xtp_domain(stay->who), xtp_number(stay->who.vcpu),
-					    xtp_number(stay->began), xtp_number(measure(stay)),
-					    xtp_text(xt_wait_cause(stay->before)),
-					    xtp_number(stay->cpu), xtp_number(wait->was_silent) });
+		table,
+		(struct xtp_cell[]){
+			xtp_domain(stay->who), xtp_number(stay->who.vcpu), xtp_number(stay->began),
+			xtp_number(measure(stay)), xtp_text(xt_wait_cause(stay->before)),
+			stay->cpu == XTP_NO_CPU ? (struct xtp_cell){ 0 } : xtp_number(stay->cpu),
+			xtp_number(wait->was_silent), xtp_number(!xt_is_whole_wait(stay)) });
 }

@@ -31,7 +31,7 @@ static inline bool xt_is_whole_wait(const struct xtp_stay *stay)
 	       stay->after == XTP_RUNNING;
 }
 
-/* "wake-up", "preemption" or "resumption". */
+/* "wake-up", "preemption" or "resumption"; NULL if it is not known. */
 const char *xt_wait_cause(enum xtp_state before);
 
 void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,

@@ -39,6 +39,7 @@ struct xtp_who {
 	uint16_t host; /* from 0 */
 	uint16_t domain;
 	uint16_t vcpu;
+	uint16_t reserved; /* 0 */
 };
 
 /* What a plugin hears */
@@ -94,6 +95,9 @@ struct xtp_host {
 	const uint16_t *cpus; /* those that have records */
 	bool lacks_cpus;      /* it is known that others were not traced */
 	uint64_t whole_from;  /* before this, some CPU's records may be missing */
+	/* The part of the range that its records span. With one host, that is all of it. */
+	uint64_t from;
+	uint64_t to;
 };
 
 struct xtp_trace {
@@ -102,7 +106,7 @@ struct xtp_trace {
 	uint32_t khz; /* ticks in a millisecond, or 0 */
 	bool is_rate_estimated;
 	uint32_t host_count;
-	const struct xtp_host *hosts;
+	const struct xtp_host *const *hosts;
 	uint64_t records; /* these three are of the whole trace */
 	uint64_t lost_records;
 	uint64_t uncounted_gaps;
@@ -274,14 +278,14 @@ extern const struct xtp_plugin xentrail_plugin;
 
 static inline struct xtp_cell xtp_number(uint64_t number)
 {
-	struct xtp_cell cell = { true, { 0, 0, 0 }, number, 0, 0, NULL };
+	struct xtp_cell cell = { true, { 0, 0, 0, 0 }, number, 0, 0, NULL };
 
 	return cell;
 }
 
 static inline struct xtp_cell xtp_real(double real)
 {
-	struct xtp_cell cell = { true, { 0, 0, 0 }, 0, real, 0, NULL };
+	struct xtp_cell cell = { true, { 0, 0, 0, 0 }, 0, real, 0, NULL };
 
 	return cell;
 }
@@ -289,16 +293,15 @@ static inline struct xtp_cell xtp_real(double real)
 /* Not known if @whole is 0. */
 static inline struct xtp_cell xtp_share(double part, double whole)
 {
-	struct xtp_cell cell = {
-		whole != 0, { 0, 0, 0 }, 0, whole != 0 ? part / whole : 0, 0, NULL
-	};
+	struct xtp_cell cell = { whole != 0, { 0, 0, 0, 0 }, 0, whole != 0 ? part / whole : 0, 0,
+				 NULL };
 
 	return cell;
 }
 
 static inline struct xtp_cell xtp_text(const char *text)
 {
-	struct xtp_cell cell = { text != NULL, { 0, 0, 0 }, 0, 0, 0, text };
+	struct xtp_cell cell = { text != NULL, { 0, 0, 0, 0 }, 0, 0, 0, text };
 
 	return cell;
 }
@@ -308,6 +311,11 @@ static inline struct xtp_cell xtp_domain(struct xtp_who who)
 	struct xtp_cell cell = { true, who, 0, 0, 0, NULL };
 
 	return cell;
+}
+
+static inline uint64_t xtp_host_ticks(const struct xtp_trace *trace, uint16_t host)
+{
+	return trace->hosts[host]->to - trace->hosts[host]->from;
 }
 
 /* Keys for a map, which order entries by host, domain and vCPU. */
@@ -323,7 +331,7 @@ static inline uint64_t xtp_domain_key(struct xtp_who who)
 
 static inline struct xtp_who xtp_who_of_key(uint64_t key)
 {
-	struct xtp_who who = { (uint16_t)(key >> 32), (uint16_t)(key >> 16), (uint16_t)key };
+	struct xtp_who who = { (uint16_t)(key >> 32), (uint16_t)(key >> 16), (uint16_t)key, 0 };
 
 	return who;
 }
