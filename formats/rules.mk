@@ -3,6 +3,7 @@ FORMATS := $(wildcard formats/base/*.c formats/xentrace/*.c)
 TYPES := $(wildcard formats/types/*.c)
 FILTER := $(wildcard formats/filter/*.c)
 CTF := $(wildcard formats/ctf/*.c)
+WIRE := $(wildcard formats/wire/*.c)
 GEN := $(filter-out %/bootstrap.c,$(wildcard formats/gen/*.c))
 
 # A file may use the types of those that sort before it.

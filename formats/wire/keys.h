@@ -1,0 +1,27 @@
+/*
+ * How home and an agent meet in xenstore, below the guest's /local/domain/ID
+ *
+ *   data/xentrail/agent     The agent's card: lines of KEY=VALUE, with protocol, version, kernel,
+ *                           abilities, and an instance that differs at each start. It is removed
+ *                           when the agent ends. Home may read it.
+ *   xentrail/home           The id of the domain that may trace this one; 0 if there is none.
+ *                           Only dom0 can write here.
+ *   xentrail/calls/TOKEN    Home asks for a channel, and removes this once it has one. Only dom0
+ *                           and home can write here.
+ *   data/xentrail/c/TOKEN   The agent serves a vchan there, to home alone. If it will not, it
+ *                           writes "TAG TEXT" to refused below it, until the call is removed.
+ *
+ * The guest grants the pages, since dom0 may grant only 1,024 in all. The paths are short because
+ * libxenvchan cuts one at 49 characters.
+ */
+#pragma once
+
+#define XT_KEY_OF_CARD "data/xentrail/agent"
+#define XT_KEY_OF_CHANNELS "data/xentrail/c"
+#define XT_KEY_OF_HOME "xentrail/home"
+#define XT_KEY_OF_CALLS "xentrail/calls"
+#define XT_KEY_OF_REFUSAL "refused"
+
+enum {
+	XT_TOKEN_DIGITS = 8, /* lower-case hexadecimal */
+};

@@ -1,0 +1,100 @@
+#include "formats/wire/message.h"
+
+#include <endian.h>
+#include <stdlib.h>
+
+struct header {
+	uint32_t length;
+	uint16_t type;
+	uint16_t version;
+};
+
+static bool has_pairs(const struct xt_item *item)
+{
+	struct xt_field field;
+	size_t position = 0;
+
+	if (item->pairs.len > XT_ITEM_MAX_BYTES ||
+	    (item->pairs.len && item->pairs.data[item->pairs.len - 1] != '\0'))
+		return false;
+	while (xt_item_next(item, &position, &field))
+		continue;
+	return position == item->pairs.len;
+}
+
+int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_error *err)
+{
+	struct header header;
+
+	if (in->len < sizeof(header))
+		return -EAGAIN;
+	memcpy(&header, in->data, sizeof(header));
+
+	uint32_t len = le32toh(header.length);
+	unsigned int type = le16toh(header.type);
+	unsigned int version = le16toh(header.version);
+	if (!type || type >= XT_WIRE_TYPES)
+		return XT_FAIL(err, EBADMSG, "bad-message",
+			       "it sent a message of the unknown type %u", type);
+	if (len > XT_WIRE_MAX_BODY_BYTES)
+		return XT_FAIL(err, EBADMSG, "bad-message",
+			       "it sent a message of %u bytes, and the limit is %d", len,
+			       XT_WIRE_MAX_BODY_BYTES);
+	if (version != XT_WIRE_VERSION && type != XT_WIRE_FAILED)
+		return XT_FAIL(
+			err, EPROTONOSUPPORT, "protocol",
+			"it speaks protocol %u, and this program %d; use one release of xentrail on both sides",
+			version, XT_WIRE_VERSION);
+	if (len > in->len - sizeof(header))
+		return -EAGAIN;
+
+	*message = (struct xt_wire_message){ type, { in->data + sizeof(header), len } };
+	if (type != XT_WIRE_PACKET && type != XT_WIRE_FRESH)
+		message->item.pairs = (struct xt_buffer){ (uint8_t *)message->body.data, len };
+	if (!has_pairs(&message->item))
+		return XT_FAIL(err, EBADMSG, "bad-message",
+			       "it sent a malformed message of type %u", type);
+	in->data += sizeof(header) + len;
+	in->len -= sizeof(header) + len;
+	return 0;
+}
+
+void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span body)
+{
+	const struct header header = { htole32(body.len), htole16(type), htole16(XT_WIRE_VERSION) };
+
+	xt_buffer_add(out, &header, sizeof(header));
+	xt_buffer_add(out, body.data, body.len);
+}
+
+bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *time)
+{
+	const char *text = xt_item_borrow_text(item, key) ?: "";
+	size_t digits = strspn(text, "0123456789");
+
+	errno = 0;
+	*time = strtoull(text, NULL, 10);
+	return digits && !text[digits] && !errno;
+}
+
+uint64_t xt_wire_number(const struct xt_item *item, const char *key)
+{
+	uint64_t number = 0;
+
+	return xt_item_get_number(item, key, &number) ? number : 0;
+}
+
+void xt_wire_read_error(const struct xt_item *item, struct xt_error *err)
+{
+	const char *tag = xt_item_borrow_text(item, "tag") ?: "";
+	size_t len = strspn(tag, "abcdefghijklmnopqrstuvwxyz0123456789-");
+
+	xt_error_set(err, len && !tag[len] && len < sizeof(err->tag) ? tag : "agent", "%.600s",
+		     xt_item_borrow_text(item, "text") ?: "it gave no reason");
+}
+
+bool xt_wire_is_run(const char *text)
+{
+	return text && strspn(text, "0123456789abcdef") == XT_WIRE_RUN_DIGITS &&
+	       !text[XT_WIRE_RUN_DIGITS];
+}
