@@ -8,7 +8,8 @@
  *   LEAVE                          ->
  *                                  <-    LEFT, once its last record is in its spool
  *
- * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date.
+ * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date. A member
+ * may ask for its own spool alone, which costs less; an owner that does not know of that does all.
  *
  * Each packet is one xt_message. Every version keeps the first two fields and FAILED as they
  * are, so that programs of different versions can refuse each other in words. Both ends check
@@ -58,6 +59,12 @@ struct xt_welcome {
 	uint32_t owner_pid;
 };
 
+/* Each is 0 if there is none, or if the owner does not say. */
+struct xt_drained {
+	uint64_t newest_tsc; /* of any record, whoever wanted it */
+	uint64_t doubt_tsc;  /* after this, Xen may have lost records and not said so yet */
+};
+
 struct xt_message {
 	uint32_t version;
 	uint32_t type;
@@ -65,7 +72,9 @@ struct xt_message {
 		struct xt_error error; /* FAILED, NOTE */
 		struct xt_request request;
 		struct xt_welcome welcome;
-		uint32_t was_last; /* LEFT: the owner is exiting */
+		uint32_t is_for_member;	   /* SYNC */
+		struct xt_drained drained; /* SYNCED */
+		uint32_t was_last;	   /* LEFT: the owner is exiting */
 	};
 };
 

@@ -29,7 +29,7 @@ static int start_owner(struct xt_link *link, int lock, struct xt_error *err)
 	int listener = xt_control_listen(err);
 	int socket = listener < 0 ? listener : xt_control_connect(err);
 	/* A session starts its threads after it has first joined. */
-	bool has_threads = link->request.flags & XT_REQUEST_REJOIN;
+	bool has_threads = link->has_threads || link->request.flags & XT_REQUEST_REJOIN;
 	int pid = socket < 0 ? socket : xt_owner_spawn(listener, lock, has_threads, err);
 
 	xt_close(&listener);
@@ -62,15 +62,27 @@ static int reach_owner(struct xt_link *link, struct xt_error *err)
 		"a xentrail-owner process holds the rings but cannot be reached; kill it with SIGKILL, and its captures will start another");
 }
 
-/* Read up to the first message that is not a note. Any failure closes the link. */
+/* Returns whether @message is one that may come at any time. */
+static bool take_aside(struct xt_link *link, const struct xt_message *message)
+{
+	if (message->type == XT_MESSAGE_NOTE)
+		link->notes.deliver(link->notes.context, &message->error);
+	if (message->type == XT_MESSAGE_SYNCED) {
+		link->drained = message->drained;
+		link->has_drained = true;
+	}
+	return message->type == XT_MESSAGE_NOTE || message->type == XT_MESSAGE_SYNCED;
+}
+
+/* Read up to the first message that is not an aside. Any failure closes the link. */
 static int receive(struct xt_link *link, struct xt_message *message, uint64_t deadline_ns,
 		   struct xt_error *err)
 {
 	int result;
 
-	while ((result = xt_control_await(link->socket, message, deadline_ns)) == 0 &&
-	       message->type == XT_MESSAGE_NOTE)
-		link->notes.deliver(link->notes.context, &message->error);
+	do
+		result = xt_control_await(link->socket, message, deadline_ns);
+	while (result == 0 && take_aside(link, message));
 
 	if (result == -ETIMEDOUT && !deadline_ns)
 		return 0;

@@ -11,10 +11,13 @@ struct xt_link {
 	int spool_fd;
 	int bell; /* or -1 */
 	struct xt_notes notes;
+	bool has_threads; /* this process, already as it first joins */
 
 	int socket; /* -1 unless we are a member */
 	struct xt_welcome welcome;
-	pid_t child; /* an owner that we started, or 0 */
+	pid_t child;	  /* an owner that we started, or 0 */
+	bool has_drained; /* SYNCED has come; the member clears this */
+	struct xt_drained drained;
 };
 
 int xt_link_join(struct xt_link *link, struct xt_error *err);

@@ -263,6 +263,30 @@ static size_t find_member(const struct xt_members *members, int socket)
 	return index;
 }
 
+struct xt_drained xt_members_drain(struct xt_members *members, int socket)
+{
+	const struct xt_drain *drain = &members->tracing.drain;
+	size_t index = find_member(members, socket);
+	struct xt_error met_again_at_next_pass;
+	struct xt_drained drained = { 0 };
+
+	if (index == members->count)
+		return drained;
+
+	const struct xt_member *member = members->all[index];
+	pass(members, &met_again_at_next_pass);
+	xt_feed_flush_losses(member->feed, members->passed_ns, drain->settled_tsc, false);
+	drained.newest_tsc = drain->newest_tsc;
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		const struct xt_drain_cpu *state = &drain->cpus[cpu];
+
+		if (state->ring.may_have_lost && xt_cpuset_has(&member->request.cpus, cpu))
+			drained.doubt_tsc =
+				xt_min(drained.doubt_tsc ?: UINT64_MAX, state->last_tsc);
+	}
+	return drained;
+}
+
 int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err)
 {
 	size_t index = find_member(members, socket);

@@ -56,3 +56,6 @@ int xt_members_work(struct xt_members *members, struct xt_error *err);
 
 /* Bring the flight recorders up to this moment. */
 void xt_members_sync(struct xt_members *members);
+
+/* Bring the spool of the member on @socket up to this moment, without waiting for Xen. */
+struct xt_drained xt_members_drain(struct xt_members *members, int socket);

@@ -183,8 +183,12 @@ static void serve(struct owner *owner, size_t index)
 	xt_close(&fds[0]);
 	xt_close(&fds[1]);
 	if (result == 0 && message.type == XT_MESSAGE_SYNC) {
-		xt_members_sync(&owner->members);
-		xt_control_send(socket, &(struct xt_message){ .type = XT_MESSAGE_SYNCED }, NULL, 0);
+		reply.type = XT_MESSAGE_SYNCED;
+		if (message.is_for_member)
+			reply.drained = xt_members_drain(&owner->members, socket);
+		else
+			xt_members_sync(&owner->members);
+		xt_control_send(socket, &reply, NULL, 0);
 	} else if (result == -EPIPE || (result == 0 && message.type == XT_MESSAGE_LEAVE)) {
 		dismiss(owner, index, NULL);
 	} else if (result != -EAGAIN) {
