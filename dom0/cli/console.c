@@ -54,6 +54,8 @@ void xt_console_say(void *context, const char *line)
 	struct xt_buffer out = { 0 };
 
 	pthread_mutex_lock(&console->lock);
+	if (console->copy)
+		console->copy(console->copy_context, line);
 	xt_buffer_printf(&out, "%s%s: ", *console->live ? ERASE_LINE : "", console->program);
 	xt_text_escape(&out, line, strlen(line), XT_TEXT_FOR_TERMINAL);
 	xt_buffer_printf(&out, "\n");

@@ -21,6 +21,9 @@ struct xt_console {
 	bool is_terminal;
 	pthread_mutex_t lock; /* for stderr and the live line */
 	char live[256];
+	/* If set, it gets each message too. */
+	void (*copy)(void *context, const char *line);
+	void *copy_context;
 };
 
 void xt_console_init(struct xt_console *console, const char *program);

@@ -3,17 +3,22 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/record_options.h"
+#include "dom0/home/ledger.h"
 #include "dom0/home/session.h"
+
+/* Without a terminal, progress only goes to the ledger, and is not worth many wake-ups. */
+#define UNSEEN_PROGRESS_NS (2 * XT_NS_PER_S)
 
 struct recording {
 	struct xt_record_options options;
 	struct xt_console *console;
+	struct xt_ledger *ledger; /* or NULL */
+	struct xt_error why_unlisted;
 };
 
 /* Scripts look for the stock xentrace's three lines. */
-static void echo_masks(void *context, const struct xt_cpuset *cpus)
+static void echo_masks(const struct xt_record_options *options, const struct xt_cpuset *cpus)
 {
-	const struct xt_record_options *options = &((struct recording *)context)->options;
 	const struct xt_event_choice *events = &options->events;
 	struct xt_buffer mask = { 0 };
 
@@ -26,30 +31,74 @@ static void echo_masks(void *context, const struct xt_cpuset *cpus)
 	}
 }
 
-static void echo_dump(void *context)
+static void on_start(void *context, const struct xt_cpuset *cpus)
 {
-	if (((struct recording *)context)->options.session.flight_bytes)
+	struct recording *recording = context;
+	struct xt_notes notes = xt_console_notes(recording->console);
+
+	if (recording->options.is_drop_in)
+		echo_masks(&recording->options, cpus);
+	if (!recording->ledger)
+		xt_note(&notes, "not-listed", "%s; `xentrail sessions` will not show it",
+			recording->why_unlisted.text);
+	xt_ledger_update(recording->ledger, XT_SESSION_RECORDING, NULL);
+}
+
+static void on_progress(void *context, const char *line)
+{
+	struct recording *recording = context;
+
+	xt_console_show_live(recording->console, line);
+	xt_ledger_update(recording->ledger, line ? XT_SESSION_RECORDING : XT_SESSION_STOPPING,
+			 line);
+}
+
+static void on_stop(void *context)
+{
+	const struct xt_record_options *options = &((struct recording *)context)->options;
+
+	if (options->is_drop_in && options->session.flight_bytes)
 		fputs("Dumping memory buffer.\n", stderr);
 }
 
-static void show_progress(void *context, const char *line)
-{
-	xt_console_show_live(((struct recording *)context)->console, line);
-}
-
-static int run(struct recording *recording)
+static int capture(struct recording *recording)
 {
 	const struct xt_record_options *options = &recording->options;
 	struct xt_session_hooks hooks = {
-		.started = options->is_drop_in ? echo_masks : NULL,
-		.progress = recording->console->is_terminal ? show_progress : NULL,
-		.stopped = options->is_drop_in ? echo_dump : NULL,
+		.started = on_start,
+		.progress = on_progress,
+		.stopped = on_stop,
 		.context = recording,
+		.progress_interval_ns = recording->console->is_terminal ? 0 : UNSEEN_PROGRESS_NS,
 	};
 	struct xt_log log;
 
 	xt_log_init(&log, options->verbose, xt_console_say, recording->console);
 	return xt_session_run(&options->session, &hooks, &log) ? XT_EXIT_FAILED : XT_EXIT_DONE;
+}
+
+static int run(struct recording *recording)
+{
+	struct xt_console *console = recording->console;
+	const struct xt_session_options *session = &recording->options.session;
+	struct xt_session_facts facts = {
+		.name = recording->options.name,
+		.output = session->path,
+		.selection = session->selection,
+		.is_flight_recorder = session->flight_bytes != 0,
+	};
+
+	int result = xt_ledger_enter(XT_LEDGER_FOLDER, &facts, &recording->ledger,
+				     &recording->why_unlisted);
+	if (xt_ledger_is_refusal(&facts, result))
+		return xt_console_fail(console, &recording->why_unlisted);
+	console->copy = xt_ledger_say;
+	console->copy_context = recording->ledger;
+
+	int status = capture(recording);
+	console->copy = NULL;
+	xt_ledger_leave(recording->ledger, status);
+	return status;
 }
 
 static int record(bool is_drop_in, int argc, char **argv, struct xt_console *console)

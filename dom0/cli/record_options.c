@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "dom0/collect/flight.h"
+#include "dom0/home/ledger.h"
 #include "dom0/xen/tbuf.h"
 #include "formats/base/units.h"
 
@@ -33,6 +34,7 @@ enum {
 	KEY_CONSOLE_LOGS,
 	KEY_RING_DIR,
 	KEY_READY_FILE,
+	KEY_NAME,
 };
 
 static const struct xt_option table[] = {
@@ -68,6 +70,8 @@ static const struct xt_option table[] = {
 	{ KEY_RING_DIR, "ring-dir", "DIR", "a tmpfs for the flight recorder (" XT_FLIGHT_FOLDER ")",
 	  false },
 	{ KEY_READY_FILE, "ready-file", "FILE", "write the pid here once recording has begun",
+	  false },
+	{ KEY_NAME, "name", "NAME", "a name for `xentrail sessions`, `stop` and `snapshot`",
 	  false },
 	{ 't', "log-thresh", "N", "does nothing", true },
 	{ 'v', "verbose", NULL, "say more, and let Xen's libraries speak", false },
@@ -231,6 +235,9 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		return parse_positive_count(value, &session->rotation.keep_parts, err);
 	case KEY_KEEP:
 		return parse_positive_time(value, &session->keep_ns, err);
+	case KEY_NAME:
+		options->name = value;
+		return xt_ledger_check_name(value, err);
 	case KEY_KEEP_CRASHES:
 		return parse_positive_count(value, &session->crashes_kept, err);
 	default:

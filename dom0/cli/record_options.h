@@ -7,6 +7,7 @@
 
 struct xt_record_options {
 	struct xt_session_options session;
+	const char *name; /* or NULL */
 	bool is_drop_in;
 	bool verbose;
 	bool wants_version;

@@ -37,7 +37,8 @@ struct session {
 	struct xt_census *census;
 	int signals;
 	int ready_fd;
-	unsigned int stop_requests;
+	bool is_asked_to_stop;
+	unsigned int stop_signals; /* other than those of `xentrail stop`; see ledger.h */
 	int result;
 };
 
@@ -85,13 +86,15 @@ static void read_signals(struct session *session)
 	struct signalfd_siginfo signal;
 
 	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo != SIGUSR1)
-			session->stop_requests++;
-		else if (session->options->flight_bytes)
+		if (signal.ssi_signo != SIGUSR1) {
+			session->is_asked_to_stop = true;
+			session->stop_signals += signal.ssi_code != SI_QUEUE;
+		} else if (session->options->flight_bytes) {
 			xt_saver_request_snapshot(&session->sink.saver);
-		else
+		} else {
 			xt_note(&session->notes, "not-a-recorder",
 				"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
+		}
 	}
 }
 
@@ -222,10 +225,11 @@ static void show_progress(struct session *session, uint64_t began_ns)
 static int record(struct session *session, uint64_t began_ns, struct xt_error *err)
 {
 	uint64_t duration_ns = session->options->duration_ns;
+	uint64_t interval_ns = session->hooks->progress_interval_ns ?: PROGRESS_INTERVAL_NS;
 	uint64_t end_ns = duration_ns ? began_ns + duration_ns : UINT64_MAX;
 	int result = 0;
 
-	while (result == 0 && !session->stop_requests && !session->sink.worker.is_done &&
+	while (result == 0 && !session->is_asked_to_stop && !session->sink.worker.is_done &&
 	       xt_monotonic_ns() < end_ns) {
 		uint64_t wake_ns = end_ns;
 		struct pollfd fds[] = {
@@ -236,7 +240,7 @@ static int record(struct session *session, uint64_t began_ns, struct xt_error *e
 
 		if (session->hooks->progress) {
 			show_progress(session, began_ns);
-			wake_ns = xt_min(end_ns, xt_monotonic_ns() + PROGRESS_INTERVAL_NS);
+			wake_ns = xt_min(end_ns, xt_monotonic_ns() + interval_ns);
 		}
 		poll(fds, XT_COUNT(fds), xt_poll_timeout_ms(wake_ns));
 		if (fds[0].revents)
@@ -282,8 +286,8 @@ static void wait_for_output(struct session *session)
 				sink->output.target.name);
 			has_explained = true;
 		}
-		if (session->stop_requests > 1 ||
-		    (session->stop_requests && !sink->output.target.is_file &&
+		if (session->stop_signals > 1 ||
+		    (session->is_asked_to_stop && !sink->output.target.is_file &&
 		     now_ns - moved_ns > BLOCKED_PATIENCE_NS)) {
 			xt_sink_abandon(sink);
 			return;

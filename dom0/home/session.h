@@ -19,6 +19,7 @@ struct xt_session_hooks {
 	void (*progress)(void *context, const char *line); /* a NULL line takes the last one away */
 	void (*stopped)(void *context);
 	void *context;
+	uint64_t progress_interval_ns; /* 0 for often enough for a terminal */
 };
 
 /*
