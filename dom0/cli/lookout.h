@@ -1,0 +1,101 @@
+/*
+ * The lookout: it follows a recording as it is made, to print its events and to notice triggers
+ *
+ * It has a thread and a tap on Xen's rings of its own, and is told what the nodes send. Only
+ * starting and finishing wait. The other calls copy into a bounded queue, and whatever is dropped,
+ * there or for a slow reader of the output, is counted in a note. The recording loses nothing by it.
+ *
+ * Events are merged in time order. A node that is silent holds the others up for half a second at
+ * most. If it then sends older events, they are still printed and matched, out of order.
+ *
+ * One thread makes all calls.
+ */
+#pragma once
+
+#include "dom0/cli/console.h"
+#include "dom0/export/lines.h"
+#include "dom0/xen/xen.h"
+#include "formats/base/cpuset.h"
+#include "formats/ctf/anchor.h"
+
+/* What the pointers point to must outlive the lookout. */
+struct xt_lookout_options {
+	struct xt_console *console; /* for notes */
+
+	bool prints; /* to stdout */
+	enum xt_line_style style;
+	const char *const *filters; /* a printed event passes all */
+	size_t filter_count;
+
+	const char *const *triggers; /* filters, of which any may match */
+	size_t trigger_count;
+	uint64_t wait_ns; /* a vCPU that is runnable for longer is a trigger; 0 for none */
+
+	struct xt_xen *xen; /* NULL where the hypervisor is not recorded */
+	uint64_t selection;
+	const struct xt_cpuset *cpus; /* NULL for all */
+	uint32_t pages;		      /* as in xt_tap_options */
+	bool only_listens;
+
+	const char *host_name; /* NULL for this machine's */
+	/* The rate of the clock that anchors call the host's; with @xen, 0 means Xen's. */
+	uint32_t cpu_khz;
+	/* That clock as the lookout starts, from which times count; with @xen it may be 0. */
+	uint64_t first_tsc;
+};
+
+/* One life of one node. Everything is copied. */
+struct xt_lookout_node {
+	const char *name;
+	uint32_t domain;
+	const char *uuid; /* or NULL */
+	uint32_t clock_khz;
+	struct xt_span events_xml; /* whole, from XT_CLASS_XML_BEGIN to XT_CLASS_XML_END */
+};
+
+struct xt_trigger {
+	char reason[256]; /* safe text, which names the event or the vCPU */
+	uint64_t tsc;
+	uint64_t count; /* with those that came after it, before it was taken */
+};
+
+struct xt_lookout;
+
+int xt_lookout_create(const struct xt_lookout_options *options, struct xt_lookout **out,
+		      struct xt_error *err);
+
+/* Before starting, or later. Returns the run's number, or -ENOMEM, which the calls below ignore. */
+int xt_lookout_add_run(struct xt_lookout *lookout, const struct xt_lookout_node *node);
+
+/*
+ * Compile the filters against the events of Xen and of the runs so far, and join the rings. It shows
+ * what went wrong itself, and returns an exit status: XT_EXIT_USAGE for a bad filter. Signals that
+ * the process handles must be blocked by now, as it starts threads.
+ */
+int xt_lookout_start(struct xt_lookout *lookout);
+
+/* A run's packets wait for its first anchor. */
+void xt_lookout_add_anchor(struct xt_lookout *lookout, int run, const struct xt_anchor *anchor);
+
+/* One whole packet, whose head has been checked. */
+void xt_lookout_add_packet(struct xt_lookout *lookout, int run, struct xt_span packet);
+
+/* All the run's events from before @node_time have been added. */
+void xt_lookout_promise(struct xt_lookout *lookout, int run, uint64_t node_time);
+void xt_lookout_end_run(struct xt_lookout *lookout, int run);
+
+/* Readable when there is a trigger to take. */
+int xt_lookout_bell(const struct xt_lookout *lookout);
+
+/* The first trigger since the last call, or false. */
+bool xt_lookout_take_trigger(struct xt_lookout *lookout, struct xt_trigger *trigger);
+
+/* Leave the rings, so that Xen's events end here. Nodes' packets may still be added. */
+void xt_lookout_stop_xen(struct xt_lookout *lookout);
+
+/*
+ * Print and match the rest, and say what was late or dropped. It gives a stalled output a few
+ * seconds. A trigger may be left to take.
+ */
+void xt_lookout_finish(struct xt_lookout *lookout);
+void xt_lookout_destroy(struct xt_lookout *lookout); /* accepts NULL, and one not finished */
