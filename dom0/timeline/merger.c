@@ -237,6 +237,20 @@ void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t le
 	sink(merger, 0);
 }
 
+void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *event)
+{
+	struct stream *stream = merger->heap[0];
+	struct xt_event before = stream->event;
+
+	stream->event = *event;
+	stream->event.host = before.host;
+	stream->event.tsc = before.tsc;
+	advance_time(stream, event->tsc);
+	stream->end = event->record + xt_header_total_words(event->record[0]);
+	stream->has_event = true;
+	sink(merger, 0);
+}
+
 void xt_merger_promise(struct xt_merger *merger, uint64_t tsc)
 {
 	struct stream *stream = merger->heap[0];
@@ -290,7 +304,7 @@ static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint6
 		limit = xt_min(limit, merger->heap[child]->event.time);
 	do {
 		merger->deliver(merger->context, event);
-		if (event->kind == XT_EVENT_BEGINS_GAP) {
+		if (event->kind == XT_EVENT_BEGINS_GAP && !event->node) {
 			event->kind = XT_EVENT_ENDS_GAP;
 			advance_time(stream, xt_record_tsc(event->record));
 		} else if (event->kind == XT_EVENT_BEGINS_SILENCE) {

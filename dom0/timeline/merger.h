@@ -18,6 +18,10 @@
 
 #define XT_STREAM_ENDED UINT64_MAX
 
+enum {
+	XT_NO_CPU = UINT16_MAX,
+};
+
 /* From a host's TSC to time. */
 struct xt_clock_map {
 	uint64_t first_tsc;
@@ -46,6 +50,11 @@ struct xt_event {
 	uint16_t cpu;
 	enum xt_event_kind kind;
 	bool is_made_up; /* a gap for which the trace has no record */
+	/*
+	 * 0 for Xen's; else the number of a node's run, and all is as node_stream.h says. Such a
+	 * gap hides nothing of Xen's.
+	 */
+	uint16_t node;
 };
 
 /* Whether it stands for one of the trace's records. Each has exactly one such event. */
@@ -105,6 +114,9 @@ void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
  */
 void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
 		    bool are_made_up);
+
+/* Instead, give it one event of a node. Its time and host are the stream's to fill in. */
+void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *event);
 
 /* Raise the watermark of the stream that the merger waits for. */
 void xt_merger_promise(struct xt_merger *merger, uint64_t tsc);

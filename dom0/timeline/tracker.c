@@ -271,6 +271,8 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 {
 	struct xt_transition transition;
 
+	if (event->node)
+		return;
 	if (event->kind == XT_EVENT_BEGINS_GAP)
 		begin_gap(context, event);
 	else if (event->kind == XT_EVENT_ENDS_GAP)

@@ -16,10 +16,6 @@
 #include "dom0/timeline/merger.h"
 #include "dom0/timeline/roster.h"
 
-enum {
-	XT_NO_CPU = UINT16_MAX,
-};
-
 /* What a trace can be expected to show of one host. */
 struct xt_coverage {
 	/* Intervals are cut to these. Events before the start still establish states. */

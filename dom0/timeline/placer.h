@@ -1,0 +1,19 @@
+/* The placer: on which CPU a node's event happened, by who Xen had running where. One a host. */
+#pragma once
+
+#include "dom0/timeline/merger.h"
+
+struct xt_placer;
+
+/* Xen's records tell nothing outside these times. NULL means no memory. */
+struct xt_placer *xt_placer_create(uint64_t whole_from_time, uint64_t end_time);
+void xt_placer_destroy(struct xt_placer *placer); /* accepts NULL */
+
+/* As xt_merger_set_running(). */
+void xt_placer_set_running(struct xt_placer *placer, uint16_t cpu, struct xt_vcpu_id who);
+
+/* For each of Xen's events. */
+void xt_placer_follow(struct xt_placer *placer, const struct xt_event *event);
+
+/* For one of a node's. XT_NO_CPU if its vCPU is not known to be running. */
+uint16_t xt_placer_find_cpu(const struct xt_placer *placer, const struct xt_event *event);
