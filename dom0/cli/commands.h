@@ -6,6 +6,7 @@
 int xt_command_record(int argc, char **argv, struct xt_console *console);
 int xt_command_snapshot(int argc, char **argv, struct xt_console *console);
 int xt_command_recover(int argc, char **argv, struct xt_console *console);
+int xt_command_top(int argc, char **argv, struct xt_console *console);
 int xt_command_info(int argc, char **argv, struct xt_console *console);
 int xt_command_dump(int argc, char **argv, struct xt_console *console);
 int xt_command_format(int argc, char **argv, struct xt_console *console);

@@ -3,7 +3,8 @@
  *
  * It has a thread and a tap on Xen's rings of its own, and is told what the nodes send. Only
  * starting and finishing wait. The other calls copy into a bounded queue, and whatever is dropped,
- * there or for a slow reader of the output, is counted in a note. The recording loses nothing by it.
+ * there or for a slow reader of the output, is counted in a note. The recording loses nothing by
+ * it.
  *
  * Events are merged in time order. A node that is silent holds the others up for half a second at
  * most. If it then sends older events, they are still printed and matched, out of order.
@@ -68,9 +69,9 @@ int xt_lookout_create(const struct xt_lookout_options *options, struct xt_lookou
 int xt_lookout_add_run(struct xt_lookout *lookout, const struct xt_lookout_node *node);
 
 /*
- * Compile the filters against the events of Xen and of the runs so far, and join the rings. It shows
- * what went wrong itself, and returns an exit status: XT_EXIT_USAGE for a bad filter. Signals that
- * the process handles must be blocked by now, as it starts threads.
+ * Compile the filters against the events of Xen and of the runs so far, and join the rings. It
+ * shows what went wrong itself, and returns an exit status: XT_EXIT_USAGE for a bad filter. Signals
+ * that the process handles must be blocked by now, as it starts threads.
  */
 int xt_lookout_start(struct xt_lookout *lookout);
 

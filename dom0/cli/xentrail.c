@@ -21,6 +21,7 @@ static const struct command {
 	{ "snapshot", NEEDS_XEN(xt_command_snapshot),
 	  "save a flight recorder while it goes on recording" },
 	{ "recover", NEEDS_XEN(xt_command_recover), "save a flight recorder whose collector died" },
+	{ "top", NEEDS_XEN(xt_command_top), "show what each domain is doing, live" },
 	{ "info", xt_command_info, "say what a trace holds" },
 	{ "dump", xt_command_dump, "print its events in time order" },
 	{ "export", xt_command_export, "write it for Perfetto, readers of CTF, or a database" },

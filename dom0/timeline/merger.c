@@ -78,6 +78,28 @@ static inline void advance_time(struct stream *stream, uint64_t tsc)
 					: xt_min(event->tsc - stream->clock.first_tsc, LATEST);
 }
 
+static void begin_stream(struct stream *stream, const struct xt_merger_stream *given)
+{
+	const struct xt_clock_map *clock = &given->clock;
+
+	*stream = (struct stream){
+		.event = { .tsc = clock->first_tsc, .host = given->host, .cpu = given->cpu },
+		.running_after = XT_NOBODY,
+		.clock = *clock,
+		.is_scaled = clock->first_time || clock->host_khz != clock->timeline_khz,
+		.follows_running = given->follows_running,
+	};
+	advance_time(stream, given->first_tsc);
+}
+
+static void build_heap(struct xt_merger *merger)
+{
+	for (size_t i = 0; i < merger->count; i++)
+		merger->heap[i] = &merger->streams[i];
+	for (size_t place = merger->count / 2; place--;)
+		sink(merger, place);
+}
+
 struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
 				   xt_event_handler *deliver, void *context)
 {
@@ -90,24 +112,27 @@ struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_
 		return NULL;
 	}
 	*merger = (struct xt_merger){ deliver, context, count, heap };
-	for (size_t i = 0; i < count; i++) {
-		const struct xt_clock_map *clock = &streams[i].clock;
-
-		heap[i] = &merger->streams[i];
-		*heap[i] = (struct stream){
-			.event = { .tsc = clock->first_tsc,
-				   .host = streams[i].host,
-				   .cpu = streams[i].cpu },
-			.running_after = XT_NOBODY,
-			.clock = *clock,
-			.is_scaled = clock->first_time || clock->host_khz != clock->timeline_khz,
-			.follows_running = streams[i].follows_running,
-		};
-		advance_time(heap[i], streams[i].first_tsc);
-	}
-	for (size_t place = count / 2; place--;)
-		sink(merger, place);
+	for (size_t i = 0; i < count; i++)
+		begin_stream(&merger->streams[i], &streams[i]);
+	build_heap(merger);
 	return merger;
+}
+
+bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stream *stream)
+{
+	size_t count = (*merger)->count + 1;
+	struct stream **heap = realloc((*merger)->heap, count * sizeof(struct stream *));
+	if (!heap)
+		return false;
+	(*merger)->heap = heap;
+
+	struct xt_merger *grown = realloc(*merger, sizeof(*grown) + count * sizeof(struct stream));
+	if (!grown)
+		return false;
+	begin_stream(&grown->streams[grown->count++], stream);
+	build_heap(grown);
+	*merger = grown;
+	return true;
 }
 
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest)

@@ -104,6 +104,9 @@ struct xt_merger;
 struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
 				   xt_event_handler *deliver, void *context);
 
+/* It moves the merger, which must not have been narrowed. False means no memory. */
+bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stream *stream);
+
 /* Without this, every record is delivered, and no silence. */
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest);
 void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */

@@ -43,6 +43,7 @@ static void convert(const xen_domctl_getdomaininfo_t *info, struct xt_domain *do
 		.id = info->domain,
 		.is_hvm = info->flags & XEN_DOMINF_hvm_guest,
 		.is_dying = info->flags & XEN_DOMINF_dying,
+		.is_paused = info->flags & XEN_DOMINF_paused,
 		/* While a domain has no vCPU the highest id is ~0, which makes this 0. */
 		.vcpus = info->max_vcpu_id + 1,
 		.pool = info->cpupool,
@@ -149,6 +150,26 @@ bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
 	if (all_alike)
 		out->len = end_of_first;
 	return true;
+}
+
+enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id who, uint16_t *cpu)
+{
+	struct xt_domain domain;
+	xc_vcpuinfo_t info;
+
+	if (xc_vcpu_getinfo(xen->control, who.domain, who.vcpu, &info))
+		return XT_RUNSTATE_UNKNOWN;
+	*cpu = info.cpu;
+	if (info.running)
+		return XT_RUNNING;
+	if (!info.online)
+		return XT_OFFLINE;
+	if (info.blocked)
+		return XT_BLOCKED;
+	if (xt_domain_find(xen, who.domain, &domain) == 0 && domain.id == who.domain &&
+	    (domain.is_paused || domain.shutdown))
+		return XT_OFFLINE;
+	return XT_RUNSTATE_UNKNOWN;
 }
 
 bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out)

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "dom0/xen/xen.h"
+#include "formats/xentrace/record.h"
 
 struct xt_domain {
 	uint32_t id;
 	char uuid[37];
 	bool is_hvm; /* or PVH */
 	bool is_dying;
+	bool is_paused;
 	const char *shutdown; /* "poweroff", "crash" and so on; NULL while it lives */
 	bool has_crashed;
 	uint32_t vcpus;
@@ -35,6 +37,10 @@ int xt_domain_find(struct xt_xen *xen, uint32_t from, struct xt_domain *domain);
 struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen, const struct xt_domain *domain);
 bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
 			     struct xt_buffer *out);
+
+/* It needs a domctl too. Xen does not tell a vCPU that waits from a capped one: both are unknown.
+ */
+enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id who, uint16_t *cpu);
 
 /* Append what remains of a guest's output in its console page, which is at @frame. */
 bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out);

@@ -17,6 +17,7 @@ MANUALS = {
     ("xentrail", "info"): "xentrail.1", ("xentrail", "report"): "xentrail.1",
     ("xentrail", "dump"): "xentrail.1", ("xentrail", "format"): "xentrail.1",
     ("xentrail", "export"): "xentrail-export.1",
+    ("xentrail", "top"): "xentrail-top.1",
     ("xentrail", "why"): "xentrail.1", ("xentrail-gen",): "xentrail-gen.1"}
 
 
