@@ -99,4 +99,7 @@ void xt_lookout_stop_xen(struct xt_lookout *lookout);
  * seconds. A trigger may be left to take.
  */
 void xt_lookout_finish(struct xt_lookout *lookout);
-void xt_lookout_destroy(struct xt_lookout *lookout); /* accepts NULL, and one not finished */
+
+/* It accepts NULL, and one not finished. False means that xenstore hangs: do not close @xen then.
+ */
+bool xt_lookout_destroy(struct xt_lookout *lookout);

@@ -8,6 +8,8 @@
 struct queue {
 	struct xt_buffer lent; /* to the merger */
 	struct xt_buffer waiting;
+	xt_supplier *supply; /* instead of those, or NULL */
+	void *context;
 };
 
 struct xt_backlog {
@@ -18,12 +20,13 @@ struct xt_backlog {
 	bool lacked_memory;
 };
 
-static long add_stream(struct xt_backlog *backlog, const struct xt_merger_stream *stream)
+static int add_stream(struct xt_backlog *backlog, const struct xt_merger_stream *stream)
 {
 	if (!xt_array_grow(&backlog->queues, backlog->count, sizeof(*backlog->queues)) ||
 	    !xt_merger_add_stream(&backlog->merger, stream))
 		return -ENOMEM;
-	return (long)backlog->count++;
+	backlog->count++;
+	return 0;
 }
 
 struct xt_backlog *xt_backlog_create(uint32_t cpu_count, xt_event_handler *deliver, void *context)
@@ -37,7 +40,7 @@ struct xt_backlog *xt_backlog_create(uint32_t cpu_count, xt_event_handler *deliv
 	for (uint32_t cpu = 0; is_whole && cpu < cpu_count; cpu++) {
 		struct xt_merger_stream stream = { .cpu = cpu, .follows_running = true };
 
-		is_whole = add_stream(backlog, &stream) >= 0;
+		is_whole = add_stream(backlog, &stream) == 0;
 	}
 	if (is_whole)
 		return backlog;
@@ -58,22 +61,40 @@ void xt_backlog_destroy(struct xt_backlog *backlog)
 	free(backlog);
 }
 
-long xt_backlog_add_stream(struct xt_backlog *backlog, uint16_t host, uint16_t cpu)
+void xt_backlog_add(struct xt_backlog *backlog, uint32_t cpu, const uint32_t *records, size_t len)
 {
-	struct xt_merger_stream stream = { host, cpu, .first_tsc = backlog->reached_tsc };
-
-	return add_stream(backlog, &stream);
+	xt_buffer_add(&backlog->queues[cpu].waiting, records, len);
+	backlog->lacked_memory |= backlog->queues[cpu].waiting.failed;
 }
 
-void xt_backlog_add(struct xt_backlog *backlog, size_t stream, const uint32_t *records, size_t len)
+int xt_backlog_add_supplier(struct xt_backlog *backlog, xt_supplier *supply, void *context)
 {
-	xt_buffer_add(&backlog->queues[stream].waiting, records, len);
-	backlog->lacked_memory |= backlog->queues[stream].waiting.failed;
+	if (add_stream(backlog, &(struct xt_merger_stream){ .first_tsc = backlog->reached_tsc }))
+		return -ENOMEM;
+	backlog->queues[backlog->count - 1] =
+		(struct queue){ .supply = supply, .context = context };
+	return 0;
 }
 
-size_t xt_backlog_count_bytes(const struct xt_backlog *backlog, size_t stream)
+static void feed_records(struct xt_merger *merger, struct queue *queue, uint64_t tsc)
 {
-	return backlog->queues[stream].lent.len + backlog->queues[stream].waiting.len;
+	xt_buffer_release(&queue->lent);
+	*queue = (struct queue){ .lent = queue->waiting };
+	if (queue->lent.len)
+		xt_merger_push(merger, (const uint32_t *)queue->lent.data, queue->lent.len, false);
+	else
+		xt_merger_promise(merger, tsc);
+}
+
+static void feed_event(struct xt_merger *merger, const struct queue *queue, uint64_t tsc)
+{
+	struct xt_event event;
+	enum xt_supply supply = queue->supply(queue->context, &event);
+
+	if (supply == XT_SUPPLY_GAVE)
+		xt_merger_push_node_event(merger, &event);
+	else
+		xt_merger_promise(merger, supply == XT_SUPPLY_IS_DRY ? tsc : XT_STREAM_ENDED);
 }
 
 int xt_backlog_run(struct xt_backlog *backlog, uint64_t tsc)
@@ -83,13 +104,10 @@ int xt_backlog_run(struct xt_backlog *backlog, uint64_t tsc)
 	while (tsc && xt_merger_run(backlog->merger, tsc - 1, &wait)) {
 		struct queue *queue = &backlog->queues[wait.stream];
 
-		xt_buffer_release(&queue->lent);
-		*queue = (struct queue){ .lent = queue->waiting };
-		if (queue->lent.len)
-			xt_merger_push(backlog->merger, (const uint32_t *)queue->lent.data,
-				       queue->lent.len, false);
+		if (queue->supply)
+			feed_event(backlog->merger, queue, tsc);
 		else
-			xt_merger_promise(backlog->merger, tsc);
+			feed_records(backlog->merger, queue, tsc);
 	}
 	backlog->reached_tsc = xt_max(backlog->reached_tsc, tsc);
 	return backlog->lacked_memory ? -ENOMEM : 0;

@@ -14,18 +14,24 @@
 
 struct xt_backlog;
 
-/* Streams 0 to @cpu_count - 1 are the CPUs of host 0. NULL means no memory. */
+/* All its events are host 0's. NULL means no memory. */
 struct xt_backlog *xt_backlog_create(uint32_t cpu_count, xt_event_handler *deliver, void *context);
 void xt_backlog_destroy(struct xt_backlog *backlog); /* accepts NULL */
 
-/* One more, whose records do not tell who runs. Returns its number, or -ENOMEM. */
-long xt_backlog_add_stream(struct xt_backlog *backlog, uint16_t host, uint16_t cpu);
+/* Copy whole records to the end of a CPU's stream. */
+void xt_backlog_add(struct xt_backlog *backlog, uint32_t cpu, const uint32_t *records, size_t len);
 
-/* Copy whole records to the end of a stream. */
-void xt_backlog_add(struct xt_backlog *backlog, size_t stream, const uint32_t *records, size_t len);
+enum xt_supply {
+	XT_SUPPLY_GAVE,
+	XT_SUPPLY_IS_DRY,
+	XT_SUPPLY_HAS_ENDED, /* it is not asked again */
+};
 
-/* What a stream holds that has not been delivered, or a little more. */
-size_t xt_backlog_count_bytes(const struct xt_backlog *backlog, size_t stream);
+/* Gives the next event of a node's stream, which stays valid until it is asked again. */
+typedef enum xt_supply xt_supplier(void *context, struct xt_event *event);
+
+/* One more stream, which keeps its own queue. Returns 0 or -ENOMEM. */
+int xt_backlog_add_supplier(struct xt_backlog *backlog, xt_supplier *supply, void *context);
 
 /* Deliver all from before @tsc. Returns 0, or -ENOMEM if any call lacked memory. */
 int xt_backlog_run(struct xt_backlog *backlog, uint64_t tsc);
