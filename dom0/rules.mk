@@ -23,6 +23,7 @@ PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
 XENTRAIL += $(call cli,top top_output gauge residents)
+XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
 XENTRAIL_PACKAGES += $(XEN_PACKAGES)
 PROGRAMS += $(BUILD)/xentrace
 endif

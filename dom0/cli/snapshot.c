@@ -10,7 +10,9 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/table.h"
+#include "dom0/cli/watch.h"
 #include "dom0/collect/flight.h"
+#include "dom0/collect/move.h"
 #include "dom0/home/control.h"
 #include "dom0/home/summary.h"
 #include "formats/base/units.h"
@@ -20,18 +22,26 @@ enum {
 	KEY_LIST,
 	KEY_RING_DIR,
 	KEY_NO_DESCRIBE,
+	KEY_SESSION,
 };
 
 struct rescue {
 	bool wants_alive; /* a snapshot, not a recovery */
 	const char *path;
 	const char *folder;
+	bool folder_was_given;
+	const char *session;
 	uint64_t pid;
 	bool only_list;
 	bool describe;
 	struct xt_output_options output;
 	struct xt_log log;
 	struct xt_notes notes;
+
+	struct xt_listing listing;
+	/* The whole-host sessions that are meant. They save themselves. */
+	const struct xt_listed *wholes[XT_LEDGER_SLOTS];
+	size_t whole_count;
 };
 
 static const struct xt_option table[] = {
@@ -43,6 +53,11 @@ static const struct xt_option table[] = {
 	  false },
 	{ KEY_RING_DIR, "ring-dir", "DIR",
 	  "where the collector was told to keep it (" XT_FLIGHT_FOLDER ")", false },
+	{ 0 },
+};
+
+static const struct xt_option snapshot_table[] = {
+	{ KEY_SESSION, "session", "NAME|ID", "which session's, if there are several", false },
 	{ 0 },
 };
 
@@ -62,6 +77,10 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		break;
 	case KEY_RING_DIR:
 		rescue->folder = value;
+		rescue->folder_was_given = true;
+		break;
+	case KEY_SESSION:
+		rescue->session = value;
 		break;
 	case KEY_NO_DESCRIBE:
 		rescue->describe = false;
@@ -94,7 +113,9 @@ static int fail_for_none(const struct rescue *rescue, size_t of_other_kind, stru
 				     : "a reboot empties it, and --ring-dir names another folder";
 	char whose[48] = "";
 
-	if (of_other_kind)
+	if (rescue->session)
+		remedy = "give the --ring-dir that the session was given";
+	else if (of_other_kind)
 		remedy = rescue->wants_alive
 				 ? "use `xentrail recover` for one whose collector died"
 				 : "use `xentrail snapshot` for one that is still recording";
@@ -106,6 +127,61 @@ static int fail_for_none(const struct rescue *rescue, size_t of_other_kind, stru
 		       rescue->folder, rescue->wants_alive ? "running" : "dead", whose, remedy);
 }
 
+static int resolve_session(struct rescue *rescue, struct xt_error *err)
+{
+	const struct xt_listed *session = xt_listing_find(&rescue->listing, rescue->session, err);
+
+	if (!session)
+		return -ESRCH;
+	if (!session->is_flight_recorder)
+		return XT_FAIL(
+			err, EINVAL, "not-a-recorder",
+			"session %s writes as it goes, and has nothing to save; -M or --keep makes a flight recorder",
+			rescue->session);
+	rescue->pid = session->pid;
+	return 0;
+}
+
+static bool has_recorder(const struct xt_listed *session, const struct xt_recorder *recorders,
+			 size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (recorders[i].is_alive && recorders[i].pid == session->collector_pid)
+			return true;
+	}
+	return false;
+}
+
+static int choose_wholes(struct rescue *rescue, const struct xt_recorder *recorders, size_t count,
+			 struct xt_error *err)
+{
+	/* Flight recorders can be found without the ledger, unless one is asked for by name. */
+	int result = xt_listing_open(&rescue->listing, XT_LEDGER_FOLDER, &rescue->notes, err);
+	if (rescue->session && (result || resolve_session(rescue, err)))
+		return -ESRCH;
+
+	for (size_t i = 0; i < rescue->listing.count; i++) {
+		const struct xt_listed *session = &rescue->listing.sessions[i];
+		bool is_meant =
+			!rescue->folder_was_given || has_recorder(session, recorders, count);
+
+		if (rescue->pid)
+			is_meant = rescue->pid == (uint64_t)session->pid;
+		if (is_meant && session->is_whole_host && session->is_flight_recorder)
+			rescue->wholes[rescue->whole_count++] = session;
+	}
+	return 0;
+}
+
+static bool is_part_of_whole(const struct rescue *rescue, const struct xt_recorder *recorder)
+{
+	for (size_t i = 0; i < rescue->whole_count; i++) {
+		if (has_recorder(rescue->wholes[i], recorder, 1))
+			return true;
+	}
+	return false;
+}
+
 /* Move the recorders that are meant to the front, and count only those. */
 static int choose(const struct rescue *rescue, struct xt_recorder *recorders, size_t *count,
 		  struct xt_error *err)
@@ -114,7 +190,8 @@ static int choose(const struct rescue *rescue, struct xt_recorder *recorders, si
 	size_t of_other_kind = 0;
 
 	for (size_t i = 0; i < *count; i++) {
-		if (rescue->pid && recorders[i].pid != rescue->pid)
+		if ((rescue->pid && recorders[i].pid != rescue->pid) ||
+		    is_part_of_whole(rescue, &recorders[i]))
 			continue;
 		if (recorders[i].is_alive == rescue->wants_alive)
 			recorders[chosen++] = recorders[i];
@@ -122,13 +199,14 @@ static int choose(const struct rescue *rescue, struct xt_recorder *recorders, si
 			of_other_kind++;
 	}
 	*count = chosen;
+	chosen += rescue->whole_count;
 	if (!chosen)
 		return fail_for_none(rescue, of_other_kind, err);
 	if (chosen > 1 && rescue->path)
 		return XT_FAIL(
 			err, EINVAL, "several-recorders",
-			"there are %zu flight recorders; choose one with --pid (see --list), or give no file to save each beside its own",
-			chosen);
+			"there are %zu flight recorders; choose one with --pid (see --list)%s, or give no file to save each beside its own",
+			chosen, rescue->wants_alive ? " or --session" : "");
 	return 0;
 }
 
@@ -189,19 +267,65 @@ static int save(struct rescue *rescue, const struct xt_recorder *recorder, struc
 	return result;
 }
 
+static int check_whole(const struct rescue *rescue, const struct xt_listed *session,
+		       struct xt_error *err)
+{
+	if (rescue->output.compress || !rescue->describe ||
+	    rescue->output.reserve_bytes != XT_DEFAULT_RESERVE_BYTES)
+		xt_note(&rescue->notes, "no-effect",
+			"session %s records the whole host, and saves by its own options, not by -z, -r or --no-describe",
+			xt_listed_label(session).text);
+	if (rescue->path && strcmp(rescue->path, "-") == 0)
+		return XT_FAIL(
+			err, EINVAL, "not-a-file",
+			"session %s records the whole host, so its snapshot is a folder; name one",
+			xt_listed_label(session).text);
+	return rescue->path ? xt_move_check(rescue->path, err) : 0;
+}
+
+static int save_whole(struct rescue *rescue, const struct xt_listed *session,
+		      struct xt_console *console, struct xt_error *err)
+{
+	struct xt_watch watch = { &rescue->listing, session, console };
+	struct xt_buffer path = { 0 };
+
+	int result = check_whole(rescue, session, err);
+	if (result)
+		return result;
+	result = xt_watch_open(&watch, err);
+	if (result == 0)
+		result = xt_watch_snapshot(&watch, &path, err);
+	if (result == 0 && rescue->path) {
+		result = xt_move_folder(xt_buffer_borrow_text(&path), rescue->path, err);
+		if (result)
+			xt_error_prefix(err, "the snapshot is saved");
+	}
+	if (result == 0)
+		xt_print_line("%s", rescue->path ?: xt_buffer_borrow_text(&path));
+	xt_watch_close(&watch);
+	xt_buffer_release(&path);
+	return result;
+}
+
 static int save_chosen(struct rescue *rescue, struct xt_recorder *recorders, size_t count,
 		       struct xt_console *console)
 {
 	struct xt_error err;
 	int status = XT_EXIT_DONE;
 
-	if (choose(rescue, recorders, &count, &err))
+	if ((rescue->wants_alive && choose_wholes(rescue, recorders, count, &err)) ||
+	    choose(rescue, recorders, &count, &err))
 		return xt_console_fail(console, &err);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	xt_control_sync(&rescue->notes);
+	if (count)
+		xt_control_sync(&rescue->notes);
 	for (size_t i = 0; i < count; i++) {
 		if (save(rescue, &recorders[i], &err))
+			status = xt_console_fail(console, &err);
+	}
+	for (size_t i = 0; i < rescue->whole_count; i++) {
+		if (save_whole(rescue, rescue->wholes[i], console, &err))
 			status = xt_console_fail(console, &err);
 	}
 	return status;
@@ -216,6 +340,7 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 		.describe = true,
 		.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
 		.notes = xt_console_notes(console),
+		.listing = { .folder = -1, .locks = -1 },
 	};
 	struct xt_recorder *recorders = NULL;
 	struct xt_error err;
@@ -225,6 +350,10 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &rescue, console);
 	if (outcome != XT_PARSED)
 		return xt_arguments_status(outcome);
+	if (rescue.session && rescue.pid) {
+		xt_error_set(&err, "usage", "give --session or --pid, not both");
+		return xt_arguments_refuse(syntax, &err, console);
+	}
 	xt_log_init(&rescue.log, false, xt_console_say, console);
 
 	if (xt_flight_list(rescue.folder, &rescue.notes, &recorders, &count, &err) ||
@@ -232,6 +361,7 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 		status = xt_console_fail(console, &err);
 	else if (!rescue.only_list)
 		status = save_chosen(&rescue, recorders, count, console);
+	xt_listing_close(&rescue.listing);
 	free(recorders);
 	return status;
 }
@@ -244,7 +374,8 @@ int xt_command_snapshot(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Save a flight recorder while it goes on recording. Without FILE, save each one\n"
 			"beside its own output as OUTPUT.snap1, OUTPUT.snap2 and so on, and print the names.",
-		.options = table,
+		.options = snapshot_table,
+		.shared_options = table,
 		.apply = apply,
 	};
 

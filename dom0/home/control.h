@@ -11,6 +11,9 @@
  * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date. A member
  * may ask for its own spool alone, which costs less; an owner that does not know of that does all.
  *
+ * KEEP stands in place of JOIN, and is answered in the same way. It keeps the owner alive until
+ * LEAVE, and asks nothing of Xen. An owner that does not know of it answers FAILED.
+ *
  * Each packet is one xt_message. Every version keeps the first two fields and FAILED as they
  * are, so that programs of different versions can refuse each other in words. Both ends check
  * that the other runs as the same user.
@@ -33,6 +36,7 @@ enum xt_message_type {
 	XT_MESSAGE_LEFT,
 	XT_MESSAGE_SYNC,
 	XT_MESSAGE_SYNCED,
+	XT_MESSAGE_KEEP,
 };
 
 enum xt_request_flag {

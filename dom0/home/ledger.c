@@ -30,7 +30,6 @@ struct xt_ledger {
 
 	/* The parts of the entry. */
 	struct xt_item facts;
-	struct xt_item snapshot;
 	struct xt_item probes;
 	struct xt_item nodes;
 	enum xt_session_state state;
@@ -110,7 +109,6 @@ static void encode_entry(const struct xt_ledger *ledger, struct xt_buffer *recor
 	xt_item_add_text(&entry, "progress", ledger->progress);
 	if (ledger->collector)
 		xt_item_add_number(&entry, "collector_pid", ledger->collector);
-	add_part(&entry, &ledger->snapshot);
 
 	/* The lists come last, and a reader can tell if the item had no room for all of them. */
 	size_t listed = entry.pairs.len + ledger->nodes.pairs.len + ledger->probes.pairs.len;
@@ -247,7 +245,6 @@ static void destroy(struct xt_ledger *ledger)
 	xt_close(&ledger->locks);
 	xt_close(&ledger->folder);
 	xt_item_release(&ledger->facts);
-	xt_item_release(&ledger->snapshot);
 	xt_item_release(&ledger->probes);
 	xt_item_release(&ledger->nodes);
 	free(ledger);
@@ -308,51 +305,51 @@ void xt_ledger_set_collector(struct xt_ledger *ledger, pid_t pid)
 	write_entry(ledger);
 }
 
+/* In one write, so that the pairs stay together. It releases @news. */
+static void add_to_log(const struct xt_ledger *ledger, struct xt_item *news)
+{
+	struct stat file;
+
+	if (fstat(ledger->log, &file) == 0 &&
+	    (file.st_size <= LOG_MAX_BYTES || ftruncate(ledger->log, 0) == 0))
+		xt_write_all(ledger->log, news->pairs.data, news->pairs.len);
+	xt_item_release(news);
+}
+
 void xt_ledger_announce(struct xt_ledger *ledger, uint64_t began_ns, const char *path,
 			const struct xt_error *err)
 {
+	struct xt_item news = { 0 };
+
 	if (!ledger)
 		return;
-
-	struct xt_item *item = &ledger->snapshot;
-	item->pairs.len = 0;
-	xt_item_add_number(item, "snapshot_began_ns", began_ns);
-	if (path)
-		add_path(item, "snapshot", path);
-	if (err) {
-		xt_item_add_text(item, "snapshot_tag", err->tag);
-		xt_item_add_text(item, "snapshot_error", err->text);
+	if (path) {
+		add_path(&news, "snapshot", path);
+	} else {
+		xt_item_add_text(&news, "snapshot_tag", err->tag);
+		xt_item_add_text(&news, "snapshot_error", err->text);
 	}
-	write_entry(ledger);
-}
-
-/* Each line of the log is "KEY=TEXT" and a NUL, in one write. */
-static void add_to_log(const struct xt_ledger *ledger, const char *key, const char *text)
-{
-	struct xt_buffer line = { 0 };
-	struct stat file;
-
-	if (fstat(ledger->log, &file) ||
-	    (file.st_size > LOG_MAX_BYTES && ftruncate(ledger->log, 0)))
-		return;
-	xt_buffer_printf(&line, "%s=%s%c", key, text, '\0');
-	xt_write_all(ledger->log, line.data, line.len);
-	xt_buffer_release(&line);
+	xt_item_add_number(&news, "snapshot_began_ns", began_ns);
+	add_to_log(ledger, &news);
 }
 
 void xt_ledger_say(void *ledger, const char *line)
 {
-	if (ledger)
-		add_to_log(ledger, "said", line);
+	struct xt_item news = { 0 };
+
+	if (!ledger)
+		return;
+	xt_item_add_text(&news, "said", line);
+	add_to_log(ledger, &news);
 }
 
 void xt_ledger_leave(struct xt_ledger *ledger, int status)
 {
-	char digits[16];
+	struct xt_item news = { 0 };
 
 	if (!ledger)
 		return;
-	snprintf(digits, sizeof(digits), "%d", status);
-	add_to_log(ledger, "status", digits);
+	xt_item_add_number(&news, "status", status);
+	add_to_log(ledger, &news);
 	destroy(ledger);
 }

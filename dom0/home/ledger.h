@@ -3,7 +3,7 @@
  *
  *   locks   empty; a session holds locks on a few of its bytes: for its slot, and for its name
  *   N       the entry of the session in slot N: an item (formats/xentrace/item.h), replaced whole
- *   N.log   what that session has said, and at last its exit status
+ *   N.log   an item's pairs, appended: what it has said, its snapshots, and at last its status
  *
  * The locks are POSIX record locks. They go when their process dies, a child does not inherit
  * them, and the kernel tells who holds one. So no pid that a file names is ever signalled, and

@@ -109,17 +109,19 @@ static int receive(struct xt_link *link, struct xt_message *message, uint64_t de
 int xt_link_join(struct xt_link *link, struct xt_error *err)
 {
 	const int fds[] = { link->spool_fd, link->bell };
+	size_t fd_count = link->only_keeps ? 0 : link->bell < 0 ? 1 : 2;
+	uint32_t type = link->only_keeps ? XT_MESSAGE_KEEP : XT_MESSAGE_JOIN;
 	int result = -EPIPE;
 
 	for (int attempt = 0; result == -EPIPE && attempt < ATTEMPTS; attempt++) {
-		struct xt_message message = { .type = XT_MESSAGE_JOIN, .request = link->request };
+		struct xt_message message = { .type = type, .request = link->request };
 
 		result = reach_owner(link, err);
 		link->socket = result < 0 ? -1 : result;
 		if (result < 0)
 			break;
 		/* If this fails the owner has hung up, and receiving tells why. */
-		xt_control_send(link->socket, &message, fds, link->bell < 0 ? 1 : 2);
+		xt_control_send(link->socket, &message, fds, fd_count);
 		result = receive(link, &message, xt_monotonic_ns() + JOIN_TIMEOUT_NS, err);
 		if (result == 0)
 			link->welcome = message.welcome;
@@ -137,8 +139,8 @@ static int rejoin(struct xt_link *link, struct xt_error *err)
 		xt_error_prefix(err, "the rings' owner died, and no other could take over");
 	else
 		xt_note(&link->notes, "took-over",
-			"the rings' owner (pid %u) died; pid %u has taken over, and the gap is marked",
-			dead_pid, link->welcome.owner_pid);
+			"the rings' owner (pid %u) died; pid %u has taken over%s", dead_pid,
+			link->welcome.owner_pid, link->only_keeps ? "" : ", and the gap is marked");
 	reap(link, WNOHANG);
 	return result;
 }

@@ -11,6 +11,7 @@ struct xt_link {
 	int spool_fd;
 	int bell; /* or -1 */
 	struct xt_notes notes;
+	bool only_keeps;  /* the owner alive: there is no request, spool or bell */
 	bool has_threads; /* this process, already as it first joins */
 
 	int socket; /* -1 unless we are a member */

@@ -249,8 +249,27 @@ static int remove_member(struct xt_members *members, size_t index, struct xt_err
 	connect_feeds(members);
 	if (members->count)
 		return apply_demand(members, err);
-	return xt_tracing_give_back(&members->tracing,
-				    members->leaves_on ? &members->left_on : NULL, err);
+
+	int result = xt_tracing_give_back(&members->tracing,
+					  members->leaves_on ? &members->left_on : NULL, err);
+	/* An owner that is kept alive meets its next member as a new owner would. */
+	struct xt_log *log = members->log;
+	int lock_fd = members->lock_fd;
+	memset(members, 0, sizeof(*members));
+	members->log = log;
+	members->lock_fd = lock_fd;
+	return result;
+}
+
+void xt_members_tidy(struct xt_members *members)
+{
+	struct xt_error left_to_next_member;
+
+	/* The killed owner had buffers, so none are allocated and their size does not matter. */
+	if (!members->count && xt_tracing_was_abandoned(members->lock_fd) &&
+	    xt_tracing_take(&members->tracing, members->log, members->lock_fd, 0,
+			    &left_to_next_member) == 0)
+		xt_tracing_give_back(&members->tracing, NULL, &left_to_next_member);
 }
 
 /* The member's place, or members->count. */

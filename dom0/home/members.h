@@ -59,3 +59,6 @@ void xt_members_sync(struct xt_members *members);
 
 /* Bring the spool of the member on @socket up to this moment, without waiting for Xen. */
 struct xt_drained xt_members_drain(struct xt_members *members, int socket);
+
+/* If an owner was killed and none of its members has come to us, put Xen back as it was. */
+void xt_members_tidy(struct xt_members *members);

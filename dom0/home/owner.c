@@ -16,6 +16,8 @@
 #include "formats/base/io.h"
 
 #define OWNER_NAME "xentrail-owner"
+/* How long the sessions of a killed owner have to come back, before we switch tracing off. */
+#define TIDY_DELAY_NS (2 * XT_NS_PER_S)
 
 enum {
 	LISTENER_FD = 3,
@@ -39,6 +41,8 @@ struct owner {
 	struct xt_members members;
 	struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
 	size_t fd_count;
+	int keeper;	  /* the client that keeps us alive, or -1 */
+	uint64_t tidy_ns; /* or UINT64_MAX */
 	bool has_resigned;
 };
 
@@ -148,8 +152,13 @@ static void dismiss(struct owner *owner, size_t index, const struct xt_error *re
 
 	int result = xt_members_leave(&owner->members, socket, &err);
 	owner->fds[index] = owner->fds[--owner->fd_count];
-	if (!owner->has_resigned && !owner->members.count &&
-	    (result != -ENOENT || owner->fd_count == FIRST_CLIENT))
+	bool was_keeper = socket == owner->keeper;
+	if (was_keeper) {
+		owner->keeper = -1;
+		xt_members_tidy(&owner->members);
+	}
+	if (!owner->has_resigned && !owner->members.count && owner->keeper < 0 &&
+	    (result != -ENOENT || was_keeper || owner->fd_count == FIRST_CLIENT))
 		resign(owner);
 
 	if (reason || (result && result != -ENOENT))
@@ -189,6 +198,11 @@ static void serve(struct owner *owner, size_t index)
 		else
 			xt_members_sync(&owner->members);
 		xt_control_send(socket, &reply, NULL, 0);
+	} else if (result == 0 && message.type == XT_MESSAGE_KEEP) {
+		owner->keeper = socket;
+		owner->tidy_ns = xt_monotonic_ns() + TIDY_DELAY_NS;
+		reply.welcome.owner_pid = getpid();
+		xt_control_send(socket, &reply, NULL, 0);
 	} else if (result == -EPIPE || (result == 0 && message.type == XT_MESSAGE_LEAVE)) {
 		dismiss(owner, index, NULL);
 	} else if (result != -EAGAIN) {
@@ -208,9 +222,14 @@ static void run_once(struct owner *owner)
 	struct xt_error err;
 
 	owner->fds[INTERRUPT].fd = members->count ? members->tracing.interrupt_fd : -1;
-	int ready = poll(owner->fds, owner->fd_count, xt_poll_timeout_ms(deadline_ns));
+	int ready = poll(owner->fds, owner->fd_count,
+			 xt_poll_timeout_ms(xt_min(deadline_ns, owner->tidy_ns)));
 	if (ready < 0)
 		return;
+	if (owner->tidy_ns != UINT64_MAX && xt_monotonic_ns() >= owner->tidy_ns) {
+		owner->tidy_ns = UINT64_MAX;
+		xt_members_tidy(members);
+	}
 
 	bool was_interrupted = owner->fds[INTERRUPT].revents;
 	if ((was_interrupted || !ready || xt_monotonic_ns() >= deadline_ns) && members->count &&
@@ -255,6 +274,8 @@ int xt_owner_main(void)
 	owner->fds[INTERRUPT] = (struct pollfd){ -1, POLLIN, 0 };
 	owner->fds[LISTENER] = (struct pollfd){ LISTENER_FD, POLLIN, 0 };
 	owner->fd_count = FIRST_CLIENT;
+	owner->keeper = -1;
+	owner->tidy_ns = UINT64_MAX;
 	while (!owner->has_resigned)
 		run_once(owner);
 	free(owner);

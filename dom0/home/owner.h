@@ -5,6 +5,7 @@
  * its own, which the first session forks, and which exits when the
  * last has left. So a session can end, be stopped or be killed without the others noticing,
  * and tracing goes off even after SIGKILL. If the owner is killed, the sessions start another.
+ * `xentrail home` keeps it alive between sessions, while it holds nothing of Xen.
  */
 #pragma once
 

@@ -187,6 +187,11 @@ static void announce(struct session *session)
 			xt_format_size(options->flight_bytes).text, getpid());
 }
 
+static bool is_pipe(int fd)
+{
+	return fcntl(fd, F_GETPIPE_SZ) > 0;
+}
+
 static int write_ready_file(struct session *session, struct xt_error *err)
 {
 	const struct xt_session_options *options = session->options;
@@ -197,7 +202,8 @@ static int write_ready_file(struct session *session, struct xt_error *err)
 	/* Open for reading too, and kept open, a FIFO holds the line until its reader comes. */
 	session->ready_fd =
 		open(options->ready_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0644);
-	if (session->ready_fd < 0 || dprintf(session->ready_fd, "%d\n", getpid()) < 0)
+	if (session->ready_fd < 0 ||
+	    (!is_pipe(session->ready_fd) && dprintf(session->ready_fd, "%d\n", getpid()) < 0))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot write to the ready file %s",
 				     options->ready_path);
 	return 0;
@@ -351,6 +357,9 @@ static bool run(struct session *session)
 				       xt_cpuset_next(&session->link.request.cpus, 0), &err);
 	if (result == 0)
 		announce(session);
+	/* A pipe cannot fail, so its reader, such as `xentrail start`, can have the notes first. */
+	if (result == 0 && session->ready_fd >= 0 && is_pipe(session->ready_fd))
+		dprintf(session->ready_fd, "%d\n", getpid());
 	if (result == 0)
 		result = record(session, began_ns, &err);
 	succeeded(session, result, &err);

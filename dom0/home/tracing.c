@@ -136,14 +136,26 @@ static void let_go(struct xt_tracing *tracing)
 	*tracing = (struct xt_tracing){ 0 };
 }
 
+static bool read_state(int state_fd, struct saved_state *state)
+{
+	return xt_pread_all(state_fd, state, sizeof(*state), 0) == 0 &&
+	       state->version == STATE_VERSION;
+}
+
+bool xt_tracing_was_abandoned(int state_fd)
+{
+	struct saved_state state;
+
+	return read_state(state_fd, &state);
+}
+
 int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd, uint32_t pages,
 		    struct xt_error *err)
 {
 	struct saved_state state;
 
 	*tracing = (struct xt_tracing){ .state_fd = state_fd };
-	if (xt_pread_all(state_fd, &state, sizeof(state), 0) == 0 &&
-	    state.version == STATE_VERSION) {
+	if (read_state(state_fd, &state)) {
 		tracing->follows_killed_owner = true;
 		tracing->original_mask = state.original_mask;
 	}

@@ -53,3 +53,6 @@ int xt_tracing_stop(struct xt_tracing *tracing, struct xt_error *err);
 /* Stop, and restore the masks; or, given @left_on, leave Xen tracing that. */
 int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *left_on,
 			 struct xt_error *err);
+
+/* While nobody has taken the rings: whether an owner was killed before it gave them back. */
+bool xt_tracing_was_abandoned(int state_fd);

@@ -1,0 +1,141 @@
+/* `xentrail start`: have the daemon run `xentrail record`. */
+#include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "dom0/cli/commands.h"
+#include "dom0/cli/record_options.h"
+#include "dom0/cli/table.h"
+#include "dom0/home/daemon/orders.h"
+#include "formats/base/io.h"
+
+enum {
+	GO_ON = -1,
+};
+
+/* Returns an exit status, or GO_ON. */
+static int take_answer(const struct xt_item *packet, const char *name, struct xt_console *console)
+{
+	const char *text = xt_item_borrow_text(packet, "text") ?: "";
+	uint64_t number = 0;
+	struct xt_error err;
+
+	if (xt_item_is(packet, "said"))
+		xt_console_say(console, text);
+	if (xt_item_is(packet, "started") && xt_item_get_number(packet, "id", &number)) {
+		if (name)
+			xt_print_line("%s", name);
+		else
+			xt_print_line("%" PRIu64, number);
+		return XT_EXIT_DONE;
+	}
+	if (xt_item_is(packet, "ended") && xt_item_get_number(packet, "status", &number) && number)
+		return number == XT_EXIT_USAGE ? XT_EXIT_USAGE : XT_EXIT_FAILED;
+	if (xt_item_is(packet, "ended"))
+		xt_error_set(&err, "session-ended", "the session ended before it began to record");
+	else if (xt_item_is(packet, "failed"))
+		xt_error_set(&err, xt_item_borrow_text(packet, "tag") ?: "protocol", "%s", text);
+	else
+		return GO_ON;
+	return xt_console_fail(console, &err);
+}
+
+static int await_answer(int socket, const char *name, struct xt_console *console)
+{
+	int status = GO_ON;
+
+	while (status == GO_ON) {
+		struct xt_item packet;
+		struct xt_error err;
+
+		if (xt_orders_receive(socket, &packet, &err))
+			status = xt_console_fail(console, &err);
+		else
+			status = take_answer(&packet, name, console);
+		xt_item_release(&packet);
+	}
+	return status;
+}
+
+static int order(char *const *words, size_t count, const char *name, struct xt_console *console)
+{
+	char folder[PATH_MAX];
+	struct xt_item packet;
+	struct xt_error err;
+
+	if (!getcwd(folder, sizeof(folder))) {
+		xt_error_set_errno(&err, "cannot-open", "cannot find the working folder");
+		return xt_console_fail(console, &err);
+	}
+	if (xt_orders_compose_start(&packet, folder, words, count, &err))
+		return xt_console_fail(console, &err);
+
+	int socket = xt_orders_connect(&err);
+	if (socket < 0) {
+		xt_item_release(&packet);
+		return xt_console_fail(console, &err);
+	}
+	/* If the daemon has hung up, receiving tells why. */
+	int result = xt_orders_send(socket, &packet);
+	int status;
+	if (result && result != -EPIPE && result != -ECONNRESET) {
+		errno = -result;
+		xt_error_set_errno(&err, "no-daemon", "cannot write to the daemon");
+		status = xt_console_fail(console, &err);
+	} else {
+		status = await_answer(socket, name, console);
+	}
+	xt_close(&socket);
+	return status;
+}
+
+/* These would name the session's own files, and not those of the shell that it was typed in. */
+static bool names_descriptor(const char *path)
+{
+	static const char *const prefixes[] = { "/dev/std", "/dev/fd/", "/proc/self/" };
+
+	for (size_t i = 0; i < XT_COUNT(prefixes); i++) {
+		if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	}
+	return strcmp(path, "-") == 0;
+}
+
+/* What `record` can do only beside its user. */
+static int refuse_attended(const struct xt_record_options *options, struct xt_error *err)
+{
+	const char *path = options->session.path;
+
+	if (!path || names_descriptor(path))
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"name a file or folder to record to, since the session outlives this command's stdout");
+	if (options->session.ready_path)
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"--ready-file is not needed, since `start` returns once recording has begun");
+	return 0;
+}
+
+int xt_command_start(int argc, char **argv, struct xt_console *console)
+{
+	struct xt_record_options options = xt_record_defaults(false);
+	struct xt_syntax syntax = xt_record_syntax(false);
+	struct xt_error err;
+
+	syntax.command = "xentrail start";
+	syntax.operands = "OUT";
+	syntax.about =
+		"Have the daemon (`xentrail home`) run `xentrail record` with these options. It returns\n"
+		"once the session is recording, and prints its name or id for `xentrail stop`.";
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &options, console);
+	if (outcome != XT_PARSED)
+		return xt_arguments_status(outcome);
+	if (options.wants_version) {
+		xt_print_line("xentrail " XT_VERSION);
+		return XT_EXIT_DONE;
+	}
+	if (refuse_attended(&options, &err))
+		return xt_arguments_refuse(&syntax, &err, console);
+	return order(argv + 1, argc - 1, options.name, console);
+}
