@@ -14,6 +14,7 @@ SANITIZED := BUILD=$(BUILD)/sanitized \
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/control.c \
 	$(wildcard tests/unit/support/*.c)
+UNIT_SUBJECTS += dom0/home/ledger.c dom0/home/listing.c dom0/home/daemon/orders.c
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')

@@ -22,7 +22,7 @@ static const struct command {
 	  "save a flight recorder while it goes on recording" },
 	{ "recover", NEEDS_XEN(xt_command_recover), "save a flight recorder whose collector died" },
 	{ "top", NEEDS_XEN(xt_command_top), "show what each domain is doing, live" },
-	{ "home", NEEDS_XEN(xt_command_home), "run the daemon, under which sessions outlive you" },
+	{ "home", NEEDS_XEN(xt_command_home), "run the daemon that holds sessions" },
 	{ "start", NEEDS_XEN(xt_command_start), "have the daemon start a session" },
 	{ "sessions", NEEDS_XEN(xt_command_sessions), "list the running sessions" },
 	{ "stop", NEEDS_XEN(xt_command_stop), "end sessions, and wait for their outputs" },

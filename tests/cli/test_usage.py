@@ -18,6 +18,8 @@ MANUALS = {
     ("xentrail", "dump"): "xentrail.1", ("xentrail", "format"): "xentrail.1",
     ("xentrail", "export"): "xentrail-export.1",
     ("xentrail", "top"): "xentrail-top.1",
+    ("xentrail", "home"): "xentrail-home.1", ("xentrail", "sessions"): "xentrail-home.1",
+    ("xentrail", "stop"): "xentrail-home.1",
     ("xentrail", "why"): "xentrail.1", ("xentrail-gen",): "xentrail-gen.1"}
 
 
@@ -98,7 +100,7 @@ def test_the_manual_has_every_option(command):
                               capture_output=True, text=True, check=True).stdout
     manual = re.sub(".\b", "", rendered)
     options = re.findall(r"^  (?:(-\w), |    )(--[\w-]+)", Run(*command, "--help").out, re.M)
-    assert len(options) >= 3
+    assert len(options) >= 2
     for short, long in options:
         assert re.search(rf"^ +{short + ', ' if short else ''}{long}\b", manual, re.M), long
 
