@@ -11,7 +11,7 @@ XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
 XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 	$(call cli,formatting xentrace_format)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
-	$(call cli,xentrail dump export format formatting info info_json json reading table) \
+	$(call cli,xentrail dump export format formatting info info_json info_nodes json reading table) \
 	$(call cli,render_data render_text report reporting)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
 

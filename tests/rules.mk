@@ -27,7 +27,7 @@ include tests/fuzz/rules.mk
 .PHONY: host-programs host-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
-	$(LINK) $(call libraries,cmocka libzstd libelf) -ldl -lm
+	$(LINK) $(call libraries,cmocka jansson libzstd libelf) -ldl -lm
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))

@@ -100,7 +100,8 @@ static void measure_span(struct xt_watch *watch)
 	told->to = range->to;
 	if (range->host_count == 1)
 		return;
-	told->from = xt_min(xt_max(host->clock.first_time, range->from), range->to);
+	told->from = xt_min(xt_max(xt_clock_map_apply(&host->clock, host->first_tsc), range->from),
+			    range->to);
 	told->to = xt_max(xt_min(xt_clock_map_apply(&host->clock, host->last_tsc), range->to),
 			  told->from);
 }
@@ -134,6 +135,8 @@ static void begin_range(struct xt_pass *pass, uint64_t from)
 	}
 	for (size_t i = 0; !pass->has_failed && i < trace->host_count; i++)
 		tell_what_goes_on(&pass->watches[i]);
+	if (!pass->has_failed)
+		xt_pass_tell_node_gaps(pass);
 }
 
 static void make_report(struct xt_worker *worker)
@@ -202,7 +205,9 @@ static __attribute__((noinline)) void hear_any(struct xt_pass *pass, const struc
 	}
 	if (event->record[0] & TRACKED_CLASSES)
 		xt_tracker_follow(watch->tracker, event);
-	if (event->kind != XT_EVENT_IS_RECORD) {
+	if (event->kind != XT_EVENT_IS_RECORD && event->node) {
+		xt_pass_hear_node_gap(pass, event);
+	} else if (event->kind != XT_EVENT_IS_RECORD) {
 		watch->open_gaps[event->cpu] += event->kind == XT_EVENT_BEGINS_GAP ? 1 : -1;
 		tell_gap(watch, event->cpu, event->time, event->kind == XT_EVENT_BEGINS_GAP);
 	}
@@ -301,7 +306,7 @@ static bool prepare(struct xt_pass *pass)
 		};
 	pass->watches = xt_arena_allocate(&pass->arena, trace->host_count, sizeof(*pass->watches));
 	pass->router = xt_router_create(pass);
-	if (!hosts || !pass->watches || !pass->router)
+	if (!hosts || !pass->watches || !pass->router || !xt_pass_describe_nodes(pass))
 		return false;
 	for (size_t i = 0; i < trace->host_count; i++) {
 		hosts[i] = &pass->watches[i].told;
@@ -374,6 +379,7 @@ int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request
 	for (size_t i = 0; pass.watches && i < sieve->trace->host_count; i++)
 		xt_tracker_destroy(pass.watches[i].tracker);
 	xt_router_destroy(pass.router);
+	free(pass.node_gaps);
 	xt_buffer_release(&pass.notes_given);
 	xt_arena_release(&pass.arena);
 	return pass.has_failed ? -EIO : 0;

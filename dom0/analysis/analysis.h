@@ -27,6 +27,10 @@ struct xt_analysis_request {
 	void *context;
 };
 
+/* Whether some plugin wants events of the trace's nodes, at whatever time. */
+bool xt_lineup_spans_nodes(const struct xt_lineup *lineup, const struct xt_trace *trace,
+			   const struct xt_lexicon *lexicon);
+
 /* What the reports could not know goes to the trace's notes. */
 int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request,
 	       struct xt_error *err);

@@ -20,7 +20,7 @@ void xt_interpreter_release(struct xt_interpreter *interpreter);
 /* Whether the event's values have 64 bits each, and the record after it holds half of each. */
 static inline bool xt_event_is_wide(const struct xt_trace *trace, const struct xt_event *event)
 {
-	return trace->hosts[event->host].platform.word_bytes == 8 &&
+	return trace->hosts[event->host].platform.word_bytes == 8 && !event->node &&
 	       xt_old_has_halves(event->record);
 }
 
@@ -36,6 +36,9 @@ static inline const struct xt_meaning *xt_interpreter_find(struct xt_interpreter
 {
 	uint32_t header = event->record[0];
 
+	if (xt_event_is_probed(event))
+		return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
+				       xt_node_record_of(event)->payload.len);
 	if (xt_event_is_foreign(interpreter->trace, event))
 		return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
 				       xt_foreign_payload_words(event->record) * sizeof(header));
@@ -52,7 +55,10 @@ static inline const struct xt_values *xt_interpreter_decode(struct xt_interprete
 {
 	const void *payload = xt_record_payload(event->record);
 
-	if (xt_event_is_foreign(interpreter->trace, event)) {
+	if (xt_event_is_probed(event)) {
+		meaning = xt_interpreter_find(interpreter, event);
+		payload = xt_node_record_of(event)->payload.data;
+	} else if (xt_event_is_foreign(interpreter->trace, event)) {
 		/* Its header does not tell its length, so a meaning that was kept may not suit. */
 		meaning = xt_interpreter_find(interpreter, event);
 		xt_foreign_join(event->record, interpreter->foreign_payload);

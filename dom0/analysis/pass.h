@@ -34,6 +34,8 @@ struct xt_pass {
 	struct xt_worker workers[XT_MAX_PLUGINS];
 	size_t worker_count;
 	struct xt_watch *watches;
+	struct xt_open_node_gap *node_gaps;
+	size_t node_gap_count;
 	struct xt_router *router;
 	struct xt_results results;
 	struct xt_arena arena;
@@ -43,6 +45,21 @@ struct xt_pass {
 };
 
 extern const struct xtp_api xt_plugin_api;
+
+/* Fill in the nodes of pass->trace. Returns false for want of memory. */
+bool xt_pass_describe_nodes(struct xt_pass *pass);
+void xt_pass_hear_node_gap(struct xt_pass *pass, const struct xt_event *event);
+
+/* Tell a new range's plugins of the nodes' gaps that go on into it. */
+void xt_pass_tell_node_gaps(struct xt_pass *pass);
+
+static inline bool xt_plugin_knows_nodes(const struct xtp_plugin *plugin)
+{
+	return plugin->size > offsetof(struct xtp_plugin, node_gap);
+}
+
+/* The first of its wants that an event of that name fits, or NULL. */
+const struct xtp_want *xt_plugin_find_want(const struct xtp_plugin *plugin, const char *name);
 
 /* The router brings each event to the plugins that want it, with the fields that they want. */
 struct xt_router *xt_router_create(struct xt_pass *pass);

@@ -72,7 +72,7 @@ void xt_router_destroy(struct xt_router *router)
 	free(router);
 }
 
-static const struct xtp_want *find_want(const struct xtp_plugin *plugin, const char *name)
+const struct xtp_want *xt_plugin_find_want(const struct xtp_plugin *plugin, const char *name)
 {
 	for (const struct xtp_want *want = plugin->wants; plugin->event && want && want->event;
 	     want++) {
@@ -85,7 +85,7 @@ static const struct xtp_want *find_want(const struct xtp_plugin *plugin, const c
 static bool is_wanted(const struct xt_pass *pass, const char *name)
 {
 	for (size_t i = 0; i < pass->worker_count; i++) {
-		if (find_want(pass->workers[i].plugin, name))
+		if (xt_plugin_find_want(pass->workers[i].plugin, name))
 			return true;
 	}
 	return false;
@@ -132,8 +132,11 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 
 	route->meaning = *xt_interpreter_find(&router->interpreter, event);
 	for (size_t i = 0; i < pass->worker_count; i++) {
+		const struct xtp_plugin *plugin = pass->workers[i].plugin;
 		const struct xtp_want *want =
-			find_want(pass->workers[i].plugin, route->meaning.name);
+			!event->node || xt_plugin_knows_nodes(plugin)
+				? xt_plugin_find_want(plugin, route->meaning.name)
+				: NULL;
 		struct subscriber *subscriber =
 			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber))
 			     : NULL;
@@ -148,8 +151,10 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 								     ? route->meaning.type->name
 								     : NULL,
 						     .id = route->meaning.id,
-						     .want = want - pass->workers[i].plugin->wants,
-
+						     .want = want - plugin->wants,
+						     .node = event->node ? pass->trace.nodes
+										   [event->node - 1]
+									 : NULL,
 					     } };
 		while (subscriber->field_count < XTP_FIELDS &&
 		       want->fields[subscriber->field_count])
@@ -161,7 +166,8 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 
 static struct route *find_route(struct xt_router *router, const struct xt_event *event)
 {
-	uint64_t key = (uint64_t)(event->host + 1) << 32 | event->record[0];
+	uint64_t key =
+		(uint64_t)event->node << 48 | (uint64_t)(event->host + 1) << 32 | event->record[0];
 	struct route *ways = &router->routes[key * 0x9e3779b97f4a7c15 >> (64 - ROUTE_BITS)];
 	size_t way = 0;
 
@@ -282,6 +288,8 @@ void xt_router_deliver(struct xt_router *router, const struct xt_event *event, b
 			(struct xtp_who){ event->host, event->running.domain, event->running.vcpu };
 		seen->cpu = event->cpu;
 		seen->is_chosen = is_chosen;
+		if (seen->node)
+			seen->clock_bound = xt_node_record_of(event)->bound_cycles;
 		router->hearing = subscriber;
 		subscriber->worker->plugin->event(&subscriber->worker->run, seen);
 	}

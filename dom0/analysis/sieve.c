@@ -113,7 +113,7 @@ int xt_sieve_prepare(struct xt_sieve *sieve, struct xt_error *err)
 		xt_note(&trace->options.capture.notes, "no-names",
 			"%s names neither its host nor its domains, so tests of their names find none; use numbers, as in domain == 3",
 			xt_trace_borrow_name(trace));
-	if (needs_running && !tells_who_runs(trace))
+	if (needs_running && !trace->run_count && !tells_who_runs(trace))
 		xt_note(&trace->options.capture.notes, "no-switches",
 			"%s has no context switches, so no event has a domain or a vCPU; record with sched.min among the events",
 			xt_trace_borrow_name(trace));
@@ -158,11 +158,12 @@ static bool passes_filters(struct xt_sieve *sieve, const struct xt_event *event)
 	subject->tsc = event->tsc;
 	subject->host_khz = host->cpu_khz;
 	subject->id = xt_header_event(event->record[0]);
-	subject->cpu = event->cpu;
+	subject->cpu = event->cpu == XT_NO_CPU ? XT_SUBJECT_UNKNOWN : event->cpu;
 	subject->domain = is_known ? event->running.domain : XT_SUBJECT_UNKNOWN;
-	subject->vcpu = is_known ? event->running.vcpu : XT_SUBJECT_UNKNOWN;
+	subject->vcpu = is_known && event->running.vcpu != XT_NO_VCPU ? event->running.vcpu
+								      : XT_SUBJECT_UNKNOWN;
 	subject->host = host->name;
-	subject->node = host->node;
+	subject->node = xt_trace_borrow_node(sieve->trace, event);
 	for (size_t i = 0; passes && i < sieve->filter_count; i++)
 		passes = xt_filter_matches(sieve->filters[i], subject);
 	sieve->event = NULL;
@@ -172,10 +173,13 @@ static bool passes_filters(struct xt_sieve *sieve, const struct xt_event *event)
 bool xt_sieve_has_vcpu(struct xt_sieve *sieve, uint16_t host, struct xt_vcpu_id who, uint64_t tsc)
 {
 	static const uint32_t nothing[] = { XT_EVENT_PADDING };
+	const struct xt_run *run = xt_trace_find_run(sieve->trace, host, who.domain);
 
-	return passes_filters(
-		sieve,
-		&(struct xt_event){ .tsc = tsc, .record = nothing, .running = who, .host = host });
+	return passes_filters(sieve, &(struct xt_event){ .tsc = tsc,
+							 .record = nothing,
+							 .running = who,
+							 .host = host,
+							 .node = run ? run->source.number : 0 });
 }
 
 bool xt_sieve_has_event(struct xt_sieve *sieve, const struct xt_event *event)

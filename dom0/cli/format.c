@@ -28,7 +28,7 @@ static void format_event(void *context, const struct xt_event *event)
 	struct xt_plain_record record = { xt_header_event(event->record[0]), true,
 					  .tsc = event->tsc };
 
-	if (request->has_had_enough)
+	if (request->has_had_enough || event->node)
 		return;
 	for (size_t i = 0; i < xt_header_payload_words(event->record[0]); i++)
 		record.values[i] = payload[i];

@@ -3,6 +3,7 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/info_json.h"
+#include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
 #include "dom0/cli/table.h"
 
@@ -57,7 +58,7 @@ static void count_event(void *context, const struct xt_event *event)
 	struct contents *contents = context;
 
 	contents->records++;
-	if (has_cpus_that_count(contents->trace, event->host))
+	if (has_cpus_that_count(contents->trace, event->host) && event->cpu != XT_NO_CPU)
 		xt_cpuset_add(&contents->cpus, event->cpu);
 }
 
@@ -66,7 +67,7 @@ static int count_contents(struct xt_sieve *sieve, struct contents *contents, str
 	const struct xt_trace *trace = sieve->trace;
 
 	if (xt_sieve_is_everything(sieve)) {
-		contents->records = trace->tally.records;
+		contents->records = xt_trace_sum_tallies(trace).records;
 		for (size_t i = 0; i < trace->host_count && has_cpus_that_count(trace, i); i++)
 			xt_cpuset_join(&contents->cpus, &trace->hosts[i].cpus);
 		return 0;
@@ -79,15 +80,16 @@ static int count_contents(struct xt_sieve *sieve, struct contents *contents, str
 
 static void add_losses(struct xt_table *table, const struct xt_trace *trace)
 {
-	uint64_t gaps = trace->tally.gaps + trace->breaks;
+	const struct xt_tally tally = xt_trace_sum_tallies(trace);
+	uint64_t gaps = tally.gaps + trace->breaks;
 
 	xt_table_add(table, "Lost");
 	if (gaps)
 		xt_table_add(table, "%s, and %s %s of unknown size",
-			     xt_format_count(trace->tally.lost).text, xt_format_count(gaps).text,
+			     xt_format_count(tally.lost).text, xt_format_count(gaps).text,
 			     gaps == 1 ? "gap" : "gaps");
 	else
-		xt_table_add(table, "%s", xt_format_count(trace->tally.lost).text);
+		xt_table_add(table, "%s", xt_format_count(tally.lost).text);
 }
 
 static void add_capture(struct xt_table *table, const struct xt_source *source)
@@ -95,7 +97,9 @@ static void add_capture(struct xt_table *table, const struct xt_source *source)
 	const char *form = xt_form_describe(source->form);
 
 	xt_table_add(table, "Capture");
-	if (source->form.old_record_bytes)
+	if (source->file_fd < 0 && !source->size)
+		xt_table_add(table, "none of Xen in %s", source->name);
+	else if (source->form.old_record_bytes)
 		xt_table_add(table, "%s, %s", source->name, form);
 	else
 		xt_table_add(table, "%s, %s%s%s%s", source->name, xt_format_size(source->size).text,
@@ -114,7 +118,7 @@ static void add_measurements(struct xt_table *table, const struct xt_sieve *siev
 		xt_table_add(table, "%s", xt_format_count(contents->records).text);
 	else
 		xt_table_add(table, "%s of %s", xt_format_count(contents->records).text,
-			     xt_format_count(trace->tally.records).text);
+			     xt_format_count(xt_trace_sum_tallies(trace).records).text);
 	add_losses(table, trace);
 	xt_cpuset_format_list(&contents->cpus, &cpus);
 	xt_table_add(table, "CPUs");
@@ -302,7 +306,7 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 			return -ENOMEM;
 		print_happenings(&host->description);
 	}
-	return 0;
+	return xt_info_print_nodes(trace);
 }
 
 static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
@@ -325,7 +329,7 @@ int xt_command_info(int argc, char **argv, struct xt_console *console)
 		.operands = "FILE...",
 		.about =
 			"Say what a trace holds: its records, losses and length, and the host, domains and\n"
-			"crashes that it describes.\n" XT_ABOUT_FILES,
+			"crashes that it describes; and of a recording, its nodes.\n" XT_ABOUT_FILES,
 		.options = xt_json_options,
 		.shared_options = xt_reading_options,
 		.apply = xt_reading_apply,

@@ -1,5 +1,6 @@
 #include "dom0/cli/info_json.h"
 
+#include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
 
 static void set_cpus(struct xt_json *json, json_t *object, const struct xt_cpuset *cpus)
@@ -89,6 +90,7 @@ int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const str
 	set_item_list(&json, root, "domains", trace, "domain");
 	set_item_list(&json, root, "crashes", trace, "crash");
 	set_item_list(&json, root, "notices", trace, "notice");
+	xt_info_set_nodes(&json, root, trace);
 
 	/* One capture gives the same answer, whatever it is called and however it is stored. */
 	json_t *captures = trace->capture_count > 1

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "dom0/analysis/analysis.h"
 #include "dom0/store/foreign.h"
 #include "formats/base/clock.h"
 #include "formats/base/text.h"
@@ -213,6 +214,8 @@ static int gather_inputs(struct xt_reading *reading, struct resources *resources
 				      &resources->options.capture, &resources->lexicon, err);
 	resources->options.foreign = resources->inputs.foreign;
 	resources->options.foreign_count = resources->inputs.foreign_count;
+	resources->options.recordings = resources->inputs.recordings;
+	resources->options.recording_count = resources->inputs.recording_count;
 	return result;
 }
 
@@ -252,6 +255,10 @@ static int open_and_answer(struct xt_reading *reading, struct resources *resourc
 	    xt_trace_set_range(resources->trace, &reading->from, &reading->to, err) ||
 	    (reading->reads_only_xen && xt_trace_keep_xen(resources->trace, err)))
 		return -EINVAL;
+	if (reading->reads_only_xen &&
+	    !(reading->lineup &&
+	      xt_lineup_spans_nodes(reading->lineup, resources->trace, &resources->lexicon)))
+		xt_trace_keep_xen_span(resources->trace);
 	resources->sieve =
 		(struct xt_sieve){ resources->trace, &resources->lexicon, resources->filters,
 				   .filter_count = reading->filters.count };

@@ -21,7 +21,7 @@ enum {
 };
 
 #define XT_ABOUT_FILES \
-	"A FILE may be compressed with zstd, be a folder of captures or of CTF, or be - for stdin."
+	"A FILE may be compressed with zstd, be a recording or a folder of captures or of CTF,\nor be - for stdin."
 
 /* For xt_syntax.options, where --json is the only one. */
 extern const struct xt_option xt_json_options[];
@@ -49,6 +49,8 @@ struct xt_reading {
 	bool are_separate;
 	bool has_no_index;
 	bool reads_only_xen; /* the command has no use for foreign events */
+	const struct xt_lineup
+		*lineup; /* or NULL; if its plugins span the nodes' time, so does that */
 	uint64_t next_progress_ns;
 };
 

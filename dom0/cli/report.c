@@ -180,7 +180,8 @@ static int run_report(struct request *request)
 int xt_command_report(int argc, char **argv, struct xt_console *console)
 {
 	struct request request = { .reporting.reading = { .console = console,
-							  .reads_only_xen = true } };
+							  .reads_only_xen = true,
+							  .lineup = &request.reporting.lineup } };
 
 	enum xt_parse_outcome outcome =
 		xt_arguments_parse(&report_syntax, argc, argv, &request, console);

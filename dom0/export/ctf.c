@@ -15,6 +15,8 @@
 #define ALL_PACKETS_BYTES (8 * XT_MIB)
 #define LEAST_PACKET_BYTES (2 * XT_KIB)
 #define MOST_PACKET_BYTES (240 * XT_KIB)
+/* Xen's streams are numbered by host and CPU, and those of nodes from here. */
+#define NODE_STREAMS ((uint32_t)XT_MAX_HOSTS << 16)
 
 struct stream {
 	struct xt_ctf_packet packet; /* that is being filled */
@@ -51,7 +53,13 @@ static int append_packet(struct exporter *exporter, const struct stream *stream)
 	if (head->failed || stream->events.failed)
 		return ENOMEM;
 
-	snprintf(name, sizeof(name), "host%u-cpu%u", stream->packet.host, stream->packet.cpu);
+	if (stream->packet.node)
+		snprintf(name, sizeof(name), "node%u-vcpu%u", stream->packet.node,
+			 stream->packet.cpu);
+	else
+		snprintf(name, sizeof(name), "host%u-cpu%u", stream->packet.host,
+			 stream->packet.cpu);
+
 	int fd = open_file(exporter, name);
 	if (fd < 0)
 		return errno;
@@ -80,7 +88,8 @@ static void end_packet(struct exporter *exporter, struct stream *stream, uint64_
 static struct stream *find_stream(struct exporter *exporter, const struct xt_event *event)
 {
 	struct xt_numbering *numbers = &exporter->stream_numbers;
-	uint64_t key = (uint64_t)event->host << 16 | event->cpu;
+	uint16_t unit = event->node ? event->running.vcpu : event->cpu;
+	uint64_t key = (uint64_t)event->node << 32 | (uint64_t)event->host << 16 | unit;
 	uint64_t time = xt_max(event->time, exporter->trace->from_time);
 	uint32_t number = xt_numbering_find(numbers, NULL, key);
 
@@ -92,7 +101,15 @@ static struct stream *find_stream(struct exporter *exporter, const struct xt_eve
 		xt_outlet_fail(&exporter->metadata, ENOMEM);
 		return NULL;
 	}
-	stream->packet = (struct xt_ctf_packet){ event->host, event->cpu, time, time };
+	stream->packet = (struct xt_ctf_packet){
+		event->host,
+		unit,
+		time,
+		time,
+		.stream = event->node ? NODE_STREAMS + numbers->count : key,
+		.has_node = exporter->trace->run_count,
+		.node = event->node,
+	};
 	return stream;
 }
 
@@ -102,7 +119,8 @@ static struct stream *find_stream(struct exporter *exporter, const struct xt_eve
  */
 static void follow_gap(struct exporter *exporter, const struct xt_event *event)
 {
-	struct stream *stream = find_stream(exporter, event);
+	struct stream *stream =
+		event->node && event->is_made_up ? NULL : find_stream(exporter, event);
 	struct xt_loss loss;
 
 	if (!stream || !xt_loss_decode(event->record, &loss))
@@ -179,7 +197,7 @@ static void add_event(struct exporter *exporter, const struct xt_event *event)
 		.time = event->time,
 		.xen_id = meaning->id,
 		.domain = is_known ? event->running.domain : -1,
-		.vcpu = is_known ? event->running.vcpu : -1,
+		.vcpu = is_known && event->running.vcpu != XT_NO_VCPU ? event->running.vcpu : -1,
 		.domain_name = is_known && domain ? domain->name : NULL,
 	};
 
@@ -220,8 +238,17 @@ static void begin(struct exporter *exporter)
 {
 	const struct xt_trace *trace = exporter->trace;
 	const char *host_names[XT_MAX_HOSTS];
+	const char **node_names = calloc(trace->run_count + 1, sizeof(*node_names));
 	size_t stream_count = 1;
 
+	if (!node_names) {
+		xt_outlet_fail(&exporter->metadata, ENOMEM);
+		return;
+	}
+	for (size_t i = 0; i < trace->run_count; i++) {
+		node_names[i] = trace->runs[i]->name;
+		stream_count += trace->runs[i]->stream_count;
+	}
 	for (size_t i = 0; i < trace->host_count; i++) {
 		host_names[i] = trace->hosts[i].node ?: trace->hosts[i].name;
 		stream_count += xt_cpuset_count(&trace->hosts[i].cpus);
@@ -230,7 +257,9 @@ static void begin(struct exporter *exporter)
 					LEAST_PACKET_BYTES);
 	xt_ctf_declare_trace(&exporter->metadata.pending,
 			     &(struct xt_ctf_trace){ trace->cpu_khz, find_origin_ns(trace),
-						     host_names, trace->host_count });
+						     host_names, trace->host_count, node_names,
+						     trace->run_count });
+	free(node_names);
 }
 
 static int run(struct exporter *exporter, struct xt_error *err)

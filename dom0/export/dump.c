@@ -10,7 +10,8 @@ enum {
 	BATCH_EVENTS = 2048,
 	/* The longest record, or an old one with the padding that has its high halves. */
 	COPIED_WORDS = 3 + XT_OLD_VALUES + 1 + XT_OLD_VALUES,
-	FOREIGN_WORDS = 16 * XT_FOREIGN_WINDOW_WORDS,
+	LONGEST_COPY_BYTES = sizeof(struct xt_node_record) + XT_MAX_EVENT_BYTES,
+	LONG_COPIES_BYTES = 3 * LONGEST_COPY_BYTES,
 	CACHE_LINE_BYTES = 64,
 };
 
@@ -24,8 +25,8 @@ struct batch {
 		struct xt_event event;
 		uint32_t record[COPIED_WORDS];
 	} copies[BATCH_EVENTS];
-	size_t foreign_used;
-	uint32_t foreign[FOREIGN_WORDS]; /* such events' records, which can be far longer */
+	size_t long_used;
+	uint8_t *long_copies; /* of nodes' and foreign records; made when one is first met */
 };
 
 struct dumper {
@@ -115,33 +116,59 @@ static void hand_over(struct dumper *dumper, uint64_t backlog)
 	dumper->filling = &dumper->batches[dumper->filled % BATCHES];
 	pthread_mutex_unlock(&dumper->lock);
 	dumper->filling->count = 0;
-	dumper->filling->foreign_used = 0;
+	dumper->filling->long_used = 0;
 }
 
-/* Returns whether the batch has room for another. */
-static bool copy_foreign(struct batch *batch, struct xt_event *event, const uint32_t *record)
+static void *copy_long(struct batch *batch, const void *data, size_t len)
 {
-	size_t words = xt_foreign_total_words(xt_foreign_payload_words(record));
+	void *copy = batch->long_copies + batch->long_used;
 
-	event->record =
-		memcpy(batch->foreign + batch->foreign_used, record, words * sizeof(*record));
-	batch->foreign_used += words;
-	return batch->foreign_used + XT_FOREIGN_WINDOW_WORDS <= FOREIGN_WORDS;
+	batch->long_used += xt_round_up(len, sizeof(uint64_t));
+	return len ? memcpy(copy, data, len) : copy;
+}
+
+static __attribute__((noinline)) void take_long_event(struct dumper *dumper,
+						      const struct xt_event *event)
+{
+	struct batch *batch = dumper->filling;
+	struct xt_event *copy = &batch->copies[batch->count].event;
+
+	batch->long_copies = batch->long_copies ?: malloc(LONG_COPIES_BYTES);
+	if (!batch->long_copies) {
+		batch->text.failed = true;
+		return;
+	}
+	*copy = *event;
+	if (event->node) {
+		struct xt_node_record *record = copy_long(batch, event->record, sizeof(*record));
+
+		record->payload.data = copy_long(batch, record->payload.data, record->payload.len);
+		copy->record = record->words;
+	} else {
+		size_t words = xt_foreign_total_words(xt_foreign_payload_words(event->record));
+
+		copy->record = copy_long(batch, event->record, words * sizeof(*event->record));
+	}
+	if (++batch->count == BATCH_EVENTS ||
+	    batch->long_used + LONGEST_COPY_BYTES > LONG_COPIES_BYTES)
+		hand_over(dumper, BATCHES - 1);
 }
 
 static void take_event(void *context, const struct xt_event *event)
 {
 	struct dumper *dumper = context;
 	struct batch *batch = dumper->filling;
-	size_t at = batch->count++;
 
+	if (event->node || xt_event_is_foreign(dumper->trace, event)) {
+		take_long_event(dumper, event);
+		return;
+	}
+
+	size_t at = batch->count++;
 	batch->copies[at].event = *event;
 	batch->copies[at].event.record = batch->copies[at].record;
 	memcpy(batch->copies[at].record, event->record, sizeof(batch->copies[at].record));
-
-	bool has_room = !xt_event_is_foreign(dumper->trace, event) ||
-			copy_foreign(batch, &batch->copies[at].event, event->record);
-	if (batch->count == BATCH_EVENTS || !has_room)
+	if (batch->count == BATCH_EVENTS)
 		hand_over(dumper, BATCHES - 1);
 }
 
@@ -204,8 +231,10 @@ int xt_dump(struct xt_sieve *sieve, enum xt_line_style style, int fd, struct xt_
 	pthread_cond_init(&dumper->changed, NULL);
 
 	int result = dump_with(dumper, sieve, xt_lines_borrow_heading(style), err);
-	for (size_t i = 0; i < BATCHES; i++)
+	for (size_t i = 0; i < BATCHES; i++) {
 		xt_buffer_release(&dumper->batches[i].text);
+		free(dumper->batches[i].long_copies);
+	}
 	xt_liner_destroy(dumper->own_liner);
 	xt_liner_destroy(dumper->helper_liner);
 	pthread_cond_destroy(&dumper->changed);

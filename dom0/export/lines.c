@@ -13,6 +13,7 @@
 #include "formats/types/spelling.h"
 
 #define PUT(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
+#define XEN_AS_NODE "(xen)"
 
 enum {
 	PLACES = 1024,
@@ -25,6 +26,7 @@ enum {
 
 struct place {
 	uint64_t key; /* 0 if it is unused */
+	uint16_t node;
 	const struct xt_known_domain *domain;
 	struct xt_buffer text;
 };
@@ -39,6 +41,7 @@ struct odometer {
 struct widths {
 	size_t time;
 	size_t host;
+	size_t node;
 	size_t cpu;
 	size_t vcpu;
 	size_t domain_name;
@@ -84,6 +87,14 @@ static void measure_host(struct widths *widths, const struct xt_traced_host *hos
 	}
 }
 
+static void measure_run(struct widths *widths, const struct xt_run *run)
+{
+	widen(&widths->node, XEN_AS_NODE);
+	widen(&widths->node, run->name);
+	widths->vcpu = xt_max(widths->vcpu, strlen("dv") + count_digits(run->source.domain) +
+						    count_digits(xt_max(run->stream_count, 1) - 1));
+}
+
 static struct widths measure(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
 {
 	struct widths widths = { .event = strlen("0x00000000") };
@@ -97,6 +108,8 @@ static struct widths measure(const struct xt_trace *trace, const struct xt_lexic
 		if (trace->host_count > 1)
 			widen(&widths.host, trace->hosts[i].node ?: trace->hosts[i].name);
 	}
+	for (size_t i = 0; i < trace->run_count; i++)
+		measure_run(&widths, trace->runs[i]);
 	for (size_t position = 0; (type = xt_lexicon_next_event(lexicon, &position));)
 		widths.event = xt_max(widths.event, strlen(type->name));
 	return widths;
@@ -159,11 +172,19 @@ static void write_text_place(const struct xt_liner *liner, struct place *place)
 
 	if (event->running.domain == XT_DOMAIN_IDLE)
 		snprintf(vcpu, sizeof(vcpu), "idle");
+	else if (event->node && event->running.vcpu == XT_NO_VCPU)
+		snprintf(vcpu, sizeof(vcpu), "d%u", event->running.domain);
 	else if (xt_is_somebody(event->running))
 		snprintf(vcpu, sizeof(vcpu), "d%uv%u", event->running.domain, event->running.vcpu);
 	xt_buffer_printf(&place->text, "  ");
 	add_column(&place->text, host->node ?: host->name ?: "", widths->host);
-	xt_buffer_printf(&place->text, "cpu%-*u  ", (int)widths->cpu, event->cpu);
+	add_column(&place->text,
+		   event->node ? xt_trace_borrow_node(liner->trace, event) : XEN_AS_NODE,
+		   widths->node);
+	if (event->cpu == XT_NO_CPU)
+		add_column(&place->text, "-", strlen("cpu") + widths->cpu);
+	else
+		xt_buffer_printf(&place->text, "cpu%-*u  ", (int)widths->cpu, event->cpu);
 	add_column(&place->text, vcpu, widths->vcpu);
 	add_column(&place->text, place->domain && place->domain->shown ? place->domain->shown : "-",
 		   widths->domain_name);
@@ -207,12 +228,13 @@ static void write_keyed_place(const struct xt_liner *liner, struct place *place)
 	struct xt_buffer *out = &place->text;
 
 	add_text(liner, out, "host", liner->trace->hosts[event->host].name);
-	add_text(liner, out, "node", liner->trace->hosts[event->host].node);
-	add_number(liner, out, "cpu", event->cpu, true);
+	add_text(liner, out, "node", xt_trace_borrow_node(liner->trace, event));
+	add_number(liner, out, "cpu", event->cpu, event->cpu != XT_NO_CPU);
 	add_number(liner, out, "domain", event->running.domain, is_known);
 	add_text(liner, out, "domain_name", place->domain ? place->domain->name : NULL);
 	add_text(liner, out, "domain_uuid", place->domain ? place->domain->uuid : NULL);
-	add_number(liner, out, "vcpu", event->running.vcpu, is_known);
+	add_number(liner, out, "vcpu", event->running.vcpu,
+		   is_known && !(event->node && event->running.vcpu == XT_NO_VCPU));
 	add_key(liner, out, "event");
 }
 
@@ -231,7 +253,8 @@ static const struct xt_buffer *borrow_place(struct xt_liner *liner)
 		       (uint64_t)event->running.domain << 16 | event->running.vcpu;
 	struct place *place = &liner->places[(key * 0x9e3779b97f4a7c15 >> 40) % PLACES];
 
-	if (place->key != key || place->domain != domain) {
+	if (place->key != key || place->domain != domain || place->node != event->node) {
+		place->node = event->node;
 		place->key = key;
 		place->domain = domain;
 		place->text.len = 0;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "dom0/export/counters.h"
+#include "dom0/export/perfetto_nodes.h"
 #include "dom0/export/stretches.h"
 
 enum {
@@ -291,8 +292,14 @@ static void add_record(struct exporter *exporter, struct cpu *cpu, const struct 
 static void take_event(void *context, const struct xt_event *event)
 {
 	struct exporter *exporter = context;
-	struct cpu *cpu = &exporter->hosts[event->host].cpus[event->cpu];
 
+	if (event->node) {
+		xt_perfetto_add_node_event(&exporter->tracks, exporter->sieve,
+					   &exporter->interpreter, event);
+		return;
+	}
+
+	struct cpu *cpu = &exporter->hosts[event->host].cpus[event->cpu];
 	xt_stretches_follow(&exporter->stretches, event);
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
 		begin_gap(exporter, cpu, event);

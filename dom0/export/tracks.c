@@ -34,10 +34,14 @@ static void make_name(const struct xt_trace *trace, struct xt_track_key key, cha
 		[XT_TRACK_CPU_EVENTS] = " events",
 		[XT_TRACK_VCPU] = "",
 		[XT_TRACK_VCPU_EXITS] = " exits",
+		[XT_TRACK_VCPU_EVENTS] = " events",
+		[XT_TRACK_VCPU_LOSSES] = " losses",
 	};
 	const char *word = words[key.kind];
 
-	if (key.kind >= XT_TRACK_VCPU)
+	if (key.kind == XT_TRACK_VCPU_LOSSES && key.unit == XT_NO_VCPU)
+		snprintf(name, NAME_ROOM, "d%u%s", key.domain_id, word);
+	else if (key.kind >= XT_TRACK_VCPU)
 		snprintf(name, NAME_ROOM, "d%uv%u%s", key.domain_id, key.unit, word);
 	else if (key.kind >= XT_TRACK_CPU)
 		snprintf(name, NAME_ROOM, "cpu%u%s", key.unit, word);

@@ -16,6 +16,8 @@ enum xt_track_kind {
 	XT_TRACK_CPU_EVENTS,
 	XT_TRACK_VCPU,
 	XT_TRACK_VCPU_EXITS,
+	XT_TRACK_VCPU_EVENTS, /* of the node in its domain */
+	XT_TRACK_VCPU_LOSSES, /* likewise; the unit may be XT_NO_VCPU */
 };
 
 /* What does not apply to its kind is 0. */

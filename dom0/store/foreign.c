@@ -11,6 +11,7 @@ struct gathering {
 	struct xt_inputs *inputs;
 	struct xt_converter converter;
 	struct xt_error *err;
+	struct xt_node_catalog catalog;
 	size_t node_offset; /* where, in a path, the last part of what the user named begins */
 };
 
@@ -58,7 +59,8 @@ static int visit_entries(struct gathering *gathering, const char *folder, entry_
 
 static int holds_ctf(struct gathering *gathering, const char *path, bool is_folder)
 {
-	return has_metadata(path) || (is_folder && visit_entries(gathering, path, holds_ctf) > 0);
+	return xt_is_recording(path) || has_metadata(path) ||
+	       (is_folder && visit_entries(gathering, path, holds_ctf) > 0);
 }
 
 static bool is_node_taken(const struct xt_inputs *inputs, const char *node)
@@ -88,11 +90,26 @@ static int convert(struct gathering *gathering, const char *folder)
 	return xt_convert_ctf(&gathering->converter, folder, node, place, gathering->err);
 }
 
+static int open_recording(struct gathering *gathering, const char *folder)
+{
+	struct xt_inputs *inputs = gathering->inputs;
+	struct xt_recording **place = xt_array_grow(&inputs->recordings, inputs->recording_count,
+						    sizeof(struct xt_recording *));
+	if (!place)
+		return XT_FAIL_MEMORY(gathering->err);
+
+	inputs->recording_count++;
+	return xt_recording_open(folder, &gathering->catalog, &gathering->converter.options->notes,
+				 place, gathering->err);
+}
+
 /* Returns 1 after an error. */
 static int gather_entry(struct gathering *gathering, const char *path, bool is_folder)
 {
 	const struct xt_notes *notes = &gathering->converter.options->notes;
 
+	if (xt_is_recording(path))
+		return open_recording(gathering, path) != 0;
 	if (has_metadata(path))
 		return convert(gathering, path) != 0;
 
@@ -102,7 +119,7 @@ static int gather_entry(struct gathering *gathering, const char *path, bool is_f
 			strerror(errno));
 	if (!is_folder)
 		xt_note(notes, "passed-over",
-			"%s is among CTF traces but not one, and is left out; name it too to read it",
+			"%s is among recordings or CTF traces but not one, and is left out; name it too to read it",
 			path);
 	return result > 0;
 }
@@ -129,7 +146,9 @@ int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t 
 		     const struct xt_capture_options *options, struct xt_lexicon *lexicon,
 		     struct xt_error *err)
 {
-	struct gathering gathering = { inputs, { options, lexicon, XT_FOREIGN_CLASS }, err };
+	struct gathering gathering = {
+		inputs, { options, lexicon, XT_FOREIGN_CLASS }, err, { lexicon }
+	};
 
 	inputs->xen_paths = calloc(count + 1, sizeof(*inputs->xen_paths));
 	int result = inputs->xen_paths ? 0 : XT_FAIL_MEMORY(err);
@@ -143,5 +162,8 @@ void xt_inputs_release(struct xt_inputs *inputs)
 	for (size_t i = 0; i < inputs->foreign_count; i++)
 		xt_capture_close(inputs->foreign[i]);
 	free(inputs->foreign);
+	for (size_t i = 0; i < inputs->recording_count; i++)
+		xt_recording_close(inputs->recordings[i]);
+	free(inputs->recordings);
 	free(inputs->xen_paths);
 }

@@ -337,6 +337,8 @@ int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hi
 	struct xt_evidence evidence = { 0 };
 
 	join_legs(host);
+	host->xen_first_tsc = host->first_tsc;
+	host->xen_last_tsc = host->last_tsc;
 	join_parts(host);
 	if (join_descriptions(host))
 		return -ENOMEM;

@@ -38,6 +38,9 @@ struct xt_traced_host {
 	struct xt_cpuset cpus;
 	uint64_t first_tsc;
 	uint64_t last_tsc;
+	/* Those two take in its nodes' events, and these do not. */
+	uint64_t xen_first_tsc;
+	uint64_t xen_last_tsc;
 
 	uint32_t cpu_khz; /* 0 if unknown */
 	enum xt_provenance rate_source;

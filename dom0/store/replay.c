@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "dom0/store/node_replay.h"
 #include "dom0/store/old.h"
 #include "formats/base/units.h"
 
@@ -62,6 +63,7 @@ struct replay {
 	struct reader *readers;
 	struct xt_merger_stream *streams;
 	size_t count;
+	struct xt_node_replay *nodes; /* or NULL; their streams come after the others */
 	uint64_t done_bytes;
 	uint64_t total_bytes;
 };
@@ -227,9 +229,12 @@ static int feed_windows(struct replay *replay, struct reader *reader, const stru
 
 static int feed(struct replay *replay, const struct xt_wait *wait)
 {
+	if (wait->stream >= replay->count)
+		return xt_node_replay_feed(replay->nodes, replay->merger,
+					   wait->stream - replay->count, replay->err);
+
 	struct reader *reader = &replay->readers[wait->stream];
 	const struct xt_leg *leg = reader->scan->leg;
-
 	if (reader->stage == STAGE_PREAMBLE) {
 		reader->stage = STAGE_FIRST_WINDOW;
 		xt_merger_push(replay->merger, (const uint32_t *)reader->preamble.data,
@@ -237,6 +242,8 @@ static int feed(struct replay *replay, const struct xt_wait *wait)
 	} else if (reader->stage == STAGE_FIRST_WINDOW) {
 		reader->stage = STAGE_WINDOWS;
 		xt_merger_set_running(replay->merger, reader->first_running);
+		xt_node_replay_set_running(replay->nodes, &replay->streams[wait->stream],
+					   reader->first_running);
 		return feed_windows(replay, reader, &(struct xt_wait){ .tsc = wait->tsc });
 	} else if (reader->stage == STAGE_WINDOWS) {
 		return feed_windows(replay, reader, wait);
@@ -352,6 +359,33 @@ static int add_leg(struct replay *replay, uint16_t host_number, const struct xt_
 	return 0;
 }
 
+static int create_merger(struct replay *replay, const struct xt_listener *listener)
+{
+	size_t count = replay->count + xt_node_replay_count_streams(replay->trace);
+
+	if (count > replay->count) {
+		replay->nodes = xt_node_replay_create(replay->trace, listener,
+						      replay->streams + replay->count);
+		if (!replay->nodes)
+			return -ENOMEM;
+	}
+	/* Who runs before a CPU's first record. */
+	for (size_t i = 0; i < replay->count; i++) {
+		const struct reader *reader = &replay->readers[i];
+
+		if (replay->trace->hosts[replay->streams[i].host].leg_count == 1 &&
+		    reader->stage == STAGE_FIRST_WINDOW)
+			xt_node_replay_set_running(replay->nodes, &replay->streams[i],
+						   reader->first_running);
+	}
+	replay->merger = xt_merger_create(replay->streams, count,
+					  replay->nodes ? xt_node_replay_hear : listener->hear,
+					  replay->nodes ?: listener->context);
+	if (replay->merger && listener->interest)
+		xt_merger_narrow(replay->merger, listener->interest);
+	return replay->merger ? 0 : -ENOMEM;
+}
+
 static int prepare(struct replay *replay, const struct xt_listener *listener)
 {
 	const struct xt_trace *trace = replay->trace;
@@ -368,7 +402,9 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 		xt_max(xt_min(ALL_PIECES_BYTES / xt_max(cpus, 1), LONGEST_PIECE_BYTES) / 4 * 4,
 		       XT_OLD_WINDOW_BYTES);
 	replay->readers = xt_arena_allocate(&replay->arena, most_streams, sizeof(*replay->readers));
-	replay->streams = xt_arena_allocate(&replay->arena, most_streams, sizeof(*replay->streams));
+	replay->streams = xt_arena_allocate(&replay->arena,
+					    most_streams + xt_node_replay_count_streams(trace),
+					    sizeof(*replay->streams));
 	if (!replay->readers || !replay->streams)
 		return -ENOMEM;
 
@@ -378,11 +414,7 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 				return -ENOMEM;
 		}
 	}
-	replay->merger =
-		xt_merger_create(replay->streams, replay->count, listener->hear, listener->context);
-	if (replay->merger && listener->interest)
-		xt_merger_narrow(replay->merger, listener->interest);
-	return replay->merger ? 0 : -ENOMEM;
+	return create_merger(replay, listener);
 }
 
 static void explain_runners(const struct xt_trace *trace)
@@ -417,6 +449,7 @@ int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *list
 		free(replay.readers[i].piece);
 	}
 	xt_merger_destroy(replay.merger);
+	xt_node_replay_destroy(replay.nodes);
 	xt_arena_release(&replay.arena);
 	return result;
 }

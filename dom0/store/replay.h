@@ -9,7 +9,7 @@
 #include "dom0/store/trace.h"
 
 enum {
-	/* So much can be read at the record of an event that is recorded, and in the range. */
+	/* So much can be read at the record of Xen's event, if it is recorded and in the range. */
 	XT_REPLAY_READABLE_BYTES = 64,
 };
 
@@ -25,7 +25,7 @@ struct xt_listener {
  * establish every vCPU's state, but not all. None comes from after trace->to_time.
  *
  * Damage is delivered as a gap on every CPU, since nothing tells whose records it took, and so is
- * the time between two captures.
+ * the time between two captures. The events of nodes come too, whatever the interest.
  */
 int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
 		    struct xt_error *err);

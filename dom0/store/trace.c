@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "dom0/store/folder.h"
+#include "dom0/store/trace_nodes.h"
 #include "formats/base/units.h"
 
 /* The captures, before they are given to hosts. */
@@ -16,20 +17,17 @@ struct opening {
 
 static bool is_same_file(const struct xt_capture *a, const struct xt_capture *b)
 {
-	return a->source.file.st_dev == b->source.file.st_dev &&
+	return a->source.file.st_ino && a->source.file.st_dev == b->source.file.st_dev &&
 	       a->source.file.st_ino == b->source.file.st_ino;
 }
 
-static int open_capture(void *context, const char *path, struct xt_error *err)
+static struct xt_capture **make_place(struct opening *opening)
 {
-	struct opening *opening = context;
-	struct xt_capture **place =
-		xt_array_grow(&opening->captures, opening->count, sizeof(struct xt_capture *));
+	return xt_array_grow(&opening->captures, opening->count, sizeof(struct xt_capture *));
+}
 
-	int result =
-		place ? xt_capture_open(path, &opening->options, place, err) : XT_FAIL_MEMORY(err);
-	if (result)
-		return result;
+static void count_capture(struct opening *opening, struct xt_capture *const *place)
+{
 	for (size_t i = 0; i < opening->count; i++) {
 		if (!is_same_file(opening->captures[i], *place))
 			continue;
@@ -44,7 +42,33 @@ static int open_capture(void *context, const char *path, struct xt_error *err)
 	if (opening->bytes >= opening->options.index_from_bytes)
 		opening->options.index_from_bytes =
 			xt_min(opening->options.index_from_bytes, XT_MIB);
-	return 0;
+}
+
+static int open_capture(void *context, const char *path, struct xt_error *err)
+{
+	struct opening *opening = context;
+	struct xt_capture **place = make_place(opening);
+
+	int result =
+		place ? xt_capture_open(path, &opening->options, place, err) : XT_FAIL_MEMORY(err);
+	if (result == 0)
+		count_capture(opening, place);
+	return result;
+}
+
+static int open_recording(struct opening *opening, struct xt_recording *recording,
+			  struct xt_error *err)
+{
+	struct xt_capture **place = make_place(opening);
+	if (!place)
+		return XT_FAIL_MEMORY(err);
+
+	int result = xt_recording_survey(recording, &opening->options, place, err);
+	if (result)
+		xt_capture_close(*place);
+	else
+		count_capture(opening, place);
+	return result;
 }
 
 static bool names_its_host(const struct xt_capture *capture)
@@ -111,6 +135,8 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 	for (size_t i = 0; result == 0 && i < count; i++)
 		result = xt_folder_visit(paths[i], open_capture, &opening, &opening.options.notes,
 					 err);
+	for (size_t i = 0; result == 0 && i < trace->options.recording_count; i++)
+		result = open_recording(&opening, trace->options.recordings[i], err);
 
 	/* Those that name their hosts go first, so that the others can join them. */
 	for (int round = 0; round < 2; round++) {
@@ -190,9 +216,9 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 				&host->clock, xt_capture_whole_from_tsc(
 						      leg->capture, &coverage->lacks_beginning));
 		has_begun = true;
-		/* Another host's captures go on for longer. */
-		if (facts->tally.last_tsc == host->last_tsc &&
-		    xt_clock_map_apply(&host->clock, host->last_tsc) < trace->end_time)
+		/* Its nodes, or another host's captures, go on for longer. */
+		if (facts->tally.last_tsc == host->xen_last_tsc &&
+		    xt_clock_map_apply(&host->clock, host->xen_last_tsc) < trace->end_time)
 			leg->hole_end_tsc = XT_STREAM_ENDED - 1;
 	}
 	coverage->end_time = trace->end_time;
@@ -218,9 +244,13 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 			return XT_FAIL_MEMORY(err);
 		trace->cpu_khz = trace->hosts->cpu_khz;
 		trace->rate_source = xt_max(trace->rate_source, host->rate_source);
+	}
+	if (xt_trace_join_nodes(trace, err))
+		return -EINVAL;
+	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
+	     host++)
 		host->clock =
 			(struct xt_clock_map){ host->first_tsc, 0, host->cpu_khz, trace->cpu_khz };
-	}
 	if (trace->host_count > 1 && place_hosts(trace, err))
 		return -EINVAL;
 	measure_hosts(trace);
@@ -260,24 +290,14 @@ static void drop_last_host(struct xt_trace *trace)
 	xt_traced_host_release(host);
 }
 
-int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err)
+/* After hosts have been dropped or shortened. */
+static void measure_again(struct xt_trace *trace)
 {
 	uint64_t first_time = UINT64_MAX;
 
-	if (!trace->options.foreign_count)
-		return 0;
-	if (trace->hosts->node)
-		return XT_FAIL(
-			err, EINVAL, "not-xen",
-			"%s is a CTF trace, and this command reads Xen's events; name a capture, or use `xentrail dump`",
-			xt_traced_host_borrow_file(trace->hosts));
-	xt_note(&trace->options.capture.notes, "only-xen",
-		"this command reads only Xen's events; times still count as in `xentrail dump` of the same files");
-	while (trace->hosts[trace->host_count - 1].node)
-		drop_last_host(trace);
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++) {
-		first_time = xt_min(first_time, host->clock.first_time);
+		first_time = xt_min(first_time, xt_clock_map_apply(&host->clock, host->first_tsc));
 		for (size_t i = 0; i < host->leg_count; i++) {
 			if (host->legs[i].hole_end_tsc == XT_STREAM_ENDED - 1)
 				host->legs[i].hole_end_tsc = 0;
@@ -290,6 +310,36 @@ int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err)
 		trace->hosts[i].coverage.start_time = xt_min(trace->from_time, trace->to_time);
 		trace->hosts[i].coverage.end_time = trace->to_time;
 	}
+}
+
+void xt_trace_keep_xen_span(struct xt_trace *trace)
+{
+	if (!trace->run_count)
+		return;
+	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
+	     host++) {
+		if (!host->xen_last_tsc)
+			continue;
+		host->first_tsc = host->xen_first_tsc;
+		host->last_tsc = host->xen_last_tsc;
+	}
+	measure_again(trace);
+}
+
+int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err)
+{
+	if (!trace->options.foreign_count)
+		return 0;
+	if (trace->hosts->node)
+		return XT_FAIL(
+			err, EINVAL, "not-xen",
+			"%s is a CTF trace, and this command reads Xen's events; name a capture, or use `xentrail dump`",
+			xt_traced_host_borrow_file(trace->hosts));
+	xt_note(&trace->options.capture.notes, "only-xen",
+		"this command reads only Xen's events; times still count as in `xentrail dump` of the same files");
+	while (trace->hosts[trace->host_count - 1].node)
+		drop_last_host(trace);
+	measure_again(trace);
 	return 0;
 }
 
@@ -300,6 +350,7 @@ void xt_trace_close(struct xt_trace *trace)
 	for (size_t i = 0; i < trace->host_count; i++)
 		xt_traced_host_release(&trace->hosts[i]);
 	free(trace->hosts);
+	free(trace->runs);
 	free(trace);
 }
 
@@ -311,4 +362,5 @@ void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequen
 		xt_note(&trace->options.capture.notes, "losses", "%s lost %s records%s; %s",
 			xt_trace_borrow_name(trace), xt_format_count(tally->lost).text,
 			tally->gaps ? ", and has gaps of unknown size" : "", consequence);
+	xt_trace_explain_node_losses(trace);
 }

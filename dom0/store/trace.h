@@ -7,6 +7,7 @@
 #pragma once
 
 #include "dom0/store/host.h"
+#include "dom0/store/recording.h"
 
 enum {
 	XT_MAX_HOSTS = 1024,
@@ -19,6 +20,9 @@ struct xt_trace_options {
 	/* Foreign traces, which become the last hosts. Each that is taken over is set to NULL. */
 	struct xt_capture **foreign;
 	size_t foreign_count;
+	/* They are borrowed, and have not been surveyed. */
+	struct xt_recording *const *recordings;
+	size_t recording_count;
 };
 
 /* A time as a user gives it. */
@@ -40,6 +44,10 @@ struct xt_trace {
 	struct xt_tally tally; /* without its times */
 	uint64_t breaks;       /* see xt_capture_count_breaks() */
 
+	struct xt_run **runs; /* of all recordings, by xt_event.node less 1 */
+	size_t run_count;
+	struct xt_node_counts node_counts; /* they are not in the tally */
+
 	/* What is to be read, both ends included. If nothing is, @from_time is the greater. */
 	uint64_t from_time;
 	uint64_t to_time;
@@ -58,6 +66,37 @@ int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
 /* Drop the foreign traces, and narrow the range to what is left. No time changes. */
 int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err);
 
+/* Narrow the range to the time that Xen was recorded, if it was. No time changes. */
+void xt_trace_keep_xen_span(struct xt_trace *trace);
+
+/* The run that @event is from, or NULL for one of Xen's. */
+static inline const struct xt_run *xt_trace_borrow_run(const struct xt_trace *trace,
+						       const struct xt_event *event)
+{
+	return event->node ? trace->runs[event->node - 1] : NULL;
+}
+
+/* The name of the node, or foreign trace, that @event is from; or NULL. */
+static inline const char *xt_trace_borrow_node(const struct xt_trace *trace,
+					       const struct xt_event *event)
+{
+	return event->node ? trace->runs[event->node - 1]->name : trace->hosts[event->host].node;
+}
+
+/* The last run of a node in that domain, or NULL. */
+const struct xt_run *xt_trace_find_run(const struct xt_trace *trace, uint16_t host,
+				       uint16_t domain);
+
+/* Xen's and the nodes' together, without their times. */
+static inline struct xt_tally xt_trace_sum_tallies(const struct xt_trace *trace)
+{
+	const struct xt_tally *nodes = &trace->node_counts.tally;
+
+	return (struct xt_tally){ trace->tally.records + nodes->records,
+				  trace->tally.lost + nodes->lost,
+				  trace->tally.gaps + nodes->gaps };
+}
+
 static inline bool xt_trace_has_range(const struct xt_trace *trace)
 {
 	return trace->from_time || trace->to_time < trace->end_time;
@@ -69,7 +108,7 @@ static inline uint64_t xt_trace_cycles(const struct xt_trace *trace)
 	return trace->to_time - xt_min(trace->from_time, trace->to_time);
 }
 
-/* If it has LOST records, say so in its notes, ending with @consequence. */
+/* If it has LOST records, say so in its notes, ending with @consequence; and what nodes lost. */
 void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequence);
 
 /* What to call it in a message. */

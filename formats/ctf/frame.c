@@ -97,6 +97,17 @@ static void declare_host(struct xt_buffer *out, const struct xt_ctf_trace *trace
 	xt_buffer_printf(out, " } host;\n");
 }
 
+static void declare_node(struct xt_buffer *out, const struct xt_ctf_trace *trace)
+{
+	xt_buffer_printf(out, "\t\tenum : uint16_t { \"(xen)\" = 0");
+	for (size_t i = 0; i < trace->node_count; i++) {
+		xt_buffer_printf(out, ", ");
+		add_literal(out, *trace->node_names[i] ? trace->node_names[i] : "unnamed");
+		xt_buffer_printf(out, " = %zu", i + 1);
+	}
+	xt_buffer_printf(out, " } node;\n");
+}
+
 void xt_ctf_declare_trace(struct xt_buffer *out, const struct xt_ctf_trace *trace)
 {
 	xt_buffer_printf(out,
@@ -105,6 +116,8 @@ void xt_ctf_declare_trace(struct xt_buffer *out, const struct xt_ctf_trace *trac
 	declare_clock(out, trace);
 	xt_buffer_printf(out, "%s", stream_up_to_host);
 	declare_host(out, trace);
+	if (trace->node_count)
+		declare_node(out, trace);
 	xt_buffer_printf(out, "%s", stream_after_host);
 }
 
@@ -128,10 +141,11 @@ void xt_ctf_add_string(struct xt_buffer *out, const char *text, size_t len)
 void xt_ctf_add_packet_head(struct xt_buffer *out, const struct xt_ctf_packet *packet,
 			    size_t event_bytes)
 {
-	uint64_t bits = 8 * ((uint64_t)PACKET_HEAD_BYTES + event_bytes);
+	uint64_t bits =
+		8 * ((uint64_t)PACKET_HEAD_BYTES + (packet->has_node ? 2 : 0) + event_bytes);
 
 	xt_ctf_add_integer(out, PACKET_MAGIC, 4);
-	xt_ctf_add_integer(out, (uint32_t)packet->host << 16 | packet->cpu, 4);
+	xt_ctf_add_integer(out, packet->stream, 4);
 	xt_ctf_add_integer(out, packet->begin_time, 8);
 	xt_ctf_add_integer(out, packet->end_time, 8);
 	xt_ctf_add_integer(out, bits, 8);
@@ -139,6 +153,8 @@ void xt_ctf_add_packet_head(struct xt_buffer *out, const struct xt_ctf_packet *p
 	xt_ctf_add_integer(out, packet->sequence_number, 8);
 	xt_ctf_add_integer(out, packet->events_discarded, 8);
 	xt_ctf_add_integer(out, packet->host, 2);
+	if (packet->has_node)
+		xt_ctf_add_integer(out, packet->node, 2);
 	xt_ctf_add_integer(out, packet->cpu, 2);
 }
 

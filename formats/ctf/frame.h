@@ -13,6 +13,8 @@ struct xt_ctf_trace {
 	uint64_t origin_ns;	       /* since 1970, at time 0; or 0 if that is unknown */
 	const char *const *host_names; /* an only host's may be NULL */
 	size_t host_count;
+	const char *const *node_names; /* with none, packets have no node */
+	size_t node_count;
 };
 
 struct xt_ctf_packet {
@@ -22,6 +24,9 @@ struct xt_ctf_packet {
 	uint64_t end_time;
 	uint64_t sequence_number;
 	uint64_t events_discarded; /* in its stream so far */
+	uint32_t stream;
+	bool has_node;
+	uint16_t node; /* 0 for Xen; else from 1, and @cpu is the vCPU */
 };
 
 struct xt_ctf_event {

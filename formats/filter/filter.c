@@ -341,7 +341,8 @@ static struct xt_scalar find_identity(const struct xt_subject *subject, enum xt_
 
 	if (origin == XT_FROM_HOST || origin == XT_FROM_NODE)
 		set_text(&scalar, origin == XT_FROM_HOST ? subject->host : subject->node);
-	if (origin < XT_FROM_DOMAIN || subject->domain == XT_SUBJECT_UNKNOWN)
+	if (origin < XT_FROM_DOMAIN || subject->domain == XT_SUBJECT_UNKNOWN ||
+	    (origin == XT_FROM_VCPU && subject->vcpu == XT_SUBJECT_UNKNOWN))
 		return scalar;
 
 	if (origin == XT_FROM_DOMAIN_NAME) {
@@ -383,6 +384,8 @@ static bool try_operand(const struct trial *trial)
 	} else if (origin <= XT_FROM_TIME_CYCLES) {
 		scalar.bits = subject->time;
 		scalar.unit = XT_UNIT_CYCLES;
+	} else if (origin == XT_FROM_CPU && subject->cpu == XT_SUBJECT_UNKNOWN) {
+		scalar.kind = XT_SCALAR_NONE;
 	} else {
 		scalar.bits = origin == XT_FROM_TSC   ? subject->tsc
 			      : origin == XT_FROM_CPU ? subject->cpu

@@ -21,8 +21,8 @@ struct xt_subject {
 	uint32_t cpu_khz;  /* of the time */
 	uint32_t host_khz; /* of cycles in the payload */
 	uint32_t id;
-	uint32_t cpu;
-	uint32_t domain; /* these two may be XT_SUBJECT_UNKNOWN */
+	uint32_t cpu; /* these three may be XT_SUBJECT_UNKNOWN */
+	uint32_t domain;
 	uint32_t vcpu;
 	const char *host;
 	const char *node;

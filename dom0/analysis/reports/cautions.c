@@ -3,6 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+enum {
+	NODES_NAMED = 5,
+};
+
 static const struct xtp_layout layout = {
 	"cautions",
 	NULL,
@@ -23,6 +27,39 @@ void xt_caution(struct xt_cautions *cautions, const char *tag, const char *forma
 	if (!cautions->count++)
 		run->api->say(run, "Take care:");
 	run->api->say(run, "- %s", text);
+}
+
+static void caution_of_node(struct xt_cautions *cautions, const struct xtp_node *node)
+{
+	struct xtp_run *run = cautions->run;
+	const char *name = run->api->spell(run, XTP_TEXT, xtp_text(node->name));
+
+	if (node->lost_events)
+		xt_caution(cautions, "node-losses", "The node %s lost %s events.", name,
+			   run->api->spell(run, XTP_COUNT, xtp_number(node->lost_events)));
+	if (node->is_cut)
+		xt_caution(cautions, "node-cut", "The last events of the node %s are missing (%s).",
+			   name,
+			   run->api->spell(run, XTP_TEXT, xtp_text(node->ending ?: "no ending")));
+	if (node->uncounted_gaps > node->is_cut)
+		xt_caution(cautions, "node-gaps", "The node %s has gaps of unknown size.", name);
+}
+
+static void caution_of_nodes(struct xt_cautions *cautions)
+{
+	const struct xtp_trace *trace = cautions->run->trace;
+	size_t count = 0;
+
+	for (size_t i = 0; i < trace->node_count; i++) {
+		const struct xtp_node *node = trace->nodes[i];
+
+		if ((node->lost_events || node->uncounted_gaps) && count++ < NODES_NAMED)
+			caution_of_node(cautions, node);
+	}
+	if (count > NODES_NAMED)
+		xt_caution(cautions, "node-losses",
+			   "%zu more nodes lost events; `xentrail info` lists them.",
+			   count - NODES_NAMED);
 }
 
 struct xt_cautions xt_cautions_begin(struct xtp_run *run)
@@ -50,5 +87,6 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	if (lacks_cpus)
 		xt_caution(&cautions, "untraced-cpus",
 			   "Some CPUs were not traced, so waits and sleep are not known.");
+	caution_of_nodes(&cautions);
 	return cautions;
 }

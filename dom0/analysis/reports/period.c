@@ -43,7 +43,15 @@ struct fit {
 	double beats;
 };
 
+/* Xen, or a node. Its gaps matter only if the filter chooses some of its events. */
+struct source {
+	bool is_chosen;
+	uint64_t open_gaps;
+	uint64_t gap_after_events; /* 1 more than had been chosen at its last gap */
+};
+
 struct period {
+	struct source *sources; /* Xen first */
 	bool is_given;
 	double nominal;
 
@@ -134,9 +142,8 @@ static void begin(struct xtp_run *run)
 
 	period->histogram = run->api->new_histogram(run);
 	period->held = run->api->allocate(run, MOST_HELD * sizeof(*period->held));
-	for (uint32_t i = 0; i < run->trace->host_count; i++)
-		if (run->trace->hosts[i]->whole_from > period->whole_from)
-			period->whole_from = run->trace->hosts[i]->whole_from;
+	period->sources =
+		run->api->allocate(run, (1 + run->trace->node_count) * sizeof(*period->sources));
 }
 
 static void begin_stretch(struct fit *fit)
@@ -250,12 +257,31 @@ static void add_interval(struct xtp_run *run, const struct interval *interval)
 	judge(period, interval);
 }
 
+/* From now on, its gaps count. */
+static void choose_source(struct xtp_run *run, const struct xtp_node *node)
+{
+	struct period *period = run->state;
+	struct source *source = &period->sources[node ? 1 + node->place : 0];
+
+	if (source->is_chosen)
+		return;
+	source->is_chosen = true;
+	period->open_gaps += source->open_gaps;
+	period->has_met_gap |= source->open_gaps || source->gap_after_events > period->events;
+	if (node && node->whole_from > period->whole_from)
+		period->whole_from = node->whole_from;
+	for (uint32_t i = 0; !node && i < run->trace->host_count; i++)
+		if (run->trace->hosts[i]->whole_from > period->whole_from)
+			period->whole_from = run->trace->hosts[i]->whole_from;
+}
+
 static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct period *period = run->state;
 
-	if (!event->is_chosen)
+	if (!event->is_chosen || !period->sources)
 		return;
+	choose_source(run, event->node);
 	if (period->events && (period->has_met_gap || period->last_time < period->whole_from)) {
 		period->spanning_gaps++;
 		period->is_in_stretch = false;
@@ -271,6 +297,18 @@ static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 	period->has_met_gap = period->open_gaps;
 }
 
+static void follow_gap(struct period *period, struct source *source, bool begins)
+{
+	if (!source || (!begins && !source->open_gaps))
+		return;
+	source->open_gaps += begins ? 1 : -1;
+	source->gap_after_events = period->events + 1;
+	if (!source->is_chosen)
+		return;
+	period->has_met_gap = true;
+	period->open_gaps += begins ? 1 : -1;
+}
+
 /* Whichever CPU it is on, a gap may hide an event that the filter would have chosen. */
 static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
 {
@@ -279,11 +317,18 @@ static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t 
 	(void)host;
 	(void)cpu;
 	(void)time;
-	period->has_met_gap = true;
-	if (begins)
-		period->open_gaps++;
-	else if (period->open_gaps)
-		period->open_gaps--;
+	follow_gap(period, period->sources, begins);
+}
+
+static void hear_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
+			  uint64_t time, bool begins)
+{
+	struct period *period = run->state;
+	struct source *source = period->sources ? &period->sources[1 + node->place] : NULL;
+
+	(void)vcpu;
+	(void)time;
+	follow_gap(period, source, begins);
 }
 
 static struct xtp_cell duration_if(bool is_known, double ticks)
@@ -375,7 +420,7 @@ static void report_worst(struct xtp_run *run)
 			xtp_number(interval->ticks),
 			duration_if(true, (double)interval->ticks - period->nominal),
 			duration_if(true, distance(period, interval)),
-			xtp_number(interval->cpu),
+			xt_number_if(interval->cpu != XTP_NO_CPU, interval->cpu),
 		};
 
 		run->api->add_row(table, cells);
@@ -425,5 +470,6 @@ const struct xtp_plugin xt_report_period = {
 	.begin = begin,
 	.event = hear_event,
 	.gap = hear_gap,
+	.node_gap = hear_node_gap,
 	.report = report,
 };

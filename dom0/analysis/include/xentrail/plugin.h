@@ -32,6 +32,7 @@ enum {
 	XTP_IDLE = 0x7fff,   /* the idle domain, whose vCPU is the CPU's number */
 	XTP_NOBODY = 0x8000, /* not known */
 	XTP_NO_CPU = 0xffff,
+	XTP_ALL_VCPUS = 0xffff,
 	XTP_FIELDS = 8,
 };
 
@@ -49,6 +50,21 @@ struct xtp_want {
 	const char *fields[XTP_FIELDS]; /* not nested ones */
 };
 
+/* One life of a guest's agent in a recording. After a reboot, the same name has another. */
+struct xtp_node {
+	const char *name;
+	uint32_t place;	    /* among the trace's nodes */
+	struct xtp_who who; /* its domain */
+	uint64_t events;    /* these three are of the whole trace */
+	uint64_t lost_events;
+	uint64_t uncounted_gaps;
+	const char *ending;   /* "stopped", "destroyed" and so on; or NULL */
+	bool is_cut;	      /* its last events are missing */
+	uint64_t whole_from;  /* before this it had not begun, or overwrote its events */
+	uint64_t whole_to;    /* after this it had ended */
+	uint64_t clock_bound; /* the widest of its events' */
+};
+
 struct xtp_event {
 	uint64_t time;
 	const char *name; /* NULL if it has no description; "*" wants those too */
@@ -60,6 +76,9 @@ struct xtp_event {
 	bool is_chosen;
 	uint8_t present;	     /* a bit for each wanted field that it has */
 	uint64_t values[XTP_FIELDS]; /* integers with their sign extended; 0 if absent */
+	/* NULL for Xen's. A node's runs on its own vCPU, and its CPU may be XTP_NO_CPU. */
+	const struct xtp_node *node;
+	uint64_t clock_bound; /* by how much a node's time may be wrong */
 };
 
 enum xtp_state {
@@ -113,6 +132,8 @@ struct xtp_trace {
 	bool has_filter;
 	bool is_interval;	/* the range is one of --interval's */
 	struct xtp_who subject; /* of `xentrail why`; else XTP_NOBODY */
+	uint32_t node_count;
+	const struct xtp_node *const *nodes;
 };
 
 /* What a plugin gives back */
@@ -272,6 +293,14 @@ struct xtp_plugin {
 	 * quicker.
 	 */
 	bool takes_cpu_order;
+	/*
+	 * As gap, for one of a node's vCPUs, or with XTP_ALL_VCPUS for all. Some of its events may
+	 * come meanwhile. A plugin that was built before this member hears nothing of nodes.
+	 */
+	void (*node_gap)(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
+			 uint64_t time, bool begins);
+	/* Although it wants nodes' events, its range is only the time that Xen was recorded. */
+	bool keeps_to_xen;
 };
 
 extern const struct xtp_plugin xentrail_plugin;

@@ -1,0 +1,118 @@
+/* What plugins are told of a recording's nodes. */
+#include "dom0/analysis/pass.h"
+
+_Static_assert((int)XTP_ALL_VCPUS == (int)XT_NO_VCPU && (int)XTP_NO_CPU == (int)XT_NO_CPU,
+	       "they are passed on as they are");
+
+struct xt_open_node_gap {
+	uint16_t node;
+	uint16_t vcpu;
+};
+
+static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_lexicon *lexicon)
+{
+	const struct xt_event_type *type;
+
+	for (size_t position = 0; (type = xt_lexicon_next_event(lexicon, &position));) {
+		if ((type->layouts->ids[0] & XT_NODE_CLASS) == XT_NODE_CLASS &&
+		    xt_plugin_find_want(plugin, type->name))
+			return true;
+	}
+	return false;
+}
+
+bool xt_lineup_spans_nodes(const struct xt_lineup *lineup, const struct xt_trace *trace,
+			   const struct xt_lexicon *lexicon)
+{
+	for (size_t i = 0; trace->run_count && i < lineup->count; i++) {
+		const struct xtp_plugin *plugin = &lineup->plugins[i].definition;
+
+		if (xt_plugin_knows_nodes(plugin) && !plugin->keeps_to_xen &&
+		    wants_a_class(plugin, lexicon))
+			return true;
+	}
+	return false;
+}
+
+static struct xtp_node describe(const struct xt_trace *trace, const struct xt_run *run)
+{
+	const struct xt_clock_map *clock = &trace->hosts[run->host].clock;
+	const struct xt_tally *tally = &run->counts.tally;
+	uint64_t first_tsc = run->counts.events ? xt_min(run->source.started_tsc, tally->first_tsc)
+						: run->source.started_tsc;
+
+	return (struct xtp_node){
+		.name = run->name,
+		.place = run->source.number - 1,
+		.who = { run->host, run->source.domain },
+		.events = run->counts.events,
+		.lost_events = tally->lost,
+		.uncounted_gaps = tally->gaps,
+		.ending = run->ending,
+		.is_cut = xt_run_is_cut(run),
+		.whole_from = xt_clock_map_apply(clock, xt_max(first_tsc, run->whole_from_tsc)),
+		.whole_to = xt_clock_map_apply(
+			clock,
+			xt_run_is_cut(run) ? run->last_tsc : xt_max(run->ended_tsc, run->last_tsc)),
+		.clock_bound = run->clock.bound_cycles,
+	};
+}
+
+bool xt_pass_describe_nodes(struct xt_pass *pass)
+{
+	const struct xt_trace *trace = pass->sieve->trace;
+	struct xtp_node *nodes = xt_arena_allocate(&pass->arena, trace->run_count, sizeof(*nodes));
+	const struct xtp_node **list =
+		xt_arena_allocate(&pass->arena, trace->run_count, sizeof(const struct xtp_node *));
+
+	if (!nodes || !list)
+		return false;
+	for (size_t i = 0; i < trace->run_count; i++) {
+		nodes[i] = describe(trace, trace->runs[i]);
+		list[i] = &nodes[i];
+	}
+	pass->trace.nodes = list;
+	pass->trace.node_count = trace->run_count;
+	return true;
+}
+
+static void tell(struct xt_pass *pass, struct xt_open_node_gap gap, uint64_t time, bool begins)
+{
+	for (struct xt_worker *worker = pass->workers; worker < pass->workers + pass->worker_count;
+	     worker++) {
+		if (worker->plugin->node_gap)
+			worker->plugin->node_gap(&worker->run, pass->trace.nodes[gap.node - 1],
+						 gap.vcpu, xt_max(time, pass->trace.from), begins);
+	}
+}
+
+void xt_pass_hear_node_gap(struct xt_pass *pass, const struct xt_event *event)
+{
+	const struct xt_open_node_gap gap = { event->node, event->running.vcpu };
+	bool begins = event->kind == XT_EVENT_BEGINS_GAP;
+
+	tell(pass, gap, event->time, begins);
+	if (!pass->trace.is_interval)
+		return;
+	if (begins) {
+		struct xt_open_node_gap *kept =
+			xt_array_grow(&pass->node_gaps, pass->node_gap_count, sizeof(gap));
+
+		pass->results.lacked_memory |= !kept;
+		if (kept)
+			pass->node_gaps[pass->node_gap_count++] = gap;
+		return;
+	}
+	for (size_t i = pass->node_gap_count; i--;) {
+		if (pass->node_gaps[i].node == gap.node && pass->node_gaps[i].vcpu == gap.vcpu) {
+			pass->node_gaps[i] = pass->node_gaps[--pass->node_gap_count];
+			return;
+		}
+	}
+}
+
+void xt_pass_tell_node_gaps(struct xt_pass *pass)
+{
+	for (size_t i = 0; i < pass->node_gap_count; i++)
+		tell(pass, pass->node_gaps[i], pass->trace.from, true);
+}

@@ -1,0 +1,8 @@
+/* A node's events and losses in a Perfetto trace, on tracks beside their vCPU's. */
+#pragma once
+
+#include "dom0/analysis/sieve.h"
+#include "dom0/export/tracks.h"
+
+void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_sieve *sieve,
+				struct xt_interpreter *interpreter, const struct xt_event *event);

@@ -1,0 +1,139 @@
+/* The second step of opening a recording. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "dom0/store/plugin_path.h"
+#include "dom0/store/recording.h"
+
+static int make_empty_capture(const char *folder, struct xt_capture **out, struct xt_error *err)
+{
+	struct xt_capture *capture = calloc(1, sizeof(*capture));
+	if (!capture)
+		return XT_FAIL_MEMORY(err);
+
+	*out = capture;
+	capture->path = strdup(folder);
+	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
+	return capture->path ? 0 : XT_FAIL_MEMORY(err);
+}
+
+static int open_capture(struct xt_recording *recording, const struct xt_capture_options *options,
+			struct xt_capture **capture, struct xt_error *err)
+{
+	struct xt_path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/xen.trace", recording->folder);
+	if (access(path.text, F_OK) && errno == ENOENT)
+		return make_empty_capture(recording->folder, capture, err);
+
+	int result = xt_capture_open(path.text, options, capture, err);
+	recording->has_xen = result == 0;
+	if (result == 0 || (strcmp(err->tag, "empty") != 0 && strcmp(err->tag, "not-a-trace") != 0))
+		return result;
+	xt_note(&options->notes, "passed-over", "%s is %s, so only the nodes are read", path.text,
+		strcmp(err->tag, "empty") == 0 ? "empty" : "not a trace");
+	return make_empty_capture(recording->folder, capture, err);
+}
+
+static bool has_domain(const struct xt_description *description, uint16_t domain)
+{
+	for (size_t i = 0; i < description->count; i++) {
+		uint64_t id = 0;
+
+		if (xt_item_is(&description->items[i], "domain") &&
+		    xt_item_get_number(&description->items[i], "domain", &id) && id == domain)
+			return true;
+	}
+	return false;
+}
+
+static int describe_domain(struct xt_description *description, const struct xt_run *run)
+{
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "kind", "domain");
+	xt_item_add_number(&item, "domain", run->source.domain);
+	xt_item_add_text(&item, "name", run->name);
+	if (run->uuid)
+		xt_item_add_text(&item, "uuid", run->uuid);
+
+	int result =
+		item.pairs.failed ? -ENOMEM : xt_description_add(description, &item, run->last_tsc);
+	xt_item_release(&item);
+	return result;
+}
+
+/* What the capture does not say of the host and of the nodes' domains, the recording does. */
+static int complete_description(const struct xt_recording *recording,
+				struct xt_description *description)
+{
+	int result = xt_description_borrow(description, "host")
+			     ? 0
+			     : xt_description_add(description, &recording->host, 0);
+
+	for (size_t i = 0; result == 0 && i < recording->run_count; i++) {
+		if (!has_domain(description, recording->runs[i].source.domain))
+			result = describe_domain(description, &recording->runs[i]);
+	}
+	xt_description_close(description);
+	return result;
+}
+
+static uint64_t find_next_start(const struct xt_recording *recording, const struct xt_run *run)
+{
+	uint64_t next_tsc = UINT64_MAX;
+
+	for (const struct xt_run *other = recording->runs;
+	     other < recording->runs + recording->run_count; other++) {
+		if (other->source.started_tsc > run->source.started_tsc &&
+		    strcmp(other->name, run->name) == 0)
+			next_tsc = xt_min(next_tsc, other->source.started_tsc);
+	}
+	return next_tsc;
+}
+
+/* The gaps lie within what was recorded, so that they stretch no timeline. */
+static void lay_last_gaps(struct xt_recording *recording)
+{
+	const struct xt_survey_facts *xen = &recording->capture->survey.facts;
+	const struct xt_tally *nodes = &recording->counts.tally;
+	uint64_t end_tsc = xt_max(xen->tally.last_tsc, nodes->last_tsc) ?: recording->tsc;
+	uint64_t first_tsc = xt_min(xen->has_time ? xen->tally.first_tsc : end_tsc,
+				    nodes->records ? nodes->first_tsc : end_tsc);
+
+	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
+	     run++) {
+		if (!run->has_last_gap)
+			continue;
+		run->gap_first_tsc = xt_max(xt_min(run->gap_first_tsc, end_tsc), first_tsc);
+		run->gap_end_tsc = xt_max(xt_min(find_next_start(recording, run), end_tsc),
+					  run->gap_first_tsc);
+
+		const struct xt_node_counts gap = { .tally = { 1, 0, 1, run->gap_end_tsc,
+							       run->gap_end_tsc } };
+		xt_node_counts_add(&run->counts, &gap);
+		xt_node_counts_add(&recording->counts, &gap);
+	}
+}
+
+int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_options *options,
+			struct xt_capture **capture, struct xt_error *err)
+{
+	int result = open_capture(recording, options, capture, err);
+	if (result)
+		return result;
+
+	recording->capture = *capture;
+	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
+	     run++) {
+		if (xt_run_survey(run, recording->cpu_khz, (*capture)->survey.facts.tally.last_tsc,
+				  &options->notes, &options->progress, err))
+			return -ENOMEM;
+		xt_node_counts_add(&recording->counts, &run->counts);
+	}
+	lay_last_gaps(recording);
+	return complete_description(recording, &(*capture)->survey.description)
+		       ? XT_FAIL_MEMORY(err)
+		       : 0;
+}

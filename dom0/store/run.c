@@ -1,0 +1,144 @@
+#include "dom0/store/run.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/store/stored_json.h"
+
+#define STREAM_PREFIX "stream-"
+/* Centuries at any rate, and far from where sums overflow. */
+#define MOST_TSC ((uint64_t)INT64_MAX)
+
+enum {
+	LONGEST_TEXT_BYTES = 255,
+};
+
+static char *join(struct xt_run *run, const char *name)
+{
+	size_t room = strlen(run->folder) + strlen(name) + sizeof("/");
+	char *path = xt_arena_allocate(&run->arena, room, 1);
+
+	if (path)
+		snprintf(path, room, "%s/%s", run->folder, name);
+	return path;
+}
+
+static bool copy_text(struct xt_run *run, const json_t *root, const char *key, const char **copy)
+{
+	const char *text = xt_stored_borrow_text(root, key);
+
+	*copy = text ? xt_arena_copy_text(&run->arena, text, strnlen(text, LONGEST_TEXT_BYTES))
+		     : NULL;
+	return *copy || !text;
+}
+
+static int take_facts(struct xt_run *run, const json_t *root, const char *path,
+		      struct xt_error *err)
+{
+	uint64_t domain = 0;
+	uint64_t khz = 0;
+
+	if (!copy_text(run, root, "name", &run->name) ||
+	    !copy_text(run, root, "uuid", &run->uuid) ||
+	    !copy_text(run, root, "kernel", &run->kernel) ||
+	    !copy_text(run, root, "agent", &run->agent) ||
+	    !copy_text(run, root, "ending", &run->ending))
+		return XT_FAIL_MEMORY(err);
+	if (!run->name || !xt_stored_get_number(root, "domain", XT_DOMAIN_IDLE - 1, &domain) ||
+	    !xt_stored_get_number(root, "started_tsc", MOST_TSC, &run->source.started_tsc))
+		return XT_FAIL(err, EBADMSG, "damaged",
+			       "%s lacks a valid name, domain or started_tsc", path);
+	xt_stored_get_number(root, "clock_khz", UINT32_MAX, &khz);
+	xt_stored_get_number(root, "ended_tsc", MOST_TSC, &run->ended_tsc);
+	run->clock_khz = khz;
+	run->is_pulled = json_is_true(json_object_get(root, "is_pulled"));
+	run->source.domain = domain;
+	run->source.overwrites = json_is_true(json_object_get(root, "overwrites"));
+	return 0;
+}
+
+static int is_stream(const struct dirent *entry)
+{
+	return strncmp(entry->d_name, STREAM_PREFIX, strlen(STREAM_PREFIX)) == 0;
+}
+
+static int add_stream(struct xt_run *run, const char *name, const struct xt_notes *notes)
+{
+	const char *path = join(run, name);
+	struct stat file;
+
+	if (!path)
+		return -ENOMEM;
+	if (stat(path, &file) || !S_ISREG(file.st_mode))
+		xt_note(notes, "passed-over", "%s is not a file, and is left out", path);
+	else if (run->stream_count == XT_PACKET_MAX_STREAMS)
+		xt_note(notes, "limit", "%s is past the limit of %d streams, and is left out", path,
+			XT_PACKET_MAX_STREAMS);
+	else
+		run->streams[run->stream_count++] = (struct xt_run_stream){ path, file.st_size };
+	return 0;
+}
+
+static int list_streams(struct xt_run *run, const struct xt_notes *notes, struct xt_error *err)
+{
+	struct dirent **entries = NULL;
+	int count = scandir(run->folder, &entries, is_stream, versionsort);
+
+	if (count < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s", run->folder);
+	run->streams = xt_arena_allocate(&run->arena, count, sizeof(*run->streams));
+
+	int result = run->streams ? 0 : -ENOMEM;
+	for (int i = 0; i < count; i++) {
+		result = result ?: add_stream(run, entries[i]->d_name, notes);
+		free(entries[i]);
+	}
+	free(entries);
+	return result ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static int load_classes(struct xt_run *run, struct xt_node_catalog *catalog,
+			const struct xt_notes *notes, struct xt_error *err)
+{
+	const char *path = join(run, "xentrail/events.xml");
+	struct xt_buffer xml = { 0 };
+
+	int result = path ? xt_stored_read(path, &xml, err) : XT_FAIL_MEMORY(err);
+	if (result == 0)
+		result = xt_node_catalog_load(catalog, path, xt_buffer_borrow(&xml),
+					      &run->source.classes, err);
+	xt_buffer_release(&xml);
+	if (result == 0 || strcmp(err->tag, "no-memory") == 0 ||
+	    strcmp(err->tag, "no-libxml2") == 0)
+		return result;
+	xt_note(notes, "bad-node", "%s; the events of %s are left out", err->text, run->name);
+	return 0;
+}
+
+int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *catalog,
+		const struct xt_notes *notes, struct xt_error *err)
+{
+	run->folder = xt_arena_copy_text(&run->arena, folder, strlen(folder));
+
+	const char *path = run->folder ? join(run, "xentrail/node.json") : NULL;
+	if (!path)
+		return XT_FAIL_MEMORY(err);
+
+	json_t *root = xt_stored_load(path, err);
+	int result = root ? take_facts(run, root, path, err) : -EBADMSG;
+	json_decref(root);
+	return result ?: list_streams(run, notes, err) ?: load_classes(run, catalog, notes, err);
+}
+
+void xt_run_release(struct xt_run *run)
+{
+	xt_alignment_destroy(run->source.alignment);
+	xt_arena_release(&run->arena);
+}
+
+bool xt_run_is_cut(const struct xt_run *run)
+{
+	return !run->is_pulled || !run->ending ||
+	       (strcmp(run->ending, "stopped") != 0 && strcmp(run->ending, "snapshot") != 0);
+}

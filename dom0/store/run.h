@@ -1,0 +1,55 @@
+/* A run: one life of one node in a recording, as a folder under nodes/ has it. */
+#pragma once
+
+#include "dom0/store/source.h"
+#include "dom0/timeline/node_stream.h"
+
+struct xt_run_stream {
+	const char *path;
+	uint64_t size;
+};
+
+struct xt_run {
+	/* What node.json says. A guest may have chosen any text. */
+	const char *name;
+	const char *uuid; /* this and the next three may be NULL */
+	const char *kernel;
+	const char *agent;
+	const char *ending;
+	uint32_t clock_khz;
+	bool is_pulled;
+	uint64_t ended_tsc; /* or 0 */
+	struct xt_node_source source;
+
+	const char *folder;
+	struct xt_run_stream *streams;
+	size_t stream_count;
+	struct xt_arena arena;
+
+	/* What the survey finds. */
+	uint16_t host;
+	struct xt_alignment_facts clock; /* its bound covers every event */
+	struct xt_node_counts counts;
+	uint64_t whole_from_tsc; /* before this, a flight recorder overwrote events; or 0 */
+	uint64_t last_tsc;	 /* of its packets; or 0 */
+	/* If it is cut, or a stream lacks its rest, the gap that says so. */
+	bool has_last_gap;
+	uint64_t gap_first_tsc;
+	uint64_t gap_end_tsc;
+};
+
+/*
+ * Read all but its packets. It fails only for its node.json, or for memory: what else is wrong
+ * goes to the notes. Release @run, which starts zeroed, in any case.
+ */
+int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *catalog,
+		const struct xt_notes *notes, struct xt_error *err);
+void xt_run_release(struct xt_run *run);
+
+/* Read its anchors, and check all its packets. Xen's records go on until @xen_last_tsc, or 0. */
+int xt_run_survey(struct xt_run *run, uint32_t host_khz, uint64_t xen_last_tsc,
+		  const struct xt_notes *notes, const struct xt_progress *progress,
+		  struct xt_error *err);
+
+/* Whether it ended before its time, or not all of it arrived. */
+bool xt_run_is_cut(const struct xt_run *run);

@@ -1,0 +1,143 @@
+#include "dom0/store/stream_file.h"
+
+#include <fcntl.h>
+
+#include "formats/base/io.h"
+
+enum {
+	LONGEST_EVENT_BYTES = XT_PACKET_EVENT_HEAD_BYTES + UINT16_MAX,
+};
+
+void xt_stream_room_release(struct xt_stream_room *room)
+{
+	xt_values_release(&room->scratch);
+	xt_buffer_release(&room->bytes);
+}
+
+void xt_stream_file_release(struct xt_stream_file *file)
+{
+	xt_buffer_release(&file->piece);
+}
+
+static void note_flaw(struct xt_stream_file *file, const char *flaw, uint64_t offset)
+{
+	if (!file->flaw) {
+		file->flaw = flaw;
+		file->flaw_offset = offset;
+	}
+}
+
+/* As many of @len bytes as the file has. If it cannot be read, it ends there. */
+static struct xt_span load(struct xt_stream_file *file, struct xt_buffer *into, uint64_t offset,
+			   size_t len)
+{
+	len = xt_min(len, file->size - xt_min(offset, file->size));
+	into->len = 0;
+
+	uint8_t *room = len ? xt_buffer_reserve(into, len) : NULL;
+	int fd = room ? open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
+	if (fd >= 0 && xt_pread_all(fd, room, len, offset) == 0) {
+		into->len = len;
+	} else if (room) {
+		note_flaw(file, "cannot be read", offset);
+		file->size = offset;
+	}
+	xt_close(&fd);
+	return xt_buffer_borrow(into);
+}
+
+static struct xt_span borrow_piece(const struct xt_stream_file *file)
+{
+	uint64_t used = file->offset - file->piece_offset;
+
+	return used < file->piece.len
+		       ? (struct xt_span){ file->piece.data + used, file->piece.len - used }
+		       : (struct xt_span){ 0 };
+}
+
+static struct xt_span load_piece(struct xt_stream_file *file)
+{
+	file->piece_offset = file->offset;
+	return load(file, &file->piece, file->offset, file->piece_bytes);
+}
+
+static bool begin_packet(struct xt_stream_file *file)
+{
+	struct xt_error unused;
+	struct xt_packet head;
+
+	do {
+		file->offset = file->packet_end;
+
+		struct xt_span bytes = borrow_piece(file);
+		if (bytes.len < XT_PACKET_HEAD_BYTES)
+			bytes = load_piece(file);
+		if (!bytes.len)
+			return false;
+		if (bytes.len < XT_PACKET_HEAD_BYTES ||
+		    xt_packet_decode_head(bytes.data, &head, &unused)) {
+			note_flaw(file,
+				  bytes.len < XT_PACKET_HEAD_BYTES ? "stops within a packet"
+								   : "is damaged",
+				  file->offset);
+			return false;
+		}
+		file->packet_end = file->offset + head.bytes;
+	} while (!xt_node_stream_begin_packet(&file->stream, &head));
+	file->offset += XT_PACKET_HEAD_BYTES;
+	return true;
+}
+
+static bool take_from(struct xt_stream_file *file, struct xt_span bytes, bool is_room,
+		      struct xt_event *event)
+{
+	size_t given = bytes.len;
+	bool has_event = xt_node_stream_take(&file->stream, &bytes, event);
+
+	file->offset += given - bytes.len;
+	file->is_in_room = is_room && has_event && event->kind == XT_EVENT_IS_RECORD;
+	file->payload_offset = file->offset - file->stream.record.payload.len;
+	return has_event;
+}
+
+/* Returns false if there is no event yet. Something has changed in any case. */
+static bool take(struct xt_stream_file *file, struct xt_event *event)
+{
+	const struct xt_node_stream *stream = &file->stream;
+
+	if (take_from(file, borrow_piece(file), false, event))
+		return true;
+
+	uint64_t stuck_at = file->offset;
+	if (stream->is_packet_open && take_from(file, load_piece(file), false, event))
+		return true;
+	if (!stream->is_packet_open || file->offset != stuck_at)
+		return false;
+	if (take_from(file, load(file, &file->room->bytes, stuck_at, LONGEST_EVENT_BYTES), true,
+		      event))
+		return true;
+	if (stream->is_packet_open && file->offset == stuck_at) {
+		note_flaw(file, "stops within a packet", stuck_at);
+		xt_node_stream_cut(&file->stream);
+	}
+	return false;
+}
+
+int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event)
+{
+	bool has_event = false;
+
+	file->stream.scratch = &file->room->scratch;
+	while (!has_event && (file->stream.is_packet_open || begin_packet(file)))
+		has_event = take(file, event);
+	return file->piece.failed || file->room->bytes.failed ? -ENOMEM : has_event;
+}
+
+bool xt_stream_file_fetch(struct xt_stream_file *file)
+{
+	struct xt_span *payload = &file->stream.record.payload;
+	size_t len = payload->len;
+
+	*payload = load(file, &file->room->bytes, file->payload_offset, len);
+	return payload->len == len;
+}

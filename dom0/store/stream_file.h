@@ -1,0 +1,45 @@
+/*
+ * A node's stream in a file
+ *
+ * There may be more streams than a process can keep open, and more than there is memory to give
+ * each a whole packet. So each reads a small piece at a time, opening its file anew, and an event
+ * that is longer than a piece is read into room that all share.
+ */
+#pragma once
+
+#include "dom0/timeline/node_stream.h"
+
+/* Start it zeroed. */
+struct xt_stream_room {
+	struct xt_values scratch;
+	struct xt_buffer bytes;
+};
+
+void xt_stream_room_release(struct xt_stream_room *room);
+
+/* Fill in the first four and the stream's source, and zero the rest. */
+struct xt_stream_file {
+	const char *path;
+	uint64_t size; /* what is added later is not read */
+	size_t piece_bytes;
+	struct xt_stream_room *room;
+	struct xt_node_stream stream;
+
+	/* Once it has ended: why the rest of the file means nothing, or NULL; and where. */
+	const char *flaw;
+	uint64_t flaw_offset;
+
+	uint64_t offset;
+	uint64_t packet_end;
+	struct xt_buffer piece;
+	uint64_t piece_offset;
+	bool is_in_room; /* the last event's payload */
+	uint64_t payload_offset;
+};
+
+/* Returns 1 and an event, which lasts until the next call; 0 at the end; or -ENOMEM. */
+int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event);
+
+/* Read the last event's payload again, since others may have used the room. Returns success. */
+bool xt_stream_file_fetch(struct xt_stream_file *file);
+void xt_stream_file_release(struct xt_stream_file *file);
