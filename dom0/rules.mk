@@ -1,6 +1,7 @@
 TIMELINE := $(wildcard dom0/timeline/*.c)
 COLLECT := $(wildcard dom0/collect/*.c)
-RECORDING := $(COLLECT) $(wildcard dom0/xen/*.c dom0/home/*.c)
+GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
+RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
 	dom0/export/*.c)
 
@@ -24,7 +25,9 @@ ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
 XENTRAIL += $(call cli,top top_output gauge residents)
 XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
-XENTRAIL_PACKAGES += $(XEN_PACKAGES)
+XENTRAIL += $(GUESTS) $(WIRE) $(wildcard dom0/home/nodes/*.c) \
+	$(call cli,record_host host_options muster conductor vigil nodes errands lookout_absent)
+XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan
 PROGRAMS += $(BUILD)/xentrace
 endif
 

@@ -32,6 +32,13 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))
 
+$(BUILD)/fake-xentrail: $(call objects,$(filter-out $(GUESTS),$(XENTRAIL)) tests/fakes/guests.c)
+	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl -lm
+
+ifeq ($(XEN),1)
+host-programs: $(BUILD)/fake-xentrail
+endif
+
 $(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
 	$(LINK)
 

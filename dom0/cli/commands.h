@@ -4,6 +4,10 @@
 #include "dom0/cli/console.h"
 
 int xt_command_record(int argc, char **argv, struct xt_console *console);
+int xt_command_nodes(int argc, char **argv, struct xt_console *console);
+int xt_command_probes(int argc, char **argv, struct xt_console *console);
+int xt_command_grant(int argc, char **argv, struct xt_console *console);
+int xt_command_pull(int argc, char **argv, struct xt_console *console);
 int xt_command_snapshot(int argc, char **argv, struct xt_console *console);
 int xt_command_recover(int argc, char **argv, struct xt_console *console);
 int xt_command_top(int argc, char **argv, struct xt_console *console);

@@ -1,12 +1,12 @@
 #include "dom0/cli/reading.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "dom0/analysis/analysis.h"
 #include "dom0/store/foreign.h"
 #include "formats/base/clock.h"
+#include "formats/base/io.h"
 #include "formats/base/text.h"
 #include "formats/types/load.h"
 
@@ -182,17 +182,6 @@ static void point_at_fault(struct xt_console *console, const char *filter, size_
 	xt_buffer_release(&line);
 }
 
-/* A folder of rotated parts may have thousands of files, and all stay open. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static int gather_inputs(struct xt_reading *reading, struct resources *resources,
 			 struct xt_error *err)
 {
@@ -207,7 +196,8 @@ static int gather_inputs(struct xt_reading *reading, struct resources *resources
 		.are_separate = reading->are_separate,
 	};
 
-	allow_many_files();
+	/* A folder of rotated parts may have thousands of files, and all stay open. */
+	xt_allow_many_files();
 	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
 
 	int result = xt_inputs_gather(&resources->inputs, reading->paths.list, reading->paths.count,

@@ -1,4 +1,4 @@
-/* `xentrail record`, and the same under the name `xentrace`. */
+/* A capture of the hypervisor alone: `xentrace`, and `xentrail record` without nodes. */
 #include <stdio.h>
 
 #include "dom0/cli/commands.h"
@@ -101,34 +101,27 @@ static int run(struct recording *recording)
 	return status;
 }
 
-static int record(bool is_drop_in, int argc, char **argv, struct xt_console *console)
+int xt_record_capture(const struct xt_record_options *options, struct xt_console *console)
 {
-	struct recording recording = { xt_record_defaults(is_drop_in), console };
-	struct xt_syntax syntax = xt_record_syntax(is_drop_in);
-	struct xt_notes notes = xt_console_notes(console);
-	struct xt_error err;
-
-	enum xt_parse_outcome outcome =
-		xt_arguments_parse(&syntax, argc, argv, &recording.options, console);
-	if (outcome == XT_HELPED_SHORT && is_drop_in)
-		return XT_EXIT_FAILED;
-	if (outcome != XT_PARSED)
-		return xt_arguments_status(outcome);
-	if (recording.options.wants_version) {
-		puts(is_drop_in ? "xentrace v1.2" : "xentrail " XT_VERSION);
-		return XT_EXIT_DONE;
-	}
-	if (xt_record_options_settle(&recording.options, &notes, &err))
-		return xt_arguments_refuse(&syntax, &err, console);
-	return run(&recording);
-}
-
-int xt_command_record(int argc, char **argv, struct xt_console *console)
-{
-	return record(false, argc, argv, console);
+	return run(&(struct recording){ *options, console });
 }
 
 int xt_command_xentrace(int argc, char **argv, struct xt_console *console)
 {
-	return record(true, argc, argv, console) == XT_EXIT_DONE ? XT_EXIT_DONE : XT_EXIT_FAILED;
+	struct xt_record_options options = xt_record_defaults(true);
+	struct xt_syntax syntax = xt_record_syntax(true);
+	struct xt_notes notes = xt_console_notes(console);
+	struct xt_error err;
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &options, console);
+	if (outcome != XT_PARSED)
+		return outcome == XT_HELPED ? XT_EXIT_DONE : XT_EXIT_FAILED;
+	if (options.wants_version) {
+		puts("xentrace v1.2");
+		return XT_EXIT_DONE;
+	}
+	if (xt_record_options_settle(&options, &notes, &err) == 0)
+		return xt_record_capture(&options, console);
+	xt_arguments_refuse(&syntax, &err, console);
+	return XT_EXIT_FAILED;
 }

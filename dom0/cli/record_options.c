@@ -285,7 +285,8 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 	session->selection = xt_event_choice_selection(&options->events);
 	if (!session->pages)
 		session->pages = options->is_drop_in ? STOCK_PAGES : GOOD_PAGES;
-	if (!session->flight_bytes && (session->keep_ns || session->on_crash))
+	if (!session->flight_bytes &&
+	    (session->keep_ns || session->on_crash || options->is_triggered))
 		session->flight_bytes = DEFAULT_FLIGHT_BYTES;
 	if (!options->is_drop_in && session->path && xt_target_is_named_compressed(session->path))
 		session->output.compress = true;

@@ -9,6 +9,7 @@ struct xt_record_options {
 	struct xt_session_options session;
 	const char *name; /* or NULL */
 	bool is_drop_in;
+	bool is_triggered; /* which makes it a flight recorder */
 	bool verbose;
 	bool wants_version;
 
@@ -25,3 +26,6 @@ struct xt_record_options xt_record_defaults(bool is_drop_in);
 /* After parsing: fill in what follows from the options, and refuse those that conflict. */
 int xt_record_options_settle(struct xt_record_options *options, const struct xt_notes *notes,
 			     struct xt_error *err);
+
+/* Run a capture of the hypervisor alone. Returns an exit status. */
+int xt_record_capture(const struct xt_record_options *options, struct xt_console *console);

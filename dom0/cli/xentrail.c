@@ -17,7 +17,11 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "record", NEEDS_XEN(xt_command_record),
-	  "record the hypervisor, or arm a flight recorder" },
+	  "record the hypervisor and guests, or arm a flight recorder" },
+	{ "nodes", NEEDS_XEN(xt_command_nodes), "list the guests that have an agent" },
+	{ "probes", NEEDS_XEN(xt_command_probes), "list what can be probed in one" },
+	{ "grant", NEEDS_XEN(xt_command_grant), "let another domain trace guests" },
+	{ "pull", NEEDS_XEN(xt_command_pull), "fetch what a recording's nodes still have" },
 	{ "snapshot", NEEDS_XEN(xt_command_snapshot),
 	  "save a flight recorder while it goes on recording" },
 	{ "recover", NEEDS_XEN(xt_command_recover), "save a flight recorder whose collector died" },

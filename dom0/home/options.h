@@ -33,4 +33,5 @@ struct xt_session_options {
 	const char *console_folder;
 
 	const char *ready_path; /* gets our pid once recording has begun */
+	bool is_deputy;		/* its parent is the session, as far as the user knows */
 };

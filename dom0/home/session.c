@@ -1,15 +1,14 @@
 #include "dom0/home/session.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dom0/home/describe.h"
 #include "dom0/home/link.h"
+#include "dom0/home/process.h"
 #include "dom0/home/sink.h"
 #include "dom0/home/summary.h"
 #include "formats/base/clock.h"
@@ -62,23 +61,8 @@ static void hear_owner(void *context, const struct xt_error *note)
 
 static int take_signals(struct session *session, struct xt_error *err)
 {
-	static const int wanted[] = { SIGINT, SIGTERM, SIGQUIT, SIGALRM, SIGUSR1 };
-	struct sigaction hangup;
-	sigset_t set;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < XT_COUNT(wanted); i++)
-		sigaddset(&set, wanted[i]);
-	/* Under nohup, a hang-up is no request to stop. */
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaddset(&set, SIGHUP);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	session->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	return session->signals < 0 ? XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals")
-				    : 0;
+	session->signals = xt_take_session_signals(err);
+	return session->signals < 0 ? session->signals : 0;
 }
 
 static void read_signals(struct session *session)
@@ -177,6 +161,8 @@ static void announce(struct session *session)
 	mention_orphans(session);
 	xt_summary_of_buffers(&session->notes, options, welcome);
 	xt_log_say(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
+	if (options->is_deputy)
+		return;
 	if (welcome->other_sessions)
 		xt_note(&session->notes, "joined", "sharing the rings with %u other %s",
 			welcome->other_sessions,
@@ -185,38 +171,6 @@ static void announce(struct session *session)
 		xt_note(&session->notes, "armed",
 			"the flight recorder is armed, with a ring of %s; `kill -USR1 %d` or `xentrail snapshot` saves it",
 			xt_format_size(options->flight_bytes).text, getpid());
-}
-
-static bool is_pipe(int fd)
-{
-	return fcntl(fd, F_GETPIPE_SZ) > 0;
-}
-
-static int write_ready_file(struct session *session, struct xt_error *err)
-{
-	const struct xt_session_options *options = session->options;
-
-	if (!options->ready_path)
-		return 0;
-
-	/* Open for reading too, and kept open, a FIFO holds the line until its reader comes. */
-	session->ready_fd =
-		open(options->ready_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0644);
-	if (session->ready_fd < 0 ||
-	    (!is_pipe(session->ready_fd) && dprintf(session->ready_fd, "%d\n", getpid()) < 0))
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot write to the ready file %s",
-				     options->ready_path);
-	return 0;
-}
-
-static void withdraw_ready_file(struct session *session)
-{
-	struct stat file;
-
-	if (session->ready_fd >= 0 && lstat(session->options->ready_path, &file) == 0 &&
-	    S_ISREG(file.st_mode))
-		unlink(session->options->ready_path);
-	xt_close(&session->ready_fd);
 }
 
 static void show_progress(struct session *session, uint64_t began_ns)
@@ -308,7 +262,7 @@ static bool finish(struct session *session)
 	struct xt_error err;
 
 	succeeded(session, xt_link_leave(&session->link, &err), &err);
-	withdraw_ready_file(session);
+	xt_ready_file_withdraw(session->options->ready_path, &session->ready_fd);
 	bool census_has_stopped = xt_census_stop(session->census);
 	if (!sink->worker.is_started)
 		return census_has_stopped;
@@ -350,16 +304,16 @@ static bool run(struct session *session)
 	uint64_t began_ns = xt_monotonic_ns();
 	result = start_census(session, &err);
 	if (result == 0)
-		result = write_ready_file(session, &err);
+		result =
+			xt_ready_file_write(session->options->ready_path, &session->ready_fd, &err);
 	/* Last of all that can fail, because this empties the output. */
 	if (result == 0)
 		result = xt_sink_start(&session->sink,
 				       xt_cpuset_next(&session->link.request.cpus, 0), &err);
 	if (result == 0)
 		announce(session);
-	/* A pipe cannot fail, so its reader, such as `xentrail start`, can have the notes first. */
-	if (result == 0 && session->ready_fd >= 0 && is_pipe(session->ready_fd))
-		dprintf(session->ready_fd, "%d\n", getpid());
+	if (result == 0)
+		xt_ready_file_confirm(session->ready_fd);
 	if (result == 0)
 		result = record(session, began_ns, &err);
 	succeeded(session, result, &err);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Count the result of one read or write into *@done. False means that it failed for good. */
@@ -70,4 +71,14 @@ void xt_bell_silence(int bell)
 	eventfd_t rings;
 
 	eventfd_read(bell, &rings);
+}
+
+void xt_allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
 }

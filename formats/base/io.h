@@ -16,3 +16,6 @@ void xt_close(int *fd);
 int xt_bell_create(void);
 void xt_bell_ring(int bell);
 void xt_bell_silence(int bell);
+
+/* Raise the limit on open files as far as we may. */
+void xt_allow_many_files(void);

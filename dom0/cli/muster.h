@@ -1,0 +1,8 @@
+/* Mustering a crew: from --on and the probes to the nodes, each with its own probes. */
+#pragma once
+
+#include "dom0/cli/host_options.h"
+#include "dom0/home/nodes/crew.h"
+
+/* The crew has its plan. Its nodes borrow the probes' texts from @options. */
+int xt_muster(struct xt_crew *crew, const struct xt_host_options *options, struct xt_error *err);

@@ -1,0 +1,212 @@
+/* `xentrail nodes` and `xentrail grant`: which guests have agents, and who is their home. */
+#include <stdlib.h>
+
+#include "dom0/cli/commands.h"
+#include "dom0/cli/reading.h"
+#include "dom0/cli/table.h"
+#include "dom0/home/nodes/choice.h"
+
+enum {
+	KEY_ALL = XT_KEY_OF_COMMAND,
+};
+
+struct request {
+	bool as_json;
+	bool wants_all;
+	struct xt_texts words;
+	struct xt_guests *guests;
+	struct xt_guest *list;
+	size_t count;
+};
+
+typedef int guest_work(struct request *request, struct xt_error *err);
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct request *request = context;
+
+	request->as_json |= key == XT_KEY_JSON;
+	request->wants_all |= key == KEY_ALL;
+	return key == XT_KEY_OPERAND ? xt_texts_add(&request->words, value, err) : 0;
+}
+
+static bool is_listed(const struct request *request, const struct xt_guest *guest)
+{
+	bool is_meant = !request->words.count && (guest->card.is_there || request->wants_all);
+
+	for (size_t i = 0; i < request->words.count; i++)
+		is_meant |= xt_guest_is_meant(guest, request->words.list[i]);
+	return is_meant;
+}
+
+static json_t *list_abilities(struct xt_json *json, const char *abilities)
+{
+	json_t *list = json_array();
+	char word[sizeof(((struct xt_card *)0)->abilities)];
+
+	for (const char *at = abilities; *at; at += *at == ',') {
+		snprintf(word, sizeof(word), "%.*s", (int)strcspn(at, ","), at);
+		xt_json_append(json, list, xt_json_text(word));
+		at += strcspn(at, ",");
+	}
+	return list;
+}
+
+static int print_json(const struct request *request)
+{
+	struct xt_json json = { 0 };
+	json_t *list = json_array();
+
+	for (const struct xt_guest *guest = request->list; guest < request->list + request->count;
+	     guest++) {
+		const struct xt_card *card = &guest->card;
+		json_t *node = is_listed(request, guest)
+				       ? xt_json_append(&json, list, json_object())
+				       : NULL;
+
+		if (!node)
+			continue;
+		xt_json_set(&json, node, "name", xt_json_text(guest->name));
+		xt_json_set(&json, node, "domain", xt_json_count(guest->domain));
+		xt_json_set(&json, node, "uuid", xt_json_text(*guest->uuid ? guest->uuid : NULL));
+		xt_json_set(&json, node, "home_domain", xt_json_count(guest->home));
+		xt_json_set(&json, node, "kernel",
+			    xt_json_text(card->is_there ? card->kernel : NULL));
+		xt_json_set(&json, node, "version",
+			    xt_json_text(card->is_there ? card->version : NULL));
+		xt_json_set(&json, node, "protocol",
+			    card->is_there ? xt_json_count(card->protocol) : json_null());
+		xt_json_set(&json, node, "abilities", list_abilities(&json, card->abilities));
+	}
+	return xt_json_print(&json, list);
+}
+
+static int print_text(const struct request *request)
+{
+	const struct xt_home *home = xt_guests_borrow_home(request->guests);
+	struct xt_table table = { .alignments = "lrlll" };
+
+	xt_table_add_headings(&table, "NAME ID KERNEL VERSION ABILITIES");
+	for (const struct xt_guest *guest = request->list; guest < request->list + request->count;
+	     guest++) {
+		const struct xt_card *card = &guest->card;
+
+		if (!is_listed(request, guest))
+			continue;
+		xt_table_add(&table, "%s", guest->name);
+		xt_table_add(&table, "%u", guest->domain);
+		xt_table_add(&table, "%s", *card->kernel ? card->kernel : "-");
+		xt_table_add(&table, "%s", *card->version ? card->version : "-");
+		if (!card->is_there)
+			xt_table_add(&table, "none: it has no agent");
+		else if (guest->home != home->domain)
+			xt_table_add(&table, "none here: its home is domain %u", guest->home);
+		else if (card->protocol != XT_WIRE_VERSION)
+			xt_table_add(&table, "none: it speaks protocol %u", card->protocol);
+		else
+			xt_table_add(&table, "%s", *card->abilities ? card->abilities : "none");
+	}
+	return xt_table_print(&table);
+}
+
+static int list_nodes(struct request *request, struct xt_error *err)
+{
+	for (size_t i = 0; i < request->words.count; i++) {
+		const char *word = request->words.list[i];
+
+		if (!xt_is_node_pattern(word) &&
+		    !xt_guests_find(request->list, request->count, word, err))
+			return -ENOENT;
+	}
+	return (request->as_json ? print_json : print_text)(request) ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static int grant(struct request *request, struct xt_error *err)
+{
+	const struct xt_texts *words = &request->words;
+
+	if (xt_guests_borrow_home(request->guests)->domain)
+		return XT_FAIL(err, EPERM, "not-dom0",
+			       "only dom0 can grant guests; run this there");
+	for (size_t i = 0; i < words->count; i++) {
+		if (!xt_guests_find(request->list, request->count, words->list[i], err))
+			return -ENOENT;
+	}
+
+	const struct xt_guest *home =
+		xt_guests_find(request->list, request->count, words->list[0], err);
+	for (size_t i = 1; home && i < words->count; i++) {
+		const struct xt_guest *guest =
+			xt_guests_find(request->list, request->count, words->list[i], err);
+
+		if (guest && !guest->domain && home->domain)
+			return XT_FAIL(
+				err, EPERM, "not-granted",
+				"dom0 is not granted, since whoever probes its kernel can read every guest");
+		if (!guest || xt_guests_grant(request->guests, guest, home->domain, err))
+			return -EIO;
+		xt_print_line("the home of %s is %s", guest->name, home->name);
+	}
+	return 0;
+}
+
+static int run(const struct xt_syntax *syntax, size_t least_words, guest_work *work, int argc,
+	       char **argv, struct xt_console *console)
+{
+	struct request request = { 0 };
+	struct xt_error err;
+	struct xt_log log;
+
+	xt_log_init(&log, false, xt_console_say, console);
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &request, console);
+	int status = outcome == XT_PARSED ? XT_EXIT_DONE : xt_arguments_status(outcome);
+	if (outcome == XT_PARSED && request.words.count < least_words) {
+		xt_error_set(&err, "usage", "give %s", syntax->operands);
+		status = xt_arguments_refuse(syntax, &err, console);
+	} else if (outcome == XT_PARSED &&
+		   (xt_guests_open(&log, &request.guests, &err) ||
+		    xt_guests_list(request.guests, &request.list, &request.count, &err) ||
+		    work(&request, &err))) {
+		status = xt_console_fail(console, &err);
+	}
+	xt_guests_close(request.guests);
+	free(request.list);
+	free(request.words.list);
+	return status;
+}
+
+int xt_command_nodes(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_option options[] = {
+		{ KEY_ALL, "all", NULL, "list the domains without an agent too", false },
+		{ XT_KEY_JSON, "json", NULL, "print JSON", false },
+		{ 0 },
+	};
+	static const struct xt_syntax syntax = {
+		.command = "xentrail nodes",
+		.operands = "[NODE]...",
+		.about =
+			"List the domains that have an agent, and the kinds of probe that each allows.",
+		.options = options,
+		.apply = apply,
+	};
+
+	return run(&syntax, 0, list_nodes, argc, argv, console);
+}
+
+int xt_command_grant(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_option options[] = { { 0 } };
+	static const struct xt_syntax syntax = {
+		.command = "xentrail grant",
+		.operands = "HOME GUEST...",
+		.about =
+			"In dom0: make HOME the one domain that may trace each GUEST, until either reboots.\n"
+			"`xentrail grant dom0 GUEST` takes one back.",
+		.options = options,
+		.apply = apply,
+	};
+
+	return run(&syntax, 2, grant, argc, argv, console);
+}

@@ -1,0 +1,29 @@
+/* Choosing nodes by what a user typed. */
+#pragma once
+
+#include "dom0/xen/guests.h"
+
+/* A name, an id or a UUID; or a glob, or "all", which mean only guests that have an agent. */
+bool xt_guest_is_meant(const struct xt_guest *guest, const char *word);
+
+/* The one guest that @word names, or NULL with an error that suggests another. */
+const struct xt_guest *xt_guests_find(const struct xt_guest *list, size_t count, const char *word,
+				      struct xt_error *err);
+
+/* A guest keeps its UUID, and not its id, when it reboots. NULL if it is not there. */
+const struct xt_guest *xt_guests_find_again(const struct xt_guest *list, size_t count,
+					    const char *uuid, const char *name);
+
+/* Whether @home can call it. */
+int xt_guest_check(const struct xt_guest *guest, const struct xt_home *home, struct xt_error *err);
+
+/* Whether @word, as --home, means the domain in which we run. */
+int xt_home_check(const struct xt_home *home, const char *word, struct xt_error *err);
+
+/* Whether nodes can be aligned with what @home records. */
+int xt_home_check_clock(const struct xt_home *home, struct xt_error *err);
+
+static inline bool xt_is_node_pattern(const char *word)
+{
+	return strpbrk(word, "*?[") || strcmp(word, "all") == 0;
+}

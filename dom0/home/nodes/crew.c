@@ -1,0 +1,342 @@
+#include "dom0/home/nodes/crew.h"
+
+#include <stdlib.h>
+
+#include "dom0/home/nodes/choice.h"
+#include "formats/base/clock.h"
+
+#define LOOK_INTERVAL_NS XT_NS_PER_S
+
+enum {
+	/* So that a guest which keeps restarting its agent fills no disk. */
+	MOST_RUNS = 16,
+	LEAST_RUN_BYTES = 64 * 1024,
+};
+
+struct xt_crew_place {
+	uint64_t due_ns;
+	bool is_settled; /* its end has been dealt with */
+};
+
+struct xt_run *xt_crew_add_run(struct xt_crew *crew)
+{
+	struct pollfd *fds =
+		realloc(crew->fds, (crew->run_count + 2 + XT_CREW_OWN_FDS) * sizeof(*crew->fds));
+	struct xt_run *run = calloc(1, sizeof(*run));
+
+	crew->fds = fds ?: crew->fds;
+	if (!fds || !run || !xt_array_grow(&crew->places, crew->run_count, sizeof(*crew->places)) ||
+	    !xt_array_grow(&crew->runs, crew->run_count, sizeof(struct xt_run *))) {
+		xt_log_say(crew->plan.log, XTL_ERROR, "out of memory [no-memory]");
+		crew->has_failed = true;
+		free(run);
+		return NULL;
+	}
+	run->plan = &crew->plan;
+	run->goal = crew->goal;
+	crew->marker.plan = &crew->plan;
+	crew->runs[crew->run_count++] = run;
+	return run;
+}
+
+static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const struct xt_guest *guest)
+{
+	struct xt_run *run = xt_crew_add_run(crew);
+	if (!run)
+		return;
+
+	run->owner = node;
+	run->probes = node->probes;
+	run->probe_count = node->probe_count;
+	run->facts.max_bytes = crew->max_bytes - node->bytes_used;
+	/* A guest that was renamed keeps the name by which it was chosen. */
+	strcpy(run->facts.name, node->guest.name);
+	node->run = run;
+	node->run_count++;
+	xt_run_call(run, guest);
+}
+
+void xt_crew_call_nodes(struct xt_crew *crew)
+{
+	for (size_t i = 0; i < crew->node_count; i++)
+		call_node(crew, &crew->nodes[i], &crew->nodes[i].guest);
+}
+
+static void wake_all(struct xt_crew *crew)
+{
+	for (size_t i = 0; i < crew->run_count; i++)
+		crew->places[i].due_ns = 0;
+}
+
+void xt_crew_set_goal(struct xt_crew *crew, enum xt_run_goal goal)
+{
+	crew->goal = goal;
+	crew->look_due_ns = 0;
+	for (size_t i = 0; i < crew->run_count; i++)
+		crew->runs[i]->goal = goal;
+	wake_all(crew);
+}
+
+bool xt_crew_is_at_goal(const struct xt_crew *crew)
+{
+	static const enum xt_run_stage stages[] = { [XT_GOAL_ARMED] = XT_RUN_ARMED,
+						    [XT_GOAL_READY] = XT_RUN_READY,
+						    [XT_GOAL_RUNNING] = XT_RUN_RUNNING,
+						    [XT_GOAL_OVER] = XT_RUN_OVER };
+
+	for (size_t i = 0; i < crew->run_count; i++) {
+		enum xt_run_stage stage = crew->runs[i]->stage;
+
+		if (stage == XT_RUN_OVER ? !crew->places[i].is_settled
+					 : stage != stages[crew->goal])
+			return false;
+	}
+	return true;
+}
+
+bool xt_crew_is_in_snapshot(const struct xt_crew *crew)
+{
+	for (size_t i = 0; i < crew->run_count; i++) {
+		if (crew->runs[i]->snapshot.recording)
+			return true;
+	}
+	return false;
+}
+
+/* A run that the session had counted on, and that never started. */
+static void settle_early_failure(struct xt_crew *crew, struct xt_run *run,
+				 struct xt_crew_node *node)
+{
+	if (node && (node->run_count > 1 || crew->plan.is_best_effort)) {
+		xt_note(&crew->plan.notes, run->error.tag, "%s; going on without it",
+			run->error.text);
+		xt_recording_leave_out(crew->plan.recording, run->facts.name, &run->error);
+		strcpy(node->failed_instance, run->guest.card.instance);
+		return;
+	}
+	xt_log_error(crew->plan.log, &run->error);
+	crew->has_failed = true;
+}
+
+static void settle(struct xt_crew *crew, struct xt_run *run)
+{
+	struct xt_crew_node *node = run->owner;
+
+	if (!run->has_failed)
+		return;
+	if (node)
+		node->is_given_up |= strcmp(run->facts.ending, "misbehaved") == 0;
+	if (run->is_homes_fault) {
+		xt_log_error(crew->plan.log, &run->error);
+		crew->has_failed = true;
+	} else if (!xt_run_has_started(run) || !node) {
+		settle_early_failure(crew, run, node);
+	} else if (run != node->run) {
+		xt_note(&crew->plan.notes, run->error.tag,
+			"%s; the rest of its earlier run is missing", run->error.text);
+	} else {
+		xt_note(&crew->plan.notes, run->error.tag,
+			"%s; the recording keeps what has arrived, and marks the gap",
+			run->error.text);
+		node->unpulled = run;
+		/* What is yet to be pulled counts too, and nobody knows how much that is. */
+		node->bytes_used +=
+			run->facts.overwrites
+				? 0
+				: xt_min(run->depot.bytes, crew->max_bytes - node->bytes_used);
+	}
+}
+
+static bool is_missed(const struct xt_crew *crew, const struct xt_crew_node *node)
+{
+	return node->run && node->run->stage == XT_RUN_OVER && node->run->has_failed &&
+	       !node->is_given_up && node->run_count < MOST_RUNS &&
+	       crew->max_bytes - node->bytes_used >= LEAST_RUN_BYTES;
+}
+
+static void call_again(struct xt_crew *crew, struct xt_crew_node *node,
+		       const struct xt_guest *guest)
+{
+	xt_note(&crew->plan.notes, "node-back", "%s has an agent again, in domain %u",
+		node->guest.name, guest->domain);
+	for (size_t i = 0; node->unpulled && i < crew->run_count; i++) {
+		if (crew->runs[i] != node->unpulled)
+			continue;
+		xt_run_call(node->unpulled, guest);
+		crew->places[i] = (struct xt_crew_place){ 0 };
+		node->unpulled = NULL;
+	}
+	call_node(crew, node, guest);
+}
+
+static void look_for_missed(struct xt_crew *crew)
+{
+	const struct xt_home *home = xt_guests_borrow_home(crew->plan.guests);
+	struct xt_guest *list = NULL;
+	struct xt_error err;
+	size_t count = 0;
+
+	for (struct xt_crew_node *node = crew->nodes; node < crew->nodes + crew->node_count;
+	     node++) {
+		if (!is_missed(crew, node))
+			continue;
+		if (!list && xt_guests_list(crew->plan.guests, &list, &count, &err))
+			return;
+
+		const struct xt_guest *guest =
+			xt_guests_find_again(list, count, node->guest.uuid, node->guest.name);
+		if (guest && xt_guest_check(guest, home, &err) == 0 &&
+		    (!*node->failed_instance ||
+		     strcmp(guest->card.instance, node->failed_instance) != 0))
+			call_again(crew, node, guest);
+	}
+	free(list);
+}
+
+/* Nothing closes the channel of a guest that has ended, and our mapping would keep it a zombie. */
+static void look_for_ended(struct xt_crew *crew, bool has_news)
+{
+	uint64_t now_ns = xt_monotonic_ns();
+	struct xt_error err;
+
+	xt_error_set(&err, "destroyed", "the guest has shut down or been destroyed");
+	for (size_t i = 0; i < crew->run_count; i++) {
+		struct xt_run *run = crew->runs[i];
+		bool is_overdue = run->anchoring.sent_tsc &&
+				  now_ns - run->anchoring.sent_ns > LOOK_INTERVAL_NS;
+
+		if (run->stage == XT_RUN_OVER || !(has_news || is_overdue) ||
+		    xt_guests_is_alive(crew->plan.guests, run->guest.domain))
+			continue;
+		/* Its last packets may still be in the ring. */
+		for (int turns = 0; turns < 4 && xt_run_step(run) == 0; turns++)
+			continue;
+		xt_run_cut(run, err.tag, &err);
+		crew->places[i].due_ns = 0;
+	}
+}
+
+static uint64_t wait_for_work(struct xt_crew *crew, struct pollfd *own, size_t own_count,
+			      uint64_t deadline_ns)
+{
+	struct pollfd *news = &crew->fds[crew->run_count];
+
+	for (size_t i = 0; i < crew->run_count; i++) {
+		crew->fds[i] = xt_channel_pollfd(&crew->runs[i]->channel);
+		deadline_ns = xt_min(deadline_ns, crew->places[i].due_ns);
+	}
+	*news = (struct pollfd){ xt_guests_news_fd(crew->plan.guests), POLLIN, 0 };
+	for (size_t i = 0; i < own_count; i++)
+		news[1 + i] = own[i];
+	poll(crew->fds, crew->run_count + 1 + own_count, xt_poll_timeout_ms(deadline_ns));
+	for (size_t i = 0; i < own_count; i++)
+		own[i] = news[1 + i];
+	return xt_monotonic_ns();
+}
+
+static void serve_runs(struct xt_crew *crew, uint64_t now_ns)
+{
+	for (size_t i = 0; i < crew->run_count; i++) {
+		struct xt_crew_place *place = &crew->places[i];
+		struct xt_run *run = crew->runs[i];
+
+		if (crew->fds[i].revents)
+			xt_channel_wake(&run->channel);
+		else if (place->due_ns > now_ns && !xt_channel_backlog(&run->channel))
+			continue;
+		place->due_ns = xt_run_step(run);
+		if (run->stage == XT_RUN_OVER && !place->is_settled) {
+			place->is_settled = true;
+			settle(crew, run);
+		}
+	}
+}
+
+void xt_crew_work(struct xt_crew *crew, struct pollfd *own, size_t own_count, uint64_t deadline_ns)
+{
+	if (!crew->run_count) {
+		poll(own, own_count, xt_poll_timeout_ms(deadline_ns));
+		return;
+	}
+
+	uint64_t marks_due_ns = xt_marker_step(&crew->marker, crew->runs, crew->run_count);
+	if (!marks_due_ns)
+		wake_all(crew);
+	for (size_t i = 0; i < crew->run_count; i++) {
+		/* Somebody else has queued a message. */
+		if (xt_channel_backlog(&crew->runs[i]->channel))
+			xt_channel_flush(&crew->runs[i]->channel);
+		crew->places[i].due_ns = xt_min(crew->places[i].due_ns, crew->runs[i]->deadline_ns);
+	}
+
+	uint64_t now_ns = wait_for_work(
+		crew, own, own_count, xt_min(xt_min(deadline_ns, marks_due_ns), crew->look_due_ns));
+	bool has_news = crew->fds[crew->run_count].revents;
+	serve_runs(crew, now_ns);
+	if (has_news)
+		xt_guests_take_news(crew->plan.guests);
+	if (!has_news && now_ns < crew->look_due_ns)
+		return;
+	look_for_ended(crew, has_news);
+	if (crew->goal == XT_GOAL_RUNNING && !crew->has_failed && now_ns >= crew->look_due_ns)
+		look_for_missed(crew);
+	if (now_ns >= crew->look_due_ns)
+		crew->look_due_ns = now_ns + LOOK_INTERVAL_NS;
+}
+
+void xt_crew_abandon(struct xt_crew *crew)
+{
+	struct xt_error err;
+
+	xt_error_set(&err, "interrupted", "home was told not to wait for it");
+	for (size_t i = 0; i < crew->run_count; i++)
+		xt_run_cut(crew->runs[i], "silent", &err);
+	wake_all(crew);
+}
+
+static void report_run(const struct xt_crew *crew, const struct xt_run *run)
+{
+	const struct xt_run_facts *facts = &run->facts;
+	const struct xt_depot *depot = &run->depot;
+	uint64_t discarded = xt_depot_count_discarded(depot);
+	uint64_t missing = xt_depot_count_missing(depot);
+
+	xt_log_say(crew->plan.log, XTL_INFO, "%s: %s events (%s) in nodes/%s; %s discarded%s%s%s",
+		   facts->name, xt_format_count(depot->events).text,
+		   xt_format_size(depot->bytes).text, depot->name, xt_format_count(discarded).text,
+		   missing ? ", " : "", missing ? xt_format_count(missing).text : "",
+		   !missing	       ? ""
+		   : facts->overwrites ? " overwritten"
+				       : " missing");
+	if (discarded && !facts->overwrites && depot->bytes + 64 * XT_KIB >= facts->max_bytes)
+		xt_note(&crew->plan.notes, "max-data",
+			"%s reached its limit of %s; raise --max-data or the agent's max-data, or add a filter",
+			facts->name, xt_format_size(facts->max_bytes).text);
+	if (!facts->is_pulled && strcmp(facts->ending, "misbehaved") != 0)
+		xt_note(&crew->plan.notes, "not-pulled",
+			"%s may still have events; once its agent answers, `xentrail pull %s` fetches them",
+			facts->name, crew->plan.recording->path);
+}
+
+void xt_crew_report(const struct xt_crew *crew)
+{
+	for (size_t i = 0; i < crew->run_count; i++) {
+		if (xt_run_has_started(crew->runs[i]))
+			report_run(crew, crew->runs[i]);
+	}
+}
+
+void xt_crew_release(struct xt_crew *crew)
+{
+	xt_marker_release(&crew->marker);
+	for (size_t i = 0; i < crew->run_count; i++) {
+		xt_run_release(crew->runs[i]);
+		free(crew->runs[i]);
+	}
+	for (size_t i = 0; i < crew->node_count; i++)
+		free(crew->nodes[i].probes);
+	free(crew->nodes);
+	free(crew->runs);
+	free(crew->places);
+	free(crew->fds);
+}

@@ -1,0 +1,80 @@
+/*
+ * A depot: one run's folder in a recording
+ *
+ * It checks the heads of packets, so that a guest can spoil no more than its own events. A packet
+ * that it already has is passed over, which is how a pull resumes.
+ */
+#pragma once
+
+#include "dom0/home/nodes/recording.h"
+#include "formats/ctf/anchor.h"
+#include "formats/ctf/packet.h"
+
+/* What node.json holds. */
+struct xt_run_facts {
+	char name[XT_NODE_NAME_BYTES];
+	uint32_t domain;
+	char uuid[37];
+	char kernel[72];
+	char agent[32];
+	uint32_t vcpus;
+	uint32_t clock_khz;
+	char run[XT_WIRE_RUN_DIGITS + 1];
+	uint64_t max_bytes;
+	bool overwrites;
+	uint64_t started_tsc;
+	uint64_t ended_tsc;
+	char ending[16];
+	bool is_pulled;
+	uint64_t stored;
+};
+
+/* What is known of a run's events and clock, as it goes into files. */
+struct xt_run_papers {
+	struct xt_buffer xml_events;
+	struct xt_buffer ctf_events;
+	struct xt_anchor *anchors;
+	size_t anchor_count;
+};
+
+/* A zeroed one is closed. */
+struct xt_depot {
+	const struct xt_recording *recording;
+	char name[XT_NODE_NAME_BYTES + 16];
+	int folder;
+	int own_folder;
+	struct xt_depot_stream *streams;
+	size_t stream_count;
+	uint64_t next_serial;
+	uint64_t bytes;
+	uint64_t events;
+	bool is_dirty;
+};
+
+/* Release it whatever these return. There must be an anchor. */
+int xt_depot_create(struct xt_depot *depot, const struct xt_recording *recording,
+		    const struct xt_run_facts *facts, const struct xt_run_papers *papers,
+		    struct xt_error *err);
+int xt_depot_reopen(struct xt_depot *depot, const struct xt_recording *recording, const char *name,
+		    struct xt_run_facts *facts, struct xt_error *err);
+
+/* The latest in its file. */
+bool xt_depot_read_anchor(const struct xt_depot *depot, struct xt_anchor *anchor);
+int xt_depot_add_anchor(struct xt_depot *depot, const struct xt_anchor *anchor,
+			struct xt_error *err);
+
+/* Returns 0; 1 if it had the packet; -EBADMSG if the guest is at fault; or another error. */
+int xt_depot_add_packet(struct xt_depot *depot, const struct xt_packet *head, struct xt_span packet,
+			struct xt_error *err);
+
+/* Put the packets on disk, and then @facts, whose @stored it raises. */
+int xt_depot_commit(struct xt_depot *depot, struct xt_run_facts *facts, struct xt_error *err);
+
+/* Of the packets that it has. */
+uint64_t xt_depot_count_discarded(const struct xt_depot *depot);
+uint64_t xt_depot_count_missing(const struct xt_depot *depot);
+
+void xt_depot_release(struct xt_depot *depot);
+
+/* All of a run's events.xml. */
+void xt_run_papers_describe(const struct xt_run_papers *papers, struct xt_buffer *xml);

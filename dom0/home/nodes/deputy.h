@@ -1,0 +1,40 @@
+/*
+ * The deputy: a child process that runs the hypervisor's capture for a whole-host session
+ *
+ * A capture wants a process's signals, and a main thread that nothing can block. Home's waits for
+ * xenstore, and for disks. If home is killed, the deputy still ends its capture well.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "dom0/home/options.h"
+#include "dom0/xen/log.h"
+
+/* A zeroed one has no child. */
+struct xt_deputy {
+	pid_t pid; /* 0 once it has ended */
+	int socket;
+	bool is_recording;
+	bool has_failed; /* it has logged why */
+	char progress[256];
+};
+
+/* Before any thread is started. It does nothing until it is told to start. */
+int xt_deputy_fork(struct xt_deputy *deputy, const struct xt_session_options *options,
+		   struct xt_log *log, struct xt_error *err);
+void xt_deputy_start(struct xt_deputy *deputy);
+
+/* Instead of starting it. */
+void xt_deputy_dismiss(struct xt_deputy *deputy);
+
+/* Readable when there is something to hear; -1 if there is no child. */
+static inline int xt_deputy_fd(const struct xt_deputy *deputy)
+{
+	return deputy->pid ? deputy->socket : -1;
+}
+
+void xt_deputy_hear(struct xt_deputy *deputy);
+
+/* Ask it to end; it has once @pid is 0. With @is_urgent it gives up on a stalled output. */
+void xt_deputy_stop(struct xt_deputy *deputy, bool is_urgent);

@@ -1,0 +1,27 @@
+/*
+ * The marker: rounds of CPUID marks (see marks.h), for all the runs that are waiting for one
+ *
+ * Xen traces VM exits for us only during a round, whatever the session's own mask is.
+ */
+#pragma once
+
+#include "dom0/home/nodes/run.h"
+#include "dom0/home/tap.h"
+
+/* Fill in the first two, and zero the rest. */
+struct xt_marker {
+	const struct xt_run_plan *plan;
+	uint32_t pages; /* of Xen's rings, if it has none yet */
+
+	struct xt_xen *xen;
+	struct xt_tap *tap; /* during a round */
+	bool has_failed;
+	uint64_t deadline_ns;
+	struct xt_marks **marks;
+	size_t mark_count;
+	struct xt_mark_scan *scans; /* by CPU */
+};
+
+/* Begin, go on with or end a round. Returns when it is next due. */
+uint64_t xt_marker_step(struct xt_marker *marker, struct xt_run *const *runs, size_t count);
+void xt_marker_release(struct xt_marker *marker);

@@ -1,0 +1,210 @@
+#include "dom0/home/nodes/recording.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "dom0/home/nodes/anchoring.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define MANIFEST "manifest.json"
+#define FORMAT "xentrail-recording"
+
+enum {
+	VERSION = 1,
+	/* For the names of what lies in it. */
+	PATH_ROOM = 256,
+};
+
+static int name_folder(struct xt_recording *recording, const char *path, struct xt_error *err)
+{
+	size_t len = strlen(path);
+
+	*recording = (struct xt_recording){ .folder = -1, .nodes = -1 };
+	while (len > 1 && path[len - 1] == '/')
+		len--;
+	if (!len || len >= PATH_MAX - PATH_ROOM)
+		return XT_FAIL(err, ENAMETOOLONG, "cannot-open",
+			       "the name of the recording is empty or too long");
+	memcpy(recording->path, path, len);
+	return 0;
+}
+
+static int lock_folder(struct xt_recording *recording, struct xt_error *err)
+{
+	recording->folder = open(recording->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (recording->folder < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open the folder %s",
+				     recording->path);
+	if (flock(recording->folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return XT_FAIL(err, EBUSY, "in-use", "another xentrail is writing to %s",
+			       recording->path);
+	return 0;
+}
+
+static int open_nodes(struct xt_recording *recording, struct xt_error *err)
+{
+	mkdirat(recording->folder, "nodes", 0700);
+	recording->nodes =
+		openat(recording->folder, "nodes", O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
+	return recording->nodes < 0
+		       ? XT_FAIL_ERRNO(err, "cannot-open", "cannot make %s/nodes", recording->path)
+		       : 0;
+}
+
+static bool is_empty(const char *path)
+{
+	DIR *folder = opendir(path);
+	const struct dirent *entry = NULL;
+
+	if (!folder)
+		return false;
+	while ((entry = readdir(folder)) &&
+	       (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
+		strcmp(entry->d_name, "lost+found") == 0))
+		continue;
+	closedir(folder);
+	return !entry;
+}
+
+static json_t *begin_manifest(struct xt_recording *recording, const struct xt_home *home)
+{
+	struct utsname host = { 0 };
+	struct timespec now;
+
+	uname(&host);
+	clock_gettime(CLOCK_REALTIME, &now);
+
+	struct xt_label time = xt_wall_time();
+	uint64_t tsc = xt_read_tsc();
+	recording->cpu_khz = home->cpu_khz;
+	recording->wall_ns_at_zero = (int64_t)(now.tv_sec * XT_NS_PER_S + now.tv_nsec -
+					       xt_cycles_to_ns(tsc, home->cpu_khz));
+	return json_pack("{s:s,s:i,s:o,s:i,s:I,s:s,s:o,s:[],s:[]}", "format", FORMAT, "version",
+			 VERSION, "host", xt_document_text(host.nodename), "home_domain",
+			 (int)home->domain, "cpu_khz", (json_int_t)home->cpu_khz, "time", time.text,
+			 "tsc", xt_document_tsc(tsc), "probes", "left_out");
+}
+
+int xt_recording_create(struct xt_recording *recording, const char *path,
+			const struct xt_home *home, struct xt_error *err)
+{
+	if (name_folder(recording, path, err))
+		return -EINVAL;
+	recording->was_created = mkdir(recording->path, 0700) == 0;
+	if (!recording->was_created && errno != EEXIST)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot make the folder %s",
+				     recording->path);
+	if (lock_folder(recording, err))
+		return -EIO;
+	if (!is_empty(recording->path))
+		return XT_FAIL(
+			err, EEXIST, "not-empty",
+			"%s is not empty, and a recording overwrites nothing; name a new folder",
+			recording->path);
+	recording->manifest = begin_manifest(recording, home);
+	return recording->manifest ? open_nodes(recording, err) : XT_FAIL_MEMORY(err);
+}
+
+int xt_recording_reopen(struct xt_recording *recording, const char *path, struct xt_error *err)
+{
+	char format[32];
+
+	if (name_folder(recording, path, err) || lock_folder(recording, err))
+		return -EIO;
+	recording->manifest = xt_document_read(recording->folder, MANIFEST);
+	xt_document_get_text(recording->manifest, "format", format, sizeof(format));
+	recording->cpu_khz = xt_document_get_number(recording->manifest, "cpu_khz");
+	if (strcmp(format, FORMAT) != 0 || !recording->cpu_khz)
+		return XT_FAIL(err, EINVAL, "not-a-recording",
+			       "%s has no valid " MANIFEST
+			       "; name a folder that `record --on` made",
+			       recording->path);
+	if (xt_document_get_number(recording->manifest, "version") != VERSION)
+		return XT_FAIL(err, EPROTONOSUPPORT, "newer-format",
+			       "%s is of a later version than %d; use the xentrail that made it",
+			       recording->path, VERSION);
+	return open_nodes(recording, err);
+}
+
+int xt_recording_create_snapshot(struct xt_recording *snapshot, const struct xt_recording *original,
+				 struct xt_error *err)
+{
+	*snapshot = *original;
+	snapshot->folder = -1;
+	snapshot->nodes = -1;
+	snapshot->manifest = json_deep_copy(original->manifest);
+
+	size_t len = strlen(original->path);
+	for (unsigned int number = 1;; number++) {
+		snprintf(snapshot->path + len, sizeof(snapshot->path) - len, ".snap%u", number);
+		if (mkdir(snapshot->path, 0700) == 0)
+			break;
+		if (errno != EEXIST)
+			return XT_FAIL_ERRNO(err, "cannot-open", "cannot make the folder %s",
+					     snapshot->path);
+	}
+	snapshot->was_created = true;
+	return lock_folder(snapshot, err) ?: open_nodes(snapshot, err);
+}
+
+void xt_recording_add_probe(struct xt_recording *recording, const char *text)
+{
+	json_array_append_new(json_object_get(recording->manifest, "probes"),
+			      xt_document_text(text));
+}
+
+void xt_recording_leave_out(struct xt_recording *recording, const char *node,
+			    const struct xt_error *reason)
+{
+	json_array_append_new(json_object_get(recording->manifest, "left_out"),
+			      json_pack("{s:o,s:s,s:o}", "node", xt_document_text(node), "tag",
+					reason->tag, "text", xt_document_text(reason->text)));
+}
+
+int xt_recording_save(struct xt_recording *recording, bool is_complete, struct xt_error *err)
+{
+	json_object_set_new(recording->manifest, "is_complete", json_boolean(is_complete));
+	if (xt_document_write(recording->folder, MANIFEST, recording->manifest, true))
+		return XT_FAIL_ERRNO(err, errno == ENOSPC ? "disk-full" : "cannot-write",
+				     "cannot write %s/" MANIFEST, recording->path);
+	return 0;
+}
+
+bool xt_recording_has_room(const struct xt_recording *recording, uint64_t bytes)
+{
+	struct statvfs disk;
+
+	/* Some file systems have no size. */
+	return fstatvfs(recording->folder, &disk) || !disk.f_blocks ||
+	       (uint64_t)disk.f_bavail * disk.f_frsize >= recording->reserve_bytes + bytes;
+}
+
+void xt_recording_discard(struct xt_recording *recording)
+{
+	if (recording->nodes < 0 || !*recording->path ||
+	    unlinkat(recording->folder, "nodes", AT_REMOVEDIR))
+		return;
+	unlinkat(recording->folder, MANIFEST, 0);
+	unlinkat(recording->folder, "xen.trace", 0);
+	if (recording->was_created)
+		rmdir(recording->path);
+}
+
+void xt_recording_release(struct xt_recording *recording)
+{
+	if (!*recording->path)
+		return;
+	xt_close(&recording->nodes);
+	xt_close(&recording->folder);
+	json_decref(recording->manifest);
+	*recording = (struct xt_recording){ 0 };
+}

@@ -1,0 +1,192 @@
+/* A run's data: taking packets, storing them safely, and only then letting the node delete them. */
+#include <stdio.h>
+
+#include "dom0/home/nodes/run_parts.h"
+#include "formats/base/clock.h"
+
+#define COMMIT_INTERVAL_NS (2 * XT_NS_PER_S)
+/* A paused guest must not keep a snapshot of the others for long. */
+#define SNAPSHOT_PATIENCE_NS (5 * XT_NS_PER_S)
+/* Each byte earns so much more time, so that a trickle cannot hold home for ever: 64 KB/s. */
+#define NS_PER_BYTE 15000
+/* Past the limit there may still be packets that carry only counts. */
+#define SLACK_BYTES (64 * XT_KIB + XT_PACKET_HEAD_BYTES * (uint64_t)XT_MAX_VCPUS)
+
+static uint64_t find_patience(const struct xt_run *run)
+{
+	return run->snapshot.recording ? xt_min(run->plan->patience_ns, SNAPSHOT_PATIENCE_NS)
+				       : run->plan->patience_ns;
+}
+
+static void ask_for_packets(struct xt_run *run, uint64_t from)
+{
+	struct xt_item item = { 0 };
+
+	xt_item_add_number(&item, "from", from);
+	xt_channel_send_item(&run->channel, XT_WIRE_PULL, &item);
+	/* A flight recorder goes on making packets while it is pulled. */
+	run->pull_credit = (run->pulls_given_up + 2) * (run->facts.max_bytes + SLACK_BYTES);
+	run->deadline_ns = xt_monotonic_ns() + find_patience(run);
+}
+
+void xt_run_begin_pull(struct xt_run *run)
+{
+	xt_run_say(run,
+		   run->depot.next_serial ? "pulling the rest of its data" : "pulling its data");
+	xt_run_enter(run, XT_RUN_PULLING);
+	run->commit_due_ns = xt_monotonic_ns() + COMMIT_INTERVAL_NS;
+	ask_for_packets(run, run->depot.next_serial);
+}
+
+void xt_run_begin_snapshot(struct xt_run *run, const struct xt_recording *snapshot)
+{
+	struct xt_error err;
+
+	if (xt_depot_create(&run->snapshot, snapshot, &run->facts, &run->papers, &err)) {
+		xt_log_error(run->plan->log, &err);
+		xt_depot_release(&run->snapshot);
+	} else if (run->stage == XT_RUN_RUNNING) {
+		ask_for_packets(run, 0);
+	} else {
+		xt_run_end_snapshot(run, run->facts.ending);
+	}
+}
+
+void xt_run_end_snapshot(struct xt_run *run, const char *ending)
+{
+	struct xt_run_facts facts = run->facts;
+	struct xt_error err;
+
+	if (!run->snapshot.recording)
+		return;
+	snprintf(facts.ending, sizeof(facts.ending), "%s", ending);
+	facts.is_pulled = strcmp(ending, "snapshot") == 0;
+	facts.ended_tsc = facts.ended_tsc ?: xt_read_tsc();
+	if (xt_depot_commit(&run->snapshot, &facts, &err))
+		xt_log_error(run->plan->log, &err);
+	xt_depot_release(&run->snapshot);
+	if (run->stage != XT_RUN_RUNNING)
+		return;
+	run->pulls_given_up += !facts.is_pulled;
+	run->deadline_ns = UINT64_MAX;
+}
+
+static int store(struct xt_run *run, struct xt_depot *depot, const struct xt_packet *head,
+		 struct xt_span packet, struct xt_error *err)
+{
+	uint64_t most_bytes =
+		(depot == &run->snapshot ? 2 : 1) * run->facts.max_bytes + SLACK_BYTES;
+
+	if (head->serial >= depot->next_serial && depot->bytes > most_bytes)
+		return XT_FAIL(err, EBADMSG, "flood", "it sends more than the %s that it agreed on",
+			       xt_format_size(run->facts.max_bytes).text);
+	if (head->serial < depot->next_serial)
+		return 0;
+
+	int result = xt_depot_add_packet(depot, head, packet, err);
+	if (result >= 0 || result == -EBADMSG)
+		return result < 0 ? result : 0;
+	if (depot == &run->snapshot) {
+		xt_log_error(run->plan->log, err);
+		xt_run_end_snapshot(run, "disk-full");
+	} else {
+		xt_run_fail_at_home(run, err);
+	}
+	return 0;
+}
+
+static int hear_fresh(struct xt_run *run, const struct xt_packet *head, struct xt_span packet,
+		      struct xt_error *err)
+{
+	const struct xt_run_listener *listener = &run->plan->listener;
+
+	if (!run->plan->follows || !run->is_heard || run->stage < XT_RUN_STARTING)
+		return XT_MISBEHAVED(err, "it sent a packet that nobody asked for");
+	if (listener->packet)
+		listener->packet(listener->context, run, packet);
+	if (run->facts.overwrites || run->stage == XT_RUN_LEAVING)
+		return 0;
+	return store(run, &run->depot, head, packet, err);
+}
+
+int xt_run_hear_packet(struct xt_run *run, const struct xt_wire_message *message,
+		       struct xt_error *err)
+{
+	struct xt_span packet = message->body;
+	struct xt_packet head;
+
+	if (packet.len < XT_PACKET_HEAD_BYTES)
+		return XT_MISBEHAVED(err, "it sent a packet with no head");
+	if (xt_packet_decode_head(packet.data, &head, err))
+		return -EBADMSG;
+	if (head.bytes != packet.len)
+		return XT_MISBEHAVED(err, "it sent a packet whose head has another length");
+	if (run->deadline_ns != UINT64_MAX &&
+	    (message->type == XT_WIRE_PACKET || !run->facts.overwrites) &&
+	    (message->type == XT_WIRE_PACKET || head.serial >= run->depot.next_serial))
+		run->deadline_ns = xt_min(run->deadline_ns + packet.len * NS_PER_BYTE,
+					  xt_monotonic_ns() + find_patience(run));
+	if (message->type == XT_WIRE_FRESH)
+		return hear_fresh(run, &head, packet, err);
+
+	bool is_awaited =
+		run->pulls_given_up || run->snapshot.recording || run->stage == XT_RUN_PULLING;
+	if (!is_awaited || packet.len > run->pull_credit)
+		return XT_FAIL(err, EBADMSG, "flood", "it sends packets that nobody asked for");
+	run->pull_credit -= packet.len;
+	if (run->pulls_given_up)
+		return 0;
+	return store(run, run->snapshot.recording ? &run->snapshot : &run->depot, &head, packet,
+		     err);
+}
+
+static bool commit(struct xt_run *run)
+{
+	struct xt_item item = { 0 };
+	struct xt_error err;
+	uint64_t began_ns = xt_monotonic_ns();
+
+	if (xt_depot_commit(&run->depot, &run->facts, &err)) {
+		run->facts.is_pulled = false;
+		xt_run_fail_at_home(run, &err);
+		return false;
+	}
+	xt_item_add_number(&item, "next", run->facts.stored);
+	xt_channel_send_item(&run->channel, XT_WIRE_STORED, &item);
+	run->commit_due_ns = xt_monotonic_ns() + COMMIT_INTERVAL_NS;
+	/* Our own disk's slowness is not the node's. */
+	if (run->deadline_ns != UINT64_MAX)
+		run->deadline_ns += xt_monotonic_ns() - began_ns;
+	return true;
+}
+
+uint64_t xt_run_step_storing(struct xt_run *run)
+{
+	if (!run->depot.is_dirty || run->stage == XT_RUN_LEAVING || run->stage < XT_RUN_STARTING ||
+	    run->stage == XT_RUN_RESUMING)
+		return UINT64_MAX;
+	if (xt_monotonic_ns() < run->commit_due_ns)
+		return run->commit_due_ns;
+	commit(run);
+	return UINT64_MAX;
+}
+
+int xt_run_hear_pulled(struct xt_run *run, struct xt_error *err)
+{
+	if (run->pulls_given_up) {
+		run->pulls_given_up--;
+	} else if (run->snapshot.recording) {
+		xt_run_end_snapshot(run, "snapshot");
+	} else if (run->stage != XT_RUN_PULLING) {
+		return XT_MISBEHAVED(err, "it ended a pull that nobody asked for");
+	} else {
+		xt_run_say(run, "pulled %s", xt_format_size(run->depot.bytes).text);
+		run->facts.is_pulled = true;
+		if (!commit(run))
+			return 0;
+		xt_run_say(run, "its data is safely stored, and it may delete its copy");
+		xt_channel_send_item(&run->channel, XT_WIRE_BYE, NULL);
+		xt_run_enter(run, XT_RUN_LEAVING);
+	}
+	return 0;
+}

@@ -1,0 +1,284 @@
+/* What a run makes of the agent's messages, but for those about its clock and its data. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/home/nodes/run_parts.h"
+#include "formats/base/clock.h"
+#include "formats/ctf/class.h"
+
+enum {
+	LEAST_KHZ = 1000,
+	MOST_KHZ = 100 * 1000 * 1000,
+	MOST_DESCRIPTION_BYTES = 8 * 1024 * 1024,
+	MOST_NAMES = 1000 * 1000,
+	NOTES_SHOWN = 8,
+	/* Ten times what an agent that follows sends. */
+	CHATTER_PER_SECOND = 100,
+	CHATTER_AT_FIRST = 1000,
+};
+
+static void ask(struct xt_run *run, enum xt_wire_type type, const char *key, const char *text)
+{
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, key, text);
+	xt_channel_send_item(&run->channel, type, &item);
+}
+
+/* One at a time, so that a refusal stops the rest. */
+static void ask_for_next_probe(struct xt_run *run)
+{
+	if (run->goal == XT_GOAL_OVER || run->has_failed ||
+	    run->probes_answered == run->probe_count) {
+		xt_run_enter(run, XT_RUN_ARMED);
+		return;
+	}
+	ask(run, XT_WIRE_PROBE, "probe", run->probes[run->probes_answered]);
+	xt_run_enter(run, XT_RUN_ARMING);
+}
+
+static int learn_of_node(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+{
+	const struct xt_home *home = xt_guests_borrow_home(run->plan->guests);
+	struct xt_run_facts *facts = &run->facts;
+	uint64_t khz = xt_wire_number(item, "clock_khz");
+	bool is_tsc = xt_wire_number(item, "is_tsc");
+
+	if (khz < LEAST_KHZ || khz > MOST_KHZ)
+		return XT_MISBEHAVED(err, "its clock has no plausible rate");
+	facts->clock_khz = khz;
+	facts->vcpus = xt_min(xt_wire_number(item, "cpus"), XT_MAX_VCPUS);
+	snprintf(facts->kernel, sizeof(facts->kernel), "%s",
+		 xt_item_borrow_text(item, "kernel") ?: "");
+	snprintf(facts->agent, sizeof(facts->agent), "%s",
+		 xt_item_borrow_text(item, "version") ?: "");
+	run->anchoring.may_share_counter =
+		is_tsc && !run->guest.is_hvm && !xt_wire_number(item, "is_emulated");
+	run->marks_due_ns = is_tsc && run->guest.is_hvm && home->has_host_tsc ? 0 : UINT64_MAX;
+	return 0;
+}
+
+static int hear_welcome(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+{
+	if (xt_run_has_started(run)) {
+		xt_channel_send_item(&run->channel, XT_WIRE_RESUME, NULL);
+		xt_run_enter(run, XT_RUN_RESUMING);
+	} else if (run->pattern) {
+		ask(run, XT_WIRE_LIST, "pattern", run->pattern);
+		xt_run_enter(run, XT_RUN_LISTING);
+	} else if (learn_of_node(run, item, err)) {
+		return -EBADMSG;
+	} else {
+		ask_for_next_probe(run);
+	}
+	return 0;
+}
+
+static int hear_name(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+{
+	const struct xt_run_listener *listener = &run->plan->listener;
+
+	if (++run->class_count > MOST_NAMES)
+		return XT_MISBEHAVED(err, "it lists more than %d probes", MOST_NAMES);
+	listener->named(listener->context, xt_item_borrow_text(item, "probe") ?: "",
+			xt_item_borrow_text(item, "fields") ?: "");
+	return 0;
+}
+
+static int hear_class(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+{
+	struct xt_run_papers *papers = &run->papers;
+	struct xt_class class;
+
+	if (xt_wire_number(item, "id") != run->class_count++)
+		return XT_MISBEHAVED(err, "it numbers its events out of order");
+	if (xt_class_parse(&class, xt_wire_number(item, "id"), xt_item_borrow_text(item, "name"),
+			   xt_item_borrow_text(item, "fields"), err))
+		return -EBADMSG;
+	xt_class_describe(&papers->xml_events, &class);
+	xt_class_declare(&papers->ctf_events, &class);
+	if (papers->xml_events.len + papers->ctf_events.len > MOST_DESCRIPTION_BYTES)
+		return XT_FAIL(err, EBADMSG, "limit",
+			       "its events' descriptions pass the limit of %s; use fewer wildcards",
+			       xt_format_size(MOST_DESCRIPTION_BYTES).text);
+	return papers->xml_events.failed || papers->ctf_events.failed ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static void hear_verdict_on_probe(struct xt_run *run, const struct xt_wire_message *message)
+{
+	const char *probe = run->probes[run->probes_answered++];
+	struct xt_error refusal;
+
+	if (message->type == XT_WIRE_DONE) {
+		run->probes_armed++;
+		xt_run_say(run, "armed %s", probe);
+		ask_for_next_probe(run);
+		return;
+	}
+	xt_wire_read_error(&message->item, &refusal);
+	xt_error_prefix(&refusal, "%s: %.200s", run->facts.name, probe);
+	if (run->plan->is_best_effort) {
+		xt_note(&run->plan->notes, refusal.tag, "%s; going on without it", refusal.text);
+		xt_recording_leave_out(run->plan->recording, run->facts.name, &refusal);
+	} else {
+		run->has_failed = true;
+		run->error = refusal;
+	}
+	ask_for_next_probe(run);
+}
+
+static int hear_agreement(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+{
+	uint64_t asked = run->facts.max_bytes;
+	uint64_t agreed = xt_wire_number(item, "max_bytes");
+
+	if (!agreed || agreed > asked)
+		return XT_MISBEHAVED(err, "it agreed to a limit that was not on offer");
+	run->facts.max_bytes = agreed;
+	xt_run_say(run, "asked for %s, and agreed on %s; there it %s", xt_format_size(asked).text,
+		   xt_format_size(agreed).text, run->facts.overwrites ? "overwrites" : "stops");
+	xt_run_enter(run, XT_RUN_ALIGNING);
+	xt_run_begin_anchor(run, true);
+	return 0;
+}
+
+static void hear_started(struct xt_run *run)
+{
+	xt_run_say(run, "has started, and saves its data locally");
+	xt_run_enter(run, XT_RUN_RUNNING);
+}
+
+static void hear_stopped(struct xt_run *run)
+{
+	strcpy(run->facts.ending, "stopped");
+	run->facts.ended_tsc = xt_read_tsc();
+	xt_run_say(run, "has stopped, and removed its probes");
+	xt_run_enter(run, XT_RUN_REALIGNING);
+	xt_run_begin_anchor(run, true);
+}
+
+/* The guest may have rebooted since, so only the run's own anchors can place its end. */
+static void hear_resumed(struct xt_run *run, const struct xt_item *item)
+{
+	struct xt_run_facts *facts = &run->facts;
+	bool was_cut = xt_wire_number(item, "was_cut");
+	struct xt_anchor anchor;
+	uint64_t time = 0;
+
+	if (xt_wire_get_time(item, "time", &time) && xt_depot_read_anchor(&run->depot, &anchor)) {
+		uint64_t tsc = xt_anchor_extend(&anchor, time, facts->clock_khz,
+						run->plan->recording->cpu_khz);
+
+		facts->ended_tsc = xt_max(xt_max(facts->ended_tsc, anchor.host_tsc),
+					  xt_min(tsc, xt_read_tsc()));
+	}
+	facts->ended_tsc = xt_max(facts->ended_tsc, facts->started_tsc);
+	if (!*facts->ending)
+		strcpy(facts->ending, was_cut ? "agent-died" : "home-died");
+	else if (!was_cut && strcmp(facts->ending, "silent") == 0)
+		strcpy(facts->ending, "stopped");
+	xt_run_begin_pull(run);
+}
+
+static int hear_chatter(struct xt_run *run, const struct xt_wire_message *message,
+			struct xt_error *err)
+{
+	const struct xt_run_listener *listener = &run->plan->listener;
+	uint64_t seconds = (xt_monotonic_ns() - run->called_ns) / XT_NS_PER_S;
+	struct xt_error note;
+	uint64_t time = 0;
+
+	if (++run->chatter > CHATTER_AT_FIRST + CHATTER_PER_SECOND * seconds)
+		return XT_FAIL(err, EBADMSG, "flood", "it floods home with messages");
+	if (message->type == XT_WIRE_PROMISE) {
+		if (run->is_heard && listener->promise &&
+		    xt_wire_get_time(&message->item, "time", &time))
+			listener->promise(listener->context, run, time);
+	} else if (run->notes_shown < NOTES_SHOWN) {
+		xt_wire_read_error(&message->item, &note);
+		xt_note(&run->plan->notes, note.tag, "%s says: %s%s", run->facts.name, note.text,
+			++run->notes_shown == NOTES_SHOWN ? "; its later notes are not shown" : "");
+	}
+	return 0;
+}
+
+static void hear_failure(struct xt_run *run, const struct xt_item *item)
+{
+	struct xt_error failure;
+
+	xt_wire_read_error(item, &failure);
+	xt_run_cut(run, "agent-died", &failure);
+}
+
+#define IN(stage, type) ((stage)*XT_WIRE_TYPES + (type))
+
+static int hear_answer(struct xt_run *run, const struct xt_wire_message *message,
+		       struct xt_error *err)
+{
+	const struct xt_item *item = &message->item;
+
+	switch (IN(run->stage, message->type)) {
+	case IN(XT_RUN_GREETING, XT_WIRE_WELCOME):
+		return hear_welcome(run, item, err);
+	case IN(XT_RUN_LISTING, XT_WIRE_NAME):
+		return hear_name(run, item, err);
+	case IN(XT_RUN_ARMING, XT_WIRE_CLASS):
+		return hear_class(run, item, err);
+	case IN(XT_RUN_AGREEING, XT_WIRE_AGREED):
+		return hear_agreement(run, item, err);
+	case IN(XT_RUN_ARMING, XT_WIRE_DONE):
+	case IN(XT_RUN_ARMING, XT_WIRE_REFUSED):
+		hear_verdict_on_probe(run, message);
+		return 0;
+	case IN(XT_RUN_STARTING, XT_WIRE_STARTED):
+		hear_started(run);
+		return 0;
+	case IN(XT_RUN_STOPPING, XT_WIRE_STOPPED):
+		hear_stopped(run);
+		return 0;
+	case IN(XT_RUN_RESUMING, XT_WIRE_STOPPED):
+		hear_resumed(run, item);
+		return 0;
+	case IN(XT_RUN_RESUMING, XT_WIRE_CLASS):
+	case IN(XT_RUN_LEAVING, XT_WIRE_AGREED):
+		/* The folder has the classes already; and a roll-back does not wait for the limit.
+		 */
+		return 0;
+	case IN(XT_RUN_LISTING, XT_WIRE_REFUSED):
+	case IN(XT_RUN_AGREEING, XT_WIRE_REFUSED):
+	case IN(XT_RUN_STARTING, XT_WIRE_REFUSED):
+	case IN(XT_RUN_RESUMING, XT_WIRE_REFUSED):
+		hear_failure(run, item);
+		return 0;
+	case IN(XT_RUN_LISTING, XT_WIRE_DONE):
+	case IN(XT_RUN_LEAVING, XT_WIRE_DONE):
+		xt_run_close(run);
+		return 0;
+	default:
+		return XT_MISBEHAVED(err, "it sent a message of type %u out of turn",
+				     message->type);
+	}
+}
+
+int xt_run_hear(struct xt_run *run, const struct xt_wire_message *message, struct xt_error *err)
+{
+	switch (message->type) {
+	case XT_WIRE_FAILED:
+		hear_failure(run, &message->item);
+		return 0;
+	case XT_WIRE_NOTE:
+	case XT_WIRE_PROMISE:
+		return hear_chatter(run, message, err);
+	case XT_WIRE_PONG:
+		return xt_run_hear_pong(run, &message->item, err);
+	case XT_WIRE_MARKED:
+		return xt_run_hear_marks(run, &message->item, err);
+	case XT_WIRE_PACKET:
+	case XT_WIRE_FRESH:
+		return xt_run_hear_packet(run, message, err);
+	case XT_WIRE_PULLED:
+		return xt_run_hear_pulled(run, err);
+	default:
+		return hear_answer(run, message, err);
+	}
+}

@@ -1,0 +1,78 @@
+/*
+ * The guests that this domain may trace, and how it calls their agents (see keys.h)
+ *
+ * dom0 sees every domain. Another home sees those that dom0 has listed in its own folder, as
+ * xentrail/guests/ID = "TYPE UUID NAME", beside xentrail/cpu_khz.
+ */
+#pragma once
+
+#include "dom0/xen/log.h"
+#include "formats/wire/channel.h"
+#include "formats/wire/keys.h"
+
+enum {
+	XT_NODE_NAME_BYTES = 128,
+};
+
+/* What an agent says of itself. Each text may be anything. */
+struct xt_card {
+	bool is_there;
+	uint32_t protocol;
+	char version[32];
+	char kernel[72];
+	char abilities[160];
+	char instance[40];
+};
+
+struct xt_guest {
+	uint32_t domain;
+	char name[XT_NODE_NAME_BYTES];
+	char uuid[37]; /* or empty */
+	bool is_hvm;
+	uint32_t home;
+	struct xt_card card;
+};
+
+/* The domain in which we run. */
+struct xt_home {
+	uint32_t domain;
+	char name[XT_NODE_NAME_BYTES];
+	uint32_t cpu_khz;
+	bool has_host_tsc; /* its counter is the one that stamps Xen's records */
+};
+
+struct xt_token {
+	char text[XT_TOKEN_DIGITS + 1];
+};
+
+struct xt_guests;
+
+/* It starts a thread, so do not fork afterwards. */
+int xt_guests_open(struct xt_log *log, struct xt_guests **out, struct xt_error *err);
+void xt_guests_close(struct xt_guests *guests); /* accepts NULL */
+
+const struct xt_home *xt_guests_borrow_home(const struct xt_guests *guests);
+
+/* By id, in an array for the caller to free. */
+int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *count,
+		   struct xt_error *err);
+
+/* False once it has shut down, crashed or gone. */
+bool xt_guests_is_alive(struct xt_guests *guests, uint32_t domain);
+
+/* Readable when some domain may have ended; or -1. The second function resets it. */
+int xt_guests_news_fd(const struct xt_guests *guests);
+void xt_guests_take_news(struct xt_guests *guests);
+
+int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+		   struct xt_error *err);
+
+/* Returns 0; -EAGAIN while the agent has not answered the call; or another error. */
+int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+		      struct xt_transport *transport, struct xt_error *err);
+void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
+			     const struct xt_token *token);
+
+/* In dom0: make @home the one domain that may trace @guest. 0 gives it back to dom0. */
+int xt_guests_grant(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home,
+		    struct xt_error *err);
