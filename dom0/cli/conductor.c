@@ -394,13 +394,17 @@ int xt_conduct(const struct xt_host_options *options, struct xt_console *console
 	conclude(&conductor);
 
 	xt_crew_release(&conductor.crew);
-	xt_lookout_destroy(conductor.lookout);
-	xt_xen_close(conductor.xen);
+	bool is_alone = xt_lookout_destroy(conductor.lookout);
+	if (is_alone)
+		xt_xen_close(conductor.xen);
 	xt_guests_close(conductor.crew.plan.guests);
 	xt_recording_release(&conductor.recording);
 	xt_close(&conductor.snapshot.bell);
 	xt_close(&conductor.signals);
 	console->copy = NULL;
 	xt_ledger_leave(conductor.ledger, conductor.status);
+	/* A thread that is stuck on its output may yet use our stack. */
+	if (!is_alone)
+		_exit(conductor.status);
 	return conductor.status;
 }

@@ -43,6 +43,7 @@ WEAK void xt_lookout_stop_xen(struct xt_lookout *lookout)
 WEAK void xt_lookout_finish(struct xt_lookout *lookout)
 {
 }
-WEAK void xt_lookout_destroy(struct xt_lookout *lookout)
+WEAK bool xt_lookout_destroy(struct xt_lookout *lookout)
 {
+	return true;
 }

@@ -1,0 +1,211 @@
+"""Home's side of the protocol, against agents that do well and agents that do not."""
+
+import itertools
+import json
+import shlex
+import subprocess
+
+import pytest
+from programs import Run, xentrail
+from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
+                            PACKET, PONG, PROBE, PULL, PULLED, START, STORED, WELCOME, Agent,
+                            Guests, message, packet)
+
+
+@pytest.fixture
+def guests():
+    guests = Guests()
+    yield guests
+    guests.close()
+
+
+@pytest.fixture
+def home(guests, tmp_path):
+    return lambda line: Run("fake-xentrail", *shlex.split(line), env=guests.env, cwd=tmp_path)
+
+
+@pytest.fixture
+def record(home):
+    return lambda line="", on="all": home(
+        f"record --home home --on {on} -p kprobe:f -T 20ms -r 0 --node-timeout 5s {line} out")
+
+
+def facts(tmp_path, folder):
+    return json.loads((tmp_path / "out/nodes" / folder / "xentrail/node.json").read_text())
+
+
+def numbers(tmp_path, node):
+    return [event["fields"]["n"] for event in xentrail("dump", "--json", tmp_path / "out").json_lines
+            if event["node"] == node and "n" in event["fields"]]
+
+
+def test_the_steps_come_in_order_and_the_data_is_private(guests, record, tmp_path):
+    web = guests.add("web", Agent())
+    run = record("-v --max-data 2M")
+    assert run.status == 0, run.err
+    assert [line.split()[2] for line in run.err.splitlines() if " step " in line] == [
+        f"{step}:" for step in range(1, 8)]
+    assert "asked for 2.0 MiB, and agreed on 1.0 MiB" in run.err
+    assert web.kinds()[-3:] == [PULL, STORED, BYE]
+    assert numbers(tmp_path, "web") == list(range(200))
+    assert all(path.stat().st_mode & 0o077 == 0 for path in (tmp_path / "out").rglob("*"))
+    lines = subprocess.run(["babeltrace2", tmp_path / "out/nodes/web"], capture_output=True,
+                           text=True, check=True).stdout.splitlines()
+    assert len(lines) == 200 and "kprobe.p0" in lines[-1] and "n = 199" in lines[-1]
+
+
+def test_one_refusal_rolls_all_back(guests, record, tmp_path):
+    agents = [guests.add(name, Agent()) for name in ("web", "db")]
+    run = record("-p db:kprobe:nothing")
+    assert (run.status, run.tags) == (1, ["probe-no-symbol"])
+    assert 'db: kprobe:nothing: no symbol "nothing"' in run.err
+    for agent in agents:
+        assert START not in agent.kinds() and (PROBE not in agent.kinds() or BYE in agent.kinds())
+    assert not (tmp_path / "out").exists()
+
+
+def test_best_effort_goes_on_and_records_what_it_left_out(guests, record, tmp_path):
+    guests.add("web", Agent())
+    guests.add("bare")
+    run = record("--best-effort -p kprobe:nothing", on="web,bare,wbe")
+    assert (run.status, run.tags) == (0, ["no-such-domain", "no-agent", "probe-no-symbol"])
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    assert [one["node"] for one in manifest["left_out"]] == ["wbe", "bare", "web"]
+    assert len(numbers(tmp_path, "web")) == 200
+
+
+def flood(*pieces):
+    return lambda agent, usual: itertools.chain([usual], itertools.cycle(pieces))
+
+
+def oversupply(agent, usual):
+    return (message(PACKET, packet(serial, 100_000 * serial, 3000)) for serial in itertools.count())
+
+
+EARLY_FAULTS = {
+    "garbage": ({"HELLO": b"\xff" * 64}, "bad-message"),
+    "oversized": ({"HELLO": b"\xff\xff\xff\x7f\x04\0\1\0"}, "bad-message"),
+    "unended": ({"HELLO": message(WELCOME, b"kernel=k")}, "bad-message"),
+    "version": ({"HELLO": message(WELCOME, version=2)}, "protocol"),
+    "refusal of a later version": (
+        {"HELLO": message(FAILED, version=9, tag="protocol", text="too old")}, "protocol"),
+    "no clock": ({"HELLO": message(WELCOME)}, "bad-message"),
+    "hang-up": ({"PROBE": None}, "agent-died"),
+    "name with markup": ({"PROBE": message(CLASS, id=0, name='a"/><x', fields="")}, "bad-class"),
+    "field twice": ({"PROBE": message(CLASS, id=0, name="a", fields="n:u8 N:u8")}, "bad-class"),
+    "greed": ({"LIMIT": message(AGREED, max_bytes=1 << 40)}, "bad-message"),
+    "escape in a tag": ({"HELLO": message(FAILED, tag="\x1b[2J", text="\x1b[2J")}, "agent"),
+}
+LATE_FAULTS = {
+    "flood of notes": ({"STOP": flood(message(NOTE, tag="x", text="\x1b[2J"))}, "flood"),
+    "flood of times": ({"STOP": flood(message(PONG, time="1"))}, "bad-message"),
+    "flood of packets": ({"PULL": oversupply}, "flood"),
+    "one packet for ever": (
+        {"PULL": lambda *_: itertools.repeat(message(PACKET, packet(0, 0, 3000)))}, "flood"),
+    "unasked packet": ({"STOP": message(FRESH, packet(0, 0))}, "bad-message"),
+    "false length": ({"PULL": message(PACKET, packet(0, 0) + b"x")}, "bad-message"),
+    "stream past the limit": ({"PULL": message(PACKET, packet(0, 0, stream=1 << 30))}, "bad-packet"),
+    "time going back": (
+        {"PULL": message(PACKET, packet(0, 900)) + message(PACKET, packet(1, 5))}, "bad-packet"),
+}
+
+
+@pytest.mark.parametrize("fault", EARLY_FAULTS | LATE_FAULTS)
+def test_a_misbehaving_agent_harms_nobody_else(guests, record, tmp_path, fault):
+    answers, tag = (EARLY_FAULTS | LATE_FAULTS)[fault]
+    guests.add("evil", Agent(**answers))
+    guests.add("web", Agent())
+    run = record("--best-effort" if fault in EARLY_FAULTS else "")
+    assert run.status == 0 and tag in run.tags and len(run.tags) < 12 and "\x1b" not in run.err
+    assert numbers(tmp_path, "web") == list(range(200))
+    assert sum(path.stat().st_size for path in (tmp_path / "out").rglob("*")) < 2 << 20
+    if fault in LATE_FAULTS:
+        assert facts(tmp_path, "evil")["ending"] == "misbehaved"
+
+
+@pytest.mark.parametrize("request_name, status", [("HELLO", 1), ("STOP", 0), ("PULL", 0)])
+def test_silence_hangs_nothing(guests, record, request_name, status):
+    guests.add("mute", Agent(**{request_name: b""}))
+    run = record("--node-timeout 1s")
+    assert (run.status, run.tags[0]) == (status, "silent")
+
+
+def test_a_name_cannot_leave_the_folder_or_control_the_terminal(guests, record, home, tmp_path):
+    for name in ("../../up", "..", "a\x1b[2J\nb", "a_[2J_b"):
+        guests.add(name, Agent())
+    run = record("-v")
+    assert run.status == 0 and "\x1b" not in run.err + home("nodes").out
+    assert sorted(path.name for path in (tmp_path / "out/nodes").iterdir()) == [
+        "_.", "_._.._up", "a__2J_b", "a__2J_b~2"]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_broken_pull_resumes_and_nothing_is_deleted_before(guests, record, home, tmp_path):
+    web = guests.add("web", Agent(PULL=lambda agent, usual: [usual[:len(usual) // 2 + 30], None]))
+    assert record().tags == ["agent-died", "not-pulled"]
+    assert BYE not in web.kinds() and numbers(tmp_path, "web") == list(range(100))
+    with open(tmp_path / "out/nodes/web/stream-0", "ab") as stream:
+        stream.write(web.packets[10][:100])
+
+    web.answers.clear()
+    assert home("pull -r 0 out").status == 0
+    assert len({pairs["run"] for kind, pairs in web.heard if kind == HELLO}) == 1
+    assert web.heard[-3:] == [(PULL, {"from": "10"}), (STORED, {"next": "20"}), (BYE, {})]
+    assert numbers(tmp_path, "web") == list(range(200)) and facts(tmp_path, "web")["is_pulled"]
+    assert "already" in home("pull out").err
+
+
+def test_without_room_the_node_keeps_its_data(guests, record, home, tmp_path):
+    web = guests.add("web", Agent())
+    run = record("-r 1000000G")
+    assert (run.status, run.tags) == (1, ["disk-full", "not-pulled"])
+    assert STORED not in web.kinds() and BYE not in web.kinds()
+    assert home("pull -r 0 out").status == 0 and len(numbers(tmp_path, "web")) == 200
+
+
+def test_probes_go_to_their_own_nodes_once(guests, home, tmp_path):
+    web, db = guests.add("web", Agent()), guests.add("db", Agent())
+    (tmp_path / "probes").write_bytes(b"\xef\xbb\xbf# mine\r\n\r\n\tdb:kprobe:b \r\nkprobe:both\r\n")
+    run = home("record --home 1 --on 'web, 3' -p web:kprobe:a -p kprobe:both --probe-file probes "
+               "-T 1ms -r 0 out")
+    assert run.status == 0, run.err
+    assert [[pairs["probe"] for kind, pairs in agent.heard if kind == PROBE]
+            for agent in (web, db)] == [["kprobe:a", "kprobe:both"], ["kprobe:both", "kprobe:b"]]
+    assert (LIMIT, {"max_bytes": str(256 << 20), "overwrites": "0", "keep_ns": "0"}) in db.heard
+
+
+def test_nodes_and_probes_are_listed(guests, home):
+    guests.add("web", Agent(LIST=message(NAME, probe="kprobe:\x1bf", fields="") + message(DONE)))
+    guests.add("bare")
+    assert [node["name"] for node in home("nodes --json").json] == ["web"]
+    assert "no agent" in home("nodes --all").out
+    assert home("probes web 'k*'").out == "kprobe:\\x1bf\n"
+    assert home("probes bare").tags == ["no-agent"]
+    assert 'did you mean "web"' in home("probes wbe").err
+
+
+@pytest.mark.parametrize("line, status, tag", [
+    ("--on web out", 2, "usage"),
+    ("-p kprobe:f out", 2, "usage"),
+    ("--on web -p kprobe:f", 2, "usage"),
+    ("--on web, -p kprobe:f out", 2, "usage"),
+    ("--on web -p kprobe:f --max-data 5 out", 2, "bad-number"),
+    ("--on web -p kprobe:f --rotate-size 1M out", 2, "usage"),
+    ("--best-effort out", 2, "usage"),
+    ("--after 1s out", 2, "usage"),
+    ("--filter x out", 2, "usage"),
+    ("--on web -p kprobe:f out", 1, "not-dom0"),
+    ("--on web -p kprobe:f --home web out", 1, "not-home"),
+    ("--on web -p db:kprobe:f --home home out", 1, "no-such-node"),
+    ("--on 'x*' -p kprobe:f --home home out", 1, "no-agent"),
+    ("--on web -p kprobe:f --home home ..", 1, "not-empty"),
+])
+def test_a_wrong_line_touches_nothing(guests, home, tmp_path, line, status, tag):
+    web = guests.add("web", Agent())
+    run = home(f"record {line}")
+    assert (run.status, run.tags, web.heard, list(tmp_path.iterdir())) == (status, [tag], [], [])
+
+
+def test_an_unasked_end_of_a_pull_is_refused(guests, record):
+    guests.add("web", Agent(STOP=message(PULLED)))
+    assert record().tags == ["bad-message"]
