@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "dom0/cli/commands.h"
-#include "dom0/cli/record_options.h"
+#include "dom0/cli/host_options.h"
 #include "dom0/cli/table.h"
 #include "dom0/home/daemon/orders.h"
 #include "formats/base/io.h"
@@ -102,26 +102,43 @@ static bool names_descriptor(const char *path)
 }
 
 /* What `record` can do only beside its user. */
-static int refuse_attended(const struct xt_record_options *options, struct xt_error *err)
+static int refuse_attended(const struct xt_host_options *options, struct xt_error *err)
 {
-	const char *path = options->session.path;
+	const char *path = options->record.session.path;
 
 	if (!path || names_descriptor(path))
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"name a file or folder to record to, since the session outlives this command's stdout");
-	if (options->session.ready_path)
+	if (options->is_live)
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"--live prints to this command's stdout, which the session outlives; --follow pulls without printing");
+	if (options->record.session.ready_path)
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"--ready-file is not needed, since `start` returns once recording has begun");
 	return 0;
 }
 
+static int start(const struct xt_host_options *options, const struct xt_syntax *syntax, int argc,
+		 char **argv, struct xt_console *console)
+{
+	struct xt_error err;
+
+	if (options->record.wants_version) {
+		xt_print_line("xentrail " XT_VERSION);
+		return XT_EXIT_DONE;
+	}
+	if (refuse_attended(options, &err))
+		return xt_arguments_refuse(syntax, &err, console);
+	return order(argv + 1, argc - 1, options->record.name, console);
+}
+
 int xt_command_start(int argc, char **argv, struct xt_console *console)
 {
-	struct xt_record_options options = xt_record_defaults(false);
-	struct xt_syntax syntax = xt_record_syntax(false);
-	struct xt_error err;
+	struct xt_host_options options = xt_host_defaults();
+	struct xt_syntax syntax = xt_host_syntax();
 
 	syntax.command = "xentrail start";
 	syntax.operands = "OUT";
@@ -129,13 +146,8 @@ int xt_command_start(int argc, char **argv, struct xt_console *console)
 		"Have the daemon (`xentrail home`) run `xentrail record` with these options. It returns\n"
 		"once the session is recording, and prints its name or id for `xentrail stop`.";
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &options, console);
-	if (outcome != XT_PARSED)
-		return xt_arguments_status(outcome);
-	if (options.wants_version) {
-		xt_print_line("xentrail " XT_VERSION);
-		return XT_EXIT_DONE;
-	}
-	if (refuse_attended(&options, &err))
-		return xt_arguments_refuse(&syntax, &err, console);
-	return order(argv + 1, argc - 1, options.name, console);
+	int status = outcome == XT_PARSED ? start(&options, &syntax, argc, argv, console)
+					  : xt_arguments_status(outcome);
+	xt_host_options_release(&options);
+	return status;
 }
