@@ -50,7 +50,7 @@ static void show_progress(struct xt_conductor *conductor)
 
 	for (size_t i = 0; i < crew->run_count; i++) {
 		bytes += crew->runs[i]->depot.bytes;
-		at_work += crew->runs[i]->stage != XT_RUN_OVER;
+		at_work += crew->runs[i]->stage != XT_STAGE_OVER;
 	}
 
 	int len = snprintf(line, sizeof(line), "%s", is_stopping ? "" : conductor->deputy.progress);
@@ -94,7 +94,7 @@ static bool may_go_on(const struct xt_conductor *conductor)
 	return conductor->status == XT_EXIT_DONE && !conductor->stop_requests;
 }
 
-static bool reach_goal(struct xt_conductor *conductor, enum xt_run_goal goal)
+static bool reach_goal(struct xt_conductor *conductor, enum xt_remote_goal goal)
 {
 	xt_crew_set_goal(&conductor->crew, goal);
 	while (may_go_on(conductor) && !xt_crew_is_at_goal(&conductor->crew))
@@ -122,7 +122,7 @@ static bool choose_home(struct xt_conductor *conductor)
 	}
 	if (home->domain)
 		xt_deputy_dismiss(&conductor->deputy);
-	if (xt_recording_create(&conductor->recording, options->record.session.path, home, &err))
+	if (xt_archive_create(&conductor->recording, options->record.session.path, home, &err))
 		return fail(conductor, &err);
 	conductor->recording.reserve_bytes = options->record.session.output.reserve_bytes;
 	return true;
@@ -158,13 +158,13 @@ static bool arm_nodes(struct xt_conductor *conductor)
 	if (!reach_goal(conductor, XT_GOAL_READY))
 		return false;
 	for (size_t i = 0; i < crew->run_count; i++)
-		armed += crew->runs[i]->stage == XT_RUN_READY ? crew->runs[i]->probes_armed : 0;
+		armed += crew->runs[i]->stage == XT_STAGE_READY ? crew->runs[i]->probes_armed : 0;
 	if (!armed && !conductor->deputy.pid) {
 		xt_error_set(&err, "nothing-armed",
 			     "no probe is armed anywhere, so there is nothing to record");
 		return fail(conductor, &err);
 	}
-	return xt_recording_save(&conductor->recording, false, &err) == 0 || fail(conductor, &err);
+	return xt_archive_save(&conductor->recording, false, &err) == 0 || fail(conductor, &err);
 }
 
 static bool confirm_nodes(struct xt_conductor *conductor)
@@ -173,7 +173,7 @@ static bool confirm_nodes(struct xt_conductor *conductor)
 	struct xt_error err;
 
 	for (size_t i = 0; !crew->plan.is_best_effort && i < crew->node_count; i++) {
-		if (crew->nodes[i].run->stage == XT_RUN_RUNNING)
+		if (crew->nodes[i].run->stage == XT_STAGE_RUNNING)
 			continue;
 		xt_error_set(&err, "not-started",
 			     "%s did not start; --best-effort would go on without it",
@@ -241,8 +241,8 @@ static void record(struct xt_conductor *conductor)
 static bool have_nodes_stopped(const struct xt_crew *crew)
 {
 	for (size_t i = 0; i < crew->run_count; i++) {
-		if (crew->runs[i]->stage >= XT_RUN_STARTING &&
-		    crew->runs[i]->stage <= XT_RUN_STOPPING)
+		if (crew->runs[i]->stage >= XT_STAGE_STARTING &&
+		    crew->runs[i]->stage <= XT_STAGE_STOPPING)
 			return false;
 	}
 	return true;
@@ -295,9 +295,9 @@ static void conclude(struct xt_conductor *conductor)
 		fail(conductor, &err);
 	}
 	if (!conductor->has_started)
-		xt_recording_discard(&conductor->recording);
+		xt_archive_discard(&conductor->recording);
 	if (conductor->has_started && conductor->options->node_count &&
-	    xt_recording_save(&conductor->recording, true, &err))
+	    xt_archive_save(&conductor->recording, true, &err))
 		fail(conductor, &err);
 }
 
@@ -398,7 +398,7 @@ int xt_conduct(const struct xt_host_options *options, struct xt_console *console
 	if (is_alone)
 		xt_xen_close(conductor.xen);
 	xt_guests_close(conductor.crew.plan.guests);
-	xt_recording_release(&conductor.recording);
+	xt_archive_release(&conductor.recording);
 	xt_close(&conductor.snapshot.bell);
 	xt_close(&conductor.signals);
 	console->copy = NULL;

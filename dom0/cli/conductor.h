@@ -30,7 +30,7 @@ struct xt_conductor {
 	char capture_path[PATH_MAX + 16];
 	struct xt_deputy deputy;
 	bool has_hypervisor;
-	struct xt_recording recording;
+	struct xt_archive recording;
 	struct xt_crew crew;
 
 	struct xt_xen *xen;

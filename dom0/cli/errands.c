@@ -23,7 +23,7 @@ struct errand {
 
 	struct xt_log log;
 	struct xt_crew crew;
-	struct xt_recording recording;
+	struct xt_archive recording;
 	struct xt_guest *guests;
 	size_t guest_count;
 };
@@ -87,12 +87,12 @@ static int list_probes(struct errand *errand, struct xt_error *err)
 	if (!guest || xt_guest_check(guest, xt_guests_borrow_home(crew->plan.guests), err))
 		return -ENOENT;
 
-	struct xt_run *run = xt_crew_add_run(crew);
+	struct xt_remote *run = xt_crew_add_run(crew);
 	if (!run)
 		return 0;
-	crew->plan.listener = (struct xt_run_listener){ errand, print_name };
+	crew->plan.listener = (struct xt_remote_listener){ errand, print_name };
 	run->pattern = errand->words.count > 1 ? errand->words.list[1] : "*";
-	xt_run_call(run, guest);
+	xt_remote_call(run, guest);
 	see_runs_through(crew);
 	if (!errand->names && !crew->has_failed)
 		return XT_FAIL(
@@ -105,7 +105,7 @@ static int list_probes(struct errand *errand, struct xt_error *err)
 static int resume(struct errand *errand, const char *folder, struct xt_error *err)
 {
 	struct xt_crew *crew = &errand->crew;
-	struct xt_run_facts facts;
+	struct xt_remote_facts facts;
 	struct xt_depot depot;
 
 	int result = xt_depot_reopen(&depot, &errand->recording, folder, &facts, err);
@@ -121,14 +121,14 @@ static int resume(struct errand *errand, const char *folder, struct xt_error *er
 				 "%s is not running, so the rest of nodes/%s cannot be fetched",
 				 facts.name, folder);
 
-	struct xt_run *run = result ? NULL : xt_crew_add_run(crew);
+	struct xt_remote *run = result ? NULL : xt_crew_add_run(crew);
 	if (!run) {
 		xt_depot_release(&depot);
 		return result;
 	}
 	run->facts = facts;
 	run->depot = depot;
-	xt_run_call(run, guest);
+	xt_remote_call(run, guest);
 	return 0;
 }
 
@@ -142,7 +142,7 @@ static int pull(struct errand *errand, struct xt_error *err)
 	struct xt_crew *crew = &errand->crew;
 	struct dirent **entries = NULL;
 
-	if (xt_recording_reopen(&errand->recording, errand->words.list[0], err) ||
+	if (xt_archive_reopen(&errand->recording, errand->words.list[0], err) ||
 	    find_guests(errand, err))
 		return -EIO;
 	errand->recording.reserve_bytes = errand->reserve_bytes;
@@ -196,7 +196,7 @@ static int run(const struct kind *kind, int argc, char **argv, struct xt_console
 					  : xt_arguments_status(outcome);
 	xt_crew_release(&errand.crew);
 	xt_guests_close(errand.crew.plan.guests);
-	xt_recording_release(&errand.recording);
+	xt_archive_release(&errand.recording);
 	free(errand.guests);
 	free(errand.words.list);
 	return status;

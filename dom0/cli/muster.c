@@ -15,12 +15,12 @@ struct muster {
 /* Returns 0 if the session can do without. */
 static int do_without(const struct muster *muster, const char *node, const struct xt_error *why)
 {
-	const struct xt_run_plan *plan = &muster->crew->plan;
+	const struct xt_remote_plan *plan = &muster->crew->plan;
 
 	if (!plan->is_best_effort)
 		return -ENOENT;
 	xt_note(&plan->notes, why->tag, "%s; going on without it", why->text);
-	xt_recording_leave_out(plan->recording, node, why);
+	xt_archive_leave_out(plan->recording, node, why);
 	return 0;
 }
 
@@ -106,7 +106,7 @@ static int gather(struct muster *muster, struct xt_error *err)
 			return -ENOENT;
 	}
 	for (size_t i = 0; i < options->probe_count; i++) {
-		xt_recording_add_probe(muster->crew->plan.recording, options->probes[i].text);
+		xt_archive_add_probe(muster->crew->plan.recording, options->probes[i].text);
 		if (options->probes[i].node && check_probes_node(muster, &options->probes[i], err))
 			return -ENOENT;
 	}

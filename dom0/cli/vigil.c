@@ -5,13 +5,13 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-static void hear_ready(void *context, struct xt_run *run)
+static void hear_ready(void *context, struct xt_remote *run)
 {
 	struct xt_lookout *lookout = ((struct xt_conductor *)context)->lookout;
-	const struct xt_run_facts *facts = &run->facts;
+	const struct xt_remote_facts *facts = &run->facts;
 	struct xt_buffer xml = { 0 };
 
-	xt_run_papers_describe(&run->papers, &xml);
+	xt_remote_papers_describe(&run->papers, &xml);
 	run->listeners_number = xt_lookout_add_run(
 		lookout, &(struct xt_lookout_node){ facts->name, facts->domain,
 						    *facts->uuid ? facts->uuid : NULL,
@@ -21,25 +21,25 @@ static void hear_ready(void *context, struct xt_run *run)
 		xt_lookout_add_anchor(lookout, run->listeners_number, &run->papers.anchors[i]);
 }
 
-static void hear_anchor(void *context, struct xt_run *run, const struct xt_anchor *anchor)
+static void hear_anchor(void *context, struct xt_remote *run, const struct xt_anchor *anchor)
 {
 	xt_lookout_add_anchor(((struct xt_conductor *)context)->lookout, run->listeners_number,
 			      anchor);
 }
 
-static void hear_packet(void *context, struct xt_run *run, struct xt_span packet)
+static void hear_packet(void *context, struct xt_remote *run, struct xt_span packet)
 {
 	xt_lookout_add_packet(((struct xt_conductor *)context)->lookout, run->listeners_number,
 			      packet);
 }
 
-static void hear_promise(void *context, struct xt_run *run, uint64_t node_time)
+static void hear_promise(void *context, struct xt_remote *run, uint64_t node_time)
 {
 	xt_lookout_promise(((struct xt_conductor *)context)->lookout, run->listeners_number,
 			   node_time);
 }
 
-static void hear_ended(void *context, struct xt_run *run)
+static void hear_ended(void *context, struct xt_remote *run)
 {
 	xt_lookout_end_run(((struct xt_conductor *)context)->lookout, run->listeners_number);
 }
@@ -66,10 +66,10 @@ int xt_vigil_prepare(struct xt_conductor *conductor, struct xt_error *err)
 		return -ENODEV;
 	conductor->crew.plan.follows |= options->is_live || options->triggers.count;
 	conductor->crew.plan.listener =
-		(struct xt_run_listener){ conductor,   NULL,	     hear_ready, hear_anchor,
-					  hear_packet, hear_promise, hear_ended };
+		(struct xt_remote_listener){ conductor,	  NULL,		hear_ready, hear_anchor,
+					     hear_packet, hear_promise, hear_ended };
 	if (!conductor->crew.plan.follows)
-		conductor->crew.plan.listener = (struct xt_run_listener){ 0 };
+		conductor->crew.plan.listener = (struct xt_remote_listener){ 0 };
 	return xt_lookout_create(
 		&(struct xt_lookout_options){
 			.console = conductor->console,

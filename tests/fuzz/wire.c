@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dom0/home/nodes/run.h"
+#include "dom0/home/nodes/remote.h"
 #include "tests/fuzz/support/checks.h"
 
 enum {
@@ -100,24 +100,24 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 	return remove(path);
 }
 
-static void converse(struct xt_run *run)
+static void converse(struct xt_remote *run)
 {
 	struct xt_wire_message message;
 	struct xt_error err;
 
-	for (unsigned int turn = 0; run->stage != XT_RUN_OVER; turn++) {
+	for (unsigned int turn = 0; run->stage != XT_STAGE_OVER; turn++) {
 		struct xt_span rest = script;
 
 		allowance =
 			xt_wire_take(&rest, &message, &err) ? script.len : script.len - rest.len;
 		run->retry_ns = 0;
-		if (run->stage == XT_RUN_RUNNING && turn % 4 == 0)
+		if (run->stage == XT_STAGE_RUNNING && turn % 4 == 0)
 			run->goal = XT_GOAL_OVER;
-		xt_run_step(run);
+		xt_remote_step(run);
 		if (run->marking == XT_MARKS_WANTED)
-			xt_run_ask_for_marks(run);
+			xt_remote_ask_for_marks(run);
 		else if (run->marking != XT_MARKS_IDLE)
-			xt_run_end_marks(run);
+			xt_remote_end_marks(run);
 	}
 }
 
@@ -125,37 +125,37 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const probes[] = { "kprobe:f" };
 	struct xt_log log = { 0 };
-	struct xt_recording recording;
+	struct xt_archive recording;
 	struct xt_error err;
 	char folder[PATH_MAX];
 
 	if (!size)
 		return 0;
 	snprintf(folder, sizeof(folder), "%s/wire-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	int result = mkdtemp(folder) ? xt_recording_create(&recording, folder, &home, &err) : -1;
+	int result = mkdtemp(folder) ? xt_archive_create(&recording, folder, &home, &err) : -1;
 	assert(result == 0);
 
-	const struct xt_run_plan plan = { .log = &log,
-					  .notes = make_checked_notes(),
-					  .recording = &recording,
-					  .patience_ns = 60 * XT_NS_PER_S,
-					  .is_best_effort = data[0] & FLAG_BEST_EFFORT,
-					  .follows = data[0] & FLAG_FOLLOWS,
-					  .overwrites = data[0] & FLAG_OVERWRITES };
-	struct xt_run run = { .plan = &plan,
-			      .probes = probes,
-			      .probe_count = XT_COUNT(probes),
-			      .facts.max_bytes = XT_MIB,
-			      .goal = XT_GOAL_RUNNING };
+	const struct xt_remote_plan plan = { .log = &log,
+					     .notes = make_checked_notes(),
+					     .recording = &recording,
+					     .patience_ns = 60 * XT_NS_PER_S,
+					     .is_best_effort = data[0] & FLAG_BEST_EFFORT,
+					     .follows = data[0] & FLAG_FOLLOWS,
+					     .overwrites = data[0] & FLAG_OVERWRITES };
+	struct xt_remote run = { .plan = &plan,
+				 .probes = probes,
+				 .probe_count = XT_COUNT(probes),
+				 .facts.max_bytes = XT_MIB,
+				 .goal = XT_GOAL_RUNNING };
 	script = (struct xt_span){ data + 1, size - 1 };
-	xt_run_call(&run, &(struct xt_guest){ 1, "web", .is_hvm = data[0] & FLAG_HVM });
+	xt_remote_call(&run, &(struct xt_guest){ 1, "web", .is_hvm = data[0] & FLAG_HVM });
 	converse(&run);
 	if (run.has_failed)
 		check_error(&run.error);
 	assert(!run.is_homes_fault && run.depot.bytes <= size);
 
-	xt_run_release(&run);
-	xt_recording_release(&recording);
+	xt_remote_release(&run);
+	xt_archive_release(&recording);
 	result = nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 	assert(result == 0);
 	return 0;

@@ -18,15 +18,15 @@ struct xt_crew_place {
 	bool is_settled; /* its end has been dealt with */
 };
 
-struct xt_run *xt_crew_add_run(struct xt_crew *crew)
+struct xt_remote *xt_crew_add_run(struct xt_crew *crew)
 {
 	struct pollfd *fds =
 		realloc(crew->fds, (crew->run_count + 2 + XT_CREW_OWN_FDS) * sizeof(*crew->fds));
-	struct xt_run *run = calloc(1, sizeof(*run));
+	struct xt_remote *run = calloc(1, sizeof(*run));
 
 	crew->fds = fds ?: crew->fds;
 	if (!fds || !run || !xt_array_grow(&crew->places, crew->run_count, sizeof(*crew->places)) ||
-	    !xt_array_grow(&crew->runs, crew->run_count, sizeof(struct xt_run *))) {
+	    !xt_array_grow(&crew->runs, crew->run_count, sizeof(struct xt_remote *))) {
 		xt_log_say(crew->plan.log, XTL_ERROR, "out of memory [no-memory]");
 		crew->has_failed = true;
 		free(run);
@@ -41,7 +41,7 @@ struct xt_run *xt_crew_add_run(struct xt_crew *crew)
 
 static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const struct xt_guest *guest)
 {
-	struct xt_run *run = xt_crew_add_run(crew);
+	struct xt_remote *run = xt_crew_add_run(crew);
 	if (!run)
 		return;
 
@@ -53,7 +53,7 @@ static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const str
 	strcpy(run->facts.name, node->guest.name);
 	node->run = run;
 	node->run_count++;
-	xt_run_call(run, guest);
+	xt_remote_call(run, guest);
 }
 
 void xt_crew_call_nodes(struct xt_crew *crew)
@@ -68,7 +68,7 @@ static void wake_all(struct xt_crew *crew)
 		crew->places[i].due_ns = 0;
 }
 
-void xt_crew_set_goal(struct xt_crew *crew, enum xt_run_goal goal)
+void xt_crew_set_goal(struct xt_crew *crew, enum xt_remote_goal goal)
 {
 	crew->goal = goal;
 	crew->look_due_ns = 0;
@@ -79,16 +79,16 @@ void xt_crew_set_goal(struct xt_crew *crew, enum xt_run_goal goal)
 
 bool xt_crew_is_at_goal(const struct xt_crew *crew)
 {
-	static const enum xt_run_stage stages[] = { [XT_GOAL_ARMED] = XT_RUN_ARMED,
-						    [XT_GOAL_READY] = XT_RUN_READY,
-						    [XT_GOAL_RUNNING] = XT_RUN_RUNNING,
-						    [XT_GOAL_OVER] = XT_RUN_OVER };
+	static const enum xt_remote_stage stages[] = { [XT_GOAL_ARMED] = XT_STAGE_ARMED,
+						       [XT_GOAL_READY] = XT_STAGE_READY,
+						       [XT_GOAL_RUNNING] = XT_STAGE_RUNNING,
+						       [XT_GOAL_OVER] = XT_STAGE_OVER };
 
 	for (size_t i = 0; i < crew->run_count; i++) {
-		enum xt_run_stage stage = crew->runs[i]->stage;
+		enum xt_remote_stage stage = crew->runs[i]->stage;
 
-		if (stage == XT_RUN_OVER ? !crew->places[i].is_settled
-					 : stage != stages[crew->goal])
+		if (stage == XT_STAGE_OVER ? !crew->places[i].is_settled
+					   : stage != stages[crew->goal])
 			return false;
 	}
 	return true;
@@ -104,13 +104,13 @@ bool xt_crew_is_in_snapshot(const struct xt_crew *crew)
 }
 
 /* A run that the session had counted on, and that never started. */
-static void settle_early_failure(struct xt_crew *crew, struct xt_run *run,
+static void settle_early_failure(struct xt_crew *crew, struct xt_remote *run,
 				 struct xt_crew_node *node)
 {
 	if (node && (node->run_count > 1 || crew->plan.is_best_effort)) {
 		xt_note(&crew->plan.notes, run->error.tag, "%s; going on without it",
 			run->error.text);
-		xt_recording_leave_out(crew->plan.recording, run->facts.name, &run->error);
+		xt_archive_leave_out(crew->plan.recording, run->facts.name, &run->error);
 		strcpy(node->failed_instance, run->guest.card.instance);
 		return;
 	}
@@ -118,7 +118,7 @@ static void settle_early_failure(struct xt_crew *crew, struct xt_run *run,
 	crew->has_failed = true;
 }
 
-static void settle(struct xt_crew *crew, struct xt_run *run)
+static void settle(struct xt_crew *crew, struct xt_remote *run)
 {
 	struct xt_crew_node *node = run->owner;
 
@@ -129,7 +129,7 @@ static void settle(struct xt_crew *crew, struct xt_run *run)
 	if (run->is_homes_fault) {
 		xt_log_error(crew->plan.log, &run->error);
 		crew->has_failed = true;
-	} else if (!xt_run_has_started(run) || !node) {
+	} else if (!xt_remote_has_started(run) || !node) {
 		settle_early_failure(crew, run, node);
 	} else if (run != node->run) {
 		xt_note(&crew->plan.notes, run->error.tag,
@@ -149,7 +149,7 @@ static void settle(struct xt_crew *crew, struct xt_run *run)
 
 static bool is_missed(const struct xt_crew *crew, const struct xt_crew_node *node)
 {
-	return node->run && node->run->stage == XT_RUN_OVER && node->run->has_failed &&
+	return node->run && node->run->stage == XT_STAGE_OVER && node->run->has_failed &&
 	       !node->is_given_up && node->run_count < MOST_RUNS &&
 	       crew->max_bytes - node->bytes_used >= LEAST_RUN_BYTES;
 }
@@ -162,7 +162,7 @@ static void call_again(struct xt_crew *crew, struct xt_crew_node *node,
 	for (size_t i = 0; node->unpulled && i < crew->run_count; i++) {
 		if (crew->runs[i] != node->unpulled)
 			continue;
-		xt_run_call(node->unpulled, guest);
+		xt_remote_call(node->unpulled, guest);
 		crew->places[i] = (struct xt_crew_place){ 0 };
 		node->unpulled = NULL;
 	}
@@ -201,17 +201,17 @@ static void look_for_ended(struct xt_crew *crew, bool has_news)
 
 	xt_error_set(&err, "destroyed", "the guest has shut down or been destroyed");
 	for (size_t i = 0; i < crew->run_count; i++) {
-		struct xt_run *run = crew->runs[i];
+		struct xt_remote *run = crew->runs[i];
 		bool is_overdue = run->anchoring.sent_tsc &&
 				  now_ns - run->anchoring.sent_ns > LOOK_INTERVAL_NS;
 
-		if (run->stage == XT_RUN_OVER || !(has_news || is_overdue) ||
+		if (run->stage == XT_STAGE_OVER || !(has_news || is_overdue) ||
 		    xt_guests_is_alive(crew->plan.guests, run->guest.domain))
 			continue;
 		/* Its last packets may still be in the ring. */
-		for (int turns = 0; turns < 4 && xt_run_step(run) == 0; turns++)
+		for (int turns = 0; turns < 4 && xt_remote_step(run) == 0; turns++)
 			continue;
-		xt_run_cut(run, err.tag, &err);
+		xt_remote_cut(run, err.tag, &err);
 		crew->places[i].due_ns = 0;
 	}
 }
@@ -238,14 +238,14 @@ static void serve_runs(struct xt_crew *crew, uint64_t now_ns)
 {
 	for (size_t i = 0; i < crew->run_count; i++) {
 		struct xt_crew_place *place = &crew->places[i];
-		struct xt_run *run = crew->runs[i];
+		struct xt_remote *run = crew->runs[i];
 
 		if (crew->fds[i].revents)
 			xt_channel_wake(&run->channel);
 		else if (place->due_ns > now_ns && !xt_channel_backlog(&run->channel))
 			continue;
-		place->due_ns = xt_run_step(run);
-		if (run->stage == XT_RUN_OVER && !place->is_settled) {
+		place->due_ns = xt_remote_step(run);
+		if (run->stage == XT_STAGE_OVER && !place->is_settled) {
 			place->is_settled = true;
 			settle(crew, run);
 		}
@@ -290,13 +290,13 @@ void xt_crew_abandon(struct xt_crew *crew)
 
 	xt_error_set(&err, "interrupted", "home was told not to wait for it");
 	for (size_t i = 0; i < crew->run_count; i++)
-		xt_run_cut(crew->runs[i], "silent", &err);
+		xt_remote_cut(crew->runs[i], "silent", &err);
 	wake_all(crew);
 }
 
-static void report_run(const struct xt_crew *crew, const struct xt_run *run)
+static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
 {
-	const struct xt_run_facts *facts = &run->facts;
+	const struct xt_remote_facts *facts = &run->facts;
 	const struct xt_depot *depot = &run->depot;
 	uint64_t discarded = xt_depot_count_discarded(depot);
 	uint64_t missing = xt_depot_count_missing(depot);
@@ -321,7 +321,7 @@ static void report_run(const struct xt_crew *crew, const struct xt_run *run)
 void xt_crew_report(const struct xt_crew *crew)
 {
 	for (size_t i = 0; i < crew->run_count; i++) {
-		if (xt_run_has_started(crew->runs[i]))
+		if (xt_remote_has_started(crew->runs[i]))
 			report_run(crew, crew->runs[i]);
 	}
 }
@@ -330,7 +330,7 @@ void xt_crew_release(struct xt_crew *crew)
 {
 	xt_marker_release(&crew->marker);
 	for (size_t i = 0; i < crew->run_count; i++) {
-		xt_run_release(crew->runs[i]);
+		xt_remote_release(crew->runs[i]);
 		free(crew->runs[i]);
 	}
 	for (size_t i = 0; i < crew->node_count; i++)

@@ -19,8 +19,8 @@ struct xt_crew_node {
 	const char **probes; /* the crew frees the array */
 	size_t probe_count;
 
-	struct xt_run *run; /* the latest */
-	struct xt_run *unpulled;
+	struct xt_remote *run; /* the latest */
+	struct xt_remote *unpulled;
 	unsigned int run_count;
 	uint64_t bytes_used;
 	char failed_instance[sizeof(((struct xt_card *)0)->instance)];
@@ -29,14 +29,14 @@ struct xt_crew_node {
 
 /* Fill in the plan, the nodes and the limit, and zero the rest. */
 struct xt_crew {
-	struct xt_run_plan plan;
+	struct xt_remote_plan plan;
 	struct xt_crew_node *nodes;
 	size_t node_count;
 	uint64_t max_bytes;
 
-	enum xt_run_goal goal;
+	enum xt_remote_goal goal;
 	struct xt_crew_place *places;
-	struct xt_run **runs;
+	struct xt_remote **runs;
 	size_t run_count;
 	struct pollfd *fds;
 	struct xt_marker marker;
@@ -45,11 +45,11 @@ struct xt_crew {
 };
 
 /* A zeroed run with the crew's plan, for the caller to fill in and call; or NULL. */
-struct xt_run *xt_crew_add_run(struct xt_crew *crew);
+struct xt_remote *xt_crew_add_run(struct xt_crew *crew);
 
 /* Begin a run on every node. */
 void xt_crew_call_nodes(struct xt_crew *crew);
-void xt_crew_set_goal(struct xt_crew *crew, enum xt_run_goal goal);
+void xt_crew_set_goal(struct xt_crew *crew, enum xt_remote_goal goal);
 
 /* Whether every run is at the goal, or over. */
 bool xt_crew_is_at_goal(const struct xt_crew *crew);

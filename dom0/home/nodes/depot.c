@@ -63,7 +63,7 @@ static int open_folders(struct xt_depot *depot, bool makes_own)
 	return depot->own_folder < 0 ? -1 : 0;
 }
 
-static int write_facts(const struct xt_depot *depot, const struct xt_run_facts *facts,
+static int write_facts(const struct xt_depot *depot, const struct xt_remote_facts *facts,
 		       bool must_last)
 {
 	json_t *document = json_pack(
@@ -82,11 +82,11 @@ static int write_facts(const struct xt_depot *depot, const struct xt_run_facts *
 	return result;
 }
 
-static bool read_facts(const struct xt_depot *depot, struct xt_run_facts *facts)
+static bool read_facts(const struct xt_depot *depot, struct xt_remote_facts *facts)
 {
 	json_t *document = xt_document_read(depot->own_folder, FACTS);
 
-	*facts = (struct xt_run_facts){
+	*facts = (struct xt_remote_facts){
 		.domain = xt_document_get_number(document, "domain"),
 		.vcpus = xt_document_get_number(document, "vcpus"),
 		.clock_khz = xt_document_get_number(document, "clock_khz"),
@@ -107,7 +107,7 @@ static bool read_facts(const struct xt_depot *depot, struct xt_run_facts *facts)
 	return xt_wire_is_run(facts->run) && facts->clock_khz;
 }
 
-void xt_run_papers_describe(const struct xt_run_papers *papers, struct xt_buffer *xml)
+void xt_remote_papers_describe(const struct xt_remote_papers *papers, struct xt_buffer *xml)
 {
 	xt_buffer_printf(xml, XT_CLASS_XML_BEGIN);
 	xt_buffer_add(xml, papers->xml_events.data, papers->xml_events.len);
@@ -125,10 +125,10 @@ static int write_paper(int folder, const char *name, struct xt_buffer *text)
 	return result;
 }
 
-static int write_papers(const struct xt_depot *depot, const struct xt_run_facts *facts,
-			const struct xt_run_papers *papers)
+static int write_papers(const struct xt_depot *depot, const struct xt_remote_facts *facts,
+			const struct xt_remote_papers *papers)
 {
-	const struct xt_recording *recording = depot->recording;
+	const struct xt_archive *recording = depot->recording;
 	const struct xt_anchor *anchor = &papers->anchors[papers->anchor_count - 1];
 	uint64_t origin_ns = (uint64_t)recording->wall_ns_at_zero +
 			     xt_cycles_to_ns(anchor->host_tsc, recording->cpu_khz) -
@@ -139,7 +139,7 @@ static int write_papers(const struct xt_depot *depot, const struct xt_run_facts 
 	xt_buffer_add(&text, papers->ctf_events.data, papers->ctf_events.len);
 	if (write_paper(depot->folder, "metadata", &text))
 		return -1;
-	xt_run_papers_describe(papers, &text);
+	xt_remote_papers_describe(papers, &text);
 	if (write_paper(depot->own_folder, "events.xml", &text))
 		return -1;
 	for (size_t i = 0; i < papers->anchor_count; i++)
@@ -147,8 +147,8 @@ static int write_papers(const struct xt_depot *depot, const struct xt_run_facts 
 	return write_paper(depot->own_folder, ANCHORS, &text);
 }
 
-int xt_depot_create(struct xt_depot *depot, const struct xt_recording *recording,
-		    const struct xt_run_facts *facts, const struct xt_run_papers *papers,
+int xt_depot_create(struct xt_depot *depot, const struct xt_archive *recording,
+		    const struct xt_remote_facts *facts, const struct xt_remote_papers *papers,
 		    struct xt_error *err)
 {
 	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1 };
@@ -232,8 +232,8 @@ static int recall_streams(struct xt_depot *depot)
 	return result;
 }
 
-int xt_depot_reopen(struct xt_depot *depot, const struct xt_recording *recording, const char *name,
-		    struct xt_run_facts *facts, struct xt_error *err)
+int xt_depot_reopen(struct xt_depot *depot, const struct xt_archive *recording, const char *name,
+		    struct xt_remote_facts *facts, struct xt_error *err)
 {
 	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1 };
 	snprintf(depot->name, sizeof(depot->name), "%.*s", (int)sizeof(depot->name) - 1, name);
@@ -284,7 +284,7 @@ static int append(struct xt_depot *depot, const struct xt_packet *head, struct x
 {
 	uint64_t offset = depot->streams[head->stream].bytes;
 
-	if (!xt_recording_has_room(depot->recording, packet.len))
+	if (!xt_archive_has_room(depot->recording, packet.len))
 		return XT_FAIL(err, ENOSPC, "disk-full",
 			       "the disk of %s is full, but for the %s that -r leaves free",
 			       depot->recording->path,
@@ -339,7 +339,7 @@ static int sync_papers(const struct xt_depot *depot)
 	       fsync(depot->folder) || fsync(depot->recording->nodes);
 }
 
-int xt_depot_commit(struct xt_depot *depot, struct xt_run_facts *facts, struct xt_error *err)
+int xt_depot_commit(struct xt_depot *depot, struct xt_remote_facts *facts, struct xt_error *err)
 {
 	for (uint32_t i = 0; i < depot->stream_count; i++) {
 		if (depot->streams[i].is_dirty && sync_file(open_stream(depot, i, 0)))

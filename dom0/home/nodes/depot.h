@@ -6,12 +6,12 @@
  */
 #pragma once
 
-#include "dom0/home/nodes/recording.h"
+#include "dom0/home/nodes/archive.h"
 #include "formats/ctf/anchor.h"
 #include "formats/ctf/packet.h"
 
 /* What node.json holds. */
-struct xt_run_facts {
+struct xt_remote_facts {
 	char name[XT_NODE_NAME_BYTES];
 	uint32_t domain;
 	char uuid[37];
@@ -30,7 +30,7 @@ struct xt_run_facts {
 };
 
 /* What is known of a run's events and clock, as it goes into files. */
-struct xt_run_papers {
+struct xt_remote_papers {
 	struct xt_buffer xml_events;
 	struct xt_buffer ctf_events;
 	struct xt_anchor *anchors;
@@ -39,7 +39,7 @@ struct xt_run_papers {
 
 /* A zeroed one is closed. */
 struct xt_depot {
-	const struct xt_recording *recording;
+	const struct xt_archive *recording;
 	char name[XT_NODE_NAME_BYTES + 16];
 	int folder;
 	int own_folder;
@@ -52,11 +52,11 @@ struct xt_depot {
 };
 
 /* Release it whatever these return. There must be an anchor. */
-int xt_depot_create(struct xt_depot *depot, const struct xt_recording *recording,
-		    const struct xt_run_facts *facts, const struct xt_run_papers *papers,
+int xt_depot_create(struct xt_depot *depot, const struct xt_archive *recording,
+		    const struct xt_remote_facts *facts, const struct xt_remote_papers *papers,
 		    struct xt_error *err);
-int xt_depot_reopen(struct xt_depot *depot, const struct xt_recording *recording, const char *name,
-		    struct xt_run_facts *facts, struct xt_error *err);
+int xt_depot_reopen(struct xt_depot *depot, const struct xt_archive *recording, const char *name,
+		    struct xt_remote_facts *facts, struct xt_error *err);
 
 /* The latest in its file. */
 bool xt_depot_read_anchor(const struct xt_depot *depot, struct xt_anchor *anchor);
@@ -68,7 +68,7 @@ int xt_depot_add_packet(struct xt_depot *depot, const struct xt_packet *head, st
 			struct xt_error *err);
 
 /* Put the packets on disk, and then @facts, whose @stored it raises. */
-int xt_depot_commit(struct xt_depot *depot, struct xt_run_facts *facts, struct xt_error *err);
+int xt_depot_commit(struct xt_depot *depot, struct xt_remote_facts *facts, struct xt_error *err);
 
 /* Of the packets that it has. */
 uint64_t xt_depot_count_discarded(const struct xt_depot *depot);
@@ -77,4 +77,4 @@ uint64_t xt_depot_count_missing(const struct xt_depot *depot);
 void xt_depot_release(struct xt_depot *depot);
 
 /* All of a run's events.xml. */
-void xt_run_papers_describe(const struct xt_run_papers *papers, struct xt_buffer *xml);
+void xt_remote_papers_describe(const struct xt_remote_papers *papers, struct xt_buffer *xml);

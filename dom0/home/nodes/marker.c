@@ -65,7 +65,7 @@ static void give_up(struct xt_marker *marker, const struct xt_error *err)
 	close_tap(marker);
 }
 
-static size_t count_in(enum xt_marking marking, struct xt_run *const *runs, size_t count)
+static size_t count_in(enum xt_marking marking, struct xt_remote *const *runs, size_t count)
 {
 	size_t found = 0;
 
@@ -74,7 +74,7 @@ static size_t count_in(enum xt_marking marking, struct xt_run *const *runs, size
 	return found;
 }
 
-static void begin_round(struct xt_marker *marker, struct xt_run *const *runs, size_t count)
+static void begin_round(struct xt_marker *marker, struct xt_remote *const *runs, size_t count)
 {
 	struct xt_error err;
 
@@ -84,16 +84,16 @@ static void begin_round(struct xt_marker *marker, struct xt_run *const *runs, si
 		if (runs[i]->marking != XT_MARKS_WANTED)
 			continue;
 		if (!marker->tap) {
-			xt_run_end_marks(runs[i]);
+			xt_remote_end_marks(runs[i]);
 			continue;
 		}
-		xt_run_ask_for_marks(runs[i]);
+		xt_remote_ask_for_marks(runs[i]);
 		marker->marks[marker->mark_count++] = &runs[i]->marks;
 	}
 	marker->deadline_ns = xt_monotonic_ns() + ROUND_NS;
 }
 
-uint64_t xt_marker_step(struct xt_marker *marker, struct xt_run *const *runs, size_t count)
+uint64_t xt_marker_step(struct xt_marker *marker, struct xt_remote *const *runs, size_t count)
 {
 	struct xt_error err;
 
@@ -113,7 +113,7 @@ uint64_t xt_marker_step(struct xt_marker *marker, struct xt_run *const *runs, si
 	close_tap(marker);
 	for (size_t i = 0; i < count; i++) {
 		if (runs[i]->marking == XT_MARKS_ASKED || runs[i]->marking == XT_MARKS_MADE)
-			xt_run_end_marks(runs[i]);
+			xt_remote_end_marks(runs[i]);
 	}
 	return 0;
 }

@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "dom0/home/nodes/run.h"
+#include "dom0/home/nodes/remote.h"
 #include "dom0/home/tap.h"
 
 /* Fill in the first two, and zero the rest. */
 struct xt_marker {
-	const struct xt_run_plan *plan;
+	const struct xt_remote_plan *plan;
 	uint32_t pages; /* of Xen's rings, if it has none yet */
 
 	struct xt_xen *xen;
@@ -23,5 +23,5 @@ struct xt_marker {
 };
 
 /* Begin, go on with or end a round. Returns when it is next due. */
-uint64_t xt_marker_step(struct xt_marker *marker, struct xt_run *const *runs, size_t count);
+uint64_t xt_marker_step(struct xt_marker *marker, struct xt_remote *const *runs, size_t count);
 void xt_marker_release(struct xt_marker *marker);

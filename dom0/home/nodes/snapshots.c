@@ -54,15 +54,15 @@ static void *save_hypervisor(void *argument)
 int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason,
 			   struct xt_error *err)
 {
-	struct xt_recording *recording = &snapshot->recording;
+	struct xt_archive *recording = &snapshot->recording;
 	const struct xt_crew *crew = snapshot->crew;
 
-	int result = xt_recording_create_snapshot(recording, crew->plan.recording, err);
+	int result = xt_archive_create_snapshot(recording, crew->plan.recording, err);
 	if (result == 0 && reason)
 		json_object_set_new(recording->manifest, "trigger", xt_document_text(reason));
-	if (result || xt_recording_save(recording, false, err)) {
-		xt_recording_discard(recording);
-		xt_recording_release(recording);
+	if (result || xt_archive_save(recording, false, err)) {
+		xt_archive_discard(recording);
+		xt_archive_release(recording);
 		return -EIO;
 	}
 	snapshot->result = 0;
@@ -74,10 +74,10 @@ int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason
 		save_hypervisor(snapshot);
 	/* A node's latest run that was cut short is there too, to mark the gap. */
 	for (size_t i = 0; i < crew->node_count; i++) {
-		struct xt_run *run = crew->nodes[i].run;
+		struct xt_remote *run = crew->nodes[i].run;
 
-		if (run && xt_run_has_started(run) && run->stage >= XT_RUN_RUNNING)
-			xt_run_begin_snapshot(run, recording);
+		if (run && xt_remote_has_started(run) && run->stage >= XT_STAGE_RUNNING)
+			xt_remote_begin_snapshot(run, recording);
 	}
 	return 0;
 }
@@ -94,7 +94,7 @@ int xt_host_snapshot_end(struct xt_host_snapshot *snapshot, struct xt_error *err
 	snapshot->has_thread = false;
 	*err = snapshot->error;
 
-	int result = snapshot->result ?: xt_recording_save(&snapshot->recording, true, err);
-	xt_recording_release(&snapshot->recording);
+	int result = snapshot->result ?: xt_archive_save(&snapshot->recording, true, err);
+	xt_archive_release(&snapshot->recording);
 	return result;
 }

@@ -15,7 +15,7 @@ struct xt_host_snapshot {
 	pid_t collector; /* whose flight recorder it is; 0 if there is none */
 	int bell;	 /* rings when the hypervisor's part is saved */
 
-	struct xt_recording recording; /* open while it is being taken */
+	struct xt_archive recording; /* open while it is being taken */
 	bool has_thread;
 	pthread_t thread;
 	atomic_bool is_saved;

@@ -1,4 +1,4 @@
-#include "dom0/home/nodes/recording.h"
+#include "dom0/home/nodes/archive.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -24,11 +24,11 @@ enum {
 	PATH_ROOM = 256,
 };
 
-static int name_folder(struct xt_recording *recording, const char *path, struct xt_error *err)
+static int name_folder(struct xt_archive *recording, const char *path, struct xt_error *err)
 {
 	size_t len = strlen(path);
 
-	*recording = (struct xt_recording){ .folder = -1, .nodes = -1 };
+	*recording = (struct xt_archive){ .folder = -1, .nodes = -1 };
 	while (len > 1 && path[len - 1] == '/')
 		len--;
 	if (!len || len >= PATH_MAX - PATH_ROOM)
@@ -38,7 +38,7 @@ static int name_folder(struct xt_recording *recording, const char *path, struct 
 	return 0;
 }
 
-static int lock_folder(struct xt_recording *recording, struct xt_error *err)
+static int lock_folder(struct xt_archive *recording, struct xt_error *err)
 {
 	recording->folder = open(recording->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (recording->folder < 0)
@@ -50,7 +50,7 @@ static int lock_folder(struct xt_recording *recording, struct xt_error *err)
 	return 0;
 }
 
-static int open_nodes(struct xt_recording *recording, struct xt_error *err)
+static int open_nodes(struct xt_archive *recording, struct xt_error *err)
 {
 	mkdirat(recording->folder, "nodes", 0700);
 	recording->nodes =
@@ -75,7 +75,7 @@ static bool is_empty(const char *path)
 	return !entry;
 }
 
-static json_t *begin_manifest(struct xt_recording *recording, const struct xt_home *home)
+static json_t *begin_manifest(struct xt_archive *recording, const struct xt_home *home)
 {
 	struct utsname host = { 0 };
 	struct timespec now;
@@ -94,8 +94,8 @@ static json_t *begin_manifest(struct xt_recording *recording, const struct xt_ho
 			 "tsc", xt_document_tsc(tsc), "probes", "left_out");
 }
 
-int xt_recording_create(struct xt_recording *recording, const char *path,
-			const struct xt_home *home, struct xt_error *err)
+int xt_archive_create(struct xt_archive *recording, const char *path, const struct xt_home *home,
+		      struct xt_error *err)
 {
 	if (name_folder(recording, path, err))
 		return -EINVAL;
@@ -114,7 +114,7 @@ int xt_recording_create(struct xt_recording *recording, const char *path,
 	return recording->manifest ? open_nodes(recording, err) : XT_FAIL_MEMORY(err);
 }
 
-int xt_recording_reopen(struct xt_recording *recording, const char *path, struct xt_error *err)
+int xt_archive_reopen(struct xt_archive *recording, const char *path, struct xt_error *err)
 {
 	char format[32];
 
@@ -135,8 +135,8 @@ int xt_recording_reopen(struct xt_recording *recording, const char *path, struct
 	return open_nodes(recording, err);
 }
 
-int xt_recording_create_snapshot(struct xt_recording *snapshot, const struct xt_recording *original,
-				 struct xt_error *err)
+int xt_archive_create_snapshot(struct xt_archive *snapshot, const struct xt_archive *original,
+			       struct xt_error *err)
 {
 	*snapshot = *original;
 	snapshot->folder = -1;
@@ -156,21 +156,21 @@ int xt_recording_create_snapshot(struct xt_recording *snapshot, const struct xt_
 	return lock_folder(snapshot, err) ?: open_nodes(snapshot, err);
 }
 
-void xt_recording_add_probe(struct xt_recording *recording, const char *text)
+void xt_archive_add_probe(struct xt_archive *recording, const char *text)
 {
 	json_array_append_new(json_object_get(recording->manifest, "probes"),
 			      xt_document_text(text));
 }
 
-void xt_recording_leave_out(struct xt_recording *recording, const char *node,
-			    const struct xt_error *reason)
+void xt_archive_leave_out(struct xt_archive *recording, const char *node,
+			  const struct xt_error *reason)
 {
 	json_array_append_new(json_object_get(recording->manifest, "left_out"),
 			      json_pack("{s:o,s:s,s:o}", "node", xt_document_text(node), "tag",
 					reason->tag, "text", xt_document_text(reason->text)));
 }
 
-int xt_recording_save(struct xt_recording *recording, bool is_complete, struct xt_error *err)
+int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err)
 {
 	json_object_set_new(recording->manifest, "is_complete", json_boolean(is_complete));
 	if (xt_document_write(recording->folder, MANIFEST, recording->manifest, true))
@@ -179,7 +179,7 @@ int xt_recording_save(struct xt_recording *recording, bool is_complete, struct x
 	return 0;
 }
 
-bool xt_recording_has_room(const struct xt_recording *recording, uint64_t bytes)
+bool xt_archive_has_room(const struct xt_archive *recording, uint64_t bytes)
 {
 	struct statvfs disk;
 
@@ -188,7 +188,7 @@ bool xt_recording_has_room(const struct xt_recording *recording, uint64_t bytes)
 	       (uint64_t)disk.f_bavail * disk.f_frsize >= recording->reserve_bytes + bytes;
 }
 
-void xt_recording_discard(struct xt_recording *recording)
+void xt_archive_discard(struct xt_archive *recording)
 {
 	if (recording->nodes < 0 || !*recording->path ||
 	    unlinkat(recording->folder, "nodes", AT_REMOVEDIR))
@@ -199,12 +199,12 @@ void xt_recording_discard(struct xt_recording *recording)
 		rmdir(recording->path);
 }
 
-void xt_recording_release(struct xt_recording *recording)
+void xt_archive_release(struct xt_archive *recording)
 {
 	if (!*recording->path)
 		return;
 	xt_close(&recording->nodes);
 	xt_close(&recording->folder);
 	json_decref(recording->manifest);
-	*recording = (struct xt_recording){ 0 };
+	*recording = (struct xt_archive){ 0 };
 }

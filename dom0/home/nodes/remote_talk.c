@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "dom0/home/nodes/run_parts.h"
+#include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
 #include "formats/ctf/class.h"
 
@@ -17,7 +17,7 @@ enum {
 	CHATTER_AT_FIRST = 1000,
 };
 
-static void ask(struct xt_run *run, enum xt_wire_type type, const char *key, const char *text)
+static void ask(struct xt_remote *run, enum xt_wire_type type, const char *key, const char *text)
 {
 	struct xt_item item = { 0 };
 
@@ -26,21 +26,21 @@ static void ask(struct xt_run *run, enum xt_wire_type type, const char *key, con
 }
 
 /* One at a time, so that a refusal stops the rest. */
-static void ask_for_next_probe(struct xt_run *run)
+static void ask_for_next_probe(struct xt_remote *run)
 {
 	if (run->goal == XT_GOAL_OVER || run->has_failed ||
 	    run->probes_answered == run->probe_count) {
-		xt_run_enter(run, XT_RUN_ARMED);
+		xt_remote_enter(run, XT_STAGE_ARMED);
 		return;
 	}
 	ask(run, XT_WIRE_PROBE, "probe", run->probes[run->probes_answered]);
-	xt_run_enter(run, XT_RUN_ARMING);
+	xt_remote_enter(run, XT_STAGE_ARMING);
 }
 
-static int learn_of_node(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+static int learn_of_node(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	const struct xt_home *home = xt_guests_borrow_home(run->plan->guests);
-	struct xt_run_facts *facts = &run->facts;
+	struct xt_remote_facts *facts = &run->facts;
 	uint64_t khz = xt_wire_number(item, "clock_khz");
 	bool is_tsc = xt_wire_number(item, "is_tsc");
 
@@ -58,14 +58,14 @@ static int learn_of_node(struct xt_run *run, const struct xt_item *item, struct 
 	return 0;
 }
 
-static int hear_welcome(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+static int hear_welcome(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
-	if (xt_run_has_started(run)) {
+	if (xt_remote_has_started(run)) {
 		xt_channel_send_item(&run->channel, XT_WIRE_RESUME, NULL);
-		xt_run_enter(run, XT_RUN_RESUMING);
+		xt_remote_enter(run, XT_STAGE_RESUMING);
 	} else if (run->pattern) {
 		ask(run, XT_WIRE_LIST, "pattern", run->pattern);
-		xt_run_enter(run, XT_RUN_LISTING);
+		xt_remote_enter(run, XT_STAGE_LISTING);
 	} else if (learn_of_node(run, item, err)) {
 		return -EBADMSG;
 	} else {
@@ -74,9 +74,9 @@ static int hear_welcome(struct xt_run *run, const struct xt_item *item, struct x
 	return 0;
 }
 
-static int hear_name(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+static int hear_name(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
-	const struct xt_run_listener *listener = &run->plan->listener;
+	const struct xt_remote_listener *listener = &run->plan->listener;
 
 	if (++run->class_count > MOST_NAMES)
 		return XT_MISBEHAVED(err, "it lists more than %d probes", MOST_NAMES);
@@ -85,9 +85,9 @@ static int hear_name(struct xt_run *run, const struct xt_item *item, struct xt_e
 	return 0;
 }
 
-static int hear_class(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+static int hear_class(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
-	struct xt_run_papers *papers = &run->papers;
+	struct xt_remote_papers *papers = &run->papers;
 	struct xt_class class;
 
 	if (xt_wire_number(item, "id") != run->class_count++)
@@ -104,14 +104,14 @@ static int hear_class(struct xt_run *run, const struct xt_item *item, struct xt_
 	return papers->xml_events.failed || papers->ctf_events.failed ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static void hear_verdict_on_probe(struct xt_run *run, const struct xt_wire_message *message)
+static void hear_verdict_on_probe(struct xt_remote *run, const struct xt_wire_message *message)
 {
 	const char *probe = run->probes[run->probes_answered++];
 	struct xt_error refusal;
 
 	if (message->type == XT_WIRE_DONE) {
 		run->probes_armed++;
-		xt_run_say(run, "armed %s", probe);
+		xt_remote_say(run, "armed %s", probe);
 		ask_for_next_probe(run);
 		return;
 	}
@@ -119,7 +119,7 @@ static void hear_verdict_on_probe(struct xt_run *run, const struct xt_wire_messa
 	xt_error_prefix(&refusal, "%s: %.200s", run->facts.name, probe);
 	if (run->plan->is_best_effort) {
 		xt_note(&run->plan->notes, refusal.tag, "%s; going on without it", refusal.text);
-		xt_recording_leave_out(run->plan->recording, run->facts.name, &refusal);
+		xt_archive_leave_out(run->plan->recording, run->facts.name, &refusal);
 	} else {
 		run->has_failed = true;
 		run->error = refusal;
@@ -127,7 +127,7 @@ static void hear_verdict_on_probe(struct xt_run *run, const struct xt_wire_messa
 	ask_for_next_probe(run);
 }
 
-static int hear_agreement(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+static int hear_agreement(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	uint64_t asked = run->facts.max_bytes;
 	uint64_t agreed = xt_wire_number(item, "max_bytes");
@@ -135,32 +135,33 @@ static int hear_agreement(struct xt_run *run, const struct xt_item *item, struct
 	if (!agreed || agreed > asked)
 		return XT_MISBEHAVED(err, "it agreed to a limit that was not on offer");
 	run->facts.max_bytes = agreed;
-	xt_run_say(run, "asked for %s, and agreed on %s; there it %s", xt_format_size(asked).text,
-		   xt_format_size(agreed).text, run->facts.overwrites ? "overwrites" : "stops");
-	xt_run_enter(run, XT_RUN_ALIGNING);
-	xt_run_begin_anchor(run, true);
+	xt_remote_say(run, "asked for %s, and agreed on %s; there it %s",
+		      xt_format_size(asked).text, xt_format_size(agreed).text,
+		      run->facts.overwrites ? "overwrites" : "stops");
+	xt_remote_enter(run, XT_STAGE_ALIGNING);
+	xt_remote_begin_anchor(run, true);
 	return 0;
 }
 
-static void hear_started(struct xt_run *run)
+static void hear_started(struct xt_remote *run)
 {
-	xt_run_say(run, "has started, and saves its data locally");
-	xt_run_enter(run, XT_RUN_RUNNING);
+	xt_remote_say(run, "has started, and saves its data locally");
+	xt_remote_enter(run, XT_STAGE_RUNNING);
 }
 
-static void hear_stopped(struct xt_run *run)
+static void hear_stopped(struct xt_remote *run)
 {
 	strcpy(run->facts.ending, "stopped");
 	run->facts.ended_tsc = xt_read_tsc();
-	xt_run_say(run, "has stopped, and removed its probes");
-	xt_run_enter(run, XT_RUN_REALIGNING);
-	xt_run_begin_anchor(run, true);
+	xt_remote_say(run, "has stopped, and removed its probes");
+	xt_remote_enter(run, XT_STAGE_REALIGNING);
+	xt_remote_begin_anchor(run, true);
 }
 
 /* The guest may have rebooted since, so only the run's own anchors can place its end. */
-static void hear_resumed(struct xt_run *run, const struct xt_item *item)
+static void hear_resumed(struct xt_remote *run, const struct xt_item *item)
 {
-	struct xt_run_facts *facts = &run->facts;
+	struct xt_remote_facts *facts = &run->facts;
 	bool was_cut = xt_wire_number(item, "was_cut");
 	struct xt_anchor anchor;
 	uint64_t time = 0;
@@ -177,13 +178,13 @@ static void hear_resumed(struct xt_run *run, const struct xt_item *item)
 		strcpy(facts->ending, was_cut ? "agent-died" : "home-died");
 	else if (!was_cut && strcmp(facts->ending, "silent") == 0)
 		strcpy(facts->ending, "stopped");
-	xt_run_begin_pull(run);
+	xt_remote_begin_pull(run);
 }
 
-static int hear_chatter(struct xt_run *run, const struct xt_wire_message *message,
+static int hear_chatter(struct xt_remote *run, const struct xt_wire_message *message,
 			struct xt_error *err)
 {
-	const struct xt_run_listener *listener = &run->plan->listener;
+	const struct xt_remote_listener *listener = &run->plan->listener;
 	uint64_t seconds = (xt_monotonic_ns() - run->called_ns) / XT_NS_PER_S;
 	struct xt_error note;
 	uint64_t time = 0;
@@ -202,57 +203,57 @@ static int hear_chatter(struct xt_run *run, const struct xt_wire_message *messag
 	return 0;
 }
 
-static void hear_failure(struct xt_run *run, const struct xt_item *item)
+static void hear_failure(struct xt_remote *run, const struct xt_item *item)
 {
 	struct xt_error failure;
 
 	xt_wire_read_error(item, &failure);
-	xt_run_cut(run, "agent-died", &failure);
+	xt_remote_cut(run, "agent-died", &failure);
 }
 
 #define IN(stage, type) ((stage)*XT_WIRE_TYPES + (type))
 
-static int hear_answer(struct xt_run *run, const struct xt_wire_message *message,
+static int hear_answer(struct xt_remote *run, const struct xt_wire_message *message,
 		       struct xt_error *err)
 {
 	const struct xt_item *item = &message->item;
 
 	switch (IN(run->stage, message->type)) {
-	case IN(XT_RUN_GREETING, XT_WIRE_WELCOME):
+	case IN(XT_STAGE_GREETING, XT_WIRE_WELCOME):
 		return hear_welcome(run, item, err);
-	case IN(XT_RUN_LISTING, XT_WIRE_NAME):
+	case IN(XT_STAGE_LISTING, XT_WIRE_NAME):
 		return hear_name(run, item, err);
-	case IN(XT_RUN_ARMING, XT_WIRE_CLASS):
+	case IN(XT_STAGE_ARMING, XT_WIRE_CLASS):
 		return hear_class(run, item, err);
-	case IN(XT_RUN_AGREEING, XT_WIRE_AGREED):
+	case IN(XT_STAGE_AGREEING, XT_WIRE_AGREED):
 		return hear_agreement(run, item, err);
-	case IN(XT_RUN_ARMING, XT_WIRE_DONE):
-	case IN(XT_RUN_ARMING, XT_WIRE_REFUSED):
+	case IN(XT_STAGE_ARMING, XT_WIRE_DONE):
+	case IN(XT_STAGE_ARMING, XT_WIRE_REFUSED):
 		hear_verdict_on_probe(run, message);
 		return 0;
-	case IN(XT_RUN_STARTING, XT_WIRE_STARTED):
+	case IN(XT_STAGE_STARTING, XT_WIRE_STARTED):
 		hear_started(run);
 		return 0;
-	case IN(XT_RUN_STOPPING, XT_WIRE_STOPPED):
+	case IN(XT_STAGE_STOPPING, XT_WIRE_STOPPED):
 		hear_stopped(run);
 		return 0;
-	case IN(XT_RUN_RESUMING, XT_WIRE_STOPPED):
+	case IN(XT_STAGE_RESUMING, XT_WIRE_STOPPED):
 		hear_resumed(run, item);
 		return 0;
-	case IN(XT_RUN_RESUMING, XT_WIRE_CLASS):
-	case IN(XT_RUN_LEAVING, XT_WIRE_AGREED):
+	case IN(XT_STAGE_RESUMING, XT_WIRE_CLASS):
+	case IN(XT_STAGE_LEAVING, XT_WIRE_AGREED):
 		/* The folder has the classes already; and a roll-back does not wait for the limit.
 		 */
 		return 0;
-	case IN(XT_RUN_LISTING, XT_WIRE_REFUSED):
-	case IN(XT_RUN_AGREEING, XT_WIRE_REFUSED):
-	case IN(XT_RUN_STARTING, XT_WIRE_REFUSED):
-	case IN(XT_RUN_RESUMING, XT_WIRE_REFUSED):
+	case IN(XT_STAGE_LISTING, XT_WIRE_REFUSED):
+	case IN(XT_STAGE_AGREEING, XT_WIRE_REFUSED):
+	case IN(XT_STAGE_STARTING, XT_WIRE_REFUSED):
+	case IN(XT_STAGE_RESUMING, XT_WIRE_REFUSED):
 		hear_failure(run, item);
 		return 0;
-	case IN(XT_RUN_LISTING, XT_WIRE_DONE):
-	case IN(XT_RUN_LEAVING, XT_WIRE_DONE):
-		xt_run_close(run);
+	case IN(XT_STAGE_LISTING, XT_WIRE_DONE):
+	case IN(XT_STAGE_LEAVING, XT_WIRE_DONE):
+		xt_remote_close(run);
 		return 0;
 	default:
 		return XT_MISBEHAVED(err, "it sent a message of type %u out of turn",
@@ -260,7 +261,8 @@ static int hear_answer(struct xt_run *run, const struct xt_wire_message *message
 	}
 }
 
-int xt_run_hear(struct xt_run *run, const struct xt_wire_message *message, struct xt_error *err)
+int xt_remote_hear(struct xt_remote *run, const struct xt_wire_message *message,
+		   struct xt_error *err)
 {
 	switch (message->type) {
 	case XT_WIRE_FAILED:
@@ -270,14 +272,14 @@ int xt_run_hear(struct xt_run *run, const struct xt_wire_message *message, struc
 	case XT_WIRE_PROMISE:
 		return hear_chatter(run, message, err);
 	case XT_WIRE_PONG:
-		return xt_run_hear_pong(run, &message->item, err);
+		return xt_remote_hear_pong(run, &message->item, err);
 	case XT_WIRE_MARKED:
-		return xt_run_hear_marks(run, &message->item, err);
+		return xt_remote_hear_marks(run, &message->item, err);
 	case XT_WIRE_PACKET:
 	case XT_WIRE_FRESH:
-		return xt_run_hear_packet(run, message, err);
+		return xt_remote_hear_packet(run, message, err);
 	case XT_WIRE_PULLED:
-		return xt_run_hear_pulled(run, err);
+		return xt_remote_hear_pulled(run, err);
 	default:
 		return hear_answer(run, message, err);
 	}

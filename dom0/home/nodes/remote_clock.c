@@ -1,5 +1,5 @@
 /* A run's anchors: at its start, now and then, and at its end. */
-#include "dom0/home/nodes/run_parts.h"
+#include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
 
 #define ANCHOR_INTERVAL_NS XT_NS_PER_S
@@ -16,7 +16,7 @@ enum {
 	ANCHORS_KEPT = 1024,
 };
 
-static void thin_older_half(struct xt_run_papers *papers)
+static void thin_older_half(struct xt_remote_papers *papers)
 {
 	size_t kept = 0;
 
@@ -27,10 +27,10 @@ static void thin_older_half(struct xt_run_papers *papers)
 	papers->anchor_count = kept;
 }
 
-static void add_anchor(struct xt_run *run, const struct xt_anchor *anchor)
+static void add_anchor(struct xt_remote *run, const struct xt_anchor *anchor)
 {
-	const struct xt_run_listener *listener = &run->plan->listener;
-	struct xt_run_papers *papers = &run->papers;
+	const struct xt_remote_listener *listener = &run->plan->listener;
+	struct xt_remote_papers *papers = &run->papers;
 	struct xt_error err;
 
 	if (papers->anchor_count == ANCHORS_KEPT)
@@ -40,23 +40,23 @@ static void add_anchor(struct xt_run *run, const struct xt_anchor *anchor)
 		xt_array_grow(&papers->anchors, papers->anchor_count, sizeof(*place));
 	if (!place) {
 		(void)XT_FAIL_MEMORY(&err);
-		xt_run_fail_at_home(run, &err);
+		xt_remote_fail_at_home(run, &err);
 		return;
 	}
 	*place = *anchor;
 	papers->anchor_count++;
-	if (run->stage != XT_RUN_RUNNING)
-		xt_run_say(
+	if (run->stage != XT_STAGE_RUNNING)
+		xt_remote_say(
 			run, "its clock is aligned to within %s, by %s",
 			xt_format_cycles(anchor->bound_cycles, run->plan->recording->cpu_khz).text,
 			xt_anchor_methods[anchor->method]);
 	if (run->is_heard && listener->anchored)
 		listener->anchored(listener->context, run, anchor);
 	if (run->depot.recording && xt_depot_add_anchor(&run->depot, anchor, &err))
-		xt_run_fail_at_home(run, &err);
+		xt_remote_fail_at_home(run, &err);
 }
 
-void xt_run_begin_anchor(struct xt_run *run, bool is_at_an_end)
+void xt_remote_begin_anchor(struct xt_remote *run, bool is_at_an_end)
 {
 	run->anchoring.trips_left =
 		is_at_an_end && !run->anchoring.may_share_counter ? TRIPS_AT_AN_END : TRIPS_BETWEEN;
@@ -64,33 +64,34 @@ void xt_run_begin_anchor(struct xt_run *run, bool is_at_an_end)
 		run->marks_due_ns = 0;
 }
 
-bool xt_run_is_anchoring(const struct xt_run *run)
+bool xt_remote_is_anchoring(const struct xt_remote *run)
 {
 	return run->anchoring.trips_left || run->marking != XT_MARKS_IDLE;
 }
 
-uint64_t xt_run_step_clock(struct xt_run *run)
+uint64_t xt_remote_step_clock(struct xt_remote *run)
 {
-	bool is_resting = run->stage == XT_RUN_RUNNING && !xt_run_is_anchoring(run);
+	bool is_resting = run->stage == XT_STAGE_RUNNING && !xt_remote_is_anchoring(run);
 
 	if (is_resting && xt_monotonic_ns() < run->anchor_due_ns)
 		return run->anchor_due_ns;
 	if (is_resting)
-		xt_run_begin_anchor(run, false);
-	if (run->stage < XT_RUN_PULLING && run->marking == XT_MARKS_IDLE &&
+		xt_remote_begin_anchor(run, false);
+	if (run->stage < XT_STAGE_PULLING && run->marking == XT_MARKS_IDLE &&
 	    xt_anchoring_wants_ping(&run->anchoring))
 		xt_channel_send_item(&run->channel, XT_WIRE_PING, NULL);
 	return UINT64_MAX;
 }
 
-int xt_run_hear_pong(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+int xt_remote_hear_pong(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	struct xt_anchor anchor;
 	uint64_t time = 0;
 
 	if (!run->anchoring.sent_tsc || !xt_wire_get_time(item, "time", &time))
 		return XT_MISBEHAVED(err, "it sent a time that nobody asked for");
-	if (!xt_anchoring_take_pong(&run->anchoring, time, &anchor) || run->stage == XT_RUN_LEAVING)
+	if (!xt_anchoring_take_pong(&run->anchoring, time, &anchor) ||
+	    run->stage == XT_STAGE_LEAVING)
 		return 0;
 
 	uint64_t now_ns = xt_monotonic_ns();
@@ -104,12 +105,12 @@ int xt_run_hear_pong(struct xt_run *run, const struct xt_item *item, struct xt_e
 	return 0;
 }
 
-void xt_run_ask_for_marks(struct xt_run *run)
+void xt_remote_ask_for_marks(struct xt_remote *run)
 {
 	struct xt_item item = { 0 };
 	uint32_t drawn = 0;
 
-	xt_run_draw(&drawn, sizeof(drawn));
+	xt_remote_draw(&drawn, sizeof(drawn));
 	run->marks = (struct xt_marks){ XT_WIRE_MARK_LEAVES |
 					(drawn * XT_WIRE_MAX_MARKS & XT_WIRE_MARK_LEAF_MASK) };
 	xt_item_add_number(&item, "leaf", run->marks.first_leaf);
@@ -119,7 +120,7 @@ void xt_run_ask_for_marks(struct xt_run *run)
 	run->marks_owed++;
 }
 
-int xt_run_hear_marks(struct xt_run *run, const struct xt_item *item, struct xt_error *err)
+int xt_remote_hear_marks(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	if (!run->marks_owed)
 		return XT_MISBEHAVED(err, "it sent marks that nobody asked for");
@@ -132,7 +133,7 @@ int xt_run_hear_marks(struct xt_run *run, const struct xt_item *item, struct xt_
 	return 0;
 }
 
-void xt_run_end_marks(struct xt_run *run)
+void xt_remote_end_marks(struct xt_remote *run)
 {
 	const struct xt_anchor *by_trips = &run->anchoring.best;
 	struct xt_anchor by_marks;

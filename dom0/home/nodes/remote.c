@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "dom0/home/nodes/run_parts.h"
+#include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
 
 #define LEAST_RETRY_NS (2 * XT_NS_PER_MS)
@@ -17,7 +17,7 @@ enum {
 	TURN_BYTES = 2 * 1024 * 1024,
 };
 
-void xt_run_say(const struct xt_run *run, const char *format, ...)
+void xt_remote_say(const struct xt_remote *run, const char *format, ...)
 {
 	char text[512];
 	va_list arguments;
@@ -30,7 +30,7 @@ void xt_run_say(const struct xt_run *run, const char *format, ...)
 	xt_log_say(run->plan->log, XTL_DETAIL, "%s: %s", run->facts.name, text);
 }
 
-void xt_run_draw(void *bytes, size_t len)
+void xt_remote_draw(void *bytes, size_t len)
 {
 	uint64_t fallback = xt_monotonic_ns();
 
@@ -39,23 +39,23 @@ void xt_run_draw(void *bytes, size_t len)
 		memcpy(bytes, &fallback, xt_min(len, sizeof(fallback)));
 }
 
-void xt_run_enter(struct xt_run *run, enum xt_run_stage stage)
+void xt_remote_enter(struct xt_remote *run, enum xt_remote_stage stage)
 {
-	bool awaits = stage != XT_RUN_ARMED && stage != XT_RUN_READY && stage != XT_RUN_RUNNING &&
-		      stage != XT_RUN_OVER;
+	bool awaits = stage != XT_STAGE_ARMED && stage != XT_STAGE_READY &&
+		      stage != XT_STAGE_RUNNING && stage != XT_STAGE_OVER;
 
 	run->stage = stage;
 	run->deadline_ns = awaits ? xt_monotonic_ns() + run->plan->patience_ns : UINT64_MAX;
 }
 
-void xt_run_close(struct xt_run *run)
+void xt_remote_close(struct xt_remote *run)
 {
-	const struct xt_run_listener *listener = &run->plan->listener;
+	const struct xt_remote_listener *listener = &run->plan->listener;
 
-	if (run->stage == XT_RUN_CALLING)
+	if (run->stage == XT_STAGE_CALLING)
 		xt_guests_withdraw_call(run->plan->guests, run->guest.domain, &run->token);
 	xt_channel_close(&run->channel);
-	xt_run_enter(run, XT_RUN_OVER);
+	xt_remote_enter(run, XT_STAGE_OVER);
 	run->marking = XT_MARKS_IDLE;
 	run->has_more = false;
 	if (run->is_heard && listener->ended)
@@ -63,23 +63,23 @@ void xt_run_close(struct xt_run *run)
 	run->is_heard = false;
 }
 
-void xt_run_cut(struct xt_run *run, const char *ending, const struct xt_error *why)
+void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_error *why)
 {
-	struct xt_run_facts *facts = &run->facts;
-	bool had_all = run->stage == XT_RUN_LEAVING;
-	bool is_resumed = run->stage <= XT_RUN_GREETING || run->stage == XT_RUN_RESUMING;
+	struct xt_remote_facts *facts = &run->facts;
+	bool had_all = run->stage == XT_STAGE_LEAVING;
+	bool is_resumed = run->stage <= XT_STAGE_GREETING || run->stage == XT_STAGE_RESUMING;
 	struct xt_error err;
 
-	if (run->stage == XT_RUN_OVER)
+	if (run->stage == XT_STAGE_OVER)
 		return;
-	xt_run_end_snapshot(run, ending);
-	xt_run_close(run);
+	xt_remote_end_snapshot(run, ending);
+	xt_remote_close(run);
 	if (had_all)
 		return;
 	run->has_failed = true;
 	run->error = *why;
 	xt_error_prefix(&run->error, "%s", facts->name);
-	if (!xt_run_has_started(run) || is_resumed)
+	if (!xt_remote_has_started(run) || is_resumed)
 		return;
 	if (!*facts->ending)
 		snprintf(facts->ending, sizeof(facts->ending), "%s", ending);
@@ -91,18 +91,18 @@ void xt_run_cut(struct xt_run *run, const char *ending, const struct xt_error *w
 	}
 }
 
-void xt_run_fail_at_home(struct xt_run *run, const struct xt_error *why)
+void xt_remote_fail_at_home(struct xt_remote *run, const struct xt_error *why)
 {
 	run->is_homes_fault = true;
-	xt_run_cut(run, "disk-full", why);
+	xt_remote_cut(run, "disk-full", why);
 }
 
-static void name_run(struct xt_run *run)
+static void name_run(struct xt_remote *run)
 {
 	const struct xt_guest *guest = &run->guest;
 	uint64_t number = 0;
 
-	xt_run_draw(&number, sizeof(number));
+	xt_remote_draw(&number, sizeof(number));
 	snprintf(run->facts.run, sizeof(run->facts.run), "%016" PRIx64, number);
 	if (!*run->facts.name)
 		strcpy(run->facts.name, guest->name);
@@ -111,15 +111,15 @@ static void name_run(struct xt_run *run)
 	run->facts.overwrites = run->plan->overwrites;
 }
 
-void xt_run_call(struct xt_run *run, const struct xt_guest *guest)
+void xt_remote_call(struct xt_remote *run, const struct xt_guest *guest)
 {
 	uint32_t number = 0;
 	struct xt_error err;
 
 	run->guest = *guest;
-	if (!xt_run_has_started(run))
+	if (!xt_remote_has_started(run))
 		name_run(run);
-	xt_run_draw(&number, sizeof(number));
+	xt_remote_draw(&number, sizeof(number));
 	snprintf(run->token.text, sizeof(run->token.text), "%08x", number);
 	run->has_failed = false;
 	run->anchoring = (struct xt_anchoring){ 0 };
@@ -129,12 +129,12 @@ void xt_run_call(struct xt_run *run, const struct xt_guest *guest)
 	run->chatter = 0;
 	run->called_ns = xt_monotonic_ns();
 	run->retry_ns = run->called_ns + LEAST_RETRY_NS;
-	xt_run_enter(run, XT_RUN_CALLING);
+	xt_remote_enter(run, XT_STAGE_CALLING);
 	if (xt_guests_call(run->plan->guests, guest->domain, &run->token, &err))
-		xt_run_cut(run, "", &err);
+		xt_remote_cut(run, "", &err);
 }
 
-static void try_to_connect(struct xt_run *run)
+static void try_to_connect(struct xt_remote *run)
 {
 	uint64_t now_ns = xt_monotonic_ns();
 	struct xt_item hello = { 0 };
@@ -148,16 +148,16 @@ static void try_to_connect(struct xt_run *run)
 	int result = xt_guests_connect(run->plan->guests, run->guest.domain, &run->token,
 				       &run->channel.transport, &err);
 	if (result && result != -EAGAIN)
-		xt_run_cut(run, "", &err);
+		xt_remote_cut(run, "", &err);
 	if (result)
 		return;
 	xt_guests_withdraw_call(run->plan->guests, run->guest.domain, &run->token);
 	xt_item_add_text(&hello, "run", run->facts.run);
 	xt_channel_send_item(&run->channel, XT_WIRE_HELLO, &hello);
-	xt_run_enter(run, XT_RUN_GREETING);
+	xt_remote_enter(run, XT_STAGE_GREETING);
 }
 
-static void lose_channel(struct xt_run *run)
+static void lose_channel(struct xt_remote *run)
 {
 	bool is_alive = xt_guests_is_alive(run->plan->guests, run->guest.domain);
 	struct xt_error err;
@@ -166,10 +166,10 @@ static void lose_channel(struct xt_run *run)
 		xt_error_set(&err, "agent-died", "its agent has ended or died");
 	else
 		xt_error_set(&err, "destroyed", "the guest has shut down or been destroyed");
-	xt_run_cut(run, err.tag, &err);
+	xt_remote_cut(run, err.tag, &err);
 }
 
-static void receive(struct xt_run *run)
+static void receive(struct xt_remote *run)
 {
 	size_t bytes = 0;
 
@@ -185,18 +185,18 @@ static void receive(struct xt_run *run)
 			return;
 		if (result == 0) {
 			bytes += message.body.len;
-			result = xt_run_hear(run, &message, &err);
+			result = xt_remote_hear(run, &message, &err);
 		}
 		if (result == -EPIPE)
 			lose_channel(run);
 		else if (result == -ENOMEM)
-			xt_run_fail_at_home(run, &err);
+			xt_remote_fail_at_home(run, &err);
 		else if (result)
-			xt_run_cut(run, "misbehaved", &err);
+			xt_remote_cut(run, "misbehaved", &err);
 	}
 }
 
-static void ask_for_limit(struct xt_run *run)
+static void ask_for_limit(struct xt_remote *run)
 {
 	struct xt_item item = { 0 };
 
@@ -204,27 +204,27 @@ static void ask_for_limit(struct xt_run *run)
 	xt_item_add_number(&item, "overwrites", run->facts.overwrites);
 	xt_item_add_number(&item, "keep_ns", xt_min(run->plan->keep_ns, INT64_MAX));
 	xt_channel_send_item(&run->channel, XT_WIRE_LIMIT, &item);
-	xt_run_enter(run, XT_RUN_AGREEING);
+	xt_remote_enter(run, XT_STAGE_AGREEING);
 }
 
-static void become_ready(struct xt_run *run)
+static void become_ready(struct xt_remote *run)
 {
-	const struct xt_run_listener *listener = &run->plan->listener;
+	const struct xt_remote_listener *listener = &run->plan->listener;
 
-	xt_run_enter(run, XT_RUN_READY);
+	xt_remote_enter(run, XT_STAGE_READY);
 	run->is_heard = true;
 	if (listener->ready)
 		listener->ready(listener->context, run);
 }
 
-static void start(struct xt_run *run)
+static void start(struct xt_remote *run)
 {
 	struct xt_error err;
 
 	run->facts.started_tsc = xt_read_tsc();
-	xt_run_enter(run, XT_RUN_STARTING);
+	xt_remote_enter(run, XT_STAGE_STARTING);
 	if (xt_depot_create(&run->depot, run->plan->recording, &run->facts, &run->papers, &err)) {
-		xt_run_fail_at_home(run, &err);
+		xt_remote_fail_at_home(run, &err);
 		return;
 	}
 	if (run->plan->follows)
@@ -232,86 +232,87 @@ static void start(struct xt_run *run)
 	xt_channel_send_item(&run->channel, XT_WIRE_START, NULL);
 }
 
-static void roll_back(struct xt_run *run)
+static void roll_back(struct xt_remote *run)
 {
-	if (run->stage < XT_RUN_ARMING) {
-		xt_run_close(run);
+	if (run->stage < XT_STAGE_ARMING) {
+		xt_remote_close(run);
 		return;
 	}
 	run->marking = XT_MARKS_IDLE;
-	xt_run_say(run, "rolling back");
+	xt_remote_say(run, "rolling back");
 	xt_channel_send_item(&run->channel, XT_WIRE_BYE, NULL);
-	xt_run_enter(run, XT_RUN_LEAVING);
+	xt_remote_enter(run, XT_STAGE_LEAVING);
 }
 
-static void pursue_goal(struct xt_run *run)
+static void pursue_goal(struct xt_remote *run)
 {
-	if (run->stage == XT_RUN_ARMED && (run->has_failed || run->goal == XT_GOAL_OVER))
+	if (run->stage == XT_STAGE_ARMED && (run->has_failed || run->goal == XT_GOAL_OVER))
 		roll_back(run);
-	if (run->stage == XT_RUN_ARMED && run->goal != XT_GOAL_ARMED)
+	if (run->stage == XT_STAGE_ARMED && run->goal != XT_GOAL_ARMED)
 		ask_for_limit(run);
-	if (run->stage == XT_RUN_ALIGNING && !xt_run_is_anchoring(run))
+	if (run->stage == XT_STAGE_ALIGNING && !xt_remote_is_anchoring(run))
 		become_ready(run);
-	if (run->stage == XT_RUN_REALIGNING && !xt_run_is_anchoring(run))
-		xt_run_begin_pull(run);
-	if (run->goal == XT_GOAL_RUNNING && run->stage == XT_RUN_READY)
+	if (run->stage == XT_STAGE_REALIGNING && !xt_remote_is_anchoring(run))
+		xt_remote_begin_pull(run);
+	if (run->goal == XT_GOAL_RUNNING && run->stage == XT_STAGE_READY)
 		start(run);
 	if (run->goal != XT_GOAL_OVER)
 		return;
 	/* BYE's answer would be taken for a probe's. */
-	if (!xt_run_has_started(run) && run->stage <= XT_RUN_READY && run->stage != XT_RUN_ARMING)
+	if (!xt_remote_has_started(run) && run->stage <= XT_STAGE_READY &&
+	    run->stage != XT_STAGE_ARMING)
 		roll_back(run);
-	if (run->stage == XT_RUN_RUNNING && !run->snapshot.recording) {
+	if (run->stage == XT_STAGE_RUNNING && !run->snapshot.recording) {
 		xt_channel_send_item(&run->channel, XT_WIRE_STOP, NULL);
-		xt_run_enter(run, XT_RUN_STOPPING);
+		xt_remote_enter(run, XT_STAGE_STOPPING);
 	}
 }
 
-static void lose_patience(struct xt_run *run)
+static void lose_patience(struct xt_remote *run)
 {
 	struct xt_label waited = xt_format_duration(run->plan->patience_ns);
 	struct xt_error err;
 
-	if (run->stage == XT_RUN_RUNNING) {
+	if (run->stage == XT_STAGE_RUNNING) {
 		xt_note(&run->plan->notes, "silent",
 			"%s does not answer, so the snapshot lacks some or all of its events",
 			run->facts.name);
-		xt_run_end_snapshot(run, "silent");
+		xt_remote_end_snapshot(run, "silent");
 		return;
 	}
 	xt_error_set(
 		&err, "silent",
 		"its agent has not answered for %s; see whether the guest is paused, or raise --node-timeout",
 		waited.text);
-	xt_run_cut(run, "silent", &err);
+	xt_remote_cut(run, "silent", &err);
 }
 
-uint64_t xt_run_step(struct xt_run *run)
+uint64_t xt_remote_step(struct xt_remote *run)
 {
-	if (run->stage == XT_RUN_CALLING)
+	if (run->stage == XT_STAGE_CALLING)
 		try_to_connect(run);
 	receive(run);
 	if (xt_monotonic_ns() >= run->deadline_ns)
 		lose_patience(run);
-	if (run->stage != XT_RUN_OVER)
+	if (run->stage != XT_STAGE_OVER)
 		pursue_goal(run);
 	if (!xt_channel_is_open(&run->channel))
-		return run->stage == XT_RUN_CALLING ? run->retry_ns : UINT64_MAX;
+		return run->stage == XT_STAGE_CALLING ? run->retry_ns : UINT64_MAX;
 
 	/* The clock goes last, so that nothing comes between a PING's time and its leaving. */
-	uint64_t due_ns = xt_run_step_storing(run);
+	uint64_t due_ns = xt_remote_step_storing(run);
 	if (xt_channel_is_open(&run->channel))
-		due_ns = xt_min(due_ns, xt_run_step_clock(run));
+		due_ns = xt_min(due_ns, xt_remote_step_clock(run));
 	/* If the peer has gone, receiving finds that out, after what it sent before. */
 	if (xt_channel_is_open(&run->channel) && xt_channel_flush(&run->channel))
 		run->has_more = true;
 	return run->has_more ? 0 : xt_min(due_ns, run->deadline_ns);
 }
 
-void xt_run_release(struct xt_run *run)
+void xt_remote_release(struct xt_remote *run)
 {
-	if (run->stage != XT_RUN_OVER && run->called_ns)
-		xt_run_close(run);
+	if (run->stage != XT_STAGE_OVER && run->called_ns)
+		xt_remote_close(run);
 	xt_depot_release(&run->snapshot);
 	xt_depot_release(&run->depot);
 	xt_buffer_release(&run->papers.xml_events);

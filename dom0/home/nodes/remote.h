@@ -1,5 +1,5 @@
 /*
- * A run: home's side of one node's part in one session (see message.h)
+ * A remote: home's side of a run, which is one node's part in one session (see message.h)
  *
  *   CALLING ─ GREETING ─┬ ARMING ─ ARMED ─ AGREEING ─ ALIGNING ─ READY ─ STARTING ─
  *                       │   RUNNING ─ STOPPING ─ REALIGNING ─┬ PULLING ─ LEAVING ─ OVER
@@ -15,26 +15,26 @@
 #include "dom0/home/nodes/depot.h"
 #include "dom0/home/nodes/marks.h"
 
-enum xt_run_stage {
-	XT_RUN_CALLING,
-	XT_RUN_GREETING,
-	XT_RUN_LISTING,
-	XT_RUN_ARMING,
-	XT_RUN_ARMED,
-	XT_RUN_AGREEING,
-	XT_RUN_ALIGNING,
-	XT_RUN_READY,
-	XT_RUN_STARTING,
-	XT_RUN_RUNNING,
-	XT_RUN_STOPPING,
-	XT_RUN_REALIGNING,
-	XT_RUN_RESUMING,
-	XT_RUN_PULLING,
-	XT_RUN_LEAVING,
-	XT_RUN_OVER,
+enum xt_remote_stage {
+	XT_STAGE_CALLING,
+	XT_STAGE_GREETING,
+	XT_STAGE_LISTING,
+	XT_STAGE_ARMING,
+	XT_STAGE_ARMED,
+	XT_STAGE_AGREEING,
+	XT_STAGE_ALIGNING,
+	XT_STAGE_READY,
+	XT_STAGE_STARTING,
+	XT_STAGE_RUNNING,
+	XT_STAGE_STOPPING,
+	XT_STAGE_REALIGNING,
+	XT_STAGE_RESUMING,
+	XT_STAGE_PULLING,
+	XT_STAGE_LEAVING,
+	XT_STAGE_OVER,
 };
 
-enum xt_run_goal {
+enum xt_remote_goal {
 	XT_GOAL_ARMED,
 	XT_GOAL_READY,
 	XT_GOAL_RUNNING,
@@ -48,26 +48,26 @@ enum xt_marking {
 	XT_MARKS_MADE,
 };
 
-struct xt_run;
+struct xt_remote;
 
 /* Each may be NULL. All but the first two are called only between `ready` and `ended`. */
-struct xt_run_listener {
+struct xt_remote_listener {
 	void *context;
 	void (*named)(void *context, const char *probe, const char *fields);
-	void (*ready)(void *context, struct xt_run *run);
-	void (*anchored)(void *context, struct xt_run *run, const struct xt_anchor *anchor);
-	void (*packet)(void *context, struct xt_run *run, struct xt_span packet);
-	void (*promise)(void *context, struct xt_run *run, uint64_t node_time);
-	void (*ended)(void *context, struct xt_run *run);
+	void (*ready)(void *context, struct xt_remote *run);
+	void (*anchored)(void *context, struct xt_remote *run, const struct xt_anchor *anchor);
+	void (*packet)(void *context, struct xt_remote *run, struct xt_span packet);
+	void (*promise)(void *context, struct xt_remote *run, uint64_t node_time);
+	void (*ended)(void *context, struct xt_remote *run);
 };
 
 /* What the runs of a session share. */
-struct xt_run_plan {
+struct xt_remote_plan {
 	struct xt_log *log;
 	struct xt_notes notes;
 	struct xt_guests *guests;
-	struct xt_recording *recording;
-	struct xt_run_listener listener;
+	struct xt_archive *recording;
+	struct xt_remote_listener listener;
 	uint64_t patience_ns;
 	bool is_best_effort;
 	bool follows; /* packets come as they are made */
@@ -76,17 +76,17 @@ struct xt_run_plan {
 };
 
 /* Fill in the first group, zero the rest, and call it. */
-struct xt_run {
-	const struct xt_run_plan *plan;
+struct xt_remote {
+	const struct xt_remote_plan *plan;
 	const char *pattern; /* if it only lists probes */
 	const char *const *probes;
 	size_t probe_count;
-	struct xt_run_facts facts; /* @max_bytes is what to ask for */
-	enum xt_run_goal goal;
+	struct xt_remote_facts facts; /* @max_bytes is what to ask for */
+	enum xt_remote_goal goal;
 	void *owner; /* for whoever made it */
 	int listeners_number;
 
-	enum xt_run_stage stage;
+	enum xt_remote_stage stage;
 	struct xt_guest guest;
 	struct xt_token token;
 	struct xt_channel channel;
@@ -105,7 +105,7 @@ struct xt_run {
 	unsigned int notes_shown;
 	bool is_heard; /* by the listener */
 
-	struct xt_run_papers papers;
+	struct xt_remote_papers papers;
 	struct xt_anchoring anchoring;
 	uint64_t anchor_due_ns;
 	enum xt_marking marking;
@@ -120,24 +120,24 @@ struct xt_run {
 	struct xt_depot snapshot;
 };
 
-static inline bool xt_run_has_started(const struct xt_run *run)
+static inline bool xt_remote_has_started(const struct xt_remote *run)
 {
 	return run->facts.started_tsc;
 }
 
 /* Begin, or, for one that has started and is over, resume its pull. */
-void xt_run_call(struct xt_run *run, const struct xt_guest *guest);
+void xt_remote_call(struct xt_remote *run, const struct xt_guest *guest);
 
 /* Read, answer and move toward the goal. Returns when it is next due, unless its channel wakes. */
-uint64_t xt_run_step(struct xt_run *run);
+uint64_t xt_remote_step(struct xt_remote *run);
 
 /* End it now. @ending is as in node.json. The node keeps what has not been pulled. */
-void xt_run_cut(struct xt_run *run, const char *ending, const struct xt_error *why);
+void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_error *why);
 
 /* Pull a running flight recorder into @snapshot. That lasts while run->snapshot is open. */
-void xt_run_begin_snapshot(struct xt_run *run, const struct xt_recording *snapshot);
+void xt_remote_begin_snapshot(struct xt_remote *run, const struct xt_archive *snapshot);
 
-void xt_run_ask_for_marks(struct xt_run *run);
-void xt_run_end_marks(struct xt_run *run);
+void xt_remote_ask_for_marks(struct xt_remote *run);
+void xt_remote_end_marks(struct xt_remote *run);
 
-void xt_run_release(struct xt_run *run);
+void xt_remote_release(struct xt_remote *run);

@@ -1,7 +1,7 @@
 /* A run's data: taking packets, storing them safely, and only then letting the node delete them. */
 #include <stdio.h>
 
-#include "dom0/home/nodes/run_parts.h"
+#include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
 
 #define COMMIT_INTERVAL_NS (2 * XT_NS_PER_S)
@@ -12,13 +12,13 @@
 /* Past the limit there may still be packets that carry only counts. */
 #define SLACK_BYTES (64 * XT_KIB + XT_PACKET_HEAD_BYTES * (uint64_t)XT_MAX_VCPUS)
 
-static uint64_t find_patience(const struct xt_run *run)
+static uint64_t find_patience(const struct xt_remote *run)
 {
 	return run->snapshot.recording ? xt_min(run->plan->patience_ns, SNAPSHOT_PATIENCE_NS)
 				       : run->plan->patience_ns;
 }
 
-static void ask_for_packets(struct xt_run *run, uint64_t from)
+static void ask_for_packets(struct xt_remote *run, uint64_t from)
 {
 	struct xt_item item = { 0 };
 
@@ -29,32 +29,32 @@ static void ask_for_packets(struct xt_run *run, uint64_t from)
 	run->deadline_ns = xt_monotonic_ns() + find_patience(run);
 }
 
-void xt_run_begin_pull(struct xt_run *run)
+void xt_remote_begin_pull(struct xt_remote *run)
 {
-	xt_run_say(run,
-		   run->depot.next_serial ? "pulling the rest of its data" : "pulling its data");
-	xt_run_enter(run, XT_RUN_PULLING);
+	xt_remote_say(run,
+		      run->depot.next_serial ? "pulling the rest of its data" : "pulling its data");
+	xt_remote_enter(run, XT_STAGE_PULLING);
 	run->commit_due_ns = xt_monotonic_ns() + COMMIT_INTERVAL_NS;
 	ask_for_packets(run, run->depot.next_serial);
 }
 
-void xt_run_begin_snapshot(struct xt_run *run, const struct xt_recording *snapshot)
+void xt_remote_begin_snapshot(struct xt_remote *run, const struct xt_archive *snapshot)
 {
 	struct xt_error err;
 
 	if (xt_depot_create(&run->snapshot, snapshot, &run->facts, &run->papers, &err)) {
 		xt_log_error(run->plan->log, &err);
 		xt_depot_release(&run->snapshot);
-	} else if (run->stage == XT_RUN_RUNNING) {
+	} else if (run->stage == XT_STAGE_RUNNING) {
 		ask_for_packets(run, 0);
 	} else {
-		xt_run_end_snapshot(run, run->facts.ending);
+		xt_remote_end_snapshot(run, run->facts.ending);
 	}
 }
 
-void xt_run_end_snapshot(struct xt_run *run, const char *ending)
+void xt_remote_end_snapshot(struct xt_remote *run, const char *ending)
 {
-	struct xt_run_facts facts = run->facts;
+	struct xt_remote_facts facts = run->facts;
 	struct xt_error err;
 
 	if (!run->snapshot.recording)
@@ -65,13 +65,13 @@ void xt_run_end_snapshot(struct xt_run *run, const char *ending)
 	if (xt_depot_commit(&run->snapshot, &facts, &err))
 		xt_log_error(run->plan->log, &err);
 	xt_depot_release(&run->snapshot);
-	if (run->stage != XT_RUN_RUNNING)
+	if (run->stage != XT_STAGE_RUNNING)
 		return;
 	run->pulls_given_up += !facts.is_pulled;
 	run->deadline_ns = UINT64_MAX;
 }
 
-static int store(struct xt_run *run, struct xt_depot *depot, const struct xt_packet *head,
+static int store(struct xt_remote *run, struct xt_depot *depot, const struct xt_packet *head,
 		 struct xt_span packet, struct xt_error *err)
 {
 	uint64_t most_bytes =
@@ -88,29 +88,29 @@ static int store(struct xt_run *run, struct xt_depot *depot, const struct xt_pac
 		return result < 0 ? result : 0;
 	if (depot == &run->snapshot) {
 		xt_log_error(run->plan->log, err);
-		xt_run_end_snapshot(run, "disk-full");
+		xt_remote_end_snapshot(run, "disk-full");
 	} else {
-		xt_run_fail_at_home(run, err);
+		xt_remote_fail_at_home(run, err);
 	}
 	return 0;
 }
 
-static int hear_fresh(struct xt_run *run, const struct xt_packet *head, struct xt_span packet,
+static int hear_fresh(struct xt_remote *run, const struct xt_packet *head, struct xt_span packet,
 		      struct xt_error *err)
 {
-	const struct xt_run_listener *listener = &run->plan->listener;
+	const struct xt_remote_listener *listener = &run->plan->listener;
 
-	if (!run->plan->follows || !run->is_heard || run->stage < XT_RUN_STARTING)
+	if (!run->plan->follows || !run->is_heard || run->stage < XT_STAGE_STARTING)
 		return XT_MISBEHAVED(err, "it sent a packet that nobody asked for");
 	if (listener->packet)
 		listener->packet(listener->context, run, packet);
-	if (run->facts.overwrites || run->stage == XT_RUN_LEAVING)
+	if (run->facts.overwrites || run->stage == XT_STAGE_LEAVING)
 		return 0;
 	return store(run, &run->depot, head, packet, err);
 }
 
-int xt_run_hear_packet(struct xt_run *run, const struct xt_wire_message *message,
-		       struct xt_error *err)
+int xt_remote_hear_packet(struct xt_remote *run, const struct xt_wire_message *message,
+			  struct xt_error *err)
 {
 	struct xt_span packet = message->body;
 	struct xt_packet head;
@@ -130,7 +130,7 @@ int xt_run_hear_packet(struct xt_run *run, const struct xt_wire_message *message
 		return hear_fresh(run, &head, packet, err);
 
 	bool is_awaited =
-		run->pulls_given_up || run->snapshot.recording || run->stage == XT_RUN_PULLING;
+		run->pulls_given_up || run->snapshot.recording || run->stage == XT_STAGE_PULLING;
 	if (!is_awaited || packet.len > run->pull_credit)
 		return XT_FAIL(err, EBADMSG, "flood", "it sends packets that nobody asked for");
 	run->pull_credit -= packet.len;
@@ -140,7 +140,7 @@ int xt_run_hear_packet(struct xt_run *run, const struct xt_wire_message *message
 		     err);
 }
 
-static bool commit(struct xt_run *run)
+static bool commit(struct xt_remote *run)
 {
 	struct xt_item item = { 0 };
 	struct xt_error err;
@@ -148,7 +148,7 @@ static bool commit(struct xt_run *run)
 
 	if (xt_depot_commit(&run->depot, &run->facts, &err)) {
 		run->facts.is_pulled = false;
-		xt_run_fail_at_home(run, &err);
+		xt_remote_fail_at_home(run, &err);
 		return false;
 	}
 	xt_item_add_number(&item, "next", run->facts.stored);
@@ -160,10 +160,10 @@ static bool commit(struct xt_run *run)
 	return true;
 }
 
-uint64_t xt_run_step_storing(struct xt_run *run)
+uint64_t xt_remote_step_storing(struct xt_remote *run)
 {
-	if (!run->depot.is_dirty || run->stage == XT_RUN_LEAVING || run->stage < XT_RUN_STARTING ||
-	    run->stage == XT_RUN_RESUMING)
+	if (!run->depot.is_dirty || run->stage == XT_STAGE_LEAVING ||
+	    run->stage < XT_STAGE_STARTING || run->stage == XT_STAGE_RESUMING)
 		return UINT64_MAX;
 	if (xt_monotonic_ns() < run->commit_due_ns)
 		return run->commit_due_ns;
@@ -171,22 +171,22 @@ uint64_t xt_run_step_storing(struct xt_run *run)
 	return UINT64_MAX;
 }
 
-int xt_run_hear_pulled(struct xt_run *run, struct xt_error *err)
+int xt_remote_hear_pulled(struct xt_remote *run, struct xt_error *err)
 {
 	if (run->pulls_given_up) {
 		run->pulls_given_up--;
 	} else if (run->snapshot.recording) {
-		xt_run_end_snapshot(run, "snapshot");
-	} else if (run->stage != XT_RUN_PULLING) {
+		xt_remote_end_snapshot(run, "snapshot");
+	} else if (run->stage != XT_STAGE_PULLING) {
 		return XT_MISBEHAVED(err, "it ended a pull that nobody asked for");
 	} else {
-		xt_run_say(run, "pulled %s", xt_format_size(run->depot.bytes).text);
+		xt_remote_say(run, "pulled %s", xt_format_size(run->depot.bytes).text);
 		run->facts.is_pulled = true;
 		if (!commit(run))
 			return 0;
-		xt_run_say(run, "its data is safely stored, and it may delete its copy");
+		xt_remote_say(run, "its data is safely stored, and it may delete its copy");
 		xt_channel_send_item(&run->channel, XT_WIRE_BYE, NULL);
-		xt_run_enter(run, XT_RUN_LEAVING);
+		xt_remote_enter(run, XT_STAGE_LEAVING);
 	}
 	return 0;
 }

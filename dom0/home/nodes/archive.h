@@ -1,0 +1,39 @@
+/* An archive: a recording that is being written. docs/formats.md has its files. */
+#pragma once
+
+#include <limits.h>
+
+#include "dom0/home/nodes/documents.h"
+#include "dom0/xen/guests.h"
+
+struct xt_archive {
+	char path[PATH_MAX];
+	int folder; /* locked */
+	int nodes;
+	bool was_created;
+	uint64_t reserve_bytes;
+	json_t *manifest;
+	uint32_t cpu_khz;
+	int64_t wall_ns_at_zero; /* since 1970, when the host's TSC was 0 */
+};
+
+/* Release it whatever these return. The folder must be new or empty. */
+int xt_archive_create(struct xt_archive *recording, const char *path, const struct xt_home *home,
+		      struct xt_error *err);
+int xt_archive_reopen(struct xt_archive *recording, const char *path, struct xt_error *err);
+
+/* The first free one of PATH.snap1, PATH.snap2 and so on, with the manifest of @original. */
+int xt_archive_create_snapshot(struct xt_archive *snapshot, const struct xt_archive *original,
+			       struct xt_error *err);
+
+void xt_archive_add_probe(struct xt_archive *recording, const char *text);
+void xt_archive_leave_out(struct xt_archive *recording, const char *node,
+			  const struct xt_error *reason);
+int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err);
+
+/* Whether so much can be written without touching the reserve. */
+bool xt_archive_has_room(const struct xt_archive *recording, uint64_t bytes);
+
+/* Leave no trace of one in which nothing has been recorded. */
+void xt_archive_discard(struct xt_archive *recording);
+void xt_archive_release(struct xt_archive *recording); /* accepts a zeroed one */
