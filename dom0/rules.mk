@@ -23,10 +23,10 @@ PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
-XENTRAIL += $(call cli,top top_output gauge residents)
+XENTRAIL += $(call cli,top top_output gauge residents lookout mailbox printer scene sentry)
 XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
 XENTRAIL += $(GUESTS) $(WIRE) $(wildcard dom0/home/nodes/*.c) \
-	$(call cli,record_host host_options muster conductor vigil nodes errands lookout_absent)
+	$(call cli,record_host host_options muster conductor vigil nodes errands)
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan
 PROGRAMS += $(BUILD)/xentrace
 endif

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "dom0/cli/console.h"
-#include "dom0/export/lines.h"
+#include "dom0/export/line_style.h"
 #include "dom0/xen/xen.h"
 #include "formats/base/cpuset.h"
 #include "formats/ctf/anchor.h"

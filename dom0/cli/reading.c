@@ -162,8 +162,8 @@ static void add_excerpt(struct xt_buffer *line, const char *text, size_t len)
 	}
 }
 
-static void point_at_fault(struct xt_console *console, const char *filter, size_t at,
-			   struct xt_error *err)
+void xt_point_at_fault(struct xt_console *console, const char *option, const char *filter,
+		       size_t at, struct xt_error *err)
 {
 	size_t start = at - xt_min(at, EXCERPT_BYTES);
 	struct xt_buffer line = { 0 };
@@ -173,7 +173,7 @@ static void point_at_fault(struct xt_console *console, const char *filter, size_
 	size_t indent = xt_text_count_characters(xt_buffer_borrow_text(&line), line.len);
 	add_excerpt(&line, filter + at, strnlen(filter + at, EXCERPT_BYTES));
 
-	xt_error_prefix(err, "--filter, at column %zu", xt_text_count_characters(filter, at) + 1);
+	xt_error_prefix(err, "%s, at column %zu", option, xt_text_count_characters(filter, at) + 1);
 	xt_console_fail(console, err);
 	xt_console_say(console, xt_buffer_borrow_text(&line));
 	line.len = 0;
@@ -228,7 +228,7 @@ static int compile(struct xt_reading *reading, struct resources *resources)
 		result = xt_filter_compile(text, &resources->lexicon, &resources->filters[i],
 					   &fault_at, &err);
 		if (result == -EINVAL) {
-			point_at_fault(reading->console, text, fault_at, &err);
+			xt_point_at_fault(reading->console, "--filter", text, fault_at, &err);
 			return XT_EXIT_USAGE;
 		}
 	}

@@ -84,3 +84,7 @@ void xt_reading_set_time(struct xt_json *json, json_t *object, const char *name,
 /* Set the keys that every answer has: the range's length, the clock, and the whole trace's losses.
  */
 void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace);
+
+/* Show @err, and the place @at in the @filter that was given to @option. */
+void xt_point_at_fault(struct xt_console *console, const char *option, const char *filter,
+		       size_t at, struct xt_error *err);

@@ -2,12 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/interpreter.h"
-
-enum xt_line_style {
-	XT_LINES_TEXT,
-	XT_LINES_JSON,
-	XT_LINES_CSV,
-};
+#include "dom0/export/line_style.h"
 
 /* It belongs to one thread. */
 struct xt_liner;
