@@ -81,7 +81,7 @@ void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_er
 	xt_error_prefix(&run->error, "%s", facts->name);
 	if (!xt_remote_has_started(run) || is_resumed)
 		return;
-	if (!*facts->ending)
+	if (!*facts->ending || strcmp(ending, "misbehaved") == 0)
 		snprintf(facts->ending, sizeof(facts->ending), "%s", ending);
 	facts->ended_tsc = facts->ended_tsc ?: xt_read_tsc();
 	if (run->depot.recording && xt_depot_commit(&run->depot, facts, &err) &&
