@@ -45,7 +45,7 @@ def test_the_steps_come_in_order_and_the_data_is_private(guests, record, tmp_pat
     assert run.status == 0, run.err
     assert [line.split()[2] for line in run.err.splitlines() if " step " in line] == [
         f"{step}:" for step in range(1, 8)]
-    assert "asked for 2.0 MiB, and agreed on 1.0 MiB" in run.err
+    assert "asked for 2 MiB, and agreed on 1 MiB" in run.err
     assert web.kinds()[-3:] == [PULL, STORED, BYE]
     assert numbers(tmp_path, "web") == list(range(200))
     assert all(path.stat().st_mode & 0o077 == 0 for path in (tmp_path / "out").rglob("*"))

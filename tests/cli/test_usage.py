@@ -12,7 +12,9 @@ STOCK_OPTIONS = {
     "reserve-disk-space": "1", "time-interval": "1", "memory-buffer": "1M", "discard-buffers": None,
     "dont-disable-tracing": None, "start-disabled": None, "version": None}
 MANUALS = {
-    ("xentrace",): "xentrace.1", ("xentrail", "record"): "xentrace.1",
+    ("xentrace",): "xentrace.1", ("xentrail", "record"): "xentrace.1 xentrail-nodes.1",
+    ("xentrail", "nodes"): "xentrail-nodes.1", ("xentrail", "probes"): "xentrail-nodes.1",
+    ("xentrail", "pull"): "xentrail-nodes.1",
     ("xentrail", "snapshot"): "xentrail.1", ("xentrail", "recover"): "xentrail.1",
     ("xentrail", "info"): "xentrail.1", ("xentrail", "report"): "xentrail.1",
     ("xentrail", "dump"): "xentrail.1", ("xentrail", "format"): "xentrail.1",
@@ -96,8 +98,9 @@ def test_output_that_cannot_be_written_is_a_failure():
 
 @pytest.mark.parametrize("command", MANUALS)
 def test_the_manual_has_every_option(command):
-    rendered = subprocess.run(["mandoc", "-T", "ascii", PROJECT / "docs/man" / MANUALS[command]],
-                              capture_output=True, text=True, check=True).stdout
+    rendered = subprocess.run(["mandoc", "-T", "ascii", *MANUALS[command].split()],
+                              cwd=PROJECT / "docs/man", capture_output=True, text=True,
+                              check=True).stdout
     manual = re.sub(".\b", "", rendered)
     options = re.findall(r"^  (?:(-\w), |    )(--[\w-]+)", Run(*command, "--help").out, re.M)
     assert len(options) >= 2
