@@ -51,6 +51,7 @@ static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 			       "%s lacks a valid name, domain or started_tsc", path);
 	xt_stored_get_number(root, "clock_khz", UINT32_MAX, &khz);
 	xt_stored_get_number(root, "ended_tsc", MOST_TSC, &run->ended_tsc);
+	xt_stored_get_number(root, "stored", UINT64_MAX, &run->stored);
 	run->clock_khz = khz;
 	run->is_pulled = json_is_true(json_object_get(root, "is_pulled"));
 	run->source.domain = domain;

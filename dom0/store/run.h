@@ -19,6 +19,7 @@ struct xt_run {
 	uint32_t clock_khz;
 	bool is_pulled;
 	uint64_t ended_tsc; /* or 0 */
+	uint64_t stored;
 	struct xt_node_source source;
 
 	const char *folder;
@@ -32,6 +33,7 @@ struct xt_run {
 	struct xt_node_counts counts;
 	uint64_t whole_from_tsc; /* before this, a flight recorder overwrote events; or 0 */
 	uint64_t last_tsc;	 /* of its packets; or 0 */
+	uint64_t packets;	 /* with those that a later one shows to be missing */
 	/* If it is cut, or a stream lacks its rest, the gap that says so. */
 	bool has_last_gap;
 	uint64_t gap_first_tsc;

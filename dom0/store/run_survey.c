@@ -72,6 +72,7 @@ static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
 	xt_node_counts_add(&run->counts, &file->stream.counts);
 	run->whole_from_tsc = xt_max(run->whole_from_tsc, file->stream.whole_from_tsc);
 	run->last_tsc = xt_max(run->last_tsc, file->stream.last_tsc);
+	run->packets += file->stream.has_begun ? file->stream.packet.number + 1 : 0;
 	if (!file->flaw)
 		return;
 
@@ -151,6 +152,13 @@ int xt_run_survey(struct xt_run *run, uint32_t host_khz, uint64_t xen_last_tsc,
 		return XT_FAIL_MEMORY(err);
 	if (run->counts.events)
 		run->clock.bound_cycles = run->counts.bound_cycles;
+	/* No later packet tells of a stream's last ones, or of a whole stream. */
+	if (run->packets < run->stored && !run->source.overwrites && !run->has_last_gap) {
+		explain_count(run, notes, run->stored - run->packets, "damaged",
+			      "packets that were stored are gone, and their events are lost");
+		run->has_last_gap = true;
+		run->gap_first_tsc = run->source.started_tsc;
+	}
 	if (xt_run_is_cut(run) && !run->has_last_gap) {
 		run->has_last_gap = true;
 		run->gap_first_tsc = run->last_tsc ?: run->source.started_tsc;

@@ -12,8 +12,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "dom0/analysis/reports/setting.h"
 #include "dom0/analysis/reports/tally.h"
 
 enum {
@@ -81,27 +81,6 @@ struct period {
 	size_t worst_count;
 };
 
-/* Returns false if @unit is none. Without a clock rate, a unit of time has no ticks. */
-static bool find_unit(const char *unit, uint32_t khz, double *ticks)
-{
-	static const struct {
-		const char *name;
-		double ms;
-	} units[] = {
-		{ "ns", 1e-6 }, { "us", 1e-3 }, { "µs", 1e-3 },
-		{ "ms", 1 },	{ "s", 1e3 },	{ "min", 6e4 },
-	};
-
-	*ticks = 1;
-	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++) {
-		if (!strcasecmp(unit, units[i].name)) {
-			*ticks = units[i].ms * khz;
-			return true;
-		}
-	}
-	return !strcasecmp(unit, "cycles");
-}
-
 static void take_nominal(struct xtp_run *run, const char *text)
 {
 	struct period *period = run->state;
@@ -109,7 +88,7 @@ static void take_nominal(struct xtp_run *run, const char *text)
 	double number = strtod(text, &unit);
 	double ticks;
 
-	if (!find_unit(unit + strspn(unit, " "), run->trace->khz, &ticks))
+	if (!xt_find_unit(unit + strspn(unit, " "), run->trace->khz, &ticks))
 		run->api->fail(run, "bad-period",
 			       "--set period=%s is no duration; give a number with ns, us, ms, s, "
 			       "min or cycles, as in period=10ms",

@@ -23,6 +23,8 @@ extern const struct xtp_plugin xt_report_hypercalls;
 extern const struct xtp_plugin xt_report_irqs;
 extern const struct xtp_plugin xt_report_memory;
 extern const struct xtp_plugin xt_report_period;
+extern const struct xtp_plugin xt_report_threads;
+extern const struct xtp_plugin xt_report_clocks;
 extern const struct xtp_plugin xt_report_why;
 
 /* How many happened in a second; not known if the clock rate is not. */

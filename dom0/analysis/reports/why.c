@@ -3,6 +3,7 @@
 
 #include "dom0/analysis/reports/blame.h"
 #include "dom0/analysis/reports/cautions.h"
+#include "dom0/analysis/reports/waiters.h"
 #include "dom0/analysis/reports/worst.h"
 
 /* Below this share, neither waiting nor being offline is what slowed a guest. */
@@ -393,6 +394,7 @@ static void report(struct xtp_run *run)
 	say_verdict(run, verdict);
 	say_figures(run, &figures);
 	report_holders(run, ticks[XTP_RUNNABLE]);
+	xt_waiters_report(run, ticks[XTP_RUNNABLE]);
 	report_waits(run);
 	report_cautions(run, &figures);
 }
@@ -400,7 +402,7 @@ static void report(struct xtp_run *run)
 const struct xtp_plugin xt_report_why = {
 	XT_REPORT("why", struct why),
 	.summary = "why one guest was slow; run it as `xentrail why DOMAIN FILE`",
-	.needs = (const char *const[]){ "runstate", "pcpu", NULL },
+	.needs = (const char *const[]){ "runstate", "pcpu", "threads", NULL },
 	.begin = begin,
 	.stay = hear_stay,
 	.silence = hear_silence,

@@ -1,0 +1,428 @@
+/*
+ * `threads`: which thread of a guest held each CPU, and which were kept waiting
+ *
+ * A guest's switches cut a vCPU's time into turns, and Xen's records cut it into stays. Each is
+ * known only as it ends: a stay's state by the record after it, and a turn's thread by the switch
+ * after it, which must agree with the one before. So a vCPU keeps two lists: what has been heard of
+ * its present turn, by CPU; and the turns that have ended within its present stay, by thread.
+ */
+#include <string.h>
+
+#include "dom0/analysis/reports/tally.h"
+
+#define IDLE_NAME "(idle)"
+#define UNKNOWN_TID UINT64_MAX
+
+enum {
+	MOST_THREADS = 256 * 1024,
+	MOST_PARTS = 1024 * 1024,
+};
+
+enum field {
+	FIELD_PID,
+	FIELD_PREV_COMM,
+	FIELD_PREV_TID,
+	FIELD_NEXT_COMM,
+	FIELD_NEXT_TID,
+};
+
+struct thread {
+	struct xtp_who domain;
+	uint64_t tid;
+	struct xtp_cell pid;
+	char comm[32];
+	uint64_t running;
+	uint64_t waited;
+};
+
+/* Ticks in one of a vCPU's lists, or in the answer. */
+struct part {
+	uint64_t ticks;
+	uint16_t cpu;
+	struct thread *thread;
+	struct part *next;
+};
+
+struct vcpu {
+	struct xtp_who who;
+	struct thread *unknown;
+	const struct xtp_node *node; /* or NULL */
+	uint32_t open_gaps;
+
+	uint64_t turn_from;
+	struct thread *current; /* or NULL */
+	struct part *heard;
+	uint64_t waited; /* in this turn, since it last slept */
+	uint64_t waited_and_slept;
+
+	uint64_t heard_until;
+	struct part *unheard;
+	struct thread *woken; /* the first that followed the idle thread, among those; or NULL */
+};
+
+struct threads {
+	struct xtp_map *vcpus;
+	struct xtp_map *threads;
+	struct xtp_map *heard;
+	struct xtp_map *unheard;
+	struct xtp_map *holdings;
+	uint64_t switches;
+};
+
+static void begin(struct xtp_run *run)
+{
+	struct threads *state = run->state;
+
+	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_MOST_VCPUS);
+	state->threads = run->api->new_map(run, sizeof(struct thread), MOST_THREADS);
+	state->heard = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
+	state->unheard = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
+	state->holdings = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
+}
+
+static uint64_t later(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+static uint64_t sooner(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static struct thread *find_thread(struct xtp_run *run, struct xtp_who who, uint64_t tid)
+{
+	struct threads *state = run->state;
+	struct thread *thread = run->api->find(state->threads, xtp_domain_key(who), tid);
+
+	if (thread) {
+		thread->domain = (struct xtp_who){ who.host, who.domain };
+		thread->tid = tid;
+	}
+	return thread;
+}
+
+static const struct xtp_node *find_first_node(const struct xtp_trace *trace, struct xtp_who who)
+{
+	const struct xtp_node *first = NULL;
+
+	for (size_t i = 0; i < trace->node_count; i++) {
+		const struct xtp_node *node = trace->nodes[i];
+
+		if (xtp_domain_key(node->who) == xtp_domain_key(who) &&
+		    node->whole_to > trace->from &&
+		    (!first || node->whole_from < first->whole_from))
+			first = node;
+	}
+	return first;
+}
+
+static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
+{
+	struct threads *state = run->state;
+	struct vcpu *vcpu = run->api->find(state->vcpus, xtp_vcpu_key(who), 0);
+
+	if (vcpu && !vcpu->unknown)
+		*vcpu = (struct vcpu){
+			who, find_thread(run, who, UNKNOWN_TID), find_first_node(run->trace, who),
+			.turn_from = run->trace->from,
+			.heard_until =
+				later(run->trace->from, run->trace->hosts[who.host]->whole_from)
+		};
+	return vcpu && vcpu->unknown ? vcpu : NULL;
+}
+
+/* Returns false if there is no room for it. */
+static bool add_part(struct xtp_run *run, struct xtp_map *map, const struct vcpu *vcpu,
+		     struct part **list, struct part more)
+{
+	struct part *part = more.ticks ? run->api->find(map, xtp_vcpu_key(vcpu->who),
+							more.thread ? more.thread->tid : more.cpu)
+				       : NULL;
+
+	if (part && part->ticks) {
+		part->ticks += more.ticks;
+	} else if (part) {
+		*part = more;
+		part->next = *list;
+		*list = part;
+	}
+	return part;
+}
+
+static void hold(struct xtp_run *run, struct thread *thread, uint16_t cpu, uint64_t ticks)
+{
+	struct threads *state = run->state;
+	struct part *holding =
+		ticks ? run->api->find(state->holdings, xt_owned_key(thread->domain, cpu),
+				       thread->tid)
+		      : NULL;
+
+	thread->running += ticks;
+	if (holding)
+		*holding = (struct part){ holding->ticks + ticks, cpu, thread };
+}
+
+static void charge(struct xtp_run *run, struct thread *thread, const struct xtp_stay *stay,
+		   uint64_t ticks)
+{
+	if (stay->state == XTP_RUNNING)
+		hold(run, thread, stay->cpu, ticks);
+	else if (stay->state == XTP_RUNNABLE)
+		thread->waited += ticks;
+}
+
+/* How much of the time from @from to @to is in the present turn, with no switch unseen. */
+static uint64_t measure_in_sight(const struct vcpu *vcpu, uint64_t from, uint64_t to)
+{
+	if (!vcpu->node || vcpu->open_gaps)
+		return 0;
+	from = later(later(from, vcpu->turn_from), vcpu->node->whole_from);
+	return later(sooner(to, vcpu->node->whole_to), from) - from;
+}
+
+/* @thread had the turn, and @next follows it. Each may be NULL. */
+static void end_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time, struct thread *thread,
+		     struct thread *next)
+{
+	struct threads *state = run->state;
+	struct thread *holder = thread ?: vcpu->unknown;
+	struct thread *waiter = holder->tid ? holder : next ?: vcpu->unknown;
+
+	for (; vcpu->heard; vcpu->heard = vcpu->heard->next) {
+		hold(run, holder, vcpu->heard->cpu, vcpu->heard->ticks);
+		vcpu->heard->ticks = 0;
+	}
+	/* If the vCPU woke up and slept again with no switch, only an interrupt waited. */
+	holder->waited += vcpu->waited_and_slept;
+	waiter->waited += vcpu->waited;
+	vcpu->waited = 0;
+	vcpu->waited_and_slept = 0;
+
+	if (thread)
+		add_part(run, state->unheard, vcpu, &vcpu->unheard,
+			 (struct part){ measure_in_sight(vcpu, vcpu->heard_until, time),
+					.thread = thread });
+	if (!holder->tid && !vcpu->woken)
+		vcpu->woken = next;
+	vcpu->turn_from = later(time, vcpu->turn_from);
+	vcpu->current = next;
+}
+
+/* Returns how much of @stay the turns that have ended account for. */
+static uint64_t charge_unheard(struct xtp_run *run, struct vcpu *vcpu, const struct xtp_stay *stay)
+{
+	/* A stay that only a later record established may end among them. */
+	bool has_all = stay->to >= vcpu->turn_from && stay->from <= vcpu->heard_until;
+	uint64_t ticks = 0;
+
+	for (; vcpu->unheard; vcpu->unheard = vcpu->unheard->next) {
+		struct part *part = vcpu->unheard;
+		bool is_waking = stay->state == XTP_RUNNABLE && !part->thread->tid && vcpu->woken;
+
+		if (has_all) {
+			charge(run, is_waking ? vcpu->woken : part->thread, stay, part->ticks);
+			ticks += part->ticks;
+		}
+		part->ticks = 0;
+	}
+	vcpu->woken = NULL;
+	return ticks;
+}
+
+static void hear_stay(struct xtp_run *run, const struct xtp_stay *given)
+{
+	struct threads *state = run->state;
+	struct vcpu *vcpu = run->trace->node_count && given->who.domain < XTP_IDLE
+				    ? find_vcpu(run, given->who)
+				    : NULL;
+	struct xtp_stay stay = *given;
+
+	if (!vcpu || stay.to == stay.from)
+		return;
+	if (run->trace->has_filter && !run->api->is_chosen(run, stay.who))
+		stay.state = XTP_UNKNOWN;
+	if (stay.to <= vcpu->heard_until) {
+		charge(run, vcpu->unknown, &stay, stay.to - stay.from);
+		return;
+	}
+
+	uint64_t named = charge_unheard(run, vcpu, &stay);
+	uint64_t own = measure_in_sight(vcpu, later(stay.from, vcpu->heard_until), stay.to);
+	if (stay.state == XTP_RUNNING &&
+	    !add_part(run, state->heard, vcpu, &vcpu->heard, (struct part){ own, stay.cpu }))
+		own = 0;
+	if (stay.state == XTP_RUNNABLE)
+		vcpu->waited += own;
+	if (stay.state == XTP_BLOCKED) {
+		vcpu->waited_and_slept += vcpu->waited;
+		vcpu->waited = 0;
+	}
+	charge(run, vcpu->unknown, &stay, stay.to - stay.from - named - own);
+	vcpu->heard_until = stay.to;
+}
+
+static struct thread *name_thread(struct xtp_run *run, const struct xtp_event *event,
+				  enum field tid, enum field comm)
+{
+	struct thread *thread = find_thread(run, event->running, (uint32_t)event->values[tid]);
+
+	if (thread)
+		snprintf(thread->comm, sizeof(thread->comm), "%s",
+			 thread->tid ? run->api->label(run, comm) ?: "" : IDLE_NAME);
+	return thread;
+}
+
+static void hear_switch(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct threads *state = run->state;
+	struct vcpu *vcpu = event->node && xt_has_field(event, FIELD_PREV_TID) &&
+					    xt_has_field(event, FIELD_NEXT_TID)
+				    ? find_vcpu(run, event->running)
+				    : NULL;
+	if (!vcpu)
+		return;
+
+	struct thread *prev = name_thread(run, event, FIELD_PREV_TID, FIELD_PREV_COMM);
+	struct thread *next = name_thread(run, event, FIELD_NEXT_TID, FIELD_NEXT_COMM);
+	if (prev && xt_has_field(event, FIELD_PID))
+		prev->pid = xtp_number(event->values[FIELD_PID]);
+	state->switches++;
+	if (vcpu->node != event->node)
+		end_turn(run, vcpu, event->time, vcpu->current, NULL);
+	vcpu->node = event->node;
+	end_turn(run, vcpu, event->time, !vcpu->current || vcpu->current == prev ? prev : NULL,
+		 vcpu->open_gaps ? NULL : next);
+}
+
+/* A gap in all of a node's vCPUs comes with one in each that had any event. */
+static void hear_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t number,
+		     uint64_t time, bool begins)
+{
+	struct vcpu *vcpu = number == XTP_ALL_VCPUS
+				    ? NULL
+				    : find_vcpu(run, (struct xtp_who){ node->who.host,
+								       node->who.domain, number });
+
+	if (!vcpu)
+		return;
+	end_turn(run, vcpu, time, vcpu->current, NULL);
+	vcpu->open_gaps += begins ? 1 : -1;
+}
+
+static const struct xtp_layout threads_layout = {
+	"threads",
+	"Threads",
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "pid", XTP_ID, 0 },
+		{ "tid", XTP_ID, XTP_KEY },
+		{ "comm", XTP_TEXT, 0 },
+		{ "running", XTP_DURATION, XTP_RANKS },
+		{ "waited", XTP_DURATION, 0 },
+		{ "waited_share", XTP_SHARE, XTP_COMPARED },
+		{ 0 },
+	},
+};
+
+static const struct xtp_layout cpus_layout = {
+	"cpus",
+	"Who held each CPU",
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "cpu", XTP_ID, XTP_KEY },
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "tid", XTP_ID, XTP_KEY },
+		{ "comm", XTP_TEXT, 0 },
+		{ "running", XTP_DURATION, XTP_RANKS },
+		{ "share", XTP_SHARE, XTP_COMPARED },
+		{ 0 },
+	},
+};
+
+static struct xtp_cell tid_cell(const struct thread *thread)
+{
+	return xt_number_if(thread->tid != UNKNOWN_TID, thread->tid);
+}
+
+static struct xtp_cell comm_cell(const struct thread *thread)
+{
+	return xtp_text(thread->tid != UNKNOWN_TID ? thread->comm : NULL);
+}
+
+static void report_threads(struct xtp_run *run)
+{
+	const struct threads *state = run->state;
+	struct xtp_table *table = run->api->add_table(run, &threads_layout);
+	const struct thread *thread;
+
+	for (size_t i = 0; (thread = run->api->entry(state->threads, i, NULL)); i++) {
+		if (thread->running || thread->waited)
+			run->api->add_row(
+				table,
+				(struct xtp_cell[]){
+					xtp_domain(thread->domain), thread->pid, tid_cell(thread),
+					comm_cell(thread), xtp_number(thread->running),
+					xtp_number(thread->waited),
+					xtp_share((double)thread->waited,
+						  (double)(thread->waited + thread->running)) });
+	}
+}
+
+static void report_cpus(struct xtp_run *run)
+{
+	const struct threads *state = run->state;
+	struct xtp_table *table = run->api->add_table(run, &cpus_layout);
+	const struct part *holding;
+
+	for (size_t i = 0; (holding = run->api->entry(state->holdings, i, NULL)); i++) {
+		const struct thread *thread = holding->thread;
+
+		run->api->add_row(
+			table,
+			(struct xtp_cell[]){ xt_number_if(holding->cpu != XTP_NO_CPU, holding->cpu),
+					     xtp_domain(thread->domain), tid_cell(thread),
+					     comm_cell(thread), xtp_number(holding->ticks),
+					     xtp_share((double)holding->ticks,
+						       (double)xtp_host_ticks(
+							       run->trace, thread->domain.host)) });
+	}
+}
+
+static void report(struct xtp_run *run)
+{
+	const struct threads *state = run->state;
+	struct vcpu *vcpu;
+
+	for (size_t i = 0; (vcpu = run->api->entry(state->vcpus, i, NULL)); i++) {
+		if (vcpu->unknown)
+			end_turn(run, vcpu, vcpu->heard_until, vcpu->current, NULL);
+	}
+	report_threads(run);
+	report_cpus(run);
+	if (run->trace->subject.domain != XTP_NOBODY)
+		return;
+	if (!state->switches)
+		run->api->note(
+			run, "no-threads",
+			"no node tells of its threads' switches; record them with `xentrail record --on NODE --threads`");
+	else
+		xt_expect_class(run, "sched.min", "thread on a CPU");
+}
+
+const struct xtp_plugin xt_report_threads = {
+	XT_REPORT("threads", struct threads),
+	.summary = "which threads of guests held each CPU, and which waited for one",
+	.wants = (const struct xtp_want[]){ { "tracepoint.sched.sched_switch",
+					      { "pid", "prev_comm", "prev_pid", "next_comm",
+						"next_pid" } },
+					    { 0 } },
+	.begin = begin,
+	.event = hear_switch,
+	.stay = hear_stay,
+	.report = report,
+	.takes_cpu_order = true,
+	.node_gap = hear_gap,
+	.keeps_to_xen = true,
+};

@@ -1,0 +1,80 @@
+#include "dom0/analysis/reports/waiters.h"
+
+#include <inttypes.h>
+
+/* Less than this would be shown as 0%. */
+#define LEAST_SHOWN_SHARE 0.005
+
+enum {
+	WAITERS_IN_TEXT = 5,
+};
+
+static const struct xtp_layout layout = {
+	"kept_waiting",
+	NULL,
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "pid", XTP_ID, 0 },
+		{ "tid", XTP_ID, 0 },
+		{ "comm", XTP_TEXT, 0 },
+		{ "waited", XTP_DURATION, XTP_RANKS },
+		{ "share", XTP_SHARE, 0 },
+		{ 0 },
+	},
+};
+
+struct waiter {
+	struct xtp_cell tid;
+	struct xtp_cell comm;
+	struct xtp_cell waited;
+	struct xtp_cell share;
+};
+
+static void say_waiter(struct xtp_run *run, const struct waiter *waiter)
+{
+	const struct xtp_api *api = run->api;
+	const char *waited = api->spell(run, XTP_DURATION, waiter->waited);
+	double percent = 100 * waiter->share.real;
+
+	if (!waiter->tid.is_known)
+		api->say(run, "  %3.0f%%  threads that are not known, for %s", percent, waited);
+	else if (!waiter->tid.number)
+		api->say(run, "  %3.0f%%  interrupts that woke no thread, for %s", percent, waited);
+	else
+		api->say(run, "  %3.0f%%  %s (thread %" PRIu64 "), for %s", percent,
+			 api->spell(run, XTP_TEXT, waiter->comm), waiter->tid.number, waited);
+}
+
+void xt_waiters_report(struct xtp_run *run, uint64_t waited)
+{
+	const struct xtp_api *api = run->api;
+	const struct xtp_table *threads = api->find_table(run, "threads", "threads");
+	struct xtp_table *table = run->trace->node_count ? api->add_table(run, &layout) : NULL;
+	struct waiter first[WAITERS_IN_TEXT + 1] = { 0 };
+	bool knows_any = false;
+
+	for (size_t i = 0; i < api->count_rows(threads); i++) {
+		struct waiter waiter = { api->cell(threads, i, "tid"),
+					 api->cell(threads, i, "comm"),
+					 api->cell(threads, i, "waited") };
+		size_t place = WAITERS_IN_TEXT;
+
+		if (!waiter.waited.number || xtp_domain_key(api->cell(threads, i, "domain").who) !=
+						     xtp_domain_key(run->trace->subject))
+			continue;
+		waiter.share = xtp_share((double)waiter.waited.number, (double)waited);
+		api->add_row(table,
+			     (struct xtp_cell[]){ api->cell(threads, i, "pid"), waiter.tid,
+						  waiter.comm, waiter.waited, waiter.share });
+		knows_any |= waiter.tid.is_known;
+		for (; place && first[place - 1].share.real < waiter.share.real; place--)
+			first[place] = first[place - 1];
+		first[place] = waiter;
+	}
+	for (size_t i = 0;
+	     knows_any && i < WAITERS_IN_TEXT && first[i].share.real >= LEAST_SHOWN_SHARE; i++) {
+		if (!i)
+			api->say(run, "Inside it, these were kept waiting:");
+		say_waiter(run, &first[i]);
+	}
+}
