@@ -35,13 +35,24 @@ struct xt_transport xt_transport_of_socket(int fd)
 	return (struct xt_transport){ read_socket, write_socket, NULL, close_socket, fd };
 }
 
-void xt_channel_send(struct xt_channel *channel, enum xt_wire_type type, struct xt_span body)
+static void forget_sent(struct xt_channel *channel)
 {
 	if (channel->out_sent >= xt_channel_backlog(channel)) {
 		xt_buffer_consume(&channel->out, channel->out_sent);
 		channel->out_sent = 0;
 	}
+}
+
+void xt_channel_send(struct xt_channel *channel, enum xt_wire_type type, struct xt_span body)
+{
+	forget_sent(channel);
 	xt_wire_add(&channel->out, type, body);
+}
+
+uint8_t *xt_channel_send_room(struct xt_channel *channel, enum xt_wire_type type, size_t len)
+{
+	forget_sent(channel);
+	return xt_wire_add_room(&channel->out, type, len);
 }
 
 void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, struct xt_item *item)

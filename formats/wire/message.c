@@ -59,12 +59,23 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 	return 0;
 }
 
+uint8_t *xt_wire_add_room(struct xt_buffer *out, enum xt_wire_type type, size_t len)
+{
+	const struct header header = { htole32(len), htole16(type), htole16(XT_WIRE_VERSION) };
+	uint8_t *room = xt_buffer_reserve(out, sizeof(header) + len);
+
+	if (!room)
+		return NULL;
+	out->len += sizeof(header) + len;
+	return mempcpy(room, &header, sizeof(header));
+}
+
 void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span body)
 {
-	const struct header header = { htole32(body.len), htole16(type), htole16(XT_WIRE_VERSION) };
+	uint8_t *room = xt_wire_add_room(out, type, body.len);
 
-	xt_buffer_add(out, &header, sizeof(header));
-	xt_buffer_add(out, body.data, body.len);
+	if (room && body.len)
+		memcpy(room, body.data, body.len);
 }
 
 bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *time)

@@ -94,6 +94,9 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 
 void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span body);
 
+/* The same with a body of @len bytes that the caller fills in. Returns where, or NULL. */
+uint8_t *xt_wire_add_room(struct xt_buffer *out, enum xt_wire_type type, size_t len);
+
 /* Times are texts, since they may pass what an item's numbers hold: see xt_item_add_tsc(). */
 bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *time);
 
