@@ -5,7 +5,7 @@
 # make lint       formatting, linters and the type checker
 # make bench      speed, beside the stock tools; TRACE=FILE reads that capture
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
-# make static     build/static/xentrace, for hosts that have no compiler
+# make static     xentrace and xentrail-agent in build/static, for machines that have no compiler
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs
 # make install    into $(DESTDIR)$(PREFIX)
@@ -31,7 +31,7 @@ LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) -pthread
 .SECONDARY:
 all:
 
-include formats/rules.mk dom0/rules.mk docs/rules.mk tests/rules.mk
+include formats/rules.mk dom0/rules.mk guest-agent/rules.mk docs/rules.mk tests/rules.mk
 
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 

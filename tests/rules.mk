@@ -44,6 +44,18 @@ endif
 $(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
 	$(LINK)
 
+# The same program at a fixed address, and with the section by which Go's are known.
+$(BUILD)/lab/lab-probed-fixed: $(call objects,tests/lab/tools/probed.c)
+	$(LINK) -no-pie
+
+$(BUILD)/lab/lab-probed-go: $(BUILD)/lab/lab-probed
+	objcopy --add-section .go.buildinfo=tests/lab/tools/probed.c $< $@
+
+$(BUILD)/fake-agent: $(call objects,$(AGENT_CORE) tests/agent/fake_source.c)
+	$(LINK) $(call libraries,$(AGENT_CORE_PACKAGES)) -lm
+
+host-programs lab-programs: $(BUILD)/xentrail-agent $(BUILD)/fake-agent
+lab-programs: $(BUILD)/lab/lab-probed-fixed $(BUILD)/lab/lab-probed-go
 host-programs: $(PROGRAMS) $(SOURCE_PLUGINS) $(UNIT_TESTS)
 lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Callable
 
+from agents import start_agent
+
 
 @dataclass
 class Boot:
@@ -38,6 +40,14 @@ def prepare_why(host):
         guest.wait_for_boot()
 
 
+def prepare_agents(host):
+    host.guests["web"] = host.create_guest("web", vcpus=2)
+    host.guests["db"] = host.create_guest("db")
+    start_agent(host)
+    for guest in host.guests.values():
+        start_agent(guest.wait_for_boot())
+
+
 # The CPUs of each scheduler's pool. dom0 is in credit2's.
 POOL_CPUS = {"credit2": {0, 1}, "credit": {2, 3}, "rtds": {4, 5}, "null": {6, 7}}
 
@@ -62,6 +72,8 @@ BOOTS = {
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     # Two guests of two vCPUs, which do nothing until a scenario says so.
     "why": Boot(prepare_why),
+    # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.
+    "agents": Boot(prepare_agents),
     # A pool for each scheduler, and a guest to move between them.
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),

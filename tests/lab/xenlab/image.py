@@ -82,8 +82,10 @@ def _common() -> Initramfs:
 
     programs = {tool.name: tool for tool in (BUILD / "lab").glob("lab-*")}
     programs |= {name: BUILD / name for name in ("xentrail", "xentrace")}
+    programs |= {name: BUILD / name for name in ("xentrail-agent", "fake-agent")}
     programs["xenstore"] = parts.tools() / "usr/bin/xenstore"
     image.add_programs(programs)
+    image.add("/usr/bin/static-xentrail-agent", (BUILD / "static/xentrail-agent").read_bytes())
     for verb in XENSTORE_TOOLS:
         image.add(f"/usr/bin/xenstore-{verb}", b"xenstore", stat.S_IFLNK)
     return image

@@ -1,0 +1,189 @@
+#include "guest-agent/agent/config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "formats/base/nearest.h"
+#include "formats/base/typed_file.h"
+#include "formats/base/typed_lines.h"
+#include "formats/base/units.h"
+
+#define SPACES " \t"
+#define ALL_KINDS ((1U << XT_PROBE_KINDS) - 1)
+#define FAIL(err, ...) XT_FAIL(err, EINVAL, "bad-config", __VA_ARGS__)
+
+struct reader {
+	struct xt_config *config;
+	unsigned int seen; /* a bit for each key */
+};
+
+void xt_config_init(struct xt_config *config)
+{
+	*config = (struct xt_config){
+		.kinds = ALL_KINDS,
+		.home = XT_ANY_HOME,
+		.max_bytes = 256 * XT_MIB,
+		.buffer_bytes = 2 * XT_MIB,
+		.keep_abandoned_ns = XT_NS_PER_S * 3600 * 24,
+		.spool = "/var/lib/xentrail",
+	};
+}
+
+static int refuse_kind(const char *text, size_t len, struct xt_error *err)
+{
+	char word[32] = "";
+	struct xt_nearest nearest = { .typed = word };
+
+	memcpy(word, text, xt_min(len, sizeof(word) - 1));
+	for (size_t kind = 0; kind < XT_PROBE_KINDS; kind++)
+		xt_nearest_offer(&nearest, xt_probe_kinds[kind]);
+	return FAIL(err, "\"%s\" is not a kind of probe; give all, none, or some of %s%s", word,
+		    xt_list_kinds(ALL_KINDS).text, xt_nearest_hint(&nearest).text);
+}
+
+static int set_kinds(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	config->kinds = strcasecmp(value, "all") == 0 ? ALL_KINDS : 0;
+	if (config->kinds || strcasecmp(value, "none") == 0)
+		return 0;
+	while (*value) {
+		size_t len = strcspn(value, "," SPACES);
+		enum xt_probe_kind kind = xt_probe_find_kind(value, len);
+
+		if (kind == XT_PROBE_KINDS)
+			return refuse_kind(value, len, err);
+		config->kinds |= 1U << kind;
+		value += len + strspn(value + len, "," SPACES);
+	}
+	return 0;
+}
+
+static int set_uprobe_offsets(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	config->allows_uprobe_offsets = strcasecmp(value, "yes") == 0;
+	if (!config->allows_uprobe_offsets && strcasecmp(value, "no") != 0)
+		return FAIL(err, "\"%.40s\" is neither yes nor no", value);
+	return 0;
+}
+
+static int set_home(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	if (strcasecmp(value, "any") == 0)
+		config->home = XT_ANY_HOME;
+	else if (strcasecmp(value, "dom0") == 0)
+		config->home = 0;
+	else if (!value[strspn(value, "0123456789")] && strtoull(value, NULL, 10) <= XT_MAX_DOMID)
+		config->home = (int)strtol(value, NULL, 10);
+	else
+		return FAIL(err, "\"%.40s\" is not a home; give any, dom0 or a domain's id", value);
+	return 0;
+}
+
+static int parse_size(const char *value, uint64_t most, uint64_t *bytes, struct xt_error *err)
+{
+	if (xt_parse_size(value, 1, bytes, err))
+		return -EINVAL;
+	if (*bytes < 4 * XT_KIB || *bytes > most)
+		return FAIL(err, "%.40s is not between 4 KiB and %s; give a size such as 64M",
+			    value, xt_format_size(most).text);
+	return 0;
+}
+
+static int set_max_data(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return parse_size(value, 1024 * XT_GIB, &config->max_bytes, err);
+}
+
+static int set_buffer_size(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return parse_size(value, XT_GIB, &config->buffer_bytes, err);
+}
+
+static int set_keep_abandoned(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return xt_parse_duration(value, XT_NS_PER_S, &config->keep_abandoned_ns, err);
+}
+
+static int set_spool(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	if (*value != '/' || strlen(value) >= sizeof(config->spool))
+		return FAIL(err, "the spool is a folder's whole path, such as /var/lib/xentrail");
+	snprintf(config->spool, sizeof(config->spool), "%s", value);
+	return 0;
+}
+
+static const struct key {
+	const char *name;
+	int (*set)(struct xt_config *config, const char *value, struct xt_error *err);
+} keys[] = {
+	{ "allow", set_kinds },
+	{ "uprobe-offsets", set_uprobe_offsets },
+	{ "home", set_home },
+	{ "max-data", set_max_data },
+	{ "buffer-size", set_buffer_size },
+	{ "keep-abandoned", set_keep_abandoned },
+	{ "spool", set_spool },
+};
+
+static int set_unquoted(struct xt_config *config, const struct key *key, const char *value,
+			struct xt_error *err)
+{
+	size_t len = strlen(value);
+	bool is_quoted = len > 1 && (*value == '"' || *value == '\'') && value[len - 1] == *value;
+	char *bare = is_quoted ? strndup(value + 1, len - 2) : strdup(value);
+
+	if (!bare)
+		return XT_FAIL_MEMORY(err);
+
+	int result = *bare ? key->set(config, bare, err) : FAIL(err, "%s has no value", key->name);
+	free(bare);
+	return result;
+}
+
+static int take_line(void *context, const char *line, struct xt_error *err)
+{
+	struct reader *reader = context;
+	size_t len = strcspn(line, "=" SPACES);
+	const char *rest = line + len + strspn(line + len, SPACES);
+	char name[32] = "";
+	struct xt_nearest nearest = { .typed = name };
+
+	if (*rest != '=')
+		return FAIL(err, "expected KEY = VALUE, and found \"%.60s\"", line);
+	memcpy(name, line, xt_min(len, sizeof(name) - 1));
+	for (size_t i = 0; i < XT_COUNT(keys); i++) {
+		xt_nearest_offer(&nearest, keys[i].name);
+		if (strcasecmp(name, keys[i].name) != 0)
+			continue;
+		if (reader->seen & 1U << i)
+			return FAIL(err, "%s is set twice; keep one", keys[i].name);
+		reader->seen |= 1U << i;
+		return set_unquoted(reader->config, &keys[i], rest + 1 + strspn(rest + 1, SPACES),
+				    err);
+	}
+	return FAIL(err, "no key is called \"%s\"%s", name, xt_nearest_hint(&nearest).text);
+}
+
+int xt_config_parse(struct xt_config *config, struct xt_span text, const char *name,
+		    struct xt_error *err)
+{
+	return xt_typed_lines_split(text, name, take_line, &(struct reader){ config }, err);
+}
+
+int xt_config_read(struct xt_config *config, const char *path, struct xt_error *err)
+{
+	return xt_typed_lines_read(path, take_line, &(struct reader){ config }, err);
+}
+
+struct xt_kind_list xt_list_kinds(unsigned int kinds)
+{
+	struct xt_kind_list list = { "" };
+	char *end = list.text;
+
+	for (size_t kind = 0; kind < XT_PROBE_KINDS; kind++) {
+		if (kinds & 1U << kind)
+			end = stpcpy(stpcpy(end, end == list.text ? "" : ","),
+				     xt_probe_kinds[kind]);
+	}
+	return list;
+}

@@ -1,0 +1,37 @@
+/* What a guest's owner allows: lines of KEY = VALUE. xentrail-agent(1) lists the keys. */
+#pragma once
+
+#include <limits.h>
+
+#include "formats/wire/probe.h"
+
+#define XT_CONFIG_PATH "/etc/xentrail/agent.conf"
+
+enum {
+	XT_ANY_HOME = -1,
+	XT_MAX_DOMID = 0x7fef,
+};
+
+struct xt_config {
+	unsigned int kinds; /* a bit for each kind of probe that is allowed */
+	bool allows_uprobe_offsets;
+	int home;
+	uint64_t max_bytes;    /* of one run */
+	uint64_t buffer_bytes; /* of the kernel's ring, for each run and vCPU */
+	uint64_t keep_abandoned_ns;
+	char spool[PATH_MAX];
+};
+
+void xt_config_init(struct xt_config *config);
+
+/* These change what the file names. Errors name the line. */
+int xt_config_parse(struct xt_config *config, struct xt_span text, const char *name,
+		    struct xt_error *err);
+int xt_config_read(struct xt_config *config, const char *path, struct xt_error *err);
+
+/* The names of @kinds, with commas between. */
+struct xt_kind_list {
+	char text[96];
+};
+
+struct xt_kind_list xt_list_kinds(unsigned int kinds);

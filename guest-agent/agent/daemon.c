@@ -1,0 +1,290 @@
+#include "guest-agent/agent/daemon.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+#include "formats/wire/keys.h"
+#include "guest-agent/agent/family.h"
+#include "guest-agent/agent/meeting.h"
+#include "guest-agent/agent/serve.h"
+#include "guest-agent/agent/shelf.h"
+#include "guest-agent/agent/source.h"
+#include "guest-agent/agent/vchan.h"
+
+enum {
+	MAX_RUNS = 64,
+	MAX_CALLS = 4 * MAX_RUNS,
+	EXIT_NO_CHANNEL = 3,
+};
+
+/* It is remembered until its key is gone and its process has ended, so it is answered once. */
+struct call {
+	char token[XT_TOKEN_DIGITS + 1]; /* empty if this place is free */
+	bool is_listed;
+	pid_t pid; /* or 0 */
+	size_t slot;
+};
+
+struct daemon {
+	const struct xt_config *config;
+	const struct xt_notes *notes;
+	struct xt_family family;
+	struct xs_handle *store;
+	int signals;
+	int bell;
+	int home;
+	char card[512];
+	uint64_t slots; /* a bit for each that a run has */
+	struct call calls[MAX_CALLS];
+};
+
+static void clean_up(pid_t agent)
+{
+	struct xs_handle *store;
+	struct xt_error unused;
+
+	(void)agent;
+	xt_source_sweep(0);
+	if (xt_meeting_open(&store, &unused) == 0)
+		xt_meeting_leave(store);
+	xt_meeting_close(store);
+}
+
+static int serve_call(const struct daemon *daemon, const struct call *call)
+{
+	struct xt_serving serving = {
+		.config = daemon->config,
+		.signals = xt_family_catch_signals(false),
+		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
+	};
+	struct xt_error err;
+	int status = EXIT_SUCCESS;
+
+	if (xt_vchan_serve(daemon->home, xt_meeting_channel_path(call->token).text, call->slot,
+			   &serving.transport, &err))
+		status = EXIT_NO_CHANNEL;
+	else if (xt_serve(&serving, &err))
+		status = EXIT_FAILURE;
+	if (status)
+		daemon->notes->deliver(daemon->notes->context, &err);
+	return status;
+}
+
+static int start_run(struct daemon *daemon, struct call *call, struct xt_error *err)
+{
+	int accepted = daemon->config->home;
+
+	if (accepted != XT_ANY_HOME && accepted != daemon->home)
+		return XT_FAIL(err, EPERM, "home-refused",
+			       "the agent's configuration accepts only domain %d as its home",
+			       accepted);
+	if (daemon->slots == UINT64_MAX)
+		return XT_FAIL(err, EBUSY, "limit", "the agent has its limit of %d runs already",
+			       MAX_RUNS);
+	call->slot = __builtin_ctzll(~daemon->slots);
+
+	pid_t pid = xt_family_fork_run(&daemon->family);
+	if (pid < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "the agent cannot start a process");
+	if (pid == 0)
+		_exit(serve_call(daemon, call));
+	call->pid = pid;
+	daemon->slots |= (uint64_t)1 << call->slot;
+	return 0;
+}
+
+/* An empty token finds a free place. */
+static struct call *find_call(struct daemon *daemon, const char *token)
+{
+	for (size_t i = 0; i < MAX_CALLS; i++) {
+		if (strcmp(daemon->calls[i].token, token) == 0)
+			return &daemon->calls[i];
+	}
+	return NULL;
+}
+
+static void take_call(struct daemon *daemon, const char *token)
+{
+	struct call *call = find_call(daemon, token) ?: find_call(daemon, "");
+	struct xt_error why;
+
+	if (!call)
+		return;
+	call->is_listed = true;
+	if (*call->token)
+		return;
+	memcpy(call->token, token, sizeof(call->token));
+	if (start_run(daemon, call, &why))
+		xt_meeting_refuse(daemon->store, token, &why);
+}
+
+static void take_calls(struct daemon *daemon)
+{
+	unsigned int count = 0;
+	char **tokens = xt_meeting_list_calls(daemon->store, &count);
+
+	for (size_t i = 0; i < MAX_CALLS; i++)
+		daemon->calls[i].is_listed = false;
+	for (size_t i = 0; i < count && daemon->home != XT_NO_HOME; i++) {
+		if (xt_meeting_is_token(tokens[i]))
+			take_call(daemon, tokens[i]);
+	}
+	free(tokens);
+	for (struct call *call = daemon->calls; call < daemon->calls + MAX_CALLS; call++) {
+		if (!*call->token || call->is_listed || call->pid)
+			continue;
+		xt_meeting_remove_channel(daemon->store, call->token);
+		*call = (struct call){ 0 };
+	}
+}
+
+static void end_runs(const struct daemon *daemon)
+{
+	for (size_t i = 0; i < MAX_CALLS; i++) {
+		if (daemon->calls[i].pid)
+			kill(daemon->calls[i].pid, SIGTERM);
+	}
+}
+
+static void look_around(struct daemon *daemon)
+{
+	int home = xt_meeting_find_home(daemon->store);
+	struct xt_error err;
+
+	if (home != daemon->home)
+		end_runs(daemon);
+	/* A guest that was restored or has migrated finds a new xenstore. */
+	if ((home != daemon->home || !xt_meeting_has_card(daemon->store)) &&
+	    xt_meeting_show_card(daemon->store, daemon->card, home, &err))
+		daemon->notes->deliver(daemon->notes->context, &err);
+	daemon->home = home;
+	take_calls(daemon);
+}
+
+static void bury_run(struct daemon *daemon, struct call *call, int status)
+{
+	struct xt_error why;
+
+	if (WIFSIGNALED(status))
+		xt_note(daemon->notes, "run-died", "a run's process died of signal %d",
+			WTERMSIG(status));
+	xt_source_sweep(call->pid);
+	xt_meeting_remove_channel(daemon->store, call->token);
+	daemon->slots &= ~((uint64_t)1 << call->slot);
+	call->pid = 0;
+	if (!call->is_listed || (WIFEXITED(status) && WEXITSTATUS(status) != EXIT_NO_CHANNEL))
+		return;
+	xt_error_set(
+		&why, "no-channel",
+		"the agent could not make a channel; the guest may have no pages left to grant");
+	xt_meeting_refuse(daemon->store, call->token, &why);
+}
+
+static int bury_children(struct daemon *daemon, struct xt_error *err)
+{
+	int status = 0;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		if (pid == daemon->family.warden &&
+		    xt_family_start_warden(&daemon->family, clean_up, err))
+			return -ECHILD;
+		for (size_t i = 0; i < MAX_CALLS; i++) {
+			if (daemon->calls[i].pid == pid)
+				bury_run(daemon, &daemon->calls[i], status);
+		}
+	}
+	return 0;
+}
+
+static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
+{
+	struct pollfd polls[] = { { daemon->signals, POLLIN }, { daemon->bell, POLLIN } };
+	struct signalfd_siginfo signal;
+
+	for (;;) {
+		poll(polls, XT_COUNT(polls), -1);
+		xt_bell_silence(daemon->bell);
+		while (read(daemon->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+			if (signal.ssi_signo != SIGCHLD)
+				return 0;
+		}
+		if (bury_children(daemon, err))
+			return -ECHILD;
+		look_around(daemon);
+	}
+}
+
+static void write_card(struct daemon *daemon, const char *abilities)
+{
+	struct utsname system = { 0 };
+	struct timespec now;
+
+	uname(&system);
+	clock_gettime(CLOCK_REALTIME, &now);
+	snprintf(daemon->card, sizeof(daemon->card),
+		 "protocol=%d\nversion=%s\nkernel=%s\nabilities=%s\ninstance=%016" PRIx64 "\n",
+		 XT_WIRE_VERSION, XT_VERSION, system.release, abilities,
+		 (uint64_t)now.tv_sec * XT_NS_PER_S + now.tv_nsec);
+}
+
+static int write_ready_file(const char *path, struct xt_error *err)
+{
+	FILE *file = fopen(path, "we");
+
+	if (file)
+		fprintf(file, "%d\n", getpid());
+	if (!file || fclose(file))
+		return XT_FAIL_ERRNO(err, "cannot-write", "cannot write %s", path);
+	return 0;
+}
+
+static int begin(struct daemon *daemon, const char *ready_path, struct xt_error *err)
+{
+	daemon->signals = xt_family_catch_signals(true);
+	daemon->bell = xt_bell_create();
+	if (daemon->signals < 0 || daemon->bell < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "cannot wait for signals");
+
+	int result = xt_shelf_tidy(daemon->config, err);
+	if ((result && result != -ENOSPC) ||
+	    xt_family_start_warden(&daemon->family, clean_up, err) ||
+	    xt_meeting_open(&daemon->store, err))
+		return -EIO;
+
+	struct xt_kind_list abilities =
+		xt_list_kinds(xt_source_find_kinds() & daemon->config->kinds);
+	xt_source_sweep(0);
+	xt_meeting_leave(daemon->store);
+	write_card(daemon, abilities.text);
+	daemon->home = xt_meeting_find_home(daemon->store);
+	if (xt_meeting_watch(daemon->bell, err) ||
+	    xt_meeting_show_card(daemon->store, daemon->card, daemon->home, err) ||
+	    (ready_path && write_ready_file(ready_path, err)))
+		return -EIO;
+	xt_note(daemon->notes, "ready", "ready as process %d, offering %s", getpid(),
+		*abilities.text ? abilities.text : "no kind of probe");
+	return 0;
+}
+
+int xt_daemon_run(const struct xt_config *config, const char *ready_path,
+		  const struct xt_notes *notes, struct xt_error *err)
+{
+	struct daemon daemon = { config, notes };
+
+	if (xt_vchan_check_devices(err) || xt_family_found(&daemon.family, true, err))
+		return -EIO;
+
+	int result = begin(&daemon, ready_path, err) ?: wait_for_calls(&daemon, err);
+	end_runs(&daemon);
+	xt_family_dissolve(&daemon.family);
+	xt_meeting_close(daemon.store);
+	return result;
+}

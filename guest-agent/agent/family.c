@@ -1,0 +1,120 @@
+#include "guest-agent/agent/family.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+
+#define LOCK_PATH "/run/xentrail-agent.lock"
+
+int xt_family_catch_signals(bool hears_children)
+{
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	/* A blocked signal is delivered even if it is ignored, which would undo nohup. */
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+		signal(SIGHUP, SIG_DFL);
+		sigaddset(&signals, SIGHUP);
+	}
+	if (hears_children)
+		sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* The file has two locks. Children do not inherit the first, and do share the second. */
+static int take_locks(struct xt_family *family, struct xt_error *err)
+{
+	struct flock own = { .l_type = F_WRLCK };
+
+	family->lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (family->lock < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", LOCK_PATH);
+	if (fcntl(family->lock, F_SETLK, &own)) {
+		fcntl(family->lock, F_GETLK, &own);
+		return XT_FAIL(err, EBUSY, "agent-running",
+			       "this domain has an agent already, with the process id %d",
+			       own.l_pid);
+	}
+	if (flock(family->lock, LOCK_EX))
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot lock %s", LOCK_PATH);
+	return 0;
+}
+
+int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *err)
+{
+	*family = (struct xt_family){ -1, { -1, -1 } };
+	if (pipe2(family->lifeline, O_CLOEXEC))
+		return XT_FAIL_ERRNO(err, "no-process", "cannot make a pipe");
+	return is_daemon ? take_locks(family, err) : 0;
+}
+
+static void close_all_but(int first, int second)
+{
+	int last = first > second ? first : second;
+
+	for (int fd = STDERR_FILENO + 1; fd < last; fd++) {
+		if (fd != first && fd != second)
+			close(fd);
+	}
+	closefrom(last + 1);
+}
+
+int xt_family_start_warden(struct xt_family *family, void (*clean_up)(pid_t agent),
+			   struct xt_error *err)
+{
+	pid_t agent = getpid();
+	char unused;
+
+	family->warden = fork();
+	if (family->warden < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start the warden");
+	if (family->warden > 0)
+		return 0;
+
+	/* What is sent to the agent's process group does not reach it. */
+	setsid();
+	prctl(PR_SET_NAME, "xentrail-warden");
+	close(STDIN_FILENO);
+	close(STDOUT_FILENO);
+	close_all_but(family->lock, family->lifeline[0]);
+	while (read(family->lifeline[0], &unused, 1) < 0 && errno == EINTR)
+		continue;
+	clean_up(agent);
+	_exit(0);
+}
+
+pid_t xt_family_fork_run(const struct xt_family *family)
+{
+	pid_t agent = getpid();
+	pid_t pid = fork();
+
+	if (pid)
+		return pid;
+	prctl(PR_SET_NAME, "xentrail-run");
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != agent)
+		_exit(1);
+	close_all_but(family->lock, family->lifeline[1]);
+	return 0;
+}
+
+void xt_family_dissolve(struct xt_family *family)
+{
+	xt_close(&family->lifeline[0]);
+	xt_close(&family->lifeline[1]);
+	while (wait(NULL) > 0 || errno == EINTR)
+		continue;
+	xt_close(&family->lock);
+}

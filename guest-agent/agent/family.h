@@ -1,0 +1,37 @@
+/*
+ * The agent's processes
+ *
+ *   xentrail-agent        waits for calls; when a run's process dies, it removes that one's probes
+ *     xentrail-run        one for each run; when the agent dies, it saves its data and stops
+ *     xentrail-warden     waits until all the others are gone, and removes what they left
+ *
+ * Probes in tracefs outlive the process that made them, so whichever is killed, another must remain
+ * to remove them. If all are killed at once, the next agent does it.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "formats/base/error.h"
+
+struct xt_family {
+	int lock;	 /* held by all of them, or -1 */
+	int lifeline[2]; /* a pipe that only the warden reads, and nobody writes */
+	pid_t warden;
+};
+
+/* Block the signals that end an agent, and with @hears_children SIGCHLD. Returns their signalfd. */
+int xt_family_catch_signals(bool hears_children);
+
+/* With @is_daemon, refuse if the domain has an agent, and wait if the last one is still ending. */
+int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *err);
+
+/* Start the warden. It calls @clean_up with the caller's id. */
+int xt_family_start_warden(struct xt_family *family, void (*clean_up)(pid_t agent),
+			   struct xt_error *err);
+
+/* As fork(). The child has no descriptor of its parent's to care for. */
+pid_t xt_family_fork_run(const struct xt_family *family);
+
+/* Wait for every child. The warden is the last to go. */
+void xt_family_dissolve(struct xt_family *family);

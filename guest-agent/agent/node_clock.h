@@ -1,0 +1,19 @@
+/* The clock that stamps a node's events: the TSC on x86, and otherwise CLOCK_MONOTONIC. */
+#pragma once
+
+#include "formats/base/common.h"
+
+struct xt_node_clock {
+	uint32_t khz;
+	bool is_tsc;
+	bool is_emulated;
+	const char *tracefs_name;
+};
+
+/* Where Xen does not tell the rate, this takes some milliseconds to measure it. */
+struct xt_node_clock xt_node_clock_describe(void);
+
+uint64_t xt_node_time(void);
+
+/* Do a CPUID of @count leaves from @leaf on, and put the times before and after each in @times. */
+void xt_node_clock_mark(uint32_t leaf, size_t count, uint64_t *times);

@@ -1,0 +1,274 @@
+/* The agent's answer to each of home's requests. formats/wire/message.h has the protocol. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "formats/base/units.h"
+#include "guest-agent/agent/run.h"
+
+#define IN(phase) (1U << XT_RUN_##phase)
+#define ONCE_GREETED (IN(PREPARING) | IN(RUNNING) | IN(STOPPED))
+
+static void send_time(struct xt_run *run, enum xt_wire_type type)
+{
+	struct xt_item item = { 0 };
+
+	xt_item_add_tsc(&item, "time", xt_node_time());
+	xt_channel_send_item(&run->channel, type, &item);
+}
+
+static int refuse(struct xt_run *run, const struct xt_error *err)
+{
+	xt_channel_send_error(&run->channel, XT_WIRE_REFUSED, err);
+	return 0;
+}
+
+static int send_done(struct xt_run *run)
+{
+	xt_channel_send_item(&run->channel, XT_WIRE_DONE, NULL);
+	return 0;
+}
+
+static unsigned int find_abilities(const struct xt_run *run)
+{
+	return xt_source_find_kinds() & run->config->kinds;
+}
+
+static int answer_hello(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	const char *id = xt_item_borrow_text(request, "run");
+	struct utsname system = { 0 };
+	struct xt_item item = { 0 };
+
+	if (!xt_wire_is_run(id))
+		return XT_FAIL(err, EBADMSG, "bad-message", "a run's name is %d hexadecimal digits",
+			       XT_WIRE_RUN_DIGITS);
+	snprintf(run->id, sizeof(run->id), "%s", id);
+	run->phase = XT_RUN_PREPARING;
+	uname(&system);
+	xt_item_add_text(&item, "version", XT_VERSION);
+	xt_item_add_text(&item, "kernel", system.release);
+	xt_item_add_text(&item, "arch", system.machine);
+	xt_item_add_text(&item, "abilities", xt_list_kinds(find_abilities(run)).text);
+	xt_item_add_number(&item, "cpus", run->setup.cpu_count);
+	xt_item_add_number(&item, "clock_khz", run->clock.khz);
+	xt_item_add_number(&item, "is_tsc", run->clock.is_tsc);
+	xt_item_add_number(&item, "is_emulated", run->clock.is_emulated);
+	xt_channel_send_item(&run->channel, XT_WIRE_WELCOME, &item);
+	return 0;
+}
+
+static void send_name(void *context, const char *probe, const char *fields)
+{
+	struct xt_run *run = context;
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "probe", probe);
+	if (fields)
+		xt_item_add_text(&item, "fields", fields);
+	xt_channel_send_item(&run->channel, XT_WIRE_NAME, &item);
+	/* Home hears from us during a long list. A failure shows again at the next flush. */
+	if (xt_channel_backlog(&run->channel) > 4 * XT_KIB)
+		xt_channel_flush(&run->channel);
+}
+
+static int answer_list(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	const char *pattern = xt_item_borrow_text(request, "pattern") ?: "";
+
+	if (xt_source_list(*pattern ? pattern : "*", find_abilities(run), send_name, run, err))
+		return refuse(run, err);
+	return send_done(run);
+}
+
+static void send_classes(struct xt_run *run, size_t from_byte)
+{
+	const struct xt_buffer *messages = &run->class_messages;
+
+	if (messages->len > from_byte)
+		xt_buffer_add(&run->channel.out, messages->data + from_byte,
+			      messages->len - from_byte);
+	run->channel.out.failed |= messages->failed;
+}
+
+static int answer_probe(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	size_t known_bytes = run->class_messages.len;
+
+	if (xt_run_add_probe(run, xt_item_borrow_text(request, "probe") ?: "", err))
+		return refuse(run, err);
+	send_classes(run, known_bytes);
+	return send_done(run);
+}
+
+static int answer_limit(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	struct xt_item item = { 0 };
+
+	(void)err;
+	run->limit = (struct xt_limit){
+		.max_bytes = xt_min(xt_wire_number(request, "max_bytes") ?: UINT64_MAX,
+				    run->config->max_bytes),
+		.overwrites = xt_wire_number(request, "overwrites"),
+		.keep_cycles = xt_ns_to_cycles(xt_wire_number(request, "keep_ns"), run->clock.khz),
+	};
+	xt_item_add_number(&item, "max_bytes", run->limit.max_bytes);
+	xt_channel_send_item(&run->channel, XT_WIRE_AGREED, &item);
+	return 0;
+}
+
+static int answer_start(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	struct xt_item item = { 0 };
+
+	(void)request;
+	if (xt_run_start(run, err))
+		return -EIO;
+	/* No event is earlier. */
+	xt_item_add_tsc(&item, "time", run->state.time);
+	xt_channel_send_item(&run->channel, XT_WIRE_STARTED, &item);
+	return 0;
+}
+
+static int answer_ping(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)request;
+	(void)err;
+	send_time(run, XT_WIRE_PONG);
+	return 0;
+}
+
+static bool is_mark(uint64_t leaf)
+{
+	return (leaf & ~(uint64_t)XT_WIRE_MARK_LEAF_MASK) == XT_WIRE_MARK_LEAVES;
+}
+
+static int answer_mark(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	uint64_t leaf = xt_wire_number(request, "leaf");
+	uint64_t count = xt_wire_number(request, "count");
+	uint64_t times[2 * XT_WIRE_MAX_MARKS];
+	struct xt_buffer text = { 0 };
+	struct xt_item item = { 0 };
+
+	if (!count || count > XT_WIRE_MAX_MARKS || !is_mark(leaf) || !is_mark(leaf + count - 1))
+		return XT_FAIL(err, EBADMSG, "bad-message", "home asked for marks out of range");
+	xt_node_clock_mark(leaf, count, times);
+	for (size_t i = 0; i < 2 * count; i++)
+		xt_buffer_printf(&text, "%s%" PRIu64, i ? " " : "", times[i]);
+	xt_item_add_text(&item, "times", xt_buffer_borrow_text(&text));
+	xt_channel_send_item(&run->channel, XT_WIRE_MARKED, &item);
+	xt_buffer_release(&text);
+	return 0;
+}
+
+static int answer_follow(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)request;
+	(void)err;
+	xt_outflow_follow(&run->outflow, &run->packer.spool);
+	return 0;
+}
+
+static int answer_pull(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)err;
+	xt_run_catch_up(run);
+	xt_outflow_pull(&run->outflow, &run->packer.spool, xt_wire_number(request, "from"));
+	return 0;
+}
+
+static int answer_stored(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)err;
+	if (run->packer.streams)
+		xt_run_forget(run, xt_wire_number(request, "next"));
+	return 0;
+}
+
+static int send_stopped(struct xt_run *run)
+{
+	struct xt_stream_counts sum = xt_packer_sum(&run->packer);
+	struct xt_item item = { 0 };
+
+	xt_item_add_tsc(&item, "time", run->state.time);
+	xt_item_add_number(&item, "events", sum.events);
+	xt_item_add_number(&item, "discarded", sum.discarded);
+	if (!run->state.is_whole)
+		xt_item_add_number(&item, "was_cut", 1);
+	xt_channel_send_item(&run->channel, XT_WIRE_STOPPED, &item);
+	return 0;
+}
+
+static void remove_probes(struct xt_run *run)
+{
+	xt_source_destroy(run->source);
+	run->source = NULL;
+}
+
+static int answer_stop(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)request;
+	(void)err;
+	if (run->phase == XT_RUN_PREPARING) {
+		run->state = (struct xt_run_state){ xt_node_time(), true };
+		run->phase = XT_RUN_STOPPED;
+	}
+	xt_run_stop(run, true);
+	remove_probes(run);
+	return send_stopped(run);
+}
+
+static int answer_resume(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)request;
+	if (run->source)
+		return XT_FAIL(err, EBADMSG, "bad-message",
+			       "home resumed a run that has new probes");
+	if (xt_run_resume(run, err))
+		return refuse(run, err);
+	send_classes(run, 0);
+	return send_stopped(run);
+}
+
+static int answer_bye(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+{
+	(void)request;
+	(void)err;
+	remove_probes(run);
+	xt_shelf_delete(&run->shelf);
+	run->phase = XT_RUN_ENDED;
+	return send_done(run);
+}
+
+static const struct {
+	int (*answer)(struct xt_run *run, const struct xt_item *request, struct xt_error *err);
+	unsigned int phases;
+} requests[XT_WIRE_TYPES] = {
+	[XT_WIRE_HELLO] = { answer_hello, IN(UNGREETED) },
+	[XT_WIRE_LIST] = { answer_list, ONCE_GREETED },
+	[XT_WIRE_PROBE] = { answer_probe, IN(PREPARING) },
+	[XT_WIRE_LIMIT] = { answer_limit, IN(PREPARING) },
+	[XT_WIRE_START] = { answer_start, IN(PREPARING) },
+	[XT_WIRE_PING] = { answer_ping, ONCE_GREETED },
+	[XT_WIRE_MARK] = { answer_mark, ONCE_GREETED },
+	[XT_WIRE_FOLLOW] = { answer_follow, ONCE_GREETED },
+	[XT_WIRE_PULL] = { answer_pull, ONCE_GREETED },
+	[XT_WIRE_STORED] = { answer_stored, ONCE_GREETED },
+	[XT_WIRE_STOP] = { answer_stop, ONCE_GREETED },
+	[XT_WIRE_RESUME] = { answer_resume, IN(PREPARING) },
+	[XT_WIRE_BYE] = { answer_bye, ONCE_GREETED },
+};
+
+int xt_run_answer(struct xt_run *run, const struct xt_wire_message *request, struct xt_error *err)
+{
+	if (request->type == XT_WIRE_FAILED) {
+		xt_wire_read_error(&request->item, err);
+		xt_error_prefix(err, "home gave up");
+		return -ECONNABORTED;
+	}
+	if (!(requests[request->type].phases & 1U << run->phase))
+		return XT_FAIL(err, EBADMSG, "bad-message",
+			       "home sent a message of type %d out of its turn", request->type);
+	return requests[request->type].answer(run, &request->item, err);
+}

@@ -1,0 +1,66 @@
+/*
+ * A run: this node's part in one session
+ *
+ * run.c takes it through its life, requests.c answers home, and serve.c waits for whatever is next.
+ */
+#pragma once
+
+#include "guest-agent/agent/node_clock.h"
+#include "guest-agent/agent/outflow.h"
+#include "guest-agent/agent/shelf.h"
+#include "guest-agent/agent/source.h"
+
+enum xt_run_phase {
+	XT_RUN_UNGREETED,
+	XT_RUN_PREPARING,
+	XT_RUN_RUNNING,
+	XT_RUN_STOPPED,
+	XT_RUN_ENDED,
+};
+
+struct xt_run {
+	const struct xt_config *config;
+	struct xt_channel channel;
+	enum xt_run_phase phase;
+	char id[XT_WIRE_RUN_DIGITS + 1];
+	struct xt_node_clock clock;
+	struct xt_limit limit;
+
+	struct xt_classes classes;
+	struct xt_buffer class_messages;
+	struct xt_source_setup setup;
+	struct xt_source *source; /* from the first probe to the stop */
+	struct xt_packer packer;
+	struct xt_shelf shelf;
+	struct xt_run_state state;
+	struct xt_outflow outflow;
+	bool has_noted_disk;
+};
+
+/* It takes over @transport. */
+void xt_run_init(struct xt_run *run, const struct xt_config *config, struct xt_transport transport);
+
+/* The probes go, and the data stays. */
+void xt_run_release(struct xt_run *run);
+
+/* It appends to run->class_messages. On failure, nothing of the probe is left. */
+int xt_run_add_probe(struct xt_run *run, const char *text, struct xt_error *err);
+
+int xt_run_start(struct xt_run *run, struct xt_error *err);
+
+/* Put the events that have been drained, which are all up to @time, safely in the spool. */
+void xt_run_flush(struct xt_run *run, uint64_t time);
+
+/* The same with all up to now, and with the counts. */
+void xt_run_catch_up(struct xt_run *run);
+
+/* It leaves the source, idle, for the caller to destroy. */
+void xt_run_stop(struct xt_run *run, bool is_whole);
+
+/* Take up a run that is on the shelf, as a stopped one. */
+int xt_run_resume(struct xt_run *run, struct xt_error *err);
+
+void xt_run_forget(struct xt_run *run, uint64_t serial);
+
+/* Answer a request. An error is the end of the run. */
+int xt_run_answer(struct xt_run *run, const struct xt_wire_message *request, struct xt_error *err);

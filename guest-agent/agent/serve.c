@@ -1,0 +1,265 @@
+#include "guest-agent/agent/serve.h"
+
+#include <stdlib.h>
+
+#include "formats/base/clock.h"
+#include "guest-agent/agent/run.h"
+
+enum {
+	FLUSH_MS = 500,
+	FOLLOW_MS = XT_WIRE_PROMISE_MS / 2,
+	/* Old kernels wake us for every event, and our own reading may be what is traced. */
+	REST_MS = 5,
+	HOME_CHECK_MS = 1000,
+	GREETING_MS = 30000,
+	LINGER_MS = 2000,
+	/* So much is done of one thing before the others have their turn. */
+	REQUESTS_IN_TURN = 64,
+	PACKETS_IN_TURN = 4,
+	/* A home that asks and does not listen is not heard either. */
+	MAX_BACKLOG_BYTES = 2 * XT_WIRE_MAX_BODY_BYTES,
+	MAX_DEFERRED_BYTES = XT_WIRE_MAX_BODY_BYTES,
+};
+
+enum {
+	POLL_CHANNEL,
+	POLL_SIGNALS,
+	POLL_SOURCE,
+};
+
+struct server {
+	const struct xt_serving *serving;
+	struct xt_run run;
+	struct xt_buffer deferred; /* requests that wait for the end of a pull */
+	struct pollfd *polls;
+	bool is_busy; /* there is more to do at once */
+	bool is_source_urgent;
+	bool is_agent_ending;
+	uint64_t began_ns;
+	uint64_t drained_ns;
+	uint64_t flushed_ns;
+	uint64_t checked_ns;
+};
+
+static uint64_t after_ms(uint64_t ns, uint64_t ms)
+{
+	return ns + ms * XT_NS_PER_MS;
+}
+
+static bool is_listening(const struct server *server)
+{
+	return server->run.phase != XT_RUN_ENDED &&
+	       xt_channel_backlog(&server->run.channel) < MAX_BACKLOG_BYTES;
+}
+
+static int take_request(struct server *server, const struct xt_wire_message *request,
+			struct xt_error *err)
+{
+	bool cuts_in = request->type == XT_WIRE_PING || request->type == XT_WIRE_MARK ||
+		       request->type == XT_WIRE_STORED;
+
+	if (cuts_in || (!server->run.outflow.is_pulling && !server->deferred.len))
+		return xt_run_answer(&server->run, request, err);
+	xt_wire_add(&server->deferred, request->type, request->body);
+	if (server->deferred.failed || server->deferred.len > MAX_DEFERRED_BYTES)
+		return XT_FAIL(err, E2BIG, "bad-message", "home sent too much during a pull");
+	return 0;
+}
+
+static int answer_deferred(struct server *server, struct xt_error *err)
+{
+	struct xt_span rest = xt_buffer_borrow(&server->deferred);
+	struct xt_wire_message request;
+	int result = 0;
+
+	while (!result && rest.len && !server->run.outflow.is_pulling && is_listening(server))
+		result = xt_wire_take(&rest, &request, err)
+				 ?: xt_run_answer(&server->run, &request, err);
+	xt_buffer_consume(&server->deferred, server->deferred.len - rest.len);
+	return result;
+}
+
+static int take_requests(struct server *server, struct xt_error *err)
+{
+	struct xt_channel *channel = &server->run.channel;
+	struct xt_wire_message request;
+
+	for (int i = 0; i < REQUESTS_IN_TURN && is_listening(server); i++) {
+		int result = xt_channel_receive(channel, &request, err);
+
+		if (result == -EAGAIN)
+			return 0;
+		if (result)
+			xt_error_prefix(err, "the agent cannot understand its home");
+		/* Each answer leaves at once, since home times some of them. */
+		result = result ?: take_request(server, &request, err) ?: xt_channel_flush(channel);
+		if (result)
+			return result;
+	}
+	server->is_busy |= is_listening(server);
+	return 0;
+}
+
+static uint64_t find_flush_deadline(const struct server *server)
+{
+	return after_ms(server->flushed_ns,
+			server->run.outflow.is_following ? FOLLOW_MS : FLUSH_MS);
+}
+
+static void collect(struct server *server)
+{
+	struct xt_run *run = &server->run;
+	uint64_t now_ns = xt_monotonic_ns();
+	bool is_due = now_ns >= find_flush_deadline(server);
+
+	if (run->phase != XT_RUN_RUNNING || (!is_due && !server->is_source_urgent))
+		return;
+
+	uint64_t time = xt_node_time();
+	server->is_source_urgent = run->source && xt_source_drain(run->source, time);
+	server->is_busy |= server->is_source_urgent;
+	server->drained_ns = xt_monotonic_ns();
+	if (!is_due)
+		return;
+	/* Events are drained in their order, so a source that broke off has given all before its
+	 * last. */
+	if (server->is_source_urgent)
+		time = xt_max(run->state.time, xt_packer_sum(&run->packer).last_time);
+	xt_run_flush(run, time);
+	server->flushed_ns = now_ns;
+}
+
+static int send_packets(struct server *server, struct xt_error *err)
+{
+	struct xt_run *run = &server->run;
+
+	for (int i = 0; i < PACKETS_IN_TURN; i++) {
+		int result = xt_channel_flush(&run->channel);
+
+		if (result || xt_channel_backlog(&run->channel) || run->phase == XT_RUN_ENDED)
+			return result;
+		result = xt_outflow_queue(&run->outflow, &run->packer.spool, &run->channel, err);
+		if (result <= 0)
+			return result;
+	}
+	server->is_busy = true;
+	return 0;
+}
+
+static int check_home(struct server *server, struct xt_error *err)
+{
+	uint64_t now_ns = xt_monotonic_ns();
+
+	if (server->run.phase == XT_RUN_UNGREETED &&
+	    now_ns >= after_ms(server->began_ns, GREETING_MS))
+		return XT_FAIL(err, ETIMEDOUT, "no-greeting", "home called, and then said nothing");
+	if (!server->serving->is_home_gone || now_ns < after_ms(server->checked_ns, HOME_CHECK_MS))
+		return 0;
+	server->checked_ns = now_ns;
+	return server->serving->is_home_gone(&server->run.channel.transport) ? -EPIPE : 0;
+}
+
+static uint64_t find_deadline(const struct server *server)
+{
+	uint64_t deadline_ns = UINT64_MAX;
+
+	if (server->is_busy ||
+	    (server->deferred.len && !server->run.outflow.is_pulling && is_listening(server)))
+		return 0;
+	if (server->run.phase == XT_RUN_UNGREETED)
+		deadline_ns = after_ms(server->began_ns, GREETING_MS);
+	if (server->run.phase == XT_RUN_RUNNING)
+		deadline_ns = find_flush_deadline(server);
+	if (server->serving->is_home_gone)
+		deadline_ns = xt_min(deadline_ns, after_ms(server->checked_ns, HOME_CHECK_MS));
+	return deadline_ns;
+}
+
+/* A socket that we are not reading would be readable for ever. */
+static struct pollfd poll_channel(const struct xt_channel *channel, bool is_reading)
+{
+	struct pollfd wanted = xt_channel_pollfd(channel);
+
+	if (!is_reading && wanted.events & POLLOUT)
+		wanted.events = POLLOUT;
+	return wanted;
+}
+
+static void wait_for_work(struct server *server)
+{
+	struct xt_run *run = &server->run;
+	uint64_t deadline_ns = find_deadline(server);
+	uint64_t rested_ns = after_ms(server->drained_ns, REST_MS);
+	size_t count = POLL_SOURCE;
+
+	server->polls[POLL_CHANNEL] = poll_channel(&run->channel, is_listening(server));
+	server->polls[POLL_SIGNALS] = (struct pollfd){ server->serving->signals, POLLIN };
+	if (run->phase == XT_RUN_RUNNING && run->source && xt_monotonic_ns() >= rested_ns)
+		count += xt_source_fill_polls(run->source, server->polls + POLL_SOURCE);
+	else if (run->phase == XT_RUN_RUNNING && run->source)
+		deadline_ns = xt_min(deadline_ns, rested_ns);
+	if (poll(server->polls, count, xt_poll_timeout_ms(deadline_ns)) <= 0)
+		return;
+	if (server->polls[POLL_CHANNEL].revents)
+		xt_channel_wake(&run->channel);
+	server->is_agent_ending = server->polls[POLL_SIGNALS].revents;
+	for (size_t i = POLL_SOURCE; i < count; i++)
+		server->is_source_urgent |= server->polls[i].revents != 0;
+}
+
+static int take_turn(struct server *server, struct xt_error *err)
+{
+	server->is_busy = false;
+
+	int result = answer_deferred(server, err) ?: take_requests(server, err);
+	bool was_listening = is_listening(server);
+	if (result)
+		return result;
+	collect(server);
+	result = send_packets(server, err) ?: check_home(server, err);
+	/* What arrived while we were not listening will not wake us again. */
+	server->is_busy |= !was_listening && is_listening(server);
+	return result;
+}
+
+static void send_last_words(struct xt_channel *channel)
+{
+	uint64_t deadline_ns = after_ms(xt_monotonic_ns(), LINGER_MS);
+
+	while (xt_channel_flush(channel) == 0 && xt_channel_backlog(channel)) {
+		struct pollfd wanted = poll_channel(channel, false);
+
+		if (poll(&wanted, 1, xt_poll_timeout_ms(deadline_ns)) <= 0 ||
+		    xt_monotonic_ns() >= deadline_ns)
+			return;
+		xt_channel_wake(channel);
+	}
+}
+
+int xt_serve(const struct xt_serving *serving, struct xt_error *err)
+{
+	struct server server = { serving, .began_ns = xt_monotonic_ns() };
+	struct xt_run *run = &server.run;
+
+	xt_run_init(run, serving->config, serving->transport);
+	server.polls = calloc(POLL_SOURCE + run->setup.cpu_count, sizeof(*server.polls));
+
+	int result = server.polls ? 0 : -ENOMEM;
+	while (!result && !server.is_agent_ending) {
+		result = take_turn(&server, err);
+		if (result || run->phase == XT_RUN_ENDED)
+			break;
+		wait_for_work(&server);
+	}
+	xt_run_stop(run, !server.is_agent_ending);
+	if (result == -ENOMEM)
+		result = XT_FAIL_MEMORY(err);
+	if (result && result != -EPIPE)
+		xt_channel_send_error(&run->channel, XT_WIRE_FAILED, err);
+	if (result != -EPIPE)
+		send_last_words(&run->channel);
+	xt_run_release(run);
+	xt_buffer_release(&server.deferred);
+	free(server.polls);
+	return result == -EPIPE ? 0 : result;
+}

@@ -1,0 +1,17 @@
+/* Serving one run, which is the whole life of a process. */
+#pragma once
+
+#include "formats/wire/channel.h"
+#include "guest-agent/agent/config.h"
+
+struct xt_serving {
+	const struct xt_config *config;
+	struct xt_transport transport; /* taken over */
+	int signals;		       /* readable when the agent ends */
+	/* A domain that is destroyed closes no channel. If this is set, it is asked now and then.
+	 */
+	bool (*is_home_gone)(const struct xt_transport *transport);
+};
+
+/* When it returns, the probes are gone. A channel that merely closed is no error. */
+int xt_serve(const struct xt_serving *serving, struct xt_error *err);

@@ -1,0 +1,53 @@
+/*
+ * The shelf: a folder for each run, from which another process can take it up
+ *
+ *   SPOOL/RUN/classes     the CLASS messages, as they were sent
+ *             state       the counts. It is written over in place, which a full disk allows
+ *             packets-N   see spool.h
+ *
+ * A process holds a lock on its run's folder. One that nobody holds is abandoned. docs/formats.md
+ * has the layout of the state.
+ */
+#pragma once
+
+#include "formats/wire/message.h"
+#include "guest-agent/agent/config.h"
+#include "guest-agent/agent/packer.h"
+
+/* Start it as XT_NO_SHELF. */
+struct xt_shelf {
+	int parent;
+	int folder;
+	int state;
+	char run[XT_WIRE_RUN_DIGITS + 1];
+};
+
+#define XT_NO_SHELF ((struct xt_shelf){ -1, -1, -1 })
+
+struct xt_run_state {
+	uint64_t time; /* up to which the counts hold */
+	bool is_whole; /* it has stopped, and not because the agent ended */
+};
+
+/*
+ * Make the folder of a new run, with @classes in it. -ENOSPC means a full disk: then the folder may
+ * or may not be there, and calling again goes on from where this stopped.
+ */
+int xt_shelf_create(struct xt_shelf *shelf, const struct xt_config *config, const char *run,
+		    struct xt_span classes, struct xt_error *err);
+
+/* Returns 0 or -errno. */
+int xt_shelf_save(const struct xt_shelf *shelf, const struct xt_run_state *state,
+		  const struct xt_packer *packer);
+
+/* Take up a run, and make @packer from it. */
+int xt_shelf_open(struct xt_shelf *shelf, const struct xt_config *config, const char *run,
+		  struct xt_error *err);
+int xt_shelf_load(const struct xt_shelf *shelf, struct xt_buffer *classes,
+		  struct xt_run_state *state, struct xt_packer *packer, struct xt_error *err);
+
+void xt_shelf_close(struct xt_shelf *shelf);
+void xt_shelf_delete(struct xt_shelf *shelf); /* and close it */
+
+/* Make the spool's folder if need be, and delete abandoned runs that are too old or too many. */
+int xt_shelf_tidy(const struct xt_config *config, struct xt_error *err);
