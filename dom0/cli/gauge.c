@@ -152,8 +152,9 @@ static void give_hints(struct xt_gauge *gauge)
 static int find_first_watermark(struct xt_gauge *gauge, struct xt_error *err)
 {
 	for (int step = 0; step < FIRST_RECORD_STEPS; step++) {
-		int result = xt_tap_drain(gauge->tap, take_window, gauge, err);
+		read_idleness(gauge, &gauge->idleness);
 
+		int result = xt_tap_drain(gauge->tap, take_window, gauge, err);
 		if (result || xt_tap_watermark(gauge->tap))
 			return result;
 		xt_sleep_ns(FIRST_RECORD_STEP_NS);
@@ -185,7 +186,6 @@ int xt_gauge_open(struct xt_xen *xen, bool has_rates, const struct xt_notes *not
 	if (result)
 		return result;
 
-	read_idleness(gauge, &gauge->idleness);
 	gauge->meter = xt_meter_create(xt_tap_watermark(gauge->tap),
 				       strcmp(host->cpu_vendor, "AuthenticAMD") == 0 ||
 					       strcmp(host->cpu_vendor, "HygonGenuine") == 0);

@@ -351,6 +351,8 @@ int xt_lookout_start(struct xt_lookout *lookout)
 	struct xt_filter_fault fault;
 	struct xt_error err;
 
+	if (lookout->options.xen && !lookout->options.first_tsc)
+		xt_xen_read_host_tsc(lookout->options.xen, &lookout->options.first_tsc);
 	see_tsc(lookout, lookout->options.first_tsc);
 	xt_mailbox_deliver(lookout->mailbox, read_letter, lookout);
 

@@ -24,7 +24,7 @@ struct xt_sentry {
 	struct xt_placer *placer;
 	bool lacked_memory;
 
-	uint64_t first_tsc; /* 0 until it is known */
+	uint64_t first_tsc; /* 0 until the first event */
 	uint64_t xen_tsc;
 	uint64_t reached_tsc;
 	uint64_t shown_tsc;
@@ -85,10 +85,10 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 	*fired = interval->began_time + 1;
 	if (fire(sentry, interval->began_time + limit))
 		snprintf(sentry->trigger.reason, sizeof(sentry->trigger.reason),
-			 "%s %s %s for a CPU",
+			 "%s waiting %s for a CPU%s",
 			 xt_scene_name_vcpu(sentry->scene, interval->who).text,
-			 interval->after == XT_RUNSTATE_UNKNOWN ? "has been waiting" : "waited",
-			 format_cycles(sentry, waited).text);
+			 format_cycles(sentry, waited).text,
+			 interval->after == XT_RUNSTATE_UNKNOWN ? ", so far" : "");
 }
 
 static void flush_lines(struct xt_sentry *sentry)
@@ -136,7 +136,7 @@ static struct xt_event place(struct xt_sentry *sentry, const struct xt_event *me
 	}
 	sentry->late_events += event.tsc < sentry->shown_tsc;
 	sentry->shown_tsc = xt_max(sentry->shown_tsc, event.tsc);
-	sentry->first_tsc = sentry->first_tsc ?: event.tsc;
+	sentry->first_tsc = sentry->first_tsc ?: sentry->options.given->first_tsc ?: event.tsc;
 	event.time = event.tsc - xt_min(event.tsc, sentry->first_tsc);
 	return event;
 }
@@ -166,7 +166,6 @@ struct xt_sentry *xt_sentry_create(const struct xt_sentry_options *options)
 		return NULL;
 
 	sentry->options = *options;
-	sentry->first_tsc = options->given->first_tsc;
 	sentry->scene = xt_scene_create(options->given, options->cpu_count, &options->platform,
 					&options->notes);
 	sentry->shared.backlog = xt_backlog_create(options->cpu_count, hear_event, sentry);
@@ -221,7 +220,7 @@ void xt_sentry_add_run(struct xt_sentry *sentry, const struct xt_lookout_node *n
 		return;
 	}
 
-	source.started_tsc = sentry->reached_tsc ?: sentry->first_tsc;
+	source.started_tsc = sentry->reached_tsc ?: sentry->options.given->first_tsc;
 	source.alignment = xt_alignment_create(node->clock_khz, sentry->options.given->cpu_khz);
 	*place = source.alignment ? calloc(1, sizeof(**place)) : NULL;
 	sentry->lacked_memory = !*place;
@@ -304,7 +303,6 @@ int xt_sentry_advance(struct xt_sentry *sentry, uint64_t now_tsc, uint64_t xen_t
 
 	if (xen_tsc != XT_STREAM_ENDED)
 		sentry->xen_tsc = xen_tsc;
-	sentry->first_tsc = sentry->first_tsc ?: sentry->xen_tsc;
 	for (size_t i = 0; i < sentry->run_count; i++) {
 		struct xt_live_run *run = sentry->runs[i];
 

@@ -271,7 +271,7 @@ TEST(a_long_wait_fires_once_even_before_it_ends)
 	advance(&bench, 60);
 	expect_trigger(&bench, 0, NULL);
 	advance(&bench, 70);
-	expect_trigger(&bench, 1, "d1v0 has been waiting 60.00 ms for a CPU");
+	expect_trigger(&bench, 1, "d1v0 waiting 60.00 ms for a CPU, so far");
 	give(&bench, 1, make_change(at(90), web, XT_RUNNABLE, XT_RUNNING));
 	advance(&bench, 100);
 	expect_trigger(&bench, 0, NULL);
@@ -279,7 +279,7 @@ TEST(a_long_wait_fires_once_even_before_it_ends)
 	give(&bench, 1, make_change(at(110), web, XT_RUNNING, XT_RUNNABLE));
 	give(&bench, 0, make_change(at(180), web, XT_RUNNABLE, XT_RUNNING));
 	advance(&bench, 200);
-	expect_trigger(&bench, 1, "d1v0 waited 70.00 ms for a CPU");
+	expect_trigger(&bench, 1, "d1v0 waiting 70.00 ms for a CPU");
 	expect_times(&bench, "");
 	tear_down(&bench);
 }
