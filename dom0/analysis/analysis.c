@@ -113,7 +113,8 @@ static void begin_range(struct xt_pass *pass, uint64_t from)
 
 	pass->trace.from = from;
 	pass->trace.to = from + xt_min(length, trace->to_time - from);
-	pass->plain_cycles = pass->sieve->filter_count ? 0 : pass->trace.to - from;
+	pass->plain_cycles =
+		pass->sieve->filter_count || trace->run_count ? 0 : pass->trace.to - from;
 	for (size_t i = 0; i < trace->host_count; i++)
 		measure_span(&pass->watches[i]);
 	pass->results = (struct xt_results){ trace, from, pass->trace.to, trace->host_count > 1 };
@@ -217,7 +218,10 @@ static __attribute__((noinline)) void hear_any(struct xt_pass *pass, const struc
 	bool is_chosen = !sieve->filter_count || xt_sieve_has_event(sieve, event);
 	if (is_chosen && watch->matched)
 		xt_roster_enter(watch->matched, event->running);
-	xt_router_deliver(pass->router, event, is_chosen);
+	if (event->node)
+		xt_router_deliver_from_node(pass->router, event, is_chosen);
+	else
+		xt_router_deliver(pass->router, event, is_chosen);
 }
 
 /* Most events concern nobody but the router, and are spared the cost of a larger function. */

@@ -30,7 +30,7 @@ struct xt_pass {
 	struct xt_sieve *sieve;
 	const struct xt_analysis_request *request;
 	struct xtp_trace trace;
-	uint64_t plain_cycles; /* the range's length, or 0 if events must be filtered */
+	uint64_t plain_cycles; /* the range's length, or 0 with filters or nodes */
 	struct xt_worker workers[XT_MAX_PLUGINS];
 	size_t worker_count;
 	struct xt_watch *watches;
@@ -67,6 +67,8 @@ void xt_router_destroy(struct xt_router *router); /* accepts NULL */
 
 void xt_router_mark_interest(const struct xt_router *router, struct xt_interest *interest);
 void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen);
+void xt_router_deliver_from_node(struct xt_router *router, const struct xt_event *event,
+				 bool is_chosen);
 
 /* Of the event that is being delivered. */
 const char *xt_router_borrow_label(struct xt_router *router, unsigned int field);

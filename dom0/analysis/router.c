@@ -164,10 +164,10 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 	}
 }
 
-static struct route *find_route(struct xt_router *router, const struct xt_event *event)
+static inline struct route *find_route(struct xt_router *router, const struct xt_event *event,
+				       uint16_t node)
 {
-	uint64_t key =
-		(uint64_t)event->node << 48 | (uint64_t)(event->host + 1) << 32 | event->record[0];
+	uint64_t key = (uint64_t)node << 48 | (uint64_t)(event->host + 1) << 32 | event->record[0];
 	struct route *ways = &router->routes[key * 0x9e3779b97f4a7c15 >> (64 - ROUTE_BITS)];
 	size_t way = 0;
 
@@ -268,9 +268,11 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 	return true;
 }
 
-void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen)
+/* It is inlined twice, so that Xen's events pay nothing for those of nodes. */
+static inline __attribute__((always_inline)) void
+deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, uint16_t node)
 {
-	struct route *route = find_route(router, event);
+	struct route *route = find_route(router, event, node);
 
 	if (route->needs_values && !repeats_payload(route, event->record) &&
 	    !fetch_fields(router, route, event)) {
@@ -288,12 +290,23 @@ void xt_router_deliver(struct xt_router *router, const struct xt_event *event, b
 			(struct xtp_who){ event->host, event->running.domain, event->running.vcpu };
 		seen->cpu = event->cpu;
 		seen->is_chosen = is_chosen;
-		if (seen->node)
+		if (node)
 			seen->clock_bound = xt_node_record_of(event)->bound_cycles;
 		router->hearing = subscriber;
 		subscriber->worker->plugin->event(&subscriber->worker->run, seen);
 	}
 	router->hearing = NULL;
+}
+
+void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen)
+{
+	deliver(router, event, is_chosen, 0);
+}
+
+void xt_router_deliver_from_node(struct xt_router *router, const struct xt_event *event,
+				 bool is_chosen)
+{
+	deliver(router, event, is_chosen, event->node);
 }
 
 static const char *borrow_string(struct xt_router *router, size_t place)

@@ -94,6 +94,10 @@ static const char *find_endangered(const struct request *request, const struct x
 				return source->name;
 		}
 	}
+	for (size_t i = 0; i < trace->options.recording_count; i++) {
+		if (xt_recording_has_file(trace->options.recordings[i], &output))
+			return request->output ?: trace->options.recordings[i]->folder;
+	}
 	for (size_t i = 0; i < descriptions->count; i++) {
 		if (stat(descriptions->list[i], &input) == 0 && is_same_file(&input, &output))
 			return descriptions->list[i];

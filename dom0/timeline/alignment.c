@@ -11,6 +11,7 @@
 
 enum {
 	MOST_ANCHORS = 2048,
+	KEPT_PARTS = MOST_ANCHORS / 2,
 	/* With so many, most of them outvote the nominal rate. */
 	VOTING_SEGMENTS = 3,
 };
@@ -324,38 +325,52 @@ static void refresh(struct xt_alignment *alignment)
 	sum_up(alignment);
 }
 
-/* Of each two but the latest, forget the looser, unless the clock jumped near them. */
-static void thin_out(struct xt_alignment *alignment, bool keeps_jumps)
+static bool is_beside_jump(const struct xt_alignment *alignment, size_t at)
+{
+	const struct xt_anchor *anchor = &alignment->anchors[at];
+
+	return !at || at + 1 == alignment->anchor_count ||
+	       measure_jump(anchor - 1, anchor, alignment->rate) > 0 ||
+	       measure_jump(anchor, anchor + 1, alignment->rate) > 0;
+}
+
+/* Keep the ends, those beside a jump, and the tightest in each of some equal parts of the run. */
+static void thin_out(struct xt_alignment *alignment)
 {
 	struct xt_anchor *all = alignment->anchors;
-	size_t kept = 1;
-	size_t at = 1;
+	size_t count = alignment->anchor_count;
+	bool is_fixed[MOST_ANCHORS];
+	size_t kept = 0;
 
-	qsort(all, alignment->anchor_count, sizeof(*all), compare_times);
-	for (; at < 3 * alignment->anchor_count / 4; at += 2) {
-		bool has_jump = measure_jump(&all[kept - 1], &all[at], alignment->rate) > 0 ||
-				measure_jump(&all[at], &all[at + 1], alignment->rate) > 0 ||
-				measure_jump(&all[at + 1], &all[at + 2], alignment->rate) > 0;
-		bool keeps_both = keeps_jumps && has_jump;
-		bool is_first_tighter = all[at].bound_cycles <= all[at + 1].bound_cycles;
+	refresh(alignment);
+	qsort(all, count, sizeof(*all), compare_times);
+	for (size_t i = 0; i < count; i++)
+		is_fixed[i] = is_beside_jump(alignment, i);
 
-		if (keeps_both || is_first_tighter)
-			all[kept++] = all[at];
-		if (keeps_both || !is_first_tighter)
-			all[kept++] = all[at + 1];
+	uint64_t part =
+		1 + to_cycles(distance(all[count - 1].host_tsc, all->host_tsc) / KEPT_PARTS);
+	for (size_t i = 0; i < count; i++) {
+		if (!kept || is_fixed[i] || is_fixed[kept - 1] ||
+		    all[i].host_tsc / part != all[kept - 1].host_tsc / part) {
+			is_fixed[kept] = is_fixed[i];
+			all[kept++] = all[i];
+		} else if (all[i].bound_cycles < all[kept - 1].bound_cycles) {
+			all[kept - 1] = all[i];
+		}
 	}
-	memmove(&all[kept], &all[at], (alignment->anchor_count - at) * sizeof(*all));
-	alignment->anchor_count -= at - kept;
+	/* Only nonsense has so many jumps. */
+	if (kept > 3 * MOST_ANCHORS / 4) {
+		kept /= 2;
+		for (size_t i = 0; i < kept; i++)
+			all[i] = all[2 * i];
+	}
+	alignment->anchor_count = kept;
 }
 
 int xt_alignment_add(struct xt_alignment *alignment, const struct xt_anchor *anchor)
 {
-	if (alignment->anchor_count == MOST_ANCHORS) {
-		refresh(alignment);
-		thin_out(alignment, true);
-		if (alignment->anchor_count > MOST_ANCHORS - MOST_ANCHORS / 8)
-			thin_out(alignment, false);
-	}
+	if (alignment->anchor_count == MOST_ANCHORS)
+		thin_out(alignment);
 	alignment->is_stale = alignment->anchor_count;
 
 	size_t count = alignment->anchor_count;

@@ -36,7 +36,7 @@ struct xt_alignment_facts {
 struct xt_alignment *xt_alignment_create(uint32_t node_khz, uint32_t host_khz);
 void xt_alignment_destroy(struct xt_alignment *alignment); /* accepts NULL */
 
-/* In any order. Memory is bounded, by thinning out old ones. Returns 0 or -ENOMEM. */
+/* In any order. Memory is bounded, by thinning them out. Returns 0 or -ENOMEM. */
 int xt_alignment_add(struct xt_alignment *alignment, const struct xt_anchor *anchor);
 
 /*

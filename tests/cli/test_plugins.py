@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from programs import PROJECT, described, xentrail
+from recordings import START, Node, write_recording
 from stream import RUNNABLE, RUNNING, change, item, packed, record, window
 
 INCLUDE = PROJECT / "dom0/analysis/include"
@@ -108,3 +109,24 @@ def test_what_cannot_be_trusted_or_loaded_is_refused_and_does_not_spoil_the_list
     assert report("open").tags == report("junk").tags == ["bad-plugin"]
     listed = xentrail("report", "--list")
     assert (listed.status, listed.tags) == (0, ["bad-plugin"] * 2) and "summary" in listed.out
+
+
+def test_a_plugin_hears_nodes_unless_it_was_built_before_them(build, folder):
+    web = Node()
+    web.packet(web.send(START + 5, 9), vcpu=1, discarded=1)
+    out = write_recording(folder / "out", None, web)
+    members = ('.event = event, .node_gap = gap, '
+               '.wants = (struct xtp_want[]){ { "kprobe.*", { "comm", "size" } }, { 0 } }')
+    code = """
+        static void event(struct xtp_run *run, const struct xtp_event *event) {
+            run->api->say(run, "%s d%dv%d %s %d", event->node->name, event->running.domain,
+                event->running.vcpu, run->api->label(run, 0), (int)event->values[1]);
+        }
+        static void gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
+                        uint64_t time, bool begins) {
+            run->api->say(run, "%s %d %d", node->name, vcpu, begins);
+        }"""
+    build("new", members, code)
+    build("old", members, code, size="offsetof(struct xtp_plugin, node_gap)")
+    assert xentrail("report", "new", out).out == "web 1 1\nweb d1v1 nginx 9\nweb 1 0\n"
+    assert xentrail("report", "old", out).out == ""

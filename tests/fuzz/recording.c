@@ -1,0 +1,154 @@
+/* Any bytes as the files of a recording, with SEPARATOR between them: replayed, and reported on. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "dom0/analysis/analysis.h"
+#include "dom0/export/lines.h"
+#include "dom0/store/foreign.h"
+#include "dom0/store/plugin_path.h"
+#include "formats/base/io.h"
+#include "tests/fuzz/support/checks.h"
+
+#define SEPARATOR "\n=====\n"
+
+enum {
+	/* A few compressed bytes can stand for more records than there is time for. */
+	MAX_RECORDS = 20000,
+};
+
+static const char *const folders[] = { "nodes", "nodes/a", "nodes/a/xentrail" };
+static const char *const files[] = {
+	"manifest.json",
+	"nodes/a/xentrail/node.json",
+	"nodes/a/xentrail/events.xml",
+	"nodes/a/xentrail/anchors",
+	"nodes/a/stream-0",
+	"nodes/a/stream-1",
+	"xen.trace",
+};
+
+struct reading {
+	const struct xt_trace *trace;
+	struct xt_liner *liner;
+	uint64_t time;
+	uint64_t recorded;
+};
+
+static void write_files(int root, struct xt_span rest)
+{
+	for (size_t i = 0; i < XT_COUNT(files) && rest.len; i++) {
+		const uint8_t *end = memmem(rest.data, rest.len, SEPARATOR, strlen(SEPARATOR));
+		size_t len = end ? (size_t)(end - rest.data) : rest.len;
+		size_t used = len + (end ? strlen(SEPARATOR) : 0);
+		int fd = openat(root, files[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+		int result = xt_write_all(fd, rest.data, len);
+
+		assert(fd >= 0 && result == 0);
+		xt_close(&fd);
+		rest = (struct xt_span){ rest.data + used, rest.len - used };
+	}
+}
+
+static void hear(void *context, const struct xt_event *event)
+{
+	struct reading *reading = context;
+	struct xt_buffer line = { 0 };
+
+	assert(event->time >= reading->time && event->node <= reading->trace->run_count);
+	reading->time = event->time;
+	reading->recorded += xt_event_is_recorded(event);
+	if (!event->node || !xt_event_is_recorded(event))
+		return;
+	xt_liner_add(reading->liner, event, &line);
+	assert(line.len);
+	check_printable((struct xt_span){ line.data, line.len - 1 });
+	check_json_object(xt_buffer_borrow(&line));
+	xt_buffer_release(&line);
+}
+
+static void replay(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+{
+	struct reading reading = { trace, xt_liner_create(trace, lexicon, XT_LINES_JSON) };
+	struct xt_error err = { 0 };
+
+	assert(reading.liner);
+
+	int result = xt_trace_replay(trace, &(struct xt_listener){ hear, &reading }, &err);
+	assert(result == 0 && reading.recorded == xt_trace_sum_tallies(trace).records);
+	xt_liner_destroy(reading.liner);
+}
+
+static int drop_results(void *context, struct xt_results *results, struct xt_error *err)
+{
+	(void)context;
+	(void)results;
+	(void)err;
+	return 0;
+}
+
+static void report(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+{
+	struct xt_lineup lineup = { 0 };
+	struct xt_sieve sieve = { trace, lexicon };
+	const struct xt_analysis_request request = { &lineup, .subject.domain = XTP_NOBODY,
+						     .deliver = drop_results };
+	struct xt_error err = { 0 };
+
+	int result = xt_lineup_add(&lineup, "threads", &err) ||
+		     xt_lineup_add(&lineup, "clocks", &err) || xt_sieve_prepare(&sieve, &err) ||
+		     xt_analyse(&sieve, &request, &err);
+	assert(result == 0);
+	xt_sieve_release(&sieve);
+	xt_lineup_release(&lineup);
+}
+
+static void read_recording(const char *folder)
+{
+	struct xt_trace_options options = { .capture = { make_checked_notes(),
+							 .index_from_bytes = UINT64_MAX,
+							 .checkpoint_spacing = XT_KIB } };
+	struct xt_lexicon lexicon = { 0 };
+	struct xt_inputs inputs = { 0 };
+	struct xt_trace *trace = NULL;
+	struct xt_error err = { 0 };
+
+	int result =
+		xt_lexicon_add(&lexicon, &xt_xen_events)
+			?: xt_inputs_gather(&inputs, &folder, 1, &options.capture, &lexicon, &err);
+	options.recordings = inputs.recordings;
+	options.recording_count = inputs.recording_count;
+	if (result || xt_trace_open(NULL, 0, &options, &trace, &err)) {
+		check_error(&err);
+	} else if (trace->tally.records <= MAX_RECORDS) {
+		replay(trace, &lexicon);
+		report(trace, &lexicon);
+	}
+	xt_trace_close(trace);
+	xt_inputs_release(&inputs);
+	xt_lexicon_release(&lexicon);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct xt_path folder;
+
+	snprintf(folder.text, sizeof(folder.text), "%s/recording-XXXXXX",
+		 getenv("TMPDIR") ?: "/tmp");
+
+	int root = mkdtemp(folder.text) ? open(folder.text, O_DIRECTORY | O_CLOEXEC) : -1;
+	assert(root >= 0);
+	for (size_t i = 0; i < XT_COUNT(folders); i++)
+		mkdirat(root, folders[i], 0700);
+	write_files(root, (struct xt_span){ data, size });
+	if (xt_is_recording(folder.text))
+		read_recording(folder.text);
+	for (size_t i = 0; i < XT_COUNT(files); i++)
+		unlinkat(root, files[i], 0);
+	for (size_t i = XT_COUNT(folders); i--;)
+		unlinkat(root, folders[i], AT_REMOVEDIR);
+	xt_close(&root);
+	rmdir(folder.text);
+	return 0;
+}
