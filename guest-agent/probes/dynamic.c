@@ -9,9 +9,7 @@
 #include "formats/base/nearest.h"
 
 /* How many calls of a function may be under way, and asleep, before a return is missed. */
-enum {
-	KRETPROBE_SLOTS = 512,
-};
+#define KRETPROBE_SLOTS "512"
 
 #ifdef __x86_64__
 static const char *const c_registers[] = { "di", "si", "dx", "cx", "r8", "r9" };
@@ -148,7 +146,7 @@ static void add_fetch(struct xt_definition *definition, const struct xt_probe_ar
 	unsigned int reads = xt_max(argument->read_count, is_string);
 	bool is_user = kind == XT_PROBE_SYSCALL;
 
-	xt_buffer_printf(out, "%sv%zu=", out->len ? " " : "", definition->value_count);
+	xt_buffer_printf(out, " v%zu=", definition->value_count);
 	for (unsigned int i = reads; i--;)
 		xt_buffer_printf(out, "%c%s%d(", argument->offsets[i] < 0 ? '-' : '+',
 				 is_user ? "u" : "", abs(argument->offsets[i]));
@@ -184,28 +182,25 @@ static int spell_fetches(struct xt_definition *definition, struct xt_buffer *out
 	return result ?: out->failed ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static struct tracefs_dynevent *describe(const char *event, const struct xt_definition *definition,
-					 const char *fetches)
+/* Not tracefs_dynevent_create(): version 1.6 misspells a kretprobe that has a number of slots. */
+static void spell_target(const char *event, const struct xt_definition *definition,
+			 struct xt_buffer *out)
 {
+	static const char *const types[XT_PROBE_KINDS] = { "e", "e", "p", "r" KRETPROBE_SLOTS,
+							   "p", "r" };
 	const struct xt_probe *probe = definition->probe;
 	const struct xt_target *target = definition->target;
-	struct xt_label group = xt_dynamic_group(getpid());
-	char place[1024];
 
+	xt_buffer_printf(out, "%s:%s/%s ", types[probe->kind], xt_dynamic_group(getpid()).text,
+			 event);
 	if (probe->kind <= XT_PROBE_SYSCALL)
-		return tracefs_eprobe_alloc(group.text, event, target->system, target->name,
-					    fetches);
-	if (probe->kind >= XT_PROBE_UPROBE) {
-		snprintf(place, sizeof(place), "/proc/self/fd/%d", definition->binary->fd);
-		return (probe->kind == XT_PROBE_UPROBE ? tracefs_uprobe_alloc
-						       : tracefs_uretprobe_alloc)(
-			group.text, event, place, target->symbol->offset + probe->offset, fetches);
-	}
-	snprintf(place, sizeof(place), "%s%s%s+%" PRIu32, target->system ?: "",
-		 target->system ? ":" : "", target->name, probe->offset);
-	if (probe->kind == XT_PROBE_KPROBE)
-		return tracefs_kprobe_alloc(group.text, event, place, fetches);
-	return tracefs_kretprobe_alloc(group.text, event, place, fetches, KRETPROBE_SLOTS);
+		xt_buffer_printf(out, "%s.%s", target->system, target->name);
+	else if (probe->kind >= XT_PROBE_UPROBE)
+		xt_buffer_printf(out, "/proc/self/fd/%d:0x%" PRIx64, definition->binary->fd,
+				 target->symbol->offset + probe->offset);
+	else
+		xt_buffer_printf(out, "%s%s%s+%" PRIu32, target->system ?: "",
+				 target->system ? ":" : "", target->name, probe->offset);
 }
 
 /* An entry of the log is "[TIME] PART: error: CAUSE", with the command on the next line. */
@@ -227,18 +222,18 @@ static int explain_refusal(const char *event, const struct xt_definition *defini
 
 int xt_dynamic_create(const char *event, struct xt_definition *definition, struct xt_error *err)
 {
-	struct xt_buffer fetches = { 0 };
-	int result = spell_fetches(definition, &fetches, err);
+	enum xt_probe_kind kind = definition->probe->kind;
+	const char *file = kind <= XT_PROBE_SYSCALL ? "dynamic_events"
+			   : kind < XT_PROBE_UPROBE ? "kprobe_events"
+						    : "uprobe_events";
+	struct xt_buffer line = { 0 };
 
-	if (!result) {
-		struct tracefs_dynevent *described =
-			describe(event, definition, xt_buffer_borrow_text(&fetches));
+	spell_target(event, definition, &line);
 
-		if (!described || tracefs_dynevent_create(described))
-			result = explain_refusal(event, definition, errno, err);
-		tracefs_dynevent_free(described);
-	}
-	xt_buffer_release(&fetches);
+	int result = spell_fetches(definition, &line, err);
+	if (!result && tracefs_instance_file_append(NULL, file, xt_buffer_borrow_text(&line)) < 0)
+		result = explain_refusal(event, definition, errno, err);
+	xt_buffer_release(&line);
 	return result;
 }
 

@@ -1,0 +1,80 @@
+"""The agent's command line and configuration file."""
+
+import re
+import shlex
+
+import pytest
+import scripted_agent as wire
+from programs import PROJECT, Run
+from scripted_home import Home
+
+MANUAL = (PROJECT / "docs/man/xentrail-agent.1").read_text()
+CLEAN = "allow = tracepoint, kprobe\nhome = 7\nmax-data = 64M\nspool = /var/my spool\n"
+
+
+def check(tmp_path, text):
+    (tmp_path / "conf").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Run("xentrail-agent", "--check", "--config", tmp_path / "conf")
+
+
+def test_it_prints_settings_that_it_reads_again(tmp_path):
+    printed = check(tmp_path, CLEAN).out
+    assert printed.splitlines() == [
+        "allow = tracepoint,kprobe", "uprobe-offsets = no", "home = 7", "max-data = 67108864",
+        "buffer-size = 2097152", "keep-abandoned = 86400s", "spool = /var/my spool"]
+    assert check(tmp_path, printed).out == printed
+
+
+@pytest.mark.parametrize("text", [
+    "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    CLEAN.replace("\n", "  # why\n\n\t").rstrip(),
+    'ALLOW=K  Tracepoint\nHome\t= 7\nmax-data = 64 MiB\nspool = "/var/my spool"',
+])
+def test_a_variation_reads_like_the_clean_file(tmp_path, text):
+    assert check(tmp_path, text).out == check(tmp_path, CLEAN).out
+
+
+@pytest.mark.parametrize("line, words", [
+    ("alow = all", 'did you mean "allow"?'),
+    ("allow = kprobes", 'did you mean "kprobe"?'),
+    ("allow =", "has no value"),
+    ("allow kprobe", "KEY = VALUE"),
+    ("home = web", "a domain's id"),
+    ("max-data = 0", "between 4 KiB"),
+    ("spool = here", "whole path"),
+    ("uprobe-offsets = no", "set twice"),
+])
+def test_a_slip_is_refused_with_its_line(tmp_path, line, words):
+    run = check(tmp_path, f"# first\r\nuprobe-offsets = yes\n\n{line}\n")
+    assert (run.status, run.tags, run.out) == (1, ["bad-config"], "")
+    assert "conf:4: " in run.err and words in run.err
+
+
+def test_a_file_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path):
+    assert check(tmp_path, CLEAN.encode("utf-16")).tags == ["not-text"]
+    assert Run("xentrail-agent", "--check", "-c", tmp_path / "none").tags == ["cannot-open"]
+
+
+@pytest.mark.parametrize("arguments", [["--serve", "0"], ["--serve"], ["--what"], ["operand"]])
+def test_wrong_usage(arguments):
+    run = Run("xentrail-agent", *arguments)
+    assert (run.status, run.tags) == (2, ["usage"])
+
+
+def test_a_kind_that_is_not_allowed_is_neither_offered_nor_armed(tmp_path):
+    (tmp_path / "conf").write_text("allow = tracepoint uprobe")
+    home = Home(tmp_path, "--config", tmp_path / "conf")
+    assert home.greet()["abilities"] == "tracepoint"
+    assert home.ask(wire.PROBE, wire.REFUSED, probe="kprobe:steady")["tag"] == "probe-not-allowed"
+    assert home.close() == 0
+
+
+def test_the_manual_has_every_option_and_key_and_its_example_runs(tmp_path):
+    for option in re.findall(r" --([a-z-]+)", Run("xentrail-agent", "--help").out):
+        assert f"Fl -{option}" in MANUAL
+    sample = re.search(r"\.Bd -literal.*?\n(.*?)\.Ed", MANUAL, re.DOTALL)[1]
+    (tmp_path / "agent.conf").write_text(sample)
+    run = Run(*shlex.split(re.search(r"\.Dl (.*)", MANUAL)[1]), cwd=tmp_path)
+    assert "allow = tracepoint,syscall\n" in run.out
+    for line in run.out.splitlines():
+        assert f".It Cm {line.split()[0]} " in MANUAL

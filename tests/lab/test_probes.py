@@ -1,0 +1,202 @@
+"""Every kind of probe, in a real guest, and what the agent leaves behind. See docs/probes.md."""
+
+import shlex
+from collections import defaultdict
+
+import pytest
+from agents import LOG, PID_FILE, start_agent, stop_agent
+from host import read_events, read_json, tags
+
+pytestmark = pytest.mark.boot("agents")
+
+PROGRAM = "/usr/bin/lab-probed"
+TRACEFS = "/sys/kernel/tracing"
+LEFTOVERS = f"cat {TRACEFS}/dynamic_events; ls {TRACEFS}/instances"
+CALLS = 20
+ENOENT, AT_FDCWD = 2, -100
+
+
+def options(*probes):
+    return " ".join(f"-p {shlex.quote(probe)}" for probe in probes)
+
+
+def begin(host, node, probes):
+    job = host.start(f"rm -rf out; xentrail record -v -e sched.min --on {node} {probes} out/")
+    job.expect(f"{node}: has started")
+    return job
+
+
+def fetch(host, job):
+    host.run(f"cp -r out /share/probes-{job.pid}")
+    return host.share / f"probes-{job.pid}"
+
+
+def record(host, node, work, *probes):
+    """The fields of the node's events by their names, and what `work` printed in it."""
+    job = begin(host, node, options(*probes))
+    printed = host.guests[node].run(work).out
+    job.stop().checked()
+    found = defaultdict(list)
+    for event in read_events(fetch(host, job)):
+        found[event["event"]].append(event["fields"])
+    return found, printed
+
+
+def column(events, name):
+    return [event[name] for event in events]
+
+
+def test_user_probes_see_every_call_with_its_values(host):
+    found, printed = record(
+        host, "web", f"lab-probed {CALLS}; lab-probed-fixed 3; lab-probed-go 2",
+        f"uprobe:{PROGRAM}:probed_weigh(count=arg0, text=arg1:string, weight=*arg2:s64, "
+        "label=*(arg2+8):string, negative=arg3:s32, seventh=arg6)",
+        f"uretprobe:{PROGRAM}:probed_weigh(result=retval) /result >= 30/",
+        "u:lab-probed-fixed:probed_*",
+        'uprobe:libc:open(path=arg0:string) /path ~ "/no/*"/',
+        f'uprobe:{PROGRAM}-go:"probed_rest"')
+    pid, tid = map(int, printed.split()[:2])
+    assert pid != tid
+    assert found["uprobe.probed_weigh"] == [
+        {"tid": tid, "pid": pid, "comm": "caller", "count": count, "text": 'a/b "c"', "weight": 3,
+         "label": "label", "negative": -5, "seventh": 7} for count in range(CALLS)]
+    assert column(found["uretprobe.probed_weigh"], "result") == list(range(30, 3 * CALLS, 3))
+    assert len(found["uprobe.probed_weigh_2"]) == len(found["uprobe.probed_rest"]) == 3
+    assert len(found["uprobe.probed_rest_2"]) == 2
+    assert column(found["uprobe.open"], "path") == ["/no/such/file"] * (CALLS + 3 + 2)
+    assert host.guests["web"].run(LEFTOVERS).out == ""
+
+
+def test_kernel_probes_see_every_call_with_its_values(host):
+    mine = '/comm == "caller"/'
+    found, printed = record(
+        host, "web", f"lab-probed {CALLS} 2000",
+        f"kprobe:do_sys_openat2(dfd=arg0:s32, path=arg1:ustring) {mine}",
+        f"kprobe:do_filp_open(path=*arg1:string, at=arg1:address) {mine}",
+        f"kprobe:do_filp_open+5 {mine}",
+        f"kretprobe:do_sys_openat2(result=retval) {mine}",
+        f"kprobe:hrtimer_nanosl* {mine}",
+        f"syscall:openat {mine}",
+        f"syscall:openat(path=arg1:string, at=dfd, result=retval) {mine}",
+        'tracepoint:sched:sched_switch /prev_comm == "caller"/',
+        'tracepoint:sched:sched_switch /next_comm == "caller" && cpu < 2/',
+        'tracepoint:sched:sched_process_e* /comm == "lab-probed"/',
+        f"t:sched:sched_switch(who=prev_comm, next=next_pid) {mine}")
+    pid, tid = map(int, printed.split())
+
+    def calls(name, *fields):
+        events = found[name]
+        assert {(event["pid"], event["tid"]) for event in events} == {(pid, tid)}
+        # The C library opens files of its own as the thread ends.
+        return [tuple(event[field] for field in fields) for event in events[:CALLS]]
+
+    path = "/no/such/file"
+    assert calls("kprobe.do_sys_openat2", "dfd", "path") == [(AT_FDCWD, path)] * CALLS
+    assert calls("kprobe.do_filp_open", "path") == [(path,)] * CALLS
+    assert int(found["kprobe.do_filp_open"][0]["at"], 16) >> 48 == 0xFFFF
+    assert len(found["kprobe.do_filp_open_5"]) == len(found["kprobe.do_filp_open"])
+    assert calls("kretprobe.do_sys_openat2", "result") == [(-ENOENT,)] * CALLS
+    assert len(found["kprobe.hrtimer_nanosleep"]) == CALLS
+    assert calls("tracepoint.syscalls.sys_enter_openat", "dfd", "flags") == [(AT_FDCWD, 0)] * CALLS
+    assert calls("tracepoint.syscalls.sys_exit_openat", "ret") == [(-ENOENT,)] * CALLS
+    assert calls("tracepoint.syscalls.sys_enter_openat_2", "at", "path") == [
+        (AT_FDCWD, path)] * CALLS
+    assert calls("tracepoint.syscalls.sys_exit_openat_2", "result") == [(-ENOENT,)] * CALLS
+
+    left, came = found["tracepoint.sched.sched_switch"], found["tracepoint.sched.sched_switch_2"]
+    assert set(column(left, "prev_pid")) == set(column(came, "next_pid")) == {tid}
+    assert min(len(left), len(came)) >= CALLS // 2 and 1 in column(left, "prev_state")
+    chosen = found["tracepoint.sched.sched_switch_3"]
+    assert column(chosen, "next") == column(left, "next_pid")
+    assert set(column(chosen, "who")) == {"caller"}
+    started, = found["tracepoint.sched.sched_process_exec"]
+    assert (started["filename"], started["arg_pid"]) == (PROGRAM, pid)
+    assert column(found["tracepoint.sched.sched_process_exit"], "arg_comm") == ["lab-probed"]
+    assert host.guests["web"].run(LEFTOVERS).out == ""
+
+
+def test_a_probe_that_is_refused_says_why_and_leaves_nothing(host):
+    refusals = {
+        f"uprobe:{PROGRAM}:probed_wiegh": ("probe-no-symbol", '"probed_weigh"?'),
+        "kprobe:vfs_raed": ("probe-no-symbol", '"vfs_read"?'),
+        "tracepoint:sched:sched_swtch": ("probe-no-event", '"sched_switch"?'),
+        "syscall:openat(f=flgs)": ("probe-no-field", '"flags"?'),
+        "kprobe:vfs_read(size=arg2) /sise > 1/": ("bad-filter", '"size"?'),
+        f"uretprobe:{PROGRAM}-go:probed_weigh": ("probe-go-return", "Go program"),
+        f"uprobe:{PROGRAM}:probed_weigh+1": ("probe-not-allowed", "uprobe-offsets"),
+        "uprobe:/init:main": ("probe-not-elf", "not a compiled program"),
+        "uprobe:libnothing:main": ("probe-no-file", "whole path"),
+        "uprobe:libc:strlen": ("probe-indirect", "chooses"),
+        f"uretprobe:{PROGRAM}:_start": ("probe-unsafe", "crash"),
+        "kprobe:vfs_read+1": ("probe-failed", "vfs_read"),
+        "uprobe:libc:*": ("limit", "narrow it"),
+    }
+    job = begin(host, "db", "--best-effort " + options(*refusals, "kprobe:vfs_write"))
+    armed = host.guests["db"].run(f"cat {TRACEFS}/dynamic_events {TRACEFS}/instances/*/set_event")
+    lines = job.stop().checked().err.splitlines()
+    for probe, (tag, words) in refusals.items():
+        assert any(probe in line and words in line and tags(line) == {tag} for line in lines), probe
+    definition, *enabled = armed.out.splitlines()
+    assert definition.split()[1] == "vfs_write"
+    assert len([event for event in enabled if not event.startswith("task:")]) == 1
+
+
+def test_it_lists_what_can_be_probed(host):
+    def listed(pattern):
+        lines = host.run(f"xentrail probes db {shlex.quote(pattern)}").out.splitlines()
+        return {line.split()[0]: line for line in lines}
+
+    assert "next_pid:s32" in listed("tracepoint:sched:*")["tracepoint:sched:sched_switch"]
+    assert list(listed(f"uprobe:{PROGRAM}:probed*")) == [
+        f"uprobe:{PROGRAM}:probed_rest", f"uprobe:{PROGRAM}:probed_weigh"]
+    assert {"kprobe:do_sys_openat2", "syscall:openat2",
+            "tracepoint:syscalls:sys_exit_openat2"} <= set(listed("*openat2"))
+
+
+@pytest.fixture
+def db(host):
+    """Its agent has been stopped, and is back after the scenario."""
+    guest = host.guests["db"]
+    stop_agent(guest)
+    yield guest
+    guest.run(f"kill $(cat {PID_FILE}); lab-unlocked /run/xentrail-agent.lock")
+    start_agent(guest)
+
+
+def test_the_static_agent_obeys_its_configuration_and_counts_what_the_kernel_drops(host, db):
+    db.run(r"printf 'allow = syscall\nbuffer-size = 4K\n' >conf")
+    start_agent(db, "static-xentrail-agent --config conf")
+    assert tags(db.run("xentrail-agent", check=False).err) == {"agent-running"}
+    refused = host.run("xentrail record --on db -p kprobe:vfs_read -T 1 no/", check=False)
+    assert (refused.status, tags(refused.err)) == (1, {"probe-not-allowed"})
+
+    job = begin(host, "db", options("syscall:clock_nanosleep", "syscall:openat"))
+    db.run("run=$(pidof xentrail-run); kill -STOP $run; lab-probed 1000; kill -CONT $run")
+    job.stop().checked()
+    node, = read_json(fetch(host, job), "info")["nodes"]
+    assert 0 < node["events"] < 1000 and 2000 <= node["events"] + node["lost"] < 2500
+
+
+def test_no_probe_outlives_a_kill(host, db):
+    card = f"xenstore-read /local/domain/{db.domid}/data/xentrail/agent"
+    probes = options("kprobe:vfs_read", f"uprobe:{PROGRAM}:main", "syscall:openat(p=arg1:string)")
+
+    def kill(command):
+        job = begin(host, "db", probes)
+        assert len(db.run(LEFTOVERS).out.splitlines()) == 4
+        db.run(f"{command}; lab-unlocked /run/xentrail-agent.lock")
+        job.kill_group()
+        return len(db.run(LEFTOVERS).out.splitlines()), host.run(card, check=False).status
+
+    start_agent(db)
+    both = f"kill -STOP $(cat {PID_FILE}); kill -KILL $(pidof xentrail-run) $(cat {PID_FILE})"
+    assert kill(both) == (0, 1)
+    start_agent(db)
+    assert kill("all=$(pidof xentrail-agent); kill -STOP $all; kill -KILL $all") == (4, 0)
+    start_agent(db)
+    assert db.run(LEFTOVERS).out == ""
+
+    job = begin(host, "db", probes)
+    db.run(f"kill -KILL $(pidof xentrail-run); while [ \"$({LEFTOVERS})\" ]; do sleep 0.2; done")
+    job.kill_group()
+    assert "run-died" in tags(db.run(f"cat {LOG}").out)
