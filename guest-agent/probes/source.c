@@ -107,11 +107,12 @@ void xt_source_sweep(pid_t pid)
 
 int xt_source_start(struct xt_source *source, struct xt_error *err)
 {
-	/* Before, so that our reading of /proc is not traced. Whoever is missed is looked up later.
-	 */
-	xt_threads_scan(&source->threads);
 	source->misses_at_start = xt_dynamic_count_misses();
-	return set(source, "tracing_on", "1", err);
+	if (set(source, "tracing_on", "1", err))
+		return -EIO;
+	/* Only now, or a thread that changed its name meanwhile would keep the old one. */
+	xt_threads_scan(&source->threads);
+	return 0;
 }
 
 void xt_source_stop(struct xt_source *source)
@@ -169,9 +170,12 @@ bool xt_source_drain(struct xt_source *source, uint64_t time)
 	xt_rings_refresh(source->rings);
 	for (; count < RECORDS_IN_TURN && xt_rings_take(source->rings, time, &record); count++)
 		take_record(source, &record);
-	for (uint32_t cpu = 0; cpu < source->setup->cpu_count; cpu++)
-		xt_packer_discard(source->setup->packer, cpu,
-				  xt_rings_take_losses(source->rings, cpu));
+	for (uint32_t cpu = 0; cpu < source->setup->cpu_count; cpu++) {
+		uint64_t losses = xt_rings_take_losses(source->rings, cpu);
+
+		xt_packer_discard(source->setup->packer, cpu, losses);
+		source->threads.era += losses != 0;
+	}
 	return count == RECORDS_IN_TURN;
 }
 

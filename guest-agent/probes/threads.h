@@ -17,11 +17,13 @@ struct xt_thread {
 	uint32_t tid;
 	uint32_t pid; /* 0, with an empty name, if the thread had gone before we knew it */
 	char comm[XT_COMM_BYTES];
+	uint32_t era; /* in which it was learned */
 };
 
 /* Start it zeroed. */
 struct xt_threads {
 	struct xt_thread *table;
+	uint32_t era; /* add one when records were lost, and each thread is looked up again */
 	struct xt_thread idle;
 	struct xt_kernel_layout birth;
 	struct xt_kernel_layout rename;

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.boot("agents")
 PROGRAM = "/usr/bin/lab-probed"
 TRACEFS = "/sys/kernel/tracing"
 LEFTOVERS = f"cat {TRACEFS}/dynamic_events; ls {TRACEFS}/instances"
+UNTIL_CLEAN = f'while [ "$({LEFTOVERS})" ]; do sleep 0.2; done'
 CALLS = 20
 ENOENT, AT_FDCWD = 2, -100
 
@@ -164,17 +165,19 @@ def db(host):
 
 
 def test_the_static_agent_obeys_its_configuration_and_counts_what_the_kernel_drops(host, db):
-    db.run(r"printf 'allow = syscall\nbuffer-size = 4K\n' >conf")
+    db.run(r"printf 'allow = uprobe\nbuffer-size = 4K\n' >conf")
     start_agent(db, "static-xentrail-agent --config conf")
     assert tags(db.run("xentrail-agent", check=False).err) == {"agent-running"}
     refused = host.run("xentrail record --on db -p kprobe:vfs_read -T 1 no/", check=False)
     assert (refused.status, tags(refused.err)) == (1, {"probe-not-allowed"})
 
-    job = begin(host, "db", options("syscall:clock_nanosleep", "syscall:openat"))
+    job = begin(host, "db", options(f"uprobe:{PROGRAM}:probed_rest"))
     db.run("run=$(pidof xentrail-run); kill -STOP $run; lab-probed 1000; kill -CONT $run")
     job.stop().checked()
     node, = read_json(fetch(host, job), "info")["nodes"]
-    assert 0 < node["events"] < 1000 and 2000 <= node["events"] + node["lost"] < 2500
+    assert node["events"] and node["lost"]
+    # The few records by which the agent follows threads' names count as lost too.
+    assert 1000 <= node["events"] + node["lost"] <= 1010
 
 
 def test_no_probe_outlives_a_kill(host, db):
@@ -197,6 +200,34 @@ def test_no_probe_outlives_a_kill(host, db):
     assert db.run(LEFTOVERS).out == ""
 
     job = begin(host, "db", probes)
-    db.run(f"kill -KILL $(pidof xentrail-run); while [ \"$({LEFTOVERS})\" ]; do sleep 0.2; done")
+    db.run(f"kill -KILL $(pidof xentrail-run); {UNTIL_CLEAN}")
     job.kill_group()
     assert "run-died" in tags(db.run(f"cat {LOG}").out)
+
+
+def test_it_serves_64_calls_at_once_and_only_from_a_home_that_it_accepts(host, db):
+    domain = f"/local/domain/{db.domid}"
+    start_agent(db)
+    host.run("xenstore-write " + " ".join(f"{domain}/xentrail/calls/{i:08x} 1" for i in range(65)))
+    keys = host.run(f"until [ $(xenstore-ls {domain}/data/xentrail/c | tee keys | "
+                    "grep -c 'ring-ref\\|refused') = 65 ]; do sleep 0.3; done; cat keys").out
+    assert keys.count("ring-ref") == 64 and 'refused = "limit ' in keys
+    host.run(f"xenstore-rm {domain}/xentrail/calls")
+    stop_agent(db)
+
+    db.run("echo home = 999 >conf")
+    start_agent(db, "xentrail-agent --config conf")
+    assert tags(host.run("xentrail probes db", check=False).err) == {"home-refused"}
+
+
+def test_a_home_that_is_destroyed_leaves_no_probe(host):
+    web, admin = host.guests["web"], host.create_guest("admin").wait_for_boot()
+    host.run("xentrail grant admin web")
+    try:
+        admin.start("xentrail record -v --home admin --on web -p kprobe:vfs_read out/").expect(
+            "web: has started")
+        assert "vfs_read" in web.run(LEFTOVERS).out
+        admin.destroy()
+        web.run(UNTIL_CLEAN)
+    finally:
+        host.run("xentrail grant dom0 web")
