@@ -126,7 +126,8 @@ static void take_trigger(struct xt_conductor *conductor)
 	conductor->triggers_passed_over--;
 	conductor->snapshot_due_ns = now_ns + options->after_ns;
 	conductor->next_trigger_ns = now_ns + options->trigger_every_ns;
-	strcpy(conductor->trigger_reason, trigger.reason);
+	snprintf(conductor->trigger_reason, sizeof(conductor->trigger_reason), "%s",
+		 trigger.reason);
 	xt_note(&conductor->notes, "triggered", "triggered by %s%s", trigger.reason,
 		++conductor->triggers_obeyed == options->trigger_limit
 			? "; this is the last snapshot that --trigger-limit allows"
@@ -160,7 +161,7 @@ static void end_snapshot(struct xt_conductor *conductor)
 	char path[PATH_MAX];
 	struct xt_error err;
 
-	strcpy(path, conductor->snapshot.recording.path);
+	snprintf(path, sizeof(path), "%s", conductor->snapshot.recording.path);
 	if (xt_host_snapshot_end(&conductor->snapshot, &err)) {
 		fail_snapshot(conductor, &err);
 		return;

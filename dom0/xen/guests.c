@@ -81,7 +81,7 @@ static int find_home(struct xt_guests *guests, struct xt_error *err)
 	if (!guests->store)
 		return XT_FAIL(err, ENODEV, "no-xenstore",
 			       "cannot reach xenstore, where agents are found; start xenstored");
-	strcpy(home->name, "dom0");
+	snprintf(home->name, sizeof(home->name), "dom0");
 	home->cpu_khz = xt_xen_borrow_host(guests->xen)->cpu_khz;
 	home->has_host_tsc = xt_xen_read_host_tsc(guests->xen, &tsc);
 	return 0;
@@ -159,10 +159,10 @@ static bool ask_xen(struct xt_guests *guests, struct xt_guest *guest)
 			return false;
 		guest->is_hvm = domain.is_hvm;
 		if (guest->domain)
-			strcpy(guest->uuid, domain.uuid);
+			snprintf(guest->uuid, sizeof(guest->uuid), "%s", domain.uuid);
 	}
 	if (!guest->domain)
-		strcpy(guest->name, "dom0");
+		snprintf(guest->name, sizeof(guest->name), "dom0");
 	return !guest->domain || read_key(guests, below(guest->domain, "name").text, guest->name,
 					  sizeof(guest->name));
 }

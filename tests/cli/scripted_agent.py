@@ -22,7 +22,8 @@ def message(kind, body=b"", version=1, **pairs):
 
 
 def packet(serial, when, count=10, stream=0):
-    events = b"".join(struct.pack("<HHQQ", 0, 8, when + i, serial * count + i) for i in range(count))
+    events = b"".join(struct.pack("<HHQQ", 0, 8, when + i, serial * count + i)
+                      for i in range(count))
     bits = 8 * (72 + len(events))
     return struct.pack("<4I6Q2I", 0xC1FC1FC1, stream, bits, bits, when, when + count, serial, 0,
                        serial * count, serial, 0, count) + events

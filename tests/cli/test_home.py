@@ -35,8 +35,8 @@ def facts(tmp_path, folder):
 
 
 def numbers(tmp_path, node):
-    return [event["fields"]["n"] for event in xentrail("dump", "--json", tmp_path / "out").json_lines
-            if event["node"] == node and "n" in event["fields"]]
+    events = xentrail("dump", "--json", tmp_path / "out").json_lines
+    return [event["fields"]["n"] for event in events if event["node"] == node and "n" in event["fields"]]
 
 
 def test_the_steps_come_in_order_and_the_data_is_private(guests, record, tmp_path):
@@ -104,7 +104,7 @@ LATE_FAULTS = {
         {"PULL": lambda *_: itertools.repeat(message(PACKET, packet(0, 0, 3000)))}, "flood"),
     "unasked packet": ({"STOP": message(FRESH, packet(0, 0))}, "bad-message"),
     "false length": ({"PULL": message(PACKET, packet(0, 0) + b"x")}, "bad-message"),
-    "stream past the limit": ({"PULL": message(PACKET, packet(0, 0, stream=1 << 30))}, "bad-packet"),
+    "no such stream": ({"PULL": message(PACKET, packet(0, 0, stream=1 << 30))}, "bad-packet"),
     "time going back": (
         {"PULL": message(PACKET, packet(0, 900)) + message(PACKET, packet(1, 5))}, "bad-packet"),
 }
@@ -165,7 +165,7 @@ def test_without_room_the_node_keeps_its_data(guests, record, home, tmp_path):
 
 def test_probes_go_to_their_own_nodes_once(guests, home, tmp_path):
     web, db = guests.add("web", Agent()), guests.add("db", Agent())
-    (tmp_path / "probes").write_bytes(b"\xef\xbb\xbf# mine\r\n\r\n\tdb:kprobe:b \r\nkprobe:both\r\n")
+    (tmp_path / "probes").write_bytes(b"\xef\xbb\xbf# x\r\n\r\n\tdb:kprobe:b \r\nkprobe:both\r\n")
     run = home("record --home 1 --on 'web, 3' -p web:kprobe:a -p kprobe:both --probe-file probes "
                "-T 1ms -r 0 out")
     assert run.status == 0, run.err

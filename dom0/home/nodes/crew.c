@@ -1,5 +1,6 @@
 #include "dom0/home/nodes/crew.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "dom0/home/nodes/choice.h"
@@ -50,7 +51,7 @@ static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const str
 	run->probe_count = node->probe_count;
 	run->facts.max_bytes = crew->max_bytes - node->bytes_used;
 	/* A guest that was renamed keeps the name by which it was chosen. */
-	strcpy(run->facts.name, node->guest.name);
+	snprintf(run->facts.name, sizeof(run->facts.name), "%s", node->guest.name);
 	node->run = run;
 	node->run_count++;
 	xt_remote_call(run, guest);
@@ -111,7 +112,8 @@ static void settle_early_failure(struct xt_crew *crew, struct xt_remote *run,
 		xt_note(&crew->plan.notes, run->error.tag, "%s; going on without it",
 			run->error.text);
 		xt_archive_leave_out(crew->plan.recording, run->facts.name, &run->error);
-		strcpy(node->failed_instance, run->guest.card.instance);
+		snprintf(node->failed_instance, sizeof(node->failed_instance), "%s",
+			 run->guest.card.instance);
 		return;
 	}
 	xt_log_error(crew->plan.log, &run->error);

@@ -105,8 +105,8 @@ static void name_run(struct xt_remote *run)
 	xt_remote_draw(&number, sizeof(number));
 	snprintf(run->facts.run, sizeof(run->facts.run), "%016" PRIx64, number);
 	if (!*run->facts.name)
-		strcpy(run->facts.name, guest->name);
-	strcpy(run->facts.uuid, guest->uuid);
+		snprintf(run->facts.name, sizeof(run->facts.name), "%s", guest->name);
+	snprintf(run->facts.uuid, sizeof(run->facts.uuid), "%s", guest->uuid);
 	run->facts.domain = guest->domain;
 	run->facts.overwrites = run->plan->overwrites;
 }

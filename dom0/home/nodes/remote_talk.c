@@ -151,7 +151,7 @@ static void hear_started(struct xt_remote *run)
 
 static void hear_stopped(struct xt_remote *run)
 {
-	strcpy(run->facts.ending, "stopped");
+	snprintf(run->facts.ending, sizeof(run->facts.ending), "stopped");
 	run->facts.ended_tsc = xt_read_tsc();
 	xt_remote_say(run, "has stopped, and removed its probes");
 	xt_remote_enter(run, XT_STAGE_REALIGNING);
@@ -175,9 +175,10 @@ static void hear_resumed(struct xt_remote *run, const struct xt_item *item)
 	}
 	facts->ended_tsc = xt_max(facts->ended_tsc, facts->started_tsc);
 	if (!*facts->ending)
-		strcpy(facts->ending, was_cut ? "agent-died" : "home-died");
+		snprintf(facts->ending, sizeof(facts->ending), "%s",
+			 was_cut ? "agent-died" : "home-died");
 	else if (!was_cut && strcmp(facts->ending, "silent") == 0)
-		strcpy(facts->ending, "stopped");
+		snprintf(facts->ending, sizeof(facts->ending), "stopped");
 	xt_remote_begin_pull(run);
 }
 
