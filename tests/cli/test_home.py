@@ -36,7 +36,8 @@ def facts(tmp_path, folder):
 
 def numbers(tmp_path, node):
     events = xentrail("dump", "--json", tmp_path / "out").json_lines
-    return [event["fields"]["n"] for event in events if event["node"] == node and "n" in event["fields"]]
+    return [event["fields"]["n"] for event in events
+            if event["node"] == node and "n" in event["fields"]]
 
 
 def test_the_steps_come_in_order_and_the_data_is_private(guests, record, tmp_path):

@@ -1,0 +1,41 @@
+"""Making a recording of nodes in the lab, and reading it here."""
+
+import itertools
+import shutil
+from pathlib import Path
+from typing import Any
+
+from host import Host, read_events, read_json
+from xenlab.jobs import Job
+
+SYNCS = "-p kprobe:ksys_sync"
+LEFTOVERS = "cat /sys/kernel/tracing/dynamic_events; ls /sys/kernel/tracing/instances"
+_numbers = itertools.count()
+
+
+def begin(host: Host, options: str, out: str = "out") -> Job:
+    job = host.start(f"xentrail record -v -e sched.min {options} {out}")
+    job.expect("step 6")
+    return job
+
+
+class Recording:
+    def __init__(self, host: Host, name: str = "out"):
+        self.path: Path = host.share / f"recording-{next(_numbers)}"
+        shutil.rmtree(self.path, ignore_errors=True)
+        host.run(f"cp -r {name} /share/{self.path.name}")
+        self.info: dict[str, Any] = read_json(self.path, "info")
+
+    def runs(self, node: str) -> list[dict[str, Any]]:
+        return [run for run in self.info["nodes"] if run["name"] == node]
+
+    def endings(self, node: str) -> list[tuple[str, bool]]:
+        return [(run["ending"], run["is_pulled"]) for run in self.runs(node)]
+
+    def events(self, node: str, name: str = "kprobe.ksys_sync") -> list[dict[str, Any]]:
+        return [event for event in read_events(self.path, "--filter", f'node == "{node}"')
+                if event["event"] == name]
+
+    def check_clock(self, node: str, shift: str = "0ms") -> dict[str, Any]:
+        report = read_json(self.path, "report", "clocks", "--set", f"shift={shift}")
+        return next(row for row in report["clocks"] if row["node"] == node)

@@ -1,0 +1,159 @@
+"""What goes wrong in mid-trace: the recording keeps what arrived, and nothing hangs or is left."""
+
+import signal
+import struct
+import time
+
+import pytest
+from agents import start_agent, stop_agent
+from host import tags
+from recordings import LEFTOVERS, SYNCS, Recording, begin
+
+pytestmark = pytest.mark.boot("agents")
+
+STOPPED = ("stopped", True)
+READS = "-p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == \"dd\"/'"
+READ_OFTEN = "dd if=/dev/zero of=/dev/null bs=1 count=5000"
+READ = "tracepoint.syscalls.sys_enter_read"
+
+
+def await_no_probes(guest):
+    guest.run(f'while [ "$({LEFTOVERS})" ]; do sleep 0.3; done', timeout=30)
+
+
+def test_a_guest_that_is_renamed_rebooted_and_destroyed(host):
+    guest = host.create_guest("frail", on_reboot="restart").wait_for_boot()
+    start_agent(guest)
+    job = begin(host, f"--on frail,db {SYNCS} --follow")
+    host.run("xl rename frail renamed")
+    guest.name = "renamed"
+    guest.run("sync; sleep 1.5; (sleep 0.2; reboot -f) >/dev/null 2>&1 &")
+    job.expect(r"frail: the guest has shut down.*\[destroyed\]")
+
+    other_ids = f"xl list | awk '$2 + 0 > {guest.domid} {{ print $2 }}'"
+    guest.domid = int(host.run(
+        f'until [ "$({other_ids})" ]; do sleep 0.5; done; sleep 1; {other_ids}').out)
+    guest.name = host.run(f"xl domname {guest.domid}").out.strip()
+    start_agent(guest.wait_for_boot())
+    job.expect(r"(?s)node-back.*frail: has started")
+    guest.run("sync; sync; sleep 1.5")
+    guest.destroy()
+    job.expect(r"(?s)has started.*\[destroyed\].*frail: has started.*\[destroyed\]")
+    # Our mapping of its pages must not keep it as a zombie.
+    assert "null" not in host.run("sleep 0.5; xl list").out
+    host.guests["db"].run("sync")
+    job.stop().checked()
+
+    recording = Recording(host)
+    assert recording.endings("frail") == [("destroyed", False)] * 2
+    assert [run["events"] for run in recording.runs("frail")] == [1, 2]
+    assert len(recording.events("frail", "lost")) == 2
+    assert recording.endings("db") == [STOPPED] and len(recording.events("db")) == 1
+
+
+def test_a_guest_that_is_paused_at_the_end_is_pulled_later(host):
+    db = host.guests["db"]
+    job = begin(host, f"--on web,db {SYNCS} --node-timeout 4")
+    db.run("sync")
+    host.run("xl pause db")
+    try:
+        assert {"silent", "not-pulled"} <= tags(job.stop().checked().err)
+    finally:
+        host.run("xl unpause db")
+    before = Recording(host)
+    assert (before.endings("db"), before.endings("web")) == ([("silent", False)], [STOPPED])
+    await_no_probes(db)
+    host.run("xentrail pull out")
+    after = Recording(host)
+    assert after.endings("db") == [STOPPED] and len(after.events("db")) == 1
+
+
+def test_an_agent_that_is_killed_and_started_again(host):
+    db = host.guests["db"]
+    job = begin(host, f"--on db {SYNCS}")
+    db.run("sync; sleep 1.5")
+    stop_agent(db, "KILL")
+    try:
+        job.expect(r"\[agent-died\]")
+        assert db.run(f"sync; {LEFTOVERS}").out == ""
+        assert tags(host.run(f"xentrail record --on db {SYNCS} no", check=False).err) == {"no-agent"}
+    finally:
+        start_agent(db)
+    job.expect(r"(?s)node-back.*db: has started")
+    db.run("sync; sync")
+    job.stop().checked()
+    recording = Recording(host)
+    assert recording.endings("db") == [("agent-died", True), STOPPED]
+    assert [run["events"] for run in recording.runs("db")] == [1, 2]
+    assert len(recording.events("db", "lost")) == 1
+
+
+def test_home_is_killed(host):
+    db = host.guests["db"]
+    job = begin(host, f"--on db {SYNCS}")
+    db.run("sync")
+    job.stop(signal.SIGKILL)
+    await_no_probes(db)
+    host.assert_at_rest()
+    before = Recording(host)
+    assert before.info["records"] > 0 and before.endings("db")[0][1] is False
+    host.run("xentrail pull out")
+    after = Recording(host)
+    assert after.endings("db") == [("home-died", True)] and len(after.events("db")) == 1
+    assert db.run("ls /var/lib/xentrail").out == ""
+
+
+def test_homes_disk_is_full(host):
+    host.run("mkdir disk; mount -t tmpfs -o size=150k tmpfs disk")
+    job = begin(host, f"-e 0x41000 -r 0 --on db {READS}", "disk/out")
+    host.guests["db"].run(READ_OFTEN)
+    result = job.stop()
+    assert result.status == 1 and {"disk-full", "not-pulled"} <= tags(result.err)
+    assert len(Recording(host, "disk/out").events("db", READ)) < 5000
+    host.run("mount -o remount,size=8m disk; xentrail pull -r 0 disk/out")
+    assert len(Recording(host, "disk/out").events("db", READ)) == 5000
+
+
+def test_a_guests_disk_is_full(host):
+    db = host.guests["db"]
+    stop_agent(db)
+    db.run("mount -t tmpfs -o size=100k tmpfs /var/lib/xentrail")
+    try:
+        start_agent(db)
+        job = begin(host, f"--on db {READS}")
+        db.run(READ_OFTEN)
+        assert "disk-full" in tags(job.stop().checked().err)
+    finally:
+        stop_agent(db)
+        db.run("umount /var/lib/xentrail")
+        start_agent(db)
+    run, = Recording(host).runs("db")
+    assert run["discarded"] > 0 and run["events"] + run["discarded"] == 5000
+
+
+def message(kind, body=b"", version=1, length=None):
+    return (struct.pack("<IHH", length or len(body), kind, version) + body).hex()
+
+
+def test_a_rogue_agent_harms_neither_dom0_nor_another_node(host):
+    scripts = [("ff" * 16, "bad-message"), (message(4, length=1 << 30), "bad-message"),
+               (message(4, version=2), "protocol"), (message(2, b"text=\x1b[2J\0"), "flood"),
+               ("-", "silent"), ("corrupt", "silent")]
+    db = host.guests["db"]
+    stop_agent(db)
+    try:
+        db.run("lab-rogue 2")
+        result = host.run(f"xentrail nodes; xentrail record --on db {SYNCS} no", check=False)
+        assert tags(result.err) == {"protocol"} and "\x1b" not in result.out
+
+        db.start(f"lab-rogue 1 {' '.join(script for script, _ in scripts)}").expect("ready")
+        for number, (_, tag) in enumerate(scripts):
+            began = time.monotonic()
+            result = host.run(f"xentrail record -v --on web,db -p tracepoint:sched:sched_switch "
+                              f"-e sched.min --best-effort --node-timeout 3 -T 1ms out{number}")
+            print(tag, time.monotonic() - began)
+            assert tag in tags(result.err) and "\x1b" not in result.err
+            assert "web: its data is safely stored" in result.err
+    finally:
+        start_agent(db)
+    host.assert_at_rest()

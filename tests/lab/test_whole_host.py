@@ -1,0 +1,135 @@
+"""Recording guests with the hypervisor: the protocol, the clock, and another home."""
+
+import json
+import re
+import subprocess
+import time
+
+import pytest
+from agents import start_agent
+from host import read_events, tags
+from recordings import LEFTOVERS, SYNCS, Recording, begin
+
+pytestmark = pytest.mark.boot("agents")
+
+SEND = ("ip link set lo up; nc -ll -p 5000 -e cat & sleep 0.3; "
+        "for size in 50 300; do head -c $size /dev/zero | nc 127.0.0.1 5000 >/dev/null; done; kill $!")
+TICKS = "-p 'syscall:clock_nanosleep' -p 'tracepoint:sched:sched_switch'"
+
+
+def test_three_domains_and_the_hypervisor_share_a_timeline(host):
+    nodes = json.loads(host.run("xentrail nodes --json").out)
+    assert [node["name"] for node in nodes] == ["dom0", "web", "db"]
+    assert all(node["kernel"].startswith("6.") and "kprobe" in node["abilities"] for node in nodes)
+
+    job = begin(host, "--on web,db,dom0 -p 'kprobe:tcp_sendmsg(size=arg2) /size > 100/'")
+    for domain in (host.guests["db"], host, host.guests["web"]):
+        domain.run(SEND)
+    result = job.stop().checked()
+    assert re.findall(r"step (\d)", result.err) == list("1234567")
+
+    recording = Recording(host)
+    events = read_events(recording.path)
+    sends = [event for event in events if event["event"] == "kprobe.tcp_sendmsg"]
+    assert [(send["node"], send["fields"]["size"]) for send in sends] == [
+        (node, 300) for node in ("db", "dom0", "web") for _ in ("request", "echo")]
+    assert all(send["cpu"] in (0, 1) for send in sends) and len(events) > 100
+    for node in ("web", "db", "dom0"):
+        printed = subprocess.run(["babeltrace2", recording.path / "nodes" / node], text=True,
+                                 capture_output=True, check=True).stdout
+        assert printed.count("size = 300") == 2
+    assert host.guests["web"].run(f"{LEFTOVERS}; ls /var/lib/xentrail").out == ""
+    host.assert_at_rest()
+
+
+def test_a_probe_that_fails_in_one_node_is_rolled_back_in_all(host):
+    line = f"xentrail record --on web,db {SYNCS} -p db:kprobe:ksys_snyc -T 1ms out"
+    result = host.run(line, check=False)
+    assert (result.status, tags(result.err)) == (1, {"probe-no-symbol"})
+    assert "db: kprobe:ksys_snyc: " in result.err and "ksys_sync" in result.err
+    assert host.run("ls").out == ""
+    for guest in host.guests.values():
+        assert guest.run(LEFTOVERS).out == ""
+
+
+def test_at_the_agreed_limit_a_node_stops_or_overwrites_and_counts(host):
+    web = host.guests["web"]
+    probe = "--on web --max-data 64K -p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == \"dd\"/'"
+    jobs = [begin(host, probe, "stops"), begin(host, f"{probe} -M 1M", "overwrites")]
+    web.run("dd if=/dev/zero of=/dev/null bs=1 count=5000")
+    assert "max-data" in tags(jobs[0].stop().checked().err)
+    jobs[1].stop().checked()
+    for name, kind in (("stops", "discarded"), ("overwrites", "overwritten")):
+        run, = Recording(host, name).runs("web")
+        assert run["events"] + run[kind] == 5000 and 0 < run["events"] < 64 * 1024 / 40
+
+
+def check_alignment(recording, node, method):
+    run, = recording.runs(node)
+    check = recording.check_clock(node)
+    print(node, run, check, recording.check_clock(node, "2ms"))
+    assert run["clock_method"] == method and check["judged"] >= 500 and check["share"] >= 0.999
+    return run["clock_bound_ns"]
+
+
+def test_a_pv_guests_events_fall_while_xen_runs_it(host):
+    db = host.guests["db"]
+    db.load("spin 0 10")
+    host.run(f"xentrail record -e sched.min --on db {TICKS} -T 3 out")
+    db.load()
+    recording = Recording(host)
+    assert check_alignment(recording, "db", "same-counter") < 50_000
+    assert recording.check_clock("db", "2ms")["share"] < 0.9
+
+
+@pytest.mark.boot("four")
+def test_a_pvh_guests_events_do_so_too_across_a_pause(host):
+    guest = host.create_guest("hardware", type="pvh", cpus="2").wait_for_boot()
+    start_agent(guest)
+    guest.load("spin 0 10")
+    job = begin(host, f"--on hardware {TICKS}")
+    time.sleep(1.5)
+    host.run("xl pause hardware; sleep 1; xl unpause hardware")
+    time.sleep(1.5)
+    job.stop().checked()
+    recording = Recording(host)
+    assert check_alignment(recording, "hardware", "cpuid-marks") < 50_000
+    assert recording.check_clock("hardware", "2ms")["share"] < 0.9
+    assert not any(event["event"].startswith("hvm.") for event in read_events(recording.path))
+
+
+def test_an_emulated_tsc_is_aligned_by_round_trips_across_a_pause(host):
+    guest = host.create_guest("emulated", tsc_mode="always_emulate").wait_for_boot()
+    start_agent(guest)
+    guest.load("spin 0 10")
+    job = begin(host, f"--on emulated {TICKS}")
+    time.sleep(1.5)
+    host.run("xl pause emulated; sleep 1; xl unpause emulated")
+    time.sleep(1.5)
+    job.stop().checked()
+    assert 0 < check_alignment(Recording(host), "emulated", "round-trip") < 20_000_000
+
+
+def test_a_granted_home_traces_its_guests_and_nobody_else_does(host):
+    web, db = host.guests["web"], host.guests["db"]
+    line = f"xentrail record -r 0 --on db {SYNCS} -T 0.3"
+    assert tags(web.run(f"{line} --home web out", check=False).err) == {"not-home"}
+    host.run("xentrail grant web db")
+    try:
+        assert tags(host.run(f"{line} out", check=False).err) == {"other-home"}
+        # Were dom0 to call all the same, the agent would not serve it.
+        assert host.run(
+            f"xenstore-write /local/domain/{db.domid}/xentrail/calls/0123abcd ''; sleep 1; "
+            f"xenstore-ls -p /local/domain/{db.domid}/data/xentrail/c/0123abcd; "
+            f"xenstore-rm /local/domain/{db.domid}/xentrail/calls/0123abcd"
+        ).out.count(f",r{web.domid})") == 2
+        job = web.start(f"xentrail record -v -r 0 --home web --on db {SYNCS} -T 4 out")
+        job.expect("step 6")
+        db.run("sync; sync")
+        job.wait().checked()
+        printed = web.run("xentrail dump --json out; ls out; rm -r out").out
+        assert printed.count('"kprobe.ksys_sync"') == 2 and "xen.trace" not in printed
+    finally:
+        host.run("xentrail grant dom0 db")
+    assert web.run("xentrail nodes --json").out.strip() == "[]"
+    host.run(f"xentrail record --on db {SYNCS} -T 1ms out")
