@@ -69,7 +69,7 @@ demo lab-shell:
 
 bench:
 	@tests/setup build lab bench
-	@$(AGAIN) lab-programs $(BUILD)/bench-repeat
+	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/fake-xentrail
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 

@@ -1,6 +1,7 @@
 """`make bench`. docs/benchmarks.md has the method.
 
-ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording).
+ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
+pull, bounds, crowd (nodes).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -12,6 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import collector
+import nodes
 import reader
 from xenlab import LabError, Machine
 
@@ -19,6 +21,7 @@ READING = [reader.dump, reader.reports, reader.huge]
 # The size of Xen's buffers is fixed for a boot.
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}
+NODES = [nodes.pull, nodes.bounds]
 
 
 def show(lines: Iterable[str]) -> None:
@@ -49,10 +52,23 @@ def run_recording(names: set[str]) -> None:
                 show(bench(machine))
 
 
+def run_nodes(names: set[str]) -> None:
+    chosen = [bench for bench in NODES if bench.__name__ in names]
+    if chosen:
+        # A PVH guest needs a CPU to itself.
+        with Machine("bench-nodes", cpus=3,
+                     xen_options="dom0_max_vcpus=2 dom0_vcpus_pin") as machine:
+            for bench in chosen:
+                show(bench(machine))
+    if nodes.crowd.__name__ in names:
+        show(nodes.crowd())
+
+
 def main(asked: set[str]) -> int:
     trace = os.environ.get("TRACE", "")
     reading = {bench.__name__ for bench in READING}
     known = reading | {bench.__name__ for benches in BOOTS.values() for bench in benches}
+    known |= {bench.__name__ for bench in NODES} | {nodes.crowd.__name__}
     if asked - known:
         print(f"bench: no benchmark is called {', '.join(asked - known)}\n{__doc__}",
               file=sys.stderr)
@@ -60,6 +76,7 @@ def main(asked: set[str]) -> int:
     names = asked or (reading if trace else known)
     run_reading(names, trace)
     run_recording(names)
+    run_nodes(names)
     return 0
 
 

@@ -1,14 +1,10 @@
-"""Guests for build/fake-xentrail, and an agent that a test can tell how to misbehave."""
+"""An agent that a test can tell how to misbehave."""
 
 import contextlib
-import os
-import shutil
-import socket
 import struct
-import tempfile
-import threading
 import time
-from pathlib import Path
+
+from fake_guests import Guests  # noqa: F401
 
 (FAILED, NOTE, HELLO, WELCOME, LIST, NAME, DONE, PROBE, CLASS, REFUSED, LIMIT, AGREED, START,
  STARTED, PING, PONG, MARK, MARKED, FOLLOW, FRESH, PROMISE, PULL, PACKET, PULLED, STORED, STOP,
@@ -75,35 +71,3 @@ class Agent:
                     if piece is None:
                         return
                     connection.sendall(piece)
-
-
-class Guests:
-    """`serve` is called on a thread with each connection."""
-
-    def __init__(self):
-        # A socket's path must be short.
-        self.folder = Path(tempfile.mkdtemp(prefix="xt"))
-        self.env = os.environ | {"XENTRAIL_FAKE_GUESTS": str(self.folder)}
-        self._listeners = []
-
-    def add(self, name, serve=None):
-        place = self.folder / str(2 + len(list(self.folder.iterdir())))
-        place.mkdir()
-        (place / "name").write_text(name)
-        if serve:
-            listener = socket.create_server(str(place / "socket"), family=socket.AF_UNIX)
-            self._listeners.append(listener)
-            threading.Thread(target=self._accept, args=(listener, serve), daemon=True).start()
-        return serve
-
-    @staticmethod
-    def _accept(listener, serve):
-        with contextlib.suppress(OSError):
-            while True:
-                threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
-
-    def close(self):
-        for listener in self._listeners:
-            listener.shutdown(socket.SHUT_RDWR)
-            listener.close()
-        shutil.rmtree(self.folder)

@@ -6,10 +6,11 @@ import shlex
 import subprocess
 
 import pytest
+from fake_guests import Guests
 from programs import Run, xentrail
 from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
                             PACKET, PONG, PROBE, PULL, PULLED, START, STORED, WELCOME, Agent,
-                            Guests, message, packet)
+                            message, packet)
 
 
 @pytest.fixture

@@ -1,12 +1,13 @@
-"""`make demo`: boot Xen with two busy guests, record it, and say how they fared."""
+"""`make demo`: boot Xen with two busy guests, record it and them, and say how they fared."""
 
 import shutil
 import subprocess
 import sys
 
+from agents import start_agent
 from xenlab import BUILD, LabError, Machine
 
-RECORD = "xentrail record -T 5s demo.trace"
+RECORD = "xentrail record --on web,batch --threads -p web:syscall:clock_nanosleep -T 5s demo"
 
 
 def say(text: str) -> None:
@@ -19,14 +20,18 @@ def record() -> str:
         say("Booting two guests of two vCPUs: `batch` computes, and `web` works in bursts")
         batch = machine.create_guest("batch", vcpus=2)
         web = machine.create_guest("web", vcpus=2)
-        batch.wait_for_boot()
-        web.wait_for_boot()
+        start_agent(batch.wait_for_boot())
+        start_agent(web.wait_for_boot())
         batch.load("spin", "spin")
         web.load("faults 20 30", "spin 20 30")
 
-        say(f"dom0# {RECORD}")
-        print(machine.run(RECORD).err, end="")
-        return str(shutil.copy(machine.fetch("demo.trace"), BUILD / "demo.trace"))
+        for command in ("xentrail nodes", RECORD):
+            say(f"dom0# {command}")
+            result = machine.run(command)
+            print(result.out + result.err, end="")
+        machine.run("cp -r demo /share/")
+        shutil.rmtree(BUILD / "demo", ignore_errors=True)
+        return str(shutil.copytree(machine.share / "demo", BUILD / "demo"))
 
 
 def main() -> int:
@@ -35,7 +40,7 @@ def main() -> int:
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
-    for words in (["info"], ["report", "summary"], ["why", "web"]):
+    for words in (["info"], ["report", "threads"], ["report", "summary"], ["why", "web"]):
         say(f"xentrail {' '.join(words)} {capture}")
         if subprocess.run([BUILD / "xentrail", *words, capture], check=False).returncode != 0:
             return 1

@@ -9,6 +9,9 @@ from host import Host, read_events, read_json
 from xenlab.jobs import Job
 
 SYNCS = "-p kprobe:ksys_sync"
+READS = """-p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == "dd"/'"""
+READ_OFTEN = "dd if=/dev/zero of=/dev/null bs=1 count=5000"
+READ = "tracepoint.syscalls.sys_enter_read"
 LEFTOVERS = "cat /sys/kernel/tracing/dynamic_events; ls /sys/kernel/tracing/instances"
 _numbers = itertools.count()
 
@@ -38,4 +41,4 @@ class Recording:
 
     def check_clock(self, node: str, shift: str = "0ms") -> dict[str, Any]:
         report = read_json(self.path, "report", "clocks", "--set", f"shift={shift}")
-        return next(row for row in report["clocks"] if row["node"] == node)
+        return next(row for row in report["nodes"] if row["node"] == node)

@@ -7,14 +7,11 @@ import time
 import pytest
 from agents import start_agent, stop_agent
 from host import tags
-from recordings import LEFTOVERS, SYNCS, Recording, begin
+from recordings import LEFTOVERS, READ, READ_OFTEN, READS, SYNCS, Recording, begin
 
 pytestmark = pytest.mark.boot("agents")
 
 STOPPED = ("stopped", True)
-READS = "-p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == \"dd\"/'"
-READ_OFTEN = "dd if=/dev/zero of=/dev/null bs=1 count=5000"
-READ = "tracepoint.syscalls.sys_enter_read"
 
 
 def await_no_probes(guest):
@@ -76,7 +73,8 @@ def test_an_agent_that_is_killed_and_started_again(host):
     try:
         job.expect(r"\[agent-died\]")
         assert db.run(f"sync; {LEFTOVERS}").out == ""
-        assert tags(host.run(f"xentrail record --on db {SYNCS} no", check=False).err) == {"no-agent"}
+        refused = host.run(f"xentrail record --on db {SYNCS} no", check=False)
+        assert tags(refused.err) == {"no-agent"}
     finally:
         start_agent(db)
     job.expect(r"(?s)node-back.*db: has started")

@@ -8,12 +8,12 @@ import time
 import pytest
 from agents import start_agent
 from host import read_events, tags
-from recordings import LEFTOVERS, SYNCS, Recording, begin
+from recordings import LEFTOVERS, READ_OFTEN, READS, SYNCS, Recording, begin
 
 pytestmark = pytest.mark.boot("agents")
 
-SEND = ("ip link set lo up; nc -ll -p 5000 -e cat & sleep 0.3; "
-        "for size in 50 300; do head -c $size /dev/zero | nc 127.0.0.1 5000 >/dev/null; done; kill $!")
+SEND = ("ip link set lo up; nc -ll -p 5000 -e cat & sleep 0.3; for size in 50 300; do "
+        "head -c $size /dev/zero | nc 127.0.0.1 5000 >/dev/null; done; kill $!")
 TICKS = "-p 'syscall:clock_nanosleep' -p 'tracepoint:sched:sched_switch'"
 
 
@@ -54,9 +54,9 @@ def test_a_probe_that_fails_in_one_node_is_rolled_back_in_all(host):
 
 def test_at_the_agreed_limit_a_node_stops_or_overwrites_and_counts(host):
     web = host.guests["web"]
-    probe = "--on web --max-data 64K -p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == \"dd\"/'"
+    probe = f"--on web --max-data 64K {READS}"
     jobs = [begin(host, probe, "stops"), begin(host, f"{probe} -M 1M", "overwrites")]
-    web.run("dd if=/dev/zero of=/dev/null bs=1 count=5000")
+    web.run(READ_OFTEN)
     assert "max-data" in tags(jobs[0].stop().checked().err)
     jobs[1].stop().checked()
     for name, kind in (("stops", "discarded"), ("overwrites", "overwritten")):

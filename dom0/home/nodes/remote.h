@@ -115,6 +115,8 @@ struct xt_remote {
 
 	struct xt_depot depot;
 	uint64_t commit_due_ns;
+	uint64_t pull_began_ns;
+	uint64_t bytes_before_pull;
 	uint64_t pull_credit; /* bytes that the pulls so far may yet bring */
 	unsigned int pulls_given_up;
 	struct xt_depot snapshot;

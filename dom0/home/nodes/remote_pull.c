@@ -34,7 +34,9 @@ void xt_remote_begin_pull(struct xt_remote *run)
 	xt_remote_say(run,
 		      run->depot.next_serial ? "pulling the rest of its data" : "pulling its data");
 	xt_remote_enter(run, XT_STAGE_PULLING);
-	run->commit_due_ns = xt_monotonic_ns() + COMMIT_INTERVAL_NS;
+	run->pull_began_ns = xt_monotonic_ns();
+	run->bytes_before_pull = run->depot.bytes;
+	run->commit_due_ns = run->pull_began_ns + COMMIT_INTERVAL_NS;
 	ask_for_packets(run, run->depot.next_serial);
 }
 
@@ -180,7 +182,9 @@ int xt_remote_hear_pulled(struct xt_remote *run, struct xt_error *err)
 	} else if (run->stage != XT_STAGE_PULLING) {
 		return XT_MISBEHAVED(err, "it ended a pull that nobody asked for");
 	} else {
-		xt_remote_say(run, "pulled %s", xt_format_size(run->depot.bytes).text);
+		xt_remote_say(run, "pulled %s in %s",
+			      xt_format_size(run->depot.bytes - run->bytes_before_pull).text,
+			      xt_format_duration(xt_monotonic_ns() - run->pull_began_ns).text);
 		run->facts.is_pulled = true;
 		if (!commit(run))
 			return 0;
