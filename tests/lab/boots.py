@@ -41,7 +41,7 @@ def prepare_why(host):
 
 
 def prepare_agents(host):
-    host.guests["web"] = host.create_guest("web", vcpus=2)
+    host.guests["web"] = host.create_guest("web", vcpus=2, cpus="1")
     host.guests["db"] = host.create_guest("db")
     start_agent(host)
     for guest in host.guests.values():
@@ -73,7 +73,8 @@ BOOTS = {
     # Two guests of two vCPUs, which do nothing until a scenario says so.
     "why": Boot(prepare_why),
     # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.
-    "agents": Boot(prepare_agents),
+    # No domain runs on two CPUs at once, for the trap about patched code in docs/lab.md.
+    "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
     # A pool for each scheduler, and a guest to move between them.
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),

@@ -1,4 +1,4 @@
-"""`make demo`: boot Xen with two busy guests, record it and them, and say how they fared."""
+"""`make demo`: boot Xen with three busy guests, record it and them, and say how they fared."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ import sys
 from agents import start_agent
 from xenlab import BUILD, LabError, Machine
 
-RECORD = "xentrail record --on web,batch --threads -p web:syscall:clock_nanosleep -T 5s demo"
+RECORD = "xentrail record --on all --threads -p web:syscall:clock_nanosleep -T 5s demo"
 
 
 def say(text: str) -> None:
@@ -17,13 +17,13 @@ def say(text: str) -> None:
 def record() -> str:
     say("Booting Xen 4.17 and dom0 on two emulated CPUs")
     with Machine("demo") as machine:
-        say("Booting two guests of two vCPUs: `batch` computes, and `web` works in bursts")
-        batch = machine.create_guest("batch", vcpus=2)
-        web = machine.create_guest("web", vcpus=2)
-        start_agent(batch.wait_for_boot())
-        start_agent(web.wait_for_boot())
-        batch.load("spin", "spin")
-        web.load("faults 20 30", "spin 20 30")
+        say("Booting three guests: `batch` and `build` compute, and `web` works in bursts")
+        loads = {"batch": "spin", "build": "spin", "web": "faults 20 10"}
+        guests = [machine.create_guest(name) for name in loads]
+        for guest in guests:
+            start_agent(guest.wait_for_boot())
+        for guest in guests:
+            guest.load(loads[guest.name])
 
         for command in ("xentrail nodes", RECORD):
             say(f"dom0# {command}")
