@@ -219,7 +219,7 @@ static int parse_origin(struct parser *parser, struct xt_probe_argument *argumen
 	}
 	if (is_return)
 		return FAIL(parser, "a return probe has only retval, and no \"%s\"", word);
-	if (strncasecmp(word, "arg", 3) || !word[3] || word[3 + strspn(word + 3, DIGITS)]) {
+	if (strncasecmp(word, "arg", 3) != 0 || !word[3] || word[3 + strspn(word + 3, DIGITS)]) {
 		argument->origin = XT_PROBE_FROM_FIELD;
 		if (kind > XT_PROBE_SYSCALL)
 			return FAIL(parser, "\"%s\" is not a value; use arg0, arg1 and so on",

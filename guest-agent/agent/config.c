@@ -21,6 +21,7 @@ void xt_config_init(struct xt_config *config)
 {
 	*config = (struct xt_config){
 		.kinds = ALL_KINDS,
+		.allows_pointers = true,
 		.home = XT_ANY_HOME,
 		.max_bytes = 256 * XT_MIB,
 		.buffer_bytes = 2 * XT_MIB,
@@ -58,12 +59,22 @@ static int set_kinds(struct xt_config *config, const char *value, struct xt_erro
 	return 0;
 }
 
-static int set_uprobe_offsets(struct xt_config *config, const char *value, struct xt_error *err)
+static int parse_yes_or_no(const char *value, bool *is_yes, struct xt_error *err)
 {
-	config->allows_uprobe_offsets = strcasecmp(value, "yes") == 0;
-	if (!config->allows_uprobe_offsets && strcasecmp(value, "no") != 0)
+	*is_yes = strcasecmp(value, "yes") == 0;
+	if (!*is_yes && strcasecmp(value, "no") != 0)
 		return FAIL(err, "\"%.40s\" is neither yes nor no", value);
 	return 0;
+}
+
+static int set_pointers(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return parse_yes_or_no(value, &config->allows_pointers, err);
+}
+
+static int set_uprobe_offsets(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return parse_yes_or_no(value, &config->allows_uprobe_offsets, err);
 }
 
 static int set_home(struct xt_config *config, const char *value, struct xt_error *err)
@@ -117,6 +128,7 @@ static const struct key {
 	int (*set)(struct xt_config *config, const char *value, struct xt_error *err);
 } keys[] = {
 	{ "allow", set_kinds },
+	{ "follow-pointers", set_pointers },
 	{ "uprobe-offsets", set_uprobe_offsets },
 	{ "home", set_home },
 	{ "max-data", set_max_data },

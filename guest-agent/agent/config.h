@@ -14,6 +14,7 @@ enum {
 
 struct xt_config {
 	unsigned int kinds; /* a bit for each kind of probe that is allowed */
+	bool allows_pointers;
 	bool allows_uprobe_offsets;
 	int home;
 	uint64_t max_bytes;    /* of one run */

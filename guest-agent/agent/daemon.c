@@ -66,12 +66,16 @@ static int serve_call(const struct daemon *daemon, const struct call *call)
 		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
 	};
 	struct xt_error err;
-	int status = EXIT_SUCCESS;
 
-	if (xt_vchan_serve(daemon->home, xt_meeting_channel_path(call->token).text, call->slot,
-			   &serving.transport, &err))
-		status = EXIT_NO_CHANNEL;
-	else if (xt_serve(&serving, &err))
+	/* Making a channel takes a transaction, of which xenstore lets a guest have ten at once. */
+	xt_family_hold_turn(&daemon->family, true);
+
+	int status = xt_vchan_serve(daemon->home, xt_meeting_channel_path(call->token).text,
+				    call->slot, &serving.transport, &err)
+			     ? EXIT_NO_CHANNEL
+			     : EXIT_SUCCESS;
+	xt_family_hold_turn(&daemon->family, false);
+	if (!status && xt_serve(&serving, &err))
 		status = EXIT_FAILURE;
 	if (status)
 		daemon->notes->deliver(daemon->notes->context, &err);

@@ -12,6 +12,12 @@
 
 #define LOCK_PATH "/run/xentrail-agent.lock"
 
+/* What a process locks in that file for itself alone. */
+enum {
+	BYTE_OF_AGENT,
+	BYTE_OF_TURN,
+};
+
 int xt_family_catch_signals(bool hears_children)
 {
 	sigset_t signals;
@@ -33,10 +39,10 @@ int xt_family_catch_signals(bool hears_children)
 	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* The file has two locks. Children do not inherit the first, and do share the second. */
+/* Children do not inherit the first lock, and do share the second. */
 static int take_locks(struct xt_family *family, struct xt_error *err)
 {
-	struct flock own = { .l_type = F_WRLCK };
+	struct flock own = { .l_type = F_WRLCK, .l_start = BYTE_OF_AGENT, .l_len = 1 };
 
 	family->lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (family->lock < 0)
@@ -108,6 +114,15 @@ pid_t xt_family_fork_run(const struct xt_family *family)
 		_exit(1);
 	close_all_but(family->lock, family->lifeline[1]);
 	return 0;
+}
+
+void xt_family_hold_turn(const struct xt_family *family, bool is_held)
+{
+	struct flock turn = { .l_type = is_held ? F_WRLCK : F_UNLCK,
+			      .l_start = BYTE_OF_TURN,
+			      .l_len = 1 };
+
+	fcntl(family->lock, F_SETLKW, &turn);
 }
 
 void xt_family_dissolve(struct xt_family *family)

@@ -33,5 +33,8 @@ int xt_family_start_warden(struct xt_family *family, void (*clean_up)(pid_t agen
 /* As fork(). The child has no descriptor of its parent's to care for. */
 pid_t xt_family_fork_run(const struct xt_family *family);
 
+/* Wait for, or give up, a turn that only one process has at a time. */
+void xt_family_hold_turn(const struct xt_family *family, bool is_held);
+
 /* Wait for every child. The warden is the last to go. */
 void xt_family_dissolve(struct xt_family *family);

@@ -147,6 +147,7 @@ static int read_config(const struct options *options, struct xt_config *config,
 static int print_config(const struct xt_config *config)
 {
 	printf("allow = %s\n", config->kinds ? xt_list_kinds(config->kinds).text : "none");
+	printf("follow-pointers = %s\n", config->allows_pointers ? "yes" : "no");
 	printf("uprobe-offsets = %s\n", config->allows_uprobe_offsets ? "yes" : "no");
 	if (config->home == XT_ANY_HOME)
 		printf("home = any\n");

@@ -41,6 +41,15 @@ void xt_run_release(struct xt_run *run)
 	xt_buffer_release(&run->class_messages);
 }
 
+static bool follows_pointers(const struct xt_probe *probe)
+{
+	for (size_t i = 0; i < probe->argument_count; i++) {
+		if (probe->arguments[i].read_count)
+			return true;
+	}
+	return false;
+}
+
 static int check_allowed(const struct xt_config *config, const struct xt_probe *probe,
 			 struct xt_error *err)
 {
@@ -53,6 +62,10 @@ static int check_allowed(const struct xt_config *config, const struct xt_probe *
 			err, EPERM, "probe-not-allowed",
 			"the agent's configuration allows no %s; its owner can add that to \"allow\"",
 			kind);
+	if (follows_pointers(probe) && !config->allows_pointers)
+		return XT_FAIL(
+			err, EPERM, "probe-not-allowed",
+			"the agent's configuration has \"follow-pointers = no\", which forbids strings and *");
 	if (probe->kind == XT_PROBE_UPROBE && probe->offset && !config->allows_uprobe_offsets)
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",

@@ -8,9 +8,6 @@
 
 #include "formats/base/nearest.h"
 
-/* How many calls of a function may be under way, and asleep, before a return is missed. */
-#define KRETPROBE_SLOTS "512"
-
 #ifdef __x86_64__
 static const char *const c_registers[] = { "di", "si", "dx", "cx", "r8", "r9" };
 static const char *const go_registers[] = {
@@ -186,8 +183,8 @@ static int spell_fetches(struct xt_definition *definition, struct xt_buffer *out
 static void spell_target(const char *event, const struct xt_definition *definition,
 			 struct xt_buffer *out)
 {
-	static const char *const types[XT_PROBE_KINDS] = { "e", "e", "p", "r" KRETPROBE_SLOTS,
-							   "p", "r" };
+	/* So many calls of a function may be under way, and asleep, before a return is missed. */
+	static const char *const types[XT_PROBE_KINDS] = { "e", "e", "p", "r512", "p", "r" };
 	const struct xt_probe *probe = definition->probe;
 	const struct xt_target *target = definition->target;
 

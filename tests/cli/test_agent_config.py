@@ -20,8 +20,9 @@ def check(tmp_path, text):
 def test_it_prints_settings_that_it_reads_again(tmp_path):
     printed = check(tmp_path, CLEAN).out
     assert printed.splitlines() == [
-        "allow = tracepoint,kprobe", "uprobe-offsets = no", "home = 7", "max-data = 67108864",
-        "buffer-size = 2097152", "keep-abandoned = 86400s", "spool = /var/my spool"]
+        "allow = tracepoint,kprobe", "follow-pointers = yes", "uprobe-offsets = no", "home = 7",
+        "max-data = 67108864", "buffer-size = 2097152", "keep-abandoned = 86400s",
+        "spool = /var/my spool"]
     assert check(tmp_path, printed).out == printed
 
 
@@ -61,11 +62,13 @@ def test_wrong_usage(arguments):
     assert (run.status, run.tags) == (2, ["usage"])
 
 
-def test_a_kind_that_is_not_allowed_is_neither_offered_nor_armed(tmp_path):
-    (tmp_path / "conf").write_text("allow = tracepoint uprobe")
+def test_what_is_not_allowed_is_neither_offered_nor_armed(tmp_path):
+    (tmp_path / "conf").write_text("allow = tracepoint uprobe\nfollow-pointers = no")
     home = Home(tmp_path, "--config", tmp_path / "conf")
     assert home.greet()["abilities"] == "tracepoint"
-    assert home.ask(wire.PROBE, wire.REFUSED, probe="kprobe:steady")["tag"] == "probe-not-allowed"
+    for probe in ("kprobe:steady", "t:a:b(x=arg0, y=*arg1)", "t:a:b(x=arg0:string)", "u:a:b+1"):
+        assert home.ask(wire.PROBE, wire.REFUSED, probe=probe)["tag"] == "probe-not-allowed"
+    assert home.ask(wire.PROBE, wire.REFUSED, probe="t:a:b(x=arg0)")["tag"] == "probe-no-symbol"
     assert home.close() == 0
 
 

@@ -207,12 +207,12 @@ def test_no_probe_outlives_a_kill(host, db):
 
 def test_it_serves_64_calls_at_once_and_only_from_a_home_that_it_accepts(host, db):
     domain = f"/local/domain/{db.domid}"
+    calls = " ".join(f"{domain}/xentrail/calls/{i:08x} 1" for i in range(65))
     start_agent(db)
-    host.run("xenstore-write " + " ".join(f"{domain}/xentrail/calls/{i:08x} 1" for i in range(65)))
-    keys = host.run(f"until [ $(xenstore-ls {domain}/data/xentrail/c | tee keys | "
-                    "grep -c 'ring-ref\\|refused') = 65 ]; do sleep 0.3; done; cat keys").out
+    keys = host.run(f"xenstore-write {calls}; until [ $(xenstore-ls {domain}/data/xentrail/c | "
+                    "tee keys | grep -c 'ring-ref\\|refused') = 65 ]; do sleep 1; done; "
+                    f"xenstore-rm {domain}/xentrail/calls; cat keys").out
     assert keys.count("ring-ref") == 64 and 'refused = "limit ' in keys
-    host.run(f"xenstore-rm {domain}/xentrail/calls")
     stop_agent(db)
 
     db.run("echo home = 999 >conf")
