@@ -7,7 +7,7 @@ from agents import start_agent, stop_agent
 from targets import verdict
 from xenlab import LabError, Machine
 
-IDLE_SECONDS = 30
+IDLE_SECONDS = 10
 ALLOWANCE_MB = 8
 STATUS = "for pid in $(pidof {}); do cat /proc/$pid/{}; done"
 

@@ -1,7 +1,7 @@
 """`make bench`. docs/benchmarks.md has the method.
 
 ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
-pull, bounds, crowd (nodes).
+pull, bounds, crowd, agent (nodes).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import collector
+import idle_agent
 import nodes
 import reader
 from xenlab import LabError, Machine
@@ -21,7 +22,7 @@ READING = [reader.dump, reader.reports, reader.huge]
 # The size of Xen's buffers is fixed for a boot.
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}
-NODES = [nodes.pull, nodes.bounds]
+NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
 
 
 def show(lines: Iterable[str]) -> None:

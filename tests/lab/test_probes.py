@@ -208,6 +208,8 @@ def test_no_probe_outlives_a_kill(host, db):
 def test_it_serves_64_calls_at_once_and_only_from_a_home_that_it_accepts(host, db):
     domain = f"/local/domain/{db.domid}"
     calls = " ".join(f"{domain}/xentrail/calls/{i:08x} 1" for i in range(65))
+    # A home that was killed may have left a call.
+    host.run(f"xenstore-rm {domain}/xentrail/calls", check=False)
     start_agent(db)
     keys = host.run(f"xenstore-write {calls}; until [ $(xenstore-ls {domain}/data/xentrail/c | "
                     "tee keys | grep -c 'ring-ref\\|refused') = 65 ]; do sleep 1; done; "
