@@ -1,6 +1,5 @@
 /* `xentrail home`: the daemon, in the foreground or not. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/home/daemon/daemon.h"
+#include "dom0/home/process.h"
 #include "formats/base/io.h"
 
 enum {
@@ -51,14 +51,10 @@ static int write_ready_file(struct home *home, struct xt_error *err)
 {
 	struct stat file;
 
-	if (!home->ready_path)
-		return 0;
-	/* Open for reading too, and kept open, a FIFO holds the line until its reader comes. */
-	home->ready_fd =
-		open(home->ready_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0644);
-	if (home->ready_fd < 0 || dprintf(home->ready_fd, "%d\n", getpid()) < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot write to the ready file %s",
-				     home->ready_path);
+	int result = xt_ready_file_write(home->ready_path, &home->ready_fd, err);
+	if (result || !home->ready_path)
+		return result;
+	xt_ready_file_confirm(home->ready_fd);
 	if (lstat(home->ready_path, &file) == 0 && S_ISREG(file.st_mode))
 		home->ready_to_remove = realpath(home->ready_path, NULL);
 	return 0;
