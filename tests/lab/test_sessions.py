@@ -3,11 +3,14 @@
 import json
 import re
 import signal
+from collections import Counter
 
 import pytest
-from host import ALL_EVENTS, summary, tags
+from host import ALL_EVENTS, read_events, summary, tags
 
 SCHED, PV = 0x2, 0x20
+SYNC, RENAME = "tracepoint:syscalls:sys_enter_sync", "tracepoint:syscalls:sys_enter_sethostname"
+CALL_BOTH = "sync; hostname $(hostname)"
 UNTIL_NO_SESSION = "while xentrail sessions --json | grep -q '\"id\"'; do usleep 100000; done"
 
 
@@ -170,3 +173,57 @@ def test_a_snapshot_is_of_the_session_that_is_named(host, daemon):
                        ("which", "several-recorders")]:
         result = host.run(f"xentrail snapshot {words}", check=False)
         assert (result.status, tags(result.err)) == (1, {tag})
+
+
+def calls(folder):
+    """How often web made each system call, by a recording in the shared folder."""
+    return Counter(event["event"].rpartition("_")[2] for event in read_events(folder)
+                   if event["node"] == "web" and "sys_enter" in event["event"])
+
+
+@pytest.mark.boot("agents")
+def test_two_whole_host_sessions_share_an_agent(host, daemon):
+    host.run(f"xentrail start --name syncs -e sched.min --on web -p {SYNC} /share/syncs")
+    host.run(f"xentrail start --name renames -e dom0op --on web -p {RENAME} /share/renames")
+    assert [(one["nodes"], one["probes"], one["state"]) for one in sessions(host)] == [
+        (["web"], [SYNC], "recording"), (["web"], [RENAME], "recording")]
+    refused = host.run("xentrail start --on web -p kprobe:no_such_function none", check=False)
+    assert refused.status == 1 and "web" in refused.err and "no_such_function" in refused.err
+
+    host.guests["web"].run(CALL_BOTH)
+    assert host.run("xentrail stop syncs").out == "syncs has ended with status 0\n"
+    assert calls(host.share / "syncs") == {"sync": 1}
+    host.guests["web"].run(CALL_BOTH)
+    daemon.stop(signal.SIGKILL)
+    host.run(UNTIL_NO_SESSION)
+    assert calls(host.share / "renames") == {"sethostname": 2}
+    assert json.loads((host.share / "renames/manifest.json").read_text())["is_complete"]
+    host.assert_at_rest()
+
+
+@pytest.mark.boot("agents")
+def test_a_whole_host_snapshot_is_awaited_and_named(host, daemon):
+    host.run(f"xentrail start --name all -M 1M -e sched.min --on web -p {SYNC} all/")
+    host.guests["web"].run("sync")
+    assert host.run("xentrail snapshot; cp -r all.snap1 /share").out == "/tmp/all.snap1\n"
+    host.guests["web"].run("sync")
+    # Two at once, of which one goes to another file system.
+    host.run("xentrail snapshot /share/moved & xentrail snapshot --session all near && wait $!")
+    host.run("cp -r near /share")
+    assert host.run("ls").out.split() == ["all", "all.snap1", "home.pid", "near"]
+    for name, count in (("all.snap1", 1), ("moved", 2), ("near", 2)):
+        assert calls(host.share / name) == {"sync": count}
+        assert (host.share / name / "xen.trace").stat().st_size
+    taken = host.run("xentrail snapshot near", check=False)
+    assert (taken.status, tags(taken.err)) == (1, {"output-exists"})
+
+    session = sessions(host)[0]["id"]
+    host.run(f"kill -STOP {session}")
+    waiting = host.start("xentrail snapshot")
+    host.run(f"until grep -q '^ShdPnd:.*200$' /proc/{session}/status; do usleep 50000; done")
+    host.run(f"kill -KILL {session}")
+    result = waiting.wait()
+    assert result.status == 1 and "session-ended" in tags(result.err)
+    host.run("xentrail pull all; cp -r all /share/killed")
+    assert calls(host.share / "killed") == {"sync": 2}
+    host.assert_at_rest()
