@@ -38,8 +38,6 @@ static struct xtp_node describe(const struct xt_trace *trace, const struct xt_ru
 {
 	const struct xt_clock_map *clock = &trace->hosts[run->host].clock;
 	const struct xt_tally *tally = &run->counts.tally;
-	uint64_t first_tsc = run->counts.events ? xt_min(run->source.started_tsc, tally->first_tsc)
-						: run->source.started_tsc;
 
 	return (struct xtp_node){
 		.name = run->name,
@@ -50,10 +48,9 @@ static struct xtp_node describe(const struct xt_trace *trace, const struct xt_ru
 		.uncounted_gaps = tally->gaps,
 		.ending = run->ending,
 		.is_cut = xt_run_is_cut(run),
-		.whole_from = xt_clock_map_apply(clock, xt_max(first_tsc, run->whole_from_tsc)),
-		.whole_to = xt_clock_map_apply(
-			clock,
-			xt_run_is_cut(run) ? run->last_tsc : xt_max(run->ended_tsc, run->last_tsc)),
+		.whole_from =
+			xt_clock_map_apply(clock, xt_max(run->first_tsc, run->whole_from_tsc)),
+		.whole_to = xt_clock_map_apply(clock, run->last_tsc),
 		.clock_bound = run->clock.bound_cycles,
 	};
 }

@@ -32,8 +32,11 @@ struct xt_run {
 	struct xt_alignment_facts clock; /* its bound covers every event */
 	struct xt_node_counts counts;
 	uint64_t whole_from_tsc; /* before this, a flight recorder overwrote events; or 0 */
-	uint64_t last_tsc;	 /* of its packets; or 0 */
-	uint64_t packets;	 /* with those that a later one shows to be missing */
+	/* Of its packets, or 0. Starting and stopping take time, so only here did it surely trace.
+	 */
+	uint64_t first_tsc;
+	uint64_t last_tsc;
+	uint64_t packets; /* with those that a later one shows to be missing */
 	/* If it is cut, or a stream lacks its rest, the gap that says so. */
 	bool has_last_gap;
 	uint64_t gap_first_tsc;

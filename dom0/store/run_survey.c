@@ -71,6 +71,8 @@ static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
 {
 	xt_node_counts_add(&run->counts, &file->stream.counts);
 	run->whole_from_tsc = xt_max(run->whole_from_tsc, file->stream.whole_from_tsc);
+	if (file->stream.has_begun)
+		run->first_tsc = xt_min(run->first_tsc ?: UINT64_MAX, file->stream.first_tsc);
 	run->last_tsc = xt_max(run->last_tsc, file->stream.last_tsc);
 	run->packets += file->stream.has_begun ? file->stream.packet.number + 1 : 0;
 	if (!file->flaw)

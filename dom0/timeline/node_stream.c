@@ -108,8 +108,10 @@ bool xt_node_stream_begin_packet(struct xt_node_stream *stream, const struct xt_
 		count(&counts->repeated, head->event_count);
 		return false;
 	}
+	if (!stream->has_begun)
+		stream->first_tsc = find_tsc(stream, head->begin_time);
 	if (is_overwritten_start)
-		stream->last_tsc = stream->whole_from_tsc = find_tsc(stream, head->begin_time);
+		stream->last_tsc = stream->whole_from_tsc = stream->first_tsc;
 	count(stream->source->overwrites ? &counts->overwritten : &counts->missing, absent);
 	stream->lost_before = is_overwritten_start ? 0 : absent;
 	stream->lost_within = xt_min(excess(head->discarded, last->discarded), MOST_COUNT);

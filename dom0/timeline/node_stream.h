@@ -78,6 +78,7 @@ struct xt_node_stream {
 	struct xt_node_counts counts;
 	size_t left_bytes;	 /* of the packet, which the caller has yet to give */
 	uint64_t last_tsc;	 /* nothing earlier will come */
+	uint64_t first_tsc;	 /* where its first packet begins; or 0 */
 	uint64_t whole_from_tsc; /* before this, a flight recorder overwrote events; or 0 */
 
 	bool has_begun;

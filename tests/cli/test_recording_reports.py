@@ -17,9 +17,10 @@ def switch(node, ms, prev, following):
                       NAMES[following], following)
 
 
-def threads_of(*switches, **facts):
+def threads_of(*switches, span=(0, 1000), **facts):
     web = Node(kinds=(SWITCH,), **facts)
-    return web.packet(*(switch(web, *each) for each in switches))
+    return web.packet(*(switch(web, *each) for each in switches),
+                      span=(START + span[0] * MS, START + span[1] * MS))
 
 
 def held(folder, *options):
@@ -43,17 +44,17 @@ def test_a_threads_turns_count_only_while_xen_runs_its_vcpu(tmp_path):
 
 
 def test_time_is_unknown_where_switches_may_be_missing(tmp_path):
-    web = threads_of((4, 10, 11), (45, 12, 10), started_tsc=str(START + 1 * MS),
-                     ended_tsc=str(START + 95 * MS))
+    web = threads_of((4, 10, 11), (45, 12, 10), span=(1, 45))
     web.packet(switch(web, 50, 10, 11), switch(web, 60, 11, 10), discarded=2)
-    web.packet(switch(web, 70, 12, 11), discarded=2)
+    web.packet(switch(web, 70, 12, 11), switch(web, 95, 11, 0), discarded=2)
     assert held(write_recording(tmp_path, XEN, web)) == {
         (0, "web", None): 1 + 6, (0, "web", 10): 3, (0, "db", None): 20,
         (1, "web", None): 5 + 15 + 5, (1, "web", 12): 10, (1, "web", 11): 25}
 
 
 def test_nobody_is_named_after_a_run_is_cut(tmp_path):
-    out = write_recording(tmp_path, XEN, threads_of((0, 0, 10), (50, 10, 11), ending="agent-died"))
+    web = threads_of((0, 0, 10), (50, 10, 11), span=(0, 50), ending="agent-died")
+    out = write_recording(tmp_path, XEN, web.packet(switch(web, 90, 0, 12), vcpu=1))
     assert held(out, "--filter", "domain == 1") == {
         (0, "web", 10): 10, (1, "web", 10): 10, (1, "web", None): 50}
 

@@ -1,6 +1,7 @@
 """What each released format version stored still opens, whole. See tests/samples/README.md."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -37,6 +38,34 @@ def test_a_capture_of_version_1():
     assert info["records"] == len(Capture(path).records)
     assert contains(xentrail("report", "runstate", "--json", path).json,
                     expected("capture-v1.runstate"))
+
+
+def test_a_recording_of_version_1():
+    path = SAMPLES / "recording-v1"
+    run = xentrail("dump", "--json", path)
+    assert run.err == ""
+    assert contains(xentrail("info", "--json", path).json, expected("recording-v1.info"))
+    assert [event["fields"]["comm"] for event in run.json_lines
+            if event["event"] == "kprobe.do_nanosleep"][:1] == ["lab-load"]
+    clocks = xentrail("report", "clocks", "--json", path).json["nodes"]
+    assert [(row["judged"], row["share"]) for row in clocks] == [(33, 1), (25, 1)]
+    shifted = xentrail("report", "clocks", "--set", "shift=20ms", "--json", path).json["nodes"]
+    assert all(row["share"] < 0.9 for row in shifted)
+
+
+@pytest.mark.parametrize("node", ["web", "db"])
+def test_babeltrace_reads_a_recordings_nodes_as_we_do(node):
+    path = SAMPLES / "recording-v1"
+    theirs = subprocess.run(["babeltrace2", "--clock-cycles", path / "nodes" / node], text=True,
+                            capture_output=True, check=True).stdout.splitlines()
+    ours = xentrail("dump", "--json", "--filter", f'node == "{node}"', path).json_lines
+    assert len(ours) == len(theirs) > 0
+    for event, line in zip(ours, theirs):
+        assert int(line[1:line.index("]")]) == int(event["tsc"])
+        assert f"{event['event']}: {{ cpu_id = {event['vcpu']} }}" in re.sub(
+            r"events_before.*?, (?=cpu_id)|, event_count = \d+", "", line)
+        for name, value in event["fields"].items():
+            assert f"{name} = {value}".lower() in line.replace('"', "").lower()
 
 
 def test_a_flight_recorder_of_version_1(ring, tmp_path):

@@ -60,8 +60,8 @@ struct xtp_node {
 	uint64_t uncounted_gaps;
 	const char *ending;   /* "stopped", "destroyed" and so on; or NULL */
 	bool is_cut;	      /* its last events are missing */
-	uint64_t whole_from;  /* before this it had not begun, or overwrote its events */
-	uint64_t whole_to;    /* after this it had ended */
+	uint64_t whole_from;  /* before this it may not have begun, or overwrote events */
+	uint64_t whole_to;    /* after this it may have ended */
 	uint64_t clock_bound; /* the widest of its events' */
 };
 
