@@ -33,10 +33,12 @@ static void read_signals(struct xt_conductor *conductor)
 	struct signalfd_siginfo signal;
 
 	while (read(conductor->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo == SIGUSR1)
+		if (signal.ssi_signo == SIGUSR1) {
 			xt_vigil_request_snapshot(conductor);
-		else if (signal.ssi_code != SI_QUEUE || !conductor->stop_requests)
-			conductor->stop_requests++;
+			continue;
+		}
+		conductor->is_asked_to_stop = true;
+		conductor->stop_signals += signal.ssi_code != SI_QUEUE;
 	}
 }
 
@@ -78,7 +80,7 @@ static void work(struct xt_conductor *conductor, uint64_t deadline_ns)
 	if (fds[0].revents)
 		read_signals(conductor);
 	if (fds[1].revents)
-		xt_deputy_hear(&conductor->deputy);
+		xt_deputy_hear(&conductor->deputy, &conductor->log);
 	if (fds[2].revents || fds[3].revents || xt_vigil_is_busy(conductor))
 		conductor->vigil_due_ns = xt_vigil_step(conductor);
 	if (xt_monotonic_ns() >= conductor->progress_due_ns) {
@@ -91,7 +93,7 @@ static void work(struct xt_conductor *conductor, uint64_t deadline_ns)
 
 static bool may_go_on(const struct xt_conductor *conductor)
 {
-	return conductor->status == XT_EXIT_DONE && !conductor->stop_requests;
+	return conductor->status == XT_EXIT_DONE && !conductor->is_asked_to_stop;
 }
 
 static bool reach_goal(struct xt_conductor *conductor, enum xt_remote_goal goal)
@@ -234,7 +236,7 @@ static void record(struct xt_conductor *conductor)
 		conductor->snapshot_due_ns = 0;
 	conductor->vigil_due_ns = 0;
 	conductor->next_trigger_ns = UINT64_MAX;
-	while (xt_vigil_is_busy(conductor) && conductor->stop_requests < 2)
+	while (xt_vigil_is_busy(conductor) && conductor->stop_signals < 2)
 		work(conductor, UINT64_MAX);
 }
 
@@ -251,7 +253,7 @@ static bool have_nodes_stopped(const struct xt_crew *crew)
 static void wind_down(struct xt_conductor *conductor)
 {
 	uint64_t began_ns = xt_monotonic_ns();
-	unsigned int patient_requests = xt_min(conductor->stop_requests, 1);
+	bool has_given_up = false;
 	bool has_explained = false;
 
 	if (conductor->has_started)
@@ -264,19 +266,17 @@ static void wind_down(struct xt_conductor *conductor)
 		xt_lookout_stop_xen(conductor->lookout);
 	xt_deputy_stop(&conductor->deputy, false);
 	while (conductor->deputy.pid || !xt_crew_is_at_goal(&conductor->crew)) {
-		if (conductor->stop_requests > patient_requests) {
-			patient_requests = conductor->stop_requests;
-			if (conductor->stop_requests > 1) {
-				xt_crew_abandon(&conductor->crew);
-				xt_deputy_stop(&conductor->deputy, true);
-			}
+		if (conductor->stop_signals > 1 && !has_given_up) {
+			has_given_up = true;
+			xt_crew_abandon(&conductor->crew);
+			xt_deputy_stop(&conductor->deputy, true);
 		}
 		work(conductor, UINT64_MAX);
 		if (!has_explained && xt_monotonic_ns() > began_ns + 3 * STOP_PATIENCE_NS &&
 		    !xt_crew_is_at_goal(&conductor->crew)) {
 			has_explained = true;
 			xt_note(&conductor->notes, "waiting",
-				"waiting for the nodes; a second Ctrl-C leaves their data for `xentrail pull`");
+				"waiting for the nodes; Ctrl-C, for a second time, leaves their data for `xentrail pull`");
 		}
 	}
 	xt_console_show_live(conductor->console, NULL);

@@ -20,7 +20,8 @@ struct xt_conductor {
 	struct xt_notes notes;
 	struct xt_ledger *ledger;
 	int signals;
-	unsigned int stop_requests;
+	bool is_asked_to_stop;
+	unsigned int stop_signals; /* other than those of `xentrail stop`; see ledger.h */
 	int status;
 	bool has_started;
 	int ready_fd;

@@ -32,6 +32,7 @@ class Agent:
         self.answers = {globals()[name]: answer for name, answer in answers.items()}
         self.heard = []
         self.packets = []
+        self.classes = -1
 
     def kinds(self):
         return [kind for kind, _ in self.heard]
@@ -45,7 +46,8 @@ class Agent:
                             ) + message(PULLED, next=len(self.packets))
         if kind == PROBE and "nothing" in pairs["probe"]:
             return message(REFUSED, tag="probe-no-symbol", text='no symbol "nothing"')
-        classes = self.kinds().count(PROBE) - 1
+        self.classes = -1 if kind == HELLO else self.classes + (kind == PROBE)
+        classes = self.classes
         return {
             HELLO: message(WELCOME, kernel="k", cpus=1, clock_khz=10**6),
             PROBE: message(CLASS, id=classes, name=f"kprobe.p{classes}", fields="n:u64")

@@ -157,6 +157,20 @@ def test_a_broken_pull_resumes_and_nothing_is_deleted_before(guests, record, hom
     assert "already" in home("pull out").err
 
 
+def test_an_agent_that_keeps_dying_is_resumed_and_called_again_up_to_a_limit(
+        guests, record, tmp_path):
+    def die_after_start(agent, usual):
+        return [usual, None]
+
+    web = guests.add("web", Agent(START=die_after_start))
+    run = record("--best-effort --max-data 70K -T 5")
+    assert run.tags == ["agent-died", "node-back"] * 2 + ["limit"]
+    assert web.kinds().count(START) == 2
+    for folder in ("web", "web~2"):
+        assert [facts(tmp_path, folder)[key] for key in ("ending", "is_pulled")] == [
+            "agent-died", True]
+
+
 def test_without_room_the_node_keeps_its_data(guests, record, home, tmp_path):
     web = guests.add("web", Agent())
     run = record("-r 1000000G")

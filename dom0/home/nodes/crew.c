@@ -53,6 +53,7 @@ static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const str
 	/* A guest that was renamed keeps the name by which it was chosen. */
 	snprintf(run->facts.name, sizeof(run->facts.name), "%s", node->guest.name);
 	node->run = run;
+	node->is_missed = false;
 	node->run_count++;
 	xt_remote_call(run, guest);
 }
@@ -123,52 +124,62 @@ static void settle_early_failure(struct xt_crew *crew, struct xt_remote *run,
 static void settle(struct xt_crew *crew, struct xt_remote *run)
 {
 	struct xt_crew_node *node = run->owner;
+	bool was_resuming = node && node->is_resuming;
 
+	if (node) {
+		node->is_given_up |= strcmp(run->facts.ending, "misbehaved") == 0;
+		node->is_missed = run->has_failed || was_resuming;
+		node->wants_resuming = !was_resuming && xt_remote_has_started(run);
+		node->is_resuming = false;
+	}
+	if (was_resuming)
+		crew->look_due_ns = 0;
 	if (!run->has_failed)
 		return;
-	if (node)
-		node->is_given_up |= strcmp(run->facts.ending, "misbehaved") == 0;
 	if (run->is_homes_fault) {
 		xt_log_error(crew->plan.log, &run->error);
 		crew->has_failed = true;
 	} else if (!xt_remote_has_started(run) || !node) {
 		settle_early_failure(crew, run, node);
-	} else if (run != node->run) {
-		xt_note(&crew->plan.notes, run->error.tag,
-			"%s; the rest of its earlier run is missing", run->error.text);
 	} else {
-		xt_note(&crew->plan.notes, run->error.tag,
-			"%s; the recording keeps what has arrived, and marks the gap",
-			run->error.text);
-		node->unpulled = run;
-		/* What is yet to be pulled counts too, and nobody knows how much that is. */
-		node->bytes_used +=
-			run->facts.overwrites
-				? 0
-				: xt_min(run->depot.bytes, crew->max_bytes - node->bytes_used);
+		xt_note(&crew->plan.notes, run->error.tag, "%s; %s", run->error.text,
+			was_resuming ? "the rest of its earlier run is missing"
+				     : "the recording keeps what has arrived, and marks the gap");
 	}
 }
 
-static bool is_missed(const struct xt_crew *crew, const struct xt_crew_node *node)
+static bool is_missed(const struct xt_crew_node *node)
 {
-	return node->run && node->run->stage == XT_STAGE_OVER && node->run->has_failed &&
-	       !node->is_given_up && node->run_count < MOST_RUNS &&
-	       crew->max_bytes - node->bytes_used >= LEAST_RUN_BYTES;
+	return node->is_missed && !node->is_given_up && !node->is_resuming;
+}
+
+static void resume_node(struct xt_crew *crew, struct xt_crew_node *node,
+			const struct xt_guest *guest)
+{
+	xt_note(&crew->plan.notes, "node-back", "%s has an agent again, in domain %u",
+		node->guest.name, guest->domain);
+	for (size_t i = 0; i < crew->run_count; i++) {
+		if (crew->runs[i] == node->run)
+			crew->places[i] = (struct xt_crew_place){ 0 };
+	}
+	node->is_resuming = true;
+	xt_remote_call(node->run, guest);
 }
 
 static void call_again(struct xt_crew *crew, struct xt_crew_node *node,
 		       const struct xt_guest *guest)
 {
-	xt_note(&crew->plan.notes, "node-back", "%s has an agent again, in domain %u",
-		node->guest.name, guest->domain);
-	for (size_t i = 0; node->unpulled && i < crew->run_count; i++) {
-		if (crew->runs[i] != node->unpulled)
-			continue;
-		xt_remote_call(node->unpulled, guest);
-		crew->places[i] = (struct xt_crew_place){ 0 };
-		node->unpulled = NULL;
-	}
-	call_node(crew, node, guest);
+	if (!crew->plan.overwrites)
+		node->bytes_used +=
+			xt_min(node->run->depot.bytes, crew->max_bytes - node->bytes_used);
+	node->is_given_up = node->run_count == MOST_RUNS ||
+			    crew->max_bytes - node->bytes_used < LEAST_RUN_BYTES;
+	if (node->is_given_up)
+		xt_note(&crew->plan.notes, "limit",
+			"%s is not called again, since it has used up --max-data or its %d runs",
+			node->guest.name, MOST_RUNS);
+	else
+		call_node(crew, node, guest);
 }
 
 static void look_for_missed(struct xt_crew *crew)
@@ -180,7 +191,7 @@ static void look_for_missed(struct xt_crew *crew)
 
 	for (struct xt_crew_node *node = crew->nodes; node < crew->nodes + crew->node_count;
 	     node++) {
-		if (!is_missed(crew, node))
+		if (!is_missed(node))
 			continue;
 		if (!list && xt_guests_list(crew->plan.guests, &list, &count, &err))
 			return;
@@ -190,7 +201,7 @@ static void look_for_missed(struct xt_crew *crew)
 		if (guest && xt_guest_check(guest, home, &err) == 0 &&
 		    (!*node->failed_instance ||
 		     strcmp(guest->card.instance, node->failed_instance) != 0))
-			call_again(crew, node, guest);
+			(node->wants_resuming ? resume_node : call_again)(crew, node, guest);
 	}
 	free(list);
 }

@@ -2,7 +2,7 @@
  * A crew: the runs of one command, and the one loop that serves them
  *
  * A node whose run is cut short is looked for again while the session lasts. When an agent is back,
- * the old run's pull is resumed, and a new run begins with the same probes.
+ * the old run's pull is resumed, and then a new run begins with the same probes.
  */
 #pragma once
 
@@ -20,9 +20,11 @@ struct xt_crew_node {
 	size_t probe_count;
 
 	struct xt_remote *run; /* the latest */
-	struct xt_remote *unpulled;
+	bool is_missed;
+	bool wants_resuming;
+	bool is_resuming;
 	unsigned int run_count;
-	uint64_t bytes_used;
+	uint64_t bytes_used; /* by its earlier runs */
 	char failed_instance[sizeof(((struct xt_card *)0)->instance)];
 	bool is_given_up;
 };

@@ -78,7 +78,7 @@ void xt_deputy_dismiss(struct xt_deputy *deputy)
 	deputy->pid = 0;
 }
 
-void xt_deputy_hear(struct xt_deputy *deputy)
+void xt_deputy_hear(struct xt_deputy *deputy, struct xt_log *log)
 {
 	ssize_t len =
 		recv(deputy->socket, deputy->progress, sizeof(deputy->progress) - 1, MSG_DONTWAIT);
@@ -88,6 +88,11 @@ void xt_deputy_hear(struct xt_deputy *deputy)
 	if (len > 0 || (len < 0 && (errno == EAGAIN || errno == EINTR)))
 		return;
 	deputy->has_failed = waitpid(deputy->pid, &status, 0) < 0 || status != 0;
+	if (WIFSIGNALED(status))
+		xt_log_say(
+			log, XTL_ERROR,
+			"the hypervisor's capture, pid %d, was killed by signal %d, which ends the session [collector-died]",
+			deputy->pid, WTERMSIG(status));
 	deputy->pid = 0;
 	xt_close(&deputy->socket);
 }

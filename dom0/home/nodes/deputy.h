@@ -34,7 +34,7 @@ static inline int xt_deputy_fd(const struct xt_deputy *deputy)
 	return deputy->pid ? deputy->socket : -1;
 }
 
-void xt_deputy_hear(struct xt_deputy *deputy);
+void xt_deputy_hear(struct xt_deputy *deputy, struct xt_log *log);
 
 /* Ask it to end; it has once @pid is 0. With @is_urgent it gives up on a stalled output. */
 void xt_deputy_stop(struct xt_deputy *deputy, bool is_urgent);

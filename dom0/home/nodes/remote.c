@@ -303,9 +303,12 @@ uint64_t xt_remote_step(struct xt_remote *run)
 	uint64_t due_ns = xt_remote_step_storing(run);
 	if (xt_channel_is_open(&run->channel))
 		due_ns = xt_min(due_ns, xt_remote_step_clock(run));
-	/* If the peer has gone, receiving finds that out, after what it sent before. */
-	if (xt_channel_is_open(&run->channel) && xt_channel_flush(&run->channel))
-		run->has_more = true;
+	if (xt_channel_is_open(&run->channel) && xt_channel_flush(&run->channel)) {
+		/* What the peer sent before it went is still there. */
+		receive(run);
+		if (!run->has_more && xt_channel_is_open(&run->channel))
+			lose_channel(run);
+	}
 	return run->has_more ? 0 : xt_min(due_ns, run->deadline_ns);
 }
 
