@@ -75,6 +75,23 @@ static void check_domain_name(const struct xt_trace *trace, const char *name)
 		named ? "" : ", as it names none; use the number", xt_nearest_hint(&nearest).text);
 }
 
+static void check_node_name(const struct xt_trace *trace, const char *name)
+{
+	struct xt_nearest nearest = { .typed = name };
+
+	for (size_t i = 0; i < trace->run_count + trace->host_count; i++) {
+		const char *own = i < trace->run_count ? trace->runs[i]->name
+						       : trace->hosts[i - trace->run_count].node;
+
+		if (own && strcmp(own, name) == 0)
+			return;
+		if (own)
+			xt_nearest_offer(&nearest, own);
+	}
+	xt_note(&trace->options.capture.notes, "no-such-node", "no node is called \"%s\"%s", name,
+		xt_nearest_hint(&nearest).text);
+}
+
 static bool tells_who_runs(const struct xt_trace *trace)
 {
 	for (size_t host = 0; host < trace->host_count; host++) {
@@ -106,6 +123,9 @@ int xt_sieve_prepare(struct xt_sieve *sieve, struct xt_error *err)
 				"--filter needs the clock rate, which is not known; give --cpu-hz, or compare with a time such as 3000000cycles");
 		for (size_t k = 0; k < needs->domain_name_count; k++)
 			check_domain_name(trace, needs->domain_names[k]);
+		for (size_t k = 0; trace->options.recording_count && k < needs->node_name_count;
+		     k++)
+			check_node_name(trace, needs->node_names[k]);
 		needs_running |= needs->running;
 		needs_names |= needs->names;
 	}

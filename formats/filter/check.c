@@ -173,32 +173,34 @@ static int explain_no_field(struct xt_compiler *compiler, const struct xt_operan
 			      xt_nearest_hint(&search->nearest).text);
 }
 
-static int note_domain_name(struct xt_compiler *compiler, const char *name)
+static int note_name(struct xt_compiler *compiler, const char ***names, size_t *count,
+		     const char *name)
 {
-	struct xt_filter_needs *needs = &compiler->filter->needs;
-	const char **place =
-		xt_array_grow(&needs->domain_names, needs->domain_name_count, sizeof(name));
+	const char **place = xt_array_grow(names, *count, sizeof(name));
 
 	if (!place)
 		return XT_FAIL_MEMORY(compiler->err);
 	*place = name;
-	needs->domain_name_count++;
+	++*count;
 	return 0;
 }
 
 static int check_text(struct xt_compiler *compiler, const struct xt_operand *field,
 		      const struct xt_operand *literal, struct search *search)
 {
+	struct xt_filter_needs *needs = &compiler->filter->needs;
 	const struct profile *profile = &search->profile;
 	const char *text = literal->literal.text;
 	bool is_number = literal->literal.kind && !search->is_glob;
 
 	search->label = text;
 	search_operand(compiler->lexicon, field, search);
-	compiler->filter->needs.names |= search->is_glob && profile->is_domain;
+	needs->names |= search->is_glob && profile->is_domain;
 	if (!search->is_flag && !search->is_glob && !is_number && !search->has_label &&
 	    (profile->is_domain || field->origin == XT_FROM_DOMAIN_NAME))
-		return note_domain_name(compiler, text);
+		return note_name(compiler, &needs->domain_names, &needs->domain_name_count, text);
+	if (!search->is_flag && !search->is_glob && field->origin == XT_FROM_NODE)
+		return note_name(compiler, &needs->node_names, &needs->node_name_count, text);
 	if (search->has_label || (is_number && profile->is_number) ||
 	    (!search->is_flag && (profile->is_text || profile->is_domain)))
 		return 0;

@@ -53,6 +53,7 @@ void xt_filter_destroy(struct xt_filter *filter)
 	xt_arena_release(&filter->arena);
 	xt_buffer_release(&filter->scratch);
 	free(filter->needs.domain_names);
+	free(filter->needs.node_names);
 	free(filter);
 }
 

@@ -53,6 +53,8 @@ struct xt_filter_needs {
 	/* The names with which it compares a domain. */
 	const char **domain_names;
 	size_t domain_name_count;
+	const char **node_names; /* likewise */
+	size_t node_name_count;
 };
 
 const struct xt_filter_needs *xt_filter_borrow_needs(const struct xt_filter *filter);

@@ -48,7 +48,7 @@ class Node:
                  anchors: list[tuple[int, int, int, str]] | None = None, **facts: Any):
         self.kinds = kinds
         self.anchors = [(START, START, 0, "same-counter")] if anchors is None else anchors
-        self.facts = {
+        self.facts: dict[str, Any] = {
             "name": name, "domain": domain, "uuid": WEB_UUID if name == "web" else None,
             "kernel": "6.1.0", "agent": "0.1.0", "vcpus": 2, "clock_khz": KHZ, "run": "r1",
             "max_bytes": 1 << 26, "overwrites": False, "started_tsc": str(START),

@@ -81,6 +81,11 @@ def test_filters_and_ranges_choose_among_them(out, options, sizes):
     assert all(event in dump(out).nodes for event in run.nodes)
 
 
+def test_a_slip_in_a_nodes_name_gets_a_note(out):
+    run = dump(out, "--filter", 'node == "weg"')
+    assert run.tags == ["no-such-node"] and '"web"' in run.err
+
+
 def test_text_and_csv_name_the_node(out):
     chosen = ["--filter", "size == 150", out]
     assert xentrail("dump", *chosen).out.split() == [
@@ -101,7 +106,7 @@ def test_xens_reports_are_those_of_its_capture(tmp_path, report):
 
 def test_info_shows_each_run_and_what_was_left_out(tmp_path):
     left_out = [{"node": "cache", "tag": "no-agent", "text": "it has no agent"}]
-    web = Node(anchors=[(0, START, 9 * US, "cpuid-marks"), (SECOND, at(1000), 9 * US, "cpuid-marks")])
+    web = Node(anchors=[(time, START + time, 9 * US, "cpuid-marks") for time in (0, SECOND)])
     web.packet(web.send(0), discarded=2)
     out = write_recording(tmp_path, XEN, web, left_out=left_out, probes=["kprobe:tcp_sendmsg"])
     info = xentrail("info", "--json", out).json

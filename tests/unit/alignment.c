@@ -23,7 +23,7 @@ static uint64_t read_clock(const struct clock *clock, uint64_t tsc)
 {
 	if (clock->jump_tsc && tsc > clock->jump_tsc)
 		tsc = xt_max(tsc + clock->jump, clock->jump_tsc);
-	return (uint64_t)((double)(tsc - START / 2) * clock->rate);
+	return (uint64_t)((double)(tsc - 500 * SECOND) * clock->rate);
 }
 
 static struct xt_alignment *create(uint32_t node_khz)

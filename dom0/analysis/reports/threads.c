@@ -406,7 +406,7 @@ static void report(struct xtp_run *run)
 	if (!state->switches)
 		run->api->note(
 			run, "no-threads",
-			"no node tells of its threads' switches; record them with `xentrail record --on NODE --threads`");
+			"no node tells of its threads' switches in the range; record them with `xentrail record --on NODE --threads`");
 	else
 		xt_expect_class(run, "sched.min", "thread on a CPU");
 }
