@@ -1,5 +1,6 @@
 """Home and its nodes: pulling beside a bare vchan, the clocks' bounds, and many nodes at once."""
 
+import json
 import os
 import re
 import socket
@@ -52,13 +53,13 @@ def bounds(machine: Machine) -> Iterator[str]:
         guest = machine.create_guest(name, cpus="2", **settings).wait_for_boot()
         start_agent(guest)
         guest.load("spin 0 10")
-        shown = machine.run(f"xentrail record -e sched.min --on {name} --threads -T 5 {name}; "
-                            f"xentrail info --json {name}").out
+        machine.run(f"xentrail record -e sched.min --on {name} --threads -T 5 /share/{name}")
         guest.destroy()
-        method, bound_ns = re.findall(
-            r'"clock_method": "(.*)",\s*"clock_bound_ns": (\d+)', shown)[0]
-        yield (f"  {name:9} {int(bound_ns) / 1000:7.1f} us by {method:13} "
-               + verdict(int(bound_ns) < 50_000) * (name != "emulated"))
+        run = json.loads(subprocess.check_output(
+            [BUILD / "xentrail", "info", "--json", machine.share / name]))["nodes"][0]
+        method, bound_ns = run["clock_method"], run["clock_bound_ns"]
+        yield (f"  {name:9} {bound_ns / 1000:7.1f} us by {method:13} "
+               + verdict(bound_ns < 50_000) * (name != "emulated"))
 
 
 def time_crowd(count: int, folder: Path) -> tuple[float, float]:

@@ -2,7 +2,6 @@
 
 import signal
 import struct
-import time
 
 import pytest
 from agents import start_agent, stop_agent
@@ -24,7 +23,7 @@ def test_a_guest_that_is_renamed_rebooted_and_destroyed(host):
     job = begin(host, f"--on frail,db {SYNCS} --follow")
     host.run("xl rename frail renamed")
     guest.name = "renamed"
-    guest.run("sync; sleep 1.5; (sleep 0.2; reboot -f) >/dev/null 2>&1 &")
+    guest.run("sync; sleep 1.5; (sleep 0.2; reboot -nf) >/dev/null 2>&1 &")
     job.expect(r"frail: the guest has shut down.*\[destroyed\]")
 
     other_ids = f"xl list | awk '$2 + 0 > {guest.domid} {{ print $2 }}'"
@@ -146,10 +145,8 @@ def test_a_rogue_agent_harms_neither_dom0_nor_another_node(host):
 
         db.start(f"lab-rogue 1 {' '.join(script for script, _ in scripts)}").expect("ready")
         for number, (_, tag) in enumerate(scripts):
-            began = time.monotonic()
             result = host.run(f"xentrail record -v --on web,db -p tracepoint:sched:sched_switch "
                               f"-e sched.min --best-effort --node-timeout 3 -T 1ms out{number}")
-            print(tag, time.monotonic() - began)
             assert tag in tags(result.err) and "\x1b" not in result.err
             assert "web: its data is safely stored" in result.err
     finally:

@@ -67,7 +67,6 @@ def test_at_the_agreed_limit_a_node_stops_or_overwrites_and_counts(host):
 def check_alignment(recording, node, method):
     run, = recording.runs(node)
     check = recording.check_clock(node)
-    print(node, run, check, recording.check_clock(node, "2ms"))
     assert run["clock_method"] == method and check["judged"] >= 500 and check["share"] >= 0.999
     return run["clock_bound_ns"]
 
@@ -126,9 +125,8 @@ def test_a_granted_home_traces_its_guests_and_nobody_else_does(host):
         job = web.start(f"xentrail record -v -r 0 --home web --on db {SYNCS} -T 4 out")
         job.expect("step 6")
         db.run("sync; sync")
-        job.wait().checked()
-        printed = web.run("xentrail dump --json out; ls out; rm -r out").out
-        assert printed.count('"kprobe.ksys_sync"') == 2 and "xen.trace" not in printed
+        assert "db: 2 events" in job.wait().checked().err
+        assert web.run("ls out; rm -r out").out.split() == ["manifest.json", "nodes"]
     finally:
         host.run("xentrail grant dom0 db")
     assert web.run("xentrail nodes --json").out.strip() == "[]"
