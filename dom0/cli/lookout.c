@@ -13,6 +13,7 @@
 #include "dom0/home/tap.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/types/libxml.h"
 #include "formats/xentrace/classes.h"
 
 /* Each round wakes dom0 and the owner, which makes records of its own. */
@@ -349,8 +350,14 @@ static int begin(struct xt_lookout *lookout, struct xt_error *err)
 int xt_lookout_start(struct xt_lookout *lookout)
 {
 	struct xt_filter_fault fault;
+	struct xt_libxml libxml;
 	struct xt_error err;
 
+	/* Otherwise no trigger in any node could fire. */
+	if (lookout->run_count && xt_libxml_load(&libxml, &err)) {
+		xt_error_prefix(&err, "cannot follow the nodes' events");
+		return xt_console_fail(lookout->options.console, &err);
+	}
 	if (lookout->options.xen && !lookout->options.first_tsc)
 		xt_xen_read_host_tsc(lookout->options.xen, &lookout->options.first_tsc);
 	see_tsc(lookout, lookout->options.first_tsc);
