@@ -160,6 +160,10 @@ static int parse_node_and_kind(struct parser *parser, const char *text)
 	probe->kind_at = parser->at - text;
 	probe->kind = xt_probe_find_kind(parser->at, len);
 	parser->at += len + 1;
+	/* Without its node, such a text would mean something else. */
+	if (begins_with_kind(parser->at))
+		return FAIL(parser, "a probe has one kind, and \"%.40s\" begins with another",
+			    parser->at);
 	return 0;
 }
 

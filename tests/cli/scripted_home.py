@@ -121,4 +121,4 @@ class Home:
         if self.agent.returncode is None:
             said = self.agent.communicate(timeout=60)[1].decode()
             assert "Sanitizer" not in said and "runtime error" not in said, said
-        return self.agent.returncode
+        return self.agent.wait()
