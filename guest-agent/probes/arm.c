@@ -9,6 +9,8 @@
 enum {
 	/* Of one probe. The kernel takes up to a tenth of a second to remove each. */
 	MAX_DYNAMIC_TARGETS = 512,
+	/* The C library has no name or text for it. */
+	KERNEL_ENOTSUPP = 524,
 };
 
 /* Not tracefs_event_enable(), which takes its names for regular expressions. */
@@ -107,8 +109,10 @@ static int enable(struct xt_source *source, struct xt_definition *definition,
 		result = xt_kernel_layout_read(&binding->layout, target->system, target->name, err);
 	}
 	if (!result && xt_source_switch_event(source, binding->system, binding->event, true))
-		result = XT_FAIL(err, EIO, "probe-failed", "the kernel cannot arm %.300s: %m",
-				 target->name);
+		result = XT_FAIL(err, EIO, "probe-failed", "the kernel cannot arm %.300s: %s",
+				 target->name,
+				 errno == KERNEL_ENOTSUPP ? "it cannot probe that instruction"
+							  : strerror(errno));
 	return result;
 }
 
