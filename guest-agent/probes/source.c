@@ -6,6 +6,7 @@
 
 #include "guest-agent/probes/dynamic.h"
 #include "guest-agent/probes/instance.h"
+#include "guest-agent/probes/nudge.h"
 
 enum {
 	RECORDS_IN_TURN = 4096,
@@ -105,6 +106,16 @@ void xt_source_sweep(pid_t pid)
 	xt_dynamic_sweep(pid);
 }
 
+static void show_who_runs(const struct xt_source *source)
+{
+	for (size_t i = 0; i < source->binding_count; i++) {
+		if (strcmp(source->bindings[i].event, "sched_switch") == 0) {
+			xt_nudge_cpus(source->setup->cpu_count);
+			return;
+		}
+	}
+}
+
 int xt_source_start(struct xt_source *source, struct xt_error *err)
 {
 	source->misses_at_start = xt_dynamic_count_misses();
@@ -112,11 +123,13 @@ int xt_source_start(struct xt_source *source, struct xt_error *err)
 		return -EIO;
 	/* Only now, or a thread that changed its name meanwhile would keep the old one. */
 	xt_threads_scan(&source->threads);
+	show_who_runs(source);
 	return 0;
 }
 
 void xt_source_stop(struct xt_source *source)
 {
+	show_who_runs(source);
 	tracefs_trace_off(source->instance);
 
 	/* The kernel does not say on which CPU they were. */

@@ -11,13 +11,13 @@ pytestmark = pytest.mark.boot("agents")
 @pytest.fixture
 def spinner(host):
     """The pid of a thread in web, which shares CPU 1 with one in db."""
+    host.run("xl vcpu-pin db all 1")
     for name in "web", "db":
-        host.run(f"xl vcpu-pin {name} all 1")
-        host.guests[name].load("spin 100 1")
+        host.guests[name].load("spin")
     yield int(host.guests["web"].run("cat loads").out)
     for name in "web", "db":
         host.guests[name].load()
-        host.run(f"xl vcpu-pin {name} all all")
+    host.run("xl vcpu-pin db all all")
 
 
 def test_the_thread_that_held_a_cpu_and_waited_for_it_is_named(host, spinner):
