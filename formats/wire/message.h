@@ -6,20 +6,24 @@
  * that two versions refuse each other in words. One channel carries one run: a node's part in one
  * session. The agent answers requests in their order. "time" is always on the node's own clock.
  *
- *   home                            agent
- *   HELLO {run}                 ->  WELCOME {version kernel arch abilities cpus clock_khz
- *                                            is_tsc is_emulated}
- *   LIST {pattern}              ->  NAME {probe fields}..., then DONE
- *   PROBE {probe}               ->  CLASS {id name fields}..., then DONE; or only REFUSED {tag
- * text} LIMIT {max_bytes overwrites keep_ns}  ->  AGREED {max_bytes} START                       ->
- * STARTED {time} PING                        ->  PONG {time} MARK {leaf count}           ->  MARKED
- * {times}: for each leaf from that one on, the time before and after a CPUID of it, in decimal with
- * spaces between FOLLOW                      ->  from now on, FRESH for every packet as it is made,
- * and PROMISE {time} whenever all the events before that are sent PULL {from}                 ->
- * PACKET..., then PULLED {next}: all that the node holds from that serial on, with every event up
- * to the request STORED {next}                   the node may delete the packets before that serial
- *   STOP                        ->  STOPPED {time events discarded}; the probes are gone
- *   BYE                         ->  DONE; the run's probes and data are gone
+ *   home           agent
+ *   HELLO {run}    WELCOME {version kernel arch abilities cpus clock_khz is_tsc is_emulated}
+ *   LIST {pattern} NAME {probe fields}..., then DONE
+ *   PROBE {probe}  CLASS {id name fields}..., then DONE; or only REFUSED {tag text}
+ *   LIMIT {max_bytes overwrites keep_ns}
+ *                  AGREED {max_bytes}
+ *   START          STARTED {time}
+ *   PING           PONG {time}
+ *   MARK {leaf count}
+ *                  MARKED {times}: for each leaf from that one on, the time before and after a
+ *                  CPUID of it, in decimal with spaces between
+ *   FOLLOW         from now on, FRESH for every packet as it is made, and PROMISE {time}
+ *                  whenever all the events before that are sent
+ *   PULL {from}    PACKET..., then PULLED {next}: all that the node holds from that serial on,
+ *                  with every event up to the request
+ *   STORED {next}  nothing; the node may delete the packets before that serial
+ *   STOP           STOPPED {time events discarded}; the probes are gone
+ *   BYE            DONE; the run's probes and data are gone
  *
  * PING, MARK and STORED are served in the middle of a pull too. At any time the agent may send
  * NOTE {tag text}, or FAILED {tag text}, after which it closes the channel.
