@@ -4,8 +4,6 @@ import contextlib
 import struct
 import time
 
-from fake_guests import Guests  # noqa: F401
-
 (FAILED, NOTE, HELLO, WELCOME, LIST, NAME, DONE, PROBE, CLASS, REFUSED, LIMIT, AGREED, START,
  STARTED, PING, PONG, MARK, MARKED, FOLLOW, FRESH, PROMISE, PULL, PACKET, PULLED, STORED, STOP,
  STOPPED, RESUME, BYE) = range(1, 30)

@@ -3,8 +3,9 @@
 import shlex
 
 import pytest
+from fake_guests import Guests
 from programs import Run, xentrail
-from scripted_agent import FOLLOW, FRESH, Agent, Guests, message
+from scripted_agent import FOLLOW, FRESH, Agent, message
 
 
 def send_all_as_fresh(agent, usual):

@@ -134,9 +134,17 @@ def test_runstates_agree_with_what_xen_accounts(host):
         assert ran[name] <= outer_after[name] - outer_before[name] + rounding
 
 
-@pytest.mark.parametrize("page", sorted(PROJECT.glob("docs/man/*.1")), ids=lambda page: page.name)
+def with_its_boot(page):
+    boot = "agents" if page.name == "xentrail-nodes.1" else "busy"
+    return pytest.param(page, id=page.name, marks=pytest.mark.boot(boot))
+
+
+@pytest.mark.parametrize("page", map(with_its_boot, sorted(PROJECT.glob("docs/man/*.1"))))
 def test_the_examples_in_the_manual_run(host, page):
-    examples = re.findall(r"^\.Dl (.*)$", page.read_text().replace(r"\(dq", '"'), re.MULTILINE)
+    text = page.read_text().replace(r"\(dq", '"')
+    for settings in re.findall(r"^\.Bd .*\n((?:[a-z-]+ = .*\n)+)\.Ed", text, re.MULTILINE):
+        host.run(f"echo '{settings}' >agent.conf")
+    examples = re.findall(r"^\.Dl (.*)$", text, re.MULTILINE)
     assert examples
     for example in examples:
         assert tags(host.run(example).err) <= {"armed"}
