@@ -30,6 +30,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd libelf) -ldl -lm
 
 $(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,printer scene sentry))
+$(BUILD)/unit/mailbox: $(call objects,$(call cli,mailbox))
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))

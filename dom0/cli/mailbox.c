@@ -5,7 +5,10 @@
 #include "formats/base/io.h"
 
 #define BELL_BYTES XT_MIB
-#define MOST_BYTES_FOR_PACKETS (32 * XT_MIB)
+/* A run may always have its usual share, so that a flood from one costs the others nothing. */
+#define USUAL_BYTES XT_MIB
+#define CROWDED_BYTES (32 * XT_MIB)
+#define MOST_BYTES_FOR_PACKETS (128 * XT_MIB)
 #define MOST_BYTES (256 * XT_MIB)
 
 struct envelope {
@@ -20,6 +23,8 @@ struct xt_mailbox {
 	struct envelope *first;
 	struct envelope **end;
 	size_t bytes;
+	size_t *packet_bytes; /* of each run */
+	size_t run_count;
 	uint64_t refused_packets;
 };
 
@@ -46,6 +51,7 @@ void xt_mailbox_destroy(struct xt_mailbox *mailbox)
 		next = mailbox->first->next;
 		free(mailbox->first);
 	}
+	free(mailbox->packet_bytes);
 	xt_close(&mailbox->bell);
 	pthread_mutex_destroy(&mailbox->lock);
 	free(mailbox);
@@ -103,13 +109,30 @@ static struct envelope *seal(const struct xt_letter *letter)
 	return envelope;
 }
 
+static bool admit_packet(struct xt_mailbox *mailbox, const struct xt_letter *letter)
+{
+	if (letter->run < 0 || mailbox->bytes >= MOST_BYTES_FOR_PACKETS)
+		return false;
+	for (; mailbox->run_count <= (size_t)letter->run; mailbox->run_count++) {
+		if (!xt_array_grow(&mailbox->packet_bytes, mailbox->run_count, sizeof(size_t)))
+			return false;
+	}
+
+	size_t *own_bytes = &mailbox->packet_bytes[letter->run];
+	if (mailbox->bytes >= CROWDED_BYTES && *own_bytes >= USUAL_BYTES)
+		return false;
+	*own_bytes += measure(letter);
+	return true;
+}
+
 bool xt_mailbox_post(struct xt_mailbox *mailbox, const struct xt_letter *letter)
 {
 	bool is_packet = letter->kind == XT_LETTER_PACKET;
 	struct envelope *envelope = seal(letter);
 
 	pthread_mutex_lock(&mailbox->lock);
-	bool fits = envelope && mailbox->bytes < (is_packet ? MOST_BYTES_FOR_PACKETS : MOST_BYTES);
+	bool fits = envelope &&
+		    (is_packet ? admit_packet(mailbox, letter) : mailbox->bytes < MOST_BYTES);
 	if (fits) {
 		*mailbox->end = envelope;
 		mailbox->end = &envelope->next;
@@ -144,6 +167,8 @@ void xt_mailbox_deliver(struct xt_mailbox *mailbox,
 	mailbox->first = NULL;
 	mailbox->end = &mailbox->first;
 	mailbox->bytes = 0;
+	for (size_t i = 0; i < mailbox->run_count; i++)
+		mailbox->packet_bytes[i] = 0;
 	pthread_mutex_unlock(&mailbox->lock);
 
 	for (struct envelope *next; envelope; envelope = next) {
