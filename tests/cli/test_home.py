@@ -225,3 +225,10 @@ def test_a_wrong_line_touches_nothing(guests, home, tmp_path, line, status, tag)
 def test_an_unasked_end_of_a_pull_is_refused(guests, record):
     guests.add("web", Agent(STOP=message(PULLED)))
     assert record().tags == ["bad-message"]
+
+
+def test_a_follower_cannot_pass_its_limit_by_repeating_a_serial(guests, record, tmp_path):
+    guests.add("evil", Agent(START=lambda agent, usual: [
+        usual + message(FRESH, agent.packets[0]) * 2]))
+    assert record("--follow --best-effort").tags == ["flood"]
+    assert numbers(tmp_path, "evil") == list(range(10))

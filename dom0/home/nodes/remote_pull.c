@@ -104,6 +104,9 @@ static int hear_fresh(struct xt_remote *run, const struct xt_packet *head, struc
 
 	if (!run->plan->follows || !run->is_heard || run->stage < XT_STAGE_STARTING)
 		return XT_MISBEHAVED(err, "it sent a packet that nobody asked for");
+	/* It would count against no limit, and yet be printed and matched. */
+	if (head->serial < run->depot.next_serial)
+		return XT_FAIL(err, EBADMSG, "flood", "it sends old packets as new ones");
 	if (listener->packet)
 		listener->packet(listener->context, run, packet);
 	if (run->facts.overwrites || run->stage == XT_STAGE_LEAVING)
