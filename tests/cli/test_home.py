@@ -9,8 +9,8 @@ import pytest
 from fake_guests import Guests
 from programs import Run, xentrail
 from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
-                            PACKET, PONG, PROBE, PULL, PULLED, START, STORED, WELCOME, Agent,
-                            message, packet)
+                            PACKET, PONG, PROBE, PULL, PULLED, START, STOPPED, STORED, WELCOME,
+                            Agent, message, packet)
 
 
 @pytest.fixture
@@ -232,3 +232,23 @@ def test_a_follower_cannot_pass_its_limit_by_repeating_a_serial(guests, record, 
         usual + message(FRESH, agent.packets[0]) * 2]))
     assert record("--follow --best-effort").tags == ["flood"]
     assert numbers(tmp_path, "evil") == list(range(10))
+
+
+def has_gap(tmp_path):
+    return not xentrail("info", "--json", tmp_path / "out").json["lost_records_exact"]
+
+
+def test_a_pull_that_lacks_its_last_packets_marks_the_gap(guests, record, tmp_path):
+    guests.add("web", Agent(PULL=lambda agent, usual: [
+        message(PACKET, agent.packets[0]), message(PULLED, next=20)]))
+    run = record()
+    assert run.tags == ["node-losses"] and "last 19 packets" in run.err
+    assert numbers(tmp_path, "web") == list(range(10)) and has_gap(tmp_path)
+
+
+def test_a_guest_that_crashes_between_stop_and_pull_leaves_a_gap(guests, record, home, tmp_path):
+    web = guests.add("web", Agent(PULL=None, RESUME=message(STOPPED, time="1", was_cut=1)))
+    assert record().tags == ["agent-died", "not-pulled"]
+    del web.answers[PULL], web.packets[10:]
+    assert home("pull -r 0 out").status == 0
+    assert numbers(tmp_path, "web") == list(range(100)) and has_gap(tmp_path)

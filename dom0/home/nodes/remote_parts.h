@@ -29,6 +29,6 @@ uint64_t xt_remote_step_storing(struct xt_remote *run);
 void xt_remote_end_snapshot(struct xt_remote *run, const char *ending);
 int xt_remote_hear_packet(struct xt_remote *run, const struct xt_wire_message *message,
 			  struct xt_error *err);
-int xt_remote_hear_pulled(struct xt_remote *run, struct xt_error *err);
+int xt_remote_hear_pulled(struct xt_remote *run, const struct xt_item *item, struct xt_error *err);
 
 #define XT_MISBEHAVED(err, ...) XT_FAIL(err, EBADMSG, "bad-message", __VA_ARGS__)

@@ -176,7 +176,20 @@ uint64_t xt_remote_step_storing(struct xt_remote *run)
 	return UINT64_MAX;
 }
 
-int xt_remote_hear_pulled(struct xt_remote *run, struct xt_error *err)
+/* No later packet tells of the last ones. Readers find the gap by what is said to be stored. */
+static void note_missing_end(struct xt_remote *run, const struct xt_item *item)
+{
+	uint64_t next = xt_min(xt_wire_number(item, "next"), INT64_MAX);
+
+	if (run->facts.overwrites || next <= run->depot.next_serial)
+		return;
+	xt_note(&run->plan->notes, "node-losses",
+		"%s no longer has its last %s packets, as after a crash; the recording marks the gap",
+		run->facts.name, xt_format_count(next - run->depot.next_serial).text);
+	run->depot.next_serial = next;
+}
+
+int xt_remote_hear_pulled(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	if (run->pulls_given_up) {
 		run->pulls_given_up--;
@@ -188,6 +201,7 @@ int xt_remote_hear_pulled(struct xt_remote *run, struct xt_error *err)
 		xt_remote_say(run, "pulled %s in %s",
 			      xt_format_size(run->depot.bytes - run->bytes_before_pull).text,
 			      xt_format_duration(xt_monotonic_ns() - run->pull_began_ns).text);
+		note_missing_end(run, item);
 		run->facts.is_pulled = true;
 		if (!commit(run))
 			return 0;

@@ -174,7 +174,8 @@ static void hear_resumed(struct xt_remote *run, const struct xt_item *item)
 					  xt_min(tsc, xt_read_tsc()));
 	}
 	facts->ended_tsc = xt_max(facts->ended_tsc, facts->started_tsc);
-	if (!*facts->ending)
+	/* One that stopped, and then forgot that it had, has lost its last writes in a crash. */
+	if (!*facts->ending || (was_cut && strcmp(facts->ending, "stopped") == 0))
 		snprintf(facts->ending, sizeof(facts->ending), "%s",
 			 was_cut ? "agent-died" : "home-died");
 	else if (!was_cut && strcmp(facts->ending, "silent") == 0)
@@ -280,7 +281,7 @@ int xt_remote_hear(struct xt_remote *run, const struct xt_wire_message *message,
 	case XT_WIRE_FRESH:
 		return xt_remote_hear_packet(run, message, err);
 	case XT_WIRE_PULLED:
-		return xt_remote_hear_pulled(run, err);
+		return xt_remote_hear_pulled(run, &message->item, err);
 	default:
 		return hear_answer(run, message, err);
 	}
