@@ -177,7 +177,10 @@ int xt_shelf_open(struct xt_shelf *shelf, const struct xt_config *config, const 
 	if (errno == EWOULDBLOCK)
 		return XT_FAIL(err, EBUSY, "run-busy", "another channel has the run %s", run);
 	if (errno == ENOENT)
-		return XT_FAIL(err, ENOENT, "no-run", "it keeps no data of the run %s", run);
+		return XT_FAIL(
+			err, ENOENT, "no-run",
+			"it keeps no data of the run %s; that goes after keep-abandoned, or with a spool that is in memory",
+			run);
 	return XT_FAIL_ERRNO(err, "bad-spool", "cannot open %.500s/%s", config->spool, run);
 }
 

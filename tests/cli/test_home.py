@@ -9,8 +9,8 @@ import pytest
 from fake_guests import Guests
 from programs import Run, xentrail
 from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
-                            PACKET, PONG, PROBE, PULL, PULLED, START, STOPPED, STORED, WELCOME,
-                            Agent, message, packet)
+                            PACKET, PONG, PROBE, PULL, PULLED, REFUSED, START, STOPPED,
+                            STORED, WELCOME, Agent, message, packet)
 
 
 @pytest.fixture
@@ -252,3 +252,10 @@ def test_a_guest_that_crashes_between_stop_and_pull_leaves_a_gap(guests, record,
     del web.answers[PULL], web.packets[10:]
     assert home("pull -r 0 out").status == 0
     assert numbers(tmp_path, "web") == list(range(100)) and has_gap(tmp_path)
+
+
+def test_data_that_a_node_has_deleted_is_not_promised(guests, record, home):
+    guests.add("web", Agent(PULL=None, RESUME=message(REFUSED, tag="no-run", text="gone")))
+    record()
+    run = home("pull out")
+    assert (run.status, run.tags) == (1, ["no-run"])

@@ -325,7 +325,8 @@ static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
 		xt_note(&crew->plan.notes, "max-data",
 			"%s reached its limit of %s; raise --max-data or the agent's max-data, or add a filter",
 			facts->name, xt_format_size(facts->max_bytes).text);
-	if (!facts->is_pulled && strcmp(facts->ending, "misbehaved") != 0)
+	if (!facts->is_pulled && strcmp(facts->ending, "misbehaved") != 0 &&
+	    strcmp(run->error.tag, "no-run") != 0)
 		xt_note(&crew->plan.notes, "not-pulled",
 			"%s may still have events; once its agent answers, `xentrail pull %s` fetches them",
 			facts->name, crew->plan.recording->path);
