@@ -135,3 +135,8 @@ def test_clocks_judges_more_events_in_a_stay_than_it_keeps(tmp_path):
 def test_a_shift_needs_a_unit(tmp_path):
     run = xentrail("report", "clocks", "--set", "shift=2", mostly_idle(tmp_path))
     assert (run.status, run.tags) == (1, ["bad-shift"])
+
+
+def test_without_the_scheduler_the_remedy_names_it_once(tmp_path):
+    out = write_recording(tmp_path, None, threads_of((4, 10, 11)))
+    assert "`-e sched.min` records them" in xentrail("report", "clocks", out).err

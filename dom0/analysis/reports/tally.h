@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "dom0/analysis/reports/reports.h"
 
@@ -83,10 +84,9 @@ static inline bool xt_expect_class(struct xtp_run *run, const char *class, const
 {
 	if (run->api->has_class(run, class))
 		return true;
-	run->api->note(
-		run, "no-events",
-		"the trace has no %s events, so it shows no %s; `-e sched.min,%s` records them",
-		class, what, class);
+	run->api->note(run, "no-events",
+		       "the trace has no %s events, so it shows no %s; `-e %s%s` records them",
+		       class, what, strcmp(class, "sched.min") == 0 ? "" : "sched.min,", class);
 	return false;
 }
 
