@@ -202,7 +202,7 @@ int xt_command_grant(int argc, char **argv, struct xt_console *console)
 		.command = "xentrail grant",
 		.operands = "HOME GUEST...",
 		.about =
-			"In dom0: make HOME the one domain that may trace each GUEST, until either reboots.\n"
+			"In dom0: make HOME the one domain that may trace each GUEST, until GUEST reboots.\n"
 			"`xentrail grant dom0 GUEST` takes one back.",
 		.options = options,
 		.apply = apply,
