@@ -14,6 +14,9 @@ static void write_message(xentoollog_logger *logger, xentoollog_level level, int
 
 	if (!log->verbose && (library || level < XTL_INFO))
 		return;
+	/* At this level libxencall only counts its buffers. */
+	if (library && level == XTL_DEBUG)
+		return;
 	vsnprintf(text, sizeof(text), format, arguments);
 	if (library)
 		xt_buffer_printf(&line, "%s: ", library);

@@ -94,12 +94,12 @@ def test_a_guests_event_saves_the_whole_host_and_the_rate_limit_holds(host):
 
 def test_a_long_wait_saves_the_whole_host(host):
     web = host.guests["web"]
+    job = begin(host, "-M 8M -e sched.min --on web -p kprobe:scheduler_tick "
+                      "--trigger-wait 150ms --trigger-every 0 --trigger-limit 1 --after 1s")
     web.load("spin", "spin")
     # With slices this long, the guest's two vCPUs keep each other waiting.
     host.run("xl vcpu-pin 0 all 0; xl sched-credit2 -s -r 200000")
     try:
-        job = begin(host, "-M 8M -e sched.min --on web -p kprobe:scheduler_tick "
-                          "--trigger-wait 150ms --trigger-every 0 --trigger-limit 1 --after 1s")
         job.expect(r"triggered by d\d+v\d \(\S+\) waiting (?s:.*)saved the whole host")
     finally:
         host.run("xl sched-credit2 -s -r 1000; xl vcpu-pin 0 all all")

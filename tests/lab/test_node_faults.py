@@ -87,6 +87,7 @@ def test_an_agent_that_is_killed_and_started_again(host):
 
 def test_home_is_killed(host):
     db = host.guests["db"]
+    db.run("rm -rf /var/lib/xentrail/*")
     job = begin(host, f"--on db {SYNCS}")
     db.run("sync")
     job.stop(signal.SIGKILL)
