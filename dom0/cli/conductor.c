@@ -276,7 +276,7 @@ static void wind_down(struct xt_conductor *conductor)
 		    !xt_crew_is_at_goal(&conductor->crew)) {
 			has_explained = true;
 			xt_note(&conductor->notes, "waiting",
-				"waiting for the nodes; Ctrl-C, for a second time, leaves their data for `xentrail pull`");
+				"waiting for the nodes; two Ctrl-Cs in all leave their data for `xentrail pull`");
 		}
 	}
 	xt_console_show_live(conductor->console, NULL);
@@ -289,7 +289,9 @@ static void conclude(struct xt_conductor *conductor)
 	if (conductor->is_looking_out)
 		xt_lookout_finish(conductor->lookout);
 	xt_vigil_end(conductor);
-	xt_crew_report(&conductor->crew);
+	xt_crew_conclude(&conductor->crew);
+	if (conductor->crew.has_failed)
+		conductor->status = XT_EXIT_FAILED;
 	if (!conductor->has_started && conductor->status == XT_EXIT_DONE) {
 		xt_error_set(&err, "interrupted", "stopped before recording had begun");
 		fail(conductor, &err);

@@ -161,7 +161,7 @@ static int pull(struct errand *errand, struct xt_error *err)
 	}
 	free(entries);
 	see_runs_through(crew);
-	xt_crew_report(crew);
+	xt_crew_conclude(crew);
 	if (!crew->run_count && !crew->has_failed)
 		xt_log_say(&errand->log, XTL_INFO, "%s has all its nodes' data already",
 			   errand->recording.path);

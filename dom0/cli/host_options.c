@@ -259,8 +259,6 @@ static const char *find_conflict(const struct xt_host_options *options)
 		return "a recording with --on cannot rotate; make it a flight recorder with -M";
 	if (options->node_count && !session->describe)
 		return "a recording with --on is always described; leave out --no-describe";
-	if (options->follows && session->flight_bytes)
-		return "a flight recorder's data stays in the nodes until it is saved; leave out --follow";
 	if (is_to_stdout && (options->is_live || xt_host_options_have_triggers(options)))
 		return "--live and triggers need a named output";
 	if (!options->is_live && (options->as_json || options->filters.count))

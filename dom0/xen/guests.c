@@ -158,6 +158,7 @@ static bool ask_xen(struct xt_guests *guests, struct xt_guest *guest)
 		    domain.id != guest->domain || domain.is_dying || domain.shutdown)
 			return false;
 		guest->is_hvm = domain.is_hvm;
+		guest->vcpus = domain.vcpus;
 		if (guest->domain)
 			snprintf(guest->uuid, sizeof(guest->uuid), "%s", domain.uuid);
 	}

@@ -29,6 +29,7 @@ struct xt_guest {
 	char name[XT_NODE_NAME_BYTES];
 	char uuid[37]; /* or empty */
 	bool is_hvm;
+	uint32_t vcpus; /* the most that it can have; 0 if that is not known */
 	uint32_t home;
 	struct xt_card card;
 };

@@ -4,6 +4,7 @@ import itertools
 import json
 import shlex
 import subprocess
+import time
 
 import pytest
 from fake_guests import Guests
@@ -259,3 +260,35 @@ def test_data_that_a_node_has_deleted_is_not_promised(guests, record, home):
     record()
     run = home("pull out")
     assert (run.status, run.tags) == (1, ["no-run"])
+
+
+@pytest.mark.parametrize("limit, kept", [("1M", 20), ("64K", 7)])
+def test_a_flight_recorder_keeps_what_arrived_from_a_guest_that_died(
+        guests, record, tmp_path, limit, kept):
+    def send_and_die(agent, usual):
+        now = time.monotonic_ns()
+        return [usual, *(message(FRESH, packet(n, now + 500 * n, 450)) for n in range(20)), None]
+
+    guests.add("web", Agent(START=send_and_die))
+    assert record(f"-M 1M --follow --best-effort --max-data {limit}").status == 0
+    assert numbers(tmp_path, "web") == list(range(450 * (20 - kept), 450 * 20))
+    run, = xentrail("info", "--json", tmp_path / "out").json["nodes"]
+    assert (run["overwritten"], run["ending"]) == (450 * (20 - kept), "agent-died")
+
+
+def test_a_packet_that_comes_again_earns_no_time(guests, record):
+    def repeat(agent, usual):
+        big = message(PACKET, packet(0, time.monotonic_ns(), 500))
+        for _ in range(100):
+            time.sleep(0.1)
+            yield big
+        yield message(PULLED, next=1)
+
+    guests.add("web", Agent(PULL=repeat))
+    assert record("--node-timeout 1s").tags[0] == "silent"
+
+
+def test_a_guest_has_no_more_streams_than_vcpus(guests, record, tmp_path):
+    guests.add("web", Agent(PULL=message(PACKET, packet(0, 1, stream=256))))
+    assert record().tags == ["bad-message"]
+    assert not list(tmp_path.glob("out/nodes/web/stream-*"))

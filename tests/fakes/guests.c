@@ -73,6 +73,7 @@ static bool read_guest(const struct xt_guests *guests, struct xt_guest *guest)
 
 	bool has_name = read(fd, guest->name, sizeof(guest->name) - 1) > 0;
 	close(fd);
+	guest->vcpus = 256;
 	guest->home = guests->home.domain;
 	if (stat(locate(guests, guest->domain, "socket").sun_path, &agent) == 0) {
 		guest->card = (struct xt_card){ true, XT_WIRE_VERSION, "fake", "fake", "kprobe" };

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from agents import start_agent
 from host import read_events, read_json, tags
 
 pytestmark = pytest.mark.boot("agents")
@@ -90,6 +91,19 @@ def test_a_guests_event_saves_the_whole_host_and_the_rate_limit_holds(host):
     events = read_events(fetch_folder(host, "out.snap1"))
     at, = (place for place, event in enumerate(events) if event["event"] == SYNC)
     assert not events[0]["node"] and any(not event["node"] for event in events[at:])
+
+
+def test_a_guest_that_crashes_is_in_the_snapshot_that_it_triggered(host):
+    guest = host.create_guest("doomed").wait_for_boot()
+    start_agent(guest)
+    job = begin(host, f"""-M 8M -e sched.min --on doomed {PROBE} --after 5s """
+                      f"""--trigger 'event == "{SYNC}"'""")
+    guest.run("sync; (sleep 0.5; echo c >/proc/sysrq-trigger) >/dev/null 2>&1 &")
+    job.expect(r"(?s)\[destroyed\].*saved the whole host")
+    job.stop().checked()
+    for name in "out.snap1", "out":
+        events = read_events(fetch_folder(host, name))
+        assert [event["event"] for event in events if event["node"]] == [SYNC, "lost"]
 
 
 def test_a_long_wait_saves_the_whole_host(host):

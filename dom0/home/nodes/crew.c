@@ -7,6 +7,7 @@
 #include "formats/base/clock.h"
 
 #define LOOK_INTERVAL_NS XT_NS_PER_S
+#define ECHO_BYTES_OF_ALL (64 * XT_MIB)
 
 enum {
 	/* So that a guest which keeps restarting its agent fills no disk. */
@@ -40,6 +41,17 @@ struct xt_remote *xt_crew_add_run(struct xt_crew *crew)
 	return run;
 }
 
+static void save_echo(struct xt_crew *crew, struct xt_remote *run)
+{
+	struct xt_error err;
+
+	if (xt_remote_save_echo(run, &err)) {
+		xt_log_error(crew->plan.log, &err);
+		crew->has_failed = true;
+	}
+	xt_echo_release(&run->echo);
+}
+
 static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const struct xt_guest *guest)
 {
 	struct xt_remote *run = xt_crew_add_run(crew);
@@ -60,6 +72,7 @@ static void call_node(struct xt_crew *crew, struct xt_crew_node *node, const str
 
 void xt_crew_call_nodes(struct xt_crew *crew)
 {
+	crew->plan.echo_bytes = ECHO_BYTES_OF_ALL / xt_max(crew->node_count, 1);
 	for (size_t i = 0; i < crew->node_count; i++)
 		call_node(crew, &crew->nodes[i], &crew->nodes[i].guest);
 }
@@ -178,8 +191,10 @@ static void call_again(struct xt_crew *crew, struct xt_crew_node *node,
 		xt_note(&crew->plan.notes, "limit",
 			"%s is not called again, since it has used up --max-data or its %d runs",
 			node->guest.name, MOST_RUNS);
-	else
-		call_node(crew, node, guest);
+	if (node->is_given_up)
+		return;
+	save_echo(crew, node->run);
+	call_node(crew, node, guest);
 }
 
 static void look_for_missed(struct xt_crew *crew)
@@ -314,8 +329,8 @@ static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
 	uint64_t discarded = xt_depot_count_discarded(depot);
 	uint64_t missing = xt_depot_count_missing(depot);
 
-	xt_log_say(crew->plan.log, XTL_INFO, "%s: %s events (%s) in nodes/%s; %s discarded%s%s%s",
-		   facts->name, xt_format_count(depot->events).text,
+	xt_log_say(crew->plan.log, XTL_INFO, "%s: %s event%s (%s) in nodes/%s; %s discarded%s%s%s",
+		   facts->name, xt_format_count(depot->events).text, depot->events == 1 ? "" : "s",
 		   xt_format_size(depot->bytes).text, depot->name, xt_format_count(discarded).text,
 		   missing ? ", " : "", missing ? xt_format_count(missing).text : "",
 		   !missing	       ? ""
@@ -332,9 +347,10 @@ static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
 			facts->name, crew->plan.recording->path);
 }
 
-void xt_crew_report(const struct xt_crew *crew)
+void xt_crew_conclude(struct xt_crew *crew)
 {
 	for (size_t i = 0; i < crew->run_count; i++) {
+		save_echo(crew, crew->runs[i]);
 		if (xt_remote_has_started(crew->runs[i]))
 			report_run(crew, crew->runs[i]);
 	}

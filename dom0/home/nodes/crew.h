@@ -63,6 +63,6 @@ void xt_crew_work(struct xt_crew *crew, struct pollfd *own, size_t own_count, ui
 /* Stop waiting for the nodes. */
 void xt_crew_abandon(struct xt_crew *crew);
 
-/* Say what each run brought, and what it could not. */
-void xt_crew_report(const struct xt_crew *crew);
+/* Save what only home has, and say what each run brought, and what it could not. */
+void xt_crew_conclude(struct xt_crew *crew);
 void xt_crew_release(struct xt_crew *crew);

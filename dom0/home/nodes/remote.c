@@ -316,6 +316,7 @@ void xt_remote_release(struct xt_remote *run)
 {
 	if (run->stage != XT_STAGE_OVER && run->called_ns)
 		xt_remote_close(run);
+	xt_echo_release(&run->echo);
 	xt_depot_release(&run->snapshot);
 	xt_depot_release(&run->depot);
 	xt_buffer_release(&run->papers.xml_events);

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "dom0/home/nodes/anchoring.h"
-#include "dom0/home/nodes/depot.h"
+#include "dom0/home/nodes/echo.h"
 #include "dom0/home/nodes/marks.h"
 
 enum xt_remote_stage {
@@ -73,6 +73,7 @@ struct xt_remote_plan {
 	bool follows; /* packets come as they are made */
 	bool overwrites;
 	uint64_t keep_ns;
+	uint64_t echo_bytes; /* of each run, if it follows and overwrites */
 };
 
 /* Fill in the first group, zero the rest, and call it. */
@@ -120,6 +121,8 @@ struct xt_remote {
 	uint64_t pull_credit; /* bytes that the pulls so far may yet bring */
 	unsigned int pulls_given_up;
 	struct xt_depot snapshot;
+	uint64_t snapshot_deadline_ns;
+	struct xt_echo echo;
 };
 
 static inline bool xt_remote_has_started(const struct xt_remote *run)
@@ -138,6 +141,9 @@ void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_er
 
 /* Pull a running flight recorder into @snapshot. That lasts while run->snapshot is open. */
 void xt_remote_begin_snapshot(struct xt_remote *run, const struct xt_archive *snapshot);
+
+/* When no more will come: save what home has heard of a flight recorder, and never pulled. */
+int xt_remote_save_echo(struct xt_remote *run, struct xt_error *err);
 
 void xt_remote_ask_for_marks(struct xt_remote *run);
 void xt_remote_end_marks(struct xt_remote *run);

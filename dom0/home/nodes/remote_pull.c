@@ -7,6 +7,8 @@
 #define COMMIT_INTERVAL_NS (2 * XT_NS_PER_S)
 /* A paused guest must not keep a snapshot of the others for long. */
 #define SNAPSHOT_PATIENCE_NS (5 * XT_NS_PER_S)
+/* However much it sends, it gets so many times --node-timeout for a snapshot. */
+#define SNAPSHOT_TIMEOUTS 3
 /* Each byte earns so much more time, so that a trickle cannot hold home for ever: 64 KB/s. */
 #define NS_PER_BYTE 15000
 /* Past the limit there may still be packets that carry only counts. */
@@ -48,6 +50,8 @@ void xt_remote_begin_snapshot(struct xt_remote *run, const struct xt_archive *sn
 		xt_log_error(run->plan->log, &err);
 		xt_depot_release(&run->snapshot);
 	} else if (run->stage == XT_STAGE_RUNNING) {
+		run->snapshot_deadline_ns =
+			xt_monotonic_ns() + SNAPSHOT_TIMEOUTS * run->plan->patience_ns;
 		ask_for_packets(run, 0);
 	} else {
 		xt_remote_end_snapshot(run, run->facts.ending);
@@ -64,6 +68,8 @@ void xt_remote_end_snapshot(struct xt_remote *run, const char *ending)
 	snprintf(facts.ending, sizeof(facts.ending), "%s", ending);
 	facts.is_pulled = strcmp(ending, "snapshot") == 0;
 	facts.ended_tsc = facts.ended_tsc ?: xt_read_tsc();
+	if (!facts.is_pulled && xt_echo_pour(&run->echo, &run->snapshot, &err))
+		xt_log_error(run->plan->log, &err);
 	if (xt_depot_commit(&run->snapshot, &facts, &err))
 		xt_log_error(run->plan->log, &err);
 	xt_depot_release(&run->snapshot);
@@ -71,6 +77,14 @@ void xt_remote_end_snapshot(struct xt_remote *run, const char *ending)
 		return;
 	run->pulls_given_up += !facts.is_pulled;
 	run->deadline_ns = UINT64_MAX;
+}
+
+int xt_remote_save_echo(struct xt_remote *run, struct xt_error *err)
+{
+	if (!run->echo.oldest || !run->depot.recording)
+		return 0;
+	return xt_echo_pour(&run->echo, &run->depot, err)
+		       ?: xt_depot_commit(&run->depot, &run->facts, err);
 }
 
 static int store(struct xt_remote *run, struct xt_depot *depot, const struct xt_packet *head,
@@ -109,9 +123,28 @@ static int hear_fresh(struct xt_remote *run, const struct xt_packet *head, struc
 		return XT_FAIL(err, EBADMSG, "flood", "it sends old packets as new ones");
 	if (listener->packet)
 		listener->packet(listener->context, run, packet);
-	if (run->facts.overwrites || run->stage == XT_STAGE_LEAVING)
+	if (run->stage == XT_STAGE_LEAVING)
 		return 0;
-	return store(run, &run->depot, head, packet, err);
+	if (!run->facts.overwrites)
+		return store(run, &run->depot, head, packet, err);
+	return xt_echo_add(&run->echo, head, packet,
+			   xt_min(run->facts.max_bytes, run->plan->echo_bytes))
+		       ? XT_FAIL_MEMORY(err)
+		       : 0;
+}
+
+/* Only what brings a pull forward earns time. */
+static void extend_deadline(struct xt_remote *run, bool is_fresh, const struct xt_packet *head)
+{
+	const struct xt_depot *depot = run->snapshot.recording ? &run->snapshot : &run->depot;
+
+	if (run->deadline_ns == UINT64_MAX || (is_fresh && run->facts.overwrites) ||
+	    (head->serial < depot->next_serial && (is_fresh || !run->plan->follows)))
+		return;
+	run->deadline_ns = xt_min(run->deadline_ns + (uint64_t)head->bytes * NS_PER_BYTE,
+				  xt_monotonic_ns() + find_patience(run));
+	if (run->snapshot.recording)
+		run->deadline_ns = xt_min(run->deadline_ns, run->snapshot_deadline_ns);
 }
 
 int xt_remote_hear_packet(struct xt_remote *run, const struct xt_wire_message *message,
@@ -126,11 +159,10 @@ int xt_remote_hear_packet(struct xt_remote *run, const struct xt_wire_message *m
 		return -EBADMSG;
 	if (head.bytes != packet.len)
 		return XT_MISBEHAVED(err, "it sent a packet whose head has another length");
-	if (run->deadline_ns != UINT64_MAX &&
-	    (message->type == XT_WIRE_PACKET || !run->facts.overwrites) &&
-	    (message->type == XT_WIRE_PACKET || head.serial >= run->depot.next_serial))
-		run->deadline_ns = xt_min(run->deadline_ns + packet.len * NS_PER_BYTE,
-					  xt_monotonic_ns() + find_patience(run));
+	/* Each stream is a file, to be made and flushed. */
+	if (run->guest.vcpus && head.stream >= run->guest.vcpus)
+		return XT_MISBEHAVED(err, "it sent a packet of a vCPU that it does not have");
+	extend_deadline(run, message->type == XT_WIRE_FRESH, &head);
 	if (message->type == XT_WIRE_FRESH)
 		return hear_fresh(run, &head, packet, err);
 
