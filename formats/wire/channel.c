@@ -99,12 +99,14 @@ static int read_more(struct xt_channel *channel, struct xt_error *err)
 	xt_buffer_consume(in, channel->in_used);
 	channel->in_used = 0;
 
-	size_t wanted = xt_min(xt_max(2 * in->len, LEAST_READ_BYTES), MOST_READ_BYTES);
+	/* Reading far past a long message would only have to be moved to the front afterwards. */
+	size_t missing = xt_wire_count_missing(xt_buffer_borrow(in));
+	size_t wanted = xt_min(missing + LEAST_READ_BYTES, MOST_READ_BYTES + LEAST_READ_BYTES);
 	uint8_t *room = xt_buffer_reserve(in, wanted);
 	if (!room)
 		return XT_FAIL_MEMORY(err);
 
-	ssize_t got = channel->transport.read(&channel->transport, room, in->capacity - in->len);
+	ssize_t got = channel->transport.read(&channel->transport, room, wanted);
 	if (got < 0)
 		return XT_FAIL(err, EPIPE, "closed", "it closed the channel");
 	in->len += got;

@@ -22,6 +22,18 @@ static bool has_pairs(const struct xt_item *item)
 	return position == item->pairs.len;
 }
 
+size_t xt_wire_count_missing(struct xt_span in)
+{
+	struct header header;
+
+	if (in.len < sizeof(header))
+		return 0;
+	memcpy(&header, in.data, sizeof(header));
+
+	uint64_t whole = sizeof(header) + (uint64_t)le32toh(header.length);
+	return whole - xt_min(whole, in.len);
+}
+
 int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_error *err)
 {
 	struct header header;

@@ -96,6 +96,9 @@ struct xt_wire_message {
  */
 int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_error *err);
 
+/* How many bytes the incomplete message at the front of @in lacks; 0 if its header does not say. */
+size_t xt_wire_count_missing(struct xt_span in);
+
 void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span body);
 
 /* The same with a body of @len bytes that the caller fills in. Returns where, or NULL. */

@@ -56,8 +56,8 @@ def run_recording(names: set[str]) -> None:
 def run_nodes(names: set[str]) -> None:
     chosen = [bench for bench in NODES if bench.__name__ in names]
     if chosen:
-        # A PVH guest needs a CPU to itself.
-        with Machine("bench-nodes", cpus=3,
+        # A PVH guest needs a CPU to itself. With ERMS, the emulator copies byte by byte.
+        with Machine("bench-nodes", cpus=3, cpu_options=",-erms",
                      xen_options="dom0_max_vcpus=2 dom0_vcpus_pin") as machine:
             for bench in chosen:
                 show(bench(machine))

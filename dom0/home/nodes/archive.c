@@ -179,13 +179,26 @@ int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_er
 	return 0;
 }
 
-bool xt_archive_has_room(const struct xt_archive *recording, uint64_t bytes)
+static uint64_t measure_room(const struct xt_archive *recording)
 {
 	struct statvfs disk;
 
 	/* Some file systems have no size. */
-	return fstatvfs(recording->folder, &disk) || !disk.f_blocks ||
-	       (uint64_t)disk.f_bavail * disk.f_frsize >= recording->reserve_bytes + bytes;
+	if (fstatvfs(recording->folder, &disk) || !disk.f_blocks)
+		return UINT64_MAX;
+
+	uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+	return free_bytes - xt_min(free_bytes, recording->reserve_bytes);
+}
+
+bool xt_archive_claim_room(struct xt_archive *recording, uint64_t bytes)
+{
+	if (recording->sure_room_bytes < bytes)
+		recording->sure_room_bytes = xt_min(measure_room(recording), 4 * XT_MIB);
+	if (recording->sure_room_bytes < bytes)
+		return false;
+	recording->sure_room_bytes -= bytes;
+	return true;
 }
 
 void xt_archive_discard(struct xt_archive *recording)

@@ -12,6 +12,7 @@ struct xt_archive {
 	int nodes;
 	bool was_created;
 	uint64_t reserve_bytes;
+	uint64_t sure_room_bytes; /* that may be written before the disk is asked again */
 	json_t *manifest;
 	uint32_t cpu_khz;
 	int64_t wall_ns_at_zero; /* since 1970, when the host's TSC was 0 */
@@ -32,7 +33,7 @@ void xt_archive_leave_out(struct xt_archive *recording, const char *node,
 int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err);
 
 /* Whether so much can be written without touching the reserve. */
-bool xt_archive_has_room(const struct xt_archive *recording, uint64_t bytes);
+bool xt_archive_claim_room(struct xt_archive *recording, uint64_t bytes);
 
 /* Leave no trace of one in which nothing has been recorded. */
 void xt_archive_discard(struct xt_archive *recording);

@@ -147,11 +147,11 @@ static int write_papers(const struct xt_depot *depot, const struct xt_remote_fac
 	return write_paper(depot->own_folder, ANCHORS, &text);
 }
 
-int xt_depot_create(struct xt_depot *depot, const struct xt_archive *recording,
+int xt_depot_create(struct xt_depot *depot, struct xt_archive *recording,
 		    const struct xt_remote_facts *facts, const struct xt_remote_papers *papers,
 		    struct xt_error *err)
 {
-	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1 };
+	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1, .latest_file = -1 };
 	if (make_folder(depot, facts->name) || open_folders(depot, true) ||
 	    write_papers(depot, facts, papers) || write_facts(depot, facts, false))
 		return fail_to_write(depot, err);
@@ -232,10 +232,10 @@ static int recall_streams(struct xt_depot *depot)
 	return result;
 }
 
-int xt_depot_reopen(struct xt_depot *depot, const struct xt_archive *recording, const char *name,
+int xt_depot_reopen(struct xt_depot *depot, struct xt_archive *recording, const char *name,
 		    struct xt_remote_facts *facts, struct xt_error *err)
 {
-	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1 };
+	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1, .latest_file = -1 };
 	snprintf(depot->name, sizeof(depot->name), "%.*s", (int)sizeof(depot->name) - 1, name);
 	if (open_folders(depot, false) || !read_facts(depot, facts))
 		return XT_FAIL(err, EINVAL, "damaged", "%s/nodes/%s has no valid xentrail/" FACTS,
@@ -284,19 +284,24 @@ static int append(struct xt_depot *depot, const struct xt_packet *head, struct x
 {
 	uint64_t offset = depot->streams[head->stream].bytes;
 
-	if (!xt_archive_has_room(depot->recording, packet.len))
+	if (!xt_archive_claim_room(depot->recording, packet.len))
 		return XT_FAIL(err, ENOSPC, "disk-full",
 			       "the disk of %s is full, but for the %s that -r leaves free",
 			       depot->recording->path,
 			       xt_format_size(depot->recording->reserve_bytes).text);
 
-	int fd = open_stream(depot, head->stream, O_CREAT);
+	if (depot->latest_stream != head->stream)
+		xt_close(&depot->latest_file);
+	if (depot->latest_file < 0)
+		depot->latest_file = open_stream(depot, head->stream, O_CREAT);
+	depot->latest_stream = head->stream;
+
+	int fd = depot->latest_file;
 	int result = fd < 0 || xt_pwrite_all(fd, packet.data, packet.len, offset)
 			     ? fail_to_write(depot, err)
 			     : 0;
 	if (result && fd >= 0 && ftruncate(fd, (off_t)offset))
 		xt_error_prefix(err, "its last packet is torn");
-	xt_close(&fd);
 	return result;
 }
 
@@ -375,6 +380,7 @@ void xt_depot_release(struct xt_depot *depot)
 {
 	if (!depot->recording)
 		return;
+	xt_close(&depot->latest_file);
 	xt_close(&depot->own_folder);
 	xt_close(&depot->folder);
 	free(depot->streams);

@@ -39,7 +39,7 @@ struct xt_remote_papers {
 
 /* A zeroed one is closed. */
 struct xt_depot {
-	const struct xt_archive *recording;
+	struct xt_archive *recording;
 	char name[XT_NODE_NAME_BYTES + 16];
 	int folder;
 	int own_folder;
@@ -49,13 +49,16 @@ struct xt_depot {
 	uint64_t bytes;
 	uint64_t events;
 	bool is_dirty;
+	/* So that a packet costs one system call. */
+	int latest_file; /* or -1 */
+	uint32_t latest_stream;
 };
 
 /* Release it whatever these return. There must be an anchor. */
-int xt_depot_create(struct xt_depot *depot, const struct xt_archive *recording,
+int xt_depot_create(struct xt_depot *depot, struct xt_archive *recording,
 		    const struct xt_remote_facts *facts, const struct xt_remote_papers *papers,
 		    struct xt_error *err);
-int xt_depot_reopen(struct xt_depot *depot, const struct xt_archive *recording, const char *name,
+int xt_depot_reopen(struct xt_depot *depot, struct xt_archive *recording, const char *name,
 		    struct xt_remote_facts *facts, struct xt_error *err);
 
 /* The latest in its file. */

@@ -140,7 +140,7 @@ uint64_t xt_remote_step(struct xt_remote *run);
 void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_error *why);
 
 /* Pull a running flight recorder into @snapshot. That lasts while run->snapshot is open. */
-void xt_remote_begin_snapshot(struct xt_remote *run, const struct xt_archive *snapshot);
+void xt_remote_begin_snapshot(struct xt_remote *run, struct xt_archive *snapshot);
 
 /* When no more will come: save what home has heard of a flight recorder, and never pulled. */
 int xt_remote_save_echo(struct xt_remote *run, struct xt_error *err);

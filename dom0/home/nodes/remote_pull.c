@@ -42,7 +42,7 @@ void xt_remote_begin_pull(struct xt_remote *run)
 	ask_for_packets(run, run->depot.next_serial);
 }
 
-void xt_remote_begin_snapshot(struct xt_remote *run, const struct xt_archive *snapshot)
+void xt_remote_begin_snapshot(struct xt_remote *run, struct xt_archive *snapshot)
 {
 	struct xt_error err;
 

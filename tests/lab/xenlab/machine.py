@@ -23,13 +23,15 @@ BOOT_TIMEOUT = 180.0
 class Machine:
     """Use it in a `with`. Its logs stay in build/lab/logs/NAME until that name boots again."""
 
-    def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = ""):
+    def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
+                 cpu_options: str = ""):
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
         self.created: list[Guest] = []
         self._xen = xen
         self._xen_options = xen_options
+        self._cpu_options = cpu_options
 
     def _qemu_command(self, port_fd: int) -> list[str]:
         # Multiboot splits its module list at spaces and commas, so the names are links in cwd.
@@ -39,7 +41,7 @@ class Machine:
             (self.logs / name).symlink_to(target)
         return [
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
-            "-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU,
+            "-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU + self._cpu_options,
             "-smp", str(self.cpus), "-m", "3584",
             "-kernel", "xen", "-append", f"{XEN_OPTIONS} {self._xen_options}",
             "-initrd", "vmlinux console=hvc0 quiet mitigations=off,initramfs",
