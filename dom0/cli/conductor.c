@@ -343,7 +343,7 @@ static bool fork_deputy(struct xt_conductor *conductor)
 			 capture->path, len && capture->path[len - 1] == '/' ? "" : "/");
 		capture->path = conductor->capture_path;
 	}
-	conductor->signals = xt_take_session_signals(&err);
+	conductor->signals = xt_take_signals(SIGALRM, &err);
 	if (conductor->signals < 0 ||
 	    xt_deputy_fork(&conductor->deputy, capture, &conductor->log, &err))
 		return fail(conductor, &err);

@@ -9,9 +9,9 @@
 
 #include "formats/base/io.h"
 
-int xt_take_session_signals(struct xt_error *err)
+int xt_take_signals(int other, struct xt_error *err)
 {
-	static const int wanted[] = { SIGINT, SIGTERM, SIGQUIT, SIGALRM, SIGUSR1 };
+	const int wanted[] = { SIGINT, SIGTERM, SIGQUIT, SIGUSR1, other };
 	struct sigaction hangup;
 	sigset_t set;
 

@@ -3,8 +3,8 @@
 
 #include "formats/base/error.h"
 
-/* Block those that stop a session, and SIGUSR1. Returns a signalfd for them, or -errno. */
-int xt_take_session_signals(struct xt_error *err);
+/* Block those that stop a session, SIGUSR1 and @other. Returns a signalfd for them, or -errno. */
+int xt_take_signals(int other, struct xt_error *err);
 
 /* Write our pid to @path, unless that is NULL. *@fd stays open until it is withdrawn. */
 int xt_ready_file_write(const char *path, int *fd, struct xt_error *err);

@@ -61,7 +61,7 @@ static void hear_owner(void *context, const struct xt_error *note)
 
 static int take_signals(struct session *session, struct xt_error *err)
 {
-	session->signals = xt_take_session_signals(err);
+	session->signals = xt_take_signals(SIGALRM, err);
 	return session->signals < 0 ? session->signals : 0;
 }
 

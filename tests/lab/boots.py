@@ -70,6 +70,8 @@ BOOTS = {
     "tiny": Boot(prepare_tiny, {"xen_options": "tbuf_size=2 sched=credit"}),
     # dom0 on CPUs 0 and 1; CPU 2 free; CPU 3 offline and without a buffer.
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+    # CPU 2 is free for a PVH guest, and no scenario takes it offline.
+    "pvh": Boot(machine={"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     # Two guests of two vCPUs, which do nothing until a scenario says so.
     "why": Boot(prepare_why),
     # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.

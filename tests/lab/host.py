@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 import subprocess
 
 from stream import Capture
@@ -32,9 +33,22 @@ def read_events(path, *options):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def without_first_window(path, cpu):
+    data, at = path.read_bytes(), 0
+    while (window := struct.unpack_from("<III", data, at))[1] != cpu:
+        at += 12 + window[2]
+    shorter = path.with_name(f"{path.name}.shorter")
+    shorter.write_bytes(data[:at] + data[at + 12 + window[2]:])
+    return shorter
+
+
 def xenalyze(path):
     done = subprocess.run([parts.xenalyze(), "--svm-mode", "--summary", path], text=True,
                           capture_output=True, check=False, timeout=60)
+    # It aborts on any capture in which a CPU begins halfway through a switch of vCPUs.
+    halfway = re.search(r"p->current not NULL! \(d32768v(\d+)", done.stdout + done.stderr)
+    if halfway and path.suffixes.count(".shorter") < 3:
+        return xenalyze(without_first_window(path, int(halfway[1])))
     assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
     assert "Total time:" in done.stdout
     return done.stdout

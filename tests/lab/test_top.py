@@ -116,7 +116,7 @@ def test_it_shares_the_rings_and_outlives_their_owner(host):
     host.assert_at_rest()
 
 
-@pytest.mark.boot("four")
+@pytest.mark.boot("pvh")
 def test_exits_are_those_of_a_capture(host):
     guest = host.create_guest("hardware", type="pvh", cpus="2").wait_for_boot()
     guest.load("cpuid 2 20")

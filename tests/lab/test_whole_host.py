@@ -82,7 +82,7 @@ def test_a_pv_guests_events_fall_while_xen_runs_it(host):
     assert recording.check_clock("db", "2ms")["share"] < 0.9
 
 
-@pytest.mark.boot("four")
+@pytest.mark.boot("pvh")
 def test_a_pvh_guests_events_do_so_too_across_a_pause(host):
     guest = host.create_guest("hardware", type="pvh", cpus="2").wait_for_boot()
     start_agent(guest)

@@ -11,6 +11,7 @@
 #include "dom0/home/daemon/orders.h"
 #include "dom0/home/ledger.h"
 #include "dom0/home/link.h"
+#include "dom0/home/process.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
@@ -44,24 +45,10 @@ struct xt_daemon {
 
 static int take_signals(struct xt_daemon *daemon, struct xt_error *err)
 {
-	static const int wanted[] = { SIGINT, SIGTERM, SIGQUIT, SIGCHLD, SIGUSR1 };
-	struct sigaction hangup;
-	sigset_t set;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < XT_COUNT(wanted); i++)
-		sigaddset(&set, wanted[i]);
-	/* Under nohup, a hang-up is no request to stop. */
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaddset(&set, SIGHUP);
-	signal(SIGPIPE, SIG_IGN);
 	/* If our parent had it ignored, the kernel would reap our children for us. */
 	signal(SIGCHLD, SIG_DFL);
-
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	daemon->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	return daemon->signals < 0 ? XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals")
-				   : 0;
+	daemon->signals = xt_take_signals(SIGCHLD, err);
+	return daemon->signals < 0 ? daemon->signals : 0;
 }
 
 /* Sessions find or start an owner themselves, so being without one is no reason to end. */
