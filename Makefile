@@ -5,6 +5,7 @@
 # make lint       formatting, linters and the type checker
 # make bench      speed, beside the stock tools; TRACE=FILE reads that capture
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
+# make lib        only libxentrail, for tracepoints; with CC= and AR= for another machine
 # make static     xentrace and xentrail-agent in build/static, for machines that have no compiler
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs

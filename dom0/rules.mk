@@ -14,7 +14,7 @@ XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
 	$(call cli,xentrail dump export format formatting info info_json info_nodes json reading table) \
 	$(call cli,render_data render_text report reporting)
-XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) $(call cli,xentrail_gen)
+XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
@@ -25,7 +25,7 @@ ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
 XENTRAIL += $(call cli,top top_output gauge residents lookout mailbox printer scene sentry)
 XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
-XENTRAIL += $(GUESTS) $(WIRE) $(wildcard dom0/home/nodes/*.c) \
+XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \
 	$(call cli,record_host host_options muster conductor vigil nodes errands)
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan
 PROGRAMS += $(BUILD)/xentrace

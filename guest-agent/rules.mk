@@ -1,16 +1,24 @@
-# All of the agent but its source of events, which the tests replace.
-AGENT_CORE := $(wildcard guest-agent/agent/*.c) $(FORMATS) $(WIRE) $(FILTER) \
-	$(patsubst %,formats/ctf/%.c,class packet) \
-	$(patsubst %,formats/types/%.c,decoder lexicon types values)
-AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c)
+include guest-agent/lib/rules.mk
 
-AGENT_CORE_PACKAGES := xenvchan xenstore xenevtchn
+# All of the agent but its source of the kernel's events, which the tests replace.
+AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon meeting vchan)
+AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c guest-agent/programs/*.c)) \
+	$(FORMATS) $(WIRE) $(FILTER) $(ARCHIVING) $(addprefix lib-static/,$(LIB_SOURCES)) \
+	$(patsubst %,formats/ctf/%.c,anchor class class_fit class_tsdl class_xml packet tsdl) \
+	$(patsubst %,formats/types/%.c,decoder lexicon types values)
+AGENT_CORE_PACKAGES := jansson
+ifeq ($(XEN),1)
+AGENT_CORE += $(AGENT_ON_XEN)
+AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn
+endif
+AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c)
 AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf
 
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libtracefs))
 
 .PHONY: have-agent-libraries install-agent
-ifeq ($(XEN),1)
+# XEN=0 is first of all for reading, so it builds the agent only where it can.
+ifneq ($(filter 1,$(XEN))$(shell $(PKG_CONFIG) --exists $(AGENT_PACKAGES) && echo yes),)
 all: $(BUILD)/xentrail-agent
 install: install-agent
 endif

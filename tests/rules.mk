@@ -21,7 +21,7 @@ C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup tests/lab/root/init
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
-include tests/fuzz/rules.mk
+include tests/fuzz/rules.mk tests/programs/rules.mk
 
 .PHONY: setup demo lab-shell bench check test test-lab lint format
 .PHONY: host-programs host-tests lab-programs
@@ -95,7 +95,8 @@ test:
 
 # One file to a run: over several, clang-tidy 14 sees faults in va_list that are not there.
 tidy/%:
-	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include -fno-caret-diagnostics
+	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include $(TRACED_INCLUDES) \
+		-fno-caret-diagnostics
 
 lint:
 	@tests/setup build lint

@@ -124,7 +124,10 @@ static bool choose_home(struct xt_conductor *conductor)
 	}
 	if (home->domain)
 		xt_deputy_dismiss(&conductor->deputy);
-	if (xt_archive_create(&conductor->recording, options->record.session.path, home, &err))
+	if (xt_archive_create(
+		    &conductor->recording, options->record.session.path,
+		    &(struct xt_archive_origin){ home->domain, home->cpu_khz, xt_read_tsc() },
+		    &err))
 		return fail(conductor, &err);
 	conductor->recording.reserve_bytes = options->record.session.output.reserve_bytes;
 	return true;

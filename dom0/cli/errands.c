@@ -105,7 +105,7 @@ static int list_probes(struct errand *errand, struct xt_error *err)
 static int resume(struct errand *errand, const char *folder, struct xt_error *err)
 {
 	struct xt_crew *crew = &errand->crew;
-	struct xt_remote_facts facts;
+	struct xt_depot_facts facts;
 	struct xt_depot depot;
 
 	int result = xt_depot_reopen(&depot, &errand->recording, folder, &facts, err);

@@ -13,7 +13,10 @@ static void add_row(struct xt_table *table, const struct xt_trace *trace, const 
 	const struct xt_node_counts *counts = &run->counts;
 
 	xt_table_add(table, "%s", run->name);
-	xt_table_add(table, "%u", run->source.domain);
+	if (run->source.domain == XT_DOMAIN_UNKNOWN)
+		xt_table_add(table, "-");
+	else
+		xt_table_add(table, "%u", run->source.domain);
 	xt_table_add(table, "%s", run->kernel ?: "-");
 	xt_table_add(table, "%s", xt_format_count(counts->events).text);
 	xt_table_add(table, "%s%s", xt_format_count(counts->tally.lost).text,
@@ -80,7 +83,9 @@ static void add_node(struct xt_json *json, json_t *list, const struct xt_trace *
 
 	xt_json_set(json, node, "name", xt_json_text(run->name));
 	xt_json_set(json, node, "host", xt_json_text(trace->hosts[run->host].name));
-	xt_json_set(json, node, "domain", xt_json_count(run->source.domain));
+	xt_json_set(json, node, "domain",
+		    run->source.domain == XT_DOMAIN_UNKNOWN ? json_null()
+							    : xt_json_count(run->source.domain));
 	xt_json_set(json, node, "uuid", xt_json_text(run->uuid));
 	xt_json_set(json, node, "kernel", xt_json_text(run->kernel));
 	xt_json_set(json, node, "agent", xt_json_text(run->agent));

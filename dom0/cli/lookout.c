@@ -113,6 +113,13 @@ int xt_lookout_add_run(struct xt_lookout *lookout, const struct xt_lookout_node 
 	return xt_mailbox_post(lookout->mailbox, &letter) ? lookout->run_count++ : -ENOMEM;
 }
 
+bool xt_lookout_add_classes(struct xt_lookout *lookout, int run, struct xt_span events_xml)
+{
+	return xt_mailbox_post(
+		lookout->mailbox,
+		&(struct xt_letter){ XT_LETTER_CLASSES, run, .node.events_xml = events_xml });
+}
+
 void xt_lookout_add_anchor(struct xt_lookout *lookout, int run, const struct xt_anchor *anchor)
 {
 	xt_mailbox_post(lookout->mailbox,
@@ -160,6 +167,9 @@ static void read_letter(void *context, const struct xt_letter *letter)
 	switch (letter->kind) {
 	case XT_LETTER_RUN:
 		xt_sentry_add_run(lookout->sentry, &letter->node);
+		break;
+	case XT_LETTER_CLASSES:
+		xt_sentry_add_classes(lookout->sentry, letter->run, letter->node.events_xml);
 		break;
 	case XT_LETTER_ANCHOR:
 		/* A guest has a say in some anchors, so the time is taken from one only in need. */

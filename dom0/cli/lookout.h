@@ -76,6 +76,7 @@ int xt_lookout_add_run(struct xt_lookout *lookout, const struct xt_lookout_node 
 int xt_lookout_start(struct xt_lookout *lookout);
 
 /* A run's packets wait for its first anchor. */
+bool xt_lookout_add_classes(struct xt_lookout *lookout, int run, struct xt_span events_xml);
 void xt_lookout_add_anchor(struct xt_lookout *lookout, int run, const struct xt_anchor *anchor);
 
 /* One whole packet, whose head has been checked. */

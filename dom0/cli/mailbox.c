@@ -73,7 +73,7 @@ static size_t measure(const struct xt_letter *letter)
 
 	if (letter->kind == XT_LETTER_PACKET)
 		bytes += letter->packet.len;
-	if (letter->kind == XT_LETTER_RUN)
+	if (letter->kind == XT_LETTER_RUN || letter->kind == XT_LETTER_CLASSES)
 		bytes += measure_text(letter->node.name) + measure_text(letter->node.uuid) +
 			 letter->node.events_xml.len;
 	return bytes;
@@ -101,7 +101,7 @@ static struct envelope *seal(const struct xt_letter *letter)
 	if (letter->kind == XT_LETTER_PACKET)
 		envelope->letter.packet.data =
 			enclose(&room, letter->packet.data, letter->packet.len);
-	if (letter->kind == XT_LETTER_RUN) {
+	if (letter->kind == XT_LETTER_RUN || letter->kind == XT_LETTER_CLASSES) {
 		node->name = enclose(&room, node->name, measure_text(node->name));
 		node->uuid = enclose(&room, node->uuid, measure_text(node->uuid));
 		node->events_xml.data = enclose(&room, node->events_xml.data, node->events_xml.len);

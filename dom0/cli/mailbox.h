@@ -5,6 +5,7 @@
 
 enum xt_letter_kind {
 	XT_LETTER_RUN,
+	XT_LETTER_CLASSES, /* a node with only the XML of those that are new */
 	XT_LETTER_ANCHOR,
 	XT_LETTER_PACKET,
 	XT_LETTER_PROMISE,

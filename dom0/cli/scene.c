@@ -193,6 +193,18 @@ int xt_scene_add_node(struct xt_scene *scene, const struct xt_lookout_node *node
 	return 0;
 }
 
+int xt_scene_add_classes(struct xt_scene *scene, struct xt_span events_xml,
+			 struct xt_node_source *source, struct xt_error *err)
+{
+	struct xt_run *run = scene->trace.runs[source->number - 1];
+	int result = xt_node_catalog_extend(&scene->catalog, run->name, events_xml,
+					    &source->classes, err);
+
+	run->source.classes = source->classes;
+	scene->is_prepared = false;
+	return result;
+}
+
 int xt_scene_compile(struct xt_scene *scene, struct xt_filter_fault *fault, struct xt_error *err)
 {
 	const struct xt_lookout_options *given = scene->given;

@@ -25,6 +25,10 @@ int xt_scene_add_domains(struct xt_scene *scene, const struct xt_description *de
 int xt_scene_add_node(struct xt_scene *scene, const struct xt_lookout_node *node,
 		      struct xt_node_source *source, struct xt_error *err);
 
+/* Those that a node has told of since. */
+int xt_scene_add_classes(struct xt_scene *scene, struct xt_span events_xml,
+			 struct xt_node_source *source, struct xt_error *err);
+
 /* Where a filter is wrong. */
 struct xt_filter_fault {
 	const char *option;

@@ -235,6 +235,17 @@ static struct xt_live_run *find_run(const struct xt_sentry *sentry, int run)
 	return run >= 0 && (size_t)run < sentry->run_count ? sentry->runs[run] : NULL;
 }
 
+void xt_sentry_add_classes(struct xt_sentry *sentry, int run, struct xt_span events_xml)
+{
+	struct xt_error err;
+
+	if (!find_run(sentry, run) ||
+	    xt_scene_add_classes(sentry->scene, events_xml, &sentry->runs[run]->source, &err) == 0)
+		return;
+	xt_error_prefix(&err, "a program's events are recorded, but not followed live");
+	sentry->options.notes.deliver(sentry->options.notes.context, &err);
+}
+
 void xt_sentry_add_anchor(struct xt_sentry *sentry, int run, const struct xt_anchor *anchor)
 {
 	if (find_run(sentry, run) && xt_live_run_add_anchor(sentry->runs[run], anchor))

@@ -25,6 +25,7 @@ struct xt_scene *xt_sentry_borrow_scene(struct xt_sentry *sentry);
 
 /* These are as in lookout.h. Runs are numbered from 0. One whose events are refused gets a note. */
 void xt_sentry_add_run(struct xt_sentry *sentry, const struct xt_lookout_node *node);
+void xt_sentry_add_classes(struct xt_sentry *sentry, int run, struct xt_span events_xml);
 void xt_sentry_add_anchor(struct xt_sentry *sentry, int run, const struct xt_anchor *anchor);
 void xt_sentry_add_packet(struct xt_sentry *sentry, int run, struct xt_span packet);
 void xt_sentry_promise(struct xt_sentry *sentry, int run, uint64_t node_time);

@@ -8,10 +8,11 @@
 static void hear_ready(void *context, struct xt_remote *run)
 {
 	struct xt_lookout *lookout = ((struct xt_conductor *)context)->lookout;
-	const struct xt_remote_facts *facts = &run->facts;
+	const struct xt_depot_facts *facts = &run->facts;
 	struct xt_buffer xml = { 0 };
 
-	xt_remote_papers_describe(&run->papers, &xml);
+	xt_papers_describe(&run->papers, 0, &xml);
+	run->listeners_xml_bytes = run->papers.xml_events.len;
 	run->listeners_number = xt_lookout_add_run(
 		lookout, &(struct xt_lookout_node){ facts->name, facts->domain,
 						    *facts->uuid ? facts->uuid : NULL,
@@ -27,10 +28,25 @@ static void hear_anchor(void *context, struct xt_remote *run, const struct xt_an
 			      anchor);
 }
 
+static void tell_new_classes(struct xt_lookout *lookout, struct xt_remote *run)
+{
+	struct xt_buffer xml = { 0 };
+
+	if (run->listeners_xml_bytes == run->papers.xml_events.len)
+		return;
+	xt_papers_describe(&run->papers, run->listeners_xml_bytes, &xml);
+	if (!xml.failed &&
+	    xt_lookout_add_classes(lookout, run->listeners_number, xt_buffer_borrow(&xml)))
+		run->listeners_xml_bytes = run->papers.xml_events.len;
+	xt_buffer_release(&xml);
+}
+
 static void hear_packet(void *context, struct xt_remote *run, struct xt_span packet)
 {
-	xt_lookout_add_packet(((struct xt_conductor *)context)->lookout, run->listeners_number,
-			      packet);
+	struct xt_lookout *lookout = ((struct xt_conductor *)context)->lookout;
+
+	tell_new_classes(lookout, run);
+	xt_lookout_add_packet(lookout, run->listeners_number, packet);
 }
 
 static void hear_promise(void *context, struct xt_remote *run, uint64_t node_time)

@@ -1,4 +1,5 @@
-/* xentrail-gen: from event descriptions to C tables, DEFS and the reference. */
+/* xentrail-gen: from event descriptions to tracepoints, C tables, DEFS and the reference. */
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -6,12 +7,15 @@
 #include "formats/gen/gen.h"
 #include "formats/types/load.h"
 
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 enum product {
 	PRODUCT_NONE,
 	PRODUCT_CHECK,
 	PRODUCT_DEFS,
 	PRODUCT_REFERENCE,
 	PRODUCT_TABLES,
+	PRODUCT_HEADER,
 	PRODUCT_COUNT,
 };
 
@@ -19,12 +23,14 @@ enum {
 	KEY_WITH_XEN = XT_KEY_LONG_ONLY,
 	KEY_XEN_VERSION,
 	KEY_VENDOR,
+	KEY_PREFIX,
 };
 
 struct request {
 	enum product product;
 	const char **paths; /* with room for every argument */
 	size_t path_count;
+	const char *prefix; /* or NULL */
 	bool with_xen;
 	bool wants_version;
 	struct xt_platform platform;
@@ -32,8 +38,8 @@ struct request {
 
 static int choose_product(struct request *request, const char *word, struct xt_error *err)
 {
-	static const char *const words[PRODUCT_COUNT] = { "", "check", "defs", "reference",
-							  "tables" };
+	static const char *const words[PRODUCT_COUNT] = { "",	       "check",	 "defs",
+							  "reference", "tables", "header" };
 
 	for (size_t product = PRODUCT_CHECK; product < PRODUCT_COUNT; product++) {
 		if (strcmp(words[product], word) == 0)
@@ -42,7 +48,8 @@ static int choose_product(struct request *request, const char *word, struct xt_e
 	if (request->product)
 		return 0;
 	return XT_FAIL(err, EINVAL, "usage",
-		       "there is no command \"%s\"; write check, defs, reference or tables", word);
+		       "there is no command \"%s\"; write check, header, defs, reference or tables",
+		       word);
 }
 
 static int set_release(struct xt_platform *platform, const char *text, struct xt_error *err)
@@ -55,12 +62,24 @@ static int set_release(struct xt_platform *platform, const char *text, struct xt
 	return 0;
 }
 
+static int set_prefix(struct request *request, const char *text, struct xt_error *err)
+{
+	request->prefix = text;
+	if (isalpha((unsigned char)*text) && !text[strspn(text, NAME_CHARACTERS)])
+		return 0;
+	return XT_FAIL(err, EINVAL, "usage",
+		       "--prefix \"%.80s\" is not a name in C; use letters, digits and underscores",
+		       text);
+}
+
 static int apply(void *context, int key, const char *value, struct xt_error *err)
 {
 	struct request *request = context;
 
 	if (key == KEY_XEN_VERSION)
 		return set_release(&request->platform, value, err);
+	if (key == KEY_PREFIX)
+		return set_prefix(request, value, err);
 	if (key == KEY_VENDOR)
 		return xt_parse_vendor(value, &request->platform.vendor, err);
 	if (key == XT_KEY_OPERAND && !request->product)
@@ -77,19 +96,39 @@ static const struct xt_option options[] = {
 	{ KEY_XEN_VERSION, "xen-version", "RELEASE", "for defs: the host's Xen, such as 4.17",
 	  false },
 	{ KEY_VENDOR, "vendor", "VENDOR", "for defs: the host's CPUs, intel or amd", false },
+	{ KEY_PREFIX, "prefix", "NAME", "for header: begin types and constants so", false },
 	{ 'V', "version", NULL, "show the version", false },
 	{ 0 },
 };
 
 static const struct xt_syntax syntax = {
 	.command = "xentrail-gen",
-	.operands = "check|defs|reference|tables [FILE.xml]...",
+	.operands = "check|header|defs|reference|tables [FILE.xml]...",
 	.about =
-		"Check descriptions of events, or write them to stdout as a DEFS file, a reference in\n"
-		"Markdown, or C tables. With no FILE, defs and reference take Xen's events.",
+		"Check descriptions of events, or write them to stdout as a C header of tracepoints, a DEFS\n"
+		"file, a reference in Markdown, or C tables. With no FILE, defs and reference take Xen's.",
 	.options = options,
 	.apply = apply,
 };
+
+/* Without --prefix, the types are named after the last file. */
+static int produce_header(const struct request *request, const struct xt_lexicon *lexicon,
+			  struct xt_buffer *out, struct xt_error *err)
+{
+	const char *path = request->paths[request->path_count - 1];
+	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	char prefix[XT_MAX_NAME_BYTES + 1];
+
+	snprintf(prefix, sizeof(prefix), "%s%.*s", isalpha((unsigned char)*file) ? "" : "events_",
+		 (int)strcspn(file, "."), file);
+	for (char *at = prefix; *(at += strspn(at, NAME_CHARACTERS));)
+		*at = '_';
+
+	int result = xt_gen_header(lexicon, request->prefix ?: prefix, out, err);
+	if (result && request->path_count == 1)
+		xt_error_prefix(err, "%s", path);
+	return result;
+}
 
 static int produce(const struct request *request, const struct xt_lexicon *lexicon,
 		   struct xt_error *err)
@@ -109,7 +148,11 @@ static int produce(const struct request *request, const struct xt_lexicon *lexic
 	else if (request->product == PRODUCT_TABLES)
 		xt_gen_tables(&chosen, &out);
 
-	int result = out.failed ? XT_FAIL_MEMORY(err) : 0;
+	int result = request->product == PRODUCT_HEADER
+			     ? produce_header(request, &chosen, &out, err)
+			     : 0;
+	if (out.failed)
+		result = XT_FAIL_MEMORY(err);
 	if (result == 0 && out.len)
 		fwrite(out.data, 1, out.len, stdout);
 	xt_buffer_release(&out);
@@ -118,8 +161,8 @@ static int produce(const struct request *request, const struct xt_lexicon *lexic
 
 static int run(const struct request *request, struct xt_console *console)
 {
-	bool needs_file = request->product == PRODUCT_CHECK || request->product == PRODUCT_TABLES;
-	struct xt_lexicon lexicon = { 0 };
+	bool needs_file = request->product == PRODUCT_CHECK || request->product >= PRODUCT_TABLES;
+	struct xt_lexicon lexicon = { .is_for_programs = request->product == PRODUCT_HEADER };
 	struct xt_error err;
 
 	if (request->wants_version) {
@@ -129,7 +172,7 @@ static int run(const struct request *request, struct xt_console *console)
 	if (!request->product || (needs_file && !request->path_count)) {
 		xt_error_set(&err, "usage", "name %s",
 			     needs_file ? "an XML file"
-					: "a command: check, defs, reference or tables");
+					: "a command: check, header, defs, reference or tables");
 		return xt_arguments_refuse(&syntax, &err, console);
 	}
 

@@ -73,7 +73,9 @@ static int complete_description(const struct xt_recording *recording,
 			     : xt_description_add(description, &recording->host, 0);
 
 	for (size_t i = 0; result == 0 && i < recording->run_count; i++) {
-		if (!has_domain(description, recording->runs[i].source.domain))
+		uint16_t domain = recording->runs[i].source.domain;
+
+		if (domain != XT_DOMAIN_UNKNOWN && !has_domain(description, domain))
 			result = describe_domain(description, &recording->runs[i]);
 	}
 	xt_description_close(description);

@@ -36,7 +36,7 @@ static bool copy_text(struct xt_run *run, const json_t *root, const char *key, c
 static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 		      struct xt_error *err)
 {
-	uint64_t domain = 0;
+	uint64_t domain = XT_DOMAIN_UNKNOWN;
 	uint64_t khz = 0;
 
 	if (!copy_text(run, root, "name", &run->name) ||
@@ -45,7 +45,9 @@ static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 	    !copy_text(run, root, "agent", &run->agent) ||
 	    !copy_text(run, root, "ending", &run->ending))
 		return XT_FAIL_MEMORY(err);
-	if (!run->name || !xt_stored_get_number(root, "domain", XT_DOMAIN_IDLE - 1, &domain) ||
+	if (!run->name ||
+	    (!json_is_null(json_object_get(root, "domain")) &&
+	     !xt_stored_get_number(root, "domain", XT_DOMAIN_IDLE - 1, &domain)) ||
 	    !xt_stored_get_number(root, "started_tsc", MOST_TSC, &run->source.started_tsc))
 		return XT_FAIL(err, EBADMSG, "damaged",
 			       "%s lacks a valid name, domain or started_tsc", path);

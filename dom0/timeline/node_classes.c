@@ -74,7 +74,9 @@ static int add_renumbered(struct xt_node_catalog *catalog, const struct xt_event
 	struct xt_layout *layouts = xt_arena_allocate(arena, set->event_count, sizeof(*layouts));
 	uint32_t *ids = xt_arena_allocate(arena, set->event_count, sizeof(*ids));
 	const struct xt_layout **by_class =
-		xt_arena_allocate(arena, classes->count, sizeof(const struct xt_layout *));
+		classes->room
+			?: xt_arena_allocate(arena, classes->count,
+					     sizeof(const struct xt_layout *));
 
 	if (!events || !layouts || !ids || !by_class)
 		return -ENOMEM;
@@ -113,7 +115,7 @@ static int load_new(struct xt_node_catalog *catalog, const char *name, struct xt
 		return XT_FAIL(err, EINVAL, "bad-class",
 			       "%s: each event needs one layout, and one id below %d", name,
 			       XT_MAX_CLASSES);
-	classes->count = count;
+	classes->count = xt_max(classes->count, count);
 	return add_renumbered(catalog, &set, classes) ? XT_FAIL_MEMORY(err) : 0;
 }
 
@@ -145,4 +147,19 @@ int xt_node_catalog_load(struct xt_node_catalog *catalog, const char *name, stru
 	catalog->descriptions = known;
 	*classes = loaded;
 	return 0;
+}
+
+int xt_node_catalog_extend(struct xt_node_catalog *catalog, const char *name, struct xt_span xml,
+			   struct xt_node_classes *classes, struct xt_error *err)
+{
+	if (!classes->room) {
+		classes->room = xt_arena_allocate(&catalog->lexicon->arena, XT_MAX_CLASSES,
+						  sizeof(const struct xt_layout *));
+		if (!classes->room)
+			return XT_FAIL_MEMORY(err);
+		for (size_t i = 0; i < classes->count; i++)
+			classes->room[i] = classes->layouts[i];
+		classes->layouts = classes->room;
+	}
+	return load_new(catalog, name, xml, classes, err);
 }

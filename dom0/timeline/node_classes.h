@@ -17,6 +17,7 @@ enum {
 struct xt_node_classes {
 	size_t count;
 	const struct xt_layout *const *layouts; /* by class; each has one id, or is NULL */
+	const struct xt_layout **room; /* the same, once they are a node's own and can grow */
 };
 
 /* Fill in the lexicon, which owns all that is made, and zero the rest. */
@@ -30,3 +31,7 @@ struct xt_node_catalog {
 /* @xml is as formats/ctf/class.h writes it, and @name is for messages. */
 int xt_node_catalog_load(struct xt_node_catalog *catalog, const char *name, struct xt_span xml,
 			 struct xt_node_classes *classes, struct xt_error *err);
+
+/* Add those of @xml to @classes. */
+int xt_node_catalog_extend(struct xt_node_catalog *catalog, const char *name, struct xt_span xml,
+			   struct xt_node_classes *classes, struct xt_error *err);

@@ -10,10 +10,6 @@
 #include "formats/wire/channel.h"
 #include "formats/wire/keys.h"
 
-enum {
-	XT_NODE_NAME_BYTES = 128,
-};
-
 /* What an agent says of itself. Each text may be anything. */
 struct xt_card {
 	bool is_there;

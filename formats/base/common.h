@@ -20,6 +20,7 @@
 enum {
 	XT_MAX_CPUS = 4096,
 	XT_MAX_VCPUS = 4096,
+	XT_NODE_NAME_BYTES = 128,
 };
 
 /* Borrowed bytes. */

@@ -19,7 +19,7 @@ void xt_ctf_declare_event(struct xt_buffer *out, uint32_t class, const char *nam
 bool xt_ctf_encode_fields(struct xt_buffer *out, const struct xt_member *structure,
 			  const struct xt_values *values);
 
-/* What follows is for the two files that implement those. */
+/* What follows holds for nodes' events too. */
 
 static inline bool xt_ctf_has_member(const struct xt_member *member)
 {
@@ -32,4 +32,14 @@ static inline unsigned int xt_ctf_count_bytes(const struct xt_member *integer)
 	unsigned int bits = xt_member_bits(integer, sizeof(uint64_t));
 
 	return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8;
+}
+
+/* A bit field may be too narrow for some of its enum's values. */
+static inline bool xt_ctf_can_hold(const struct xt_member *member, uint64_t value)
+{
+	unsigned int spare = 64 - 8 * xt_ctf_count_bytes(member);
+
+	if (member->is_signed)
+		return (uint64_t)((int64_t)(value << spare) >> spare) == value;
+	return value << spare >> spare == value;
 }

@@ -350,6 +350,8 @@ static int check_test(struct xt_compiler *compiler, struct xt_node *node)
 		return XT_FILTER_FAIL(
 			compiler, node->left.at,
 			"a test needs a field, such as event or domain, with no quotes");
+	if (!compiler->lexicon)
+		return 0;
 	if (check_field(compiler, node, &node->left, &left))
 		return -EINVAL;
 	if (node->verb == XT_IS_TRUE || node->verb == XT_IS_NULL)

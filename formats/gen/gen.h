@@ -13,3 +13,7 @@ void xt_gen_defs(const struct xt_lexicon *lexicon, const struct xt_platform *pla
 
 /* Markdown. */
 void xt_gen_reference(const struct xt_lexicon *lexicon, struct xt_buffer *out);
+
+/* A C header with a tracepoint for each event. @prefix, a name in C, begins its types' names. */
+int xt_gen_header(const struct xt_lexicon *lexicon, const char *prefix, struct xt_buffer *out,
+		  struct xt_error *err);

@@ -9,6 +9,7 @@ struct xt_lexicon {
 	struct xt_event_set *sets;
 	size_t set_count;
 	struct xt_arena arena;
+	bool is_for_programs; /* so its events need no ids */
 };
 
 /* It borrows what @set points to. Returns 0 or -ENOMEM. */

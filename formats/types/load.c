@@ -84,6 +84,9 @@ static int load_type(struct file *file, xmlNode *node)
 	    xt_xml_get_name(xml, node, false, &type->name))
 		return -EINVAL;
 
+	if (xt_xml_is(node, "struct"))
+		type->type_name = type->name;
+
 	struct xt_member **place = tsearch(type, &file->type_names, xt_compare_member_names);
 	if (!place)
 		return XT_FAIL_MEMORY(xml->err);
@@ -159,8 +162,11 @@ static int claim_ids(struct file *file, const xmlNode *node, const struct xt_eve
 
 	if (!claims)
 		return -ENOMEM;
-	if (!layout->id_count)
-		return xt_negative(xt_xml_require(xml, node, "id"));
+	if (!layout->id_count && !file->loader.lexicon->is_for_programs)
+		return XT_XML_FAIL(
+			xml, node,
+			"<%s> needs the attribute \"id\", unless it is for `xentrail-gen header`",
+			node->name);
 	for (size_t i = 0; i < layout->id_count; i++) {
 		claims[i] =
 			(struct claim){ layout->ids[i] & ~layout->id_mask, layout->id_mask, event };

@@ -58,6 +58,7 @@ static bool find_basic_type(const char *name, struct xt_member *type)
 	type->least_bits = type->width ? type->width : 32;
 	type->is_variable = type->kind == XT_STRING;
 	type->total_members = 1;
+	type->type_name = type->name;
 	return is_found;
 }
 

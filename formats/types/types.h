@@ -120,6 +120,7 @@ struct xt_member {
 	const struct xt_names *names; /* of an integer's values, or a union's tag's */
 	uint32_t tag_count;	      /* a case with none is the default */
 	const uint64_t *tags;
+	const char *type_name; /* of a basic type or a structure, if it was loaded with one */
 
 	/* These sum up the member and all below it. */
 	bool is_variable; /* where its parts lie depends on their values */

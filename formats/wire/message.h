@@ -25,6 +25,9 @@
  *   STOP           STOPPED {time events discarded}; the probes are gone
  *   BYE            DONE; the run's probes and data are gone
  *
+ * From START to STOP the agent may also send CLASS, for a program that has come since, before any
+ * packet that has it.
+ *
  * PING, MARK and STORED are served in the middle of a pull too. At any time the agent may send
  * NOTE {tag text}, or FAILED {tag text}, after which it closes the channel.
  *

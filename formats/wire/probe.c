@@ -33,9 +33,11 @@ struct file_reader {
 };
 
 const char *const xt_probe_kinds[XT_PROBE_KINDS] = {
-	"tracepoint", "syscall", "kprobe", "kretprobe", "uprobe", "uretprobe",
+	"tracepoint", "syscall", "kprobe", "kretprobe", "uprobe", "uretprobe", "event",
 };
-static const char *const short_kinds[XT_PROBE_KINDS] = { "t", "sys", "k", "kr", "u", "ur" };
+static const char *const short_kinds[XT_PROBE_KINDS] = {
+	"t", "sys", "k", "kr", "u", "ur", "event"
+};
 static const char *const examples[XT_PROBE_KINDS] = {
 	"tracepoint:sched:sched_switch",
 	"syscall:openat",
@@ -43,6 +45,7 @@ static const char *const examples[XT_PROBE_KINDS] = {
 	"kretprobe:vfs_read",
 	"uprobe:libc:malloc",
 	"uretprobe:libc:malloc",
+	"event:shop.*",
 };
 static const char *const types[] = {
 	"u8", "u16", "u32", "u64", "s8",      "s16",	"s32",	   "s64",
@@ -140,7 +143,7 @@ static int explain_no_kind(struct parser *parser)
 	}
 	return FAIL(
 		parser,
-		"a probe is [NODE:]KIND:TARGET, and the kinds are tracepoint, syscall, kprobe, kretprobe, uprobe and uretprobe%s",
+		"a probe is [NODE:]KIND:TARGET, and the kinds are tracepoint, syscall, kprobe, kretprobe, uprobe, uretprobe and event%s",
 		hint.text);
 }
 
@@ -167,13 +170,18 @@ static int parse_node_and_kind(struct parser *parser, const char *text)
 	return 0;
 }
 
+static bool has_file(const struct xt_probe *probe)
+{
+	return probe->kind == XT_PROBE_UPROBE || probe->kind == XT_PROBE_URETPROBE;
+}
+
 static int parse_scope(struct parser *parser)
 {
 	struct xt_probe *probe = parser->probe;
-	bool is_file = probe->kind >= XT_PROBE_UPROBE;
+	bool is_file = has_file(probe);
 	size_t len = is_file ? strcspn(parser->at, ":") : strspn(parser->at, PATTERN);
 
-	if (probe->kind == XT_PROBE_SYSCALL)
+	if (probe->kind == XT_PROBE_SYSCALL || probe->kind == XT_PROBE_EVENT)
 		return 0;
 	if (parser->at[len] != ':' && (is_file || probe->kind == XT_PROBE_TRACEPOINT))
 		return FAIL(parser, "the target of a %s has two parts, as in %s",
@@ -193,7 +201,7 @@ static int parse_target(struct parser *parser)
 	if (parse_scope(parser))
 		return -EINVAL;
 	/* Go's symbols have brackets, stars and slashes. */
-	probe->is_literal = probe->kind >= XT_PROBE_UPROBE && accept_sign(parser, '"');
+	probe->is_literal = has_file(probe) && accept_sign(parser, '"');
 
 	size_t len = probe->is_literal ? strcspn(parser->at, "\"") : strspn(parser->at, PATTERN);
 	if (take_text(parser, len, probe->name, sizeof(probe->name), "the name of what to probe"))
@@ -338,6 +346,10 @@ static int parse_arguments(struct parser *parser)
 
 	if (!accept_sign(parser, '(') || accept_sign(parser, ')'))
 		return 0;
+	if (probe->kind == XT_PROBE_EVENT)
+		return FAIL(
+			parser,
+			"a program's event has the fields that it was built with; leave out the values");
 	do {
 		if (probe->argument_count == XT_PROBE_MAX_ARGUMENTS)
 			return FAIL(parser, "it has more than the limit of %d values",

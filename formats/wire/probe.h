@@ -22,6 +22,7 @@ enum xt_probe_kind {
 	XT_PROBE_KRETPROBE,
 	XT_PROBE_UPROBE,
 	XT_PROBE_URETPROBE,
+	XT_PROBE_EVENT, /* of a program that has tracepoints */
 	XT_PROBE_KINDS,
 };
 

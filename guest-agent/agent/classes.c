@@ -4,21 +4,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/base/units.h"
 #include "formats/filter/tree.h"
 
 struct trial {
-	const struct xt_run_class *class;
+	const struct xt_class *class;
 	const struct xt_packet_event *event;
-	struct xt_values values;
-	struct xt_value list[XT_CLASS_MAX_FIELDS];
+	struct xt_values *values;
+	bool is_decoded;
 };
-
-static const struct xt_member byte_member = { .kind = XT_INTEGER, .width = 8 };
 
 static bool has_name(const struct xt_classes *classes, const char *name)
 {
 	for (size_t i = 0; i < classes->count; i++) {
-		if (strcasecmp(classes->list[i].name, name) == 0)
+		if (strcasecmp(classes->list[i].class.name, name) == 0)
 			return true;
 	}
 	return false;
@@ -43,57 +42,48 @@ static void choose_name(const struct xt_classes *classes, const char *wanted,
 	}
 }
 
-static bool describe(struct xt_arena *arena, const struct xt_class *class,
-		     struct xt_event_type *type)
+static uint64_t measure_papers(const struct xt_class *class)
 {
-	struct xt_layout *layout = xt_arena_allocate(arena, 1, sizeof(*layout));
-	struct xt_member *members = xt_arena_allocate(arena, class->field_count, sizeof(*members));
+	struct xt_buffer papers = { 0 };
 
-	*type = (struct xt_event_type){
-		.name = xt_arena_copy_text(arena, class->name, strlen(class->name)),
-		.layout_count = 1,
-		.layouts = layout,
-	};
-	if (!layout || !members || !type->name)
-		return false;
-	layout->payload = (struct xt_member){ .kind = XT_STRUCT,
-					      .member_count = class->field_count,
-					      .members = members };
-	for (size_t i = 0; i < class->field_count; i++) {
-		const struct xt_class_field *field = &class->fields[i];
+	xt_class_describe(&papers, class);
+	xt_class_declare(&papers, class);
 
-		members[i] = (struct xt_member){
-			.name = xt_arena_copy_text(arena, field->name, strlen(field->name)),
-			.name_len = strlen(field->name),
-			.kind = field->type->kind,
-			.is_signed = field->type->is_signed,
-			.width = 8 * field->type->bytes,
-			/* A filter cannot look into bytes, so to it they are not there. */
-			.is_hidden = field->type->kind == XT_ARRAY,
-			.members = &byte_member,
-		};
-		if (!members[i].name)
-			return false;
-	}
-	return true;
+	uint64_t bytes = papers.failed ? XT_CLASSES_MAX_PAPER_BYTES + 1 : papers.len;
+	xt_buffer_release(&papers);
+	return bytes;
+}
+
+/* Home would end the run at one that passes its limit. */
+static int prepare(const struct xt_classes *classes, struct xt_run_class *added, const char *name,
+		   const char *fields, struct xt_error *err)
+{
+	if (xt_class_parse(&added->class, &added->arena, classes->count, name, fields, err))
+		return -EINVAL;
+	added->paper_bytes = measure_papers(&added->class);
+	if (classes->paper_bytes + added->paper_bytes > XT_CLASSES_MAX_PAPER_BYTES)
+		return XT_FAIL(err, E2BIG, "limit",
+			       "the events' descriptions pass the limit of %s; use fewer wildcards",
+			       xt_format_size(XT_CLASSES_MAX_PAPER_BYTES).text);
+	added->fields = xt_arena_copy_text(&added->arena, fields, strlen(fields));
+	return added->fields ? 0 : XT_FAIL_MEMORY(err);
 }
 
 int xt_classes_add(struct xt_classes *classes, const char *wanted, const char *fields,
 		   struct xt_error *err)
 {
-	char name[XT_MAX_NAME_BYTES + 1];
-	struct xt_class class;
-
-	choose_name(classes, wanted, name);
-	if (xt_class_parse(&class, classes->count, name, fields, err))
-		return -EINVAL;
-
 	struct xt_run_class *added = xt_array_grow(&classes->list, classes->count, sizeof(*added));
-	if (!added || !describe(&classes->arena, &class, &added->type))
+	char name[XT_MAX_NAME_BYTES + 1];
+
+	if (!added)
 		return XT_FAIL_MEMORY(err);
-	added->name = added->type.name;
-	added->fields = xt_arena_copy_text(&classes->arena, fields, strlen(fields));
-	return added->fields ? (int)classes->count++ : XT_FAIL_MEMORY(err);
+	choose_name(classes, wanted, name);
+	if (prepare(classes, added, name, fields, err)) {
+		xt_arena_release(&added->arena);
+		return -EINVAL;
+	}
+	classes->paper_bytes += added->paper_bytes;
+	return (int)classes->count++;
 }
 
 static bool is_known_here(enum xt_origin origin)
@@ -115,22 +105,57 @@ static const char *find_foreign_name(const struct xt_node *node)
 	return name;
 }
 
-static int compile(const struct xt_classes *classes, size_t first, const char *text,
-		   struct xt_filter **filter, struct xt_error *err)
+int xt_probe_filter_compile(const char *text, const struct xt_lexicon *lexicon,
+			    struct xt_filter **filter, struct xt_error *err)
 {
-	struct xt_lexicon lexicon = { 0 };
 	size_t fault_at = 0;
-	int result = 0;
+	int result = xt_filter_compile(text, lexicon, filter, &fault_at, err);
 
-	for (size_t i = first; i < classes->count && !result; i++)
-		result = xt_lexicon_add(&lexicon,
-					&(struct xt_event_set){ .event_count = 1,
-								.events = &classes->list[i].type });
-	result = result ? XT_FAIL_MEMORY(err)
-			: xt_filter_compile(text, &lexicon, filter, &fault_at, err);
-	xt_lexicon_release(&lexicon);
 	if (result == -EINVAL)
 		xt_error_prefix(err, "at column %zu of the filter", fault_at + 1);
+	if (result)
+		return result;
+
+	const char *foreign = find_foreign_name((*filter)->root);
+	if (!foreign)
+		return 0;
+	xt_filter_destroy(*filter);
+	*filter = NULL;
+	return XT_FAIL(
+		err, EINVAL, "bad-filter",
+		"a probe's filter can test fields, cpu and event, but not \"%s\"; a field of that name is fields.%s",
+		foreign, foreign);
+}
+
+static int compile(const struct xt_classes *classes, const uint16_t *ids, size_t count,
+		   const char *text, struct xt_filter **filter, struct xt_error *err)
+{
+	struct xt_event_type *types = calloc(count, sizeof(*types));
+	struct xt_layout *layouts = calloc(count, sizeof(*layouts));
+	struct xt_event_set set = { .event_count = count, .events = types };
+
+	for (size_t i = 0; types && layouts && i < count; i++) {
+		const struct xt_class *class = &classes->list[ids[i]].class;
+
+		layouts[i].payload = class->payload;
+		types[i] = (struct xt_event_type){ class->name, NULL, 1, &layouts[i] };
+	}
+
+	int result = types && layouts ? xt_probe_filter_compile(
+						text, &(struct xt_lexicon){ &set, 1 }, filter, err)
+				      : XT_FAIL_MEMORY(err);
+	free(layouts);
+	free(types);
+	return result;
+}
+
+int xt_classes_check_filter(const struct xt_classes *classes, const uint16_t *ids, size_t count,
+			    const char *text, struct xt_error *err)
+{
+	struct xt_filter *filter = NULL;
+	int result = compile(classes, ids, count, text, &filter, err);
+
+	xt_filter_destroy(filter);
 	return result;
 }
 
@@ -138,20 +163,15 @@ int xt_classes_set_filter(struct xt_classes *classes, size_t first, const char *
 			  struct xt_error *err)
 {
 	struct xt_filter *filter = NULL;
+	uint16_t ids[XT_MAX_CLASSES];
+	size_t count = 0;
 
-	if (!*text || first == classes->count)
+	for (size_t id = first; id < classes->count; id++)
+		ids[count++] = id;
+	if (!*text || !count)
 		return 0;
-	if (compile(classes, first, text, &filter, err))
+	if (compile(classes, ids, count, text, &filter, err))
 		return -EINVAL;
-
-	const char *foreign = find_foreign_name(filter->root);
-	if (foreign) {
-		xt_filter_destroy(filter);
-		return XT_FAIL(
-			err, EINVAL, "bad-filter",
-			"a probe's filter can test fields, cpu and event, but not \"%s\"; a field of that name is fields.%s",
-			foreign, foreign);
-	}
 	for (size_t i = first; i < classes->count; i++)
 		classes->list[i].filter = filter;
 	return 0;
@@ -163,6 +183,8 @@ void xt_classes_cut(struct xt_classes *classes, size_t first)
 		if (i + 1 == classes->count ||
 		    classes->list[i + 1].filter != classes->list[i].filter)
 			xt_filter_destroy(classes->list[i].filter);
+		classes->paper_bytes -= classes->list[i].paper_bytes;
+		xt_arena_release(&classes->list[i].arena);
 	}
 	classes->count = first;
 }
@@ -171,50 +193,19 @@ void xt_classes_release(struct xt_classes *classes)
 {
 	xt_classes_cut(classes, 0);
 	free(classes->list);
-	xt_arena_release(&classes->arena);
+	xt_values_release(&classes->values);
 	*classes = (struct xt_classes){ 0 };
 }
 
-static uint64_t load_integer(const uint8_t *data, unsigned int bits, bool is_signed)
-{
-	uint64_t value = 0;
-
-	for (unsigned int i = 0; i < bits / 8; i++)
-		value |= (uint64_t)data[i] << 8 * i;
-	if (is_signed && bits && bits < 64 && value >> (bits - 1))
-		value |= UINT64_MAX << bits;
-	return value;
-}
-
-/* The payload is our own work, so it fits its class. */
 static const struct xt_values *borrow_values(void *context)
 {
 	struct trial *trial = context;
-	const struct xt_member *whole = &trial->class->type.layouts->payload;
-	const uint8_t *at = trial->event->payload.data;
+	const struct xt_payload payload = { .bytes = trial->event->payload, .long_bytes = 8 };
 
-	if (trial->values.list)
-		return &trial->values;
-	trial->values.list = trial->list;
-	for (size_t i = 0; i < whole->member_count; i++) {
-		struct xt_value value = { .member = &whole->members[i] };
-
-		if (value.member->kind == XT_ARRAY) {
-			at += sizeof(uint16_t) + load_integer(at, 16, false);
-			continue;
-		}
-		if (value.member->kind == XT_STRING) {
-			value.text = (const char *)at;
-			value.size = strlen(value.text);
-			at += value.size + 1;
-		} else {
-			value.integer =
-				load_integer(at, value.member->width, value.member->is_signed);
-			at += value.member->width / 8;
-		}
-		trial->list[trial->values.count++] = value;
-	}
-	return &trial->values;
+	if (!trial->is_decoded)
+		trial->is_decoded =
+			xt_values_decode(trial->values, &trial->class->payload, &payload) == 0;
+	return trial->is_decoded ? trial->values : NULL;
 }
 
 static const char *borrow_event_name(void *context)
@@ -224,25 +215,34 @@ static const char *borrow_event_name(void *context)
 	return trial->class->name;
 }
 
-bool xt_classes_keep(const struct xt_classes *classes, uint32_t cpu,
-		     const struct xt_packet_event *event)
+/* A node knows nothing of domains. */
+static const char *borrow_no_name(void *context, uint64_t domain)
 {
-	struct trial trial;
+	(void)context;
+	(void)domain;
+	return NULL;
+}
 
-	trial.class = &classes->list[event->class];
-	if (!trial.class->filter)
-		return true;
-	trial.event = event;
-	trial.values = (struct xt_values){ 0 };
-
+bool xt_classes_test(struct xt_classes *classes, struct xt_filter *const *filters, size_t count,
+		     uint32_t cpu, const struct xt_packet_event *event)
+{
+	struct trial trial = { &classes->list[event->class].class, event, &classes->values };
 	const struct xt_subject subject = {
 		.id = event->class,
 		.cpu = cpu,
 		.domain = XT_SUBJECT_UNKNOWN,
 		.vcpu = XT_SUBJECT_UNKNOWN,
+		.host_khz = classes->clock_khz,
 		.context = &trial,
 		.borrow_event_name = borrow_event_name,
 		.borrow_values = borrow_values,
+		.borrow_domain_name = borrow_no_name,
+		.borrow_domain_uuid = borrow_no_name,
 	};
-	return xt_filter_matches(trial.class->filter, &subject);
+
+	for (size_t i = 0; i < count; i++) {
+		if (xt_filter_matches(filters[i], &subject))
+			return true;
+	}
+	return false;
 }

@@ -5,21 +5,21 @@
 #include "formats/ctf/packet.h"
 #include "formats/filter/filter.h"
 
-/* Every class begins with these, of the thread that hit the probe. */
-#define XT_COMMON_FIELDS "tid:u32 pid:u32 comm:string"
-
 struct xt_run_class {
-	const char *name;
+	struct xt_class class;
 	const char *fields;
-	struct xt_event_type type; /* the same, as a filter wants it */
-	struct xt_filter *filter;  /* or NULL; a probe's classes lie together, and share it */
+	uint64_t paper_bytes;	  /* that it takes at home */
+	struct xt_filter *filter; /* or NULL; a probe's classes lie together, and share it */
+	struct xt_arena arena;
 };
 
 /* Start it zeroed. */
 struct xt_classes {
 	struct xt_run_class *list;
 	size_t count;
-	struct xt_arena arena;
+	uint64_t paper_bytes;
+	uint32_t clock_khz;	 /* for fields in cycles */
+	struct xt_values values; /* of the event that is being tested */
 };
 
 /* Add one whose name is @wanted, or as near as is valid and unique. Returns its id, or an error. */
@@ -30,10 +30,27 @@ int xt_classes_add(struct xt_classes *classes, const char *wanted, const char *f
 int xt_classes_set_filter(struct xt_classes *classes, size_t first, const char *text,
 			  struct xt_error *err);
 
+/* Refuse a filter that could hold for none of these classes. */
+int xt_classes_check_filter(const struct xt_classes *classes, const uint16_t *ids, size_t count,
+			    const char *text, struct xt_error *err);
+
+/* As xt_filter_compile(), refusing what only home knows. */
+int xt_probe_filter_compile(const char *text, const struct xt_lexicon *lexicon,
+			    struct xt_filter **filter, struct xt_error *err);
+
 /* Forget the classes from @first on. */
 void xt_classes_cut(struct xt_classes *classes, size_t first);
 void xt_classes_release(struct xt_classes *classes);
 
-/* Whether its class's filter keeps @event. */
-bool xt_classes_keep(const struct xt_classes *classes, uint32_t cpu,
-		     const struct xt_packet_event *event);
+/* Whether any of @filters keeps @event. */
+bool xt_classes_test(struct xt_classes *classes, struct xt_filter *const *filters, size_t count,
+		     uint32_t cpu, const struct xt_packet_event *event);
+
+/* Whether its class's filter does. */
+static inline bool xt_classes_keep(struct xt_classes *classes, uint32_t cpu,
+				   const struct xt_packet_event *event)
+{
+	struct xt_filter *const *filter = &classes->list[event->class].filter;
+
+	return !*filter || xt_classes_test(classes, filter, 1, cpu, event);
+}

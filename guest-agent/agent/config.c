@@ -7,6 +7,7 @@
 #include "formats/base/typed_file.h"
 #include "formats/base/typed_lines.h"
 #include "formats/base/units.h"
+#include "guest-agent/lib/protocol.h"
 
 #define SPACES " \t"
 #define ALL_KINDS ((1U << XT_PROBE_KINDS) - 1)
@@ -25,8 +26,10 @@ void xt_config_init(struct xt_config *config)
 		.home = XT_ANY_HOME,
 		.max_bytes = 256 * XT_MIB,
 		.buffer_bytes = 2 * XT_MIB,
+		.program_buffer_bytes = 4 * XT_MIB,
 		.keep_abandoned_ns = XT_NS_PER_S * 3600 * 24,
 		.spool = "/var/lib/xentrail",
+		.sockets = XT_PROGRAM_SOCKETS,
 	};
 }
 
@@ -90,24 +93,32 @@ static int set_home(struct xt_config *config, const char *value, struct xt_error
 	return 0;
 }
 
-static int parse_size(const char *value, uint64_t most, uint64_t *bytes, struct xt_error *err)
+static int parse_size(const char *value, uint64_t least, uint64_t most, uint64_t *bytes,
+		      struct xt_error *err)
 {
 	if (xt_parse_size(value, 1, bytes, err))
 		return -EINVAL;
-	if (*bytes < 4 * XT_KIB || *bytes > most)
-		return FAIL(err, "%.40s is not between 4 KiB and %s; give a size such as 64M",
-			    value, xt_format_size(most).text);
+	if (*bytes < least || *bytes > most)
+		return FAIL(err, "%.40s is not between %s and %s; give a size such as 16M", value,
+			    xt_format_size(least).text, xt_format_size(most).text);
 	return 0;
 }
 
 static int set_max_data(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	return parse_size(value, 1024 * XT_GIB, &config->max_bytes, err);
+	return parse_size(value, 4 * XT_KIB, 1024 * XT_GIB, &config->max_bytes, err);
 }
 
 static int set_buffer_size(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	return parse_size(value, XT_GIB, &config->buffer_bytes, err);
+	return parse_size(value, 4 * XT_KIB, XT_GIB, &config->buffer_bytes, err);
+}
+
+int xt_config_set_program_buffer(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return parse_size(value, XT_RING_BLOCKS * XT_RING_LEAST_BLOCK_BYTES,
+			  XT_RING_BLOCKS * XT_RING_MOST_BLOCK_BYTES, &config->program_buffer_bytes,
+			  err);
 }
 
 static int set_keep_abandoned(struct xt_config *config, const char *value, struct xt_error *err)
@@ -115,12 +126,22 @@ static int set_keep_abandoned(struct xt_config *config, const char *value, struc
 	return xt_parse_duration(value, XT_NS_PER_S, &config->keep_abandoned_ns, err);
 }
 
+static int set_folder(char folder[PATH_MAX], const char *value, struct xt_error *err)
+{
+	if (*value != '/' || strlen(value) >= PATH_MAX)
+		return FAIL(err, "give a folder's whole path, such as %s", folder);
+	snprintf(folder, PATH_MAX, "%s", value);
+	return 0;
+}
+
 static int set_spool(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	if (*value != '/' || strlen(value) >= sizeof(config->spool))
-		return FAIL(err, "the spool is a folder's whole path, such as /var/lib/xentrail");
-	snprintf(config->spool, sizeof(config->spool), "%s", value);
-	return 0;
+	return set_folder(config->spool, value, err);
+}
+
+static int set_sockets(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return set_folder(config->sockets, value, err);
 }
 
 static const struct key {
@@ -135,6 +156,8 @@ static const struct key {
 	{ "buffer-size", set_buffer_size },
 	{ "keep-abandoned", set_keep_abandoned },
 	{ "spool", set_spool },
+	{ "program-buffer-size", xt_config_set_program_buffer },
+	{ "program-sockets", set_sockets },
 };
 
 static int set_unquoted(struct xt_config *config, const struct key *key, const char *value,

@@ -17,10 +17,13 @@ struct xt_config {
 	bool allows_pointers;
 	bool allows_uprobe_offsets;
 	int home;
-	uint64_t max_bytes;    /* of one run */
-	uint64_t buffer_bytes; /* of the kernel's ring, for each run and vCPU */
+	uint64_t max_bytes;	       /* of one run */
+	uint64_t buffer_bytes;	       /* of the kernel's ring, for each run and vCPU */
+	uint64_t program_buffer_bytes; /* for each run, process and vCPU */
 	uint64_t keep_abandoned_ns;
 	char spool[PATH_MAX];
+	char sockets[PATH_MAX];
+	bool is_for_one_program; /* which is yet to start, so no door is knocked on */
 };
 
 void xt_config_init(struct xt_config *config);
@@ -29,6 +32,8 @@ void xt_config_init(struct xt_config *config);
 int xt_config_parse(struct xt_config *config, struct xt_span text, const char *name,
 		    struct xt_error *err);
 int xt_config_read(struct xt_config *config, const char *path, struct xt_error *err);
+
+int xt_config_set_program_buffer(struct xt_config *config, const char *value, struct xt_error *err);
 
 /* The names of @kinds, with commas between. */
 struct xt_kind_list {

@@ -13,10 +13,10 @@
 #include "formats/base/io.h"
 #include "formats/wire/keys.h"
 #include "guest-agent/agent/family.h"
+#include "guest-agent/agent/intake.h"
 #include "guest-agent/agent/meeting.h"
 #include "guest-agent/agent/serve.h"
 #include "guest-agent/agent/shelf.h"
-#include "guest-agent/agent/source.h"
 #include "guest-agent/agent/vchan.h"
 
 enum {
@@ -46,13 +46,13 @@ struct daemon {
 	struct call calls[MAX_CALLS];
 };
 
-static void clean_up(pid_t agent)
+static void clean_up(const struct xt_config *config, pid_t agent)
 {
 	struct xs_handle *store;
 	struct xt_error unused;
 
 	(void)agent;
-	xt_source_sweep(0);
+	xt_intake_sweep(config, 0);
 	if (xt_meeting_open(&store, &unused) == 0)
 		xt_meeting_leave(store);
 	xt_meeting_close(store);
@@ -180,7 +180,7 @@ static void bury_run(struct daemon *daemon, struct call *call, int status)
 	if (WIFSIGNALED(status))
 		xt_note(daemon->notes, "run-died", "a run's process died of signal %d",
 			WTERMSIG(status));
-	xt_source_sweep(call->pid);
+	xt_intake_sweep(daemon->config, call->pid);
 	xt_meeting_remove_channel(daemon->store, call->token);
 	daemon->slots &= ~((uint64_t)1 << call->slot);
 	call->pid = 0;
@@ -198,7 +198,7 @@ static int bury_children(struct daemon *daemon, struct xt_error *err)
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
 		if (pid == daemon->family.warden &&
-		    xt_family_start_warden(&daemon->family, clean_up, err))
+		    xt_family_start_warden(&daemon->family, clean_up, daemon->config, err))
 			return -ECHILD;
 		for (size_t i = 0; i < MAX_CALLS; i++) {
 			if (daemon->calls[i].pid == pid)
@@ -259,13 +259,12 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 
 	int result = xt_shelf_tidy(daemon->config, err);
 	if ((result && result != -ENOSPC) ||
-	    xt_family_start_warden(&daemon->family, clean_up, err) ||
+	    xt_family_start_warden(&daemon->family, clean_up, daemon->config, err) ||
 	    xt_meeting_open(&daemon->store, err))
 		return -EIO;
 
-	struct xt_kind_list abilities =
-		xt_list_kinds(xt_source_find_kinds() & daemon->config->kinds);
-	xt_source_sweep(0);
+	struct xt_kind_list abilities = xt_list_kinds(xt_intake_find_kinds(daemon->config));
+	xt_intake_sweep(daemon->config, 0);
 	xt_meeting_leave(daemon->store);
 	write_card(daemon, abilities.text);
 	daemon->home = xt_meeting_find_home(daemon->store);

@@ -77,8 +77,8 @@ static void close_all_but(int first, int second)
 	closefrom(last + 1);
 }
 
-int xt_family_start_warden(struct xt_family *family, void (*clean_up)(pid_t agent),
-			   struct xt_error *err)
+int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
+			   const struct xt_config *config, struct xt_error *err)
 {
 	pid_t agent = getpid();
 	char unused;
@@ -97,7 +97,7 @@ int xt_family_start_warden(struct xt_family *family, void (*clean_up)(pid_t agen
 	close_all_but(family->lock, family->lifeline[0]);
 	while (read(family->lifeline[0], &unused, 1) < 0 && errno == EINTR)
 		continue;
-	clean_up(agent);
+	clean_up(config, agent);
 	_exit(0);
 }
 

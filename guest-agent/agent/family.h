@@ -12,7 +12,9 @@
 
 #include <sys/types.h>
 
-#include "formats/base/error.h"
+#include "guest-agent/agent/config.h"
+
+typedef void xt_cleaner(const struct xt_config *config, pid_t agent);
 
 struct xt_family {
 	int lock;	 /* held by all of them, or -1 */
@@ -27,8 +29,8 @@ int xt_family_catch_signals(bool hears_children);
 int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *err);
 
 /* Start the warden. It calls @clean_up with the caller's id. */
-int xt_family_start_warden(struct xt_family *family, void (*clean_up)(pid_t agent),
-			   struct xt_error *err);
+int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
+			   const struct xt_config *config, struct xt_error *err);
 
 /* As fork(). The child has no descriptor of its parent's to care for. */
 pid_t xt_family_fork_run(const struct xt_family *family);

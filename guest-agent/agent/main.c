@@ -1,4 +1,4 @@
-/* xentrail-agent: its command line, and all that it prints. */
+/* xentrail-agent: the command line of the agent proper, and what all its commands share. */
 #include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -9,15 +9,11 @@
 #include "formats/base/io.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
+#include "guest-agent/agent/commands.h"
 #include "guest-agent/agent/daemon.h"
 #include "guest-agent/agent/family.h"
+#include "guest-agent/agent/intake.h"
 #include "guest-agent/agent/serve.h"
-#include "guest-agent/agent/source.h"
-
-enum {
-	EXIT_USAGE = 2,
-	GO_ON = -1,
-};
 
 struct options {
 	const char *config;
@@ -29,6 +25,8 @@ struct options {
 
 static const char help[] =
 	"Usage: xentrail-agent [OPTION]...\n"
+	"       xentrail-agent run -o FOLDER [OPTION]... -- PROGRAM [ARGUMENT]...\n"
+	"       xentrail-agent mark TEXT...\n"
 	"Let this domain's home trace its kernel and programs.\n"
 	"\n"
 	"  -c, --config FILE       read FILE, and not " XT_CONFIG_PATH "\n"
@@ -37,7 +35,17 @@ static const char help[] =
 	"      --ready-file FILE   write the process id there once home can call\n"
 	"      --serve FD          serve one run on an inherited socket, without Xen\n"
 	"  -V, --version           print the version\n"
-	"  -h, --help              print this\n";
+	"  -h, --help              print this\n"
+	"\n"
+	"run records the tracepoints of PROGRAM and its children, and needs no Xen.\n"
+	"  -o, --output FOLDER     a new folder for the recording\n"
+	"  -p, --probe PROBE       what to record; the default is 'event:*'\n"
+	"      --probe-file FILE   the same, with one on each line\n"
+	"      --max-data SIZE     keep no more\n"
+	"      --overwrite         keep the newest events; --max-data is then 32M\n"
+	"      --buffer-size SIZE  for each process and CPU; the default is 4M\n"
+	"\n"
+	"mark writes TEXT as an event, for the sessions that are recording here.\n";
 
 static void say(void *context, const struct xt_error *note)
 {
@@ -51,17 +59,29 @@ static void say(void *context, const struct xt_error *note)
 	xt_buffer_release(&line);
 }
 
-static const struct xt_notes notes = { say };
+const struct xt_notes xt_agent_notes = { say };
 
-static int refuse_usage(const char *argument, const char *fault)
+int xt_agent_fail(const struct xt_error *err)
 {
-	xt_note(&notes, "usage", "\"%.80s\" %s; see xentrail-agent --help", argument, fault);
-	return EXIT_USAGE;
+	say(NULL, err);
+	return EXIT_FAILURE;
 }
 
-static int print(const char *text)
+int xt_agent_refuse(const char *argument, const char *fault)
+{
+	xt_note(&xt_agent_notes, "usage", "\"%.80s\" %s; see xentrail-agent --help", argument,
+		fault);
+	return XT_EXIT_USAGE;
+}
+
+int xt_agent_print(const char *text)
 {
 	return fputs(text, stdout) < 0 || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int xt_agent_print_help(void)
+{
+	return xt_agent_print(help);
 }
 
 static int take_socket(struct options *options, const char *text)
@@ -72,9 +92,9 @@ static int take_socket(struct options *options, const char *text)
 
 	if (xt_parse_count(text, &fd, &unused) || fd > INT_MAX || fstat((int)fd, &status) ||
 	    !S_ISSOCK(status.st_mode))
-		return refuse_usage(text, "is not the descriptor of an open socket");
+		return xt_agent_refuse(text, "is not the descriptor of an open socket");
 	options->socket = (int)fd;
-	return GO_ON;
+	return XT_GO_ON;
 }
 
 static int take_option(struct options *options, int key, const char *typed)
@@ -82,29 +102,30 @@ static int take_option(struct options *options, int key, const char *typed)
 	switch (key) {
 	case 'c':
 		options->config = optarg;
-		return GO_ON;
+		return XT_GO_ON;
 	case 'k':
 		options->only_checks = true;
-		return GO_ON;
+		return XT_GO_ON;
 	case 'r':
 		options->ready_file = optarg;
-		return GO_ON;
+		return XT_GO_ON;
 	case 's':
 		options->spool = optarg;
-		return *optarg && strlen(optarg) < PATH_MAX ? GO_ON
-							    : refuse_usage(optarg, "is not a path");
+		return *optarg && strlen(optarg) < PATH_MAX
+			       ? XT_GO_ON
+			       : xt_agent_refuse(optarg, "is not a path");
 	case 'f':
 		return take_socket(options, optarg);
 	case 'V':
-		return print("xentrail-agent " XT_VERSION "\n");
+		return xt_agent_print("xentrail-agent " XT_VERSION "\n");
 	case 'h':
-		return print(help);
+		return xt_agent_print_help();
 	default:
-		return refuse_usage(typed, key == ':' ? "needs a value" : "is not an option");
+		return xt_agent_refuse(typed, key == ':' ? "needs a value" : "is not an option");
 	}
 }
 
-/* Returns GO_ON, or the exit status. */
+/* Returns XT_GO_ON, or the exit status. */
 static int parse_options(int argc, char **argv, struct options *options)
 {
 	static const struct option names[] = {
@@ -117,9 +138,9 @@ static int parse_options(int argc, char **argv, struct options *options)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	int status = GO_ON;
+	int status = XT_GO_ON;
 
-	while (status == GO_ON && optind < argc) {
+	while (status == XT_GO_ON && optind < argc) {
 		const char *typed = argv[optind];
 
 		status =
@@ -128,20 +149,15 @@ static int parse_options(int argc, char **argv, struct options *options)
 	return status;
 }
 
-static int read_config(const struct options *options, struct xt_config *config,
-		       struct xt_error *err)
+int xt_agent_read_config(const char *path, struct xt_config *config, struct xt_error *err)
 {
 	struct stat status;
 	/* Only its absence means the defaults: they allow more than a file that cannot be read may.
 	 */
-	bool has_file = options->config || lstat(XT_CONFIG_PATH, &status) == 0 || errno != ENOENT;
+	bool has_file = path || lstat(XT_CONFIG_PATH, &status) == 0 || errno != ENOENT;
 
 	xt_config_init(config);
-	if (has_file && xt_config_read(config, options->config ?: XT_CONFIG_PATH, err))
-		return -EINVAL;
-	if (options->spool)
-		snprintf(config->spool, sizeof(config->spool), "%s", options->spool);
-	return 0;
+	return has_file ? xt_config_read(config, path ?: XT_CONFIG_PATH, err) : 0;
 }
 
 static int print_config(const struct xt_config *config)
@@ -156,8 +172,10 @@ static int print_config(const struct xt_config *config)
 	printf("max-data = %ju\n", (uintmax_t)config->max_bytes);
 	printf("buffer-size = %ju\n", (uintmax_t)config->buffer_bytes);
 	printf("keep-abandoned = %jus\n", (uintmax_t)(config->keep_abandoned_ns / XT_NS_PER_S));
+	printf("program-buffer-size = %ju\n", (uintmax_t)config->program_buffer_bytes);
+	printf("program-sockets = %s\n", config->sockets);
 	printf("spool = %s", config->spool);
-	return print("\n");
+	return xt_agent_print("\n");
 }
 
 static int serve_socket(const struct xt_config *config, int socket, struct xt_error *err)
@@ -166,11 +184,24 @@ static int serve_socket(const struct xt_config *config, int socket, struct xt_er
 					    xt_family_catch_signals(false) };
 	struct xt_family family;
 	int result = xt_family_found(&family, false, err)
-			     ?: xt_family_start_warden(&family, xt_source_sweep, err)
+			     ?: xt_family_start_warden(&family, xt_intake_sweep, config, err)
 			     ?: xt_serve(&serving, err);
 
 	xt_family_dissolve(&family);
 	return result;
+}
+
+static int serve_domain(const struct xt_config *config, const char *ready_file,
+			struct xt_error *err)
+{
+#if XT_WITH_XEN
+	return xt_daemon_run(config, ready_file, &xt_agent_notes, err);
+#else
+	(void)config;
+	(void)ready_file;
+	return XT_FAIL(err, ENODEV, "no-xen",
+		       "this was built with XEN=0, for `run` and `mark` alone");
+#endif
 }
 
 /* A file that we open must not take the place of a closed stream. */
@@ -189,19 +220,22 @@ int main(int argc, char **argv)
 	struct xt_error err;
 
 	fill_standard_streams();
+	if (argc > 1 && strcmp(argv[1], "run") == 0)
+		return xt_command_run(argc - 1, argv + 1);
+	if (argc > 1 && strcmp(argv[1], "mark") == 0)
+		return xt_command_mark(argc - 1, argv + 1);
 
 	int status = parse_options(argc, argv, &options);
-	if (status != GO_ON)
+	if (status != XT_GO_ON)
 		return status;
 
-	int result = read_config(&options, &config, &err);
+	int result = xt_agent_read_config(options.config, &config, &err);
+	if (options.spool)
+		snprintf(config.spool, sizeof(config.spool), "%s", options.spool);
 	if (!result && options.only_checks)
 		return print_config(&config);
 	if (!result)
-		result = options.socket >= 0
-				 ? serve_socket(&config, options.socket, &err)
-				 : xt_daemon_run(&config, options.ready_file, &notes, &err);
-	if (result)
-		say(NULL, &err);
-	return result ? EXIT_FAILURE : EXIT_SUCCESS;
+		result = options.socket >= 0 ? serve_socket(&config, options.socket, &err)
+					     : serve_domain(&config, options.ready_file, &err);
+	return result ? xt_agent_fail(&err) : EXIT_SUCCESS;
 }

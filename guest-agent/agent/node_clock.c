@@ -92,6 +92,14 @@ static struct sample take_sample(void)
 	return best;
 }
 
+void xt_node_clock_pair(uint64_t *time, uint64_t *ns)
+{
+	struct sample sample = take_sample();
+
+	*time = sample.tsc;
+	*ns = sample.ns;
+}
+
 static uint32_t measure_khz(void)
 {
 	struct sample first = take_sample();
@@ -137,6 +145,12 @@ void xt_node_clock_mark(uint32_t leaf, size_t count, uint64_t *times)
 uint64_t xt_node_time(void)
 {
 	return xt_monotonic_ns();
+}
+
+void xt_node_clock_pair(uint64_t *time, uint64_t *ns)
+{
+	*ns = xt_monotonic_ns();
+	*time = *ns;
 }
 
 struct xt_node_clock xt_node_clock_describe(void)

@@ -15,5 +15,8 @@ struct xt_node_clock xt_node_clock_describe(void);
 
 uint64_t xt_node_time(void);
 
+/* Now, on this clock and on CLOCK_MONOTONIC. */
+void xt_node_clock_pair(uint64_t *time, uint64_t *ns);
+
 /* Do a CPUID of @count leaves from @leaf on, and put the times before and after each in @times. */
 void xt_node_clock_mark(uint32_t leaf, size_t count, uint64_t *times);

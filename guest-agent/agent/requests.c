@@ -29,11 +29,6 @@ static int send_done(struct xt_run *run)
 	return 0;
 }
 
-static unsigned int find_abilities(const struct xt_run *run)
-{
-	return xt_source_find_kinds() & run->config->kinds;
-}
-
 static int answer_hello(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
 {
 	const char *id = xt_item_borrow_text(request, "run");
@@ -49,11 +44,11 @@ static int answer_hello(struct xt_run *run, const struct xt_item *request, struc
 	xt_item_add_text(&item, "version", XT_VERSION);
 	xt_item_add_text(&item, "kernel", system.release);
 	xt_item_add_text(&item, "arch", system.machine);
-	xt_item_add_text(&item, "abilities", xt_list_kinds(find_abilities(run)).text);
-	xt_item_add_number(&item, "cpus", run->setup.cpu_count);
-	xt_item_add_number(&item, "clock_khz", run->clock.khz);
-	xt_item_add_number(&item, "is_tsc", run->clock.is_tsc);
-	xt_item_add_number(&item, "is_emulated", run->clock.is_emulated);
+	xt_item_add_text(&item, "abilities", xt_list_kinds(xt_intake_find_kinds(run->config)).text);
+	xt_item_add_number(&item, "cpus", run->intake.setup.cpu_count);
+	xt_item_add_number(&item, "clock_khz", run->intake.clock.khz);
+	xt_item_add_number(&item, "is_tsc", run->intake.clock.is_tsc);
+	xt_item_add_number(&item, "is_emulated", run->intake.clock.is_emulated);
 	xt_channel_send_item(&run->channel, XT_WIRE_WELCOME, &item);
 	return 0;
 }
@@ -76,28 +71,16 @@ static int answer_list(struct xt_run *run, const struct xt_item *request, struct
 {
 	const char *pattern = xt_item_borrow_text(request, "pattern") ?: "";
 
-	if (xt_source_list(*pattern ? pattern : "*", find_abilities(run), send_name, run, err))
+	if (xt_intake_list(&run->intake, *pattern ? pattern : "*", send_name, run, err))
 		return refuse(run, err);
 	return send_done(run);
 }
 
-static void send_classes(struct xt_run *run, size_t from_byte)
-{
-	const struct xt_buffer *messages = &run->class_messages;
-
-	if (messages->len > from_byte)
-		xt_buffer_add(&run->channel.out, messages->data + from_byte,
-			      messages->len - from_byte);
-	run->channel.out.failed |= messages->failed;
-}
-
 static int answer_probe(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
 {
-	size_t known_bytes = run->class_messages.len;
-
-	if (xt_run_add_probe(run, xt_item_borrow_text(request, "probe") ?: "", err))
+	if (xt_intake_add_probe(&run->intake, xt_item_borrow_text(request, "probe") ?: "", err))
 		return refuse(run, err);
-	send_classes(run, known_bytes);
+	xt_run_tell_classes(run);
 	return send_done(run);
 }
 
@@ -110,7 +93,8 @@ static int answer_limit(struct xt_run *run, const struct xt_item *request, struc
 		.max_bytes = xt_min(xt_wire_number(request, "max_bytes") ?: UINT64_MAX,
 				    run->config->max_bytes),
 		.overwrites = xt_wire_number(request, "overwrites"),
-		.keep_cycles = xt_ns_to_cycles(xt_wire_number(request, "keep_ns"), run->clock.khz),
+		.keep_cycles =
+			xt_ns_to_cycles(xt_wire_number(request, "keep_ns"), run->intake.clock.khz),
 	};
 	xt_item_add_number(&item, "max_bytes", run->limit.max_bytes);
 	xt_channel_send_item(&run->channel, XT_WIRE_AGREED, &item);
@@ -166,7 +150,7 @@ static int answer_follow(struct xt_run *run, const struct xt_item *request, stru
 {
 	(void)request;
 	(void)err;
-	xt_outflow_follow(&run->outflow, &run->packer.spool);
+	xt_outflow_follow(&run->outflow, &run->intake.packer.spool);
 	return 0;
 }
 
@@ -174,21 +158,21 @@ static int answer_pull(struct xt_run *run, const struct xt_item *request, struct
 {
 	(void)err;
 	xt_run_catch_up(run);
-	xt_outflow_pull(&run->outflow, &run->packer.spool, xt_wire_number(request, "from"));
+	xt_outflow_pull(&run->outflow, &run->intake.packer.spool, xt_wire_number(request, "from"));
 	return 0;
 }
 
 static int answer_stored(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
 {
 	(void)err;
-	if (run->packer.streams)
+	if (run->intake.packer.streams)
 		xt_run_forget(run, xt_wire_number(request, "next"));
 	return 0;
 }
 
 static int send_stopped(struct xt_run *run)
 {
-	struct xt_stream_counts sum = xt_packer_sum(&run->packer);
+	struct xt_stream_counts sum = xt_packer_sum(&run->intake.packer);
 	struct xt_item item = { 0 };
 
 	xt_item_add_tsc(&item, "time", run->state.time);
@@ -200,12 +184,6 @@ static int send_stopped(struct xt_run *run)
 	return 0;
 }
 
-static void remove_probes(struct xt_run *run)
-{
-	xt_source_destroy(run->source);
-	run->source = NULL;
-}
-
 static int answer_stop(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
 {
 	(void)request;
@@ -215,19 +193,19 @@ static int answer_stop(struct xt_run *run, const struct xt_item *request, struct
 		run->phase = XT_RUN_STOPPED;
 	}
 	xt_run_stop(run, true);
-	remove_probes(run);
+	xt_intake_remove_probes(&run->intake);
 	return send_stopped(run);
 }
 
 static int answer_resume(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
 {
 	(void)request;
-	if (run->source)
+	if (run->intake.source || run->intake.setup.programs)
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "home resumed a run that has new probes");
 	if (xt_run_resume(run, err))
 		return refuse(run, err);
-	send_classes(run, 0);
+	xt_run_send_classes(run, 0);
 	return send_stopped(run);
 }
 
@@ -235,7 +213,7 @@ static int answer_bye(struct xt_run *run, const struct xt_item *request, struct 
 {
 	(void)request;
 	(void)err;
-	remove_probes(run);
+	xt_intake_remove_probes(&run->intake);
 	xt_shelf_delete(&run->shelf);
 	run->phase = XT_RUN_ENDED;
 	return send_done(run);

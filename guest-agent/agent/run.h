@@ -5,10 +5,9 @@
  */
 #pragma once
 
-#include "guest-agent/agent/node_clock.h"
+#include "guest-agent/agent/intake.h"
 #include "guest-agent/agent/outflow.h"
 #include "guest-agent/agent/shelf.h"
-#include "guest-agent/agent/source.h"
 
 enum xt_run_phase {
 	XT_RUN_UNGREETED,
@@ -23,14 +22,11 @@ struct xt_run {
 	struct xt_channel channel;
 	enum xt_run_phase phase;
 	char id[XT_WIRE_RUN_DIGITS + 1];
-	struct xt_node_clock clock;
 	struct xt_limit limit;
 
-	struct xt_classes classes;
+	struct xt_intake intake;
+	size_t classes_told;
 	struct xt_buffer class_messages;
-	struct xt_source_setup setup;
-	struct xt_source *source; /* from the first probe to the stop */
-	struct xt_packer packer;
 	struct xt_shelf shelf;
 	struct xt_run_state state;
 	struct xt_outflow outflow;
@@ -43,8 +39,9 @@ void xt_run_init(struct xt_run *run, const struct xt_config *config, struct xt_t
 /* The probes go, and the data stays. */
 void xt_run_release(struct xt_run *run);
 
-/* It appends to run->class_messages. On failure, nothing of the probe is left. */
-int xt_run_add_probe(struct xt_run *run, const char *text, struct xt_error *err);
+/* Tell home and the shelf of the classes that are new. */
+void xt_run_tell_classes(struct xt_run *run);
+void xt_run_send_classes(struct xt_run *run, size_t from_byte);
 
 int xt_run_start(struct xt_run *run, struct xt_error *err);
 
@@ -54,7 +51,7 @@ void xt_run_flush(struct xt_run *run, uint64_t time);
 /* The same with all up to now, and with the counts. */
 void xt_run_catch_up(struct xt_run *run);
 
-/* It leaves the source, idle, for the caller to destroy. */
+/* It leaves the probes, idle, for the caller to remove. */
 void xt_run_stop(struct xt_run *run, bool is_whole);
 
 /* Take up a run that is on the shelf, as a stopped one. */

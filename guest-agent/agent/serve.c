@@ -24,6 +24,7 @@ enum {
 enum {
 	POLL_CHANNEL,
 	POLL_SIGNALS,
+	POLL_PROGRAMS,
 	POLL_SOURCE,
 };
 
@@ -112,11 +113,13 @@ static void collect(struct server *server)
 	uint64_t now_ns = xt_monotonic_ns();
 	bool is_due = now_ns >= find_flush_deadline(server);
 
-	if (run->phase != XT_RUN_RUNNING || (!is_due && !server->is_source_urgent))
+	if (run->phase != XT_RUN_RUNNING ||
+	    (!is_due && !server->is_source_urgent && now_ns < xt_intake_due_ns(&run->intake)))
 		return;
 
 	uint64_t time = xt_node_time();
-	server->is_source_urgent = run->source && xt_source_drain(run->source, time);
+	server->is_source_urgent = xt_intake_drain(&run->intake, time);
+	xt_run_tell_classes(run);
 	server->is_busy |= server->is_source_urgent;
 	server->drained_ns = xt_monotonic_ns();
 	if (!is_due)
@@ -124,7 +127,7 @@ static void collect(struct server *server)
 	/* Events are drained in their order, so a source that broke off has given all before its
 	 * last. */
 	if (server->is_source_urgent)
-		time = xt_max(run->state.time, xt_packer_sum(&run->packer).last_time);
+		time = xt_max(run->state.time, xt_packer_sum(&run->intake.packer).last_time);
 	xt_run_flush(run, time);
 	server->flushed_ns = now_ns;
 }
@@ -138,7 +141,8 @@ static int send_packets(struct server *server, struct xt_error *err)
 
 		if (result || xt_channel_backlog(&run->channel) || run->phase == XT_RUN_ENDED)
 			return result;
-		result = xt_outflow_queue(&run->outflow, &run->packer.spool, &run->channel, err);
+		result = xt_outflow_queue(&run->outflow, &run->intake.packer.spool, &run->channel,
+					  err);
 		if (result <= 0)
 			return result;
 	}
@@ -169,7 +173,8 @@ static uint64_t find_deadline(const struct server *server)
 	if (server->run.phase == XT_RUN_UNGREETED)
 		deadline_ns = after_ms(server->began_ns, GREETING_MS);
 	if (server->run.phase == XT_RUN_RUNNING)
-		deadline_ns = find_flush_deadline(server);
+		deadline_ns =
+			xt_min(find_flush_deadline(server), xt_intake_due_ns(&server->run.intake));
 	if (server->serving->is_home_gone)
 		deadline_ns = xt_min(deadline_ns, after_ms(server->checked_ns, HOME_CHECK_MS));
 	return deadline_ns;
@@ -194,14 +199,19 @@ static void wait_for_work(struct server *server)
 
 	server->polls[POLL_CHANNEL] = poll_channel(&run->channel, is_listening(server));
 	server->polls[POLL_SIGNALS] = (struct pollfd){ server->serving->signals, POLLIN };
-	if (run->phase == XT_RUN_RUNNING && run->source && xt_monotonic_ns() >= rested_ns)
-		count += xt_source_fill_polls(run->source, server->polls + POLL_SOURCE);
-	else if (run->phase == XT_RUN_RUNNING && run->source)
+	server->polls[POLL_PROGRAMS] = (struct pollfd){ xt_intake_fd(&run->intake), POLLIN };
+	if (run->phase == XT_RUN_RUNNING && xt_monotonic_ns() >= rested_ns)
+		count += xt_intake_fill_polls(&run->intake, server->polls + POLL_SOURCE);
+	else if (run->phase == XT_RUN_RUNNING && run->intake.source)
 		deadline_ns = xt_min(deadline_ns, rested_ns);
 	if (poll(server->polls, count, xt_poll_timeout_ms(deadline_ns)) <= 0)
 		return;
 	if (server->polls[POLL_CHANNEL].revents)
 		xt_channel_wake(&run->channel);
+	if (server->polls[POLL_PROGRAMS].revents) {
+		xt_intake_serve(&run->intake);
+		xt_run_tell_classes(run);
+	}
 	server->is_agent_ending = server->polls[POLL_SIGNALS].revents;
 	for (size_t i = POLL_SOURCE; i < count; i++)
 		server->is_source_urgent |= server->polls[i].revents != 0;
@@ -242,7 +252,7 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 	struct xt_run *run = &server.run;
 
 	xt_run_init(run, serving->config, serving->transport);
-	server.polls = calloc(POLL_SOURCE + run->setup.cpu_count, sizeof(*server.polls));
+	server.polls = calloc(POLL_SOURCE + run->intake.setup.cpu_count, sizeof(*server.polls));
 
 	int result = server.polls ? 0 : -ENOMEM;
 	while (!result && !server.is_agent_ending) {

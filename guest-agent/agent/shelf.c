@@ -109,8 +109,24 @@ int xt_shelf_create(struct xt_shelf *shelf, const struct xt_config *config, cons
 	int fd = open_file(shelf, "classes", O_WRONLY | O_CREAT | O_TRUNC);
 	if (fd >= 0 && xt_write_all(fd, classes.data, classes.len) == 0)
 		shelf->state = open_file(shelf, "state", O_RDWR | O_CREAT);
+	shelf->class_bytes = classes.len;
 	xt_close(&fd);
 	return shelf->state < 0 ? fail_at(config, err) : 0;
+}
+
+int xt_shelf_save_classes(struct xt_shelf *shelf, struct xt_span classes)
+{
+	if (classes.len <= shelf->class_bytes)
+		return 0;
+
+	int fd = open_file(shelf, "classes", O_WRONLY);
+	int result = fd < 0 || xt_pwrite_all(fd, classes.data + shelf->class_bytes,
+					     classes.len - shelf->class_bytes, shelf->class_bytes)
+			     ? xt_negative(-errno)
+			     : 0;
+	xt_close(&fd);
+	shelf->class_bytes = result ? shelf->class_bytes : classes.len;
+	return result;
 }
 
 static void add_words(struct xt_buffer *out, const void *words, size_t count)
@@ -220,24 +236,27 @@ static bool take_state(struct xt_span in, int folder, struct xt_run_state *state
 	return true;
 }
 
-static bool are_classes(struct xt_span in)
+/* The last may be torn, if the agent died while a program was bringing it. */
+static bool keep_whole_classes(struct xt_buffer *classes)
 {
+	struct xt_span in = xt_buffer_borrow(classes);
 	struct xt_wire_message message;
 	struct xt_error unused;
+	int result;
 
-	while (in.len) {
-		if (xt_wire_take(&in, &message, &unused) || message.type != XT_WIRE_CLASS)
+	while ((result = xt_wire_take(&in, &message, &unused)) == 0) {
+		if (message.type != XT_WIRE_CLASS)
 			return false;
 	}
-	return true;
+	classes->len -= in.len;
+	return result == -EAGAIN;
 }
 
 int xt_shelf_load(const struct xt_shelf *shelf, struct xt_buffer *classes,
 		  struct xt_run_state *state, struct xt_packer *packer, struct xt_error *err)
 {
 	struct xt_buffer saved = { 0 };
-	bool is_good = read_file(shelf, "classes", classes) &&
-		       are_classes(xt_buffer_borrow(classes)) &&
+	bool is_good = read_file(shelf, "classes", classes) && keep_whole_classes(classes) &&
 		       read_file(shelf, "state", &saved) &&
 		       take_state(xt_buffer_borrow(&saved), shelf->folder, state, packer);
 

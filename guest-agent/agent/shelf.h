@@ -20,6 +20,7 @@ struct xt_shelf {
 	int folder;
 	int state;
 	char run[XT_WIRE_RUN_DIGITS + 1];
+	size_t class_bytes; /* in the file */
 };
 
 #define XT_NO_SHELF ((struct xt_shelf){ -1, -1, -1 })
@@ -36,7 +37,8 @@ struct xt_run_state {
 int xt_shelf_create(struct xt_shelf *shelf, const struct xt_config *config, const char *run,
 		    struct xt_span classes, struct xt_error *err);
 
-/* Returns 0 or -errno. */
+/* These return 0 or -errno. */
+int xt_shelf_save_classes(struct xt_shelf *shelf, struct xt_span classes);
 int xt_shelf_save(const struct xt_shelf *shelf, const struct xt_run_state *state,
 		  const struct xt_packer *packer);
 

@@ -1,5 +1,5 @@
 /*
- * The source of a run's events
+ * The source of a run's events from the kernel
  *
  * guest-agent/probes is the one that ships, on tracefs. The tests link the agent with a synthetic
  * one instead. A process has at most one, and what it leaves in the kernel bears the process's id.
@@ -21,7 +21,12 @@ struct xt_source_setup {
 	struct xt_classes *classes;
 	struct xt_packer *packer; /* ready from the start on */
 	struct xt_notes notes;
+	struct xt_programs *programs; /* or NULL */
 };
+
+/* For a source to call with each event: filter it, and pack it in its turn. */
+void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
+		       const struct xt_packet_event *event);
 
 /* @fields is NULL if they are not known. */
 typedef void xt_name_taker(void *context, const char *probe, const char *fields);

@@ -88,6 +88,12 @@ int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const u
 	struct xt_segment *last =
 		spool->segment_count ? &spool->segments[spool->segment_count - 1] : NULL;
 
+	if (spool->sink) {
+		int result = spool->sink(spool->context, packet, data, is_in_memory);
+
+		spool->next_serial += !result;
+		return result;
+	}
 	if (!last || last->is_in_memory != is_in_memory || !has_room(spool, last, packet))
 		return add_segment(spool, packet, data, is_in_memory);
 	if (xt_pwrite_all(last->fd, data, packet->bytes, last->bytes)) {

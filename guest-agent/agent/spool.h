@@ -25,6 +25,10 @@ struct xt_spool {
 	/* A segment ends when it is so large, or spans so many cycles. */
 	uint64_t segment_bytes;
 	uint64_t segment_cycles;
+	/* If there is one, it takes the packets instead, and returns as xt_spool_add(). */
+	int (*sink)(void *context, const struct xt_packet *packet, const uint8_t *data,
+		    bool is_urgent);
+	void *context;
 
 	struct xt_segment *segments;
 	size_t segment_count;

@@ -123,7 +123,8 @@ const struct xt_kernel_field *xt_kernel_layout_find(const struct xt_kernel_layou
 void xt_kernel_layout_spell(const struct xt_kernel_layout *layout, struct xt_buffer *out)
 {
 	char names[XT_LAYOUT_MAX_FIELDS][XT_MAX_NAME_BYTES + 1];
-	const char *taken[XT_CLASS_MAX_FIELDS + 1] = { "tid", "pid", "comm" };
+	const char *taken[XT_COMMON_FIELD_COUNT + XT_LAYOUT_MAX_FIELDS + 1] = { "tid", "pid",
+										"comm" };
 
 	for (size_t i = 0; i < layout->field_count; i++) {
 		const char *bare = layout->fields[i].name + strspn(layout->fields[i].name, "_");

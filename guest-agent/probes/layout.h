@@ -5,7 +5,7 @@
 
 enum {
 	/* Those of a class, less the common ones. */
-	XT_LAYOUT_MAX_FIELDS = XT_CLASS_MAX_FIELDS - 3,
+	XT_LAYOUT_MAX_FIELDS = 61,
 };
 
 enum xt_placement {

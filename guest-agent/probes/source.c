@@ -157,8 +157,7 @@ static void emit(struct xt_source *source, const struct xt_binding *binding,
 
 	const struct xt_packet_event event = { binding->class, record->time,
 					       xt_buffer_borrow(payload) };
-	if (xt_classes_keep(setup->classes, record->cpu, &event))
-		xt_packer_add(setup->packer, record->cpu, &event);
+	xt_source_deliver(setup, record->cpu, &event);
 }
 
 static void take_record(struct xt_source *source, const struct xt_ring_record *record)

@@ -34,9 +34,10 @@ struct xt_source {
 	uint64_t cycles_in_ms;
 	uint64_t start_time;
 	uint64_t stop_time;
-	size_t probe_count; /* each has the class of its place */
+	size_t probe_count;
 	struct fake_probe {
 		bool is_burst;
+		uint16_t class;
 		uint64_t count;
 	} probes[MAX_PROBES];
 };
@@ -83,16 +84,19 @@ int xt_source_add(struct xt_source *source, const struct xt_probe *probe, struct
 	    source->probe_count == MAX_PROBES)
 		return XT_FAIL(err, ENOENT, "probe-no-symbol", "the kernel has no function \"%s\"",
 			       probe->name);
-	if (xt_classes_add(source->setup->classes, is_burst ? "kprobe.burst" : "kprobe.steady",
-			   FIELDS, err) < 0)
+
+	int class = xt_classes_add(source->setup->classes,
+				   is_burst ? "kprobe.burst" : "kprobe.steady", FIELDS, err);
+	if (class < 0)
 		return -EINVAL;
-	source->probes[source->probe_count++] = (struct fake_probe){ is_burst };
+	source->probes[source->probe_count++] = (struct fake_probe){ is_burst, class };
 	return 0;
 }
 
 void xt_source_cut(struct xt_source *source, size_t first)
 {
-	source->probe_count = first;
+	while (source->probe_count && source->probes[source->probe_count - 1].class >= first)
+		source->probe_count--;
 }
 
 int xt_source_start(struct xt_source *source, struct xt_error *err)
@@ -129,14 +133,13 @@ static void emit(struct xt_source *source, struct fake_probe *probe, uint64_t ti
 	size_t text_bytes = probe->is_burst ? BURST_TEXT_BYTES : 2;
 	uint32_t cpu = probe->count++ % xt_min(setup->cpu_count, 2);
 	const struct xt_packet_event event = {
-		probe - source->probes,
+		probe->class,
 		time,
 		{ (const uint8_t *)&payload, offsetof(struct payload, text) + text_bytes + 1 },
 	};
 
 	memset(payload.text, 'x', text_bytes);
-	if (xt_classes_keep(setup->classes, cpu, &event))
-		xt_packer_add(setup->packer, cpu, &event);
+	xt_source_deliver(setup, cpu, &event);
 }
 
 bool xt_source_drain(struct xt_source *source, uint64_t time)

@@ -18,8 +18,8 @@ FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len
 .PHONY: fuzz fuzz-seeds
 
 # It brings its own guests, and so needs none of Xen's libraries.
-$(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(patsubst %,dom0/home/nodes/%.c,\
-	remote remote_talk remote_clock remote_pull anchoring marks depot echo archive documents))
+$(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/home/nodes/%.c,\
+	remote remote_talk remote_clock remote_pull anchoring marks echo))
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUBJECTS))
 	$(LINK) -fsanitize=fuzzer $(FUZZ_LIBRARIES)

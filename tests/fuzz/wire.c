@@ -132,7 +132,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!size)
 		return 0;
 	snprintf(folder, sizeof(folder), "%s/wire-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	int result = mkdtemp(folder) ? xt_archive_create(&recording, folder, &home, &err) : -1;
+	int result = mkdtemp(folder) ? xt_archive_create(&recording, folder,
+							 &(struct xt_archive_origin){
+								 0, home.cpu_khz, xt_read_tsc() },
+							 &err)
+				     : -1;
 	assert(result == 0);
 
 	const struct xt_remote_plan plan = { .log = &log,

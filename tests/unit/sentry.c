@@ -38,12 +38,14 @@ static void keep_lines(void *context, struct xt_span lines)
 static void add_node(struct bench *bench, const char *name, const char *event)
 {
 	struct xt_buffer xml = { 0 };
+	struct xt_arena arena = { 0 };
 	struct xt_class class;
 	struct xt_error err;
 
-	assert_int_equal(xt_class_parse(&class, 0, event, "size:u32", &err), 0);
+	assert_int_equal(xt_class_parse(&class, &arena, 0, event, "size:u32", &err), 0);
 	xt_buffer_printf(&xml, XT_CLASS_XML_BEGIN);
 	xt_class_describe(&xml, &class);
+	xt_arena_release(&arena);
 	xt_buffer_printf(&xml, XT_CLASS_XML_END);
 	xt_sentry_add_run(bench->sentry, &(struct xt_lookout_node){ name, bench->runs + 1, NULL,
 								    KHZ, xt_buffer_borrow(&xml) });

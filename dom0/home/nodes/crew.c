@@ -324,7 +324,7 @@ void xt_crew_abandon(struct xt_crew *crew)
 
 static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
 {
-	const struct xt_remote_facts *facts = &run->facts;
+	const struct xt_depot_facts *facts = &run->facts;
 	const struct xt_depot *depot = &run->depot;
 	uint64_t discarded = xt_depot_count_discarded(depot);
 	uint64_t missing = xt_depot_count_missing(depot);

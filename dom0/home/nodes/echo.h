@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "dom0/home/nodes/depot.h"
+#include "formats/recording/depot.h"
 
 /* Start it zeroed. */
 struct xt_echo {

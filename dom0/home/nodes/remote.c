@@ -65,7 +65,7 @@ void xt_remote_close(struct xt_remote *run)
 
 void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_error *why)
 {
-	struct xt_remote_facts *facts = &run->facts;
+	struct xt_depot_facts *facts = &run->facts;
 	bool had_all = run->stage == XT_STAGE_LEAVING;
 	bool is_resumed = run->stage <= XT_STAGE_GREETING || run->stage == XT_STAGE_RESUMING;
 	struct xt_error err;
@@ -84,7 +84,7 @@ void xt_remote_cut(struct xt_remote *run, const char *ending, const struct xt_er
 	if (!*facts->ending || strcmp(ending, "misbehaved") == 0)
 		snprintf(facts->ending, sizeof(facts->ending), "%s", ending);
 	facts->ended_tsc = facts->ended_tsc ?: xt_read_tsc();
-	if (run->depot.recording && xt_depot_commit(&run->depot, facts, &err) &&
+	if (run->depot.recording && xt_depot_commit(&run->depot, facts, &run->papers, &err) &&
 	    !run->is_homes_fault) {
 		run->is_homes_fault = true;
 		run->error = err;
@@ -124,6 +124,7 @@ void xt_remote_call(struct xt_remote *run, const struct xt_guest *guest)
 	run->has_failed = false;
 	run->anchoring = (struct xt_anchoring){ 0 };
 	run->marks_owed = 0;
+	run->repeated_classes = 0;
 	run->pulls_given_up = 0;
 	run->pull_credit = 0;
 	run->chatter = 0;
@@ -319,7 +320,5 @@ void xt_remote_release(struct xt_remote *run)
 	xt_echo_release(&run->echo);
 	xt_depot_release(&run->snapshot);
 	xt_depot_release(&run->depot);
-	xt_buffer_release(&run->papers.xml_events);
-	xt_buffer_release(&run->papers.ctf_events);
-	free(run->papers.anchors);
+	xt_papers_release(&run->papers);
 }

@@ -14,6 +14,7 @@
 #include "dom0/home/nodes/anchoring.h"
 #include "dom0/home/nodes/echo.h"
 #include "dom0/home/nodes/marks.h"
+#include "dom0/xen/guests.h"
 
 enum xt_remote_stage {
 	XT_STAGE_CALLING,
@@ -82,10 +83,11 @@ struct xt_remote {
 	const char *pattern; /* if it only lists probes */
 	const char *const *probes;
 	size_t probe_count;
-	struct xt_remote_facts facts; /* @max_bytes is what to ask for */
+	struct xt_depot_facts facts; /* @max_bytes is what to ask for */
 	enum xt_remote_goal goal;
 	void *owner; /* for whoever made it */
 	int listeners_number;
+	size_t listeners_xml_bytes; /* that it has been told */
 
 	enum xt_remote_stage stage;
 	struct xt_guest guest;
@@ -101,12 +103,13 @@ struct xt_remote {
 
 	size_t probes_answered;
 	size_t probes_armed;
-	uint32_t class_count;
+	uint32_t name_count;
+	uint32_t repeated_classes;
 	uint64_t chatter; /* messages that nothing asked for */
 	unsigned int notes_shown;
 	bool is_heard; /* by the listener */
 
-	struct xt_remote_papers papers;
+	struct xt_papers papers;
 	struct xt_anchoring anchoring;
 	uint64_t anchor_due_ns;
 	enum xt_marking marking;

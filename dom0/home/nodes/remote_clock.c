@@ -16,7 +16,7 @@ enum {
 	ANCHORS_KEPT = 1024,
 };
 
-static void thin_older_half(struct xt_remote_papers *papers)
+static void thin_older_half(struct xt_papers *papers)
 {
 	size_t kept = 0;
 
@@ -30,7 +30,7 @@ static void thin_older_half(struct xt_remote_papers *papers)
 static void add_anchor(struct xt_remote *run, const struct xt_anchor *anchor)
 {
 	const struct xt_remote_listener *listener = &run->plan->listener;
-	struct xt_remote_papers *papers = &run->papers;
+	struct xt_papers *papers = &run->papers;
 	struct xt_error err;
 
 	if (papers->anchor_count == ANCHORS_KEPT)

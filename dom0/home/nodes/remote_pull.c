@@ -60,7 +60,7 @@ void xt_remote_begin_snapshot(struct xt_remote *run, struct xt_archive *snapshot
 
 void xt_remote_end_snapshot(struct xt_remote *run, const char *ending)
 {
-	struct xt_remote_facts facts = run->facts;
+	struct xt_depot_facts facts = run->facts;
 	struct xt_error err;
 
 	if (!run->snapshot.recording)
@@ -70,7 +70,7 @@ void xt_remote_end_snapshot(struct xt_remote *run, const char *ending)
 	facts.ended_tsc = facts.ended_tsc ?: xt_read_tsc();
 	if (!facts.is_pulled && xt_echo_pour(&run->echo, &run->snapshot, &err))
 		xt_log_error(run->plan->log, &err);
-	if (xt_depot_commit(&run->snapshot, &facts, &err))
+	if (xt_depot_commit(&run->snapshot, &facts, &run->papers, &err))
 		xt_log_error(run->plan->log, &err);
 	xt_depot_release(&run->snapshot);
 	if (run->stage != XT_STAGE_RUNNING)
@@ -84,7 +84,7 @@ int xt_remote_save_echo(struct xt_remote *run, struct xt_error *err)
 	if (!run->echo.oldest || !run->depot.recording)
 		return 0;
 	return xt_echo_pour(&run->echo, &run->depot, err)
-		       ?: xt_depot_commit(&run->depot, &run->facts, err);
+		       ?: xt_depot_commit(&run->depot, &run->facts, &run->papers, err);
 }
 
 static int store(struct xt_remote *run, struct xt_depot *depot, const struct xt_packet *head,
@@ -183,7 +183,7 @@ static bool commit(struct xt_remote *run)
 	struct xt_error err;
 	uint64_t began_ns = xt_monotonic_ns();
 
-	if (xt_depot_commit(&run->depot, &run->facts, &err)) {
+	if (xt_depot_commit(&run->depot, &run->facts, &run->papers, &err)) {
 		run->facts.is_pulled = false;
 		xt_remote_fail_at_home(run, &err);
 		return false;

@@ -4,12 +4,10 @@
 
 #include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
-#include "formats/ctf/class.h"
 
 enum {
 	LEAST_KHZ = 1000,
 	MOST_KHZ = 100 * 1000 * 1000,
-	MOST_DESCRIPTION_BYTES = 8 * 1024 * 1024,
 	MOST_NAMES = 1000 * 1000,
 	NOTES_SHOWN = 8,
 	/* Ten times what an agent that follows sends. */
@@ -40,7 +38,7 @@ static void ask_for_next_probe(struct xt_remote *run)
 static int learn_of_node(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	const struct xt_home *home = xt_guests_borrow_home(run->plan->guests);
-	struct xt_remote_facts *facts = &run->facts;
+	struct xt_depot_facts *facts = &run->facts;
 	uint64_t khz = xt_wire_number(item, "clock_khz");
 	bool is_tsc = xt_wire_number(item, "is_tsc");
 
@@ -78,7 +76,7 @@ static int hear_name(struct xt_remote *run, const struct xt_item *item, struct x
 {
 	const struct xt_remote_listener *listener = &run->plan->listener;
 
-	if (++run->class_count > MOST_NAMES)
+	if (++run->name_count > MOST_NAMES)
 		return XT_MISBEHAVED(err, "it lists more than %d probes", MOST_NAMES);
 	listener->named(listener->context, xt_item_borrow_text(item, "probe") ?: "",
 			xt_item_borrow_text(item, "fields") ?: "");
@@ -87,21 +85,25 @@ static int hear_name(struct xt_remote *run, const struct xt_item *item, struct x
 
 static int hear_class(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
-	struct xt_remote_papers *papers = &run->papers;
-	struct xt_class class;
+	uint64_t id = xt_wire_number(item, "id");
 
-	if (xt_wire_number(item, "id") != run->class_count++)
+	/* A run that is resumed tells them all again. */
+	if (run->stage == XT_STAGE_RESUMING && id == run->repeated_classes &&
+	    id < run->papers.class_count) {
+		run->repeated_classes++;
+		return 0;
+	}
+	if (id != run->papers.class_count)
 		return XT_MISBEHAVED(err, "it numbers its events out of order");
-	if (xt_class_parse(&class, xt_wire_number(item, "id"), xt_item_borrow_text(item, "name"),
-			   xt_item_borrow_text(item, "fields"), err))
-		return -EBADMSG;
-	xt_class_describe(&papers->xml_events, &class);
-	xt_class_declare(&papers->ctf_events, &class);
-	if (papers->xml_events.len + papers->ctf_events.len > MOST_DESCRIPTION_BYTES)
-		return XT_FAIL(err, EBADMSG, "limit",
-			       "its events' descriptions pass the limit of %s; use fewer wildcards",
-			       xt_format_size(MOST_DESCRIPTION_BYTES).text);
-	return papers->xml_events.failed || papers->ctf_events.failed ? XT_FAIL_MEMORY(err) : 0;
+	return xt_papers_add_class(&run->papers, xt_item_borrow_text(item, "name"),
+				   xt_item_borrow_text(item, "fields"), err);
+}
+
+/* A program that starts in mid-run brings its own. */
+static bool may_have_classes(const struct xt_remote *run)
+{
+	return run->stage == XT_STAGE_ARMING ||
+	       (run->stage >= XT_STAGE_STARTING && run->stage <= XT_STAGE_RESUMING);
 }
 
 static void hear_verdict_on_probe(struct xt_remote *run, const struct xt_wire_message *message)
@@ -161,7 +163,7 @@ static void hear_stopped(struct xt_remote *run)
 /* The guest may have rebooted since, so only the run's own anchors can place its end. */
 static void hear_resumed(struct xt_remote *run, const struct xt_item *item)
 {
-	struct xt_remote_facts *facts = &run->facts;
+	struct xt_depot_facts *facts = &run->facts;
 	bool was_cut = xt_wire_number(item, "was_cut");
 	struct xt_anchor anchor;
 	uint64_t time = 0;
@@ -220,13 +222,13 @@ static int hear_answer(struct xt_remote *run, const struct xt_wire_message *mess
 {
 	const struct xt_item *item = &message->item;
 
+	if (message->type == XT_WIRE_CLASS && may_have_classes(run))
+		return hear_class(run, item, err);
 	switch (IN(run->stage, message->type)) {
 	case IN(XT_STAGE_GREETING, XT_WIRE_WELCOME):
 		return hear_welcome(run, item, err);
 	case IN(XT_STAGE_LISTING, XT_WIRE_NAME):
 		return hear_name(run, item, err);
-	case IN(XT_STAGE_ARMING, XT_WIRE_CLASS):
-		return hear_class(run, item, err);
 	case IN(XT_STAGE_AGREEING, XT_WIRE_AGREED):
 		return hear_agreement(run, item, err);
 	case IN(XT_STAGE_ARMING, XT_WIRE_DONE):
@@ -242,10 +244,8 @@ static int hear_answer(struct xt_remote *run, const struct xt_wire_message *mess
 	case IN(XT_STAGE_RESUMING, XT_WIRE_STOPPED):
 		hear_resumed(run, item);
 		return 0;
-	case IN(XT_STAGE_RESUMING, XT_WIRE_CLASS):
 	case IN(XT_STAGE_LEAVING, XT_WIRE_AGREED):
-		/* The folder has the classes already; and a roll-back does not wait for the limit.
-		 */
+		/* A roll-back does not wait for the limit. */
 		return 0;
 	case IN(XT_STAGE_LISTING, XT_WIRE_REFUSED):
 	case IN(XT_STAGE_AGREEING, XT_WIRE_REFUSED):

@@ -3,8 +3,15 @@
 
 #include <limits.h>
 
-#include "dom0/home/nodes/documents.h"
-#include "dom0/xen/guests.h"
+#include "formats/recording/documents.h"
+#include "formats/xentrace/record.h"
+
+/* Who records, and on which clock. */
+struct xt_archive_origin {
+	uint32_t domain; /* XT_DOMAIN_UNKNOWN with no Xen */
+	uint32_t cpu_khz;
+	uint64_t tsc; /* now */
+};
 
 struct xt_archive {
 	char path[PATH_MAX];
@@ -19,8 +26,8 @@ struct xt_archive {
 };
 
 /* Release it whatever these return. The folder must be new or empty. */
-int xt_archive_create(struct xt_archive *recording, const char *path, const struct xt_home *home,
-		      struct xt_error *err);
+int xt_archive_create(struct xt_archive *recording, const char *path,
+		      const struct xt_archive_origin *home, struct xt_error *err);
 int xt_archive_reopen(struct xt_archive *recording, const char *path, struct xt_error *err);
 
 /* The first free one of PATH.snap1, PATH.snap2 and so on, with the manifest of @original. */

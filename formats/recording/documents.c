@@ -1,4 +1,4 @@
-#include "dom0/home/nodes/documents.h"
+#include "formats/recording/documents.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,6 +8,7 @@
 
 #include "formats/base/io.h"
 #include "formats/base/text.h"
+#include "formats/xentrace/record.h"
 
 /* Readers of CTF pass over a hidden file. */
 #define UNFINISHED ".new"
@@ -28,6 +29,11 @@ json_t *xt_document_text(const char *text)
 json_t *xt_document_tsc(uint64_t tsc)
 {
 	return tsc ? json_sprintf("%" PRIu64, tsc) : json_null();
+}
+
+json_t *xt_document_domain(uint32_t domain)
+{
+	return domain == XT_DOMAIN_UNKNOWN ? json_null() : json_integer(domain);
 }
 
 uint64_t xt_document_get_number(const json_t *document, const char *key)

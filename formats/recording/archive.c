@@ -1,4 +1,4 @@
-#include "dom0/home/nodes/archive.h"
+#include "formats/recording/archive.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,7 +11,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "dom0/home/nodes/anchoring.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
@@ -75,7 +74,7 @@ static bool is_empty(const char *path)
 	return !entry;
 }
 
-static json_t *begin_manifest(struct xt_archive *recording, const struct xt_home *home)
+static json_t *begin_manifest(struct xt_archive *recording, const struct xt_archive_origin *home)
 {
 	struct utsname host = { 0 };
 	struct timespec now;
@@ -84,18 +83,18 @@ static json_t *begin_manifest(struct xt_archive *recording, const struct xt_home
 	clock_gettime(CLOCK_REALTIME, &now);
 
 	struct xt_label time = xt_wall_time();
-	uint64_t tsc = xt_read_tsc();
 	recording->cpu_khz = home->cpu_khz;
 	recording->wall_ns_at_zero = (int64_t)(now.tv_sec * XT_NS_PER_S + now.tv_nsec -
-					       xt_cycles_to_ns(tsc, home->cpu_khz));
-	return json_pack("{s:s,s:i,s:o,s:i,s:I,s:s,s:o,s:[],s:[]}", "format", FORMAT, "version",
+					       xt_cycles_to_ns(home->tsc, home->cpu_khz));
+	return json_pack("{s:s,s:i,s:o,s:o,s:I,s:s,s:o,s:[],s:[]}", "format", FORMAT, "version",
 			 VERSION, "host", xt_document_text(host.nodename), "home_domain",
-			 (int)home->domain, "cpu_khz", (json_int_t)home->cpu_khz, "time", time.text,
-			 "tsc", xt_document_tsc(tsc), "probes", "left_out");
+			 xt_document_domain(home->domain), "cpu_khz", (json_int_t)home->cpu_khz,
+			 "time", time.text, "tsc", xt_document_tsc(home->tsc), "probes",
+			 "left_out");
 }
 
-int xt_archive_create(struct xt_archive *recording, const char *path, const struct xt_home *home,
-		      struct xt_error *err)
+int xt_archive_create(struct xt_archive *recording, const char *path,
+		      const struct xt_archive_origin *home, struct xt_error *err)
 {
 	if (name_folder(recording, path, err))
 		return -EINVAL;

@@ -6,12 +6,13 @@
  */
 #pragma once
 
-#include "dom0/home/nodes/archive.h"
-#include "formats/ctf/anchor.h"
 #include "formats/ctf/packet.h"
+#include "formats/recording/archive.h"
+#include "formats/recording/papers.h"
+#include "formats/wire/message.h"
 
 /* What node.json holds. */
-struct xt_remote_facts {
+struct xt_depot_facts {
 	char name[XT_NODE_NAME_BYTES];
 	uint32_t domain;
 	char uuid[37];
@@ -29,14 +30,6 @@ struct xt_remote_facts {
 	uint64_t stored;
 };
 
-/* What is known of a run's events and clock, as it goes into files. */
-struct xt_remote_papers {
-	struct xt_buffer xml_events;
-	struct xt_buffer ctf_events;
-	struct xt_anchor *anchors;
-	size_t anchor_count;
-};
-
 /* A zeroed one is closed. */
 struct xt_depot {
 	struct xt_archive *recording;
@@ -49,6 +42,7 @@ struct xt_depot {
 	uint64_t bytes;
 	uint64_t events;
 	bool is_dirty;
+	uint64_t xml_bytes; /* in its file */
 	/* So that a packet costs one system call. */
 	int latest_file; /* or -1 */
 	uint32_t latest_stream;
@@ -56,10 +50,10 @@ struct xt_depot {
 
 /* Release it whatever these return. There must be an anchor. */
 int xt_depot_create(struct xt_depot *depot, struct xt_archive *recording,
-		    const struct xt_remote_facts *facts, const struct xt_remote_papers *papers,
+		    const struct xt_depot_facts *facts, const struct xt_papers *papers,
 		    struct xt_error *err);
 int xt_depot_reopen(struct xt_depot *depot, struct xt_archive *recording, const char *name,
-		    struct xt_remote_facts *facts, struct xt_error *err);
+		    struct xt_depot_facts *facts, struct xt_error *err);
 
 /* The latest in its file. */
 bool xt_depot_read_anchor(const struct xt_depot *depot, struct xt_anchor *anchor);
@@ -70,14 +64,18 @@ int xt_depot_add_anchor(struct xt_depot *depot, const struct xt_anchor *anchor,
 int xt_depot_add_packet(struct xt_depot *depot, const struct xt_packet *head, struct xt_span packet,
 			struct xt_error *err);
 
-/* Put the packets on disk, and then @facts, whose @stored it raises. */
-int xt_depot_commit(struct xt_depot *depot, struct xt_remote_facts *facts, struct xt_error *err);
+/* Write the classes that have come since it was made. */
+int xt_depot_update_papers(struct xt_depot *depot, const struct xt_papers *papers,
+			   struct xt_error *err);
+
+/* That, and put the packets on disk, and then @facts, whose @stored it raises. */
+int xt_depot_commit(struct xt_depot *depot, struct xt_depot_facts *facts,
+		    const struct xt_papers *papers, struct xt_error *err);
 
 /* Of the packets that it has. */
 uint64_t xt_depot_count_discarded(const struct xt_depot *depot);
 uint64_t xt_depot_count_missing(const struct xt_depot *depot);
 
+/* Leave no trace of one that has no packet. */
+void xt_depot_discard(struct xt_depot *depot);
 void xt_depot_release(struct xt_depot *depot);
-
-/* All of a run's events.xml. */
-void xt_remote_papers_describe(const struct xt_remote_papers *papers, struct xt_buffer *xml);

@@ -1,4 +1,4 @@
-#include "dom0/home/nodes/depot.h"
+#include "formats/recording/depot.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -10,12 +10,15 @@
 
 #include "formats/base/io.h"
 #include "formats/base/units.h"
-#include "formats/ctf/class.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
 #define FACTS "node.json"
 #define ANCHORS "anchors"
 #define STREAM_PREFIX "stream-"
+
+enum {
+	METADATA_HEAD_BYTES = 8192, /* more than comes before the classes */
+};
 
 struct xt_depot_stream {
 	uint64_t bytes;
@@ -63,12 +66,12 @@ static int open_folders(struct xt_depot *depot, bool makes_own)
 	return depot->own_folder < 0 ? -1 : 0;
 }
 
-static int write_facts(const struct xt_depot *depot, const struct xt_remote_facts *facts,
+static int write_facts(const struct xt_depot *depot, const struct xt_depot_facts *facts,
 		       bool must_last)
 {
 	json_t *document = json_pack(
-		"{s:o,s:i,s:o,s:o,s:o,s:i,s:I,s:s,s:I,s:b,s:o,s:o,s:o,s:b,s:I}", "name",
-		xt_document_text(facts->name), "domain", (int)facts->domain, "uuid",
+		"{s:o,s:o,s:o,s:o,s:o,s:i,s:I,s:s,s:I,s:b,s:o,s:o,s:o,s:b,s:I}", "name",
+		xt_document_text(facts->name), "domain", xt_document_domain(facts->domain), "uuid",
 		xt_document_text(facts->uuid), "kernel", xt_document_text(facts->kernel), "agent",
 		xt_document_text(facts->agent), "vcpus", (int)facts->vcpus, "clock_khz",
 		(json_int_t)facts->clock_khz, "run", facts->run, "max_bytes",
@@ -82,11 +85,11 @@ static int write_facts(const struct xt_depot *depot, const struct xt_remote_fact
 	return result;
 }
 
-static bool read_facts(const struct xt_depot *depot, struct xt_remote_facts *facts)
+static bool read_facts(const struct xt_depot *depot, struct xt_depot_facts *facts)
 {
 	json_t *document = xt_document_read(depot->own_folder, FACTS);
 
-	*facts = (struct xt_remote_facts){
+	*facts = (struct xt_depot_facts){
 		.domain = xt_document_get_number(document, "domain"),
 		.vcpus = xt_document_get_number(document, "vcpus"),
 		.clock_khz = xt_document_get_number(document, "clock_khz"),
@@ -107,13 +110,6 @@ static bool read_facts(const struct xt_depot *depot, struct xt_remote_facts *fac
 	return xt_wire_is_run(facts->run) && facts->clock_khz;
 }
 
-void xt_remote_papers_describe(const struct xt_remote_papers *papers, struct xt_buffer *xml)
-{
-	xt_buffer_printf(xml, XT_CLASS_XML_BEGIN);
-	xt_buffer_add(xml, papers->xml_events.data, papers->xml_events.len);
-	xt_buffer_printf(xml, XT_CLASS_XML_END);
-}
-
 /* It empties @text. */
 static int write_paper(int folder, const char *name, struct xt_buffer *text)
 {
@@ -125,8 +121,24 @@ static int write_paper(int folder, const char *name, struct xt_buffer *text)
 	return result;
 }
 
-static int write_papers(const struct xt_depot *depot, const struct xt_remote_facts *facts,
-			const struct xt_remote_papers *papers)
+/* @text has the beginning of the metadata. */
+static int write_classes(struct xt_depot *depot, const struct xt_papers *papers,
+			 struct xt_buffer *text)
+{
+	xt_buffer_add(text, papers->ctf_events.data, papers->ctf_events.len);
+	if (write_paper(depot->folder, "metadata", text))
+		return -1;
+	xt_papers_describe(papers, 0, text);
+
+	size_t len = text->len;
+	if (write_paper(depot->own_folder, "events.xml", text))
+		return -1;
+	depot->xml_bytes = len;
+	return 0;
+}
+
+static int write_papers(struct xt_depot *depot, const struct xt_depot_facts *facts,
+			const struct xt_papers *papers)
 {
 	const struct xt_archive *recording = depot->recording;
 	const struct xt_anchor *anchor = &papers->anchors[papers->anchor_count - 1];
@@ -136,11 +148,7 @@ static int write_papers(const struct xt_depot *depot, const struct xt_remote_fac
 	struct xt_buffer text = { 0 };
 
 	xt_packet_declare_trace(&text, facts->clock_khz, (int64_t)origin_ns);
-	xt_buffer_add(&text, papers->ctf_events.data, papers->ctf_events.len);
-	if (write_paper(depot->folder, "metadata", &text))
-		return -1;
-	xt_remote_papers_describe(papers, &text);
-	if (write_paper(depot->own_folder, "events.xml", &text))
+	if (write_classes(depot, papers, &text))
 		return -1;
 	for (size_t i = 0; i < papers->anchor_count; i++)
 		xt_anchor_spell(&text, &papers->anchors[i]);
@@ -148,7 +156,7 @@ static int write_papers(const struct xt_depot *depot, const struct xt_remote_fac
 }
 
 int xt_depot_create(struct xt_depot *depot, struct xt_archive *recording,
-		    const struct xt_remote_facts *facts, const struct xt_remote_papers *papers,
+		    const struct xt_depot_facts *facts, const struct xt_papers *papers,
 		    struct xt_error *err)
 {
 	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1, .latest_file = -1 };
@@ -156,6 +164,29 @@ int xt_depot_create(struct xt_depot *depot, struct xt_archive *recording,
 	    write_papers(depot, facts, papers) || write_facts(depot, facts, false))
 		return fail_to_write(depot, err);
 	return 0;
+}
+
+/* A pull that was resumed knows the classes, but not how the clock was declared. */
+int xt_depot_update_papers(struct xt_depot *depot, const struct xt_papers *papers,
+			   struct xt_error *err)
+{
+	char head[METADATA_HEAD_BYTES] = "";
+	struct xt_buffer text = { 0 };
+
+	if (strlen(XT_CLASS_XML_BEGIN XT_CLASS_XML_END) + papers->xml_events.len <=
+	    depot->xml_bytes)
+		return 0;
+
+	int fd = openat(depot->folder, "metadata", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	bool is_read = fd >= 0 && read(fd, head, sizeof(head) - 1) > 0;
+	xt_close(&fd);
+	if (!is_read)
+		return fail_to_write(depot, err);
+
+	const char *classes = strstr(head, XT_CLASS_CTF_BEGIN);
+	xt_buffer_add(&text, head, classes ? (size_t)(classes - head) : strlen(head));
+	depot->is_dirty = true;
+	return write_classes(depot, papers, &text) ? fail_to_write(depot, err) : 0;
 }
 
 static struct xt_depot_stream *find_stream(struct xt_depot *depot, uint32_t number)
@@ -233,7 +264,7 @@ static int recall_streams(struct xt_depot *depot)
 }
 
 int xt_depot_reopen(struct xt_depot *depot, struct xt_archive *recording, const char *name,
-		    struct xt_remote_facts *facts, struct xt_error *err)
+		    struct xt_depot_facts *facts, struct xt_error *err)
 {
 	*depot = (struct xt_depot){ recording, .folder = -1, .own_folder = -1, .latest_file = -1 };
 	snprintf(depot->name, sizeof(depot->name), "%.*s", (int)sizeof(depot->name) - 1, name);
@@ -241,6 +272,9 @@ int xt_depot_reopen(struct xt_depot *depot, struct xt_archive *recording, const 
 		return XT_FAIL(err, EINVAL, "damaged", "%s/nodes/%s has no valid xentrail/" FACTS,
 			       recording->path, name);
 	depot->next_serial = facts->stored;
+
+	struct stat xml;
+	depot->xml_bytes = fstatat(depot->own_folder, "events.xml", &xml, 0) ? 0 : xml.st_size;
 	return !facts->is_pulled && recall_streams(depot) ? fail_to_write(depot, err) : 0;
 }
 
@@ -344,8 +378,11 @@ static int sync_papers(const struct xt_depot *depot)
 	       fsync(depot->folder) || fsync(depot->recording->nodes);
 }
 
-int xt_depot_commit(struct xt_depot *depot, struct xt_remote_facts *facts, struct xt_error *err)
+int xt_depot_commit(struct xt_depot *depot, struct xt_depot_facts *facts,
+		    const struct xt_papers *papers, struct xt_error *err)
 {
+	if (xt_depot_update_papers(depot, papers, err))
+		return -EIO;
 	for (uint32_t i = 0; i < depot->stream_count; i++) {
 		if (depot->streams[i].is_dirty && sync_file(open_stream(depot, i, 0)))
 			return fail_to_write(depot, err);
@@ -374,6 +411,19 @@ uint64_t xt_depot_count_missing(const struct xt_depot *depot)
 	for (size_t i = 0; i < depot->stream_count; i++)
 		made += depot->streams[i].events_made;
 	return made - xt_min(made, depot->events);
+}
+
+void xt_depot_discard(struct xt_depot *depot)
+{
+	static const char *const names[] = { "xentrail/" FACTS, "xentrail/" ANCHORS,
+					     "xentrail/events.xml", "metadata" };
+
+	if (!depot->recording || depot->bytes)
+		return;
+	for (size_t i = 0; i < XT_COUNT(names); i++)
+		unlinkat(depot->folder, names[i], 0);
+	unlinkat(depot->folder, "xentrail", AT_REMOVEDIR);
+	unlinkat(depot->recording->nodes, depot->name, AT_REMOVEDIR);
 }
 
 void xt_depot_release(struct xt_depot *depot)

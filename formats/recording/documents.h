@@ -6,8 +6,9 @@
 #include "formats/base/buffer.h"
 #include "formats/base/error.h"
 
-json_t *xt_document_text(const char *text); /* any bytes; null for NULL or "" */
-json_t *xt_document_tsc(uint64_t tsc);	    /* null for 0 */
+json_t *xt_document_text(const char *text);  /* any bytes; null for NULL or "" */
+json_t *xt_document_tsc(uint64_t tsc);	     /* null for 0 */
+json_t *xt_document_domain(uint32_t domain); /* null for XT_DOMAIN_UNKNOWN */
 
 /* Each gives 0 or "" for a key that is absent or of another type. */
 uint64_t xt_document_get_number(const json_t *document, const char *key);

@@ -1,0 +1,211 @@
+#include "guest-agent/agent/intake.h"
+
+#include <unistd.h>
+
+#include "guest-agent/programs/programs.h"
+#include "guest-agent/programs/reception.h"
+
+#define OF_PROGRAMS (1U << XT_PROBE_EVENT)
+
+unsigned int xt_intake_find_kinds(const struct xt_config *config)
+{
+	return (xt_source_find_kinds() | OF_PROGRAMS) & config->kinds;
+}
+
+void xt_intake_init(struct xt_intake *intake, const struct xt_config *config, struct xt_notes notes)
+{
+	*intake = (struct xt_intake){ xt_node_clock_describe() };
+	intake->classes.clock_khz = intake->clock.khz;
+	intake->setup = (struct xt_source_setup){
+		.config = config,
+		.clock = &intake->clock,
+		.cpu_count = xt_min(xt_max(sysconf(_SC_NPROCESSORS_CONF), 1), XT_MAX_VCPUS),
+		.classes = &intake->classes,
+		.packer = &intake->packer,
+		.notes = notes,
+	};
+}
+
+void xt_intake_remove_probes(struct xt_intake *intake)
+{
+	xt_programs_destroy(intake->setup.programs);
+	intake->setup.programs = NULL;
+	xt_source_destroy(intake->source);
+	intake->source = NULL;
+}
+
+void xt_intake_release(struct xt_intake *intake)
+{
+	xt_intake_remove_probes(intake);
+	xt_packer_release(&intake->packer);
+	xt_classes_release(&intake->classes);
+}
+
+static int prepare_programs(struct xt_intake *intake, struct xt_error *err)
+{
+	intake->setup.programs = intake->setup.programs ?: xt_programs_create(&intake->setup);
+	return intake->setup.programs ? 0 : XT_FAIL_MEMORY(err);
+}
+
+int xt_intake_list(struct xt_intake *intake, const char *pattern, xt_name_taker *take,
+		   void *context, struct xt_error *err)
+{
+	unsigned int kinds = xt_intake_find_kinds(intake->setup.config);
+	size_t len = strcspn(pattern, ":");
+	bool is_of_programs = kinds & OF_PROGRAMS && pattern[len] &&
+			      xt_probe_find_kind(pattern, len) == XT_PROBE_EVENT;
+
+	if (!is_of_programs && xt_source_list(pattern, kinds, take, context, err))
+		return -EINVAL;
+	if (!is_of_programs && (pattern[len] || !(kinds & OF_PROGRAMS)))
+		return 0;
+
+	/* Those of the run itself may be at work. */
+	struct xt_programs *programs = xt_programs_create(&intake->setup);
+	const char *names = is_of_programs ? pattern + len + 1 : pattern;
+	int result = programs ? xt_programs_list(programs, *names ? names : "*", take, context, err)
+			      : XT_FAIL_MEMORY(err);
+	xt_programs_destroy(programs);
+	return is_of_programs || geteuid() == 0 ? result : 0;
+}
+
+static bool follows_pointers(const struct xt_probe *probe)
+{
+	for (size_t i = 0; i < probe->argument_count; i++) {
+		if (probe->arguments[i].read_count)
+			return true;
+	}
+	return false;
+}
+
+static int check_allowed(const struct xt_config *config, const struct xt_probe *probe,
+			 struct xt_error *err)
+{
+	const char *kind = xt_probe_kinds[probe->kind];
+
+	if (*probe->node)
+		return XT_FAIL(err, EINVAL, "bad-probe", "a probe names at most one node");
+	if (!(config->kinds & 1U << probe->kind))
+		return XT_FAIL(
+			err, EPERM, "probe-not-allowed",
+			"the agent's configuration allows no %s; its owner can add that to \"allow\"",
+			kind);
+	if (follows_pointers(probe) && !config->allows_pointers)
+		return XT_FAIL(
+			err, EPERM, "probe-not-allowed",
+			"the agent's configuration has \"follow-pointers = no\", which forbids strings and *");
+	if (probe->kind == XT_PROBE_UPROBE && probe->offset && !config->allows_uprobe_offsets)
+		return XT_FAIL(
+			err, EPERM, "probe-not-allowed",
+			"an offset that is inside an instruction would crash the program; the agent's owner can set \"uprobe-offsets = yes\"");
+	if (probe->kind != XT_PROBE_EVENT && !(xt_source_find_kinds() & 1U << probe->kind))
+		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
+			       "this kernel's tracefs offers no %s, or the agent is not root",
+			       kind);
+	return 0;
+}
+
+static int add_kernel_probe(struct xt_intake *intake, const struct xt_probe *probe,
+			    struct xt_error *err)
+{
+	size_t first = intake->classes.count;
+
+	if (!intake->source && xt_source_create(&intake->setup, &intake->source, err))
+		return -EINVAL;
+	if (xt_source_add(intake->source, probe, err) == 0 &&
+	    xt_classes_set_filter(&intake->classes, first, probe->filter, err) == 0)
+		return 0;
+	xt_source_cut(intake->source, first);
+	return -EINVAL;
+}
+
+int xt_intake_add_probe(struct xt_intake *intake, const char *text, struct xt_error *err)
+{
+	size_t first = intake->classes.count;
+	struct xt_probe probe;
+
+	if (xt_probe_parse(text, &probe, err) || check_allowed(intake->setup.config, &probe, err))
+		return -EINVAL;
+
+	int result = probe.kind != XT_PROBE_EVENT
+			     ? add_kernel_probe(intake, &probe, err)
+			     : prepare_programs(intake, err)
+				       ?: xt_programs_add_probe(intake->setup.programs, &probe, err);
+	if (result)
+		xt_classes_cut(&intake->classes, first);
+	return result;
+}
+
+/* Programs come first, since we may have to wait for one, and read the others meanwhile. */
+int xt_intake_start(struct xt_intake *intake, struct xt_error *err)
+{
+	if (intake->setup.config->kinds & OF_PROGRAMS &&
+	    (prepare_programs(intake, err) || xt_programs_start(intake->setup.programs, err)))
+		return -EIO;
+	return intake->source ? xt_source_start(intake->source, err) : 0;
+}
+
+int xt_intake_fd(const struct xt_intake *intake)
+{
+	return intake->setup.programs ? xt_programs_fd(intake->setup.programs) : -1;
+}
+
+void xt_intake_serve(struct xt_intake *intake)
+{
+	xt_programs_serve(intake->setup.programs);
+}
+
+uint64_t xt_intake_due_ns(const struct xt_intake *intake)
+{
+	return intake->setup.programs ? xt_programs_due_ns(intake->setup.programs) : UINT64_MAX;
+}
+
+size_t xt_intake_fill_polls(const struct xt_intake *intake, struct pollfd *polls)
+{
+	return intake->source ? xt_source_fill_polls(intake->source, polls) : 0;
+}
+
+void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
+		       const struct xt_packet_event *event)
+{
+	if (!xt_classes_keep(setup->classes, cpu, event))
+		return;
+	if (setup->programs)
+		xt_programs_advance(setup->programs, event->time);
+	xt_packer_add(setup->packer, cpu, event);
+}
+
+bool xt_intake_drain(struct xt_intake *intake, uint64_t time)
+{
+	struct xt_programs *programs = intake->setup.programs;
+
+	if (programs)
+		xt_programs_begin_round(programs, time);
+
+	bool has_broken_off = intake->source && xt_source_drain(intake->source, time);
+	if (programs && !has_broken_off)
+		xt_programs_advance(programs, time);
+	if (programs)
+		xt_programs_end_round(programs);
+	return has_broken_off;
+}
+
+void xt_intake_stop(struct xt_intake *intake)
+{
+	struct xt_programs *programs = intake->setup.programs;
+
+	if (intake->source)
+		xt_source_stop(intake->source);
+	if (programs)
+		xt_programs_stop(programs);
+	while (xt_intake_drain(intake, UINT64_MAX))
+		continue;
+	if (programs)
+		xt_programs_finish(programs);
+}
+
+void xt_intake_sweep(const struct xt_config *config, pid_t pid)
+{
+	xt_reception_sweep(config->sockets, pid);
+	xt_source_sweep(pid);
+}

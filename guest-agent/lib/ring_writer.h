@@ -1,0 +1,76 @@
+/* Writing in a ring. The usual case is inline, and the turn to another block is not. */
+#pragma once
+
+#include <time.h>
+
+#include "guest-agent/lib/ring.h"
+
+#if defined(__x86_64__) || defined(__i386__)
+#define XT_CAN_READ_TSC true
+#else
+#define XT_CAN_READ_TSC false
+#endif
+
+struct xt_reservation {
+	struct xt_ring_entry *entry; /* with its time filled in; NULL if the event was dropped */
+	uint32_t *slot;
+	uint32_t commit;
+};
+
+/* @cursor had no room. Returns false if no block is to be had, and true to try again. */
+bool xt_ring_turn(const struct xt_ring *ring, uint32_t lane, uint64_t cursor);
+
+void xt_ring_drop(const struct xt_ring *ring, uint32_t lane);
+
+/* Where there is no TSC, the vDSO reads the machine's own counter. */
+static inline uint64_t xt_ring_time(const struct xt_ring *ring)
+{
+	struct timespec now;
+
+#if defined(__x86_64__) || defined(__i386__)
+	if (__builtin_expect(ring->has_tsc, true))
+		return __builtin_ia32_rdtsc();
+#else
+	(void)ring;
+#endif
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * XT_NS_PER_S + now.tv_nsec;
+}
+
+static inline struct xt_reservation xt_ring_reserve(const struct xt_ring *ring, uint32_t lane,
+						    uint32_t payload_bytes)
+{
+	uint32_t units = (sizeof(struct xt_ring_entry) + payload_bytes + XT_RING_UNIT_BYTES - 1) /
+			 XT_RING_UNIT_BYTES;
+	uint64_t *shared = &xt_ring_lane(ring, lane)->cursor;
+
+	while (units <= xt_ring_most_units(ring)) {
+		uint64_t cursor = xt_ring_load(shared);
+
+		if (cursor & XT_CURSOR_CLOSED ||
+		    xt_cursor_slots(cursor) >= xt_ring_most_slots(ring) ||
+		    xt_cursor_units(cursor) + units > xt_ring_most_units(ring)) {
+			if (xt_ring_turn(ring, lane, cursor))
+				continue;
+			break;
+		}
+
+		/* Read between the load and the swap, times are in the order of the records. */
+		uint64_t time = xt_ring_time(ring);
+		if (!xt_ring_swap(shared, cursor, cursor + XT_CURSOR_SLOT + units))
+			continue;
+
+		uint32_t *slots = xt_ring_slots(ring, lane, xt_cursor_block(cursor));
+		struct xt_ring_entry *entry = xt_ring_entry(ring, slots, xt_cursor_units(cursor));
+		entry->time = htole64(time);
+		return (struct xt_reservation){ entry, slots + xt_cursor_slots(cursor),
+						xt_cursor_units(cursor) + 1 };
+	}
+	xt_ring_drop(ring, lane);
+	return (struct xt_reservation){ 0 };
+}
+
+static inline void xt_ring_commit(uint32_t *slot, uint32_t commit)
+{
+	__atomic_store_n(slot, htole32(commit), __ATOMIC_RELEASE);
+}

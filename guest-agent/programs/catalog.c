@@ -1,0 +1,320 @@
+#include "guest-agent/programs/catalog.h"
+
+#include <fnmatch.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "guest-agent/lib/protocol.h"
+
+enum {
+	SHARES_IN_WHOLE = 4,
+};
+
+struct xt_event_probe {
+	char *pattern;
+	char *filter_text;
+	struct xt_filter *filter; /* or NULL */
+};
+
+struct xt_catalog_entry {
+	struct xt_offered_event event; /* its texts follow it */
+	uint16_t class;
+	size_t probes_tried;
+	bool is_matched;
+	bool keeps_all;
+	struct xt_filter **filters;
+	size_t filter_count;
+};
+
+struct xt_share {
+	uid_t user;
+	size_t classes;
+	uint64_t paper_bytes;
+};
+
+bool xt_event_name_matches(const char *pattern, const char *name)
+{
+	return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
+bool xt_user_is_trusted(uid_t user)
+{
+	return user == 0 || user == geteuid();
+}
+
+int xt_offered_event_compare(const void *first, const void *second)
+{
+	const struct xt_offered_event *a = first;
+	const struct xt_offered_event *b = second;
+
+	return strcmp(a->name, b->name) ?: strcmp(a->fields, b->fields);
+}
+
+void *xt_offered_event_copy(const struct xt_offered_event *event, size_t holder_bytes)
+{
+	struct xt_offered_event *copy =
+		calloc(1, holder_bytes + strlen(event->name) + strlen(event->fields) + 2);
+	if (!copy)
+		return NULL;
+
+	char *name = (char *)copy + holder_bytes;
+	char *fields = stpcpy(name, event->name) + 1;
+	stpcpy(fields, event->fields);
+	*copy = (struct xt_offered_event){ name, fields, event->user };
+	return copy;
+}
+
+static struct xt_share *find_share(struct xt_catalog *catalog, uid_t user)
+{
+	for (size_t i = 0; i < catalog->share_count; i++) {
+		if (catalog->shares[i].user == user)
+			return &catalog->shares[i];
+	}
+
+	struct xt_share *share =
+		xt_array_grow(&catalog->shares, catalog->share_count, sizeof(*share));
+	if (share)
+		catalog->shares[catalog->share_count++].user = user;
+	return share;
+}
+
+static int charge(struct xt_catalog *catalog, uid_t user, uint64_t paper_bytes,
+		  struct xt_error *err)
+{
+	struct xt_share *share = find_share(catalog, user);
+
+	if (!share)
+		return XT_FAIL_MEMORY(err);
+	if (!xt_user_is_trusted(user) &&
+	    (share->classes == XT_MAX_CLASSES / SHARES_IN_WHOLE ||
+	     share->paper_bytes + paper_bytes > XT_CLASSES_MAX_PAPER_BYTES / SHARES_IN_WHOLE))
+		return XT_FAIL(err, E2BIG, "limit",
+			       "that user has a quarter of the session's kinds of event already");
+	share->classes++;
+	share->paper_bytes += paper_bytes;
+	return 0;
+}
+
+static int add_class(struct xt_catalog *catalog, const struct xt_offered_event *event,
+		     struct xt_error *err)
+{
+	struct xt_classes *classes = catalog->setup->classes;
+	struct xt_buffer fields = { 0 };
+
+	if (xt_class_name_is_reserved(event->name))
+		return XT_FAIL(err, EINVAL, "bad-class", "its name is that of a probe's");
+	xt_buffer_printf(&fields, XT_COMMON_FIELDS "%s%s", *event->fields ? " " : "",
+			 event->fields);
+
+	int class = xt_classes_add(classes, event->name, xt_buffer_borrow_text(&fields), err);
+	if (class >= 0 &&
+	    (fields.failed ? XT_FAIL_MEMORY(err)
+			   : charge(catalog, event->user, classes->list[class].paper_bytes, err))) {
+		xt_classes_cut(classes, class);
+		class = -EINVAL;
+	}
+	xt_buffer_release(&fields);
+	return class;
+}
+
+static bool make_places(struct xt_catalog *catalog, size_t count)
+{
+	for (; catalog->entry_count < count; catalog->entry_count++) {
+		if (!xt_array_grow(&catalog->entries, catalog->entry_count,
+				   sizeof(struct xt_catalog_entry *)))
+			return false;
+	}
+	return true;
+}
+
+static struct xt_catalog_entry *
+add_entry(struct xt_catalog *catalog, const struct xt_offered_event *event, struct xt_error *err)
+{
+	int class = add_class(catalog, event, err);
+	if (class < 0)
+		return NULL;
+
+	struct xt_catalog_entry *entry = xt_offered_event_copy(event, sizeof(*entry));
+	if (entry && make_places(catalog, class + 1) &&
+	    tsearch(entry, &catalog->tree, xt_offered_event_compare)) {
+		entry->class = class;
+		catalog->entries[class] = entry;
+		return entry;
+	}
+	free(entry);
+	xt_classes_cut(catalog->setup->classes, class);
+	(void)XT_FAIL_MEMORY(err);
+	return NULL;
+}
+
+static void try_probes(const struct xt_catalog *catalog, struct xt_catalog_entry *entry)
+{
+	for (; entry->probes_tried < catalog->probe_count; entry->probes_tried++) {
+		const struct xt_event_probe *probe = &catalog->probes[entry->probes_tried];
+
+		if (!xt_event_name_matches(probe->pattern, entry->event.name))
+			continue;
+		entry->is_matched = true;
+		/* With no memory for a filter, too many events are better than too few. */
+		if (probe->filter &&
+		    xt_array_grow(&entry->filters, entry->filter_count, sizeof(struct xt_filter *)))
+			entry->filters[entry->filter_count++] = probe->filter;
+		else
+			entry->keeps_all = true;
+	}
+}
+
+static bool is_wanted(const struct xt_catalog *catalog, const struct xt_offered_event *event)
+{
+	for (size_t i = 0; i < catalog->probe_count; i++) {
+		if (xt_event_name_matches(catalog->probes[i].pattern, event->name))
+			return true;
+	}
+	return xt_user_is_trusted(event->user) &&
+	       xt_offered_event_compare(
+		       event, &(struct xt_offered_event){ XT_MARK_NAME, XT_MARK_FIELDS }) == 0;
+}
+
+static struct xt_catalog_entry *find_or_add(struct xt_catalog *catalog,
+					    const struct xt_offered_event *event)
+{
+	struct xt_catalog_entry **found = tfind(event, &catalog->tree, xt_offered_event_compare);
+	struct xt_error err;
+
+	if (found)
+		return *found;
+
+	struct xt_catalog_entry *entry = add_entry(catalog, event, &err);
+	if (!entry && !catalog->has_refused)
+		xt_note(&catalog->setup->notes, err.tag,
+			"the event %.80s of user %u, and any more like it, is not recorded: %.700s",
+			event->name, event->user, err.text);
+	catalog->has_refused |= !entry;
+	return entry;
+}
+
+uint16_t xt_catalog_admit(struct xt_catalog *catalog, const struct xt_offered_event *event)
+{
+	struct xt_catalog_entry *entry =
+		is_wanted(catalog, event) ? find_or_add(catalog, event) : NULL;
+
+	if (!entry)
+		return XT_NOT_WANTED;
+	try_probes(catalog, entry);
+	return entry->class;
+}
+
+bool xt_catalog_keeps(const struct xt_catalog *catalog, uint32_t cpu,
+		      const struct xt_packet_event *event)
+{
+	const struct xt_catalog_entry *entry = catalog->entries[event->class];
+
+	if (entry->keeps_all || !entry->is_matched)
+		return true;
+	return xt_classes_test(catalog->setup->classes, entry->filters, entry->filter_count, cpu,
+			       event);
+}
+
+/* Returns how many classes it matches, or an error if its filter fits none of them. */
+static int check_probe(const struct xt_catalog *catalog, const struct xt_event_probe *probe,
+		       struct xt_error *err)
+{
+	uint16_t matches[XT_MAX_CLASSES];
+	int count = 0;
+
+	for (size_t class = 0; class < catalog->entry_count; class ++) {
+		const struct xt_catalog_entry *entry = catalog->entries[class];
+
+		if (entry && xt_event_name_matches(probe->pattern, entry->event.name))
+			matches[count++] = class;
+	}
+	if (count && probe->filter &&
+	    xt_classes_check_filter(catalog->setup->classes, matches, count, probe->filter_text,
+				    err))
+		return -EINVAL;
+	return count;
+}
+
+static void forget_classes(struct xt_catalog *catalog, size_t first)
+{
+	while (catalog->entry_count > first) {
+		struct xt_catalog_entry *entry = catalog->entries[--catalog->entry_count];
+
+		if (!entry)
+			continue;
+		tdelete(entry, &catalog->tree, xt_offered_event_compare);
+		free(entry->filters);
+		free(entry);
+	}
+}
+
+static void release_probe(struct xt_event_probe *probe)
+{
+	xt_filter_destroy(probe->filter);
+	free(probe->filter_text);
+	free(probe->pattern);
+}
+
+static int prepare_probe(struct xt_catalog *catalog, struct xt_event_probe *probe,
+			 const struct xt_offered_event *known, size_t known_count,
+			 struct xt_error *err)
+{
+	if (!probe->pattern || !probe->filter_text ||
+	    !xt_array_grow(&catalog->probes, catalog->probe_count, sizeof(*probe)))
+		return XT_FAIL_MEMORY(err);
+	/* Programs that are yet to start may have any fields. */
+	if (*probe->filter_text &&
+	    xt_probe_filter_compile(probe->filter_text, NULL, &probe->filter, err))
+		return -EINVAL;
+	for (size_t i = 0; i < known_count; i++) {
+		if (xt_event_name_matches(probe->pattern, known[i].name))
+			find_or_add(catalog, &known[i]);
+	}
+	return check_probe(catalog, probe, err) < 0 ? -EINVAL : 0;
+}
+
+int xt_catalog_add_probe(struct xt_catalog *catalog, const struct xt_probe *probe,
+			 const struct xt_offered_event *known, size_t known_count,
+			 struct xt_error *err)
+{
+	struct xt_event_probe added = { strdup(probe->name), strdup(probe->filter) };
+	size_t first_class = catalog->setup->classes->count;
+
+	if (prepare_probe(catalog, &added, known, known_count, err)) {
+		forget_classes(catalog, first_class);
+		release_probe(&added);
+		return -EINVAL;
+	}
+	catalog->probes[catalog->probe_count++] = added;
+	return 0;
+}
+
+void xt_catalog_explain(const struct xt_catalog *catalog)
+{
+	const struct xt_notes *notes = &catalog->setup->notes;
+
+	for (size_t i = 0; i < catalog->probe_count; i++) {
+		const char *pattern = catalog->probes[i].pattern;
+		struct xt_error err;
+		int count = check_probe(catalog, &catalog->probes[i], &err);
+
+		if (count < 0)
+			xt_note(notes, err.tag, "event:%s: %.700s", pattern, err.text);
+		else if (!count)
+			xt_note(notes, "probe-no-event",
+				"no program had an event that matches event:%s; only those that were built with libxentrail have any",
+				pattern);
+	}
+}
+
+void xt_catalog_release(struct xt_catalog *catalog)
+{
+	forget_classes(catalog, 0);
+	for (size_t i = 0; i < catalog->probe_count; i++)
+		release_probe(&catalog->probes[i]);
+	free(catalog->probes);
+	free(catalog->entries);
+	free(catalog->shares);
+}

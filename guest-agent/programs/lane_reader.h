@@ -1,0 +1,58 @@
+/*
+ * Reading one lane of a program's ring (see guest-agent/lib/ring.h)
+ *
+ * The program can change any byte at any time. So each word is read once and checked, each round
+ * does a bounded amount of work, and the caller copies a payload before it looks at it.
+ */
+#pragma once
+
+#include "guest-agent/lib/ring.h"
+
+struct xt_lane_place {
+	uint16_t block;
+	uint16_t slot;
+};
+
+struct xt_lane_reader {
+	const struct xt_ring *ring;
+	uint32_t lane;
+	/* Set it once no writer is left, and unfinished records count as lost. */
+	bool is_abandoned;
+	uint64_t lost; /* the caller may take it */
+
+	/* A round goes up to the cursor as it was when the round began. */
+	uint64_t next_number;
+	uint64_t end_number;
+	uint32_t live_block;
+	uint64_t live_first;
+	uint32_t blocks_in_round;
+	uint64_t dropped;
+
+	/* We have pinned the block that we are reading, and those that have stragglers. */
+	uint32_t block;
+	uint64_t block_first;
+	struct {
+		uint16_t records;
+		uint16_t users;
+	} pins[XT_RING_BLOCKS];
+
+	/* Records that were unfinished when we came to them, in their order. */
+	struct xt_lane_place *stragglers;
+	size_t straggler_count;
+	size_t stragglers_seen;
+};
+
+struct xt_lane_record {
+	struct xt_ring_entry head; /* in this machine's order */
+	const uint8_t *payload;	   /* in the ring */
+};
+
+/* It also prepares the lane, whose memory is zero, for writers. */
+void xt_lane_reader_init(struct xt_lane_reader *reader, const struct xt_ring *ring, uint32_t lane);
+void xt_lane_reader_release(struct xt_lane_reader *reader);
+
+void xt_lane_begin_round(struct xt_lane_reader *reader);
+
+/* The round's next record, if it has one. It stays the next until it is passed. */
+bool xt_lane_peek(struct xt_lane_reader *reader, struct xt_lane_record *record);
+void xt_lane_pass(struct xt_lane_reader *reader);

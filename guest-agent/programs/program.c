@@ -1,0 +1,240 @@
+#include "guest-agent/programs/program.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+#include "guest-agent/lib/include/xentrail/tracepoint.h"
+
+enum {
+	LOOKUPS_IN_ERA = 1024,
+	COMMON_BYTES = 2 * sizeof(uint32_t) + XT_COMM_BYTES,
+};
+
+_Static_assert(COMMON_BYTES + XENTRAIL_MAX_PAYLOAD_BYTES == UINT16_MAX, "a packet holds any event");
+
+static bool read_comm(pid_t pid, uint32_t tid, char comm[XT_COMM_BYTES])
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%u/comm", pid, tid);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t len = fd < 0 ? 0 : read(fd, comm, XT_COMM_BYTES);
+	xt_close(&fd);
+	if (len > 0)
+		comm[len - 1] = '\0';
+	return len > 0;
+}
+
+struct xt_program *xt_program_create(const struct xt_source_setup *setup, int socket)
+{
+	struct xt_program *program = NULL;
+	struct ucred peer;
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ||
+	    !(program = malloc(sizeof(*program))))
+		return NULL;
+	*program = (struct xt_program){ setup, socket, .pid = peer.pid, .user = peer.uid,
+					.called_time = xt_node_time() };
+	read_comm(peer.pid, peer.pid, program->comm);
+	xt_program_begin_era(program);
+	return program;
+}
+
+void xt_program_destroy(struct xt_program *program)
+{
+	for (uint32_t i = 0; program->lanes && i < program->ring.lane_count; i++)
+		xt_lane_reader_release(&program->lanes[i]);
+	if (program->lanes)
+		munmap(program->ring.memory, xt_ring_bytes(&program->ring));
+	xt_close(&program->socket);
+	free(program->lanes);
+	free(program);
+}
+
+/* Returns its descriptor, or -1. It is sealed, since shrinking it would make our reads fault. */
+static int make_ring(struct xt_program *program, bool overwrites)
+{
+	const struct xt_source_setup *setup = program->setup;
+	struct xt_ring *ring = &program->ring;
+	int fd = memfd_create("xentrail-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	*ring = (struct xt_ring){
+		.memory = MAP_FAILED,
+		.lane_count = setup->cpu_count,
+		.block_bytes = xt_round_up(setup->config->program_buffer_bytes / XT_RING_BLOCKS,
+					   XT_RING_LEAST_BLOCK_BYTES),
+		.overwrites = overwrites,
+		.has_tsc = setup->clock->is_tsc && program->troubles & XT_OFFER_HAS_TSC,
+	};
+	if (fd >= 0 && ftruncate(fd, (off_t)xt_ring_bytes(ring)) == 0 &&
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+		ring->memory =
+			mmap(NULL, xt_ring_bytes(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (ring->memory != MAP_FAILED) {
+		program->lanes = calloc(ring->lane_count, sizeof(*program->lanes));
+		if (!program->lanes)
+			munmap(ring->memory, xt_ring_bytes(ring));
+	}
+	if (!program->lanes)
+		xt_close(&fd);
+	for (uint32_t i = 0; program->lanes && i < ring->lane_count; i++)
+		xt_lane_reader_init(&program->lanes[i], ring, i);
+	return fd;
+}
+
+static int send_answer(const struct xt_program *program, struct xt_answer *answer, size_t count,
+		       int ring_fd)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(ring_fd))] = { 0 };
+	struct iovec bytes = { answer, offsetof(struct xt_answer, classes) +
+					       count * sizeof(*answer->classes) };
+	struct msghdr message = { .msg_iov = &bytes, .msg_iovlen = 1 };
+
+	answer->version = htole16(XT_PROGRAM_PROTOCOL);
+	answer->flags = htole16((program->ring.has_tsc ? XT_ANSWER_HAS_TSC : 0) |
+				(program->ring.overwrites ? XT_ANSWER_OVERWRITES : 0));
+	answer->lane_count = htole32(program->ring.lane_count);
+	answer->block_bytes = htole32(program->ring.block_bytes);
+	if (ring_fd >= 0) {
+		struct cmsghdr *rights = (struct cmsghdr *)control;
+
+		*rights = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(ring_fd)),
+					    .cmsg_level = SOL_SOCKET,
+					    .cmsg_type = SCM_RIGHTS };
+		memcpy(CMSG_DATA(rights), &ring_fd, sizeof(ring_fd));
+		message.msg_control = control;
+		message.msg_controllen = sizeof(control);
+	}
+	return sendmsg(program->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -1 : 0;
+}
+
+/* Returns how many events the text has, or -1. */
+static int count_events(const char *text, size_t len)
+{
+	size_t ends = 0;
+
+	for (size_t i = 0; i < len; i++)
+		ends += !text[i];
+	return ends % 2 || ends / 2 > XT_OFFER_MAX_EVENTS || (len && text[len - 1])
+		       ? -1
+		       : (int)(ends / 2);
+}
+
+/* Returns whether any is wanted. */
+static bool judge_events(struct xt_program *program, const char *text, size_t count,
+			 xt_offer_judge *judge, void *context, struct xt_answer *answer)
+{
+	bool is_any_wanted = false;
+
+	for (size_t i = 0; i < count; i++) {
+		struct xt_offered_event event = { text, text + strlen(text) + 1, program->user };
+		uint16_t class = judge(context, &event);
+
+		text = event.fields + strlen(event.fields) + 1;
+		answer->classes[i] = htole16(class);
+		if (class == XT_NOT_WANTED)
+			continue;
+		program->classes[class / 8] |= 1U << class % 8;
+		is_any_wanted = true;
+	}
+	return is_any_wanted;
+}
+
+static int receive_offer(struct xt_program *program, char *text, struct xt_error *err)
+{
+	struct xt_offer_head head = { 0 };
+	struct iovec parts[] = { { &head, sizeof(head) },
+				 { text, XT_OFFER_MAX_BYTES - sizeof(head) } };
+	struct msghdr message = { .msg_iov = parts, .msg_iovlen = XT_COUNT(parts) };
+	ssize_t len = recvmsg(program->socket, &message, MSG_DONTWAIT);
+
+	if (len <= 0)
+		return len < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
+	if (le16toh(head.version) != XT_PROGRAM_PROTOCOL)
+		return XT_FAIL(err, EPROTONOSUPPORT, "protocol",
+			       "its libxentrail speaks protocol %u, and this agent %d",
+			       le16toh(head.version), XT_PROGRAM_PROTOCOL);
+	program->troubles |= le16toh(head.flags);
+
+	int count = (size_t)len < sizeof(head) || message.msg_flags & MSG_TRUNC
+			    ? -1
+			    : count_events(text, len - sizeof(head));
+	return count < 0 ? XT_FAIL(err, EBADMSG, "bad-program", "it broke the protocol") : count;
+}
+
+int xt_program_answer(struct xt_program *program, bool overwrites, xt_offer_judge *judge,
+		      void *context, struct xt_error *err)
+{
+	char text[XT_OFFER_MAX_BYTES];
+	struct xt_answer answer;
+	int count = receive_offer(program, text, err);
+	int ring_fd = -1;
+
+	if (count < 0)
+		return count == -EAGAIN ? 0 : count;
+	if (judge_events(program, text, count, judge, context, &answer) && !program->lanes) {
+		ring_fd = make_ring(program, overwrites);
+		if (ring_fd < 0)
+			return XT_FAIL_ERRNO(err, "no-memory", "the agent cannot make its buffers");
+	}
+
+	int result = 0;
+	if (send_answer(program, &answer, count, ring_fd))
+		result = errno == EPIPE || errno == ECONNRESET
+				 ? -EPIPE
+				 : XT_FAIL_ERRNO(err, "bad-program", "it takes no answer");
+	xt_close(&ring_fd);
+	return result;
+}
+
+void xt_program_begin_era(struct xt_program *program)
+{
+	program->era++;
+	program->lookups_left = LOOKUPS_IN_ERA;
+}
+
+/* After an exec, /proc has the names of the next program. */
+static const char *find_comm(struct xt_program *program, uint32_t tid)
+{
+	struct xt_thread *known = &program->names[tid % XT_PROGRAM_NAMES];
+	bool is_same = known->era && known->tid == tid;
+
+	if (is_same && known->era == program->era)
+		return known->comm;
+	if (program->socket < 0 || !program->lookups_left)
+		return is_same ? known->comm : program->comm;
+	program->lookups_left--;
+	if (!read_comm(program->pid, tid, known->comm) && !is_same)
+		memcpy(known->comm, program->comm, sizeof(known->comm));
+	known->tid = tid;
+	known->era = program->era;
+	return known->comm;
+}
+
+size_t xt_program_copy_record(struct xt_program *program, const struct xt_lane_record *record,
+			      uint8_t room[XT_MAX_EVENT_BYTES])
+{
+	const struct xt_ring_entry *head = &record->head;
+	const uint32_t ids[] = { htole32(head->thread), htole32(program->pid) };
+
+	if (head->class >= XT_MAX_CLASSES || head->payload_bytes > XENTRAIL_MAX_PAYLOAD_BYTES ||
+	    !(program->classes[head->class / 8] >> head->class % 8 & 1))
+		return 0;
+
+	const char *comm = find_comm(program, head->thread);
+	memcpy(room, ids, sizeof(ids));
+	memcpy(room + sizeof(ids), comm, XT_COMM_BYTES);
+
+	uint8_t *own = room + sizeof(ids) + strlen(comm) + 1;
+	memcpy(own, record->payload, head->payload_bytes);
+	if (!xt_class_fits(&program->setup->classes->list[head->class].class, XT_COMMON_FIELD_COUNT,
+			   (struct xt_span){ own, head->payload_bytes }))
+		return 0;
+	return own - room + head->payload_bytes;
+}

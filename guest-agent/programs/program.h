@@ -1,0 +1,48 @@
+/* A program: one process that has called a run. Nothing that it says or writes is believed. */
+#pragma once
+
+#include "guest-agent/lib/protocol.h"
+#include "guest-agent/probes/threads.h"
+#include "guest-agent/programs/catalog.h"
+#include "guest-agent/programs/lane_reader.h"
+
+enum {
+	XT_PROGRAM_NAMES = 16,
+};
+
+struct xt_program {
+	const struct xt_source_setup *setup;
+	int socket; /* -1 once it has hung up */
+	uint64_t hung_up_time;
+	pid_t pid;
+	uid_t user;
+	uint16_t troubles;		     /* the flags of its offers */
+	uint8_t classes[XT_MAX_CLASSES / 8]; /* a bit for each that it was given */
+
+	struct xt_ring ring;
+	struct xt_lane_reader *lanes; /* NULL until an event is wanted */
+	uint64_t called_time;
+	uint64_t lost;
+
+	char comm[XT_COMM_BYTES]; /* of the process, for a thread that has gone */
+	struct xt_thread names[XT_PROGRAM_NAMES];
+	uint32_t era;	       /* add one, and names are looked up again */
+	uint32_t lookups_left; /* in this era */
+};
+
+/* It takes over @socket, unless it returns NULL. */
+struct xt_program *xt_program_create(const struct xt_source_setup *setup, int socket);
+void xt_program_destroy(struct xt_program *program);
+
+/* Returns a class, or XT_NOT_WANTED. */
+typedef uint16_t xt_offer_judge(void *context, const struct xt_offered_event *event);
+
+/* Answer an offer, if one has come. Returns 0; -EPIPE if it has hung up; or another error. */
+int xt_program_answer(struct xt_program *program, bool overwrites, xt_offer_judge *judge,
+		      void *context, struct xt_error *err);
+
+/* Make a record's payload in @room, with the common fields. Its length, or 0 if it is not valid. */
+size_t xt_program_copy_record(struct xt_program *program, const struct xt_lane_record *record,
+			      uint8_t room[XT_MAX_EVENT_BYTES]);
+
+void xt_program_begin_era(struct xt_program *program);

@@ -1,0 +1,3 @@
+<events version="1">
+  <event name="plugin.call"><field name="n" type="u32"/></event>
+</events>

@@ -1,0 +1,36 @@
+# Programs with tracepoints, in build/programs.
+TRACED := $(BUILD)/programs
+TRACED_HEADERS := $(patsubst tests/programs/%.xml,$(TRACED)/%.h,$(wildcard tests/programs/*.xml))
+TRACED_INCLUDES := -I$(TRACED) -Iguest-agent/lib/include
+TRACED_PROGRAMS := $(addprefix $(TRACED)/,shop drill host tally plugin-shared.so plugin-static.so)
+WITH_SHARED_LIBRARY = -L$(BUILD) -lxentrail -Wl,-rpath,$(abspath $(BUILD))
+
+$(TRACED)/%.h: tests/programs/%.xml $(BUILD)/xentrail-gen
+	@mkdir -p $(@D)
+	$(BUILD)/xentrail-gen header $< >$@
+
+$(BUILD)/obj/tests/programs/%.o: tests/programs/%.c $(BUILD)/compile-command | $(TRACED_HEADERS)
+	@mkdir -p $(@D)
+	$(COMPILE) $(TRACED_INCLUDES) $(PIC) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/tests/programs/plugin.o: private PIC := -fPIC
+
+$(TRACED)/shop $(TRACED)/drill: $(TRACED)/%: $(BUILD)/obj/tests/programs/%.o $(BUILD)/libxentrail.a
+	$(LINK)
+
+$(TRACED)/host $(TRACED)/tally: $(TRACED)/%: $(BUILD)/obj/tests/programs/%.o
+	$(LINK) -ldl
+
+$(TRACED)/plugin-shared.so: $(BUILD)/obj/tests/programs/plugin.o $(BUILD)/libxentrail.so
+	$(LINK) -shared $(WITH_SHARED_LIBRARY)
+
+$(TRACED)/plugin-static.so: $(BUILD)/obj/tests/programs/plugin.o $(BUILD)/libxentrail.a
+	$(LINK) -shared
+
+$(BUILD)/lab/lab-drill $(BUILD)/lab/lab-shop: $(BUILD)/lab/lab-%: $(TRACED)/%
+	@mkdir -p $(@D)
+	cp $< $@
+
+host-programs: $(TRACED_PROGRAMS)
+lab-programs: $(BUILD)/lab/lab-drill $(BUILD)/lab/lab-shop
+$(patsubst %,tidy/%,$(wildcard tests/programs/*.c)): $(TRACED_HEADERS)
