@@ -10,6 +10,8 @@ AGAIN = $(MAKE) --no-print-directory -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(
 PYTEST = XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(ONLY),-k '$(ONLY)')
 SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+# ThreadSanitizer cannot start where addresses are as random as newer kernels make them.
+UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/control.c \
@@ -31,6 +33,9 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 
 $(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,printer scene sentry))
 $(BUILD)/unit/mailbox: $(call objects,$(call cli,mailbox))
+
+$(BUILD)/unit/tracing: $(call objects,guest-agent/programs/lane_reader.c \
+	$(patsubst %,guest-agent/lib/%.c,grace ring_writer routes write))
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan $(XEN_PACKAGES))
@@ -70,7 +75,7 @@ demo lab-shell:
 
 bench:
 	@tests/setup build lab bench
-	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/fake-xentrail
+	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/fake-xentrail $(TRACED_BENCHES)
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 
@@ -82,6 +87,8 @@ check:
 	@tests/setup build check
 	@$(AGAIN) host-tests
 	@$(AGAIN) $(SANITIZED) host-tests
+	@$(AGAIN) BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/threaded/unit/tracing
+	@$(UNRANDOMISED) $(BUILD)/threaded/unit/tracing
 
 test-lab:
 	@tests/setup build check lab xen

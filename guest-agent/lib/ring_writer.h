@@ -11,6 +11,11 @@
 #define XT_CAN_READ_TSC false
 #endif
 
+enum {
+	XT_RING_LINE_BYTES = 64,
+	XT_RING_AHEAD_BYTES = 1024,
+};
+
 struct xt_reservation {
 	struct xt_ring_entry *entry; /* with its time filled in; NULL if the event was dropped */
 	uint32_t *slot;
@@ -37,8 +42,18 @@ static inline uint64_t xt_ring_time(const struct xt_ring *ring)
 	return now.tv_sec * XT_NS_PER_S + now.tv_nsec;
 }
 
-static inline struct xt_reservation xt_ring_reserve(const struct xt_ring *ring, uint32_t lane,
-						    uint32_t payload_bytes)
+/* The agent had these lines last, and our next atomic operation would wait for them to come. */
+static inline void xt_ring_prefetch(const void *here, size_t distance)
+{
+#ifdef __x86_64__
+	__asm__("prefetchw (%0, %1)" : : "r"(here), "r"(distance));
+#else
+	__builtin_prefetch((const char *)here + distance, 1);
+#endif
+}
+
+static inline __attribute__((always_inline)) struct xt_reservation
+xt_ring_reserve(const struct xt_ring *ring, uint32_t lane, uint32_t payload_bytes)
 {
 	uint32_t units = (sizeof(struct xt_ring_entry) + payload_bytes + XT_RING_UNIT_BYTES - 1) /
 			 XT_RING_UNIT_BYTES;
@@ -62,6 +77,10 @@ static inline struct xt_reservation xt_ring_reserve(const struct xt_ring *ring, 
 
 		uint32_t *slots = xt_ring_slots(ring, lane, xt_cursor_block(cursor));
 		struct xt_ring_entry *entry = xt_ring_entry(ring, slots, xt_cursor_units(cursor));
+		for (size_t at = 0; at < xt_min(units * XT_RING_UNIT_BYTES, XT_RING_AHEAD_BYTES);
+		     at += XT_RING_LINE_BYTES)
+			xt_ring_prefetch(entry, XT_RING_AHEAD_BYTES + at);
+		xt_ring_prefetch(slots + xt_cursor_slots(cursor), XT_RING_LINE_BYTES);
 		entry->time = htole64(time);
 		return (struct xt_reservation){ entry, slots + xt_cursor_slots(cursor),
 						xt_cursor_units(cursor) + 1 };

@@ -1,7 +1,7 @@
 """`make bench`. docs/benchmarks.md has the method.
 
 ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
-pull, bounds, crowd, agent (nodes).
+pull, bounds, crowd, agent (nodes); tracepoints, stress (programs).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -16,6 +16,7 @@ import collector
 import idle_agent
 import nodes
 import reader
+import tracepoints
 from xenlab import LabError, Machine
 
 READING = [reader.dump, reader.reports, reader.huge]
@@ -23,6 +24,7 @@ READING = [reader.dump, reader.reports, reader.huge]
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}
 NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
+WITHOUT_XEN = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress]
 
 
 def show(lines: Iterable[str]) -> None:
@@ -61,15 +63,16 @@ def run_nodes(names: set[str]) -> None:
                      xen_options="dom0_max_vcpus=2 dom0_vcpus_pin") as machine:
             for bench in chosen:
                 show(bench(machine))
-    if nodes.crowd.__name__ in names:
-        show(nodes.crowd())
+    for plain in WITHOUT_XEN:
+        if plain.__name__ in names:
+            show(plain())
 
 
 def main(asked: set[str]) -> int:
     trace = os.environ.get("TRACE", "")
     reading = {bench.__name__ for bench in READING}
     known = reading | {bench.__name__ for benches in BOOTS.values() for bench in benches}
-    known |= {bench.__name__ for bench in NODES} | {nodes.crowd.__name__}
+    known |= {bench.__name__ for bench in NODES} | {bench.__name__ for bench in WITHOUT_XEN}
     if asked - known:
         print(f"bench: no benchmark is called {', '.join(asked - known)}\n{__doc__}",
               file=sys.stderr)

@@ -112,6 +112,7 @@ static void use_set(struct xt_event_set *set, struct xt_span source)
 	const struct xt_lexicon lexicon = { .sets = set, .set_count = 1 };
 	struct xt_buffer tables = { 0 };
 	struct xt_buffer reference = { 0 };
+	struct xt_error err = { 0 };
 
 	for (size_t i = 0; i < XT_COUNT(platforms); i++) {
 		use_layouts(&lexicon, &platforms[i], source);
@@ -120,6 +121,9 @@ static void use_set(struct xt_event_set *set, struct xt_span source)
 	xt_gen_tables(&lexicon, &tables);
 	xt_gen_reference(&lexicon, &reference);
 	assert(tables.len && !tables.failed && !reference.failed);
+	reference.len = 0;
+	if (xt_gen_header(&lexicon, "made", &reference, &err))
+		check_error(&err);
 	xt_buffer_release(&tables);
 	xt_buffer_release(&reference);
 }

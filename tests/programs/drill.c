@@ -9,6 +9,7 @@
  *   bulk BYTES...               an event of each length
  *   family                      closes its files, forks and executes itself
  *   echo                        an event for each line of its input, and 0 or 1 for "enabled"
+ *   as UID COMMAND...           becomes that user, and executes it
  */
 #include "drill.h"
 
@@ -96,7 +97,8 @@ static int storm(void)
 	sigset_t all;
 
 	for (int i = 0; i < TIMERS; i++) {
-		struct sigevent notice = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN + i };
+		struct sigevent notice = { .sigev_notify = SIGEV_SIGNAL,
+					   .sigev_signo = SIGRTMIN + i };
 		const struct timespec period = { 0, 150000 + 1009 * i };
 		timer_t timer;
 
@@ -200,7 +202,8 @@ static void say_rings(const char *who)
 	while (fgets(line, sizeof(line), maps)) {
 		char inode[24];
 
-		if (strstr(line, "xentrail-ring") && sscanf(line, "%*s %*s %*s %*s %23s", inode) == 1)
+		if (strstr(line, "xentrail-ring") &&
+		    sscanf(line, "%*s %*s %*s %*s %23s", inode) == 1)
 			len += snprintf(text + len, sizeof(text) - len, " %s", inode);
 	}
 	fclose(maps);
@@ -240,12 +243,21 @@ static int echo(void)
 	return 0;
 }
 
+static int become(char **argv)
+{
+	if (setgid(number(argv[0])) == 0 && setuid(number(argv[0])) == 0)
+		execvp(argv[1], argv + 1);
+	die(argv[1]);
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
 
 	if (strcmp(mode, "family") == 0)
 		return raise_family(argv);
+	if (strcmp(mode, "as") == 0 && argc > 3)
+		return become(argv + 2);
 	if (strcmp(mode, "echo") == 0)
 		return echo();
 	if (strcmp(mode, "bulk") == 0)

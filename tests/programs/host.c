@@ -1,4 +1,5 @@
-/* host PLUGIN TIMES: loads, calls and unloads it, and has no tracepoints itself. Prints its threads. */
+/* host PLUGIN TIMES: loads, calls and unloads it, and has no tracepoints itself. Prints its
+ * threads. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <stdint.h>

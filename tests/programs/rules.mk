@@ -34,3 +34,13 @@ $(BUILD)/lab/lab-drill $(BUILD)/lab/lab-shop: $(BUILD)/lab/lab-%: $(TRACED)/%
 host-programs: $(TRACED_PROGRAMS)
 lab-programs: $(BUILD)/lab/lab-drill $(BUILD)/lab/lab-shop
 $(patsubst %,tidy/%,$(wildcard tests/programs/*.c)): $(TRACED_HEADERS)
+
+# For the benchmarks. Both use their tracer's shared library.
+$(TRACED)/cost: $(BUILD)/obj/tests/programs/cost.o $(BUILD)/libxentrail.so
+	$(LINK) $(WITH_SHARED_LIBRARY)
+
+$(TRACED)/cost-lttng: tests/programs/cost.c tests/programs/cost_lttng.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(CFLAGS) -DWITH_LTTNG -pthread -o $@ $< $(call libraries,lttng-ust)
+
+TRACED_BENCHES := $(addprefix $(TRACED)/,cost cost-lttng drill tally)
