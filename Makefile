@@ -1,4 +1,4 @@
-# make            build into build/; XEN=0 builds only what reads traces
+# make            build into build/; XEN=0 leaves out what needs Xen
 # make demo       boot Xen with busy guests, record it, and report
 # make check      the tests that need no Xen
 # make test       those, and the tests on real Xen

@@ -215,3 +215,13 @@ def test_a_header_and_a_recording_of_version_1(installed, tmp_path):
                    env=installed)
     assert Traced(tmp_path / "out", tmp_path / "shop", env=installed).contents() == SHOP
     assert Recording(SAMPLES / "run-v1").contents() == SHOP
+
+
+def test_the_example_in_the_manual_runs(installed, tmp_path):
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (PROJECT / "docs/tracepoints.md").read_text(),
+                             re.MULTILINE | re.DOTALL))
+    for kind in "xml", "c":
+        (tmp_path / f"shop.{kind}").write_text(blocks[kind])
+    printed = subprocess.check_output(["sh", "-ec", blocks["sh"]], cwd=tmp_path, text=True,
+                                      env=installed | {"PATH": f"{BUILD}:{os.environ['PATH']}"})
+    assert printed.endswith('customer="Kim" state=paid count=2 prices=[19.5,4]\n')

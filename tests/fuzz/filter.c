@@ -128,13 +128,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			     ?: xt_lexicon_load(&lexicon, "nested.xml", xml, &err);
 	assert(result == 0);
 
-	struct xt_filter *filter = compile(text, &lexicon);
+	/* An agent runs a filter unchecked on the events of programs that come later. */
+	const struct xt_lexicon *known = size % 2 ? &lexicon : NULL;
+	struct xt_filter *filter = compile(text, known);
 	if (filter) {
 		struct xt_buffer negated = { 0 };
 
 		xt_buffer_printf(&negated, "!(%s)", text);
 		/* The parentheses may take it past a limit. */
-		struct xt_filter *negation = compile(xt_buffer_borrow_text(&negated), &lexicon);
+		struct xt_filter *negation = compile(xt_buffer_borrow_text(&negated), known);
 		run(filter, negation, &lexicon);
 		xt_filter_destroy(negation);
 		xt_buffer_release(&negated);

@@ -86,8 +86,7 @@ union shop_lists_cells {
 };
 
 XENTRAIL_ONCE struct xentrail_event xentrail_events_shop_345a8da8461b1de3[] = {
-	{ NULL, "shop.open",
-	  "" },
+	{ NULL, "shop.open", "" },
 	{ NULL, "shop.numbers",
 	  "a:u8 b:s16 c:u32 d:s64 odd:s32 narrow:f32 wide:f64 is_open:u8/bool took:u32@us" },
 	{ NULL, "shop.host",
@@ -101,8 +100,7 @@ XENTRAIL_ONCE struct xentrail_event xentrail_events_shop_345a8da8461b1de3[] = {
 	{ NULL, "shop.pay",
 	  "method:s16=(card=1 cash=2 gift=3 refund=-32768) payment:<number:u64 holder:string||numbe"
 	  "r:s8|>" },
-	{ NULL, "shop.note",
-	  ":<arg_pid:u32|text:string> class:u8=(new=0 paid=1 sent=200)" },
+	{ NULL, "shop.note", ":<arg_pid:u32|text:string> class:u8=(new=0 paid=1 sent=200)" },
 	{ NULL, "shop.lists",
 	  "frame:{kind:u8 sum:u32/hex low:u8 high:s8 ports:[2]u16} grid:[2][3]s16 names:[2]string k"
 	  "ind:u8 cells:[2]<number:u16|word:string> weights:[]f64" },
@@ -133,7 +131,9 @@ XENTRAIL_OUT_OF_LINE void xentrail_write_shop_open(void)
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_open(&xt_measure);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[0], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[0],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_open(&xt_pen);
@@ -153,7 +153,9 @@ XENTRAIL_INLINE void trace_shop_open(void)
 		xentrail_write_shop_open();
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_numbers(struct xentrail_pen *xt_pen, uint8_t a, int16_t b, uint32_t c, int64_t d, int32_t odd, float narrow, double wide, bool is_open, uint32_t took)
+XENTRAIL_INLINE void xentrail_fill_shop_numbers(struct xentrail_pen *xt_pen, uint8_t a, int16_t b,
+						uint32_t c, int64_t d, int32_t odd, float narrow,
+						double wide, bool is_open, uint32_t took)
 {
 	(void)xt_pen;
 	xentrail_put_integer(xt_pen, (uint64_t)a, 1);
@@ -167,13 +169,17 @@ XENTRAIL_INLINE void xentrail_fill_shop_numbers(struct xentrail_pen *xt_pen, uin
 	xentrail_put_integer(xt_pen, (uint64_t)took, 4);
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_numbers(uint8_t a, int16_t b, uint32_t c, int64_t d, int32_t odd, float narrow, double wide, bool is_open, uint32_t took)
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_numbers(uint8_t a, int16_t b, uint32_t c, int64_t d,
+						      int32_t odd, float narrow, double wide,
+						      bool is_open, uint32_t took)
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_numbers(&xt_measure, a, b, c, d, odd, narrow, wide, is_open, took);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[1], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[1],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_numbers(&xt_pen, a, b, c, d, odd, narrow, wide, is_open, took);
@@ -186,13 +192,16 @@ XENTRAIL_INLINE bool trace_shop_numbers_enabled(void)
 	return xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[1]);
 }
 
-XENTRAIL_INLINE void trace_shop_numbers(uint8_t a, int16_t b, uint32_t c, int64_t d, int32_t odd, float narrow, double wide, bool is_open, uint32_t took)
+XENTRAIL_INLINE void trace_shop_numbers(uint8_t a, int16_t b, uint32_t c, int64_t d, int32_t odd,
+					float narrow, double wide, bool is_open, uint32_t took)
 {
 	if (xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[1]))
 		xentrail_write_shop_numbers(a, b, c, d, odd, narrow, wide, is_open, took);
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_host(struct xentrail_pen *xt_pen, long offset, unsigned long count, size_t bytes, ssize_t result, const void *where, const size_t sizes[2])
+XENTRAIL_INLINE void xentrail_fill_shop_host(struct xentrail_pen *xt_pen, long offset,
+					     unsigned long count, size_t bytes, ssize_t result,
+					     const void *where, const size_t sizes[2])
 {
 	(void)xt_pen;
 	xentrail_put_integer(xt_pen, (uint64_t)offset, 8);
@@ -207,13 +216,17 @@ XENTRAIL_INLINE void xentrail_fill_shop_host(struct xentrail_pen *xt_pen, long o
 	}
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_host(long offset, unsigned long count, size_t bytes, ssize_t result, const void *where, const size_t sizes[2])
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_host(long offset, unsigned long count, size_t bytes,
+						   ssize_t result, const void *where,
+						   const size_t sizes[2])
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_host(&xt_measure, offset, count, bytes, result, where, sizes);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[2], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[2],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_host(&xt_pen, offset, count, bytes, result, where, sizes);
@@ -226,13 +239,16 @@ XENTRAIL_INLINE bool trace_shop_host_enabled(void)
 	return xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[2]);
 }
 
-XENTRAIL_INLINE void trace_shop_host(long offset, unsigned long count, size_t bytes, ssize_t result, const void *where, const size_t sizes[2])
+XENTRAIL_INLINE void trace_shop_host(long offset, unsigned long count, size_t bytes, ssize_t result,
+				     const void *where, const size_t sizes[2])
 {
 	if (xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[2]))
 		xentrail_write_shop_host(offset, count, bytes, result, where, sizes);
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_texts(struct xentrail_pen *xt_pen, const char *plain, const char *fixed, uint8_t len, const char *counted, const char *absent, const char *rest)
+XENTRAIL_INLINE void xentrail_fill_shop_texts(struct xentrail_pen *xt_pen, const char *plain,
+					      const char *fixed, uint8_t len, const char *counted,
+					      const char *absent, const char *rest)
 {
 	(void)xt_pen;
 	xentrail_put_string(xt_pen, plain, UINT64_MAX);
@@ -243,13 +259,17 @@ XENTRAIL_INLINE void xentrail_fill_shop_texts(struct xentrail_pen *xt_pen, const
 	xentrail_put_string(xt_pen, rest, UINT64_MAX);
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_texts(const char *plain, const char *fixed, uint8_t len, const char *counted, const char *absent, const char *rest)
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_texts(const char *plain, const char *fixed,
+						    uint8_t len, const char *counted,
+						    const char *absent, const char *rest)
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_texts(&xt_measure, plain, fixed, len, counted, absent, rest);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[3], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[3],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_texts(&xt_pen, plain, fixed, len, counted, absent, rest);
@@ -262,13 +282,17 @@ XENTRAIL_INLINE bool trace_shop_texts_enabled(void)
 	return xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[3]);
 }
 
-XENTRAIL_INLINE void trace_shop_texts(const char *plain, const char *fixed, uint8_t len, const char *counted, const char *absent, const char *rest)
+XENTRAIL_INLINE void trace_shop_texts(const char *plain, const char *fixed, uint8_t len,
+				      const char *counted, const char *absent, const char *rest)
 {
 	if (xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[3]))
 		xentrail_write_shop_texts(plain, fixed, len, counted, absent, rest);
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_order(struct xentrail_pen *xt_pen, uint8_t state, uint64_t options, const struct shop_order_customer *customer, int32_t count, const struct shop_order_items *items)
+XENTRAIL_INLINE void xentrail_fill_shop_order(struct xentrail_pen *xt_pen, uint8_t state,
+					      uint64_t options,
+					      const struct shop_order_customer *customer,
+					      int32_t count, const struct shop_order_items *items)
 {
 	(void)xt_pen;
 	xentrail_put_integer(xt_pen, (uint64_t)state, 1);
@@ -284,20 +308,28 @@ XENTRAIL_INLINE void xentrail_fill_shop_order(struct xentrail_pen *xt_pen, uint8
 	for (size_t xt_i2 = 0; xt_i2 < xt_count1; xt_i2++) {
 		xentrail_put_string(xt_pen, items[xt_i2].sku, UINT64_MAX);
 		xentrail_put_f32(xt_pen, items[xt_i2].price);
-		const size_t xt_count3 = xentrail_put_count(xt_pen, items[xt_i2].sizes, xentrail_narrow((uint64_t)items[xt_i2].size_count, 4, false));
+		const size_t xt_count3 = xentrail_put_count(
+			xt_pen, items[xt_i2].sizes,
+			xentrail_narrow((uint64_t)items[xt_i2].size_count, 4, false));
 		xentrail_put_numbers(xt_pen, items[xt_i2].sizes, xt_count3, 4);
-		const size_t xt_count4 = xentrail_put_count(xt_pen, items[xt_i2].shares, (uint64_t)count);
+		const size_t xt_count4 =
+			xentrail_put_count(xt_pen, items[xt_i2].shares, (uint64_t)count);
 		xentrail_put_numbers(xt_pen, items[xt_i2].shares, xt_count4, 1);
 	}
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_order(uint8_t state, uint64_t options, const struct shop_order_customer *customer, int32_t count, const struct shop_order_items *items)
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_order(uint8_t state, uint64_t options,
+						    const struct shop_order_customer *customer,
+						    int32_t count,
+						    const struct shop_order_items *items)
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_order(&xt_measure, state, options, customer, count, items);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[4], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[4],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_order(&xt_pen, state, options, customer, count, items);
@@ -311,17 +343,24 @@ XENTRAIL_INLINE bool trace_shop_order_enabled(void)
 }
 
 /* A customer has ordered. */
-XENTRAIL_INLINE void trace_shop_order(uint8_t state, uint64_t options, const struct shop_order_customer *customer, int32_t count, const struct shop_order_items *items)
+XENTRAIL_INLINE void trace_shop_order(uint8_t state, uint64_t options,
+				      const struct shop_order_customer *customer, int32_t count,
+				      const struct shop_order_items *items)
 {
 	if (xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[4]))
 		xentrail_write_shop_order(state, options, customer, count, items);
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_pay(struct xentrail_pen *xt_pen, int16_t method, const union shop_pay_payment *payment)
+XENTRAIL_INLINE void xentrail_fill_shop_pay(struct xentrail_pen *xt_pen, int16_t method,
+					    const union shop_pay_payment *payment)
 {
 	(void)xt_pen;
 	xentrail_put_integer(xt_pen, (uint64_t)method, 2);
-	const unsigned int xt_case1 = (uint64_t)method == UINT64_C(1) || (uint64_t)method == UINT64_C(3) ? 0U : (uint64_t)method == UINT64_C(2) ? 1U : (uint64_t)method == UINT64_C(18446744073709518848) ? 2U : 3U;
+	const unsigned int xt_case1 =
+		(uint64_t)method == UINT64_C(1) || (uint64_t)method == UINT64_C(3) ? 0U
+		: (uint64_t)method == UINT64_C(2)				   ? 1U
+		: (uint64_t)method == UINT64_C(18446744073709518848)		   ? 2U
+										   : 3U;
 	xentrail_put_integer(xt_pen, xt_case1, 2);
 	if (xt_case1 == 0 && xentrail_require(xt_pen, payment != NULL)) {
 		xentrail_put_integer(xt_pen, (uint64_t)payment->card.number, 8);
@@ -332,13 +371,16 @@ XENTRAIL_INLINE void xentrail_fill_shop_pay(struct xentrail_pen *xt_pen, int16_t
 	}
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_pay(int16_t method, const union shop_pay_payment *payment)
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_pay(int16_t method,
+						  const union shop_pay_payment *payment)
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_pay(&xt_measure, method, payment);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[5], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[5],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_pay(&xt_pen, method, payment);
@@ -357,7 +399,8 @@ XENTRAIL_INLINE void trace_shop_pay(int16_t method, const union shop_pay_payment
 		xentrail_write_shop_pay(method, payment);
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_note(struct xentrail_pen *xt_pen, uint8_t kind, const union shop_note_as *as, uint8_t class_)
+XENTRAIL_INLINE void xentrail_fill_shop_note(struct xentrail_pen *xt_pen, uint8_t kind,
+					     const union shop_note_as *as, uint8_t class_)
 {
 	(void)xt_pen;
 	(void)kind;
@@ -372,13 +415,16 @@ XENTRAIL_INLINE void xentrail_fill_shop_note(struct xentrail_pen *xt_pen, uint8_
 	xentrail_put_integer(xt_pen, (uint64_t)class_, 1);
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_note(uint8_t kind, const union shop_note_as *as, uint8_t class_)
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_note(uint8_t kind, const union shop_note_as *as,
+						   uint8_t class_)
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
 	xentrail_fill_shop_note(&xt_measure, kind, as, class_);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[6], xt_measure.used); xt_room;) {
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[6],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
 		xentrail_fill_shop_note(&xt_pen, kind, as, class_);
@@ -397,7 +443,11 @@ XENTRAIL_INLINE void trace_shop_note(uint8_t kind, const union shop_note_as *as,
 		xentrail_write_shop_note(kind, as, class_);
 }
 
-XENTRAIL_INLINE void xentrail_fill_shop_lists(struct xentrail_pen *xt_pen, const struct shop_frame *frame, const int16_t grid[2][3], const char *const names[2], uint8_t kind, const union shop_lists_cells cells[2], const double *weights, size_t weights_count)
+XENTRAIL_INLINE void xentrail_fill_shop_lists(struct xentrail_pen *xt_pen,
+					      const struct shop_frame *frame,
+					      const int16_t grid[2][3], const char *const names[2],
+					      uint8_t kind, const union shop_lists_cells cells[2],
+					      const double *weights, size_t weights_count)
 {
 	(void)xt_pen;
 	if (xentrail_require(xt_pen, frame != NULL)) {
@@ -418,12 +468,15 @@ XENTRAIL_INLINE void xentrail_fill_shop_lists(struct xentrail_pen *xt_pen, const
 		}
 	}
 	xentrail_put_integer(xt_pen, (uint64_t)kind, 1);
-	const unsigned int xt_case3 = (uint64_t)kind == UINT64_C(0) ? 0U : (uint64_t)kind == UINT64_C(1) ? 1U : 2U;
+	const unsigned int xt_case3 = (uint64_t)kind == UINT64_C(0)   ? 0U
+				      : (uint64_t)kind == UINT64_C(1) ? 1U
+								      : 2U;
 	xentrail_put_integer(xt_pen, xt_case3, 2);
 	if (xentrail_require(xt_pen, cells != NULL)) {
 		for (size_t xt_i4 = 0; xt_i4 < 2; xt_i4++) {
 			if (xt_case3 == 0) {
-				xentrail_put_integer(xt_pen, (uint64_t)cells[xt_i4].case_0.number, 2);
+				xentrail_put_integer(xt_pen, (uint64_t)cells[xt_i4].case_0.number,
+						     2);
 			}
 			if (xt_case3 == 1) {
 				xentrail_put_string(xt_pen, cells[xt_i4].case_1.word, UINT64_MAX);
@@ -434,16 +487,24 @@ XENTRAIL_INLINE void xentrail_fill_shop_lists(struct xentrail_pen *xt_pen, const
 	xentrail_put_numbers(xt_pen, weights, xt_count5, 8);
 }
 
-XENTRAIL_OUT_OF_LINE void xentrail_write_shop_lists(const struct shop_frame *frame, const int16_t grid[2][3], const char *const names[2], uint8_t kind, const union shop_lists_cells cells[2], const double *weights, size_t weights_count)
+XENTRAIL_OUT_OF_LINE void xentrail_write_shop_lists(const struct shop_frame *frame,
+						    const int16_t grid[2][3],
+						    const char *const names[2], uint8_t kind,
+						    const union shop_lists_cells cells[2],
+						    const double *weights, size_t weights_count)
 {
 	struct xentrail_pen xt_measure = xentrail_pen_to_measure();
 	struct xentrail_write xt_write;
 
-	xentrail_fill_shop_lists(&xt_measure, frame, grid, names, kind, cells, weights, weights_count);
-	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[7], xt_measure.used); xt_room;) {
+	xentrail_fill_shop_lists(&xt_measure, frame, grid, names, kind, cells, weights,
+				 weights_count);
+	for (void *xt_room = xentrail_begin(&xt_write, &xentrail_events_shop_345a8da8461b1de3[7],
+					    xt_measure.used);
+	     xt_room;) {
 		struct xentrail_pen xt_pen = xentrail_pen_to_write(xt_room, xt_measure.used);
 
-		xentrail_fill_shop_lists(&xt_pen, frame, grid, names, kind, cells, weights, weights_count);
+		xentrail_fill_shop_lists(&xt_pen, frame, grid, names, kind, cells, weights,
+					 weights_count);
 		xt_room = xentrail_next(&xt_write, xt_pen.used == xt_measure.used);
 	}
 }
@@ -453,7 +514,10 @@ XENTRAIL_INLINE bool trace_shop_lists_enabled(void)
 	return xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[7]);
 }
 
-XENTRAIL_INLINE void trace_shop_lists(const struct shop_frame *frame, const int16_t grid[2][3], const char *const names[2], uint8_t kind, const union shop_lists_cells cells[2], const double *weights, size_t weights_count)
+XENTRAIL_INLINE void trace_shop_lists(const struct shop_frame *frame, const int16_t grid[2][3],
+				      const char *const names[2], uint8_t kind,
+				      const union shop_lists_cells cells[2], const double *weights,
+				      size_t weights_count)
 {
 	if (xentrail_is_enabled(&xentrail_events_shop_345a8da8461b1de3[7]))
 		xentrail_write_shop_lists(frame, grid, names, kind, cells, weights, weights_count);
