@@ -15,6 +15,10 @@
 #define OUR_FOLDER "data/xentrail"
 #define HOMES_FOLDER "xentrail"
 
+enum {
+	WATCH_TRIES = 100,
+};
+
 struct watcher {
 	struct xs_handle *store;
 	int bell;
@@ -49,6 +53,19 @@ static void *watch(void *context)
 	return NULL;
 }
 
+/* The static libxenstore fails, and hangs up, if the watch's first event overtakes the answer. */
+static int open_watching(struct xs_handle **store, struct xt_error *err)
+{
+	for (int tries = 1; xt_meeting_open(store, err) == 0; tries++) {
+		if (xs_watch(*store, HOMES_FOLDER, "home"))
+			return 0;
+		if (errno != EINVAL || tries == WATCH_TRIES)
+			return XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
+		xt_meeting_close(*store);
+	}
+	return -ENODEV;
+}
+
 int xt_meeting_watch(int bell, struct xt_error *err)
 {
 	struct watcher *watcher = calloc(1, sizeof(*watcher));
@@ -58,9 +75,8 @@ int xt_meeting_watch(int bell, struct xt_error *err)
 		return XT_FAIL_MEMORY(err);
 	watcher->bell = bell;
 
-	int result = xt_meeting_open(&watcher->store, err);
-	if (!result && (!xs_watch(watcher->store, HOMES_FOLDER, "home") ||
-			(errno = pthread_create(&thread, NULL, watch, watcher))))
+	int result = open_watching(&watcher->store, err);
+	if (!result && (errno = pthread_create(&thread, NULL, watch, watcher)))
 		result = XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
 	if (result) {
 		xt_meeting_close(watcher->store);

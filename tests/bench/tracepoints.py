@@ -135,14 +135,14 @@ def stress() -> Iterator[str]:
     each = STRESS_EVENTS // (STRESS_PROCESSES * STRESS_THREADS)
     yield (f"{STRESS_EVENTS:,} numbered events from {STRESS_PROCESSES} processes of "
            f"{STRESS_THREADS} threads, as fast as they can")
-    for options in [], ["--overwrite"], ["--buffer-size", "128K"]:
+    for options in "", "--overwrite", "--buffer-size 128K":
         with scratch() as folder:
             out = folder / "out"
-            output_of(BUILD / "xentrail-agent", "run", "-o", out, *options, PROGRAMS / "drill",
-                      "count", STRESS_PROCESSES, STRESS_THREADS, each)
+            output_of(BUILD / "xentrail-agent", "run", "-o", out, *options.split(),
+                      PROGRAMS / "drill", "count", STRESS_PROCESSES, STRESS_THREADS, each)
             node, = json.loads(output_of(BUILD / "xentrail", "info", "--json", out))["nodes"]
             present = int(output_of("sh", "-c", '"$0" dump "$1" | "$2"', BUILD / "xentrail", out,
                                     PROGRAMS / "tally").split()[0])
         counted = node["discarded"] + node["overwritten"]
-        yield (f"  {' '.join(options) or 'discard':20} {present:11,} once and in order, "
+        yield (f"  {options or 'discard':20} {present:11,} once and in order, "
                f"{counted:11,} counted as lost: {verdict(present + counted == STRESS_EVENTS)}")

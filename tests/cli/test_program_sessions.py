@@ -180,7 +180,8 @@ def test_a_program_does_not_wait_long_for_a_stopped_agent_and_that_is_noted(node
 
 def test_an_owner_can_forbid_them(node):
     node.settings += "allow = kprobe\n"
-    assert node.home("record --home home --on web -p event:* -T 1 out").tags == ["probe-not-allowed"]
+    refused = node.home("record --home home --on web -p event:* -T 1 out")
+    assert refused.tags == ["probe-not-allowed"]
     home = node.begin("-p kprobe:steady")
     assert Run("xentrail-agent", "mark", "x", env=node.env).tags == ["no-session"]
     node.end(home)

@@ -135,7 +135,7 @@ def test_the_library_needs_only_libc_and_shows_only_its_interface(installed):
                                    text=True)
     assert re.findall(r"NEEDED +(\S+)", said) == ["libc.so.6"]
     assert sorted(re.findall(r"\.text.* (\w+)$", said, re.MULTILINE)) == [
-        f"xentrail_{name}" for name in ("begin", "measure_string", "next", "register", "unregister")]
+        f"xentrail_{name}" for name in "begin measure_string next register unregister".split()]
 
 
 @pytest.mark.parametrize("machine, emulator", [("i686", "i386"), ("s390x", "s390x")])

@@ -31,7 +31,8 @@ class Ring:
 
     def write(self, number: int, kind: int, payload: bytes) -> None:
         record = struct.pack("<QIHH", time.monotonic_ns(), 1, kind, len(payload)) + payload
-        self.memory[self.records_at + 64 * number:self.records_at + 64 * number + len(record)] = record
+        at = self.records_at + 64 * number
+        self.memory[at:at + len(record)] = record
         struct.pack_into("<I", self.memory, self.slots_at + 4 * number, 8 * number + 1)
         struct.pack_into("<Q", self.memory, 0, (number + 1) * SLOT)
 

@@ -57,11 +57,11 @@ def test_one_user_can_neither_read_nor_pose_as_another(host):
         assert db.run(f"{BOB} strings {ring}", check=False).status != 0
 
     # Bob's own session gets his own program, but not Alice's, even if she is sent to it.
-    db.run(f"""mkdir -m 777 bob; cd bob; {BOB} xentrail-agent run -o out sh -c '"""
-           """chmod 755 $XENTRAIL_SOCKETS; echo $XENTRAIL_SOCKETS >where; echo own | lab-drill echo;"""
-           """ until [ -e done ]; do sleep 0.3; done' >/dev/null 2>log &"""
-           f""" until [ -s where ]; do sleep 0.3; done; """
-           f"""echo hers | XENTRAIL_SOCKETS=$(cat where) {ALICE} lab-drill echo; touch done; wait""")
+    script = ("chmod 755 $XENTRAIL_SOCKETS; echo $XENTRAIL_SOCKETS >where; "
+              "echo own | lab-drill echo; until [ -e done ]; do sleep 0.3; done")
+    db.run(f"mkdir -m 777 bob; cd bob; {BOB} xentrail-agent run -o out sh -c '{script}' 2>log & "
+           "until [ -s where ]; do sleep 0.3; done; "
+           f"echo hers | XENTRAIL_SOCKETS=$(cat where) {ALICE} lab-drill echo; touch done; wait")
     assert "2 events" in db.run("cat bob/log; rm -r bob").out
     assert "no-session" in db.run(f"{BOB} xentrail-agent mark unasked").err
     job.stop().checked()
