@@ -261,8 +261,7 @@ static int prepare_probe(struct xt_catalog *catalog, struct xt_event_probe *prob
 			 const struct xt_offered_event *known, size_t known_count,
 			 struct xt_error *err)
 {
-	if (!probe->pattern || !probe->filter_text ||
-	    !xt_array_grow(&catalog->probes, catalog->probe_count, sizeof(*probe)))
+	if (!probe->pattern || !probe->filter_text)
 		return XT_FAIL_MEMORY(err);
 	/* Programs that are yet to start may have any fields. */
 	if (*probe->filter_text &&
@@ -279,15 +278,20 @@ int xt_catalog_add_probe(struct xt_catalog *catalog, const struct xt_probe *prob
 			 const struct xt_offered_event *known, size_t known_count,
 			 struct xt_error *err)
 {
-	struct xt_event_probe added = { strdup(probe->name), strdup(probe->filter) };
+	struct xt_event_probe *added =
+		xt_array_grow(&catalog->probes, catalog->probe_count, sizeof(*added));
 	size_t first_class = catalog->setup->classes->count;
 
-	if (prepare_probe(catalog, &added, known, known_count, err)) {
+	if (!added)
+		return XT_FAIL_MEMORY(err);
+	added->pattern = strdup(probe->name);
+	added->filter_text = strdup(probe->filter);
+	if (prepare_probe(catalog, added, known, known_count, err)) {
 		forget_classes(catalog, first_class);
-		release_probe(&added);
+		release_probe(added);
 		return -EINVAL;
 	}
-	catalog->probes[catalog->probe_count++] = added;
+	catalog->probe_count++;
 	return 0;
 }
 

@@ -102,7 +102,8 @@ static int storm(void)
 		const struct timespec period = { 0, 150000 + 1009 * i };
 		timer_t timer;
 
-		signal(SIGRTMIN + i, write_in_handler);
+		sigaction(SIGRTMIN + i, &(struct sigaction){ .sa_handler = write_in_handler },
+			  NULL);
 		if (timer_create(CLOCK_MONOTONIC, &notice, &timer) ||
 		    timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL))
 			die("timer");
