@@ -11,17 +11,33 @@ static const struct {
 	const char *name;
 	uint32_t mask;
 } names[] = {
-	{ "all", XT_MASK_ALL },	       { "gen", 0x0001f000 },
-	{ "sched", 0x0002f000 },       { "sched.min", XT_MASK_RUNSTATES },
-	{ "sched.class", 0x00022000 }, { "sched.verbose", 0x00028000 },
-	{ "dom0op", 0x0004f000 },      { "dom0op.domops", 0x00041000 },
-	{ "hvm", 0x0008f000 },	       { "hvm.entryexit", 0x00081000 },
-	{ "hvm.handler", 0x00082000 }, { "hvm.emul", 0x00084000 },
-	{ "mem", 0x0010f000 },	       { "pv", 0x0020f000 },
-	{ "pv.entry", 0x00201000 },    { "pv.subcall", 0x00202000 },
-	{ "shadow", 0x0040f000 },      { "hw", 0x0080f000 },
-	{ "hw.pm", 0x00801000 },       { "hw.irq", 0x00802000 },
+	{ "all", XT_MASK_ALL },
+	{ "gen", 0x0001f000 },
+	{ "sched", 0x0002f000 },
+	{ "sched.min", XT_MASK_RUNSTATES },
+	{ "sched.class", 0x00022000 },
+	{ "sched.verbose", 0x00028000 },
+	{ "dom0op", 0x0004f000 },
+	{ "dom0op.domops", 0x00041000 },
+	{ "hvm", 0x0008f000 },
+	{ "hvm.entryexit", 0x00081000 },
+	{ "hvm.handler", 0x00082000 },
+	{ "hvm.emul", 0x00084000 },
+	{ "mem", 0x0010f000 },
+	{ "pv", 0x0020f000 },
+	{ "pv.entry", 0x00201000 },
+	{ "pv.subcall", 0x00202000 },
+	{ "shadow", 0x0040f000 },
+	{ "hw", 0x0080f000 },
+	{ "hw.pm", 0x00801000 },
+	{ "hw.irq", 0x00802000 },
 	{ "guest", 0x0800f000 },
+	/* These need xen-patches. */
+	{ "dom0op.lifecycle", 0x00042000 },
+	{ "dom0op.ioreq", 0x00044000 },
+	{ "dom0op.hypercall", 0x00048000 },
+	{ "hw.kick", 0x00804000 },
+	{ "hw.evtchn", 0x00808000 },
 };
 
 static uint32_t mask_of_subclass(uint64_t selection, unsigned int subclass)

@@ -63,6 +63,15 @@ def prepare_schedulers(host):
     guest.wait_for_boot().load("spin 5 10", "spin 20 5", "spin 1 3")
 
 
+def prepare_patched(host):
+    for name in "web", "batch":
+        host.guests[name] = host.create_guest(name, cpus="0-1")
+    for guest in host.guests.values():
+        guest.wait_for_boot()
+
+
+THREE_CPUS = {"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}
+
 BOOTS = {
     # Two PV guests at work, and buffers of 256 pages.
     "busy": Boot(prepare_busy),
@@ -71,7 +80,7 @@ BOOTS = {
     # dom0 on CPUs 0 and 1; CPU 2 free; CPU 3 offline and without a buffer.
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     # CPU 2 is free for a PVH guest, and no scenario takes it offline.
-    "pvh": Boot(machine={"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+    "pvh": Boot(machine=THREE_CPUS),
     # Two guests of two vCPUs, which do nothing until a scenario says so.
     "why": Boot(prepare_why),
     # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.
@@ -80,6 +89,9 @@ BOOTS = {
     # A pool for each scheduler, and a guest to move between them.
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+    # Xen with xen-patches, and two idle PV guests. CPU 2 is free for a PVH guest.
+    "patched": Boot(prepare_patched, {"xen": "4.17-patched", **THREE_CPUS}),
+    "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **THREE_CPUS}),
     "4.14": Boot(machine={"xen": "4.14"}),
     "4.20": Boot(machine={"xen": "4.20"}),
     "no-tracing": Boot(machine={"xen": "4.17-no-tracing"}),
