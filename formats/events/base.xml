@@ -133,4 +133,13 @@
     <value name="ioreq_server" value="15"/>
   </enum>
 
+  <enum name="shutdown_reason" doc="Why a domain stops.">
+    <value name="poweroff" value="0"/>
+    <value name="reboot" value="1"/>
+    <value name="suspend" value="2"/>
+    <value name="crash" value="3"/>
+    <value name="watchdog" value="4"/>
+    <value name="soft_reset" value="5"/>
+  </enum>
+
 </events>

@@ -1,5 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<events version="1" align="packed" doc="The host's power management and interrupts.">
+<events version="1" align="packed"
+        doc="The host's power management and interrupts; with xen-patches, also event channels.">
 
   <event name="hw.pm.freq_change" id="0x801001" doc="A CPU's frequency was changed.">
     <field name="old" type="u32" unit="MHz"/>
@@ -70,6 +71,68 @@
     <field name="irq" type="s32"/>
     <field name="start_cycles" type="u32" doc="The low 32 bits of the TSC before."/>
     <field name="end_cycles" type="u32" doc="The low 32 bits of the TSC after."/>
+  </event>
+
+  <enum name="softirq" doc="Work that Xen has put off, as x86 numbers it with xen-patches.">
+    <value name="timer" value="0"/>
+    <value name="rcu" value="1"/>
+    <value name="sched_slave" value="2"/>
+    <value name="schedule" value="3"/>
+    <value name="new_tlbflush_clock" value="4"/>
+    <value name="tasklet" value="5"/>
+    <value name="trace" value="6"/>
+    <value name="nmi" value="7"/>
+    <value name="time_calibrate" value="8"/>
+    <value name="vcpu_kick" value="9"/>
+    <value name="machine_check" value="10"/>
+    <value name="hvm_dpci" value="11"/>
+  </enum>
+
+  <event name="hw.softirq" id="0x804001" doc="A softirq is about to run. Needs xen-patches.">
+    <field name="softirq" type="softirq"/>
+  </event>
+
+  <event name="hw.ipi" id="0x804002" doc="The CPU is interrupting others. Needs xen-patches.">
+    <field name="vector" type="hex32" doc="0x400 is an NMI."/>
+    <field name="cpu_count" type="u32"/>
+    <field name="first_cpu" type="u32"/>
+  </event>
+
+  <event name="hw.nmi" id="0x804003"
+         doc="The CPU has taken NMIs. The record is written later, from a softirq. Needs
+              xen-patches.">
+    <field name="count" type="u32"/>
+    <field name="first_tsc" type="u64" show="tsc" doc="When the first came."/>
+    <field name="rip" type="address64" doc="What the first interrupted."/>
+  </event>
+
+  <event name="hw.evtchn_send" id="0x808001"
+         doc="A vCPU signals an event channel to another domain, or within its own. Needs
+              xen-patches.">
+    <field name="vcpu" type="u16"/>
+    <field name="domain" type="domid"/>
+    <field name="port" type="u32"/>
+    <field name="target_vcpu" type="u16"/>
+    <field name="target_domain" type="domid"/>
+    <field name="target_port" type="u32"/>
+  </event>
+
+  <enum name="evtchn_kind" type="u16" doc="What an event channel is bound to.">
+    <value name="interdomain" value="3"/>
+    <value name="pirq" value="4"/>
+    <value name="virq" value="5"/>
+    <value name="ipi" value="6"/>
+  </enum>
+
+  <event name="hw.evtchn_deliver" id="0x808002"
+         doc="A vCPU's port is set pending, whatever the cause. Binding a channel does so once.
+              Needs xen-patches.">
+    <field name="vcpu" type="u16"/>
+    <field name="domain" type="domid"/>
+    <field name="port" type="u32"/>
+    <field name="source_domain" type="domid" doc="32754 is Xen itself."/>
+    <field name="kind" type="evtchn_kind"/>
+    <field name="source" type="u32" doc="The sender's port, or the VIRQ or PIRQ."/>
   </event>
 
 </events>

@@ -122,4 +122,37 @@
     </layout>
   </event>
 
+  <event name="mem.grant_mapped" id="0x10f041" doc="A grant has been mapped. Needs xen-patches.">
+    <field name="domain" type="domid" doc="The mapper."/>
+    <field name="peer_domain" type="domid" doc="The granter."/>
+    <field name="ref" type="u32"/>
+    <field name="bytes" type="u32" unit="bytes"/>
+    <field name="is_readonly" type="bool32"/>
+  </event>
+
+  <event name="mem.grant_unmapped" id="0x10f042"
+         doc="A grant has been unmapped. Needs xen-patches.">
+    <field name="domain" type="domid" doc="The mapper."/>
+    <field name="peer_domain" type="domid" doc="The granter."/>
+    <field name="ref" type="u32"/>
+    <field name="bytes" type="u32" unit="bytes"/>
+    <field name="is_readonly" type="bool32"/>
+  </event>
+
+  <flags name="grant_copy_flags" type="u16" doc="Which ends of a copy are grants, and not frames.">
+    <flag name="source_is_ref" bit="0"/>
+    <flag name="destination_is_ref" bit="1"/>
+  </flags>
+
+  <event name="mem.grant_copied" id="0x10f043"
+         doc="Xen has copied from or to a granted page. Needs xen-patches.">
+    <field name="domain" type="domid" doc="The caller."/>
+    <field name="source_domain" type="domid"/>
+    <field name="destination_domain" type="domid"/>
+    <field name="flags" type="grant_copy_flags"/>
+    <field name="source_ref" type="u32" doc="0 unless the source is a grant."/>
+    <field name="destination_ref" type="u32" doc="0 unless the destination is a grant."/>
+    <field name="bytes" type="u32" unit="bytes"/>
+  </event>
+
 </events>

@@ -15,15 +15,6 @@
     <value name="unlimited" value="0xffffffff"/>
   </enum>
 
-  <enum name="shutdown_reason" doc="Why a domain stops.">
-    <value name="poweroff" value="0"/>
-    <value name="reboot" value="1"/>
-    <value name="suspend" value="2"/>
-    <value name="crash" value="3"/>
-    <value name="watchdog" value="4"/>
-    <value name="soft_reset" value="5"/>
-  </enum>
-
   <event name="sched.runstate" id="0x21001" id-mask="0x330"
          doc="A vCPU changed state. The record is on the CPU that made the change.">
     <field name="vcpu" type="u16"/>
@@ -36,6 +27,29 @@
          doc="The scheduler ran, and kept the same vCPU.">
     <field name="vcpu" type="u16"/>
     <field name="domain" type="domid"/>
+  </event>
+
+  <event name="sched.vcpu_state" id="0x23001" align="packed"
+         doc="A vCPU's state, as tracing starts or on request. The record is on the CPU that
+              asked. Needs xen-patches.">
+    <field name="vcpu" type="u16"/>
+    <field name="domain" type="domid"/>
+    <field name="state" type="runstate" bits="16"/>
+    <field name="processor" type="u16" doc="The physical CPU on which it runs, or is placed."/>
+  </event>
+
+  <event name="sched.vcpu_tsc" id="0x23002" align="packed"
+         doc="Unless it is emulated, a vCPU's TSC is the host's times ratio, shifted right by
+              fraction_bits, plus offset. Logged with its state, and on every change. Needs
+              xen-patches.">
+    <field name="vcpu" type="u16"/>
+    <field name="domain" type="domid"/>
+    <field name="is_emulated" type="bool"/>
+    <field name="fraction_bits" type="u8"/>
+    <pad bytes="2"/>
+    <field name="rate" type="u32" unit="kHz" doc="Of the guest's TSC."/>
+    <field name="offset" type="hex64"/>
+    <field name="ratio" type="hex64"/>
   </event>
 
   <event name="sched.domain_add" doc="A domain was given to a scheduler.">
