@@ -7,6 +7,7 @@
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
 # make lib        only libxentrail, for tracepoints; with CC= and AR= for another machine
 # make static     xentrace and xentrail-agent in build/static, for machines that have no compiler
+# make xen        a Xen 4.17 with xen-patches, from Debian's source or from XEN_SRC=FOLDER
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs
 # make install    into $(DESTDIR)$(PREFIX)
@@ -32,7 +33,8 @@ LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) -pthread
 .SECONDARY:
 all:
 
-include formats/rules.mk dom0/rules.mk guest-agent/rules.mk docs/rules.mk tests/rules.mk
+include formats/rules.mk dom0/rules.mk guest-agent/rules.mk xen-patches/rules.mk docs/rules.mk \
+	tests/rules.mk
 
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from .errors import LabError
 from .paths import CACHE
 
+RELEASE = "bookworm"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 

@@ -2,21 +2,13 @@
 
 import gzip
 import lzma
-import os
 import shutil
 from pathlib import Path
 
-from .debian import Archive, cached, output_of
+from . import hypervisors
+from .debian import RELEASE, Archive, cached, output_of
 
-RELEASE = "bookworm"
 DEBIAN_RELEASE_OF_XEN = {"4.14": "bullseye", "4.17": RELEASE, "4.20": "trixie"}
-# The hypervisors that are compiled here, with the options that each turns on and off.
-# Leaving out what PV domains do not need halves the time of a build.
-BUILT_HYPERVISORS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "4.17-no-tracing": ((), ("TRACEBUFFER", "HVM", "SHADOW_PAGING")),
-    # Debian's 4.17 has only the two credit schedulers.
-    "4.17-all-schedulers": (("UNSUPPORTED", "SCHED_RTDS", "SCHED_NULL"), ("HVM", "SHADOW_PAGING")),
-}
 XZ_MAGIC = b"\xfd7zXZ\x00"
 
 
@@ -30,26 +22,10 @@ def _fetch_hypervisor(version: str, folder: Path) -> None:
     archive.remove()
 
 
-def _build_hypervisor(version: str, folder: Path) -> None:
-    archive = Archive(folder, RELEASE, kind="deb-src")
-    archive.unpack_source("xen", folder / "source")
-    tree = folder / "source" / "xen"
-    present, absent = BUILT_HYPERVISORS[version]
-    absent += ("DEBUG", "DEBUG_INFO", "LIVEPATCH")
-    lines = [f"CONFIG_{name}=y" for name in ("EXPERT", *present)]
-    lines += [f"# CONFIG_{name} is not set" for name in absent]
-    (tree / ".config").write_text("\n".join(lines) + "\n")
-    make = ("env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL", "make", "-C", str(tree), "PYTHON=python3")
-    output_of(*make, "olddefconfig")
-    output_of(*make, f"-j{os.cpu_count()}", "build")
-    shutil.copy(tree / "xen", folder / "xen")
-    shutil.rmtree(folder / "source")
-    archive.remove()
-
-
 def hypervisor(version: str) -> Path:
-    prepare = _build_hypervisor if version in BUILT_HYPERVISORS else _fetch_hypervisor
-    return cached(f"xen-{version}", lambda folder: prepare(version, folder)) / "xen"
+    if version in hypervisors.RECIPES:
+        return hypervisors.compiled(version) / "xen"
+    return cached(f"xen-{version}", lambda folder: _fetch_hypervisor(version, folder)) / "xen"
 
 
 def _fetch_kernel(folder: Path) -> None:

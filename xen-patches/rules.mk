@@ -1,0 +1,7 @@
+DEBIAN_XEN = $$($(PYTHON) -c 'from xenlab.hypervisors import source; print(source())')
+
+.PHONY: xen
+xen:
+	@tests/setup xen $(if $(XEN_SRC),,lab)
+	@source=$(if $(XEN_SRC),'$(XEN_SRC)',$(DEBIAN_XEN)) && \
+		xen-patches/build "$$source" $(BUILD)/xen $(XEN_CONFIG)
