@@ -74,7 +74,7 @@ demo lab-shell:
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/lab/$(subst lab-,,$@).py
 
 bench:
-	@tests/setup build lab bench
+	@tests/setup build lab xen bench
 	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/fake-xentrail $(TRACED_BENCHES)
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)

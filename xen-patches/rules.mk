@@ -4,4 +4,4 @@ DEBIAN_XEN = $$($(PYTHON) -c 'from xenlab.hypervisors import source; print(sourc
 xen:
 	@tests/setup xen $(if $(XEN_SRC),,lab)
 	@source=$(if $(XEN_SRC),'$(XEN_SRC)',$(DEBIAN_XEN)) && \
-		xen-patches/build "$$source" $(BUILD)/xen $(XEN_CONFIG)
+		xen-patches/build $(if $(EACH),--each) "$$source" $(BUILD)/xen $(XEN_CONFIG)

@@ -1,7 +1,8 @@
 """`make bench`. docs/benchmarks.md has the method.
 
 ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
-pull, bounds, crowd, agent (nodes); tracepoints, stress (programs).
+pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
+overhead, hooks, neighbour (xen-patches).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -15,6 +16,7 @@ from pathlib import Path
 import collector
 import idle_agent
 import nodes
+import patched
 import reader
 import tracepoints
 from xenlab import LabError, Machine
@@ -24,7 +26,9 @@ READING = [reader.dump, reader.reports, reader.huge]
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}
 NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
-WITHOUT_XEN = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress]
+# These need no Xen, or boot their own.
+OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
+          patched.neighbour]
 
 
 def show(lines: Iterable[str]) -> None:
@@ -63,7 +67,7 @@ def run_nodes(names: set[str]) -> None:
                      xen_options="dom0_max_vcpus=2 dom0_vcpus_pin") as machine:
             for bench in chosen:
                 show(bench(machine))
-    for plain in WITHOUT_XEN:
+    for plain in OTHERS:
         if plain.__name__ in names:
             show(plain())
 
@@ -72,7 +76,7 @@ def main(asked: set[str]) -> int:
     trace = os.environ.get("TRACE", "")
     reading = {bench.__name__ for bench in READING}
     known = reading | {bench.__name__ for benches in BOOTS.values() for bench in benches}
-    known |= {bench.__name__ for bench in NODES} | {bench.__name__ for bench in WITHOUT_XEN}
+    known |= {bench.__name__ for bench in NODES} | {bench.__name__ for bench in OTHERS}
     if asked - known:
         print(f"bench: no benchmark is called {', '.join(asked - known)}\n{__doc__}",
               file=sys.stderr)

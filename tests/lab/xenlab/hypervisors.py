@@ -41,28 +41,22 @@ def source() -> Path:
     return cached("xen-source", _fetch_source) / "tree"
 
 
-def patches() -> list[Path]:
-    return sorted(SERIES.glob("*.patch"))
-
-
-def build(tree: Path, options: tuple[str, ...], patch_count: int) -> None:
-    output_of(SERIES / "build", "-n", str(patch_count), source(), tree, *LEAN, *options)
-
-
-def _keep_build(recipe: Recipe, folder: Path) -> None:
+def _build(recipe: Recipe, folder: Path) -> None:
     tree = folder / "tree"
-    build(tree, recipe.options, len(patches()) if recipe.patched else 0)
+    mode = [] if recipe.patched else ["--unpatched"]
+    output_of(SERIES / "build", *mode, source(), tree, *LEAN, *recipe.options)
     for name in ("xen", "xen-syms"):
         shutil.copy(tree / "xen" / name, folder / name)
     shutil.rmtree(tree)
 
 
 def series_digest() -> str:
-    return hashlib.sha256(b"".join(patch.read_bytes() for patch in patches())).hexdigest()[:12]
+    series = b"".join(patch.read_bytes() for patch in sorted(SERIES.glob("*.patch")))
+    return hashlib.sha256(series).hexdigest()[:12]
 
 
 def compiled(version: str) -> Path:
     """A folder with `xen` and `xen-syms`. A change to the series gives a new one."""
     recipe = RECIPES[version]
     name = f"xen-{version}-{series_digest()}" if recipe.patched else f"xen-{version}"
-    return cached(name, lambda folder: _keep_build(recipe, folder))
+    return cached(name, lambda folder: _build(recipe, folder))
