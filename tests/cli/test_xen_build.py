@@ -1,0 +1,51 @@
+"""What xen-patches/build refuses. The lab builds real hypervisors with it."""
+
+import subprocess
+
+import pytest
+from programs import PROJECT
+
+
+@pytest.fixture
+def source(tmp_path):
+    tree = tmp_path / "my xen"
+    for folder in "xen/common", "config", "tools/flask":
+        (tree / folder).mkdir(parents=True)
+    (tree / "Config.mk").touch()
+    (tree / "xen/common/trace.c").write_text("not what the series expects\n")
+    (tree / "xen/Makefile").write_text(
+        "export XEN_VERSION       = 4\nexport XEN_SUBVERSION    = 17\n")
+    return tree
+
+
+def refusal(*arguments):
+    done = subprocess.run([PROJECT / "xen-patches/build", *arguments], capture_output=True,
+                          text=True, check=False, timeout=60)
+    assert done.returncode == 1
+    return done.stderr
+
+
+def test_a_folder_that_is_not_xen_is_named(source, tmp_path):
+    assert "name the top folder" in refusal(source / "xen", tmp_path / "out")
+
+
+def test_another_release_is_named(source, tmp_path):
+    makefile = source / "xen/Makefile"
+    makefile.write_text(makefile.read_text().replace("17", "20"))
+    assert "is Xen 4.20" in refusal(source, tmp_path / "out")
+
+
+def test_a_folder_of_the_user_is_not_replaced(source):
+    assert "was not made by this script" in refusal(source, source)
+    assert (source / "Config.mk").exists()
+
+
+def test_a_patch_that_does_not_apply_is_named_and_the_source_left_alone(source, tmp_path):
+    before = sorted(source.rglob("*"))
+    for _ in range(2):
+        assert "0001-" in refusal(source, tmp_path / "out")
+    assert sorted(source.rglob("*")) == before
+
+
+def test_an_option_needs_a_value(source, tmp_path):
+    assert "DEBUG=y" in refusal(source, tmp_path / "out", "DEBUG")
