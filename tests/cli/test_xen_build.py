@@ -49,3 +49,9 @@ def test_a_patch_that_does_not_apply_is_named_and_the_source_left_alone(source, 
 
 def test_an_option_needs_a_value(source, tmp_path):
     assert "DEBUG=y" in refusal(source, tmp_path / "out", "DEBUG")
+
+
+def test_an_earlier_output_is_not_replaced_while_it_is_the_source(source):
+    (source / ".xentrail").touch()
+    assert "both source and output" in refusal(source, source / ".")
+    assert (source / "Config.mk").exists()

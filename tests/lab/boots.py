@@ -92,7 +92,9 @@ BOOTS = {
     # Xen with xen-patches, and two idle PV guests. CPU 2 is free for a PVH guest.
     "patched": Boot(prepare_patched, {"xen": "4.17-patched", **THREE_CPUS}),
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **THREE_CPUS}),
+    # Assertions on, and buffers of 2 pages that have been filling since Xen started.
+    "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
     "4.14": Boot(machine={"xen": "4.14"}),
     "4.20": Boot(machine={"xen": "4.20"}),
-    "no-tracing": Boot(machine={"xen": "4.17-no-tracing"}),
+    "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),
 }

@@ -8,6 +8,7 @@
  *   reset          wait for the interrupt to be free, switch off, and set both masks to all
  *   spoil CPU      give a ring an impossible consumer index
  *   steal SECONDS  take records as a second reader would, without the interrupt
+ *   scribble SECONDS  write indices and records at random under a patched Xen, in both modes
  *   hold           bind VIRQ_TBUF, as xenmon's daemon does, until it is killed
  */
 #include <sched.h>
@@ -18,6 +19,7 @@
 #include <xenforeignmemory.h>
 
 #include "common.h"
+#include "formats/xentrace/patches.h"
 
 enum {
 	PAGE_BYTES = 4096,
@@ -137,6 +139,39 @@ static void reset(xc_interface *xen)
 	xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ UINT8_MAX });
 }
 
+/* Most indices are each in range, so that Xen goes on to use them. */
+static void scribble_on(struct ring *ring, uint32_t data_bytes)
+{
+	uint32_t index = random() % 1000 ? random() % (2 * data_bytes) & ~3U : random();
+	uint32_t *words = (uint32_t *)ring;
+
+	words[random() % (PAGE_BYTES / 4)] = random() << 1;
+	ring->prod = index;
+	ring->cons = random() % 8 ? (index + data_bytes + random() % 64 * 4) % (2 * data_bytes)
+				  : random() % (2 * data_bytes) & ~3U;
+}
+
+static void scribble(xc_interface *xen, const struct rings *rings, long seconds)
+{
+	for (double end = seconds_now() + (double)seconds; seconds_now() < end;) {
+		struct xen_sysctl start = { .cmd = XEN_SYSCTL_tbuf_op };
+
+		start.u.tbuf_op.cmd = XT_TBUF_START;
+		start.u.tbuf_op.size = random() % 2 ? XT_TBUF_MODE_OVERWRITE : 0;
+		if (xc_sysctl(xen, &start))
+			die("start");
+		for (int turn = 0; turn < 1000; turn++) {
+			if (rings->of_cpu[turn % MAX_CPUS])
+				scribble_on(rings->of_cpu[turn % MAX_CPUS], rings->data_bytes);
+		}
+	}
+	control(xen, XEN_SYSCTL_TBUFOP_disable);
+	for (int cpu = 0; cpu < MAX_CPUS; cpu++) {
+		if (rings->of_cpu[cpu])
+			*rings->of_cpu[cpu] = (struct ring){ 0 };
+	}
+}
+
 static void hold_interrupt(void)
 {
 	bind_interrupt();
@@ -155,6 +190,8 @@ static void obey_with_number(xc_interface *xen, const struct rings *rings, const
 	} else if (strcmp(verb, "steal") == 0) {
 		for (double end = seconds_now() + (double)value; seconds_now() < end; usleep(20000))
 			empty(rings);
+	} else if (strcmp(verb, "scribble") == 0) {
+		scribble(xen, rings, value);
 	} else {
 		die_of_usage("VERB [NUMBER]");
 	}

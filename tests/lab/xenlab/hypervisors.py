@@ -20,7 +20,6 @@ class Recipe:
 
 
 RECIPES = {
-    "4.17-no-tracing": Recipe(("DEBUG=n", "TRACEBUFFER=n", "HVM=n")),
     # Debian's 4.17 has only the two credit schedulers.
     "4.17-all-schedulers": Recipe(
         ("DEBUG=n", "UNSUPPORTED=y", "SCHED_RTDS=y", "SCHED_NULL=y", "HVM=n")),
