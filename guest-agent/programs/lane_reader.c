@@ -69,7 +69,7 @@ static void unpin(struct xt_lane_reader *reader, uint32_t block)
 	xt_ring_store(&head_of(reader)->states[block], XT_BLOCK_FREE);
 }
 
-static enum finding look_at(const struct xt_lane_reader *reader, struct xt_lane_place place,
+static enum finding look_at(struct xt_lane_reader *reader, struct xt_lane_place place,
 			    struct xt_lane_record *record)
 {
 	uint32_t *slots = xt_ring_slots(reader->ring, reader->lane, place.block);
@@ -77,6 +77,7 @@ static enum finding look_at(const struct xt_lane_reader *reader, struct xt_lane_
 	uint64_t room = (uint64_t)xt_ring_most_units(reader->ring) * XT_RING_UNIT_BYTES;
 	uint64_t end = ((uint64_t)commit - 1) * XT_RING_UNIT_BYTES + sizeof(record->head);
 
+	reader->peeked_bytes = 0;
 	if (!commit)
 		return reader->is_abandoned ? INVALID : UNFINISHED;
 	if (end > room)
@@ -87,7 +88,14 @@ static enum finding look_at(const struct xt_lane_reader *reader, struct xt_lane_
 		(struct xt_ring_entry){ le64toh(entry->time), le32toh(entry->thread),
 					le16toh(entry->class), le16toh(entry->payload_bytes) };
 	record->payload = (const uint8_t *)(entry + 1);
-	return end + record->head.payload_bytes > room ? INVALID : WHOLE;
+
+	/* Slots that all named one long record would make gigabytes of work out of a block. */
+	uint32_t bytes = sizeof(record->head) + record->head.payload_bytes;
+	if (end + record->head.payload_bytes > room ||
+	    reader->pins[place.block].bytes + bytes > room)
+		return INVALID;
+	reader->peeked_bytes = bytes;
+	return WHOLE;
 }
 
 static bool is_live(const struct xt_lane_reader *reader, uint32_t block, uint64_t first)
@@ -141,6 +149,7 @@ static bool open_block(struct xt_lane_reader *reader)
 		reader->block_first = xt_block_first(state);
 		reader->pins[block].users = 1;
 		reader->pins[block].records = 0;
+		reader->pins[block].bytes = 0;
 		reader->blocks_in_round++;
 		return true;
 	}
@@ -222,11 +231,13 @@ bool xt_lane_peek(struct xt_lane_reader *reader, struct xt_lane_record *record)
 void xt_lane_pass(struct xt_lane_reader *reader)
 {
 	if (reader->stragglers_seen == reader->straggler_count) {
+		reader->pins[reader->block].bytes += reader->peeked_bytes;
 		reader->next_number++;
 		return;
 	}
 
 	struct xt_lane_place *straggler = &reader->stragglers[reader->stragglers_seen];
+	reader->pins[straggler->block].bytes += reader->peeked_bytes;
 	unpin(reader, straggler->block);
 	memmove(straggler, straggler + 1,
 		(--reader->straggler_count - reader->stragglers_seen) * sizeof(*straggler));

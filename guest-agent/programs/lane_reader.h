@@ -34,7 +34,9 @@ struct xt_lane_reader {
 	struct {
 		uint16_t records;
 		uint16_t users;
+		uint32_t bytes; /* of the records that have been passed */
 	} pins[XT_RING_BLOCKS];
+	uint32_t peeked_bytes;
 
 	/* Records that were unfinished when we came to them, in their order. */
 	struct xt_lane_place *stragglers;

@@ -186,3 +186,9 @@ def test_a_program_that_means_harm_costs_no_other_an_event(out, mischief, tags):
     others = [event for event in traced.events() if not event["event"].startswith("vandal.")]
     assert [event["fields"]["n"] for event in others] == list(range(1000))
     assert len(traced.babeltrace()) == traced.node["events"]
+
+
+def test_a_block_gives_no_more_bytes_than_it_holds(out):
+    traced = Traced(out, sys.executable, PROJECT / "tests/cli/vandal.py", "repeat", "true",
+                    "0")
+    assert (traced.node["events"], traced.node["discarded"]) == (1, 99)

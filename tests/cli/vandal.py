@@ -47,6 +47,13 @@ def scribble(ring: Ring) -> None:
         time.sleep(0.001)
 
 
+def repeat(ring: Ring) -> None:
+    """A hundred slots name one record, of which a block has room for one."""
+    ring.write(0, ring.own_class, b"\1\0" + b"a" * 60000 + b"\0\1\0")
+    ring.memory[ring.slots_at:ring.slots_at + 400] = struct.pack("<I", 1) * 100
+    struct.pack_into("<Q", ring.memory, 0, 100 * SLOT)
+
+
 def misbehave(mischief: str, link: socket.socket) -> None:
     if mischief in ("garbage", "version", "pose"):
         link.send({"garbage": b"\1\0\0\0no end", "version": b"\2\0\0\0",
@@ -60,6 +67,8 @@ def misbehave(mischief: str, link: socket.socket) -> None:
             os.ftruncate(ring.fd, 0)
     elif mischief == "boast":
         struct.pack_into("<Q", ring.memory, 8, 2**64 - 1)
+    elif mischief == "repeat":
+        repeat(ring)
     elif mischief == "forge":
         for kind in range(5):
             ring.write(kind, kind, struct.pack("<IQ", 0, 5))
