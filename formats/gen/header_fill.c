@@ -11,6 +11,7 @@
 struct frame {
 	const struct frame *outer;
 	const char *slots[XT_MAX_SLOTS + 1];
+	bool is_signed[XT_MAX_SLOTS + 1];
 };
 
 /* Where we are, in the output and in the data. */
@@ -50,11 +51,16 @@ static const char *make_local(const struct place *place, const char *purpose)
 	return xt_header_text(place->header, "xt_%s%u", purpose, ++place->header->local_count);
 }
 
-static const char *recall(const struct frame *frame, struct xt_reference source)
+static const struct frame *find_frame(const struct frame *frame, struct xt_reference source)
 {
 	for (size_t level = 0; level < source.levels_up && frame->outer; level++)
 		frame = frame->outer;
-	return frame->slots[source.slot];
+	return frame;
+}
+
+static const char *recall(const struct frame *frame, struct xt_reference source)
+{
+	return find_frame(frame, source)->slots[source.slot];
 }
 
 static const char *spell_integer(const struct place *place, const struct xt_member *integer)
@@ -76,7 +82,13 @@ static void put_string(const struct place *place, const struct xt_member *string
 		most = xt_header_text(place->header, "%u", string->count);
 	else if (string->extent == XT_EXTENT_FROM_FIELD)
 		most = recall(place->frame, string->source);
-	add_line(place, "xentrail_put_string(xt_pen, %s, %s);", place->value, most);
+
+	bool needs_check = string->extent == XT_EXTENT_FROM_FIELD &&
+			   find_frame(place->frame, string->source)->is_signed[string->source.slot];
+	if (needs_check)
+		add_line(place, "if (xentrail_require(xt_pen, %s <= INT64_MAX))", most);
+	add_line(place, "%sxentrail_put_string(xt_pen, %s, %s);", needs_check ? "\t" : "",
+		 place->value, most);
 }
 
 static const char *access_members(const struct place *place)
@@ -201,8 +213,10 @@ static void put_member(struct place place, const struct xt_member *member)
 {
 	const struct xt_member *base = member;
 
-	if (member->slot)
+	if (member->slot) {
 		place.frame->slots[member->slot] = spell_integer(&place, member);
+		place.frame->is_signed[member->slot] = member->is_signed;
+	}
 	if (member->is_hidden && place.is_parameter)
 		add_line(&place, "(void)%s;", place.value);
 	if (!xt_ctf_has_member(member))

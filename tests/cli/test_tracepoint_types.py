@@ -202,6 +202,21 @@ def test_what_cannot_be_a_tracepoint_is_refused(tmp_path, xml, said):
     assert "my-events.xml: " in run.err and said in run.err
 
 
+def trace_own(installed, tmp_path, xml, calls):
+    (tmp_path / "own.h").write_text(header(tmp_path, xml).out)
+    (tmp_path / "own.c").write_text(f'#include "own.h"\nint main(void) {{ {calls} }}\n')
+    subprocess.run(["cc", *STRICT, *INCLUDES, "own.c", f"{installed['ROOT']}/lib/libxentrail.a"],
+                   cwd=tmp_path, check=True)
+    return Traced(tmp_path / "out", tmp_path / "a.out")
+
+
+def test_a_string_of_negative_length_is_counted_and_not_read(installed, tmp_path):
+    traced = trace_own(installed, tmp_path, '<event name="a"><field name="n" type="s32"/>'
+                       '<field name="s" type="string" length="n"/></event>',
+                       'trace_a(-1, "stale"); trace_a(-2, "stale"); trace_a(2, "abc");')
+    assert (traced.contents(), traced.node["discarded"]) == ([("a", {"n": 2, "s": "ab"})], 2)
+
+
 def test_types_are_named_after_the_file_or_the_prefix(tmp_path):
     xml = '<enum name="e"><value name="v" value="1"/></enum><event name="a" id="1"/>'
     assert "#define MY_EVENTS_E_V 1U" in header(tmp_path, xml).out
