@@ -14,13 +14,43 @@ struct trial {
 	bool is_decoded;
 };
 
-static bool has_name(const struct xt_classes *classes, const char *name)
+/* 1 if @other is @name; N if it is what @name becomes with _N; else 0. */
+static unsigned long find_number(const char *other, const char *name, size_t len)
 {
+	const char *suffix = strrchr(other, '_');
+	char *end = NULL;
+
+	if (strcasecmp(other, name) == 0)
+		return 1;
+	if (!suffix || suffix[1] < '1' || suffix[1] > '9' ||
+	    (size_t)(suffix - other) != xt_min(len, XT_MAX_NAME_BYTES - strlen(suffix)) ||
+	    strncasecmp(other, name, suffix - other) != 0)
+		return 0;
+
+	unsigned long number = strtoul(suffix + 1, &end, 10);
+	return *end || number == 1 ? 0 : number;
+}
+
+/* In one pass, since any program can bring a thousand events of one name. */
+static void make_unique(const struct xt_classes *classes, char *name, size_t len)
+{
+	bool is_taken[XT_MAX_CLASSES + 2] = { false };
+	unsigned int number = 1;
+	char suffix[16];
+
 	for (size_t i = 0; i < classes->count; i++) {
-		if (strcasecmp(classes->list[i].class.name, name) == 0)
-			return true;
+		unsigned long taken = find_number(classes->list[i].class.name, name, len);
+
+		if (taken <= XT_MAX_CLASSES)
+			is_taken[taken] = true;
 	}
-	return false;
+	while (is_taken[number])
+		number++;
+	if (number == 1)
+		return;
+
+	size_t suffix_len = snprintf(suffix, sizeof(suffix), "_%u", number);
+	memcpy(name + xt_min(len, XT_MAX_NAME_BYTES - suffix_len), suffix, suffix_len + 1);
 }
 
 static void choose_name(const struct xt_classes *classes, const char *wanted,
@@ -34,12 +64,7 @@ static void choose_name(const struct xt_classes *classes, const char *wanted,
 		name[i] = (char)(isalnum((uint8_t)wanted[i]) || is_dot ? wanted[i] : '_');
 	}
 	name[len] = '\0';
-	for (unsigned int number = 2; has_name(classes, name); number++) {
-		char suffix[16];
-		size_t suffix_len = snprintf(suffix, sizeof(suffix), "_%u", number);
-
-		memcpy(name + xt_min(len, XT_MAX_NAME_BYTES - suffix_len), suffix, suffix_len + 1);
-	}
+	make_unique(classes, name, len);
 }
 
 static uint64_t measure_papers(const struct xt_class *class)

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 from programs import BUILD, PROJECT, SAMPLES, Run, xentrail
@@ -240,3 +241,14 @@ def test_the_example_in_the_manual_runs(installed, tmp_path):
     printed = subprocess.check_output(["sh", "-ec", blocks["sh"]], cwd=tmp_path, text=True,
                                       env=installed | {"PATH": f"{BUILD}:{os.environ['PATH']}"})
     assert printed.endswith('customer="Kim" state=paid count=2 prices=[19.5,4]\n')
+
+
+def test_events_of_one_name_get_the_first_free_number(tmp_path):
+    long = "x" * 63
+    names = ["a", "a_3", "A", "a", "a_02", "a_2", long, long, long]
+    offer = "\1\0\0\0" + "".join(f"{name}\0f{n}:u8\0" for n, name in enumerate(names))
+    script = f"import vandal; link = vandal.call(); link.send({offer.encode()}); link.recv(100)"
+    traced = Traced(tmp_path / "out", sys.executable, "-Bc", script, cwd=PROJECT / "tests/cli")
+    described, = traced.path.glob("nodes/*/xentrail/events.xml")
+    assert re.findall(r'<event name="(\w+)"', described.read_text()) == [
+        "a", "a_3", "A_2", "a_4", "a_02", "a_2_2", long, long[2:] + "_2", long[2:] + "_3"]
