@@ -67,7 +67,7 @@ def wait_until(condition):
 def test_a_run_keeps_every_event_until_home_has_stored_it(call, spool):
     home = call()
     started = home.start("kprobe:steady")
-    assert started["abilities"] == "tracepoint,kprobe"
+    assert started["abilities"] == "tracepoint,kprobe,event"
     wait_until(lambda: list(spool.glob("*/packets-*")))
     early, middle = home.pull()
     assert {path.stat().st_mode & 0o077 for path in [spool, *spool.rglob("*")]} == {0}
