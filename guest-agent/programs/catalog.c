@@ -104,7 +104,8 @@ static int add_class(struct xt_catalog *catalog, const struct xt_offered_event *
 	struct xt_buffer fields = { 0 };
 
 	if (xt_class_name_is_reserved(event->name))
-		return XT_FAIL(err, EINVAL, "bad-class", "its name is that of a probe's");
+		return XT_FAIL(err, EINVAL, "bad-class",
+			       "its name is that of a probe's; give the event another");
 	xt_buffer_printf(&fields, XT_COMMON_FIELDS "%s%s", *event->fields ? " " : "",
 			 event->fields);
 

@@ -251,7 +251,9 @@ void xt_programs_end_round(struct xt_programs *programs)
 			most_blocks = xt_max(most_blocks, program->lanes[lane].blocks_in_round);
 		has_rings |= program->lanes != NULL;
 		if (!is_sane) {
-			xt_error_set(&err, "bad-program", "its buffers have been written over");
+			xt_error_set(
+				&err, "bad-program",
+				"its buffers have been written over; look for a stray pointer");
 			xt_roll_dismiss(roll, program, &err);
 		}
 		if (!is_sane || is_done(program, was_whole))
