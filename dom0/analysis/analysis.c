@@ -248,6 +248,22 @@ static void warn_of_reused_ids(const struct xt_trace *trace, const struct xt_tra
 	}
 }
 
+/* A CPU that only a statement names has no record to end a silence. */
+static void mark_silent_cpus(struct xt_watch *watch, const struct xt_traced_host *host)
+{
+	struct xt_cpuset heard = { 0 };
+
+	for (size_t i = 0; i < host->leg_count; i++) {
+		struct xt_cpuset cpus = xt_survey_list_cpus(&host->legs[i].capture->survey);
+
+		xt_cpuset_join(&heard, &cpus);
+	}
+	for (size_t i = 0; i < watch->told.cpu_count; i++) {
+		if (!xt_cpuset_has(&heard, watch->told.cpus[i]))
+			watch->silent_until[watch->told.cpus[i]] = UINT64_MAX;
+	}
+}
+
 static bool watch_host(struct xt_pass *pass, uint16_t number)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
@@ -279,6 +295,7 @@ static bool watch_host(struct xt_pass *pass, uint16_t number)
 	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
 	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
 		cpus[told->cpu_count++] = cpu;
+	mark_silent_cpus(watch, host);
 	xt_foresee(host, pass->request->interval_cycles || trace->to_time < trace->end_time,
 		   watch->tracker);
 	warn_of_reused_ids(trace, host);

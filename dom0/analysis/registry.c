@@ -17,9 +17,21 @@
 #define SUFFIX ".so"
 
 static const struct xtp_plugin *const built_in[] = {
-	&xt_report_summary, &xt_report_runstate,   &xt_report_latency, &xt_report_pcpu,
-	&xt_report_exits,   &xt_report_hypercalls, &xt_report_irqs,    &xt_report_memory,
-	&xt_report_period,  &xt_report_threads,	   &xt_report_clocks,  &xt_report_why,
+	&xt_report_summary,
+	&xt_report_runstate,
+	&xt_report_latency,
+	&xt_report_pcpu,
+	&xt_report_exits,
+	&xt_report_hypercalls,
+	&xt_report_irqs,
+	&xt_report_memory,
+	&xt_report_period,
+	&xt_report_threads,
+	&xt_report_clocks,
+	&xt_report_why,
+	&xt_report_hypercall_latency,
+	&xt_report_evtchn_latency,
+	&xt_report_grants,
 };
 
 /* The plugins whose needs are being met, from the innermost. */

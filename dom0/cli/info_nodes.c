@@ -8,6 +8,11 @@ static uint64_t find_bound_ns(const struct xt_trace *trace, const struct xt_run 
 	return xt_cycles_to_ns(run->clock.bound_cycles, trace->hosts[run->host].cpu_khz ?: 1);
 }
 
+static const char *name_method(const struct xt_run *run)
+{
+	return run->clock.follows_xen ? "xen-offset" : xt_anchor_methods[run->clock.method];
+}
+
 static void add_row(struct xt_table *table, const struct xt_trace *trace, const struct xt_run *run)
 {
 	const struct xt_node_counts *counts = &run->counts;
@@ -23,7 +28,7 @@ static void add_row(struct xt_table *table, const struct xt_trace *trace, const 
 		     counts->tally.gaps ? "+" : "");
 	xt_table_add(table, "%s", xt_format_count(counts->overwritten).text);
 	xt_table_add(table, "%s%s", run->ending ?: "none", run->is_pulled ? "" : ", not pulled");
-	xt_table_add(table, "%s", run->clock.anchors ? xt_anchor_methods[run->clock.method] : "-");
+	xt_table_add(table, "%s", run->clock.anchors ? name_method(run) : "-");
 	xt_table_add(table, "%s",
 		     run->clock.anchors ? xt_format_duration(find_bound_ns(trace, run)).text : "-");
 	xt_table_add(table, "%s", xt_format_count(run->clock.anchors).text);
@@ -93,8 +98,7 @@ static void add_node(struct xt_json *json, json_t *list, const struct xt_trace *
 	set_counts(json, node, &run->counts);
 	xt_json_set(json, node, "ending", xt_json_text(run->ending));
 	xt_json_set(json, node, "is_pulled", json_boolean(run->is_pulled));
-	xt_json_set(json, node, "clock_method",
-		    xt_json_text(has_clock ? xt_anchor_methods[run->clock.method] : NULL));
+	xt_json_set(json, node, "clock_method", xt_json_text(has_clock ? name_method(run) : NULL));
 	xt_json_set(json, node, "clock_bound_ns",
 		    has_clock ? xt_json_count(find_bound_ns(trace, run)) : json_null());
 	xt_json_set(json, node, "clock_jumps", xt_json_count(run->clock.jumps));

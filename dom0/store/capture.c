@@ -179,6 +179,14 @@ bool xt_capture_lacks_cpus(const struct xt_capture *capture)
 	return memcmp(&cpus, &all, sizeof(all)) != 0;
 }
 
+bool xt_capture_shows_silence(const struct xt_capture *capture)
+{
+	const struct xt_survey *survey = &capture->survey;
+
+	return xt_description_borrow(&survey->description, "host") && !survey->damage_count &&
+	       !survey->facts.is_cut && !xt_capture_lacks_cpus(capture);
+}
+
 bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier)
 {
 	const char *began = borrow_text(capture, "host", "time");

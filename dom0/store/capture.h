@@ -40,3 +40,6 @@ bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capt
 
 /* Whether a CPU logs its siblings' switches, so that nothing tells who ran where. */
 bool xt_capture_is_core_scheduled(const struct xt_capture *capture);
+
+/* Whether a CPU with no records is known to have logged nothing. */
+bool xt_capture_shows_silence(const struct xt_capture *capture);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "dom0/timeline/statement.h"
+
 enum {
 	MOST_BYTES = 8 * 1024 * 1024,
 	/* Making preambles must cost little beside reading what lies between them. */
@@ -16,13 +18,19 @@ struct kept {
 	uint32_t record[XT_LOST_RECORD_BYTES / 4];
 };
 
+/* A statement does not replace the change, which says when the state began. */
+struct latest {
+	struct kept change;
+	struct kept statement;
+};
+
 struct xt_memory {
 	uint64_t spacing_bytes;
 	uint64_t due_offset;
 	uint64_t sequence;
-	struct kept *changes; /* these two go by the roster */
+	struct latest *latest; /* these two go by the roster */
 	struct xt_vcpu_facts *vcpus;
-	size_t change_count;
+	size_t vcpu_count;
 	uint32_t cpu_count;
 	struct {
 		struct kept loss;
@@ -46,7 +54,7 @@ void xt_memory_destroy(struct xt_memory *memory)
 {
 	if (!memory)
 		return;
-	free(memory->changes);
+	free(memory->latest);
 	free(memory->vcpus);
 	free(memory);
 }
@@ -61,37 +69,61 @@ static void keep(struct xt_memory *memory, struct kept *kept, uint32_t cpu, cons
 	memory->cpu_count = xt_max(memory->cpu_count, cpu + 1);
 }
 
+/* Sets @place to 0 for a vCPU beyond a limit. Returns 0 or -ENOMEM. */
+static int meet(struct xt_memory *memory, const struct xt_statement *found, uint64_t tsc,
+		uint32_t *place)
+{
+	*place = xt_roster_enter(&memory->roster, found->who);
+	if (!*place)
+		return 0;
+
+	size_t count = memory->vcpu_count;
+	bool is_new = *place > count;
+	if (is_new && (!xt_array_grow(&memory->latest, count, sizeof(*memory->latest)) ||
+		       !xt_array_grow(&memory->vcpus, count, sizeof(*memory->vcpus))))
+		return -ENOMEM;
+	memory->vcpu_count += is_new;
+
+	struct xt_vcpu_facts *facts = &memory->vcpus[*place - 1];
+	if (is_new)
+		facts->first_change_tsc = UINT64_MAX;
+	if (is_new || tsc < facts->first_tsc) {
+		facts->who = found->who;
+		facts->first_state = found->state;
+		facts->first_cpu = found->cpu;
+		facts->first_tsc = tsc;
+	}
+	return 0;
+}
+
 int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *record, uint64_t tsc)
 {
 	struct xt_transition transition;
+	struct xt_statement found;
+	bool is_change = xt_transition_decode(record, &transition);
+	uint32_t place = 0;
 
-	if (!xt_transition_decode(record, &transition)) {
+	if (is_change) {
+		found = (struct xt_statement){ transition.who, transition.from, cpu };
+	} else if (!xt_statement_decode(record, &found)) {
 		keep(memory, &memory->cpus[cpu].loss, cpu, record, tsc);
 		return 0;
 	}
-
-	uint32_t place = xt_roster_enter(&memory->roster, transition.who);
+	if (meet(memory, &found, tsc, &place))
+		return -ENOMEM;
 	if (!place)
 		return 0;
-	if (place > memory->change_count) {
-		if (!xt_array_grow(&memory->changes, memory->change_count,
-				   sizeof(*memory->changes)) ||
-		    !xt_array_grow(&memory->vcpus, memory->change_count, sizeof(*memory->vcpus)))
-			return -ENOMEM;
-		memory->change_count++;
+
+	struct xt_vcpu_facts *facts = &memory->vcpus[place - 1];
+	if (is_change) {
+		facts->first_change_tsc = xt_min(facts->first_change_tsc, tsc);
+		facts->balances[transition.from]--;
+		facts->balances[transition.to]++;
 	}
 
-	/* In a file, a later window of another CPU may hold an earlier change. */
-	struct kept *latest = &memory->changes[place - 1];
-	struct xt_vcpu_facts *facts = &memory->vcpus[place - 1];
-	if (!latest->sequence || tsc < facts->first_tsc) {
-		facts->who = transition.who;
-		facts->first_state = transition.from;
-		facts->first_cpu = cpu;
-		facts->first_tsc = tsc;
-	}
-	facts->balances[transition.from]--;
-	facts->balances[transition.to]++;
+	/* In a file, a later window of another CPU may hold an earlier record. */
+	struct latest *both = &memory->latest[place - 1];
+	struct kept *latest = is_change ? &both->change : &both->statement;
 	if (tsc > latest->tsc || (tsc == latest->tsc && cpu >= latest->cpu))
 		keep(memory, latest, cpu, record, tsc);
 	return 0;
@@ -110,7 +142,7 @@ struct xt_vcpu_facts *xt_memory_take_vcpus(struct xt_memory *memory, size_t *cou
 {
 	struct xt_vcpu_facts *vcpus = memory->vcpus;
 
-	*count = memory->change_count;
+	*count = memory->vcpu_count;
 	memory->vcpus = NULL;
 	return vcpus;
 }
@@ -155,14 +187,20 @@ static void write_windows(const struct kept **all, size_t count, struct xt_buffe
 
 static int write_preamble(const struct xt_memory *memory, struct xt_buffer *out)
 {
-	const struct kept **all = calloc(memory->change_count + 2 * (size_t)memory->cpu_count + 1,
+	const struct kept **all = calloc(2 * (memory->vcpu_count + memory->cpu_count) + 1,
 					 sizeof(const struct kept *));
 	size_t count = 0;
 
 	if (!all)
 		return -ENOMEM;
-	for (size_t i = 0; i < memory->change_count; i++)
-		all[count++] = &memory->changes[i];
+	for (size_t i = 0; i < memory->vcpu_count; i++) {
+		const struct latest *latest = &memory->latest[i];
+
+		if (latest->change.sequence)
+			all[count++] = &latest->change;
+		if (latest->statement.sequence && latest->statement.tsc >= latest->change.tsc)
+			all[count++] = &latest->statement;
+	}
 	for (size_t cpu = 0; cpu < memory->cpu_count; cpu++) {
 		if (memory->cpus[cpu].loss.sequence)
 			all[count++] = &memory->cpus[cpu].loss;

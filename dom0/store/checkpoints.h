@@ -3,9 +3,10 @@
  *
  * What an event means depends on the past: who runs on its CPU, the time of the record before it,
  * and what state each vCPU is in. A checkpoint keeps the few records that still matter, as a small
- * capture of its own, the preamble: each vCPU's last change of state and each CPU's last loss. A
- * replay pushes those first, so that the merger and the tracker need no state of their own saved.
- * Each CPU's window there ends with padding that has its last TSC and a struct xt_cpu_state.
+ * capture of its own, the preamble: each vCPU's last change of state, any statement since, and
+ * each CPU's last loss. A replay pushes those first, so that the merger and the tracker need no
+ * state of their own saved. Each CPU's window there ends with padding that has its last TSC and a
+ * struct xt_cpu_state.
  *
  * When the preambles pass a limit every second one is dropped, so memory does not grow.
  */
@@ -42,9 +43,10 @@ enum {
 /* What all of a capture says of one vCPU, which a reader of a part cannot see. */
 struct xt_vcpu_facts {
 	struct xt_vcpu_id who;
-	uint16_t first_state; /* that its first record ends */
+	uint16_t first_state; /* that its first record ends, or states */
 	uint16_t first_cpu;
 	uint64_t first_tsc;
+	uint64_t first_change_tsc; /* UINT64_MAX if it has only statements */
 	/* How much more often it entered each state than left it. */
 	int64_t balances[XT_RUNSTATE_UNKNOWN];
 };
@@ -55,7 +57,7 @@ struct xt_memory;
 struct xt_memory *xt_memory_create(uint64_t spacing_bytes);
 void xt_memory_destroy(struct xt_memory *memory); /* accepts NULL */
 
-/* Keep a runstate record or a LOST one, of the time @tsc. Returns 0 or -ENOMEM. */
+/* Keep a runstate record, a statement or a LOST record, of the time @tsc. Returns 0 or -ENOMEM. */
 int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *record, uint64_t tsc);
 void xt_memory_set_cpu(struct xt_memory *memory, uint32_t cpu, uint64_t tsc,
 		       const struct xt_cpu_state *state);

@@ -30,14 +30,15 @@ void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_t
 		for (size_t i = 0; i < survey->vcpu_count; i++) {
 			const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
 
-			xt_tracker_expect(tracker,
-					  &(struct xt_foresight){
-						  vcpu->who,
-						  vcpu->first_tsc < first_gap_tsc
-							  ? vcpu->first_state
-							  : XT_RUNSTATE_UNKNOWN,
-						  vcpu->first_cpu,
-						  xt_survey_count_unbalanced(survey, vcpu) > 0 });
+			xt_tracker_expect(
+				tracker,
+				&(struct xt_foresight){
+					vcpu->who,
+					vcpu->first_tsc < first_gap_tsc && survey->facts.changes
+						? vcpu->first_state
+						: XT_RUNSTATE_UNKNOWN,
+					vcpu->first_cpu,
+					xt_survey_count_unbalanced(survey, vcpu) > 0 });
 		}
 		if (host->legs[leg].hole_end_tsc ||
 		    xt_capture_count_breaks(host->legs[leg].capture))

@@ -162,6 +162,26 @@ static struct xt_cpu_facts *find_cpu(const struct xt_leg *leg, uint32_t cpu)
 	return cpu < survey->cpu_count ? &survey->cpus[cpu].facts : NULL;
 }
 
+/* A statement stands in for a handover that a CPU lacks, even on one that has no records. */
+static void take_sightings(struct xt_traced_host *host, const struct xt_leg *leg)
+{
+	const struct xt_survey *survey = &leg->capture->survey;
+	bool shows_silence = xt_capture_shows_silence(leg->capture);
+	bool is_known = false;
+	uint64_t whole_from_tsc = xt_capture_whole_from_tsc(leg->capture, &is_known);
+
+	for (uint32_t cpu = 0; survey->facts.changes && cpu < survey->cpu_count; cpu++) {
+		struct xt_cpu_facts *facts = &survey->cpus[cpu].facts;
+
+		if (facts->sighting.tsc < xt_max(whole_from_tsc, 1) ||
+		    xt_is_somebody(facts->first_running) || !(facts->end || shows_silence))
+			continue;
+		facts->first_running = facts->sighting.who;
+		facts->handovers++;
+		xt_cpuset_add(&host->cpus, cpu);
+	}
+}
+
 /* Among rotated parts, who runs on a CPU as one begins may be said only in another. */
 static void share_runners(const struct xt_leg *first, const struct xt_leg *end, uint32_t cpu)
 {
@@ -174,7 +194,7 @@ static void share_runners(const struct xt_leg *first, const struct xt_leg *end, 
 
 		if (!facts)
 			continue;
-		if (!has_settled)
+		if (!has_settled && xt_is_somebody(facts->first_running))
 			running = facts->first_running;
 		has_settled |= facts->has_settled;
 		handovers += facts->handovers;
@@ -218,6 +238,7 @@ static void join_legs(struct xt_traced_host *host)
 		uint64_t whole_from_tsc = xt_capture_whole_from_tsc(leg->capture, &is_known);
 
 		xt_cpuset_join(&host->cpus, &cpus);
+		take_sightings(host, leg);
 		if (!borrow_facts(leg)->has_time)
 			continue;
 		if (!furthest)

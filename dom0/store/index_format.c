@@ -112,6 +112,7 @@ static void transfer_all(struct transfer *transfer, struct xt_source *source,
 	}
 	TRANSFER_ARRAY(survey->damage, survey->damage_count);
 	TRANSFER_ARRAY(survey->vcpus, survey->vcpu_count);
+	TRANSFER_ARRAY(survey->tsc_settings, survey->tsc_setting_count);
 	TRANSFER_ARRAY(survey->checkpoints.list, survey->checkpoints.count);
 	transfer_buffer(transfer, &survey->checkpoints.preambles);
 	transfer_description(transfer, &survey->description);

@@ -129,8 +129,8 @@ int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_
 	recording->capture = *capture;
 	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
 	     run++) {
-		if (xt_run_survey(run, recording->cpu_khz, (*capture)->survey.facts.tally.last_tsc,
-				  &options->notes, &options->progress, err))
+		if (xt_run_survey(run, recording->cpu_khz, &(*capture)->survey, &options->notes,
+				  &options->progress, err))
 			return -ENOMEM;
 		xt_node_counts_add(&recording->counts, &run->counts);
 	}

@@ -316,7 +316,11 @@ static void add_cpu(struct replay *replay, struct scan *scan, struct xt_merger_s
 
 	stream.first_tsc = survey->facts.tally.first_tsc;
 	if (!cpu || !cpu->facts.end) {
-		if (scan->leg->hole_end_tsc)
+		/* Only a statement says who runs there, which a node's events need to know. */
+		stream.follows_running = cpu && cpu->facts.handovers &&
+					 !xt_capture_is_core_scheduled(scan->leg->capture);
+		reader.first_running = cpu ? cpu->facts.first_running : XT_NOBODY;
+		if (scan->leg->hole_end_tsc || stream.follows_running)
 			add_reader(replay, &reader, &stream);
 		return;
 	}
@@ -374,7 +378,7 @@ static int create_merger(struct replay *replay, const struct xt_listener *listen
 		const struct reader *reader = &replay->readers[i];
 
 		if (replay->trace->hosts[replay->streams[i].host].leg_count == 1 &&
-		    reader->stage == STAGE_FIRST_WINDOW)
+		    (reader->stage == STAGE_FIRST_WINDOW || reader->stage == STAGE_HOLE))
 			xt_node_replay_set_running(replay->nodes, &replay->streams[i],
 						   reader->first_running);
 	}

@@ -1,7 +1,7 @@
 /* A run: one life of one node in a recording, as a folder under nodes/ has it. */
 #pragma once
 
-#include "dom0/store/source.h"
+#include "dom0/store/survey.h"
 #include "dom0/timeline/node_stream.h"
 
 struct xt_run_stream {
@@ -51,8 +51,8 @@ int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *
 		const struct xt_notes *notes, struct xt_error *err);
 void xt_run_release(struct xt_run *run);
 
-/* Read its anchors, and check all its packets. Xen's records go on until @xen_last_tsc, or 0. */
-int xt_run_survey(struct xt_run *run, uint32_t host_khz, uint64_t xen_last_tsc,
+/* Read its anchors, and check all its packets. @xen is of its recording's capture. */
+int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey *xen,
 		  const struct xt_notes *notes, const struct xt_progress *progress,
 		  struct xt_error *err);
 

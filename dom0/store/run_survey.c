@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "dom0/store/run.h"
+#include "dom0/store/run_clock.h"
 #include "dom0/store/stream_file.h"
 #include "formats/base/units.h"
 
@@ -143,14 +143,14 @@ static void explain(const struct xt_run *run, const struct xt_notes *notes)
 		      "anchors contradict others; events near those have a wider bound");
 }
 
-int xt_run_survey(struct xt_run *run, uint32_t host_khz, uint64_t xen_last_tsc,
+int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey *xen,
 		  const struct xt_notes *notes, const struct xt_progress *progress,
 		  struct xt_error *err)
 {
 	if (read_anchors(run, host_khz, notes))
 		return XT_FAIL_MEMORY(err);
-	set_window(run, host_khz, xen_last_tsc);
-	if (check_streams(run, notes, progress))
+	set_window(run, host_khz, xen->facts.tally.last_tsc);
+	if (xt_run_follow_xens_clock(run, xen, notes) || check_streams(run, notes, progress))
 		return XT_FAIL_MEMORY(err);
 	if (run->counts.events)
 		run->clock.bound_cycles = run->counts.bound_cycles;

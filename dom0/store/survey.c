@@ -4,6 +4,7 @@
 
 #include "dom0/store/scout.h"
 #include "dom0/timeline/runner.h"
+#include "dom0/timeline/statement.h"
 #include "formats/xentrace/classes.h"
 
 /* Scanning headers so far ahead would make a seek slow, however few they are. */
@@ -30,6 +31,13 @@ struct cpu {
 	uint64_t last_seen; /* the count of windows, after its last */
 	struct xt_vcpu_id entered;
 	bool has_entered;
+	uint64_t settled_tsc;
+};
+
+/* Other CPUs' windows have them, so it is not yet known which came before the CPU settled. */
+struct sightings {
+	struct xt_sighting first;
+	struct xt_sighting last;
 };
 
 struct surveyor {
@@ -47,6 +55,8 @@ struct surveyor {
 	struct xt_scout *scout; /* or NULL */
 	struct xt_witness witness;
 	struct cpu cpus[XT_MAX_CPUS];
+	struct sightings sightings[XT_MAX_CPUS];
+	uint16_t tsc_settings[XT_DOMAIN_IDLE]; /* how many each domain has */
 	struct xt_cache cache;
 };
 
@@ -55,7 +65,9 @@ static bool wants_record(const uint32_t *record)
 	uint32_t event = xt_header_event(record[0]);
 
 	return event == XT_EVENT_LOST || event >> 12 == XT_EVENT_RUNSTATE >> 12 ||
-	       event == XT_EVENT_SWITCH || event == XT_EVENT_OLD_SWITCH || xt_witness_wants(event);
+	       event == XT_EVENT_SWITCH || event == XT_EVENT_OLD_SWITCH ||
+	       event == XT_EVENT_VCPU_STATE || event == XT_EVENT_VCPU_TSC ||
+	       xt_witness_wants(event);
 }
 
 static struct xt_cpu_survey *reach_cpu(struct xt_survey *survey, uint32_t id)
@@ -82,8 +94,10 @@ static void follow_handover(struct surveyor *surveyor, uint32_t id, const uint32
 
 	if (!xt_handover_decode(record, &handover))
 		return;
-	if (!cpu->state.has_settled)
+	if (!cpu->state.has_settled) {
 		facts->first_running = handover.before;
+		cpu->settled_tsc = cpu->latest_tsc;
+	}
 	if (handover.at.domain < XT_DOMAIN_IDLE) {
 		all->highest_ids.domain = xt_max(all->highest_ids.domain, handover.at.domain);
 		all->highest_ids.vcpu = xt_max(all->highest_ids.vcpu, handover.at.vcpu);
@@ -103,16 +117,76 @@ static void follow_handover(struct surveyor *surveyor, uint32_t id, const uint32
 }
 
 /* Returns 0 or -ENOMEM. */
+static int study_statement(struct surveyor *surveyor, uint32_t id, const uint32_t *record,
+			   const struct xt_statement *statement)
+{
+	struct xt_survey_facts *all = &surveyor->survey->facts;
+	struct sightings *sightings = &surveyor->sightings[statement->cpu];
+	const struct xt_sighting sighting = { surveyor->cpus[id].latest_tsc, statement->who };
+
+	all->statements++;
+	if (statement->state == XT_RUNNING && xt_is_somebody(statement->who) &&
+	    statement->who.vcpu < XT_MAX_VCPUS) {
+		if (!reach_cpu(surveyor->survey, statement->cpu))
+			return -ENOMEM;
+		if (!sightings->first.tsc || sighting.tsc < sightings->first.tsc)
+			sightings->first = sighting;
+		if (sighting.tsc > sightings->last.tsc)
+			sightings->last = sighting;
+		if (statement->who.domain < XT_DOMAIN_IDLE) {
+			all->highest_ids.domain =
+				xt_max(all->highest_ids.domain, statement->who.domain);
+			all->highest_ids.vcpu = xt_max(all->highest_ids.vcpu, statement->who.vcpu);
+		}
+	}
+	return xt_memory_keep(surveyor->memory, id, record, sighting.tsc);
+}
+
+static void choose_sightings(struct surveyor *surveyor)
+{
+	for (size_t id = 0; id < surveyor->survey->cpu_count; id++) {
+		const struct sightings *sightings = &surveyor->sightings[id];
+		const struct cpu *cpu = &surveyor->cpus[id];
+		uint64_t until_tsc = cpu->state.has_settled ? cpu->settled_tsc : UINT64_MAX;
+
+		if (sightings->first.tsc < until_tsc)
+			surveyor->survey->cpus[id].facts.sighting = sightings->last.tsc < until_tsc
+									    ? sightings->last
+									    : sightings->first;
+	}
+}
+
+/* Returns 0 or -ENOMEM. */
+static int keep_tsc_setting(struct surveyor *surveyor, const struct xt_tsc_setting *setting)
+{
+	struct xt_survey *survey = surveyor->survey;
+	uint16_t *count = &surveyor->tsc_settings[setting->who.domain];
+
+	if (*count == XT_MOST_TSC_SETTINGS_OF_DOMAIN ||
+	    survey->tsc_setting_count == XT_MOST_TSC_SETTINGS)
+		return 0;
+	if (!xt_array_grow(&survey->tsc_settings, survey->tsc_setting_count, sizeof(*setting)))
+		return -ENOMEM;
+	survey->tsc_settings[survey->tsc_setting_count++] = *setting;
+	++*count;
+	return 0;
+}
+
+/* Returns 0 or -ENOMEM. */
 static int study_record(struct surveyor *surveyor, uint32_t id, const uint32_t *record)
 {
 	struct xt_survey_facts *all = &surveyor->survey->facts;
 	struct cpu *cpu = &surveyor->cpus[id];
 	struct xt_transition transition;
+	struct xt_statement statement;
+	struct xt_tsc_setting setting;
 	struct xt_loss loss;
 
 	if (record[0] & XT_HEADER_HAS_TSC)
 		cpu->latest_tsc = xt_max(cpu->latest_tsc, xt_record_tsc(record));
 	if (xt_loss_decode(record, &loss)) {
+		if (!cpu->state.has_settled)
+			cpu->settled_tsc = loss.first_tsc;
 		cpu->state.running = xt_is_somebody(loss.running) ? loss.running : XT_NOBODY;
 		cpu->state.has_settled = true;
 		cpu->has_entered = false;
@@ -121,6 +195,10 @@ static int study_record(struct surveyor *surveyor, uint32_t id, const uint32_t *
 		xt_witness_interrupt(&surveyor->witness, id);
 		return xt_memory_keep(surveyor->memory, id, record, cpu->latest_tsc);
 	}
+	if (xt_statement_decode(record, &statement))
+		return study_statement(surveyor, id, record, &statement);
+	if (xt_tsc_setting_decode(record, cpu->latest_tsc, &setting))
+		return keep_tsc_setting(surveyor, &setting);
 	xt_witness_hear(&surveyor->witness, id, record);
 	follow_handover(surveyor, id, record);
 	if (!xt_transition_decode(record, &transition))
@@ -390,6 +468,7 @@ static int walk(struct surveyor *surveyor, const struct xt_progress *progress)
 		xt_progress_report(progress, "checking", facts->end, size);
 	}
 	facts->is_cut |= facts->end < size || surveyor->source->lacks_end;
+	choose_sightings(surveyor);
 	facts->evidence = xt_witness_conclude(&surveyor->witness);
 	/* Among several captures, one at the end lets a seek pass over this one. */
 	return result ? result : add_checkpoint(surveyor);
@@ -443,6 +522,7 @@ void xt_survey_release(struct xt_survey *survey)
 	free(survey->cpus);
 	free(survey->damage);
 	free(survey->vcpus);
+	free(survey->tsc_settings);
 	xt_checkpoints_release(&survey->checkpoints);
 	xt_description_release(&survey->description);
 	*survey = (struct xt_survey){ 0 };

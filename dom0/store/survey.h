@@ -16,11 +16,15 @@
 #include "dom0/store/description.h"
 #include "dom0/store/evidence.h"
 #include "dom0/store/source.h"
+#include "dom0/timeline/tsc_map.h"
 #include "formats/base/cpuset.h"
 
 enum {
 	XT_ABSENCE_WINDOWS = 16 * 1024,
 	XT_CHECKPOINT_SPACING_BYTES = 2 * 1024 * 1024,
+	/* A guest can set its TSC as often as it likes. Those past a limit are not kept. */
+	XT_MOST_TSC_SETTINGS = 256 * 1024,
+	XT_MOST_TSC_SETTINGS_OF_DOMAIN = 16 * 1024,
 };
 
 /* Bytes that are not to be read. */
@@ -35,6 +39,13 @@ struct xt_absence {
 	uint64_t offset;
 };
 
+/* A statement that a vCPU runs on a CPU. */
+struct xt_sighting {
+	uint64_t tsc; /* 0 if there is none */
+	struct xt_vcpu_id who;
+	uint32_t unused;
+};
+
 struct xt_cpu_facts {
 	uint64_t end;	       /* of its last window that has records; 0 if it has none */
 	uint64_t earliest_tsc; /* of its first record that has one, or of a loss before that */
@@ -42,6 +53,7 @@ struct xt_cpu_facts {
 	uint64_t has_settled;		 /* see struct xt_cpu_state */
 	struct xt_vcpu_id first_running; /* before its first handover */
 	struct xt_vcpu_id last_running;
+	struct xt_sighting sighting; /* from before it has settled */
 };
 
 struct xt_cpu_survey {
@@ -66,6 +78,7 @@ struct xt_survey_facts {
 	uint64_t strange_departures;
 	uint64_t changes; /* of state; and those of them in the first round */
 	uint64_t first_round_changes;
+	uint64_t statements;
 	uint64_t losses;	 /* LOST records, and gaps for damage */
 	uint64_t first_loss_tsc; /* when the earliest began */
 	uint64_t unreadable_items;
@@ -83,6 +96,8 @@ struct xt_survey {
 	size_t damage_count;
 	struct xt_vcpu_facts *vcpus;
 	size_t vcpu_count;
+	struct xt_tsc_setting *tsc_settings; /* in file order */
+	size_t tsc_setting_count;
 	struct xt_checkpoints checkpoints;
 	struct xt_description description;
 };

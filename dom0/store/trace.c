@@ -209,6 +209,7 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 		const struct xt_survey_facts *facts = &leg->capture->survey.facts;
 
 		coverage->lacks_cpus |= xt_capture_lacks_cpus(leg->capture);
+		coverage->lacks_changes |= facts->statements && !facts->changes;
 		if (!facts->has_time)
 			continue;
 		if (!has_begun)
@@ -222,6 +223,10 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 			leg->hole_end_tsc = XT_STREAM_ENDED - 1;
 	}
 	coverage->end_time = trace->end_time;
+	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
+		if (!xt_cpuset_has(&host->cpus, cpu))
+			xt_cpuset_add(&coverage->unseen_cpus, cpu);
+	}
 }
 
 static void measure_hosts(struct xt_trace *trace)

@@ -3,6 +3,7 @@
 #include <byteswap.h>
 
 #include "formats/xentrace/classes.h"
+#include "formats/xentrace/patches.h"
 
 /* A step of time up to this needs no thought, and one back by more is damage. */
 #define USUAL_STEP ((uint64_t)1 << 32)
@@ -76,7 +77,10 @@ static bool look_closely(struct xt_checked_window *window, struct xt_gleanings *
 		window->tally.lost += loss.count;
 		window->tally.gaps += loss.count == 0;
 	}
-	window->classes |= xt_selection_of_mask(event | (event & CLASS_SCHED ? 0 : SUBCLASSES));
+	/* These come with either of two subclasses, and so speak for neither. */
+	if (event != XT_EVENT_VCPU_STATE && event != XT_EVENT_VCPU_TSC)
+		window->classes |=
+			xt_selection_of_mask(event | (event & CLASS_SCHED ? 0 : SUBCLASSES));
 	if (gleanings->wants(record))
 		xt_buffer_add(&gleanings->records, record,
 			      xt_header_total_words(record[0]) * sizeof(*record));

@@ -33,6 +33,7 @@ struct xt_alignment {
 	struct xt_anchor *anchors;
 	size_t anchor_count;
 	struct xt_alignment_facts facts;
+	struct xt_tsc_map *adopted; /* or NULL */
 
 	/* What is worked out from the anchors. The arrays are as long as theirs. */
 	bool is_stale;
@@ -55,6 +56,7 @@ void xt_alignment_destroy(struct xt_alignment *alignment)
 {
 	if (!alignment)
 		return;
+	free(alignment->adopted);
 	free(alignment->anchors);
 	free(alignment->knots);
 	free(alignment->slopes);
@@ -386,8 +388,40 @@ int xt_alignment_add(struct xt_alignment *alignment, const struct xt_anchor *anc
 	return 0;
 }
 
+int xt_alignment_adopt(struct xt_alignment *alignment, const struct xt_tsc_map *map)
+{
+	struct xt_alignment_facts facts = xt_alignment_describe(alignment);
+	size_t confirmations = 0;
+
+	for (size_t i = 0; i < alignment->anchor_count; i++) {
+		const struct xt_anchor *anchor = &alignment->anchors[i];
+		struct xt_aligned aligned;
+
+		if (anchor->host_tsc < map->pieces[0].setting.tsc ||
+		    anchor->host_tsc > map->pieces[map->count - 1].to_tsc)
+			continue;
+		if (!xt_tsc_map_apply(map, anchor->node_time, &aligned) || !agrees(anchor, aligned))
+			return -EINVAL;
+		confirmations++;
+	}
+	if (!confirmations)
+		return -EINVAL;
+	alignment->adopted = malloc(sizeof(*map));
+	if (!alignment->adopted)
+		return -ENOMEM;
+	*alignment->adopted = *map;
+	alignment->facts = (struct xt_alignment_facts){ facts.anchors, facts.method,
+							.last_host_tsc = facts.last_host_tsc,
+							.follows_xen = true };
+	return 0;
+}
+
 struct xt_aligned xt_alignment_map(struct xt_alignment *alignment, uint64_t node_time)
 {
+	struct xt_aligned aligned;
+
+	if (alignment->adopted && xt_tsc_map_apply(alignment->adopted, node_time, &aligned))
+		return aligned;
 	if (alignment->is_stale)
 		refresh(alignment);
 	if (!alignment->knot_count)

@@ -14,14 +14,10 @@
  */
 #pragma once
 
+#include "dom0/timeline/tsc_map.h"
 #include "formats/ctf/anchor.h"
 
 struct xt_alignment;
-
-struct xt_aligned {
-	uint64_t host_tsc;
-	uint64_t bound_cycles; /* of the host, either way */
-};
 
 struct xt_alignment_facts {
 	uint64_t anchors;	      /* with none, the rest is 0 */
@@ -30,6 +26,7 @@ struct xt_alignment_facts {
 	uint64_t last_host_tsc;
 	uint64_t jumps;
 	uint64_t contradictions;
+	bool follows_xen; /* it has adopted a map, and the anchors only confirm that */
 };
 
 /* The nominal rates; if either is 0 they are taken to be equal. NULL means no memory. */
@@ -40,8 +37,15 @@ void xt_alignment_destroy(struct xt_alignment *alignment); /* accepts NULL */
 int xt_alignment_add(struct xt_alignment *alignment, const struct xt_anchor *anchor);
 
 /*
- * A later time never gives an earlier TSC, until another anchor is added. With no anchor, the
- * time is given back with a bound of UINT64_MAX. The first call after an addition does the work.
+ * After the last anchor: let @map, which is copied, rule wherever it has an answer. Returns 0,
+ * -ENOMEM, or -EINVAL if there is no anchor to confirm it or one contradicts it.
+ */
+int xt_alignment_adopt(struct xt_alignment *alignment, const struct xt_tsc_map *map);
+
+/*
+ * Without a map, a later time never gives an earlier TSC, until another anchor is added.
+ * With no anchor, the time is given back with a bound of UINT64_MAX. The first call after an
+ * addition does the work.
  */
 struct xt_aligned xt_alignment_map(struct xt_alignment *alignment, uint64_t node_time);
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/xentrace/patches.h"
+
 #define LATEST (XT_STREAM_ENDED - 1)
 
 enum {
@@ -138,7 +140,7 @@ bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stre
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest)
 {
 	static const uint32_t always[] = { XT_EVENT_LOST, XT_EVENT_STILL_RUNNING, XT_EVENT_SWITCH,
-					   XT_EVENT_OLD_SWITCH };
+					   XT_EVENT_OLD_SWITCH, XT_EVENT_VCPU_STATE };
 	bool *ids = merger->interest.ids;
 
 	merger->interest = *interest;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "dom0/timeline/statement.h"
 #include "formats/base/buffer.h"
 
 /* Places in the array of vCPUs count from 1, so that 0 can mean none. */
@@ -24,6 +25,7 @@ struct vcpu {
 struct cpu {
 	place running;
 	bool running_is_from_loss;
+	uint32_t open_gaps;
 	uint64_t gap_end_time;
 };
 
@@ -109,6 +111,9 @@ void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *fo
 	if (!vcpu)
 		return;
 	vcpu->has_unrecorded_changes |= foresight->changes_unrecorded;
+	if (foresight->first_state == XT_RUNNING &&
+	    xt_cpuset_has(&tracker->coverage.unseen_cpus, foresight->first_cpu))
+		return;
 	if (vcpu->first_state == XT_RUNSTATE_UNKNOWN) {
 		vcpu->first_state = foresight->first_state;
 		vcpu->cpu = foresight->first_cpu;
@@ -164,6 +169,7 @@ static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	place running = tracker->cpus[event->cpu].running;
 
 	tracker->open_gaps++;
+	tracker->cpus[event->cpu].open_gaps++;
 	if (running)
 		lose_sight(tracker, vcpu_at(tracker, running), event->time);
 	while (tracker->first_exposed) {
@@ -196,6 +202,7 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	struct xt_loss loss;
 
 	tracker->open_gaps--;
+	tracker->cpus[event->cpu].open_gaps--;
 	tracker->gap_end_time = xt_max(tracker->gap_end_time, event->time);
 	tracker->cpus[event->cpu].gap_end_time = event->time;
 	/* It says who runs, but only runstate records would say for how long. */
@@ -235,6 +242,27 @@ static void expose(struct xt_tracker *tracker, struct vcpu *vcpu)
 	}
 }
 
+/* @event finds @vcpu in @state. Returns what its interval up to then is known to have been. */
+static enum xt_runstate catch_up(struct xt_tracker *tracker, struct vcpu *vcpu,
+				 const struct xt_event *event, enum xt_runstate state)
+{
+	if (vcpu->state == state)
+		return state;
+	/* A change that went unrecorded before every CPU had begun is no surprise. */
+	if (vcpu->state == XT_RUNSTATE_UNKNOWN ||
+	    vcpu->since_time < tracker->coverage.whole_from_time) {
+		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, state),
+		    XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
+		return state;
+	}
+
+	/* Before the start, a reader that has sought leaves records out. */
+	bool is_surprise = event->time >= tracker->coverage.start_time;
+	vcpu->has_unrecorded_changes |= is_surprise;
+	tracker->doubts.unrecorded_changes += is_surprise;
+	return XT_RUNSTATE_UNKNOWN;
+}
+
 static void change_state(struct xt_tracker *tracker, const struct xt_event *event,
 			 const struct xt_transition *transition)
 {
@@ -246,19 +274,7 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	if (!vcpu || (vcpu->state == transition->to && vcpu->since_time == event->time &&
 		      ending != transition->to))
 		return;
-	/* A change that went unrecorded before every CPU had begun is no surprise. */
-	if (vcpu->state == XT_RUNSTATE_UNKNOWN ||
-	    (vcpu->state != ending && vcpu->since_time < tracker->coverage.whole_from_time)) {
-		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, find_known_since(tracker, event, ending),
-		    XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
-	} else if (vcpu->state != ending) {
-		/* Before the start, a reader that has sought leaves records out. */
-		bool is_surprise = event->time >= tracker->coverage.start_time;
-
-		ending = XT_RUNSTATE_UNKNOWN;
-		vcpu->has_unrecorded_changes |= is_surprise;
-		tracker->doubts.unrecorded_changes += is_surprise;
-	}
+	ending = catch_up(tracker, vcpu, event, ending);
 	cut(tracker, vcpu, ending, event->time, transition->to, event->cpu);
 	vcpu->before = transition->from;
 	if (transition->to == XT_RUNNING)
@@ -267,9 +283,51 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 		expose(tracker, vcpu);
 }
 
+/* Whether a record would show that the vCPU which runs on @cpu at @event has left it. */
+static bool is_in_sight(const struct xt_tracker *tracker, const struct xt_event *event,
+			uint16_t cpu)
+{
+	const struct xt_coverage *coverage = &tracker->coverage;
+
+	return cpu == event->cpu ||
+	       (!tracker->cpus[cpu].open_gaps && !xt_cpuset_has(&coverage->unseen_cpus, cpu) &&
+		!(coverage->lacks_beginning && event->time < coverage->whole_from_time));
+}
+
+static void take_statement(struct xt_tracker *tracker, const struct xt_event *event,
+			   const struct xt_statement *statement)
+{
+	struct vcpu *vcpu = find_or_add(tracker, statement->who);
+	struct xt_event there = *event;
+
+	if (!vcpu || tracker->coverage.lacks_changes)
+		return;
+	tracker->has_seen_runstates = true;
+	vcpu->has_been_named = true;
+	if (vcpu->state == statement->state)
+		return;
+
+	bool runs = statement->state == XT_RUNNING;
+	bool is_hidden = runs && !is_in_sight(tracker, event, statement->cpu);
+	if (is_hidden && vcpu->state == XT_RUNSTATE_UNKNOWN)
+		return;
+	there.cpu = statement->cpu;
+	if (catch_up(tracker, vcpu, &there, statement->state) == XT_RUNSTATE_UNKNOWN || is_hidden)
+		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, event->time, XT_RUNSTATE_UNKNOWN,
+		    XT_NO_CPU);
+	if (is_hidden)
+		return;
+	vcpu->state = statement->state;
+	if (runs)
+		put_on_cpu(tracker, vcpu, &there);
+	else
+		expose(tracker, vcpu);
+}
+
 void xt_tracker_follow(void *context, const struct xt_event *event)
 {
 	struct xt_transition transition;
+	struct xt_statement statement;
 
 	if (event->node)
 		return;
@@ -280,6 +338,9 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 	else if (event->kind == XT_EVENT_IS_RECORD &&
 		 xt_transition_decode(event->record, &transition))
 		change_state(context, event, &transition);
+	else if (event->kind == XT_EVENT_IS_RECORD &&
+		 xt_statement_decode(event->record, &statement))
+		take_statement(context, event, &statement);
 }
 
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)

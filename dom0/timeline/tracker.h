@@ -10,11 +10,13 @@
  *   start of the trace, since a change in between would have been recorded.
  * - If that is not the state that the record before began, changes went unrecorded, as they do
  *   on a CPU that is not traced, and the time between the two is unknown.
+ * - A statement of a vCPU's state counts as a record that names it, but ends no interval.
  */
 #pragma once
 
 #include "dom0/timeline/merger.h"
 #include "dom0/timeline/roster.h"
+#include "formats/base/cpuset.h"
 
 /* What a trace can be expected to show of one host. */
 struct xt_coverage {
@@ -24,6 +26,9 @@ struct xt_coverage {
 	uint64_t whole_from_time; /* before this, some CPU's records may be missing */
 	bool lacks_beginning;	  /* they are known to be */
 	bool lacks_cpus;
+	/* A statement holds only until a change, so these say where a change would not show. */
+	bool lacks_changes;
+	struct xt_cpuset unseen_cpus;
 };
 
 struct xt_interval {

@@ -90,6 +90,17 @@ static inline bool xt_expect_class(struct xtp_run *run, const char *class, const
 	return false;
 }
 
+/* For a report that has heard none of its events, which only a patched Xen logs. */
+static inline void xt_note_missing_hook(struct xtp_run *run, const char *events,
+					const char *classes, const char *patch)
+{
+	run->api->note(run, "no-events",
+		       "%s no %s events; `-e %s` records them, on a Xen with the patch \"%s\" "
+		       "from xen-patches",
+		       run->trace->is_interval ? "some intervals have" : "the range has", events,
+		       classes, patch);
+}
+
 /* Exact totals of some durations, with their histogram if one could be spared. */
 struct xt_durations {
 	uint64_t count;

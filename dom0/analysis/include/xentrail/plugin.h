@@ -111,7 +111,7 @@ struct xtp_stay {
 struct xtp_host {
 	const char *name; /* or NULL */
 	uint32_t cpu_count;
-	const uint16_t *cpus; /* those that have records */
+	const uint16_t *cpus; /* those that have records, or that a record says are running */
 	bool lacks_cpus;      /* it is known that others were not traced */
 	uint64_t whole_from;  /* before this, some CPU's records may be missing */
 	/* The part of the range that its records span. With one host, that is all of it. */

@@ -1,0 +1,280 @@
+/*
+ * `evtchn-latency`: from a send on an event channel until its target runs. It needs xen-patches.
+ *
+ * A stay is heard only when it ends, so each send waits with its target for the stay that decides.
+ */
+#include <stdlib.h>
+
+#include "dom0/analysis/reports/pairing.h"
+
+enum {
+	MOST_ROWS = 8 * 1024,
+	/* Past so many for one target, a send joins a recent one of its row. */
+	MOST_SINGLE_SENDS = 64 * 1024,
+	RECENT_SENDS = 256,
+	MOST_ROOM = 1024 * 1024, /* in sends, of all targets */
+};
+
+enum {
+	FIELD_DOMAIN,
+	FIELD_TARGET_DOMAIN,
+	FIELD_TARGET_VCPU,
+};
+
+static const struct xtp_want wants[] = {
+	{ "hw.evtchn_send", { "domain", "target_domain", "target_vcpu" } },
+	{ 0 },
+};
+
+struct row {
+	struct xt_durations durations;
+	uint64_t found_running;
+};
+
+/* Several have only the first one's time, which is enough if the target was running. */
+struct send {
+	struct row *row;
+	uint64_t time;
+	uint64_t mark;
+	uint64_t count;
+};
+
+struct target {
+	struct send *sends; /* the earliest first */
+	size_t count;
+	size_t room;
+};
+
+struct latency {
+	bool has_events;
+	size_t histograms;
+	size_t room;
+	uint64_t past_limit;
+	struct xt_pairing pairing;
+	struct xt_tally targets; /* by vCPU */
+	struct xt_tally rows;	 /* by the sender's domain, and the target's */
+};
+
+static void begin(struct xtp_run *run)
+{
+	struct latency *state = run->state;
+
+	xt_pairing_begin(run, &state->pairing);
+	xt_tally_begin(run, &state->targets, sizeof(struct target), XT_MOST_VCPUS);
+	xt_tally_begin(run, &state->rows, sizeof(struct row), MOST_ROWS);
+}
+
+static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+{
+	struct latency *state = run->state;
+
+	(void)time;
+	xt_pairing_hear_gap(run, &state->pairing, host, cpu, begins);
+}
+
+static bool join_recent(struct target *target, const struct send *send)
+{
+	for (size_t i = target->count; i > MOST_SINGLE_SENDS && target->count - i < RECENT_SENDS;) {
+		struct send *recent = &target->sends[--i];
+
+		if (recent->row == send->row && recent->mark == send->mark) {
+			recent->count++;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool make_room(struct latency *state, struct target *target)
+{
+	size_t more = target->room / 2 + 1;
+
+	if (target->count < target->room)
+		return true;
+
+	struct send *sends =
+		state->room + more <= MOST_ROOM
+			? realloc(target->sends, (target->room + more) * sizeof(*sends))
+			: NULL;
+	if (!sends)
+		return false;
+	target->sends = sends;
+	target->room += more;
+	state->room += more;
+	return true;
+}
+
+static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct latency *state = run->state;
+	const struct xtp_who from = { event->running.host, event->values[FIELD_DOMAIN] };
+	const struct xtp_who to = { from.host, event->values[FIELD_TARGET_DOMAIN],
+				    event->values[FIELD_TARGET_VCPU] };
+
+	state->has_events = true;
+	if (!event->is_chosen || !xt_has_field(event, FIELD_TARGET_VCPU))
+		return;
+
+	struct target *target = xt_tally_find(run, &state->targets, xtp_vcpu_key(to), 0);
+	const struct send send = {
+		xt_tally_find(run, &state->rows, xtp_domain_key(from), xtp_domain_key(to)),
+		event->time,
+		xt_pairing_mark(run, &state->pairing, from.host, XTP_NO_CPU),
+		1,
+	};
+	if (!target || !send.row || join_recent(target, &send))
+		return;
+	if (make_room(state, target))
+		target->sends[target->count++] = send;
+	else
+		state->past_limit++;
+}
+
+static void count_send(struct xtp_run *run, const struct send *send, uint64_t ticks)
+{
+	struct latency *state = run->state;
+
+	if (!send->row->durations.count)
+		xt_durations_keep_histogram(run, &send->row->durations, &state->histograms);
+	for (uint64_t i = 0; i < send->count; i++)
+		xt_durations_add(run, &send->row->durations, ticks);
+}
+
+/* @is_hidden if the tracker is just losing sight of the target, for a gap not yet heard. */
+static void abandon(struct xtp_run *run, const struct send *send, uint16_t host, bool is_hidden)
+{
+	struct latency *state = run->state;
+
+	if (is_hidden || xt_pairing_spans_gap(run, &state->pairing, host, XTP_NO_CPU, send->mark))
+		state->pairing.across_gaps += send->count;
+	else
+		state->pairing.unpaired += send->count;
+}
+
+static void decide(struct xtp_run *run, const struct send *send, const struct xtp_stay *stay)
+{
+	struct latency *state = run->state;
+
+	if (stay->state == XTP_RUNNING) {
+		send->row->found_running += send->count;
+		count_send(run, send, 0);
+	} else if (stay->state == XTP_UNKNOWN || stay->after != XTP_RUNNING) {
+		abandon(run, send, stay->who.host,
+			stay->state != XTP_UNKNOWN && stay->to < run->trace->to);
+	} else if (send->count > 1) {
+		state->past_limit += send->count;
+	} else {
+		count_send(run, send, stay->to - send->time);
+	}
+}
+
+static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+{
+	struct latency *state = run->state;
+	bool is_known = stay->state != XTP_UNKNOWN;
+	bool waits_on = is_known && stay->state != XTP_RUNNING && stay->after != XTP_RUNNING &&
+			stay->after != XTP_UNKNOWN;
+	struct target *target =
+		waits_on ? NULL : xt_tally_find(run, &state->targets, xtp_vcpu_key(stay->who), 0);
+	size_t done = 0;
+
+	if (!target)
+		return;
+	for (; done < target->count && target->sends[done].time < stay->to + is_known; done++)
+		decide(run, &target->sends[done], stay);
+	target->count -= done;
+	if (done)
+		memmove(target->sends, target->sends + done, target->count * sizeof(struct send));
+}
+
+static const struct xtp_layout layout = {
+	"pairs",
+	"Event channels, from the send until the target runs",
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, XTP_KEY },
+		{ "target", XTP_DOMAIN, XTP_KEY },
+		{ "count", XTP_COUNT },
+		{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
+		{ "running", XTP_COUNT },
+		{ "total", XTP_DURATION, XTP_RANKS },
+		{ "mean", XTP_DURATION, XTP_COMPARED },
+		{ "median", XTP_DURATION },
+		{ "p95", XTP_DURATION, XTP_NOT_IN_TEXT },
+		{ "p99", XTP_DURATION, XTP_COMPARED },
+		{ "max", XTP_DURATION },
+		{ 0 },
+	},
+};
+
+static void report_rows(struct xtp_run *run, struct xtp_map *rows)
+{
+	struct xtp_table *table = run->api->add_table(run, &layout);
+	const struct row *row;
+	uint64_t keys[2];
+
+	for (size_t i = 0; (row = run->api->entry(rows, i, keys)); i++) {
+		const struct xtp_cell cells[] = {
+			xtp_domain(xtp_who_of_key(keys[0])),
+			xtp_domain(xtp_who_of_key(keys[1])),
+			xtp_number(row->durations.count),
+			xt_per_second(run->trace, row->durations.count),
+			xtp_number(row->found_running),
+			xt_sum_cell(&row->durations),
+			xt_mean_cell(&row->durations),
+			xt_percentile_cell(run, &row->durations, 50),
+			xt_percentile_cell(run, &row->durations, 95),
+			xt_percentile_cell(run, &row->durations, 99),
+			xt_most_cell(&row->durations),
+		};
+
+		if (row->durations.count)
+			run->api->add_row(table, cells);
+	}
+}
+
+static void report(struct xtp_run *run)
+{
+	struct latency *state = run->state;
+	const struct target *target;
+	uint64_t keys[2];
+
+	report_rows(run, state->rows.map);
+	for (size_t i = 0; (target = run->api->entry(state->targets.map, i, keys)); i++) {
+		for (size_t k = 0; k < target->count; k++)
+			abandon(run, &target->sends[k], xtp_who_of_key(keys[0]).host, false);
+	}
+	xt_pairing_report(run, &state->pairing, "Sends", "whose target is not seen to run");
+	xt_note_missing_histograms(run, state->histograms);
+	if (state->past_limit)
+		run->api->note(run, "limit",
+			       "%" PRIu64 " sends are not counted, since too many waited at once; "
+			       "choose fewer with --filter",
+			       state->past_limit);
+	if (state->has_events)
+		xt_expect_class(run, "sched.min", "target running");
+	else
+		xt_note_missing_hook(run, "hw.evtchn_send", "sched.min,hw.evtchn",
+				     "evtchn: trace sends and deliveries");
+}
+
+static void end(struct xtp_run *run)
+{
+	struct latency *state = run->state;
+	struct target *target;
+
+	for (size_t i = 0; (target = run->api->entry(state->targets.map, i, NULL)); i++)
+		free(target->sends);
+}
+
+const struct xtp_plugin xt_report_evtchn_latency = {
+	XT_REPORT("evtchn-latency", struct latency),
+	.summary = "from a send on an event channel until its target runs; needs xen-patches",
+	.wants = wants,
+	.begin = begin,
+	.event = hear_event,
+	.stay = hear_stay,
+	.gap = hear_gap,
+	.report = report,
+	.end = end,
+};

@@ -1,0 +1,62 @@
+#include "dom0/analysis/reports/pairing.h"
+
+struct gaps {
+	uint64_t begun;
+	uint64_t ended;
+};
+
+void xt_pairing_begin(struct xtp_run *run, struct xt_pairing *pairing)
+{
+	xt_tally_begin(run, &pairing->gaps, sizeof(struct gaps), XT_MOST_CPUS);
+}
+
+static void count_gap(struct gaps *gaps, bool begins)
+{
+	if (gaps)
+		++*(begins ? &gaps->begun : &gaps->ended);
+}
+
+void xt_pairing_hear_gap(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
+			 uint16_t cpu, bool begins)
+{
+	count_gap(xt_tally_find(run, &pairing->gaps, host, cpu), begins);
+	count_gap(xt_tally_find(run, &pairing->gaps, host, XTP_NO_CPU), begins);
+}
+
+uint64_t xt_pairing_mark(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
+			 uint16_t cpu)
+{
+	const struct gaps *gaps = xt_tally_find(run, &pairing->gaps, host, cpu);
+
+	return gaps ? gaps->ended : 0;
+}
+
+bool xt_pairing_spans_gap(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
+			  uint16_t cpu, uint64_t mark)
+{
+	const struct gaps *gaps = xt_tally_find(run, &pairing->gaps, host, cpu);
+
+	return !gaps || gaps->begun != mark;
+}
+
+void xt_pairing_report(struct xtp_run *run, const struct xt_pairing *pairing, const char *things,
+		       const char *unpaired)
+{
+	static const struct xtp_column columns[] = {
+		{ "across_gaps", XTP_COUNT },
+		{ "unpaired", XTP_COUNT },
+		{ 0 },
+	};
+	static const struct xtp_layout layout = { "left_out", NULL, XTP_FACTS, columns };
+	const struct xtp_api *api = run->api;
+	const struct xtp_cell cells[] = { xtp_number(pairing->across_gaps),
+					  xtp_number(pairing->unpaired) };
+
+	api->add_row(api->add_table(run, &layout), cells);
+	if (pairing->across_gaps)
+		api->say(run, "%s that span lost records are not counted: %s.", things,
+			 api->spell(run, XTP_COUNT, cells[0]));
+	if (pairing->unpaired)
+		api->say(run, "%s %s are not counted: %s.", things, unpaired,
+			 api->spell(run, XTP_COUNT, cells[1]));
+}
