@@ -122,7 +122,7 @@ def sets(at, offset=OFFSET, vcpu=0, ratio=1, bits=0, is_emulated=False):
 
 
 def align(folder, settings, readings, clock=lambda tsc: tsc + OFFSET, error=30 * US):
-    """The node's facts, its events' times from START, and the notes. Anchors are late by `error`."""
+    """The clock, the events' times from START, and the notes. Anchors are late by `error`."""
     node = Node(anchors=[(clock(START + at), START + at + error, 50 * US, "round-trip")
                          for at in (MS, 9 * SECOND)])
     node.packet(*map(node.send, readings))

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from agents import start_agent, stop_agent
 from host import read_events, read_json
-from recordings import Recording, begin
+from recordings import SYNCS, Recording, begin
 
 pytestmark = pytest.mark.boot("patched")
 
@@ -34,14 +34,12 @@ def test_the_reports_agree_with_the_events_of_a_real_capture(host):
     start_agent(web)
     try:
         # Home maps the agent's channel by grants, and each side signals the other.
-        job = host.start("xentrail record -v -e sched.min,dom0op.hypercall,hw.evtchn,mem "
-                         "--on web -p kprobe:ksys_sync /share/hooks")
-        job.expect("step 6")
-        host.run("xentrail record --on web -e sched.min -p kprobe:ksys_sync -T 100ms out")
+        job = begin(host, f"-e dom0op.hypercall,hw.evtchn,mem --on web {SYNCS}", "hooks")
+        host.run(f"xentrail record --on web -e sched.min {SYNCS} -T 100ms out")
         job.stop().checked()
     finally:
         stop_agent(web)
-    path = host.share / "hooks/xen.trace"
+    path = Recording(host, "hooks").path / "xen.trace"
     answer = read_json(path, "report", "hypercall-latency,evtchn-latency,grants")
     calls, sends, grants = (
         answer["reports"][name] for name in ("hypercall-latency", "evtchn-latency", "grants"))
