@@ -1,5 +1,6 @@
 """Xen with xen-patches, beside the same source without. See docs/benchmarks.md."""
 
+import itertools
 import re
 import statistics
 from collections import defaultdict
@@ -15,9 +16,9 @@ RUNS = 5
 FILTER_RUNS = 3
 FILTER_GAIN = 5
 # These run only for a control operation, or once tracing is known to be on.
-TRACING_ITSELF = re.compile(r"_*(trace|tb)_|.*_trace_|.*trace_bufs|read_pos|flush_lost_records")
-# The compiler may put moves, which leave the flags alone, between a test and its branch.
-LOOKAHEAD = 12
+TRACING_ITSELF = re.compile("_*(trace|tb)_|.*_trace_|start_tracing|read_pos|flush_lost")
+# The compiler puts unrelated work between a load and its test, and moves before the branch.
+LOOKAHEAD = 16
 
 
 def median_rate(version: str) -> float:
@@ -34,7 +35,8 @@ def overhead() -> Iterator[str]:
         for version in sorted(rates, reverse=turn % 2 == 1):
             rates[version].append(median_rate(version))
     for version, mine in rates.items():
-        yield f"  {version:16} {statistics.median(mine):9,.0f} ({min(mine):,.0f} to {max(mine):,.0f})"
+        yield (f"  {version:16} {statistics.median(mine):9,.0f} "
+               f"({min(mine):,.0f} to {max(mine):,.0f})")
     theirs, ours = (statistics.median(rates[version]) for version in (UNPATCHED, PATCHED))
     noise = max(rates[UNPATCHED]) - min(rates[UNPATCHED])
     yield (f"  {ours / theirs:.2f} x, and the unpatched boots differ by {noise / theirs:.0%}: "
@@ -42,15 +44,15 @@ def overhead() -> Iterator[str]:
 
 
 def shape_of_test(instructions: list[str]) -> str:
-    """The mnemonics from a read of the switch to the next branch, less unrelated moves."""
-    shape = [instructions[0].split()[0]]
-    for instruction in instructions[1:]:
-        mnemonic = instruction.split()[0]
-        if not re.match("mov|lea|push|pop|nop", mnemonic):
-            shape.append(mnemonic)
-        if re.match("j|call|ret", mnemonic):
-            break
-    return " ".join(shape)
+    """The mnemonics of a read of the switch, the first use of that value, and what follows."""
+    read, *rest = instructions
+    shape = [read]
+    if loaded := re.match(r"mov .*,(%\w+) ", read):
+        register = loaded[1]
+        rest = list(itertools.dropwhile(lambda line: register not in line, rest))
+        shape, rest = shape + rest[:1], rest[1:]
+    shape += [line for line in rest if not re.match("mov|lea|push|pop|nop", line)][:1]
+    return " ".join(line.split()[0] for line in shape)
 
 
 def tests_of_switch(version: str) -> dict[str, list[str]]:
