@@ -4,6 +4,7 @@ GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
 	dom0/export/*.c)
+SALVAGE := $(wildcard dom0/salvage/*.c)
 
 cli = $(patsubst %,dom0/cli/%.c,$(1))
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
@@ -14,6 +15,7 @@ XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
 	$(call cli,xentrail dump export format formatting info info_json info_nodes json reading table) \
 	$(call cli,render_data render_text report reporting)
+XENTRAIL += $(SALVAGE) $(call cli,recover_dump)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
@@ -29,6 +31,8 @@ XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \
 	$(call cli,record_host host_options muster conductor vigil nodes errands)
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan
 PROGRAMS += $(BUILD)/xentrace
+else
+XENTRAIL += dom0/collect/output.c dom0/collect/target.c $(call cli,recover_without_xen)
 endif
 
 PLUGIN_FOLDER ?= $(PREFIX)/lib/xentrail/plugins

@@ -163,7 +163,11 @@ static void add_statements(struct xt_table *table, const struct xt_description *
 		xt_table_add(table, "%s", host_keys[i].label);
 		xt_table_add(table, "%s", text_or_dash(host, host_keys[i].key));
 	}
-	if (snapshot) {
+	if (snapshot && xt_item_borrow_text(snapshot, "dump")) {
+		xt_table_add(table, "Saved");
+		xt_table_add(table, "%s, from the memory dump %s", text_or_dash(snapshot, "time"),
+			     text_or_dash(snapshot, "dump"));
+	} else if (snapshot) {
 		xt_table_add(table, "Saved");
 		xt_table_add(table, "%s, from a flight recorder%s", text_or_dash(snapshot, "time"),
 			     xt_item_borrow_text(snapshot, "whole_from_tsc")

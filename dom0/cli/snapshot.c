@@ -9,6 +9,7 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
+#include "dom0/cli/recover_dump.h"
 #include "dom0/cli/table.h"
 #include "dom0/cli/watch.h"
 #include "dom0/collect/flight.h"
@@ -35,6 +36,7 @@ struct rescue {
 	bool only_list;
 	bool describe;
 	struct xt_output_options output;
+	struct xt_dump_request from_dump;
 	struct xt_log log;
 	struct xt_notes notes;
 
@@ -72,6 +74,9 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		return xt_parse_count(value, &rescue->pid, err);
 	case 'r':
 		return xt_parse_size(value, XT_MIB, &rescue->output.reserve_bytes, err);
+	case XT_KEY_DUMP:
+	case XT_KEY_FRAME:
+		return xt_dump_request_apply(&rescue->from_dump, key, value, err);
 	case KEY_LIST:
 		rescue->only_list = true;
 		break;
@@ -331,6 +336,23 @@ static int save_chosen(struct rescue *rescue, struct xt_recorder *recorders, siz
 	return status;
 }
 
+static int recover_dump(struct rescue *rescue, const struct xt_syntax *syntax,
+			struct xt_console *console)
+{
+	struct xt_error err;
+
+	if (rescue->pid || rescue->only_list || rescue->folder_was_given) {
+		xt_error_set(
+			&err, "usage",
+			"--pid, --list and --ring-dir are for flight recorders, not for a dump");
+		return xt_arguments_refuse(syntax, &err, console);
+	}
+	rescue->from_dump.path = rescue->path;
+	rescue->from_dump.describe = rescue->describe;
+	rescue->from_dump.output = rescue->output;
+	return xt_recover_dump(&rescue->from_dump, syntax, console);
+}
+
 static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char **argv,
 	       struct xt_console *console)
 {
@@ -350,6 +372,8 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &rescue, console);
 	if (outcome != XT_PARSED)
 		return xt_arguments_status(outcome);
+	if (rescue.from_dump.dump || rescue.from_dump.frame)
+		return recover_dump(&rescue, syntax, console);
 	if (rescue.session && rescue.pid) {
 		xt_error_set(&err, "usage", "give --session or --pid, not both");
 		return xt_arguments_refuse(syntax, &err, console);
@@ -389,8 +413,10 @@ int xt_command_recover(int argc, char **argv, struct xt_console *console)
 		.operands = "[FILE]",
 		.about =
 			"Save a flight recorder whose collector died, and free its memory. Without FILE, save\n"
-			"each one to its own output if that is still empty, or else beside it, and print the names.",
-		.options = table,
+			"each one to its own output if that is still empty, or else beside it, and print the names.\n"
+			"With --dump, save to FILE the records that were in Xen's rings when a host crashed.",
+		.options = xt_dump_options,
+		.shared_options = table,
 		.apply = apply,
 	};
 

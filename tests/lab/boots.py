@@ -71,6 +71,8 @@ def prepare_patched(host):
 
 
 THREE_CPUS = {"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}
+# It stays as it is after a crash, an NMI makes Xen panic, and its memory makes a small dump.
+DOOMED = {"memory_mb": 1024, "xen_options": "dom0_mem=768M,max:768M noreboot nmi=fatal"}
 
 BOOTS = {
     # Two PV guests at work, and buffers of 256 pages.
@@ -94,6 +96,10 @@ BOOTS = {
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **THREE_CPUS}),
     # Assertions on, and buffers of 2 pages that have been filling since Xen started.
     "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
+    # Each is crashed by its one scenario.
+    "xen-panic": Boot(machine={"xen": "4.17-patched", **DOOMED}),
+    "dom0-crash": Boot(machine={"xen": "4.17-patched", **DOOMED}),
+    "stock-panic": Boot(machine=DOOMED),
     "4.14": Boot(machine={"xen": "4.14"}),
     "4.20": Boot(machine={"xen": "4.20"}),
     "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),

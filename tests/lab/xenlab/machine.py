@@ -1,11 +1,13 @@
 """One boot of Xen under QEMU."""
 
 import fcntl
+import json
 import shlex
 import shutil
 import socket
 import subprocess
 from pathlib import Path
+from typing import TextIO
 
 from . import image, parts
 from .errors import LabError
@@ -24,7 +26,7 @@ class Machine:
     """Use it in a `with`. Its logs stay in build/lab/logs/NAME until that name boots again."""
 
     def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
-                 cpu_options: str = ""):
+                 cpu_options: str = "", memory_mb: int = 3584):
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
@@ -32,8 +34,9 @@ class Machine:
         self._xen = xen
         self._xen_options = xen_options
         self._cpu_options = cpu_options
+        self._memory_mb = memory_mb
 
-    def _qemu_command(self, port_fd: int) -> list[str]:
+    def _qemu_command(self, port_fd: int, monitor_fd: int) -> list[str]:
         # Multiboot splits its module list at spaces and commas, so the names are links in cwd.
         files = {"xen": parts.hypervisor(self._xen), "vmlinux": parts.kernel() / "vmlinux",
                  "initramfs": image.dom0_image()}
@@ -42,7 +45,7 @@ class Machine:
         return [
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
             "-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU + self._cpu_options,
-            "-smp", str(self.cpus), "-m", "3584",
+            "-smp", str(self.cpus), "-m", str(self._memory_mb),
             "-kernel", "xen", "-append", f"{XEN_OPTIONS} {self._xen_options}",
             "-initrd", "vmlinux console=hvc0 quiet mitigations=off,initramfs",
             "-chardev", "socket,id=console,path=console,server=on,wait=off,logfile=console.log",
@@ -50,6 +53,7 @@ class Machine:
             "-virtfs", "local,path=share,mount_tag=share,security_model=none",
             "-chardev", f"socket,id=jobs,fd={port_fd}",
             "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
+            "-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control",
         ]
 
     def _claim_logs(self) -> None:
@@ -66,12 +70,15 @@ class Machine:
         shutil.rmtree(self.logs, ignore_errors=True)
         (self.share / "jobs").mkdir(parents=True)
         self._port, theirs = socket.socketpair()
-        with theirs, open(self.logs / "qemu.log", "wb") as log:
+        self._monitor, their_monitor = socket.socketpair()
+        self._replies: TextIO | None = None
+        with theirs, their_monitor, open(self.logs / "qemu.log", "wb") as log:
             # The emulator must not outlive us, however we end.
-            command = ["setpriv", "--pdeathsig", "KILL", *self._qemu_command(theirs.fileno())]
+            fds = theirs.fileno(), their_monitor.fileno()
+            command = ["setpriv", "--pdeathsig", "KILL", *self._qemu_command(*fds)]
             self._qemu = subprocess.Popen(
                 command, cwd=self.logs, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=[theirs.fileno()], start_new_session=True)
+                pass_fds=fds, start_new_session=True)
         self.jobs = Jobs(self._port, self.share / "jobs")
         try:
             self.jobs.wait_until(lambda: self.jobs.ready, "dom0 to boot", BOOT_TIMEOUT)
@@ -89,6 +96,9 @@ class Machine:
         self._qemu.kill()
         self._qemu.wait()
         self._port.close()
+        if self._replies:
+            self._replies.close()
+        self._monitor.close()
         self._claim.close()
 
     def start(self, command: str) -> Job:
@@ -98,6 +108,20 @@ class Machine:
     def run(self, command: str, check: bool = True, timeout: float = DEFAULT_TIMEOUT) -> Result:
         result = self.start(command).wait(timeout)
         return result.checked() if check else result
+
+    def qmp(self, command: str, **arguments: object) -> object:
+        """Have the emulator itself do something, which works when Xen is dead too."""
+        if not self._replies:
+            self._monitor.settimeout(BOOT_TIMEOUT)
+            self._replies = self._monitor.makefile()
+            self.qmp("qmp_capabilities")
+        self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
+        for reply in map(json.loads, self._replies):
+            if "error" in reply:
+                raise LabError(f"the emulator refused {command}: {reply['error']['desc']}")
+            if "return" in reply:
+                return reply["return"]
+        raise LabError("the emulator has stopped; see qemu.log")
 
     def fetch(self, name: str) -> Path:
         """Copy a file out of dom0."""

@@ -1,0 +1,21 @@
+/*
+ * From a dump's rings to a capture
+ *
+ * Each ring becomes one window, as if a collector had emptied them all once, and only one is in
+ * memory at a time.
+ */
+#pragma once
+
+#include "dom0/collect/output.h"
+#include "dom0/salvage/table.h"
+
+struct xt_salvage {
+	const struct xt_core *core;
+	const struct xt_ring_table *table;
+	const struct xt_notes *notes;
+	bool describe;
+};
+
+/* @output has its target and options. It is closed, and left untouched if there is no record. */
+int xt_salvage_save(const struct xt_salvage *salvage, struct xt_output *output,
+		    struct xt_error *err);
