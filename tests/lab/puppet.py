@@ -36,7 +36,7 @@ class Puppet:
         subprocess.run(["cc", "-m32", "-nostdlib", "-static", "-Wl,-Ttext-segment=0x100000",
                         "-o", "kernel", Path(__file__).with_suffix(".S")], cwd=folder, check=True)
         settings = {"name": name, "type": "pvh", "kernel": f"/share/{name}/kernel", "memory": 16,
-                    "cpus": str(CPU), "tsc_mode": "native"} | settings
+                    "vcpus": 1, "cpus": str(CPU), "tsc_mode": "native"} | settings
         (folder / "cfg").write_text("".join(f"{key} = {settings[key]!r}\n" for key in settings))
         # With -e nothing waits to destroy it when it shuts down.
         created = machine.run(f"xl create -q -p -e /share/{name}/cfg && xl domid {name}")

@@ -10,7 +10,7 @@ import pytest
 from hooks import (COPY, CRASH, DELIVERY, ENTRY, IPI, LAYOUTS, MAP, NMI, PAUSE, RETURN, SEND,
                    SHUTDOWN, SOFTIRQ, STATE, TSC, UNMAP, UNPAUSE, WAIT, WAITED, fields, select,
                    spelled)
-from host import xenalyze
+from host import ALL_EVENTS, xenalyze
 from stream import BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, Capture
 
 COUNT = 25
@@ -58,14 +58,14 @@ def make_puppet(host):
 
 
 @contextlib.contextmanager
-def recording(host, mask, may_lose=False):
+def recording(host, mask):
     """Gives a list, which has the records once the block has ended."""
     records, name = [], f"hooks-{len(host.jobs.started)}.trace"
     job = host.begin(f"xentrail record -e {mask:#x} -S 2048 /share/{name}")
     yield records
     job.stop().checked()
     capture = Capture(host.share / name)
-    assert may_lose or not capture.losses
+    assert not capture.losses
     records += capture.records
 
 
@@ -163,12 +163,10 @@ def test_grants_mapped_unmapped_and_copied(host):
         host.run(f"lab-provoke borrow {peer} {first} {second} {COUNT}")
     lender.wait().checked()
 
-    # The lender's end closes the channel of its command, which is made of grants too.
-    grants = [record for record in select(records, MAP, UNMAP, COPY)
-              if record.event != UNMAP or fields(record).ref in (first, second)]
-    assert spelled(grants) == COUNT * [
-        (MAP, 0, peer, first, 4096, 0), (UNMAP, 0, peer, first, 4096, 0),
-        (MAP, 0, peer, second, 4096, 1), (UNMAP, 0, peer, second, 4096, 1),
+    # A PV Linux maps each grant twice, for the program and for itself.
+    assert spelled(select(records, MAP, UNMAP, COPY, domain=0)) == COUNT * [
+        *2 * [(MAP, 0, peer, first, 4096, 0)], *2 * [(UNMAP, 0, peer, first, 4096, 0)],
+        *2 * [(MAP, 0, peer, second, 4096, 1)], *2 * [(UNMAP, 0, peer, second, 4096, 1)],
         (COPY, 0, peer, 0, 1, first, 0, 100),
         (COPY, 0, 0, peer, 2, 0, second, 200),
         (COPY, 0, peer, peer, 3, first, second, 4096),
@@ -266,7 +264,7 @@ def test_an_end_and_who_caused_it(host, make_puppet, script, reason, is_by_tools
         guest.run()
         if is_by_toolstack:
             host.run(f"lab-provoke shutdown {guest.domid} {reason}")
-        host.run(f"until xl list {guest.domid} | grep -q ' ---[sc]'; do :; done", timeout=30)
+        host.run(f"until xl list {guest.domid} | grep -q ' [r-][b-]-s'; do :; done", timeout=30)
 
     by = 0 if is_by_toolstack else guest.domid
     ends = select(records, SHUTDOWN, CRASH)
@@ -336,6 +334,29 @@ def test_nmis(host):
     assert [(each.cpu, fields(each).count) for each in (many, one)] == [(1, COUNT), (1, 1)]
     assert records[0].tsc < fields(many).first_tsc < many.tsc < fields(one).first_tsc < one.tsc
     assert fields(many).rip in XEN_TEXT and fields(one).rip in XEN_TEXT
+
+
+def nmis_taken(host):
+    """By CPU, as Xen counts them itself."""
+    table = host.run("xl debug-keys n; xl dmesg | tail -n 20").out.split("CPU\tNMI")[-1]
+    return Counter({int(cpu): int(count) for cpu, count in re.findall(r"(\d+)\t *(\d+)", table)})
+
+
+def test_no_nmi_of_a_storm_is_missed_while_its_cpu_is_busy_tracing(host):
+    before = nmis_taken(host)
+    with recording(host, ALL_EVENTS) as records:
+        load = host.start("taskset 1 sh -c 'echo busy; exec lab-load faults'")
+        load.expect("busy")
+        for _ in range(1000):
+            host.qmp("inject-nmi")
+        load.kill_group()
+
+    logged = Counter()
+    for record in select(records, NMI):
+        logged[record.cpu] += fields(record).count
+    assert logged == nmis_taken(host) - before
+    # The CPU merges those that come while it handles one.
+    assert len({fields(record).rip for record in select(records, NMI)}) >= 10
 
 
 def host_khz(host):

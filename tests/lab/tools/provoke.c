@@ -63,6 +63,7 @@ static void listen_to(const long *numbers)
 	if (port < 0 || xc_evtchn_status(open_xen(), &status))
 		die("offering a port");
 	printf("port %d on vCPU %u\n", port, status.vcpu);
+	fflush(stdout);
 	for (long i = 0; i < numbers[1]; i++) {
 		await_event(events);
 		send_event(events, port);
@@ -94,6 +95,7 @@ static void lend(const long *numbers)
 		need(xengntshr_share_pages(sharing, numbers[0], 2, refs, true), "granting");
 
 	printf("refs %u %u\n", refs[0], refs[1]);
+	fflush(stdout);
 	while (!pages[0])
 		usleep(20000);
 }
@@ -205,7 +207,6 @@ int main(int argc, char **argv)
 {
 	long numbers[MAX_NUMBERS] = { 0 };
 
-	setlinebuf(stdout);
 	for (int i = 2; i < argc && i - 2 < MAX_NUMBERS; i++)
 		numbers[i - 2] = number(argv[i]);
 	for (size_t i = 0; i < sizeof(verbs) / sizeof(verbs[0]); i++) {
