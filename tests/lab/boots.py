@@ -73,6 +73,8 @@ def prepare_patched(host):
 THREE_CPUS = {"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}
 # It stays as it is after a crash, an NMI makes Xen panic, and its memory makes a small dump.
 DOOMED = {"memory_mb": 1024, "xen_options": "dom0_mem=768M,max:768M noreboot nmi=fatal"}
+# An NMI of unknown cause would otherwise go to dom0, or be fatal in a debug build.
+PATCHED = THREE_CPUS | {"xen_options": THREE_CPUS["xen_options"] + " nmi=ignore"}
 
 BOOTS = {
     # Two PV guests at work, and buffers of 256 pages.
@@ -92,8 +94,8 @@ BOOTS = {
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     # Xen with xen-patches, and two idle PV guests. CPU 2 is free for a PVH guest.
-    "patched": Boot(prepare_patched, {"xen": "4.17-patched", **THREE_CPUS}),
-    "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **THREE_CPUS}),
+    "patched": Boot(prepare_patched, {"xen": "4.17-patched", **PATCHED}),
+    "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **PATCHED}),
     # Assertions on, and buffers of 2 pages that have been filling since Xen started.
     "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
     # Each is crashed by its one scenario.
