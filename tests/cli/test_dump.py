@@ -50,7 +50,7 @@ def test_text_is_aligned_with_names_and_real_units():
 
 
 @pytest.mark.parametrize("name", ["stock-4.17", "capture-v1", "events-4.14", "events-4.17",
-                                  "events-4.20"])
+                                  "events-4.20", "events-4.17-patched"])
 def test_real_captures_give_every_record_once_in_order_and_described(name):
     path = SAMPLES / f"{name}.trace.zst"
     run = xentrail("dump", "--json", path)

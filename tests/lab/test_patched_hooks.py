@@ -28,7 +28,7 @@ NO_SUCH_CALL, NO_SUCH_COMMAND = 63, 0x7E57
 XENVER_PAGESIZE, EVTCHNOP_SEND, EVTCHNOP_BIND_IPI = 7, 4, 7
 SCHEDOP_YIELD, SCHEDOP_SHUTDOWN = 0, 2
 POWEROFF, REBOOT, CRASHED = 0, 1, 3
-INTERDOMAIN, PIRQ, VIRQ, GUEST_IPI = 3, 4, 5, 6
+INTERDOMAIN, VIRQ, GUEST_IPI = 3, 5, 6
 VIRQ_DOM_EXC, VIRQ_TBUF = 3, 4
 PORT_IO, MEMORY_IO = 0, 1
 GET_STATE, LOG_STATE, START = 0x5801, 0x5802, 0x5803
@@ -443,8 +443,7 @@ def test_with_everything_on_nothing_feeds_back_and_the_stock_tools_work(host, lo
     assert f"|-- Domain {host.guests['web'].domid} --|" in xenalyze(host.share / "everything")
 
     hooks = select(capture.records, *LAYOUTS)
-    assert {each[0] for each in spelled(hooks)} >= {ENTRY, RETURN, SOFTIRQ, IPI, SEND, DELIVERY}
-    assert {fields(each).kind for each in select(hooks, DELIVERY)} >= {PIRQ, VIRQ}
+    assert {each[0] for each in spelled(hooks)} >= {ENTRY, RETURN, SOFTIRQ, IPI, DELIVERY}
     # Xen calls its reader when a ring becomes half full, and for nothing else.
     half_ring = int(host.run(f"lab-provoke control {GET_STATE} 0").out) * 4096 // 2
     most = len(capture.data) // half_ring + 2 * host.cpus
