@@ -438,8 +438,9 @@ def loaded(host):
 
 
 def test_with_everything_on_nothing_feeds_back_and_the_stock_tools_work(host, loaded):
-    host.run("stock-xentrace -D -e all -S 2048 -T 3 /share/everything")
-    capture = Capture(host.share / "everything")
+    # It writes straight from Xen's pages, which /share cannot take.
+    host.run("stock-xentrace -D -e all -S 2048 -T 3 everything")
+    capture = host.capture("everything")
     assert f"|-- Domain {host.guests['web'].domid} --|" in xenalyze(host.share / "everything")
 
     hooks = select(capture.records, *LAYOUTS)
