@@ -38,7 +38,8 @@ static bool was_unique(const struct xt_syntax *syntax, const struct xt_option *o
 	for (const struct xt_option *other = syntax->options; other->name; other++) {
 		if (other == option || strncmp(other->name, option->name, len) != 0)
 			continue;
-		if (other->is_stock)
+		/* An option whose name begins this one's has the better claim. */
+		if (other->is_stock || strncmp(other->name, option->name, strlen(other->name)) == 0)
 			return false;
 		is_shared = true;
 	}

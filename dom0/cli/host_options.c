@@ -261,6 +261,8 @@ static const char *find_conflict(const struct xt_host_options *options)
 		return "a recording with --on is always described; leave out --no-describe";
 	if (is_to_stdout && (options->is_live || xt_host_options_have_triggers(options)))
 		return "--live and triggers need a named output";
+	if (session->overwrites && (options->is_live || xt_host_options_have_triggers(options)))
+		return "--live and triggers read every record, which --overwrite avoids; give -M instead";
 	if (!options->is_live && (options->as_json || options->filters.count))
 		return "--filter and --json choose what --live prints; a probe takes its own /FILTER/";
 	return NULL;

@@ -35,13 +35,16 @@ enum {
 	KEY_RING_DIR,
 	KEY_READY_FILE,
 	KEY_NAME,
+	KEY_DOMAIN,
+	KEY_OVERWRITE,
 };
 
 static const struct xt_option table[] = {
 	{ 'e', "evt-mask", "EVENTS", "a mask, or names such as sched.min,hvm (all)", true },
 	{ 'c', "cpu-mask", "CPUS", "a list such as 0,2-5, or a mask (all)", true },
+	{ KEY_DOMAIN, "domain", "DOMAINS", "names or ids, such as web,db (all)", false },
 	{ 'S', "trace-buf-size", "SIZE",
-	  "Xen's buffer for each CPU, in pages or with a\nunit; fixed until reboot (xentrace 32, record 512)",
+	  "Xen's buffer for each CPU, in pages or with a\nunit (xentrace 32, record 512); without\nxen-patches it is fixed until reboot",
 	  true },
 	{ 's', "poll-sleep", "TIME",
 	  "the longest wait between passes, in ms or with\na unit (100 for a pipe, otherwise 250)",
@@ -63,7 +66,10 @@ static const struct xt_option table[] = {
 	{ KEY_KEEP_PARTS, "keep-parts", "N", "remove all but the last N parts", false },
 	{ 'M', "memory-buffer", "SIZE", "flight recorder: keep this much of the newest", true },
 	{ KEY_KEEP, "keep", "TIME", "flight recorder: keep this long, within -M (128M)", false },
-	{ KEY_ON_CRASH, "on-crash", NULL, "flight recorder: save it when a guest crashes", false },
+	{ KEY_OVERWRITE, "overwrite", NULL, "flight recorder: keep it in Xen's own buffers",
+	  false },
+	/* Marked as stock, so that --o stays short for it. */
+	{ KEY_ON_CRASH, "on-crash", NULL, "flight recorder: save it when a guest crashes", true },
 	{ KEY_KEEP_CRASHES, "keep-crashes", "N", "crash files to keep for each guest (5)", false },
 	{ KEY_CONSOLE_LOGS, "console-logs", "DIR", "xenconsoled's logs (/var/log/xen/console)",
 	  false },
@@ -104,6 +110,30 @@ static int parse_pages(const char *text, struct xt_session_options *session, str
 	/* Xen clamps it further, and the session says so. */
 	session->pages = xt_min(xt_round_up(bytes, XT_PAGE_BYTES) / XT_PAGE_BYTES, MOST_PAGES);
 	session->pages_were_given = session->pages != 0;
+	return 0;
+}
+
+static int add_domains(const char *text, struct xt_session_options *session, struct xt_error *err)
+{
+	do {
+		text += strspn(text, " \t");
+		size_t span = strcspn(text, ",");
+		size_t len = span;
+		size_t used = strlen(session->domains);
+
+		while (len && isspace((unsigned char)text[len - 1]))
+			len--;
+		if (!len)
+			return XT_FAIL(err, EINVAL, "usage",
+				       "a name is empty; give names or ids, such as web,db");
+		if (used + len + 2 > sizeof(session->domains))
+			return XT_FAIL(err, EINVAL, "limit",
+				       "the list is longer than %zu bytes; give ids, not names",
+				       sizeof(session->domains) - 2);
+		snprintf(session->domains + used, len + 2, "%s%.*s", used ? "," : "", (int)len,
+			 text);
+		text += span;
+	} while (*text++);
 	return 0;
 }
 
@@ -175,6 +205,9 @@ static void apply_unchecked(struct xt_record_options *options, int key, const ch
 	case 'z':
 		session->output.compress = true;
 		break;
+	case KEY_OVERWRITE:
+		session->overwrites = true;
+		break;
 	case KEY_ON_CRASH:
 		session->on_crash = true;
 		break;
@@ -214,6 +247,8 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	case 'c':
 		session->cpus = value;
 		return xt_cpuset_parse(value, XT_MAX_CPUS, &on_the_largest_host, err);
+	case KEY_DOMAIN:
+		return add_domains(value, session, err);
 	case 'S':
 		return parse_pages(value, session, err);
 	case 's':
@@ -266,6 +301,10 @@ static const char *find_conflict(const struct xt_record_options *options)
 	const struct xt_session_options *session = &options->session;
 	bool rotates = session->rotation.bytes || session->rotation.duration_ns;
 
+	if (session->overwrites && (session->leave_on || session->only_listen || session->keep_ns))
+		return "--overwrite keeps what fits in -S, and switches tracing itself; leave out --keep, -x and -X";
+	if (session->overwrites && (rotates || options->has_queue))
+		return "--overwrite is a flight recorder, which neither rotates nor has a --queue";
 	if (session->flight_bytes && rotates)
 		return "a flight recorder (-M, --keep, --on-crash) writes one file, and cannot rotate";
 	if (session->flight_bytes && options->has_queue)
@@ -283,10 +322,12 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 	struct xt_session_options *session = &options->session;
 
 	session->selection = xt_event_choice_selection(&options->events);
+	session->named_subclasses = options->events.named_subclasses;
+	session->flight_bytes_were_given = session->flight_bytes;
 	if (!session->pages)
 		session->pages = options->is_drop_in ? STOCK_PAGES : GOOD_PAGES;
 	if (!session->flight_bytes &&
-	    (session->keep_ns || session->on_crash || options->is_triggered))
+	    (session->keep_ns || session->on_crash || session->overwrites || options->is_triggered))
 		session->flight_bytes = DEFAULT_FLIGHT_BYTES;
 	if (!options->is_drop_in && session->path && xt_target_is_named_compressed(session->path))
 		session->output.compress = true;

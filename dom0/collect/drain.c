@@ -106,6 +106,8 @@ static int move_window(struct xt_drain *drain, uint32_t cpu, struct xt_error *er
 	xt_ring_release(&state->ring, window.len);
 
 	state->windows++;
+	if (!state->first_tsc)
+		state->first_tsc = window.tally.first_tsc;
 	if (window.tally.last_tsc)
 		state->last_tsc = window.tally.last_tsc;
 	drain->newest_tsc = xt_max(drain->newest_tsc, state->last_tsc);

@@ -20,7 +20,9 @@ enum {
 struct xt_drain_cpu {
 	struct xt_ring ring;
 	uint64_t last_tsc;
+	uint64_t first_tsc; /* since the caller last cleared it */
 	uint64_t windows;
+	uint64_t overwritten; /* Xen's count at the last harvest */
 	bool skips_old_loss;
 };
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/xentrace/classes.h"
+#include "formats/xentrace/patches.h"
 
 enum {
 	LOSS_BYTES = 2 * XT_LOST_RECORD_BYTES,
@@ -32,6 +33,9 @@ struct xt_feed {
 	struct xt_spool *spool;
 	uint64_t selection;
 	struct xt_cpuset cpus;
+	struct xt_domain_filter *domains; /* NULL for all */
+	bool expects_states;
+	struct xt_buffer stray_states;
 	uint64_t first_tsc;
 	struct feed_cpu states[];
 };
@@ -42,6 +46,8 @@ struct walk {
 	const uint32_t *end;
 	uint64_t tsc;
 	uint64_t selection;
+	struct xt_domain_filter *domains;
+	uint32_t cpu;
 	uint64_t repeated_until_tsc;
 	struct missing *watching; /* if not NULL, learns who runs from every record */
 };
@@ -66,7 +72,26 @@ struct xt_feed *xt_feed_create(struct xt_spool *spool, uint64_t selection,
 
 void xt_feed_destroy(struct xt_feed *feed)
 {
+	if (!feed)
+		return;
+	xt_buffer_release(&feed->stray_states);
+	free(feed->domains);
 	free(feed);
+}
+
+int xt_feed_choose_domains(struct xt_feed *feed, const struct xt_domain_set *domains)
+{
+	if (!feed->domains)
+		feed->domains = xt_domain_filter_create(feed->spool->shape.cpu_count);
+	if (!feed->domains)
+		return -ENOMEM;
+	xt_domain_filter_choose(feed->domains, domains);
+	return 0;
+}
+
+void xt_feed_expect_states(struct xt_feed *feed, bool is_expecting)
+{
+	feed->expects_states = is_expecting;
 }
 
 void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns)
@@ -100,6 +125,8 @@ static struct walk begin_walk(const struct xt_feed *feed, const struct xt_window
 		.end = window->records + window->len / sizeof(uint32_t),
 		.tsc = window->tsc_before,
 		.selection = feed->selection,
+		.domains = feed->domains,
+		.cpu = window->cpu,
 		.repeated_until_tsc = feed->states[window->cpu].repeated_until_tsc,
 	};
 }
@@ -118,6 +145,8 @@ static const uint32_t *next_wanted(struct walk *walk)
 			walk->tsc = xt_record_tsc(record);
 		if (walk->watching)
 			watch_who_runs(walk->watching, record);
+		if (walk->domains && !xt_domain_filter_keeps(walk->domains, walk->cpu, record))
+			continue;
 		if (event == XT_EVENT_PADDING ||
 		    (walk->repeated_until_tsc && walk->tsc <= walk->repeated_until_tsc))
 			continue;
@@ -211,7 +240,7 @@ static bool can_copy_whole(const struct xt_feed *feed, const struct xt_window *w
 		window->records[0] & XT_HEADER_HAS_TSC || window->tsc_before <= state->written_tsc;
 
 	return !(xt_selection_of_mask(window->events) & ~feed->selection) && keeps_its_time &&
-	       !state->repeated_until_tsc && !is_missing_any(&state->missing);
+	       !feed->domains && !state->repeated_until_tsc && !is_missing_any(&state->missing);
 }
 
 static void commit_written(struct xt_feed *feed, uint32_t cpu, const uint32_t *start,
@@ -241,12 +270,51 @@ static void filter_window(struct xt_feed *feed, const struct xt_window *window, 
 	commit_written(feed, window->cpu, room, copy_wanted(feed, window, out));
 }
 
+static void gather_states(struct xt_feed *feed, const struct xt_window *window)
+{
+	struct walk walk = begin_walk(feed, window);
+	const uint32_t *record;
+
+	while ((record = next_wanted(&walk))) {
+		uint32_t event = xt_header_event(record[0]);
+
+		if (record[0] & XT_HEADER_HAS_TSC &&
+		    (event == XT_EVENT_VCPU_STATE || event == XT_EVENT_VCPU_TSC))
+			xt_buffer_add(&feed->stray_states, record,
+				      (walk.next - record) * sizeof(*record));
+	}
+}
+
+/* They get a time between that of @next and of what its CPU had before. */
+static void write_stray_states(struct xt_feed *feed, const struct xt_window *next)
+{
+	struct feed_cpu *state = &feed->states[next->cpu];
+	const uint32_t *record = (const uint32_t *)feed->stray_states.data;
+	const uint32_t *end = record + feed->stray_states.len / sizeof(*record);
+	uint64_t next_tsc = next->lost_since_tsc ?: next->tally.first_tsc ?: UINT64_MAX;
+
+	uint32_t *room = xt_spool_reserve(feed->spool, feed->stray_states.len, false);
+	if (!room)
+		return;
+	uint32_t *out = room;
+	state->written_tsc = xt_max(state->written_tsc, xt_min(xt_record_tsc(record), next_tsc));
+	for (; record < end; record += xt_header_total_words(record[0]))
+		out = xt_record_copy_with_tsc(out, record, state->written_tsc);
+	commit_written(feed, next->cpu, room, out);
+	xt_buffer_release(&feed->stray_states);
+}
+
 void xt_feed_push(struct xt_feed *feed, const struct xt_window *window)
 {
 	struct feed_cpu *state = &feed->states[window->cpu];
 
-	if (!xt_cpuset_has(&feed->cpus, window->cpu))
+	if (!xt_cpuset_has(&feed->cpus, window->cpu)) {
+		if (feed->expects_states)
+			gather_states(feed, window);
 		return;
+	}
+	if (feed->stray_states.len)
+		write_stray_states(feed, window);
 	if (!feed->first_tsc)
 		feed->first_tsc = window->tally.first_tsc;
 	if (window->tally.lost)
@@ -275,6 +343,8 @@ void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint
 
 	if (!xt_cpuset_has(&feed->cpus, cpu))
 		return;
+	if (feed->domains)
+		feed->domains->running[cpu] = XT_DOMAIN_UNKNOWN;
 	if (!is_missing_any(missing))
 		missing->first_tsc = since_tsc;
 	if (kind == XT_GAP_AMONG_RECORDS && !missing->reaches_back_tsc)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "dom0/collect/domain_filter.h"
 #include "dom0/collect/spool.h"
 #include "formats/base/cpuset.h"
 
@@ -36,6 +37,15 @@ struct xt_feed;
 struct xt_feed *xt_feed_create(struct xt_spool *spool, uint64_t selection,
 			       const struct xt_cpuset *cpus);
 void xt_feed_destroy(struct xt_feed *feed); /* accepts NULL */
+
+/* From now on keep only what concerns @domains. Returns 0 or -ENOMEM. */
+int xt_feed_choose_domains(struct xt_feed *feed, const struct xt_domain_set *domains);
+
+/*
+ * Xen logs all vCPUs' states on the CPU that asks. While this is set, the feed takes them from
+ * CPUs that it does not want too, and puts them before the next window of one that it does.
+ */
+void xt_feed_expect_states(struct xt_feed *feed, bool is_expecting);
 
 void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns);
 void xt_feed_push(struct xt_feed *feed, const struct xt_window *window);

@@ -185,7 +185,9 @@ static int write_description(struct xt_snapshot *snapshot, struct xt_output *out
 		return 0;
 	xt_item_add_text(&item, "kind", "snapshot");
 	xt_item_add_text(&item, "time", xt_wall_time().text);
-	if (snapshot->cursor.at)
+	if (snapshot->spool.header->overwritten)
+		xt_item_add_number(&item, "overwritten", snapshot->spool.header->overwritten);
+	if (snapshot->cursor.at || snapshot->forgotten_tsc)
 		xt_item_add_tsc(&item, "whole_from_tsc", snapshot->forgotten_tsc);
 	xt_item_encode(&item, &snapshot->description);
 	xt_item_release(&item);

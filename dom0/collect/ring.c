@@ -71,7 +71,7 @@ void xt_ring_release(struct xt_ring *ring, size_t len)
 	uint32_t used = distance(ring, old_cons, prod);
 	ring->needs_pass = distance(ring, new_cons, prod) + LARGEST_WRITE_BYTES >= ring->size / 2;
 	/* More than the size means that Xen has written into the new room, and reported. */
-	if (used + LARGEST_WRITE_BYTES > ring->size && used <= ring->size) {
+	if (used + LARGEST_WRITE_BYTES + ring->reserve > ring->size && used <= ring->size) {
 		ring->may_have_lost = true;
 		ring->prod_when_full = prod;
 	}
@@ -81,5 +81,7 @@ void xt_ring_reset(struct xt_ring *ring)
 {
 	atomic_store(&ring->shared->prod, 0);
 	atomic_store(&ring->shared->cons, 0);
-	*ring = (struct xt_ring){ .shared = ring->shared, .size = ring->size };
+	*ring = (struct xt_ring){ .shared = ring->shared,
+				  .size = ring->size,
+				  .reserve = ring->reserve };
 }

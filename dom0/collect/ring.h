@@ -29,6 +29,7 @@ struct xt_ring_memory {
 struct xt_ring {
 	struct xt_ring_memory *shared; /* NULL for a CPU that has no buffer */
 	uint32_t size;
+	uint32_t reserve; /* what a patched Xen keeps free for a last LOST record */
 	uint32_t cons;
 	uint32_t unread; /* of what the last sample found */
 	bool may_have_lost;

@@ -271,6 +271,15 @@ static void forget_oldest(struct xt_spool *spool, uint64_t new_head)
 		atomic_store_explicit(&header->oldest_tsc, oldest_tsc, memory_order_relaxed);
 }
 
+void xt_spool_forget(struct xt_spool *spool, uint64_t position, uint64_t whole_from_tsc)
+{
+	struct xt_spool_header *header = spool->header;
+
+	header->forgotten_tsc = xt_max(header->forgotten_tsc, whole_from_tsc);
+	header->oldest_tsc = header->forgotten_tsc;
+	atomic_store(&header->tail, xt_max(atomic_load(&header->tail), position));
+}
+
 void xt_spool_commit(struct xt_spool *spool, uint32_t cpu, size_t len, const struct xt_tally *tally)
 {
 	struct xt_spool_header *header = spool->header;

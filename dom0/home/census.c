@@ -235,6 +235,10 @@ static void take_census(struct xt_census *census)
 				refresh(census, resident, now_ns);
 			publish(census, resident);
 		}
+		if (census->options.counted)
+			census->options.counted(census->options.counted_context,
+						resident->domain.id, resident->name,
+						resident->is_present);
 		if (resident->is_present)
 			census->residents[kept++] = *resident;
 		else

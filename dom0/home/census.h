@@ -28,6 +28,9 @@ struct xt_census_options {
 	/* May be NULL. It is called on the census's thread, and takes over crash->console. */
 	void (*crashed)(void *context, struct xt_crash *crash);
 	void *context;
+	/* May be NULL. Each census calls it for each domain, and once more when that has gone. */
+	void (*counted)(void *context, uint32_t id, const char *name, bool is_present);
+	void *counted_context;
 };
 
 struct xt_census;

@@ -11,6 +11,8 @@
  * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date. A member
  * may ask for its own spool alone, which costs less; an owner that does not know of that does all.
  *
+ * CHOOSE gives a member's request again, with other domains, and has no answer.
+ *
  * KEEP stands in place of JOIN, and is answered in the same way. It keeps the owner alive until
  * LEAVE, and asks nothing of Xen. An owner that does not know of it answers FAILED.
  *
@@ -20,6 +22,7 @@
  */
 #pragma once
 
+#include "dom0/collect/domain_filter.h"
 #include "formats/base/cpuset.h"
 
 enum {
@@ -37,6 +40,7 @@ enum xt_message_type {
 	XT_MESSAGE_SYNC,
 	XT_MESSAGE_SYNCED,
 	XT_MESSAGE_KEEP,
+	XT_MESSAGE_CHOOSE,
 };
 
 enum xt_request_flag {
@@ -44,6 +48,9 @@ enum xt_request_flag {
 	XT_REQUEST_LEAVE_ON = 1 << 1,
 	XT_REQUEST_ONLY_LISTEN = 1 << 2, /* somebody else switches tracing on */
 	XT_REQUEST_REJOIN = 1 << 3,	 /* the session's last owner died */
+	XT_REQUEST_RESIZE = 1 << 4,	 /* the buffers, if Xen can and nobody else has them */
+	XT_REQUEST_FILTER = 1 << 5,
+	XT_REQUEST_OVERWRITE = 1 << 6, /* only if Xen has that feature */
 };
 
 struct xt_request {
@@ -54,6 +61,7 @@ struct xt_request {
 	uint32_t pages; /* if there are no buffers yet */
 	uint32_t flags;
 	struct xt_cpuset cpus;
+	struct xt_domain_set domains; /* with XT_REQUEST_FILTER */
 };
 
 struct xt_welcome {
@@ -61,6 +69,7 @@ struct xt_welcome {
 	uint32_t has_allocated; /* the buffers were made for this session */
 	uint32_t other_sessions;
 	uint32_t owner_pid;
+	uint32_t flags; /* the request's; 0 from an owner that knows none past REJOIN */
 };
 
 /* Each is 0 if there is none, or if the owner does not say. */
@@ -81,6 +90,8 @@ struct xt_message {
 		uint32_t was_last;	   /* LEFT: the owner is exiting */
 	};
 };
+
+_Static_assert(sizeof(struct xt_request) <= sizeof(struct xt_error), "a packet's size is fixed");
 
 /* Each returns a descriptor or -errno. */
 

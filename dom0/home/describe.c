@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "dom0/home/features.h"
 #include "formats/base/clock.h"
 #include "formats/xentrace/classes.h"
 
@@ -34,7 +35,17 @@ static void add_clock(struct xt_item *item, struct xt_xen *xen)
 	xt_item_add_number(item, "cpu_khz", xt_xen_borrow_host(xen)->cpu_khz);
 }
 
-void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen,
+static void add_domains(struct xt_item *item, const char *as_typed, const struct xt_domain_set *set)
+{
+	struct xt_buffer ids = { 0 };
+
+	xt_item_add_text(item, "chosen_domains", as_typed);
+	for (size_t i = 0; i < set->count; i++)
+		xt_buffer_printf(&ids, "%s%u", i ? "," : "", set->ids[i]);
+	add_buffer(item, "chosen_ids", &ids);
+}
+
+void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen, const char *domains,
 		      const struct xt_request *request, const struct xt_welcome *welcome)
 {
 	const struct xt_host *host = xt_xen_borrow_host(xen);
@@ -61,6 +72,10 @@ void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen,
 	add_buffer(&item, "events", &text);
 	xt_cpuset_format_list(&request->cpus, &text);
 	add_buffer(&item, "cpu_mask", &text);
+	if (*domains)
+		add_domains(&item, domains, &request->domains);
+	xt_features_format(host->features, &text);
+	add_buffer(&item, "xen_features", &text);
 	xt_item_add_number(&item, "buffer_pages", welcome->pages);
 	xt_item_add_text(&item, "collector", "xentrail " XT_VERSION);
 	put(catalog, &item, false);

@@ -5,7 +5,7 @@
 #include "dom0/home/options.h"
 #include "dom0/xen/xen.h"
 
-void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen,
+void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen, const char *domains,
 		      const struct xt_request *request, const struct xt_welcome *welcome);
 
 /* What `xentrail snapshot` and `recover` need to know about a flight recorder. */

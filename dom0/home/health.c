@@ -53,6 +53,8 @@ static enum xt_condition diagnose(const struct xt_health *health, const struct x
 {
 	bool is_online = cpu->now.idle_ns != 0;
 
+	if (health->has_hotplug && (ring->ring.shared || !is_online))
+		return XT_CPU_FINE;
 	if (!ring->ring.shared)
 		return is_online ? XT_CPU_UNBUFFERED : XT_CPU_UNBUFFERED_OFFLINE;
 	if (!is_online)

@@ -42,6 +42,7 @@ struct xt_health {
 	uint64_t before_tsc;
 	uint64_t now_tsc;
 	bool is_losing_records; /* on some CPU */
+	bool has_hotplug;	/* the caller's: Xen gives a buffer to each CPU that comes online */
 };
 
 void xt_health_sample(struct xt_health *health, const struct xt_drain *drain,

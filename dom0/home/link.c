@@ -153,6 +153,15 @@ int xt_link_listen(struct xt_link *link, struct xt_error *err)
 	return result == -EPIPE ? rejoin(link, err) : result;
 }
 
+void xt_link_choose(struct xt_link *link, const struct xt_domain_set *domains)
+{
+	link->request.domains = *domains;
+	/* If the owner has died, the next one gets the new request. */
+	xt_control_send(link->socket,
+			&(struct xt_message){ .type = XT_MESSAGE_CHOOSE, .request = link->request },
+			NULL, 0);
+}
+
 int xt_link_leave(struct xt_link *link, struct xt_error *err)
 {
 	for (int attempt = 0; link->socket >= 0; attempt++) {

@@ -29,5 +29,8 @@ int xt_link_join(struct xt_link *link, struct xt_error *err);
  */
 int xt_link_listen(struct xt_link *link, struct xt_error *err);
 
+/* Change the domains of a request that has XT_REQUEST_FILTER. It never waits. */
+void xt_link_choose(struct xt_link *link, const struct xt_domain_set *domains);
+
 /* Afterwards the spool has all that it will get. */
 int xt_link_leave(struct xt_link *link, struct xt_error *err);

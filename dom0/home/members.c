@@ -3,11 +3,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "dom0/home/harvest.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/classes.h"
 
 #define CHECK_INTERVAL_NS XT_NS_PER_S
+/* While Xen overwrites, a check only sees that its settings are still ours. */
+#define OVERWRITING_CHECK_INTERVAL_NS (5 * XT_NS_PER_S)
 /* How long we give Xen, at the end, to write the record that brings its count of losses. */
 #define SETTLE_NS (250 * XT_NS_PER_MS)
 #define SETTLE_STEP_NS (2 * XT_NS_PER_MS)
@@ -39,11 +42,25 @@ static void mark_gap_everywhere(struct xt_members *members, struct xt_feed *feed
 		xt_feed_mark_gap(feed, cpu, kind, since_tsc);
 }
 
+/* Overwritten rings have one reader, for whom Xen's own filter is exact. */
+static bool filters_in_dom0(const struct xt_request *request)
+{
+	return request->flags & XT_REQUEST_FILTER && !(request->flags & XT_REQUEST_OVERWRITE);
+}
+
 static void add_to_demand(struct xt_demand *demand, const struct xt_request *request)
 {
 	demand->selection |= request->selection;
 	xt_cpuset_join(&demand->cpus, &request->cpus);
 	demand->on |= !(request->flags & XT_REQUEST_ONLY_LISTEN);
+	demand->overwrites |= request->flags & XT_REQUEST_OVERWRITE;
+	/* Whoever switches tracing on for a listener clears Xen's filter. */
+	demand->wants_all_domains |=
+		!(request->flags & XT_REQUEST_FILTER) || request->flags & XT_REQUEST_ONLY_LISTEN;
+	for (size_t i = 0; i < request->domains.count; i++)
+		demand->domains[request->domains.ids[i] / 8] |= 1U << request->domains.ids[i] % 8;
+	if (filters_in_dom0(request))
+		demand->selection |= xt_selection_of_mask(XT_MASK_RUNSTATES);
 }
 
 static void connect_feeds(struct xt_members *members)
@@ -95,8 +112,10 @@ static void ring_bells(struct xt_members *members, uint64_t now_ns)
 
 static int pass_at(struct xt_members *members, uint64_t now_ns, struct xt_error *err)
 {
-	int result = xt_drain_pass(&members->tracing.drain, now_ns, err);
+	int result = xt_tracing_adopt_cpus(&members->tracing, err);
 
+	if (result == 0 && !members->tracing.applied.overwrites)
+		result = xt_drain_pass(&members->tracing.drain, now_ns, err);
 	members->passed_ns = now_ns;
 	ring_bells(members, now_ns);
 	return result;
@@ -114,7 +133,9 @@ static void watch_for_rivals(struct xt_members *members)
 
 	if (xt_tracing_defend(&members->tracing)) {
 		xt_note(&everyone, "mask-changed",
-			"another program changed Xen's event mask; it is restored, and a gap is marked");
+			"another program changed Xen's %s; it is restored, and a gap is marked",
+			members->tracing.features & XT_FEATURE_GET_STATE ? "tracing"
+									 : "event mask");
 		for (size_t i = 0; i < members->count; i++)
 			mark_gap_everywhere(members, members->all[i]->feed, XT_GAP_AMONG_RECORDS,
 					    members->defended_tsc);
@@ -160,6 +181,7 @@ static int pass_and_check(struct xt_members *members, struct xt_error *err)
 		switching = tracing->applied.cpus;
 	members->demand_has_changed = false;
 
+	members->health.has_hotplug = tracing->features & XT_FEATURE_HOTPLUG;
 	struct xt_cpuset changed = xt_health_judge(&members->health, &tracing->drain, &switching);
 	if (xt_cpuset_next(&changed, 0) != XT_MAX_CPUS) {
 		for (size_t i = 0; i < members->count; i++)
@@ -177,6 +199,8 @@ uint64_t xt_members_deadline_ns(const struct xt_members *members)
 {
 	uint64_t poll_ns = members->tracing.drain.needs_pass ? 0 : CHECK_INTERVAL_NS;
 
+	if (members->tracing.applied.overwrites)
+		return members->passed_ns + OVERWRITING_CHECK_INTERVAL_NS;
 	for (size_t i = 0; i < members->count; i++)
 		poll_ns = xt_min(poll_ns, members->all[i]->request.poll_ns);
 	return members->count ? members->passed_ns + poll_ns : UINT64_MAX;
@@ -219,12 +243,32 @@ static void flush_losses(struct xt_members *members, struct xt_member *member, u
 	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), now_tsc, true);
 }
 
+static int harvest(struct xt_members *members, bool is_last, struct xt_error *err)
+{
+	int result = pass_and_check(members, err);
+
+	return result ? result
+		      : xt_harvest(&members->tracing, &members->all[0]->spool, is_last, err);
+}
+
+static void sync_overwritten(struct xt_members *members)
+{
+	struct xt_error err;
+
+	if (harvest(members, false, &err))
+		send_note_to_all(members, &err);
+}
+
 void xt_members_sync(struct xt_members *members)
 {
 	struct xt_error met_again_at_next_pass;
 
 	if (!members->count)
 		return;
+	if (members->tracing.applied.overwrites) {
+		sync_overwritten(members);
+		return;
+	}
 	settle(members, &met_again_at_next_pass);
 	/* A second pass, so that the settled time is as good as now. */
 	pass(members, &met_again_at_next_pass);
@@ -267,8 +311,8 @@ void xt_members_tidy(struct xt_members *members)
 
 	/* The killed owner had buffers, so none are allocated and their size does not matter. */
 	if (!members->count && xt_tracing_was_abandoned(members->lock_fd) &&
-	    xt_tracing_take(&members->tracing, members->log, members->lock_fd, 0,
-			    &left_to_next_member) == 0)
+	    xt_tracing_take(&members->tracing, members->log, members->lock_fd,
+			    (struct xt_sizing){ 0 }, &left_to_next_member) == 0)
 		xt_tracing_give_back(&members->tracing, NULL, &left_to_next_member);
 }
 
@@ -306,6 +350,65 @@ struct xt_drained xt_members_drain(struct xt_members *members, int socket)
 	return drained;
 }
 
+static int take_domains(struct xt_member *member, const struct xt_domain_set *domains,
+			struct xt_error *err)
+{
+	bool is_sound = domains->count <= XT_MAX_CHOSEN_DOMAINS;
+
+	for (size_t i = 0; is_sound && i < domains->count; i++)
+		is_sound = domains->ids[i] < XT_DOMAIN_FIRST_RESERVED;
+	if (!is_sound)
+		return XT_FAIL(err, EPROTO, "protocol",
+			       "the session has chosen impossible domains");
+	member->request.domains = *domains;
+	if (filters_in_dom0(&member->request) && xt_feed_choose_domains(member->feed, domains))
+		return XT_FAIL_MEMORY(err);
+	return 0;
+}
+
+int xt_members_choose(struct xt_members *members, int socket, const struct xt_domain_set *domains,
+		      struct xt_error *err)
+{
+	size_t index = find_member(members, socket);
+
+	if (index == members->count)
+		return XT_FAIL(err, EPROTO, "protocol", "this connection has not joined");
+
+	/* The rings may still hold the last records of a domain that is chosen no more. */
+	int result = pass(members, err);
+	if (result == 0)
+		result = take_domains(members->all[index], domains, err);
+	return result ? result : apply_demand(members, err);
+}
+
+static int drain_for_leaving(struct xt_members *members, const struct xt_member *member,
+			     struct xt_error *err)
+{
+	struct xt_tracing *tracing = &members->tracing;
+	bool leaves_on = member->request.flags & XT_REQUEST_LEAVE_ON;
+	bool stops = members->count == 1 && !members->leaves_on && !leaves_on;
+
+	if (tracing->applied.overwrites)
+		return harvest(members, true, err);
+
+	bool will_flush =
+		stops && tracing->features & XT_FEATURE_FLUSH_LOST && !tracing->was_found_on;
+	int result = will_flush ? pass_and_check(members, err) : settle(members, err);
+	if (result == 0 && leaves_on) {
+		members->leaves_on = true;
+		add_to_demand(&members->left_on, &member->request);
+	}
+	if (result || !stops)
+		return result;
+
+	result = xt_tracing_stop(tracing, err);
+	if (result == 0)
+		result = pass(members, err);
+	if (result == 0)
+		xt_tracing_trust_counts(tracing);
+	return result;
+}
+
 int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err)
 {
 	size_t index = find_member(members, socket);
@@ -315,16 +418,7 @@ int xt_members_leave(struct xt_members *members, int socket, struct xt_error *er
 		return -ENOENT;
 
 	struct xt_member *member = members->all[index];
-	int result = settle(members, err);
-	if (result == 0 && member->request.flags & XT_REQUEST_LEAVE_ON) {
-		members->leaves_on = true;
-		add_to_demand(&members->left_on, &member->request);
-	}
-	if (result == 0 && members->count == 1 && !members->leaves_on) {
-		result = xt_tracing_stop(&members->tracing, err);
-		if (result == 0)
-			result = pass(members, err);
-	}
+	int result = drain_for_leaving(members, member, err);
 	flush_losses(members, member, members->tracing.drain.newest_tsc);
 
 	int removed = remove_member(members, index, result ? &second : err);
@@ -343,6 +437,7 @@ static int create_member(const struct xt_request *request, int fds[XT_CONTROL_MA
 
 	member->request = *request;
 	member->request.window_bytes = xt_max(request->window_bytes, XT_RECORD_MAX_BYTES);
+	member->request.domains.count = 0;
 	member->bell = fds[1];
 	int result = xt_spool_open(&member->spool, fds[0], err);
 	if (result == 0) {
@@ -350,6 +445,8 @@ static int create_member(const struct xt_request *request, int fds[XT_CONTROL_MA
 		member->feed = xt_feed_create(&member->spool, request->selection, &request->cpus);
 		result = member->feed ? 0 : XT_FAIL_MEMORY(err);
 	}
+	if (result == 0 && request->flags & XT_REQUEST_FILTER)
+		result = take_domains(member, &request->domains, err);
 	if (result)
 		destroy_member(member);
 	else
@@ -384,6 +481,13 @@ static int start_first(struct xt_members *members, struct xt_member *member, str
 	if (members->tracing.follows_killed_owner)
 		xt_note(&notes, "cleaned-up",
 			"the last collector was killed and left tracing on; this one will put Xen back as that one found it");
+	if (members->tracing.has_resized && !(member->request.flags & XT_REQUEST_DISCARD))
+		xt_note(&notes, "resized",
+			"Xen's buffers were made anew for -S, so any records from before are gone");
+
+	/* Xen's counts of overwritten records start again only after tracing has been off. */
+	if (member->request.flags & XT_REQUEST_OVERWRITE && xt_tracing_stop(&members->tracing, err))
+		return -EIO;
 
 	int result = member->request.flags & XT_REQUEST_DISCARD
 			     ? xt_tracing_discard(&members->tracing, &notes, err)
@@ -396,17 +500,52 @@ static int start_first(struct xt_members *members, struct xt_member *member, str
 static int make_way(struct xt_members *members, const struct xt_member *member,
 		    struct xt_error *err)
 {
+	uint32_t flags = member->request.flags;
+	struct xt_sizing sizing = {
+		.pages = member->request.pages,
+		.resizes = flags & XT_REQUEST_RESIZE && !(flags & XT_REQUEST_REJOIN),
+		.may_stop = !(flags & XT_REQUEST_ONLY_LISTEN),
+	};
+
 	if (find_member(members, member->socket) != members->count)
 		return XT_FAIL(err, EPROTO, "protocol", "this connection has joined already");
 	if (members->count == XT_MAX_SESSIONS)
 		return XT_FAIL(err, EBUSY, "limit",
 			       "%d captures are running, which is the limit; stop one",
 			       XT_MAX_SESSIONS);
+	if (members->tracing.applied.overwrites)
+		return XT_FAIL(
+			err, EBUSY, "rings-exclusive",
+			"a flight recorder with --overwrite has Xen's buffers to itself; stop it (see `xentrail sessions`), or start it with -M instead");
+	if (members->count && flags & XT_REQUEST_OVERWRITE)
+		return XT_FAIL(
+			err, EBUSY, "rings-exclusive",
+			"--overwrite needs Xen's buffers to itself, and a capture or `top` is reading them; stop that (see `xentrail sessions`), or give -M instead");
 	/* What the rings hold now is from before the newcomer's time. */
 	if (members->count)
 		return pass(members, err);
-	return xt_tracing_take(&members->tracing, members->log, members->lock_fd,
-			       member->request.pages, err);
+	return xt_tracing_take(&members->tracing, members->log, members->lock_fd, sizing, err);
+}
+
+/* Xen logs the vCPUs' states as tracing starts, if the CPU that we are on is traced. */
+static int start_with_states(struct xt_members *members, struct xt_member *member,
+			     struct xt_error *err)
+{
+	struct xt_tracing *tracing = &members->tracing;
+	bool must_ask = xt_tracing_is_on(tracing) ||
+			xt_cpuset_count(&member->request.cpus) < tracing->drain.cpu_count;
+	bool needs_states = xt_selection_has(member->request.selection, XT_EVENT_VCPU_STATE) ||
+			    filters_in_dom0(&member->request);
+
+	int result = apply_demand(members, err);
+	if (result)
+		return result;
+	if (must_ask && needs_states)
+		xt_tracing_log_state(tracing);
+	xt_feed_expect_states(member->feed, true);
+	result = pass_and_check(members, err);
+	xt_feed_expect_states(member->feed, tracing->applied.overwrites);
+	return result;
 }
 
 static int admit(struct xt_members *members, struct xt_member *member, struct xt_error *err)
@@ -422,9 +561,7 @@ static int admit(struct xt_members *members, struct xt_member *member, struct xt
 	explain_cpus(members, member, &all);
 
 	int result = members->count == 1 ? start_first(members, member, err) : 0;
-	if (result == 0)
-		result = apply_demand(members, err);
-	return result ? result : pass_and_check(members, err);
+	return result ? result : start_with_states(members, member, err);
 }
 
 int xt_members_join(struct xt_members *members, int socket, const struct xt_request *request,
@@ -448,6 +585,7 @@ int xt_members_join(struct xt_members *members, int socket, const struct xt_requ
 		.has_allocated = members->tracing.has_allocated,
 		.other_sessions = members->count,
 		.owner_pid = getpid(),
+		.flags = request->flags,
 	};
 	members->tracing.has_allocated = false;
 	members->all[members->count++] = member;

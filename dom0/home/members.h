@@ -48,6 +48,10 @@ int xt_members_join(struct xt_members *members, int socket, const struct xt_requ
  */
 int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err);
 
+/* Give the member on @socket other domains. After a failure it has to leave. */
+int xt_members_choose(struct xt_members *members, int socket, const struct xt_domain_set *domains,
+		      struct xt_error *err);
+
 /* When xt_members_work() is next due, if no interrupt comes first. */
 uint64_t xt_members_deadline_ns(const struct xt_members *members);
 

@@ -7,7 +7,9 @@
 struct xt_session_options {
 	/* What to trace. */
 	uint64_t selection;
-	const char *cpus; /* as typed, or NULL for all */
+	uint64_t named_subclasses; /* the part of it that was asked for by a subclass's name */
+	char domains[2048];	   /* names and ids with commas between; empty for all */
+	const char *cpus;	   /* as typed, or NULL for all */
 	uint32_t pages;
 	bool pages_were_given;
 	uint64_t poll_ns; /* UINT64_MAX to wait for the interrupt */
@@ -26,6 +28,8 @@ struct xt_session_options {
 
 	/* A flight recorder, if flight_bytes is not 0. */
 	uint64_t flight_bytes;
+	bool flight_bytes_were_given;
+	bool overwrites; /* in Xen's own rings, if it can */
 	uint64_t keep_ns;
 	const char *flight_folder;
 	bool on_crash;

@@ -203,6 +203,9 @@ static void serve(struct owner *owner, size_t index)
 		owner->tidy_ns = xt_monotonic_ns() + TIDY_DELAY_NS;
 		reply.welcome.owner_pid = getpid();
 		xt_control_send(socket, &reply, NULL, 0);
+	} else if (result == 0 && message.type == XT_MESSAGE_CHOOSE) {
+		if (xt_members_choose(&owner->members, socket, &message.request.domains, &err))
+			dismiss(owner, index, &err);
 	} else if (result == -EPIPE || (result == 0 && message.type == XT_MESSAGE_LEAVE)) {
 		dismiss(owner, index, NULL);
 	} else if (result != -EAGAIN) {

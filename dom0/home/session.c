@@ -6,11 +6,14 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "dom0/home/choice.h"
 #include "dom0/home/describe.h"
+#include "dom0/home/features.h"
 #include "dom0/home/link.h"
 #include "dom0/home/process.h"
 #include "dom0/home/sink.h"
 #include "dom0/home/summary.h"
+#include "dom0/xen/tbuf.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
@@ -26,11 +29,13 @@
 #define ABANDON_PATIENCE_NS (2 * XT_NS_PER_S)
 
 struct session {
-	const struct xt_session_options *options;
+	struct xt_session_options *options; /* a copy, which we fit to this Xen */
 	const struct xt_session_hooks *hooks;
 	struct xt_log *log;
 	struct xt_notes notes;
 	struct xt_xen *xen;
+	uint32_t features;
+	struct xt_choice choice;
 	struct xt_sink sink;
 	struct xt_link link;
 	struct xt_census *census;
@@ -94,6 +99,47 @@ static int choose_cpus(struct session *session, struct xt_error *err)
 	return result;
 }
 
+static bool overwrites_in_xen(const struct session *session)
+{
+	return session->options->overwrites && session->features & XT_FEATURE_OVERWRITE;
+}
+
+/* The recorder needs room for one harvest of the rings, with its windows' headers. */
+static int fit_recorder_to_rings(struct session *session, struct xt_error *err)
+{
+	struct xt_session_options *options = session->options;
+	struct xt_tbuf_state found;
+
+	int result = xt_tbuf_query(session->xen, &found, err);
+	uint64_t bytes = (uint64_t)xt_max(found.pages, options->pages) * XT_PAGE_BYTES *
+			 xt_cpuset_count(&session->link.request.cpus);
+	options->flight_bytes = bytes + bytes / 8 + XT_MIB;
+	return result;
+}
+
+static int plan(struct session *session, struct xt_error *err)
+{
+	const struct xt_session_options *options = session->options;
+
+	session->features = xt_xen_borrow_host(session->xen)->features;
+	int result = choose_cpus(session, err);
+	if (result == 0 && *options->domains)
+		result = xt_choice_resolve(&session->choice, options->domains, session->xen, err);
+	if (result == 0 && overwrites_in_xen(session) && !options->flight_bytes_were_given)
+		result = fit_recorder_to_rings(session, err);
+	return result;
+}
+
+/* An owner from before these flags ignores them. */
+static int check_welcome(const struct xt_link *link, struct xt_error *err)
+{
+	if (link->request.flags & ~link->welcome.flags & (XT_REQUEST_FILTER | XT_REQUEST_OVERWRITE))
+		return XT_FAIL(
+			err, EPROTO, "protocol",
+			"the running capture or `xentrail home` is an older xentrail, which knows neither --domain nor --overwrite; stop it");
+	return 0;
+}
+
 static int join(struct session *session, struct xt_error *err)
 {
 	const struct xt_session_options *options = session->options;
@@ -109,7 +155,11 @@ static int join(struct session *session, struct xt_error *err)
 	request->pages = options->pages;
 	request->flags = (options->discard ? XT_REQUEST_DISCARD : 0) |
 			 (options->leave_on ? XT_REQUEST_LEAVE_ON : 0) |
-			 (options->only_listen ? XT_REQUEST_ONLY_LISTEN : 0);
+			 (options->only_listen ? XT_REQUEST_ONLY_LISTEN : 0) |
+			 (options->pages_were_given ? XT_REQUEST_RESIZE : 0) |
+			 (*options->domains ? XT_REQUEST_FILTER : 0) |
+			 (overwrites_in_xen(session) ? XT_REQUEST_OVERWRITE : 0);
+	request->domains = session->choice.set;
 	link->spool_fd = session->sink.spool->fd;
 	link->bell = options->flight_bytes ? -1 : session->sink.worker.bell;
 	link->notes = (struct xt_notes){ hear_owner, session };
@@ -124,13 +174,15 @@ static int start_census(struct session *session, struct xt_error *err)
 		.notes = session->notes,
 		.crashed = session->options->on_crash ? xt_saver_request_crash : NULL,
 		.context = &session->sink.saver,
+		.counted = *session->options->domains ? xt_choice_update : NULL,
+		.counted_context = &session->choice,
 	};
 
 	/* `xentrail snapshot` describes a flight recorder even if its own session would not. */
-	if (!session->options->describe && !session->options->flight_bytes)
+	if (!session->options->describe && !session->options->flight_bytes && !census.counted)
 		return 0;
-	xt_describe_host(session->sink.catalog, session->xen, &session->link.request,
-			 &session->link.welcome);
+	xt_describe_host(session->sink.catalog, session->xen, session->options->domains,
+			 &session->link.request, &session->link.welcome);
 	return xt_census_start(&census, &session->census, err);
 }
 
@@ -159,7 +211,9 @@ static void announce(struct session *session)
 	if (session->hooks->started)
 		session->hooks->started(session->hooks->context, &session->link.request.cpus);
 	mention_orphans(session);
-	xt_summary_of_buffers(&session->notes, options, welcome);
+	xt_summary_of_buffers(&session->notes, options, welcome,
+			      session->features & XT_FEATURE_RESIZE);
+	xt_features_explain(session->features, options, &session->notes);
 	xt_log_say(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
 	if (options->is_deputy)
 		return;
@@ -167,7 +221,11 @@ static void announce(struct session *session)
 		xt_note(&session->notes, "joined", "sharing the rings with %u other %s",
 			welcome->other_sessions,
 			welcome->other_sessions == 1 ? "capture" : "captures");
-	if (options->flight_bytes)
+	if (overwrites_in_xen(session))
+		xt_note(&session->notes, "armed",
+			"the flight recorder is armed, in Xen's own buffers of %s for each CPU; `kill -USR1 %d` or `xentrail snapshot` saves it",
+			xt_format_size((uint64_t)welcome->pages * XT_PAGE_BYTES).text, getpid());
+	else if (options->flight_bytes)
 		xt_note(&session->notes, "armed",
 			"the flight recorder is armed, with a ring of %s; `kill -USR1 %d` or `xentrail snapshot` saves it",
 			xt_format_size(options->flight_bytes).text, getpid());
@@ -177,8 +235,12 @@ static void show_progress(struct session *session, uint64_t began_ns)
 {
 	char line[256];
 
-	xt_summary_of_progress(line, sizeof(line), session->sink.spool,
-			       xt_monotonic_ns() - began_ns);
+	if (overwrites_in_xen(session))
+		snprintf(line, sizeof(line), "%.0f s, overwriting in Xen's buffers",
+			 (double)(xt_monotonic_ns() - began_ns) / XT_NS_PER_S);
+	else
+		xt_summary_of_progress(line, sizeof(line), session->sink.spool,
+				       xt_monotonic_ns() - began_ns);
 	session->hooks->progress(session->hooks->context, line);
 }
 
@@ -196,6 +258,7 @@ static int record(struct session *session, uint64_t began_ns, struct xt_error *e
 			{ session->link.socket, POLLIN, 0 },
 			{ session->signals, POLLIN, 0 },
 			{ session->sink.worker.done_bell, POLLIN, 0 },
+			{ session->choice.bell, POLLIN, 0 },
 		};
 
 		if (session->hooks->progress) {
@@ -207,6 +270,11 @@ static int record(struct session *session, uint64_t began_ns, struct xt_error *e
 			result = xt_link_listen(&session->link, err);
 		if (fds[1].revents)
 			read_signals(session);
+		if (fds[3].revents && result == 0) {
+			struct xt_domain_set domains = xt_choice_read(&session->choice);
+
+			xt_link_choose(&session->link, &domains);
+		}
 	}
 	if (session->hooks->progress)
 		session->hooks->progress(session->hooks->context, NULL);
@@ -302,7 +370,9 @@ static bool run(struct session *session)
 		return true;
 
 	uint64_t began_ns = xt_monotonic_ns();
-	result = start_census(session, &err);
+	result = check_welcome(&session->link, &err);
+	if (result == 0)
+		result = start_census(session, &err);
 	if (result == 0)
 		result =
 			xt_ready_file_write(session->options->ready_path, &session->ready_fd, &err);
@@ -323,6 +393,7 @@ static bool run(struct session *session)
 int xt_session_run(const struct xt_session_options *options, const struct xt_session_hooks *hooks,
 		   struct xt_log *log)
 {
+	struct xt_session_options fitted = *options;
 	struct xt_error err;
 
 	struct session *session = calloc(1, sizeof(*session));
@@ -330,7 +401,8 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 		xt_log_say(log, XTL_ERROR, "out of memory [no-memory]");
 		return -ENOMEM;
 	}
-	session->options = options;
+	session->options = &fitted;
+	session->choice.bell = -1;
 	session->hooks = hooks;
 	session->log = log;
 	session->notes = xt_log_notes(log);
@@ -339,7 +411,7 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 	session->ready_fd = -1;
 
 	if (succeeded(session, xt_xen_open(log, &session->xen, &err), &err) &&
-	    succeeded(session, choose_cpus(session, &err), &err)) {
+	    succeeded(session, plan(session, &err), &err)) {
 		/* A thread that is stuck may yet use any of it, or of our caller's stack. */
 		if (!run(session))
 			_exit(session->result ? EXIT_FAILURE : EXIT_SUCCESS);
@@ -347,6 +419,7 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 	}
 
 	int result = session->result;
+	xt_close(&session->choice.bell);
 	xt_close(&session->signals);
 	xt_xen_close(session->xen);
 	free(session);

@@ -6,6 +6,7 @@
 #include "dom0/home/describe.h"
 #include "dom0/home/summary.h"
 #include "formats/base/io.h"
+#include "formats/xentrace/patches.h"
 
 enum {
 	LEAST_WINDOW_BYTES = 512,
@@ -106,6 +107,7 @@ int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options,
 {
 	*sink = (struct xt_sink){ .options = options,
 				  .log = log,
+				  .features = xt_xen_borrow_host(xen)->features,
 				  .output.options = options->output };
 
 	int result = xt_target_open(&sink->output.target, options->path, err);
@@ -170,6 +172,10 @@ static void report_flight(struct xt_sink *sink, const struct xt_notes *notes)
 	bool is_full = spool->header->head > spool->shape.limit &&
 		       spool->header->head - spool->header->tail > spool->shape.limit / 2;
 
+	if (spool->header->overwritten)
+		xt_note(notes, "overwritten",
+			"Xen overwrote %s older records in its buffers; a larger -S holds more",
+			xt_format_count(spool->header->overwritten).text);
 	if (sink->worker.result)
 		xt_note(notes, "recoverable",
 			"the flight recorder stays in %s; save it with `xentrail recover FILE`",
@@ -189,7 +195,8 @@ void xt_sink_report(struct xt_sink *sink, uint32_t pages)
 		report_flight(sink, &notes);
 	else
 		xt_summary_of_stream(sink->log, &sink->stream);
-	xt_summary_of_remedies(&notes, sink->spool, &sink->output, pages);
+	xt_summary_of_remedies(&notes, sink->spool, &sink->output, pages,
+			       sink->features & XT_FEATURE_RESIZE);
 }
 
 void xt_sink_release(struct xt_sink *sink)

@@ -12,6 +12,7 @@
 struct xt_sink {
 	const struct xt_session_options *options;
 	struct xt_log *log;
+	uint32_t features; /* Xen's */
 	struct xt_spool *spool;
 	struct xt_catalog *catalog;
 	struct xt_output output;

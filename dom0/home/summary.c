@@ -19,7 +19,7 @@ static struct xt_label format_pages(uint32_t pages)
 }
 
 void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session_options *options,
-			   const struct xt_welcome *welcome)
+			   const struct xt_welcome *welcome, bool can_resize)
 {
 	struct xt_label in_force = format_pages(welcome->pages);
 	bool differs = options->pages_were_given
@@ -30,11 +30,17 @@ void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session
 		xt_note(notes, "size-clamped",
 			"each CPU's buffer has %s, not %u: that is the most that Xen can list for this many CPUs",
 			in_force.text, options->pages);
+	else if (differs && can_resize)
+		xt_note(notes, "size-fixed", "each CPU's buffer has %s, not %u: %s", in_force.text,
+			options->pages,
+			options->pages_were_given
+				? "another capture or program is using the buffers, so they cannot be resized"
+				: "an earlier capture or tbuf_size= set that, and -S changes it");
 	else if (differs)
 		xt_note(notes, "size-fixed",
-			"each CPU's buffer has %s, not %u: an earlier capture or tbuf_size= set that, and it stays until Xen reboots",
+			"each CPU's buffer has %s, not %u: an earlier capture or tbuf_size= set that, and it stays until Xen reboots, since it lacks the patch \"trace: allow the buffers to be resized\"",
 			in_force.text, options->pages);
-	else if (welcome->has_allocated && !options->pages_were_given &&
+	else if (welcome->has_allocated && !options->pages_were_given && !can_resize &&
 		 welcome->pages < COMFORTABLE_PAGES)
 		xt_note(notes, "size-small",
 			"each CPU's buffer now has the default %s until Xen reboots; on a busy host, give the first capture -S %d",
@@ -102,7 +108,7 @@ void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
 }
 
 void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_spool *spool,
-			    const struct xt_output *output, uint32_t pages)
+			    const struct xt_output *output, uint32_t pages, bool can_resize)
 {
 	const struct xt_spool_header *header = spool->header;
 	struct xt_label in_spool = xt_format_count(header->lost_in_spool);
@@ -112,8 +118,9 @@ void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_spool 
 		return;
 	if (header->lost_in_xen)
 		xt_note(notes, "lost-in-xen",
-			"Xen dropped %s records because its buffers of %s filled up; trace less with -e or -c, poll more often with -s, or reboot and give the first capture a larger -S",
-			xt_format_count(header->lost_in_xen).text, format_pages(pages).text);
+			"Xen dropped %s records because its buffers of %s filled up; trace less with -e or -c, poll more often with -s, or %sgive the first capture a larger -S",
+			xt_format_count(header->lost_in_xen).text, format_pages(pages).text,
+			can_resize ? "" : "reboot and ");
 	if (header->lost_in_spool && spool->shape.limit)
 		xt_note(notes, "lost-in-queue",
 			"%s records were dropped while a snapshot waited for its output; save to a faster disk, or trace less with -e",

@@ -7,7 +7,7 @@
 
 /* Say the size of Xen's buffers, if it is not what the user would expect. */
 void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session_options *options,
-			   const struct xt_welcome *welcome);
+			   const struct xt_welcome *welcome, bool can_resize);
 
 /* One line for a terminal. */
 void xt_summary_of_progress(char *line, size_t size, const struct xt_spool *spool,
@@ -22,4 +22,4 @@ void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream);
 
 /* What to change, if @output lacks records. */
 void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_spool *spool,
-			    const struct xt_output *output, uint32_t pages);
+			    const struct xt_output *output, uint32_t pages, bool can_resize);

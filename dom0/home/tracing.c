@@ -22,6 +22,9 @@ struct saved_state {
 
 enum {
 	STATE_VERSION = 1,
+	/* The CPU mask follows the state, if its owner knew of that. */
+	SAVED_CPUS_AT = sizeof(struct saved_state),
+	LOST_RESERVE_BYTES = 2 * XT_LOST_RECORD_BYTES,
 };
 
 /* Whether process @pid has the event channel device open, as the holder of VIRQ_TBUF must. */
@@ -100,18 +103,81 @@ static int allocate_quietly(struct xt_tracing *tracing, uint32_t pages, struct x
 	return result;
 }
 
-static int prepare_rings(struct xt_tracing *tracing, uint32_t pages, struct xt_error *err)
+/* If somebody else has the rings they stay as they are, which the session then explains. */
+static int resize(struct xt_tracing *tracing, const struct xt_tbuf_state *found,
+		  struct xt_sizing sizing, struct xt_error *err)
+{
+	struct xt_error ignored;
+	int result = sizing.may_stop ? xt_tbuf_switch(tracing->xen, false, err) : 0;
+
+	if (result == 0)
+		result = xt_tbuf_resize(tracing->xen, sizing.pages, err);
+	if (result == -ENOMEM)
+		xt_tbuf_resize(tracing->xen, found->pages, &ignored);
+	tracing->has_allocated = tracing->has_resized = result == 0;
+	return result == -EBUSY ? 0 : result;
+}
+
+static int provide_rings(struct xt_tracing *tracing, const struct xt_tbuf_state *found,
+			 struct xt_sizing sizing, struct xt_error *err)
+{
+	/* A killed owner has left Xen moving cons. */
+	if (found->mode & XT_TBUF_MODE_OVERWRITE) {
+		int result = xt_tbuf_start(tracing->xen, found->mode & XT_TBUF_MODE_FILTER, err);
+		if (result)
+			return result;
+	}
+	if (!found->table_frame)
+		return allocate_quietly(tracing, sizing.pages, err);
+	if (sizing.resizes && tracing->features & XT_FEATURE_RESIZE && found->pages != sizing.pages)
+		return resize(tracing, found, sizing, err);
+	return 0;
+}
+
+static void attach_new_rings(struct xt_tracing *tracing)
+{
+	const struct xt_tbuf_map *map = &tracing->map;
+
+	for (uint32_t cpu = 0; cpu < map->cpu_count; cpu++) {
+		struct xt_drain_cpu *state = &tracing->drain.cpus[cpu];
+
+		if (map->buffers[cpu] && !state->ring.shared) {
+			xt_ring_attach(&state->ring, map->buffers[cpu],
+				       (size_t)map->pages * XT_PAGE_BYTES);
+			state->skips_old_loss = false;
+		}
+		if (tracing->features & XT_FEATURE_FLUSH_LOST)
+			state->ring.reserve = LOST_RESERVE_BYTES;
+	}
+}
+
+int xt_tracing_adopt_cpus(struct xt_tracing *tracing, struct xt_error *err)
+{
+	if (!(tracing->features & XT_FEATURE_HOTPLUG))
+		return 0;
+
+	int result = xt_tbuf_map_more(tracing->xen, &tracing->map, err);
+	attach_new_rings(tracing);
+	return result;
+}
+
+static int prepare_rings(struct xt_tracing *tracing, struct xt_sizing sizing, struct xt_error *err)
 {
 	struct xt_tbuf_map *map = &tracing->map;
+	struct xt_cpuset *cpus = &tracing->original_cpus;
 	struct xt_tbuf_state found;
 
+	tracing->features = xt_xen_borrow_host(tracing->xen)->features;
 	int result = xt_tbuf_query(tracing->xen, &found, err);
 	if (result)
 		return result;
-	if (!tracing->follows_killed_owner)
+	if (!tracing->follows_killed_owner) {
 		tracing->original_mask = found.event_mask;
-	if (!found.table_frame)
-		result = allocate_quietly(tracing, pages, err);
+		*cpus = found.cpus;
+	} else if (xt_pread_all(tracing->state_fd, cpus, sizeof(*cpus), SAVED_CPUS_AT)) {
+		*cpus = xt_cpuset_first(xt_xen_borrow_host(tracing->xen)->cpu_count);
+	}
+	result = provide_rings(tracing, &found, sizing, err);
 	if (result == 0)
 		result = xt_tbuf_map(tracing->xen, map, err);
 	if (result)
@@ -120,9 +186,11 @@ static int prepare_rings(struct xt_tracing *tracing, uint32_t pages, struct xt_e
 	if (xt_drain_init(&tracing->drain, map->buffers, map->cpu_count,
 			  (size_t)map->pages * XT_PAGE_BYTES))
 		return XT_FAIL_MEMORY(err);
+	attach_new_rings(tracing);
 
 	struct saved_state state = { STATE_VERSION, tracing->original_mask };
-	if (xt_pwrite_all(tracing->state_fd, &state, sizeof(state), 0))
+	if (xt_pwrite_all(tracing->state_fd, cpus, sizeof(*cpus), SAVED_CPUS_AT) ||
+	    xt_pwrite_all(tracing->state_fd, &state, sizeof(state), 0))
 		return XT_FAIL_ERRNO(err, "write-failed", "cannot write to the owner's lock file");
 	return 0;
 }
@@ -149,8 +217,8 @@ bool xt_tracing_was_abandoned(int state_fd)
 	return read_state(state_fd, &state);
 }
 
-int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd, uint32_t pages,
-		    struct xt_error *err)
+int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd,
+		    struct xt_sizing sizing, struct xt_error *err)
 {
 	struct saved_state state;
 
@@ -164,10 +232,59 @@ int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd
 	if (result == 0)
 		result = claim_interrupt(tracing, err);
 	if (result == 0)
-		result = prepare_rings(tracing, pages, err);
+		result = prepare_rings(tracing, sizing, err);
 	if (result)
 		let_go(tracing);
 	return result;
+}
+
+static uint32_t read_mode(struct xt_tracing *tracing)
+{
+	struct xt_tbuf_state found;
+	struct xt_error ignored;
+
+	if (!(tracing->features & XT_FEATURE_GET_STATE) ||
+	    xt_tbuf_query(tracing->xen, &found, &ignored))
+		return 0;
+	return found.mode;
+}
+
+bool xt_tracing_is_on(struct xt_tracing *tracing)
+{
+	return read_mode(tracing) & XT_TBUF_MODE_ON;
+}
+
+void xt_tracing_log_state(struct xt_tracing *tracing)
+{
+	struct xt_cpuset all = xt_cpuset_first(tracing->drain.cpu_count);
+	struct xt_error ignored;
+
+	if (!(tracing->features & XT_FEATURE_LOG_STATE))
+		return;
+	xt_tbuf_set_cpus(tracing->xen, &all, &ignored);
+	xt_tbuf_log_state(tracing->xen, &ignored);
+	xt_tbuf_set_cpus(tracing->xen, &tracing->applied.cpus, &ignored);
+}
+
+static uint32_t choose_mode(const struct xt_tracing *tracing, const struct xt_demand *demand)
+{
+	bool filters = !demand->wants_all_domains && tracing->features & XT_FEATURE_FILTER;
+
+	return (filters ? XT_TBUF_MODE_FILTER : 0) |
+	       (demand->overwrites ? XT_TBUF_MODE_OVERWRITE : 0);
+}
+
+static int switch_on(struct xt_tracing *tracing, const struct xt_demand *demand,
+		     struct xt_error *err)
+{
+	uint32_t mode = choose_mode(tracing, demand);
+
+	if (!mode)
+		return xt_tbuf_switch(tracing->xen, true, err);
+	int result = mode & XT_TBUF_MODE_FILTER
+			     ? xt_tbuf_set_domains(tracing->xen, demand->domains, err)
+			     : 0;
+	return result ? result : xt_tbuf_start(tracing->xen, mode, err);
 }
 
 int xt_tracing_apply(struct xt_tracing *tracing, const struct xt_demand *demand,
@@ -178,8 +295,9 @@ int xt_tracing_apply(struct xt_tracing *tracing, const struct xt_demand *demand,
 		xt_tbuf_set_event_mask(tracing->xen, xt_selection_to_mask(demand->selection), err);
 	if (result == 0)
 		result = xt_tbuf_set_cpus(tracing->xen, &demand->cpus, err);
-	if (result == 0 && demand->on)
-		result = xt_tbuf_switch(tracing->xen, true, err);
+	/* A session that only listens must not inherit another's filter. */
+	if (result == 0 && (demand->on || read_mode(tracing) & XT_TBUF_MODE_FILTER))
+		result = switch_on(tracing, demand, err);
 	return result;
 }
 
@@ -214,9 +332,16 @@ bool xt_tracing_defend(struct xt_tracing *tracing)
 	/* Whoever switches tracing on for a listening session may choose the masks too. */
 	if (!wanted.on || xt_tbuf_query(tracing->xen, &found, &ignored))
 		return false;
-	/* The switch and the CPU mask cannot be read, so they are set again regardless. */
-	xt_tracing_apply(tracing, &wanted, &ignored);
-	return found.event_mask != xt_selection_to_mask(wanted.selection);
+
+	bool has_changed = found.event_mask != xt_selection_to_mask(wanted.selection);
+	bool can_read_all = tracing->features & XT_FEATURE_GET_STATE;
+	if (can_read_all)
+		has_changed |= found.mode != (XT_TBUF_MODE_ON | choose_mode(tracing, &wanted)) ||
+			       memcmp(&found.cpus, &wanted.cpus, sizeof(found.cpus)) != 0;
+	/* A stock Xen's switch and CPU mask cannot be read, so they are set again regardless. */
+	if (has_changed || !can_read_all)
+		xt_tracing_apply(tracing, &wanted, &ignored);
+	return has_changed;
 }
 
 int xt_tracing_probe(struct xt_tracing *tracing, struct xt_error *err)
@@ -224,6 +349,11 @@ int xt_tracing_probe(struct xt_tracing *tracing, struct xt_error *err)
 	struct xt_drain *drain = &tracing->drain;
 	struct xt_demand all = { xt_selection_of_mask(XT_MASK_ALL),
 				 xt_cpuset_first(drain->cpu_count), false };
+
+	if (tracing->features & XT_FEATURE_GET_STATE) {
+		tracing->was_found_on = xt_tracing_is_on(tracing) && !tracing->follows_killed_owner;
+		return 0;
+	}
 
 	int result = xt_tracing_apply(tracing, &all, err);
 	xt_sleep_ns(PROBE_NS);
@@ -242,10 +372,17 @@ int xt_tracing_stop(struct xt_tracing *tracing, struct xt_error *err)
 	return tracing->was_found_on ? 0 : xt_tbuf_switch(tracing->xen, false, err);
 }
 
+void xt_tracing_trust_counts(struct xt_tracing *tracing)
+{
+	if (!(tracing->features & XT_FEATURE_FLUSH_LOST) || xt_tracing_is_on(tracing))
+		return;
+	for (uint32_t cpu = 0; cpu < tracing->drain.cpu_count; cpu++)
+		tracing->drain.cpus[cpu].ring.may_have_lost = false;
+}
+
 int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *left_on,
 			 struct xt_error *err)
 {
-	struct xt_cpuset all = xt_cpuset_first(tracing->drain.cpu_count);
 	int result;
 
 	if (left_on) {
@@ -255,7 +392,7 @@ int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *lef
 		if (result == 0)
 			result = xt_tbuf_set_event_mask(tracing->xen, tracing->original_mask, err);
 		if (result == 0)
-			result = xt_tbuf_set_cpus(tracing->xen, &all, err);
+			result = xt_tbuf_set_cpus(tracing->xen, &tracing->original_cpus, err);
 	}
 	if (result == 0 && ftruncate(tracing->state_fd, 0))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot clear the owner's lock file");

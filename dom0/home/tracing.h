@@ -14,24 +14,46 @@ struct xt_demand {
 	uint64_t selection;
 	struct xt_cpuset cpus;
 	bool on;
+	bool overwrites;
+	bool wants_all_domains;
+	uint8_t domains[XT_DOMAIN_BITMAP_BYTES]; /* otherwise */
 };
 
 struct xt_tracing {
 	struct xt_xen *xen; /* NULL until it is taken */
+	uint32_t features;
 	int interrupt_fd;
 	int state_fd;
 	struct xt_tbuf_map map;
 	struct xt_drain drain;
 	struct xt_demand applied;
 	uint32_t original_mask;
+	struct xt_cpuset original_cpus;
 	bool has_allocated;
+	bool has_resized;
 	bool follows_killed_owner;
 	bool was_found_on;
 };
 
-/* Map the rings, allocating them with @pages each if there are none. @state_fd is the lock. */
-int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd, uint32_t pages,
-		    struct xt_error *err);
+/* The rings that a first session asks for. */
+struct xt_sizing {
+	uint32_t pages; /* of each, if there are none */
+	bool resizes;	/* or even if there are, where Xen can */
+	bool may_stop;	/* tracing, for that */
+};
+
+/* Map the rings. @state_fd is the lock. */
+int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd,
+		    struct xt_sizing sizing, struct xt_error *err);
+
+/* Map the rings of CPUs that have come online for the first time. Without any, it is cheap. */
+int xt_tracing_adopt_cpus(struct xt_tracing *tracing, struct xt_error *err);
+
+/* False also where Xen cannot say. */
+bool xt_tracing_is_on(struct xt_tracing *tracing);
+
+/* If Xen can, have it log every vCPU's state, on whichever CPU we are. */
+void xt_tracing_log_state(struct xt_tracing *tracing);
 
 /* It never switches tracing off, since a session that only listens may still want it. */
 int xt_tracing_apply(struct xt_tracing *tracing, const struct xt_demand *demand,
@@ -49,6 +71,9 @@ int xt_tracing_probe(struct xt_tracing *tracing, struct xt_error *err);
 
 /* Switch off, unless a probe found it on. */
 int xt_tracing_stop(struct xt_tracing *tracing, struct xt_error *err);
+
+/* After stopping and a pass: if Xen has written out all its counts, suspect no more losses. */
+void xt_tracing_trust_counts(struct xt_tracing *tracing);
 
 /* Stop, and restore the masks; or, given @left_on, leave Xen tracing that. */
 int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *left_on,

@@ -30,18 +30,50 @@ static int control(struct xt_xen *xen, struct xen_sysctl_tbuf_op *operation, con
 	return XT_FAIL_ERRNO(err, "xen-failed", "cannot %s", purpose);
 }
 
-int xt_tbuf_query(struct xt_xen *xen, struct xt_tbuf_state *state, struct xt_error *err)
+/* Send an operation that points to a bitmap of @bit_count bits, which Xen may change. */
+static int control_with_bitmap(struct xt_xen *xen, struct xen_sysctl_tbuf_op *operation,
+			       const uint8_t *in, uint8_t *out, uint32_t bit_count,
+			       const char *purpose, struct xt_error *err)
 {
-	struct xen_sysctl_tbuf_op operation = { .cmd = XEN_SYSCTL_TBUFOP_get_info };
-	int result = control(xen, &operation, "find the trace buffers", err);
+	size_t len = xt_round_up(bit_count, 8) / 8;
+	uint8_t *bits = xt_sysctl_alloc(xen, len);
+	if (!bits)
+		return XT_FAIL_MEMORY(err);
 
-	*state = (struct xt_tbuf_state){ operation.evt_mask, operation.buffer_mfn, operation.size };
+	if (in)
+		memcpy(bits, in, len);
+	set_xen_guest_handle_raw(operation->cpu_mask.bitmap, bits);
+	operation->cpu_mask.nr_bits = bit_count;
+	int result = control(xen, operation, purpose, err);
+	if (out)
+		memcpy(out, bits, len);
+	xt_sysctl_free(xen, bits);
 	return result;
 }
 
-int xt_tbuf_allocate(struct xt_xen *xen, uint32_t pages, struct xt_error *err)
+int xt_tbuf_query(struct xt_xen *xen, struct xt_tbuf_state *state, struct xt_error *err)
 {
-	struct xen_sysctl_tbuf_op operation = { .cmd = XEN_SYSCTL_TBUFOP_set_size, .size = pages };
+	struct xen_sysctl_tbuf_op operation = { .cmd = XEN_SYSCTL_TBUFOP_get_info };
+	struct xt_cpuset cpus = { 0 };
+	int result = control(xen, &operation, "find the trace buffers", err);
+
+	*state = (struct xt_tbuf_state){ operation.evt_mask, operation.buffer_mfn, operation.size };
+	state->cpus = xt_cpuset_first(xen->host.cpu_count);
+	if (result || !(xen->host.features & XT_FEATURE_GET_STATE))
+		return result;
+
+	operation = (struct xen_sysctl_tbuf_op){ .cmd = XT_TBUF_GET_STATE };
+	result = control_with_bitmap(xen, &operation, NULL, cpus.bits, xen->host.cpu_count,
+				     "read the state of tracing", err);
+	state->mode = operation.buffer_mfn;
+	state->pages = operation.size;
+	xt_cpuset_intersect(&state->cpus, &cpus);
+	return result;
+}
+
+static int allocate(struct xt_xen *xen, uint32_t command, uint32_t pages, struct xt_error *err)
+{
+	struct xen_sysctl_tbuf_op operation = { .cmd = command, .size = pages };
 	int result = control(xen, &operation, "allocate the trace buffers", err);
 
 	if (result == -ENOMEM)
@@ -50,6 +82,16 @@ int xt_tbuf_allocate(struct xt_xen *xen, uint32_t pages, struct xt_error *err)
 			"Xen has too little free memory for a trace buffer of %s on each CPU; give a smaller -S, or free some (see `xl info`)",
 			xt_format_size((uint64_t)pages * XT_PAGE_BYTES).text);
 	return result;
+}
+
+int xt_tbuf_allocate(struct xt_xen *xen, uint32_t pages, struct xt_error *err)
+{
+	return allocate(xen, XEN_SYSCTL_TBUFOP_set_size, pages, err);
+}
+
+int xt_tbuf_resize(struct xt_xen *xen, uint32_t pages, struct xt_error *err)
+{
+	return allocate(xen, XT_TBUF_RESIZE, pages, err);
 }
 
 int xt_tbuf_set_event_mask(struct xt_xen *xen, uint32_t mask, struct xt_error *err)
@@ -65,16 +107,48 @@ int xt_tbuf_set_event_mask(struct xt_xen *xen, uint32_t mask, struct xt_error *e
 int xt_tbuf_set_cpus(struct xt_xen *xen, const struct xt_cpuset *cpus, struct xt_error *err)
 {
 	struct xen_sysctl_tbuf_op operation = { .cmd = XEN_SYSCTL_TBUFOP_set_cpu_mask };
-	uint8_t *bits = xt_sysctl_alloc(xen, sizeof(cpus->bits));
-	if (!bits)
-		return XT_FAIL_MEMORY(err);
 
-	memcpy(bits, cpus->bits, sizeof(cpus->bits));
-	set_xen_guest_handle_raw(operation.cpu_mask.bitmap, bits);
-	operation.cpu_mask.nr_bits = xen->host.cpu_count;
-	int result = control(xen, &operation, "set the CPU mask", err);
-	xt_sysctl_free(xen, bits);
-	return result;
+	return control_with_bitmap(xen, &operation, cpus->bits, NULL, xen->host.cpu_count,
+				   "set the CPU mask", err);
+}
+
+int xt_tbuf_set_domains(struct xt_xen *xen, const uint8_t bitmap[XT_DOMAIN_BITMAP_BYTES],
+			struct xt_error *err)
+{
+	struct xen_sysctl_tbuf_op operation = { .cmd = XT_TBUF_SET_DOMAINS };
+
+	return control_with_bitmap(xen, &operation, bitmap, NULL, 8 * XT_DOMAIN_BITMAP_BYTES,
+				   "choose domains", err);
+}
+
+uint32_t xt_tbuf_read_features(struct xt_xen *xen)
+{
+	struct xen_sysctl_tbuf_op operation = { .cmd = XT_TBUF_GET_FEATURES };
+	struct xt_error means_none;
+
+	return control(xen, &operation, "ask for features", &means_none) ? 0 : operation.evt_mask;
+}
+
+int xt_tbuf_start(struct xt_xen *xen, uint32_t mode, struct xt_error *err)
+{
+	struct xen_sysctl_tbuf_op operation = { .cmd = XT_TBUF_START, .size = mode };
+
+	return control(xen, &operation, "switch tracing on", err);
+}
+
+int xt_tbuf_log_state(struct xt_xen *xen, struct xt_error *err)
+{
+	struct xen_sysctl_tbuf_op operation = { .cmd = XT_TBUF_LOG_STATE };
+
+	return control(xen, &operation, "have the vCPUs' states logged", err);
+}
+
+uint64_t xt_tbuf_count_overwritten(struct xt_xen *xen, uint32_t cpu)
+{
+	struct xen_sysctl_tbuf_op operation = { .cmd = XT_TBUF_GET_OVERWRITTEN, .size = cpu };
+	struct xt_error means_none;
+
+	return control(xen, &operation, "count records", &means_none) ? 0 : operation.buffer_mfn;
 }
 
 int xt_tbuf_switch(struct xt_xen *xen, bool on, struct xt_error *err)
@@ -106,10 +180,11 @@ static void *map_frames(struct xt_xen *xen, int protection, size_t count, const 
  * The table holds, as 16-bit numbers, the pages in a buffer and then each CPU's offset. An
  * offset counts 32-bit words from the table's start, and leads to that CPU's list of frames.
  */
-static int map_buffers(struct xt_xen *xen, const void *table, size_t table_bytes,
-		       struct xt_tbuf_map *map, struct xt_error *err)
+int xt_tbuf_map_more(struct xt_xen *xen, struct xt_tbuf_map *map, struct xt_error *err)
 {
-	const uint16_t *numbers = table;
+	const void *table = map->table;
+	const volatile uint16_t *numbers = table;
+	size_t table_bytes = map->table_bytes;
 
 	map->pages = numbers[0];
 	if (!map->pages || (1 + map->cpu_count) * sizeof(*numbers) > table_bytes)
@@ -120,7 +195,7 @@ static int map_buffers(struct xt_xen *xen, const void *table, size_t table_bytes
 	for (uint32_t cpu = 0; cpu < map->cpu_count; cpu++) {
 		size_t offset = numbers[1 + cpu];
 
-		if (!offset)
+		if (!offset || map->buffers[cpu])
 			continue;
 		if ((offset + map->pages) * sizeof(uint32_t) > table_bytes)
 			return XT_FAIL(
@@ -136,6 +211,11 @@ static int map_buffers(struct xt_xen *xen, const void *table, size_t table_bytes
 	return 0;
 }
 
+static size_t count_table_pages(const struct xt_tbuf_map *map)
+{
+	return xt_round_up(map->table_bytes, XT_PAGE_BYTES) / XT_PAGE_BYTES;
+}
+
 int xt_tbuf_map(struct xt_xen *xen, struct xt_tbuf_map *map, struct xt_error *err)
 {
 	struct xt_tbuf_state state;
@@ -148,15 +228,13 @@ int xt_tbuf_map(struct xt_xen *xen, struct xt_tbuf_map *map, struct xt_error *er
 	if (!map->buffers)
 		return XT_FAIL_MEMORY(err);
 
-	size_t table_pages = xt_round_up(state.table_bytes, XT_PAGE_BYTES) / XT_PAGE_BYTES;
-	void *table = map_frames(xen, PROT_READ, table_pages, NULL, state.table_frame);
-	if (table) {
-		result = map_buffers(xen, table, state.table_bytes, map, err);
-		xenforeignmemory_unmap(xc_interface_fmem_handle(xen->control), table, table_pages);
-	} else {
+	map->table_bytes = state.table_bytes;
+	map->table = map_frames(xen, PROT_READ, count_table_pages(map), NULL, state.table_frame);
+	if (map->table)
+		result = xt_tbuf_map_more(xen, map, err);
+	else
 		result =
 			XT_FAIL_ERRNO(err, "map-failed", "cannot map Xen's table of trace buffers");
-	}
 	if (result)
 		xt_tbuf_unmap(xen, map);
 	return result;
@@ -169,6 +247,9 @@ void xt_tbuf_unmap(struct xt_xen *xen, struct xt_tbuf_map *map)
 			xenforeignmemory_unmap(xc_interface_fmem_handle(xen->control),
 					       map->buffers[cpu], map->pages);
 	}
+	if (map->table)
+		xenforeignmemory_unmap(xc_interface_fmem_handle(xen->control), (void *)map->table,
+				       count_table_pages(map));
 	free(map->buffers);
 	*map = (struct xt_tbuf_map){ 0 };
 }

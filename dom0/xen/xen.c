@@ -12,6 +12,7 @@
 
 #include "dom0/xen/domain.h"
 #include "dom0/xen/sysctl.h"
+#include "dom0/xen/tbuf.h"
 
 static bool read_word(const char *path, char word[64])
 {
@@ -107,6 +108,7 @@ static int read_host(struct xt_xen *xen, struct xt_error *err)
 	if (xt_sysctl(xen, &scheduler) == 0)
 		host->scheduler = xt_scheduler_name(scheduler.u.sched_id.sched_id);
 	read_cpu_vendor(host);
+	host->features = xt_tbuf_read_features(xen);
 	return 0;
 }
 

@@ -20,6 +20,7 @@ struct xt_host {
 	uint32_t cpu_khz;
 	const char *scheduler; /* the default pool's; NULL if we do not know it */
 	char cpu_vendor[13];   /* as CPUID spells it; empty on Arm */
+	uint32_t features;     /* XT_FEATURE_*; 0 without xen-patches */
 };
 
 /* A failure names its cause: no Xen, not dom0, not root, a missing driver. */

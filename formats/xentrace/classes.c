@@ -113,6 +113,8 @@ static int add_names(struct xt_event_choice *choice, const char *list, struct xt
 		if (!mask)
 			return fail_name(name, len, err);
 		choice->selection |= xt_selection_of_mask(mask);
+		if (memchr(name, '.', len))
+			choice->named_subclasses |= xt_selection_of_mask(mask);
 		name += len + strspn(name + len, separators);
 	} while (*name);
 	return 0;

@@ -38,7 +38,8 @@ void xt_selection_format(uint64_t selection, struct xt_buffer *out);
 /* What the -e options so far have asked for. Start it zeroed. */
 struct xt_event_choice {
 	uint64_t selection;
-	uint32_t mask; /* not 0 once a number was given */
+	uint64_t named_subclasses; /* those that were named themselves, and not by their class */
+	uint32_t mask;		   /* not 0 once a number was given */
 };
 
 /*
