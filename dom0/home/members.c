@@ -544,7 +544,7 @@ static int start_with_states(struct xt_members *members, struct xt_member *membe
 		xt_tracing_log_state(tracing);
 	xt_feed_expect_states(member->feed, true);
 	result = pass_and_check(members, err);
-	xt_feed_expect_states(member->feed, tracing->applied.overwrites);
+	xt_feed_expect_states(member->feed, false);
 	return result;
 }
 

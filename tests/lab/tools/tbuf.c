@@ -5,8 +5,13 @@
  *   on | off       switch tracing
  *   writing        empty the rings, and print the CPUs that then log anything
  *   rest           wait for the interrupt to be free, and print the mask and who is writing
- *   reset          wait for the interrupt to be free, switch off, and set both masks to all
+ *   reset          wait for the interrupt to be free, switch off, and set both masks to all;
+ *                  a patched Xen also gets empty rings of 512 pages, and no mode or domains
+ *   state          print a patched Xen's mode, pages, event mask and CPU mask
+ *   cpus MASK      set the CPU mask
  *   spoil CPU      give a ring an impossible consumer index
+ *   overfill CPU   give it indices that are in range, but further apart than its size
+ *   race SECONDS   keep writing both kinds and sound ones, and switching on in each mode
  *   steal SECONDS  take records as a second reader would, without the interrupt
  *   scribble SECONDS  write indices and records at random under a patched Xen, in both modes
  *   hold           bind VIRQ_TBUF, as xenmon's daemon does, until it is killed
@@ -14,6 +19,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <xencall.h>
 #include <xenctrl.h>
 #include <xenevtchn.h>
 #include <xenforeignmemory.h>
@@ -24,6 +30,7 @@
 enum {
 	PAGE_BYTES = 4096,
 	MAX_CPUS = 8,
+	RESTING_PAGES = 512,
 	ALL_EVENTS = 0x0ffff000,
 };
 
@@ -44,6 +51,30 @@ static struct xen_sysctl_tbuf_op control(xc_interface *xen, uint32_t command)
 	if (xc_sysctl(xen, &request))
 		die("tbuf_op");
 	return request.u.tbuf_op;
+}
+
+/* False if Xen refuses, as a stock one does. */
+static bool try_patched(xc_interface *xen, uint32_t command, uint32_t size)
+{
+	struct xen_sysctl request = { .cmd = XEN_SYSCTL_tbuf_op,
+				      .u.tbuf_op = { .cmd = command, .size = size } };
+
+	return xc_sysctl(xen, &request) == 0;
+}
+
+static void print_state(xc_interface *xen)
+{
+	struct xen_sysctl request = { .cmd = XEN_SYSCTL_tbuf_op,
+				      .u.tbuf_op.cmd = XT_TBUF_GET_STATE };
+	struct xen_sysctl_tbuf_op *state = &request.u.tbuf_op;
+	uint8_t *cpus = xencall_alloc_buffer(xc_interface_xcall_handle(xen), 1);
+
+	set_xen_guest_handle_raw(state->cpu_mask.bitmap, cpus);
+	state->cpu_mask.nr_bits = MAX_CPUS;
+	if (!cpus || xc_sysctl(xen, &request))
+		die("get_state");
+	printf("%u %u %u %u\n", (unsigned int)state->buffer_mfn, state->size, state->evt_mask,
+	       *cpus & ((1U << xc_get_max_cpus(xen)) - 1));
 }
 
 static void *map_page(xc_interface *xen, xen_pfn_t frame, int protection)
@@ -131,10 +162,68 @@ static void print_at_rest(xc_interface *xen, const struct rings *rings)
 	print_writing(xen, rings);
 }
 
+static void zero(const struct rings *rings)
+{
+	for (int cpu = 0; cpu < MAX_CPUS; cpu++) {
+		if (rings->of_cpu[cpu])
+			*rings->of_cpu[cpu] = (struct ring){ 0 };
+	}
+}
+
+/* Nothing may be mapped yet, or Xen cannot resize. */
+static void reset_patched(xc_interface *xen)
+{
+	uint32_t pages = control(xen, XT_TBUF_GET_STATE).size;
+
+	control(xen, XT_TBUF_SET_DOMAINS);
+	if (!pages)
+		return;
+	if (pages != RESTING_PAGES && !try_patched(xen, XT_TBUF_RESIZE, RESTING_PAGES))
+		die("resize");
+
+	struct rings rings = map_rings(xen);
+	zero(&rings);
+	/* Enabling clears the modes, and disabling brings out any count that was waiting. */
+	xc_tbuf_set_evt_mask(xen, 0);
+	control(xen, XEN_SYSCTL_TBUFOP_enable);
+	control(xen, XEN_SYSCTL_TBUFOP_disable);
+	zero(&rings);
+}
+
+static void overfill(const struct rings *rings, struct ring *ring)
+{
+	ring->cons = (ring->prod + rings->data_bytes / 8 * 4) % (2 * rings->data_bytes);
+}
+
+static void race(xc_interface *xen, const struct rings *rings, double seconds)
+{
+	double end = seconds_now() + seconds;
+
+	for (uint32_t turn = 0; seconds_now() < end; turn++) {
+		zero(rings);
+		if (!try_patched(xen, XT_TBUF_START, turn % 2 ? XT_TBUF_MODE_OVERWRITE : 0))
+			die("start");
+		for (uint32_t step = 0; step < 20000; step++) {
+			struct ring *ring = rings->of_cpu[step % 2];
+			uint32_t limit = 2 * rings->data_bytes;
+
+			/* Sound for most of the time, so that Xen meets the bad ones in mid-record.
+			 */
+			if (step % 997 == 0 && turn % 3 == 0)
+				ring->prod = step * 2654435761U;
+			else if (step % 997 == 0 && turn % 3 == 1)
+				overfill(rings, ring);
+			ring->cons = (ring->prod + rings->data_bytes + step % 64 * 4) % limit;
+		}
+	}
+}
+
 static void reset(xc_interface *xen)
 {
 	bind_interrupt();
 	control(xen, XEN_SYSCTL_TBUFOP_disable);
+	if (try_patched(xen, XT_TBUF_GET_FEATURES, 0))
+		reset_patched(xen);
 	xc_tbuf_set_evt_mask(xen, ALL_EVENTS);
 	xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ UINT8_MAX });
 }
@@ -187,6 +276,12 @@ static void obey_with_number(xc_interface *xen, const struct rings *rings, const
 		xc_tbuf_set_evt_mask(xen, value);
 	} else if (strcmp(verb, "spoil") == 0 && value < MAX_CPUS && rings->of_cpu[value]) {
 		rings->of_cpu[value]->cons = 2 * rings->data_bytes + 2;
+	} else if (strcmp(verb, "overfill") == 0 && value < MAX_CPUS && rings->of_cpu[value]) {
+		overfill(rings, rings->of_cpu[value]);
+	} else if (strcmp(verb, "race") == 0 && rings->of_cpu[0] && rings->of_cpu[1]) {
+		race(xen, rings, (double)value);
+	} else if (strcmp(verb, "cpus") == 0) {
+		xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ value });
 	} else if (strcmp(verb, "steal") == 0) {
 		for (double end = seconds_now() + (double)value; seconds_now() < end; usleep(20000))
 			empty(rings);
@@ -205,6 +300,11 @@ int main(int argc, char **argv)
 	if (!xen)
 		die("Xen");
 
+	if (argc == 2 && strcmp(verb, "reset") == 0) {
+		reset(xen);
+		return 0;
+	}
+
 	struct rings rings = map_rings(xen);
 	if (argc == 3)
 		obey_with_number(xen, &rings, verb, number(argv[2]));
@@ -218,8 +318,8 @@ int main(int argc, char **argv)
 		print_writing(xen, &rings);
 	else if (strcmp(verb, "rest") == 0)
 		print_at_rest(xen, &rings);
-	else if (strcmp(verb, "reset") == 0)
-		reset(xen);
+	else if (strcmp(verb, "state") == 0)
+		print_state(xen);
 	else if (strcmp(verb, "hold") == 0)
 		hold_interrupt();
 	else

@@ -1,0 +1,174 @@
+/* Choosing records by domain in dom0, by the rule of the patched Xen. */
+#include "dom0/collect/domain_filter.h"
+
+#include "dom0/collect/feed.h"
+#include "formats/xentrace/classes.h"
+#include "formats/xentrace/patches.h"
+#include "tests/unit/support/testing.h"
+
+enum {
+	WEB = 3,
+	OTHER = 4,
+	PAGE_FAULT = 0x201004,
+};
+
+#define PAIR(low, high) ((uint32_t)(high) << 16 | (low))
+#define TIMED(event, words, tsc) XT_HEADER_HAS_TSC | (words) << 28 | (event), tsc, 0
+#define RUNS(domain, tsc) TIMED(XT_EVENT_RUNSTATE | XT_RUNNABLE << 8, 1, tsc), PAIR(0, domain)
+#define KEEPS(filter, cpu, ...) \
+	xt_domain_filter_keeps(filter, cpu, (const uint32_t[10]){ __VA_ARGS__ })
+
+static const struct xt_domain_set only_web = { 1, { WEB } };
+
+static struct xt_domain_filter *choose_web(void)
+{
+	struct xt_domain_filter *filter = xt_domain_filter_create(2);
+
+	require(filter);
+	xt_domain_filter_choose(filter, &only_web);
+	return filter;
+}
+
+TEST(a_record_belongs_to_whoever_runs_on_its_cpu)
+{
+	struct xt_domain_filter *filter = choose_web();
+
+	assert_true(KEEPS(filter, 0, PAGE_FAULT));
+	assert_true(KEEPS(filter, 0, RUNS(OTHER, 1)));
+	assert_true(KEEPS(filter, 1, RUNS(WEB, 1)));
+	assert_false(KEEPS(filter, 0, PAGE_FAULT));
+	assert_true(KEEPS(filter, 1, PAGE_FAULT));
+
+	/* Waking is not running. */
+	assert_true(KEEPS(filter, 0, TIMED(0x21211, 1, 2), PAIR(0, WEB)));
+	assert_false(KEEPS(filter, 0, PAGE_FAULT));
+	assert_true(KEEPS(filter, 0, TIMED(XT_EVENT_LOST, 4, 3), 9, PAIR(WEB, 0)));
+	assert_true(KEEPS(filter, 0, PAGE_FAULT));
+
+	xt_domain_filter_choose(filter, &(struct xt_domain_set){ 0 });
+	assert_false(KEEPS(filter, 0, PAGE_FAULT));
+	free(filter);
+}
+
+TEST(a_state_record_speaks_only_for_a_cpu_that_has_not)
+{
+	struct xt_domain_filter *filter = choose_web();
+
+	KEEPS(filter, 0, RUNS(WEB, 1));
+	for (uint32_t cpu = 0; cpu < 3; cpu++)
+		assert_true(KEEPS(filter, 0, TIMED(XT_EVENT_VCPU_STATE, 2, 2), PAIR(0, OTHER),
+				  PAIR(XT_RUNNING, cpu)));
+	assert_true(KEEPS(filter, 0, PAGE_FAULT));
+	assert_false(KEEPS(filter, 1, PAGE_FAULT));
+	free(filter);
+}
+
+TEST(what_concerns_the_host_is_always_kept)
+{
+	const uint32_t kept[] = {
+		0x1f004, 0x28004, 0x41001, 0x42003, 0x801001, 0x802008, 0x804003
+	};
+	const uint32_t dropped[] = { 0x81001, 0x10f001, 0x40f001, 0x804001, 0x804002, 0x800f001 };
+	struct xt_domain_filter *filter = choose_web();
+
+	KEEPS(filter, 0, RUNS(OTHER, 1));
+	for (size_t i = 0; i < XT_COUNT(kept); i++)
+		assert_true(KEEPS(filter, 0, kept[i]));
+	for (size_t i = 0; i < XT_COUNT(dropped); i++)
+		assert_false(KEEPS(filter, 0, dropped[i]));
+	free(filter);
+}
+
+TEST(channels_and_grants_go_by_their_parties)
+{
+	struct xt_domain_filter *filter = choose_web();
+
+	KEEPS(filter, 0, RUNS(OTHER, 1));
+	assert_true(KEEPS(filter, 0, TIMED(0x808001, 4, 2), PAIR(0, OTHER), 7, PAIR(0, WEB), 8));
+	assert_true(KEEPS(filter, 0, TIMED(0x808002, 4, 2), PAIR(0, OTHER), 7, PAIR(WEB, 3), 8));
+	assert_true(KEEPS(filter, 0, TIMED(0x10f041, 4, 2), PAIR(OTHER, WEB)));
+	assert_true(KEEPS(filter, 0, TIMED(0x10f043, 5, 2), PAIR(0, OTHER), PAIR(WEB, 0)));
+
+	/* Neither a vCPU nor a port with the same number counts, nor what follows a short record.
+	 */
+	KEEPS(filter, 0, RUNS(WEB, 3));
+	assert_false(KEEPS(filter, 0, TIMED(0x808001, 4, 4), PAIR(WEB, 0), WEB, PAIR(WEB, 0), WEB));
+	assert_false(KEEPS(filter, 0, TIMED(0x808001, 1, 4), PAIR(0, 0), 7, PAIR(0, WEB)));
+	assert_false(KEEPS(filter, 0, TIMED(0x048001, 3, 4), PAIR(0, OTHER)));
+	free(filter);
+}
+
+static void push(struct xt_feed *feed, uint32_t cpu, const uint32_t *records, size_t len)
+{
+	struct xt_window window = { .cpu = cpu, .records = records };
+
+	window.len = xt_tally_records(records, len, &window.tally, &window.events);
+	xt_feed_begin_round(feed, 1);
+	xt_feed_push(feed, &window);
+}
+
+static void expect_window(struct xt_spool *queue, uint32_t cpu, const uint32_t *records, size_t len)
+{
+	struct xt_spool_cursor cursor = xt_spool_read_queue(queue);
+	const struct xt_entry *entry = NULL;
+
+	require(xt_spool_next(queue, &cursor, &entry) == 1);
+	assert_int_equal(entry->window[1], cpu);
+	assert_int_equal(entry->window[2], len);
+	assert_memory_equal(entry->window + 3, records, len);
+	xt_spool_release(queue, cursor.at);
+}
+
+TEST(a_feed_learns_from_runstates_that_it_does_not_keep)
+{
+	const uint32_t written[] = { RUNS(OTHER, 10), TIMED(PAGE_FAULT, 0, 11), RUNS(WEB, 12),
+				     PAGE_FAULT };
+	const uint32_t wanted[] = { TIMED(PAGE_FAULT, 0, 12) };
+	struct xt_cpuset cpus = xt_cpuset_first(2);
+	struct xt_spool queue;
+	struct xt_error err;
+
+	require(xt_spool_create_queue(&queue, 4096, 2, &err) == 0);
+	struct xt_feed *feed = xt_feed_create(&queue, xt_selection_of_mask(0x20f000), &cpus);
+	require(feed && xt_feed_choose_domains(feed, &only_web) == 0);
+	push(feed, 1, written, sizeof(written));
+	expect_window(&queue, 1, wanted, sizeof(wanted));
+	xt_feed_destroy(feed);
+	xt_spool_close(&queue);
+}
+
+TEST(states_from_an_unwanted_cpu_go_before_a_wanted_one)
+{
+	const uint32_t asking[] = { RUNS(0, 19), TIMED(XT_EVENT_VCPU_STATE, 2, 20), PAIR(0, WEB),
+				    2 };
+	const uint32_t own[] = { RUNS(WEB, 15) };
+	const uint32_t moved[] = { TIMED(XT_EVENT_VCPU_STATE, 2, 15), PAIR(0, WEB), 2 };
+	struct xt_cpuset cpus = { { 1 << 1 } };
+	struct xt_spool queue;
+	struct xt_error err;
+
+	require(xt_spool_create_queue(&queue, 4096, 2, &err) == 0);
+	struct xt_feed *feed = xt_feed_create(&queue, xt_selection_of_mask(XT_MASK_ALL), &cpus);
+	require(feed);
+	xt_feed_expect_states(feed, true);
+	push(feed, 0, asking, sizeof(asking));
+	push(feed, 1, own, sizeof(own));
+	expect_window(&queue, 1, moved, sizeof(moved));
+	expect_window(&queue, 1, own, sizeof(own));
+	xt_feed_destroy(feed);
+	xt_spool_close(&queue);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_record_belongs_to_whoever_runs_on_its_cpu),
+		cmocka_unit_test(a_state_record_speaks_only_for_a_cpu_that_has_not),
+		cmocka_unit_test(what_concerns_the_host_is_always_kept),
+		cmocka_unit_test(channels_and_grants_go_by_their_parties),
+		cmocka_unit_test(a_feed_learns_from_runstates_that_it_does_not_keep),
+		cmocka_unit_test(states_from_an_unwanted_cpu_go_before_a_wanted_one),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
