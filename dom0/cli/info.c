@@ -27,6 +27,12 @@ static const struct labelled_key host_keys[] = {
 	{ "collector", "Collector" },
 };
 
+/* Shown only where the capture has them. */
+static const struct labelled_key optional_host_keys[] = {
+	{ "chosen_domains", "Chosen domains" },
+	{ "xen_features", "Xen features" },
+};
+
 static const struct labelled_key domain_keys[] = {
 	{ "domain", "DOMAIN" },	    { "name", "NAME" },	     { "type", "TYPE" },
 	{ "vcpus", "VCPUS" },	    { "weight", "WEIGHT" },  { "cap", "CAP" },
@@ -162,6 +168,12 @@ static void add_statements(struct xt_table *table, const struct xt_description *
 	for (size_t i = 0; host && i < XT_COUNT(host_keys); i++) {
 		xt_table_add(table, "%s", host_keys[i].label);
 		xt_table_add(table, "%s", text_or_dash(host, host_keys[i].key));
+	}
+	for (size_t i = 0; host && i < XT_COUNT(optional_host_keys); i++) {
+		if (!xt_item_borrow_text(host, optional_host_keys[i].key))
+			continue;
+		xt_table_add(table, "%s", optional_host_keys[i].label);
+		xt_table_add(table, "%s", text_or_dash(host, optional_host_keys[i].key));
 	}
 	if (snapshot && xt_item_borrow_text(snapshot, "dump")) {
 		xt_table_add(table, "Saved");

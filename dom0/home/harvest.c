@@ -22,11 +22,13 @@ static struct xt_cpuset take_over(struct xt_tracing *tracing, struct xt_spool *s
 			state->skips_old_loss = false;
 			state->last_tsc = 0;
 		}
-		spool->header->overwritten += more;
+		tracing->overwritten += more;
 		state->overwritten = count;
 		state->ring.cons = cons;
 		state->first_tsc = 0;
 	}
+	/* Not a sum, since an earlier owner may have counted the same records. */
+	spool->header->overwritten = xt_max(spool->header->overwritten, tracing->overwritten);
 	return overwritten;
 }
 

@@ -1,6 +1,6 @@
 #include "dom0/home/members.h"
 
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "dom0/home/harvest.h"
@@ -14,11 +14,6 @@
 /* How long we give Xen, at the end, to write the record that brings its count of losses. */
 #define SETTLE_NS (250 * XT_NS_PER_MS)
 #define SETTLE_STEP_NS (2 * XT_NS_PER_MS)
-
-enum {
-	/* Waking a session costs more than writing this much. */
-	BELL_BYTES = 512 * 1024,
-};
 
 static void send_note(void *socket, const struct xt_error *note)
 {
@@ -42,27 +37,6 @@ static void mark_gap_everywhere(struct xt_members *members, struct xt_feed *feed
 		xt_feed_mark_gap(feed, cpu, kind, since_tsc);
 }
 
-/* Overwritten rings have one reader, for whom Xen's own filter is exact. */
-static bool filters_in_dom0(const struct xt_request *request)
-{
-	return request->flags & XT_REQUEST_FILTER && !(request->flags & XT_REQUEST_OVERWRITE);
-}
-
-static void add_to_demand(struct xt_demand *demand, const struct xt_request *request)
-{
-	demand->selection |= request->selection;
-	xt_cpuset_join(&demand->cpus, &request->cpus);
-	demand->on |= !(request->flags & XT_REQUEST_ONLY_LISTEN);
-	demand->overwrites |= request->flags & XT_REQUEST_OVERWRITE;
-	/* Whoever switches tracing on for a listener clears Xen's filter. */
-	demand->wants_all_domains |=
-		!(request->flags & XT_REQUEST_FILTER) || request->flags & XT_REQUEST_ONLY_LISTEN;
-	for (size_t i = 0; i < request->domains.count; i++)
-		demand->domains[request->domains.ids[i] / 8] |= 1U << request->domains.ids[i] % 8;
-	if (filters_in_dom0(request))
-		demand->selection |= xt_selection_of_mask(XT_MASK_RUNSTATES);
-}
-
 static void connect_feeds(struct xt_members *members)
 {
 	struct xt_drain *drain = &members->tracing.drain;
@@ -81,7 +55,7 @@ static int apply_demand(struct xt_members *members, struct xt_error *err)
 	struct xt_demand demand = members->left_on;
 
 	for (size_t i = 0; i < members->count; i++)
-		add_to_demand(&demand, &members->all[i]->request);
+		xt_demand_add(&demand, &members->all[i]->request);
 	members->demand_has_changed = true;
 	return xt_tracing_apply(&members->tracing, &demand, err);
 }
@@ -91,7 +65,7 @@ static uint64_t choose_bell_bytes(const struct xt_members *members, const struct
 {
 	uint64_t ring_bytes = (uint64_t)members->tracing.map.pages * XT_PAGE_BYTES;
 
-	return xt_min(xt_min(BELL_BYTES, 2 * ring_bytes), member->spool.shape.capacity / 8);
+	return xt_min(xt_min(XT_BELL_BYTES, 2 * ring_bytes), member->spool.shape.capacity / 8);
 }
 
 static void ring_bells(struct xt_members *members, uint64_t now_ns)
@@ -278,17 +252,9 @@ void xt_members_sync(struct xt_members *members)
 	}
 }
 
-static void destroy_member(struct xt_member *member)
-{
-	xt_feed_destroy(member->feed);
-	xt_spool_close(&member->spool);
-	xt_close(&member->bell);
-	free(member);
-}
-
 static int remove_member(struct xt_members *members, size_t index, struct xt_error *err)
 {
-	destroy_member(members->all[index]);
+	xt_member_destroy(members->all[index]);
 	members->all[index] = members->all[--members->count];
 	connect_feeds(members);
 	if (members->count)
@@ -350,22 +316,6 @@ struct xt_drained xt_members_drain(struct xt_members *members, int socket)
 	return drained;
 }
 
-static int take_domains(struct xt_member *member, const struct xt_domain_set *domains,
-			struct xt_error *err)
-{
-	bool is_sound = domains->count <= XT_MAX_CHOSEN_DOMAINS;
-
-	for (size_t i = 0; is_sound && i < domains->count; i++)
-		is_sound = domains->ids[i] < XT_DOMAIN_FIRST_RESERVED;
-	if (!is_sound)
-		return XT_FAIL(err, EPROTO, "protocol",
-			       "the session has chosen impossible domains");
-	member->request.domains = *domains;
-	if (filters_in_dom0(&member->request) && xt_feed_choose_domains(member->feed, domains))
-		return XT_FAIL_MEMORY(err);
-	return 0;
-}
-
 int xt_members_choose(struct xt_members *members, int socket, const struct xt_domain_set *domains,
 		      struct xt_error *err)
 {
@@ -377,7 +327,7 @@ int xt_members_choose(struct xt_members *members, int socket, const struct xt_do
 	/* The rings may still hold the last records of a domain that is chosen no more. */
 	int result = pass(members, err);
 	if (result == 0)
-		result = take_domains(members->all[index], domains, err);
+		result = xt_member_choose(members->all[index], domains, err);
 	return result ? result : apply_demand(members, err);
 }
 
@@ -396,7 +346,7 @@ static int drain_for_leaving(struct xt_members *members, const struct xt_member 
 	int result = will_flush ? pass_and_check(members, err) : settle(members, err);
 	if (result == 0 && leaves_on) {
 		members->leaves_on = true;
-		add_to_demand(&members->left_on, &member->request);
+		xt_demand_add(&members->left_on, &member->request);
 	}
 	if (result || !stops)
 		return result;
@@ -423,35 +373,6 @@ int xt_members_leave(struct xt_members *members, int socket, struct xt_error *er
 
 	int removed = remove_member(members, index, result ? &second : err);
 	return result ? result : removed;
-}
-
-static int create_member(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
-			 struct xt_member **out, struct xt_error *err)
-{
-	struct xt_member *member = calloc(1, sizeof(*member));
-	if (!member) {
-		xt_close(&fds[0]);
-		xt_close(&fds[1]);
-		return XT_FAIL_MEMORY(err);
-	}
-
-	member->request = *request;
-	member->request.window_bytes = xt_max(request->window_bytes, XT_RECORD_MAX_BYTES);
-	member->request.domains.count = 0;
-	member->bell = fds[1];
-	int result = xt_spool_open(&member->spool, fds[0], err);
-	if (result == 0) {
-		xt_spool_prefault(&member->spool, BELL_BYTES);
-		member->feed = xt_feed_create(&member->spool, request->selection, &request->cpus);
-		result = member->feed ? 0 : XT_FAIL_MEMORY(err);
-	}
-	if (result == 0 && request->flags & XT_REQUEST_FILTER)
-		result = take_domains(member, &request->domains, err);
-	if (result)
-		destroy_member(member);
-	else
-		*out = member;
-	return result;
 }
 
 /* Deliver what the rings held before us. Whether tracing ran on after it, nothing can tell. */
@@ -535,7 +456,7 @@ static int start_with_states(struct xt_members *members, struct xt_member *membe
 	bool must_ask = xt_tracing_is_on(tracing) ||
 			xt_cpuset_count(&member->request.cpus) < tracing->drain.cpu_count;
 	bool needs_states = xt_selection_has(member->request.selection, XT_EVENT_VCPU_STATE) ||
-			    filters_in_dom0(&member->request);
+			    xt_request_filters_in_dom0(&member->request);
 
 	int result = apply_demand(members, err);
 	if (result)
@@ -570,13 +491,13 @@ int xt_members_join(struct xt_members *members, int socket, const struct xt_requ
 	struct xt_member *member = NULL;
 	struct xt_error second;
 
-	int result = create_member(request, fds, &member, err);
+	int result = xt_member_create(request, fds, &member, err);
 	if (result)
 		return result;
 	member->socket = socket;
 	result = make_way(members, member, err);
 	if (result) {
-		destroy_member(member);
+		xt_member_destroy(member);
 		return result;
 	}
 

@@ -6,19 +6,8 @@
  */
 #pragma once
 
-#include "dom0/home/control.h"
 #include "dom0/home/health.h"
-#include "dom0/home/tracing.h"
-
-struct xt_member {
-	int socket; /* borrowed */
-	int bell;   /* or -1 */
-	struct xt_request request;
-	struct xt_spool spool;
-	struct xt_feed *feed;
-	uint64_t rang_ns;
-	uint64_t rang_at_bytes;
-};
+#include "dom0/home/member.h"
 
 /* Fill in the first two, and zero the rest. */
 struct xt_members {

@@ -29,6 +29,7 @@ struct xt_tracing {
 	struct xt_demand applied;
 	uint32_t original_mask;
 	struct xt_cpuset original_cpus;
+	uint64_t overwritten; /* records, since tracing was last off */
 	bool has_allocated;
 	bool has_resized;
 	bool follows_killed_owner;

@@ -42,6 +42,11 @@ def test_every_prefix_that_the_stock_tool_accepts_is_accepted(name):
     assert (run.status, run.out) == (0, "xentrace v1.2\n")
 
 
+def test_a_released_prefix_survives_a_new_option():
+    assert xentrace("--o", "--keep-crashes", "2", "-V").status == 0
+    assert "could be" in xentrail("record", "--o").err
+
+
 @pytest.mark.parametrize("line, tag, said", [
     ("-q", "usage", "there is no option -q"),
     ("--colour=no", "usage", "there is no option --colour;"),
@@ -59,6 +64,11 @@ def test_every_prefix_that_the_stock_tool_accepts_is_accepted(name):
     ("-M 1M --rotate-size 1M", "usage", "cannot rotate"),
     ("--keep 5s --queue 1M", "usage", "has no --queue"),
     ("--keep-crashes 2", "usage", "need --on-crash"),
+    ("--domain web,,db", "usage", "--domain: a name is empty"),
+    ("--domain=", "usage", "--domain: a name is empty"),
+    ("--overwrite --keep 5s", "usage", "leave out --keep"),
+    ("--overwrite -x", "usage", "leave out --keep, -x and -X"),
+    ("--overwrite --rotate-size 1M", "usage", "neither rotates"),
 ])
 def test_a_wrong_line_is_explained_before_anything_is_touched(tmp_path, line, tag, said):
     for command, status in ((["xentrace"], 1), (["xentrail", "record"], 2)):

@@ -29,7 +29,7 @@ def test_the_description_agrees_with_the_toolstack(host):
     assert info["host"] | {
         "name": facts["host"], "xen_version": facts["xen_version"], "cpu_vendor": "AuthenticAMD",
         "scheduler": facts["xen_scheduler"], "events": "sched", "event_mask": "0x0002f000",
-        "cpu_mask": "0-1", "buffer_pages": 256} == info["host"]
+        "cpu_mask": "0-1", "buffer_pages": 256, "xen_features": "none"} == info["host"]
     assert domains_by_name(info).keys() == {"Domain-0", "web", "batch"}
     assert domains_by_name(info)["web"] == {
         "domain": web.domid, "name": "web", "type": "pv", "vcpus": 1, "weight": 300, "cap": 0,

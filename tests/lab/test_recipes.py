@@ -147,4 +147,4 @@ def test_the_examples_in_the_manual_run(host, page):
     examples = re.findall(r"^\.Dl (.*)$", text, re.MULTILINE)
     assert examples
     for example in examples:
-        assert tags(host.run(example).err) <= {"armed", "recorded"}
+        assert tags(host.run(example).err) <= {"armed", "recorded", "filter-in-dom0"}

@@ -1,0 +1,80 @@
+#include "dom0/home/member.h"
+
+#include <stdlib.h>
+
+#include "formats/base/io.h"
+#include "formats/xentrace/classes.h"
+
+bool xt_request_filters_in_dom0(const struct xt_request *request)
+{
+	return request->flags & XT_REQUEST_FILTER && !(request->flags & XT_REQUEST_OVERWRITE);
+}
+
+void xt_demand_add(struct xt_demand *demand, const struct xt_request *request)
+{
+	demand->selection |= request->selection;
+	xt_cpuset_join(&demand->cpus, &request->cpus);
+	demand->on |= !(request->flags & XT_REQUEST_ONLY_LISTEN);
+	demand->overwrites |= request->flags & XT_REQUEST_OVERWRITE;
+	/* Whoever switches tracing on for a listener clears Xen's filter. */
+	demand->wants_all_domains |=
+		!(request->flags & XT_REQUEST_FILTER) || request->flags & XT_REQUEST_ONLY_LISTEN;
+	for (size_t i = 0; i < request->domains.count; i++)
+		demand->domains[request->domains.ids[i] / 8] |= 1U << request->domains.ids[i] % 8;
+	if (xt_request_filters_in_dom0(request))
+		demand->selection |= xt_selection_of_mask(XT_MASK_RUNSTATES);
+}
+
+int xt_member_choose(struct xt_member *member, const struct xt_domain_set *domains,
+		     struct xt_error *err)
+{
+	bool is_sound = domains->count <= XT_MAX_CHOSEN_DOMAINS;
+
+	for (size_t i = 0; is_sound && i < domains->count; i++)
+		is_sound = domains->ids[i] < XT_DOMAIN_FIRST_RESERVED;
+	if (!is_sound)
+		return XT_FAIL(err, EPROTO, "protocol",
+			       "the session has chosen impossible domains");
+	member->request.domains = *domains;
+	if (xt_request_filters_in_dom0(&member->request) &&
+	    xt_feed_choose_domains(member->feed, domains))
+		return XT_FAIL_MEMORY(err);
+	return 0;
+}
+
+void xt_member_destroy(struct xt_member *member)
+{
+	xt_feed_destroy(member->feed);
+	xt_spool_close(&member->spool);
+	xt_close(&member->bell);
+	free(member);
+}
+
+int xt_member_create(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
+		     struct xt_member **out, struct xt_error *err)
+{
+	struct xt_member *member = calloc(1, sizeof(*member));
+	if (!member) {
+		xt_close(&fds[0]);
+		xt_close(&fds[1]);
+		return XT_FAIL_MEMORY(err);
+	}
+
+	member->request = *request;
+	member->request.window_bytes = xt_max(request->window_bytes, XT_RECORD_MAX_BYTES);
+	member->request.domains.count = 0;
+	member->bell = fds[1];
+	int result = xt_spool_open(&member->spool, fds[0], err);
+	if (result == 0) {
+		xt_spool_prefault(&member->spool, XT_BELL_BYTES);
+		member->feed = xt_feed_create(&member->spool, request->selection, &request->cpus);
+		result = member->feed ? 0 : XT_FAIL_MEMORY(err);
+	}
+	if (result == 0 && request->flags & XT_REQUEST_FILTER)
+		result = xt_member_choose(member, &request->domains, err);
+	if (result)
+		xt_member_destroy(member);
+	else
+		*out = member;
+	return result;
+}
