@@ -192,7 +192,10 @@ static void reset_patched(xc_interface *xen)
 
 static void overfill(const struct rings *rings, struct ring *ring)
 {
-	ring->cons = (ring->prod + rings->data_bytes / 8 * 4) % (2 * rings->data_bytes);
+	uint32_t limit = 2 * rings->data_bytes;
+	uint32_t ahead = ring->prod + rings->data_bytes / 8 * 4;
+
+	ring->cons = ahead < limit ? ahead : ahead - limit;
 }
 
 static void race(xc_interface *xen, const struct rings *rings, double seconds)
