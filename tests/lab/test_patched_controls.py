@@ -15,6 +15,13 @@ VCPU_STATE, HYPERCALL_ENTRY, PV_CLASS = 0x23001, 0x48001, 0x20
 ON, FILTER, OVERWRITE = 1, 2, 4
 
 
+@pytest.fixture(autouse=True)
+def usual_size_afterwards(host, request):
+    yield
+    if request.node.get_closest_marker("boot"):
+        host.run("lab-tbuf reset; lab-tbuf size 512")
+
+
 def state(host):
     """Xen's mode, pages, event mask and CPU mask."""
     return tuple(map(int, host.run("lab-tbuf state").out.split()))
@@ -203,7 +210,7 @@ def test_both_masks_are_put_back(host):
     host.run("xentrail record -x --domain web -S 4 -T 0.1 t")
     assert state(host)[:2] == (ON | FILTER, 4)
     host.run("lab-tbuf reset")
-    assert state(host) == (0, 512, ALL_EVENTS, 7)
+    assert state(host) == (0, 4, ALL_EVENTS, 7)
 
 
 @patched

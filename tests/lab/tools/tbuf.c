@@ -6,7 +6,8 @@
  *   writing        empty the rings, and print the CPUs that then log anything
  *   rest           wait for the interrupt to be free, and print the mask and who is writing
  *   reset          wait for the interrupt to be free, switch off, and set both masks to all;
- *                  a patched Xen also gets empty rings of 512 pages, and no mode or domains
+ *                  a patched Xen also gets empty rings, and no mode or domains
+ *   size PAGES     resize a patched Xen's rings
  *   state          print a patched Xen's mode, pages, event mask and CPU mask
  *   cpus MASK      set the CPU mask
  *   spoil CPU      give a ring an impossible consumer index
@@ -30,7 +31,6 @@
 enum {
 	PAGE_BYTES = 4096,
 	MAX_CPUS = 8,
-	RESTING_PAGES = 512,
 	ALL_EVENTS = 0x0ffff000,
 };
 
@@ -170,24 +170,17 @@ static void zero(const struct rings *rings)
 	}
 }
 
-/* Nothing may be mapped yet, or Xen cannot resize. */
-static void reset_patched(xc_interface *xen)
+static void reset_patched(xc_interface *xen, const struct rings *rings)
 {
-	uint32_t pages = control(xen, XT_TBUF_GET_STATE).size;
-
 	control(xen, XT_TBUF_SET_DOMAINS);
-	if (!pages)
+	if (!rings->data_bytes)
 		return;
-	if (pages != RESTING_PAGES && !try_patched(xen, XT_TBUF_RESIZE, RESTING_PAGES))
-		die("resize");
-
-	struct rings rings = map_rings(xen);
-	zero(&rings);
+	zero(rings);
 	/* Enabling clears the modes, and disabling brings out any count that was waiting. */
 	xc_tbuf_set_evt_mask(xen, 0);
 	control(xen, XEN_SYSCTL_TBUFOP_enable);
 	control(xen, XEN_SYSCTL_TBUFOP_disable);
-	zero(&rings);
+	zero(rings);
 }
 
 static void overfill(const struct rings *rings, struct ring *ring)
@@ -210,8 +203,7 @@ static void race(xc_interface *xen, const struct rings *rings, double seconds)
 			struct ring *ring = rings->of_cpu[step % 2];
 			uint32_t limit = 2 * rings->data_bytes;
 
-			/* Sound for most of the time, so that Xen meets the bad ones in mid-record.
-			 */
+			/* Mostly sound, so that Xen meets the bad ones in mid-record. */
 			if (step % 997 == 0 && turn % 3 == 0)
 				ring->prod = step * 2654435761U;
 			else if (step % 997 == 0 && turn % 3 == 1)
@@ -221,12 +213,12 @@ static void race(xc_interface *xen, const struct rings *rings, double seconds)
 	}
 }
 
-static void reset(xc_interface *xen)
+static void reset(xc_interface *xen, const struct rings *rings)
 {
 	bind_interrupt();
 	control(xen, XEN_SYSCTL_TBUFOP_disable);
 	if (try_patched(xen, XT_TBUF_GET_FEATURES, 0))
-		reset_patched(xen);
+		reset_patched(xen, rings);
 	xc_tbuf_set_evt_mask(xen, ALL_EVENTS);
 	xc_tbuf_set_cpu_mask(xen, (uint8_t[MAX_CPUS]){ UINT8_MAX });
 }
@@ -303,8 +295,10 @@ int main(int argc, char **argv)
 	if (!xen)
 		die("Xen");
 
-	if (argc == 2 && strcmp(verb, "reset") == 0) {
-		reset(xen);
+	/* Xen cannot resize what is mapped. */
+	if (argc == 3 && strcmp(verb, "size") == 0) {
+		if (!try_patched(xen, XT_TBUF_RESIZE, number(argv[2])))
+			die("resize");
 		return 0;
 	}
 
@@ -321,6 +315,8 @@ int main(int argc, char **argv)
 		print_writing(xen, &rings);
 	else if (strcmp(verb, "rest") == 0)
 		print_at_rest(xen, &rings);
+	else if (strcmp(verb, "reset") == 0)
+		reset(xen, &rings);
 	else if (strcmp(verb, "state") == 0)
 		print_state(xen);
 	else if (strcmp(verb, "hold") == 0)
