@@ -231,7 +231,8 @@ def test_a_cpu_that_comes_online_later_or_again_is_traced(host):
 
 @patched
 def test_the_stock_tools_work(host):
-    host.run("stock-xentrace -D -e all -S 512 -T 1 t 2>&1")
+    # Its -D would discard the state records, which come as it turns tracing on.
+    host.run("lab-tbuf writing; stock-xentrace -e all -S 512 -T 1 t 2>&1")
     assert {VCPU_STATE, HYPERCALL_ENTRY} <= host.capture("t").events
     assert re.search(r"Domain 0\b", xenalyze(host.share / "t"))
 
