@@ -45,10 +45,14 @@ def without_first_window(path, cpu):
 def xenalyze(path):
     done = subprocess.run([parts.xenalyze(), "--svm-mode", "--summary", path], text=True,
                           capture_output=True, check=False, timeout=60)
+    printed, tries = done.stdout + done.stderr, path.suffixes.count(".shorter")
     # It aborts on any capture in which a CPU begins halfway through a switch of vCPUs.
-    halfway = re.search(r"p->current not NULL! \(d32768v(\d+)", done.stdout + done.stderr)
-    if halfway and path.suffixes.count(".shorter") < 3:
+    halfway = re.search(r"p->current not NULL! \(d32768v(\d+)", printed)
+    if halfway and tries < 3:
         return xenalyze(without_first_window(path, int(halfway[1])))
+    # Likewise if a vCPU began to run on a CPU whose records start later, as in a flight recorder.
+    if "FATAL: sevt.old_runstate" in printed and tries < 6:
+        return xenalyze(without_first_window(path, struct.unpack_from("<II", path.read_bytes())[1]))
     assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
     assert "Total time:" in done.stdout
     return done.stdout
