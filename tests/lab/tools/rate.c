@@ -1,6 +1,9 @@
-/* lab-rate MILLISECONDS: makes the cheapest hypercall for so long, and prints how many a second. */
-#include <xencall.h>
-#include <xenctrl.h>
+/*
+ * lab-rate MILLISECONDS: makes system calls that do nothing, and prints how many a second.
+ * A 64-bit PV guest returns from each by the hypercall iret. Its kernel keeps privcmd from us.
+ */
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "common.h"
 
@@ -13,17 +16,11 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		die_of_usage("MILLISECONDS");
 
-	xencall_handle *xen = xencall_open(NULL, 0);
-	if (!xen)
-		die("privcmd");
-
 	double start = seconds_now();
 	long calls = 0;
 	while (seconds_now() - start < (double)number(argv[1]) / 1e3)
 		for (int i = 0; i < CALLS_BETWEEN_LOOKS; i++, calls++)
-			if (xencall2(xen, __HYPERVISOR_xen_version, XENVER_version, 0) < 0)
-				die("xen_version");
+			syscall(SYS_getppid);
 	printf("%.0f\n", (double)calls / (seconds_now() - start));
-	xencall_close(xen);
 	return 0;
 }
