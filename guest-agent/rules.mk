@@ -4,7 +4,7 @@ include guest-agent/lib/rules.mk
 AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon meeting vchan)
 AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c guest-agent/programs/*.c)) \
 	$(FORMATS) $(WIRE) $(FILTER) $(ARCHIVING) $(addprefix lib-static/,$(LIB_SOURCES)) \
-	$(patsubst %,formats/ctf/%.c,anchor class class_fit class_tsdl class_xml packet tsdl) \
+	$(patsubst %,formats/ctf/%.c,anchor class class_fit class_tsdl class_xml packet socket tsdl) \
 	$(patsubst %,formats/types/%.c,decoder lexicon types values)
 AGENT_CORE_PACKAGES := jansson
 ifeq ($(XEN),1)
