@@ -20,7 +20,7 @@ UNIT_SUBJECTS += dom0/home/ledger.c dom0/home/listing.c dom0/home/daemon/orders.
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
-SHELL_FILES := .ci/run tests/setup tests/lab/root/init xen-patches/build
+SHELL_FILES := .ci/run tests/setup tests/lab/root/init tests/lab/root/vif xen-patches/build
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 include tests/fuzz/rules.mk tests/programs/rules.mk

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 from agents import start_agent
+from xenlab import Network
 
 
 @dataclass
@@ -48,6 +49,15 @@ def prepare_agents(host):
         start_agent(guest.wait_for_boot())
 
 
+def prepare_network(host):
+    host.network = Network(host)
+    for name in "web", "db":
+        host.guests[name] = host.network.create_guest(name, web=True, memory=384)
+    start_agent(host)
+    for guest in host.guests.values():
+        start_agent(host.network.connect(guest))
+
+
 # The CPUs of each scheduler's pool. dom0 is in credit2's.
 POOL_CPUS = {"credit2": {0, 1}, "credit": {2, 3}, "rtds": {4, 5}, "null": {6, 7}}
 
@@ -90,6 +100,8 @@ BOOTS = {
     # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.
     # No domain runs on two CPUs at once, for the trap about patched code in docs/lab.md.
     "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
+    # dom0, web and db on a bridge, each with one vCPU and an agent. The guests have nginx and curl.
+    "network": Boot(prepare_network, {"xen_options": "dom0_max_vcpus=1"}),
     # A pool for each scheduler, and a guest to move between them.
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),

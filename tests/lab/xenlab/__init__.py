@@ -4,6 +4,7 @@ from .errors import LabError
 from .guest import Guest
 from .jobs import Job, Result
 from .machine import Machine
+from .network import Network
 from .paths import BUILD
 
-__all__ = ["BUILD", "Guest", "Job", "LabError", "Machine", "Result"]
+__all__ = ["BUILD", "Guest", "Job", "LabError", "Machine", "Network", "Result"]

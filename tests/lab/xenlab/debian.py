@@ -1,5 +1,6 @@
 """Debian packages, unpacked into the cache. Nothing here installs anything or needs root."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -80,6 +81,12 @@ class Archive:
         """The real package behind a metapackage."""
         listing = self._apt("apt-cache", "depends", "--important", package)
         return listing.split("Depends:")[1].split()[0]
+
+    def with_libraries(self, packages: list[str]) -> list[str]:
+        """Those, and the libraries that they need, but for the C library."""
+        plan = self._apt("apt-get", "install", "--simulate", "--no-install-recommends", *packages)
+        needed = re.findall(r"^Inst ((?:lib|zlib)\S+)", plan, re.MULTILINE)
+        return [*packages, *(name for name in needed if name != "libc6")]
 
     def unpack(self, packages: list[str], into: Path) -> None:
         self._apt("apt-get", "download", *packages)

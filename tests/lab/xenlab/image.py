@@ -16,6 +16,7 @@ DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_pci", "virtio_console", "9pnet_
 DISK_MODULES = ["loop", "crc32c_generic", "ext4"]
 XEN_TOOLS = ["xl", "xenstored", "xenconsoled", "xen-init-dom0", "xen-hptool"]
 XENSTORE_TOOLS = ["read", "write", "ls", "rm"]
+LIBRARY_FOLDERS = ["lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu"]
 ACCOUNTS = "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n"
 
 
@@ -36,13 +37,16 @@ class Initramfs:
             self.add_folder(str(path.parent))
         self._entries[path] = (kind | 0o755, content)
 
-    def add_programs(self, programs: dict[str, Path]) -> None:
-        """Add each under its name in /usr/bin, with this machine's copies of its libraries."""
-        libraries = output_of("ldd", *programs.values())
+    def add_programs(self, programs: dict[str, Path], root: Path = Path("/")) -> None:
+        """Add each under its name in /usr/bin, with its libraries: `root`'s, or this machine's."""
+        search = ":".join(str(root / folder) for folder in LIBRARY_FOLDERS)
+        libraries = output_of("env", f"LD_LIBRARY_PATH={search}", "ldd", *programs.values())
         if "not found" in libraries:
             raise LabError(f"a lab program lacks a library:\n{libraries}")
         for library in sorted(set(re.findall(r"(/\S+) \(0x", libraries))):
-            self.add(library, Path(library).read_bytes())
+            file = Path(library)
+            inside = file.relative_to(root if file.is_relative_to(root) else "/")
+            self.add(f"/{inside}", file.read_bytes())
         for name, program in programs.items():
             self.add(f"/usr/bin/{name}", program.read_bytes())
 

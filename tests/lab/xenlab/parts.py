@@ -57,5 +57,16 @@ def tools() -> Path:
     return cached("tools", _fetch_tools)
 
 
+def _fetch_servers(folder: Path) -> None:
+    archive = Archive(folder, RELEASE, security=True)
+    archive.unpack(archive.with_libraries(["nginx", "curl", "nftables"]), folder)
+    archive.remove()
+
+
+def servers() -> Path:
+    """A root file system with Debian's nginx, curl and nft."""
+    return cached("servers", _fetch_servers)
+
+
 def xenalyze() -> Path:
     return tools() / "usr/bin/xenalyze"
