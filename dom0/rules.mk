@@ -3,7 +3,7 @@ COLLECT := $(wildcard dom0/collect/*.c)
 GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
-	dom0/export/*.c)
+	dom0/analysis/flows/*.c dom0/export/*.c)
 SALVAGE := $(wildcard dom0/salvage/*.c)
 
 cli = $(patsubst %,dom0/cli/%.c,$(1))
@@ -15,6 +15,7 @@ XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
 	$(call cli,xentrail dump export format formatting info info_json info_nodes json reading table) \
 	$(call cli,render_data render_text report reporting)
+XENTRAIL += $(call cli,ends flows flows_json flows_text inquiry sender steps)
 XENTRAIL += $(SALVAGE) $(call cli,recover_dump)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 

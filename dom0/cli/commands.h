@@ -19,6 +19,9 @@ int xt_command_info(int argc, char **argv, struct xt_console *console);
 int xt_command_dump(int argc, char **argv, struct xt_console *console);
 int xt_command_format(int argc, char **argv, struct xt_console *console);
 int xt_command_why(int argc, char **argv, struct xt_console *console);
+int xt_command_flows(int argc, char **argv, struct xt_console *console);
+int xt_command_sender(int argc, char **argv, struct xt_console *console);
+int xt_command_receiver(int argc, char **argv, struct xt_console *console);
 int xt_command_export(int argc, char **argv, struct xt_console *console);
 int xt_command_report(int argc, char **argv, struct xt_console *console);
 

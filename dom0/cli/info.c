@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "dom0/cli/commands.h"
+#include "dom0/cli/flows_output.h"
 #include "dom0/cli/info_json.h"
 #include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
@@ -46,11 +47,16 @@ static const char *text_or_dash(const struct xt_item *item, const char *key)
 	return text ? text : "-";
 }
 
+enum {
+	EARLY_RECEIVES_SHOWN = 10,
+};
+
 /* The events that were asked for. */
 struct contents {
 	const struct xt_trace *trace;
 	uint64_t records;
 	struct xt_cpuset cpus;
+	const struct xt_totals *traffic; /* NULL if sockets were not recorded */
 };
 
 /* Beside Xen's, a foreign trace's CPUs may well be a guest's. */
@@ -322,20 +328,32 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 			return -ENOMEM;
 		print_happenings(&host->description);
 	}
-	return xt_info_print_nodes(trace);
+	if (xt_info_print_nodes(trace))
+		return -ENOMEM;
+	if (!contents->traffic)
+		return 0;
+	putchar('\n');
+	return xt_flows_print_summary(trace, contents->traffic);
 }
 
 static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
 {
-	struct contents contents = { sieve->trace };
+	struct xt_totals traffic = { .most_extremes = EARLY_RECEIVES_SHOWN };
+	struct contents contents = { sieve->trace,
+				     .traffic = xt_traffic_is_recorded(sieve) ? &traffic : NULL };
 
-	if (count_contents(sieve, &contents, err))
-		return -EIO;
+	int result = count_contents(sieve, &contents, err);
+	if (result == 0 && contents.traffic)
+		result = xt_totals_gather(&traffic, sieve, err);
 	xt_reading_end_progress(reading);
-	if (reading->as_json ? xt_info_print_json(sieve->trace, contents.records, &contents.cpus)
-			     : print_text(sieve, &contents))
-		return XT_FAIL_MEMORY(err);
-	return 0;
+	if (result == 0 && (reading->as_json ? xt_info_print_json(sieve->trace, contents.records,
+								  &contents.cpus, contents.traffic)
+					     : print_text(sieve, &contents)))
+		result = XT_FAIL_MEMORY(err);
+	if (result == 0)
+		xt_flows_explain_early(sieve->trace, &traffic);
+	xt_totals_release(&traffic);
+	return result;
 }
 
 int xt_command_info(int argc, char **argv, struct xt_console *console)

@@ -1,5 +1,6 @@
 #include "dom0/cli/info_json.h"
 
+#include "dom0/cli/flows_output.h"
 #include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
 
@@ -77,7 +78,8 @@ static void add_capture(struct xt_json *json, json_t *list, const struct xt_trac
 	set_single_items(json, object, &capture->survey.description);
 }
 
-int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const struct xt_cpuset *cpus)
+int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const struct xt_cpuset *cpus,
+		       const struct xt_totals *traffic)
 {
 	struct xt_json json = { 0 };
 	json_t *root = json_object();
@@ -91,6 +93,9 @@ int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const str
 	set_item_list(&json, root, "crashes", trace, "crash");
 	set_item_list(&json, root, "notices", trace, "notice");
 	xt_info_set_nodes(&json, root, trace);
+	if (traffic)
+		xt_flows_set_summary(&json, xt_json_set(&json, root, "sockets", json_object()),
+				     trace, traffic);
 
 	/* One capture gives the same answer, whatever it is called and however it is stored. */
 	json_t *captures = trace->capture_count > 1

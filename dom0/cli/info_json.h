@@ -1,8 +1,9 @@
 /* `xentrail info --json`. */
 #pragma once
 
-#include "dom0/store/trace.h"
+#include "dom0/analysis/flows/totals.h"
 
-/* @records and @cpus are those that were asked for. Returns 0 or -ENOMEM. */
-int xt_info_print_json(const struct xt_trace *trace, uint64_t records,
-		       const struct xt_cpuset *cpus);
+/* @records and @cpus are those that were asked for, and @traffic may be NULL. Returns 0 or -ENOMEM.
+ */
+int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const struct xt_cpuset *cpus,
+		       const struct xt_totals *traffic);

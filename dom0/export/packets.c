@@ -30,6 +30,8 @@ enum {
 	EVENT_TRACK = 11,
 	EVENT_NAME = 23,
 	EVENT_COUNTER_VALUE = 30,
+	EVENT_FLOW = 47,
+	EVENT_TERMINATING_FLOW = 48,
 
 	ANNOTATION_NAME_IID = 1,
 	ANNOTATION_BOOL = 2,
@@ -146,6 +148,12 @@ void xt_packets_count(struct xt_packets *packets, uint32_t track, uint64_t time,
 	xt_packets_open(packets, XT_COUNTER, track, time);
 	xt_protobuf_add_number(&packets->outlet.pending, EVENT_COUNTER_VALUE, value);
 	xt_packets_close(packets);
+}
+
+void xt_packets_join_arrow(struct xt_packets *packets, uint64_t arrow, bool is_head)
+{
+	xt_protobuf_add_fixed64(&packets->outlet.pending,
+				is_head ? EVENT_TERMINATING_FLOW : EVENT_FLOW, arrow);
 }
 
 void xt_packets_name_lasting(struct xt_packets *packets, const char *name)

@@ -45,6 +45,9 @@ void xt_packets_open(struct xt_packets *packets, enum xt_packet_type type, uint3
 		     uint64_t time);
 void xt_packets_close(struct xt_packets *packets);
 
+/* Make the open event one end of the arrow that has this number. */
+void xt_packets_join_arrow(struct xt_packets *packets, uint64_t arrow, bool is_head);
+
 /* A lasting name, like a key, is interned by its address, so it must never change. */
 void xt_packets_name_lasting(struct xt_packets *packets, const char *name);
 void xt_packets_name(struct xt_packets *packets, const char *name);

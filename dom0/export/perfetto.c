@@ -390,7 +390,8 @@ static int run(struct exporter *exporter, struct xt_error *err)
 		end_host(exporter, i);
 	xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
 	xt_sieve_explain(exporter->sieve, &shortfalls);
-	return xt_stretches_finish(&exporter->stretches, err);
+	return xt_stretches_finish(&exporter->stretches, err)
+		       ?: xt_perfetto_add_arrows(&exporter->tracks, exporter->sieve, err);
 }
 
 int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err)

@@ -1,5 +1,12 @@
 #include "dom0/export/perfetto_nodes.h"
 
+#include "dom0/analysis/flows/matcher.h"
+
+struct arrows {
+	struct xt_tracks *tracks;
+	uint64_t count;
+};
+
 static uint32_t find_track(struct xt_tracks *tracks, enum xt_track_kind kind,
 			   const struct xt_event *event)
 {
@@ -52,4 +59,42 @@ void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_sieve *sieve
 	xt_packets_name_lasting(packets, meaning->type ? meaning->type->name : "undescribed");
 	xt_packets_annotate_values(packets, values);
 	xt_packets_close(packets);
+}
+
+static void add_arrow_end(const struct arrows *arrows, const struct xt_link *link,
+			  const struct xt_end *end)
+{
+	struct xt_packets *packets = arrows->tracks->packets;
+	const struct xt_event where = { .tsc = end->tsc, .running = end->who, .host = end->host };
+
+	xt_packets_open(packets, XT_INSTANT,
+			find_track(arrows->tracks, XT_TRACK_VCPU_EVENTS, &where),
+			end->is_receive ? end->time : end->began);
+	xt_packets_name_lasting(packets, link->is_inferred ? "message (inferred)" : "message");
+	xt_packets_annotate_text(packets, "comm", end->comm);
+	xt_packets_annotate_number(packets, "pid", end->pid);
+	xt_packets_annotate_number(packets, "bytes", link->bytes);
+	xt_packets_join_arrow(packets, arrows->count, end->is_receive);
+	xt_packets_close(packets);
+}
+
+static void add_arrow(void *context, const struct xt_link *link)
+{
+	struct arrows *arrows = context;
+
+	if (!link->send->is_chosen && !link->receive->is_chosen)
+		return;
+	arrows->count++;
+	add_arrow_end(arrows, link, link->send);
+	add_arrow_end(arrows, link, link->receive);
+}
+
+int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_sieve *sieve, struct xt_error *err)
+{
+	struct arrows arrows = { tracks };
+
+	if (!xt_traffic_is_recorded(sieve))
+		return 0;
+	return xt_match(sieve, &(struct xt_match_listener){ .link = add_arrow, .context = &arrows },
+			err);
 }

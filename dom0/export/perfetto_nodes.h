@@ -6,3 +6,6 @@
 
 void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_sieve *sieve,
 				struct xt_interpreter *interpreter, const struct xt_event *event);
+
+/* One for each message, from the start of the sender's call to the receive. */
+int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_sieve *sieve, struct xt_error *err);

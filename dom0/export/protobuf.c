@@ -37,14 +37,20 @@ void xt_protobuf_add_number(struct xt_buffer *out, uint32_t field, uint64_t numb
 	add_varint(out, number);
 }
 
+void xt_protobuf_add_fixed64(struct xt_buffer *out, uint32_t field, uint64_t number)
+{
+	uint64_t bits = htole64(number);
+
+	add_varint(out, field << 3 | WIRE_64_BITS);
+	xt_buffer_add(out, &bits, sizeof(bits));
+}
+
 void xt_protobuf_add_double(struct xt_buffer *out, uint32_t field, double real)
 {
 	uint64_t bits = 0;
 
 	memcpy(&bits, &real, sizeof(bits));
-	bits = htole64(bits);
-	add_varint(out, field << 3 | WIRE_64_BITS);
-	xt_buffer_add(out, &bits, sizeof(bits));
+	xt_protobuf_add_fixed64(out, field, bits);
 }
 
 /* Nearly every length takes one byte, so that is what is left for it. */

@@ -4,6 +4,7 @@
 #include "formats/base/buffer.h"
 
 void xt_protobuf_add_number(struct xt_buffer *out, uint32_t field, uint64_t number);
+void xt_protobuf_add_fixed64(struct xt_buffer *out, uint32_t field, uint64_t number);
 void xt_protobuf_add_double(struct xt_buffer *out, uint32_t field, double real);
 
 /* Begin a message or a string. Append its contents, and give the result to xt_protobuf_end(). */

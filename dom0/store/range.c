@@ -21,8 +21,8 @@ int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_err
 	return 0;
 }
 
-static int resolve(const struct xt_trace *trace, const struct xt_instant *instant, bool is_last,
-		   uint64_t *time, struct xt_error *err)
+int xt_trace_resolve_instant(const struct xt_trace *trace, const struct xt_instant *instant,
+			     bool is_last, uint64_t *time, struct xt_error *err)
 {
 	uint64_t amount = instant->amount;
 
@@ -50,8 +50,8 @@ int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
 {
 	uint64_t to_time = UINT64_MAX;
 
-	if (resolve(trace, from, false, &trace->from_time, err) ||
-	    resolve(trace, to, true, &to_time, err))
+	if (xt_trace_resolve_instant(trace, from, false, &trace->from_time, err) ||
+	    xt_trace_resolve_instant(trace, to, true, &to_time, err))
 		return -EINVAL;
 	/* On a clock slower than 1 GHz, a single nanosecond may hold no cycle. */
 	if (trace->from_time && trace->from_time - 1 > to_time)

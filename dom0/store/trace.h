@@ -60,6 +60,9 @@ void xt_trace_close(struct xt_trace *trace); /* accepts NULL */
 
 /* "1.5s", "-200ms" or "3000cycles". A bare number is seconds. */
 int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_error *err);
+/* The first cycle of @instant, or the last. It leaves *@time alone if none is given. */
+int xt_trace_resolve_instant(const struct xt_trace *trace, const struct xt_instant *instant,
+			     bool is_last, uint64_t *time, struct xt_error *err);
 int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
 		       const struct xt_instant *to, struct xt_error *err);
 

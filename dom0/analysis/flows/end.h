@@ -14,8 +14,9 @@ enum {
 };
 
 struct xt_end {
-	uint64_t serial; /* among the trace's socket events, in the order of a replay */
+	uint64_t serial; /* among the trace's socket events, from 1 */
 	uint64_t time;
+	uint64_t tsc;
 	uint64_t began; /* its call */
 	uint64_t bound; /* by how much those may be wrong */
 	uint64_t socket;
@@ -26,7 +27,7 @@ struct xt_end {
 	uint32_t hash;
 	uint32_t tid;
 	uint32_t pid;
-	uint32_t twin; /* how many of its node's socket events came before it in the same ns */
+	uint32_t twin; /* how many socket events came before it in the same ns */
 	struct xt_vcpu_id who;
 	uint16_t host;
 	uint16_t run; /* its place in xt_trace.runs */
@@ -48,11 +49,54 @@ struct xt_link {
 	const struct xt_end *receive;
 	uint32_t bytes;
 	bool has_last_byte; /* of the receive */
-	/* A datagram that others are like, or may be: the order chose among the rivals. */
+	/* A datagram that others are like, or may be: its order chose among the candidates. */
 	bool is_inferred;
-	const struct xt_end *const *rivals; /* other sends that the receive may have had */
-	size_t rival_count;
+	const struct xt_end *const *candidates; /* the sends that the receive may have had */
+	size_t candidate_count;
 };
+
+/* A link that is kept. */
+struct xt_message {
+	struct xt_end send;
+	struct xt_end receive;
+	uint32_t bytes;
+	bool has_last_byte;
+	bool is_inferred;
+};
+
+/* Why some of an end's bytes have no link. */
+enum xt_unlinked {
+	XT_UNLINKED_NOT_RECORDED, /* the other end is not in the trace */
+	XT_UNLINKED_LOST,	  /* the other end's node lost events at that time */
+	XT_UNLINKED_SENT_EARLIER, /* than the other end was recorded */
+	XT_UNLINKED_NOT_READ,	  /* while the other end was recorded */
+	XT_UNLINKED_UNPLACED,
+	XT_UNLINKED_REPEATED, /* another event has the same bytes, as when recordings overlap */
+	XT_UNLINKED_LIMIT,
+	XT_UNLINKED_REASONS,
+};
+
+static inline struct xt_message xt_link_keep(const struct xt_link *link)
+{
+	return (struct xt_message){ *link->send, *link->receive, link->bytes, link->has_last_byte,
+				    link->is_inferred };
+}
+
+static inline struct xt_link xt_message_borrow_link(const struct xt_message *message)
+{
+	return (struct xt_link){ &message->send, &message->receive, message->bytes,
+				 message->has_last_byte, message->is_inferred };
+}
+
+static inline bool xt_end_is_datagram(const struct xt_end *end)
+{
+	return end->protocol == XT_SOCKET_UDP || end->protocol == XT_SOCKET_UNIX_DATAGRAM;
+}
+
+static inline bool xt_end_peeks(const struct xt_end *end)
+{
+	return end->is_receive && end->flags & XT_SOCKET_PEEKS;
+}
 
 /* From the start of the sender's call to the receive. Clocks that disagree can make it negative. */
 static inline int64_t xt_link_latency(const struct xt_link *link)

@@ -1,0 +1,271 @@
+/*
+ * Matching datagrams, by addresses, length, hash and order
+ *
+ * Those that agree in the first three are a group. Nothing is linked until a group is settled,
+ * which is as late as memory allows, since a twin that comes later makes an earlier link doubtful.
+ * A link is certain only if the group has one send and at most one receive that took it.
+ */
+#include <stdlib.h>
+
+#include "dom0/analysis/flows/matching.h"
+#include "dom0/analysis/flows/routes.h"
+
+enum {
+	MOST_HELD = 1 << 17,
+	MOST_IN_GROUP = 4096,
+	MEMORY_BITS = 1 << 24,
+	/* Hosts are placed by their wall clocks, which we take to agree so well. */
+	BETWEEN_HOSTS_MS = 1000,
+};
+
+struct held {
+	struct held *next;
+	bool is_linked;
+	struct xt_end end;
+};
+
+struct group {
+	struct xt_route route;
+	struct held *newest;
+	uint32_t count;
+	bool has_had_twins; /* that are no longer held */
+};
+
+/* A group's ends of one kind, in time order. */
+struct row {
+	size_t count;
+	struct held *held[MOST_IN_GROUP];
+	const struct xt_end *ends[MOST_IN_GROUP];
+};
+
+struct xt_datagrams {
+	struct xt_matching *matching;
+	struct xt_routes routes;
+	size_t held_count;
+	struct row sends;
+	struct row receives;
+	/* By hash, the groups that were let go with a send that nobody had received. */
+	uint8_t memory[MEMORY_BITS / 8];
+};
+
+/* Where the walk through a group's sends has come to. */
+struct walk {
+	size_t reach; /* those before it are early enough for the receive */
+	size_t next;  /* those before it have been received or passed over */
+	size_t spare; /* so many must have been dropped on the way */
+	bool is_doubtful;
+};
+
+struct xt_datagrams *xt_datagrams_create(struct xt_matching *matching)
+{
+	struct xt_datagrams *datagrams = calloc(1, sizeof(*datagrams));
+
+	if (!datagrams || xt_routes_init(&datagrams->routes)) {
+		free(datagrams);
+		return NULL;
+	}
+	datagrams->matching = matching;
+	return datagrams;
+}
+
+static void line_up(struct xt_datagrams *datagrams, const struct group *group)
+{
+	struct row *rows[] = { &datagrams->sends, &datagrams->receives };
+	size_t places[] = { 0, 0 };
+
+	for (const struct held *held = group->newest; held; held = held->next)
+		places[held->end.is_receive]++;
+	rows[0]->count = places[0];
+	rows[1]->count = places[1];
+	for (struct held *held = group->newest; held; held = held->next) {
+		size_t place = --places[held->end.is_receive];
+
+		rows[held->end.is_receive]->held[place] = held;
+		rows[held->end.is_receive]->ends[place] = &held->end;
+	}
+}
+
+/* How many sends, from @reach on, could have come before @receive. */
+static size_t extend_reach(const struct xt_datagrams *datagrams, size_t reach,
+			   const struct xt_end *receive)
+{
+	uint64_t between_hosts = (uint64_t)datagrams->matching->trace->cpu_khz * BETWEEN_HOSTS_MS;
+
+	for (; reach < datagrams->sends.count; reach++) {
+		const struct xt_link link = { datagrams->sends.ends[reach], receive };
+		uint64_t bound = xt_link_bound(&link);
+
+		if (link.send->began >
+		    receive->time + (bound == UINT64_MAX ? between_hosts : bound))
+			break;
+	}
+	return reach;
+}
+
+static struct walk begin_walk(const struct xt_datagrams *datagrams, const struct group *group,
+			      bool goes_on)
+{
+	const struct row *receives = &datagrams->receives;
+	size_t sent = extend_reach(datagrams, 0, receives->ends[receives->count - 1]);
+	size_t taken = 0;
+
+	for (size_t i = 0; i < receives->count; i++)
+		taken += !xt_end_peeks(receives->ends[i]);
+	/* As many as were on their way at first may still be. */
+	size_t on_their_way =
+		goes_on ? xt_max(extend_reach(datagrams, 0, receives->ends[0]), 1) - 1 : 0;
+	return (struct walk){ .spare = sent - xt_min(xt_max(taken, 1) + on_their_way, sent),
+			      .is_doubtful = group->has_had_twins || sent > 1 || taken > 1 };
+}
+
+/*
+ * Datagrams keep their order, so it is the next send. If some were dropped, it is rather the last
+ * that was sent before this one arrived. If none is left, it is a duplicate of the one before.
+ */
+static size_t choose_send(const struct xt_datagrams *datagrams, struct walk *walk,
+			  const struct xt_end *receive)
+{
+	uint64_t waited = (uint64_t)((double)xt_min(receive->waits.last_arrived, UINT64_MAX >> 12) *
+				     datagrams->matching->trace->cpu_khz / XT_NS_PER_MS);
+	uint64_t arrived = receive->time - xt_min(waited, receive->time);
+
+	if (walk->next == walk->reach)
+		return walk->next - 1;
+	for (; walk->spare && walk->next + 1 < walk->reach &&
+	       datagrams->sends.ends[walk->next + 1]->began <= arrived;
+	     walk->spare--)
+		walk->next++;
+	return xt_end_peeks(receive) ? walk->next : walk->next++;
+}
+
+static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
+			 const struct xt_end *receive)
+{
+	const struct xt_matching *matching = datagrams->matching;
+
+	walk->reach = extend_reach(datagrams, walk->reach, receive);
+	if (!walk->reach) {
+		xt_matching_leave_unlinked(matching, receive, receive->bytes,
+					   XT_UNLINKED_NOT_RECORDED);
+		return;
+	}
+
+	struct held *send = datagrams->sends.held[choose_send(datagrams, walk, receive)];
+	const struct xt_run_losses *losses = &matching->losses[send->end.run];
+	bool may_lack_twin = losses->has_any && losses->first_time <= receive->time;
+	const struct xt_link link = {
+		&send->end,
+		receive,
+		receive->bytes,
+		.has_last_byte = true,
+		.is_inferred = walk->is_doubtful || may_lack_twin,
+		.candidates = datagrams->sends.ends,
+		.candidate_count = walk->reach,
+	};
+	send->is_linked |= !xt_end_peeks(receive);
+	matching->listener->link(matching->listener->context, &link);
+}
+
+/* Link what can be, and let go of all but at most @kept of the newest sends, if they are unread. */
+static size_t settle(struct xt_datagrams *datagrams, struct group *group, size_t kept)
+{
+	struct row *sends = &datagrams->sends;
+	struct row *receives = &datagrams->receives;
+	size_t unreceived = 0;
+
+	line_up(datagrams, group);
+
+	struct walk walk =
+		receives->count ? begin_walk(datagrams, group, kept) : (struct walk){ 0 };
+	for (size_t i = 0; i < receives->count; i++) {
+		link_receive(datagrams, &walk, receives->ends[i]);
+		free(receives->held[i]);
+	}
+	datagrams->held_count -= group->count;
+	group->count = 0;
+	group->newest = NULL;
+	for (size_t i = 0; i < sends->count; i++) {
+		struct held *send = sends->held[i];
+
+		if (i >= walk.next && sends->count - i <= kept) {
+			send->next = group->newest;
+			group->newest = send;
+			group->count++;
+			continue;
+		}
+		unreceived += !send->is_linked;
+		if (!send->is_linked)
+			xt_matching_leave_unlinked(datagrams->matching, &send->end, send->end.bytes,
+						   XT_UNLINKED_NOT_RECORDED);
+		free(send);
+	}
+	datagrams->held_count += group->count;
+	return unreceived;
+}
+
+static size_t find_memory_bit(const struct xt_route_key *key)
+{
+	return xt_route_key_hash(key, 0) % MEMORY_BITS;
+}
+
+static void make_room(struct xt_datagrams *datagrams)
+{
+	while (datagrams->held_count >= MOST_HELD || datagrams->routes.count == XT_MAX_ROUTES) {
+		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
+		size_t unreceived = settle(datagrams, (struct group *)idlest, 0);
+		size_t bit = find_memory_bit(&idlest->key);
+
+		datagrams->matching->given_up += unreceived;
+		if (unreceived)
+			datagrams->memory[bit / 8] |= 1U << bit % 8;
+		xt_routes_remove(&datagrams->routes, idlest);
+	}
+}
+
+static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_end *end)
+{
+	const struct xt_route_key key = xt_end_find_route(end);
+	struct group *group = (struct group *)xt_routes_find(&datagrams->routes, &key);
+
+	if (group)
+		return group;
+
+	size_t bit = find_memory_bit(&key);
+	group = (struct group *)xt_routes_add(&datagrams->routes, &key, sizeof(*group));
+	if (group && datagrams->matching->given_up)
+		group->has_had_twins = datagrams->memory[bit / 8] >> bit % 8 & 1;
+	return group;
+}
+
+void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_end *end)
+{
+	make_room(datagrams);
+
+	struct group *group = find_group(datagrams, end);
+	struct held *held = group ? malloc(sizeof(*held)) : NULL;
+	if (!held) {
+		datagrams->matching->lacked_memory = true;
+		return;
+	}
+	*held = (struct held){ group->newest, false, *end };
+	group->newest = held;
+	datagrams->held_count++;
+	if (++group->count < MOST_IN_GROUP)
+		return;
+	group->has_had_twins = true;
+	settle(datagrams, group, MOST_IN_GROUP / 2);
+}
+
+void xt_datagrams_finish(struct xt_datagrams *datagrams)
+{
+	if (!datagrams)
+		return;
+	while (datagrams->routes.count) {
+		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
+
+		settle(datagrams, (struct group *)idlest, 0);
+		xt_routes_remove(&datagrams->routes, idlest);
+	}
+	xt_routes_release(&datagrams->routes);
+	free(datagrams);
+}

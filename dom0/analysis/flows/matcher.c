@@ -1,0 +1,86 @@
+#include "dom0/analysis/flows/matcher.h"
+
+#include <stdlib.h>
+
+#include "dom0/analysis/flows/matching.h"
+#include "dom0/analysis/flows/routes.h"
+#include "formats/base/units.h"
+
+struct matcher {
+	struct xt_matching matching;
+	struct xt_streams *streams;
+	struct xt_datagrams *datagrams;
+	struct xt_route_key only;
+};
+
+static bool is_on_route(const struct xt_end *end, const struct xt_route_key *route)
+{
+	struct xt_route_key own = xt_end_find_route(end);
+
+	if (end->protocol != XT_SOCKET_TCP)
+		return memcmp(&own, route, sizeof(own)) == 0;
+	return own.scope == route->scope && xt_origins_are_near(own.from, route->from) &&
+	       xt_origins_are_near(own.to, route->to);
+}
+
+static void follow_loss(struct xt_run_losses *losses, const struct xt_event *event)
+{
+	if (!losses->has_any)
+		losses->first_time = event->time;
+	losses->has_any = true;
+	losses->last_time = event->time;
+	if (event->kind == XT_EVENT_BEGINS_GAP)
+		losses->open_gaps++;
+	else if (losses->open_gaps)
+		losses->open_gaps--;
+}
+
+static void hear(void *context, const struct xt_glimpse *glimpse)
+{
+	struct matcher *matcher = context;
+	const struct xt_match_listener *listener = matcher->matching.listener;
+	const struct xt_event *event = glimpse->event;
+	const struct xt_end *end = glimpse->end;
+
+	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
+		follow_loss(&matcher->matching.losses[event->node - 1], event);
+	if (!end || (listener->only && !is_on_route(end, &matcher->only)))
+		return;
+	if (listener->end)
+		listener->end(listener->context, end);
+	if (end->flags & XT_SOCKET_UNPLACED)
+		xt_matching_leave_unlinked(&matcher->matching, end, end->bytes,
+					   XT_UNLINKED_UNPLACED);
+	else if (xt_end_is_datagram(end))
+		xt_datagrams_add(matcher->datagrams, end);
+	else if (end->bytes)
+		xt_streams_add(matcher->streams, end);
+}
+
+int xt_match(struct xt_sieve *sieve, const struct xt_match_listener *listener, struct xt_error *err)
+{
+	const struct xt_trace *trace = sieve->trace;
+	struct matcher matcher = {
+		{ trace, listener, calloc(trace->run_count + 1, sizeof(struct xt_run_losses)) },
+		xt_streams_create(&matcher.matching),
+		xt_datagrams_create(&matcher.matching),
+	};
+	struct xt_matching *matching = &matcher.matching;
+	const struct xt_traffic_listener feed = { hear, &matcher, &matching->lacked_memory };
+
+	if (listener->only)
+		matcher.only = xt_end_find_route(listener->only);
+	matching->lacked_memory = !matching->losses || !matcher.streams || !matcher.datagrams;
+
+	int result = matching->lacked_memory ? 0 : xt_traffic_replay(sieve, &feed, err);
+	xt_streams_finish(matcher.streams);
+	xt_datagrams_finish(matcher.datagrams);
+	free(matching->losses);
+	if (result || matching->lacked_memory)
+		return result ?: XT_FAIL_MEMORY(err);
+	if (matching->given_up && !listener->only)
+		xt_note(&trace->options.capture.notes, "match-limit",
+			"%s sends and receives were let go to make room, so an other end that came much later has no link; `xentrail sender` would still find it",
+			xt_format_count(matching->given_up).text);
+	return 0;
+}

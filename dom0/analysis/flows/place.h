@@ -1,0 +1,52 @@
+/*
+ * Places: the sends or receives that a user means
+ *
+ * An event stands for itself if it is an end of the wanted kind. Any other event of a node stands
+ * for the most recent such end of its thread, or else of its process.
+ */
+#pragma once
+
+#include "dom0/analysis/flows/traffic.h"
+
+enum {
+	XT_MAX_PLACES = 20,
+};
+
+enum xt_wanted {
+	XT_WANTS_SEND,
+	XT_WANTS_RECEIVE,
+	XT_WANTS_EITHER, /* and where there is a choice, a receive */
+};
+
+/* NODE@SECONDS, as `dump` shows them; then #2 for the second socket event of that ns, and so on. */
+struct xt_event_name {
+	char node[XT_NODE_NAME_BYTES]; /* empty if no event is named */
+	uint64_t ns;
+	uint32_t number; /* or 0, for any */
+};
+
+/* With neither an event nor a process, it is every event that passes the sieve. */
+struct xt_place {
+	enum xt_wanted wanted;
+	struct xt_event_name event;
+	char node[XT_NODE_NAME_BYTES]; /* of the process; or empty */
+	const char *process;	       /* a name or a pid; or NULL */
+	uint64_t time;		       /* at which the process is meant */
+};
+
+struct xt_places {
+	size_t count;
+	bool has_more;
+	struct xt_end list[XT_MAX_PLACES]; /* in time order */
+};
+
+int xt_event_name_parse(const char *text, struct xt_event_name *name, struct xt_error *err);
+bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace *trace,
+			const struct xt_end *end);
+
+/* It borrows @text, which is [NODE:]NAME or [NODE:]PID. */
+int xt_place_set_process(struct xt_place *place, const char *text, struct xt_error *err);
+
+/* Finding none is an error. */
+int xt_places_find(struct xt_places *places, const struct xt_place *place, struct xt_sieve *sieve,
+		   struct xt_error *err);

@@ -1,0 +1,52 @@
+/*
+ * Routes: a table of what the matcher knows of each way that data takes
+ *
+ * It holds a fixed number, so that memory does not grow with a trace. Its user makes room by
+ * removing the route that has been idle for longest.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "dom0/analysis/flows/end.h"
+
+struct xt_route_key {
+	uint64_t scope; /* the protocol, and where the rest has its meaning */
+	uint64_t from;
+	uint64_t to;
+	uint64_t content;
+};
+
+/* The first member of its user's structure. */
+struct xt_route {
+	struct xt_route_key key;
+	struct xt_route *next_in_bucket;
+	TAILQ_ENTRY(xt_route) by_use;
+};
+
+struct xt_routes {
+	struct xt_route **buckets;
+	uint64_t seed; /* so that a guest cannot aim at one bucket */
+	size_t count;
+	TAILQ_HEAD(, xt_route) by_use; /* the idlest first */
+};
+
+enum {
+	XT_MAX_ROUTES = 1 << 16,
+};
+
+int xt_routes_init(struct xt_routes *routes);	  /* 0 or -ENOMEM */
+void xt_routes_release(struct xt_routes *routes); /* once it is empty */
+
+/* Finding one counts as using it. */
+struct xt_route *xt_routes_find(struct xt_routes *routes, const struct xt_route_key *key);
+
+/* A zeroed structure of @bytes, or NULL for want of memory. */
+struct xt_route *xt_routes_add(struct xt_routes *routes, const struct xt_route_key *key,
+			       size_t bytes);
+void xt_routes_remove(struct xt_routes *routes, struct xt_route *route); /* and free it */
+
+uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed);
+
+/* The way that @end's data takes, which the other end names alike. For TCP, see socket.h. */
+struct xt_route_key xt_end_find_route(const struct xt_end *end);

@@ -1,0 +1,363 @@
+/*
+ * Matching streams, by ranges of bytes
+ *
+ * Either end may come first: a receive can return before its send does. So each direction of a
+ * connection has a queue of sends and one of receives, by position, and a new end takes what it
+ * overlaps from the other's. A peek takes nothing away, and waits in a third queue.
+ */
+#include <stdlib.h>
+
+#include "dom0/analysis/flows/matching.h"
+#include "dom0/analysis/flows/routes.h"
+
+enum {
+	MOST_HELD = 1 << 17,
+	/* By how many places an end may be out of order. It bounds the work that one can cause. */
+	MOST_DISORDER = 64,
+	MOST_PEEKS = 64,	 /* that wait, in one stream */
+	MOST_PEEKED_SENDS = 256, /* by one peek */
+};
+
+TAILQ_HEAD(queue, held);
+
+struct held {
+	TAILQ_ENTRY(held) in_queue;
+	TAILQ_ENTRY(held) by_age;
+	struct stream *stream;
+	uint64_t position;
+	uint32_t open_bytes;
+	uint64_t other_from_time; /* its other end, if there was one, was no earlier */
+	struct xt_end end;
+};
+
+struct side {
+	struct queue queue;
+	bool is_seen;
+	uint16_t run;
+	uint16_t local_port;
+	uint16_t remote_port;
+	uint64_t lowest; /* of the positions that it has had */
+	uint64_t beyond;
+};
+
+struct stream {
+	struct xt_route route;
+	struct side sides[2]; /* by is_receive */
+	struct queue peeks;
+	uint32_t peek_count;
+	uint64_t linked_send_time; /* of the last send that found a link */
+};
+
+struct xt_streams {
+	struct xt_matching *matching;
+	struct xt_routes routes;
+	struct queue by_age;
+	size_t held_count;
+};
+
+struct xt_streams *xt_streams_create(struct xt_matching *matching)
+{
+	struct xt_streams *streams = calloc(1, sizeof(*streams));
+
+	if (!streams || xt_routes_init(&streams->routes)) {
+		free(streams);
+		return NULL;
+	}
+	streams->matching = matching;
+	TAILQ_INIT(&streams->by_age);
+	return streams;
+}
+
+static uint64_t find_beyond(const struct held *held)
+{
+	return held->position + held->end.bytes;
+}
+
+static void drop(struct xt_streams *streams, struct held *held)
+{
+	struct stream *stream = held->stream;
+	bool peeks = xt_end_peeks(&held->end);
+	struct queue *queue = peeks ? &stream->peeks : &stream->sides[held->end.is_receive].queue;
+
+	TAILQ_REMOVE(queue, held, in_queue);
+	TAILQ_REMOVE(&streams->by_age, held, by_age);
+	stream->peek_count -= peeks;
+	streams->held_count--;
+	free(held);
+}
+
+static enum xt_unlinked find_reason(const struct xt_streams *streams, const struct held *held)
+{
+	const struct side *other = &held->stream->sides[!held->end.is_receive];
+	const struct xt_run_losses *losses = &streams->matching->losses[other->run];
+
+	if (!other->is_seen)
+		return XT_UNLINKED_NOT_RECORDED;
+	if (losses->has_any && (losses->open_gaps || losses->last_time >= held->other_from_time))
+		return XT_UNLINKED_LOST;
+	if (held->end.is_receive && held->position < other->lowest)
+		return XT_UNLINKED_SENT_EARLIER;
+	if (!held->end.is_receive && find_beyond(held) > other->beyond)
+		return XT_UNLINKED_NOT_READ;
+	return XT_UNLINKED_NOT_RECORDED;
+}
+
+static void retire(struct xt_streams *streams, struct held *held, enum xt_unlinked reason)
+{
+	xt_matching_leave_unlinked(streams->matching, &held->end, held->open_bytes, reason);
+	drop(streams, held);
+}
+
+static void give_up(struct xt_streams *streams, struct held *held)
+{
+	enum xt_unlinked reason = find_reason(streams, held);
+
+	streams->matching->given_up++;
+	retire(streams, held, reason == XT_UNLINKED_NOT_READ ? XT_UNLINKED_LIMIT : reason);
+}
+
+static void close_stream(struct xt_streams *streams, struct stream *stream, bool is_early)
+{
+	struct queue *queues[] = { &stream->sides[0].queue, &stream->sides[1].queue,
+				   &stream->peeks };
+
+	for (size_t i = 0; i < XT_COUNT(queues); i++) {
+		for (struct held *next, *held = TAILQ_FIRST(queues[i]); held; held = next) {
+			next = TAILQ_NEXT(held, in_queue);
+			if (is_early)
+				give_up(streams, held);
+			else
+				retire(streams, held, find_reason(streams, held));
+		}
+	}
+	xt_routes_remove(&streams->routes, &stream->route);
+}
+
+/* Each end of a TCP connection may have the origin of what it sends one too low. */
+static struct xt_route *find_route(struct xt_routes *routes, const struct xt_end *end,
+				   const struct xt_route_key *own)
+{
+	struct xt_route *route = xt_routes_find(routes, own);
+	uint32_t step = end->is_receive ? 1 : UINT32_MAX;
+
+	for (uint32_t slips = 1; !route && end->protocol == XT_SOCKET_TCP && slips < 4; slips++) {
+		const struct xt_route_key near = { own->scope,
+						   (uint32_t)(own->from + step * (slips / 2)),
+						   (uint32_t)(own->to - step * (slips % 2)) };
+
+		route = xt_routes_find(routes, &near);
+	}
+	return route;
+}
+
+static struct stream *find_stream(struct xt_streams *streams, const struct xt_end *end,
+				  const struct xt_route_key *key)
+{
+	struct stream *stream = (struct stream *)find_route(&streams->routes, end, key);
+
+	if (stream)
+		return stream;
+	if (streams->routes.count == XT_MAX_ROUTES)
+		close_stream(streams, (struct stream *)TAILQ_FIRST(&streams->routes.by_use), true);
+	stream = (struct stream *)xt_routes_add(&streams->routes, key, sizeof(*stream));
+	if (!stream)
+		return NULL;
+	TAILQ_INIT(&stream->sides[0].queue);
+	TAILQ_INIT(&stream->sides[1].queue);
+	TAILQ_INIT(&stream->peeks);
+	return stream;
+}
+
+/* The two ends count alike, unless the origin that is one too low has wrapped. */
+static uint64_t find_position(const struct stream *stream, const struct xt_end *end,
+			      uint64_t origin)
+{
+	uint64_t agreed = stream->route.key.to;
+	int64_t slip = (int32_t)(origin - agreed);
+
+	/* Half way up, so that neither that nor a guest's claim can wrap a position. */
+	return ((end->first - origin + agreed + slip) + ((uint64_t)1 << 61)) % ((uint64_t)1 << 62);
+}
+
+static void link_overlap(struct xt_streams *streams, struct held *a, struct held *b)
+{
+	const struct xt_match_listener *listener = streams->matching->listener;
+	struct held *send = a->end.is_receive ? b : a;
+	struct held *receive = a->end.is_receive ? a : b;
+	uint64_t from = xt_max(a->position, b->position);
+	uint64_t beyond = xt_min(find_beyond(a), find_beyond(b));
+
+	if (from >= beyond)
+		return;
+
+	const struct xt_link link = { &send->end, &receive->end, beyond - from,
+				      beyond == find_beyond(receive) };
+	listener->link(listener->context, &link);
+	receive->open_bytes -= xt_min(link.bytes, receive->open_bytes);
+	if (xt_end_peeks(&receive->end))
+		return;
+	send->open_bytes -= xt_min(link.bytes, send->open_bytes);
+	send->stream->linked_send_time = send->end.time;
+}
+
+/* Those that so many later bytes have passed will never find their other end. */
+static void retire_passed(struct xt_streams *streams, struct queue *queue, uint64_t position)
+{
+	struct held *first = TAILQ_FIRST(queue);
+	size_t passed = 0;
+
+	for (struct held *held = first; held && find_beyond(held) <= position;
+	     held = TAILQ_NEXT(held, in_queue)) {
+		if (++passed <= MOST_DISORDER)
+			continue;
+
+		struct held *oldest = first;
+		first = TAILQ_NEXT(first, in_queue);
+		retire(streams, oldest, find_reason(streams, oldest));
+	}
+}
+
+static void link_with_other_side(struct xt_streams *streams, struct held *new)
+{
+	struct queue *queue = &new->stream->sides[!new->end.is_receive].queue;
+	size_t left = xt_end_peeks(&new->end) ? MOST_PEEKED_SENDS : SIZE_MAX;
+
+	if (left == SIZE_MAX)
+		retire_passed(streams, queue, new->position);
+	for (struct held *next, *held = TAILQ_FIRST(queue);
+	     held && held->position < find_beyond(new); held = next) {
+		if (!left--) {
+			xt_matching_leave_unlinked(streams->matching, &new->end, new->open_bytes,
+						   XT_UNLINKED_LIMIT);
+			new->open_bytes = 0;
+			return;
+		}
+		next = TAILQ_NEXT(held, in_queue);
+		link_overlap(streams, new, held);
+		if (!held->open_bytes)
+			drop(streams, held);
+	}
+}
+
+static void link_with_peeks(struct xt_streams *streams, struct held *send)
+{
+	for (struct held *next, *peek = TAILQ_FIRST(&send->stream->peeks); peek; peek = next) {
+		next = TAILQ_NEXT(peek, in_queue);
+		link_overlap(streams, send, peek);
+		if (!peek->open_bytes)
+			drop(streams, peek);
+	}
+}
+
+/*
+ * Find the end that @new goes after in its queue, or NULL for the front. Returns
+ * XT_UNLINKED_REASONS if it may join, and else why not.
+ */
+static enum xt_unlinked admit(const struct held *new, struct held **before)
+{
+	struct side *side = &new->stream->sides[new->end.is_receive];
+	const struct xt_end *end = &new->end;
+	size_t steps = 0;
+
+	/* Only numbers that were set by hand, or a lie, give two sockets the same origins. */
+	if (side->is_seen &&
+	    (side->local_port != end->local_port || side->remote_port != end->remote_port))
+		return XT_UNLINKED_UNPLACED;
+	if (xt_end_peeks(end))
+		return XT_UNLINKED_REASONS;
+	if (side->is_seen && side->run != end->run && new->position < side->beyond)
+		return XT_UNLINKED_REPEATED;
+	for (*before = TAILQ_LAST(&side->queue, queue);
+	     *before && find_beyond(*before) > new->position;
+	     *before = TAILQ_PREV(*before, queue, in_queue)) {
+		if ((*before)->position < find_beyond(new))
+			return XT_UNLINKED_REPEATED;
+		if (++steps > MOST_DISORDER)
+			return XT_UNLINKED_LIMIT;
+	}
+	return XT_UNLINKED_REASONS;
+}
+
+static void widen(struct side *side, const struct held *new)
+{
+	side->lowest = side->is_seen ? xt_min(side->lowest, new->position) : new->position;
+	side->is_seen = true;
+	side->run = new->end.run;
+	side->local_port = new->end.local_port;
+	side->remote_port = new->end.remote_port;
+	if (!xt_end_peeks(&new->end))
+		side->beyond = xt_max(side->beyond, find_beyond(new));
+}
+
+static void hold(struct xt_streams *streams, const struct held *new, struct held *before)
+{
+	struct stream *stream = new->stream;
+	struct queue *queue = &stream->sides[new->end.is_receive].queue;
+	struct held *held = malloc(sizeof(*held));
+
+	if (!held) {
+		streams->matching->lacked_memory = true;
+		return;
+	}
+	*held = *new;
+	if (xt_end_peeks(&held->end)) {
+		TAILQ_INSERT_TAIL(&stream->peeks, held, in_queue);
+		stream->peek_count++;
+	} else if (before) {
+		TAILQ_INSERT_AFTER(queue, before, held, in_queue);
+	} else {
+		TAILQ_INSERT_HEAD(queue, held, in_queue);
+	}
+	TAILQ_INSERT_TAIL(&streams->by_age, held, by_age);
+	if (++streams->held_count > MOST_HELD)
+		give_up(streams, TAILQ_FIRST(&streams->by_age));
+	if (stream->peek_count > MOST_PEEKS)
+		give_up(streams, TAILQ_FIRST(&stream->peeks));
+}
+
+void xt_streams_add(struct xt_streams *streams, const struct xt_end *end)
+{
+	const struct xt_route_key key = xt_end_find_route(end);
+	struct held *before = NULL;
+
+	/* Its two directions could not be told apart. */
+	if (end->protocol == XT_SOCKET_TCP && xt_origins_are_near(key.from, key.to)) {
+		xt_matching_leave_unlinked(streams->matching, end, end->bytes,
+					   XT_UNLINKED_UNPLACED);
+		return;
+	}
+
+	struct stream *stream = find_stream(streams, end, &key);
+	if (!stream) {
+		streams->matching->lacked_memory = true;
+		return;
+	}
+
+	struct held new = { .stream = stream,
+			    .position = find_position(stream, end, key.to),
+			    .open_bytes = end->bytes,
+			    .other_from_time =
+				    end->is_receive ? stream->linked_send_time : end->began,
+			    .end = *end };
+	enum xt_unlinked refusal = admit(&new, &before);
+	if (refusal != XT_UNLINKED_REASONS) {
+		xt_matching_leave_unlinked(streams->matching, end, end->bytes, refusal);
+		return;
+	}
+	widen(&stream->sides[end->is_receive], &new);
+	if (!end->is_receive)
+		link_with_peeks(streams, &new);
+	link_with_other_side(streams, &new);
+	if (new.open_bytes)
+		hold(streams, &new, before);
+}
+
+void xt_streams_finish(struct xt_streams *streams)
+{
+	if (!streams)
+		return;
+	while (streams->routes.count)
+		close_stream(streams, (struct stream *)TAILQ_FIRST(&streams->routes.by_use), false);
+	xt_routes_release(&streams->routes);
+	free(streams);
+}

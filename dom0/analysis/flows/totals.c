@@ -1,0 +1,150 @@
+#include "dom0/analysis/flows/totals.h"
+
+#include "dom0/analysis/flows/routes.h"
+
+static void add(struct xt_amount *amount, uint32_t bytes)
+{
+	amount->count++;
+	amount->bytes += bytes;
+}
+
+static uint64_t find_process_key(const struct xt_end *end)
+{
+	return (uint64_t)end->run << 32 | end->pid;
+}
+
+static void count_end(void *context, const struct xt_end *end)
+{
+	struct xt_totals *totals = context;
+
+	if (!end->is_chosen || xt_end_peeks(end))
+		return;
+
+	struct xt_process_totals *process =
+		xt_map_find(&totals->processes, find_process_key(end), 0);
+	if (!process)
+		return;
+	/* Threads may have names of their own, and a process may run another program. */
+	if (!*process->comm || end->tid == end->pid)
+		memcpy(process->comm, end->comm, sizeof(process->comm));
+	process->run = end->run;
+	process->pid = end->pid;
+	add(&process->moved[end->is_receive], end->bytes);
+}
+
+static struct xt_connection_totals *find_connection(struct xt_totals *totals,
+						    const struct xt_end *end)
+{
+	struct xt_route_key route = xt_end_find_route(end);
+
+	route.content = end->is_receive;
+
+	struct xt_connection_totals *connection = xt_map_find(
+		&totals->connections, find_process_key(end), xt_route_key_hash(&route, 0));
+	if (connection && !connection->ends[end->is_receive].serial)
+		connection->ends[end->is_receive] = *end;
+	return connection;
+}
+
+static void offer(struct xt_extremes *extremes, size_t most, const struct xt_link *link,
+		  int64_t weight)
+{
+	size_t place = extremes->count;
+
+	while (place && extremes->list[place - 1].weight < weight)
+		place--;
+	if (place == most)
+		return;
+	extremes->count = xt_min(extremes->count + 1, most);
+	memmove(&extremes->list[place + 1], &extremes->list[place],
+		(extremes->count - 1 - place) * sizeof(*extremes->list));
+	extremes->list[place] = (struct xt_extreme){ weight, xt_link_keep(link) };
+}
+
+static void count_link(void *context, const struct xt_link *link)
+{
+	struct xt_totals *totals = context;
+	int64_t latency = xt_link_latency(link);
+	uint64_t bound = xt_link_bound(link);
+
+	if ((!link->send->is_chosen && !link->receive->is_chosen) || xt_end_peeks(link->receive))
+		return;
+	add(&totals->linked, link->bytes);
+	totals->inferred += link->is_inferred;
+	xt_histogram_add(&totals->latencies, latency > 0 ? latency : 0);
+	offer(&totals->slowest, totals->most_extremes, link, latency);
+	if (latency < 0 && -(uint64_t)latency > bound) {
+		totals->early++;
+		offer(&totals->earliest, totals->most_extremes, link, -latency - (int64_t)bound);
+	}
+
+	struct xt_connection_totals *connection = find_connection(totals, link->send);
+	if (!connection)
+		return;
+	if (!connection->linked.count) {
+		connection->ends[true] = *link->receive;
+		connection->worst_latency = latency;
+	}
+	add(&connection->linked, link->bytes);
+	connection->inferred += link->is_inferred;
+	connection->latency_sum += (double)latency;
+	if (latency > connection->worst_latency)
+		connection->worst_latency = latency;
+}
+
+static void count_unlinked(void *context, const struct xt_end *end, uint32_t bytes,
+			   enum xt_unlinked reason)
+{
+	struct xt_totals *totals = context;
+
+	if (!end->is_chosen || xt_end_peeks(end))
+		return;
+	add(&totals->unlinked[end->is_receive][reason], bytes);
+
+	struct xt_connection_totals *connection =
+		reason == XT_UNLINKED_REPEATED ? NULL : find_connection(totals, end);
+	if (connection)
+		connection->unlinked_bytes += bytes;
+}
+
+int xt_totals_gather(struct xt_totals *totals, struct xt_sieve *sieve, struct xt_error *err)
+{
+	const struct xt_match_listener listener = { count_end, count_link, count_unlinked, totals };
+	struct xt_arena *arena = &totals->arena;
+	bool *lacked_memory = &totals->lacked_memory;
+
+	totals->latencies = (struct xtp_histogram){ arena, lacked_memory };
+	totals->processes =
+		(struct xtp_map){ arena, lacked_memory, sizeof(struct xt_process_totals),
+				  XT_TOTALS_MAX_ROWS };
+	totals->connections =
+		(struct xtp_map){ arena, lacked_memory, sizeof(struct xt_connection_totals),
+				  XT_TOTALS_MAX_ROWS };
+	totals->slowest.list =
+		xt_arena_allocate(arena, totals->most_extremes, sizeof(struct xt_extreme));
+	totals->earliest.list =
+		xt_arena_allocate(arena, totals->most_extremes, sizeof(struct xt_extreme));
+	if (!totals->slowest.list || !totals->earliest.list)
+		return XT_FAIL_MEMORY(err);
+
+	int result = xt_match(sieve, &listener, err);
+	return result == 0 && *lacked_memory ? XT_FAIL_MEMORY(err) : result;
+}
+
+void xt_totals_release(struct xt_totals *totals)
+{
+	xt_map_release(&totals->processes);
+	xt_map_release(&totals->connections);
+	xt_arena_release(&totals->arena);
+}
+
+struct xt_amount xt_totals_sum_unlinked(const struct xt_totals *totals, bool is_receive)
+{
+	struct xt_amount sum = { 0 };
+
+	for (size_t i = 0; i < XT_UNLINKED_REASONS; i++) {
+		sum.count += totals->unlinked[is_receive][i].count;
+		sum.bytes += totals->unlinked[is_receive][i].bytes;
+	}
+	return sum;
+}

@@ -1,0 +1,82 @@
+/* Totals of a trace's traffic: by process, by connection, and the messages that stand out. */
+#pragma once
+
+#include "dom0/analysis/flows/matcher.h"
+#include "dom0/analysis/histogram.h"
+#include "dom0/analysis/map.h"
+
+enum {
+	XT_TOTALS_MAX_ROWS = 1 << 14, /* of processes, and of connections */
+	XT_TOTALS_MAX_EXTREMES = 1000,
+};
+
+struct xt_amount {
+	uint64_t count;
+	uint64_t bytes;
+};
+
+struct xt_process_totals {
+	uint16_t run;
+	uint32_t pid;
+	char comm[XT_END_COMM_BYTES];
+	struct xt_amount moved[2]; /* by is_receive */
+};
+
+/* One direction, between two processes. */
+struct xt_connection_totals {
+	struct xt_end ends[2]; /* its first, by is_receive. One that is missing has no serial */
+	struct xt_amount linked;
+	uint64_t inferred;
+	uint64_t unlinked_bytes;
+	double latency_sum;
+	int64_t worst_latency;
+};
+
+static inline const struct xt_end *
+xt_connection_borrow_end(const struct xt_connection_totals *connection)
+{
+	return &connection->ends[!connection->ends->serial];
+}
+
+static inline int64_t xt_connection_mean_latency(const struct xt_connection_totals *connection)
+{
+	return (int64_t)(connection->latency_sum / (double)xt_max(connection->linked.count, 1));
+}
+
+/* The messages with the greatest weight, the heaviest first. */
+struct xt_extremes {
+	size_t count;
+	struct xt_extreme {
+		int64_t weight;
+		struct xt_message message;
+	} * list;
+};
+
+/*
+ * Fill in how many extremes to keep, and zero the rest. It counts ends that are chosen, and
+ * messages with such an end. Peeks are left out.
+ */
+struct xt_totals {
+	size_t most_extremes;
+
+	struct xt_amount linked;
+	uint64_t inferred;
+	struct xt_amount unlinked[2][XT_UNLINKED_REASONS]; /* by is_receive */
+	struct xtp_histogram latencies;			   /* a negative one counts as 0 */
+	struct xt_extremes slowest;
+	/* Received before they were sent, by more than the bound. The weight is that excess. */
+	uint64_t early;
+	struct xt_extremes earliest;
+	/* Their refusals are the ends and the messages that found no row. */
+	struct xtp_map processes;
+	struct xtp_map connections;
+	struct xt_arena arena;
+	bool lacked_memory;
+};
+
+/* Release @totals whatever this returns. */
+int xt_totals_gather(struct xt_totals *totals, struct xt_sieve *sieve, struct xt_error *err);
+void xt_totals_release(struct xt_totals *totals);
+
+/* For all reasons. */
+struct xt_amount xt_totals_sum_unlinked(const struct xt_totals *totals, bool is_receive);

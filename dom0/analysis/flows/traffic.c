@@ -1,0 +1,208 @@
+#include "dom0/analysis/flows/traffic.h"
+
+#include <stdlib.h>
+
+#include "formats/base/units.h"
+
+struct socket_class {
+	uint32_t id;
+	bool is_receive;
+};
+
+struct traffic {
+	struct xt_sieve *sieve;
+	const struct xt_traffic_listener *listener;
+	struct socket_class *classes; /* by id */
+	size_t class_count;
+	double cycles_per_ns;
+	struct xt_end end;
+};
+
+static bool is_class(const struct xt_event_type *type, bool is_receive)
+{
+	const char *name = is_receive ? XT_SOCKET_RECEIVE_CLASS : XT_SOCKET_SEND_CLASS;
+
+	/* An agent adds a number to a name that is taken. */
+	return strncmp(type->name, name, strlen(name)) == 0 && type->layout_count == 1 &&
+	       type->layouts->id_count == 1 &&
+	       xt_socket_has_fields(&type->layouts->payload, is_receive);
+}
+
+bool xt_traffic_is_recorded(const struct xt_sieve *sieve)
+{
+	const struct xt_event_type *type;
+
+	for (size_t position = 0; sieve->trace->run_count &&
+				  (type = xt_lexicon_next_event(sieve->lexicon, &position));) {
+		if (is_class(type, false) || is_class(type, true))
+			return true;
+	}
+	return false;
+}
+
+static int compare_classes(const void *a, const void *b)
+{
+	const struct socket_class *first = a;
+	const struct socket_class *second = b;
+
+	return (first->id > second->id) - (first->id < second->id);
+}
+
+static int find_classes(struct traffic *traffic)
+{
+	const struct xt_event_type *type;
+
+	for (size_t position = 0;
+	     (type = xt_lexicon_next_event(traffic->sieve->lexicon, &position));) {
+		bool is_receive = is_class(type, true);
+
+		if (!is_receive && !is_class(type, false))
+			continue;
+		if (!xt_array_grow(&traffic->classes, traffic->class_count,
+				   sizeof(*traffic->classes)))
+			return -ENOMEM;
+		traffic->classes[traffic->class_count++] =
+			(struct socket_class){ type->layouts->ids[0], is_receive };
+	}
+	if (traffic->class_count)
+		qsort(traffic->classes, traffic->class_count, sizeof(*traffic->classes),
+		      compare_classes);
+	return 0;
+}
+
+static bool decode(const struct traffic *traffic, const struct xt_event *event,
+		   struct xt_socket_event *details)
+{
+	const struct socket_class wanted = { xt_header_event(event->record[0]) };
+
+	if (event->kind != XT_EVENT_IS_RECORD || !traffic->class_count)
+		return false;
+
+	const struct socket_class *class = bsearch(&wanted, traffic->classes, traffic->class_count,
+						   sizeof(wanted), compare_classes);
+	return class &&
+	       xt_socket_decode(xt_node_record_of(event)->payload, class->is_receive, details);
+}
+
+static void copy_text(char *room, size_t room_bytes, const char *text)
+{
+	size_t len = strnlen(text, room_bytes - 1);
+
+	memcpy(room, text, len);
+	room[len] = '\0';
+}
+
+/* A guest may claim any duration, so it is cut to what a time can hold. */
+static uint64_t to_cycles(const struct traffic *traffic, uint64_t ns)
+{
+	double cycles = (double)ns * traffic->cycles_per_ns;
+
+	return cycles < 0x1p60 ? (uint64_t)cycles : (uint64_t)1 << 60;
+}
+
+static bool is_same_ns(const struct traffic *traffic, uint64_t earlier, uint64_t later)
+{
+	uint32_t khz = traffic->sieve->trace->cpu_khz;
+
+	return (double)(later - earlier) <= traffic->cycles_per_ns &&
+	       xt_cycles_to_ns(earlier, khz) == xt_cycles_to_ns(later, khz);
+}
+
+static void set_times(struct traffic *traffic, const struct xt_event *event,
+		      const struct xt_socket_event *details)
+{
+	const struct xt_trace *trace = traffic->sieve->trace;
+	uint64_t bound = xt_min(xt_node_record_of(event)->bound_cycles, (uint64_t)1 << 60);
+	uint32_t host_khz = trace->hosts[event->host].cpu_khz;
+	struct xt_end *end = &traffic->end;
+
+	if (host_khz && host_khz != trace->cpu_khz)
+		bound = to_cycles(traffic, xt_cycles_to_ns(bound, host_khz));
+	end->twin = end->serial && is_same_ns(traffic, end->time, event->time) ? end->twin + 1 : 0;
+	end->serial++;
+	end->time = event->time;
+	end->tsc = event->tsc;
+	end->began = event->time - xt_min(to_cycles(traffic, details->took_ns), event->time);
+	end->bound = bound + to_cycles(traffic, details->blur_ns);
+	end->waits = details->waits;
+}
+
+static void make_end(struct traffic *traffic, const struct xt_event *event,
+		     const struct xt_socket_event *details)
+{
+	struct xt_end *end = &traffic->end;
+
+	set_times(traffic, event, details);
+	end->socket = details->socket;
+	end->peer = details->peer;
+	end->first = details->first;
+	end->bytes = details->bytes;
+	end->hash = details->hash;
+	end->tid = details->tid;
+	end->pid = details->pid;
+	end->who = event->running;
+	end->host = event->host;
+	end->run = event->node - 1;
+	end->local_port = details->local_port;
+	end->remote_port = details->remote_port;
+	end->protocol = details->protocol;
+	end->call = details->call;
+	end->flags = details->flags;
+	end->is_receive = details->is_receive;
+	end->is_chosen = event->time <= traffic->sieve->trace->to_time &&
+			 xt_sieve_has_event(traffic->sieve, event);
+	copy_text(end->comm, sizeof(end->comm), details->comm);
+	copy_text(end->local, sizeof(end->local), details->local);
+	copy_text(end->remote, sizeof(end->remote), details->remote);
+}
+
+static void hear(void *context, const struct xt_event *event)
+{
+	struct traffic *traffic = context;
+	struct xt_glimpse glimpse = { event };
+	struct xt_socket_event details;
+
+	if (!event->node)
+		return;
+	if (decode(traffic, event, &details)) {
+		make_end(traffic, event, &details);
+		glimpse = (struct xt_glimpse){ event, &traffic->end, &details };
+	}
+	traffic->listener->hear(traffic->listener->context, &glimpse);
+}
+
+int xt_traffic_replay(struct xt_sieve *sieve, const struct xt_traffic_listener *listener,
+		      struct xt_error *err)
+{
+	static const struct xt_interest nothing_of_xen = { 0 };
+	struct traffic traffic = { sieve, listener,
+				   .cycles_per_ns = sieve->trace->cpu_khz / (double)XT_NS_PER_MS };
+	struct xt_trace whole = *sieve->trace;
+
+	whole.from_time = 0;
+	whole.to_time = whole.end_time;
+
+	int result = find_classes(&traffic)
+			     ? XT_FAIL_MEMORY(err)
+			     : xt_trace_replay(&whole,
+					       &(struct xt_listener){ hear, &traffic,
+								      listener->has_had_enough,
+								      &nothing_of_xen },
+					       err);
+	free(traffic.classes);
+	return result == 0 && sieve->lacked_memory ? XT_FAIL_MEMORY(err) : result;
+}
+
+bool xt_glimpse_find_thread(const struct xt_glimpse *glimpse, uint32_t *tid, uint32_t *pid)
+{
+	if (glimpse->event->kind != XT_EVENT_IS_RECORD)
+		return false;
+
+	/* Every class begins with XT_COMMON_FIELDS. */
+	struct xt_span payload = xt_node_record_of(glimpse->event)->payload;
+	if (payload.len < sizeof(*tid) + sizeof(*pid))
+		return false;
+	memcpy(tid, payload.data, sizeof(*tid));
+	memcpy(pid, payload.data + sizeof(*tid), sizeof(*pid));
+	return true;
+}

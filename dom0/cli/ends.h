@@ -1,0 +1,45 @@
+/* Ends and messages as the commands show them. Text from a guest is made safe as it is printed. */
+#pragma once
+
+#include "dom0/analysis/flows/traffic.h"
+#include "dom0/cli/json.h"
+#include "formats/base/units.h"
+
+struct xt_end_text {
+	char text[XT_NODE_NAME_BYTES + 96];
+};
+
+/* For scripts. */
+extern const char *const xt_unlinked_tags[XT_UNLINKED_REASONS];
+
+/* It fails, with the remedy, if the trace has no sockets. */
+int xt_require_traffic(const struct xt_sieve *sieve, struct xt_error *err);
+
+/* web@1.204518330, as --event takes it. */
+struct xt_end_text xt_end_name(const struct xt_trace *trace, const struct xt_end *end);
+
+/* web:nginx[412] */
+struct xt_end_text xt_end_spell_process(const struct xt_trace *trace, const struct xt_end *end);
+
+/* 10.0.0.1:80, [::1]:80, or a path; and "-" for none. */
+struct xt_end_text xt_end_spell_address(const struct xt_end *end, bool is_local);
+
+/* "writev of 120 bytes, tcp 10.0.0.1:41000 > 10.0.0.2:80" */
+struct xt_end_text xt_end_spell_call(const struct xt_end *end);
+
+/* To follow "because". */
+const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_end *end,
+				enum xt_unlinked reason);
+
+struct xt_label xt_format_latency(const struct xt_trace *trace, int64_t cycles);
+int64_t xt_latency_to_ns(const struct xt_trace *trace, int64_t cycles);
+
+json_t *xt_end_json(struct xt_json *json, const struct xt_trace *trace, const struct xt_end *end);
+
+/* Set "bytes", "latency_ns", "clock_bound_ns" and "inferred". */
+void xt_link_set_json(struct xt_json *json, json_t *object, const struct xt_trace *trace,
+		      const struct xt_link *link);
+
+/* An object with those, and its "send" and "receive". */
+json_t *xt_link_json(struct xt_json *json, const struct xt_trace *trace,
+		     const struct xt_link *link);

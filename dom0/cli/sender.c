@@ -1,0 +1,157 @@
+/* `xentrail sender` and `xentrail receiver`: from one end of a message to the other. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/cli/commands.h"
+#include "dom0/cli/steps.h"
+#include "dom0/export/surroundings.h"
+
+enum {
+	KEY_FOLLOW = XT_KEY_OF_INQUIRER,
+	KEY_CONTEXT,
+	MOST_STEPS = 32,
+	USUAL_CONTEXT = 3,
+};
+
+struct request {
+	struct xt_inquiry inquiry;
+	bool follows;
+	uint64_t context;
+	char command[32];
+	struct xt_counterparts *steps;
+	size_t step_count;
+	bool is_cut_short;
+};
+
+/* Several other ends lead the same way if one thread made them, and none is in doubt. */
+static bool leads_one_way(const struct xt_counterparts *step)
+{
+	for (size_t i = 1; i < step->count; i++) {
+		const struct xt_end *first = xt_counterparts_borrow(step, 0);
+		const struct xt_end *other = xt_counterparts_borrow(step, i);
+
+		if (other->run != first->run || other->tid != first->tid ||
+		    step->list[i].message.is_inferred)
+			return false;
+	}
+	return step->count && !step->list->is_rival;
+}
+
+static bool has_used_socket(const struct request *request, const struct xt_end *end)
+{
+	for (size_t i = 0; i < request->step_count; i++) {
+		const struct xt_end *own = &request->steps[i].own;
+
+		if (own->run == end->run && own->socket == end->socket && own->peer == end->peer &&
+		    own->local_port == end->local_port && own->remote_port == end->remote_port)
+			return true;
+	}
+	return false;
+}
+
+static int follow(struct request *request, struct xt_sieve *sieve, struct xt_error *err)
+{
+	static const struct xt_event_name any = { 0 };
+
+	for (struct xt_counterparts *step = request->steps; leads_one_way(step); step++) {
+		struct xt_end next;
+
+		if (xt_find_next_step(xt_counterparts_borrow(step, 0), sieve, &next, err))
+			return -EIO;
+		/* That would be the request before. */
+		if (!next.serial || has_used_socket(request, &next))
+			return 0;
+		request->is_cut_short = request->step_count == MOST_STEPS;
+		if (request->is_cut_short)
+			return 0;
+		if (xt_counterparts_find(step + 1, &next, &any, sieve, err))
+			return -EIO;
+		request->step_count++;
+	}
+	return 0;
+}
+
+static int find_and_print(struct request *request, struct xt_sieve *sieve, struct xt_error *err)
+{
+	int result = xt_inquiry_find(&request->inquiry, sieve, request->steps, err);
+
+	if (result)
+		return result == XT_INQUIRY_HAS_LISTED ? 0 : result;
+	request->step_count = 1;
+	if (request->follows && follow(request, sieve, err))
+		return -EIO;
+	xt_reading_end_progress(&request->inquiry.reading);
+	if (request->is_cut_short)
+		xt_note(&sieve->trace->options.capture.notes, "limit",
+			"--follow ends after %d steps; begin again at the last to go on",
+			MOST_STEPS);
+	return xt_steps_print(&(struct xt_steps){ &request->inquiry, sieve, request->steps,
+						  request->step_count, request->context },
+			      err);
+}
+
+static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+{
+	struct request *request = (struct request *)reading;
+
+	request->steps = calloc(MOST_STEPS, sizeof(*request->steps));
+
+	int result = request->steps ? find_and_print(request, sieve, err) : XT_FAIL_MEMORY(err);
+	free(request->steps);
+	return result;
+}
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct request *request = context;
+
+	if (key == KEY_FOLLOW && !request->follows)
+		strncat(request->command, " --follow",
+			sizeof(request->command) - strlen(request->command) - 1);
+	request->follows |= key == KEY_FOLLOW;
+	if (key != KEY_CONTEXT)
+		return xt_inquiry_apply(context, key, value, err);
+	if (xt_parse_count(value, &request->context, err))
+		return -EINVAL;
+	if (request->context > XT_MAX_CONTEXT)
+		return XT_FAIL(err, EINVAL, "limit", "at most %d; `xentrail dump` shows more",
+			       XT_MAX_CONTEXT);
+	return 0;
+}
+
+static int run(const char *command, const char *about, enum xt_wanted wanted, int argc, char **argv,
+	       struct xt_console *console)
+{
+	static const struct xt_option options[] = {
+		XT_INQUIRY_OPTIONS,
+		{ KEY_FOLLOW, "follow", NULL, "go on through all tiers", false },
+		{ KEY_CONTEXT, "context", "N", "show N events on each side of it; 3 by default",
+		  false },
+		{ 0 },
+	};
+	const struct xt_syntax syntax = { command, "RECORDING...",     about,
+					  options, xt_reading_options, apply };
+	struct request request = { .context = USUAL_CONTEXT };
+
+	snprintf(request.command, sizeof(request.command), "%s", command);
+	request.inquiry = (struct xt_inquiry){ { console }, request.command, { wanted } };
+	return xt_reading_main(&request.inquiry.reading, &syntax, argc, argv, answer);
+}
+
+int xt_command_sender(int argc, char **argv, struct xt_console *console)
+{
+	return run(
+		"xentrail sender",
+		"Show where the bytes of a receive were sent, with the stack and the events around it.\n"
+		"A process, or any other event, means its most recent receive.",
+		XT_WANTS_RECEIVE, argc, argv, console);
+}
+
+int xt_command_receiver(int argc, char **argv, struct xt_console *console)
+{
+	return run(
+		"xentrail receiver",
+		"Show where the bytes of a send were received, with the stack and the events around it.\n"
+		"A process, or any other event, means its most recent send.",
+		XT_WANTS_SEND, argc, argv, console);
+}

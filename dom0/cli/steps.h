@@ -1,0 +1,14 @@
+/* The answer of `sender` and `receiver`, as text or JSON: a step for each tier. */
+#pragma once
+
+#include "dom0/cli/inquiry.h"
+
+struct xt_steps {
+	const struct xt_inquiry *inquiry;
+	struct xt_sieve *sieve;
+	const struct xt_counterparts *list;
+	size_t count;
+	size_t context;
+};
+
+int xt_steps_print(const struct xt_steps *steps, struct xt_error *err);
