@@ -16,6 +16,7 @@ XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
 	$(call cli,xentrail dump export format formatting info info_json info_nodes json reading table) \
 	$(call cli,render_data render_text report reporting)
 XENTRAIL += $(call cli,ends flows flows_json flows_text inquiry sender steps)
+XENTRAIL += $(call cli,explain explanation)
 XENTRAIL += $(SALVAGE) $(call cli,recover_dump)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 

@@ -31,6 +31,9 @@ struct xt_analysis_request {
 bool xt_lineup_spans_nodes(const struct xt_lineup *lineup, const struct xt_trace *trace,
 			   const struct xt_lexicon *lexicon);
 
+/* The request's context, for a plugin that its caller has made for itself. */
+void *xt_run_borrow_context(struct xtp_run *run);
+
 /* What the reports could not know goes to the trace's notes. */
 int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request,
 	       struct xt_error *err);

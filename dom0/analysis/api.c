@@ -18,6 +18,11 @@ static struct xt_pass *pass_of(struct xtp_run *run)
 	return worker_of(run)->pass;
 }
 
+void *xt_run_borrow_context(struct xtp_run *run)
+{
+	return pass_of(run)->request->context;
+}
+
 static const char *label(struct xtp_run *run, unsigned int field)
 {
 	return xt_router_borrow_label(pass_of(run)->router, field);

@@ -40,6 +40,7 @@ static const struct command {
 	{ "flows", xt_command_flows, "list who talked to whom over sockets, and how fast" },
 	{ "sender", xt_command_sender, "go from a receive to where its bytes were sent" },
 	{ "receiver", xt_command_receiver, "go from a send to where its bytes were received" },
+	{ "explain", xt_command_explain, "say where one message's time went" },
 };
 
 static void print_help(FILE *out)

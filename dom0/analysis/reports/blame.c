@@ -4,15 +4,9 @@ enum {
 	TURNS_KEPT = 1024,
 };
 
-struct turn {
-	uint64_t from;
-	uint64_t to;
-	uint16_t domain;
-};
-
 struct cpu {
 	uint64_t turn_count;
-	struct turn *turns; /* a ring */
+	struct xt_turn *turns; /* a ring */
 	bool is_idle;
 };
 
@@ -61,7 +55,7 @@ void xt_blame_watch(struct xt_blame *blame, struct xtp_run *run, const struct xt
 	cpu->turns = cpu->turns ?: run->api->allocate(run, TURNS_KEPT * sizeof(*cpu->turns));
 	if (cpu->turns)
 		cpu->turns[cpu->turn_count++ % TURNS_KEPT] =
-			(struct turn){ stay->from, stay->to, stay->who.domain };
+			(struct xt_turn){ stay->from, stay->to, stay->who.domain };
 }
 
 static uint64_t measure_overlap(uint64_t from, uint64_t to, const struct xtp_stay *wait)
@@ -71,12 +65,14 @@ static uint64_t measure_overlap(uint64_t from, uint64_t to, const struct xtp_sta
 	return to > from ? to - from : 0;
 }
 
-/* The turn @age before the CPU's latest, if it is still kept and reaches into the wait. */
-static const struct turn *recall(const struct cpu *cpu, uint64_t age, const struct xtp_stay *wait)
+const struct xt_turn *xt_blame_recall(const struct xt_blame *blame, struct xtp_run *run,
+				      const struct xtp_stay *wait, uint64_t age)
 {
-	const struct turn *turn = age < cpu->turn_count && age < TURNS_KEPT
-					  ? &cpu->turns[(cpu->turn_count - 1 - age) % TURNS_KEPT]
-					  : NULL;
+	const struct cpu *cpu =
+		wait->cpu == XTP_NO_CPU ? NULL : run->api->find(blame->cpus, wait->cpu, 0);
+	const struct xt_turn *turn = cpu && age < cpu->turn_count && age < TURNS_KEPT
+					     ? &cpu->turns[(cpu->turn_count - 1 - age) % TURNS_KEPT]
+					     : NULL;
 
 	return turn && turn->to > wait->from ? turn : NULL;
 }
@@ -85,12 +81,10 @@ static const struct turn *recall(const struct cpu *cpu, uint64_t age, const stru
 static uint64_t charge_holders(struct xt_blame *blame, struct xtp_run *run,
 			       const struct xtp_stay *wait)
 {
-	const struct cpu *own =
-		wait->cpu == XTP_NO_CPU ? NULL : run->api->find(blame->cpus, wait->cpu, 0);
-	const struct turn *turn;
+	const struct xt_turn *turn;
 	uint64_t idle = 0;
 
-	for (uint64_t age = 0; own && (turn = recall(own, age, wait)); age++) {
+	for (uint64_t age = 0; (turn = xt_blame_recall(blame, run, wait, age)); age++) {
 		uint64_t *charged = run->api->find(blame->holders, turn->domain, 0);
 		uint64_t ticks = measure_overlap(turn->from, turn->to, wait);
 

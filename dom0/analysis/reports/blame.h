@@ -8,6 +8,12 @@
 
 #include "dom0/analysis/reports/reports.h"
 
+struct xt_turn {
+	uint64_t from;
+	uint64_t to;
+	uint16_t domain;
+};
+
 struct xt_blame {
 	struct xtp_map *cpus;
 	struct xtp_map *vcpus;
@@ -31,6 +37,11 @@ void xt_blame_begin(struct xt_blame *blame, struct xtp_run *run);
 
 /* For every stay of the host. */
 void xt_blame_watch(struct xt_blame *blame, struct xtp_run *run, const struct xtp_stay *stay);
+
+/* Of the CPU that ends @wait, the turn @age before the latest; NULL if that is gone, or too early.
+ */
+const struct xt_turn *xt_blame_recall(const struct xt_blame *blame, struct xtp_run *run,
+				      const struct xtp_stay *wait, uint64_t age);
 
 /* Then, for every stay of the domain whose waits are to be charged. */
 void xt_blame_follow(struct xt_blame *blame, struct xtp_run *run, const struct xtp_stay *stay);

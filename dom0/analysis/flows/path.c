@@ -1,0 +1,153 @@
+#include "dom0/analysis/flows/path.h"
+
+#include <stdlib.h>
+
+#include "dom0/analysis/flows/path_walk.h"
+#include "formats/base/units.h"
+
+/* The receive's waits, as times. One that is not known is 0. */
+struct moments {
+	uint64_t arrived;
+	uint64_t surely_arrived; /* it differs for a message in the middle of a receive */
+	uint64_t woken;
+	uint64_t resumed;
+};
+
+static uint64_t place_wait(const struct xt_walk *walk, uint64_t ns)
+{
+	uint64_t time = walk->link->receive->time;
+	uint64_t cycles = xt_ns_to_cycles(ns, walk->khz);
+
+	/* What came before the trace began is still known. */
+	return ns ? time - xt_min(cycles, time - !!time) : 0;
+}
+
+static struct moments place_waits(const struct xt_walk *walk)
+{
+	const struct xt_link *link = walk->link;
+	const struct xt_socket_waits *waits = &link->receive->waits;
+	bool has_first_byte = (int32_t)(link->send->first - link->receive->first) <= 0;
+	uint64_t first = place_wait(walk, waits->first_arrived);
+	uint64_t last = place_wait(walk, waits->last_arrived);
+	uint64_t arrived = has_first_byte ? first : 0;
+
+	if (link->has_last_byte && last)
+		arrived = last;
+	return (struct moments){ arrived, arrived ?: last, place_wait(walk, waits->woken),
+				 place_wait(walk, waits->resumed) };
+}
+
+/* From the receive back to @floor, since when the message has surely been in the socket. */
+static void follow_program(struct xt_walk *walk, const struct moments *moments, uint64_t floor)
+{
+	const struct xt_end *receive = walk->link->receive;
+	const struct xt_lane *lane = xt_backdrop_find_lane(walk->backdrop, xt_end_vcpu(receive));
+	uint64_t woken = xt_max(moments->woken, floor);
+	uint64_t resumed = xt_max(moments->resumed, woken);
+	struct xt_charge charge = { XT_PART_RETURN, XT_SIDE_RECEIVER };
+
+	xt_walk_follow(walk, lane, xt_max(receive->began, resumed), charge);
+	charge.kind = XT_PART_BUSY;
+	xt_walk_follow(walk, lane, resumed, charge);
+	charge.kind = XT_PART_SCHEDULING;
+	xt_walk_follow(walk, lane, woken, charge);
+
+	/* A call that had begun was waiting for more, or for the kernel to wake it. */
+	charge.kind = XT_PART_KERNEL;
+	xt_walk_follow(walk, lane, xt_max(receive->began, floor), charge);
+	charge.kind = XT_PART_ASLEEP;
+	xt_walk_approach(walk, lane, floor, charge);
+}
+
+static void walk_back(struct xt_walk *walk)
+{
+	const struct xt_end *send = walk->link->send;
+	const struct xt_end *receive = walk->link->receive;
+	struct moments moments = place_waits(walk);
+	uint64_t floor = send->host == receive->host ? send->began : 0;
+	uint64_t arrived = moments.surely_arrived;
+
+	if (!arrived) {
+		/* It was there by the time that the call began, or woke; or else not until later.
+		 */
+		arrived = xt_max(receive->began, moments.woken);
+		arrived = arrived > xt_max(floor, moments.woken ? 0 : send->time) ? arrived
+										  : receive->time;
+	}
+	walk->path->lacks_arrival = !moments.arrived;
+	walk->path->lacks_waking = receive->began < arrived && (!moments.woken || !moments.resumed);
+	follow_program(walk, &moments, xt_max(arrived, floor));
+	if (moments.arrived)
+		xt_walk_transit(walk);
+	else
+		xt_walk_unknown_transit(walk);
+}
+
+static int compare_holders(const void *a, const void *b)
+{
+	const struct xt_holder *one = a;
+	const struct xt_holder *other = b;
+
+	if (one->cycles != other->cycles)
+		return one->cycles < other->cycles ? 1 : -1;
+	return (one->id > other->id) - (one->id < other->id);
+}
+
+static void put_in_order(struct xt_path *path)
+{
+	for (size_t i = 0; i < path->part_count / 2; i++) {
+		struct xt_part late = path->parts[i];
+
+		path->parts[i] = path->parts[path->part_count - 1 - i];
+		path->parts[path->part_count - 1 - i] = late;
+	}
+	for (struct xt_part *part = path->parts; part < path->parts + path->part_count; part++) {
+		if (part->holder_count)
+			qsort(part->holders, part->holder_count, sizeof(*part->holders),
+			      compare_holders);
+	}
+}
+
+int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+		  const struct xt_link *link, struct xt_path *path, struct xt_error *err)
+{
+	struct xt_backdrop backdrop = { 0 };
+	struct xt_walk walk = { link, &backdrop, trace->cpu_khz, path, link->receive->time };
+
+	if (!trace->cpu_khz)
+		return XT_FAIL(err, EINVAL, "no-clock",
+			       "a path needs the clock rate, which is not known; give --cpu-hz");
+
+	int result = xt_backdrop_gather(trace, lexicon, link, &backdrop, err);
+	if (result == 0) {
+		if (link->send->host != link->receive->host || xt_link_latency(link) > 0)
+			walk_back(&walk);
+		/* Something is left only if the receive seems to come before its send. */
+		xt_walk_step(&walk, link->send->began, (struct xt_charge){ XT_PART_UNACCOUNTED },
+			     NULL);
+		put_in_order(path);
+		path->spans_loss = backdrop.spans_loss;
+		path->is_past_limit = backdrop.is_past_limit;
+		path->lacks_threads = !backdrop.has_switches;
+	}
+	xt_backdrop_release(&backdrop);
+	return walk.lacked_memory ? XT_FAIL_MEMORY(err) : result;
+}
+
+void xt_path_release(struct xt_path *path)
+{
+	for (size_t i = 0; i < path->part_count; i++)
+		free(path->parts[i].holders);
+}
+
+const struct xt_part *xt_path_find_largest(const struct xt_path *path, const struct xt_part *other)
+{
+	const struct xt_part *largest = NULL;
+
+	for (const struct xt_part *part = path->parts; part < path->parts + path->part_count;
+	     part++) {
+		if (part != other && (!largest || part->cycles > largest->cycles))
+			largest = part;
+	}
+	return largest;
+}

@@ -1,0 +1,79 @@
+/*
+ * A message's path: its latency, cut into parts
+ *
+ *   sender's call │ held │ dom0's backend │ receiver's kernel │ asleep │ scheduling │ busy │ return
+ *   ▲ call begins                                     arrives ▲  woken ▲    resumed ▲ call ▲      ▲
+ *
+ * Each moment is charged to the one vCPU that then had the message. While Xen did not run that
+ * vCPU, the moment is a wait for a CPU, or offline, instead. docs/explain.md has the rules.
+ */
+#pragma once
+
+#include "dom0/analysis/flows/end.h"
+#include "dom0/analysis/sieve.h"
+
+enum xt_part_kind {
+	XT_PART_CALL,
+	XT_PART_HELD, /* by the sender's kernel, after the call */
+	XT_PART_BACKEND,
+	XT_PART_NETWORK, /* between hosts, with the difference of their clocks */
+	XT_PART_KERNEL,
+	XT_PART_ASLEEP,
+	XT_PART_SCHEDULING,
+	XT_PART_BUSY,
+	XT_PART_RETURN,
+	XT_PART_CPU_WAIT,
+	XT_PART_OFFLINE,
+	XT_PART_PAUSED, /* offline, and a record says why */
+	XT_PART_UNACCOUNTED,
+	XT_PART_KINDS,
+};
+
+enum xt_side {
+	XT_SIDE_NONE,
+	XT_SIDE_SENDER,
+	XT_SIDE_BACKEND,
+	XT_SIDE_RECEIVER,
+	XT_SIDES,
+};
+
+/* The domain that held the CPU, or had paused the vCPU; or the thread that had the vCPU. */
+struct xt_holder {
+	uint32_t id;
+	char comm[XT_END_COMM_BYTES];
+	uint64_t cycles;
+};
+
+struct xt_part {
+	enum xt_part_kind kind;
+	enum xt_side side;
+	/* It may be in pieces, with others between them. */
+	uint64_t first_time;
+	uint64_t last_time;
+	int64_t cycles;		   /* only clocks that disagree make it negative */
+	bool is_estimated;	   /* nothing but runstates says where the message then was */
+	struct xt_holder *holders; /* those that are known, the longest first */
+	size_t holder_count;
+};
+
+/* Start it zeroed. */
+struct xt_path {
+	struct xt_part parts[XT_PART_KINDS * XT_SIDES]; /* in the order in which they begin */
+	size_t part_count;
+
+	/* What could not be known. */
+	uint64_t unseen_cycles; /* for which Xen's state of the vCPU is not, so a wait may hide */
+	bool spans_loss;	/* of Xen's records */
+	bool is_past_limit;
+	bool lacks_arrival;
+	bool lacks_waking; /* the call was waiting, but not when its thread ran again */
+	bool lacks_threads;
+};
+
+/* The parts add up to xt_link_latency(). Release @path whatever this returns. */
+int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+		  const struct xt_link *link, struct xt_path *path, struct xt_error *err);
+void xt_path_release(struct xt_path *path);
+
+/* The largest but for @other, which may be NULL. NULL if there is none. */
+const struct xt_part *xt_path_find_largest(const struct xt_path *path, const struct xt_part *other);

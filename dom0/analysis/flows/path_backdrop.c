@@ -1,0 +1,141 @@
+#include "dom0/analysis/flows/path_backdrop.h"
+
+#include <stdlib.h>
+
+void xt_backdrop_release(struct xt_backdrop *backdrop)
+{
+	for (size_t i = 0; i < backdrop->lane_count; i++)
+		free(backdrop->lanes[i].stints);
+	free(backdrop->lanes);
+	free(backdrop->marks);
+	free(backdrop->turns);
+}
+
+const struct xt_lane *xt_backdrop_find_lane(const struct xt_backdrop *backdrop, struct xtp_who who)
+{
+	for (size_t i = 0; i < backdrop->lane_count; i++) {
+		if (xtp_vcpu_key(backdrop->lanes[i].who) == xtp_vcpu_key(who))
+			return &backdrop->lanes[i];
+	}
+	return NULL;
+}
+
+/* How many of @count entries begin before @time. Each has that time as its first member. */
+static size_t count_earlier(const void *entries, size_t count, size_t size, uint64_t time)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+		const uint64_t *from = (const void *)((const char *)entries + middle * size);
+
+		if (*from < time)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+struct xt_stint xt_lane_look_back(const struct xt_lane *lane, uint64_t time)
+{
+	size_t count =
+		lane ? count_earlier(lane->stints, lane->count, sizeof(*lane->stints), time) : 0;
+	uint64_t known_to = count ? lane->stints[count - 1].to : 0;
+
+	if (count && known_to >= time)
+		return lane->stints[count - 1];
+	return (struct xt_stint){ known_to, time, XTP_UNKNOWN, XTP_NOBODY };
+}
+
+struct xt_thread_turn xt_backdrop_look_back(const struct xt_backdrop *backdrop, uint64_t time)
+{
+	size_t count = count_earlier(backdrop->turns, backdrop->turn_count,
+				     sizeof(*backdrop->turns), time);
+	uint64_t known_to = count ? backdrop->turns[count - 1].to : 0;
+
+	if (count && known_to >= time)
+		return backdrop->turns[count - 1];
+	return (struct xt_thread_turn){ known_to, time };
+}
+
+const struct xt_lane *xt_backdrop_find_runner(const struct xt_backdrop *backdrop,
+					      struct xtp_who liked, uint64_t time)
+{
+	const struct xt_lane *found = NULL;
+	uint64_t latest = 0;
+
+	for (size_t i = 0; i < backdrop->lane_count; i++) {
+		const struct xt_lane *lane = &backdrop->lanes[i];
+		struct xt_stint stint = xt_lane_look_back(lane, time);
+
+		/* One that begins or ends just then counts. */
+		if (stint.state != XTP_RUNNING)
+			stint = xt_lane_look_back(lane, time + 1);
+		if (stint.state != XTP_RUNNING ||
+		    xtp_domain_key(lane->who) != xtp_domain_key(liked))
+			continue;
+		if (lane->who.vcpu == liked.vcpu)
+			return lane;
+		if (stint.from >= latest) {
+			found = lane;
+			latest = stint.from;
+		}
+	}
+	return found;
+}
+
+/* The first and the last moment of the span at which the domain runs. False if it does not. */
+static bool find_runs(const struct xt_backdrop *backdrop, struct xtp_who who, uint64_t from,
+		      uint64_t to, uint64_t *first, uint64_t *last)
+{
+	*first = UINT64_MAX;
+	*last = from;
+	for (size_t i = 0; i < backdrop->lane_count; i++) {
+		const struct xt_lane *lane = &backdrop->lanes[i];
+
+		if (xtp_domain_key(lane->who) != xtp_domain_key(who))
+			continue;
+		for (size_t k = 0; k < lane->count && lane->stints[k].from < to; k++) {
+			const struct xt_stint *stint = &lane->stints[k];
+
+			if (stint->state != XTP_RUNNING || stint->to <= from)
+				continue;
+			*first = xt_min(*first, xt_max(stint->from, from));
+			*last = xt_max(*last, xt_min(stint->to, to));
+		}
+	}
+	return *first != UINT64_MAX;
+}
+
+uint64_t xt_backdrop_find_first_run(const struct xt_backdrop *backdrop, struct xtp_who who,
+				    uint64_t from, uint64_t to)
+{
+	uint64_t first;
+	uint64_t last;
+
+	return find_runs(backdrop, who, from, to, &first, &last) ? first : from;
+}
+
+uint64_t xt_backdrop_find_last_run(const struct xt_backdrop *backdrop, struct xtp_who who,
+				   uint64_t from, uint64_t to)
+{
+	uint64_t first;
+	uint64_t last;
+
+	find_runs(backdrop, who, from, to, &first, &last);
+	return last;
+}
+
+const struct xt_mark *xt_backdrop_find_mark(const struct xt_backdrop *backdrop,
+					    enum xt_mark_kind kind, uint64_t from, uint64_t to)
+{
+	const struct xt_mark *marks = backdrop->marks;
+
+	for (size_t i = count_earlier(marks, backdrop->mark_count, sizeof(*marks), from);
+	     i < backdrop->mark_count && marks[i].time <= to; i++) {
+		if (marks[i].kind == kind)
+			return &marks[i];
+	}
+	return NULL;
+}

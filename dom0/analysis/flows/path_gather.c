@@ -1,0 +1,383 @@
+/* Gathering a backdrop. It is a plugin that reports nothing, so that it hears what `why` does. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/analysis/analysis.h"
+#include "dom0/analysis/flows/path_backdrop.h"
+#include "dom0/analysis/reports/blame.h"
+#include "formats/base/units.h"
+
+enum {
+	/* Of a switch's prev_state. None is set for a thread that was preempted. */
+	SLEEPING_STATES = 0xff,
+};
+
+enum want {
+	WANT_SIGNAL,
+	WANT_COPY,
+	WANT_PAUSE,
+	WANT_UNPAUSE,
+	WANT_SWITCH,
+};
+
+enum {
+	SIGNAL_FROM = 0,
+	SIGNAL_TO = 1,
+	COPY_CALLER = 0,
+	COPY_FROM = 1,
+	COPY_TO = 2,
+	COPY_BYTES = 3,
+	PAUSE_OF = 0,
+	PAUSE_BY = 1,
+	SWITCH_PREV_TID = 0,
+	SWITCH_PREV_COMM = 1,
+	SWITCH_PREV_STATE = 2,
+	SWITCH_NEXT_TID = 3,
+	SWITCH_FIELDS = 4,
+};
+
+static const struct xtp_want wants[] = {
+	[WANT_SIGNAL] = { "hw.evtchn_send", { "domain", "target_domain" } },
+	[WANT_COPY] = { "mem.grant_copied",
+			{ "domain", "source_domain", "destination_domain", "bytes" } },
+	[WANT_PAUSE] = { "dom0op.pause", { "domain", "by_domain" } },
+	[WANT_UNPAUSE] = { "dom0op.unpause", { "domain", "by_domain" } },
+	[WANT_SWITCH] = { "tracepoint.sched.sched_switch",
+			  { "prev_pid", "prev_comm", "prev_state", "next_pid" } },
+	{ 0 },
+};
+
+/* A domain's latest pause. */
+struct pause {
+	bool is_open;
+	uint16_t by;
+	uint64_t ended_time;
+};
+
+struct gathering {
+	const struct xt_link *link;
+	struct xt_backdrop *backdrop;
+	size_t entries;
+	struct xt_blame blames[2]; /* of the receiver's host, and of another */
+	struct xtp_map *places;	   /* of the vCPUs among the lanes, from 1 */
+	struct xtp_map *pauses;
+
+	/* Of the receiver's vCPU. */
+	struct xt_thread_turn turn;
+	bool knows_thread;
+	uint32_t open_gaps;
+	uint32_t open_xen_gaps;
+};
+
+static void begin(struct xtp_run *run)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+
+	for (size_t i = 0; i < XT_COUNT(state->blames); i++)
+		xt_blame_begin(&state->blames[i], run);
+	state->places = run->api->new_map(run, sizeof(size_t), XT_MOST_VCPUS);
+	state->pauses = run->api->new_map(run, sizeof(struct pause), XT_MOST_VCPUS);
+	state->turn.from = run->trace->from;
+}
+
+/* As xt_array_grow(), but it counts. It also gives NULL once too much has been kept. */
+static void *add_entry(struct xtp_run *run, void *array, size_t *count, size_t size)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+
+	if (state->entries++ >= XT_BACKDROP_MOST_ENTRIES) {
+		state->backdrop->is_past_limit = true;
+		return NULL;
+	}
+
+	void *entry = xt_array_grow(array, *count, size);
+	if (entry)
+		++*count;
+	else
+		run->api->fail(run, "no-memory", "out of memory");
+	return entry;
+}
+
+static bool is_of_domain(const struct xt_end *end, struct xtp_who who)
+{
+	return xtp_domain_key(xt_end_vcpu(end)) == xtp_domain_key(who);
+}
+
+static bool is_on_path(const struct xt_link *link, struct xtp_who who)
+{
+	return is_of_domain(link->send, who) || is_of_domain(link->receive, who) ||
+	       (who.host == link->receive->host && who.domain == XT_BACKEND_DOMAIN);
+}
+
+static struct xt_lane *find_lane(struct xtp_run *run, struct xtp_who who)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+	struct xt_backdrop *backdrop = state->backdrop;
+	size_t *place = run->api->find(state->places, xtp_vcpu_key(who), 0);
+
+	if (place && !*place &&
+	    add_entry(run, &backdrop->lanes, &backdrop->lane_count, sizeof(struct xt_lane))) {
+		*place = backdrop->lane_count;
+		backdrop->lanes[*place - 1].who = who;
+	}
+	return place && *place ? &backdrop->lanes[*place - 1] : NULL;
+}
+
+static void add_stint(struct xtp_run *run, struct xt_lane *lane, struct xt_stint stint)
+{
+	struct xt_stint *room = stint.from < stint.to
+					? add_entry(run, &lane->stints, &lane->count, sizeof(stint))
+					: NULL;
+
+	if (room)
+		*room = stint;
+}
+
+static void add_wait(struct xtp_run *run, struct xt_blame *blame, struct xt_lane *lane,
+		     const struct xtp_stay *wait)
+{
+	uint64_t now = wait->from;
+	uint64_t age = 0;
+
+	while (xt_blame_recall(blame, run, wait, age))
+		age++;
+	while (age--) {
+		const struct xt_turn *turn = xt_blame_recall(blame, run, wait, age);
+		uint64_t from = xt_min(xt_max(turn->from, now), wait->to);
+		uint64_t to = xt_min(xt_max(turn->to, from), wait->to);
+
+		add_stint(run, lane, (struct xt_stint){ now, from, XTP_RUNNABLE, XTP_NOBODY });
+		add_stint(run, lane, (struct xt_stint){ from, to, XTP_RUNNABLE, turn->domain });
+		now = to;
+	}
+	add_stint(run, lane, (struct xt_stint){ now, wait->to, XTP_RUNNABLE, XTP_NOBODY });
+}
+
+static uint16_t find_pauser(struct xtp_run *run, const struct xtp_stay *stay)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+	const struct pause *pause = run->api->find(state->pauses, xtp_domain_key(stay->who), 0);
+
+	return pause && (pause->is_open || pause->ended_time > stay->from) ? pause->by : XTP_NOBODY;
+}
+
+static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+	const struct xt_link *link = state->link;
+	struct xt_blame *blame = &state->blames[stay->who.host != link->receive->host];
+
+	if (stay->who.host != link->receive->host && stay->who.host != link->send->host)
+		return;
+	xt_blame_watch(blame, run, stay);
+
+	struct xt_lane *lane = is_on_path(link, stay->who) ? find_lane(run, stay->who) : NULL;
+	if (lane && stay->state == XTP_RUNNABLE)
+		add_wait(run, blame, lane, stay);
+	else if (lane)
+		add_stint(run, lane,
+			  (struct xt_stint){ stay->from, stay->to, stay->state,
+					     stay->state == XTP_OFFLINE ? find_pauser(run, stay)
+									: XTP_NOBODY });
+}
+
+static void add_mark(struct xtp_run *run, struct xt_mark mark)
+{
+	struct xt_backdrop *backdrop = ((struct gathering *)xt_run_borrow_context(run))->backdrop;
+	struct xt_mark *room =
+		add_entry(run, &backdrop->marks, &backdrop->mark_count, sizeof(mark));
+
+	if (room)
+		*room = mark;
+}
+
+static void hear_mark(struct xtp_run *run, const struct xtp_event *event)
+{
+	const struct xt_link *link = ((struct gathering *)xt_run_borrow_context(run))->link;
+	uint16_t sender = link->send->who.domain;
+	uint16_t receiver = link->receive->who.domain;
+	const uint64_t *values = event->values;
+
+	if (event->running.host != link->receive->host)
+		return;
+	if (event->want == WANT_SIGNAL && values[SIGNAL_FROM] != values[SIGNAL_TO]) {
+		if (values[SIGNAL_FROM] == sender && values[SIGNAL_TO] == XT_BACKEND_DOMAIN)
+			add_mark(run, (struct xt_mark){ event->time, XT_MARK_SENDER_SIGNALS });
+		if (values[SIGNAL_FROM] == XT_BACKEND_DOMAIN && values[SIGNAL_TO] == receiver)
+			add_mark(run, (struct xt_mark){ event->time, XT_MARK_RECEIVER_SIGNALLED });
+	} else if (event->want == WANT_COPY && values[COPY_CALLER] == XT_BACKEND_DOMAIN) {
+		if (values[COPY_FROM] == sender && sender != XT_BACKEND_DOMAIN)
+			add_mark(run, (struct xt_mark){ event->time, XT_MARK_COPY_FROM_SENDER });
+		if (values[COPY_TO] == receiver && receiver != XT_BACKEND_DOMAIN)
+			add_mark(run, (struct xt_mark){ event->time, XT_MARK_COPY_TO_RECEIVER,
+							values[COPY_BYTES] });
+	}
+}
+
+/* A pause that began before the range is put down to whoever ends it. */
+static void hear_pause(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+	const struct xtp_who paused = { event->running.host, event->values[PAUSE_OF] };
+	struct pause *pause = run->api->find(state->pauses, xtp_domain_key(paused), 0);
+
+	if (!pause)
+		return;
+	if (!pause->is_open)
+		pause->by = event->values[PAUSE_BY];
+	pause->is_open = event->want == WANT_PAUSE;
+	if (!pause->is_open)
+		pause->ended_time = event->time;
+}
+
+/* A turn's thread is the one that the switch after it names, if the one before agrees. */
+static void hear_switch(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+	struct xt_backdrop *backdrop = state->backdrop;
+	const struct xt_end *receive = state->link->receive;
+	struct xt_thread_turn *turn = &state->turn;
+	uint32_t tid = event->values[SWITCH_PREV_TID];
+	uint32_t next_tid = event->values[SWITCH_NEXT_TID];
+
+	if (!event->node || event->present != (1 << SWITCH_FIELDS) - 1 ||
+	    xtp_vcpu_key(event->running) != xtp_vcpu_key(xt_end_vcpu(receive)))
+		return;
+	backdrop->has_switches = true;
+
+	bool is_sure = !state->open_gaps && (!state->knows_thread || turn->tid == tid);
+	struct xt_thread_turn *room =
+		is_sure && turn->from < event->time
+			? add_entry(run, &backdrop->turns, &backdrop->turn_count, sizeof(*turn))
+			: NULL;
+	if (room) {
+		*room = (struct xt_thread_turn){ turn->from, event->time, tid, "",
+						 turn->has_preempted };
+		snprintf(room->comm, sizeof(room->comm), "%s",
+			 run->api->label(run, SWITCH_PREV_COMM) ?: "");
+	}
+
+	bool is_preempted = is_sure && turn->has_preempted;
+	if (tid == receive->tid)
+		is_preempted = !(event->values[SWITCH_PREV_STATE] & SLEEPING_STATES);
+	/* A vCPU that goes idle has lost the thread to another. */
+	*turn = (struct xt_thread_turn){ event->time, 0, next_tid, "",
+					 is_preempted && next_tid && next_tid != receive->tid };
+	state->knows_thread = true;
+}
+
+static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+{
+	if (event->want == WANT_SWITCH)
+		hear_switch(run, event);
+	else if (event->node)
+		return;
+	else if (event->want == WANT_PAUSE || event->want == WANT_UNPAUSE)
+		hear_pause(run, event);
+	else
+		hear_mark(run, event);
+}
+
+/* What is over before the range comes with the time of its start. */
+static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+
+	(void)cpu;
+	if (host != state->link->send->host && host != state->link->receive->host)
+		return;
+	state->open_xen_gaps += begins ? 1 : -1;
+	state->backdrop->spans_loss |= time > run->trace->from;
+}
+
+static void hear_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
+			  uint64_t time, bool begins)
+{
+	struct gathering *state = xt_run_borrow_context(run);
+	const struct xt_end *receive = state->link->receive;
+
+	if (!is_of_domain(receive, node->who) ||
+	    (vcpu != XTP_ALL_VCPUS && vcpu != receive->who.vcpu))
+		return;
+	state->open_gaps += begins ? 1 : -1;
+	state->turn = (struct xt_thread_turn){ time };
+	state->knows_thread = false;
+}
+
+static int finish(void *context, struct xt_results *results, struct xt_error *err)
+{
+	struct gathering *state = context;
+	struct xt_backdrop *backdrop = state->backdrop;
+
+	(void)results;
+	(void)err;
+	backdrop->spans_loss |= state->open_xen_gaps;
+	if (backdrop->spans_loss || backdrop->is_past_limit)
+		backdrop->mark_count = 0;
+	return 0;
+}
+
+static const struct xtp_plugin gatherer = {
+	.version = XTP_VERSION,
+	.size = sizeof(struct xtp_plugin),
+	.name = "explain",
+	.wants = wants,
+	.begin = begin,
+	.event = hear_event,
+	.stay = hear_stay,
+	.gap = hear_gap,
+	.node_gap = hear_node_gap,
+};
+
+static void drop_note(void *context, const struct xt_error *note)
+{
+	(void)context;
+	(void)note;
+}
+
+/* Between hosts the receive may seem to come first, and its waits reach back from it. */
+static void narrow(struct xt_trace *trace, const struct xt_link *link)
+{
+	const struct xt_end *receive = link->receive;
+	uint64_t margin = xt_max(link->send->bound, receive->bound) + 1;
+	uint64_t from = link->send->began;
+	uint64_t to = xt_max(link->send->time, receive->time);
+	struct xt_error never;
+
+	if (link->send->host != receive->host) {
+		uint64_t ns = xt_max(receive->waits.first_arrived, receive->waits.last_arrived);
+		uint64_t lain = xt_min(xt_ns_to_cycles(ns, trace->cpu_khz ?: 1), receive->time);
+
+		from = xt_min(from, xt_min(receive->began, receive->time - lain));
+	}
+	trace->options.capture.notes = (struct xt_notes){ drop_note };
+	xt_trace_set_range(
+		trace, &(struct xt_instant){ true, false, true, from - xt_min(margin, from) },
+		&(struct xt_instant){ true, false, true, to + xt_min(margin, ~to) }, &never);
+}
+
+int xt_backdrop_gather(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+		       const struct xt_link *link, struct xt_backdrop *backdrop,
+		       struct xt_error *err)
+{
+	struct gathering state = { link, backdrop };
+	struct xt_lineup lineup = { .plugins[0] = { gatherer, true }, .count = 1 };
+	const struct xt_analysis_request request = { .lineup = &lineup,
+						     .subject.domain = XTP_NOBODY,
+						     .deliver = finish,
+						     .context = &state };
+	/* The caller's trace keeps its range. This one borrows all else from it. */
+	struct xt_trace part = *trace;
+	struct xt_sieve sieve = { &part, lexicon };
+
+	part.hosts = calloc(trace->host_count, sizeof(*part.hosts));
+	if (!part.hosts)
+		return XT_FAIL_MEMORY(err);
+	memcpy(part.hosts, trace->hosts, trace->host_count * sizeof(*part.hosts));
+	narrow(&part, link);
+
+	int result = xt_sieve_prepare(&sieve, err) ?: xt_analyse(&sieve, &request, err);
+	xt_sieve_release(&sieve);
+	free(part.hosts);
+	return result;
+}

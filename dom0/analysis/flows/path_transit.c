@@ -1,0 +1,204 @@
+/*
+ * The part of a path that no socket event shows: from the sender, through dom0, to the receiver
+ *
+ * A vCPU that sleeps has no packet in hand, and one that has run for a while has dealt with those
+ * that it had. So each vCPU is followed back only through its run-up, and what no run-up covers is
+ * unaccounted for. The marks of a patched Xen fix the moments at which the message changed hands.
+ */
+#include "dom0/analysis/flows/path_walk.h"
+
+static const struct xt_charge sender_unaccounted = { XT_PART_UNACCOUNTED, XT_SIDE_SENDER, true };
+
+static struct xtp_who find_backend(const struct xt_walk *walk)
+{
+	const struct xt_end *send = walk->link->send;
+	const struct xt_end *receive = walk->link->receive;
+
+	if (send->who.domain == XT_BACKEND_DOMAIN)
+		return xt_end_vcpu(send);
+	if (receive->who.domain == XT_BACKEND_DOMAIN)
+		return xt_end_vcpu(receive);
+	return (struct xtp_who){ send->host, XT_BACKEND_DOMAIN, XTP_ALL_VCPUS };
+}
+
+/* The vCPU that took the packet need not be the one that later read it. */
+static const struct xt_lane *find_taker(const struct xt_walk *walk)
+{
+	struct xtp_who reader = xt_end_vcpu(walk->link->receive);
+
+	return xt_backdrop_find_runner(walk->backdrop, reader, walk->now)
+		       ?: xt_backdrop_find_lane(walk->backdrop, reader);
+}
+
+static const struct xt_lane *find_sender(const struct xt_walk *walk)
+{
+	return xt_backdrop_find_lane(walk->backdrop, xt_end_vcpu(walk->link->send));
+}
+
+/* When the call was done with the message. It may not have returned until after the arrival. */
+static uint64_t find_departure(const struct xt_walk *walk)
+{
+	const struct xt_end *send = walk->link->send;
+	uint64_t time = xt_min(send->time, walk->now);
+	struct xt_stint stint;
+
+	if (time < walk->now)
+		return time;
+	while (time > send->began &&
+	       (stint = xt_lane_look_back(find_sender(walk), time)).state != XTP_RUNNING &&
+	       stint.state != XTP_UNKNOWN)
+		time = xt_max(stint.from, send->began);
+	return time;
+}
+
+static void follow_call(struct xt_walk *walk)
+{
+	xt_walk_follow(walk, find_sender(walk), walk->link->send->began,
+		       (struct xt_charge){ XT_PART_CALL, XT_SIDE_SENDER });
+}
+
+/* The earliest mark that can have given the receiver all of the message, after @floor; or NULL. */
+static const struct xt_mark *find_delivery(const struct xt_walk *walk, uint64_t floor)
+{
+	const struct xt_backdrop *backdrop = walk->backdrop;
+	uint64_t from = walk->link->send->began;
+	const struct xt_mark *taken =
+		xt_backdrop_find_mark(backdrop, XT_MARK_COPY_FROM_SENDER, from, walk->now);
+	const struct xt_mark *found = NULL;
+	uint64_t bytes = 0;
+
+	from = taken ? taken->time : from;
+	for (size_t i = 0; i < backdrop->mark_count && backdrop->marks[i].time <= walk->now; i++) {
+		const struct xt_mark *mark = &backdrop->marks[i];
+
+		if (mark->kind != XT_MARK_COPY_TO_RECEIVER || mark->time < from)
+			continue;
+		found = mark;
+		bytes += mark->bytes;
+		if (bytes >= walk->link->bytes && mark->time >= floor)
+			break;
+	}
+	return found
+		       ?: xt_backdrop_find_mark(backdrop, XT_MARK_RECEIVER_SIGNALLED,
+						xt_max(from, floor), walk->now);
+}
+
+/* Back to when dom0 gave it the message. Returns whether a mark says when that was. */
+static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
+{
+	const struct xt_lane *lane = find_taker(walk);
+	struct xtp_who backend = find_backend(walk);
+	struct xt_run_up run_up = xt_lane_find_run_up(lane, walk->now, walk->link->send->began,
+						      xt_walk_patience(walk));
+	const struct xt_mark *mark = find_delivery(walk, run_up.from);
+	uint64_t given;
+
+	if (mark) {
+		given = xt_max(mark->time, run_up.from);
+	} else {
+		uint64_t first =
+			xt_backdrop_find_first_run(walk->backdrop, backend, departure, walk->now);
+
+		given = xt_max(run_up.from, first);
+		/* While both ran it may have been with either, and is put down to dom0. */
+		if (!run_up.was_woken || first > run_up.from)
+			given = xt_backdrop_find_last_run(walk->backdrop, backend, given,
+							  xt_max(run_up.absent, given));
+	}
+	xt_walk_follow(walk, lane, given,
+		       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_RECEIVER, !mark });
+	return mark;
+}
+
+/* One of dom0's vCPUs may take the packet, and wake another to pass it on. */
+static void follow_backend(struct xt_walk *walk, uint64_t floor, bool is_marked)
+{
+	struct xt_run_up run_up = { .patience = is_marked ? UINT64_MAX : xt_walk_patience(walk) };
+	uint64_t before;
+
+	do {
+		const struct xt_lane *lane =
+			xt_backdrop_find_runner(walk->backdrop, find_backend(walk), walk->now);
+
+		before = walk->now;
+		run_up = xt_lane_find_run_up(lane, before, floor, run_up.patience);
+		xt_walk_follow(walk, lane, run_up.from,
+			       (struct xt_charge){ XT_PART_BACKEND, XT_SIDE_BACKEND, !is_marked });
+	} while (run_up.was_woken && walk->now < before);
+}
+
+/* The sender's first signal. There is none before the copy if dom0 had been told already. */
+static const struct xt_mark *find_signal(const struct xt_walk *walk)
+{
+	uint64_t from = walk->link->send->began;
+	const struct xt_mark *taken =
+		xt_backdrop_find_mark(walk->backdrop, XT_MARK_COPY_FROM_SENDER, from, walk->now);
+
+	return xt_backdrop_find_mark(walk->backdrop, XT_MARK_SENDER_SIGNALS, from,
+				     taken ? taken->time : walk->now);
+}
+
+static void cross_domains(struct xt_walk *walk)
+{
+	const struct xt_end *send = walk->link->send;
+	uint64_t departure = find_departure(walk);
+	bool is_end_marked = walk->link->receive->who.domain == XT_BACKEND_DOMAIN ||
+			     follow_receiver(walk, departure);
+	const struct xt_mark *signal = find_signal(walk);
+
+	if (!signal) {
+		departure = xt_min(departure, find_departure(walk));
+		follow_backend(walk, departure, false);
+		xt_walk_approach(walk, find_sender(walk), departure, sender_unaccounted);
+		return;
+	}
+	follow_backend(walk, signal->time, is_end_marked);
+	xt_walk_approach(walk, find_sender(walk), xt_max(signal->time, send->time),
+			 sender_unaccounted);
+	xt_walk_approach(walk, find_sender(walk), send->time,
+			 (struct xt_charge){ XT_PART_HELD, XT_SIDE_SENDER });
+}
+
+static void stay_within_domain(struct xt_walk *walk)
+{
+	const struct xt_lane *lane = find_taker(walk);
+	uint64_t sent = walk->link->send->time;
+
+	xt_walk_follow(walk, lane,
+		       xt_lane_find_run_up(lane, walk->now, sent, xt_walk_patience(walk)).from,
+		       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_RECEIVER, true });
+	xt_walk_approach(walk, lane, sent, sender_unaccounted);
+}
+
+static void cross_hosts(struct xt_walk *walk)
+{
+	xt_walk_step(walk, walk->link->send->time, (struct xt_charge){ XT_PART_NETWORK }, NULL);
+}
+
+void xt_walk_transit(struct xt_walk *walk)
+{
+	const struct xt_link *link = walk->link;
+
+	if (link->send->host != link->receive->host)
+		cross_hosts(walk);
+	else if (link->send->who.domain == link->receive->who.domain)
+		stay_within_domain(walk);
+	else if (walk->now > link->send->began)
+		cross_domains(walk);
+	follow_call(walk);
+}
+
+void xt_walk_unknown_transit(struct xt_walk *walk)
+{
+	const struct xt_link *link = walk->link;
+
+	if (link->send->host != link->receive->host)
+		xt_walk_step(walk, link->send->time, (struct xt_charge){ XT_PART_UNACCOUNTED },
+			     NULL);
+	else
+		xt_walk_approach(walk,
+				 xt_backdrop_find_lane(walk->backdrop, xt_end_vcpu(link->receive)),
+				 link->send->time,
+				 (struct xt_charge){ XT_PART_UNACCOUNTED, XT_SIDE_RECEIVER, true });
+	follow_call(walk);
+}

@@ -1,0 +1,151 @@
+#include "dom0/analysis/flows/path_walk.h"
+
+#include "formats/base/units.h"
+
+/* Linux polls a network device for two ticks at a time, which is 8 ms at the usual rate. */
+#define PATIENCE_NS (10 * XT_NS_PER_MS)
+
+/* A part that is met again begins earlier, so it moves to the end. */
+static struct xt_part *take_part(struct xt_walk *walk, struct xt_charge charge)
+{
+	struct xt_path *path = walk->path;
+	struct xt_part part = { charge.kind, charge.side, .last_time = walk->now };
+	size_t kept = 0;
+
+	for (size_t i = 0; i < path->part_count; i++) {
+		if (path->parts[i].kind == charge.kind && path->parts[i].side == charge.side)
+			part = path->parts[i];
+		else
+			path->parts[kept++] = path->parts[i];
+	}
+	path->parts[kept] = part;
+	path->part_count = kept + 1;
+	return &path->parts[kept];
+}
+
+static bool add_holder(struct xt_part *part, const struct xt_holder *holder, uint64_t cycles)
+{
+	size_t i = 0;
+
+	while (i < part->holder_count && part->holders[i].id != holder->id)
+		i++;
+	if (i == part->holder_count) {
+		if (!xt_array_grow(&part->holders, i, sizeof(*holder)))
+			return false;
+		part->holders[part->holder_count++] = *holder;
+	}
+	part->holders[i].cycles += cycles;
+	return true;
+}
+
+void xt_walk_step(struct xt_walk *walk, uint64_t to, struct xt_charge charge,
+		  const struct xt_holder *holder)
+{
+	if (to == walk->now)
+		return;
+	if (charge.kind == XT_PART_UNACCOUNTED)
+		charge = (struct xt_charge){ XT_PART_UNACCOUNTED };
+
+	struct xt_part *part = take_part(walk, charge);
+	part->first_time = to;
+	part->cycles = (int64_t)((uint64_t)part->cycles + walk->now - to);
+	part->is_estimated |= charge.is_estimated;
+	if (holder && !add_holder(part, holder, walk->now - to))
+		walk->lacked_memory = true;
+	walk->now = to;
+}
+
+static bool is_of_receiving_thread(enum xt_part_kind kind)
+{
+	return kind == XT_PART_SCHEDULING || kind == XT_PART_BUSY || kind == XT_PART_RETURN;
+}
+
+/* The vCPU runs, but perhaps another thread. */
+static void follow_threads(struct xt_walk *walk, uint64_t to, struct xt_charge charge)
+{
+	while (walk->now > to) {
+		struct xt_thread_turn turn = xt_backdrop_look_back(walk->backdrop, walk->now);
+		struct xt_charge its = charge;
+		struct xt_holder holder = { turn.tid };
+
+		if (turn.has_preempted)
+			its.kind = XT_PART_SCHEDULING;
+		memcpy(holder.comm, turn.comm, sizeof(holder.comm));
+
+		bool is_named = its.kind == XT_PART_SCHEDULING && turn.tid &&
+				turn.tid != walk->link->receive->tid;
+		xt_walk_step(walk, xt_max(turn.from, to), its, is_named ? &holder : NULL);
+	}
+}
+
+void xt_walk_follow(struct xt_walk *walk, const struct xt_lane *lane, uint64_t to,
+		    struct xt_charge charge)
+{
+	while (walk->now > to) {
+		struct xt_stint stint = xt_lane_look_back(lane, walk->now);
+		uint64_t from = xt_max(stint.from, to);
+		const struct xt_holder holder = { stint.holder };
+		bool is_held = stint.holder != XTP_NOBODY;
+		struct xt_charge its = charge;
+
+		if (stint.state == XTP_UNKNOWN)
+			walk->path->unseen_cycles += walk->now - from;
+		if (stint.state == XTP_RUNNABLE)
+			its.kind = XT_PART_CPU_WAIT;
+		if (stint.state == XTP_OFFLINE)
+			its.kind = is_held ? XT_PART_PAUSED : XT_PART_OFFLINE;
+		if (is_of_receiving_thread(its.kind))
+			follow_threads(walk, from, its);
+		else
+			xt_walk_step(walk, from, its, is_held ? &holder : NULL);
+	}
+}
+
+uint64_t xt_walk_patience(const struct xt_walk *walk)
+{
+	return xt_ns_to_cycles(PATIENCE_NS, walk->khz);
+}
+
+struct xt_run_up xt_lane_find_run_up(const struct xt_lane *lane, uint64_t time, uint64_t floor,
+				     uint64_t patience)
+{
+	struct xt_run_up run_up = { time, time, false, patience };
+
+	while (run_up.from > floor) {
+		struct xt_stint stint = xt_lane_look_back(lane, run_up.from);
+		uint64_t length = run_up.from - xt_max(stint.from, floor);
+
+		run_up.was_woken = stint.state == XTP_BLOCKED;
+		if (stint.state == XTP_BLOCKED || stint.state == XTP_UNKNOWN)
+			break;
+		if (stint.state != XTP_RUNNING) {
+			run_up.absent = run_up.from - length;
+		} else if (length < run_up.patience) {
+			run_up.patience -= length;
+		} else {
+			run_up.from -= run_up.patience;
+			run_up.patience = 0;
+			break;
+		}
+		run_up.from -= length;
+	}
+	return run_up;
+}
+
+void xt_walk_approach(struct xt_walk *walk, const struct xt_lane *lane, uint64_t to,
+		      struct xt_charge charge)
+{
+	if (to >= walk->now)
+		return;
+	xt_walk_follow(walk, lane,
+		       xt_lane_find_run_up(lane, walk->now, to, xt_walk_patience(walk)).from,
+		       charge);
+	while (walk->now > to) {
+		struct xt_stint stint = xt_lane_look_back(lane, walk->now);
+		uint64_t from = xt_max(stint.from, to);
+
+		if (stint.state == XTP_UNKNOWN)
+			walk->path->unseen_cycles += walk->now - from;
+		xt_walk_step(walk, from, charge, NULL);
+	}
+}
