@@ -46,11 +46,10 @@ struct target {
 };
 
 struct latency {
+	struct xt_pairing pairing;
 	bool has_events;
-	size_t histograms;
 	size_t room;
 	uint64_t past_limit;
-	struct xt_pairing pairing;
 	struct xt_tally targets; /* by vCPU */
 	struct xt_tally rows;	 /* by the sender's domain, and the target's */
 };
@@ -62,14 +61,6 @@ static void begin(struct xtp_run *run)
 	xt_pairing_begin(run, &state->pairing);
 	xt_tally_begin(run, &state->targets, sizeof(struct target), XT_MOST_VCPUS);
 	xt_tally_begin(run, &state->rows, sizeof(struct row), MOST_ROWS);
-}
-
-static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
-{
-	struct latency *state = run->state;
-
-	(void)time;
-	xt_pairing_hear_gap(run, &state->pairing, host, cpu, begins);
 }
 
 static bool join_recent(struct target *target, const struct send *send)
@@ -134,10 +125,8 @@ static void count_send(struct xtp_run *run, const struct send *send, uint64_t ti
 {
 	struct latency *state = run->state;
 
-	if (!send->row->durations.count)
-		xt_durations_keep_histogram(run, &send->row->durations, &state->histograms);
 	for (uint64_t i = 0; i < send->count; i++)
-		xt_durations_add(run, &send->row->durations, ticks);
+		xt_pairing_count(run, &state->pairing, &send->row->durations, ticks);
 }
 
 /* @is_hidden if the tracker is just losing sight of the target, for a gap not yet heard. */
@@ -197,12 +186,7 @@ static const struct xtp_layout layout = {
 		{ "count", XTP_COUNT },
 		{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
 		{ "running", XTP_COUNT },
-		{ "total", XTP_DURATION, XTP_RANKS },
-		{ "mean", XTP_DURATION, XTP_COMPARED },
-		{ "median", XTP_DURATION },
-		{ "p95", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ "p99", XTP_DURATION, XTP_COMPARED },
-		{ "max", XTP_DURATION },
+		XT_LATENCY_COLUMNS,
 		{ 0 },
 	},
 };
@@ -220,12 +204,7 @@ static void report_rows(struct xtp_run *run, struct xtp_map *rows)
 			xtp_number(row->durations.count),
 			xt_per_second(run->trace, row->durations.count),
 			xtp_number(row->found_running),
-			xt_sum_cell(&row->durations),
-			xt_mean_cell(&row->durations),
-			xt_percentile_cell(run, &row->durations, 50),
-			xt_percentile_cell(run, &row->durations, 95),
-			xt_percentile_cell(run, &row->durations, 99),
-			xt_most_cell(&row->durations),
+			XT_LATENCY_CELLS(run, &row->durations),
 		};
 
 		if (row->durations.count)
@@ -245,7 +224,6 @@ static void report(struct xtp_run *run)
 			abandon(run, &target->sends[k], xtp_who_of_key(keys[0]).host, false);
 	}
 	xt_pairing_report(run, &state->pairing, "Sends", "whose target is not seen to run");
-	xt_note_missing_histograms(run, state->histograms);
 	if (state->past_limit)
 		run->api->note(run, "limit",
 			       "%" PRIu64 " sends are not counted, since too many waited at once; "
@@ -274,7 +252,7 @@ const struct xtp_plugin xt_report_evtchn_latency = {
 	.begin = begin,
 	.event = hear_event,
 	.stay = hear_stay,
-	.gap = hear_gap,
+	.gap = xt_pairing_hear_gap,
 	.report = report,
 	.end = end,
 };

@@ -48,9 +48,8 @@ struct row {
 };
 
 struct latency {
-	bool has_events;
-	size_t histograms;
 	struct xt_pairing pairing;
+	bool has_events;
 	struct xt_tally calls; /* by vCPU */
 	struct xt_tally rows;  /* by domain and op */
 };
@@ -62,14 +61,6 @@ static void begin(struct xtp_run *run)
 	xt_pairing_begin(run, &state->pairing);
 	xt_tally_begin(run, &state->calls, sizeof(struct call), XT_MOST_VCPUS);
 	xt_tally_begin(run, &state->rows, sizeof(struct row), MOST_ROWS);
-}
-
-static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
-{
-	struct latency *state = run->state;
-
-	(void)time;
-	xt_pairing_hear_gap(run, &state->pairing, host, cpu, begins);
 }
 
 /* A call that stayed on its CPU is hidden only by that CPU's gaps. */
@@ -101,11 +92,9 @@ static void count_call(struct xtp_run *run, const struct xtp_event *event, struc
 
 	if (!row)
 		return;
-	if (!row->durations.count) {
+	if (!row->durations.count)
 		row->name = xt_name_value(run, event, FIELD_OP);
-		xt_durations_keep_histogram(run, &row->durations, &state->histograms);
-	}
-	xt_durations_add(run, &row->durations, event->time - call->time);
+	xt_pairing_count(run, &state->pairing, &row->durations, event->time - call->time);
 	if (event->values[FIELD_IS_PREEMPTED])
 		row->preemptions++;
 	else
@@ -157,12 +146,7 @@ static const struct xtp_layout layout = {
 		{ "number", XTP_ID, XTP_NOT_IN_TEXT },
 		{ "count", XTP_COUNT },
 		{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
-		{ "total", XTP_DURATION, XTP_RANKS },
-		{ "mean", XTP_DURATION, XTP_COMPARED },
-		{ "median", XTP_DURATION },
-		{ "p95", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ "p99", XTP_DURATION, XTP_COMPARED },
-		{ "max", XTP_DURATION },
+		XT_LATENCY_COLUMNS,
 		{ "errors", XTP_COUNT },
 		{ "preemptions", XTP_COUNT },
 		{ 0 },
@@ -184,12 +168,7 @@ static void report(struct xtp_run *run)
 			xtp_number((uint32_t)keys[0]),
 			xtp_number(row->durations.count),
 			xt_per_second(run->trace, row->durations.count),
-			xt_sum_cell(&row->durations),
-			xt_mean_cell(&row->durations),
-			xt_percentile_cell(run, &row->durations, 50),
-			xt_percentile_cell(run, &row->durations, 95),
-			xt_percentile_cell(run, &row->durations, 99),
-			xt_most_cell(&row->durations),
+			XT_LATENCY_CELLS(run, &row->durations),
 			xtp_number(row->errors),
 			xtp_number(row->preemptions),
 		};
@@ -199,7 +178,6 @@ static void report(struct xtp_run *run)
 	for (size_t i = 0; (call = run->api->entry(state->calls.map, i, keys)); i++)
 		abandon(run, call, xtp_who_of_key(keys[0]).host, call->cpu);
 	xt_pairing_report(run, &state->pairing, "Calls", "with only one end in the range");
-	xt_note_missing_histograms(run, state->histograms);
 	if (!state->has_events)
 		xt_note_missing_hook(run, "dom0op.hypercall", "dom0op.hypercall",
 				     "x86: trace the entry to and the return from hypercalls");
@@ -211,6 +189,6 @@ const struct xtp_plugin xt_report_hypercall_latency = {
 	.wants = wants,
 	.begin = begin,
 	.event = hear_event,
-	.gap = hear_gap,
+	.gap = xt_pairing_hear_gap,
 	.report = report,
 };

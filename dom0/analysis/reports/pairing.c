@@ -16,9 +16,12 @@ static void count_gap(struct gaps *gaps, bool begins)
 		++*(begins ? &gaps->begun : &gaps->ended);
 }
 
-void xt_pairing_hear_gap(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
-			 uint16_t cpu, bool begins)
+void xt_pairing_hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time,
+			 bool begins)
 {
+	struct xt_pairing *pairing = run->state;
+
+	(void)time;
 	count_gap(xt_tally_find(run, &pairing->gaps, host, cpu), begins);
 	count_gap(xt_tally_find(run, &pairing->gaps, host, XTP_NO_CPU), begins);
 }
@@ -37,6 +40,14 @@ bool xt_pairing_spans_gap(struct xtp_run *run, struct xt_pairing *pairing, uint1
 	const struct gaps *gaps = xt_tally_find(run, &pairing->gaps, host, cpu);
 
 	return !gaps || gaps->begun != mark;
+}
+
+void xt_pairing_count(struct xtp_run *run, struct xt_pairing *pairing,
+		      struct xt_durations *durations, uint64_t ticks)
+{
+	if (!durations->count)
+		xt_durations_keep_histogram(run, durations, &pairing->histograms);
+	xt_durations_add(run, durations, ticks);
 }
 
 void xt_pairing_report(struct xtp_run *run, const struct xt_pairing *pairing, const char *things,
@@ -59,4 +70,5 @@ void xt_pairing_report(struct xtp_run *run, const struct xt_pairing *pairing, co
 	if (pairing->unpaired)
 		api->say(run, "%s %s are not counted: %s.", things, unpaired,
 			 api->spell(run, XTP_COUNT, cells[1]));
+	xt_note_missing_histograms(run, pairing->histograms);
 }
