@@ -145,6 +145,7 @@ def test_rows_beyond_the_histograms_keep_their_totals():
     assert Counter(columns(run.json["reasons"], "mean_ns", "median_ns")) == {
         (2, 2): 512, (2, None): 88}
     assert "no-percentiles" in run.tags
+    assert "88 rows lack percentiles, which are kept for the first 512;" in run.err
 
 
 def symbols_at(path, *rips):

@@ -123,7 +123,7 @@ static inline void xt_note_missing_histograms(struct xtp_run *run, size_t asked)
 		run->api->note(run, "no-percentiles",
 			       "%zu rows lack percentiles, which are kept for the first %d; "
 			       "choose fewer with --filter",
-			       asked - XT_ROWS_WITH_PERCENTILES, XT_MOST_HISTOGRAMS);
+			       asked - XT_ROWS_WITH_PERCENTILES, XT_ROWS_WITH_PERCENTILES);
 }
 
 static inline void xt_durations_add(struct xtp_run *run, struct xt_durations *durations,
