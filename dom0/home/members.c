@@ -3,39 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "dom0/home/harvest.h"
-#include "formats/base/clock.h"
+#include "dom0/home/passes.h"
 #include "formats/base/io.h"
+#include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
-
-#define CHECK_INTERVAL_NS XT_NS_PER_S
-/* While Xen overwrites, a check only sees that its settings are still ours. */
-#define OVERWRITING_CHECK_INTERVAL_NS (5 * XT_NS_PER_S)
-/* How long we give Xen, at the end, to write the record that brings its count of losses. */
-#define SETTLE_NS (250 * XT_NS_PER_MS)
-#define SETTLE_STEP_NS (2 * XT_NS_PER_MS)
-
-static void send_note(void *socket, const struct xt_error *note)
-{
-	struct xt_message message = { .type = XT_MESSAGE_NOTE, .error = *note };
-
-	xt_control_send(*(int *)socket, &message, NULL, 0);
-}
-
-static void send_note_to_all(void *context, const struct xt_error *note)
-{
-	struct xt_members *members = context;
-
-	for (size_t i = 0; i < members->count; i++)
-		send_note(&members->all[i]->socket, note);
-}
-
-static void mark_gap_everywhere(struct xt_members *members, struct xt_feed *feed, enum xt_gap kind,
-				uint64_t since_tsc)
-{
-	for (uint32_t cpu = 0; cpu < members->tracing.drain.cpu_count; cpu++)
-		xt_feed_mark_gap(feed, cpu, kind, since_tsc);
-}
 
 static void connect_feeds(struct xt_members *members)
 {
@@ -58,198 +29,6 @@ static int apply_demand(struct xt_members *members, struct xt_error *err)
 		xt_demand_add(&demand, &members->all[i]->request);
 	members->demand_has_changed = true;
 	return xt_tracing_apply(&members->tracing, &demand, err);
-}
-
-/* A long write costs dom0 its credit with Xen's scheduler, and small rings overflow meanwhile. */
-static uint64_t choose_bell_bytes(const struct xt_members *members, const struct xt_member *member)
-{
-	uint64_t ring_bytes = (uint64_t)members->tracing.map.pages * XT_PAGE_BYTES;
-
-	return xt_min(xt_min(XT_BELL_BYTES, 2 * ring_bytes), member->spool.shape.capacity / 8);
-}
-
-static void ring_bells(struct xt_members *members, uint64_t now_ns)
-{
-	for (size_t i = 0; i < members->count; i++) {
-		struct xt_member *member = members->all[i];
-		uint64_t waiting = member->spool.header->bytes - member->rang_at_bytes;
-		bool is_due = now_ns - member->rang_ns >= member->request.latency_ns ||
-			      waiting >= choose_bell_bytes(members, member);
-
-		if (member->bell >= 0 && waiting && is_due) {
-			xt_bell_ring(member->bell);
-			member->rang_ns = now_ns;
-			member->rang_at_bytes += waiting;
-		}
-	}
-}
-
-static int pass_at(struct xt_members *members, uint64_t now_ns, struct xt_error *err)
-{
-	int result = xt_tracing_adopt_cpus(&members->tracing, err);
-
-	if (result == 0 && !members->tracing.applied.overwrites)
-		result = xt_drain_pass(&members->tracing.drain, now_ns, err);
-	members->passed_ns = now_ns;
-	ring_bells(members, now_ns);
-	return result;
-}
-
-static int pass(struct xt_members *members, struct xt_error *err)
-{
-	return pass_at(members, xt_monotonic_ns(), err);
-}
-
-static void watch_for_rivals(struct xt_members *members)
-{
-	struct xt_notes everyone = { send_note_to_all, members };
-	struct xt_drain *drain = &members->tracing.drain;
-
-	if (xt_tracing_defend(&members->tracing)) {
-		xt_note(&everyone, "mask-changed",
-			"another program changed Xen's %s; it is restored, and a gap is marked",
-			members->tracing.features & XT_FEATURE_GET_STATE ? "tracing"
-									 : "event mask");
-		for (size_t i = 0; i < members->count; i++)
-			mark_gap_everywhere(members, members->all[i]->feed, XT_GAP_AMONG_RECORDS,
-					    members->defended_tsc);
-	}
-	members->defended_tsc = drain->newest_tsc;
-	if (!members->has_seen_rival && xt_cpuset_next(&drain->disturbed, 0) != XT_MAX_CPUS) {
-		xt_note(&everyone, "rival-reader",
-			"another program, such as xenmon, is taking records from the rings; stop it. The gaps are marked");
-		members->has_seen_rival = true;
-	}
-}
-
-static void explain_cpus(struct xt_members *members, struct xt_member *member,
-			 const struct xt_cpuset *cpus)
-{
-	struct xt_cpuset its_own = *cpus;
-
-	xt_cpuset_intersect(&its_own, &member->request.cpus);
-	xt_health_explain(&members->health, &its_own,
-			  &(struct xt_notes){ send_note, &member->socket });
-}
-
-/* A pass, with everything around it that notices records going missing. */
-static int pass_and_check(struct xt_members *members, struct xt_error *err)
-{
-	struct xt_tracing *tracing = &members->tracing;
-	uint64_t idle_ns[XT_MAX_CPUS];
-	struct xt_cpuset switching = { 0 };
-
-	bool has_sample = xt_xen_read_idle_ns(tracing->xen, idle_ns) == 0;
-	members->checked_ns = xt_monotonic_ns();
-	if (has_sample)
-		xt_health_sample(&members->health, &tracing->drain, idle_ns, members->checked_ns);
-	int result = pass_at(members, members->checked_ns, err);
-	if (result)
-		return result;
-	watch_for_rivals(members);
-	if (!has_sample)
-		return 0;
-
-	if (tracing->applied.on && !members->demand_has_changed &&
-	    xt_selection_has(tracing->applied.selection, XT_EVENT_RUNSTATE))
-		switching = tracing->applied.cpus;
-	members->demand_has_changed = false;
-
-	members->health.has_hotplug = tracing->features & XT_FEATURE_HOTPLUG;
-	struct xt_cpuset changed = xt_health_judge(&members->health, &tracing->drain, &switching);
-	if (xt_cpuset_next(&changed, 0) != XT_MAX_CPUS) {
-		for (size_t i = 0; i < members->count; i++)
-			explain_cpus(members, members->all[i], &changed);
-	}
-	/* Such a CPU has no next record to bring its gap, and each part of a capture must show it.
-	 */
-	for (size_t i = 0; members->health.is_losing_records && i < members->count; i++)
-		xt_feed_flush_losses(members->all[i]->feed, members->passed_ns,
-				     tracing->drain.settled_tsc, false);
-	return 0;
-}
-
-uint64_t xt_members_deadline_ns(const struct xt_members *members)
-{
-	uint64_t poll_ns = members->tracing.drain.needs_pass ? 0 : CHECK_INTERVAL_NS;
-
-	if (members->tracing.applied.overwrites)
-		return members->passed_ns + OVERWRITING_CHECK_INTERVAL_NS;
-	for (size_t i = 0; i < members->count; i++)
-		poll_ns = xt_min(poll_ns, members->all[i]->request.poll_ns);
-	return members->count ? members->passed_ns + poll_ns : UINT64_MAX;
-}
-
-int xt_members_work(struct xt_members *members, struct xt_error *err)
-{
-	/* In a PV dom0, reading the clock can be a system call. */
-	uint64_t now_ns = xt_monotonic_ns();
-
-	/* Draining comes first, since the rings fill while we check. */
-	int result = pass_at(members, now_ns, err);
-	if (result == 0 && now_ns - members->checked_ns >= CHECK_INTERVAL_NS)
-		result = pass_and_check(members, err);
-	return result;
-}
-
-/* Drain until Xen has reported what it lost, or has had its chance to. */
-static int settle(struct xt_members *members, struct xt_error *err)
-{
-	uint64_t deadline_ns = xt_monotonic_ns() + SETTLE_NS;
-	int result = pass_and_check(members, err);
-
-	while (result == 0 && xt_drain_may_have_lost(&members->tracing.drain) &&
-	       xt_monotonic_ns() < deadline_ns) {
-		xt_sleep_ns(SETTLE_STEP_NS);
-		result = pass(members, err);
-	}
-	return result;
-}
-
-static void flush_losses(struct xt_members *members, struct xt_member *member, uint64_t now_tsc)
-{
-	const struct xt_drain *drain = &members->tracing.drain;
-
-	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
-		if (drain->cpus[cpu].ring.may_have_lost)
-			xt_feed_mark_gap(member->feed, cpu, XT_GAP_CERTAIN, 0);
-	}
-	xt_feed_flush_losses(member->feed, xt_monotonic_ns(), now_tsc, true);
-}
-
-static int harvest(struct xt_members *members, bool is_last, struct xt_error *err)
-{
-	int result = pass_and_check(members, err);
-
-	return result ? result
-		      : xt_harvest(&members->tracing, &members->all[0]->spool, is_last, err);
-}
-
-static void sync_overwritten(struct xt_members *members)
-{
-	struct xt_error err;
-
-	if (harvest(members, false, &err))
-		send_note_to_all(members, &err);
-}
-
-void xt_members_sync(struct xt_members *members)
-{
-	struct xt_error met_again_at_next_pass;
-
-	if (!members->count)
-		return;
-	if (members->tracing.applied.overwrites) {
-		sync_overwritten(members);
-		return;
-	}
-	settle(members, &met_again_at_next_pass);
-	/* A second pass, so that the settled time is as good as now. */
-	pass(members, &met_again_at_next_pass);
-	for (size_t i = 0; i < members->count; i++) {
-		if (members->all[i]->spool.shape.limit)
-			flush_losses(members, members->all[i], members->tracing.drain.settled_tsc);
-	}
 }
 
 static int remove_member(struct xt_members *members, size_t index, struct xt_error *err)
@@ -303,7 +82,7 @@ struct xt_drained xt_members_drain(struct xt_members *members, int socket)
 		return drained;
 
 	const struct xt_member *member = members->all[index];
-	pass(members, &met_again_at_next_pass);
+	xt_members_pass(members, &met_again_at_next_pass);
 	xt_feed_flush_losses(member->feed, members->passed_ns, drain->settled_tsc, false);
 	drained.newest_tsc = drain->newest_tsc;
 	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
@@ -325,7 +104,7 @@ int xt_members_choose(struct xt_members *members, int socket, const struct xt_do
 		return XT_FAIL(err, EPROTO, "protocol", "this connection has not joined");
 
 	/* The rings may still hold the last records of a domain that is chosen no more. */
-	int result = pass(members, err);
+	int result = xt_members_pass(members, err);
 	if (result == 0)
 		result = xt_member_choose(members->all[index], domains, err);
 	return result ? result : apply_demand(members, err);
@@ -339,11 +118,12 @@ static int drain_for_leaving(struct xt_members *members, const struct xt_member 
 	bool stops = members->count == 1 && !members->leaves_on && !leaves_on;
 
 	if (tracing->applied.overwrites)
-		return harvest(members, true, err);
+		return xt_members_harvest(members, true, err);
 
 	bool will_flush =
 		stops && tracing->features & XT_FEATURE_FLUSH_LOST && !tracing->was_found_on;
-	int result = will_flush ? pass_and_check(members, err) : settle(members, err);
+	int result = will_flush ? xt_members_pass_and_check(members, err)
+				: xt_members_settle(members, err);
 	if (result == 0 && leaves_on) {
 		members->leaves_on = true;
 		xt_demand_add(&members->left_on, &member->request);
@@ -353,7 +133,7 @@ static int drain_for_leaving(struct xt_members *members, const struct xt_member 
 
 	result = xt_tracing_stop(tracing, err);
 	if (result == 0)
-		result = pass(members, err);
+		result = xt_members_pass(members, err);
 	if (result == 0)
 		xt_tracing_trust_counts(tracing);
 	return result;
@@ -369,7 +149,7 @@ int xt_members_leave(struct xt_members *members, int socket, struct xt_error *er
 
 	struct xt_member *member = members->all[index];
 	int result = drain_for_leaving(members, member, err);
-	flush_losses(members, member, members->tracing.drain.newest_tsc);
+	xt_members_flush_losses(members, member, members->tracing.drain.newest_tsc);
 
 	int removed = remove_member(members, index, result ? &second : err);
 	return result ? result : removed;
@@ -380,14 +160,15 @@ static int keep_stale_records(struct xt_members *members, struct xt_member *memb
 			      struct xt_error *err)
 {
 	const struct xt_drain *drain = &members->tracing.drain;
+	struct xt_notes notes = xt_member_borrow_notes(member);
 
-	int result = pass(members, err);
+	int result = xt_members_pass(members, err);
 	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
 		if (drain->cpus[cpu].windows)
 			xt_feed_mark_gap(member->feed, cpu, XT_GAP_UNLESS_COUNTED, 0);
 	}
 	if (result == 0 && member->spool.header->records)
-		xt_note(&(struct xt_notes){ send_note, &member->socket }, "stale-records",
+		xt_note(&notes, "stale-records",
 			"the capture begins with %s records from before it started, and then a marked gap; -D discards those",
 			xt_format_count(member->spool.header->records).text);
 	return result;
@@ -395,7 +176,7 @@ static int keep_stale_records(struct xt_members *members, struct xt_member *memb
 
 static int start_first(struct xt_members *members, struct xt_member *member, struct xt_error *err)
 {
-	struct xt_notes notes = { send_note, &member->socket };
+	struct xt_notes notes = xt_member_borrow_notes(member);
 
 	if (member->request.flags & XT_REQUEST_REJOIN)
 		return 0;
@@ -444,7 +225,7 @@ static int make_way(struct xt_members *members, const struct xt_member *member,
 			"--overwrite needs Xen's buffers to itself, and a capture or `top` is reading them; stop that (see `xentrail sessions`), or give -M instead");
 	/* What the rings hold now is from before the newcomer's time. */
 	if (members->count)
-		return pass(members, err);
+		return xt_members_pass(members, err);
 	return xt_tracing_take(&members->tracing, members->log, members->lock_fd, sizing, err);
 }
 
@@ -464,7 +245,7 @@ static int start_with_states(struct xt_members *members, struct xt_member *membe
 	if (must_ask && needs_states)
 		xt_tracing_log_state(tracing);
 	xt_feed_expect_states(member->feed, true);
-	result = pass_and_check(members, err);
+	result = xt_members_pass_and_check(members, err);
 	xt_feed_expect_states(member->feed, false);
 	return result;
 }
@@ -478,8 +259,8 @@ static int admit(struct xt_members *members, struct xt_member *member, struct xt
 			       "the session and the owner disagree about the host's CPUs");
 	connect_feeds(members);
 	if (member->request.flags & XT_REQUEST_REJOIN)
-		mark_gap_everywhere(members, member->feed, XT_GAP_CERTAIN, 0);
-	explain_cpus(members, member, &all);
+		xt_members_mark_gap_everywhere(members, member->feed, XT_GAP_CERTAIN, 0);
+	xt_members_explain_cpus(members, member, &all);
 
 	int result = members->count == 1 ? start_first(members, member, err) : 0;
 	return result ? result : start_with_states(members, member, err);
