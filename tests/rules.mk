@@ -50,6 +50,10 @@ endif
 $(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
 	$(LINK)
 
+$(BUILD)/bench-chatter: $(call objects,tests/bench/chatter.c $(FORMATS) formats/types/types.c \
+		$(patsubst %,formats/ctf/%.c,class class_xml packet socket tsdl))
+	$(LINK)
+
 # The same program at a fixed address, and with the section by which Go's are known.
 $(BUILD)/lab/lab-probed-fixed: $(call objects,tests/lab/tools/probed.c)
 	$(LINK) -no-pie
@@ -75,7 +79,8 @@ demo lab-shell:
 
 bench:
 	@tests/setup build lab xen bench
-	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/fake-xentrail $(TRACED_BENCHES)
+	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/bench-chatter $(BUILD)/fake-xentrail \
+		$(TRACED_BENCHES)
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 

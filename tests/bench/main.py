@@ -2,7 +2,7 @@
 
 ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
 pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
-overhead, hooks, neighbour (xen-patches).
+overhead, hooks, neighbour (xen-patches); matching (sockets).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import collector
 import idle_agent
+import matching
 import nodes
 import patched
 import reader
@@ -28,7 +29,7 @@ BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
 NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
 # These need no Xen, or boot their own.
 OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
-          patched.neighbour]
+          patched.neighbour, matching.matching]
 
 
 def show(lines: Iterable[str]) -> None:

@@ -73,16 +73,20 @@ class Desk:
         return path
 
     def measure(self, command: Command, stdin: Path | str = os.devnull) -> Cost:
-        """The output is thrown away. GNU time's own memory is too small to hide the command's."""
-        memory = self.folder / "memory"
-        with open(stdin, "rb") as source:
-            began = time.perf_counter()
-            done = subprocess.run(["time", "-o", memory, "-f", "%M", *command], stdin=source,
-                                  stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
-            seconds = time.perf_counter() - began
-        if done.returncode:
-            raise LabError(f"{Path(command[0]).name} failed: {done.stderr.decode()[-500:]}")
-        return Cost(seconds, int(memory.read_text()) * 1024 / 1e6)
+        return measure(command, self.folder, stdin)
+
+
+def measure(command: Command, folder: Path, stdin: Path | str = os.devnull) -> Cost:
+    """The output is thrown away. GNU time's own memory is too small to hide the command's."""
+    memory = folder / "memory"
+    with open(stdin, "rb") as source:
+        began = time.perf_counter()
+        done = subprocess.run(["time", "-o", memory, "-f", "%M", *command], stdin=source,
+                              stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
+        seconds = time.perf_counter() - began
+    if done.returncode:
+        raise LabError(f"{Path(command[0]).name} failed: {done.stderr.decode()[-500:]}")
+    return Cost(seconds, int(memory.read_text()) * 1024 / 1e6)
 
 
 def record_in_lab(path: Path) -> None:
