@@ -147,8 +147,11 @@ static uint32_t check(struct xt_node_stream *stream, const struct xt_packet_even
 	const struct xt_layout *layout =
 		raw->class < classes->count ? classes->layouts[raw->class] : NULL;
 
-	if (!layout || xt_values_decode(stream->scratch, &layout->payload,
-					&(struct xt_payload){ layout->ids[0], raw->payload, 8 }))
+	if (!layout)
+		return 0;
+	if (!xt_payload_surely_fits(&layout->payload, raw->payload) &&
+	    xt_values_decode(stream->scratch, &layout->payload,
+			     &(struct xt_payload){ layout->ids[0], raw->payload, 8 }))
 		return 0;
 	return layout->ids[0];
 }

@@ -19,6 +19,8 @@ MANUALS = {
     ("xentrail", "info"): "xentrail.1", ("xentrail", "report"): "xentrail.1",
     ("xentrail", "dump"): "xentrail.1", ("xentrail", "format"): "xentrail.1",
     ("xentrail", "export"): "xentrail-export.1",
+    ("xentrail", "flows"): "xentrail-flows.1", ("xentrail", "sender"): "xentrail-flows.1",
+    ("xentrail", "receiver"): "xentrail-flows.1",
     ("xentrail", "top"): "xentrail-top.1",
     ("xentrail", "home"): "xentrail-home.1", ("xentrail", "sessions"): "xentrail-home.1",
     ("xentrail", "stop"): "xentrail-home.1",

@@ -36,6 +36,7 @@ static void decode(struct xt_decoder *decoder, const struct xt_layout *layout,
 	struct xt_values direct = { 0 };
 
 	int result = xt_values_decode(&direct, &layout->payload, payload);
+	assert(result == 0 || !xt_payload_surely_fits(&layout->payload, payload->bytes));
 	assert(result == 0 || result == -EBADMSG);
 	if (result == 0)
 		check_values(&direct);

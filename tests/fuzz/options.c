@@ -1,6 +1,7 @@
 /* Any text as the value of each kind of option. What is accepted must survive being respelled. */
 #include <stdlib.h>
 
+#include "dom0/analysis/flows/place.h"
 #include "dom0/cli/formatting.h"
 #include "dom0/store/trace.h"
 #include "formats/base/units.h"
@@ -104,6 +105,16 @@ static void check_mhz(const char *text, struct xt_error *err)
 		assert(mhz == strtoll(text, NULL, 10));
 }
 
+static void check_place(const char *text, struct xt_error *err)
+{
+	struct xt_place place = { 0 };
+
+	if (is_accepted(xt_event_name_parse(text, &place.event, err), err))
+		assert(*place.event.node && text[strlen(place.event.node)] == '@');
+	if (is_accepted(xt_place_set_process(&place, text, err), err))
+		assert(*place.process && strncmp(text, place.node, strlen(place.node)) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = copy_text(data, size);
@@ -117,6 +128,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_instant(text, &err);
 	check_release(text, &err);
 	check_mhz(text, &err);
+	check_place(text, &err);
 	free(text);
 	return 0;
 }

@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include "dom0/analysis/analysis.h"
+#include "dom0/analysis/flows/counterparts.h"
+#include "dom0/analysis/flows/totals.h"
 #include "dom0/export/lines.h"
+#include "dom0/export/surroundings.h"
 #include "dom0/store/foreign.h"
 #include "dom0/store/plugin_path.h"
 #include "formats/base/io.h"
@@ -104,6 +107,36 @@ static void report(const struct xt_trace *trace, const struct xt_lexicon *lexico
 	xt_lineup_release(&lineup);
 }
 
+static void look_at(const struct xt_end *end, struct xt_sieve *sieve)
+{
+	struct xt_surroundings surroundings = { 2, XT_LINES_TEXT };
+	struct xt_counterparts found;
+	struct xt_error err = { 0 };
+	struct xt_end next;
+
+	int result = xt_counterparts_find(&found, end, &(struct xt_event_name){ 0 }, sieve, &err) ||
+		     xt_find_next_step(end, sieve, &next, &err) ||
+		     xt_surroundings_gather(&surroundings, end, sieve, &err);
+	assert(result == 0 && found.count && surroundings.lines.len);
+	xt_surroundings_release(&surroundings);
+}
+
+static void match(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+{
+	struct xt_sieve sieve = { trace, lexicon };
+	struct xt_totals totals = { .most_extremes = 2 };
+	struct xt_error err = { 0 };
+
+	int result = xt_sieve_prepare(&sieve, &err) || xt_totals_gather(&totals, &sieve, &err);
+	assert(result == 0);
+	if (totals.slowest.count) {
+		look_at(&totals.slowest.list->message.send, &sieve);
+		look_at(&totals.slowest.list->message.receive, &sieve);
+	}
+	xt_totals_release(&totals);
+	xt_sieve_release(&sieve);
+}
+
 static void read_recording(const char *folder)
 {
 	struct xt_trace_options options = { .capture = { make_checked_notes(),
@@ -124,6 +157,7 @@ static void read_recording(const char *folder)
 	} else if (trace->tally.records <= MAX_RECORDS) {
 		replay(trace, &lexicon);
 		report(trace, &lexicon);
+		match(trace, &lexicon);
 	}
 	xt_trace_close(trace);
 	xt_inputs_release(&inputs);

@@ -7,6 +7,7 @@
 
 enum {
 	BUCKETS = 2 * XT_MAX_ROUTES,
+	NEIGHBOURS = 8,
 };
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -82,7 +83,14 @@ void xt_routes_release(struct xt_routes *routes)
 
 static struct xt_route **find_bucket(const struct xt_routes *routes, const struct xt_route_key *key)
 {
-	return &routes->buckets[xt_route_key_hash(key, routes->seed) % BUCKETS];
+	struct xt_route_key coarse = *key;
+
+	/* TCP's neighbours are looked for together, so it is quicker if they lie together. */
+	if (key->scope == XT_SOCKET_TCP) {
+		coarse.from /= NEIGHBOURS;
+		coarse.to /= NEIGHBOURS;
+	}
+	return &routes->buckets[xt_route_key_hash(&coarse, routes->seed) % BUCKETS];
 }
 
 struct xt_route *xt_routes_find(struct xt_routes *routes, const struct xt_route_key *key)
