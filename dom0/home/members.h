@@ -1,8 +1,8 @@
 /*
  * The owner's members: the sessions that share the rings
  *
- * This is what the owner decides; owner.c is how it waits and listens. Nothing here waits for
- * a session, so one that is slow, stopped or dead costs the others nothing.
+ * This is what the owner decides, in members.c and passes.c; owner.c is how it waits and listens.
+ * Nothing here waits for a session, so one that is slow, stopped or dead costs the others nothing.
  */
 #pragma once
 

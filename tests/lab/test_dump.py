@@ -103,6 +103,25 @@ def test_what_a_collector_had_consumed_is_there_after_a_panic_of_xen(doomed):
 
 
 @pytest.mark.boot("dom0-crash")
+def test_overwritten_rings_are_whole_in_a_dump(host):
+    """A dump does the host no harm, so this comes before the crash of the same boot."""
+    host.run(PIN)
+    job = host.begin("xentrail record --overwrite -e sched,pv,guest -S 256 /share/live")
+    host.run(f"taskset 1 timeout 3 lab-load faults; {WRITE_MARKS}")
+    path, noted = recover(host)
+    assert "overwritten" in tags(job.stop().checked().err)
+
+    capture = Capture(path)
+    assert (noted, marks(capture), capture.gaps) == ({"dump-ring-full"}, MARKS, [])
+    # Xen went on after the dump, so the recorder has a later part of the same records.
+    ours, theirs = capture.on(0), Capture(host.share / "live").on(0)
+    theirs = theirs[next(place for place, record in enumerate(theirs) if record.tsc):]
+    shared = ours[ours.index(theirs[0]):]
+    assert shared == theirs[:len(shared)] and len(shared) > len(ours) / 2
+    assert int(read_json(path, "info")["snapshot"]["whole_from_tsc"]) >= ours[0].tsc
+
+
+@pytest.mark.boot("dom0-crash")
 def test_a_crash_of_dom0_is_the_last_event_in_its_dump(doomed):
     doomed.run(PIN)
     # With no collector left, nothing is consumed, and the rings must not fill.

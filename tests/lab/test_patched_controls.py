@@ -6,12 +6,14 @@ import time
 from collections import Counter
 
 import pytest
+from hooks import DELIVERY, MAP, SEND, fields, select
 from host import ALL_EVENTS, summary, tags, xenalyze
 from stream import IDLE, LOST
 
 patched = pytest.mark.boot("patched")
 
 VCPU_STATE, HYPERCALL_ENTRY, PV_CLASS = 0x23001, 0x48001, 0x20
+KICKS = 0x804000
 ON, FILTER, OVERWRITE = 1, 2, 4
 
 
@@ -95,6 +97,30 @@ def test_xen_filters_by_the_union_and_each_capture_gets_its_own(host):
     assert 0 in callers(host.capture("everything"))
     assert "filter" in host.info("first")["host"]["xen_features"].split(",")
     assert state(host)[0] == 0
+
+
+@patched
+def test_the_rings_hold_only_what_concerns_a_chosen_domain(host):
+    """A capture is filtered again in dom0, so this reads what Xen wrote while there was none."""
+    web, batch = host.guests["web"], host.guests["batch"]
+    lender = web.start("lab-provoke lend 0")
+    refs = lender.expect(r"refs (\d+ \d+)\n")[1]
+    host.run("xentrail record -x --domain web -S 2048 -T 0.1 "
+             "-e sched.min,dom0op.hypercall,hw.evtchn,mem t")
+    host.run(f"lab-provoke borrow {web.domid} {refs} 1")
+    lender.wait().checked()
+    batch.run("true")
+    host.run("lab-tbuf off; xentrace -X -S 2048 -T 0.1 rings")
+
+    rings = host.capture("rings")
+    assert rings.lost == 0 and callers(rings) == {web.domid}
+    sends = {(send.domain, send.target) for send in map(fields, select(rings.records, SEND))}
+    assert (0, web.domid) in sends and all(web.domid in pair for pair in sends)
+    assert {web.domid in (each.domain, each.source)
+            for each in map(fields, select(rings.records, DELIVERY))} == {True}
+    assert select(rings.records, MAP, domain=0)
+    assert batch.domid in {record.words[0] >> 16 for record in rings.records
+                           if record.event & ~0x300 == 0x21001}
 
 
 @patched
@@ -238,12 +264,30 @@ def test_the_stock_tools_work(host):
 
 
 @pytest.mark.boot("patched-debug")
+def test_xen_refuses_to_resize_rings_that_are_mapped_or_written(host):
+    def is_refused():
+        return "busy" in host.run("lab-tbuf size 8", check=False).err
+
+    host.run("lab-tbuf size 4; lab-tbuf on")
+    assert is_refused()
+    host.run("lab-tbuf off")
+    holder = host.start("lab-tbuf hold")
+    holder.expect("holding")
+    assert is_refused() and state(host)[1] == 4
+    holder.kill_group()
+    assert summary(host.run("xentrail record -S 4 -T 0.1 t").err)[0] > 0
+    assert not is_refused() and state(host)[1] == 8
+
+
+@pytest.mark.boot("patched-debug")
 def test_bad_indices_stop_the_tracing_and_not_xen(host):
     host.run("xentrail record -S 2 -T 0.1 t; xl dmesg -c >/dev/null")
     for damage in "spoil", "overfill":
         host.run(f"lab-tbuf writing; lab-tbuf {damage} 0; lab-tbuf on; taskset 1 true")
         assert state(host)[0] == 0
         assert "bogus" in host.run("xl dmesg -c").out
+    host.run(f"lab-tbuf mask {KICKS}; taskset 2 lab-tbuf kick 1; lab-tbuf reset", timeout=30)
+    assert "trc#1: bogus" in host.run("xl dmesg -c").out
     host.run("lab-tbuf race 2; lab-tbuf off")
     assert "bogus" in host.run("xl dmesg").out
     assert summary(host.run("xentrail record -S 64 -T 0.2 t").err)[0] > 100

@@ -12,6 +12,7 @@
  *   cpus MASK      set the CPU mask
  *   spoil CPU      give a ring an impossible consumer index
  *   overfill CPU   give it indices that are in range, but further apart than its size
+ *   kick CPU       run on CPU: spoil its ring just before Xen sends an IPI under its tasklet lock
  *   race SECONDS   keep writing both kinds and sound ones, and switching on in each mode
  *   steal SECONDS  take records as a second reader would, without the interrupt
  *   scribble SECONDS  write indices and records at random under a patched Xen, in both modes
@@ -191,6 +192,17 @@ static void overfill(const struct rings *rings, struct ring *ring)
 	ring->cons = ahead < limit ? ahead : ahead - limit;
 }
 
+/* Xen takes this request to CPU 0, by a tasklet, before it finds that CPU online. */
+static void spoil_before_kick(xc_interface *xen, const struct rings *rings, struct ring *ring)
+{
+	for (int turn = 0; turn < 50; turn++) {
+		zero(rings);
+		control(xen, XEN_SYSCTL_TBUFOP_enable);
+		ring->cons = 1;
+		xc_cpu_online(xen, 0);
+	}
+}
+
 static void race(xc_interface *xen, const struct rings *rings, double seconds)
 {
 	double end = seconds_now() + seconds;
@@ -273,6 +285,8 @@ static void obey_with_number(xc_interface *xen, const struct rings *rings, const
 		rings->of_cpu[value]->cons = 2 * rings->data_bytes + 2;
 	} else if (strcmp(verb, "overfill") == 0 && value < MAX_CPUS && rings->of_cpu[value]) {
 		overfill(rings, rings->of_cpu[value]);
+	} else if (strcmp(verb, "kick") == 0 && value < MAX_CPUS && rings->of_cpu[value]) {
+		spoil_before_kick(xen, rings, rings->of_cpu[value]);
 	} else if (strcmp(verb, "race") == 0 && rings->of_cpu[0] && rings->of_cpu[1]) {
 		race(xen, rings, (double)value);
 	} else if (strcmp(verb, "cpus") == 0) {
