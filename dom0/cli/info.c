@@ -90,18 +90,28 @@ static int count_contents(struct xt_sieve *sieve, struct contents *contents, str
 	return 0;
 }
 
+static void spell_losses(struct xt_buffer *out, uint64_t lost, uint64_t gaps)
+{
+	xt_buffer_printf(out, "%s", xt_format_count(lost).text);
+	if (gaps)
+		xt_buffer_printf(out, ", and %s %s of unknown size", xt_format_count(gaps).text,
+				 gaps == 1 ? "gap" : "gaps");
+}
+
+/* A guest can claim any number, which must not hide what Xen lost. */
 static void add_losses(struct xt_table *table, const struct xt_trace *trace)
 {
-	const struct xt_tally tally = xt_trace_sum_tallies(trace);
-	uint64_t gaps = tally.gaps + trace->breaks;
+	const struct xt_tally *nodes = &trace->node_counts.tally;
+	struct xt_buffer text = { 0 };
 
+	spell_losses(&text, trace->tally.lost, trace->tally.gaps + trace->breaks);
+	if (nodes->lost || nodes->gaps) {
+		xt_buffer_printf(&text, " by Xen; by the nodes' own count, ");
+		spell_losses(&text, nodes->lost, nodes->gaps);
+	}
 	xt_table_add(table, "Lost");
-	if (gaps)
-		xt_table_add(table, "%s, and %s %s of unknown size",
-			     xt_format_count(tally.lost).text, xt_format_count(gaps).text,
-			     gaps == 1 ? "gap" : "gaps");
-	else
-		xt_table_add(table, "%s", xt_format_count(tally.lost).text);
+	xt_table_add(table, "%s", xt_buffer_borrow_text(&text));
+	xt_buffer_release(&text);
 }
 
 static void add_capture(struct xt_table *table, const struct xt_source *source)

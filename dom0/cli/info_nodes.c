@@ -138,6 +138,9 @@ void xt_info_set_nodes(struct xt_json *json, json_t *root, const struct xt_trace
 		is_complete &= recording->is_complete;
 	}
 	xt_json_set(json, root, "is_complete", json_boolean(is_complete));
+	xt_json_set(json, root, "xen_lost_records", xt_json_count(trace->tally.lost));
+	xt_json_set(json, root, "xen_lost_records_exact",
+		    json_boolean(!trace->tally.gaps && !trace->breaks));
 	xt_json_set(json, root, "lost_records", xt_json_count(tally.lost));
 	xt_json_set(json, root, "lost_records_exact", json_boolean(!tally.gaps && !trace->breaks));
 }

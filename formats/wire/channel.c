@@ -7,6 +7,8 @@ enum {
 	/* With many idle nodes, small buffers matter. A busy channel's grows to the larger. */
 	LEAST_READ_BYTES = 4096,
 	MOST_READ_BYTES = 256 * 1024,
+	/* A peer that feeds us byte by byte must not keep us from the others. */
+	MOST_SHORT_READS = 4,
 };
 
 static ssize_t read_socket(const struct xt_transport *transport, void *data, size_t len)
@@ -92,6 +94,7 @@ int xt_channel_flush(struct xt_channel *channel)
 	return 0;
 }
 
+/* Returns how many bytes came, or an error. */
 static int read_more(struct xt_channel *channel, struct xt_error *err)
 {
 	struct xt_buffer *in = &channel->in;
@@ -110,13 +113,14 @@ static int read_more(struct xt_channel *channel, struct xt_error *err)
 	if (got < 0)
 		return XT_FAIL(err, EPIPE, "closed", "it closed the channel");
 	in->len += got;
-	return got ? 0 : -EAGAIN;
+	channel->received_bytes += got;
+	return got ? (int)got : -EAGAIN;
 }
 
 int xt_channel_receive(struct xt_channel *channel, struct xt_wire_message *message,
 		       struct xt_error *err)
 {
-	for (;;) {
+	for (int short_reads = 0;;) {
 		struct xt_span rest = { channel->in.data, channel->in.len - channel->in_used };
 
 		if (rest.len)
@@ -125,11 +129,13 @@ int xt_channel_receive(struct xt_channel *channel, struct xt_wire_message *messa
 		int result = xt_wire_take(&rest, message, err);
 		if (result == 0)
 			channel->in_used = channel->in.len - rest.len;
-		if (result != -EAGAIN)
+		/* A short read has emptied the stream, so whatever comes after it will wake us. */
+		if (result != -EAGAIN || short_reads == MOST_SHORT_READS)
 			return result;
 		result = read_more(channel, err);
-		if (result)
+		if (result < 0)
 			return result;
+		short_reads += result < LEAST_READ_BYTES;
 	}
 }
 

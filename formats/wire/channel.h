@@ -30,6 +30,7 @@ struct xt_channel {
 	struct xt_transport transport;
 	struct xt_buffer in;
 	size_t in_used;
+	uint64_t received_bytes;
 	struct xt_buffer out;
 	size_t out_sent;
 };

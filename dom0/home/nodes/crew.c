@@ -248,10 +248,16 @@ static uint64_t wait_for_work(struct xt_crew *crew, struct pollfd *own, size_t o
 			      uint64_t deadline_ns)
 {
 	struct pollfd *news = &crew->fds[crew->run_count];
+	uint64_t now_ns = xt_monotonic_ns();
 
 	for (size_t i = 0; i < crew->run_count; i++) {
-		crew->fds[i] = xt_channel_pollfd(&crew->runs[i]->channel);
-		deadline_ns = xt_min(deadline_ns, crew->places[i].due_ns);
+		uint64_t rest_end_ns = xt_allowance_rest_end_ns(&crew->runs[i]->allowance);
+		bool is_resting = rest_end_ns > now_ns;
+
+		crew->fds[i] = is_resting ? (struct pollfd){ -1 }
+					  : xt_channel_pollfd(&crew->runs[i]->channel);
+		deadline_ns =
+			xt_min(deadline_ns, is_resting ? rest_end_ns : crew->places[i].due_ns);
 	}
 	*news = (struct pollfd){ xt_guests_news_fd(crew->plan.guests), POLLIN, 0 };
 	for (size_t i = 0; i < own_count; i++)
@@ -268,8 +274,10 @@ static void serve_runs(struct xt_crew *crew, uint64_t now_ns)
 		struct xt_crew_place *place = &crew->places[i];
 		struct xt_remote *run = crew->runs[i];
 
+		if (xt_allowance_rest_end_ns(&run->allowance) > now_ns)
+			continue;
 		if (crew->fds[i].revents)
-			xt_channel_wake(&run->channel);
+			xt_remote_wake(run);
 		else if (place->due_ns > now_ns && !xt_channel_backlog(&run->channel))
 			continue;
 		place->due_ns = xt_remote_step(run);
@@ -290,11 +298,16 @@ void xt_crew_work(struct xt_crew *crew, struct pollfd *own, size_t own_count, ui
 	uint64_t marks_due_ns = xt_marker_step(&crew->marker, crew->runs, crew->run_count);
 	if (!marks_due_ns)
 		wake_all(crew);
+	crew->plan.ending_count = 0;
 	for (size_t i = 0; i < crew->run_count; i++) {
+		struct xt_remote *run = crew->runs[i];
+
 		/* Somebody else has queued a message. */
-		if (xt_channel_backlog(&crew->runs[i]->channel))
-			xt_channel_flush(&crew->runs[i]->channel);
-		crew->places[i].due_ns = xt_min(crew->places[i].due_ns, crew->runs[i]->deadline_ns);
+		if (xt_channel_backlog(&run->channel))
+			xt_channel_flush(&run->channel);
+		crew->places[i].due_ns = xt_min(crew->places[i].due_ns, run->deadline_ns);
+		crew->plan.ending_count +=
+			run->stage >= XT_STAGE_STOPPING && run->stage <= XT_STAGE_PULLING;
 	}
 
 	uint64_t now_ns = wait_for_work(

@@ -170,24 +170,21 @@ static void lose_channel(struct xt_remote *run)
 	xt_remote_cut(run, err.tag, &err);
 }
 
-static void receive(struct xt_remote *run)
+static void take_messages(struct xt_remote *run, struct xt_turn *turn)
 {
-	size_t bytes = 0;
-
 	run->has_more = false;
-	for (size_t count = 0; xt_channel_is_open(&run->channel); count++) {
+	for (; xt_channel_is_open(&run->channel); turn->messages++) {
+		uint64_t bytes_before = run->channel.received_bytes;
 		struct xt_wire_message message;
 		struct xt_error err;
 
-		run->has_more = count == TURN_MESSAGES || bytes >= TURN_BYTES;
+		run->has_more = turn->messages == TURN_MESSAGES || turn->bytes >= TURN_BYTES;
 		int result =
 			run->has_more ? -EAGAIN : xt_channel_receive(&run->channel, &message, &err);
+		turn->bytes += run->channel.received_bytes - bytes_before;
 		if (result == -EAGAIN)
 			return;
-		if (result == 0) {
-			bytes += message.body.len;
-			result = xt_remote_hear(run, &message, &err);
-		}
+		result = result ?: xt_remote_hear(run, &message, &err);
 		if (result == -EPIPE)
 			lose_channel(run);
 		else if (result == -ENOMEM)
@@ -195,6 +192,24 @@ static void receive(struct xt_remote *run)
 		else if (result)
 			xt_remote_cut(run, "misbehaved", &err);
 	}
+}
+
+static void receive(struct xt_remote *run)
+{
+	struct xt_turn turn = {
+		.was_woken = run->was_woken,
+		.is_pull = run->stage == XT_STAGE_PULLING || run->snapshot.recording,
+	};
+
+	run->was_woken = false;
+	take_messages(run, &turn);
+	xt_allowance_charge(&run->allowance, &turn, xt_monotonic_ns());
+}
+
+void xt_remote_wake(struct xt_remote *run)
+{
+	xt_channel_wake(&run->channel);
+	run->was_woken = true;
 }
 
 static void ask_for_limit(struct xt_remote *run)
@@ -266,6 +281,7 @@ static void pursue_goal(struct xt_remote *run)
 	if (run->stage == XT_STAGE_RUNNING && !run->snapshot.recording) {
 		xt_channel_send_item(&run->channel, XT_WIRE_STOP, NULL);
 		xt_remote_enter(run, XT_STAGE_STOPPING);
+		xt_remote_begin_ending(run);
 	}
 }
 
@@ -281,10 +297,16 @@ static void lose_patience(struct xt_remote *run)
 		xt_remote_end_snapshot(run, "silent");
 		return;
 	}
-	xt_error_set(
-		&err, "silent",
-		"its agent has not answered for %s; see whether the guest is paused, or raise --node-timeout",
-		waited.text);
+	if (run->stage == XT_STAGE_PULLING && run->depot.bytes > run->bytes_before_pull)
+		xt_error_set(
+			&err, "silent",
+			"its agent sends too slowly, or has stopped; see whether the guest is paused, or raise --node-timeout from %s",
+			waited.text);
+	else
+		xt_error_set(
+			&err, "silent",
+			"its agent has not answered for %s; see whether the guest is paused, or raise --node-timeout",
+			waited.text);
 	xt_remote_cut(run, "silent", &err);
 }
 

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "dom0/home/nodes/allowance.h"
 #include "dom0/home/nodes/anchoring.h"
 #include "dom0/home/nodes/echo.h"
 #include "dom0/home/nodes/marks.h"
@@ -75,6 +76,7 @@ struct xt_remote_plan {
 	bool overwrites;
 	uint64_t keep_ns;
 	uint64_t echo_bytes; /* of each run, if it follows and overwrites */
+	size_t ending_count; /* of runs that are stopping or being pulled, and so share home */
 };
 
 /* Fill in the first group, zero the rest, and call it. */
@@ -94,6 +96,8 @@ struct xt_remote {
 	struct xt_token token;
 	struct xt_channel channel;
 	bool has_more; /* it stopped reading, to give the others their turn */
+	bool was_woken;
+	struct xt_allowance allowance;
 	bool has_failed;
 	bool is_homes_fault;
 	struct xt_error error;
@@ -121,7 +125,8 @@ struct xt_remote {
 	uint64_t commit_due_ns;
 	uint64_t pull_began_ns;
 	uint64_t bytes_before_pull;
-	uint64_t pull_credit; /* bytes that the pulls so far may yet bring */
+	uint64_t pull_credit;	/* bytes that the pulls so far may yet bring */
+	uint64_t earning_bytes; /* that may yet earn it time, once it has been told to stop */
 	unsigned int pulls_given_up;
 	struct xt_depot snapshot;
 	uint64_t snapshot_deadline_ns;
@@ -135,6 +140,9 @@ static inline bool xt_remote_has_started(const struct xt_remote *run)
 
 /* Begin, or, for one that has started and is over, resume its pull. */
 void xt_remote_call(struct xt_remote *run, const struct xt_guest *guest);
+
+/* Its channel has woken. Step it next. */
+void xt_remote_wake(struct xt_remote *run);
 
 /* Read, answer and move toward the goal. Returns when it is next due, unless its channel wakes. */
 uint64_t xt_remote_step(struct xt_remote *run);

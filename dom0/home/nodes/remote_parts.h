@@ -24,6 +24,7 @@ int xt_remote_hear_pong(struct xt_remote *run, const struct xt_item *item, struc
 int xt_remote_hear_marks(struct xt_remote *run, const struct xt_item *item, struct xt_error *err);
 
 /* remote_pull.c */
+void xt_remote_begin_ending(struct xt_remote *run);
 void xt_remote_begin_pull(struct xt_remote *run);
 uint64_t xt_remote_step_storing(struct xt_remote *run);
 void xt_remote_end_snapshot(struct xt_remote *run, const char *ending);

@@ -9,8 +9,10 @@
 #define SNAPSHOT_PATIENCE_NS (5 * XT_NS_PER_S)
 /* However much it sends, it gets so many times --node-timeout for a snapshot. */
 #define SNAPSHOT_TIMEOUTS 3
-/* Each byte earns so much more time, so that a trickle cannot hold home for ever: 64 KB/s. */
-#define NS_PER_BYTE 15000
+/* At the end, so much data earns another --node-timeout. So a trickle cannot hold home for long. */
+#define BYTES_PER_TIMEOUT (64 * XT_MIB)
+/* That is shared among the nodes, down to 64 KB/s, which also does for a snapshot. */
+#define MOST_NS_PER_BYTE 15000
 /* Past the limit there may still be packets that carry only counts. */
 #define SLACK_BYTES (64 * XT_KIB + XT_PACKET_HEAD_BYTES * (uint64_t)XT_MAX_VCPUS)
 
@@ -29,6 +31,12 @@ static void ask_for_packets(struct xt_remote *run, uint64_t from)
 	/* A flight recorder goes on making packets while it is pulled. */
 	run->pull_credit = (run->pulls_given_up + 2) * (run->facts.max_bytes + SLACK_BYTES);
 	run->deadline_ns = xt_monotonic_ns() + find_patience(run);
+}
+
+void xt_remote_begin_ending(struct xt_remote *run)
+{
+	/* A follower may get each packet twice. */
+	run->earning_bytes = (1 + run->plan->follows) * (run->facts.max_bytes + SLACK_BYTES);
 }
 
 void xt_remote_begin_pull(struct xt_remote *run)
@@ -87,6 +95,13 @@ int xt_remote_save_echo(struct xt_remote *run, struct xt_error *err)
 		       ?: xt_depot_commit(&run->depot, &run->facts, &run->papers, err);
 }
 
+/* Our own disk's slowness is not the node's. */
+static void excuse_time_since(struct xt_remote *run, uint64_t began_ns)
+{
+	if (run->deadline_ns != UINT64_MAX)
+		run->deadline_ns += xt_monotonic_ns() - began_ns;
+}
+
 static int store(struct xt_remote *run, struct xt_depot *depot, const struct xt_packet *head,
 		 struct xt_span packet, struct xt_error *err)
 {
@@ -99,7 +114,9 @@ static int store(struct xt_remote *run, struct xt_depot *depot, const struct xt_
 	if (head->serial < depot->next_serial)
 		return 0;
 
+	uint64_t began_ns = xt_monotonic_ns();
 	int result = xt_depot_add_packet(depot, head, packet, err);
+	excuse_time_since(run, began_ns);
 	if (result >= 0 || result == -EBADMSG)
 		return result < 0 ? result : 0;
 	if (depot == &run->snapshot) {
@@ -133,6 +150,18 @@ static int hear_fresh(struct xt_remote *run, const struct xt_packet *head, struc
 		       : 0;
 }
 
+static uint64_t earn_time(struct xt_remote *run, uint64_t bytes)
+{
+	uint64_t shared_ns = run->plan->patience_ns / (BYTES_PER_TIMEOUT / XT_KIB) *
+			     xt_max(run->plan->ending_count, 1);
+
+	if (run->snapshot.recording)
+		return bytes * MOST_NS_PER_BYTE;
+	bytes = xt_min(bytes, run->earning_bytes);
+	run->earning_bytes -= bytes;
+	return bytes * xt_min(shared_ns, MOST_NS_PER_BYTE * XT_KIB) / XT_KIB;
+}
+
 /* Only what brings a pull forward earns time. */
 static void extend_deadline(struct xt_remote *run, bool is_fresh, const struct xt_packet *head)
 {
@@ -141,7 +170,7 @@ static void extend_deadline(struct xt_remote *run, bool is_fresh, const struct x
 	if (run->deadline_ns == UINT64_MAX || (is_fresh && run->facts.overwrites) ||
 	    (head->serial < depot->next_serial && (is_fresh || !run->plan->follows)))
 		return;
-	run->deadline_ns = xt_min(run->deadline_ns + (uint64_t)head->bytes * NS_PER_BYTE,
+	run->deadline_ns = xt_min(run->deadline_ns + earn_time(run, head->bytes),
 				  xt_monotonic_ns() + find_patience(run));
 	if (run->snapshot.recording)
 		run->deadline_ns = xt_min(run->deadline_ns, run->snapshot_deadline_ns);
@@ -191,9 +220,7 @@ static bool commit(struct xt_remote *run)
 	xt_item_add_number(&item, "next", run->facts.stored);
 	xt_channel_send_item(&run->channel, XT_WIRE_STORED, &item);
 	run->commit_due_ns = xt_monotonic_ns() + COMMIT_INTERVAL_NS;
-	/* Our own disk's slowness is not the node's. */
-	if (run->deadline_ns != UINT64_MAX)
-		run->deadline_ns += xt_monotonic_ns() - began_ns;
+	excuse_time_since(run, began_ns);
 	return true;
 }
 

@@ -61,6 +61,7 @@ static int hear_welcome(struct xt_remote *run, const struct xt_item *item, struc
 	if (xt_remote_has_started(run)) {
 		xt_channel_send_item(&run->channel, XT_WIRE_RESUME, NULL);
 		xt_remote_enter(run, XT_STAGE_RESUMING);
+		xt_remote_begin_ending(run);
 	} else if (run->pattern) {
 		ask(run, XT_WIRE_LIST, "pattern", run->pattern);
 		xt_remote_enter(run, XT_STAGE_LISTING);

@@ -1,0 +1,28 @@
+/*
+ * An allowance: how much of home's one thread a node may take
+ *
+ * What a node does has a price in time, of several times what it costs home. It may be a second
+ * in debt, and beyond that its channel is left alone until time has paid the excess. Nothing is
+ * lost by that: the node's data waits in its spool.
+ */
+#pragma once
+
+#include "formats/base/common.h"
+
+/* A zeroed one is full. */
+struct xt_allowance {
+	uint64_t paid_up_ns; /* when its debt will be over */
+};
+
+struct xt_turn {
+	uint64_t bytes;
+	uint64_t messages;
+	bool was_woken; /* by the node */
+	bool is_pull;	/* so the node's limit and a deadline bound what it sends */
+};
+
+void xt_allowance_charge(struct xt_allowance *allowance, const struct xt_turn *turn,
+			 uint64_t now_ns);
+
+/* The node is not to be heard before this. */
+uint64_t xt_allowance_rest_end_ns(const struct xt_allowance *allowance);
