@@ -1,4 +1,6 @@
 /* Names and texts in a generated header. */
+#include <ctype.h>
+#include <fnmatch.h>
 #include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,7 +24,19 @@ static const char reserved[] =
 	" return short signed sizeof static static_assert static_cast struct switch template this"
 	" thread_local throw true try typedef typeid typename typeof union unsigned using virtual"
 	" void volatile while xor xor_eq NULL EOF errno stdin stdout stderr unix linux i386 complex"
-	" noreturn ";
+	" noreturn typeof_unqual contract_assert ";
+
+/* The other macros and types that come with a generated header, and their likes to come. */
+static const char *const reserved_patterns[] = {
+	"xt_*",
+	"xentrail_*",
+	"XENTRAIL_*",
+	"?*_t",
+	"?(U)INT@(+([0-9])|_LEAST+([0-9])|_FAST+([0-9])|MAX|PTR)_@(MIN|MAX|WIDTH)",
+	"@(PTRDIFF|SIG_ATOMIC|SIZE|WCHAR|WINT)_@(MIN|MAX|WIDTH)",
+	"@(BIG|LITTLE|PDP)_ENDIAN",
+	"@(BYTE_ORDER|FD_SETSIZE|NFDBITS)",
+};
 
 const char *xt_header_text(struct xt_header *header, const char *format, ...)
 {
@@ -87,17 +101,24 @@ void xt_header_release(struct xt_header *header)
 	xt_arena_release(&header->arena);
 }
 
-static const char *make_safe(struct xt_header *header, const char *name)
+static bool is_reserved(const char *name)
 {
-	size_t len = strlen(name);
 	char word[XT_MAX_NAME_BYTES + 3];
 
+	for (size_t i = 0; i < XT_COUNT(reserved_patterns); i++) {
+		if (fnmatch(reserved_patterns[i], name, FNM_EXTMATCH) == 0)
+			return true;
+	}
 	snprintf(word, sizeof(word), " %s ", name);
+	return strstr(reserved, word);
+}
 
-	bool is_taken = strstr(reserved, word) || strncmp(name, "xt_", strlen("xt_")) == 0 ||
-			strncmp(name, "xentrail_", strlen("xentrail_")) == 0 ||
-			(len > 2 && strcmp(name + len - 2, "_t") == 0);
-	return is_taken ? xt_header_text(header, "%s_", name) : name;
+static const char *make_safe(struct xt_header *header, const char *name)
+{
+	/* These are the compiler's, whatever follows. */
+	if (name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1])))
+		return xt_header_text(header, "arg%s", name);
+	return is_reserved(name) ? xt_header_text(header, "%s_", name) : name;
 }
 
 static const char *name_case(struct xt_header *header, const struct xt_member *choices,

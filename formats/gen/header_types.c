@@ -75,6 +75,9 @@ static void claim_member(struct xt_header *header, const char *path, const char 
 			 const struct xt_member *member)
 {
 	xt_header_claim(header, xt_header_text(header, "%s.%s", path, name), member);
+	/* One of our own constants would replace it. */
+	if (!strpbrk(name, "abcdefghijklmnopqrstuvwxyz"))
+		xt_header_claim(header, name, header);
 }
 
 static void add_padding(const struct xt_member *padding, const char *name, struct xt_buffer *out)

@@ -195,6 +195,8 @@ def header(tmp_path, xml, *options, name="my-events.xml"):
     ('<event name="a"><field name="pid" type="u8"/><field name="arg_pid" type="u8"/></event>',
      "one name"),
     ('<event name="a"><field name="new" type="u8"/><field name="new_" type="u8"/></event>', "in C"),
+    ('<enum name="e" type="u8"><value name="x" value="1"/></enum>'
+     '<event name="a"><field name="MY_EVENTS_E_X" type="e"/></event>', "MY_EVENTS_E_X in C"),
     ("", "no <event>"),
 ])
 def test_what_cannot_be_a_tracepoint_is_refused(tmp_path, xml, said):
@@ -209,6 +211,29 @@ def trace_own(installed, tmp_path, xml, calls):
     subprocess.run(["cc", *STRICT, *INCLUDES, "own.c", f"{installed['ROOT']}/lib/libxentrail.a"],
                    cwd=tmp_path, check=True)
     return Traced(tmp_path / "out", tmp_path / "a.out")
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-xc"], ["c++", "-xc++"]], ids=" ".join)
+def test_a_field_may_have_any_name_that_the_compiler_or_the_header_has(tmp_path, compiler):
+    command = [*compiler, "-D_GNU_SOURCE", *INCLUDES, "-"]
+    seen = subprocess.check_output([*command, "-E", "-P", "-dD"], input='#include "shop.h"',
+                                   text=True)
+    names = sorted({"_Bool", "_Atomic", *re.findall(r"\b_*[A-Za-z]\w{0,50}\b", seen)})
+    assert {"UINT64_MAX", "__GNUC__", "memcpy"} < set(names)
+    run = header(tmp_path, "".join(
+        f'<event name="e{number}"><field name="{name}" type="u8"/><struct name="own_struct">'
+        f'<field name="{name}" type="string"/></struct></event>'
+        for number, name in enumerate(names)))
+    assert run.status == 0, run.err
+    subprocess.run([*command, "-fsyntax-only"], input=run.out, text=True, check=True)
+
+
+def test_a_field_that_is_renamed_in_c_is_recorded_under_its_own_name(installed, tmp_path):
+    traced = trace_own(installed, tmp_path, '<event name="a"><struct name="s">'
+                       '<field name="UINT64_MAX" type="u8"/><field name="_Bool" type="u8"/>'
+                       '</struct></event>',
+                       "trace_a(&(struct a_s){ .UINT64_MAX_ = 1, .arg_Bool = 2 });")
+    assert traced.contents() == [("a", {"s": {"UINT64_MAX": 1, "arg_Bool": 2}})]
 
 
 def test_a_string_of_negative_length_is_counted_and_not_read(installed, tmp_path):
