@@ -22,27 +22,36 @@ CROWDS = (25, 50, 125, 250)
 UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
+def parse_rate(printed: str) -> float:
+    size, seconds = printed.split()
+    return int(size) / float(seconds) / 1e6
+
+
 def pull(machine: Machine) -> Iterator[str]:
     guest = machine.create_guest("source", memory=512, cpus="2").wait_for_boot()
     start_agent(guest, "fake-agent")
-    rates: dict[str, list[float]] = {"bare vchan": [], "bare, into a file": [], "pulling": []}
+    rates: dict[str, list[float]] = {
+        "bare vchan": [], "the file alone": [], "bare, into a file": [], "pulling": []}
     for _ in range(PULL_RUNS):
+        rates["the file alone"].append(parse_rate(
+            machine.run(f"rm -rf out; lab-vchan store bare {PULL_MIB} && rm bare").out))
         for name, file in (("bare vchan", ""), ("bare, into a file", "bare")):
             guest.start(f"lab-vchan serve {RING_BYTES} {PULL_MIB}").expect("ready")
-            size, seconds = machine.run(f"lab-vchan read {guest.domid} {file}").out.split()
-            rates[name].append(int(size) / float(seconds) / 1e6)
-        said = machine.run(f"rm -rf bare out; xentrail record -v -e sched.min --on source "
+            rates[name].append(parse_rate(machine.run(f"lab-vchan read {guest.domid} {file}").out))
+        said = machine.run(f"rm bare; xentrail record -v -e sched.min --on source "
                            f"-p kprobe:burst --max-data {PULL_MIB}M -T 8 out").err
         mib, amount, unit = re.findall(r"pulled ([\d.]+) MiB in ([\d.]+) (\S+)", said)[0]
         rates["pulling"].append(float(mib) * 2**20 / (float(amount) * UNITS_S[unit]) / 1e6)
     guest.destroy()
 
     yield f"{PULL_MIB} MiB from a guest, in MB/s; median of {PULL_RUNS}"
-    bare = statistics.median(rates["bare vchan"])
+    medians = {name: statistics.median(each) for name, each in rates.items()}
     for name, each in rates.items():
-        ratio = statistics.median(each) / bare
-        yield (f"  {name:18} {statistics.median(each):5.0f} ({min(each):.0f} to {max(each):.0f})  "
+        ratio = medians[name] / medians["bare vchan"]
+        yield (f"  {name:18} {medians[name]:5.0f} ({min(each):.0f} to {max(each):.0f})  "
                f"{ratio:.2f} x  " + f"target 0.5 x: {verdict(ratio >= 0.5)}" * (name == "pulling"))
+    for name in "the file alone", "bare, into a file":
+        yield f"  pulling is {medians['pulling'] / medians[name]:.2f} x {name}"
 
 
 def bounds(machine: Machine) -> Iterator[str]:

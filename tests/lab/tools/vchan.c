@@ -3,6 +3,7 @@
  *
  *   lab-vchan serve RING_BYTES MIB     in the guest
  *   lab-vchan read DOMID [FILE]        in dom0; prints bytes and seconds
+ *   lab-vchan store FILE MIB           the same for the file alone, with no vchan
  */
 #include <fcntl.h>
 #include <libxenvchan.h>
@@ -59,11 +60,28 @@ static int take(const char *domain, const char *file)
 	return 0;
 }
 
+static int store(const char *file, long mib)
+{
+	int fd = open(file, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+
+	memset(piece, 1, sizeof(piece));
+
+	double began = seconds_now();
+	for (long left = mib << 20; left > 0; left -= sizeof(piece)) {
+		if (write(fd, piece, sizeof(piece)) != sizeof(piece))
+			die(file);
+	}
+	printf("%ld %f\n", mib << 20, seconds_now() - began);
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 4 && strcmp(argv[1], "serve") == 0)
 		return serve(number(argv[2]), number(argv[3]));
 	if (argc >= 3 && strcmp(argv[1], "read") == 0)
 		return take(argv[2], argv[3]);
-	die_of_usage("serve RING_BYTES MIB | read DOMID [FILE]");
+	if (argc == 4 && strcmp(argv[1], "store") == 0)
+		return store(argv[2], number(argv[3]));
+	die_of_usage("serve RING_BYTES MIB | read DOMID [FILE] | store FILE MIB");
 }
