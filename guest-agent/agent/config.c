@@ -27,6 +27,7 @@ void xt_config_init(struct xt_config *config)
 		.max_bytes = 256 * XT_MIB,
 		.buffer_bytes = 2 * XT_MIB,
 		.program_buffer_bytes = 4 * XT_MIB,
+		.program_prefault_bytes = 128 * XT_MIB,
 		.keep_abandoned_ns = XT_NS_PER_S * 3600 * 24,
 		.spool = "/var/lib/xentrail",
 		.sockets = XT_PROGRAM_SOCKETS,
@@ -121,6 +122,11 @@ int xt_config_set_program_buffer(struct xt_config *config, const char *value, st
 			  err);
 }
 
+static int set_program_prefault(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	return parse_size(value, 0, XT_GIB, &config->program_prefault_bytes, err);
+}
+
 static int set_keep_abandoned(struct xt_config *config, const char *value, struct xt_error *err)
 {
 	return xt_parse_duration(value, XT_NS_PER_S, &config->keep_abandoned_ns, err);
@@ -157,6 +163,7 @@ static const struct key {
 	{ "keep-abandoned", set_keep_abandoned },
 	{ "spool", set_spool },
 	{ "program-buffer-size", xt_config_set_program_buffer },
+	{ "program-prefault", set_program_prefault },
 	{ "program-sockets", set_sockets },
 };
 

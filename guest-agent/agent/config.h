@@ -17,9 +17,10 @@ struct xt_config {
 	bool allows_pointers;
 	bool allows_uprobe_offsets;
 	int home;
-	uint64_t max_bytes;	       /* of one run */
-	uint64_t buffer_bytes;	       /* of the kernel's ring, for each run and vCPU */
-	uint64_t program_buffer_bytes; /* for each run, process and vCPU */
+	uint64_t max_bytes;		 /* of one run */
+	uint64_t buffer_bytes;		 /* of the kernel's ring, for each run and vCPU */
+	uint64_t program_buffer_bytes;	 /* for each run, process and vCPU */
+	uint64_t program_prefault_bytes; /* for each run */
 	uint64_t keep_abandoned_ns;
 	char spool[PATH_MAX];
 	char sockets[PATH_MAX];

@@ -173,6 +173,7 @@ static int print_config(const struct xt_config *config)
 	printf("buffer-size = %ju\n", (uintmax_t)config->buffer_bytes);
 	printf("keep-abandoned = %jus\n", (uintmax_t)(config->keep_abandoned_ns / XT_NS_PER_S));
 	printf("program-buffer-size = %ju\n", (uintmax_t)config->program_buffer_bytes);
+	printf("program-prefault = %ju\n", (uintmax_t)config->program_prefault_bytes);
 	printf("program-sockets = %s\n", config->sockets);
 	printf("spool = %s", config->spool);
 	return xt_agent_print("\n");

@@ -54,8 +54,10 @@ static void become_child(void)
 	library.has_thread = false;
 	library.is_listening = false;
 	if (xt_grace_restart() && library.providers) {
+		library.is_forking = true;
 		xt_listener_start(&library);
 		xt_listener_await(&library);
+		library.is_forking = false;
 	}
 	unlock();
 	restore_state(state);

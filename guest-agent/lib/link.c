@@ -8,6 +8,10 @@
 
 #include "guest-agent/lib/ring_writer.h"
 
+enum {
+	POPULATE_FOR_WRITING = 23, /* MADV_POPULATE_WRITE, which older headers lack */
+};
+
 static void dispose(struct xt_retiree *retiree)
 {
 	struct xt_link *link = (struct xt_link *)retiree;
@@ -101,6 +105,22 @@ static bool offer(struct xt_link *link, struct xentrail_provider *providers)
 	return is_sent;
 }
 
+/* So that writers take no page faults. They begin with a lane's first blocks, and return to them.
+ */
+static void prefault(const struct xt_ring *ring, uint32_t lane, uint32_t block_count)
+{
+	size_t page_bytes = sysconf(_SC_PAGESIZE);
+	uint8_t *first = (uint8_t *)xt_ring_slots(ring, lane, 0);
+	const uint8_t *end = first + (size_t)block_count * ring->block_bytes;
+
+	first -= (uintptr_t)first % page_bytes;
+	if (madvise(first, end - first, POPULATE_FOR_WRITING) == 0 || errno != EINVAL)
+		return;
+	/* Before Linux 5.14. Reading shared memory maps it for writing too. */
+	for (const volatile uint8_t *page = first; page < end; page += page_bytes)
+		(void)*page;
+}
+
 static void map_ring(struct xt_link *link, const struct xt_answer *answer, int fd)
 {
 	struct xt_ring ring = {
@@ -109,6 +129,8 @@ static void map_ring(struct xt_link *link, const struct xt_answer *answer, int f
 		.overwrites = le16toh(answer->flags) & XT_ANSWER_OVERWRITES,
 		.has_tsc = le16toh(answer->flags) & XT_ANSWER_HAS_TSC,
 	};
+	uint32_t block_count =
+		xt_min(le16toh(answer->flags) / XT_ANSWER_PREFAULT_BLOCK, XT_RING_BLOCKS);
 
 	if (link->ring.memory || xt_ring_bytes(&ring) > SIZE_MAX / 2)
 		return;
@@ -117,6 +139,8 @@ static void map_ring(struct xt_link *link, const struct xt_answer *answer, int f
 		return;
 	/* The session has the events, and a core would be larger by every untouched page. */
 	madvise(ring.memory, xt_ring_bytes(&ring), MADV_DONTDUMP);
+	for (uint32_t lane = 0; block_count && lane < ring.lane_count; lane++)
+		prefault(&ring, lane, block_count);
 	link->ring = ring;
 }
 

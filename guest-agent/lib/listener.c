@@ -75,6 +75,8 @@ static void add_link(struct listener *listener, const struct sockaddr_un *addres
 	}
 	if (listener->link_count < MOST_LINKS)
 		*place = xt_link_open(address);
+	if (*place && listener->library->is_forking)
+		(*place)->troubles = XT_OFFER_IS_FORKING;
 	listener->link_count += *place != NULL;
 }
 

@@ -22,6 +22,7 @@ struct xt_library {
 	bool has_thread;
 	bool is_listening; /* from the thread's start until it ends, or finds that it cannot */
 	bool must_end;
+	bool is_forking; /* a new child waits for its sessions */
 	struct sockaddr_un door;
 	socklen_t door_len;
 	struct xt_link *links;

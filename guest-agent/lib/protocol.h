@@ -35,6 +35,7 @@ enum {
 	XT_OFFER_HAS_TSC = 1 << 0,
 	XT_OFFER_WENT_ON = 1 << 1,    /* without waiting any longer for the last answer */
 	XT_OFFER_CANNOT_MAP = 1 << 2, /* or has no memory for something else */
+	XT_OFFER_IS_FORKING = 1 << 3, /* so it should not be asked to prefault */
 };
 
 struct xt_offer_head {
@@ -45,6 +46,8 @@ struct xt_offer_head {
 enum {
 	XT_ANSWER_HAS_TSC = 1 << 0,
 	XT_ANSWER_OVERWRITES = 1 << 1,
+	/* Times the number of each lane's first blocks that the program is to prefault. */
+	XT_ANSWER_PREFAULT_BLOCK = 1 << 8,
 };
 
 /* It is sent up to the last of the classes that were offered. */

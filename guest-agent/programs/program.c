@@ -88,6 +88,16 @@ static int make_ring(struct xt_program *program, bool overwrites)
 	return fd;
 }
 
+static void plan_prefault(struct xt_program *program, uint64_t most_bytes)
+{
+	const struct xt_ring *ring = &program->ring;
+
+	/* Many a child soon ends, or executes another program. */
+	if (!(program->troubles & XT_OFFER_IS_FORKING))
+		program->prefault_blocks =
+			xt_min(most_bytes / ring->lane_count / ring->block_bytes, XT_RING_BLOCKS);
+}
+
 static int send_answer(const struct xt_program *program, struct xt_answer *answer, size_t count,
 		       int ring_fd)
 {
@@ -98,7 +108,8 @@ static int send_answer(const struct xt_program *program, struct xt_answer *answe
 
 	answer->version = htole16(XT_PROGRAM_PROTOCOL);
 	answer->flags = htole16((program->ring.has_tsc ? XT_ANSWER_HAS_TSC : 0) |
-				(program->ring.overwrites ? XT_ANSWER_OVERWRITES : 0));
+				(program->ring.overwrites ? XT_ANSWER_OVERWRITES : 0) |
+				program->prefault_blocks * XT_ANSWER_PREFAULT_BLOCK);
 	answer->lane_count = htole32(program->ring.lane_count);
 	answer->block_bytes = htole32(program->ring.block_bytes);
 	if (ring_fd >= 0) {
@@ -168,7 +179,7 @@ static int receive_offer(struct xt_program *program, char *text, struct xt_error
 	return count < 0 ? XT_FAIL(err, EBADMSG, "bad-program", "it broke the protocol") : count;
 }
 
-int xt_program_answer(struct xt_program *program, bool overwrites, xt_offer_judge *judge,
+int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt_offer_judge *judge,
 		      void *context, struct xt_error *err)
 {
 	char text[XT_OFFER_MAX_BYTES];
@@ -179,9 +190,12 @@ int xt_program_answer(struct xt_program *program, bool overwrites, xt_offer_judg
 	if (count < 0)
 		return count == -EAGAIN ? 0 : count;
 	if (judge_events(program, text, count, judge, context, &answer) && !program->lanes) {
-		ring_fd = make_ring(program, overwrites);
+		ring_fd = make_ring(program, terms.overwrites);
 		if (ring_fd < 0)
 			return XT_FAIL_ERRNO(err, "no-memory", "the agent cannot make its buffers");
+		/* `xentrail-agent mark` writes one event, and ends. */
+		if (strcmp(text, XT_MARK_NAME) != 0 || count > 1)
+			plan_prefault(program, terms.prefault_bytes);
 	}
 
 	int result = 0;

@@ -21,6 +21,7 @@ struct xt_program {
 
 	struct xt_ring ring;
 	struct xt_lane_reader *lanes; /* NULL until an event is wanted */
+	uint32_t prefault_blocks;     /* in each lane */
 	uint64_t called_time;
 	uint64_t lost;
 
@@ -37,8 +38,20 @@ void xt_program_destroy(struct xt_program *program);
 /* Returns a class, or XT_NOT_WANTED. */
 typedef uint16_t xt_offer_judge(void *context, const struct xt_offered_event *event);
 
+/* What a new ring is to be like. */
+struct xt_ring_terms {
+	bool overwrites;
+	uint64_t prefault_bytes; /* at most */
+};
+
+static inline uint64_t xt_program_prefault_bytes(const struct xt_program *program)
+{
+	return (uint64_t)program->prefault_blocks * program->ring.block_bytes *
+	       program->ring.lane_count;
+}
+
 /* Answer an offer, if one has come. Returns 0; -EPIPE if it has hung up; or another error. */
-int xt_program_answer(struct xt_program *program, bool overwrites, xt_offer_judge *judge,
+int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt_offer_judge *judge,
 		      void *context, struct xt_error *err);
 
 /* Make a record's payload in @room, with the common fields. Its length, or 0 if it is not valid. */

@@ -13,6 +13,7 @@ enum {
 	MOST_PROGRAMS = 8192,
 	SHARES_IN_WHOLE = 2, /* of which a user other than root may have one */
 	OWN_FILES = 128,
+	PREFAULT_SHARES_IN_MEMORY = 32,
 	IN_TURN = 64,
 	CALL_POLL_MS = 5,
 };
@@ -41,8 +42,11 @@ static int watch(const struct xt_roll *roll, int fd, struct xt_program *program)
 
 int xt_roll_open(struct xt_roll *roll, struct xt_error *err)
 {
+	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	struct rlimit files = { 0 };
 
+	roll->prefault_bytes = xt_min(roll->setup->config->program_prefault_bytes,
+				      memory_bytes / PREFAULT_SHARES_IN_MEMORY);
 	xt_allow_many_files();
 	getrlimit(RLIMIT_NOFILE, &files);
 	/* A program takes a descriptor, and at first another for its knock. */
@@ -60,6 +64,7 @@ int xt_roll_open(struct xt_roll *roll, struct xt_error *err)
 
 void xt_roll_remove(struct xt_roll *roll, size_t place)
 {
+	roll->prefault_bytes += xt_program_prefault_bytes(roll->programs[place]);
 	xt_program_destroy(roll->programs[place]);
 	roll->programs[place] = roll->programs[--roll->count];
 }
@@ -128,9 +133,12 @@ void xt_roll_dismiss(struct xt_roll *roll, struct xt_program *program, const str
 static void answer(struct xt_roll *roll, struct xt_program *program)
 {
 	const struct xt_notes *notes = &roll->setup->notes;
+	const struct xt_ring_terms terms = { roll->overwrites, roll->prefault_bytes };
+	uint64_t had_bytes = xt_program_prefault_bytes(program);
 	struct xt_error err;
 
-	int result = xt_program_answer(program, roll->overwrites, roll->judge, roll->context, &err);
+	int result = xt_program_answer(program, terms, roll->judge, roll->context, &err);
+	roll->prefault_bytes -= xt_program_prefault_bytes(program) - had_bytes;
 	if (result == -EPIPE)
 		hang_up(program);
 	else if (result)

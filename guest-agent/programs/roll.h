@@ -17,7 +17,8 @@ struct xt_roll {
 	struct xt_program **programs;
 	size_t count;
 	size_t most;
-	unsigned int noted; /* a bit for each kind of trouble */
+	uint64_t prefault_bytes; /* that are left to give */
+	unsigned int noted;	 /* a bit for each kind of trouble */
 };
 
 int xt_roll_open(struct xt_roll *roll, struct xt_error *err);

@@ -16,7 +16,7 @@ from targets import verdict
 from xenlab import BUILD, LabError
 
 PROGRAMS = BUILD / "programs"
-RUNS = 5
+RUNS = 9
 # Events of each thread, and MiB for each CPU. The first is so short that neither drops any.
 MODES = {"discard": (100_000, 32), "overwrite": (2_000_000, 4)}
 DISABLED_EVENTS = 300_000_000
@@ -104,21 +104,28 @@ def measure_ours(folder: Path, mode: str, arguments: list[object]) -> Cost:
     return parse_cost(printed, node["discarded"])
 
 
+def judge(pairs_ns: list[tuple[float, float]]) -> str:
+    """The machine's speed drifts, so each of our runs is held against LTTng's just before it."""
+    theirs, ours = map(statistics.median, zip(*pairs_ns))
+    ratio = statistics.median(our_ns / their_ns for their_ns, our_ns in pairs_ns)
+    return f"{theirs:6.1f} {ours:6.1f}  {ratio:.2f} x {verdict(ratio <= 0.5):6}"
+
+
 def compare(lttng: Lttng, folder: Path, mode: str, payload: str, threads: int) -> str:
     arguments = [payload, threads, MODES[mode][0]]
     runs = [(lttng.measure(mode, arguments), measure_ours(folder, mode, arguments))
             for _ in range(RUNS)]
     if mode == "discard" and any(cost.discarded for pair in runs for cost in pair):
         raise LabError(f"events were dropped, which is cheaper than writing them: {runs}")
-    theirs, ours = (statistics.median(pair[side].warm_ns for pair in runs) for side in (0, 1))
-    cold = [statistics.median(pair[side].cold_ns for pair in runs) for side in (0, 1)]
-    return (f"  {mode:10} {payload:8} {threads:7} {theirs:6.1f} {ours:6.1f}  {ours / theirs:.2f} x "
-            f"{verdict(ours <= theirs / 2):6} {cold[0]:12.1f} {cold[1]:6.1f}")
+    first = judge([(theirs.cold_ns, ours.cold_ns) for theirs, ours in runs])
+    second = judge([(theirs.warm_ns, ours.warm_ns) for theirs, ours in runs])
+    return f"  {mode:10} {payload:8} {threads:7} {first}   {second}"
 
 
 def tracepoints() -> Iterator[str]:
     yield f"ns of a thread's CPU time for each event; median of {RUNS} (target: 0.5 x)"
-    yield "  mode       payload  threads  LTTng   ours           first pass: LTTng   ours"
+    yield f"  {'':28} {'first pass':31}second pass"
+    yield "  mode       payload  threads" + f"{'  LTTng   ours':31}" * 2
     with scratch() as folder, contextlib.closing(Lttng(folder)) as lttng:
         for mode in MODES:
             for payload in "numbers", "request":

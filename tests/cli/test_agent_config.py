@@ -22,8 +22,8 @@ def test_it_prints_settings_that_it_reads_again(tmp_path):
     assert printed.splitlines() == [
         "allow = tracepoint,kprobe", "follow-pointers = yes", "uprobe-offsets = no", "home = 7",
         "max-data = 67108864", "buffer-size = 2097152", "keep-abandoned = 86400s",
-        "program-buffer-size = 4194304", "program-sockets = /run/xentrail-agent",
-        "spool = /var/my spool"]
+        "program-buffer-size = 4194304", "program-prefault = 134217728",
+        "program-sockets = /run/xentrail-agent", "spool = /var/my spool"]
     assert check(tmp_path, printed).out == printed
 
 

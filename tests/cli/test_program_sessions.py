@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from fake_guests import Guests
@@ -184,4 +186,18 @@ def test_an_owner_can_forbid_them(node):
     assert refused.tags == ["probe-not-allowed"]
     home = node.begin("-p kprobe:steady")
     assert Run("xentrail-agent", "mark", "x", env=node.env).tags == ["no-session"]
+    node.end(home)
+
+
+def resident_mib(program):
+    status = Path(f"/proc/{program.pid}/status").read_text()
+    return round(int(re.search(r"RssShmem:\s+(\d+)", status)[1]) / 1024)
+
+
+def test_a_sessions_processes_together_prefault_no_more_than_is_allowed(node):
+    cpus = os.sysconf("SC_NPROCESSORS_CONF")
+    node.settings += f"program-buffer-size = 2M\nprogram-prefault = {3 * cpus}M\n"
+    home = node.begin("-p event:drill.say")
+    programs = [node.echo().program for _ in range(3)]
+    assert [resident_mib(program) for program in programs] == [2 * cpus, cpus, 0]
     node.end(home)

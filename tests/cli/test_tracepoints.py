@@ -65,6 +65,11 @@ def test_writing_makes_no_system_call(out):
     assert traced.node["events"] + traced.node["discarded"] == 100_001
 
 
+def test_writing_takes_no_page_faults_but_in_the_child_of_a_fork(out):
+    parent, child = map(int, Traced(out, DRILL, "faults", 30_000).out.split())
+    assert parent < 20 < child
+
+
 def test_the_last_events_of_a_crash_survive_and_the_torn_one_is_counted(out):
     traced = Traced(out, DRILL, "crash", 1000, status=128 + signal.SIGSEGV)
     assert (traced.tally(), traced.node["discarded"]) == (1000, 1)

@@ -8,6 +8,7 @@
  *   sealed N                    under a filter that kills it at any system call
  *   bulk BYTES...               an event of each length
  *   family                      closes its files, forks and executes itself
+ *   faults N                    the page faults that N events cost it, and then a child
  *   echo                        an event for each line of its input, and 0 or 1 for "enabled"
  *   as UID COMMAND...           becomes that user, and executes it
  */
@@ -20,6 +21,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -230,6 +232,26 @@ static int raise_family(char **argv)
 	return status;
 }
 
+static void print_faults(uint32_t writer)
+{
+	struct rusage before;
+	struct rusage after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	write_numbers(writer);
+	getrusage(RUSAGE_THREAD, &after);
+	printf("%ld\n", after.ru_minflt - before.ru_minflt);
+	fflush(stdout);
+}
+
+static int count_faults(void)
+{
+	print_faults(0);
+	if (fork() == 0)
+		print_faults(1);
+	return wait_for_children();
+}
+
 static int echo(void)
 {
 	char line[256];
@@ -268,6 +290,8 @@ int main(int argc, char **argv)
 		return count(number(argv[2]), number(argv[3]));
 	if (strcmp(mode, "storm") == 0)
 		return storm();
+	if (strcmp(mode, "faults") == 0)
+		return count_faults();
 	if (strcmp(mode, "crash") == 0)
 		return crash();
 	if (strcmp(mode, "survive") == 0)
