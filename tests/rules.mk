@@ -29,10 +29,11 @@ include tests/fuzz/rules.mk tests/programs/rules.mk
 .PHONY: host-programs host-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
-	$(LINK) $(call libraries,cmocka jansson libzstd libelf) -ldl -lm
+	$(LINK) $(call libraries,cmocka jansson libzstd libelf libdw) -ldl -lm
 
 $(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,printer scene sentry))
 $(BUILD)/unit/mailbox: $(call objects,$(call cli,mailbox))
+$(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/probes/sockets/stack*.c))
 
 $(BUILD)/unit/tracing: $(call objects,guest-agent/programs/lane_reader.c \
 	$(patsubst %,guest-agent/lib/%.c,grace ring_writer routes write))

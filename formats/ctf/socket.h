@@ -70,7 +70,7 @@ extern const char *const xt_socket_calls[XT_SOCKET_CALLS];
 struct xt_socket_frame {
 	uint64_t address;
 	const char *function; /* these two are empty if they are not known */
-	const char *file;
+	const char *file;     /* if @line is 0, "PROGRAM+0xADDRESS" */
 	uint32_t line;
 };
 
