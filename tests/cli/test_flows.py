@@ -22,7 +22,8 @@ def tiers(tmp_path):
     back, store = tcp(web, db, (30000, 400000), (40001, 5432))
     curl.comm, front.comm, store.comm = "curl", "nginx", "postgres"
     back = back.used_by(comm="nginx", pid=9, stack=STACK)
-    legs = [(curl, front), (back, store), (store, back), (back, store), (store, back), (front, curl)]
+    legs = [(curl, front), (back, store), (store, back), (back, store), (store, back),
+            (front, curl)]
     for request in range(2):
         for number, (sender, receiver) in enumerate(legs):
             time = (10 * request + number) * MS
@@ -222,7 +223,8 @@ def test_each_message_is_an_arrow_in_perfetto(tiers):
             for field in (47, 48):
                 for raw in event[field]:
                     arrows.setdefault(struct.unpack("<Q", raw), {})[field] = packet[8][0]
-    assert sorted(arrow[48] - arrow[47] for arrow in arrows.values()) == [100 * US] * 11 + [700 * US]
+    lengths = sorted(arrow[48] - arrow[47] for arrow in arrows.values())
+    assert lengths == [100 * US] * 11 + [700 * US]
     messages = [each for each in Trace(tiers).instants["alpha/d2 db/d2v0 events"]
                 if each[0] == "message"]
     assert messages[0] == ("message", 1100 * US, {"comm": "postgres", "pid": 9, "bytes": 101})

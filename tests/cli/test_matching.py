@@ -143,6 +143,14 @@ def test_sockets_that_cannot_be_told_apart_are_not_linked(web, db, match):
     assert [time for time, _, reason in matched.unlinked if reason == "unplaced"] == [0, 1, 3, 4]
 
 
+def test_origins_that_are_each_near_a_third_are_not_linked(web, db, match):
+    client, server = tcp(web, db, (100, 200))
+    server.receive(0, 1)
+    client.used_by(socket=client.socket + 1, sent=client.sent + 50).send(1)
+    server.used_by(peer=server.peer - 1, read=client.sent + 50).receive(2)
+    assert match().links == []
+
+
 def test_a_send_that_was_lost_is_said_to_be(web, db, match):
     client, server = tcp(web, db)
     client.send(0)

@@ -16,10 +16,12 @@ HEAD = ("tid:u32 pid:u32 comm:string protocol:u8 call:u8 flags:u8 local:string l
         "remote:string remote_port:u16 socket:u64 peer:u64 first:u64 bytes:u32 hash:u32 took:u64 "
         "blur:u32")
 RECEIVE_HEAD = HEAD + "".join(f" {name}:u64" for name in WAITS)
-STACK_XML = ('<field name="_stack" type="u16" hidden="true"/><sequence name="stack" length="_stack">'
-             '<struct><field name="address" type="u64"/><field name="function" type="string"/>'
-             '<field name="file" type="string"/><field name="line" type="u32"/></struct></sequence>')
-KINDS = (("socket.send", HEAD + " payload:bytes"), ("socket.receive", RECEIVE_HEAD + " payload:bytes"),
+STACK_XML = (
+    '<field name="_stack" type="u16" hidden="true"/><sequence name="stack" length="_stack">'
+    '<struct><field name="address" type="u64"/><field name="function" type="string"/>'
+    '<field name="file" type="string"/><field name="line" type="u32"/></struct></sequence>')
+KINDS = (("socket.send", HEAD + " payload:bytes"),
+         ("socket.receive", RECEIVE_HEAD + " payload:bytes"),
          ("shop.note", "tid:u32 pid:u32 comm:string text:string"))
 
 Frame = tuple[int, str, str, int]

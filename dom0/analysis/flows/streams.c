@@ -36,6 +36,8 @@ struct side {
 	uint16_t run;
 	uint16_t local_port;
 	uint16_t remote_port;
+	uint64_t socket;
+	uint64_t peer;
 	uint64_t lowest; /* of the positions that it has had */
 	uint64_t beyond;
 };
@@ -249,6 +251,23 @@ static void link_with_peeks(struct xt_streams *streams, struct held *send)
 	}
 }
 
+/* Only numbers that were set by hand, or a lie, give two connections nearly the same origins. */
+static bool is_of_another_socket(const struct stream *stream, const struct xt_end *end)
+{
+	const struct side *own = &stream->sides[end->is_receive];
+	const struct side *other = &stream->sides[!end->is_receive];
+
+	if (own->is_seen &&
+	    (own->local_port != end->local_port || own->remote_port != end->remote_port))
+		return true;
+	if (end->protocol != XT_SOCKET_TCP)
+		return false;
+	if (own->is_seen)
+		return own->socket != end->socket || own->peer != end->peer;
+	return other->is_seen && !(xt_origins_are_near(end->peer, other->socket) &&
+				   xt_origins_are_near(other->peer, end->socket));
+}
+
 /*
  * Find the end that @new goes after in its queue, or NULL for the front. Returns
  * XT_UNLINKED_REASONS if it may join, and else why not.
@@ -259,9 +278,7 @@ static enum xt_unlinked admit(const struct held *new, struct held **before)
 	const struct xt_end *end = &new->end;
 	size_t steps = 0;
 
-	/* Only numbers that were set by hand, or a lie, give two sockets the same origins. */
-	if (side->is_seen &&
-	    (side->local_port != end->local_port || side->remote_port != end->remote_port))
+	if (is_of_another_socket(new->stream, end))
 		return XT_UNLINKED_UNPLACED;
 	if (xt_end_peeks(end))
 		return XT_UNLINKED_REASONS;
@@ -285,6 +302,8 @@ static void widen(struct side *side, const struct held *new)
 	side->run = new->end.run;
 	side->local_port = new->end.local_port;
 	side->remote_port = new->end.remote_port;
+	side->socket = new->end.socket;
+	side->peer = new->end.peer;
 	if (!xt_end_peeks(&new->end))
 		side->beyond = xt_max(side->beyond, find_beyond(new));
 }
