@@ -89,10 +89,23 @@ static void print_lines(const struct xt_surroundings *surroundings)
 	}
 }
 
+/* In `dump`, with all its numbers and its stack, it would fill several lines of a terminal. */
+static void add_short_line(struct xt_buffer *lines, const struct xt_trace *trace,
+			   const struct xt_end *end)
+{
+	struct xt_end_text name = xt_end_name(trace, end);
+	struct xt_end_text call = xt_end_spell_call(end);
+
+	xt_text_escape(lines, name.text, strlen(name.text), XT_TEXT_FOR_TERMINAL);
+	xt_buffer_printf(lines, "  thread %" PRIu32 "  ", end->tid);
+	xt_text_escape(lines, call.text, strlen(call.text), XT_TEXT_FOR_TERMINAL);
+	xt_buffer_printf(lines, "\n");
+}
+
 static int print_in_full(const struct xt_steps *steps, const struct xt_counterparts *step,
 			 struct xt_error *err)
 {
-	struct xt_surroundings surroundings = { steps->context, XT_LINES_TEXT };
+	struct xt_surroundings surroundings = { steps->context, XT_LINES_TEXT, add_short_line };
 	const struct xt_end *other = xt_counterparts_borrow(step, 0);
 
 	int result = xt_surroundings_gather(&surroundings, other, steps->sieve, err);

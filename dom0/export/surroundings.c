@@ -5,6 +5,7 @@
 struct looking {
 	struct xt_surroundings *surroundings;
 	const struct xt_end *end;
+	const struct xt_trace *trace;
 	struct xt_liner *liner;
 	uint64_t second; /* in cycles */
 	size_t line_count;
@@ -51,7 +52,10 @@ static void hear(void *context, const struct xt_glimpse *glimpse)
 		surroundings->own_line = looking->line_count;
 		looking->has_met_end = true;
 	}
-	xt_liner_add(looking->liner, glimpse->event, &surroundings->lines);
+	if (glimpse->end && surroundings->add_end)
+		surroundings->add_end(&surroundings->lines, looking->trace, glimpse->end);
+	else
+		xt_liner_add(looking->liner, glimpse->event, &surroundings->lines);
 	looking->line_count++;
 	if (looking->has_met_end)
 		looking->is_over =
@@ -66,6 +70,7 @@ int xt_surroundings_gather(struct xt_surroundings *surroundings, const struct xt
 	struct looking looking = {
 		surroundings,
 		end,
+		sieve->trace,
 		xt_liner_create(sieve->trace, sieve->lexicon, surroundings->style),
 		(uint64_t)sieve->trace->cpu_khz * 1000,
 	};

@@ -8,10 +8,13 @@ enum {
 	XT_MAX_CONTEXT = 1000,
 };
 
-/* Fill in the first two, and zero the rest. */
+/* Fill in the first three, and zero the rest. */
 struct xt_surroundings {
 	size_t context; /* so many events are wanted on each side */
 	enum xt_line_style style;
+	/* If there is one, it appends the line of a send or a receive. */
+	void (*add_end)(struct xt_buffer *lines, const struct xt_trace *trace,
+			const struct xt_end *end);
 
 	struct xt_buffer frames; /* for xt_socket_take_frame() */
 	struct xt_buffer payload;
