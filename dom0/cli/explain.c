@@ -89,7 +89,12 @@ static void print_caution(void *context, const struct xt_error *caution)
 
 static int print_text(const struct xt_explanation *explanation, const char *verdict)
 {
+	struct xt_buffer lead_up = { 0 };
+
 	xt_print_line("%s", verdict);
+	xt_explanation_add_lead_up(&lead_up, explanation);
+	if (lead_up.len)
+		xt_print_line("%s", xt_buffer_borrow_text(&lead_up));
 	putchar('\n');
 	print_end(explanation->trace, "From", explanation->link->send);
 	print_end(explanation->trace, "To", explanation->link->receive);
@@ -98,6 +103,8 @@ static int print_text(const struct xt_explanation *explanation, const char *verd
 	int result = print_parts(explanation);
 	xt_explanation_list_cautions(explanation,
 				     &(struct xt_notes){ print_caution, &(size_t){ 0 } });
+	result = lead_up.failed ? -ENOMEM : result;
+	xt_buffer_release(&lead_up);
 	return result;
 }
 
@@ -157,32 +164,55 @@ static void add_caution(void *context, const struct xt_error *caution)
 	xt_json_set(&document->json, object, "text", xt_json_text(caution->text));
 }
 
-static int print_json(const struct xt_explanation *explanation, const char *verdict)
+static json_t *make_parts(struct xt_json *json, const struct xt_explanation *explanation,
+			  const struct xt_path *path)
 {
-	const struct xt_trace *trace = explanation->trace;
-	const struct xt_path *path = explanation->path;
-	struct document document = { 0 };
-	struct xt_json *json = &document.json;
-	json_t *root = xt_link_json(json, trace, explanation->link);
-	json_t *parts = xt_json_set(json, root, "parts", json_array());
-	json_t *largest = json_null();
+	json_t *parts = json_array();
 	uint64_t sum = 0;
 
-	/* Rounding the running sum, and not each part, keeps them adding up to the latency. */
+	/* Rounding the running sum, and not each part, keeps them adding up to the whole. */
 	for (const struct xt_part *part = path->parts; part < path->parts + path->part_count;
 	     part++) {
-		uint64_t before = xt_latency_to_ns(trace, (int64_t)sum);
+		uint64_t before = xt_latency_to_ns(explanation->trace, (int64_t)sum);
 
 		sum += part->cycles;
 
-		int64_t ns = (int64_t)(xt_latency_to_ns(trace, (int64_t)sum) - before);
-		json_t *object =
-			xt_json_append(json, parts, make_part(json, explanation, part, ns));
-		if (part == xt_explanation_find_culprit(explanation))
-			largest = json_incref(object);
+		int64_t ns = (int64_t)(xt_latency_to_ns(explanation->trace, (int64_t)sum) - before);
+		xt_json_append(json, parts, make_part(json, explanation, part, ns));
 	}
-	xt_json_set(json, root, "largest", largest);
+	return parts;
+}
+
+static json_t *make_lead_up(struct xt_json *json, const struct xt_explanation *explanation)
+{
+	const struct xt_trace *trace = explanation->trace;
+	const struct xt_lead_up *lead_up = explanation->lead_up;
+
+	if (!lead_up->receive.serial)
+		return json_null();
+
+	json_t *object = json_object();
+	xt_json_set(json, object, "receive", xt_end_json(json, trace, &lead_up->receive));
+	xt_json_set(json, object, "duration_ns",
+		    json_integer(xt_latency_to_ns(trace, (int64_t)lead_up->cycles)));
+	xt_json_set(json, object, "parts", make_parts(json, explanation, &lead_up->path));
+	return object;
+}
+
+static int print_json(const struct xt_explanation *explanation, const char *verdict)
+{
+	const struct xt_path *path = explanation->path;
+	const struct xt_part *culprit = xt_explanation_find_culprit(explanation);
+	struct document document = { 0 };
+	struct xt_json *json = &document.json;
+	json_t *root = xt_link_json(json, explanation->trace, explanation->link);
+	json_t *parts = xt_json_set(json, root, "parts", make_parts(json, explanation, path));
+
+	xt_json_set(json, root, "largest",
+		    culprit ? json_incref(json_array_get(parts, culprit - path->parts))
+			    : json_null());
 	xt_json_set(json, root, "verdict", xt_json_text(verdict));
+	xt_json_set(json, root, "lead_up", make_lead_up(json, explanation));
 	document.cautions = xt_json_set(json, root, "cautions", json_array());
 	xt_explanation_list_cautions(explanation, &(struct xt_notes){ add_caution, &document });
 	return xt_json_print(json, root);
@@ -211,12 +241,16 @@ static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_
 
 	const struct xt_link link = xt_message_borrow_link(&message);
 	struct xt_path path = { 0 };
-	result = xt_path_trace(sieve->trace, sieve->lexicon, &link, &path, err);
+	struct xt_lead_up lead_up = { 0 };
+	result = xt_path_trace(sieve->trace, sieve->lexicon, &link, &path, err)
+			 ?: xt_lead_up_trace(sieve, link.send, &lead_up, err);
 	xt_reading_end_progress(reading);
 	if (result == 0 &&
-	    print_path(&(struct xt_explanation){ sieve->trace, &link, &path }, reading->as_json))
+	    print_path(&(struct xt_explanation){ sieve->trace, &link, &path, &lead_up },
+		       reading->as_json))
 		result = XT_FAIL_MEMORY(err);
 	xt_path_release(&path);
+	xt_path_release(&lead_up.path);
 	return result;
 }
 

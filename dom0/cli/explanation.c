@@ -109,6 +109,17 @@ const struct xt_part *xt_explanation_find_culprit(const struct xt_explanation *e
 		       : NULL;
 }
 
+static void add_main_holder(struct xt_buffer *out, const struct xt_explanation *explanation,
+			    const struct xt_part *part)
+{
+	if (!part->holder_count || part->holders->cycles <= (uint64_t)part->cycles / 2)
+		return;
+	xt_buffer_printf(out, part->kind == XT_PART_PAUSED ? " " : ", ");
+	if (part->holders->cycles < (uint64_t)part->cycles)
+		xt_buffer_printf(out, "mostly ");
+	xt_explanation_add_holder(out, explanation, part, part->holders);
+}
+
 void xt_explanation_add_verdict(struct xt_buffer *out, const struct xt_explanation *explanation)
 {
 	const struct xt_trace *trace = explanation->trace;
@@ -124,15 +135,33 @@ void xt_explanation_add_verdict(struct xt_buffer *out, const struct xt_explanati
 	else if (part->side != XT_SIDE_NONE)
 		xt_buffer_printf(out, "%s ", xt_explanation_borrow_place(explanation, part));
 	xt_buffer_printf(out, "%s", wordings[part->kind].verdict);
-	if (part->holder_count && part->holders->cycles > (uint64_t)part->cycles / 2) {
-		xt_buffer_printf(out, part->kind == XT_PART_PAUSED ? " " : ", ");
-		if (part->holders->cycles < (uint64_t)part->cycles)
-			xt_buffer_printf(out, "mostly ");
-		xt_explanation_add_holder(out, explanation, part, part->holders);
-	}
+	add_main_holder(out, explanation, part);
 	xt_buffer_printf(out, ": %s of the message's %s.",
 			 xt_format_latency(trace, part->cycles).text,
 			 xt_format_latency(trace, xt_link_latency(explanation->link)).text);
+}
+
+void xt_explanation_add_lead_up(struct xt_buffer *out, const struct xt_explanation *explanation)
+{
+	const struct xt_trace *trace = explanation->trace;
+	const struct xt_lead_up *lead_up = explanation->lead_up;
+	const struct xt_part *part = xt_path_find_largest(&lead_up->path, NULL);
+
+	if (!part || (int64_t)lead_up->cycles <= xt_link_latency(explanation->link))
+		return;
+	xt_buffer_printf(out, "Before that, %s took %s from its receive at %s to this send.",
+			 xt_end_spell_process(trace, &lead_up->receive).text,
+			 xt_format_cycles(lead_up->cycles, trace->cpu_khz).text,
+			 xt_end_name(trace, &lead_up->receive).text);
+	if (part->kind == XT_PART_UNACCOUNTED)
+		return;
+	xt_buffer_printf(out, " For %s of it, ", xt_format_latency(trace, part->cycles).text);
+	if (part->kind == XT_PART_ASLEEP || part->kind == XT_PART_BUSY)
+		xt_buffer_printf(out, "its vCPU %s", part->kind == XT_PART_BUSY ? "ran" : "slept");
+	else
+		xt_buffer_printf(out, "it %s", wordings[part->kind].verdict);
+	add_main_holder(out, explanation, part);
+	xt_buffer_printf(out, ".");
 }
 
 static bool is_notable(const struct xt_explanation *explanation, double cycles)

@@ -217,8 +217,11 @@ static int find_slowest(struct xt_sieve *sieve, struct xt_message *message, stru
 
 	int result = xt_require_traffic(sieve, err) ?: xt_totals_gather(&totals, sieve, err);
 	if (result == 0 && !totals.slowest.count)
-		result = XT_FAIL(err, ENOENT, "no-messages",
-				 "no message has both its ends in the trace; record both nodes");
+		result = XT_FAIL(
+			err, ENOENT, "no-messages", "%s",
+			sieve->trace->from_time || sieve->trace->to_time < sieve->trace->end_time
+				? "no message has an end in that range; `xentrail flows` lists some"
+				: "no message has both its ends in the trace; record both nodes");
 	if (result == 0)
 		*message = totals.slowest.list->message;
 	xt_totals_release(&totals);

@@ -373,6 +373,49 @@ def test_a_link_by_order_is_said_to_be_one(tmp_path):
     assert "inferred" in explain(write_traffic(tmp_path, web, db))["tags"]
 
 
+def reply(folder, xen, *lose_at, sends=(310,)):
+    """db has a request at 25, and answers it much later."""
+    web, db = talker("web", WEB), talker("db", DB)
+    client, server = tcp(web, db)
+    client.send(ns(12))
+    receive(server, **PROMPT)
+    for ms in sends:
+        server.send(ns(ms), took=MS)
+        receive(client, at=ms + 5, asked=13)
+    for ms in lose_at:
+        db.lose(ns(ms), 3)
+    return "--process", "client", write_traffic(folder, web, db, xen=xen and xen.capture())
+
+
+@pytest.mark.parametrize("story, part, words", [
+    ("30 sleep, 300 wait, 301 run", "asleep", "For 270.00 ms of it, its vCPU slept."),
+    ("30 off, 300 wait, 301 run", "offline", "For 270.00 ms of it, it was offline"),
+    ("295 wait, 296 run", "busy", "For 283.00 ms of it, its vCPU ran."),
+])
+def test_a_late_reply_that_travels_quickly_has_a_lead_up(tmp_path, story, part, words):
+    place = reply(tmp_path, quiet(db=f"16 wait, 18 run, {story}, 320 sleep"))
+    answer = explain(*place)
+    lead_up, parts = answer["lead_up"], answer["lead_up"]["parts"]
+    assert (answer["latency_ns"], lead_up["receive"]["event"]) == (ns(6), "db@0.025000000")
+    assert sum(each["duration_ns"] for each in parts) == lead_up["duration_ns"] == ns(284)
+    assert max(parts, key=lambda each: each["duration_ns"])["part"] == part
+    line = xentrail("explain", *place).out.splitlines()[1]
+    assert "db:server[9] took 284.00 ms from its receive at db@0.025000000" in line
+    assert words in line
+
+
+def test_a_lead_up_needs_a_receive_just_before_and_no_loss_since(tmp_path):
+    assert explain(*reply(tmp_path / "a", None))["lead_up"]["parts"][0]["part"] == "unaccounted"
+    assert explain(*reply(tmp_path / "b", None, sends=(200, 310)))["lead_up"] is None
+    assert explain(*reply(tmp_path / "c", None, 100))["lead_up"] is None
+    assert "Before" not in xentrail("explain", *reply(tmp_path / "d", None, sends=(27,))).out
+
+
+def test_an_empty_range_is_not_taken_for_a_missing_node(tmp_path):
+    run = xentrail("explain", "--from", "500ms", message(tmp_path, quiet()))
+    assert (run.status, run.tags) == (1, ["no-messages"]) and "in that range" in run.err
+
+
 def test_what_has_no_message_is_refused(tmp_path):
     web, db = talker("web", WEB), talker("db", DB)
     tcp(web, db)[0].send(MS)

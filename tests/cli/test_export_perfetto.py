@@ -5,32 +5,12 @@ from collections import Counter, defaultdict
 
 import pytest
 from programs import SAMPLES, described, xentrail
+from protobuf import decode
 from stream import (BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, loss, packed, record, window)
 
 ENTRY, EXIT, HLT, SWITCH = 0x81001, 0x81102, 0x82013, 0x2800A
 BEGIN, END, INSTANT, COUNTER = 1, 2, 3, 4
 INTEL_CPUID, INTEL_HLT = 10, 12
-
-
-def take_varint(data, at):
-    number = shift = 0
-    while True:
-        number, at, shift = number | (data[at] & 0x7F) << shift, at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return number, at
-
-
-def decode(data):
-    """The values of each field of a message, by its number."""
-    fields, at = defaultdict(list), 0
-    while at < len(data):
-        key, at = take_varint(data, at)
-        value, at = (8, at) if key & 7 == 1 else take_varint(data, at)
-        if key & 7:
-            assert key & 7 in (1, 2) and at + value <= len(data)
-            value, at = data[at:at + value], at + value
-        fields[key >> 3].append(value)
-    return fields
 
 
 class Trace:

@@ -1,14 +1,14 @@
 """`xentrail flows`, `sender` and `receiver`; and sockets in `info` and in Perfetto's trace."""
 
 import shlex
-import struct
 import subprocess
 
 import pytest
 
 from programs import BUILD, SAMPLES, xentrail
+from protobuf import read_arrows
 from recordings import MS, SECOND, START, US
-from test_export_perfetto import Trace, decode
+from test_export_perfetto import Trace
 from traffic import Talker, tcp, udp, write_traffic
 
 STACK = [(0x401000, "ask_db", "app.c", 41), (0x7F0000001234, "", "", 0)]
@@ -91,6 +91,7 @@ def test_the_other_end_has_its_stack_payload_and_neighbours(tiers):
     text = xentrail("sender", *place).out
     assert "    ask_db  app.c:41\n    0x7f0000001234\n" in text and "\x1b" not in text
     assert [line[2] for line in text.splitlines()[-3:]] == [" ", ">", " "]
+    assert "  > web@0.011000000  thread 9  write of 101 bytes, tcp " in text
 
 
 def test_receiver_takes_the_most_recent_send(tiers):
@@ -217,14 +218,8 @@ def test_info_reports_a_receive_before_its_send_only_beyond_the_bound(tmp_path):
 
 
 def test_each_message_is_an_arrow_in_perfetto(tiers):
-    arrows = {}
-    for packet in map(decode, decode(xentrail("export", "--perfetto", tiers).raw_out)[1]):
-        for event in map(decode, packet[11]):
-            for field in (47, 48):
-                for raw in event[field]:
-                    arrows.setdefault(struct.unpack("<Q", raw), {})[field] = packet[8][0]
-    lengths = sorted(arrow[48] - arrow[47] for arrow in arrows.values())
-    assert lengths == [100 * US] * 11 + [700 * US]
+    arrows = read_arrows(xentrail("export", "--perfetto", tiers).raw_out)
+    assert sorted(end - start for start, end in arrows) == [100 * US] * 11 + [700 * US]
     messages = [each for each in Trace(tiers).instants["alpha/d2 db/d2v0 events"]
                 if each[0] == "message"]
     assert messages[0] == ("message", 1100 * US, {"comm": "postgres", "pid": 9, "bytes": 101})

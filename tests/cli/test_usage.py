@@ -21,6 +21,7 @@ MANUALS = {
     ("xentrail", "export"): "xentrail-export.1",
     ("xentrail", "flows"): "xentrail-flows.1", ("xentrail", "sender"): "xentrail-flows.1",
     ("xentrail", "receiver"): "xentrail-flows.1",
+    ("xentrail", "explain"): "xentrail-explain.1",
     ("xentrail", "top"): "xentrail-top.1",
     ("xentrail", "home"): "xentrail-home.1", ("xentrail", "sessions"): "xentrail-home.1",
     ("xentrail", "stop"): "xentrail-home.1",

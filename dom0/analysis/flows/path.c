@@ -108,8 +108,9 @@ static void put_in_order(struct xt_path *path)
 	}
 }
 
-int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
-		  const struct xt_link *link, struct xt_path *path, struct xt_error *err)
+int xt_path_walk(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+		 const struct xt_link *link, void (*go_back)(struct xt_walk *),
+		 struct xt_path *path, struct xt_error *err)
 {
 	struct xt_backdrop backdrop = { 0 };
 	struct xt_walk walk = { link, &backdrop, trace->cpu_khz, path, link->receive->time };
@@ -121,7 +122,7 @@ int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon
 	int result = xt_backdrop_gather(trace, lexicon, link, &backdrop, err);
 	if (result == 0) {
 		if (link->send->host != link->receive->host || xt_link_latency(link) > 0)
-			walk_back(&walk);
+			go_back(&walk);
 		/* Something is left only if the receive seems to come before its send. */
 		xt_walk_step(&walk, link->send->began, (struct xt_charge){ XT_PART_UNACCOUNTED },
 			     NULL);
@@ -132,6 +133,12 @@ int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon
 	}
 	xt_backdrop_release(&backdrop);
 	return walk.lacked_memory ? XT_FAIL_MEMORY(err) : result;
+}
+
+int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+		  const struct xt_link *link, struct xt_path *path, struct xt_error *err)
+{
+	return xt_path_walk(trace, lexicon, link, walk_back, path, err);
 }
 
 void xt_path_release(struct xt_path *path)
