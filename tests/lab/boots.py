@@ -108,6 +108,9 @@ BOOTS = {
     # Xen with xen-patches, and two idle PV guests. CPU 2 is free for a PVH guest.
     "patched": Boot(prepare_patched, {"xen": "4.17-patched", **PATCHED}),
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **PATCHED}),
+    # As "network".
+    "patched-network": Boot(prepare_network,
+                            {"xen": "4.17-patched", "xen_options": "dom0_max_vcpus=1"}),
     # Assertions on, and buffers of 2 pages that have been filling since Xen started.
     "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
     # Each is crashed by its one scenario.

@@ -1,15 +1,19 @@
 """What people type at the stock xentrace today works as typed, and xenalyze reads the result."""
 
+import contextlib
 import re
 import time
 
 import pytest
 from host import ALL_EVENTS, read_json, summary, tags, xenalyze
 from stream import Capture
+from tiers import browsing
 from xenlab.paths import PROJECT
 
 SCHED, PV = 0x2, 0x20
 EMULATED_LEAST_HZ = 1e9
+BOOTS_OF_PAGES = {"xentrail-nodes.1": "agents", "xentrail-flows.1": "network",
+                  "xentrail-explain.1": "network"}
 
 
 def check_capture(host, result, name):
@@ -135,7 +139,7 @@ def test_runstates_agree_with_what_xen_accounts(host):
 
 
 def with_its_boot(page):
-    boot = "agents" if page.name == "xentrail-nodes.1" else "busy"
+    boot = BOOTS_OF_PAGES.get(page.name, "busy")
     return pytest.param(page, id=page.name, marks=pytest.mark.boot(boot))
 
 
@@ -146,5 +150,6 @@ def test_the_examples_in_the_manual_run(host, page):
         host.run(f"echo '{settings}' >agent.conf")
     examples = re.findall(r"^\.Dl (.*)$", text, re.MULTILINE)
     assert examples
-    for example in examples:
-        assert tags(host.run(example).err) <= {"armed", "recorded", "filter-in-dom0"}
+    with browsing(host) if host.network else contextlib.nullcontext():
+        for example in examples:
+            assert tags(host.run(example).err) <= {"armed", "recorded", "filter-in-dom0"}

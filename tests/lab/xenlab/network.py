@@ -84,6 +84,10 @@ class Network:
         # Without -u it keeps the libraries that dom0 has, and is using.
         self._machine.run(f"cd / && cpio -id <{self._share(fill)}")
 
+    def install_web(self) -> None:
+        """Give dom0 nginx and curl."""
+        self._install(_web)
+
     def create_guest(self, name: str, web: bool = False, **settings: object) -> Guest:
         """As Machine.create_guest(), with an interface. With `web` it has nginx and curl."""
         self._stations.setdefault(name, len(self._stations) + 1)
