@@ -48,7 +48,7 @@ static void add_row(struct xt_table *table, const struct xt_explanation *explana
 
 static int print_parts(const struct xt_explanation *explanation)
 {
-	const struct xt_path *path = explanation->path;
+	const struct xt_message_path *path = explanation->path;
 	uint64_t bound = xt_link_bound(explanation->link);
 	struct xt_table table = { "rrll" };
 	bool has_estimates = false;
@@ -165,7 +165,7 @@ static void add_caution(void *context, const struct xt_error *caution)
 }
 
 static json_t *make_parts(struct xt_json *json, const struct xt_explanation *explanation,
-			  const struct xt_path *path)
+			  const struct xt_message_path *path)
 {
 	json_t *parts = json_array();
 	uint64_t sum = 0;
@@ -201,7 +201,7 @@ static json_t *make_lead_up(struct xt_json *json, const struct xt_explanation *e
 
 static int print_json(const struct xt_explanation *explanation, const char *verdict)
 {
-	const struct xt_path *path = explanation->path;
+	const struct xt_message_path *path = explanation->path;
 	const struct xt_part *culprit = xt_explanation_find_culprit(explanation);
 	struct document document = { 0 };
 	struct xt_json *json = &document.json;
@@ -240,7 +240,7 @@ static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_
 		return result == XT_INQUIRY_HAS_LISTED ? 0 : result;
 
 	const struct xt_link link = xt_message_borrow_link(&message);
-	struct xt_path path = { 0 };
+	struct xt_message_path path = { 0 };
 	struct xt_lead_up lead_up = { 0 };
 	result = xt_path_trace(sieve->trace, sieve->lexicon, &link, &path, err)
 			 ?: xt_lead_up_trace(sieve, link.send, &lead_up, err);

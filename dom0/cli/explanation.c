@@ -81,6 +81,8 @@ const char *xt_explanation_borrow_domain(const struct xt_explanation *explanatio
 
 const char *xt_part_label(const struct xt_part *part)
 {
+	if (part->kind == XT_PART_KERNEL && part->side == XT_SIDE_SENDER)
+		return "the sender's kernel";
 	return wordings[part->kind].label;
 }
 
@@ -195,7 +197,7 @@ static void caution_of_link(const struct xt_explanation *explanation,
 static void caution_of_xen(const struct xt_explanation *explanation,
 			   const struct xt_notes *cautions)
 {
-	const struct xt_path *path = explanation->path;
+	const struct xt_message_path *path = explanation->path;
 	struct xt_label unseen = xt_format_cycles(path->unseen_cycles, explanation->trace->cpu_khz);
 
 	if (path->spans_loss)
@@ -216,7 +218,7 @@ static void caution_of_xen(const struct xt_explanation *explanation,
 static void caution_of_guest(const struct xt_explanation *explanation,
 			     const struct xt_notes *cautions)
 {
-	const struct xt_path *path = explanation->path;
+	const struct xt_message_path *path = explanation->path;
 
 	if (path->lacks_arrival)
 		xt_note(cautions, "unknown-arrival",

@@ -7,7 +7,7 @@
 struct xt_explanation {
 	const struct xt_trace *trace;
 	const struct xt_link *link;
-	const struct xt_path *path;
+	const struct xt_message_path *path;
 	const struct xt_lead_up *lead_up;
 };
 

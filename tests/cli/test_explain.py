@@ -127,6 +127,27 @@ def test_a_prompt_message_has_each_part_in_order(tmp_path):
     assert (answer["clock_bound_ns"], answer["tags"]) == (0, set())
 
 
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_the_way_out_of_the_sender_is_in_its_kernel(tmp_path, is_patched):
+    xen = quiet(web="9 run, 11 wait, 12 run, 14 sleep", dom0="12.5 wait, 13 run, 17 sleep")
+    if is_patched:
+        xen.signal(12.5, WEB, DOM0)
+    mark = "" if is_patched else "~"
+    assert explain(message(tmp_path, xen, sent=(10, 10.5)))["path"][:3] == [
+        ("web", "call", 0.5), ("web", f"{mark}kernel", 1), ("web", f"{mark}cpu-wait", 1)]
+
+
+def test_the_sends_in_one_packet_arrive_together(tmp_path):
+    web, db = talker("web", WEB), talker("db", DB)
+    client, server = tcp(web, db)
+    for ms in 10, 11, 12:
+        client.send(ns(ms))
+    receive(server, size=30, **PROMPT)
+    out = write_traffic(tmp_path, web, db, xen=quiet().capture())
+    answer = explain("--event", "web@0.011", out)
+    assert answer["tags"] == set() and ("dom0", "~backend", 3) in answer["path"]
+
+
 def test_a_server_that_sleeps(tmp_path):
     xen = quiet(db="16 wait, 18 run, 20 sleep, 300 wait, 301 run, 310 sleep")
     out = message(tmp_path, xen, at=306, asked=305, arrived=19, woken=302, resumed=303)

@@ -6,6 +6,7 @@
 
 #include "dom0/analysis/analysis.h"
 #include "dom0/analysis/flows/counterparts.h"
+#include "dom0/analysis/flows/path_lead_up.h"
 #include "dom0/analysis/flows/totals.h"
 #include "dom0/export/lines.h"
 #include "dom0/export/surroundings.h"
@@ -121,6 +122,30 @@ static void look_at(const struct xt_end *end, struct xt_sieve *sieve)
 	xt_surroundings_release(&surroundings);
 }
 
+static uint64_t add_up(const struct xt_message_path *path)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < path->part_count; i++)
+		sum += path->parts[i].cycles;
+	return sum;
+}
+
+static void explain(const struct xt_message *message, struct xt_sieve *sieve)
+{
+	const struct xt_link link = xt_message_borrow_link(message);
+	struct xt_message_path path = { 0 };
+	struct xt_lead_up lead_up = { 0 };
+	struct xt_error err = { 0 };
+
+	int result = xt_path_trace(sieve->trace, sieve->lexicon, &link, &path, &err) ||
+		     xt_lead_up_trace(sieve, link.send, &lead_up, &err);
+	assert(result == 0 && add_up(&path) == (uint64_t)xt_link_latency(&link));
+	assert(add_up(&lead_up.path) == lead_up.cycles);
+	xt_path_release(&path);
+	xt_path_release(&lead_up.path);
+}
+
 static void match(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
 {
 	struct xt_sieve sieve = { trace, lexicon };
@@ -133,6 +158,8 @@ static void match(const struct xt_trace *trace, const struct xt_lexicon *lexicon
 		look_at(&totals.slowest.list->message.send, &sieve);
 		look_at(&totals.slowest.list->message.receive, &sieve);
 	}
+	if (totals.slowest.count && trace->cpu_khz)
+		explain(&totals.slowest.list->message, &sieve);
 	xt_totals_release(&totals);
 	xt_sieve_release(&sieve);
 }

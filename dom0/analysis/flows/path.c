@@ -29,7 +29,7 @@ static struct moments place_waits(const struct xt_walk *walk)
 	bool has_first_byte = (int32_t)(link->send->first - link->receive->first) <= 0;
 	uint64_t first = place_wait(walk, waits->first_arrived);
 	uint64_t last = place_wait(walk, waits->last_arrived);
-	uint64_t arrived = has_first_byte ? first : 0;
+	uint64_t arrived = has_first_byte || first == last ? first : 0;
 
 	if (link->has_last_byte && last)
 		arrived = last;
@@ -93,7 +93,7 @@ static int compare_holders(const void *a, const void *b)
 	return (one->id > other->id) - (one->id < other->id);
 }
 
-static void put_in_order(struct xt_path *path)
+static void put_in_order(struct xt_message_path *path)
 {
 	for (size_t i = 0; i < path->part_count / 2; i++) {
 		struct xt_part late = path->parts[i];
@@ -110,7 +110,7 @@ static void put_in_order(struct xt_path *path)
 
 int xt_path_walk(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
 		 const struct xt_link *link, void (*go_back)(struct xt_walk *),
-		 struct xt_path *path, struct xt_error *err)
+		 struct xt_message_path *path, struct xt_error *err)
 {
 	struct xt_backdrop backdrop = { 0 };
 	struct xt_walk walk = { link, &backdrop, trace->cpu_khz, path, link->receive->time };
@@ -136,18 +136,19 @@ int xt_path_walk(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
 }
 
 int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
-		  const struct xt_link *link, struct xt_path *path, struct xt_error *err)
+		  const struct xt_link *link, struct xt_message_path *path, struct xt_error *err)
 {
 	return xt_path_walk(trace, lexicon, link, walk_back, path, err);
 }
 
-void xt_path_release(struct xt_path *path)
+void xt_path_release(struct xt_message_path *path)
 {
 	for (size_t i = 0; i < path->part_count; i++)
 		free(path->parts[i].holders);
 }
 
-const struct xt_part *xt_path_find_largest(const struct xt_path *path, const struct xt_part *other)
+const struct xt_part *xt_path_find_largest(const struct xt_message_path *path,
+					   const struct xt_part *other)
 {
 	const struct xt_part *largest = NULL;
 

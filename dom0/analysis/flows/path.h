@@ -57,7 +57,7 @@ struct xt_part {
 };
 
 /* Start it zeroed. */
-struct xt_path {
+struct xt_message_path {
 	struct xt_part parts[XT_PART_KINDS * XT_SIDES]; /* in the order in which they begin */
 	size_t part_count;
 
@@ -72,8 +72,9 @@ struct xt_path {
 
 /* The parts add up to xt_link_latency(). Release @path whatever this returns. */
 int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
-		  const struct xt_link *link, struct xt_path *path, struct xt_error *err);
-void xt_path_release(struct xt_path *path);
+		  const struct xt_link *link, struct xt_message_path *path, struct xt_error *err);
+void xt_path_release(struct xt_message_path *path);
 
 /* The largest but for @other, which may be NULL. NULL if there is none. */
-const struct xt_part *xt_path_find_largest(const struct xt_path *path, const struct xt_part *other);
+const struct xt_part *xt_path_find_largest(const struct xt_message_path *path,
+					   const struct xt_part *other);

@@ -12,7 +12,7 @@
 struct xt_lead_up {
 	struct xt_end receive; /* it has no serial if the thread's last event was no receive */
 	uint64_t cycles;
-	struct xt_path path; /* "asleep" and "busy" are said of the sender's vCPU */
+	struct xt_message_path path; /* "asleep" and "busy" are said of the sender's vCPU */
 };
 
 int xt_lead_up_trace(struct xt_sieve *sieve, const struct xt_end *send, struct xt_lead_up *lead_up,

@@ -138,6 +138,17 @@ static const struct xt_mark *find_signal(const struct xt_walk *walk)
 				     taken ? taken->time : walk->now);
 }
 
+/* A send is recorded before its bytes leave. They were on their way out if it has run since. */
+static void follow_way_out(struct xt_walk *walk, uint64_t departure, bool is_estimated)
+{
+	const struct xt_lane *lane = find_sender(walk);
+
+	if (xt_lane_find_run_up(lane, walk->now, departure, xt_walk_patience(walk)).from <=
+	    departure)
+		xt_walk_follow(walk, lane, departure,
+			       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_SENDER, is_estimated });
+}
+
 static void cross_domains(struct xt_walk *walk)
 {
 	const struct xt_end *send = walk->link->send;
@@ -149,12 +160,14 @@ static void cross_domains(struct xt_walk *walk)
 	if (!signal) {
 		departure = xt_min(departure, find_departure(walk));
 		follow_backend(walk, departure, false);
+		follow_way_out(walk, departure, true);
 		xt_walk_approach(walk, find_sender(walk), departure, sender_unaccounted);
 		return;
 	}
 	follow_backend(walk, signal->time, is_end_marked);
 	xt_walk_approach(walk, find_sender(walk), xt_max(signal->time, send->time),
 			 sender_unaccounted);
+	follow_way_out(walk, send->time, false);
 	xt_walk_approach(walk, find_sender(walk), send->time,
 			 (struct xt_charge){ XT_PART_HELD, XT_SIDE_SENDER });
 }

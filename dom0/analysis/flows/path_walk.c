@@ -8,7 +8,7 @@
 /* A part that is met again begins earlier, so it moves to the end. */
 static struct xt_part *take_part(struct xt_walk *walk, struct xt_charge charge)
 {
-	struct xt_path *path = walk->path;
+	struct xt_message_path *path = walk->path;
 	struct xt_part part = { charge.kind, charge.side, .last_time = walk->now };
 	size_t kept = 0;
 

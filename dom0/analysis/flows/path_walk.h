@@ -8,15 +8,15 @@ struct xt_walk {
 	const struct xt_link *link;
 	const struct xt_backdrop *backdrop;
 	uint32_t khz;
-	struct xt_path *path; /* until the end, its parts are in the opposite order */
-	uint64_t now;	      /* all after it has been charged */
+	struct xt_message_path *path; /* until the end, its parts are in the opposite order */
+	uint64_t now;		      /* all after it has been charged */
 	bool lacked_memory;
 };
 
 /* As xt_path_trace(), with @go_back to charge the time. */
 int xt_path_walk(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
 		 const struct xt_link *link, void (*go_back)(struct xt_walk *),
-		 struct xt_path *path, struct xt_error *err);
+		 struct xt_message_path *path, struct xt_error *err);
 
 /* What a moment is charged as, unless its vCPU waits or is offline. */
 struct xt_charge {
