@@ -4,8 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from host import Host
-from xenlab import Guest, Job, Machine
+from xenlab import Guest, Job, Machine, Network
 
 Domain = Guest | Machine
 
@@ -60,12 +59,11 @@ def nginx(guest: Guest, upstream: str = "") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def browsing(host: Host) -> Iterator[None]:
+def browsing(network: Network, web: Guest, db: Guest) -> Iterator[None]:
     """web asks nginx in db for the head of a page, again and again."""
-    web, db = host.guests["web"], host.guests["db"]
     with nginx(db):
         job = web.start("echo $$ >curl.pid; exec curl -sSI --rate 10/s "
-                        f"'http://{host.network.ipv4('db')}/0?[1-100000]'")
+                        f"'http://{network.ipv4('db')}/0?[1-100000]'")
         job.expect("200 OK")
         try:
             yield
@@ -77,17 +75,17 @@ def browsing(host: Host) -> Iterator[None]:
 @contextlib.contextmanager
 def hogged(host: Machine, victim: Guest, hog: Guest) -> Iterator[None]:
     """The two share CPU 1, where the hog is not preempted for HOG_MS. All others have CPU 0."""
-    domids = ["0", *host.run("xenstore-list /libxl").out.split()]
+    domids = [row.split()[1] for row in host.run("xl list").out.splitlines()[1:]]
     sharers = {str(victim.domid), str(hog.domid)}
-    hog.load("spin")
     host.run("; ".join(f"xl vcpu-pin {domid} all {int(domid in sharers)}" for domid in domids))
     host.run(f"xl sched-credit2 -s -r {HOG_MS * 1000}")
     try:
+        hog.load("spin")
         yield
     finally:
+        hog.load()
         host.run("xl sched-credit2 -s -r 1000; "
                  + "; ".join(f"xl vcpu-pin {domid} all all" for domid in domids))
-        hog.load()
 
 
 def ask_while_paused(host: Machine, client: Guest, server: Guest, address: str, port: int) -> None:
