@@ -11,14 +11,21 @@ ifeq ($(XEN),1)
 AGENT_CORE += $(AGENT_ON_XEN)
 AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn
 endif
-AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c)
-AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf
+AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c guest-agent/probes/sockets/*.c)
+AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf libbpf libdw
+
+# The programs that record sockets are compiled once, and lie inside the agent.
+BPF_CC ?= $(firstword $(shell command -v clang-14 clang) clang)
+BPF_IMAGE := $(BUILD)/obj/guest-agent/probes/sockets/bpf/sockets.o
+BPF_LANGUAGE := -target bpf -std=gnu11 -D__TARGET_ARCH_x86 -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+LANGUAGE += -DXT_BPF_IMAGE=\"$(BPF_IMAGE)\"
 
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libtracefs))
 
 .PHONY: have-agent-libraries install-agent
 # XEN=0 is first of all for reading, so it builds the agent only where it can.
-ifneq ($(filter 1,$(XEN))$(shell $(PKG_CONFIG) --exists $(AGENT_PACKAGES) && echo yes),)
+ifneq ($(filter 1,$(XEN))$(shell $(PKG_CONFIG) --exists $(AGENT_PACKAGES) && command -v $(BPF_CC)),)
 all: $(BUILD)/xentrail-agent
 install: install-agent
 endif
@@ -27,6 +34,16 @@ static: $(BUILD)/static/xentrail-agent
 have-agent-libraries:
 	@$(PKG_CONFIG) --short-errors --print-errors --exists $(AGENT_PACKAGES) || { \
 		echo 'Libraries are missing. On Debian, `make setup` installs them.' >&2; exit 1; }
+	@command -v $(BPF_CC) >/dev/null || { \
+		echo 'clang is missing. On Debian, `make setup` installs it.' >&2; exit 1; }
+
+# The verifier needs -O2, and libbpf needs -g, whatever CFLAGS says.
+$(BPF_IMAGE): guest-agent/probes/sockets/bpf/sockets.c | have-agent-libraries
+	@mkdir -p $(@D)
+	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map=$(CURDIR)=. -mcpu=v3 -Wall -Werror \
+		-MMD -MP -c -o $@ $<
+
+$(call objects,guest-agent/probes/sockets/object.c): $(BPF_IMAGE)
 
 $(call objects,$(filter guest-agent/%,$(AGENT))): | have-agent-libraries
 

@@ -21,6 +21,8 @@ LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup tests/lab/root/init tests/lab/root/vif xen-patches/build
+# BPF keeps addresses as numbers, and libbpf's macros name parameters that a program need not use.
+BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 include tests/fuzz/rules.mk tests/programs/rules.mk
@@ -62,7 +64,7 @@ $(BUILD)/lab/lab-probed-fixed: $(call objects,tests/lab/tools/probed.c)
 $(BUILD)/lab/lab-probed-go: $(BUILD)/lab/lab-probed
 	objcopy --add-section .go.buildinfo=tests/lab/tools/probed.c $< $@
 
-$(BUILD)/fake-agent: $(call objects,$(AGENT_CORE) tests/agent/fake_source.c)
+$(BUILD)/fake-agent: $(call objects,$(AGENT_CORE) $(wildcard tests/agent/*.c))
 	$(LINK) $(call libraries,$(AGENT_CORE_PACKAGES)) -lm
 
 host-programs lab-programs: $(BUILD)/xentrail-agent $(BUILD)/fake-agent
@@ -110,6 +112,9 @@ test:
 tidy/%:
 	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include $(TRACED_INCLUDES) \
 		-fno-caret-diagnostics
+
+$(filter tidy/guest-agent/probes/sockets/bpf/%,$(TIDIED)): tidy/%:
+	$(CLANG_TIDY) --quiet --checks=$(BPF_UNTIDIED) $* -- $(BPF_LANGUAGE) -fno-caret-diagnostics
 
 lint:
 	@tests/setup build lint

@@ -9,7 +9,7 @@
 
 enum {
 	KEY_HELP = 2,
-	MAX_OPTIONS = 48,
+	MAX_OPTIONS = 64,
 	MAX_NAME_BYTES = 32,
 	HELP_COLUMN = 32,
 };

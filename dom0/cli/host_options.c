@@ -17,6 +17,7 @@ enum {
 	KEY_ON = 2 * XT_KEY_LONG_ONLY,
 	KEY_PROBE_FILE,
 	KEY_THREADS,
+	KEY_SOCKETS,
 	KEY_LIVE,
 	KEY_JSON,
 	KEY_FILTER,
@@ -32,6 +33,13 @@ enum {
 	KEY_AFTER,
 	KEY_TRIGGER_EVERY,
 	KEY_TRIGGER_LIMIT,
+	/* These need --sockets, and have the names of a socket probe's settings. */
+	KEY_STACKS,
+	KEY_PAYLOAD,
+	KEY_PROCESS,
+	KEY_PID,
+	KEY_PORT,
+	KEY_CHILDREN,
 };
 
 static const struct xt_option table[] = {
@@ -41,6 +49,13 @@ static const struct xt_option table[] = {
 	{ 'p', "probe", "PROBE", "such as 'web:kprobe:tcp_sendmsg(size=arg2)'", false },
 	{ KEY_PROBE_FILE, "probe-file", "FILE", "probes, one on a line", false },
 	{ KEY_THREADS, "threads", NULL, "record which thread has each vCPU", false },
+	{ KEY_SOCKETS, "sockets", NULL, "record each send and receive, for `xentrail flows`", false },
+	{ KEY_STACKS, "stacks", NULL, "with --sockets: and the program's stack", false },
+	{ KEY_PAYLOAD, "payload", "N", "and the first N bytes of each (0; up to 4096)", false },
+	{ KEY_PROCESS, "process", "NAME,...", "only of the processes with these names", false },
+	{ KEY_PID, "pid", "N,...", "or with these ids", false },
+	{ KEY_CHILDREN, "children", NULL, "and of all their descendants", false },
+	{ KEY_PORT, "port", "N,...", "only TCP and UDP from or to these ports", false },
 	{ KEY_BEST_EFFORT, "best-effort", NULL, "go on without a node or probe that fails", false },
 	{ KEY_MAX_DATA, "max-data", "SIZE",
 	  "the most that each node keeps (256M; 32M in a\nflight recorder)", false },
@@ -156,7 +171,9 @@ static int parse_max_data(const char *text, uint64_t *bytes, struct xt_error *er
 static void note_what_it_needs(struct xt_host_options *options, int key)
 {
 	for (const struct xt_option *option = table; option->key; option++) {
-		if (option->key == key && key >= KEY_AFTER)
+		if (option->key == key && key >= KEY_STACKS)
+			options->option_of_sockets = option->name;
+		else if (option->key == key && key >= KEY_AFTER)
 			options->option_of_triggers = option->name;
 		else if (option->key == key && key >= KEY_HOME)
 			options->option_of_nodes = option->name;
@@ -199,7 +216,11 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	struct xt_host_options *options = context;
 
 	note_what_it_needs(options, key);
-	if (key == KEY_THREADS)
+	if (key >= KEY_STACKS && key <= KEY_CHILDREN)
+		return xt_socket_choice_set(&options->sockets, options->option_of_sockets, value, err);
+	if (key == KEY_SOCKETS)
+		options->wants_sockets = true;
+	else if (key == KEY_THREADS)
 		options->wants_threads = true;
 	else if (key == KEY_BEST_EFFORT)
 		options->is_best_effort = true;
@@ -230,6 +251,20 @@ struct xt_syntax xt_host_syntax(void)
 	return syntax;
 }
 
+static int add_socket_probe(struct xt_host_options *options, struct xt_error *err)
+{
+	struct xt_buffer probe = { 0 };
+
+	if (xt_socket_choice_check(&options->sockets, err))
+		return XT_FAIL(err, EINVAL, "usage", "--children needs --process or --pid");
+	xt_socket_choice_spell(&options->sockets, &probe);
+
+	const char *text = xt_buffer_borrow_text(&probe);
+	int result = probe.failed ? XT_FAIL_MEMORY(err) : add_probe(options, text, err);
+	xt_buffer_release(&probe);
+	return result;
+}
+
 static int complete_probes(struct xt_host_options *options, struct xt_error *err)
 {
 	bool names_nodes = options->node_count;
@@ -241,6 +276,10 @@ static int complete_probes(struct xt_host_options *options, struct xt_error *err
 		    add_node(options, probe->node, strlen(probe->node), err))
 			return -ENOMEM;
 	}
+	if (options->option_of_sockets && !options->wants_sockets)
+		return XT_FAIL(err, EINVAL, "usage", "--%s needs --sockets", options->option_of_sockets);
+	if (options->wants_sockets && add_socket_probe(options, err))
+		return -EINVAL;
 	return options->wants_threads ? add_probe(options, THREADS_PROBE, err) : 0;
 }
 
@@ -250,9 +289,9 @@ static const char *find_conflict(const struct xt_host_options *options)
 	bool is_to_stdout = !session->path || strcmp(session->path, "-") == 0;
 
 	if (options->probe_count && !options->node_count)
-		return "probes and --threads need nodes; give --on, as in --on web,dom0";
+		return "probes, --sockets and --threads need nodes; give --on, as in --on web,dom0";
 	if (options->node_count && !options->probe_count)
-		return "--on needs something to record there; give -p PROBE, --probe-file or --threads";
+		return "--on needs something to record there; give -p PROBE, --probe-file, --sockets or --threads";
 	if (options->node_count && is_to_stdout)
 		return "with --on the output is a folder; name a new one";
 	if (options->node_count && (session->rotation.bytes || session->rotation.duration_ns))

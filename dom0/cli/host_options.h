@@ -4,6 +4,7 @@
 
 #include "dom0/cli/reading.h"
 #include "dom0/cli/record_options.h"
+#include "formats/wire/socket_choice.h"
 
 #define XT_DEFAULT_PATIENCE_NS (20 * XT_NS_PER_S)
 
@@ -21,6 +22,8 @@ struct xt_host_options {
 	struct xt_chosen_probe *probes;
 	size_t probe_count;
 	bool wants_threads;
+	bool wants_sockets;
+	struct xt_socket_choice sockets;
 	const char *home;
 	bool is_best_effort;
 	uint64_t max_bytes;
@@ -37,8 +40,9 @@ struct xt_host_options {
 	uint64_t trigger_every_ns;
 	uint64_t trigger_limit;
 
-	/* The first that was given of those that need --on, and a trigger. */
+	/* The first that was given of those that need --on, --sockets, and a trigger. */
 	const char *option_of_nodes;
+	const char *option_of_sockets;
 	const char *option_of_triggers;
 };
 

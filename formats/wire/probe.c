@@ -33,10 +33,10 @@ struct file_reader {
 };
 
 const char *const xt_probe_kinds[XT_PROBE_KINDS] = {
-	"tracepoint", "syscall", "kprobe", "kretprobe", "uprobe", "uretprobe", "event",
+	"tracepoint", "syscall", "kprobe", "kretprobe", "uprobe", "uretprobe", "event", "socket",
 };
 static const char *const short_kinds[XT_PROBE_KINDS] = {
-	"t", "sys", "k", "kr", "u", "ur", "event"
+	"t", "sys", "k", "kr", "u", "ur", "event", "socket",
 };
 static const char *const examples[XT_PROBE_KINDS] = {
 	"tracepoint:sched:sched_switch",
@@ -46,6 +46,7 @@ static const char *const examples[XT_PROBE_KINDS] = {
 	"uprobe:libc:malloc",
 	"uretprobe:libc:malloc",
 	"event:shop.*",
+	"socket:tcp",
 };
 static const char *const types[] = {
 	"u8", "u16", "u32", "u64", "s8",      "s16",	"s32",	   "s64",
@@ -143,7 +144,7 @@ static int explain_no_kind(struct parser *parser)
 	}
 	return FAIL(
 		parser,
-		"a probe is [NODE:]KIND:TARGET, and the kinds are tracepoint, syscall, kprobe, kretprobe, uprobe, uretprobe and event%s",
+		"a probe is [NODE:]KIND:TARGET, and the kinds are tracepoint, syscall, kprobe, kretprobe, uprobe, uretprobe, event and socket%s",
 		hint.text);
 }
 
@@ -181,7 +182,7 @@ static int parse_scope(struct parser *parser)
 	bool is_file = has_file(probe);
 	size_t len = is_file ? strcspn(parser->at, ":") : strspn(parser->at, PATTERN);
 
-	if (probe->kind == XT_PROBE_SYSCALL || probe->kind == XT_PROBE_EVENT)
+	if (probe->kind == XT_PROBE_SYSCALL || probe->kind >= XT_PROBE_EVENT)
 		return 0;
 	if (parser->at[len] != ':' && (is_file || probe->kind == XT_PROBE_TRACEPOINT))
 		return FAIL(parser, "the target of a %s has two parts, as in %s",
@@ -340,6 +341,53 @@ static int parse_argument(struct parser *parser, struct xt_probe_argument *argum
 	return 0;
 }
 
+static int parse_socket_setting(struct parser *parser)
+{
+	char key[XT_MAX_NAME_BYTES + 1];
+	char value[256];
+
+	if (take_word(parser, key, "a setting such as stacks or port=80"))
+		return -EINVAL;
+	if (!accept_sign(parser, '='))
+		return xt_socket_choice_set(&parser->probe->sockets, key, NULL, parser->err);
+
+	bool is_quoted = accept_sign(parser, '"');
+	size_t len = strcspn(parser->at, is_quoted ? "\"" : ",)" SPACES);
+	if (take_text(parser, len, value, sizeof(value), "a value"))
+		return -EINVAL;
+	if (is_quoted && !accept_sign(parser, '"'))
+		return expected(parser, "a closing quote");
+	return xt_socket_choice_set(&parser->probe->sockets, key, value, parser->err);
+}
+
+static int check_socket_probe(struct parser *parser)
+{
+	const struct xt_probe *probe = parser->probe;
+	bool is_unix = strcasecmp(probe->name, "unix") == 0;
+
+	if (!is_unix && strcasecmp(probe->name, "tcp") != 0 &&
+	    strcasecmp(probe->name, "udp") != 0 && strcmp(probe->name, "*") != 0)
+		return FAIL(parser, "the target of a socket probe is tcp, udp, unix or *");
+	if (is_unix && probe->sockets.port_count)
+		return FAIL(parser, "Unix sockets have no ports; choose them by process or pid");
+	return xt_socket_choice_check(&probe->sockets, parser->err);
+}
+
+static int parse_next_argument(struct parser *parser)
+{
+	struct xt_probe *probe = parser->probe;
+
+	if (probe->kind == XT_PROBE_SOCKET)
+		return parse_socket_setting(parser);
+	if (probe->argument_count == XT_PROBE_MAX_ARGUMENTS)
+		return FAIL(parser, "it has more than the limit of %d values",
+			    XT_PROBE_MAX_ARGUMENTS);
+	if (parse_argument(parser, &probe->arguments[probe->argument_count]))
+		return -EINVAL;
+	probe->argument_count++;
+	return 0;
+}
+
 static int parse_arguments(struct parser *parser)
 {
 	struct xt_probe *probe = parser->probe;
@@ -351,12 +399,8 @@ static int parse_arguments(struct parser *parser)
 			parser,
 			"a program's event has the fields that it was built with; leave out the values");
 	do {
-		if (probe->argument_count == XT_PROBE_MAX_ARGUMENTS)
-			return FAIL(parser, "it has more than the limit of %d values",
-				    XT_PROBE_MAX_ARGUMENTS);
-		if (parse_argument(parser, &probe->arguments[probe->argument_count]))
+		if (parse_next_argument(parser))
 			return -EINVAL;
-		probe->argument_count++;
 	} while (accept_sign(parser, ','));
 	return accept_sign(parser, ')') ? 0 : expected(parser, "\",\" or \")\"");
 }
@@ -391,7 +435,7 @@ int xt_probe_parse(const char *text, struct xt_probe *probe, struct xt_error *er
 	if (parse_node_and_kind(&parser, text) || parse_target(&parser) ||
 	    parse_arguments(&parser) || parse_filter(&parser))
 		return -EINVAL;
-	return 0;
+	return probe->kind == XT_PROBE_SOCKET ? check_socket_probe(&parser) : 0;
 }
 
 static int take_line(void *context, const char *line, struct xt_error *err)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "formats/types/types.h"
+#include "formats/wire/socket_choice.h"
 
 enum {
 	XT_PROBE_MAX_BYTES = 4095,
@@ -23,6 +24,7 @@ enum xt_probe_kind {
 	XT_PROBE_UPROBE,
 	XT_PROBE_URETPROBE,
 	XT_PROBE_EVENT, /* of a program that has tracepoints */
+	XT_PROBE_SOCKET,
 	XT_PROBE_KINDS,
 };
 
@@ -51,11 +53,12 @@ struct xt_probe {
 	size_t kind_at; /* where the text without its NODE: begins */
 	enum xt_probe_kind kind;
 	char scope[512]; /* a tracepoint's system, a uprobe's file, or a kprobe's module if any */
-	char name[256];	 /* of the tracepoint, system call or function */
+	char name[256];	 /* of the tracepoint, system call, function or protocol */
 	bool is_literal; /* the name was in quotes, so it has no wildcards */
 	uint32_t offset; /* into the function */
 	size_t argument_count;
 	struct xt_probe_argument arguments[XT_PROBE_MAX_ARGUMENTS];
+	struct xt_socket_choice sockets;
 	char filter[XT_PROBE_MAX_BYTES + 1]; /* or empty */
 };
 

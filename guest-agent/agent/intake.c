@@ -1,15 +1,21 @@
 #include "guest-agent/agent/intake.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
+#include "guest-agent/agent/socket_source.h"
 #include "guest-agent/programs/programs.h"
 #include "guest-agent/programs/reception.h"
 
 #define OF_PROGRAMS (1U << XT_PROBE_EVENT)
+#define OF_SOCKETS (1U << XT_PROBE_SOCKET)
 
 unsigned int xt_intake_find_kinds(const struct xt_config *config)
 {
-	return (xt_source_find_kinds() | OF_PROGRAMS) & config->kinds;
+	struct xt_error unused;
+	unsigned int sockets = xt_sockets_check_node(&unused) ? 0 : OF_SOCKETS;
+
+	return (xt_source_find_kinds() | OF_PROGRAMS | sockets) & config->kinds;
 }
 
 void xt_intake_init(struct xt_intake *intake, const struct xt_config *config, struct xt_notes notes)
@@ -30,6 +36,8 @@ void xt_intake_remove_probes(struct xt_intake *intake)
 {
 	xt_programs_destroy(intake->setup.programs);
 	intake->setup.programs = NULL;
+	xt_sockets_destroy(intake->setup.sockets);
+	intake->setup.sockets = NULL;
 	xt_source_destroy(intake->source);
 	intake->source = NULL;
 }
@@ -47,6 +55,17 @@ static int prepare_programs(struct xt_intake *intake, struct xt_error *err)
 	return intake->setup.programs ? 0 : XT_FAIL_MEMORY(err);
 }
 
+static int list_sockets(const char *pattern, xt_name_taker *take, void *context)
+{
+	static const char *const probes[] = { "socket:tcp", "socket:udp", "socket:unix" };
+
+	for (size_t i = 0; i < XT_COUNT(probes); i++) {
+		if (!*pattern || fnmatch(pattern, strchr(probes[i], ':') + 1, FNM_CASEFOLD) == 0)
+			take(context, probes[i], NULL);
+	}
+	return 0;
+}
+
 int xt_intake_list(struct xt_intake *intake, const char *pattern, xt_name_taker *take,
 		   void *context, struct xt_error *err)
 {
@@ -55,6 +74,8 @@ int xt_intake_list(struct xt_intake *intake, const char *pattern, xt_name_taker 
 	bool is_of_programs = kinds & OF_PROGRAMS && pattern[len] &&
 			      xt_probe_find_kind(pattern, len) == XT_PROBE_EVENT;
 
+	if (kinds & OF_SOCKETS && pattern[len] && xt_probe_find_kind(pattern, len) == XT_PROBE_SOCKET)
+		return list_sockets(pattern + len + 1, take, context);
 	if (!is_of_programs && xt_source_list(pattern, kinds, take, context, err))
 		return -EINVAL;
 	if (!is_of_programs && (pattern[len] || !(kinds & OF_PROGRAMS)))
@@ -94,6 +115,12 @@ static int check_allowed(const struct xt_config *config, const struct xt_probe *
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
 			"the agent's configuration has \"follow-pointers = no\", which forbids strings and *");
+	if ((probe->sockets.wants_stacks || probe->sockets.payload_bytes) && !config->allows_pointers)
+		return XT_FAIL(
+			err, EPERM, "probe-not-allowed",
+			"the agent's configuration has \"follow-pointers = no\", which forbids stacks and payload");
+	if (probe->kind == XT_PROBE_SOCKET)
+		return xt_sockets_check_node(err);
 	if (probe->kind == XT_PROBE_UPROBE && probe->offset && !config->allows_uprobe_offsets)
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
@@ -119,6 +146,34 @@ static int add_kernel_probe(struct xt_intake *intake, const struct xt_probe *pro
 	return -EINVAL;
 }
 
+static int add_socket_probe(struct xt_intake *intake, const struct xt_probe *probe,
+			    struct xt_error *err)
+{
+	size_t first = intake->classes.count;
+	struct xt_sockets *sockets = NULL;
+
+	if (intake->setup.sockets)
+		return XT_FAIL(err, EINVAL, "bad-probe",
+			       "a node takes one socket probe in a session; join the two");
+	if (xt_sockets_create(&intake->setup, probe, &sockets, err) ||
+	    xt_classes_set_filter(&intake->classes, first, probe->filter, err)) {
+		xt_sockets_destroy(sockets);
+		return -EINVAL;
+	}
+	intake->setup.sockets = sockets;
+	return 0;
+}
+
+static int add_by_kind(struct xt_intake *intake, const struct xt_probe *probe, struct xt_error *err)
+{
+	if (probe->kind == XT_PROBE_SOCKET)
+		return add_socket_probe(intake, probe, err);
+	if (probe->kind != XT_PROBE_EVENT)
+		return add_kernel_probe(intake, probe, err);
+	return prepare_programs(intake, err)
+		       ?: xt_programs_add_probe(intake->setup.programs, probe, err);
+}
+
 int xt_intake_add_probe(struct xt_intake *intake, const char *text, struct xt_error *err)
 {
 	size_t first = intake->classes.count;
@@ -127,10 +182,7 @@ int xt_intake_add_probe(struct xt_intake *intake, const char *text, struct xt_er
 	if (xt_probe_parse(text, &probe, err) || check_allowed(intake->setup.config, &probe, err))
 		return -EINVAL;
 
-	int result = probe.kind != XT_PROBE_EVENT
-			     ? add_kernel_probe(intake, &probe, err)
-			     : prepare_programs(intake, err)
-				       ?: xt_programs_add_probe(intake->setup.programs, &probe, err);
+	int result = add_by_kind(intake, &probe, err);
 	if (result)
 		xt_classes_cut(&intake->classes, first);
 	return result;
@@ -142,7 +194,9 @@ int xt_intake_start(struct xt_intake *intake, struct xt_error *err)
 	if (intake->setup.config->kinds & OF_PROGRAMS &&
 	    (prepare_programs(intake, err) || xt_programs_start(intake->setup.programs, err)))
 		return -EIO;
-	return intake->source ? xt_source_start(intake->source, err) : 0;
+	if (intake->source && xt_source_start(intake->source, err))
+		return -EIO;
+	return intake->setup.sockets ? xt_sockets_start(intake->setup.sockets, err) : 0;
 }
 
 int xt_intake_fd(const struct xt_intake *intake)
@@ -157,15 +211,22 @@ void xt_intake_serve(struct xt_intake *intake)
 
 uint64_t xt_intake_due_ns(const struct xt_intake *intake)
 {
-	return intake->setup.programs ? xt_programs_due_ns(intake->setup.programs) : UINT64_MAX;
+	const struct xt_source_setup *setup = &intake->setup;
+
+	return xt_min(setup->programs ? xt_programs_due_ns(setup->programs) : UINT64_MAX,
+		      setup->sockets ? xt_sockets_due_ns(setup->sockets) : UINT64_MAX);
 }
 
 size_t xt_intake_fill_polls(const struct xt_intake *intake, struct pollfd *polls)
 {
-	return intake->source ? xt_source_fill_polls(intake->source, polls) : 0;
+	size_t count = intake->source ? xt_source_fill_polls(intake->source, polls) : 0;
+
+	if (intake->setup.sockets)
+		polls[count++] = (struct pollfd){ xt_sockets_fd(intake->setup.sockets), POLLIN };
+	return count;
 }
 
-void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
+void xt_source_deliver_after_sockets(const struct xt_source_setup *setup, uint32_t cpu,
 		       const struct xt_packet_event *event)
 {
 	if (!xt_classes_keep(setup->classes, cpu, event))
@@ -175,14 +236,27 @@ void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
 	xt_packer_add(setup->packer, cpu, event);
 }
 
+void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
+		       const struct xt_packet_event *event)
+{
+	if (setup->sockets)
+		xt_sockets_advance(setup->sockets, event->time);
+	xt_source_deliver_after_sockets(setup, cpu, event);
+}
+
 bool xt_intake_drain(struct xt_intake *intake, uint64_t time)
 {
 	struct xt_programs *programs = intake->setup.programs;
+	struct xt_sockets *sockets = intake->setup.sockets;
 
 	if (programs)
 		xt_programs_begin_round(programs, time);
+	if (sockets)
+		xt_sockets_begin_round(sockets);
 
 	bool has_broken_off = intake->source && xt_source_drain(intake->source, time);
+	if (sockets && !has_broken_off)
+		xt_sockets_advance(sockets, time);
 	if (programs && !has_broken_off)
 		xt_programs_advance(programs, time);
 	if (programs)
@@ -194,6 +268,8 @@ void xt_intake_stop(struct xt_intake *intake)
 {
 	struct xt_programs *programs = intake->setup.programs;
 
+	if (intake->setup.sockets)
+		xt_sockets_stop(intake->setup.sockets);
 	if (intake->source)
 		xt_source_stop(intake->source);
 	if (programs)

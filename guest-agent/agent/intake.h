@@ -33,9 +33,19 @@ int xt_intake_start(struct xt_intake *intake, struct xt_error *err);
 int xt_intake_fd(const struct xt_intake *intake);
 void xt_intake_serve(struct xt_intake *intake);
 
-/* Draining is due then, or when one of these is readable. There is at most one for each CPU. */
+/* Draining is due then, or when one of these is readable. */
 uint64_t xt_intake_due_ns(const struct xt_intake *intake);
 size_t xt_intake_fill_polls(const struct xt_intake *intake, struct pollfd *polls);
+
+static inline size_t xt_intake_most_polls(const struct xt_intake *intake)
+{
+	return intake->setup.cpu_count + 1;
+}
+
+static inline bool xt_intake_has_polls(const struct xt_intake *intake)
+{
+	return intake->source || intake->setup.sockets;
+}
 
 /* Give the packer events up to @time. Returns true if it broke off, so as not to take long. */
 bool xt_intake_drain(struct xt_intake *intake, uint64_t time);

@@ -200,7 +200,7 @@ static int answer_stop(struct xt_run *run, const struct xt_item *request, struct
 static int answer_resume(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
 {
 	(void)request;
-	if (run->intake.source || run->intake.setup.programs)
+	if (xt_intake_has_polls(&run->intake) || run->intake.setup.programs)
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "home resumed a run that has new probes");
 	if (xt_run_resume(run, err))

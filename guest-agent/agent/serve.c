@@ -202,7 +202,7 @@ static void wait_for_work(struct server *server)
 	server->polls[POLL_PROGRAMS] = (struct pollfd){ xt_intake_fd(&run->intake), POLLIN };
 	if (run->phase == XT_RUN_RUNNING && xt_monotonic_ns() >= rested_ns)
 		count += xt_intake_fill_polls(&run->intake, server->polls + POLL_SOURCE);
-	else if (run->phase == XT_RUN_RUNNING && run->intake.source)
+	else if (run->phase == XT_RUN_RUNNING && xt_intake_has_polls(&run->intake))
 		deadline_ns = xt_min(deadline_ns, rested_ns);
 	if (poll(server->polls, count, xt_poll_timeout_ms(deadline_ns)) <= 0)
 		return;
@@ -252,7 +252,7 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 	struct xt_run *run = &server.run;
 
 	xt_run_init(run, serving->config, serving->transport);
-	server.polls = calloc(POLL_SOURCE + run->intake.setup.cpu_count, sizeof(*server.polls));
+	server.polls = calloc(POLL_SOURCE + xt_intake_most_polls(&run->intake), sizeof(*server.polls));
 
 	int result = server.polls ? 0 : -ENOMEM;
 	while (!result && !server.is_agent_ending) {

@@ -145,7 +145,7 @@ static void wait_for_work(struct solo *solo, struct pollfd *polls, uint64_t dead
 	polls[POLL_PROGRAMS] = (struct pollfd){ xt_intake_fd(&solo->intake), POLLIN };
 	if (xt_monotonic_ns() >= rested_ns)
 		count += xt_intake_fill_polls(&solo->intake, polls + POLL_KERNEL);
-	else if (solo->intake.source)
+	else if (xt_intake_has_polls(&solo->intake))
 		deadline_ns = xt_min(deadline_ns, rested_ns);
 	poll(polls, count, xt_poll_timeout_ms(*is_urgent ? 0 : deadline_ns));
 	if (polls[POLL_PROGRAMS].revents)
@@ -238,7 +238,7 @@ static int finish(struct solo *solo, struct xt_error *err)
 
 static int record(struct solo *solo, struct xt_subject_process *subject, struct xt_error *err)
 {
-	struct pollfd *polls = calloc(POLL_KERNEL + solo->intake.setup.cpu_count, sizeof(*polls));
+	struct pollfd *polls = calloc(POLL_KERNEL + xt_intake_most_polls(&solo->intake), sizeof(*polls));
 	int result = polls ? prepare(solo, err) : XT_FAIL_MEMORY(err);
 
 	result = result
@@ -265,7 +265,7 @@ static bool has_kernel_probe(const struct xt_solo_options *options)
 
 	for (size_t i = 0; i < options->probe_count; i++) {
 		if (!xt_probe_parse(options->probes[i], &probe, &unused) &&
-		    probe.kind != XT_PROBE_EVENT)
+		    probe.kind < XT_PROBE_EVENT)
 			return true;
 	}
 	return false;

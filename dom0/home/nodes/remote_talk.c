@@ -107,6 +107,15 @@ static bool may_have_classes(const struct xt_remote *run)
 	       (run->stage >= XT_STAGE_STARTING && run->stage <= XT_STAGE_RESUMING);
 }
 
+/* Home has parsed the probe, so an agent that cannot does not know its kind. */
+static void explain_old_agent(const char *probe, struct xt_error *refusal)
+{
+	if (strncasecmp(probe, "socket:", strlen("socket:")) == 0 &&
+	    strstr(refusal->text, "uretprobe and event"))
+		xt_error_set(refusal, "agent-too-old",
+			     "its agent is too old to record sockets; install this release's there");
+}
+
 static void hear_verdict_on_probe(struct xt_remote *run, const struct xt_wire_message *message)
 {
 	const char *probe = run->probes[run->probes_answered++];
@@ -119,6 +128,7 @@ static void hear_verdict_on_probe(struct xt_remote *run, const struct xt_wire_me
 		return;
 	}
 	xt_wire_read_error(&message->item, &refusal);
+	explain_old_agent(probe, &refusal);
 	xt_error_prefix(&refusal, "%s: %.200s", run->facts.name, probe);
 	if (run->plan->is_best_effort) {
 		xt_note(&run->plan->notes, refusal.tag, "%s; going on without it", refusal.text);

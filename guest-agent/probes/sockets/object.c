@@ -1,0 +1,183 @@
+#include "guest-agent/probes/sockets/object.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "formats/ctf/socket.h"
+#include "guest-agent/probes/sockets/hooks.h"
+#include "guest-agent/probes/sockets/record.h"
+
+#define MOST_RING_BYTES (256 * XT_MIB)
+#define LEAST_RING_BYTES (32 * XT_KIB)
+
+enum {
+	/* A record with a stack is some fifty times as large as one without. */
+	RING_GROWTH_FOR_STACKS = 8,
+	/* The agent is woken when the ring is so far full. */
+	WAKING_FRACTION = 4,
+};
+
+_Static_assert((int)XT_BPF_MAX_CHOICES == XT_MAX_SOCKET_CHOICES &&
+		       (int)XT_BPF_COMM_BYTES == XT_PROCESS_NAME_BYTES &&
+		       (int)XT_BPF_MAX_DATA_BYTES == XT_MAX_SOCKET_PAYLOAD_BYTES,
+	       "the programs have room for all that a probe can choose");
+
+__asm__(".pushsection .rodata\n"
+	".balign 8\n"
+	"xt_bpf_image: .incbin \"" XT_BPF_IMAGE "\"\n"
+	"xt_bpf_image_end:\n"
+	".popsection");
+extern const char xt_bpf_image[] __attribute__((visibility("hidden")));
+extern const char xt_bpf_image_end[] __attribute__((visibility("hidden")));
+
+/* libbpf's callback has no context. A process has one run, and one thread that loads. */
+static char first_warning[400];
+
+XT_PRINTF(2, 0)
+static int keep_warning(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	if (level != LIBBPF_WARN)
+		return 0;
+	if (getenv("XENTRAIL_BPF_LOG"))
+		return vfprintf(stderr, format, arguments);
+	if (!*first_warning) {
+		vsnprintf(first_warning, sizeof(first_warning), format, arguments);
+		first_warning[strcspn(first_warning, "\n")] = '\0';
+	}
+	return 0;
+}
+
+static int explain_refusal(const char *what, struct xt_error *err)
+{
+	return XT_FAIL(
+		err, EIO, "probe-failed",
+		"the kernel would not %s the BPF programs that record sockets: %s%s%s; they need Linux 6.1 or later, with function tracing and without lockdown",
+		what, strerror(errno), *first_warning ? "; " : "", first_warning);
+}
+
+/* Data that is in whole pages can be read only through these two variables. */
+static void find_memory_bases(struct xt_bpf_settings *settings)
+{
+	FILE *file = fopen("/proc/kallsyms", "re");
+	char line[256];
+
+	while (file && !(settings->pages_base_at && settings->memory_base_at) &&
+	       fgets(line, sizeof(line), file)) {
+		const char *name = strrchr(line, ' ') ?: "";
+
+		if (strcmp(name, " vmemmap_base\n") == 0)
+			settings->pages_base_at = strtoull(line, NULL, 16);
+		else if (strcmp(name, " page_offset_base\n") == 0)
+			settings->memory_base_at = strtoull(line, NULL, 16);
+	}
+	if (file)
+		fclose(file);
+}
+
+static uint32_t find_ring_bytes(const struct xt_source_setup *setup,
+				const struct xt_socket_choice *choice)
+{
+	uint64_t wanted = setup->config->buffer_bytes * setup->cpu_count *
+			  (choice->wants_stacks ? RING_GROWTH_FOR_STACKS : 1);
+	uint64_t bytes = LEAST_RING_BYTES;
+
+	while (2 * bytes <= xt_min(wanted, MOST_RING_BYTES))
+		bytes *= 2;
+	return bytes;
+}
+
+static int configure(struct xt_socket_object *object, const struct xt_source_setup *setup,
+		     const struct xt_socket_choice *choice)
+{
+	uint32_t ring_bytes = find_ring_bytes(setup, choice);
+	uint32_t data_bytes = xt_round_up(choice->payload_bytes, sizeof(uint64_t));
+	struct xt_bpf_settings settings = {
+		.agent_pid = getpid(),
+		.stream_data_bytes = data_bytes,
+		.datagram_data_bytes = xt_max(data_bytes, XT_SOCKET_HASHED_BYTES),
+		.waking_bytes = ring_bytes / WAKING_FRACTION,
+		.wants_stacks = choice->wants_stacks,
+		.chooses_processes = choice->name_count || choice->pid_count,
+		.name_count = choice->name_count,
+		.port_count = choice->port_count,
+	};
+
+	memcpy(settings.ports, choice->ports, sizeof(settings.ports));
+	memcpy(settings.names, choice->names, sizeof(settings.names));
+	find_memory_bases(&settings);
+	if (choice->payload_bytes && !(settings.pages_base_at && settings.memory_base_at))
+		xt_note(&setup->notes, "payload-short",
+			"/proc/kallsyms does not tell where the kernel keeps its pages, so most payloads will be missing; it needs CONFIG_KALLSYMS_ALL, and kptr_restrict below 2");
+	object->stream_data_bytes = settings.stream_data_bytes;
+	object->datagram_data_bytes = settings.datagram_data_bytes;
+	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object->bpf, "ring"),
+					ring_bytes)
+		       ?: bpf_map__set_initial_value(
+				  bpf_object__find_map_by_name(object->bpf, ".rodata.settings"),
+				  &settings, sizeof(settings));
+}
+
+static int attach(struct xt_socket_object *object, struct xt_error *err)
+{
+	for (const struct xt_socket_hook *hook = xt_socket_hooks; hook->program; hook++) {
+		struct bpf_program *program =
+			bpf_object__find_program_by_name(object->bpf, hook->program);
+
+		if (!bpf_program__autoload(program))
+			continue;
+
+		struct bpf_link **link =
+			xt_array_grow(&object->links, object->link_count, sizeof(void *));
+		if (!link)
+			return XT_FAIL_MEMORY(err);
+		*link = bpf_program__attach(program);
+		if (!*link)
+			return explain_refusal("attach", err);
+		object->link_count++;
+	}
+	return 0;
+}
+
+int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_setup *setup,
+			  const struct xt_probe *probe, struct xt_error *err)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "xentrail");
+
+	*first_warning = '\0';
+	libbpf_set_print(keep_warning);
+	object->bpf = bpf_object__open_mem(
+		xt_bpf_image, (uintptr_t)xt_bpf_image_end - (uintptr_t)xt_bpf_image, &options);
+	if (!object->bpf || configure(object, setup, &probe->sockets))
+		return XT_FAIL_ERRNO(err, "probe-failed", "cannot prepare the BPF programs");
+	if (xt_socket_hooks_choose(object->bpf, probe, err))
+		return -ENOTSUP;
+	if (bpf_object__load(object->bpf))
+		return explain_refusal("load", err);
+	return attach(object, err);
+}
+
+void xt_socket_object_release(struct xt_socket_object *object)
+{
+	while (object->link_count)
+		bpf_link__destroy(object->links[--object->link_count]);
+	free(object->links);
+	bpf_object__close(object->bpf);
+	*object = (struct xt_socket_object){ 0 };
+}
+
+int xt_socket_object_map(const struct xt_socket_object *object, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(object->bpf, name);
+}
+
+int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on)
+{
+	uint32_t key = 0;
+	uint32_t value = is_on;
+
+	return bpf_map_update_elem(xt_socket_object_map(object, ".data.switch"), &key, &value,
+				   BPF_ANY);
+}

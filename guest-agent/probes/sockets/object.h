@@ -1,0 +1,23 @@
+/* The BPF object in the kernel: loaded for one run, attached, and switched on and off. */
+#pragma once
+
+#include "guest-agent/agent/source.h"
+
+struct xt_socket_object {
+	struct bpf_object *bpf;
+	struct bpf_link **links;
+	size_t link_count;
+	uint32_t stream_data_bytes; /* the room that a record has for data */
+	uint32_t datagram_data_bytes;
+};
+
+/* @object starts zeroed, and must be released even if this fails. It records nothing yet. */
+int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_setup *setup,
+			  const struct xt_probe *probe, struct xt_error *err);
+void xt_socket_object_release(struct xt_socket_object *object);
+
+/* The descriptor of one of its maps. */
+int xt_socket_object_map(const struct xt_socket_object *object, const char *name);
+
+/* Returns 0, or a negative errno. */
+int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on);
