@@ -64,11 +64,20 @@ $(BUILD)/lab/lab-probed-fixed: $(call objects,tests/lab/tools/probed.c)
 $(BUILD)/lab/lab-probed-go: $(BUILD)/lab/lab-probed
 	objcopy --add-section .go.buildinfo=tests/lab/tools/probed.c $< $@
 
+# Its stacks are tested, so CFLAGS has no say. The lab's tests copy these to dom0 themselves.
+TRAFFIC_VARIANTS := $(addprefix $(BUILD)/lab/traffic-,bare framed 32)
+$(BUILD)/lab/traffic-bare: VARIANT := $(CC) -fomit-frame-pointer
+$(BUILD)/lab/traffic-framed: VARIANT := $(CC) -fno-omit-frame-pointer
+$(BUILD)/lab/traffic-32: VARIANT := i686-linux-gnu-gcc -static
+$(TRAFFIC_VARIANTS): $(addprefix tests/lab/tools/,traffic.c calls.h pairs.h common.h)
+	@mkdir -p $(@D)
+	$(VARIANT) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) -O2 -g -pthread -o $@ $<
+
 $(BUILD)/fake-agent: $(call objects,$(AGENT_CORE) $(wildcard tests/agent/*.c))
 	$(LINK) $(call libraries,$(AGENT_CORE_PACKAGES)) -lm
 
 host-programs lab-programs: $(BUILD)/xentrail-agent $(BUILD)/fake-agent
-lab-programs: $(BUILD)/lab/lab-probed-fixed $(BUILD)/lab/lab-probed-go
+lab-programs: $(BUILD)/lab/lab-probed-fixed $(BUILD)/lab/lab-probed-go $(TRAFFIC_VARIANTS)
 host-programs: $(PROGRAMS) $(SOURCE_PLUGINS) $(UNIT_TESTS)
 lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
 

@@ -49,7 +49,8 @@ static const struct xt_option table[] = {
 	{ 'p', "probe", "PROBE", "such as 'web:kprobe:tcp_sendmsg(size=arg2)'", false },
 	{ KEY_PROBE_FILE, "probe-file", "FILE", "probes, one on a line", false },
 	{ KEY_THREADS, "threads", NULL, "record which thread has each vCPU", false },
-	{ KEY_SOCKETS, "sockets", NULL, "record each send and receive, for `xentrail flows`", false },
+	{ KEY_SOCKETS, "sockets", NULL, "record each send and receive, for `xentrail flows`",
+	  false },
 	{ KEY_STACKS, "stacks", NULL, "with --sockets: and the program's stack", false },
 	{ KEY_PAYLOAD, "payload", "N", "and the first N bytes of each (0; up to 4096)", false },
 	{ KEY_PROCESS, "process", "NAME,...", "only of the processes with these names", false },
@@ -217,7 +218,8 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 
 	note_what_it_needs(options, key);
 	if (key >= KEY_STACKS && key <= KEY_CHILDREN)
-		return xt_socket_choice_set(&options->sockets, options->option_of_sockets, value, err);
+		return xt_socket_choice_set(&options->sockets, options->option_of_sockets, value,
+					    err);
 	if (key == KEY_SOCKETS)
 		options->wants_sockets = true;
 	else if (key == KEY_THREADS)
@@ -277,7 +279,8 @@ static int complete_probes(struct xt_host_options *options, struct xt_error *err
 			return -ENOMEM;
 	}
 	if (options->option_of_sockets && !options->wants_sockets)
-		return XT_FAIL(err, EINVAL, "usage", "--%s needs --sockets", options->option_of_sockets);
+		return XT_FAIL(err, EINVAL, "usage", "--%s needs --sockets",
+			       options->option_of_sockets);
 	if (options->wants_sockets && add_socket_probe(options, err))
 		return -EINVAL;
 	return options->wants_threads ? add_probe(options, THREADS_PROBE, err) : 0;

@@ -53,7 +53,8 @@ static int add_name(struct xt_socket_choice *choice, const char *value, struct x
 {
 	for (const char *at = value; *at; at++) {
 		if (*at == '"' || iscntrl((uint8_t)*at))
-			return FAIL(err, "a process's name cannot have quotes or control characters");
+			return FAIL(err,
+				    "a process's name cannot have quotes or control characters");
 	}
 	if (*value == '/')
 		return FAIL(err, "give a process's name, such as \"%.40s\", and not its path",
@@ -108,12 +109,9 @@ static const struct key {
 	const char *example; /* of its value; NULL if it takes none */
 	bool takes_list;
 } keys[] = {
-	{ "stacks", set_stacks },
-	{ "children", set_children },
-	{ "payload", set_payload, "64" },
-	{ "process", add_name, "nginx", true },
-	{ "pid", add_pid, "1234", true },
-	{ "port", add_port, "80", true },
+	{ "stacks", set_stacks },	  { "children", set_children },
+	{ "payload", set_payload, "64" }, { "process", add_name, "nginx", true },
+	{ "pid", add_pid, "1234", true }, { "port", add_port, "80", true },
 };
 
 static int set_each(struct xt_socket_choice *choice, const struct key *key, const char *list,
@@ -165,7 +163,8 @@ int xt_socket_choice_set(struct xt_socket_choice *choice, const char *name, cons
 int xt_socket_choice_check(const struct xt_socket_choice *choice, struct xt_error *err)
 {
 	if (choice->wants_children && !choice->name_count && !choice->pid_count)
-		return FAIL(err, "children are those of a chosen process; give its name or its pid");
+		return FAIL(err,
+			    "children are those of a chosen process; give its name or its pid");
 	return 0;
 }
 

@@ -74,7 +74,8 @@ int xt_intake_list(struct xt_intake *intake, const char *pattern, xt_name_taker 
 	bool is_of_programs = kinds & OF_PROGRAMS && pattern[len] &&
 			      xt_probe_find_kind(pattern, len) == XT_PROBE_EVENT;
 
-	if (kinds & OF_SOCKETS && pattern[len] && xt_probe_find_kind(pattern, len) == XT_PROBE_SOCKET)
+	if (kinds & OF_SOCKETS && pattern[len] &&
+	    xt_probe_find_kind(pattern, len) == XT_PROBE_SOCKET)
 		return list_sockets(pattern + len + 1, take, context);
 	if (!is_of_programs && xt_source_list(pattern, kinds, take, context, err))
 		return -EINVAL;
@@ -115,7 +116,8 @@ static int check_allowed(const struct xt_config *config, const struct xt_probe *
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
 			"the agent's configuration has \"follow-pointers = no\", which forbids strings and *");
-	if ((probe->sockets.wants_stacks || probe->sockets.payload_bytes) && !config->allows_pointers)
+	if ((probe->sockets.wants_stacks || probe->sockets.payload_bytes) &&
+	    !config->allows_pointers)
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
 			"the agent's configuration has \"follow-pointers = no\", which forbids stacks and payload");
@@ -227,7 +229,7 @@ size_t xt_intake_fill_polls(const struct xt_intake *intake, struct pollfd *polls
 }
 
 void xt_source_deliver_after_sockets(const struct xt_source_setup *setup, uint32_t cpu,
-		       const struct xt_packet_event *event)
+				     const struct xt_packet_event *event)
 {
 	if (!xt_classes_keep(setup->classes, cpu, event))
 		return;

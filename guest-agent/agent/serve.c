@@ -252,7 +252,8 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 	struct xt_run *run = &server.run;
 
 	xt_run_init(run, serving->config, serving->transport);
-	server.polls = calloc(POLL_SOURCE + xt_intake_most_polls(&run->intake), sizeof(*server.polls));
+	server.polls =
+		calloc(POLL_SOURCE + xt_intake_most_polls(&run->intake), sizeof(*server.polls));
 
 	int result = server.polls ? 0 : -ENOMEM;
 	while (!result && !server.is_agent_ending) {

@@ -238,7 +238,8 @@ static int finish(struct solo *solo, struct xt_error *err)
 
 static int record(struct solo *solo, struct xt_subject_process *subject, struct xt_error *err)
 {
-	struct pollfd *polls = calloc(POLL_KERNEL + xt_intake_most_polls(&solo->intake), sizeof(*polls));
+	struct pollfd *polls =
+		calloc(POLL_KERNEL + xt_intake_most_polls(&solo->intake), sizeof(*polls));
 	int result = polls ? prepare(solo, err) : XT_FAIL_MEMORY(err);
 
 	result = result

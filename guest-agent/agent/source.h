@@ -22,7 +22,7 @@ struct xt_source_setup {
 	struct xt_packer *packer; /* ready from the start on */
 	struct xt_notes notes;
 	struct xt_programs *programs; /* or NULL */
-	struct xt_sockets *sockets; /* likewise */
+	struct xt_sockets *sockets;   /* likewise */
 };
 
 /* For a source to call with each event: filter it, and pack it in its turn. */
@@ -31,7 +31,7 @@ void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
 
 /* The same where the earlier socket events have been delivered, as for their own source. */
 void xt_source_deliver_after_sockets(const struct xt_source_setup *setup, uint32_t cpu,
-			      const struct xt_packet_event *event);
+				     const struct xt_packet_event *event);
 
 /* @fields is NULL if they are not known. */
 typedef void xt_name_taker(void *context, const char *probe, const char *fields);

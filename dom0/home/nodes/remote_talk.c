@@ -112,8 +112,9 @@ static void explain_old_agent(const char *probe, struct xt_error *refusal)
 {
 	if (strncasecmp(probe, "socket:", strlen("socket:")) == 0 &&
 	    strstr(refusal->text, "uretprobe and event"))
-		xt_error_set(refusal, "agent-too-old",
-			     "its agent is too old to record sockets; install this release's there");
+		xt_error_set(
+			refusal, "agent-too-old",
+			"its agent is too old to record sockets; install this release's there");
 }
 
 static void hear_verdict_on_probe(struct xt_remote *run, const struct xt_wire_message *message)

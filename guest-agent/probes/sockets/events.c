@@ -14,13 +14,14 @@ _Static_assert((int)XT_BPF_TCP == XT_SOCKET_TCP && (int)XT_BPF_UDP == XT_SOCKET_
 		       (int)XT_BPF_UNPLACED == XT_SOCKET_UNPLACED,
 	       "the programs number protocols and flags as the format does");
 
-/* By their numbers. preadv2 and pwritev2 work on sockets, and send and recv are their longer kin. */
+/* By their numbers. preadv2 and pwritev2 work on sockets, and send and recv are their longer kin.
+ */
 static const uint8_t calls_of_64_bits[] = {
-	[0] = XT_CALL_READ,	  [1] = XT_CALL_WRITE,	    [19] = XT_CALL_READV,
-	[20] = XT_CALL_WRITEV,	  [40] = XT_CALL_SENDFILE,  [44] = XT_CALL_SENDTO,
-	[45] = XT_CALL_RECVFROM,  [46] = XT_CALL_SENDMSG,   [47] = XT_CALL_RECVMSG,
-	[275] = XT_CALL_SPLICE,	  [299] = XT_CALL_RECVMMSG, [307] = XT_CALL_SENDMMSG,
-	[327] = XT_CALL_READV,	  [328] = XT_CALL_WRITEV,
+	[0] = XT_CALL_READ,	 [1] = XT_CALL_WRITE,	   [19] = XT_CALL_READV,
+	[20] = XT_CALL_WRITEV,	 [40] = XT_CALL_SENDFILE,  [44] = XT_CALL_SENDTO,
+	[45] = XT_CALL_RECVFROM, [46] = XT_CALL_SENDMSG,   [47] = XT_CALL_RECVMSG,
+	[275] = XT_CALL_SPLICE,	 [299] = XT_CALL_RECVMMSG, [307] = XT_CALL_SENDMMSG,
+	[327] = XT_CALL_READV,	 [328] = XT_CALL_WRITEV,
 };
 static const uint8_t calls_of_32_bits[] = {
 	[3] = XT_CALL_READ,	  [4] = XT_CALL_WRITE,	    [145] = XT_CALL_READV,
@@ -36,7 +37,8 @@ static const uint8_t calls_of_socketcall[] = {
 	[19] = XT_CALL_RECVMMSG, [20] = XT_CALL_SENDMMSG,
 };
 
-#define LOOK_UP(calls, number) ((uint32_t)(number) < sizeof(calls) ? (calls)[number] : XT_CALL_OTHER)
+#define LOOK_UP(calls, number) \
+	((uint32_t)(number) < sizeof(calls) ? (calls)[number] : XT_CALL_OTHER)
 
 static uint8_t find_call(const struct xt_bpf_record *record)
 {
@@ -133,7 +135,8 @@ const struct xt_bpf_stack *xt_socket_translate(struct xt_socket_translator *tran
 		.took_ns = find_age(record, record->began_ns),
 		.waits = { find_age(record, record->first_arrived_ns),
 			   find_age(record, record->last_arrived_ns),
-			   find_age(record, record->woken_ns), find_age(record, record->resumed_ns) },
+			   find_age(record, record->woken_ns),
+			   find_age(record, record->resumed_ns) },
 	};
 
 	const uint8_t *data = translate_ends(translator, record, event);

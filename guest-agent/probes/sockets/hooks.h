@@ -7,7 +7,7 @@ struct bpf_object;
 
 struct xt_socket_hook {
 	const char *program;
-	unsigned int uses;	/* it is loaded if the run has any of these */
+	unsigned int uses; /* it is loaded if the run has any of these */
 	unsigned int traits;
 	const char *only_with; /* a function that tells the kernels where it belongs, or NULL */
 };

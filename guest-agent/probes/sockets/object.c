@@ -58,23 +58,14 @@ static int explain_refusal(const char *what, struct xt_error *err)
 		what, strerror(errno), *first_warning ? "; " : "", first_warning);
 }
 
-/* Data that is in whole pages can be read only through these two variables. */
-static void find_memory_bases(struct xt_bpf_settings *settings)
+static void find_memory(const struct xt_socket_object *object, const struct xt_notes *notes)
 {
-	FILE *file = fopen("/proc/kallsyms", "re");
-	char line[256];
+	struct bpf_program *program = bpf_object__find_program_by_name(object->bpf, "find_memory");
+	LIBBPF_OPTS(bpf_test_run_opts, run);
 
-	while (file && !(settings->pages_base_at && settings->memory_base_at) &&
-	       fgets(line, sizeof(line), file)) {
-		const char *name = strrchr(line, ' ') ?: "";
-
-		if (strcmp(name, " vmemmap_base\n") == 0)
-			settings->pages_base_at = strtoull(line, NULL, 16);
-		else if (strcmp(name, " page_offset_base\n") == 0)
-			settings->memory_base_at = strtoull(line, NULL, 16);
-	}
-	if (file)
-		fclose(file);
+	if (bpf_prog_test_run_opts(bpf_program__fd(program), &run) || !run.retval)
+		xt_note(notes, "pages-unknown",
+			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2");
 }
 
 static uint32_t find_ring_bytes(const struct xt_source_setup *setup,
@@ -107,10 +98,6 @@ static int configure(struct xt_socket_object *object, const struct xt_source_set
 
 	memcpy(settings.ports, choice->ports, sizeof(settings.ports));
 	memcpy(settings.names, choice->names, sizeof(settings.names));
-	find_memory_bases(&settings);
-	if (choice->payload_bytes && !(settings.pages_base_at && settings.memory_base_at))
-		xt_note(&setup->notes, "payload-short",
-			"/proc/kallsyms does not tell where the kernel keeps its pages, so most payloads will be missing; it needs CONFIG_KALLSYMS_ALL, and kptr_restrict below 2");
 	object->stream_data_bytes = settings.stream_data_bytes;
 	object->datagram_data_bytes = settings.datagram_data_bytes;
 	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object->bpf, "ring"),
@@ -156,6 +143,7 @@ int xt_socket_object_load(struct xt_socket_object *object, const struct xt_sourc
 		return -ENOTSUP;
 	if (bpf_object__load(object->bpf))
 		return explain_refusal("load", err);
+	find_memory(object, &setup->notes);
 	return attach(object, err);
 }
 

@@ -34,7 +34,8 @@ static bool read_process(const char *pid, struct process *process)
 	const char *end = strrchr(text, ')');
 	if (!name || !end || end < name || strlen(end) < strlen(") S "))
 		return false;
-	*process = (struct process){ strtoul(pid, NULL, 10), strtoul(end + strlen(") S "), NULL, 10) };
+	*process =
+		(struct process){ strtoul(pid, NULL, 10), strtoul(end + strlen(") S "), NULL, 10) };
 	memcpy(process->name, name + 1, xt_min(end - name - 1, sizeof(process->name) - 1));
 	return true;
 }

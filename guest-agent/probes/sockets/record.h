@@ -49,9 +49,6 @@ struct xt_bpf_settings {
 	__u8 port_count;
 	__u16 ports[XT_BPF_MAX_CHOICES];
 	union xt_bpf_comm names[XT_BPF_MAX_CHOICES];
-	/* Where the kernel keeps its vmemmap_base and page_offset_base; or 0. */
-	__u64 pages_base_at;
-	__u64 memory_base_at;
 };
 
 struct xt_bpf_record {

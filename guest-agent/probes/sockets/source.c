@@ -51,7 +51,8 @@ int xt_sockets_check_node(struct xt_error *err)
 	if (stat(BTF_PATH, &status) || !status.st_size)
 		return XT_FAIL(
 			err, ENOTSUP, "no-btf",
-			"this kernel has no BTF (" BTF_PATH "), which recording sockets needs; boot one that has CONFIG_DEBUG_INFO_BTF. Other probes work without it");
+			"this kernel has no BTF (" BTF_PATH
+			"), which recording sockets needs; boot one that has CONFIG_DEBUG_INFO_BTF. Other probes work without it");
 	if (geteuid() != 0)
 		return XT_FAIL(err, EPERM, "probe-unsupported", "only root can record sockets");
 	return 0;
@@ -62,7 +63,8 @@ static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record,
 	const struct xt_source_setup *setup = sockets->setup;
 	uint32_t cpu = xt_min(record->cpu, setup->cpu_count - 1);
 	struct xt_socket_event event;
-	const struct xt_bpf_stack *stack = xt_socket_translate(&sockets->translator, record, &event);
+	const struct xt_bpf_stack *stack =
+		xt_socket_translate(&sockets->translator, record, &event);
 
 	/* The packer moves an event that comes late to the end of its stream. */
 	uint64_t late = xt_max(setup->packer->streams[cpu].counts.last_time, time) - time;
@@ -136,7 +138,8 @@ static void count_losses(struct xt_sockets *sockets)
 /* The kernel does not say on which CPU they were. */
 static void count_misses(struct xt_sockets *sockets)
 {
-	uint64_t misses = xt_max(xt_socket_hooks_count_misses(sockets->object.bpf), sockets->misses);
+	uint64_t misses =
+		xt_max(xt_socket_hooks_count_misses(sockets->object.bpf), sockets->misses);
 
 	xt_packer_discard(sockets->setup->packer, 0, misses - sockets->misses);
 	sockets->misses = misses;
@@ -195,7 +198,8 @@ static int open_ring(struct xt_sockets *sockets, struct xt_error *err)
 
 	sockets->ring = ring_buffer__new(ring, take_record, sockets, NULL);
 	sockets->bell = sockets->ring ? epoll_create1(EPOLL_CLOEXEC) : -1;
-	if (cpus <= 0 || sockets->bell < 0 || epoll_ctl(sockets->bell, EPOLL_CTL_ADD, ring, &wanted))
+	if (cpus <= 0 || sockets->bell < 0 ||
+	    epoll_ctl(sockets->bell, EPOLL_CTL_ADD, ring, &wanted))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot open the ring of socket events");
 	sockets->possible_cpus = cpus;
 	sockets->losses = calloc(2 * sockets->possible_cpus, sizeof(*sockets->losses));
@@ -208,8 +212,8 @@ static int prepare(struct xt_sockets *sockets, const struct xt_probe *probe, str
 
 	if (probe->sockets.wants_stacks && !(sockets->stacks = xt_stacks_new()))
 		return XT_FAIL_MEMORY(err);
-	if (add_classes(sockets, err) || xt_socket_object_load(object, sockets->setup, probe, err) ||
-	    open_ring(sockets, err))
+	if (add_classes(sockets, err) ||
+	    xt_socket_object_load(object, sockets->setup, probe, err) || open_ring(sockets, err))
 		return -EIO;
 	sockets->translator = (struct xt_socket_translator){
 		object->stream_data_bytes,
@@ -246,8 +250,7 @@ void xt_sockets_destroy(struct xt_sockets *sockets)
 	xt_close(&sockets->bell);
 	ring_buffer__free(sockets->ring);
 	xt_socket_object_release(&sockets->object);
-	if (sockets->stacks)
-		xt_stacks_free(sockets->stacks);
+	xt_stacks_free(sockets->stacks);
 	xt_buffer_release(&sockets->held);
 	xt_buffer_release(&sockets->frames);
 	xt_buffer_release(&sockets->payload);

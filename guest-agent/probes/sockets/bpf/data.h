@@ -2,8 +2,8 @@
 /*
  * Copying a packet's data, however it is laid out
  *
- * It comes from the kernel's buffers, and never from the program's, which sendfile lacks and a short
- * read leaves unfilled. The functions are global, so that each is verified only once.
+ * It comes from the kernel's buffers, and never from the program's, which sendfile lacks and a
+ * short read leaves unfilled. The functions are global, so that each is verified only once.
  */
 #pragma once
 
@@ -62,15 +62,34 @@ __noinline int copy_stretch(struct data *data, __u64 address, __u32 len)
 	return 0;
 }
 
+/* Where the kernel has its array of struct page, and its map of all memory; or 0. */
+__u64 pages_base;
+__u64 memory_base;
+
+static __always_inline void read_variable(__u64 *value, const char *name, int name_size)
+{
+	__u64 address = 0;
+
+	if (bpf_kallsyms_lookup_name(name, name_size, 0, &address) == 0)
+		bpf_probe_read_kernel(value, sizeof(*value), (void *)address);
+}
+
+/* The agent runs it once. Reading /proc/kallsyms would take it far longer. */
+SEC("syscall")
+int find_memory(void *context)
+{
+	static const char pages_name[] = "vmemmap_base";
+	static const char memory_name[] = "page_offset_base";
+
+	read_variable(&pages_base, pages_name, sizeof(pages_name));
+	read_variable(&memory_base, memory_name, sizeof(memory_name));
+	return pages_base && memory_base;
+}
+
 /* An address that cannot be read, if we do not know where the kernel maps its pages. */
 static __always_inline __u64 locate_page(__u64 page)
 {
-	__u64 pages_base;
-	__u64 memory_base;
-
-	if (!settings.pages_base_at || !settings.memory_base_at ||
-	    bpf_probe_read_kernel(&pages_base, sizeof(__u64), (void *)settings.pages_base_at) ||
-	    bpf_probe_read_kernel(&memory_base, sizeof(__u64), (void *)settings.memory_base_at))
+	if (!pages_base || !memory_base)
 		return 0;
 	return memory_base + (page - pages_base) / bpf_core_type_size(struct page) * PAGE_SIZE;
 }

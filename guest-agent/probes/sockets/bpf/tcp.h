@@ -148,7 +148,8 @@ static __always_inline __u32 count_consumed(struct thread *thread, struct sock *
 					    struct tcp_sock *tcp)
 {
 	__u32 count = tcp->copied_seq - thread->copied_seq;
-	bool has_fin = sk->__sk_common.skc_flags >> bpf_core_enum_value(enum sock_flags, SOCK_DONE) & 1;
+	bool has_fin =
+		sk->__sk_common.skc_flags >> bpf_core_enum_value(enum sock_flags, SOCK_DONE) & 1;
 
 	if (!count || count > tcp->bytes_received)
 		return 0;

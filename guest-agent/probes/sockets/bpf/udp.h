@@ -92,7 +92,8 @@ static __always_inline int record_udp_send(struct sk_buff *sent)
 	unsigned char *header = BPF_CORE_READ(skb, head) + BPF_CORE_READ(skb, transport_header);
 	begin_record(thread, XT_BPF_UDP, false);
 	read_addresses(&thread->record, skb, false);
-	record_datagrams(thread, skb, header + sizeof(struct udp_header) - BPF_CORE_READ(skb, data));
+	record_datagrams(thread, skb,
+			 header + sizeof(struct udp_header) - BPF_CORE_READ(skb, data));
 	return 0;
 }
 

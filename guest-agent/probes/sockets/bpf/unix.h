@@ -86,8 +86,8 @@ __noinline int submit_unix_datagram(struct thread *thread)
 /* Tag @skb, which had @earlier bytes and gains @len. Returns their place, or 0. */
 static __always_inline __u64 place_bytes(struct sock *receiver, __u64 skb, __u32 earlier, __u32 len)
 {
-	__u64 *count = bpf_sk_storage_get(&unix_counts, receiver, NULL,
-					  BPF_LOCAL_STORAGE_GET_F_CREATE);
+	__u64 *count =
+		bpf_sk_storage_get(&unix_counts, receiver, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	__u64 id = find_id(receiver);
 	__u64 now_ns = bpf_ktime_get_ns();
 	struct tag tag = { 0 };
@@ -273,8 +273,8 @@ __noinline int add_to_run(struct thread *thread, const struct chunk *chunk)
 	bool is_placed = !(chunk->flags & XT_BPF_UNPLACED);
 	__u64 first = is_placed ? chunk->tag.first + chunk->offset : 0;
 
-	if (thread->has_unix_run &&
-	    (record->flags != chunk->flags || (is_placed && record->first + record->bytes != first)))
+	if (thread->has_unix_run && (record->flags != chunk->flags ||
+				     (is_placed && record->first + record->bytes != first)))
 		submit_unix_stream(thread);
 	if (!thread->has_unix_run) {
 		begin_record(thread, XT_BPF_UNIX_STREAM, true);

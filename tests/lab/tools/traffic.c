@@ -1,0 +1,389 @@
+/*
+ * lab-traffic SCENE...: socket traffic on loopback that tells the truth about itself
+ *
+ * A thread takes the name of the connection that it is using. For each message it prints
+ *
+ *   NAME TID send|receive|peek CALL BYTES FIRST-BYTES-IN-HEX
+ */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "formats/base/common.h"
+#include "tests/lab/tools/calls.h"
+
+#define NOT_INLINED __attribute__((noinline))
+
+enum {
+	PORT = 7000,
+	OTHER_PORT = 7001,
+	SHOWN_BYTES = 32,
+	MESSAGE_BYTES = 100,
+	/* More than fits in a buffer's head, so that its start is in a page. */
+	LARGE_BYTES = 30000,
+	MUCH_BYTES = 400000,
+	SMALL_BUFFER_BYTES = 16384,
+	FLOOD_MESSAGES = 3000,
+};
+
+static char data[MUCH_BYTES];
+static const char *prefix = sizeof(long) == 4 ? "32-" : "";
+
+static void take_name(const char *scene, const char *protocol)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "%s%s%s", prefix, scene, protocol);
+	prctl(PR_SET_NAME, name);
+}
+
+static void tell(const char *what, const char *call, const char *bytes, long len)
+{
+	char name[16];
+	char hex[2 * SHOWN_BYTES + 1] = "-";
+
+	prctl(PR_GET_NAME, name);
+	for (long i = 0; i < len && i < SHOWN_BYTES; i++)
+		sprintf(hex + 2 * i, "%02x", (uint8_t)bytes[i]);
+	printf("%s %d %s %s %ld %s\n", name, gettid(), what, call, len, hex);
+}
+
+static char *fill(char *bytes, size_t len)
+{
+	for (size_t i = 0; i < len && i < SHOWN_BYTES + MESSAGE_BYTES; i++)
+		bytes[i] = (char)random();
+	return bytes;
+}
+
+static long put(int fd, const struct call *call, size_t len)
+{
+	long moved = must(call->move(fd, fill(data, len), len), call->name);
+
+	tell("send", call->name, data, moved);
+	return moved;
+}
+
+static long get(int fd, const struct call *call, size_t len)
+{
+	long moved = must(call->move(fd, data, len), call->name);
+
+	tell(call == &peek ? "peek" : "receive", call->name, data, moved);
+	return moved;
+}
+
+static void get_all(int fd, long len)
+{
+	while (len)
+		len -= get(fd, &receives[0], len);
+}
+
+static void move_two(int fd, bool is_receive, size_t len)
+{
+	char *second = data + len;
+	struct mmsghdr messages[] = { { MESSAGE(data, len) }, { MESSAGE(second, len) } };
+
+	fill(data, len);
+	fill(second, len);
+	if ((is_receive ? recvmmsg(fd, messages, 2, 0, NULL) : sendmmsg(fd, messages, 2, 0)) != 2)
+		die("two messages");
+	for (size_t i = 0; i < 2; i++)
+		tell(is_receive ? "receive" : "send", is_receive ? "recvmmsg" : "sendmmsg",
+		     data + i * len, messages[i].msg_len);
+}
+
+/* A stream is read in other pieces than it was written in. */
+static void use_every_call(struct pair pair)
+{
+	size_t asked = pair.is_stream ? MESSAGE_BYTES - 10 : 2 * MESSAGE_BYTES;
+	long unread = 2 * MESSAGE_BYTES;
+
+	move_two(pair.client, false, MESSAGE_BYTES);
+	for (size_t i = 0; i < XT_COUNT(sends); i++)
+		unread += put(pair.client, &sends[i], MESSAGE_BYTES + 1 + i);
+	get(pair.server, &peek, asked);
+	move_two(pair.server, true, asked);
+	unread -= 2 * (long)asked;
+	for (size_t i = 0; i < XT_COUNT(receives); i++)
+		unread -= get(pair.server, &receives[i], asked);
+	if (pair.is_stream)
+		get_all(pair.server, unread);
+}
+
+static void play_calls(void)
+{
+	for (const struct protocol *protocol = protocols; protocol->name; protocol++) {
+		struct pair pair = open_pair(protocol->name, PORT);
+
+		take_name("", protocol->name);
+		use_every_call(pair);
+		take_name("big-", protocol->name);
+		get_all(pair.server, put(pair.client, &sends[0], LARGE_BYTES));
+		close_pair(pair);
+	}
+}
+
+/* A socket keeps the number that it was given while under repair. */
+static void play_wrap(void)
+{
+	const struct protocol *tcp = find_protocol("tcp4");
+	int client = open_socket(tcp, 0);
+
+	set_option(client, IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_ON);
+	set_option(client, IPPROTO_TCP, TCP_REPAIR_QUEUE, TCP_SEND_QUEUE);
+	set_option(client, IPPROTO_TCP, TCP_QUEUE_SEQ, -3 * MESSAGE_BYTES - 50);
+	set_option(client, IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_OFF_NO_WP);
+
+	struct pair pair = join(tcp, client, PORT);
+	take_name("wrap", "");
+	use_every_call(pair);
+	close_pair(pair);
+}
+
+/* A reset leaves nothing in TIME_WAIT. */
+static void play_reuse(void)
+{
+	const struct protocol *tcp = find_protocol("tcp4");
+	const struct linger at_once = { .l_onoff = 1 };
+
+	for (char round[] = "1"; *round <= '3'; ++*round) {
+		struct pair pair = join(tcp, open_socket(tcp, OTHER_PORT), PORT);
+
+		take_name("reuse", round);
+		get_all(pair.server, put(pair.client, &sends[0], MESSAGE_BYTES));
+		must(setsockopt(pair.client, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once)),
+		     "SO_LINGER");
+		close_pair(pair);
+	}
+}
+
+static struct pair open_narrow_pair(const char *scene, const char *protocol)
+{
+	struct pair pair = open_pair(protocol, PORT);
+
+	set_option(pair.client, SOL_SOCKET, SO_SNDBUF, SMALL_BUFFER_BYTES);
+	take_name(scene, protocol);
+	return pair;
+}
+
+static void write_short(const char *protocol)
+{
+	struct pair pair = open_narrow_pair("short-", protocol);
+
+	must(fcntl(pair.client, F_SETFL, O_NONBLOCK), "fcntl");
+	get_all(pair.server, put(pair.client, &sends[0], MUCH_BYTES));
+	close_pair(pair);
+}
+
+static void play_short(void)
+{
+	write_short("tcp4");
+	write_short("stream");
+}
+
+struct writer {
+	pthread_t thread;
+	pid_t tid;
+	int fd;
+	char bytes[MUCH_BYTES]; /* all are its number */
+};
+
+/* Each write is too long to go in one piece. */
+static void *write_twice(void *context)
+{
+	struct writer *writer = context;
+
+	writer->tid = gettid();
+	for (int i = 0; i < 2; i++) {
+		if (write(writer->fd, writer->bytes, MUCH_BYTES) != MUCH_BYTES)
+			die("write");
+	}
+	return NULL;
+}
+
+/* It prints whose bytes it finds, as NAME TID found - BYTES -. */
+static void read_two_writers(const char *protocol)
+{
+	static uint8_t found[4 * MUCH_BYTES];
+	static struct writer writers[2];
+	struct pair pair = open_narrow_pair("two-", protocol);
+
+	for (int i = 0; i < 2; i++) {
+		writers[i].fd = pair.client;
+		memset(writers[i].bytes, i, MUCH_BYTES);
+		if ((errno = pthread_create(&writers[i].thread, NULL, write_twice, &writers[i])))
+			die("pthread_create");
+	}
+	if (recv(pair.server, found, sizeof(found), MSG_WAITALL) != sizeof(found))
+		die("recv");
+	for (int i = 0; i < 2; i++)
+		pthread_join(writers[i].thread, NULL);
+	for (size_t from = 0, to = 1; to <= sizeof(found); to++) {
+		if (to < sizeof(found) && found[to] == found[from])
+			continue;
+		printf("two-%s %d found - %zu -\n", protocol, writers[found[from]].tid, to - from);
+		from = to;
+	}
+	close_pair(pair);
+}
+
+static void play_writers(void)
+{
+	read_two_writers("tcp4");
+	read_two_writers("stream");
+}
+
+static void *read_once(void *fd)
+{
+	char bytes[MESSAGE_BYTES];
+
+	tell("receive", "read", bytes, must(read(*(int *)fd, bytes, sizeof(bytes)), "read"));
+	return NULL;
+}
+
+static void await_signal(void)
+{
+	sigset_t signals;
+	int number;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	fflush(stdout);
+	fprintf(stderr, "waiting as %d\n", getpid());
+	sigwait(&signals, &number);
+}
+
+/* Before SIGUSR1, one message is sent and not read, and on another connection a read begins. */
+static void play_midway(void)
+{
+	static const char *const names[] = { "tcp4", "stream" };
+	struct pair unread[2];
+	struct pair awaited[2];
+	pthread_t readers[2];
+	sigset_t all;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	for (int i = 0; i < 2; i++) {
+		unread[i] = open_pair(names[i], PORT + 10);
+		must(write(unread[i].client, data, MESSAGE_BYTES / 2), "write");
+		awaited[i] = open_pair(names[i], PORT + 11);
+		take_name("asleep-", names[i]);
+		if ((errno = pthread_create(&readers[i], NULL, read_once, &awaited[i].server)))
+			die("pthread_create");
+	}
+	await_signal();
+	for (int i = 0; i < 2; i++) {
+		take_name("asleep-", names[i]);
+		put(awaited[i].client, &sends[0], MESSAGE_BYTES);
+		pthread_join(readers[i], NULL);
+		take_name("midway-", names[i]);
+		put(unread[i].client, &sends[0], MESSAGE_BYTES);
+		get_all(unread[i].server, MESSAGE_BYTES * 3 / 2);
+	}
+}
+
+/* Each prints its frame, as NAME TID frame FUNCTION LINE -. */
+#define CALL_AND_TELL(call) (call, tell_frame(__func__, __LINE__))
+
+static NOT_INLINED void tell_frame(const char *function, int line)
+{
+	char name[16];
+
+	prctl(PR_GET_NAME, name);
+	printf("%s %d frame %s %d -\n", name, gettid(), function, line);
+}
+
+static NOT_INLINED void send_inner(int fd)
+{
+	CALL_AND_TELL(must(write(fd, data, 1), "write"));
+}
+
+static NOT_INLINED void send_middle(int fd, size_t frame_bytes)
+{
+	volatile char *room = alloca(frame_bytes);
+
+	for (size_t i = 0; i < frame_bytes; i++)
+		room[i] = 0;
+	CALL_AND_TELL(send_inner(fd));
+}
+
+static NOT_INLINED void send_outer(int fd, size_t frame_bytes)
+{
+	CALL_AND_TELL(send_middle(fd, frame_bytes));
+}
+
+/* The second stack is deeper than what the agent copies. It lingers, as a server would. */
+static void play_stack(void)
+{
+	struct pair pair = open_pair("tcp4", PORT);
+	bool has_frames = strstr(program_invocation_short_name, "framed");
+
+	take_name(has_frames ? "framed-" : "bare-", "near");
+	send_outer(pair.client, MESSAGE_BYTES);
+	take_name(has_frames ? "framed-" : "bare-", "deep");
+	send_outer(pair.client, LARGE_BYTES);
+	close_pair(pair);
+	await_signal();
+}
+
+/* It keeps the name that it was started with. */
+static void play_ports(void)
+{
+	static const char *const names[] = { "tcp4", "udp6", "stream" };
+
+	for (int port = PORT; port <= OTHER_PORT; port++) {
+		for (size_t i = 0; i < XT_COUNT(names); i++) {
+			struct pair pair = open_pair(names[i], port);
+
+			get_all(pair.server, put(pair.client, &sends[0], MESSAGE_BYTES));
+			close_pair(pair);
+		}
+	}
+}
+
+/* It prints only the number of its sends and receives. */
+static void play_flood(void)
+{
+	struct pair pair = open_pair("tcp4", PORT);
+
+	for (int i = 0; i < FLOOD_MESSAGES; i++) {
+		must(write(pair.client, data, 1), "write");
+		must(read(pair.server, data, 1), "read");
+	}
+	printf("%d\n", 2 * FLOOD_MESSAGES);
+	close_pair(pair);
+}
+
+static const struct scene {
+	const char *name;
+	void (*play)(void);
+} scenes[] = {
+	{ "calls", play_calls },
+	{ "wrap", play_wrap },
+	{ "reuse", play_reuse },
+	{ "short", play_short },
+	{ "midway", play_midway },
+	{ "stack", play_stack },
+	{ "writers", play_writers },
+	{ "ports", play_ports },
+	{ "flood", play_flood },
+	{ "wait", await_signal },
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	srandom(getpid());
+	for (int i = 1; i < argc; i++) {
+		const struct scene *scene = scenes;
+
+		while (scene->name && strcmp(scene->name, argv[i]) != 0)
+			scene++;
+		if (!scene->name)
+			die_of_usage(
+				"calls|wrap|reuse|short|midway|stack|writers|ports|flood|wait...");
+		scene->play();
+	}
+	return 0;
+}
