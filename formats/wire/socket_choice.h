@@ -28,7 +28,7 @@ struct xt_socket_choice {
 };
 
 /* @value is NULL if there is none. Those of process, pid and port may be lists, with commas. */
-int xt_socket_choice_set(struct xt_socket_choice *choice, const char *key, const char *value,
+int xt_socket_choice_set(struct xt_socket_choice *choice, const char *name, const char *value,
 			 struct xt_error *err);
 
 /* Refuse what is valid piece by piece, and not as a whole. */

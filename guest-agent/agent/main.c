@@ -44,6 +44,9 @@ static const char help[] =
 	"      --max-data SIZE     keep no more\n"
 	"      --overwrite         keep the newest events; --max-data is then 32M\n"
 	"      --buffer-size SIZE  for each process and CPU; the default is 4M\n"
+	"      --sockets           record their sends and receives too, as root\n"
+	"      --stacks            with the stack at each\n"
+	"      --payload N         and with the first N bytes of each\n"
 	"\n"
 	"mark writes TEXT as an event, for the sessions that are recording here.\n";
 

@@ -1,6 +1,7 @@
 /* The command lines of `xentrail-agent run` and `mark`. */
 #include <getopt.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "formats/base/units.h"
 #include "guest-agent/agent/commands.h"
@@ -15,6 +16,8 @@ struct request {
 	struct xt_solo_options options;
 	struct xt_config config;
 	char **probes;
+	bool wants_sockets;
+	struct xt_socket_choice sockets;
 };
 
 static int add_probe(void *context, const char *text, const struct xt_probe *probe,
@@ -70,6 +73,12 @@ static int take_run_option(struct request *request, int key, const char *typed)
 		result = set_limit(&request->options.limit, optarg, &err);
 	else if (key == 'b')
 		result = xt_config_set_program_buffer(&request->config, optarg, &err);
+	else if (key == 's')
+		request->wants_sockets = true;
+	else if (key == 't')
+		request->sockets.wants_stacks = true;
+	else if (key == 'y')
+		result = xt_socket_choice_set(&request->sockets, "payload", optarg, &err);
 	else if (key == 'h')
 		return xt_agent_print_help();
 	else
@@ -88,6 +97,9 @@ static int parse_run(int argc, char **argv, struct request *request)
 		{ "max-data", required_argument, NULL, 'm' },
 		{ "overwrite", no_argument, NULL, 'w' },
 		{ "buffer-size", required_argument, NULL, 'b' },
+		{ "sockets", no_argument, NULL, 's' },
+		{ "stacks", no_argument, NULL, 't' },
+		{ "payload", required_argument, NULL, 'y' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -105,8 +117,27 @@ static int parse_run(int argc, char **argv, struct request *request)
 		return xt_agent_refuse("run", "needs -o and a new folder");
 	if (status == XT_GO_ON && optind == argc)
 		return xt_agent_refuse("run", "needs a program");
+	if (status == XT_GO_ON && !request->wants_sockets &&
+	    (request->sockets.wants_stacks || request->sockets.payload_bytes))
+		return xt_agent_refuse(request->sockets.wants_stacks ? "--stacks" : "--payload",
+				       "needs --sockets");
 	request->options.command = argv + optind;
 	return status;
+}
+
+/* The program will be our child, and we ourselves are never recorded. */
+static int add_socket_probe(struct request *request, struct xt_error *err)
+{
+	struct xt_buffer probe = { 0 };
+
+	request->sockets.pids[request->sockets.pid_count++] = getpid();
+	request->sockets.wants_children = true;
+	xt_socket_choice_spell(&request->sockets, &probe);
+
+	const char *text = xt_buffer_borrow_text(&probe);
+	int result = probe.failed ? XT_FAIL_MEMORY(err) : add_typed_probe(request, text, err);
+	xt_buffer_release(&probe);
+	return result;
 }
 
 static int run(struct request *request)
@@ -116,6 +147,8 @@ static int run(struct request *request)
 	int status = EXIT_FAILURE;
 
 	if (!options->probe_count && add_typed_probe(request, "event:*", &err))
+		return xt_agent_fail(&err);
+	if (request->wants_sockets && add_socket_probe(request, &err))
 		return xt_agent_fail(&err);
 	if (!options->limit.max_bytes)
 		options->limit.max_bytes =

@@ -2,7 +2,7 @@
 
 ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
 pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
-overhead, hooks, neighbour (xen-patches); matching (sockets).
+overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -19,6 +19,7 @@ import matching
 import nodes
 import patched
 import reader
+import socket_cost
 import tracepoints
 from xenlab import LabError, Machine
 
@@ -29,7 +30,7 @@ BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
 NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
 # These need no Xen, or boot their own.
 OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
-          patched.neighbour, matching.matching]
+          patched.neighbour, matching.matching, socket_cost.socket_cost]
 
 
 def show(lines: Iterable[str]) -> None:
@@ -91,6 +92,6 @@ def main(asked: set[str]) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(main(set(sys.argv[1:])))
+        sys.exit(main({name.replace("-", "_") for name in sys.argv[1:]}))
     except (LabError, OSError) as error:
         sys.exit(f"bench: {error}")

@@ -35,6 +35,7 @@ const struct xt_socket_hook xt_socket_hooks[] = {
 	{ "tcp_transmitting", TCP },
 	{ "tcp_copied", TCP },
 	{ "tcp_spliced", TCP, OPTIONAL },
+	{ "tcp_waited", TCP, MISSES_LOSE },
 	{ "tcp_locked", TCP, MISSES_LOSE },
 
 	{ "udp_arrived", UDP, OPTIONAL },

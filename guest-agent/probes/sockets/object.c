@@ -8,7 +8,6 @@
 
 #include "formats/ctf/socket.h"
 #include "guest-agent/probes/sockets/hooks.h"
-#include "guest-agent/probes/sockets/record.h"
 
 #define MOST_RING_BYTES (256 * XT_MIB)
 #define LEAST_RING_BYTES (32 * XT_KIB)
@@ -68,6 +67,18 @@ static void find_memory(const struct xt_socket_object *object, const struct xt_n
 			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2");
 }
 
+static bool follows_xen_clock(void)
+{
+	FILE *file =
+		fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+	char name[8];
+	bool is_xen = file && fgets(name, sizeof(name), file) && strcmp(name, "xen\n") == 0;
+
+	if (file)
+		fclose(file);
+	return is_xen;
+}
+
 static uint32_t find_ring_bytes(const struct xt_source_setup *setup,
 				const struct xt_socket_choice *choice)
 {
@@ -91,6 +102,7 @@ static int configure(struct xt_socket_object *object, const struct xt_source_set
 		.datagram_data_bytes = xt_max(data_bytes, XT_SOCKET_HASHED_BYTES),
 		.waking_bytes = ring_bytes / WAKING_FRACTION,
 		.wants_stacks = choice->wants_stacks,
+		.follows_xen_clock = follows_xen_clock(),
 		.chooses_processes = choice->name_count || choice->pid_count,
 		.name_count = choice->name_count,
 		.port_count = choice->port_count,
@@ -144,6 +156,8 @@ int xt_socket_object_load(struct xt_socket_object *object, const struct xt_sourc
 	if (bpf_object__load(object->bpf))
 		return explain_refusal("load", err);
 	find_memory(object, &setup->notes);
+	object->clock_teller =
+		bpf_program__fd(bpf_object__find_program_by_name(object->bpf, "tell_clock"));
 	return attach(object, err);
 }
 
@@ -159,6 +173,15 @@ void xt_socket_object_release(struct xt_socket_object *object)
 int xt_socket_object_map(const struct xt_socket_object *object, const char *name)
 {
 	return bpf_object__find_map_fd_by_name(object->bpf, name);
+}
+
+struct xt_bpf_xen_clock xt_socket_object_read_xen_clock(const struct xt_socket_object *object)
+{
+	struct xt_bpf_xen_clock clock = { 0 };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &clock, .ctx_size_in = sizeof(clock));
+
+	bpf_prog_test_run_opts(object->clock_teller, &run);
+	return clock;
 }
 
 int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on)

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "guest-agent/agent/source.h"
+#include "guest-agent/probes/sockets/record.h"
 
 struct xt_socket_object {
 	struct bpf_object *bpf;
 	struct bpf_link **links;
 	size_t link_count;
+	int clock_teller;	    /* a program */
 	uint32_t stream_data_bytes; /* the room that a record has for data */
 	uint32_t datagram_data_bytes;
 };
@@ -18,6 +20,9 @@ void xt_socket_object_release(struct xt_socket_object *object);
 
 /* The descriptor of one of its maps. */
 int xt_socket_object_map(const struct xt_socket_object *object, const char *name);
+
+/* As this vCPU has it now. Its factor is 0 unless CLOCK_MONOTONIC follows Xen's clock. */
+struct xt_bpf_xen_clock xt_socket_object_read_xen_clock(const struct xt_socket_object *object);
 
 /* Returns 0, or a negative errno. */
 int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on);

@@ -44,6 +44,7 @@ struct xt_bpf_settings {
 	__u32 datagram_data_bytes;
 	__u32 waking_bytes; /* in the ring, at which the agent is woken */
 	__u8 wants_stacks;
+	__u8 follows_xen_clock;
 	__u8 chooses_processes;
 	__u8 name_count;
 	__u8 port_count;
@@ -51,8 +52,17 @@ struct xt_bpf_settings {
 	union xt_bpf_comm names[XT_BPF_MAX_CHOICES];
 };
 
+/* Xen's clock, as a vCPU has it: @ns + ((the TSC - @tsc) << @shift) * @factor / 2^32. */
+struct xt_bpf_xen_clock {
+	__u64 tsc;
+	__u64 ns;
+	__u32 factor; /* 0 if it is not known */
+	__s32 shift;
+};
+
 struct xt_bpf_record {
 	__u64 ns;
+	struct xt_bpf_xen_clock xen_clock; /* at that time */
 	/* These five are 0 if they are not known. */
 	__u64 began_ns;
 	__u64 first_arrived_ns;

@@ -94,7 +94,7 @@ static int take_record(void *context, void *data, size_t size)
 {
 	struct xt_sockets *sockets = context;
 	const struct xt_bpf_record *record = data;
-	uint64_t time = xt_socket_timing_convert(&sockets->timing, record->ns);
+	uint64_t time = xt_socket_timing_convert(&sockets->timing, record);
 
 	if (time > sockets->until && xt_buffer_reserve(&sockets->held, size)) {
 		xt_buffer_add(&sockets->held, data, size);
@@ -109,7 +109,7 @@ void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time)
 {
 	if (sockets->held.len) {
 		const struct xt_bpf_record *record = (const void *)sockets->held.data;
-		uint64_t held_time = xt_socket_timing_convert(&sockets->timing, record->ns);
+		uint64_t held_time = xt_socket_timing_convert(&sockets->timing, record);
 
 		if (held_time > time)
 			return;
@@ -260,7 +260,7 @@ void xt_sockets_destroy(struct xt_sockets *sockets)
 
 int xt_sockets_start(struct xt_sockets *sockets, struct xt_error *err)
 {
-	xt_socket_timing_init(&sockets->timing, sockets->setup->clock);
+	xt_socket_timing_init(&sockets->timing, sockets->setup->clock, &sockets->object);
 	sockets->misses = xt_socket_hooks_count_misses(sockets->object.bpf);
 	if (xt_socket_object_switch(&sockets->object, true))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot start to record sockets");

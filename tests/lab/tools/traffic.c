@@ -50,7 +50,7 @@ static void tell(const char *what, const char *call, const char *bytes, long len
 
 static char *fill(char *bytes, size_t len)
 {
-	for (size_t i = 0; i < len && i < SHOWN_BYTES + MESSAGE_BYTES; i++)
+	for (size_t i = 0; i < len && i < LARGE_BYTES; i++)
 		bytes[i] = (char)random();
 	return bytes;
 }

@@ -125,9 +125,14 @@ struct sock_common {
 	unsigned long skc_flags;
 };
 
+typedef struct {
+	int owned;
+} socket_lock_t;
+
 struct sock {
 	struct sock_common __sk_common; /* NOLINT(bugprone-reserved-identifier) */
 	struct sk_buff_head sk_receive_queue, sk_write_queue;
+	socket_lock_t sk_lock;
 	__u16 sk_type, sk_protocol;
 	__u8 sk_shutdown;
 };
@@ -176,6 +181,17 @@ struct unix_stream_read_state {
 	struct socket *socket;
 	unsigned long size;
 	int flags;
+};
+
+struct pvclock_vcpu_time_info {
+	__u32 version;
+	__u64 tsc_timestamp, system_time;
+	__u32 tsc_to_system_mul;
+	__s8 tsc_shift;
+};
+
+struct vcpu_info {
+	struct pvclock_vcpu_time_info time;
 };
 
 #pragma clang attribute pop

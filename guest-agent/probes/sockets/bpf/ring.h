@@ -2,6 +2,7 @@
 /* From a thread's finished record to the ring, with who made it, and from where. */
 #pragma once
 
+#include "guest-agent/probes/sockets/bpf/clock.h"
 #include "guest-agent/probes/sockets/bpf/data.h"
 
 enum {
@@ -130,7 +131,7 @@ static __always_inline int submit(struct thread *thread, bool has_paths, __u32 r
 	}
 	add_caller(thread);
 	*record = thread->record;
-	record->ns = bpf_ktime_get_ns();
+	record->ns = read_clock(&record->xen_clock);
 	if (has_paths)
 		bpf_probe_read_kernel(record + 1, sizeof(thread->paths), &thread->paths);
 

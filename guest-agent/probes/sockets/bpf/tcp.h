@@ -182,8 +182,7 @@ static __always_inline void record_tcp_receive(struct thread *thread, struct soc
 	submit_tcp(thread);
 }
 
-SEC("fexit/lock_sock_nested")
-int BPF_PROG(tcp_locked, struct sock *sk)
+static __always_inline int note_lock(struct sock *sk)
 {
 	struct tcp_sock *tcp = sk->sk_type == SOCK_STREAM ? bpf_skc_to_tcp_sock(sk) : NULL;
 	struct thread *thread = tcp ? take_thread() : NULL;
@@ -201,6 +200,21 @@ int BPF_PROG(tcp_locked, struct sock *sk)
 	thread->copied_seq = tcp->copied_seq;
 	thread->seen_bytes = 0;
 	return 0;
+}
+
+SEC("fexit/lock_sock_nested")
+int BPF_PROG(tcp_locked, struct sock *sk)
+{
+	return note_lock(sk);
+}
+
+/* It takes the lock again, and the compiler may have put lock_sock_nested() inside it. */
+SEC("fexit/sk_wait_data")
+int BPF_PROG(tcp_waited, struct sock *sk)
+{
+	struct thread *thread = find_thread();
+
+	return thread && thread->locked == sk ? 0 : note_lock(sk);
 }
 
 /* An interrupt may come here too, but never for a socket that the thread has locked. */
@@ -232,16 +246,31 @@ int BPF_PROG(tcp_unlocking, struct sock *sk)
 	return 0;
 }
 
+/* A call that was asleep when we came returns unseen. To be given these bytes, it has the lock. */
+static __always_inline void adopt_lock(struct sock *sk, __u32 seq)
+{
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+
+	if (tcp && sk->sk_lock.owned && seq - tcp->copied_seq < tcp->rcv_nxt - tcp->copied_seq)
+		note_lock(sk);
+}
+
 /* This alone tells of a peek. */
 static __always_inline int see_bytes(struct sk_buff *skb, __u32 offset, __u32 len)
 {
 	struct sock *sk = skb->sk;
-	struct thread *thread = sk && sk->sk_protocol == IPPROTO_TCP ? find_thread() : NULL;
 
-	if (!thread || thread->locked != sk)
+	if (!sk || sk->sk_protocol != IPPROTO_TCP)
 		return 0;
 
 	__u64 address = address_of(skb);
+	struct thread *thread = find_thread();
+	if (!thread || !thread->locked) {
+		adopt_lock(sk, find_seq(address) + offset);
+		thread = find_thread();
+	}
+	if (!thread || thread->locked != sk)
+		return 0;
 	if (!thread->seen_bytes)
 		thread->seen_seq = find_seq(address) + offset;
 	keep_data(thread, thread->seen_bytes, address, offset, len, settings.stream_data_bytes);

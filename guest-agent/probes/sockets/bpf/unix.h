@@ -352,7 +352,11 @@ int unix_read_ended(void *context)
 {
 	struct thread *thread = find_thread();
 
-	if (thread && thread->has_unix_run)
+	if (!thread)
+		return 0;
+	if (thread->has_unix_run)
 		submit_unix_stream(thread);
+	/* The later messages of a recvmmsg do not pass begin_receive(). */
+	thread->call_bytes = 0;
 	return 0;
 }
