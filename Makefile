@@ -1,5 +1,5 @@
 # make            build into build/; XEN=0 leaves out what needs Xen
-# make demo       boot Xen with busy guests, record it, and report
+# make demo       boot Xen with busy guests, record it, report, and explain a planted delay
 # make check      the tests that need no Xen
 # make test       those, and the tests on real Xen
 # make lint       formatting, linters and the type checker

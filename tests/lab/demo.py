@@ -1,48 +1,75 @@
-"""`make demo`: boot Xen with three busy guests, record it and them, and say how they fared."""
+"""`make demo`: boot Xen with three busy guests, say how they fared, and explain a planted delay."""
 
 import shutil
 import subprocess
 import sys
 
 from agents import start_agent
-from xenlab import BUILD, LabError, Machine
+from tiers import HOG_MS, ask, hogged, serve
+from xenlab import BUILD, Guest, LabError, Machine, Network
 
 RECORD = "xentrail record --on all --threads -p web:syscall:clock_nanosleep -T 5s demo"
+RECORD_SOCKETS = "xentrail record --on web,db --sockets -e sched.min demo-sockets"
+PORT = 7000
 
 
 def say(text: str) -> None:
     print(f"\n== {text}", flush=True)
 
 
-def record() -> str:
-    say("Booting Xen 4.17 and dom0 on two emulated CPUs")
-    with Machine("demo") as machine:
-        say("Booting three guests: `batch` and `build` compute, and `web` works in bursts")
-        loads = {"batch": "spin", "build": "spin", "web": "faults 20 10"}
-        guests = [machine.create_guest(name) for name in loads]
-        for guest in guests:
-            start_agent(guest.wait_for_boot())
-        for guest in guests:
-            guest.load(loads[guest.name])
+def keep(machine: Machine, name: str) -> str:
+    machine.run(f"cp -r {name} /share/")
+    shutil.rmtree(BUILD / name, ignore_errors=True)
+    return str(shutil.copytree(machine.share / name, BUILD / name))
 
-        for command in ("xentrail nodes", RECORD):
-            say(f"dom0# {command}")
-            result = machine.run(command)
-            print(result.out + result.err, end="")
-        machine.run("cp -r demo /share/")
-        shutil.rmtree(BUILD / "demo", ignore_errors=True)
-        return str(shutil.copytree(machine.share / "demo", BUILD / "demo"))
+
+def record_work(machine: Machine, loads: dict[Guest, str]) -> str:
+    for guest, load in loads.items():
+        guest.load(load)
+    for command in ("xentrail nodes", RECORD):
+        say(f"dom0# {command}")
+        result = machine.run(command)
+        print(result.out + result.err, end="")
+    for guest in loads:
+        guest.load()
+    return keep(machine, "demo")
+
+
+def record_delay(machine: Machine, address: str, web: Guest, db: Guest, batch: Guest) -> str:
+    say(f"dom0# {RECORD_SOCKETS}")
+    job = machine.start(f"{RECORD_SOCKETS} -v")
+    job.expect("step 6")
+    serve(db, PORT)
+    say(f"`web` makes requests of `db`, whose CPU `batch` now takes for {HOG_MS} ms at a time")
+    with hogged(machine, db, batch):
+        ask(web, address, PORT, "-n 5")
+    job.stop().checked()
+    return keep(machine, "demo-sockets")
+
+
+def record() -> tuple[str, str]:
+    say("Booting Xen 4.17 and dom0 on two emulated CPUs")
+    with Machine("demo", xen_options="dom0_max_vcpus=1") as machine:
+        say("Booting three guests: `batch` and `db` compute, and `web` works in bursts")
+        network = Network(machine)
+        web, db = network.create_guest("web"), network.create_guest("db")
+        batch = machine.create_guest("batch")
+        for guest in network.connect(web), network.connect(db), batch.wait_for_boot():
+            start_agent(guest)
+        return (record_work(machine, {batch: "spin", db: "spin", web: "faults 20 10"}),
+                record_delay(machine, network.ipv4("db"), web, db, batch))
 
 
 def main() -> int:
     try:
-        capture = record()
+        work, delay = record()
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
-    for words in (["info"], ["report", "threads"], ["report", "summary"], ["why", "web"]):
-        say(f"xentrail {' '.join(words)} {capture}")
-        if subprocess.run([BUILD / "xentrail", *words, capture], check=False).returncode != 0:
+    for words in (["info", work], ["report", "threads", work], ["report", "summary", work],
+                  ["why", "web", work], ["flows", "--top", "3", delay], ["explain", delay]):
+        say(f"xentrail {' '.join(words)}")
+        if subprocess.run([BUILD / "xentrail", *words], check=False).returncode != 0:
             return 1
     return 0
 
