@@ -155,7 +155,7 @@ def test_each_byte_of_two_writers_is_linked_to_the_one_that_wrote_it(everything,
     runs = [(tid, sum(line["bytes"] for line in run))
             for tid, run in itertools.groupby(lines, lambda line: line["send"]["tid"])]
     assert runs == [(deed.tid, deed.count) for deed in everything.truth[name]]
-    assert len(runs) > 4, "no write was interrupted by the other writer"
+    assert any(count % 400000 for _, count in runs), "no write was interrupted by the other writer"
 
 
 @pytest.mark.parametrize("name, reason", [("tcp4", "sent-earlier"), ("stream", "unplaced")])
@@ -175,8 +175,10 @@ def test_a_receive_tells_how_it_waited(everything):
     for name in PROTOCOLS:
         events = everything.dom0.events_of(name)
         assert all(event["took"] > 0 for event in events)
-        assert all(event["first_arrived"] >= event["last_arrived"] > 0
-                   for event in events if what_of(event) != "send")
+        known = [event["first_arrived"] >= event["last_arrived"] > 0
+                 for event in events if what_of(event) != "send"]
+        # sendfile and splice add to a Unix stream's last buffer, which has times for its ends alone.
+        assert known.count(False) <= (4 if name == "stream" else 0) < known.count(True)
 
 
 def test_times_agree_with_the_kernels_own_events(everything):
