@@ -35,7 +35,8 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 
 $(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,printer scene sentry))
 $(BUILD)/unit/mailbox: $(call objects,$(call cli,mailbox))
-$(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/probes/sockets/stack*.c))
+$(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/probes/sockets/stack*.c \
+	guest-agent/probes/code/*.c))
 
 $(BUILD)/unit/tracing: $(call objects,guest-agent/programs/lane_reader.c \
 	$(patsubst %,guest-agent/lib/%.c,grace ring_writer routes write))

@@ -1,7 +1,7 @@
 /* How to get from a frame to its caller's. Only three registers are followed. */
 #pragma once
 
-#include "guest-agent/probes/sockets/stack_images.h"
+#include "guest-agent/probes/code/images.h"
 
 enum xt_base {
 	XT_BASE_UNKNOWN,

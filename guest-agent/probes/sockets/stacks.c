@@ -4,8 +4,8 @@
 
 #include "formats/base/clock.h"
 #include "formats/ctf/socket.h"
-#include "guest-agent/probes/sockets/stack_maps.h"
-#include "guest-agent/probes/sockets/stack_names.h"
+#include "guest-agent/probes/code/maps.h"
+#include "guest-agent/probes/code/names.h"
 #include "guest-agent/probes/sockets/stack_rules.h"
 
 #define SPREAD 0x9e3779b97f4a7c15
@@ -100,14 +100,16 @@ static const struct site *find_site(struct xt_stacks *stacks, const struct xt_ma
 	if (site->image == image && site->offset == offset)
 		return site;
 
-	uint64_t in_file = xt_images_locate(&stacks->images, image, offset);
+	xt_images_load(&stacks->images, image);
+
+	uint64_t in_file = xt_image_find_address(image, offset);
 	if (!in_file)
 		return NULL;
 	xt_buffer_release(&site->frames);
 	site->image = image;
 	site->offset = offset;
 	site->rules = xt_stack_rules_find(image, in_file, is_32_bit);
-	xt_stack_name(image, in_file, &site->frames);
+	xt_image_name(image, in_file, &site->frames);
 	return site;
 }
 

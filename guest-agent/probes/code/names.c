@@ -1,4 +1,4 @@
-#include "guest-agent/probes/sockets/stack_names.h"
+#include "guest-agent/probes/code/names.h"
 
 #include <dwarf.h>
 #include <gelf.h>
@@ -28,46 +28,71 @@ static void add_frame(struct xt_buffer *frames, const char *function, const char
 				    });
 }
 
-/* Of send, __send and __libc_send, the one that programs call. */
-static bool is_plainer(const char *name, const char *other)
-{
-	return !other || strspn(name, "_") < strspn(other, "_");
-}
-
-static const char *search_table(Elf *elf, Elf_Scn *table, size_t names, uint64_t address,
-				const char *best)
+static void walk_table(Elf *elf, Elf_Scn *table, size_t names, xt_function_taker *take,
+		       void *context)
 {
 	Elf_Data *data = elf_getdata(table, NULL);
 	GElf_Sym symbol;
 
 	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-		if (address - symbol.st_value >= symbol.st_size ||
-		    GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
-			continue;
+		int type = GELF_ST_TYPE(symbol.st_info);
+		bool is_function =
+			(type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF;
+		const struct xt_function function = {
+			is_function ? elf_strptr(elf, names, symbol.st_name) : NULL,
+			symbol.st_value, symbol.st_size, type == STT_GNU_IFUNC
+		};
 
-		const char *name = elf_strptr(elf, names, symbol.st_name);
-		if (name && is_plainer(name, best))
-			best = name;
+		if (function.name)
+			take(context, &function);
 	}
-	return best;
 }
 
-static const char *find_symbol(Elf *elf, uint64_t address)
+bool xt_image_walk_functions(const struct xt_image *image, xt_function_taker *take, void *context)
 {
-	const char *best = NULL;
+	Elf *const files[] = { image->elf, image->debug_elf };
+	bool has_all = false;
 	GElf_Shdr header;
 
-	for (Elf_Scn *section = elf_nextscn(elf, NULL); section;
-	     section = elf_nextscn(elf, section)) {
-		if (gelf_getshdr(section, &header) &&
-		    (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-			best = search_table(elf, section, header.sh_link, address, best);
+	for (size_t i = 0; i < XT_COUNT(files); i++) {
+		for (Elf_Scn *section = elf_nextscn(files[i], NULL);
+		     section && gelf_getshdr(section, &header);
+		     section = elf_nextscn(files[i], section)) {
+			if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
+				walk_table(files[i], section, header.sh_link, take, context);
+			has_all |= header.sh_type == SHT_SYMTAB;
+		}
 	}
-	return best;
+	return has_all;
 }
 
-static bool find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
+struct seeking {
+	uint64_t address;
+	struct xt_function best;
+};
+
+/* Of send, __send and __libc_send, the one that programs call. */
+static void keep_plainest(void *context, const struct xt_function *function)
 {
+	struct seeking *seeking = context;
+	const char *best = seeking->best.name;
+
+	if (seeking->address - function->address < function->size &&
+	    (!best || strspn(function->name, "_") < strspn(best, "_")))
+		seeking->best = *function;
+}
+
+struct xt_function xt_image_find_function(const struct xt_image *image, uint64_t address)
+{
+	struct seeking seeking = { address };
+
+	xt_image_walk_functions(image, keep_plainest, &seeking);
+	return seeking.best;
+}
+
+bool xt_image_find_unit(const struct xt_image *image, uint64_t address, Dwarf_Die *unit)
+{
+	Dwarf *dwarf = image->dwarf;
 	Dwarf_CU *at = NULL;
 
 	if (!dwarf)
@@ -127,13 +152,13 @@ static void add_inlined(Dwarf_Die *unit, uint64_t address, struct xt_socket_fram
 	free(scopes);
 }
 
-void xt_stack_name(const struct xt_image *image, uint64_t address, struct xt_buffer *frames)
+void xt_image_name(const struct xt_image *image, uint64_t address, struct xt_buffer *frames)
 {
 	struct xt_socket_frame place = { 0 };
 	struct xt_buffer in_binary = { 0 };
 	Dwarf_Die unit;
 	Dwarf_Line *row =
-		find_unit(image->dwarf, address, &unit) ? dwarf_getsrc_die(&unit, address) : NULL;
+		xt_image_find_unit(image, address, &unit) ? dwarf_getsrc_die(&unit, address) : NULL;
 	int line;
 
 	if (row && dwarf_lineno(row, &line) == 0)
@@ -146,9 +171,7 @@ void xt_stack_name(const struct xt_image *image, uint64_t address, struct xt_buf
 		place = (struct xt_socket_frame){ .file = xt_buffer_borrow_text(&in_binary) };
 	}
 	if (!place.function)
-		place.function = find_symbol(image->elf, address);
-	if (!place.function)
-		place.function = find_symbol(image->debug_elf, address);
+		place.function = xt_image_find_function(image, address).name;
 	add_frame(frames, place.function, place.file, place.line);
 	xt_buffer_release(&in_binary);
 }

@@ -1,4 +1,4 @@
-#include "guest-agent/probes/sockets/stack_images.h"
+#include "guest-agent/probes/code/images.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -173,8 +173,10 @@ static Dwarf *begin_dwarf(struct xt_images *images, Elf *elf)
 	return afford(images, elf, "debug_") ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 }
 
-static void load(struct xt_images *images, struct xt_image *image)
+void xt_images_load(struct xt_images *images, struct xt_image *image)
 {
+	if (image->is_loaded)
+		return;
 	image->is_loaded = true;
 	elf_version(EV_CURRENT);
 	image->elf = image->vdso ? elf_memory(image->vdso, image->identity[2])
@@ -190,12 +192,21 @@ static void load(struct xt_images *images, struct xt_image *image)
 	image->dwarf = begin_dwarf(images, image->debug_elf);
 }
 
-uint64_t xt_images_locate(struct xt_images *images, struct xt_image *image, uint64_t offset)
+uint64_t xt_image_find_offset(const struct xt_image *image, uint64_t address)
 {
 	GElf_Phdr segment;
 
-	if (!image->is_loaded)
-		load(images, image);
+	for (int i = 0; image->elf && gelf_getphdr(image->elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
+			return address - segment.p_vaddr + segment.p_offset;
+	}
+	return 0;
+}
+
+uint64_t xt_image_find_address(const struct xt_image *image, uint64_t offset)
+{
+	GElf_Phdr segment;
+
 	for (int i = 0; image->elf && gelf_getphdr(image->elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
 			return offset - segment.p_offset + segment.p_vaddr;

@@ -39,7 +39,11 @@ struct xt_image *xt_images_find_file(struct xt_images *images, const char *link,
 struct xt_image *xt_images_find_vdso(struct xt_images *images, uint32_t pid, uint64_t start,
 				     size_t len);
 
-/* Read its tables, unless that was done. Returns the address that the file gives @offset, or 0. */
-uint64_t xt_images_locate(struct xt_images *images, struct xt_image *image, uint64_t offset);
+/* Read its tables, unless that was done. */
+void xt_images_load(struct xt_images *images, struct xt_image *image);
+
+/* From an offset in the file to the address that the file gives it, and back. 0 means none. */
+uint64_t xt_image_find_address(const struct xt_image *image, uint64_t offset);
+uint64_t xt_image_find_offset(const struct xt_image *image, uint64_t address);
 
 void xt_images_clear(struct xt_images *images);

@@ -1,4 +1,4 @@
-#include "guest-agent/probes/sockets/stack_maps.h"
+#include "guest-agent/probes/code/maps.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -108,7 +108,13 @@ static void refresh(struct xt_maps *maps, uint64_t sp)
 	maps->read_took_ns = maps->read_ns - began_ns;
 }
 
-static struct xt_mapping *search(const struct xt_maps *maps, uint64_t address)
+void xt_maps_read(struct xt_maps *maps)
+{
+	free_mappings(maps);
+	read_mappings(maps, 0);
+}
+
+struct xt_mapping *xt_maps_search(const struct xt_maps *maps, uint64_t address)
 {
 	for (size_t i = 0; i < maps->count; i++) {
 		if (address >= maps->mappings[i].start && address < maps->mappings[i].end)
@@ -117,7 +123,16 @@ static struct xt_mapping *search(const struct xt_maps *maps, uint64_t address)
 	return NULL;
 }
 
-static struct xt_image *find_image(uint32_t pid, const struct xt_mapping *mapping,
+struct xt_mapping_link xt_mapping_link(uint32_t pid, const struct xt_mapping *mapping)
+{
+	struct xt_mapping_link link;
+
+	snprintf(link.text, sizeof(link.text), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
+		 mapping->start, mapping->end);
+	return link;
+}
+
+static struct xt_image *seek_image(uint32_t pid, const struct xt_mapping *mapping,
 				   struct xt_images *images)
 {
 	char link[PATH_MAX + 32];
@@ -127,9 +142,8 @@ static struct xt_image *find_image(uint32_t pid, const struct xt_mapping *mappin
 					   mapping->end - mapping->start);
 
 	/* This is the file that it runs, even if that was replaced, or is in a container. */
-	snprintf(link, sizeof(link), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-		 mapping->end);
-	struct xt_image *image = xt_images_find_file(images, link, mapping->path);
+	struct xt_image *image =
+		xt_images_find_file(images, xt_mapping_link(pid, mapping).text, mapping->path);
 	if (image || *mapping->path != '/')
 		return image;
 
@@ -139,20 +153,26 @@ static struct xt_image *find_image(uint32_t pid, const struct xt_mapping *mappin
 	return xt_images_find_file(images, link, mapping->path);
 }
 
+struct xt_image *xt_maps_find_image(const struct xt_maps *maps, struct xt_mapping *mapping,
+				    struct xt_images *images)
+{
+	if (mapping->path && !mapping->has_sought_image)
+		mapping->image = seek_image(maps->pid, mapping, images);
+	mapping->has_sought_image = true;
+	return mapping->image;
+}
+
 const struct xt_mapping *xt_maps_find(struct xt_maps *maps, struct xt_images *images,
 				      uint64_t address, uint64_t sp, uint64_t now_ns)
 {
-	struct xt_mapping *mapping = search(maps, address);
+	struct xt_mapping *mapping = xt_maps_search(maps, address);
 	uint64_t rest_ns = xt_max(mapping ? STALE_NS : 0, maps->read_took_ns * REST_FOR_EACH_READ);
 
 	if (now_ns >= maps->read_ns + rest_ns) {
 		refresh(maps, sp);
-		mapping = search(maps, address);
+		mapping = xt_maps_search(maps, address);
 	}
-	if (mapping && mapping->path) {
-		mapping->image = find_image(maps->pid, mapping, images);
-		free(mapping->path);
-		mapping->path = NULL;
-	}
+	if (mapping)
+		xt_maps_find_image(maps, mapping, images);
 	return mapping;
 }
