@@ -31,6 +31,7 @@ XENTRAIL += $(call cli,top top_output gauge residents lookout mailbox printer sc
 XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
 XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \
 	$(call cli,record_host host_options muster conductor vigil nodes errands)
+XENTRAIL += $(wildcard dom0/home/breakpoints/*.c) $(call cli,break break_keep break_list attach)
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan
 PROGRAMS += $(BUILD)/xentrace
 else

@@ -11,15 +11,15 @@ ifeq ($(XEN),1)
 AGENT_CORE += $(AGENT_ON_XEN)
 AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn
 endif
-AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c guest-agent/probes/sockets/*.c)
+AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c guest-agent/probes/*/*.c)
 AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf libbpf libdw
 
-# The programs that record sockets are compiled once, and lie inside the agent.
+# The BPF programs are compiled once, and lie inside the agent.
 BPF_CC ?= $(firstword $(shell command -v clang-14 clang) clang)
-BPF_IMAGE := $(BUILD)/obj/guest-agent/probes/sockets/bpf/sockets.o
+BPF_SOURCES := $(wildcard guest-agent/probes/*/bpf/*.c)
 BPF_LANGUAGE := -target bpf -std=gnu11 -D__TARGET_ARCH_x86 -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
-LANGUAGE += -DXT_BPF_IMAGE=\"$(BPF_IMAGE)\"
+LANGUAGE += -DXT_BPF_FOLDER=\"$(BUILD)/obj/guest-agent/probes\"
 
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libtracefs))
 
@@ -38,12 +38,13 @@ have-agent-libraries:
 		echo 'clang is missing. On Debian, `make setup` installs it.' >&2; exit 1; }
 
 # The verifier needs -O2, and libbpf needs -g, whatever CFLAGS says.
-$(BPF_IMAGE): guest-agent/probes/sockets/bpf/sockets.c | have-agent-libraries
+$(call objects,$(BPF_SOURCES)): $(BUILD)/obj/%.o: %.c | have-agent-libraries
 	@mkdir -p $(@D)
 	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map=$(CURDIR)=. -mcpu=v3 -Wall -Werror \
 		-MMD -MP -c -o $@ $<
 
-$(call objects,guest-agent/probes/sockets/object.c): $(BPF_IMAGE)
+$(call objects,guest-agent/probes/sockets/object.c guest-agent/probes/breakpoints/traps.c): \
+	$(call objects,$(BPF_SOURCES))
 
 $(call objects,$(filter guest-agent/%,$(AGENT))): | have-agent-libraries
 

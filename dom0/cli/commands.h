@@ -15,6 +15,8 @@ int xt_command_home(int argc, char **argv, struct xt_console *console);
 int xt_command_start(int argc, char **argv, struct xt_console *console);
 int xt_command_sessions(int argc, char **argv, struct xt_console *console);
 int xt_command_stop(int argc, char **argv, struct xt_console *console);
+int xt_command_break(int argc, char **argv, struct xt_console *console);
+int xt_command_attach(int argc, char **argv, struct xt_console *console);
 int xt_command_info(int argc, char **argv, struct xt_console *console);
 int xt_command_dump(int argc, char **argv, struct xt_console *console);
 int xt_command_format(int argc, char **argv, struct xt_console *console);

@@ -5,6 +5,7 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/host_options.h"
+#include "dom0/cli/start.h"
 #include "dom0/cli/table.h"
 #include "dom0/home/daemon/orders.h"
 #include "formats/base/io.h"
@@ -57,7 +58,8 @@ static int await_answer(int socket, const char *name, struct xt_console *console
 	return status;
 }
 
-static int order(char *const *words, size_t count, const char *name, struct xt_console *console)
+int xt_start_order(const char *kind, char *const *words, size_t count, const char *name,
+		   struct xt_console *console)
 {
 	char folder[PATH_MAX];
 	struct xt_item packet;
@@ -67,7 +69,7 @@ static int order(char *const *words, size_t count, const char *name, struct xt_c
 		xt_error_set_errno(&err, "cannot-open", "cannot find the working folder");
 		return xt_console_fail(console, &err);
 	}
-	if (xt_orders_compose_start(&packet, folder, words, count, &err))
+	if (xt_orders_compose_start(&packet, kind, folder, words, count, &err))
 		return xt_console_fail(console, &err);
 
 	int socket = xt_orders_connect(&err);
@@ -132,7 +134,7 @@ static int start(const struct xt_host_options *options, const struct xt_syntax *
 	}
 	if (refuse_attended(options, &err))
 		return xt_arguments_refuse(syntax, &err, console);
-	return order(argv + 1, argc - 1, options->record.name, console);
+	return xt_start_order("start", argv + 1, argc - 1, options->record.name, console);
 }
 
 int xt_command_start(int argc, char **argv, struct xt_console *console)

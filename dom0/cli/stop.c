@@ -5,6 +5,7 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
+#include "dom0/cli/start.h"
 #include "dom0/cli/table.h"
 #include "dom0/cli/watch.h"
 
@@ -131,15 +132,11 @@ static void stop_chosen(struct stopping *stopping)
 	}
 }
 
-static int run(const struct xt_syntax *syntax, struct stopping *stopping)
+static int run(struct stopping *stopping)
 {
 	struct xt_notes notes = xt_console_notes(stopping->console);
 	struct xt_error err;
 
-	if (stopping->all == (stopping->word_count > 0)) {
-		xt_error_set(&err, "usage", "give either the names or ids of sessions, or --all");
-		return xt_arguments_refuse(syntax, &err, stopping->console);
-	}
 	if (xt_listing_open(&stopping->listing, XT_LEDGER_FOLDER, &notes, &err) ||
 	    choose(stopping, &err))
 		stopping->status = xt_console_fail(stopping->console, &err);
@@ -149,6 +146,21 @@ static int run(const struct xt_syntax *syntax, struct stopping *stopping)
 		stop_chosen(stopping);
 	xt_listing_close(&stopping->listing);
 	return stopping->status;
+}
+
+int xt_stop_sessions(const char **words, size_t count, struct xt_console *console)
+{
+	return run(&(struct stopping){ words, count, .console = console });
+}
+
+static int check_and_run(const struct xt_syntax *syntax, struct stopping *stopping)
+{
+	struct xt_error err;
+
+	if (stopping->all != (stopping->word_count > 0))
+		return run(stopping);
+	xt_error_set(&err, "usage", "give either the names or ids of sessions, or --all");
+	return xt_arguments_refuse(syntax, &err, stopping->console);
 }
 
 int xt_command_stop(int argc, char **argv, struct xt_console *console)
@@ -165,7 +177,8 @@ int xt_command_stop(int argc, char **argv, struct xt_console *console)
 	struct stopping stopping = { .console = console };
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &stopping, console);
-	int status = outcome == XT_PARSED ? run(&syntax, &stopping) : xt_arguments_status(outcome);
+	int status = outcome == XT_PARSED ? check_and_run(&syntax, &stopping)
+					  : xt_arguments_status(outcome);
 	free(stopping.words);
 	return status;
 }

@@ -32,6 +32,7 @@ struct xt_ledger {
 	struct xt_item facts;
 	struct xt_item probes;
 	struct xt_item nodes;
+	struct xt_item details;
 	enum xt_session_state state;
 	char progress[256];
 	pid_t collector;
@@ -107,6 +108,7 @@ static void encode_entry(const struct xt_ledger *ledger, struct xt_buffer *recor
 	xt_item_copy(&entry, &ledger->facts);
 	xt_item_add_text(&entry, "state", states[ledger->state]);
 	xt_item_add_text(&entry, "progress", ledger->progress);
+	add_part(&entry, &ledger->details);
 	if (ledger->collector)
 		xt_item_add_number(&entry, "collector_pid", ledger->collector);
 
@@ -247,6 +249,7 @@ static void destroy(struct xt_ledger *ledger)
 	xt_item_release(&ledger->facts);
 	xt_item_release(&ledger->probes);
 	xt_item_release(&ledger->nodes);
+	xt_item_release(&ledger->details);
 	free(ledger);
 }
 
@@ -294,6 +297,15 @@ void xt_ledger_set_nodes(struct xt_ledger *ledger, const char *const *nodes, siz
 	if (!ledger)
 		return;
 	set_list(&ledger->nodes, "node", nodes, count);
+	write_entry(ledger);
+}
+
+void xt_ledger_set_details(struct xt_ledger *ledger, const struct xt_item *details)
+{
+	if (!ledger || xt_item_equal(&ledger->details, details))
+		return;
+	xt_item_release(&ledger->details);
+	xt_item_copy(&ledger->details, details);
 	write_entry(ledger);
 }
 

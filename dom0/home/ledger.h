@@ -18,6 +18,7 @@
 #include <sys/types.h>
 
 #include "formats/base/error.h"
+#include "formats/xentrace/item.h"
 
 #define XT_LEDGER_FOLDER "/run/xentrail/sessions"
 
@@ -74,6 +75,9 @@ static inline bool xt_ledger_is_refusal(const struct xt_session_facts *facts, in
 /* @progress is a short line, or NULL to keep the last. Call it at will: it writes seldom. */
 void xt_ledger_update(struct xt_ledger *ledger, enum xt_session_state state, const char *progress);
 void xt_ledger_set_nodes(struct xt_ledger *ledger, const char *const *nodes, size_t count);
+
+/* More values for the entry, which replace the last. */
+void xt_ledger_set_details(struct xt_ledger *ledger, const struct xt_item *details);
 
 /* The child that records the hypervisor for a whole-host session. */
 void xt_ledger_set_collector(struct xt_ledger *ledger, pid_t pid);

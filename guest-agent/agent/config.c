@@ -7,6 +7,7 @@
 #include "formats/base/typed_file.h"
 #include "formats/base/typed_lines.h"
 #include "formats/base/units.h"
+#include "formats/wire/halt.h"
 #include "guest-agent/lib/protocol.h"
 
 #define SPACES " \t"
@@ -29,6 +30,7 @@ void xt_config_init(struct xt_config *config)
 		.program_buffer_bytes = 4 * XT_MIB,
 		.program_prefault_bytes = 128 * XT_MIB,
 		.keep_abandoned_ns = XT_NS_PER_S * 3600 * 24,
+		.max_halt_ns = XT_NS_PER_S * 600,
 		.spool = "/var/lib/xentrail",
 		.sockets = XT_PROGRAM_SOCKETS,
 	};
@@ -132,6 +134,41 @@ static int set_keep_abandoned(struct xt_config *config, const char *value, struc
 	return xt_parse_duration(value, XT_NS_PER_S, &config->keep_abandoned_ns, err);
 }
 
+static int set_breakable(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	char *end = config->breakable;
+
+	*end = '\0';
+	if (strcasecmp(value, "none") == 0 || strcasecmp(value, "no") == 0)
+		return 0;
+	if (strcasecmp(value, "yes") == 0 || strcasecmp(value, "all") == 0)
+		return FAIL(err, "name the programs that may be halted, such as /usr/sbin/nginx");
+	if (strlen(value) >= sizeof(config->breakable))
+		return FAIL(err, "the list of programs is longer than the limit of %d bytes",
+			    PATH_MAX - 1);
+	for (value += strspn(value, "," SPACES); *value; value += strspn(value, "," SPACES)) {
+		size_t len = strcspn(value, "," SPACES);
+
+		if (*value != '/' && memchr(value, '/', len))
+			return FAIL(err, "\"%.*s\" is neither a program's name nor its whole path",
+				    (int)xt_min(len, 80), value);
+		end = mempcpy(stpcpy(end, end == config->breakable ? "" : ","), value, len);
+		*end = '\0';
+		value += len;
+	}
+	return 0;
+}
+
+static int set_max_halt(struct xt_config *config, const char *value, struct xt_error *err)
+{
+	if (xt_parse_duration(value, XT_NS_PER_S, &config->max_halt_ns, err))
+		return -EINVAL;
+	if (!config->max_halt_ns || config->max_halt_ns > XT_NS_PER_S * 3600 * 24)
+		return FAIL(err,
+			    "a halt lasts more than 0 and at most 24h; give a time such as 10m");
+	return 0;
+}
+
 static int set_folder(char folder[PATH_MAX], const char *value, struct xt_error *err)
 {
 	if (*value != '/' || strlen(value) >= PATH_MAX)
@@ -157,6 +194,8 @@ static const struct key {
 	{ "allow", set_kinds },
 	{ "follow-pointers", set_pointers },
 	{ "uprobe-offsets", set_uprobe_offsets },
+	{ "break", set_breakable },
+	{ "max-halt", set_max_halt },
 	{ "home", set_home },
 	{ "max-data", set_max_data },
 	{ "buffer-size", set_buffer_size },
@@ -227,5 +266,14 @@ struct xt_kind_list xt_list_kinds(unsigned int kinds)
 			end = stpcpy(stpcpy(end, end == list.text ? "" : ","),
 				     xt_probe_kinds[kind]);
 	}
+	return list;
+}
+
+struct xt_kind_list xt_list_abilities(const struct xt_config *config, unsigned int kinds)
+{
+	struct xt_kind_list list = xt_list_kinds(kinds);
+
+	if (*config->breakable)
+		stpcpy(stpcpy(strchr(list.text, 0), kinds ? "," : ""), XT_BREAK_ABILITY);
 	return list;
 }

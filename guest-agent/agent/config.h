@@ -22,6 +22,8 @@ struct xt_config {
 	uint64_t program_buffer_bytes;	 /* for each run, process and vCPU */
 	uint64_t program_prefault_bytes; /* for each run */
 	uint64_t keep_abandoned_ns;
+	uint64_t max_halt_ns;
+	char breakable[PATH_MAX]; /* globs of programs, with commas between */
 	char spool[PATH_MAX];
 	char sockets[PATH_MAX];
 	bool is_for_one_program; /* which is yet to start, so no door is knocked on */
@@ -42,3 +44,6 @@ struct xt_kind_list {
 };
 
 struct xt_kind_list xt_list_kinds(unsigned int kinds);
+
+/* The same, with breakpoints if @config allows any. */
+struct xt_kind_list xt_list_abilities(const struct xt_config *config, unsigned int kinds);

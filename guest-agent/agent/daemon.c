@@ -63,6 +63,7 @@ static int serve_call(const struct daemon *daemon, const struct call *call)
 	struct xt_serving serving = {
 		.config = daemon->config,
 		.signals = xt_family_catch_signals(false),
+		.door = daemon->family.door[0],
 		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
 	};
 	struct xt_error err;
@@ -200,6 +201,9 @@ static int bury_children(struct daemon *daemon, struct xt_error *err)
 		if (pid == daemon->family.warden &&
 		    xt_family_start_warden(&daemon->family, clean_up, daemon->config, err))
 			return -ECHILD;
+		if (pid == daemon->family.holder &&
+		    xt_family_start_holder(&daemon->family, daemon->config, err))
+			return -ECHILD;
 		for (size_t i = 0; i < MAX_CALLS; i++) {
 			if (daemon->calls[i].pid == pid)
 				bury_run(daemon, &daemon->calls[i], status);
@@ -260,10 +264,12 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 	int result = xt_shelf_tidy(daemon->config, err);
 	if ((result && result != -ENOSPC) ||
 	    xt_family_start_warden(&daemon->family, clean_up, daemon->config, err) ||
+	    xt_family_start_holder(&daemon->family, daemon->config, err) ||
 	    xt_meeting_open(&daemon->store, err))
 		return -EIO;
 
-	struct xt_kind_list abilities = xt_list_kinds(xt_intake_find_kinds(daemon->config));
+	struct xt_kind_list abilities =
+		xt_list_abilities(daemon->config, xt_intake_find_kinds(daemon->config));
 	xt_intake_sweep(daemon->config, 0);
 	xt_meeting_leave(daemon->store);
 	write_card(daemon, abilities.text);

@@ -5,10 +5,12 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
+#include "guest-agent/agent/holder.h"
 
 #define LOCK_PATH "/run/xentrail-agent.lock"
 
@@ -60,18 +62,20 @@ static int take_locks(struct xt_family *family, struct xt_error *err)
 
 int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *err)
 {
-	*family = (struct xt_family){ -1, { -1, -1 } };
-	if (pipe2(family->lifeline, O_CLOEXEC))
+	*family = (struct xt_family){ -1, { -1, -1 }, { -1, -1 } };
+	if (pipe2(family->lifeline, O_CLOEXEC) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, family->door))
 		return XT_FAIL_ERRNO(err, "no-process", "cannot make a pipe");
 	return is_daemon ? take_locks(family, err) : 0;
 }
 
-static void close_all_but(int first, int second)
+static void close_all_but(int first, int second, int third)
 {
 	int last = first > second ? first : second;
 
+	last = last > third ? last : third;
 	for (int fd = STDERR_FILENO + 1; fd < last; fd++) {
-		if (fd != first && fd != second)
+		if (fd != first && fd != second && fd != third)
 			close(fd);
 	}
 	closefrom(last + 1);
@@ -94,26 +98,45 @@ int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
 	prctl(PR_SET_NAME, "xentrail-warden");
 	close(STDIN_FILENO);
 	close(STDOUT_FILENO);
-	close_all_but(family->lock, family->lifeline[0]);
+	close_all_but(family->lock, family->lifeline[0], -1);
 	while (read(family->lifeline[0], &unused, 1) < 0 && errno == EINTR)
 		continue;
 	clean_up(config, agent);
 	_exit(0);
 }
 
-pid_t xt_family_fork_run(const struct xt_family *family)
+static pid_t fork_member(const struct xt_family *family, const char *name, int door)
 {
 	pid_t agent = getpid();
 	pid_t pid = fork();
 
 	if (pid)
 		return pid;
-	prctl(PR_SET_NAME, "xentrail-run");
+	prctl(PR_SET_NAME, name);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != agent)
 		_exit(1);
-	close_all_but(family->lock, family->lifeline[1]);
+	close_all_but(family->lock, family->lifeline[1], door);
 	return 0;
+}
+
+pid_t xt_family_fork_run(const struct xt_family *family)
+{
+	return fork_member(family, "xentrail-run", family->door[0]);
+}
+
+int xt_family_start_holder(struct xt_family *family, const struct xt_config *config,
+			   struct xt_error *err)
+{
+	if (!*config->breakable)
+		return 0;
+	family->holder = fork_member(family, "xentrail-holder", family->door[1]);
+	if (family->holder < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start the holder of breakpoints");
+	if (family->holder > 0)
+		return 0;
+	xt_holder_run(config, family->door[1]);
+	_exit(0);
 }
 
 void xt_family_hold_turn(const struct xt_family *family, bool is_held)
@@ -129,6 +152,8 @@ void xt_family_dissolve(struct xt_family *family)
 {
 	xt_close(&family->lifeline[0]);
 	xt_close(&family->lifeline[1]);
+	xt_close(&family->door[0]);
+	xt_close(&family->door[1]);
 	while (wait(NULL) > 0 || errno == EINTR)
 		continue;
 	xt_close(&family->lock);

@@ -3,6 +3,7 @@
  *
  *   xentrail-agent        waits for calls; when a run's process dies, it removes that one's probes
  *     xentrail-run        one for each run; when the agent dies, it saves its data and stops
+ *     xentrail-holder     if breakpoints are allowed, it holds all of them
  *     xentrail-warden     waits until all the others are gone, and removes what they left
  *
  * Probes in tracefs outlive the process that made them, so whichever is killed, another must remain
@@ -19,7 +20,9 @@ typedef void xt_cleaner(const struct xt_config *config, pid_t agent);
 struct xt_family {
 	int lock;	 /* held by all of them, or -1 */
 	int lifeline[2]; /* a pipe that only the warden reads, and nobody writes */
+	int door[2];	 /* runs send sockets into the first, for the holder */
 	pid_t warden;
+	pid_t holder;
 };
 
 /* Block the signals that end an agent, and with @hears_children SIGCHLD. Returns their signalfd. */
@@ -31,6 +34,10 @@ int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *e
 /* Start the warden. It calls @clean_up with the caller's id. */
 int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
 			   const struct xt_config *config, struct xt_error *err);
+
+/* Start a holder, if @config allows breakpoints. */
+int xt_family_start_holder(struct xt_family *family, const struct xt_config *config,
+			   struct xt_error *err);
 
 /* As fork(). The child has no descriptor of its parent's to care for. */
 pid_t xt_family_fork_run(const struct xt_family *family);

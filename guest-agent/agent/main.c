@@ -168,6 +168,8 @@ static int print_config(const struct xt_config *config)
 	printf("allow = %s\n", config->kinds ? xt_list_kinds(config->kinds).text : "none");
 	printf("follow-pointers = %s\n", config->allows_pointers ? "yes" : "no");
 	printf("uprobe-offsets = %s\n", config->allows_uprobe_offsets ? "yes" : "no");
+	printf("break = %s\n", *config->breakable ? config->breakable : "none");
+	printf("max-halt = %jums\n", (uintmax_t)(config->max_halt_ns / XT_NS_PER_MS));
 	if (config->home == XT_ANY_HOME)
 		printf("home = any\n");
 	else
@@ -184,13 +186,15 @@ static int print_config(const struct xt_config *config)
 
 static int serve_socket(const struct xt_config *config, int socket, struct xt_error *err)
 {
-	const struct xt_serving serving = { config, xt_transport_of_socket(socket),
-					    xt_family_catch_signals(false) };
+	struct xt_serving serving = { config, xt_transport_of_socket(socket),
+				      xt_family_catch_signals(false) };
 	struct xt_family family;
 	int result = xt_family_found(&family, false, err)
 			     ?: xt_family_start_warden(&family, xt_intake_sweep, config, err)
-			     ?: xt_serve(&serving, err);
+			     ?: xt_family_start_holder(&family, config, err);
 
+	serving.door = family.door[0];
+	result = result ?: xt_serve(&serving, err);
 	xt_family_dissolve(&family);
 	return result;
 }

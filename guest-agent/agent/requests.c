@@ -44,7 +44,8 @@ static int answer_hello(struct xt_run *run, const struct xt_item *request, struc
 	xt_item_add_text(&item, "version", XT_VERSION);
 	xt_item_add_text(&item, "kernel", system.release);
 	xt_item_add_text(&item, "arch", system.machine);
-	xt_item_add_text(&item, "abilities", xt_list_kinds(xt_intake_find_kinds(run->config)).text);
+	xt_item_add_text(&item, "abilities",
+			 xt_list_abilities(run->config, xt_intake_find_kinds(run->config)).text);
 	xt_item_add_number(&item, "cpus", run->intake.setup.cpu_count);
 	xt_item_add_number(&item, "clock_khz", run->intake.clock.khz);
 	xt_item_add_number(&item, "is_tsc", run->intake.clock.is_tsc);

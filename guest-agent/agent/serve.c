@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "formats/base/clock.h"
+#include "guest-agent/agent/relay.h"
 #include "guest-agent/agent/run.h"
 
 enum {
@@ -53,12 +54,27 @@ static bool is_listening(const struct server *server)
 	       xt_channel_backlog(&server->run.channel) < MAX_BACKLOG_BYTES;
 }
 
+static int hand_over(struct server *server, const struct xt_wire_message *request,
+		     struct xt_error *err)
+{
+	struct xt_run *run = &server->run;
+
+	if (!*run->config->breakable)
+		return XT_FAIL(err, EPERM, "break-not-allowed",
+			       "the agent's configuration allows no breakpoints");
+	run->phase = XT_RUN_ENDED;
+	return xt_relay(server->serving, &run->channel, request, err);
+}
+
 static int take_request(struct server *server, const struct xt_wire_message *request,
 			struct xt_error *err)
 {
 	bool cuts_in = request->type == XT_WIRE_PING || request->type == XT_WIRE_MARK ||
 		       request->type == XT_WIRE_STORED;
 
+	if ((request->type == XT_WIRE_BREAK || request->type == XT_WIRE_ATTACH) &&
+	    server->run.phase == XT_RUN_PREPARING)
+		return hand_over(server, request, err);
 	if (cuts_in || (!server->run.outflow.is_pulling && !server->deferred.len))
 		return xt_run_answer(&server->run, request, err);
 	xt_wire_add(&server->deferred, request->type, request->body);

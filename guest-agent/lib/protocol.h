@@ -20,6 +20,7 @@
 #define XT_PROGRAM_SOCKETS "/run/xentrail-agent"
 #define XT_FOLDERS_VARIABLE "XENTRAIL_SOCKETS" /* more of them, with colons between */
 #define XT_DISABLE_VARIABLE "XENTRAIL_DISABLE"
+#define XT_USER_SECTION ".xentrail.user" /* 64 bits: from the thread pointer to its user's name */
 #define XT_DOOR_PREFIX "xentrail-program."
 
 enum {

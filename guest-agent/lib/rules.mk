@@ -1,6 +1,6 @@
 # libxentrail needs only libc, so `make lib CC=... AR=...` builds it for any machine.
 LIB_SOURCES := $(wildcard guest-agent/lib/*.c)
-LIB_HEADER := guest-agent/lib/include/xentrail/tracepoint.h
+LIB_HEADERS := $(wildcard guest-agent/lib/include/xentrail/*.h)
 LIB_SONAME := libxentrail.so.1
 LIBDIR ?= $(PREFIX)/lib
 LIBRARIES := $(BUILD)/libxentrail.a $(BUILD)/libxentrail.so
@@ -32,7 +32,7 @@ $(BUILD)/libxentrail.so: $(BUILD)/$(LIB_SONAME)
 	ln -sf $(LIB_SONAME) $@
 
 install-lib: $(LIBRARIES)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail $(LIB_HEADER)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail $(LIB_HEADERS)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/libxentrail.a $(BUILD)/$(LIB_SONAME)
 	ln -sf $(LIB_SONAME) $(DESTDIR)$(LIBDIR)/libxentrail.so
 	install -d $(DESTDIR)$(LIBDIR)/pkgconfig

@@ -167,15 +167,28 @@ static void try_probes(const struct xt_catalog *catalog, struct xt_catalog_entry
 	}
 }
 
+static const struct xt_offered_event breakpoint_events[] = {
+	{ XT_HIT_NAME, XT_HIT_FIELDS },
+	{ XT_RELEASE_NAME, XT_RELEASE_FIELDS },
+};
+
+static bool is_agents_own(const struct xt_offered_event *event)
+{
+	for (size_t i = 0; i < XT_COUNT(breakpoint_events); i++) {
+		if (xt_offered_event_compare(event, &breakpoint_events[i]) == 0)
+			return true;
+	}
+	return xt_offered_event_compare(
+		       event, &(struct xt_offered_event){ XT_MARK_NAME, XT_MARK_FIELDS }) == 0;
+}
+
 static bool is_wanted(const struct xt_catalog *catalog, const struct xt_offered_event *event)
 {
 	for (size_t i = 0; i < catalog->probe_count; i++) {
 		if (xt_event_name_matches(catalog->probes[i].pattern, event->name))
 			return true;
 	}
-	return xt_user_is_trusted(event->user) &&
-	       xt_offered_event_compare(
-		       event, &(struct xt_offered_event){ XT_MARK_NAME, XT_MARK_FIELDS }) == 0;
+	return xt_user_is_trusted(event->user) && is_agents_own(event);
 }
 
 static struct xt_catalog_entry *find_or_add(struct xt_catalog *catalog,
@@ -271,6 +284,12 @@ static int prepare_probe(struct xt_catalog *catalog, struct xt_event_probe *prob
 	for (size_t i = 0; i < known_count; i++) {
 		if (xt_event_name_matches(probe->pattern, known[i].name))
 			find_or_add(catalog, &known[i]);
+	}
+	/* So that a trigger can name them before any breakpoint is set. */
+	for (size_t i = 0; *catalog->setup->config->breakable && i < XT_COUNT(breakpoint_events);
+	     i++) {
+		if (xt_event_name_matches(probe->pattern, breakpoint_events[i].name))
+			find_or_add(catalog, &breakpoint_events[i]);
 	}
 	return check_probe(catalog, probe, err) < 0 ? -EINVAL : 0;
 }

@@ -76,7 +76,8 @@ static bool read_guest(const struct xt_guests *guests, struct xt_guest *guest)
 	guest->vcpus = 256;
 	guest->home = guests->home.domain;
 	if (stat(locate(guests, guest->domain, "socket").sun_path, &agent) == 0) {
-		guest->card = (struct xt_card){ true, XT_WIRE_VERSION, "fake", "fake", "kprobe" };
+		guest->card =
+			(struct xt_card){ true, XT_WIRE_VERSION, "fake", "fake", "kprobe,break" };
 		snprintf(guest->card.instance, sizeof(guest->card.instance), "%ld",
 			 agent.st_mtim.tv_nsec);
 	}

@@ -50,8 +50,8 @@ static void check_words(const struct xt_order *order)
 	struct xt_item packet;
 	struct xt_error err;
 
-	int result = xt_orders_compose_start(&packet, order->folder, (char *const *)order->words,
-					     order->count, &err)
+	int result = xt_orders_compose_start(&packet, "start", order->folder,
+					     (char *const *)order->words, order->count, &err)
 			     ?: xt_orders_parse_start(&packet, &again, &err);
 	assert(result == 0 && again.count == order->count);
 	for (size_t i = 0; i < order->count; i++)

@@ -44,3 +44,19 @@ $(TRACED)/cost-lttng: tests/programs/cost.c tests/programs/cost_lttng.h
 	$(CC) $(LANGUAGE) $(CFLAGS) -DWITH_LTTNG -pthread -o $@ $< $(call libraries,lttng-ust)
 
 TRACED_BENCHES := $(addprefix $(TRACED)/,cost cost-lttng drill tally)
+
+# Servers for breakpoints. What gdb shows of them is tested, so CFLAGS has no say.
+STORE := $(BUILD)/store
+STORES := $(addprefix $(STORE)/,store plain bare)
+STORE_CC = mkdir -p $(@D) && $(CC) -std=gnu11 -D_GNU_SOURCE -I. $(TRACED_INCLUDES) $(WARNINGS) -o $@
+
+$(STORE)/libtax.so: tests/programs/tax.c
+	$(STORE_CC) -O2 -g -shared -fPIC -Wl,-soname,libtax.so $<
+
+$(STORE)/store: VARIANT := -O2 -g -fPIE -pie
+$(STORE)/plain: VARIANT := -O0 -g -no-pie
+$(STORE)/bare: VARIANT := -O2 -g -fPIE -pie -s
+$(STORES): tests/programs/store.c $(STORE)/libtax.so $(BUILD)/libxentrail.a
+	$(STORE_CC) $(VARIANT) -pthread $^ -Wl,-rpath,'$$ORIGIN'
+
+lab-programs: $(STORES)

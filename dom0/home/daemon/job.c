@@ -141,7 +141,7 @@ static bool create_pipe(int *ours, int *theirs)
 
 static int spawn(struct xt_job *job, const struct xt_order *order, struct xt_error *err)
 {
-	static const char *const first[] = { "xentrail", "record", "--ready-file=/proc/self/fd/3" };
+	const char *const first[] = { "xentrail", order->command, "--ready-file=/proc/self/fd/3" };
 	struct ends ends = { -1, -1 };
 	pid_t daemon = getpid();
 	pid_t pid = -1;

@@ -150,10 +150,10 @@ int xt_orders_receive(int socket, struct xt_item *packet, struct xt_error *err)
 	return result;
 }
 
-int xt_orders_compose_start(struct xt_item *packet, const char *folder, char *const *words,
-			    size_t count, struct xt_error *err)
+int xt_orders_compose_start(struct xt_item *packet, const char *kind, const char *folder,
+			    char *const *words, size_t count, struct xt_error *err)
 {
-	*packet = xt_orders_begin("start");
+	*packet = xt_orders_begin(kind);
 	xt_item_add_text(packet, "folder", folder);
 
 	size_t len = packet->pairs.len;
@@ -176,7 +176,10 @@ int xt_orders_parse_start(const struct xt_item *packet, struct xt_order *order,
 	struct xt_field field;
 
 	*order = (struct xt_order){ .folder = xt_item_borrow_text(packet, "folder") };
-	if (!xt_item_is(packet, "start") || !order->folder || *order->folder != '/')
+	order->command = xt_item_is(packet, "start")   ? "record"
+			 : xt_item_is(packet, "break") ? "break"
+						       : NULL;
+	if (!order->command || !order->folder || *order->folder != '/')
 		return XT_FAIL(
 			err, EPROTO, "protocol",
 			"the daemon is xentrail " XT_VERSION

@@ -6,6 +6,7 @@
  *                                <-    said (text), for each of the session's messages
  *                                <-    started (id), ended (status), or failed (tag, text)
  *
+ * "start" runs `xentrail record` with those words. "break" is the same, and runs `xentrail break`.
  * Each packet is one item (formats/xentrace/item.h) of that kind, with a "version". Every version
  * keeps "failed" as it is. Both ends check that the other runs as the same user. Hanging up
  * before the answer takes the order back.
@@ -37,11 +38,12 @@ int xt_orders_send(int socket, struct xt_item *packet);
 /* Wait for a packet. Returns 0, -EPIPE when the peer has gone, or another error. Release it. */
 int xt_orders_receive(int socket, struct xt_item *packet, struct xt_error *err);
 
-int xt_orders_compose_start(struct xt_item *packet, const char *folder, char *const *words,
-			    size_t count, struct xt_error *err);
+int xt_orders_compose_start(struct xt_item *packet, const char *kind, const char *folder,
+			    char *const *words, size_t count, struct xt_error *err);
 
 /* Borrowed from a packet, but for the array, which the caller frees. */
 struct xt_order {
+	const char *command;
 	const char *folder;
 	const char **words;
 	size_t count;

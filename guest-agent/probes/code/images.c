@@ -11,7 +11,6 @@
 
 #define MAX_SECTION_BYTES (256 * XT_MIB)
 #define MAX_VDSO_BYTES (64 * XT_KIB)
-#define BUILD_ID_FOLDER "/usr/lib/debug/.build-id/"
 
 enum {
 	MAX_BUILD_ID_BYTES = 64,
@@ -153,8 +152,8 @@ static Elf *begin_elf(struct xt_images *images, int fd)
 
 static int open_debug_file(Elf *elf)
 {
-	char path[sizeof(BUILD_ID_FOLDER "/.debug") + (size_t)2 * MAX_BUILD_ID_BYTES] =
-		BUILD_ID_FOLDER;
+	char path[sizeof(XT_BUILD_ID_FOLDER "/.debug") + (size_t)2 * MAX_BUILD_ID_BYTES] =
+		XT_BUILD_ID_FOLDER;
 	size_t at = strlen(path);
 	const void *id;
 	ssize_t len = dwelf_elf_gnu_build_id(elf, &id);
@@ -190,17 +189,6 @@ void xt_images_load(struct xt_images *images, struct xt_image *image)
 	image->debug_fd = open_debug_file(image->elf);
 	image->debug_elf = begin_elf(images, image->debug_fd);
 	image->dwarf = begin_dwarf(images, image->debug_elf);
-}
-
-uint64_t xt_image_find_offset(const struct xt_image *image, uint64_t address)
-{
-	GElf_Phdr segment;
-
-	for (int i = 0; image->elf && gelf_getphdr(image->elf, i, &segment); i++) {
-		if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
-			return address - segment.p_vaddr + segment.p_offset;
-	}
-	return 0;
 }
 
 uint64_t xt_image_find_address(const struct xt_image *image, uint64_t offset)

@@ -6,6 +6,8 @@
 
 #include "formats/base/common.h"
 
+#define XT_BUILD_ID_FOLDER "/usr/lib/debug/.build-id/"
+
 enum {
 	XT_MAX_IMAGES = 256,
 };
@@ -42,8 +44,7 @@ struct xt_image *xt_images_find_vdso(struct xt_images *images, uint32_t pid, uin
 /* Read its tables, unless that was done. */
 void xt_images_load(struct xt_images *images, struct xt_image *image);
 
-/* From an offset in the file to the address that the file gives it, and back. 0 means none. */
+/* The address that the file gives @offset, or 0. */
 uint64_t xt_image_find_address(const struct xt_image *image, uint64_t offset);
-uint64_t xt_image_find_offset(const struct xt_image *image, uint64_t address);
 
 void xt_images_clear(struct xt_images *images);

@@ -1,0 +1,204 @@
+/* `xentrail attach`: gdb on stdin and stdout, and a breakpoint's agent at the other end. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "dom0/cli/arguments.h"
+#include "dom0/cli/breakpoints.h"
+#include "dom0/cli/commands.h"
+#include "dom0/home/breakpoints/gdb_stub.h"
+#include "dom0/home/breakpoints/line.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+/* gdb passes over a notification that it does not know, and begins its time-out anew. */
+#define STILL_HERE "%Wait:#cf"
+
+struct attachment {
+	struct xt_log log;
+	struct xt_line line;
+	struct xt_gdb_stub stub;
+};
+
+/* stdout is the process's, and the thread that shares it is never joined. */
+static pthread_mutex_t output_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool is_gdb_kept_waiting;
+
+/* gdb gives up on an answer after a few seconds, and a guest may take longer. */
+static void *keep_gdb_patient(void *unused)
+{
+	for (;;) {
+		xt_sleep_ns(XT_NS_PER_S);
+		pthread_mutex_lock(&output_lock);
+		if (is_gdb_kept_waiting)
+			xt_write_all(STDOUT_FILENO, STILL_HERE, strlen(STILL_HERE));
+		pthread_mutex_unlock(&output_lock);
+	}
+	return unused;
+}
+
+static bool write_to_gdb(struct xt_buffer *out)
+{
+	pthread_mutex_lock(&output_lock);
+	is_gdb_kept_waiting = false;
+
+	bool is_there = xt_write_all(STDOUT_FILENO, out->data, out->len) == 0;
+	pthread_mutex_unlock(&output_lock);
+	out->len = 0;
+	return is_there;
+}
+
+static bool read_from_gdb(struct xt_buffer *in)
+{
+	char chunk[16 * 1024];
+	ssize_t got = read(STDIN_FILENO, chunk, sizeof(chunk));
+
+	xt_buffer_add(in, chunk, got > 0 ? got : 0);
+	return got > 0;
+}
+
+static int ask(void *context, enum xt_wire_type type, struct xt_item *request, struct xt_span *data,
+	       struct xt_error *err)
+{
+	bool wants_data = type == XT_WIRE_READ || type == XT_WIRE_FILE;
+	struct xt_wire_message answer;
+
+	is_gdb_kept_waiting = true;
+
+	int result = xt_line_ask(context, type, request, &answer, err);
+	if (result)
+		return result;
+	*data = answer.body;
+	return answer.type == (wants_data ? XT_WIRE_DATA : XT_WIRE_DONE)
+		       ? 0
+		       : xt_line_refuse_message(&answer, err);
+}
+
+static void tell(void *context, enum xt_wire_type type, struct xt_item *request)
+{
+	struct xt_line *line = context;
+
+	xt_channel_send_item(&line->channel, type, request);
+}
+
+static int take_shown(struct attachment *attachment, const struct xt_wire_message *message,
+		      struct xt_error *err)
+{
+	if (message->type != XT_WIRE_SHOWN)
+		return xt_line_refuse_message(message, err);
+	return xt_gdb_stub_show(&attachment->stub, &message->item, err);
+}
+
+static int find_breakpoint(struct attachment *attachment, const char *word, struct xt_item *request,
+			   struct xt_error *err)
+{
+	struct xt_listing listing;
+	const struct xt_listed *session =
+		xt_listing_open(&listing, XT_LEDGER_FOLDER, &attachment->line.notes, err)
+			? NULL
+			: xt_break_find(&listing, word, err);
+	int result =
+		session ? xt_line_find(&attachment->line, &attachment->log,
+				       xt_item_borrow_text(&session->entry, "break_domain") ?: "",
+				       err)
+			: -ENOENT;
+
+	if (!result)
+		xt_item_add_text(request, "key", xt_item_borrow_text(&session->entry, "break_key"));
+	xt_listing_close(&listing);
+	return result;
+}
+
+static int serve(struct attachment *attachment, struct xt_error *err)
+{
+	struct xt_gdb_stub *stub = &attachment->stub;
+	int result = 0;
+
+	while (!result && write_to_gdb(&stub->out) && !stub->has_detached) {
+		struct xt_wire_message message;
+
+		result = xt_line_await(&attachment->line, STDIN_FILENO, UINT64_MAX, &message, err);
+		if (result == -EINTR && !read_from_gdb(&stub->in))
+			return 0;
+		if (result == -EINTR)
+			result = xt_gdb_stub_serve(stub, err);
+		else if (!result)
+			result = take_shown(attachment, &message, err);
+	}
+	return result;
+}
+
+static int attach(struct attachment *attachment, const char *word, struct xt_error *err)
+{
+	struct xt_line *line = &attachment->line;
+	struct xt_wire_message shown;
+	struct xt_item request = { 0 };
+	pthread_t thread;
+
+	/* gdb's first request is acknowledged unseen, so that it waits for the answer. */
+	xt_write_all(STDOUT_FILENO, "+", 1);
+	is_gdb_kept_waiting = true;
+	if (pthread_create(&thread, NULL, keep_gdb_patient, NULL) == 0)
+		pthread_detach(thread);
+	if (find_breakpoint(attachment, word, &request, err))
+		return -ENOENT;
+
+	int result = xt_line_call(line, err)
+			     ?: xt_line_ask(line, XT_WIRE_ATTACH, &request, &shown, err)
+			     ?: take_shown(attachment, &shown, err) ?: serve(attachment, err);
+	xt_item_release(&request);
+	if (result)
+		xt_error_prefix(err, "%s", line->guest.name);
+	return result;
+}
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	const char **word = context;
+
+	(void)key;
+	if (*word)
+		return XT_FAIL(err, EINVAL, "usage", "give one breakpoint; each needs its own gdb");
+	*word = value;
+	return 0;
+}
+
+int xt_command_attach(int argc, char **argv, struct xt_console *console)
+{
+	static const struct xt_option options[] = { { 0 } };
+	static const struct xt_syntax syntax = {
+		.command = "xentrail attach",
+		.operands = "[ID]",
+		.about = "Give gdb the thread that a breakpoint has halted. gdb runs this itself:\n"
+			 "  gdb -ex 'target remote | xentrail attach ID'",
+		.options = options,
+		.apply = apply,
+	};
+	struct attachment attachment = { .line = { xt_console_notes(console), XT_BREAK_PATIENCE_NS,
+						   -1 } };
+	const char *word = NULL;
+	struct xt_error err;
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &word, console);
+	if (outcome != XT_PARSED)
+		return xt_arguments_status(outcome);
+	if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO)) {
+		xt_error_set(
+			&err, "usage",
+			"this speaks only to gdb; run: gdb -ex 'target remote | xentrail attach %.64s'",
+			word ?: "ID");
+		return xt_arguments_refuse(&syntax, &err, console);
+	}
+	signal(SIGPIPE, SIG_IGN);
+	xt_log_init(&attachment.log, false, xt_console_say, console);
+	attachment.stub =
+		(struct xt_gdb_stub){ { &attachment.line, ask, tell }, attachment.line.notes };
+
+	int status =
+		attach(&attachment, word, &err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
+	xt_line_close(&attachment.line);
+	xt_gdb_stub_release(&attachment.stub);
+	return status;
+}

@@ -1,0 +1,6 @@
+/* x86-64's registers, from the order in which Linux gives them to that of gdb's packet. */
+#pragma once
+
+#include "formats/wire/halt.h"
+
+void xt_gdb_add_registers(struct xt_buffer *out, const uint8_t registers[XT_HALT_REGISTER_BYTES]);

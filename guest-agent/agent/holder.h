@@ -1,0 +1,7 @@
+/* The process that holds a guest's breakpoints. guest-agent/probes/breakpoints has it. */
+#pragma once
+
+#include "guest-agent/agent/config.h"
+
+/* Serve the sockets that come through @door. It returns once it has had some, and all have gone. */
+void xt_holder_run(const struct xt_config *config, int door);

@@ -1,0 +1,101 @@
+#include "guest-agent/agent/relay.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+
+enum {
+	HOME_CHECK_MS = 1000,
+	MAX_BACKLOG_BYTES = 2 * XT_WIRE_MAX_BODY_BYTES,
+};
+
+/* A message that carries one descriptor. It must not move once it is prepared. */
+struct parcel {
+	struct msghdr message;
+	struct iovec vector;
+	char byte;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static struct cmsghdr *prepare(struct parcel *parcel)
+{
+	*parcel = (struct parcel){
+		.message = { .msg_iov = &parcel->vector,
+			     .msg_iovlen = 1,
+			     .msg_control = parcel->control,
+			     .msg_controllen = sizeof(parcel->control) },
+		.vector = { &parcel->byte, 1 },
+	};
+	return (struct cmsghdr *)parcel->control;
+}
+
+int xt_relay_receive_socket(int door)
+{
+	struct parcel parcel;
+	const struct cmsghdr *control = prepare(&parcel);
+	ssize_t got = recvmsg(door, &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	int socket = -EAGAIN;
+
+	if (got > 0 && control->cmsg_type == SCM_RIGHTS)
+		memcpy(&socket, CMSG_DATA(control), sizeof(socket));
+	return got ? socket : -EPIPE;
+}
+
+static int call_holder(int door, struct xt_channel *holder, struct xt_error *err)
+{
+	struct parcel parcel;
+	struct cmsghdr *control = prepare(&parcel);
+	int ends[2] = { -1, -1 };
+
+	*control = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return XT_FAIL_ERRNO(err, "no-process", "cannot make a socket");
+	memcpy(CMSG_DATA(control), &ends[1], sizeof(int));
+	holder->transport = xt_transport_of_socket(ends[0]);
+
+	int result =
+		sendmsg(door, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+			? XT_FAIL_ERRNO(err, "no-process", "cannot reach the holder of breakpoints")
+			: 0;
+	xt_close(&ends[1]);
+	return result;
+}
+
+/* Returns false once @from has gone, or does harm. */
+static bool pass_on(struct xt_channel *from, struct xt_channel *to)
+{
+	struct xt_wire_message message;
+	struct xt_error unused;
+	int result;
+
+	while ((result = xt_channel_receive(from, &message, &unused)) == 0 &&
+	       xt_channel_backlog(to) < MAX_BACKLOG_BYTES)
+		xt_channel_send(to, message.type, message.body);
+	xt_channel_flush(to);
+	return result == -EAGAIN;
+}
+
+int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
+	     const struct xt_wire_message *first, struct xt_error *err)
+{
+	struct xt_channel holder = { 0 };
+	int result = call_holder(serving->door, &holder, err);
+
+	xt_channel_send(&holder, first->type, first->body);
+	while (!result && pass_on(home, &holder) && pass_on(&holder, home)) {
+		struct pollfd polls[] = { xt_channel_pollfd(home),
+					  xt_channel_pollfd(&holder),
+					  { serving->signals, POLLIN } };
+
+		poll(polls, XT_COUNT(polls), HOME_CHECK_MS);
+		if (polls[2].revents ||
+		    (!polls[0].revents && serving->is_home_gone && !polls[1].revents &&
+		     serving->is_home_gone(&home->transport)))
+			break;
+		if (polls[0].revents)
+			xt_channel_wake(home);
+	}
+	xt_channel_close(&holder);
+	return result;
+}

@@ -1,0 +1,278 @@
+/* Halting a thread, stepping it, and letting it go. */
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#include "formats/base/clock.h"
+#include "guest-agent/probes/breakpoints/holding.h"
+#include "guest-agent/probes/breakpoints/memory.h"
+
+static bool is_moving(const struct xt_halt *halt)
+{
+	return halt->phase != XT_HALT_NONE && halt->phase != XT_HALT_HELD;
+}
+
+static bool is_in_call(const struct xt_halt *halt)
+{
+	return halt->phase == XT_HALT_ENTERING_CALL || halt->phase == XT_HALT_IN_CALL;
+}
+
+static void let_go(struct xt_spot *spot)
+{
+	struct xt_halt *halt = &spot->halt;
+
+	halt->phase = XT_HALT_NONE;
+	if (halt->owes_signal)
+		tgkill(spot->pid, halt->tid, XT_HALT_SIGNAL);
+	xt_tracee_pass(&(struct xt_stop){ halt->tid }, PTRACE_CONT);
+}
+
+void xt_halt_interrupt(struct xt_spot *spot)
+{
+	struct xt_halt *halt = &spot->halt;
+
+	halt->reason = XT_SHOWN_INTERRUPTED;
+	halt->step_to = 0;
+	/* Any other step ends by itself. */
+	if (is_in_call(halt))
+		ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL);
+}
+
+void xt_halt_end(struct xt_spot *spot, bool has_timed_out)
+{
+	struct xt_halt *halt = &spot->halt;
+
+	if (halt->phase == XT_HALT_NONE || halt->is_ending)
+		return;
+	halt->is_ending = true;
+	xt_tell_release(spot, has_timed_out);
+	if (is_moving(halt))
+		xt_halt_interrupt(spot);
+	else
+		let_go(spot);
+}
+
+static void hold(struct xt_holder *holder, struct xt_spot *spot)
+{
+	struct xt_halt *halt = &spot->halt;
+
+	halt->phase = XT_HALT_HELD;
+	halt->is_shown = false;
+	halt->deadline_ns = xt_monotonic_ns() + spot->owner->breakpoint.timeout_ns;
+	xt_debugger_show_halt(holder, spot);
+}
+
+/*
+ * A step sets the trap flag, which would kill the process if we died meanwhile. A system call may
+ * take any time, so it is passed without that flag.
+ */
+static void run_instruction(struct xt_spot *spot, const struct user_regs_struct *registers)
+{
+	uint8_t code[2] = { 0 };
+
+	xt_memory_read(spot->pid, registers->rip, code, sizeof(code));
+
+	bool is_call = xt_is_system_call(code) || xt_tracee_will_restart(registers);
+	spot->halt.phase = is_call ? XT_HALT_ENTERING_CALL : XT_HALT_STEPPING;
+	xt_tracee_resume(spot->halt.tid, is_call ? PTRACE_SYSCALL : PTRACE_SINGLESTEP, 0);
+}
+
+/* Returns whether it has gone on. */
+static bool step_on(struct xt_spot *spot, bool has_moved)
+{
+	const struct xt_halt *halt = &spot->halt;
+	struct user_regs_struct registers;
+
+	if (ptrace(PTRACE_GETREGS, halt->tid, NULL, &registers))
+		return false;
+	if (has_moved && (registers.rip < halt->step_from || registers.rip >= halt->step_to ||
+			  xt_spot_wants_trap(spot, registers.rip)))
+		return false;
+	run_instruction(spot, &registers);
+	return true;
+}
+
+void xt_halt_step(struct xt_holder *holder, struct xt_spot *spot, enum xt_halt_reason reason,
+		  uint64_t from, uint64_t to)
+{
+	struct xt_halt *halt = &spot->halt;
+	bool was_ahead = halt->is_ahead;
+
+	halt->reason = reason;
+	halt->step_from = from;
+	halt->step_to = to;
+	halt->is_ahead = false;
+	xt_traps_mute(&holder->traps, halt->tid, true);
+	if (step_on(spot, was_ahead))
+		return;
+	xt_traps_mute(&holder->traps, halt->tid, false);
+	hold(holder, spot);
+}
+
+static void finish_step(struct xt_holder *holder, struct xt_spot *spot)
+{
+	xt_traps_mute(&holder->traps, spot->halt.tid, false);
+	if (!spot->halt.is_ending) {
+		hold(holder, spot);
+		return;
+	}
+	xt_debugger_lose_step(spot);
+	let_go(spot);
+}
+
+/* Going on clears the trap flag, and the interrupt stops it again before it has run. */
+static void park(struct xt_halt *halt)
+{
+	halt->phase = XT_HALT_PARKING;
+	ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL);
+	xt_tracee_resume(halt->tid, PTRACE_CONT, 0);
+}
+
+static void take_stop_in_call(struct xt_holder *holder, struct xt_spot *spot,
+			      const struct xt_stop *stop)
+{
+	struct xt_halt *halt = &spot->halt;
+	bool is_interrupted = halt->reason == XT_SHOWN_INTERRUPTED;
+
+	if (stop->is_at_system_call && halt->phase == XT_HALT_IN_CALL) {
+		if (!step_on(spot, true))
+			finish_step(holder, spot);
+	} else if (is_interrupted && stop->event == PTRACE_EVENT_STOP && !stop->is_job) {
+		finish_step(holder, spot);
+	} else {
+		halt->phase = stop->is_at_system_call ? XT_HALT_IN_CALL : halt->phase;
+		/* Any stop uses an interrupt up. */
+		if (is_interrupted && !stop->is_job)
+			ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL);
+		xt_tracee_pass(stop, PTRACE_SYSCALL);
+	}
+}
+
+static void take_stop_in_step(struct xt_holder *holder, struct xt_spot *spot,
+			      const struct xt_stop *stop)
+{
+	struct xt_halt *halt = &spot->halt;
+
+	if (is_in_call(halt))
+		take_stop_in_call(holder, spot, stop);
+	else if (halt->phase == XT_HALT_PARKING && !stop->is_job)
+		finish_step(holder, spot);
+	else if (stop->signal != SIGTRAP)
+		xt_tracee_pass(stop,
+			       halt->phase == XT_HALT_PARKING ? PTRACE_CONT : PTRACE_SINGLESTEP);
+	else if (!step_on(spot, true))
+		park(halt);
+}
+
+static struct xt_spot *find_spot(const struct xt_holder *holder, uint64_t cookie)
+{
+	for (struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
+		if (spot->owner && spot->rule->serial == (cookie & ~XT_COOKIE_OF_DEBUGGER))
+			return spot;
+	}
+	return NULL;
+}
+
+/* A debugger's own trap comes first, since it is waiting for this very thread. */
+static struct xt_spot *choose_spot(const struct xt_holder *holder, const struct xt_hit *hit)
+{
+	struct xt_spot *chosen = NULL;
+
+	for (size_t i = 0; i < xt_min(hit->count, XT_HIT_MAX_COOKIES); i++) {
+		struct xt_spot *spot = find_spot(holder, hit->cookies[i]);
+		bool is_debuggers = hit->cookies[i] & XT_COOKIE_OF_DEBUGGER;
+
+		if (spot && spot->halt.phase == XT_HALT_NONE &&
+		    (is_debuggers ? xt_spot_wants_trap(spot, hit->registers.ip) : !chosen))
+			chosen = spot;
+	}
+	return chosen;
+}
+
+/* One thread at a time halts for a breakpoint, or one user could tie them all up. */
+static void count_misses(const struct xt_holder *holder, pid_t tid, const struct xt_hit *hit,
+			 const struct xt_spot *chosen)
+{
+	for (size_t i = 0; i < xt_min(hit->count, XT_HIT_MAX_COOKIES); i++) {
+		struct xt_spot *spot = find_spot(holder, hit->cookies[i]);
+
+		if (!spot || spot == chosen || hit->cookies[i] & XT_COOKIE_OF_DEBUGGER)
+			continue;
+		spot->owner->breakpoint.missed++;
+		xt_tell_hit(spot, tid, hit->ns, false);
+	}
+}
+
+static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *hit)
+{
+	struct xt_spot *spot = choose_spot(holder, hit);
+	siginfo_t signal = { .si_code = SI_KERNEL };
+
+	ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal);
+
+	bool is_programs_too = signal.si_code != SI_KERNEL;
+	count_misses(holder, tid, hit, spot);
+	if (!spot) {
+		xt_tracee_resume(tid, PTRACE_CONT, is_programs_too ? XT_HALT_SIGNAL : 0);
+		return;
+	}
+	spot->rule->followed_tid = 0;
+	spot->halt = (struct xt_halt){
+		.tid = tid,
+		.began_ns = hit->ns,
+		.reason = XT_SHOWN_HIT,
+		.owes_signal = is_programs_too,
+		.is_ahead = true,
+		.at_trap = hit->registers,
+	};
+	xt_tell_hit(spot, tid, hit->ns, true);
+	for (struct xt_spot *other = holder->spots; other; other = other->next) {
+		if (other != spot && other->pid == spot->pid && other->watcher)
+			xt_debugger_show_glance(other, tid, false);
+		else if (other->owner == spot->owner && other != spot && !spot->watcher)
+			xt_tell_note(
+				other->watcher, "break-elsewhere",
+				"a thread has halted in another process, %d; attach anew for it",
+				spot->pid);
+	}
+	hold(holder, spot);
+}
+
+void xt_halt_take_stop(struct xt_holder *holder, const struct xt_stop *stop)
+{
+	bool is_held = false;
+	struct xt_hit hit;
+
+	for (struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
+		if (spot->halt.tid == stop->tid && is_moving(&spot->halt)) {
+			take_stop_in_step(holder, spot, stop);
+			return;
+		}
+	}
+	if (stop->signal == XT_HALT_SIGNAL && xt_traps_take_hit(&holder->traps, stop->tid, &hit)) {
+		take_hit(holder, stop->tid, &hit);
+		return;
+	}
+	for (struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
+		xt_debugger_show_glance(spot, stop->tid, false);
+		is_held = is_held || xt_tracee_belongs(stop->tid, spot->pid);
+	}
+	xt_tracee_pass(stop, is_held ? PTRACE_CONT : PTRACE_DETACH);
+}
+
+void xt_halt_lose_thread(struct xt_holder *holder, pid_t tid)
+{
+	xt_traps_mute(&holder->traps, tid, false);
+	for (struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
+		struct xt_halt *halt = &spot->halt;
+
+		xt_debugger_show_glance(spot, tid, true);
+		if (spot->owner && spot->rule->followed_tid == (uint32_t)tid)
+			spot->rule->followed_tid = 0;
+		if (halt->tid != tid || halt->phase == XT_HALT_NONE)
+			continue;
+		if (!halt->is_ending)
+			xt_tell_release(spot, false);
+		halt->phase = XT_HALT_NONE;
+		xt_debugger_lose_step(spot);
+	}
+}

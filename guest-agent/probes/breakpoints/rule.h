@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the BPF program and the holder share. They are built together, so it has no version. */
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+	XT_MAX_RULES = 1024,
+	XT_RULE_TEXT_BYTES = 64,
+	XT_RULE_MAX_READS = 4,
+	XT_HIT_MAX_COOKIES = 8,
+	/* The signal that halts a thread. A program ignores it, should nobody be there to take it.
+	 */
+	XT_HALT_SIGNAL = 23,
+};
+
+enum {
+	XT_RULE_BY_TAG,
+	XT_RULE_BY_UID,
+	XT_RULE_BY_PEER,
+	XT_RULE_BY_NUMBER,
+	XT_RULE_BY_STRING,
+};
+
+/* A trap's cookie is its rule's serial, and perhaps this. The serial's low bits are its index. */
+#define XT_COOKIE_OF_DEBUGGER (1ULL << 63)
+
+/* Whose request halts a thread of one process. The holder has these in its own memory. */
+struct xt_rule {
+	__u64 serial; /* 0 while it is not in force; never used twice */
+	__u32 pid;
+	__u32 followed_tid; /* the one thread for which a debugger's traps count, or 0 */
+	__u32 by;
+	__u32 argument;
+	__u32 read_count;
+	__s32 offsets[XT_RULE_MAX_READS];
+	__u32 number_bytes;
+	__u64 number;
+	__u64 tag_distance_at;
+	__u32 peer[4]; /* IPv4 is mapped into IPv6 */
+	char text[XT_RULE_TEXT_BYTES];
+
+	/* These are the program's to write. */
+	__u64 passed;
+	__u64 missed;
+	__u32 deaf_tid; /* the last that was missed because it blocks the signal */
+};
+
+/* In the order of the kernel's pt_regs, with which user_regs_struct begins. */
+struct xt_saved_registers {
+	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	__u64 orig_ax, ip, cs, flags, sp, ss;
+};
+
+/* By a thread's id, from its trap until the holder has seen its signal. */
+struct xt_hit {
+	__u64 ns;
+	__u64 count; /* 0 means that it is being stepped, and no trap counts */
+	__u64 cookies[XT_HIT_MAX_COOKIES];
+	struct xt_saved_registers registers;
+};

@@ -1,0 +1,13 @@
+/* The fake agent has no kernel in which to halt a thread: it hangs up on each that asks. */
+#include <poll.h>
+#include <unistd.h>
+
+#include "guest-agent/agent/holder.h"
+#include "guest-agent/agent/relay.h"
+
+void xt_holder_run(const struct xt_config *config, int door)
+{
+	(void)config;
+	poll(&(struct pollfd){ door, POLLIN }, 1, -1);
+	close(xt_relay_receive_socket(door));
+}
