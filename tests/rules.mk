@@ -25,6 +25,8 @@ SHELL_FILES := .ci/run tests/setup tests/lab/root/init tests/lab/root/vif xen-pa
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
+GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
+
 include tests/fuzz/rules.mk tests/programs/rules.mk
 
 .PHONY: setup demo lab-shell bench check test test-lab lint format
@@ -34,6 +36,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd libelf libdw) -ldl -lm
 
 $(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,printer scene sentry))
+$(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/mailbox: $(call objects,$(call cli,mailbox))
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/probes/sockets/stack*.c \
 	guest-agent/probes/code/*.c))
@@ -123,7 +126,7 @@ tidy/%:
 	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include $(TRACED_INCLUDES) \
 		-fno-caret-diagnostics
 
-$(filter tidy/guest-agent/probes/sockets/bpf/%,$(TIDIED)): tidy/%:
+$(addprefix tidy/,$(BPF_SOURCES)): tidy/%:
 	$(CLANG_TIDY) --quiet --checks=$(BPF_UNTIDIED) $* -- $(BPF_LANGUAGE) -fno-caret-diagnostics
 
 lint:

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "dom0/cli/arguments.h"
@@ -37,6 +39,26 @@ static void *keep_gdb_patient(void *unused)
 		pthread_mutex_unlock(&output_lock);
 	}
 	return unused;
+}
+
+/*
+ * As long as our stderr leads to gdb, it makes a system call for each byte that we send, to look
+ * there. A library then takes seconds. So we write to gdb's own, where the kernel allows it.
+ */
+static void share_stderr_of_gdb(void)
+{
+	struct ucred gdb;
+	socklen_t len = sizeof(gdb);
+
+	if (getsockopt(STDERR_FILENO, SOL_SOCKET, SO_PEERCRED, &gdb, &len))
+		return;
+
+	int process = (int)syscall(SYS_pidfd_open, gdb.pid, 0);
+	int its_stderr = (int)syscall(SYS_pidfd_getfd, process, STDERR_FILENO, 0);
+	if (its_stderr >= 0)
+		dup2(its_stderr, STDERR_FILENO);
+	xt_close(&its_stderr);
+	xt_close(&process);
 }
 
 static bool write_to_gdb(struct xt_buffer *out)
@@ -192,6 +214,7 @@ int xt_command_attach(int argc, char **argv, struct xt_console *console)
 		return xt_arguments_refuse(&syntax, &err, console);
 	}
 	signal(SIGPIPE, SIG_IGN);
+	share_stderr_of_gdb();
 	xt_log_init(&attachment.log, false, xt_console_say, console);
 	attachment.stub =
 		(struct xt_gdb_stub){ { &attachment.line, ask, tell }, attachment.line.notes };

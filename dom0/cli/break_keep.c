@@ -318,9 +318,9 @@ static void disarm(struct keeper *keeper)
 			"%s has not confirmed that the breakpoint is gone; it goes when the agent next runs",
 			keeper->line.guest.name);
 	xt_log_say(&keeper->log, XTL_NOTICE,
-		   "breakpoint %s is deleted: %" PRIu64 " halts; %" PRIu64
-		   " more hits of %s did not halt, and %" PRIu64 " of others went on",
-		   keeper->label, keeper->halts, keeper->missed, keeper->options->user,
+		   "breakpoint %s is deleted; hits of %s: %" PRIu64 " halted, %" PRIu64
+		   " missed; hits of others: %" PRIu64 " passed",
+		   keeper->label, keeper->options->user, keeper->halts, keeper->missed,
 		   keeper->passed);
 }
 

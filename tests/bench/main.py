@@ -2,7 +2,7 @@
 
 ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
 pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
-overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets).
+overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets); breakpoints.
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import breakpoints
 import collector
 import idle_agent
 import matching
@@ -30,7 +31,7 @@ BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
 NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
 # These need no Xen, or boot their own.
 OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
-          patched.neighbour, matching.matching, socket_cost.socket_cost]
+          patched.neighbour, matching.matching, socket_cost.socket_cost, breakpoints.breakpoints]
 
 
 def show(lines: Iterable[str]) -> None:

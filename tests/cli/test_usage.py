@@ -22,6 +22,7 @@ MANUALS = {
     ("xentrail", "flows"): "xentrail-flows.1", ("xentrail", "sender"): "xentrail-flows.1",
     ("xentrail", "receiver"): "xentrail-flows.1",
     ("xentrail", "explain"): "xentrail-explain.1",
+    ("xentrail", "break"): "xentrail-break.1",
     ("xentrail", "top"): "xentrail-top.1",
     ("xentrail", "home"): "xentrail-home.1", ("xentrail", "sessions"): "xentrail-home.1",
     ("xentrail", "stop"): "xentrail-home.1",
@@ -97,6 +98,21 @@ def test_a_machine_that_cannot_record_says_why_and_leaves_no_file(tmp_path):
 def test_wrong_usage_gives_status_2(line):
     run = xentrail(*line.split())
     assert (run.status, run.out) == (2, "") and run.err
+
+
+@pytest.mark.parametrize("line, said", [
+    ("--on web --process shop --at main", "give --on, --process, --at and --user"),
+    ("--list --user alice", "either set a breakpoint"),
+    ("--on a --on b", "given twice"),
+    ("--by name", "--by"),
+    ("--timeout 0", "more than 0"),
+    ("--user " + 64 * "x", "limit of 63 bytes"),
+    ("--on a --process b --at c --user d --no-route --route-hook e", "either HAProxy or a hook"),
+    ("handle_order", "give the place with --at"),
+])
+def test_a_wrong_breakpoint_is_explained(line, said):
+    run = xentrail("break", *line.split())
+    assert (run.status, run.out) == (2, "") and said in run.err
 
 
 def test_what_a_user_typed_cannot_control_the_terminal():

@@ -21,6 +21,8 @@ FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len
 $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/home/nodes/%.c,\
 	remote remote_talk remote_clock remote_pull anchoring marks echo))
 
+$(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
+
 $(BUILD)/fuzzers/core $(BUILD)/seeded/core: $(call objects,$(SALVAGE))
 
 $(BUILD)/fuzzers/lane $(BUILD)/seeded/lane: \

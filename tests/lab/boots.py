@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 from agents import start_agent
+from shop import Shop
 from xenlab import Network
+from xenlab.network import add_web
 
 
 @dataclass
@@ -52,10 +54,14 @@ def prepare_agents(host):
 def prepare_network(host):
     host.network = Network(host)
     for name in "web", "db":
-        host.guests[name] = host.network.create_guest(name, web=True, memory=384)
+        host.guests[name] = host.network.create_guest(name, add_web, memory=384)
     start_agent(host)
     for guest in host.guests.values():
         start_agent(host.network.connect(guest))
+
+
+def prepare_shop(host):
+    host.shop = Shop(host)
 
 
 # The CPUs of each scheduler's pool. dom0 is in credit2's.
@@ -102,6 +108,8 @@ BOOTS = {
     "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
     # dom0, web and db on a bridge, each with one vCPU and an agent. The guests have nginx and curl.
     "network": Boot(prepare_network, {"xen_options": "dom0_max_vcpus=1"}),
+    # HAProxy and gdb in dom0; web1 and web2 have a server, and agents that allow breakpoints.
+    "shop": Boot(prepare_shop, {"xen_options": "dom0_max_vcpus=1"}),
     # A pool for each scheduler, and a guest to move between them.
     "schedulers": Boot(prepare_schedulers, {
         "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),

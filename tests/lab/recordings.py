@@ -1,7 +1,9 @@
 """Making a recording of nodes in the lab, and reading it here."""
 
 import itertools
+import re
 import shutil
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,19 @@ READS = """-p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == "dd"/'"
 READ_OFTEN = "dd if=/dev/zero of=/dev/null bs=1 count=5000"
 READ = "tracepoint.syscalls.sys_enter_read"
 LEFTOVERS = "cat /sys/kernel/tracing/dynamic_events; ls /sys/kernel/tracing/instances"
+LIBXML2 = "/usr/lib/x86_64-linux-gnu/libxml2.so.2"
 _numbers = itertools.count()
+
+
+def lend_libxml2(host: Host) -> str:
+    """Nodes' events need it, and with its own libraries it would slow every boot."""
+    folder = host.share / "libxml2"
+    if not folder.exists():
+        folder.mkdir()
+        needed = subprocess.check_output(["ldd", LIBXML2], text=True)
+        for library in [LIBXML2, *re.findall(r"=> (\S+/lib(?![cm]\.)\S+)", needed)]:
+            shutil.copy(library, folder)
+    return "env LD_LIBRARY_PATH=/share/libxml2"
 
 
 def begin(host: Host, options: str, out: str = "out") -> Job:

@@ -17,6 +17,7 @@ from recordings import Recording, begin
 from tiers import (DELAY_MS, HOG_MS, PAGE_LINES, PAGES, SLOW_TIMEOUT, ask, ask_while_paused, hogged,
                    nginx, serve)
 from xenlab import BUILD
+from xenlab.network import add_web
 
 pytestmark = pytest.mark.boot("network")
 
@@ -236,7 +237,7 @@ def test_prompt_messages_pass_through_the_backend_and_are_accounted_for(host):
 
 def test_curl_and_two_tiers_of_nginx_are_all_linked_rightly(host):
     web, db, network = host.guests["web"], host.guests["db"], host.network
-    network.install_web()
+    network.install(add_web)
     with nginx(db), nginx(web, network.ipv4("db")):
         job = begin(host, "--on dom0,web,db --sockets --payload 1024 --port 80")
         pages = host.run(f"curl -sSf 'http://{network.ipv4('web')}/[0-{PAGES - 1}]'",

@@ -8,23 +8,12 @@ import subprocess
 import pytest
 from agents import start_agent
 from host import read_events, read_json, tags
+from recordings import lend_libxml2
 
 pytestmark = pytest.mark.boot("agents")
 
-LIBXML2 = "/usr/lib/x86_64-linux-gnu/libxml2.so.2"
 PROBE = "-p kprobe:ksys_sync"
 SYNC = "kprobe.ksys_sync"
-
-
-def lend_libxml2(host):
-    """Nodes' events need it, and with its own libraries it would slow every boot."""
-    folder = host.share / "libxml2"
-    if not folder.exists():
-        folder.mkdir()
-        needed = subprocess.check_output(["ldd", LIBXML2], text=True)
-        for library in [LIBXML2, *re.findall(r"=> (\S+/lib(?![cm]\.)\S+)", needed)]:
-            shutil.copy(library, folder)
-    return "env LD_LIBRARY_PATH=/share/libxml2"
 
 
 def begin(host, options):

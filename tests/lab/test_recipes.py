@@ -12,9 +12,9 @@ from xenlab.paths import PROJECT
 
 SCHED, PV = 0x2, 0x20
 EMULATED_LEAST_HZ = 1e9
-USUAL_NOTES = {"armed", "recorded", "filter-in-dom0", "waiting"}
+USUAL_NOTES = {"armed", "recorded", "filter-in-dom0", "waiting", "break-not-halted"}
 BOOTS_OF_PAGES = {"xentrail-nodes.1": "agents", "xentrail-flows.1": "network",
-                  "xentrail-explain.1": "network"}
+                  "xentrail-explain.1": "network", "xentrail-break.1": "shop"}
 
 
 def check_capture(host, result, name):
@@ -151,6 +151,8 @@ def test_the_examples_in_the_manual_run(host, page):
         host.run(f"echo '{settings}' >agent.conf")
     examples = re.findall(r"^\.Dl (.*)$", text, re.MULTILINE)
     assert examples
+    if host.shop:
+        host.shop.start_orders("alice", count=-1)
     with browsing(host.network, **host.guests) if host.network else contextlib.nullcontext():
         for example in examples:
             assert tags(host.run(example).err) <= USUAL_NOTES

@@ -141,7 +141,7 @@ static int answer_attach(struct xt_holder *holder, struct xt_client *client,
 	best->watcher = client;
 	client->debugger = (struct xt_debugger){ .spot = best, .is_waiting = true, .file = -1 };
 	if (best->halt.phase == XT_HALT_HELD)
-		xt_debugger_show_halt(holder, best);
+		xt_halt_hold(holder, best);
 	else
 		glance(best);
 	return 0;

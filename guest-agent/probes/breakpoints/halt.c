@@ -51,7 +51,7 @@ void xt_halt_end(struct xt_spot *spot, bool has_timed_out)
 		let_go(spot);
 }
 
-static void hold(struct xt_holder *holder, struct xt_spot *spot)
+void xt_halt_hold(struct xt_holder *holder, struct xt_spot *spot)
 {
 	struct xt_halt *halt = &spot->halt;
 
@@ -105,14 +105,14 @@ void xt_halt_step(struct xt_holder *holder, struct xt_spot *spot, enum xt_halt_r
 	if (step_on(spot, was_ahead))
 		return;
 	xt_traps_mute(&holder->traps, halt->tid, false);
-	hold(holder, spot);
+	xt_halt_hold(holder, spot);
 }
 
 static void finish_step(struct xt_holder *holder, struct xt_spot *spot)
 {
 	xt_traps_mute(&holder->traps, spot->halt.tid, false);
 	if (!spot->halt.is_ending) {
-		hold(holder, spot);
+		xt_halt_hold(holder, spot);
 		return;
 	}
 	xt_debugger_lose_step(spot);
@@ -234,7 +234,7 @@ static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *h
 				"a thread has halted in another process, %d; attach anew for it",
 				spot->pid);
 	}
-	hold(holder, spot);
+	xt_halt_hold(holder, spot);
 }
 
 void xt_halt_take_stop(struct xt_holder *holder, const struct xt_stop *stop)

@@ -110,6 +110,8 @@ void xt_breakpoints_free_deleted(struct xt_holder *holder);
 /* halt.c. The first takes every stop of every thread. */
 void xt_halt_take_stop(struct xt_holder *holder, const struct xt_stop *stop);
 void xt_halt_lose_thread(struct xt_holder *holder, pid_t tid);
+/* Show it to the debugger, and begin its time-out anew. */
+void xt_halt_hold(struct xt_holder *holder, struct xt_spot *spot);
 void xt_halt_step(struct xt_holder *holder, struct xt_spot *spot, enum xt_halt_reason reason,
 		  uint64_t from, uint64_t to);
 void xt_halt_interrupt(struct xt_spot *spot);

@@ -1,12 +1,12 @@
 #include "guest-agent/probes/sockets/object.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "formats/ctf/socket.h"
+#include "guest-agent/probes/bpf_image.h"
 #include "guest-agent/probes/sockets/hooks.h"
 
 #define MOST_RING_BYTES (256 * XT_MIB)
@@ -24,38 +24,7 @@ _Static_assert((int)XT_BPF_MAX_CHOICES == XT_MAX_SOCKET_CHOICES &&
 		       (int)XT_BPF_MAX_DATA_BYTES == XT_MAX_SOCKET_PAYLOAD_BYTES,
 	       "the programs have room for all that a probe can choose");
 
-__asm__(".pushsection .rodata\n"
-	".balign 8\n"
-	"xt_bpf_image: .incbin \"" XT_BPF_IMAGE "\"\n"
-	"xt_bpf_image_end:\n"
-	".popsection");
-extern const char xt_bpf_image[] __attribute__((visibility("hidden")));
-extern const char xt_bpf_image_end[] __attribute__((visibility("hidden")));
-
-/* libbpf's callback has no context. A process has one run, and one thread that loads. */
-static char first_warning[400];
-
-XT_PRINTF(2, 0)
-static int keep_warning(enum libbpf_print_level level, const char *format, va_list arguments)
-{
-	if (level != LIBBPF_WARN)
-		return 0;
-	if (getenv("XENTRAIL_BPF_LOG"))
-		return vfprintf(stderr, format, arguments);
-	if (!*first_warning) {
-		vsnprintf(first_warning, sizeof(first_warning), format, arguments);
-		first_warning[strcspn(first_warning, "\n")] = '\0';
-	}
-	return 0;
-}
-
-static int explain_refusal(const char *what, struct xt_error *err)
-{
-	return XT_FAIL(
-		err, EIO, "probe-failed",
-		"the kernel would not %s the BPF programs that record sockets: %s%s%s; they need Linux 6.1 or later, with function tracing and without lockdown",
-		what, strerror(errno), *first_warning ? "; " : "", first_warning);
-}
+XT_EMBED_BPF(sockets)
 
 static void find_memory(const struct xt_socket_object *object, const struct xt_notes *notes)
 {
@@ -134,7 +103,8 @@ static int attach(struct xt_socket_object *object, struct xt_error *err)
 			return XT_FAIL_MEMORY(err);
 		*link = bpf_program__attach(program);
 		if (!*link)
-			return explain_refusal("attach", err);
+			return xt_bpf_explain_refusal("attach the BPF programs that record sockets",
+						      err);
 		object->link_count++;
 	}
 	return 0;
@@ -143,18 +113,13 @@ static int attach(struct xt_socket_object *object, struct xt_error *err)
 int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_setup *setup,
 			  const struct xt_probe *probe, struct xt_error *err)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "xentrail");
-
-	*first_warning = '\0';
-	libbpf_set_print(keep_warning);
-	object->bpf = bpf_object__open_mem(
-		xt_bpf_image, (uintptr_t)xt_bpf_image_end - (uintptr_t)xt_bpf_image, &options);
+	object->bpf = xt_bpf_open(sockets_image());
 	if (!object->bpf || configure(object, setup, &probe->sockets))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot prepare the BPF programs");
 	if (xt_socket_hooks_choose(object->bpf, probe, err))
 		return -ENOTSUP;
 	if (bpf_object__load(object->bpf))
-		return explain_refusal("load", err);
+		return xt_bpf_explain_refusal("load the BPF programs that record sockets", err);
 	find_memory(object, &setup->notes);
 	object->clock_teller =
 		bpf_program__fd(bpf_object__find_program_by_name(object->bpf, "tell_clock"));

@@ -15,7 +15,7 @@
 enum {
 	MAX_USERS = 8,
 	MAX_SERVERS = 4,
-	PAUSE_US = 100 * 1000,
+	PAUSE_US = 300 * 1000,
 	AMOUNT = 700,
 	TOTAL = 2310,
 };
@@ -76,7 +76,9 @@ static void *shop(void *context)
 		pthread_mutex_lock(&lock);
 		count(customer, server);
 		pthread_mutex_unlock(&lock);
-		usleep(order_count < 0 ? PAUSE_US : 0);
+		/* With equal pauses, a round robin would give each user the same server every time.
+		 */
+		usleep(order_count < 0 ? random() % PAUSE_US : 0);
 	}
 	return NULL;
 }

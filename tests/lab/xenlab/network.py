@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 BRIDGE_MODULES = ["xen-netback", "bridge"]
 NAT_MODULES = ["crc32c_generic", "nf_tables", "nft_chain_nat", "nft_nat", "nft_masq"]
+Filler = Callable[[Initramfs], None]
 
 
 def _load(role: str) -> str:
@@ -37,13 +38,14 @@ def _nat(archive: Initramfs) -> None:
     archive.add_programs({"nft": parts.servers() / "usr/sbin/nft"}, root=parts.servers())
 
 
-def _web(archive: Initramfs) -> None:
+def add_web(archive: Initramfs) -> None:
+    """nginx and curl."""
     root = parts.servers()
     archive.add_programs({"nginx": root / "usr/sbin/nginx", "curl": root / "usr/bin/curl"}, root)
 
 
 @functools.cache
-def _packed(fill: Callable[[Initramfs], None]) -> bytes:
+def _packed(fill: Filler) -> bytes:
     archive = Initramfs()
     fill(archive)
     return archive.pack()
@@ -56,7 +58,7 @@ class Network:
         self._machine = machine
         self._stations = {"dom0": 1}
         self._has_nat = False
-        self._install(_bridge)
+        self.install(_bridge)
         machine.run(f"set -e; {_load('bridge')}; ip link add lab type bridge; "
                     f"ip link set lab address {self._mac('dom0')}; {self._raise('dom0', 'lab')}")
 
@@ -75,24 +77,21 @@ class Network:
                 f"ip link set {device} up; ip address add {self.ipv4(name)}/24 dev {device}; "
                 f"ip address add {self.ipv6(name)}/64 dev {device}")
 
-    def _share(self, fill: Callable[[Initramfs], None]) -> str:
+    def _share(self, fill: Filler) -> str:
         name = f"{fill.__name__.lstrip('_')}.cpio"
         (self._machine.share / name).write_bytes(_packed(fill))
         return f"/share/{name}"
 
-    def _install(self, fill: Callable[[Initramfs], None]) -> None:
+    def install(self, fill: Filler) -> None:
+        """Give dom0 what `fill` adds to an archive."""
         # Without -u it keeps the libraries that dom0 has, and is using.
         self._machine.run(f"cd / && cpio -id <{self._share(fill)}")
 
-    def install_web(self) -> None:
-        """Give dom0 nginx and curl."""
-        self._install(_web)
-
-    def create_guest(self, name: str, web: bool = False, **settings: object) -> Guest:
-        """As Machine.create_guest(), with an interface. With `web` it has nginx and curl."""
+    def create_guest(self, name: str, *fills: Filler, **settings: object) -> Guest:
+        """As Machine.create_guest(), with an interface, and with what `fills` add."""
         self._stations.setdefault(name, len(self._stations) + 1)
-        archives = [self._share(_interface), *([self._share(_web)] if web else [])]
-        ramdisk = f"/guest/initramfs-{'web' if web else 'network'}"
+        archives = [self._share(fill) for fill in (_interface, *fills)]
+        ramdisk = "-".join(["/guest/initramfs-network", *(fill.__name__ for fill in fills)])
         self._machine.run(
             f"[ -e {ramdisk} ] || cat /guest/initramfs {' '.join(archives)} >{ramdisk}")
         vif = f"mac={self._mac(name)},script=/etc/xen/scripts/vif"
@@ -107,7 +106,7 @@ class Network:
     def forward(self, port: int, name: str, to_port: int) -> None:
         """Pass TCP to dom0's `port` on to a guest, with both addresses and both ports changed."""
         if not self._has_nat:
-            self._install(_nat)
+            self.install(_nat)
             self._machine.run(f"{_load('nat')}; echo 1 >/proc/sys/net/ipv4/ip_forward")
             self._has_nat = True
         self._machine.run(f"""nft 'table ip lab {{

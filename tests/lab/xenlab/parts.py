@@ -3,6 +3,7 @@
 import gzip
 import lzma
 import shutil
+from functools import partial
 from pathlib import Path
 
 from . import hypervisors
@@ -57,15 +58,20 @@ def tools() -> Path:
     return cached("tools", _fetch_tools)
 
 
-def _fetch_servers(folder: Path) -> None:
+def _fetch_with_libraries(packages: list[str], folder: Path) -> None:
     archive = Archive(folder, RELEASE, security=True)
-    archive.unpack(archive.with_libraries(["nginx", "curl", "nftables"]), folder)
+    archive.unpack(archive.with_libraries(packages), folder)
     archive.remove()
 
 
 def servers() -> Path:
     """A root file system with Debian's nginx, curl and nft."""
-    return cached("servers", _fetch_servers)
+    return cached("servers", partial(_fetch_with_libraries, ["nginx", "curl", "nftables"]))
+
+
+def debugging() -> Path:
+    """A root file system with Debian's gdb, built without Python, strace and HAProxy."""
+    return cached("debugging", partial(_fetch_with_libraries, ["gdb-minimal", "strace", "haproxy"]))
 
 
 def xenalyze() -> Path:
