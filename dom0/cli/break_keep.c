@@ -207,11 +207,13 @@ static bool may_say(struct keeper *keeper)
 
 static void hear_halted(struct keeper *keeper, const struct xt_item *item)
 {
-	keeper->halts++;
+	bool is_hit = !xt_wire_number(item, "is_debuggers");
+
+	keeper->halts += is_hit;
 	keeper->halted_pid = xt_wire_number(item, "pid");
 	keeper->halted_tid = xt_wire_number(item, "tid");
 	publish(keeper, XT_SESSION_RECORDING);
-	if (may_say(keeper))
+	if (is_hit && may_say(keeper))
 		xt_log_say(&keeper->log, XTL_NOTICE,
 			   "thread %" PRIu64 " of process %" PRIu64
 			   " has halted for %s: gdb -ex 'target remote | xentrail attach %s'",
@@ -222,13 +224,14 @@ static void hear_halted(struct keeper *keeper, const struct xt_item *item)
 static void hear_released(struct keeper *keeper, const struct xt_item *item)
 {
 	uint64_t tid = xt_wire_number(item, "tid");
+	bool has_timed_out = xt_wire_number(item, "timed_out");
 
 	if (tid == keeper->halted_tid)
 		keeper->halted_tid = 0;
 	publish(keeper, XT_SESSION_RECORDING);
-	if (!may_say(keeper))
+	if ((xt_wire_number(item, "is_debuggers") && !has_timed_out) || !may_say(keeper))
 		return;
-	if (xt_wire_number(item, "timed_out"))
+	if (has_timed_out)
 		xt_note(&keeper->line.notes, "break-timed-out",
 			"thread %" PRIu64 " has gone on, after its time-out of %s", tid,
 			xt_format_duration(keeper->timeout_ns).text);

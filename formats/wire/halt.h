@@ -7,9 +7,10 @@
  *   home           agent
  *   BREAK {key id user process place by is timeout_ns}
  *                  SET {where processes threads timeout_ns}, or REFUSED. From then on, at any time:
- *                  HALTED {pid tid}; RELEASED {pid tid timed_out}; and now and then
- *                  TALLY {passed missed}, the hits of other users, and of this one that did not
- * halt BYE            a last TALLY; the channel closes once the traps are gone
+ *                  HALTED {pid tid is_debuggers}, at its own trap or a debugger's;
+ *                  RELEASED {pid tid is_debuggers timed_out}; and now and then
+ *                  TALLY {passed missed}: others' hits, and this user's that did not halt
+ *   BYE            a last TALLY; the channel closes once the traps are gone
  *
  *   ATTACH {key}   SHOWN {pid tid reason registers program}, or REFUSED
  *   GO {steps from to}

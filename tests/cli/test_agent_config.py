@@ -20,7 +20,8 @@ def check(tmp_path, text):
 def test_it_prints_settings_that_it_reads_again(tmp_path):
     printed = check(tmp_path, CLEAN).out
     assert printed.splitlines() == [
-        "allow = tracepoint,kprobe", "follow-pointers = yes", "uprobe-offsets = no", "home = 7",
+        "allow = tracepoint,kprobe", "follow-pointers = yes", "uprobe-offsets = no",
+        "break = none", "max-halt = 600000ms", "home = 7",
         "max-data = 67108864", "buffer-size = 2097152", "keep-abandoned = 86400s",
         "program-buffer-size = 4194304", "program-prefault = 134217728",
         "program-sockets = /run/xentrail-agent", "spool = /var/my spool"]
@@ -43,6 +44,9 @@ def test_a_variation_reads_like_the_clean_file(tmp_path, text):
     ("allow kprobe", "KEY = VALUE"),
     ("home = web", "a domain's id"),
     ("max-data = 0", "between 4 KiB"),
+    ("break = yes", "name the programs"),
+    ("break = bin/shop", "nor its whole path"),
+    ("max-halt = 0", "more than 0"),
     ("spool = here", "whole path"),
     ("uprobe-offsets = no", "set twice"),
 ])

@@ -137,7 +137,7 @@ def test_alice_is_debugged_while_the_others_are_served(host, shop):
     assert answers["alice"] == {"web2": 6}
     assert "failed" not in answers["bob"] + answers["carol"]
     (listed,) = shop.list_breakpoints()
-    assert (listed["user"], listed["server"], listed["halts"]) == ("alice", "web2", 8)
+    assert (listed["user"], listed["server"], listed["halts"]) == ("alice", "web2", 7)
     assert listed["passed"] > 12 and listed["missed"] == 0
 
     gdb.ask("detach")

@@ -40,7 +40,7 @@ struct row {
 
 struct xt_datagrams {
 	struct xt_matching *matching;
-	struct xt_routes routes;
+	struct xt_route_table routes;
 	size_t held_count;
 	struct row sends;
 	struct row receives;
@@ -60,7 +60,7 @@ struct xt_datagrams *xt_datagrams_create(struct xt_matching *matching)
 {
 	struct xt_datagrams *datagrams = calloc(1, sizeof(*datagrams));
 
-	if (!datagrams || xt_routes_init(&datagrams->routes)) {
+	if (!datagrams || xt_route_table_init(&datagrams->routes)) {
 		free(datagrams);
 		return NULL;
 	}
@@ -218,20 +218,20 @@ static void make_room(struct xt_datagrams *datagrams)
 		datagrams->matching->given_up += unreceived;
 		if (unreceived)
 			datagrams->memory[bit / 8] |= 1U << bit % 8;
-		xt_routes_remove(&datagrams->routes, idlest);
+		xt_route_table_remove(&datagrams->routes, idlest);
 	}
 }
 
 static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_end *end)
 {
 	const struct xt_route_key key = xt_end_find_route(end);
-	struct group *group = (struct group *)xt_routes_find(&datagrams->routes, &key);
+	struct group *group = (struct group *)xt_route_table_find(&datagrams->routes, &key);
 
 	if (group)
 		return group;
 
 	size_t bit = find_memory_bit(&key);
-	group = (struct group *)xt_routes_add(&datagrams->routes, &key, sizeof(*group));
+	group = (struct group *)xt_route_table_add(&datagrams->routes, &key, sizeof(*group));
 	if (group && datagrams->matching->given_up)
 		group->has_had_twins = datagrams->memory[bit / 8] >> bit % 8 & 1;
 	return group;
@@ -264,8 +264,8 @@ void xt_datagrams_finish(struct xt_datagrams *datagrams)
 		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
 
 		settle(datagrams, (struct group *)idlest, 0);
-		xt_routes_remove(&datagrams->routes, idlest);
+		xt_route_table_remove(&datagrams->routes, idlest);
 	}
-	xt_routes_release(&datagrams->routes);
+	xt_route_table_release(&datagrams->routes);
 	free(datagrams);
 }

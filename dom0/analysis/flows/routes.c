@@ -68,20 +68,21 @@ struct xt_route_key xt_end_find_route(const struct xt_end *end)
 	return key;
 }
 
-int xt_routes_init(struct xt_routes *routes)
+int xt_route_table_init(struct xt_route_table *routes)
 {
-	*routes =
-		(struct xt_routes){ calloc(BUCKETS, sizeof(struct xt_route *)), xt_monotonic_ns() };
+	*routes = (struct xt_route_table){ calloc(BUCKETS, sizeof(struct xt_route *)),
+					   xt_monotonic_ns() };
 	TAILQ_INIT(&routes->by_use);
 	return routes->buckets ? 0 : -ENOMEM;
 }
 
-void xt_routes_release(struct xt_routes *routes)
+void xt_route_table_release(struct xt_route_table *routes)
 {
 	free(routes->buckets);
 }
 
-static struct xt_route **find_bucket(const struct xt_routes *routes, const struct xt_route_key *key)
+static struct xt_route **find_bucket(const struct xt_route_table *routes,
+				     const struct xt_route_key *key)
 {
 	struct xt_route_key coarse = *key;
 
@@ -93,7 +94,7 @@ static struct xt_route **find_bucket(const struct xt_routes *routes, const struc
 	return &routes->buckets[xt_route_key_hash(&coarse, routes->seed) % BUCKETS];
 }
 
-struct xt_route *xt_routes_find(struct xt_routes *routes, const struct xt_route_key *key)
+struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct xt_route_key *key)
 {
 	struct xt_route *route = *find_bucket(routes, key);
 
@@ -106,8 +107,8 @@ struct xt_route *xt_routes_find(struct xt_routes *routes, const struct xt_route_
 	return route;
 }
 
-struct xt_route *xt_routes_add(struct xt_routes *routes, const struct xt_route_key *key,
-			       size_t bytes)
+struct xt_route *xt_route_table_add(struct xt_route_table *routes, const struct xt_route_key *key,
+				    size_t bytes)
 {
 	struct xt_route **bucket = find_bucket(routes, key);
 	struct xt_route *route = calloc(1, bytes);
@@ -122,7 +123,7 @@ struct xt_route *xt_routes_add(struct xt_routes *routes, const struct xt_route_k
 	return route;
 }
 
-void xt_routes_remove(struct xt_routes *routes, struct xt_route *route)
+void xt_route_table_remove(struct xt_route_table *routes, struct xt_route *route)
 {
 	struct xt_route **place = find_bucket(routes, &route->key);
 

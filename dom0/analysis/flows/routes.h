@@ -24,7 +24,7 @@ struct xt_route {
 	TAILQ_ENTRY(xt_route) by_use;
 };
 
-struct xt_routes {
+struct xt_route_table {
 	struct xt_route **buckets;
 	uint64_t seed; /* so that a guest cannot aim at one bucket */
 	size_t count;
@@ -35,16 +35,16 @@ enum {
 	XT_MAX_ROUTES = 1 << 16,
 };
 
-int xt_routes_init(struct xt_routes *routes);	  /* 0 or -ENOMEM */
-void xt_routes_release(struct xt_routes *routes); /* once it is empty */
+int xt_route_table_init(struct xt_route_table *routes);	    /* 0 or -ENOMEM */
+void xt_route_table_release(struct xt_route_table *routes); /* once it is empty */
 
 /* Finding one counts as using it. */
-struct xt_route *xt_routes_find(struct xt_routes *routes, const struct xt_route_key *key);
+struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct xt_route_key *key);
 
 /* A zeroed structure of @bytes, or NULL for want of memory. */
-struct xt_route *xt_routes_add(struct xt_routes *routes, const struct xt_route_key *key,
-			       size_t bytes);
-void xt_routes_remove(struct xt_routes *routes, struct xt_route *route); /* and free it */
+struct xt_route *xt_route_table_add(struct xt_route_table *routes, const struct xt_route_key *key,
+				    size_t bytes);
+void xt_route_table_remove(struct xt_route_table *routes, struct xt_route *route); /* and free it */
 
 uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed);
 

@@ -52,7 +52,7 @@ struct stream {
 
 struct xt_streams {
 	struct xt_matching *matching;
-	struct xt_routes routes;
+	struct xt_route_table routes;
 	struct queue by_age;
 	size_t held_count;
 };
@@ -61,7 +61,7 @@ struct xt_streams *xt_streams_create(struct xt_matching *matching)
 {
 	struct xt_streams *streams = calloc(1, sizeof(*streams));
 
-	if (!streams || xt_routes_init(&streams->routes)) {
+	if (!streams || xt_route_table_init(&streams->routes)) {
 		free(streams);
 		return NULL;
 	}
@@ -132,14 +132,14 @@ static void close_stream(struct xt_streams *streams, struct stream *stream, bool
 				retire(streams, held, find_reason(streams, held));
 		}
 	}
-	xt_routes_remove(&streams->routes, &stream->route);
+	xt_route_table_remove(&streams->routes, &stream->route);
 }
 
 /* Each end of a TCP connection may have the origin of what it sends one too low. */
-static struct xt_route *find_route(struct xt_routes *routes, const struct xt_end *end,
+static struct xt_route *find_route(struct xt_route_table *routes, const struct xt_end *end,
 				   const struct xt_route_key *own)
 {
-	struct xt_route *route = xt_routes_find(routes, own);
+	struct xt_route *route = xt_route_table_find(routes, own);
 	uint32_t step = end->is_receive ? 1 : UINT32_MAX;
 
 	for (uint32_t slips = 1; !route && end->protocol == XT_SOCKET_TCP && slips < 4; slips++) {
@@ -147,7 +147,7 @@ static struct xt_route *find_route(struct xt_routes *routes, const struct xt_end
 						   (uint32_t)(own->from + step * (slips / 2)),
 						   (uint32_t)(own->to - step * (slips % 2)) };
 
-		route = xt_routes_find(routes, &near);
+		route = xt_route_table_find(routes, &near);
 	}
 	return route;
 }
@@ -161,7 +161,7 @@ static struct stream *find_stream(struct xt_streams *streams, const struct xt_en
 		return stream;
 	if (streams->routes.count == XT_MAX_ROUTES)
 		close_stream(streams, (struct stream *)TAILQ_FIRST(&streams->routes.by_use), true);
-	stream = (struct stream *)xt_routes_add(&streams->routes, key, sizeof(*stream));
+	stream = (struct stream *)xt_route_table_add(&streams->routes, key, sizeof(*stream));
 	if (!stream)
 		return NULL;
 	TAILQ_INIT(&stream->sides[0].queue);
@@ -377,6 +377,6 @@ void xt_streams_finish(struct xt_streams *streams)
 		return;
 	while (streams->routes.count)
 		close_stream(streams, (struct stream *)TAILQ_FIRST(&streams->routes.by_use), false);
-	xt_routes_release(&streams->routes);
+	xt_route_table_release(&streams->routes);
 	free(streams);
 }

@@ -202,6 +202,15 @@ static void count_misses(const struct xt_holder *holder, pid_t tid, const struct
 	}
 }
 
+static bool has_cookie(const struct xt_hit *hit, uint64_t cookie)
+{
+	for (size_t i = 0; i < xt_min(hit->count, XT_HIT_MAX_COOKIES); i++) {
+		if (hit->cookies[i] == cookie)
+			return true;
+	}
+	return false;
+}
+
 static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *hit)
 {
 	struct xt_spot *spot = choose_spot(holder, hit);
@@ -220,6 +229,7 @@ static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *h
 		.tid = tid,
 		.began_ns = hit->ns,
 		.reason = XT_SHOWN_HIT,
+		.is_debuggers = !has_cookie(hit, spot->rule->serial),
 		.owes_signal = is_programs_too,
 		.is_ahead = true,
 		.at_trap = hit->registers,

@@ -64,6 +64,7 @@ struct xt_halt {
 	uint64_t began_ns;
 	uint64_t deadline_ns;
 	enum xt_halt_reason reason;
+	bool is_debuggers; /* it began at a trap that the debugger had set */
 	bool is_shown;
 	bool is_ending;
 	bool owes_signal; /* the program's own SIGURG had merged with ours */

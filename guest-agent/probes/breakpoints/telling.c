@@ -31,11 +31,13 @@ static void write_event(size_t which, const struct xt_spot *spot, pid_t tid, uin
 {
 	const struct xt_breakpoint *breakpoint = &spot->owner->breakpoint;
 	uint64_t ago_ns = xt_monotonic_ns() - since_ns;
+	bool is_debuggers = spot->halt.is_debuggers && spot->halt.tid == tid;
+	const char *place = is_debuggers ? "debugger" : breakpoint->where;
 	struct xt_buffer payload = { 0 };
 
 	ADD(&payload, breakpoint->id);
 	xt_buffer_add(&payload, breakpoint->user, strlen(breakpoint->user) + 1);
-	xt_buffer_add(&payload, breakpoint->where, strlen(breakpoint->where) + 1);
+	xt_buffer_add(&payload, place, strlen(place) + 1);
 	ADD(&payload, spot->pid);
 	ADD(&payload, tid);
 	ADD(&payload, ago_ns);
@@ -51,6 +53,7 @@ static struct xt_item name_thread(const struct xt_spot *spot)
 
 	xt_item_add_number(&item, "pid", spot->pid);
 	xt_item_add_number(&item, "tid", spot->halt.tid);
+	xt_item_add_number(&item, "is_debuggers", spot->halt.is_debuggers);
 	return item;
 }
 
