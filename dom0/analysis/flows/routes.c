@@ -6,8 +6,17 @@
 #include "formats/base/clock.h"
 
 enum {
-	BUCKETS = 2 * XT_MAX_ROUTES,
+	SLOTS = 2 * XT_MAX_ROUTES,
 	NEIGHBOURS = 8,
+	CACHE_LINE_BYTES = 64,
+	PREFETCHED_BYTES = 5 * CACHE_LINE_BYTES,
+};
+
+/* Most searches find nothing, and read only the tags, which stay in the CPU's cache. */
+struct xt_route_slots {
+	uint8_t tags[SLOTS]; /* from the hash; 0 if the slot is free */
+	uint32_t homes[SLOTS];
+	struct xt_route *routes[SLOTS];
 };
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -70,19 +79,18 @@ struct xt_route_key xt_end_find_route(const struct xt_end *end)
 
 int xt_route_table_init(struct xt_route_table *routes)
 {
-	*routes = (struct xt_route_table){ calloc(BUCKETS, sizeof(struct xt_route *)),
+	*routes = (struct xt_route_table){ calloc(1, sizeof(struct xt_route_slots)),
 					   xt_monotonic_ns() };
 	TAILQ_INIT(&routes->by_use);
-	return routes->buckets ? 0 : -ENOMEM;
+	return routes->slots ? 0 : -ENOMEM;
 }
 
 void xt_route_table_release(struct xt_route_table *routes)
 {
-	free(routes->buckets);
+	free(routes->slots);
 }
 
-static struct xt_route **find_bucket(const struct xt_route_table *routes,
-				     const struct xt_route_key *key)
+static uint64_t hash_key(const struct xt_route_table *routes, const struct xt_route_key *key)
 {
 	struct xt_route_key coarse = *key;
 
@@ -91,15 +99,31 @@ static struct xt_route **find_bucket(const struct xt_route_table *routes,
 		coarse.from /= NEIGHBOURS;
 		coarse.to /= NEIGHBOURS;
 	}
-	return &routes->buckets[xt_route_key_hash(&coarse, routes->seed) % BUCKETS];
+	return xt_route_key_hash(&coarse, routes->seed);
+}
+
+static uint8_t make_tag(uint64_t hash)
+{
+	return hash >> 56 ?: 1;
+}
+
+/* The slot that has @key, or else the free one where it belongs. */
+static size_t find_slot(const struct xt_route_slots *slots, const struct xt_route_key *key,
+			uint64_t hash)
+{
+	size_t at = hash % SLOTS;
+
+	while (slots->tags[at] && (slots->tags[at] != make_tag(hash) ||
+				   memcmp(&slots->routes[at]->key, key, sizeof(*key)) != 0))
+		at = (at + 1) % SLOTS;
+	return at;
 }
 
 struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct xt_route_key *key)
 {
-	struct xt_route *route = *find_bucket(routes, key);
+	size_t at = find_slot(routes->slots, key, hash_key(routes, key));
+	struct xt_route *route = routes->slots->tags[at] ? routes->slots->routes[at] : NULL;
 
-	while (route && memcmp(&route->key, key, sizeof(*key)) != 0)
-		route = route->next_in_bucket;
 	if (route) {
 		TAILQ_REMOVE(&routes->by_use, route, by_use);
 		TAILQ_INSERT_TAIL(&routes->by_use, route, by_use);
@@ -110,27 +134,55 @@ struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct
 struct xt_route *xt_route_table_add(struct xt_route_table *routes, const struct xt_route_key *key,
 				    size_t bytes)
 {
-	struct xt_route **bucket = find_bucket(routes, key);
 	struct xt_route *route = calloc(1, bytes);
 
 	if (!route)
 		return NULL;
 	route->key = *key;
-	route->next_in_bucket = *bucket;
-	*bucket = route;
+	route->hash = hash_key(routes, key);
+
+	size_t at = find_slot(routes->slots, key, route->hash);
+	routes->slots->tags[at] = make_tag(route->hash);
+	routes->slots->homes[at] = route->hash % SLOTS;
+	routes->slots->routes[at] = route;
 	TAILQ_INSERT_TAIL(&routes->by_use, route, by_use);
 	routes->count++;
 	return route;
 }
 
+/* Those after it move up, if a search for them would otherwise end there. */
+static void free_slot(struct xt_route_slots *slots, size_t hole)
+{
+	for (size_t at = (hole + 1) % SLOTS; slots->tags[at]; at = (at + 1) % SLOTS) {
+		if ((at - slots->homes[at]) % SLOTS < (at - hole) % SLOTS)
+			continue;
+		slots->tags[hole] = slots->tags[at];
+		slots->homes[hole] = slots->homes[at];
+		slots->routes[hole] = slots->routes[at];
+		hole = at;
+	}
+	slots->tags[hole] = 0;
+}
+
+/* When the table is full, the idlest go one after another, and have long left the cache. */
+static void prefetch_idlest(const struct xt_route_table *routes)
+{
+	const struct xt_route *idlest = TAILQ_FIRST(&routes->by_use);
+	const char *next = idlest ? (const char *)TAILQ_NEXT(idlest, by_use) : NULL;
+
+	if (!next)
+		return;
+	__builtin_prefetch(&routes->slots->homes[idlest->hash % SLOTS]);
+	__builtin_prefetch(&routes->slots->routes[idlest->hash % SLOTS]);
+	for (size_t offset = 0; offset < PREFETCHED_BYTES; offset += CACHE_LINE_BYTES)
+		__builtin_prefetch(next + offset);
+}
+
 void xt_route_table_remove(struct xt_route_table *routes, struct xt_route *route)
 {
-	struct xt_route **place = find_bucket(routes, &route->key);
-
-	while (*place != route)
-		place = &(*place)->next_in_bucket;
-	*place = route->next_in_bucket;
+	free_slot(routes->slots, find_slot(routes->slots, &route->key, route->hash));
 	TAILQ_REMOVE(&routes->by_use, route, by_use);
 	routes->count--;
 	free(route);
+	prefetch_idlest(routes);
 }

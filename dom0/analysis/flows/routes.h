@@ -20,12 +20,12 @@ struct xt_route_key {
 /* The first member of its user's structure. */
 struct xt_route {
 	struct xt_route_key key;
-	struct xt_route *next_in_bucket;
+	uint64_t hash;
 	TAILQ_ENTRY(xt_route) by_use;
 };
 
 struct xt_route_table {
-	struct xt_route **buckets;
+	struct xt_route_slots *slots;
 	uint64_t seed; /* so that a guest cannot aim at one bucket */
 	size_t count;
 	TAILQ_HEAD(, xt_route) by_use; /* the idlest first */

@@ -39,8 +39,17 @@ static struct xt_connection_totals *find_connection(struct xt_totals *totals,
 
 	route.content = end->is_receive;
 
-	struct xt_connection_totals *connection = xt_map_find(
-		&totals->connections, find_process_key(end), xt_route_key_hash(&route, 0));
+	uint64_t hash = xt_route_key_hash(&route, 0);
+	uint8_t *marks = &totals->connection_marks[hash / 8 % sizeof(totals->connection_marks)];
+	if (totals->connections.count < totals->connections.most)
+		*marks |= 1 << hash % 8;
+	if (!(*marks >> hash % 8 & 1)) {
+		totals->connections.refusals++;
+		return NULL;
+	}
+
+	struct xt_connection_totals *connection =
+		xt_map_find(&totals->connections, find_process_key(end), hash);
 	if (connection && !connection->ends[end->is_receive].serial)
 		connection->ends[end->is_receive] = *end;
 	return connection;

@@ -69,6 +69,8 @@ struct xt_totals {
 	struct xt_extremes earliest;
 	/* Their refusals are the ends and the messages that found no row. */
 	struct xtp_map processes;
+	/* A bit for each connection that has a row, by hash, which spares the others a search. */
+	uint8_t connection_marks[32 * 1024];
 	struct xtp_map connections;
 	struct xt_arena arena;
 	bool lacked_memory;
