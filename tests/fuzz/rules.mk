@@ -19,7 +19,7 @@ FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len
 
 # It brings its own guests, and so needs none of Xen's libraries.
 $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/home/nodes/%.c,\
-	remote remote_talk remote_clock remote_pull anchoring marks echo))
+	allowance remote remote_talk remote_clock remote_pull anchoring marks echo))
 
 $(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
 
