@@ -4,6 +4,8 @@ GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
 	dom0/analysis/flows/*.c dom0/export/*.c)
+VIEW := $(wildcard dom0/view/*.c)
+PAGE := $(sort $(wildcard dom0/view/page/*))
 SALVAGE := $(wildcard dom0/salvage/*.c)
 
 cli = $(patsubst %,dom0/cli/%.c,$(1))
@@ -13,10 +15,11 @@ XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
 XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 	$(call cli,formatting xentrace_format)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
-	$(call cli,xentrail dump export format formatting info info_json info_nodes json reading table) \
+	$(call cli,xentrail dump export format formatting info info_json info_nodes reading table) \
 	$(call cli,render_data render_text report reporting)
 XENTRAIL += $(call cli,ends flows flows_json flows_text inquiry sender steps)
 XENTRAIL += $(call cli,explain explanation)
+XENTRAIL += $(VIEW) $(call cli,view render_html render_layout)
 XENTRAIL += $(SALVAGE) $(call cli,recover_dump)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 
@@ -46,12 +49,16 @@ CTF_SOURCE := $(wildcard dom0/store/ctf_source/*.c) $(patsubst %,formats/base/%.
 SOURCE_PLUGINS := $(shell $(PKG_CONFIG) --exists babeltrace2 && echo $(BUILD)/plugins/sources/ctf.so)
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags babeltrace2))
 
+# The viewer's page lies inside the program.
+LANGUAGE += -DXT_PAGE_FILES=\"$(shell echo $(notdir $(PAGE)) | tr ' ' ,)\"
+$(call objects,dom0/view/page_files.c): $(PAGE)
+
 .PHONY: static install have-libraries
 all: $(PROGRAMS) $(SOURCE_PLUGINS)
 static: $(BUILD)/static/xentrace
 
 have-libraries:
-	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) libxml-2.0 || { \
+	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) libxml-2.0 libmicrohttpd || { \
 		echo 'Libraries are missing. On Debian, `make setup` installs them.' \
 			'`make XEN=0` needs none of those of Xen.' >&2; exit 1; }
 

@@ -183,17 +183,6 @@ static inline struct route *find_route(struct xt_router *router, const struct xt
 	return &ways[way];
 }
 
-static const struct xt_value *find_value(const struct xt_values *values, const char *name)
-{
-	for (size_t i = 0; i < values->count; i = xt_value_next(&values->list[i]) - values->list) {
-		const char *own = values->list[i].member->name;
-
-		if (*own == *name && strcmp(own, name) == 0)
-			return &values->list[i];
-	}
-	return NULL;
-}
-
 static bool keeps_shape(const struct route *route, const struct xt_values *values)
 {
 	if (!route->has_shape || route->shape_count != values->count)
@@ -216,7 +205,7 @@ static void find_places(struct route *route, const struct xt_values *values)
 	     each++) {
 		each->seen.present = 0;
 		for (size_t i = 0; i < each->field_count; i++) {
-			const struct xt_value *value = find_value(values, each->want->fields[i]);
+			const struct xt_value *value = xt_values_find(values, each->want->fields[i]);
 
 			each->seen.present |= (value != NULL) << i;
 			each->seen.values[i] = 0;

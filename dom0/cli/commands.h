@@ -22,6 +22,7 @@ int xt_command_dump(int argc, char **argv, struct xt_console *console);
 int xt_command_format(int argc, char **argv, struct xt_console *console);
 int xt_command_explain(int argc, char **argv, struct xt_console *console);
 int xt_command_why(int argc, char **argv, struct xt_console *console);
+int xt_command_view(int argc, char **argv, struct xt_console *console);
 int xt_command_flows(int argc, char **argv, struct xt_console *console);
 int xt_command_sender(int argc, char **argv, struct xt_console *console);
 int xt_command_receiver(int argc, char **argv, struct xt_console *console);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/flows/traffic.h"
-#include "dom0/cli/json.h"
+#include "dom0/export/json.h"
 #include "formats/base/units.h"
 
 struct xt_end_text {

@@ -1,7 +1,7 @@
 /* What `xentrail info` says of recordings and their nodes. Of plain captures, it says nothing. */
 #pragma once
 
-#include "dom0/cli/json.h"
+#include "dom0/export/json.h"
 #include "dom0/store/trace.h"
 
 /* Returns 0 or -ENOMEM. */

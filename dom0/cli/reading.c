@@ -196,6 +196,8 @@ static int gather_inputs(struct xt_reading *reading, struct resources *resources
 		.are_separate = reading->are_separate,
 	};
 
+	if (reading->progress.report)
+		resources->options.capture.progress = reading->progress;
 	/* A folder of rotated parts may have thousands of files, and all stay open. */
 	xt_allow_many_files();
 	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;

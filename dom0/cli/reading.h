@@ -3,7 +3,7 @@
 
 #include "dom0/analysis/sieve.h"
 #include "dom0/cli/arguments.h"
-#include "dom0/cli/json.h"
+#include "dom0/export/json.h"
 #include "formats/base/units.h"
 
 enum {
@@ -51,6 +51,7 @@ struct xt_reading {
 	bool reads_only_xen; /* the command has no use for foreign events */
 	const struct xt_lineup
 		*lineup; /* or NULL; if its plugins span the nodes' time, so does that */
+	struct xt_progress progress; /* if it is set, instead of a terminal's line */
 	uint64_t next_progress_ns;
 };
 

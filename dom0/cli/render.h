@@ -2,7 +2,8 @@
 #pragma once
 
 #include "dom0/analysis/results.h"
-#include "dom0/cli/json.h"
+#include "dom0/analysis/sieve.h"
+#include "dom0/export/json.h"
 
 /* Of a ranked table, text has the first @top rows. */
 int xt_render_text(const struct xt_results *results, size_t top);
@@ -12,3 +13,20 @@ void xt_render_json(const struct xt_results *results, struct xt_json *json, json
 
 /* One table. Given a @range of two cells, each row begins with its start and its length. */
 int xt_render_csv(const struct xtp_table *table, const struct xt_cell *range, bool with_heading);
+
+/* How to show them, for a page: a list of lines and tables, with each cell as text has it. */
+json_t *xt_render_layout(const struct xt_results *results, size_t top, struct xt_json *json);
+
+/* One file, with that and a picture of the range of @sieve. Unlike the others, it sets @err. */
+int xt_render_html(const struct xt_results *results, size_t top, const struct xt_sieve *sieve,
+		   struct xt_buffer *out, struct xt_error *err);
+
+bool xt_column_is_shown(const struct xtp_table *table, const struct xtp_column *column);
+
+static inline bool xt_column_has_words(const struct xtp_column *column)
+{
+	return column->type >= XTP_TEXT && !(column->flags & XTP_ALIGNS_RIGHT);
+}
+
+/* Each histogram's buckets ascend, so the next one begins where they stop doing so. */
+bool xt_row_begins_histogram(const struct xtp_table *table, size_t row);

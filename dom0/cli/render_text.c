@@ -9,7 +9,7 @@ enum {
 	BAR_WIDTH = 30,
 };
 
-static bool is_shown(const struct xtp_table *table, const struct xtp_column *column)
+bool xt_column_is_shown(const struct xtp_table *table, const struct xtp_column *column)
 {
 	return !(column->flags & XTP_NOT_IN_TEXT) &&
 	       (column->type != XTP_HOST || table->results->has_many_hosts);
@@ -67,7 +67,7 @@ static void add_row(struct xt_table *out, const struct xtp_table *table, const s
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct xtp_column *column = &table->layout.columns[i];
 
-		if (!is_shown(table, column))
+		if (!xt_column_is_shown(table, column))
 			continue;
 		if (is_subject(column))
 			add_subject(out, table, row ? &row[i] : NULL);
@@ -82,20 +82,18 @@ static void choose_alignments(const struct xtp_table *table, struct xt_buffer *l
 {
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct xtp_column *column = &table->layout.columns[i];
-		bool is_words = column->type >= XTP_TEXT && !(column->flags & XTP_ALIGNS_RIGHT);
 
-		if (is_shown(table, column) && is_subject(column))
+		if (xt_column_is_shown(table, column) && is_subject(column))
 			xt_buffer_printf(letters, "%s",
 					 table->results->has_many_hosts ? "lrl" : "rl");
-		else if (is_shown(table, column))
-			xt_buffer_printf(letters, "%c", is_words ? 'l' : 'r');
+		else if (xt_column_is_shown(table, column))
+			xt_buffer_printf(letters, "%c", xt_column_has_words(column) ? 'l' : 'r');
 	}
 	if (table->layout.shape == XTP_BUCKETS)
 		xt_buffer_printf(letters, "l");
 }
 
-/* Each histogram's buckets ascend, so the next one begins where they stop doing so. */
-static bool begins_histogram(const struct xtp_table *table, size_t row)
+bool xt_row_begins_histogram(const struct xtp_table *table, size_t row)
 {
 	size_t from = table->column_count - 3;
 
@@ -115,10 +113,10 @@ static void add_bar(struct xt_table *out, const struct xtp_table *table, size_t 
 {
 	size_t count = table->column_count - 1;
 
-	if (begins_histogram(table, row)) {
+	if (xt_row_begins_histogram(table, row)) {
 		*most = table->rows[row][count].given.number;
 		for (size_t later = row + 1;
-		     later < table->row_count && !begins_histogram(table, later); later++)
+		     later < table->row_count && !xt_row_begins_histogram(table, later); later++)
 			*most = xt_max(*most, table->rows[later][count].given.number);
 	}
 
@@ -163,7 +161,7 @@ static int print_facts(const struct xtp_table *table)
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct xtp_column *column = &table->layout.columns[i];
 
-		if (!is_shown(table, column))
+		if (!xt_column_is_shown(table, column))
 			continue;
 		add_label(&out, column->key, false);
 		add_cell(&out, &table->rows[0][i], column->type);

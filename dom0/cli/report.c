@@ -9,6 +9,7 @@
 #include "dom0/cli/table.h"
 
 #define COMPARE "compare"
+#define LAYOUT_HELP "print JSON, which also says how to show it"
 #define COMPARED_BY_DEFAULT "runstate,latency,pcpu,exits,hypercalls"
 
 struct request {
@@ -20,6 +21,9 @@ struct request {
 static const struct xt_option report_options[] = {
 	{ XT_KEY_LIST, "list", NULL, "list the reports", false },
 	{ XT_KEY_JSON, "json", NULL, "print JSON", false },
+	{ XT_KEY_LAYOUT, "layout", NULL, LAYOUT_HELP, false },
+	{ XT_KEY_HTML, "html", NULL, "write one page, with a picture of the timeline", false },
+	{ XT_KEY_REPORT_OUTPUT, "output", "FILE", "with --html: to this file", false },
 	{ XT_KEY_CSV, "csv", NULL, "print a report's first table as CSV", false },
 	{ XT_KEY_TABLE, "table", "NAME", "print this table as CSV", false },
 	{ XT_KEY_TOP, "top", "COUNT", "so many rows of a long table, in text (10; 0 for all)",
@@ -125,9 +129,9 @@ static int choose_reports(struct request *request, bool *compares, struct xt_err
 	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") &&
 	    access(paths->list[0], F_OK))
 		return line_up(lineup, paths->list[0], compares, err);
-	if (*compares && (paths->count != 2 || request->reporting.interval.is_given))
+	if (*compares && (paths->count != 2 || request->reporting.interval.is_given || request->reporting.as_html))
 		return XT_FAIL(err, EINVAL, "usage",
-			       "`compare` takes two captures or folders, and no --interval");
+			       "`compare` takes two captures or folders, and neither --interval nor --html");
 	return lineup->count ? 0
 			     : line_up(lineup, *compares ? COMPARED_BY_DEFAULT : "summary",
 				       compares, err);
@@ -169,7 +173,7 @@ static int run_report(struct request *request)
 	if (request->wants_list)
 		return list_reports(reading, &err) ? xt_console_fail(reading->console, &err)
 						   : XT_EXIT_DONE;
-	if (choose_reports(request, &compares, &err))
+	if (xt_reporting_check(&request->reporting, &err) || choose_reports(request, &compares, &err))
 		return strcmp(err.tag, "usage") == 0
 			       ? xt_arguments_refuse(&report_syntax, &err, reading->console)
 			       : xt_console_fail(reading->console, &err);
@@ -205,6 +209,7 @@ int xt_command_why(int argc, char **argv, struct xt_console *console)
 {
 	static const struct xt_option options[] = {
 		{ XT_KEY_JSON, "json", NULL, "print JSON", false },
+		{ XT_KEY_LAYOUT, "layout", NULL, LAYOUT_HELP, false },
 		{ XT_KEY_INTERVAL, "interval", "TIME", "answer for each interval of this length",
 		  false },
 		{ 0 },

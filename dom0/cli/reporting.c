@@ -1,9 +1,12 @@
 #include "dom0/cli/reporting.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "dom0/cli/render.h"
+#include "dom0/export/destination.h"
 #include "dom0/store/naming.h"
+#include "formats/base/io.h"
 
 enum {
 	/* More than anybody reads; it stops a slip of the unit from running for hours. */
@@ -18,6 +21,12 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 	if (key == XT_KEY_CSV || key == XT_KEY_TABLE) {
 		reporting->as_csv = true;
 		reporting->table = key == XT_KEY_TABLE ? value : reporting->table;
+	} else if (key == XT_KEY_LAYOUT) {
+		reporting->wants_layout = reporting->reading.as_json = true;
+	} else if (key == XT_KEY_HTML) {
+		reporting->as_html = true;
+	} else if (key == XT_KEY_REPORT_OUTPUT) {
+		reporting->output = strcmp(value, "-") == 0 ? NULL : value;
 	} else if (key == XT_KEY_TOP) {
 		result = xt_parse_count(value, &reporting->top, err);
 		reporting->top = reporting->top ?: SIZE_MAX;
@@ -38,6 +47,18 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 	if (result == 0 && reporting->as_csv && reporting->reading.as_json)
 		return XT_FAIL(err, EINVAL, "usage", "give either --json or --csv");
 	return result;
+}
+
+int xt_reporting_check(const struct xt_reporting *reporting, struct xt_error *err)
+{
+	if (!reporting->as_html)
+		return reporting->output ? XT_FAIL(err, EINVAL, "usage", "--output needs --html") : 0;
+	if (reporting->as_csv || reporting->reading.as_json || reporting->interval.is_given)
+		return XT_FAIL(err, EINVAL, "usage",
+			       "--html goes with none of --json, --csv and --interval");
+	if (!reporting->output && isatty(STDOUT_FILENO))
+		return XT_FAIL(err, EINVAL, "usage", "name the file, as in --html -o report.html");
+	return 0;
 }
 
 void xt_reporting_release(struct xt_reporting *reporting)
@@ -114,6 +135,9 @@ static int print_json(const struct xt_reporting *reporting, const struct xt_resu
 	if (reporting->kept_basics)
 		json_object_set(root, "traces", reporting->kept_basics);
 	xt_render_json(results, &json, root);
+	if (reporting->wants_layout)
+		xt_json_set(&json, root, "layout",
+			    xt_render_layout(results, xt_reporting_top(reporting), &json));
 	return xt_json_print(&json, root);
 }
 
@@ -126,13 +150,31 @@ static int print_text(const struct xt_reporting *reporting, const struct xt_resu
 	return xt_render_text(results, xt_reporting_top(reporting));
 }
 
+static int write_html(const struct xt_reporting *reporting, const struct xt_results *results,
+		      struct xt_error *err)
+{
+	struct xt_destination destination;
+	struct xt_buffer page = { 0 };
+
+	int result = xt_destination_open_file(&destination, reporting->output, err)
+			     ?: xt_render_html(results, xt_reporting_top(reporting), reporting->sieve,
+					       &page, err);
+	if (result == 0 && xt_write_all(destination.fd, page.data, page.len))
+		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write %s",
+				       reporting->output ?: "the page");
+	xt_buffer_release(&page);
+	return xt_destination_finish(&destination, result, err);
+}
+
 int xt_reporting_print(void *context, struct xt_results *results, struct xt_error *err)
 {
 	struct xt_reporting *reporting = context;
 	int result = 0;
 
 	xt_reading_end_progress(&reporting->reading);
-	if (reporting->as_csv)
+	if (reporting->as_html)
+		result = write_html(reporting, results, err);
+	else if (reporting->as_csv)
 		result = print_csv(reporting, results, err);
 	else if (reporting->reading.as_json ? print_json(reporting, results)
 					    : print_text(reporting, results))
@@ -208,6 +250,8 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, stru
 		.deliver = reporting->kept ? keep_results : xt_reporting_print,
 		.context = reporting,
 	};
+
+	reporting->sieve = sieve;
 
 	int result = files ? measure_interval(&reporting->interval, sieve->trace,
 					      &request.interval_cycles, err)

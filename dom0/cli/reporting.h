@@ -5,6 +5,7 @@
 #include "dom0/cli/reading.h"
 
 enum {
+	XT_KEY_REPORT_OUTPUT = 'o',
 	XT_KEY_CSV = XT_KEY_OF_COMMAND,
 	XT_KEY_TABLE,
 	XT_KEY_TOP,
@@ -12,6 +13,8 @@ enum {
 	XT_KEY_SYMBOLS,
 	XT_KEY_SET,
 	XT_KEY_LIST,
+	XT_KEY_LAYOUT,
+	XT_KEY_HTML,
 };
 
 /* Fill in the console, and zero the rest. */
@@ -20,6 +23,10 @@ struct xt_reporting {
 	struct xt_lineup lineup;
 	const char *subject; /* a domain, as the user wrote it; or NULL */
 	bool as_csv;
+	bool wants_layout;
+	bool as_html;
+	const char *output;
+	const struct xt_sieve *sieve; /* while it is being answered */
 	const char *table;
 	uint64_t top;
 	struct xt_instant interval;
@@ -35,6 +42,9 @@ struct xt_reporting {
 /* For xt_syntax.apply, with a struct xt_reporting. */
 int xt_reporting_apply(void *context, int key, const char *value, struct xt_error *err);
 void xt_reporting_release(struct xt_reporting *reporting);
+
+/* After parsing. */
+int xt_reporting_check(const struct xt_reporting *reporting, struct xt_error *err);
 
 /* An xt_answer. */
 int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dom0/cli/json.h"
+#include "dom0/export/json.h"
 #include "dom0/cli/table.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"

@@ -40,6 +40,7 @@ static const struct command {
 	{ "format", xt_command_format, "print its records by the rules of a DEFS file" },
 	{ "report", xt_command_report, "answer a question about it: summary, latency, exits, ..." },
 	{ "why", xt_command_why, "say why a guest was slow" },
+	{ "view", xt_command_view, "see it on a timeline, in a browser" },
 	{ "flows", xt_command_flows, "list who talked to whom over sockets, and how fast" },
 	{ "sender", xt_command_sender, "go from a receive to where its bytes were sent" },
 	{ "receiver", xt_command_receiver, "go from a send to where its bytes were received" },

@@ -23,10 +23,7 @@ enum {
 
 static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
 
-union rights {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(XT_CONTROL_MAX_FDS * sizeof(int))];
-};
+
 
 static int create_socket(void)
 {
@@ -92,45 +89,19 @@ void xt_control_unlink(void)
 
 int xt_control_send(int socket, struct xt_message *message, const int *fds, size_t fd_count)
 {
-	struct iovec bytes = { message, sizeof(*message) };
-	struct msghdr packet = { .msg_iov = &bytes, .msg_iovlen = 1 };
-	union rights rights = { .bytes = { 0 } };
-
 	message->version = XT_CONTROL_VERSION;
-	if (fd_count) {
-		packet.msg_control = &rights;
-		packet.msg_controllen = CMSG_SPACE(fd_count * sizeof(*fds));
-		rights.header.cmsg_len = CMSG_LEN(fd_count * sizeof(*fds));
-		rights.header.cmsg_level = SOL_SOCKET;
-		rights.header.cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(&rights.header), fds, fd_count * sizeof(*fds));
-	}
-	return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+	return xt_send_with_fds(socket, message, sizeof(*message), fds, fd_count) ? -errno : 0;
 }
 
 int xt_control_receive(int socket, struct xt_message *message, int fds[XT_CONTROL_MAX_FDS])
 {
-	struct iovec bytes = { message, sizeof(*message) };
-	union rights rights = { .bytes = { 0 } };
-	struct msghdr packet = {
-		.msg_iov = &bytes,
-		.msg_iovlen = 1,
-		.msg_control = &rights,
-		.msg_controllen = fds ? sizeof(rights) : 0,
-	};
+	size_t fd_count = fds ? XT_CONTROL_MAX_FDS : 0;
 
 	*message = (struct xt_message){ 0 };
-	ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	ssize_t got = xt_receive_with_fds(socket, message, sizeof(*message), fds, fd_count);
 	/* A peer that closed with our request unread gives this first, then its last words. */
 	if (got < 0 && errno == ECONNRESET)
-		got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	if (fds) {
-		for (size_t i = 0; i < XT_CONTROL_MAX_FDS; i++)
-			fds[i] = -1;
-		if (rights.header.cmsg_type == SCM_RIGHTS)
-			memcpy(fds, CMSG_DATA(&rights.header),
-			       rights.header.cmsg_len - CMSG_LEN(0));
-	}
+		got = xt_receive_with_fds(socket, message, sizeof(*message), fds, fd_count);
 	if (got <= 0)
 		return got < 0 && (errno == EAGAIN || errno == EINTR) ? -EAGAIN : -EPIPE;
 

@@ -67,6 +67,12 @@ void xt_traced_host_release(struct xt_traced_host *host);
 /* Nanoseconds since 1970 at its first TSC. Returns false if its captures do not say. */
 bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long double *wall_ns);
 
+/* What to call it beside other hosts. */
+static inline const char *xt_traced_host_borrow_label(const struct xt_traced_host *host)
+{
+	return host->node ?: host->name ?: host->legs[0].capture->source.name;
+}
+
 /* The name of its first file, for messages. */
 static inline const char *xt_traced_host_borrow_file(const struct xt_traced_host *host)
 {

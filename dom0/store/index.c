@@ -1,21 +1,20 @@
 /* Where indexes are kept, and which file each belongs to. */
 #include "dom0/store/index.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 #include <zstd.h>
 
+#include "dom0/store/cache_folder.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
 /* File times come from a clock that ticks at least this often. */
 #define TICK_NS (20 * XT_NS_PER_MS)
+#define FOLDER "index"
 #define MOST_INDEX_BYTES (64 * XT_MIB)
 #define MOST_FOLDER_BYTES (256 * XT_MIB)
 
@@ -39,24 +38,13 @@ struct file_name {
 	char text[NAME_MAX + 1];
 };
 
-struct entry {
-	struct file_name name;
-	uint64_t bytes;
-	uint64_t written_ns;
-};
-
-static uint64_t to_ns(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * XT_NS_PER_S + time.tv_nsec;
-}
-
 static bool identify(const struct xt_source *source, struct identity *identity)
 {
 	const struct stat *file = &source->file;
 	size_t len = xt_min(file->st_size, SAMPLE_BYTES);
 
 	*identity = (struct identity){ "xtrlindx", XT_INDEX_VERSION, file->st_size,
-				       to_ns(file->st_mtim), .changed_ns = to_ns(file->st_ctim) };
+				       xt_timespec_to_ns(file->st_mtim), .changed_ns = xt_timespec_to_ns(file->st_ctim) };
 	return S_ISREG(file->st_mode) && !source->start &&
 	       xt_pread_all(source->file_fd, identity->head, len, 0) == 0 &&
 	       xt_pread_all(source->file_fd, identity->tail, len, file->st_size - len) == 0;
@@ -71,52 +59,13 @@ static struct file_name name_index(const struct xt_source *source)
 	return name;
 }
 
-static bool is_ours(int fd, struct stat *file)
-{
-	return fd >= 0 && fstat(fd, file) == 0 && file->st_uid == geteuid();
-}
-
-/* It closes @parent. Under sudo, HOME may be somebody else's, and we make nothing there. */
-static int enter_folder(int parent, const char *name, bool may_create)
-{
-	struct stat folder;
-
-	if (may_create && is_ours(parent, &folder))
-		mkdirat(parent, name, 0700);
-
-	int fd = parent < 0 ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	xt_close(&parent);
-	if (!is_ours(fd, &folder))
-		xt_close(&fd);
-	return fd;
-}
-
-static int open_folder(bool may_create)
-{
-	const char *cache = getenv("XDG_CACHE_HOME");
-	const char *home = getenv("HOME");
-	int fd = -1;
-
-	if (cache && *cache == '/') {
-		if (may_create)
-			mkdir(cache, 0700);
-		fd = open(cache, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	} else if (home) {
-		fd = enter_folder(open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ".cache",
-				  may_create);
-	}
-	return enter_folder(enter_folder(fd, "xentrail", may_create), "index", may_create);
-}
-
 static bool read_index(const struct xt_source *source, struct xt_buffer *contents)
 {
-	int folder = open_folder(false);
-	int fd = folder < 0 ? -1
-			    : openat(folder, name_index(source).text,
-				     O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int folder = xt_cache_folder_open(FOLDER, false);
+	int fd = xt_cache_folder_open_file(folder, name_index(source).text);
 	struct stat file;
 
-	if (is_ours(fd, &file) && (uint64_t)file.st_size <= MOST_INDEX_BYTES &&
+	if (fd >= 0 && fstat(fd, &file) == 0 && (uint64_t)file.st_size <= MOST_INDEX_BYTES &&
 	    xt_buffer_reserve(contents, file.st_size) &&
 	    xt_pread_all(fd, contents->data, file.st_size, 0) == 0)
 		contents->len = file.st_size;
@@ -158,55 +107,9 @@ void xt_index_await_rest(const struct xt_source *source)
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	uint64_t age_ns = to_ns(now) - to_ns(source->file.st_ctim);
+	uint64_t age_ns = xt_timespec_to_ns(now) - xt_timespec_to_ns(source->file.st_ctim);
 	if (S_ISREG(source->file.st_mode) && age_ns < TICK_NS)
 		xt_sleep_ns(TICK_NS - age_ns);
-}
-
-static int compare_newest_first(const void *first, const void *second)
-{
-	uint64_t a = ((const struct entry *)first)->written_ns;
-	uint64_t b = ((const struct entry *)second)->written_ns;
-
-	return (a < b) - (a > b);
-}
-
-/* Nothing tells us when a trace is deleted, so the oldest indexes go. It closes @folder. */
-static void prune(int folder)
-{
-	DIR *listing = fdopendir(folder);
-	struct entry *entries = NULL;
-	size_t count = 0;
-	uint64_t bytes = 0;
-
-	if (!listing) {
-		close(folder);
-		return;
-	}
-	for (struct dirent *found; (found = readdir(listing));) {
-		struct stat file;
-
-		if (fstatat(folder, found->d_name, &file, AT_SYMLINK_NOFOLLOW) ||
-		    !S_ISREG(file.st_mode))
-			continue;
-
-		struct entry *entry = xt_array_grow(&entries, count, sizeof(*entry));
-		if (!entry)
-			break;
-		snprintf(entry->name.text, sizeof(entry->name.text), "%s", found->d_name);
-		entry->bytes = xt_round_up(file.st_size, 64 * XT_KIB);
-		entry->written_ns = to_ns(file.st_mtim);
-		count++;
-	}
-	if (count)
-		qsort(entries, count, sizeof(*entries), compare_newest_first);
-	for (size_t i = 0; i < count; i++) {
-		bytes += entries[i].bytes;
-		if (bytes > MOST_FOLDER_BYTES)
-			unlinkat(folder, entries[i].name.text, 0);
-	}
-	free(entries);
-	closedir(listing);
 }
 
 static bool pack(const struct xt_buffer *plain, struct xt_buffer *contents)
@@ -231,17 +134,16 @@ static bool pack(const struct xt_buffer *plain, struct xt_buffer *contents)
 static void write_index(const struct xt_source *source, const struct xt_buffer *contents)
 {
 	struct file_name name = name_index(source);
-	int folder = open_folder(true);
+	int folder = xt_cache_folder_open(FOLDER, true);
 
 	if (folder < 0)
 		return;
-	unlinkat(folder, name.text, 0);
 
-	int fd = openat(folder, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int fd = xt_cache_folder_create_file(folder, name.text);
 	if (fd >= 0 && xt_write_all(fd, contents->data, contents->len))
 		unlinkat(folder, name.text, 0);
 	xt_close(&fd);
-	prune(folder);
+	xt_cache_folder_prune(folder, MOST_FOLDER_BYTES);
 }
 
 void xt_index_save(struct xt_source *source, struct xt_survey *survey)

@@ -27,7 +27,7 @@ bool xt_plugin_next_folder(size_t *position, struct xt_path *folder)
 	return true;
 }
 
-int xt_plugin_open(const char *path, int flags, void **library, struct xt_error *err)
+int xt_plugin_check_owner(const char *path, struct xt_error *err)
 {
 	struct stat file;
 
@@ -38,6 +38,13 @@ int xt_plugin_open(const char *path, int flags, void **library, struct xt_error 
 			err, EPERM, "bad-plugin",
 			"%s belongs to another user, or anybody may write to it; chown or chmod it",
 			path);
+	return 0;
+}
+
+int xt_plugin_open(const char *path, int flags, void **library, struct xt_error *err)
+{
+	if (xt_plugin_check_owner(path, err))
+		return -EPERM;
 	*library = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
 	if (!*library)
 		return XT_FAIL(err, ENOEXEC, "bad-plugin", "cannot load a plugin: %s", dlerror());

@@ -12,5 +12,8 @@ struct xt_path {
 /* Step through the folders of the search path: start with *@position at 0. */
 bool xt_plugin_next_folder(size_t *position, struct xt_path *folder);
 
-/* dlopen() with these further @flags, unless somebody else could have written the file. */
+/* Refuse a file that somebody else could have written. */
+int xt_plugin_check_owner(const char *path, struct xt_error *err);
+
+/* That, and dlopen() with these further @flags. */
 int xt_plugin_open(const char *path, int flags, void **library, struct xt_error *err);

@@ -1,7 +1,14 @@
 /* This machine's clocks. */
 #pragma once
 
+#include <time.h>
+
 #include "formats/base/units.h"
+
+static inline uint64_t xt_timespec_to_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * XT_NS_PER_S + time.tv_nsec;
+}
 
 uint64_t xt_monotonic_ns(void);
 void xt_sleep_ns(uint64_t duration_ns);

@@ -1,9 +1,16 @@
 #include "formats/base/io.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+union rights {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(XT_MAX_PASSED_FDS * sizeof(int))];
+};
 
 /* Count the result of one read or write into *@done. False means that it failed for good. */
 static bool advance(ssize_t result, size_t *done)
@@ -44,6 +51,58 @@ int xt_pread_all(int fd, void *data, size_t len, uint64_t offset)
 			return -1;
 	}
 	return 0;
+}
+
+int xt_send_with_fds(int socket, const void *data, size_t len, const int *fds, size_t fd_count)
+{
+	struct iovec bytes = { (void *)data, len };
+	struct msghdr packet = { .msg_iov = &bytes, .msg_iovlen = 1 };
+	union rights rights = { .bytes = { 0 } };
+
+	if (fd_count) {
+		packet.msg_control = &rights;
+		packet.msg_controllen = CMSG_SPACE(fd_count * sizeof(*fds));
+		rights.header.cmsg_len = CMSG_LEN(fd_count * sizeof(*fds));
+		rights.header.cmsg_level = SOL_SOCKET;
+		rights.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&rights.header), fds, fd_count * sizeof(*fds));
+	}
+	return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -1 : 0;
+}
+
+ssize_t xt_receive_with_fds(int socket, void *data, size_t len, int *fds, size_t fd_count)
+{
+	struct iovec bytes = { data, len };
+	union rights rights = { .bytes = { 0 } };
+	/* With no room to spare, the kernel closes any further ones. */
+	struct msghdr packet = { .msg_iov = &bytes,
+				 .msg_iovlen = 1,
+				 .msg_control = &rights,
+				 .msg_controllen = fd_count ? CMSG_LEN(fd_count * sizeof(*fds)) : 0 };
+	ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+
+	for (size_t i = 0; i < fd_count; i++)
+		fds[i] = -1;
+	if (fd_count && rights.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
+	return got;
+}
+
+void xt_close_all_but(const int *kept, size_t count)
+{
+	int last = STDERR_FILENO;
+
+	for (size_t i = 0; i < count; i++)
+		last = kept[i] > last ? kept[i] : last;
+	for (int fd = STDERR_FILENO + 1; fd < last; fd++) {
+		size_t at = 0;
+
+		while (at < count && kept[at] != fd)
+			at++;
+		if (at == count)
+			close(fd);
+	}
+	closefrom(last + 1);
 }
 
 void xt_close(int *fd)

@@ -1,13 +1,27 @@
 /* File descriptors, without short transfers and EINTR. Each returns 0, or -1 with errno set. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "formats/base/common.h"
+
+enum {
+	XT_MAX_PASSED_FDS = 4,
+};
 
 int xt_write_all(int fd, const void *data, size_t len);
 int xt_pwrite_all(int fd, const void *data, size_t len, uint64_t offset);
 
 /* Meeting the end of the file first is ENODATA. */
 int xt_pread_all(int fd, void *data, size_t len, uint64_t offset);
+
+/* One packet with descriptors, on a Unix socket. Neither waits. */
+int xt_send_with_fds(int socket, const void *data, size_t len, const int *fds, size_t fd_count);
+/* It returns what recv() does. Those of @fds that did not come are -1. */
+ssize_t xt_receive_with_fds(int socket, void *data, size_t len, int *fds, size_t fd_count);
+
+/* Close all but stdin, stdout, stderr and those in @kept, which may have -1. */
+void xt_close_all_but(const int *kept, size_t count);
 
 /* Close *@fd unless it is negative, and make it -1. Leaves errno alone. */
 void xt_close(int *fd);

@@ -104,3 +104,15 @@ size_t xt_text_count_characters(const char *text, size_t len)
 		count += (text[i] & 0xc0) != 0x80;
 	return count;
 }
+
+void xt_text_add_markup(struct xt_buffer *out, const char *text)
+{
+	while (*text) {
+		size_t len = strcspn(text, "<>&\"'");
+
+		xt_text_escape(out, text, len, XT_TEXT_FOR_TERMINAL);
+		text += len;
+		if (*text)
+			xt_buffer_printf(out, "&#%d;", *text++);
+	}
+}

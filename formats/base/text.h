@@ -19,5 +19,8 @@ void xt_text_quote(struct xt_buffer *out, const char *text, size_t len, enum xt_
 /* Append @text as a cell of CSV, which neither a terminal nor a spreadsheet will obey. */
 void xt_text_add_cell(struct xt_buffer *out, const char *text);
 
+/* Append @text for HTML or SVG, where it may stand between tags or in quotes. */
+void xt_text_add_markup(struct xt_buffer *out, const char *text);
+
 /* Of UTF-8. */
 size_t xt_text_count_characters(const char *text, size_t len);

@@ -1,7 +1,5 @@
 #include "formats/types/libxml.h"
 
-#include <dlfcn.h>
-
 /* The one whose structures our headers describe. */
 #if LIBXML_VERSION >= 21400
 #define SONAME "libxml2.so.16"
@@ -9,20 +7,12 @@
 #define SONAME "libxml2.so.2"
 #endif
 
-static void *find_function(void *library, const char *name, bool *has_all)
-{
-	void *function = *has_all ? dlsym(library, name) : NULL;
-
-	*has_all = function;
-	return function;
-}
-
 int xt_libxml_load(struct xt_libxml *libxml, struct xt_error *err)
 {
 	void *library = dlopen(SONAME, RTLD_LAZY | RTLD_NODELETE);
 	bool has_all = library;
 
-#define FIND(function) libxml->function = find_function(library, #function, &has_all);
+#define FIND(function) libxml->function = xt_find_function(library, #function, &has_all);
 	XT_LIBXML_FUNCTIONS(FIND)
 	if (has_all)
 		return 0;

@@ -9,6 +9,7 @@
 #include <libxml/parser.h>
 
 #include "formats/base/error.h"
+#include "formats/base/on_demand.h"
 
 #define XT_LIBXML_FUNCTIONS(EACH)       \
 	EACH(xmlCtxtReadMemory)         \
@@ -21,10 +22,8 @@
 	EACH(xmlSetStructuredErrorFunc) \
 	EACH(xmlStopParser)
 
-#define XT_LIBXML_POINTER(function) __typeof__(function) *(function);
-
 struct xt_libxml {
-	XT_LIBXML_FUNCTIONS(XT_LIBXML_POINTER)
+	XT_LIBXML_FUNCTIONS(XT_FUNCTION_POINTER)
 };
 
 /* The library then stays loaded. */

@@ -373,3 +373,14 @@ void xt_values_release(struct xt_values *values)
 	free(values->list);
 	*values = (struct xt_values){ 0 };
 }
+
+const struct xt_value *xt_values_find(const struct xt_values *values, const char *name)
+{
+	for (size_t i = 0; i < values->count; i = xt_value_next(&values->list[i]) - values->list) {
+		const char *own = values->list[i].member->name;
+
+		if (*own == *name && strcmp(own, name) == 0)
+			return &values->list[i];
+	}
+	return NULL;
+}

@@ -44,6 +44,9 @@ static inline const struct xt_value *xt_value_next(const struct xt_value *value)
 	return value + 1 + (xt_value_is_container(value) ? value->size : 0);
 }
 
+/* A field that is within no other; or NULL. */
+const struct xt_value *xt_values_find(const struct xt_values *values, const char *name);
+
 /* How many bits an integer or a float has. */
 static inline unsigned int xt_member_bits(const struct xt_member *member, uint8_t long_bytes)
 {

@@ -69,18 +69,6 @@ int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *e
 	return is_daemon ? take_locks(family, err) : 0;
 }
 
-static void close_all_but(int first, int second, int third)
-{
-	int last = first > second ? first : second;
-
-	last = last > third ? last : third;
-	for (int fd = STDERR_FILENO + 1; fd < last; fd++) {
-		if (fd != first && fd != second && fd != third)
-			close(fd);
-	}
-	closefrom(last + 1);
-}
-
 int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
 			   const struct xt_config *config, struct xt_error *err)
 {
@@ -98,7 +86,7 @@ int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
 	prctl(PR_SET_NAME, "xentrail-warden");
 	close(STDIN_FILENO);
 	close(STDOUT_FILENO);
-	close_all_but(family->lock, family->lifeline[0], -1);
+	xt_close_all_but((int[]){ family->lock, family->lifeline[0] }, 2);
 	while (read(family->lifeline[0], &unused, 1) < 0 && errno == EINTR)
 		continue;
 	clean_up(config, agent);
@@ -116,7 +104,7 @@ static pid_t fork_member(const struct xt_family *family, const char *name, int d
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != agent)
 		_exit(1);
-	close_all_but(family->lock, family->lifeline[1], door);
+	xt_close_all_but((int[]){ family->lock, family->lifeline[1], door }, 3);
 	return 0;
 }
 

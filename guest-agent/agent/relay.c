@@ -10,52 +10,26 @@ enum {
 	MAX_BACKLOG_BYTES = 2 * XT_WIRE_MAX_BODY_BYTES,
 };
 
-/* A message that carries one descriptor. It must not move once it is prepared. */
-struct parcel {
-	struct msghdr message;
-	struct iovec vector;
-	char byte;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-};
-
-static struct cmsghdr *prepare(struct parcel *parcel)
-{
-	*parcel = (struct parcel){
-		.message = { .msg_iov = &parcel->vector,
-			     .msg_iovlen = 1,
-			     .msg_control = parcel->control,
-			     .msg_controllen = sizeof(parcel->control) },
-		.vector = { &parcel->byte, 1 },
-	};
-	return (struct cmsghdr *)parcel->control;
-}
-
 int xt_relay_receive_socket(int door)
 {
-	struct parcel parcel;
-	const struct cmsghdr *control = prepare(&parcel);
-	ssize_t got = recvmsg(door, &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	int socket = -EAGAIN;
+	int socket;
+	char unused;
 
-	if (got > 0 && control->cmsg_type == SCM_RIGHTS)
-		memcpy(&socket, CMSG_DATA(control), sizeof(socket));
-	return got ? socket : -EPIPE;
+	if (xt_receive_with_fds(door, &unused, 1, &socket, 1) == 0)
+		return -EPIPE;
+	return socket >= 0 ? socket : -EAGAIN;
 }
 
 static int call_holder(int door, struct xt_channel *holder, struct xt_error *err)
 {
-	struct parcel parcel;
-	struct cmsghdr *control = prepare(&parcel);
 	int ends[2] = { -1, -1 };
 
-	*control = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return XT_FAIL_ERRNO(err, "no-process", "cannot make a socket");
-	memcpy(CMSG_DATA(control), &ends[1], sizeof(int));
 	holder->transport = xt_transport_of_socket(ends[0]);
 
 	int result =
-		sendmsg(door, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+		xt_send_with_fds(door, "", 1, &ends[1], 1)
 			? XT_FAIL_ERRNO(err, "no-process", "cannot reach the holder of breakpoints")
 			: 0;
 	xt_close(&ends[1]);

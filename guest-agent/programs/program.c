@@ -101,10 +101,7 @@ static void plan_prefault(struct xt_program *program, uint64_t most_bytes)
 static int send_answer(const struct xt_program *program, struct xt_answer *answer, size_t count,
 		       int ring_fd)
 {
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(ring_fd))] = { 0 };
-	struct iovec bytes = { answer, offsetof(struct xt_answer, classes) +
-					       count * sizeof(*answer->classes) };
-	struct msghdr message = { .msg_iov = &bytes, .msg_iovlen = 1 };
+	size_t len = offsetof(struct xt_answer, classes) + count * sizeof(*answer->classes);
 
 	answer->version = htole16(XT_PROGRAM_PROTOCOL);
 	answer->flags = htole16((program->ring.has_tsc ? XT_ANSWER_HAS_TSC : 0) |
@@ -112,17 +109,7 @@ static int send_answer(const struct xt_program *program, struct xt_answer *answe
 				program->prefault_blocks * XT_ANSWER_PREFAULT_BLOCK);
 	answer->lane_count = htole32(program->ring.lane_count);
 	answer->block_bytes = htole32(program->ring.block_bytes);
-	if (ring_fd >= 0) {
-		struct cmsghdr *rights = (struct cmsghdr *)control;
-
-		*rights = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(ring_fd)),
-					    .cmsg_level = SOL_SOCKET,
-					    .cmsg_type = SCM_RIGHTS };
-		memcpy(CMSG_DATA(rights), &ring_fd, sizeof(ring_fd));
-		message.msg_control = control;
-		message.msg_controllen = sizeof(control);
-	}
-	return sendmsg(program->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -1 : 0;
+	return xt_send_with_fds(program->socket, answer, len, &ring_fd, ring_fd >= 0);
 }
 
 /* Returns how many events the text has, or -1. */

@@ -1,4 +1,4 @@
-#include "dom0/cli/json.h"
+#include "dom0/export/json.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,0 +1,211 @@
+/* `xentrail view`: its command line, and the address that it prints. */
+#include <ctype.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "dom0/cli/commands.h"
+#include "dom0/cli/reading.h"
+#include "dom0/view/listener.h"
+#include "dom0/view/server.h"
+#include "formats/base/io.h"
+
+enum {
+	KEY_OUTPUT = 'o',
+	KEY_LISTEN = XT_KEY_OF_COMMAND,
+	KEY_CONTROL,
+};
+
+struct request {
+	struct xt_reading reading;
+	struct xt_viewer viewer;
+	const char *listen;
+	const char *output;
+	bool wants_control;
+	char folder[PATH_MAX];
+	struct xt_reader_side *side; /* in the reader */
+};
+
+static void keep_option(struct xt_words *words, int key, const char *value)
+{
+	for (const struct xt_option *option = xt_reading_options; option->key; option++) {
+		if (option->key == key)
+			xt_words_add(words, "--%s%s%s", option->name, value ? "=" : "", value ?: "");
+	}
+}
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct request *request = context;
+
+	request->wants_control |= key == KEY_CONTROL;
+	request->listen = key == KEY_LISTEN ? value : request->listen;
+	request->output = key == KEY_OUTPUT ? value : request->output;
+	/* These three only say what the page shows at first. */
+	if (key != XT_KEY_FILTER && key != XT_KEY_FROM && key != XT_KEY_TO)
+		keep_option(&request->viewer.options, key, value);
+	return xt_reading_apply(&request->reading, key, value, err);
+}
+
+static const struct xt_syntax syntax = {
+	.command = "xentrail view",
+	.operands = "[FILE...]",
+	.about = "Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C.\n"
+		 "A FILE may be compressed with zstd, or be a recording or a folder of captures or of CTF.\n"
+		 "  xentrail view host.trace\n"
+		 "  ssh -L 8080:localhost:8080 root@host xentrail view --listen 8080 --control",
+	.options =
+		(const struct xt_option[]){
+			{ KEY_LISTEN, "listen", "[ADDRESS:]PORT",
+			  "listen there (127.0.0.1, and any free port)" },
+			{ KEY_CONTROL, "control", NULL, "let the page start, snapshot and stop sessions" },
+			{ KEY_OUTPUT, "output", "DIR", "where those are saved (the working folder)" },
+			{ 0 },
+		},
+	.shared_options = xt_reading_options,
+	.apply = apply,
+};
+
+static int serve_trace(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+{
+	return xt_reader_serve(((struct request *)reading)->side, sieve, err);
+}
+
+static int read_trace(void *context, const char *const *paths, size_t count,
+		      struct xt_reader_side *side)
+{
+	struct request *request = context;
+	struct xt_reading *reading = &request->reading;
+
+	request->side = side;
+	/* The range and the filters were meant for the first trace. */
+	if (request->viewer.results.count)
+		*reading = (struct xt_reading){ reading->console, .event_files = reading->event_files };
+	reading->paths = (struct xt_texts){ (const char **)paths, count };
+	reading->progress = (struct xt_progress){ xt_reader_tell_progress, side };
+	reading->console->copy = xt_reader_tell_line;
+	reading->console->copy_context = side;
+	return xt_reading_run(reading, &syntax, serve_trace);
+}
+
+static int find_paths(struct request *request, struct xt_error *err)
+{
+	const struct xt_texts *paths = &request->reading.paths;
+
+	for (size_t i = 0; i < paths->count; i++) {
+		char whole[PATH_MAX];
+		struct stat file;
+
+		if (strcmp(paths->list[i], "-") != 0 && !realpath(paths->list[i], whole))
+			return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", paths->list[i]);
+		if (strcmp(paths->list[i], "-") == 0 || stat(whole, &file) ||
+		    !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
+			return XT_FAIL(err, EINVAL, "usage",
+				       "the viewer reads a trace many times, so save %s in a file first",
+				       paths->list[i]);
+		xt_words_add(&request->viewer.paths, "%s", whole);
+	}
+	return 0;
+}
+
+static int check(struct request *request, struct xt_error *err)
+{
+	const char *output = request->output ?: ".";
+
+	if (!request->wants_control && request->output)
+		return XT_FAIL(err, EINVAL, "usage", "--output needs --control");
+	if (!request->wants_control && !request->reading.paths.count)
+		return XT_FAIL(err, EINVAL, "usage", "name a trace, or give --control");
+	if (!request->wants_control)
+		return find_paths(request, err);
+	if (!XT_WITH_XEN)
+		return XT_FAIL(err, ENOTSUP, "built-without-xen",
+			       "this xentrail was built with XEN=0; --control needs a full build");
+	if (!realpath(output, request->folder) || access(request->folder, W_OK | X_OK))
+		return XT_FAIL_ERRNO(err, "cannot-open", "--output: cannot write in %s", output);
+	request->viewer.folder = request->folder;
+	return find_paths(request, err);
+}
+
+static void print_filters(const struct xt_texts *filters)
+{
+	struct xt_buffer all = { 0 };
+
+	for (size_t i = 0; i < filters->count; i++)
+		xt_buffer_printf(&all, filters->count == 1 ? "%s%s" : "%s(%s)", i ? " && " : "",
+				 filters->list[i]);
+	printf("%s", all.len ? "#filter=" : "");
+	for (size_t i = 0; i < all.len; i++)
+		printf(isalnum(all.data[i]) ? "%c" : "%%%02X", all.data[i]);
+	xt_buffer_release(&all);
+}
+
+static void announce(const struct request *request, const struct xt_view_listener *listener,
+		     const struct xt_guard *guard)
+{
+	struct xt_notes notes = xt_console_notes(request->reading.console);
+	const char *name = listener->address.name;
+
+	if (!listener->is_loopback)
+		xt_note(&notes, "not-loopback",
+			"other machines can connect, and neither the token nor the trace is encrypted; an ssh tunnel is safer");
+	printf(strchr(name, ':') ? "http://[%s]:%u/%s/" : "http://%s:%u/%s/", name, listener->port,
+	       guard->token);
+	print_filters(&request->reading.filters);
+	putchar('\n');
+	fflush(stdout);
+}
+
+static int catch_signals(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static int serve(struct request *request, struct xt_error *err)
+{
+	struct xt_notes notes = xt_console_notes(request->reading.console);
+	struct xt_viewer *viewer = &request->viewer;
+	struct xt_server *server = NULL;
+	struct xt_view_listener listener;
+	struct xt_guard guard;
+	int signals = catch_signals();
+
+	int result = xt_guard_init(&guard, listener.address.name, err)
+			     ?: xt_view_listen(&listener, request->listen ?: "0", err)
+			     ?: xt_server_create(viewer, &guard, listener.socket, &server, err)
+			     ?: xt_viewer_begin(viewer, &notes, err);
+	if (result == 0)
+		announce(request, &listener, &guard);
+	/* With --control, the page can go on to another trace. */
+	while (result == 0 && xt_server_take_turn(server, signals)) {
+		if (viewer->reader.phase == XT_READER_FAILED && !viewer->folder)
+			result = XT_FAIL(err, EIO, "not-open", "the viewer has no trace to show");
+	}
+	xt_server_destroy(server);
+	xt_close(&signals);
+	return result;
+}
+
+int xt_command_view(int argc, char **argv, struct xt_console *console)
+{
+	struct request request = { { console }, { .read = read_trace, .context = &request } };
+	struct xt_error err;
+
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
+	int status = xt_arguments_status(outcome);
+	if (outcome == XT_PARSED && (check(&request, &err) || serve(&request, &err)))
+		status = strcmp(err.tag, "usage") == 0 ? xt_arguments_refuse(&syntax, &err, console)
+						       : xt_console_fail(console, &err);
+	xt_viewer_release(&request.viewer);
+	xt_reading_release(&request.reading);
+	return status;
+}

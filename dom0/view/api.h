@@ -1,0 +1,88 @@
+/*
+ * What the page can ask for, under api/
+ *
+ * The timeline and its events are the reader's to answer. All else is a command of this program,
+ * run as a user would run it, so that the page and the command line cannot disagree. What a browser
+ * sends becomes only the value of an option that is named here, and never a path.
+ */
+#pragma once
+
+#include "dom0/view/page_files.h"
+#include "dom0/view/task.h"
+
+/* Texts that are its own, with a NULL after the last. Start it zeroed. */
+struct xt_words {
+	char **list;
+	size_t count;
+	bool lacked_memory;
+};
+
+XT_PRINTF(2, 3) void xt_words_add(struct xt_words *words, const char *format, ...);
+void xt_words_release(struct xt_words *words);
+
+/* Fill in the first group, and zero the rest. */
+struct xt_viewer {
+	struct xt_words paths;	 /* of the trace; whole ones */
+	struct xt_words options; /* for every command that reads it */
+	const char *folder;	 /* with --control, where outputs go; else NULL */
+	xt_reader_main *read;
+	void *context;
+
+	struct xt_reader reader;
+	struct xt_scripts scripts;
+	struct xt_words results; /* within the folder, the only ones that the page can open */
+	uint64_t snapshot_count;
+	pid_t daemon;
+};
+
+struct xt_parameter {
+	const char *key;
+	const char *value;
+};
+
+struct xt_api_request {
+	const char *name;
+	bool is_post;
+	const struct xt_parameter *parameters;
+	size_t parameter_count;
+};
+
+/* One of these is filled in. */
+struct xt_api_outcome {
+	json_t *answer;
+	struct xt_task task;
+	char *result; /* and perhaps the name of what the task makes, for the caller to free */
+};
+
+/* Release @viewer whatever this returns. */
+int xt_viewer_begin(struct xt_viewer *viewer, const struct xt_notes *notes, struct xt_error *err);
+void xt_viewer_release(struct xt_viewer *viewer);
+
+/*
+ * Fails with -ENOENT for no such route, -EPERM for one that needs --control, -EPROTO for the wrong
+ * method, -EINVAL for wrong parameters, and otherwise for what may pass.
+ */
+int xt_viewer_take(struct xt_viewer *viewer, const struct xt_api_request *request,
+		   struct xt_api_outcome *outcome, struct xt_error *err);
+
+/* For api.c and steering.c. */
+struct xt_api_call {
+	struct xt_viewer *viewer;
+	const struct xt_api_request *request;
+	struct xt_api_outcome *outcome;
+	struct xt_words words; /* "xentrail", the route's own, and its options */
+};
+
+typedef int xt_api_handler(struct xt_api_call *call, struct xt_error *err);
+
+/* NULL if it was not given. */
+const char *xt_api_borrow(const struct xt_api_call *call, const char *key);
+int xt_api_run(struct xt_api_call *call, enum xt_task_manner manner, struct xt_error *err);
+
+xt_api_handler xt_steer_list_probes;
+xt_api_handler xt_steer_start;
+xt_api_handler xt_steer_stop;
+xt_api_handler xt_steer_snapshot;
+xt_api_handler xt_steer_open;
+
+int xt_viewer_open_trace(struct xt_viewer *viewer, struct xt_error *err);

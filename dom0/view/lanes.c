@@ -1,0 +1,157 @@
+#include "dom0/view/lanes.h"
+
+#include <stdlib.h>
+
+#include "dom0/store/foresight.h"
+
+struct listing {
+	struct xt_view_lanes *lanes;
+	struct xt_view_lane next; /* its host and its times */
+	bool lacked_memory;
+};
+
+static uint64_t make_key(const struct xt_view_lane *lane)
+{
+	return (uint64_t)lane->host << 48 | (uint64_t)(lane->kind != XT_LANE_OF_CPU) << 40 |
+	       (uint64_t)lane->domain << 24 | (uint64_t)lane->number << 8 | lane->kind;
+}
+
+uint16_t xt_view_lanes_find(const struct xt_view_lanes *lanes, enum xt_lane_kind kind,
+			    uint16_t host, struct xt_vcpu_id who)
+{
+	const struct xt_view_lane wanted = { kind, host, who.domain, who.vcpu };
+
+	return xt_numbering_find(&lanes->places, NULL, make_key(&wanted)) - 1;
+}
+
+static void add(struct listing *listing, enum xt_lane_kind kind, struct xt_vcpu_id who)
+{
+	struct xt_view_lanes *lanes = listing->lanes;
+	struct xt_view_lane lane = listing->next;
+	uint16_t place = xt_view_lanes_find(lanes, kind, lane.host, who);
+
+	/* A node has one for all its runs. */
+	if (place != XT_NO_LANE) {
+		lanes->list[place].from_time = xt_min(lanes->list[place].from_time, lane.from_time);
+		lanes->list[place].to_time = xt_max(lanes->list[place].to_time, lane.to_time);
+		return;
+	}
+	lanes->are_cut |= lanes->count == XT_MAX_LANES;
+	if (lanes->are_cut)
+		return;
+	lane.kind = kind;
+	lane.domain = who.domain;
+	lane.number = who.vcpu;
+	if (xt_array_grow(&lanes->list, lanes->count, sizeof(lane)) &&
+	    xt_numbering_add(&lanes->places, NULL, make_key(&lane)))
+		lanes->list[lanes->count++] = lane;
+	else
+		listing->lacked_memory = true;
+}
+
+static void begin_host(struct listing *listing, const struct xt_trace *trace, uint16_t number)
+{
+	const struct xt_traced_host *host = &trace->hosts[number];
+
+	listing->next = (struct xt_view_lane){
+		.host = number,
+		.from_time = xt_clock_map_apply(&host->clock, host->xen_first_tsc),
+		.to_time = xt_clock_map_apply(&host->clock, host->xen_last_tsc),
+	};
+}
+
+static void add_vcpu(void *listing, const struct xt_interval *interval)
+{
+	if (interval->who.domain < XT_DOMAIN_IDLE)
+		add(listing, XT_LANE_OF_VCPU, interval->who);
+}
+
+/* A tracker that hears nothing still gives an interval for each vCPU that it expects. */
+static void add_vcpus(struct listing *listing, const struct xt_traced_host *host)
+{
+	struct xt_tracker *tracker = xt_tracker_create(&host->coverage, add_vcpu, listing);
+
+	if (tracker)
+		xt_foresee(host, true, tracker);
+	listing->lacked_memory |= !tracker || xt_tracker_finish(tracker, &(struct xt_doubts){ 0 });
+	xt_tracker_destroy(tracker);
+}
+
+/* Its streams are called stream-VCPU. One that has none still has its losses. */
+static void add_run(struct listing *listing, const struct xt_trace *trace, const struct xt_run *run)
+{
+	const struct xt_clock_map *clock = &trace->hosts[run->host].clock;
+
+	listing->next = (struct xt_view_lane){
+		.host = run->host,
+		.from_time = xt_clock_map_apply(clock, xt_max(run->first_tsc, run->whole_from_tsc)),
+		.to_time = xt_clock_map_apply(clock, run->last_tsc),
+	};
+	add(listing, XT_LANE_OF_GUEST, (struct xt_vcpu_id){ run->source.domain, 0 });
+	for (size_t i = 0; i < run->stream_count; i++) {
+		uint64_t vcpu = strtoull((strrchr(run->streams[i].path, '-') ?: "-") + 1, NULL, 10);
+
+		if (vcpu < XT_MAX_VCPUS)
+			add(listing, XT_LANE_OF_GUEST,
+			    (struct xt_vcpu_id){ run->source.domain, vcpu });
+	}
+}
+
+static int compare_lanes(const void *first, const void *second)
+{
+	return (make_key(first) > make_key(second)) - (make_key(first) < make_key(second));
+}
+
+static bool put_in_order(struct xt_view_lanes *lanes)
+{
+	if (lanes->count)
+		qsort(lanes->list, lanes->count, sizeof(*lanes->list), compare_lanes);
+	xt_numbering_release(&lanes->places);
+	lanes->places = (struct xt_numbering){ 0 };
+	for (size_t i = 0, guests = 0; i < lanes->count; i++) {
+		struct xt_view_lane *lane = &lanes->list[i];
+
+		if (lane->domain && (!i || lane[-1].domain != lane->domain || lane[-1].host != lane->host))
+			guests++;
+		lane->colour = lane->domain ? 1 + (guests - 1) % XT_GUEST_COLOURS : 0;
+		if (!xt_numbering_add(&lanes->places, NULL, make_key(lane)))
+			return false;
+	}
+	return true;
+}
+
+int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace)
+{
+	struct listing listing = { lanes };
+
+	for (size_t host = 0; host < trace->host_count; host++) {
+		const struct xt_cpuset *cpus = &trace->hosts[host].cpus;
+
+		begin_host(&listing, trace, host);
+		for (uint32_t cpu = xt_cpuset_next(cpus, 0); cpu < XT_MAX_CPUS;
+		     cpu = xt_cpuset_next(cpus, cpu + 1))
+			add(&listing, XT_LANE_OF_CPU, (struct xt_vcpu_id){ 0, cpu });
+	}
+	for (size_t i = 0; i < trace->run_count; i++)
+		add_run(&listing, trace, trace->runs[i]);
+	for (size_t host = 0; host < trace->host_count; host++) {
+		begin_host(&listing, trace, host);
+		add_vcpus(&listing, &trace->hosts[host]);
+	}
+	return listing.lacked_memory || !put_in_order(lanes) ? -ENOMEM : 0;
+}
+
+void xt_view_lanes_release(struct xt_view_lanes *lanes)
+{
+	free(lanes->list);
+	xt_numbering_release(&lanes->places);
+}
+
+const char *xt_view_lane_borrow_name(const struct xt_view_lane *lane, const struct xt_trace *trace)
+{
+	const struct xt_known_domain *domain =
+		xt_domains_find(&trace->hosts[lane->host].domains, lane->domain, UINT64_MAX);
+	const struct xt_run *run = xt_trace_find_run(trace, lane->host, lane->domain);
+
+	return domain && domain->name ? domain->name : run ? run->name : NULL;
+}

@@ -1,0 +1,203 @@
+#include "dom0/view/reader.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "dom0/view/child.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define PROGRESS_INTERVAL_NS (100 * XT_NS_PER_MS)
+
+enum {
+	MOST_NOTES = 100,
+};
+
+/* Both ends are this program, so it has no version. */
+struct news {
+	enum {
+		PROGRESS,
+		LINE,
+		READY,
+	} kind;
+	uint64_t done;
+	uint64_t total;
+	char text[1200];
+};
+
+static void tell(const struct xt_reader_side *side, struct news news, const char *text)
+{
+	snprintf(news.text, sizeof(news.text), "%s", text);
+	if (side->socket >= 0)
+		send(side->socket, &news, sizeof(news), MSG_NOSIGNAL);
+}
+
+void xt_reader_tell_progress(void *context, const char *work, uint64_t done, uint64_t total)
+{
+	struct xt_reader_side *side = context;
+	uint64_t now_ns = xt_monotonic_ns();
+
+	if (now_ns < side->next_progress_ns)
+		return;
+	side->next_progress_ns = now_ns + PROGRESS_INTERVAL_NS;
+	tell(side, (struct news){ PROGRESS, done, total }, work);
+}
+
+void xt_reader_tell_line(void *context, const char *line)
+{
+	tell(context, (struct news){ LINE }, line);
+}
+
+/* The kernel sends SIGIO, which kills, when the server closes its end. */
+static void end_when_unwanted(int socket)
+{
+	fcntl(socket, F_SETOWN, getpid());
+	fcntl(socket, F_SETFL, O_ASYNC);
+	if (poll(&(struct pollfd){ socket, POLLRDHUP }, 1, 0))
+		_exit(1);
+}
+
+static _Noreturn void work(const struct xt_atlas *atlas, const struct xt_question *question,
+			   const int outputs[2])
+{
+	static xt_view_answer *const answers[] = {
+		[XT_ASKS_OUTLINE] = xt_answer_outline,
+		[XT_ASKS_PICTURE] = xt_answer_picture,
+		[XT_ASKS_EVENTS] = xt_answer_events,
+		[XT_ASKS_FILTER] = xt_answer_filter,
+	};
+	const struct xt_notes *notes = &atlas->whole->trace->options.capture.notes;
+	struct xt_json json = { .is_one_line = true };
+	json_t *root = json_object();
+	struct xt_error err;
+
+	dup2(outputs[0], STDOUT_FILENO);
+	dup2(outputs[1], STDERR_FILENO);
+	end_when_unwanted(STDERR_FILENO);
+
+	int result = answers[question->kind](atlas, question, &json, root, &err);
+	if (result == 0 && xt_json_print(&json, root))
+		result = XT_FAIL_MEMORY(&err);
+	if (result)
+		notes->deliver(notes->context, &err);
+	fflush(stdout);
+	_exit(0);
+}
+
+static void take_questions(struct xt_reader_side *side, const struct xt_atlas *atlas)
+{
+	struct xt_question question;
+	int outputs[2];
+
+	signal(SIGCHLD, SIG_IGN);
+	while (poll(&(struct pollfd){ side->socket, POLLIN }, 1, -1) > 0 &&
+	       xt_receive_with_fds(side->socket, &question, sizeof(question), outputs, 2) > 0) {
+		if (fork() == 0) {
+			xt_close(&side->socket);
+			work(atlas, &question, outputs);
+		}
+		xt_close(&outputs[0]);
+		xt_close(&outputs[1]);
+	}
+}
+
+int xt_reader_serve(struct xt_reader_side *side, const struct xt_sieve *whole, struct xt_error *err)
+{
+	struct xt_atlas atlas = { whole, .overview.fd = -1, .arrows.fd = -1 };
+	int result = xt_view_lanes_list(&atlas.lanes, whole->trace) ? XT_FAIL_MEMORY(err) : 0;
+
+	if (atlas.lanes.are_cut)
+		xt_note(&whole->trace->options.capture.notes, "limit",
+			"the timeline has only the limit of %d lanes, and leaves some vCPUs out",
+			XT_MAX_LANES);
+	result = result ?: xt_overview_open(&atlas.overview, whole, &atlas.lanes, err)
+				?: xt_arrows_match(&atlas.arrows, whole, &atlas.lanes, err);
+	if (result == 0) {
+		xt_trace_explain_losses(whole->trace, "the timeline marks each place");
+		tell(side, (struct news){ READY }, "");
+		take_questions(side, &atlas);
+	}
+	xt_arrows_close(&atlas.arrows);
+	xt_overview_close(&atlas.overview);
+	xt_view_lanes_release(&atlas.lanes);
+	return result;
+}
+
+int xt_reader_start(struct xt_reader *reader, xt_reader_main *run, void *context,
+		    const char *const *paths, size_t count, struct xt_error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return XT_FAIL_ERRNO(err, "no-process", "cannot make a socket");
+
+	pid_t pid = xt_child_fork(SIGKILL);
+	if (pid == 0) {
+		xt_close_all_but(&ends[1], 1);
+		_exit(run(context, paths, count, &(struct xt_reader_side){ ends[1] }));
+	}
+	xt_close(&ends[1]);
+	if (pid < 0) {
+		xt_close(&ends[0]);
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start a process");
+	}
+	*reader = (struct xt_reader){ XT_READER_OPENING, pid, ends[0], .notes = json_array() };
+	return 0;
+}
+
+static void end_process(struct xt_reader *reader)
+{
+	if (xt_reader_borrow_fd(reader) < 0)
+		return;
+	kill(reader->pid, SIGKILL);
+	waitpid(reader->pid, NULL, 0);
+	xt_close(&reader->socket);
+	reader->phase = XT_READER_FAILED;
+}
+
+void xt_reader_stop(struct xt_reader *reader)
+{
+	end_process(reader);
+	json_decref(reader->progress);
+	json_decref(reader->notes);
+	*reader = (struct xt_reader){ 0 };
+}
+
+int xt_reader_borrow_fd(const struct xt_reader *reader)
+{
+	return reader->phase == XT_READER_ABSENT ? -1 : reader->socket;
+}
+
+void xt_reader_listen(struct xt_reader *reader)
+{
+	struct news news;
+	ssize_t got;
+
+	while ((got = recv(reader->socket, &news, sizeof(news), MSG_DONTWAIT)) > 0) {
+		if (news.kind == READY)
+			reader->phase = XT_READER_READY;
+		if (news.kind == LINE && json_array_size(reader->notes) < MOST_NOTES)
+			json_array_append_new(reader->notes, xt_json_text(news.text));
+		if (news.kind != PROGRESS)
+			continue;
+		json_decref(reader->progress);
+		reader->progress = json_pack("{sososo}", "work", xt_json_text(news.text), "done",
+					     xt_json_count(news.done), "total", xt_json_count(news.total));
+	}
+	if (got == 0 || errno != EAGAIN)
+		end_process(reader);
+}
+
+int xt_reader_ask(const struct xt_reader *reader, const struct xt_question *question,
+		  const int outputs[2], struct xt_error *err)
+{
+	if (reader->phase != XT_READER_READY)
+		return XT_FAIL(err, EAGAIN, "not-open", "no trace is open yet");
+	if (xt_send_with_fds(reader->socket, question, sizeof(*question), outputs, 2))
+		return XT_FAIL_ERRNO(err, "busy", "the reader of the trace takes no question now");
+	return 0;
+}
