@@ -2,7 +2,7 @@
 export PYTHON ?= /usr/bin/python3
 export CLANG_FORMAT ?= clang-format-14
 export CLANG_TIDY ?= clang-tidy-14
-export PYTHONPATH := $(CURDIR)/tests:$(CURDIR)/tests/lab
+export PYTHONPATH := $(CURDIR)/tests:$(CURDIR)/tests/lab:$(CURDIR)/tests/browser
 export PYTHONDONTWRITEBYTECODE := 1
 
 # Set-up comes first and changes what can be built, so these targets call make again.
@@ -27,7 +27,7 @@ TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
 
-include tests/fuzz/rules.mk tests/programs/rules.mk
+include tests/browser/rules.mk tests/fuzz/rules.mk tests/programs/rules.mk
 
 .PHONY: setup demo lab-shell bench check test test-lab lint format
 .PHONY: host-programs host-tests lab-programs
@@ -94,9 +94,9 @@ demo lab-shell:
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/lab/$(subst lab-,,$@).py
 
 bench:
-	@tests/setup build lab xen bench
+	@tests/setup build lab xen bench node browser
 	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/bench-chatter $(BUILD)/fake-xentrail \
-		$(TRACED_BENCHES)
+		$(TRACED_BENCHES) $(NODE_MODULES)
 	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 
@@ -105,19 +105,20 @@ host-tests: host-programs fuzz-seeds
 	@$(PYTEST) tests/cli
 
 check:
-	@tests/setup build check
+	@tests/setup build check node browser
 	@$(AGAIN) host-tests
+	@$(AGAIN) browser-tests
 	@$(AGAIN) $(SANITIZED) host-tests
 	@$(AGAIN) BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/threaded/unit/tracing
 	@$(UNRANDOMISED) $(BUILD)/threaded/unit/tracing
 
 test-lab:
-	@tests/setup build check lab xen
-	@$(AGAIN) lab-programs
+	@tests/setup build check lab xen node browser
+	@$(AGAIN) lab-programs $(NODE_MODULES)
 	@$(PYTEST) tests/lab
 
 test:
-	@tests/setup build check lab xen
+	@tests/setup build check lab xen node browser
 	@$(MAKE) --no-print-directory check
 	@$(MAKE) --no-print-directory test-lab
 
@@ -130,12 +131,13 @@ $(addprefix tidy/,$(BPF_SOURCES)): tidy/%:
 	$(CLANG_TIDY) --quiet --checks=$(BPF_UNTIDIED) $* -- $(BPF_LANGUAGE) -fno-caret-diagnostics
 
 lint:
-	@tests/setup build lint
+	@tests/setup build lint node
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	$(PYTHON) -m flake8 tests .ci/reference-captures
 	$(PYTHON) -m mypy --config-file tests/mypy.ini --cache-dir $(BUILD)/mypy
 	mandoc -T lint -W warning docs/man/*.1
+	@$(AGAIN) lint-page
 	@$(AGAIN) -k $(TIDIED)
 
 format:

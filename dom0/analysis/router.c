@@ -205,7 +205,8 @@ static void find_places(struct route *route, const struct xt_values *values)
 	     each++) {
 		each->seen.present = 0;
 		for (size_t i = 0; i < each->field_count; i++) {
-			const struct xt_value *value = xt_values_find(values, each->want->fields[i]);
+			const struct xt_value *value =
+				xt_values_find(values, each->want->fields[i]);
 
 			each->seen.present |= (value != NULL) << i;
 			each->seen.values[i] = 0;

@@ -134,6 +134,7 @@ static json_t *make_part(struct xt_json *json, const struct xt_explanation *expl
 	json_t *object = json_object();
 
 	xt_json_set(json, object, "part", json_string(xt_part_tags[part->kind]));
+	xt_json_set(json, object, "label", json_string(xt_part_label(part)));
 	xt_json_set(json, object, "side", xt_json_text(xt_side_tags[part->side]));
 	xt_json_set(json, object, "node",
 		    xt_json_text(xt_explanation_borrow_place(explanation, part)));

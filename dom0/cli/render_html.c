@@ -19,15 +19,6 @@ static void add_element(struct xt_buffer *out, const char *tag, const char *clas
 	xt_buffer_printf(out, "</%s>", tag);
 }
 
-static void add_heading_cell(struct xt_buffer *out, const json_t *column, const char *class)
-{
-	size_t start = out->len;
-
-	add_element(out, "th", class, get_text(column, "key"));
-	for (size_t i = start; i < out->len; i++)
-		out->data[i] = out->data[i] == '_' ? ' ' : out->data[i];
-}
-
 static const char *choose_class(const json_t *column)
 {
 	return json_is_true(json_object_get(column, "is_number")) ? "number" : "";
@@ -43,7 +34,7 @@ static void add_rows(struct xt_buffer *out, const json_t *table)
 
 	xt_buffer_printf(out, "<table><tr>");
 	json_array_foreach (columns, i, value)
-		add_heading_cell(out, value, choose_class(value));
+		add_element(out, "th", choose_class(value), get_text(value, "label"));
 	json_array_foreach (json_object_get(table, "rows"), i, row) {
 		xt_buffer_printf(out, "</tr>\n<tr>");
 		json_array_foreach (json_object_get(row, "cells"), k, value)
@@ -72,8 +63,9 @@ static void add_histogram(struct xt_buffer *out, const json_t *histogram)
 		xt_buffer_printf(out, "<tr>");
 		add_element(out, "td", "number", get_text(value, "from"));
 		add_element(out, "td", "number", xt_format_count(count).text);
-		xt_buffer_printf(out, "<td class=\"bar\"><div style=\"width:%.1f%%\"%s></div></td></tr>\n",
-				 100 * (double)count / (double)most, count ? "" : " hidden");
+		xt_buffer_printf(
+			out, "<td class=\"bar\"><div style=\"width:%.1f%%\"%s></div></td></tr>\n",
+			100 * (double)count / (double)most, count ? "" : " hidden");
 	}
 	xt_buffer_printf(out, "</table></figure>\n");
 }
@@ -95,7 +87,8 @@ static void add_item(struct xt_buffer *out, const json_t *item)
 	if (!histograms)
 		add_rows(out, item);
 	if (more)
-		xt_buffer_printf(out, "<p class=\"faint\">and %s more</p>\n", xt_format_count(more).text);
+		xt_buffer_printf(out, "<p class=\"faint\">and %s more</p>\n",
+				 xt_format_count(more).text);
 }
 
 static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
@@ -109,15 +102,17 @@ static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
 	add_element(out, "title", "", xt_trace_borrow_name(trace));
 	xt_buffer_printf(out, "\n<style>\n%s%s</style>\n<body class=\"sheet report\">\n",
 			 xt_page_borrow_file("theme.css"), xt_page_borrow_file("report.css"));
-	add_element(out, "h1", "", trace->host_count > 1 ? "Several hosts"
-							 : xt_traced_host_borrow_label(trace->hosts));
+	add_element(out, "h1", "",
+		    trace->host_count > 1 ? "Several hosts"
+					  : xt_traced_host_borrow_label(trace->hosts));
 	xt_buffer_printf(out, "\n<p class=\"faint\">From %s to %s of ",
 			 xt_format_cycles(trace->from_time, trace->cpu_khz).text,
 			 xt_format_cycles(trace->to_time, trace->cpu_khz).text);
 	xt_text_add_markup(out, xt_trace_borrow_name(trace));
-	xt_buffer_printf(out, ", which has %s records; %s%s were lost. By xentrail " XT_VERSION ".</p>\n",
-			 xt_format_count(tally.records).text,
-			 tally.gaps || trace->breaks ? "at least " : "", xt_format_count(tally.lost).text);
+	xt_buffer_printf(
+		out, ", which has %s records; %s%s were lost. By xentrail " XT_VERSION ".</p>\n",
+		xt_format_count(tally.records).text, tally.gaps || trace->breaks ? "at least " : "",
+		xt_format_count(tally.lost).text);
 }
 
 int xt_render_html(const struct xt_results *results, size_t top, const struct xt_sieve *sieve,

@@ -1,4 +1,6 @@
 /* Results as a page is to show them. docs/plugins.md has the keys. */
+#include <ctype.h>
+
 #include "dom0/cli/render.h"
 
 enum {
@@ -57,7 +59,8 @@ static json_t *find_place(const struct xtp_table *table, const struct xt_cell *r
 
 	if (!start)
 		return json_null();
-	return json_pack("{so so so so so}", "from_cycles", xt_json_count(start->number), "to_cycles",
+	return json_pack("{so so so so so}", "from_cycles", xt_json_count(start->number),
+			 "to_cycles",
 			 xt_json_count(start->number + (duration ? duration->number : 0)), "host",
 			 domain ? json_integer(domain->who.host) : json_null(), "domain",
 			 domain ? json_integer(domain->who.domain) : json_null(), "vcpu",
@@ -76,15 +79,18 @@ static json_t *spell_row(struct xt_json *json, const struct xtp_table *table,
 	return cells;
 }
 
-static size_t add_rows(struct xt_json *json, json_t *object, const struct xtp_table *table, size_t top)
+static size_t add_rows(struct xt_json *json, json_t *object, const struct xtp_table *table,
+		       size_t top)
 {
-	size_t count = xt_min(table->row_count, xt_min(table->is_ranked ? top : SIZE_MAX, MOST_ROWS));
+	size_t count =
+		xt_min(table->row_count, xt_min(table->is_ranked ? top : SIZE_MAX, MOST_ROWS));
 	json_t *rows = xt_json_set(json, object, "rows", json_array());
 
 	for (size_t i = 0; i < count; i++) {
 		json_t *row = xt_json_append(json, rows, json_object());
 
-		xt_json_set(json, row, "cells", spell_row(json, table, table->rows[i], table->column_count));
+		xt_json_set(json, row, "cells",
+			    spell_row(json, table, table->rows[i], table->column_count));
 		xt_json_set(json, row, "place", find_place(table, table->rows[i]));
 	}
 	return table->row_count - count;
@@ -109,11 +115,27 @@ static size_t add_histograms(struct xt_json *json, json_t *object, const struct 
 		}
 		if (count <= MOST_HISTOGRAMS)
 			xt_json_append(json, buckets,
-				       json_pack("{so so so}", "from", spell(&row[own], XTP_DURATION), "to",
+				       json_pack("{so so so}", "from",
+						 spell(&row[own], XTP_DURATION), "to",
 						 spell(&row[own + 1], XTP_DURATION), "count",
 						 xt_json_count(row[own + 2].given.number)));
 	}
 	return count - xt_min(count, MOST_HISTOGRAMS);
+}
+
+/* "host_share" is "Host share", and "vcpus" is "vCPUs". */
+static json_t *make_label(const char *key)
+{
+	char label[64];
+
+	snprintf(label, sizeof(label), "%s", key);
+	for (char *at = label; (at = strchr(at, '_'));)
+		*at = ' ';
+	for (char *at = label; (at = strstr(at, "cpu"));)
+		at = mempcpy(at, "CPU", strlen("CPU"));
+	if (*label && strncmp(label + 1, "CPU", strlen("CPU")) != 0)
+		*label = (char)toupper((uint8_t)*label);
+	return xt_json_text(label);
 }
 
 static void describe_table(struct xt_json *json, json_t *object, const struct xtp_table *table,
@@ -131,19 +153,22 @@ static void describe_table(struct xt_json *json, json_t *object, const struct xt
 
 		if (xt_column_is_shown(table, column))
 			xt_json_append(json, columns,
-				       json_pack("{so sb}", "key", xt_json_text(column->key), "is_number",
+				       json_pack("{so so sb}", "key", xt_json_text(column->key),
+						 "label", make_label(column->key), "is_number",
 						 !xt_column_has_words(column)));
 	}
 	xt_json_set(json, object, "more",
-		    xt_json_count(layout->shape == XTP_BUCKETS ? add_histograms(json, object, table)
-							       : add_rows(json, object, table, top)));
+		    xt_json_count(layout->shape == XTP_BUCKETS
+					  ? add_histograms(json, object, table)
+					  : add_rows(json, object, table, top)));
 }
 
 json_t *xt_render_layout(const struct xt_results *results, size_t top, struct xt_json *json)
 {
 	json_t *list = json_array();
 
-	for (const struct xt_section *section = results->sections; section; section = section->next) {
+	for (const struct xt_section *section = results->sections; section;
+	     section = section->next) {
 		for (const struct xtp_table *item = section->first; section->is_shown && item;
 		     item = item->next) {
 			json_t *object = item->line || item->row_count

@@ -129,9 +129,11 @@ static int choose_reports(struct request *request, bool *compares, struct xt_err
 	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") &&
 	    access(paths->list[0], F_OK))
 		return line_up(lineup, paths->list[0], compares, err);
-	if (*compares && (paths->count != 2 || request->reporting.interval.is_given || request->reporting.as_html))
-		return XT_FAIL(err, EINVAL, "usage",
-			       "`compare` takes two captures or folders, and neither --interval nor --html");
+	if (*compares && (paths->count != 2 || request->reporting.interval.is_given ||
+			  request->reporting.as_html))
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"`compare` takes two captures or folders, and neither --interval nor --html");
 	return lineup->count ? 0
 			     : line_up(lineup, *compares ? COMPARED_BY_DEFAULT : "summary",
 				       compares, err);
@@ -173,7 +175,8 @@ static int run_report(struct request *request)
 	if (request->wants_list)
 		return list_reports(reading, &err) ? xt_console_fail(reading->console, &err)
 						   : XT_EXIT_DONE;
-	if (xt_reporting_check(&request->reporting, &err) || choose_reports(request, &compares, &err))
+	if (xt_reporting_check(&request->reporting, &err) ||
+	    choose_reports(request, &compares, &err))
 		return strcmp(err.tag, "usage") == 0
 			       ? xt_arguments_refuse(&report_syntax, &err, reading->console)
 			       : xt_console_fail(reading->console, &err);

@@ -52,7 +52,8 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 int xt_reporting_check(const struct xt_reporting *reporting, struct xt_error *err)
 {
 	if (!reporting->as_html)
-		return reporting->output ? XT_FAIL(err, EINVAL, "usage", "--output needs --html") : 0;
+		return reporting->output ? XT_FAIL(err, EINVAL, "usage", "--output needs --html")
+					 : 0;
 	if (reporting->as_csv || reporting->reading.as_json || reporting->interval.is_given)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "--html goes with none of --json, --csv and --interval");
@@ -157,8 +158,8 @@ static int write_html(const struct xt_reporting *reporting, const struct xt_resu
 	struct xt_buffer page = { 0 };
 
 	int result = xt_destination_open_file(&destination, reporting->output, err)
-			     ?: xt_render_html(results, xt_reporting_top(reporting), reporting->sieve,
-					       &page, err);
+			     ?: xt_render_html(results, xt_reporting_top(reporting),
+					       reporting->sieve, &page, err);
 	if (result == 0 && xt_write_all(destination.fd, page.data, page.len))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write %s",
 				       reporting->output ?: "the page");

@@ -32,7 +32,8 @@ static void keep_option(struct xt_words *words, int key, const char *value)
 {
 	for (const struct xt_option *option = xt_reading_options; option->key; option++) {
 		if (option->key == key)
-			xt_words_add(words, "--%s%s%s", option->name, value ? "=" : "", value ?: "");
+			xt_words_add(words, "--%s%s%s", option->name, value ? "=" : "",
+				     value ?: "");
 	}
 }
 
@@ -52,16 +53,19 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 static const struct xt_syntax syntax = {
 	.command = "xentrail view",
 	.operands = "[FILE...]",
-	.about = "Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C.\n"
-		 "A FILE may be compressed with zstd, or be a recording or a folder of captures or of CTF.\n"
-		 "  xentrail view host.trace\n"
-		 "  ssh -L 8080:localhost:8080 root@host xentrail view --listen 8080 --control",
+	.about =
+		"Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C.\n"
+		"A FILE may be compressed with zstd, or be a recording or a folder of captures or of CTF.\n"
+		"  xentrail view host.trace\n"
+		"  ssh -L 8080:localhost:8080 root@host xentrail view --listen 8080 --control",
 	.options =
 		(const struct xt_option[]){
 			{ KEY_LISTEN, "listen", "[ADDRESS:]PORT",
 			  "listen there (127.0.0.1, and any free port)" },
-			{ KEY_CONTROL, "control", NULL, "let the page start, snapshot and stop sessions" },
-			{ KEY_OUTPUT, "output", "DIR", "where those are saved (the working folder)" },
+			{ KEY_CONTROL, "control", NULL,
+			  "let the page start, snapshot and stop sessions" },
+			{ KEY_OUTPUT, "output", "DIR",
+			  "where those are saved (the working folder)" },
 			{ 0 },
 		},
 	.shared_options = xt_reading_options,
@@ -82,7 +86,8 @@ static int read_trace(void *context, const char *const *paths, size_t count,
 	request->side = side;
 	/* The range and the filters were meant for the first trace. */
 	if (request->viewer.results.count)
-		*reading = (struct xt_reading){ reading->console, .event_files = reading->event_files };
+		*reading = (struct xt_reading){ reading->console,
+						.event_files = reading->event_files };
 	reading->paths = (struct xt_texts){ (const char **)paths, count };
 	reading->progress = (struct xt_progress){ xt_reader_tell_progress, side };
 	reading->console->copy = xt_reader_tell_line;
@@ -102,9 +107,10 @@ static int find_paths(struct request *request, struct xt_error *err)
 			return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", paths->list[i]);
 		if (strcmp(paths->list[i], "-") == 0 || stat(whole, &file) ||
 		    !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
-			return XT_FAIL(err, EINVAL, "usage",
-				       "the viewer reads a trace many times, so save %s in a file first",
-				       paths->list[i]);
+			return XT_FAIL(
+				err, EINVAL, "usage",
+				"the viewer reads a trace many times, so save %s in a file first",
+				paths->list[i]);
 		xt_words_add(&request->viewer.paths, "%s", whole);
 	}
 	return 0;

@@ -23,8 +23,6 @@ enum {
 
 static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
 
-
-
 static int create_socket(void)
 {
 	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

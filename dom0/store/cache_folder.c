@@ -57,7 +57,8 @@ int xt_cache_folder_open(const char *name, bool may_create)
 
 int xt_cache_folder_open_file(int folder, const char *name)
 {
-	int fd = folder < 0 ? -1 : openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int fd = folder < 0 ? -1
+			    : openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat file;
 
 	if (!is_ours(fd, &file))

@@ -44,7 +44,8 @@ static bool identify(const struct xt_source *source, struct identity *identity)
 	size_t len = xt_min(file->st_size, SAMPLE_BYTES);
 
 	*identity = (struct identity){ "xtrlindx", XT_INDEX_VERSION, file->st_size,
-				       xt_timespec_to_ns(file->st_mtim), .changed_ns = xt_timespec_to_ns(file->st_ctim) };
+				       xt_timespec_to_ns(file->st_mtim),
+				       .changed_ns = xt_timespec_to_ns(file->st_ctim) };
 	return S_ISREG(file->st_mode) && !source->start &&
 	       xt_pread_all(source->file_fd, identity->head, len, 0) == 0 &&
 	       xt_pread_all(source->file_fd, identity->tail, len, file->st_size - len) == 0;

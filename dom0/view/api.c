@@ -47,7 +47,8 @@ int xt_api_run(struct xt_api_call *call, enum xt_task_manner manner, struct xt_e
 {
 	if (call->words.lacked_memory)
 		return XT_FAIL_MEMORY(err);
-	return xt_task_run(&call->outcome->task, (const char *const *)call->words.list, manner, err);
+	return xt_task_run(&call->outcome->task, (const char *const *)call->words.list, manner,
+			   err);
 }
 
 static json_t *list_words(const struct xt_words *words)
@@ -68,10 +69,11 @@ static int tell_status(struct xt_api_call *call, struct xt_error *err)
 
 	for (size_t i = 0; i < viewer->scripts.count; i++)
 		json_array_append_new(scripts, xt_json_text(viewer->scripts.list[i].plugin));
-	call->outcome->answer = json_pack(
-		"{ss sO? sO? so so so so}", "phase", phases[reader->phase], "progress",
-		reader->progress, "notes", reader->notes, "paths", list_words(&viewer->paths), "scripts",
-		scripts, "folder", xt_json_text(viewer->folder), "results", list_words(&viewer->results));
+	call->outcome->answer =
+		json_pack("{ss sO? sO? so so so so}", "phase", phases[reader->phase], "progress",
+			  reader->progress, "notes", reader->notes, "paths",
+			  list_words(&viewer->paths), "scripts", scripts, "folder",
+			  xt_json_text(viewer->folder), "results", list_words(&viewer->results));
 	return call->outcome->answer ? 0 : XT_FAIL_MEMORY(err);
 }
 
@@ -101,7 +103,8 @@ static int get_lanes(const struct xt_api_call *call, struct xt_question *questio
 	uint64_t lane;
 
 	for (const char *at = xt_api_borrow(call, "lanes") ?: ""; *at; at += *at == ',') {
-		if (question->lane_count == XT_MAX_LANES_ASKED || !take_number(&at, XT_MAX_LANES, &lane))
+		if (question->lane_count == XT_MAX_LANES_ASKED ||
+		    !take_number(&at, XT_MAX_LANES, &lane))
 			return FAIL(err, "lanes is a list of up to %d numbers", XT_MAX_LANES_ASKED);
 		question->lanes[question->lane_count++] = lane;
 	}
@@ -120,7 +123,8 @@ static int ask_reader(struct xt_api_call *call, struct xt_error *err)
 	while (strcmp(kinds[question.kind], call->request->name) != 0)
 		question.kind++;
 	if (snprintf(question.filter, sizeof(question.filter), "%s", filter) >= XT_MAX_FILTER_BYTES)
-		return XT_FAIL(err, EINVAL, "limit", "the filter is longer than the limit of %d bytes",
+		return XT_FAIL(err, EINVAL, "limit",
+			       "the filter is longer than the limit of %d bytes",
 			       XT_MAX_FILTER_BYTES - 1);
 	return get_number(call, "from", &question.from_time, err)
 		       ?: get_number(call, "to", &question.to_time, err)
@@ -228,7 +232,8 @@ static int compose(struct xt_api_call *call, const struct route *route, struct x
 		else if (has_word(route->options, parameter->key, " "))
 			xt_words_add(&call->words, "--%s", parameter->key);
 		else if (!has_word(route->own_keys, parameter->key, " "))
-			return FAIL(err, "%s has no parameter \"%.80s\"", route->name, parameter->key);
+			return FAIL(err, "%s has no parameter \"%.80s\"", route->name,
+				    parameter->key);
 	}
 	return 0;
 }
@@ -244,7 +249,8 @@ int xt_viewer_take(struct xt_viewer *viewer, const struct xt_api_request *reques
 	if (route == routes + XT_COUNT(routes))
 		return XT_FAIL(err, ENOENT, "no-route", "there is no such page");
 	if (route->is_control && !viewer->folder)
-		return XT_FAIL(err, EPERM, "no-control", "this viewer was started without --control");
+		return XT_FAIL(err, EPERM, "no-control",
+			       "this viewer was started without --control");
 	if (route->is_control != request->is_post)
 		return XT_FAIL(err, EPROTO, "bad-method", "%s needs %s", route->name,
 			       route->is_control ? "POST" : "GET");
@@ -268,7 +274,8 @@ int xt_viewer_begin(struct xt_viewer *viewer, const struct xt_notes *notes, stru
 	xt_scripts_load(&viewer->scripts, notes);
 	/* If the host has its own, this one ends at once. */
 	if (viewer->folder)
-		viewer->daemon = xt_child_run((const char *[]){ "xentrail", "home", NULL }, NULL, false);
+		viewer->daemon =
+			xt_child_run((const char *[]){ "xentrail", "home", NULL }, NULL, false);
 	return viewer->paths.count ? xt_viewer_open_trace(viewer, err) : 0;
 }
 

@@ -61,9 +61,11 @@ static void add_link(void *context, const struct xt_link *link)
 
 static int fill(struct filling *filling, struct xt_sieve *sieve, struct xt_error *err)
 {
-	filling->arrows->fd = xt_source_create_copy(&sieve->trace->hosts->legs->capture->source, err);
+	filling->arrows->fd =
+		xt_source_create_copy(&sieve->trace->hosts->legs->capture->source, err);
 	if (filling->arrows->fd < 0 ||
-	    xt_match(sieve, &(struct xt_match_listener){ .link = add_link, .context = filling }, err))
+	    xt_match(sieve, &(struct xt_match_listener){ .link = add_link, .context = filling },
+		     err))
 		return -EIO;
 	end_block(filling);
 	errno = filling->failure;

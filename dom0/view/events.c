@@ -48,8 +48,9 @@ static void hear(void *context, const struct xt_event *event)
 
 	json_t *row = xt_json_append(page->json, page->rows, json_object());
 	xt_json_set(page->json, row, "lane", lane == XT_NO_LANE ? json_null() : json_integer(lane));
-	xt_json_set(page->json, row, "event",
-		    json_loads(xt_buffer_borrow_text(&page->line), JSON_ALLOW_NUL, NULL));
+	/* It stays a text, since neither jansson nor a browser keeps all digits of every number. */
+	xt_json_set(page->json, row, "line",
+		    page->line.failed ? NULL : xt_json_text(xt_buffer_borrow_text(&page->line)));
 }
 
 int xt_answer_events(const struct xt_atlas *atlas, const struct xt_question *question,
@@ -63,9 +64,10 @@ int xt_answer_events(const struct xt_atlas *atlas, const struct xt_question *que
 				     question->filter, err);
 	if (result == 0) {
 		page.liner = xt_liner_create(&excerpt.trace, atlas->whole->lexicon, XT_LINES_JSON);
-		result = page.liner ? xt_sieve_replay(&excerpt.sieve,
-						      &(struct xt_listener){ hear, &page, &page.has_more },
-						      err)
+		result = page.liner ? xt_sieve_replay(
+					      &excerpt.sieve,
+					      &(struct xt_listener){ hear, &page, &page.has_more },
+					      err)
 				    : XT_FAIL_MEMORY(err);
 	}
 	xt_json_set(json, root, "has_more", json_boolean(page.has_more));

@@ -14,7 +14,9 @@ int xt_excerpt_open(struct xt_excerpt *excerpt, const struct xt_sieve *whole, ui
 	const struct xt_instant to = make_instant(xt_max(to_time, from.amount));
 	struct xt_trace *trace = &excerpt->trace;
 
-	*excerpt = (struct xt_excerpt){ *whole->trace, { trace, whole->lexicon, &excerpt->filter, *filter != '\0' } };
+	*excerpt =
+		(struct xt_excerpt){ *whole->trace,
+				     { trace, whole->lexicon, &excerpt->filter, *filter != '\0' } };
 	/* The range is in the hosts too. All else is shared. */
 	trace->hosts = calloc(trace->host_count, sizeof(*trace->hosts));
 	if (!trace->hosts)
@@ -53,8 +55,8 @@ static uint64_t weigh_capture(const struct xt_survey *survey, const struct xt_cl
 uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64_t to_time)
 {
 	/* A node's stream is always read from its start. */
-	double share_of_nodes = to_time < trace->end_time ? (double)to_time / (double)trace->end_time
-							  : 1;
+	double share_of_nodes =
+		to_time < trace->end_time ? (double)to_time / (double)trace->end_time : 1;
 	uint64_t bytes = 0;
 
 	for (const struct xt_traced_host *host = trace->hosts;
@@ -65,7 +67,8 @@ uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64
 	}
 	for (size_t i = 0; i < trace->run_count; i++) {
 		for (size_t k = 0; k < trace->runs[i]->stream_count; k++)
-			bytes += (uint64_t)(share_of_nodes * (double)trace->runs[i]->streams[k].size);
+			bytes += (uint64_t)(share_of_nodes *
+					    (double)trace->runs[i]->streams[k].size);
 	}
 	return bytes;
 }

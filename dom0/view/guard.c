@@ -67,7 +67,8 @@ const char *xt_guard_admit(const struct xt_guard *guard, const char *path, const
 			   const char *origin, struct xt_error *err)
 {
 	if (!is_our_name(guard, host))
-		xt_error_set(err, "bad-host", "this viewer goes only by its address, or by localhost");
+		xt_error_set(err, "bad-host",
+			     "this viewer goes only by its address, or by localhost");
 	else if (origin && (strncmp(origin, SCHEME, strlen(SCHEME)) != 0 ||
 			    strcasecmp(origin + strlen(SCHEME), host) != 0))
 		xt_error_set(err, "bad-origin", "this viewer answers only its own page");

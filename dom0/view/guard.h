@@ -25,7 +25,7 @@ const char *xt_guard_admit(const struct xt_guard *guard, const char *path, const
 			   const char *origin, struct xt_error *err);
 
 struct xt_address {
-	char name[256]; /* without an IPv6 address's brackets */
+	char name[256];	  /* without an IPv6 address's brackets */
 	const char *port; /* within the text; "" if it has none */
 };
 

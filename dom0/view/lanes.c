@@ -84,8 +84,10 @@ static void add_run(struct listing *listing, const struct xt_trace *trace, const
 
 	listing->next = (struct xt_view_lane){
 		.host = run->host,
-		.from_time = xt_clock_map_apply(clock, xt_max(run->first_tsc, run->whole_from_tsc)),
-		.to_time = xt_clock_map_apply(clock, run->last_tsc),
+		.from_time = xt_clock_map_apply(
+			clock, xt_max(run->source.started_tsc, run->whole_from_tsc)),
+		.to_time = xt_clock_map_apply(
+			clock, xt_max(run->last_tsc, xt_run_is_cut(run) ? 0 : run->ended_tsc)),
 	};
 	add(listing, XT_LANE_OF_GUEST, (struct xt_vcpu_id){ run->source.domain, 0 });
 	for (size_t i = 0; i < run->stream_count; i++) {
@@ -111,7 +113,8 @@ static bool put_in_order(struct xt_view_lanes *lanes)
 	for (size_t i = 0, guests = 0; i < lanes->count; i++) {
 		struct xt_view_lane *lane = &lanes->list[i];
 
-		if (lane->domain && (!i || lane[-1].domain != lane->domain || lane[-1].host != lane->host))
+		if (lane->domain &&
+		    (!i || lane[-1].domain != lane->domain || lane[-1].host != lane->host))
 			guests++;
 		lane->colour = lane->domain ? 1 + (guests - 1) % XT_GUEST_COLOURS : 0;
 		if (!xt_numbering_add(&lanes->places, NULL, make_key(lane)))

@@ -55,6 +55,7 @@ static inline uint16_t xt_view_lanes_find_cpu(const struct xt_view_lanes *lanes,
 static inline uint16_t xt_view_lanes_place_event(const struct xt_view_lanes *lanes,
 						 const struct xt_event *event)
 {
-	return event->node ? xt_view_lanes_find(lanes, XT_LANE_OF_GUEST, event->host, event->running)
-			   : xt_view_lanes_find_cpu(lanes, event->host, event->cpu);
+	return event->node
+		       ? xt_view_lanes_find(lanes, XT_LANE_OF_GUEST, event->host, event->running)
+		       : xt_view_lanes_find_cpu(lanes, event->host, event->cpu);
 }

@@ -45,8 +45,9 @@ int xt_view_listen(struct xt_view_listener *listener, const char *text, struct x
 	*address = (struct xt_address){ "127.0.0.1", text };
 	if ((text[strspn(text, "0123456789")] && !xt_address_split(text, address)) ||
 	    strtoull(address->port, NULL, 10) > UINT16_MAX)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "--listen: give a port, or an address such as 127.0.0.1:8080 or [::1]:8080");
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"--listen: give a port, or an address such as 127.0.0.1:8080 or [::1]:8080");
 
 	int cause = getaddrinfo(address->name, *address->port ? address->port : "0",
 				&(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);

@@ -6,20 +6,20 @@
 #include "formats/base/error.h"
 #include "formats/base/on_demand.h"
 
-#define XT_MICROHTTPD_FUNCTIONS(EACH) \
-	EACH(MHD_add_response_header) \
+#define XT_MICROHTTPD_FUNCTIONS(EACH)         \
+	EACH(MHD_add_response_header)         \
 	EACH(MHD_create_response_from_buffer) \
-	EACH(MHD_destroy_response) \
-	EACH(MHD_get_connection_info) \
-	EACH(MHD_get_connection_values_n) \
-	EACH(MHD_get_daemon_info) \
-	EACH(MHD_get_timeout) \
-	EACH(MHD_lookup_connection_value) \
-	EACH(MHD_queue_response) \
-	EACH(MHD_resume_connection) \
-	EACH(MHD_run) \
-	EACH(MHD_start_daemon) \
-	EACH(MHD_stop_daemon) \
+	EACH(MHD_destroy_response)            \
+	EACH(MHD_get_connection_info)         \
+	EACH(MHD_get_connection_values_n)     \
+	EACH(MHD_get_daemon_info)             \
+	EACH(MHD_get_timeout)                 \
+	EACH(MHD_lookup_connection_value)     \
+	EACH(MHD_queue_response)              \
+	EACH(MHD_resume_connection)           \
+	EACH(MHD_run)                         \
+	EACH(MHD_start_daemon)                \
+	EACH(MHD_stop_daemon)                 \
 	EACH(MHD_suspend_connection)
 
 struct xt_microhttpd {

@@ -171,8 +171,9 @@ static void stir(uint64_t *hash, const uint64_t *words, size_t count)
 
 static void stir_file(uint64_t *hash, const struct stat *file)
 {
-	const uint64_t words[] = { file->st_dev,	 file->st_ino,		file->st_size,
-				   file->st_ctim.tv_sec, file->st_ctim.tv_nsec, file->st_mtim.tv_nsec };
+	const uint64_t words[] = { file->st_dev,	  file->st_ino,
+				   file->st_size,	  file->st_ctim.tv_sec,
+				   file->st_ctim.tv_nsec, file->st_mtim.tv_nsec };
 
 	stir(hash, words, XT_COUNT(words));
 }
@@ -184,8 +185,10 @@ static uint64_t take_fingerprint(const struct xt_trace *trace, const struct xt_v
 	struct stat file = { 0 };
 
 	stir(&hash, (uint64_t[]){ trace->end_time, xt_trace_sum_tallies(trace).records }, 2);
-	for (const struct xt_view_lane *lane = lanes->list; lane < lanes->list + lanes->count; lane++)
-		stir(&hash, (uint64_t[]){ lane->kind, lane->host, lane->from_time, lane->to_time }, 4);
+	for (const struct xt_view_lane *lane = lanes->list; lane < lanes->list + lanes->count;
+	     lane++)
+		stir(&hash, (uint64_t[]){ lane->kind, lane->host, lane->from_time, lane->to_time },
+		     4);
 	for (size_t i = 0; i < trace->host_count; i++) {
 		for (size_t k = 0; k < trace->hosts[i].leg_count; k++)
 			stir_file(&hash, &trace->hosts[i].legs[k].capture->source.file);
@@ -237,8 +240,8 @@ int xt_overview_open(struct xt_overview *overview, const struct xt_sieve *whole,
 		return 0;
 
 	/* The coarser levels take as much again. */
-	uint64_t affordable = xt_min(bytes / TRACE_BYTES_FOR_A_BYTE, MOST_FILE_BYTES) /
-			      2 / sizeof(struct xt_pixel) / lanes->count;
+	uint64_t affordable = xt_min(bytes / TRACE_BYTES_FOR_A_BYTE, MOST_FILE_BYTES) / 2 /
+			      sizeof(struct xt_pixel) / lanes->count;
 	uint64_t wished = bytes / XT_QUICK_BYTES * COLUMNS_IN_QUICK_RANGE;
 	overview->finest =
 		xt_grid_fit(0, trace->end_time, xt_max(xt_min(wished, affordable), LEAST_COLUMNS));

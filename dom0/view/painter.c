@@ -114,8 +114,8 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 {
 	const struct host *host = context;
 	struct painter *painter = host->painter;
-	uint16_t lane = xt_view_lanes_find(painter->list, XT_LANE_OF_VCPU, host->number,
-					   interval->who);
+	uint16_t lane =
+		xt_view_lanes_find(painter->list, XT_LANE_OF_VCPU, host->number, interval->who);
 	uint16_t value = interval->state == XT_RUNSTATE_UNKNOWN ? XT_VALUE_UNKNOWN
 			 : interval->state == XT_BLOCKED	? XT_VALUE_NOTHING
 								: interval->state;
@@ -154,7 +154,8 @@ static void end_lane(struct painter *painter, uint16_t number, uint64_t time)
 		fill(painter, number, lane->gap_from_time, time, XT_VALUE_LOST);
 	draw_anywhere(painter, number,
 		      &(struct xt_stroke){ 0, xt_min(span->from_time, time), XT_VALUE_UNKNOWN });
-	draw_anywhere(painter, number, &(struct xt_stroke){ span->to_time, time, XT_VALUE_UNKNOWN });
+	draw_anywhere(painter, number,
+		      &(struct xt_stroke){ span->to_time, time, XT_VALUE_UNKNOWN });
 }
 
 static void begin_slab(struct painter *painter, uint64_t column)
@@ -266,7 +267,8 @@ static bool follow_switch(struct painter *painter, uint16_t number, const struct
 	if (strcmp(meaning->name, SWITCH_EVENT) != 0)
 		return false;
 
-	const struct xt_values *values = xt_interpreter_decode(&painter->interpreter, event, meaning);
+	const struct xt_values *values =
+		xt_interpreter_decode(&painter->interpreter, event, meaning);
 	draw_thread(painter, number, lane->until_time, event->time);
 	lane->until_time = event->time;
 	lane->knows_thread = values && !lane->open_gaps;
@@ -361,8 +363,8 @@ static bool prepare(struct painter *painter)
 	painter->signal_id = painting->take_signal ? find_signal_id(sieve->lexicon) : UINT32_MAX;
 	painter->slab_columns =
 		xt_round_up(xt_min(affordable, painting->grid.count), XT_TILE_COLUMNS);
-	painter->mixes = calloc(painting->row_count + 1,
-				painter->slab_columns * sizeof(struct xt_mix));
+	painter->mixes =
+		calloc(painting->row_count + 1, painter->slab_columns * sizeof(struct xt_mix));
 	painter->pixels = calloc(painter->slab_columns, sizeof(struct xt_pixel));
 	painter->lanes = calloc(painter->list->count + 1, sizeof(struct lane));
 	painter->hosts = calloc(sieve->trace->host_count, sizeof(struct host));

@@ -45,8 +45,8 @@ struct xt_painting {
 
 	void *context;
 	/* The pixels of one row, from @column on. Returns 0 or an error. */
-	int (*take_pixels)(void *context, size_t row, uint64_t column, const struct xt_pixel *pixels,
-			   size_t count, struct xt_error *err);
+	int (*take_pixels)(void *context, size_t row, uint64_t column,
+			   const struct xt_pixel *pixels, size_t count, struct xt_error *err);
 	/* These may be NULL. Strokes come for all lanes, and not only the chosen. */
 	void (*take_stroke)(void *context, uint16_t lane, const struct xt_stroke *stroke);
 	void (*take_signal)(void *context, uint64_t time, uint16_t from_lane, uint16_t to_lane);

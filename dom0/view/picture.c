@@ -85,9 +85,16 @@ static int paint(struct picture *picture, struct xt_error *err)
 {
 	const struct xt_question *question = picture->question;
 	const struct xt_painting painting = {
-		&picture->atlas->lanes, question->lanes, question->lane_count, picture->grid,
-		question->filter,	&picture->threads, picture,		take_pixels,
-		take_stroke,		take_signal,
+		&picture->atlas->lanes,
+		question->lanes,
+		question->lane_count,
+		picture->grid,
+		question->filter,
+		&picture->threads,
+		picture,
+		take_pixels,
+		take_stroke,
+		take_signal,
 	};
 
 	return xt_paint(&painting, picture->atlas->whole, err);
@@ -107,7 +114,8 @@ static int make_rows(struct picture *picture, struct xt_error *err)
 {
 	const struct xt_question *question = picture->question;
 
-	picture->most_strokes = xt_min(MOST_STROKES / (question->lane_count + 1), MOST_STROKES_OF_LANE);
+	picture->most_strokes =
+		xt_min(MOST_STROKES / (question->lane_count + 1), MOST_STROKES_OF_LANE);
 	for (size_t i = 0; i < question->lane_count; i++) {
 		struct row *row = &picture->rows[i];
 		uint16_t lane = question->lanes[i];
@@ -138,7 +146,8 @@ static json_t *encode_base64(const uint8_t *bytes, size_t len)
 				(at + 2 < len ? bytes[at + 2] : 0);
 
 		for (size_t i = 0; i < 4; i++)
-			text[count++] = (char)(at + i <= len ? digits[bits >> (18 - 6 * i) & 63] : '=');
+			text[count++] =
+				(char)(at + i <= len ? digits[bits >> (18 - 6 * i) & 63] : '=');
 	}
 	return json_stringn_nocheck(text, count);
 }
@@ -180,14 +189,16 @@ static void add_row(struct picture *picture, size_t place, struct xt_json *json,
 				: NULL;
 	json_t *object = xt_json_append(json, json_object_get(root, "lanes"), json_object());
 	bool has_strokes = picture->is_exact && row->stroke_count <= picture->most_strokes;
-	json_t *strokes = xt_json_set(json, object, "strokes", has_strokes ? json_array() : json_null());
+	json_t *strokes =
+		xt_json_set(json, object, "strokes", has_strokes ? json_array() : json_null());
 
 	for (size_t i = 0; has_strokes && i < row->stroke_count; i++) {
 		const struct xt_stroke *stroke = &row->strokes[i];
 
 		xt_json_append(json, strokes,
 			       json_pack("[IIii]", (json_int_t)stroke->from_time,
-					 (json_int_t)stroke->to_time, stroke->value, stroke->detail));
+					 (json_int_t)stroke->to_time, stroke->value,
+					 stroke->detail));
 		if (names)
 			name_thread(json, names, threads, stroke->value);
 	}
@@ -207,11 +218,12 @@ static json_t *describe_volley(struct xt_json *json, const struct xt_volley *vol
 	for (size_t i = 0; volley->count <= XT_MAX_ARROWS_SHOWN && i < volley->count; i++) {
 		const struct xt_arrow *arrow = &volley->list[i];
 
-		xt_json_append(json, list,
-			       json_pack("[oioiI]", xt_json_count(arrow->from_time), arrow->from_lane,
-					 arrow->to_time == UINT64_MAX ? json_null()
-								      : xt_json_count(arrow->to_time),
-					 arrow->to_lane, (json_int_t)arrow->bytes));
+		xt_json_append(
+			json, list,
+			json_pack("[oioiI]", xt_json_count(arrow->from_time), arrow->from_lane,
+				  arrow->to_time == UINT64_MAX ? json_null()
+							       : xt_json_count(arrow->to_time),
+				  arrow->to_lane, (json_int_t)arrow->bytes));
 	}
 	return object;
 }

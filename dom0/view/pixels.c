@@ -1,5 +1,7 @@
 #include "dom0/view/pixels.h"
 
+#include <math.h>
+
 struct xt_grid xt_grid_fit(uint64_t from_time, uint64_t to_time, uint64_t most_columns)
 {
 	unsigned int shift = 0;
@@ -40,12 +42,10 @@ void xt_mix_add(struct xt_mix *mix, uint16_t value, float share)
 		mix->lost += share;
 }
 
+/* A half goes to the even side, or each level of the overview would add a little. */
 static uint8_t round_share(float share)
 {
-	return share > 0 ? xt_max(xt_min((uint64_t)(2 * XT_WHOLE_SHARE * share + 1) / 2,
-					 XT_WHOLE_SHARE),
-				  1)
-			 : 0;
+	return share > 0 ? xt_max(xt_min(lrintf(XT_WHOLE_SHARE * share), XT_WHOLE_SHARE), 1) : 0;
 }
 
 static size_t count_greater(const struct xt_mix *mix, size_t own)

@@ -185,8 +185,9 @@ void xt_reader_listen(struct xt_reader *reader)
 		if (news.kind != PROGRESS)
 			continue;
 		json_decref(reader->progress);
-		reader->progress = json_pack("{sososo}", "work", xt_json_text(news.text), "done",
-					     xt_json_count(news.done), "total", xt_json_count(news.total));
+		reader->progress =
+			json_pack("{sososo}", "work", xt_json_text(news.text), "done",
+				  xt_json_count(news.done), "total", xt_json_count(news.total));
 	}
 	if (got == 0 || errno != EAGAIN)
 		end_process(reader);

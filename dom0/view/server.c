@@ -115,7 +115,8 @@ static int call_api(struct xt_server *server, struct exchange *exchange, const c
 						 add_parameter, &parameters);
 	if (parameters.are_bad)
 		return XT_FAIL(err, EINVAL, "limit",
-			       "a request has up to %d parameters, and no NUL in them", MOST_PARAMETERS);
+			       "a request has up to %d parameters, and no NUL in them",
+			       MOST_PARAMETERS);
 	if (!place)
 		return XT_FAIL(err, EBUSY, "busy",
 			       "the viewer is at work on its limit of %d requests; try again",
@@ -133,7 +134,8 @@ static int call_api(struct xt_server *server, struct exchange *exchange, const c
 	}
 
 	char *text = json_dumps(exchange->outcome.answer, JSON_COMPACT | JSON_ENCODE_ANY);
-	xt_buffer_printf(&exchange->reply, "{\"ok\":true,\"answer\":%s,\"notes\":[]}", text ?: "null");
+	xt_buffer_printf(&exchange->reply, "{\"ok\":true,\"answer\":%s,\"notes\":[]}",
+			 text ?: "null");
 	exchange->status = MHD_HTTP_OK;
 	free(text);
 	return 0;
@@ -158,15 +160,17 @@ static void give_file(const struct xt_server *server, struct exchange *exchange,
 static const char *borrow_header(const struct xt_server *server, const struct exchange *exchange,
 				 const char *name)
 {
-	return server->http.MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+	return server->http.MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND,
+							name);
 }
 
 static void take_request(struct xt_server *server, struct exchange *exchange, const char *url,
 			 const char *method)
 {
 	struct xt_error err;
-	const char *path = xt_guard_admit(server->guard, url, borrow_header(server, exchange, "Host"),
-					  borrow_header(server, exchange, "Origin"), &err);
+	const char *path =
+		xt_guard_admit(server->guard, url, borrow_header(server, exchange, "Host"),
+			       borrow_header(server, exchange, "Origin"), &err);
 	bool is_api = path && strncmp(path, "/" API, strlen("/" API)) == 0;
 	bool is_post = strcmp(method, "POST") == 0;
 	int result = 0;
@@ -222,7 +226,8 @@ static enum MHD_Result send_reply(const struct xt_server *server, struct exchang
 	if (is_packed)
 		http->MHD_add_response_header(response, "Content-Encoding", "zstd");
 
-	enum MHD_Result result = http->MHD_queue_response(exchange->connection, exchange->status, response);
+	enum MHD_Result result =
+		http->MHD_queue_response(exchange->connection, exchange->status, response);
 	http->MHD_destroy_response(response);
 	return result;
 }
@@ -293,8 +298,8 @@ int xt_server_create(struct xt_viewer *viewer, const struct xt_guard *guard, int
 		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle, server,
 		MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, end_exchange,
-		NULL, MHD_OPTION_END);
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED,
+		end_exchange, NULL, MHD_OPTION_END);
 	return server->daemon ? 0 : XT_FAIL_ERRNO(err, "cannot-listen", "cannot start the server");
 }
 
@@ -338,7 +343,8 @@ static void prepare_polls(const struct xt_server *server, struct polls *polls)
 	const struct xt_microhttpd *http = &server->http;
 
 	polls->daemon = (struct pollfd){
-		http->MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN
+		http->MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+		POLLIN
 	};
 	polls->reader = (struct pollfd){ xt_reader_borrow_fd(&server->viewer->reader), POLLIN };
 	for (size_t i = 0; i < MOST_TASKS; i++) {
@@ -346,7 +352,8 @@ static void prepare_polls(const struct xt_server *server, struct polls *polls)
 		const struct xt_task *task = exchange ? &exchange->outcome.task : NULL;
 
 		for (size_t k = 0; k < XT_TASK_FDS; k++)
-			polls->tasks[i].outputs[k] = (struct pollfd){ task ? task->fds[k] : -1, POLLIN };
+			polls->tasks[i].outputs[k] =
+				(struct pollfd){ task ? task->fds[k] : -1, POLLIN };
 		polls->tasks[i].browser = (struct pollfd){ -1, POLLRDHUP };
 		if (task && task->manner != XT_TASK_CONTROLS)
 			polls->tasks[i].browser.fd =

@@ -30,8 +30,8 @@ enum ink {
 };
 
 static const char *const ink_names[INKS] = {
-	"d0",	   "d1",       "d2",	  "d3",	     "d4",    "d5",	 "d6",	 "d7", "d8",
-	"running", "runnable", "blocked", "offline", "other", "unknown", "lost",
+	"d0", "d1",	 "d2",	     "d3",	"d4",	   "d5",    "d6",      "d7",
+	"d8", "running", "runnable", "blocked", "offline", "other", "unknown", "lost",
 };
 
 struct sketch {
@@ -56,7 +56,8 @@ static int take_pixels(void *context, size_t row, uint64_t column, const struct 
 	return 0;
 }
 
-static enum ink choose_ink(const struct sketch *sketch, const struct xt_view_lane *lane, uint16_t value)
+static enum ink choose_ink(const struct sketch *sketch, const struct xt_view_lane *lane,
+			   uint16_t value)
 {
 	if (lane->kind == XT_LANE_OF_VCPU)
 		return INK_OF_STATES + value % XT_RUNSTATE_UNKNOWN;
@@ -91,7 +92,8 @@ static void add_bars(struct sketch *sketch, const struct xt_view_lane *lane,
 				&level, pixel->shares[i]);
 		add_bar(sketch, INK_OF_OTHERS, from, to - from, &level, pixel->other);
 		add_bar(sketch, INK_OF_UNKNOWN, from, to - from, &level, pixel->unknown);
-		add_bar(sketch, INK_OF_LOSS, from, to - from, &(unsigned int){ XT_WHOLE_SHARE * 2 / 3 },
+		add_bar(sketch, INK_OF_LOSS, from, to - from,
+			&(unsigned int){ XT_WHOLE_SHARE * 2 / 3 },
 			pixel->lost ? XT_WHOLE_SHARE / 3 : 0);
 	}
 }
@@ -121,14 +123,15 @@ static void add_lane(struct sketch *sketch, size_t row, size_t top, size_t heigh
 		xt_buffer_printf(out, "<text x=\"%d\" y=\"%zu\" class=\"label\">", LABEL_WIDTH - 8,
 				 top + height / 2);
 		add_owner(sketch, lane);
-		xt_buffer_printf(out, "%s %u</text>", lane->kind == XT_LANE_OF_CPU ? "CPU" : " vCPU",
-				 lane->number);
+		xt_buffer_printf(out, "%s %u</text>",
+				 lane->kind == XT_LANE_OF_CPU ? "CPU" : " vCPU", lane->number);
 	}
 	xt_buffer_printf(out,
 			 "<g transform=\"translate(%d %zu)scale(%.4f -%.5f)\">"
 			 "<path class=\"lane\" d=\"M0 0h%zuv%dH0z\"/>",
 			 LABEL_WIDTH, top + drawn, LANES_WIDTH / (double)sketch->grid.count,
-			 (double)drawn / XT_WHOLE_SHARE, (size_t)sketch->grid.count, XT_WHOLE_SHARE);
+			 (double)drawn / XT_WHOLE_SHARE, (size_t)sketch->grid.count,
+			 XT_WHOLE_SHARE);
 	add_bars(sketch, lane, sketch->pixels + row * sketch->grid.count);
 	for (size_t ink = 0; ink < INKS; ink++) {
 		if (sketch->paths[ink].len)
@@ -146,12 +149,13 @@ static void add_axis(const struct sketch *sketch)
 		uint64_t column = sketch->grid.count * i / TICKS;
 		uint64_t x = LABEL_WIDTH + LANES_WIDTH * column / sketch->grid.count;
 
-		xt_buffer_printf(sketch->out,
-				 "<path class=\"tick\" d=\"M%d 4V%d\"/><text x=\"%d\" y=\"14\">%s</text>\n",
-				 (int)x, AXIS_HEIGHT, (int)x + 4,
-				 xt_format_cycles(xt_grid_time(&sketch->grid, column),
-						  sketch->trace->cpu_khz)
-					 .text);
+		xt_buffer_printf(
+			sketch->out,
+			"<path class=\"tick\" d=\"M%d 4V%d\"/><text x=\"%d\" y=\"14\">%s</text>\n",
+			(int)x, AXIS_HEIGHT, (int)x + 4,
+			xt_format_cycles(xt_grid_time(&sketch->grid, column),
+					 sketch->trace->cpu_khz)
+				.text);
 	}
 }
 
@@ -170,9 +174,11 @@ static void add_legend(const struct sketch *sketch, size_t row_count)
 		xt_buffer_printf(out, "</span>");
 	}
 	for (size_t ink = INK_OF_STATES; ink < INKS; ink++)
-		xt_buffer_printf(out, "<span><i class=\"%s\"></i>%s</span>", ink_names[ink], ink_names[ink]);
+		xt_buffer_printf(out, "<span><i class=\"%s\"></i>%s</span>", ink_names[ink],
+				 ink_names[ink]);
 	if (sketch->left_out)
-		xt_buffer_printf(out, "<span>%zu more lanes are in <code>xentrail view</code></span>",
+		xt_buffer_printf(out,
+				 "<span>%zu more lanes are in <code>xentrail view</code></span>",
 				 sketch->left_out);
 	xt_buffer_printf(out, "</p>\n");
 }
@@ -183,10 +189,11 @@ static void draw(struct sketch *sketch, size_t row_count)
 	size_t cpu_height = xt_max(xt_min(ALL_CPUS_HEIGHT / (cpus + 1), LANE_HEIGHT), 2);
 	size_t top = AXIS_HEIGHT;
 
-	xt_buffer_printf(sketch->out,
-			 "<svg class=\"sketch\" role=\"img\" aria-label=\"The timeline\" viewBox=\"0 0 %d %zu\">\n",
-			 LABEL_WIDTH + LANES_WIDTH,
-			 top + cpus * cpu_height + (row_count - cpus) * LANE_HEIGHT + LANE_HEIGHT / 2);
+	xt_buffer_printf(
+		sketch->out,
+		"<svg class=\"sketch\" role=\"img\" aria-label=\"The timeline\" viewBox=\"0 0 %d %zu\">\n",
+		LABEL_WIDTH + LANES_WIDTH,
+		top + cpus * cpu_height + (row_count - cpus) * LANE_HEIGHT + LANE_HEIGHT / 2);
 	add_axis(sketch);
 	for (size_t row = 0; row < row_count; row++) {
 		size_t height = row < cpus ? cpu_height : LANE_HEIGHT;
@@ -201,7 +208,9 @@ static void draw(struct sketch *sketch, size_t row_count)
 
 static size_t choose_lanes(struct sketch *sketch)
 {
-	static const size_t most[] = { [XT_LANE_OF_CPU] = MOST_CPUS, [XT_LANE_OF_VCPU] = MOST_VCPUS };
+	static const size_t most[] = {
+		[XT_LANE_OF_CPU] = MOST_CPUS, [XT_LANE_OF_VCPU] = MOST_VCPUS
+	};
 	size_t count = 0;
 
 	for (size_t kind = 0; kind < XT_COUNT(most); kind++) {
@@ -231,9 +240,12 @@ int xt_sketch(const struct xt_sieve *sieve, struct xt_buffer *out, struct xt_err
 				  xt_min(MOST_PIXELS / (row_count + 1), MOST_COLUMNS));
 	sketch.pixels = calloc(row_count + 1, sketch.grid.count * sizeof(*sketch.pixels));
 
-	const struct xt_painting painting = { &sketch.lanes, sketch.chosen, row_count, sketch.grid,
-					      "",	     &threads,	    &sketch,   take_pixels };
-	int result = has_lanes && sketch.pixels ? xt_paint(&painting, sieve, err) : XT_FAIL_MEMORY(err);
+	const struct xt_painting painting = {
+		&sketch.lanes, sketch.chosen, row_count,  sketch.grid, "",
+		&threads,      &sketch,	      take_pixels
+	};
+	int result =
+		has_lanes && sketch.pixels ? xt_paint(&painting, sieve, err) : XT_FAIL_MEMORY(err);
 	if (result == 0)
 		draw(&sketch, row_count);
 	for (size_t ink = 0; ink < INKS; ink++)

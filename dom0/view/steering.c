@@ -39,8 +39,9 @@ static int make_result(struct xt_api_call *call, const char *name, struct xt_err
 	const struct xt_viewer *viewer = call->viewer;
 
 	if (is_taken(viewer, name))
-		return XT_FAIL(err, EINVAL, "exists", "%.400s/%s exists already; choose another name",
-			       viewer->folder, name);
+		return XT_FAIL(err, EINVAL, "exists",
+			       "%.400s/%s exists already; choose another name", viewer->folder,
+			       name);
 	if (viewer->results.count >= MOST_RESULTS)
 		return XT_FAIL(err, EINVAL, "limit",
 			       "this viewer has made its limit of %d results; start it again",
@@ -48,7 +49,8 @@ static int make_result(struct xt_api_call *call, const char *name, struct xt_err
 	xt_words_add(&call->words, "--");
 	xt_words_add(&call->words, "%s/%s", viewer->folder, name);
 	call->outcome->result = strdup(name);
-	return call->outcome->result ? xt_api_run(call, XT_TASK_CONTROLS, err) : XT_FAIL_MEMORY(err);
+	return call->outcome->result ? xt_api_run(call, XT_TASK_CONTROLS, err)
+				     : XT_FAIL_MEMORY(err);
 }
 
 int xt_steer_start(struct xt_api_call *call, struct xt_error *err)

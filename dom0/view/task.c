@@ -48,7 +48,8 @@ int xt_task_ask(struct xt_task *task, const struct xt_reader *reader,
 
 	*task = (struct xt_task){ XT_TASK_READS, .fds = { -1, -1 } };
 	return end_start(task, theirs,
-			 open_outputs(task, theirs, err) ?: xt_reader_ask(reader, question, theirs, err));
+			 open_outputs(task, theirs, err)
+				 ?: xt_reader_ask(reader, question, theirs, err));
 }
 
 int xt_task_run(struct xt_task *task, const char *const *words, enum xt_task_manner manner,
@@ -119,8 +120,11 @@ bool xt_task_finish(struct xt_task *task, struct xt_buffer *reply)
 	int status = 0;
 
 	if (task->is_too_long) {
-		xt_reply_refusal(reply,
-				 &(struct xt_error){ "limit", "the answer is longer than the limit of 8 MiB; ask for less, or use the command line" });
+		xt_reply_refusal(
+			reply,
+			&(struct xt_error){
+				"limit",
+				"the answer is longer than the limit of 8 MiB; ask for less, or use the command line" });
 		return false;
 	}
 	if (task->pid)
@@ -136,7 +140,8 @@ bool xt_task_finish(struct xt_task *task, struct xt_buffer *reply)
 	else
 		xt_buffer_printf(reply, "null");
 	if (!has_succeeded && (WIFSIGNALED(status) || !task->printed[ERR].len))
-		xt_buffer_printf(&task->printed[ERR], "the process that was to answer died [died]\n");
+		xt_buffer_printf(&task->printed[ERR],
+				 "the process that was to answer died [died]\n");
 	xt_buffer_printf(reply, ",");
 	add_notes(reply, xt_buffer_borrow_text(&task->printed[ERR]));
 	return has_succeeded;

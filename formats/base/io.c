@@ -78,7 +78,8 @@ ssize_t xt_receive_with_fds(int socket, void *data, size_t len, int *fds, size_t
 	struct msghdr packet = { .msg_iov = &bytes,
 				 .msg_iovlen = 1,
 				 .msg_control = &rights,
-				 .msg_controllen = fd_count ? CMSG_LEN(fd_count * sizeof(*fds)) : 0 };
+				 .msg_controllen =
+					 fd_count ? CMSG_LEN(fd_count * sizeof(*fds)) : 0 };
 	ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
 	for (size_t i = 0; i < fd_count; i++)

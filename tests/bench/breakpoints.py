@@ -27,7 +27,8 @@ def read_times_us(said: str) -> list[float]:
 
 def time_under_gdb(machine: Machine, condition: str) -> list[float]:
     return read_times_us(machine.run(
-        f"""yes '' | head -n {TURNS} >turns; gdb -nx -batch -ex "break *handle_order if {condition}" """
+        f"yes '' | head -n {TURNS} >turns; "
+        f'gdb -nx -batch -ex "break *handle_order if {condition}" '
         f"-ex 'run -n {CALLS_UNDER_GDB} <turns' /srv/store", timeout=600).out)
 
 
@@ -55,7 +56,7 @@ def breakpoints() -> Iterator[str]:
         ours = {f"xentrail, by {way}": time_under_xentrail(machine, options)
                 for way, options in WAYS.items()}
     least = min(map(statistics.median, theirs.values()))
-    yield f"A call that passes another user's breakpoint, in us; the median and range of {TURNS} runs"
+    yield f"A call past another user's breakpoint, in us; the median and range of {TURNS} runs"
     for way, times in (theirs | ours).items():
         median = statistics.median(times)
         yield (f"  {way:22} {median:8.0f} ({min(times):.0f} to {max(times):.0f}); "

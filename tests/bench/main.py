@@ -1,6 +1,6 @@
 """`make bench`. docs/benchmarks.md has the method.
 
-ONLY=names runs some of: dump, reports, huge (reading); blocked, cpu, memory, small (recording);
+ONLY=names runs some of: dump, reports, huge, view (reading); blocked, cpu, memory, small (recording);
 pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
 overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets); breakpoints.
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
@@ -22,9 +22,10 @@ import patched
 import reader
 import socket_cost
 import tracepoints
+import viewer
 from xenlab import LabError, Machine
 
-READING = [reader.dump, reader.reports, reader.huge]
+READING = [reader.dump, reader.reports, reader.huge, viewer.view]
 # The size of Xen's buffers is fixed for a boot.
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}

@@ -136,7 +136,8 @@ def test_the_library_needs_only_libc_and_shows_only_its_interface(installed):
                                    text=True)
     assert re.findall(r"NEEDED +(\S+)", said) == ["libc.so.6"]
     assert sorted(re.findall(r"\.text.* (\w+)$", said, re.MULTILINE)) == [
-        f"xentrail_{name}" for name in "begin measure_string next register unregister".split()]
+        f"xentrail_{name}"
+        for name in "begin measure_string next register set_user unregister".split()]
 
 
 @pytest.mark.parametrize("machine, emulator", [("i686", "i386"), ("s390x", "s390x")])

@@ -23,6 +23,7 @@ MANUALS = {
     ("xentrail", "receiver"): "xentrail-flows.1",
     ("xentrail", "explain"): "xentrail-explain.1",
     ("xentrail", "break"): "xentrail-break.1",
+    ("xentrail", "view"): "xentrail-view.1",
     ("xentrail", "top"): "xentrail-top.1",
     ("xentrail", "home"): "xentrail-home.1", ("xentrail", "sessions"): "xentrail-home.1",
     ("xentrail", "stop"): "xentrail-home.1",
@@ -146,4 +147,4 @@ def test_the_drop_in_needs_no_library_for_reading():
 def test_recording_does_not_load_libxml2():
     needed = subprocess.run(["ldd", BUILD / "xentrail"], capture_output=True, text=True,
                             check=True).stdout
-    assert "jansson" in needed and "libxml" not in needed
+    assert "jansson" in needed and "libxml" not in needed and "microhttpd" not in needed

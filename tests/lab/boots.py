@@ -5,7 +5,7 @@ from typing import Callable
 
 from agents import start_agent
 from shop import Shop
-from xenlab import Network
+from xenlab import Network, Sshd
 from xenlab.network import add_web
 
 
@@ -49,6 +49,12 @@ def prepare_agents(host):
     start_agent(host)
     for guest in host.guests.values():
         start_agent(guest.wait_for_boot())
+
+
+def prepare_ssh(host):
+    web = host.guests["web"] = host.create_guest("web")
+    host.sshd = Sshd(host, "alpha")
+    start_agent(web.wait_for_boot())
 
 
 def prepare_network(host):
@@ -108,6 +114,8 @@ BOOTS = {
     "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
     # dom0, web and db on a bridge, each with one vCPU and an agent. The guests have nginx and curl.
     "network": Boot(prepare_network, {"xen_options": "dom0_max_vcpus=1"}),
+    # dom0 is called alpha, and can be reached by ssh. web has an agent.
+    "ssh": Boot(prepare_ssh, {"xen_options": "dom0_max_vcpus=1", "has_ssh": True}),
     # HAProxy and gdb in dom0; web1 and web2 have a server, and agents that allow breakpoints.
     "shop": Boot(prepare_shop, {"xen_options": "dom0_max_vcpus=1"}),
     # A pool for each scheduler, and a guest to move between them.

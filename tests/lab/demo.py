@@ -9,7 +9,7 @@ from tiers import HOG_MS, ask, hogged, serve
 from xenlab import BUILD, Guest, LabError, Machine, Network
 
 RECORD = "xentrail record --on all --threads -p web:syscall:clock_nanosleep -T 5s demo"
-RECORD_SOCKETS = "xentrail record --on web,db --sockets -e sched.min demo-sockets"
+RECORD_SOCKETS = "xentrail record --on web,db --sockets --threads -e sched.min demo-sockets"
 PORT = 7000
 
 
@@ -67,10 +67,13 @@ def main() -> int:
         print(f"demo: {error}", file=sys.stderr)
         return 1
     for words in (["info", work], ["report", "threads", work], ["report", "summary", work],
-                  ["why", "web", work], ["flows", "--top", "3", delay], ["explain", delay]):
+                  ["why", "web", work], ["flows", "--top", "3", delay], ["explain", delay],
+                  ["report", "--html", "-o", str(BUILD / "demo.html"), work]):
         say(f"xentrail {' '.join(words)}")
         if subprocess.run([BUILD / "xentrail", *words], check=False).returncode != 0:
             return 1
+    say(f"The summary is in {BUILD / 'demo.html'}. To see the recordings in a browser:")
+    print(f"{BUILD / 'xentrail'} view {work}\n{BUILD / 'xentrail'} view {delay}")
     return 0
 
 

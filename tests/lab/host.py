@@ -62,7 +62,7 @@ class Host(Machine):
     def __init__(self, name, **settings):
         super().__init__(name, **settings)
         self.guests = {}
-        self.network = self.shop = None  # in the boots that have one
+        self.network = self.shop = self.sshd = None  # in the boots that have one
         self.first = None  # the result of the boot's first capture, which is in /share/first
 
     def begin(self, command):

@@ -136,7 +136,8 @@ class Shop:
 
     def order(self, *users: str, count: int = 1, store: Store | None = None
               ) -> dict[str, Counter[str]]:
-        return parse_answers(self.start_orders(*users, count=count, store=store).wait().checked().out)
+        orders = self.start_orders(*users, count=count, store=store)
+        return parse_answers(orders.wait().checked().out)
 
     def list_breakpoints(self) -> list[dict[str, Any]]:
         return list(json.loads(self._machine.run("xentrail break --list --json").out))

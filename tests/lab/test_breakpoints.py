@@ -70,9 +70,9 @@ def set_breakpoint(host, options=USUAL):
     return job
 
 
-def await_halt(job, number=1):
+def await_halt(job):
     """Returns the thread's id."""
-    return int(job.expect(r"(?s)(?:.*?thread (\d+) of process \d+ has halted)" + f"{{{number}}}")[1])
+    return int(job.expect(r"thread (\d+) of process \d+ has halted")[1])
 
 
 def attach(host, breakpoint_id=""):
@@ -114,7 +114,8 @@ def test_alice_is_debugged_while_the_others_are_served(host, shop):
     assert store.find_harm().stopped == [tid]
 
     gdb = attach(host, job.pid)
-    assert re.search(r"handle_order \(order=\S+, customer=\S*1001, discount=\S*0.25\)", gdb.greeting)
+    assert re.search(r"handle_order \(order=\S+, customer=\S*1001, discount=\S*0.25\)",
+                     gdb.greeting)
     assert values(gdb.ask("print order->user", "print order->amount", "print $_gthread")) == [
         '"alice"', "700", "1"]
     assert f".{tid}" in gdb.ask("info threads")
@@ -174,8 +175,9 @@ def test_the_user_is_told_in_every_way_and_halts_at_every_kind_of_place(host, sh
     gdb = Gdb(host)
     for job, order, (user, server, _, place) in zip(jobs, orders, cases):
         assert order.running
-        said = gdb.ask(f"target remote | xentrail attach {job.pid}", "print (char *)$rdi", "up-silently"
-                       if user == "carol" else "frame", "print order->user", "detach", "file")
+        said = gdb.ask(f"target remote | xentrail attach {job.pid}",
+                       "up-silently" if user == "carol" else "frame", "print order->user",
+                       "detach", "file")
         if server is bare:
             assert place in listed[job.pid]["where"]
         else:
@@ -200,7 +202,8 @@ def test_a_direct_connection_is_told_by_its_peer(host, shop, family):
 def test_a_halt_ends_by_itself_and_is_on_the_timeline_of_a_snapshot(host, shop):
     recorder = host.start(
         f"{lend_libxml2(host)} xentrail record -v -M 8M -e sched.min --on web1,web2 "
-        """-p 'web2:event:breakpoint.*' --trigger 'event == "breakpoint.hit" && user == "alice"' out""")
+        "-p 'web2:event:breakpoint.*' "
+        """--trigger 'event == "breakpoint.hit" && user == "alice"' out""")
     recorder.expect("step 6")
     job = set_breakpoint(host, f"{USUAL} --timeout 2s")
     assert shop.order("alice", "bob", count=2) == {

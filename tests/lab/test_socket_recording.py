@@ -177,7 +177,7 @@ def test_a_receive_tells_how_it_waited(everything):
         assert all(event["took"] > 0 for event in events)
         known = [event["first_arrived"] >= event["last_arrived"] > 0
                  for event in events if what_of(event) != "send"]
-        # sendfile and splice add to a Unix stream's last buffer, which has times for its ends alone.
+        # sendfile and splice add to a Unix stream's last buffer, which keeps two times only.
         assert known.count(False) <= (4 if name == "stream" else 0) < known.count(True)
 
 

@@ -151,9 +151,11 @@ static void visit_files(struct search *search,
 	const struct xt_maps *maps = search->ground->maps;
 
 	for (size_t i = 0; i < 2 * maps->count && !search->places->count; i++) {
-		search->mapping = &maps->mappings[i % maps->count];
+		bool wants_program = i < maps->count;
 
-		bool has_turn = is_program(search->ground, search->mapping) == (i < maps->count);
+		search->mapping = &maps->mappings[wants_program ? i : i - maps->count];
+
+		bool has_turn = is_program(search->ground, search->mapping) == wants_program;
 		const struct xt_image *image =
 			has_turn ? load(search->ground, search->mapping) : NULL;
 		if (image)

@@ -6,5 +6,6 @@ from .jobs import Job, Result
 from .machine import Machine
 from .network import Network
 from .paths import BUILD
+from .ssh import Sshd
 
-__all__ = ["BUILD", "Guest", "Job", "LabError", "Machine", "Network", "Result"]
+__all__ = ["BUILD", "Guest", "Job", "LabError", "Machine", "Network", "Result", "Sshd"]

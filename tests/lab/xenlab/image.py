@@ -37,16 +37,20 @@ class Initramfs:
             self.add_folder(str(path.parent))
         self._entries[path] = (kind | 0o755, content)
 
-    def add_programs(self, programs: dict[str, Path], root: Path = Path("/")) -> None:
-        """Add each under its name in /usr/bin, with its libraries: `root`'s, or this machine's."""
+    def add_libraries(self, files: list[Path], root: Path = Path("/")) -> None:
+        """Add those that the files need: `root`'s, or this machine's."""
         search = ":".join(str(root / folder) for folder in LIBRARY_FOLDERS)
-        libraries = output_of("env", f"LD_LIBRARY_PATH={search}", "ldd", *programs.values())
+        libraries = output_of("env", f"LD_LIBRARY_PATH={search}", "ldd", *files)
         if "not found" in libraries:
             raise LabError(f"a lab program lacks a library:\n{libraries}")
         for library in sorted(set(re.findall(r"(/\S+) \(0x", libraries))):
             file = Path(library)
             inside = file.relative_to(root if file.is_relative_to(root) else "/")
             self.add(f"/{inside}", file.read_bytes())
+
+    def add_programs(self, programs: dict[str, Path], root: Path = Path("/")) -> None:
+        """Add each under its name in /usr/bin, with its libraries."""
+        self.add_libraries(list(programs.values()), root)
         for name, program in programs.items():
             self.add(f"/usr/bin/{name}", program.read_bytes())
 

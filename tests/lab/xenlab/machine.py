@@ -20,13 +20,16 @@ EMULATED_CPU = "max,-smap,-smep,-la57,-pku,-pks,-rdtscp"
 # With XSAVE the emulator sometimes corrupts vector registers.
 XEN_OPTIONS = "console=com1 com1=115200 dom0_mem=1536M,max:1536M spec-ctrl=no xsave=0"
 BOOT_TIMEOUT = 180.0
+# Nothing can leave by it. Only a port of this machine's loopback leads in, to dom0's port 22.
+SSH_CARD = ["-netdev", "user,id=ssh,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22",
+            "-device", "virtio-net-pci,netdev=ssh,romfile="]
 
 
 class Machine:
     """Use it in a `with`. Its logs stay in build/lab/logs/NAME until that name boots again."""
 
     def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
-                 cpu_options: str = "", memory_mb: int = 3584):
+                 cpu_options: str = "", memory_mb: int = 3584, has_ssh: bool = False):
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
@@ -35,6 +38,7 @@ class Machine:
         self._xen_options = xen_options
         self._cpu_options = cpu_options
         self._memory_mb = memory_mb
+        self._has_ssh = has_ssh
 
     def _qemu_command(self, port_fd: int, monitor_fd: int) -> list[str]:
         # Multiboot splits its module list at spaces and commas, so the names are links in cwd.
@@ -54,6 +58,7 @@ class Machine:
             "-chardev", f"socket,id=jobs,fd={port_fd}",
             "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
             "-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control",
+            *(SSH_CARD if self._has_ssh else []),
         ]
 
     def _claim_logs(self) -> None:

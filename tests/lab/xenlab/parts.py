@@ -74,5 +74,10 @@ def debugging() -> Path:
     return cached("debugging", partial(_fetch_with_libraries, ["gdb-minimal", "strace", "haproxy"]))
 
 
+def sshd() -> Path:
+    """A root file system with Debian's sshd."""
+    return cached("sshd", partial(_fetch_with_libraries, ["openssh-server"]))
+
+
 def xenalyze() -> Path:
     return tools() / "usr/bin/xenalyze"

@@ -1,0 +1,85 @@
+// Where each lane lies, and the labels at their left.
+import { button, make } from "./dom.js";
+import { keyOf, nameDomain, nameLane, spellMany, trace } from "./trace.js";
+
+/**
+ * @typedef {object} Row
+ * @property {number} index among the trace's lanes
+ * @property {import("./trace.js").Lane} lane
+ * @property {number} top
+ * @property {number} height
+ */
+
+export const LEAST_LABELLED_HEIGHT = 13;
+const ALL_CPUS_HEIGHT = 256;
+const HEADING_HEIGHT = 22;
+const GROUP_GAP = 5;
+
+/** @param {number} count of all lanes */
+function chooseHeight(count) {
+  if (count <= 12) {
+    return 26;
+  }
+  return count <= 24 ? 19 : 15;
+}
+
+/**
+ * @param {HTMLElement} label
+ * @param {number} top
+ * @param {number} height
+ */
+function place(label, top, height) {
+  Object.assign(label.style, { top: `${top}px`, height: `${height}px` });
+  return label;
+}
+
+/**
+ * @param {Row} row
+ * @param {boolean} isFirst of its domain
+ */
+function makeLabel({ index, lane, top, height }, isFirst) {
+  const owner = lane.kind === "cpu" ? [] : [
+    make("i", { className: isFirst ? `d${lane.colour}` : "" }),
+    (isFirst || lane.kind === "vcpu") && make("b", { className: isFirst ? "" : "again" }, nameDomain(lane)),
+  ];
+  const own = { cpu: `CPU ${lane.number}`, vcpu: `vCPU ${lane.number}`, guest: "inside" }[lane.kind];
+  const label = make("div", { title: nameLane(lane) }, ...owner, make("span", {}, own));
+  label.dataset.lane = String(index);
+  return place(label, top, Math.max(height, LEAST_LABELLED_HEIGHT));
+}
+
+/**
+ * @param {boolean} areCpusWide or else many CPUs share the room of a few
+ * @param {() => void} switchWidth
+ */
+export function layOut(areCpusWide, switchWidth) {
+  const cpuCount = trace.lanes.filter((lane) => lane.kind === "cpu").length;
+  const usual = chooseHeight(trace.lanes.length);
+  const narrow = Math.max(Math.floor(ALL_CPUS_HEIGHT / Math.max(cpuCount, 1)), 1);
+  const canNarrow = narrow < LEAST_LABELLED_HEIGHT;
+  const cpuHeight = canNarrow && !areCpusWide ? narrow : usual;
+  const labelStep = 2 ** Math.max(Math.ceil(Math.log2(LEAST_LABELLED_HEIGHT / cpuHeight)), 0);
+  const rows = /** @type {Row[]} */ ([]);
+  const labels = /** @type {HTMLElement[]} */ ([]);
+  let top = 0;
+
+  for (const [index, lane] of trace.lanes.entries()) {
+    const earlier = trace.lanes[index - 1];
+    const isFirst = !earlier || keyOf(earlier) !== keyOf(lane);
+    top += isFirst ? GROUP_GAP : 0;
+    if (earlier?.host !== lane.host && (trace.hosts.length > 1 || canNarrow)) {
+      const own = trace.lanes.filter((each) => each.kind === "cpu" && each.host === lane.host);
+      labels.push(place(make("div", { className: "heading" }, make("b", {}, trace.hosts[lane.host]),
+        make("span", {}, spellMany(own.length, "CPU")),
+        canNarrow && button(areCpusWide ? "Narrow" : "Widen", switchWidth)), top, HEADING_HEIGHT));
+      top += HEADING_HEIGHT + 2;
+    }
+    const row = { index, lane, top, height: lane.kind === "cpu" ? cpuHeight : usual };
+    if (lane.kind !== "cpu" || lane.number % labelStep === 0) {
+      labels.push(makeLabel(row, isFirst));
+    }
+    rows.push(row);
+    top += row.height;
+  }
+  return { rows, labels, height: top + GROUP_GAP };
+}
