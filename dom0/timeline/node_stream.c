@@ -149,7 +149,11 @@ static uint32_t check(struct xt_node_stream *stream, const struct xt_packet_even
 
 	if (!layout)
 		return 0;
-	if (!xt_payload_surely_fits(&layout->payload, raw->payload) &&
+
+	struct xt_known_stencil *known = &stream->stencils[raw->class % XT_COUNT(stream->stencils)];
+	if (known->layout != layout)
+		*known = (struct xt_known_stencil){ layout, xt_stencil_make(&layout->payload) };
+	if (!xt_stencil_fits(&known->stencil, raw->payload) &&
 	    xt_values_decode(stream->scratch, &layout->payload,
 			     &(struct xt_payload){ layout->ids[0], raw->payload, 8 }))
 		return 0;

@@ -18,6 +18,7 @@
 #include "dom0/timeline/merger.h"
 #include "dom0/timeline/node_classes.h"
 #include "formats/ctf/packet.h"
+#include "formats/types/stencil.h"
 #include "formats/types/values.h"
 
 enum {
@@ -91,6 +92,10 @@ struct xt_node_stream {
 	bool is_gap_open;
 	uint64_t gap_first_tsc;
 	struct xt_node_record record;
+	struct xt_known_stencil {
+		const struct xt_layout *layout;
+		struct xt_stencil stencil;
+	} stencils[8]; /* by class */
 };
 
 /* Once the one before has given all its events. Returns false if it is to be passed over. */

@@ -298,42 +298,6 @@ int xt_values_decode(struct xt_values *values, const struct xt_member *structure
 	return -EBADMSG;
 }
 
-static bool is_plain_number(const struct xt_member *member)
-{
-	return member->kind <= XT_FLOAT && member->is_packed && !member->bits &&
-	       !member->is_in_id && member->width && member->width % 8 == 0;
-}
-
-bool xt_payload_surely_fits(const struct xt_member *structure, struct xt_span bytes)
-{
-	const struct xt_member *end = structure->members + structure->member_count;
-	uint8_t length_slot = 0; /* of the last field that is a length of 16 bits */
-	uint16_t length = 0;
-	size_t at = 0;
-
-	for (const struct xt_member *member = structure->members; member < end; member++) {
-		if (is_plain_number(member)) {
-			if (member->slot && member->width == 16 && !member->is_signed &&
-			    at + sizeof(length) <= bytes.len) {
-				length = bytes.data[at] | bytes.data[at + 1] << 8;
-				length_slot = member->slot;
-			}
-			at += member->width / 8;
-		} else if (member->kind == XT_STRING && member->extent == XT_EXTENT_TO_NUL &&
-			   at < bytes.len) {
-			at += strnlen((const char *)bytes.data + at, bytes.len - at) + 1;
-		} else if (member->kind == XT_ARRAY && member->is_packed &&
-			   member->extent == XT_EXTENT_FROM_FIELD && !member->source.levels_up &&
-			   member->source.slot == length_slot &&
-			   (!length || is_plain_number(member->members))) {
-			at += (size_t)length * (member->members->width / 8);
-		} else {
-			return false;
-		}
-	}
-	return at == bytes.len;
-}
-
 bool xt_plan_make(struct xt_plan *plan, const struct xt_member *structure,
 		  const struct xt_values *values, const struct xt_payload *payload)
 {

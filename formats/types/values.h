@@ -58,12 +58,6 @@ int xt_values_decode(struct xt_values *values, const struct xt_member *structure
 		     const struct xt_payload *payload);
 
 /*
- * A quick look, for whoever only checks. True means that decoding would succeed. False means
- * nothing: it knows only packed numbers, strings that end with a NUL, and sequences of numbers.
- */
-bool xt_payload_surely_fits(const struct xt_member *structure, struct xt_span bytes);
-
-/*
  * A plan: where the values of one layout lay in one payload. If the layout has only integers and
  * nothing variable, they lie there in every payload of that id and length, and are quick to fetch.
  */

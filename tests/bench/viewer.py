@@ -4,6 +4,7 @@ import math
 import os
 import random
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Iterator
@@ -60,21 +61,22 @@ class MemoryWatch(threading.Thread):
 
 def time_first_picture(browser: Browser, address: str, began: float) -> float:
     browser.call("goto", address)
-    browser.call("waitForSelector", '#timeline[aria-busy="false"]', {"timeout": 0})
+    browser.call("waitForFunction", """document.querySelector('#timeline[aria-busy="false"]')""",
+                 None, {"timeout": 0})
     return 1000 * (time.perf_counter() - began)
 
 
 def open_afresh(browser: Browser, trace: Path) -> float:
     browser.call("open", {"viewport": {"width": 1400, "height": 860}})
     began = time.perf_counter()
-    with viewing(trace) as address:
+    with viewing(trace, stderr=subprocess.DEVNULL) as address:
         return time_first_picture(browser, address, began)
 
 
 def time_moves(browser: Browser, trace: Path) -> list[float]:
     """Anywhere, and at any scale from the whole trace down."""
     dice, times = random.Random(1), []
-    with viewing(trace) as address:
+    with viewing(trace, stderr=subprocess.DEVNULL) as address:
         time_first_picture(browser, address, 0)
         end = browser.span()[1]
         for _ in range(MOVES):

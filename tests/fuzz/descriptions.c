@@ -4,6 +4,7 @@
 #include "formats/gen/gen.h"
 #include "formats/types/load.h"
 #include "formats/types/spelling.h"
+#include "formats/types/stencil.h"
 #include "formats/xentrace/defs.h"
 #include "tests/fuzz/support/checks.h"
 
@@ -36,7 +37,8 @@ static void decode(struct xt_decoder *decoder, const struct xt_layout *layout,
 	struct xt_values direct = { 0 };
 
 	int result = xt_values_decode(&direct, &layout->payload, payload);
-	assert(result == 0 || !xt_payload_surely_fits(&layout->payload, payload->bytes));
+	struct xt_stencil stencil = xt_stencil_make(&layout->payload);
+	assert(result == 0 || !xt_stencil_fits(&stencil, payload->bytes));
 	assert(result == 0 || result == -EBADMSG);
 	if (result == 0)
 		check_values(&direct);

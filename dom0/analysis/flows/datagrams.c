@@ -27,6 +27,7 @@ struct held {
 struct group {
 	struct xt_route route;
 	struct held *newest;
+	const void *first_two[2]; /* only to prefetch */
 	uint32_t count;
 	bool has_had_twins; /* that are no longer held */
 };
@@ -208,6 +209,13 @@ static size_t find_memory_bit(const struct xt_route_key *key)
 	return xt_route_key_hash(key, 0) % MEMORY_BITS;
 }
 
+/* Those of the group that goes next have long left the cache. It may be NULL. */
+static void prefetch_ends(const struct group *group)
+{
+	for (size_t i = 0; group && i < XT_COUNT(group->first_two); i++)
+		xt_prefetch(group->first_two[i], sizeof(struct held));
+}
+
 static void make_room(struct xt_datagrams *datagrams)
 {
 	while (datagrams->held_count >= MOST_HELD || datagrams->routes.count == XT_MAX_ROUTES) {
@@ -219,6 +227,7 @@ static void make_room(struct xt_datagrams *datagrams)
 		if (unreceived)
 			datagrams->memory[bit / 8] |= 1U << bit % 8;
 		xt_route_table_remove(&datagrams->routes, idlest);
+		prefetch_ends((struct group *)TAILQ_FIRST(&datagrams->routes.by_use));
 	}
 }
 
@@ -249,6 +258,8 @@ void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_end *end)
 	}
 	*held = (struct held){ group->newest, false, *end };
 	group->newest = held;
+	if (group->count < XT_COUNT(group->first_two))
+		group->first_two[group->count] = held;
 	datagrams->held_count++;
 	if (++group->count < MOST_IN_GROUP)
 		return;

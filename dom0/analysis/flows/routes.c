@@ -8,8 +8,6 @@
 enum {
 	SLOTS = 2 * XT_MAX_ROUTES,
 	NEIGHBOURS = 8,
-	CACHE_LINE_BYTES = 64,
-	PREFETCHED_BYTES = 5 * CACHE_LINE_BYTES,
 };
 
 /* Most searches find nothing, and read only the tags, which stay in the CPU's cache. */
@@ -39,9 +37,9 @@ static uint64_t hash_address(const char *address, uint16_t port)
 		size_t len = xt_min(left, sizeof(hash));
 		uint64_t word = 0;
 
-		memcpy(&word, address, len);
+		for (size_t i = 0; i < len; i++)
+			word = word << 8 | (uint8_t)*address++;
 		hash = mix(mix(hash, 0), word);
-		address += len;
 		left -= len;
 	}
 	return hash;
@@ -147,6 +145,7 @@ struct xt_route *xt_route_table_add(struct xt_route_table *routes, const struct 
 	routes->slots->routes[at] = route;
 	TAILQ_INSERT_TAIL(&routes->by_use, route, by_use);
 	routes->count++;
+	routes->route_bytes = bytes;
 	return route;
 }
 
@@ -174,8 +173,8 @@ static void prefetch_idlest(const struct xt_route_table *routes)
 		return;
 	__builtin_prefetch(&routes->slots->homes[idlest->hash % SLOTS]);
 	__builtin_prefetch(&routes->slots->routes[idlest->hash % SLOTS]);
-	for (size_t offset = 0; offset < PREFETCHED_BYTES; offset += CACHE_LINE_BYTES)
-		__builtin_prefetch(next + offset);
+	__builtin_prefetch(&routes->slots->tags[idlest->hash % SLOTS]);
+	xt_prefetch(next, routes->route_bytes);
 }
 
 void xt_route_table_remove(struct xt_route_table *routes, struct xt_route *route)

@@ -28,6 +28,7 @@ struct xt_route_table {
 	struct xt_route_slots *slots;
 	uint64_t seed; /* so that a guest cannot aim at one bucket */
 	size_t count;
+	size_t route_bytes;
 	TAILQ_HEAD(, xt_route) by_use; /* the idlest first */
 };
 
@@ -45,6 +46,15 @@ struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct
 struct xt_route *xt_route_table_add(struct xt_route_table *routes, const struct xt_route_key *key,
 				    size_t bytes);
 void xt_route_table_remove(struct xt_route_table *routes, struct xt_route *route); /* and free it */
+
+/* @start may be NULL. */
+static inline void xt_prefetch(const void *start, size_t bytes)
+{
+	const size_t cache_line_bytes = 64;
+
+	for (size_t offset = 0; start && offset < bytes; offset += cache_line_bytes)
+		__builtin_prefetch((const char *)start + offset);
+}
 
 uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed);
 

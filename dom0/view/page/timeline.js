@@ -101,13 +101,16 @@ function refresh() {
 function measure() {
   const scroller = byId("scroller");
   const canvas = byId("lanes");
-  Object.assign(scene, {
+  const sizes = {
     width: Math.max(canvas.clientWidth, 1),
     height: Math.max(Math.min(scroller.clientHeight, byId("labels").offsetHeight), 1),
     scroll: scroller.scrollTop,
-  });
-  canvas.style.height = `${scene.height}px`;
-  refresh();
+  };
+  if (sizes.width !== scene.width || sizes.height !== scene.height || sizes.scroll !== scene.scroll) {
+    Object.assign(scene, sizes);
+    canvas.style.height = `${scene.height}px`;
+    refresh();
+  }
 }
 
 function arrange() {
@@ -115,7 +118,7 @@ function arrange() {
     areCpusWide = !areCpusWide;
     arrange();
   });
-  scene.rows = rows;
+  Object.assign(scene, { rows, height: 0 });
   fill(byId("labels"), ...labels);
   byId("labels").style.height = `${height}px`;
   measure();
