@@ -55,11 +55,11 @@ def breakpoints() -> Iterator[str]:
                   for way, condition in CONDITIONS.items()}
         ours = {f"xentrail, by {way}": time_under_xentrail(machine, options)
                 for way, options in WAYS.items()}
-    least = min(map(statistics.median, theirs.values()))
+    least = min(statistics.median(times) for times in theirs.values())
     yield f"A call past another user's breakpoint, in us; the median and range of {TURNS} runs"
     for way, times in (theirs | ours).items():
         median = statistics.median(times)
         yield (f"  {way:22} {median:8.0f} ({min(times):.0f} to {max(times):.0f}); "
                f"{median / least:.3f} of gdb's least")
-    most = max(map(statistics.median, ours.values()))
+    most = max(statistics.median(times) for times in ours.values())
     yield f"  each within {MOST_SHARE} of gdb's: {verdict(most <= MOST_SHARE * least)}"

@@ -1,7 +1,7 @@
 """`make bench`. docs/benchmarks.md has the method.
 
-ONLY=names runs some of: dump, reports, huge, view (reading); blocked, cpu, memory, small (recording);
-pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
+ONLY=names runs some of: dump, reports, huge, view (reading); blocked, cpu, memory, small
+(recording); pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
 overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets); breakpoints.
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.

@@ -18,6 +18,11 @@ FIRST_TARGET_MS, MOVE_TARGET_MS, MEMORY_TARGET_MB = 1000, 100, 128
 OPENINGS = 5
 MOVES = 300
 SHORTEST_VIEW_CYCLES = 1000
+# Playwright's own waiting looks too seldom to time anything.
+FIRST_PICTURE = """new Promise(function look(done) {
+    const isDrawn = document.querySelector('#timeline[aria-busy="false"]');
+    isDrawn ? requestAnimationFrame(done) : setTimeout(look, 5, done);
+})"""
 # From a change of the view until its picture is painted, with the refinement if there is one.
 MOVE = """async ([from, to]) => {
     const { change } = await import("./state.js");
@@ -61,8 +66,7 @@ class MemoryWatch(threading.Thread):
 
 def time_first_picture(browser: Browser, address: str, began: float) -> float:
     browser.call("goto", address)
-    browser.call("waitForFunction", """document.querySelector('#timeline[aria-busy="false"]')""",
-                 None, {"timeout": 0})
+    browser.call("evaluate", FIRST_PICTURE)
     return 1000 * (time.perf_counter() - began)
 
 

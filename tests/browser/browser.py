@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 
 from xenlab.paths import BUILD
 
+WINDOW = {"width": 1400, "height": 860}
 SETTLED = """() => !document.querySelector('[aria-busy="true"]:not([hidden] *, [hidden])')"""
 PAINTED = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
@@ -37,8 +38,9 @@ def viewing(*words: str | Path, **options: Any) -> Iterator[str]:
 
 class Browser:
     def __init__(self) -> None:
+        chromium = shutil.which("chromium") or "chromium"
         self._driver = subprocess.Popen(
-            ["node", Path(__file__).with_name("driver.cjs"), shutil.which("chromium") or "chromium"],
+            ["node", Path(__file__).with_name("driver.cjs"), chromium],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
             env=os.environ | {"NODE_PATH": str(BUILD / "node/node_modules")})
 
@@ -56,7 +58,7 @@ class Browser:
         return answer.get("result")
 
     def open(self, address: str, awaited: str = "#lanes", **options: object) -> None:
-        self.call("open", {"viewport": {"width": 1400, "height": 860}, **options})
+        self.call("open", dict(options, viewport=options.get("viewport", WINDOW)))
         self.call("goto", address)
         self.wait_for(awaited)
 
@@ -89,7 +91,8 @@ class Browser:
 
     def rows(self, selector: str) -> list[list[str]]:
         """The cells of a table's body."""
-        return list(self.call("evaluate", f"""[...document.querySelectorAll({json.dumps(selector + " tr")})]
+        lines = json.dumps(selector + " tr")
+        return list(self.call("evaluate", f"""[...document.querySelectorAll({lines})]
             .filter((row) => row.querySelector("td"))
             .map((row) => [...row.cells].map((cell) => cell.textContent))"""))
 

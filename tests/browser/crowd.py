@@ -36,7 +36,8 @@ def play_cpu(cpu: int, guests: tuple[int, int], end: int, dice: random.Random) -
 def make_crowd(cpus: int, duration_ms: int) -> bytes:
     dice = random.Random(1)
     groups = -(-cpus // GUEST_VCPUS)
-    names = [item(kind="domain", domain=number, name=f"guest-{number}", vcpus=min(cpus, GUEST_VCPUS))
+    names = [item(kind="domain", domain=number, name=f"guest-{number}",
+                  vcpus=min(cpus, GUEST_VCPUS))
              for number in range(1, 2 * groups + 1)]
     played = [play_cpu(cpu, (1 + cpu // GUEST_VCPUS, 1 + groups + cpu // GUEST_VCPUS),
                        START + duration_ms * MS, dice) for cpu in range(cpus)]

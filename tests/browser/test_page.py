@@ -16,7 +16,7 @@ EVENTS = "#event-table"
 
 @pytest.fixture(scope="module")
 def talk(tmp_path_factory):
-    """web sends three requests, of which db reads the last two at once; and one that is not read."""
+    """web sends three requests, of which db reads the last two at once, and one that is unread."""
     web, db = Talker("web", 1), Talker("db", 2)
     client, server = tcp(web, db)
     for time in 11, 31, 33, 71:
@@ -100,7 +100,8 @@ def test_the_table_follows_the_view_and_a_mark_selects_its_event(page, address):
     page.open(f"{address}&tab=events&filter=node")
     assert len(page.rows(EVENTS)) == 6
     page.press("w")
-    assert [row[0] for row in page.rows(EVENTS)] == [f"0.0{ms}000000" for ms in (25, 31, 33, 45, 71)]
+    assert [row[0] for row in page.rows(EVENTS)] == [
+        f"0.0{ms}000000" for ms in (25, 31, 33, 45, 71)]
     page.call("click", *page.locate("Inside web, vCPU 0", 71 * MS), owner="mouse")
     page.wait_for('#details h3:text("socket.send at 0.071000000")')
     assert ["remote_port", "80"] in page.rows("#details")
@@ -145,7 +146,8 @@ def test_it_jumps_to_the_other_end_or_lists_several(page, address):
 def test_a_message_is_an_arrow_and_is_explained(page, address, talk):
     page.open(address)
     ends = page.locate("Inside web, vCPU 0", 11 * MS), page.locate("Inside db, vCPU 0", 25 * MS)
-    page.call("move", (ends[0][0] + ends[1][0]) / 2, (ends[0][1] + ends[1][1]) / 2 - 2.6, owner="mouse")
+    page.call("move", (ends[0][0] + ends[1][0]) / 2, (ends[0][1] + ends[1][1]) / 2 - 2.6,
+              owner="mouse")
     assert "A message of 10 bytes" in page.text("#tooltip")
 
     select_at(page, address, 45)
@@ -195,8 +197,8 @@ def test_threads_and_event_channels_are_shown(page, tmp_path):
 def test_a_plugin_needs_no_code_here_and_may_bring_a_view(page, tmp_path, monkeypatch):
     name = "<img src=x onerror=alert(1)>"
     shutil.copytree(PROJECT / "docs/example-plugin", tmp_path / "plugin")
-    subprocess.run(["make", "-sC", tmp_path / "plugin", f"CFLAGS=-I{PROJECT}/dom0/analysis/include"],
-                   check=True)
+    subprocess.run(["make", "-sC", tmp_path / "plugin",
+                    f"CFLAGS=-I{PROJECT}/dom0/analysis/include"], check=True)
     monkeypatch.setenv("XENTRAIL_PLUGIN_PATH", str(tmp_path / "plugin"))
     (tmp_path / "t").write_bytes(
         described(name=name) + window(0, item(kind="domain", domain=2, name=name))

@@ -80,7 +80,8 @@ def sum_shares(pixels):
     """In columns, by value."""
     sums = Counter()
     for pixel in pixels:
-        for value, share in [*zip(pixel[:3], pixel[3:6]), ("unknown", pixel[7]), ("lost", pixel[8])]:
+        for value, share in [*zip(pixel[:3], pixel[3:6]),
+                             ("unknown", pixel[7]), ("lost", pixel[8])]:
             sums[value] += share / 255
     return sums
 
@@ -286,13 +287,15 @@ def test_html_is_one_file_in_which_a_name_stays_text(tmp_path):
     assert xentrail("report", "-", input=data).out.splitlines()[0] in page.texts
 
 
-@pytest.mark.parametrize("data", [described(), window(0, record(0x28004, 5, 1, 0)), make_crowd(256, 200)],
+@pytest.mark.parametrize("data", [described(), window(0, record(0x28004, 5, 1, 0)),
+                                  make_crowd(256, 200)],
                          ids=["empty", "one record", "256 CPUs"])
 def test_html_is_small_for_any_trace(data):
     run = xentrail("report", "--html", "-", input=data)
     assert run.status == 0 and Markup(run.out).tags["svg"] == 1 and len(run.out) < 2 << 20
 
 
-@pytest.mark.parametrize("words", ["--html --json", "--html --interval 1s", "-o x", "--layout --csv"])
+@pytest.mark.parametrize("words", ["--html --json", "--html --interval 1s", "-o x",
+                                   "--layout --csv"])
 def test_html_goes_alone(words):
     assert xentrail("report", *words.split(), SMALL).tags == ["usage"]

@@ -112,7 +112,7 @@ def test_the_page_starts_and_stops_sessions_and_opens_the_result(host, page):
                     ("flight", True, []), ("syncs", False, ["kprobe:ksys_sync"])]
         host.guests["web"].run("sync; sync")
         page.click('#sessions tr:has-text("syncs") >> text=Stop')
-        page.click('#sessions tr:has(td:text-is("syncs")) >> text=Open')
+        page.call("click", '#sessions tr:has(td:text-is("syncs")) >> text=Open')
         page.wait_for('#trace-name:text("syncs")')
         page.wait_for("#lanes")
         page.filter('node == "web"')

@@ -3,12 +3,17 @@ import { byId } from "./dom.js";
 import { findUnder, showTooltip } from "./hover.js";
 import { findTime, scene } from "./scene.js";
 import { selectNearest } from "./selection.js";
-import { around, change, fit, jump, LEAST_CYCLES, view } from "./state.js";
+import { around, change, fit, jump, LEAST_CYCLES, onChange, view } from "./state.js";
 import { trace } from "./trace.js";
 
 const CLICK_SLACK = 3;
 const WHEEL_LINE = 30;
 const SCROLL_STEP = 60;
+
+/** A range and an event can be selected at once. */
+let isEventLater = false;
+onChange(["event"], () => void (isEventLater = view.event !== null));
+onChange(["range"], () => void (isEventLater = false));
 
 /**
  * @param {number} factor above 1 shows more
@@ -33,7 +38,7 @@ function pan(share) {
 
 export function zoomToSelection() {
   const reach = (view.to - view.from) / 20;
-  if (view.range) {
+  if (view.range && !isEventLater) {
     jump(around(view.range));
   } else if (view.event) {
     jump(fit(view.event.time - reach, view.event.time + reach));
