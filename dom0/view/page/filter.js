@@ -71,7 +71,8 @@ async function check(text) {
 
 async function apply() {
   const filter = input.value.trim();
-  if (await check(filter)) {
+  input.ariaBusy = "true";
+  if (await check(filter).finally(() => void (input.ariaBusy = "false"))) {
     change({ filter, tab: filter && view.tab === "summary" ? "events" : view.tab });
     byId("scroller").focus();
   }
