@@ -3,7 +3,7 @@ COLLECT := $(wildcard dom0/collect/*.c)
 GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
-	dom0/analysis/flows/*.c dom0/export/*.c)
+	dom0/analysis/flows/*.c dom0/export/*.c) formats/recording/logbook.c formats/recording/documents.c
 VIEW := $(wildcard dom0/view/*.c)
 PAGE := $(sort $(wildcard dom0/view/page/*))
 SALVAGE := $(wildcard dom0/salvage/*.c)
@@ -32,6 +32,7 @@ ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
 XENTRAIL += $(call cli,top top_output gauge residents lookout mailbox printer scene sentry)
 XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
+XENTRAIL += $(wildcard dom0/pool/*.c) $(call cli,pool)
 XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \
 	$(call cli,record_host host_options muster conductor vigil nodes errands)
 XENTRAIL += $(wildcard dom0/home/breakpoints/*.c) $(call cli,break break_keep break_list attach)
@@ -93,5 +94,6 @@ $(BUILD)/plugins/sources/ctf.so: $(call objects,$(addprefix shared/,$(CTF_SOURCE
 install: $(PROGRAMS) $(SOURCE_PLUGINS)
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail dom0/analysis/include/xentrail/plugin.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/xentrail/clickhouse docs/clickhouse/*.sql
 	install -d $(DESTDIR)$(PLUGIN_FOLDER)
 	$(if $(SOURCE_PLUGINS),install -D -m 644 -t $(DESTDIR)$(PLUGIN_FOLDER)/sources $(SOURCE_PLUGINS))

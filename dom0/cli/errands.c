@@ -4,6 +4,7 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/host_options.h"
+#include "dom0/cli/pool.h"
 #include "dom0/cli/table.h"
 #include "dom0/collect/output.h"
 #include "dom0/home/nodes/choice.h"
@@ -176,6 +177,9 @@ static int run_errand(struct errand *errand, const struct kind *kind, struct xt_
 		xt_error_set(&err, "usage", "give %s", kind->syntax.operands);
 		return xt_arguments_refuse(&kind->syntax, &err, console);
 	}
+	if (kind->work == pull && xt_logbook_is_in(errand->words.list[0]))
+		return xt_pool_pull(errand->words.list[0], errand->crew.plan.patience_ns,
+				    errand->reserve_bytes, console);
 	xt_log_init(&errand->log, errand->verbose, xt_console_say, console);
 	errand->crew.plan.log = &errand->log;
 	errand->crew.plan.notes = xt_log_notes(&errand->log);
@@ -228,8 +232,8 @@ int xt_command_probes(int argc, char **argv, struct xt_console *console)
 int xt_command_pull(int argc, char **argv, struct xt_console *console)
 {
 	static const struct xt_option options[] = {
-		{ KEY_NODE_TIMEOUT, "node-timeout", "TIME", "how long an agent may take (20s)",
-		  false },
+		{ KEY_NODE_TIMEOUT, "node-timeout", "TIME",
+		  "how long an agent or host may take (20s)", false },
 		{ 'r', "reserve-disk-space", "SIZE",
 		  "leave this much disk, in MiB or with a unit (50)", false },
 		{ 'v', "verbose", NULL, "say more", false },
@@ -238,7 +242,8 @@ int xt_command_pull(int argc, char **argv, struct xt_console *console)
 	static const struct kind kind = {
 		{ .command = "xentrail pull",
 		  .operands = "FOLDER",
-		  .about = "Resume a broken pull: fetch what the nodes of a recording still have.",
+		  .about =
+			  "Resume a broken pull: fetch what a recording's nodes, or a pool's hosts, still have.",
 		  .options = options,
 		  .apply = apply },
 		1,

@@ -1,13 +1,16 @@
 /* `xentrail export`: a trace in a format that other tools read. */
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
+#include "dom0/export/clickhouse.h"
 #include "dom0/export/ctf.h"
 #include "dom0/export/destination.h"
 #include "dom0/export/dump.h"
 #include "dom0/export/perfetto.h"
 #include "dom0/export/state_table.h"
+#include "formats/base/io.h"
 
 enum format {
 	NO_FORMAT,
@@ -15,6 +18,7 @@ enum format {
 	CTF,
 	CSV,
 	JSONL,
+	CLICKHOUSE,
 	FORMAT_COUNT,
 };
 
@@ -22,6 +26,7 @@ enum table {
 	NO_TABLE,
 	EVENTS,
 	RUNSTATES,
+	SCHEMA,
 };
 
 enum {
@@ -39,10 +44,8 @@ struct request {
 };
 
 static const char *const format_names[FORMAT_COUNT] = {
-	[PERFETTO] = "perfetto",
-	[CTF] = "ctf",
-	[CSV] = "csv",
-	[JSONL] = "jsonl",
+	[PERFETTO] = "perfetto",     [CTF] = "ctf", [CSV] = "csv", [JSONL] = "jsonl",
+	[CLICKHOUSE] = "clickhouse",
 };
 
 static enum format find_format(const char *name)
@@ -67,7 +70,7 @@ static enum format find_format_of_path(const char *path)
 
 static bool is_binary(enum format format)
 {
-	return format == PERFETTO || format == CTF;
+	return format == PERFETTO || format == CTF || format == CLICKHOUSE;
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -105,10 +108,51 @@ static const char *find_endangered(const struct request *request, const struct x
 	return NULL;
 }
 
-static int refuse_terminal(struct xt_error *err)
+static int refuse_terminal(enum format format, struct xt_error *err)
 {
 	return XT_FAIL(err, EINVAL, "usage",
-		       "Perfetto's format is binary, and the output is a terminal; give -o FILE");
+		       "%s's format is binary, and the output is a terminal; %s",
+		       format == PERFETTO ? "Perfetto" : "ClickHouse",
+		       format == PERFETTO ? "give -o FILE" : "pipe it to clickhouse-client");
+}
+
+static int write_for_clickhouse(const struct request *request, struct xt_sieve *sieve, int fd,
+				struct xt_error *err)
+{
+	const struct xt_reading *reading = &request->reading;
+	const struct xt_instant *ends[] = { &reading->from, &reading->to };
+	struct xt_buffer choice = { 0 };
+
+	for (size_t i = 0; i < reading->filters.count; i++)
+		xt_buffer_printf(&choice, "%s\n", reading->filters.list[i]);
+	for (size_t i = 0; i < XT_COUNT(ends); i++) {
+		if (ends[i]->is_given)
+			xt_buffer_printf(&choice, "%zu %d %d %" PRIu64 "\n", i,
+					 ends[i]->counts_from_end, ends[i]->is_in_cycles,
+					 ends[i]->amount);
+	}
+	if (choice.len)
+		xt_note(&sieve->trace->options.capture.notes, "partial-load",
+			"these rows add to any that were loaded with another filter or range, or with none");
+
+	const char *text = xt_buffer_borrow_text(&choice);
+	int result = choice.failed ? XT_FAIL_MEMORY(err)
+		     : request->table == RUNSTATES
+			     ? xt_clickhouse_export_runstates(sieve, text, fd, err)
+			     : xt_clickhouse_export_events(sieve, text, fd, err);
+	xt_buffer_release(&choice);
+	return result;
+}
+
+static int write_schema(const struct request *request, struct xt_error *err)
+{
+	struct xt_destination destination;
+
+	int result = xt_destination_open_file(&destination, request->output, err);
+	if (result == 0 &&
+	    xt_write_all(destination.fd, xt_clickhouse_schema, strlen(xt_clickhouse_schema)))
+		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write the definitions");
+	return xt_destination_finish(&destination, result, err);
 }
 
 static int write_export(const struct request *request, struct xt_sieve *sieve, int fd,
@@ -116,8 +160,12 @@ static int write_export(const struct request *request, struct xt_sieve *sieve, i
 {
 	enum xt_line_style style = request->format == CSV ? XT_LINES_CSV : XT_LINES_JSON;
 
+	if (is_binary(request->format) && isatty(fd))
+		return refuse_terminal(request->format, err);
 	if (request->format == PERFETTO)
-		return isatty(fd) ? refuse_terminal(err) : xt_export_perfetto(sieve, fd, err);
+		return xt_export_perfetto(sieve, fd, err);
+	if (request->format == CLICKHOUSE)
+		return write_for_clickhouse(request, sieve, fd, err);
 	if (request->format == CTF)
 		return xt_export_ctf(sieve, fd, err);
 	if (request->table == RUNSTATES)
@@ -182,9 +230,11 @@ static int set_table(struct request *request, const char *name, struct xt_error 
 		request->table = EVENTS;
 	else if (strcmp(name, "runstates") == 0)
 		request->table = RUNSTATES;
+	else if (strcmp(name, "schema") == 0)
+		request->table = SCHEMA;
 	else
 		return XT_FAIL(err, EINVAL, "usage",
-			       "\"%s\" is not a table; give events or runstates", name);
+			       "\"%s\" is not a table; give events, runstates or schema", name);
 	return 0;
 }
 
@@ -200,9 +250,10 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		return 0;
 	case KEY_FORMAT:
 		if (!find_format(value))
-			return XT_FAIL(err, EINVAL, "usage",
-				       "\"%s\" is not a format; give perfetto, ctf, csv or jsonl",
-				       value);
+			return XT_FAIL(
+				err, EINVAL, "usage",
+				"\"%s\" is not a format; give perfetto, ctf, csv, jsonl or clickhouse",
+				value);
 		return set_format(request, find_format(value), err);
 	case KEY_TABLE:
 		return set_table(request, value, err);
@@ -223,25 +274,35 @@ static int complete(struct request *request, struct xt_error *err)
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"give --format, or -o with a name that ends in .pftrace, .ctf, .csv or .jsonl");
-	if (request->table && is_binary(request->format))
-		return XT_FAIL(err, EINVAL, "usage", "--table is only for csv and jsonl");
+	if (request->table && (request->format == PERFETTO || request->format == CTF))
+		return XT_FAIL(err, EINVAL, "usage",
+			       "--table is only for csv, jsonl and clickhouse");
+	if (request->table == SCHEMA)
+		return request->format == CLICKHOUSE && !request->reading.paths.count
+			       ? 0
+			       : XT_FAIL(err, EINVAL, "usage",
+					 "--table schema goes with --clickhouse, and reads no trace");
 	if (request->format == CTF && !request->output)
 		return XT_FAIL(err, EINVAL, "usage", "a CTF trace is a folder; name it with -o");
-	if (request->format == PERFETTO && !request->output && isatty(STDOUT_FILENO))
-		return refuse_terminal(err);
+	if (is_binary(request->format) && !request->output && isatty(STDOUT_FILENO))
+		return refuse_terminal(request->format, err);
 	return 0;
 }
 
 static const struct xt_option options[] = {
 	{ KEY_OUTPUT, "output", "OUT", "the file, or for CTF the folder; else stdout", false },
 	{ KEY_FORMAT, "format", "FORMAT",
-	  "perfetto, ctf, csv or jsonl; else as OUT ends:\n.pftrace, .ctf, .csv or .jsonl", false },
+	  "perfetto, ctf, csv, jsonl or clickhouse; else as\nOUT ends: .pftrace, .ctf, .csv or .jsonl",
+	  false },
 	{ KEY_SHORT_FORM + PERFETTO, "perfetto", NULL, "--format perfetto", false },
 	{ KEY_SHORT_FORM + CTF, "ctf", NULL, "--format ctf", false },
 	{ KEY_SHORT_FORM + CSV, "csv", NULL, "--format csv", false },
 	{ KEY_SHORT_FORM + JSONL, "jsonl", NULL, "--format jsonl", false },
 	{ XT_KEY_JSON, "json", NULL, "the same", false },
-	{ KEY_TABLE, "table", "TABLE", "for csv and jsonl: events, the default, or\nrunstates",
+	{ KEY_SHORT_FORM + CLICKHOUSE, "clickhouse", NULL, "--format clickhouse: rows as RowBinary",
+	  false },
+	{ KEY_TABLE, "table", "TABLE",
+	  "events, the default, or runstates; or schema, for\nthe definitions of ClickHouse's tables",
 	  false },
 	{ 0 },
 };
@@ -263,10 +324,13 @@ int xt_command_export(int argc, char **argv, struct xt_console *console)
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
 	int status = xt_arguments_status(outcome);
 	request.reading.reads_only_xen = request.table == RUNSTATES;
-	if (outcome == XT_PARSED)
-		status = complete(&request, &err)
-				 ? xt_arguments_refuse(&syntax, &err, console)
-				 : xt_reading_run(&request.reading, &syntax, answer);
+	if (outcome == XT_PARSED && complete(&request, &err))
+		status = xt_arguments_refuse(&syntax, &err, console);
+	else if (outcome == XT_PARSED && request.table == SCHEMA)
+		status = write_schema(&request, &err) ? xt_console_fail(console, &err)
+						      : XT_EXIT_DONE;
+	else if (outcome == XT_PARSED)
+		status = xt_reading_run(&request.reading, &syntax, answer);
 	xt_reading_release(&request.reading);
 	return status;
 }

@@ -26,6 +26,7 @@ enum {
 	/* These need --on. */
 	KEY_HOME,
 	KEY_BEST_EFFORT,
+	KEY_SKIP_ABSENT,
 	KEY_MAX_DATA,
 	KEY_NODE_TIMEOUT,
 	KEY_FOLLOW,
@@ -58,12 +59,15 @@ static const struct xt_option table[] = {
 	{ KEY_CHILDREN, "children", NULL, "and of all their descendants", false },
 	{ KEY_PORT, "port", "N,...", "only TCP and UDP from or to these ports", false },
 	{ KEY_BEST_EFFORT, "best-effort", NULL, "go on without a node or probe that fails", false },
+	{ KEY_SKIP_ABSENT, "skip-absent", NULL, "go on without a node that is not on this host",
+	  false },
 	{ KEY_MAX_DATA, "max-data", "SIZE",
 	  "the most that each node keeps (256M; 32M in a\nflight recorder)", false },
 	{ KEY_FOLLOW, "follow", NULL, "pull nodes' data all the time, not at the end", false },
 	{ KEY_NODE_TIMEOUT, "node-timeout", "TIME", "how long an agent may take to answer (20s)",
 	  false },
-	{ KEY_HOME, "home", "DOMAIN", "this domain, if it is not dom0", false },
+	/* Marked as stock, so that --ho stays short for it. */
+	{ KEY_HOME, "home", "DOMAIN", "this domain, if it is not dom0", true },
 	{ KEY_LIVE, "live", NULL, "follow, and print events as they come", false },
 	{ KEY_FILTER, "filter", "FILTER", "with --live, print only those that match", false },
 	{ KEY_JSON, "json", NULL, "with --live, print JSON", false },
@@ -226,6 +230,8 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		options->wants_threads = true;
 	else if (key == KEY_BEST_EFFORT)
 		options->is_best_effort = true;
+	else if (key == KEY_SKIP_ABSENT)
+		options->skips_absent = true;
 	else if (key == KEY_FOLLOW)
 		options->follows = true;
 	else if (key == KEY_LIVE)

@@ -26,6 +26,7 @@ struct xt_host_options {
 	struct xt_socket_choice sockets;
 	const char *home;
 	bool is_best_effort;
+	bool skips_absent;
 	uint64_t max_bytes;
 	uint64_t patience_ns;
 	bool follows;

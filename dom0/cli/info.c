@@ -238,6 +238,11 @@ static int print_facts(const struct xt_sieve *sieve, const struct contents *cont
 	if (sieve->trace->host_count == 1)
 		add_measurements(&table, sieve, contents);
 	add_deductions(&table, host);
+	if (host->pool) {
+		xt_table_add(&table, "Clock bound");
+		xt_table_add(&table, "%s from the pool's clock",
+			     xt_format_duration(host->pool_bound_ns).text);
+	}
 	add_statements(&table, &host->description);
 	if (part) {
 		xt_table_add(&table, "Part");

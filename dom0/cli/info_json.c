@@ -74,6 +74,8 @@ static void add_capture(struct xt_json *json, json_t *list, const struct xt_trac
 		    host->cpu_khz ? xt_json_count(host->cpu_khz) : json_null());
 	xt_json_set(json, object, "cpu_khz_source",
 		    json_string(xt_provenance_word(host->rate_source, "estimated")));
+	xt_json_set(json, object, "pool_bound_ns",
+		    host->pool ? xt_json_count(host->pool_bound_ns) : json_null());
 	set_vendor(json, object, host);
 	set_single_items(json, object, &capture->survey.description);
 }

@@ -24,12 +24,29 @@ static int do_without(const struct muster *muster, const char *node, const struc
 	return 0;
 }
 
+static bool is_skipped(const struct muster *muster, const char *word)
+{
+	for (size_t i = 0; i < muster->count; i++) {
+		if (xt_guest_is_meant(&muster->guests[i], word))
+			return false;
+	}
+	return muster->options->skips_absent;
+}
+
+static int skip(const struct muster *muster, const char *word)
+{
+	xt_note(&muster->crew->plan.notes, XT_ABSENT_TAG, XT_ABSENT_TEXT, word);
+	return 0;
+}
+
 static int choose(struct muster *muster, const char *word, struct xt_error *err)
 {
 	const struct xt_home *home = xt_guests_borrow_home(muster->crew->plan.guests);
 	bool is_pattern = xt_is_node_pattern(word);
 	bool has_any = false;
 
+	if (is_skipped(muster, word))
+		return skip(muster, word);
 	if (!is_pattern && !xt_guests_find(muster->guests, muster->count, word, err))
 		return do_without(muster, word, err);
 	for (size_t i = 0; i < muster->count; i++) {
@@ -42,6 +59,8 @@ static int choose(struct muster *muster, const char *word, struct xt_error *err)
 	}
 	if (has_any)
 		return 0;
+	if (muster->options->skips_absent)
+		return skip(muster, word);
 	xt_error_set(err, "no-agent",
 		     "no guest that has an agent matches \"%s\"; see `xentrail nodes`", word);
 	return do_without(muster, word, err);
@@ -54,6 +73,8 @@ static int check_probes_node(const struct muster *muster, const struct xt_chosen
 		if (muster->are_chosen[i] && xt_guest_is_meant(&muster->guests[i], probe->node))
 			return 0;
 	}
+	if (is_skipped(muster, probe->node))
+		return 0;
 	xt_error_set(err, "no-such-node",
 		     "%.200s is for %s, which is not among the nodes; add it to --on", probe->text,
 		     probe->node);

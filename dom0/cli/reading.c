@@ -242,8 +242,8 @@ static int open_and_answer(struct xt_reading *reading, struct resources *resourc
 {
 	const struct xt_inputs *inputs = &resources->inputs;
 
-	if (xt_trace_open(inputs->xen_paths, inputs->xen_path_count, &resources->options,
-			  &resources->trace, err) ||
+	if (xt_trace_open((const char *const *)inputs->xen_paths.list, inputs->xen_paths.count,
+			  &resources->options, &resources->trace, err) ||
 	    xt_trace_set_range(resources->trace, &reading->from, &reading->to, err) ||
 	    (reading->reads_only_xen && xt_trace_keep_xen(resources->trace, err)))
 		return -EINVAL;

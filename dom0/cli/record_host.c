@@ -1,12 +1,115 @@
-/* `xentrail record`: a plain capture, or a session that needs a conductor. */
+/* `xentrail record`: a plain capture, a session that needs a conductor, or one on other hosts. */
 #include <stdio.h>
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/conductor.h"
+#include "dom0/cli/pool.h"
 
-static int run(struct xt_host_options *options, const struct xt_syntax *syntax,
-	       struct xt_console *console)
+enum {
+	KEY_HOST = 3 * XT_KEY_LONG_ONLY,
+	KEY_HOST_TIMEOUT,
+	MOST_OPTIONS = 64,
+};
+
+struct request {
+	struct xt_host_options options;
+	struct xt_pool_options pool;
+	struct xt_option table[MOST_OPTIONS];
+};
+
+static const struct xt_option pool_options[] = {
+	{ KEY_HOST, "host", "HOST,...", "record on these hosts through ssh, into a folder", false },
+	{ KEY_HOST_TIMEOUT, "host-timeout", "TIME", "how long a host may be silent (30s)", false },
+	{ 0 },
+};
+
+static int add_hosts(struct xt_logbook *logbook, const char *list, struct xt_error *err)
 {
+	for (const char *at = list;; at++) {
+		at += strspn(at, " ");
+
+		size_t whole_len = strcspn(at, ",");
+		size_t len = whole_len;
+		while (len && at[len - 1] == ' ')
+			len--;
+		if (xt_logbook_add(logbook, at, len, err))
+			return -EINVAL;
+		at += whole_len;
+		if (!*at)
+			return 0;
+	}
+}
+
+/* Files are read and written here, and the time is kept here. The probes are passed on later. */
+static bool is_for_hosts(const struct xt_option *option)
+{
+	static const char *const kept[] = { "ready-file", "probe-file", "probe", "time-interval" };
+
+	for (size_t i = 0; i < XT_COUNT(kept); i++) {
+		if (strcmp(option->name, kept[i]) == 0)
+			return false;
+	}
+	return true;
+}
+
+static int apply(void *context, int key, const char *value, struct xt_error *err)
+{
+	struct request *request = context;
+
+	if (key == KEY_HOST)
+		return add_hosts(&request->pool.logbook, value, err);
+	if (key == KEY_HOST_TIMEOUT)
+		return xt_parse_patience(value, &request->pool.patience_ns, err);
+	for (const struct xt_option *option = request->table; option->name; option++) {
+		if (option->key == key && is_for_hosts(option))
+			xt_words_add(&request->pool.words, "--%s%s%s", option->name,
+				     option->value ? "=" : "", option->value ? value : "");
+	}
+	return xt_host_syntax().apply(&request->options, key, value, err);
+}
+
+static struct xt_syntax make_syntax(struct request *request)
+{
+	struct xt_syntax syntax = xt_host_syntax();
+	const struct xt_option *lists[] = { syntax.options, syntax.shared_options };
+	size_t count = 0;
+
+	for (size_t i = 0; i < XT_COUNT(lists); i++) {
+		for (const struct xt_option *option = lists[i];
+		     option->name && count + 1 < MOST_OPTIONS; option++)
+			request->table[count++] = *option;
+	}
+	syntax.options = request->table;
+	syntax.shared_options = pool_options;
+	syntax.apply = apply;
+	return syntax;
+}
+
+/* Before the options are settled, which adds the probes of --sockets and --threads. */
+static int settle_pool(struct request *request, struct xt_error *err)
+{
+	const struct xt_host_options *options = &request->options;
+	const char *path = options->record.session.path;
+	struct xt_pool_options *pool = &request->pool;
+
+	if (!pool->logbook.host_count)
+		return pool->patience_ns
+			       ? XT_FAIL(err, EINVAL, "usage", "--host-timeout needs --host")
+			       : 0;
+	if (!path || strcmp(path, "-") == 0)
+		return XT_FAIL(err, EINVAL, "usage",
+			       "with --host the output is a folder; name a new one");
+	pool->patience_ns = pool->patience_ns ?: XT_DEFAULT_HOST_PATIENCE_NS;
+	for (size_t i = 0; i < options->probe_count; i++)
+		xt_words_add(&pool->words, "--probe=%s", options->probes[i].text);
+	if (options->node_count || options->probe_count)
+		xt_words_add(&pool->words, "--skip-absent");
+	return pool->words.lacked_memory ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static int run(struct request *request, const struct xt_syntax *syntax, struct xt_console *console)
+{
+	struct xt_host_options *options = &request->options;
 	struct xt_notes notes = xt_console_notes(console);
 	struct xt_error err;
 
@@ -14,8 +117,10 @@ static int run(struct xt_host_options *options, const struct xt_syntax *syntax,
 		puts("xentrail " XT_VERSION);
 		return XT_EXIT_DONE;
 	}
-	if (xt_host_options_settle(options, &notes, &err))
+	if (settle_pool(request, &err) || xt_host_options_settle(options, &notes, &err))
 		return xt_arguments_refuse(syntax, &err, console);
+	if (request->pool.logbook.host_count)
+		return xt_pool_record(&request->pool, options, console);
 	if (options->node_count || options->is_live || xt_host_options_have_triggers(options))
 		return xt_conduct(options, console);
 	return xt_record_capture(&options->record, console);
@@ -23,12 +128,14 @@ static int run(struct xt_host_options *options, const struct xt_syntax *syntax,
 
 int xt_command_record(int argc, char **argv, struct xt_console *console)
 {
-	struct xt_host_options options = xt_host_defaults();
-	struct xt_syntax syntax = xt_host_syntax();
+	struct request request = { xt_host_defaults() };
+	struct xt_syntax syntax = make_syntax(&request);
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &options, console);
-	int status = outcome == XT_PARSED ? run(&options, &syntax, console)
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
+	int status = outcome == XT_PARSED ? run(&request, &syntax, console)
 					  : xt_arguments_status(outcome);
-	xt_host_options_release(&options);
+	xt_host_options_release(&request.options);
+	xt_logbook_release(&request.pool.logbook);
+	xt_words_release(&request.pool.words);
 	return status;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "dom0/cli/render.h"
+#include "dom0/cli/table.h"
 #include "dom0/export/destination.h"
 #include "dom0/store/naming.h"
 #include "formats/base/io.h"
@@ -120,7 +121,8 @@ static int print_csv(struct xt_reporting *reporting, struct xt_results *results,
 static int print_json(const struct xt_reporting *reporting, const struct xt_results *results)
 {
 	const struct xt_trace *trace = results->trace;
-	struct xt_json json = { .is_one_line = reporting->interval.is_given };
+	struct xt_json json = { .is_one_line =
+					reporting->interval.is_given || reporting->residence };
 	json_t *root = json_object();
 
 	if (trace)
@@ -144,8 +146,13 @@ static int print_json(const struct xt_reporting *reporting, const struct xt_resu
 
 static int print_text(const struct xt_reporting *reporting, const struct xt_results *results)
 {
+	if (reporting->residence) {
+		printf("%s", reporting->printed ? "\n" : "");
+		xt_print_line("== On %s", reporting->residence);
+	}
 	if (reporting->interval.is_given)
-		printf("%s== From %s to %s\n", reporting->printed ? "\n" : "",
+		printf("%s== From %s to %s\n",
+		       reporting->printed && !reporting->residence ? "\n" : "",
 		       xt_format_cycles(results->from_time, results->trace->cpu_khz).text,
 		       xt_format_cycles(results->to_time, results->trace->cpu_khz).text);
 	return xt_render_text(results, xt_reporting_top(reporting));
@@ -237,6 +244,30 @@ static int load_symbols(const struct xt_trace *trace, const char *text, struct x
 		       ?: xt_symbols_load(equals + 1, &file->symbols, err);
 }
 
+/* A guest that has migrated gets an answer for each of its hosts. */
+static int analyse_subject(struct xt_reporting *reporting, struct xt_sieve *sieve,
+			   struct xt_analysis_request *request, struct xt_error *err)
+{
+	const struct xt_trace *trace = sieve->trace;
+	struct xt_residence residences[XT_MAX_HOSTS];
+	size_t count = xt_trace_follow_guest(trace, reporting->subject, residences);
+
+	int result = find_domain(trace, reporting->subject, &request->subject, err);
+	if (result == 0 && count > 1)
+		xt_note(&trace->options.capture.notes, "migrated",
+			"\"%s\" was also on another host, under another name; its UUID follows it there",
+			reporting->subject);
+	if (result == 0 || count < 2)
+		return result ?: xt_analyse(sieve, request, err);
+	result = 0;
+	for (size_t i = 0; result == 0 && i < count; i++) {
+		request->subject = (struct xtp_who){ residences[i].host, residences[i].domain };
+		reporting->residence = trace->hosts[residences[i].host].name;
+		result = xt_analyse(sieve, request, err);
+	}
+	return result;
+}
+
 int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
 {
 	struct xt_reporting *reporting = (struct xt_reporting *)reading;
@@ -257,13 +288,12 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, stru
 	int result = files ? measure_interval(&reporting->interval, sieve->trace,
 					      &request.interval_cycles, err)
 			   : XT_FAIL_MEMORY(err);
-	if (result == 0 && reporting->subject)
-		result = find_domain(sieve->trace, reporting->subject, &request.subject, err);
 	for (size_t i = 0; result == 0 && i < reporting->symbol_files.count; i++)
 		result = load_symbols(sieve->trace, reporting->symbol_files.list[i],
 				      &files[request.symbol_file_count++], err);
 	if (result == 0)
-		result = xt_analyse(sieve, &request, err);
+		result = reporting->subject ? analyse_subject(reporting, sieve, &request, err)
+					    : xt_analyse(sieve, &request, err);
 	for (size_t i = 0; i < request.symbol_file_count; i++)
 		xt_symbols_destroy(files[i].symbols);
 	free(files);

@@ -21,7 +21,8 @@ enum {
 struct xt_reporting {
 	struct xt_reading reading;
 	struct xt_lineup lineup;
-	const char *subject; /* a domain, as the user wrote it; or NULL */
+	const char *subject;   /* a domain, as the user wrote it; or NULL */
+	const char *residence; /* the host in question, if the subject has had several */
 	bool as_csv;
 	bool wants_layout;
 	bool as_html;

@@ -14,14 +14,15 @@
 static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv, struct xt_console *console);
-	const char *summary;
+	const char *summary; /* NULL if it is not for users */
 } commands[] = {
 	{ "record", NEEDS_XEN(xt_command_record),
 	  "record the hypervisor and guests, or arm a flight recorder" },
 	{ "nodes", NEEDS_XEN(xt_command_nodes), "list the guests that have an agent" },
 	{ "probes", NEEDS_XEN(xt_command_probes), "list what can be probed in one" },
 	{ "grant", NEEDS_XEN(xt_command_grant), "let another domain trace guests" },
-	{ "pull", NEEDS_XEN(xt_command_pull), "fetch what a recording's nodes still have" },
+	{ "pull", NEEDS_XEN(xt_command_pull),
+	  "fetch what a recording's nodes or hosts still have" },
 	{ "snapshot", NEEDS_XEN(xt_command_snapshot),
 	  "save a flight recorder while it goes on recording" },
 	{ "recover", xt_command_recover,
@@ -45,6 +46,7 @@ static const struct command {
 	{ "sender", xt_command_sender, "go from a receive to where its bytes were sent" },
 	{ "receiver", xt_command_receiver, "go from a send to where its bytes were received" },
 	{ "explain", xt_command_explain, "say where one message's time went" },
+	{ "envoy", NEEDS_XEN(xt_command_envoy), NULL },
 };
 
 static void print_help(FILE *out)
@@ -52,7 +54,7 @@ static void print_help(FILE *out)
 	fputs("Usage: xentrail COMMAND [OPTION]... [FILE]...\n\nWhole-host tracing for Xen.\n\n",
 	      out);
 	for (size_t i = 0; i < XT_COUNT(commands); i++) {
-		if (commands[i].run)
+		if (commands[i].run && commands[i].summary)
 			fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
 	}
 	fputs("\n`xentrail COMMAND --help` lists a command's options.\n", out);

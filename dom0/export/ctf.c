@@ -218,22 +218,6 @@ static void take_event(void *context, const struct xt_event *event)
 		add_event(exporter, event);
 }
 
-/* Nanoseconds since 1970 as the timeline begins, or 0 if no capture says. */
-static uint64_t find_origin_ns(const struct xt_trace *trace)
-{
-	for (size_t i = 0; i < trace->host_count; i++) {
-		const struct xt_traced_host *host = &trace->hosts[i];
-		long double wall_ns = 0;
-
-		if (!xt_traced_host_find_wall_time(host, &wall_ns))
-			continue;
-		wall_ns -= (long double)host->clock.first_time * XT_NS_PER_MS / trace->cpu_khz;
-		if (wall_ns > 0 && wall_ns < (long double)INT64_MAX)
-			return (uint64_t)wall_ns;
-	}
-	return 0;
-}
-
 static void begin(struct exporter *exporter)
 {
 	const struct xt_trace *trace = exporter->trace;
@@ -256,7 +240,7 @@ static void begin(struct exporter *exporter)
 	exporter->packet_bytes = xt_max(xt_min(ALL_PACKETS_BYTES / stream_count, MOST_PACKET_BYTES),
 					LEAST_PACKET_BYTES);
 	xt_ctf_declare_trace(&exporter->metadata.pending,
-			     &(struct xt_ctf_trace){ trace->cpu_khz, find_origin_ns(trace),
+			     &(struct xt_ctf_trace){ trace->cpu_khz, xt_trace_find_origin_ns(trace),
 						     host_names, trace->host_count, node_names,
 						     trace->run_count });
 	free(node_names);

@@ -102,22 +102,15 @@ int xt_export_runstates(struct xt_sieve *sieve, enum xt_line_style style, int fd
 {
 	struct table table = { sieve->trace, style == XT_LINES_JSON, { .fd = fd } };
 	struct xt_stretches stretches = { sieve, add_row, &table };
-	const struct xt_listener listener = { xt_stretches_follow, &stretches,
-					      &table.outlet.has_failed };
 
 	for (size_t column = 0; !table.is_json && column < COLUMN_COUNT; column++) {
 		add_plain(&table, column_names[column]);
 		add_plain(&table, column + 1 < COLUMN_COUNT ? "," : "\n");
 	}
 
-	int result = xt_stretches_prepare(&stretches, err);
-	if (result == 0)
-		result = xt_trace_replay(sieve->trace, &listener, err);
-	if (result == 0 && !table.outlet.has_failed)
-		result = xt_stretches_finish(&stretches, err);
+	int result = xt_stretches_replay(&stretches, &table.outlet.has_failed, err);
 	result = xt_outlet_finish(&table.outlet, result, err);
 	if (result == 0)
 		xt_sieve_explain(sieve, &(struct xt_shortfalls){ 0 });
-	xt_stretches_release(&stretches);
 	return result;
 }

@@ -153,3 +153,16 @@ int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err)
 	return stretches->lacked_memory || stretches->sieve->lacked_memory ? XT_FAIL_MEMORY(err)
 									   : 0;
 }
+
+int xt_stretches_replay(struct xt_stretches *stretches, const bool *has_had_enough,
+			struct xt_error *err)
+{
+	const struct xt_listener listener = { xt_stretches_follow, stretches, has_had_enough };
+
+	int result = xt_stretches_prepare(stretches, err)
+			     ?: xt_trace_replay(stretches->sieve->trace, &listener, err);
+	if (result == 0 && !*has_had_enough)
+		result = xt_stretches_finish(stretches, err);
+	xt_stretches_release(stretches);
+	return result;
+}

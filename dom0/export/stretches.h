@@ -39,6 +39,10 @@ void xt_stretches_follow(void *context, const struct xt_event *event);
 /* Deliver the last ones. What could not be known goes to the trace's notes. */
 int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err);
 
+/* All of those in one, for a caller that wants nothing else of the replay. */
+int xt_stretches_replay(struct xt_stretches *stretches, const bool *has_had_enough,
+			struct xt_error *err);
+
 bool xt_stretches_has_vcpu(struct xt_stretches *stretches, uint16_t host, struct xt_vcpu_id who,
 			   uint64_t time);
 

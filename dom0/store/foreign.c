@@ -3,9 +3,11 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "dom0/store/conversion.h"
 #include "dom0/store/plugin_path.h"
+#include "formats/recording/logbook.h"
 
 struct gathering {
 	struct xt_inputs *inputs;
@@ -59,7 +61,7 @@ static int visit_entries(struct gathering *gathering, const char *folder, entry_
 
 static int holds_ctf(struct gathering *gathering, const char *path, bool is_folder)
 {
-	return xt_is_recording(path) || has_metadata(path) ||
+	return xt_is_recording(path) || has_metadata(path) || xt_logbook_is_in(path) ||
 	       (is_folder && visit_entries(gathering, path, holds_ctf) > 0);
 }
 
@@ -103,6 +105,57 @@ static int open_recording(struct gathering *gathering, const char *folder)
 				 place, gathering->err);
 }
 
+static int add_xen_path(struct gathering *gathering, const char *path)
+{
+	xt_words_add(&gathering->inputs->xen_paths, "%s", path);
+	return gathering->inputs->xen_paths.lacked_memory ? XT_FAIL_MEMORY(gathering->err) : 0;
+}
+
+/* Snapshots lie beside the output, and would repeat its records. Rotated parts stand for it. */
+static int gather_host(struct gathering *gathering, const char *pool, const char *host,
+		       const char *output)
+{
+	struct xt_path folder;
+	struct xt_path path;
+
+	if (!join(&folder, pool, host) || !join(&path, folder.text, output))
+		return XT_FAIL(gathering->err, ENAMETOOLONG, "cannot-open", "%s is too long", pool);
+	if (xt_is_recording(path.text))
+		return open_recording(gathering, path.text);
+	return add_xen_path(gathering, access(path.text, F_OK) == 0 ? path.text : folder.text);
+}
+
+static int gather_pool(struct gathering *gathering, const char *folder)
+{
+	const struct xt_notes *notes = &gathering->converter.options->notes;
+	struct xt_logbook logbook = { 0 };
+	bool has_any = false;
+
+	int result = xt_logbook_load(&logbook, folder, gathering->err);
+	for (size_t i = 0; result == 0 && i < logbook.host_count; i++) {
+		const struct xt_logbook_host *host = &logbook.hosts[i];
+
+		if (host->state == XT_LOGBOOK_PENDING)
+			xt_note(notes, "host-missing",
+				"%s lacks %s, whose part is still there; `xentrail pull` fetches it",
+				folder, host->name);
+		else if (host->state == XT_LOGBOOK_FAILED)
+			xt_note(notes, "host-missing", "%s lacks %s: %s", folder, host->name,
+				*host->fault.text ? host->fault.text : "it never started");
+		else if (*host->fault.tag)
+			xt_note(notes, "host-cut", "%s may lack the end of %s: %s", folder,
+				host->name, host->fault.text);
+		if (host->state == XT_LOGBOOK_COPIED)
+			result = gather_host(gathering, folder, host->name, logbook.output);
+		has_any |= host->state == XT_LOGBOOK_COPIED;
+	}
+	xt_logbook_release(&logbook);
+	if (result == 0 && !has_any)
+		return XT_FAIL(gathering->err, ENOENT, "not-a-trace", "%s has no host's part",
+			       folder);
+	return result;
+}
+
 /* Returns 1 after an error. */
 static int gather_entry(struct gathering *gathering, const char *path, bool is_folder)
 {
@@ -110,6 +163,8 @@ static int gather_entry(struct gathering *gathering, const char *path, bool is_f
 
 	if (xt_is_recording(path))
 		return open_recording(gathering, path) != 0;
+	if (xt_logbook_is_in(path))
+		return gather_pool(gathering, path) != 0;
 	if (has_metadata(path))
 		return convert(gathering, path) != 0;
 
@@ -126,13 +181,10 @@ static int gather_entry(struct gathering *gathering, const char *path, bool is_f
 
 static int gather_path(struct gathering *gathering, const char *given)
 {
-	struct xt_inputs *inputs = gathering->inputs;
 	struct xt_path path;
 
-	if (strcmp(given, "-") == 0 || !holds_ctf(gathering, given, true)) {
-		inputs->xen_paths[inputs->xen_path_count++] = given;
-		return 0;
-	}
+	if (strcmp(given, "-") == 0 || !holds_ctf(gathering, given, true))
+		return add_xen_path(gathering, given);
 	snprintf(path.text, sizeof(path.text), "%s", given);
 	for (size_t len = strlen(path.text); len > 1 && path.text[len - 1] == '/'; len--)
 		path.text[len - 1] = '\0';
@@ -150,8 +202,8 @@ int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t 
 		inputs, { options, lexicon, XT_FOREIGN_CLASS }, err, { lexicon }
 	};
 
-	inputs->xen_paths = calloc(count + 1, sizeof(*inputs->xen_paths));
-	int result = inputs->xen_paths ? 0 : XT_FAIL_MEMORY(err);
+	int result = 0;
+
 	for (size_t i = 0; result == 0 && i < count; i++)
 		result = gather_path(&gathering, paths[i]);
 	return result;
@@ -165,5 +217,5 @@ void xt_inputs_release(struct xt_inputs *inputs)
 	for (size_t i = 0; i < inputs->recording_count; i++)
 		xt_recording_close(inputs->recordings[i]);
 	free(inputs->recordings);
-	free(inputs->xen_paths);
+	xt_words_release(&inputs->xen_paths);
 }

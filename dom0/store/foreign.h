@@ -1,5 +1,5 @@
 /*
- * Inputs that describe their own events: recordings, and foreign traces
+ * Inputs that describe their own events: recordings, pools of them, and foreign traces
  *
  * Those are folders of CTF, each turned into a capture by a source plugin. The descriptions join
  * the lexicon, so this is done before filters are compiled.
@@ -7,12 +7,12 @@
 #pragma once
 
 #include "dom0/store/recording.h"
+#include "formats/base/words.h"
 #include "formats/types/lexicon.h"
 
 /* Start it zeroed. */
 struct xt_inputs {
-	const char **xen_paths; /* borrowed: the paths that hold neither */
-	size_t xen_path_count;
+	struct xt_words xen_paths;   /* those that hold neither */
 	struct xt_capture **foreign; /* xt_trace_open() takes them, and leaves NULL */
 	size_t foreign_count;
 	struct xt_recording **recordings;

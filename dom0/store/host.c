@@ -377,6 +377,7 @@ void xt_traced_host_release(struct xt_traced_host *host)
 	for (size_t i = 0; i < host->leg_count; i++)
 		xt_capture_close(host->legs[i].capture);
 	free(host->legs);
+	free(host->alias);
 	xt_domains_release(&host->domains);
 	xt_description_release(&host->description);
 }

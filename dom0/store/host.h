@@ -51,6 +51,9 @@ struct xt_traced_host {
 	/* Its place on the timeline, which the trace works out. */
 	struct xt_clock_map clock;
 	struct xt_coverage coverage;
+	uint16_t pool; /* those that were measured against one clock have the same; else 0 */
+	uint32_t pool_bound_ns; /* from that clock */
+	char *alias;		/* its name in the pool, if its own is not unique */
 };
 
 /* Whether @capture can have been recorded on @host, which has some, in the same boot. */

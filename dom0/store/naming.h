@@ -9,3 +9,15 @@
  */
 int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_t *host,
 			 uint16_t *domain, struct xt_error *err);
+
+struct xt_residence {
+	uint16_t host;
+	uint16_t domain;
+};
+
+/*
+ * The hosts on which the guest with that name or UUID has been, under any name, in the order of
+ * its arrivals. Returns how many; 0 unless @text means one guest.
+ */
+size_t xt_trace_follow_guest(const struct xt_trace *trace, const char *text,
+			     struct xt_residence residences[XT_MAX_HOSTS]);

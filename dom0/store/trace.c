@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "dom0/store/folder.h"
+#include "dom0/store/placing.h"
+#include "dom0/store/pool.h"
 #include "dom0/store/trace_nodes.h"
 #include "formats/base/units.h"
 
@@ -84,7 +86,8 @@ static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_
 
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++) {
-		if (!xt_traced_host_admits(host, capture))
+		if (!xt_traced_host_admits(host, capture) ||
+		    xt_pool_are_apart(host->legs[0].capture, capture))
 			continue;
 		if (names_its_host(capture) || !names_its_host(host->legs[0].capture))
 			return host;
@@ -160,46 +163,6 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 	return result;
 }
 
-static int place_hosts(struct xt_trace *trace, struct xt_error *err)
-{
-	const struct xt_notes *notes = &trace->options.capture.notes;
-	long double walls_ns[XT_MAX_HOSTS];
-	bool has_wall[XT_MAX_HOSTS] = { false };
-	long double earliest_ns = 0;
-	size_t wall_count = 0;
-
-	for (size_t i = 0; i < trace->host_count; i++) {
-		struct xt_traced_host *host = &trace->hosts[i];
-
-		if (!host->cpu_khz)
-			return XT_FAIL(
-				err, EINVAL, "no-clock",
-				"%s cannot be merged with another host's captures without its clock rate; give --cpu-hz",
-				xt_traced_host_borrow_file(host));
-		host->name = host->name ?: xt_traced_host_borrow_file(host);
-		has_wall[i] = xt_traced_host_find_wall_time(host, &walls_ns[i]);
-		if (has_wall[i] && (!wall_count++ || walls_ns[i] < earliest_ns))
-			earliest_ns = walls_ns[i];
-	}
-	for (size_t i = 0; i < trace->host_count; i++) {
-		long double cycles =
-			has_wall[i] ? (walls_ns[i] - earliest_ns) * trace->cpu_khz / XT_NS_PER_MS
-				    : 0;
-
-		trace->hosts[i].clock.first_time =
-			cycles < (long double)INT64_MAX ? (uint64_t)(cycles + 0.5L) : INT64_MAX;
-		if (!has_wall[i])
-			xt_note(notes, "unrelated-clock",
-				"%s does not say when it was recorded, and is laid beside the others from their start",
-				xt_traced_host_borrow_file(&trace->hosts[i]));
-	}
-	if (wall_count > 1)
-		xt_note(notes, "wall-clocks",
-			"the captures are from %zu hosts or boots, whose events are ordered only as well as their wall clocks agree",
-			wall_count);
-	return 0;
-}
-
 static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host *host)
 {
 	struct xt_coverage *coverage = &host->coverage;
@@ -256,8 +219,10 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 	     host++)
 		host->clock =
 			(struct xt_clock_map){ host->first_tsc, 0, host->cpu_khz, trace->cpu_khz };
-	if (trace->host_count > 1 && place_hosts(trace, err))
+	if (trace->host_count > 1 && xt_trace_place_hosts(trace, err))
 		return -EINVAL;
+	if (trace->host_count == 1 && trace->cpu_khz)
+		xt_traced_host_find_wall_time(trace->hosts, &trace->origin_ns);
 	measure_hosts(trace);
 	trace->to_time = trace->end_time;
 	return 0;

@@ -1,8 +1,8 @@
 /*
  * A trace: any number of captures, on one timeline
  *
- * Captures from one boot of one host share its TSC. Different hosts are placed by their wall
- * clocks, and their cycles are scaled to the first one's rate.
+ * Captures from one boot of one host share its TSC. Different hosts are placed by a pool's
+ * soundings or their wall clocks, and their cycles are scaled to the first one's rate.
  */
 #pragma once
 
@@ -41,6 +41,7 @@ struct xt_trace {
 	uint32_t cpu_khz; /* of the timeline; 0 if unknown */
 	enum xt_provenance rate_source;
 	uint64_t end_time;
+	long double origin_ns; /* since 1970, at the time 0 */
 	struct xt_tally tally; /* without its times */
 	uint64_t breaks;       /* see xt_capture_count_breaks() */
 
@@ -71,6 +72,17 @@ int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err);
 
 /* Narrow the range to the time that Xen was recorded, if it was. No time changes. */
 void xt_trace_keep_xen_span(struct xt_trace *trace);
+
+/* By how many ns any two hosts may be out of line; UINT64_MAX unless all were measured together. */
+uint64_t xt_trace_find_host_bound(const struct xt_trace *trace);
+
+/* Since 1970, as the timeline begins; or 0 if no capture says. */
+static inline uint64_t xt_trace_find_origin_ns(const struct xt_trace *trace)
+{
+	return trace->origin_ns > 0 && trace->origin_ns < (long double)INT64_MAX
+		       ? (uint64_t)trace->origin_ns
+		       : 0;
+}
 
 /* The run that @event is from, or NULL for one of Xen's. */
 static inline const struct xt_run *xt_trace_borrow_run(const struct xt_trace *trace,

@@ -1,7 +1,6 @@
 #include "dom0/view/api.h"
 
 #include <signal.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
@@ -9,30 +8,6 @@
 #include "dom0/view/child.h"
 
 #define FAIL(err, ...) XT_FAIL(err, EINVAL, "usage", __VA_ARGS__)
-
-void xt_words_add(struct xt_words *words, const char *format, ...)
-{
-	char **list = reallocarray(words->list, words->count + 2, sizeof(*list));
-	va_list arguments;
-
-	words->list = list ?: words->list;
-	va_start(arguments, format);
-	if (list && vasprintf(&list[words->count], format, arguments) >= 0)
-		words->count++;
-	else
-		words->lacked_memory = true;
-	va_end(arguments);
-	if (list)
-		list[words->count] = NULL;
-}
-
-void xt_words_release(struct xt_words *words)
-{
-	for (size_t i = 0; i < words->count; i++)
-		free(words->list[i]);
-	free(words->list);
-	*words = (struct xt_words){ 0 };
-}
 
 const char *xt_api_borrow(const struct xt_api_call *call, const char *key)
 {

@@ -9,16 +9,7 @@
 
 #include "dom0/view/page_files.h"
 #include "dom0/view/task.h"
-
-/* Texts that are its own, with a NULL after the last. Start it zeroed. */
-struct xt_words {
-	char **list;
-	size_t count;
-	bool lacked_memory;
-};
-
-XT_PRINTF(2, 3) void xt_words_add(struct xt_words *words, const char *format, ...);
-void xt_words_release(struct xt_words *words);
+#include "formats/base/words.h"
 
 /* Fill in the first group, and zero the rest. */
 struct xt_viewer {

@@ -123,6 +123,31 @@ static bool put_in_order(struct xt_view_lanes *lanes)
 	return true;
 }
 
+static const char *borrow_uuid(const struct xt_view_lane *lane, const struct xt_trace *trace)
+{
+	const struct xt_known_domain *domain =
+		xt_domains_find(&trace->hosts[lane->host].domains, lane->domain, UINT64_MAX);
+
+	return lane->domain && domain ? domain->uuid : NULL;
+}
+
+/* A guest keeps its colour when it migrates. */
+static void follow_guests(struct xt_view_lanes *lanes, const struct xt_trace *trace)
+{
+	for (struct xt_view_lane *lane = lanes->list; lane < lanes->list + lanes->count; lane++) {
+		const char *uuid = borrow_uuid(lane, trace);
+
+		for (const struct xt_view_lane *earlier = lanes->list;
+		     uuid && earlier->host < lane->host; earlier++) {
+			if (!earlier->number &&
+			    strcmp(borrow_uuid(earlier, trace) ?: "", uuid) == 0) {
+				lane->colour = earlier->colour;
+				break;
+			}
+		}
+	}
+}
+
 int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace)
 {
 	struct listing listing = { lanes };
@@ -141,7 +166,11 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 		begin_host(&listing, trace, host);
 		add_vcpus(&listing, &trace->hosts[host]);
 	}
-	return listing.lacked_memory || !put_in_order(lanes) ? -ENOMEM : 0;
+	if (listing.lacked_memory || !put_in_order(lanes))
+		return -ENOMEM;
+	if (lanes->count)
+		follow_guests(lanes, trace);
+	return 0;
 }
 
 void xt_view_lanes_release(struct xt_view_lanes *lanes)

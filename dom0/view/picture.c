@@ -74,11 +74,11 @@ static void take_stroke(void *context, uint16_t lane, const struct xt_stroke *st
 	if (!row || row->stroke_count > picture->most_strokes)
 		return;
 
-	struct xt_stroke *last = row->stroke_count ? &row->strokes[row->stroke_count - 1] : NULL;
-	if (last && last->value == stroke->value && last->from_time == stroke->from_time)
-		*last = *stroke;
-	else
-		row->strokes[row->stroke_count++] = *stroke;
+	const struct xt_stroke *end = row->strokes + row->stroke_count;
+	if (row->stroke_count && end[-1].value == stroke->value &&
+	    end[-1].from_time == stroke->from_time)
+		row->stroke_count--;
+	row->strokes[row->stroke_count++] = *stroke;
 }
 
 static int paint(struct picture *picture, struct xt_error *err)

@@ -98,7 +98,7 @@ static int load_type(struct file *file, xmlNode *node)
 
 static int load_ids(struct xt_loader *loader, const xmlNode *node, struct xt_layout *layout)
 {
-	struct xt_words words;
+	struct xt_xml_words words;
 
 	if (xt_xml_get_words(&loader->xml, node, "id", &words))
 		return -EINVAL;

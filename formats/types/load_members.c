@@ -317,7 +317,7 @@ static int load_tags(struct xt_loader *loader, xmlNode *node, const struct xt_me
 {
 	struct xt_xml *xml = &loader->xml;
 	bool is_default = xt_xml_is(node, "default");
-	struct xt_words words;
+	struct xt_xml_words words;
 
 	if (xt_xml_expect(xml, node, is_default ? "" : "value", XT_MEMBER_ELEMENTS))
 		return -EINVAL;

@@ -347,11 +347,11 @@ int xt_xml_get_choice(struct xt_xml *xml, const xmlNode *node, const char *attri
 }
 
 int xt_xml_get_words(struct xt_xml *xml, const xmlNode *node, const char *attribute,
-		     struct xt_words *words)
+		     struct xt_xml_words *words)
 {
 	const xmlAttr *found = find_attribute(node, attribute);
 
-	*words = (struct xt_words){ 0 };
+	*words = (struct xt_xml_words){ 0 };
 	if (!found)
 		return 0;
 

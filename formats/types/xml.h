@@ -55,13 +55,13 @@ int xt_xml_get_choice(struct xt_xml *xml, const xmlNode *node, const char *attri
 		      const char *const *words, size_t count, unsigned int *choice);
 
 /* An attribute that is a list of words. There is at least one, or the attribute is absent. */
-struct xt_words {
+struct xt_xml_words {
 	char **list;
 	size_t count;
 };
 
 int xt_xml_get_words(struct xt_xml *xml, const xmlNode *node, const char *attribute,
-		     struct xt_words *words);
+		     struct xt_xml_words *words);
 
 /* Decimal or 0x hexadecimal, perhaps after a minus. Returns whether it is, and fits 64 bits. */
 bool xt_xml_parse_integer(const char *text, uint64_t *value, bool *is_negative);

@@ -17,8 +17,9 @@ struct xt_end {
 	uint64_t serial; /* among the trace's socket events, from 1 */
 	uint64_t time;
 	uint64_t tsc;
-	uint64_t began; /* its call */
-	uint64_t bound; /* by how much those may be wrong */
+	uint64_t began;	     /* its call */
+	uint64_t bound;	     /* by how much those may be wrong */
+	uint64_t pool_bound; /* and by how much more, beside another host of its pool */
 	uint64_t socket;
 	uint64_t peer;
 	uint64_t first;
@@ -30,7 +31,8 @@ struct xt_end {
 	uint32_t twin; /* how many socket events came before it in the same ns */
 	struct xt_vcpu_id who;
 	uint16_t host;
-	uint16_t run; /* its place in xt_trace.runs */
+	uint16_t pool; /* or 0 */
+	uint16_t run;  /* its place in xt_trace.runs */
 	uint16_t local_port;
 	uint16_t remote_port;
 	uint8_t protocol;
@@ -104,9 +106,15 @@ static inline int64_t xt_link_latency(const struct xt_link *link)
 	return (int64_t)(link->receive->time - link->send->began);
 }
 
-/* By how much that may be wrong; UINT64_MAX between hosts, where nothing bounds it. */
+/* By how much that may be wrong; UINT64_MAX between hosts whose clocks were not measured. */
 static inline uint64_t xt_link_bound(const struct xt_link *link)
 {
-	return link->send->host == link->receive->host ? link->send->bound + link->receive->bound
-						       : UINT64_MAX;
+	const struct xt_end *send = link->send;
+	const struct xt_end *receive = link->receive;
+
+	if (send->host == receive->host)
+		return send->bound + receive->bound;
+	if (!send->pool || send->pool != receive->pool)
+		return UINT64_MAX;
+	return send->bound + receive->bound + send->pool_bound + receive->pool_bound;
 }

@@ -124,6 +124,9 @@ static void set_times(struct traffic *traffic, const struct xt_event *event,
 	end->tsc = event->tsc;
 	end->began = event->time - xt_min(to_cycles(traffic, details->took_ns), event->time);
 	end->bound = bound + to_cycles(traffic, details->blur_ns);
+	end->pool = trace->hosts[event->host].pool;
+	end->pool_bound =
+		end->pool ? to_cycles(traffic, trace->hosts[event->host].pool_bound_ns) : 0;
 	end->waits = details->waits;
 }
 

@@ -79,5 +79,11 @@ def sshd() -> Path:
     return cached("sshd", partial(_fetch_with_libraries, ["openssh-server"]))
 
 
+def clickhouse() -> Path:
+    """A root file system with Debian's ClickHouse. Installing it would start a service."""
+    return cached("clickhouse", partial(
+        _fetch_with_libraries, ["clickhouse-server", "clickhouse-client", "clickhouse-common"]))
+
+
 def xenalyze() -> Path:
     return tools() / "usr/bin/xenalyze"

@@ -28,7 +28,8 @@ class Sshd:
             for module in $(cat /modules/card.list); do insmod /modules/$module || true; done
             ip link set lo up; ip link set eth0 up; ip address add 10.0.2.15/24 dev eth0
             echo sshd:x:100:100::/run/sshd:/bin/false >>/etc/passwd
-            mkdir -p /run/sshd; chmod 600 /etc/ssh/host_key; /usr/bin/sshd -E /run/sshd.log""")
+            mkdir -p /run/sshd /var/tmp
+            chmod 600 /etc/ssh/host_key; /usr/bin/sshd -E /run/sshd.log""")
 
         forwarded = re.search(r"HOST_FORWARD.* 127\.0\.0\.1 +(\d+)", str(
             machine.qmp("human-monitor-command", **{"command-line": "info usernet"})))

@@ -1,0 +1,355 @@
+#include "dom0/cli/pool.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dom0/cli/commands.h"
+#include "dom0/cli/muster.h"
+#include "dom0/cli/table.h"
+#include "dom0/home/process.h"
+#include "dom0/pool/call.h"
+#include "dom0/pool/envoy.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define OWN_PREFIX "xentrail: "
+#define PROGRESS_EVERY_NS (XT_NS_PER_S / 4)
+
+struct pool {
+	struct xt_pool_plan plan;
+	struct xt_console *console;
+	const struct xt_host_options *options; /* NULL when it only pulls */
+	struct xt_call *calls;
+	size_t count;
+	size_t *absences; /* for each of the options' nodes, the hosts that lack it */
+	int signals;
+	unsigned int stop_signals;
+	uint64_t progress_due_ns;
+	bool has_failed;
+};
+
+static bool count_absence(struct pool *pool, const char *text)
+{
+	for (size_t i = 0; pool->options && i < pool->options->node_count; i++) {
+		char line[sizeof(struct xt_error)];
+
+		snprintf(line, sizeof(line), XT_ABSENT_TEXT " [" XT_ABSENT_TAG "]",
+			 pool->options->nodes[i]);
+		if (strcmp(line, text) == 0) {
+			pool->absences[i]++;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void hear(void *context, const struct xt_call *call, const char *line, bool is_stdout)
+{
+	struct pool *pool = context;
+	struct xt_buffer text = { 0 };
+
+	if (is_stdout) {
+		if (pool->options->as_json)
+			xt_print_line("%s", line);
+		else
+			xt_print_line("%s  %s", call->host->name, line);
+		return;
+	}
+	line += strncmp(line, OWN_PREFIX, strlen(OWN_PREFIX)) == 0 ? strlen(OWN_PREFIX) : 0;
+	if (count_absence(pool, line) && !pool->options->record.verbose)
+		return;
+	xt_buffer_printf(&text, "%s: %s", call->host->name, line);
+	xt_console_say(pool->console, xt_buffer_borrow_text(&text));
+	xt_buffer_release(&text);
+}
+
+static size_t count_calls(const struct pool *pool, enum xt_call_stage first,
+			  enum xt_call_stage last)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < pool->count; i++)
+		count += pool->calls[i].stage >= first && pool->calls[i].stage <= last;
+	return count;
+}
+
+static void show_progress(struct pool *pool)
+{
+	static const struct {
+		enum xt_call_stage first;
+		enum xt_call_stage last;
+		const char *word;
+	} phases[] = {
+		{ XT_CALL_DIALLING, XT_CALL_STARTING, "starting" },
+		{ XT_CALL_RECORDING, XT_CALL_RECORDING, "recording" },
+		{ XT_CALL_SOUNDING_AGAIN, XT_CALL_REMOVING, "copying" },
+		{ XT_CALL_OVER, XT_CALL_OVER, "done" },
+	};
+	struct xt_buffer line = { 0 };
+	uint64_t done_bytes = 0;
+	uint64_t all_bytes = 0;
+
+	for (size_t i = 0; i < XT_COUNT(phases); i++) {
+		size_t count = count_calls(pool, phases[i].first, phases[i].last);
+
+		if (count)
+			xt_buffer_printf(&line, "%s%zu %s", line.len ? ", " : "hosts: ", count,
+					 phases[i].word);
+	}
+	for (size_t i = 0; i < pool->count; i++) {
+		done_bytes += pool->calls[i].copy.done_bytes;
+		all_bytes += pool->calls[i].copy.all_bytes;
+	}
+	if (all_bytes)
+		xt_buffer_printf(&line, "; %s of %s copied", xt_format_size(done_bytes).text,
+				 xt_format_size(all_bytes).text);
+	if (!pool->options || !pool->options->is_live)
+		xt_console_show_live(pool->console, xt_buffer_borrow_text(&line));
+	xt_buffer_release(&line);
+	pool->progress_due_ns = xt_monotonic_ns() + PROGRESS_EVERY_NS;
+}
+
+static void tell_all(struct pool *pool, void (*order)(struct xt_call *call))
+{
+	for (size_t i = 0; i < pool->count; i++)
+		order(&pool->calls[i]);
+}
+
+static void read_signals(struct pool *pool)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(pool->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo == SIGUSR1)
+			tell_all(pool, xt_call_snapshot);
+		else
+			tell_all(pool, pool->stop_signals++ ? xt_call_abandon : xt_call_stop);
+	}
+}
+
+/* Until no call is at @stage or before it. */
+static void work(struct pool *pool, enum xt_call_stage stage, uint64_t end_ns)
+{
+	struct pollfd fds[1 + XT_LOGBOOK_MOST_HOSTS * XT_CALL_FDS] = { { pool->signals, POLLIN,
+									 0 } };
+
+	while (count_calls(pool, XT_CALL_DIALLING, stage) && xt_monotonic_ns() < end_ns) {
+		uint64_t due_ns = xt_min(end_ns, pool->progress_due_ns);
+
+		for (size_t i = 0; i < pool->count; i++) {
+			xt_call_watch(&pool->calls[i], &fds[1 + i * XT_CALL_FDS]);
+			due_ns = xt_min(due_ns, pool->calls[i].due_ns);
+		}
+		poll(fds, 1 + pool->count * XT_CALL_FDS, xt_poll_timeout_ms(due_ns));
+		tell_all(pool, xt_call_work);
+		if (fds[0].revents)
+			read_signals(pool);
+		/* The reader of --live has gone. */
+		if (fflush(stdout) && !pool->stop_signals++)
+			tell_all(pool, xt_call_stop);
+		if (xt_monotonic_ns() >= pool->progress_due_ns)
+			show_progress(pool);
+	}
+}
+
+static int dial(struct pool *pool, struct xt_error *err)
+{
+	struct xt_logbook *logbook = pool->plan.logbook;
+
+	pool->calls = calloc(logbook->host_count, sizeof(*pool->calls));
+	pool->absences =
+		calloc(pool->options ? pool->options->node_count + 1 : 1, sizeof(*pool->absences));
+	if (!pool->calls || !pool->absences)
+		return XT_FAIL_MEMORY(err);
+	pool->signals = xt_take_signals(SIGALRM, err);
+	if (pool->signals < 0)
+		return -EIO;
+	xt_allow_many_files();
+	pool->plan.notes = xt_console_notes(pool->console);
+	pool->plan.hear = hear;
+	pool->plan.context = pool;
+	for (size_t i = 0; i < logbook->host_count; i++) {
+		if (pool->options || logbook->hosts[i].state == XT_LOGBOOK_PENDING)
+			xt_call_begin(&pool->calls[pool->count++], &pool->plan, &logbook->hosts[i]);
+	}
+	return 0;
+}
+
+static int enter_folder(struct pool *pool, struct xt_error *err)
+{
+	const char *path = pool->plan.path;
+
+	pool->plan.folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (pool->plan.folder < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", path);
+	if (flock(pool->plan.folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return XT_FAIL(err, EBUSY, "busy",
+			       "another xentrail is writing %s; wait for it to end", path);
+	return 0;
+}
+
+static int draw_id(char id[XT_LOGBOOK_ID_BYTES], struct xt_error *err)
+{
+	uint64_t number = 0;
+
+	if (getrandom(&number, sizeof(number), 0) != sizeof(number))
+		return XT_FAIL_ERRNO(err, "no-random", "cannot draw a random number");
+	snprintf(id, XT_LOGBOOK_ID_BYTES, "%016" PRIx64, number);
+	return 0;
+}
+
+static int create_folder(struct pool *pool, struct xt_error *err)
+{
+	const struct xt_host_options *options = pool->options;
+	struct xt_logbook *logbook = pool->plan.logbook;
+
+	snprintf(logbook->output, sizeof(logbook->output), "%s",
+		 options->node_count			   ? "recording"
+		 : options->record.session.output.compress ? "xen.trace.zst"
+							   : "xen.trace");
+	for (size_t i = 0; i <= logbook->host_count; i++) {
+		if (draw_id(i ? logbook->hosts[i - 1].store : logbook->id, err))
+			return -EIO;
+	}
+	/* Only an empty one can be removed. */
+	rmdir(pool->plan.path);
+	if (mkdir(pool->plan.path, 0700))
+		return XT_FAIL_ERRNO(err, errno == EEXIST ? "exists" : "cannot-open",
+				     "--host needs a new folder, and cannot make %s",
+				     pool->plan.path);
+	return enter_folder(pool, err);
+}
+
+static void confirm_start(struct pool *pool, int *ready_fd)
+{
+	const struct xt_host_options *options = pool->options;
+	size_t started = 0;
+	struct xt_error err;
+
+	for (size_t i = 0; i < pool->count; i++)
+		started += pool->calls[i].has_started;
+	if (!started || pool->stop_signals)
+		return;
+	for (size_t i = 0; i < options->node_count; i++) {
+		if (pool->absences[i] < pool->count)
+			continue;
+		xt_note(&pool->plan.notes, "no-such-domain",
+			"no host has a node \"%s\"; going on without it", options->nodes[i]);
+		pool->has_failed |= !options->is_best_effort;
+	}
+	xt_note(&pool->plan.notes, "hosts-started", "%zu of %zu hosts have started", started,
+		pool->count);
+	if (xt_ready_file_write(options->record.session.ready_path, ready_fd, &err))
+		pool->has_failed = xt_console_fail(pool->console, &err);
+	xt_ready_file_confirm(*ready_fd);
+}
+
+static void record(struct pool *pool)
+{
+	const struct xt_session_options *session = &pool->options->record.session;
+	int ready_fd = -1;
+
+	work(pool, XT_CALL_SOUNDING, UINT64_MAX);
+	tell_all(pool, xt_call_start);
+	work(pool, XT_CALL_STARTING, UINT64_MAX);
+	confirm_start(pool, &ready_fd);
+
+	/* -T is kept here, so that all of it is common to the hosts. */
+	uint64_t now_ns = xt_monotonic_ns();
+	work(pool, XT_CALL_RECORDING,
+	     now_ns + xt_min(session->duration_ns ?: UINT64_MAX, UINT64_MAX - now_ns));
+	xt_ready_file_withdraw(session->ready_path, &ready_fd);
+	tell_all(pool, xt_call_stop);
+}
+
+static void sum_up(struct pool *pool)
+{
+	const struct xt_logbook *logbook = pool->plan.logbook;
+	size_t counts[XT_LOGBOOK_COPIED + 1] = { 0 };
+	struct xt_buffer line = { 0 };
+
+	for (size_t i = 0; i < logbook->host_count; i++)
+		counts[logbook->hosts[i].state]++;
+	for (size_t i = 0; i < pool->count; i++)
+		pool->has_failed |= pool->calls[i].has_failed;
+	if (pool->options && counts[XT_LOGBOOK_FAILED] == logbook->host_count) {
+		unlinkat(pool->plan.folder, XT_LOGBOOK_FILE, 0);
+		rmdir(pool->plan.path);
+		return;
+	}
+	xt_buffer_printf(&line, "%s has the parts of %zu of %zu hosts", pool->plan.path,
+			 counts[XT_LOGBOOK_COPIED], logbook->host_count);
+	xt_console_say(pool->console, xt_buffer_borrow_text(&line));
+	xt_buffer_release(&line);
+}
+
+static int conclude(struct pool *pool, int result, const struct xt_error *err)
+{
+	work(pool, XT_CALL_REMOVING, UINT64_MAX);
+	xt_console_show_live(pool->console, NULL);
+	if (result == 0)
+		sum_up(pool);
+	free(pool->calls);
+	free(pool->absences);
+	xt_close(&pool->signals);
+	xt_close(&pool->plan.folder);
+	if (result)
+		return xt_console_fail(pool->console, err);
+	return pool->has_failed ? XT_EXIT_FAILED : XT_EXIT_DONE;
+}
+
+int xt_pool_record(struct xt_pool_options *own, const struct xt_host_options *options,
+		   struct xt_console *console)
+{
+	const struct xt_session_options *session = &options->record.session;
+	struct pool pool = { { &own->logbook, session->path, -1, own->words, own->patience_ns,
+			       session->output.reserve_bytes, xt_call_find_epoch() },
+			     console,
+			     options,
+			     .signals = -1 };
+	struct xt_error err;
+
+	int result = create_folder(&pool, &err) ?: dial(&pool, &err);
+	if (result == 0)
+		record(&pool);
+	return conclude(&pool, result, &err);
+}
+
+int xt_pool_pull(const char *path, uint64_t patience_ns, uint64_t reserve_bytes,
+		 struct xt_console *console)
+{
+	struct xt_logbook logbook = { 0 };
+	struct pool pool = { { &logbook, path, -1, .patience_ns = patience_ns,
+			       .reserve_bytes = reserve_bytes },
+			     console,
+			     .signals = -1,
+			     .stop_signals = 1 };
+	struct xt_error err;
+
+	int result = enter_folder(&pool, &err) ?: xt_logbook_load(&logbook, path, &err) ?: dial(&pool, &err);
+	int status = conclude(&pool, result, &err);
+	xt_logbook_release(&logbook);
+	return status;
+}
+
+int xt_command_envoy(int argc, char **argv, struct xt_console *console)
+{
+	struct xt_error err;
+
+	(void)argv;
+	if (argc > 1 || isatty(STDIN_FILENO)) {
+		xt_error_set(&err, "usage",
+			     "`envoy` is only for `record --host` to run through ssh");
+		xt_console_fail(console, &err);
+		return XT_EXIT_USAGE;
+	}
+	return xt_envoy_serve(&err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
+}

@@ -1,0 +1,22 @@
+/* A host of a pool's capture: its place in time, by the soundings in the logbook above its files.
+ */
+#pragma once
+
+#include "dom0/store/host.h"
+#include "formats/recording/logbook.h"
+
+struct xt_berth {
+	char pool[XT_LOGBOOK_ID_BYTES];
+	char name[XT_LOGBOOK_NAME_BYTES];
+	bool is_measured;
+	long double wall_ns; /* at its first TSC */
+	uint32_t khz;
+	uint64_t bound_ns;
+};
+
+/* Whether they are from two hosts of one pool, however alike those are. */
+bool xt_pool_are_apart(const struct xt_capture *a, const struct xt_capture *b);
+
+/* Returns false if it is of no pool. */
+bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes *notes,
+			struct xt_berth *berth);

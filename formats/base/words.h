@@ -1,0 +1,13 @@
+/* A list of texts that it owns, such as a command line. Start it zeroed. */
+#pragma once
+
+#include "formats/base/common.h"
+
+struct xt_words {
+	char **list; /* it ends with NULL */
+	size_t count;
+	bool lacked_memory;
+};
+
+XT_PRINTF(2, 3) void xt_words_add(struct xt_words *words, const char *format, ...);
+void xt_words_release(struct xt_words *words);

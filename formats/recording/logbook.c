@@ -1,0 +1,169 @@
+#include "formats/recording/logbook.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "formats/base/io.h"
+#include "formats/recording/documents.h"
+
+#define FORMAT "xentrail-pool"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:%"
+
+static const char *const state_words[] = { "failed", "pending", "copied" };
+
+int xt_logbook_add(struct xt_logbook *logbook, const char *name, size_t len, struct xt_error *err)
+{
+	if (!len || len >= XT_LOGBOOK_NAME_BYTES || strspn(name, NAME_CHARACTERS) < len ||
+	    *name == '-' || *name == '.' ||
+	    (len == strlen(XT_LOGBOOK_FILE) && memcmp(name, XT_LOGBOOK_FILE, len) == 0))
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"\"%.*s\" is not a host's name; write a,b or root@a, as ssh knows them",
+			(int)xt_min(len, XT_LOGBOOK_NAME_BYTES), name);
+	for (size_t i = 0; i < logbook->host_count; i++) {
+		if (strncmp(logbook->hosts[i].name, name, len) == 0 && !logbook->hosts[i].name[len])
+			return XT_FAIL(err, EINVAL, "usage", "%.*s is named twice", (int)len, name);
+	}
+	if (logbook->host_count == XT_LOGBOOK_MOST_HOSTS)
+		return XT_FAIL(err, E2BIG, "limit", "that is more than the limit of %d hosts",
+			       XT_LOGBOOK_MOST_HOSTS);
+
+	struct xt_logbook_host *host =
+		xt_array_grow(&logbook->hosts, logbook->host_count, sizeof(*host));
+	if (!host)
+		return XT_FAIL_MEMORY(err);
+	memcpy(host->name, name, len);
+	logbook->host_count++;
+	return 0;
+}
+
+void xt_logbook_release(struct xt_logbook *logbook)
+{
+	free(logbook->hosts);
+	*logbook = (struct xt_logbook){ 0 };
+}
+
+void xt_logbook_add_sounding(struct xt_logbook_host *host, struct xt_sounding sounding)
+{
+	struct xt_sounding *all = host->soundings;
+
+	if (host->sounding_count == XT_LOGBOOK_MOST_SOUNDINGS) {
+		host->sounding_count = 1;
+		for (size_t i = 1; i + 1 < XT_LOGBOOK_MOST_SOUNDINGS; i += 2)
+			all[host->sounding_count++] =
+				all[i + (all[i + 1].bound_ns < all[i].bound_ns)];
+	}
+	all[host->sounding_count++] = sounding;
+}
+
+bool xt_logbook_is_in(const char *folder)
+{
+	char path[PATH_MAX + sizeof(XT_LOGBOOK_FILE)];
+	struct stat file;
+
+	snprintf(path, sizeof(path), "%s/" XT_LOGBOOK_FILE, folder);
+	return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+static const char *borrow_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static int load_host(struct xt_logbook *logbook, const json_t *object, struct xt_error *err)
+{
+	const char *name = borrow_text(object, "name");
+	const json_t *soundings = json_object_get(object, "soundings");
+
+	if (xt_logbook_add(logbook, name, strlen(name), err))
+		return -EINVAL;
+
+	struct xt_logbook_host *host = &logbook->hosts[logbook->host_count - 1];
+	while (strcmp(state_words[host->state], borrow_text(object, "state")) != 0) {
+		if (host->state++ == XT_LOGBOOK_COPIED)
+			return XT_FAIL(err, EINVAL, "bad-manifest", "%s has no known state", name);
+	}
+	xt_document_get_text(object, "store", host->store, sizeof(host->store));
+	xt_error_set(&host->fault, borrow_text(object, "tag"), "%s", borrow_text(object, "fault"));
+	for (size_t i = 0; i < json_array_size(soundings); i++) {
+		const json_t *each = json_array_get(soundings, i);
+		struct xt_sounding sounding = { xt_document_get_tsc(each, "tsc"),
+						xt_document_get_number(each, "time_ns"),
+						xt_document_get_number(each, "bound_ns") };
+
+		if (!sounding.tsc || !sounding.time_ns || !sounding.bound_ns)
+			return XT_FAIL(err, EINVAL, "bad-manifest", "a sounding of %s is damaged",
+				       name);
+		xt_logbook_add_sounding(host, sounding);
+	}
+	return 0;
+}
+
+static int load_document(struct xt_logbook *logbook, const json_t *document, struct xt_error *err)
+{
+	const json_t *hosts = json_object_get(document, "hosts");
+	uint64_t version = xt_document_get_number(document, "version");
+
+	if (strcmp(borrow_text(document, "format"), FORMAT) == 0 && version > XT_LOGBOOK_VERSION)
+		return XT_FAIL(err, EINVAL, "newer-format", "it is from a later xentrail; upgrade");
+	xt_document_get_text(document, "id", logbook->id, sizeof(logbook->id));
+	xt_document_get_text(document, "output", logbook->output, sizeof(logbook->output));
+	if (strcmp(borrow_text(document, "format"), FORMAT) != 0 || !version || !*logbook->id ||
+	    !*logbook->output || strchr(logbook->output, '/') || !json_array_size(hosts))
+		return XT_FAIL(err, EINVAL, "bad-manifest",
+			       "it is unreadable or damaged; name the hosts' own folders instead");
+	for (size_t i = 0; i < json_array_size(hosts); i++) {
+		if (load_host(logbook, json_array_get(hosts, i), err)) {
+			snprintf(err->tag, sizeof(err->tag), "bad-manifest");
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+int xt_logbook_load(struct xt_logbook *logbook, const char *folder, struct xt_error *err)
+{
+	int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	json_t *document = fd < 0 ? NULL : xt_document_read(fd, XT_LOGBOOK_FILE);
+	int result = load_document(logbook, document, err);
+
+	if (result)
+		xt_error_prefix(err, "%s/" XT_LOGBOOK_FILE, folder);
+	json_decref(document);
+	xt_close(&fd);
+	return result;
+}
+
+static json_t *describe_host(const struct xt_logbook_host *host)
+{
+	json_t *soundings = json_array();
+
+	for (const struct xt_sounding *each = host->soundings;
+	     each < host->soundings + host->sounding_count; each++)
+		json_array_append_new(soundings,
+				      json_pack("{so sI sI}", "tsc", xt_document_tsc(each->tsc),
+						"time_ns", (json_int_t)each->time_ns, "bound_ns",
+						(json_int_t)each->bound_ns));
+	return json_pack("{ss ss ss so so so}", "name", host->name, "store", host->store, "state",
+			 state_words[host->state], "tag", xt_document_text(host->fault.tag),
+			 "fault", xt_document_text(host->fault.text), "soundings", soundings);
+}
+
+int xt_logbook_save(const struct xt_logbook *logbook, int folder)
+{
+	json_t *hosts = json_array();
+	json_t *document =
+		json_pack("{ss si ss ss so}", "format", FORMAT, "version", XT_LOGBOOK_VERSION, "id",
+			  logbook->id, "output", logbook->output, "hosts", hosts);
+	int result = document ? 0 : -1;
+
+	errno = ENOMEM;
+	for (size_t i = 0; result == 0 && i < logbook->host_count; i++)
+		result = json_array_append_new(hosts, describe_host(&logbook->hosts[i]));
+	result = result ?: xt_document_write(folder, XT_LOGBOOK_FILE, document, true);
+	json_decref(document);
+	return result ? -1 : 0;
+}

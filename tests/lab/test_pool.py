@@ -1,0 +1,127 @@
+"""`record --host` on two machines with real Xen and sshd, and its result in a real ClickHouse."""
+
+import collections
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+
+import pytest
+from host import read_events, read_json
+from xenlab import Machine, Sshd
+from xenlab.clickhouse import ClickHouse
+from xenlab.paths import BUILD, PROJECT
+
+pytestmark = pytest.mark.boot("ssh")
+STATES = ("running", "runnable", "blocked", "offline")
+UNREACHABLE = "Host nowhere\nProxyCommand false\n"
+
+
+def make_ssh(folder, *settings):
+    """An environment whose ssh is the system's, and knows only these hosts."""
+    (folder / "config").write_text("".join(settings) + UNREACHABLE)
+    (folder / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {folder}/config "$@"\n')
+    (folder / "ssh").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def start(env, line, folder):
+    return subprocess.Popen([BUILD / "xentrail", *shlex.split(line), folder], env=env, text=True,
+                            stdin=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                            start_new_session=True)
+
+
+def await_start(job):
+    said = ""
+    while "[hosts-started]" not in said:
+        said += (line := job.stderr.readline())
+        assert line, said
+    return said
+
+
+def export(*words):
+    return subprocess.run([BUILD / "xentrail", "export", "--clickhouse", *words],
+                          stdout=subprocess.PIPE, check=True).stdout
+
+
+def check_in_clickhouse(path, folder):
+    folder.mkdir()
+    with ClickHouse(folder) as server:
+        server.client("-n", given=export("--table", "schema"))
+        for each in path, path / "beta/recording", path:
+            for table in "events", "runstates":
+                server.load(table, export("--table", table, each))
+        sums = server.ask("SELECT host, domain, vcpu, state, sum(duration_cycles) AS cycles "
+                          "FROM xentrail.runstates WHERE state != 'unknown' "
+                          "GROUP BY host, domain, vcpu, state")
+        counts = server.ask("SELECT host, event, count() AS n FROM xentrail.events "
+                            "GROUP BY host, event")
+        starved = server.ask((PROJECT / "docs/clickhouse/starved.sql").read_text())
+    report = read_json(path, "report", "runstate")
+    assert {(row["host"], row["domain"], row["vcpu"], row["state"]): row["cycles"]
+            for row in sums} == {
+        (row["host"], row["domain"], row["vcpu"], state): row[f"{state}_cycles"]
+        for row in report["vcpus"] for state in STATES if row[f"{state}_cycles"]}
+    assert {(row["host"], row["event"]): row["n"] for row in counts} == collections.Counter(
+        (event["host"], event["event"]) for event in read_events(path))
+    assert sorted(row["waited_ns"] for row in starved) == pytest.approx(
+        sorted(row["runnable_ns"] for row in report["domains"]), rel=1e-4)
+
+
+def test_two_hosts_are_one_trace_and_a_third_costs_nothing(host, tmp_path):
+    path = host.logs / "pool"
+    with Machine("beta", cpus=1, memory_mb=1024, xen_options="dom0_mem=768M,max:768M",
+                 has_ssh=True) as beta:
+        env = make_ssh(tmp_path, host.sshd.config.read_text(),
+                       Sshd(beta, "beta").config.read_text())
+        beta.run("date -s '2020-02-02 02:02:02'")
+        with start(env, "record --host alpha,beta,nowhere --host-timeout 90 -e sched --on web "
+                   "-p kprobe:ksys_sync", path) as job:
+            assert "2 of 3 hosts have started" in await_start(job)
+            host.guests["web"].run("sync; sync")
+            os.killpg(job.pid, signal.SIGINT)
+            assert "has the parts of 2 of 3 hosts" in job.stderr.read() and job.wait() == 1
+        for machine in host, beta:
+            assert machine.run("ls /var/tmp").out == ""
+    host.assert_at_rest()
+
+    info = read_json(path, "info")
+    assert info["duration_ns"] < 60e9
+    assert all(0 < capture["pool_bound_ns"] < 100e6 for capture in info["captures"])
+    assert [(event["host"], event["event"]) for event in read_events(
+        path, "--filter", 'node == "web"')] == 2 * [("alpha", "kprobe.ksys_sync")]
+    check_in_clickhouse(path, tmp_path / "server")
+
+
+def test_the_bound_holds_for_one_host_under_two_names(host, tmp_path):
+    """Both captures have the same records, so their true distance is 0."""
+    settings = host.sshd.config.read_text()
+    env = make_ssh(tmp_path, settings.replace("Host alpha\n", "Host alpha twin\n"))
+    with start(env, "record --host alpha,twin --host-timeout 90 -e sched.min -z -T 2",
+               tmp_path / "out") as job:
+        said = job.stderr.read()
+        assert job.wait() == 0, said
+    times = collections.defaultdict(dict)
+    for event in read_events(tmp_path / "out"):
+        times[event["tsc"]][event["host"]] = event["time_ns"]
+    errors = [abs(both["alpha"] - both["twin"]) for both in times.values() if len(both) == 2]
+    bounds = [each["pool_bound_ns"] for each in read_json(tmp_path / "out", "info")["captures"]]
+    assert len(errors) > 10 and max(errors) <= sum(bounds) < 100e6
+    assert len(re.findall(r"^xentrail: (alpha|twin): .* records", said, re.MULTILINE)) == 2
+
+
+def test_when_the_caller_dies_tracing_ends_and_pull_fetches_the_part(host, tmp_path):
+    env = make_ssh(tmp_path, host.sshd.config.read_text())
+    with start(env, "record --host alpha --host-timeout 90 -e sched", tmp_path / "out") as job:
+        await_start(job)
+        host.guests["web"].run("true")
+        job.kill()
+    with start(env, "pull --node-timeout 90", tmp_path / "out") as job:
+        assert job.wait() == 0, job.stderr.read()
+    assert read_json(tmp_path / "out", "info")["records"] > 0
+    assert json.loads(host.run("xentrail sessions --json").out)["sessions"] == []
+    assert host.run("ls /var/tmp").out == ""
+    host.assert_at_rest()
