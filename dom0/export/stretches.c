@@ -157,7 +157,9 @@ int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err)
 int xt_stretches_replay(struct xt_stretches *stretches, const bool *has_had_enough,
 			struct xt_error *err)
 {
-	const struct xt_listener listener = { xt_stretches_follow, stretches, has_had_enough };
+	const struct xt_interest only_states = { .takes_cpu_order = true };
+	const struct xt_listener listener = { xt_stretches_follow, stretches, has_had_enough,
+					      &only_states };
 
 	int result = xt_stretches_prepare(stretches, err)
 			     ?: xt_trace_replay(stretches->sieve->trace, &listener, err);

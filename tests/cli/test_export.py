@@ -167,3 +167,18 @@ def test_binary_never_goes_to_a_terminal():
 def test_a_wrong_line_is_explained(line, said):
     run = xentrail("export", *line.split())
     assert (run.status, run.out) == (2, "") and said in run.err
+
+
+def test_clickhouse_rows_are_the_same_from_a_file_and_a_pipe():
+    sample = SAMPLES / "capture-v1.trace.zst"
+    for table in "events", "runstates":
+        rows = xentrail("export", "--clickhouse", "--table", table, sample).raw_out
+        piped = xentrail("export", "--clickhouse", "--table", table, "-", input=sample.read_bytes())
+        assert b"Domain-0" in rows and piped.raw_out == rows
+    assert "partial-load" in xentrail("export", "--clickhouse", "--from", "1ms", sample).tags
+
+
+def test_the_schema_is_only_for_clickhouse_and_reads_no_trace():
+    assert "xentrail.runstates_v1" in xentrail("export", "--clickhouse", "--table", "schema").out
+    assert xentrail("export", "--csv", "--table", "schema").status == 2
+    assert xentrail("export", "--clickhouse", "--table", "schema", "x.trace").status == 2

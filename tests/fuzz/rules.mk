@@ -23,6 +23,8 @@ $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) 
 
 $(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
 
+$(BUILD)/fuzzers/pool $(BUILD)/seeded/pool: $(call objects,$(patsubst %,dom0/pool/%.c,cable copy store))
+
 $(BUILD)/fuzzers/core $(BUILD)/seeded/core: $(call objects,$(SALVAGE))
 
 $(BUILD)/fuzzers/lane $(BUILD)/seeded/lane: \
