@@ -14,7 +14,7 @@ struct xt_pool_options {
 };
 
 /* Each returns an exit status. */
-int xt_pool_record(struct xt_pool_options *pool, const struct xt_host_options *options,
+int xt_pool_record(struct xt_pool_options *own, const struct xt_host_options *options,
 		   struct xt_console *console);
 int xt_pool_pull(const char *path, uint64_t patience_ns, uint64_t reserve_bytes,
 		 struct xt_console *console);

@@ -97,27 +97,35 @@ static void add_name(struct exporter *exporter, struct xt_buffer *out, const cha
 	xt_buffer_add(out, name->encoded.data, name->encoded.len);
 }
 
-static uint64_t mix(uint64_t hash, const void *data, size_t len)
+static uint64_t mix(uint64_t hash, uint64_t number)
 {
-	for (const uint8_t *byte = data; len--; byte++)
-		hash = (hash ^ *byte) * 0x100000001b3;
-	return hash;
+	hash = (hash ^ number) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 32;
 }
 
-/* By nothing that depends on the files' names, on other hosts, or on how much has been pulled. */
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+	for (; *text; text++)
+		hash = mix(hash, (uint8_t)*text);
+	return mix(hash, 0);
+}
+
+/*
+ * By nothing that depends on the files' names, on other hosts, or on how much has been pulled.
+ * Databases hold the result, so it must never change.
+ */
 static uint64_t identify(const struct xt_traced_host *host, const char *choice)
 {
-	uint64_t hash = mix(0xcbf29ce484222325, choice, strlen(choice) + 1);
+	uint64_t hash = mix_text(1, choice);
 
 	for (size_t i = 0; i < host->leg_count; i++) {
 		const struct xt_survey *survey = &host->legs[i].capture->survey;
 		const struct xt_tally *tally = &survey->facts.tally;
 		const char *time =
 			xt_description_borrow_text(&survey->description, "host", "time") ?: "";
-		const uint64_t numbers[] = { htole64(tally->first_tsc), htole64(tally->last_tsc),
-					     htole64(tally->records) };
 
-		hash = mix(mix(hash, time, strlen(time) + 1), numbers, sizeof(numbers));
+		hash = mix(mix(mix(mix_text(hash, time), tally->first_tsc), tally->last_tsc),
+			   tally->records);
 	}
 	return hash;
 }

@@ -163,7 +163,7 @@ def test_binary_never_goes_to_a_terminal():
     ("f", "give --format"), ("-o f.txt f", "give --format"), ("--format xml f", "not a format"),
     ("--csv --ctf f", "not both csv and ctf"), ("--ctf f", "name it with -o"),
     ("--csv --table exits f", "not a table"), ("--csv", "name a capture"),
-    ("--perfetto --table events f", "only for csv and jsonl")])
+    ("--perfetto --table events f", "only for csv, jsonl")])
 def test_a_wrong_line_is_explained(line, said):
     run = xentrail("export", *line.split())
     assert (run.status, run.out) == (2, "") and said in run.err
@@ -182,3 +182,8 @@ def test_the_schema_is_only_for_clickhouse_and_reads_no_trace():
     assert "xentrail.runstates_v1" in xentrail("export", "--clickhouse", "--table", "schema").out
     assert xentrail("export", "--csv", "--table", "schema").status == 2
     assert xentrail("export", "--clickhouse", "--table", "schema", "x.trace").status == 2
+
+
+def test_the_key_that_a_database_has_for_a_capture_never_changes():
+    rows = xentrail("export", "--clickhouse", SAMPLES / "capture-v1.trace.zst").raw_out
+    assert rows.partition(b"lab-dom0")[2][:8].hex() == "3514f1535036877e"
