@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "formats/base/units.h"
+#include "formats/base/words.h"
 #include "formats/wire/probe.h"
 
 #define DEFAULT_MAX_BYTES (256 * XT_MIB)
@@ -104,22 +105,17 @@ static int add_node(struct xt_host_options *options, const char *word, size_t le
 
 static int add_nodes(struct xt_host_options *options, const char *list, struct xt_error *err)
 {
-	for (const char *at = list;; at++) {
-		at += strspn(at, " ");
+	while (list) {
+		size_t len = 0;
+		const char *at = xt_list_take(&list, &len);
 
-		size_t whole_len = strcspn(at, ",");
-		size_t len = whole_len;
-		while (len && at[len - 1] == ' ')
-			len--;
 		if (!len)
 			return XT_FAIL(err, EINVAL, "usage",
 				       "a name is missing; write web,db,dom0");
 		if (add_node(options, at, len, err))
 			return -ENOMEM;
-		at += whole_len;
-		if (!*at)
-			return 0;
 	}
+	return 0;
 }
 
 static int take_probe(void *context, const char *text, const struct xt_probe *probe,

@@ -25,19 +25,14 @@ static const struct xt_option pool_options[] = {
 
 static int add_hosts(struct xt_logbook *logbook, const char *list, struct xt_error *err)
 {
-	for (const char *at = list;; at++) {
-		at += strspn(at, " ");
+	while (list) {
+		size_t len = 0;
+		const char *at = xt_list_take(&list, &len);
 
-		size_t whole_len = strcspn(at, ",");
-		size_t len = whole_len;
-		while (len && at[len - 1] == ' ')
-			len--;
 		if (xt_logbook_add(logbook, at, len, err))
 			return -EINVAL;
-		at += whole_len;
-		if (!*at)
-			return 0;
 	}
+	return 0;
 }
 
 /* Files are read and written here, and the time is kept here. The probes are passed on later. */

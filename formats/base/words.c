@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void xt_words_add(struct xt_words *words, const char *format, ...)
 {
@@ -26,4 +27,15 @@ void xt_words_release(struct xt_words *words)
 		free(words->list[i]);
 	free(words->list);
 	*words = (struct xt_words){ 0 };
+}
+
+const char *xt_list_take(const char **list, size_t *len)
+{
+	const char *word = *list + strspn(*list, " ");
+
+	*len = strcspn(word, ",");
+	*list = word[*len] ? word + *len + 1 : NULL;
+	while (*len && word[*len - 1] == ' ')
+		--*len;
+	return word;
 }

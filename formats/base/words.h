@@ -11,3 +11,9 @@ struct xt_words {
 
 XT_PRINTF(2, 3) void xt_words_add(struct xt_words *words, const char *format, ...);
 void xt_words_release(struct xt_words *words);
+
+/*
+ * Take the next word of a list with commas, without the spaces around it. It may be empty. *@list
+ * becomes NULL after the last.
+ */
+const char *xt_list_take(const char **list, size_t *len);

@@ -5,6 +5,7 @@
 
 #include "formats/base/nearest.h"
 #include "formats/base/units.h"
+#include "formats/base/words.h"
 
 #define FAIL(err, ...) XT_FAIL(err, EINVAL, "bad-probe", __VA_ARGS__)
 
@@ -117,24 +118,18 @@ static const struct key {
 static int set_each(struct xt_socket_choice *choice, const struct key *key, const char *list,
 		    struct xt_error *err)
 {
-	for (const char *at = list;; at++) {
+	while (list) {
+		size_t len = 0;
+		const char *at = xt_list_take(&list, &len);
 		char word[256] = "";
 
-		at += strspn(at, " ");
-
-		size_t whole_len = strcspn(at, ",");
-		size_t len = whole_len;
-		while (len && at[len - 1] == ' ')
-			len--;
 		if (!len)
 			return FAIL(err, "a value is missing; give one such as %s", key->example);
 		memcpy(word, at, xt_min(len, sizeof(word) - 1));
 		if (key->set(choice, word, err))
 			return -EINVAL;
-		at += whole_len;
-		if (!*at)
-			return 0;
 	}
+	return 0;
 }
 
 int xt_socket_choice_set(struct xt_socket_choice *choice, const char *name, const char *value,
