@@ -36,12 +36,22 @@ struct xt_end_text xt_end_name(const struct xt_trace *trace, const struct xt_end
 	return name;
 }
 
+struct xt_end_text xt_run_spell(const struct xt_trace *trace, uint16_t run)
+{
+	const char *host = trace->host_count > 1 ? trace->hosts[trace->runs[run]->host].name : "";
+	struct xt_end_text node;
+
+	snprintf(node.text, sizeof(node.text), "%.48s%s%.*s", host, *host ? "/" : "",
+		 XT_NODE_NAME_BYTES, trace->runs[run]->name);
+	return node;
+}
+
 struct xt_end_text xt_end_spell_process(const struct xt_trace *trace, const struct xt_end *end)
 {
 	struct xt_end_text process;
 
-	snprintf(process.text, sizeof(process.text), "%.*s:%s[%" PRIu32 "]", XT_NODE_NAME_BYTES,
-		 trace->runs[end->run]->name, end->comm, end->pid);
+	snprintf(process.text, sizeof(process.text), "%.*s:%s[%" PRIu32 "]",
+		 XT_NODE_NAME_BYTES + 50, xt_run_spell(trace, end->run).text, end->comm, end->pid);
 	return process;
 }
 

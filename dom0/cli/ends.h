@@ -18,6 +18,9 @@ int xt_require_traffic(const struct xt_sieve *sieve, struct xt_error *err);
 /* web@1.204518330, as --event takes it. */
 struct xt_end_text xt_end_name(const struct xt_trace *trace, const struct xt_end *end);
 
+/* web; or among several hosts, xen1/web. */
+struct xt_end_text xt_run_spell(const struct xt_trace *trace, uint16_t run);
+
 /* web:nginx[412] */
 struct xt_end_text xt_end_spell_process(const struct xt_trace *trace, const struct xt_end *end);
 

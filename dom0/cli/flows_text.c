@@ -68,7 +68,7 @@ static void add_process(struct xt_table *table, const struct xt_trace *trace, co
 {
 	const struct xt_process_totals *process = row;
 
-	xt_table_add(table, "%s", trace->runs[process->run]->name);
+	xt_table_add(table, "%s", xt_run_spell(trace, process->run).text);
 	xt_table_add(table, "%s", process->comm);
 	xt_table_add(table, "%u", process->pid);
 	for (size_t side = 0; side < XT_COUNT(process->moved); side++) {

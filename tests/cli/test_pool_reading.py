@@ -122,6 +122,7 @@ def test_sockets_link_across_hosts_within_the_bound(tmp_path):
     narrow, wide = find_link(1000), find_link(31_000)
     assert narrow["latency_ns"] == pytest.approx(2 * MS, abs=MS / 10)
     assert wide["clock_bound_ns"] - narrow["clock_bound_ns"] == 60_000
+    assert "a/web:client[7]" in xentrail("flows", tmp_path).out
 
 
 def test_the_sample_of_version_1_opens():

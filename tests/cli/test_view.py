@@ -15,6 +15,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 from browser import viewing
 from crowd import make_crowd
+from pools import member, write_logbook, write_part
 from programs import SAMPLES, described, xentrail
 from recordings import MS, START, capture, turns
 from stream import item, loss, record, window
@@ -299,3 +300,13 @@ def test_html_is_small_for_any_trace(data):
                                    "--layout --csv"])
 def test_html_goes_alone(words):
     assert xentrail("report", *words.split(), SMALL).tags == ["usage"]
+
+
+def test_a_guest_keeps_its_colour_on_another_host_of_a_pool(tmp_path):
+    for name, web in ("a", 1), ("b", 7):
+        write_part(tmp_path / name, turns(0, (web, 0, 0, 10), (2, 0, 20, 30)), domain=web)
+    with serving(write_logbook(tmp_path, member("a"), member("b"))) as server:
+        outline = server.ask("outline")
+    colours = {(outline["hosts"][lane["host"]], lane["name"]): lane["colour"]
+               for lane in outline["lanes"] if lane["kind"] == "vcpu"}
+    assert colours["a", "web"] == colours["b", "web"] and colours["a", "db"] != colours["b", "db"]

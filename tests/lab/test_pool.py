@@ -10,12 +10,15 @@ import signal
 import subprocess
 
 import pytest
+from agents import start_agent, stop_agent
 from host import read_events, read_json
+from tiers import ask, serve
 from xenlab import Machine, Sshd
 from xenlab.clickhouse import ClickHouse
 from xenlab.paths import BUILD, PROJECT
 
 pytestmark = pytest.mark.boot("ssh")
+PORT, REQUESTS = 7100, 5
 STATES = ("running", "runnable", "blocked", "offline")
 UNREACHABLE = "Host nowhere\nProxyCommand false\n"
 
@@ -71,21 +74,55 @@ def check_in_clickhouse(path, folder):
         sorted(row["runnable_ns"] for row in report["domains"]), rel=1e-4)
 
 
-def test_two_hosts_are_one_trace_and_a_third_costs_nothing(host, tmp_path):
-    path = host.logs / "pool"
-    with Machine("beta", cpus=1, memory_mb=1024, xen_options="dom0_mem=768M,max:768M",
-                 has_ssh=True) as beta:
-        env = make_ssh(tmp_path, host.sshd.config.read_text(),
-                       Sshd(beta, "beta").config.read_text())
+@pytest.fixture
+def beta(host, tmp_path):
+    """A second machine, whose wall clock is years off. Its `env` reaches both."""
+    with Machine("beta", cpus=1, memory_mb=1280, xen_options="dom0_mem=1G,max:1G", has_ssh=True,
+                 wired_to=host) as beta:
+        beta.env = make_ssh(tmp_path, host.sshd.config.read_text(),
+                            Sshd(beta, "beta").config.read_text())
         beta.run("date -s '2020-02-02 02:02:02'")
-        with start(env, "record --host alpha,beta,nowhere --host-timeout 90 -e sched --on web "
-                   "-p kprobe:ksys_sync", path) as job:
-            assert "2 of 3 hosts have started" in await_start(job)
-            host.guests["web"].run("sync; sync")
-            os.killpg(job.pid, signal.SIGINT)
-            assert "has the parts of 2 of 3 hosts" in job.stderr.read() and job.wait() == 1
-        for machine in host, beta:
-            assert machine.run("ls /var/tmp").out == ""
+        yield beta
+
+
+def test_messages_link_across_hosts_and_none_arrives_before_it_was_sent(host, beta):
+    path = host.logs / "talk"
+    for number, machine in enumerate((host, beta), 1):
+        machine.run(f"ip link set eth1 up; ip address add 192.0.2.{number}/24 dev eth1")
+        start_agent(machine)
+    try:
+        with start(beta.env, "record --host alpha,beta --host-timeout 90 --node-timeout 120 "
+                   "-e sched.min --on dom0 --sockets --process lab-tier", path) as job:
+            await_start(job)
+            serve(beta, PORT)
+            ask(host, "192.0.2.2", PORT, f"-n {REQUESTS}")
+            job.send_signal(signal.SIGINT)
+            said = job.stderr.read()
+            assert job.wait() == 0, said
+    finally:
+        stop_agent(host)
+        host.run("ip link set eth1 down")
+
+    flows = read_json(path, "flows", "--top", "100")
+    links = flows["slowest"]
+    assert len(links) == flows["messages"] >= 2 * REQUESTS
+    assert flows["unlinked_sends"]["count"] == flows["unlinked_receives"]["count"] == 0
+    assert {(link["send"]["host"], link["receive"]["host"]) for link in links} == {
+        ("alpha", "beta"), ("beta", "alpha")}
+    assert all(-link["latency_ns"] <= link["clock_bound_ns"] < 100e6 for link in links)
+    assert "network" in [part["part"] for part in read_json(path, "explain")["parts"]]
+
+
+def test_two_hosts_are_one_trace_and_a_third_costs_nothing(host, beta, tmp_path):
+    path = host.logs / "pool"
+    with start(beta.env, "record --host alpha,beta,nowhere --host-timeout 90 -e sched --on web "
+               "-p kprobe:ksys_sync", path) as job:
+        assert "2 of 3 hosts have started" in await_start(job)
+        host.guests["web"].run("sync; sync")
+        os.killpg(job.pid, signal.SIGINT)
+        assert "has the parts of 2 of 3 hosts" in job.stderr.read() and job.wait() == 1
+    for machine in host, beta:
+        assert machine.run("ls /var/tmp").out == ""
     host.assert_at_rest()
 
     info = read_json(path, "info")

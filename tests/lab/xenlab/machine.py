@@ -23,13 +23,16 @@ BOOT_TIMEOUT = 180.0
 # Nothing can leave by it. Only a port of this machine's loopback leads in, to dom0's port 22.
 SSH_CARD = ["-netdev", "user,id=ssh,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22",
             "-device", "virtio-net-pci,netdev=ssh,romfile="]
+# A second card leads to one other machine, and nowhere else.
+WIRE_CARD = "virtio-net-pci,netdev=wire,romfile=,mac=52:54:00:00:01:{:02x}"
 
 
 class Machine:
     """Use it in a `with`. Its logs stay in build/lab/logs/NAME until that name boots again."""
 
     def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
-                 cpu_options: str = "", memory_mb: int = 3584, has_ssh: bool = False):
+                 cpu_options: str = "", memory_mb: int = 3584, has_ssh: bool = False,
+                 wired_to: "Machine | None" = None):
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
@@ -39,6 +42,12 @@ class Machine:
         self._cpu_options = cpu_options
         self._memory_mb = memory_mb
         self._has_ssh = has_ssh
+        self._station = 2 if wired_to else 1
+        self._wire: list[socket.socket] = []
+        if wired_to:
+            self._wire = [wired_to._wire[1].dup()]
+        elif has_ssh:
+            self._wire = list(socket.socketpair())
 
     def _qemu_command(self, port_fd: int, monitor_fd: int) -> list[str]:
         # Multiboot splits its module list at spaces and commas, so the names are links in cwd.
@@ -59,6 +68,8 @@ class Machine:
             "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
             "-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control",
             *(SSH_CARD if self._has_ssh else []),
+            *(["-netdev", f"socket,id=wire,fd={self._wire[0].fileno()}",
+               "-device", WIRE_CARD.format(self._station)] if self._wire else []),
         ]
 
     def _claim_logs(self) -> None:
@@ -83,7 +94,7 @@ class Machine:
             command = ["setpriv", "--pdeathsig", "KILL", *self._qemu_command(*fds)]
             self._qemu = subprocess.Popen(
                 command, cwd=self.logs, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=fds, start_new_session=True)
+                pass_fds=[*fds, *(end.fileno() for end in self._wire[:1])], start_new_session=True)
         self.jobs = Jobs(self._port, self.share / "jobs")
         try:
             self.jobs.wait_until(lambda: self.jobs.ready, "dom0 to boot", BOOT_TIMEOUT)
@@ -104,6 +115,8 @@ class Machine:
         if self._replies:
             self._replies.close()
         self._monitor.close()
+        for end in self._wire:
+            end.close()
         self._claim.close()
 
     def start(self, command: str) -> Job:
