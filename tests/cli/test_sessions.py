@@ -38,7 +38,9 @@ def test_a_line_too_long_for_the_daemon_is_refused_whole():
     assert (run.status, run.tags) == (1, ["limit"])
 
 
-def test_start_has_the_options_of_record():
+def test_start_has_the_options_of_record_for_this_host():
     start, record = (xentrail(command, "--help").out.split("\n\n")
                      for command in ("start", "record"))
-    assert start[0].startswith("Usage: xentrail start") and start[-1] == record[-1]
+    assert start[0].startswith("Usage: xentrail start")
+    assert start[-1].splitlines() == [
+        line for line in record[-1].splitlines() if not line.lstrip().startswith("--host")]
