@@ -40,7 +40,8 @@ def ports_of(link):
 
 
 def name_of(end):
-    return end["node"], end["time_ns"]
+    """An emulated guest's clock can stand still over several calls, so a time is not enough."""
+    return end["node"], (end["time_ns"], end.get("fields", end)["first"])
 
 
 class Talk:

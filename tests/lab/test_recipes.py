@@ -6,6 +6,7 @@ import time
 
 import pytest
 from host import ALL_EVENTS, read_json, summary, tags, xenalyze
+from recordings import lend_libxml2
 from stream import Capture
 from tiers import browsing
 from xenlab.paths import PROJECT
@@ -151,6 +152,8 @@ def test_the_examples_in_the_manual_run(host, page):
         host.run(f"echo '{settings}' >agent.conf")
     examples = re.findall(r"^\.Dl (.*)$", text, re.MULTILINE)
     assert examples
+    if host.network:
+        examples = [f"{lend_libxml2(host)} {example}" for example in examples]
     if host.shop:
         host.shop.start_orders("alice", count=-1)
     with browsing(host.network, **host.guests) if host.network else contextlib.nullcontext():
