@@ -67,7 +67,8 @@ def test_writing_makes_no_system_call(out):
 
 def test_writing_takes_no_page_faults_but_in_the_child_of_a_fork(out):
     parent, child = map(int, Traced(out, DRILL, "faults", 30_000).out.split())
-    assert parent < 20 < child
+    # ASan's shadow of the ring takes one for every eight pages.
+    assert parent < 20 + child // 8 < child
 
 
 def test_the_last_events_of_a_crash_survive_and_the_torn_one_is_counted(out):

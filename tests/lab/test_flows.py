@@ -44,6 +44,11 @@ def name_of(end):
     return end["node"], (end["time_ns"], end.get("fields", end)["first"])
 
 
+def spell_exactly(end):
+    """Without a number, it would mean every event of that time."""
+    return end["event"] if "#" in end["event"] else end["event"] + "#1"
+
+
 class Talk:
     """What xentrail has linked in a recording, and what the payloads alone say."""
 
@@ -88,8 +93,8 @@ class Talk:
         return [link for link in self.links if port in ports_of(link)]
 
     def explain(self, link):
-        answer = read_json(self.path, "explain", "--event", link["receive"]["event"],
-                           "--other", link["send"]["event"])
+        answer = read_json(self.path, "explain", "--event", spell_exactly(link["receive"]),
+                           "--other", spell_exactly(link["send"]))
         assert sum(part["duration_ns"] for part in answer["parts"]) == link["latency_ns"]
         assert all(part["duration_ns"] >= 0 for part in answer["parts"])
         assert answer["clock_bound_ns"] is not None
@@ -251,7 +256,7 @@ def test_curl_and_two_tiers_of_nginx_are_all_linked_rightly(host):
         ("dom0", "curl"), ("web", "nginx"), ("db", "nginx")}
 
     request = next(link["receive"] for link in talk.links if link["receive"]["node"] == "db")
-    steps = read_json(talk.path, "sender", "--follow", "--event", request["event"])["steps"]
+    steps = read_json(talk.path, "sender", "--follow", "--event", spell_exactly(request))["steps"]
     sends = [send for step in steps for send in step["others"]]
     assert [send["comm"] for send in sends] == ["nginx", "curl"]
     assert len({bytes(send["payload"]).split()[1] for send in sends}) == 1

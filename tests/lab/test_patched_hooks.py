@@ -392,11 +392,12 @@ def test_every_vcpus_state_and_clock_at_the_start_and_on_request(host, make_pupp
     assert len(batches) == 3 and not select(while_on, STATE, TSC)
     khz = host_khz(host)
     for batch in batches:
-        assert {record.cpu for record in select(batch, STATE, TSC)} == {1}
+        # CPU 1 as a rule; but the collector may be the first to switch tracing on again.
+        [cpu] = {record.cpu for record in select(batch, STATE, TSC)}
         states = [fields(record) for record in select(batch, STATE)]
         assert sorted(state[:2] for state in states) == sorted(native | emulated | idle)
         assert set(states) >= {
-            (1, 0, RUNNING, 1), (1, IDLE, RUNNABLE, 1), (2, IDLE, RUNNING, 2),
+            (cpu, 0, RUNNING, cpu), (cpu, IDLE, RUNNABLE, cpu), (2, IDLE, RUNNING, 2),
             (0, asleep.domid, BLOCKED, 2), *((*vcpu, OFFLINE, 2) for vcpu in emulated)}
         clocks = [fields(record) for record in select(batch, TSC)]
         assert sorted(clock[:2] for clock in clocks) == sorted(native | emulated)
