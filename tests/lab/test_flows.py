@@ -219,7 +219,7 @@ def test_a_reply_is_followed_back_through_all_tiers_to_its_request(host):
     serials = []
     for reply in replies:
         steps = read_json(talk.path, "sender", "--follow", "--event",
-                          reply["receive"]["event"])["steps"]
+                          spell_exactly(reply["receive"]))["steps"]
         sends = [send for step in steps for send in step["others"]]
         assert [send["node"] for send in sends] == ["web", "db", "web", "dom0"]
         assert [send["payload"][5] for send in sends] == [3, 2, 1, 0]  # a cell's hop
