@@ -40,13 +40,7 @@ def ports_of(link):
 
 
 def name_of(end):
-    """An emulated guest's clock can stand still over several calls, so a time is not enough."""
-    return end["node"], (end["time_ns"], end.get("fields", end)["first"])
-
-
-def spell_exactly(end):
-    """Without a number, it would mean every event of that time."""
-    return end["event"] if "#" in end["event"] else end["event"] + "#1"
+    return end["node"], end["time_ns"]
 
 
 class Talk:
@@ -93,8 +87,8 @@ class Talk:
         return [link for link in self.links if port in ports_of(link)]
 
     def explain(self, link):
-        answer = read_json(self.path, "explain", "--event", spell_exactly(link["receive"]),
-                           "--other", spell_exactly(link["send"]))
+        answer = read_json(self.path, "explain", "--event", link["receive"]["event"],
+                           "--other", link["send"]["event"])
         assert sum(part["duration_ns"] for part in answer["parts"]) == link["latency_ns"]
         assert all(part["duration_ns"] >= 0 for part in answer["parts"])
         assert answer["clock_bound_ns"] is not None
@@ -219,7 +213,7 @@ def test_a_reply_is_followed_back_through_all_tiers_to_its_request(host):
     serials = []
     for reply in replies:
         steps = read_json(talk.path, "sender", "--follow", "--event",
-                          spell_exactly(reply["receive"]))["steps"]
+                          reply["receive"]["event"])["steps"]
         sends = [send for step in steps for send in step["others"]]
         assert [send["node"] for send in sends] == ["web", "db", "web", "dom0"]
         assert [send["payload"][5] for send in sends] == [3, 2, 1, 0]  # a cell's hop
@@ -256,7 +250,7 @@ def test_curl_and_two_tiers_of_nginx_are_all_linked_rightly(host):
         ("dom0", "curl"), ("web", "nginx"), ("db", "nginx")}
 
     request = next(link["receive"] for link in talk.links if link["receive"]["node"] == "db")
-    steps = read_json(talk.path, "sender", "--follow", "--event", spell_exactly(request))["steps"]
+    steps = read_json(talk.path, "sender", "--follow", "--event", request["event"])["steps"]
     sends = [send for step in steps for send in step["others"]]
     assert [send["comm"] for send in sends] == ["nginx", "curl"]
     assert len({bytes(send["payload"]).split()[1] for send in sends}) == 1

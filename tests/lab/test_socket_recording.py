@@ -182,14 +182,14 @@ def test_a_receive_tells_how_it_waited(everything):
 
 
 def test_times_agree_with_the_kernels_own_events(everything):
-    """BPF has another clock than tracefs, by which the thread must be running at each event."""
+    """By tracefs, the thread must be running at each event."""
     running, checked = None, 0
     for event in read_events(everything.path, "--filter", 'node == "dom0"'):
         if event["event"].endswith("sched_switch"):
             running = event["fields"]["next_pid"]
         elif event["event"].startswith("socket."):
             assert event["fields"]["tid"] == running
-            assert event["fields"]["blur"] < 5_000_000
+            assert event["fields"]["blur"] == 0
             checked += 1
     assert checked > 300
     assert everything.info["sockets"]["early_receives"] == 0
@@ -287,6 +287,24 @@ def test_run_records_one_program_and_its_children(host):
         (sent, *_), (got, *_) = ([event["payload"] for event in traffic.events_of(f"big-{name}")
                                   if what_of(event) == what] for what in ("send", "receive"))
         assert len(sent) == 4096 and sent == got
+
+
+@pytest.mark.boot("agents")
+def test_a_vcpu_that_comes_online_loses_nothing_and_is_soon_timed_exactly(host):
+    web, online = host.guests["web"], "/sys/devices/system/cpu/cpu1/online"
+    web.run(f"ip link set lo up; echo 0 >{online}")
+    try:
+        job = begin(host, f"{PATIENT} --on web --sockets")
+    finally:
+        web.run(f"echo 1 >{online}")
+    made = int(web.run("taskset 2 lab-traffic flood").out)
+    made += int(web.run(f"echo 0 >{online}; echo 1 >{online}; taskset 2 lab-traffic flood").out)
+    job.stop().checked()
+
+    events = read_events(Recording(host).path, "--filter", 'event ~ "socket.*"')
+    assert [event["vcpu"] for event in events] == [1] * made
+    spells = itertools.groupby(event["fields"]["blur"] > 0 for event in events)
+    assert [is_blurred for is_blurred, _ in spells] == [True, False, True, False]
 
 
 def abilities(host, node):

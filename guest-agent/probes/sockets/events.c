@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include "formats/base/units.h"
+
 enum {
 	X32_BIT = 1 << 30,
 	I386_SOCKETCALL = 102,
@@ -106,9 +108,12 @@ static uint32_t hash_bytes(const uint8_t *data, size_t len)
 	return hash;
 }
 
-static uint64_t find_age(const struct xt_bpf_record *record, uint64_t then_ns)
+static uint64_t find_age_ns(const struct xt_socket_translator *translator,
+			    const struct xt_bpf_record *record, uint64_t then_tsc)
 {
-	return then_ns && then_ns < record->ns ? record->ns - then_ns : 0;
+	return then_tsc && then_tsc < record->tsc
+		       ? xt_cycles_to_ns(record->tsc - then_tsc, translator->khz)
+		       : 0;
 }
 
 const struct xt_bpf_stack *xt_socket_translate(struct xt_socket_translator *translator,
@@ -132,11 +137,11 @@ const struct xt_bpf_stack *xt_socket_translate(struct xt_socket_translator *tran
 		.peer = record->peer,
 		.first = record->first,
 		.bytes = record->bytes,
-		.took_ns = find_age(record, record->began_ns),
-		.waits = { find_age(record, record->first_arrived_ns),
-			   find_age(record, record->last_arrived_ns),
-			   find_age(record, record->woken_ns),
-			   find_age(record, record->resumed_ns) },
+		.took_ns = find_age_ns(translator, record, record->began_tsc),
+		.waits = { find_age_ns(translator, record, record->first_arrived_tsc),
+			   find_age_ns(translator, record, record->last_arrived_tsc),
+			   find_age_ns(translator, record, record->woken_tsc),
+			   find_age_ns(translator, record, record->resumed_tsc) },
 	};
 
 	const uint8_t *data = translate_ends(translator, record, event);

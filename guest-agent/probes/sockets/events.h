@@ -12,11 +12,12 @@ struct xt_spelled_address {
 	char text[INET6_ADDRSTRLEN]; /* or empty */
 };
 
-/* Fill in the first three, and zero the rest. The texts of an event are borrowed from here. */
+/* Fill in the first four, and zero the rest. The texts of an event are borrowed from here. */
 struct xt_socket_translator {
 	uint32_t stream_data_bytes;
 	uint32_t datagram_data_bytes;
 	uint32_t payload_bytes;
+	uint32_t khz;
 	char comm[XT_BPF_COMM_BYTES + 1];
 	char paths[2][XT_BPF_PATH_BYTES + 1];
 	struct xt_spelled_address addresses[2];

@@ -1,12 +1,12 @@
 #include "guest-agent/probes/sockets/object.h"
 
 #include <bpf/bpf.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "formats/ctf/socket.h"
 #include "guest-agent/probes/bpf_image.h"
+#include "guest-agent/probes/sockets/counters.h"
 #include "guest-agent/probes/sockets/hooks.h"
 
 #define MOST_RING_BYTES (256 * XT_MIB)
@@ -36,18 +36,6 @@ static void find_memory(const struct xt_socket_object *object, const struct xt_n
 			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2");
 }
 
-static bool follows_xen_clock(void)
-{
-	FILE *file =
-		fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
-	char name[8];
-	bool is_xen = file && fgets(name, sizeof(name), file) && strcmp(name, "xen\n") == 0;
-
-	if (file)
-		fclose(file);
-	return is_xen;
-}
-
 static uint32_t find_ring_bytes(const struct xt_source_setup *setup,
 				const struct xt_socket_choice *choice)
 {
@@ -58,6 +46,11 @@ static uint32_t find_ring_bytes(const struct xt_source_setup *setup,
 	while (2 * bytes <= xt_min(wanted, MOST_RING_BYTES))
 		bytes *= 2;
 	return bytes;
+}
+
+static int size_map(const struct xt_socket_object *object, const char *name, uint32_t entries)
+{
+	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object->bpf, name), entries);
 }
 
 static int configure(struct xt_socket_object *object, const struct xt_source_setup *setup,
@@ -71,7 +64,6 @@ static int configure(struct xt_socket_object *object, const struct xt_source_set
 		.datagram_data_bytes = xt_max(data_bytes, XT_SOCKET_HASHED_BYTES),
 		.waking_bytes = ring_bytes / WAKING_FRACTION,
 		.wants_stacks = choice->wants_stacks,
-		.follows_xen_clock = follows_xen_clock(),
 		.chooses_processes = choice->name_count || choice->pid_count,
 		.name_count = choice->name_count,
 		.port_count = choice->port_count,
@@ -81,8 +73,7 @@ static int configure(struct xt_socket_object *object, const struct xt_source_set
 	memcpy(settings.names, choice->names, sizeof(settings.names));
 	object->stream_data_bytes = settings.stream_data_bytes;
 	object->datagram_data_bytes = settings.datagram_data_bytes;
-	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object->bpf, "ring"),
-					ring_bytes)
+	return size_map(object, "ring", ring_bytes) ?: size_map(object, "counters", object->cpu_count) ?: size_map(object, "readings", object->cpu_count)
 		       ?: bpf_map__set_initial_value(
 				  bpf_object__find_map_by_name(object->bpf, ".rodata.settings"),
 				  &settings, sizeof(settings));
@@ -113,17 +104,18 @@ static int attach(struct xt_socket_object *object, struct xt_error *err)
 int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_setup *setup,
 			  const struct xt_probe *probe, struct xt_error *err)
 {
+	int cpu_count = libbpf_num_possible_cpus();
+
+	object->cpu_count = cpu_count;
 	object->bpf = xt_bpf_open(sockets_image());
-	if (!object->bpf || configure(object, setup, &probe->sockets))
+	if (cpu_count <= 0 || !object->bpf || configure(object, setup, &probe->sockets))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot prepare the BPF programs");
 	if (xt_socket_hooks_choose(object->bpf, probe, err))
 		return -ENOTSUP;
 	if (bpf_object__load(object->bpf))
 		return xt_bpf_explain_refusal("load the BPF programs that record sockets", err);
 	find_memory(object, &setup->notes);
-	object->clock_teller =
-		bpf_program__fd(bpf_object__find_program_by_name(object->bpf, "tell_clock"));
-	return attach(object, err);
+	return xt_socket_counters_open(object, err) ?: attach(object, err);
 }
 
 void xt_socket_object_release(struct xt_socket_object *object)
@@ -138,15 +130,6 @@ void xt_socket_object_release(struct xt_socket_object *object)
 int xt_socket_object_map(const struct xt_socket_object *object, const char *name)
 {
 	return bpf_object__find_map_fd_by_name(object->bpf, name);
-}
-
-struct xt_bpf_xen_clock xt_socket_object_read_xen_clock(const struct xt_socket_object *object)
-{
-	struct xt_bpf_xen_clock clock = { 0 };
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &clock, .ctx_size_in = sizeof(clock));
-
-	bpf_prog_test_run_opts(object->clock_teller, &run);
-	return clock;
 }
 
 int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on)

@@ -8,7 +8,7 @@ struct xt_socket_object {
 	struct bpf_object *bpf;
 	struct bpf_link **links;
 	size_t link_count;
-	int clock_teller;	    /* a program */
+	uint32_t cpu_count;	    /* that the node can ever have */
 	uint32_t stream_data_bytes; /* the room that a record has for data */
 	uint32_t datagram_data_bytes;
 };
@@ -20,9 +20,6 @@ void xt_socket_object_release(struct xt_socket_object *object);
 
 /* The descriptor of one of its maps. */
 int xt_socket_object_map(const struct xt_socket_object *object, const char *name);
-
-/* As this vCPU has it now. Its factor is 0 unless CLOCK_MONOTONIC follows Xen's clock. */
-struct xt_bpf_xen_clock xt_socket_object_read_xen_clock(const struct xt_socket_object *object);
 
 /* Returns 0, or a negative errno. */
 int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on);

@@ -4,7 +4,7 @@
  *
  * The ring holds:   | record | paths, if it is of Unix | data | stack, if stacks are wanted |
  *
- * The data takes its whole room, however much of it is used. Times are on CLOCK_MONOTONIC.
+ * The data takes its whole room, however much of it is used. Times are the TSC's.
  */
 #pragma once
 
@@ -44,7 +44,6 @@ struct xt_bpf_settings {
 	__u32 datagram_data_bytes;
 	__u32 waking_bytes; /* in the ring, at which the agent is woken */
 	__u8 wants_stacks;
-	__u8 follows_xen_clock;
 	__u8 chooses_processes;
 	__u8 name_count;
 	__u8 port_count;
@@ -52,23 +51,20 @@ struct xt_bpf_settings {
 	union xt_bpf_comm names[XT_BPF_MAX_CHOICES];
 };
 
-/* Xen's clock, as a vCPU has it: @ns + ((the TSC - @tsc) << @shift) * @factor / 2^32. */
-struct xt_bpf_xen_clock {
-	__u64 tsc;
-	__u64 ns;
-	__u32 factor; /* 0 if it is not known */
-	__s32 shift;
+/* A perf counter of the TSC, which the agent has open. */
+struct xt_bpf_counter {
+	__u32 cpu;
+	__u32 fd;
 };
 
 struct xt_bpf_record {
-	__u64 ns;
-	struct xt_bpf_xen_clock xen_clock; /* at that time */
-	/* These five are 0 if they are not known. */
-	__u64 began_ns;
-	__u64 first_arrived_ns;
-	__u64 last_arrived_ns;
-	__u64 woken_ns;
-	__u64 resumed_ns;
+	/* These six are 0 if they are not known. */
+	__u64 tsc;
+	__u64 began_tsc;
+	__u64 first_arrived_tsc;
+	__u64 last_arrived_tsc;
+	__u64 woken_tsc;
+	__u64 resumed_tsc;
 	__u64 socket;
 	__u64 peer;
 	__u64 first;

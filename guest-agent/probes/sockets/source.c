@@ -9,12 +9,12 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "guest-agent/agent/socket_source.h"
+#include "guest-agent/probes/sockets/counters.h"
 #include "guest-agent/probes/sockets/events.h"
 #include "guest-agent/probes/sockets/hooks.h"
 #include "guest-agent/probes/sockets/object.h"
 #include "guest-agent/probes/sockets/processes.h"
 #include "guest-agent/probes/sockets/stacks.h"
-#include "guest-agent/probes/sockets/timing.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define COUNTING_NS (100 * XT_NS_PER_MS)
@@ -25,20 +25,21 @@ struct xt_sockets {
 	struct ring_buffer *ring;
 	/* An epoll that fires when the programs ask. The ring itself is readable at any record. */
 	int bell;
-	struct xt_socket_timing timing;
 	struct xt_socket_translator translator;
 	struct xt_stacks *stacks; /* or NULL */
 	uint16_t classes[2];	  /* of sends, and of receives */
 
 	uint64_t until;	       /* the time up to which events are being taken */
+	uint64_t latest;       /* of the last event that was taken, or of the start */
+	uint32_t renewed_cpu;  /* the last to have been given a counter in this round */
 	struct xt_buffer held; /* the record that was found to be later, or nothing */
 	struct xt_buffer frames;
 	struct xt_buffer payload;
 
-	size_t possible_cpus;
-	uint64_t *losses; /* for each of those, as counted so far; then room to read them */
+	uint64_t *losses; /* for each CPU, as counted so far; then room to read them */
 	uint64_t misses;
 	uint64_t counted_ns;
+	uint64_t round_ns; /* when this round began */
 };
 
 int xt_sockets_check_node(struct xt_error *err)
@@ -58,8 +59,22 @@ int xt_sockets_check_node(struct xt_error *err)
 	return 0;
 }
 
-static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record, uint64_t time)
+/*
+ * A CPU that has just come online has no counter. Its event came after the one before it in the
+ * ring, and before now. Returns how far apart those are.
+ */
+static uint64_t bound_untimed(struct xt_sockets *sockets, uint32_t cpu)
 {
+	if (cpu != sockets->renewed_cpu)
+		xt_socket_counter_renew(&sockets->object, cpu);
+	sockets->renewed_cpu = cpu;
+	return xt_max(xt_node_time(), sockets->latest) - sockets->latest;
+}
+
+static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record)
+{
+	uint64_t time = record->tsc ?: sockets->latest;
+	uint64_t blur = record->tsc ? 0 : bound_untimed(sockets, record->cpu);
 	const struct xt_source_setup *setup = sockets->setup;
 	uint32_t cpu = xt_min(record->cpu, setup->cpu_count - 1);
 	struct xt_socket_event event;
@@ -67,9 +82,9 @@ static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record,
 		xt_socket_translate(&sockets->translator, record, &event);
 
 	/* The packer moves an event that comes late to the end of its stream. */
-	uint64_t late = xt_max(setup->packer->streams[cpu].counts.last_time, time) - time;
-	uint64_t late_ns = late ? xt_cycles_to_ns(late, setup->clock->khz) : 0;
-	event.blur_ns = xt_min(sockets->timing.blur_ns + late_ns, UINT32_MAX);
+	blur = xt_max(blur, xt_max(setup->packer->streams[cpu].counts.last_time, time) - time);
+	event.blur_ns = xt_min(xt_cycles_to_ns(blur, setup->clock->khz), UINT32_MAX);
+	sockets->latest = time;
 
 	sockets->frames.len = 0;
 	if (sockets->stacks && stack->ip)
@@ -94,14 +109,13 @@ static int take_record(void *context, void *data, size_t size)
 {
 	struct xt_sockets *sockets = context;
 	const struct xt_bpf_record *record = data;
-	uint64_t time = xt_socket_timing_convert(&sockets->timing, record);
 
-	if (time > sockets->until && xt_buffer_reserve(&sockets->held, size)) {
+	if (record->tsc > sockets->until && xt_buffer_reserve(&sockets->held, size)) {
 		xt_buffer_add(&sockets->held, data, size);
 		return -EAGAIN;
 	}
 	sockets->held.failed = false;
-	emit(sockets, record, time);
+	emit(sockets, record);
 	return 0;
 }
 
@@ -109,11 +123,10 @@ void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time)
 {
 	if (sockets->held.len) {
 		const struct xt_bpf_record *record = (const void *)sockets->held.data;
-		uint64_t held_time = xt_socket_timing_convert(&sockets->timing, record);
 
-		if (held_time > time)
+		if (record->tsc > time)
 			return;
-		emit(sockets, record, held_time);
+		emit(sockets, record);
 		sockets->held.len = 0;
 	}
 	sockets->until = time;
@@ -123,12 +136,12 @@ void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time)
 static void count_losses(struct xt_sockets *sockets)
 {
 	const struct xt_source_setup *setup = sockets->setup;
-	uint64_t *now = sockets->losses + sockets->possible_cpus;
+	uint64_t *now = sockets->losses + sockets->object.cpu_count;
 	uint32_t key = 0;
 
 	if (bpf_map_lookup_elem(xt_socket_object_map(&sockets->object, "losses"), &key, now))
 		return;
-	for (size_t cpu = 0; cpu < sockets->possible_cpus; cpu++) {
+	for (size_t cpu = 0; cpu < sockets->object.cpu_count; cpu++) {
 		xt_packer_discard(setup->packer, xt_min(cpu, setup->cpu_count - 1),
 				  now[cpu] - sockets->losses[cpu]);
 		sockets->losses[cpu] = now[cpu];
@@ -151,9 +164,10 @@ void xt_sockets_begin_round(struct xt_sockets *sockets)
 	struct epoll_event unused;
 
 	epoll_wait(sockets->bell, &unused, 1, 0);
-	xt_socket_timing_update(&sockets->timing);
+	sockets->round_ns = xt_monotonic_ns();
+	sockets->renewed_cpu = UINT32_MAX;
 	count_losses(sockets);
-	if (sockets->timing.latest.ns >= sockets->counted_ns + COUNTING_NS)
+	if (sockets->round_ns >= sockets->counted_ns + COUNTING_NS)
 		count_misses(sockets);
 }
 
@@ -165,7 +179,7 @@ int xt_sockets_fd(const struct xt_sockets *sockets)
 /* A stack must be read while its process lives, and nothing rings for what was left behind. */
 uint64_t xt_sockets_due_ns(const struct xt_sockets *sockets)
 {
-	return sockets->stacks && sockets->held.len ? sockets->timing.latest.ns + 5 * XT_NS_PER_MS
+	return sockets->stacks && sockets->held.len ? sockets->round_ns + 5 * XT_NS_PER_MS
 						    : UINT64_MAX;
 }
 
@@ -194,15 +208,12 @@ static int open_ring(struct xt_sockets *sockets, struct xt_error *err)
 {
 	int ring = xt_socket_object_map(&sockets->object, "ring");
 	struct epoll_event wanted = { EPOLLIN | EPOLLET };
-	int cpus = libbpf_num_possible_cpus();
 
 	sockets->ring = ring_buffer__new(ring, take_record, sockets, NULL);
 	sockets->bell = sockets->ring ? epoll_create1(EPOLL_CLOEXEC) : -1;
-	if (cpus <= 0 || sockets->bell < 0 ||
-	    epoll_ctl(sockets->bell, EPOLL_CTL_ADD, ring, &wanted))
+	if (sockets->bell < 0 || epoll_ctl(sockets->bell, EPOLL_CTL_ADD, ring, &wanted))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot open the ring of socket events");
-	sockets->possible_cpus = cpus;
-	sockets->losses = calloc(2 * sockets->possible_cpus, sizeof(*sockets->losses));
+	sockets->losses = calloc(2 * sockets->object.cpu_count, sizeof(*sockets->losses));
 	return sockets->losses ? 0 : XT_FAIL_MEMORY(err);
 }
 
@@ -219,6 +230,7 @@ static int prepare(struct xt_sockets *sockets, const struct xt_probe *probe, str
 		object->stream_data_bytes,
 		object->datagram_data_bytes,
 		probe->sockets.payload_bytes,
+		sockets->setup->clock->khz,
 	};
 	/* Only now, or a child that was born meanwhile would be missed. */
 	return xt_socket_processes_choose(xt_socket_object_map(object, "chosen"), &probe->sockets,
@@ -260,7 +272,7 @@ void xt_sockets_destroy(struct xt_sockets *sockets)
 
 int xt_sockets_start(struct xt_sockets *sockets, struct xt_error *err)
 {
-	xt_socket_timing_init(&sockets->timing, sockets->setup->clock, &sockets->object);
+	sockets->latest = xt_node_time();
 	sockets->misses = xt_socket_hooks_count_misses(sockets->object.bpf);
 	if (xt_socket_object_switch(&sockets->object, true))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot start to record sockets");

@@ -1,42 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The time, with what it takes to turn it into the TSC's. ../timing.h says why. */
+/* Reading the TSC, through the counters that the agent opens. ../counters.h says why. */
 #pragma once
 
-#include "guest-agent/probes/sockets/bpf/threads.h"
+#include "guest-agent/probes/sockets/bpf/kernel.h"
+#include "guest-agent/probes/sockets/record.h"
 
-enum {
-	CLOCK_TRIES = 3,
-};
+/* By CPU. The agent sets the size of both. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
 
-/* A kernel without Xen has none. */
-extern const struct vcpu_info xen_vcpu_info __ksym __weak;
+/* Where each counter keeps the TSC at which it was last read; or 0. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u64);
+} readings SEC(".maps");
 
-/* Xen changes the version before and after it changes the rest. */
-static __always_inline __u64 read_clock(struct xt_bpf_xen_clock *clock)
+/* 0 if this CPU has no counter that runs. */
+static __always_inline __u64 read_tsc(void)
 {
-	if (settings.follows_xen_clock && &xen_vcpu_info) {
-		const volatile struct vcpu_info *vcpu = bpf_this_cpu_ptr(&xen_vcpu_info);
+	__u32 cpu = bpf_get_smp_processor_id();
+	const volatile __u64 *address = bpf_map_lookup_elem(&readings, &cpu);
+	__u64 tsc = 0;
 
-		for (int i = 0; i < CLOCK_TRIES; i++) {
-			__u32 version = vcpu->time.version;
-			__u64 ns = bpf_ktime_get_ns();
-
-			clock->tsc = vcpu->time.tsc_timestamp;
-			clock->ns = vcpu->time.system_time;
-			clock->factor = vcpu->time.tsc_to_system_mul;
-			clock->shift = (int)vcpu->time.tsc_shift;
-			if (version % 2 == 0 && version == vcpu->time.version)
-				return ns;
-		}
-	}
-	clock->factor = 0;
-	return bpf_ktime_get_ns();
+	if (address && bpf_perf_event_read(&counters, cpu) < (__u64)-MAX_ERRNO)
+		bpf_probe_read_kernel(&tsc, sizeof(tsc), (void *)*address);
+	return tsc;
 }
 
-/* For the agent to run. */
+/* The agent runs it for each counter that it opens. */
 SEC("syscall")
-int tell_clock(struct xt_bpf_xen_clock *clock)
+int locate_reading(const struct xt_bpf_counter *counter)
 {
-	read_clock(clock);
-	return 0;
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+	struct file *file = NULL;
+	__u32 cpu = counter->cpu;
+
+	bpf_probe_read_kernel(&file, sizeof(void *), files + counter->fd);
+
+	struct perf_event *event = BPF_CORE_READ(file, private_data);
+	__u64 address = (__u64)&event->hw.prev_count;
+	return event && bpf_map_update_elem(&readings, &cpu, &address, BPF_ANY) == 0;
 }

@@ -33,6 +33,7 @@ enum {
 	PF_IO_WORKER = 0x10,
 	PF_KTHREAD = 0x200000,
 	TS_COMPAT = 2,
+	MAX_ERRNO = 4095,
 };
 
 enum sock_flags {
@@ -62,7 +63,19 @@ struct thread_struct {
 };
 
 struct mm_struct {
-	unsigned long start_stack;
+	unsigned long start_stack, exec_vm;
+};
+
+struct file {
+	void *private_data;
+};
+
+struct fdtable {
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
 };
 
 struct signal_struct {
@@ -75,6 +88,7 @@ struct task_struct {
 	int pid, tgid;
 	struct task_struct *group_leader;
 	struct mm_struct *mm;
+	struct files_struct *files;
 	struct signal_struct *signal;
 	char comm[16];
 	struct thread_struct thread;
@@ -183,15 +197,16 @@ struct unix_stream_read_state {
 	int flags;
 };
 
-struct pvclock_vcpu_time_info {
-	__u32 version;
-	__u64 tsc_timestamp, system_time;
-	__u32 tsc_to_system_mul;
-	__s8 tsc_shift;
+typedef struct {
+	long value;
+} local64_t;
+
+struct hw_perf_event {
+	local64_t prev_count;
 };
 
-struct vcpu_info {
-	struct pvclock_vcpu_time_info time;
+struct perf_event {
+	struct hw_perf_event hw;
 };
 
 #pragma clang attribute pop

@@ -2,19 +2,29 @@
 /* From a thread's finished record to the ring, with who made it, and from where. */
 #pragma once
 
-#include "guest-agent/probes/sockets/bpf/clock.h"
 #include "guest-agent/probes/sockets/bpf/data.h"
 
 enum {
 	/* A frame pointer that is further from the top is taken for some other number. */
 	DEEPEST_STACK_BYTES = 8 << 20,
+	SITE_BITS = 12,
 };
+
+#define SPREAD 0x9e3779b97f4a7c15
 
 /* The agent sets its size. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, PAGE_SIZE);
 } ring SEC(".maps");
+
+/* Hashes of the places from which calls have come. A newcomer takes the slot of what was there. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << SITE_BITS);
+	__type(key, __u32);
+	__type(value, __u64);
+} sites SEC(".maps");
 
 /* Reading past a stack's end would cost a fault. A thread's own data lies just beyond it. */
 static __always_inline __u64 find_stack_end(struct task_struct *task, __u64 sp)
@@ -90,7 +100,7 @@ static __always_inline void add_caller(struct thread *thread)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct xt_bpf_record *record = &thread->record;
 	struct wake *wake = record->is_receive ? find_wake_slot(task->pid) : NULL;
-	bool has_slept = wake && wake->tid == (__u32)task->pid && wake->resumed_ns;
+	bool has_slept = wake && wake->tid == (__u32)task->pid && wake->resumed_tsc;
 
 	record->cpu = bpf_get_smp_processor_id();
 	record->tid = task->pid;
@@ -99,16 +109,33 @@ static __always_inline void add_caller(struct thread *thread)
 	record->syscall = find_syscall(task);
 	record->socketcall = find_registers(task)->bx;
 	record->is_32_bit = task->thread_info.status & TS_COMPAT;
-	record->began_ns = record->syscall == thread->began_syscall ? thread->began_ns : 0;
-	record->woken_ns = has_slept ? wake->woken_ns : 0;
-	record->resumed_ns = has_slept ? wake->resumed_ns : 0;
+	record->began_tsc = record->syscall == thread->began_syscall ? thread->began_tsc : 0;
+	record->woken_tsc = has_slept ? wake->woken_tsc : 0;
+	record->resumed_tsc = has_slept ? wake->resumed_tsc : 0;
 }
 
-/* A stack must be read while its process lives. With no flag, the first record wakes the agent. */
-static __always_inline __u64 choose_waking(void)
+/* Whether this process has not yet called from here, at this depth, with this much code mapped. */
+static __always_inline bool is_new_site(void)
 {
-	if (settings.wants_stacks)
-		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *registers = find_registers(task);
+	__u64 hash = ((__u64)task->tgid << 32 ^ task->mm->exec_vm) * SPREAD;
+
+	hash = ((hash ^ registers->ip) * SPREAD ^ registers->sp) * SPREAD;
+
+	__u32 slot = hash >> (64 - SITE_BITS);
+	__u64 *site = bpf_map_lookup_elem(&sites, &slot);
+	if (!site || *site == hash)
+		return false;
+	*site = hash;
+	return true;
+}
+
+/* A new site's files must be opened while its process lives, and a CPU given its counter soon. */
+static __always_inline __u64 choose_waking(const struct xt_bpf_record *record)
+{
+	if (!record->tsc || (settings.wants_stacks && is_new_site()))
+		return BPF_RB_FORCE_WAKEUP;
 	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= settings.waking_bytes
 		       ? BPF_RB_FORCE_WAKEUP
 		       : BPF_RB_NO_WAKEUP;
@@ -131,7 +158,7 @@ static __always_inline int submit(struct thread *thread, bool has_paths, __u32 r
 	}
 	add_caller(thread);
 	*record = thread->record;
-	record->ns = read_clock(&record->xen_clock);
+	record->tsc = read_tsc();
 	if (has_paths)
 		bpf_probe_read_kernel(record + 1, sizeof(thread->paths), &thread->paths);
 
@@ -144,7 +171,7 @@ static __always_inline int submit(struct thread *thread, bool has_paths, __u32 r
 	if (settings.wants_stacks)
 		copy_stack((void *)((char *)record + data_at + room), record);
 
-	bpf_ringbuf_submit(record, choose_waking());
+	bpf_ringbuf_submit(record, choose_waking(record));
 	return 0;
 }
 
@@ -155,8 +182,8 @@ static __always_inline void begin_record(struct thread *thread, __u8 protocol, b
 	record->protocol = protocol;
 	record->is_receive = is_receive;
 	record->flags = 0;
-	record->first_arrived_ns = 0;
-	record->last_arrived_ns = 0;
+	record->first_arrived_tsc = 0;
+	record->last_arrived_tsc = 0;
 	record->socket = 0;
 	record->peer = 0;
 	record->first = 0;

@@ -13,8 +13,8 @@ struct tag {
 	__u64 receiver;
 	__u32 len;
 	__u64 first; /* its place in a stream */
-	__u64 first_arrived_ns;
-	__u64 last_arrived_ns; /* sendfile can add to one that is waiting */
+	__u64 first_arrived_tsc;
+	__u64 last_arrived_tsc; /* sendfile can add to one that is waiting */
 };
 
 struct {

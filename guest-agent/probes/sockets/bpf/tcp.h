@@ -19,7 +19,7 @@ enum {
 struct arrival {
 	__u32 seq;
 	__u32 len;
-	__u64 ns;
+	__u64 tsc;
 };
 
 struct arrivals {
@@ -138,7 +138,7 @@ __noinline __u64 find_arrival(const struct arrivals *arrivals, __u32 seq)
 			&arrivals->latest[(arrivals->count - age) % KEPT_ARRIVALS];
 
 		if (seq - arrival->seq < arrival->len)
-			return arrival->ns;
+			return arrival->tsc;
 	}
 	return 0;
 }
@@ -176,8 +176,8 @@ static __always_inline void record_tcp_receive(struct thread *thread, struct soc
 
 	struct arrivals *arrivals = bpf_sk_storage_get(&tcp_arrivals, sk, NULL, 0);
 	if (arrivals) {
-		record->first_arrived_ns = find_arrival(arrivals, seq);
-		record->last_arrived_ns = find_arrival(arrivals, seq + bytes - 1);
+		record->first_arrived_tsc = find_arrival(arrivals, seq);
+		record->last_arrived_tsc = find_arrival(arrivals, seq + bytes - 1);
 	}
 	submit_tcp(thread);
 }
@@ -306,6 +306,6 @@ int BPF_PROG(tcp_arrived, struct sock *sk, struct sk_buff *skb)
 
 	__u32 seq = find_seq(address_of(skb));
 	arrivals->latest[arrivals->count++ % KEPT_ARRIVALS] =
-		(struct arrival){ seq, tcp->rcv_nxt - seq, bpf_ktime_get_ns() };
+		(struct arrival){ seq, tcp->rcv_nxt - seq, read_tsc() };
 	return 0;
 }

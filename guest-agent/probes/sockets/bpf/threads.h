@@ -2,8 +2,7 @@
 /* Which threads are recorded, what is kept for each, and when each was woken. */
 #pragma once
 
-#include "guest-agent/probes/sockets/bpf/kernel.h"
-#include "guest-agent/probes/sockets/record.h"
+#include "guest-agent/probes/sockets/bpf/clock.h"
 
 enum {
 	MAX_CHOSEN_PROCESSES = 32768,
@@ -14,7 +13,7 @@ enum {
 struct thread {
 	struct xt_bpf_record record; /* that is being made */
 	struct xt_bpf_paths paths;
-	__u64 began_ns;
+	__u64 began_tsc;
 	__s32 began_syscall;
 	__u32 call_bytes; /* that this call's records have had so far */
 	bool has_datagram;
@@ -33,8 +32,8 @@ struct thread {
 
 struct wake {
 	__u32 tid;
-	__u64 woken_ns;
-	__u64 resumed_ns;
+	__u64 woken_tsc;
+	__u64 resumed_tsc;
 };
 
 const volatile struct xt_bpf_settings settings SEC(".rodata.settings");
@@ -149,7 +148,7 @@ static __always_inline int begin_call(void)
 	struct thread *thread = take_thread();
 
 	if (thread) {
-		thread->began_ns = bpf_ktime_get_ns();
+		thread->began_tsc = read_tsc();
 		thread->began_syscall = find_syscall(bpf_get_current_task_btf());
 		thread->call_bytes = 0;
 	}
@@ -194,7 +193,7 @@ int BPF_PROG(note_waking, struct task_struct *task)
 	struct wake *wake = find_wake_slot(task->pid);
 
 	if (wake)
-		*wake = (struct wake){ task->pid, bpf_ktime_get_ns(), 0 };
+		*wake = (struct wake){ task->pid, read_tsc(), 0 };
 	return 0;
 }
 
@@ -204,11 +203,11 @@ int BPF_PROG(note_switch, bool is_preempted, struct task_struct *from, struct ta
 	struct wake *wake = find_wake_slot(from->pid);
 
 	/* It was woken before it had slept. */
-	if (wake && wake->tid == (__u32)from->pid && !wake->resumed_ns)
+	if (wake && wake->tid == (__u32)from->pid && !wake->resumed_tsc)
 		wake->tid = 0;
 	wake = find_wake_slot(to->pid);
-	if (wake && wake->tid == (__u32)to->pid && !wake->resumed_ns)
-		wake->resumed_ns = bpf_ktime_get_ns();
+	if (wake && wake->tid == (__u32)to->pid && !wake->resumed_tsc)
+		wake->resumed_tsc = read_tsc();
 	return 0;
 }
 

@@ -112,12 +112,12 @@ int BPF_PROG(udp_sending_v6, struct sk_buff *skb)
 SEC("fentry/__udp_enqueue_schedule_skb")
 int BPF_PROG(udp_arrived, struct sock *sk, struct sk_buff *skb)
 {
-	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 now_tsc = read_tsc();
 	struct tag tag = { 0 };
 
 	tag.receiver = bpf_get_socket_cookie(sk);
 	tag.len = skb->len;
-	tag.first_arrived_ns = now_ns;
+	tag.first_arrived_tsc = now_tsc;
 	set_tag(address_of(skb), &tag);
 	return 0;
 }
@@ -138,8 +138,8 @@ int BPF_PROG(udp_received, struct sock *sk, struct sk_buff *skb, int len)
 	begin_record(thread, XT_BPF_UDP, true);
 	thread->record.flags = peeks ? XT_BPF_PEEKS : 0;
 	if (read_tag(address, bpf_get_socket_cookie(sk), skb->len, !peeks, &tag)) {
-		thread->record.first_arrived_ns = tag.first_arrived_ns;
-		thread->record.last_arrived_ns = tag.first_arrived_ns;
+		thread->record.first_arrived_tsc = tag.first_arrived_tsc;
+		thread->record.last_arrived_tsc = tag.first_arrived_tsc;
 	}
 	read_addresses(&thread->record, (void *)address, true);
 	record_datagrams(thread, (void *)address, 0);

@@ -89,7 +89,7 @@ static __always_inline __u64 place_bytes(struct sock *receiver, __u64 skb, __u32
 	__u64 *count =
 		bpf_sk_storage_get(&unix_counts, receiver, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	__u64 id = find_id(receiver);
-	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 now_tsc = read_tsc();
 	struct tag tag = { 0 };
 
 	if (!count)
@@ -98,11 +98,11 @@ static __always_inline __u64 place_bytes(struct sock *receiver, __u64 skb, __u32
 	__u64 place = FIRST_PLACE + *count;
 	*count += len;
 	if (!earlier || !read_tag(skb, id, earlier, false, &tag))
-		tag.first_arrived_ns = earlier ? 0 : now_ns;
+		tag.first_arrived_tsc = earlier ? 0 : now_tsc;
 	tag.receiver = id;
 	tag.len = earlier + len;
 	tag.first = place - earlier;
-	tag.last_arrived_ns = now_ns;
+	tag.last_arrived_tsc = now_tsc;
 	set_tag(skb, &tag);
 	return place;
 }
@@ -140,7 +140,7 @@ static __always_inline void record_datagram_send(struct sk_buff *skb, struct soc
 	find_id(find_peer(skb->sk));
 	tag.receiver = BPF_CORE_READ(receiver, __sk_common.skc_cookie.counter);
 	tag.len = skb->len;
-	tag.first_arrived_ns = bpf_ktime_get_ns();
+	tag.first_arrived_tsc = read_tsc();
 	set_tag(address, &tag);
 
 	struct thread *thread = take_thread();
@@ -244,8 +244,8 @@ int BPF_PROG(unix_received, struct sock *sk, struct sk_buff *skb)
 		return 0;
 	begin_record(thread, XT_BPF_UNIX_DATAGRAM, true);
 	thread->record.flags = peeks ? XT_BPF_PEEKS : 0;
-	thread->record.first_arrived_ns = has_tag ? tag.first_arrived_ns : 0;
-	thread->record.last_arrived_ns = thread->record.first_arrived_ns;
+	thread->record.first_arrived_tsc = has_tag ? tag.first_arrived_tsc : 0;
+	thread->record.last_arrived_tsc = thread->record.first_arrived_tsc;
 	thread->record.bytes = skb->len;
 	find_id(skb->sk);
 	describe_ends(thread, address_of(sk), address_of(skb->sk));
@@ -283,16 +283,16 @@ __noinline int add_to_run(struct thread *thread, const struct chunk *chunk)
 		record->bytes = 0;
 		describe_ends(thread, chunk->socket, chunk->peer);
 		/* Of a buffer that grew, we know when only its first and last bytes came. */
-		if (!chunk->offset || chunk->tag.first_arrived_ns == chunk->tag.last_arrived_ns)
-			record->first_arrived_ns = chunk->tag.first_arrived_ns;
+		if (!chunk->offset || chunk->tag.first_arrived_tsc == chunk->tag.last_arrived_tsc)
+			record->first_arrived_tsc = chunk->tag.first_arrived_tsc;
 	}
 	keep_data(thread, record->bytes, chunk->skb, chunk->offset, chunk->len,
 		  settings.stream_data_bytes);
 	record->bytes += chunk->len;
-	record->last_arrived_ns = chunk->tag.last_arrived_ns;
+	record->last_arrived_tsc = chunk->tag.last_arrived_tsc;
 	if (chunk->offset + chunk->len != chunk->tag.len &&
-	    chunk->tag.first_arrived_ns != chunk->tag.last_arrived_ns)
-		record->last_arrived_ns = 0;
+	    chunk->tag.first_arrived_tsc != chunk->tag.last_arrived_tsc)
+		record->last_arrived_tsc = 0;
 	thread->has_unix_run = true;
 	return 0;
 }
@@ -327,7 +327,7 @@ static __always_inline int take_chunk(struct sk_buff *skb, __u32 skip,
 	chunk.peer = address_of(skb->sk);
 	add_to_run(thread, &chunk);
 	/* It is about to let go of the lock; or its call began before we could hook its end. */
-	if (address_of(skb->next) == address_of(&sk->sk_receive_queue) || !thread->began_ns ||
+	if (address_of(skb->next) == address_of(&sk->sk_receive_queue) || !thread->began_tsc ||
 	    thread->call_bytes + thread->record.bytes >= state->size)
 		submit_unix_stream(thread);
 	return 0;
