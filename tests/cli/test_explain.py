@@ -212,6 +212,13 @@ def test_a_paused_receiver(tmp_path):
     assert blamed(answer) == ("db", "offline", 199) and ("dom0", "~backend", 3) in answer["path"]
 
 
+@pytest.mark.parametrize("back, verdict", [(195, ("db", "offline", 179)),
+                                           (185, (None, "unaccounted", 195))])
+def test_a_receiver_has_a_while_to_catch_up_after_a_pause(tmp_path, back, verdict):
+    xen = quiet(db=f"16 off, {back} run, 230 sleep")
+    assert blamed(explain(message(tmp_path, xen, **LATE))) == verdict
+
+
 def with_patches(xen, copies=True):
     xen.signal(11.5, WEB, DOM0).signal(16, DOM0, DB)
     return xen.copy(14, WEB, DOM0).copy(15.5, DOM0, DB) if copies else xen

@@ -4,6 +4,8 @@
 
 /* Linux polls a network device for two ticks at a time, which is 8 ms at the usual rate. */
 #define PATIENCE_NS (10 * XT_NS_PER_MS)
+/* After a long absence it has timers and a backlog to catch up on, for up to this part of that. */
+#define CATCHING_UP_FRACTION 10
 
 /* A part that is met again begins earlier, so it moves to the end. */
 static struct xt_part *take_part(struct xt_walk *walk, struct xt_charge charge)
@@ -106,6 +108,24 @@ uint64_t xt_walk_patience(const struct xt_walk *walk)
 	return xt_ns_to_cycles(PATIENCE_NS, walk->khz);
 }
 
+/* Whether it had been away for so long, and since then awake, that at @time it was catching up. */
+static bool was_catching_up(const struct xt_lane *lane, uint64_t time, uint64_t floor,
+			    uint64_t *returned)
+{
+	for (*returned = time; *returned > floor;) {
+		struct xt_stint stint = xt_lane_look_back(lane, *returned);
+		uint64_t from = xt_max(stint.from, floor);
+
+		if (stint.state == XTP_BLOCKED || stint.state == XTP_UNKNOWN)
+			break;
+		if (stint.state != XTP_RUNNING &&
+		    (*returned - from) / CATCHING_UP_FRACTION >= time - *returned)
+			return true;
+		*returned = from;
+	}
+	return false;
+}
+
 struct xt_run_up xt_lane_find_run_up(const struct xt_lane *lane, uint64_t time, uint64_t floor,
 				     uint64_t patience)
 {
@@ -125,7 +145,11 @@ struct xt_run_up xt_lane_find_run_up(const struct xt_lane *lane, uint64_t time, 
 		} else {
 			run_up.from -= run_up.patience;
 			run_up.patience = 0;
-			break;
+
+			uint64_t returned;
+			if (!was_catching_up(lane, run_up.from, floor, &returned))
+				break;
+			length = run_up.from - returned;
 		}
 		run_up.from -= length;
 	}

@@ -44,7 +44,10 @@ struct xt_run_up {
 /* How long a kernel may run with work in hand before it does it. */
 uint64_t xt_walk_patience(const struct xt_walk *walk);
 
-/* It reaches back from @time to a sleep, or to @floor, or until it has run for @patience. */
+/*
+ * It reaches back from @time to a sleep, or to @floor, or until it has run for @patience. The time
+ * in which it caught up after an absence does not count.
+ */
 struct xt_run_up xt_lane_find_run_up(const struct xt_lane *lane, uint64_t time, uint64_t floor,
 				     uint64_t patience);
 
