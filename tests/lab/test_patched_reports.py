@@ -12,11 +12,14 @@ pytestmark = pytest.mark.boot("patched")
 
 
 def test_nothing_is_unknown_of_a_paused_guest_or_an_idle_cpu(host):
+    # One that slept would stay blocked until its next timer.
+    host.guests["web"].load("spin")
     host.run("xl pause web")
     try:
         host.run("xentrail record -e sched.min -T 300ms /share/paused")
     finally:
         host.run("xl unpause web")
+        host.guests["web"].load()
     answer = read_json(host.share / "paused", "report", "runstate,pcpu")
     vcpus = answer["reports"]["runstate"]["vcpus"]
     assert {row["name"] for row in vcpus} >= {"web", "batch"}

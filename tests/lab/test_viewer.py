@@ -50,8 +50,11 @@ def test_the_page_agrees_with_the_command_line(host, page):
         receives = read_events(path, "--filter", chosen)
         assert [row[0] for row in page.rows(EVENTS)] == list(map(spell_time, receives))
         page.click(f"{EVENTS} tbody tr >> nth=9")
-        page.press("f", "w")
+        page.press("f")
         start, end = page.span()
+        while end - start > (int(receives[-1]["tsc"]) - int(receives[0]["tsc"])) / 2:
+            page.press("w")
+            start, end = page.span()
         nearer = read_events(path, "--filter", chosen, f"--from={start}cycles", f"--to={end}cycles")
         assert [row[0] for row in page.rows(EVENTS)] == list(map(spell_time, nearer))
         assert receives[9] in nearer and len(nearer) < len(receives)
