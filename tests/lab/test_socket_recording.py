@@ -297,14 +297,16 @@ def test_a_vcpu_that_comes_online_loses_nothing_and_is_soon_timed_exactly(host):
         job = begin(host, f"{PATIENT} --on web --sockets")
     finally:
         web.run(f"echo 1 >{online}")
-    made = int(web.run("taskset 2 lab-traffic flood").out)
-    made += int(web.run(f"echo 0 >{online}; echo 1 >{online}; taskset 2 lab-traffic flood").out)
+    twice = "taskset 2 sh -c 'lab-traffic ports; sleep 1; lab-traffic ports'"
+    said = web.run(f"{twice}; echo 0 >{online}; echo 1 >{online}; {twice}").out
     job.stop().checked()
 
     events = read_events(Recording(host).path, "--filter", 'event ~ "socket.*"')
-    assert [event["vcpu"] for event in events] == [1] * made
-    spells = itertools.groupby(event["fields"]["blur"] > 0 for event in events)
-    assert [is_blurred for is_blurred, _ in spells] == [True, False, True, False]
+    assert [(event["vcpu"], event["fields"]["tid"]) for event in events] == [
+        (1, deed.tid) for deed in parse_truth(said)["lab-traffic"]]
+    assert [next(its)["fields"]["blur"] == 0
+            for _, its in itertools.groupby(events, lambda event: event["fields"]["pid"])] == [
+                False, True, False, True]
 
 
 def abilities(host, node):
