@@ -53,5 +53,6 @@ def socket_cost() -> Iterator[str]:
         times = [turn[way] for turn in turns]
         yield (f"  {way:20} {median:7.0f} ({min(times):.0f} to {max(times):.0f}); "
                f"adds {added[way]:.0f}, or {added[way] / added['strace -f']:.2f} of strace's")
-    share = added["--sockets"] / added["strace -f"]
-    yield f"  --sockets within {MOST_SHARE} of strace's: {verdict(share <= MOST_SHARE)}"
+    for way in "--sockets", "--sockets --stacks":
+        share = added[way] / added["strace -f"]
+        yield f"  {way} within {MOST_SHARE} of strace's: {verdict(share <= MOST_SHARE)}"
