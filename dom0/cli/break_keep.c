@@ -9,10 +9,10 @@
 #include "dom0/cli/breakpoints.h"
 #include "dom0/cli/table.h"
 #include "dom0/home/breakpoints/line.h"
-#include "dom0/home/nodes/remote_parts.h"
 #include "dom0/home/process.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/random.h"
 #include "formats/wire/halt.h"
 
 #define RENEW_NS (2 * XT_NS_PER_S)
@@ -120,7 +120,7 @@ static int ask_for_breakpoint(struct keeper *keeper, struct xt_wire_message *ans
 	struct xt_item request = { 0 };
 	uint64_t key = 0;
 
-	xt_remote_draw(&key, sizeof(key));
+	xt_draw_random(&key, sizeof(key));
 	snprintf(keeper->key, sizeof(keeper->key), "%016" PRIx64, key);
 	xt_item_add_text(&request, "key", keeper->key);
 	xt_item_add_number(&request, "id", getpid());

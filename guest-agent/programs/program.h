@@ -1,8 +1,8 @@
 /* A program: one process that has called a run. Nothing that it says or writes is believed. */
 #pragma once
 
+#include "guest-agent/agent/thread.h"
 #include "guest-agent/lib/protocol.h"
-#include "guest-agent/probes/threads.h"
 #include "guest-agent/programs/catalog.h"
 #include "guest-agent/programs/lane_reader.h"
 

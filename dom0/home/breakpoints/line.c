@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "dom0/home/nodes/choice.h"
-#include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
+#include "formats/base/random.h"
 #include "formats/wire/halt.h"
 
 #define LIFE_CHECK_NS XT_NS_PER_S
@@ -86,7 +86,7 @@ int xt_line_call(struct xt_line *line, struct xt_error *err)
 	uint64_t number = 0;
 
 	line->opened_ns = xt_monotonic_ns();
-	xt_remote_draw(&number, sizeof(number));
+	xt_draw_random(&number, sizeof(number));
 	if (connect_to_agent(line, number, err))
 		return -EIO;
 	snprintf(run, sizeof(run), "%016" PRIx64, number);
@@ -105,7 +105,8 @@ void xt_line_close(struct xt_line *line)
 
 int xt_line_refuse_message(const struct xt_wire_message *message, struct xt_error *err)
 {
-	return XT_MISBEHAVED(err, "it sent a message of type %u out of turn", message->type);
+	return XT_FAIL(err, EBADMSG, "bad-message", "it sent a message of type %u out of turn",
+		       message->type);
 }
 
 int xt_line_charge(struct xt_line *line, struct xt_error *err)

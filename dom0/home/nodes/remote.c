@@ -3,10 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
+#include "formats/base/random.h"
 
 #define LEAST_RETRY_NS (2 * XT_NS_PER_MS)
 #define MOST_RETRY_NS (250 * XT_NS_PER_MS)
@@ -28,15 +28,6 @@ void xt_remote_say(const struct xt_remote *run, const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	xt_log_say(run->plan->log, XTL_DETAIL, "%s: %s", run->facts.name, text);
-}
-
-void xt_remote_draw(void *bytes, size_t len)
-{
-	uint64_t fallback = xt_monotonic_ns();
-
-	/* Early in a boot there may be no entropy, and waiting for it would hang. */
-	if (getrandom(bytes, len, GRND_NONBLOCK) != (ssize_t)len)
-		memcpy(bytes, &fallback, xt_min(len, sizeof(fallback)));
 }
 
 void xt_remote_enter(struct xt_remote *run, enum xt_remote_stage stage)
@@ -102,7 +93,7 @@ static void name_run(struct xt_remote *run)
 	const struct xt_guest *guest = &run->guest;
 	uint64_t number = 0;
 
-	xt_remote_draw(&number, sizeof(number));
+	xt_draw_random(&number, sizeof(number));
 	snprintf(run->facts.run, sizeof(run->facts.run), "%016" PRIx64, number);
 	if (!*run->facts.name)
 		snprintf(run->facts.name, sizeof(run->facts.name), "%s", guest->name);
@@ -119,7 +110,7 @@ void xt_remote_call(struct xt_remote *run, const struct xt_guest *guest)
 	run->guest = *guest;
 	if (!xt_remote_has_started(run))
 		name_run(run);
-	xt_remote_draw(&number, sizeof(number));
+	xt_draw_random(&number, sizeof(number));
 	snprintf(run->token.text, sizeof(run->token.text), "%08x", number);
 	run->has_failed = false;
 	run->anchoring = (struct xt_anchoring){ 0 };

@@ -1,6 +1,7 @@
 /* A run's anchors: at its start, now and then, and at its end. */
 #include "dom0/home/nodes/remote_parts.h"
 #include "formats/base/clock.h"
+#include "formats/base/random.h"
 
 #define ANCHOR_INTERVAL_NS XT_NS_PER_S
 /* A common counter needs no anchors. These only show that it still is one, and that the node lives.
@@ -110,7 +111,7 @@ void xt_remote_ask_for_marks(struct xt_remote *run)
 	struct xt_item item = { 0 };
 	uint32_t drawn = 0;
 
-	xt_remote_draw(&drawn, sizeof(drawn));
+	xt_draw_random(&drawn, sizeof(drawn));
 	run->marks = (struct xt_marks){ XT_WIRE_MARK_LEAVES |
 					(drawn * XT_WIRE_MAX_MARKS & XT_WIRE_MARK_LEAF_MASK) };
 	xt_item_add_number(&item, "leaf", run->marks.first_leaf);

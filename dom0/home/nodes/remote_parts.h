@@ -8,7 +8,6 @@ void xt_remote_enter(struct xt_remote *run, enum xt_remote_stage stage);
 void xt_remote_close(struct xt_remote *run);
 void xt_remote_fail_at_home(struct xt_remote *run, const struct xt_error *why);
 XT_PRINTF(2, 3) void xt_remote_say(const struct xt_remote *run, const char *format, ...);
-void xt_remote_draw(void *bytes, size_t len);
 
 /* Each function that hears a message returns 0, or -EBADMSG if the agent is at fault. */
 
