@@ -20,7 +20,7 @@ XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
 XENTRAIL += $(call cli,ends flows flows_json flows_text inquiry sender steps)
 XENTRAIL += $(call cli,explain explanation)
 XENTRAIL += $(VIEW) $(call cli,view render_html render_layout)
-XENTRAIL += $(SALVAGE) $(call cli,recover_dump)
+XENTRAIL += $(SALVAGE) $(call cli,recover_dump saving)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog

@@ -10,14 +10,6 @@ static const char *get_text(const struct xt_listed *session, const char *key)
 	return xt_item_borrow_text(&session->entry, key);
 }
 
-static uint64_t get_number(const struct xt_listed *session, const char *key)
-{
-	uint64_t number = 0;
-
-	xt_item_get_number(&session->entry, key, &number);
-	return number;
-}
-
 static bool is_breakpoint(const struct xt_listed *session)
 {
 	return get_text(session, "break_key");
@@ -64,8 +56,9 @@ static void describe(struct xt_json *json, json_t *object, const struct xt_liste
 	for (size_t i = 0; i < XT_COUNT(numbers); i++) {
 		snprintf(key, sizeof(key), "break_%s", numbers[i]);
 		xt_json_set(json, object, numbers[i],
-			    get_text(session, key) ? xt_json_count(get_number(session, key))
-						   : json_null());
+			    get_text(session, key)
+				    ? xt_json_count(xt_item_number(&session->entry, key))
+				    : json_null());
 	}
 }
 
@@ -92,7 +85,7 @@ static int print_text(const struct xt_listing *listing)
 	xt_table_add_headings(&table, "ID NODE PROCESS AT USER ROUTE HALTS MISSED PASSED STATE");
 	for (const struct xt_listed *session = listing->sessions;
 	     session < listing->sessions + listing->count; session++) {
-		uint64_t tid = get_number(session, "break_halted_tid");
+		uint64_t tid = xt_item_number(&session->entry, "break_halted_tid");
 
 		if (!is_breakpoint(session))
 			continue;

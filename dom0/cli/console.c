@@ -1,6 +1,5 @@
 #include "dom0/cli/console.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -11,19 +10,9 @@
 
 #define ERASE_LINE "\r\033[K"
 
-/* A file that we open must not take the place of a closed stderr, and get our messages. */
-static void fill_standard_streams(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-		/* The wrong way round, so that using the stream still fails. */
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-	}
-}
-
 void xt_console_init(struct xt_console *console, const char *program)
 {
-	fill_standard_streams();
+	xt_fill_standard_streams();
 	*console = (struct xt_console){
 		.program = program,
 		.is_terminal = isatty(STDERR_FILENO),

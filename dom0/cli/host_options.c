@@ -133,16 +133,6 @@ static int take_probe(void *context, const char *text, const struct xt_probe *pr
 	return !place->text || (*probe->node && !place->node) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static int add_probe(struct xt_host_options *options, const char *text, struct xt_error *err)
-{
-	struct xt_probe probe;
-
-	if (xt_probe_parse(text, &probe, err) == 0)
-		return take_probe(options, text, &probe, err);
-	xt_error_prefix(err, "%.200s", text);
-	return -EINVAL;
-}
-
 static int parse_time(const char *text, uint64_t *ns, struct xt_error *err)
 {
 	if (xt_parse_duration(text, XT_NS_PER_S, ns, err))
@@ -188,7 +178,7 @@ static int apply_valued(struct xt_host_options *options, int key, const char *va
 	case KEY_ON:
 		return add_nodes(options, value, err);
 	case 'p':
-		return add_probe(options, value, err);
+		return xt_probe_option_read(value, take_probe, options, err);
 	case KEY_PROBE_FILE:
 		return xt_probe_file_read(value, take_probe, options, err);
 	case KEY_MAX_DATA:
@@ -264,7 +254,8 @@ static int add_socket_probe(struct xt_host_options *options, struct xt_error *er
 	xt_socket_choice_spell(&options->sockets, &probe);
 
 	const char *text = xt_buffer_borrow_text(&probe);
-	int result = probe.failed ? XT_FAIL_MEMORY(err) : add_probe(options, text, err);
+	int result = probe.failed ? XT_FAIL_MEMORY(err)
+				  : xt_probe_option_read(text, take_probe, options, err);
 	xt_buffer_release(&probe);
 	return result;
 }
@@ -285,7 +276,9 @@ static int complete_probes(struct xt_host_options *options, struct xt_error *err
 			       options->option_of_sockets);
 	if (options->wants_sockets && add_socket_probe(options, err))
 		return -EINVAL;
-	return options->wants_threads ? add_probe(options, THREADS_PROBE, err) : 0;
+	return options->wants_threads
+		       ? xt_probe_option_read(THREADS_PROBE, take_probe, options, err)
+		       : 0;
 }
 
 static const char *find_conflict(const struct xt_host_options *options)

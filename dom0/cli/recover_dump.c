@@ -55,9 +55,9 @@ static int open_output(const struct xt_dump_request *request, const struct xt_co
 	struct stat dump;
 	struct stat file;
 
-	output->options = request->output;
-	output->options.compress |= xt_target_is_named_compressed(request->path);
-	int result = xt_target_open(&output->target, request->path, err);
+	output->options = request->saving.output;
+	output->options.compress |= xt_target_is_named_compressed(request->saving.path);
+	int result = xt_target_open(&output->target, request->saving.path, err);
 	if (result == 0 && fstat(core->fd, &dump) == 0 && fstat(output->target.fd, &file) == 0 &&
 	    dump.st_dev == file.st_dev && dump.st_ino == file.st_ino)
 		return XT_FAIL(err, EINVAL, "same-file",
@@ -93,7 +93,7 @@ static int recover(const struct xt_dump_request *request, struct xt_console *con
 	struct xt_ring_table table = { 0 };
 	struct xt_core core;
 	const struct xt_search search = { &core, &notes, request->frame, show_progress, &progress };
-	const struct xt_salvage salvage = { &core, &table, &notes, request->describe };
+	const struct xt_salvage salvage = { &core, &table, &notes, request->saving.describe };
 
 	/* The output comes before the search, which can take an hour. */
 	int result = xt_core_open(&core, request->dump, &notes, err);
@@ -117,7 +117,7 @@ int xt_recover_dump(const struct xt_dump_request *request, const struct xt_synta
 {
 	struct xt_error err;
 
-	if (!request->dump || !request->path) {
+	if (!request->dump || !request->saving.path) {
 		xt_error_set(&err, "usage", "%s",
 			     request->dump
 				     ? "--dump needs a file to write to as well, or - for stdout"

@@ -1,8 +1,7 @@
 /* `xentrail recover --dump`: the records in a crashed host's memory. It needs no Xen. */
 #pragma once
 
-#include "dom0/cli/arguments.h"
-#include "dom0/collect/output.h"
+#include "dom0/cli/saving.h"
 
 enum {
 	/* Clear of the keys of the options that `recover` shares with `snapshot`. */
@@ -13,9 +12,7 @@ enum {
 struct xt_dump_request {
 	const char *dump;
 	uint64_t frame; /* or 0 */
-	const char *path;
-	bool describe;
-	struct xt_output_options output;
+	struct xt_saving saving;
 };
 
 extern const struct xt_option xt_dump_options[];

@@ -1,17 +1,9 @@
 /* `xentrail recover` as XEN=0 builds it: for dumps, and not for flight recorders. */
 #include "dom0/cli/commands.h"
 #include "dom0/cli/recover_dump.h"
-#include "formats/base/units.h"
-
-enum {
-	KEY_NO_DESCRIBE = XT_KEY_LONG_ONLY,
-};
 
 static const struct xt_option table[] = {
-	{ 'z', "compress", NULL, "write zstd, as for a name in .zst", false },
-	{ KEY_NO_DESCRIBE, "no-describe", NULL, "write only Xen's records", false },
-	{ 'r', "reserve-disk-space", "SIZE", "leave this much disk, in MiB or with a unit (50)",
-	  false },
+	XT_SAVING_OPTIONS,
 	{ 0 },
 };
 
@@ -19,20 +11,9 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 {
 	struct xt_dump_request *request = context;
 
-	switch (key) {
-	case XT_KEY_OPERAND:
-		return xt_arguments_take_file(&request->path, value, err);
-	case 'r':
-		return xt_parse_size(value, XT_MIB, &request->output.reserve_bytes, err);
-	case 'z':
-		request->output.compress = true;
-		return 0;
-	case KEY_NO_DESCRIBE:
-		request->describe = false;
-		return 0;
-	default:
+	if (key == XT_KEY_DUMP || key == XT_KEY_FRAME)
 		return xt_dump_request_apply(request, key, value, err);
-	}
+	return xt_saving_apply(&request->saving, key, value, err);
 }
 
 int xt_command_recover(int argc, char **argv, struct xt_console *console)
@@ -46,8 +27,7 @@ int xt_command_recover(int argc, char **argv, struct xt_console *console)
 		.shared_options = table,
 		.apply = apply,
 	};
-	struct xt_dump_request request = { .describe = true,
-					   .output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES };
+	struct xt_dump_request request = { .saving = XT_SAVING_DEFAULTS };
 	struct xt_error err;
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);

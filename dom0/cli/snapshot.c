@@ -22,20 +22,17 @@ enum {
 	KEY_PID = XT_KEY_LONG_ONLY,
 	KEY_LIST,
 	KEY_RING_DIR,
-	KEY_NO_DESCRIBE,
 	KEY_SESSION,
 };
 
 struct rescue {
 	bool wants_alive; /* a snapshot, not a recovery */
-	const char *path;
 	const char *folder;
 	bool folder_was_given;
 	const char *session;
 	uint64_t pid;
 	bool only_list;
-	bool describe;
-	struct xt_output_options output;
+	struct xt_saving saving;
 	struct xt_dump_request from_dump;
 	struct xt_log log;
 	struct xt_notes notes;
@@ -49,10 +46,7 @@ struct rescue {
 static const struct xt_option table[] = {
 	{ KEY_PID, "pid", "PID", "which collector's, if there are several", false },
 	{ KEY_LIST, "list", NULL, "only list the flight recorders", false },
-	{ 'z', "compress", NULL, "write zstd, as for a name in .zst", false },
-	{ KEY_NO_DESCRIBE, "no-describe", NULL, "write only Xen's records", false },
-	{ 'r', "reserve-disk-space", "SIZE", "leave this much disk, in MiB or with a unit (50)",
-	  false },
+	XT_SAVING_OPTIONS,
 	{ KEY_RING_DIR, "ring-dir", "DIR",
 	  "where the collector was told to keep it (" XT_FLIGHT_FOLDER ")", false },
 	{ 0 },
@@ -68,12 +62,8 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	struct rescue *rescue = context;
 
 	switch (key) {
-	case XT_KEY_OPERAND:
-		return xt_arguments_take_file(&rescue->path, value, err);
 	case KEY_PID:
 		return xt_parse_count(value, &rescue->pid, err);
-	case 'r':
-		return xt_parse_size(value, XT_MIB, &rescue->output.reserve_bytes, err);
 	case XT_KEY_DUMP:
 	case XT_KEY_FRAME:
 		return xt_dump_request_apply(&rescue->from_dump, key, value, err);
@@ -87,11 +77,8 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	case KEY_SESSION:
 		rescue->session = value;
 		break;
-	case KEY_NO_DESCRIBE:
-		rescue->describe = false;
-		break;
 	default:
-		rescue->output.compress = true;
+		return xt_saving_apply(&rescue->saving, key, value, err);
 	}
 	return 0;
 }
@@ -207,7 +194,7 @@ static int choose(const struct rescue *rescue, struct xt_recorder *recorders, si
 	chosen += rescue->whole_count;
 	if (!chosen)
 		return fail_for_none(rescue, of_other_kind, err);
-	if (chosen > 1 && rescue->path)
+	if (chosen > 1 && rescue->saving.path)
 		return XT_FAIL(
 			err, EINVAL, "several-recorders",
 			"there are %zu flight recorders; choose one with --pid (see --list)%s, or give no file to save each beside its own",
@@ -225,10 +212,10 @@ static bool is_empty_file(const char *path)
 static int open_output(const struct rescue *rescue, const struct xt_recorder *recorder,
 		       struct xt_output *output, struct xt_error *err)
 {
-	output->options = rescue->output;
-	if (rescue->path) {
-		output->options.compress |= xt_target_is_named_compressed(rescue->path);
-		return xt_target_open(&output->target, rescue->path, err);
+	output->options = rescue->saving.output;
+	if (rescue->saving.path) {
+		output->options.compress |= xt_target_is_named_compressed(rescue->saving.path);
+		return xt_target_open(&output->target, rescue->saving.path, err);
 	}
 	if (!*recorder->output)
 		return XT_FAIL(
@@ -255,7 +242,7 @@ static int save(struct rescue *rescue, const struct xt_recorder *recorder, struc
 	if (result)
 		return result;
 	result = xt_snapshot_take(&snapshot, recorder->path, err);
-	if (!rescue->describe)
+	if (!rescue->saving.describe)
 		snapshot.description.len = 0;
 	if (result == 0)
 		result = xt_snapshot_save(&snapshot, &output, err);
@@ -263,7 +250,7 @@ static int save(struct rescue *rescue, const struct xt_recorder *recorder, struc
 
 	if (result == 0 || output.written.records)
 		xt_summary_of_snapshot(&rescue->log, &output, snapshot.cpu_khz);
-	if (result == 0 && !rescue->path)
+	if (result == 0 && !rescue->saving.path)
 		xt_print_line("%s", output.target.name);
 	if (result == 0 && !recorder->is_alive && unlink(recorder->path))
 		result = XT_FAIL_ERRNO(err, "cannot-remove", "it is saved, but %s remains",
@@ -275,17 +262,17 @@ static int save(struct rescue *rescue, const struct xt_recorder *recorder, struc
 static int check_whole(const struct rescue *rescue, const struct xt_listed *session,
 		       struct xt_error *err)
 {
-	if (rescue->output.compress || !rescue->describe ||
-	    rescue->output.reserve_bytes != XT_DEFAULT_RESERVE_BYTES)
+	if (rescue->saving.output.compress || !rescue->saving.describe ||
+	    rescue->saving.output.reserve_bytes != XT_DEFAULT_RESERVE_BYTES)
 		xt_note(&rescue->notes, "no-effect",
 			"session %s records the whole host, and saves by its own options, not by -z, -r or --no-describe",
 			xt_listed_label(session).text);
-	if (rescue->path && strcmp(rescue->path, "-") == 0)
+	if (rescue->saving.path && strcmp(rescue->saving.path, "-") == 0)
 		return XT_FAIL(
 			err, EINVAL, "not-a-file",
 			"session %s records the whole host, so its snapshot is a folder; name one",
 			xt_listed_label(session).text);
-	return rescue->path ? xt_move_check(rescue->path, err) : 0;
+	return rescue->saving.path ? xt_move_check(rescue->saving.path, err) : 0;
 }
 
 static int save_whole(struct rescue *rescue, const struct xt_listed *session,
@@ -300,13 +287,13 @@ static int save_whole(struct rescue *rescue, const struct xt_listed *session,
 	result = xt_watch_open(&watch, err);
 	if (result == 0)
 		result = xt_watch_snapshot(&watch, &path, err);
-	if (result == 0 && rescue->path) {
-		result = xt_move_folder(xt_buffer_borrow_text(&path), rescue->path, err);
+	if (result == 0 && rescue->saving.path) {
+		result = xt_move_folder(xt_buffer_borrow_text(&path), rescue->saving.path, err);
 		if (result)
 			xt_error_prefix(err, "the snapshot is saved");
 	}
 	if (result == 0)
-		xt_print_line("%s", rescue->path ?: xt_buffer_borrow_text(&path));
+		xt_print_line("%s", rescue->saving.path ?: xt_buffer_borrow_text(&path));
 	xt_watch_close(&watch);
 	xt_buffer_release(&path);
 	return result;
@@ -347,9 +334,7 @@ static int recover_dump(struct rescue *rescue, const struct xt_syntax *syntax,
 			"--pid, --list and --ring-dir are for flight recorders, not for a dump");
 		return xt_arguments_refuse(syntax, &err, console);
 	}
-	rescue->from_dump.path = rescue->path;
-	rescue->from_dump.describe = rescue->describe;
-	rescue->from_dump.output = rescue->output;
+	rescue->from_dump.saving = rescue->saving;
 	return xt_recover_dump(&rescue->from_dump, syntax, console);
 }
 
@@ -359,8 +344,7 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 	struct rescue rescue = {
 		.wants_alive = wants_alive,
 		.folder = XT_FLIGHT_FOLDER,
-		.describe = true,
-		.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
+		.saving = XT_SAVING_DEFAULTS,
 		.notes = xt_console_notes(console),
 		.listing = { .folder = -1, .locks = -1 },
 	};

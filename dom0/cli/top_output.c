@@ -172,17 +172,8 @@ static void declare(struct xt_buffer *out, const char *metric, const char *help)
 
 static void add_label(struct xt_buffer *out, const char *key, const char *text)
 {
-	struct xt_buffer safe = { 0 };
-
-	xt_text_escape(&safe, text, strlen(text), XT_TEXT_FOR_TERMINAL);
-	xt_buffer_printf(out, ",%s=\"", key);
-	for (size_t i = 0; i < safe.len; i++) {
-		xt_buffer_add(out, "\\", safe.data[i] == '\\' || safe.data[i] == '"');
-		xt_buffer_add(out, &safe.data[i], 1);
-	}
-	xt_buffer_add(out, "\"", 1);
-	out->failed |= safe.failed;
-	xt_buffer_release(&safe);
+	xt_buffer_printf(out, ",%s=", key);
+	xt_text_add_literal(out, text);
 }
 
 /* It leaves the braces open. */

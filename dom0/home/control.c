@@ -9,24 +9,15 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "dom0/home/runtime.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-#define FOLDER "/run/xentrail"
-#define LOCK_PATH FOLDER "/owner.lock"
-#define SOCKET_PATH FOLDER "/control"
+#define LOCK_PATH XT_RUNTIME_FOLDER "/owner.lock"
+#define SOCKET_PATH XT_RUNTIME_FOLDER "/control"
 #define SYNC_TIMEOUT_NS (5 * XT_NS_PER_S)
 
-enum {
-	BACKLOG = 128,
-};
-
 static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
-
-static int create_socket(void)
-{
-	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-}
 
 bool xt_control_peer_is_trusted(int socket)
 {
@@ -39,7 +30,7 @@ bool xt_control_peer_is_trusted(int socket)
 
 int xt_control_connect(struct xt_error *err)
 {
-	int fd = create_socket();
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int result = 0;
 
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address))) {
@@ -49,7 +40,7 @@ int xt_control_connect(struct xt_error *err)
 	} else if (!xt_control_peer_is_trusted(fd)) {
 		result = XT_FAIL(err, EPERM, "peer-refused",
 				 "another user's program listens on " SOCKET_PATH
-				 "; stop it, and give " FOLDER " to root");
+				 "; stop it, and give " XT_RUNTIME_FOLDER " to root");
 	}
 	if (result)
 		xt_close(&fd);
@@ -58,8 +49,8 @@ int xt_control_connect(struct xt_error *err)
 
 int xt_control_lock(struct xt_error *err)
 {
-	if (mkdir(FOLDER, 0700) && errno != EEXIST)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " FOLDER);
+	if (mkdir(XT_RUNTIME_FOLDER, 0700) && errno != EEXIST)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " XT_RUNTIME_FOLDER);
 
 	int fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
@@ -70,14 +61,9 @@ int xt_control_lock(struct xt_error *err)
 
 int xt_control_listen(struct xt_error *err)
 {
-	int fd = create_socket();
+	int fd = xt_listen_for_packets(SOCKET_PATH);
 
-	xt_control_unlink();
-	if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
-	    listen(fd, BACKLOG) == 0)
-		return fd;
-	xt_close(&fd);
-	return XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH);
+	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH) : fd;
 }
 
 void xt_control_unlink(void)

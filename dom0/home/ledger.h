@@ -17,10 +17,11 @@
 
 #include <sys/types.h>
 
+#include "dom0/home/runtime.h"
 #include "formats/base/error.h"
 #include "formats/xentrace/item.h"
 
-#define XT_LEDGER_FOLDER "/run/xentrail/sessions"
+#define XT_LEDGER_FOLDER XT_RUNTIME_FOLDER "/sessions"
 
 enum {
 	XT_LEDGER_VERSION = 1,

@@ -52,14 +52,6 @@ static int read_rest(int fd, uint64_t offset, struct xt_buffer *out)
 	return 0;
 }
 
-static uint64_t get_number(const struct xt_item *entry, const char *key)
-{
-	uint64_t number = 0;
-
-	xt_item_get_number(entry, key, &number);
-	return number;
-}
-
 int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_error *err)
 {
 	struct xt_item *entry = &session->entry;
@@ -68,10 +60,10 @@ int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_e
 	if (!bytes.len || xt_item_decode((const uint32_t *)bytes.data, bytes.len, entry) ||
 	    !xt_item_is(entry, "session"))
 		return XT_FAIL(err, EBADMSG, "bad-entry", "its entry is damaged");
-	if (get_number(entry, "version") != XT_LEDGER_VERSION)
+	if (xt_item_number(entry, "version") != XT_LEDGER_VERSION)
 		return XT_FAIL(err, EPROTO, "bad-entry",
 			       "its entry has version %" PRIu64 ", and this program reads %d",
-			       get_number(entry, "version"), XT_LEDGER_VERSION);
+			       xt_item_number(entry, "version"), XT_LEDGER_VERSION);
 
 	session->name = xt_item_borrow_text(entry, "name");
 	session->output = xt_item_borrow_text(entry, "output");
@@ -79,11 +71,11 @@ int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_e
 	session->started = xt_item_borrow_text(entry, "started") ?: "";
 	session->state = xt_item_borrow_text(entry, "state") ?: "";
 	session->progress = xt_item_borrow_text(entry, "progress") ?: "";
-	session->started_ns = get_number(entry, "started_ns");
-	session->collector_pid = get_number(entry, "collector_pid");
-	session->is_flight_recorder = get_number(entry, "flight_recorder");
-	session->is_whole_host = get_number(entry, "whole_host");
-	session->lists_are_cut = get_number(entry, "lists_are_cut");
+	session->started_ns = xt_item_number(entry, "started_ns");
+	session->collector_pid = xt_item_number(entry, "collector_pid");
+	session->is_flight_recorder = xt_item_number(entry, "flight_recorder");
+	session->is_whole_host = xt_item_number(entry, "whole_host");
+	session->lists_are_cut = xt_item_number(entry, "lists_are_cut");
 	return 0;
 }
 

@@ -1,11 +1,18 @@
 #include "formats/base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
+
+enum {
+	BACKLOG = 128,
+};
 
 union rights {
 	struct cmsghdr header;
@@ -140,5 +147,27 @@ void xt_allow_many_files(void)
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+int xt_listen_for_packets(const char *path)
+{
+	struct sockaddr_un address = { AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	unlink(address.sun_path);
+	if (fd >= 0 &&
+	    (bind(fd, (const struct sockaddr *)&address, sizeof(address)) || listen(fd, BACKLOG)))
+		xt_close(&fd);
+	return fd;
+}
+
+void xt_fill_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		/* The wrong way round, so that using the stream still fails. */
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 	}
 }

@@ -20,6 +20,12 @@ int xt_send_with_fds(int socket, const void *data, size_t len, const int *fds, s
 /* It returns what recv() does. Those of @fds that did not come are -1. */
 ssize_t xt_receive_with_fds(int socket, void *data, size_t len, int *fds, size_t fd_count);
 
+/* A socket for packets, which does not block, in place of any at @path. Returns it, or -1. */
+int xt_listen_for_packets(const char *path);
+
+/* Open something in place of a closed stdin, stdout or stderr, so that no file of ours takes it. */
+void xt_fill_standard_streams(void);
+
 /* Close all but stdin, stdout, stderr and those in @kept, which may have -1. */
 void xt_close_all_but(const int *kept, size_t count);
 

@@ -76,6 +76,21 @@ void xt_text_quote(struct xt_buffer *out, const char *text, size_t len, enum xt_
 	xt_buffer_add(out, "\"", 1);
 }
 
+void xt_text_add_literal(struct xt_buffer *out, const char *text)
+{
+	struct xt_buffer safe = { 0 };
+
+	xt_text_escape(&safe, text, strlen(text), XT_TEXT_FOR_TERMINAL);
+	xt_buffer_add(out, "\"", 1);
+	for (size_t i = 0; i < safe.len; i++) {
+		xt_buffer_add(out, "\\", safe.data[i] == '"' || safe.data[i] == '\\');
+		xt_buffer_add(out, &safe.data[i], 1);
+	}
+	xt_buffer_add(out, "\"", 1);
+	out->failed |= safe.failed;
+	xt_buffer_release(&safe);
+}
+
 void xt_text_add_cell(struct xt_buffer *out, const char *text)
 {
 	bool is_quoted = strpbrk(text, "\",;");

@@ -16,6 +16,9 @@ void xt_text_escape(struct xt_buffer *out, const char *text, size_t len, enum xt
 /* The same between double quotes, as a string of JSON or else of C. Neither has a control. */
 void xt_text_quote(struct xt_buffer *out, const char *text, size_t len, enum xt_text_use use);
 
+/* Append @text as a terminal would be shown it, in quotes, for a reader that undoes \" and \\. */
+void xt_text_add_literal(struct xt_buffer *out, const char *text);
+
 /* Append @text as a cell of CSV, which neither a terminal nor a spreadsheet will obey. */
 void xt_text_add_cell(struct xt_buffer *out, const char *text);
 

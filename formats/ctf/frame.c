@@ -55,22 +55,6 @@ static const char stream_after_host[] = "\t\tuint16_t cpu_id;\n"
 					"\t};\n"
 					"};\n";
 
-/* Readers disagree on \xNN in a literal, so the backslash of ours is itself escaped. */
-static void add_literal(struct xt_buffer *out, const char *text)
-{
-	struct xt_buffer safe = { 0 };
-
-	xt_text_escape(&safe, text, strlen(text), XT_TEXT_FOR_TERMINAL);
-	xt_buffer_add(out, "\"", 1);
-	for (size_t i = 0; i < safe.len; i++) {
-		xt_buffer_add(out, "\\", safe.data[i] == '"' || safe.data[i] == '\\');
-		xt_buffer_add(out, &safe.data[i], 1);
-	}
-	xt_buffer_add(out, "\"", 1);
-	out->failed |= safe.failed;
-	xt_buffer_release(&safe);
-}
-
 static void declare_clock(struct xt_buffer *out, const struct xt_ctf_trace *trace)
 {
 	xt_buffer_printf(out, "clock {\n\tname = tsc;\n\tfreq = %" PRIu64 ";\n",
@@ -91,7 +75,7 @@ static void declare_host(struct xt_buffer *out, const struct xt_ctf_trace *trace
 		const char *name = trace->host_names[i];
 
 		xt_buffer_printf(out, "%s ", i ? "," : "");
-		add_literal(out, name && *name ? name : "unnamed");
+		xt_text_add_literal(out, name && *name ? name : "unnamed");
 		xt_buffer_printf(out, " = %zu", i);
 	}
 	xt_buffer_printf(out, " } host;\n");
@@ -102,7 +86,7 @@ static void declare_node(struct xt_buffer *out, const struct xt_ctf_trace *trace
 	xt_buffer_printf(out, "\t\tenum : uint16_t { \"(xen)\" = 0");
 	for (size_t i = 0; i < trace->node_count; i++) {
 		xt_buffer_printf(out, ", ");
-		add_literal(out, *trace->node_names[i] ? trace->node_names[i] : "unnamed");
+		xt_text_add_literal(out, *trace->node_names[i] ? trace->node_names[i] : "unnamed");
 		xt_buffer_printf(out, " = %zu", i + 1);
 	}
 	xt_buffer_printf(out, " } node;\n");

@@ -9,19 +9,6 @@ struct header {
 	uint16_t version;
 };
 
-static bool has_pairs(const struct xt_item *item)
-{
-	struct xt_field field;
-	size_t position = 0;
-
-	if (item->pairs.len > XT_ITEM_MAX_BYTES ||
-	    (item->pairs.len && item->pairs.data[item->pairs.len - 1] != '\0'))
-		return false;
-	while (xt_item_next(item, &position, &field))
-		continue;
-	return position == item->pairs.len;
-}
-
 size_t xt_wire_count_missing(struct xt_span in)
 {
 	struct header header;
@@ -63,7 +50,7 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 	*message = (struct xt_wire_message){ type, { in->data + sizeof(header), len } };
 	if (type != XT_WIRE_PACKET && type != XT_WIRE_FRESH && type != XT_WIRE_DATA)
 		message->item.pairs = (struct xt_buffer){ (uint8_t *)message->body.data, len };
-	if (!has_pairs(&message->item))
+	if (!xt_item_has_whole_pairs(&message->item))
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "it sent a malformed message of type %u", type);
 	in->data += sizeof(header) + len;
@@ -102,9 +89,7 @@ bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *tim
 
 uint64_t xt_wire_number(const struct xt_item *item, const char *key)
 {
-	uint64_t number = 0;
-
-	return xt_item_get_number(item, key, &number) ? number : 0;
+	return xt_item_number(item, key);
 }
 
 void xt_wire_read_error(const struct xt_item *item, struct xt_error *err)

@@ -447,6 +447,17 @@ static int take_line(void *context, const char *line, struct xt_error *err)
 		       ?: reader->take(reader->context, line, &probe, err);
 }
 
+int xt_probe_option_read(const char *text, xt_probe_taker *take, void *context,
+			 struct xt_error *err)
+{
+	struct xt_probe probe;
+
+	if (xt_probe_parse(text, &probe, err) == 0)
+		return take(context, text, &probe, err);
+	xt_error_prefix(err, "%.200s", text);
+	return -EINVAL;
+}
+
 int xt_probe_file_read(const char *path, xt_probe_taker *take, void *context, struct xt_error *err)
 {
 	return xt_typed_lines_read(path, take_line, &(struct file_reader){ take, context }, err);

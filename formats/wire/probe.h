@@ -72,5 +72,9 @@ enum xt_probe_kind xt_probe_find_kind(const char *word, size_t len);
 typedef int xt_probe_taker(void *context, const char *text, const struct xt_probe *probe,
 			   struct xt_error *err);
 
+/* Give @take the probe of an option. An error in its text names it. */
+int xt_probe_option_read(const char *text, xt_probe_taker *take, void *context,
+			 struct xt_error *err);
+
 /* Give @take each probe of a file, which has one on a line. Errors name the line. */
 int xt_probe_file_read(const char *path, xt_probe_taker *take, void *context, struct xt_error *err);

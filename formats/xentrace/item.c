@@ -117,6 +117,13 @@ bool xt_item_get_number(const struct xt_item *item, const char *key, uint64_t *n
 	return true;
 }
 
+uint64_t xt_item_number(const struct xt_item *item, const char *key)
+{
+	uint64_t number = 0;
+
+	return xt_item_get_number(item, key, &number) ? number : 0;
+}
+
 bool xt_item_is(const struct xt_item *item, const char *kind)
 {
 	const char *its_kind = xt_item_borrow_text(item, "kind");
@@ -139,16 +146,22 @@ void xt_item_encode(const struct xt_item *item, struct xt_buffer *records)
 	records->failed |= pairs->failed;
 }
 
-static bool is_well_formed(const struct xt_item *item)
+bool xt_item_has_whole_pairs(const struct xt_item *item)
 {
 	struct xt_field field;
 	size_t position = 0;
 
-	if (!item->pairs.len || item->pairs.data[item->pairs.len - 1] != '\0')
+	if (item->pairs.len > XT_ITEM_MAX_BYTES ||
+	    (item->pairs.len && item->pairs.data[item->pairs.len - 1] != '\0'))
 		return false;
 	while (xt_item_next(item, &position, &field))
 		continue;
-	return position == item->pairs.len && xt_item_borrow_text(item, "kind");
+	return position == item->pairs.len;
+}
+
+static bool is_well_formed(const struct xt_item *item)
+{
+	return xt_item_has_whole_pairs(item) && xt_item_borrow_text(item, "kind");
 }
 
 int xt_item_decode(const uint32_t *records, size_t len, struct xt_item *item)

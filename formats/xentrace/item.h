@@ -44,11 +44,15 @@ void xt_item_copy(struct xt_item *copy, const struct xt_item *item);
 bool xt_item_equal(const struct xt_item *a, const struct xt_item *b);
 void xt_item_release(struct xt_item *item);
 
+/* Whether bytes from elsewhere are whole pairs, which the functions below rely on. */
+bool xt_item_has_whole_pairs(const struct xt_item *item);
+
 /* Step through the fields: start with *@position at 0, and go on until false. */
 bool xt_item_next(const struct xt_item *item, size_t *position, struct xt_field *field);
 
 const char *xt_item_borrow_text(const struct xt_item *item, const char *key); /* or NULL */
 bool xt_item_get_number(const struct xt_item *item, const char *key, uint64_t *number);
+uint64_t xt_item_number(const struct xt_item *item, const char *key); /* or 0 */
 bool xt_item_is(const struct xt_item *item, const char *kind);
 
 /* Append the item's records. They must go into one window. */

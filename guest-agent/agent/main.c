@@ -1,5 +1,4 @@
 /* xentrail-agent: the command line of the agent proper, and what all its commands share. */
-#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -212,22 +211,13 @@ static int serve_domain(const struct xt_config *config, const char *ready_file,
 #endif
 }
 
-/* A file that we open must not take the place of a closed stream. */
-static void fill_standard_streams(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/dev/null", O_RDONLY);
-	}
-}
-
 int main(int argc, char **argv)
 {
 	struct options options = { .socket = -1 };
 	struct xt_config config;
 	struct xt_error err;
 
-	fill_standard_streams();
+	xt_fill_standard_streams();
 	if (argc > 1 && strcmp(argv[1], "run") == 0)
 		return xt_command_run(argc - 1, argv + 1);
 	if (argc > 1 && strcmp(argv[1], "mark") == 0)

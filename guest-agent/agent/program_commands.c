@@ -36,16 +36,6 @@ static int add_probe(void *context, const char *text, const struct xt_probe *pro
 	return 0;
 }
 
-static int add_typed_probe(struct request *request, const char *text, struct xt_error *err)
-{
-	struct xt_probe probe;
-
-	if (xt_probe_parse(text, &probe, err) == 0)
-		return add_probe(request, text, &probe, err);
-	xt_error_prefix(err, "%.200s", text);
-	return -EINVAL;
-}
-
 static int set_limit(struct xt_limit *limit, const char *text, struct xt_error *err)
 {
 	if (xt_parse_size(text, 1, &limit->max_bytes, err))
@@ -66,7 +56,7 @@ static int take_run_option(struct request *request, int key, const char *typed)
 	else if (key == 'w')
 		request->options.limit.overwrites = true;
 	else if (key == 'p')
-		result = add_typed_probe(request, optarg, &err);
+		result = xt_probe_option_read(optarg, add_probe, request, &err);
 	else if (key == 'f')
 		result = xt_probe_file_read(optarg, add_probe, request, &err);
 	else if (key == 'm')
@@ -135,7 +125,8 @@ static int add_socket_probe(struct request *request, struct xt_error *err)
 	xt_socket_choice_spell(&request->sockets, &probe);
 
 	const char *text = xt_buffer_borrow_text(&probe);
-	int result = probe.failed ? XT_FAIL_MEMORY(err) : add_typed_probe(request, text, err);
+	int result = probe.failed ? XT_FAIL_MEMORY(err)
+				  : xt_probe_option_read(text, add_probe, request, err);
 	xt_buffer_release(&probe);
 	return result;
 }
@@ -146,7 +137,7 @@ static int run(struct request *request)
 	struct xt_error err;
 	int status = EXIT_FAILURE;
 
-	if (!options->probe_count && add_typed_probe(request, "event:*", &err))
+	if (!options->probe_count && xt_probe_option_read("event:*", add_probe, request, &err))
 		return xt_agent_fail(&err);
 	if (request->wants_sockets && add_socket_probe(request, &err))
 		return xt_agent_fail(&err);

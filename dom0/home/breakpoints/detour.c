@@ -12,12 +12,12 @@
 #include <unistd.h>
 
 #include "dom0/home/breakpoints/haproxy.h"
+#include "dom0/home/runtime.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/item.h"
 
-#define PARENT "/run/xentrail"
-#define FOLDER PARENT "/routes"
+#define FOLDER XT_RUNTIME_FOLDER "/routes"
 #define HOOK_PATIENCE_NS (20 * XT_NS_PER_S)
 #define HOOK_CHECK_NS (10 * XT_NS_PER_MS)
 
@@ -288,7 +288,7 @@ static void start_sweeper(void)
 
 int xt_detour_claim(struct xt_detour *detour, struct xt_error *err)
 {
-	mkdir(PARENT, 0700);
+	mkdir(XT_RUNTIME_FOLDER, 0700);
 	mkdir(FOLDER, 0700);
 
 	DIR *folder = lock_folder();

@@ -9,15 +9,14 @@
 #include <unistd.h>
 
 #include "dom0/home/control.h"
+#include "dom0/home/runtime.h"
 #include "formats/base/io.h"
 #include "formats/base/units.h"
 
-#define FOLDER "/run/xentrail"
-#define LOCK_PATH FOLDER "/home.lock"
-#define SOCKET_PATH FOLDER "/home"
+#define LOCK_PATH XT_RUNTIME_FOLDER "/home.lock"
+#define SOCKET_PATH XT_RUNTIME_FOLDER "/home"
 
 enum {
-	BACKLOG = 128,
 	/* The largest item, with its records' headers. */
 	PACKET_MAX_BYTES = 2 * XT_ITEM_MAX_BYTES,
 };
@@ -31,7 +30,8 @@ static int explain_no_connection(struct xt_error *err)
 			err, ECONNREFUSED, "no-daemon",
 			"the daemon is not running; start it with `xentrail home --background`, or as a service (see xentrail-home(1))");
 	if (errno == EACCES)
-		return XT_FAIL(err, EACCES, "not-root", FOLDER " is private; run this as root");
+		return XT_FAIL(err, EACCES, "not-root",
+			       XT_RUNTIME_FOLDER " is private; run this as root");
 	return XT_FAIL_ERRNO(err, "no-daemon", "cannot connect to " SOCKET_PATH);
 }
 
@@ -57,8 +57,8 @@ int xt_orders_lock(struct xt_error *err)
 	struct flock lock = { .l_type = F_WRLCK };
 	int result;
 
-	if (mkdir(FOLDER, 0700) && errno != EEXIST)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " FOLDER);
+	if (mkdir(XT_RUNTIME_FOLDER, 0700) && errno != EEXIST)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " XT_RUNTIME_FOLDER);
 
 	int fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd >= 0 && fcntl(fd, F_SETLK, &lock) == 0)
@@ -76,14 +76,9 @@ int xt_orders_lock(struct xt_error *err)
 
 int xt_orders_listen(struct xt_error *err)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int fd = xt_listen_for_packets(SOCKET_PATH);
 
-	xt_orders_unlink();
-	if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
-	    listen(fd, BACKLOG) == 0)
-		return fd;
-	xt_close(&fd);
-	return XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH);
+	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH) : fd;
 }
 
 void xt_orders_unlink(void)
