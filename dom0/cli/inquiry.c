@@ -23,7 +23,8 @@ int xt_inquiry_apply(void *context, int key, const char *value, struct xt_error 
 	}
 }
 
-bool xt_inquiry_has_place(const struct xt_inquiry *inquiry)
+/* Whether the user named a place at all: by an event, a process or a filter. */
+static bool has_place(const struct xt_inquiry *inquiry)
 {
 	return *inquiry->place.event.node || inquiry->place.process ||
 	       inquiry->reading.filters.count;
@@ -54,9 +55,10 @@ static void add_event(struct xt_buffer *out, const char *option, const struct xt
 	add_word(out, name.text);
 }
 
-void xt_inquiry_add_command(struct xt_buffer *out, const struct xt_inquiry *inquiry,
-			    const struct xt_trace *trace, const struct xt_end *own,
-			    const struct xt_end *other)
+/* Append the command that begins at @own and, unless it is NULL, goes to @other. */
+static void add_command(struct xt_buffer *out, const struct xt_inquiry *inquiry,
+			const struct xt_trace *trace, const struct xt_end *own,
+			const struct xt_end *other)
 {
 	const struct xt_reading *reading = &inquiry->reading;
 	const struct xt_event_name *named = &inquiry->place.event;
@@ -78,7 +80,7 @@ static void set_command(struct xt_json *json, json_t *object, const struct xt_in
 {
 	struct xt_buffer command = { 0 };
 
-	xt_inquiry_add_command(&command, inquiry, trace, own, other);
+	add_command(&command, inquiry, trace, own, other);
 	xt_json_set(json, object, "command", xt_json_text(xt_buffer_borrow_text(&command)));
 	json->lacked_memory |= command.failed;
 	xt_buffer_release(&command);
@@ -91,7 +93,7 @@ static bool print_choice(const struct xt_inquiry *inquiry, const struct xt_trace
 	const struct xt_end *shown = other ?: own;
 	struct xt_buffer command = { 0 };
 
-	xt_inquiry_add_command(&command, inquiry, trace, own, other);
+	add_command(&command, inquiry, trace, own, other);
 	xt_print_line("  %s  %s%s", xt_end_spell_process(trace, shown).text,
 		      xt_end_spell_call(shown).text, remark);
 	xt_print_line("    %s", xt_buffer_borrow_text(&command));
@@ -133,7 +135,7 @@ static int check_options(const struct xt_inquiry *inquiry, struct xt_error *err)
 		return XT_FAIL(err, EINVAL, "usage", "give either --event or --process");
 	if (inquiry->at.is_given && !inquiry->place.process)
 		return XT_FAIL(err, EINVAL, "usage", "--at needs --process");
-	if (!xt_inquiry_has_place(inquiry))
+	if (!has_place(inquiry))
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"say where to begin: --event NODE@TIME, --process NAME --at TIME, or --filter");
@@ -234,7 +236,7 @@ int xt_inquiry_find_message(struct xt_inquiry *inquiry, struct xt_sieve *sieve,
 	const struct xt_trace *trace = sieve->trace;
 	struct xt_counterparts found;
 
-	if (!xt_inquiry_has_place(inquiry) && !inquiry->at.is_given && !*inquiry->other.node)
+	if (!has_place(inquiry) && !inquiry->at.is_given && !*inquiry->other.node)
 		return find_slowest(sieve, message, err);
 
 	int result = xt_inquiry_find(inquiry, sieve, &found, err);

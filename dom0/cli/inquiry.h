@@ -43,9 +43,6 @@ enum {
 /* For xt_syntax.apply, with a struct xt_inquiry. */
 int xt_inquiry_apply(void *context, int key, const char *value, struct xt_error *err);
 
-/* Whether the user named a place at all: by an event, a process or a filter. */
-bool xt_inquiry_has_place(const struct xt_inquiry *inquiry);
-
 /*
  * Find the place and its other ends. Returns 0, an error, or XT_INQUIRY_HAS_LISTED if several
  * places fit: those are then printed, and the answer is complete.
@@ -59,11 +56,6 @@ int xt_inquiry_find(struct xt_inquiry *inquiry, struct xt_sieve *sieve,
  */
 int xt_inquiry_find_message(struct xt_inquiry *inquiry, struct xt_sieve *sieve,
 			    struct xt_message *message, struct xt_error *err);
-
-/* Append the command that begins at @own and, unless it is NULL, goes to @other. */
-void xt_inquiry_add_command(struct xt_buffer *out, const struct xt_inquiry *inquiry,
-			    const struct xt_trace *trace, const struct xt_end *own,
-			    const struct xt_end *other);
 
 /* One of the other ends, with its link and its command. */
 json_t *xt_inquiry_counterpart_json(struct xt_json *json, const struct xt_inquiry *inquiry,

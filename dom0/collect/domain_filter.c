@@ -33,7 +33,7 @@ static const struct {
 	{ 0x808002, 2, { 1, 4 } },    /* delivery */
 };
 
-bool xt_domain_set_has(const struct xt_domain_set *set, uint32_t id)
+static bool set_has(const struct xt_domain_set *set, uint32_t id)
 {
 	for (size_t i = 0; i < set->count; i++) {
 		if (set->ids[i] == id)
@@ -44,7 +44,7 @@ bool xt_domain_set_has(const struct xt_domain_set *set, uint32_t id)
 
 bool xt_domain_set_add(struct xt_domain_set *set, uint32_t id)
 {
-	if (xt_domain_set_has(set, id))
+	if (set_has(set, id))
 		return true;
 	if (set->count == XT_MAX_CHOSEN_DOMAINS)
 		return false;

@@ -19,7 +19,6 @@ struct xt_domain_set {
 	uint16_t ids[XT_MAX_CHOSEN_DOMAINS];
 };
 
-bool xt_domain_set_has(const struct xt_domain_set *set, uint32_t id);
 bool xt_domain_set_add(struct xt_domain_set *set, uint32_t id); /* false if it is full */
 void xt_domain_set_remove(struct xt_domain_set *set, uint32_t id);
 

@@ -14,7 +14,7 @@
 #define DATA "data"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
-bool xt_store_is_id(const char *id)
+static bool is_id(const char *id)
 {
 	return strspn(id, "0123456789abcdef") == XT_STORE_ID_DIGITS && !id[XT_STORE_ID_DIGITS];
 }
@@ -36,7 +36,7 @@ static int name(struct xt_store *store, const char *id, struct xt_error *err)
 {
 	const char *parent = getenv("TMPDIR");
 
-	if (!xt_store_is_id(id) || store->data >= 0)
+	if (!is_id(id) || store->data >= 0)
 		return XT_FAIL(err, EBADMSG, "protocol", "an order names no new store");
 	snprintf(store->path, sizeof(store->path), "%s/xentrail-%s",
 		 parent && *parent ? parent : "/var/tmp", id);

@@ -22,7 +22,6 @@ struct xt_store {
 
 typedef void xt_store_lister(void *context, const char *path, uint64_t bytes);
 
-bool xt_store_is_id(const char *id);
 /* Whether it leads down from a folder, and nowhere else. */
 bool xt_store_is_path(const char *path);
 

@@ -58,10 +58,26 @@ static int tell_namesakes_apart(struct xt_trace *trace, const struct place *plac
 	return 0;
 }
 
+/* By how many ns any two hosts may be out of line; UINT64_MAX unless all were measured together. */
+static uint64_t find_host_bound(const struct xt_trace *trace)
+{
+	uint64_t widest_ns = 0;
+	uint64_t next_ns = 0;
+
+	for (const struct xt_traced_host *host = trace->hosts;
+	     host < trace->hosts + trace->host_count; host++) {
+		if (!host->pool || host->pool != trace->hosts->pool)
+			return UINT64_MAX;
+		next_ns = xt_max(next_ns, xt_min(widest_ns, host->pool_bound_ns));
+		widest_ns = xt_max(widest_ns, host->pool_bound_ns);
+	}
+	return widest_ns + next_ns;
+}
+
 static void explain(const struct xt_trace *trace, const struct place *places)
 {
 	const struct xt_notes *notes = &trace->options.capture.notes;
-	uint64_t bound_ns = xt_trace_find_host_bound(trace);
+	uint64_t bound_ns = find_host_bound(trace);
 	size_t timed = 0;
 
 	for (size_t i = 0; i < trace->host_count; i++) {
@@ -114,19 +130,4 @@ int xt_trace_place_hosts(struct xt_trace *trace, struct xt_error *err)
 	}
 	free(places);
 	return result;
-}
-
-uint64_t xt_trace_find_host_bound(const struct xt_trace *trace)
-{
-	uint64_t widest_ns = 0;
-	uint64_t next_ns = 0;
-
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++) {
-		if (!host->pool || host->pool != trace->hosts->pool)
-			return UINT64_MAX;
-		next_ns = xt_max(next_ns, xt_min(widest_ns, host->pool_bound_ns));
-		widest_ns = xt_max(widest_ns, host->pool_bound_ns);
-	}
-	return widest_ns + next_ns;
 }

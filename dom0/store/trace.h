@@ -73,22 +73,12 @@ int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err);
 /* Narrow the range to the time that Xen was recorded, if it was. No time changes. */
 void xt_trace_keep_xen_span(struct xt_trace *trace);
 
-/* By how many ns any two hosts may be out of line; UINT64_MAX unless all were measured together. */
-uint64_t xt_trace_find_host_bound(const struct xt_trace *trace);
-
 /* Since 1970, as the timeline begins; or 0 if no capture says. */
 static inline uint64_t xt_trace_find_origin_ns(const struct xt_trace *trace)
 {
 	return trace->origin_ns > 0 && trace->origin_ns < (long double)INT64_MAX
 		       ? (uint64_t)trace->origin_ns
 		       : 0;
-}
-
-/* The run that @event is from, or NULL for one of Xen's. */
-static inline const struct xt_run *xt_trace_borrow_run(const struct xt_trace *trace,
-						       const struct xt_event *event)
-{
-	return event->node ? trace->runs[event->node - 1] : NULL;
 }
 
 /* The name of the node, or foreign trace, that @event is from; or NULL. */

@@ -12,7 +12,6 @@ enum {
 extern const struct xt_notes xt_agent_notes;
 int xt_agent_fail(const struct xt_error *err);
 int xt_agent_refuse(const char *argument, const char *fault);
-int xt_agent_print(const char *text);
 int xt_agent_print_help(void);
 
 /* With no @path, the usual file if there is one. */

@@ -76,14 +76,14 @@ int xt_agent_refuse(const char *argument, const char *fault)
 	return XT_EXIT_USAGE;
 }
 
-int xt_agent_print(const char *text)
+static int print(const char *text)
 {
 	return fputs(text, stdout) < 0 || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int xt_agent_print_help(void)
 {
-	return xt_agent_print(help);
+	return print(help);
 }
 
 static int take_socket(struct options *options, const char *text)
@@ -119,7 +119,7 @@ static int take_option(struct options *options, int key, const char *typed)
 	case 'f':
 		return take_socket(options, optarg);
 	case 'V':
-		return xt_agent_print("xentrail-agent " XT_VERSION "\n");
+		return print("xentrail-agent " XT_VERSION "\n");
 	case 'h':
 		return xt_agent_print_help();
 	default:
@@ -180,7 +180,7 @@ static int print_config(const struct xt_config *config)
 	printf("program-prefault = %ju\n", (uintmax_t)config->program_prefault_bytes);
 	printf("program-sockets = %s\n", config->sockets);
 	printf("spool = %s", config->spool);
-	return xt_agent_print("\n");
+	return print("\n");
 }
 
 static int serve_socket(const struct xt_config *config, int socket, struct xt_error *err)

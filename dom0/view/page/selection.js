@@ -38,7 +38,7 @@ export function readRows(rows) {
 }
 
 /** @param {EventRow} row */
-export function markOf({ lane, event }) {
+function markOf({ lane, event }) {
   return { time: event.time_cycles, lane, id: event.id };
 }
 
