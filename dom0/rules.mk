@@ -30,7 +30,7 @@ PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
 XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
-XENTRAIL += $(call cli,top top_output gauge residents lookout mailbox printer scene sentry)
+XENTRAIL += $(wildcard dom0/cli/live/*.c) $(call cli,top top_output)
 XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
 XENTRAIL += $(wildcard dom0/pool/*.c) $(call cli,pool)
 XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \

@@ -35,9 +35,9 @@ include tests/browser/rules.mk tests/fuzz/rules.mk tests/programs/rules.mk
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd libelf libdw) -ldl -lm
 
-$(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,printer scene sentry))
+$(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,live/printer live/scene live/sentry))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
-$(BUILD)/unit/mailbox: $(call objects,$(call cli,mailbox))
+$(BUILD)/unit/mailbox: $(call objects,$(call cli,live/mailbox))
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/probes/sockets/stack*.c \
 	guest-agent/probes/code/*.c))
 

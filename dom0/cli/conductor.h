@@ -8,7 +8,7 @@
 #pragma once
 
 #include "dom0/cli/host_options.h"
-#include "dom0/cli/lookout.h"
+#include "dom0/cli/live/lookout.h"
 #include "dom0/home/ledger.h"
 #include "dom0/home/nodes/deputy.h"
 #include "dom0/home/nodes/snapshots.h"

@@ -1,3 +1,4 @@
+/* The answer of `xentrail flows`, as JSON. */
 #include "dom0/cli/ends.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/reading.h"

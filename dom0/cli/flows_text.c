@@ -1,3 +1,4 @@
+/* The answer of `xentrail flows`, as text. */
 #include <stdlib.h>
 
 #include "dom0/cli/ends.h"

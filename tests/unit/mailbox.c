@@ -1,5 +1,5 @@
 /* What waits for the lookout's thread. */
-#include "dom0/cli/mailbox.h"
+#include "dom0/cli/live/mailbox.h"
 
 #include "tests/unit/support/testing.h"
 

@@ -1,9 +1,9 @@
 /* What `record --live` prints and what fires a trigger, with no Xen and a clock that we move. */
-#include "dom0/cli/sentry.h"
+#include "dom0/cli/live/sentry.h"
 
 #include <unistd.h>
 
-#include "dom0/cli/printer.h"
+#include "dom0/cli/live/printer.h"
 #include "formats/ctf/class.h"
 #include "formats/xentrace/classes.h"
 #include "tests/unit/support/live.h"

@@ -1,7 +1,7 @@
 /* The mailbox: copies of what the nodes have sent, on their way to the lookout's thread. */
 #pragma once
 
-#include "dom0/cli/lookout.h"
+#include "dom0/cli/live/lookout.h"
 
 enum xt_letter_kind {
 	XT_LETTER_RUN,

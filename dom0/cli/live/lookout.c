@@ -1,15 +1,15 @@
-#include "dom0/cli/lookout.h"
+#include "dom0/cli/live/lookout.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "dom0/cli/mailbox.h"
-#include "dom0/cli/printer.h"
+#include "dom0/cli/live/mailbox.h"
+#include "dom0/cli/live/printer.h"
+#include "dom0/cli/live/residents.h"
+#include "dom0/cli/live/sentry.h"
 #include "dom0/cli/reading.h"
-#include "dom0/cli/residents.h"
-#include "dom0/cli/sentry.h"
 #include "dom0/home/tap.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"

@@ -1,4 +1,4 @@
-#include "dom0/cli/scene.h"
+#include "dom0/cli/live/scene.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "dom0/cli/mailbox.h"
+#include "dom0/cli/live/mailbox.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "dom0/cli/lookout.h"
+#include "dom0/cli/live/lookout.h"
 #include "dom0/store/description.h"
 #include "dom0/timeline/node_stream.h"
 #include "formats/types/decoder.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "dom0/cli/scene.h"
+#include "dom0/cli/live/scene.h"
 
 struct xt_sentry_options {
 	const struct xt_lookout_options *given; /* all but its Xen; the rate must be known */

@@ -1,8 +1,8 @@
-#include "dom0/cli/gauge.h"
+#include "dom0/cli/live/gauge.h"
 
 #include <stdlib.h>
 
-#include "dom0/cli/residents.h"
+#include "dom0/cli/live/residents.h"
 #include "dom0/home/tap.h"
 #include "dom0/timeline/backlog.h"
 #include "formats/base/clock.h"

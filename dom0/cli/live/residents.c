@@ -1,4 +1,4 @@
-#include "dom0/cli/residents.h"
+#include "dom0/cli/live/residents.h"
 
 #include "formats/xentrace/record.h"
 

@@ -1,4 +1,4 @@
-#include "dom0/cli/printer.h"
+#include "dom0/cli/live/printer.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "dom0/cli/sentry.h"
+#include "dom0/cli/live/sentry.h"
 
 #include <stdlib.h>
 
