@@ -64,6 +64,14 @@ def test_states_and_domains_have_their_colours(page, address, scheme, runnable, 
     assert find_colour(page, "CPU 0", 95 * MS) != web
 
 
+@pytest.mark.parametrize("scheme, background", [("light", "rgb(21, 24, 29)"),
+                                                ("dark", "rgb(255, 255, 255)")])
+def test_the_button_gives_the_other_theme(page, address, scheme, background):
+    page.open(address, colorScheme=scheme)
+    page.click("#switch-theme")
+    assert page.call("evaluate", "getComputedStyle(document.body).backgroundColor") == background
+
+
 def test_it_zooms_and_pans_by_keys_and_by_mouse(page, address):
     page.open(address)
     page.press("w", "d")
