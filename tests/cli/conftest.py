@@ -1,4 +1,5 @@
 import pytest
+from fake_guests import Guests
 
 
 @pytest.fixture(autouse=True)
@@ -7,3 +8,10 @@ def index_folder(tmp_path_factory, monkeypatch):
     cache = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
     return cache / "xentrail" / "index"
+
+
+@pytest.fixture
+def guests():
+    guests = Guests()
+    yield guests
+    guests.close()

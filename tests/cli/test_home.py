@@ -7,18 +7,10 @@ import subprocess
 import time
 
 import pytest
-from fake_guests import Guests
 from programs import Run, xentrail
 from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
                             PACKET, PONG, PROBE, PULL, PULLED, REFUSED, START, STOPPED,
                             STORED, WELCOME, Agent, message, packet)
-
-
-@pytest.fixture
-def guests():
-    guests = Guests()
-    yield guests
-    guests.close()
 
 
 @pytest.fixture

@@ -7,17 +7,14 @@ import struct
 import time
 
 import pytest
-from fake_guests import Guests
 from programs import Run, xentrail
 from scripted_agent import AGREED, FRESH, NOTE, PACKET, PULLED, Agent, message, packet
 
 
 @pytest.fixture
-def guests():
-    guests = Guests()
+def guests(guests):
     guests.add("web", Agent())
-    yield guests
-    guests.close()
+    return guests
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import shlex
 
 import pytest
-from fake_guests import Guests
 from programs import Run
 from scripted_agent import PROBE, REFUSED, Agent, message
 
@@ -11,13 +10,6 @@ from scripted_agent import PROBE, REFUSED, Agent, message
 OLD_REFUSAL = message(REFUSED, tag="bad-probe", text=(
     "a probe is [NODE:]KIND:TARGET, and the kinds are tracepoint, syscall, kprobe, kretprobe, "
     "uprobe, uretprobe and event"))
-
-
-@pytest.fixture
-def guests():
-    guests = Guests()
-    yield guests
-    guests.close()
 
 
 @pytest.fixture
