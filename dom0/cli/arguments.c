@@ -82,13 +82,26 @@ static void print_option(const struct xt_option *option)
 	}
 }
 
+static void print_examples(const char *examples)
+{
+	puts("\nExamples:");
+	while (*examples) {
+		int len = (int)strcspn(examples, "\n");
+
+		printf("  %.*s\n", len, examples);
+		examples += len + (examples[len] == '\n');
+	}
+}
+
 static void print_help(const struct xt_syntax *syntax)
 {
-	printf("Usage: %s [OPTION]... %s\n\n%s\n\n", syntax->command, syntax->operands,
-	       syntax->about);
+	printf("Usage: %s [OPTION]...%s%s\n\n%s\n\n", syntax->command, *syntax->operands ? " " : "",
+	       syntax->operands, syntax->about);
 	for (const struct xt_option *option = syntax->options; option->name; option++)
 		print_option(option);
 	print_option(&(struct xt_option){ .key = 'h', .name = "help", .help = "show this help" });
+	print_examples(syntax->examples);
+	printf("\nSee %s.\n", syntax->manual);
 }
 
 static const struct xt_option *find_option(const struct xt_syntax *syntax, int key)

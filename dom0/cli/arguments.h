@@ -23,6 +23,9 @@ struct xt_syntax {
 	const char *command; /* "xentrail info" */
 	const char *operands;
 	const char *about;
+	/* A command on each line. Tests run them: see tests/cli/test_manual.py. */
+	const char *examples;
+	const char *manual;			/* its man pages, as in "xentrail(1)" */
 	const struct xt_option *options;	/* ends with an empty entry */
 	const struct xt_option *shared_options; /* more of them, or NULL */
 	/* Called for each argument in turn. Returns 0 or -EINVAL. */

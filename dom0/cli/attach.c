@@ -193,8 +193,10 @@ int xt_command_attach(int argc, char **argv, struct xt_console *console)
 	static const struct xt_syntax syntax = {
 		.command = "xentrail attach",
 		.operands = "[ID]",
-		.about = "Give gdb the thread that a breakpoint has halted. gdb runs this itself:\n"
-			 "  gdb -ex 'target remote | xentrail attach ID'",
+		.about = "Give gdb the thread that a breakpoint has halted. gdb runs this itself.",
+		.examples =
+			"gdb -batch -ex 'target remote | xentrail attach mine' -ex continue -ex 'print *order'",
+		.manual = "xentrail-break(1)",
 		.options = options,
 		.apply = apply,
 	};

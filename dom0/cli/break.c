@@ -240,8 +240,12 @@ int xt_command_break(int argc, char **argv, struct xt_console *console)
 		.operands = "",
 		.about =
 			"Set a breakpoint that halts only the thread which serves one user, and send that user's\n"
-			"requests to its guest. It prints its id for `xentrail attach`, and lasts until Ctrl-C:\n"
-			"  xentrail break --on web2 --process shop --at handle_order --user alice",
+			"requests to its guest. It prints its id for `xentrail attach`, and lasts until Ctrl-C.",
+		.examples =
+			"xentrail break --on web2 --process store --at handle_order --user alice --name mine --background\n"
+			"xentrail break --list\n"
+			"xentrail break --delete mine",
+		.manual = "xentrail-break(1)",
 		.options = table,
 		.apply = apply,
 	};

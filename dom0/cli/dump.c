@@ -52,6 +52,9 @@ int xt_command_dump(int argc, char **argv, struct xt_console *console)
 		.operands = "FILE...",
 		.about =
 			"Print the events of all CPUs in time order, each with the vCPU that was running.\n" XT_ABOUT_FILES,
+		.examples =
+			"xentrail dump --from -0.5s --filter 'event == \"sched.wake\" && fields.domain == 0' sched.trace",
+		.manual = "xentrail(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = apply,

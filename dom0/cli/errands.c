@@ -219,6 +219,8 @@ int xt_command_probes(int argc, char **argv, struct xt_console *console)
 		  .operands = "NODE [PATTERN]",
 		  .about =
 			  "List what can be probed in a node. PATTERN is a glob, such as 'kprobe:tcp_*'.",
+		  .examples = "xentrail probes web 'kprobe:tcp_send*'",
+		  .manual = "xentrail-nodes(1)",
 		  .options = options,
 		  .apply = apply },
 		1,
@@ -244,6 +246,8 @@ int xt_command_pull(int argc, char **argv, struct xt_console *console)
 		  .operands = "FOLDER",
 		  .about =
 			  "Resume a broken pull: fetch what a recording's nodes, or a pool's hosts, still have.",
+		  .examples = "xentrail pull out",
+		  .manual = "xentrail-nodes(1)",
 		  .options = options,
 		  .apply = apply },
 		1,

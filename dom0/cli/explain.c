@@ -264,6 +264,9 @@ int xt_command_explain(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Say where one message's time went, from the start of its send to its receive.\n"
 			"If no place is named, it is the slowest message.",
+		.examples = "xentrail explain out\n"
+			    "xentrail explain --process db:nginx out",
+		.manual = "xentrail-explain(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = xt_inquiry_apply,

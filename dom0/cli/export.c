@@ -314,6 +314,9 @@ int xt_command_export(int argc, char **argv, struct xt_console *console)
 		.operands = "FILE...",
 		.about =
 			"Write a trace for Perfetto, for readers of CTF, or for a database.\n" XT_ABOUT_FILES,
+		.examples = "xentrail export --from -0.1s -o x.pftrace x.trace\n"
+			    "xentrail export --table runstates -o x.csv x.trace",
+		.manual = "xentrail-export(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = apply,

@@ -154,6 +154,8 @@ int xt_command_flows(int argc, char **argv, struct xt_console *console)
 		.about =
 			"List the processes and connections of a recording made with --sockets, with their\n"
 			"bytes and latency, and the slowest messages. A RECORDING may be a folder of several.",
+		.examples = "xentrail flows talk",
+		.manual = "xentrail-flows(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = apply,

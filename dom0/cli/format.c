@@ -111,6 +111,9 @@ static const struct xt_syntax syntax = {
 	.about =
 		"Print each record by the rules of a DEFS file, as xentrace_format does. With no FILE it\n"
 		"reads stdin.\n" XT_ABOUT_FILES,
+	.examples = "xentrail-gen defs >rules\n"
+		    "xentrail format --from -10ms rules sched.trace",
+	.manual = "xentrail(1)",
 	.options = options,
 	.shared_options = xt_reading_options,
 	.apply = apply,

@@ -145,6 +145,8 @@ int xt_command_home(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Run the daemon that `xentrail start` hands sessions to. It traces nothing by itself.\n"
 			"SIGTERM ends its sessions, and then the daemon.",
+		.examples = "xentrail home --background --ready-file home.pid",
+		.manual = "xentrail-home(1)",
 		.options = table,
 		.apply = apply,
 	};

@@ -240,6 +240,11 @@ struct xt_syntax xt_host_syntax(void)
 		"Record Xen's trace buffers to FILE, or to stdout, until -T or a signal. With --on,\n"
 		"record guests' probes too, to a new FOLDER. Run it as root in dom0. Sizes take K, M\n"
 		"and G; times take ms, s, m and h.";
+	syntax.examples =
+		"xentrail record -T 2s all.trace\n"
+		"xentrail record -e sched -T 2s --rotate-time 500ms --keep-parts 3 s.zst\n"
+		"xentrail record --on web,db,dom0 -p 'kprobe:tcp_sendmsg(size=arg2) /size > 100/' -T 1 out";
+	syntax.manual = "xentrail-record(1) and xentrail-nodes(1)";
 	syntax.shared_options = table;
 	syntax.apply = apply;
 	return syntax;

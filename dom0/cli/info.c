@@ -379,6 +379,8 @@ int xt_command_info(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Say what a trace holds: its records, losses and length, and the host, domains and\n"
 			"crashes that it describes; and of a recording, its nodes.\n" XT_ABOUT_FILES,
+		.examples = "xentrail info sched.trace",
+		.manual = "xentrail(1)",
 		.options = xt_json_options,
 		.shared_options = xt_reading_options,
 		.apply = xt_reading_apply,

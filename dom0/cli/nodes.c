@@ -188,6 +188,8 @@ int xt_command_nodes(int argc, char **argv, struct xt_console *console)
 		.operands = "[NODE]...",
 		.about =
 			"List the domains that have an agent, and the kinds of probe that each allows.",
+		.examples = "xentrail nodes",
+		.manual = "xentrail-nodes(1)",
 		.options = options,
 		.apply = apply,
 	};
@@ -204,6 +206,9 @@ int xt_command_grant(int argc, char **argv, struct xt_console *console)
 		.about =
 			"In dom0: make HOME the one domain that may trace each GUEST, until GUEST reboots.\n"
 			"`xentrail grant dom0 GUEST` takes one back.",
+		.examples = "xentrail grant db web\n"
+			    "xentrail grant dom0 web",
+		.manual = "xentrail-nodes(1)",
 		.options = options,
 		.apply = apply,
 	};

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/muster.h"
 #include "dom0/cli/table.h"
@@ -340,16 +341,37 @@ int xt_pool_pull(const char *path, uint64_t patience_ns, uint64_t reserve_bytes,
 	return status;
 }
 
+static int refuse_envoy(void *context, int key, const char *value, struct xt_error *err)
+{
+	(void)context;
+	(void)key;
+	(void)value;
+	return XT_FAIL(err, EINVAL, "usage",
+		       "`envoy` is only for `record --host` to run through ssh");
+}
+
 int xt_command_envoy(int argc, char **argv, struct xt_console *console)
 {
+	static const struct xt_option no_options[] = { { 0 } };
+	static const struct xt_syntax syntax = {
+		.command = "xentrail envoy",
+		.operands = "",
+		.about =
+			"Serve `xentrail record --host`, which runs this on each host through ssh. Given no\n"
+			"input, it prints the version of its protocol and ends.",
+		.examples = "xentrail envoy </dev/null",
+		.manual = "xentrail-nodes(1)",
+		.options = no_options,
+		.apply = refuse_envoy,
+	};
 	struct xt_error err;
 
-	(void)argv;
-	if (argc > 1 || isatty(STDIN_FILENO)) {
-		xt_error_set(&err, "usage",
-			     "`envoy` is only for `record --host` to run through ssh");
-		xt_console_fail(console, &err);
-		return XT_EXIT_USAGE;
+	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, NULL, console);
+	if (outcome != XT_PARSED)
+		return xt_arguments_status(outcome);
+	if (isatty(STDIN_FILENO)) {
+		refuse_envoy(NULL, 0, NULL, &err);
+		return xt_arguments_refuse(&syntax, &err, console);
 	}
 	return xt_envoy_serve(&err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

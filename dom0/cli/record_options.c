@@ -291,6 +291,9 @@ struct xt_syntax xt_record_syntax(bool is_drop_in)
 		.command = is_drop_in ? "xentrace" : "xentrail record",
 		.operands = "[FILE]",
 		.about = ABOUT,
+		.examples = "xentrace -D -T 1 all.trace\n"
+			    "xentrace -D -T 2 --keep 1s last.trace",
+		.manual = "xentrace(1)",
 		.options = table,
 		.apply = apply,
 	};

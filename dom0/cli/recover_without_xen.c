@@ -23,6 +23,8 @@ int xt_command_recover(int argc, char **argv, struct xt_console *console)
 		.operands = "--dump CORE FILE",
 		.about =
 			"Save the records that are in Xen's rings in a dump of a crashed host's memory.",
+		.examples = "xentrail recover --dump vmcore crash.trace",
+		.manual = "xentrail(1)",
 		.options = xt_dump_options,
 		.shared_options = table,
 		.apply = apply,

@@ -61,6 +61,10 @@ static const struct xt_syntax report_syntax = {
 	.about =
 		"Answer a question about a trace. The default is `summary`, and --list has the others.\n"
 		"Several reports share one pass. `compare` takes two FILEs, and perhaps other NAMEs.\n" XT_ABOUT_FILES,
+	.examples = "xentrail report runstate sched.trace\n"
+		    "xentrail report compare slow.trace after.trace\n"
+		    "xentrail report --html -o ticket.html sched.trace",
+	.manual = "xentrail(1)",
 	.options = report_options,
 	.shared_options = xt_reading_options,
 	.apply = apply,
@@ -223,6 +227,8 @@ int xt_command_why(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Say why a guest was slow: a full host, pinning, a cap or a pause; or that it was asleep.\n"
 			"DOMAIN is a name, a number or a UUID.\n" XT_ABOUT_FILES,
+		.examples = "xentrail why web slow.trace",
+		.manual = "xentrail(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = apply_to_why,

@@ -119,39 +119,55 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	return 0;
 }
 
-static int run(const char *command, const char *about, enum xt_wanted wanted, int argc, char **argv,
+static const struct xt_option options[] = {
+	XT_INQUIRY_OPTIONS,
+	{ KEY_FOLLOW, "follow", NULL, "go on through all tiers", false },
+	{ KEY_CONTEXT, "context", "N", "show N events on each side of it (3)", false },
+	{ 0 },
+};
+
+static int run(const struct xt_syntax *syntax, enum xt_wanted wanted, int argc, char **argv,
 	       struct xt_console *console)
 {
-	static const struct xt_option options[] = {
-		XT_INQUIRY_OPTIONS,
-		{ KEY_FOLLOW, "follow", NULL, "go on through all tiers", false },
-		{ KEY_CONTEXT, "context", "N", "show N events on each side of it; 3 by default",
-		  false },
-		{ 0 },
-	};
-	const struct xt_syntax syntax = { command, "RECORDING...",     about,
-					  options, xt_reading_options, apply };
 	struct request request = { .context = USUAL_CONTEXT };
 
-	snprintf(request.command, sizeof(request.command), "%s", command);
+	snprintf(request.command, sizeof(request.command), "%s", syntax->command);
 	request.inquiry = (struct xt_inquiry){ { console }, request.command, { wanted } };
-	return xt_reading_main(&request.inquiry.reading, &syntax, argc, argv, answer);
+	return xt_reading_main(&request.inquiry.reading, syntax, argc, argv, answer);
 }
 
 int xt_command_sender(int argc, char **argv, struct xt_console *console)
 {
-	return run(
-		"xentrail sender",
-		"Show where the bytes of a receive were sent, with the stack and the events around it.\n"
-		"A process, or any other event, means its most recent receive.",
-		XT_WANTS_RECEIVE, argc, argv, console);
+	static const struct xt_syntax syntax = {
+		.command = "xentrail sender",
+		.operands = "RECORDING...",
+		.about =
+			"Show where the bytes of a receive were sent, with the stack and the events around it.\n"
+			"A process, or any other event, means its most recent receive.",
+		.examples = "xentrail sender --process db:nginx talk",
+		.manual = "xentrail-flows(1)",
+		.options = options,
+		.shared_options = xt_reading_options,
+		.apply = apply,
+	};
+
+	return run(&syntax, XT_WANTS_RECEIVE, argc, argv, console);
 }
 
 int xt_command_receiver(int argc, char **argv, struct xt_console *console)
 {
-	return run(
-		"xentrail receiver",
-		"Show where the bytes of a send were received, with the stack and the events around it.\n"
-		"A process, or any other event, means its most recent send.",
-		XT_WANTS_SEND, argc, argv, console);
+	static const struct xt_syntax syntax = {
+		.command = "xentrail receiver",
+		.operands = "RECORDING...",
+		.about =
+			"Show where the bytes of a send were received, with the stack and the events around it.\n"
+			"A process, or any other event, means its most recent send.",
+		.examples = "xentrail receiver --follow --process db:nginx talk",
+		.manual = "xentrail-flows(1)",
+		.options = options,
+		.shared_options = xt_reading_options,
+		.apply = apply,
+	};
+
+	return run(&syntax, XT_WANTS_SEND, argc, argv, console);
 }

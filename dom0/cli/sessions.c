@@ -123,6 +123,8 @@ int xt_command_sessions(int argc, char **argv, struct xt_console *console)
 		.operands = "",
 		.about =
 			"List the running sessions, whether `start`, `record` or `xentrace` began them.",
+		.examples = "xentrail sessions",
+		.manual = "xentrail-home(1)",
 		.options = table,
 		.apply = apply,
 	};

@@ -382,6 +382,9 @@ int xt_command_snapshot(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Save a flight recorder while it goes on recording. Without FILE, save each one\n"
 			"beside its own output as OUTPUT.snap1, OUTPUT.snap2 and so on, and print the names.",
+		.examples = "xentrail snapshot --list\n"
+			    "xentrail snapshot --session sched now.trace",
+		.manual = "xentrail(1)",
 		.options = snapshot_table,
 		.shared_options = table,
 		.apply = apply,
@@ -399,6 +402,9 @@ int xt_command_recover(int argc, char **argv, struct xt_console *console)
 			"Save a flight recorder whose collector died, and free its memory. Without FILE, save\n"
 			"each one to its own output if that is still empty, or else beside it, and print the names.\n"
 			"With --dump, save to FILE the records that were in Xen's rings when a host crashed.",
+		.examples = "xentrail recover --list\n"
+			    "xentrail recover --dump vmcore crash.trace",
+		.manual = "xentrail(1)",
 		.options = xt_dump_options,
 		.shared_options = table,
 		.apply = apply,

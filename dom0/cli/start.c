@@ -147,6 +147,9 @@ int xt_command_start(int argc, char **argv, struct xt_console *console)
 	syntax.about =
 		"Have the daemon (`xentrail home`) run `xentrail record` with these options. It returns\n"
 		"once the session is recording, and prints its name or id for `xentrail stop`.";
+	syntax.examples = "xentrail start --name sched --keep 10s -M 16M -e sched sched.trace";
+	syntax.manual = "xentrail-home(1), xentrail-record(1) and xentrail-nodes(1)";
+
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &options, console);
 	int status = outcome == XT_PARSED ? start(&options, &syntax, argc, argv, console)
 					  : xt_arguments_status(outcome);

@@ -171,6 +171,8 @@ int xt_command_stop(int argc, char **argv, struct xt_console *console)
 		.about =
 			"End sessions, wait until their outputs are complete, and show their last messages.\n"
 			"The status is 1 if any of them failed.",
+		.examples = "xentrail stop sched",
+		.manual = "xentrail-home(1)",
 		.options = table,
 		.apply = apply,
 	};

@@ -179,6 +179,9 @@ int xt_command_top(int argc, char **argv, struct xt_console *console)
 		.operands = "",
 		.about =
 			"Show how much each domain runs, waits for a CPU and sleeps, and how often it\nenters Xen.",
+		.examples = "xentrail top -n 1\n"
+			    "xentrail top --json -i 500ms -n 2",
+		.manual = "xentrail-top(1)",
 		.options = options,
 		.apply = apply,
 	};

@@ -52,12 +52,12 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 
 static const struct xt_syntax syntax = {
 	.command = "xentrail view",
-	.operands = "[FILE...]",
+	.operands = "[FILE]...",
 	.about =
 		"Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C.\n"
-		"A FILE may be compressed with zstd, or be a recording or a folder of captures or of CTF.\n"
-		"  xentrail view host.trace\n"
-		"  ssh -L 8080:localhost:8080 root@host xentrail view --listen 8080 --control",
+		"A FILE may be compressed with zstd, or be a recording or a folder of captures or of CTF.",
+	.examples = "xentrail view sched.trace",
+	.manual = "xentrail-view(1)",
 	.options =
 		(const struct xt_option[]){
 			{ KEY_LISTEN, "listen", "[ADDRESS:]PORT",

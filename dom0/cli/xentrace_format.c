@@ -16,7 +16,13 @@
 	"\n"                                                                                      \
 	"A rule is a line with an event's id and a template. The id 0 serves all other events:\n" \
 	"  0x21011  CPU%(cpu)d %(tsc)d preempted %(1)08x\n"                                       \
-	"The keys are cpu, tsc, reltsc, event, and 1 to 7. See xentrace_format(1).\n"
+	"The keys are cpu, tsc, reltsc, event, and 1 to 7.\n"                                     \
+	"\n"                                                                                      \
+	"Examples:\n"                                                                             \
+	"  xentrail-gen defs >rules\n"                                                            \
+	"  xentrace_format -c 2400 rules <all.trace >all.txt\n"                                   \
+	"\n"                                                                                      \
+	"See xentrace_format(1).\n"
 
 static volatile sig_atomic_t is_stopped;
 

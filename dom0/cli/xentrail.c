@@ -57,7 +57,13 @@ static void print_help(FILE *out)
 		if (commands[i].run && commands[i].summary)
 			fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
 	}
-	fputs("\n`xentrail COMMAND --help` lists a command's options.\n", out);
+	fputs("\nExamples:\n"
+#if XT_WITH_XEN
+	      "  xentrail record -e sched.min -T 2s slow.trace\n"
+#endif
+	      "  xentrail why web slow.trace\n"
+	      "\n`xentrail COMMAND --help` lists a command's options. See xentrail(1).\n",
+	      out);
 }
 
 static bool asks_for_help(const char *word)

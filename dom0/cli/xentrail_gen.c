@@ -107,6 +107,9 @@ static const struct xt_syntax syntax = {
 	.about =
 		"Check descriptions of events, or write them to stdout as a C header of tracepoints, a DEFS\n"
 		"file, a reference in Markdown, or C tables. With no FILE, defs and reference take Xen's.",
+	.examples = "xentrail-gen defs --xen-version 4.17 >xen.formats\n"
+		    "xentrail-gen reference >events.md",
+	.manual = "xentrail-gen(1)",
 	.options = options,
 	.apply = apply,
 };

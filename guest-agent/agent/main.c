@@ -47,7 +47,13 @@ static const char help[] =
 	"      --stacks            with the stack at each\n"
 	"      --payload N         and with the first N bytes of each\n"
 	"\n"
-	"mark writes TEXT as an event, for the sessions that are recording here.\n";
+	"mark writes TEXT as an event, for the sessions that are recording here.\n"
+	"\n"
+	"Examples:\n"
+	"  xentrail-agent --check --config agent.conf\n"
+	"  xentrail-agent run -o steps -- sh -c 'xentrail-agent mark begun'\n"
+	"\n"
+	"See xentrail-agent(1).\n";
 
 static void say(void *context, const struct xt_error *note)
 {

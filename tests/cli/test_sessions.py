@@ -42,5 +42,5 @@ def test_start_has_the_options_of_record_for_this_host():
     start, record = (xentrail(command, "--help").out.split("\n\n")
                      for command in ("start", "record"))
     assert start[0].startswith("Usage: xentrail start")
-    assert start[-1].splitlines() == [
-        line for line in record[-1].splitlines() if not line.lstrip().startswith("--host")]
+    assert "--probe" in start[2] and start[2].splitlines() == [
+        line for line in record[2].splitlines() if not line.lstrip().startswith("--host")]
