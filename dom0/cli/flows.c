@@ -135,13 +135,14 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		return xt_reading_apply(&request->reading, key, value, err);
 	if (xt_parse_count(value, &request->top, err))
 		return -EINVAL;
-	return request->top ? 0 : XT_FAIL(err, EINVAL, "usage", "give 1 or more");
+	request->top = request->top ?: SIZE_MAX;
+	return 0;
 }
 
 int xt_command_flows(int argc, char **argv, struct xt_console *console)
 {
 	static const struct xt_option options[] = {
-		{ KEY_TOP, "top", "N", "show N rows of each table; 10 by default", false },
+		{ KEY_TOP, "top", "N", "show N rows of each table (10; 0 for all)", false },
 		{ KEY_MESSAGES, "messages", NULL,
 		  "instead, a line for each message, and for each\nend that has bytes with no link",
 		  false },

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "dom0/cli/commands.h"
+#include "formats/base/nearest.h"
 
 #if XT_WITH_XEN
 #include "dom0/home/owner.h"
@@ -73,9 +74,12 @@ static bool asks_for_help(const char *word)
 
 static int run_command(int argc, char **argv, struct xt_console *console)
 {
+	struct xt_nearest nearest = { argv[0] };
 	struct xt_error err;
 
 	for (size_t i = 0; i < XT_COUNT(commands); i++) {
+		if (commands[i].summary)
+			xt_nearest_offer(&nearest, commands[i].name);
 		if (strcmp(commands[i].name, argv[0]) != 0)
 			continue;
 		if (commands[i].run)
@@ -86,8 +90,10 @@ static int run_command(int argc, char **argv, struct xt_console *console)
 			argv[0]);
 		return xt_console_fail(console, &err);
 	}
-	xt_error_set(&err, "usage", "there is no command \"%s\"; `xentrail --help` lists them",
-		     argv[0]);
+
+	struct xt_hint hint = xt_nearest_hint(&nearest);
+	xt_error_set(&err, "usage", "there is no command \"%s\"%s", argv[0],
+		     *hint.text ? hint.text : "; `xentrail --help` lists them");
 	xt_console_fail(console, &err);
 	return XT_EXIT_USAGE;
 }

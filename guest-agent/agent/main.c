@@ -33,16 +33,16 @@ static const char help[] =
 	"      --spool FOLDER      keep the data there, whatever the configuration says\n"
 	"      --ready-file FILE   write the process id there once home can call\n"
 	"      --serve FD          serve one run on an inherited socket, without Xen\n"
-	"  -V, --version           print the version\n"
-	"  -h, --help              print this\n"
+	"  -V, --version           show the version\n"
+	"  -h, --help              show this help\n"
 	"\n"
 	"run records the tracepoints of PROGRAM and its children, and needs no Xen.\n"
 	"  -o, --output FOLDER     a new folder for the recording\n"
-	"  -p, --probe PROBE       what to record; the default is 'event:*'\n"
+	"  -p, --probe PROBE       what to record ('event:*')\n"
 	"      --probe-file FILE   the same, with one on each line\n"
 	"      --max-data SIZE     keep no more\n"
 	"      --overwrite         keep the newest events; --max-data is then 32M\n"
-	"      --buffer-size SIZE  for each process and CPU; the default is 4M\n"
+	"      --buffer-size SIZE  for each process and CPU (4M)\n"
 	"      --sockets           record their sends and receives too, as root\n"
 	"      --stacks            with the stack at each\n"
 	"      --payload N         and with the first N bytes of each\n"
@@ -77,7 +77,7 @@ int xt_agent_fail(const struct xt_error *err)
 
 int xt_agent_refuse(const char *argument, const char *fault)
 {
-	xt_note(&xt_agent_notes, "usage", "\"%.80s\" %s; see xentrail-agent --help", argument,
+	xt_note(&xt_agent_notes, "usage", "\"%.80s\" %s; see `xentrail-agent --help`", argument,
 		fault);
 	return XT_EXIT_USAGE;
 }

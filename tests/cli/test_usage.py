@@ -116,6 +116,11 @@ def test_a_wrong_breakpoint_is_explained(line, said):
     assert (run.status, run.out) == (2, "") and said in run.err
 
 
+def test_a_mistyped_command_gets_the_nearest():
+    assert 'did you mean "record"?' in xentrail("recrod").err
+    assert "`xentrail --help` lists them" in xentrail("frobnicate").err
+
+
 def test_what_a_user_typed_cannot_control_the_terminal():
     assert "\\x1b[2J" in xentrail("info", "\x1b[2J").err
 
