@@ -133,6 +133,7 @@ $(addprefix tidy/,$(BPF_SOURCES)): tidy/%:
 lint:
 	@tests/setup build lint node
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	$(PYTHON) tests/layers.py
 	shellcheck $(SHELL_FILES)
 	$(PYTHON) -m flake8 tests .ci/reference-captures
 	$(PYTHON) -m mypy --config-file tests/mypy.ini --cache-dir $(BUILD)/mypy
