@@ -1,4 +1,4 @@
-"""What people type at the stock xentrace today works as typed, and xenalyze reads the result."""
+"""What people type works as typed: at the stock xentrace, from the man pages, and the recipes."""
 
 import contextlib
 import re
@@ -6,10 +6,10 @@ import time
 
 import pytest
 from host import ALL_EVENTS, read_json, summary, tags, xenalyze
+from manual import MAN_PAGES, find_man_examples, read_man_page, read_recipes
 from recordings import lend_libxml2
 from stream import Capture
-from tiers import browsing
-from xenlab.paths import PROJECT
+from tiers import browsing, nginx
 
 SCHED, PV = 0x2, 0x20
 EMULATED_LEAST_HZ = 1e9
@@ -145,12 +145,12 @@ def with_its_boot(page):
     return pytest.param(page, id=page.name, marks=pytest.mark.boot(boot))
 
 
-@pytest.mark.parametrize("page", map(with_its_boot, sorted(PROJECT.glob("docs/man/*.1"))))
+@pytest.mark.parametrize("page", map(with_its_boot, MAN_PAGES))
 def test_the_examples_in_the_manual_run(host, page):
-    text = page.read_text().replace(r"\(dq", '"')
+    text = read_man_page(page)
     for settings in re.findall(r"^\.Bd .*\n((?:[a-z-]+ = .*\n)+)\.Ed", text, re.MULTILINE):
         host.run(f"echo '{settings}' >agent.conf")
-    examples = re.findall(r"^\.Dl (.*)$", text, re.MULTILINE)
+    examples = find_man_examples(page)
     assert examples
     if host.network:
         examples = [f"{lend_libxml2(host)} {example}" for example in examples]
@@ -159,3 +159,65 @@ def test_the_examples_in_the_manual_run(host, page):
     with browsing(host.network, **host.guests) if host.network else contextlib.nullcontext():
         for example in examples:
             assert tags(host.run(example).err) <= USUAL_NOTES
+
+
+def type_in(host, block, before=""):
+    """What each command of the block printed."""
+    results = [host.run(f"{before} {line}") for line in block]
+    assert "no-effect" not in tags("".join(result.err for result in results))
+    return [result.out for result in results]
+
+
+def follow_slow_guest(host, ask, compare, look_inside):
+    web = host.guests["web"]
+    # Its two vCPUs have one CPU between them.
+    web.load("spin", "spin")
+    try:
+        _, why, _ = type_in(host, ask)
+        _, inside = type_in(host, look_inside, lend_libxml2(host))
+    finally:
+        web.load()
+    _, changes = type_in(host, compare)
+    assert re.match(rf"web \(domain {web.domid}\) was (pinned|slow because the host was full)", why)
+    assert "lab-load" in inside
+    assert "web" in changes
+
+
+def follow_crash(host, evening, morning):
+    shop = host.create_guest("shop").wait_for_boot()
+    try:
+        type_in(host, evening)
+        shop.start("echo c >/proc/sysrq-trigger")
+        host.run("until [ -s night.trace.crash1 ]; do sleep 1; done")
+        _, _, info, last_events, why = type_in(host, morning)
+    finally:
+        # The daemon has left our process group, so nothing else would end it.
+        host.run("kill $(cat home.pid); while [ -e home.pid ]; do sleep 1; done", check=False)
+    assert "Kernel panic" in info
+    assert last_events.count("\n") == 20 and " shop " in last_events
+    assert f"shop (domain {shop.domid})" in why
+
+
+def follow_data(host, record, ask):
+    command, = record
+    with nginx(host.guests["db"]):
+        job = host.start(command)
+        job.expect("step 6")
+        host.guests["web"].run(f"curl -sSI http://{host.network.ipv4('db')}/0")
+        job.stop().checked()
+    flows, sender = type_in(host, ask, lend_libxml2(host))
+    assert "web:curl" in flows and "db:nginx" in flows
+    assert "web:curl" in sender and "HEAD /0" in sender
+
+
+SCENARIOS = {"A guest is slow": ("agents", follow_slow_guest),
+             "It crashes at night": ("busy", follow_crash),
+             "Where did this data come from?": ("network", follow_data)}
+
+
+@pytest.mark.parametrize("follow, blocks", [
+    pytest.param(SCENARIOS[question][1], blocks, id=SCENARIOS[question][1].__name__,
+                 marks=pytest.mark.boot(SCENARIOS[question][0]))
+    for question, blocks in read_recipes().items()])
+def test_a_recipe_answers_its_question(host, follow, blocks):
+    follow(host, *blocks)
