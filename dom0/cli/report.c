@@ -26,8 +26,7 @@ static const struct xt_option report_options[] = {
 	{ XT_KEY_REPORT_OUTPUT, "output", "FILE", "with --html: to this file", false },
 	{ XT_KEY_CSV, "csv", NULL, "print a report's first table as CSV", false },
 	{ XT_KEY_TABLE, "table", "NAME", "print this table as CSV", false },
-	{ XT_KEY_TOP, "top", "COUNT", "so many rows of a long table, in text (10; 0 for all)",
-	  false },
+	{ XT_KEY_TOP, "top", "N", "show N rows of each table, in text (10; 0 for all)", false },
 	{ XT_KEY_INTERVAL, "interval", "TIME", "report on each interval of this length", false },
 	{ XT_KEY_SYMBOLS, "symbols", "[DOMAIN=]FILE",
 	  "names for addresses: an ELF file or a System.map", false },
@@ -61,6 +60,10 @@ static const struct xt_syntax report_syntax = {
 	.about =
 		"Answer a question about a trace. The default is `summary`, and --list has the others.\n"
 		"Several reports share one pass. `compare` takes two FILEs, and perhaps other NAMEs.\n" XT_ABOUT_FILES,
+	.examples = "xentrail report runstate sched.trace\n"
+		    "xentrail report compare slow.trace after.trace\n"
+		    "xentrail report --html -o ticket.html sched.trace",
+	.manual = "xentrail(1)",
 	.options = report_options,
 	.shared_options = xt_reading_options,
 	.apply = apply,
@@ -223,6 +226,8 @@ int xt_command_why(int argc, char **argv, struct xt_console *console)
 		.about =
 			"Say why a guest was slow: a full host, pinning, a cap or a pause; or that it was asleep.\n"
 			"DOMAIN is a name, a number or a UUID.\n" XT_ABOUT_FILES,
+		.examples = "xentrail why web slow.trace",
+		.manual = "xentrail(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
 		.apply = apply_to_why,

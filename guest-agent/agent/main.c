@@ -1,5 +1,4 @@
 /* xentrail-agent: the command line of the agent proper, and what all its commands share. */
-#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,21 +33,27 @@ static const char help[] =
 	"      --spool FOLDER      keep the data there, whatever the configuration says\n"
 	"      --ready-file FILE   write the process id there once home can call\n"
 	"      --serve FD          serve one run on an inherited socket, without Xen\n"
-	"  -V, --version           print the version\n"
-	"  -h, --help              print this\n"
+	"  -V, --version           show the version\n"
+	"  -h, --help              show this help\n"
 	"\n"
 	"run records the tracepoints of PROGRAM and its children, and needs no Xen.\n"
 	"  -o, --output FOLDER     a new folder for the recording\n"
-	"  -p, --probe PROBE       what to record; the default is 'event:*'\n"
+	"  -p, --probe PROBE       what to record ('event:*')\n"
 	"      --probe-file FILE   the same, with one on each line\n"
 	"      --max-data SIZE     keep no more\n"
 	"      --overwrite         keep the newest events; --max-data is then 32M\n"
-	"      --buffer-size SIZE  for each process and CPU; the default is 4M\n"
+	"      --buffer-size SIZE  for each process and CPU (4M)\n"
 	"      --sockets           record their sends and receives too, as root\n"
 	"      --stacks            with the stack at each\n"
 	"      --payload N         and with the first N bytes of each\n"
 	"\n"
-	"mark writes TEXT as an event, for the sessions that are recording here.\n";
+	"mark writes TEXT as an event, for the sessions that are recording here.\n"
+	"\n"
+	"Examples:\n"
+	"  xentrail-agent --check --config agent.conf\n"
+	"  xentrail-agent run -o steps -- sh -c 'xentrail-agent mark begun'\n"
+	"\n"
+	"See xentrail-agent(1).\n";
 
 static void say(void *context, const struct xt_error *note)
 {
@@ -72,19 +77,19 @@ int xt_agent_fail(const struct xt_error *err)
 
 int xt_agent_refuse(const char *argument, const char *fault)
 {
-	xt_note(&xt_agent_notes, "usage", "\"%.80s\" %s; see xentrail-agent --help", argument,
+	xt_note(&xt_agent_notes, "usage", "\"%.80s\" %s; see `xentrail-agent --help`", argument,
 		fault);
 	return XT_EXIT_USAGE;
 }
 
-int xt_agent_print(const char *text)
+static int print(const char *text)
 {
 	return fputs(text, stdout) < 0 || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int xt_agent_print_help(void)
 {
-	return xt_agent_print(help);
+	return print(help);
 }
 
 static int take_socket(struct options *options, const char *text)
@@ -120,7 +125,7 @@ static int take_option(struct options *options, int key, const char *typed)
 	case 'f':
 		return take_socket(options, optarg);
 	case 'V':
-		return xt_agent_print("xentrail-agent " XT_VERSION "\n");
+		return print("xentrail-agent " XT_VERSION "\n");
 	case 'h':
 		return xt_agent_print_help();
 	default:
@@ -181,7 +186,7 @@ static int print_config(const struct xt_config *config)
 	printf("program-prefault = %ju\n", (uintmax_t)config->program_prefault_bytes);
 	printf("program-sockets = %s\n", config->sockets);
 	printf("spool = %s", config->spool);
-	return xt_agent_print("\n");
+	return print("\n");
 }
 
 static int serve_socket(const struct xt_config *config, int socket, struct xt_error *err)
@@ -212,22 +217,13 @@ static int serve_domain(const struct xt_config *config, const char *ready_file,
 #endif
 }
 
-/* A file that we open must not take the place of a closed stream. */
-static void fill_standard_streams(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/dev/null", O_RDONLY);
-	}
-}
-
 int main(int argc, char **argv)
 {
 	struct options options = { .socket = -1 };
 	struct xt_config config;
 	struct xt_error err;
 
-	fill_standard_streams();
+	xt_fill_standard_streams();
 	if (argc > 1 && strcmp(argv[1], "run") == 0)
 		return xt_command_run(argc - 1, argv + 1);
 	if (argc > 1 && strcmp(argv[1], "mark") == 0)
