@@ -1,7 +1,7 @@
 # make            build into build/; XEN=0 leaves out what needs Xen
 # make demo       boot Xen with busy guests, record it, report, and explain a planted delay
 # make check      the tests that need no Xen
-# make test       those, and the tests on real Xen
+# make test       those, the tests on real Xen, and those of installing and of the packages
 # make lint       formatting, linters and the type checker
 # make bench      speed, beside the stock tools; TRACE=FILE reads that capture
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
@@ -10,7 +10,10 @@
 # make xen        a Xen 4.17 with xen-patches, from Debian's source or from XEN_SRC=FOLDER
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs
-# make install    into $(DESTDIR)$(PREFIX)
+# make install    into $(DESTDIR)$(PREFIX); make uninstall takes it out again
+# make deb        Debian packages in build/deb
+# make rpm        the static collector for XenServer and XCP-ng, in build/rpm
+# make arm64      the collector and the reader for 64-bit Arm, in build/arm64
 
 BUILD ?= build
 XEN ?= 1
@@ -27,6 +30,8 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 libraries = $(shell $(PKG_CONFIG) $(2) --libs $(1))
 LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) -pthread -o $@ $(filter %.o %.a,$^)
+# The target changes only when the text does, and then what depends on it is built again.
+remember = mkdir -p $(@D) && { echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@; }
 
 .PHONY: all clean FORCE
 .DELETE_ON_ERROR:
@@ -34,14 +39,12 @@ LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) -pthread
 all:
 
 include formats/rules.mk dom0/rules.mk guest-agent/rules.mk xen-patches/rules.mk docs/rules.mk \
-	tests/rules.mk
+	dom0/package/rules.mk tests/rules.mk
 
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 
-# The file changes only when the command does, as after XEN=0, and then all is built again.
 $(BUILD)/compile-command: FORCE
-	@mkdir -p $(@D)
-	@echo '$(COMPILE)' | cmp -s - $@ || echo '$(COMPILE)' >$@
+	@$(call remember,$(COMPILE))
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/compile-command | have-libraries
 	@mkdir -p $(@D)
@@ -50,4 +53,4 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile-command | have-libraries
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(sort $(BUILD)/obj $(PREFIXED)/obj) -name '*.d' 2>/dev/null)

@@ -42,8 +42,15 @@ else
 XENTRAIL += dom0/collect/output.c dom0/collect/target.c $(call cli,recover_without_xen)
 endif
 
+DROP_INS := $(filter xentrace%,$(notdir $(PROGRAMS)))
+
 PLUGIN_FOLDER ?= $(PREFIX)/lib/xentrail/plugins
-LANGUAGE += -DXT_PLUGIN_FOLDER=\"$(PLUGIN_FOLDER)\"
+PLUGIN_FOLDER_FLAG = -DXT_PLUGIN_FOLDER=\"$(PLUGIN_FOLDER)\"
+
+# Only these know PREFIX, so another one costs little. A package keeps its own apart, in PREFIXED.
+PREFIXED ?= $(BUILD)
+PREFIXED_SOURCES := dom0/analysis/registry.c dom0/store/conversion.c dom0/store/plugin_path.c
+PREFIXED_OBJECTS := $(PREFIXED_SOURCES:%.c=$(PREFIXED)/obj/%.o)
 
 # It is optional, and has its own copy of the little that it uses, so xentrail exports nothing.
 CTF_SOURCE := $(wildcard dom0/store/ctf_source/*.c) $(patsubst %,formats/base/%.c,arena buffer error)
@@ -54,7 +61,7 @@ LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --c
 LANGUAGE += -DXT_PAGE_FILES=\"$(shell echo $(notdir $(PAGE)) | tr ' ' ,)\"
 $(call objects,dom0/view/page_files.c): $(PAGE)
 
-.PHONY: static install have-libraries
+.PHONY: static install-host install-drop-ins install-development have-libraries
 all: $(PROGRAMS) $(SOURCE_PLUGINS)
 static: $(BUILD)/static/xentrace
 
@@ -63,7 +70,15 @@ have-libraries:
 		echo 'Libraries are missing. On Debian, `make setup` installs them.' \
 			'`make XEN=0` needs none of those of Xen.' >&2; exit 1; }
 
-$(BUILD)/xentrail: $(call objects,$(XENTRAIL))
+$(PREFIXED)/plugin-folder: FORCE
+	@$(call remember,$(PLUGIN_FOLDER))
+
+$(PREFIXED_OBJECTS): $(PREFIXED)/obj/%.o: %.c $(BUILD)/compile-command $(PREFIXED)/plugin-folder \
+		| have-libraries
+	@mkdir -p $(@D)
+	$(COMPILE) $(PLUGIN_FOLDER_FLAG) -MMD -MP -c -o $@ $<
+
+$(PREFIXED)/xentrail: $(call objects,$(filter-out $(PREFIXED_SOURCES),$(XENTRAIL))) $(PREFIXED_OBJECTS)
 	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl -lm
 
 $(BUILD)/xentrace_format: $(call objects,$(XENTRACE_FORMAT))
@@ -91,9 +106,21 @@ $(BUILD)/plugins/sources/ctf.so: $(call objects,$(addprefix shared/,$(CTF_SOURCE
 	$(LINK) -shared $(call libraries,babeltrace2)
 	chmod o-w $@
 
-install: $(PROGRAMS) $(SOURCE_PLUGINS)
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail dom0/analysis/include/xentrail/plugin.h
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/xentrail/clickhouse docs/clickhouse/*.sql
-	install -d $(DESTDIR)$(PLUGIN_FOLDER)
-	$(if $(SOURCE_PLUGINS),install -D -m 644 -t $(DESTDIR)$(PLUGIN_FOLDER)/sources $(SOURCE_PLUGINS))
+install-host: $(PREFIXED)/xentrail $(SOURCE_PLUGINS) install-drop-ins install-descriptions \
+		install-host-manual
+	$(PLACE) program $(PREFIX)/bin $<
+	$(PLACE) folder $(PLUGIN_FOLDER)
+	$(if $(SOURCE_PLUGINS),$(PLACE) data $(PLUGIN_FOLDER)/sources $(SOURCE_PLUGINS))
+	$(PLACE) data $(PREFIX)/share/xentrail/clickhouse docs/clickhouse/*.sql
+	$(PLACE) data $(DOCDIR)/examples dom0/home/breakpoints/haproxy.cfg
+	$(call place_completion,xentrail)
+	$(call place_units,$(wildcard dom0/package/*.service.in))
+
+install-drop-ins: $(DROP_INS:%=$(BUILD)/%)
+	$(PLACE) program $(PRIVATE)/bin $^
+	$(foreach name,$(DROP_INS),$(call place_drop_in,$(name)))
+
+install-development: $(BUILD)/xentrail-gen install-lib-development install-development-manual
+	$(PLACE) program $(PREFIX)/bin $<
+	$(PLACE) data $(PREFIX)/include/xentrail dom0/analysis/include/xentrail/plugin.h
+	$(call place_completion,xentrail-gen)

@@ -21,8 +21,5 @@ $(EVENT_TABLES): $(BOOTSTRAP_GEN) $(EVENT_FILES)
 	$(BOOTSTRAP_GEN) tables $(EVENT_FILES) >$@
 
 .PHONY: install-descriptions
-install: install-descriptions
-
 install-descriptions:
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/xentrail/events $(EVENT_FILES) \
-		formats/events/events.xsd
+	$(PLACE) data $(PREFIX)/share/xentrail/events $(EVENT_FILES) formats/events/events.xsd

@@ -40,7 +40,7 @@ have-agent-libraries:
 # The verifier needs -O2, and libbpf needs -g, whatever CFLAGS says.
 $(call objects,$(BPF_SOURCES)): $(BUILD)/obj/%.o: %.c | have-agent-libraries
 	@mkdir -p $(@D)
-	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map=$(CURDIR)=. -mcpu=v3 -Wall -Werror \
+	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map='$(CURDIR)'=. -mcpu=v3 -Wall -Werror \
 		-MMD -MP -c -o $@ $<
 
 $(call objects,guest-agent/probes/sockets/object.c guest-agent/probes/breakpoints/traps.c): \
@@ -56,5 +56,7 @@ $(BUILD)/static/xentrail-agent: $(call objects,$(AGENT))
 	$(LINK) -static -Wl,--strip-debug,--wrap=dlopen,--defsym=__wrap_dlopen=abort -Wl,--start-group \
 		$(call libraries,$(AGENT_PACKAGES),--static) -lm -Wl,--end-group
 
-install-agent: $(BUILD)/xentrail-agent
-	install -D -t $(DESTDIR)$(PREFIX)/bin $<
+install-agent: $(BUILD)/xentrail-agent install-agent-manual
+	$(PLACE) program $(PREFIX)/bin $<
+	$(call place_completion,xentrail-agent)
+	$(call place_units,guest-agent/package/xentrail-agent.service.in)

@@ -9,9 +9,8 @@ VERSION := $(shell sed -n 's/.*define XT_VERSION "\(.*\)"/\1/p' formats/base/com
 # Without a PLT, no write is the first to need a symbol.
 LIB_FLAGS := -fPIC -fvisibility=hidden -fno-plt
 
-.PHONY: lib install-lib
+.PHONY: lib install-lib install-lib-shared install-lib-development
 all lib: $(LIBRARIES)
-install: install-lib
 
 $(BUILD)/obj/lib-static/%.o: %.c $(BUILD)/compile-command
 	@mkdir -p $(@D)
@@ -31,11 +30,13 @@ $(BUILD)/$(LIB_SONAME): $(call objects,$(addprefix lib-shared/,$(LIB_SOURCES))) 
 $(BUILD)/libxentrail.so: $(BUILD)/$(LIB_SONAME)
 	ln -sf $(LIB_SONAME) $@
 
-install-lib: $(LIBRARIES)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/xentrail $(LIB_HEADERS)
-	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/libxentrail.a $(BUILD)/$(LIB_SONAME)
-	ln -sf $(LIB_SONAME) $(DESTDIR)$(LIBDIR)/libxentrail.so
-	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
-	sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' \
-		guest-agent/lib/xentrail.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/xentrail.pc
-	chmod 644 $(DESTDIR)$(LIBDIR)/pkgconfig/xentrail.pc
+install-lib: install-lib-shared install-lib-development
+
+install-lib-shared: $(BUILD)/$(LIB_SONAME)
+	$(PLACE) data $(LIBDIR) $<
+
+install-lib-development: $(BUILD)/libxentrail.a
+	$(PLACE) data $(LIBDIR) $<
+	$(PLACE) link $(LIBDIR)/libxentrail.so $(LIB_SONAME)
+	$(PLACE) data $(PREFIX)/include/xentrail $(LIB_HEADERS)
+	$(PLACE) template $(LIBDIR)/pkgconfig guest-agent/lib/xentrail.pc.in
