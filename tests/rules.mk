@@ -7,7 +7,8 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 # Set-up comes first and changes what can be built, so these targets call make again.
 AGAIN = $(MAKE) --no-print-directory -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
-PYTEST = XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(ONLY),-k '$(ONLY)')
+PYTEST = XENTRAIL_BUILD='$(abspath $(BUILD))' XENTRAIL_XEN=$(XEN) $(PYTHON) -m pytest \
+	$(if $(ONLY),-k '$(ONLY)')
 SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 # ThreadSanitizer cannot start where addresses are as random as newer kernels make them.
@@ -21,13 +22,15 @@ LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup tests/lab/root/init tests/lab/root/vif xen-patches/build
+SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
+	$(addprefix dom0/package/,place make-deb make-rpm postinst.in prerm.in postrm.in)
 # BPF keeps addresses as numbers, and libbpf's macros name parameters that a program need not use.
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
 
-include tests/browser/rules.mk tests/fuzz/rules.mk tests/programs/rules.mk
+include tests/browser/rules.mk tests/fuzz/rules.mk tests/package/rules.mk tests/programs/rules.mk
 
 .PHONY: setup demo lab-shell bench check test test-lab lint format
 .PHONY: host-programs host-tests lab-programs
@@ -118,14 +121,15 @@ test-lab:
 	@$(PYTEST) tests/lab
 
 test:
-	@tests/setup build check lab xen node browser
+	@tests/setup build check lab xen node browser deb rpm arm64 package
 	@$(MAKE) --no-print-directory check
 	@$(MAKE) --no-print-directory test-lab
+	@$(MAKE) --no-print-directory test-package
 
 # One file to a run: over several, clang-tidy 14 sees faults in va_list that are not there.
 tidy/%:
 	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include $(TRACED_INCLUDES) \
-		-fno-caret-diagnostics
+		$(PLUGIN_FOLDER_FLAG) -fno-caret-diagnostics
 
 $(addprefix tidy/,$(BPF_SOURCES)): tidy/%:
 	$(CLANG_TIDY) --quiet --checks=$(BPF_UNTIDIED) $* -- $(BPF_LANGUAGE) -fno-caret-diagnostics

@@ -93,7 +93,8 @@ static void print_quoted(const char *name)
 		size_t len = mbrtowc(&character, name, left, &(mbstate_t){ 0 });
 		bool is_stray = len > left;
 
-		print_quoted_character(is_stray ? 0xdc00 + (uint8_t)*name : character, quote);
+		print_quoted_character(is_stray ? (wchar_t)(0xdc00 + (uint8_t)*name) : character,
+				       quote);
 		name += is_stray ? 1 : len;
 	}
 	putchar(quote);

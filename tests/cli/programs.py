@@ -6,15 +6,25 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from stream import item, window
 
 PROJECT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("XENTRAIL_BUILD") or PROJECT / "build")
 SAMPLES = PROJECT / "tests" / "samples"
+HAS_XEN = os.environ.get("XENTRAIL_XEN") != "0"
+RECORDERS = ("xentrace", "fake-xentrail")
+
+
+def need_xen():
+    if not HAS_XEN:
+        pytest.skip("XEN=0 leaves out the recording half")
 
 
 class Run:
     def __init__(self, program, *arguments, **settings):
+        if program in RECORDERS:
+            need_xen()
         settings.setdefault("stdout", subprocess.PIPE)
         if "input" not in settings:
             settings.setdefault("stdin", subprocess.DEVNULL)
@@ -25,6 +35,8 @@ class Run:
         assert "Sanitizer" not in self.err and "runtime error" not in self.err, self.err
         assert self.status in (0, 1, 2), self.err
         self.tags = re.findall(r"\[([a-z0-9-]+)\]$", self.err, re.MULTILINE)
+        if "built-without-xen" in self.tags:
+            need_xen()
 
     @property
     def out(self):

@@ -54,8 +54,10 @@ def main_mirror() -> str:
 class Archive:
     """One Debian release, through an apt state of our own."""
 
-    def __init__(self, scratch: Path, release: str, *, kind: str = "deb", security: bool = False):
+    def __init__(self, scratch: Path, release: str, *, kind: str = "deb", security: bool = False,
+                 architecture: str | None = None):
         self._state = scratch / "apt"
+        self._architecture = architecture
         for folder in ("lists/partial", "parts", "downloads"):
             (self._state / folder).mkdir(parents=True)
         sources = [(main_mirror(), release)]
@@ -74,6 +76,9 @@ class Archive:
             "Dir::Cache": self._state,
             "Acquire::Retries": "3",
         }
+        if self._architecture:
+            settings |= dict.fromkeys(("APT::Architecture", "APT::Architectures"),
+                                      self._architecture)
         options = [f"-o{key}={value}" for key, value in settings.items()]
         return output_of(program, *options, *arguments, cwd=self._state / "downloads")
 
@@ -82,11 +87,14 @@ class Archive:
         listing = self._apt("apt-cache", "depends", "--important", package)
         return listing.split("Depends:")[1].split()[0]
 
+    def with_dependencies(self, packages: list[str]) -> list[str]:
+        plan = self._apt("apt-get", "install", "--simulate", "--no-install-recommends", *packages)
+        return re.findall(r"^Inst (\S+)", plan, re.MULTILINE)
+
     def with_libraries(self, packages: list[str]) -> list[str]:
         """Those, and the libraries that they need, but for the C library."""
-        plan = self._apt("apt-get", "install", "--simulate", "--no-install-recommends", *packages)
-        needed = re.findall(r"^Inst ((?:lib|zlib)\S+)", plan, re.MULTILINE)
-        return [*packages, *(name for name in needed if name != "libc6")]
+        return [*packages, *(name for name in self.with_dependencies(packages)
+                             if name.startswith(("lib", "zlib")) and name != "libc6")]
 
     def unpack(self, packages: list[str], into: Path) -> None:
         self._apt("apt-get", "download", *packages)

@@ -1,0 +1,36 @@
+# Builds for other machines, and the tests of installing.
+ARM64 := $(BUILD)/arm64
+ARM64_PROGRAMS := xentrail xentrail-gen xentrace_format xentrace static/xentrace
+
+WITHOUT_XEN := $(BUILD)/without-xen
+HIDDEN_XEN := $(BUILD)/hidden-xen
+HIDING_XEN := BUILD=$(WITHOUT_XEN) XEN=0 CPPFLAGS=-I$(HIDDEN_XEN)/include \
+	LDFLAGS=-L$(HIDDEN_XEN)/lib \
+	PKG_CONFIG='PKG_CONFIG_PATH=$(HIDDEN_XEN)/lib/pkgconfig $(PKG_CONFIG)'
+
+.PHONY: arm64 without-xen check-without-xen test-package
+
+arm64:
+	@tests/setup build arm64
+	@$(AGAIN) $(BOOTSTRAP_GEN)
+	@sysroot=$$($(PYTHON) tests/package/sysroot.py) && \
+		PKG_CONFIG_SYSROOT_DIR=$$sysroot \
+		PKG_CONFIG_LIBDIR=$$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$$sysroot/usr/share/pkgconfig \
+		$(AGAIN) BUILD=$(ARM64) BOOTSTRAP_GEN=$(BOOTSTRAP_GEN) \
+		CC="aarch64-linux-gnu-gcc --sysroot=$$sysroot" $(ARM64_PROGRAMS:%=$(ARM64)/%)
+
+without-xen:
+	@XEN=0 tests/setup build
+	@tests/package/hide-xen $(HIDDEN_XEN)
+	@$(AGAIN) $(HIDING_XEN) all
+
+check-without-xen: without-xen
+	@XEN=0 tests/setup check
+	@$(AGAIN) $(HIDING_XEN) host-tests
+
+test-package:
+	@tests/setup build check lab node browser deb rpm arm64 package
+	@$(AGAIN) all lab-programs $(NODE_MODULES)
+	@$(MAKE) --no-print-directory -s deb rpm >/dev/null
+	@$(MAKE) --no-print-directory -s arm64 without-xen
+	@PYTHONPATH='$(CURDIR)/tests/cli:$(PYTHONPATH)' $(PYTEST) tests/package
