@@ -15,6 +15,10 @@ SANITIZED := BUILD=$(BUILD)/sanitized \
 UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+ifneq ($(XEN),1)
+# What these test is of the recording half, and includes a header of Xen.
+UNIT_TESTS := $(filter-out %/mailbox %/sentry,$(UNIT_TESTS))
+endif
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/control.c \
 	$(wildcard tests/unit/support/*.c)
 UNIT_SUBJECTS += dom0/home/ledger.c dom0/home/listing.c dom0/home/daemon/orders.c

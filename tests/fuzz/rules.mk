@@ -2,6 +2,10 @@ export FUZZ_CC ?= clang-14
 SECONDS ?= 30
 
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+ifneq ($(XEN),1)
+# It links with none of Xen's libraries, but needs a header.
+FUZZ_TARGETS := $(filter-out wire,$(FUZZ_TARGETS))
+endif
 FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
 FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/home/control.c \
 	$(call cli,console formatting) tests/fuzz/support/checks.c

@@ -2,9 +2,6 @@
 
 import contextlib
 import json
-import socket
-import subprocess
-from urllib.parse import urlsplit
 
 import pytest
 from browser import Browser, viewing
@@ -66,22 +63,6 @@ def test_the_page_agrees_with_the_command_line(host, page):
         assert ["comm", "lab-tier"] in page.rows("#details")
 
 
-@contextlib.contextmanager
-def tunnel_to(host, address):
-    """The tunnel's port is another than the viewer's."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    url = urlsplit(address)
-    with subprocess.Popen(["ssh", "-F", host.sshd.config, "-L", f"127.0.0.1:{port}:{url.netloc}",
-                           "-o", "ExitOnForwardFailure=yes", host.sshd.name, "echo up; cat"],
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh:
-        try:
-            assert ssh.stdout.readline() == b"up\n"
-            yield f"http://localhost:{port}{url.path}"
-        finally:
-            ssh.terminate()
-
-
 def start_session(page, name, **fields):
     for key, value in {"name": name, **fields}.items():
         page.call("fill", f"#control [name={key}]", value)
@@ -96,7 +77,7 @@ def list_sessions(host):
 @pytest.mark.boot("ssh")
 def test_the_page_starts_and_stops_sessions_and_opens_the_result(host, page):
     viewer = host.start("mkdir made; xentrail view --control -o made")
-    with tunnel_to(host, viewer.expect(r"http://\S+")[0]) as address:
+    with host.sshd.tunnel_to(viewer.expect(r"http://\S+")[0]) as address:
         page.open(address, '#control label:has-text("web")')
         start_session(page, "flight", keep="5s")
         page.click('#sessions tr:has-text("flight") >> text=Snapshot')

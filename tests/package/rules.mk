@@ -28,9 +28,11 @@ check-without-xen: without-xen
 	@XEN=0 tests/setup check
 	@$(AGAIN) $(HIDING_XEN) host-tests
 
+# Optimising the build without Xen would double its time, and show nothing more.
 test-package:
 	@tests/setup build check lab node browser deb rpm arm64 package
 	@$(AGAIN) all lab-programs $(NODE_MODULES)
 	@$(MAKE) --no-print-directory -s deb rpm >/dev/null
-	@$(MAKE) --no-print-directory -s arm64 without-xen
+	@$(MAKE) --no-print-directory -s arm64
+	@$(MAKE) --no-print-directory -s without-xen CFLAGS=-O0
 	@PYTHONPATH='$(CURDIR)/tests/cli:$(PYTHONPATH)' $(PYTEST) tests/package

@@ -10,7 +10,6 @@ from agents import start_agent, stop_agent
 from browser import Browser
 from host import Host, read_json, summary
 from systemd import Systemd
-from test_viewer import tunnel_to
 from trees import files_in, run, the_rpm
 from xenlab import Sshd
 from xenlab.image import Initramfs
@@ -48,6 +47,8 @@ def host(packages, clone):
 
 @pytest.fixture(scope="module")
 def systemd(host):
+    """It has the packages' units. The clone's differ only in PREFIX, and would hide them."""
+    host.run("rm -r /usr/local/lib/systemd")
     return Systemd(host)
 
 
@@ -56,7 +57,8 @@ def install_example_plugin(host, installation, folder):
     run("make", "-C", folder, f"PREFIX={installation.path('')}")
     for name in "wakers.so", "wakers.js":
         shutil.copy(folder / name, host.share)
-    host.run(f"install -D -m 644 -t {installation.prefix}/lib/xentrail/plugins /share/wakers.*")
+    host.run(f"set -e; cd {installation.prefix}/lib/xentrail/plugins; cp /share/wakers.* .; "
+             "chmod 644 wakers.*")
 
 
 def test_it_records_reports_and_shows_a_plugin(host, installation, tmp_path):
@@ -83,7 +85,7 @@ def test_it_records_reports_and_shows_a_plugin(host, installation, tmp_path):
     assert web.domid in {row["woke"] for row in wakers}
 
     viewer = host.start(f"{xentrail} view {out}")
-    with tunnel_to(host, viewer.expect(r"http://\S+")[0]) as address, \
+    with host.sshd.tunnel_to(viewer.expect(r"http://\S+")[0]) as address, \
             contextlib.closing(Browser()) as page:
         page.open(f"{address}#tab=reports&report=wakers", "#report .plugin-view")
         assert len(page.rows("#report .items")) == len(wakers)
@@ -118,8 +120,19 @@ def test_the_units_of_the_agent_and_home_serve_a_session_and_end_it(host, system
     for unit in "xentrail-home", "xentrail-agent":
         assert systemd.show(unit, "Result") == "success", systemd.log
     assert host.run("xentrail dump --filter 'node == \"dom0\"' syncs").out.count("ksys_sync") == 1
-    assert host.run("ls /sys/kernel/tracing/instances").out == ""
+    assert systemd.run("ls /sys/kernel/tracing/instances").out == ""
     host.assert_at_rest()
+
+
+def test_wrong_options_fail_the_start_and_are_not_tried_again(systemd):
+    settings = "/run/systemd/system/xentrail-flight.service.d"
+    started = systemd.run(f"""mkdir -p {settings}
+        printf '[Service]\\nEnvironment="OPTIONS=--keep soon"\\n' >{settings}/override.conf
+        systemctl daemon-reload; systemctl start xentrail-flight""", check=False)
+    state = systemd.show("xentrail-flight", "ActiveState")
+    systemd.run(f"rm -r {settings}; systemctl daemon-reload")
+    assert (started.status, state) == (1, "failed")
+    assert '"soon" is not a time' in systemd.log
 
 
 def test_the_flight_recorder_outlasts_home_and_a_kill_and_loses_no_file(host, systemd):
@@ -131,8 +144,9 @@ def test_the_flight_recorder_outlasts_home_and_a_kill_and_loses_no_file(host, sy
         systemctl stop xentrail-home; xentrail snapshot""")
     assert records("flight.snap1") > 0 and "took-over" not in systemd.log
 
-    systemd.run("""systemctl kill --kill-whom=main --signal=KILL xentrail-flight
-        until [ $(systemctl show --value -p NRestarts xentrail-flight) = 1 ] &&
+    pid = systemd.show("xentrail-flight", "MainPID")
+    systemd.run(f"""kill -KILL {pid}
+        until [ $(systemctl show --value -p MainPID xentrail-flight) != {pid} ] &&
             systemctl -q is-active xentrail-flight; do sleep 1; done""")
     assert sessions(systemd) == {"flight": "recording"}
     assert records("flight.previous") > 0

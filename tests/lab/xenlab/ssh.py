@@ -1,7 +1,12 @@
 """Debian's sshd in the dom0 of a Machine that `has_ssh`, and a configuration that reaches it."""
 
+import contextlib
 import re
+import socket
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from . import parts
 from .debian import output_of
@@ -41,6 +46,22 @@ class Sshd:
             f"Host {name}\nHostName 127.0.0.1\nPort {forwarded[1]}\nUser root\n"
             f"IdentityFile {key}\nIdentitiesOnly yes\nHostKeyAlias {name}\n"
             f"UserKnownHostsFile {known}\nKexAlgorithms curve25519-sha256\nBatchMode yes\n")
+
+    @contextlib.contextmanager
+    def tunnel_to(self, address: str) -> Iterator[str]:
+        """The address here of a page in dom0. Its port is another than there."""
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            port = spare.getsockname()[1]
+        url = urlsplit(address)
+        with subprocess.Popen(["ssh", "-F", self.config, "-L", f"127.0.0.1:{port}:{url.netloc}",
+                               "-o", "ExitOnForwardFailure=yes", self.name, "echo up; cat"],
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh:
+            try:
+                if not ssh.stdout or ssh.stdout.readline() != b"up\n":
+                    raise LabError(f"ssh opened no tunnel to {address}")
+                yield f"http://localhost:{port}{url.path}"
+            finally:
+                ssh.terminate()
 
     @staticmethod
     def _pack(key: Path) -> bytes:
