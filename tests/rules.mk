@@ -98,13 +98,13 @@ setup:
 demo lab-shell:
 	@tests/setup build lab
 	@$(AGAIN) lab-programs
-	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/lab/$(subst lab-,,$@).py
+	@XENTRAIL_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/lab/$(subst lab-,,$@).py
 
 bench:
 	@tests/setup build lab xen bench node browser
 	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/bench-chatter $(BUILD)/fake-xentrail \
 		$(TRACED_BENCHES) $(NODE_MODULES)
-	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
+	@XENTRAIL_BUILD='$(abspath $(BUILD))' TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 
 host-tests: host-programs fuzz-seeds

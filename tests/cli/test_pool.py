@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from fake_guests import Guests
-from programs import BUILD, SAMPLES, Run, xentrail
+from programs import BUILD, SAMPLES, Run, need_xen, xentrail
 from scripted_agent import FRESH, Agent, message
 
 RECORD = "record --home home -r 0 --node-timeout 5s "
@@ -46,6 +46,7 @@ class Hosts:
 
     def begin(self, line):
         """Returns once it is recording."""
+        need_xen()
         job = subprocess.Popen(
             [BUILD / "xentrail", *shlex.split(f"{RECORD} {line} out")], env=self.env,
             cwd=self.folder, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from fake_guests import Guests
-from programs import BUILD, Run
+from programs import BUILD, Run, need_xen
 from traced import DRILL, PROGRAMS, Recording
 
 
@@ -53,6 +53,7 @@ class Node:
         return Run("fake-xentrail", *shlex.split(line), env=self.env, cwd=self.folder)
 
     def begin(self, options, out="out"):
+        need_xen()
         home = self.start(BUILD / "fake-xentrail", *shlex.split(
             f"record -v --home home --on web -r 0 {options} {out}"), stderr=subprocess.PIPE)
         home.said = ""

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from programs import SAMPLES, dump, xentrail
+from programs import SAMPLES, dump, need_xen, xentrail
 from stream import Capture, packed, window
 
 
@@ -24,6 +24,7 @@ def contains(answer, part):
 
 @pytest.fixture
 def ring(tmp_path):
+    need_xen()
     path = tmp_path / "rings" / "xentrail-flight-1-1"
     path.parent.mkdir()
     subprocess.run(["zstd", "-dq", SAMPLES / "flight-v1.ring.zst", "-o", path], check=True)

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from programs import BUILD, PROJECT, SAMPLES, Run, xentrace, xentrail
+from programs import BUILD, PROJECT, SAMPLES, Run, need_xen, xentrace, xentrail
 
 STOCK_OPTIONS = {
     "log-thresh": "1", "poll-sleep": "1", "cpu-mask": "0", "evt-mask": "all", "trace-buf-size": "1",
@@ -139,6 +139,7 @@ def test_the_manual_has_every_option(command):
 
 
 def test_the_drop_in_needs_no_library_for_reading():
+    need_xen()
     needed = subprocess.run(["readelf", "-d", BUILD / "xentrace"], capture_output=True, text=True,
                             check=True).stdout
     assert "libxenctrl" in needed and "jansson" not in needed and "libxml" not in needed

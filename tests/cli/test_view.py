@@ -16,7 +16,7 @@ import pytest
 from browser import viewing
 from crowd import make_crowd
 from pools import member, write_logbook, write_part
-from programs import SAMPLES, described, xentrail
+from programs import SAMPLES, described, need_xen, xentrail
 from recordings import MS, START, capture, turns
 from stream import item, loss, record, window
 
@@ -138,6 +138,7 @@ def test_a_request_is_bounded(small):
 
 
 def test_control_is_only_by_post_and_opens_only_its_own_results(tmp_path):
+    need_xen()
     (tmp_path / "other").write_bytes(SMALL.read_bytes())
     with serving("--control", "-o", tmp_path) as server:
         assert server.ask("status")["phase"] == "absent"

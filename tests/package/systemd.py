@@ -1,4 +1,4 @@
-"""This machine's systemd as process 1 of a namespace in the lab's dom0, with no units of its own."""
+"""This machine's systemd as process 1 of a namespace in the lab's dom0, without its units."""
 
 import shlex
 from pathlib import Path

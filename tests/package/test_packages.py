@@ -9,9 +9,10 @@ from trees import (DEBS, OWNED_ON_XCP_NG, attempt, environment, files_in, make, 
                    the_rpm)
 from xenlab import parts
 
-# All that rpm 4.11 knows of what rpmbuild might ask for.
+# Each dates from rpm 4.6 or earlier.
 OLD_RPM_FEATURES = {"rpmlib(CompressedFileNames)", "rpmlib(FileDigests)",
                     "rpmlib(PayloadFilesHavePrefix)"}
+SONAME = rb"\0(lib[\w+-]+\.so(?:\.\d+)+)(?=\0)"
 WANTED = "etc/systemd/system/multi-user.target.wants"
 
 
@@ -33,7 +34,8 @@ def test_lintian_has_no_error_and_no_warning():
 
 
 @pytest.mark.parametrize("package, files", {
-    "xentrail": "usr/bin/xentrail usr/lib/xentrail/bin/xentrace usr/lib/xentrail/bin/xentrace_format"
+    "xentrail": "usr/bin/xentrail usr/lib/xentrail/bin/xentrace"
+                " usr/lib/xentrail/bin/xentrace_format"
                 " lib/systemd/system/xentrail-home.service usr/share/man/man1/xentrail.1.gz"
                 " lib/systemd/system/xentrail-flight.service",
     "xentrail-agent": "usr/bin/xentrail-agent lib/systemd/system/xentrail-agent.service"
@@ -65,9 +67,9 @@ def test_no_package_shares_a_file_with_xens(packages):
 def test_every_library_that_a_program_names_is_depended_on(package, packages):
     """dpkg-shlibdeps does not see those that are loaded on demand."""
     programs = [packages.root / name for name in files_of(package) if "/bin/" in name]
-    libraries = {name.decode() for program in programs
-                 for name in re.findall(rb"\0(lib[\w+-]+\.so(?:\.\d+)+)(?=\0)", program.read_bytes())}
-    owners = run("dpkg-query", "--search", *(f"*/lib/x86_64-linux-gnu/{name}" for name in libraries))
+    libraries = {f"*/lib/x86_64-linux-gnu/{name.decode()}" for program in programs
+                 for name in re.findall(SONAME, program.read_bytes())}
+    owners = run("dpkg-query", "--search", *libraries)
     needed = {line.partition(":")[0] for line in owners.splitlines()}
     assert "libc6" in needed and needed <= relations(package, "Depends")
 

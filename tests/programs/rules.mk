@@ -3,7 +3,7 @@ TRACED := $(BUILD)/programs
 TRACED_HEADERS := $(patsubst tests/programs/%.xml,$(TRACED)/%.h,$(wildcard tests/programs/*.xml))
 TRACED_INCLUDES := -I$(TRACED) -Iguest-agent/lib/include
 TRACED_PROGRAMS := $(addprefix $(TRACED)/,shop drill host tally plugin-shared.so plugin-static.so)
-WITH_SHARED_LIBRARY = -L$(BUILD) -lxentrail -Wl,-rpath,$(abspath $(BUILD))
+WITH_SHARED_LIBRARY = -L$(BUILD) -lxentrail -Wl,-rpath,'$(abspath $(BUILD))'
 
 $(TRACED)/%.h: tests/programs/%.xml $(BUILD)/xentrail-gen
 	@mkdir -p $(@D)
