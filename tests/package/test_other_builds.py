@@ -38,6 +38,18 @@ def test_the_readers_agree_to_the_byte(question):
     assert answer([WITHOUT_XEN / "xentrail"], question) == native
 
 
+def test_the_formatter_and_its_rules_are_the_same_on_arm64(tmp_path):
+    rules = run(*on_arm64("xentrail-gen"), "defs")
+    assert rules == run(BUILD / "xentrail-gen", "defs")
+    (tmp_path / "defs").write_text(rules)
+    run("zstd", "-d", SAMPLES / "stock-4.17.trace.zst", "-o", tmp_path / "t")
+    printed = []
+    for program in on_arm64("xentrace_format"), [BUILD / "xentrace_format"]:
+        with open(tmp_path / "t", "rb") as trace:
+            printed.append(run(*program, tmp_path / "defs", stdin=trace))
+    assert printed[0] == printed[1] != ""
+
+
 @pytest.mark.parametrize("program", ["xentrace", "static/xentrace"])
 def test_the_collector_for_arm64_gets_as_far_as_looking_for_xen(program, tmp_path):
     assert "AArch64" in run("readelf", "-h", BUILD / "arm64" / program)
