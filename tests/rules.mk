@@ -7,13 +7,18 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 # Set-up comes first and changes what can be built, so these targets call make again.
 AGAIN = $(MAKE) --no-print-directory -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
-PYTEST = XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(ONLY),-k '$(ONLY)')
+PYTEST = XENTRAIL_BUILD='$(abspath $(BUILD))' XENTRAIL_XEN=$(XEN) $(PYTHON) -m pytest \
+	$(if $(ONLY),-k '$(ONLY)')
 SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 # ThreadSanitizer cannot start where addresses are as random as newer kernels make them.
 UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+ifneq ($(XEN),1)
+# What these test is of the recording half, and includes a header of Xen.
+UNIT_TESTS := $(filter-out %/mailbox %/sentry,$(UNIT_TESTS))
+endif
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/control.c \
 	$(wildcard tests/unit/support/*.c)
 UNIT_SUBJECTS += dom0/home/ledger.c dom0/home/listing.c dom0/home/daemon/orders.c
@@ -21,13 +26,15 @@ LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup tests/lab/root/init tests/lab/root/vif xen-patches/build
+SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
+	$(addprefix dom0/package/,place make-deb make-rpm postinst.in prerm.in postrm.in)
 # BPF keeps addresses as numbers, and libbpf's macros name parameters that a program need not use.
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
 
-include tests/browser/rules.mk tests/fuzz/rules.mk tests/programs/rules.mk
+include tests/browser/rules.mk tests/fuzz/rules.mk tests/package/rules.mk tests/programs/rules.mk
 
 .PHONY: setup demo lab-shell bench check test test-lab lint format
 .PHONY: host-programs host-tests lab-programs
@@ -91,13 +98,13 @@ setup:
 demo lab-shell:
 	@tests/setup build lab
 	@$(AGAIN) lab-programs
-	@XENTRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/lab/$(subst lab-,,$@).py
+	@XENTRAIL_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/lab/$(subst lab-,,$@).py
 
 bench:
 	@tests/setup build lab xen bench node browser
 	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/bench-chatter $(BUILD)/fake-xentrail \
 		$(TRACED_BENCHES) $(NODE_MODULES)
-	@XENTRAIL_BUILD=$(abspath $(BUILD)) TRACE='$(TRACE)' DEFS='$(DEFS)' \
+	@XENTRAIL_BUILD='$(abspath $(BUILD))' TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 
 host-tests: host-programs fuzz-seeds
@@ -118,14 +125,15 @@ test-lab:
 	@$(PYTEST) tests/lab
 
 test:
-	@tests/setup build check lab xen node browser
+	@tests/setup build check lab xen node browser deb rpm arm64 package
 	@$(MAKE) --no-print-directory check
 	@$(MAKE) --no-print-directory test-lab
+	@$(MAKE) --no-print-directory test-package
 
 # One file to a run: over several, clang-tidy 14 sees faults in va_list that are not there.
 tidy/%:
 	$(CLANG_TIDY) --quiet $* -- $(LANGUAGE) -Idom0/analysis/include $(TRACED_INCLUDES) \
-		-fno-caret-diagnostics
+		$(PLUGIN_FOLDER_FLAG) -fno-caret-diagnostics
 
 $(addprefix tidy/,$(BPF_SOURCES)): tidy/%:
 	$(CLANG_TIDY) --quiet --checks=$(BPF_UNTIDIED) $* -- $(BPF_LANGUAGE) -fno-caret-diagnostics
