@@ -3,12 +3,13 @@
 import itertools
 import json
 import shlex
+import signal
 import subprocess
 import time
 
 import pytest
 from fake_guests import Guests
-from programs import Run, xentrail
+from programs import BUILD, Run, xentrail
 from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
                             PACKET, PONG, PROBE, PULL, PULLED, REFUSED, START, STOPPED,
                             STORED, WELCOME, Agent, message, packet)
@@ -170,6 +171,25 @@ def test_an_agent_that_keeps_dying_is_resumed_and_called_again_up_to_a_limit(
     for folder in ("web", "web~2"):
         assert [facts(tmp_path, folder)[key] for key in ("ending", "is_pulled")] == [
             "agent-died", True]
+
+
+def test_a_snapshot_marks_the_gap_of_a_run_before_the_present_one(guests, tmp_path):
+    def die_once(agent, usual):
+        return [usual, None] if agent.kinds().count(START) == 1 else [usual]
+
+    guests.add("web", Agent(START=die_once))
+    words = "record -v --home home --on web -p kprobe:f -M 1M -r 0 -T 50 --best-effort out"
+    with subprocess.Popen([BUILD / "fake-xentrail", *words.split()], env=guests.env, cwd=tmp_path,
+                          stderr=subprocess.PIPE, text=True) as home:
+        for said in "node-back", "web: has started":
+            assert any(said in line for line in home.stderr)
+        home.send_signal(signal.SIGUSR1)
+        assert any("[snapshot]" in line for line in home.stderr)
+        home.terminate()
+        home.communicate()
+    runs = xentrail("info", "--json", tmp_path / "out.snap1").json["nodes"]
+    assert [(run["ending"], run["events"], run["gaps"]) for run in runs] == [
+        ("agent-died", 0, 1), ("snapshot", 200, 0)]
 
 
 def test_without_room_the_node_keeps_its_data(guests, record, home, tmp_path):

@@ -72,11 +72,12 @@ int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason
 		pthread_create(&snapshot->thread, NULL, save_hypervisor, snapshot) == 0;
 	if (snapshot->collector && !snapshot->has_thread)
 		save_hypervisor(snapshot);
-	/* A node's latest run that was cut short is there too, to mark the gap. */
-	for (size_t i = 0; i < crew->node_count; i++) {
-		struct xt_remote *run = crew->nodes[i].run;
+	/* Each run that was cut short is there too, to mark the gap. */
+	for (size_t i = 0; i < crew->run_count; i++) {
+		struct xt_remote *run = crew->runs[i];
 
-		if (run && xt_remote_has_started(run) && run->stage >= XT_STAGE_RUNNING)
+		if (xt_remote_has_started(run) &&
+		    (run->stage >= XT_STAGE_RUNNING || *run->facts.ending))
 			xt_remote_begin_snapshot(run, recording);
 	}
 	return 0;
