@@ -5,6 +5,7 @@
 
 #include "dom0/store/index.h"
 #include "dom0/store/old.h"
+#include "dom0/store/window.h"
 #include "formats/base/units.h"
 
 enum {
@@ -16,17 +17,25 @@ enum {
 	CHANGES_PER_UNBALANCED = 200,
 };
 
-static void explain_damage(const struct xt_capture *capture, const struct xt_notes *notes)
+static void explain_damage(struct xt_capture *capture, const struct xt_notes *notes)
 {
 	const struct xt_survey *survey = &capture->survey;
 	const char *name = capture->source.name;
 	const char *as_if = capture->source.was_compressed ? " of its uncompressed form" : "";
+	bool has_cpu_past_limit = false;
 
-	for (size_t i = 0; i < xt_min(survey->damage_count, DAMAGE_NOTES); i++)
+	for (size_t i = 0; i < xt_min(survey->damage_count, DAMAGE_NOTES); i++) {
 		xt_note(notes, "damaged",
 			"%s is damaged at byte %" PRIu64 "%s; skipped %s, whose records are lost",
 			name, survey->damage[i].offset, as_if,
 			xt_format_size(survey->damage[i].end - survey->damage[i].offset).text);
+		has_cpu_past_limit |=
+			xt_window_is_past_last_cpu(&capture->source, survey->damage[i].offset);
+	}
+	if (has_cpu_past_limit)
+		xt_note(notes, "limit",
+			"%s has a window whose CPU is past the limit of %d, which counts as damage",
+			name, XT_MAX_CPUS);
 	if (survey->damage_count > DAMAGE_NOTES)
 		xt_note(notes, "damaged", "%s is damaged in %s more places", name,
 			xt_format_count(survey->damage_count - DAMAGE_NOTES).text);

@@ -500,6 +500,10 @@ int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t 
 
 	int result = surveyor->memory ? walk(surveyor, progress) : XT_FAIL_MEMORY(err);
 	xt_scout_stop(surveyor->scout);
+	if (result == 0 && !surveyor->windows && xt_window_is_past_last_cpu(source, 0))
+		result = XT_FAIL(err, E2BIG, "limit",
+				 "%s has no window of records from a CPU within the limit of %d",
+				 source->name, XT_MAX_CPUS);
 	if (result == 0 && !surveyor->windows)
 		result = XT_FAIL(
 			err, EBADMSG, "not-a-trace",

@@ -182,6 +182,16 @@ int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *sou
 	return 0;
 }
 
+bool xt_window_is_past_last_cpu(struct xt_source *source, uint64_t offset)
+{
+	uint32_t header[XT_WINDOW_HEADER_BYTES / 4];
+	struct xt_error ignored;
+
+	return offset + sizeof(header) <= source->size &&
+	       xt_source_read_words(source, header, sizeof(header), offset, &ignored) == 0 &&
+	       header[0] == XT_WINDOW_HEADER_WORD && header[1] >= XT_MAX_CPUS;
+}
+
 int xt_window_find_next(struct xt_cache *cache, uint64_t *offset, struct xt_error *err)
 {
 	struct xt_source *source = cache->source;

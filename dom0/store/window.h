@@ -59,5 +59,8 @@ bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc);
 int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
 			 uint64_t *budget, struct xt_error *err);
 
+/* Whether the damage at @offset begins with the header of a window, whose CPU is past the limit. */
+bool xt_window_is_past_last_cpu(struct xt_source *source, uint64_t offset);
+
 /* Move *@offset on to the next thing that looks like a window's header, or to the end. */
 int xt_window_find_next(struct xt_cache *cache, uint64_t *offset, struct xt_error *err);

@@ -12,6 +12,11 @@
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define DIGITS "0123456789"
 
+enum {
+	/* libxml2 stops past this, with advice for programmers. No sound description comes near. */
+	LIBRARYS_DEEPEST = 256,
+};
+
 struct parsing {
 	struct xt_xml *xml;
 	bool has_failed;
@@ -31,11 +36,20 @@ static void fail_parsing(xmlParserCtxt *parser, long line, const char *cause)
 
 static void hear_error(void *context, xmlError *error)
 {
+	const xmlParserCtxt *parser = context;
+	char too_deep[64];
+
 	if (error->level < XML_ERR_ERROR)
 		return;
+	snprintf(too_deep, sizeof(too_deep), "types nest deeper than the limit of %d",
+		 XT_MAX_NESTING);
 	if (error->code == XML_ERR_DOCUMENT_EMPTY)
 		fail_parsing(context, error->line,
 			     "this is not XML; a description begins with <events version=\"1\">");
+	else if (error->code == XML_ERR_NO_MEMORY)
+		fail_parsing(context, error->line, "out of memory");
+	else if (parser->nameNr > LIBRARYS_DEEPEST)
+		fail_parsing(context, error->line, too_deep);
 	else
 		fail_parsing(context, error->line, error->message ? error->message : "bad XML");
 }
@@ -100,10 +114,13 @@ int xt_xml_parse(struct xt_xml *xml, struct xt_span text)
 	parser->sax->serror = (xmlStructuredErrorFunc)hear_error;
 	parser->sax->internalSubset = refuse_doctype;
 	xml->library.xmlSetStructuredErrorFunc(NULL, (xmlStructuredErrorFunc)ignore_error);
+	errno = 0;
 	xml->document = xml->library.xmlCtxtReadMemory(parser, (const char *)text.data,
 						       (int)text.len, NULL, NULL, options);
 	xml->root = xml->document ? xml->library.xmlDocGetRootElement(xml->document) : NULL;
-	if (!xml->root)
+	if (!xml->root && errno == ENOMEM)
+		fail_parsing(parser, 1, "out of memory");
+	else if (!xml->root)
 		fail_parsing(parser, 1, "this cannot be read as XML; save it as UTF-8");
 	xml->library.xmlFreeParserCtxt(parser);
 	return parsing.has_failed ? -EINVAL : 0;
