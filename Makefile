@@ -5,6 +5,7 @@
 # make lint       formatting, linters and the type checker
 # make bench      speed, beside the stock tools; TRACE=FILE reads that capture
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
+# make soak       hours of random faults, limits, fuzzing and repeats; ONLY=host picks a part
 # make lib        only libxentrail, for tracepoints; with CC= and AR= for another machine
 # make static     xentrace and xentrail-agent in build/static, for machines that have no compiler
 # make xen        a Xen 4.17 with xen-patches, from Debian's source or from XEN_SRC=FOLDER

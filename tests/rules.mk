@@ -27,7 +27,7 @@ TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
 
-include tests/browser/rules.mk tests/fuzz/rules.mk tests/programs/rules.mk
+include tests/browser/rules.mk tests/fuzz/rules.mk tests/programs/rules.mk tests/soak/rules.mk
 
 .PHONY: setup demo lab-shell bench check test test-lab lint format
 .PHONY: host-programs host-tests lab-programs
