@@ -129,9 +129,9 @@ def test_home_takes_a_message_of_1_mib(tmp_path, size):
         PROBE=wire.message(wire.CLASS, id=0, name="say", fields="text:string")
         + wire.message(wire.DONE),
         PULL=padded_packet(size) + wire.message(wire.PULLED, next=1)))
+    words = "record --home home --on web -p kprobe:f -T 1ms -r 0".split()
     try:
-        run = capped("fake-xentrail", *"record --home home --on web -p kprobe:f -T 1ms -r 0".split(),
-                     tmp_path / "out", env=guests.env)
+        run = capped("fake-xentrail", *words, tmp_path / "out", env=guests.env)
     finally:
         guests.close()
     if size == MESSAGE_BYTES:

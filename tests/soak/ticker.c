@@ -3,9 +3,10 @@
  *
  * Each number passes a tracepoint, a function, a system call and both ends of a socket. With "xen",
  * which only dom0 can do, it is a record of the hypervisor too. FILE has the number that is in
- * progress: all below it have passed, and none above it.
+ * progress: all below it have passed, and none above it. After SIGUSR1 it hurries for a while.
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <xencall.h>
@@ -20,10 +21,19 @@ enum {
 	/* In bursts, since waking a domain is what the emulator is slowest at. */
 	BURST = 8,
 	PAUSE_US = 400000,
+	HURRIED_NUMBERS = 1500,
 	MARK_EVENT = 0x50a,
 	/* No file has this descriptor, so a filter can tell our calls from all others. */
 	NO_FILE = 4242,
 };
+
+static volatile sig_atomic_t hurried_left;
+
+static void hurry(int signal)
+{
+	(void)signal;
+	hurried_left = HURRIED_NUMBERS;
+}
 
 uint32_t ticker_pass(uint32_t n);
 
@@ -73,9 +83,12 @@ int main(int argc, char **argv)
 	if ((argv[3] && !xen) || file < 0 || socketpair(AF_UNIX, SOCK_DGRAM, 0, pair))
 		die("starting");
 
+	signal(SIGUSR1, hurry);
 	for (uint32_t n = number(argv[1]);; n++) {
 		publish(file, n);
-		if (n % BURST == 0)
+		if (hurried_left > 0)
+			hurried_left--;
+		else if (n % BURST == 0)
 			usleep(PAUSE_US);
 		pass_everywhere(pair, n);
 		if (xen)

@@ -36,7 +36,7 @@ class Churn:
         self._unpulled: list[Session] = []
         self._outputs = 0
         # On a stock Xen this fixes the size, small enough to overflow while the owner is frozen.
-        host.run("xentrace -D -S 64 -T 1ms /dev/null")
+        host.run("xentrace -D -S 8 -T 1ms /dev/null")
         self._start_daemon()
 
     def step(self, spares_daemon: bool) -> None:
@@ -52,6 +52,7 @@ class Churn:
             self.kill_runs: 0.8 * len(self._with_agent(FRAIL)),
             self.destroy_guest: 0.8 * len(self._with_agent(FRAIL)),
             self.pause_guest: 0.7,
+            self.hurry: 0.7 * len(self._sessions),
             self.revive: 6 * (len(FRAIL) - len(self._with_agent(FRAIL))),
             self.freeze_owner: 1,
             self.kill_owner: 1.5 * (not spares_daemon),
@@ -179,6 +180,11 @@ class Churn:
         name = self._dice.choice(self._with_agent(("steady", *FRAIL)))
         self.say(f"pause {name}")
         self._host.run(f"xl pause {name}; sleep {self._dice.randint(1, 3)}; xl unpause {name}")
+
+    def hurry(self) -> None:
+        name = self._dice.choice(self._with_agent(tuple(self.domains)))
+        self.say(f"hurry the ticker of {name}")
+        self.domains[name].hurry()
 
     def revive(self) -> None:
         name = self._dice.choice([name for name in FRAIL if not self.domains[name].has_agent])

@@ -8,6 +8,7 @@ from xenlab import Guest, Machine
 COUNT_FILE = "/run/count"
 # A guest that is made again counts on from here, so that its numbers never go back.
 NUMBERS_IN_A_LIFE = 1_000_000
+HURRIED_NUMBERS = 1500
 
 
 class Domain:
@@ -46,6 +47,13 @@ class Domain:
     def end_agent(self, signal: str) -> None:
         stop_agent(self.shell, signal)
         self.has_agent = False
+
+    def hurry(self) -> None:
+        """More numbers at once than small rings and limits hold. It waits until they are saved."""
+        self.shell.run(
+            f"read first <{COUNT_FILE}; kill -USR1 $(pidof lab-ticker); "
+            f"until read now <{COUNT_FILE} && [ $now -ge $((first + {HURRIED_NUMBERS})) ]; "
+            "do usleep 500000; done; sleep 2")
 
     def count(self) -> int:
         """The number that is in progress; or for a guest that is gone, the last that was read."""
