@@ -1,0 +1,55 @@
+/* A survey under way. survey.c walks the windows, and surveyor.c studies their records. */
+#pragma once
+
+#include "dom0/store/scout.h"
+#include "dom0/store/survey.h"
+
+enum {
+	XT_SURVEYED_CLASSES = 0x30000, /* GEN and SCHED */
+};
+
+/* Where a CPU stands, at this point of the file. */
+struct xt_surveyor_cpu {
+	struct xt_cpu_state state;
+	bool has_time;
+	uint64_t latest_tsc;
+	uint64_t last_seen; /* the count of windows, after its last */
+	struct xt_vcpu_id entered;
+	bool has_entered;
+	uint64_t settled_tsc;
+};
+
+/* Other CPUs' windows have them, so it is not yet known which came before the CPU settled. */
+struct xt_sightings {
+	struct xt_sighting first;
+	struct xt_sighting last;
+};
+
+struct xt_surveyor {
+	struct xt_survey *survey;
+	struct xt_source *source;
+	struct xt_error *err;
+	uint64_t windows;
+	uint64_t look_ahead_budget; /* of headers; it keeps the time linear */
+	/* 1 + the last CPU of the first round; past any when it is over. */
+	uint32_t first_round_cpu;
+	/* Those with records but no time yet. A checkpoint could not say when they were. */
+	size_t timeless_cpus;
+	struct xt_memory *memory;
+	struct xt_gleanings gleanings;
+	struct xt_scout *scout; /* or NULL */
+	struct xt_witness witness;
+	struct xt_surveyor_cpu cpus[XT_MAX_CPUS];
+	struct xt_sightings sightings[XT_MAX_CPUS];
+	uint16_t tsc_settings[XT_DOMAIN_IDLE]; /* how many each domain has */
+	struct xt_cache cache;
+};
+
+bool xt_surveyor_wants_record(const uint32_t *record);
+
+/* Take in the records that have been gleaned from @window. Returns 0 or -ENOMEM. */
+int xt_surveyor_study_gleanings(struct xt_surveyor *surveyor,
+				const struct xt_checked_window *window);
+
+/* At the end: for each CPU, who was seen on it before its own records tell. */
+void xt_surveyor_choose_sightings(struct xt_surveyor *surveyor);
