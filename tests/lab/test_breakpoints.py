@@ -32,7 +32,13 @@ def address_of(function):
 
 
 def servers_of(shop, user):
-    return set(shop.order(user, count=4)[user])
+    """Other customers take their turns at the balancer too, so a few orders can all go one way."""
+    seen = set()
+    for _ in range(6):
+        seen.update(shop.order(user, count=4)[user])
+        if seen == BALANCED:
+            break
+    return seen
 
 
 @pytest.fixture
