@@ -109,6 +109,8 @@ def test_the_rings_hold_only_what_concerns_a_chosen_domain(host):
              "-e sched.min,dom0op.hypercall,hw.evtchn,mem t")
     host.run(f"lab-provoke borrow {web.domid} {refs} 1")
     lender.wait().checked()
+    # A new command makes dom0 signal the guest, which the end of one need not.
+    web.run("true")
     batch.run("true")
     host.run("lab-tbuf off; xentrace -X -S 2048 -T 0.1 rings")
 

@@ -381,7 +381,9 @@ def test_every_vcpus_state_and_clock_at_the_start_and_on_request(host, make_pupp
              f"lab-tbuf off; lab-provoke control {START} 0", "lab-tbuf on"]
     script = "; ".join(f"lab-mark 1 -; {step}" for step in steps)
     with recording(host, STATES | MARKS) as records:
-        host.run(f"{ON_CPU_1} sh -ec '{script}'")
+        # The rings' owner would otherwise find tracing off, switch it on, and mark a gap.
+        host.run("owner=$(pidof xentrail-owner); trap 'kill -CONT $owner' EXIT; "
+                 f"kill -STOP $owner; {ON_CPU_1} sh -ec '{script}'")
     at_start, *batches, while_on = between_marks(records)
 
     native = {(0, 0), (1, 0), (0, asleep.domid), *((0, host.guests[name].domid)
@@ -392,12 +394,11 @@ def test_every_vcpus_state_and_clock_at_the_start_and_on_request(host, make_pupp
     assert len(batches) == 3 and not select(while_on, STATE, TSC)
     khz = host_khz(host)
     for batch in batches:
-        # CPU 1 as a rule; but the collector may be the first to switch tracing on again.
-        [cpu] = {record.cpu for record in select(batch, STATE, TSC)}
+        assert {record.cpu for record in select(batch, STATE, TSC)} == {1}
         states = [fields(record) for record in select(batch, STATE)]
         assert sorted(state[:2] for state in states) == sorted(native | emulated | idle)
         assert set(states) >= {
-            (cpu, 0, RUNNING, cpu), (cpu, IDLE, RUNNABLE, cpu), (2, IDLE, RUNNING, 2),
+            (1, 0, RUNNING, 1), (1, IDLE, RUNNABLE, 1), (2, IDLE, RUNNING, 2),
             (0, asleep.domid, BLOCKED, 2), *((*vcpu, OFFLINE, 2) for vcpu in emulated)}
         clocks = [fields(record) for record in select(batch, TSC)]
         assert sorted(clock[:2] for clock in clocks) == sorted(native | emulated)
