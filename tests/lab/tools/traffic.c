@@ -5,6 +5,7 @@
  *
  *   NAME TID send|receive|peek CALL BYTES FIRST-BYTES-IN-HEX
  */
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -200,6 +201,27 @@ static void *write_twice(void *context)
 	return NULL;
 }
 
+static void start_writer(struct writer *writer, int fd, int number)
+{
+	writer->fd = fd;
+	memset(writer->bytes, number, MUCH_BYTES);
+	if ((errno = pthread_create(&writer->thread, NULL, write_twice, writer)))
+		die("pthread_create");
+}
+
+static void set_urgent(const struct writer *writer, bool is_urgent)
+{
+	if ((errno = pthread_setschedparam(writer->thread, is_urgent ? SCHED_FIFO : SCHED_OTHER,
+					   &(struct sched_param){ is_urgent })))
+		die("pthread_setschedparam");
+}
+
+static void receive_exactly(int fd, uint8_t *bytes, size_t len)
+{
+	if (recv(fd, bytes, len, MSG_WAITALL) != (ssize_t)len)
+		die("recv");
+}
+
 /* It prints whose bytes it finds, as NAME TID found - BYTES -. */
 static void read_two_writers(const char *protocol)
 {
@@ -207,14 +229,14 @@ static void read_two_writers(const char *protocol)
 	static struct writer writers[2];
 	struct pair pair = open_narrow_pair("two-", protocol);
 
-	for (int i = 0; i < 2; i++) {
-		writers[i].fd = pair.client;
-		memset(writers[i].bytes, i, MUCH_BYTES);
-		if ((errno = pthread_create(&writers[i].thread, NULL, write_twice, &writers[i])))
-			die("pthread_create");
-	}
-	if (recv(pair.server, found, sizeof(found), MSG_WAITALL) != sizeof(found))
-		die("recv");
+	/* On one CPU, the second is then sure to cut into the first one's write. */
+	start_writer(&writers[0], pair.client, 0);
+	must(poll(&(struct pollfd){ pair.server, POLLIN, 0 }, 1, -1), "poll");
+	start_writer(&writers[1], pair.client, 1);
+	set_urgent(&writers[1], true);
+	receive_exactly(pair.server, found, MUCH_BYTES);
+	set_urgent(&writers[1], false);
+	receive_exactly(pair.server, found + MUCH_BYTES, sizeof(found) - MUCH_BYTES);
 	for (int i = 0; i < 2; i++)
 		pthread_join(writers[i].thread, NULL);
 	for (size_t from = 0, to = 1; to <= sizeof(found); to++) {
