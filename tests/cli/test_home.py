@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from programs import BUILD, Run, xentrail
+from programs import BUILD, Run, need_xen, xentrail
 from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
                             PACKET, PONG, PROBE, PULL, PULLED, REFUSED, START, STOPPED,
                             STORED, WELCOME, Agent, message, packet)
@@ -169,6 +169,7 @@ def test_a_snapshot_marks_the_gap_of_a_run_before_the_present_one(guests, tmp_pa
     def die_once(agent, usual):
         return [usual, None] if agent.kinds().count(START) == 1 else [usual]
 
+    need_xen()
     guests.add("web", Agent(START=die_once))
     words = "record -v --home home --on web -p kprobe:f -M 1M -r 0 -T 50 --best-effort out"
     with subprocess.Popen([BUILD / "fake-xentrail", *words.split()], env=guests.env, cwd=tmp_path,

@@ -9,7 +9,7 @@ from browser import viewing
 from cores import Ring, memory, write_core
 from manual import (DOCS, MAN_PAGES, find_man_examples, find_shell_blocks, read_man_page,
                     read_recipes)
-from programs import PROJECT, SAMPLES, Run, xentrail
+from programs import PROJECT, SAMPLES, Run, need_xen, xentrail
 from stream import record
 
 COMMANDS = re.findall(r'^\t\{ "(\w+)", ', (PROJECT / "dom0/cli/xentrail.c").read_text(), re.M)
@@ -24,6 +24,7 @@ TESTED = {VIEW, RECOVER, *(line for page in MAN_PAGES for line in find_man_examp
 
 
 def test_every_listed_command_is_known_here():
+    need_xen()
     listed = re.findall(r"^  (\w+)  ", xentrail("--help").out, re.M)
     assert [*listed, "envoy"] == COMMANDS
 
