@@ -18,6 +18,7 @@ BOOTSTRAP_GEN ?= $(BUILD)/bootstrap/xentrail-gen
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libxml-2.0))
 
 $(EVENT_TABLES): $(BOOTSTRAP_GEN) $(EVENT_FILES)
+	@mkdir -p $(@D)
 	$(BOOTSTRAP_GEN) tables $(EVENT_FILES) >$@
 
 .PHONY: install-descriptions
