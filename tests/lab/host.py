@@ -2,11 +2,10 @@
 
 import json
 import re
-import struct
 import subprocess
 
 from stream import Capture
-from xenlab import BUILD, Machine, parts
+from xenlab import BUILD, Machine
 
 ALL_EVENTS = 0x0FFFF000
 
@@ -31,31 +30,6 @@ def read_events(path, *options):
     done = subprocess.run([BUILD / "xentrail", "dump", "--json", *options, path],
                           stdout=subprocess.PIPE, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
-
-
-def without_first_window(path, cpu):
-    data, at = path.read_bytes(), 0
-    while (window := struct.unpack_from("<III", data, at))[1] != cpu:
-        at += 12 + window[2]
-    shorter = path.with_name(f"{path.name}.shorter")
-    shorter.write_bytes(data[:at] + data[at + 12 + window[2]:])
-    return shorter
-
-
-def xenalyze(path):
-    done = subprocess.run([parts.xenalyze(), "--svm-mode", "--summary", path], text=True,
-                          capture_output=True, check=False, timeout=60)
-    printed, tries = done.stdout + done.stderr, path.suffixes.count(".shorter")
-    # It aborts on any capture in which a CPU begins halfway through a switch of vCPUs.
-    halfway = re.search(r"p->current not NULL! \(d32768v(\d+)", printed)
-    if halfway and tries < 3:
-        return xenalyze(without_first_window(path, int(halfway[1])))
-    # Likewise if a vCPU began to run on a CPU whose records start later, as in a flight recorder.
-    if "FATAL: sevt.old_runstate" in printed and tries < 6:
-        return xenalyze(without_first_window(path, struct.unpack_from("<II", path.read_bytes())[1]))
-    assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
-    assert "Total time:" in done.stdout
-    return done.stdout
 
 
 class Host(Machine):

@@ -4,7 +4,8 @@ import signal
 import time
 
 import pytest
-from host import read_json, summary, tags, xenalyze
+from host import read_json, summary, tags
+from stock_reader import xenalyze
 from stream import LOST, Capture
 
 HVM_HANDLER, HVM_CPUID = 0x82000, 0x8200E

@@ -6,7 +6,8 @@ import signal
 import subprocess
 import time
 
-from host import read_json, summary, tags, xenalyze
+from host import read_json, summary, tags
+from stock_reader import xenalyze
 from stream import ZSTD_MAGIC, Capture
 
 

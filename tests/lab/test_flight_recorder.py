@@ -5,7 +5,8 @@ import signal
 import time
 
 import pytest
-from host import summary, tags, xenalyze
+from host import summary, tags
+from stock_reader import xenalyze
 
 PANIC = "echo LAST-WORDS-$((6 * 7)) >/dev/console; echo c >/proc/sysrq-trigger"
 

@@ -3,7 +3,8 @@
 import signal
 
 import pytest
-from host import summary, tags, xenalyze
+from host import summary, tags
+from stock_reader import xenalyze
 
 RELEASES = [pytest.param(release, marks=pytest.mark.boot(boot)) for release, boot in
             (("4.14", "4.14"), ("4.17", "busy"), ("4.20", "4.20"))]

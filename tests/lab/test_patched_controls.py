@@ -7,7 +7,8 @@ from collections import Counter
 
 import pytest
 from hooks import DELIVERY, MAP, SEND, fields, select
-from host import ALL_EVENTS, summary, tags, xenalyze
+from host import ALL_EVENTS, summary, tags
+from stock_reader import xenalyze
 from stream import IDLE, LOST
 
 patched = pytest.mark.boot("patched")

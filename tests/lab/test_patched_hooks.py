@@ -10,7 +10,8 @@ import pytest
 from hooks import (COPY, CRASH, DELIVERY, ENTRY, IPI, LAYOUTS, MAP, NMI, PAUSE, RETURN, SEND,
                    SHUTDOWN, SOFTIRQ, STATE, TSC, UNMAP, UNPAUSE, WAIT, WAITED, fields, select,
                    spelled)
-from host import ALL_EVENTS, xenalyze
+from host import ALL_EVENTS
+from stock_reader import xenalyze
 from stream import BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, Capture
 
 COUNT = 25

@@ -1,7 +1,8 @@
 """The rings of a patched Xen with assertions on: from its boot, and under a careless dom0."""
 
 import pytest
-from host import read_events, summary, xenalyze
+from host import read_events, summary
+from stock_reader import xenalyze
 
 pytestmark = pytest.mark.boot("patched-tiny")
 

@@ -5,9 +5,10 @@ import re
 import time
 
 import pytest
-from host import ALL_EVENTS, read_json, summary, tags, xenalyze
+from host import ALL_EVENTS, read_json, summary, tags
 from manual import MAN_PAGES, find_man_examples, read_man_page, read_recipes
 from recordings import lend_libxml2
+from stock_reader import xenalyze
 from stream import Capture
 from tiers import browsing, nginx
 

@@ -4,7 +4,8 @@ import signal
 import time
 
 import pytest
-from host import ALL_EVENTS, read_json, summary, tags, xenalyze
+from host import ALL_EVENTS, read_json, summary, tags
+from stock_reader import xenalyze
 from stream import Capture
 
 SCHED, PV = 0x2, 0x20
