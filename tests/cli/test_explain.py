@@ -237,6 +237,21 @@ def test_the_patches_show_the_backend_and_who_paused(tmp_path, copies, backend):
     assert answer["verdict"].startswith("db was paused by Domain-0: ")
 
 
+@pytest.mark.parametrize("state, part", [("off", "offline"), ("wait", "cpu-wait")])
+@pytest.mark.parametrize("copies", [True, False])
+def test_the_delivery_that_woke_the_receiver_counts_and_no_retransmission(tmp_path, copies, state,
+                                                                          part):
+    xen = quiet("9 run, 13 sleep, 149 wait, 150 run, 152 sleep",
+                "11.5 wait, 13 run, 17 sleep, 151 run, 155 sleep",
+                f"16.5 {state}, 216 run, 230 sleep")
+    with_patches(xen, copies).signal(151, WEB, DOM0).signal(154, DOM0, DB)
+    if copies:
+        xen.copy(152, WEB, DOM0).copy(153, DOM0, DB)
+    assert explain(message(tmp_path, xen, **LATE))["path"][:4] == [
+        ("web", "call", 1.5), ("dom0", "cpu-wait", 1.5), ("dom0", "backend", 3.5),
+        ("db", part, 199.5)]
+
+
 def test_a_pause_is_its_beginners_and_no_other_domains(tmp_path):
     xen = paused_since(16).pause(14, PAUSE, DB, BATCH).pause(215, UNPAUSE, DB, 0)
     assert holders(explain(message(tmp_path / "a", xen, **LATE))["largest"]) == [("batch", 199)]

@@ -90,7 +90,9 @@ static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 	struct xtp_who backend = find_backend(walk);
 	struct xt_run_up run_up = xt_lane_find_run_up(lane, walk->now, walk->link->send->began,
 						      xt_walk_patience(walk));
-	const struct xt_mark *mark = find_delivery(walk, run_up.from);
+	/* What woke it was delivered while it still slept. */
+	uint64_t floor = run_up.was_woken ? xt_lane_look_back(lane, run_up.from).from : run_up.from;
+	const struct xt_mark *mark = find_delivery(walk, floor);
 	uint64_t given;
 
 	if (mark) {
