@@ -34,6 +34,10 @@ def xens_own_seconds(host):
     return {row[0]: float(row[5]) for row in rows}
 
 
+def recorded_exits(host, name):
+    return sum(row["count"] for row in read_json(host.fetch(name), "report", "exits")["reasons"])
+
+
 def test_running_time_is_what_xen_accounts(host):
     outer_before = xens_own_seconds(host)
     job = host.start("xentrail top --json -i 250ms")
@@ -53,12 +57,23 @@ def test_running_time_is_what_xen_accounts(host):
         assert ran <= outer_after[name] - outer_before[name] + rounding
         assert seconds(found, name, "unknown") < 0.1 < seconds(found, name, "blocked")
         assert count(found, name, "exits") == 0
-    assert count(found, "web", "hypercalls") > count(found, "batch", "hypercalls") > 0
     # The busy share is from Xen's idle time, and the domains' shares are from the records.
     busy = sum(each["busy_share"] * each["cpus"] * each["duration_ns"] for each in found) / 1e9
     assert busy == pytest.approx(sum(seconds(found, name, "running")
                                      for name in found[0]["by_name"]), rel=0.15)
     host.assert_at_rest()
+
+
+@pytest.mark.parametrize(("paused", "working"), [("web", "batch"), ("batch", "web")])
+def test_hypercalls_count_for_the_guest_that_made_them(host, paused, working):
+    # Both loads make thousands a second, and which makes more depends on the emulator's pace.
+    host.run(f"xl pause {paused}")
+    try:
+        found = periods(host.run("xentrail top --json -i 250ms -n 4").out)
+    finally:
+        host.run(f"xl unpause {paused}")
+    assert count(found, paused, "hypercalls") == 0
+    assert count(found, working, "hypercalls") > 100
 
 
 def test_a_vcpu_with_no_record_has_the_state_that_xen_gives(host):
@@ -120,12 +135,14 @@ def test_it_shares_the_rings_and_outlives_their_owner(host):
 def test_exits_are_those_of_a_capture(host):
     guest = host.create_guest("hardware", type="pvh", cpus="2").wait_for_boot()
     guest.load("cpuid 2 20")
-    recorder = host.begin("xentrail record -e sched.min,hvm t")
-    found = periods(host.run("xentrail top --json -n 3").out)
+    # The emulator's pace swings, so rates over two spans differ. Counts over nested spans nest.
+    recorder = host.begin("xentrail record -e sched.min,hvm outer")
+    job = host.start("xentrail top --json -i 250ms")
+    job.expect("\n")
+    host.run("xentrail record -e sched.min,hvm -T 3 inner")
+    job.expect(rf"(.*\n){{{job.output.count(chr(10)) + 4}}}")
+    found = periods(job.stop().checked().out)
     recorder.stop().checked()
-    report = read_json(host.fetch("t"), "report", "exits")
-    recorded = sum(row["count"] for row in report["reasons"])
-    rate = count(found, "hardware", "exits") / sum(each["duration_ns"] for each in found)
-    assert rate == pytest.approx(recorded / report["duration_ns"], rel=0.4)
-    assert 100 < count(found, "hardware", "exits") <= recorded
-    assert count(found, "hardware", "hypercalls") < count(found, "hardware", "exits") / 2
+    exits = round(count(found, "hardware", "exits"))
+    assert 100 < recorded_exits(host, "inner") <= exits <= recorded_exits(host, "outer")
+    assert count(found, "hardware", "hypercalls") < exits / 2
