@@ -24,6 +24,8 @@ enum {
 	LARGE_BYTES = 30000,
 	MUCH_BYTES = 400000,
 	SMALL_BUFFER_BYTES = 16384,
+	/* The kernel doubles it, to what a TCP socket begins with. */
+	RECEIVE_BUFFER_BYTES = 65536,
 	FLOOD_MESSAGES = 3000,
 };
 
@@ -157,11 +159,13 @@ static void play_reuse(void)
 	}
 }
 
+/* TCP would grow the receiver's buffer until a long write goes through in one piece. */
 static struct pair open_narrow_pair(const char *scene, const char *protocol)
 {
 	struct pair pair = open_pair(protocol, PORT);
 
 	set_option(pair.client, SOL_SOCKET, SO_SNDBUF, SMALL_BUFFER_BYTES);
+	set_option(pair.server, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER_BYTES);
 	take_name(scene, protocol);
 	return pair;
 }
