@@ -123,6 +123,20 @@ def test_ports_msrs_and_mmio_get_the_cost_of_their_exits_once():
     assert columns(answer["mmio"], "address", "cost_ns") == [("0xfee000b0", 9)]
 
 
+def test_well_known_ports_and_msrs_are_named_beside_their_numbers():
+    ports = {0x3F6: "primary IDE channel", 0x3F7: "floppy controller", 0x3F8: "COM1 serial port",
+             0x3FF: "COM1 serial port", 0x400: None, 0xB008: "ACPI PM timer", 0xC000: None}
+    msrs = {0x3F8: None, 0x6E0: "TSC deadline timer", 0x831: None, 0xFFFFFFFF: None,
+            0x40000100: "Viridian crash code (bug check)", 0x40000105: "Viridian crash control"}
+    capture = window(0, runs(1), *(record(PORT_WRITE, None, port, 0) for port in ports),
+                     *(record(MSR_WRITE, None, msr, 0, 0) for msr in msrs))
+    answer = report("exits", capture).json
+    assert {row["port"]: row["device"] for row in answer["ports"]} == ports
+    assert {row["msr"]: row["register"] for row in answer["msrs"]} == msrs
+    text = xentrail("report", "exits", "--filter", "port == 0x3f8", "-", input=capture).out
+    assert ["0x3f8" in line for line in text.splitlines() if "COM1" in line] == [True]
+
+
 def test_an_address_that_grows_hot_late_is_found_among_more_than_are_kept():
     rips = [*range(1, 20_001), *(TEXT if at % 10 == 0 else at for at in range(30_000, 31_000))]
     run = report("exits", window(0, runs(1), *(

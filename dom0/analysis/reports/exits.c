@@ -9,6 +9,7 @@
  * Only the running parts are Xen's work. Counted whole, a halt would dwarf every other reason.
  */
 #include "dom0/analysis/reports/hottest.h"
+#include "dom0/analysis/reports/io_names.h"
 #include "dom0/analysis/reports/tally.h"
 
 enum {
@@ -383,7 +384,7 @@ static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 }
 
 /* clang-format off */
-#define TARGET_COLUMNS(key, type) (const struct xtp_column[]){ \
+#define TARGET_COLUMNS(key, type, name) (const struct xtp_column[]){ \
 	{ "domain", XTP_DOMAIN, XTP_KEY }, \
 	{ key, type, XTP_KEY }, \
 	{ "access", XTP_TEXT, XTP_KEY }, \
@@ -392,15 +393,24 @@ static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 	{ "cost", XTP_DURATION }, \
 	{ "mean", XTP_DURATION, XTP_COMPARED }, \
 	{ "sleep", XTP_DURATION }, \
+	{ name, XTP_TEXT }, \
 	{ 0 }, \
 }
 /* clang-format on */
 
 static const struct xtp_layout target_layouts[SPACES] = {
-	[PORTS] = { "ports", "I/O ports", XTP_ROWS, TARGET_COLUMNS("port", XTP_HEX) },
-	[MSRS] = { "msrs", "MSRs", XTP_ROWS, TARGET_COLUMNS("msr", XTP_HEX) },
-	[MMIO] = { "mmio", "MMIO addresses", XTP_ROWS, TARGET_COLUMNS("address", XTP_ADDRESS) },
+	[PORTS] = { "ports", "I/O ports", XTP_ROWS, TARGET_COLUMNS("port", XTP_HEX, "device") },
+	[MSRS] = { "msrs", "MSRs", XTP_ROWS, TARGET_COLUMNS("msr", XTP_HEX, "register") },
+	[MMIO] = { "mmio", "MMIO addresses", XTP_ROWS,
+		   TARGET_COLUMNS("address", XTP_ADDRESS, NULL) },
 };
+
+static const char *name_target(enum space space, uint64_t target)
+{
+	if (space == MMIO)
+		return NULL;
+	return space == PORTS ? xt_port_name(target) : xt_msr_name(target);
+}
 
 static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum space space)
 {
@@ -418,6 +428,7 @@ static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum sp
 			xt_sum_cell(&account->costs),
 			xt_mean_cell(&account->costs),
 			xt_number_if(account->costs.count, account->sleep),
+			xtp_text(name_target(space, keys[1])),
 		};
 
 		run->api->add_row(table, cells);
