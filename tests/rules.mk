@@ -9,6 +9,10 @@ export PYTHONDONTWRITEBYTECODE := 1
 AGAIN = $(MAKE) --no-print-directory -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 PYTEST = XENTRAIL_BUILD='$(abspath $(BUILD))' XENTRAIL_XEN=$(XEN) $(PYTHON) -m pytest \
 	$(if $(ONLY),-k '$(ONLY)')
+# A suite in which ONLY matches nothing passes: that is pytest's status 5. Any other leaves a line
+# in TALLY, so that the command which the user gave can tell whether a test ran at all.
+suite = $(1) && echo ran >>$(or $(TALLY),/dev/null) $(if $(ONLY),|| [ $$? = 5 ])
+TEST_COMMANDS := quick check check-without-xen test test-lab test-package
 SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 # ThreadSanitizer cannot start where addresses are as random as newer kernels make them.
@@ -36,8 +40,8 @@ GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
 
 include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 
-.PHONY: setup demo lab-shell bench check test test-lab lint format
-.PHONY: host-programs host-tests lab-programs
+.PHONY: setup demo lab-shell bench lint format $(TEST_COMMANDS) $(TEST_COMMANDS:%=run-%)
+.PHONY: host-programs host-tests thread-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd libelf libdw) -ldl -lm
@@ -107,28 +111,39 @@ bench:
 	@XENTRAIL_BUILD='$(abspath $(BUILD))' TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 
-host-tests: host-programs fuzz-seeds
-	@for program in $(UNIT_TESTS); do echo "$$program"; $$program || exit; done
-	@$(PYTEST) tests/cli
+$(TEST_COMMANDS):
+	@tally=$$(mktemp) && trap 'rm "$$tally"' EXIT && \
+		$(MAKE) --no-print-directory TALLY="$$tally" run-$@ && \
+		{ [ -s "$$tally" ] || { echo 'No test of `make $@` matches ONLY=$(ONLY)' >&2; exit 1; }; }
 
-check:
+host-tests: host-programs $(SEED_PROGRAMS)
+	@$(call suite,$(PYTEST) -p c_tests -n auto $(UNIT_TESTS:$(BUILD)/%=tests/%.c) \
+		$(FUZZ_TARGETS:%=tests/fuzz/%.c) tests/cli)
+
+thread-tests: $(BUILD)/unit/tracing
+	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests tests/unit/tracing.c)
+
+run-quick:
+	@tests/setup build check
+	@$(AGAIN) host-tests
+
+run-check:
 	@tests/setup build check node browser
 	@$(AGAIN) host-tests
 	@$(AGAIN) browser-tests
 	@$(AGAIN) $(SANITIZED) host-tests
-	@$(AGAIN) BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/threaded/unit/tracing
-	@$(UNRANDOMISED) $(BUILD)/threaded/unit/tracing
+	@$(AGAIN) BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread' thread-tests
 
-test-lab:
+run-test-lab:
 	@tests/setup build check lab xen node browser
 	@$(AGAIN) lab-programs $(NODE_MODULES)
-	@$(PYTEST) tests/lab
+	@$(call suite,$(PYTEST) tests/lab)
 
-test:
+run-test:
 	@tests/setup build check lab xen node browser deb rpm arm64 package
-	@$(MAKE) --no-print-directory check
-	@$(MAKE) --no-print-directory test-lab
-	@$(MAKE) --no-print-directory test-package
+	@$(MAKE) --no-print-directory run-check
+	@$(MAKE) --no-print-directory run-test-lab
+	@$(MAKE) --no-print-directory run-test-package
 
 # One file to a run: over several, clang-tidy 14 sees faults in va_list that are not there.
 tidy/%:

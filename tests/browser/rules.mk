@@ -12,7 +12,7 @@ $(NODE_MODULES): tests/browser/package.json tests/browser/package-lock.json
 	@touch $@
 
 browser-tests: $(PROGRAMS) $(NODE_MODULES)
-	@PYTHONPATH='$(CURDIR)/tests/cli:$(PYTHONPATH)' $(PYTEST) tests/browser
+	@$(call suite,PYTHONPATH='$(CURDIR)/tests/cli:$(PYTHONPATH)' $(PYTEST) tests/browser)
 
 lint-page: $(NODE_MODULES)
 	$(call NODE_TOOL,tsc) --project tests/browser/tsconfig.json

@@ -19,7 +19,7 @@ FUZZING := BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
 	-fno-omit-frame-pointer'
 FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len=8192
 
-.PHONY: fuzz fuzz-seeds
+.PHONY: fuzz
 
 # It brings its own guests, and so needs none of Xen's libraries.
 $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/home/nodes/%.c,\
@@ -40,13 +40,6 @@ $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUBJECTS))
 $(BUILD)/seeded/%: $(BUILD)/obj/tests/fuzz/%.o \
 		$(call objects,$(FUZZ_SUBJECTS) tests/fuzz/support/run_seeds.c)
 	$(LINK) $(FUZZ_LIBRARIES)
-
-fuzz-seeds: $(SEED_PROGRAMS)
-	@echo '$(BUILD)/seeded'
-	@for name in $(FUZZ_TARGETS); do \
-		begun=$$($(BUILD)/seeded/$$name tests/fuzz/seeds/$$name/*) || \
-			{ echo "Failed at $$(echo "$$begun" | tail -n 1)" >&2; exit 1; }; \
-	done
 
 # New inputs go to the first folder, so the seeds stay as they are.
 run-fuzzer/%: $(BUILD)/fuzzers/%

@@ -8,7 +8,7 @@ HIDING_XEN := BUILD=$(WITHOUT_XEN) XEN=0 CPPFLAGS=-I$(HIDDEN_XEN)/include \
 	LDFLAGS=-L$(HIDDEN_XEN)/lib \
 	PKG_CONFIG='PKG_CONFIG_PATH=$(HIDDEN_XEN)/lib/pkgconfig $(PKG_CONFIG)'
 
-.PHONY: arm64 without-xen check-without-xen test-package
+.PHONY: arm64 without-xen
 
 arm64:
 	@tests/setup build arm64
@@ -24,15 +24,15 @@ without-xen:
 	@tests/package/hide-xen $(HIDDEN_XEN)
 	@$(AGAIN) $(HIDING_XEN) all
 
-check-without-xen: without-xen
+run-check-without-xen: without-xen
 	@XEN=0 tests/setup check
 	@$(AGAIN) $(HIDING_XEN) host-tests
 
 # Optimising the build without Xen would double its time, and show nothing more.
-test-package:
+run-test-package:
 	@tests/setup build check lab node browser deb rpm arm64 package
 	@$(AGAIN) all lab-programs $(NODE_MODULES)
 	@$(MAKE) --no-print-directory -s deb rpm >/dev/null
 	@$(MAKE) --no-print-directory -s arm64
 	@$(MAKE) --no-print-directory -s without-xen CFLAGS=-O0
-	@PYTHONPATH='$(CURDIR)/tests/cli:$(PYTHONPATH)' $(PYTEST) tests/package
+	@$(call suite,PYTHONPATH='$(CURDIR)/tests/cli:$(PYTHONPATH)' $(PYTEST) tests/package)

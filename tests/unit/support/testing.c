@@ -7,6 +7,16 @@
 
 #include "formats/base/io.h"
 
+bool choose_cases(const struct CMUnitTest *tests, size_t count)
+{
+	bool only_lists = getenv("XENTRAIL_UNIT_LIST");
+
+	for (size_t i = 0; only_lists && i < count; i++)
+		puts(tests[i].name);
+	cmocka_set_test_filter(getenv("XENTRAIL_UNIT_CASE"));
+	return !only_lists;
+}
+
 uint32_t roll(struct dice *dice, uint32_t bound)
 {
 	dice->state = dice->state * 6364136223846793005U + 1442695040888963407U;

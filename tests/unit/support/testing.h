@@ -15,6 +15,18 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
+/*
+ * For tests/c_tests.py. With XENTRAIL_UNIT_LIST set, a program prints its cases' names and this
+ * returns false. With XENTRAIL_UNIT_CASE it runs that case, and with neither it runs them all.
+ */
+bool choose_cases(const struct CMUnitTest *tests, size_t count);
+
+#undef cmocka_run_group_tests
+#define cmocka_run_group_tests(tests, setup, teardown)                         \
+	(choose_cases(tests, sizeof(tests) / sizeof(*(tests)))                 \
+		 ? cmocka_run_group_tests_name(#tests, tests, setup, teardown) \
+		 : 0)
+
 /* For a pointer that the test goes on to use: the analyser cannot see that cmocka's asserts end it.
  */
 #define require(condition)                          \
