@@ -124,10 +124,13 @@ static int study_record(struct xt_surveyor *surveyor, uint32_t id, const uint32_
 	struct xt_statement statement;
 	struct xt_tsc_setting setting;
 	struct xt_loss loss;
+	uint64_t before_tsc = cpu->latest_tsc;
 
 	if (record[0] & XT_HEADER_HAS_TSC)
 		cpu->latest_tsc = xt_max(cpu->latest_tsc, xt_record_tsc(record));
 	if (xt_loss_decode(record, &loss)) {
+		if (xt_loss_is_bare(record))
+			loss.first_tsc = before_tsc;
 		if (!cpu->state.has_settled)
 			cpu->settled_tsc = loss.first_tsc;
 		cpu->state.running = xt_is_somebody(loss.running) ? loss.running : XT_NOBODY;

@@ -140,7 +140,8 @@ int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 	len = check_records(window, gleanings, records, len);
 	if (len && !window->len) {
 		window->is_describing = xt_header_event(records[0]) == XT_EVENT_ITEM_BEGIN;
-		window->opens_with_loss = xt_loss_decode(records, &window->opening_loss);
+		window->opens_with_loss =
+			!xt_loss_is_bare(records) && xt_loss_decode(records, &window->opening_loss);
 	}
 	window->len += len;
 	window->is_finished = !len || window->len == available;

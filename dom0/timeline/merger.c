@@ -333,7 +333,7 @@ static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint6
 		merger->deliver(merger->context, event);
 		if (event->kind == XT_EVENT_BEGINS_GAP && !event->node) {
 			event->kind = XT_EVENT_ENDS_GAP;
-			advance_time(stream, xt_record_tsc(event->record));
+			advance_time(stream, xt_records_first_tsc(event->record, stream->end));
 		} else if (event->kind == XT_EVENT_BEGINS_SILENCE) {
 			look_ahead(stream, event->record);
 		} else {

@@ -12,10 +12,18 @@ enum {
 
 bool xt_loss_decode(const uint32_t *record, struct xt_loss *loss)
 {
+	const uint32_t *payload = xt_record_payload(record);
+
+	if (xt_loss_is_bare(record)) {
+		*loss = (struct xt_loss){
+			.count = payload[0],
+			.running = { .domain = XT_DOMAIN_UNKNOWN },
+			.end_tsc = record[0] & XT_HEADER_HAS_TSC ? xt_record_tsc(record) : 0,
+		};
+		return true;
+	}
 	if (record[0] != (XT_HEADER_HAS_TSC | LOST_PAYLOAD_WORDS << 28 | XT_EVENT_LOST))
 		return false;
-
-	const uint32_t *payload = xt_record_payload(record);
 	*loss = (struct xt_loss){
 		.count = payload[0],
 		.running = { .domain = payload[1] & 0xffff, .vcpu = payload[1] >> 16 },
@@ -85,13 +93,14 @@ static bool tally_framing(const uint32_t *record, struct xt_tally *tally, uint32
 	return true;
 }
 
-static uint64_t find_first_tsc(const uint32_t *record, const uint32_t *last_timed)
+uint64_t xt_records_first_tsc(const uint32_t *record, const uint32_t *end)
 {
-	for (; record < last_timed; record += xt_header_total_words(record[0])) {
+	while (record < end && xt_header_total_words(record[0]) <= (size_t)(end - record)) {
 		if (record[0] & XT_HEADER_HAS_TSC)
 			return xt_record_tsc(record);
+		record += xt_header_total_words(record[0]);
 	}
-	return xt_record_tsc(last_timed);
+	return 0;
 }
 
 size_t xt_tally_records(const uint32_t *records, size_t len, struct xt_tally *tally,
@@ -124,7 +133,7 @@ size_t xt_tally_records(const uint32_t *records, size_t len, struct xt_tally *ta
 
 	tally->records = count;
 	if (last_timed) {
-		tally->first_tsc = find_first_tsc(records, last_timed);
+		tally->first_tsc = xt_records_first_tsc(records, records + at);
 		tally->last_tsc = xt_record_tsc(last_timed);
 	}
 	if (events)

@@ -113,6 +113,15 @@ static inline void xt_window_encode(uint32_t *header, uint32_t cpu, size_t len)
 	header[2] = len;
 }
 
+/*
+ * Xen 3.2 and 3.3 log only a loss's count, with no time. The times that such a record lacks decode
+ * as 0: its gap begins at the CPU's record before, and ends at its next one that has a time.
+ */
+static inline bool xt_loss_is_bare(const uint32_t *record)
+{
+	return (record[0] & ~XT_HEADER_HAS_TSC) == (1 << 28 | XT_EVENT_LOST);
+}
+
 /* Each decoder returns false for a record of another kind, or of another length. */
 bool xt_loss_decode(const uint32_t *record, struct xt_loss *loss);
 bool xt_transition_decode(const uint32_t *record, struct xt_transition *transition);
@@ -122,6 +131,9 @@ uint32_t *xt_loss_encode(uint32_t *record, const struct xt_loss *loss);
 
 /* Copy @record to @out with the time @tsc, and return where it ends. */
 uint32_t *xt_record_copy_with_tsc(uint32_t *out, const uint32_t *record, uint64_t tsc);
+
+/* The time of the first whole record before @end that has one, or 0. */
+uint64_t xt_records_first_tsc(const uint32_t *record, const uint32_t *end);
 
 /*
  * Tally the whole records among @len bytes, and return their length. If @events is not NULL
