@@ -10,8 +10,10 @@
 #define AGREEMENT 0.005
 
 enum {
-	EVENT_TIME_RAN = 0x2800e, /* domain, vCPU, ns */
-	EVENT_EXIT = 0x81002,	  /* reason, … */
+	EVENT_TIME_RAN = 0x2800e, /* domain, vCPU since Xen 4.8, ns */
+	EVENT_OLD_TIME_RAN = 0x2f00e,
+	EVENT_KEPT_CPU = 0x28011,
+	EVENT_EXIT = 0x81002, /* reason, … */
 	EVENT_MOVED_EXIT = 0x81003,
 	EXIT_LONG_MODE = 0x100,
 	EXIT_NESTED = 0x400,
@@ -20,6 +22,24 @@ enum {
 	/* From Arm's slowest timers to beyond any TSC. */
 	LEAST_KHZ = 1000,
 	MOST_KHZ = 20 * 1000 * 1000,
+};
+
+/* Records that only some releases write. */
+static const struct {
+	uint32_t event;
+	uint32_t words;
+	uint32_t least;
+	uint32_t most;
+} signs[] = {
+	{ EVENT_OLD_TIME_RAN, 2, XT_RELEASE(3, 2), XT_RELEASE(3, 3) },
+	{ EVENT_TIME_RAN, 2, XT_RELEASE(3, 4), XT_RELEASE(4, 7) },
+	{ EVENT_TIME_RAN, 3, XT_RELEASE(4, 8), XT_RELEASE_NEWEST },
+	{ EVENT_KEPT_CPU, 4, XT_RELEASE(4, 9), XT_RELEASE_NEWEST },
+	{ EVENT_MOVED_EXIT, 4, XT_RELEASE(3, 2), XT_RELEASE(3, 2) },
+	{ EVENT_EXIT, 3, XT_RELEASE(3, 2), XT_RELEASE(4, 0) },
+	{ EVENT_EXIT | EXIT_LONG_MODE, 4, XT_RELEASE(3, 3), XT_RELEASE(4, 0) },
+	{ EVENT_EXIT, 2, XT_RELEASE(4, 1), XT_RELEASE_NEWEST },
+	{ EVENT_EXIT | EXIT_LONG_MODE, 3, XT_RELEASE(4, 1), XT_RELEASE_NEWEST },
 };
 
 bool xt_witness_wants_exits(const struct xt_witness *witness)
@@ -32,10 +52,19 @@ static uint32_t plain_exit(uint32_t event)
 	return event & ~(EXIT_LONG_MODE | EXIT_NESTED);
 }
 
+static bool is_exit(uint32_t event)
+{
+	return plain_exit(event) == EVENT_EXIT || plain_exit(event) == EVENT_MOVED_EXIT;
+}
+
+static bool is_time_ran(uint32_t event)
+{
+	return event == EVENT_TIME_RAN || event == EVENT_OLD_TIME_RAN;
+}
+
 bool xt_witness_wants(uint32_t event)
 {
-	return event == EVENT_TIME_RAN || plain_exit(event) == EVENT_EXIT ||
-	       plain_exit(event) == EVENT_MOVED_EXIT;
+	return is_time_ran(event) || event == EVENT_KEPT_CPU || is_exit(event);
 }
 
 static void end_run(struct xt_witness *witness, uint32_t cpu)
@@ -111,11 +140,20 @@ void xt_witness_hear(struct xt_witness *witness, uint32_t cpu, const uint32_t *r
 	uint32_t words = xt_header_payload_words(record[0]);
 	const uint32_t *payload = xt_record_payload(record);
 
-	if (event == EVENT_TIME_RAN && words == 3 && record[0] & XT_HEADER_HAS_TSC)
-		hear_switch(witness, cpu, xt_record_tsc(record), payload[2]);
-	if (!words || (plain_exit(event) != EVENT_EXIT && plain_exit(event) != EVENT_MOVED_EXIT))
+	if (!xt_witness_wants(event))
+		return;
+	for (size_t i = 0; i < XT_COUNT(signs); i++) {
+		if (signs[i].event == event && signs[i].words == words)
+			witness->evidence.signs |= 1U << i;
+	}
+	if (is_time_ran(event) && (words == 2 || words == 3) && record[0] & XT_HEADER_HAS_TSC)
+		hear_switch(witness, cpu, xt_record_tsc(record), payload[words - 1]);
+	if (!is_exit(event))
 		return;
 	witness->exits++;
+	/* The longer exits of Xen 3.2 and 3.3 begin with the vCPU, and not with the reason. */
+	if (!words || words > (event & EXIT_LONG_MODE ? 3 : 2))
+		return;
 	if (plain_exit(event) == EVENT_MOVED_EXIT)
 		witness->evidence.moved_exits++;
 	else
@@ -165,6 +203,7 @@ void xt_evidence_add(struct xt_evidence *sum, const struct xt_evidence *part)
 	sum->intel_exits += part->intel_exits;
 	sum->amd_exits += part->amd_exits;
 	sum->moved_exits += part->moved_exits;
+	sum->signs |= part->signs;
 }
 
 uint32_t xt_evidence_khz(const struct xt_evidence *evidence)
@@ -179,4 +218,23 @@ enum xt_vendor xt_evidence_vendor(const struct xt_evidence *evidence)
 	if (evidence->moved_exits || evidence->amd_exits > evidence->intel_exits)
 		return XT_VENDOR_AMD;
 	return evidence->intel_exits > evidence->amd_exits ? XT_VENDOR_INTEL : XT_VENDOR_UNKNOWN;
+}
+
+void xt_evidence_releases(const struct xt_evidence *evidence, uint32_t *least, uint32_t *most)
+{
+	const uint32_t oldest = XT_RELEASE(3, 2);
+
+	*least = evidence->moved_exits ? XT_RELEASE(4, 19) : oldest;
+	*most = XT_RELEASE_NEWEST;
+	for (size_t i = 0; i < XT_COUNT(signs); i++) {
+		if (evidence->signs >> i & 1) {
+			*least = xt_max(*least, signs[i].least);
+			*most = xt_min(*most, signs[i].most);
+		}
+	}
+	/* The signs disagree if the captures are from before and after an upgrade. */
+	if (*least > *most) {
+		*least = oldest;
+		*most = XT_RELEASE_NEWEST;
+	}
 }

@@ -8,6 +8,9 @@
  *
  * The vendor. Before Xen 4.19 both vendors' VM exits share an id, but most of the reasons that one
  * of them gives are impossible for the other.
+ *
+ * The release. The ids and lengths of switches and exits have changed, so they bound it. That
+ * decides between those layouts of other events that have the same length.
  */
 #pragma once
 
@@ -29,6 +32,7 @@ struct xt_evidence {
 	uint64_t intel_exits;
 	uint64_t amd_exits;
 	uint64_t moved_exits; /* with the ids that AMD's have since Xen 4.19 */
+	uint64_t signs;	      /* a bit for each sign of a release that was seen */
 };
 
 /* Start it zeroed. */
@@ -59,3 +63,7 @@ void xt_evidence_add(struct xt_evidence *sum, const struct xt_evidence *part);
 /* These give 0 and XT_VENDOR_UNKNOWN where there is too little to go on. */
 uint32_t xt_evidence_khz(const struct xt_evidence *evidence);
 enum xt_vendor xt_evidence_vendor(const struct xt_evidence *evidence);
+
+/* The oldest and the newest release, of those from Xen 3.2 on, that can have written the records.
+ */
+void xt_evidence_releases(const struct xt_evidence *evidence, uint32_t *least, uint32_t *most);

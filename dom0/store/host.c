@@ -337,8 +337,7 @@ static void choose_release(struct xt_traced_host *host, const struct xt_evidence
 	if (host->legs[0].capture->source.form.old_record_bytes)
 		platform->most_release = XT_RELEASE(3, 1);
 	else
-		platform->least_release =
-			evidence->moved_exits ? XT_RELEASE(4, 19) : XT_RELEASE(3, 2);
+		xt_evidence_releases(evidence, &platform->least_release, &platform->most_release);
 }
 
 static void choose_widths(struct xt_traced_host *host)

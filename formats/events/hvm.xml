@@ -19,6 +19,10 @@
     <value name="none" value="0xffffffff"/>
   </enum>
 
+  <enum name="viridian_call" type="s1" doc="A hypercall whose eax has bit 31 set.">
+    <value name="viridian" value="-1"/>
+  </enum>
+
   <event name="hvm.entry" doc="Xen is about to run the guest.">
     <layout id="0x81001"/>
     <layout id="0x81401">
@@ -129,7 +133,14 @@
     <field name="value" type="hex64"/>
   </event>
 
+  <!--
+    Before 4.1 most of these records have one more word: the vCPU first until 3.3, and garbage last
+    from 3.4. They are shown raw, and need a layout only where a newer one has the same length.
+  -->
   <event name="hvm.cpuid" id="0x8200e" doc="The guest ran CPUID, and was given these registers.">
+    <layout before="4.1">
+      <sequence name="words" type="hex32" length="*"/>
+    </layout>
     <layout>
       <field name="leaf" type="hex32"/>
       <field name="subleaf" type="hex32"/>
@@ -148,6 +159,9 @@
   </event>
 
   <event name="hvm.interrupt" id="0x8200f" doc="An interrupt of the host stopped the guest.">
+    <layout before="4.1">
+      <sequence name="words" type="hex32" length="*"/>
+    </layout>
     <layout doc="On Intel's CPUs.">
       <field name="vector" type="u32"/>
     </layout>
@@ -159,8 +173,18 @@
   <event name="hvm.smi" id="0x82011" doc="A system management interrupt stopped the guest."/>
 
   <event name="hvm.vmmcall" id="0x82012" doc="The guest made a hypercall, with VMCALL or VMMCALL.">
-    <field name="op" type="hypercall"
-           doc="The guest's eax, which a Viridian hypercall does not use for its number."/>
+    <layout>
+      <field name="op" type="hypercall" bits="31"/>
+      <field name="is_viridian" type="u1" hidden="true"/>
+      <union tag="is_viridian">
+        <case value="0"/>
+      </union>
+    </layout>
+    <layout doc="Viridian's hypercall page sets bit 31 of eax, and Xen does not log which call it is.
+                 A guest that has no Viridian is refused such a call.">
+      <pad bits="31"/>
+      <field name="op" type="viridian_call"/>
+    </layout>
   </event>
 
   <event name="hvm.hlt" id="0x82013" doc="The guest halted this vCPU.">
@@ -175,6 +199,9 @@
   <event name="hvm.mce" id="0x82015" doc="A machine check stopped the guest."/>
 
   <event name="hvm.ioport_read" id="0x82016" doc="The guest read from an emulated I/O port.">
+    <layout before="3.4">
+      <sequence name="words" type="hex32" length="*"/>
+    </layout>
     <layout>
       <field name="port" type="hex32"/>
       <field name="data" type="hex32"/>
@@ -195,6 +222,9 @@
   </event>
 
   <event name="hvm.iomem_read" doc="The guest read from an emulated device's memory.">
+    <layout id="0x82017" before="3.4">
+      <sequence name="words" type="hex32" length="*"/>
+    </layout>
     <layout id="0x82017">
       <field name="gpa" type="address32"/>
       <field name="data" type="hex32" doc="Only the low 32 bits."/>

@@ -61,6 +61,10 @@
       <field name="vcpu" type="ulong"/>
       <field name="unused" type="three_longs" hidden="true"/>
     </layout>
+    <layout id="0x28001 0x2f001" doc="Xen 3.2 to 4.6 add each vCPU.">
+      <field name="domain" type="domid32"/>
+      <field name="vcpu" type="u32"/>
+    </layout>
   </event>
 
   <event name="sched.domain_remove" doc="A domain was taken from its scheduler.">
@@ -76,7 +80,7 @@
 
   <event name="sched.sleep"
          doc="A vCPU is being taken off the run queues, as for a pause or a move.">
-    <layout id="0x28003">
+    <layout id="0x28003 0x2f003">
       <field name="domain" type="domid32"/>
       <field name="vcpu" type="u32"/>
     </layout>
@@ -88,7 +92,7 @@
   </event>
 
   <event name="sched.wake" doc="A vCPU is being woken. It may be awake already.">
-    <layout id="0x28004">
+    <layout id="0x28004 0x2f004">
       <field name="domain" type="domid32"/>
       <field name="vcpu" type="u32"/>
     </layout>
@@ -100,7 +104,7 @@
   </event>
 
   <event name="sched.yield" doc="A vCPU offered its CPU to others.">
-    <layout id="0x28005">
+    <layout id="0x28005 0x2f005">
       <field name="domain" type="domid32"/>
       <field name="vcpu" type="u32"/>
     </layout>
@@ -112,7 +116,7 @@
   </event>
 
   <event name="sched.block" doc="A vCPU began to wait for an event.">
-    <layout id="0x28006">
+    <layout id="0x28006 0x2f006">
       <field name="domain" type="domid32"/>
       <field name="vcpu" type="u32"/>
     </layout>
@@ -124,7 +128,7 @@
   </event>
 
   <event name="sched.shutdown" doc="A domain asked to be shut down.">
-    <layout id="0x28007">
+    <layout id="0x28007 0x2f007">
       <field name="domain" type="domid32"/>
       <field name="vcpu" type="u32"/>
       <field name="reason" type="shutdown_reason"/>
@@ -144,7 +148,7 @@
   </event>
 
   <event name="sched.adjust" doc="A domain's scheduling parameters were read or set.">
-    <layout id="0x28009">
+    <layout id="0x28009 0x2f009">
       <field name="domain" type="domid32"/>
     </layout>
     <layout id="0x2f009" doc="Xen 3.0 and 3.1.">
@@ -154,7 +158,7 @@
   </event>
 
   <event name="sched.switch" doc="The CPU passes from one vCPU to another.">
-    <layout id="0x2800a">
+    <layout id="0x2800a 0x2f00a">
       <field name="prev_domain" type="domid32"/>
       <field name="prev_vcpu" type="u32"/>
       <field name="next_domain" type="domid32"/>
@@ -180,6 +184,10 @@
       <field name="ran" type="ulong" unit="ns"/>
       <field name="unused" type="three_longs" hidden="true"/>
     </layout>
+    <layout id="0x2800e 0x2f00e" doc="Xen 3.2 to 4.7.">
+      <field name="domain" type="domid32"/>
+      <field name="ran" type="u32" unit="ns"/>
+    </layout>
   </event>
 
   <event name="sched.switch_infnext"
@@ -195,6 +203,11 @@
       <field name="waited" type="ulong" unit="ns"/>
       <field name="slice" type="time_slice"/>
       <field name="unused" type="two_longs" hidden="true"/>
+    </layout>
+    <layout id="0x2800f 0x2f00f" doc="Xen 3.2 to 4.7.">
+      <field name="domain" type="domid32"/>
+      <field name="waited" type="u32" unit="ns"/>
+      <field name="slice" type="time_slice"/>
     </layout>
   </event>
 

@@ -20,36 +20,117 @@
     <value name="none" value="0x7fffffffffffffff"/>
   </enum>
 
+  <!--
+    Before 4.7 the domain comes before the vCPU, at the same length. Where a capture may be from
+    either side of that change and is known to be old, both are left out.
+  -->
   <event name="sched.credit2.runq_pos" id="0x22202" doc="A vCPU joined a run queue.">
-    <field name="vcpu" type="u16"/>
-    <field name="domain" type="domid"/>
-    <field name="position" type="u32" doc="How many are ahead of it."/>
+    <layout before="4.7">
+      <field name="domain" type="domid"/>
+      <field name="vcpu" type="u16"/>
+      <field name="position" type="u32"/>
+    </layout>
+    <layout since="4.7">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="position" type="u32"/>
+    </layout>
+    <layout before="4.8">
+      <pad bytes="4"/>
+      <field name="position" type="u32"/>
+    </layout>
+    <layout>
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="position" type="u32" doc="How many are ahead of it."/>
+    </layout>
   </event>
 
   <event name="sched.credit2.credit_burn" id="0x22203"
          doc="A vCPU was charged for the time that it ran.">
-    <field name="vcpu" type="u16"/>
-    <field name="domain" type="domid"/>
-    <field name="credit" type="s32" doc="What is left."/>
-    <field name="budget" type="credit2_budget"/>
-    <field name="delta" type="s32" unit="ns" doc="The time charged."/>
+    <layout>
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="credit" type="s32" doc="What is left."/>
+      <field name="budget" type="credit2_budget"/>
+      <field name="delta" type="s32" unit="ns" doc="The time charged."/>
+    </layout>
+    <layout before="4.7">
+      <field name="domain" type="domid"/>
+      <field name="vcpu" type="u16"/>
+      <field name="credit" type="s32"/>
+      <field name="delta" type="s32" unit="ns"/>
+    </layout>
+    <layout since="4.7">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="credit" type="s32"/>
+      <field name="delta" type="s32" unit="ns"/>
+    </layout>
+    <layout>
+      <pad bytes="4"/>
+      <field name="credit" type="s32"/>
+      <field name="delta" type="s32" unit="ns"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.tickle_check" id="0x22205"
          doc="A running vCPU was weighed as one to preempt.">
-    <field name="vcpu" type="u16"/>
-    <field name="domain" type="domid"/>
-    <field name="credit" type="s32"/>
-    <field name="score" type="s32" doc="The highest above 0 is preempted."/>
+    <layout>
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="credit" type="s32"/>
+      <field name="score" type="s32" doc="The highest above 0 is preempted."/>
+    </layout>
+    <layout before="4.7">
+      <field name="domain" type="domid"/>
+      <field name="vcpu" type="u16"/>
+      <field name="credit" type="s32"/>
+    </layout>
+    <layout since="4.7">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="credit" type="s32"/>
+    </layout>
+    <layout>
+      <pad bytes="4"/>
+      <field name="credit" type="s32"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.tickle" id="0x22206" doc="A CPU is being told to run its scheduler.">
-    <field name="cpu" type="u16"/>
-    <pad bytes="2"/>
+    <layout before="4.7">
+      <field name="cpu" type="u8"/>
+      <pad bytes="3"/>
+    </layout>
+    <layout>
+      <field name="cpu" type="u16"/>
+      <pad bytes="2"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.credit_reset" id="0x22207"
          doc="A vCPU's credit was topped up, with that of all on its run queue.">
+    <layout before="4.7">
+      <field name="domain" type="domid"/>
+      <field name="vcpu" type="u16"/>
+      <field name="old_credit" type="s32"/>
+      <field name="new_credit" type="s32"/>
+      <field name="multiplier" type="u32"/>
+    </layout>
+    <layout since="4.7">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="old_credit" type="s32"/>
+      <field name="new_credit" type="s32"/>
+      <field name="multiplier" type="u32"/>
+    </layout>
+    <layout before="4.8">
+      <pad bytes="4"/>
+      <field name="old_credit" type="s32"/>
+      <field name="new_credit" type="s32"/>
+      <field name="multiplier" type="u32"/>
+    </layout>
     <layout>
       <field name="vcpu" type="u16"/>
       <field name="domain" type="domid"/>
@@ -72,26 +153,69 @@
          doc="The loads of a run queue and a vCPU are about to be updated."/>
 
   <event name="sched.credit2.runq_assign" id="0x2220a" doc="A vCPU now belongs to a run queue.">
-    <field name="vcpu" type="u16"/>
-    <field name="domain" type="domid"/>
-    <field name="runq" type="u16"/>
-    <pad bytes="2"/>
+    <layout before="4.7">
+      <field name="domain" type="domid"/>
+      <field name="vcpu" type="u16"/>
+      <field name="runq" type="u16"/>
+      <pad bytes="2"/>
+    </layout>
+    <layout since="4.7">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="runq" type="u16"/>
+      <pad bytes="2"/>
+    </layout>
+    <layout before="4.8">
+      <pad bytes="4"/>
+      <field name="runq" type="u16"/>
+      <pad bytes="2"/>
+    </layout>
+    <layout>
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="runq" type="u16"/>
+      <pad bytes="2"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.vcpu_load" id="0x2220b" doc="A vCPU's average load was updated.">
-    <field name="avg_load" type="s64"/>
-    <field name="vcpu" type="u16"/>
-    <field name="domain" type="domid"/>
-    <field name="precision" type="u32"/>
+    <layout>
+      <field name="avg_load" type="s64"/>
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="precision" type="u32"/>
+    </layout>
+    <layout before="4.7">
+      <field name="domain" type="domid"/>
+      <field name="vcpu" type="u16"/>
+      <field name="avg_load" type="u32"/>
+    </layout>
+    <layout since="4.7">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="avg_load" type="u32"/>
+    </layout>
+    <layout>
+      <pad bytes="4"/>
+      <field name="avg_load" type="u32"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.runq_load" id="0x2220c" doc="A run queue's average load was updated.">
-    <field name="avg_load" type="s64"/>
-    <field name="balance_load" type="s64" doc="The average, corrected for vCPUs that have moved."/>
-    <field name="load" type="u16" doc="How many vCPUs are running or runnable."/>
-    <field name="runq" type="u8"/>
-    <field name="precision" type="u8"/>
-    <pad bytes="4"/>
+    <layout>
+      <field name="avg_load" type="s64"/>
+      <field name="balance_load" type="s64" doc="The average, corrected for vCPUs that have moved."/>
+      <field name="load" type="u16" doc="How many vCPUs are running or runnable."/>
+      <field name="runq" type="u8"/>
+      <field name="precision" type="u8"/>
+      <pad bytes="4"/>
+    </layout>
+    <layout doc="Before Xen 4.8.">
+      <field name="load" type="u4"/>
+      <field name="avg_load" type="u28"/>
+      <field name="runq" type="u4"/>
+      <field name="balance_load" type="u28"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.tickle_new" id="0x2220d"
@@ -140,10 +264,25 @@
   </event>
 
   <event name="sched.credit2.runq_candidate" id="0x22214" doc="This vCPU is the best to run next.">
-    <field name="vcpu" type="u16"/>
-    <field name="domain" type="domid"/>
-    <field name="tickled_cpu" type="optional_cpu" doc="The CPU that was told to take it."/>
-    <field name="credit" type="s32"/>
+    <layout since="4.8" before="4.9">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="tickled_cpu" type="optional_cpu"/>
+      <field name="skipped" type="u32" doc="How many were passed over."/>
+    </layout>
+    <layout>
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="tickled_cpu" type="optional_cpu" doc="The CPU that was told to take it."/>
+      <field name="credit" type="s32"/>
+    </layout>
+    <layout doc="Xen 4.9 to 4.13.">
+      <field name="vcpu" type="u16"/>
+      <field name="domain" type="domid"/>
+      <field name="tickled_cpu" type="optional_cpu"/>
+      <field name="skipped" type="u32" doc="How many were passed over."/>
+      <field name="credit" type="s32"/>
+    </layout>
   </event>
 
   <event name="sched.credit2.schedule" id="0x22215"

@@ -150,7 +150,7 @@ def test_numbers_past_the_tables_stay_numbers():
 
 def test_layouts_go_by_length_and_what_fits_none_is_raw():
     replenish = 0x22804
-    run = dump(described() + window(
+    run = dump(described(xen_version="4.10") + window(
         0, packed(replenish, 1, "HHQQ", 1, 2, 2**40, 4000), packed(replenish, 2, "HHIQQ", 1, 2, 3,
                                                                    2**40, 4000),
         record(replenish, 3, 7, 8)))

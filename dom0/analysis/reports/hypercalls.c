@@ -7,6 +7,9 @@
 
 #include "dom0/analysis/reports/tally.h"
 
+/* The op of all Viridian's hypercalls, whose numbers Xen does not log. */
+#define VIRIDIAN_OP UINT32_MAX
+
 enum {
 	MOST_ROWS = 4 * 1024,
 };
@@ -126,7 +129,7 @@ static void report_calls(struct xtp_run *run, struct xtp_map *calls, int kind)
 		const struct xtp_cell cells[] = {
 			xt_owner_cell(keys[0]),
 			xtp_text(call->name),
-			xtp_number((uint32_t)keys[0]),
+			xt_number_if((uint32_t)keys[0] != VIRIDIAN_OP, (uint32_t)keys[0]),
 			xtp_number(call->count),
 			xt_per_second(run->trace, call->count),
 		};
