@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from programs import PROJECT, SAMPLES, described, xentrail
+from programs import PROJECT, SAMPLES, described, dump, xentrail
 from stream import (BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, change, loss, packed, record, window)
 from xenalyze_counts import compare, parse_summary
 
@@ -90,7 +90,40 @@ def test_an_exit_with_no_entry_is_counted_without_a_cost():
 def test_without_runstates_exits_have_no_cost(start, domain):
     run = report("exits", window(0, start, leaves(10, HLT), enters(90)))
     assert columns(run.json["reasons"], "domain", "count", "cost_ns") == [(domain, 1, None)]
-    assert "no-runstates" in run.tags
+    assert columns(run.json["reasons"], "mean_ns", "sleep_ns", "load", "uncosted") == [
+        (80, None, None, 1)]
+    assert columns(run.json["domains"] + run.json["addresses"], "cost_ns") == [(None,)] * 2
+    assert "no-runstates" in run.tags and "include sleep" in run.json["text"][0]
+    assert any("another vCPU" in line for line in run.json["text"]) == (domain is None)
+
+
+def test_with_only_exits_each_is_timed_to_the_next_entry_on_its_own_cpu():
+    answer = report("exits", window(
+        0, leaves(10, IO), record(PORT_WRITE, None, 0x80, 1), enters(60),
+        leaves(70, HLT), loss(80, 90, 2), enters(100), leaves(110, EPT)), window(
+        1, enters(11), leaves(20, CPUID), enters(23), leaves(75, CPUID), enters(120))).json
+    assert columns(answer["reasons"], "number", "mean_ns", "max_ns") == [
+        (CPUID, 24, 45), (HLT, None, None), (IO, 50, 50), (EPT, None, None)]
+    assert columns(answer["ports"], "mean_ns", "cost_ns") == [(50, None)]
+
+
+@pytest.mark.parametrize("elsewhere, whole", [(b"", 490), (loss(100, 200, 4), None),
+                                              (loss(8, 900, 4), None)])
+def test_with_only_switches_an_exit_is_timed_to_its_own_vcpus_entry(elsewhere, whole):
+    def switch(tsc, old, new):
+        return record(0x2800A, tsc, old, 0, new, 0)
+
+    answer = report("exits", window(0, switch(5, IDLE, 1), leaves(10, HLT), switch(20, 1, 2),
+                                    enters(30)),
+                    window(1, switch(480, IDLE, 1), enters(500)),
+                    window(2, switch(6, 3, IDLE), elsewhere)).json
+    assert columns(answer["reasons"], "domain", "mean_ns") == [(1, whole)]
+
+
+def test_with_runstates_nothing_is_timed_whole():
+    answer = report("exits", window(0, leaves(10, HLT), enters(90)), window(1, runs(1))).json
+    assert columns(answer["reasons"], "domain", "mean_ns") == [(None, None)]
+    assert not answer.get("text")
 
 
 def test_unnamed_reasons_and_stray_timer_emulation_upset_nothing():
@@ -224,6 +257,19 @@ def test_hypercalls_go_by_op_and_command_with_subcalls_apart():
         ("vcpu_op", "99", False, 1)]
     assert columns(answer["pv_entries"], "kind", "trap") == [
         ("page_fault", None), ("trap", "general_protection")]
+
+
+def test_viridians_hypercalls_are_one_op_whatever_the_rest_of_eax():
+    capture = window(0, runs(1), *(record(VMMCALL, None, eax) for eax in (
+        0x80000000, 0x80000020, 0xFFFFFFFF, 32, 1)), runs(2, 2), record(VMMCALL, None, 0x7FFFFFFF))
+    assert columns(report("hypercalls", capture).json["vmmcalls"],
+                   "domain", "op", "number", "count") == [
+        (1, "event_channel_op", 32, 1), (1, "mmu_update", 1, 1), (1, "viridian", None, 3),
+        (2, "2147483647", 0x7FFFFFFF, 1)]
+    for chosen, ops in [('op == "viridian"', ["viridian"] * 3), ("op == 1", ["mmu_update"]),
+                        ('op == "event_channel_op"', ["event_channel_op"])]:
+        assert [event["fields"] for event in dump(capture, "--filter", chosen).events] == [
+            {"op": op} for op in ops]
 
 
 def test_interrupts_are_timed_across_a_wrap_of_the_counter():

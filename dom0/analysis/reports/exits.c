@@ -7,6 +7,9 @@
  *	          cost          sleep           wait          cost
  *
  * Only the running parts are Xen's work. Counted whole, a halt would dwarf every other reason.
+ *
+ * A trace without runstates cannot be split so. Exits are then timed whole, and have no cost. If it
+ * does not even say who runs, an exit ends at its CPU's next entry, which may be another vCPU's.
  */
 #include "dom0/analysis/reports/hottest.h"
 #include "dom0/analysis/reports/io_names.h"
@@ -78,8 +81,11 @@ struct vcpu {
 struct exits {
 	bool has_runstates;
 	uint64_t count;
+	uint64_t count_by_cpu; /* those that were timed to their CPU's next entry */
 	uint64_t gap_marks;
+	int64_t open_gaps;
 	size_t histograms;
+	struct xt_tally cpu_exits;	/* by host and CPU, where the vCPU is not known */
 	struct xt_tally last_gap_marks; /* by host and CPU */
 	struct xt_tally vcpus;
 	struct xt_tally reasons;	 /* by domain and reason */
@@ -93,6 +99,7 @@ static void begin(struct xtp_run *run)
 
 	exits->has_runstates = run->api->has_class(run, "sched.min");
 	xt_tally_begin(run, &exits->last_gap_marks, sizeof(uint64_t), XT_MOST_CPUS);
+	xt_tally_begin(run, &exits->cpu_exits, sizeof(struct open_exit), XT_MOST_CPUS);
 	xt_tally_begin(run, &exits->vcpus, sizeof(struct vcpu), MOST_VCPUS);
 	xt_tally_begin(run, &exits->reasons, sizeof(struct account), MOST_REASONS);
 	for (int space = 0; space < SPACES; space++)
@@ -104,6 +111,19 @@ static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
 	struct exits *exits = run->state;
 
 	return xt_tally_find(run, &exits->vcpus, xtp_vcpu_key(who), 0);
+}
+
+/* The exit that an event belongs to, or NULL if there is no way to tell. */
+static inline struct open_exit *find_exit(struct xtp_run *run, const struct xtp_event *event,
+					  struct vcpu *vcpu)
+{
+	struct exits *exits = run->state;
+
+	if (event->running.domain != XTP_NOBODY)
+		return vcpu ? &vcpu->exit : NULL;
+	if (exits->has_runstates)
+		return NULL;
+	return xt_tally_find(run, &exits->cpu_exits, event->running.host, event->cpu);
 }
 
 static void count_reason(struct xtp_run *run, const struct xtp_event *event, struct open_exit *exit)
@@ -129,7 +149,7 @@ static void hear_exit(struct xtp_run *run, const struct xtp_event *event, struct
 {
 	struct exits *exits = run->state;
 	struct open_exit unkept;
-	struct open_exit *exit = vcpu ? &vcpu->exit : &unkept;
+	struct open_exit *exit = find_exit(run, event, vcpu) ?: &unkept;
 
 	exit->is_open = false;
 	if (!event->is_chosen)
@@ -139,7 +159,7 @@ static void hear_exit(struct xtp_run *run, const struct xtp_event *event, struct
 	if (vcpu)
 		vcpu->account.count++;
 	*exit = (struct open_exit){
-		.is_open = exits->has_runstates && event->running.domain != XTP_NOBODY,
+		.is_open = true,
 		.time = event->time,
 		.gap_marks = exits->gap_marks,
 	};
@@ -162,16 +182,19 @@ static void hear_access(struct xtp_run *run, const struct xtp_event *event, stru
 		return;
 	target->count++;
 	/* One instruction may make several accesses, and its cost must be counted once. */
-	if (vcpu && !vcpu->exit.target)
-		vcpu->exit.target = target;
+	struct open_exit *exit = find_exit(run, event, vcpu);
+	if (exit && !exit->target)
+		exit->target = target;
 }
 
-/* A gap on a CPU that the vCPU has since left is told by its stays instead. */
+/* A gap on a CPU that the vCPU has since left is told by its stays instead, if it has any. */
 static bool follows_gap(struct xtp_run *run, const struct xtp_event *entry,
 			const struct open_exit *exit)
 {
 	struct exits *exits = run->state;
 
+	if (!exits->has_runstates && entry->running.domain != XTP_NOBODY)
+		return exits->open_gaps > 0 || exits->gap_marks != exit->gap_marks;
 	if (exits->gap_marks == exit->gap_marks)
 		return false;
 
@@ -192,10 +215,12 @@ static inline void charge(struct xtp_run *run, struct account *account,
 
 static void hear_entry(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
 {
-	if (!vcpu || !vcpu->exit.is_open)
+	struct exits *exits = run->state;
+	struct open_exit *exit = find_exit(run, event, vcpu);
+
+	if (!exit || !exit->is_open)
 		return;
 
-	struct open_exit *exit = &vcpu->exit;
 	uint64_t resumed = exit->time + exit->sleep + exit->wait;
 
 	exit->is_open = false;
@@ -203,9 +228,13 @@ static void hear_entry(struct xtp_run *run, const struct xtp_event *event, struc
 		return;
 
 	uint64_t cost = event->time - resumed;
-	charge(run, &vcpu->account, exit, cost);
 	charge(run, exit->reason, exit, cost);
 	charge(run, exit->target, exit, cost);
+	if (!exits->has_runstates) {
+		exits->count_by_cpu += event->running.domain == XTP_NOBODY;
+		return;
+	}
+	charge(run, &vcpu->account, exit, cost);
 	if (exit->address && exit->address->first == exit->address_keys[0] &&
 	    exit->address->second == exit->address_keys[1]) {
 		exit->address->ticks += cost;
@@ -227,7 +256,9 @@ static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 
 static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
-	if (stay->state == XTP_RUNNING || stay->who.domain == XTP_IDLE)
+	const struct exits *exits = run->state;
+
+	if (!exits->has_runstates || stay->state == XTP_RUNNING || stay->who.domain == XTP_IDLE)
 		return;
 
 	struct vcpu *vcpu = find_vcpu(run, stay->who);
@@ -249,7 +280,7 @@ static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t 
 	uint64_t *last_mark = xt_tally_find(run, &exits->last_gap_marks, host, cpu);
 
 	(void)time;
-	(void)begins;
+	exits->open_gaps += begins ? 1 : -1;
 	exits->gap_marks++;
 	if (last_mark)
 		*last_mark = exits->gap_marks;
@@ -337,6 +368,15 @@ static void report_vcpus(struct xtp_run *run, struct xtp_map *vcpus)
 	}
 }
 
+/* Those of an account's times that are known to be Xen's work. */
+static const struct xt_durations *known_costs(struct xtp_run *run, const struct account *account)
+{
+	static const struct xt_durations none;
+	const struct exits *exits = run->state;
+
+	return exits->has_runstates ? &account->costs : &none;
+}
+
 static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 {
 	static const struct xtp_column columns[] = {
@@ -362,21 +402,22 @@ static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 	uint64_t keys[2];
 
 	for (size_t i = 0; (account = run->api->entry(reasons, i, keys)); i++) {
+		const struct xt_durations *costs = known_costs(run, account);
 		const struct xtp_cell cells[] = {
 			xt_owner_cell(keys[0]),
 			xtp_text(account->reason),
 			xtp_number((uint32_t)keys[0]),
 			xtp_number(account->count),
 			xt_per_second(run->trace, account->count),
-			xt_sum_cell(&account->costs),
-			xt_load_cell(run->trace, &account->costs),
+			xt_sum_cell(costs),
+			xt_load_cell(run->trace, costs),
 			xt_mean_cell(&account->costs),
 			xt_percentile_cell(run, &account->costs, 50),
 			xt_percentile_cell(run, &account->costs, 99),
 			xt_most_cell(&account->costs),
-			xt_number_if(account->costs.count, account->sleep),
-			xt_number_if(account->costs.count, account->wait),
-			xtp_number(account->count - account->costs.count),
+			xt_number_if(costs->count, account->sleep),
+			xt_number_if(costs->count, account->wait),
+			xtp_number(account->count - costs->count),
 		};
 
 		run->api->add_row(table, cells);
@@ -419,15 +460,16 @@ static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum sp
 	uint64_t keys[2];
 
 	for (size_t i = 0; (account = run->api->entry(targets, i, keys)); i++) {
+		const struct xt_durations *costs = known_costs(run, account);
 		const struct xtp_cell cells[] = {
 			xt_owner_cell(keys[0]),
 			xtp_number(keys[1]),
 			xtp_text((uint32_t)keys[0] ? "write" : "read"),
 			xtp_number(account->count),
 			xt_per_second(run->trace, account->count),
-			xt_sum_cell(&account->costs),
+			xt_sum_cell(costs),
 			xt_mean_cell(&account->costs),
-			xt_number_if(account->costs.count, account->sleep),
+			xt_number_if(costs->count, account->sleep),
 			xtp_text(name_target(space, keys[1])),
 		};
 
@@ -470,6 +512,23 @@ static void report_addresses(struct xtp_run *run, const struct xt_hottest *addre
 	xt_note_left_out(run, addresses, layout.name);
 }
 
+static void explain_whole_times(struct xtp_run *run)
+{
+	const struct exits *exits = run->state;
+
+	run->api->note(
+		run, "no-runstates",
+		"no exit has a cost, since the trace has no runstates to tell it from sleep; "
+		"`-e sched.min,hvm` records both");
+	run->api->say(run, "These times run from an exit to the next entry. They include sleep and "
+			   "waiting for a CPU, so they are not Xen's cost.");
+	if (exits->count_by_cpu)
+		run->api->say(run,
+			      "The trace does not say which vCPU ran. After an exit that gave up "
+			      "the CPU, that CPU's next entry may be another vCPU's, and the time "
+			      "is then not how long the guest was out.");
+}
+
 static void report(struct xtp_run *run)
 {
 	struct exits *exits = run->state;
@@ -477,9 +536,7 @@ static void report(struct xtp_run *run)
 	if (xt_expect_class(run, "hvm.entryexit", "exits"))
 		xt_expect_class(run, "hvm.handler", "ports, MSRs or MMIO addresses");
 	if (exits->count && !exits->has_runstates)
-		run->api->note(run, "no-runstates",
-			       "no exit has a cost, since the trace has no runstates to tell it "
-			       "from sleep; `-e sched.min,hvm` records both");
+		explain_whole_times(run);
 	xt_note_missing_histograms(run, exits->histograms);
 
 	report_reasons(run, exits->reasons.map);
