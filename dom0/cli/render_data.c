@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "dom0/cli/render.h"
+#include "formats/base/digits.h"
 #include "formats/base/text.h"
 
 enum {
@@ -15,6 +16,7 @@ struct part {
 	enum {
 		PART_NULL,
 		PART_INTEGER,
+		PART_UNSIGNED,
 		PART_REAL,
 		PART_BOOL,
 		PART_TEXT,
@@ -79,6 +81,8 @@ static size_t split(const struct xtp_column *column, const struct xt_cell *cell,
 	}
 	if (type == XTP_SHARE || type == XTP_REAL)
 		value.kind = isfinite(given->real) ? PART_REAL : PART_NULL;
+	else if (type == XTP_COUNT)
+		value.kind = PART_UNSIGNED;
 	else if (type == XTP_BOOL || type == XTP_ADDRESS)
 		value.kind = type == XTP_BOOL ? PART_BOOL : PART_ADDRESS;
 	else if (type == XTP_TEXT || type == XTP_HOST)
@@ -87,9 +91,21 @@ static size_t split(const struct xtp_column *column, const struct xt_cell *cell,
 	return 1;
 }
 
+static json_t *make_unsigned(uint64_t number)
+{
+	char digits[XT_DIGITS_ROOM];
+
+	if (number <= INT64_MAX)
+		return json_integer((json_int_t)number);
+	return xt_json_verbatim(
+		(struct xt_span){ (uint8_t *)digits, xt_put_decimal(digits, number) - digits });
+}
+
 static json_t *make_json(const struct part *part)
 {
 	switch (part->kind) {
+	case PART_UNSIGNED:
+		return make_unsigned(part->integer);
 	case PART_INTEGER:
 		return json_integer(part->integer);
 	case PART_REAL:
@@ -170,6 +186,8 @@ static void add_csv_cells(struct xt_buffer *line, const struct xtp_column *colum
 			xt_text_add_cell(line, cell ? part->text : part->key);
 		else if (part->kind == PART_INTEGER)
 			xt_buffer_printf(line, "%" PRId64, part->integer);
+		else if (part->kind == PART_UNSIGNED)
+			xt_buffer_printf(line, "%" PRIu64, (uint64_t)part->integer);
 		else if (part->kind == PART_REAL)
 			xt_buffer_printf(line, "%.12g", part->real);
 		else if (part->kind == PART_BOOL)

@@ -167,17 +167,8 @@ static void set_surroundings(struct xt_json *json, json_t *object,
 	}
 	for (size_t i = 0; i < surroundings->payload.len; i++)
 		xt_json_append(json, payload, json_integer(surroundings->payload.data[i]));
-	while (lines.len) {
-		struct xt_span line = take_line(&lines);
-		const char *text = (const char *)line.data;
-
-		/* jansson has no integer past 2^63, so such an event has reals. */
-		xt_json_append(json, around,
-			       json_loadb(text, line.len, JSON_ALLOW_NUL, NULL)
-				       ?: json_loadb(text, line.len,
-						     JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL,
-						     NULL));
-	}
+	while (lines.len)
+		xt_json_append(json, around, xt_json_verbatim(take_line(&lines)));
 }
 
 static int add_step(struct xt_json *json, json_t *list, const struct xt_steps *steps,

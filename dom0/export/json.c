@@ -1,6 +1,7 @@
 #include "dom0/export/json.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/base/text.h"
@@ -39,6 +40,36 @@ json_t *xt_json_text(const char *text)
 	return value;
 }
 
+/*
+ * It is kept as a string of a NUL and two letters for each byte. No other string has a NUL, and
+ * jansson escapes no letter.
+ */
+json_t *xt_json_verbatim(struct xt_span text)
+{
+	struct xt_buffer coded = { 0 };
+
+	xt_buffer_add(&coded, "", 1);
+	for (size_t i = 0; i < text.len; i++)
+		xt_buffer_add(&coded,
+			      (uint8_t[]){ 'a' + text.data[i] / 16, 'a' + text.data[i] % 16 }, 2);
+
+	json_t *value = coded.failed ? NULL : json_stringn((char *)coded.data, coded.len);
+	xt_buffer_release(&coded);
+	return value;
+}
+
+static void print_with_verbatim(const char *dumped)
+{
+	static const char opening[] = "\"\\u0000";
+
+	for (const char *at; (at = strstr(dumped, opening)); dumped = at + 1) {
+		fwrite(dumped, 1, at - dumped, stdout);
+		for (at += strlen(opening); *at != '"'; at += 2)
+			putchar((at[0] - 'a') * 16 + (at[1] - 'a'));
+	}
+	puts(dumped);
+}
+
 json_t *xt_json_item(struct xt_json *json, const struct xt_item *item)
 {
 	struct xt_field field;
@@ -58,18 +89,16 @@ json_t *xt_json_item(struct xt_json *json, const struct xt_item *item)
 
 int xt_json_print(struct xt_json *json, json_t *root)
 {
-	int result = json->lacked_memory ? -ENOMEM : 0;
+	/* ASCII keeps C1 controls off the terminal. */
+	size_t flags = (json->is_one_line ? JSON_COMPACT : JSON_INDENT(2)) | JSON_ENSURE_ASCII |
+		       JSON_REAL_PRECISION(12);
+	char *dumped = json->lacked_memory ? NULL : json_dumps(root, flags);
 
-	/* ASCII keeps C1 controls off the terminal. A failed write is noticed when stdout is
-	 * flushed. */
-	if (result == 0 &&
-	    json_dumpf(root, stdout,
-		       (json->is_one_line ? JSON_COMPACT : JSON_INDENT(2)) | JSON_ENSURE_ASCII |
-			       JSON_REAL_PRECISION(12)) &&
-	    !ferror(stdout))
-		result = -ENOMEM;
-	if (result == 0)
-		putchar('\n');
 	json_decref(root);
-	return result;
+	if (!dumped)
+		return -ENOMEM;
+	/* A failed write is noticed when stdout is flushed. */
+	print_with_verbatim(dumped);
+	free(dumped);
+	return 0;
 }

@@ -95,6 +95,26 @@ def test_the_other_end_has_its_stack_payload_and_neighbours(tiers):
     assert "  > web@0.011000000  thread 9  write of 101 bytes, tcp " in text
 
 
+@pytest.mark.parametrize("command, place", [("sender", "db@0.001"), ("receiver", "web@0.0")])
+def test_the_neighbours_are_exactly_those_of_dump(tmp_path, command, place):
+    web, db = Talker("web", 1), Talker("db", 2)
+    client, server = tcp(web, db)
+    client.send(MS, 5)
+    server.receive(2 * MS, 5)
+    kind = ("user.big", "tid:u32 pid:u32 text:string small:u64 big:u64")
+    values = ['"\\u0000aa\x9b\u00e9', 2**53 + 1, 2**64 - 1]
+    for talker, pid in (web, 7), (db, 9):
+        talker.kinds += (kind,)
+        talker.said.append((3 * MS, talker.event(START + 3 * MS, pid, pid, *values,
+                                                 kind=len(talker.kinds) - 1)))
+    out = write_traffic(tmp_path / "out", web, db)
+    run = xentrail(command, "--json", "--event", place, out)
+    event = run.json["steps"][0]["others"][0]["around"][-1]
+    assert [event["fields"][key] for key in ("text", "small", "big")] == values
+    assert event in xentrail("dump", "--json", out).json_lines and "\x9b" not in run.out
+    assert isinstance(event["time_ns"], int)
+
+
 def test_receiver_takes_the_most_recent_send(tiers):
     answer = xentrail("receiver", "--json", "--process", "curl", tiers).json
     assert events(answer) == [("dom0@0.010000000", "web@0.010100000")]

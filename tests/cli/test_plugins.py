@@ -53,6 +53,19 @@ def test_the_example_builds_outside_the_tree_and_gets_every_form(folder):
     assert f"which domain wakes which ({folder}/wakers.so)" in xentrail("report", "--list").out
 
 
+def test_a_count_past_63_bits_is_exact_in_every_form(build):
+    build("big", ".report = report", """
+        static const struct xtp_column columns[] = { { "n", XTP_COUNT }, { "irq", XTP_ID }, { 0 } };
+        static const struct xtp_layout layout = { "rows", "Rows", XTP_ROWS, columns };
+        static void report(struct xtp_run *run) {
+            struct xtp_cell cells[] = { xtp_number(UINT64_MAX), xtp_number(-1) };
+            run->api->add_row(run->api->add_table(run, &layout), cells);
+        }""")
+    assert report("big", "--json").json["rows"] == [{"n": 2**64 - 1, "irq": -1}]
+    assert report("big", "--csv").out.splitlines()[1] == f"{2**64 - 1},-1"
+    assert report("big").out.split()[-2:] == [f"{2**64 - 1:,}", "-1"]
+
+
 def test_a_plugin_reads_the_tables_of_those_it_needs_which_stay_unshown(build):
     build("top", needs("middle") + ".report = report", """
         static void report(struct xtp_run *run) {
