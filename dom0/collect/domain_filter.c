@@ -63,14 +63,19 @@ void xt_domain_set_remove(struct xt_domain_set *set, uint32_t id)
 struct xt_domain_filter *xt_domain_filter_create(uint32_t cpu_count)
 {
 	struct xt_domain_filter *filter =
-		calloc(1, sizeof(*filter) + cpu_count * sizeof(filter->running[0]));
+		calloc(1, sizeof(*filter) + cpu_count * sizeof(filter->cpus[0]));
 	if (!filter)
 		return NULL;
 
 	filter->cpu_count = cpu_count;
 	for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
-		filter->running[cpu] = XT_DOMAIN_UNKNOWN;
+		xt_domain_filter_forget(filter, cpu);
 	return filter;
+}
+
+void xt_domain_filter_forget(struct xt_domain_filter *filter, uint32_t cpu)
+{
+	filter->cpus[cpu] = (struct xt_filter_cpu){ XT_DOMAIN_UNKNOWN };
 }
 
 void xt_domain_filter_choose(struct xt_domain_filter *filter, const struct xt_domain_set *set)
@@ -93,22 +98,49 @@ static uint16_t read_half(const uint32_t *record, uint32_t place)
 	return xt_record_payload(record)[place / 2] >> 16 * (place % 2);
 }
 
+/* A CPU that logs only for itself runs its own idle vCPU, and one vCPU at a time. */
+static bool is_for_sibling(const struct xt_filter_cpu *state, uint32_t cpu,
+			   const struct xt_transition *transition)
+{
+	if (transition->who.domain == XT_DOMAIN_IDLE && transition->who.vcpu != cpu)
+		return true;
+	return state->is_occupied &&
+	       (state->domain != transition->who.domain || state->vcpu != transition->who.vcpu);
+}
+
+static void follow(struct xt_domain_filter *filter, uint32_t cpu,
+		   const struct xt_transition *transition)
+{
+	struct xt_filter_cpu *state = &filter->cpus[cpu];
+
+	/* A wake-up is logged by whichever CPU does the waking. */
+	if (transition->from != XT_RUNNING && transition->to != XT_RUNNING)
+		return;
+	filter->has_core_scheduling |= is_for_sibling(state, cpu, transition);
+	if (transition->to == XT_RUNNING)
+		*state = (struct xt_filter_cpu){ transition->who.domain, transition->who.vcpu,
+						 true };
+	else
+		state->is_occupied = false;
+}
+
 static void learn(struct xt_domain_filter *filter, uint32_t cpu, const uint32_t *record)
 {
 	struct xt_transition transition;
 	struct xt_loss loss;
 
-	if (xt_transition_decode(record, &transition) && transition.to == XT_RUNNING) {
-		filter->running[cpu] = transition.who.domain;
+	if (xt_transition_decode(record, &transition)) {
+		follow(filter, cpu, &transition);
 	} else if (xt_loss_decode(record, &loss)) {
-		filter->running[cpu] = loss.running.domain;
+		filter->cpus[cpu] = (struct xt_filter_cpu){ loss.running.domain };
 	} else if (xt_header_event(record[0]) == XT_EVENT_VCPU_STATE &&
 		   read_half(record, 2) == XT_RUNNING) {
 		uint16_t its_cpu = read_half(record, 3);
 
 		/* It may be in another CPU's ring, so what that CPU has said itself counts more. */
-		if (its_cpu < filter->cpu_count && filter->running[its_cpu] == XT_DOMAIN_UNKNOWN)
-			filter->running[its_cpu] = read_half(record, 1);
+		if (its_cpu < filter->cpu_count &&
+		    filter->cpus[its_cpu].domain == XT_DOMAIN_UNKNOWN)
+			filter->cpus[its_cpu].domain = read_half(record, 1);
 	}
 }
 
@@ -134,5 +166,8 @@ bool xt_domain_filter_keeps(struct xt_domain_filter *filter, uint32_t cpu, const
 		}
 		return false;
 	}
-	return filter->running[cpu] == XT_DOMAIN_UNKNOWN || is_chosen(filter, filter->running[cpu]);
+
+	uint16_t running = filter->cpus[cpu].domain;
+	return filter->has_core_scheduling || running == XT_DOMAIN_UNKNOWN ||
+	       is_chosen(filter, running);
 }

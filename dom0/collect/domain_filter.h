@@ -4,6 +4,10 @@
  * Xen keeps the union of what all sessions want, and a stock Xen keeps everything, so each feed
  * filters again. Most records do not name their domain: they belong to whoever the CPU's last
  * runstate record left running. While that is not known, they are kept.
+ *
+ * Under core scheduling it is never known. The last CPU of a core to enter the scheduler logs the
+ * changes of all, so its siblings pass to another domain with no record in their own rings. Records
+ * can give that away, but only after some have been dropped, so the caller asks Xen beforehand.
  */
 #pragma once
 
@@ -25,12 +29,20 @@ void xt_domain_set_remove(struct xt_domain_set *set, uint32_t id);
 struct xt_domain_filter {
 	uint8_t chosen[(UINT16_MAX + 1) / 8];
 	uint32_t cpu_count;
-	uint16_t running[]; /* for each CPU, a domain or XT_DOMAIN_UNKNOWN */
+	bool has_core_scheduling;
+	struct xt_filter_cpu {
+		uint16_t domain; /* that it ran last, or XT_DOMAIN_UNKNOWN */
+		uint16_t vcpu;
+		bool is_occupied; /* by that vCPU, as a runstate record says */
+	} cpus[];
 };
 
 /* It chooses nothing at first. The caller frees it. */
 struct xt_domain_filter *xt_domain_filter_create(uint32_t cpu_count);
 void xt_domain_filter_choose(struct xt_domain_filter *filter, const struct xt_domain_set *set);
+
+/* Some records of @cpu are missing. */
+void xt_domain_filter_forget(struct xt_domain_filter *filter, uint32_t cpu);
 
 /* It must be shown every record of @cpu, in order, since it learns from them. */
 bool xt_domain_filter_keeps(struct xt_domain_filter *filter, uint32_t cpu, const uint32_t *record);

@@ -89,6 +89,12 @@ int xt_feed_choose_domains(struct xt_feed *feed, const struct xt_domain_set *dom
 	return 0;
 }
 
+void xt_feed_expect_core_scheduling(struct xt_feed *feed)
+{
+	if (feed->domains)
+		feed->domains->has_core_scheduling = true;
+}
+
 void xt_feed_expect_states(struct xt_feed *feed, bool is_expecting)
 {
 	feed->expects_states = is_expecting;
@@ -344,7 +350,7 @@ void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint
 	if (!xt_cpuset_has(&feed->cpus, cpu))
 		return;
 	if (feed->domains)
-		feed->domains->running[cpu] = XT_DOMAIN_UNKNOWN;
+		xt_domain_filter_forget(feed->domains, cpu);
 	if (!is_missing_any(missing))
 		missing->first_tsc = since_tsc;
 	if (kind == XT_GAP_AMONG_RECORDS && !missing->reaches_back_tsc)

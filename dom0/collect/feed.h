@@ -41,6 +41,9 @@ void xt_feed_destroy(struct xt_feed *feed); /* accepts NULL */
 /* From now on keep only what concerns @domains. Returns 0 or -ENOMEM. */
 int xt_feed_choose_domains(struct xt_feed *feed, const struct xt_domain_set *domains);
 
+/* Once domains are chosen: keep from now on every record that does not name its domain. */
+void xt_feed_expect_core_scheduling(struct xt_feed *feed);
+
 /*
  * Xen logs all vCPUs' states on the CPU that asks. While this is set, the feed takes them from
  * CPUs that it does not want too, and puts them before the next window of one that it does.

@@ -95,6 +95,14 @@ struct xt_drained xt_members_drain(struct xt_members *members, int socket)
 	return drained;
 }
 
+/* Pools come and go, so Xen is asked whenever a member's domains are chosen. */
+static void check_granularity(const struct xt_members *members, const struct xt_member *member)
+{
+	if (xt_request_filters_in_dom0(&member->request) &&
+	    xt_xen_has_core_scheduling(members->tracing.xen))
+		xt_feed_expect_core_scheduling(member->feed);
+}
+
 int xt_members_choose(struct xt_members *members, int socket, const struct xt_domain_set *domains,
 		      struct xt_error *err)
 {
@@ -107,6 +115,7 @@ int xt_members_choose(struct xt_members *members, int socket, const struct xt_do
 	int result = xt_members_pass(members, err);
 	if (result == 0)
 		result = xt_member_choose(members->all[index], domains, err);
+	check_granularity(members, members->all[index]);
 	return result ? result : apply_demand(members, err);
 }
 
@@ -276,6 +285,7 @@ int xt_members_join(struct xt_members *members, int socket, const struct xt_requ
 	if (result)
 		return result;
 	member->socket = socket;
+	check_granularity(members, member);
 	result = make_way(members, member, err);
 	if (result) {
 		xt_member_destroy(member);

@@ -214,6 +214,10 @@ static void announce(struct session *session)
 	xt_summary_of_buffers(&session->notes, options, welcome,
 			      session->features & XT_FEATURE_RESIZE);
 	xt_features_explain(session->features, options, &session->notes);
+	if (*options->domains && !(session->features & XT_FEATURE_FILTER) &&
+	    xt_xen_has_core_scheduling(session->xen))
+		xt_note(&session->notes, "filter-keeps-all",
+			"Xen schedules whole cores or sockets, so dom0 cannot tell which domain has a CPU; the capture keeps other domains' records too");
 	xt_log_say(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
 	if (options->is_deputy)
 		return;

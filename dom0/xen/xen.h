@@ -29,6 +29,9 @@ void xt_xen_close(struct xt_xen *xen); /* accepts NULL */
 
 const struct xt_host *xt_xen_borrow_host(const struct xt_xen *xen);
 
+/* Whether some CPU pool is scheduled by whole cores or sockets. */
+bool xt_xen_has_core_scheduling(struct xt_xen *xen);
+
 /* Each CPU's time in the idle domain, or 0 for one that is offline. Returns 0 or -errno. */
 int xt_xen_read_idle_ns(struct xt_xen *xen, uint64_t *idle_ns);
 

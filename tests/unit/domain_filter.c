@@ -15,6 +15,11 @@ enum {
 #define PAIR(low, high) ((uint32_t)(high) << 16 | (low))
 #define TIMED(event, words, tsc) XT_HEADER_HAS_TSC | (words) << 28 | (event), tsc, 0
 #define RUNS(domain, tsc) TIMED(XT_EVENT_RUNSTATE | XT_RUNNABLE << 8, 1, tsc), PAIR(0, domain)
+#define CHANGE(domain, vcpu, from, to) \
+	TIMED(XT_EVENT_RUNSTATE | (from) << 8 | (to) << 4, 1, 1), PAIR(vcpu, domain)
+#define STOPS(domain, vcpu) CHANGE(domain, vcpu, XT_RUNNING, XT_RUNNABLE)
+#define STARTS(domain, vcpu) CHANGE(domain, vcpu, XT_RUNNABLE, XT_RUNNING)
+#define GOES_ON(domain, vcpu) TIMED(XT_EVENT_STILL_RUNNING, 1, 1), PAIR(vcpu, domain)
 #define KEEPS(filter, cpu, ...) \
 	xt_domain_filter_keeps(filter, cpu, (const uint32_t[10]){ __VA_ARGS__ })
 
@@ -91,10 +96,62 @@ TEST(channels_and_grants_go_by_their_parties)
 
 	/* Neither a vCPU nor a port with the same number counts, nor what follows a short record.
 	 */
+	KEEPS(filter, 0, STOPS(OTHER, 0));
 	KEEPS(filter, 0, RUNS(WEB, 3));
 	assert_false(KEEPS(filter, 0, TIMED(0x808001, 4, 4), PAIR(WEB, 0), WEB, PAIR(WEB, 0), WEB));
 	assert_false(KEEPS(filter, 0, TIMED(0x808001, 1, 4), PAIR(0, 0), 7, PAIR(0, WEB)));
 	assert_false(KEEPS(filter, 0, TIMED(0x048001, 3, 4), PAIR(0, OTHER)));
+	free(filter);
+}
+
+/* In these, CPUs 0 and 1 are one core, and the records are in the order of sched_switch_units(). */
+TEST(a_cpu_that_logs_two_switches_at_once_ends_the_dropping)
+{
+	struct xt_domain_filter *filter = choose_web();
+
+	KEEPS(filter, 1, GOES_ON(OTHER, 1));
+	KEEPS(filter, 0, STOPS(OTHER, 0));
+	KEEPS(filter, 0, STARTS(WEB, 0));
+	KEEPS(filter, 0, STOPS(OTHER, 1));
+	KEEPS(filter, 0, STARTS(WEB, 1));
+	assert_true(KEEPS(filter, 1, PAGE_FAULT));
+
+	KEEPS(filter, 1, STOPS(WEB, 0));
+	KEEPS(filter, 1, STARTS(OTHER, 0));
+	KEEPS(filter, 1, STOPS(WEB, 1));
+	KEEPS(filter, 1, STARTS(XT_DOMAIN_IDLE, 1));
+	xt_domain_filter_forget(filter, 1);
+	KEEPS(filter, 1, GOES_ON(XT_DOMAIN_IDLE, 1));
+	assert_true(KEEPS(filter, 1, PAGE_FAULT));
+	assert_false(KEEPS(filter, 1, TIMED(0x048001, 3, 4), PAIR(0, OTHER)));
+	free(filter);
+}
+
+TEST(so_does_one_that_logs_for_its_siblings_idle_vcpu)
+{
+	struct xt_domain_filter *filter = choose_web();
+
+	KEEPS(filter, 0, GOES_ON(XT_DOMAIN_IDLE, 0));
+	KEEPS(filter, 1, STOPS(XT_DOMAIN_IDLE, 0));
+	KEEPS(filter, 1, STARTS(WEB, 0));
+	assert_true(KEEPS(filter, 0, PAGE_FAULT));
+	free(filter);
+}
+
+TEST(plain_switches_wakes_and_losses_are_not_core_scheduling)
+{
+	struct xt_domain_filter *filter = choose_web();
+
+	KEEPS(filter, 1, STOPS(XT_DOMAIN_IDLE, 1));
+	KEEPS(filter, 1, STARTS(WEB, 2));
+	KEEPS(filter, 1, CHANGE(OTHER, 0, XT_BLOCKED, XT_RUNNABLE));
+	KEEPS(filter, 1, GOES_ON(WEB, 2));
+	KEEPS(filter, 1, TIMED(XT_EVENT_LOST, 4, 3), 9, PAIR(WEB, 2));
+	KEEPS(filter, 1, STARTS(OTHER, 0));
+	xt_domain_filter_forget(filter, 1);
+	KEEPS(filter, 1, STOPS(OTHER, 1));
+	KEEPS(filter, 1, STARTS(OTHER, 2));
+	assert_false(KEEPS(filter, 1, PAGE_FAULT));
 	free(filter);
 }
 
@@ -137,6 +194,26 @@ TEST(a_feed_learns_from_runstates_that_it_does_not_keep)
 	xt_spool_close(&queue);
 }
 
+/* The ring that says so is read after the one in which the chosen guest has already run. */
+TEST(a_feed_that_expects_core_scheduling_keeps_what_a_sibling_switched_to)
+{
+	const uint32_t written[] = { GOES_ON(OTHER, 0), TIMED(PAGE_FAULT, 0, 12) };
+	const uint32_t wanted[] = { TIMED(PAGE_FAULT, 0, 12) };
+	struct xt_cpuset cpus = xt_cpuset_first(2);
+	struct xt_spool queue;
+	struct xt_error err;
+
+	require(xt_spool_create_queue(&queue, 4096, 2, &err) == 0);
+	struct xt_feed *feed = xt_feed_create(&queue, xt_selection_of_mask(0x20f000), &cpus);
+	require(feed && xt_feed_choose_domains(feed, &only_web) == 0);
+	xt_feed_expect_core_scheduling(feed);
+	require(xt_feed_choose_domains(feed, &only_web) == 0);
+	push(feed, 0, written, sizeof(written));
+	expect_window(&queue, 0, wanted, sizeof(wanted));
+	xt_feed_destroy(feed);
+	xt_spool_close(&queue);
+}
+
 TEST(states_from_an_unwanted_cpu_go_before_a_wanted_one)
 {
 	const uint32_t asking[] = { RUNS(0, 19), TIMED(XT_EVENT_VCPU_STATE, 2, 20), PAIR(0, WEB),
@@ -167,6 +244,11 @@ int main(void)
 		cmocka_unit_test(what_concerns_the_host_is_always_kept),
 		cmocka_unit_test(channels_and_grants_go_by_their_parties),
 		cmocka_unit_test(a_feed_learns_from_runstates_that_it_does_not_keep),
+		cmocka_unit_test(a_cpu_that_logs_two_switches_at_once_ends_the_dropping),
+		cmocka_unit_test(so_does_one_that_logs_for_its_siblings_idle_vcpu),
+		cmocka_unit_test(plain_switches_wakes_and_losses_are_not_core_scheduling),
+		cmocka_unit_test(
+			a_feed_that_expects_core_scheduling_keeps_what_a_sibling_switched_to),
 		cmocka_unit_test(states_from_an_unwanted_cpu_go_before_a_wanted_one),
 	};
 
