@@ -21,7 +21,7 @@ const char *xt_stretch_borrow_state(const struct xt_stretch *stretch)
 	return names[stretch->state];
 }
 
-static uint64_t find_tsc(const struct xt_clock_map *clock, uint64_t time)
+uint64_t xt_find_tsc_at(const struct xt_clock_map *clock, uint64_t time)
 {
 	uint64_t cycles = time - xt_min(time, clock->first_time);
 
@@ -34,7 +34,7 @@ static uint64_t find_tsc(const struct xt_clock_map *clock, uint64_t time)
 const struct xt_known_domain *xt_find_domain_at(const struct xt_traced_host *host, uint16_t id,
 						uint64_t time)
 {
-	return xt_domains_find(&host->domains, id, find_tsc(&host->clock, time));
+	return xt_domains_find(&host->domains, id, xt_find_tsc_at(&host->clock, time));
 }
 
 static uint64_t make_key(uint16_t host, struct xt_vcpu_id who)
@@ -52,7 +52,7 @@ bool xt_stretches_has_vcpu(struct xt_stretches *stretches, uint16_t host, struct
 	if (xt_sieve_needs_events(sieve))
 		return xt_numbering_find(&stretches->matched, NULL, make_key(host, who));
 	return xt_sieve_has_vcpu(sieve, host, who,
-				 find_tsc(&sieve->trace->hosts[host].clock, time));
+				 xt_find_tsc_at(&sieve->trace->hosts[host].clock, time));
 }
 
 static void deliver_if_chosen(struct xt_stretches *stretches, const struct xt_stretch *stretch)

@@ -46,6 +46,9 @@ int xt_stretches_replay(struct xt_stretches *stretches, const bool *has_had_enou
 bool xt_stretches_has_vcpu(struct xt_stretches *stretches, uint16_t host, struct xt_vcpu_id who,
 			   uint64_t time);
 
+/* What a host's counter said at @time. */
+uint64_t xt_find_tsc_at(const struct xt_clock_map *clock, uint64_t time);
+
 /* The domain that had @id at @time, or NULL. */
 const struct xt_known_domain *xt_find_domain_at(const struct xt_traced_host *host, uint16_t id,
 						uint64_t time);

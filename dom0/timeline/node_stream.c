@@ -183,6 +183,7 @@ static bool accept_event(struct xt_node_stream *stream, const struct xt_packet_e
 		{ XT_HEADER_HAS_TSC | id, (uint32_t)event->tsc, event->tsc >> 32 },
 		raw->payload,
 		aligned.bound_cycles,
+		raw->time,
 	};
 	return true;
 }
@@ -205,6 +206,7 @@ static bool take_gap_before(struct xt_node_stream *stream, struct xt_event *even
 		return false;
 	make_loss(stream, XT_EVENT_ENDS_GAP, find_tsc(stream, stream->packet.begin_time),
 		  stream->lost_before, event);
+	stream->record.node_time = stream->packet.begin_time;
 	stream->lost_before = 0;
 	return true;
 }
@@ -220,6 +222,7 @@ static bool end_packet(struct xt_node_stream *stream, struct xt_event *event)
 	}
 	stream->has_gap_within = false;
 	make_loss(stream, XT_EVENT_ENDS_GAP, end_tsc, stream->lost_within, event);
+	stream->record.node_time = stream->packet.end_time;
 	return true;
 }
 

@@ -30,6 +30,7 @@ struct xt_node_record {
 	uint32_t words[XT_LOST_RECORD_BYTES / 4]; /* else a header with no payload, and the TSC */
 	struct xt_span payload;
 	uint64_t bound_cycles; /* of its TSC */
+	uint64_t node_time; /* by the node's own clock; of a loss, its packet's beginning or end */
 };
 
 static inline const struct xt_node_record *xt_node_record_of(const struct xt_event *event)
