@@ -1,5 +1,4 @@
 /* `xentrail export`: a trace in a format that other tools read. */
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "dom0/cli/commands.h"
@@ -116,34 +115,6 @@ static int refuse_terminal(enum format format, struct xt_error *err)
 		       format == PERFETTO ? "give -o FILE" : "pipe it to clickhouse-client");
 }
 
-static int write_for_clickhouse(const struct request *request, struct xt_sieve *sieve, int fd,
-				struct xt_error *err)
-{
-	const struct xt_reading *reading = &request->reading;
-	const struct xt_instant *ends[] = { &reading->from, &reading->to };
-	struct xt_buffer choice = { 0 };
-
-	for (size_t i = 0; i < reading->filters.count; i++)
-		xt_buffer_printf(&choice, "%s\n", reading->filters.list[i]);
-	for (size_t i = 0; i < XT_COUNT(ends); i++) {
-		if (ends[i]->is_given)
-			xt_buffer_printf(&choice, "%zu %d %d %" PRIu64 "\n", i,
-					 ends[i]->counts_from_end, ends[i]->is_in_cycles,
-					 ends[i]->amount);
-	}
-	if (choice.len)
-		xt_note(&sieve->trace->options.capture.notes, "partial-load",
-			"these rows add to any that were loaded with another filter or range, or with none");
-
-	const char *text = xt_buffer_borrow_text(&choice);
-	int result = choice.failed ? XT_FAIL_MEMORY(err)
-		     : request->table == RUNSTATES
-			     ? xt_clickhouse_export_runstates(sieve, text, fd, err)
-			     : xt_clickhouse_export_events(sieve, text, fd, err);
-	xt_buffer_release(&choice);
-	return result;
-}
-
 static int write_schema(const struct request *request, struct xt_error *err)
 {
 	struct xt_destination destination;
@@ -165,7 +136,8 @@ static int write_export(const struct request *request, struct xt_sieve *sieve, i
 	if (request->format == PERFETTO)
 		return xt_export_perfetto(sieve, fd, err);
 	if (request->format == CLICKHOUSE)
-		return write_for_clickhouse(request, sieve, fd, err);
+		return request->table == RUNSTATES ? xt_clickhouse_export_runstates(sieve, fd, err)
+						   : xt_clickhouse_export_events(sieve, fd, err);
 	if (request->format == CTF)
 		return xt_export_ctf(sieve, fd, err);
 	if (request->table == RUNSTATES)

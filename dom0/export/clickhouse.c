@@ -1,10 +1,10 @@
 #include "dom0/export/clickhouse.h"
 
 #include <endian.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "dom0/export/outlet.h"
+#include "dom0/export/row_keys.h"
 #include "dom0/export/stretches.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
@@ -12,25 +12,11 @@
 
 #define NS_PER_DAY (XT_NS_PER_S * 3600 * 24)
 
-/* RowBinary names no columns, so other columns need a table of another name. */
-#define TABLE(name, columns)                                                                         \
-	"CREATE TABLE IF NOT EXISTS xentrail." name "_v1 (\n"                                        \
-	"    day Date, host String, recording UInt64, serial UInt64,\n" columns                      \
-	") ENGINE = ReplacingMergeTree() PARTITION BY toYYYYMM(day) ORDER BY (recording, serial);\n" \
-	"CREATE VIEW IF NOT EXISTS xentrail." name " AS SELECT * FROM xentrail." name                \
-	"_v1 FINAL;\n"
-
-#define EVENT_COLUMNS                                                                     \
-	"    time_ns UInt64, node String, cpu Int32, domain Int32, domain_name String,\n" \
-	"    domain_uuid String, vcpu Int32, event String, fields String\n"
-
-#define RUNSTATE_COLUMNS                                                                        \
-	"    domain Int32, domain_name String, domain_uuid String, vcpu Int32, state String,\n" \
-	"    start_ns UInt64, duration_ns UInt64, duration_cycles UInt64\n"
-
-const char xt_clickhouse_schema[] =
-	"CREATE DATABASE IF NOT EXISTS xentrail;\n" TABLE("events", EVENT_COLUMNS)
-		TABLE("runstates", RUNSTATE_COLUMNS);
+/*
+ * The first tables have a string's length where these have the recording. With these bits it is an
+ * impossible one, so an insertion into the wrong table fails at once, and adds no nonsense.
+ */
+#define RECORDING_BITS 0x8080808080808080
 
 enum {
 	REMEMBERED_NAMES = 1024,
@@ -44,8 +30,10 @@ struct name {
 };
 
 struct host {
-	struct xt_buffer opening; /* the columns that all its rows share */
 	uint64_t rows;
+	const struct xt_leg *leg; /* that of its last row, or NULL */
+	uint64_t recording;	  /* the leg's */
+	struct xt_repeats repeats;
 };
 
 struct exporter {
@@ -54,6 +42,7 @@ struct exporter {
 	uint64_t origin_ns;
 	struct xt_interpreter interpreter;
 	struct xt_buffer scratch;
+	struct xt_buffer fields;
 	struct name names[REMEMBERED_NAMES];
 	struct host hosts[];
 };
@@ -97,55 +86,7 @@ static void add_name(struct exporter *exporter, struct xt_buffer *out, const cha
 	xt_buffer_add(out, name->encoded.data, name->encoded.len);
 }
 
-static uint64_t mix(uint64_t hash, uint64_t number)
-{
-	hash = (hash ^ number) * 0x9e3779b97f4a7c15;
-	return hash ^ hash >> 32;
-}
-
-static uint64_t mix_text(uint64_t hash, const char *text)
-{
-	for (; *text; text++)
-		hash = mix(hash, (uint8_t)*text);
-	return mix(hash, 0);
-}
-
-/*
- * By nothing that depends on the files' names, on other hosts, or on how much has been pulled.
- * Databases hold the result, so it must never change.
- */
-static uint64_t identify(const struct xt_traced_host *host, const char *choice)
-{
-	uint64_t hash = mix_text(1, choice);
-
-	for (size_t i = 0; i < host->leg_count; i++) {
-		const struct xt_survey *survey = &host->legs[i].capture->survey;
-		const struct xt_tally *tally = &survey->facts.tally;
-		const char *time =
-			xt_description_borrow_text(&survey->description, "host", "time") ?: "";
-
-		hash = mix(mix(mix(mix_text(hash, time), tally->first_tsc), tally->last_tsc),
-			   tally->records);
-	}
-	return hash;
-}
-
-static void open_host(struct exporter *exporter, size_t number, const char *choice)
-{
-	const struct xt_traced_host *host = &exporter->trace->hosts[number];
-	struct xt_buffer *opening = &exporter->hosts[number].opening;
-	long double wall_ns = 0;
-
-	/* Rows replace each other only within a partition, so all of a host's have one day. */
-	xt_traced_host_find_wall_time(host, &wall_ns);
-	add_integer(opening, (uint64_t)fminl(fmaxl(wall_ns / NS_PER_DAY, 0), UINT16_MAX),
-		    sizeof(uint16_t));
-	add_name(exporter, opening, host->name ?: xt_traced_host_borrow_file(host));
-	add_integer(opening, identify(host, choice), sizeof(uint64_t));
-	exporter->outlet.pending.failed |= opening->failed;
-}
-
-static struct exporter *create(const struct xt_trace *trace, const char *choice, int fd)
+static struct exporter *create(const struct xt_trace *trace, int fd)
 {
 	struct exporter *exporter =
 		calloc(1, sizeof(*exporter) + trace->host_count * sizeof(*exporter->hosts));
@@ -159,8 +100,6 @@ static struct exporter *create(const struct xt_trace *trace, const char *choice,
 		xt_note(&trace->options.capture.notes, "no-wall-time",
 			"%s does not say when it was recorded, so its times begin in 1970",
 			xt_trace_borrow_name(trace));
-	for (size_t i = 0; i < trace->host_count; i++)
-		open_host(exporter, i, choice);
 	return exporter;
 }
 
@@ -174,29 +113,50 @@ static int finish(struct exporter *exporter, struct xt_sieve *sieve, int result,
 		xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
 	if (result == 0)
 		xt_sieve_explain(sieve, &shortfalls);
-	for (size_t i = 0; i < exporter->trace->host_count; i++)
-		xt_buffer_release(&exporter->hosts[i].opening);
 	for (size_t i = 0; i < REMEMBERED_NAMES; i++)
 		xt_buffer_release(&exporter->names[i].encoded);
 	xt_buffer_release(&exporter->scratch);
+	xt_buffer_release(&exporter->fields);
 	xt_interpreter_release(&exporter->interpreter);
 	free(exporter);
 	return result;
 }
 
-static struct xt_buffer *begin_row(struct exporter *exporter, uint16_t number)
-{
-	struct xt_buffer *out = &exporter->outlet.pending;
-	struct host *host = &exporter->hosts[number];
-
-	xt_buffer_add(out, host->opening.data, host->opening.len);
-	add_integer(out, host->rows++, sizeof(uint64_t));
-	return out;
-}
-
 static uint64_t find_ns(const struct exporter *exporter, uint64_t time)
 {
 	return exporter->origin_ns + xt_cycles_to_ns(time, exporter->trace->cpu_khz);
+}
+
+static const struct xt_tally *borrow_tally(const struct xt_leg *leg)
+{
+	return &leg->capture->survey.facts.tally;
+}
+
+/* That of the first capture which reaches @tsc, so that it does not depend on the others. */
+static uint64_t find_recording(struct host *host, const struct xt_traced_host *traced, uint64_t tsc)
+{
+	const struct xt_leg *leg = host->leg ?: traced->legs;
+
+	if (leg > traced->legs && tsc <= borrow_tally(leg - 1)->last_tsc)
+		leg = traced->legs;
+	while (leg + 1 < traced->legs + traced->leg_count && tsc > borrow_tally(leg)->last_tsc)
+		leg++;
+	if (leg != host->leg)
+		host->recording = xt_key_of_boot(leg->capture) | RECORDING_BITS;
+	host->leg = leg;
+	return host->recording;
+}
+
+static struct xt_buffer *begin_row(struct exporter *exporter, uint16_t number, uint64_t tsc,
+				   uint64_t ns)
+{
+	const struct xt_traced_host *traced = &exporter->trace->hosts[number];
+	struct xt_buffer *out = &exporter->outlet.pending;
+
+	add_integer(out, xt_min(ns / NS_PER_DAY, UINT16_MAX), sizeof(uint16_t));
+	add_integer(out, find_recording(&exporter->hosts[number], traced, tsc), sizeof(uint64_t));
+	add_name(exporter, out, traced->name ?: xt_traced_host_borrow_file(traced));
+	return out;
 }
 
 static void add_who(struct exporter *exporter, struct xt_vcpu_id who,
@@ -219,9 +179,21 @@ static void add_event(void *context, const struct xt_event *event)
 	const struct xt_meaning *meaning = xt_interpreter_find(&exporter->interpreter, event);
 	const struct xt_values *values =
 		xt_interpreter_decode(&exporter->interpreter, event, meaning);
-	struct xt_buffer *out = begin_row(exporter, event->host);
+	struct host *host = &exporter->hosts[event->host];
+	struct xt_buffer *fields = &exporter->fields;
+	uint64_t ns = find_ns(exporter, event->time);
 
-	add_integer(out, find_ns(exporter, event->time), sizeof(uint64_t));
+	fields->len = 0;
+	if (values)
+		xt_values_spell_json(values, false, fields);
+
+	struct xt_event_key key = xt_key_of_event(&host->repeats, exporter->trace, event, meaning,
+						  xt_buffer_borrow(fields));
+	struct xt_buffer *out = begin_row(exporter, event->host, event->tsc, ns);
+	add_integer(out, key.stamp, sizeof(uint64_t));
+	add_integer(out, key.digest, sizeof(uint64_t));
+	add_integer(out, host->rows++, sizeof(uint64_t));
+	add_integer(out, ns, sizeof(uint64_t));
 	add_name(exporter, out, xt_trace_borrow_node(exporter->trace, event));
 	add_integer(out, event->cpu == XT_NO_CPU ? UINT32_MAX : event->cpu, sizeof(int32_t));
 	add_who(exporter, event->running,
@@ -229,18 +201,14 @@ static void add_event(void *context, const struct xt_event *event)
 			? xt_domains_find(domains, event->running.domain, event->tsc)
 			: NULL);
 	add_string(out, meaning->name, meaning->name_len);
-	exporter->scratch.len = 0;
-	if (values)
-		xt_values_spell_json(values, false, &exporter->scratch);
-	add_string(out, exporter->scratch.data, exporter->scratch.len);
-	out->failed |= !values || exporter->scratch.failed;
+	add_string(out, fields->data, fields->len);
+	out->failed |= !values || fields->failed;
 	xt_outlet_drain(&exporter->outlet);
 }
 
-int xt_clickhouse_export_events(struct xt_sieve *sieve, const char *choice, int fd,
-				struct xt_error *err)
+int xt_clickhouse_export_events(struct xt_sieve *sieve, int fd, struct xt_error *err)
 {
-	struct exporter *exporter = create(sieve->trace, choice, fd);
+	struct exporter *exporter = create(sieve->trace, fd);
 	if (!exporter)
 		return XT_FAIL_MEMORY(err);
 
@@ -251,12 +219,17 @@ int xt_clickhouse_export_events(struct xt_sieve *sieve, const char *choice, int 
 	return finish(exporter, sieve, result, err);
 }
 
-/* Whether there is such a stretch depends on which other hosts are read beside it. */
-static bool is_unknown_edge(const struct xt_traced_host *host, const struct xt_stretch *stretch)
+/* Another capture may know what happened before or after one of these. */
+static bool touches_an_end(const struct xt_traced_host *host, uint64_t from_tsc, uint64_t to_tsc)
 {
-	return stretch->state == XT_RUNSTATE_UNKNOWN &&
-	       (stretch->from_time <= xt_clock_map_apply(&host->clock, host->first_tsc) ||
-		stretch->to_time >= xt_clock_map_apply(&host->clock, host->last_tsc));
+	for (size_t i = 0; i < host->leg_count; i++) {
+		const struct xt_tally *tally = borrow_tally(&host->legs[i]);
+
+		if ((from_tsc <= tally->first_tsc && tally->first_tsc <= to_tsc) ||
+		    (from_tsc <= tally->last_tsc && tally->last_tsc <= to_tsc))
+			return true;
+	}
+	return from_tsc <= host->first_tsc || to_tsc >= host->last_tsc;
 }
 
 static void add_stretch(void *context, const struct xt_stretch *stretch)
@@ -265,24 +238,27 @@ static void add_stretch(void *context, const struct xt_stretch *stretch)
 	const struct xt_traced_host *host = &exporter->trace->hosts[stretch->host];
 	const char *state = xt_stretch_borrow_state(stretch);
 	uint64_t start_ns = find_ns(exporter, stretch->from_time);
+	uint64_t from_tsc = xt_find_tsc_at(&host->clock, stretch->from_time);
+	uint64_t to_tsc = xt_find_tsc_at(&host->clock, stretch->to_time);
 
-	if (is_unknown_edge(host, stretch))
+	/* For a host whose counter is not the timeline's, the end may be rounded down. */
+	if (stretch->state == XT_RUNSTATE_UNKNOWN && touches_an_end(host, from_tsc, to_tsc + 2))
 		return;
 
-	struct xt_buffer *out = begin_row(exporter, stretch->host);
+	struct xt_buffer *out = begin_row(exporter, stretch->host, from_tsc, start_ns);
 	add_who(exporter, stretch->who,
 		xt_find_domain_at(host, stretch->who.domain, stretch->from_time));
 	add_string(out, state, strlen(state));
+	add_integer(out, from_tsc, sizeof(uint64_t));
 	add_integer(out, start_ns, sizeof(uint64_t));
 	add_integer(out, find_ns(exporter, stretch->to_time) - start_ns, sizeof(uint64_t));
-	add_integer(out, stretch->to_time - stretch->from_time, sizeof(uint64_t));
+	add_integer(out, to_tsc - from_tsc, sizeof(uint64_t));
 	xt_outlet_drain(&exporter->outlet);
 }
 
-int xt_clickhouse_export_runstates(struct xt_sieve *sieve, const char *choice, int fd,
-				   struct xt_error *err)
+int xt_clickhouse_export_runstates(struct xt_sieve *sieve, int fd, struct xt_error *err)
 {
-	struct exporter *exporter = create(sieve->trace, choice, fd);
+	struct exporter *exporter = create(sieve->trace, fd);
 	if (!exporter)
 		return XT_FAIL_MEMORY(err);
 

@@ -1,8 +1,9 @@
 /*
  * Tables for ClickHouse, and their rows as RowBinary
  *
- * A row's key is a hash of its host's captures, and its number among that host's rows. So another
- * export of them has the same keys, and its rows replace the earlier ones.
+ * A row's key is made of what any capture that has the row agrees on: the boot of its host, the
+ * clock as it was recorded, and the content. So it replaces the same row of another export.
+ * Databases hold the keys, so how they are made must never change.
  */
 #pragma once
 
@@ -10,8 +11,5 @@
 
 extern const char xt_clickhouse_schema[];
 
-/* @choice spells the filters and the range, which make it another set of rows. */
-int xt_clickhouse_export_events(struct xt_sieve *sieve, const char *choice, int fd,
-				struct xt_error *err);
-int xt_clickhouse_export_runstates(struct xt_sieve *sieve, const char *choice, int fd,
-				   struct xt_error *err);
+int xt_clickhouse_export_events(struct xt_sieve *sieve, int fd, struct xt_error *err);
+int xt_clickhouse_export_runstates(struct xt_sieve *sieve, int fd, struct xt_error *err);

@@ -35,6 +35,19 @@ static void add_clock(struct xt_item *item, struct xt_xen *xen)
 	xt_item_add_number(item, "cpu_khz", xt_xen_borrow_host(xen)->cpu_khz);
 }
 
+/* Xen reboots whenever dom0 does. */
+static void add_boot(struct xt_item *item)
+{
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+	char id[40];
+
+	if (!file)
+		return;
+	if (fscanf(file, "%39s", id) == 1)
+		xt_item_add_text(item, "boot", id);
+	fclose(file);
+}
+
 static void add_domains(struct xt_item *item, const char *as_typed, const struct xt_domain_set *set)
 {
 	struct xt_buffer ids = { 0 };
@@ -58,6 +71,7 @@ void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen, const char
 		xt_item_add_text(&item, "name", dom0.nodename);
 		xt_item_add_text(&item, "arch", dom0.machine);
 	}
+	add_boot(&item);
 	add_clock(&item, xen);
 	if (*host->cpu_vendor)
 		xt_item_add_text(&item, "cpu_vendor", host->cpu_vendor);

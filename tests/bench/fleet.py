@@ -17,7 +17,7 @@ MEMORY_TARGET_MB = 64
 
 def time_load(server: ClickHouse, table: str, rows: Path) -> float:
     # The merging of earlier rows would slow it.
-    server.client("-q", f"TRUNCATE TABLE xentrail.{table}_v1")
+    server.client("-q", f"TRUNCATE TABLE xentrail.{table}_v2")
     with rows.open("rb") as stream:
         began = time.perf_counter()
         server.load(table, stream)
@@ -32,8 +32,8 @@ def race(desk: Desk, server: ClickHouse, table: str, trace: Path) -> str:
     ours = statistics.median(cost.seconds for cost in costs)
     memory = max(cost.resident_mb for cost in costs)
     theirs = statistics.median(time_load(server, table, rows) for _ in range(RUNS))
-    count = server.ask(f"SELECT count() AS n FROM xentrail.{table}_v1")[0]["n"]
-    server.client("-q", f"TRUNCATE TABLE xentrail.{table}_v1")
+    count = server.ask(f"SELECT count() AS n FROM xentrail.{table}_v2")[0]["n"]
+    server.client("-q", f"TRUNCATE TABLE xentrail.{table}_v2")
     rows.unlink()
     return (f"  {table}, {count:,} rows: export {ours:.2f} s, load {theirs:.2f} s: "
             f"{verdict(ours < theirs)}; {memory:.0f} MB: {verdict(memory <= MEMORY_TARGET_MB)}")

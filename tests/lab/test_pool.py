@@ -57,17 +57,18 @@ def check_in_clickhouse(path, folder):
         for each in path, path / "beta/recording", path:
             for table in "events", "runstates":
                 server.load(table, export("--table", table, each))
-        sums = server.ask("SELECT host, domain, vcpu, state, sum(duration_cycles) AS cycles "
+        sums = server.ask("SELECT host, domain, vcpu, state, sum(duration_ns) AS ns "
                           "FROM xentrail.runstates WHERE state != 'unknown' "
                           "GROUP BY host, domain, vcpu, state")
         counts = server.ask("SELECT host, event, count() AS n FROM xentrail.events "
                             "GROUP BY host, event")
         starved = server.ask((PROJECT / "docs/clickhouse/starved.sql").read_text())
     report = read_json(path, "report", "runstate")
-    assert {(row["host"], row["domain"], row["vcpu"], row["state"]): row["cycles"]
-            for row in sums} == {
-        (row["host"], row["domain"], row["vcpu"], state): row[f"{state}_cycles"]
-        for row in report["vcpus"] for state in STATES if row[f"{state}_cycles"]}
+    reported = {(row["host"], row["domain"], row["vcpu"], state): row[f"{state}_ns"]
+                for row in report["vcpus"] for state in STATES if row[f"{state}_cycles"]}
+    # The report counts in one host's cycles, and the tables in each host's own.
+    assert {(row["host"], row["domain"], row["vcpu"], row["state"]): row["ns"]
+            for row in sums} == pytest.approx(reported, rel=1e-4, abs=5)
     assert {(row["host"], row["event"]): row["n"] for row in counts} == collections.Counter(
         (event["host"], event["event"]) for event in read_events(path))
     assert sorted(row["waited_ns"] for row in starved) == pytest.approx(

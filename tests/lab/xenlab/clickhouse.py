@@ -69,7 +69,7 @@ class ClickHouse:
         return str(done.stdout.decode())
 
     def load(self, table: str, rows: bytes | IO[bytes]) -> None:
-        self.client("-q", f"INSERT INTO xentrail.{table}_v1 FORMAT RowBinary", given=rows)
+        self.client("-q", f"INSERT INTO xentrail.{table}_v2 FORMAT RowBinary", given=rows)
 
     def ask(self, query: str) -> list[dict[str, Any]]:
         lines = self.client("--format=JSONEachRow", "--output_format_json_quote_64bit_integers=0",
