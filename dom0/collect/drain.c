@@ -152,6 +152,8 @@ int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 		if (move_window(drain, cpu, err))
 			result = -EBADMSG;
 	}
+	for (size_t i = 0; i < drain->feed_count; i++)
+		xt_feed_end_pass(drain->feeds[i]);
 
 	drain->needs_pass = false;
 	for (cpu = 0; cpu < drain->cpu_count; cpu++)

@@ -105,6 +105,11 @@ void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns)
 	xt_spool_begin_round(feed->spool, now_ns);
 }
 
+void xt_feed_end_pass(struct xt_feed *feed)
+{
+	xt_spool_end_pass(feed->spool);
+}
+
 static bool is_missing_any(const struct missing *missing)
 {
 	return missing->count || missing->gap;
@@ -374,4 +379,5 @@ void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_ts
 		if (missing.gap)
 			xt_feed_mark_gap(feed, cpu, XT_GAP_UNLESS_COUNTED, 0);
 	}
+	xt_spool_end_pass(feed->spool);
 }

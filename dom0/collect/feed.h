@@ -51,6 +51,7 @@ void xt_feed_expect_core_scheduling(struct xt_feed *feed);
 void xt_feed_expect_states(struct xt_feed *feed, bool is_expecting);
 
 void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns);
+void xt_feed_end_pass(struct xt_feed *feed);
 void xt_feed_push(struct xt_feed *feed, const struct xt_window *window);
 
 /*

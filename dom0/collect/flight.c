@@ -166,6 +166,7 @@ int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_e
 	if (result == 0) {
 		/* After the pin, so that it is not too early. */
 		snapshot->forgotten_tsc = snapshot->spool.header->forgotten_tsc;
+		snapshot->ends_pass = snapshot->spool.header->pass_end == snapshot->cursor.end;
 		result = read_description(&snapshot->spool, &snapshot->description, err);
 	}
 	if (result)
@@ -192,8 +193,9 @@ static int write_description(struct xt_snapshot *snapshot, struct xt_output *out
 	xt_item_encode(&item, &snapshot->description);
 	xt_item_release(&item);
 
-	uint32_t cpu = xt_spool_next(&snapshot->spool, &ahead, &first) > 0 ? first->window[1] : 0;
-	return xt_output_describe(output, cpu, &snapshot->description, err);
+	if (xt_spool_next(&snapshot->spool, &ahead, &first) > 0)
+		snapshot->describing_cpu = first->window[1];
+	return xt_output_describe(output, snapshot->describing_cpu, &snapshot->description, err);
 }
 
 static int write_copies(struct xt_buffer *copies, struct xt_output *output, struct xt_error *err)
@@ -251,6 +253,8 @@ int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, str
 		result = write_description(snapshot, output, err);
 	if (result == 0)
 		result = write_windows(snapshot, output, err);
+	if (result == 0 && snapshot->ends_pass && snapshot->description.len)
+		result = xt_output_mark_end(output, snapshot->describing_cpu, err);
 	return xt_output_close(output, result, err);
 }
 

@@ -9,6 +9,7 @@
 #include <zstd.h>
 
 #include "formats/base/units.h"
+#include "formats/xentrace/item.h"
 
 enum {
 	/* Higher levels gain little on traces, and dom0's time is what we are short of. */
@@ -250,6 +251,20 @@ int xt_output_describe(struct xt_output *output, uint32_t cpu, const struct xt_b
 		result = xt_output_flush(output, err);
 	}
 	xt_buffer_release(&window);
+	return result;
+}
+
+int xt_output_mark_end(struct xt_output *output, uint32_t cpu, struct xt_error *err)
+{
+	struct xt_buffer records = { 0 };
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "kind", "end");
+	xt_item_encode(&item, &records);
+	xt_item_release(&item);
+
+	int result = xt_output_describe(output, cpu, &records, err);
+	xt_buffer_release(&records);
 	return result;
 }
 

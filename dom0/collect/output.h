@@ -19,6 +19,7 @@
 enum {
 	XT_BATCH_WINDOWS = 256,
 	XT_BATCH_BYTES = 1024 * 1024,
+	XT_END_MARK_BYTES = 96, /* at most, compressed or not */
 };
 
 struct xt_output_options {
@@ -58,6 +59,9 @@ int xt_output_flush(struct xt_output *output, struct xt_error *err);
 /* Flush, and write describing @records, if there are any, as a window of @cpu. */
 int xt_output_describe(struct xt_output *output, uint32_t cpu, const struct xt_buffer *records,
 		       struct xt_error *err);
+
+/* Likewise, say that every CPU's records are there up to this point. */
+int xt_output_mark_end(struct xt_output *output, uint32_t cpu, struct xt_error *err);
 
 /* See xt_target_rotate(). The batch must be empty. */
 int xt_output_rotate(struct xt_output *output, char part[PATH_MAX], struct xt_error *err);

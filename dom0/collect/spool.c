@@ -168,6 +168,11 @@ void xt_spool_begin_round(struct xt_spool *spool, uint64_t now_ns)
 	spool->round_is_empty = true;
 }
 
+void xt_spool_end_pass(struct xt_spool *spool)
+{
+	atomic_store(&spool->header->pass_end, atomic_load(&spool->header->head));
+}
+
 static bool has_waited_enough(struct xt_spool *spool, uint64_t pin)
 {
 	if (!spool->held_up_ns || spool->held_up_at != pin) {

@@ -74,6 +74,7 @@ struct xt_spool_header {
 	/* How far each CPU has got, so that a new owner delivers nothing twice. */
 	_Atomic uint64_t delivered_tsc[XT_MAX_CPUS];
 	_Atomic uint64_t overwritten; /* records, in Xen's own rings */
+	_Atomic uint64_t pass_end;    /* the head as the last whole pass left it; 0 if not known */
 };
 
 struct xt_entry {
@@ -127,6 +128,9 @@ void xt_spool_begin_round(struct xt_spool *spool, uint64_t now_ns);
 uint32_t *xt_spool_reserve(struct xt_spool *spool, size_t len, bool closing);
 void xt_spool_commit(struct xt_spool *spool, uint32_t cpu, size_t len,
 		     const struct xt_tally *tally);
+
+/* Every ring has been emptied since the last call. */
+void xt_spool_end_pass(struct xt_spool *spool);
 
 /* A flight recorder forgets all before @position, and is whole only from @whole_from_tsc. */
 void xt_spool_forget(struct xt_spool *spool, uint64_t position, uint64_t whole_from_tsc);

@@ -26,11 +26,18 @@ static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
 	return result;
 }
 
-static int begin_part(struct xt_stream *stream, struct xt_error *err)
+int xt_stream_mark_end(struct xt_stream *stream, struct xt_error *err)
+{
+	return stream->catalog ? xt_output_mark_end(stream->output, stream->describing_cpu, err)
+			       : 0;
+}
+
+static int begin_part(struct xt_stream *stream, bool follows_whole_pass, struct xt_error *err)
 {
 	char finished[PATH_MAX];
 
-	int result = xt_output_rotate(stream->output, finished, err);
+	int result = follows_whole_pass ? xt_stream_mark_end(stream, err) : 0;
+	result = result ?: xt_output_rotate(stream->output, finished, err);
 	if (result)
 		return result;
 	stream->finished_parts++;
@@ -69,7 +76,8 @@ static bool part_is_done(const struct xt_stream *stream, const struct xt_entry *
 			 struct xt_spool_cursor rest)
 {
 	const struct xt_rotation *rotation = &stream->rotation;
-	uint64_t part_bytes = stream->output->offset + stream->output->batch_bytes;
+	uint64_t part_bytes = stream->output->offset + stream->output->batch_bytes +
+			      (stream->catalog ? XT_END_MARK_BYTES : 0);
 
 	if (!stream->part_began_ns)
 		return false;
@@ -99,7 +107,8 @@ static int gather_batch(struct xt_stream *stream, struct xt_spool_cursor *cursor
 			/* Write the batch and ask again: compressed, it may leave room. */
 			if (output->count)
 				break;
-			result = begin_part(stream, err);
+			result = begin_part(stream, entry->drained_ns != stream->last_drained_ns,
+					    err);
 			if (result)
 				return result;
 		}

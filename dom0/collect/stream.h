@@ -38,4 +38,7 @@ struct xt_stream {
 /* Write all that is queued now. It blocks for as long as the output does. */
 int xt_stream_write(struct xt_stream *stream, struct xt_error *err);
 
+/* After the last pass has been written. */
+int xt_stream_mark_end(struct xt_stream *stream, struct xt_error *err);
+
 void xt_stream_release(struct xt_stream *stream);

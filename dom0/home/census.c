@@ -100,6 +100,7 @@ static void add_if_known(struct xt_item *item, const char *key, const char *text
 static void publish(struct xt_census *census, struct resident *resident)
 {
 	const struct xt_domain *domain = &resident->domain;
+	struct xt_buffer pool_cpus = { 0 };
 	struct xt_item item = { 0 };
 	char key[64];
 
@@ -115,10 +116,17 @@ static void publish(struct xt_census *census, struct resident *resident)
 		xt_item_add_number(&item, "pool", domain->pool);
 	}
 	add_if_known(&item, "pool_name", resident->pool_name);
+	xt_cpuset_format_list(&resident->scheduling.pool_cpus, &pool_cpus);
+	add_if_known(&item, "pool_cpus", xt_buffer_borrow_text(&pool_cpus));
+	xt_buffer_release(&pool_cpus);
 	add_if_known(&item, "scheduler", resident->scheduling.scheduler);
 	if (resident->scheduling.has_weight) {
 		xt_item_add_number(&item, "weight", resident->scheduling.weight);
 		xt_item_add_number(&item, "cap", resident->scheduling.cap_percent);
+	}
+	if (resident->scheduling.period_us) {
+		xt_item_add_number(&item, "budget_us", resident->scheduling.budget_us);
+		xt_item_add_number(&item, "period_us", resident->scheduling.period_us);
 	}
 	add_if_known(&item, "affinity", xt_buffer_borrow_text(&resident->affinity));
 	add_if_known(&item, "created", resident->created.text);

@@ -48,6 +48,22 @@ static void add_boot(struct xt_item *item)
 	fclose(file);
 }
 
+static void add_online_cpus(struct xt_item *item, struct xt_xen *xen)
+{
+	uint64_t idle_ns[XT_MAX_CPUS];
+	struct xt_cpuset online = { 0 };
+	struct xt_buffer list = { 0 };
+
+	if (xt_xen_read_idle_ns(xen, idle_ns))
+		return;
+	for (uint32_t cpu = 0; cpu < xt_xen_borrow_host(xen)->cpu_count; cpu++) {
+		if (idle_ns[cpu])
+			xt_cpuset_add(&online, cpu);
+	}
+	xt_cpuset_format_list(&online, &list);
+	add_buffer(item, "online_cpus", &list);
+}
+
 static void add_domains(struct xt_item *item, const char *as_typed, const struct xt_domain_set *set)
 {
 	struct xt_buffer ids = { 0 };
@@ -76,6 +92,7 @@ void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen, const char
 	if (*host->cpu_vendor)
 		xt_item_add_text(&item, "cpu_vendor", host->cpu_vendor);
 	xt_item_add_number(&item, "cpu_count", host->cpu_count);
+	add_online_cpus(&item, xen);
 	xt_item_add_text(&item, "xen_version", host->version);
 	if (host->scheduler)
 		xt_item_add_text(&item, "scheduler", host->scheduler);
@@ -92,6 +109,7 @@ void xt_describe_host(struct xt_catalog *catalog, struct xt_xen *xen, const char
 	add_buffer(&item, "xen_features", &text);
 	xt_item_add_number(&item, "buffer_pages", welcome->pages);
 	xt_item_add_text(&item, "collector", "xentrail " XT_VERSION);
+	xt_item_add_number(&item, "marks_end", 1);
 	put(catalog, &item, false);
 }
 

@@ -33,6 +33,8 @@ static int write_queue(void *context, bool is_last, struct xt_error *err)
 	sink->has_begun = true;
 	if (result == 0)
 		result = xt_stream_write(&sink->stream, err);
+	if (result == 0 && is_last)
+		result = xt_stream_mark_end(&sink->stream, err);
 	return result || is_last ? xt_output_close(&sink->output, result, err) : 0;
 }
 

@@ -82,31 +82,51 @@ int xt_domain_find(struct xt_xen *xen, uint32_t from, struct xt_domain *domain)
 	return result;
 }
 
-static const char *read_pool_scheduler(struct xt_xen *xen, uint32_t pool)
+static void read_pool(struct xt_xen *xen, uint32_t pool, struct xt_scheduling *scheduling)
 {
 	struct xen_sysctl request = { .cmd = XEN_SYSCTL_cpupool_op };
 	struct xen_sysctl_cpupool_op *info = &request.u.cpupool_op;
+	uint8_t *bits = xt_sysctl_alloc(xen, sizeof(scheduling->pool_cpus.bits));
 
+	if (!bits)
+		return;
 	info->op = XEN_SYSCTL_CPUPOOL_OP_INFO;
 	info->cpupool_id = pool;
-	if (xt_sysctl(xen, &request) || info->cpupool_id != pool)
-		return NULL;
-	return xt_scheduler_name(info->sched_id);
+	set_xen_guest_handle_raw(info->cpumap.bitmap, bits);
+	info->cpumap.nr_bits = xen->host.cpu_count;
+	if (xt_sysctl(xen, &request) == 0 && info->cpupool_id == pool) {
+		scheduling->scheduler = xt_scheduler_name(info->sched_id);
+		memcpy(scheduling->pool_cpus.bits, bits, (xen->host.cpu_count + 7) / 8);
+	}
+	xt_sysctl_free(xen, bits);
 }
 
 struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen, const struct xt_domain *domain)
 {
-	const char *scheduler = read_pool_scheduler(xen, domain->pool);
+	struct xt_scheduling found = { 0 };
 	struct xen_domctl_sched_credit credit;
 	struct xen_domctl_sched_credit2 credit2;
+	struct xen_domctl_schedparam_vcpu first = { .vcpuid = 0 };
 
-	if (scheduler && strcmp(scheduler, "credit2") == 0 &&
-	    xc_sched_credit2_domain_get(xen->control, domain->id, &credit2) == 0)
-		return (struct xt_scheduling){ scheduler, true, credit2.weight, credit2.cap };
-	if (scheduler && strcmp(scheduler, "credit") == 0 &&
-	    xc_sched_credit_domain_get(xen->control, domain->id, &credit) == 0)
-		return (struct xt_scheduling){ scheduler, true, credit.weight, credit.cap };
-	return (struct xt_scheduling){ .scheduler = scheduler };
+	read_pool(xen, domain->pool, &found);
+
+	const char *scheduler = found.scheduler ?: "";
+	if (strcmp(scheduler, "credit2") == 0 &&
+	    xc_sched_credit2_domain_get(xen->control, domain->id, &credit2) == 0) {
+		found.has_weight = true;
+		found.weight = credit2.weight;
+		found.cap_percent = credit2.cap;
+	} else if (strcmp(scheduler, "credit") == 0 &&
+		   xc_sched_credit_domain_get(xen->control, domain->id, &credit) == 0) {
+		found.has_weight = true;
+		found.weight = credit.weight;
+		found.cap_percent = credit.cap;
+	} else if (strcmp(scheduler, "rtds") == 0 &&
+		   xc_sched_rtds_vcpu_get(xen->control, domain->id, &first, 1) == 0) {
+		found.budget_us = first.u.rtds.budget;
+		found.period_us = first.u.rtds.period;
+	}
+	return found;
 }
 
 static bool read_vcpu_affinity(struct xt_xen *xen, uint32_t id, uint32_t vcpu,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dom0/xen/xen.h"
+#include "formats/base/cpuset.h"
 #include "formats/xentrace/record.h"
 
 struct xt_domain {
@@ -21,6 +22,10 @@ struct xt_scheduling {
 	bool has_weight;
 	uint32_t weight;
 	uint32_t cap_percent; /* 0 for none */
+	/* Of its first vCPU, under RTDS; else 0. */
+	uint32_t budget_us;
+	uint32_t period_us;
+	struct xt_cpuset pool_cpus; /* empty if they are not known */
 };
 
 /* False on a release whose layout of a domain's facts we have not checked. */
