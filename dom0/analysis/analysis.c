@@ -19,10 +19,9 @@ static uint64_t find_least_silence(uint32_t khz)
 	return khz ?: SILENCE_KHZ;
 }
 
-static void hear_interval(void *context, const struct xt_interval *interval)
+static struct xtp_stay make_stay(const struct xt_watch *watch, const struct xt_interval *interval)
 {
-	struct xt_watch *watch = context;
-	const struct xtp_stay stay = {
+	return (struct xtp_stay){
 		.who = { watch->host, interval->who.domain, interval->who.vcpu },
 		.cpu = interval->cpu,
 		.state = (enum xtp_state)interval->state,
@@ -31,11 +30,32 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 		.from = interval->from_time,
 		.to = interval->to_time,
 		.began = interval->began_time,
+		.ended_by = { watch->host, interval->ended_by.domain, interval->ended_by.vcpu },
+		.ending_cpu = interval->ending_cpu,
+		.is_absent = interval->is_absent,
+		.borders_absence = interval->borders_absence,
 	};
+}
+
+static void hear_interval(void *context, const struct xt_interval *interval)
+{
+	struct xt_watch *watch = context;
+	const struct xtp_stay stay = make_stay(watch, interval);
 
 	EACH_WORKER (worker, watch->pass) {
 		if (worker->plugin->stay && worker->has_begun)
 			worker->plugin->stay(&worker->run, &stay);
+	}
+}
+
+static void hear_entry(void *context, const struct xt_interval *interval)
+{
+	struct xt_watch *watch = context;
+	const struct xtp_stay stay = make_stay(watch, interval);
+
+	EACH_WORKER (worker, watch->pass) {
+		if (worker->plugin->enter && worker->has_begun)
+			worker->plugin->enter(&worker->run, &stay);
 	}
 }
 
@@ -65,8 +85,10 @@ static void hear_silence(struct xt_watch *watch, const struct xt_event *event)
 	const struct xt_pass *pass = watch->pass;
 	const struct xtp_host *host = &watch->told;
 	uint64_t least = event->time + find_least_silence(pass->trace.khz);
-	uint64_t until = xt_clock_map_apply(&pass->sieve->trace->hosts[watch->host].clock,
-					    xt_record_tsc(event->record));
+	const struct xt_traced_host *traced = &pass->sieve->trace->hosts[watch->host];
+	const struct xt_clock_map clock =
+		xt_clock_map_shift(&traced->clock, xt_traced_host_find_skew(traced, event->cpu));
+	uint64_t until = xt_clock_map_apply(&clock, xt_record_tsc(event->record));
 
 	watch->silent_until[event->cpu] = until;
 	for (size_t i = 0; until >= least && i < host->cpu_count; i++)
@@ -88,6 +110,7 @@ static void tell_what_goes_on(struct xt_watch *watch)
 			tell_gap(watch, host->cpus[i], trace->from, true);
 	}
 	tell_silence(watch, trace->from);
+	xt_tracker_repeat_entries(watch->tracker);
 }
 
 static void measure_span(struct xt_watch *watch)
@@ -248,7 +271,7 @@ static void warn_of_reused_ids(const struct xt_trace *trace, const struct xt_tra
 	}
 }
 
-/* A CPU that only a statement names has no record to end a silence. */
+/* A CPU that logged nothing has no record to end a silence. */
 static void mark_silent_cpus(struct xt_watch *watch, const struct xt_traced_host *host)
 {
 	struct xt_cpuset heard = { 0 };
@@ -264,13 +287,38 @@ static void mark_silent_cpus(struct xt_watch *watch, const struct xt_traced_host
 	}
 }
 
+static struct xtp_host describe_host(const struct xt_trace *trace,
+				     const struct xt_traced_host *host)
+{
+	struct xtp_host told = {
+		.name = host->name,
+		.lacks_cpus = host->coverage.lacks_cpus,
+		.whole_from = host->coverage.whole_from_time,
+		.whole_to = host->last_leg
+				    ? xt_clock_map_apply(&host->clock, host->last_leg->whole_to_tsc)
+				    : trace->end_time,
+		.lists_cpus = xt_description_borrow_text(&host->description, "host", "cpu_mask"),
+		.siblings = host->siblings,
+		.skew = host->skew_cycles,
+	};
+	long double wall_ns = 0;
+
+	for (size_t i = 0; i < host->leg_count; i++)
+		told.is_still_skewed |= host->legs[i].capture->survey.facts.has_unmeasured_skew;
+	if (host->cpu_khz && xt_traced_host_find_wall_time(host, &wall_ns))
+		wall_ns -= (long double)xt_cycles_to_ns(
+			xt_clock_map_apply(&host->clock, host->first_tsc), trace->cpu_khz);
+	told.epoch_ns = wall_ns > 0 && wall_ns < (long double)INT64_MAX ? (uint64_t)wall_ns : 0;
+	return told;
+}
+
 static bool watch_host(struct xt_pass *pass, uint16_t number)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
 	const struct xt_traced_host *host = &trace->hosts[number];
 	struct xt_watch *watch = &pass->watches[number];
 	uint16_t *cpus =
-		xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->cpus), sizeof(*cpus));
+		xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->all_cpus), sizeof(*cpus));
 	bool matches_events = xt_sieve_needs_events(pass->sieve);
 
 	*watch = (struct xt_watch){
@@ -290,11 +338,15 @@ static bool watch_host(struct xt_pass *pass, uint16_t number)
 		return false;
 
 	struct xtp_host *told = &watch->told;
-	*told = (struct xtp_host){ host->name, 0, cpus, host->coverage.lacks_cpus,
-				   host->coverage.whole_from_time };
-	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
+	*told = describe_host(trace, host);
+	told->cpus = cpus;
+	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
+	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1))
 		cpus[told->cpu_count++] = cpu;
+	EACH_WORKER (worker, pass) {
+		if (worker->plugin->enter)
+			xt_tracker_tell_entries(watch->tracker, hear_entry);
+	}
 	mark_silent_cpus(watch, host);
 	xt_foresee(host, pass->request->interval_cycles || trace->to_time < trace->end_time,
 		   watch->tracker);
@@ -364,6 +416,26 @@ static void finish(struct xt_pass *pass)
 	xt_sieve_explain(pass->sieve, &shortfalls);
 }
 
+static void note_match(void *context, const struct xt_event *event)
+{
+	struct xt_pass *pass = context;
+
+	xt_roster_enter(pass->watches[event->host].matched, event->running);
+}
+
+/* A filter on events chooses the vCPUs that ran at any match, so all must be known beforehand. */
+static int choose_vcpus(struct xt_pass *pass)
+{
+	bool follows_states = false;
+
+	EACH_WORKER (worker, pass) {
+		follows_states |= worker->plugin->stay != NULL;
+	}
+	if (!follows_states || !xt_sieve_needs_events(pass->sieve))
+		return 0;
+	return xt_sieve_replay(pass->sieve, &(struct xt_listener){ note_match, pass }, pass->err);
+}
+
 static void run(struct xt_pass *pass)
 {
 	const struct xt_trace *trace = pass->sieve->trace;
@@ -378,6 +450,7 @@ static void run(struct xt_pass *pass)
 		if (worker->plugin->silence)
 			interest.silence_cycles = find_least_silence(trace->cpu_khz);
 	}
+	pass->has_failed = choose_vcpus(pass);
 	begin_range(pass, xt_min(trace->from_time, trace->to_time));
 	if (!pass->has_failed &&
 	    xt_trace_replay(trace,

@@ -41,14 +41,34 @@ static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 		       : xt_sieve_has_vcpu(pass->sieve, who.host, vcpu, UINT64_MAX);
 }
 
+static const char *describe_crash(const struct xt_traced_host *host, uint16_t domain,
+				  const char *key)
+{
+	for (size_t i = host->description.count; i--;) {
+		const struct xt_item *item = &host->description.items[i];
+
+		if (xt_item_is(item, "crash") && xt_item_number(item, "domain") == domain)
+			return xt_item_borrow_text(item, key);
+	}
+	return NULL;
+}
+
 static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
 {
 	const struct xt_trace *trace = pass_of(run)->sieve->trace;
-	const struct xt_known_domain *domain =
-		who.host < trace->host_count
-			? xt_domains_find(&trace->hosts[who.host].domains, who.domain, UINT64_MAX)
-			: NULL;
 
+	if (who.host >= trace->host_count)
+		return NULL;
+
+	const struct xt_traced_host *host = &trace->hosts[who.host];
+	if (strncmp(key, "crash.", strlen("crash.")) == 0)
+		return describe_crash(host, who.domain, key + strlen("crash."));
+	if (strncmp(key, "host.", strlen("host.")) == 0)
+		return xt_description_borrow_text(&host->description, "host",
+						  key + strlen("host."));
+
+	const struct xt_known_domain *domain =
+		xt_domains_find(&host->domains, who.domain, UINT64_MAX);
 	return domain ? xt_item_borrow_text(domain->item, key) : NULL;
 }
 

@@ -235,7 +235,7 @@ static void begin(struct exporter *exporter)
 	}
 	for (size_t i = 0; i < trace->host_count; i++) {
 		host_names[i] = trace->hosts[i].node ?: trace->hosts[i].name;
-		stream_count += xt_cpuset_count(&trace->hosts[i].cpus);
+		stream_count += xt_cpuset_count(&trace->hosts[i].all_cpus);
 	}
 	exporter->packet_bytes = xt_max(xt_min(ALL_PACKETS_BYTES / stream_count, MOST_PACKET_BYTES),
 					LEAST_PACKET_BYTES);

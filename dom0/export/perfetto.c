@@ -319,8 +319,9 @@ static size_t count_cpu_numbers(const struct xt_traced_host *host)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < host->leg_count; i++)
-		count = xt_max(count, host->legs[i].capture->survey.cpu_count);
+	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
+	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1))
+		count = cpu + 1;
 	return count;
 }
 

@@ -1,10 +1,12 @@
 #include "dom0/store/capture.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "dom0/store/index.h"
 #include "dom0/store/old.h"
+#include "dom0/store/skew.h"
 #include "dom0/store/window.h"
 #include "formats/base/units.h"
 
@@ -67,6 +69,43 @@ static void explain_description(const struct xt_capture *capture, const struct x
 			xt_format_count(left_out).text);
 }
 
+static void explain_times(const struct xt_capture *capture, const struct xt_notes *notes)
+{
+	const struct xt_survey_facts *facts = &capture->survey.facts;
+	const char *name = capture->source.name;
+
+	if (facts->went_back)
+		xt_note(notes, "time-went-back",
+			"%s: %s records are stamped earlier than one before them on their CPU, and are given its time",
+			name, xt_format_count(facts->went_back).text);
+	if (facts->counter_restarts)
+		xt_note(notes, "counter-restart",
+			"%s: the host's counter restarts at byte %" PRIu64
+			"; the rest is read as another boot, and laid straight after, since nothing tells when it began",
+			name, facts->end);
+	if (facts->has_time && !facts->tally.last_tsc && facts->tally.records > 1)
+		xt_note(notes, "no-timestamps",
+			"%s: every timestamp is 0, as on Arm before Xen 4.12, so it shows no times, and no order between CPUs; record on a later Xen",
+			name);
+}
+
+static void explain(struct xt_capture *capture, const struct xt_notes *notes)
+{
+	if (!capture->source.form.old_record_bytes)
+		explain_damage(capture, notes);
+	explain_description(capture, notes);
+	explain_times(capture, notes);
+	xt_description_close(&capture->survey.description);
+}
+
+static int scan(struct xt_capture *capture, const struct xt_capture_options *options,
+		struct xt_error *err)
+{
+	return xt_survey_take(&capture->survey, &capture->source, options->checkpoint_spacing,
+			      &options->progress, err)
+		       ?: xt_skew_measure(capture, err);
+}
+
 static int take_survey(struct xt_capture *capture, const struct xt_capture_options *options,
 		       struct xt_error *err)
 {
@@ -86,9 +125,8 @@ static int take_survey(struct xt_capture *capture, const struct xt_capture_optio
 	bool needs_index = source->size >= options->index_from_bytes;
 	if (needs_index)
 		xt_index_await_rest(source);
-	result = xt_survey_take(&capture->survey, source, options->checkpoint_spacing,
-				&options->progress, err);
-	if (result == 0 && needs_index)
+	result = scan(capture, options, err);
+	if (result == 0 && needs_index && !capture->survey.facts.has_successor)
 		xt_index_save(source, &capture->survey);
 	return result;
 }
@@ -105,6 +143,7 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		return XT_FAIL_MEMORY(err);
 	}
 	capture->path = own_path;
+	capture->number = 1;
 	int result = xt_source_open(&capture->source, own_path, err);
 	if (result == 0)
 		result = take_survey(capture, options, err);
@@ -112,15 +151,36 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		xt_capture_close(capture);
 		return result;
 	}
-	if (!capture->source.form.old_record_bytes)
-		explain_damage(capture, &options->notes);
-	explain_description(capture, &options->notes);
-	if (capture->survey.facts.went_back)
-		xt_note(&options->notes, "time-went-back",
-			"%s: %s records are stamped earlier than one before them on their CPU, and are given its time",
-			capture->source.name,
-			xt_format_count(capture->survey.facts.went_back).text);
-	xt_description_close(&capture->survey.description);
+	explain(capture, &options->notes);
+	*out = capture;
+	return 0;
+}
+
+int xt_capture_open_successor(const struct xt_capture *predecessor,
+			      const struct xt_capture_options *options, struct xt_capture **out,
+			      struct xt_error *err)
+{
+	const char *name = predecessor->source.name;
+	size_t len = predecessor->predecessor ? (size_t)(strrchr(name, '#') - name) : strlen(name);
+	struct xt_capture *capture = calloc(1, sizeof(*capture));
+
+	if (!capture ||
+	    asprintf(&capture->path, "%.*s#%zu", (int)len, name, predecessor->number + 1) < 0) {
+		free(capture);
+		return XT_FAIL_MEMORY(err);
+	}
+	capture->predecessor = predecessor;
+	capture->number = predecessor->number + 1;
+	capture->source = predecessor->source;
+	capture->source.name = capture->path;
+	capture->survey.facts.start = predecessor->survey.facts.end;
+
+	int result = scan(capture, options, err);
+	if (result) {
+		xt_capture_close(capture);
+		return result;
+	}
+	explain(capture, &options->notes);
 	*out = capture;
 	return 0;
 }
@@ -130,7 +190,8 @@ void xt_capture_close(struct xt_capture *capture)
 	if (!capture)
 		return;
 	xt_survey_release(&capture->survey);
-	xt_source_close(&capture->source);
+	if (!capture->predecessor)
+		xt_source_close(&capture->source);
 	free(capture->path);
 	free(capture->node);
 	free(capture);
@@ -173,18 +234,64 @@ static bool is_unbalanced(const struct xt_survey *survey)
 				   facts->changes / CHANGES_PER_UNBALANCED);
 }
 
-bool xt_capture_lacks_cpus(const struct xt_capture *capture)
+uint32_t xt_capture_find_khz(const struct xt_capture *capture)
 {
-	const char *traced = borrow_text(capture, "host", "cpu_mask");
+	return xt_description_find_khz(&capture->survey.description)
+		       ?: xt_evidence_khz(&capture->survey.facts.evidence);
+}
+
+/* Returns false if @list is NULL or malformed, or the capture does not say how many CPUs there are.
+ */
+static bool parse_cpus(const struct xt_capture *capture, const char *list, struct xt_cpuset *cpus)
+{
 	uint64_t count = get_number(capture, "host", "cpu_count");
 	struct xt_error malformed;
+
+	return list && count && count <= XT_MAX_CPUS &&
+	       xt_cpuset_parse(list, count, cpus, &malformed) == 0;
+}
+
+/* A notice of CPUs that are offline begins "CPU 2,4-5:". */
+static void remove_offline(const struct xt_capture *capture, const struct xt_item *notice,
+			   struct xt_cpuset *cpus)
+{
+	const char *tag = xt_item_borrow_text(notice, "tag") ?: "";
+	const char *text = xt_item_borrow_text(notice, "text") ?: "";
+	struct xt_cpuset offline;
+	char list[1024];
+
+	if ((strcmp(tag, "cpu-offline") != 0 && strcmp(tag, "cpu-no-buffer") != 0) ||
+	    sscanf(text, "CPU %1023[0-9,-]", list) != 1 || !parse_cpus(capture, list, &offline))
+		return;
+	for (size_t i = 0; i < sizeof(offline.bits); i++)
+		cpus->bits[i] &= ~offline.bits[i];
+}
+
+struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture)
+{
+	const struct xt_description *description = &capture->survey.description;
+	struct xt_cpuset online;
 	struct xt_cpuset cpus;
 
-	if (!traced || !count || count > XT_MAX_CPUS ||
-	    xt_cpuset_parse(traced, count, &cpus, &malformed))
+	if (!parse_cpus(capture, borrow_text(capture, "host", "cpu_mask"), &cpus))
+		return (struct xt_cpuset){ 0 };
+	if (parse_cpus(capture, borrow_text(capture, "host", "online_cpus"), &online))
+		xt_cpuset_intersect(&cpus, &online);
+	for (size_t i = 0; i < description->count; i++) {
+		if (xt_item_is(&description->items[i], "notice"))
+			remove_offline(capture, &description->items[i], &cpus);
+	}
+	return cpus;
+}
+
+bool xt_capture_lacks_cpus(const struct xt_capture *capture)
+{
+	struct xt_cpuset cpus;
+
+	if (!parse_cpus(capture, borrow_text(capture, "host", "cpu_mask"), &cpus))
 		return is_unbalanced(&capture->survey);
 
-	struct xt_cpuset all = xt_cpuset_first(count);
+	struct xt_cpuset all = xt_cpuset_first(get_number(capture, "host", "cpu_count"));
 	return memcmp(&cpus, &all, sizeof(all)) != 0;
 }
 
@@ -207,10 +314,12 @@ bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capt
 		       (get_number(earlier, "part", "number") ?: 1) + 1;
 }
 
-bool xt_capture_is_core_scheduled(const struct xt_capture *capture)
+uint32_t xt_capture_count_siblings(const struct xt_capture *capture)
 {
 	const struct xt_survey_facts *facts = &capture->survey.facts;
 
-	return facts->strange_departures >= LEAST_STRANGE_DEPARTURES &&
-	       facts->strange_departures > facts->departures / DEPARTURES_PER_STRANGE;
+	if (facts->strange_departures < LEAST_STRANGE_DEPARTURES ||
+	    facts->strange_departures <= facts->departures / DEPARTURES_PER_STRANGE)
+		return 1;
+	return xt_min(xt_max(facts->siblings, 2), XT_MAX_CPUS);
 }

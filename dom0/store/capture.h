@@ -16,12 +16,32 @@ struct xt_capture {
 	struct xt_source source;
 	struct xt_survey survey;
 	bool was_indexed;
+	/* The capture before it in the same file, whose source it borrows; or NULL. */
+	const struct xt_capture *predecessor;
+	size_t number; /* in its file, from 1 */
 };
 
 /* What is wrong with the file goes to the notes. */
 int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err);
 void xt_capture_close(struct xt_capture *capture); /* accepts NULL */
+
+/* The capture that follows in the same file, if survey.facts.has_successor says that one does. */
+int xt_capture_open_successor(const struct xt_capture *predecessor,
+			      const struct xt_capture_options *options, struct xt_capture **out,
+			      struct xt_error *err);
+
+/* Whether it began where the host's counter restarted, so that nothing tells when. */
+static inline bool xt_capture_follows_restart(const struct xt_capture *capture)
+{
+	return capture->predecessor && capture->predecessor->survey.facts.counter_restarts;
+}
+
+/* Its stated clock rate, or else an estimate, or else 0. */
+uint32_t xt_capture_find_khz(const struct xt_capture *capture);
+
+/* The CPUs that it says were online and traced. It is empty if it does not say. */
+struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture);
 
 /* Gaps that have no LOST record: damaged places, and a cut. */
 static inline uint64_t xt_capture_count_breaks(const struct xt_capture *capture)
@@ -38,8 +58,8 @@ bool xt_capture_lacks_cpus(const struct xt_capture *capture);
 /* Whether it is the rotated part that follows @earlier. */
 bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier);
 
-/* Whether a CPU logs its siblings' switches, so that nothing tells who ran where. */
-bool xt_capture_is_core_scheduled(const struct xt_capture *capture);
+/* How many CPUs switch together, of which one logs for all: 1, unless Xen schedules whole cores. */
+uint32_t xt_capture_count_siblings(const struct xt_capture *capture);
 
 /* Whether a CPU with no records is known to have logged nothing. */
 bool xt_capture_shows_silence(const struct xt_capture *capture);

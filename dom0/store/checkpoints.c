@@ -115,6 +115,10 @@ int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *recor
 		return 0;
 
 	struct xt_vcpu_facts *facts = &memory->vcpus[place - 1];
+	if (tsc >= facts->last_tsc) {
+		facts->last_tsc = tsc;
+		facts->last_state = is_change ? transition.to : found.state;
+	}
 	if (is_change) {
 		facts->first_change_tsc = xt_min(facts->first_change_tsc, tsc);
 		facts->balances[transition.from]--;

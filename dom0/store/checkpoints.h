@@ -47,6 +47,8 @@ struct xt_vcpu_facts {
 	uint16_t first_cpu;
 	uint64_t first_tsc;
 	uint64_t first_change_tsc; /* UINT64_MAX if it has only statements */
+	uint64_t last_tsc;
+	uint64_t last_state; /* that its last record begins, or states */
 	/* How much more often it entered each state than left it. */
 	int64_t balances[XT_RUNSTATE_UNKNOWN];
 };

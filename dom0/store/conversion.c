@@ -185,6 +185,7 @@ int xt_convert_ctf(struct xt_converter *converter, const char *folder, const cha
 	    xt_survey_take(&capture->survey, &capture->source, options->checkpoint_spacing,
 			   &options->progress, err))
 		return -EIO;
+	capture->survey.facts.whole_to_tsc = capture->survey.facts.tally.last_tsc;
 	if (capture->survey.damage_count)
 		xt_note(&options->notes, "damaged",
 			"%s: its times leap by decades, and the events around each leap are lost",

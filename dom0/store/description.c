@@ -111,3 +111,11 @@ const char *xt_description_borrow_text(const struct xt_description *description,
 
 	return item ? xt_item_borrow_text(item, key) : NULL;
 }
+
+uint32_t xt_description_find_khz(const struct xt_description *description)
+{
+	const struct xt_item *host = xt_description_borrow(description, "host");
+	uint64_t khz = 0;
+
+	return host && xt_item_get_number(host, "cpu_khz", &khz) && khz <= UINT32_MAX ? khz : 0;
+}

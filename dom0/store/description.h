@@ -30,6 +30,9 @@ void xt_description_release(struct xt_description *description);
 const struct xt_item *xt_description_borrow(const struct xt_description *description,
 					    const char *kind);
 
+/* The host's clock rate, or 0 if it is not stated. */
+uint32_t xt_description_find_khz(const struct xt_description *description);
+
 /* A value of the first item of @kind, or NULL. */
 const char *xt_description_borrow_text(const struct xt_description *description, const char *kind,
 				       const char *key);

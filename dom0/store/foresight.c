@@ -27,6 +27,10 @@ void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_t
 
 		if (survey->facts.losses)
 			first_gap_tsc = xt_min(first_gap_tsc, survey->facts.first_loss_tsc);
+		/* A first record at the very end of what is whole still vouches for the time
+		 * before. */
+		if (host->legs[leg].hole_end_tsc)
+			first_gap_tsc = xt_min(first_gap_tsc, host->legs[leg].whole_to_tsc + 1);
 		for (size_t i = 0; i < survey->vcpu_count; i++) {
 			const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
 
@@ -40,8 +44,7 @@ void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_t
 					vcpu->first_cpu,
 					xt_survey_count_unbalanced(survey, vcpu) > 0 });
 		}
-		if (host->legs[leg].hole_end_tsc ||
-		    xt_capture_count_breaks(host->legs[leg].capture))
+		if (xt_capture_count_breaks(host->legs[leg].capture))
 			first_gap_tsc = xt_min(first_gap_tsc, survey->facts.tally.last_tsc);
 	}
 }

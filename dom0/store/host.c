@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "dom0/store/legs.h"
+#include "dom0/store/skew.h"
 #include "formats/base/units.h"
 
 /* Two estimates of one rate differ by less, and so do the TSC and the wall clock. */
@@ -22,37 +24,28 @@ static const char *borrow_stated(const struct xt_capture *capture, const char *k
 	return xt_description_borrow_text(&capture->survey.description, "host", key);
 }
 
-static uint32_t find_stated_khz(const struct xt_description *description)
+bool xt_parse_wall_time(const char *text, long double *wall_ns)
 {
-	const struct xt_item *host = xt_description_borrow(description, "host");
-	uint64_t khz = 0;
-
-	return host && xt_item_get_number(host, "cpu_khz", &khz) && khz <= UINT32_MAX ? khz : 0;
-}
-
-static uint32_t find_khz(const struct xt_capture *capture)
-{
-	return find_stated_khz(&capture->survey.description)
-		       ?: xt_evidence_khz(&capture->survey.facts.evidence);
-}
-
-static bool find_anchor(const struct xt_capture *capture, struct anchor *anchor)
-{
-	const char *text = borrow_stated(capture, "time");
-	const char *tsc = borrow_stated(capture, "tsc");
 	struct tm parts = { 0 };
 	const char *fraction = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
 
 	if (!fraction)
 		return false;
-	anchor->wall_ns = (long double)timegm(&parts) * XT_NS_PER_S;
+	*wall_ns = (long double)timegm(&parts) * XT_NS_PER_S;
 	uint64_t digit_ns = *fraction == '.' ? XT_NS_PER_S / 10 : 0;
 	for (; digit_ns && *++fraction >= '0' && *fraction <= '9'; digit_ns /= 10)
-		anchor->wall_ns += (long double)(digit_ns * (*fraction - '0'));
+		*wall_ns += (long double)(digit_ns * (*fraction - '0'));
+	return true;
+}
+
+static bool find_anchor(const struct xt_capture *capture, struct anchor *anchor)
+{
+	const char *tsc = borrow_stated(capture, "tsc");
+
 	/* A PVH dom0 cannot read the host's TSC, but recording began at about that time. */
 	anchor->tsc = tsc ? strtoull(tsc, NULL, 10) : capture->survey.facts.tally.first_tsc;
 	anchor->is_exact = tsc;
-	return true;
+	return xt_parse_wall_time(borrow_stated(capture, "time"), &anchor->wall_ns);
 }
 
 static long double find_wall_time(const struct anchor *anchor, uint64_t tsc, uint32_t khz)
@@ -110,8 +103,8 @@ bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_ca
 	const struct xt_capture *first = host->legs[0].capture;
 	const char *name = borrow_stated(capture, "name");
 	const char *first_name = borrow_stated(first, "name");
-	uint32_t khz = find_khz(capture);
-	uint32_t first_khz = find_khz(first);
+	uint32_t khz = xt_capture_find_khz(capture);
+	uint32_t first_khz = xt_capture_find_khz(first);
 
 	if (capture->source.form.old_record_bytes != first->source.form.old_record_bytes ||
 	    (khz && first_khz && distance(khz, first_khz) > RATE_TOLERANCE * khz))
@@ -138,121 +131,6 @@ int xt_traced_host_add(struct xt_traced_host *host, struct xt_capture *capture)
 	return 0;
 }
 
-static const struct xt_survey_facts *borrow_facts(const struct xt_leg *leg)
-{
-	return &leg->capture->survey.facts;
-}
-
-static int compare_legs(const void *first, const void *second)
-{
-	const struct xt_leg *a = first;
-	const struct xt_leg *b = second;
-	uint64_t a_tsc = borrow_facts(a)->tally.first_tsc;
-	uint64_t b_tsc = borrow_facts(b)->tally.first_tsc;
-
-	if (a_tsc != b_tsc)
-		return a_tsc < b_tsc ? -1 : 1;
-	return strverscmp(a->capture->path, b->capture->path);
-}
-
-static struct xt_cpu_facts *find_cpu(const struct xt_leg *leg, uint32_t cpu)
-{
-	const struct xt_survey *survey = &leg->capture->survey;
-
-	return cpu < survey->cpu_count ? &survey->cpus[cpu].facts : NULL;
-}
-
-/* A statement stands in for a handover that a CPU lacks, even on one that has no records. */
-static void take_sightings(struct xt_traced_host *host, const struct xt_leg *leg)
-{
-	const struct xt_survey *survey = &leg->capture->survey;
-	bool shows_silence = xt_capture_shows_silence(leg->capture);
-	bool is_known = false;
-	uint64_t whole_from_tsc = xt_capture_whole_from_tsc(leg->capture, &is_known);
-
-	for (uint32_t cpu = 0; survey->facts.changes && cpu < survey->cpu_count; cpu++) {
-		struct xt_cpu_facts *facts = &survey->cpus[cpu].facts;
-
-		if (facts->sighting.tsc < xt_max(whole_from_tsc, 1) ||
-		    xt_is_somebody(facts->first_running) || !(facts->end || shows_silence))
-			continue;
-		facts->first_running = facts->sighting.who;
-		facts->handovers++;
-		xt_cpuset_add(&host->cpus, cpu);
-	}
-}
-
-/* Among rotated parts, who runs on a CPU as one begins may be said only in another. */
-static void share_runners(const struct xt_leg *first, const struct xt_leg *end, uint32_t cpu)
-{
-	struct xt_vcpu_id running = XT_NOBODY;
-	bool has_settled = false;
-	uint64_t handovers = 0;
-
-	for (const struct xt_leg *leg = first; leg < end; leg++) {
-		const struct xt_cpu_facts *facts = find_cpu(leg, cpu);
-
-		if (!facts)
-			continue;
-		if (!has_settled && xt_is_somebody(facts->first_running))
-			running = facts->first_running;
-		has_settled |= facts->has_settled;
-		handovers += facts->handovers;
-	}
-	for (const struct xt_leg *leg = first; leg < end; leg++) {
-		struct xt_cpu_facts *facts = find_cpu(leg, cpu);
-
-		if (facts) {
-			facts->handovers = handovers;
-			facts->first_running = running;
-			running = facts->has_settled ? facts->last_running : running;
-		}
-		if (leg->capture->survey.damage_count)
-			running = XT_NOBODY;
-	}
-}
-
-static void join_parts(struct xt_traced_host *host)
-{
-	const struct xt_leg *all_end = host->legs + host->leg_count;
-
-	for (const struct xt_leg *first = host->legs, *end = first; first < all_end; first = end) {
-		while (++end < all_end && xt_capture_continues(end->capture, end[-1].capture))
-			continue;
-		for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0);
-		     end - first > 1 && cpu < XT_MAX_CPUS;
-		     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
-			share_runners(first, end, cpu);
-	}
-}
-
-static void join_legs(struct xt_traced_host *host)
-{
-	struct xt_leg *furthest = NULL;
-
-	qsort(host->legs, host->leg_count, sizeof(*host->legs), compare_legs);
-	for (struct xt_leg *leg = host->legs; leg < host->legs + host->leg_count; leg++) {
-		const struct xt_tally *tally = &borrow_facts(leg)->tally;
-		struct xt_cpuset cpus = xt_survey_list_cpus(&leg->capture->survey);
-		bool is_known = false;
-		uint64_t whole_from_tsc = xt_capture_whole_from_tsc(leg->capture, &is_known);
-
-		xt_cpuset_join(&host->cpus, &cpus);
-		take_sightings(host, leg);
-		if (!borrow_facts(leg)->has_time)
-			continue;
-		if (!furthest)
-			host->first_tsc = tally->first_tsc;
-		else if (whole_from_tsc > host->last_tsc &&
-			 !xt_capture_continues(leg->capture, leg[-1].capture))
-			furthest->hole_end_tsc = whole_from_tsc;
-		if (tally->last_tsc >= host->last_tsc) {
-			host->last_tsc = tally->last_tsc;
-			furthest = leg;
-		}
-	}
-}
-
 static int join_descriptions(struct xt_traced_host *host)
 {
 	for (size_t leg = 0; leg < host->leg_count; leg++) {
@@ -274,7 +152,7 @@ static void choose_rate(struct xt_traced_host *host, const struct xt_evidence *e
 			uint64_t given_hz, const struct xt_notes *notes)
 {
 	const char *file = xt_traced_host_borrow_file(host);
-	uint32_t stated_khz = find_stated_khz(&host->description);
+	uint32_t stated_khz = xt_description_find_khz(&host->description);
 	uint32_t given_khz = (given_hz + 500) / 1000;
 
 	host->cpu_khz = stated_khz ?: given_khz ?: xt_evidence_khz(evidence);
@@ -282,6 +160,11 @@ static void choose_rate(struct xt_traced_host *host, const struct xt_evidence *e
 			    : given_khz	    ? XT_FROM_OPTION
 			    : host->cpu_khz ? XT_FROM_RECORDS
 					    : XT_NOT_KNOWN;
+	if (!host->cpu_khz && host->before_restart && host->before_restart->cpu_khz) {
+		host->cpu_khz = host->before_restart->cpu_khz;
+		host->rate_source = host->before_restart->rate_source;
+		return;
+	}
 	if (stated_khz && given_khz && given_khz != stated_khz)
 		xt_note(notes, "rate-in-trace",
 			"%s states its clock rate, %s kHz, so --cpu-hz is not used", file,
@@ -356,18 +239,18 @@ int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hi
 {
 	struct xt_evidence evidence = { 0 };
 
-	join_legs(host);
+	xt_legs_join(host);
 	host->xen_first_tsc = host->first_tsc;
 	host->xen_last_tsc = host->last_tsc;
-	join_parts(host);
-	if (join_descriptions(host))
+	if (join_descriptions(host) || xt_legs_find_idle_cpus(host))
 		return -ENOMEM;
 	for (size_t i = 0; i < host->leg_count; i++)
-		xt_evidence_add(&evidence, &borrow_facts(&host->legs[i])->evidence);
+		xt_evidence_add(&evidence, &host->legs[i].capture->survey.facts.evidence);
 	choose_rate(host, &evidence, host->node ? 0 : hints->cpu_hz, notes);
 	choose_vendor(host, &evidence, host->node ? XT_VENDOR_UNKNOWN : hints->vendor, notes);
 	choose_release(host, &evidence, hints->release);
 	choose_widths(host);
+	xt_skew_explain(host, notes);
 	return 0;
 }
 
@@ -377,6 +260,7 @@ void xt_traced_host_release(struct xt_traced_host *host)
 		xt_capture_close(host->legs[i].capture);
 	free(host->legs);
 	free(host->alias);
+	free(host->absences);
 	xt_domains_release(&host->domains);
 	xt_description_release(&host->description);
 }

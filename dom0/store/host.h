@@ -24,8 +24,14 @@ struct xt_host_hints {
 /* One capture among its host's. */
 struct xt_leg {
 	struct xt_capture *capture;
-	/* If nothing was recorded for a while after it, when that ends; else 0. */
+	/* It has every CPU's records between these. */
+	uint64_t whole_from_tsc;
+	uint64_t whole_to_tsc;
+	bool lacks_beginning; /* records before that are known to be missing */
+	bool begins_afresh;   /* no other says who runs as it begins */
+	/* If no other takes over where it ends, when one does, or the end of time; else 0. */
 	uint64_t hole_end_tsc;
+	struct xt_cpuset idle_cpus; /* they never switch, and no guest can be holding them */
 };
 
 struct xt_traced_host {
@@ -35,7 +41,19 @@ struct xt_traced_host {
 	size_t leg_count;
 	struct xt_description description; /* of all of them */
 	struct xt_domains domains;
-	struct xt_cpuset cpus;
+	/* Of those that show states, the ones that begin first and reach furthest; or NULL. */
+	const struct xt_leg *first_leg;
+	const struct xt_leg *last_leg;
+	/* The same machine before its counter restarted, if nothing else tells when this began. */
+	const struct xt_traced_host *before_restart;
+	struct xt_cpuset cpus;	   /* those that have records, or that a record says are running */
+	struct xt_cpuset all_cpus; /* with those that logged nothing */
+	uint32_t siblings;	   /* see xt_capture_count_siblings() */
+	const struct xt_survey *skews; /* whose CPUs have the skews to correct; or NULL */
+	uint64_t skew_cycles;	       /* the largest between two CPUs */
+	/* Within these, two captures may have the same record. The second is 0 if none can. */
+	uint64_t overlap_from_tsc;
+	uint64_t overlap_to_tsc;
 	uint64_t first_tsc;
 	uint64_t last_tsc;
 	/* Those two take in its nodes' events, and these do not. */
@@ -51,6 +69,7 @@ struct xt_traced_host {
 	/* Its place on the timeline, which the trace works out. */
 	struct xt_clock_map clock;
 	struct xt_coverage coverage;
+	struct xt_domain_absence *absences; /* the coverage borrows them */
 	uint16_t pool; /* those that were measured against one clock have the same; else 0 */
 	uint32_t pool_bound_ns; /* from that clock */
 	char *alias;		/* its name in the pool, if its own is not unique */
@@ -69,6 +88,16 @@ void xt_traced_host_release(struct xt_traced_host *host);
 
 /* Nanoseconds since 1970 at its first TSC. Returns false if its captures do not say. */
 bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long double *wall_ns);
+
+/* Of a time in a describing record. Returns false if @text is NULL, or is none. */
+bool xt_parse_wall_time(const char *text, long double *wall_ns);
+
+static inline int64_t xt_traced_host_find_skew(const struct xt_traced_host *host, uint32_t cpu)
+{
+	return host->skews && cpu < host->skews->cpu_count
+		       ? host->skews->cpus[cpu].facts.skew_cycles
+		       : 0;
+}
 
 /* What to call it beside other hosts. */
 static inline const char *xt_traced_host_borrow_label(const struct xt_traced_host *host)

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "dom0/store/index.h"
+#include "dom0/store/skew.h"
+#include "dom0/timeline/runner.h"
 
 struct transfer {
 	struct xt_buffer *out; /* NULL when reading */
@@ -113,6 +115,7 @@ static void transfer_all(struct transfer *transfer, struct xt_source *source,
 	TRANSFER_ARRAY(survey->damage, survey->damage_count);
 	TRANSFER_ARRAY(survey->vcpus, survey->vcpu_count);
 	TRANSFER_ARRAY(survey->tsc_settings, survey->tsc_setting_count);
+	TRANSFER_ARRAY(survey->life_events, survey->life_event_count);
 	TRANSFER_ARRAY(survey->checkpoints.list, survey->checkpoints.count);
 	transfer_buffer(transfer, &survey->checkpoints.preambles);
 	transfer_description(transfer, &survey->description);
@@ -152,13 +155,20 @@ static bool is_sound(const struct xt_source *source, const struct xt_survey *sur
 {
 	const struct xt_survey_facts *facts = &survey->facts;
 	bool holds = survey->cpu_count <= XT_MAX_CPUS && facts->end <= source->size &&
-		     source->size <= INT64_MAX && facts->tally.first_tsc <= facts->tally.last_tsc;
+		     source->size <= INT64_MAX && facts->tally.first_tsc <= facts->tally.last_tsc &&
+		     !facts->start && !facts->has_successor;
 
+	for (size_t i = 0; i < survey->cpu_count; i++)
+		holds = holds && survey->cpus[i].facts.skew_cycles < XT_MAX_SKEW_CYCLES &&
+			survey->cpus[i].facts.skew_cycles > -XT_MAX_SKEW_CYCLES;
+	for (size_t i = 0; i < survey->life_event_count; i++)
+		holds = holds && survey->life_events[i].domain < XT_DOMAIN_IDLE;
 	for (size_t i = 0; i < survey->damage_count; i++)
 		holds = holds && survey->damage[i].offset < survey->damage[i].end;
 	for (size_t i = 0; i < survey->vcpu_count; i++)
 		holds = holds && survey->vcpus[i].first_state < XT_RUNSTATE_UNKNOWN &&
-			survey->vcpus[i].first_cpu < XT_MAX_CPUS;
+			survey->vcpus[i].first_cpu < XT_MAX_CPUS &&
+			xt_is_somebody(survey->vcpus[i].who);
 	for (size_t i = 0; i < source->block_count; i++)
 		holds = holds && source->blocks[i].plain_offset <= source->size;
 	for (size_t i = 0; i < survey->checkpoints.count; i++)

@@ -58,7 +58,7 @@ static void add_run(struct xt_node_replay *replay, const struct xt_run *run, siz
 			run,
 			stream.path ? STAGE_EVENTS : STAGE_BEGIN_GAP,
 			{ stream.path, stream.size, piece_bytes, &replay->room,
-			  .stream.source = &run->source },
+			  .stream.source = &run->source, .read_elsewhere = stream.packets.earlier },
 		};
 	}
 }

@@ -15,7 +15,15 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 {
 	struct xt_traced_host *host = &trace->hosts[number];
 	struct xt_berth *berth = &places[number].berth;
+	const struct xt_traced_host *last = &trace->hosts[trace->host_count - 1];
+	bool is_one_file =
+		last->before_restart && last->legs[0].capture->number == trace->host_count;
 
+	/* The boots of one file are laid end to end, which needs no rate. */
+	if (!host->cpu_khz && is_one_file) {
+		host->name = host->name ?: xt_traced_host_borrow_file(host);
+		return 0;
+	}
 	if (!host->cpu_khz)
 		return XT_FAIL(
 			err, EINVAL, "no-clock",
@@ -82,7 +90,8 @@ static void explain(const struct xt_trace *trace, const struct place *places)
 
 	for (size_t i = 0; i < trace->host_count; i++) {
 		timed += places[i].has_time;
-		if (!places[i].has_time)
+		if (!places[i].has_time && !trace->hosts[i].before_restart &&
+		    !trace->hosts[i].legs[0].capture->survey.facts.counter_restarts)
 			xt_note(notes, "unrelated-clock",
 				"%s does not say when it was recorded, and is laid beside the others from their start",
 				xt_traced_host_borrow_file(&trace->hosts[i]));
@@ -110,7 +119,10 @@ static void lay_out(struct xt_trace *trace, const struct place *places)
 		long double ns =
 			places[i].has_time ? places[i].berth.wall_ns - trace->origin_ns : 0;
 		long double cycles = ns * trace->cpu_khz / XT_NS_PER_MS;
+		const struct xt_traced_host *before = trace->hosts[i].before_restart;
 
+		if (before)
+			cycles = (long double)xt_clock_map_apply(&before->clock, before->last_tsc);
 		trace->hosts[i].clock.first_time =
 			cycles < (long double)INT64_MAX ? (uint64_t)(cycles + 0.5L) : INT64_MAX;
 	}

@@ -4,7 +4,8 @@
 
 #include "dom0/store/node_replay.h"
 #include "dom0/store/old.h"
-#include "formats/base/units.h"
+#include "dom0/timeline/overlap.h"
+#include "dom0/timeline/siblings.h"
 
 enum {
 	ALL_PIECES_BYTES = 16 * 1024 * 1024,
@@ -28,7 +29,6 @@ struct scan {
 };
 
 enum stage {
-	STAGE_PREAMBLE,
 	STAGE_FIRST_WINDOW,
 	STAGE_WINDOWS,
 	STAGE_OVERLAPS, /* instead of all the others */
@@ -41,6 +41,8 @@ struct reader {
 	struct scan *scan;
 	const struct xt_cpu_survey *cpu;
 	enum stage stage;
+	/* These two come before any stage. */
+	bool needs_holder;
 	struct xt_span preamble;
 	struct xt_vcpu_id first_running;
 	size_t damage_marked;
@@ -51,7 +53,7 @@ struct reader {
 	size_t queue_at;
 	struct extent current; /* it is empty if none is */
 	uint32_t *piece;
-	uint32_t gap[XT_LOST_RECORD_BYTES / 4];
+	uint32_t made_up[XT_LOST_RECORD_BYTES / 4];
 };
 
 struct replay {
@@ -64,6 +66,9 @@ struct replay {
 	struct xt_merger_stream *streams;
 	size_t count;
 	struct xt_node_replay *nodes; /* or NULL; their streams come after the others */
+	/* Events pass through these, and then the nodes, where they are not NULL. */
+	struct xt_overlap *overlap;
+	struct xt_siblings *siblings;
 	uint64_t done_bytes;
 	uint64_t total_bytes;
 };
@@ -159,11 +164,33 @@ static int find_window(struct replay *replay, struct reader *reader)
 }
 
 static void push_gap(struct replay *replay, struct reader *reader, uint64_t first_tsc,
-		     uint64_t end_tsc)
+		     uint64_t end_tsc, enum xt_origin origin)
 {
-	xt_loss_encode(reader->gap,
+	xt_loss_encode(reader->made_up,
 		       &(struct xt_loss){ 0, XT_NOBODY, first_tsc, xt_max(end_tsc, first_tsc) });
-	xt_merger_push(replay->merger, reader->gap, sizeof(reader->gap), true);
+	xt_merger_push(replay->merger, reader->made_up, sizeof(reader->made_up), origin);
+}
+
+static void push_first_holder(struct replay *replay, struct reader *reader, uint64_t tsc)
+{
+	struct xt_vcpu_id who = reader->first_running;
+	const uint32_t record[] = { 1 << 28 | XT_EVENT_STILL_RUNNING, who.domain << 16 | who.vcpu };
+	const uint32_t *end = xt_record_copy_with_tsc(reader->made_up, record, tsc);
+
+	xt_merger_push(replay->merger, reader->made_up, (end - reader->made_up) * sizeof(*end),
+		       XT_MADE_UP);
+}
+
+/* From where the CPU's records may stop short, up to the next capture. */
+static void push_hole(struct replay *replay, struct reader *reader, const struct xt_wait *wait)
+{
+	const struct xt_merger_stream *stream = &replay->streams[wait->stream];
+	const struct xt_leg *leg = reader->scan->leg;
+	uint64_t tsc = xt_max(wait->tsc, leg->whole_to_tsc);
+
+	if (tsc < leg->hole_end_tsc &&
+	    xt_clock_map_apply(&stream->clock, tsc) < replay->trace->end_time)
+		push_gap(replay, reader, tsc, leg->hole_end_tsc, XT_MADE_UP_FOR_HOLE);
 }
 
 /* Whether damage lies before @offset that the CPU has had no gap for. It now has. */
@@ -197,7 +224,7 @@ static int push_piece(struct replay *replay, struct reader *reader, const struct
 	if (reader->damage_marked < reader->scan->survey->damage_count) {
 		xt_tally_records(reader->piece, len, &tally, NULL);
 		if (tally.records && mark_damage(reader, extent->offset)) {
-			push_gap(replay, reader, wait->tsc, tally.first_tsc);
+			push_gap(replay, reader, wait->tsc, tally.first_tsc, XT_MADE_UP);
 			return 0;
 		}
 	}
@@ -205,7 +232,7 @@ static int push_piece(struct replay *replay, struct reader *reader, const struct
 	replay->done_bytes += len;
 	xt_progress_report(&replay->trace->options.capture.progress, "reading", replay->done_bytes,
 			   replay->total_bytes);
-	xt_merger_push(replay->merger, reader->piece, len, false);
+	xt_merger_push(replay->merger, reader->piece, len, XT_RECORDED);
 	return 0;
 }
 
@@ -222,8 +249,8 @@ static int feed_windows(struct replay *replay, struct reader *reader, const stru
 	reader->stage = STAGE_HOLE;
 	free(reader->piece);
 	reader->piece = NULL;
-	if (mark_damage(reader, UINT64_MAX) || facts->is_cut)
-		push_gap(replay, reader, wait->tsc, facts->tally.last_tsc);
+	if (mark_damage(reader, UINT64_MAX))
+		push_gap(replay, reader, wait->tsc, facts->tally.last_tsc, XT_MADE_UP);
 	return 0;
 }
 
@@ -234,11 +261,13 @@ static int feed(struct replay *replay, const struct xt_wait *wait)
 					   wait->stream - replay->count, replay->err);
 
 	struct reader *reader = &replay->readers[wait->stream];
-	const struct xt_leg *leg = reader->scan->leg;
-	if (reader->stage == STAGE_PREAMBLE) {
-		reader->stage = STAGE_FIRST_WINDOW;
+	if (reader->needs_holder) {
+		reader->needs_holder = false;
+		push_first_holder(replay, reader, wait->tsc);
+	} else if (reader->preamble.len) {
 		xt_merger_push(replay->merger, (const uint32_t *)reader->preamble.data,
-			       reader->preamble.len, false);
+			       reader->preamble.len, XT_RECORDED);
+		reader->preamble.len = 0;
 	} else if (reader->stage == STAGE_FIRST_WINDOW) {
 		reader->stage = STAGE_WINDOWS;
 		xt_merger_set_running(replay->merger, reader->first_running);
@@ -251,12 +280,12 @@ static int feed(struct replay *replay, const struct xt_wait *wait)
 		   reader->overlaps_used < reader->cpu->overlap_count) {
 		const struct xt_loss *overlap = &reader->cpu->overlaps[reader->overlaps_used++];
 
-		xt_loss_encode(reader->gap, overlap);
-		xt_merger_push(replay->merger, reader->gap, sizeof(reader->gap), true);
-	} else if (reader->stage == STAGE_HOLE && leg->hole_end_tsc) {
+		xt_loss_encode(reader->made_up, overlap);
+		xt_merger_push(replay->merger, reader->made_up, sizeof(reader->made_up),
+			       XT_MADE_UP);
+	} else if (reader->stage == STAGE_HOLE) {
 		reader->stage = STAGE_OVER;
-		push_gap(replay, reader, reader->scan->survey->facts.tally.last_tsc,
-			 leg->hole_end_tsc);
+		push_hole(replay, reader, wait);
 	} else {
 		xt_merger_promise(replay->merger, XT_STREAM_ENDED);
 	}
@@ -264,12 +293,13 @@ static int feed(struct replay *replay, const struct xt_wait *wait)
 }
 
 static const struct xt_checkpoint *find_checkpoint(const struct xt_checkpoints *checkpoints,
-						   const struct xt_clock_map *clock, uint64_t time)
+						   const struct xt_traced_host *host, uint64_t time)
 {
 	const struct xt_checkpoint *found = NULL;
 
 	for (size_t i = 0; i < checkpoints->count; i++) {
-		if (xt_clock_map_apply(clock, checkpoints->list[i].tsc) < time)
+		if (xt_clock_map_apply(&host->clock, checkpoints->list[i].tsc + host->skew_cycles) <
+		    time)
 			found = &checkpoints->list[i];
 	}
 	return found;
@@ -291,12 +321,13 @@ static void seek(struct replay *replay, struct scan *scan, const struct xt_check
 		if (!reader)
 			continue;
 		memcpy(&state, records.data + records.len - sizeof(state), sizeof(state));
-		reader->stage = STAGE_PREAMBLE;
+		reader->needs_holder &= !state.has_settled;
 		reader->preamble = records;
 		reader->damage_marked = state.damage_marked;
 		if (state.has_settled)
 			reader->first_running = state.running;
-		replay->streams[reader - replay->readers].first_tsc = 0;
+		if (!reader->needs_holder)
+			replay->streams[reader - replay->readers].first_tsc = 0;
 	}
 }
 
@@ -309,34 +340,37 @@ static void add_reader(struct replay *replay, const struct reader *reader,
 
 static void add_cpu(struct replay *replay, struct scan *scan, struct xt_merger_stream stream)
 {
+	const struct xt_traced_host *host = &replay->trace->hosts[stream.host];
 	const struct xt_survey *survey = scan->survey;
+	const struct xt_leg *leg = scan->leg;
 	const struct xt_cpu_survey *cpu =
 		stream.cpu < survey->cpu_count ? &survey->cpus[stream.cpu] : NULL;
-	struct reader reader = { .scan = scan, .cpu = cpu, .stage = STAGE_HOLE };
+	bool is_idle = xt_cpuset_has(&leg->idle_cpus, stream.cpu);
+	bool has_records = cpu && cpu->facts.end;
+	struct reader reader = { .scan = scan, .cpu = cpu, .stage = STAGE_OVERLAPS };
 
 	stream.first_tsc = survey->facts.tally.first_tsc;
-	if (!cpu || !cpu->facts.end) {
-		/* Only a statement says who runs there, which a node's events need to know. */
-		stream.follows_running = cpu && cpu->facts.handovers &&
-					 !xt_capture_is_core_scheduled(scan->leg->capture);
-		reader.first_running = cpu ? cpu->facts.first_running : XT_NOBODY;
-		if (scan->leg->hole_end_tsc || stream.follows_running)
-			add_reader(replay, &reader, &stream);
-		return;
-	}
-	reader.stage = STAGE_OVERLAPS;
-	if (cpu->overlap_count)
+	if (has_records && cpu->overlap_count)
 		add_reader(replay, &reader, &stream);
 
+	stream.follows_running = is_idle || (cpu && cpu->facts.handovers && host->siblings == 1);
+	reader.stage = has_records ? STAGE_FIRST_WINDOW : STAGE_HOLE;
+	reader.first_running = is_idle ? (struct xt_vcpu_id){ XT_DOMAIN_IDLE, stream.cpu }
+			       : cpu   ? cpu->facts.first_running
+				       : XT_NOBODY;
 	/* Damage may have taken its first records, and then a gap comes before the rest. */
+	reader.needs_holder = leg->begins_afresh && stream.follows_running &&
+			      xt_is_somebody(reader.first_running) && !survey->damage_count;
 	if (!survey->damage_count)
-		stream.first_tsc = xt_max(stream.first_tsc, cpu->facts.earliest_tsc);
-	stream.follows_running =
-		cpu->facts.handovers && !xt_capture_is_core_scheduled(scan->leg->capture);
-	reader.stage = STAGE_FIRST_WINDOW;
-	reader.first_running = cpu->facts.first_running;
-	scan->readers[stream.cpu] = &replay->readers[replay->count];
-	add_reader(replay, &reader, &stream);
+		stream.first_tsc =
+			xt_max(stream.first_tsc,
+			       xt_min(has_records ? cpu->facts.earliest_tsc : UINT64_MAX,
+				      reader.needs_holder || !has_records ? leg->whole_from_tsc
+									  : UINT64_MAX));
+	if (has_records)
+		scan->readers[stream.cpu] = &replay->readers[replay->count];
+	if (has_records || leg->hole_end_tsc || stream.follows_running)
+		add_reader(replay, &reader, &stream);
 }
 
 static int add_leg(struct replay *replay, uint16_t host_number, const struct xt_leg *leg)
@@ -349,44 +383,86 @@ static int add_leg(struct replay *replay, uint16_t host_number, const struct xt_
 
 	if (!scan || !readers)
 		return -ENOMEM;
-	*scan = (struct scan){ leg, &leg->capture->source, survey, .readers = readers };
-	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
+	*scan = (struct scan){ leg, &leg->capture->source, survey, survey->facts.start,
+			       .readers = readers };
+	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
+	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1))
 		add_cpu(replay, scan,
-			(struct xt_merger_stream){ host_number, cpu, .clock = host->clock });
+			(struct xt_merger_stream){
+				host_number, cpu,
+				.clock = xt_clock_map_shift(&host->clock,
+							    xt_traced_host_find_skew(host, cpu)),
+				.capture = leg - host->legs });
 
 	const struct xt_checkpoint *checkpoint =
-		find_checkpoint(&survey->checkpoints, &host->clock, replay->trace->from_time);
+		find_checkpoint(&survey->checkpoints, host, replay->trace->from_time);
 	if (checkpoint)
 		seek(replay, scan, checkpoint);
 	replay->total_bytes += survey->facts.end - xt_min(scan->offset, survey->facts.end);
 	return 0;
 }
 
+/* Put what mends the merged events in front of *@next, where the trace needs it. */
+static int add_stages(struct replay *replay, struct xt_listener *next)
+{
+	const struct xt_trace *trace = replay->trace;
+	bool has_siblings = false;
+	bool overlaps = false;
+
+	for (size_t i = 0; i < trace->host_count; i++) {
+		has_siblings |= trace->hosts[i].siblings > 1;
+		overlaps |= trace->hosts[i].overlap_to_tsc != 0;
+	}
+	if (has_siblings) {
+		replay->siblings = xt_siblings_create(trace->host_count, next->hear, next->context);
+		*next = (struct xt_listener){ xt_siblings_follow, replay->siblings,
+					      .duplicates = next->duplicates };
+		for (size_t i = 0; i < trace->host_count; i++) {
+			if (!replay->siblings ||
+			    xt_siblings_add_host(replay->siblings, i, trace->hosts[i].siblings,
+						 &trace->hosts[i].all_cpus))
+				return -ENOMEM;
+		}
+	}
+	if (overlaps) {
+		replay->overlap = xt_overlap_create(next->duplicates, next->hear, next->context);
+		*next = (struct xt_listener){ xt_overlap_follow, replay->overlap };
+	}
+	return overlaps && !replay->overlap ? -ENOMEM : 0;
+}
+
 static int create_merger(struct replay *replay, const struct xt_listener *listener)
 {
 	size_t count = replay->count + xt_node_replay_count_streams(replay->trace);
+	struct xt_listener next = *listener;
 
 	if (count > replay->count) {
 		replay->nodes = xt_node_replay_create(replay->trace, listener,
 						      replay->streams + replay->count);
 		if (!replay->nodes)
 			return -ENOMEM;
+		next.hear = xt_node_replay_hear;
+		next.context = replay->nodes;
 	}
 	/* Who runs before a CPU's first record. */
 	for (size_t i = 0; i < replay->count; i++) {
 		const struct reader *reader = &replay->readers[i];
 
 		if (replay->trace->hosts[replay->streams[i].host].leg_count == 1 &&
-		    (reader->stage == STAGE_FIRST_WINDOW || reader->stage == STAGE_HOLE))
+		    !reader->preamble.len && reader->stage != STAGE_OVERLAPS)
 			xt_node_replay_set_running(replay->nodes, &replay->streams[i],
 						   reader->first_running);
 	}
-	replay->merger = xt_merger_create(replay->streams, count,
-					  replay->nodes ? xt_node_replay_hear : listener->hear,
-					  replay->nodes ?: listener->context);
-	if (replay->merger && listener->interest)
-		xt_merger_narrow(replay->merger, listener->interest);
+	if (add_stages(replay, &next))
+		return -ENOMEM;
+	replay->merger = xt_merger_create(replay->streams, count, next.hear, next.context);
+	if (replay->merger && listener->interest) {
+		struct xt_interest interest = *listener->interest;
+
+		/* Those stages compare one CPU's events with another's. */
+		interest.takes_cpu_order &= !replay->overlap && !replay->siblings;
+		xt_merger_narrow(replay->merger, &interest);
+	}
 	return replay->merger ? 0 : -ENOMEM;
 }
 
@@ -397,7 +473,7 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 	size_t cpus = 0;
 
 	for (size_t i = 0; i < trace->host_count; i++) {
-		size_t count = xt_cpuset_count(&trace->hosts[i].cpus);
+		size_t count = xt_cpuset_count(&trace->hosts[i].all_cpus);
 
 		cpus += count;
 		most_streams += 2 * count * trace->hosts[i].leg_count;
@@ -421,20 +497,6 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 	return create_merger(replay, listener);
 }
 
-static void explain_runners(const struct xt_trace *trace)
-{
-	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			const struct xt_capture *capture = trace->hosts[host].legs[i].capture;
-
-			if (xt_capture_is_core_scheduled(capture))
-				xt_note(&trace->options.capture.notes, "core-scheduling",
-					"%s: CPUs log each other's switches, as under core scheduling, so events do not say which vCPU was running",
-					capture->source.name);
-		}
-	}
-}
-
 int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
 		    struct xt_error *err)
 {
@@ -445,14 +507,16 @@ int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *list
 	while (result == 0 && !(listener->has_had_enough && *listener->has_had_enough) &&
 	       xt_merger_run(replay.merger, trace->to_time, &wait))
 		result = feed(&replay, &wait);
-	if (result == 0)
-		explain_runners(trace);
+	if (result == 0 && replay.overlap && xt_overlap_lacked_memory(replay.overlap))
+		result = XT_FAIL_MEMORY(err);
 
 	for (size_t i = 0; i < replay.count; i++) {
 		xt_buffer_release(&replay.readers[i].queue);
 		free(replay.readers[i].piece);
 	}
 	xt_merger_destroy(replay.merger);
+	xt_overlap_destroy(replay.overlap);
+	xt_siblings_destroy(replay.siblings);
 	xt_node_replay_destroy(replay.nodes);
 	xt_arena_release(&replay.arena);
 	return result;

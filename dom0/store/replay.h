@@ -18,6 +18,8 @@ struct xt_listener {
 	void *context;
 	const bool *has_had_enough; /* it may be NULL. Some more events may come after it is set */
 	const struct xt_interest *interest; /* NULL for every event, and no silence */
+	/* If not NULL, it counts the records that are left out since another capture has them. */
+	struct xt_tally *duplicates;
 };
 
 /*
@@ -25,7 +27,8 @@ struct xt_listener {
  * establish every vCPU's state, but not all. None comes from after trace->to_time.
  *
  * Damage is delivered as a gap on every CPU, since nothing tells whose records it took, and so is
- * the time between two captures. The events of nodes come too, whatever the interest.
+ * the time between two captures, and an end that may lack some CPUs' windows. Who runs as a capture
+ * begins is a made-up record. The events of nodes come too, whatever the interest.
  */
 int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
 		    struct xt_error *err);

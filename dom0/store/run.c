@@ -40,7 +40,7 @@ static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 	uint64_t khz = 0;
 
 	if (!copy_text(run, root, "name", &run->name) ||
-	    !copy_text(run, root, "uuid", &run->uuid) ||
+	    !copy_text(run, root, "uuid", &run->uuid) || !copy_text(run, root, "run", &run->id) ||
 	    !copy_text(run, root, "kernel", &run->kernel) ||
 	    !copy_text(run, root, "agent", &run->agent) ||
 	    !copy_text(run, root, "ending", &run->ending))
@@ -144,4 +144,22 @@ bool xt_run_is_cut(const struct xt_run *run)
 {
 	return !run->is_pulled || !run->ending ||
 	       (strcmp(run->ending, "stopped") != 0 && strcmp(run->ending, "snapshot") != 0);
+}
+
+void xt_run_follow_copy(struct xt_run *run, const struct xt_run *earlier)
+{
+	if (!run->id || !earlier->id || strcmp(run->id, earlier->id) != 0 ||
+	    strcmp(run->name, earlier->name) != 0 ||
+	    run->source.started_tsc != earlier->source.started_tsc)
+		return;
+	/* Both lists are in the order of their names. */
+	for (size_t i = 0, k = 0; i < run->stream_count && k < earlier->stream_count;) {
+		int order = strverscmp(strrchr(run->streams[i].path, '/'),
+				       strrchr(earlier->streams[k].path, '/'));
+
+		if (order == 0)
+			run->streams[i].packets.earlier = &earlier->streams[k].packets;
+		i += order <= 0;
+		k += order >= 0;
+	}
 }

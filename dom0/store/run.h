@@ -1,18 +1,20 @@
 /* A run: one life of one node in a recording, as a folder under nodes/ has it. */
 #pragma once
 
+#include "dom0/store/stream_file.h"
 #include "dom0/store/survey.h"
-#include "dom0/timeline/node_stream.h"
 
 struct xt_run_stream {
 	const char *path;
 	uint64_t size;
+	struct xt_packet_range packets;
 };
 
 struct xt_run {
 	/* What node.json says. A guest may have chosen any text. */
 	const char *name;
-	const char *uuid; /* this and the next three may be NULL */
+	const char *uuid; /* this and the next four may be NULL */
+	const char *id;	  /* snapshots of one run have the same */
 	const char *kernel;
 	const char *agent;
 	const char *ending;
@@ -50,6 +52,9 @@ struct xt_run {
 int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *catalog,
 		const struct xt_notes *notes, struct xt_error *err);
 void xt_run_release(struct xt_run *run);
+
+/* Before the survey: if @earlier is a copy of the same run, leave out the packets that it has. */
+void xt_run_follow_copy(struct xt_run *run, const struct xt_run *earlier);
 
 /* Read its anchors, and check all its packets. @xen is of its recording's capture. */
 int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey *xen,

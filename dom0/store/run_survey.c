@@ -91,8 +91,12 @@ static int check_streams(struct xt_run *run, const struct xt_notes *notes,
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < run->stream_count; i++) {
-		struct xt_stream_file file = { run->streams[i].path, run->streams[i].size,
-					       PIECE_BYTES, &room, .stream.source = &run->source };
+		struct xt_stream_file file = { run->streams[i].path,
+					       run->streams[i].size,
+					       PIECE_BYTES,
+					       &room,
+					       .stream.source = &run->source,
+					       .read_elsewhere = run->streams[i].packets.earlier };
 		struct xt_event event;
 
 		for (uint64_t shown = 0; (result = xt_stream_file_next(&file, &event)) > 0;) {
@@ -101,6 +105,9 @@ static int check_streams(struct xt_run *run, const struct xt_notes *notes,
 			shown = file.piece_offset;
 		}
 		add_findings(run, &file);
+		run->streams[i].packets.first = file.first_packet;
+		run->streams[i].packets.end =
+			file.stream.has_begun ? file.stream.packet.number + 1 : 0;
 		if (file.flaw && flaws++ < FLAW_NOTES)
 			xt_note(notes, "damaged", "%s %s, at byte %" PRIu64 "; the rest is lost",
 				file.path, file.flaw, file.flaw_offset);

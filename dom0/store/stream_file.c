@@ -61,6 +61,26 @@ static struct xt_span load_piece(struct xt_stream_file *file)
 	return load(file, &file->piece, file->offset, file->piece_bytes);
 }
 
+/* Returns false if the packet is to be passed over. */
+static bool open_packet(struct xt_stream_file *file, const struct xt_packet *head)
+{
+	struct xt_node_stream *stream = &file->stream;
+	const struct xt_node_counts counts = stream->counts;
+	const struct xt_packet_range *range = file->read_elsewhere;
+
+	if (!stream->has_begun)
+		file->first_packet = head->number;
+	if (!xt_node_stream_begin_packet(stream, head))
+		return false;
+	while (range && (head->number < range->first || head->number >= range->end))
+		range = range->earlier;
+	if (range) {
+		stream->counts = counts;
+		stream->is_packet_open = false;
+	}
+	return !range;
+}
+
 static bool begin_packet(struct xt_stream_file *file)
 {
 	struct xt_error unused;
@@ -83,7 +103,7 @@ static bool begin_packet(struct xt_stream_file *file)
 			return false;
 		}
 		file->packet_end = file->offset + head.bytes;
-	} while (!xt_node_stream_begin_packet(&file->stream, &head));
+	} while (!open_packet(file, &head));
 	file->offset += XT_PACKET_HEAD_BYTES;
 	return true;
 }

@@ -17,6 +17,13 @@ struct xt_stream_room {
 
 void xt_stream_room_release(struct xt_stream_room *room);
 
+/* The packets of a stream that one recording has. */
+struct xt_packet_range {
+	uint64_t first;
+	uint64_t end;
+	const struct xt_packet_range *earlier; /* of the same stream, in another; or NULL */
+};
+
 /* Fill in the first four and the stream's source, and zero the rest. */
 struct xt_stream_file {
 	const char *path;
@@ -24,6 +31,8 @@ struct xt_stream_file {
 	size_t piece_bytes;
 	struct xt_stream_room *room;
 	struct xt_node_stream stream;
+	const struct xt_packet_range *read_elsewhere; /* they are passed over. It may be NULL */
+	uint64_t first_packet;
 
 	/* Once it has ended: why the rest of the file means nothing, or NULL; and where. */
 	const char *flaw;

@@ -21,10 +21,13 @@ enum {
 	CLASS_HVM = 0x80000,
 };
 
-static int read_items(struct xt_surveyor *surveyor, const struct xt_checked_window *window)
-{
-	struct xt_survey *survey = surveyor->survey;
+/* It returns 0 or -ENOMEM. @decoded is what xt_item_decode() gave. */
+typedef int item_handler(struct xt_survey *survey, const struct xt_item *item, int decoded,
+			 void *context);
 
+static int visit_items(struct xt_surveyor *surveyor, const struct xt_checked_window *window,
+		       item_handler *handle, void *context)
+{
 	for (uint64_t at = 0; at < window->len;) {
 		size_t len = xt_min(window->len - at, ITEM_SPAN_BYTES);
 		const uint32_t *records =
@@ -34,17 +37,79 @@ static int read_items(struct xt_surveyor *surveyor, const struct xt_checked_wind
 		if (!records)
 			return -EIO;
 		int result = xt_item_decode(records, len, &item);
-		/* Where parts have been joined, only the first one's beginning is a beginning. */
-		if (result == 0 && !(survey->facts.tally.records && xt_item_is(&item, "part")))
-			result = xt_description_add(&survey->description, &item,
-						    survey->facts.tally.last_tsc);
+		if (result != -ENOMEM)
+			result = handle(surveyor->survey, &item, result, context);
 		xt_item_release(&item);
 		if (result == -ENOMEM)
 			return XT_FAIL_MEMORY(surveyor->err);
-		survey->facts.newer_items += result == -EPROTONOSUPPORT;
-		survey->facts.unreadable_items += result == -EBADMSG;
 		at += xt_header_total_words(records[0]) * sizeof(*records);
 	}
+	return 0;
+}
+
+static int take_item(struct xt_survey *survey, const struct xt_item *item, int decoded,
+		     void *context)
+{
+	struct xt_survey_facts *facts = &survey->facts;
+
+	(void)context;
+	facts->newer_items += decoded == -EPROTONOSUPPORT;
+	facts->unreadable_items += decoded == -EBADMSG;
+	if (decoded)
+		return 0;
+	/* The rings of a memory dump are saved one by one, and where they came from last of all. */
+	facts->has_ended |= xt_item_is(item, "end") ||
+			    (xt_item_is(item, "snapshot") && xt_item_borrow_text(item, "dump"));
+	if (xt_item_is(item, "end"))
+		return 0;
+	if (xt_item_is(item, "part")) {
+		xt_item_get_number(item, "number", &facts->last_part);
+		/* Where parts have been joined, only the first one's beginning is a beginning. */
+		if (facts->tally.records)
+			return 0;
+	}
+	return xt_description_add(&survey->description, item, facts->tally.last_tsc);
+}
+
+/* What a describing window in the midst of a file says of the records after it. */
+struct opening {
+	bool has_host;
+	bool is_same_host;
+	uint64_t part;
+};
+
+static int study_opening(struct xt_survey *survey, const struct xt_item *item, int decoded,
+			 void *context)
+{
+	const struct xt_item *host = xt_description_borrow(&survey->description, "host");
+	struct opening *opening = context;
+
+	if (decoded == 0 && xt_item_is(item, "host")) {
+		opening->has_host = true;
+		opening->is_same_host = host && xt_item_equal(host, item);
+	} else if (decoded == 0 && xt_item_is(item, "part")) {
+		xt_item_get_number(item, "number", &opening->part);
+	}
+	return 0;
+}
+
+/* Captures are joined with cat, and a host's counter may restart. Each begins a capture. */
+static int check_for_successor(struct xt_surveyor *surveyor, const struct xt_checked_window *window)
+{
+	struct xt_survey_facts *facts = &surveyor->survey->facts;
+	struct opening opening = { 0 };
+	bool restarts = false;
+
+	if (!facts->tally.records)
+		return 0;
+	if ((window->is_describing && window->offset + window->len < surveyor->source->size &&
+	     visit_items(surveyor, window, study_opening, &opening)) ||
+	    xt_window_check_restart(window, surveyor->source, &restarts, surveyor->err))
+		return -EIO;
+
+	bool is_next_part = opening.is_same_host && opening.part == (facts->last_part ?: 1) + 1;
+	facts->counter_restarts = restarts;
+	facts->has_successor = restarts || (opening.has_host && !is_next_part);
 	return 0;
 }
 
@@ -107,6 +172,8 @@ static void count_time(struct xt_surveyor *surveyor, const struct xt_checked_win
 	}
 	cpu->has_time = true;
 	cpu->latest_tsc = xt_max(cpu->latest_tsc, window->tally.last_tsc);
+	facts->last_tsc = cpu->latest_tsc;
+	xt_rounds_add(&surveyor->rounds, window);
 	all->went_back += window->went_back;
 	all->tally.first_tsc = all->has_time ? xt_min(all->tally.first_tsc, first_tsc) : first_tsc;
 	all->tally.last_tsc = xt_max(all->tally.last_tsc, window->tally.last_tsc);
@@ -126,6 +193,7 @@ static int count_window(struct xt_surveyor *surveyor, const struct xt_checked_wi
 		if (note_surprises(surveyor, window, before))
 			return XT_FAIL_MEMORY(surveyor->err);
 		watch_first_round(surveyor, window);
+		surveyor->survey->facts.has_ended = false;
 		surveyor->timeless_cpus += !cpu->has_time && !facts->end;
 		facts->end = window->offset + window->len;
 		facts->has_settled = cpu->state.has_settled;
@@ -139,7 +207,7 @@ static int count_window(struct xt_surveyor *surveyor, const struct xt_checked_wi
 	tally->records += window->tally.records;
 	tally->lost += window->tally.lost;
 	tally->gaps += window->tally.gaps;
-	return window->is_describing ? read_items(surveyor, window) : 0;
+	return window->is_describing ? visit_items(surveyor, window, take_item, NULL) : 0;
 }
 
 static int skip_damage(struct xt_surveyor *surveyor)
@@ -213,6 +281,10 @@ static int take_window(struct xt_surveyor *surveyor)
 			surveyor->cpus[window.cpu] = before;
 			return skip_damage(surveyor);
 		}
+		if (window.is_finished && check_for_successor(surveyor, &window))
+			return -EIO;
+		if (facts->has_successor)
+			return 0;
 		if ((window.is_finished || surveyor->gleanings.records.len > MOST_GLEANED_BYTES) &&
 		    xt_surveyor_study_gleanings(surveyor, &window))
 			return -ENOMEM;
@@ -233,20 +305,57 @@ static int add_checkpoint(struct xt_surveyor *surveyor)
 	return XT_FAIL_MEMORY(surveyor->err);
 }
 
+static void study_end(struct xt_surveyor *surveyor)
+{
+	struct xt_survey_facts *facts = &surveyor->survey->facts;
+	const struct xt_item *host = xt_description_borrow(&surveyor->survey->description, "host");
+	const struct xt_rounds *rounds = &surveyor->rounds;
+	/* Only a collector writes in passes. */
+	bool was_written_whole =
+		host && !xt_item_borrow_text(host, "collector") && rounds->count == 1;
+
+	if ((facts->has_ended || was_written_whole) && !facts->is_cut)
+		facts->whole_to_tsc = facts->tally.last_tsc;
+	else if (facts->is_cut || (host && xt_item_number(host, "marks_end")))
+		facts->whole_to_tsc = rounds->revisited_tsc;
+	else if (host)
+		facts->whole_to_tsc =
+			xt_rounds_bound_ours(rounds, xt_item_number(host, "cpu_count"));
+	else
+		facts->whole_to_tsc = xt_rounds_bound_stock(rounds);
+	/* A snapshot is taken after a whole pass, and one that was cut would hardly end so evenly.
+	 */
+	if (host && !xt_item_number(host, "marks_end") && !facts->is_cut &&
+	    xt_description_borrow(&surveyor->survey->description, "snapshot") &&
+	    xt_rounds_end_within(rounds, xt_item_number(host, "cpu_khz") / 2))
+		facts->whole_to_tsc = facts->tally.last_tsc;
+	facts->open_states_tsc = UINT64_MAX;
+	/* A stock capture does not list its CPUs, so it may lack the first window of one. */
+	facts->open_wakes_tsc = host ? UINT64_MAX : rounds->before_round_tsc;
+	if (!host && !facts->is_cut && xt_rounds_end_briefly(rounds)) {
+		facts->open_states_tsc = facts->whole_to_tsc;
+		facts->whole_to_tsc = facts->tally.last_tsc;
+	}
+}
+
 static int walk(struct xt_surveyor *surveyor, const struct xt_progress *progress)
 {
 	struct xt_survey_facts *facts = &surveyor->survey->facts;
 	uint64_t size = surveyor->source->size;
 	int result = 0;
 
-	while (result == 0 && !facts->is_cut && size - facts->end >= XT_WINDOW_HEADER_BYTES) {
+	facts->end = facts->start;
+	while (result == 0 && !facts->is_cut && !facts->has_successor &&
+	       size - facts->end >= XT_WINDOW_HEADER_BYTES) {
 		if (xt_memory_is_due(surveyor->memory, facts->end))
 			result = add_checkpoint(surveyor);
 		if (result == 0)
 			result = take_window(surveyor);
 		xt_progress_report(progress, "checking", facts->end, size);
 	}
-	facts->is_cut |= facts->end < size || surveyor->source->lacks_end;
+	facts->is_cut |=
+		!facts->has_successor && (facts->end < size || surveyor->source->lacks_end);
+	study_end(surveyor);
 	xt_surveyor_choose_sightings(surveyor);
 	facts->evidence = xt_witness_conclude(&surveyor->witness);
 	/* Among several captures, one at the end lets a seek pass over this one. */
@@ -307,6 +416,7 @@ void xt_survey_release(struct xt_survey *survey)
 	free(survey->damage);
 	free(survey->vcpus);
 	free(survey->tsc_settings);
+	free(survey->life_events);
 	xt_checkpoints_release(&survey->checkpoints);
 	xt_description_release(&survey->description);
 	*survey = (struct xt_survey){ 0 };

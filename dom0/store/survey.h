@@ -25,6 +25,7 @@ enum {
 	/* A guest can set its TSC as often as it likes. Those past a limit are not kept. */
 	XT_MOST_TSC_SETTINGS = 256 * 1024,
 	XT_MOST_TSC_SETTINGS_OF_DOMAIN = 16 * 1024,
+	XT_MAX_LIFE_EVENTS = 256 * 1024,
 };
 
 /* Bytes that are not to be read. */
@@ -39,6 +40,13 @@ struct xt_absence {
 	uint64_t offset;
 };
 
+/* A record of a domain's creation or destruction. */
+struct xt_life_event {
+	uint64_t tsc;
+	uint32_t domain;
+	uint32_t is_creation;
+};
+
 /* A statement that a vCPU runs on a CPU. */
 struct xt_sighting {
 	uint64_t tsc; /* 0 if there is none */
@@ -49,6 +57,8 @@ struct xt_sighting {
 struct xt_cpu_facts {
 	uint64_t end;	       /* of its last window that has records; 0 if it has none */
 	uint64_t earliest_tsc; /* of its first record that has one, or of a loss before that */
+	uint64_t last_tsc;
+	int64_t skew_cycles; /* by how much its counter is ahead of the lowest CPU's */
 	uint64_t handovers;
 	uint64_t has_settled;		 /* see struct xt_cpu_state */
 	struct xt_vcpu_id first_running; /* before its first handover */
@@ -69,13 +79,26 @@ struct xt_survey_facts {
 	struct xt_tally tally;
 	uint64_t classes; /* see struct xt_checked_window */
 	uint64_t has_time;
-	uint64_t end; /* after the last whole record */
+	uint64_t start; /* of its first window */
+	uint64_t end;	/* after the last whole record */
 	uint64_t is_cut;
+	uint64_t has_successor;	   /* another capture begins at its end, in the same file */
+	uint64_t counter_restarts; /* as that one begins */
+	uint64_t has_ended;	   /* its collector says that no window is missing at the end */
+	uint64_t whole_to_tsc;	   /* after this, some CPU's records may be missing */
+	/* After these, a state, or a wait since a wake-up, is known only if a record ends it. */
+	uint64_t open_states_tsc;
+	uint64_t open_wakes_tsc;
+	uint64_t last_part;	  /* the number of the last rotated part in it, or 0 */
 	uint64_t first_round_tsc; /* when all the CPUs of the first round of windows had begun */
 	uint64_t went_back;	  /* records stamped earlier than one before them on their CPU */
-	/* vCPUs that left a CPU, and those of them that another had entered. */
+	/* vCPUs that left a CPU, and those that did just after another had entered it. */
 	uint64_t departures;
 	uint64_t strange_departures;
+	uint64_t siblings; /* the most idle vCPUs that entered CPUs in one switch */
+	uint64_t switches;
+	uint64_t slice_ends; /* times that a guest's vCPU was preempted, or was let go on */
+	uint64_t has_unmeasured_skew;
 	uint64_t changes; /* of state; and those of them in the first round */
 	uint64_t first_round_changes;
 	uint64_t statements;
@@ -98,11 +121,16 @@ struct xt_survey {
 	size_t vcpu_count;
 	struct xt_tsc_setting *tsc_settings; /* in file order */
 	size_t tsc_setting_count;
+	struct xt_life_event *life_events; /* in file order */
+	size_t life_event_count;
 	struct xt_checkpoints checkpoints;
 	struct xt_description description;
 };
 
-/* Release @survey afterwards, whatever this returns. */
+/*
+ * It begins at survey->facts.start, and stops where another capture was appended. Release @survey
+ * afterwards, whatever this returns.
+ */
 int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t checkpoint_spacing,
 		   const struct xt_progress *progress, struct xt_error *err);
 void xt_survey_release(struct xt_survey *survey);

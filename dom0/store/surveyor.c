@@ -3,13 +3,28 @@
 #include "dom0/timeline/runner.h"
 #include "dom0/timeline/statement.h"
 
+enum {
+	EVENT_DOMAIN_ADD = 0x28001,
+	EVENT_DOMAIN_REMOVE = 0x28002,
+	EVENT_DOMAIN_CREATE = 0x41001,
+	EVENT_DOMAIN_DESTROY = 0x41002,
+	/* The records of one switch are logged together, well within this. */
+	ONE_SWITCH_CYCLES = 1 << 16,
+};
+
+static bool is_life_event(uint32_t event)
+{
+	return event == EVENT_DOMAIN_ADD || event == EVENT_DOMAIN_REMOVE ||
+	       event == EVENT_DOMAIN_CREATE || event == EVENT_DOMAIN_DESTROY;
+}
+
 bool xt_surveyor_wants_record(const uint32_t *record)
 {
 	uint32_t event = xt_header_event(record[0]);
 
 	return event == XT_EVENT_LOST || event >> 12 == XT_EVENT_RUNSTATE >> 12 ||
 	       event == XT_EVENT_SWITCH || event == XT_EVENT_OLD_SWITCH ||
-	       event == XT_EVENT_VCPU_STATE || event == XT_EVENT_VCPU_TSC ||
+	       event == XT_EVENT_VCPU_STATE || event == XT_EVENT_VCPU_TSC || is_life_event(event) ||
 	       xt_witness_wants(event);
 }
 
@@ -26,6 +41,17 @@ static struct xt_cpu_survey *reach_cpu(struct xt_survey *survey, uint32_t id)
 		survey->cpu_count++;
 	}
 	return &survey->cpus[id];
+}
+
+/* Under core scheduling, the CPU that sends a core idle logs an idle vCPU for each sibling. */
+static void count_siblings(struct xt_survey_facts *all, struct xt_surveyor_cpu *cpu,
+			   struct xt_vcpu_id entered)
+{
+	bool is_idle = entered.domain == XT_DOMAIN_IDLE;
+
+	cpu->siblings = is_idle ? (entered.vcpu == cpu->last_idle + 1 ? cpu->siblings : 0) + 1 : 0;
+	cpu->last_idle = entered.vcpu;
+	all->siblings = xt_max(all->siblings, cpu->siblings);
 }
 
 static void follow_handover(struct xt_surveyor *surveyor, uint32_t id, const uint32_t *record)
@@ -48,13 +74,19 @@ static void follow_handover(struct xt_surveyor *surveyor, uint32_t id, const uin
 	facts->handovers++;
 	cpu->state.running = handover.after;
 	cpu->state.has_settled = true;
-	if (xt_header_event(record[0]) >> 12 != XT_EVENT_RUNSTATE >> 12)
+	if (xt_header_event(record[0]) >> 12 != XT_EVENT_RUNSTATE >> 12) {
+		all->switches++;
 		return;
+	}
 
+	if (xt_is_somebody(handover.after))
+		count_siblings(all, cpu, handover.after);
 	if (cpu->has_entered && xt_is_somebody(handover.before)) {
 		all->departures++;
-		all->strange_departures += !xt_is_same_vcpu(handover.before, cpu->entered);
+		all->strange_departures += !xt_is_same_vcpu(handover.before, cpu->entered) &&
+					   cpu->latest_tsc - cpu->entered_tsc < ONE_SWITCH_CYCLES;
 	}
+	cpu->entered_tsc = cpu->latest_tsc;
 	cpu->entered = handover.after;
 	cpu->has_entered = xt_is_somebody(handover.after);
 }
@@ -116,6 +148,24 @@ static int keep_tsc_setting(struct xt_surveyor *surveyor, const struct xt_tsc_se
 }
 
 /* Returns 0 or -ENOMEM. */
+static int keep_life_event(struct xt_survey *survey, const uint32_t *record, uint64_t tsc)
+{
+	uint32_t event = xt_header_event(record[0]);
+
+	if (xt_header_payload_words(record[0]) != 1 ||
+	    xt_record_payload(record)[0] >= XT_DOMAIN_IDLE ||
+	    survey->life_event_count == XT_MAX_LIFE_EVENTS)
+		return 0;
+	if (!xt_array_grow(&survey->life_events, survey->life_event_count,
+			   sizeof(*survey->life_events)))
+		return -ENOMEM;
+	survey->life_events[survey->life_event_count++] =
+		(struct xt_life_event){ tsc, xt_record_payload(record)[0],
+					event == EVENT_DOMAIN_ADD || event == EVENT_DOMAIN_CREATE };
+	return 0;
+}
+
+/* Returns 0 or -ENOMEM. */
 static int study_record(struct xt_surveyor *surveyor, uint32_t id, const uint32_t *record)
 {
 	struct xt_survey_facts *all = &surveyor->survey->facts;
@@ -145,11 +195,15 @@ static int study_record(struct xt_surveyor *surveyor, uint32_t id, const uint32_
 		return study_statement(surveyor, id, record, &statement);
 	if (xt_tsc_setting_decode(record, cpu->latest_tsc, &setting))
 		return keep_tsc_setting(surveyor, &setting);
+	if (is_life_event(xt_header_event(record[0])))
+		return keep_life_event(surveyor->survey, record, cpu->latest_tsc);
 	xt_witness_hear(&surveyor->witness, id, record);
 	follow_handover(surveyor, id, record);
 	if (!xt_transition_decode(record, &transition))
 		return 0;
 	all->changes++;
+	all->slice_ends += transition.from == XT_RUNNING && transition.to <= XT_RUNNABLE &&
+			   transition.who.domain != XT_DOMAIN_IDLE;
 	all->first_round_changes += id >= surveyor->first_round_cpu;
 	return xt_memory_keep(surveyor->memory, id, record, cpu->latest_tsc);
 }

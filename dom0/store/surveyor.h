@@ -1,11 +1,12 @@
 /* A survey under way. survey.c walks the windows, and surveyor.c studies their records. */
 #pragma once
 
+#include "dom0/store/rounds.h"
 #include "dom0/store/scout.h"
 #include "dom0/store/survey.h"
 
 enum {
-	XT_SURVEYED_CLASSES = 0x30000, /* GEN and SCHED */
+	XT_SURVEYED_CLASSES = 0x70000, /* GEN, SCHED and DOM0OP */
 };
 
 /* Where a CPU stands, at this point of the file. */
@@ -16,6 +17,9 @@ struct xt_surveyor_cpu {
 	uint64_t last_seen; /* the count of windows, after its last */
 	struct xt_vcpu_id entered;
 	bool has_entered;
+	uint64_t entered_tsc;
+	uint32_t siblings; /* how many idle vCPUs in a row have entered, up to @last_idle */
+	uint32_t last_idle;
 	uint64_t settled_tsc;
 };
 
@@ -39,6 +43,7 @@ struct xt_surveyor {
 	struct xt_gleanings gleanings;
 	struct xt_scout *scout; /* or NULL */
 	struct xt_witness witness;
+	struct xt_rounds rounds;
 	struct xt_surveyor_cpu cpus[XT_MAX_CPUS];
 	struct xt_sightings sightings[XT_MAX_CPUS];
 	uint16_t tsc_settings[XT_DOMAIN_IDLE]; /* how many each domain has */

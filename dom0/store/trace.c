@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "dom0/store/folder.h"
+#include "dom0/store/lives.h"
 #include "dom0/store/placing.h"
 #include "dom0/store/pool.h"
+#include "dom0/store/replay.h"
 #include "dom0/store/trace_nodes.h"
 #include "formats/base/units.h"
 
@@ -34,8 +36,7 @@ static void count_capture(struct opening *opening, struct xt_capture *const *pla
 		if (!is_same_file(opening->captures[i], *place))
 			continue;
 		xt_note(&opening->options.notes, "named-twice",
-			"%s is named more than once, so its events come more than once",
-			(*place)->source.name);
+			"%s is named more than once; its events count once", (*place)->source.name);
 		break;
 	}
 	opening->count++;
@@ -46,6 +47,28 @@ static void count_capture(struct opening *opening, struct xt_capture *const *pla
 			xt_min(opening->options.index_from_bytes, XT_MIB);
 }
 
+/* Count the capture that has just been opened, and open those that follow it in its file. */
+static int take_file(struct opening *opening, struct xt_error *err)
+{
+	count_capture(opening, &opening->captures[opening->count]);
+	while (opening->captures[opening->count - 1]->survey.facts.has_successor) {
+		struct xt_capture **place = make_place(opening);
+		if (!place)
+			return XT_FAIL_MEMORY(err);
+		if (place[-1]->number == XT_MAX_HOSTS)
+			return XT_FAIL(
+				err, E2BIG, "limit",
+				"%s is the last of the %d captures that a file may hold; split the file",
+				place[-1]->source.name, XT_MAX_HOSTS);
+
+		int result = xt_capture_open_successor(place[-1], &opening->options, place, err);
+		if (result)
+			return result;
+		opening->count++;
+	}
+	return 0;
+}
+
 static int open_capture(void *context, const char *path, struct xt_error *err)
 {
 	struct opening *opening = context;
@@ -53,9 +76,7 @@ static int open_capture(void *context, const char *path, struct xt_error *err)
 
 	int result =
 		place ? xt_capture_open(path, &opening->options, place, err) : XT_FAIL_MEMORY(err);
-	if (result == 0)
-		count_capture(opening, place);
-	return result;
+	return result ?: take_file(opening, err);
 }
 
 static int open_recording(struct opening *opening, struct xt_recording *recording,
@@ -68,9 +89,15 @@ static int open_recording(struct opening *opening, struct xt_recording *recordin
 	int result = xt_recording_survey(recording, &opening->options, place, err);
 	if (result)
 		xt_capture_close(*place);
-	else
-		count_capture(opening, place);
-	return result;
+	return result ?: take_file(opening, err);
+}
+
+static void follow_copies(struct xt_recording *recording, const struct xt_recording *earlier)
+{
+	for (size_t i = 0; i < recording->run_count; i++) {
+		for (size_t k = 0; k < earlier->run_count; k++)
+			xt_run_follow_copy(&recording->runs[i], &earlier->runs[k]);
+	}
 }
 
 static bool names_its_host(const struct xt_capture *capture)
@@ -100,7 +127,7 @@ static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_
 static int place_capture(struct xt_trace *trace, struct xt_capture *capture, struct xt_error *err)
 {
 	struct xt_traced_host *host =
-		trace->host_count && !capture->node &&
+		trace->host_count && !capture->node && !xt_capture_follows_restart(capture) &&
 				(names_its_host(capture) || !trace->options.are_separate)
 			? find_host(trace, capture)
 			: NULL;
@@ -138,8 +165,12 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 	for (size_t i = 0; result == 0 && i < count; i++)
 		result = xt_folder_visit(paths[i], open_capture, &opening, &opening.options.notes,
 					 err);
-	for (size_t i = 0; result == 0 && i < trace->options.recording_count; i++)
+	for (size_t i = 0; result == 0 && i < trace->options.recording_count; i++) {
+		for (size_t earlier = 0; earlier < i; earlier++)
+			follow_copies(trace->options.recordings[i],
+				      trace->options.recordings[earlier]);
 		result = open_recording(&opening, trace->options.recordings[i], err);
+	}
 
 	/* Those that name their hosts go first, so that the others can join them. */
 	for (int round = 0; round < 2; round++) {
@@ -166,24 +197,29 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host *host)
 {
 	struct xt_coverage *coverage = &host->coverage;
-	bool has_begun = false;
+	const struct xt_leg *last = host->last_leg;
+	bool has_changes = false;
 
 	for (struct xt_leg *leg = host->legs; leg < host->legs + host->leg_count; leg++) {
 		const struct xt_survey_facts *facts = &leg->capture->survey.facts;
 
 		coverage->lacks_cpus |= xt_capture_lacks_cpus(leg->capture);
 		coverage->lacks_changes |= facts->statements && !facts->changes;
-		if (!facts->has_time)
-			continue;
-		if (!has_begun)
-			coverage->whole_from_time = xt_clock_map_apply(
-				&host->clock, xt_capture_whole_from_tsc(
-						      leg->capture, &coverage->lacks_beginning));
-		has_begun = true;
-		/* Its nodes, or another host's captures, go on for longer. */
-		if (facts->tally.last_tsc == host->xen_last_tsc &&
-		    xt_clock_map_apply(&host->clock, host->xen_last_tsc) < trace->end_time)
-			leg->hole_end_tsc = XT_STREAM_ENDED - 1;
+		has_changes |= facts->changes > 0;
+	}
+	coverage->follows_switches = !has_changes;
+	if (host->first_leg) {
+		coverage->whole_from_time =
+			xt_clock_map_apply(&host->clock, host->first_leg->whole_from_tsc);
+		coverage->lacks_beginning = host->first_leg->lacks_beginning;
+	}
+	if (last) {
+		const struct xt_survey_facts *facts = &last->capture->survey.facts;
+
+		coverage->last_time = xt_clock_map_apply(&host->clock, host->xen_last_tsc);
+		coverage->open_states_time =
+			xt_clock_map_apply(&host->clock, facts->open_states_tsc);
+		coverage->open_wakes_time = xt_clock_map_apply(&host->clock, facts->open_wakes_tsc);
 	}
 	coverage->end_time = trace->end_time;
 	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
@@ -203,16 +239,80 @@ static void measure_hosts(struct xt_trace *trace)
 		measure_coverage(trace, &trace->hosts[i]);
 }
 
+static const struct xt_traced_host *find_before_restart(const struct xt_trace *trace,
+							const struct xt_capture *capture)
+{
+	for (size_t host = 0; xt_capture_follows_restart(capture) && host < trace->host_count;
+	     host++) {
+		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
+			if (trace->hosts[host].legs[i].capture == capture->predecessor)
+				return &trace->hosts[host];
+		}
+	}
+	return NULL;
+}
+
+static void ignore_event(void *context, const struct xt_event *event)
+{
+	(void)context;
+	(void)event;
+}
+
+/* Take the records that two captures share out of the counts. */
+static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
+{
+	struct xt_trace shared = *trace;
+	struct xt_tally duplicates = { 0 };
+
+	shared.run_count = 0;
+	shared.from_time = UINT64_MAX;
+	shared.to_time = 0;
+	for (const struct xt_traced_host *host = trace->hosts;
+	     host < trace->hosts + trace->host_count; host++) {
+		uint64_t from_tsc =
+			host->overlap_from_tsc - xt_min(host->overlap_from_tsc, host->skew_cycles);
+
+		if (!host->overlap_to_tsc)
+			continue;
+		shared.from_time =
+			xt_min(shared.from_time, xt_clock_map_apply(&host->clock, from_tsc));
+		shared.to_time = xt_max(
+			shared.to_time,
+			xt_clock_map_apply(&host->clock, host->overlap_to_tsc + host->skew_cycles));
+	}
+	if (shared.from_time > shared.to_time)
+		return 0;
+	if (xt_trace_replay(&shared,
+			    &(struct xt_listener){ ignore_event, .duplicates = &duplicates }, err))
+		return -EIO;
+	trace->tally.records -= duplicates.records;
+	trace->tally.lost -= duplicates.lost;
+	trace->tally.gaps -= duplicates.gaps;
+	if (duplicates.records)
+		xt_note(&trace->options.capture.notes, "overlap",
+			"the captures overlap: %s records are in more than one, and count once",
+			xt_format_count(duplicates.records).text);
+	return 0;
+}
+
 static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 {
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++) {
+		host->before_restart = find_before_restart(trace, host->legs[0].capture);
 		if (xt_traced_host_complete(host, &trace->options.hints,
 					    &trace->options.capture.notes))
 			return XT_FAIL_MEMORY(err);
-		trace->cpu_khz = trace->hosts->cpu_khz;
 		trace->rate_source = xt_max(trace->rate_source, host->rate_source);
 	}
+	/* A machine's clock has one rate in all its boots. */
+	for (size_t i = trace->host_count; i--;) {
+		const struct xt_traced_host *before = trace->hosts[i].before_restart;
+
+		if (before && !before->cpu_khz)
+			trace->hosts[before - trace->hosts].cpu_khz = trace->hosts[i].cpu_khz;
+	}
+	trace->cpu_khz = trace->hosts->cpu_khz;
 	if (xt_trace_join_nodes(trace, err))
 		return -EINVAL;
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
@@ -223,9 +323,13 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 		return -EINVAL;
 	if (trace->host_count == 1 && trace->cpu_khz)
 		xt_traced_host_find_wall_time(trace->hosts, &trace->origin_ns);
+	for (size_t i = 0; i < trace->host_count; i++) {
+		if (xt_lives_gather(&trace->hosts[i]))
+			return XT_FAIL_MEMORY(err);
+	}
 	measure_hosts(trace);
 	trace->to_time = trace->end_time;
-	return 0;
+	return subtract_duplicates(trace, err);
 }
 
 int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_options *options,
@@ -266,13 +370,8 @@ static void measure_again(struct xt_trace *trace)
 	uint64_t first_time = UINT64_MAX;
 
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++) {
+	     host++)
 		first_time = xt_min(first_time, xt_clock_map_apply(&host->clock, host->first_tsc));
-		for (size_t i = 0; i < host->leg_count; i++) {
-			if (host->legs[i].hole_end_tsc == XT_STREAM_ENDED - 1)
-				host->legs[i].hole_end_tsc = 0;
-		}
-	}
 	measure_hosts(trace);
 	trace->from_time = xt_max(trace->from_time, first_time);
 	trace->to_time = xt_min(trace->to_time, trace->end_time);

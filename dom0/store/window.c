@@ -19,6 +19,7 @@ enum {
 	CLASS_SCHED = 0x20000,
 	PEEK_BYTES = 256,
 	SEARCH_BYTES = 4096,
+	RESTART_HEADERS = 4,
 };
 
 int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, uint64_t offset,
@@ -155,13 +156,19 @@ bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc)
 	return window->first_tsc >= tsc && window->first_tsc - tsc < USUAL_STEP;
 }
 
-int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
-			 uint64_t *budget, struct xt_error *err)
+/*
+ * The first time in the next window of @cpu after @window, or with XT_MAX_CPUS of any. It is 0 if
+ * none comes within *@budget headers, which are subtracted.
+ */
+static int peek_at_next(const struct xt_checked_window *window, uint32_t cpu,
+			struct xt_source *source, uint64_t *budget, uint64_t *tsc,
+			struct xt_error *err)
 {
 	uint32_t words[PEEK_BYTES / 4];
 
+	*tsc = 0;
 	for (uint64_t at = window->offset + window->len;
-	     window->has_leap && *budget && at + XT_WINDOW_HEADER_BYTES <= source->size;
+	     !*tsc && *budget && at + XT_WINDOW_HEADER_BYTES <= source->size;
 	     at += XT_WINDOW_HEADER_BYTES + words[2]) {
 		size_t len = xt_min(source->size - at, sizeof(words));
 		struct xt_tally next;
@@ -173,13 +180,36 @@ int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *sou
 			break;
 		xt_tally_records(words + 3, xt_min(words[2], len - XT_WINDOW_HEADER_BYTES), &next,
 				 NULL);
-		if (words[1] != window->cpu || !next.last_tsc)
-			continue;
-		window->is_damaged |= next.first_tsc >= window->leap_from_tsc &&
-				      next.first_tsc < window->tally.last_tsc &&
-				      window->tally.last_tsc - next.first_tsc > USUAL_STEP;
-		break;
+		if (words[1] == cpu || cpu == XT_MAX_CPUS)
+			*tsc = next.first_tsc;
 	}
+	return 0;
+}
+
+int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
+			 uint64_t *budget, struct xt_error *err)
+{
+	uint64_t next_tsc = 0;
+
+	if (window->has_leap && peek_at_next(window, window->cpu, source, budget, &next_tsc, err))
+		return -EIO;
+	window->is_damaged |= next_tsc && next_tsc >= window->leap_from_tsc &&
+			      next_tsc < window->tally.last_tsc &&
+			      window->tally.last_tsc - next_tsc > USUAL_STEP;
+	return 0;
+}
+
+int xt_window_check_restart(const struct xt_checked_window *window, struct xt_source *source,
+			    bool *restarts, struct xt_error *err)
+{
+	uint64_t far_back_tsc = window->floor_tsc - xt_min(window->floor_tsc, USUAL_STEP);
+	uint64_t budget = RESTART_HEADERS;
+	uint64_t next_tsc = 0;
+
+	*restarts = window->has_time && window->first_tsc < far_back_tsc;
+	if (*restarts && peek_at_next(window, XT_MAX_CPUS, source, &budget, &next_tsc, err))
+		return -EIO;
+	*restarts &= next_tsc < far_back_tsc;
 	return 0;
 }
 

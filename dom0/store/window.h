@@ -59,6 +59,11 @@ bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc);
 int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
 			 uint64_t *budget, struct xt_error *err);
 
+/* Whether the host's counter has restarted: a finished window goes far back, and so does the next.
+ */
+int xt_window_check_restart(const struct xt_checked_window *window, struct xt_source *source,
+			    bool *restarts, struct xt_error *err);
+
 /* Whether the damage at @offset begins with the header of a window, whose CPU is past the limit. */
 bool xt_window_is_past_last_cpu(struct xt_source *source, uint64_t offset);
 

@@ -81,7 +81,8 @@ static void feed_records(struct xt_merger *merger, struct queue *queue, uint64_t
 	xt_buffer_release(&queue->lent);
 	*queue = (struct queue){ .lent = queue->waiting };
 	if (queue->lent.len)
-		xt_merger_push(merger, (const uint32_t *)queue->lent.data, queue->lent.len, false);
+		xt_merger_push(merger, (const uint32_t *)queue->lent.data, queue->lent.len,
+			       XT_RECORDED);
 	else
 		xt_merger_promise(merger, tsc);
 }

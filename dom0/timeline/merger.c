@@ -49,6 +49,17 @@ uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc)
 	return clock->first_time + xt_min(cycles, LATEST - clock->first_time);
 }
 
+struct xt_clock_map xt_clock_map_shift(const struct xt_clock_map *clock, int64_t skew_cycles)
+{
+	struct xt_clock_map shifted = *clock;
+	uint64_t behind = skew_cycles < 0 ? -skew_cycles : 0;
+
+	shifted.first_tsc +=
+		skew_cycles > 0 ? (uint64_t)skew_cycles : -xt_min(behind, clock->first_tsc);
+	shifted.first_time += behind - xt_min(behind, clock->first_tsc);
+	return shifted;
+}
+
 /* Equal times go by stream, so that the order does not depend on how records were pushed. */
 static bool is_before(const struct stream *a, const struct stream *b)
 {
@@ -85,7 +96,10 @@ static void begin_stream(struct stream *stream, const struct xt_merger_stream *g
 	const struct xt_clock_map *clock = &given->clock;
 
 	*stream = (struct stream){
-		.event = { .tsc = clock->first_tsc, .host = given->host, .cpu = given->cpu },
+		.event = { .tsc = clock->first_tsc,
+			   .host = given->host,
+			   .cpu = given->cpu,
+			   .capture = given->capture },
 		.running_after = XT_NOBODY,
 		.clock = *clock,
 		.is_scaled = clock->first_time || clock->host_khz != clock->timeline_khz,
@@ -254,12 +268,14 @@ static inline void look_ahead(struct stream *stream, const uint32_t *record)
 	stream->event.record = record;
 }
 
-void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len, bool are_made_up)
+void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
+		    enum xt_origin origin)
 {
 	struct stream *stream = merger->heap[0];
 
 	stream->end = records + len / sizeof(*records);
-	stream->event.is_made_up = are_made_up;
+	stream->event.is_made_up = origin != XT_RECORDED;
+	stream->event.is_hole = origin == XT_MADE_UP_FOR_HOLE;
 	look_ahead(stream, records);
 	sink(merger, 0);
 }

@@ -33,6 +33,9 @@ struct xt_clock_map {
 /* It saturates, at first_time and short of XT_STREAM_ENDED. */
 uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc);
 
+/* The same for a CPU whose counter is ahead of the host's by @skew_cycles. */
+struct xt_clock_map xt_clock_map_shift(const struct xt_clock_map *clock, int64_t skew_cycles);
+
 enum xt_event_kind {
 	XT_EVENT_IS_RECORD,
 	XT_EVENT_BEGINS_GAP, /* the same LOST record follows, when the gap ends */
@@ -49,12 +52,14 @@ struct xt_event {
 	uint16_t host;
 	uint16_t cpu;
 	enum xt_event_kind kind;
-	bool is_made_up; /* a gap for which the trace has no record */
+	bool is_made_up; /* the trace has no record of it */
+	bool is_hole;	 /* such a gap, in which nothing was being recorded, or may have been */
 	/*
 	 * 0 for Xen's; else the number of a node's run, and all is as node_stream.h says. Such a
 	 * gap hides nothing of Xen's.
 	 */
 	uint16_t node;
+	uint32_t capture; /* its place among its host's */
 };
 
 /* Whether it stands for one of the trace's records. Each has exactly one such event. */
@@ -72,6 +77,7 @@ struct xt_merger_stream {
 	struct xt_clock_map clock;
 	uint64_t first_tsc;   /* its watermark, and the TSC of any records before its first */
 	bool follows_running; /* its records tell who runs */
+	uint32_t capture;
 };
 
 enum {
@@ -111,12 +117,18 @@ bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stre
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest);
 void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
 
+enum xt_origin {
+	XT_RECORDED,
+	XT_MADE_UP,
+	XT_MADE_UP_FOR_HOLE,
+};
+
 /*
  * Give records to the stream that the merger waits for. They are borrowed until it is named again.
  * The last may be cut short, and is then left alone.
  */
 void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
-		    bool are_made_up);
+		    enum xt_origin origin);
 
 /* Instead, give it one event of a node. Its time and host are the stream's to fill in. */
 void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *event);

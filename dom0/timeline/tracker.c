@@ -20,11 +20,11 @@ struct vcpu {
 	enum xt_runstate first_state;
 	bool is_exposed;
 	place next_exposed;
+	const struct xt_domain_absence *absence; /* its domain's first that may still matter */
 };
 
 struct cpu {
 	place running;
-	bool running_is_from_loss;
 	uint32_t open_gaps;
 	uint64_t gap_end_time;
 };
@@ -32,7 +32,9 @@ struct cpu {
 struct xt_tracker {
 	struct xt_coverage coverage;
 	xt_interval_handler *deliver;
+	xt_interval_handler *enter; /* or NULL */
 	void *context;
+	const struct xt_event *ending; /* the change of state that is being followed; or NULL */
 	struct xt_doubts doubts;
 	bool lacked_memory;
 	bool has_seen_runstates;
@@ -82,6 +84,33 @@ static place place_of(const struct xt_tracker *tracker, const struct vcpu *vcpu)
 	return vcpu - tracker->vcpus + 1;
 }
 
+static const struct xt_domain_absence *find_first_absence(const struct xt_coverage *coverage,
+							  uint16_t domain)
+{
+	size_t low = 0;
+
+	for (size_t high = coverage->absence_count; low < high;) {
+		size_t middle = (low + high) / 2;
+
+		if (coverage->absences[middle].domain < domain)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < coverage->absence_count && coverage->absences[low].domain == domain
+		       ? &coverage->absences[low]
+		       : NULL;
+}
+
+static const struct xt_domain_absence *find_next_absence(const struct xt_coverage *coverage,
+							 const struct xt_domain_absence *absence)
+{
+	return absence + 1 < coverage->absences + coverage->absence_count &&
+			       absence[1].domain == absence->domain
+		       ? absence + 1
+		       : NULL;
+}
+
 /* The result, which may be NULL, is valid until the next call. */
 static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id who)
 {
@@ -98,7 +127,9 @@ static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id wh
 		*vcpu = (struct vcpu){ .who = who,
 				       .state = XT_RUNSTATE_UNKNOWN,
 				       .before = XT_RUNSTATE_UNKNOWN,
-				       .first_state = XT_RUNSTATE_UNKNOWN };
+				       .first_state = XT_RUNSTATE_UNKNOWN,
+				       .absence =
+					       find_first_absence(&tracker->coverage, who.domain) };
 		tracker->count++;
 	}
 	return vcpu;
@@ -120,10 +151,87 @@ void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *fo
 	}
 }
 
+static void announce(struct xt_tracker *tracker, const struct vcpu *vcpu)
+{
+	if (!tracker->enter)
+		return;
+
+	uint64_t time = xt_max(vcpu->since_time, tracker->coverage.start_time);
+	tracker->enter(tracker->context,
+		       &(struct xt_interval){ vcpu->who, vcpu - tracker->vcpus, vcpu->state, time,
+					      time, vcpu->since_time, vcpu->before,
+					      XT_RUNSTATE_UNKNOWN,
+					      vcpu->state == XT_RUNNING ? vcpu->cpu : XT_NO_CPU,
+					      XT_NO_CPU, XT_NOBODY });
+}
+
+void xt_tracker_tell_entries(struct xt_tracker *tracker, xt_interval_handler *enter)
+{
+	tracker->enter = enter;
+}
+
+void xt_tracker_repeat_entries(struct xt_tracker *tracker)
+{
+	for (size_t i = 0; i < tracker->count; i++)
+		announce(tracker, &tracker->vcpus[i]);
+}
+
+/* Deliver the front of @rest up to @time, which no record ends, as a piece of @state. */
+static void deliver_front(struct xt_tracker *tracker, struct xt_interval *rest, uint64_t time,
+			  enum xt_runstate state, bool is_absent)
+{
+	struct xt_interval front = *rest;
+
+	front.state = state;
+	front.is_absent = is_absent;
+	front.to_time = time;
+	front.after = XT_RUNSTATE_UNKNOWN;
+	front.cpu = front.ending_cpu = XT_NO_CPU;
+	front.ended_by = XT_NOBODY;
+	if (time > front.from_time)
+		tracker->deliver(tracker->context, &front);
+	rest->from_time = xt_max(rest->from_time, time);
+	rest->began_time = time;
+	rest->before = XT_RUNSTATE_UNKNOWN;
+}
+
+/* Cut its domain's absences out of @interval, and deliver all but the last piece. */
+static void cut_absences(struct xt_tracker *tracker, struct vcpu *vcpu,
+			 struct xt_interval *interval)
+{
+	const struct xt_coverage *coverage = &tracker->coverage;
+
+	while (vcpu->absence && vcpu->absence->to_time <= interval->began_time)
+		vcpu->absence = find_next_absence(coverage, vcpu->absence);
+	for (const struct xt_domain_absence *absence = vcpu->absence; absence;
+	     absence = find_next_absence(coverage, absence)) {
+		/* A record of the vCPU outweighs the lack of one of its domain's creation. */
+		bool is_disproved = (interval->before != XT_RUNSTATE_UNKNOWN &&
+				     absence->from_time < interval->began_time) ||
+				    (interval->after != XT_RUNSTATE_UNKNOWN &&
+				     absence->to_time > interval->to_time);
+
+		if (absence->from_time > interval->to_time)
+			break;
+		if (is_disproved)
+			continue;
+		interval->borders_absence |= absence->is_certain;
+		if (absence->from_time > interval->began_time)
+			deliver_front(tracker, interval, absence->from_time, interval->state,
+				      false);
+		if (absence->to_time >= interval->to_time) {
+			interval->state = XT_RUNSTATE_UNKNOWN;
+			interval->is_absent = absence->is_certain;
+			break;
+		}
+		deliver_front(tracker, interval, absence->to_time, XT_RUNSTATE_UNKNOWN,
+			      absence->is_certain);
+	}
+}
+
 /* Deliver @vcpu's time up to @time as one of @state. A record on @cpu may have ended it. */
-static void deliver_interval(struct xt_tracker *tracker, const struct vcpu *vcpu,
-			     enum xt_runstate state, uint64_t time, enum xt_runstate after,
-			     uint16_t cpu)
+static void deliver_interval(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate state,
+			     uint64_t time, enum xt_runstate after, uint16_t cpu)
 {
 	struct xt_interval interval = {
 		.who = vcpu->who,
@@ -135,13 +243,22 @@ static void deliver_interval(struct xt_tracker *tracker, const struct vcpu *vcpu
 		.before = vcpu->before,
 		.after = after,
 		.cpu = state == XT_RUNNING || after == XT_RUNNING ? cpu : XT_NO_CPU,
+		.ending_cpu = XT_NO_CPU,
+		.ended_by = XT_NOBODY,
 	};
 
 	if (state == XT_RUNNING && vcpu->state == XT_RUNNING)
 		interval.cpu = vcpu->cpu;
 	tracker->doubts.knows_any_state |= state != XT_RUNSTATE_UNKNOWN;
-	if (time >= tracker->coverage.start_time)
-		tracker->deliver(tracker->context, &interval);
+	if (time < tracker->coverage.start_time)
+		return;
+	if (tracker->ending && after != XT_RUNSTATE_UNKNOWN) {
+		interval.ending_cpu = tracker->ending->cpu;
+		interval.ended_by = tracker->ending->running;
+	}
+	if (vcpu->absence && state > XT_RUNNABLE)
+		cut_absences(tracker, vcpu, &interval);
+	tracker->deliver(tracker->context, &interval);
 }
 
 /* End @vcpu's interval at @time as one of @ending, and begin one of @next. */
@@ -162,6 +279,7 @@ static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate 
 static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t time)
 {
 	cut(tracker, vcpu, vcpu->state, time, XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
+	announce(tracker, vcpu);
 }
 
 static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
@@ -186,15 +304,13 @@ static void put_on_cpu(struct xt_tracker *tracker, struct vcpu *vcpu, const stru
 {
 	struct cpu *cpu = &tracker->cpus[event->cpu];
 
-	/*
-	 * In the middle of a switch, a LOST record names the vCPU that is leaving. Otherwise two at
-	 * once is core scheduling, where one CPU logs for its siblings.
+	/* Its leaving may be unrecorded. In the middle of a switch, a LOST record still names it.
 	 */
-	if (cpu->running && cpu->running_is_from_loss)
+	if (cpu->running && cpu->running != place_of(tracker, vcpu))
 		lose_sight(tracker, vcpu_at(tracker, cpu->running), event->time);
 	vcpu->cpu = event->cpu;
 	cpu->running = place_of(tracker, vcpu);
-	cpu->running_is_from_loss = event->kind == XT_EVENT_ENDS_GAP;
+	announce(tracker, vcpu);
 }
 
 static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
@@ -224,7 +340,8 @@ static uint64_t find_known_since(const struct xt_tracker *tracker, const struct 
 	const struct cpu *cpu = &tracker->cpus[event->cpu];
 
 	if (state == XT_RUNNING)
-		return cpu->running ? event->time : xt_min(cpu->gap_end_time, event->time);
+		return cpu->running || cpu->open_gaps ? event->time
+						      : xt_min(cpu->gap_end_time, event->time);
 	return tracker->open_gaps ? event->time : xt_min(tracker->gap_end_time, event->time);
 }
 
@@ -240,6 +357,7 @@ static void expose(struct xt_tracker *tracker, struct vcpu *vcpu)
 		vcpu->next_exposed = tracker->first_exposed;
 		tracker->first_exposed = place_of(tracker, vcpu);
 	}
+	announce(tracker, vcpu);
 }
 
 /* @event finds @vcpu in @state. Returns what its interval up to then is known to have been. */
@@ -270,17 +388,39 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	enum xt_runstate ending = transition->from;
 
 	tracker->has_seen_runstates = true;
-	/* Two captures of one host may both have the record. */
-	if (!vcpu || (vcpu->state == transition->to && vcpu->since_time == event->time &&
-		      ending != transition->to))
+	if (!vcpu)
 		return;
 	ending = catch_up(tracker, vcpu, event, ending);
+	tracker->ending = event;
 	cut(tracker, vcpu, ending, event->time, transition->to, event->cpu);
+	tracker->ending = NULL;
 	vcpu->before = transition->from;
 	if (transition->to == XT_RUNNING)
 		put_on_cpu(tracker, vcpu, event);
 	else
 		expose(tracker, vcpu);
+}
+
+/* A switch does not say what becomes of the vCPU that leaves, or what the next one was doing. */
+static void follow_switch(struct xt_tracker *tracker, const struct xt_event *event,
+			  const struct xt_handover *handover)
+{
+	struct vcpu *vcpu =
+		xt_is_somebody(handover->before) ? find_or_add(tracker, handover->before) : NULL;
+
+	tracker->has_seen_runstates = true;
+	if (vcpu) {
+		cut(tracker, vcpu, catch_up(tracker, vcpu, event, XT_RUNNING), event->time,
+		    XT_RUNSTATE_UNKNOWN, event->cpu);
+		vcpu->before = XT_RUNNING;
+		announce(tracker, vcpu);
+	}
+	vcpu = xt_is_somebody(handover->after) ? find_or_add(tracker, handover->after) : NULL;
+	if (!vcpu)
+		return;
+	cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, event->time, XT_RUNNING, event->cpu);
+	vcpu->before = XT_RUNNABLE;
+	put_on_cpu(tracker, vcpu, event);
 }
 
 /* Whether a record would show that the vCPU which runs on @cpu at @event has left it. */
@@ -326,8 +466,10 @@ static void take_statement(struct xt_tracker *tracker, const struct xt_event *ev
 
 void xt_tracker_follow(void *context, const struct xt_event *event)
 {
+	const struct xt_tracker *tracker = context;
 	struct xt_transition transition;
 	struct xt_statement statement;
+	struct xt_handover handover;
 
 	if (event->node)
 		return;
@@ -341,10 +483,26 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 	else if (event->kind == XT_EVENT_IS_RECORD &&
 		 xt_statement_decode(event->record, &statement))
 		take_statement(context, event, &statement);
+	else if (event->kind == XT_EVENT_IS_RECORD && tracker->coverage.follows_switches &&
+		 xt_handover_decode(event->record, &handover))
+		follow_switch(context, event, &handover);
+}
+
+/* Up to when a state is known that no record has ended by @time. */
+static uint64_t find_end_of_sight(const struct xt_coverage *coverage, const struct vcpu *vcpu,
+				  uint64_t time)
+{
+	bool was_woken = vcpu->state == XT_RUNNABLE && vcpu->before != XT_RUNNING;
+
+	if (!coverage->last_time || time < coverage->last_time)
+		return time;
+	return xt_min(coverage->open_states_time, was_woken ? coverage->open_wakes_time : time);
 }
 
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 {
+	const struct xt_coverage *coverage = &tracker->coverage;
+
 	for (size_t i = 0; i < tracker->count; i++) {
 		struct vcpu *vcpu = &tracker->vcpus[i];
 		enum xt_runstate state = vcpu->state;
@@ -357,6 +515,11 @@ void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 		/* One that has been seen to change unrecorded may well have done so again. */
 		if (state != XT_RUNNING && vcpu->has_unrecorded_changes)
 			state = XT_RUNSTATE_UNKNOWN;
+		if (state != XT_RUNSTATE_UNKNOWN && state == vcpu->state &&
+		    find_end_of_sight(coverage, vcpu, time) < time) {
+			lose_sight(tracker, vcpu, find_end_of_sight(coverage, vcpu, time));
+			state = XT_RUNSTATE_UNKNOWN;
+		}
 		deliver_interval(tracker, vcpu, state, time, XT_RUNSTATE_UNKNOWN, vcpu->cpu);
 	}
 	tracker->coverage.start_time = time;

@@ -11,12 +11,21 @@
  * - If that is not the state that the record before began, changes went unrecorded, as they do
  *   on a CPU that is not traced, and the time between the two is unknown.
  * - A statement of a vCPU's state counts as a record that names it, but ends no interval.
+ * - While a domain does not exist, its vCPUs have no state.
  */
 #pragma once
 
 #include "dom0/timeline/merger.h"
 #include "dom0/timeline/roster.h"
 #include "formats/base/cpuset.h"
+
+/* A time in which a domain did not exist, or may not have. */
+struct xt_domain_absence {
+	uint16_t domain;
+	bool is_certain;
+	uint64_t from_time;
+	uint64_t to_time;
+};
 
 /* What a trace can be expected to show of one host. */
 struct xt_coverage {
@@ -29,6 +38,17 @@ struct xt_coverage {
 	/* A statement holds only until a change, so these say where a change would not show. */
 	bool lacks_changes;
 	struct xt_cpuset unseen_cpus;
+	bool follows_switches; /* it has no runstate records, and switches tell only who runs */
+	/*
+	 * The last windows may be missing. So a state that outlasts the last record, unless its
+	 * time is 0, is known only up to the second time here; or the third, if it is a wait since
+	 * a wake-up.
+	 */
+	uint64_t last_time;
+	uint64_t open_states_time;
+	uint64_t open_wakes_time;
+	const struct xt_domain_absence *absences; /* borrowed; by domain, and then by time */
+	size_t absence_count;
 };
 
 struct xt_interval {
@@ -42,6 +62,12 @@ struct xt_interval {
 	enum xt_runstate before;
 	enum xt_runstate after;
 	uint16_t cpu; /* where it ran, or else where it runs next; or XT_NO_CPU */
+	/* Where the record that ended it was logged, and who ran there; or XT_NO_CPU and XT_NOBODY.
+	 */
+	uint16_t ending_cpu;
+	struct xt_vcpu_id ended_by;
+	bool is_absent;	      /* its domain did not exist, and its state is unknown */
+	bool borders_absence; /* it begins as its domain is created, or ends as that is destroyed */
 };
 
 typedef void xt_interval_handler(void *context, const struct xt_interval *interval);
@@ -58,6 +84,15 @@ struct xt_tracker;
 struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
 				     xt_interval_handler *deliver, void *context);
 void xt_tracker_destroy(struct xt_tracker *tracker); /* accepts NULL */
+
+/*
+ * From now on, also tell @enter of each state as soon as it is known to hold, in an interval that
+ * has no length yet. One that only a later record establishes is not told.
+ */
+void xt_tracker_tell_entries(struct xt_tracker *tracker, xt_interval_handler *enter);
+
+/* Tell it again of all the states that hold now. */
+void xt_tracker_repeat_entries(struct xt_tracker *tracker);
 
 /* An xt_event_handler. */
 void xt_tracker_follow(void *context, const struct xt_event *event);

@@ -77,6 +77,12 @@ static void add_vcpus(struct listing *listing, const struct xt_traced_host *host
 	xt_tracker_destroy(tracker);
 }
 
+uint64_t xt_view_run_end_time(const struct xt_trace *trace, const struct xt_run *run)
+{
+	return xt_clock_map_apply(&trace->hosts[run->host].clock,
+				  xt_max(run->last_tsc, xt_run_is_cut(run) ? 0 : run->ended_tsc));
+}
+
 /* Its streams are called stream-VCPU. One that has none still has its losses. */
 static void add_run(struct listing *listing, const struct xt_trace *trace, const struct xt_run *run)
 {
@@ -86,8 +92,7 @@ static void add_run(struct listing *listing, const struct xt_trace *trace, const
 		.host = run->host,
 		.from_time = xt_clock_map_apply(
 			clock, xt_max(run->source.started_tsc, run->whole_from_tsc)),
-		.to_time = xt_clock_map_apply(
-			clock, xt_max(run->last_tsc, xt_run_is_cut(run) ? 0 : run->ended_tsc)),
+		.to_time = xt_view_run_end_time(trace, run),
 	};
 	add(listing, XT_LANE_OF_GUEST, (struct xt_vcpu_id){ run->source.domain, 0 });
 	for (size_t i = 0; i < run->stream_count; i++) {
@@ -153,7 +158,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 	struct listing listing = { lanes };
 
 	for (size_t host = 0; host < trace->host_count; host++) {
-		const struct xt_cpuset *cpus = &trace->hosts[host].cpus;
+		const struct xt_cpuset *cpus = &trace->hosts[host].all_cpus;
 
 		begin_host(&listing, trace, host);
 		for (uint32_t cpu = xt_cpuset_next(cpus, 0); cpu < XT_MAX_CPUS;

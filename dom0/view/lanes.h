@@ -59,3 +59,6 @@ static inline uint16_t xt_view_lanes_place_event(const struct xt_view_lanes *lan
 		       ? xt_view_lanes_find(lanes, XT_LANE_OF_GUEST, event->host, event->running)
 		       : xt_view_lanes_find_cpu(lanes, event->host, event->cpu);
 }
+
+/* After this, a node's run tells nothing. */
+uint64_t xt_view_run_end_time(const struct xt_trace *trace, const struct xt_run *run);

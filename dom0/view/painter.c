@@ -17,6 +17,8 @@ struct lane {
 	uint16_t thread;
 	uint32_t open_gaps;
 	uint64_t gap_from_time;
+	bool is_lost;		 /* else the gap is time that was not recorded */
+	uint64_t thread_to_time; /* when the run that told of the thread stopped tracing */
 };
 
 struct host {
@@ -133,8 +135,14 @@ static void draw_thread(struct painter *painter, uint16_t number, uint64_t from,
 {
 	const struct lane *lane = &painter->lanes[number];
 
-	if (lane->knows_thread)
-		draw(painter, number, (struct xt_stroke){ from, to, lane->thread });
+	if (!lane->knows_thread)
+		return;
+	draw(painter, number,
+	     (struct xt_stroke){ from, xt_min(to, lane->thread_to_time), lane->thread });
+	if (to > lane->thread_to_time)
+		draw(painter, number,
+		     (struct xt_stroke){ xt_max(from, lane->thread_to_time), to,
+					 XT_VALUE_UNKNOWN });
 }
 
 /* Draw what goes on beyond the slab. */
@@ -150,7 +158,7 @@ static void end_lane(struct painter *painter, uint16_t number, uint64_t time)
 		draw_thread(painter, number, since_time, time);
 		lane->until_time = since_time;
 	}
-	if (lane->open_gaps)
+	if (lane->open_gaps && lane->is_lost)
 		fill(painter, number, lane->gap_from_time, time, XT_VALUE_LOST);
 	draw_anywhere(painter, number,
 		      &(struct xt_stroke){ 0, xt_min(span->from_time, time), XT_VALUE_UNKNOWN });
@@ -203,9 +211,12 @@ static void follow_gap(struct painter *painter, uint16_t number, const struct xt
 		draw_thread(painter, number, lane->until_time, event->time);
 		lane->knows_thread = false;
 		lane->is_switching = false;
-		if (!lane->open_gaps++)
+		if (!lane->open_gaps++) {
 			lane->gap_from_time = event->time;
-	} else if (lane->open_gaps && !--lane->open_gaps) {
+			lane->is_lost = false;
+		}
+		lane->is_lost |= !event->is_hole;
+	} else if (lane->open_gaps && !--lane->open_gaps && lane->is_lost) {
 		fill(painter, number, lane->gap_from_time, event->time + 1, XT_VALUE_LOST);
 	}
 }
@@ -272,6 +283,8 @@ static bool follow_switch(struct painter *painter, uint16_t number, const struct
 	draw_thread(painter, number, lane->until_time, event->time);
 	lane->until_time = event->time;
 	lane->knows_thread = values && !lane->open_gaps;
+	lane->thread_to_time = xt_view_run_end_time(&painter->excerpt.trace,
+						    painter->excerpt.trace.runs[event->node - 1]);
 	if (values)
 		lane->thread = number_thread(painter, get_number(values, "next_pid"),
 					     xt_values_find(values, "next_comm"));

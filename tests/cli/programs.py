@@ -66,6 +66,10 @@ def described(**host):
     return window(0, item(kind="host", cpu_khz=1_000_000, **host))
 
 
+# A collector's word that no window is missing before it.
+ENDED = window(0, item(kind="end"))
+
+
 def dump(data, *options):
     """The run, with its `events`."""
     run = xentrail("dump", "--json", *options, "-", input=data)

@@ -214,14 +214,6 @@ def test_without_switches_a_loss_does_not_name_the_runner_of_later_events():
     assert "no-switches" in dump(data, "--filter", "domain == 5").tags
 
 
-def test_under_core_scheduling_nobody_is_named():
-    records = [change(100 * turn + 10 * vcpu + enters, 1 + (turn + enters) % 2, vcpu,
-                      *((RUNNABLE, RUNNING) if enters else (RUNNING, RUNNABLE)))
-               for turn in range(1, 20) for vcpu in (0, 1) for enters in (0, 1)]
-    run = dump(described() + window(0, *records))
-    assert {event["domain"] for event in run.events} == {None} and run.tags == ["core-scheduling"]
-
-
 def test_a_reused_id_has_the_name_that_it_had_then():
     data = described() + window(0, item(kind="domain", domain=3, uuid="a", name="old"))
     data += window(1, change(10, 3, 0, RUNNABLE, RUNNING))

@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from programs import PROJECT, SAMPLES, described, dump, xentrail
+from programs import ENDED, PROJECT, SAMPLES, described, dump, xentrail
 from stream import (BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, change, loss, packed, record, window)
 from xenalyze_counts import compare, parse_summary
 
@@ -29,7 +29,7 @@ def enters(tsc):
 
 def report(name, *windows, options=(), **host):
     return xentrail("report", name, "--json", "--vendor=intel", *options, "-",
-                    input=described(**host) + b"".join(windows))
+                    input=described(**host) + b"".join(windows) + ENDED)
 
 
 def columns(rows, *keys):

@@ -61,8 +61,9 @@ def test_without_a_clock_there_are_cycles_and_no_nanoseconds():
 
 
 def test_a_stock_capture_is_not_trusted_before_all_its_cpus_begin():
+    # It does not say either whether a domain that stays offline to the end still exists.
     assert times(report(STORY, "--json", "--cpu-hz=1G"))[32000, 5] == {
-        "unknown": 100, "running": 700, "offline": 200}
+        "unknown": 300, "running": 700}
 
 
 def test_a_snapshot_or_part_is_trusted_only_from_when_it_says():

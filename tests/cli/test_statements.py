@@ -1,7 +1,7 @@
 """What a patched Xen states of each vCPU: its runstate, and its TSC."""
 
 import pytest
-from programs import described, dump, xentrail
+from programs import ENDED, described, dump, xentrail
 from recordings import MS, SECOND, START, US, Node, capture, turns, write_recording
 from stream import (BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, change, item, loss, packed, record,
                     window)
@@ -101,7 +101,7 @@ def test_a_seek_knows_what_was_stated_long_before(tmp_path, index_folder):
                              states(1800, 3, 0, RUNNABLE))
         + b"".join(window(0, tick(2000 + at)) + filler for at in range(70))
         + window(1, record(0x81001, 8500))
-        + window(0, change(8700, 3, 0, RUNNABLE, RUNNING), tick(9000)))
+        + window(0, change(8700, 3, 0, RUNNABLE, RUNNING), tick(9000)) + ENDED)
     for _ in "surveyed", "indexed":
         answer = xentrail("report", "runstate", "--json", "--from=7us", path)
         assert times(answer) == {

@@ -79,8 +79,21 @@ static void take_step(struct simulation *simulation, uint64_t tsc)
 		cpu->running = to == XT_RUNNING ? vcpu : NOBODY;
 }
 
+static void describe(struct xt_buffer *file, const char *kind)
+{
+	struct xt_buffer records = { 0 };
+	struct xt_item item = { 0 };
+
+	xt_item_add_text(&item, "kind", kind);
+	xt_item_encode(&item, &records);
+	add_window(file, 0, records.data, records.len);
+	xt_item_release(&item);
+	xt_buffer_release(&records);
+}
+
 static void simulate(struct simulation *simulation)
 {
+	describe(&simulation->file, "host");
 	for (size_t vcpu = 0; vcpu < VCPUS; vcpu++)
 		simulation->states[vcpu] = vcpu < CPUS ? XT_RUNNING : XT_BLOCKED;
 	for (int cpu = 0; cpu < CPUS; cpu++)
@@ -104,6 +117,7 @@ static void simulate(struct simulation *simulation)
 			}
 		}
 	}
+	describe(&simulation->file, "end");
 }
 
 static void judge_interval(void *context, const struct xt_interval *interval)
@@ -207,7 +221,7 @@ static void judge_runner(void *context, const struct xt_event *event)
 	struct simulation *simulation = context;
 	struct xt_transition transition;
 
-	if (event->kind != XT_EVENT_IS_RECORD || event->running.domain != 1)
+	if (event->kind != XT_EVENT_IS_RECORD || event->is_made_up || event->running.domain != 1)
 		return;
 	simulation->known_cycles++;
 	/* The record of a vCPU's leaving is its own. */
@@ -239,6 +253,8 @@ static void expect_next_number(void *context, const struct xt_event *event)
 {
 	uint32_t *next = context;
 
+	if (event->is_hole)
+		return;
 	assert_int_equal(xt_record_payload(event->record)[0], *next);
 	assert_int_equal(event->tsc, FIRST_TSC + *next - *next % 2);
 	++*next;

@@ -86,9 +86,9 @@ static void count_turn(struct xtp_run *run, const struct xtp_stay *stay, struct 
 
 	if (!vcpu)
 		return;
-	/* Where it ran while nothing was known of it is not known either. */
+	/* Where it ran while nothing was known of it is not known either, unless switches tell. */
 	if (stay->state != XTP_RUNNING) {
-		vcpu->has_run = false;
+		vcpu->has_run &= stay->before == XTP_RUNNING && stay->after == XTP_RUNNING;
 		return;
 	}
 	if (stay->before != XTP_RUNNING && stay->before != XTP_UNKNOWN &&
@@ -159,7 +159,7 @@ static void report_cpus(struct xtp_run *run)
 
 			if (!cpu)
 				continue;
-			/* Under core scheduling, one CPU logs the turns of its siblings too. */
+
 			uint64_t unknown =
 				cpu->busy + cpu->idle < length ? length - cpu->busy - cpu->idle : 0;
 			run->api->add_row(table,
@@ -201,7 +201,7 @@ static void report(struct xtp_run *run)
 	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {
 		struct xtp_who who = xtp_who_of_key(keys[0]);
 
-		if (vcpu->turns && api->is_chosen(run, who))
+		if (vcpu->migrations && api->is_chosen(run, who))
 			api->add_row(migrations,
 				     (struct xtp_cell[]){
 					     xtp_domain(who), xtp_number(who.vcpu),

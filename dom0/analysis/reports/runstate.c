@@ -16,7 +16,9 @@ enum domain_state {
 
 struct vcpu {
 	uint64_t ticks[XTP_STATES];
+	uint64_t absent; /* it is among the unknown */
 	uint64_t heard_until;
+	bool is_named;
 	struct xt_sweep *sweep;
 };
 
@@ -33,6 +35,7 @@ struct sum {
 	uint64_t vcpus;
 	uint64_t ticks[XTP_STATES];
 	uint64_t ns[XTP_STATES];
+	uint64_t absent;
 };
 
 static const struct xtp_layout vcpus_layout = {
@@ -90,6 +93,7 @@ static const struct xtp_layout domains_layout = {
 		{ "partial_contention", XTP_DURATION, 0 },
 		{ "all_blocked", XTP_DURATION, 0 },
 		{ "any_unknown", XTP_DURATION, 0 },
+		{ "absent", XTP_DURATION, XTP_NOT_IN_TEXT },
 		{ 0 },
 	},
 };
@@ -125,10 +129,11 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	if (!vcpu || !state->gap_ends)
 		return;
 	vcpu->ticks[stay->state] += stay->to - stay->from;
-	/* One of which the trace says nothing, as of a vCPU that is down, would hide all the
-	 * others. */
-	if (stay->state == XTP_UNKNOWN && !stay->began && stay->to == run->trace->to &&
-	    stay->after == XTP_UNKNOWN)
+	vcpu->absent += stay->is_absent ? stay->to - stay->from : 0;
+	vcpu->is_named |= stay->state != XTP_UNKNOWN || stay->after != XTP_UNKNOWN ||
+			  (!stay->borders_absence && (stay->began || stay->to < run->trace->to));
+	/* One of which the trace says nothing, as of a vCPU that is down, would hide the others. */
+	if (!vcpu->is_named)
 		return;
 	vcpu->sweep = vcpu->sweep ?: run->api->find(state->sweeps, xtp_domain_key(stay->who), 0);
 	if (vcpu->sweep)
@@ -177,8 +182,8 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_
 	double length = (double)(run->trace->to - run->trace->from);
 	double running = (double)sum->ticks[XTP_RUNNING];
 	double wanted = running + (double)sum->ticks[XTP_RUNNABLE];
-	struct xtp_cell row[2 + XTP_STATES + 3 + DOMAIN_STATES] = { xtp_domain(sum->who),
-								    xtp_number(sum->vcpus) };
+	struct xtp_cell row[2 + XTP_STATES + 3 + DOMAIN_STATES + 1] = { xtp_domain(sum->who),
+									xtp_number(sum->vcpus) };
 	struct xtp_cell *cell = row + 2;
 	uint64_t states[DOMAIN_STATES] = { [MIX_UNKNOWN] = run->trace->to - run->trace->from };
 	uint64_t mixes[XT_MIXES] = { 0 };
@@ -200,10 +205,15 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_
 		states[classify(mix)] += mixes[mix];
 	}
 	fill_parts(run->trace, states, DOMAIN_STATES, cell);
+	cell[DOMAIN_STATES] = xtp_number(sum->absent);
 	run->api->add_row(table, row);
 	row[1] = xtp_text("all");
 	if (sum->vcpus > 1)
 		run->api->add_row(text, row);
+	if (sum->absent)
+		run->api->say(run, "%s did not exist for %s of this, which counts as unknown.",
+			      run->api->spell(run, XTP_DOMAIN, xtp_domain(sum->who)),
+			      run->api->spell(run, XTP_DURATION, xtp_number(sum->absent)));
 }
 
 static void report(struct xtp_run *run)
@@ -237,6 +247,7 @@ static void report(struct xtp_run *run)
 		sum.who = who;
 		sum.sweep = vcpu->sweep ?: sum.sweep;
 		sum.vcpus++;
+		sum.absent = vcpu->absent;
 		for (size_t k = 0; k < XTP_STATES; k++) {
 			sum.ticks[k] += vcpu->ticks[k];
 			sum.ns[k] += row[2 + k].ns;
@@ -246,9 +257,9 @@ static void report(struct xtp_run *run)
 		add_domain(run, domains, text, &sum);
 	api->say(
 		run,
-		"A vCPU is runnable while it waits for a CPU, blocked while it sleeps, and offline");
-	api->say(run,
-		 "while it is paused, capped or down. In a hazard, one runs while another waits.");
+		"A vCPU is runnable while it waits for a CPU, and blocked while it sleeps. It is offline");
+	api->say(run, "while it is paused, capped or down, or waits for its device model.");
+	api->say(run, "In a hazard, one runs while another waits.");
 }
 
 const struct xtp_plugin xt_report_runstate = {

@@ -104,6 +104,14 @@ struct xtp_stay {
 	uint64_t from;	       /* these two lie within the range */
 	uint64_t to;
 	uint64_t began; /* it may be before the range */
+	/*
+	 * Where the record that ended it was logged, and who ran there; or XTP_NO_CPU and
+	 * XTP_NOBODY. That vCPU woke this one, unless an interrupt did.
+	 */
+	struct xtp_who ended_by;
+	uint16_t ending_cpu;
+	bool is_absent;	      /* its domain did not exist, and its state is XTP_UNKNOWN */
+	bool borders_absence; /* it begins as its domain is created, or ends as that is destroyed */
 };
 
 /* What a plugin can ask */
@@ -111,12 +119,18 @@ struct xtp_stay {
 struct xtp_host {
 	const char *name; /* or NULL */
 	uint32_t cpu_count;
-	const uint16_t *cpus; /* those that have records, or that a record says are running */
+	const uint16_t *cpus; /* all that are known to be there, even if they logged nothing */
 	bool lacks_cpus;      /* it is known that others were not traced */
 	uint64_t whole_from;  /* before this, some CPU's records may be missing */
 	/* The part of the range that its records span. With one host, that is all of it. */
 	uint64_t from;
 	uint64_t to;
+	uint64_t whole_to; /* after this, some CPU's records may be missing */
+	bool lists_cpus;   /* else there may be more, which logged nothing */
+	uint32_t siblings; /* how many CPUs in a row switch together: 1 without core scheduling */
+	uint64_t skew;	   /* the most by which CPUs' counters differed, which is corrected */
+	bool is_still_skewed; /* they differ by an amount that could not be measured */
+	uint64_t epoch_ns;    /* the time 0 on its wall clock, since 1970; or 0 */
 };
 
 struct xtp_trace {
@@ -212,9 +226,12 @@ struct xtp_api {
 
 	/* While an event is being heard: the name of a wanted field's value, or a string field. */
 	const char *(*label)(struct xtp_run *run, unsigned int field);
-	/* Whether --filter chooses a vCPU. It is final only once all events have been heard. */
+	/* Whether --filter chooses a vCPU. */
 	bool (*is_chosen)(struct xtp_run *run, struct xtp_who who);
-	/* What the capture says of a domain, such as "name", "cap" or "affinity"; or NULL. */
+	/*
+	 * What the capture says of a domain, such as "name", "cap" or "affinity"; or NULL. With
+	 * "crash." before it, a key is of the domain's crash, and with "host.", of its host.
+	 */
 	const char *(*describe)(struct xtp_run *run, struct xtp_who who, const char *key);
 	/* "name+0x1f", by --symbols; or NULL. */
 	const char *(*symbol)(struct xtp_run *run, struct xtp_who who, uint64_t address);
@@ -301,6 +318,12 @@ struct xtp_plugin {
 			 uint64_t time, bool begins);
 	/* Although it wants nodes' events, its range is only the time that Xen was recorded. */
 	bool keeps_to_xen;
+	/*
+	 * A vCPU is in a state from now on: a stay that has no length yet. As a range begins, it
+	 * hears of all that go on into it. A state that only a later record establishes comes only
+	 * as a stay.
+	 */
+	void (*enter)(struct xtp_run *run, const struct xtp_stay *stay);
 };
 
 extern const struct xtp_plugin xentrail_plugin;
