@@ -3,7 +3,8 @@ COLLECT := $(wildcard dom0/collect/*.c)
 GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
-	dom0/analysis/flows/*.c dom0/export/*.c) formats/recording/logbook.c formats/recording/documents.c
+	dom0/analysis/reports/why/*.c dom0/analysis/flows/*.c dom0/export/*.c) \
+	formats/recording/logbook.c formats/recording/documents.c
 VIEW := $(wildcard dom0/view/*.c)
 PAGE := $(sort $(wildcard dom0/view/page/*))
 SALVAGE := $(wildcard dom0/salvage/*.c)

@@ -151,6 +151,7 @@ static void begin_range(struct xt_pass *pass, uint64_t from)
 							      plugin->definition.state_bytes) };
 		worker->section = xt_results_add_section(&pass->results, plugin->definition.name,
 							 plugin->is_asked);
+		worker->run.is_shown = worker->section && worker->section->is_shown;
 		if (pass->results.lacked_memory)
 			xt_plugin_api.fail(&worker->run, "no-memory", "out of memory");
 		worker->has_begun = !pass->has_failed;

@@ -135,6 +135,33 @@ static bool has_class(struct xtp_run *run, const char *name)
 	return false;
 }
 
+static uint64_t last_change(struct xtp_run *run, struct xtp_who who)
+{
+	struct xt_pass *pass = pass_of(run);
+
+	if (who.host >= pass->trace.host_count || who.domain >= XTP_IDLE)
+		return 0;
+
+	const struct xt_traced_host *host = &pass->sieve->trace->hosts[who.host];
+	uint64_t **tscs = &pass->watches[who.host].last_change_tscs;
+	bool is_new = !*tscs;
+
+	*tscs = *tscs ?: xt_arena_allocate(&pass->arena, XTP_IDLE, sizeof(**tscs));
+	pass->results.lacked_memory |= !*tscs;
+	for (size_t leg = 0; *tscs && is_new && leg < host->leg_count; leg++) {
+		const struct xt_survey *survey = &host->legs[leg].capture->survey;
+
+		for (const struct xt_vcpu_facts *vcpu = survey->vcpus;
+		     vcpu < survey->vcpus + survey->vcpu_count; vcpu++) {
+			if (vcpu->who.domain < XTP_IDLE && vcpu->first_change_tsc != UINT64_MAX)
+				(*tscs)[vcpu->who.domain] =
+					xt_max((*tscs)[vcpu->who.domain], vcpu->last_tsc);
+		}
+	}
+	return *tscs && (*tscs)[who.domain] ? xt_clock_map_apply(&host->clock, (*tscs)[who.domain])
+					    : 0;
+}
+
 static void *allocate(struct xtp_run *run, size_t bytes)
 {
 	return xt_results_allocate(&pass_of(run)->results, 1, bytes);
@@ -288,4 +315,5 @@ const struct xtp_api xt_plugin_api = {
 	.spell = spell,
 	.note = note,
 	.fail = fail,
+	.last_change = last_change,
 };

@@ -22,6 +22,7 @@ struct xt_watch {
 	struct xt_tracker *tracker;
 	struct xt_roster *matched; /* those that ran at a matching event, if the filters ask that */
 	uint64_t *silent_until;	   /* by CPU */
+	uint64_t *last_change_tscs; /* by domain, once a plugin has asked */
 	uint64_t silence_end;
 	uint32_t *open_gaps; /* by CPU */
 };

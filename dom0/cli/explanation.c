@@ -17,6 +17,7 @@ const char *const xt_part_tags[XT_PART_KINDS] = {
 	[XT_PART_RETURN] = "return",
 	[XT_PART_CPU_WAIT] = "cpu-wait",
 	[XT_PART_OFFLINE] = "offline",
+	[XT_PART_DEVICE_MODEL] = "device-model",
 	[XT_PART_PAUSED] = "paused",
 	[XT_PART_UNACCOUNTED] = "unaccounted",
 };
@@ -47,8 +48,9 @@ static const struct {
 			   "was busy while it lay in the socket", true },
 	[XT_PART_RETURN] = { "the receiver's return", "was slow to take it from its socket", true },
 	[XT_PART_CPU_WAIT] = { "waiting for a physical CPU", "waited for a physical CPU" },
-	[XT_PART_OFFLINE] = { "offline: paused or capped",
-			      "was offline, as when paused or capped" },
+	[XT_PART_OFFLINE] = { "offline in Xen", "was offline in Xen" },
+	[XT_PART_DEVICE_MODEL] = { "waiting for the device model",
+				   "waited for its device model (qemu)" },
 	[XT_PART_PAUSED] = { "paused", "was paused" },
 	[XT_PART_UNACCOUNTED] = { "unaccounted for", "The trace does not show where it was" },
 };

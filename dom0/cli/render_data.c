@@ -149,10 +149,17 @@ static void set_section(struct xt_json *json, json_t *object, const struct xt_se
 		json_t *list = are_facts
 				       ? NULL
 				       : xt_json_set(json, object, item->layout.name, json_array());
-		for (size_t row = 0; row < item->row_count; row++)
-			set_row(json,
-				are_facts ? object : xt_json_append(json, list, json_object()),
-				item, item->rows[row]);
+		for (size_t row = 0; row < item->row_count; row++) {
+			struct part parts[MOST_PARTS];
+
+			if (item->layout.shape != XTP_LIST)
+				set_row(json,
+					are_facts ? object
+						  : xt_json_append(json, list, json_object()),
+					item, item->rows[row]);
+			else if (split(item->layout.columns, item->rows[row], parts))
+				xt_json_append(json, list, make_json(parts));
+		}
 	}
 }
 

@@ -141,7 +141,7 @@ static json_t *make_label(const char *key)
 static void describe_table(struct xt_json *json, json_t *object, const struct xtp_table *table,
 			   size_t top)
 {
-	static const char *const shapes[] = { "rows", "facts", "intervals", "histograms" };
+	static const char *const shapes[] = { "rows", "facts", "intervals", "histograms", "rows" };
 	const struct xtp_layout *layout = &table->layout;
 	json_t *columns = xt_json_set(json, object, "columns", json_array());
 

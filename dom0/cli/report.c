@@ -201,14 +201,31 @@ int xt_command_report(int argc, char **argv, struct xt_console *console)
 	return status;
 }
 
-static int apply_to_why(void *context, int key, const char *value, struct xt_error *err)
+/* One operand is a file. The first of several is a guest, unless it is plainly a file. */
+static int find_subject(struct xt_reporting *reporting, struct xt_error *err)
 {
-	struct xt_reporting *reporting = context;
+	struct xt_texts *paths = &reporting->reading.paths;
+	const char *first = paths->count ? paths->list[0] : "-";
+	bool exists = strcmp(first, "-") == 0 || access(first, F_OK) == 0;
 
-	if (key != XT_KEY_OPERAND || reporting->subject)
-		return xt_reporting_apply(reporting, key, value, err);
-	reporting->subject = value;
+	if (paths->count == 1 && !exists && !strpbrk(first, "./"))
+		return XT_FAIL(err, EINVAL, "usage",
+			       "there is no file \"%s\"; if it is a guest, name a capture after it",
+			       first);
+	if (paths->count > 1 && !(exists && strpbrk(first, "./"))) {
+		reporting->subject = first;
+		memmove(paths->list, paths->list + 1, --paths->count * sizeof(*paths->list));
+	}
 	return xt_lineup_add(&reporting->lineup, "why", err);
+}
+
+static int run_why(struct xt_reporting *reporting, const struct xt_syntax *syntax)
+{
+	struct xt_error err;
+
+	return find_subject(reporting, &err)
+		       ? xt_arguments_refuse(syntax, &err, reporting->reading.console)
+		       : xt_reading_run(&reporting->reading, syntax, xt_reporting_answer);
 }
 
 int xt_command_why(int argc, char **argv, struct xt_console *console)
@@ -222,24 +239,24 @@ int xt_command_why(int argc, char **argv, struct xt_console *console)
 	};
 	static const struct xt_syntax syntax = {
 		.command = "xentrail why",
-		.operands = "DOMAIN FILE...",
+		.operands = "[DOMAIN] FILE...",
 		.about =
-			"Say why a guest was slow: a full host, pinning, a cap or a pause; or that it was asleep.\n"
-			"DOMAIN is a name, a number or a UUID.\n" XT_ABOUT_FILES,
-		.examples = "xentrail why web slow.trace",
+			"Say why a guest was slow, and what that rests on. DOMAIN is a name, a number or a UUID.\n"
+			"Without it, there is a line for every guest.\n" XT_ABOUT_FILES,
+		.examples = "xentrail why slow.trace\n"
+			    "xentrail why web slow.trace",
 		.manual = "xentrail(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
-		.apply = apply_to_why,
+		.apply = xt_reporting_apply,
 	};
 	struct xt_reporting reporting = { .reading = { .console = console,
 						       .reads_only_xen = true } };
 
 	enum xt_parse_outcome outcome =
 		xt_arguments_parse(&syntax, argc, argv, &reporting, console);
-	int status = outcome == XT_PARSED
-			     ? xt_reading_run(&reporting.reading, &syntax, xt_reporting_answer)
-			     : xt_arguments_status(outcome);
+	int status =
+		outcome == XT_PARSED ? run_why(&reporting, &syntax) : xt_arguments_status(outcome);
 	xt_reporting_release(&reporting);
 	return status;
 }

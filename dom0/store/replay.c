@@ -360,7 +360,9 @@ static void add_cpu(struct replay *replay, struct scan *scan, struct xt_merger_s
 				       : XT_NOBODY;
 	/* Damage may have taken its first records, and then a gap comes before the rest. */
 	reader.needs_holder = leg->begins_afresh && stream.follows_running &&
-			      xt_is_somebody(reader.first_running) && !survey->damage_count;
+			      xt_is_somebody(reader.first_running) && !survey->damage_count &&
+			      !(leg->lacks_beginning && has_records &&
+				cpu->facts.earliest_tsc < leg->whole_from_tsc);
 	if (!survey->damage_count)
 		stream.first_tsc =
 			xt_max(stream.first_tsc,

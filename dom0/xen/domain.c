@@ -192,6 +192,18 @@ enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id w
 	return XT_RUNSTATE_UNKNOWN;
 }
 
+bool xt_domain_is_vcpu_down(struct xt_xen *xen, struct xt_vcpu_id who)
+{
+	struct xt_domain domain;
+	xc_vcpuinfo_t info;
+	int result = xt_domain_find(xen, who.domain, &domain);
+
+	if (result == -ENOENT ||
+	    (result == 0 && (domain.id != who.domain || domain.is_dying || domain.shutdown)))
+		return true;
+	return xc_vcpu_getinfo(xen->control, who.domain, who.vcpu, &info) == 0 && !info.online;
+}
+
 bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out)
 {
 	xenforeignmemory_handle *memory = xc_interface_fmem_handle(xen->control);

@@ -47,5 +47,8 @@ bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
  */
 enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id who, uint16_t *cpu);
 
+/* Whether a vCPU is unplugged, or its domain has shut down or is gone. */
+bool xt_domain_is_vcpu_down(struct xt_xen *xen, struct xt_vcpu_id who);
+
 /* Append what remains of a guest's output in its console page, which is at @frame. */
 bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out);

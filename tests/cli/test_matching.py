@@ -259,7 +259,7 @@ def test_recordings_made_separately_link_and_an_overlap_counts_once(tmp_path, we
     for name, node in (("a", web), ("b", db), ("c", again)):
         write_traffic(tmp_path / name, node)
     matched = Matched(tmp_path)
-    assert (matched.links, matched.unlinked) == ([(0, 5, 10)], [(0, 10, "repeated")])
+    assert (matched.links, matched.unlinked) == ([(0, 5, 10)], [])
 
 
 def test_a_range_and_a_filter_choose_messages_by_either_end(tmp_path, web, db):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from programs import xentrail
+from programs import ENDED, xentrail
 from recordings import (MS, SECOND, SEND, START, US, WEB_UUID, Node, capture, raw_event, turns,
                         write_recording)
 from stream import loss, window
@@ -231,7 +231,7 @@ def test_a_killed_home_leaves_all_whole_events(tmp_path, cut, sizes, counts):
     web = Node(ending=None, ended_tsc=None, is_pulled=False)
     web.packet(web.send(at(1), 1)).packet(web.send(at(2), 2), web.send(at(3), 3))
     web.streams[0] = web.streams[0][:-cut]
-    out = write_recording(tmp_path, XEN[:-6], web, is_complete=False)
+    out = write_recording(tmp_path, XEN[:-len(ENDED) - 6], web, is_complete=False)
     with open(out / "nodes/web/xentrail/anchors", "a") as anchors:
         anchors.write("12 3")
     run = dump(out)

@@ -83,7 +83,7 @@ def test_a_cap_is_offline_and_not_waiting():
 
 
 @pytest.mark.parametrize("ran_ms, leaving, woken_ms, verdict", [
-    (40, OFFLINE, 100, "paused"), (1, BLOCKED, 100, "asleep"), (40, BLOCKED, 100, "served"),
+    (1, BLOCKED, 100, "asleep"), (40, BLOCKED, 100, "served"),
     (40, BLOCKED, 50, "slow-waking")])
 def test_the_other_verdicts(ran_ms, leaving, woken_ms, verdict):
     host = Host(1)
@@ -105,11 +105,16 @@ def test_a_wait_is_charged_to_the_cpu_that_the_vcpu_got():
         (1, pytest.approx(70 / 190)), (3, pytest.approx(30 / 190))]
 
 
-def test_a_wait_in_which_no_cpu_logged_gets_a_caution():
-    host = take_turns(cpus=2)
-    assert [each["tag"] for each in why(host.capture(100 * MS))["cautions"]] == ["silent-wait"]
-    host.records[1] += [record(ENTRY, time) for time in range(0, 100 * MS, MS // 2)]
-    assert why(host.capture(100 * MS))["cautions"] == []
+def test_only_a_stall_in_which_no_cpu_logged_gets_a_caution():
+    assert why(take_turns(cpus=2).capture(100 * MS))["cautions"] == []
+    host = Host(2)
+    host.run(0, 0, (1, 0))
+    host.run(0, 1, (3, 0))
+    host.run(MS, 0, (2, 0))
+    host.run(200 * MS, 0, (1, 0))
+    assert "the whole host may have stalled" in why(host.capture(201 * MS))["text"][-1]
+    host.records[1] += [record(ENTRY, time) for time in range(0, 200 * MS, MS // 2)]
+    assert "whole host" not in str(why(host.capture(201 * MS))["text"])
 
 
 def test_the_verdict_is_short_and_a_wrong_domain_is_explained():
@@ -273,7 +278,7 @@ def test_a_comparison_pairs_domains_by_name(tmp_path):
 
 
 @pytest.mark.parametrize("line", [
-    "report sumary f", "report compare f", "report why -", "report --json --csv f", "why", "why 1",
+    "report sumary f", "report compare f", "report --json --csv f", "why", "why 1",
     "report --interval 0 f", "report --set x f"])
 def test_wrong_usage(line):
     run = xentrail(*line.split(), input=described())

@@ -24,6 +24,7 @@ enum xt_part_kind {
 	XT_PART_RETURN,
 	XT_PART_CPU_WAIT,
 	XT_PART_OFFLINE,
+	XT_PART_DEVICE_MODEL,
 	XT_PART_PAUSED, /* offline, and a record says why */
 	XT_PART_UNACCOUNTED,
 	XT_PART_KINDS,

@@ -19,6 +19,7 @@ struct xt_stint {
 	uint64_t to;
 	enum xtp_state state;
 	uint16_t holder; /* of the CPU that it waits for, or who paused it; or XTP_NOBODY */
+	bool awaits_device_model;
 };
 
 /* One vCPU's. */

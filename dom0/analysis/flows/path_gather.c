@@ -4,7 +4,8 @@
 
 #include "dom0/analysis/analysis.h"
 #include "dom0/analysis/flows/path_backdrop.h"
-#include "dom0/analysis/reports/blame.h"
+#include "dom0/analysis/reports/offline.h"
+#include "dom0/analysis/reports/turns.h"
 #include "formats/base/units.h"
 
 enum {
@@ -58,8 +59,8 @@ struct gathering {
 	const struct xt_link *link;
 	struct xt_backdrop *backdrop;
 	size_t entries;
-	struct xt_blame blames[2]; /* of the receiver's host, and of another */
-	struct xtp_map *places;	   /* of the vCPUs among the lanes, from 1 */
+	struct xt_turns turns[2]; /* of the receiver's host, and of another */
+	struct xtp_map *places;	  /* of the vCPUs among the lanes, from 1 */
 	struct xtp_map *pauses;
 
 	/* Of the receiver's vCPU. */
@@ -73,8 +74,6 @@ static void begin(struct xtp_run *run)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
-	for (size_t i = 0; i < XT_COUNT(state->blames); i++)
-		xt_blame_begin(&state->blames[i], run);
 	state->places = run->api->new_map(run, sizeof(size_t), XT_MOST_VCPUS);
 	state->pauses = run->api->new_map(run, sizeof(struct pause), XT_MOST_VCPUS);
 	state->turn.from = run->trace->from;
@@ -133,16 +132,16 @@ static void add_stint(struct xtp_run *run, struct xt_lane *lane, struct xt_stint
 		*room = stint;
 }
 
-static void add_wait(struct xtp_run *run, struct xt_blame *blame, struct xt_lane *lane,
+static void add_wait(struct xtp_run *run, struct xt_turns *turns, struct xt_lane *lane,
 		     const struct xtp_stay *wait)
 {
 	uint64_t now = wait->from;
 	uint64_t age = 0;
 
-	while (xt_blame_recall(blame, run, wait, age))
+	while (xt_turns_recall(turns, wait->cpu, wait->from, age))
 		age++;
 	while (age--) {
-		const struct xt_turn *turn = xt_blame_recall(blame, run, wait, age);
+		const struct xt_turn *turn = xt_turns_recall(turns, wait->cpu, wait->from, age);
 		uint64_t from = xt_min(xt_max(turn->from, now), wait->to);
 		uint64_t to = xt_min(xt_max(turn->to, from), wait->to);
 
@@ -161,24 +160,37 @@ static uint16_t find_pauser(struct xtp_run *run, const struct xtp_stay *stay)
 	return pause && (pause->is_open || pause->ended_time > stay->from) ? pause->by : XTP_NOBODY;
 }
 
+static void add_offline(struct xtp_run *run, struct xt_lane *lane, const struct xtp_stay *stay)
+{
+	const struct xt_domain_clues clues = xt_domain_clues_read(run, stay->who);
+	uint16_t pauser = find_pauser(run, stay);
+
+	add_stint(run, lane,
+		  (struct xt_stint){ stay->from, stay->to, XTP_OFFLINE, pauser,
+				     pauser == XTP_NOBODY &&
+					     xt_offline_cause(run->trace, stay, &clues,
+							      &(struct xt_stay_clues){ 0 }) ==
+						     XT_DEVICE_MODEL });
+}
+
 static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 	const struct xt_link *link = state->link;
-	struct xt_blame *blame = &state->blames[stay->who.host != link->receive->host];
+	struct xt_turns *turns = &state->turns[stay->who.host != link->receive->host];
 
 	if (stay->who.host != link->receive->host && stay->who.host != link->send->host)
 		return;
-	xt_blame_watch(blame, run, stay);
+	xt_turns_watch(turns, run, stay);
 
 	struct xt_lane *lane = is_on_path(link, stay->who) ? find_lane(run, stay->who) : NULL;
 	if (lane && stay->state == XTP_RUNNABLE)
-		add_wait(run, blame, lane, stay);
+		add_wait(run, turns, lane, stay);
+	else if (lane && stay->state == XTP_OFFLINE)
+		add_offline(run, lane, stay);
 	else if (lane)
 		add_stint(run, lane,
-			  (struct xt_stint){ stay->from, stay->to, stay->state,
-					     stay->state == XTP_OFFLINE ? find_pauser(run, stay)
-									: XTP_NOBODY });
+			  (struct xt_stint){ stay->from, stay->to, stay->state, XTP_NOBODY });
 }
 
 static void add_mark(struct xtp_run *run, struct xt_mark mark)

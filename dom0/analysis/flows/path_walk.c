@@ -95,7 +95,9 @@ void xt_walk_follow(struct xt_walk *walk, const struct xt_lane *lane, uint64_t t
 		if (stint.state == XTP_RUNNABLE)
 			its.kind = XT_PART_CPU_WAIT;
 		if (stint.state == XTP_OFFLINE)
-			its.kind = is_held ? XT_PART_PAUSED : XT_PART_OFFLINE;
+			its.kind = stint.awaits_device_model ? XT_PART_DEVICE_MODEL
+				   : is_held		     ? XT_PART_PAUSED
+							     : XT_PART_OFFLINE;
 		if (is_of_receiving_thread(its.kind))
 			follow_threads(walk, from, its);
 		else

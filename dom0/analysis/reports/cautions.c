@@ -3,8 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "dom0/analysis/reports/phrases.h"
+
 enum {
 	NODES_NAMED = 5,
+	/* A shorter ragged end changes no answer. */
+	TAILS_PER_RANGE = 20,
 };
 
 static const struct xtp_layout layout = {
@@ -67,6 +71,9 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	const struct xtp_trace *trace = run->trace;
 	struct xt_cautions cautions = { run, run->api->add_table(run, &layout), 0 };
 	bool lacks_cpus = false;
+	bool is_still_skewed = false;
+	uint64_t skew = 0;
+	uint64_t tail = 0;
 
 	if (trace->lost_records)
 		xt_caution(&cautions, "losses",
@@ -82,8 +89,27 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	if (!trace->khz)
 		xt_caution(&cautions, "no-clock",
 			   "The clock rate is not known, so times are in cycles.");
-	for (size_t host = 0; host < trace->host_count; host++)
-		lacks_cpus |= trace->hosts[host]->lacks_cpus;
+	for (size_t i = 0; i < trace->host_count; i++) {
+		const struct xtp_host *host = trace->hosts[i];
+
+		lacks_cpus |= host->lacks_cpus;
+		is_still_skewed |= host->is_still_skewed;
+		skew = xt_larger(skew, host->skew);
+		tail = xt_larger(tail, xt_excess(host->to, xt_larger(host->whole_to, host->from)));
+	}
+	if (skew)
+		xt_caution(&cautions, "tsc-skew",
+			   "The CPUs' counters differed by up to %s, which is corrected.",
+			   xt_spell_ticks(run, skew));
+	if (is_still_skewed)
+		xt_caution(
+			&cautions, "unmeasured-skew",
+			"The CPUs' counters differ by an amount that cannot be measured, so waits may be wrong.");
+	if (tail > (trace->to - trace->from) / TAILS_PER_RANGE)
+		xt_caution(
+			&cautions, "ragged-end",
+			"In the last %s some CPUs' records may be missing, so some of that time is unknown.",
+			xt_spell_ticks(run, tail));
 	if (lacks_cpus)
 		xt_caution(&cautions, "untraced-cpus",
 			   "Some CPUs were not traced, so waits and sleep are not known.");

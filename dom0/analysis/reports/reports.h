@@ -12,6 +12,10 @@ enum {
 	XT_MOST_VCPUS = 256 * 1024,
 	XT_MOST_CPUS = 64 * 1024,
 	XT_MOST_HISTOGRAMS = 4096,
+	/* No CPU of a host has a higher number. */
+	XT_HOST_CPUS = 4096,
+	/* Only for thresholds, when the rate is not known. */
+	XT_USUAL_KHZ = 3000000,
 };
 
 extern const struct xtp_plugin xt_report_summary;
@@ -29,6 +33,33 @@ extern const struct xtp_plugin xt_report_period;
 extern const struct xtp_plugin xt_report_threads;
 extern const struct xtp_plugin xt_report_clocks;
 extern const struct xtp_plugin xt_report_why;
+
+static inline uint64_t xt_larger(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline uint64_t xt_smaller(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+/* By how much @a is more than @b, or 0. */
+static inline uint64_t xt_excess(uint64_t a, uint64_t b)
+{
+	return a - xt_smaller(a, b);
+}
+
+static inline uint64_t xt_overlap(uint64_t from, uint64_t to, uint64_t other_from,
+				  uint64_t other_to)
+{
+	return xt_excess(xt_smaller(to, other_to), xt_larger(from, other_from));
+}
+
+static inline uint64_t xt_ticks_of_us(const struct xtp_trace *trace, uint64_t us)
+{
+	return us * (trace->khz ?: XT_USUAL_KHZ) / 1000;
+}
 
 /* How many happened in a second; not known if the clock rate is not. */
 static inline struct xtp_cell xt_per_second(const struct xtp_trace *trace, uint64_t count)

@@ -3,16 +3,17 @@
 #include <string.h>
 
 #include "dom0/analysis/reports/cautions.h"
+#include "dom0/analysis/reports/offline.h"
+#include "dom0/analysis/reports/phrases.h"
+#include "dom0/analysis/reports/tally.h"
 #include "dom0/analysis/reports/worst.h"
 
 enum {
 	WORST_WAITS = 3,
 	MOST_HAPPENINGS = 1000,
 	HAPPENINGS_IN_TEXT = 6,
-	/* Longer than the time slice of any of Xen's schedulers. */
-	LONG_SILENCE_MS = 100,
-	/* Only for that threshold, when the rate is not known. */
-	USUAL_KHZ = 3000000,
+	MAX_STALLS = 20,
+	STALLS_IN_TEXT = 5,
 };
 
 enum want {
@@ -32,6 +33,14 @@ struct summary {
 	uint64_t happening_count;
 	uint64_t long_silences;
 	struct xt_silence longest;
+	struct xt_tally domains;
+	struct xt_stall stalls[MAX_STALLS];
+	size_t stall_count;
+};
+
+struct domain {
+	bool is_read;
+	struct xt_domain_clues clues;
 };
 
 static const struct xtp_want wants[] = {
@@ -75,6 +84,44 @@ static const struct xtp_layout lifecycle_layout = {
 				     { 0 } },
 };
 
+static void begin(struct xtp_run *run)
+{
+	xt_tally_begin(run, &((struct summary *)run->state)->domains, sizeof(struct domain),
+		       XT_MOST_VCPUS);
+}
+
+static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+{
+	struct summary *state = run->state;
+	bool is_long = (stay->state == XTP_RUNNABLE || stay->state == XTP_OFFLINE) &&
+		       xt_is_stall(run->trace, stay->to - stay->from);
+	struct domain *domain =
+		stay->who.domain < XTP_IDLE && (is_long || stay->state == XTP_RUNNING)
+			? xt_tally_find(run, &state->domains, xtp_domain_key(stay->who), 0)
+			: NULL;
+
+	if (domain && !domain->is_read)
+		*domain = (struct domain){ true, xt_domain_clues_read(run, stay->who) };
+	if (domain && !is_long)
+		xt_domain_clues_follow(&domain->clues, run->trace, stay);
+	if (!domain || !is_long || !run->api->is_chosen(run, stay->who))
+		return;
+
+	/* `why` tells the kinds of wait apart, and here one stands for all. */
+	const struct xt_stall stall = {
+		stay->from,
+		stay->to,
+		stay->who,
+		stay->state == XTP_RUNNABLE ? XT_HOST_FULL
+					    : xt_offline_cause(run->trace, stay, &domain->clues,
+							       &(struct xt_stay_clues){ 0 }),
+		stay->after == XTP_UNKNOWN,
+	};
+	if (stall.cause < XT_ASLEEP)
+		state->stall_count =
+			xt_stalls_offer(state->stalls, state->stall_count, MAX_STALLS, &stall);
+}
+
 static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct summary *state = run->state;
@@ -99,7 +146,7 @@ static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint
 	struct summary *state = run->state;
 
 	(void)host;
-	if (to - from < (uint64_t)LONG_SILENCE_MS * (run->trace->khz ?: USUAL_KHZ))
+	if (!xt_is_stall(run->trace, to - from))
 		return;
 	state->long_silences++;
 	if (to - from > state->longest.to - state->longest.from)
@@ -144,7 +191,41 @@ static void report_domains(struct xtp_run *run)
 	}
 }
 
-/* Returns whether the host was silent during any of them. */
+static const char *spell_stall(struct xtp_run *run, const struct xt_stall *stall)
+{
+	if (stall->cause == XT_PAUSED)
+		return xt_domain_clues_read(run, stall->who).lacks_device_model
+			       ? "was paused"
+			       : "was paused, or waited for a device model,";
+	return stall->cause == XT_CAPPED	 ? "was held back by a cap"
+	       : stall->cause == XT_DEVICE_MODEL ? "waited for its device model"
+						 : "waited for a CPU";
+}
+
+static void report_stalls(struct xtp_run *run)
+{
+	const struct summary *state = run->state;
+	struct xtp_table *table = xt_stalls_add_table(run);
+
+	for (size_t i = 0; i < state->stall_count; i++) {
+		const struct xt_stall *stall = &state->stalls[i];
+
+		xt_stalls_add_row(run, table, stall,
+				  stall->cause == XT_HOST_FULL ? "cpu-wait"
+							       : xt_cause_word(stall->cause));
+		if (i < STALLS_IN_TEXT)
+			run->api->say(run, "At %s, %s %s for %s%s.",
+				      xt_spell_moment(run, stall->who.host, stall->from),
+				      xt_spell_domain(run, stall->who.host, stall->who.domain),
+				      spell_stall(run, stall), stall->is_open ? "at least " : "",
+				      xt_spell_ticks(run, stall->to - stall->from));
+	}
+	if (state->stall_count > STALLS_IN_TEXT)
+		run->api->say(run,
+			      "There are more stalls; `xentrail why FILE` has each guest's worst.");
+}
+
+/* Returns whether the host was silent during one of them that is long enough to be a stall. */
 static bool report_waits(struct xtp_run *run)
 {
 	static const char *const keys[] = { "domain", "vcpu", "start",	     "duration",
@@ -159,7 +240,8 @@ static bool report_waits(struct xtp_run *run)
 		for (size_t k = 0; k < sizeof(keys) / sizeof(*keys); k++)
 			row[k] = run->api->cell(all, i, keys[k]);
 		run->api->add_row(table, row);
-		was_silent |= run->api->cell(all, i, "host_silent").number;
+		was_silent |= run->api->cell(all, i, "host_silent").number &&
+			      xt_is_stall(run->trace, run->api->cell(all, i, "duration").number);
 	}
 	return was_silent;
 }
@@ -215,6 +297,7 @@ static void report(struct xtp_run *run)
 	report_domains(run);
 
 	bool was_silent = report_waits(run);
+	report_stalls(run);
 	report_lifecycle(run);
 
 	struct xt_cautions cautions = xt_cautions_begin(run);
@@ -239,10 +322,12 @@ static void report(struct xtp_run *run)
 
 const struct xtp_plugin xt_report_summary = {
 	XT_REPORT("summary", struct summary),
-	.summary = "one screen: load, each guest's share, the worst waits, and cautions",
+	.summary = "one screen: load, each guest's share, the worst waits, stalls, and cautions",
 	.needs = (const char *const[]){ "runstate", "pcpu", "latency", NULL },
 	.wants = wants,
+	.begin = begin,
 	.event = hear_event,
+	.stay = hear_stay,
 	.silence = hear_silence,
 	.report = report,
 };

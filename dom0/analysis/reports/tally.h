@@ -42,6 +42,16 @@ static inline void *xt_tally_find(struct xtp_run *run, struct xt_tally *tally, u
 	return recent->value;
 }
 
+/* A key of some bytes, by FNV-1a. */
+static inline uint64_t xt_hash_bytes(const void *bytes, size_t len)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+
+	for (size_t i = 0; i < len; i++)
+		hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+	return hash;
+}
+
 /* A key of a host, a domain and 32 bits more, which are its low ones. */
 static inline uint64_t xt_owned_key(struct xtp_who owner, uint32_t detail)
 {

@@ -80,16 +80,6 @@ static void begin(struct xtp_run *run)
 	state->holdings = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
 }
 
-static uint64_t later(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
-
-static uint64_t sooner(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
 static struct thread *find_thread(struct xtp_run *run, struct xtp_who who, uint64_t tid)
 {
 	struct threads *state = run->state;
@@ -127,7 +117,7 @@ static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
 			who, find_thread(run, who, UNKNOWN_TID), find_first_node(run->trace, who),
 			.turn_from = run->trace->from,
 			.heard_until =
-				later(run->trace->from, run->trace->hosts[who.host]->whole_from)
+				xt_larger(run->trace->from, run->trace->hosts[who.host]->whole_from)
 		};
 	return vcpu && vcpu->unknown ? vcpu : NULL;
 }
@@ -177,8 +167,8 @@ static uint64_t measure_in_sight(const struct vcpu *vcpu, uint64_t from, uint64_
 {
 	if (!vcpu->node || vcpu->open_gaps)
 		return 0;
-	from = later(later(from, vcpu->turn_from), vcpu->node->whole_from);
-	return later(sooner(to, vcpu->node->whole_to), from) - from;
+	from = xt_larger(xt_larger(from, vcpu->turn_from), vcpu->node->whole_from);
+	return xt_larger(xt_smaller(to, vcpu->node->whole_to), from) - from;
 }
 
 /* @thread had the turn, and @next follows it. Each may be NULL. */
@@ -205,7 +195,7 @@ static void end_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time, stru
 					.thread = thread });
 	if (!holder->tid && !vcpu->woken)
 		vcpu->woken = next;
-	vcpu->turn_from = later(time, vcpu->turn_from);
+	vcpu->turn_from = xt_larger(time, vcpu->turn_from);
 	vcpu->current = next;
 }
 
@@ -248,7 +238,7 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *given)
 	}
 
 	uint64_t named = charge_unheard(run, vcpu, &stay);
-	uint64_t own = measure_in_sight(vcpu, later(stay.from, vcpu->heard_until), stay.to);
+	uint64_t own = measure_in_sight(vcpu, xt_larger(stay.from, vcpu->heard_until), stay.to);
 	if (stay.state == XTP_RUNNING &&
 	    !add_part(run, state->heard, vcpu, &vcpu->heard, (struct part){ own, stay.cpu }))
 		own = 0;
@@ -401,7 +391,7 @@ static void report(struct xtp_run *run)
 	}
 	report_threads(run);
 	report_cpus(run);
-	if (run->trace->subject.domain != XTP_NOBODY)
+	if (!run->is_shown)
 		return;
 	if (!state->switches)
 		run->api->note(

@@ -11,6 +11,7 @@
 #include "dom0/cli/live/sentry.h"
 #include "dom0/cli/reading.h"
 #include "dom0/home/tap.h"
+#include "dom0/xen/domain.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/types/libxml.h"
@@ -50,6 +51,11 @@ static void print_lines(void *context, struct xt_span lines)
 	xt_printer_add(((struct xt_lookout *)context)->printer, lines);
 }
 
+static bool is_down(void *context, struct xt_vcpu_id who)
+{
+	return xt_domain_is_vcpu_down(((struct xt_lookout *)context)->options.xen, who);
+}
+
 static struct xt_sentry *create_sentry(struct xt_lookout *lookout)
 {
 	struct xt_sentry_options options = {
@@ -57,6 +63,7 @@ static struct xt_sentry *create_sentry(struct xt_lookout *lookout)
 		.platform = { .most_release = XT_RELEASE_NEWEST, .long_bytes = 8, .word_bytes = 4 },
 		.notes = lookout->notes,
 		.print = print_lines,
+		.is_down = is_down,
 		.context = lookout,
 	};
 

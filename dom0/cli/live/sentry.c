@@ -74,18 +74,24 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 	struct xt_sentry *sentry = context;
 	uint64_t waited = interval->to_time - xt_min(interval->began_time, interval->to_time);
 	uint64_t limit = to_cycles(sentry, sentry->options.given->wait_ns);
+	/* A new vCPU is offline too, but no record takes it there. */
+	bool was_stopped = interval->state == XT_OFFLINE && interval->before != XT_RUNSTATE_UNKNOWN;
 
-	if (interval->state != XT_RUNNABLE || interval->who.domain == XT_DOMAIN_IDLE ||
-	    waited <= limit)
+	if ((interval->state != XT_RUNNABLE && !was_stopped) ||
+	    interval->who.domain == XT_DOMAIN_IDLE || waited <= limit)
 		return;
 
 	uint64_t *fired = borrow_fired_wait(sentry, interval->index);
 	if (!fired || *fired == interval->began_time + 1)
 		return;
 	*fired = interval->began_time + 1;
+	if (was_stopped && interval->after == XT_RUNSTATE_UNKNOWN &&
+	    sentry->options.is_down(sentry->options.context, interval->who))
+		return;
 	if (fire(sentry, interval->began_time + limit))
 		snprintf(sentry->trigger.reason, sizeof(sentry->trigger.reason),
-			 "%s waiting %s for a CPU%s",
+			 was_stopped ? "%s paused or held offline for %s%s"
+				     : "%s waiting %s for a CPU%s",
 			 xt_scene_name_vcpu(sentry->scene, interval->who).text,
 			 format_cycles(sentry, waited).text,
 			 interval->after == XT_RUNSTATE_UNKNOWN ? ", so far" : "");

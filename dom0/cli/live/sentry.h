@@ -13,6 +13,7 @@ struct xt_sentry_options {
 	struct xt_platform platform;
 	struct xt_notes notes;
 	void (*print)(void *context, struct xt_span lines);
+	bool (*is_down)(void *context, struct xt_vcpu_id who); /* for good, and not just paused */
 	void *context;
 };
 

@@ -198,6 +198,7 @@ enum xtp_shape {
 	XTP_FACTS,     /* one row, whose keys stand beside the tables' names */
 	XTP_INTERVALS, /* rows that have the columns "start" and "duration" */
 	XTP_BUCKETS,   /* filled by add_buckets(); the host adds "from", "to" and "count" */
+	XTP_LIST,      /* rows of one column; in JSON, a list of its values */
 };
 
 struct xtp_layout {
@@ -275,13 +276,17 @@ struct xtp_api {
 	XTP_PRINTF(3) void (*note)(struct xtp_run *run, const char *tag, const char *format, ...);
 	/* The command fails with this message. */
 	XTP_PRINTF(3) void (*fail)(struct xtp_run *run, const char *tag, const char *format, ...);
+
+	/* When any of a domain's vCPUs last changed its state, in the whole trace; or 0. */
+	uint64_t (*last_change)(struct xtp_run *run, struct xtp_who who);
 };
 
 /* One plugin's work on one range. With --interval, each interval has a new one. */
 struct xtp_run {
 	const struct xtp_api *api;
 	const struct xtp_trace *trace;
-	void *state; /* zeroed at first */
+	void *state;   /* zeroed at first */
+	bool is_shown; /* it was asked for, and not only needed by another */
 };
 
 struct xtp_plugin {

@@ -1,6 +1,7 @@
-#include "dom0/analysis/reports/waiters.h"
-
+/* The guest's threads that were kept waiting, from the report `threads`. */
 #include <inttypes.h>
+
+#include "dom0/analysis/reports/why/why.h"
 
 /* Less than this would be shown as 0%. */
 #define LEAST_SHOWN_SHARE 0.005
@@ -45,7 +46,16 @@ static void say_waiter(struct xtp_run *run, const struct waiter *waiter)
 			 api->spell(run, XTP_TEXT, waiter->comm), waiter->tid.number, waited);
 }
 
-void xt_waiters_report(struct xtp_run *run, uint64_t waited)
+static bool is_of_guest(const struct xt_why_guest *guest, struct xtp_who who)
+{
+	const struct xt_why_domain *domain = guest->domains;
+
+	while (domain && xtp_domain_key(domain->who) != xtp_domain_key(who))
+		domain = domain->next;
+	return domain;
+}
+
+void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest, uint64_t waited)
 {
 	const struct xtp_api *api = run->api;
 	const struct xtp_table *threads = api->find_table(run, "threads", "threads");
@@ -59,8 +69,8 @@ void xt_waiters_report(struct xtp_run *run, uint64_t waited)
 					 api->cell(threads, i, "waited") };
 		size_t place = WAITERS_IN_TEXT;
 
-		if (!waiter.waited.number || xtp_domain_key(api->cell(threads, i, "domain").who) !=
-						     xtp_domain_key(run->trace->subject))
+		if (!waiter.waited.number ||
+		    !is_of_guest(guest, api->cell(threads, i, "domain").who))
 			continue;
 		waiter.share = xtp_share((double)waiter.waited.number, (double)waited);
 		api->add_row(table,

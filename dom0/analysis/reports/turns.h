@@ -1,0 +1,27 @@
+/*
+ * Turns: who held each CPU of one host, lately
+ *
+ * Which CPU a wait was for is known only when it ends, so each CPU's latest turns are kept. The
+ * part of a wait that reaches back beyond them is charged to nobody.
+ */
+#pragma once
+
+#include "dom0/analysis/reports/reports.h"
+
+struct xt_turn {
+	uint64_t from;
+	uint64_t to;
+	uint16_t domain;
+};
+
+/* Start it zeroed. */
+struct xt_turns {
+	struct xt_cpu_turns *cpus; /* by id */
+};
+
+/* For every stay of the host. */
+void xt_turns_watch(struct xt_turns *turns, struct xtp_run *run, const struct xtp_stay *stay);
+
+/* The turn on @cpu that is @age before its latest; NULL if that is gone, or ended by @since. */
+const struct xt_turn *xt_turns_recall(const struct xt_turns *turns, uint16_t cpu, uint64_t since,
+				      uint64_t age);

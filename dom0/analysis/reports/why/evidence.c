@@ -1,0 +1,254 @@
+/* The lines after the first: what the verdict rests on. */
+#include <inttypes.h>
+
+#include "dom0/analysis/reports/io_names.h"
+#include "dom0/analysis/reports/why/why.h"
+
+enum {
+	MAX_LOG_LINE_BYTES = 200,
+};
+
+static const char *describe(struct xtp_run *run, const struct xt_verdict *verdict, const char *key)
+{
+	const char *text = run->api->describe(run, verdict->who, key);
+
+	return text ? run->api->spell(run, XTP_TEXT, xtp_text(text)) : NULL;
+}
+
+static double find_percent(const struct xt_why_part *part, uint64_t whole)
+{
+	return 100 * xtp_share((double)xt_smaller(part->ticks, whole), (double)whole).real;
+}
+
+static const char *spell_access(struct xtp_run *run, uint64_t access)
+{
+	enum xt_access kind = access >> XT_ACCESS_KIND_SHIFT;
+	uint64_t number = xt_access_number(access);
+	const char *name = kind == XT_ACCESS_PORT  ? xt_port_name(number)
+			   : kind == XT_ACCESS_MSR ? xt_msr_name(number)
+						   : NULL;
+
+	return xt_format(run, "%s 0x%" PRIx64 "%s",
+			 kind == XT_ACCESS_PORT	 ? "port"
+			 : kind == XT_ACCESS_MSR ? "MSR"
+						 : "the page of MMIO at",
+			 number, name ? xt_format(run, " (%s)", name) : "");
+}
+
+/* From the last @sign in @log to the end of its line; or NULL. */
+static const char *find_last_line(struct xtp_run *run, const char *log, const char *sign)
+{
+	const char *last = NULL;
+
+	for (const char *at = log; at && (at = strstr(at, sign)); at++)
+		last = at;
+	return last ? run->api->spell(run, XTP_TEXT,
+				      xtp_text(xt_format(run, "%.*s",
+							 (int)xt_smaller(strcspn(last, "\r\n]"),
+									 MAX_LOG_LINE_BYTES),
+							 last)))
+		    : NULL;
+}
+
+static void say_crash(struct xtp_run *run, const struct xt_why_domain *domain)
+{
+	const struct xtp_api *api = run->api;
+	const uint64_t *words = domain->bug_check;
+	const char *log = api->describe(run, domain->who, "crash.guest_log");
+	const char *panic =
+		find_last_line(run, log, "Kernel panic") ?: find_last_line(run, log, "panic");
+	const char *by_xen = find_last_line(run, api->describe(run, domain->who, "crash.xen_log"),
+					    xt_format(run, "Domain %u (vcpu#", domain->who.domain));
+
+	if (domain->has_bug_check)
+		api->say(run,
+			 "The bug check's parameters are 0x%" PRIx64 ", 0x%" PRIx64 ", 0x%" PRIx64
+			 " and 0x%" PRIx64 ".",
+			 words[1], words[2], words[3], words[4]);
+	if (panic)
+		api->say(run, "Its console says: %s", panic);
+	if (by_xen)
+		api->say(run, "Xen's log says: %s", by_xen);
+	if (!log && !domain->has_bug_check)
+		api->say(
+			run,
+			"The trace has no log of its console; `xentrail record --on-crash` saves one.");
+}
+
+static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_life *life = &verdict->life;
+	const struct xt_why_domain *next = life->successor;
+	const struct xtp_host *const *hosts = run->trace->hosts;
+
+	if (verdict->kind == XT_VERDICT_CRASHED)
+		say_crash(run, life->domain);
+	if (next && next->who.host != life->domain->who.host)
+		run->api->say(run, "It was domain %u on %s, and then domain %u on %s.",
+			      life->domain->who.domain, hosts[life->domain->who.host]->name,
+			      next->who.domain, hosts[next->who.host]->name);
+	else if (next)
+		run->api->say(run, "It was domain %u, and came back as domain %u at %s.",
+			      life->domain->who.domain, next->who.domain,
+			      xt_spell_moment(run, next->who.host, next->first_awake));
+	else if (life->ending != XT_SOFT_RESET && !life->domain->has_bug_check)
+		run->api->say(run, "The trace does not show it coming back.");
+	if (life->count > 1)
+		run->api->say(run, "In all, it stopped %" PRIu64 " times.", life->count);
+	if (verdict->kind == XT_VERDICT_RESTARTED && life->ending >= XT_REBOOTED &&
+	    !life->domain->clues.lacks_device_model)
+		run->api->say(
+			run,
+			"An HVM guest's panic reaches Xen in the same way, so it may have crashed.");
+}
+
+static void say_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const char *affinity = describe(run, verdict, "affinity");
+	const char *pool_cpus = describe(run, verdict, "pool_cpus");
+
+	if (!affinity)
+		run->api->say(run, "The capture does not say which CPUs it may use.");
+	else
+		run->api->say(run, "Its affinity %s %s, in the pool %s%s.",
+			      verdict->guest->confinement || !pool_cpus ? "is"
+									: "changed, and was last",
+			      affinity, describe(run, verdict, "pool_name") ?: "that it was in",
+			      pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
+}
+
+static void say_limit(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const char *cap = describe(run, verdict, "cap");
+	const char *budget = describe(run, verdict, "budget_us");
+
+	if (cap && strcmp(cap, "0") != 0)
+		run->api->say(run, "Its cap is %s%% of a CPU.", cap);
+	else if (budget)
+		run->api->say(run, "Its budget is %s us in every %s us.", budget,
+			      describe(run, verdict, "period_us") ?: "?");
+	else if (verdict->guest->ran_out_of_budget)
+		run->api->say(run, "The scheduler's records show it using up its budget.");
+	else if (verdict->guest->domains->was_capped)
+		run->api->say(run,
+			      "The scheduler itself kept taking it offline and putting it back.");
+	else
+		run->api->say(run,
+			      "It was taken off its CPU again and again, and the CPU then idled.");
+}
+
+static void say_backend(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_part *holder =
+		xt_why_find_largest(verdict->guest->lists[XT_BACKEND_HOLDERS]);
+
+	if (holder && holder->key == XTP_NOBODY)
+		run->api->say(run, "The backend was capped, or who ran in its place is not known.");
+	else if (holder)
+		run->api->say(run, "For %.0f%% of that time, %s ran in the backend's place.",
+			      find_percent(holder, verdict->causes[XT_BACKEND_STARVED]),
+			      xt_spell_domain(run, verdict->who.host, holder->key));
+}
+
+static void say_device(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_part *access =
+		xt_why_find_largest(verdict->guest->lists[XT_DEVICE_ACCESSES]);
+	uint64_t all = 0;
+
+	for (const struct xt_why_part *part = verdict->guest->lists[XT_DEVICE_ACCESSES]; part;
+	     part = part->next)
+		all += part->ticks;
+	if (access)
+		run->api->say(run, "%.0f%% of its waiting for emulated devices was for %s.",
+			      find_percent(access, all), spell_access(run, access->key));
+	else if (verdict->cause == XT_DEVICE_MODEL)
+		run->api->say(
+			run,
+			"It kept going offline as it ran, until another domain woke it. The trace does not say for which device.");
+}
+
+static void say_exits(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_part *reason =
+		xt_why_find_largest(verdict->guest->lists[XT_EXIT_COSTS]);
+	const struct xt_why_part *access =
+		xt_why_find_largest(verdict->guest->lists[XT_ACCESS_COSTS]);
+	uint64_t all = verdict->causes[XT_IN_XEN];
+
+	if (reason)
+		run->api->say(run, "%.0f%% of Xen's work for it was for \"%s\"%s.",
+			      find_percent(reason, all), reason->name,
+			      access && 4 * access->ticks >= all
+				      ? xt_format(run, ", and %.0f%% for %s",
+						  find_percent(access, all),
+						  spell_access(run, access->key))
+				      : "");
+}
+
+static void say_neighbour(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_part *largest = NULL;
+
+	for (const struct xt_why_part *part = verdict->guest->lists[XT_RAN_INSTEAD]; part;
+	     part = part->next) {
+		if (part->key != XTP_IDLE && part->key != verdict->who.domain &&
+		    part->ticks > (largest ? largest->ticks : 0))
+			largest = part;
+	}
+	if (largest && find_percent(largest, verdict->states[XTP_RUNNABLE]) >= 10)
+		run->api->say(run, "The neighbour that most often ran in its place was %s.",
+			      xt_spell_domain(run, verdict->who.host, largest->key));
+}
+
+static void say_cause(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	enum xt_cause cause = verdict->cause;
+
+	if (cause == XT_PINNED)
+		say_confinement(run, verdict);
+	if (cause == XT_CAPPED)
+		say_limit(run, verdict);
+	if (cause == XT_BACKEND_STARVED)
+		say_backend(run, verdict);
+	if (cause == XT_BACKEND_STARVED || cause == XT_DEVICE_MODEL)
+		say_device(run, verdict);
+	if (cause == XT_IN_XEN)
+		say_exits(run, verdict);
+	if (cause == XT_LOCK_HOLDER)
+		run->api->say(
+			run,
+			"While one waited for a CPU, the others kept exiting at one PAUSE instruction.");
+	if (cause == XT_HOST_FULL || cause == XT_PINNED || cause == XT_LOCK_HOLDER)
+		say_neighbour(run, verdict);
+}
+
+void xt_why_say_evidence(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_life *life = &verdict->life;
+	const struct xt_why_domain *domain = verdict->guest->domains;
+	bool is_led_by_event = verdict->kind >= XT_VERDICT_RESTARTED ||
+			       (verdict->stall && verdict->stall->cause != verdict->steady_cause);
+
+	if (verdict->kind >= XT_VERDICT_RESTARTED)
+		say_life(run, verdict);
+	else if (verdict->kind == XT_VERDICT_CAUSE)
+		say_cause(run, verdict);
+	if (verdict->worst && is_led_by_event)
+		run->api->say(run, "Besides, it spent %.0f%% of its time %s.",
+			      100 * xtp_share((double)verdict->causes[verdict->steady_cause],
+					      (double)(verdict->length * verdict->guest->vcpus))
+					      .real,
+			      xt_why_spell_cause(verdict->steady_cause));
+	if (verdict->kind >= XT_VERDICT_RESTARTED || !domain)
+		return;
+	if (domain->was_created && domain->has_run)
+		run->api->say(run, "It was started at %s.",
+			      xt_spell_moment(run, domain->who.host, domain->first_awake));
+	if (life->ending && life->has_time)
+		run->api->say(run, "It was shut down at %s.",
+			      xt_spell_moment(run, domain->who.host, life->time));
+	else if (domain->absent_from > run->trace->from)
+		run->api->say(run, "It was destroyed by %s.",
+			      xt_spell_moment(run, domain->who.host, domain->absent_from));
+}

@@ -1,0 +1,120 @@
+/* Crashes and restarts. A guest is its UUID, and its domains may be on several hosts. */
+#include "dom0/analysis/reports/why/why.h"
+
+enum {
+	/* A guest that runs on for so long after it has suspended was only checkpointed. */
+	SUSPENDING_US = 100 * 1000,
+};
+
+enum xt_ending xt_why_parse_ending(const char *reason)
+{
+	static const struct {
+		const char *reason;
+		enum xt_ending ending;
+	} known[] = {
+		{ "poweroff", XT_POWERED_OFF },	 { "suspend", XT_SUSPENDED },
+		{ "reboot", XT_REBOOTED },	 { "soft_reset", XT_SOFT_RESET },
+		{ "soft-reset", XT_SOFT_RESET }, { "watchdog", XT_WATCHDOG },
+		{ "crash", XT_CRASHED },
+	};
+
+	for (size_t i = 0; reason && i < sizeof(known) / sizeof(*known); i++) {
+		if (strcmp(reason, known[i].reason) == 0)
+			return known[i].ending;
+	}
+	return XT_LIVES;
+}
+
+static bool is_same_guest(struct xtp_run *run, const struct xt_why_domain *a,
+			  const struct xt_why_domain *b)
+{
+	if (a->who.host == b->who.host || !a->who.domain)
+		return a->guest == b->guest;
+
+	const char *uuid = run->api->describe(run, a->who, "uuid");
+	return uuid && strcmp(uuid, run->api->describe(run, b->who, "uuid") ?: "") == 0;
+}
+
+/* The guest's domain that first ran next after @domain did or, with @is_earlier, last before. */
+static const struct xt_why_domain *
+find_neighbour(struct xtp_run *run, const struct xt_why_domain *domain, bool is_earlier)
+{
+	const struct xt_why *why = run->state;
+	const struct xt_why_domain *found = NULL;
+	const struct xt_why_domain *other;
+
+	if (run->trace->host_count == 1 && !domain->guest->domains->next)
+		return NULL;
+	for (size_t i = 0; (other = run->api->entry(why->domains, i, NULL)); i++) {
+		bool is_later = !domain->has_run ? other->was_created && !domain->was_created
+						 : other->first_awake > domain->first_awake;
+
+		if (other != domain && other->has_run && is_later != is_earlier &&
+		    (!found || (other->first_awake < found->first_awake) != is_earlier) &&
+		    is_same_guest(run, domain, other))
+			found = other;
+	}
+	return found;
+}
+
+static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_domain *domain)
+{
+	const struct xtp_trace *trace = run->trace;
+	const struct xtp_api *api = run->api;
+	enum xt_ending described =
+		xt_why_parse_ending(api->describe(run, domain->who, "crash.reason")
+					    ?: api->describe(run, domain->who, "shutdown"));
+	struct xt_why_life life = { domain->ending, domain, find_neighbour(run, domain, false),
+				    true, domain->ending_time };
+	uint64_t stopped = domain->clues.shutdown_time;
+
+	if (life.ending == XT_SUSPENDED && !life.successor &&
+	    domain->clues.ran_until > life.time + xt_ticks_of_us(trace, SUSPENDING_US))
+		life.ending = XT_LIVES;
+	/* The collector's word is of the whole trace, and the domain's last record tells when. */
+	if (described > life.ending && stopped >= trace->from && stopped <= trace->to) {
+		life.has_time = life.ending || stopped;
+		life.time = life.ending	      ? life.time
+			    : domain->has_run ? domain->clues.ran_until
+					      : stopped;
+		life.ending = described;
+	}
+	if (life.successor && life.ending < XT_SUSPENDED) {
+		life.ending = XT_REPLACED;
+		life.has_time = domain->has_run;
+		life.time = domain->clues.ran_until;
+	}
+	return life;
+}
+
+static int rank(enum xt_ending ending)
+{
+	return ending >= XT_WATCHDOG ? 3 : ending >= XT_REPLACED ? 2 : ending == XT_POWERED_OFF;
+}
+
+struct xt_why_life xt_why_find_life(struct xtp_run *run, const struct xt_why_guest *guest)
+{
+	struct xt_why_life gravest = { XT_LIVES };
+	uint64_t count = 0;
+
+	for (const struct xt_why_domain *domain = guest->domains; domain; domain = domain->next) {
+		struct xt_why_life life = read_life(run, domain);
+		const struct xt_why_domain *earlier = find_neighbour(run, domain, true);
+
+		/* It came from another host. */
+		if (!life.ending && domain->has_run && earlier &&
+		    earlier->who.host != domain->who.host)
+			life = (struct xt_why_life){ XT_SUSPENDED, earlier, domain, true,
+						     earlier->clues.ran_until };
+		count += life.ending >= XT_REPLACED;
+		if (rank(life.ending) > rank(gravest.ending) ||
+		    (life.ending && rank(life.ending) == rank(gravest.ending) &&
+		     life.time < gravest.time))
+			gravest = life;
+	}
+	gravest.count = count;
+	if (gravest.successor)
+		gravest.down = xt_excess(gravest.successor->first_awake,
+					 xt_larger(gravest.domain->clues.ran_until, gravest.time));
+	return gravest;
+}

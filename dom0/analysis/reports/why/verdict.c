@@ -1,0 +1,263 @@
+/* From a guest's accounts to its verdict. */
+#include <stdlib.h>
+
+#include "dom0/analysis/reports/why/why.h"
+
+/* Of one vCPU's time. A cause that takes less did not make the guest slow. */
+#define NOTABLE_SHARE 0.1
+/* But a guest that has little to do is slow if it waits for longer than it works. */
+#define LIGHT_GUESTS_SHARE 0.02
+/* A guest that wants less than this of one vCPU's time is asleep. */
+#define AWAKE_SHARE 0.05
+/* A vCPU of which less is known says nothing of the rest of its time. */
+#define MIN_KNOWN_SHARE 0.05
+
+enum {
+	/* A slot ends again and again, and a long tasklet comes once. */
+	MIN_WITHHELD_WAITS = 3,
+};
+
+static uint64_t sum_causes(const uint64_t causes[XT_CAUSES], enum xt_cause first,
+			   enum xt_cause last)
+{
+	uint64_t sum = 0;
+
+	for (enum xt_cause cause = first; cause <= last; cause++)
+		sum += causes[cause];
+	return sum;
+}
+
+static uint64_t sum_known(const uint64_t causes[XT_CAUSES])
+{
+	return sum_causes(causes, XT_OWN_WORK, XT_ASLEEP);
+}
+
+static void move_ticks(struct xt_why_account *account, enum xt_cause from, uint64_t ticks)
+{
+	ticks = xt_smaller(ticks, account->causes[from]);
+	account->causes[from] -= ticks;
+	account->causes[XT_CAPPED] += ticks;
+}
+
+/* Without RTDS's own records, a vCPU that got just its budget's share waited for more of it. */
+static bool got_its_budget(struct xtp_run *run, struct xtp_who who,
+			   const struct xt_why_account *account)
+{
+	double budget = strtod(run->api->describe(run, who, "budget_us") ?: "0", NULL);
+	double period = strtod(run->api->describe(run, who, "period_us") ?: "0", NULL);
+	double due = period > 0 ? budget / period * (double)sum_known(account->causes) : 0;
+	double ran = (double)account->states[XTP_RUNNING];
+
+	return ran > 0.85 * due && ran < 1.15 * due;
+}
+
+/* Some limits show only in the whole trace. */
+static void settle_limits(struct xtp_run *run, struct xt_why_guest *guest)
+{
+	bool has_slot = guest->withheld_waits >= MIN_WITHHELD_WAITS;
+
+	for (struct xt_why_account *account = guest->accounts; account; account = account->next) {
+		bool has_budget = got_its_budget(run, guest->domains->who, account);
+
+		for (enum xt_cause cause = XT_HOST_FULL; has_budget && cause <= XT_SLOW_WAKING;
+		     cause++)
+			move_ticks(account, cause, UINT64_MAX);
+		move_ticks(account, XT_SLOW_WAKING, has_slot ? account->withheld : 0);
+		for (struct xt_stall *stall = guest->stalls;
+		     stall < guest->stalls + guest->stall_count; stall++) {
+			if (stall->who.vcpu == account->number && stall->cause >= XT_HOST_FULL &&
+			    stall->cause <= XT_SLOW_WAKING &&
+			    (has_budget || (has_slot && stall->cause == XT_SLOW_WAKING)))
+				stall->cause = XT_CAPPED;
+		}
+	}
+}
+
+/* Each domain's stays cover the range, so a vCPU's absence is what its others leave of it. */
+static void add_up(struct xt_verdict *verdict)
+{
+	for (struct xt_why_account *account = verdict->guest->accounts; account;
+	     account = account->next) {
+		uint64_t *causes = account->causes;
+		uint64_t known = sum_known(causes);
+		uint64_t left = xt_excess(verdict->length, known);
+		uint64_t unknown = xt_excess(causes[XT_NOT_KNOWN_WHY], verdict->outside_ticks);
+		double lost = (double)sum_causes(causes, XT_HOST_FULL, XT_LOCK_HOLDER);
+
+		causes[XT_NOT_KNOWN_WHY] = xt_smaller(unknown, left);
+		causes[XT_ABSENT] = left - causes[XT_NOT_KNOWN_WHY];
+		for (enum xt_cause cause = 0; cause < XT_CAUSES; cause++)
+			verdict->causes[cause] += causes[cause];
+		for (size_t state = 0; state < XTP_STATES; state++)
+			verdict->states[state] += account->states[state];
+
+		double known_share =
+			xtp_share((double)known, (double)(known + causes[XT_NOT_KNOWN_WHY])).real;
+		double lost_share = xtp_share(lost, (double)verdict->length).real;
+		verdict->known_share =
+			known_share > verdict->known_share ? known_share : verdict->known_share;
+		verdict->lost_share =
+			lost_share > verdict->lost_share ? lost_share : verdict->lost_share;
+	}
+}
+
+static void measure_host(struct xtp_run *run, struct xt_verdict *verdict)
+{
+	struct xt_why_host *host = &((struct xt_why *)run->state)->hosts[verdict->who.host];
+	const struct xtp_table *cpus = run->api->find_table(run, "pcpu", "cpus");
+	double busy = 0;
+	double idle = 0;
+
+	for (size_t i = 0; !host->is_measured && i < run->api->count_rows(cpus); i++) {
+		if (run->api->cell(cpus, i, "host").who.host != verdict->who.host)
+			continue;
+
+		uint64_t busy_ticks = run->api->cell(cpus, i, "busy").number;
+		uint64_t idle_ticks = run->api->cell(cpus, i, "idle").number;
+		busy += (double)busy_ticks;
+		idle += (double)idle_ticks;
+		host->unseen_cpus += 2 * (busy_ticks + idle_ticks) < verdict->length;
+		host->busy_share = xtp_share(busy, busy + idle);
+	}
+	host->is_measured = true;
+	verdict->busy_share = host->busy_share;
+	verdict->unseen_cpus = host->unseen_cpus;
+}
+
+/* The three kinds of wait for a CPU are weighed together, and the largest speaks for them. */
+static uint64_t weigh(const uint64_t causes[XT_CAUSES], enum xt_cause cause)
+{
+	bool is_wait = cause >= XT_HOST_FULL && cause <= XT_SLOW_WAKING;
+
+	return is_wait ? sum_causes(causes, XT_HOST_FULL, XT_SLOW_WAKING) : causes[cause];
+}
+
+static bool is_notable(const struct xt_verdict *verdict, const struct xt_why_account *account,
+		       enum xt_cause cause)
+{
+	double known = (double)sum_known(account->causes);
+	double ticks = (double)weigh(account->causes, cause);
+	bool is_denial = cause == XT_HOST_FULL || cause == XT_PINNED || cause == XT_CAPPED;
+
+	if (!account->causes[cause] ||
+	    known < MIN_KNOWN_SHARE * (double)(verdict->length - account->causes[XT_ABSENT]))
+		return false;
+	if (cause == XT_IN_XEN && 2 * account->causes[XT_IN_XEN] < account->states[XTP_RUNNING])
+		return false;
+	return ticks >= NOTABLE_SHARE * known ||
+	       (is_denial && (double)account->causes[cause] >= LIGHT_GUESTS_SHARE * known &&
+		account->causes[cause] > account->states[XTP_RUNNING]);
+}
+
+static void find_steady_cause(struct xt_verdict *verdict)
+{
+	const uint64_t *all = verdict->causes;
+
+	for (enum xt_cause cause = XT_IN_XEN; cause < XT_ASLEEP; cause++) {
+		const struct xt_why_account *worst = NULL;
+		enum xt_cause best = verdict->steady_cause;
+
+		for (const struct xt_why_account *account = verdict->guest->accounts; account;
+		     account = account->next) {
+			if (is_notable(verdict, account, cause) &&
+			    (!worst || account->causes[cause] >= worst->causes[cause]))
+				worst = account;
+		}
+		if (worst && (!verdict->worst || weigh(all, cause) > weigh(all, best) ||
+			      (weigh(all, cause) == weigh(all, best) && all[cause] > all[best]))) {
+			verdict->steady_cause = cause;
+			verdict->worst = worst;
+		}
+	}
+}
+
+/* Nothing was found, which means something only if little is unknown. */
+static enum xt_verdict_kind judge_untroubled(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xtp_host *host = run->trace->hosts[verdict->who.host];
+	double awake = (double)verdict->states[XTP_RUNNING] + (double)verdict->states[XTP_RUNNABLE];
+	uint64_t unknown = verdict->causes[XT_NOT_KNOWN_WHY];
+	bool shows_only_running = host->lacks_cpus || !run->api->has_class(run, "sched.min");
+	/* One that never leaves its CPU may have no record, and looks like one that never gets any.
+	 */
+	bool may_hide_busy_vcpu = verdict->unseen_cpus && 2 * unknown > verdict->length;
+
+	if (verdict->known_share < 0.5 || verdict->vanished || may_hide_busy_vcpu ||
+	    (shows_only_running && (double)unknown >= NOTABLE_SHARE * (double)verdict->length))
+		return XT_VERDICT_UNKNOWN;
+
+	uint64_t longest = 0;
+	for (const struct xt_why_account *account = verdict->guest->accounts; account;
+	     account = account->next)
+		longest = xt_larger(longest, sum_known(account->causes));
+	return awake < AWAKE_SHARE * (double)longest ? XT_VERDICT_ASLEEP : XT_VERDICT_SERVED;
+}
+
+static const struct xt_why_domain *find_vanished(struct xtp_run *run,
+						 const struct xt_verdict *verdict)
+{
+	const struct xt_why_domain *domain = verdict->guest->domains;
+	const struct xtp_host *host = run->trace->hosts[domain->who.host];
+
+	return !verdict->life.ending && !domain->next && domain->went_offline &&
+			       domain->is_out_of_sight && !domain->absent_from &&
+			       domain->clues.ran_until +
+					       xt_ticks_of_us(run->trace, 1000 * XT_STALL_MS) <
+				       xt_smaller(host->whole_to, host->to) &&
+			       !verdict->stall && !host->lacks_cpus
+		       ? domain
+		       : NULL;
+}
+
+/* The domain that was asked about, or else the guest's last. */
+static struct xtp_who choose_domain(struct xtp_run *run, const struct xt_why_guest *guest)
+{
+	const struct xt_why_domain *last = guest->domains;
+
+	if (run->trace->subject.domain != XTP_NOBODY)
+		return run->trace->subject;
+	for (const struct xt_why_domain *domain = last; domain; domain = domain->next)
+		last = domain->clues.ran_until > last->clues.ran_until ? domain : last;
+	return last->who;
+}
+
+struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest)
+{
+	struct xt_verdict verdict = { guest, choose_domain(run, guest), XT_VERDICT_UNKNOWN };
+
+	verdict.length = xtp_host_ticks(run->trace, verdict.who.host);
+	verdict.outside_ticks = run->trace->to - run->trace->from - verdict.length;
+	measure_host(run, &verdict);
+	if (!guest->domains)
+		return verdict;
+	settle_limits(run, guest);
+	add_up(&verdict);
+	find_steady_cause(&verdict);
+	verdict.life = xt_why_find_life(run, guest);
+	if (guest->stall_count &&
+	    xt_is_stall(run->trace, guest->stalls[0].to - guest->stalls[0].from))
+		verdict.stall = &guest->stalls[0];
+	verdict.vanished = find_vanished(run, &verdict);
+	verdict.cause = verdict.stall ? verdict.stall->cause : verdict.steady_cause;
+
+	if (verdict.life.ending >= XT_WATCHDOG)
+		verdict.kind = XT_VERDICT_CRASHED;
+	else if (verdict.life.ending >= XT_REPLACED)
+		verdict.kind = XT_VERDICT_RESTARTED;
+	else if (verdict.stall || (verdict.worst && !verdict.vanished))
+		verdict.kind = XT_VERDICT_CAUSE;
+	else
+		verdict.kind = judge_untroubled(run, &verdict);
+	return verdict;
+}
+
+const char *xt_verdict_word(const struct xt_verdict *verdict)
+{
+	static const char *const words[] = {
+		[XT_VERDICT_ASLEEP] = "asleep",	  [XT_VERDICT_SERVED] = "served",
+		[XT_VERDICT_UNKNOWN] = "unknown", [XT_VERDICT_RESTARTED] = "restarted",
+		[XT_VERDICT_CRASHED] = "crashed",
+	};
+
+	return words[verdict->kind] ?: xt_cause_word(verdict->cause);
+}

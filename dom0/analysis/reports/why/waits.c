@@ -1,0 +1,157 @@
+/* Why a runnable vCPU had no CPU. */
+#include "dom0/analysis/reports/why/why.h"
+
+enum {
+	/* Xen runs its own tasklets in the idle vCPU, which preempts a guest for far less than
+	 * this. */
+	MIN_WITHHELD_US = 1000,
+	/* A wait is a lock holder's if its siblings spin for at least this part of it. */
+	WAIT_PER_SPIN = 4,
+};
+
+static uint64_t measure_idle(const struct xt_turns *turns, uint16_t cpu,
+			     const struct xtp_stay *wait)
+{
+	const struct xt_turn *turn;
+	uint64_t idle = 0;
+
+	for (uint64_t age = 0; (turn = xt_turns_recall(turns, cpu, wait->from, age)); age++) {
+		if (turn->domain == XTP_IDLE)
+			idle += xt_overlap(turn->from, turn->to, wait->from, wait->to);
+	}
+	return idle;
+}
+
+/* The CPU that ends @wait or, under core scheduling, the busiest of its core. */
+static uint16_t choose_cpu(const struct xt_turns *turns, uint32_t siblings,
+			   const struct xtp_stay *wait)
+{
+	uint64_t least_idle = UINT64_MAX;
+	uint16_t chosen = wait->cpu;
+
+	for (uint32_t i = 0; siblings > 1 && wait->cpu != XTP_NO_CPU && i < siblings; i++) {
+		uint16_t cpu = wait->cpu - wait->cpu % siblings + i;
+		uint64_t idle = measure_idle(turns, cpu, wait);
+
+		chosen = idle < least_idle ? cpu : chosen;
+		least_idle = xt_smaller(idle, least_idle);
+	}
+	return chosen;
+}
+
+/* Returns for how much of @wait the CPU that it then got was idle. */
+static uint64_t charge_holders(struct xtp_run *run, struct xt_why_vcpu *vcpu,
+			       const struct xtp_stay *wait, uint16_t *main_holder)
+{
+	const struct xt_turns *turns = &((struct xt_why *)run->state)->hosts[wait->who.host].turns;
+	uint16_t cpu = choose_cpu(turns, run->trace->hosts[wait->who.host]->siblings, wait);
+	const struct xt_turn *turn;
+	uint64_t lead = 0;
+	uint64_t idle = 0;
+
+	for (uint64_t age = 0; (turn = xt_turns_recall(turns, cpu, wait->from, age)); age++) {
+		uint64_t ticks = xt_overlap(turn->from, turn->to, wait->from, wait->to);
+
+		if (vcpu->account)
+			xt_why_add_part(run, vcpu->domain->guest, XT_RAN_INSTEAD, turn->domain,
+					ticks);
+		if (turn->domain == XTP_IDLE) {
+			idle += ticks;
+		} else if (turn->domain == *main_holder) {
+			lead += ticks;
+		} else if (ticks > lead) {
+			/* This vote finds a domain that held the CPU for most of the time. */
+			*main_holder = turn->domain;
+			lead = ticks - lead;
+		} else {
+			lead -= ticks;
+		}
+	}
+	return idle;
+}
+
+static void divide_by_load(const struct xt_why_vcpu *vcpu, const struct xt_load_mark *growth,
+			   uint64_t length, uint64_t own_idle, uint64_t causes[XT_CAUSES])
+{
+	enum xt_confinement confinement = vcpu->allowed->confinement;
+	uint64_t servable = xt_smaller((uint64_t)(growth->servable + 0.5), length);
+	uint64_t spare = xt_smaller(growth->spare, servable);
+
+	/* Xen's schedulers leave no CPU idle that a waiting vCPU may use, or not for long. */
+	if (confinement == XT_CONFINEMENT_NOT_KNOWN) {
+		causes[XT_SLOW_WAKING] = own_idle;
+		causes[XT_PINNED] = xt_excess(spare, own_idle);
+	} else {
+		causes[XT_SLOW_WAKING] = xt_larger(own_idle, spare);
+		if (confinement != XT_UNCONFINED)
+			causes[XT_PINNED] = xt_excess(servable, causes[XT_SLOW_WAKING]);
+	}
+	causes[XT_HOST_FULL] = length - causes[XT_SLOW_WAKING] - causes[XT_PINNED];
+}
+
+static void charge_whole(uint64_t causes[XT_CAUSES], enum xt_cause cause, uint64_t length)
+{
+	causes[XT_HOST_FULL] = causes[XT_PINNED] = causes[XT_SLOW_WAKING] = 0;
+	causes[cause] = length;
+}
+
+/* A budget, a slot and credit2's cap can leave a vCPU runnable, beside CPUs that it cannot have. */
+static void find_limits(struct xtp_run *run, struct xt_why_vcpu *vcpu, uint64_t length,
+			uint64_t causes[XT_CAUSES])
+{
+	struct xt_why_domain *domain = vcpu->domain;
+	bool is_limited =
+		domain->has_budget || domain->was_capped || domain->guest->ran_out_of_budget;
+
+	if (vcpu->is_out_of_budget || (is_limited && vcpu->left_cpu_idle)) {
+		charge_whole(causes, XT_CAPPED, length);
+	} else if (domain->has_budget || (domain->was_capped && domain->clues.is_credit2)) {
+		causes[XT_CAPPED] = causes[XT_SLOW_WAKING];
+		causes[XT_SLOW_WAKING] = 0;
+	} else if (vcpu->left_cpu_idle && !domain->is_unlimited && vcpu->account &&
+		   length >= xt_ticks_of_us(run->trace, MIN_WITHHELD_US)) {
+		charge_whole(causes, XT_SLOW_WAKING, length);
+		vcpu->account->withheld += length;
+		domain->guest->withheld_waits++;
+	}
+}
+
+void xt_why_divide_wait(struct xtp_run *run, struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
+			uint64_t causes[XT_CAUSES])
+{
+	struct xt_why_host *host = &((struct xt_why *)run->state)->hosts[stay->who.host];
+	struct xt_why_guest *guest = vcpu->domain->guest;
+	uint64_t length = stay->to - stay->from;
+	uint16_t holder = XTP_NOBODY;
+
+	if (!vcpu->account && !vcpu->domain->is_backend)
+		return;
+
+	uint64_t own_idle = xt_smaller(charge_holders(run, vcpu, stay, &holder), length);
+	/* A wait that only its end establishes is judged by the load at that end. */
+	struct xt_load_mark end =
+		xt_load_mark(&host->load, vcpu->allowed, stay->to + (vcpu->is_marked ? 0 : length));
+	struct xt_load_mark start =
+		vcpu->is_marked ? vcpu->mark : xt_load_mark(&host->load, vcpu->allowed, stay->to);
+	const struct xt_load_mark growth = {
+		end.servable > start.servable ? end.servable - start.servable : 0,
+		xt_excess(end.any_idle, start.any_idle), xt_excess(end.spare, start.spare)
+	};
+
+	divide_by_load(vcpu, &growth, length, own_idle, causes);
+	find_limits(run, vcpu, length, causes);
+	vcpu->last_delay = (struct xt_why_delay){ stay->from, stay->to,
+						  length - causes[XT_SLOW_WAKING], holder };
+	if (vcpu->woken_by && vcpu->woken_by->woke == vcpu)
+		vcpu->woken_by->request_delay = vcpu->last_delay;
+	vcpu->woken_by = NULL;
+	if (!vcpu->account)
+		return;
+	if (vcpu->is_marked && !causes[XT_CAPPED] && length &&
+	    WAIT_PER_SPIN * (vcpu->domain->spin_ticks - vcpu->spin_mark) >= length)
+		charge_whole(causes, XT_LOCK_HOLDER, length);
+	if (causes[XT_PINNED])
+		guest->confinement = vcpu->allowed->confinement;
+	guest->beside_idle += xt_excess(xt_smaller(growth.any_idle, length), own_idle);
+	xt_worst_offer(&guest->worst, stay, &host->silence);
+}

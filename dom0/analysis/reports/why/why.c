@@ -1,0 +1,396 @@
+/* The plugin: the tables of an answer about one guest, or a line for each. */
+#include "dom0/analysis/reports/why/why.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "dom0/analysis/reports/cautions.h"
+
+/* Less than this would be shown as 0%. */
+#define MIN_SHOWN_SHARE 0.005
+#define MAX_UNMENTIONED_SHARE 0.1
+
+enum {
+	HOLDERS_IN_TEXT = 3,
+	STALLS_IN_TEXT = 3,
+	/* A vCPU is singled out if it lost this many times the mean. */
+	WORST_PER_MEAN = 2,
+};
+
+static const struct xtp_layout facts_layout = {
+	"facts",
+	NULL,
+	XTP_FACTS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, 0 },
+		{ "verdict", XTP_TEXT, 0 },
+		{ "running", XTP_DURATION, 0 },
+		{ "runnable", XTP_DURATION, 0 },
+		{ "blocked", XTP_DURATION, 0 },
+		{ "offline", XTP_DURATION, 0 },
+		{ "unknown", XTP_DURATION, 0 },
+		{ "waited_share", XTP_SHARE, 0 },
+		{ "offline_share", XTP_SHARE, 0 },
+		{ "host_busy_share", XTP_SHARE, 0 },
+		{ "beside_idle_share", XTP_SHARE, 0 },
+		{ "vcpu_count", XTP_COUNT, 0 },
+		{ "stopped", XTP_TIME, 0 },
+		{ "down", XTP_DURATION, 0 },
+		{ 0 },
+	},
+};
+
+static const struct xtp_layout causes_layout = {
+	"causes",
+	NULL,
+	XTP_ROWS,
+	(const struct xtp_column[]){ { "cause", XTP_TEXT, XTP_KEY },
+				     { "duration", XTP_DURATION, XTP_RANKS },
+				     { "share", XTP_SHARE, 0 },
+				     { "worst_vcpu", XTP_ID, 0 },
+				     { "worst_vcpu_share", XTP_SHARE, 0 },
+				     { 0 } },
+};
+
+static const struct xtp_layout holders_layout = {
+	"ran_instead",
+	NULL,
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		{ "domain", XTP_DOMAIN, 0 }, { "share", XTP_SHARE, XTP_RANKS }, { 0 } },
+};
+
+static const struct xtp_layout not_examined_layout = {
+	"not_examined",
+	NULL,
+	XTP_LIST,
+	(const struct xtp_column[]){ { "what", XTP_TEXT, 0 }, { 0 } },
+};
+
+static const struct xtp_layout guests_layout = {
+	"guests",
+	NULL,
+	XTP_ROWS,
+	(const struct xtp_column[]){ { "domain", XTP_DOMAIN, XTP_KEY },
+				     { "verdict", XTP_TEXT, 0 },
+				     { "lost_share", XTP_SHARE, 0 },
+				     { "longest_stall", XTP_DURATION, 0 },
+				     { "summary", XTP_TEXT, 0 },
+				     { 0 } },
+};
+
+static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
+{
+	struct xt_why *why = run->state;
+
+	if (why->hosts)
+		why->hosts[host].silence = (struct xt_silence){ from, to };
+}
+
+static void add_facts(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_life *life = &verdict->life;
+	const uint64_t *ticks = verdict->states;
+	double wanted = (double)ticks[XTP_RUNNING] + (double)ticks[XTP_RUNNABLE];
+	uint64_t known =
+		ticks[XTP_RUNNING] + ticks[XTP_RUNNABLE] + ticks[XTP_BLOCKED] + ticks[XTP_OFFLINE];
+	bool has_stopped = life->ending && life->has_time;
+
+	run->api->add_row(
+		run->api->add_table(run, &facts_layout),
+		(struct xtp_cell[]){
+			xtp_domain(verdict->who), xtp_text(xt_verdict_word(verdict)),
+			xtp_number(ticks[XTP_RUNNING]), xtp_number(ticks[XTP_RUNNABLE]),
+			xtp_number(ticks[XTP_BLOCKED]), xtp_number(ticks[XTP_OFFLINE]),
+			xtp_number(xt_excess((run->trace->to - run->trace->from) *
+						     verdict->guest->vcpus,
+					     known)),
+			xtp_share((double)ticks[XTP_RUNNABLE], wanted),
+			xtp_share((double)ticks[XTP_OFFLINE], wanted + (double)ticks[XTP_OFFLINE]),
+			verdict->busy_share,
+			xtp_share((double)verdict->guest->beside_idle, (double)ticks[XTP_RUNNABLE]),
+			xtp_number(verdict->guest->vcpus), xt_number_if(has_stopped, life->time),
+			xt_number_if(has_stopped && life->successor, life->down) });
+}
+
+static void report_cause(struct xtp_run *run, struct xtp_table *table,
+			 const struct xt_verdict *verdict, enum xt_cause cause)
+{
+	const struct xt_why_account *worst = verdict->guest->accounts;
+	uint64_t ticks = verdict->causes[cause];
+	struct xtp_cell share =
+		xtp_share((double)ticks, (double)verdict->length * (double)verdict->guest->vcpus);
+
+	for (const struct xt_why_account *each = worst; each; each = each->next) {
+		if (each->causes[cause] > worst->causes[cause] ||
+		    (each->causes[cause] == worst->causes[cause] && each->number < worst->number))
+			worst = each;
+	}
+
+	struct xtp_cell worst_share =
+		xtp_share((double)worst->causes[cause], (double)verdict->length);
+	bool is_loss = cause != XT_OWN_WORK && cause < XT_ASLEEP;
+	run->api->add_row(table,
+			  (struct xtp_cell[]){ xtp_text(xt_cause_word(cause)), xtp_number(ticks),
+					       share, xtp_number(worst->number), worst_share });
+	if (share.real >= MIN_SHOWN_SHARE ||
+	    (verdict->kind == XT_VERDICT_CAUSE && cause == verdict->cause))
+		run->api->say(run, "  %3.0f%%  %9s  %s%s", 100 * share.real,
+			      xt_spell_ticks(run, ticks), xt_why_spell_cause(cause),
+			      is_loss && worst_share.real >= WORST_PER_MEAN * share.real
+				      ? xt_format(run, " (%.0f%% of vCPU %u)",
+						  100 * worst_share.real, worst->number)
+				      : "");
+}
+
+static void report_causes(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	struct xtp_table *table = run->api->add_table(run, &causes_layout);
+	uint64_t vcpus = verdict->guest->vcpus;
+	bool is_done[XT_CAUSES] = { false };
+
+	if (!vcpus || !verdict->length)
+		return;
+	run->api->say(run, "%s", "");
+	run->api->say(run, "In %s%s, its %s:", xt_spell_ticks(run, verdict->length),
+		      verdict->busy_share.is_known
+			      ? xt_format(run, ", on a host that was %.0f%% busy",
+					  100 * verdict->busy_share.real)
+			      : "",
+		      vcpus == 1 ? "vCPU was" : xt_format(run, "%" PRIu64 " vCPUs were", vcpus));
+	for (size_t i = 0; i < XT_CAUSES; i++) {
+		enum xt_cause largest = XT_CAUSES;
+
+		for (enum xt_cause cause = 0; cause < XT_CAUSES; cause++) {
+			if (!is_done[cause] && (largest == XT_CAUSES ||
+						verdict->causes[cause] > verdict->causes[largest]))
+				largest = cause;
+		}
+		is_done[largest] = true;
+		if (verdict->causes[largest])
+			report_cause(run, table, verdict, largest);
+	}
+}
+
+static void report_holders(struct xtp_run *run, const struct xt_verdict *verdict, bool is_shown)
+{
+	const struct xtp_api *api = run->api;
+	struct xtp_table *table = api->add_table(run, &holders_layout);
+	struct xtp_cell first[HOLDERS_IN_TEXT + 1] = { 0 };
+
+	for (const struct xt_why_part *part = verdict->guest->lists[XT_RAN_INSTEAD]; part;
+	     part = part->next) {
+		struct xtp_cell share =
+			xtp_share((double)part->ticks, (double)verdict->states[XTP_RUNNABLE]);
+		size_t place = HOLDERS_IN_TEXT;
+
+		share.who = (struct xtp_who){ verdict->who.host, part->key, 0 };
+		if (part->ticks)
+			api->add_row(table, (struct xtp_cell[]){ xtp_domain(share.who), share });
+		for (; place && first[place - 1].real < share.real; place--)
+			first[place] = first[place - 1];
+		first[place] = share;
+	}
+	for (size_t i = 0; is_shown && i < HOLDERS_IN_TEXT && first[i].real >= MIN_SHOWN_SHARE;
+	     i++) {
+		uint16_t domain = first[i].who.domain;
+
+		if (!i)
+			api->say(run, "While it waited, the CPU that it then got was held by:");
+		api->say(run, "  %3.0f%%  %s", 100 * first[i].real,
+			 domain == verdict->who.domain ? "its own other vCPUs"
+			 : domain == XTP_IDLE	       ? "nobody: it was idle, or waking up"
+					      : xt_spell_domain(run, verdict->who.host, domain));
+	}
+}
+
+static void report_stalls(struct xtp_run *run, const struct xt_why_guest *guest)
+{
+	struct xtp_table *table = xt_stalls_add_table(run);
+
+	for (size_t i = 0; i < guest->stall_count; i++) {
+		const struct xt_stall *stall = &guest->stalls[i];
+
+		xt_stalls_add_row(run, table, stall, xt_cause_word(stall->cause));
+		if (!i)
+			run->api->say(run, "The longest times for which it could not run:");
+		if (i < STALLS_IN_TEXT)
+			run->api->say(run, "  %s%s at %s, vCPU %u: %s",
+				      stall->is_open ? "at least " : "",
+				      xt_spell_ticks(run, stall->to - stall->from),
+				      run->api->spell(run, XTP_TIME, xtp_number(stall->from)),
+				      stall->who.vcpu, xt_why_spell_cause(stall->cause));
+	}
+	table = xt_worst_add_table(run, NULL);
+	for (size_t i = 0; i < guest->worst.count; i++)
+		xt_worst_add_row(run, table, &guest->worst.waits[i]);
+}
+
+static bool has_agent(const struct xtp_trace *trace, const struct xt_why_guest *guest)
+{
+	for (const struct xt_why_domain *domain = guest->domains; domain; domain = domain->next) {
+		for (size_t i = 0; i < trace->node_count; i++) {
+			if (xtp_domain_key(trace->nodes[i]->who) == xtp_domain_key(domain->who) &&
+			    trace->nodes[i]->events)
+				return true;
+		}
+	}
+	return false;
+}
+
+static void report_not_examined(struct xtp_run *run, bool has_exits, bool has_inside)
+{
+	struct xtp_table *table = run->api->add_table(run, &not_examined_layout);
+	const char *const words[] = { "disk", "network", has_exits ? NULL : "exits",
+				      has_inside ? NULL : "inside" };
+
+	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++) {
+		if (words[i])
+			run->api->add_row(table, (struct xtp_cell[]){ xtp_text(words[i]) });
+	}
+	run->api->say(run, "Not examined: disks, networks%s%s.",
+		      has_exits ? "" : ", Xen's work on exits and hypercalls",
+		      has_inside ? "" : ", what ran inside");
+}
+
+static void report_cautions(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_guest *guest = verdict->guest;
+	const struct xtp_host *host = run->trace->hosts[verdict->who.host];
+	struct xt_cautions cautions = xt_cautions_begin(run);
+	double unknown = xtp_share((double)verdict->causes[XT_NOT_KNOWN_WHY],
+				   (double)verdict->length * (double)guest->vcpus)
+				 .real;
+
+	if (unknown >= MAX_UNMENTIONED_SHARE)
+		xt_caution(
+			&cautions, "unknown-time",
+			"Its state is unknown for %.0f%% of its vCPUs' time. Xen logs only changes.",
+			100 * unknown);
+	else if (verdict->unseen_cpus)
+		xt_caution(
+			&cautions, "unknown-holder",
+			"Who held some CPUs is not known. A vCPU that never left one is not counted.");
+	if (verdict->kind == XT_VERDICT_CAUSE && verdict->cause == XT_HOST_FULL &&
+	    !host->lists_cpus)
+		xt_caution(
+			&cautions, "unlisted-cpus",
+			"A stock capture omits CPUs that logged nothing. If the host has more, the guest was pinned.");
+	if (guest->worst.count && guest->worst.waits[0].was_silent && !verdict->causes[XT_CAPPED] &&
+	    xt_is_stall(run->trace,
+			guest->worst.waits[0].stay.to - guest->worst.waits[0].stay.began))
+		xt_caution(
+			&cautions, "silent-wait",
+			"No CPU logged anything during the worst wait, so the whole host may have stalled.");
+}
+
+static void report_guest(struct xtp_run *run, struct xt_why_guest *guest)
+{
+	if (!guest->vcpus && !run->trace->is_interval) {
+		run->api->fail(
+			run, "no-such-domain",
+			"no runstate record names domain %u; `xentrail why FILE` lists the guests that some do",
+			run->trace->subject.domain);
+		return;
+	}
+
+	const struct xt_verdict verdict = xt_why_judge(run, guest);
+	uint64_t waited = verdict.states[XTP_RUNNABLE];
+	add_facts(run, &verdict);
+	run->api->say(run, "%s", xt_why_spell_verdict(run, &verdict));
+	xt_why_say_evidence(run, &verdict);
+	report_causes(run, &verdict);
+	report_holders(run, &verdict, (double)waited >= MIN_SHOWN_SHARE * (double)verdict.length);
+	xt_why_report_waiters(run, guest, waited);
+	report_stalls(run, guest);
+	run->api->say(run, "%s", "");
+	report_not_examined(run, guest->has_exits, has_agent(run->trace, guest));
+	xt_why_say_next_step(run, &verdict);
+	report_cautions(run, &verdict);
+}
+
+static int compare_verdicts(const void *first, const void *second)
+{
+	const struct xt_verdict *a = first;
+	const struct xt_verdict *b = second;
+
+	if (a->kind != b->kind)
+		return a->kind > b->kind ? -1 : 1;
+	if (a->kind == XT_VERDICT_CAUSE && a->lost_share != b->lost_share)
+		return a->lost_share > b->lost_share ? -1 : 1;
+	return xtp_domain_key(a->who) < xtp_domain_key(b->who) ? -1 : 1;
+}
+
+static void report_all(struct xtp_run *run)
+{
+	const struct xtp_api *api = run->api;
+	const struct xt_why *why = run->state;
+	struct xtp_table *table = api->add_table(run, &guests_layout);
+	struct xt_why_guest *guest;
+	size_t count = 0;
+	bool has_exits = false;
+
+	while (api->entry(why->guests, count, NULL))
+		count++;
+
+	struct xt_verdict *verdicts = api->allocate(run, (count + 1) * sizeof(*verdicts));
+	count = 0;
+	for (size_t i = 0; verdicts && (guest = api->entry(why->guests, i, NULL)); i++) {
+		if (guest->vcpus)
+			verdicts[count++] = xt_why_judge(run, guest);
+		has_exits |= guest->has_exits;
+	}
+	if (count)
+		qsort(verdicts, count, sizeof(*verdicts), compare_verdicts);
+	for (const struct xt_verdict *verdict = verdicts; count && verdict < verdicts + count;
+	     verdict++) {
+		const struct xt_stall *stall = verdict->guest->stalls;
+		const char *host = run->trace->host_count > 1
+					   ? run->trace->hosts[verdict->who.host]->name
+					   : NULL;
+		const char *line = xt_why_spell_verdict(run, verdict);
+
+		api->add_row(table, (struct xtp_cell[]){ xtp_domain(verdict->who),
+							 xtp_text(xt_verdict_word(verdict)),
+							 xtp_real(verdict->lost_share),
+							 xt_number_if(verdict->guest->stall_count,
+								      stall->to - stall->from),
+							 xtp_text(line) });
+		api->say(run, "%-15s  %s%s%s", xt_verdict_word(verdict), host ?: "",
+			 host ? ": " : "", line);
+	}
+	if (!count)
+		api->say(
+			run,
+			"The trace has no runstates of any guest; record with -e sched.min, or with all events.");
+	api->say(run, "%s", "");
+	report_not_examined(run, has_exits, run->trace->node_count);
+	api->say(run, "Next: `xentrail why DOMAIN FILE` gives the evidence for one guest.");
+	xt_cautions_begin(run);
+}
+
+static void report(struct xtp_run *run)
+{
+	struct xt_why *why = run->state;
+
+	if (!why->hosts)
+		return;
+	xt_why_finish(run);
+	if (why->subject)
+		report_guest(run, why->subject);
+	else
+		report_all(run);
+}
+
+const struct xtp_plugin xt_report_why = {
+	XT_REPORT("why", struct xt_why),
+	.summary = "why each guest was slow; `xentrail why DOMAIN FILE` has one's evidence",
+	.needs = (const char *const[]){ "pcpu", "threads", NULL },
+	.wants = xt_why_wants,
+	.begin = xt_why_begin,
+	.event = xt_why_hear_event,
+	.stay = xt_why_hear_stay,
+	.silence = hear_silence,
+	.report = report,
+	.enter = xt_why_hear_entry,
+};
