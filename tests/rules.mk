@@ -29,7 +29,7 @@ UNIT_SUBJECTS += dom0/home/ledger.c dom0/home/listing.c dom0/home/daemon/orders.
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
-SHELL_FILES := .ci/run tests/setup tests/lab/root/init tests/lab/root/vif xen-patches/build
+SHELL_FILES := .ci/run tests/setup $(wildcard tests/lab/root/*) xen-patches/build
 SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
 	$(addprefix dom0/package/,place make-deb make-rpm postinst.in prerm.in postrm.in)
 # BPF keeps addresses as numbers, and libbpf's macros name parameters that a program need not use.

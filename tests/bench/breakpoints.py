@@ -47,9 +47,9 @@ def time_under_xentrail(machine: Machine, options: str) -> list[float]:
 
 def breakpoints() -> Iterator[str]:
     with Machine("bench-breakpoints", xen_options="dom0_max_vcpus=1") as machine:
-        network = Network(machine)
-        network.install(add_stores)
-        network.install(add_debugging)
+        Network(machine)
+        machine.install(add_stores)
+        machine.install(add_debugging)
         start_agent(machine, AGENT)
         theirs = {f"gdb, by {way}": time_under_gdb(machine, condition)
                   for way, condition in CONDITIONS.items()}

@@ -115,7 +115,7 @@ class Shop:
         self._machine = machine
         self.network = Network(machine)
         guests = [self.network.create_guest(name, add_stores) for name in ("web1", "web2")]
-        self.network.install(add_debugging)
+        machine.install(add_debugging)
         for guest in guests:
             start_agent(self.network.connect(guest), AGENT)
         self.web1, self.web2 = guests

@@ -88,8 +88,7 @@ def test_each_compressed_frame_is_whole_windows(host):
 def test_parts_by_size_hold_everything_and_each_stands_alone(host):
     result = host.run("xentrail record --rotate-size 128K -T 2 t")
     names = [*host.run("ls t.*").out.split(), "t"]
-    host.run("cp t t.* /share/")
-    paths = [host.share / name for name in names]
+    paths = list(map(host.fetch, names))
     assert len(paths) > 2
     for path in paths:
         assert path.stat().st_size <= 128 * 1024

@@ -1,5 +1,7 @@
 """The descriptions of Xen's events, against what each scheduler really writes."""
 
+import functools
+
 import pytest
 from boots import POOL_CPUS
 from host import read_events
@@ -16,12 +18,14 @@ EXPECTED = {
 RTDS_DEFAULT_BUDGET_NS = 4_000_000
 
 
-def record_in_pool(host, scheduler):
+@functools.cache
+def record_in_each_pool(host):
+    """One capture serves all four schedulers. The guest ends in the pool where it began."""
     job = host.begin("xentrail record -D -e all -S 1024 t")
-    host.run(f"xl cpupool-migrate crowd {scheduler} && sleep 1 && "
-             "xl cpupool-migrate crowd credit2")
+    host.run(" && ".join(f"xl cpupool-migrate crowd {scheduler} && sleep 0.5"
+                         for scheduler in ("credit", "rtds", "null", "credit2")))
     job.stop().checked()
-    return host.fetch("t")
+    return read_events(host.fetch("t"))
 
 
 def named_vcpus(fields):
@@ -39,7 +43,7 @@ def values_of(records, kind):
 
 @pytest.mark.parametrize("scheduler", EXPECTED)
 def test_the_records_of_each_scheduler_are_decoded(host, scheduler):
-    records = read_events(record_in_pool(host, scheduler))
+    records = record_in_each_pool(host)
     raw = {record["id"] for record in records
            if record["event"].startswith("0x") or set(record["fields"]) == {"words"}}
     assert not raw

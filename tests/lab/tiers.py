@@ -1,7 +1,6 @@
 """Traffic on the lab's network, from lab-tier or from nginx and curl, and delays to plant in it."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 
 from xenlab import Guest, Job, Machine, Network
@@ -9,7 +8,6 @@ from xenlab import Guest, Job, Machine, Network
 Domain = Guest | Machine
 
 SLOW_TIMEOUT = 400.0
-DELAY_MS = 2000
 HOG_MS = 400
 
 PAGES, PAGE_LINES = 48, 85
@@ -86,17 +84,3 @@ def hogged(host: Machine, victim: Guest, hog: Guest) -> Iterator[None]:
         hog.load()
         host.run("xl sched-credit2 -s -r 1000; "
                  + "; ".join(f"xl vcpu-pin {domid} all all" for domid in domids))
-
-
-def ask_while_paused(host: Machine, client: Guest, server: Guest, address: str, port: int) -> None:
-    """Of two requests, the second finds the server paused, which it stays for DELAY_MS."""
-    job = client.start(f"lab-tier -c -n 2 {address} {port}")
-    pid = job.expect(r"waiting (\d+)")[1]
-    host.run(f"xl pause {server.domid}")
-    try:
-        client.run(f"kill -USR1 {pid}")
-        job.expect("sent")
-        time.sleep(DELAY_MS / 1000)
-    finally:
-        host.run(f"xl unpause {server.domid}")
-    job.wait().checked()

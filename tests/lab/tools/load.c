@@ -4,8 +4,10 @@
  *   spin     computes, and never enters Xen
  *   faults   touches fresh pages, which in a PV guest fills the trace quickly
  *   cpuid    runs CPUID, which in a PVH guest is an exit each time
+ *   reads    reads a block of /dev/xvda, past the page cache
  */
 #include <cpuid.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -40,6 +42,17 @@ static void identify_cpu(void)
 	__cpuid(0, registers[0], registers[1], registers[2], registers[3]);
 }
 
+static void read_disk(void)
+{
+	static _Alignas(PAGE_BYTES) char block[PAGE_BYTES];
+	static int disk = -1;
+
+	if (disk < 0)
+		disk = open("/dev/xvda", O_RDONLY | O_DIRECT);
+	if (pread(disk, block, sizeof(block), 0) != sizeof(block))
+		die("/dev/xvda");
+}
+
 int main(int argc, char **argv)
 {
 	void (*work)(void) = NULL;
@@ -51,9 +64,11 @@ int main(int argc, char **argv)
 			work = fault;
 		else if (strcmp(argv[1], "cpuid") == 0)
 			work = identify_cpu;
+		else if (strcmp(argv[1], "reads") == 0)
+			work = read_disk;
 	}
 	if (!work)
-		die_of_usage("spin|faults|cpuid [BUSY_MS IDLE_MS]");
+		die_of_usage("spin|faults|cpuid|reads [BUSY_MS IDLE_MS]");
 
 	double busy_seconds = argc == 4 ? (double)number(argv[2]) / 1e3 : 1;
 	long idle_us = argc == 4 ? number(argv[3]) * 1000 : 0;

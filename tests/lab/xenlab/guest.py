@@ -14,7 +14,7 @@ PVH_BOOT_ATTEMPTS = 3
 
 
 class Guest:
-    """Made by Machine.create_guest(). `settings` are those of xl.cfg(5)."""
+    """Made by Machine.create_guest(). `settings` are those of xl.cfg(5), or None for unset."""
 
     def __init__(self, machine: "Machine", name: str, settings: dict[str, object]):
         self.name = name
@@ -33,7 +33,8 @@ class Guest:
         self._create()
 
     def _create(self) -> None:
-        config = "".join(f"{key} = {value!r}\n" for key, value in self._settings.items())
+        config = "".join(f"{key} = {value!r}\n" for key, value in self._settings.items()
+                         if value is not None)
         file = f"guest-{len(self._machine.jobs.started)}.cfg"
         (self._machine.share / file).write_text(config)
         created = self._machine.run(
@@ -71,6 +72,21 @@ class Guest:
         """Replace the guest's work by one lab-load for each argument, such as "spin 20 10"."""
         self.run("[ ! -s loads ] || kill $(cat loads); : >loads; " + "".join(
             f"lab-load {load} >/dev/null 2>&1 & echo $! >>loads; " for load in loads))
+
+    def reboot(self) -> None:
+        """Return once it is up again, as another domain."""
+        name = shlex.quote(self.name)
+        self.run("(sleep 0.2; reboot -f) >/dev/null 2>&1 &")
+        self.domid = int(self._machine.run(
+            f'until id=$(xl domid {name}) && [ "$id" != {self.domid} ] && '
+            'xenstore-ls /local/domain/$id/data >/dev/null; do sleep 0.5; done; echo $id').out)
+        self.wait_for_boot()
+
+    def save_and_restore(self) -> None:
+        """Return once it runs again, as another domain."""
+        self.domid = int(self._machine.run(
+            f"xl save {self.domid} /run/saved >&2 && xl restore /run/saved >&2 && "
+            f"rm /run/saved && xl domid {shlex.quote(self.name)}").out)
 
     def destroy(self) -> None:
         self._machine.run(f"xl destroy {self.domid}")

@@ -3,6 +3,7 @@
 import functools
 import re
 import stat
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from . import parts
@@ -15,6 +16,7 @@ DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_pci", "virtio_console", "9pnet_
 # Loaded only by the scenarios that need a real file system.
 DISK_MODULES = ["loop", "crc32c_generic", "ext4"]
 XEN_TOOLS = ["xl", "xenstored", "xenconsoled", "xen-init-dom0", "xen-hptool"]
+SAVE_HELPER = "usr/lib/xen-4.17/bin/libxl-save-helper"
 XENSTORE_TOOLS = ["read", "write", "ls", "rm"]
 LIBRARY_FOLDERS = ["lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu"]
 ACCOUNTS = "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n"
@@ -76,6 +78,21 @@ class Initramfs:
         return bytes(archive)
 
 
+Filler = Callable[[Initramfs], None]
+
+
+@functools.cache
+def packed(fill: Filler) -> bytes:
+    archive = Initramfs()
+    fill(archive)
+    return archive.pack()
+
+
+def load_modules(role: str) -> str:
+    """A shell command that loads what add_modules() added."""
+    return f"for module in $(cat /modules/{role}.list); do insmod /modules/$module; done"
+
+
 def _common() -> Initramfs:
     image = Initramfs()
     for folder in ("/proc", "/sys", "/dev", "/run", "/tmp", "/share", "/var"):
@@ -103,6 +120,7 @@ def _common() -> Initramfs:
 def dom0_image() -> Path:
     guest = _common()
     guest.add_modules("guest", GUEST_MODULES)
+    guest.add_modules("frontend", ["xen-blkfront"])
 
     dom0 = _common()
     dom0.add_modules("dom0", DOM0_MODULES)
@@ -111,6 +129,8 @@ def dom0_image() -> Path:
     dom0.add_programs({name: stock / name for name in XEN_TOOLS})
     dom0.add_programs({name: BUILD / name for name in ("xentrace_format", "xentrail-gen")})
     dom0.add_programs({"stock-xentrace": stock / "xentrace"})
+    dom0.add_libraries([parts.tools() / SAVE_HELPER])
+    dom0.add(f"/{SAVE_HELPER}", (parts.tools() / SAVE_HELPER).read_bytes())
     dom0.add("/usr/bin/static-xentrace", (BUILD / "static/xentrace").read_bytes())
     dom0.add("/etc/xen/xl.conf", b"")
     dom0.add("/guest/vmlinux", (parts.kernel() / "vmlinux").read_bytes())

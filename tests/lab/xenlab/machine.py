@@ -32,11 +32,12 @@ class Machine:
 
     def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
                  cpu_options: str = "", memory_mb: int = 3584, has_ssh: bool = False,
-                 wired_to: "Machine | None" = None):
+                 wired_to: "Machine | None" = None, threads_per_core: int = 1):
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
         self.created: list[Guest] = []
+        self._threads_per_core = threads_per_core
         self._xen = xen
         self._xen_options = xen_options
         self._cpu_options = cpu_options
@@ -58,7 +59,7 @@ class Machine:
         return [
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
             "-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU + self._cpu_options,
-            "-smp", str(self.cpus), "-m", str(self._memory_mb),
+            "-smp", f"{self.cpus},threads={self._threads_per_core}", "-m", str(self._memory_mb),
             "-kernel", "xen", "-append", f"{XEN_OPTIONS} {self._xen_options}",
             "-initrd", "vmlinux console=hvc0 quiet mitigations=off,initramfs",
             "-chardev", "socket,id=console,path=console,server=on,wait=off,logfile=console.log",
@@ -141,10 +142,23 @@ class Machine:
                 return reply["return"]
         raise LabError("the emulator has stopped; see qemu.log")
 
-    def fetch(self, name: str) -> Path:
+    def fetch(self, name: str, new_name: str = "") -> Path:
         """Copy a file out of dom0."""
-        self.run(f"cp {shlex.quote(name)} /share/")
-        return self.share / Path(name).name
+        copy = self.share / (new_name or Path(name).name)
+        # cp would write a page at a time, and beside busy guests each write waits for a CPU.
+        self.run(f"dd bs=1M if={shlex.quote(name)} of=/share/{shlex.quote(copy.name)}")
+        return copy
+
+    def share_archive(self, fill: image.Filler) -> str:
+        """Where dom0 finds an archive of what `fill` adds."""
+        name = f"{fill.__name__.lstrip('_')}.cpio"
+        (self.share / name).write_bytes(image.packed(fill))
+        return f"/share/{name}"
+
+    def install(self, fill: image.Filler) -> None:
+        """Give dom0 what `fill` adds to an archive."""
+        # Without -u it keeps the libraries that dom0 has, and is using.
+        self.run(f"cd / && cpio -id <{self.share_archive(fill)}")
 
     def create_guest(self, name: str, **settings: object) -> Guest:
         """Start a guest without waiting for it, so that several can boot at once."""

@@ -3,13 +3,11 @@
 What it needs is in archives on the share, so that boots without a network do not pay for it.
 """
 
-import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from . import parts
 from .guest import Guest
-from .image import Initramfs
+from .image import Filler, Initramfs, load_modules
 from .paths import LAB
 
 if TYPE_CHECKING:
@@ -17,11 +15,6 @@ if TYPE_CHECKING:
 
 BRIDGE_MODULES = ["xen-netback", "bridge"]
 NAT_MODULES = ["crc32c_generic", "nf_tables", "nft_chain_nat", "nft_nat", "nft_masq"]
-Filler = Callable[[Initramfs], None]
-
-
-def _load(role: str) -> str:
-    return f"for module in $(cat /modules/{role}.list); do insmod /modules/$module; done"
 
 
 def _bridge(archive: Initramfs) -> None:
@@ -44,13 +37,6 @@ def add_web(archive: Initramfs) -> None:
     archive.add_programs({"nginx": root / "usr/sbin/nginx", "curl": root / "usr/bin/curl"}, root)
 
 
-@functools.cache
-def _packed(fill: Filler) -> bytes:
-    archive = Initramfs()
-    fill(archive)
-    return archive.pack()
-
-
 class Network:
     """dom0 is station 1, and guests follow as they are created."""
 
@@ -58,8 +44,8 @@ class Network:
         self._machine = machine
         self._stations = {"dom0": 1}
         self._has_nat = False
-        self.install(_bridge)
-        machine.run(f"set -e; {_load('bridge')}; ip link add lab type bridge; "
+        machine.install(_bridge)
+        machine.run(f"set -e; {load_modules('bridge')}; ip link add lab type bridge; "
                     f"ip link set lab address {self._mac('dom0')}; {self._raise('dom0', 'lab')}")
 
     def ipv4(self, name: str) -> str:
@@ -77,20 +63,10 @@ class Network:
                 f"ip link set {device} up; ip address add {self.ipv4(name)}/24 dev {device}; "
                 f"ip address add {self.ipv6(name)}/64 dev {device}")
 
-    def _share(self, fill: Filler) -> str:
-        name = f"{fill.__name__.lstrip('_')}.cpio"
-        (self._machine.share / name).write_bytes(_packed(fill))
-        return f"/share/{name}"
-
-    def install(self, fill: Filler) -> None:
-        """Give dom0 what `fill` adds to an archive."""
-        # Without -u it keeps the libraries that dom0 has, and is using.
-        self._machine.run(f"cd / && cpio -id <{self._share(fill)}")
-
     def create_guest(self, name: str, *fills: Filler, **settings: object) -> Guest:
         """As Machine.create_guest(), with an interface, and with what `fills` add."""
         self._stations.setdefault(name, len(self._stations) + 1)
-        archives = [self._share(fill) for fill in (_interface, *fills)]
+        archives = [self._machine.share_archive(fill) for fill in (_interface, *fills)]
         ramdisk = "-".join(["/guest/initramfs-network", *(fill.__name__ for fill in fills)])
         self._machine.run(
             f"[ -e {ramdisk} ] || cat /guest/initramfs {' '.join(archives)} >{ramdisk}")
@@ -100,14 +76,14 @@ class Network:
     def connect(self, guest: Guest) -> Guest:
         """Wait for it to boot, and give it its addresses."""
         guest.wait_for_boot()
-        guest.run(f"set -e; {_load('interface')}; {self._raise(guest.name, 'eth0')}")
+        guest.run(f"set -e; {load_modules('interface')}; {self._raise(guest.name, 'eth0')}")
         return guest
 
     def forward(self, port: int, name: str, to_port: int) -> None:
         """Pass TCP to dom0's `port` on to a guest, with both addresses and both ports changed."""
         if not self._has_nat:
-            self.install(_nat)
-            self._machine.run(f"{_load('nat')}; echo 1 >/proc/sys/net/ipv4/ip_forward")
+            self._machine.install(_nat)
+            self._machine.run(f"{load_modules('nat')}; echo 1 >/proc/sys/net/ipv4/ip_forward")
             self._has_nat = True
         self._machine.run(f"""nft 'table ip lab {{
             chain arriving {{

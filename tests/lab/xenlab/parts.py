@@ -79,6 +79,12 @@ def sshd() -> Path:
     return cached("sshd", partial(_fetch_with_libraries, ["openssh-server"]))
 
 
+def devices() -> Path:
+    """A root file system with Debian's qemu for Xen, its firmware, and dmsetup."""
+    return cached("devices", partial(
+        _fetch_with_libraries, ["qemu-system-xen", "qemu-system-data", "seabios", "dmsetup"]))
+
+
 def clickhouse() -> Path:
     """A root file system with Debian's ClickHouse. Installing it would start a service."""
     return cached("clickhouse", partial(
