@@ -1,5 +1,5 @@
 # make            build into build/; XEN=0 leaves out what needs Xen
-# make demo       boot Xen with busy guests, record it, report, and explain a planted delay
+# make demo       boot Xen with busy guests, explain a planted delay, and ask `why` of each guest
 # make quick      the unit tests, the fuzzers' seeds and the tests of the commands, on all cores
 # make check      all the tests that need no Xen; here and in the others, ONLY=words picks tests
 # make test       those, the tests on real Xen, and those of installing and of the packages

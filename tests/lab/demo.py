@@ -60,21 +60,27 @@ def record() -> tuple[str, str]:
                 record_delay(machine, network.ipv4("db"), web, db, batch))
 
 
+def show(*commands: list[str]) -> bool:
+    for words in commands:
+        say(f"xentrail {' '.join(words)}")
+        if subprocess.run([BUILD / "xentrail", *words], check=False).returncode != 0:
+            return False
+    return True
+
+
 def main() -> int:
     try:
         work, delay = record()
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
-    for words in (["info", work], ["report", "threads", work], ["report", "summary", work],
-                  ["why", "web", work], ["flows", "--top", "3", delay], ["explain", delay],
-                  ["report", "--html", "-o", str(BUILD / "demo.html"), work]):
-        say(f"xentrail {' '.join(words)}")
-        if subprocess.run([BUILD / "xentrail", *words], check=False).returncode != 0:
-            return 1
+    if not show(["info", work], ["report", "threads", work], ["report", "summary", work],
+                ["flows", "--top", "3", delay], ["explain", delay],
+                ["report", "--html", "-o", str(BUILD / "demo.html"), work]):
+        return 1
     say(f"The summary is in {BUILD / 'demo.html'}. To see the recordings in a browser:")
     print(f"{BUILD / 'xentrail'} view {work}\n{BUILD / 'xentrail'} view {delay}")
-    return 0
+    return 0 if show(["why", "web", work], ["why", work]) else 1
 
 
 if __name__ == "__main__":
