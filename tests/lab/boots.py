@@ -5,7 +5,7 @@ from typing import Callable
 
 from agents import start_agent
 from shop import Shop
-from xenlab import Network, Sshd
+from xenlab import Disk, Network, Sshd
 from xenlab.network import add_web
 
 
@@ -39,6 +39,7 @@ def prepare_four(host):
 
 def prepare_why(host):
     host.guests |= {name: host.create_guest(name, vcpus=2) for name in ("victim", "other")}
+    host.disk = Disk(host)
     for guest in host.guests.values():
         guest.wait_for_boot()
 
@@ -72,6 +73,7 @@ def prepare_shop(host):
 
 # The CPUs of each scheduler's pool. dom0 is in credit2's.
 POOL_CPUS = {"credit2": {0, 1}, "credit": {2, 3}, "rtds": {4, 5}, "null": {6, 7}}
+CROWD_LOADS = ("spin 5 10", "spin 20 5", "spin 1 3")
 
 
 def prepare_schedulers(host):
@@ -82,7 +84,7 @@ def prepare_schedulers(host):
                      f"""'cpus="{min(cpus)}-{max(cpus)}"'""")
     # With more vCPUs than its pool has CPUs, some must always wait.
     guest = host.guests["crowd"] = host.create_guest("crowd", vcpus=3, pool="credit2")
-    guest.wait_for_boot().load("spin 5 10", "spin 20 5", "spin 1 3")
+    guest.wait_for_boot().load(*CROWD_LOADS)
 
 
 def prepare_patched(host):
@@ -97,6 +99,9 @@ THREE_CPUS = {"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}
 DOOMED = {"memory_mb": 1024, "xen_options": "dom0_mem=768M,max:768M noreboot nmi=fatal"}
 # An NMI of unknown cause would otherwise go to dom0, or be fatal in a debug build.
 PATCHED = THREE_CPUS | {"xen_options": THREE_CPUS["xen_options"] + " nmi=ignore"}
+# Xen intercepts PAUSE only on a CPU that claims a filter for it. The emulator has no filter, and
+# claims one only if forced. Then every PAUSE is an exit.
+WHY = {"cpu_options": ",+pause-filter,x-force-features=on"}
 
 BOOTS = {
     # Two PV guests at work, and buffers of 256 pages.
@@ -107,8 +112,9 @@ BOOTS = {
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     # CPU 2 is free for a PVH guest, and no scenario takes it offline.
     "pvh": Boot(machine=THREE_CPUS),
-    # Two guests of two vCPUs, which do nothing until a scenario says so.
-    "why": Boot(prepare_why),
+    # Two guests of two vCPUs, which do nothing until a scenario says so, and a disk.
+    "why-credit": Boot(prepare_why, WHY | {"xen_options": "dom0_max_vcpus=1 sched=credit"}),
+    "why-credit2": Boot(prepare_why, WHY | {"xen_options": "dom0_max_vcpus=1 sched=credit2"}),
     # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.
     # No domain runs on two CPUs at once, for the trap about patched code in docs/lab.md.
     "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
@@ -124,9 +130,6 @@ BOOTS = {
     # Xen with xen-patches, and two idle PV guests. CPU 2 is free for a PVH guest.
     "patched": Boot(prepare_patched, {"xen": "4.17-patched", **PATCHED}),
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **PATCHED}),
-    # As "network".
-    "patched-network": Boot(prepare_network,
-                            {"xen": "4.17-patched", "xen_options": "dom0_max_vcpus=1"}),
     # Assertions on, and buffers of 2 pages that have been filling since Xen started.
     "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
     # Each is crashed by its one scenario.

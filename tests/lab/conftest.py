@@ -87,3 +87,18 @@ def host(lab, request):
         lab.power_off()
         host.logs.rename(host.logs.with_name(f"{host.logs.name}-died-{host.jobs.started[-1].pid}"))
         raise
+
+
+@pytest.fixture
+def victim(host, scheduler):
+    """In the boots for `why`. Afterwards every domain rests, with no limits."""
+    yield host.guests["victim"]
+    host.run("; ".join(f"xl vcpu-pin {name} all all; xl sched-{scheduler} -d {name} -c 0 -w 256"
+                       for name in (0, *host.guests)))
+    for guest in host.guests.values():
+        guest.load()
+
+
+@pytest.fixture
+def other(host, victim):
+    return host.guests["other"]

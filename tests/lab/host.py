@@ -36,7 +36,7 @@ class Host(Machine):
     def __init__(self, name, **settings):
         super().__init__(name, **settings)
         self.guests = {}
-        self.network = self.shop = self.sshd = None  # in the boots that have one
+        self.disk = self.network = self.shop = self.sshd = None  # in the boots that have one
         self.first = None  # the result of the boot's first capture, which is in /share/first
 
     def begin(self, command):
