@@ -301,11 +301,10 @@ static struct xtp_host describe_host(const struct xt_trace *trace,
 		.lists_cpus = xt_description_borrow_text(&host->description, "host", "cpu_mask"),
 		.siblings = host->siblings,
 		.skew = host->skew_cycles,
+		.is_still_skewed = xt_traced_host_has_unmeasured_skew(host),
 	};
 	long double wall_ns = 0;
 
-	for (size_t i = 0; i < host->leg_count; i++)
-		told.is_still_skewed |= host->legs[i].capture->survey.facts.has_unmeasured_skew;
 	if (host->cpu_khz && xt_traced_host_find_wall_time(host, &wall_ns))
 		wall_ns -= (long double)xt_cycles_to_ns(
 			xt_clock_map_apply(&host->clock, host->first_tsc), trace->cpu_khz);

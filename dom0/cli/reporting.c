@@ -223,12 +223,6 @@ static int measure_interval(const struct xt_instant *interval, const struct xt_t
 	return 0;
 }
 
-static int find_domain(const struct xt_trace *trace, const char *text, struct xtp_who *who,
-		       struct xt_error *err)
-{
-	return xt_trace_find_domain(trace, text, &who->host, &who->domain, err);
-}
-
 /* [DOMAIN=]FILE. A file's own name may have an equals sign, after a slash. */
 static int load_symbols(const struct xt_trace *trace, const char *text, struct xt_symbol_file *file,
 			struct xt_error *err)
@@ -240,7 +234,7 @@ static int load_symbols(const struct xt_trace *trace, const char *text, struct x
 	if (file->is_for_all)
 		return xt_symbols_load(text, &file->symbols, err);
 	snprintf(domain, sizeof(domain), "%.*s", (int)(equals - text), text);
-	return find_domain(trace, domain, &file->who, err)
+	return xt_trace_find_domain(trace, domain, false, &file->who.host, &file->who.domain, err)
 		       ?: xt_symbols_load(equals + 1, &file->symbols, err);
 }
 
@@ -252,7 +246,8 @@ static int analyse_subject(struct xt_reporting *reporting, struct xt_sieve *siev
 	struct xt_residence residences[XT_MAX_HOSTS];
 	size_t count = xt_trace_follow_guest(trace, reporting->subject, residences);
 
-	int result = find_domain(trace, reporting->subject, &request->subject, err);
+	int result = xt_trace_find_domain(trace, reporting->subject, true, &request->subject.host,
+					  &request->subject.domain, err);
 	if (result == 0 && count > 1)
 		xt_note(&trace->options.capture.notes, "migrated",
 			"\"%s\" was also on another host, under another name; its UUID follows it there",

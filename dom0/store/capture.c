@@ -230,6 +230,9 @@ static bool is_unbalanced(const struct xt_survey *survey)
 
 	for (size_t i = 0; i < survey->vcpu_count; i++)
 		unbalanced += xt_survey_count_unbalanced(survey, &survey->vcpus[i]);
+	/* The stock tool always makes a second round, so this one may lack its last CPUs. */
+	if (facts->first_round_changes == facts->changes && !survey->description.count)
+		return unbalanced > 0;
 	return unbalanced > xt_max(xt_max(LEAST_UNBALANCED, facts->first_round_changes / 2),
 				   facts->changes / CHANGES_PER_UNBALANCED);
 }

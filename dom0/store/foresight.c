@@ -59,7 +59,11 @@ void xt_doubts_explain(const struct xt_trace *trace, const struct xt_traced_host
 		xt_note(notes, "no-runstates",
 			"%s has no runstate records%s; record with -e sched.min, or with all events",
 			name, xt_trace_has_range(trace) ? " for this range" : "");
-	if (host->coverage.lacks_cpus)
+	if (xt_traced_host_has_unmeasured_skew(host))
+		xt_note(notes, "tsc-skew",
+			"%s: vCPUs seem to be on two CPUs at once, so the counters have a skew, which could not be measured; only the time that vCPUs ran is known. A capture with -e sched.min,sched.verbose measures it best",
+			name);
+	else if (host->coverage.lacks_cpus)
 		xt_note(notes, "untraced-cpus",
 			"%s covers only some CPUs, so only the time that a vCPU ran on those is known",
 			name);

@@ -99,6 +99,15 @@ static inline int64_t xt_traced_host_find_skew(const struct xt_traced_host *host
 		       : 0;
 }
 
+static inline bool xt_traced_host_has_unmeasured_skew(const struct xt_traced_host *host)
+{
+	bool has = false;
+
+	for (size_t i = 0; !host->skews && i < host->leg_count; i++)
+		has |= host->legs[i].capture->survey.facts.has_unmeasured_skew;
+	return has;
+}
+
 /* What to call it beside other hosts. */
 static inline const char *xt_traced_host_borrow_label(const struct xt_traced_host *host)
 {

@@ -10,6 +10,7 @@ struct search {
 	size_t named;
 	size_t hosts_found;
 	size_t found_on_host;
+	bool has_several_uuids;
 	uint16_t host;
 	uint16_t domain;
 };
@@ -36,6 +37,7 @@ static void search_host(struct search *search, const struct xt_traced_host *host
 	size_t found = 0;
 	uint16_t id = 0;
 	uint16_t given = 0;
+	const char *uuid = NULL;
 
 	for (size_t i = 0; i < host->domains.count; i++) {
 		const struct xt_known_domain *domain = &host->domains.list[i];
@@ -43,6 +45,9 @@ static void search_host(struct search *search, const struct xt_traced_host *host
 		search->named += domain->name != NULL;
 		xt_nearest_offer(&search->nearest, domain->name ?: "");
 		if (is_called(domain, search->text)) {
+			search->has_several_uuids |=
+				!domain->uuid || (uuid && strcasecmp(uuid, domain->uuid) != 0);
+			uuid = domain->uuid;
 			id = domain->id;
 			found++;
 		}
@@ -60,8 +65,8 @@ static void search_host(struct search *search, const struct xt_traced_host *host
 	search->host = number;
 }
 
-int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_t *host,
-			 uint16_t *domain, struct xt_error *err)
+int xt_trace_find_domain(const struct xt_trace *trace, const char *text, bool means_guest,
+			 uint16_t *host, uint16_t *domain, struct xt_error *err)
 {
 	const char *slash = trace->host_count > 1 ? strrchr(text, '/') : NULL;
 	struct search search = { .text = slash ? slash + 1 : text };
@@ -85,7 +90,7 @@ int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_
 			err, EINVAL, "several-hosts",
 			"\"%s\" could be on %zu hosts or boots; write HOST/%s, or give only one's captures",
 			text, search.hosts_found, search.text);
-	if (search.found_on_host > 1)
+	if (search.found_on_host > 1 && (search.has_several_uuids || !means_guest))
 		xt_note(&trace->options.capture.notes, "several-domains",
 			"%zu domains have been called \"%s\"; this is the last, domain %u, and `xentrail info` lists the others",
 			search.found_on_host, text, search.domain);

@@ -5,10 +5,10 @@
 
 /*
  * @text is a name, a UUID or a number, perhaps after HOST/. Of several that had a name on one host
- * it takes the last, with a note.
+ * it takes the last, with a note; but with @means_guest, none if they all have one UUID.
  */
-int xt_trace_find_domain(const struct xt_trace *trace, const char *text, uint16_t *host,
-			 uint16_t *domain, struct xt_error *err);
+int xt_trace_find_domain(const struct xt_trace *trace, const char *text, bool means_guest,
+			 uint16_t *host, uint16_t *domain, struct xt_error *err);
 
 struct xt_residence {
 	uint16_t host;

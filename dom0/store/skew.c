@@ -11,7 +11,11 @@
 enum {
 	GLANCE_SAMPLES = 16 * 1024,
 	MAX_SAMPLES = 256 * 1024,
-	MIN_CONTRADICTIONS = 3,
+	PROOF_WEIGHT = 3,
+	MIN_IMPOSSIBLE = 3,
+	/* A fit is taken if it leaves a fourth of the contradictions, and at once at a fiftieth. */
+	FAIR_FIT_DIVISOR = 4,
+	GOOD_FIT_DIVISOR = 50,
 	/* Only for thresholds, when the rate is not known. */
 	USUAL_KHZ = 3000000,
 };
@@ -28,8 +32,10 @@ struct fitting {
 	struct xt_skew_samples samples;
 	struct xt_skew_bounds bounds;
 	uint32_t khz;
+	uint64_t wake_ns;
 	size_t cpu_count;
 	struct cpu cpus[XT_MAX_CPUS];
+	int64_t best_skews[XT_MAX_CPUS];
 };
 
 static int compare_cpus(const void *first, const void *second)
@@ -80,9 +86,10 @@ static void fit_cpu(struct fitting *fitting, struct cpu *cpu)
 	}
 	cpu->skew = guess_from_neighbour(fitting, cpu - fitting->cpus);
 
-	int64_t skew = count ? xt_skew_bounds_fit(list, count, cpu->skew,
-						  fitting->bounds.switch_cycles, fitting->khz)
-			     : cpu->skew;
+	int64_t skew =
+		count ? xt_skew_bounds_fit(list, count, cpu->skew, fitting->bounds.switch_cycles,
+					   fitting->wake_ns, fitting->khz)
+		      : cpu->skew;
 	cpu->skew = llabs(skew) < XT_MAX_SKEW_CYCLES / 2 ? skew : cpu->skew;
 	cpu->is_fitted = true;
 }
@@ -108,15 +115,17 @@ static bool fit_cpus(struct fitting *fitting)
 	return has_skew;
 }
 
-/* Changes that do not follow from their vCPU's last, although no records were lost between. */
-static size_t count_contradictions(const struct xt_skew_samples *samples)
+/* One where no record can be missing is proof, and it takes several at a ragged start or end. */
+static size_t weigh_contradictions(const struct xt_skew_samples *samples)
 {
-	size_t count = 0;
+	size_t weight = 0;
 
 	for (const struct xt_skew_sample *each = samples->list;
-	     each < samples->list + samples->count; each++)
-		count += !each->follows_gap && samples->list[each->earlier - 1].to != each->from;
-	return count;
+	     each < samples->list + samples->count; each++) {
+		if (xt_skew_samples_contradict(samples, each))
+			weight += each->is_within ? PROOF_WEIGHT : 1;
+	}
+	return weight;
 }
 
 static int compare_corrected(const void *first, const void *second)
@@ -132,7 +141,7 @@ static int compare_corrected(const void *first, const void *second)
 }
 
 /* The samples are of no other use afterwards. */
-static size_t count_contradictions_left(struct fitting *fitting)
+static size_t weigh_contradictions_left(struct fitting *fitting)
 {
 	struct xt_skew_samples *samples = &fitting->samples;
 
@@ -144,7 +153,7 @@ static size_t count_contradictions_left(struct fitting *fitting)
 			!i || samples->list[i - 1].vcpu != samples->list[i].vcpu;
 		samples->list[i].earlier = i;
 	}
-	return count_contradictions(samples);
+	return weigh_contradictions(samples);
 }
 
 static size_t count_impossible(const struct xt_skew_bounds *bounds)
@@ -164,35 +173,68 @@ static int sample(struct fitting *fitting, struct xt_capture *capture, size_t ma
 	return xt_skew_samples_take(&fitting->samples, capture, max_count, max_bytes, err);
 }
 
+/* Returns the weight of the contradictions that the fit leaves; or SIZE_MAX if it finds no skew. */
+static size_t try_fit(struct fitting *fitting, const struct xt_skew_sample *originals, bool guesses,
+		      bool *is_proved)
+{
+	memcpy(fitting->samples.list, originals, fitting->samples.count * sizeof(*originals));
+	fitting->bounds.count = 0;
+	xt_skew_bounds_add_stated(&fitting->bounds, &fitting->samples, fitting->khz);
+	xt_skew_bounds_add_forbidden(&fitting->bounds, &fitting->samples);
+	*is_proved = count_impossible(&fitting->bounds) >= MIN_IMPOSSIBLE;
+	if (guesses)
+		xt_skew_bounds_add_guessed(&fitting->bounds, &fitting->samples, !fitting->wake_ns);
+	return fit_cpus(fitting) ? weigh_contradictions_left(fitting) : SIZE_MAX;
+}
+
+static int fit_best(struct fitting *fitting, struct xt_survey *survey, struct xt_error *err)
+{
+	/* From a host that wakes its vCPUs promptly, to one of which nothing is assumed. */
+	static const uint64_t wakes_ns[] = { 100 * 1000, XT_NS_PER_MS, 10 * XT_NS_PER_MS, 0 };
+	struct xt_skew_sample *originals = calloc(fitting->samples.count + 1, sizeof(*originals));
+	size_t before = weigh_contradictions(&fitting->samples);
+	size_t least = SIZE_MAX;
+	bool is_proved = false;
+
+	if (!originals)
+		return XT_FAIL_MEMORY(err);
+	memcpy(originals, fitting->samples.list, fitting->samples.count * sizeof(*originals));
+	for (size_t i = 0; i < 2 * XT_COUNT(wakes_ns) && least > before / GOOD_FIT_DIVISOR; i++) {
+		fitting->wake_ns = wakes_ns[i / 2];
+
+		size_t left = try_fit(fitting, originals, i % 2, &is_proved);
+		/* The nearest skew has nothing else to speak for it. */
+		if (!fitting->wake_ns && left > before / GOOD_FIT_DIVISOR)
+			continue;
+		for (size_t cpu = 0; left < least && cpu < fitting->cpu_count; cpu++)
+			fitting->best_skews[cpu] = fitting->cpus[cpu].skew;
+		least = xt_min(least, left);
+	}
+	free(originals);
+	if (least > before / FAIR_FIT_DIVISOR) {
+		survey->facts.has_unmeasured_skew = is_proved;
+		return 0;
+	}
+
+	struct xt_cpuset heard = xt_survey_list_cpus(survey);
+	int64_t lowest = fitting->best_skews[xt_cpuset_next(&heard, 0)];
+	for (size_t cpu = 0; cpu < survey->cpu_count; cpu++)
+		survey->cpus[cpu].facts.skew_cycles = fitting->best_skews[cpu] - lowest;
+	return 0;
+}
+
 static int measure(struct fitting *fitting, struct xt_capture *capture, struct xt_error *err)
 {
-	struct xt_survey *survey = &capture->survey;
-
 	if (sample(fitting, capture, GLANCE_SAMPLES, GLANCE_BYTES, err))
 		return -EIO;
-	if (count_contradictions(&fitting->samples) < MIN_CONTRADICTIONS) {
+	if (weigh_contradictions(&fitting->samples) < PROOF_WEIGHT) {
 		xt_skew_bounds_add_stated(&fitting->bounds, &fitting->samples, fitting->khz);
 		if (!fit_cpus(fitting))
 			return 0;
 	}
 	if (!fitting->samples.are_all && sample(fitting, capture, MAX_SAMPLES, UINT64_MAX, err))
 		return -EIO;
-	fitting->bounds.count = 0;
-	xt_skew_bounds_add_stated(&fitting->bounds, &fitting->samples, fitting->khz);
-	xt_skew_bounds_add_forbidden(&fitting->bounds, &fitting->samples);
-
-	size_t before = count_contradictions(&fitting->samples);
-	bool is_proved = count_impossible(&fitting->bounds) >= MIN_CONTRADICTIONS;
-	if (!fit_cpus(fitting) || count_contradictions_left(fitting) > before / 4 + 1) {
-		survey->facts.has_unmeasured_skew = is_proved;
-		return 0;
-	}
-
-	struct xt_cpuset heard = xt_survey_list_cpus(survey);
-	int64_t lowest = fitting->cpus[xt_cpuset_next(&heard, 0)].skew;
-	for (size_t cpu = 0; cpu < survey->cpu_count; cpu++)
-		survey->cpus[cpu].facts.skew_cycles = fitting->cpus[cpu].skew - lowest;
-	return 0;
+	return fit_best(fitting, &capture->survey, err);
 }
 
 int xt_skew_measure(struct xt_capture *capture, struct xt_error *err)
@@ -236,11 +278,5 @@ void xt_skew_explain(const struct xt_traced_host *host, const struct xt_notes *n
 			xt_traced_host_borrow_file(host),
 			xt_format_cycles(host->skew_cycles, host->cpu_khz).text,
 			xt_buffer_borrow_text(&list));
-	for (size_t i = 0; !list.len && i < host->leg_count; i++) {
-		if (host->legs[i].capture->survey.facts.has_unmeasured_skew)
-			xt_note(notes, "tsc-skew",
-				"%s: vCPUs seem to be on two CPUs at once, so the counters have a skew, which could not be measured; waits may be wrong. A capture with -e sched.min,sched.verbose measures it best",
-				host->legs[i].capture->source.name);
-	}
 	xt_buffer_release(&list);
 }

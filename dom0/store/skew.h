@@ -22,5 +22,5 @@
 /* Fill in the skews in the survey of @capture. */
 int xt_skew_measure(struct xt_capture *capture, struct xt_error *err);
 
-/* Say what was corrected, or could not be. */
+/* Say what was corrected. */
 void xt_skew_explain(const struct xt_traced_host *host, const struct xt_notes *notes);

@@ -114,6 +114,11 @@ void xt_skew_bounds_add_stated(struct xt_skew_bounds *bounds, const struct xt_sk
 					     : 0;
 }
 
+static bool is_wake(const struct xt_skew_sample *sample)
+{
+	return sample->from != XT_RUNNING && sample->to == XT_RUNNABLE;
+}
+
 static void forbid_around(struct xt_skew_bounds *bounds, const struct xt_skew_samples *samples,
 			  const struct xt_skew_sample *run)
 {
@@ -124,18 +129,66 @@ static void forbid_around(struct xt_skew_bounds *bounds, const struct xt_skew_sa
 		     i < NEIGHBOURS &&
 		     (each = xt_skew_samples_at(samples, is_later ? each->later : each->earlier));
 		     i++) {
-			bool is_wake = each->from != XT_RUNNING && each->to == XT_RUNNABLE;
-
 			/* Two runs meet each other twice, and once is enough. */
 			if (each->cpu != run->cpu &&
-			    (is_wake || (is_later && each->end_tsc > each->tsc)))
-				add(bounds, (struct xt_skew_bound){ run->tsc - each->end_tsc,
-								    run->end_tsc - each->tsc,
-								    run->cpu, each->cpu,
-								    is_wake ? XT_BOUND_TIGHT_BELOW
-									    : XT_BOUND_FORBIDS });
+			    (is_wake(each) || (is_later && each->end_tsc > each->tsc)))
+				add(bounds, (struct xt_skew_bound){
+						    run->tsc - each->end_tsc,
+						    run->end_tsc - each->tsc, run->cpu, each->cpu,
+						    is_wake(each) ? XT_BOUND_TIGHT_BELOW
+								  : XT_BOUND_FORBIDS });
 		}
 	}
+}
+
+/* The next of its vCPU's changes on another CPU that is a wake-up, or with @wants_run, a run. */
+static const struct xt_skew_sample *find_next(const struct xt_skew_samples *samples,
+					      const struct xt_skew_sample *sample, bool wants_run)
+{
+	const struct xt_skew_sample *each = sample;
+
+	for (int i = 0; i < NEIGHBOURS && (each = xt_skew_samples_at(samples, each->later)); i++) {
+		if (each->cpu != sample->cpu &&
+		    (wants_run ? each->to == XT_RUNNING : is_wake(each)))
+			break;
+	}
+	return each && each->cpu != sample->cpu ? each : NULL;
+}
+
+/* The first one's CPU is behind by @cycles or more. */
+static void add_lag(struct xt_skew_bounds *bounds, const struct xt_skew_sample *behind,
+		    const struct xt_skew_sample *ahead, int64_t cycles, bool is_one_sided)
+{
+	add(bounds, (struct xt_skew_bound){ -cycles, is_one_sided ? cycles + 1 : 1, behind->cpu,
+					    ahead->cpu });
+}
+
+/* A skew that is longer than a run takes a wake-up right past it: one lacks, or comes twice. */
+static void forbid_disorder(struct xt_skew_bounds *bounds, const struct xt_skew_samples *samples,
+			    const struct xt_skew_sample *sample, bool is_one_sided)
+{
+	const struct xt_skew_sample *earlier = xt_skew_samples_at(samples, sample->earlier);
+	const struct xt_skew_sample *other = NULL;
+
+	if (sample->from == XT_RUNNABLE && earlier->to != XT_RUNNING &&
+	    (other = find_next(samples, sample, false)))
+		add_lag(bounds, sample, other, other->tsc - sample->tsc, is_one_sided);
+	if (!is_wake(sample) || earlier->to != XT_RUNNABLE)
+		return;
+
+	/* A vCPU's first run needs no wake-up to make sense, but this may be its late one. */
+	const struct xt_skew_sample *leaving = xt_skew_samples_at(samples, earlier->earlier);
+	const struct xt_skew_sample *run =
+		leaving ? xt_skew_samples_at(samples, leaving->earlier) : NULL;
+	if (run && !run->earlier && run->to == XT_RUNNING && run->cpu != earlier->cpu) {
+		add_lag(bounds, run, earlier, earlier->tsc - run->tsc, is_one_sided);
+		return;
+	}
+	if (!(other = find_next(samples, sample, true)) ||
+	    other != xt_skew_samples_at(samples, sample->later))
+		other = find_next(samples, sample = earlier, true);
+	if (other)
+		add_lag(bounds, sample, other, other->end_tsc - sample->tsc, is_one_sided);
 }
 
 void xt_skew_bounds_add_forbidden(struct xt_skew_bounds *bounds,
@@ -149,6 +202,16 @@ void xt_skew_bounds_add_forbidden(struct xt_skew_bounds *bounds,
 	     run++) {
 		if (run->end_tsc > run->tsc && runs++ % stride == 0)
 			forbid_around(bounds, samples, run);
+	}
+}
+
+void xt_skew_bounds_add_guessed(struct xt_skew_bounds *bounds,
+				const struct xt_skew_samples *samples, bool is_one_sided)
+{
+	for (const struct xt_skew_sample *each = samples->list;
+	     each < samples->list + samples->count; each++) {
+		if (each->is_within && xt_skew_samples_contradict(samples, each))
+			forbid_disorder(bounds, samples, each, is_one_sided);
 	}
 }
 
@@ -217,13 +280,39 @@ static struct hole find_best_hole(const struct xt_skew_bound *list, size_t count
 	return best;
 }
 
-static int64_t fit_forbidden(const struct xt_skew_bound *list, size_t count, int64_t usual,
-			     uint32_t khz)
+/* The skew nearest to @usual that no bound forbids. */
+static int64_t fit_nearest(const struct xt_skew_bound *list, size_t count, int64_t usual,
+			   int64_t margin)
 {
-	int64_t quick = (int64_t)xt_ns_to_cycles(QUICK_NS, khz);
+	int64_t before = -INT64_MAX / 4;
+
+	for (size_t i = 0; i < count;) {
+		int64_t low = list[i].low;
+		int64_t high = list[i].high;
+
+		while (++i < count && list[i].low < high)
+			high = list[i].high > high ? list[i].high : high;
+		if (low < usual && usual < high)
+			return usual - low < high - usual
+				       ? low - lesser(margin, (low - before) / 2)
+				       : high + lesser(margin, i < count ? (list[i].low - high) / 2
+									 : margin);
+		before = high;
+	}
+	return usual;
+}
+
+static int64_t fit_forbidden(const struct xt_skew_bound *list, size_t count, int64_t usual,
+			     uint64_t wake_ns, uint32_t khz)
+{
+	int64_t margin = (int64_t)xt_ns_to_cycles(MARGIN_NS, khz);
+
+	if (!wake_ns)
+		return fit_nearest(list, count, usual, margin);
+
+	int64_t quick = (int64_t)xt_ns_to_cycles(wake_ns, khz);
 	struct hole hole = find_best_hole(list, count, quick);
 	int64_t half = (hole.high - hole.low) / 2;
-	int64_t margin = lesser((int64_t)xt_ns_to_cycles(MARGIN_NS, khz), half);
 
 	if (count_violations(list, count, usual) < MIN_VIOLATIONS ||
 	    hole.low_support + hole.high_support < MIN_VIOLATIONS)
@@ -231,11 +320,12 @@ static int64_t fit_forbidden(const struct xt_skew_bound *list, size_t count, int
 	if (hole.low_support && hole.high_support && half <= quick)
 		return hole.low + half;
 	/* With wake-ups in one direction only, the quickest is taken to have been at once. */
+	margin = lesser(margin, half);
 	return hole.high_support >= hole.low_support ? hole.high - margin : hole.low + margin;
 }
 
 int64_t xt_skew_bounds_fit(struct xt_skew_bound *list, size_t count, int64_t usual,
-			   uint64_t switch_cycles, uint32_t khz)
+			   uint64_t switch_cycles, uint64_t wake_ns, uint32_t khz)
 {
 	size_t forbidding = 0;
 
@@ -254,5 +344,5 @@ int64_t xt_skew_bounds_fit(struct xt_skew_bound *list, size_t count, int64_t usu
 		    !count_violations(list, forbidding, median))
 			usual = median;
 	}
-	return fit_forbidden(list, forbidding, usual, khz);
+	return fit_forbidden(list, forbidding, usual, wake_ns, khz);
 }

@@ -32,10 +32,15 @@ void xt_skew_bounds_add_stated(struct xt_skew_bounds *bounds, const struct xt_sk
 			       uint32_t khz);
 void xt_skew_bounds_add_forbidden(struct xt_skew_bounds *bounds,
 				  const struct xt_skew_samples *samples);
+/* These take a guess at which wake-up belongs to which run, so they may forbid the true skew. With
+ * @is_one_sided, they also forbid as much the other way. */
+void xt_skew_bounds_add_guessed(struct xt_skew_bounds *bounds,
+				const struct xt_skew_samples *samples, bool is_one_sided);
 
 /*
  * The skew that fits @count bounds on one CPU, whose @low and @high are absolute. It is @usual
- * unless they speak clearly against that. It reorders them.
+ * unless they speak clearly against that. It reorders them. Many wake-ups are taken to be quicker
+ * than @wake_ns; with 0, it is simply the nearest skew that they allow.
  */
 int64_t xt_skew_bounds_fit(struct xt_skew_bound *list, size_t count, int64_t usual,
-			   uint64_t switch_cycles, uint32_t khz);
+			   uint64_t switch_cycles, uint64_t wake_ns, uint32_t khz);

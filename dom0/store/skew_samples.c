@@ -23,6 +23,8 @@ struct sampling {
 	struct xt_skew_samples *samples;
 	size_t max_count;
 	uint32_t khz;
+	uint64_t whole_from_time;
+	uint64_t whole_to_time;
 	bool is_full;
 	bool lacked_memory;
 	uint32_t open_gaps;
@@ -73,6 +75,10 @@ static void take_change(struct sampling *sampling, const struct xt_event *event,
 		.is_stated = change->to == XT_RUNNING && cpu->is_stated &&
 			     cpu->stated_domain == change->who.domain,
 		.follows_gap = sampling->open_gaps || earlier <= sampling->count_at_gap,
+		.is_within =
+			earlier &&
+			(uint64_t)samples->list[earlier - 1].tsc >= sampling->whole_from_time &&
+			event->time <= sampling->whole_to_time,
 	};
 	sampling->latest[vcpu] = ++samples->count;
 	if (earlier)
@@ -129,6 +135,17 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 		if (checkpoint->offset - survey->facts.start > max_bytes)
 			trace.to_time = xt_clock_map_apply(&host.clock, checkpoint->tsc);
 	}
+	for (size_t cpu = 0; cpu < survey->cpu_count; cpu++) {
+		if (survey->cpus[cpu].facts.end)
+			sampling->whole_from_time =
+				xt_max(sampling->whole_from_time,
+				       xt_clock_map_apply(&host.clock,
+							  survey->cpus[cpu].facts.earliest_tsc));
+	}
+	if (!xt_capture_lacks_cpus(capture))
+		sampling->whole_to_time =
+			xt_clock_map_apply(&host.clock, xt_min(survey->facts.whole_to_tsc,
+							       survey->facts.open_wakes_tsc));
 	sampling->samples = samples;
 	sampling->max_count = max_count;
 	sampling->khz = xt_capture_find_khz(capture);

@@ -16,6 +16,7 @@ struct xt_skew_sample {
 	uint8_t to;
 	bool is_stated;
 	bool follows_gap; /* records may be missing since the earlier one */
+	bool is_within;	  /* the two lie clear of the capture's ragged start and end */
 };
 
 struct xt_skew_samples {
@@ -32,4 +33,11 @@ static inline const struct xt_skew_sample *xt_skew_samples_at(const struct xt_sk
 							      uint32_t place)
 {
 	return place ? &samples->list[place - 1] : NULL;
+}
+
+/* Whether a change does not follow from its vCPU's last, although no records were lost between. */
+static inline bool xt_skew_samples_contradict(const struct xt_skew_samples *samples,
+					      const struct xt_skew_sample *sample)
+{
+	return !sample->follows_gap && samples->list[sample->earlier - 1].to != sample->from;
 }

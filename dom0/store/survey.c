@@ -109,7 +109,9 @@ static int check_for_successor(struct xt_surveyor *surveyor, const struct xt_che
 
 	bool is_next_part = opening.is_same_host && opening.part == (facts->last_part ?: 1) + 1;
 	facts->counter_restarts = restarts;
-	facts->has_successor = restarts || (opening.has_host && !is_next_part);
+	facts->has_successor = restarts || (opening.has_host && !is_next_part) ||
+			       (!surveyor->survey->description.count && facts->changes &&
+				xt_rounds_begin_anew(&surveyor->rounds, window));
 	return 0;
 }
 
@@ -317,7 +319,7 @@ static void study_end(struct xt_surveyor *surveyor)
 	if ((facts->has_ended || was_written_whole) && !facts->is_cut)
 		facts->whole_to_tsc = facts->tally.last_tsc;
 	else if (facts->is_cut || (host && xt_item_number(host, "marks_end")))
-		facts->whole_to_tsc = rounds->revisited_tsc;
+		facts->whole_to_tsc = xt_rounds_bound_any(rounds);
 	else if (host)
 		facts->whole_to_tsc =
 			xt_rounds_bound_ours(rounds, xt_item_number(host, "cpu_count"));
@@ -332,7 +334,7 @@ static void study_end(struct xt_surveyor *surveyor)
 	facts->open_states_tsc = UINT64_MAX;
 	/* A stock capture does not list its CPUs, so it may lack the first window of one. */
 	facts->open_wakes_tsc = host ? UINT64_MAX : rounds->before_round_tsc;
-	if (!host && !facts->is_cut && xt_rounds_end_briefly(rounds)) {
+	if (!host && !facts->is_cut && xt_rounds_end_well(rounds)) {
 		facts->open_states_tsc = facts->whole_to_tsc;
 		facts->whole_to_tsc = facts->tally.last_tsc;
 	}

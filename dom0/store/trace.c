@@ -207,6 +207,8 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 		coverage->lacks_changes |= facts->statements && !facts->changes;
 		has_changes |= facts->changes > 0;
 	}
+	/* With counters that disagree, too, only what one CPU logs by itself is in order. */
+	coverage->lacks_cpus |= xt_traced_host_has_unmeasured_skew(host);
 	coverage->follows_switches = !has_changes;
 	if (host->first_leg) {
 		coverage->whole_from_time =

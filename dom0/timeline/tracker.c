@@ -282,6 +282,15 @@ static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t t
 	announce(tracker, vcpu);
 }
 
+/* Up to when the state of @vcpu is known, if no more of its records come after @time. */
+static uint64_t bound_wake(const struct xt_coverage *coverage, const struct vcpu *vcpu,
+			   uint64_t time)
+{
+	bool was_woken = vcpu->state == XT_RUNNABLE && vcpu->before != XT_RUNNING;
+
+	return was_woken && coverage->last_time ? xt_min(coverage->open_wakes_time, time) : time;
+}
+
 static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
 {
 	place running = tracker->cpus[event->cpu].running;
@@ -296,7 +305,8 @@ static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
 		tracker->first_exposed = vcpu->next_exposed;
 		vcpu->is_exposed = false;
 		if (vcpu->state != XT_RUNNING && vcpu->state != XT_RUNSTATE_UNKNOWN)
-			lose_sight(tracker, vcpu, event->time);
+			lose_sight(tracker, vcpu,
+				   bound_wake(&tracker->coverage, vcpu, event->time));
 	}
 }
 
@@ -492,11 +502,9 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 static uint64_t find_end_of_sight(const struct xt_coverage *coverage, const struct vcpu *vcpu,
 				  uint64_t time)
 {
-	bool was_woken = vcpu->state == XT_RUNNABLE && vcpu->before != XT_RUNNING;
-
 	if (!coverage->last_time || time < coverage->last_time)
 		return time;
-	return xt_min(coverage->open_states_time, was_woken ? coverage->open_wakes_time : time);
+	return xt_min(coverage->open_states_time, bound_wake(coverage, vcpu, time));
 }
 
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)

@@ -92,7 +92,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	for (size_t i = 0; i < trace->host_count; i++) {
 		const struct xtp_host *host = trace->hosts[i];
 
-		lacks_cpus |= host->lacks_cpus;
+		lacks_cpus |= host->lacks_cpus && !host->is_still_skewed;
 		is_still_skewed |= host->is_still_skewed;
 		skew = xt_larger(skew, host->skew);
 		tail = xt_larger(tail, xt_excess(host->to, xt_larger(host->whole_to, host->from)));
@@ -104,7 +104,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	if (is_still_skewed)
 		xt_caution(
 			&cautions, "unmeasured-skew",
-			"The CPUs' counters differ by an amount that cannot be measured, so waits may be wrong.");
+			"The CPUs' counters differ by an amount that cannot be measured, so waits and sleep are not known.");
 	if (tail > (trace->to - trace->from) / TAILS_PER_RANGE)
 		xt_caution(
 			&cautions, "ragged-end",

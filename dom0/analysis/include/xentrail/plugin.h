@@ -129,7 +129,7 @@ struct xtp_host {
 	bool lists_cpus;   /* else there may be more, which logged nothing */
 	uint32_t siblings; /* how many CPUs in a row switch together: 1 without core scheduling */
 	uint64_t skew;	   /* the most by which CPUs' counters differed, which is corrected */
-	bool is_still_skewed; /* they differ by an amount that could not be measured */
+	bool is_still_skewed; /* by how much could not be measured, so lacks_cpus is set */
 	uint64_t epoch_ns;    /* the time 0 on its wall clock, since 1970; or 0 */
 };
 
