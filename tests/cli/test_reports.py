@@ -7,123 +7,12 @@ import random
 
 import pytest
 from programs import SAMPLES, described, xentrail
+from scheduling import ENTRY, MS, Host, named, report, take_turns, why
 from stream import BLOCKED, IDLE, OFFLINE, RUNNABLE, RUNNING, change, item, loss, record, window
 
-ENTRY, MS = 0x81001, 10**6
 MIXES = {(1, 0, 0): "full_run", (1, 0, 1): "partial_run", (1, 1, 0): "concurrency_hazard",
          (1, 1, 1): "concurrency_hazard", (0, 1, 0): "full_contention",
          (0, 1, 1): "partial_contention", (0, 0, 1): "all_blocked"}
-
-
-class Host:
-    """A scheduler that is told what to do, and writes the records that Xen would."""
-
-    def __init__(self, cpus):
-        self.running = [(IDLE, cpu) for cpu in range(cpus)]
-        self.states = dict.fromkeys(self.running, RUNNING)
-        self.records = [[record(0x21002, 0, IDLE << 16 | cpu)] for cpu in range(cpus)]
-
-    def move(self, time, who, state, cpu=0):
-        self.records[cpu].append(change(time, *who, self.states.get(who, BLOCKED), state))
-        self.states[who] = state
-
-    def run(self, time, cpu, who=None, leaving=RUNNABLE):
-        who = who or (IDLE, cpu)
-        if self.states.get(who, BLOCKED) != RUNNABLE:
-            self.move(time, who, RUNNABLE, cpu)
-        before = self.running[cpu]
-        self.move(time, before, RUNNABLE if before[0] == IDLE else leaving, cpu)
-        self.move(time, who, RUNNING, cpu)
-        self.running[cpu] = who
-
-    def capture(self, end, *items):
-        return described(name="h") + window(0, *items) + b"".join(
-            window(cpu, *records, record(ENTRY, end)) for cpu, records in enumerate(self.records))
-
-
-def report(data, *words):
-    return xentrail("report", *words, "--json", "-", input=data).json
-
-
-def why(data, domain=1):
-    return xentrail("why", domain, "--json", "-", input=data).json
-
-
-def take_turns(cpus=1, leaving=RUNNABLE):
-    """Domain 1 gets CPU 0 for 1 ms in every 4, and domain 2 for the rest."""
-    host = Host(cpus)
-    for turn in range(25):
-        host.run(4 * turn * MS, 0, (1, 0))
-        host.run((4 * turn + 1) * MS, 0, (2, 0), leaving)
-    return host
-
-
-def named(**ids):
-    return [item(kind="domain", domain=domain, name=name, vcpus=1) for name, domain in ids.items()]
-
-
-def test_a_full_host():
-    answer = why(take_turns().capture(100 * MS, *named(web=1, batch=2)), "web")
-    assert (answer["verdict"], answer["waited_share"], answer["offline_share"]) == (
-        "host-full", 0.75, 0)
-    assert [(each["name"], each["share"]) for each in answer["ran_instead"]] == [("batch", 0.96)]
-    assert answer["worst_waits"][0] | {"vcpu": 0, "start_ns": MS,
-                                       "duration_ns": 3 * MS} == answer["worst_waits"][0]
-
-
-def test_pinning():
-    answer = why(take_turns(cpus=2).capture(100 * MS))
-    assert (answer["verdict"], answer["host_busy_share"]) == ("pinned", 0.5)
-
-
-def test_a_cap_is_offline_and_not_waiting():
-    answer = why(take_turns(leaving=OFFLINE).capture(100 * MS))
-    assert (answer["verdict"], answer["waited_share"], answer["offline_share"]) == (
-        "capped", 0, 0.75)
-
-
-@pytest.mark.parametrize("ran_ms, leaving, woken_ms, verdict", [
-    (1, BLOCKED, 100, "asleep"), (40, BLOCKED, 100, "served"),
-    (40, BLOCKED, 50, "slow-waking")])
-def test_the_other_verdicts(ran_ms, leaving, woken_ms, verdict):
-    host = Host(1)
-    host.run(0, 0, (1, 0))
-    host.run(ran_ms * MS, 0, leaving=leaving)
-    host.move(woken_ms * MS, (1, 0), RUNNABLE)
-    host.run(100 * MS, 0, (1, 0))
-    assert why(host.capture(100 * MS))["verdict"] == verdict
-
-
-def test_a_wait_is_charged_to_the_cpu_that_the_vcpu_got():
-    host = Host(2)
-    host.run(0, 0, (2, 0))
-    host.run(0, 1, (3, 0))
-    host.move(10, (1, 0), RUNNABLE, cpu=0)
-    host.run(40, 1, (1, 1))
-    host.run(110, 1, (1, 0))
-    assert [(each["domain"], each["share"]) for each in why(host.capture(200))["ran_instead"]] == [
-        (1, pytest.approx(70 / 190)), (3, pytest.approx(30 / 190))]
-
-
-def test_only_a_stall_in_which_no_cpu_logged_gets_a_caution():
-    assert why(take_turns(cpus=2).capture(100 * MS))["cautions"] == []
-    host = Host(2)
-    host.run(0, 0, (1, 0))
-    host.run(0, 1, (3, 0))
-    host.run(MS, 0, (2, 0))
-    host.run(200 * MS, 0, (1, 0))
-    assert "the whole host may have stalled" in why(host.capture(201 * MS))["text"][-1]
-    host.records[1] += [record(ENTRY, time) for time in range(0, 200 * MS, MS // 2)]
-    assert "whole host" not in str(why(host.capture(201 * MS))["text"])
-
-
-def test_the_verdict_is_short_and_a_wrong_domain_is_explained():
-    data = take_turns().capture(100 * MS, *named(web=1))
-    lines = xentrail("why", "web", "-", input=data).out.splitlines()
-    assert "web (domain 1) was slow because the host was full" in lines[0] and len(lines) <= 18
-    for domain, said in (("wbe", 'did you mean "web"?'), (9, "domain 9")):
-        run = xentrail("why", domain, "-", input=data)
-        assert (run.status, run.out, run.tags) == (1, "", ["no-such-domain"]) and said in run.err
 
 
 def invent_host(seed):

@@ -1,4 +1,5 @@
-/* Any bytes as a capture, under the reports on what xen-patches logs: whole, and in intervals. */
+/* Any bytes as a capture, under `why` and other reports that follow states: whole, and in
+ * intervals. */
 #include <string.h>
 
 #include "dom0/analysis/analysis.h"
@@ -11,7 +12,8 @@ enum {
 	INTERVALS = 3,
 };
 
-static const char *const reports[] = { "hypercall-latency", "evtchn-latency", "grants" };
+static const char *const reports[] = { "hypercall-latency", "evtchn-latency", "grants", "why",
+				       "summary" };
 
 /* No more was counted than happened, and nothing took longer than the trace. */
 static void check_table(const struct xt_trace *trace, const struct xtp_table *table)
@@ -19,13 +21,16 @@ static void check_table(const struct xt_trace *trace, const struct xtp_table *ta
 	for (size_t column = 0; column < table->column_count; column++) {
 		const char *key = table->layout.columns[column].key;
 		bool counts = strcmp(key, "count") == 0 || strcmp(key, "maps") == 0;
+		bool is_length = strcmp(key, "max") == 0 || strcmp(key, "longest_stall") == 0;
 		uint64_t sum = 0;
 
 		for (size_t row = 0; row < table->row_count; row++) {
 			uint64_t number = table->rows[row][column].given.number;
 
 			sum += counts ? number : 0;
-			assert(strcmp(key, "max") != 0 || number <= trace->end_time);
+			assert(!is_length || number <= trace->end_time);
+			assert(strcmp(key, "lost_share") != 0 ||
+			       table->rows[row][column].given.real <= 1);
 		}
 		assert(sum <= trace->tally.records);
 	}

@@ -27,12 +27,18 @@ struct bench {
 	struct heard heard;
 	struct xt_buffer printed;
 	int runs;
+	uint16_t down_domain;
 	uint64_t packets[4];
 };
 
 static void keep_lines(void *context, struct xt_span lines)
 {
 	xt_buffer_add(&((struct bench *)context)->printed, lines.data, lines.len);
+}
+
+static bool is_down(void *context, struct xt_vcpu_id who)
+{
+	return who.domain == ((struct bench *)context)->down_domain;
 }
 
 static void add_node(struct bench *bench, const char *name, const char *event)
@@ -62,6 +68,7 @@ static int begin(struct bench *bench, int nodes, struct xt_filter_fault *fault)
 		.platform = { XT_RELEASE(4, 17), XT_RELEASE(4, 17), XT_VENDOR_INTEL, 8, 4 },
 		.notes = listen_with(&bench->heard),
 		.print = keep_lines,
+		.is_down = is_down,
 		.context = bench,
 	};
 	struct xt_error err;
@@ -286,6 +293,22 @@ TEST(a_long_wait_fires_once_even_before_it_ends)
 	tear_down(&bench);
 }
 
+TEST(a_pause_fires_and_a_shutdown_does_not)
+{
+	struct bench bench = { .given.wait_ns = 50 * XT_NS_PER_MS };
+
+	set_up(&bench, 0);
+	give(&bench, 0, make_change(at(10), web, XT_BLOCKED, XT_OFFLINE));
+	advance(&bench, 70);
+	expect_trigger(&bench, 1, "d1v0 paused or held offline for 60.00 ms, so far");
+	give(&bench, 0, make_change(at(90), web, XT_OFFLINE, XT_BLOCKED));
+	give(&bench, 0, make_change(at(200), web, XT_BLOCKED, XT_OFFLINE));
+	bench.down_domain = web.domain;
+	advance(&bench, 900);
+	expect_trigger(&bench, 0, NULL);
+	tear_down(&bench);
+}
+
 TEST(a_wait_is_not_guessed_across_a_loss_or_beyond_the_watermark)
 {
 	struct bench bench = { .given.wait_ns = 50 * XT_NS_PER_MS };
@@ -343,6 +366,7 @@ int main(void)
 		cmocka_unit_test(an_event_from_the_far_future_holds_nothing_up),
 		cmocka_unit_test(only_what_the_session_chose_is_printed_or_matched),
 		cmocka_unit_test(a_long_wait_fires_once_even_before_it_ends),
+		cmocka_unit_test(a_pause_fires_and_a_shutdown_does_not),
 		cmocka_unit_test(a_wait_is_not_guessed_across_a_loss_or_beyond_the_watermark),
 		cmocka_unit_test(a_bad_trigger_is_pointed_at),
 		cmocka_unit_test(a_stalled_or_closed_output_costs_only_lines),

@@ -47,7 +47,7 @@ struct xt_stall {
 	uint64_t to;
 	struct xtp_who who;
 	enum xt_cause cause;
-	bool is_open; /* it had not ended */
+	bool is_open; /* it may have lasted longer */
 };
 
 /*

@@ -66,7 +66,7 @@ static enum xt_cause judge_unended(const struct xtp_trace *trace, const struct x
 	if (!xt_is_stall(trace, ticks))
 		return XT_NOT_KNOWN_WHY;
 	if (did_others_run(trace, stay, domain))
-		return domain->has_device_model ? XT_NOT_KNOWN_WHY : XT_ABSENT;
+		return domain->lacks_device_model ? XT_ABSENT : XT_NOT_KNOWN_WHY;
 	return XT_PAUSED;
 }
 
@@ -76,11 +76,11 @@ enum xt_cause xt_offline_cause(const struct xtp_trace *trace, const struct xtp_s
 {
 	uint64_t ticks = stay->to - stay->began;
 	uint16_t waker = stay->ended_by.domain;
-	bool may_be_io = !domain->lacks_device_model && clues->exit != XT_EXIT_FOR_OTHER &&
-			 !clues->was_put_to_sleep &&
+	bool is_short = ticks < xt_ticks_of_us(trace, IO_US);
+	bool may_be_io = (is_short || !clues->stopped_with_all) && !domain->lacks_device_model &&
+			 clues->exit != XT_EXIT_FOR_OTHER && !clues->was_put_to_sleep &&
 			 (stay->before == XTP_RUNNING || stay->before == XTP_UNKNOWN);
 	bool is_io = may_be_io && clues->exit == XT_EXIT_FOR_IO;
-	bool is_short = ticks < xt_ticks_of_us(trace, IO_US);
 
 	if (stay->borders_absence)
 		return XT_ABSENT;

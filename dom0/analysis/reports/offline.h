@@ -41,6 +41,8 @@ struct xt_stay_clues {
 	bool was_put_to_sleep; /* sched.sleep says so, as for a pause or credit's cap */
 	bool woke_its_waker;   /* the vCPU had just woken the domain that ends the stay */
 	bool ends_where_it_ran;
+	bool stopped_with_all; /* others of its domain went offline with it, and none ran meanwhile
+				*/
 };
 
 struct xt_domain_clues xt_domain_clues_read(struct xtp_run *run, struct xtp_who who);

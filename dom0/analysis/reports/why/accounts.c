@@ -5,17 +5,18 @@ enum {
 	MAX_PARTS = 1024 * 1024,
 	/* A shorter stretch without a CPU is not worth listing. */
 	MIN_STALL_US = 1000,
+	/* A pause stops all of a domain's vCPUs within this, and lets them go within it. */
+	TOGETHER_US = 1000,
 };
 
 static struct xt_why_guest *find_guest(struct xtp_run *run, struct xtp_who who)
 {
 	struct xt_why *why = run->state;
-	const char *uuid = who.domain ? run->api->describe(run, who, "uuid") : NULL;
-	bool has_uuid = uuid && uuid[strspn(uuid, "0-")];
+	const char *uuid = xt_why_find_uuid(run, who);
 
 	return run->api->find(why->guests,
-			      has_uuid ? (uint64_t)who.host << 32 : xtp_domain_key(who) | 1,
-			      has_uuid ? xt_hash_bytes(uuid, strlen(uuid)) : 0);
+			      uuid ? (uint64_t)who.host << 32 : xtp_domain_key(who) | 1,
+			      uuid ? xt_hash_bytes(uuid, strlen(uuid)) : 0);
 }
 
 struct xt_why_domain *xt_why_find_domain(struct xtp_run *run, struct xtp_who who)
@@ -158,6 +159,28 @@ static void enter_cpu(struct xtp_run *run, struct xt_why_host *host, struct xt_w
 	host->preempted = NULL;
 }
 
+static void follow_siblings(struct xtp_run *run, const struct xt_why_vcpu *vcpu,
+			    const struct xtp_stay *stay)
+{
+	struct xt_why_domain *domain = vcpu->domain;
+
+	if (stay->state == XTP_RUNNING && !domain->running++)
+		domain->stopped_to = stay->from;
+	if (vcpu->state == XTP_RUNNING && !--domain->running) {
+		domain->stopped_from = stay->from;
+		domain->stopped_to = UINT64_MAX;
+	}
+	if (stay->state != XTP_OFFLINE || stay->before == XTP_UNKNOWN)
+		return;
+	if (xt_excess(stay->began, domain->offline_time) >
+		    xt_ticks_of_us(run->trace, TOGETHER_US) ||
+	    !domain->offline_count) {
+		domain->offline_time = stay->began;
+		domain->offline_count = 0;
+	}
+	domain->offline_count++;
+}
+
 void xt_why_hear_entry(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct xt_why *why = run->state;
@@ -177,6 +200,7 @@ void xt_why_hear_entry(struct xtp_run *run, const struct xtp_stay *stay)
 		xt_load_add_waiting(&host->load, -1, stay->from);
 		vcpu->domain->waiting--;
 	}
+	follow_siblings(run, vcpu, stay);
 	vcpu->state = stay->state;
 	vcpu->is_marked = false;
 	vcpu->left_cpu_idle = false;
@@ -255,6 +279,8 @@ static enum xt_cause judge_sleep(struct xtp_run *run, const struct xt_why_vcpu *
 				 const struct xtp_stay *stay)
 {
 	const struct xt_why_exit *exit = &vcpu->exit;
+	const struct xt_why_domain *domain = vcpu->domain;
+	uint64_t slack = xt_ticks_of_us(run->trace, TOGETHER_US);
 
 	if (stay->state == XTP_BLOCKED)
 		return exit->is_open && exit->is_io && exit->access ? XT_DEVICE_MODEL : XT_ASLEEP;
@@ -268,37 +294,56 @@ static enum xt_cause judge_sleep(struct xtp_run *run, const struct xt_why_vcpu *
 				  vcpu->woke->who.domain == stay->ended_by.domain &&
 				  !xt_is_stall(run->trace, stay->to - stay->began),
 		.ends_where_it_ran = stay->ending_cpu == vcpu->cpu,
+		.stopped_with_all = domain->offline_count > 1 &&
+				    domain->offline_time + slack >= stay->began &&
+				    domain->offline_time <= stay->began &&
+				    domain->stopped_from <= stay->from + slack &&
+				    domain->stopped_to >= xt_excess(stay->to, slack),
 	};
-	return xt_offline_cause(run->trace, stay, &vcpu->domain->clues, &clues);
+	/* The clues follow stays as they end, and know nothing of one that goes on. */
+	struct xt_domain_clues so_far = domain->clues;
+	if (domain->running) {
+		so_far.ran_until = stay->to;
+		so_far.quiet_from = domain->stopped_from;
+		so_far.quiet_to = domain->stopped_to;
+	}
+	return xt_offline_cause(run->trace, stay, &so_far, &clues);
 }
 
 static void divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
 			 uint64_t causes[XT_CAUSES])
 {
+	struct xt_why_guest *guest = vcpu->domain->guest;
 	enum xt_cause cause = judge_sleep(run, vcpu, stay);
 	struct xt_why_vcpu *waker =
 		cause == XT_ASLEEP || cause == XT_DEVICE_MODEL ? find_waker(run, vcpu, stay) : NULL;
 
 	causes[cause] = stay->to - stay->from;
 	vcpu->domain->was_capped |= cause == XT_CAPPED;
+	guest->has_asked |= cause == XT_DEVICE_MODEL;
+	if (cause == XT_NOT_KNOWN_WHY && vcpu->account &&
+	    causes[cause] > guest->unexplained.to - guest->unexplained.from)
+		guest->unexplained = (struct xt_stall){ stay->from, stay->to, stay->who };
 	if (cause == XT_CAPPED)
 		vcpu->last_delay =
 			(struct xt_why_delay){ stay->from, stay->to, causes[cause], XTP_NOBODY };
 	if (cause == XT_DEVICE_MODEL && vcpu->account && vcpu->exit.is_open && vcpu->exit.access)
-		xt_why_add_part(run, vcpu->domain->guest, XT_DEVICE_ACCESSES, vcpu->exit.access,
-				causes[cause]);
+		xt_why_add_part(run, guest, XT_DEVICE_ACCESSES, vcpu->exit.access, causes[cause]);
 	vcpu->woken_by = NULL;
 	if (!waker) {
 		vcpu->slept += causes[XT_ASLEEP];
 		return;
 	}
-	/* dom0 serves guests, and never waits for their answers. */
-	if (vcpu->account && stay->who.domain)
+	/* dom0 never waits for a guest's answer, and a guest only for one that it has asked. */
+	if (vcpu->account && stay->who.domain &&
+	    (!waker->who.domain || cause == XT_DEVICE_MODEL ||
+	     (vcpu->woke && vcpu->woke->domain == waker->domain)))
 		move_to_backend(run, vcpu, waker, stay, cause, causes);
 	vcpu->slept = 0;
 	vcpu->woke = NULL;
 	waker->domain->is_backend |= stay->who.domain != 0;
 	if (stay->state == XTP_BLOCKED && waker->who.domain) {
+		waker->domain->guest->has_asked = true;
 		waker->woke = vcpu;
 		waker->has_just_woken = true;
 		waker->request_delay = (struct xt_why_delay){ 0 };
@@ -332,10 +377,14 @@ static void follow_stall(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 	if (vcpu->stall.to != stay->to - ticks || !ticks || vcpu->stall.to == vcpu->stall.from) {
 		end_stall(run, vcpu);
 		vcpu->stall.from = stay->to - ticks;
+		/* A pause shows in a sleeping vCPU only once that is woken. */
+		vcpu->stall.is_open = stay->began < stay->from ||
+				      (largest == XT_PAUSED && stay->before != XTP_RUNNING &&
+				       stay->before != XTP_RUNNABLE);
 	}
 	vcpu->stall.to = stay->to;
 	vcpu->stall.who = stay->who;
-	vcpu->stall.is_open = stay->after == XTP_UNKNOWN;
+	vcpu->stall.is_open |= stay->after == XTP_UNKNOWN;
 	if (ticks > vcpu->stall_cause_ticks) {
 		vcpu->stall_cause_ticks = ticks;
 		vcpu->stall.cause = largest;
@@ -345,9 +394,9 @@ static void follow_stall(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 static void follow_life(struct xtp_run *run, struct xt_why_domain *domain,
 			const struct xtp_stay *stay)
 {
-	if (stay->is_absent && stay->to < run->trace->to)
+	if (stay->is_absent && stay->began <= run->trace->hosts[stay->who.host]->from)
 		domain->was_created = true;
-	else if (stay->is_absent && stay->began)
+	else if (stay->is_absent)
 		domain->absent_from = stay->began;
 	domain->is_out_of_sight = stay->state == XTP_UNKNOWN && !stay->is_absent;
 	if (stay->state != XTP_RUNNING)

@@ -104,16 +104,20 @@ static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
 
 static void say_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
 {
-	const char *affinity = describe(run, verdict, "affinity");
+	const char *all = describe(run, verdict, "affinity");
+	uint16_t vcpu = verdict->stall ? verdict->stall->who.vcpu : verdict->worst->number;
+	const char *affinity = xt_find_own_affinity(all, vcpu);
 	const char *pool_cpus = describe(run, verdict, "pool_cpus");
 
 	if (!affinity)
 		run->api->say(run, "The capture does not say which CPUs it may use.");
 	else
-		run->api->say(run, "Its affinity %s %s, in the pool %s%s.",
+		run->api->say(run, "%s affinity %s %.*s, in the pool %s%s.",
+			      strchr(all, ' ') ? xt_format(run, "Its vCPU %u's", vcpu) : "Its",
 			      verdict->guest->confinement || !pool_cpus ? "is"
 									: "changed, and was last",
-			      affinity, describe(run, verdict, "pool_name") ?: "that it was in",
+			      (int)strcspn(affinity, " "), affinity,
+			      describe(run, verdict, "pool_name") ?: "that it was in",
 			      pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
 }
 
@@ -162,7 +166,7 @@ static void say_device(struct xtp_run *run, const struct xt_verdict *verdict)
 	if (access)
 		run->api->say(run, "%.0f%% of its waiting for emulated devices was for %s.",
 			      find_percent(access, all), spell_access(run, access->key));
-	else if (verdict->cause == XT_DEVICE_MODEL)
+	else if (verdict->cause == XT_DEVICE_MODEL && !verdict->stall)
 		run->api->say(
 			run,
 			"It kept going offline as it ran, until another domain woke it. The trace does not say for which device.");
@@ -225,30 +229,13 @@ static void say_cause(struct xtp_run *run, const struct xt_verdict *verdict)
 
 void xt_why_say_evidence(struct xtp_run *run, const struct xt_verdict *verdict)
 {
-	const struct xt_why_life *life = &verdict->life;
 	const struct xt_why_domain *domain = verdict->guest->domains;
-	bool is_led_by_event = verdict->kind >= XT_VERDICT_RESTARTED ||
-			       (verdict->stall && verdict->stall->cause != verdict->steady_cause);
-
 	if (verdict->kind >= XT_VERDICT_RESTARTED)
 		say_life(run, verdict);
 	else if (verdict->kind == XT_VERDICT_CAUSE)
 		say_cause(run, verdict);
-	if (verdict->worst && is_led_by_event)
-		run->api->say(run, "Besides, it spent %.0f%% of its time %s.",
-			      100 * xtp_share((double)verdict->causes[verdict->steady_cause],
-					      (double)(verdict->length * verdict->guest->vcpus))
-					      .real,
-			      xt_why_spell_cause(verdict->steady_cause));
-	if (verdict->kind >= XT_VERDICT_RESTARTED || !domain)
-		return;
-	if (domain->was_created && domain->has_run)
+	if (verdict->kind < XT_VERDICT_RESTARTED && domain && domain->was_created &&
+	    domain->has_run)
 		run->api->say(run, "It was started at %s.",
 			      xt_spell_moment(run, domain->who.host, domain->first_awake));
-	if (life->ending && life->has_time)
-		run->api->say(run, "It was shut down at %s.",
-			      xt_spell_moment(run, domain->who.host, life->time));
-	else if (domain->absent_from > run->trace->from)
-		run->api->say(run, "It was destroyed by %s.",
-			      xt_spell_moment(run, domain->who.host, domain->absent_from));
 }

@@ -16,6 +16,7 @@ enum want {
 	WANT_REPLENISH,
 	WANT_SHUTDOWN,
 	WANT_XENS_SHUTDOWN,
+	WANT_SHUTDOWN_CODE,
 };
 
 enum {
@@ -53,6 +54,7 @@ const struct xtp_want xt_why_wants[] = {
 	[WANT_REPLENISH] = { "sched.rtds.budget_replenish", { "domain", "vcpu" } },
 	[WANT_SHUTDOWN] = { "sched.shutdown", { "domain", "reason" } },
 	[WANT_XENS_SHUTDOWN] = { "dom0op.shutdown", { "domain", "reason" } },
+	[WANT_SHUTDOWN_CODE] = { "sched.shutdown_code", { "domain", "reason" } },
 	{ 0 },
 };
 
@@ -184,6 +186,17 @@ static void hear_access(struct xt_why_vcpu *vcpu, const struct xtp_event *event)
 	}
 }
 
+static void hear_shutdown(struct xt_why_domain *domain, enum xt_ending ending,
+			  const struct xtp_event *event)
+{
+	/* Windows announces a crash so, and then writes its dump. */
+	if (!domain || (event->want == WANT_SHUTDOWN_CODE && ending != XT_CRASHED))
+		return;
+	note_ending(domain, ending, event->time);
+	if (event->want != WANT_SHUTDOWN_CODE && ending != XT_SUSPENDED && ending != XT_SOFT_RESET)
+		domain->clues.shutdown_time = xt_smaller(domain->clues.shutdown_time, event->time);
+}
+
 /* Of the events that name the domain which they are about. */
 static void hear_of_domain(struct xtp_run *run, const struct xtp_event *event)
 {
@@ -192,8 +205,8 @@ static void hear_of_domain(struct xtp_run *run, const struct xtp_event *event)
 	if ((event->present & 3) != 3 || event->values[0] >= XTP_IDLE)
 		return;
 	if (event->want >= WANT_SHUTDOWN) {
-		note_ending(xt_why_find_domain(run, who),
-			    xt_why_parse_ending(run->api->label(run, 1)), event->time);
+		hear_shutdown(xt_why_find_domain(run, who),
+			      xt_why_parse_ending(run->api->label(run, 1)), event);
 		return;
 	}
 

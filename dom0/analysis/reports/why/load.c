@@ -7,7 +7,6 @@
 enum {
 	/* Each switch to idle visits them. A set that does not fit counts that CPU as busy. */
 	MAX_SETS_OF_CPU = 32,
-	CPUS_PER_SPARE = 10,
 };
 
 struct xt_load_cpu {
@@ -45,8 +44,7 @@ static void keep_listed(uint8_t *cpus, const char *list)
 		cpus[i] &= listed[i];
 }
 
-/* The affinity is one list, or one for each vCPU. */
-static const char *find_own_list(const char *affinity, uint16_t vcpu)
+const char *xt_find_own_affinity(const char *affinity, uint16_t vcpu)
 {
 	if (!affinity || !strchr(affinity, ' '))
 		return affinity;
@@ -70,7 +68,8 @@ static struct xt_allowed read_allowed(struct xtp_run *run, struct xtp_who who, b
 {
 	const struct xtp_host *host = run->trace->hosts[who.host];
 	const char *pool = run->api->describe(run, who, "pool_cpus");
-	const char *affinity = find_own_list(run->api->describe(run, who, "affinity"), who.vcpu);
+	const char *affinity =
+		xt_find_own_affinity(run->api->describe(run, who, "affinity"), who.vcpu);
 	struct xt_allowed allowed = { 0 };
 
 	for (size_t i = 0; i < host->cpu_count; i++)
@@ -125,11 +124,12 @@ struct xt_load_mark xt_load_mark(const struct xt_load *load, const struct xt_all
 						? (double)ticks
 						: (double)ticks * load->idle / load->waiting),
 		load->any_idle_ticks + ticks,
+		.idle_cpus = load->idle_cpu_ticks + (double)ticks * load->idle,
 	};
 
 	if (allowed)
 		mark.spare = allowed->spare_ticks +
-			     (allowed->idle && allowed->idle * CPUS_PER_SPARE >= allowed->count
+			     (allowed->idle && allowed->idle * XT_CPUS_PER_SPARE >= allowed->count
 				      ? xt_excess(time, allowed->since)
 				      : 0);
 	return mark;
@@ -141,6 +141,7 @@ static void settle(struct xt_load *load, uint64_t time)
 
 	load->servable_ticks = mark.servable;
 	load->any_idle_ticks = mark.any_idle;
+	load->idle_cpu_ticks = mark.idle_cpus;
 	load->since = xt_larger(load->since, time);
 }
 

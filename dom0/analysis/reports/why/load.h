@@ -1,15 +1,19 @@
 /*
  * Load: whether a host had idle CPUs while a vCPU waited
  *
- * Two running sums answer that for any wait, from their values at its two ends. The first is of how
- * far the idle CPUs could have served the vCPUs that waited: one idle CPU beside sixty waiting
- * vCPUs is a full host. The second is kept for each set of CPUs that some vCPU may use, and is of
- * the time in which a tenth of that set was idle. Under core scheduling, a CPU is idle only if its
- * core is.
+ * Running sums answer that for any wait, from their values at its two ends: of the idle CPUs, and
+ * of how far those could have served the vCPUs that waited. Another is kept for each set of CPUs
+ * that some vCPU may use, and is of the time in which a tenth of that set was idle. Under core
+ * scheduling, a CPU is idle only if its core is.
  */
 #pragma once
 
 #include "dom0/analysis/reports/reports.h"
+
+enum {
+	/* With fewer than one in so many idle, CPUs count as all busy. */
+	XT_CPUS_PER_SPARE = 10,
+};
 
 enum xt_confinement {
 	XT_CONFINEMENT_NOT_KNOWN,
@@ -38,6 +42,7 @@ struct xt_load {
 	uint64_t since;
 	double servable_ticks;
 	uint64_t any_idle_ticks;
+	double idle_cpu_ticks;
 };
 
 /* The sums at one time, or their growth since. */
@@ -45,10 +50,14 @@ struct xt_load_mark {
 	double servable;
 	uint64_t any_idle;
 	uint64_t spare;
+	double idle_cpus; /* summed over the CPUs */
 };
 
 /* Returns false for want of memory. */
 bool xt_load_begin(struct xt_load *load, struct xtp_run *run, uint16_t host);
+
+/* A vCPU's own list of CPUs in a domain's affinity, which ends at a space; or NULL. */
+const char *xt_find_own_affinity(const char *affinity, uint16_t vcpu);
 
 /* By what the capture says of @who, or with @trusts_affinity false, by its pool alone. Or NULL. */
 struct xt_allowed *xt_load_find_allowed(struct xt_load *load, struct xtp_run *run,

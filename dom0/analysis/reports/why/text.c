@@ -8,6 +8,14 @@
 /* With less of its time known, the first line must say so. */
 #define WELL_KNOWN_SHARE 0.9
 
+/* With less lost or unknown than this, nothing outside the guest is left to blame. */
+#define NEGLIGIBLE_SHARE 0.05
+
+enum {
+	/* Most I/O takes less, and so does most waiting on a host that is at ease. */
+	BRIEF_STALL_US = 15 * 1000,
+};
+
 const char *xt_why_spell_cause(enum xt_cause cause)
 {
 	static const char *const phrases[XT_CAUSES] = {
@@ -55,12 +63,13 @@ static const char *spell_full_host(struct xtp_run *run, const struct xt_verdict 
 				 " did is not known",
 				 verdict->unseen_cpus, host->cpu_count);
 	if (!host->lists_cpus)
-		return xt_format(run, "was slow because the host was full: it waited while %s busy",
-				 host->cpu_count == 1
-					 ? "the one CPU in the capture was"
-					 : xt_format(run,
-						     "the %" PRIu32 " CPUs in the capture were",
-						     host->cpu_count));
+		return xt_format(
+			run,
+			"was slow because the host was full: it waited while %s busy. If the host has more, which logged nothing, it was pinned",
+			host->cpu_count == 1
+				? "the one CPU in the capture was"
+				: xt_format(run, "the %" PRIu32 " CPUs in the capture were",
+					    host->cpu_count));
 	return verdict->busy_share.real >= 0.995 || host->cpu_count < 10
 		       ? "was slow because the host was full: it waited while every CPU was busy"
 		       : "was slow because the host was full: it waited while all or nearly all CPUs were busy";
@@ -87,7 +96,12 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 	case XT_PAUSED:
 		return "was paused again and again";
 	case XT_DEVICE_MODEL:
-		return "was slow because it waited for its device model (qemu)";
+		return guest->has_exits || !guest->stall_count ||
+				       guest->stalls[0].cause != XT_DEVICE_MODEL ||
+				       guest->stalls[0].to - guest->stalls[0].from <
+					       xt_ticks_of_us(run->trace, BRIEF_STALL_US)
+			       ? "was slow because it waited for its device model (qemu)"
+			       : "was slow because it waited for its device model (qemu), or else was paused again and again";
 	case XT_BACKEND_STARVED:
 		return xt_format(
 			run, "was slow because it waited for %s, which itself waited for a CPU",
@@ -99,20 +113,30 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 	}
 }
 
+/* What else a pause may have been. */
+static const char *spell_other_readings(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_why_domain *domain = verdict->guest->domains;
+	bool may_be_io = !domain->clues.lacks_device_model && !verdict->guest->has_exits &&
+			 domain->offline_count < 2;
+
+	/* Only the collector says that a domain was stopped from outside. */
+	if (verdict->stall->to >= domain->clues.ran_until &&
+	    !run->api->describe(run, domain->who, "uuid"))
+		return may_be_io ? ", or had stopped, or waited for a device model,"
+				 : ", or had stopped,";
+	return may_be_io ? ", or waited for a device model," : "";
+}
+
 static const char *spell_stall(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_stall *stall = verdict->stall;
-	const struct xt_why_domain *domain = verdict->guest->domains;
 	const char *span = xt_format(run, "for %s%s at %s", stall->is_open ? "at least " : "",
 				     xt_spell_ticks(run, stall->to - stall->from),
 				     xt_spell_moment(run, verdict->who.host, stall->from));
 
 	if (stall->cause == XT_PAUSED)
-		return xt_format(run, "was paused%s %s",
-				 domain->clues.lacks_device_model || verdict->guest->has_exits
-					 ? ""
-					 : ", or waited for a device model,",
-				 span);
+		return xt_format(run, "was paused%s %s", spell_other_readings(run, verdict), span);
 	if (verdict->worst && verdict->steady_cause == stall->cause)
 		return xt_format(run, "%s; at worst, %s", spell_steady(run, verdict), span);
 	return xt_format(run, "stalled %s: %s %s", span,
@@ -153,12 +177,35 @@ static const char *spell_ending(struct xtp_run *run, const struct xt_verdict *ve
 	return text;
 }
 
+/* What is too little for a verdict, but too much to pass over; or NULL. */
+static const char *spell_lesser_loss(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	const struct xt_stall *stall = verdict->guest->stalls;
+	enum xt_cause largest = XT_HOST_FULL;
+
+	for (enum xt_cause cause = XT_HOST_FULL; cause < XT_ASLEEP; cause++)
+		largest = verdict->causes[cause] > verdict->causes[largest] ? cause : largest;
+	if (verdict->lost_share >= NEGLIGIBLE_SHARE)
+		return xt_format(run, "a vCPU lost %.0f%% of the time, mostly %s",
+				 100 * verdict->lost_share, xt_why_spell_cause(largest));
+	if (verdict->guest->stall_count &&
+	    stall->to - stall->from >= xt_ticks_of_us(run->trace, 1000 * XT_STALL_MS / 2))
+		return xt_format(run, "for %s at %s it was %s",
+				 xt_spell_ticks(run, stall->to - stall->from),
+				 xt_spell_moment(run, verdict->who.host, stall->from),
+				 xt_why_spell_cause(stall->cause));
+	return NULL;
+}
+
 static const char *spell_served(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	double asleep = (double)verdict->causes[XT_ASLEEP];
 	double running = (double)verdict->states[XTP_RUNNING];
 	const struct xt_why_account *busy = verdict->guest->accounts;
+	const char *loss = spell_lesser_loss(run, verdict);
 
+	if (loss)
+		return xt_format(run, "got most of the CPU time that it asked for, but %s", loss);
 	while (busy && (double)busy->states[XTP_RUNNING] < BUSY_SHARE * (double)verdict->length)
 		busy = busy->next;
 	if (busy && running < BUSY_SHARE * (running + asleep))
@@ -171,6 +218,9 @@ static const char *spell_served(struct xtp_run *run, const struct xt_verdict *ve
 			run,
 			"got the CPU time that it asked for. It slept for %.0f%% of the time, and the trace does not show what it was waiting for",
 			100 * asleep / (running + asleep));
+	if (verdict->guest->vcpus < verdict->guest->domains->clues.vcpus ||
+	    (double)verdict->causes[XT_NOT_KNOWN_WHY] >= NEGLIGIBLE_SHARE * (double)verdict->length)
+		return "got the CPU time that it asked for, as far as the trace shows; some of its vCPUs' time is not known";
 	return verdict->guest->has_exits
 		       ? "got the CPU time that it asked for, and hardly slept. If it was slow, the cause is inside it"
 		       : "got the CPU time that it asked for, and hardly slept. The trace does not show how much of that was Xen's work";
@@ -178,6 +228,13 @@ static const char *spell_served(struct xtp_run *run, const struct xt_verdict *ve
 
 static const char *spell_unknown(struct xtp_run *run, const struct xt_verdict *verdict)
 {
+	if (verdict->unexplained)
+		return xt_format(
+			run,
+			"had its vCPU %u offline for at least %s at %s, while others ran; the trace does not show whether that waited for its device model (qemu) or was unplugged",
+			verdict->unexplained->who.vcpu,
+			xt_spell_ticks(run, verdict->unexplained->to - verdict->unexplained->from),
+			xt_spell_moment(run, verdict->who.host, verdict->unexplained->from));
 	if (verdict->vanished)
 		return xt_format(
 			run,
@@ -193,6 +250,7 @@ static const char *spell_unknown(struct xtp_run *run, const struct xt_verdict *v
 
 const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *verdict)
 {
+	const struct xt_why_domain *domain = verdict->guest->domains;
 	const char *text = NULL;
 	bool is_of_all_time = true;
 
@@ -210,6 +268,20 @@ const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *v
 	} else {
 		text = "was asleep: it hardly asked for a CPU, and the trace does not show what it was waiting for";
 	}
+	if (!is_of_all_time && verdict->worst && verdict->kind != XT_VERDICT_UNKNOWN &&
+	    (verdict->kind != XT_VERDICT_CAUSE || verdict->cause != verdict->steady_cause))
+		text = xt_format(run, "%s. Besides, it spent %.0f%% of its time %s", text,
+				 100 * xtp_share((double)verdict->causes[verdict->steady_cause],
+						 (double)(verdict->length * verdict->guest->vcpus))
+						 .real,
+				 xt_why_spell_cause(verdict->steady_cause));
+	if (verdict->kind < XT_VERDICT_RESTARTED && verdict->life.ending && verdict->life.has_time)
+		text = xt_format(run, "%s. It was shut down at %s", text,
+				 xt_spell_moment(run, verdict->who.host, verdict->life.time));
+	else if (verdict->kind < XT_VERDICT_RESTARTED && domain &&
+		 domain->absent_from > run->trace->from)
+		text = xt_format(run, "%s. It was destroyed by %s", text,
+				 xt_spell_moment(run, verdict->who.host, domain->absent_from));
 	return xt_format(run, "%s %s.%s",
 			 xt_spell_domain(run, verdict->who.host, verdict->who.domain), text,
 			 is_of_all_time && verdict->known_share < WELL_KNOWN_SHARE
@@ -270,13 +342,13 @@ static const char *spell_step_for_cause(struct xtp_run *run, const struct xt_ver
 						 ? "exits"
 						 : "hypercall-latency",
 					 domain)
-			       : "`xentrail record -e sched.min,hvm FILE` records which devices it uses";
+			       : "`xentrail record -e sched.min,hvm NEW-FILE` records which devices it uses";
 	}
 }
 
 void xt_why_say_next_step(struct xtp_run *run, const struct xt_verdict *verdict)
 {
-	const char *step = "`xentrail record -T 10s FILE` records all that this needs";
+	const char *step = "`xentrail record -T 10s NEW-FILE` records all that this needs";
 
 	if (verdict->kind >= XT_VERDICT_RESTARTED)
 		step = verdict->life.has_time
@@ -287,6 +359,14 @@ void xt_why_say_next_step(struct xtp_run *run, const struct xt_verdict *verdict)
 			       : "`xentrail info FILE` shows any logs";
 	else if (verdict->kind == XT_VERDICT_CAUSE)
 		step = spell_step_for_cause(run, verdict);
+	else if (verdict->kind == XT_VERDICT_SERVED && spell_lesser_loss(run, verdict))
+		step = xt_format(
+			run,
+			"`xentrail why %u --interval 1s FILE` shows whether that came in a burst",
+			verdict->who.domain);
+	else if (verdict->life.ending ||
+		 (verdict->guest->domains && verdict->guest->domains->absent_from))
+		step = "`xentrail report summary FILE` shows what else happened as it ended";
 	else if (verdict->kind != XT_VERDICT_UNKNOWN)
 		step = xt_format(
 			run,

@@ -5,8 +5,6 @@
 
 /* Of one vCPU's time. A cause that takes less did not make the guest slow. */
 #define NOTABLE_SHARE 0.1
-/* But a guest that has little to do is slow if it waits for longer than it works. */
-#define LIGHT_GUESTS_SHARE 0.02
 /* A guest that wants less than this of one vCPU's time is asleep. */
 #define AWAKE_SHARE 0.05
 /* A vCPU of which less is known says nothing of the rest of its time. */
@@ -15,6 +13,7 @@
 enum {
 	/* A slot ends again and again, and a long tasklet comes once. */
 	MIN_WITHHELD_WAITS = 3,
+	MIN_LENGTH_US = 100,
 };
 
 static uint64_t sum_causes(const uint64_t causes[XT_CAUSES], enum xt_cause first,
@@ -71,6 +70,24 @@ static void settle_limits(struct xtp_run *run, struct xt_why_guest *guest)
 				stall->cause = XT_CAPPED;
 		}
 	}
+}
+
+/* A guest that never asked for anything was only told of what came by itself, such as broadcasts.
+ */
+static void settle_backends(struct xt_why_guest *guest)
+{
+	size_t kept = 0;
+
+	for (struct xt_why_account *account = guest->accounts; account && !guest->has_asked;
+	     account = account->next) {
+		account->causes[XT_ASLEEP] += account->causes[XT_BACKEND_STARVED];
+		account->causes[XT_BACKEND_STARVED] = 0;
+	}
+	for (size_t i = 0; i < guest->stall_count; i++) {
+		if (guest->has_asked || guest->stalls[i].cause != XT_BACKEND_STARVED)
+			guest->stalls[kept++] = guest->stalls[i];
+	}
+	guest->stall_count = kept;
 }
 
 /* Each domain's stays cover the range, so a vCPU's absence is what its others leave of it. */
@@ -144,9 +161,10 @@ static bool is_notable(const struct xt_verdict *verdict, const struct xt_why_acc
 		return false;
 	if (cause == XT_IN_XEN && 2 * account->causes[XT_IN_XEN] < account->states[XTP_RUNNING])
 		return false;
+	/* A guest that has little to do is slow, too, if it waits for longer than it works. */
 	return ticks >= NOTABLE_SHARE * known ||
-	       (is_denial && (double)account->causes[cause] >= LIGHT_GUESTS_SHARE * known &&
-		account->causes[cause] > account->states[XTP_RUNNING]);
+	       (is_denial && (double)account->causes[cause] >= AWAKE_SHARE * known &&
+		account->causes[cause] > verdict->states[XTP_RUNNING]);
 }
 
 static void find_steady_cause(struct xt_verdict *verdict)
@@ -182,7 +200,8 @@ static enum xt_verdict_kind judge_untroubled(struct xtp_run *run, const struct x
 	 */
 	bool may_hide_busy_vcpu = verdict->unseen_cpus && 2 * unknown > verdict->length;
 
-	if (verdict->known_share < 0.5 || verdict->vanished || may_hide_busy_vcpu ||
+	if (verdict->known_share < 0.5 || verdict->vanished || verdict->unexplained ||
+	    may_hide_busy_vcpu ||
 	    (shows_only_running && (double)unknown >= NOTABLE_SHARE * (double)verdict->length))
 		return XT_VERDICT_UNKNOWN;
 
@@ -209,16 +228,18 @@ static const struct xt_why_domain *find_vanished(struct xtp_run *run,
 		       : NULL;
 }
 
-/* The domain that was asked about, or else the guest's last. */
+/* The domain that was asked about, if it ran; or else the guest's last that did. */
 static struct xtp_who choose_domain(struct xtp_run *run, const struct xt_why_guest *guest)
 {
 	const struct xt_why_domain *last = guest->domains;
 
-	if (run->trace->subject.domain != XTP_NOBODY)
-		return run->trace->subject;
-	for (const struct xt_why_domain *domain = last; domain; domain = domain->next)
+	for (const struct xt_why_domain *domain = last; domain; domain = domain->next) {
+		if (domain->has_run &&
+		    xtp_domain_key(domain->who) == xtp_domain_key(run->trace->subject))
+			return domain->who;
 		last = domain->clues.ran_until > last->clues.ran_until ? domain : last;
-	return last->who;
+	}
+	return last ? last->who : run->trace->subject;
 }
 
 struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest)
@@ -231,12 +252,17 @@ struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest)
 	if (!guest->domains)
 		return verdict;
 	settle_limits(run, guest);
+	settle_backends(guest);
 	add_up(&verdict);
+	if (verdict.length < xt_ticks_of_us(run->trace, MIN_LENGTH_US))
+		return verdict;
 	find_steady_cause(&verdict);
 	verdict.life = xt_why_find_life(run, guest);
 	if (guest->stall_count &&
 	    xt_is_stall(run->trace, guest->stalls[0].to - guest->stalls[0].from))
 		verdict.stall = &guest->stalls[0];
+	if (xt_is_stall(run->trace, guest->unexplained.to - guest->unexplained.from))
+		verdict.unexplained = &guest->unexplained;
 	verdict.vanished = find_vanished(run, &verdict);
 	verdict.cause = verdict.stall ? verdict.stall->cause : verdict.steady_cause;
 

@@ -1,4 +1,6 @@
 /* Why a runnable vCPU had no CPU. */
+#include <math.h>
+
 #include "dom0/analysis/reports/why/why.h"
 
 enum {
@@ -70,21 +72,35 @@ static uint64_t charge_holders(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 	return idle;
 }
 
-static void divide_by_load(const struct xt_why_vcpu *vcpu, const struct xt_load_mark *growth,
-			   uint64_t length, uint64_t own_idle, uint64_t causes[XT_CAUSES])
+/*
+ * For how much of a wait other CPUs were idle, and enough of them to matter: for all who waited, or
+ * half as many as the vCPU may use, or a tenth of the host.
+ */
+static uint64_t measure_beside_idle(const struct xt_allowed *allowed, uint32_t cpu_count,
+				    const struct xt_load_mark *growth)
 {
-	enum xt_confinement confinement = vcpu->allowed->confinement;
-	uint64_t servable = xt_smaller((uint64_t)(growth->servable + 0.5), length);
-	uint64_t spare = xt_smaller(growth->spare, servable);
+	double enough = fmax(1, fmin(allowed->count / 2.0, (double)cpu_count / XT_CPUS_PER_SPARE));
+
+	return xt_smaller((uint64_t)(fmax(growth->servable, growth->idle_cpus / enough) + 0.5),
+			  growth->any_idle);
+}
+
+static void divide_by_load(const struct xt_allowed *allowed, uint32_t cpu_count,
+			   const struct xt_load_mark *growth, uint64_t length, uint64_t own_idle,
+			   uint64_t causes[XT_CAUSES])
+{
+	uint64_t beside_idle = xt_smaller(measure_beside_idle(allowed, cpu_count, growth), length);
+	uint64_t spare = xt_smaller(growth->spare, beside_idle);
 
 	/* Xen's schedulers leave no CPU idle that a waiting vCPU may use, or not for long. */
-	if (confinement == XT_CONFINEMENT_NOT_KNOWN) {
+	if (allowed->confinement == XT_CONFINEMENT_NOT_KNOWN) {
 		causes[XT_SLOW_WAKING] = own_idle;
 		causes[XT_PINNED] = xt_excess(spare, own_idle);
 	} else {
-		causes[XT_SLOW_WAKING] = xt_larger(own_idle, spare);
-		if (confinement != XT_UNCONFINED)
-			causes[XT_PINNED] = xt_excess(servable, causes[XT_SLOW_WAKING]);
+		causes[XT_SLOW_WAKING] =
+			xt_larger(own_idle, xt_smaller(spare, (uint64_t)(growth->servable + 0.5)));
+		if (allowed->confinement != XT_UNCONFINED)
+			causes[XT_PINNED] = xt_excess(beside_idle, causes[XT_SLOW_WAKING]);
 	}
 	causes[XT_HOST_FULL] = length - causes[XT_SLOW_WAKING] - causes[XT_PINNED];
 }
@@ -133,15 +149,17 @@ void xt_why_divide_wait(struct xtp_run *run, struct xt_why_vcpu *vcpu, const str
 		xt_load_mark(&host->load, vcpu->allowed, stay->to + (vcpu->is_marked ? 0 : length));
 	struct xt_load_mark start =
 		vcpu->is_marked ? vcpu->mark : xt_load_mark(&host->load, vcpu->allowed, stay->to);
-	const struct xt_load_mark growth = {
-		end.servable > start.servable ? end.servable - start.servable : 0,
-		xt_excess(end.any_idle, start.any_idle), xt_excess(end.spare, start.spare)
-	};
+	const struct xt_load_mark growth = { fmax(0, end.servable - start.servable),
+					     xt_excess(end.any_idle, start.any_idle),
+					     xt_excess(end.spare, start.spare),
+					     fmax(0, end.idle_cpus - start.idle_cpus) };
 
-	divide_by_load(vcpu, &growth, length, own_idle, causes);
+	divide_by_load(vcpu->allowed, run->trace->hosts[stay->who.host]->cpu_count, &growth, length,
+		       own_idle, causes);
 	find_limits(run, vcpu, length, causes);
-	vcpu->last_delay = (struct xt_why_delay){ stay->from, stay->to,
-						  length - causes[XT_SLOW_WAKING], holder };
+	if (vcpu->domain->is_backend)
+		vcpu->last_delay = (struct xt_why_delay){ stay->from, stay->to,
+							  length - causes[XT_SLOW_WAKING], holder };
 	if (vcpu->woken_by && vcpu->woken_by->woke == vcpu)
 		vcpu->woken_by->request_delay = vcpu->last_delay;
 	vcpu->woken_by = NULL;

@@ -256,7 +256,6 @@ static void report_not_examined(struct xtp_run *run, bool has_exits, bool has_in
 static void report_cautions(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_guest *guest = verdict->guest;
-	const struct xtp_host *host = run->trace->hosts[verdict->who.host];
 	struct xt_cautions cautions = xt_cautions_begin(run);
 	double unknown = xtp_share((double)verdict->causes[XT_NOT_KNOWN_WHY],
 				   (double)verdict->length * (double)guest->vcpus)
@@ -271,11 +270,6 @@ static void report_cautions(struct xtp_run *run, const struct xt_verdict *verdic
 		xt_caution(
 			&cautions, "unknown-holder",
 			"Who held some CPUs is not known. A vCPU that never left one is not counted.");
-	if (verdict->kind == XT_VERDICT_CAUSE && verdict->cause == XT_HOST_FULL &&
-	    !host->lists_cpus)
-		xt_caution(
-			&cautions, "unlisted-cpus",
-			"A stock capture omits CPUs that logged nothing. If the host has more, the guest was pinned.");
 	if (guest->worst.count && guest->worst.waits[0].was_silent && !verdict->causes[XT_CAPPED] &&
 	    xt_is_stall(run->trace,
 			guest->worst.waits[0].stay.to - guest->worst.waits[0].stay.began))
@@ -289,8 +283,9 @@ static void report_guest(struct xtp_run *run, struct xt_why_guest *guest)
 	if (!guest->vcpus && !run->trace->is_interval) {
 		run->api->fail(
 			run, "no-such-domain",
-			"no runstate record names domain %u; `xentrail why FILE` lists the guests that some do",
-			run->trace->subject.domain);
+			"no runstate record names domain %u%s; `xentrail why FILE` lists the guests that some do",
+			run->trace->subject.domain,
+			run->trace->has_filter ? ", or --filter leaves it out" : "");
 		return;
 	}
 

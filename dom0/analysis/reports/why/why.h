@@ -59,12 +59,14 @@ struct xt_why_guest {
 	bool is_asked; /* else only what concerns others is followed */
 	bool has_exits;
 	bool ran_out_of_budget; /* RTDS's records say so */
+	bool has_asked;		/* it woke a backend, or waited for its device model */
 	uint64_t withheld_waits;
 	uint64_t beside_idle;
 	enum xt_confinement confinement; /* of the vCPU that was last pinned */
 	struct xt_why_part *lists[XT_WHY_LISTS];
 	struct xt_stall stalls[XT_WHY_STALLS];
 	size_t stall_count;
+	struct xt_stall unexplained; /* the longest time offline whose cause is not known */
 	struct xt_worst worst;
 };
 
@@ -91,6 +93,13 @@ struct xt_why_domain {
 	bool is_backend;
 	uint32_t waiting; /* its vCPUs that wait for a CPU */
 	uint64_t spin_ticks;
+	uint32_t running;
+	/* The last time that none of its vCPUs ran. It ends at UINT64_MAX while that lasts. */
+	uint64_t stopped_from;
+	uint64_t stopped_to;
+	/* How many went offline together, the last time that any did. */
+	uint64_t offline_time;
+	uint32_t offline_count;
 
 	bool has_run;
 	bool was_created;
@@ -175,6 +184,7 @@ struct xt_why {
 	struct xtp_map *domains;
 	struct xtp_map *guests;
 	struct xtp_map *accounts;
+	size_t uuid_searches;
 	struct xt_why_guest *subject; /* NULL if all are asked about */
 };
 
@@ -224,6 +234,8 @@ struct xt_why_life {
 };
 
 enum xt_ending xt_why_parse_ending(const char *reason);
+/* The UUID of its guest, or NULL. */
+const char *xt_why_find_uuid(struct xtp_run *run, struct xtp_who who);
 /* The guest's gravest ending in the range, and the earliest of those. */
 struct xt_why_life xt_why_find_life(struct xtp_run *run, const struct xt_why_guest *guest);
 
@@ -245,6 +257,7 @@ struct xt_verdict {
 	const struct xt_stall *stall; /* if one leads the answer */
 	enum xt_cause steady_cause;
 	const struct xt_why_account *worst; /* the vCPU that lost most to that */
+	const struct xt_stall *unexplained; /* or NULL */
 	struct xt_why_life life;
 	const struct xt_why_domain *vanished; /* it went offline, and nothing says why; or NULL */
 
