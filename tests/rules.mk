@@ -134,10 +134,11 @@ run-check:
 	@$(AGAIN) $(SANITIZED) host-tests
 	@$(AGAIN) BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread' thread-tests
 
+# The test of ClickHouse uses helpers of tests/cli. They come last, since one name is in both.
 run-test-lab:
 	@tests/setup build check lab xen node browser
 	@$(AGAIN) lab-programs $(NODE_MODULES)
-	@$(call suite,$(PYTEST) tests/lab)
+	@$(call suite,PYTHONPATH='$(PYTHONPATH):$(CURDIR)/tests/cli' $(PYTEST) tests/lab)
 
 run-test:
 	@tests/setup build check lab xen node browser deb rpm arm64 package
