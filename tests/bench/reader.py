@@ -140,6 +140,7 @@ def reports(desk: Desk) -> Iterator[str]:
     for names, target in (("summary", SUMMARY_TARGET), (THREE_REPORTS, THREE_REPORTS_TARGET)):
         runners[names] = ([XENTRAIL, "report", names, "--no-index", "-"], target)
         runners[f"{names}, indexed"] = ([XENTRAIL, "report", names, "-"], 0)
+    runners["why"] = ([XENTRAIL, "why", "--no-index", "-"], 0)
     return race(desk, runners, REPORT_ROUNDS)
 
 

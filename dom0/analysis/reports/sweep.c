@@ -58,6 +58,7 @@ void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_
 
 	if (stay->to <= from || stay->to == stay->from)
 		return;
+	bool has_moved = sweep->mark != mark;
 	sweep->mark = mark;
 	if (mark < stay->to)
 		extend(sweep, run, mark);
@@ -76,7 +77,8 @@ void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_
 	}
 	if (piece)
 		piece->pins--;
-	for (piece = sweep->last; piece;) {
+	/* Only the piece that lost a pin, and the old mark, can have come free. */
+	for (piece = sweep->last; piece && (has_moved || piece->end >= from);) {
 		if (!absorb_earlier(sweep, piece))
 			piece = piece->earlier;
 	}

@@ -6,6 +6,7 @@ enum {
 
 struct xt_cpu_turns {
 	uint64_t count;
+	struct xt_cpu_use use;
 	struct xt_turn *ring;
 };
 
@@ -21,6 +22,9 @@ void xt_turns_watch(struct xt_turns *turns, struct xtp_run *run, const struct xt
 	cpu->ring = cpu->ring ?: run->api->allocate(run, TURNS_KEPT * sizeof(*cpu->ring));
 	if (!cpu->ring)
 		return;
+
+	*(stay->who.domain == XTP_IDLE ? &cpu->use.idle_ticks : &cpu->use.busy_ticks) +=
+		stay->to - stay->from;
 
 	struct xt_turn *latest = &cpu->ring[(cpu->count + TURNS_KEPT - 1) % TURNS_KEPT];
 	if (cpu->count && latest->domain == stay->who.domain && latest->to == stay->from)
@@ -40,4 +44,9 @@ const struct xt_turn *xt_turns_recall(const struct xt_turns *turns, uint16_t cpu
 					     : NULL;
 
 	return turn && turn->to > since ? turn : NULL;
+}
+
+struct xt_cpu_use xt_turns_sum(const struct xt_turns *turns, uint16_t cpu)
+{
+	return turns->cpus && cpu < XT_HOST_CPUS ? turns->cpus[cpu].use : (struct xt_cpu_use){ 0 };
 }

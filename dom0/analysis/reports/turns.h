@@ -14,6 +14,11 @@ struct xt_turn {
 	uint16_t domain;
 };
 
+struct xt_cpu_use {
+	uint64_t busy_ticks;
+	uint64_t idle_ticks;
+};
+
 /* Start it zeroed. */
 struct xt_turns {
 	struct xt_cpu_turns *cpus; /* by id */
@@ -25,3 +30,6 @@ void xt_turns_watch(struct xt_turns *turns, struct xtp_run *run, const struct xt
 /* The turn on @cpu that is @age before its latest; NULL if that is gone, or ended by @since. */
 const struct xt_turn *xt_turns_recall(const struct xt_turns *turns, uint16_t cpu, uint64_t since,
 				      uint64_t age);
+
+/* Of all its turns, and not only those that are kept. */
+struct xt_cpu_use xt_turns_sum(const struct xt_turns *turns, uint16_t cpu);

@@ -121,19 +121,16 @@ static void add_up(struct xt_verdict *verdict)
 static void measure_host(struct xtp_run *run, struct xt_verdict *verdict)
 {
 	struct xt_why_host *host = &((struct xt_why *)run->state)->hosts[verdict->who.host];
-	const struct xtp_table *cpus = run->api->find_table(run, "pcpu", "cpus");
+	const struct xtp_host *told = run->trace->hosts[verdict->who.host];
 	double busy = 0;
 	double idle = 0;
 
-	for (size_t i = 0; !host->is_measured && i < run->api->count_rows(cpus); i++) {
-		if (run->api->cell(cpus, i, "host").who.host != verdict->who.host)
-			continue;
+	for (size_t i = 0; !host->is_measured && i < told->cpu_count; i++) {
+		struct xt_cpu_use use = xt_turns_sum(&host->turns, told->cpus[i]);
 
-		uint64_t busy_ticks = run->api->cell(cpus, i, "busy").number;
-		uint64_t idle_ticks = run->api->cell(cpus, i, "idle").number;
-		busy += (double)busy_ticks;
-		idle += (double)idle_ticks;
-		host->unseen_cpus += 2 * (busy_ticks + idle_ticks) < verdict->length;
+		busy += (double)use.busy_ticks;
+		idle += (double)use.idle_ticks;
+		host->unseen_cpus += 2 * (use.busy_ticks + use.idle_ticks) < verdict->length;
 		host->busy_share = xtp_share(busy, busy + idle);
 	}
 	host->is_measured = true;
