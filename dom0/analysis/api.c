@@ -151,8 +151,8 @@ static uint64_t last_change(struct xtp_run *run, struct xtp_who who)
 	for (size_t leg = 0; *tscs && is_new && leg < host->leg_count; leg++) {
 		const struct xt_survey *survey = &host->legs[leg].capture->survey;
 
-		for (const struct xt_vcpu_facts *vcpu = survey->vcpus;
-		     vcpu < survey->vcpus + survey->vcpu_count; vcpu++) {
+		for (size_t i = 0; i < survey->vcpu_count; i++) {
+			const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
 			if (vcpu->who.domain < XTP_IDLE && vcpu->first_change_tsc != UINT64_MAX)
 				(*tscs)[vcpu->who.domain] =
 					xt_max((*tscs)[vcpu->who.domain], vcpu->last_tsc);

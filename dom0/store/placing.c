@@ -20,7 +20,8 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 		last->before_restart && last->legs[0].capture->number == trace->host_count;
 
 	/* The boots of one file are laid end to end, which needs no rate. */
-	if (!host->cpu_khz && is_one_file) {
+	if ((!host->cpu_khz || !trace->cpu_khz) && is_one_file) {
+		host->clock.host_khz = host->clock.timeline_khz;
 		host->name = host->name ?: xt_traced_host_borrow_file(host);
 		return 0;
 	}

@@ -227,6 +227,8 @@ static int measure(struct fitting *fitting, struct xt_capture *capture, struct x
 {
 	if (sample(fitting, capture, GLANCE_SAMPLES, GLANCE_BYTES, err))
 		return -EIO;
+	if (!fitting->samples.count)
+		return 0;
 	if (weigh_contradictions(&fitting->samples) < PROOF_WEIGHT) {
 		xt_skew_bounds_add_stated(&fitting->bounds, &fitting->samples, fitting->khz);
 		if (!fit_cpus(fitting))

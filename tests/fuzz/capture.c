@@ -23,8 +23,8 @@ struct progress {
 
 struct reading {
 	const struct xt_trace *trace;
-	struct xt_tracker *trackers[MAX_FILES];
-	struct progress progress[MAX_FILES];
+	struct xt_tracker *trackers[XT_MAX_HOSTS];
+	struct progress progress[XT_MAX_HOSTS];
 	struct xt_liner *liners[XT_LINES_CSV + 1]; /* by style, or NULL */
 	uint64_t time;
 	uint64_t recorded;
