@@ -155,7 +155,7 @@ static void add_certain_absences(struct gathering *gathering)
 
 static void add_doubtful_absences(struct gathering *gathering)
 {
-	for (uint16_t id = 1; id < XT_DOMAIN_IDLE; id++) {
+	for (uint32_t id = 1; id < XT_DOMAIN_IDLE; id++) {
 		const struct activity *activity = &gathering->activities[id];
 
 		if (activity->has_records && !activity->begins_online)

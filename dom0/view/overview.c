@@ -17,7 +17,7 @@
 
 enum {
 	/* It changes with the layout, or with what the painter paints. */
-	VERSION = 1,
+	VERSION = 2,
 	/* The columns that a range has here, at best, when it becomes too slow to replay. */
 	COLUMNS_IN_QUICK_RANGE = 1024,
 	LEAST_COLUMNS = 4096,

@@ -212,6 +212,20 @@ def test_a_paused_receiver(tmp_path):
     assert blamed(answer) == ("db", "offline", 199) and ("dom0", "~backend", 3) in answer["path"]
 
 
+@pytest.mark.parametrize("kind, part", [("hvm", "device-model"), ("pv", "offline")])
+def test_a_device_models_time_is_not_called_a_cap(tmp_path, kind, part):
+    xen = quiet(dom0="11.5 wait, 13 run, 40 sleep", db="16 wait, 18 run, 19 off")
+    xen.add(DOM0, 22, change(START + ns(22), DB, 0, STATES["off"], RUNNABLE))
+    xen.add(DB, 22.1, change(START + ns(22.1), IDLE, DB, RUNNING, RUNNABLE))
+    xen.add(DB, 22.1, change(START + ns(22.1), DB, 0, RUNNABLE, RUNNING), 1)
+    xen.add(DB, 30, change(START + ns(30), DB, 0, RUNNING, BLOCKED))
+    xen.add(DB, 30, change(START + ns(30), IDLE, DB, RUNNABLE, RUNNING), 1)
+    xen.add(DOM0, 0, item(kind="domain", domain=DB, name="db", type=kind))
+    folder = message(tmp_path, xen)
+    assert ("db", part, 3) in explain(folder)["path"]
+    assert "cap" not in xentrail("explain", folder).out
+
+
 @pytest.mark.parametrize("back, verdict", [(195, ("db", "offline", 179)),
                                            (185, (None, "unaccounted", 195))])
 def test_a_receiver_has_a_while_to_catch_up_after_a_pause(tmp_path, back, verdict):

@@ -17,7 +17,7 @@ from browser import viewing
 from crowd import make_crowd
 from pools import member, write_logbook, write_part
 from programs import SAMPLES, described, need_xen, xentrail
-from recordings import MS, START, capture, turns
+from recordings import MS, START, SWITCH, Node, capture, turns, write_recording
 from stream import item, loss, record, window
 
 STATES = {0: "running", 1: "runnable", 3: "offline"}
@@ -250,6 +250,21 @@ def test_losses_and_unknown_time_are_in_the_picture_however_brief(tmp_path):
         pixels = server.paint(count=100)["pixels"]
     assert [bool(sum_shares(pixels["cpu", None, cpu])["lost"]) for cpu in (0, 1)] == [False, True]
     assert sum_shares(pixels["cpu", None, 1])["unknown"] > 20
+
+
+def test_nothing_is_drawn_between_two_recordings(tmp_path):
+    for name, begin in ("a", 0), ("b", 900 * MS):
+        web = Node(kinds=(SWITCH,), run=name, started_tsc=str(START + begin),
+                   ended_tsc=str(START + begin + 100 * MS))
+        web.packet(web.event(START + begin + MS, 0, 0, "idle", "idle", 0, 0, "nginx", 7))
+        write_recording(tmp_path / name, capture(turns(0, (1, 0, begin, begin + 100 * MS))), web)
+    with serving(tmp_path) as server:
+        picture = server.paint(count=100)
+    columns = picture["columns"]
+    assert {kind for kind, *_ in picture["pixels"]} > {"cpu", "vcpu"}
+    for lane, pixels in picture["pixels"].items():
+        between = sum_shares(pixels[columns // 5:columns * 4 // 5])
+        assert {value for value, share in between.items() if share} <= {"unknown"}, lane
 
 
 def test_several_hosts_have_lanes_of_their_own(tmp_path):

@@ -112,6 +112,21 @@ def test_a_long_wait_saves_the_whole_host(host):
     assert {event["node"] for event in read_events(snapshot)} == {None, "web"}
 
 
+def test_a_pause_saves_the_whole_host(host):
+    job = begin(host, "-M 8M -e sched.min --on web -p kprobe:scheduler_tick "
+                      "--trigger-wait 1s --trigger-limit 1 --after 0")
+    host.guests["web"].load("spin")
+    host.run("xl pause web")
+    try:
+        job.expect(r"triggered by d\d+v\d \(web\) paused or held offline")
+    finally:
+        host.run("xl unpause web")
+        host.guests["web"].load()
+    job.expect("saved the whole host")
+    job.stop().checked()
+    assert read_json(fetch_folder(host, "out.snap1"), "why", "web")["verdict"] == "paused"
+
+
 @pytest.mark.boot("busy")
 def test_a_stalled_reader_stops_neither_recording_nor_triggers(host):
     host.run("mkfifo pipe")

@@ -121,7 +121,7 @@ static void report_cause(struct xtp_run *run, struct xtp_table *table,
 	struct xtp_cell share =
 		xtp_share((double)ticks, (double)verdict->length * (double)verdict->guest->vcpus);
 
-	for (const struct xt_why_account *each = worst; each; each = each->next) {
+	for (const struct xt_why_account *each = worst->next; each; each = each->next) {
 		if (each->causes[cause] > worst->causes[cause] ||
 		    (each->causes[cause] == worst->causes[cause] && each->number < worst->number))
 			worst = each;
