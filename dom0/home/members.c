@@ -285,12 +285,12 @@ int xt_members_join(struct xt_members *members, int socket, const struct xt_requ
 	if (result)
 		return result;
 	member->socket = socket;
-	check_granularity(members, member);
 	result = make_way(members, member, err);
 	if (result) {
 		xt_member_destroy(member);
 		return result;
 	}
+	check_granularity(members, member);
 
 	*welcome = (struct xt_welcome){
 		.pages = members->tracing.map.pages,

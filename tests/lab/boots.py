@@ -110,6 +110,9 @@ BOOTS = {
     "tiny": Boot(prepare_tiny, {"xen_options": "tbuf_size=2 sched=credit"}),
     # dom0 on CPUs 0 and 1; CPU 2 free; CPU 3 offline and without a buffer.
     "four": Boot(prepare_four, {"cpus": 4, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+    # One core of two threads, which switch together. Only Intel's CPUs tell Xen of their threads.
+    "core": Boot(machine={"threads_per_core": 2, "cpu_options": ",vendor=GenuineIntel",
+                          "xen_options": "sched-gran=core"}),
     # CPU 2 is free for a PVH guest, and no scenario takes it offline.
     "pvh": Boot(machine=THREE_CPUS),
     # Two guests of two vCPUs, which do nothing until a scenario says so, and a disk.

@@ -1,0 +1,30 @@
+"""A host on which one thread logs the switches of its whole core."""
+
+import pytest
+from host import read_events, read_json, tags
+
+pytestmark = pytest.mark.boot("core")
+
+
+def test_each_thread_has_its_own_vcpu_and_its_own_time(host):
+    host.run("xentrail record -e sched.min,pv -T 2 t")
+    path = host.fetch("t")
+    report = read_json(path, "report", "pcpu")
+    assert all(0 < cpu["busy_ns"] <= report["duration_ns"] for cpu in report["cpus"])
+    assert report["migrations"] == []
+    assert {(call["cpu"], call["vcpu"]) for call in read_events(
+        path, "--filter", 'event == "pv.hypercall" && domain == 0')} == {(0, 0), (1, 1)}
+
+
+def test_a_chosen_domain_loses_no_record(host):
+    whole = host.begin("xentrail record -e sched.min,pv whole")
+    result = host.run("xentrail record --domain 0 -e sched.min,pv -T 2 chosen")
+    whole.stop().checked()
+    assert "filter-keeps-all" in tags(result.err)
+    chosen, everything = (
+        {(call["cpu"], int(call["tsc"]))
+         for call in read_events(host.fetch(name), "--filter", 'event == "pv.hypercall"')}
+        for name in ("chosen", "whole"))
+    first, last = (pick(tsc for _, tsc in chosen) for pick in (min, max))
+    assert len(chosen) > 100
+    assert {(cpu, tsc) for cpu, tsc in everything if first < tsc < last} <= chosen
