@@ -180,6 +180,15 @@ static bool follows_states(const struct xt_leg *leg)
 	return borrow_facts(leg)->changes || borrow_facts(leg)->switches;
 }
 
+/* A rotated part may be too short to have any, so those that continue it count too. */
+static bool leads_to_states(const struct xt_leg *leg, const struct xt_leg *end)
+{
+	while (!follows_states(leg) && leg + 1 < end &&
+	       xt_capture_continues(leg[1].capture, leg->capture))
+		leg++;
+	return follows_states(leg);
+}
+
 static void find_holes(struct xt_traced_host *host)
 {
 	struct xt_leg *const end = host->legs + host->leg_count;
@@ -195,7 +204,8 @@ static void find_holes(struct xt_traced_host *host)
 				 xt_capture_continues(leg->capture, leg[-1].capture) && furthest;
 		uint64_t to_tsc = facts->whole_to_tsc;
 
-		if (!facts->has_time || (any_follows_states && !follows_states(leg) && !continues))
+		if (!facts->has_time ||
+		    (any_follows_states && !continues && !leads_to_states(leg, end)))
 			continue;
 		leg->whole_from_tsc =
 			xt_capture_whole_from_tsc(leg->capture, &leg->lacks_beginning) +

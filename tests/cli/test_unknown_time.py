@@ -4,7 +4,7 @@ import pytest
 from programs import ENDED, described, xentrail
 from recordings import START, SWITCH, Node, capture, turns, write_recording
 from scheduling import ENTRY, MS, SECOND, US, Host, named, report, take_turns
-from stream import BLOCKED, IDLE, RUNNABLE, RUNNING, change, record, window
+from stream import BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, record, window
 
 SWITCHED = 0x2800A
 
@@ -144,3 +144,12 @@ def test_an_event_filter_leaves_a_thread_all_its_time(tmp_path):
     answers = [xentrail("report", "threads", "--json", *options, out).json["threads"]
                for options in ([], ["--filter", 'event ~ "tracepoint.*" && time > 45ms'])]
     assert answers[0] == answers[1] != []
+
+
+def test_a_first_part_without_runstates_is_as_good_as_the_others(tmp_path):
+    start = described(name="h", time="2025-01-01T00:00:00Z")
+    first = start + window(0, record(ENTRY, SECOND - MS)) + ENDED
+    second = start + window(
+        0, item(kind="part", number=2, whole_from_tsc=str(SECOND))) + b"".join(rounds(3)) + ENDED
+    answer = xentrail("report", "runstate", "--json", *save(tmp_path, a=first, b=second)).json
+    assert times(answer, "unknown") == {(1, 0): 0}

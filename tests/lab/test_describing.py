@@ -30,12 +30,14 @@ def test_the_description_agrees_with_the_toolstack(host):
     assert info["host"] | {
         "name": facts["host"], "xen_version": facts["xen_version"], "cpu_vendor": "AuthenticAMD",
         "scheduler": facts["xen_scheduler"], "events": "sched", "event_mask": "0x0002f000",
-        "cpu_mask": "0-1", "buffer_pages": 256, "xen_features": "none"} == info["host"]
+        "cpu_mask": "0-1", "online_cpus": "0-1", "buffer_pages": 256,
+        "xen_features": "none"} == info["host"]
     assert domains_by_name(info).keys() == {"Domain-0", "web", "batch"}
     assert domains_by_name(info)["web"] == {
         "domain": web.domid, "name": "web", "type": "pv", "vcpus": 1, "weight": 300, "cap": 0,
         "uuid": host.run(f"xenstore-read /local/domain/{web.domid}/vm").out.strip()[len("/vm/"):],
-        "affinity": "1", "pool": 0, "pool_name": "Pool-0", "scheduler": "credit2"}
+        "affinity": "1", "pool": 0, "pool_name": "Pool-0", "pool_cpus": "0-1",
+        "scheduler": "credit2"}
     assert re.search(rf"^ +{web.domid} +web +pv +1 +300 ", host.run("xentrail info t").out, re.M)
 
 

@@ -174,12 +174,13 @@ def follow_slow_guest(host, ask, compare, look_inside):
     # Its two vCPUs have one CPU between them.
     web.load("spin", "spin")
     try:
-        _, why, _ = type_in(host, ask)
+        _, guests, why, _ = type_in(host, ask)
         _, inside = type_in(host, look_inside, lend_libxml2(host))
     finally:
         web.load()
     _, changes = type_in(host, compare)
     assert re.match(rf"web \(domain {web.domid}\) was (pinned|slow because the host was full)", why)
+    assert f"web (domain {web.domid})" in guests
     assert "lab-load" in inside
     assert "web" in changes
 
