@@ -10,7 +10,7 @@ DOM0, WEB = (0, 0), (1, 0)
 UUID = "11111111-2222-3333-4444-555555555555"
 INTEL = {"cpu_vendor": "GenuineIntel"}
 CPUID, IO, WRMSR, PAUSE = 10, 30, 32, 40
-PORT_WRITE, MSR_WRITE, SHUTDOWN_CODE = 0x82216, 0x8200D, 0x28010
+PORT_WRITE, MSR_WRITE, SLEEP, SHUTDOWN_CODE = 0x82216, 0x8200D, 0x28003, 0x28010
 POWEROFF, REBOOT, SUSPEND, CRASH = range(4)
 
 
@@ -201,6 +201,39 @@ def test_waiting_for_qemu_is_no_cap(logs_exits):
     answer = why(emulate(logs_exits))
     assert (answer["verdict"], shares(answer)["device-model"]) == ("device-model", 0.79)
     assert ("port 0x3f8" in said(answer)) == logs_exits == ("exits" not in answer["not_examined"])
+
+
+def test_a_device_model_that_is_preempted_twice_is_starved_and_its_own_pause_is_no_cause():
+    host = with_dom0()
+    host.log(MS, 0, EXIT, IO, 0x1000, 0)
+    host.run(MS, 0, leaving=OFFLINE)
+    host.log(2 * MS, 1, SLEEP, 1, 0)
+    for time in 3 * MS, 73 * MS:
+        host.run(time, 1, (2, 0))
+        host.run(time + 60 * MS, 1, DOM0)
+    host.move(151 * MS, WEB, RUNNABLE, cpu=1)
+    host.run(152 * MS, 0, WEB)
+    host.log(152 * MS, 0, ENTRY)
+    data = host.capture(200 * MS, guest(type="hvm"), guest(0, name="dom0", affinity="1",
+                                                           pool_cpus="0-1"), **INTEL)
+    answer = why(data)
+    assert answer["verdict"] == "backend-starved"
+    assert shares(answer).items() >= {"backend-starved": 0.6, "device-model": 0.15}.items()
+
+
+@pytest.mark.parametrize("vcpus", [1, 2])
+def test_a_slow_answer_among_quick_ones_is_no_pause(vcpus):
+    host = with_dom0(cpus=3)
+    host.run(0, 1, (1, 1) if vcpus == 2 else (2, 0))
+    for begin, end in (100 * US, 400 * US), (500 * US, 60 * MS):
+        for cpu in range(vcpus):
+            host.log(begin, cpu, EXIT, IO, 0x1000, 0)
+            host.run(begin, cpu, leaving=OFFLINE)
+            host.move(end, (1, cpu), RUNNABLE, cpu=2)
+            host.run(end + US, cpu, (1, cpu))
+            host.log(end + US, cpu, ENTRY)
+    answer = why(host.capture(100 * MS, guest(type="hvm", vcpus=vcpus), **INTEL))
+    assert shares(answer) == {"device-model": 0.6, "own-work": 0.4}
 
 
 def test_a_cap_is_no_device_model():

@@ -5,8 +5,6 @@ enum {
 	MAX_PARTS = 1024 * 1024,
 	/* A shorter stretch without a CPU is not worth listing. */
 	MIN_STALL_US = 1000,
-	/* A pause stops all of a domain's vCPUs within this, and lets them go within it. */
-	TOGETHER_US = 1000,
 };
 
 static struct xt_why_guest *find_guest(struct xtp_run *run, struct xtp_who who)
@@ -159,8 +157,7 @@ static void enter_cpu(struct xtp_run *run, struct xt_why_host *host, struct xt_w
 	host->preempted = NULL;
 }
 
-static void follow_siblings(struct xtp_run *run, const struct xt_why_vcpu *vcpu,
-			    const struct xtp_stay *stay)
+static void follow_siblings(const struct xt_why_vcpu *vcpu, const struct xtp_stay *stay)
 {
 	struct xt_why_domain *domain = vcpu->domain;
 
@@ -170,15 +167,12 @@ static void follow_siblings(struct xtp_run *run, const struct xt_why_vcpu *vcpu,
 		domain->stopped_from = stay->from;
 		domain->stopped_to = UINT64_MAX;
 	}
-	if (stay->state != XTP_OFFLINE || stay->before == XTP_UNKNOWN)
+	if (stay->state != XTP_OFFLINE || stay->before == XTP_UNKNOWN ||
+	    (vcpu->exit.is_open && vcpu->exit.is_io))
 		return;
-	if (xt_excess(stay->began, domain->offline_time) >
-		    xt_ticks_of_us(run->trace, TOGETHER_US) ||
-	    !domain->offline_count) {
-		domain->offline_time = stay->began;
-		domain->offline_count = 0;
-	}
-	domain->offline_count++;
+	if (domain->departures[0].vcpu != vcpu)
+		domain->departures[1] = domain->departures[0];
+	domain->departures[0] = (struct xt_why_departure){ vcpu, stay->began };
 }
 
 void xt_why_hear_entry(struct xtp_run *run, const struct xtp_stay *stay)
@@ -200,7 +194,7 @@ void xt_why_hear_entry(struct xtp_run *run, const struct xtp_stay *stay)
 		xt_load_add_waiting(&host->load, -1, stay->from);
 		vcpu->domain->waiting--;
 	}
-	follow_siblings(run, vcpu, stay);
+	follow_siblings(vcpu, stay);
 	vcpu->state = stay->state;
 	vcpu->is_marked = false;
 	vcpu->left_cpu_idle = false;
@@ -221,134 +215,6 @@ static void divide_run(struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
 	left -= causes[XT_LOCK_HOLDER] = xt_smaller(vcpu->spin_ticks, left);
 	left -= causes[XT_IN_XEN] = xt_smaller(vcpu->xen_ticks, left);
 	causes[XT_OWN_WORK] = left;
-}
-
-static void charge_backend(struct xtp_run *run, struct xt_why_guest *guest,
-			   const struct xt_why_vcpu *backend, uint16_t holder, uint64_t ticks)
-{
-	if (!ticks)
-		return;
-	xt_why_add_part(run, guest, XT_BACKENDS, backend->who.domain, ticks);
-	xt_why_add_part(run, guest, XT_BACKEND_HOLDERS, holder, ticks);
-}
-
-/*
- * Of a sleep that @backend ends, the time that went on the backend's own waits: the one for taking
- * the request, if the guest woke it, and the one for answering. The guest's timer may have cut its
- * sleep into pieces, so some may belong to those before.
- */
-static void move_to_backend(struct xtp_run *run, struct xt_why_vcpu *vcpu,
-			    const struct xt_why_vcpu *backend, const struct xtp_stay *stay,
-			    enum xt_cause cause, uint64_t causes[XT_CAUSES])
-{
-	const struct xt_why_delay *last = &backend->last_delay;
-	bool has_request = vcpu->woke && vcpu->woke->domain == backend->domain;
-	bool is_one = has_request && vcpu->woke == backend && last->to == vcpu->request_delay.to;
-	uint64_t room = causes[cause] + (cause == XT_ASLEEP ? vcpu->slept : 0);
-	uint64_t answer = is_one || last->to <= stay->from ? 0 : xt_smaller(last->ticks, room);
-	uint64_t request = has_request ? xt_smaller(vcpu->request_delay.ticks, room - answer) : 0;
-	uint64_t own = xt_smaller(answer + request, causes[cause]);
-	uint64_t earlier = answer + request - own;
-
-	charge_backend(run, vcpu->domain->guest, backend, last->holder, answer);
-	charge_backend(run, vcpu->domain->guest, backend, vcpu->request_delay.holder, request);
-	causes[cause] -= own;
-	causes[XT_BACKEND_STARVED] = own;
-	vcpu->account->causes[XT_ASLEEP] -= earlier;
-	vcpu->account->causes[XT_BACKEND_STARVED] += earlier;
-}
-
-/*
- * The vCPU whose signal ended @stay, or NULL. A timer fires on the CPU where its vCPU last ran,
- * under whoever is there. So a wake-up there is believed only from a domain that had been asked.
- */
-static struct xt_why_vcpu *find_waker(struct xtp_run *run, const struct xt_why_vcpu *vcpu,
-				      const struct xtp_stay *stay)
-{
-	struct xt_why_vcpu *waker = stay->ended_by.domain == stay->who.domain
-					    ? NULL
-					    : xt_why_find_vcpu(run, stay->ended_by);
-
-	if (!waker || stay->ending_cpu != vcpu->cpu || !stay->who.domain ||
-	    stay->state == XTP_OFFLINE)
-		return waker;
-	return vcpu->woke && vcpu->woke->domain == waker->domain ? waker : NULL;
-}
-
-static enum xt_cause judge_sleep(struct xtp_run *run, const struct xt_why_vcpu *vcpu,
-				 const struct xtp_stay *stay)
-{
-	const struct xt_why_exit *exit = &vcpu->exit;
-	const struct xt_why_domain *domain = vcpu->domain;
-	uint64_t slack = xt_ticks_of_us(run->trace, TOGETHER_US);
-
-	if (stay->state == XTP_BLOCKED)
-		return exit->is_open && exit->is_io && exit->access ? XT_DEVICE_MODEL : XT_ASLEEP;
-
-	const struct xt_stay_clues clues = {
-		.exit = !exit->is_open || exit->is_hypercall ? XT_EXIT_NOT_KNOWN
-			: exit->is_io			     ? XT_EXIT_FOR_IO
-							     : XT_EXIT_FOR_OTHER,
-		.was_put_to_sleep = vcpu->was_put_to_sleep,
-		.woke_its_waker = vcpu->has_just_woken && vcpu->woke &&
-				  vcpu->woke->who.domain == stay->ended_by.domain &&
-				  !xt_is_stall(run->trace, stay->to - stay->began),
-		.ends_where_it_ran = stay->ending_cpu == vcpu->cpu,
-		.stopped_with_all = domain->offline_count > 1 &&
-				    domain->offline_time + slack >= stay->began &&
-				    domain->offline_time <= stay->began &&
-				    domain->stopped_from <= stay->from + slack &&
-				    domain->stopped_to >= xt_excess(stay->to, slack),
-	};
-	/* The clues follow stays as they end, and know nothing of one that goes on. */
-	struct xt_domain_clues so_far = domain->clues;
-	if (domain->running) {
-		so_far.ran_until = stay->to;
-		so_far.quiet_from = domain->stopped_from;
-		so_far.quiet_to = domain->stopped_to;
-	}
-	return xt_offline_cause(run->trace, stay, &so_far, &clues);
-}
-
-static void divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
-			 uint64_t causes[XT_CAUSES])
-{
-	struct xt_why_guest *guest = vcpu->domain->guest;
-	enum xt_cause cause = judge_sleep(run, vcpu, stay);
-	struct xt_why_vcpu *waker =
-		cause == XT_ASLEEP || cause == XT_DEVICE_MODEL ? find_waker(run, vcpu, stay) : NULL;
-
-	causes[cause] = stay->to - stay->from;
-	vcpu->domain->was_capped |= cause == XT_CAPPED;
-	guest->has_asked |= cause == XT_DEVICE_MODEL;
-	if (cause == XT_NOT_KNOWN_WHY && vcpu->account &&
-	    causes[cause] > guest->unexplained.to - guest->unexplained.from)
-		guest->unexplained = (struct xt_stall){ stay->from, stay->to, stay->who };
-	if (cause == XT_CAPPED)
-		vcpu->last_delay =
-			(struct xt_why_delay){ stay->from, stay->to, causes[cause], XTP_NOBODY };
-	if (cause == XT_DEVICE_MODEL && vcpu->account && vcpu->exit.is_open && vcpu->exit.access)
-		xt_why_add_part(run, guest, XT_DEVICE_ACCESSES, vcpu->exit.access, causes[cause]);
-	vcpu->woken_by = NULL;
-	if (!waker) {
-		vcpu->slept += causes[XT_ASLEEP];
-		return;
-	}
-	/* dom0 never waits for a guest's answer, and a guest only for one that it has asked. */
-	if (vcpu->account && stay->who.domain &&
-	    (!waker->who.domain || cause == XT_DEVICE_MODEL ||
-	     (vcpu->woke && vcpu->woke->domain == waker->domain)))
-		move_to_backend(run, vcpu, waker, stay, cause, causes);
-	vcpu->slept = 0;
-	vcpu->woke = NULL;
-	waker->domain->is_backend |= stay->who.domain != 0;
-	if (stay->state == XTP_BLOCKED && waker->who.domain) {
-		waker->domain->guest->has_asked = true;
-		waker->woke = vcpu;
-		waker->has_just_woken = true;
-		waker->request_delay = (struct xt_why_delay){ 0 };
-		vcpu->woken_by = waker;
-	}
 }
 
 static void end_stall(struct xtp_run *run, struct xt_why_vcpu *vcpu)
@@ -424,7 +290,7 @@ void xt_why_hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	else if (stay->state == XTP_RUNNABLE)
 		xt_why_divide_wait(run, vcpu, stay, causes);
 	else if (stay->state != XTP_UNKNOWN)
-		divide_sleep(run, vcpu, stay, causes);
+		xt_why_divide_sleep(run, vcpu, stay, causes);
 	else
 		causes[stay->is_absent ? XT_ABSENT : XT_NOT_KNOWN_WHY] = stay->to - stay->from;
 	/* A running stay that only its end establishes comes after an unknown one. */

@@ -215,7 +215,9 @@ static void hear_of_domain(struct xtp_run *run, const struct xtp_event *event)
 	if (!vcpu)
 		return;
 	if (event->want == WANT_SLEEP) {
-		vcpu->was_put_to_sleep = true;
+		/* A pause that finds it offline already, as qemu's own do, is not why it went
+		 * there. */
+		vcpu->was_put_to_sleep |= vcpu->state != XTP_OFFLINE;
 	} else if (event->want == WANT_BURN && xt_has_field(event, 2)) {
 		vcpu->is_out_of_budget = (int64_t)event->values[2] <= 0 && !event->values[3];
 		vcpu->domain->guest->ran_out_of_budget |= vcpu->is_out_of_budget;

@@ -94,7 +94,9 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 	case XT_CAPPED:
 		return xt_format(run, "was held back by %s", spell_limit(run, verdict));
 	case XT_PAUSED:
-		return "was paused again and again";
+		return guest->has_exits || guest->domains->clues.lacks_device_model
+			       ? "was paused again and again"
+			       : "was paused again and again, or all its vCPUs waited for a device model at once";
 	case XT_DEVICE_MODEL:
 		return guest->has_exits || !guest->stall_count ||
 				       guest->stalls[0].cause != XT_DEVICE_MODEL ||
@@ -117,8 +119,7 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 static const char *spell_other_readings(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
-	bool may_be_io = !domain->clues.lacks_device_model && !verdict->guest->has_exits &&
-			 domain->offline_count < 2;
+	bool may_be_io = !domain->clues.lacks_device_model && !verdict->guest->has_exits;
 
 	/* Only the collector says that a domain was stopped from outside. */
 	if (verdict->stall->to >= domain->clues.ran_until &&

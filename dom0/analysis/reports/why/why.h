@@ -1,9 +1,9 @@
 /*
  * `why`: all of each guest's time, divided into causes, and the verdict that follows
  *
- * accounts.c charges stays to causes, with waits.c for those that are runnable, and handlers.c for
- * what VM exits add. lives.c finds crashes and restarts. verdict.c judges the sums, and text.c and
- * why.c give the answer. docs/why.md has the rules.
+ * accounts.c charges stays to causes, with waits.c and sleeps.c for those off a CPU, and handlers.c
+ * for what VM exits add. lives.c finds crashes and restarts. verdict.c judges the sums, and text.c
+ * and why.c give the answer. docs/why.md has the rules.
  */
 #pragma once
 
@@ -16,6 +16,7 @@
 
 enum {
 	XT_WHY_STALLS = 10,
+	XT_WHY_DELAYS = 8,
 	XT_BUG_CHECK_WORDS = 5,
 };
 
@@ -97,9 +98,11 @@ struct xt_why_domain {
 	/* The last time that none of its vCPUs ran. It ends at UINT64_MAX while that lasts. */
 	uint64_t stopped_from;
 	uint64_t stopped_to;
-	/* How many went offline together, the last time that any did. */
-	uint64_t offline_time;
-	uint32_t offline_count;
+	/* The last two of its vCPUs that went offline with no I/O in sight, the latest first. */
+	struct xt_why_departure {
+		const struct xt_why_vcpu *vcpu;
+		uint64_t time;
+	} departures[2];
 
 	bool has_run;
 	bool was_created;
@@ -139,7 +142,8 @@ struct xt_why_vcpu {
 	bool is_out_of_budget;
 
 	/* As a backend. */
-	struct xt_why_delay last_delay;
+	struct xt_why_delay delays[XT_WHY_DELAYS]; /* a ring of its latest */
+	uint64_t delay_count;
 	struct xt_why_vcpu *woken_by; /* for its present wait */
 
 	/* As a frontend, since a backend last woke it. */
@@ -166,6 +170,16 @@ struct xt_why_vcpu {
 	uint64_t xen_ticks;
 	uint64_t spin_ticks;
 };
+
+static inline struct xt_why_delay *xt_why_add_delay(struct xt_why_vcpu *vcpu)
+{
+	return &vcpu->delays[vcpu->delay_count++ % XT_WHY_DELAYS];
+}
+
+static inline const struct xt_why_delay *xt_why_last_delay(const struct xt_why_vcpu *vcpu)
+{
+	return &vcpu->delays[(vcpu->delay_count - 1) % XT_WHY_DELAYS];
+}
 
 struct xt_why_host {
 	struct xt_load load;
@@ -200,7 +214,9 @@ struct xt_why_part *xt_why_add_part(struct xtp_run *run, struct xt_why_guest *gu
 				    enum xt_why_list list, uint64_t key, uint64_t ticks);
 const struct xt_why_part *xt_why_find_largest(const struct xt_why_part *list);
 
-/* waits.c: it adds the stay's ticks to @causes. */
+/* waits.c and sleeps.c: each adds the stay's ticks to @causes. */
+void xt_why_divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
+			 uint64_t causes[XT_CAUSES]);
 void xt_why_divide_wait(struct xtp_run *run, struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
 			uint64_t causes[XT_CAUSES]);
 
