@@ -17,11 +17,33 @@ static void expect_described(const struct xt_domains *domains, struct xt_tracker
 	}
 }
 
+/*
+ * A vCPU whose first record is a run had been waiting, unless a skew put its wake-up later. Then
+ * its changes do not lead from its first state to its last.
+ */
+static void doubt_first_waits(const struct xt_leg *leg, struct xt_tracker *tracker)
+{
+	const struct xt_survey *survey = &leg->capture->survey;
+
+	for (size_t i = 0; !survey->facts.losses && !leg->lacks_beginning && i < survey->vcpu_count;
+	     i++) {
+		const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
+
+		if (vcpu->first_state == XT_RUNNABLE && vcpu->who.domain < XT_DOMAIN_IDLE &&
+		    vcpu->balances[XT_RUNNABLE] >= (vcpu->last_state == XT_RUNNABLE))
+			xt_tracker_expect(tracker,
+					  &(struct xt_foresight){ vcpu->who, XT_RUNSTATE_UNKNOWN,
+								  .doubts_first_wait = true });
+	}
+}
+
 void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker)
 {
 	uint64_t first_gap_tsc = UINT64_MAX;
 
 	expect_described(&host->domains, tracker);
+	if (host->first_leg && !host->skews)
+		doubt_first_waits(host->first_leg, tracker);
 	for (size_t leg = 0; stops_early && leg < host->leg_count; leg++) {
 		const struct xt_survey *survey = &host->legs[leg].capture->survey;
 
@@ -61,7 +83,7 @@ void xt_doubts_explain(const struct xt_trace *trace, const struct xt_traced_host
 			name, xt_trace_has_range(trace) ? " for this range" : "");
 	if (xt_traced_host_has_unmeasured_skew(host))
 		xt_note(notes, "tsc-skew",
-			"%s: vCPUs seem to be on two CPUs at once, so the counters have a skew, which could not be measured; only the time that vCPUs ran is known. A capture with -e sched.min,sched.verbose measures it best",
+			"%s: the records of different CPUs are out of order, so their counters have a skew, which could not be measured; only the time that vCPUs ran is known. A capture with -e sched.min,sched.verbose measures it best",
 			name);
 	else if (host->coverage.lacks_cpus)
 		xt_note(notes, "untraced-cpus",

@@ -195,6 +195,7 @@ static int fit_best(struct fitting *fitting, struct xt_survey *survey, struct xt
 	size_t before = weigh_contradictions(&fitting->samples);
 	size_t least = SIZE_MAX;
 	bool is_proved = false;
+	bool mends_some = false;
 
 	if (!originals)
 		return XT_FAIL_MEMORY(err);
@@ -203,6 +204,8 @@ static int fit_best(struct fitting *fitting, struct xt_survey *survey, struct xt
 		fitting->wake_ns = wakes_ns[i / 2];
 
 		size_t left = try_fit(fitting, originals, i % 2, &is_proved);
+		/* No shift of the counters would mend what missing records had caused. */
+		mends_some |= left < before;
 		/* The nearest skew has nothing else to speak for it. */
 		if (!fitting->wake_ns && left > before / GOOD_FIT_DIVISOR)
 			continue;
@@ -212,7 +215,7 @@ static int fit_best(struct fitting *fitting, struct xt_survey *survey, struct xt
 	}
 	free(originals);
 	if (least > before / FAIR_FIT_DIVISOR) {
-		survey->facts.has_unmeasured_skew = is_proved;
+		survey->facts.has_unmeasured_skew = is_proved || mends_some;
 		return 0;
 	}
 

@@ -16,6 +16,7 @@ struct vcpu {
 	uint64_t since_time;
 	uint32_t cpu; /* while it runs */
 	bool has_unrecorded_changes;
+	bool doubts_first_wait;
 	bool has_been_named; /* by a record */
 	enum xt_runstate first_state;
 	bool is_exposed;
@@ -142,10 +143,11 @@ void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *fo
 	if (!vcpu)
 		return;
 	vcpu->has_unrecorded_changes |= foresight->changes_unrecorded;
+	vcpu->doubts_first_wait |= foresight->doubts_first_wait;
 	if (foresight->first_state == XT_RUNNING &&
 	    xt_cpuset_has(&tracker->coverage.unseen_cpus, foresight->first_cpu))
 		return;
-	if (vcpu->first_state == XT_RUNSTATE_UNKNOWN) {
+	if (vcpu->first_state == XT_RUNSTATE_UNKNOWN && !vcpu->doubts_first_wait) {
 		vcpu->first_state = foresight->first_state;
 		vcpu->cpu = foresight->first_cpu;
 	}
@@ -400,7 +402,10 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 	tracker->has_seen_runstates = true;
 	if (!vcpu)
 		return;
-	ending = catch_up(tracker, vcpu, event, ending);
+	ending = vcpu->doubts_first_wait && vcpu->state == XT_RUNSTATE_UNKNOWN
+			 ? XT_RUNSTATE_UNKNOWN
+			 : catch_up(tracker, vcpu, event, ending);
+	vcpu->doubts_first_wait = false;
 	tracker->ending = event;
 	cut(tracker, vcpu, ending, event->time, transition->to, event->cpu);
 	tracker->ending = NULL;

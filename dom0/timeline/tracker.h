@@ -103,6 +103,7 @@ struct xt_foresight {
 	enum xt_runstate first_state; /* in which it is until its first record; it may be unknown */
 	uint16_t first_cpu;
 	bool changes_unrecorded;
+	bool doubts_first_wait; /* the one that its first record ends may never have been */
 };
 
 /* Make sure that a vCPU has intervals, even if no record in the coverage names it. */

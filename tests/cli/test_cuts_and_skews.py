@@ -87,7 +87,7 @@ def test_skewed_counters_make_no_wait_grow(path):
     assert "tsc-skew" not in run.tags
     wakes = Counter(divmod(each.words[0], 1 << 16) for each in capture.records
                     if each.event & 0xFFFF0FF == 0x21011)
-    for most in 10**5, 10**6, 10**7:
+    for most in 10**5, 10**6, 10**7, 10**8:
         _, times, worst = measure(skew(capture.data, [dice.randrange(most) for _ in range(64)]))
         # A skew that leaves every record in order cannot be seen, and only moves a wait's ends.
         assert worst <= whole_worst + most
@@ -105,6 +105,13 @@ def test_a_skew_is_measured_and_told(cycles):
         max(cycles) / true.json["cpu_khz"], rel=0.1)
     assert run.json["waited_share"] == pytest.approx(true.json["waited_share"], abs=0.02)
     assert "tsc-skew" in [caution["tag"] for caution in run.json["cautions"]]
+
+
+@pytest.mark.parametrize("name, cycles", [
+    ("pinned", (26_000_000, 0)), ("capped", (0, 260_000_000))])
+def test_a_first_wake_up_that_a_skew_delays_makes_no_wait_since_the_start(name, cycles):
+    data = Capture(SAMPLES / f"causes/{name}.trace.zst").data
+    assert measure(skew(data, cycles))[2] <= measure(data)[2] + max(cycles)
 
 
 def test_a_skew_that_cannot_be_measured_leaves_only_running_known():
