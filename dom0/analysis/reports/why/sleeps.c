@@ -50,6 +50,8 @@ static void move_to_backend(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 	uint64_t own = xt_smaller(answer + request, causes[XT_ASLEEP]);
 	uint64_t earlier = answer + request - own;
 
+	/* A request to a backend that is already awake makes no record. */
+	vcpu->domain->guest->has_asked |= backend->awake_since < stay->began;
 	charge_backend(run, vcpu->domain->guest, backend, last->holder, answer);
 	charge_backend(run, vcpu->domain->guest, backend, vcpu->request_delay.holder, request);
 	causes[XT_ASLEEP] -= own;
@@ -131,6 +133,12 @@ void xt_why_divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 	if (cause == XT_DEVICE_MODEL && vcpu->account && vcpu->exit.is_open && vcpu->exit.access)
 		xt_why_add_part(run, guest, XT_DEVICE_ACCESSES, vcpu->exit.access, causes[cause]);
 	vcpu->woken_by = NULL;
+	if (stay->state == XTP_BLOCKED)
+		vcpu->awake_since = stay->to;
+	if (cause == XT_DEVICE_MODEL && waker)
+		vcpu->device_model = waker;
+	else if (cause == XT_DEVICE_MODEL && vcpu->account && vcpu->device_model)
+		move_to_device_model(run, vcpu, vcpu->device_model, stay, causes);
 	if (!waker) {
 		vcpu->slept += causes[XT_ASLEEP];
 		return;

@@ -60,7 +60,7 @@ struct xt_why_guest {
 	bool is_asked; /* else only what concerns others is followed */
 	bool has_exits;
 	bool ran_out_of_budget; /* RTDS's records say so */
-	bool has_asked;		/* it woke a backend, or waited for its device model */
+	bool has_asked;		/* or may have, of a backend or of its device model */
 	uint64_t withheld_waits;
 	uint64_t beside_idle;
 	enum xt_confinement confinement; /* of the vCPU that was last pinned */
@@ -144,11 +144,13 @@ struct xt_why_vcpu {
 	/* As a backend. */
 	struct xt_why_delay delays[XT_WHY_DELAYS]; /* a ring of its latest */
 	uint64_t delay_count;
+	uint64_t awake_since;	      /* when it last stopped being blocked */
 	struct xt_why_vcpu *woken_by; /* for its present wait */
 
 	/* As a frontend, since a backend last woke it. */
 	struct xt_why_vcpu *woke; /* or NULL */
 	struct xt_why_delay request_delay;
+	const struct xt_why_vcpu *device_model; /* that last answered it; or NULL */
 	uint64_t slept;
 	bool has_just_woken; /* since it last began to run */
 	bool was_put_to_sleep;
