@@ -20,6 +20,16 @@ static void move_to_device_model(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 				 const struct xt_why_vcpu *backend, const struct xtp_stay *stay,
 				 uint64_t causes[XT_CAUSES])
 {
+	uint64_t older =
+		backend == vcpu->device_model
+			? xt_smaller(xt_excess(backend->forgotten_ticks, vcpu->forgotten_mark),
+				     causes[XT_DEVICE_MODEL])
+			: 0;
+
+	charge_backend(run, vcpu->domain->guest, backend, xt_why_last_delay(backend)->holder,
+		       older);
+	causes[XT_DEVICE_MODEL] -= older;
+	causes[XT_BACKEND_STARVED] += older;
 	for (const struct xt_why_delay *delay = backend->delays;
 	     delay < backend->delays + XT_WHY_DELAYS; delay++) {
 		uint64_t ticks =
@@ -135,9 +145,7 @@ void xt_why_divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 	vcpu->woken_by = NULL;
 	if (stay->state == XTP_BLOCKED)
 		vcpu->awake_since = stay->to;
-	if (cause == XT_DEVICE_MODEL && waker)
-		vcpu->device_model = waker;
-	else if (cause == XT_DEVICE_MODEL && vcpu->account && vcpu->device_model)
+	if (cause == XT_DEVICE_MODEL && !waker && vcpu->account && vcpu->device_model)
 		move_to_device_model(run, vcpu, vcpu->device_model, stay, causes);
 	if (!waker) {
 		vcpu->slept += causes[XT_ASLEEP];
@@ -149,6 +157,7 @@ void xt_why_divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 	else if (vcpu->account && stay->who.domain &&
 		 (!waker->who.domain || (vcpu->woke && vcpu->woke->domain == waker->domain)))
 		move_to_backend(run, vcpu, waker, stay, causes);
+	vcpu->device_model = cause == XT_DEVICE_MODEL ? waker : vcpu->device_model;
 	vcpu->slept = 0;
 	vcpu->woke = NULL;
 	waker->domain->is_backend |= stay->who.domain != 0;
