@@ -221,6 +221,24 @@ def test_a_device_model_that_is_preempted_twice_is_starved_and_its_own_pause_is_
     assert shares(answer).items() >= {"backend-starved": 0.6, "device-model": 0.15}.items()
 
 
+@pytest.mark.parametrize("is_answered", [True, False])
+def test_all_of_a_device_models_waits_count_in_a_long_stall(is_answered):
+    host = with_dom0()
+    host.log(100 * US, 0, EXIT, IO, 0x1000, 0)
+    suspend(host, 100 * US, 200 * US)
+    host.log(210 * US, 0, ENTRY)
+    host.log(MS, 0, EXIT, IO, 0x1000, 0)
+    host.run(MS, 0, leaving=OFFLINE)
+    for time in range(2 * MS, 400 * MS, 10 * MS):
+        host.run(time, 1, (2, 0))
+        host.run(time + 8 * MS, 1, DOM0)
+    if is_answered:
+        host.move(400 * MS + US, WEB, RUNNABLE, cpu=1)
+    answer = why(host.capture(401 * MS, guest(type="hvm"),
+                              guest(0, name="dom0", affinity="1", pool_cpus="0-1"), **INTEL))
+    assert (answer["verdict"], shares(answer)["backend-starved"]) == ("backend-starved", 0.8)
+
+
 @pytest.mark.parametrize("vcpus", [1, 2])
 def test_a_slow_answer_among_quick_ones_is_no_pause(vcpus):
     host = with_dom0(cpus=3)
@@ -273,6 +291,21 @@ def test_a_sleep_that_a_starved_dom0_ends_is_its_neighbours_doing():
     answer = serve(dom0_waits=True)
     assert (answer["verdict"], shares(answer)["backend-starved"]) == ("backend-starved", 0.8)
     assert "batch (domain 2) ran in the backend's place" in said(answer)
+
+
+def test_a_request_to_a_backend_that_never_sleeps_makes_no_record_and_still_counts():
+    host = Host(2)
+    host.run(0, 0, WEB)
+    host.run(0, 1, DOM0)
+    for time in range(0, 200 * MS, 10 * MS):
+        host.run(time + MS, 1, (2, 0))
+        host.run(time + MS, 0, leaving=BLOCKED)
+        host.run(time + 9 * MS, 1, DOM0)
+        host.move(time + 9900 * US, WEB, RUNNABLE, cpu=1)
+        host.run(time + 10 * MS, 0, WEB)
+    answer = why(host.capture(200 * MS, *named(web=1, batch=2),
+                              guest(0, name="dom0", affinity="1", pool_cpus="0-1")))
+    assert (answer["verdict"], shares(answer)["backend-starved"]) == ("backend-starved", 0.8)
 
 
 @pytest.mark.parametrize("dom0_waits, timer", [(False, False), (True, False), (True, True)])

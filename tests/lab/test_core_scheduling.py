@@ -16,15 +16,23 @@ def test_each_thread_has_its_own_vcpu_and_its_own_time(host):
         path, "--filter", 'event == "pv.hypercall" && domain == 0')} == {(0, 0), (1, 1)}
 
 
-def test_a_chosen_domain_loses_no_record(host):
+def test_a_chosen_guest_loses_no_record_and_gets_no_more_time_than_passed(host):
+    web = host.create_guest("web", vcpus=2).wait_for_boot()
+    web.load("faults 5 20", "faults 5 20")
     whole = host.begin("xentrail record -e sched.min,pv whole")
-    result = host.run("xentrail record --domain 0 -e sched.min,pv -T 2 chosen")
+    result = host.run("xentrail record --domain web -e sched.min,pv -T 2 chosen")
     whole.stop().checked()
     assert "filter-keeps-all" in tags(result.err)
+
+    its_calls = f'event == "pv.hypercall" && domain == {web.domid}'
     chosen, everything = (
-        {(call["cpu"], int(call["tsc"]))
-         for call in read_events(host.fetch(name), "--filter", 'event == "pv.hypercall"')}
+        {(call["vcpu"], int(call["tsc"]))
+         for call in read_events(host.fetch(name), "--filter", its_calls)}
         for name in ("chosen", "whole"))
     first, last = (pick(tsc for _, tsc in chosen) for pick in (min, max))
-    assert len(chosen) > 100
-    assert {(cpu, tsc) for cpu, tsc in everything if first < tsc < last} <= chosen
+    assert len(chosen) > 100 and {vcpu for vcpu, _ in chosen} == {0, 1}
+    assert {(vcpu, tsc) for vcpu, tsc in everything if first < tsc < last} <= chosen
+
+    report = read_json(host.fetch("chosen"), "report", "pcpu")
+    assert all(0 < cpu["busy_ns"] <= report["duration_ns"] for cpu in report["cpus"])
+    assert report["migrations"] == []

@@ -211,11 +211,7 @@ static void divide_run(struct xt_why_vcpu *vcpu, const struct xtp_stay *stay,
 {
 	uint64_t left = stay->to - stay->from;
 
-	/* The delays that are still in the ring came before, and are not to count when they leave
-	 * it. */
-	vcpu->forgotten_mark = vcpu->device_model ? vcpu->device_model->forgotten_ticks : 0;
-	for (size_t i = 0; vcpu->device_model && i < XT_WHY_DELAYS; i++)
-		vcpu->forgotten_mark += vcpu->device_model->delays[i].ticks;
+	vcpu->delay_mark = vcpu->device_model ? vcpu->device_model->delay_ticks : 0;
 	xt_why_settle_exit(vcpu, stay->to);
 	left -= causes[XT_LOCK_HOLDER] = xt_smaller(vcpu->spin_ticks, left);
 	left -= causes[XT_IN_XEN] = xt_smaller(vcpu->xen_ticks, left);

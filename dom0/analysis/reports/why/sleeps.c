@@ -15,31 +15,37 @@ static void charge_backend(struct xtp_run *run, struct xt_why_guest *guest,
 	xt_why_add_part(run, guest, XT_BACKEND_HOLDERS, holder, ticks);
 }
 
-/* A device model has the request for all of @stay, so each of its waits meanwhile counts. */
+static void move_delay(struct xtp_run *run, struct xt_why_guest *guest,
+		       const struct xt_why_vcpu *backend, uint16_t holder, uint64_t ticks,
+		       uint64_t causes[XT_CAUSES])
+{
+	ticks = xt_smaller(ticks, causes[XT_DEVICE_MODEL]);
+	charge_backend(run, guest, backend, holder, ticks);
+	causes[XT_DEVICE_MODEL] -= ticks;
+	causes[XT_BACKEND_STARVED] += ticks;
+}
+
+/*
+ * A device model has the request for all of @stay, so each of its waits meanwhile counts. Those
+ * that have left its ring are known only in sum, and only if it also answered the last request.
+ */
 static void move_to_device_model(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 				 const struct xt_why_vcpu *backend, const struct xtp_stay *stay,
 				 uint64_t causes[XT_CAUSES])
 {
+	struct xt_why_guest *guest = vcpu->domain->guest;
 	uint64_t older =
-		backend == vcpu->device_model
-			? xt_smaller(xt_excess(backend->forgotten_ticks, vcpu->forgotten_mark),
-				     causes[XT_DEVICE_MODEL])
-			: 0;
+		backend == vcpu->device_model ? backend->delay_ticks - vcpu->delay_mark : 0;
 
-	charge_backend(run, vcpu->domain->guest, backend, xt_why_last_delay(backend)->holder,
-		       older);
-	causes[XT_DEVICE_MODEL] -= older;
-	causes[XT_BACKEND_STARVED] += older;
 	for (const struct xt_why_delay *delay = backend->delays;
 	     delay < backend->delays + XT_WHY_DELAYS; delay++) {
-		uint64_t ticks =
-			xt_smaller(xt_smaller(delay->ticks, causes[XT_DEVICE_MODEL]),
-				   xt_overlap(delay->from, delay->to, stay->from, stay->to));
+		uint64_t overlap = xt_overlap(delay->from, delay->to, stay->from, stay->to);
 
-		charge_backend(run, vcpu->domain->guest, backend, delay->holder, ticks);
-		causes[XT_DEVICE_MODEL] -= ticks;
-		causes[XT_BACKEND_STARVED] += ticks;
+		move_delay(run, guest, backend, delay->holder, xt_smaller(delay->ticks, overlap),
+			   causes);
+		older = xt_excess(older, delay->ticks);
 	}
+	move_delay(run, guest, backend, xt_why_last_delay(backend)->holder, older, causes);
 }
 
 /*
@@ -138,8 +144,8 @@ void xt_why_divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 	    causes[cause] > guest->unexplained.to - guest->unexplained.from)
 		guest->unexplained = (struct xt_stall){ stay->from, stay->to, stay->who };
 	if (cause == XT_CAPPED)
-		*xt_why_add_delay(vcpu) =
-			(struct xt_why_delay){ stay->from, stay->to, causes[cause], XTP_NOBODY };
+		xt_why_add_delay(vcpu, (struct xt_why_delay){ stay->from, stay->to, causes[cause],
+							      XTP_NOBODY });
 	if (cause == XT_DEVICE_MODEL && vcpu->account && vcpu->exit.is_open && vcpu->exit.access)
 		xt_why_add_part(run, guest, XT_DEVICE_ACCESSES, vcpu->exit.access, causes[cause]);
 	vcpu->woken_by = NULL;

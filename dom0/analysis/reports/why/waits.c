@@ -158,9 +158,9 @@ void xt_why_divide_wait(struct xtp_run *run, struct xt_why_vcpu *vcpu, const str
 		       own_idle, causes);
 	find_limits(run, vcpu, length, causes);
 	if (vcpu->domain->is_backend)
-		*xt_why_add_delay(vcpu) =
-			(struct xt_why_delay){ stay->from, stay->to,
-					       length - causes[XT_SLOW_WAKING], holder };
+		xt_why_add_delay(vcpu,
+				 (struct xt_why_delay){ stay->from, stay->to,
+							length - causes[XT_SLOW_WAKING], holder });
 	if (vcpu->woken_by && vcpu->woken_by->woke == vcpu)
 		vcpu->woken_by->request_delay = *xt_why_last_delay(vcpu);
 	vcpu->woken_by = NULL;

@@ -144,7 +144,7 @@ struct xt_why_vcpu {
 	/* As a backend. */
 	struct xt_why_delay delays[XT_WHY_DELAYS]; /* a ring of its latest */
 	uint64_t delay_count;
-	uint64_t forgotten_ticks;     /* of those that have left the ring */
+	uint64_t delay_ticks;	      /* of all that it has had */
 	uint64_t awake_since;	      /* when it last stopped being blocked */
 	struct xt_why_vcpu *woken_by; /* for its present wait */
 
@@ -152,7 +152,7 @@ struct xt_why_vcpu {
 	struct xt_why_vcpu *woke; /* or NULL */
 	struct xt_why_delay request_delay;
 	const struct xt_why_vcpu *device_model; /* that last answered it; or NULL */
-	uint64_t forgotten_mark; /* its forgotten ticks as this one last left a CPU */
+	uint64_t delay_mark;			/* its delay_ticks as this one last left a CPU */
 	uint64_t slept;
 	bool has_just_woken; /* since it last began to run */
 	bool was_put_to_sleep;
@@ -175,12 +175,10 @@ struct xt_why_vcpu {
 	uint64_t spin_ticks;
 };
 
-static inline struct xt_why_delay *xt_why_add_delay(struct xt_why_vcpu *vcpu)
+static inline void xt_why_add_delay(struct xt_why_vcpu *vcpu, struct xt_why_delay delay)
 {
-	struct xt_why_delay *oldest = &vcpu->delays[vcpu->delay_count++ % XT_WHY_DELAYS];
-
-	vcpu->forgotten_ticks += oldest->ticks;
-	return oldest;
+	vcpu->delays[vcpu->delay_count++ % XT_WHY_DELAYS] = delay;
+	vcpu->delay_ticks += delay.ticks;
 }
 
 static inline const struct xt_why_delay *xt_why_last_delay(const struct xt_why_vcpu *vcpu)
