@@ -266,25 +266,15 @@ void xt_snapshot_release(struct xt_snapshot *snapshot)
 
 static void read_recorder_item(struct xt_buffer *description, struct xt_recorder *recorder)
 {
-	const uint32_t *records = (const uint32_t *)description->data;
-	size_t words = description->len / sizeof(*records);
+	struct xt_item item = { 0 };
 
-	for (size_t at = 0; at < words; at += xt_header_total_words(records[at])) {
-		struct xt_item item = { 0 };
-		uint64_t compress = 0;
-
-		if (xt_item_decode(records + at, (words - at) * sizeof(*records), &item) == 0 &&
-		    xt_item_is(&item, "recorder")) {
-			const char *output = xt_item_borrow_text(&item, "output");
-
-			snprintf(recorder->output, sizeof(recorder->output), "%s",
-				 output ? output : "");
-			xt_item_get_number(&item, "pid", &recorder->pid);
-			xt_item_get_number(&item, "compress", &compress);
-			recorder->compress = compress;
-		}
-		xt_item_release(&item);
-	}
+	if (!xt_item_find(xt_buffer_borrow(description), "recorder", &item))
+		return;
+	snprintf(recorder->output, sizeof(recorder->output), "%s",
+		 xt_item_borrow_text(&item, "output") ?: "");
+	recorder->pid = xt_item_number(&item, "pid");
+	recorder->compress = xt_item_number(&item, "compress");
+	xt_item_release(&item);
 }
 
 static int examine(struct xt_recorder *recorder, struct xt_error *err)

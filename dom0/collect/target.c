@@ -101,32 +101,6 @@ int xt_target_open(struct xt_target *target, const char *path, struct xt_error *
 	return result;
 }
 
-/* The highest N among the files called @prefix, N, @suffix; 0 if there are none. */
-static unsigned long find_highest_number(const char *prefix, const char *suffix)
-{
-	char folder[PATH_MAX];
-	const char *slash = strrchr(prefix, '/');
-	const char *start = slash ? slash + 1 : prefix;
-	unsigned long highest = 0;
-	const struct dirent *entry;
-
-	snprintf(folder, sizeof(folder), "%s", prefix);
-	DIR *listing = opendir(dirname(folder));
-	if (!listing)
-		return 0;
-	while ((entry = readdir(listing))) {
-		if (strncmp(entry->d_name, start, strlen(start)) != 0)
-			continue;
-
-		const char *number = entry->d_name + strlen(start);
-		size_t digits = strspn(number, "0123456789");
-		if (digits && digits < 10 && strcmp(number + digits, suffix) == 0)
-			highest = xt_max(highest, strtoul(number, NULL, 10));
-	}
-	closedir(listing);
-	return highest;
-}
-
 bool xt_target_is_named_compressed(const char *path)
 {
 	const char *dot = strrchr(path, '.');
@@ -134,17 +108,64 @@ bool xt_target_is_named_compressed(const char *path)
 	return dot && dot != path && strcmp(dot, ".zst") == 0;
 }
 
-/* A ".zst" stays at the end, where zstd wants it. */
-static int name_next(const char *base, const char *kind, char name[PATH_MAX], struct xt_error *err)
+/* A ".zst" stays at the end, where zstd wants it. Returns the length, or -1 if it is too long. */
+static int name_prefix(const char *base, const char *kind, char prefix[PATH_MAX],
+		       const char **suffix)
 {
-	size_t len = strlen(base);
-	const char *suffix = xt_target_is_named_compressed(base) ? ".zst" : "";
-	int used = snprintf(name, PATH_MAX, "%.*s.%s", (int)(len - strlen(suffix)), base, kind);
+	*suffix = xt_target_is_named_compressed(base) ? ".zst" : "";
 
-	if (used >= PATH_MAX - 20)
+	int len = snprintf(prefix, PATH_MAX, "%.*s.%s", (int)(strlen(base) - strlen(*suffix)), base,
+			   kind);
+	return len < PATH_MAX - 20 ? len : -1;
+}
+
+unsigned long xt_target_list_numbered(const char *base, const char *kind,
+				      void (*found)(void *context, const char *path,
+						    unsigned long number),
+				      void *context)
+{
+	char path[PATH_MAX];
+	char folder[PATH_MAX];
+	const char *suffix;
+	const struct dirent *entry;
+	unsigned long highest = 0;
+	int len = name_prefix(base, kind, path, &suffix);
+
+	memcpy(folder, path, sizeof(folder));
+	DIR *listing = len < 0 ? NULL : opendir(dirname(folder));
+	if (!listing)
+		return 0;
+
+	const char *slash = strrchr(path, '/');
+	const char *start = slash ? slash + 1 : path;
+	size_t start_len = strlen(start);
+	while ((entry = readdir(listing))) {
+		if (strncmp(entry->d_name, start, start_len) != 0)
+			continue;
+
+		const char *number = entry->d_name + start_len;
+		size_t digits = strspn(number, "0123456789");
+		if (!digits || digits >= 10 || strcmp(number + digits, suffix) != 0)
+			continue;
+		highest = xt_max(highest, strtoul(number, NULL, 10));
+		snprintf(path + len, PATH_MAX - len, "%s", number);
+		if (found)
+			found(context, path, strtoul(number, NULL, 10));
+	}
+	closedir(listing);
+	return highest;
+}
+
+int xt_target_name_next(const char *base, const char *kind, char name[PATH_MAX],
+			struct xt_error *err)
+{
+	const char *suffix;
+	int len = name_prefix(base, kind, name, &suffix);
+
+	if (len < 0)
 		return XT_FAIL(err, ENAMETOOLONG, "cannot-open", "the output's name is too long");
-	snprintf(name + used, PATH_MAX - used, "%0*lu%s", *kind ? 1 : 4,
-		 find_highest_number(name, suffix) + 1, suffix);
+	snprintf(name + len, PATH_MAX - len, "%0*lu%s", *kind ? 1 : 4,
+		 xt_target_list_numbered(base, kind, NULL, NULL) + 1, suffix);
 	return 0;
 }
 
@@ -156,7 +177,7 @@ int xt_target_open_numbered(struct xt_target *target, const char *base, const ch
 
 	/* Another snapshot may take the same number at the same moment. */
 	for (int attempt = 0; result == -EEXIST && attempt < 8; attempt++) {
-		result = name_next(base, kind, name, err);
+		result = xt_target_name_next(base, kind, name, err);
 		if (result == 0)
 			result = open_path(target, name, true, err);
 	}
@@ -199,7 +220,7 @@ static int create_successor(const struct xt_target *target, const char *part, st
 
 int xt_target_rotate(struct xt_target *target, char part[PATH_MAX], struct xt_error *err)
 {
-	int result = name_next(target->name, "", part, err);
+	int result = xt_target_name_next(target->name, "", part, err);
 	if (result)
 		return result;
 

@@ -24,7 +24,16 @@ bool xt_target_is_named_compressed(const char *path);
 /* NULL or "-" is stdout. A terminal is refused. */
 int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err);
 
-/* Create the first free name of @base.@kind1, @base.@kind2, … after the highest that exists. */
+/* Give @found, unless NULL, each of @base.@kind1, @base.@kind2, … that exists. Returns the highest.
+ */
+unsigned long xt_target_list_numbered(const char *base, const char *kind,
+				      void (*found)(void *context, const char *path,
+						    unsigned long number),
+				      void *context);
+
+/* The name after the highest of those. The second function creates it. */
+int xt_target_name_next(const char *base, const char *kind, char name[PATH_MAX],
+			struct xt_error *err);
 int xt_target_open_numbered(struct xt_target *target, const char *base, const char *kind,
 			    struct xt_error *err);
 

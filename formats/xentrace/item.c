@@ -188,3 +188,17 @@ int xt_item_decode(const uint32_t *records, size_t len, struct xt_item *item)
 	}
 	return is_well_formed(item) ? 0 : -EBADMSG;
 }
+
+bool xt_item_find(struct xt_span records, const char *kind, struct xt_item *item)
+{
+	const uint32_t *words = (const uint32_t *)records.data;
+	size_t count = records.len / sizeof(*words);
+
+	for (size_t at = 0; at < count; at += xt_header_total_words(words[at])) {
+		if (xt_item_decode(words + at, (count - at) * sizeof(*words), item) == 0 &&
+		    xt_item_is(item, kind))
+			return true;
+		xt_item_release(item);
+	}
+	return false;
+}

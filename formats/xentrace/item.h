@@ -64,3 +64,7 @@ void xt_item_encode(const struct xt_item *item, struct xt_buffer *records);
  * version; -EBADMSG; or -ENOMEM.
  */
 int xt_item_decode(const uint32_t *records, size_t len, struct xt_item *item);
+
+/* Likewise the first item of @kind among @records, which are aligned. Returns false if there is
+ * none. */
+bool xt_item_find(struct xt_span records, const char *kind, struct xt_item *item);
