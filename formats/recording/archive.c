@@ -13,6 +13,7 @@
 
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/recording/contents.h"
 
 #define MANIFEST "manifest.json"
 #define FORMAT "xentrail-recording"
@@ -171,8 +172,17 @@ void xt_archive_leave_out(struct xt_archive *recording, const char *node,
 
 int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err)
 {
-	json_object_set_new(recording->manifest, "is_complete", json_boolean(is_complete));
-	if (xt_document_write(recording->folder, MANIFEST, recording->manifest, true))
+	json_t *manifest = recording->manifest;
+
+	json_object_del(manifest, "capture");
+	json_object_del(manifest, "runs");
+	if (is_complete) {
+		json_object_set_new(manifest, "capture",
+				    xt_contents_describe_capture(recording->folder));
+		json_object_set_new(manifest, "runs", xt_contents_list_runs(recording->nodes));
+	}
+	json_object_set_new(manifest, "is_complete", json_boolean(is_complete));
+	if (xt_document_write(recording->folder, MANIFEST, manifest, true))
 		return XT_FAIL_ERRNO(err, errno == ENOSPC ? "disk-full" : "cannot-write",
 				     "cannot write %s/" MANIFEST, recording->path);
 	return 0;
@@ -206,7 +216,7 @@ void xt_archive_discard(struct xt_archive *recording)
 	    unlinkat(recording->folder, "nodes", AT_REMOVEDIR))
 		return;
 	unlinkat(recording->folder, MANIFEST, 0);
-	unlinkat(recording->folder, "xen.trace", 0);
+	unlinkat(recording->folder, XT_CAPTURE_FILE, 0);
 	if (recording->was_created)
 		rmdir(recording->path);
 }

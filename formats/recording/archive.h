@@ -37,6 +37,8 @@ int xt_archive_create_snapshot(struct xt_archive *snapshot, const struct xt_arch
 void xt_archive_add_probe(struct xt_archive *recording, const char *text);
 void xt_archive_leave_out(struct xt_archive *recording, const char *node,
 			  const struct xt_error *reason);
+
+/* A complete one lists its capture and its runs, so they must be whole and in place by then. */
 int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err);
 
 /* Whether so much can be written without touching the reserve. */

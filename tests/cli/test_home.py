@@ -50,6 +50,16 @@ def test_the_steps_come_in_order_and_the_data_is_private(guests, record, tmp_pat
     assert len(lines) == 200 and "kprobe.p0" in lines[-1] and "n = 199" in lines[-1]
 
 
+def test_the_manifest_lists_what_was_recorded(guests, record, tmp_path):
+    for name in ("web", "db"):
+        guests.add(name, Agent())
+    assert record().status == 0
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    assert manifest["runs"] == {name: facts(tmp_path, name)["started_tsc"]
+                                for name in ("web", "db")}
+    assert manifest["capture"] is None
+
+
 def test_one_refusal_rolls_all_back(guests, record, tmp_path):
     agents = [guests.add(name, Agent()) for name in ("web", "db")]
     run = record("-p db:kprobe:nothing")

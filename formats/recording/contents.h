@@ -1,0 +1,10 @@
+/* What a finished recording holds. Its manifest lists that, so that a reader sees what is gone. */
+#pragma once
+
+#include <jansson.h>
+
+#define XT_CAPTURE_FILE "xen.trace"
+
+/* Each returns the value of a key in the manifest, or NULL if it cannot be found out. */
+json_t *xt_contents_describe_capture(int folder);
+json_t *xt_contents_list_runs(int nodes_folder);
