@@ -369,6 +369,7 @@ static bool prepare(struct xt_pass *pass)
 		.records = trace->tally.records,
 		.lost_records = trace->tally.lost,
 		.uncounted_gaps = trace->tally.gaps + trace->breaks,
+		.incomplete_captures = trace->incomplete_count,
 		.has_filter = pass->sieve->filter_count,
 		.is_interval = pass->request->interval_cycles,
 		.subject = pass->request->subject,

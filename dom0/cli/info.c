@@ -40,6 +40,13 @@ static const struct labelled_key domain_keys[] = {
 	{ "affinity", "AFFINITY" }, { "pool_name", "POOL" }, { "uuid", "UUID" },
 };
 
+static const char *const endings[] = {
+	[XT_ENDING_COMPLETE] = "complete",
+	[XT_ENDING_UNKNOWN] = "unknown: this kind of capture does not mark its end",
+	[XT_ENDING_CONTINUED] = "continued in a later part",
+	[XT_ENDING_INCOMPLETE] = "incomplete: later records are missing",
+};
+
 static const char *text_or_dash(const struct xt_item *item, const char *key)
 {
 	const char *text = xt_item_borrow_text(item, key);
@@ -142,6 +149,8 @@ static void add_measurements(struct xt_table *table, const struct xt_sieve *siev
 		xt_table_add(table, "%s of %s", xt_format_count(contents->records).text,
 			     xt_format_count(xt_trace_sum_tallies(trace).records).text);
 	add_losses(table, trace);
+	xt_table_add(table, "Ending");
+	xt_table_add(table, "%s", endings[trace->ending]);
 	xt_cpuset_format_list(&contents->cpus, &cpus);
 	xt_table_add(table, "CPUs");
 	xt_table_add(table, "%s", cpus.len ? xt_buffer_borrow_text(&cpus) : "none");

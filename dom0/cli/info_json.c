@@ -67,6 +67,8 @@ static void add_capture(struct xt_json *json, json_t *list, const struct xt_trac
 	xt_json_set(json, object, "file", xt_json_text(capture->source.name));
 	xt_json_set(json, object, "records", xt_json_count(tally->records));
 	xt_json_set(json, object, "lost_records", xt_json_count(tally->lost));
+	xt_json_set(json, object, "ending",
+		    xt_json_text(xt_ending_name(capture->survey.facts.ending)));
 	set_cpus(json, object, &cpus);
 	xt_reading_set_time(json, object, "start", trace, start,
 			    trace->cpu_khz ? xt_cycles_to_ns(start, trace->cpu_khz) : 0);

@@ -332,4 +332,5 @@ void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt
 	xt_json_set(json, object, "lost_records", xt_json_count(trace->tally.lost));
 	xt_json_set(json, object, "lost_records_exact",
 		    json_boolean(!trace->tally.gaps && !trace->breaks));
+	xt_json_set(json, object, "ending", xt_json_text(xt_ending_name(trace->ending)));
 }

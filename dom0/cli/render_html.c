@@ -110,9 +110,13 @@ static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
 			 xt_format_cycles(trace->to_time, trace->cpu_khz).text);
 	xt_text_add_markup(out, xt_trace_borrow_name(trace));
 	xt_buffer_printf(
-		out, ", which has %s records; %s%s were lost. By xentrail " XT_VERSION ".</p>\n",
+		out, ", which has %s records; %s%s were lost.%s By xentrail " XT_VERSION ".</p>\n",
 		xt_format_count(tally.records).text, tally.gaps || trace->breaks ? "at least " : "",
-		xt_format_count(tally.lost).text);
+		xt_format_count(tally.lost).text,
+		trace->ending == XT_ENDING_INCOMPLETE
+			? " <strong>It is incomplete: later records are missing.</strong>"
+		: trace->ending == XT_ENDING_CONTINUED ? " It is continued in a later part."
+						       : "");
 }
 
 int xt_render_html(const struct xt_results *results, size_t top, const struct xt_sieve *sieve,

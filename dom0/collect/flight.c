@@ -161,12 +161,16 @@ int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_e
 	*snapshot = (struct xt_snapshot){ 0 };
 
 	int result = open_recorder(path, &snapshot->spool, err);
+	uint64_t earlier_pass_end = result ? 0 : snapshot->spool.header->pass_end;
 	if (result == 0)
 		result = xt_spool_pin(&snapshot->spool, &snapshot->cursor, err);
 	if (result == 0) {
 		/* After the pin, so that it is not too early. */
 		snapshot->forgotten_tsc = snapshot->spool.header->forgotten_tsc;
-		snapshot->ends_pass = snapshot->spool.header->pass_end == snapshot->cursor.end;
+		snapshot->is_recovered =
+			!xt_spool_is_locked(snapshot->spool.fd, XT_SPOOL_LOCK_ALIVE);
+		uint64_t pass_end = snapshot->spool.header->pass_end;
+		snapshot->pass_end = pass_end <= snapshot->cursor.end ? pass_end : earlier_pass_end;
 		result = read_description(&snapshot->spool, &snapshot->description, err);
 	}
 	if (result)
@@ -186,6 +190,8 @@ static int write_description(struct xt_snapshot *snapshot, struct xt_output *out
 		return 0;
 	xt_item_add_text(&item, "kind", "snapshot");
 	xt_item_add_text(&item, "time", xt_wall_time().text);
+	if (snapshot->is_recovered)
+		xt_item_add_number(&item, "recovered", 1);
 	if (snapshot->spool.header->overwritten)
 		xt_item_add_number(&item, "overwritten", snapshot->spool.header->overwritten);
 	if (snapshot->cursor.at || snapshot->forgotten_tsc)
@@ -245,16 +251,31 @@ static int write_windows(struct xt_snapshot *snapshot, struct xt_output *output,
 		output->target.name, xt_format_size(cursor->end - cursor->at).text);
 }
 
+/*
+ * While recording goes on, a pass that is under way is left to later snapshots, so that this one
+ * has every CPU's last window. A ring that is mostly that pass is saved as it is.
+ */
+static void end_on_whole_pass(struct xt_snapshot *snapshot)
+{
+	struct xt_spool_cursor *cursor = &snapshot->cursor;
+
+	if (snapshot->pass_end > cursor->at + (cursor->end - cursor->at) / 2)
+		cursor->end = xt_min(cursor->end, snapshot->pass_end);
+}
+
 int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, struct xt_error *err)
 {
+	if (!snapshot->is_recovered && !output->has_lost_source)
+		end_on_whole_pass(snapshot);
+
 	int result = xt_output_begin(output, err);
 
 	if (result == 0)
 		result = write_description(snapshot, output, err);
 	if (result == 0)
 		result = write_windows(snapshot, output, err);
-	if (result == 0 && snapshot->ends_pass && snapshot->description.len)
-		result = xt_output_mark_end(output, snapshot->describing_cpu, err);
+	if (result == 0 && snapshot->pass_end == snapshot->cursor.end && snapshot->description.len)
+		result = xt_output_mark_end(output, snapshot->describing_cpu, NULL, err);
 	return xt_output_close(output, result, err);
 }
 

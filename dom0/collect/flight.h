@@ -44,7 +44,8 @@ struct xt_snapshot {
 	struct xt_spool_cursor cursor;
 	struct xt_buffer description; /* records; the caller may add to it, or empty it */
 	uint32_t cpu_khz;
-	bool ends_pass; /* else it was taken in the middle of one */
+	bool is_recovered; /* its session is gone */
+	uint64_t pass_end; /* before the cursor's end, if it was taken in the middle of a pass */
 	uint32_t describing_cpu;
 	uint64_t forgotten_tsc;
 };

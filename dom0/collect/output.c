@@ -254,12 +254,17 @@ int xt_output_describe(struct xt_output *output, uint32_t cpu, const struct xt_b
 	return result;
 }
 
-int xt_output_mark_end(struct xt_output *output, uint32_t cpu, struct xt_error *err)
+int xt_output_mark_end(struct xt_output *output, uint32_t cpu, const char *cause,
+		       struct xt_error *err)
 {
 	struct xt_buffer records = { 0 };
 	struct xt_item item = { 0 };
 
+	if (output->has_lost_source && !cause)
+		return 0;
 	xt_item_add_text(&item, "kind", "end");
+	if (cause)
+		xt_item_add_text(&item, "cause", cause);
 	xt_item_encode(&item, &records);
 	xt_item_release(&item);
 

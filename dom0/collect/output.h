@@ -35,6 +35,7 @@ struct xt_output {
 	_Atomic uint64_t written_bytes; /* in whole windows, in all files */
 	_Atomic uint64_t writes;	/* other threads watch it for progress */
 	atomic_bool is_abandoned;	/* another thread sets it, to refuse the next batch */
+	atomic_bool has_lost_source;	/* likewise, if recording failed: no end is marked */
 
 	struct iovec pieces[XT_BATCH_WINDOWS];
 	struct xt_tally tallies[XT_BATCH_WINDOWS];
@@ -60,8 +61,9 @@ int xt_output_flush(struct xt_output *output, struct xt_error *err);
 int xt_output_describe(struct xt_output *output, uint32_t cpu, const struct xt_buffer *records,
 		       struct xt_error *err);
 
-/* Likewise, say that every CPU's records are there up to this point. */
-int xt_output_mark_end(struct xt_output *output, uint32_t cpu, struct xt_error *err);
+/* Likewise, say that the file ends in good order. @cause is NULL, or why a next part follows. */
+int xt_output_mark_end(struct xt_output *output, uint32_t cpu, const char *cause,
+		       struct xt_error *err);
 
 /* See xt_target_rotate(). The batch must be empty. */
 int xt_output_rotate(struct xt_output *output, char part[PATH_MAX], struct xt_error *err);

@@ -26,17 +26,18 @@ static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
 	return result;
 }
 
-int xt_stream_mark_end(struct xt_stream *stream, struct xt_error *err)
+int xt_stream_mark_end(struct xt_stream *stream, const char *cause, struct xt_error *err)
 {
-	return stream->catalog ? xt_output_mark_end(stream->output, stream->describing_cpu, err)
-			       : 0;
+	return stream->catalog
+		       ? xt_output_mark_end(stream->output, stream->describing_cpu, cause, err)
+		       : 0;
 }
 
 static int begin_part(struct xt_stream *stream, bool follows_whole_pass, struct xt_error *err)
 {
 	char finished[PATH_MAX];
 
-	int result = follows_whole_pass ? xt_stream_mark_end(stream, err) : 0;
+	int result = xt_stream_mark_end(stream, follows_whole_pass ? "rotation" : "split", err);
 	result = result ?: xt_output_rotate(stream->output, finished, err);
 	if (result)
 		return result;

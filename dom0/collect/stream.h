@@ -39,6 +39,6 @@ struct xt_stream {
 int xt_stream_write(struct xt_stream *stream, struct xt_error *err);
 
 /* After the last pass has been written. */
-int xt_stream_mark_end(struct xt_stream *stream, struct xt_error *err);
+int xt_stream_mark_end(struct xt_stream *stream, const char *cause, struct xt_error *err);
 
 void xt_stream_release(struct xt_stream *stream);

@@ -242,7 +242,8 @@ static void begin(struct exporter *exporter)
 	xt_ctf_declare_trace(&exporter->metadata.pending,
 			     &(struct xt_ctf_trace){ trace->cpu_khz, xt_trace_find_origin_ns(trace),
 						     host_names, trace->host_count, node_names,
-						     trace->run_count });
+						     trace->run_count,
+						     xt_ending_name(trace->ending) });
 	free(node_names);
 }
 

@@ -343,6 +343,22 @@ static int begin_host(struct exporter *exporter, uint16_t number)
 	return 0;
 }
 
+/* The export is passed on without the notes, so it must show by itself that it is a part. */
+static void mark_ending(struct exporter *exporter, uint16_t number)
+{
+	enum xt_ending ending = exporter->trace->hosts[number].ending;
+	struct xt_packets *packets = &exporter->packets;
+
+	if (ending < XT_ENDING_CONTINUED)
+		return;
+
+	uint32_t track =
+		xt_tracks_find(&exporter->tracks, (struct xt_track_key){ XT_TRACK_HOST, number });
+	xt_packets_open(packets, XT_INSTANT, track, exporter->trace->to_time);
+	xt_packets_name_lasting(packets, xt_ending_name(ending));
+	xt_packets_close(packets);
+}
+
 static void end_host(struct exporter *exporter, uint16_t number)
 {
 	struct host *host = &exporter->hosts[number];
@@ -356,6 +372,7 @@ static void end_host(struct exporter *exporter, uint16_t number)
 			add_gap(exporter, cpu, end_time);
 	}
 	xt_counters_finish(host->counters);
+	mark_ending(exporter, number);
 }
 
 static void release_host(struct host *host)

@@ -341,6 +341,7 @@ static bool finish(struct session *session)
 
 	if (session->hooks->stopped)
 		session->hooks->stopped(session->hooks->context);
+	sink->output.has_lost_source = session->result != 0;
 	wait_for_output(session);
 	if (!xt_worker_join(&sink->worker, ABANDON_PATIENCE_NS)) {
 		succeeded(

@@ -34,7 +34,7 @@ static int write_queue(void *context, bool is_last, struct xt_error *err)
 	if (result == 0)
 		result = xt_stream_write(&sink->stream, err);
 	if (result == 0 && is_last)
-		result = xt_stream_mark_end(&sink->stream, err);
+		result = xt_stream_mark_end(&sink->stream, NULL, err);
 	return result || is_last ? xt_output_close(&sink->output, result, err) : 0;
 }
 

@@ -93,6 +93,7 @@ static void explain(struct xt_capture *capture, const struct xt_notes *notes)
 {
 	if (!capture->source.form.old_record_bytes)
 		explain_damage(capture, notes);
+	xt_ending_explain(capture, notes);
 	explain_description(capture, notes);
 	explain_times(capture, notes);
 	xt_description_close(&capture->survey.description);
@@ -306,15 +307,19 @@ bool xt_capture_shows_silence(const struct xt_capture *capture)
 	       !survey->facts.is_cut && !xt_capture_lacks_cpus(capture);
 }
 
-bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier)
+bool xt_capture_shares_session(const struct xt_capture *capture, const struct xt_capture *other)
 {
 	const char *began = borrow_text(capture, "host", "time");
-	const char *earlier_began = borrow_text(earlier, "host", "time");
+	const char *other_began = borrow_text(other, "host", "time");
 
-	return began && earlier_began && strcmp(began, earlier_began) == 0 &&
-	       !earlier->survey.facts.is_cut &&
-	       get_number(capture, "part", "number") ==
-		       (get_number(earlier, "part", "number") ?: 1) + 1;
+	return began && other_began && strcmp(began, other_began) == 0;
+}
+
+bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier)
+{
+	return earlier->survey.facts.ending != XT_ENDING_INCOMPLETE &&
+	       capture->survey.facts.first_part == earlier->survey.facts.last_part + 1 &&
+	       xt_capture_shares_session(capture, earlier);
 }
 
 uint32_t xt_capture_count_siblings(const struct xt_capture *capture)

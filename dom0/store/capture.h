@@ -43,10 +43,11 @@ uint32_t xt_capture_find_khz(const struct xt_capture *capture);
 /* The CPUs that it says were online and traced. It is empty if it does not say. */
 struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture);
 
-/* Gaps that have no LOST record: damaged places, and a cut. */
+/* Gaps that have no LOST record: damaged places, and a missing end. */
 static inline uint64_t xt_capture_count_breaks(const struct xt_capture *capture)
 {
-	return capture->survey.damage_count + (capture->survey.facts.is_cut != 0);
+	return capture->survey.damage_count +
+	       (capture->survey.facts.ending == XT_ENDING_INCOMPLETE);
 }
 
 /* Before this, some CPU's records may be missing. *@is_known tells whether they are. */
@@ -54,6 +55,9 @@ uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_kn
 
 /* Whether it says, or its runstates show, that some of the host's CPUs were not traced. */
 bool xt_capture_lacks_cpus(const struct xt_capture *capture);
+
+/* Whether one run of a collector wrote both. */
+bool xt_capture_shares_session(const struct xt_capture *capture, const struct xt_capture *other);
 
 /* Whether it is the rotated part that follows @earlier. */
 bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier);

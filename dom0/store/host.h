@@ -59,6 +59,7 @@ struct xt_traced_host {
 	/* Those two take in its nodes' events, and these do not. */
 	uint64_t xen_first_tsc;
 	uint64_t xen_last_tsc;
+	enum xt_ending ending; /* of its captures together */
 
 	uint32_t cpu_khz; /* 0 if unknown */
 	enum xt_provenance rate_source;

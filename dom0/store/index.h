@@ -11,7 +11,7 @@
 
 enum {
 	/* It changes with any of the survey's structures, or with what the survey finds. */
-	XT_INDEX_VERSION = 5,
+	XT_INDEX_VERSION = 6,
 };
 
 /* Fill the empty @survey, and what xt_source_resume() needs. On false, both are as they were. */

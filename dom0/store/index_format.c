@@ -156,7 +156,8 @@ static bool is_sound(const struct xt_source *source, const struct xt_survey *sur
 	const struct xt_survey_facts *facts = &survey->facts;
 	bool holds = survey->cpu_count <= XT_MAX_CPUS && facts->end <= source->size &&
 		     source->size <= INT64_MAX && facts->tally.first_tsc <= facts->tally.last_tsc &&
-		     !facts->start && !facts->has_successor;
+		     !facts->start && !facts->has_successor &&
+		     facts->ending <= XT_ENDING_INCOMPLETE;
 
 	for (size_t i = 0; i < survey->cpu_count; i++)
 		holds = holds && survey->cpus[i].facts.skew_cycles < XT_MAX_SKEW_CYCLES &&

@@ -15,6 +15,7 @@ static int make_empty_capture(const char *folder, struct xt_capture **out, struc
 	*out = capture;
 	capture->path = strdup(folder);
 	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
+	capture->survey.facts.ending = XT_ENDING_UNKNOWN;
 	return capture->path ? 0 : XT_FAIL_MEMORY(err);
 }
 

@@ -1,6 +1,7 @@
 #include "dom0/store/survey.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "dom0/store/surveyor.h"
 #include "dom0/timeline/runner.h"
@@ -57,16 +58,29 @@ static int take_item(struct xt_survey *survey, const struct xt_item *item, int d
 	facts->unreadable_items += decoded == -EBADMSG;
 	if (decoded)
 		return 0;
-	/* The rings of a memory dump are saved one by one, and where they came from last of all. */
-	facts->has_ended |= xt_item_is(item, "end") ||
-			    (xt_item_is(item, "snapshot") && xt_item_borrow_text(item, "dump"));
-	if (xt_item_is(item, "end"))
+	if (xt_item_is(item, "end")) {
+		const char *cause = xt_item_borrow_text(item, "cause") ?: "";
+		bool is_split = strcmp(cause, "split") == 0;
+
+		facts->has_ended = !is_split;
+		facts->ending = is_split || strcmp(cause, "rotation") == 0 ? XT_ENDING_CONTINUED
+									   : XT_ENDING_COMPLETE;
 		return 0;
+	}
+	/* The rings of a memory dump are saved one by one, and where they came from last of all. */
+	if (xt_item_is(item, "snapshot") && xt_item_borrow_text(item, "dump")) {
+		facts->has_ended = true;
+		facts->ending = XT_ENDING_COMPLETE;
+	}
+	/* What was appended to an end needs one of its own, even if it has no records. */
+	if (xt_item_is(item, "host"))
+		facts->ending = XT_ENDING_UNKNOWN;
 	if (xt_item_is(item, "part")) {
 		xt_item_get_number(item, "number", &facts->last_part);
 		/* Where parts have been joined, only the first one's beginning is a beginning. */
 		if (facts->tally.records)
 			return 0;
+		facts->first_part = facts->last_part;
 	}
 	return xt_description_add(&survey->description, item, facts->tally.last_tsc);
 }
@@ -93,6 +107,14 @@ static int study_opening(struct xt_survey *survey, const struct xt_item *item, i
 	return 0;
 }
 
+static bool lacks_promised_end(const struct xt_survey *survey)
+{
+	const struct xt_item *host = xt_description_borrow(&survey->description, "host");
+
+	return survey->facts.ending == XT_ENDING_UNKNOWN && host &&
+	       xt_item_number(host, "marks_end");
+}
+
 /* Captures are joined with cat, and a host's counter may restart. Each begins a capture. */
 static int check_for_successor(struct xt_surveyor *surveyor, const struct xt_checked_window *window)
 {
@@ -107,9 +129,11 @@ static int check_for_successor(struct xt_surveyor *surveyor, const struct xt_che
 	    xt_window_check_restart(window, surveyor->source, &restarts, surveyor->err))
 		return -EIO;
 
-	bool is_next_part = opening.is_same_host && opening.part == (facts->last_part ?: 1) + 1;
+	bool is_next_part = opening.is_same_host && opening.part == facts->last_part + 1 &&
+			    !lacks_promised_end(surveyor->survey);
 	facts->counter_restarts = restarts;
 	facts->has_successor = restarts || (opening.has_host && !is_next_part) ||
+			       (window->tally.records && facts->ending != XT_ENDING_UNKNOWN) ||
 			       (!surveyor->survey->description.count && facts->changes &&
 				xt_rounds_begin_anew(&surveyor->rounds, window));
 	return 0;
@@ -196,6 +220,7 @@ static int count_window(struct xt_surveyor *surveyor, const struct xt_checked_wi
 			return XT_FAIL_MEMORY(surveyor->err);
 		watch_first_round(surveyor, window);
 		surveyor->survey->facts.has_ended = false;
+		surveyor->survey->facts.ending = XT_ENDING_UNKNOWN;
 		surveyor->timeless_cpus += !cpu->has_time && !facts->end;
 		facts->end = window->offset + window->len;
 		facts->has_settled = cpu->state.has_settled;
@@ -316,6 +341,9 @@ static void study_end(struct xt_surveyor *surveyor)
 	bool was_written_whole =
 		host && !xt_item_borrow_text(host, "collector") && rounds->count == 1;
 
+	if (facts->is_cut || lacks_promised_end(surveyor->survey) ||
+	    xt_description_borrow_text(&surveyor->survey->description, "snapshot", "recovered"))
+		facts->ending = XT_ENDING_INCOMPLETE;
 	if ((facts->has_ended || was_written_whole) && !facts->is_cut)
 		facts->whole_to_tsc = facts->tally.last_tsc;
 	else if (facts->is_cut || (host && xt_item_number(host, "marks_end")))
@@ -347,6 +375,9 @@ static int walk(struct xt_surveyor *surveyor, const struct xt_progress *progress
 	int result = 0;
 
 	facts->end = facts->start;
+	facts->ending = XT_ENDING_UNKNOWN;
+	facts->first_part = 1;
+	facts->last_part = 1;
 	while (result == 0 && !facts->is_cut && !facts->has_successor &&
 	       size - facts->end >= XT_WINDOW_HEADER_BYTES) {
 		if (xt_memory_is_due(surveyor->memory, facts->end))

@@ -14,6 +14,7 @@
 
 #include "dom0/store/checkpoints.h"
 #include "dom0/store/description.h"
+#include "dom0/store/ending.h"
 #include "dom0/store/evidence.h"
 #include "dom0/store/source.h"
 #include "dom0/timeline/tsc_map.h"
@@ -84,12 +85,14 @@ struct xt_survey_facts {
 	uint64_t is_cut;
 	uint64_t has_successor;	   /* another capture begins at its end, in the same file */
 	uint64_t counter_restarts; /* as that one begins */
+	uint64_t ending;	   /* an enum xt_ending, of this capture by itself */
 	uint64_t has_ended;	   /* its collector says that no window is missing at the end */
 	uint64_t whole_to_tsc;	   /* after this, some CPU's records may be missing */
 	/* After these, a state, or a wait since a wake-up, is known only if a record ends it. */
 	uint64_t open_states_tsc;
 	uint64_t open_wakes_tsc;
-	uint64_t last_part;	  /* the number of the last rotated part in it, or 0 */
+	uint64_t first_part; /* the numbers of the rotated parts in it; else both are 1 */
+	uint64_t last_part;
 	uint64_t first_round_tsc; /* when all the CPUs of the first round of windows had begun */
 	uint64_t went_back;	  /* records stamped earlier than one before them on their CPU */
 	/* vCPUs that left a CPU, and those that did just after another had entered it. */

@@ -330,6 +330,7 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 			return XT_FAIL_MEMORY(err);
 	}
 	measure_hosts(trace);
+	xt_ending_judge_trace(trace);
 	trace->to_time = trace->end_time;
 	return subtract_duplicates(trace, err);
 }

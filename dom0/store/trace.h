@@ -43,7 +43,9 @@ struct xt_trace {
 	uint64_t end_time;
 	long double origin_ns; /* since 1970, at the time 0 */
 	struct xt_tally tally; /* without its times */
-	uint64_t breaks;       /* see xt_capture_count_breaks() */
+	uint64_t breaks; /* see xt_capture_count_breaks(); and places where parts are missing */
+	enum xt_ending ending;
+	uint32_t incomplete_count; /* captures, each of which is one of the breaks */
 
 	struct xt_run **runs; /* of all recordings, by xt_event.node less 1 */
 	size_t run_count;

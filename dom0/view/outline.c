@@ -87,6 +87,7 @@ int xt_answer_outline(const struct xt_atlas *atlas, const struct xt_question *qu
 	xt_json_set(json, root, "records", xt_json_count(tally.records));
 	xt_json_set(json, root, "lost_records", xt_json_count(tally.lost));
 	xt_json_set(json, root, "lost_records_exact", json_boolean(!tally.gaps && !trace->breaks));
+	xt_json_set(json, root, "ending", xt_json_text(xt_ending_name(trace->ending)));
 	add_hosts(json, root, trace);
 
 	json_t *lanes = xt_json_set(json, root, "lanes", json_array());

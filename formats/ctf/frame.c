@@ -94,9 +94,11 @@ static void declare_node(struct xt_buffer *out, const struct xt_ctf_trace *trace
 
 void xt_ctf_declare_trace(struct xt_buffer *out, const struct xt_ctf_trace *trace)
 {
-	xt_buffer_printf(out,
-			 "%senv {\n\ttracer_name = \"xentrail\";\n\txentrail_schema = %d;\n};\n\n",
+	xt_buffer_printf(out, "%senv {\n\ttracer_name = \"xentrail\";\n\txentrail_schema = %d;\n",
 			 preamble, SCHEMA_VERSION);
+	if (trace->ending)
+		xt_buffer_printf(out, "\txentrail_ending = \"%s\";\n", trace->ending);
+	xt_buffer_printf(out, "};\n\n");
 	declare_clock(out, trace);
 	xt_buffer_printf(out, "%s", stream_up_to_host);
 	declare_host(out, trace);

@@ -15,6 +15,7 @@ struct xt_ctf_trace {
 	size_t host_count;
 	const char *const *node_names; /* with none, packets have no node */
 	size_t node_count;
+	const char *ending; /* a word, or NULL if it is unknown */
 };
 
 struct xt_ctf_packet {

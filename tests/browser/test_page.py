@@ -45,6 +45,13 @@ def test_the_lanes_say_who_ran_and_what_is_not_known(page, address):
     assert "unknown" in page.hover("db, vCPU 0", 85 * MS)
 
 
+def test_a_capture_that_lacks_its_end_is_shown_as_incomplete(page, tmp_path):
+    (tmp_path / "t").write_bytes(described(marks_end=1) + turns(0, (1, 0, 0, MS)))
+    with viewing(tmp_path / "t") as address:
+        page.open(address)
+        assert "at least 0 lost, incomplete" in page.text("#facts .alarm")
+
+
 def find_colour(page, lane, time):
     x, y = page.locate(lane, time)
     return page.call("evaluate", f"""(() => {{

@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from host import summary, tags
+from host import read_json, summary, tags
 
 MIB = 1024 * 1024
 
@@ -75,11 +75,11 @@ def test_a_closed_pipe_is_named_and_tracing_goes_off(host):
     host.assert_at_rest()
 
 
-def block_on_a_pipe(host):
+def block_on_a_pipe(host, program="xentrace -D"):
     """Returns a collector whose reader takes nothing until something is written to `gate`."""
     host.run("mkfifo pipe gate")
     reader = host.start("exec <pipe; read -r go <gate; cat >t")
-    job = host.begin("xentrace -D pipe")
+    job = host.begin(f"{program} pipe")
     time.sleep(1.5)
     return job, reader
 
@@ -136,3 +136,80 @@ def test_a_frozen_disk_loses_nothing(host):
     capture = host.capture("disk/t")
     assert (len(capture.records), capture.losses) == (summary(result.err)[0], [])
     assert len(capture.data) > 2 * MIB
+
+
+def judge(host, name):
+    info = host.info(name)
+    assert info["records"] > 0
+    return info["ending"], info["lost_records_exact"]
+
+
+@pytest.mark.parametrize("options", ["-r 0", "-r 0 -z", "-r 100K"])
+def test_the_ending_after_a_full_disk_is_incomplete(host, options):
+    small_disk(host, "400k")
+    assert host.run(f"xentrail record {options} disk/t", check=False).status == 1
+    assert judge(host, "disk/t") == ("incomplete", False)
+
+
+def test_the_ending_after_an_abandoned_pipe_is_incomplete(host):
+    job, reader = block_on_a_pipe(host, "xentrail record")
+    for _ in range(2):
+        job.signal(signal.SIGINT)
+        job.expect(r"\[waiting\]")
+    assert "output-blocked" in tags(job.wait().err)
+    host.run("echo >gate")
+    reader.wait().checked()
+    assert judge(host, "t") == ("incomplete", False)
+
+
+def test_the_ending_is_incomplete_while_recording_and_after_a_kill(host):
+    job = host.begin("xentrail record -e sched t")
+    host.run("until [ $(stat -c %s t) -gt 8192 ]; do usleep 100000; done; cp t early")
+    job.stop(signal.SIGKILL)
+    assert judge(host, "early") == judge(host, "t") == ("incomplete", False)
+
+
+def test_the_ending_of_a_recovered_recorder_is_incomplete(host):
+    job = host.begin("xentrail record -e sched -M 1M t")
+    host.run("xentrail snapshot alive")
+    job.stop(signal.SIGKILL)
+    host.run("xentrail recover")
+    assert judge(host, "alive")[0] == "complete" and judge(host, "t") == ("incomplete", False)
+
+
+@pytest.mark.parametrize("options", ["", "-M 1M"])
+def test_the_ending_is_incomplete_if_nobody_can_drain_the_rings(host, options):
+    job = host.begin(f"xentrail record -e sched {options} t")
+    # With a file in the place of its folder, no other owner can start.
+    host.run("usleep 600000; mv /run/xentrail /run/aside; touch /run/xentrail; "
+             f"kill -KILL {job.owner}")
+    try:
+        result = job.wait()
+    finally:
+        host.run("rm /run/xentrail; mv /run/aside /run/xentrail; xentrace -D -T 0.1 next")
+    assert result.status == 1 and "no other could take over" in result.err
+    assert judge(host, "t") == ("incomplete", False)
+
+
+def test_every_good_ending_is_complete(host):
+    lines = {"timed": "-T 0.5 timed", "packed": "-T 0.5 -z packed", "flight": "-T 0.5 -M 1M flight",
+             "piped": "-T 0.5 - | cat >piped"}
+    for line in lines.values():
+        host.run(f"xentrail record -e sched {line}")
+    host.run("xentrace -D -e sched -T 0.5 --describe described; xentrace -D -e sched -T 0.5 bare")
+    stops = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    for stop in stops:
+        host.begin(f"xentrail record -e sched {stop.name}").stop(stop).checked()
+    for name in *lines, "described", *(stop.name for stop in stops):
+        assert judge(host, name)[0] == "complete", name
+    assert judge(host, "bare")[0] is None
+
+
+def test_the_ending_of_a_rotated_part_leads_to_the_next(host):
+    host.run("xentrail record --rotate-size 64K -T 1 t; cat t.* t >joined")
+    parts = [host.fetch(name) for name in host.run("ls t.*").out.split()]
+    assert len(parts) > 2
+    assert {read_json(path, "info")["ending"] for path in parts} == {"continued"}
+    assert judge(host, "joined")[0] == "complete"
+    assert read_json(host.fetch("t"), "info", *parts)["ending"] == "complete"
+    assert not read_json(host.fetch("t"), "info", parts[0])["lost_records_exact"]

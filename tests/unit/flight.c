@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "dom0/collect/flight.h"
+#include "formats/base/io.h"
 #include "tests/unit/support/rig.h"
 #include "tests/unit/support/testing.h"
 
@@ -86,6 +87,25 @@ TEST(at_any_size_and_position_it_holds_the_newest_records_within_its_limit)
 		}
 		stop(&recorder);
 	}
+}
+
+TEST(a_pass_that_is_under_way_is_saved_only_once_the_session_is_gone)
+{
+	struct checker found[RIG_CPUS];
+	struct recorder recorder;
+
+	start(&recorder, 65536, 0);
+	rig_step(&recorder.rig, 100);
+	uint64_t first_end = recorder.flight.spool.header->pass_end;
+	rig_step(&recorder.rig, 10);
+	recorder.flight.spool.header->pass_end = first_end;
+	save_now(&recorder, found);
+	assert_int_equal(found[0].records, 100);
+
+	xt_close(&recorder.flight.alive_fd);
+	save_now(&recorder, found);
+	assert_int_equal(found[0].records, 110);
+	stop(&recorder);
 }
 
 TEST(it_forgets_what_is_older_than_its_time)
@@ -227,6 +247,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		in_scratch_folder(
 			at_any_size_and_position_it_holds_the_newest_records_within_its_limit),
+		in_scratch_folder(a_pass_that_is_under_way_is_saved_only_once_the_session_is_gone),
 		in_scratch_folder(it_forgets_what_is_older_than_its_time),
 		in_scratch_folder(
 			a_slow_snapshot_is_not_overwritten_and_what_it_held_up_is_counted),

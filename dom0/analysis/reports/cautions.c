@@ -75,14 +75,20 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	uint64_t skew = 0;
 	uint64_t tail = 0;
 
+	if (trace->incomplete_captures)
+		xt_caution(
+			&cautions, "incomplete",
+			"A capture lacks its end, so what happened after its last record is not known.");
 	if (trace->lost_records)
 		xt_caution(&cautions, "losses",
 			   "%s records were lost. The time that this hides is left out.",
 			   run->api->spell(run, XTP_COUNT, xtp_number(trace->lost_records)));
-	if (trace->uncounted_gaps)
+	if (trace->uncounted_gaps > trace->incomplete_captures)
 		xt_caution(&cautions, "gaps",
 			   "The trace has gaps of unknown size, or damage, in %s places.",
-			   run->api->spell(run, XTP_COUNT, xtp_number(trace->uncounted_gaps)));
+			   run->api->spell(
+				   run, XTP_COUNT,
+				   xtp_number(trace->uncounted_gaps - trace->incomplete_captures)));
 	if (trace->is_rate_estimated)
 		xt_caution(&cautions, "estimated-clock",
 			   "The clock rate is an estimate. Shares do not depend on it.");

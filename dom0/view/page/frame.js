@@ -36,10 +36,11 @@ export function describeTrace(paths, notes) {
   const name = paths.map((path) => path.split("/").at(-1)).join(", ");
   const hasLosses = trace.lost_records > 0 || !trace.lost_records_exact;
   const losses = `${trace.lost_records_exact ? "" : "at least "}${spellCount(trace.lost_records)} lost`;
+  const ending = trace.ending && trace.ending !== "complete" ? `, ${trace.ending}` : "";
   document.title = `${name} - xentrail`;
   Object.assign(byId("trace-name"), { textContent: name, title: paths.join("\n") });
   fill(byId("facts"), `${spellDuration(trace.end)}, ${spellMany(trace.records, "record")}, `,
-    make("span", { className: hasLosses ? "alarm" : "" }, losses));
+    make("span", { className: hasLosses ? "alarm" : "" }, losses, ending));
   fill(byId("notes"), make("h3", {}, "About this trace"), noteList(notes));
   Object.assign(byId("show-notes"), {
     hidden: !notes.length, textContent: spellMany(notes.length, "note"), onclick: () => openDialog("notes"),

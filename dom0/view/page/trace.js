@@ -22,6 +22,7 @@ export const trace = {
   records: 0,
   lost_records: 0,
   lost_records_exact: true,
+  ending: /** @type {?string} */ (null),
   hosts: /** @type {string[]} */ ([]),
   nodes: /** @type {string[]} */ ([]),
   lanes: /** @type {Lane[]} */ ([]),

@@ -148,6 +148,7 @@ struct xtp_trace {
 	struct xtp_who subject; /* of `xentrail why`; else XTP_NOBODY */
 	uint32_t node_count;
 	const struct xtp_node *const *nodes;
+	uint32_t incomplete_captures; /* that lack their end; each is one of the uncounted gaps */
 };
 
 /* What a plugin gives back */
