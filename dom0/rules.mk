@@ -16,7 +16,7 @@ XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
 XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
 	$(call cli,formatting xentrace_format)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
-	$(call cli,xentrail dump export format formatting info info_json info_nodes reading table) \
+	$(call cli,xentrail crashes dump export format formatting info info_json info_nodes reading table) \
 	$(call cli,render_data render_text report reporting)
 XENTRAIL += $(call cli,ends flows flows_json flows_text inquiry sender steps)
 XENTRAIL += $(call cli,explain explanation)

@@ -7,6 +7,7 @@
 #include "dom0/analysis/pass.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
+#include "formats/xentrace/crash.h"
 
 static struct xt_worker *worker_of(struct xtp_run *run)
 {
@@ -41,16 +42,38 @@ static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 		       : xt_sieve_has_vcpu(pass->sieve, who.host, vcpu, UINT64_MAX);
 }
 
-static const char *describe_crash(const struct xt_traced_host *host, uint16_t domain,
-				  const char *key)
+/* It releases @text. */
+static const char *keep_text(struct xtp_run *run, struct xt_buffer *text)
 {
-	for (size_t i = host->description.count; i--;) {
+	struct xt_results *results = &pass_of(run)->results;
+	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
+
+	results->lacked_memory |= text->failed;
+	xt_buffer_release(text);
+	return copy ?: "";
+}
+
+static const char *describe_crash(struct xtp_run *run, const struct xt_traced_host *host,
+				  uint16_t domain, const char *key)
+{
+	struct xt_crash gravest = { 0 };
+	struct xt_buffer text = { 0 };
+
+	for (size_t i = 0; i < host->description.count; i++) {
 		const struct xt_item *item = &host->description.items[i];
 
-		if (xt_item_is(item, "crash") && xt_item_number(item, "domain") == domain)
-			return xt_item_borrow_text(item, key);
+		if (!xt_item_is(item, "crash") || xt_item_number(item, "domain") != domain)
+			continue;
+
+		struct xt_crash crash = xt_crash_read(item);
+		if (!gravest.item || crash.verdict > gravest.verdict)
+			gravest = crash;
 	}
-	return NULL;
+	if (!gravest.item)
+		return NULL;
+	if (xt_crash_add_finding(&gravest, key, &text))
+		return keep_text(run, &text);
+	return xt_item_borrow_text(gravest.item, key);
 }
 
 static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
@@ -62,7 +85,7 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 
 	const struct xt_traced_host *host = &trace->hosts[who.host];
 	if (strncmp(key, "crash.", strlen("crash.")) == 0)
-		return describe_crash(host, who.domain, key + strlen("crash."));
+		return describe_crash(run, host, who.domain, key + strlen("crash."));
 	if (strncmp(key, "host.", strlen("host.")) == 0)
 		return xt_description_borrow_text(&host->description, "host",
 						  key + strlen("host."));
@@ -70,17 +93,6 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 	const struct xt_known_domain *domain =
 		xt_domains_find(&host->domains, who.domain, UINT64_MAX);
 	return domain ? xt_item_borrow_text(domain->item, key) : NULL;
-}
-
-/* It releases @text. */
-static const char *keep_text(struct xtp_run *run, struct xt_buffer *text)
-{
-	struct xt_results *results = &pass_of(run)->results;
-	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
-
-	results->lacked_memory |= text->failed;
-	xt_buffer_release(text);
-	return copy ?: "";
 }
 
 static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t address)

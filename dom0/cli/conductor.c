@@ -117,9 +117,9 @@ static bool choose_home(struct xt_conductor *conductor)
 		return fail(conductor, &err);
 	xt_log_say(&conductor->log, XTL_DETAIL, "step 1: home is %s, domain %u%s", home->name,
 		   home->domain, home->domain ? ", which traces nodes only" : "");
-	if (home->domain && options->trigger_wait_ns) {
-		xt_error_set(&err, "not-dom0",
-			     "--trigger-wait needs the hypervisor's events; record in dom0");
+	if (home->domain && (options->trigger_wait_ns || conductor->capture.on_crash)) {
+		xt_error_set(&err, "not-dom0", "%s needs the hypervisor; record in dom0",
+			     options->trigger_wait_ns ? "--trigger-wait" : "--on-crash");
 		return fail(conductor, &err);
 	}
 	if (home->domain)
@@ -342,8 +342,13 @@ static bool fork_deputy(struct xt_conductor *conductor)
 	if (conductor->options->node_count) {
 		size_t len = strlen(capture->path);
 
-		snprintf(conductor->capture_path, sizeof(conductor->capture_path), "%s%sxen.trace",
-			 capture->path, len && capture->path[len - 1] == '/' ? "" : "/");
+		while (len > 1 && capture->path[len - 1] == '/')
+			len--;
+		snprintf(conductor->recording_path, sizeof(conductor->recording_path), "%.*s",
+			 (int)len, capture->path);
+		snprintf(conductor->capture_path, sizeof(conductor->capture_path), "%s/xen.trace",
+			 conductor->recording_path);
+		capture->recording_path = conductor->recording_path;
 		capture->path = conductor->capture_path;
 	}
 	conductor->signals = xt_take_signals(SIGALRM, &err);
@@ -367,7 +372,8 @@ static bool prepare(struct xt_conductor *conductor)
 			  .recording = &conductor->recording,
 			  .patience_ns = options->patience_ns,
 			  .is_best_effort = options->is_best_effort,
-			  .follows = options->follows,
+			  /* A guest that has crashed can no longer be pulled. */
+			  .follows = options->follows || session->on_crash,
 			  .overwrites = session->flight_bytes,
 			  .keep_ns = session->keep_ns },
 		.max_bytes = options->max_bytes,

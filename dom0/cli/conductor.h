@@ -28,6 +28,7 @@ struct xt_conductor {
 	uint64_t progress_due_ns;
 
 	struct xt_session_options capture;
+	char recording_path[PATH_MAX];
 	char capture_path[PATH_MAX + 16];
 	struct xt_deputy deputy;
 	bool has_hypervisor;
@@ -41,8 +42,8 @@ struct xt_conductor {
 	uint64_t vigil_due_ns;
 
 	struct xt_host_snapshot snapshot;
-	uint64_t snapshot_began_ns;
-	uint64_t snapshot_due_ns; /* UINT64_MAX unless one is wanted */
+	uint64_t snapshot_began_ns; /* 0 for that of a crash */
+	uint64_t snapshot_due_ns;   /* UINT64_MAX unless one is wanted */
 	char trigger_reason[sizeof(((struct xt_trigger *)0)->reason)];
 	uint64_t next_trigger_ns;
 	uint64_t triggers_obeyed;
@@ -63,7 +64,7 @@ uint64_t xt_vigil_step(struct xt_conductor *conductor);
 
 static inline bool xt_vigil_is_busy(const struct xt_conductor *conductor)
 {
-	return conductor->snapshot_due_ns != UINT64_MAX ||
+	return conductor->snapshot_due_ns != UINT64_MAX || conductor->deputy.crashes.len ||
 	       xt_host_snapshot_is_open(&conductor->snapshot);
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "dom0/cli/commands.h"
+#include "dom0/cli/crashes.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/info_json.h"
 #include "dom0/cli/info_nodes.h"
@@ -293,26 +294,7 @@ static int print_domains(const struct xt_description *description)
 	return xt_table_print(&table);
 }
 
-/* The bar shows where a guest's text is, so that it cannot pass for ours. */
-static void print_log(const char *title, const char *log)
-{
-	if (!log) {
-		printf("\n%s: not available\n", title);
-		return;
-	}
-	printf("\n%s:\n", title);
-	while (*log) {
-		size_t len = strcspn(log, "\n");
-		size_t shown = len;
-
-		while (shown && log[shown - 1] == '\r')
-			shown--;
-		xt_print_line("  | %.*s", (int)shown, log);
-		log += len + (log[len] == '\n');
-	}
-}
-
-static void print_happenings(const struct xt_description *description)
+static void print_notices(const struct xt_description *description)
 {
 	if (xt_description_borrow(description, "notice"))
 		putchar('\n');
@@ -322,14 +304,6 @@ static void print_happenings(const struct xt_description *description)
 		if (xt_item_is(item, "notice"))
 			xt_print_line("At %s: %s [%s]", text_or_dash(item, "time"),
 				      text_or_dash(item, "text"), text_or_dash(item, "tag"));
-		if (!xt_item_is(item, "crash"))
-			continue;
-		putchar('\n');
-		xt_print_line("At %s: domain %s (%s) stopped with the reason \"%s\"",
-			      text_or_dash(item, "time"), text_or_dash(item, "domain"),
-			      text_or_dash(item, "name"), text_or_dash(item, "reason"));
-		print_log("The end of Xen's console", xt_item_borrow_text(item, "xen_log"));
-		print_log("The end of the guest's console", xt_item_borrow_text(item, "guest_log"));
 	}
 }
 
@@ -338,6 +312,8 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 	const struct xt_trace *trace = sieve->trace;
 	struct xt_table table = { .alignments = "ll" };
 
+	if (xt_crashes_print(trace))
+		return -ENOMEM;
 	if (trace->host_count > 1) {
 		add_measurements(&table, sieve, contents);
 		if (xt_table_print(&table))
@@ -350,7 +326,7 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 		if ((host->node ? print_foreign_facts : print_facts)(sieve, contents, host) ||
 		    print_domains(&host->description))
 			return -ENOMEM;
-		print_happenings(&host->description);
+		print_notices(&host->description);
 	}
 	if (xt_info_print_nodes(trace))
 		return -ENOMEM;

@@ -1,5 +1,6 @@
 #include "dom0/cli/info_json.h"
 
+#include "dom0/cli/crashes.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
@@ -49,6 +50,8 @@ static void set_item_list(struct xt_json *json, json_t *root, const char *key,
 
 			json_t *item = xt_json_append(json, list,
 						      xt_json_item(json, &description->items[i]));
+			if (xt_item_is(&description->items[i], "crash"))
+				xt_crashes_set_json(json, item, &description->items[i]);
 			if (trace->host_count > 1)
 				xt_json_set(json, item, "host",
 					    xt_json_text(trace->hosts[host].name));

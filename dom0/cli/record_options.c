@@ -69,7 +69,8 @@ static const struct xt_option table[] = {
 	{ KEY_OVERWRITE, "overwrite", NULL, "flight recorder: keep it in Xen's own buffers",
 	  false },
 	/* Marked as stock, so that --o stays short for it. */
-	{ KEY_ON_CRASH, "on-crash", NULL, "flight recorder: save it when a guest crashes", true },
+	{ KEY_ON_CRASH, "on-crash", NULL, "flight recorder: save it when a guest may have\ncrashed",
+	  true },
 	{ KEY_KEEP_CRASHES, "keep-crashes", "N", "crash files to keep for each guest (5)", false },
 	{ KEY_CONSOLE_LOGS, "console-logs", "DIR", "xenconsoled's logs (/var/log/xen/console)",
 	  false },

@@ -1,6 +1,7 @@
 /* Results as one page that needs nothing else, and has no script. */
 #include <inttypes.h>
 
+#include "dom0/cli/crashes.h"
 #include "dom0/cli/render.h"
 #include "dom0/view/page_files.h"
 #include "dom0/view/sketch.h"
@@ -126,6 +127,7 @@ int xt_render_html(const struct xt_results *results, size_t top, const struct xt
 	json_t *layout = xt_render_layout(results, top, &json);
 
 	add_head(out, sieve->trace);
+	xt_crashes_add_html(sieve->trace, out);
 
 	int result = xt_sketch(sieve, out, err);
 	for (size_t i = 0; i < json_array_size(layout); i++)

@@ -1,5 +1,6 @@
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "dom0/cli/conductor.h"
 #include "formats/base/clock.h"
@@ -150,11 +151,18 @@ static void take_trigger(struct xt_conductor *conductor)
 			: "");
 }
 
+/* To `xentrail snapshot`, for which a crash is no answer. */
+static void announce(struct xt_conductor *conductor, const char *path, const struct xt_error *err)
+{
+	if (conductor->snapshot_began_ns)
+		xt_ledger_announce(conductor->ledger, conductor->snapshot_began_ns, path, err);
+}
+
 static void fail_snapshot(struct xt_conductor *conductor, struct xt_error *err)
 {
 	xt_error_prefix(err, "the snapshot failed, and recording goes on");
 	xt_log_error(&conductor->log, err);
-	xt_ledger_announce(conductor->ledger, conductor->snapshot_began_ns, NULL, err);
+	announce(conductor, NULL, err);
 }
 
 static void begin_snapshot(struct xt_conductor *conductor)
@@ -167,9 +175,23 @@ static void begin_snapshot(struct xt_conductor *conductor)
 	if (!conductor->options->node_count && conductor->deputy.pid)
 		kill(conductor->deputy.pid, SIGUSR1);
 	else if (conductor->options->node_count &&
-		 xt_host_snapshot_begin(&conductor->snapshot, reason, &err))
+		 xt_host_snapshot_begin(&conductor->snapshot, reason, NULL, &err))
 		fail_snapshot(conductor, &err);
 	*conductor->trigger_reason = '\0';
+}
+
+static void begin_crash(struct xt_conductor *conductor)
+{
+	struct xt_buffer *crashes = &conductor->deputy.crashes;
+	const char *folder = (const char *)crashes->data;
+	struct xt_error err;
+
+	conductor->snapshot_began_ns = 0;
+	/* Later crashes may have had it removed. */
+	if (access(folder, F_OK) == 0 &&
+	    xt_host_snapshot_begin(&conductor->snapshot, NULL, folder, &err))
+		fail_snapshot(conductor, &err);
+	xt_buffer_consume(crashes, strlen(folder) + 1);
 }
 
 static void end_snapshot(struct xt_conductor *conductor)
@@ -183,7 +205,7 @@ static void end_snapshot(struct xt_conductor *conductor)
 		return;
 	}
 	xt_note(&conductor->notes, "snapshot", "saved the whole host to %s", path);
-	xt_ledger_announce(conductor->ledger, conductor->snapshot_began_ns, path, NULL);
+	announce(conductor, path, NULL);
 }
 
 uint64_t xt_vigil_step(struct xt_conductor *conductor)
@@ -192,17 +214,23 @@ uint64_t xt_vigil_step(struct xt_conductor *conductor)
 
 	take_trigger(conductor);
 	xt_bell_silence(snapshot->bell);
+	if (!xt_host_snapshot_is_open(snapshot) && conductor->deputy.crashes.len)
+		begin_crash(conductor);
 	if (!xt_host_snapshot_is_open(snapshot) && xt_monotonic_ns() >= conductor->snapshot_due_ns)
 		begin_snapshot(conductor);
 	if (xt_host_snapshot_is_open(snapshot) && xt_host_snapshot_is_done(snapshot))
 		end_snapshot(conductor);
-	return xt_host_snapshot_is_open(snapshot) ? UINT64_MAX : conductor->snapshot_due_ns;
+	if (xt_host_snapshot_is_open(snapshot))
+		return UINT64_MAX;
+	return conductor->deputy.crashes.len ? 0 : conductor->snapshot_due_ns;
 }
 
 void xt_vigil_end(struct xt_conductor *conductor)
 {
-	if (xt_host_snapshot_is_open(&conductor->snapshot))
-		end_snapshot(conductor);
+	while (xt_host_snapshot_is_open(&conductor->snapshot) || conductor->deputy.crashes.len)
+		(xt_host_snapshot_is_open(&conductor->snapshot) ? end_snapshot
+								: begin_crash)(conductor);
+	xt_buffer_release(&conductor->deputy.crashes);
 	take_trigger(conductor);
 	if (conductor->triggers_passed_over)
 		xt_note(&conductor->notes, "rate-limited",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dom0/home/crash_evidence.h"
 #include "dom0/home/worker.h"
 #include "dom0/xen/xenstore.h"
 #include "formats/base/clock.h"
@@ -20,13 +21,14 @@ struct resident {
 	char name[256];
 	char type[8];
 	char pool_name[64];
-	uint64_t console_frame;
+	struct xt_evidence evidence;
 	struct xt_scheduling scheduling;
 	struct xt_buffer affinity;
 	struct xt_label created; /* empty if it was there before us */
 	uint64_t asked_ns;
 	bool is_present;
 	bool is_retired;
+	const char *ending; /* the reason, once it has been dealt with; or NULL */
 };
 
 struct xt_census {
@@ -48,6 +50,14 @@ static void read_text(char *text, size_t size, char *value)
 	free(value);
 }
 
+static struct xt_evidence_source find_evidence_source(const struct xt_census *census,
+						      const struct resident *resident)
+{
+	return (struct xt_evidence_source){ census->options.xen, census->store,
+					    census->options.console_folder, resident->domain.id,
+					    resident->name };
+}
+
 static void ask_xenstore(struct xt_census *census, struct resident *resident)
 {
 	struct xt_xenstore *store = census->store;
@@ -61,13 +71,6 @@ static void ask_xenstore(struct xt_census *census, struct resident *resident)
 	if (resident->domain.vcpus && !*resident->pool_name)
 		read_text(resident->pool_name, sizeof(resident->pool_name),
 			  xt_xenstore_read(store, "/local/pool/%u/name", resident->domain.pool));
-	if (census->options.crashed && !resident->console_frame) {
-		char frame[32] = "";
-
-		read_text(frame, sizeof(frame),
-			  xt_xenstore_read(store, "/local/domain/%u/console/ring-ref", id));
-		resident->console_frame = strtoull(frame, NULL, 10);
-	}
 }
 
 static void ask_scheduler(struct xt_census *census, struct resident *resident)
@@ -139,18 +142,55 @@ static void publish(struct xt_census *census, struct resident *resident)
 	xt_item_release(&item);
 }
 
-static void report_crash(struct xt_census *census, struct resident *resident)
+static void report_end(struct xt_census *census, struct resident *resident, const char *reason)
 {
-	struct xt_crash crash = { .domain = resident->domain, .time = xt_wall_time() };
+	const struct xt_evidence_source source = find_evidence_source(census, resident);
+	struct xt_item crash = { 0 };
 
-	if (!*resident->name || !resident->console_frame)
+	if (!*resident->name)
 		ask_xenstore(census, resident);
-	if (resident->console_frame)
-		xt_domain_read_console(census->options.xen, crash.domain.id,
-				       resident->console_frame, &crash.console);
-	memcpy(crash.name, resident->name, sizeof(crash.name));
-	publish(census, resident);
-	census->options.crashed(census->options.context, &crash);
+	xt_item_add_text(&crash, "kind", "crash");
+	xt_item_add_text(&crash, "time", xt_wall_time().text);
+	xt_item_add_number(&crash, "domain", resident->domain.id);
+	add_if_known(&crash, "name", resident->name);
+	/* Only libxl has a type in xenstore, and it refuses a second guest of one name. */
+	if (*resident->name && *resident->type)
+		xt_item_add_number(&crash, "unique_name", 1);
+	xt_item_add_text(&crash, "uuid", resident->domain.uuid);
+	xt_item_add_text(&crash, "reason", reason);
+	xt_evidence_gather(&resident->evidence, &source, &crash);
+	if (!resident->is_retired)
+		publish(census, resident);
+	census->options.ended(census->options.context, &crash);
+}
+
+/* A panic may reach Xen with any reason but these two, and a hung guest is destroyed without one.
+ */
+static void follow_end(struct xt_census *census, struct resident *resident)
+{
+	const struct xt_domain *domain = &resident->domain;
+	bool is_gone = domain->is_dying || !resident->is_present;
+	const char *reason = domain->shutdown ?: is_gone ? "destroyed" : NULL;
+	/* Nothing tells us when a domain resumes, so it may have a second reason before we look
+	 * again. */
+	bool is_new = reason && (!resident->ending ||
+				 (domain->shutdown && strcmp(reason, resident->ending) != 0));
+
+	resident->ending = reason;
+	if (is_new && census->has_begun && census->options.ended &&
+	    strcmp(reason, "poweroff") != 0 && strcmp(reason, "suspend") != 0)
+		report_end(census, resident, reason);
+}
+
+/* xapi changes the UUID of a domain that migrates, and that is no end. */
+static void follow_absence(struct xt_census *census, struct resident *resident)
+{
+	for (size_t i = 0; i < census->count; i++) {
+		if (census->residents[i].is_present &&
+		    census->residents[i].domain.id == resident->domain.id)
+			return;
+	}
+	follow_end(census, resident);
 }
 
 static struct resident *find_or_add(struct xt_census *census, const struct xt_domain *domain)
@@ -204,27 +244,34 @@ static bool call_roll(struct xt_census *census)
 		if (!resident)
 			return false;
 
-		bool is_new_crash = domain.has_crashed && !resident->domain.has_crashed;
 		if (domain.pool != resident->domain.pool)
 			*resident->pool_name = '\0';
 		resident->domain = domain;
 		resident->is_present = true;
-		if (is_new_crash && census->has_begun && census->options.crashed)
-			report_crash(census, resident);
+		follow_end(census, resident);
 	}
 	return result == -ENOENT;
 }
 
 static void refresh(struct xt_census *census, struct resident *resident, uint64_t now_ns)
 {
-	bool is_stale = now_ns - resident->asked_ns >= FRESH_NS;
+	/* Asking about a thousand domains must not delay the news of a crash. */
+	bool has_news = census->options.ended && census->has_begun && resident->asked_ns &&
+			poll(&(struct pollfd){ census->worker.other_bell, POLLIN, 0 }, 1, 0) > 0;
+	bool is_stale = !has_news && now_ns - resident->asked_ns >= FRESH_NS;
 
 	if (is_stale) {
 		ask_scheduler(census, resident);
 		resident->asked_ns = now_ns;
 	}
-	if (is_stale || !*resident->name)
-		ask_xenstore(census, resident);
+	if (!is_stale && *resident->name)
+		return;
+	ask_xenstore(census, resident);
+	if (census->options.ended && resident->domain.id && !resident->ending) {
+		const struct xt_evidence_source source = find_evidence_source(census, resident);
+
+		xt_evidence_watch(&resident->evidence, &source);
+	}
 }
 
 static void take_census(struct xt_census *census)
@@ -234,6 +281,10 @@ static void take_census(struct xt_census *census)
 
 	if (!call_roll(census))
 		return;
+	for (size_t i = 0; i < census->count; i++) {
+		if (!census->residents[i].is_present)
+			follow_absence(census, &census->residents[i]);
+	}
 	for (size_t i = 0; i < census->count; i++) {
 		struct resident *resident = &census->residents[i];
 

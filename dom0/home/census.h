@@ -14,20 +14,17 @@
 #include "dom0/xen/domain.h"
 #include "formats/base/units.h"
 
-struct xt_crash {
-	struct xt_domain domain;
-	char name[256]; /* empty if unknown */
-	struct xt_label time;
-	struct xt_buffer console; /* what was left in its console page */
-};
-
 struct xt_census_options {
 	struct xt_xen *xen;
 	struct xt_catalog *catalog;
 	struct xt_notes notes;
-	/* May be NULL. It is called on the census's thread, and takes over crash->console. */
-	void (*crashed)(void *context, struct xt_crash *crash);
+	/*
+	 * May be NULL. It is called on the census's thread at each end that may be a crash, and
+	 * takes over the `crash` item.
+	 */
+	void (*ended)(void *context, struct xt_item *crash);
 	void *context;
+	const char *console_folder;
 	/* May be NULL. Each census calls it for each domain, and once more when that has gone. */
 	void (*counted)(void *context, uint32_t id, const char *name, bool is_present);
 	void *counted_context;

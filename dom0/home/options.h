@@ -35,6 +35,13 @@ struct xt_session_options {
 	bool on_crash;
 	uint64_t crashes_kept;
 	const char *console_folder;
+	/*
+	 * In a whole-host session, a crash goes into a folder beside the recording, which is then
+	 * given to @crash_saved for its nodes. That is called on the saver's thread.
+	 */
+	const char *recording_path;
+	void (*crash_saved)(void *context, const char *folder);
+	void *crash_context;
 
 	const char *ready_path; /* gets our pid once recording has begun */
 	bool is_deputy;		/* its parent is the session, as far as the user knows */

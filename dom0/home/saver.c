@@ -1,22 +1,15 @@
 #include "dom0/home/saver.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <time.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "dom0/home/control.h"
 #include "dom0/home/summary.h"
-#include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-/* xenconsoled needs a moment to log a guest's last words. */
-#define CONSOLE_DELAY_NS (300 * XT_NS_PER_MS)
-
 enum {
-	LOG_BYTES = 16 * 1024,
-	/* An older console log is from a time when logging was on, and not of this crash. */
-	LOG_MAX_AGE_S = 60,
+	MAX_WAITING_CRASHES = 256,
 };
 
 void xt_saver_request_snapshot(struct xt_saver *saver)
@@ -25,98 +18,65 @@ void xt_saver_request_snapshot(struct xt_saver *saver)
 	xt_bell_ring(saver->bell);
 }
 
-void xt_saver_request_crash(void *context, struct xt_crash *crash)
+static void announce(struct xt_saver *saver, const struct xt_crash *crash, bool is_saved)
+{
+	struct xt_buffer text = { 0 };
+
+	xt_crash_format(crash, &text);
+	xt_log_say(saver->log, XTL_WARN, "%s%s [%s]", xt_buffer_borrow_text(&text),
+		   is_saved ? ""
+			    : "; it gets no file, since too many like it are waiting to be saved",
+		   !is_saved				? "crash-not-saved"
+		   : crash->verdict == XT_CRASH_CERTAIN ? "guest-crashed"
+							: "guest-ended");
+	xt_buffer_release(&text);
+}
+
+void xt_saver_request_crash(void *context, struct xt_item *item)
 {
 	struct xt_saver *saver = context;
-	struct xt_notes notes = xt_log_notes(saver->log);
+	struct xt_crash crash = xt_crash_read(item);
+	struct xt_waiting_crashes *waiting = &saver->waiting[crash.verdict];
+	/* More of the lesser ends than are kept would only be written to be removed. */
+	uint64_t limit =
+		crash.verdict < XT_CRASH_SUSPECTED ? saver->options->crashes_kept : UINT64_MAX;
 
 	pthread_mutex_lock(&saver->lock);
-	bool has_room = saver->crash_count < XT_COUNT(saver->crashes);
-	if (has_room)
-		saver->crashes[saver->crash_count++] = *crash;
+	struct xt_item *slot =
+		waiting->count < xt_min(limit, MAX_WAITING_CRASHES)
+			? xt_array_grow(&waiting->items, waiting->count, sizeof(*item))
+			: NULL;
+	if (slot)
+		waiting->items[waiting->count++] = *item;
 	pthread_mutex_unlock(&saver->lock);
 
-	if (!has_room) {
-		xt_note(&notes, "crash-not-saved",
-			"domain %u crashed, but %zu crashes are still waiting to be saved",
-			crash->domain.id, XT_COUNT(saver->crashes));
-		xt_buffer_release(&crash->console);
+	if (!slot) {
+		announce(saver, &crash, false);
+		xt_item_release(item);
 	}
 	xt_bell_ring(saver->bell);
 }
 
-static bool take_crash(struct xt_saver *saver, struct xt_crash *crash)
+/* The gravest goes first, because the recorder forgets while each is written. */
+static bool take_crash(struct xt_saver *saver, struct xt_item *item)
 {
+	struct xt_waiting_crashes *waiting = &saver->waiting[XT_CRASH_CERTAIN];
+
 	pthread_mutex_lock(&saver->lock);
-	bool found = saver->crash_count > 0;
+	while (!waiting->count && waiting > saver->waiting)
+		waiting--;
+
+	bool found = waiting->count;
 	if (found) {
-		*crash = saver->crashes[0];
-		memmove(saver->crashes, saver->crashes + 1, --saver->crash_count * sizeof(*crash));
+		*item = waiting->items[0];
+		memmove(waiting->items, waiting->items + 1, --waiting->count * sizeof(*item));
 	}
 	pthread_mutex_unlock(&saver->lock);
 	return found;
 }
 
-/* The log has more than the console page, which holds 2 KiB, but not every host keeps one. */
-static void prefer_console_log(const char *folder, struct xt_crash *crash)
-{
-	char path[PATH_MAX];
-	char end[LOG_BYTES];
-	struct stat file;
-
-	if (!*crash->name || strchr(crash->name, '/'))
-		return;
-	snprintf(path, sizeof(path), "%s/guest-%s.log", folder, crash->name);
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-	    (!crash->console.len || time(NULL) - file.st_mtime <= LOG_MAX_AGE_S)) {
-		size_t len = xt_min(file.st_size, sizeof(end));
-
-		if (xt_pread_all(fd, end, len, file.st_size - len) == 0) {
-			crash->console.len = 0;
-			xt_buffer_add(&crash->console, end, len);
-		}
-	}
-	xt_close(&fd);
-}
-
-/* An item's text ends at a NUL, and a guest must not be able to hide the rest behind one. */
-static void add_log(struct xt_item *item, const char *key, struct xt_buffer *log)
-{
-	for (size_t i = 0; i < log->len; i++) {
-		if (!log->data[i])
-			log->data[i] = ' ';
-	}
-	if (log->len)
-		xt_item_add_text(item, key, xt_buffer_borrow_text(log));
-}
-
-static void describe_crash(struct xt_saver *saver, struct xt_crash *crash,
-			   struct xt_buffer *records)
-{
-	struct xt_buffer xen_log = { 0 };
-	struct xt_item item = { 0 };
-
-	xt_xen_read_console(saver->xen, LOG_BYTES, &xen_log);
-	xt_sleep_ns(CONSOLE_DELAY_NS);
-	prefer_console_log(saver->console_folder, crash);
-
-	xt_item_add_text(&item, "kind", "crash");
-	xt_item_add_text(&item, "time", crash->time.text);
-	xt_item_add_number(&item, "domain", crash->domain.id);
-	if (*crash->name)
-		xt_item_add_text(&item, "name", crash->name);
-	xt_item_add_text(&item, "uuid", crash->domain.uuid);
-	xt_item_add_text(&item, "reason", crash->domain.shutdown);
-	add_log(&item, "xen_log", &xen_log);
-	add_log(&item, "guest_log", &crash->console);
-	xt_item_encode(&item, records);
-	xt_item_release(&item);
-	xt_buffer_release(&xen_log);
-}
-
 /* Save to @output, and close it. */
-static int save(struct xt_saver *saver, struct xt_output *output, struct xt_crash *crash,
+static int save(struct xt_saver *saver, struct xt_output *output, const struct xt_crash *crash,
 		struct xt_error *err)
 {
 	struct xt_snapshot snapshot;
@@ -125,17 +85,43 @@ static int save(struct xt_saver *saver, struct xt_output *output, struct xt_cras
 	if (result) {
 		xt_target_abandon(&output->target);
 	} else {
-		if (crash)
-			describe_crash(saver, crash, &snapshot.description);
-		else if (!saver->describe)
+		if (crash) {
+			xt_item_encode(crash->item, &snapshot.description);
+			xt_crash_files_make_room(
+				&saver->crash_files, crash->verdict,
+				output->options.reserve_bytes + snapshot.description.len +
+					(snapshot.cursor.end - snapshot.cursor.at));
+		} else if (!saver->options->describe) {
 			snapshot.description.len = 0;
+		}
 		result = xt_snapshot_save(&snapshot, output, err);
 	}
 	xt_snapshot_release(&snapshot);
 	return result;
 }
 
-static void save_beside(struct xt_saver *saver, struct xt_crash *crash)
+/* @path gets the name of the file, or of its folder. */
+static int open_beside(struct xt_saver *saver, const struct xt_crash *crash,
+		       struct xt_target *target, char path[PATH_MAX], struct xt_error *err)
+{
+	char capture[PATH_MAX + sizeof(XT_CRASH_CAPTURE) + 1];
+
+	if (!crash || !saver->options->recording_path) {
+		int result = xt_target_open_numbered(
+			target, saver->output->target.name,
+			crash ? xt_crash_files_kind(crash->verdict) : "snap", err);
+
+		memcpy(path, target->name, PATH_MAX);
+		return result;
+	}
+	if (xt_crash_files_make_folder(&saver->crash_files, crash->verdict, path, err))
+		return -EIO;
+	snprintf(capture, sizeof(capture), "%s/" XT_CRASH_CAPTURE, path);
+	return xt_target_open(target, capture, err);
+}
+
+/* Returns true if anything was saved at @path. */
+static bool save_beside(struct xt_saver *saver, const struct xt_crash *crash, char path[PATH_MAX])
 {
 	const struct xt_target *base = &saver->output->target;
 	struct xt_notes notes = xt_log_notes(saver->log);
@@ -145,49 +131,72 @@ static void save_beside(struct xt_saver *saver, struct xt_crash *crash)
 	if (!base->has_path || !base->is_file) {
 		xt_note(&notes, "no-name",
 			"a snapshot needs a name, and the output is not a file; run `xentrail snapshot FILE`");
-		return;
+		return false;
 	}
 	xt_control_sync(&notes);
-	int result =
-		xt_target_open_numbered(&output.target, base->name, crash ? "crash" : "snap", &err);
-	if (result == 0)
-		result = save(saver, &output, crash, &err);
-
-	if (crash && result == 0)
-		xt_history_add(&saver->crash_files, *crash->name ? crash->name : "/unnamed",
-			       output.target.name, saver->crashes_kept, &notes);
-	if (result) {
-		xt_error_prefix(&err, "the snapshot failed, and recording goes on");
-		xt_log_error(saver->log, &err);
-		if (output.target.was_created && !output.written.records)
-			remove(output.target.name);
-	} else {
+	if ((open_beside(saver, crash, &output.target, path, &err)
+		     ?: save(saver, &output, crash, &err)) == 0) {
 		xt_summary_of_snapshot(saver->log, &output,
 				       xt_xen_borrow_host(saver->xen)->cpu_khz);
+		return true;
 	}
+	xt_error_prefix(&err, "the snapshot failed, and recording goes on");
+	xt_log_error(saver->log, &err);
+	if (output.target.was_created && !output.written.records) {
+		remove(output.target.name);
+		rmdir(path);
+	}
+	return output.written.records;
+}
+
+static void save_crash(struct xt_saver *saver, struct xt_item *item)
+{
+	const struct xt_session_options *options = saver->options;
+	struct xt_crash crash = xt_crash_read(item);
+	time_t now = time(NULL);
+	char path[PATH_MAX] = "";
+
+	announce(saver, &crash, true);
+	if (xt_crash_files_is_repeat(&saver->crash_files, &crash, now)) {
+		xt_item_add_number(item, "repeat", 1);
+		crash = xt_crash_read(item);
+	}
+	if (!save_beside(saver, &crash, path))
+		return;
+	xt_crash_files_add(&saver->crash_files, path, &crash, now);
+	if (options->recording_path)
+		options->crash_saved(options->crash_context, path);
 }
 
 int xt_saver_step(void *context, bool is_last, struct xt_error *err)
 {
 	struct xt_saver *saver = context;
-	struct xt_crash crash;
+	const struct xt_session_options *options = saver->options;
+	struct xt_item crash;
+	char path[PATH_MAX] = "";
 
+	if (options->on_crash && !saver->crash_files.base) {
+		saver->crash_files =
+			(struct xt_crash_files){ options->recording_path
+							 ?: saver->output->target.name,
+						 options->crashes_kept, xt_log_notes(saver->log) };
+		xt_crash_files_scan(&saver->crash_files);
+	}
 	while (take_crash(saver, &crash)) {
-		xt_log_say(saver->log, XTL_WARN,
-			   "domain %u (%s) has stopped with the reason \"%s\" [guest-crashed]",
-			   crash.domain.id, *crash.name ? crash.name : "no name",
-			   crash.domain.shutdown);
-		save_beside(saver, &crash);
-		xt_buffer_release(&crash.console);
+		save_crash(saver, &crash);
+		xt_item_release(&crash);
 	}
 	if (atomic_exchange(&saver->wants_snapshot, false))
-		save_beside(saver, NULL);
+		save_beside(saver, NULL, path);
 	return is_last ? save(saver, saver->output, NULL, err) : 0;
 }
 
 void xt_saver_release(struct xt_saver *saver)
 {
-	while (saver->crash_count)
-		xt_buffer_release(&saver->crashes[--saver->crash_count].console);
-	xt_history_release(&saver->crash_files);
+	for (size_t i = 0; i < XT_COUNT(saver->waiting); i++) {
+		while (saver->waiting[i].count)
+			xt_item_release(&saver->waiting[i].items[--saver->waiting[i].count]);
+		free(saver->waiting[i].items);
+	}
+	xt_crash_files_release(&saver->crash_files);
 }

@@ -172,8 +172,9 @@ static int start_census(struct session *session, struct xt_error *err)
 		.xen = session->xen,
 		.catalog = session->sink.catalog,
 		.notes = session->notes,
-		.crashed = session->options->on_crash ? xt_saver_request_crash : NULL,
+		.ended = session->options->on_crash ? xt_saver_request_crash : NULL,
 		.context = &session->sink.saver,
+		.console_folder = session->options->console_folder,
 		.counted = *session->options->domains ? xt_choice_update : NULL,
 		.counted_context = &session->choice,
 	};

@@ -88,9 +88,7 @@ static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct
 		.log = sink->log,
 		.recorder_path = sink->flight.path,
 		.output = &sink->output,
-		.describe = options->describe,
-		.console_folder = options->console_folder,
-		.crashes_kept = options->crashes_kept,
+		.options = options,
 		.bell = sink->worker.bell,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -49,10 +49,8 @@ static void convert(const xen_domctl_getdomaininfo_t *info, struct xt_domain *do
 		.pool = info->cpupool,
 	};
 	format_uuid(info->handle, domain->uuid);
-	if (info->flags & XEN_DOMINF_shutdown) {
+	if (info->flags & XEN_DOMINF_shutdown)
 		domain->shutdown = reason < XT_COUNT(reasons) ? reasons[reason] : "other";
-		domain->has_crashed = reason == SHUTDOWN_crash || reason == SHUTDOWN_watchdog;
-	}
 }
 
 int xt_domain_find(struct xt_xen *xen, uint32_t from, struct xt_domain *domain)
@@ -204,7 +202,8 @@ bool xt_domain_is_vcpu_down(struct xt_xen *xen, struct xt_vcpu_id who)
 	return xc_vcpu_getinfo(xen->control, who.domain, who.vcpu, &info) == 0 && !info.online;
 }
 
-bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out)
+uint32_t xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame,
+				struct xt_buffer *out)
 {
 	xenforeignmemory_handle *memory = xc_interface_fmem_handle(xen->control);
 	xen_pfn_t frames[] = { frame };
@@ -212,7 +211,7 @@ bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, str
 
 	void *shared = xenforeignmemory_map(memory, id, PROT_READ, 1, frames, NULL);
 	if (!shared)
-		return false;
+		return 0;
 	memcpy(&page, shared, sizeof(page));
 	xenforeignmemory_unmap(memory, shared, 1);
 
@@ -220,5 +219,5 @@ bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, str
 	for (uint32_t at = page.out_prod - xt_min(page.out_prod, sizeof(page.out));
 	     at != page.out_prod; at++)
 		xt_buffer_add(out, &page.out[at % sizeof(page.out)], 1);
-	return true;
+	return page.out_prod;
 }

@@ -12,7 +12,7 @@ struct xt_domain {
 	bool is_dying;
 	bool is_paused;
 	const char *shutdown; /* "poweroff", "crash" and so on; NULL while it lives */
-	bool has_crashed;
+
 	uint32_t vcpus;
 	uint32_t pool;
 };
@@ -50,5 +50,9 @@ enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id w
 /* Whether a vCPU is unplugged, or its domain has shut down or is gone. */
 bool xt_domain_is_vcpu_down(struct xt_xen *xen, struct xt_vcpu_id who);
 
-/* Append what remains of a guest's output in its console page, which is at @frame. */
-bool xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame, struct xt_buffer *out);
+/*
+ * Append what remains of a guest's output in its console page, which is at @frame. Returns how many
+ * bytes the guest claims to have written in all, or 0.
+ */
+uint32_t xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame,
+				struct xt_buffer *out);

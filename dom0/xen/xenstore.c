@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <xen/io/xenbus.h>
 #include <xenstore.h>
 
 #include "formats/base/io.h"
@@ -47,6 +48,44 @@ long xt_xenstore_find_domain(struct xt_xenstore *store, uint32_t from)
 	}
 	free(ids);
 	return lowest;
+}
+
+static long read_device_state(struct xt_xenstore *store, const char *path)
+{
+	char *text = xt_xenstore_read(store, "%s/state", path);
+	long state = text ? strtol(text, NULL, 10) : XenbusStateUnknown;
+
+	free(text);
+	return state;
+}
+
+void xt_xenstore_find_connected_device(struct xt_xenstore *store, uint32_t domain,
+				       char path[XT_DEVICE_PATH_BYTES])
+{
+	static const char *const kinds[] = { "vbd", "vif" };
+	/* The guest can make any number of folders. */
+	const unsigned int max_tried = 4;
+	bool is_found = false;
+
+	for (size_t i = 0; store && !is_found && i < XT_COUNT(kinds); i++) {
+		int len = snprintf(path, XT_DEVICE_PATH_BYTES, "/local/domain/%u/device/%s", domain,
+				   kinds[i]);
+		unsigned int count = 0;
+		char **ids = xs_directory((struct xs_handle *)store, XBT_NULL, path, &count);
+
+		for (unsigned int k = 0; ids && !is_found && k < xt_min(count, max_tried); k++) {
+			snprintf(path + len, XT_DEVICE_PATH_BYTES - len, "/%s", ids[k]);
+			is_found = read_device_state(store, path) == XenbusStateConnected;
+		}
+		free(ids);
+	}
+	if (!is_found)
+		*path = '\0';
+}
+
+bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path)
+{
+	return read_device_state(store, path) == XenbusStateClosed;
 }
 
 static void *ring_on_changes(void *argument)

@@ -6,6 +6,10 @@
 
 #include "formats/base/common.h"
 
+enum {
+	XT_DEVICE_PATH_BYTES = 64,
+};
+
 struct xt_xenstore;
 
 struct xt_xenstore *xt_xenstore_open(void);	   /* or NULL, with errno set */
@@ -16,6 +20,11 @@ XT_PRINTF(2, 3) char *xt_xenstore_read(struct xt_xenstore *store, const char *pa
 
 /* The lowest id, from @from on, of a domain that has a folder; -1 if there is none. */
 long xt_xenstore_find_domain(struct xt_xenstore *store, uint32_t from);
+
+/* The folder of a disk or, failing that, an interface that @domain has connected; or empty. */
+void xt_xenstore_find_connected_device(struct xt_xenstore *store, uint32_t domain,
+				       char path[XT_DEVICE_PATH_BYTES]);
+bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path);
 
 /*
  * A bell (see io.h) that rings whenever a domain appears, shuts down or goes, or -1. It and

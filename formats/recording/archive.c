@@ -136,7 +136,7 @@ int xt_archive_reopen(struct xt_archive *recording, const char *path, struct xt_
 }
 
 int xt_archive_create_snapshot(struct xt_archive *snapshot, const struct xt_archive *original,
-			       struct xt_error *err)
+			       const char *folder, struct xt_error *err)
 {
 	*snapshot = *original;
 	snapshot->folder = -1;
@@ -144,7 +144,9 @@ int xt_archive_create_snapshot(struct xt_archive *snapshot, const struct xt_arch
 	snapshot->manifest = json_deep_copy(original->manifest);
 
 	size_t len = strlen(original->path);
-	for (unsigned int number = 1;; number++) {
+	if (folder)
+		snprintf(snapshot->path, sizeof(snapshot->path), "%s", folder);
+	for (unsigned int number = 1; !folder; number++) {
 		snprintf(snapshot->path + len, sizeof(snapshot->path) - len, ".snap%u", number);
 		if (mkdir(snapshot->path, 0700) == 0)
 			break;

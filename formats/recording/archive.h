@@ -30,9 +30,12 @@ int xt_archive_create(struct xt_archive *recording, const char *path,
 		      const struct xt_archive_origin *home, struct xt_error *err);
 int xt_archive_reopen(struct xt_archive *recording, const char *path, struct xt_error *err);
 
-/* The first free one of PATH.snap1, PATH.snap2 and so on, with the manifest of @original. */
+/*
+ * One with the manifest of @original. It is in @folder, which exists; or, if that is NULL, in the
+ * first free one of PATH.snap1, PATH.snap2 and so on.
+ */
 int xt_archive_create_snapshot(struct xt_archive *snapshot, const struct xt_archive *original,
-			       struct xt_error *err);
+			       const char *folder, struct xt_error *err);
 
 void xt_archive_add_probe(struct xt_archive *recording, const char *text);
 void xt_archive_leave_out(struct xt_archive *recording, const char *node,

@@ -26,20 +26,20 @@ class Access(NamedTuple):
 class Puppet:
     """It is made paused. `script` is for the GNU assembler, with the macros of puppet.S."""
 
-    def __init__(self, machine: Machine, script: str, **settings: object):
+    def __init__(self, machine: Machine, script: str, name: str = "", **settings: object):
         self.accesses: list[Access] = []
         self._machine = machine
-        name = f"puppet-{len(machine.jobs.started)}"
-        folder = machine.share / name
+        folder = machine.share / f"puppet-{len(machine.jobs.started)}"
+        name = name or folder.name
         folder.mkdir()
         (folder / "script.s").write_text(script + "\n")
         subprocess.run(["cc", "-m32", "-nostdlib", "-static", "-Wl,-Ttext-segment=0x100000",
                         "-o", "kernel", Path(__file__).with_suffix(".S")], cwd=folder, check=True)
-        settings = {"name": name, "type": "pvh", "kernel": f"/share/{name}/kernel", "memory": 16,
-                    "vcpus": 1, "cpus": str(CPU), "tsc_mode": "native"} | settings
+        settings = {"name": name, "type": "pvh", "kernel": f"/share/{folder.name}/kernel",
+                    "memory": 16, "vcpus": 1, "cpus": str(CPU), "tsc_mode": "native"} | settings
         (folder / "cfg").write_text("".join(f"{key} = {settings[key]!r}\n" for key in settings))
         # With -e nothing waits to destroy it when it shuts down.
-        created = machine.run(f"xl create -q -p -e /share/{name}/cfg && xl domid {name}")
+        created = machine.run(f"xl create -q -p -e /share/{folder.name}/cfg && xl domid {name}")
         self.domid = int(created.out)
 
     def run(self) -> None:

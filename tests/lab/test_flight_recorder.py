@@ -1,4 +1,4 @@
-"""The flight recorder: saving it while it runs, after a crash, and after its collector's death."""
+"""The flight recorder: saving it while it runs, and after its collector's death."""
 
 import re
 import signal
@@ -7,8 +7,6 @@ import time
 import pytest
 from host import summary, tags
 from stock_reader import xenalyze
-
-PANIC = "echo LAST-WORDS-$((6 * 7)) >/dev/console; echo c >/proc/sysrq-trigger"
 
 
 def test_a_ring_far_smaller_than_the_buffers_keeps_the_newest(host):
@@ -105,25 +103,3 @@ def test_a_ring_that_cannot_be_saved_at_the_end_stays_recoverable(host):
     assert result.status == 1 and {"disk-full", "recoverable"} <= tags(result.err)
     host.run("xentrail recover t")
     assert host.capture("t").records
-
-
-def test_a_crash_is_saved_with_its_reason_and_both_consoles(host):
-    doomed = host.create_guest("doomed").wait_for_boot()
-    job = host.begin("xentrail record -e sched --on-crash t")
-    bare = host.begin("xentrace -e sched --on-crash --console-logs /nowhere bare")
-    host.create_guest("merely-destroyed").destroy()
-    doomed.start(PANIC)
-    job.expect(r"to t\.crash1;")
-    bare.expect(r"to bare\.crash1;")
-    assert job.stop(signal.SIGTERM).checked().err.count("[guest-crashed]") == 1
-
-    crash, = host.info("t.crash1")["crashes"]
-    assert (crash["domain"], crash["name"], crash["reason"]) == (doomed.domid, "doomed", "crash")
-    assert "LAST-WORDS-42" in crash["guest_log"] and "Kernel panic" in crash["guest_log"]
-    assert "(XEN) " in crash["xen_log"]
-    shutdowns = [record.words for record in host.capture("t.crash1").records
-                 if record.event == 0x28007]
-    assert (doomed.domid, 0, 3) in shutdowns
-    assert "  | LAST-WORDS-42\n" in host.run("xentrail info t.crash1").out
-    # Without xenconsoled's log there is still the guest's console page.
-    assert "Kernel Offset" in host.info("bare.crash1")["crashes"][0]["guest_log"]

@@ -14,11 +14,29 @@
 
 #define PROGRESS_INTERVAL_NS XT_NS_PER_S
 
-/* Each packet to the parent says that it is recording, and may have a line of progress. */
+/* Each packet to the parent says that it is recording. It is one of these, and then a text. */
+enum {
+	PACKET_PROGRESS = 'p',
+	PACKET_CRASH = 'c',
+};
+
+static void tell(int socket, char kind, const char *text, int flags)
+{
+	char packet[PATH_MAX + 1];
+
+	snprintf(packet, sizeof(packet), "%c%s", kind, text);
+	send(socket, packet, strlen(packet), flags | MSG_NOSIGNAL);
+}
+
 static void tell_progress(void *context, const char *line)
 {
 	if (line)
-		send(*(int *)context, line, strlen(line) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+		tell(*(int *)context, PACKET_PROGRESS, line, MSG_DONTWAIT);
+}
+
+static void tell_crash(void *context, const char *folder)
+{
+	tell(*(int *)context, PACKET_CRASH, folder, 0);
 }
 
 static void tell_started(void *context, const struct xt_cpuset *cpus)
@@ -27,7 +45,7 @@ static void tell_started(void *context, const struct xt_cpuset *cpus)
 	tell_progress(context, "");
 }
 
-static int serve(int socket, const struct xt_session_options *options, struct xt_log *log)
+static int serve(int socket, struct xt_session_options options, struct xt_log *log)
 {
 	const struct xt_session_hooks hooks = { .started = tell_started,
 						.progress = tell_progress,
@@ -35,13 +53,16 @@ static int serve(int socket, const struct xt_session_options *options, struct xt
 						.progress_interval_ns = PROGRESS_INTERVAL_NS };
 	char order;
 
+	options.crash_saved = tell_crash;
+	options.crash_context = &socket;
+
 	/* Ctrl-C is for the parent, which must stop the nodes first. */
 	setpgid(0, 0);
 	signal(SIGTTOU, SIG_IGN);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (recv(socket, &order, 1, 0) != 1)
 		return EXIT_SUCCESS;
-	return xt_session_run(options, &hooks, log) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return xt_session_run(&options, &hooks, log) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int xt_deputy_fork(struct xt_deputy *deputy, const struct xt_session_options *options,
@@ -55,7 +76,7 @@ int xt_deputy_fork(struct xt_deputy *deputy, const struct xt_session_options *op
 	pid_t pid = fork();
 	if (pid == 0) {
 		close(ends[0]);
-		_exit(serve(ends[1], options, log));
+		_exit(serve(ends[1], *options, log));
 	}
 	xt_close(&ends[1]);
 	if (pid < 0) {
@@ -80,9 +101,14 @@ void xt_deputy_dismiss(struct xt_deputy *deputy)
 
 void xt_deputy_hear(struct xt_deputy *deputy, struct xt_log *log)
 {
-	ssize_t len =
-		recv(deputy->socket, deputy->progress, sizeof(deputy->progress) - 1, MSG_DONTWAIT);
+	char packet[PATH_MAX + 1] = "";
+	ssize_t len = recv(deputy->socket, packet, sizeof(packet) - 1, MSG_DONTWAIT);
 	int status = 0;
+
+	if (*packet == PACKET_PROGRESS)
+		snprintf(deputy->progress, sizeof(deputy->progress), "%.255s", packet + 1);
+	if (*packet == PACKET_CRASH)
+		xt_buffer_add(&deputy->crashes, packet + 1, len);
 
 	deputy->is_recording |= len > 0;
 	if (len > 0 || (len < 0 && (errno == EAGAIN || errno == EINTR)))

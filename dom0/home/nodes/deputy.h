@@ -18,6 +18,8 @@ struct xt_deputy {
 	bool is_recording;
 	bool has_failed; /* it has logged why */
 	char progress[256];
+	/* The folders of crashes that still lack their nodes, each ending in a NUL. */
+	struct xt_buffer crashes;
 };
 
 /* Before any thread is started. It does nothing until it is told to start. */

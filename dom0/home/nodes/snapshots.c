@@ -52,25 +52,26 @@ static void *save_hypervisor(void *argument)
 }
 
 int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason,
-			   struct xt_error *err)
+			   const char *crash_folder, struct xt_error *err)
 {
 	struct xt_archive *recording = &snapshot->recording;
 	const struct xt_crew *crew = snapshot->crew;
 
-	int result = xt_archive_create_snapshot(recording, crew->plan.recording, err);
+	int result = xt_archive_create_snapshot(recording, crew->plan.recording, crash_folder, err);
 	if (result == 0 && reason)
 		json_object_set_new(recording->manifest, "trigger", xt_document_text(reason));
 	if (result || xt_archive_save(recording, false, err)) {
-		xt_archive_discard(recording);
+		if (!crash_folder)
+			xt_archive_discard(recording);
 		xt_archive_release(recording);
 		return -EIO;
 	}
 	snapshot->result = 0;
-	snapshot->is_saved = !snapshot->collector;
+	snapshot->is_saved = crash_folder || !snapshot->collector;
 	snapshot->has_thread =
-		snapshot->collector &&
+		!snapshot->is_saved &&
 		pthread_create(&snapshot->thread, NULL, save_hypervisor, snapshot) == 0;
-	if (snapshot->collector && !snapshot->has_thread)
+	if (!snapshot->has_thread && !snapshot->is_saved)
 		save_hypervisor(snapshot);
 	/* Each run that was cut short is there too, to mark the gap. */
 	for (size_t i = 0; i < crew->run_count; i++) {

@@ -28,9 +28,12 @@ static inline bool xt_host_snapshot_is_open(const struct xt_host_snapshot *snaps
 	return *snapshot->recording.path;
 }
 
-/* @reason goes into its manifest, and may be NULL. */
+/*
+ * @reason goes into its manifest. @crash_folder has the hypervisor's part already, and is where the
+ * rest goes. Each may be NULL.
+ */
 int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason,
-			   struct xt_error *err);
+			   const char *crash_folder, struct xt_error *err);
 
 bool xt_host_snapshot_is_done(const struct xt_host_snapshot *snapshot);
 

@@ -39,7 +39,8 @@ def _device_model(archive: Initramfs) -> None:
     archive.add(f"/{HVMLOADER}", (parts.tools() / HVMLOADER).read_bytes())
 
 
-def boot_hvm_guest(machine: "Machine", name: str, script: str, cpu: int) -> Guest:
+def boot_hvm_guest(machine: "Machine", name: str, script: str, cpu: int,
+                   **settings: object) -> Guest:
     """Return once it runs `script`, which is 16-bit code for the GNU assembler.
 
     Nothing else may be busy on `cpu`, or the emulator's AMD-V may kill the guest.
@@ -55,6 +56,6 @@ def boot_hvm_guest(machine: "Machine", name: str, script: str, cpu: int) -> Gues
         name, type="hvm", kernel=None, ramdisk=None, cmdline=None, memory=32, cpus=str(cpu),
         vga="none", vnc=0, serial=f"file:/run/{name}.serial", boot="c",
         device_model_args=["-boot", "menu=off"],
-        disk=[f"vdev=hda,format=raw,backendtype=qdisk,target=/run/{disk.name}"])
+        disk=[f"vdev=hda,format=raw,backendtype=qdisk,target=/run/{disk.name}"], **settings)
     machine.run(f"until [ -s /run/{name}.serial ]; do xl domid {name} || exit; sleep 1; done")
     return guest

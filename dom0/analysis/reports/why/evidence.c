@@ -4,13 +4,9 @@
 #include "dom0/analysis/reports/io_names.h"
 #include "dom0/analysis/reports/why/why.h"
 
-enum {
-	MAX_LOG_LINE_BYTES = 200,
-};
-
-static const char *describe(struct xtp_run *run, const struct xt_verdict *verdict, const char *key)
+static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
 {
-	const char *text = run->api->describe(run, verdict->who, key);
+	const char *text = run->api->describe(run, who, key);
 
 	return text ? run->api->spell(run, XTP_TEXT, xtp_text(text)) : NULL;
 }
@@ -35,30 +31,12 @@ static const char *spell_access(struct xtp_run *run, uint64_t access)
 			 number, name ? xt_format(run, " (%s)", name) : "");
 }
 
-/* From the last @sign in @log to the end of its line; or NULL. */
-static const char *find_last_line(struct xtp_run *run, const char *log, const char *sign)
-{
-	const char *last = NULL;
-
-	for (const char *at = log; at && (at = strstr(at, sign)); at++)
-		last = at;
-	return last ? run->api->spell(run, XTP_TEXT,
-				      xtp_text(xt_format(run, "%.*s",
-							 (int)xt_smaller(strcspn(last, "\r\n]"),
-									 MAX_LOG_LINE_BYTES),
-							 last)))
-		    : NULL;
-}
-
 static void say_crash(struct xtp_run *run, const struct xt_why_domain *domain)
 {
 	const struct xtp_api *api = run->api;
 	const uint64_t *words = domain->bug_check;
-	const char *log = api->describe(run, domain->who, "crash.guest_log");
-	const char *panic =
-		find_last_line(run, log, "Kernel panic") ?: find_last_line(run, log, "panic");
-	const char *by_xen = find_last_line(run, api->describe(run, domain->who, "crash.xen_log"),
-					    xt_format(run, "Domain %u (vcpu#", domain->who.domain));
+	const char *panic = describe(run, domain->who, "crash.panic");
+	const char *by_xen = describe(run, domain->who, "crash.xen_line");
 
 	if (domain->has_bug_check)
 		api->say(run,
@@ -69,7 +47,7 @@ static void say_crash(struct xtp_run *run, const struct xt_why_domain *domain)
 		api->say(run, "Its console says: %s", panic);
 	if (by_xen)
 		api->say(run, "Xen's log says: %s", by_xen);
-	if (!log && !domain->has_bug_check)
+	if (!api->describe(run, domain->who, "crash.reason") && !domain->has_bug_check)
 		api->say(
 			run,
 			"The trace has no log of its console; `xentrail record --on-crash` saves one.");
@@ -95,8 +73,11 @@ static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
 		run->api->say(run, "The trace does not show it coming back.");
 	if (life->count > 1)
 		run->api->say(run, "In all, it stopped %" PRIu64 " times.", life->count);
-	if (verdict->kind == XT_VERDICT_RESTARTED && life->ending >= XT_REBOOTED &&
-	    !life->domain->clues.lacks_device_model)
+	if (verdict->kind != XT_VERDICT_RESTARTED || life->ending < XT_REBOOTED)
+		return;
+	if (xt_why_has_crash_verdict(run, life->domain, "orderly"))
+		run->api->say(run, "It had shut down in good order.");
+	else if (!life->domain->clues.lacks_device_model)
 		run->api->say(
 			run,
 			"An HVM guest's panic reaches Xen in the same way, so it may have crashed.");
@@ -104,10 +85,10 @@ static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
 
 static void say_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
 {
-	const char *all = describe(run, verdict, "affinity");
+	const char *all = describe(run, verdict->who, "affinity");
 	uint16_t vcpu = verdict->stall ? verdict->stall->who.vcpu : verdict->worst->number;
 	const char *affinity = xt_find_own_affinity(all, vcpu);
-	const char *pool_cpus = describe(run, verdict, "pool_cpus");
+	const char *pool_cpus = describe(run, verdict->who, "pool_cpus");
 
 	if (!affinity)
 		run->api->say(run, "The capture does not say which CPUs it may use.");
@@ -117,20 +98,20 @@ static void say_confinement(struct xtp_run *run, const struct xt_verdict *verdic
 			      verdict->guest->confinement || !pool_cpus ? "is"
 									: "changed, and was last",
 			      (int)strcspn(affinity, " "), affinity,
-			      describe(run, verdict, "pool_name") ?: "that it was in",
+			      describe(run, verdict->who, "pool_name") ?: "that it was in",
 			      pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
 }
 
 static void say_limit(struct xtp_run *run, const struct xt_verdict *verdict)
 {
-	const char *cap = describe(run, verdict, "cap");
-	const char *budget = describe(run, verdict, "budget_us");
+	const char *cap = describe(run, verdict->who, "cap");
+	const char *budget = describe(run, verdict->who, "budget_us");
 
 	if (cap && strcmp(cap, "0") != 0)
 		run->api->say(run, "Its cap is %s%% of a CPU.", cap);
 	else if (budget)
 		run->api->say(run, "Its budget is %s us in every %s us.", budget,
-			      describe(run, verdict, "period_us") ?: "?");
+			      describe(run, verdict->who, "period_us") ?: "?");
 	else if (verdict->guest->ran_out_of_budget)
 		run->api->say(run, "The scheduler's records show it using up its budget.");
 	else if (verdict->guest->domains->was_capped)

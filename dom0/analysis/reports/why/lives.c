@@ -99,6 +99,12 @@ find_neighbour(struct xtp_run *run, const struct xt_why_domain *domain, bool is_
 	return found;
 }
 
+bool xt_why_has_crash_verdict(struct xtp_run *run, const struct xt_why_domain *domain,
+			      const char *verdict)
+{
+	return strcmp(run->api->describe(run, domain->who, "crash.verdict") ?: "", verdict) == 0;
+}
+
 static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_domain *domain)
 {
 	const struct xtp_trace *trace = run->trace;
@@ -110,6 +116,9 @@ static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_dom
 				    true, domain->ending_time };
 	uint64_t stopped = domain->clues.shutdown_time;
 
+	/* Its console tells of a panic that reached Xen as a reboot. */
+	if (described < XT_WATCHDOG && xt_why_has_crash_verdict(run, domain, "crashed"))
+		described = XT_CRASHED;
 	if (life.ending == XT_SUSPENDED && !life.successor &&
 	    domain->clues.ran_until > life.time + xt_ticks_of_us(trace, SUSPENDING_US))
 		life.ending = XT_LIVES;

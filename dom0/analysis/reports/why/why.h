@@ -255,6 +255,8 @@ struct xt_why_life {
 };
 
 enum xt_ending xt_why_parse_ending(const char *reason);
+bool xt_why_has_crash_verdict(struct xtp_run *run, const struct xt_why_domain *domain,
+			      const char *verdict);
 /* The UUID of its guest, or NULL. */
 const char *xt_why_find_uuid(struct xtp_run *run, struct xtp_who who);
 /* The guest's gravest ending in the range, and the earliest of those. */

@@ -1,0 +1,249 @@
+#include "formats/xentrace/crash.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+	MAX_LINE_BYTES = 200,
+};
+
+/* Linux, and then the BSDs. */
+static const char *const panics[] = { "Kernel panic", "panic: ", NULL };
+/* A console's ring is too small for a whole panic, but only a panic ends in these. */
+static const char *const panic_endings[] = { "end Kernel panic", "Kernel Offset: ", "Rebooting in ",
+					     NULL };
+static const char *const shutdowns[] = { "reboot: Restarting system",
+					 "kexec_core: Starting new kernel", NULL };
+static const char *const boots[] = { "Linux version ", "Logfile Opened", NULL };
+
+bool xt_log_next_line(struct xt_span *text, struct xt_span *line)
+{
+	if (!text->len)
+		return false;
+
+	const uint8_t *end = memchr(text->data, '\n', text->len);
+	size_t taken = end ? (size_t)(end - text->data) + 1 : text->len;
+	*line = (struct xt_span){ text->data, taken - !!end };
+	while (line->len && line->data[line->len - 1] == '\r')
+		line->len--;
+	*text = (struct xt_span){ text->data + taken, text->len - taken };
+	return true;
+}
+
+static struct xt_span borrow_log(const struct xt_item *item, const char *key)
+{
+	const char *text = xt_item_borrow_text(item, key) ?: "";
+
+	return (struct xt_span){ (const uint8_t *)text, strlen(text) };
+}
+
+static bool has_value(const struct xt_item *item, const char *key, const char *value)
+{
+	return strcmp(xt_item_borrow_text(item, key) ?: "", value) == 0;
+}
+
+static bool begins_with(struct xt_span line, const char *start)
+{
+	return line.len >= strlen(start) && memcmp(line.data, start, strlen(start)) == 0;
+}
+
+static struct xt_span skip(struct xt_span text, size_t len)
+{
+	return (struct xt_span){ text.data + len, text.len - len };
+}
+
+/* Without its stamps, such as "[    5.120000] " or "[  T73]". */
+static struct xt_span skip_stamps(struct xt_span line)
+{
+	const uint8_t *end;
+
+	while (begins_with(line, "[") && (end = memchr(line.data, ']', line.len))) {
+		line = skip(line, end + 1 - line.data);
+		line = skip(line, begins_with(line, " "));
+	}
+	return line;
+}
+
+/* A program's own words may lie anywhere in a line, and the kernel's begin it. */
+static bool is_one_of(struct xt_span line, const char *const *starts)
+{
+	line = skip_stamps(line);
+	line = skip(line, begins_with(line, "---[ ") ? strlen("---[ ") : 0);
+	while (*starts && !begins_with(line, *starts))
+		starts++;
+	return *starts;
+}
+
+/* A log goes on through reboots. What ended one boot shows only once the next has begun or ended.
+ */
+static struct xt_span skip_earlier_boots(struct xt_span log)
+{
+	struct xt_span kept = log;
+	struct xt_span after_end = log;
+	struct xt_span before = log;
+	struct xt_span line;
+
+	for (; xt_log_next_line(&log, &line); before = log) {
+		if (is_one_of(line, boots))
+			kept = after_end = before;
+		else if (is_one_of(line, panic_endings))
+			after_end = log;
+		else if (is_one_of(line, panics) || is_one_of(line, shutdowns))
+			kept = after_end;
+		if (is_one_of(line, shutdowns))
+			after_end = log;
+	}
+	return kept;
+}
+
+/* The guest's last word on its end counts. Returns true if that is an orderly shutdown. */
+static bool find_panic(struct xt_crash *crash)
+{
+	struct xt_span log = crash->guest_log;
+	struct xt_span line;
+	bool is_orderly = false;
+	bool has_cause = false;
+
+	while (xt_log_next_line(&log, &line)) {
+		if (is_one_of(line, shutdowns)) {
+			crash->panic.len = 0;
+			has_cause = false;
+			is_orderly = true;
+		} else if (!has_cause &&
+			   (is_one_of(line, panics) || is_one_of(line, panic_endings))) {
+			has_cause = is_one_of(line, panics);
+			if (has_cause || !crash->panic.len)
+				crash->panic = skip_stamps(line);
+		}
+	}
+	return is_orderly;
+}
+
+/*
+ * The domain that a line of Xen's console is about, or -1. *@rest is Xen's own text, and is empty
+ * in a line that a guest wrote there, which must never speak for another.
+ */
+static long find_subject(struct xt_span line, struct xt_span *rest)
+{
+	static const char *const starts[] = { "Domain ", "Watchdog timer fired for domain ", "d" };
+	bool is_xens = begins_with(line, "(XEN) ");
+	size_t at = !is_xens && begins_with(line, "(d") ? strlen("(d") : 0;
+	long id = -1;
+
+	if (is_xens)
+		line = skip_stamps(skip(line, strlen("(XEN) ")));
+	for (size_t i = 0; is_xens && !at && i < XT_COUNT(starts); i++)
+		at = begins_with(line, starts[i]) ? strlen(starts[i]) : 0;
+	for (; at && at < line.len && line.data[at] >= '0' && line.data[at] <= '9' &&
+	       id <= UINT16_MAX;
+	     at++)
+		id = (id < 0 ? 0 : 10 * id) + line.data[at] - '0';
+	*rest = (struct xt_span){ line.data, is_xens ? line.len : 0 };
+	return id;
+}
+
+static bool contains(struct xt_span line, const char *text)
+{
+	return memmem(line.data, line.len, text, strlen(text));
+}
+
+/* Returns true if Xen says that it crashed. A triple fault is also a way to reboot. */
+static bool find_xen_line(struct xt_crash *crash)
+{
+	struct xt_span log = borrow_log(crash->item, "xen_log");
+	struct xt_span line;
+	uint64_t id = xt_item_number(crash->item, "domain");
+	bool has_crashed = false;
+
+	while (!has_crashed && xt_log_next_line(&log, &line)) {
+		if (find_subject(line, &line) != (long)id)
+			continue;
+		has_crashed = (begins_with(line, "Domain ") && contains(line, " crashed ")) ||
+			      begins_with(line, "Watchdog ") || contains(line, " VIRIDIAN CRASH: ");
+		if (has_crashed || contains(line, " Triple fault "))
+			crash->xen_line = line;
+	}
+	return has_crashed;
+}
+
+struct xt_crash xt_crash_read(const struct xt_item *item)
+{
+	struct xt_crash crash = { item,
+				  .guest_log = skip_earlier_boots(borrow_log(item, "guest_log")) };
+	bool is_orderly = find_panic(&crash) || has_value(item, "devices", "closed");
+
+	if (find_xen_line(&crash) || crash.panic.len || has_value(item, "reason", "crash") ||
+	    has_value(item, "reason", "watchdog"))
+		crash.verdict = XT_CRASH_CERTAIN;
+	else if (has_value(item, "reason", "destroyed"))
+		crash.verdict = XT_CRASH_DESTROYED;
+	else
+		crash.verdict = is_orderly ? XT_CRASH_ORDERLY : XT_CRASH_SUSPECTED;
+	crash.panic.len = xt_min(crash.panic.len, MAX_LINE_BYTES);
+	crash.xen_line.len = xt_min(crash.xen_line.len, MAX_LINE_BYTES);
+	return crash;
+}
+
+bool xt_crash_add_finding(const struct xt_crash *crash, const char *key, struct xt_buffer *out)
+{
+	static const char *const words[] = { "orderly", "destroyed", "suspected", "crashed" };
+	size_t len = out->len;
+
+	if (strcmp(key, "verdict") == 0)
+		xt_buffer_printf(out, "%s", words[crash->verdict]);
+	else if (strcmp(key, "panic") == 0)
+		xt_buffer_add(out, crash->panic.data, crash->panic.len);
+	else if (strcmp(key, "xen_line") == 0)
+		xt_buffer_add(out, crash->xen_line.data, crash->xen_line.len);
+	return out->len > len;
+}
+
+void xt_crash_format(const struct xt_crash *crash, struct xt_buffer *out)
+{
+	static const char *const verbs[] = { "restarted", "was destroyed", "restarted", "crashed" };
+	const struct xt_item *item = crash->item;
+	const char *name = xt_item_borrow_text(item, "name");
+
+	xt_buffer_printf(out, "%s%sdomain %ju%s %s at %s", name ?: "", name ? " (" : "",
+			 (uintmax_t)xt_item_number(item, "domain"), name ? ")" : "",
+			 verbs[crash->verdict],
+			 xt_item_borrow_text(item, "time") ?: "an unknown time");
+	if (!has_value(item, "reason", "destroyed"))
+		xt_buffer_printf(out, ", with the reason \"%s\"",
+				 xt_item_borrow_text(item, "reason") ?: "-");
+	if (crash->verdict == XT_CRASH_ORDERLY)
+		xt_buffer_printf(out, ", after an orderly shutdown");
+	else if (crash->verdict == XT_CRASH_DESTROYED)
+		xt_buffer_printf(out, "; no reason was seen, and nothing shows a crash");
+	else if (crash->verdict == XT_CRASH_SUSPECTED)
+		xt_buffer_printf(
+			out,
+			", and may have crashed: nothing shows a panic, or an orderly shutdown");
+	if (crash->panic.len)
+		xt_buffer_printf(out, "; its console %s \"%.*s\"",
+				 is_one_of(crash->panic, panics) ? "says"
+								 : "has only the end of a panic,",
+				 (int)crash->panic.len, crash->panic.data);
+	else if (crash->xen_line.len)
+		xt_buffer_printf(out, "; Xen says \"%.*s\"", (int)crash->xen_line.len,
+				 crash->xen_line.data);
+}
+
+void xt_crash_format_xen_log(const struct xt_crash *crash, struct xt_buffer *out)
+{
+	struct xt_span log = borrow_log(crash->item, "xen_log");
+	struct xt_span line;
+	struct xt_span rest;
+	uint64_t id = xt_item_number(crash->item, "domain");
+	bool is_its = false;
+
+	/* A dump of registers follows the line that names its domain. */
+	while (xt_log_next_line(&log, &line)) {
+		long subject = find_subject(line, &rest);
+
+		if (subject < 0 ? is_its : subject == (long)id)
+			xt_buffer_printf(out, "%.*s\n", (int)line.len, line.data);
+		if (subject >= 0 && rest.len)
+			is_its = subject == (long)id;
+	}
+}
