@@ -144,11 +144,12 @@ def test_a_domain_that_vanishes_unseen_is_saved(host):
 
 @puppets
 def test_a_loop_keeps_its_first_crash_through_a_restart_and_lesser_ends(host):
-    command = "xentrail record -e sched.min --on-crash --keep-crashes 2 --force t.zst"
+    command = "xentrail record -e sched.min --on-crash --keep-crashes 2 t.zst"
     job = host.begin(command)
     for number in 1, 2, 3:
         end_and_save(host, job, "loop", CRASH, f"t.crash{number}.zst")
     assert "removed t.crash2.zst" in job.stop().checked().err
+    host.run("rm t.zst")
 
     job = host.begin(command)
     end_and_save(host, job, "loop", CRASH, "t.crash4.zst")

@@ -232,7 +232,8 @@ struct xtp_api {
 	bool (*is_chosen)(struct xtp_run *run, struct xtp_who who);
 	/*
 	 * What the capture says of a domain, such as "name", "cap" or "affinity"; or NULL. With
-	 * "crash." before it, a key is of the domain's crash, and with "host.", of its host.
+	 * "crash." before it, a key is of the domain's crash, as `info --json` has it, and with
+	 * "host.", of its host.
 	 */
 	const char *(*describe)(struct xtp_run *run, struct xtp_who who, const char *key);
 	/* "name+0x1f", by --symbols; or NULL. */
