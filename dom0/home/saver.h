@@ -27,7 +27,7 @@ struct xt_saver {
 void xt_saver_request_snapshot(struct xt_saver *saver);
 
 /* For xt_census_options.ended. */
-void xt_saver_request_crash(void *context, struct xt_item *crash);
+void xt_saver_request_crash(void *context, struct xt_item *item);
 
 /* For xt_worker.step. A snapshot that fails is logged, and only the last save can fail it. */
 int xt_saver_step(void *context, bool is_last, struct xt_error *err);

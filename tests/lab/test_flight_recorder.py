@@ -1,7 +1,6 @@
 """The flight recorder: saving it while it runs, and after its collector's death."""
 
 import re
-import signal
 import time
 
 import pytest
