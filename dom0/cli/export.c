@@ -5,11 +5,11 @@
 #include "dom0/cli/reading.h"
 #include "dom0/export/clickhouse.h"
 #include "dom0/export/ctf.h"
-#include "dom0/export/destination.h"
 #include "dom0/export/dump.h"
 #include "dom0/export/perfetto.h"
 #include "dom0/export/state_table.h"
 #include "formats/base/io.h"
+#include "formats/xentrace/form.h"
 
 enum format {
 	NO_FORMAT,
@@ -39,7 +39,6 @@ struct request {
 	struct xt_reading reading;
 	enum format format;
 	enum table table;
-	const char *output; /* NULL for stdout */
 };
 
 static const char *const format_names[FORMAT_COUNT] = {
@@ -72,39 +71,10 @@ static bool is_binary(enum format format)
 	return format == PERFETTO || format == CTF || format == CLICKHOUSE;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
+static bool is_binary_export(struct xt_span start)
 {
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-/* The name of the input that the output would spoil, or NULL. */
-static const char *find_endangered(const struct request *request, const struct xt_trace *trace)
-{
-	const struct xt_texts *descriptions = &request->reading.event_files;
-	struct stat output;
-	struct stat input;
-
-	if ((request->output ? stat(request->output, &output) : fstat(STDOUT_FILENO, &output)) ||
-	    !S_ISREG(output.st_mode))
-		return NULL;
-	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t leg = 0; leg < trace->hosts[host].leg_count; leg++) {
-			const struct xt_source *source =
-				&trace->hosts[host].legs[leg].capture->source;
-
-			if (is_same_file(&source->file, &output))
-				return source->name;
-		}
-	}
-	for (size_t i = 0; i < trace->options.recording_count; i++) {
-		if (xt_recording_has_file(trace->options.recordings[i], &output))
-			return request->output ?: trace->options.recordings[i]->folder;
-	}
-	for (size_t i = 0; i < descriptions->count; i++) {
-		if (stat(descriptions->list[i], &input) == 0 && is_same_file(&input, &output))
-			return descriptions->list[i];
-	}
-	return NULL;
+	return !xt_form_has_window(start) &&
+	       (xt_perfetto_is_ours(start) || xt_clickhouse_is_ours(start));
 }
 
 static int refuse_terminal(enum format format, struct xt_error *err)
@@ -117,9 +87,10 @@ static int refuse_terminal(enum format format, struct xt_error *err)
 
 static int write_schema(const struct request *request, struct xt_error *err)
 {
+	const struct xt_overwrite rule = xt_reading_overwrite_rule(&request->reading);
 	struct xt_destination destination;
 
-	int result = xt_destination_open_file(&destination, request->output, err);
+	int result = xt_destination_open_file(&destination, request->reading.output, &rule, err);
 	if (result == 0 &&
 	    xt_write_all(destination.fd, xt_clickhouse_schema, strlen(xt_clickhouse_schema)))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write the definitions");
@@ -159,27 +130,26 @@ static const char *borrow_form_of_losses(const struct request *request)
 static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
 {
 	const struct request *request = (const struct request *)reading;
-	const char *endangered = find_endangered(request, sieve->trace);
+	const struct xt_overwrite rule = xt_reading_overwrite_rule(reading);
 	struct xt_destination destination;
 
-	if (endangered)
-		return XT_FAIL(err, EINVAL, "output-is-input",
-			       "the output is also an input, %s; name another with -o", endangered);
 	if (is_binary(request->format) && !sieve->trace->cpu_khz)
 		return XT_FAIL(
 			err, EINVAL, "no-clock",
 			"--format %s needs the clock rate, which is not known; give --cpu-hz",
 			format_names[request->format]);
-	if (!request->output)
+	if (!request->reading.output)
 		xt_reading_begin_streaming(reading);
 
-	int result = request->format == CTF
-			     ? xt_destination_open_folder(&destination, request->output, err)
-			     : xt_destination_open_file(&destination, request->output, err);
+	int result =
+		request->format == CTF
+			? xt_destination_open_folder(&destination, request->reading.output, err)
+			: xt_destination_open_file(&destination, request->reading.output, &rule,
+						   err);
 	if (result == 0) {
 		result = write_export(request, sieve, destination.fd, err);
-		if (result && request->output && strcmp(err->tag, "write-failed") == 0)
-			xt_error_prefix(err, "%s", request->output);
+		if (result && request->reading.output && strcmp(err->tag, "write-failed") == 0)
+			xt_error_prefix(err, "%s", request->reading.output);
 	}
 	result = xt_destination_finish(&destination, result, err);
 	if (result == 0)
@@ -218,7 +188,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	case KEY_OUTPUT:
 		if (!*value)
 			return XT_FAIL(err, EINVAL, "usage", "the name is empty");
-		request->output = strcmp(value, "-") == 0 ? NULL : value;
+		request->reading.output = strcmp(value, "-") == 0 ? NULL : value;
 		return 0;
 	case KEY_FORMAT:
 		if (!find_format(value))
@@ -241,7 +211,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 /* It comes before the trace is opened, which may take a while. */
 static int complete(struct request *request, struct xt_error *err)
 {
-	request->format = request->format ?: find_format_of_path(request->output);
+	request->format = request->format ?: find_format_of_path(request->reading.output);
 	if (!request->format)
 		return XT_FAIL(
 			err, EINVAL, "usage",
@@ -254,15 +224,16 @@ static int complete(struct request *request, struct xt_error *err)
 			       ? 0
 			       : XT_FAIL(err, EINVAL, "usage",
 					 "--table schema goes with --clickhouse, and reads no trace");
-	if (request->format == CTF && !request->output)
+	if (request->format == CTF && !request->reading.output)
 		return XT_FAIL(err, EINVAL, "usage", "a CTF trace is a folder; name it with -o");
-	if (is_binary(request->format) && !request->output && isatty(STDOUT_FILENO))
+	if (is_binary(request->format) && !request->reading.output && isatty(STDOUT_FILENO))
 		return refuse_terminal(request->format, err);
 	return 0;
 }
 
 static const struct xt_option options[] = {
 	{ KEY_OUTPUT, "output", "OUT", "the file, or for CTF the folder; else stdout", false },
+	XT_FORCE_OPTION,
 	{ KEY_FORMAT, "format", "FORMAT",
 	  "perfetto, ctf, csv, jsonl or clickhouse; else as\nOUT ends: .pftrace, .ctf, .csv or .jsonl",
 	  false },
@@ -293,7 +264,8 @@ int xt_command_export(int argc, char **argv, struct xt_console *console)
 		.shared_options = xt_reading_options,
 		.apply = apply,
 	};
-	struct request request = { .reading.console = console };
+	struct request request = { .reading = { .console = console,
+						.is_export = is_binary_export } };
 	struct xt_error err;
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);

@@ -92,11 +92,13 @@ int xt_reading_apply(void *context, int key, const char *value, struct xt_error 
 
 	switch (key) {
 	case XT_KEY_OPERAND:
-		return add_path(&reading->paths, value, err);
+		return add_path(&reading->paths, value, err)
+			       ?: xt_texts_add(&reading->inputs, value, err);
 	case XT_KEY_FILTER:
 		return xt_texts_add(&reading->filters, value, err);
 	case XT_KEY_EVENTS:
-		return xt_texts_add(&reading->event_files, value, err);
+		return xt_texts_add(&reading->event_files, value, err)
+			       ?: xt_texts_add(&reading->inputs, value, err);
 	case XT_KEY_FROM:
 		return xt_parse_instant(value, &reading->from, err);
 	case XT_KEY_TO:
@@ -111,6 +113,7 @@ int xt_reading_apply(void *context, int key, const char *value, struct xt_error 
 		reading->as_json |= key == XT_KEY_JSON;
 		reading->are_separate |= key == XT_KEY_SEPARATE;
 		reading->has_no_index |= key == XT_KEY_NO_INDEX;
+		reading->force |= key == XT_KEY_FORCE;
 		return 0;
 	}
 }
@@ -120,6 +123,14 @@ void xt_reading_release(struct xt_reading *reading)
 	free(reading->paths.list);
 	free(reading->filters.list);
 	free(reading->event_files.list);
+	free(reading->inputs.list);
+}
+
+struct xt_overwrite xt_reading_overwrite_rule(const struct xt_reading *reading)
+{
+	return (struct xt_overwrite){ reading->force ? XT_FORCE_GIVEN : XT_FORCE_NOT_GIVEN,
+				      reading->is_export, reading->inputs.list,
+				      reading->inputs.count };
 }
 
 static void show_progress(void *context, const char *work, uint64_t done, uint64_t total)
@@ -259,6 +270,7 @@ static int open_and_answer(struct xt_reading *reading, struct resources *resourc
 
 int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, xt_answer *answer)
 {
+	const struct xt_overwrite rule = xt_reading_overwrite_rule(reading);
 	struct resources resources = { 0 };
 	struct xt_error err;
 
@@ -266,6 +278,9 @@ int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, x
 		xt_error_set(&err, "usage", "name a capture file, or - for stdin");
 		return xt_arguments_refuse(syntax, &err, reading->console);
 	}
+	/* Opening the trace may take a while, and so may the answer. */
+	if (xt_destination_check(reading->output, &rule, &err))
+		return xt_console_fail(reading->console, &err);
 
 	int status = compile(reading, &resources);
 	if (status == XT_EXIT_DONE && open_and_answer(reading, &resources, answer, &err))

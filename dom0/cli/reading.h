@@ -4,6 +4,7 @@
 #include "dom0/analysis/sieve.h"
 #include "dom0/cli/arguments.h"
 #include "dom0/export/json.h"
+#include "formats/base/destination.h"
 #include "formats/base/units.h"
 
 enum {
@@ -17,11 +18,17 @@ enum {
 	XT_KEY_XEN_VERSION,
 	XT_KEY_SEPARATE,
 	XT_KEY_NO_INDEX,
+	XT_KEY_FORCE,
 	XT_KEY_OF_COMMAND, /* the first of a command's own */
 };
 
 #define XT_ABOUT_FILES \
 	"A FILE may be compressed with zstd, be a recording or a folder of captures or of CTF,\nor be - for stdin."
+
+#define XT_FORCE_OPTION                                                                        \
+	{                                                                                      \
+		XT_KEY_FORCE, "force", NULL, "replace the output even if it is a trace", false \
+	}
 
 /* For xt_syntax.options, where --json is the only one. */
 extern const struct xt_option xt_json_options[];
@@ -42,6 +49,10 @@ struct xt_reading {
 	struct xt_texts paths;
 	struct xt_texts filters;
 	struct xt_texts event_files;
+	struct xt_texts inputs; /* every file that is read, which no output may be */
+	const char *output;	/* NULL for stdout */
+	bool force;
+	xt_export_test *is_export;
 	struct xt_instant from;
 	struct xt_instant to;
 	struct xt_host_hints hints;
@@ -58,6 +69,9 @@ struct xt_reading {
 /* For xt_syntax.apply, with a struct xt_reading. */
 int xt_reading_apply(void *context, int key, const char *value, struct xt_error *err);
 void xt_reading_release(struct xt_reading *reading);
+
+/* What the output must not replace. It borrows from @reading. */
+struct xt_overwrite xt_reading_overwrite_rule(const struct xt_reading *reading);
 
 /* Makes and prints an answer. It calls xt_reading_end_progress() before it prints. */
 typedef int xt_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err);

@@ -38,7 +38,8 @@ static int add_hosts(struct xt_logbook *logbook, const char *list, struct xt_err
 /* Files are read and written here, and the time is kept here. The probes are passed on later. */
 static bool is_for_hosts(const struct xt_option *option)
 {
-	static const char *const kept[] = { "ready-file", "probe-file", "probe", "time-interval" };
+	static const char *const kept[] = { "ready-file", "probe-file", "probe", "time-interval",
+					    "force" };
 
 	for (size_t i = 0; i < XT_COUNT(kept); i++) {
 		if (strcmp(option->name, kept[i]) == 0)

@@ -37,6 +37,7 @@ enum {
 	KEY_NAME,
 	KEY_DOMAIN,
 	KEY_OVERWRITE,
+	KEY_FORCE,
 };
 
 static const struct xt_option table[] = {
@@ -60,6 +61,7 @@ static const struct xt_option table[] = {
 	{ 'r', "reserve-disk-space", "SIZE",
 	  "stop with this much disk left, in MiB or with\na unit; 0 fills the disk (50)", true },
 	{ 'z', "compress", NULL, "write zstd (record does, for a name in .zst)", false },
+	{ KEY_FORCE, "force", NULL, "replace FILE even if it is a trace (xentrace does)", false },
 	{ KEY_QUEUE, "queue", "SIZE", "memory for records that wait for the disk (64M)", false },
 	{ KEY_ROTATE_SIZE, "rotate-size", "SIZE", "begin a new part at this size", false },
 	{ KEY_ROTATE_TIME, "rotate-time", "TIME", "begin a new part after this time", false },
@@ -94,6 +96,8 @@ struct xt_record_options xt_record_defaults(bool is_drop_in)
 			.discard = !is_drop_in,
 			.describe = !is_drop_in,
 			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
+			.output.force = is_drop_in,
+			.output.truncates = is_drop_in,
 			.queue_bytes = 64 * XT_MIB,
 			.flight_folder = XT_FLIGHT_FOLDER,
 			.crashes_kept = 5,
@@ -206,6 +210,9 @@ static void apply_unchecked(struct xt_record_options *options, int key, const ch
 	case 'z':
 		session->output.compress = true;
 		break;
+	case KEY_FORCE:
+		session->output.force = true;
+		break;
 	case KEY_OVERWRITE:
 		session->overwrites = true;
 		break;
@@ -303,7 +310,7 @@ struct xt_syntax xt_record_syntax(bool is_drop_in)
 static const char *find_conflict(const struct xt_record_options *options)
 {
 	const struct xt_session_options *session = &options->session;
-	bool rotates = session->rotation.bytes || session->rotation.duration_ns;
+	bool rotates = xt_rotation_is_on(&session->rotation);
 
 	if (session->overwrites && (session->leave_on || session->only_listen || session->keep_ns))
 		return "--overwrite keeps what fits in -S, and switches tracing itself; leave out --keep, -x and -X";

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "dom0/salvage/salvage.h"
 #include "dom0/salvage/search.h"
@@ -49,23 +48,6 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
 	xt_console_show_live(progress->console, line);
 }
 
-static int open_output(const struct xt_dump_request *request, const struct xt_core *core,
-		       struct xt_output *output, struct xt_error *err)
-{
-	struct stat dump;
-	struct stat file;
-
-	output->options = request->saving.output;
-	output->options.compress |= xt_target_is_named_compressed(request->saving.path);
-	int result = xt_target_open(&output->target, request->saving.path, err);
-	if (result == 0 && fstat(core->fd, &dump) == 0 && fstat(output->target.fd, &file) == 0 &&
-	    dump.st_dev == file.st_dev && dump.st_ino == file.st_ino)
-		return XT_FAIL(err, EINVAL, "same-file",
-			       "%s is the dump itself; give the capture another name",
-			       output->target.name);
-	return result ?: xt_output_check_room(output, err);
-}
-
 static void summarise(const struct xt_output *output, uint32_t cpu_khz, struct xt_console *console)
 {
 	const struct xt_tally *written = &output->written;
@@ -98,7 +80,7 @@ static int recover(const struct xt_dump_request *request, struct xt_console *con
 	/* The output comes before the search, which can take an hour. */
 	int result = xt_core_open(&core, request->dump, &notes, err);
 	if (result == 0)
-		result = open_output(request, &core, &output, err);
+		result = xt_saving_open(&request->saving, request->dump, &output, err);
 	if (result == 0)
 		result = xt_search_rings(&search, &table, err);
 	xt_console_show_live(console, NULL);

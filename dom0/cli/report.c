@@ -24,6 +24,7 @@ static const struct xt_option report_options[] = {
 	{ XT_KEY_LAYOUT, "layout", NULL, LAYOUT_HELP, false },
 	{ XT_KEY_HTML, "html", NULL, "write one page, with a picture of the timeline", false },
 	{ XT_KEY_REPORT_OUTPUT, "output", "FILE", "with --html: to this file", false },
+	XT_FORCE_OPTION,
 	{ XT_KEY_CSV, "csv", NULL, "print a report's first table as CSV", false },
 	{ XT_KEY_TABLE, "table", "NAME", "print this table as CSV", false },
 	{ XT_KEY_TOP, "top", "N", "show N rows of each table, in text (10; 0 for all)", false },

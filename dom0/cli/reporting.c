@@ -5,7 +5,6 @@
 
 #include "dom0/cli/render.h"
 #include "dom0/cli/table.h"
-#include "dom0/export/destination.h"
 #include "dom0/store/naming.h"
 #include "formats/base/io.h"
 
@@ -13,6 +12,14 @@ enum {
 	/* More than anybody reads; it stops a slip of the unit from running for hours. */
 	MOST_INTERVALS = 1000000,
 };
+
+/* [DOMAIN=]FILE. A file's own name may have an equals sign, after a slash. */
+static const char *find_symbol_path(const char *text)
+{
+	const char *equals = strchr(text, '=');
+
+	return !equals || memchr(text, '/', equals - text) ? text : equals + 1;
+}
 
 int xt_reporting_apply(void *context, int key, const char *value, struct xt_error *err)
 {
@@ -27,7 +34,7 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 	} else if (key == XT_KEY_HTML) {
 		reporting->as_html = true;
 	} else if (key == XT_KEY_REPORT_OUTPUT) {
-		reporting->output = strcmp(value, "-") == 0 ? NULL : value;
+		reporting->reading.output = strcmp(value, "-") == 0 ? NULL : value;
 	} else if (key == XT_KEY_TOP) {
 		result = xt_parse_count(value, &reporting->top, err);
 		reporting->top = reporting->top ?: SIZE_MAX;
@@ -38,10 +45,12 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 			result = XT_FAIL(err, EINVAL, "bad-number", "it must be more than 0");
 	} else if (key == XT_KEY_SET && (!strchr(value, '=') || *value == '=')) {
 		result = XT_FAIL(err, EINVAL, "usage", "write KEY=VALUE, as in period=10ms");
-	} else if (key == XT_KEY_SET || key == XT_KEY_SYMBOLS) {
-		result = xt_texts_add(key == XT_KEY_SET ? &reporting->settings
-							: &reporting->symbol_files,
-				      value, err);
+	} else if (key == XT_KEY_SET) {
+		result = xt_texts_add(&reporting->settings, value, err);
+	} else if (key == XT_KEY_SYMBOLS) {
+		result = xt_texts_add(&reporting->symbol_files, value, err)
+				 ?: xt_texts_add(&reporting->reading.inputs,
+						 find_symbol_path(value), err);
 	} else {
 		result = xt_reading_apply(&reporting->reading, key, value, err);
 	}
@@ -53,12 +62,13 @@ int xt_reporting_apply(void *context, int key, const char *value, struct xt_erro
 int xt_reporting_check(const struct xt_reporting *reporting, struct xt_error *err)
 {
 	if (!reporting->as_html)
-		return reporting->output ? XT_FAIL(err, EINVAL, "usage", "--output needs --html")
-					 : 0;
+		return reporting->reading.output
+			       ? XT_FAIL(err, EINVAL, "usage", "--output needs --html")
+			       : 0;
 	if (reporting->as_csv || reporting->reading.as_json || reporting->interval.is_given)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "--html goes with none of --json, --csv and --interval");
-	if (!reporting->output && isatty(STDOUT_FILENO))
+	if (!reporting->reading.output && isatty(STDOUT_FILENO))
 		return XT_FAIL(err, EINVAL, "usage", "name the file, as in --html -o report.html");
 	return 0;
 }
@@ -161,15 +171,16 @@ static int print_text(const struct xt_reporting *reporting, const struct xt_resu
 static int write_html(const struct xt_reporting *reporting, const struct xt_results *results,
 		      struct xt_error *err)
 {
+	const struct xt_overwrite rule = xt_reading_overwrite_rule(&reporting->reading);
 	struct xt_destination destination;
 	struct xt_buffer page = { 0 };
 
-	int result = xt_destination_open_file(&destination, reporting->output, err)
+	int result = xt_destination_open_file(&destination, reporting->reading.output, &rule, err)
 			     ?: xt_render_html(results, xt_reporting_top(reporting),
 					       reporting->sieve, &page, err);
 	if (result == 0 && xt_write_all(destination.fd, page.data, page.len))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write %s",
-				       reporting->output ?: "the page");
+				       reporting->reading.output ?: "the page");
 	xt_buffer_release(&page);
 	return xt_destination_finish(&destination, result, err);
 }
@@ -223,19 +234,18 @@ static int measure_interval(const struct xt_instant *interval, const struct xt_t
 	return 0;
 }
 
-/* [DOMAIN=]FILE. A file's own name may have an equals sign, after a slash. */
 static int load_symbols(const struct xt_trace *trace, const char *text, struct xt_symbol_file *file,
 			struct xt_error *err)
 {
-	const char *equals = strchr(text, '=');
+	const char *path = find_symbol_path(text);
 	char domain[256];
 
-	file->is_for_all = !equals || memchr(text, '/', equals - text);
+	file->is_for_all = path == text;
 	if (file->is_for_all)
 		return xt_symbols_load(text, &file->symbols, err);
-	snprintf(domain, sizeof(domain), "%.*s", (int)(equals - text), text);
+	snprintf(domain, sizeof(domain), "%.*s", (int)(path - 1 - text), text);
 	return xt_trace_find_domain(trace, domain, false, &file->who.host, &file->who.domain, err)
-		       ?: xt_symbols_load(equals + 1, &file->symbols, err);
+		       ?: xt_symbols_load(path, &file->symbols, err);
 }
 
 /* A guest that has migrated gets an answer for each of its hosts. */

@@ -26,7 +26,6 @@ struct xt_reporting {
 	bool as_csv;
 	bool wants_layout;
 	bool as_html;
-	const char *output;
 	const struct xt_sieve *sieve; /* while it is being answered */
 	const char *table;
 	uint64_t top;

@@ -212,11 +212,8 @@ static bool is_empty_file(const char *path)
 static int open_output(const struct rescue *rescue, const struct xt_recorder *recorder,
 		       struct xt_output *output, struct xt_error *err)
 {
-	output->options = rescue->saving.output;
-	if (rescue->saving.path) {
-		output->options.compress |= xt_target_is_named_compressed(rescue->saving.path);
-		return xt_target_open(&output->target, rescue->saving.path, err);
-	}
+	if (rescue->saving.path)
+		return xt_saving_open(&rescue->saving, recorder->path, output, err);
 	if (!*recorder->output)
 		return XT_FAIL(
 			err, EINVAL, "no-name",
@@ -224,6 +221,7 @@ static int open_output(const struct rescue *rescue, const struct xt_recorder *re
 			" was not recording to a file, so give its --pid and a name to save to",
 			recorder->pid);
 
+	output->options = rescue->saving.output;
 	output->options.compress |= recorder->compress;
 	/* A dead collector left its file empty, and that is where its user will look. */
 	if (!recorder->is_alive && is_empty_file(recorder->output) &&
@@ -235,13 +233,11 @@ static int open_output(const struct rescue *rescue, const struct xt_recorder *re
 
 static int save(struct rescue *rescue, const struct xt_recorder *recorder, struct xt_error *err)
 {
-	struct xt_snapshot snapshot;
-	struct xt_output output = { 0 };
+	struct xt_snapshot snapshot = { 0 };
+	struct xt_output output = { .target.fd = -1 };
 
-	int result = open_output(rescue, recorder, &output, err);
-	if (result)
-		return result;
-	result = xt_snapshot_take(&snapshot, recorder->path, err);
+	int result = open_output(rescue, recorder, &output, err)
+			     ?: xt_snapshot_take(&snapshot, recorder->path, err);
 	if (!rescue->saving.describe)
 		snapshot.description.len = 0;
 	if (result == 0)

@@ -8,6 +8,7 @@
 #include "dom0/cli/table.h"
 #include "dom0/export/json.h"
 #include "formats/base/clock.h"
+#include "formats/base/destination.h"
 #include "formats/base/io.h"
 #include "formats/base/text.h"
 
@@ -223,8 +224,9 @@ static void add_host(struct xt_buffer *out, const struct xt_top_host *host)
 	xt_buffer_printf(out, "xentrail_gaps_total %" PRIu64 "\n", host->gaps);
 }
 
-static int replace_file(const char *path, char *partial, struct xt_span text, struct xt_error *err)
+static int replace_file(const char *path, struct xt_span text, struct xt_error *err)
 {
+	struct xt_destination destination;
 	struct stat old;
 
 	if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
@@ -233,37 +235,27 @@ static int replace_file(const char *path, char *partial, struct xt_span text, st
 			"--prometheus replaces a plain file, and %s is not one; name another",
 			path);
 
-	int fd = mkstemp(partial);
-	if (fd < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create a file beside %s", path);
-
-	int result = 0;
-	if (fchmod(fd, READABLE_MODE) || xt_write_all(fd, text.data, text.len) ||
-	    rename(partial, path)) {
+	/* The exporter reads only names that end in .prom, so it never sees a partial file. */
+	int result = xt_destination_open_file(&destination, path, NULL, err);
+	if (result == 0 && (fchmod(destination.fd, READABLE_MODE) ||
+			    xt_write_all(destination.fd, text.data, text.len)))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write %s", path);
-		unlink(partial);
-	}
-	close(fd);
-	return result;
+	return xt_destination_finish(&destination, result, err);
 }
 
 int xt_top_write_prometheus(const struct xt_top_sheet *sheet, const char *path,
 			    struct xt_error *err)
 {
-	struct xt_buffer partial = { 0 };
+
 	struct xt_buffer text = { 0 };
 
 	add_host(&text, &sheet->total);
 	add_states(&text, sheet);
 	if (sheet->has_rates)
 		add_rates(&text, sheet);
-	/* The exporter reads only names that end in .prom. */
-	xt_buffer_printf(&partial, "%s.XXXXXX%c", path, '\0');
 
-	int result = text.failed || partial.failed ? XT_FAIL_MEMORY(err)
-						   : replace_file(path, (char *)partial.data,
-								  xt_buffer_borrow(&text), err);
-	xt_buffer_release(&partial);
+	int result = text.failed ? XT_FAIL_MEMORY(err)
+				 : replace_file(path, xt_buffer_borrow(&text), err);
 	xt_buffer_release(&text);
 	return result;
 }

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "formats/base/destination.h"
 #include "formats/base/io.h"
 
 enum {
@@ -33,14 +34,10 @@ static const char *read_name(DIR *listing)
 int xt_move_check(const char *to, struct xt_error *err)
 {
 	char parent[PATH_MAX];
-	DIR *listing = opendir(to);
-	bool is_taken = listing ? read_name(listing) != NULL : errno == ENOTDIR;
+	int result = xt_destination_check_folder(to, err);
 
-	if (listing)
-		closedir(listing);
-	if (is_taken)
-		return XT_FAIL(err, EEXIST, "output-exists",
-			       "%s is in the way; a recording needs a new or empty folder", to);
+	if (result)
+		return result;
 	snprintf(parent, sizeof(parent), "%s", to);
 	if (access(dirname(parent), W_OK))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create %s", to);

@@ -20,7 +20,7 @@ enum {
 };
 
 /* How many more bytes the file may take. Blocks that are kept for root do not count. */
-static uint64_t measure_room(const struct xt_output *output)
+static uint64_t measure_room(const struct xt_output *output, uint64_t freed_bytes)
 {
 	struct statvfs disk;
 
@@ -28,7 +28,7 @@ static uint64_t measure_room(const struct xt_output *output)
 	    fstatvfs(output->target.fd, &disk) || !disk.f_blocks)
 		return UINT64_MAX;
 
-	uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize;
+	uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize + freed_bytes;
 	return available - xt_min(available, output->options.reserve_bytes);
 }
 
@@ -40,14 +40,19 @@ static int fail_for_room(const struct xt_output *output, struct xt_error *err)
 		output->target.name, xt_format_size(output->options.reserve_bytes).text);
 }
 
-int xt_output_check_room(const struct xt_output *output, struct xt_error *err)
+int xt_output_open(struct xt_output *output, const char *path, const char *input,
+		   struct xt_error *err)
 {
-	struct stat file;
+	const struct xt_output_options *options = &output->options;
+	const struct xt_overwrite rule = { .force = options->force ? XT_FORCE_GIVEN
+								   : XT_FORCE_NOT_GIVEN,
+					   .inputs = &input,
+					   .input_count = input != NULL };
 
-	/* Emptying an old file may make the room. */
-	if (fstat(output->target.fd, &file) == 0 && file.st_size > 0)
-		return 0;
-	return measure_room(output) ? 0 : fail_for_room(output, err);
+	int result = xt_target_open_by_rule(&output->target, path, &rule, err);
+	if (result == 0 && !measure_room(output, options->truncates ? output->target.old_bytes : 0))
+		return fail_for_room(output, err);
+	return result;
 }
 
 int xt_output_begin(struct xt_output *output, struct xt_error *err)
@@ -63,7 +68,7 @@ int xt_output_begin(struct xt_output *output, struct xt_error *err)
 		ZSTD_CCtx_setParameter(output->compressor, ZSTD_c_checksumFlag, 1);
 	}
 
-	int result = xt_target_truncate(&output->target, err);
+	int result = xt_target_begin(&output->target, output->options.truncates, err);
 	/* The shell may have opened stdout to append. */
 	if (output->target.is_file)
 		output->offset = lseek(fd, 0, fcntl(fd, F_GETFL) & O_APPEND ? SEEK_END : SEEK_CUR);
@@ -213,7 +218,7 @@ static int write_batch(struct xt_output *output, struct xt_error *err)
 	if (result)
 		return result;
 
-	uint64_t room = measure_room(output);
+	uint64_t room = measure_room(output, 0);
 	size_t fitting = 0;
 	while (fitting < output->count && output->pieces[fitting].iov_len <= room)
 		room -= output->pieces[fitting++].iov_len;
@@ -284,8 +289,11 @@ int xt_output_close(struct xt_output *output, int result, struct xt_error *err)
 	struct xt_error second;
 	int closed = xt_target_close(&output->target, result ? &second : err);
 
+	result = result ?: closed ?: xt_target_commit(&output->target, err);
+	if (result)
+		xt_target_keep_old(&output->target, output->written.records, err);
 	ZSTD_freeCCtx(output->compressor);
 	output->compressor = NULL;
 	xt_buffer_release(&output->frame);
-	return result ? result : closed;
+	return result;
 }

@@ -25,6 +25,8 @@ enum {
 struct xt_output_options {
 	bool compress;
 	uint64_t reserve_bytes; /* stop before the disk has less free than this */
+	bool force;		/* replace a trace */
+	bool truncates;		/* empty an existing file as we begin, like the stock xentrace */
 };
 
 struct xt_output {
@@ -46,10 +48,15 @@ struct xt_output {
 	struct xt_buffer frame;
 };
 
-/* Whether output->target has room to begin. It changes nothing. */
-int xt_output_check_room(const struct xt_output *output, struct xt_error *err);
+/*
+ * Given a zeroed output with its options filled in, open the @path that the user named, and see
+ * that it has room to begin. It changes no existing file. @input may be NULL. Abandon the target
+ * after a failure.
+ */
+int xt_output_open(struct xt_output *output, const char *path, const char *input,
+		   struct xt_error *err);
 
-/* Given a zeroed output with its target and options filled in, empty the target and begin. */
+/* Given a zeroed output with its target and options filled in, begin to write. */
 int xt_output_begin(struct xt_output *output, struct xt_error *err);
 
 /* Add to the batch, which must not be full. The entry is borrowed until the next flush. */
@@ -68,5 +75,6 @@ int xt_output_mark_end(struct xt_output *output, uint32_t cpu, const char *cause
 /* See xt_target_rotate(). The batch must be empty. */
 int xt_output_rotate(struct xt_output *output, char part[PATH_MAX], struct xt_error *err);
 
-/* Close the target and free the rest. If @result is an error already, that one is kept. */
+/* Close and commit the target, and free the rest. If @result is an error already, that one is kept.
+ */
 int xt_output_close(struct xt_output *output, int result, struct xt_error *err);

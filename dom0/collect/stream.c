@@ -122,6 +122,21 @@ static int gather_batch(struct xt_stream *stream, struct xt_spool_cursor *cursor
 	return 0;
 }
 
+int xt_stream_begin(struct xt_stream *stream, struct xt_error *err)
+{
+	struct xt_output *output = stream->output;
+	char part[PATH_MAX];
+
+	if (xt_rotation_is_on(&stream->rotation) && output->target.old_bytes) {
+		int result = xt_output_rotate(output, part, err);
+		if (result)
+			return result;
+		xt_note(&stream->notes, "earlier-part", "the earlier %s is kept as %s",
+			output->target.name, part);
+	}
+	return xt_output_begin(output, err);
+}
+
 int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
 {
 	struct xt_spool_cursor cursor = xt_spool_read_queue(stream->queue);
@@ -131,6 +146,8 @@ int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
 		result = gather_batch(stream, &cursor, err);
 		if (result == 0)
 			result = xt_output_flush(stream->output, err);
+		if (result == 0)
+			result = xt_target_commit(&stream->output->target, err);
 		if (result == 0)
 			xt_spool_release(stream->queue, cursor.at);
 	}

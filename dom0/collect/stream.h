@@ -18,6 +18,11 @@ struct xt_rotation {
 	uint64_t keep_parts; /* the newest included */
 };
 
+static inline bool xt_rotation_is_on(const struct xt_rotation *rotation)
+{
+	return rotation->bytes || rotation->duration_ns;
+}
+
 /* Fill in the first group, and zero the rest. */
 struct xt_stream {
 	struct xt_spool *queue;
@@ -34,6 +39,9 @@ struct xt_stream {
 	uint64_t edition_at_part;
 	struct xt_history parts;
 };
+
+/* Begin the output. If the stream rotates, a file that is in its way becomes the next part. */
+int xt_stream_begin(struct xt_stream *stream, struct xt_error *err);
 
 /* Write all that is queued now. It blocks for as long as the output does. */
 int xt_stream_write(struct xt_stream *stream, struct xt_error *err);

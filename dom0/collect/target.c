@@ -43,10 +43,9 @@ static int claim(struct xt_target *target, struct xt_error *err)
 	/* A file system without locks is no reason to refuse. */
 	if ((flock(target->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) ||
 	    !is_still_at_its_path(target, &file))
-		return XT_FAIL(
-			err, EBUSY, "output-in-use",
-			"another capture is writing to %s; choose another name, or stop that one",
-			target->name);
+		return xt_destination_fail_in_use(target->name, err);
+	if (target->has_path && target->is_file && file.st_size)
+		target->old_bytes = xt_max((uint64_t)file.st_blocks * S_BLKSIZE, 1);
 	return 0;
 }
 
@@ -88,17 +87,27 @@ static int open_path(struct xt_target *target, const char *path, bool must_be_ne
 	return result;
 }
 
-int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err)
+int xt_target_open_by_rule(struct xt_target *target, const char *path,
+			   const struct xt_overwrite *rule, struct xt_error *err)
 {
-	if (path && strcmp(path, "-") != 0)
-		return open_path(target, path, false, err);
+	bool has_path = path && strcmp(path, "-") != 0;
+
+	*target = (struct xt_target){ .fd = -1 };
+	int result = xt_destination_check(has_path ? path : NULL, rule, err);
+	if (result || has_path)
+		return result ?: open_path(target, path, false, err);
 
 	*target = (struct xt_target){ .fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3),
 				      .name = "stdout" };
-	int result = claim(target, err);
+	result = claim(target, err);
 	if (result)
 		xt_close(&target->fd);
 	return result;
+}
+
+int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err)
+{
+	return xt_target_open_by_rule(target, path, NULL, err);
 }
 
 bool xt_target_is_named_compressed(const char *path)
@@ -184,10 +193,35 @@ int xt_target_open_numbered(struct xt_target *target, const char *base, const ch
 	return result;
 }
 
-int xt_target_truncate(struct xt_target *target, struct xt_error *err)
+/* Returns the locked file, or an error. */
+static int create_beside(const struct xt_target *target, char name[sizeof(target->partial)],
+			 struct xt_error *err)
+{
+	snprintf(name, sizeof(target->partial), "%s" XT_PARTIAL_SUFFIX, target->name);
+	int fd = mkostemp(name, O_CLOEXEC);
+	if (fd < 0) {
+		*name = '\0';
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create a file beside %s",
+				     target->name);
+	}
+	flock(fd, LOCK_EX | LOCK_NB);
+	return fd;
+}
+
+int xt_target_begin(struct xt_target *target, bool truncates, struct xt_error *err)
 {
 	if (!target->has_path || !target->is_file || target->was_created)
 		return 0;
+	if (target->old_bytes && !truncates) {
+		int fd = create_beside(target, target->partial, err);
+		if (fd < 0)
+			return fd;
+
+		/* The old file's lock goes on guarding the name. */
+		target->old_fd = target->fd;
+		target->fd = fd;
+		return 0;
+	}
 	if (ftruncate(target->fd, 0))
 		return XT_FAIL_ERRNO(err, "write-failed", "cannot empty %s", target->name);
 	/* Some file systems have no modes. */
@@ -195,15 +229,44 @@ int xt_target_truncate(struct xt_target *target, struct xt_error *err)
 	return 0;
 }
 
+static void forget_old(struct xt_target *target)
+{
+	*target->partial = '\0';
+	xt_close(&target->old_fd);
+}
+
+int xt_target_commit(struct xt_target *target, struct xt_error *err)
+{
+	if (!*target->partial)
+		return 0;
+	if (rename(target->partial, target->name))
+		return XT_FAIL_ERRNO(err, "write-failed", "cannot replace %s", target->name);
+	forget_old(target);
+	return 0;
+}
+
+void xt_target_keep_old(struct xt_target *target, bool is_worth_keeping, struct xt_error *err)
+{
+	if (!*target->partial)
+		return;
+	if (is_worth_keeping) {
+		xt_error_prefix(err, "%s is unchanged, and %s has what could be written",
+				target->name, target->partial);
+		snprintf(target->name, sizeof(target->name), "%.*s", PATH_MAX - 1, target->partial);
+	} else {
+		xt_error_prefix(err, "%s is unchanged", target->name);
+		unlink(target->partial);
+	}
+	forget_old(target);
+}
+
 static int create_successor(const struct xt_target *target, const char *part, struct xt_error *err)
 {
-	char temporary[PATH_MAX + 8];
+	char temporary[sizeof(target->partial)];
 
-	snprintf(temporary, sizeof(temporary), "%s.XXXXXX", target->name);
-	int fd = mkostemp(temporary, O_CLOEXEC);
+	int fd = create_beside(target, temporary, err);
 	if (fd < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create the part after %s", part);
-	flock(fd, LOCK_EX | LOCK_NB);
+		return fd;
 
 	/* With a link the path is never free, so no other capture can slip in. */
 	if ((link(target->name, part) && (errno == EEXIST || rename(target->name, part))) ||
@@ -229,6 +292,7 @@ int xt_target_rotate(struct xt_target *target, char part[PATH_MAX], struct xt_er
 		return successor;
 	result = xt_target_close(target, err);
 	target->fd = successor;
+	target->old_bytes = 0;
 	return result;
 }
 
@@ -253,5 +317,9 @@ void xt_target_abandon(struct xt_target *target)
 {
 	if (target->fd >= 0 && target->was_created)
 		unlink(target->name);
+	if (*target->partial) {
+		unlink(target->partial);
+		forget_old(target);
+	}
 	xt_close(&target->fd);
 }

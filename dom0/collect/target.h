@@ -2,14 +2,15 @@
  * Targets: the file, pipe or device that a capture goes to
  *
  * Opening changes nothing in an existing file, so that a capture which then cannot start has
- * done no harm. A file is locked for as long as it is open, which is how a second capture to
+ * done no harm. The new data goes to a file beside it, which takes its name when committed.
+ * A file is locked for as long as it is open, which is how a second capture to
  * it is refused, and is private, since a trace holds guests' addresses and register values.
  */
 #pragma once
 
 #include <limits.h>
 
-#include "formats/base/error.h"
+#include "formats/base/destination.h"
 
 struct xt_target {
 	int fd;
@@ -17,11 +18,20 @@ struct xt_target {
 	bool has_path;
 	bool is_file;
 	bool was_created;
+	uint64_t old_bytes; /* of disk, in an existing file that is still to be replaced */
+
+	/* From xt_target_begin() to the commit, if there is such a file. Else the name is empty. */
+	char partial[PATH_MAX + sizeof(XT_PARTIAL_SUFFIX)];
+	int old_fd;
 };
 
 bool xt_target_is_named_compressed(const char *path);
 
-/* NULL or "-" is stdout. A terminal is refused. */
+/* NULL or "-" is stdout. A terminal is refused, and so is what xt_destination_check() refuses. */
+int xt_target_open_by_rule(struct xt_target *target, const char *path,
+			   const struct xt_overwrite *rule, struct xt_error *err);
+
+/* The same, for a name of our own choosing. It keeps every trace. */
 int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err);
 
 /* Give @found, unless NULL, each of @base.@kind1, @base.@kind2, … that exists. Returns the highest.
@@ -37,8 +47,17 @@ int xt_target_name_next(const char *base, const char *kind, char name[PATH_MAX],
 int xt_target_open_numbered(struct xt_target *target, const char *base, const char *kind,
 			    struct xt_error *err);
 
-/* Empty a file that was opened by its path. */
-int xt_target_truncate(struct xt_target *target, struct xt_error *err);
+/* Get ready to write. An existing file is emptied now if @truncates, and else at the commit. */
+int xt_target_begin(struct xt_target *target, bool truncates, struct xt_error *err);
+
+/* Put what was written in the place of the existing file, if there is one. It may be closed. */
+int xt_target_commit(struct xt_target *target, struct xt_error *err);
+
+/*
+ * Instead of the commit, leave the existing file for good, and add that to @err. If what was
+ * written @is_worth_keeping, it stays beside that file, and the target gets its name.
+ */
+void xt_target_keep_old(struct xt_target *target, bool is_worth_keeping, struct xt_error *err);
 
 /*
  * Move the file to the next of @path.0001, @path.0002, …, whose name goes to @part, and go on

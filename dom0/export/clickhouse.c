@@ -266,3 +266,24 @@ int xt_clickhouse_export_runstates(struct xt_sieve *sieve, int fd, struct xt_err
 	int result = xt_stretches_replay(&stretches, &exporter->outlet.has_failed, err);
 	return finish(exporter, sieve, result, err);
 }
+
+bool xt_clickhouse_is_ours(struct xt_span start)
+{
+	struct __attribute__((packed)) {
+		uint16_t day;
+		uint64_t recording;
+		uint8_t host_len;
+	} row;
+
+	if (start.len < sizeof(row))
+		return false;
+	memcpy(&row, start.data, sizeof(row));
+	if (le16toh(row.day) > INT16_MAX || (row.recording & RECORDING_BITS) != RECORDING_BITS ||
+	    !row.host_len || row.host_len > xt_min(start.len - sizeof(row), 0x7f))
+		return false;
+	for (size_t i = 0; i < row.host_len; i++) {
+		if (start.data[sizeof(row) + i] < ' ')
+			return false;
+	}
+	return true;
+}

@@ -433,3 +433,13 @@ int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err)
 	xt_interpreter_release(&exporter.interpreter);
 	return result;
 }
+
+bool xt_perfetto_is_ours(struct xt_span start)
+{
+	/* The first packet begins sequence 1, clears its state, and describes a track. */
+	static const uint8_t fields[] = { 0x50, 1, 0x68, 1, 0xe2, 3 };
+	size_t at = start.len > 1 && start.data[1] & 0x80 ? 3 : 2;
+
+	return start.len >= at + sizeof(fields) && start.data[0] == 0x0a &&
+	       memcmp(start.data + at, fields, sizeof(fields)) == 0;
+}

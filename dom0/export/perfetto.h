@@ -9,3 +9,6 @@
 
 /* The trace's clock rate must be known. */
 int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err);
+
+/* Whether a file that begins with @start is such an export. */
+bool xt_perfetto_is_ours(struct xt_span start);

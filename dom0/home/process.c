@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "formats/base/destination.h"
 #include "formats/base/io.h"
 
 int xt_take_signals(int other, struct xt_error *err)
@@ -39,6 +40,10 @@ int xt_ready_file_write(const char *path, int *fd, struct xt_error *err)
 {
 	if (!path)
 		return 0;
+
+	int result = xt_destination_check(path, NULL, err);
+	if (result)
+		return result;
 
 	/* Open for reading too, and kept open, a FIFO holds the line until its reader comes. */
 	*fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0644);

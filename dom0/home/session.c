@@ -382,7 +382,7 @@ static bool run(struct session *session)
 	if (result == 0)
 		result =
 			xt_ready_file_write(session->options->ready_path, &session->ready_fd, &err);
-	/* Last of all that can fail, because this empties the output. */
+	/* Last of all that can fail, because this begins to replace the output. */
 	if (result == 0)
 		result = xt_sink_start(&session->sink,
 				       xt_cpuset_next(&session->link.request.cpus, 0), &err);

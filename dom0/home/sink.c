@@ -28,7 +28,7 @@ static void spread_news(void *context)
 static int write_queue(void *context, bool is_last, struct xt_error *err)
 {
 	struct xt_sink *sink = context;
-	int result = sink->has_begun ? 0 : xt_output_begin(&sink->output, err);
+	int result = sink->has_begun ? 0 : xt_stream_begin(&sink->stream, err);
 
 	sink->has_begun = true;
 	if (result == 0)
@@ -43,8 +43,7 @@ static int open_queue(struct xt_sink *sink, const struct xt_host *host, struct x
 	const struct xt_session_options *options = sink->options;
 	const struct xt_target *target = &sink->output.target;
 
-	if ((options->rotation.bytes || options->rotation.duration_ns) &&
-	    !(target->has_path && target->is_file))
+	if (xt_rotation_is_on(&options->rotation) && !(target->has_path && target->is_file))
 		return XT_FAIL(err, EINVAL, "not-a-file",
 			       "rotation needs a named file, and %s is not one", target->name);
 
@@ -110,9 +109,13 @@ int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options,
 				  .features = xt_xen_borrow_host(xen)->features,
 				  .output.options = options->output };
 
-	int result = xt_target_open(&sink->output.target, options->path, err);
-	if (result == 0)
-		result = xt_output_check_room(&sink->output, err);
+	/* A stream that rotates moves an existing file aside, and so neither loses nor frees it. */
+	if (xt_rotation_is_on(&options->rotation)) {
+		sink->output.options.force = true;
+		sink->output.options.truncates = false;
+	}
+
+	int result = xt_output_open(&sink->output, options->path, NULL, err);
 	if (result == 0)
 		result = xt_worker_prepare(&sink->worker, err);
 	if (result)

@@ -201,37 +201,6 @@ int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
 	return result ?: open_runs(recording, catalog, notes, err);
 }
 
-static bool is_at(const struct stat *file, const char *path)
-{
-	struct stat own;
-
-	return stat(path, &own) == 0 && own.st_dev == file->st_dev && own.st_ino == file->st_ino;
-}
-
-static bool has_run_file(const struct xt_run *run, const struct stat *file)
-{
-	static const char *const names[] = { "metadata", "xentrail/node.json",
-					     "xentrail/events.xml", "xentrail/anchors" };
-	struct xt_path path;
-	bool has_it = false;
-
-	for (size_t i = 0; i < XT_COUNT(names); i++)
-		has_it |= is_at(file, join(&path, run->folder, names[i]));
-	for (size_t i = 0; i < run->stream_count; i++)
-		has_it |= is_at(file, run->streams[i].path);
-	return has_it;
-}
-
-bool xt_recording_has_file(const struct xt_recording *recording, const struct stat *file)
-{
-	struct xt_path path;
-	bool has_it = is_at(file, join(&path, recording->folder, "manifest.json"));
-
-	for (size_t i = 0; i < recording->run_count; i++)
-		has_it |= has_run_file(&recording->runs[i], file);
-	return has_it;
-}
-
 void xt_recording_close(struct xt_recording *recording)
 {
 	if (!recording)

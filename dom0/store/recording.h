@@ -49,9 +49,6 @@ int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
 		      struct xt_error *err);
 void xt_recording_close(struct xt_recording *recording); /* accepts NULL */
 
-/* Whether @file is its manifest, or one of its nodes' files. */
-bool xt_recording_has_file(const struct xt_recording *recording, const struct stat *file);
-
 /*
  * Survey Xen's capture and the runs. The caller closes *@capture, which is an empty one if Xen was
  * not recorded, whatever this returns.

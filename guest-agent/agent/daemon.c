@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "formats/base/destination.h"
 #include "formats/base/io.h"
 #include "formats/wire/keys.h"
 #include "guest-agent/agent/family.h"
@@ -245,8 +246,11 @@ static void write_card(struct daemon *daemon, const char *abilities)
 
 static int write_ready_file(const char *path, struct xt_error *err)
 {
-	FILE *file = fopen(path, "we");
+	int result = xt_destination_check(path, NULL, err);
+	if (result)
+		return result;
 
+	FILE *file = fopen(path, "we");
 	if (file)
 		fprintf(file, "%d\n", getpid());
 	if (!file || fclose(file))

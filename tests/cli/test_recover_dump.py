@@ -291,7 +291,7 @@ def test_no_file_is_harmed(tmp_path):
     core, old = write_core(tmp_path / "core", memory(Ring())), tmp_path / "old"
     before = core.read_bytes()
     old.write_text("precious")
-    assert xentrail("recover", "--dump", core, core).tags == ["same-file"]
+    assert xentrail("recover", "--dump", core, core).tags == ["output-is-input"]
     assert xentrail("recover", "--dump", core, old).tags == ["dump-empty"]
     assert (core.read_bytes(), old.read_text()) == (before, "precious")
     assert xentrail("recover", "--dump", "/dev/stdin", old, input=b"").tags == ["cannot-open"]

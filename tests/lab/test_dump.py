@@ -39,6 +39,7 @@ def panic(host):
 
 def recover(host):
     core, path = host.logs / "core", host.logs / "recovered"
+    path.unlink(missing_ok=True)
     try:
         host.qmp("dump-guest-memory", paging=False, protocol=f"file:{core}")
         done = subprocess.run([BUILD / "xentrail", "recover", "--dump", core, path], text=True,

@@ -190,7 +190,7 @@ def test_a_snapshot_takes_nothing_from_the_next(host):
 @patched
 def test_overwriting_excludes_other_captures_both_ways(host):
     for running, refused in ("--overwrite", ""), ("", "--overwrite"):
-        job = host.begin(f"xentrail record -e sched.min {running} t")
+        job = host.begin(f"xentrail record --force -e sched.min {running} t")
         result = host.run(f"xentrail record {refused} -T 1 u", check=False)
         assert (result.status, tags(result.err)) == (1, {"rings-exclusive"})
         assert summary(job.stop().checked().err)[0] > 0
@@ -211,7 +211,7 @@ def test_an_overwriting_recorder_saves_a_crash_and_outlives_its_owner(host):
 
 @patched
 def test_a_size_takes_effect_unless_the_rings_are_in_use(host):
-    host.run("xentrail record -S 16 -T 0.1 t")
+    host.run("xentrail record -S 16 -T 0.1 first")
     job = host.begin("xentrail record -e sched.min -S 64 t")
     assert state(host)[1] == 64
     second = host.run("xentrail record -e sched.min -S 128 -T 0.1 u")
@@ -236,7 +236,7 @@ def test_the_last_losses_are_counted_and_leave_no_gap(host):
 def test_both_masks_are_put_back(host):
     host.run("lab-tbuf mask 0x81000; lab-tbuf cpus 5; xentrail record -c 1 -e sched -T 0.1 t")
     assert state(host)[2:] == (0x81000, 5)
-    host.run("xentrail record -x --domain web -S 4 -T 0.1 t")
+    host.run("xentrail record -x --domain web -S 4 -T 0.1 u")
     assert state(host)[:2] == (ON | FILTER, 4)
     host.run("lab-tbuf reset")
     assert state(host) == (0, 4, ALL_EVENTS, 7)
@@ -293,5 +293,5 @@ def test_bad_indices_stop_the_tracing_and_not_xen(host):
     assert "trc#1: bogus" in host.run("xl dmesg -c").out
     host.run("lab-tbuf race 2; lab-tbuf off")
     assert "bogus" in host.run("xl dmesg").out
-    assert summary(host.run("xentrail record -S 64 -T 0.2 t").err)[0] > 100
+    assert summary(host.run("xentrail record -S 64 -T 0.2 u").err)[0] > 100
     host.guests["web"].run("true")

@@ -91,7 +91,7 @@ def test_a_terminal_shows_a_live_line_and_a_file_does_not(host):
     live, _, last = shown.rpartition("\r\033[K")
     assert live.count(" records, 0 lost, taking ") >= 2
     assert last.startswith("xentrail: wrote ")
-    assert "\r" not in host.run("xentrail record -T 0.6 t").err
+    assert "\r" not in host.run("xentrail record -T 0.6 u").err
 
 
 def test_names_select_exactly_their_subclasses(host):

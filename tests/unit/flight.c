@@ -40,7 +40,8 @@ static size_t save(struct xt_snapshot *snapshot, struct checker checkers[RIG_CPU
 	struct xt_output output = { 0 };
 	struct xt_error err;
 
-	require(xt_target_open(&output.target, "saved", &err) == 0);
+	output.options.force = true;
+	require(xt_output_open(&output, "saved", NULL, &err) == 0);
 	assert_int_equal(xt_snapshot_save(snapshot, &output, &err), 0);
 	xt_snapshot_release(snapshot);
 

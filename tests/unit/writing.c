@@ -1,4 +1,5 @@
 /* From a queue to files, through system calls that stop short or fail. */
+#include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,16 +43,21 @@ struct writer {
 	struct heard heard;
 };
 
-static void start(struct writer *writer, struct faults chosen)
+static void prepare(struct writer *writer, struct faults chosen)
 {
 	faults = chosen;
-	*writer = (struct writer){ 0 };
+	*writer = (struct writer){ .output.options.force = true };
 	rig_init(&writer->rig, 65536);
 	rig_open_queue(&writer->rig, &writer->queue, XT_MIB, XT_MASK_ALL);
-	require(xt_target_open(&writer->output.target, "out", &writer->rig.err) == 0);
-	require(xt_output_begin(&writer->output, &writer->rig.err) == 0);
+	require(xt_output_open(&writer->output, "out", NULL, &writer->rig.err) == 0);
 	writer->stream = (struct xt_stream){ &writer->queue, &writer->output,
 					     .notes = listen_with(&writer->heard) };
+}
+
+static void start(struct writer *writer, struct faults chosen)
+{
+	prepare(writer, chosen);
+	require(xt_stream_begin(&writer->stream, &writer->rig.err) == 0);
 }
 
 /* Record @steps of 100 records on each CPU, and close. */
@@ -96,6 +102,7 @@ TEST(wherever_the_disk_fills_the_file_ends_on_a_window_and_the_count_is_true)
 	for (size_t room = 0; room < 12000; room += 97) {
 		struct writer writer;
 
+		unlink("out");
 		start(&writer, (struct faults){ .stutters = room % 2, .room = room });
 		assert_int_equal(run(&writer, 50), -ENOSPC);
 		assert_string_equal(writer.rig.err.tag, "disk-full");
@@ -130,6 +137,45 @@ TEST(parts_by_time_follow_on_from_each_other_and_the_oldest_go)
 	check_file(&writer, "out.0004");
 	check_file(&writer, "out");
 	assert_int_equal(writer.rig.checkers[1].next_number, 4500);
+}
+
+TEST(a_forced_stream_replaces_a_capture_only_once_it_has_written_records)
+{
+	struct writer writer;
+	glob_t found;
+
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	assert_int_equal(run(&writer, 3), 0);
+	start(&writer, (struct faults){ .room = 100 });
+	assert_int_equal(run(&writer, 1), -ENOSPC);
+	check_file(&writer, "out");
+	assert_int_equal(writer.rig.checkers[0].records, 300);
+
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	assert_int_equal(run(&writer, 1), 0);
+	check_file(&writer, "out");
+	assert_int_equal(writer.rig.checkers[0].records, 100);
+	assert_int_equal(glob("out?*", 0, NULL, &found), GLOB_NOMATCH);
+}
+
+TEST(a_second_rotated_run_keeps_the_newest_part_of_the_first)
+{
+	static const char *const parts[] = { "out.0001", "out.0002", "out.0003", "out" };
+	struct writer writer;
+
+	for (int runs = 0; runs < 2; runs++) {
+		prepare(&writer, (struct faults){ .room = SIZE_MAX });
+		writer.stream.rotation =
+			(struct xt_rotation){ .duration_ns = 10 * XT_NS_PER_MS, .keep_parts = 2 };
+		require(xt_stream_begin(&writer.stream, &writer.rig.err) == 0);
+		assert_int_equal(run(&writer, 15), 0);
+	}
+	for (size_t i = 0; i < XT_COUNT(parts); i += 2) {
+		memset(writer.rig.checkers, 0, sizeof(writer.rig.checkers));
+		check_file(&writer, parts[i]);
+		check_file(&writer, parts[i + 1]);
+		assert_int_equal(writer.rig.checkers[0].records, 1500);
+	}
 }
 
 TEST(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed)
@@ -174,6 +220,9 @@ int main(void)
 		in_scratch_folder(data_that_does_not_reach_the_disk_is_an_error),
 		in_scratch_folder(parts_by_time_follow_on_from_each_other_and_the_oldest_go),
 		in_scratch_folder(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file),
+		in_scratch_folder(
+			a_forced_stream_replaces_a_capture_only_once_it_has_written_records),
+		in_scratch_folder(a_second_rotated_run_keeps_the_newest_part_of_the_first),
 		in_scratch_folder(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed),
 	};
 
