@@ -224,6 +224,7 @@ static void apply_unchecked(struct xt_record_options *options, int key, const ch
 		break;
 	case KEY_RING_DIR:
 		session->flight_folder = value;
+		session->flight_folder_was_given = true;
 		break;
 	case KEY_READY_FILE:
 		session->ready_path = value;

@@ -147,9 +147,7 @@ static bool has_recorder(const struct xt_listed *session, const struct xt_record
 static int choose_wholes(struct rescue *rescue, const struct xt_recorder *recorders, size_t count,
 			 struct xt_error *err)
 {
-	/* Flight recorders can be found without the ledger, unless one is asked for by name. */
-	int result = xt_listing_open(&rescue->listing, XT_LEDGER_FOLDER, &rescue->notes, err);
-	if (rescue->session && (result || resolve_session(rescue, err)))
+	if (rescue->session && resolve_session(rescue, err))
 		return -ESRCH;
 
 	for (size_t i = 0; i < rescue->listing.count; i++) {
@@ -319,6 +317,28 @@ static int save_chosen(struct rescue *rescue, struct xt_recorder *recorders, siz
 	return status;
 }
 
+static int find_recorders(struct rescue *rescue, struct xt_recorder **recorders, size_t *count,
+			  struct xt_error *err)
+{
+	int result = xt_flight_list(rescue->folder, &rescue->notes, recorders, count, err);
+	if (result || (rescue->folder_was_given && !rescue->wants_alive))
+		return result;
+
+	/* Those in the folder can be saved without the ledger, unless one is asked for by name. */
+	result = xt_listing_open(&rescue->listing, XT_LEDGER_FOLDER, &rescue->notes, err);
+	if (result || rescue->folder_was_given)
+		return rescue->session ? result : 0;
+	for (size_t i = 0; result == 0 && i < rescue->listing.count; i++) {
+		const struct xt_listed *session = &rescue->listing.sessions[i];
+
+		if (session->is_flight_recorder)
+			result = xt_flight_add_anonymous((pid_t)session->collector_pid
+								 ?: session->pid,
+							 recorders, count, err);
+	}
+	return result;
+}
+
 static int recover_dump(struct rescue *rescue, const struct xt_syntax *syntax,
 			struct xt_console *console)
 {
@@ -360,7 +380,7 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 	}
 	xt_log_init(&rescue.log, false, xt_console_say, console);
 
-	if (xt_flight_list(rescue.folder, &rescue.notes, &recorders, &count, &err) ||
+	if (find_recorders(&rescue, &recorders, &count, &err) ||
 	    (rescue.only_list && print_list(recorders, count, &err)))
 		status = xt_console_fail(console, &err);
 	else if (!rescue.only_list)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,12 +14,15 @@
 #include "formats/base/io.h"
 
 #define FILE_PREFIX "xentrail-flight-"
+#define ANONYMOUS_NAME "xentrail-flight"
 
 /*
  * Two slots for the description follow the spool. The header's description field holds a
  * serial number, whose lowest bit picks the slot, above 32 bits of length.
  */
 #define SLOT_BYTES (32 * XT_MIB)
+/* Of each, enough for a thousand domains is claimed with the ring. */
+#define CLAIMED_SLOT_BYTES (256 * XT_KIB)
 
 /* Recording goes on in the spare room while a snapshot waits for its disk. */
 #define LEAST_SPARE_BYTES XT_MIB
@@ -30,16 +34,55 @@ static uint64_t slot_offset(const struct xt_spool *spool, uint64_t serial)
 }
 
 /* A page of tmpfs that could not be had later would kill the rings' owner with SIGBUS. */
-static int claim_memory(int fd, const char *folder, uint64_t capacity, struct xt_error *err)
+static int claim_memory(const struct xt_spool *spool, const char *place, struct xt_error *err)
 {
-	int code = posix_fallocate(fd, 0, (off_t)(XT_SPOOL_HEADER_BYTES + capacity));
+	int code =
+		posix_fallocate(spool->fd, 0, (off_t)(slot_offset(spool, 0) + CLAIMED_SLOT_BYTES))
+			?: posix_fallocate(spool->fd, (off_t)slot_offset(spool, 1),
+					   CLAIMED_SLOT_BYTES);
 
 	if (code)
-		return XT_FAIL(
-			err, ENOSPC, "no-room-for-ring",
-			"%s cannot hold a flight recorder of %s: %s; give a smaller -M, or another tmpfs with --ring-dir",
-			folder, xt_format_size(capacity).text, strerror(code));
+		return XT_FAIL(err, ENOSPC, "no-room-for-ring",
+			       "%s cannot hold a flight recorder of %s: %s", place,
+			       xt_format_size(spool->shape.capacity).text, strerror(code));
 	return 0;
+}
+
+/* UINT64_MAX if Linux does not say. */
+static uint64_t read_available_memory(void)
+{
+	static const char key[] = "MemAvailable:";
+	char text[512] = "";
+	int fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
+	const char *line =
+		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, key) : NULL;
+
+	xt_close(&fd);
+	return line ? strtoull(line + strlen(key), NULL, 10) * XT_KIB : UINT64_MAX;
+}
+
+/* No tmpfs limits it, and claiming too much would have Linux kill dom0's other processes. */
+static int create_anonymous(uint64_t capacity, struct xt_error *err)
+{
+	uint64_t available = read_available_memory();
+
+	if (capacity > available / 4 * 3)
+		return XT_FAIL(
+			err, ENOMEM, "no-room-for-ring",
+			"a flight recorder of %s would take more than three quarters of the %s of memory that is available",
+			xt_format_size(capacity).text, xt_format_size(available).text);
+
+	int fd = memfd_create(ANONYMOUS_NAME, MFD_CLOEXEC);
+	return fd < 0 ? XT_FAIL_ERRNO(err, "no-memory", "cannot create a flight recorder") : fd;
+}
+
+static int create_in_folder(const char *folder, struct xt_error *err)
+{
+	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot create a flight recorder in %s",
+				      folder)
+		      : fd;
 }
 
 int xt_flight_publish(struct xt_flight *flight, struct xt_error *err)
@@ -48,9 +91,12 @@ int xt_flight_publish(struct xt_flight *flight, struct xt_error *err)
 
 	snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", flight->spool.fd);
 	/* The lock is on a file of its own, because the rings' owner shares the spool's. */
-	flight->alive_fd = open(unnamed, O_RDWR | O_CLOEXEC);
+	flight->alive_fd = open(unnamed, O_WRONLY | O_CLOEXEC);
+	if (flight->is_anonymous)
+		snprintf(flight->path, sizeof(flight->path), "/proc/self/fd/%d", flight->alive_fd);
 	if (flight->alive_fd < 0 || xt_spool_lock(flight->alive_fd, XT_SPOOL_LOCK_ALIVE) ||
-	    linkat(AT_FDCWD, unnamed, AT_FDCWD, flight->path, AT_SYMLINK_FOLLOW))
+	    (!flight->is_anonymous &&
+	     linkat(AT_FDCWD, unnamed, AT_FDCWD, flight->path, AT_SYMLINK_FOLLOW)))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create %s", flight->path);
 	return 0;
 }
@@ -58,23 +104,23 @@ int xt_flight_publish(struct xt_flight *flight, struct xt_error *err)
 int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
 		     struct xt_error *err)
 {
-	*flight = (struct xt_flight){ .alive_fd = -1, .describing = PTHREAD_MUTEX_INITIALIZER };
+	const char *place = folder ?: "memory";
+
+	*flight = (struct xt_flight){ .alive_fd = -1,
+				      .is_anonymous = !folder,
+				      .describing = PTHREAD_MUTEX_INITIALIZER };
 	shape.capacity = shape.limit +
 			 xt_min(xt_max(shape.limit, LEAST_SPARE_BYTES), MOST_SPARE_BYTES) +
 			 xt_spool_closing_bytes(shape.cpu_count);
-	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, folder,
+	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, place,
 		 getpid(), xt_monotonic_ns());
 
-	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	int fd = folder ? create_in_folder(folder, err) : create_anonymous(shape.capacity, err);
 	if (fd < 0)
-		return XT_FAIL(
-			err, ENOENT, "cannot-open",
-			"cannot create a flight recorder in %s: %s; name a tmpfs with --ring-dir",
-			folder, strerror(errno));
+		return fd;
 
-	int result = xt_spool_format(&flight->spool, fd, &shape, err);
-	if (result == 0)
-		result = claim_memory(fd, folder, flight->spool.shape.capacity, err);
+	int result = xt_spool_format(&flight->spool, fd, &shape, err)
+			     ?: claim_memory(&flight->spool, place, err);
 	if (result)
 		xt_flight_close(flight, false);
 	return result;
@@ -107,7 +153,7 @@ void xt_flight_close(struct xt_flight *flight, bool is_saved)
 {
 	if (!flight->spool.header)
 		return;
-	if (is_saved)
+	if (is_saved && !flight->is_anonymous)
 		unlink(flight->path);
 	xt_close(&flight->alive_fd);
 	xt_spool_close(&flight->spool);
@@ -142,10 +188,20 @@ static int read_description(const struct xt_spool *spool, struct xt_buffer *reco
 	return 0;
 }
 
+static bool links_to_anonymous(const char *path)
+{
+	char target[64] = "";
+
+	return strncmp(path, "/proc/", strlen("/proc/")) == 0 &&
+	       readlink(path, target, sizeof(target) - 1) > 0 &&
+	       strcmp(target, "/memfd:" ANONYMOUS_NAME " (deleted)") == 0;
+}
+
 static int open_recorder(const char *path, struct xt_spool *spool, struct xt_error *err)
 {
 	/* Anybody can make a name in /dev/shm, such as a link to one of root's files. */
-	int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK |
+				    (links_to_anonymous(path) ? 0 : O_NOFOLLOW));
 	if (fd < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open it");
 
@@ -335,6 +391,8 @@ int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_r
 	*recorders = NULL;
 	*count = 0;
 	DIR *listing = opendir(folder);
+	if (!listing && errno == ENOENT && strcmp(folder, XT_FLIGHT_FOLDER) == 0)
+		return 0;
 	if (!listing)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot look for flight recorders in %s",
 				     folder);
@@ -357,4 +415,42 @@ int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_r
 	}
 	closedir(listing);
 	return result;
+}
+
+/* Its other descriptors of the recorder come and go. The one that stays is the only write-only one.
+ */
+static bool find_anonymous(pid_t pid, char path[PATH_MAX])
+{
+	const struct dirent *entry = NULL;
+	struct stat link;
+
+	snprintf(path, PATH_MAX, "/proc/%d/fd", pid);
+	DIR *listing = opendir(path);
+	if (!listing)
+		return false;
+	while ((entry = readdir(listing))) {
+		snprintf(path, PATH_MAX, "/proc/%d/fd/%s", pid, entry->d_name);
+		if (links_to_anonymous(path) && lstat(path, &link) == 0 &&
+		    !(link.st_mode & S_IRUSR))
+			break;
+	}
+	closedir(listing);
+	return entry;
+}
+
+int xt_flight_add_anonymous(pid_t pid, struct xt_recorder **recorders, size_t *count,
+			    struct xt_error *err)
+{
+	struct xt_recorder found = { 0 };
+	struct xt_error has_ended;
+
+	if (!find_anonymous(pid, found.path) || examine(&found, &has_ended) || !found.is_alive)
+		return 0;
+
+	struct xt_recorder *recorder = xt_array_grow(recorders, *count, sizeof(*recorder));
+	if (!recorder)
+		return XT_FAIL_MEMORY(err);
+	*recorder = found;
+	++*count;
+	return 0;
 }

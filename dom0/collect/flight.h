@@ -4,6 +4,9 @@
  * A flight recorder is a spool in a file on tmpfs, with its session's description after it.
  * The session, `xentrail snapshot` and `xentrail recover` all save it in the same way, by its
  * path, so it makes no difference whether the session is still there.
+ *
+ * Where no tmpfs can hold it, it is an anonymous file. Its path is then that of the session's
+ * descriptor in /proc, and it ends with the session.
  */
 #pragma once
 
@@ -19,10 +22,14 @@ struct xt_flight {
 	struct xt_spool spool;
 	char path[PATH_MAX];
 	int alive_fd;
+	bool is_anonymous;
 	pthread_mutex_t describing; /* taken before the catalog's lock */
 };
 
-/* Of @shape, the capacity is ours to choose. All of the memory is claimed now. */
+/*
+ * Of @shape, the capacity is ours to choose. All of the memory is claimed now. Without a @folder,
+ * the recorder is anonymous.
+ */
 int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
 		     struct xt_error *err);
 
@@ -71,3 +78,7 @@ struct xt_recorder {
 /* This user's recorders, in an array for the caller to free. Unreadable ones become notes. */
 int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_recorder **recorders,
 		   size_t *count, struct xt_error *err);
+
+/* If the collector @pid has an anonymous recorder, append it to such an array. */
+int xt_flight_add_anonymous(pid_t pid, struct xt_recorder **recorders, size_t *count,
+			    struct xt_error *err);

@@ -32,6 +32,7 @@ struct xt_session_options {
 	bool overwrites; /* in Xen's own rings, if it can */
 	uint64_t keep_ns;
 	const char *flight_folder;
+	bool flight_folder_was_given;
 	bool on_crash;
 	uint64_t crashes_kept;
 	const char *console_folder;

@@ -60,6 +60,32 @@ static int open_queue(struct xt_sink *sink, const struct xt_host *host, struct x
 	return xt_spool_create_queue(&sink->queue, options->queue_bytes, host->cpu_count, err);
 }
 
+/* The stock xentrace needs no tmpfs, so we do without the default one if we must. */
+static int create_flight_recorder(struct xt_sink *sink, struct xt_spool_shape shape,
+				  struct xt_error *err)
+{
+	const struct xt_session_options *options = sink->options;
+	struct xt_notes notes = xt_log_notes(sink->log);
+
+	int result = xt_flight_create(&sink->flight, options->flight_folder, shape, err);
+	if (result && !options->flight_folder_was_given) {
+		struct xt_error no_tmpfs = *err;
+
+		result = xt_flight_create(&sink->flight, NULL, shape, err);
+		if (result == 0)
+			xt_note(&notes, "ring-in-memory",
+				"%s; it is in plain memory instead, and will not survive a kill; --ring-dir names a tmpfs where it would",
+				no_tmpfs.text);
+	}
+	if (result) {
+		struct xt_error cause = *err;
+
+		xt_error_set(err, cause.tag,
+			     "%s; give a smaller -M, or another tmpfs with --ring-dir", cause.text);
+	}
+	return result;
+}
+
 static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct xt_error *err)
 {
 	const struct xt_session_options *options = sink->options;
@@ -94,7 +120,7 @@ static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct
 	sink->worker.step = xt_saver_step;
 	sink->worker.context = &sink->saver;
 
-	int result = xt_flight_create(&sink->flight, options->flight_folder, shape, err);
+	int result = create_flight_recorder(sink, shape, err);
 	if (result)
 		return result;
 	xt_describe_recorder(sink->catalog, options, target);
@@ -179,7 +205,10 @@ static void report_flight(struct xt_sink *sink, const struct xt_notes *notes)
 		xt_note(notes, "overwritten",
 			"Xen overwrote %s older records in its buffers; a larger -S holds more",
 			xt_format_count(spool->header->overwritten).text);
-	if (sink->worker.result)
+	if (sink->worker.result && sink->flight.is_anonymous)
+		xt_note(notes, "not-written",
+			"the flight recorder was in plain memory, so what was not written is gone");
+	else if (sink->worker.result)
 		xt_note(notes, "recoverable",
 			"the flight recorder stays in %s; save it with `xentrail recover FILE`",
 			sink->flight.path);

@@ -1,10 +1,13 @@
 """The flight recorder: saving it while it runs, and after its collector's death."""
 
+import contextlib
 import re
+import signal
 import time
 
 import pytest
 from host import summary, tags
+from recordings import begin
 from stock_reader import xenalyze
 
 
@@ -47,6 +50,77 @@ def test_a_ring_that_its_tmpfs_cannot_hold_is_refused(host):
                       "xentrail record -M 8M --ring-dir disk t", check=False)
     assert (result.status, tags(result.err)) == (1, {"no-room-for-ring"})
     assert host.run("ls -A . disk").out.split() == [".:", "disk", "disk:"]
+
+
+@contextlib.contextmanager
+def shm_replaced(host, change, undo):
+    host.run(change)
+    try:
+        yield
+    finally:
+        host.run(undo)
+
+
+def small_shm(host):
+    return shm_replaced(host, "mount -t tmpfs -o size=1m tmpfs /dev/shm", "umount -l /dev/shm")
+
+
+def no_shm(host):
+    return shm_replaced(host, "umount -l /dev/shm; rmdir /dev/shm",
+                        "mkdir /dev/shm; mount -t tmpfs tmpfs /dev/shm")
+
+
+@pytest.mark.parametrize("fault", [small_shm, no_shm])
+def test_without_room_in_dev_shm_the_ring_is_in_plain_memory(host, fault):
+    with fault(host):
+        job = host.begin("xentrace -D -M 64M t")
+        job.signal(signal.SIGUSR1)
+        job.expect(r"to t\.snap1;")
+        assert host.run("xentrail snapshot").out == "/tmp/t.snap2\n"
+        host.run(f"xentrail snapshot --session {job.pid} named")
+        assert re.search(rf"{job.pid} +recording", host.run("xentrail snapshot --list").out)
+        result = job.stop().checked()
+        assert "ring-in-memory" in tags(result.err) and "will not survive a kill" in result.err
+        final = host.capture("t").records
+        assert len(final) == summary(result.err)[0]
+        for name in "t.snap1", "t.snap2", "named":
+            records = host.capture(name).records
+            assert records and records == final[:len(records)]
+
+        failed = host.run("xentrace -D -M 8M -T 0.2 /dev/full", check=False)
+        assert "not-written" in tags(failed.err) and "recoverable" not in tags(failed.err)
+        assert tags(host.run("xentrail recover", check=False).err) == {"no-recorder"}
+        greedy = host.run("xentrace -M 100G u", check=False)
+        assert (greedy.status, tags(greedy.err)) == (1, {"no-room-for-ring"})
+    host.assert_at_rest()
+
+
+def test_a_ring_in_plain_memory_saves_a_crash(host):
+    doomed = host.create_guest("doomed").wait_for_boot()
+    with no_shm(host):
+        job = host.begin("xentrail record -e sched -M 8M --on-crash t")
+        doomed.start("echo c >/proc/sysrq-trigger")
+        job.expect(r"to t\.crash1;")
+        job.stop().checked()
+    info = host.info("t.crash1")
+    assert info["crashes"][0]["name"] == "doomed" and info["records"] > 0
+
+
+def test_a_ring_in_plain_memory_is_saved_by_a_trigger(host):
+    with no_shm(host):
+        job = host.start("""xentrail record -M 8M -e pv --trigger 'domain == "web"' t""")
+        job.expect(r"to t\.snap1;")
+        job.stop().checked()
+    assert host.capture("t.snap1").records
+
+
+@pytest.mark.boot("agents")
+def test_a_ring_in_plain_memory_is_part_of_a_whole_host_snapshot(host):
+    with no_shm(host):
+        job = begin(host, "-M 8M --on web -p kprobe:ksys_sync")
+        assert host.run("xentrail snapshot").out == "/tmp/out.snap1\n"
+        job.stop().checked()
+    assert host.capture("out.snap1/xen.trace").records
 
 
 def test_a_script_learns_when_it_is_armed_and_snapshots_leave_no_hole(host):

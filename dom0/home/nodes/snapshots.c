@@ -37,8 +37,7 @@ static void *save_hypervisor(void *argument)
 
 	xt_control_sync(notes);
 	whole->result = xt_flight_list(whole->options->flight_folder, notes, &recorders, &count,
-				       &whole->error)
-				?: XT_FAIL(&whole->error, ENOENT, "no-recorder",
+				       &whole->error) ?: xt_flight_add_anonymous(whole->collector, &recorders, &count, &whole->error) ?: XT_FAIL(&whole->error, ENOENT, "no-recorder",
 					   "the hypervisor's flight recorder has gone from %s",
 					   whole->options->flight_folder);
 	for (size_t i = 0; i < count; i++) {
