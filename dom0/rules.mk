@@ -116,6 +116,7 @@ install-host: $(PREFIXED)/xentrail $(SOURCE_PLUGINS) install-drop-ins install-de
 	$(PLACE) data $(DOCDIR)/examples dom0/home/breakpoints/haproxy.cfg
 	$(call place_completion,xentrail)
 	$(call place_units,$(wildcard dom0/package/*.service.in))
+	$(if $(filter 1,$(XEN)),$(PLACE) program $(PRIVATE) dom0/package/keep-flight)
 
 install-drop-ins: $(DROP_INS:%=$(BUILD)/%)
 	$(PLACE) program $(PRIVATE)/bin $^

@@ -31,7 +31,7 @@ LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup $(wildcard tests/lab/root/*) xen-patches/build
 SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
-	$(addprefix dom0/package/,place make-deb make-rpm postinst.in prerm.in postrm.in)
+	$(addprefix dom0/package/,place keep-flight make-deb make-rpm postinst.in prerm.in postrm.in)
 # BPF keeps addresses as numbers, and libbpf's macros name parameters that a program need not use.
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))

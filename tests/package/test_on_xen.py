@@ -10,7 +10,7 @@ from agents import start_agent, stop_agent
 from browser import Browser
 from host import Host, read_json, summary
 from systemd import Systemd
-from trees import files_in, run, the_rpm
+from trees import DEBS, files_in, run, the_rpm
 from xenlab import Sshd
 from xenlab.image import Initramfs
 
@@ -124,6 +124,27 @@ def test_the_units_of_the_agent_and_home_serve_a_session_and_end_it(host, system
     host.assert_at_rest()
 
 
+def test_an_upgrade_restarts_the_daemon_only_if_it_has_no_sessions(host, systemd):
+    def upgrade():
+        before = systemd.show("xentrail-home", "MainPID")
+        said = systemd.run("PATH=/tmp/debian:$PATH sh /share/postinst configure 0.1.0").err
+        return systemd.show("xentrail-home", "MainPID") != before, said
+
+    (host.share / "postinst").write_text(run("dpkg-deb", "--info", DEBS["xentrail"], "postinst"))
+    # Debian's two helpers need Perl.
+    systemd.run("""mkdir debian; cd debian
+        echo '#!/bin/sh' | tee deb-systemd-helper >deb-systemd-invoke
+        echo 'systemctl "try-$1" "$2"' >>deb-systemd-invoke; chmod +x *; cd ..
+        systemctl start xentrail-home; xentrail start --name night -M 1M -e sched.min night""")
+    has_restarted, said = upgrade()
+    assert not has_restarted and "its sessions: night." in said
+    assert sessions(systemd) == {"night": "recording"}
+
+    systemd.run("xentrail stop night; systemctl start xentrail-flight")
+    assert upgrade() == (True, "")
+    systemd.run(f"systemctl stop xentrail-home xentrail-flight; rm {RECORDED}/*")
+
+
 def test_wrong_options_fail_the_start_and_are_not_tried_again(systemd):
     settings = "/run/systemd/system/xentrail-flight.service.d"
     started = systemd.run(f"""mkdir -p {settings}
@@ -149,7 +170,12 @@ def test_the_flight_recorder_outlasts_home_and_a_kill_and_loses_no_file(host, sy
         until [ $(systemctl show --value -p MainPID xentrail-flight) != {pid} ] &&
             systemctl -q is-active xentrail-flight; do sleep 1; done""")
     assert sessions(systemd) == {"flight": "recording"}
+    killed = host.fetch(f"{RECORDED}/flight.previous").read_bytes()
     assert records("flight.previous") > 0
+
+    systemd.run("systemctl restart xentrail-flight; systemctl restart xentrail-flight")
+    assert host.fetch(f"{RECORDED}/flight.previous.1").read_bytes() == killed
+    assert records("flight.previous.2") > 0 and records("flight.previous") > 0
 
     systemd.run("systemctl stop xentrail-flight")
     assert systemd.show("xentrail-flight", "Result") == "success", systemd.log

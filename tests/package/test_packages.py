@@ -37,7 +37,7 @@ def test_lintian_has_no_error_and_no_warning():
     "xentrail": "usr/bin/xentrail usr/lib/xentrail/bin/xentrace"
                 " usr/lib/xentrail/bin/xentrace_format"
                 " lib/systemd/system/xentrail-home.service usr/share/man/man1/xentrail.1.gz"
-                " lib/systemd/system/xentrail-flight.service",
+                " lib/systemd/system/xentrail-flight.service usr/lib/xentrail/keep-flight",
     "xentrail-agent": "usr/bin/xentrail-agent lib/systemd/system/xentrail-agent.service"
                       " usr/share/man/man1/xentrail-agent.1.gz",
     "libxentrail1": "usr/lib/x86_64-linux-gnu/libxentrail.so.1",
