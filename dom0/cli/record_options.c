@@ -200,6 +200,7 @@ static void apply_unchecked(struct xt_record_options *options, int key, const ch
 	case KEY_DESCRIBE:
 	case KEY_NO_DESCRIBE:
 		session->describe = key == KEY_DESCRIBE;
+		options->has_describe = true;
 		break;
 	case 'x':
 		session->leave_on = true;
@@ -336,6 +337,9 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 	session->selection = xt_event_choice_selection(&options->events);
 	session->named_subclasses = options->events.named_subclasses;
 	session->flight_bytes_were_given = session->flight_bytes;
+	/* Only their numbers put parts in order, and show that one is missing. */
+	if (!options->has_describe && xt_rotation_is_on(&session->rotation))
+		session->describe = true;
 	if (!session->pages)
 		session->pages = options->is_drop_in ? STOCK_PAGES : GOOD_PAGES;
 	if (!session->flight_bytes &&

@@ -17,6 +17,7 @@ struct xt_record_options {
 	struct xt_event_choice events;
 	bool has_threshold;
 	bool has_queue;
+	bool has_describe;
 	bool has_crash_settings;
 };
 

@@ -91,6 +91,7 @@ void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
 {
 	const struct xt_spool_header *header = stream->queue->header;
 	struct xt_notes notes = xt_log_notes(log);
+	const char *name = stream->output->target.name;
 	uint64_t parts = stream->finished_parts + 1;
 	uint64_t kept = stream->rotation.keep_parts;
 	char detail[160] = "";
@@ -100,6 +101,11 @@ void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
 			 xt_format_count(parts).text, xt_format_count(kept).text);
 	else if (parts > 1)
 		snprintf(detail, sizeof(detail), " in %s parts", xt_format_count(parts).text);
+	if (parts > 1 && kept != 1 && !xt_target_is_named_compressed(name))
+		xt_log_say(
+			log, XTL_NOTICE,
+			"the newest part sorts first; for the stock tools, join them with `cat %s.[0-9]* %s`",
+			name, name);
 	say_written(log, stream->output, detail);
 
 	if (header->records > stream->output->written.records)

@@ -10,6 +10,9 @@
 #include "dom0/store/window.h"
 #include "formats/base/units.h"
 
+/* About half a second. Rotated parts meet within a pass of the collector. */
+#define PART_SEAM_CYCLES ((uint64_t)1 << 30)
+
 enum {
 	DAMAGE_NOTES = 10,
 	/* A few strange departures are gaps that Xen did not count. */
@@ -78,11 +81,6 @@ static void explain_times(const struct xt_capture *capture, const struct xt_note
 		xt_note(notes, "time-went-back",
 			"%s: %s records are stamped earlier than one before them on their CPU, and are given its time",
 			name, xt_format_count(facts->went_back).text);
-	if (facts->counter_restarts)
-		xt_note(notes, "counter-restart",
-			"%s: the host's counter restarts at byte %" PRIu64
-			"; the rest is read as another boot, and laid straight after, since nothing tells when it began",
-			name, facts->end);
 	if (facts->has_time && !facts->tally.last_tsc && facts->tally.records > 1)
 		xt_note(notes, "no-timestamps",
 			"%s: every timestamp is 0, as on Arm before Xen 4.12, so it shows no times, and no order between CPUs; record on a later Xen",
@@ -157,7 +155,33 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 	return 0;
 }
 
-int xt_capture_open_successor(const struct xt_capture *predecessor,
+/* `cat t*` puts the newest rotated part first. Without descriptions only the times show that. */
+static bool ends_where_other_begins(const struct xt_capture *capture,
+				    const struct xt_capture *other)
+{
+	const struct xt_tally *tally = &capture->survey.facts.tally;
+	uint64_t begin_tsc = other->survey.facts.tally.first_tsc;
+
+	return !other->survey.description.count && tally->first_tsc < begin_tsc &&
+	       xt_max(tally->last_tsc, begin_tsc) - xt_min(tally->last_tsc, begin_tsc) <
+		       PART_SEAM_CYCLES;
+}
+
+static void judge_restart(struct xt_capture *predecessor, const struct xt_capture *capture,
+			  const struct xt_notes *notes)
+{
+	struct xt_survey_facts *facts = &predecessor->survey.facts;
+
+	facts->counter_restarts =
+		facts->counter_restarts && !ends_where_other_begins(capture, predecessor);
+	if (facts->counter_restarts)
+		xt_note(notes, "counter-restart",
+			"%s: the host's counter restarts at byte %" PRIu64
+			"; the rest is read as another boot, and laid straight after, since nothing tells when it began",
+			predecessor->source.name, facts->end);
+}
+
+int xt_capture_open_successor(struct xt_capture *predecessor,
 			      const struct xt_capture_options *options, struct xt_capture **out,
 			      struct xt_error *err)
 {
@@ -181,6 +205,7 @@ int xt_capture_open_successor(const struct xt_capture *predecessor,
 		xt_capture_close(capture);
 		return result;
 	}
+	judge_restart(predecessor, capture, &options->notes);
 	explain(capture, &options->notes);
 	*out = capture;
 	return 0;

@@ -27,7 +27,7 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 void xt_capture_close(struct xt_capture *capture); /* accepts NULL */
 
 /* The capture that follows in the same file, if survey.facts.has_successor says that one does. */
-int xt_capture_open_successor(const struct xt_capture *predecessor,
+int xt_capture_open_successor(struct xt_capture *predecessor,
 			      const struct xt_capture_options *options, struct xt_capture **out,
 			      struct xt_error *err);
 

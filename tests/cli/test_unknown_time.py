@@ -75,6 +75,33 @@ def test_a_counter_that_restarts_begins_a_new_stretch():
     assert {wait["duration_ns"] for wait in twice.json["worst_waits"]} == {20 * US}
 
 
+@pytest.mark.parametrize("is_described", [False, True])
+def test_rotated_parts_that_were_joined_newest_first_read_as_the_parts_do(tmp_path, is_described):
+    def part(number):
+        records = b"".join([*rounds(120)][60 * (number - 1):60 * number])
+        if not is_described:
+            return records
+        start = described(collector="xentrail", marks_end=1, time="2026-01-01T00:00:00.000000000Z")
+        numbered = item(kind="part", number=number, whole_from_tsc=str((3 * number - 2) * SECOND))
+        return (start + window(0, numbered) * (number > 1) + records
+                + (ENDED if number == 4 else window(0, item(kind="end", cause="rotation"))))
+
+    def read(*command, **settings):
+        return xentrail(*command, "--cpu-hz", "1G", "--json", **settings)
+
+    paths = save(tmp_path, **{"t": part(4), **{f"t.000{n}": part(n) for n in (1, 2, 3)}})
+    joined = b"".join(path.read_bytes() for path in paths)
+    events = read("dump", "-", input=joined)
+    assert set(events.tags) <= {"same-clock"}
+    assert events.json_lines == read("dump", *paths).json_lines != []
+    answer = read("report", "runstate", "-", input=joined).json
+    assert times(answer, "running") == {(1, 0): 120 * (MS - 20 * US)}
+    assert answer["duration_ns"] == 12 * SECOND - 9 * MS
+    if is_described:
+        assert answer == read("report", "runstate", *paths).json
+        assert (answer["ending"], answer["lost_records_exact"]) == ("complete", True)
+
+
 def test_stock_captures_that_were_joined_have_a_hole_between_them():
     def spinning(begin):
         return b"".join(window(0, record(0x21002, time, 1 << 16), change(time, 2, 0, *states))

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from host import read_events, read_json, summary, tags
+from stock_reader import xenalyze
 from xenalyze_counts import find_disagreements
 from xenlab import parts
 
@@ -60,6 +61,20 @@ def test_rotated_parts_read_as_the_whole_capture(host):
     assert read_json(folder, "info")["records"] == summary(result.err)[0]
     assert read_events(folder) == read_events(joined)
     assert read_json(folder, "report", "runstate") == read_json(joined, "report", "runstate")
+
+
+@pytest.mark.parametrize("program", ["xentrail record", "xentrace -D", "xentrace -D --no-describe"])
+def test_parts_joined_by_a_glob_read_as_when_they_are_in_order(host, program):
+    result = host.run(f"{program} -e sched.min --rotate-time 1s -T 3.5 t; cat t* >globbed")
+    host.run(re.search(r"`(cat .*)`", result.err)[1] + " >ordered")
+    globbed, ordered = host.fetch("globbed"), host.fetch("ordered")
+    assert globbed.read_bytes() != ordered.read_bytes()
+    assert len(host.capture("ordered").records) == summary(result.err)[0]
+    assert "|-- Domain 0 --|" in xenalyze(ordered)
+    assert [event["tsc"] for event in read_events(globbed)] == [
+        event["tsc"] for event in read_events(ordered)]
+    if "--no-describe" not in program:
+        assert read_json(globbed, "report", "runstate") == read_json(ordered, "report", "runstate")
 
 
 def test_the_drop_ins_work_in_a_pipe(host):
