@@ -4,7 +4,8 @@ GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
 READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
 	dom0/analysis/reports/why/*.c dom0/analysis/flows/*.c dom0/export/*.c) \
-	formats/recording/logbook.c formats/recording/documents.c
+	formats/recording/logbook.c formats/recording/documents.c formats/wire/probe.c \
+	formats/wire/socket_choice.c
 VIEW := $(wildcard dom0/view/*.c)
 PAGE := $(sort $(wildcard dom0/view/page/*))
 SALVAGE := $(wildcard dom0/salvage/*.c)
@@ -13,7 +14,8 @@ cli = $(patsubst %,dom0/cli/%.c,$(1))
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
 COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
-XENTRACE_FORMAT := $(COMMON) dom0/store/inflow.c dom0/store/file_order.c \
+XENTRACE_FORMAT := $(COMMON) \
+	$(patsubst %,dom0/store/%.c,decompress file_order folder inflow libarchive scratch unpack) \
 	$(call cli,formatting xentrace_format)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
 	$(call cli,xentrail crashes dump export format formatting info info_json info_nodes reading table) \
@@ -26,7 +28,7 @@ XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrai
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
-XENTRAIL_PACKAGES := jansson libzstd libelf
+XENTRAIL_PACKAGES := jansson libzstd zlib libelf
 PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
@@ -67,7 +69,8 @@ all: $(PROGRAMS) $(SOURCE_PLUGINS)
 static: $(BUILD)/static/xentrace
 
 have-libraries:
-	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) libxml-2.0 libmicrohttpd || { \
+	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) libxml-2.0 libmicrohttpd \
+		libarchive || { \
 		echo 'Libraries are missing. On Debian, `make setup` installs them.' \
 			'`make XEN=0` needs none of those of Xen.' >&2; exit 1; }
 
@@ -83,7 +86,7 @@ $(PREFIXED)/xentrail: $(call objects,$(filter-out $(PREFIXED_SOURCES),$(XENTRAIL
 	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl -lm
 
 $(BUILD)/xentrace_format: $(call objects,$(XENTRACE_FORMAT))
-	$(LINK) $(call libraries,libzstd)
+	$(LINK) $(call libraries,libzstd zlib) -ldl
 
 $(BUILD)/xentrace: $(call objects,$(XENTRACE))
 	$(LINK) $(call libraries,$(XENTRACE_PACKAGES))

@@ -53,6 +53,7 @@ LIBRARIES = {
     r"libxml/.*": ["formats/types"],
     r"babeltrace2/.*": ["dom0/store/ctf_source"],
     r"microhttpd\.h": ["dom0/view"],
+    r"(archive|archive_entry|zlib)\.h": ["dom0/store"],
     r"(tracefs|kbuffer|event-parse)\.h|(tracefs|traceevent|bpf)/.*": ["guest-agent/probes"],
 }
 

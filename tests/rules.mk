@@ -44,7 +44,7 @@ include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 .PHONY: host-programs host-tests thread-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
-	$(LINK) $(call libraries,cmocka jansson libzstd libelf libdw) -ldl -lm
+	$(LINK) $(call libraries,cmocka jansson libzstd zlib libelf libdw) -ldl -lm
 
 $(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,live/printer live/scene live/sentry))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))

@@ -78,8 +78,8 @@ static int format_in_file_order(struct request *request)
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < paths->count; i++)
-		result = xt_folder_visit(paths->list[i], format_file, request->formatting, &notes,
-					 &err);
+		result = xt_folder_visit(paths->list[i], format_file, request->formatting, NULL,
+					 &notes, &err);
 	if (result == 0)
 		result = xt_formatting_finish(request->formatting, &err);
 	return result ? xt_console_fail(request->reading.console, &err) : XT_EXIT_DONE;

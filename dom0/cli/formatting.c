@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "dom0/store/file_order.h"
+#include "dom0/store/folder.h"
+#include "dom0/store/unpack.h"
 #include "formats/base/io.h"
 #include "formats/base/typed_file.h"
 #include "formats/xentrace/formatter.h"
@@ -18,6 +20,7 @@ enum {
 
 struct xt_formatting {
 	struct xt_notes notes;
+	struct xt_scratch scratch;
 	struct xt_buffer defs_text;
 	struct xt_defs defs;
 	struct xt_formatter *formatter;
@@ -58,7 +61,7 @@ int xt_formatting_open(const char *defs_path, int64_t mhz, struct xt_console *co
 
 	if (!formatting)
 		return XT_FAIL_MEMORY(err);
-	formatting->notes = xt_console_notes(console);
+	formatting->notes = xt_scratch_wrap_notes(&formatting->scratch, xt_console_notes(console));
 
 	int result = xt_typed_file_read(defs_path, &formatting->defs_text, err);
 	if (!result)
@@ -84,6 +87,7 @@ void xt_formatting_close(struct xt_formatting *formatting)
 	xt_defs_release(&formatting->defs);
 	xt_buffer_release(&formatting->defs_text);
 	xt_buffer_release(&formatting->lines);
+	xt_scratch_release(&formatting->scratch);
 	free(formatting);
 }
 
@@ -155,6 +159,41 @@ static int add_records(struct xt_formatting *formatting, struct xt_file_order *o
 	}
 }
 
+static int add_capture(struct xt_formatting *formatting, struct xt_inflow *inflow, const char *name,
+		       struct xt_error *err)
+{
+	struct xt_file_order *order = xt_file_order_create(inflow, name, &formatting->notes);
+	int result = order ? add_records(formatting, order, err) : XT_FAIL_MEMORY(err);
+
+	xt_file_order_destroy(order);
+	return result;
+}
+
+static int add_member(void *formatting, const char *path, struct xt_error *err)
+{
+	return xt_formatting_add_file(formatting, path, err);
+}
+
+static int add_archive(struct xt_formatting *formatting, struct xt_inflow *inflow, const char *name,
+		       struct xt_error *err)
+{
+	struct xt_scratch *scratch = &formatting->scratch;
+	const struct xt_unpacker unpacker = { scratch, &formatting->notes,
+					      &(struct xt_progress){ 0 } };
+	struct xt_path folder;
+
+	/* It lay too deep in other archives to be unpacked with them. */
+	if (xt_scratch_holds(scratch, name))
+		return xt_inflow_refuse_archive(inflow, err);
+
+	int result = xt_unpack_archive(&unpacker, inflow, name, &folder, err)
+			     ?: xt_folder_visit(folder.text, add_member, formatting, scratch,
+						&formatting->notes, err);
+	if (result)
+		xt_scratch_restore_names(scratch, err->text, sizeof(err->text));
+	return result;
+}
+
 int xt_formatting_add_file(struct xt_formatting *formatting, const char *path, struct xt_error *err)
 {
 	int result = write_lines(formatting, err);
@@ -168,13 +207,15 @@ int xt_formatting_add_file(struct xt_formatting *formatting, const char *path, s
 		return fd;
 
 	struct xt_inflow *inflow = xt_inflow_create(fd, name, &formatting->notes);
-	struct xt_file_order *order = xt_file_order_create(inflow, name, &formatting->notes);
-
-	result = inflow && order ? add_records(formatting, order, err) : XT_FAIL_MEMORY(err);
-	xt_file_order_destroy(order);
+	result = inflow ? xt_inflow_begin(inflow, err) : XT_FAIL_MEMORY(err);
+	if (result == 0)
+		result = xt_inflow_borrow_state(inflow)->is_archive
+				 ? add_archive(formatting, inflow, name, err)
+				 : add_capture(formatting, inflow, name, err);
 	xt_inflow_destroy(inflow);
 	xt_close(&fd);
-	return result;
+	/* The only signals that have a handler are those that stop us. */
+	return result == -EINTR ? 0 : result;
 }
 
 int xt_formatting_finish(struct xt_formatting *formatting, struct xt_error *err)

@@ -26,6 +26,7 @@ enum {
 struct resources {
 	struct xt_lexicon lexicon;
 	struct xt_filter **filters;
+	struct xt_scratch scratch;
 	struct xt_inputs inputs;
 	struct xt_trace_options options;
 	struct xt_trace *trace;
@@ -198,10 +199,11 @@ static int gather_inputs(struct xt_reading *reading, struct resources *resources
 {
 	resources->options = (struct xt_trace_options){
 		.capture = {
-			.notes = xt_console_notes(reading->console),
+			.notes = xt_scratch_wrap_notes(&resources->scratch, xt_console_notes(reading->console)),
 			.progress = { reading->console->is_terminal ? show_progress : NULL, reading },
 			.index_from_bytes = reading->has_no_index ? UINT64_MAX : INDEX_FROM_BYTES,
 			.checkpoint_spacing = XT_CHECKPOINT_SPACING_BYTES,
+			.scratch = &resources->scratch,
 		},
 		.hints = reading->hints,
 		.are_separate = reading->are_separate,
@@ -219,7 +221,15 @@ static int gather_inputs(struct xt_reading *reading, struct resources *resources
 	resources->options.foreign_count = resources->inputs.foreign_count;
 	resources->options.recordings = resources->inputs.recordings;
 	resources->options.recording_count = resources->inputs.recording_count;
+	resources->options.lacks_input = resources->inputs.is_incomplete;
 	return result;
+}
+
+static int fail(const struct xt_reading *reading, const struct resources *resources,
+		struct xt_error *err)
+{
+	xt_scratch_restore_names(&resources->scratch, err->text, sizeof(err->text));
+	return xt_console_fail(reading->console, err);
 }
 
 /* Returns an exit status. It comes before the trace is opened, which may take a while. */
@@ -245,7 +255,7 @@ static int compile(struct xt_reading *reading, struct resources *resources)
 			return XT_EXIT_USAGE;
 		}
 	}
-	return result ? xt_console_fail(reading->console, &err) : XT_EXIT_DONE;
+	return result ? fail(reading, resources, &err) : XT_EXIT_DONE;
 }
 
 static int open_and_answer(struct xt_reading *reading, struct resources *resources,
@@ -286,12 +296,13 @@ int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, x
 	if (status == XT_EXIT_DONE && open_and_answer(reading, &resources, answer, &err))
 		status = strcmp(err.tag, "usage") == 0
 				 ? xt_arguments_refuse(syntax, &err, reading->console)
-				 : xt_console_fail(reading->console, &err);
+				 : fail(reading, &resources, &err);
 	xt_reading_end_progress(reading);
 
 	xt_sieve_release(&resources.sieve);
 	xt_trace_close(resources.trace);
 	xt_inputs_release(&resources.inputs);
+	xt_scratch_release(&resources.scratch);
 	for (size_t i = 0; resources.filters && i < reading->filters.count; i++)
 		xt_filter_destroy(resources.filters[i]);
 	free(resources.filters);

@@ -23,7 +23,7 @@ enum {
 };
 
 #define XT_ABOUT_FILES \
-	"A FILE may be compressed with zstd, be a recording or a folder of captures or of CTF,\nor be - for stdin."
+	"A FILE is a capture, a recording, a folder of captures or of CTF, or - for stdin. It may\nbe packed with gzip, bzip2, xz, zstd, tar or zip."
 
 #define XT_FORCE_OPTION                                                                        \
 	{                                                                                      \

@@ -55,7 +55,8 @@ static const struct xt_syntax syntax = {
 	.operands = "[FILE]...",
 	.about =
 		"Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C.\n"
-		"A FILE may be compressed with zstd, or be a recording or a folder of captures or of CTF.",
+		"A FILE is a capture, a recording, or a folder of captures or of CTF. It may be packed with\n"
+		"gzip, bzip2, xz, zstd, tar or zip.",
 	.examples = "xentrail view sched.trace",
 	.manual = "xentrail-view(1)",
 	.options =

@@ -134,7 +134,8 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err)
 {
 	struct xt_capture *capture = calloc(1, sizeof(*capture));
-	char *own_path = strdup(path);
+	char *own_path = strdup(xt_scratch_name(options->scratch, path).text);
+	struct xt_capture_options own_options = *options;
 
 	if (!capture || !own_path) {
 		free(capture);
@@ -143,9 +144,16 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 	}
 	capture->path = own_path;
 	capture->number = 1;
-	int result = xt_source_open(&capture->source, own_path, err);
+	capture->location = realpath(path, NULL);
+
+	int result = xt_source_open(&capture->source, path, err);
+	if (strcmp(path, "-") != 0)
+		capture->source.name = own_path;
+	/* No later command will meet this file. */
+	if (xt_scratch_holds(options->scratch, path))
+		own_options.index_from_bytes = UINT64_MAX;
 	if (result == 0)
-		result = take_survey(capture, options, err);
+		result = take_survey(capture, &own_options, err);
 	if (result) {
 		xt_capture_close(capture);
 		return result;
@@ -219,6 +227,7 @@ void xt_capture_close(struct xt_capture *capture)
 	if (!capture->predecessor)
 		xt_source_close(&capture->source);
 	free(capture->path);
+	free(capture->location);
 	free(capture->node);
 	free(capture);
 }

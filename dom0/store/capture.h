@@ -1,6 +1,7 @@
 /* An open capture: one file's bytes, and its survey. */
 #pragma once
 
+#include "dom0/store/scratch.h"
 #include "dom0/store/survey.h"
 
 struct xt_capture_options {
@@ -8,11 +9,13 @@ struct xt_capture_options {
 	struct xt_progress progress;
 	uint64_t index_from_bytes; /* a shorter capture is given no index; UINT64_MAX reads none */
 	uint64_t checkpoint_spacing;
+	struct xt_scratch *scratch; /* where pipes and archives have been put, or NULL */
 };
 
 struct xt_capture {
-	char *path;
-	char *node; /* the name of a foreign trace; NULL for Xen's */
+	char *path;	/* what users call it */
+	char *location; /* where its file really is, or NULL */
+	char *node;	/* the name of a foreign trace; NULL for Xen's */
 	struct xt_source source;
 	struct xt_survey survey;
 	bool was_indexed;

@@ -146,12 +146,12 @@ static int finish(struct job *job, const char *node)
 	return result;
 }
 
-static int fill_capture(struct xt_converter *converter, struct xt_capture *capture,
-			struct xt_error *err)
+static int fill_capture(struct xt_converter *converter, const char *folder,
+			struct xt_capture *capture, struct xt_error *err)
 {
 	struct job job = {
-		.conversion = { capture->path, &converter->options->notes, err, &job, describe,
-				add_event, add_loss, converter->next_id },
+		.conversion = { folder, &converter->options->notes, err, &job, describe, add_event,
+				add_loss, converter->next_id },
 		.converter = converter,
 		.writer = { &capture->source, err },
 	};
@@ -175,13 +175,13 @@ int xt_convert_ctf(struct xt_converter *converter, const char *folder, const cha
 		return XT_FAIL_MEMORY(err);
 
 	*out = capture;
-	capture->path = strdup(folder);
+	capture->path = strdup(xt_scratch_name(options->scratch, folder).text);
 	capture->node = strdup(node);
 	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
 	if (!capture->path || !capture->node)
 		return XT_FAIL_MEMORY(err);
 	capture->source.copy_fd = xt_source_create_copy(&capture->source, err);
-	if (capture->source.copy_fd < 0 || fill_capture(converter, capture, err) ||
+	if (capture->source.copy_fd < 0 || fill_capture(converter, folder, capture, err) ||
 	    xt_survey_take(&capture->survey, &capture->source, options->checkpoint_spacing,
 			   &options->progress, err))
 		return -EIO;

@@ -94,6 +94,9 @@ void xt_ending_judge_trace(struct xt_trace *trace)
 		}
 		trace->ending = xt_max(trace->ending, host->ending);
 	}
+	trace->breaks += trace->options.lacks_input;
+	if (trace->options.lacks_input)
+		trace->ending = XT_ENDING_INCOMPLETE;
 	for (size_t i = 0; i < trace->options.recording_count; i++) {
 		if (!trace->options.recordings[i]->is_complete)
 			trace->ending = XT_ENDING_INCOMPLETE;

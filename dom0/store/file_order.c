@@ -109,7 +109,7 @@ static int detect_form(struct xt_file_order *order, struct xt_error *err)
 		return 0;
 	return XT_FAIL(
 		err, EBADMSG, "not-a-trace",
-		"%s is not a Xen trace, since no window of records is near its start; if it is compressed with anything but zstd, unpack it first",
+		"%s is not a Xen trace, since no window of records is near its start; " XT_ABOUT_PACKINGS,
 		order->name);
 }
 

@@ -6,60 +6,125 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+	/* A host's status report has thousands of other files. */
+	MEMBER_NOTES = 10,
+};
+
+struct walk {
+	xt_path_visitor *visit;
+	void *context;
+	struct xt_scratch *scratch;
+	const struct xt_notes *notes;
+	struct xt_error *err;
+	bool has_trace;
+};
 
 static int is_visible(const struct dirent *entry)
 {
 	return entry->d_name[0] != '.';
 }
 
-/* Returns 1 for a trace, 0 for anything else, or an error. */
-static int visit_entry(const char *path, xt_path_visitor *visit, void *context,
-		       const struct xt_notes *notes, struct xt_error *err)
+static void pass_over(const struct walk *walk, const char *path, const char *what)
 {
+	size_t before =
+		xt_scratch_holds(walk->scratch, path) ? walk->scratch->passed_over_count++ : 0;
+
+	if (before < MEMBER_NOTES)
+		xt_note(walk->notes, "passed-over", "%s is %s, and is left out", path, what);
+	else if (before == MEMBER_NOTES)
+		xt_note(walk->notes, "passed-over", "so are any more such files in archives");
+}
+
+const char *xt_describe_non_trace(const struct xt_error *err)
+{
+	if (strcmp(err->tag, "not-a-trace") == 0)
+		return "not a trace";
+	if (strcmp(err->tag, "archive") == 0)
+		return "an archive, which is read only if it is named";
+	return strcmp(err->tag, "empty") == 0 ? "empty" : NULL;
+}
+
+static int visit_file(struct walk *walk, const char *path)
+{
+	int result = walk->visit(walk->context, path, walk->err);
+	const char *what = result ? xt_describe_non_trace(walk->err) : NULL;
+
+	walk->has_trace |= result == 0;
+	if (what)
+		pass_over(walk, path, what);
+	return what ? 0 : result;
+}
+
+/* The files of a recording's nodes are no captures. */
+static bool is_nodes_folder(const char *folder, const char *name)
+{
+	char manifest[PATH_MAX + sizeof("/manifest.json")];
+
+	snprintf(manifest, sizeof(manifest), "%s/manifest.json", folder);
+	return strcmp(name, "nodes") == 0 && access(manifest, F_OK) == 0;
+}
+
+static int visit_entries(struct walk *walk, const char *folder);
+
+static int visit_entry(struct walk *walk, const char *folder, const char *name)
+{
+	char path[PATH_MAX + NAME_MAX + 2];
 	struct stat file;
 
-	if (stat(path, &file) == 0 && !S_ISREG(file.st_mode)) {
-		xt_note(notes, "passed-over", "%s is not a file, and is left out", path);
-		return 0;
-	}
-
-	int result = visit(context, path, err);
-	if (result == 0)
-		return 1;
-	if (strcmp(err->tag, "not-a-trace") != 0 && strcmp(err->tag, "empty") != 0)
-		return result;
-	xt_note(notes, "passed-over", "%s is %s, and is left out", path,
-		strcmp(err->tag, "empty") == 0 ? "empty" : "not a trace");
+	snprintf(path, sizeof(path), "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/",
+		 name);
+	if (stat(path, &file) || S_ISREG(file.st_mode))
+		return visit_file(walk, path);
+	if (xt_scratch_holds(walk->scratch, path) && !is_nodes_folder(folder, name))
+		return visit_entries(walk, path);
+	pass_over(walk, path, "not a file");
 	return 0;
 }
 
-int xt_folder_visit(const char *path, xt_path_visitor *visit, void *context,
-		    const struct xt_notes *notes, struct xt_error *err)
+static int visit_entries(struct walk *walk, const char *folder)
 {
 	struct dirent **entries = NULL;
-	struct stat file;
-	bool has_trace = false;
-	int result = 0;
+	int count = scandir(folder, &entries, is_visible, versionsort);
+	int result =
+		count < 0 ? XT_FAIL_ERRNO(walk->err, "cannot-open", "cannot list %s", folder) : 0;
 
-	if (strcmp(path, "-") == 0 || stat(path, &file) || !S_ISDIR(file.st_mode))
-		return visit(context, path, err);
-
-	int count = scandir(path, &entries, is_visible, versionsort);
-	if (count < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s", path);
 	for (int i = 0; i < count; i++) {
-		char inside[PATH_MAX + NAME_MAX + 2];
-
-		snprintf(inside, sizeof(inside), "%s%s%s", path,
-			 path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name);
-		if (result >= 0)
-			result = visit_entry(inside, visit, context, notes, err);
-		has_trace |= result == 1;
+		result = result ?: visit_entry(walk, folder, entries[i]->d_name);
 		free(entries[i]);
 	}
 	free(entries);
-	if (result >= 0 && !has_trace)
+	return result;
+}
+
+int xt_folder_visit(const char *path, xt_path_visitor *visit, void *context,
+		    struct xt_scratch *scratch, const struct xt_notes *notes, struct xt_error *err)
+{
+	struct walk walk = { visit, context, scratch, notes, err };
+	struct stat file;
+
+	if (strcmp(path, "-") == 0 || stat(path, &file) || !S_ISDIR(file.st_mode))
+		return xt_scratch_is_member(scratch, path) ? visit_file(&walk, path)
+							   : visit(context, path, err);
+
+	int result = visit_entries(&walk, path);
+	if (result == 0 && !walk.has_trace)
 		return XT_FAIL(err, ENOENT, "not-a-trace",
-			       "the folder %s has no capture in it; name a capture file", path);
-	return result < 0 ? result : 0;
+			       "the %s %s has no capture in it; name a capture file",
+			       xt_scratch_holds(scratch, path) ? "archive" : "folder", path);
+	return result;
+}
+
+bool xt_folder_find_capture(const char *folder, const char *name, struct xt_path *path)
+{
+	static const char *const suffixes[] = { "", ".gz", ".bz2", ".xz", ".zst" };
+
+	for (size_t i = 0; i < XT_COUNT(suffixes); i++) {
+		snprintf(path->text, sizeof(path->text), "%s/%s%s", folder, name, suffixes[i]);
+		if (access(path->text, F_OK) == 0 || errno != ENOENT)
+			return true;
+	}
+	return false;
 }

@@ -1,7 +1,7 @@
 /* The files that a path stands for. */
 #pragma once
 
-#include "formats/base/error.h"
+#include "dom0/store/scratch.h"
 
 /* Called for each file. It returns 0 to go on. */
 typedef int xt_path_visitor(void *context, const char *path, struct xt_error *err);
@@ -9,6 +9,13 @@ typedef int xt_path_visitor(void *context, const char *path, struct xt_error *er
 /*
  * Visit @path or, if it is a folder, its files in the order of their names and numbers. There,
  * hidden files are left out, and any that the visitor finds to be no trace gets a note instead.
+ * In an archive that was unpacked into @scratch, which may be NULL, it goes into subfolders too.
  */
 int xt_folder_visit(const char *path, xt_path_visitor *visit, void *context,
-		    const struct xt_notes *notes, struct xt_error *err);
+		    struct xt_scratch *scratch, const struct xt_notes *notes, struct xt_error *err);
+
+/* If @err says that a file is no trace, what it is instead: "empty", say. Else NULL. */
+const char *xt_describe_non_trace(const struct xt_error *err);
+
+/* Find @name in @folder, or what gzip, bzip2, xz or zstd has left in its place. */
+bool xt_folder_find_capture(const char *folder, const char *name, struct xt_path *path);

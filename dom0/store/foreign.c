@@ -1,12 +1,15 @@
 #include "dom0/store/foreign.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "dom0/store/conversion.h"
+#include "dom0/store/folder.h"
 #include "dom0/store/plugin_path.h"
+#include "dom0/store/unpack.h"
 #include "formats/recording/logbook.h"
 
 struct gathering {
@@ -77,7 +80,11 @@ static bool is_node_taken(const struct xt_inputs *inputs, const char *node)
 static int convert(struct gathering *gathering, const char *folder)
 {
 	struct xt_inputs *inputs = gathering->inputs;
-	const char *name = folder + gathering->node_offset;
+	const struct xt_path shown = xt_scratch_name(gathering->converter.options->scratch, folder);
+	/* An archive that has no top folder lends its own name. */
+	const char *name = gathering->node_offset <= strlen(folder)
+				   ? folder + gathering->node_offset
+				   : basename(shown.text);
 	char node[PATH_MAX + 16];
 
 	snprintf(node, sizeof(node), "%s", name);
@@ -101,8 +108,8 @@ static int open_recording(struct gathering *gathering, const char *folder)
 		return XT_FAIL_MEMORY(gathering->err);
 
 	inputs->recording_count++;
-	return xt_recording_open(folder, &gathering->catalog, &gathering->converter.options->notes,
-				 place, gathering->err);
+	return xt_recording_open(folder, &gathering->catalog, gathering->converter.options, place,
+				 gathering->err);
 }
 
 static int add_xen_path(struct gathering *gathering, const char *path)
@@ -111,18 +118,36 @@ static int add_xen_path(struct gathering *gathering, const char *path)
 	return gathering->inputs->xen_paths.lacked_memory ? XT_FAIL_MEMORY(gathering->err) : 0;
 }
 
-/* Snapshots lie beside the output, and would repeat its records. Rotated parts stand for it. */
+/* Such as xen.trace.0001 or xen.trace.0001.zst, but not xen.trace.snap1. */
+static int is_part(struct gathering *gathering, const char *path, bool is_folder)
+{
+	(void)gathering;
+	return !is_folder && fnmatch("*.[0-9][0-9][0-9][0-9]*", strrchr(path, '/'), 0) == 0;
+}
+
+/*
+ * Snapshots lie beside the output, and would repeat its records. Rotated parts stand for it.
+ * Returns 1 if nothing of it is there.
+ */
 static int gather_host(struct gathering *gathering, const char *pool, const char *host,
 		       const char *output)
 {
 	struct xt_path folder;
 	struct xt_path path;
+	struct stat file;
 
-	if (!join(&folder, pool, host) || !join(&path, folder.text, output))
+	if (!join(&folder, pool, host))
 		return XT_FAIL(gathering->err, ENAMETOOLONG, "cannot-open", "%s is too long", pool);
+	if (!xt_folder_find_capture(folder.text, output, &path))
+		return visit_entries(gathering, folder.text, is_part) > 0
+			       ? add_xen_path(gathering, folder.text)
+			       : 1;
 	if (xt_is_recording(path.text))
 		return open_recording(gathering, path.text);
-	return add_xen_path(gathering, access(path.text, F_OK) == 0 ? path.text : folder.text);
+	/* A recording that has lost its manifest cannot be read. */
+	return stat(path.text, &file) == 0 && S_ISDIR(file.st_mode)
+		       ? 1
+		       : add_xen_path(gathering, path.text);
 }
 
 static int gather_pool(struct gathering *gathering, const char *folder)
@@ -145,9 +170,17 @@ static int gather_pool(struct gathering *gathering, const char *folder)
 		else if (*host->fault.tag)
 			xt_note(notes, "host-cut", "%s may lack the end of %s: %s", folder,
 				host->name, host->fault.text);
-		if (host->state == XT_LOGBOOK_COPIED)
-			result = gather_host(gathering, folder, host->name, logbook.output);
-		has_any |= host->state == XT_LOGBOOK_COPIED;
+		if (host->state != XT_LOGBOOK_COPIED)
+			continue;
+		result = gather_host(gathering, folder, host->name, logbook.output);
+		has_any |= result == 0;
+		if (result <= 0)
+			continue;
+		xt_note(notes, "host-missing",
+			"%s lacks %s/%s, which was copied to it and is gone or unreadable, so that host's events are missing",
+			folder, host->name, logbook.output);
+		gathering->inputs->is_incomplete = true;
+		result = 0;
 	}
 	xt_logbook_release(&logbook);
 	if (result == 0 && !has_any)
@@ -167,6 +200,9 @@ static int gather_entry(struct gathering *gathering, const char *path, bool is_f
 		return gather_pool(gathering, path) != 0;
 	if (has_metadata(path))
 		return convert(gathering, path) != 0;
+	/* A file in an archive cannot be named, so it is tried. */
+	if (!is_folder && xt_scratch_is_member(gathering->converter.options->scratch, path))
+		return add_xen_path(gathering, path) != 0;
 
 	int result = is_folder ? visit_entries(gathering, path, gather_entry) : 0;
 	if (result < 0)
@@ -181,16 +217,22 @@ static int gather_entry(struct gathering *gathering, const char *path, bool is_f
 
 static int gather_path(struct gathering *gathering, const char *given)
 {
+	const struct xt_capture_options *options = gathering->converter.options;
+	const struct xt_unpacker unpacker = { options->scratch, &options->notes,
+					      &options->progress };
 	struct xt_path path;
 
-	if (strcmp(given, "-") == 0 || !holds_ctf(gathering, given, true))
-		return add_xen_path(gathering, given);
-	snprintf(path.text, sizeof(path.text), "%s", given);
+	if (xt_unpack_input(&unpacker, given, &path, gathering->err))
+		return -EIO;
+	if (strcmp(path.text, "-") == 0 || !holds_ctf(gathering, path.text, true))
+		return add_xen_path(gathering, path.text);
 	for (size_t len = strlen(path.text); len > 1 && path.text[len - 1] == '/'; len--)
 		path.text[len - 1] = '\0';
 
 	const char *slash = strrchr(path.text, '/');
 	gathering->node_offset = slash ? slash + 1 - path.text : 0;
+	if (xt_scratch_holds(options->scratch, path.text))
+		gathering->node_offset = strlen(path.text) + 1;
 	return gather_entry(gathering, path.text, true) ? -EIO : 0;
 }
 
@@ -206,6 +248,7 @@ int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t 
 
 	for (size_t i = 0; result == 0 && i < count; i++)
 		result = gather_path(&gathering, paths[i]);
+	inputs->is_incomplete |= options->scratch->faulty_count > 0;
 	return result;
 }
 

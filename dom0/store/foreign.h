@@ -17,9 +17,13 @@ struct xt_inputs {
 	size_t foreign_count;
 	struct xt_recording **recordings;
 	size_t recording_count;
+	bool is_incomplete; /* an archive is cut or damaged, or a pool has lost a host */
 };
 
-/* Open those among @paths, and add their events to @lexicon. Release @inputs in any case. */
+/*
+ * Unpack the pipes and archives among @paths into the options' scratch space, open the inputs of
+ * those kinds, and add their events to @lexicon. Release @inputs in any case.
+ */
 int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t count,
 		     const struct xt_capture_options *options, struct xt_lexicon *lexicon,
 		     struct xt_error *err);

@@ -47,18 +47,21 @@ size_t xt_node_replay_count_streams(const struct xt_trace *trace)
 static void add_run(struct xt_node_replay *replay, const struct xt_run *run, size_t piece_bytes,
 		    struct xt_merger_stream *streams)
 {
+	static const struct xt_run_stream none;
+
 	for (size_t i = 0; i < run->stream_count + run->has_last_gap; i++) {
-		struct xt_run_stream stream =
-			i < run->stream_count ? run->streams[i] : (struct xt_run_stream){ 0 };
+		const struct xt_run_stream *stream =
+			i < run->stream_count ? &run->streams[i] : &none;
 
 		streams[replay->count] =
 			(struct xt_merger_stream){ run->host, XT_NO_CPU,
 						   .clock = replay->trace->hosts[run->host].clock };
 		replay->readers[replay->count++] = (struct reader){
 			run,
-			stream.path ? STAGE_EVENTS : STAGE_BEGIN_GAP,
-			{ stream.path, stream.size, piece_bytes, &replay->room,
-			  .stream.source = &run->source, .read_elsewhere = stream.packets.earlier },
+			stream->path ? STAGE_EVENTS : STAGE_BEGIN_GAP,
+			{ stream->path, &stream->version, piece_bytes, &replay->room,
+			  .stream.source = &run->source,
+			  .read_elsewhere = stream->packets.earlier },
 		};
 	}
 }
@@ -146,9 +149,9 @@ static int feed_event(struct reader *reader, struct xt_merger *merger, struct xt
 {
 	struct xt_stream_file *file = &reader->file;
 
-	int result = xt_stream_file_next(file, &reader->event);
+	int result = xt_stream_file_next(file, &reader->event, err);
 	if (result < 0)
-		return XT_FAIL_MEMORY(err);
+		return result;
 	if (result == 0) {
 		bool is_cut = file->flaw || xt_run_is_cut(reader->run);
 
@@ -172,9 +175,8 @@ int xt_node_replay_feed(struct xt_node_replay *replay, struct xt_merger *merger,
 	case STAGE_EVENTS:
 		return feed_event(reader, merger, err);
 	case STAGE_FETCH:
-		if (!xt_stream_file_fetch(&reader->file))
-			return XT_FAIL(err, EIO, "changed", "%s changed while it was being read",
-				       reader->file.path);
+		if (xt_stream_file_fetch(&reader->file, err))
+			return -EIO;
 		reader->stage = STAGE_EVENTS;
 		xt_merger_push_node_event(merger, &reader->event);
 		return 0;

@@ -33,6 +33,7 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 	host->name = host->name ?: xt_traced_host_borrow_file(host);
 	if (!xt_pool_find_berth(host, &trace->options.capture.notes, berth) ||
 	    !berth->is_measured) {
+		trace->options.lacks_input |= berth->is_foreign;
 		places[number].has_time = xt_traced_host_find_wall_time(host, &berth->wall_ns);
 		return 0;
 	}

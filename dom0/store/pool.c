@@ -10,6 +10,8 @@
 #define DRIFT 2e-4L
 /* Beyond it, the soundings are not of this capture's counter. */
 #define MOST_RATE_ERROR 0.01L
+/* The counters of two CPUs may disagree. */
+#define SLACK_NS 1e8L
 
 enum {
 	/* POOL/HOST/recording/xen.trace, or a snapshot within the recording. */
@@ -82,6 +84,17 @@ static void fit(const struct xt_traced_host *host, const struct xt_logbook_host 
 	berth->bound_ns = (uint64_t)fminl(ceill(bound_ns), UINT32_MAX);
 }
 
+/* A host is sounded before it starts, and after it has stopped unless it was lost. */
+static bool began_between_soundings(const struct xt_traced_host *host,
+				    const struct xt_logbook_host *entry, uint64_t tsc)
+{
+	const struct xt_sounding *last = &entry->soundings[entry->sounding_count - 1];
+	bool has_last = last->tsc > entry->soundings->tsc && !*entry->fault.tag;
+
+	return measure_ns(tsc, entry->soundings->tsc, host->cpu_khz) <= SLACK_NS &&
+	       (!has_last || measure_ns(last->tsc, tsc, host->cpu_khz) <= SLACK_NS);
+}
+
 /* Cut @path down to the pool's folder. Returns the name of the host's, or NULL. */
 static const char *climb(char *path)
 {
@@ -97,10 +110,15 @@ static const char *climb(char *path)
 	return NULL;
 }
 
+static char *copy_location(const struct xt_capture *capture)
+{
+	return capture->location ? strdup(capture->location) : NULL;
+}
+
 bool xt_pool_are_apart(const struct xt_capture *a, const struct xt_capture *b)
 {
-	char *a_path = realpath(a->source.name, NULL);
-	char *b_path = realpath(b->source.name, NULL);
+	char *a_path = copy_location(a);
+	char *b_path = copy_location(b);
 	const char *a_host = a_path ? climb(a_path) : NULL;
 	const char *b_host = a_host && b_path ? climb(b_path) : NULL;
 	bool are_apart = b_host && strcmp(a_path, b_path) == 0 && strcmp(a_host, b_host) != 0;
@@ -113,7 +131,7 @@ bool xt_pool_are_apart(const struct xt_capture *a, const struct xt_capture *b)
 bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes *notes,
 			struct xt_berth *berth)
 {
-	char *path = host->node ? NULL : realpath(xt_traced_host_borrow_file(host), NULL);
+	char *path = copy_location(host->legs[0].capture);
 	const char *name = path ? climb(path) : NULL;
 	struct xt_logbook logbook = { 0 };
 	struct xt_error err;
@@ -129,8 +147,16 @@ bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes
 		memcpy(berth->pool, logbook.id, sizeof(berth->pool));
 		memcpy(berth->name, logbook.hosts[i].name, sizeof(berth->name));
 		/* Only a capture that states a TSC is known to count as its dom0 does. */
-		if (logbook.hosts[i].sounding_count &&
-		    xt_description_borrow_text(&host->description, "host", "tsc"))
+		const char *tsc = xt_description_borrow_text(&host->description, "host", "tsc");
+		if (!logbook.hosts[i].sounding_count || !tsc)
+			continue;
+		berth->is_foreign =
+			!began_between_soundings(host, &logbook.hosts[i], strtoull(tsc, NULL, 10));
+		if (berth->is_foreign)
+			xt_note(notes, "foreign-capture",
+				"%s was not begun while %s recorded for this pool: it is another's, and is placed by its own wall clock",
+				xt_traced_host_borrow_file(host), name);
+		else
 			fit(host, &logbook.hosts[i], berth);
 	}
 	xt_logbook_release(&logbook);

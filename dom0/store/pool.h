@@ -8,6 +8,7 @@
 struct xt_berth {
 	char pool[XT_LOGBOOK_ID_BYTES];
 	char name[XT_LOGBOOK_NAME_BYTES];
+	bool is_foreign; /* its capture is not the one that this host made; a note has said so */
 	bool is_measured;
 	long double wall_ns; /* at its first TSC */
 	uint32_t khz;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "dom0/store/plugin_path.h"
+#include "dom0/store/recording_check.h"
 #include "dom0/store/stored_json.h"
 
 #define FORMAT "xentrail-recording"
@@ -47,7 +48,7 @@ static const char *keep(struct xt_recording *recording, const char *text, bool *
 	return copy;
 }
 
-static int add_omission(struct xt_recording *recording, struct xt_omission given)
+int xt_recording_add_omission(struct xt_recording *recording, struct xt_omission given)
 {
 	struct xt_omission *omission =
 		xt_array_grow(&recording->omissions, recording->omission_count, sizeof(*omission));
@@ -81,7 +82,7 @@ static int take_lists(struct xt_recording *recording, const json_t *manifest)
 	for (size_t i = 0; !lacks_memory && i < json_array_size(left_out); i++) {
 		const json_t *each = json_array_get(left_out, i);
 
-		lacks_memory = add_omission(
+		lacks_memory = xt_recording_add_omission(
 			recording, (struct xt_omission){ xt_stored_borrow_text(each, "node"),
 							 xt_stored_borrow_text(each, "tag"),
 							 xt_stored_borrow_text(each, "text") });
@@ -129,7 +130,7 @@ static int take_manifest(struct xt_recording *recording, const json_t *manifest,
 }
 
 static int add_run(struct xt_recording *recording, const char *nodes, const char *name,
-		   struct xt_node_catalog *catalog, const struct xt_notes *notes,
+		   struct xt_node_catalog *catalog, const struct xt_capture_options *options,
 		   struct xt_error *err)
 {
 	struct xt_run *run = xt_array_grow(&recording->runs, recording->run_count, sizeof(*run));
@@ -138,7 +139,7 @@ static int add_run(struct xt_recording *recording, const char *nodes, const char
 	if (!run)
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_run_open(run, join(&path, nodes, name), catalog, notes, err);
+	int result = xt_run_open(run, join(&path, nodes, name), catalog, &options->notes, err);
 	if (result == 0) {
 		recording->run_count++;
 		return 0;
@@ -146,8 +147,12 @@ static int add_run(struct xt_recording *recording, const char *nodes, const char
 	xt_run_release(run);
 	if (strcmp(err->tag, "no-memory") == 0 || strcmp(err->tag, "no-libxml2") == 0)
 		return result;
-	xt_note(notes, "bad-node", "%s; that node is left out", err->text);
-	return add_omission(recording, (struct xt_omission){ name, "bad-node", err->text })
+	xt_scratch_restore_names(options->scratch, err->text, sizeof(err->text));
+	xt_note(&options->notes, "bad-node", "%s; that node is left out", err->text);
+	recording->is_complete = false;
+	recording->missing_runs++;
+	return xt_recording_add_omission(recording,
+					 (struct xt_omission){ name, "bad-node", err->text })
 		       ? XT_FAIL_MEMORY(err)
 		       : 0;
 }
@@ -158,7 +163,7 @@ static int is_visible(const struct dirent *entry)
 }
 
 static int open_runs(struct xt_recording *recording, struct xt_node_catalog *catalog,
-		     const struct xt_notes *notes, struct xt_error *err)
+		     const struct xt_capture_options *options, struct xt_error *err)
 {
 	struct dirent **entries = NULL;
 	struct xt_path nodes;
@@ -171,7 +176,7 @@ static int open_runs(struct xt_recording *recording, struct xt_node_catalog *cat
 	for (int i = 0; i < count; i++) {
 		result = result
 				 ?: add_run(recording, nodes.text, entries[i]->d_name, catalog,
-					    notes, err);
+					    options, err);
 		free(entries[i]);
 	}
 	free(entries);
@@ -179,26 +184,34 @@ static int open_runs(struct xt_recording *recording, struct xt_node_catalog *cat
 }
 
 int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
-		      const struct xt_notes *notes, struct xt_recording **out, struct xt_error *err)
+		      const struct xt_capture_options *options, struct xt_recording **out,
+		      struct xt_error *err)
 {
+	const struct xt_notes *notes = &options->notes;
 	struct xt_recording *recording = calloc(1, sizeof(*recording));
-	bool lacks_memory = !recording;
+	bool lacks_memory = false;
 	struct xt_path path;
 
 	*out = recording;
-	if (recording)
-		recording->folder = keep(recording, folder, &lacks_memory);
-	if (!recording || lacks_memory)
+	if (!recording)
+		return XT_FAIL_MEMORY(err);
+	recording->folder = keep(recording, folder, &lacks_memory);
+	recording->name =
+		keep(recording, xt_scratch_name(options->scratch, folder).text, &lacks_memory);
+	if (lacks_memory)
 		return XT_FAIL_MEMORY(err);
 
 	json_t *manifest = xt_stored_load(join(&path, folder, "manifest.json"), err);
 	int result = manifest ? take_manifest(recording, manifest, err) : -EBADMSG;
-	json_decref(manifest);
 	if (result == 0 && !recording->is_complete)
 		xt_note(notes, "incomplete",
 			"%s is still being recorded, or its home was killed; reading what has arrived",
 			folder);
-	return result ?: open_runs(recording, catalog, notes, err);
+	result = result ?: open_runs(recording, catalog, options, err);
+	if (result == 0 && xt_recording_check_manifest(recording, manifest, notes))
+		result = XT_FAIL_MEMORY(err);
+	json_decref(manifest);
+	return result;
 }
 
 void xt_recording_close(struct xt_recording *recording)

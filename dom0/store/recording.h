@@ -20,11 +20,22 @@ struct xt_omission {
 	const char *text;
 };
 
+/* What the manifest says of xen.trace. */
+struct xt_listed_capture {
+	bool is_expected;
+	bool has_fingerprint; /* and the rest */
+	bool is_compressed;
+	uint64_t bytes;
+	uint64_t fingerprint;
+};
+
 struct xt_recording {
 	const char *folder;
+	const char *name; /* what users call that */
 	uint32_t cpu_khz;
 	uint64_t tsc;
-	bool is_complete;
+	bool is_complete; /* it ended in order, and nothing is known to be gone since */
+	struct xt_listed_capture listed_capture;
 	struct xt_item host; /* as a capture would describe it */
 	const char **probes;
 	size_t probe_count;
@@ -32,11 +43,13 @@ struct xt_recording {
 	size_t omission_count;
 	struct xt_run *runs;
 	size_t run_count;
+	size_t missing_runs; /* that are gone, or cannot be read */
 	struct xt_arena arena;
 
 	/* After the survey. */
 	const struct xt_capture *capture;
 	bool has_xen;
+	bool lacks_xen;		      /* its capture is gone, or is not as it was recorded */
 	struct xt_node_counts counts; /* of all its runs */
 };
 
@@ -45,9 +58,12 @@ bool xt_is_recording(const char *folder);
 
 /* Close *@out whatever this returns. */
 int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
-		      const struct xt_notes *notes, struct xt_recording **out,
+		      const struct xt_capture_options *options, struct xt_recording **out,
 		      struct xt_error *err);
 void xt_recording_close(struct xt_recording *recording); /* accepts NULL */
+
+/* It copies the texts. Returns 0 or -ENOMEM. */
+int xt_recording_add_omission(struct xt_recording *recording, struct xt_omission given);
 
 /*
  * Survey Xen's capture and the runs. The caller closes *@capture, which is an empty one if Xen was

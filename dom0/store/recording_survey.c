@@ -1,40 +1,61 @@
 /* The second step of opening a recording. */
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "dom0/store/plugin_path.h"
-#include "dom0/store/recording.h"
+#include "dom0/store/folder.h"
+#include "dom0/store/recording_check.h"
+#include "formats/recording/contents.h"
 
-static int make_empty_capture(const char *folder, struct xt_capture **out, struct xt_error *err)
+static int make_empty_capture(const struct xt_recording *recording, struct xt_capture **out,
+			      struct xt_error *err)
 {
 	struct xt_capture *capture = calloc(1, sizeof(*capture));
 	if (!capture)
 		return XT_FAIL_MEMORY(err);
 
 	*out = capture;
-	capture->path = strdup(folder);
+	capture->path = strdup(recording->name);
+	capture->location = realpath(recording->folder, NULL);
 	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
 	capture->survey.facts.ending = XT_ENDING_UNKNOWN;
 	return capture->path ? 0 : XT_FAIL_MEMORY(err);
 }
 
+/* Returns 1 if there is none to read. */
+static int open_own_capture(struct xt_recording *recording,
+			    const struct xt_capture_options *options, struct xt_capture **capture,
+			    struct xt_error *err)
+{
+	const char *fault = "missing";
+	struct xt_path path;
+
+	if (xt_folder_find_capture(recording->folder, XT_CAPTURE_FILE, &path)) {
+		int result = xt_capture_open(path.text, options, capture, err);
+
+		if (result == 0) {
+			result = xt_recording_check_capture(recording, *capture, &options->notes);
+			return result < 0 ? XT_FAIL_MEMORY(err) : result;
+		}
+		fault = xt_describe_non_trace(err);
+		if (!fault)
+			return result;
+	} else if (!recording->listed_capture.is_expected) {
+		return 1;
+	}
+	return xt_recording_lack_capture(recording, fault, &options->notes) ? XT_FAIL_MEMORY(err)
+									    : 1;
+}
+
 static int open_capture(struct xt_recording *recording, const struct xt_capture_options *options,
 			struct xt_capture **capture, struct xt_error *err)
 {
-	struct xt_path path;
+	int result = open_own_capture(recording, options, capture, err);
 
-	snprintf(path.text, sizeof(path.text), "%s/xen.trace", recording->folder);
-	if (access(path.text, F_OK) && errno == ENOENT)
-		return make_empty_capture(recording->folder, capture, err);
-
-	int result = xt_capture_open(path.text, options, capture, err);
 	recording->has_xen = result == 0;
-	if (result == 0 || (strcmp(err->tag, "empty") != 0 && strcmp(err->tag, "not-a-trace") != 0))
+	if (result <= 0)
 		return result;
-	xt_note(&options->notes, "passed-over", "%s is %s, so only the nodes are read", path.text,
-		strcmp(err->tag, "empty") == 0 ? "empty" : "not a trace");
-	return make_empty_capture(recording->folder, capture, err);
+	xt_capture_close(*capture);
+	*capture = NULL;
+	return make_empty_capture(recording, capture, err);
 }
 
 static bool has_domain(const struct xt_description *description, uint16_t domain)
@@ -132,7 +153,7 @@ int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_
 	     run++) {
 		if (xt_run_survey(run, recording->cpu_khz, &(*capture)->survey, &options->notes,
 				  &options->progress, err))
-			return -ENOMEM;
+			return -EIO;
 		xt_node_counts_add(&recording->counts, &run->counts);
 	}
 	lay_last_gaps(recording);

@@ -499,6 +499,19 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 	return create_merger(replay, listener);
 }
 
+/* A file that is written over may still have whole windows, where the survey found others. */
+static int check_unchanged(const struct xt_trace *trace, struct xt_error *err)
+{
+	for (size_t host = 0; host < trace->host_count; host++) {
+		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
+			if (xt_source_check_unchanged(&trace->hosts[host].legs[i].capture->source,
+						      err))
+				return -EIO;
+		}
+	}
+	return 0;
+}
+
 int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
 		    struct xt_error *err)
 {
@@ -511,6 +524,8 @@ int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *list
 		result = feed(&replay, &wait);
 	if (result == 0 && replay.overlap && xt_overlap_lacked_memory(replay.overlap))
 		result = XT_FAIL_MEMORY(err);
+	if (result == 0)
+		result = check_unchanged(trace, err);
 
 	for (size_t i = 0; i < replay.count; i++) {
 		xt_buffer_release(&replay.readers[i].queue);

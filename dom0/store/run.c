@@ -1,10 +1,12 @@
 #include "dom0/store/run.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "dom0/store/stored_json.h"
+#include "formats/base/io.h"
 
 #define STREAM_PREFIX "stream-"
 /* Centuries at any rate, and far from where sums overflow. */
@@ -66,6 +68,18 @@ static int is_stream(const struct dirent *entry)
 	return strncmp(entry->d_name, STREAM_PREFIX, strlen(STREAM_PREFIX)) == 0;
 }
 
+static struct xt_run_stream describe_stream(const char *path)
+{
+	struct xt_run_stream stream = { path };
+	int fd = open(path, XT_STREAM_FILE_FLAGS);
+	struct stat file;
+
+	if (fd < 0 || fstat(fd, &file) || xt_file_version_take(&stream.version, fd, &file))
+		stream = (struct xt_run_stream){ path, .is_unreadable = true };
+	xt_close(&fd);
+	return stream;
+}
+
 static int add_stream(struct xt_run *run, const char *name, const struct xt_notes *notes)
 {
 	const char *path = join(run, name);
@@ -79,7 +93,7 @@ static int add_stream(struct xt_run *run, const char *name, const struct xt_note
 		xt_note(notes, "limit", "%s is past the limit of %d streams, and is left out", path,
 			XT_PACKET_MAX_STREAMS);
 	else
-		run->streams[run->stream_count++] = (struct xt_run_stream){ path, file.st_size };
+		run->streams[run->stream_count++] = describe_stream(path);
 	return 0;
 }
 

@@ -6,7 +6,8 @@
 
 struct xt_run_stream {
 	const char *path;
-	uint64_t size;
+	struct xt_file_version version; /* zeroed if it cannot be read */
+	bool is_unreadable;
 	struct xt_packet_range packets;
 };
 

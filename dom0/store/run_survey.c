@@ -84,7 +84,7 @@ static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
 }
 
 static int check_streams(struct xt_run *run, const struct xt_notes *notes,
-			 const struct xt_progress *progress)
+			 const struct xt_progress *progress, struct xt_error *err)
 {
 	struct xt_stream_room room = { 0 };
 	size_t flaws = 0;
@@ -92,23 +92,26 @@ static int check_streams(struct xt_run *run, const struct xt_notes *notes,
 
 	for (size_t i = 0; result == 0 && i < run->stream_count; i++) {
 		struct xt_stream_file file = { run->streams[i].path,
-					       run->streams[i].size,
+					       &run->streams[i].version,
 					       PIECE_BYTES,
 					       &room,
 					       .stream.source = &run->source,
 					       .read_elsewhere = run->streams[i].packets.earlier };
 		struct xt_event event;
 
-		for (uint64_t shown = 0; (result = xt_stream_file_next(&file, &event)) > 0;) {
+		for (uint64_t shown = 0; (result = xt_stream_file_next(&file, &event, err)) > 0;) {
 			if (shown != file.piece_offset)
-				xt_progress_report(progress, "checking", file.offset, file.size);
+				xt_progress_report(progress, "checking", file.offset,
+						   file.version->size);
 			shown = file.piece_offset;
 		}
+		if (run->streams[i].is_unreadable)
+			file.flaw = "cannot be read";
 		add_findings(run, &file);
 		run->streams[i].packets.first = file.first_packet;
 		run->streams[i].packets.end =
 			file.stream.has_begun ? file.stream.packet.number + 1 : 0;
-		if (file.flaw && flaws++ < FLAW_NOTES)
+		if (result == 0 && file.flaw && flaws++ < FLAW_NOTES)
 			xt_note(notes, "damaged", "%s %s, at byte %" PRIu64 "; the rest is lost",
 				file.path, file.flaw, file.flaw_offset);
 		xt_stream_file_release(&file);
@@ -157,8 +160,10 @@ int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey 
 	if (read_anchors(run, host_khz, notes))
 		return XT_FAIL_MEMORY(err);
 	set_window(run, host_khz, xen->facts.tally.last_tsc);
-	if (xt_run_follow_xens_clock(run, xen, notes) || check_streams(run, notes, progress))
+	if (xt_run_follow_xens_clock(run, xen, notes))
 		return XT_FAIL_MEMORY(err);
+	if (check_streams(run, notes, progress, err))
+		return -EIO;
 	if (run->counts.events)
 		run->clock.bound_cycles = run->counts.bound_cycles;
 	/* No later packet tells of a stream's last ones, or of a whole stream. */

@@ -1,13 +1,11 @@
 #include "dom0/store/source.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "dom0/store/inflow.h"
+#include "dom0/store/scratch.h"
 #include "formats/base/buffer.h"
 #include "formats/base/io.h"
 
@@ -36,6 +34,10 @@ int xt_source_open(struct xt_source *source, const char *path, struct xt_error *
 	if (fstat(source->file_fd, &source->file))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", source->name);
 
+	/* A file that cannot be read here fails where it is read in earnest. */
+	if (S_ISREG(source->file.st_mode))
+		xt_file_version_take(&source->version, source->file_fd, &source->file);
+
 	off_t start = S_ISREG(source->file.st_mode) ? lseek(source->file_fd, 0, SEEK_CUR) : 0;
 	source->start = start < 0 ? 0 : xt_min(start, source->file.st_size);
 	return 0;
@@ -49,38 +51,15 @@ void xt_source_close(struct xt_source *source)
 	free(source->is_block_copied);
 }
 
-static const char *choose_folder(void)
-{
-	const char *chosen = getenv("TMPDIR");
-
-	/* /tmp is often in memory, and a trace may be larger than that. */
-	return chosen && *chosen ? chosen : "/var/tmp";
-}
-
 int xt_source_create_copy(const struct xt_source *source, struct xt_error *err)
 {
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/xentrail-XXXXXX", choose_folder());
-	int fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return XT_FAIL(
-			err, EIO, "no-temporary",
-			"reading %s needs a temporary file, and %s cannot take one: %s; name another folder in TMPDIR",
-			source->name, choose_folder(), strerror(errno));
-	unlink(path);
-	return fd;
+	return xt_temporary_create(source->name, err);
 }
 
 int xt_source_write_copy(const struct xt_source *source, int fd, struct xt_span bytes,
 			 uint64_t offset, struct xt_error *err)
 {
-	if (xt_pwrite_all(fd, bytes.data, bytes.len, offset) == 0)
-		return 0;
-	return XT_FAIL(
-		err, EIO, "no-temporary",
-		"cannot copy %s to a temporary file in %s: %s; name a folder with more room in TMPDIR",
-		source->name, choose_folder(), strerror(errno));
+	return xt_temporary_write(fd, bytes, offset, offset, source->name, err);
 }
 
 static int begin_copying(struct copying *copying, const struct xt_notes *notes,
@@ -139,7 +118,7 @@ static int copy_all(struct copying *copying, const struct xt_progress *progress,
 	int result = 1;
 
 	while (result == 1) {
-		if (!state->is_inside_frame &&
+		if (state->is_compressed && (state->can_resume || !copying->offset) &&
 		    note_block(source, state->taken_bytes, copying->offset))
 			return XT_FAIL_MEMORY(err);
 		result = copy_piece(copying, PIECE_BYTES, err);
@@ -151,13 +130,25 @@ static int copy_all(struct copying *copying, const struct xt_progress *progress,
 	return result;
 }
 
-static bool can_read_in_place(const struct xt_source *source)
+static int measure_or_copy(struct copying *copying, const struct xt_progress *progress,
+			   struct xt_error *err)
 {
-	uint8_t first[4];
+	const struct xt_inflow_state *state = xt_inflow_borrow_state(copying->inflow);
+	struct xt_source *source = copying->source;
 
-	return S_ISREG(source->file.st_mode) &&
-	       (xt_pread_all(source->file_fd, first, sizeof(first), source->start) ||
-		!xt_begins_zstd((struct xt_span){ first, sizeof(first) }));
+	int result = xt_inflow_begin(copying->inflow, err);
+	if (result)
+		return result;
+	if (state->is_archive)
+		return xt_inflow_refuse_archive(copying->inflow, err);
+	if (state->can_seek) {
+		source->size = source->file.st_size - source->start;
+		/* stdin may be shared with the next command. */
+		lseek(source->file_fd, (off_t)source->start, SEEK_SET);
+		return 0;
+	}
+	source->copy_fd = xt_source_create_copy(source, err);
+	return source->copy_fd < 0 ? -EIO : copy_all(copying, progress, err);
 }
 
 /* The start may be damaged, so we look ever further on, at offsets where an old record begins. */
@@ -185,18 +176,15 @@ int xt_source_explore(struct xt_source *source, const struct xt_notes *notes,
 {
 	struct copying copying = { .source = source };
 
-	if (can_read_in_place(source)) {
-		source->size = source->file.st_size - source->start;
-		return detect_form(source, err);
-	}
-	source->copy_fd = xt_source_create_copy(source, err);
-	int result = source->copy_fd < 0 ? -EIO : begin_copying(&copying, notes, err);
+	int result = begin_copying(&copying, notes, err);
 	if (result == 0)
-		result = copy_all(&copying, progress, err);
+		result = measure_or_copy(&copying, progress, err);
 	end_copying(&copying);
-	if (!source->was_compressed)
-		source->block_count = 0;
-	return result ? result : detect_form(source, err);
+	if (result == 0 && source->lacks_end && !source->size)
+		return XT_FAIL(err, ENODATA, "empty",
+			       "nothing of %s comes before that; ask for another copy",
+			       source->name);
+	return result ?: detect_form(source, err);
 }
 
 int xt_source_resume(struct xt_source *source, struct xt_error *err)
@@ -210,14 +198,18 @@ int xt_source_resume(struct xt_source *source, struct xt_error *err)
 
 int xt_source_fail_changed(const struct xt_source *source, struct xt_error *err)
 {
-	return XT_FAIL(err, EIO, "changed",
-		       "%s changed while it was being read; try again on a copy", source->name);
+	return xt_fail_changed(source->name, err);
 }
 
-static void ignore_note(void *context, const struct xt_error *note)
+int xt_source_check_unchanged(const struct xt_source *source, struct xt_error *err)
 {
-	(void)context;
-	(void)note;
+	/* A whole copy owes nothing more to its file. */
+	bool needs_file =
+		S_ISREG(source->file.st_mode) && (source->copy_fd < 0 || source->is_block_copied);
+
+	return needs_file && !xt_file_version_holds(&source->version, source->file_fd)
+		       ? xt_source_fail_changed(source, err)
+		       : 0;
 }
 
 static int copy_block(struct xt_source *source, size_t number, struct xt_error *err)
@@ -225,8 +217,6 @@ static int copy_block(struct xt_source *source, size_t number, struct xt_error *
 	const struct xt_block *block = &source->blocks[number];
 	uint64_t end = number + 1 < source->block_count ? block[1].plain_offset : source->size;
 	struct copying copying = { .source = source, .offset = block->plain_offset };
-	/* The frames were whole when they were counted, so any fault now is a change. */
-	const struct xt_notes unheard = { ignore_note, NULL };
 
 	if (source->copy_fd < 0)
 		source->copy_fd = xt_source_create_copy(source, err);
@@ -235,7 +225,10 @@ static int copy_block(struct xt_source *source, size_t number, struct xt_error *
 	if (lseek(source->file_fd, (off_t)block->packed_offset, SEEK_SET) < 0)
 		return xt_source_fail_changed(source, err);
 
-	int result = begin_copying(&copying, &unheard, err);
+	/* The frames were whole when they were counted, so any fault now is a change. */
+	int result = begin_copying(&copying, NULL, err);
+	if (result == 0 && number)
+		result = xt_inflow_resume(copying.inflow, err);
 	while (result >= 0 && copying.offset < end)
 		result = copy_piece(&copying, end - copying.offset, err)
 				 ?: xt_source_fail_changed(source, err);
@@ -278,6 +271,19 @@ int xt_source_read(struct xt_source *source, void *data, size_t len, uint64_t of
 		return xt_source_fail_changed(source, err);
 	return XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s at byte %" PRIu64, source->name,
 			     offset);
+}
+
+int xt_source_take_fingerprint(struct xt_source *source, uint64_t *fingerprint)
+{
+	uint64_t len = xt_min(source->size, XT_FINGERPRINT_END_BYTES);
+	struct xt_error unused;
+
+	if (source->is_block_copied &&
+	    (copy_blocks(source, 0, len, &unused) ||
+	     copy_blocks(source, source->size - len, source->size, &unused)))
+		return -1;
+	return xt_fingerprint_take(source->copy_fd < 0 ? source->file_fd : source->copy_fd,
+				   source->size, fingerprint);
 }
 
 int xt_source_read_words(struct xt_source *source, uint32_t *words, size_t len, uint64_t offset,

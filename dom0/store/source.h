@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "formats/base/error.h"
+#include "formats/base/fingerprint.h"
 #include "formats/xentrace/form.h"
 
 /* Told, now and then, how much of some long work is done. A @total of 0 is unknown. */
@@ -35,9 +36,10 @@ struct xt_source {
 	const char *name; /* borrowed: the path, or "stdin" */
 	int file_fd;
 	struct stat file;
-	int copy_fd;	/* or -1, if the file is read in place */
-	uint64_t start; /* where the trace begins in the file */
-	uint64_t size;	/* of what xt_source_read() gives */
+	struct xt_file_version version; /* of a regular file */
+	int copy_fd;			/* or -1, if the file is read in place */
+	uint64_t start;			/* where the trace begins in the file */
+	uint64_t size;			/* of what xt_source_read() gives */
 	struct xt_form form;
 	bool was_compressed;
 	bool lacks_end; /* a note has said so */
@@ -49,7 +51,7 @@ struct xt_source {
 /* "-" is stdin. Close it whatever this returns. One of the next two makes it readable. */
 int xt_source_open(struct xt_source *source, const char *path, struct xt_error *err);
 
-/* A compressed file that is cut or damaged gives a note, and what came before. */
+/* A compressed file that is cut or damaged gives a note, and what came before. An archive fails. */
 int xt_source_explore(struct xt_source *source, const struct xt_notes *notes,
 		      const struct xt_progress *progress, struct xt_error *err);
 
@@ -61,11 +63,17 @@ void xt_source_close(struct xt_source *source);
 int xt_source_read(struct xt_source *source, void *data, size_t len, uint64_t offset,
 		   struct xt_error *err);
 
+/* Of the bytes that xt_source_read() gives. Returns 0, or -1 if they cannot be read. */
+int xt_source_take_fingerprint(struct xt_source *source, uint64_t *fingerprint);
+
 /* Words in this machine's order. */
 int xt_source_read_words(struct xt_source *source, uint32_t *words, size_t len, uint64_t offset,
 			 struct xt_error *err);
 
 int xt_source_fail_changed(const struct xt_source *source, struct xt_error *err);
+
+/* After reading: fail if the file has meanwhile been cut or written over. */
+int xt_source_check_unchanged(const struct xt_source *source, struct xt_error *err);
 
 /* A nameless file, for the sake of @source. Returns its descriptor. */
 int xt_source_create_copy(const struct xt_source *source, struct xt_error *err);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "dom0/store/inflow.h"
 #include "formats/base/io.h"
 
 enum {
@@ -27,23 +28,45 @@ static void note_flaw(struct xt_stream_file *file, const char *flaw, uint64_t of
 	}
 }
 
-/* As many of @len bytes as the file has. If it cannot be read, it ends there. */
+/* Returns 0 or an errno. */
+static int read_bytes(const struct xt_stream_file *file, uint8_t *data, size_t len, uint64_t offset)
+{
+	int fd = open(file->path, XT_STREAM_FILE_FLAGS);
+	int cause = fd < 0 || xt_pread_all(fd, data, len, offset) ? errno : 0;
+
+	if (cause == ENOENT || (fd >= 0 && !xt_file_version_holds(file->version, fd)))
+		cause = ESTALE;
+	xt_close(&fd);
+	return cause;
+}
+
+/* As many of @len bytes as the file has; none once it has failed. */
 static struct xt_span load(struct xt_stream_file *file, struct xt_buffer *into, uint64_t offset,
 			   size_t len)
 {
-	len = xt_min(len, file->size - xt_min(offset, file->size));
+	uint64_t size = file->read_error ? 0 : file->version->size;
+
+	len = xt_min(len, size - xt_min(offset, size));
 	into->len = 0;
 
 	uint8_t *room = len ? xt_buffer_reserve(into, len) : NULL;
-	int fd = room ? open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
-	if (fd >= 0 && xt_pread_all(fd, room, len, offset) == 0) {
+	if (room)
+		file->read_error = read_bytes(file, room, len, offset);
+	if (room && !file->read_error)
 		into->len = len;
-	} else if (room) {
-		note_flaw(file, "cannot be read", offset);
-		file->size = offset;
-	}
-	xt_close(&fd);
 	return xt_buffer_borrow(into);
+}
+
+static int check_loads(const struct xt_stream_file *file, struct xt_error *err)
+{
+	if (file->piece.failed || file->room->bytes.failed)
+		return XT_FAIL_MEMORY(err);
+	if (!file->read_error)
+		return 0;
+	if (file->read_error == ESTALE)
+		return xt_fail_changed(file->path, err);
+	errno = file->read_error;
+	return XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s", file->path);
 }
 
 static struct xt_span borrow_piece(const struct xt_stream_file *file)
@@ -143,21 +166,20 @@ static bool take(struct xt_stream_file *file, struct xt_event *event)
 	return false;
 }
 
-int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event)
+int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event, struct xt_error *err)
 {
 	bool has_event = false;
 
 	file->stream.scratch = &file->room->scratch;
 	while (!has_event && (file->stream.is_packet_open || begin_packet(file)))
 		has_event = take(file, event);
-	return file->piece.failed || file->room->bytes.failed ? -ENOMEM : has_event;
+	return check_loads(file, err) ?: has_event;
 }
 
-bool xt_stream_file_fetch(struct xt_stream_file *file)
+int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_error *err)
 {
 	struct xt_span *payload = &file->stream.record.payload;
-	size_t len = payload->len;
 
-	*payload = load(file, &file->room->bytes, file->payload_offset, len);
-	return payload->len == len;
+	*payload = load(file, &file->room->bytes, file->payload_offset, payload->len);
+	return check_loads(file, err);
 }

@@ -3,11 +3,15 @@
  *
  * There may be more streams than a process can keep open, and more than there is memory to give
  * each a whole packet. So each reads a small piece at a time, opening its file anew, and an event
- * that is longer than a piece is read into room that all share.
+ * that is longer than a piece is read into room that all share. Each time, the file must be the one
+ * that was first listed.
  */
 #pragma once
 
 #include "dom0/timeline/node_stream.h"
+#include "formats/base/fingerprint.h"
+
+#define XT_STREAM_FILE_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
 
 /* Start it zeroed. */
 struct xt_stream_room {
@@ -27,7 +31,7 @@ struct xt_packet_range {
 /* Fill in the first four and the stream's source, and zero the rest. */
 struct xt_stream_file {
 	const char *path;
-	uint64_t size; /* what is added later is not read */
+	const struct xt_file_version *version; /* what is added later is not read */
 	size_t piece_bytes;
 	struct xt_stream_room *room;
 	struct xt_node_stream stream;
@@ -37,6 +41,7 @@ struct xt_stream_file {
 	/* Once it has ended: why the rest of the file means nothing, or NULL; and where. */
 	const char *flaw;
 	uint64_t flaw_offset;
+	int read_error; /* an errno; ESTALE if the file is no longer the one that it was */
 
 	uint64_t offset;
 	uint64_t packet_end;
@@ -46,9 +51,9 @@ struct xt_stream_file {
 	uint64_t payload_offset;
 };
 
-/* Returns 1 and an event, which lasts until the next call; 0 at the end; or -ENOMEM. */
-int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event);
+/* Returns 1 and an event, which lasts until the next call; 0 at the end; or an error. */
+int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event, struct xt_error *err);
 
-/* Read the last event's payload again, since others may have used the room. Returns success. */
-bool xt_stream_file_fetch(struct xt_stream_file *file);
+/* Read the last event's payload again, since others may have used the room. */
+int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_error *err);
 void xt_stream_file_release(struct xt_stream_file *file);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dom0/store/inflow.h"
 #include "dom0/store/surveyor.h"
 #include "dom0/timeline/runner.h"
 #include "formats/xentrace/classes.h"
@@ -429,7 +430,7 @@ int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t 
 	if (result == 0 && !surveyor->windows)
 		result = XT_FAIL(
 			err, EBADMSG, "not-a-trace",
-			"%s is not a Xen trace, since it has no window of records; if it is compressed with anything but zstd, unpack it first",
+			"%s is not a Xen trace, since it has no window of records; " XT_ABOUT_PACKINGS,
 			source->name);
 	if (result == 0)
 		survey->vcpus = xt_memory_take_vcpus(surveyor->memory, &survey->vcpu_count);

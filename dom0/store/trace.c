@@ -163,8 +163,8 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < count; i++)
-		result = xt_folder_visit(paths[i], open_capture, &opening, &opening.options.notes,
-					 err);
+		result = xt_folder_visit(paths[i], open_capture, &opening, opening.options.scratch,
+					 &opening.options.notes, err);
 	for (size_t i = 0; result == 0 && i < trace->options.recording_count; i++) {
 		for (size_t earlier = 0; earlier < i; earlier++)
 			follow_copies(trace->options.recordings[i],

@@ -23,6 +23,7 @@ struct xt_trace_options {
 	/* They are borrowed, and have not been surveyed. */
 	struct xt_recording *const *recordings;
 	size_t recording_count;
+	bool lacks_input; /* a note has said what */
 };
 
 /* A time as a user gives it. */

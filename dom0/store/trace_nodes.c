@@ -46,6 +46,8 @@ static int join_recording(struct xt_trace *trace, const struct xt_recording *rec
 		run->host = number;
 	}
 	xt_node_counts_add(&trace->node_counts, &recording->counts);
+	trace->node_counts.tally.gaps += recording->missing_runs;
+	trace->breaks += recording->lacks_xen;
 	if (tally->records)
 		widen(host, tally->first_tsc, tally->last_tsc);
 	return 0;

@@ -68,7 +68,7 @@ uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64
 	for (size_t i = 0; i < trace->run_count; i++) {
 		for (size_t k = 0; k < trace->runs[i]->stream_count; k++)
 			bytes += (uint64_t)(share_of_nodes *
-					    (double)trace->runs[i]->streams[k].size);
+					    (double)trace->runs[i]->streams[k].version.size);
 	}
 	return bytes;
 }

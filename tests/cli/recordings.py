@@ -115,9 +115,9 @@ def capture(*windows: bytes, host: str = "alpha") -> bytes:
 def write_recording(folder: Path, xen: bytes | None, *nodes: Node, **manifest: Any) -> Path:
     (folder / "nodes").mkdir(parents=True)
     (folder / "manifest.json").write_text(json.dumps({
-        "format": "xentrail-recording", "version": 1, "host": "alpha", "home_domain": 0,
-        "cpu_khz": KHZ, "time": "2025-01-01T00:00:00Z", "tsc": str(START), "probes": [],
-        "left_out": [], "is_complete": True, **manifest}))
+        "format": "xentrail-recording", "version": 1, "host": "alpha",
+        "home_domain": 9 if xen is None else 0, "cpu_khz": KHZ, "time": "2025-01-01T00:00:00Z",
+        "tsc": str(START), "probes": [], "left_out": [], "is_complete": True, **manifest}))
     if xen is not None:
         (folder / "xen.trace").write_bytes(xen)
     for number, node in enumerate(nodes):

@@ -166,9 +166,11 @@ static void match(const struct xt_trace *trace, const struct xt_lexicon *lexicon
 
 static void read_recording(const char *folder)
 {
-	struct xt_trace_options options = { .capture = { make_checked_notes(),
-							 .index_from_bytes = UINT64_MAX,
-							 .checkpoint_spacing = XT_KIB } };
+	struct xt_scratch scratch = { 0 };
+	struct xt_trace_options options = {
+		.capture = { make_checked_notes(), .index_from_bytes = UINT64_MAX,
+			     .checkpoint_spacing = XT_KIB, .scratch = &scratch }
+	};
 	struct xt_lexicon lexicon = { 0 };
 	struct xt_inputs inputs = { 0 };
 	struct xt_trace *trace = NULL;

@@ -10,8 +10,8 @@ FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
 FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/home/control.c \
 	$(call cli,console formatting) tests/fuzz/support/checks.c
 FUZZ_SUBJECTS += dom0/home/listing.c dom0/home/daemon/orders.c
-FUZZ_SUBJECTS += formats/wire/probe.c formats/wire/socket_choice.c guest-agent/agent/config.c
-FUZZ_LIBRARIES = $(call libraries,jansson libzstd libelf) -ldl -lm
+FUZZ_SUBJECTS += guest-agent/agent/config.c
+FUZZ_LIBRARIES = $(call libraries,jansson libzstd zlib libelf) -ldl -lm
 SEED_PROGRAMS := $(FUZZ_TARGETS:%=$(BUILD)/seeded/%)
 
 FUZZING := BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \

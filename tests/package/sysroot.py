@@ -6,7 +6,7 @@ from pathlib import Path
 from xenlab.debian import RELEASE, Archive, cached
 
 PACKAGES = ["libc6-dev", "libxen-dev", "libzstd-dev", "libjansson-dev", "libxml2-dev", "libelf-dev",
-            "libmicrohttpd-dev"]
+            "libmicrohttpd-dev", "libarchive-dev", "zlib1g-dev"]
 
 
 def _fetch(folder: Path) -> None:
