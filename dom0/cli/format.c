@@ -74,8 +74,9 @@ static int format_in_file_order(struct request *request)
 {
 	const struct xt_texts *paths = &request->reading.paths;
 	struct xt_notes notes = xt_console_notes(request->reading.console);
+	const struct xt_overwrite rule = xt_reading_overwrite_rule(&request->reading);
 	struct xt_error err;
-	int result = 0;
+	int result = xt_destination_check(NULL, &rule, &err);
 
 	for (size_t i = 0; result == 0 && i < paths->count; i++)
 		result = xt_folder_visit(paths->list[i], format_file, request->formatting, NULL,

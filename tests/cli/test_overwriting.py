@@ -139,7 +139,8 @@ def test_descriptions_symbols_and_a_recorder_s_memory_are_inputs(run, tmp_path):
 
 def test_nothing_is_printed_onto_the_end_of_an_input(run, tmp_path):
     run("info in")
-    for command in "dump in", "info in", "why in":
+    (tmp_path / "defs").write_text("0 %(event)x\n")
+    for command in "dump in", "info in", "why in", "format defs in":
         with open(tmp_path / "in", "ab") as appended:
             assert run(command, stdout=appended).tags == ["output-is-input"]
 
