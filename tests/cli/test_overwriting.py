@@ -14,7 +14,7 @@ import zipfile
 
 import pytest
 from cores import Ring, memory, write_core
-from programs import SAMPLES, xentrail
+from programs import SAMPLES, need_xen, xentrail
 from stream import record
 
 SAMPLE = SAMPLES / "capture-v1.trace.zst"
@@ -66,6 +66,7 @@ def run(tmp_path):
         elif not (tmp_path / "in").exists():
             shutil.copy(SAMPLE, tmp_path / "in")
         if "--ring-dir" in command and not (tmp_path / "ring").exists():
+            need_xen()
             (tmp_path / "ring").mkdir()
             (tmp_path / "ring/xentrail-flight-1").write_bytes(unpack("flight-v1.ring.zst"))
             (tmp_path / "ring/xentrail-flight-1").chmod(0o600)
