@@ -45,7 +45,7 @@ static const char *const endings[] = {
 	[XT_ENDING_COMPLETE] = "complete",
 	[XT_ENDING_UNKNOWN] = "unknown: this kind of capture does not mark its end",
 	[XT_ENDING_CONTINUED] = "continued in a later part",
-	[XT_ENDING_INCOMPLETE] = "incomplete: later records are missing",
+	[XT_ENDING_INCOMPLETE] = "incomplete: some records are missing",
 };
 
 static const char *text_or_dash(const struct xt_item *item, const char *key)

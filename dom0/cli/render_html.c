@@ -115,7 +115,7 @@ static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
 		xt_format_count(tally.records).text, tally.gaps || trace->breaks ? "at least " : "",
 		xt_format_count(tally.lost).text,
 		trace->ending == XT_ENDING_INCOMPLETE
-			? " <strong>It is incomplete: later records are missing.</strong>"
+			? " <strong>It is incomplete: some records are missing.</strong>"
 		: trace->ending == XT_ENDING_CONTINUED ? " It is continued in a later part."
 						       : "");
 }

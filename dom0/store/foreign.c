@@ -144,7 +144,7 @@ static int gather_host(struct gathering *gathering, const char *pool, const char
 			       : 1;
 	if (xt_is_recording(path.text))
 		return open_recording(gathering, path.text);
-	/* A recording that has lost its manifest cannot be read. */
+	/* A recording that has lost both its manifest and its capture cannot be read. */
 	return stat(path.text, &file) == 0 && S_ISDIR(file.st_mode)
 		       ? 1
 		       : add_xen_path(gathering, path.text);

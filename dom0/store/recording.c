@@ -6,9 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dom0/store/plugin_path.h"
+#include "dom0/store/folder.h"
 #include "dom0/store/recording_check.h"
 #include "dom0/store/stored_json.h"
+#include "formats/recording/contents.h"
 
 #define FORMAT "xentrail-recording"
 
@@ -29,8 +30,10 @@ bool xt_is_recording(const char *folder)
 	struct xt_error unused;
 	struct xt_path path;
 
+	/* A copy that was cut short may have stopped before the manifest. */
 	if (access(join(&path, folder, "manifest.json"), F_OK))
-		return false;
+		return errno == ENOENT && access(join(&path, folder, "nodes/"), F_OK) == 0 &&
+		       xt_folder_find_capture(folder, XT_CAPTURE_FILE, &path);
 
 	json_t *manifest = xt_stored_load(path.text, &unused);
 	bool is_one = manifest ? has_our_format(manifest)
@@ -201,7 +204,12 @@ int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
 	if (lacks_memory)
 		return XT_FAIL_MEMORY(err);
 
-	json_t *manifest = xt_stored_load(join(&path, folder, "manifest.json"), err);
+	if (access(join(&path, folder, "manifest.json"), F_OK))
+		return xt_recording_lack_manifest(recording, notes)
+			       ? XT_FAIL_MEMORY(err)
+			       : open_runs(recording, catalog, options, err);
+
+	json_t *manifest = xt_stored_load(path.text, err);
 	int result = manifest ? take_manifest(recording, manifest, err) : -EBADMSG;
 	if (result == 0 && !recording->is_complete)
 		xt_note(notes, "incomplete",

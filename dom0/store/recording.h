@@ -32,7 +32,7 @@ struct xt_listed_capture {
 struct xt_recording {
 	const char *folder;
 	const char *name; /* what users call that */
-	uint32_t cpu_khz;
+	uint32_t cpu_khz; /* with no manifest, 0 until the survey */
 	uint64_t tsc;
 	bool is_complete; /* it ended in order, and nothing is known to be gone since */
 	struct xt_listed_capture listed_capture;
@@ -43,7 +43,7 @@ struct xt_recording {
 	size_t omission_count;
 	struct xt_run *runs;
 	size_t run_count;
-	size_t missing_runs; /* that are gone, or cannot be read */
+	size_t missing_runs; /* that are gone or cannot be read, or may be */
 	struct xt_arena arena;
 
 	/* After the survey. */

@@ -207,6 +207,17 @@ int xt_recording_check_manifest(struct xt_recording *recording, const json_t *ma
 	return check_probes(recording, notes) ?: check_earlier_runs(recording, notes);
 }
 
+int xt_recording_lack_manifest(struct xt_recording *recording, const struct xt_notes *notes)
+{
+	struct xt_error fault;
+
+	xt_error_set(&fault, "missing-manifest",
+		     "%s has no manifest.json, so more of it may be missing; reading what is there",
+		     recording->name);
+	recording->missing_runs++;
+	return add_fault(recording, NULL, &fault, notes);
+}
+
 int xt_recording_lack_capture(struct xt_recording *recording, const char *what,
 			      const struct xt_notes *notes)
 {
@@ -282,7 +293,8 @@ int xt_recording_check_capture(struct xt_recording *recording, struct xt_capture
 
 	if (listed->has_fingerprint && has_fingerprint(source, listed))
 		return 0;
-	if (host && !(is_of_same_host(recording, host) && began_meanwhile(recording, host))) {
+	if (host && recording->cpu_khz &&
+	    !(is_of_same_host(recording, host) && began_meanwhile(recording, host))) {
 		xt_error_set(
 			&fault, "foreign-capture",
 			"%s was begun on %.100s at %.40s, and is not this recording's, so only the nodes are read; name it by itself to read it",

@@ -18,6 +18,9 @@ int xt_recording_check_manifest(struct xt_recording *recording, const json_t *ma
 int xt_recording_check_capture(struct xt_recording *recording, struct xt_capture *capture,
 			       const struct xt_notes *notes);
 
+/* For one that has none, so that nothing can be checked. Returns 0 or -ENOMEM. */
+int xt_recording_lack_manifest(struct xt_recording *recording, const struct xt_notes *notes);
+
 /* For one whose xen.trace is @what: missing, say. Returns 0 or -ENOMEM. */
 int xt_recording_lack_capture(struct xt_recording *recording, const char *what,
 			      const struct xt_notes *notes);

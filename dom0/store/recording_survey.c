@@ -149,6 +149,13 @@ int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_
 		return result;
 
 	recording->capture = *capture;
+	if (!recording->cpu_khz)
+		recording->cpu_khz = xt_description_find_khz(&(*capture)->survey.description);
+	if (!recording->cpu_khz)
+		return XT_FAIL(
+			err, EBADMSG, "damaged",
+			"%s has neither a manifest nor a capture that states the clock rate; name its xen.trace, or a folder in nodes",
+			recording->name);
 	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
 	     run++) {
 		if (xt_run_survey(run, recording->cpu_khz, &(*capture)->survey, &options->notes,

@@ -1,7 +1,7 @@
 """`make bench`. docs/benchmarks.md has the method.
 
-ONLY=names runs some of: dump, reports, huge, view, clickhouse (reading); blocked, cpu, memory,
-small (recording); pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
+ONLY=names runs some of: dump, reports, packed, huge, view, clickhouse (reading); blocked, cpu,
+memory, small (recording); pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
 overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets); breakpoints.
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
@@ -26,7 +26,7 @@ import tracepoints
 import viewer
 from xenlab import LabError, Machine
 
-READING = [reader.dump, reader.reports, reader.huge, viewer.view, fleet.clickhouse]
+READING = [reader.dump, reader.reports, reader.packed, reader.huge, viewer.view, fleet.clickhouse]
 # The size of Xen's buffers is fixed for a boot.
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}

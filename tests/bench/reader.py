@@ -134,6 +134,23 @@ def dump(desk: Desk) -> Iterator[str]:
     }, ROUNDS)
 
 
+def packed(desk: Desk) -> Iterator[str]:
+    """A packed file by name, beside its own tool in a pipe."""
+    ours = f"{XENTRAIL} report summary --no-index"
+    tools = {"gzip": ("gzip", "gzip -dc"), "bzip2": ("bzip2", "bzip2 -dc"),
+             "xz": ("xz -1", "xz -dc"), "zstd": ("zstd --long", "zstd -dc"),
+             "tar.gz": (f"tar cz -C {desk.folder} {desk.trace.name}", "tar xzO")}
+    path = desk.folder / "packed"
+    yield f"{desk.trace.stat().st_size / 1e6:,.0f} MB; median of {ROUNDS}"
+    for name, (pack, unpack) in tools.items():
+        subprocess.run(f"{pack} <{desk.trace} >{path}", shell=True, check=True)
+        pairs = [[desk.measure(["sh", "-c", line], path).seconds
+                  for line in (f"{ours} {path}", f"{unpack} | {ours} -")] for _ in range(ROUNDS)]
+        direct, piped = map(statistics.median, zip(*pairs))
+        yield f"  {name:8} {direct:6.3f} s; with `{unpack} |`, {piped:6.3f} s"
+    path.unlink()
+
+
 def reports(desk: Desk) -> Iterator[str]:
     runners: dict[str, tuple[Command, int]] = {
         "xenalyze --summary": ([*name_xenalyze(desk), "--summary", "/dev/stdin"], 0)}

@@ -5,7 +5,6 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from programs import ENDED
 from stream import BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, window
 
 KHZ = 1_000_000
@@ -106,10 +105,11 @@ def turns(cpu: int, *spans: tuple[int, int, int, int], waking: int = 0) -> bytes
 
 
 def capture(*windows: bytes, host: str = "alpha") -> bytes:
+    ended = window(0, item(kind="end"))
     return window(
         0, item(kind="host", name=host, cpu_khz=KHZ, time="2025-01-01T00:00:00Z", tsc=str(START)),
         item(kind="domain", domain=1, name="web", uuid=WEB_UUID),
-        item(kind="domain", domain=2, name="db")) + b"".join(windows) + ENDED
+        item(kind="domain", domain=2, name="db")) + b"".join(windows) + ended
 
 
 def write_recording(folder: Path, xen: bytes | None, *nodes: Node, **manifest: Any) -> Path:

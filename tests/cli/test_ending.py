@@ -108,7 +108,7 @@ def test_a_recording_is_only_as_complete_as_its_capture(tmp_path):
 
 
 @pytest.mark.parametrize("line, shown", [
-    ("info", "incomplete: later records are missing"), ("report", "lacks its end"),
+    ("info", "incomplete: some records are missing"), ("report", "lacks its end"),
     ("why", "lacks its end"), ("why 1", "lacks its end"), ("report --html", "It is incomplete"),
     ("report runstate --json", '"incomplete"'), ("dump", ""),
     ("export --clickhouse --table events", "")])

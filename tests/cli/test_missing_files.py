@@ -173,12 +173,22 @@ def test_a_listed_node_is_missed_and_one_from_elsewhere_left_out(tmp_path):
 
 @pytest.mark.parametrize("gone, tag", [
     ("xen.trace", "missing-capture"), ("nodes/db", "missing-node"), ("nodes", "missing-node"),
-    ("nodes/web/xentrail", "bad-node")])
+    ("nodes/web/xentrail", "bad-node"), ("manifest.json", "missing-manifest")])
 def test_a_recording_of_version_1_is_checked_as_far_as_it_can_be(tmp_path, gone, tag):
     copy = shutil.copytree(SAMPLES / "recording-v1", tmp_path / "copy")
     assert faults(copy) == []
     (copy / gone).rename(tmp_path / "gone")
     assert faults(copy) == [tag]
+
+
+def test_without_its_manifest_a_recording_has_the_same_events(tmp_path):
+    copy = shutil.copytree(SAMPLES / "recording-v1", tmp_path / "copy")
+    whole = xentrail("dump", copy).out
+    (copy / "manifest.json").unlink()
+    assert xentrail("dump", copy).out == whole
+    (copy / "xen.trace").write_bytes(WORK)
+    run = xentrail("dump", copy)
+    assert (run.status, run.tags) == (1, ["missing-manifest", "damaged"])
 
 
 def test_a_later_run_shows_that_an_earlier_one_is_gone(tmp_path):

@@ -18,6 +18,9 @@ FUZZING := BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
 	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer'
 FUZZ_LIMITS = -max_total_time=$(SECONDS) -timeout=10 -rss_limit_mb=2048 -max_len=8192
+# A header of zstd or xz may ask for a window of up to 4 GiB, of which little is touched.
+$(addprefix run-fuzzer/,capture file_order index packed recording reports): \
+	FUZZ_LIMITS += -malloc_limit_mb=4200
 
 .PHONY: fuzz
 

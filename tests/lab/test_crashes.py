@@ -175,4 +175,4 @@ def test_a_crashs_recording_has_the_guests_last_events_and_the_others(host):
     assert len(recording.events("doomed", "lost")) == 1 and not recording.events("web", "lost")
     assert (recording.endings("doomed"), recording.endings("web")) == (
         [("destroyed", False)], [("snapshot", True)])
-    assert files(host) == ["out", "out.crash1"]
+    assert files(host) == ["out", "out.crash1"] and not recording.info["left_out"]

@@ -127,7 +127,7 @@ def test_two_hosts_are_one_trace_and_a_third_costs_nothing(host, beta, tmp_path)
     host.assert_at_rest()
 
     info = read_json(path, "info")
-    assert info["duration_ns"] < 60e9
+    assert info["duration_ns"] < 60e9 and not info["left_out"]
     assert all(0 < capture["pool_bound_ns"] < 100e6 for capture in info["captures"])
     assert [(event["host"], event["event"]) for event in read_events(
         path, "--filter", 'node == "web"')] == 2 * [("alpha", "kprobe.ksys_sync")]

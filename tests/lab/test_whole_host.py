@@ -2,12 +2,13 @@
 
 import json
 import re
+import shutil
 import subprocess
 import time
 
 import pytest
 from agents import start_agent
-from host import read_events, tags
+from host import read_events, read_json, tags
 from recordings import LEFTOVERS, READ_OFTEN, READS, SYNCS, Recording, begin
 
 pytestmark = pytest.mark.boot("agents")
@@ -41,6 +42,26 @@ def test_three_domains_and_the_hypervisor_share_a_timeline(host):
         assert printed.count("size = 300") == 2
     assert host.guests["web"].run(f"{LEFTOVERS}; ls /var/lib/xentrail").out == ""
     host.assert_at_rest()
+
+
+def test_a_recording_knows_its_own_capture_and_nodes(host):
+    recordings = []
+    for _ in range(2):
+        host.run("rm -rf out")
+        begin(host, f"--on web,db {SYNCS}").stop().checked()
+        recordings.append(Recording(host))
+    first, second = (recording.path for recording in recordings)
+    manifest = json.loads((first / "manifest.json").read_text())
+    assert manifest["capture"]["bytes"] == (first / "xen.trace").stat().st_size
+
+    subprocess.run(["bzip2", first / "xen.trace"], check=True)
+    assert read_json(first, "info") == recordings[0].info
+    assert recordings[0].info["is_complete"] and not recordings[0].info["left_out"]
+
+    shutil.copy(second / "xen.trace", first)
+    shutil.rmtree(first / "nodes/db")
+    assert [each["tag"] for each in read_json(first, "info")["left_out"]] == [
+        "missing-node", "foreign-capture"]
 
 
 def test_a_probe_that_fails_in_one_node_is_rolled_back_in_all(host):
