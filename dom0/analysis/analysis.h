@@ -10,6 +10,10 @@ struct xt_symbol_file {
 	bool is_for_all;
 	struct xtp_who who;
 	struct xt_symbols *symbols;
+	/* The analysis keeps these. */
+	uint64_t lookups;
+	uint64_t matches;
+	uint64_t first_address; /* that was looked up */
 };
 
 struct xt_analysis_request {
@@ -18,7 +22,7 @@ struct xt_analysis_request {
 	struct xtp_who subject;
 	const char *const *settings; /* each KEY=VALUE */
 	size_t setting_count;
-	const struct xt_symbol_file *symbol_files;
+	struct xt_symbol_file *symbol_files;
 	size_t symbol_file_count;
 	const char *origin; /* if not NULL, the plugins' notes begin with it */
 

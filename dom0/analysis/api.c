@@ -99,21 +99,24 @@ static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t addr
 {
 	const struct xt_analysis_request *request = pass_of(run)->request;
 
+	struct xt_buffer text = { 0 };
+
+	/* The first file that has it gives the name, but each is asked, to tell whether it fits. */
 	for (size_t i = 0; i < request->symbol_file_count; i++) {
-		const struct xt_symbol_file *file = &request->symbol_files[i];
-		struct xt_buffer text = { 0 };
+		struct xt_symbol_file *file = &request->symbol_files[i];
 		uint64_t offset = 0;
 
 		if (!file->is_for_all && xtp_domain_key(file->who) != xtp_domain_key(who))
 			continue;
 
 		const char *name = xt_symbols_find(file->symbols, address, &offset);
-		if (!name)
-			continue;
-		xt_buffer_printf(&text, "%s+0x%" PRIx64, name, offset);
-		return keep_text(run, &text);
+		if (!file->lookups++)
+			file->first_address = address;
+		file->matches += name != NULL;
+		if (name && !text.len)
+			xt_buffer_printf(&text, "%s+0x%" PRIx64, name, offset);
 	}
-	return NULL;
+	return text.len || text.failed ? keep_text(run, &text) : NULL;
 }
 
 static const char *option(struct xtp_run *run, const char *key)

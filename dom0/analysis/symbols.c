@@ -132,8 +132,10 @@ static int read_elf(struct xt_symbols *symbols, int fd, struct xt_error *err)
 
 static int fail_line(struct xt_error *err, const char *cause)
 {
-	return XT_FAIL(err, EBADMSG, "bad-symbols",
-		       "%s; a System.map has lines such as \"ffffffff81000000 T _text\"", cause);
+	return XT_FAIL(
+		err, EBADMSG, "bad-symbols",
+		"%s; a System.map, like the output of nm, has lines such as \"ffffffff81000000 T _text\"",
+		cause);
 }
 
 static bool parse_address(const char *text, uint64_t *address)
@@ -145,31 +147,58 @@ static bool parse_address(const char *text, uint64_t *address)
 	return isxdigit((unsigned char)*text) && !*end && !errno;
 }
 
-/* ADDRESS TYPE NAME, and in /proc/kallsyms perhaps [MODULE]. */
+/* A name may have spaces. After it, kallsyms has a tab and [MODULE], and `nm -l` a tab and a line.
+ */
+static const char *take_name(char *rest)
+{
+	char *name = rest + strspn(rest, BLANKS);
+	size_t len = strcspn(name, "\t\r\n");
+	size_t word_len = strcspn(name, BLANKS);
+	const char *next = name + word_len + strspn(name + word_len, " ");
+
+	while (len && name[len - 1] == ' ')
+		len--;
+	/* A terminal turns the tab into spaces. */
+	if (*next == '[' && next + strcspn(next, BLANKS "]") + 1 == name + len)
+		len = word_len;
+	name[len] = '\0';
+	return name;
+}
+
+/* ADDRESS [SIZE] TYPE NAME. */
 static int read_line(struct xt_symbols *symbols, char *line, struct xt_error *err)
 {
-	char *rest;
-	const char *address = strtok_r(line, BLANKS, &rest);
-	const char *type = address ? strtok_r(NULL, BLANKS, &rest) : NULL;
-	const char *name = type ? strtok_r(NULL, BLANKS, &rest) : NULL;
-	const char *module = name ? strtok_r(NULL, BLANKS, &rest) : NULL;
+	const char *line_end = line + strcspn(line, "\r");
 	struct symbol symbol = { 0 };
+	char *rest;
 
-	if (!address)
-		return 0;
+	if (line_end[strspn(line_end, BLANKS)])
+		return XT_FAIL(err, EBADMSG, "bad-symbols",
+			       "its lines end in CR alone; convert them to LF");
+
+	const char *address = strtok_r(line, BLANKS, &rest);
 	/* nm leaves out the address of an undefined symbol. */
-	if (type && !name && !address[1] && strchr("Uvw", *address))
+	if (!address || (!address[1] && strchr("Uvw", *address)))
 		return 0;
 	if (!parse_address(address, &symbol.address))
 		return fail_line(err, "it does not begin with a hexadecimal address of 64 bits");
-	if (!name || type[1])
+
+	const char *type = strtok_r(NULL, BLANKS, &rest);
+	if (type && type[1] && parse_address(type, &symbol.size))
+		type = strtok_r(NULL, BLANKS, &rest);
+	const char *name = type ? take_name(rest) : "";
+	if (!*name || type[1])
 		return fail_line(err, "no letter and name follow the address");
-	if (module && *module != '[')
-		return fail_line(err, "something follows the name");
 	if (toupper((unsigned char)*type) == 'A')
 		return 0;
 	symbol.is_global = isupper((unsigned char)*type);
 	return add_symbol(symbols, symbol, name, err);
+}
+
+static void skip_rest_of_line(FILE *file)
+{
+	for (int character = 0; character != '\n' && character != EOF;)
+		character = getc(file);
 }
 
 static int read_text(struct xt_symbols *symbols, FILE *file, struct xt_error *err)
@@ -179,9 +208,11 @@ static int read_text(struct xt_symbols *symbols, FILE *file, struct xt_error *er
 
 	for (size_t number = 1; fgets(line, sizeof(line), file); number++) {
 		bool has_mark = !strncmp(line, BYTE_ORDER_MARK, mark_bytes);
+		bool is_whole = strchr(line, '\n') || feof(file);
 		int result;
 
-		if (strchr(line, '\n') || feof(file))
+		/* The name of a C++ template can be of any length, and its start will do. */
+		if (is_whole || strlen(line) == sizeof(line) - 1)
 			result = read_line(symbols, has_mark ? line + mark_bytes : line, err);
 		else
 			result =
@@ -192,6 +223,8 @@ static int read_text(struct xt_symbols *symbols, FILE *file, struct xt_error *er
 			xt_error_prefix(err, "line %zu", number);
 			return result;
 		}
+		if (!is_whole)
+			skip_rest_of_line(file);
 	}
 	return ferror(file) ? XT_FAIL_ERRNO(err, "cannot-read", "cannot read it") : 0;
 }

@@ -1,4 +1,4 @@
-/* Names for guests' addresses, from an ELF file or a System.map. */
+/* Names for guests' addresses, from an ELF file, a System.map or the output of nm. */
 #pragma once
 
 #include "formats/base/error.h"

@@ -11,7 +11,7 @@ enum {
 struct request {
 	struct xt_reading reading;
 	const char *defs_path;
-	int64_t mhz;
+	double mhz;
 	bool is_sorted;
 
 	struct xt_formatting *formatting;

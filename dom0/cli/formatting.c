@@ -13,6 +13,9 @@
 #include "formats/xentrace/formatter.h"
 
 #define BLANKS " \t\n\v\f\r"
+/* At this rate any TSC stays below 1e16 seconds, from where Python would print an exponent. */
+#define MIN_MHZ 0.01
+#define MAX_MHZ 0x1p63
 
 enum {
 	WRITE_BYTES = 64 * 1024,
@@ -29,32 +32,44 @@ struct xt_formatting {
 	bool has_ended;
 };
 
-int xt_formatting_parse_mhz(const char *text, int64_t *mhz, struct xt_error *err)
+/* Python's numbers may have an underscore between two digits. Returns where the digits end. */
+static const char *copy_digits(const char *at, struct xt_buffer *number)
 {
-	const char *at = text + strspn(text, BLANKS);
-	int sign = *at == '-' ? -1 : 1;
-	int64_t value = 0;
-
-	if (*at == '-' || *at == '+')
-		at++;
-
-	const char *digits = at;
 	while (isdigit((unsigned char)*at)) {
-		if (__builtin_mul_overflow(value, 10, &value) ||
-		    __builtin_add_overflow(value, sign * (*at - '0'), &value))
-			return XT_FAIL(err, EINVAL, "bad-number",
-				       "\"%s\" does not fit in 64 bits; give MHz, such as 2400",
-				       text);
+		xt_buffer_add(number, at, 1);
 		at += at[1] == '_' && isdigit((unsigned char)at[2]) ? 2 : 1;
 	}
-	if (at == digits || at[strspn(at, BLANKS)])
+	return at;
+}
+
+int xt_formatting_parse_mhz(const char *text, double *mhz, struct xt_error *err)
+{
+	const char *at = text + strspn(text, BLANKS);
+	bool is_negative = *at == '-';
+	struct xt_buffer number = { 0 };
+
+	at = copy_digits(at + (is_negative || *at == '+'), &number);
+	bool has_point = *at == '.';
+	if (has_point) {
+		xt_buffer_add(&number, at, 1);
+		at = copy_digits(at + 1, &number);
+	}
+
+	bool is_number = number.len > has_point && !at[strspn(at, BLANKS)];
+	double value = strtod(xt_buffer_borrow_text(&number), NULL);
+	xt_buffer_release(&number);
+	if (!is_number)
 		return XT_FAIL(err, EINVAL, "bad-number",
-			       "\"%s\" is not a whole number; give MHz, such as 2400", text);
-	*mhz = value;
+			       "\"%s\" is not a decimal number; give MHz, such as 2400 or 2596.095",
+			       text);
+	if (value > MAX_MHZ || (value > 0 && value < MIN_MHZ))
+		return XT_FAIL(err, EINVAL, "bad-number",
+			       "\"%s\" is not between 0.01 and 2^63; give MHz, such as 2400", text);
+	*mhz = is_negative ? -value : value;
 	return 0;
 }
 
-int xt_formatting_open(const char *defs_path, int64_t mhz, struct xt_console *console,
+int xt_formatting_open(const char *defs_path, double mhz, struct xt_console *console,
 		       struct xt_formatting **out, struct xt_error *err)
 {
 	struct xt_formatting *formatting = calloc(1, sizeof(*formatting));

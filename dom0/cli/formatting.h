@@ -13,14 +13,14 @@
 
 struct xt_formatting;
 
-/* The value of -c: a decimal integer as Python's int() reads it. */
-int xt_formatting_parse_mhz(const char *text, int64_t *mhz, struct xt_error *err);
+/* The value of -c: an integer as Python's int() reads it, and perhaps a decimal fraction. */
+int xt_formatting_parse_mhz(const char *text, double *mhz, struct xt_error *err);
 
 /*
  * It borrows @defs_path and @console. With an @mhz other than 0, tsc is in seconds. If the file
  * cannot be had, the tag is "cannot-open" or "cannot-read", and the result is the system's errno.
  */
-int xt_formatting_open(const char *defs_path, int64_t mhz, struct xt_console *console,
+int xt_formatting_open(const char *defs_path, double mhz, struct xt_console *console,
 		       struct xt_formatting **out, struct xt_error *err);
 void xt_formatting_close(struct xt_formatting *formatting); /* accepts NULL */
 

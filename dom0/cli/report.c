@@ -30,7 +30,7 @@ static const struct xt_option report_options[] = {
 	{ XT_KEY_TOP, "top", "N", "show N rows of each table, in text (10; 0 for all)", false },
 	{ XT_KEY_INTERVAL, "interval", "TIME", "report on each interval of this length", false },
 	{ XT_KEY_SYMBOLS, "symbols", "[DOMAIN=]FILE",
-	  "names for addresses: an ELF file or a System.map", false },
+	  "names for addresses: an ELF file, a System.map,\nor the output of nm", false },
 	{ XT_KEY_SET, "set", "KEY=VALUE", "an option of a report, such as period=10ms", false },
 	{ 0 },
 };

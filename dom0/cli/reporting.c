@@ -1,5 +1,6 @@
 #include "dom0/cli/reporting.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -248,6 +249,22 @@ static int load_symbols(const struct xt_trace *trace, const char *text, struct x
 		       ?: xt_symbols_load(path, &file->symbols, err);
 }
 
+static void explain_symbols(const struct xt_trace *trace, const char *text,
+			    const struct xt_symbol_file *file)
+{
+	const struct xt_notes *notes = &trace->options.capture.notes;
+
+	if (!file->lookups)
+		xt_note(notes, "no-symbol-matches",
+			"--symbols %s named nothing, since no report shows an address%s; `report exits` shows those of HVM guests",
+			text, file->is_for_all ? "" : " of that domain");
+	else if (!file->matches)
+		xt_note(notes, "no-symbol-matches",
+			"--symbols %s matches no address in the report, such as 0x%" PRIx64
+			"; it is of another build, or the code was moved as it was loaded. For a kernel with KASLR, give the running guest's /proc/kallsyms",
+			text, file->first_address);
+}
+
 /* A guest that has migrated gets an answer for each of its hosts. */
 static int analyse_subject(struct xt_reporting *reporting, struct xt_sieve *sieve,
 			   struct xt_analysis_request *request, struct xt_error *err)
@@ -299,8 +316,11 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, stru
 	if (result == 0)
 		result = reporting->subject ? analyse_subject(reporting, sieve, &request, err)
 					    : xt_analyse(sieve, &request, err);
-	for (size_t i = 0; i < request.symbol_file_count; i++)
+	for (size_t i = 0; i < request.symbol_file_count; i++) {
+		if (result == 0)
+			explain_symbols(sieve->trace, reporting->symbol_files.list[i], &files[i]);
 		xt_symbols_destroy(files[i].symbols);
+	}
 	free(files);
 	return result;
 }

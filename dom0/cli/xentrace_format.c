@@ -12,7 +12,7 @@
 	"Usage: xentrace_format [-c MHZ] DEFS < TRACE\n"                                          \
 	"Print each record of a Xen trace by the rules in the file DEFS.\n"                       \
 	"\n"                                                                                      \
-	"  -c MHZ  show tsc in seconds, for a clock of this rate\n"                               \
+	"  -c MHZ  show tsc in seconds, for a clock of this rate, such as 2596.095\n"             \
 	"\n"                                                                                      \
 	"A rule is a line with an event's id and a template. The id 0 serves all other events:\n" \
 	"  0x21011  CPU%(cpu)d %(tsc)d preempted %(1)08x\n"                                       \
@@ -43,7 +43,7 @@ static void catch_signals(void)
 }
 
 /* As with the stock tool, options end at the first operand. It leaves optind at DEFS. */
-static int parse_options(int argc, char **argv, int64_t *mhz, struct xt_error *err)
+static int parse_options(int argc, char **argv, double *mhz, struct xt_error *err)
 {
 	for (;;) {
 		const char *argument = optind < argc ? argv[optind] : "";
@@ -119,7 +119,7 @@ static void print_exception(const char *path, int code, const struct xt_error *e
 	putchar('\n');
 }
 
-static int format_stdin(const char *defs_path, int64_t mhz, struct xt_console *console,
+static int format_stdin(const char *defs_path, double mhz, struct xt_console *console,
 			struct xt_error *err)
 {
 	struct xt_formatting *formatting = NULL;
@@ -142,7 +142,7 @@ int main(int argc, char **argv)
 {
 	struct xt_console console;
 	struct xt_error err;
-	int64_t mhz = 0;
+	double mhz = 0;
 
 	xt_console_init(&console, "xentrace_format");
 	if (parse_options(argc, argv, &mhz, &err)) {

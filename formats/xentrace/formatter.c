@@ -45,7 +45,7 @@ struct xt_formatter {
 	struct xt_template *templates[]; /* for each rule, once it has been used */
 };
 
-struct xt_formatter *xt_formatter_create(const struct xt_defs *defs, int64_t mhz,
+struct xt_formatter *xt_formatter_create(const struct xt_defs *defs, double mhz,
 					 bool is_for_terminal)
 {
 	struct xt_formatter *formatter =
@@ -55,7 +55,7 @@ struct xt_formatter *xt_formatter_create(const struct xt_defs *defs, int64_t mhz
 		formatter->defs = defs;
 		formatter->style.tsc_is_seconds = mhz != 0;
 		formatter->style.is_for_terminal = is_for_terminal;
-		formatter->hz = (double)mhz * 1e6;
+		formatter->hz = mhz * 1e6;
 	}
 	return formatter;
 }

@@ -20,7 +20,7 @@ enum {
 struct xt_formatter;
 
 /* It borrows @defs. With an @mhz other than 0, tsc is in seconds. NULL means no memory. */
-struct xt_formatter *xt_formatter_create(const struct xt_defs *defs, int64_t mhz,
+struct xt_formatter *xt_formatter_create(const struct xt_defs *defs, double mhz,
 					 bool is_for_terminal);
 void xt_formatter_destroy(struct xt_formatter *formatter); /* accepts NULL */
 

@@ -62,7 +62,7 @@ def random_field(chance):
         chance.choice([""] * 9 + ["h", "l", "L"]), chance.choice("dddiuoxxxXeEfFgGsra")])
 
 
-@pytest.mark.parametrize("mhz", [0, 1, 2596, -3, 2 ** 18, 10 ** 18])
+@pytest.mark.parametrize("mhz", [0, 1, 2596, 2596.095, 0.01, -3, 2 ** 18, 10 ** 18])
 def test_random_templates_print_what_python_prints(formatted, mhz):
     chance = random.Random(mhz)
     rules, records, expected, last = [], [], [], 0
@@ -244,15 +244,17 @@ def test_input_that_does_not_begin_as_a_trace_is_explained(formatted, trace, exp
 
 @pytest.mark.parametrize("options, shown", [
     (["-c", "0"], "5000000"), (["-c2"], "2.5"), (["-c", "-2"], "-2.5"), (["-c", "002"], "2.5"),
-    (["-c", " +1_0\n"], "0.5"), (["-c1", "-c", "5", "--"], "1.0")])
-def test_the_rate_is_an_integer_as_python_reads_it(formatted, options, shown):
+    (["-c", " +1_0\n"], "0.5"), (["-c1", "-c", "5", "--"], "1.0"), (["-c2.5"], "2.0"),
+    (["-c", ".5"], "10.0"), (["-c", "2."], "2.5"), (["-c", "0.0"], "5000000")])
+def test_the_rate_is_a_number_as_python_reads_it(formatted, options, shown):
     run = formatted(f"{EVENT} %(tsc)s", window(0, record(EVENT, 5_000_000)), *options)
     assert outcome(run) == (0, [], shown + "\n")
 
 
 @pytest.mark.parametrize("line, tag", [
     ("", "usage"), ("-c", "usage"), ("-c 5", "usage"), ("-h", "usage"), ("--help f", "usage"),
-    *((f"-c {rate} f", "bad-number") for rate in ["2.4", "0x10", "1__0", "_1", "1_", "-", "9" * 19])
+    *((f"-c {rate} f", "bad-number") for rate in [
+        "2,4", ".", "1.2.3", "nan", "1e3", "0.009", "0x10", "1__0", "_1", "1_", "-", "9" * 19])
 ])
 def test_wrong_usage_gives_the_help_and_status_1(line, tag):
     run = Run("xentrace_format", *line.split())

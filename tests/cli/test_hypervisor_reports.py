@@ -222,7 +222,8 @@ def test_past_the_size_of_a_symbol_there_is_no_name():
     (b"10 T a\n\nzz T b\n", "bad-symbols", "line 3"),
     (b"10 T a\n10000000000000000 T b\n", "bad-symbols", "line 2"),
     (b"10 T\n", "bad-symbols", "line 1"),
-    (b"10 T a 20 T b\n", "bad-symbols", "line 1"),
+    (b"10 T a\r20 T b\r", "bad-symbols", "CR alone"),
+    (b"10 0008 T\n", "bad-symbols", "line 1"),
     ("10 T a\n".encode("utf-16"), "bad-symbols", "UTF-16"),
     (b"\x7fELF", "bad-symbols", "ELF"),
     (b"0 T a\n0 T b\n", "no-symbols", "as root"),
@@ -232,6 +233,49 @@ def test_a_bad_file_of_symbols_is_refused_with_its_cause(tmp_path, contents, tag
     (tmp_path / "map").write_bytes(contents)
     run = report("exits", window(0, runs(1)), options=["--symbols", tmp_path / "map"])
     assert run.status and run.tags[-1] == tag and words in run.err and "/map" in run.err
+
+
+PROGRAM = b"""#include <cstdio>
+namespace shop { template <class T> T sell(T item, const char *) { return item; } }
+struct Till { virtual bool operator()(int (&)[3]) { return !new int; } } till;
+int main() { return shop::sell(1u, "") + std::puts(""); }
+"""
+DEMANGLED = {"_ZN4shop4sellIjEET_S1_PKc": "unsigned int shop::sell<unsigned int>(unsigned int, "
+                                          "char const*)",
+             "_ZN4TillclERA3_i": "Till::operator()(int (&) [3])", "_ZTV4Till": "vtable for Till",
+             "main": "main"}
+
+
+@pytest.mark.parametrize("flags", ["", "-C", "-S", "-C -S", "-C -S -n -l"])
+def test_the_output_of_nm_names_addresses(tmp_path, flags):
+    subprocess.run(["g++", "-g", "-no-pie", "-xc++", "-o", tmp_path / "a", "-"], input=PROGRAM,
+                   check=True)
+    plain = subprocess.check_output(["nm", "--defined-only", tmp_path / "a"], text=True).split()
+    addresses = dict(zip(plain[2::3], plain[::3]))
+    (tmp_path / "map").write_bytes(subprocess.check_output(["nm", *flags.split(), tmp_path / "a"]))
+    assert symbols_at(tmp_path / "map", *(int(addresses[name], 16) + 1 for name in DEMANGLED)) == [
+        f"{name}+0x1" for name in (DEMANGLED.values() if "-C" in flags else DEMANGLED)]
+
+
+def test_a_name_keeps_its_spaces_but_not_its_module_and_reaches_as_far_as_its_size(tmp_path):
+    names = ["<[u8; 4] as core::fmt::Debug>::fmt", "f(int) [clone .cold]", "poll", "poll",
+             "core::ptr::drop_in_place<&mut [u8]>"]
+    (tmp_path / "map").write_text(
+        f"1000 0010 t {names[0]}\n2000 t {names[1]}\n3000 t poll\t[xen]\n4000 t poll   [xen]\n"
+        f"5000 T {'long<' * 9000}\n6000 t {names[4]}\n")
+    found = symbols_at(tmp_path / "map", *range(0x1001, 0x7000, 0x1000), 0x1010)
+    assert found[:4] + found[5:] == [f"{name}+0x1" for name in names] + [None]
+    assert found[4].startswith("long<long<")
+
+
+@pytest.mark.parametrize("name, rip, said", [
+    ("exits", TEXT + 1, None), ("exits", 0x1000001, "such as 0x1000001"),
+    ("runstate", TEXT + 1, "no report shows an address")])
+def test_a_file_of_symbols_that_matches_nothing_is_named(name, rip, said):
+    run = report(name, window(0, runs(1), leaves(10, HLT, rip)),
+                 options=["--symbols", SEEDS / "system-map"])
+    assert run.status == 0 and ("no-symbol-matches" in run.tags) == bool(said)
+    assert not said or (said in run.err and "system-map" in run.err)
 
 
 def test_an_object_file_is_refused(tmp_path):

@@ -41,7 +41,7 @@ static void use_rule(struct xt_formatter *formatter, uint32_t id, struct xt_buff
 	}
 }
 
-static void use_rules(const struct xt_defs *defs, int64_t mhz, bool is_for_terminal)
+static void use_rules(const struct xt_defs *defs, double mhz, bool is_for_terminal)
 {
 	struct xt_formatter *formatter = xt_formatter_create(defs, mhz, is_for_terminal);
 	size_t printed = 0;

@@ -99,10 +99,10 @@ static void check_release(const char *text, struct xt_error *err)
 
 static void check_mhz(const char *text, struct xt_error *err)
 {
-	int64_t mhz = 0;
+	double mhz = 0;
 
 	if (is_accepted(xt_formatting_parse_mhz(text, &mhz, err), err) && !strchr(text, '_'))
-		assert(mhz == strtoll(text, NULL, 10));
+		assert(mhz == strtod(text, NULL));
 }
 
 static void check_place(const char *text, struct xt_error *err)
