@@ -17,17 +17,19 @@
 
 enum {
 	/* It changes with the layout, or with what the painter paints. */
-	VERSION = 2,
+	VERSION = 3,
 	/* The columns that a range has here, at best, when it becomes too slow to replay. */
 	COLUMNS_IN_QUICK_RANGE = 1024,
 	LEAST_COLUMNS = 4096,
 	TRACE_BYTES_FOR_A_BYTE = 32,
+	CHECKSUM_PIECE_WORDS = 8192,
 };
 
 /* It is written last. */
 struct header {
 	uint64_t fingerprint;
 	uint64_t thread_count;
+	uint64_t checksum; /* of all that follows the header */
 };
 
 static uint64_t count_tiles(const struct xt_overview *overview, unsigned int level)
@@ -117,8 +119,44 @@ static int add_coarser_levels(const struct xt_overview *overview)
 	return 0;
 }
 
+static void stir(uint64_t *hash, const uint64_t *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		*hash = (*hash ^ words[i]) * 0x9e3779b97f4a7c15;
+		*hash ^= *hash >> 29;
+	}
+}
+
+/* Returns 0, or -1 with errno set. */
+static int compute_checksum(const struct xt_overview *overview, uint64_t thread_count,
+			    uint64_t *checksum)
+{
+	uint64_t end = locate_threads(overview) + thread_count * sizeof(struct xt_thread_name);
+	uint64_t words[CHECKSUM_PIECE_WORDS];
+
+	*checksum = end;
+	for (uint64_t at = sizeof(struct header); at < end; at += sizeof(words)) {
+		size_t len = xt_min(end - at, sizeof(words));
+		size_t count = (len - 1) / sizeof(*words) + 1;
+
+		words[count - 1] = 0;
+		if (xt_pread_all(overview->fd, words, len, at))
+			return -1;
+		stir(checksum, words, count);
+	}
+	return 0;
+}
+
+static int write_header(const struct xt_overview *overview, uint64_t fingerprint)
+{
+	struct header header = { fingerprint, overview->threads.count };
+
+	return compute_checksum(overview, header.thread_count, &header.checksum)
+		       ?: xt_pwrite_all(overview->fd, &header, sizeof(header), 0);
+}
+
 static int paint(struct xt_overview *overview, const struct xt_sieve *whole,
-		 const struct xt_view_lanes *lanes, uint64_t fingerprint, struct xt_error *err)
+		 const struct xt_view_lanes *lanes, struct xt_error *err)
 {
 	struct xt_thread_names *threads = &overview->threads;
 	const struct xt_painting painting = {
@@ -133,9 +171,7 @@ static int paint(struct xt_overview *overview, const struct xt_sieve *whole,
 		return -EIO;
 	if (add_coarser_levels(overview) ||
 	    xt_pwrite_all(overview->fd, threads->list, threads->count * sizeof(*threads->list),
-			  locate_threads(overview)) ||
-	    xt_pwrite_all(overview->fd, &(struct header){ fingerprint, threads->count },
-			  sizeof(struct header), 0))
+			  locate_threads(overview)))
 		return fail_writing(err);
 	return 0;
 }
@@ -144,29 +180,22 @@ static bool load(struct xt_overview *overview, uint64_t fingerprint)
 {
 	struct xt_thread_names *threads = &overview->threads;
 	struct header header;
+	uint64_t checksum = 0;
 
 	if (xt_pread_all(overview->fd, &header, sizeof(header), 0) ||
-	    header.fingerprint != fingerprint || header.thread_count > XT_MAX_THREAD_NAMES)
+	    header.fingerprint != fingerprint || header.thread_count > XT_MAX_THREAD_NAMES ||
+	    compute_checksum(overview, header.thread_count, &checksum) ||
+	    checksum != header.checksum)
 		return false;
 
-	/* With the byte before them, which shows that the file is whole. */
 	struct xt_thread_name *list = calloc(header.thread_count + 1, sizeof(*list));
-	if (!list || xt_pread_all(overview->fd, list, 1, locate_threads(overview) - 1) ||
-	    xt_pread_all(overview->fd, list, header.thread_count * sizeof(*list),
-			 locate_threads(overview))) {
+	if (!list || xt_pread_all(overview->fd, list, header.thread_count * sizeof(*list),
+				  locate_threads(overview))) {
 		free(list);
 		return false;
 	}
 	*threads = (struct xt_thread_names){ list, header.thread_count };
 	return true;
-}
-
-static void stir(uint64_t *hash, const uint64_t *words, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		*hash = (*hash ^ words[i]) * 0x9e3779b97f4a7c15;
-		*hash ^= *hash >> 29;
-	}
 }
 
 static void stir_file(uint64_t *hash, const struct stat *file)
@@ -220,8 +249,8 @@ static bool take_from_cache(struct xt_overview *overview, const struct xt_sieve 
 	if (!is_there) {
 		xt_close(&overview->fd);
 		overview->fd = xt_cache_folder_create_file(folder, name);
-		is_there = overview->fd >= 0 &&
-			   paint(overview, whole, lanes, fingerprint, &unused) == 0;
+		is_there = overview->fd >= 0 && paint(overview, whole, lanes, &unused) == 0 &&
+			   write_header(overview, fingerprint) == 0;
 	}
 	if (!is_there)
 		unlinkat(folder, name, 0);
@@ -251,7 +280,7 @@ int xt_overview_open(struct xt_overview *overview, const struct xt_sieve *whole,
 
 	xt_overview_close(overview);
 	overview->fd = xt_source_create_copy(&trace->hosts->legs->capture->source, err);
-	return overview->fd < 0 ? -EIO : paint(overview, whole, lanes, 0, err);
+	return overview->fd < 0 ? -EIO : paint(overview, whole, lanes, err);
 }
 
 void xt_overview_close(struct xt_overview *overview)
