@@ -16,15 +16,21 @@ enum {
 
 static void become_ssh(const char *host, const int ends[3])
 {
-	sigset_t none;
+	const int signals[] = { SIGINT, SIGQUIT, SIGHUP };
+	sigset_t blocked;
 
-	/* It stays on our terminal, to ask for a password; but Ctrl-C is only for us. */
-	signal(SIGINT, SIG_IGN);
-	signal(SIGQUIT, SIG_IGN);
-	signal(SIGHUP, SIG_IGN);
+	/*
+	 * It stays on our terminal, to ask for a password; but Ctrl-C is only for us. To ignore it
+	 * is not enough, since the client of a ControlMaster sets handlers of its own. Nor is
+	 * blocking it, since a shell on the way to a ProxyCommand may clear the mask.
+	 */
+	sigemptyset(&blocked);
+	for (size_t i = 0; i < XT_COUNT(signals); i++) {
+		signal(signals[i], SIG_IGN);
+		sigaddset(&blocked, signals[i]);
+	}
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
 		dup2(ends[i], i);
 	execlp("ssh", "ssh", "-T", "--", host, "xentrail", "envoy", NULL);

@@ -151,6 +151,24 @@ def test_the_bound_holds_for_one_host_under_two_names(host, tmp_path):
     assert len(re.findall(r"^xentrail: (alpha|twin): .* records", said, re.MULTILINE)) == 2
 
 
+@pytest.mark.parametrize("persists", ["no", "60"])
+def test_ctrl_c_stops_it_in_good_order_through_a_control_master(host, tmp_path, persists):
+    """With ControlPersist, our ssh is a client of the master, and handles signals by itself."""
+    env = make_ssh(tmp_path, host.sshd.config.read_text(),
+                   f"ControlMaster auto\nControlPath {tmp_path}/m\nControlPersist {persists}\n")
+    try:
+        with start(env, "record --host alpha --host-timeout 90 -e sched", tmp_path / "out") as job:
+            await_start(job)
+            assert (tmp_path / "m").is_socket()
+            os.killpg(job.pid, signal.SIGINT)
+            said = job.stderr.read()
+            assert job.wait() == 0 and "host-lost" not in said, said
+    finally:
+        subprocess.run(["ssh", "-O", "exit", "alpha"], env=env, capture_output=True, check=False)
+    assert read_json(tmp_path / "out", "info")["ending"] == "complete"
+    host.assert_at_rest()
+
+
 def test_when_the_caller_dies_tracing_ends_and_pull_fetches_the_part(host, tmp_path):
     env = make_ssh(tmp_path, host.sshd.config.read_text())
     with start(env, "record --host alpha --host-timeout 90 -e sched", tmp_path / "out") as job:
