@@ -1,16 +1,14 @@
 /* `xentrail view`: its command line, and the address that it prints. */
 #include <ctype.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
 #include "dom0/view/listener.h"
 #include "dom0/view/server.h"
-#include "formats/base/io.h"
+#include "dom0/view/stop.h"
 
 enum {
 	KEY_OUTPUT = 'o',
@@ -54,7 +52,8 @@ static const struct xt_syntax syntax = {
 	.command = "xentrail view",
 	.operands = "[FILE]...",
 	.about =
-		"Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C.\n"
+		"Serve a page with the trace on a timeline, and print its address. It lasts until Ctrl-C,\n"
+		"or until its ssh connection ends; under nohup it outlives that.\n"
 		"A FILE is a capture, a recording, or a folder of captures or of CTF. It may be packed with\n"
 		"gzip, bzip2, xz, zstd, tar or zip.",
 	.examples = "xentrail view sched.trace",
@@ -165,18 +164,6 @@ static void announce(const struct request *request, const struct xt_view_listene
 	fflush(stdout);
 }
 
-static int catch_signals(void)
-{
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 static int serve(struct request *request, struct xt_error *err)
 {
 	struct xt_notes notes = xt_console_notes(request->reading.console);
@@ -184,21 +171,21 @@ static int serve(struct request *request, struct xt_error *err)
 	struct xt_server *server = NULL;
 	struct xt_view_listener listener;
 	struct xt_guard guard;
-	int signals = catch_signals();
+	struct xt_view_stop stop;
 
-	int result = xt_guard_init(&guard, listener.address.name, err)
+	int result = xt_view_stop_open(&stop, err) ?: xt_guard_init(&guard, listener.address.name, err)
 			     ?: xt_view_listen(&listener, request->listen ?: "0", err)
 			     ?: xt_server_create(viewer, &guard, listener.socket, &server, err)
 			     ?: xt_viewer_begin(viewer, &notes, err);
 	if (result == 0)
 		announce(request, &listener, &guard);
 	/* With --control, the page can go on to another trace. */
-	while (result == 0 && xt_server_take_turn(server, signals)) {
+	while (result == 0 && xt_server_take_turn(server, stop.fd)) {
 		if (viewer->reader.phase == XT_READER_FAILED && !viewer->folder)
 			result = XT_FAIL(err, EIO, "not-open", "the viewer has no trace to show");
 	}
 	xt_server_destroy(server);
-	xt_close(&signals);
+	xt_view_stop_close(&stop);
 	return result;
 }
 

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import http.client
 import json
+import signal
 import socket
 import struct
 import subprocess
@@ -16,7 +17,7 @@ import pytest
 from browser import viewing
 from crowd import make_crowd
 from pools import member, write_logbook, write_part
-from programs import SAMPLES, described, need_xen, xentrail
+from programs import BUILD, SAMPLES, described, need_xen, xentrail
 from recordings import MS, START, SWITCH, Node, capture, turns, write_recording
 from stream import item, loss, record, window
 
@@ -224,10 +225,55 @@ def test_a_large_trace_has_an_overview_that_agrees(large, index_folder):
     written = kept.stat().st_mtime_ns
     with serving(large) as server:
         assert server.paint(count=1000) == quick and kept.stat().st_mtime_ns == written
-    kept.write_bytes(kept.read_bytes()[:-5000])
-    for words in ([], ["--no-index"]):
-        with serving(large, *words) as server:
-            assert server.paint(count=1000) == quick
+    whole = kept.read_bytes()
+    half = len(whole) // 2
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1:] for at in (8, 100, half)]
+    for spoiled in whole[:-5000], whole[:half] + bytes(len(whole) - half), *flipped:
+        kept.write_bytes(spoiled)
+        with serving(large) as server:
+            assert server.paint(count=1000) == quick and kept.read_bytes() == whole
+    with serving(large, "--no-index") as server:
+        assert server.paint(count=1000) == quick
+
+
+@contextlib.contextmanager
+def viewing_through_pipes(*before, **settings):
+    with subprocess.Popen([*before, BUILD / "xentrail", "view", SMALL], stdin=subprocess.DEVNULL,
+                          stdout=subprocess.PIPE, **settings) as viewer:
+        try:
+            yield viewer, Server(viewer.stdout.readline().decode().strip())
+        finally:
+            viewer.kill()
+
+
+@pytest.mark.parametrize("stderr", [subprocess.PIPE, subprocess.DEVNULL])
+def test_it_ends_when_ssh_closes_its_outputs(stderr):
+    env = {"SSH_CONNECTION": "127.0.0.1 1 127.0.0.1 22"}
+    with viewing_through_pipes(stderr=stderr, env=env) as (viewer, _):
+        (viewer.stderr or viewer.stdout).close()
+        assert viewer.wait(10) == 0
+
+
+def check_it_stays(viewer, server):
+    while server.ask("status")["phase"] == "opening":
+        time.sleep(0.02)
+    assert server.ask("outline")["lanes"]
+    viewer.terminate()
+    assert viewer.wait(10) == 0
+
+
+def test_under_nohup_it_outlives_its_connection():
+    with viewing_through_pipes("nohup", stderr=subprocess.STDOUT) as (viewer, server):
+        viewer.stdout.close()
+        viewer.send_signal(signal.SIGHUP)
+        check_it_stays(viewer, server)
+
+
+@pytest.mark.parametrize("stderr", [subprocess.PIPE, subprocess.DEVNULL])
+def test_a_script_may_read_the_address_and_no_more(stderr):
+    with viewing_through_pipes(stderr=stderr, env={}) as (viewer, server):
+        viewer.stdout.close()
+        check_it_stays(viewer, server)
 
 
 def test_only_so_many_are_at_work_and_none_for_a_browser_that_has_left(large):

@@ -2,6 +2,10 @@
 
 import contextlib
 import json
+import signal
+import socket
+import subprocess
+import urllib.request
 
 import pytest
 from browser import Browser
@@ -55,3 +59,50 @@ def test_the_page_starts_and_stops_sessions_and_opens_the_result(host, page):
     viewer.stop().checked()
     assert list_sessions(host) == [] and host.info("made/flight")["records"] > 0
     host.assert_at_rest()
+
+
+def call(address, route):
+    with urllib.request.urlopen(f"{address}api/{route}", b"", timeout=60) as reply:
+        return json.load(reply)["answer"]
+
+
+@contextlib.contextmanager
+def viewing_through_ssh(host, *options, first=""):
+    """As the manual has it. It gives the address, and then presses Ctrl-C."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = f"cd /tmp; echo $$ >pid; {first}exec xentrail view --listen 8080 --control"
+    with subprocess.Popen(["ssh", "-F", host.sshd.config, *options, "-L", f"{port}:127.0.0.1:8080",
+                           "alpha", command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                          text=True) as ssh:
+        try:
+            yield ssh.stdout.readline().strip().replace(":8080/", f":{port}/")
+        finally:
+            ssh.send_signal(signal.SIGINT)
+
+
+def ends_within(host, seconds):
+    """If it does not, it is stopped."""
+    wait = f"for n in $(seq {seconds}); do [ -e /proc/$pid/exe ] || exit 0; sleep 1; done"
+    return "stayed" not in host.run(f"pid=$(cat pid); {wait}; echo stayed; kill $pid; {wait}").out
+
+
+@pytest.mark.boot("ssh")
+@pytest.mark.parametrize("master", ["no", "auto"])
+def test_the_viewer_ends_with_its_ssh_connection_and_saves_its_sessions(host, tmp_path, master):
+    with viewing_through_ssh(host, f"-oControlMaster={master}", f"-oControlPath={tmp_path}/m",
+                             "-oControlPersist=5") as address:
+        host.run("until [ -S /run/xentrail/home ]; do usleep 100000; done")
+        call(address, "start?name=kept&evt-mask=sched")
+    assert ends_within(host, 20)
+    assert list_sessions(host) == [] and host.info("kept")["ending"] == "complete"
+    host.assert_at_rest()
+
+
+@pytest.mark.boot("ssh")
+def test_under_nohup_the_viewer_outlives_its_ssh_connection(host):
+    """The lab's busybox lacks nohup, which does no more than this where there is no terminal."""
+    with viewing_through_ssh(host, first="trap '' HUP; ") as address:
+        assert address
+    assert not ends_within(host, 2)
