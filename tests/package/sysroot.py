@@ -1,6 +1,7 @@
 """Prints the path of a folder with Debian's libraries for arm64, which is made once."""
 
 import os
+import zlib
 from pathlib import Path
 
 from xenlab.debian import RELEASE, Archive, cached
@@ -21,7 +22,8 @@ def _fetch(folder: Path) -> None:
 
 
 def sysroot() -> Path:
-    return cached("sysroot-arm64", _fetch)
+    # A folder that was made for other packages will not do.
+    return cached(f"sysroot-arm64-{zlib.crc32(repr(PACKAGES).encode()):08x}", _fetch)
 
 
 if __name__ == "__main__":
