@@ -173,7 +173,9 @@ def test_the_flight_recorder_outlasts_home_and_a_kill_and_loses_no_file(host, sy
     killed = host.fetch(f"{RECORDED}/flight.previous").read_bytes()
     assert records("flight.previous") > 0
 
-    systemd.run("systemctl restart xentrail-flight; systemctl restart xentrail-flight")
+    # Without the reset, so many starts could pass systemd's limit on their rate.
+    systemd.run("""systemctl reset-failed xentrail-flight
+        systemctl restart xentrail-flight; systemctl restart xentrail-flight""")
     assert host.fetch(f"{RECORDED}/flight.previous.1").read_bytes() == killed
     assert records("flight.previous.2") > 0 and records("flight.previous") > 0
 
