@@ -39,7 +39,7 @@ XENTRAIL += $(wildcard dom0/pool/*.c) $(call cli,pool)
 XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \
 	$(call cli,record_host host_options muster conductor vigil nodes errands)
 XENTRAIL += $(wildcard dom0/home/breakpoints/*.c) $(call cli,break break_keep break_list attach)
-XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan
+XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan xengnttab
 PROGRAMS += $(BUILD)/xentrace
 else
 XENTRAIL += dom0/collect/output.c dom0/collect/target.c $(call cli,recover_without_xen)

@@ -1,7 +1,7 @@
 include guest-agent/lib/rules.mk
 
 # All of the agent but its source of the kernel's events, which the tests replace.
-AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon meeting vchan)
+AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon liveness meeting vchan)
 AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c guest-agent/programs/*.c)) \
 	$(FORMATS) $(WIRE) $(FILTER) $(ARCHIVING) $(addprefix lib-static/,$(LIB_SOURCES)) \
 	$(patsubst %,formats/ctf/%.c,anchor class class_fit class_tsdl class_xml packet socket tsdl) \
@@ -9,7 +9,7 @@ AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c gues
 AGENT_CORE_PACKAGES := jansson
 ifeq ($(XEN),1)
 AGENT_CORE += $(AGENT_ON_XEN)
-AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn
+AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn xengnttab
 endif
 AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c guest-agent/probes/*/*.c)
 AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf libbpf libdw
@@ -58,5 +58,6 @@ $(BUILD)/static/xentrail-agent: $(call objects,$(AGENT))
 
 install-agent: $(BUILD)/xentrail-agent install-agent-manual
 	$(PLACE) program $(PREFIX)/bin $<
+	$(PLACE) config /etc/xentrail/agent.conf guest-agent/package/agent.conf
 	$(call place_completion,xentrail-agent)
 	$(call place_units,guest-agent/package/xentrail-agent.service.in)

@@ -14,6 +14,7 @@ struct request {
 	bool as_json;
 	bool wants_all;
 	struct xt_texts words;
+	struct xt_notes notes;
 	struct xt_guests *guests;
 	struct xt_guest *list;
 	size_t count;
@@ -101,6 +102,9 @@ static int print_text(const struct request *request)
 			xt_table_add(&table, "none: it has no agent");
 		else if (guest->home != home->domain)
 			xt_table_add(&table, "none here: its home is domain %u", guest->home);
+		else if (xt_card_refuses(card, home->domain))
+			xt_table_add(&table, "none here: it accepts only domain %u as its home",
+				     card->accepted_home);
 		else if (card->protocol != XT_WIRE_VERSION)
 			xt_table_add(&table, "none: it speaks protocol %u", card->protocol);
 		else
@@ -121,6 +125,21 @@ static int list_nodes(struct request *request, struct xt_error *err)
 	return (request->as_json ? print_json : print_text)(request) ? XT_FAIL_MEMORY(err) : 0;
 }
 
+/* A grant that the agent refuses would leave the guest with no home. Taking one back always works.
+ */
+static int check_grant(const struct xt_guest *guest, uint32_t home, struct xt_error *err)
+{
+	if (home && !guest->domain)
+		return XT_FAIL(
+			err, EPERM, "not-granted",
+			"dom0 is not granted, since whoever probes its kernel can read every guest");
+	if (home && xt_card_refuses(&guest->card, home))
+		return XT_FAIL(err, EPERM, "home-refused",
+			       "nothing is granted: the agent of %s " XT_HOME_REFUSAL, guest->name,
+			       (int)guest->card.accepted_home, (int)home);
+	return 0;
+}
+
 static int grant(struct request *request, struct xt_error *err)
 {
 	const struct xt_texts *words = &request->words;
@@ -128,24 +147,27 @@ static int grant(struct request *request, struct xt_error *err)
 	if (xt_guests_borrow_home(request->guests)->domain)
 		return XT_FAIL(err, EPERM, "not-dom0",
 			       "only dom0 can grant guests; run this there");
-	for (size_t i = 0; i < words->count; i++) {
-		if (!xt_guests_find(request->list, request->count, words->list[i], err))
-			return -ENOENT;
-	}
-
 	const struct xt_guest *home =
 		xt_guests_find(request->list, request->count, words->list[0], err);
+	for (size_t i = 1; i < words->count; i++) {
+		const struct xt_guest *guest =
+			home ? xt_guests_find(request->list, request->count, words->list[i], err)
+			     : NULL;
+
+		if (!guest || check_grant(guest, home->domain, err))
+			return -EINVAL;
+	}
 	for (size_t i = 1; home && i < words->count; i++) {
 		const struct xt_guest *guest =
 			xt_guests_find(request->list, request->count, words->list[i], err);
 
-		if (guest && !guest->domain && home->domain)
-			return XT_FAIL(
-				err, EPERM, "not-granted",
-				"dom0 is not granted, since whoever probes its kernel can read every guest");
 		if (!guest || xt_guests_grant(request->guests, guest, home->domain, err))
 			return -EIO;
 		xt_print_line("the home of %s is %s", guest->name, home->name);
+		if (home->domain && !guest->card.is_there)
+			xt_note(&request->notes, "no-agent",
+				"%s has no agent yet; by default one " XT_HOME_REFUSAL, guest->name,
+				0, (int)home->domain);
 	}
 	return 0;
 }
@@ -153,7 +175,7 @@ static int grant(struct request *request, struct xt_error *err)
 static int run(const struct xt_syntax *syntax, size_t least_words, guest_work *work, int argc,
 	       char **argv, struct xt_console *console)
 {
-	struct request request = { 0 };
+	struct request request = { .notes = xt_console_notes(console) };
 	struct xt_error err;
 	struct xt_log log;
 
@@ -205,6 +227,7 @@ int xt_command_grant(int argc, char **argv, struct xt_console *console)
 		.operands = "HOME GUEST...",
 		.about =
 			"In dom0: make HOME the one domain that may trace each GUEST, until GUEST reboots.\n"
+			"GUEST's owner must first allow that, with \"home =\" in /etc/xentrail/agent.conf.\n"
 			"`xentrail grant dom0 GUEST` takes one back.",
 		.examples = "xentrail grant db web\n"
 			    "xentrail grant dom0 web",

@@ -3,7 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
+#include <xengnttab.h>
 #include <xenstore.h>
 
 #include "dom0/xen/domain.h"
@@ -19,7 +21,8 @@ enum {
 struct xt_guests {
 	struct xt_log *log;
 	struct xs_handle *store;
-	struct xt_xen *xen; /* in dom0 */
+	struct xt_xen *xen;	  /* in dom0 */
+	xengnttab_handle *grants; /* or NULL */
 	struct xt_home home;
 	int news_fd;
 };
@@ -99,6 +102,7 @@ int xt_guests_open(struct xt_log *log, struct xt_guests **out, struct xt_error *
 		xt_guests_close(guests);
 		return result;
 	}
+	guests->grants = xengnttab_open(&log->logger, 0);
 	guests->news_fd = xs_watch(guests->store, "@releaseDomain", "xentrail")
 				  ? xs_fileno(guests->store)
 				  : -1;
@@ -110,6 +114,8 @@ void xt_guests_close(struct xt_guests *guests)
 {
 	if (!guests)
 		return;
+	if (guests->grants)
+		xengnttab_close(guests->grants);
 	xs_close(guests->store);
 	xt_xen_close(guests->xen);
 	free(guests);
@@ -133,18 +139,48 @@ static void read_card_line(const char *card, const char *key, char *value, size_
 	}
 }
 
+static bool read_card_number(const char *card, const char *key, uint32_t *number)
+{
+	char digits[16] = "";
+
+	read_card_line(card, key, digits, sizeof(digits));
+	*number = strtoul(digits, NULL, 10);
+	return *digits;
+}
+
+/* Where we cannot look at the agent's page, its card is believed. */
+static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char *card,
+			   const char *instance)
+{
+	uint32_t grant;
+	uint32_t reader;
+
+	if (!guests->grants || !read_card_number(card, "page", &grant) ||
+	    !read_card_number(card, "page_reader", &reader) || reader != guests->home.domain)
+		return false;
+
+	char *page = xengnttab_map_grant_ref(guests->grants, domain, grant, PROT_READ);
+	if (!page)
+		return errno == EINVAL;
+
+	bool is_alive = memcmp(page, instance, strlen(instance)) == 0;
+	xengnttab_unmap(guests->grants, page, 1);
+	return !is_alive;
+}
+
 static void read_card(struct xt_guests *guests, uint32_t domain, struct xt_card *card)
 {
 	char text[2048];
-	char protocol[16] = "";
 
 	card->is_there = read_key(guests, below(domain, XT_KEY_OF_CARD).text, text, sizeof(text));
-	read_card_line(text, "protocol", protocol, sizeof(protocol));
-	card->protocol = strtoul(protocol, NULL, 10);
+	read_card_number(text, "protocol", &card->protocol);
+	card->has_one_home = read_card_number(text, "accepts", &card->accepted_home);
 	read_card_line(text, "version", card->version, sizeof(card->version));
 	read_card_line(text, "kernel", card->kernel, sizeof(card->kernel));
 	read_card_line(text, "abilities", card->abilities, sizeof(card->abilities));
 	read_card_line(text, "instance", card->instance, sizeof(card->instance));
+	if (has_agent_died(guests, domain, text, card->instance))
+		*card = (struct xt_card){ 0 };
 }
 
 static bool ask_xen(struct xt_guests *guests, struct xt_guest *guest)

@@ -12,13 +12,20 @@
 
 /* What an agent says of itself. Each text may be anything. */
 struct xt_card {
-	bool is_there;
+	bool is_there; /* and its agent is not known to have died */
 	uint32_t protocol;
 	char version[32];
 	char kernel[72];
 	char abilities[160];
 	char instance[40];
+	bool has_one_home;
+	uint32_t accepted_home; /* if so */
 };
+
+static inline bool xt_card_refuses(const struct xt_card *card, uint32_t home)
+{
+	return card->has_one_home && card->accepted_home != home;
+}
 
 struct xt_guest {
 	uint32_t domain;

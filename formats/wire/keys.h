@@ -3,7 +3,10 @@
  *
  *   data/xentrail/agent     The agent's card: lines of KEY=VALUE, with protocol, version, kernel,
  *                           abilities, and an instance that differs at each start. It is removed
- *                           when the agent ends. Home may read it.
+ *                           when the agent ends. Home may read it. It may also have accepts, the
+ *                           one domain whose calls are taken; and page, a grant that the domain
+ *                           page_reader can map. That page begins with the instance for as long as
+ *                           the agent lives, since one that is killed leaves its card.
  *   xentrail/home           The id of the domain that may trace this one; 0 if there is none.
  *                           Only dom0 can write here.
  *   xentrail/calls/TOKEN    Home asks for a channel, and removes this once it has one. Only dom0
@@ -21,6 +24,10 @@
 #define XT_KEY_OF_HOME "xentrail/home"
 #define XT_KEY_OF_CALLS "xentrail/calls"
 #define XT_KEY_OF_REFUSAL "refused"
+
+/* It follows "the agent", and takes the home that is accepted and the one that is not. */
+#define XT_HOME_REFUSAL \
+	"accepts only domain %d as its home; the guest's owner must set \"home = %d\" or \"home = any\" in /etc/xentrail/agent.conf, and restart the agent"
 
 enum {
 	XT_TOKEN_DIGITS = 8, /* lower-case hexadecimal */

@@ -22,7 +22,7 @@
  *   PULL {from}    PACKET..., then PULLED {next}: all that the node holds from that serial on,
  *                  with every event up to the request
  *   STORED {next}  nothing; the node may delete the packets before that serial
- *   STOP           STOPPED {time events discarded}; the probes are gone
+ *   STOP           STOPPED {time events discarded}; the probes record no more
  *   BYE            DONE; the run's probes and data are gone
  *
  * From START to STOP the agent may also send CLASS, for a program that has come since, before any

@@ -24,7 +24,7 @@ void xt_config_init(struct xt_config *config)
 	*config = (struct xt_config){
 		.kinds = ALL_KINDS,
 		.allows_pointers = true,
-		.home = XT_ANY_HOME,
+		.home = 0,
 		.max_bytes = 256 * XT_MIB,
 		.buffer_bytes = 2 * XT_MIB,
 		.program_buffer_bytes = 4 * XT_MIB,

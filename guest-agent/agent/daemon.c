@@ -15,6 +15,7 @@
 #include "formats/wire/keys.h"
 #include "guest-agent/agent/family.h"
 #include "guest-agent/agent/intake.h"
+#include "guest-agent/agent/liveness.h"
 #include "guest-agent/agent/meeting.h"
 #include "guest-agent/agent/serve.h"
 #include "guest-agent/agent/shelf.h"
@@ -42,7 +43,9 @@ struct daemon {
 	int signals;
 	int bell;
 	int home;
+	char instance[20];
 	char card[512];
+	struct xt_liveness liveness;
 	uint64_t slots; /* a bit for each that a run has */
 	struct call calls[MAX_CALLS];
 };
@@ -89,9 +92,8 @@ static int start_run(struct daemon *daemon, struct call *call, struct xt_error *
 	int accepted = daemon->config->home;
 
 	if (accepted != XT_ANY_HOME && accepted != daemon->home)
-		return XT_FAIL(err, EPERM, "home-refused",
-			       "the agent's configuration accepts only domain %d as its home",
-			       accepted);
+		return XT_FAIL(err, EPERM, "home-refused", "the agent " XT_HOME_REFUSAL, accepted,
+			       daemon->home);
 	if (daemon->slots == UINT64_MAX)
 		return XT_FAIL(err, EBUSY, "limit", "the agent has its limit of %d runs already",
 			       MAX_RUNS);
@@ -160,6 +162,22 @@ static void end_runs(const struct daemon *daemon)
 	}
 }
 
+/* The old page goes last, so that no card names one that is gone. */
+static int show_card(struct daemon *daemon, int home, struct xt_error *err)
+{
+	struct xt_liveness old = daemon->liveness;
+	char card[sizeof(daemon->card) + 64];
+	int len = snprintf(card, sizeof(card), "%s", daemon->card);
+
+	if (xt_liveness_share(&daemon->liveness, home, daemon->instance))
+		snprintf(card + len, sizeof(card) - len, "page=%" PRIu32 "\npage_reader=%d\n",
+			 daemon->liveness.grant, home);
+
+	int result = xt_meeting_show_card(daemon->store, card, home, err);
+	xt_liveness_withdraw(&old);
+	return result;
+}
+
 static void look_around(struct daemon *daemon)
 {
 	int home = xt_meeting_find_home(daemon->store);
@@ -169,7 +187,7 @@ static void look_around(struct daemon *daemon)
 		end_runs(daemon);
 	/* A guest that was restored or has migrated finds a new xenstore. */
 	if ((home != daemon->home || !xt_meeting_has_card(daemon->store)) &&
-	    xt_meeting_show_card(daemon->store, daemon->card, home, &err))
+	    show_card(daemon, home, &err))
 		daemon->notes->deliver(daemon->notes->context, &err);
 	daemon->home = home;
 	take_calls(daemon);
@@ -233,15 +251,21 @@ static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
 
 static void write_card(struct daemon *daemon, const char *abilities)
 {
+	int accepted = daemon->config->home;
 	struct utsname system = { 0 };
 	struct timespec now;
 
 	uname(&system);
 	clock_gettime(CLOCK_REALTIME, &now);
-	snprintf(daemon->card, sizeof(daemon->card),
-		 "protocol=%d\nversion=%s\nkernel=%s\nabilities=%s\ninstance=%016" PRIx64 "\n",
-		 XT_WIRE_VERSION, XT_VERSION, system.release, abilities,
+	snprintf(daemon->instance, sizeof(daemon->instance), "%016" PRIx64,
 		 (uint64_t)now.tv_sec * XT_NS_PER_S + now.tv_nsec);
+
+	int len =
+		snprintf(daemon->card, sizeof(daemon->card),
+			 "protocol=%d\nversion=%s\nkernel=%s\nabilities=%s\ninstance=%s\n",
+			 XT_WIRE_VERSION, XT_VERSION, system.release, abilities, daemon->instance);
+	if (accepted != XT_ANY_HOME)
+		snprintf(daemon->card + len, sizeof(daemon->card) - len, "accepts=%d\n", accepted);
 }
 
 static int write_ready_file(const char *path, struct xt_error *err)
@@ -278,8 +302,7 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 	xt_meeting_leave(daemon->store);
 	write_card(daemon, abilities.text);
 	daemon->home = xt_meeting_find_home(daemon->store);
-	if (xt_meeting_watch(daemon->bell, err) ||
-	    xt_meeting_show_card(daemon->store, daemon->card, daemon->home, err) ||
+	if (xt_meeting_watch(daemon->bell, err) || show_card(daemon, daemon->home, err) ||
 	    (ready_path && write_ready_file(ready_path, err)))
 		return -EIO;
 	xt_note(daemon->notes, "ready", "ready as process %d, offering %s", getpid(),
@@ -296,6 +319,7 @@ int xt_daemon_run(const struct xt_config *config, const char *ready_path,
 		return -EIO;
 
 	int result = begin(&daemon, ready_path, err) ?: wait_for_calls(&daemon, err);
+	xt_liveness_withdraw(&daemon.liveness);
 	end_runs(&daemon);
 	xt_family_dissolve(&daemon.family);
 	xt_meeting_close(daemon.store);

@@ -32,14 +32,33 @@ void xt_intake_init(struct xt_intake *intake, const struct xt_config *config, st
 	};
 }
 
-void xt_intake_remove_probes(struct xt_intake *intake)
+static void *destroy_source(void *source)
+{
+	xt_source_destroy(source);
+	return NULL;
+}
+
+void xt_intake_begin_removal(struct xt_intake *intake)
 {
 	xt_programs_destroy(intake->setup.programs);
 	intake->setup.programs = NULL;
 	xt_sockets_destroy(intake->setup.sockets);
 	intake->setup.sockets = NULL;
-	xt_source_destroy(intake->source);
+	if (!intake->source)
+		return;
+	intake->is_removing =
+		pthread_create(&intake->remover, NULL, destroy_source, intake->source) == 0;
+	if (!intake->is_removing)
+		xt_source_destroy(intake->source);
 	intake->source = NULL;
+}
+
+void xt_intake_remove_probes(struct xt_intake *intake)
+{
+	xt_intake_begin_removal(intake);
+	if (intake->is_removing)
+		pthread_join(intake->remover, NULL);
+	intake->is_removing = false;
 }
 
 void xt_intake_release(struct xt_intake *intake)

@@ -1,6 +1,8 @@
 /* The intake: a run's probes of every kind, and their events on the way to the packer, in order. */
 #pragma once
 
+#include <pthread.h>
+
 #include "guest-agent/agent/source.h"
 
 struct xt_intake {
@@ -9,6 +11,8 @@ struct xt_intake {
 	struct xt_packer packer;
 	struct xt_source_setup setup;
 	struct xt_source *source; /* from the first of the kernel's probes to the end */
+	bool is_removing;
+	pthread_t remover; /* of the kernel's probes, if so */
 };
 
 /* A bit for each kind of probe that both this node and @config allow. */
@@ -52,6 +56,12 @@ bool xt_intake_drain(struct xt_intake *intake, uint64_t time);
 
 /* No event happens after this, and the packer has all that did. */
 void xt_intake_stop(struct xt_intake *intake);
+
+/*
+ * The kernel takes tenths of a second to remove each probe, and the events must not wait for that.
+ * So the first leaves it to a thread, and the second returns when all are gone.
+ */
+void xt_intake_begin_removal(struct xt_intake *intake);
 void xt_intake_remove_probes(struct xt_intake *intake);
 
 /* Remove what the process @pid left behind; or with 0, what any did. */

@@ -194,7 +194,7 @@ static int answer_stop(struct xt_run *run, const struct xt_item *request, struct
 		run->phase = XT_RUN_STOPPED;
 	}
 	xt_run_stop(run, true);
-	xt_intake_remove_probes(&run->intake);
+	xt_intake_begin_removal(&run->intake);
 	return send_stopped(run);
 }
 
@@ -214,8 +214,8 @@ static int answer_bye(struct xt_run *run, const struct xt_item *request, struct 
 {
 	(void)request;
 	(void)err;
-	xt_intake_remove_probes(&run->intake);
 	xt_shelf_delete(&run->shelf);
+	xt_intake_remove_probes(&run->intake);
 	run->phase = XT_RUN_ENDED;
 	return send_done(run);
 }

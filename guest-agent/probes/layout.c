@@ -55,6 +55,16 @@ static enum xt_placement choose_placement(const struct tep_format_field *field)
 	return field->size ? XT_IN_PLACE : XT_TO_THE_END;
 }
 
+/*
+ * From Linux 6.19, a system call's tracepoint also has the memory that its arguments point to, such
+ * as the bytes written. The arguments themselves all lie in place.
+ */
+static bool is_copy_of_user_memory(const struct tep_format_field *field)
+{
+	return strcmp(field->event->system, "syscalls") == 0 &&
+	       choose_placement(field) != XT_IN_PLACE;
+}
+
 static int take_fields(struct xt_kernel_layout *layout, const struct tep_event *event,
 		       struct xt_error *err)
 {
@@ -66,7 +76,8 @@ static int take_fields(struct xt_kernel_layout *layout, const struct tep_event *
 	     field = field->next) {
 		struct xt_kernel_field *ours = &layout->fields[layout->field_count];
 
-		if (strncmp(field->name, "__probe_", strlen("__probe_")) == 0)
+		if (strncmp(field->name, "__probe_", strlen("__probe_")) == 0 ||
+		    is_copy_of_user_memory(field))
 			continue;
 		if (layout->field_count++ == XT_LAYOUT_MAX_FIELDS)
 			return XT_FAIL(err, E2BIG, "limit",

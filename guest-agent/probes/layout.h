@@ -24,7 +24,7 @@ struct xt_kernel_field {
 	uint16_t size;
 };
 
-/* It leaves out the fields that every event has, and a probe's own addresses. */
+/* It leaves out the fields that every event has, a probe's own addresses, and users' memory. */
 struct xt_kernel_layout {
 	uint16_t id;
 	size_t field_count;

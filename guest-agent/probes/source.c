@@ -39,6 +39,9 @@ static int prepare(struct xt_source *source, struct xt_error *err)
 	    set(source, "buffer_size_kb", kib, err) || xt_threads_init(&source->threads, err))
 		return -EIO;
 	set(source, "buffer_percent", "25", &unused);
+	/* No layout has the memory that Linux 6.19 copies at system calls, so it need not be read.
+	 */
+	set(source, "syscall_user_buf_size", "0", &unused);
 	if (xt_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_BIRTH, true) ||
 	    xt_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_RENAME, true))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot follow the names of threads");

@@ -28,6 +28,15 @@ def test_it_prints_settings_that_it_reads_again(tmp_path):
     assert check(tmp_path, printed).out == printed
 
 
+def test_the_installed_file_shows_every_default_and_only_dom0_is_obeyed(tmp_path):
+    installed = (PROJECT / "guest-agent/package/agent.conf").read_text()
+    defaults = check(tmp_path, "").out
+    assert "home = 0\n" in defaults and check(tmp_path, installed).out == defaults
+    settings = re.findall(r"^#?([a-z-]+ = .*\n)", installed, re.MULTILINE)
+    assert len(settings) == defaults.count("\n")
+    assert check(tmp_path, "".join(settings)).out == defaults
+
+
 @pytest.mark.parametrize("text", [
     "\ufeff" + CLEAN.replace("\n", "\r\n"),
     CLEAN.replace("\n", "  # why\n\n\t").rstrip(),

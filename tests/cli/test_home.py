@@ -122,18 +122,35 @@ def test_a_misbehaving_agent_harms_nobody_else(guests, record, tmp_path, fault):
     guests.add("evil", Agent(**answers))
     guests.add("web", Agent())
     run = record("--best-effort" if fault in EARLY_FAULTS else "")
-    assert run.status == 0 and tag in run.tags and len(run.tags) < 12 and "\x1b" not in run.err
+    assert run.status == (fault in LATE_FAULTS) == ("incomplete" in run.tags)
+    assert tag in run.tags and len(run.tags) < 12 and "\x1b" not in run.err
     assert numbers(tmp_path, "web") == list(range(200))
     assert sum(path.stat().st_size for path in (tmp_path / "out").rglob("*")) < 2 << 20
     if fault in LATE_FAULTS:
         assert facts(tmp_path, "evil")["ending"] == "misbehaved"
 
 
-@pytest.mark.parametrize("request_name, status", [("HELLO", 1), ("STOP", 0), ("PULL", 0)])
-def test_silence_hangs_nothing(guests, record, request_name, status):
+@pytest.mark.parametrize("request_name, option, status, tags", [
+    ("HELLO", "", 1, "silent"),
+    ("STOP", "", 1, "silent incomplete not-pulled"),
+    ("PULL", "", 1, "silent incomplete not-pulled"),
+    ("PULL", "--best-effort", 0, "silent incomplete not-pulled"),
+    ("BYE", "", 0, "probes-remain"),
+])
+def test_silence_hangs_nothing_and_never_passes_for_a_quiet_run(
+        guests, record, request_name, option, status, tags):
     guests.add("mute", Agent(**{request_name: b""}))
-    run = record("--node-timeout 1s")
-    assert (run.status, run.tags[0]) == (status, "silent")
+    run = record(f"--node-timeout 1s {option}")
+    assert (run.status, [tag for tag in run.tags if tag != "waiting"]) == (status, tags.split())
+
+
+def test_an_agent_is_not_said_to_be_back_before_it_answers(guests, record):
+    def greet_once(agent, usual):
+        return [usual] if agent.kinds().count(HELLO) == 1 else [None]
+
+    guests.add("web", Agent(HELLO=greet_once, START=lambda agent, usual: [usual, None]))
+    run = record("--best-effort -T 2")
+    assert "its earlier run is missing" in run.err and "node-back" not in run.tags
 
 
 def test_a_name_cannot_leave_the_folder_or_control_the_terminal(guests, record, home, tmp_path):
@@ -148,7 +165,7 @@ def test_a_name_cannot_leave_the_folder_or_control_the_terminal(guests, record, 
 
 def test_a_broken_pull_resumes_and_nothing_is_deleted_before(guests, record, home, tmp_path):
     web = guests.add("web", Agent(PULL=lambda agent, usual: [usual[:len(usual) // 2 + 30], None]))
-    assert record().tags == ["agent-died", "not-pulled"]
+    assert record().tags == ["agent-died", "incomplete", "not-pulled"]
     assert BYE not in web.kinds() and numbers(tmp_path, "web") == list(range(100))
     with open(tmp_path / "out/nodes/web/stream-0", "ab") as stream:
         stream.write(web.packets[10][:100])
@@ -168,7 +185,7 @@ def test_an_agent_that_keeps_dying_is_resumed_and_called_again_up_to_a_limit(
 
     web = guests.add("web", Agent(START=die_after_start))
     run = record("--best-effort --max-data 70K -T 5")
-    assert run.tags == ["agent-died", "node-back"] * 2 + ["limit"]
+    assert run.tags == ["agent-died", "node-back"] * 2 + ["limit"] + ["incomplete"] * 2
     assert web.kinds().count(START) == 2
     for folder in ("web", "web~2"):
         assert [facts(tmp_path, folder)[key] for key in ("ending", "is_pulled")] == [
@@ -198,7 +215,7 @@ def test_a_snapshot_marks_the_gap_of_a_run_before_the_present_one(guests, tmp_pa
 def test_without_room_the_node_keeps_its_data(guests, record, home, tmp_path):
     web = guests.add("web", Agent())
     run = record("-r 1000000G")
-    assert (run.status, run.tags) == (1, ["disk-full", "not-pulled"])
+    assert (run.status, run.tags) == (1, ["disk-full", "incomplete", "not-pulled"])
     assert STORED not in web.kinds() and BYE not in web.kinds()
     assert home("pull -r 0 out").status == 0 and len(numbers(tmp_path, "web")) == 200
 
@@ -248,13 +265,13 @@ def test_a_wrong_line_touches_nothing(guests, home, tmp_path, line, status, tag)
 
 def test_an_unasked_end_of_a_pull_is_refused(guests, record):
     guests.add("web", Agent(STOP=message(PULLED)))
-    assert record().tags == ["bad-message"]
+    assert record().tags == ["bad-message", "incomplete"]
 
 
 def test_a_follower_cannot_pass_its_limit_by_repeating_a_serial(guests, record, tmp_path):
     guests.add("evil", Agent(START=lambda agent, usual: [
         usual + message(FRESH, agent.packets[0]) * 2]))
-    assert record("--follow --best-effort").tags == ["flood"]
+    assert record("--follow --best-effort").tags == ["flood", "incomplete"]
     assert numbers(tmp_path, "evil") == list(range(10))
 
 
@@ -266,13 +283,13 @@ def test_a_pull_that_lacks_its_last_packets_marks_the_gap(guests, record, tmp_pa
     guests.add("web", Agent(PULL=lambda agent, usual: [
         message(PACKET, agent.packets[0]), message(PULLED, next=20)]))
     run = record()
-    assert run.tags == ["node-losses"] and "last 19 packets" in run.err
+    assert run.tags == ["node-losses", "incomplete"] and "last 19 packets" in run.err
     assert numbers(tmp_path, "web") == list(range(10)) and has_gap(tmp_path)
 
 
 def test_a_guest_that_crashes_between_stop_and_pull_leaves_a_gap(guests, record, home, tmp_path):
     web = guests.add("web", Agent(PULL=None, RESUME=message(STOPPED, time="1", was_cut=1)))
-    assert record().tags == ["agent-died", "not-pulled"]
+    assert record().tags == ["agent-died", "incomplete", "not-pulled"]
     del web.answers[PULL], web.packets[10:]
     assert home("pull -r 0 out").status == 0
     assert numbers(tmp_path, "web") == list(range(100)) and has_gap(tmp_path)
@@ -313,5 +330,5 @@ def test_a_packet_that_comes_again_earns_no_time(guests, record):
 
 def test_a_guest_has_no_more_streams_than_vcpus(guests, record, tmp_path):
     guests.add("web", Agent(PULL=message(PACKET, packet(0, 1, stream=256))))
-    assert record().tags == ["bad-message"]
+    assert record().tags == ["bad-message", "incomplete"]
     assert not list(tmp_path.glob("out/nodes/web/stream-*"))

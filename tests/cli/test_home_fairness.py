@@ -41,8 +41,8 @@ def test_a_trickle_is_cut_off_and_what_it_brought_is_kept(guests, record, tmp_pa
         yield message(PULLED, next=50)
 
     guests.add("slow", Agent(PULL=trickle))
-    run = record("-T 20ms --node-timeout 2s")
-    assert run.tags[-2:] == ["silent", "not-pulled"] and "too slowly" in run.err
+    run = record("-T 20ms --node-timeout 2s --best-effort")
+    assert run.tags[-3:] == ["silent", "incomplete", "not-pulled"] and "too slowly" in run.err
     assert 0 < nodes(tmp_path)["slow"]["events"] < 50_000
 
 
@@ -83,7 +83,7 @@ def record_beside(guests, record, pieces):
     """Returns how long an agent that sends without pause was heard."""
     guests.add("evil", Agent(START=lambda agent, usual: itertools.chain([usual], pieces)))
     began = time.monotonic()
-    record("-M 1M --follow -T 2 --node-timeout 1s")
+    record("-M 1M --follow -T 2 --node-timeout 1s --best-effort")
     return time.monotonic() - began
 
 

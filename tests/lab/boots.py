@@ -48,6 +48,8 @@ def prepare_agents(host):
     host.guests["web"] = host.create_guest("web", vcpus=2, cpus="1")
     host.guests["db"] = host.create_guest("db")
     start_agent(host)
+    host.guests["web"].wait_for_boot().run(
+        "mkdir /etc/xentrail; echo home = any >/etc/xentrail/agent.conf")
     for guest in host.guests.values():
         start_agent(guest.wait_for_boot())
 
@@ -119,6 +121,7 @@ BOOTS = {
     "why-credit": Boot(prepare_why, WHY | {"xen_options": "dom0_max_vcpus=1 sched=credit"}),
     "why-credit2": Boot(prepare_why, WHY | {"xen_options": "dom0_max_vcpus=1 sched=credit2"}),
     # Two idle PV guests, web with two vCPUs. Each has an agent, and so has dom0.
+    # Only web's accepts a home other than dom0.
     # No domain runs on two CPUs at once, for the trap about patched code in docs/lab.md.
     "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
     # dom0, web and db on a bridge, each with one vCPU and an agent. The guests have nginx and curl.

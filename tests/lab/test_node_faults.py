@@ -53,7 +53,9 @@ def test_a_guest_that_is_paused_at_the_end_is_pulled_later(host):
     db.run("sync")
     host.run("xl pause db")
     try:
-        assert {"silent", "not-pulled"} <= tags(job.stop().checked().err)
+        result = job.stop()
+        assert result.status == 1 and {"silent", "incomplete", "not-pulled"} <= tags(result.err)
+        assert "kprobe" in host.run("xentrail nodes db").out
     finally:
         host.run("xl unpause db")
     before = Recording(host)
@@ -78,11 +80,40 @@ def test_an_agent_that_is_killed_and_started_again(host):
         start_agent(db)
     job.expect(r"(?s)node-back.*db: has started")
     db.run("sync; sync")
-    job.stop().checked()
+    result = job.stop()
+    assert result.status == 1 and "incomplete" in tags(result.err)
     recording = Recording(host)
     assert recording.endings("db") == [("agent-died", True), STOPPED]
     assert [run["events"] for run in recording.runs("db")] == [1, 2]
     assert len(recording.events("db", "lost")) == 1
+
+
+def test_an_agent_that_is_killed_with_all_its_processes_is_not_taken_for_alive(host):
+    db = host.guests["db"]
+    job = begin(host, f"--on db {SYNCS}")
+    db.run("all=$(pidof xentrail-agent); kill -STOP $all; kill -KILL $all")
+    try:
+        job.expect(r"\[agent-died\]")
+        assert "instance=" in host.run(
+            f"sleep 2; xenstore-read /local/domain/{db.domid}/data/xentrail/agent").out
+        assert [line.split()[0] for line in host.run("xentrail nodes").out.splitlines()] == [
+            "NAME", "dom0", "web"]
+        refused = host.run(f"xentrail record --on db {SYNCS} no", check=False)
+        assert tags(refused.err) == {"no-agent"}
+        result = job.stop()
+        assert result.status == 1
+        assert tags(result.err) == {"agent-died", "incomplete", "not-pulled"}
+    finally:
+        start_agent(db)
+    host.run("xentrail pull out")
+
+
+def test_an_agent_is_found_after_its_guest_is_saved_and_restored(host):
+    guest = host.create_guest("moved").wait_for_boot()
+    start_agent(guest)
+    guest.save_and_restore()
+    host.run(f"until xenstore-read /local/domain/{guest.domid}/data/xentrail/agent; "
+             f"do sleep 0.5; done; xentrail record --on moved {SYNCS} -T 1ms out")
 
 
 def test_home_is_killed(host):

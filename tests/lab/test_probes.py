@@ -1,11 +1,14 @@
 """Every kind of probe, in a real guest, and what the agent leaves behind. See docs/probes.md."""
 
 import shlex
+import signal
+import time
 from collections import defaultdict
 
 import pytest
 from agents import LOG, PID_FILE, start_agent, stop_agent
 from host import read_events, read_json, tags
+from xenlab.recent import boot_recent_guest
 
 pytestmark = pytest.mark.boot("agents")
 
@@ -114,6 +117,41 @@ def test_kernel_probes_see_every_call_with_its_values(host):
     assert (started["filename"], started["arg_pid"]) == (PROGRAM, pid)
     assert column(found["tracepoint.sched.sched_process_exit"], "arg_comm") == ["lab-probed"]
     assert host.guests["web"].run(LEFTOVERS).out == ""
+
+
+def test_a_recent_kernel_gives_memory_only_to_a_probe_that_asks_for_it(host):
+    guest = boot_recent_guest(host, "recent")
+    start_agent(guest)
+    assert "__buf_val" in guest.run(f"cat {TRACEFS}/events/syscalls/sys_enter_write/format").out
+    job = begin(host, "recent", options(
+        "syscall:write", "syscall:open*", "tracepoint:syscalls:sys_enter_write",
+        "tracepoint:*:sys_enter_[ow][pr]*", "syscall:mkdir(path=arg0:string)"))
+    # The agent has told the kernel to copy nothing, and must not depend on that.
+    assert guest.run(f"cat {TRACEFS}/instances/*/syscall_user_buf_size").out == "0\n"
+    guest.run(f"echo 63 | tee {TRACEFS}/instances/*/syscall_user_buf_size; "
+              "echo secret-bytes >secret-name; mkdir asked-for")
+    job.stop().checked()
+    out = fetch(host, job)
+    stored = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())
+    assert b"secret" not in stored and b"asked-for" in stored
+    assert {event["event"] for event in read_events(out, "--filter", "count == 13")} >= {
+        f"tracepoint.syscalls.sys_enter_write{number}" for number in ("", "_2", "_3")}
+    refused = host.run("xentrail record --on recent -p 'syscall:write(b=__buf_val)' -T 1 no",
+                       check=False)
+    assert tags(refused.err) == {"probe-no-field"}
+
+
+def test_events_do_not_wait_for_many_probes_to_be_removed(host):
+    db = host.guests["db"]
+    job = begin(host, "db", "--node-timeout 60 " + options("kprobe:tcp_[a-f]*", "kprobe:ksys_sync"))
+    db.run("sync")
+    began = time.monotonic()
+    job.signal(signal.SIGINT)
+    job.expect("db: its data is safely stored")
+    stored = time.monotonic()
+    assert "db: 1 event " in job.wait().checked().err
+    assert stored - began < time.monotonic() - stored
+    assert db.run(LEFTOVERS).out == ""
 
 
 def test_a_probe_that_is_refused_says_why_and_leaves_nothing(host):

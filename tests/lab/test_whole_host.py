@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from agents import start_agent
+from agents import start_agent, stop_agent
 from host import read_events, read_json, tags
 from recordings import LEFTOVERS, READ_OFTEN, READS, SYNCS, Recording, begin
 
@@ -134,23 +134,42 @@ def test_an_emulated_tsc_is_aligned_by_round_trips_across_a_pause(host):
 
 def test_a_granted_home_traces_its_guests_and_nobody_else_does(host):
     web, db = host.guests["web"], host.guests["db"]
-    line = f"xentrail record -r 0 --on db {SYNCS} -T 0.3"
-    assert tags(web.run(f"{line} --home web out", check=False).err) == {"not-home"}
-    host.run("xentrail grant web db")
+    line = f"xentrail record -r 0 --on web {SYNCS} -T 0.3"
+    assert tags(db.run(f"{line} --home db out", check=False).err) == {"not-home"}
+    host.run("xentrail grant db web")
     try:
         assert tags(host.run(f"{line} out", check=False).err) == {"other-home"}
         # Were dom0 to call all the same, the agent would not serve it.
         assert host.run(
-            f"xenstore-write /local/domain/{db.domid}/xentrail/calls/0123abcd ''; sleep 1; "
-            f"xenstore-ls -p /local/domain/{db.domid}/data/xentrail/c/0123abcd; "
-            f"xenstore-rm /local/domain/{db.domid}/xentrail/calls/0123abcd"
-        ).out.count(f",r{web.domid})") == 2
-        job = web.start(f"xentrail record -v -r 0 --home web --on db {SYNCS} -T 4 out")
+            f"xenstore-write /local/domain/{web.domid}/xentrail/calls/0123abcd ''; sleep 1; "
+            f"xenstore-ls -p /local/domain/{web.domid}/data/xentrail/c/0123abcd; "
+            f"xenstore-rm /local/domain/{web.domid}/xentrail/calls/0123abcd"
+        ).out.count(f",r{db.domid})") == 2
+        job = db.start(f"xentrail record -v -r 0 --home db --on web {SYNCS} -T 4 out")
         job.expect("step 6")
-        db.run("sync; sync")
-        assert "db: 2 events" in job.wait().checked().err
-        assert web.run("ls out; rm -r out").out.split() == ["manifest.json", "nodes"]
+        web.run("sync; sync")
+        assert "web: 2 events" in job.wait().checked().err
+        assert db.run("ls out; rm -r out").out.split() == ["manifest.json", "nodes"]
+    finally:
+        host.run("xentrail grant dom0 web")
+    assert db.run("xentrail nodes --json").out.strip() == "[]"
+    host.run(f"{line} out")
+
+
+def test_by_default_an_agent_obeys_only_dom0_and_its_owner_is_told_what_to_change(host):
+    web, db = host.guests["web"], host.guests["db"]
+    remedy = f'"home = {web.domid}" or "home = any" in /etc/xentrail/agent.conf'
+    refused = host.run("xentrail grant web db", check=False)
+    assert (refused.status, tags(refused.err)) == (1, {"home-refused"}) and remedy in refused.err
+    host.run("xentrail probes db kprobe:ksys_sync")
+
+    # dom0 cannot know better while there is no agent.
+    stop_agent(db)
+    try:
+        assert remedy in host.run("xentrail grant web db").err
+        start_agent(db)
+        refused = web.run(f"xentrail record -r 0 --home web --on db {SYNCS} no", check=False)
+        assert tags(refused.err) == {"home-refused"} and remedy in refused.err
+        assert "accepts only domain 0" in web.run("xentrail nodes").out
     finally:
         host.run("xentrail grant dom0 db")
-    assert web.run("xentrail nodes --json").out.strip() == "[]"
-    host.run(f"xentrail record --on db {SYNCS} -T 1ms out")

@@ -74,6 +74,16 @@ def test_uninstall_keeps_what_it_found_and_what_the_user_added(place, root):
     assert sorted(os.listdir(root / "usr/local")) == ["bin", "lib"]
 
 
+def test_the_owners_configuration_is_neither_replaced_nor_removed(place, root):
+    config = root / "etc/xentrail/agent.conf"
+    place("install-agent")
+    assert "\nhome = dom0\n" in config.read_text()
+    config.write_text("home = 7\n")
+    place("install-agent")
+    place("uninstall")
+    assert contents(root) == {"etc/xentrail/agent.conf": b"home = 7\n"}
+
+
 def test_uninstall_with_another_prefix_says_so_and_removes_nothing(place, root):
     place("install")
     before = everything_in(root)

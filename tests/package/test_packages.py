@@ -39,7 +39,7 @@ def test_lintian_has_no_error_and_no_warning():
                 " lib/systemd/system/xentrail-home.service usr/share/man/man1/xentrail.1.gz"
                 " lib/systemd/system/xentrail-flight.service usr/lib/xentrail/keep-flight",
     "xentrail-agent": "usr/bin/xentrail-agent lib/systemd/system/xentrail-agent.service"
-                      " usr/share/man/man1/xentrail-agent.1.gz",
+                      " usr/share/man/man1/xentrail-agent.1.gz etc/xentrail/agent.conf",
     "libxentrail1": "usr/lib/x86_64-linux-gnu/libxentrail.so.1",
     "libxentrail-dev": "usr/bin/xentrail-gen usr/include/xentrail/plugin.h"
                        " usr/include/xentrail/tracepoint.h usr/lib/x86_64-linux-gnu/libxentrail.so",
@@ -91,8 +91,10 @@ def test_dpkg_installs_upgrades_and_purges_them(tmp_path):
     (tmp_path / WANTED / "xentrail-home.service").unlink()
     (tmp_path / WANTED / "xentrail-flight.service").symlink_to(
         "/lib/systemd/system/xentrail-flight.service")
+    (tmp_path / "etc/xentrail/agent.conf").write_text("home = 7\n")
     dpkg("--install", *DEBS.values())
     assert enabled() == ["xentrail-agent.service", "xentrail-flight.service"]
+    assert (tmp_path / "etc/xentrail/agent.conf").read_text() == "home = 7\n"
 
     dpkg("--purge", *DEBS)
     assert [name for name in files_in(tmp_path) if not name.startswith("var/lib/dpkg/")] == []

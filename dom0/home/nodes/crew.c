@@ -169,8 +169,6 @@ static bool is_missed(const struct xt_crew_node *node)
 static void resume_node(struct xt_crew *crew, struct xt_crew_node *node,
 			const struct xt_guest *guest)
 {
-	xt_note(&crew->plan.notes, "node-back", "%s has an agent again, in domain %u",
-		node->guest.name, guest->domain);
 	for (size_t i = 0; i < crew->run_count; i++) {
 		if (crew->runs[i] == node->run)
 			crew->places[i] = (struct xt_crew_place){ 0 };
@@ -335,7 +333,39 @@ void xt_crew_abandon(struct xt_crew *crew)
 	wake_all(crew);
 }
 
-static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
+/* Why the recording lacks an unknown number of the node's events; or NULL. */
+static const char *explain_incomplete(const struct xt_remote *run)
+{
+	const struct xt_depot_facts *facts = &run->facts;
+	bool has_guest_ended = strcmp(facts->ending, "destroyed") == 0;
+
+	/* A guest's end is a thing to record, and home then has all that anybody could. */
+	if (has_guest_ended && (facts->is_pulled || run->plan->follows))
+		return NULL;
+	if (!facts->is_pulled)
+		return has_guest_ended
+			       ? "the guest ended before its events were pulled; --follow pulls them as they come"
+			       : "not all of its events were pulled";
+	if (strcmp(facts->ending, "stopped") != 0)
+		return "its run was cut short";
+	return run->lacks_last_packets ? "it had lost its last packets" : NULL;
+}
+
+static void report_incomplete(struct xt_crew *crew, const struct xt_remote *run)
+{
+	const char *cause = explain_incomplete(run);
+	struct xt_error err;
+
+	/* `xentrail pull` has done its work when it has fetched what there is. */
+	if (!cause || !run->owner)
+		return;
+	xt_error_set(&err, "incomplete", "the recording of %s is incomplete: %s", run->facts.name,
+		     cause);
+	xt_log_error(crew->plan.log, &err);
+	crew->has_failed |= !crew->plan.is_best_effort;
+}
+
+static void report_run(struct xt_crew *crew, const struct xt_remote *run)
 {
 	const struct xt_depot_facts *facts = &run->facts;
 	const struct xt_depot *depot = &run->depot;
@@ -349,6 +379,7 @@ static void report_run(const struct xt_crew *crew, const struct xt_remote *run)
 		   !missing	       ? ""
 		   : facts->overwrites ? " overwritten"
 				       : " missing");
+	report_incomplete(crew, run);
 	if (discarded && !facts->overwrites && depot->bytes + 64 * XT_KIB >= facts->max_bytes)
 		xt_note(&crew->plan.notes, "max-data",
 			"%s reached its limit of %s; raise --max-data or the agent's max-data, or add a filter",

@@ -288,6 +288,10 @@ static void lose_patience(struct xt_remote *run)
 		xt_remote_end_snapshot(run, "silent");
 		return;
 	}
+	if (run->stage == XT_STAGE_LEAVING)
+		xt_note(&run->plan->notes, "probes-remain",
+			"%s has not confirmed in %s that its probes are gone; its agent goes on removing them",
+			run->facts.name, waited.text);
 	if (run->stage == XT_STAGE_PULLING && run->depot.bytes > run->bytes_before_pull)
 		xt_error_set(
 			&err, "silent",

@@ -128,6 +128,7 @@ struct xt_remote {
 	uint64_t pull_credit;	/* bytes that the pulls so far may yet bring */
 	uint64_t earning_bytes; /* that may yet earn it time, once it has been told to stop */
 	unsigned int pulls_given_up;
+	bool lacks_last_packets;
 	struct xt_depot snapshot;
 	uint64_t snapshot_deadline_ns;
 	struct xt_echo echo;

@@ -246,6 +246,7 @@ static void note_missing_end(struct xt_remote *run, const struct xt_item *item)
 		"%s no longer has its last %s packets, as after a crash; the recording marks the gap",
 		run->facts.name, xt_format_count(next - run->depot.next_serial).text);
 	run->depot.next_serial = next;
+	run->lacks_last_packets = true;
 }
 
 int xt_remote_hear_pulled(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)

@@ -59,6 +59,12 @@ static int learn_of_node(struct xt_remote *run, const struct xt_item *item, stru
 static int hear_welcome(struct xt_remote *run, const struct xt_item *item, struct xt_error *err)
 {
 	if (xt_remote_has_started(run)) {
+		/* Only an answer shows it, since the card may be that of an agent which was killed.
+		 */
+		if (run->owner)
+			xt_note(&run->plan->notes, "node-back",
+				"%s has an agent again, in domain %u", run->facts.name,
+				run->guest.domain);
 		xt_channel_send_item(&run->channel, XT_WIRE_RESUME, NULL);
 		xt_remote_enter(run, XT_STAGE_RESUMING);
 		xt_remote_begin_ending(run);
@@ -167,7 +173,7 @@ static void hear_stopped(struct xt_remote *run)
 {
 	snprintf(run->facts.ending, sizeof(run->facts.ending), "stopped");
 	run->facts.ended_tsc = xt_read_tsc();
-	xt_remote_say(run, "has stopped, and removed its probes");
+	xt_remote_say(run, "has stopped, and is removing its probes");
 	xt_remote_enter(run, XT_STAGE_REALIGNING);
 	xt_remote_begin_anchor(run, true);
 }

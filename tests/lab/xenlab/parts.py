@@ -10,6 +10,7 @@ from . import hypervisors
 from .debian import RELEASE, Archive, cached, output_of
 
 DEBIAN_RELEASE_OF_XEN = {"4.14": "bullseye", "4.17": RELEASE, "4.20": "trixie"}
+RECENT_RELEASE = "forky"
 XZ_MAGIC = b"\xfd7zXZ\x00"
 
 
@@ -44,6 +45,23 @@ def _fetch_kernel(folder: Path) -> None:
 def kernel() -> Path:
     """A folder with `vmlinux` and `lib/modules`."""
     return cached("linux", _fetch_kernel)
+
+
+def _fetch_recent_kernel(folder: Path) -> None:
+    archive = Archive(folder, RECENT_RELEASE)
+    archive.unpack([name for name in archive.with_dependencies(["linux-image-amd64"])
+                    if name.startswith(("linux-binary-", "linux-modules-"))], folder / "package")
+    archive.remove()
+    root, = (folder / "package/usr/lib/modules").iterdir()
+    (root / "vmlinuz").rename(folder / "vmlinuz")
+    for module in root.glob("kernel/drivers/xen/*.ko.xz"):
+        (folder / module.stem).write_bytes(lzma.decompress(module.read_bytes()))
+    shutil.rmtree(folder / "package")
+
+
+def recent_kernel() -> Path:
+    """A folder with `vmlinuz` of Linux 6.19 or later, and its modules for Xen."""
+    return cached("linux-recent", _fetch_recent_kernel)
 
 
 def _fetch_tools(folder: Path) -> None:

@@ -58,11 +58,16 @@ class Session:
         """By a signal if it was typed and one is given, or else by `xentrail stop`."""
         self.note_end()
         if self.job and by:
-            said = self.job.stop(by).checked().err
+            results = [self.job.stop(by)]
         else:
-            said = self._host.run(f"xentrail stop {self.pid}").err
+            results = [self._host.run(f"xentrail stop {self.pid}", check=False)]
             if self.job:
-                self.job.wait().checked()
+                results.append(self.job.wait())
+        said = results[0].err
+        was_cut = any(self.dues[node].doubtful_from is not None for node in self.plan.nodes)
+        for result in results:
+            if not (was_cut and result.status == 1 and "[incomplete]" in result.err):
+                result.checked()
         if not self.plan.nodes:
             capture = self._host.capture(self.name)
             (self._host.share / self.name).unlink()
