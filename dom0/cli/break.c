@@ -19,6 +19,7 @@ enum {
 	KEY_BY,
 	KEY_IS,
 	KEY_TIMEOUT,
+	KEY_STALL_OTHERS,
 	KEY_HAPROXY,
 	KEY_MAP,
 	KEY_SERVER,
@@ -52,6 +53,8 @@ static const struct xt_option table[] = {
 	  "what tells whose request a thread serves: tag (the default),\nuid, peer, or a value such as arg1:u32 or '*(arg0+8):string'" },
 	{ KEY_IS, "is", "VALUE", "what that is for this user, if it is not USER" },
 	{ KEY_TIMEOUT, "timeout", "TIME", "let a halted thread go on after this long (60s)" },
+	{ KEY_STALL_OTHERS, "stall-others", NULL,
+	  "halt even a thread that other clients depend on, as in an event\nloop, and have the balancer drain them from the guest" },
 	{ KEY_HAPROXY, "haproxy", "SOCKET",
 	  "route the user through this path or HOST:PORT (" USUAL_SOCKET ",\nif it is there)" },
 	{ KEY_MAP, "map", "FILE", "HAProxy's map of users (" USUAL_MAP ")" },
@@ -129,6 +132,7 @@ static int set_option(struct xt_break_options *options, int key, const char *val
 			*texts[i].text = value;
 	}
 	options->is_unrouted |= key == KEY_NO_ROUTE;
+	options->may_stall_others |= key == KEY_STALL_OTHERS;
 	switch (key) {
 	case KEY_USER:
 	case KEY_IS:
@@ -198,6 +202,7 @@ static void fill_in_defaults(struct xt_break_options *options)
 		detour->haproxy = USUAL_SOCKET;
 	if (detour->haproxy)
 		detour->map = detour->map ?: USUAL_MAP;
+	detour->drains = options->may_stall_others;
 	detour->user = options->user;
 	detour->server = detour->server ?: options->node;
 }

@@ -36,12 +36,14 @@ struct keeper {
 	char where[256];
 	char balancer[PATH_MAX];
 	bool has_lost_route;
+	bool is_only_server; /* so the others cannot be drained from it */
 
 	/* What the agent says. */
 	uint64_t timeout_ns;
 	uint64_t halts;
 	uint64_t passed;
 	uint64_t missed;
+	uint64_t stalled_ns;
 	uint64_t halted_pid;
 	uint64_t halted_tid; /* of the latest, while it is halted */
 	uint64_t lines_said;
@@ -130,6 +132,7 @@ static int ask_for_breakpoint(struct keeper *keeper, struct xt_wire_message *ans
 	xt_item_add_text(&request, "by", options->by);
 	xt_item_add_text(&request, "is", options->value);
 	xt_item_add_number(&request, "timeout_ns", options->timeout_ns);
+	xt_item_add_number(&request, "may_stall_others", options->may_stall_others);
 	if (xt_line_ask(&keeper->line, XT_WIRE_BREAK, &request, answer, err))
 		return -EIO;
 	return answer->type == XT_WIRE_SET ? 0 : xt_line_refuse_message(answer, err);
@@ -157,6 +160,25 @@ static int arm(struct keeper *keeper, struct xt_error *err)
 		processes == 1 ? "process" : "processes", keeper->line.guest.name,
 		xt_wire_number(&set.item, "threads"), xt_format_duration(keeper->timeout_ns).text,
 		keeper->timeout_ns < options->timeout_ns ? ", the most that the guest allows" : "");
+	if (!options->may_stall_others && !xt_wire_number(&set.item, "guards_others"))
+		xt_note(&keeper->line.notes, "agent-too-old",
+			"the agent of %s is too old to tell whether a halt stalls other clients; install this release's there",
+			keeper->line.guest.name);
+	return 0;
+}
+
+static int drain(struct keeper *keeper, struct xt_error *err)
+{
+	const struct xt_detour *detour = &keeper->options->detour;
+	int result = xt_detour_drain(detour, err);
+
+	if (result < 0)
+		return result;
+	if (result && !keeper->is_only_server)
+		xt_note(&keeper->line.notes, "not-drained",
+			"a backend has no server up but %s, so its users go there and stall at each halt",
+			detour->server);
+	keeper->is_only_server = result;
 	return 0;
 }
 
@@ -169,7 +191,10 @@ static int route(struct keeper *keeper, struct xt_error *err)
 	if (options->detour.is_claimed)
 		xt_log_say(&keeper->log, XTL_NOTICE, "the requests of %s go to %s", options->user,
 			   options->detour.server);
-	else if (!options->is_unrouted)
+	if (options->detour.is_claimed && options->detour.drains && !keeper->is_only_server)
+		xt_log_say(&keeper->log, XTL_NOTICE, "the other users are drained from %s",
+			   options->detour.server);
+	if (!options->detour.is_claimed && !options->is_unrouted)
 		xt_note(&keeper->line.notes, "not-routed",
 			"the requests of %s are not routed, and halt only if they reach %s; give --haproxy, --route-hook or --no-route",
 			options->user, keeper->line.guest.name);
@@ -185,7 +210,7 @@ static int begin(struct keeper *keeper, struct xt_error *err)
 	keeper->signals = xt_take_signals(SIGUSR1, err);
 	keeper->line.cancel_fd = keeper->signals;
 	if (keeper->signals < 0 || xt_line_find(&keeper->line, &keeper->log, options->node, err) ||
-	    arm(keeper, err) || route(keeper, err))
+	    drain(keeper, err) || arm(keeper, err) || route(keeper, err))
 		return -EIO;
 	publish(keeper, XT_SESSION_RECORDING);
 	if (xt_ready_file_write(options->ready_path, &keeper->ready_file, err))
@@ -226,6 +251,7 @@ static void hear_released(struct keeper *keeper, const struct xt_item *item)
 	uint64_t tid = xt_wire_number(item, "tid");
 	bool has_timed_out = xt_wire_number(item, "timed_out");
 
+	keeper->stalled_ns += xt_wire_number(item, "stalled_ns");
 	if (tid == keeper->halted_tid)
 		keeper->halted_tid = 0;
 	publish(keeper, XT_SESSION_RECORDING);
@@ -261,6 +287,8 @@ static void renew_route(struct keeper *keeper)
 	struct xt_error problem;
 	int result = xt_detour_renew(detour, &problem);
 
+	if (result >= 0 && !detour->hook)
+		result = drain(keeper, &problem) ?: result;
 	if (result < 0 && !keeper->has_lost_route)
 		xt_note(&keeper->line.notes, problem.tag, "the route may be gone: %.900s",
 			problem.text);
@@ -322,9 +350,11 @@ static void disarm(struct keeper *keeper)
 			keeper->line.guest.name);
 	xt_log_say(&keeper->log, XTL_NOTICE,
 		   "breakpoint %s is deleted; hits of %s: %" PRIu64 " halted, %" PRIu64
-		   " missed; hits of others: %" PRIu64 " passed",
+		   " missed; hits of others: %" PRIu64 " passed%s%s",
 		   keeper->label, keeper->options->user, keeper->halts, keeper->missed,
-		   keeper->passed);
+		   keeper->passed,
+		   keeper->stalled_ns ? "; any other clients of the process were stalled for " : "",
+		   keeper->stalled_ns ? xt_format_duration(keeper->stalled_ns).text : "");
 }
 
 int xt_break_keep(struct xt_break_options *options, struct xt_console *console)
@@ -346,6 +376,7 @@ int xt_break_keep(struct xt_break_options *options, struct xt_console *console)
 		status = xt_console_fail(console, &err);
 	if (is_told)
 		disarm(&keeper);
+	free(options->detour.backends);
 	xt_line_close(&keeper.line);
 	xt_ready_file_withdraw(options->ready_path, &keeper.ready_file);
 	xt_close(&keeper.signals);

@@ -24,6 +24,7 @@ struct xt_break_options {
 	uint64_t timeout_ns;
 	uint64_t patience_ns;
 	bool is_unrouted;
+	bool may_stall_others;
 	struct xt_detour detour;
 };
 

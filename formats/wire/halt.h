@@ -5,14 +5,16 @@
  * breakpoint, or that one debugger, and no run. When it closes, what it held is let go.
  *
  *   home           agent
- *   BREAK {key id user process place by is timeout_ns}
- *                  SET {where processes threads timeout_ns}, or REFUSED. From then on, at any time:
+ *   BREAK {key id user process place by is timeout_ns may_stall_others}
+ *                  SET {where processes threads timeout_ns guards_others}, or REFUSED. From then
+ *                  on, at any time:
  *                  HALTED {pid tid is_debuggers}, at its own trap or a debugger's;
- *                  RELEASED {pid tid is_debuggers timed_out}; and now and then
+ *                  RELEASED {pid tid is_debuggers timed_out stalled_ns}; and now and then
  *                  TALLY {passed missed}: others' hits, and this user's that did not halt
  *   BYE            a last TALLY; the channel closes once the traps are gone
  *
- *   ATTACH {key}   SHOWN {pid tid reason registers program}, or REFUSED
+ *   ATTACH {key}   SHOWN {pid tid reason registers program is_ahead}, or REFUSED. With is_ahead,
+ *                  the instruction at which the registers stand has already run
  *   GO {steps from to}
  *                  SHOWN, once a thread halts. With steps: after one instruction, or as many as lie
  *                  in that range

@@ -127,6 +127,17 @@ class Shop:
         self._machine.run("cd /run; mkdir -p haproxy; haproxy -D -n 100 -p haproxy.pid "
                           "-f /etc/haproxy/haproxy.cfg -sf $(cat haproxy.pid 2>/dev/null)")
 
+    def connect_idly(self, store: Store) -> Job:
+        """A client that has connected, and not ordered yet. It orders as bob at SIGUSR1."""
+        job = self._machine.start(
+            "order() { printf 'GET /700 HTTP/1.0\\r\\nX-User: bob\\r\\n\\r\\n' >&3; }; "
+            "mkfifo order-$$; exec 3<>order-$$; trap order USR1; "
+            f"nc {self.network.ipv4(store.guest.name)} {store.port} <order-$$ & "
+            f"until netstat -tn | grep ':{store.port} .*ESTABLISHED'; do sleep 0.2; done; "
+            "wait; wait")
+        job.expect("ESTABLISHED")
+        return job
+
     def start_orders(self, *users: str, count: int = 1, store: Store | None = None,
                      ipv6: bool = False) -> Job:
         """Through HAProxy, unless they are for one `store`."""

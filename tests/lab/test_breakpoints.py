@@ -315,9 +315,115 @@ def test_a_hook_routes_for_another_balancer(host, shop):
     job.stop().checked()
     assert host.run("cat calls").out == "[add][a $b;][web2][remove][a $b;][web2]"
 
+    host.run("rm calls")
+    set_breakpoint(host, "--process store --at main --user a --route-hook ./hook --stall-others"
+                   ).stop().checked()
+    assert host.run("cat calls").out == "".join(
+        f"[{verb}][a][web2]" for verb in ("drain", "add", "undrain", "remove"))
+
     shutil.copy(PROJECT / "tests/samples/route-v1", host.share)
     host.run("rm calls; cp /share/route-v1 /run/xentrail/routes/1; xentrail break --list")
     assert host.run("cat calls").out == "[remove][alice][web2]"
+
+
+@pytest.mark.parametrize("way", ["epoll", "poll", "select"])
+def test_an_event_loop_is_not_halted_unless_the_user_accepts_it(host, shop, open_store, way):
+    store = open_store(f"plain -w {way}")
+    options = f"--process {store.pid} --at handle_order --no-route"
+    # With no client, it might yet hand each to a thread. Its first hit tells.
+    job = set_breakpoint(host, f"{options} --user alice")
+    assert shop.order("alice", store=store) == {"alice": {"web2": 1}}
+    assert job.wait().status == 1 and "has halted" not in job.output
+    assert tags(job.output) == {"break-stalls-others"}
+
+    bob = shop.connect_idly(store)
+    tag, said = refusal(host, options)
+    assert tag == "break-stalls-others" and "--stall-others" in said
+
+    job = set_breakpoint(host, f"{options} --user alice --stall-others")
+    order = shop.start_orders("alice", store=store)
+    await_halt(job)
+    bob.signal(signal.SIGUSR1)
+    time.sleep(2)
+    assert "200 OK" not in bob.output
+    assert re.search(r"other clients .* were stalled for [\d.]+ s", job.stop().checked().err)
+    bob.expect("200 OK")
+    assert served(order)
+
+
+@pytest.mark.parametrize("way", ["accept", "spin"])
+def test_a_halt_that_is_seen_to_stall_others_is_ended(host, shop, open_store, way):
+    """Neither is ever seen to wait in an event loop."""
+    store = open_store(f"plain -w {way}")
+    bob = shop.connect_idly(store) if way == "spin" else None
+    job = set_breakpoint(host, f"--process {store.pid} --at handle_order --user alice --no-route")
+    order = shop.start_orders("alice", store=store)
+    await_halt(job)
+    if bob:
+        bob.signal(signal.SIGUSR1)
+        bob.expect("200 OK")
+    else:
+        assert shop.order("bob", store=store) == {"bob": {"web2": 1}}
+    assert job.wait().status == 1 and "have been waiting for a second" in job.output
+    assert served(order)
+
+
+@pytest.mark.parametrize("way", ["accept", "epoll", "poll"])
+def test_a_server_with_a_thread_for_each_client_is_not_refused(host, shop, open_store, way):
+    store = open_store(f"plain -t -w {way}")
+    bob = shop.connect_idly(store) if way == "poll" else None
+    job = set_breakpoint(host, f"--process {store.pid} --at handle_order --user alice --no-route")
+    order = shop.start_orders("alice", store=store)
+    tid = await_halt(job)
+    others = host.start(f"lab-customers {shop.network.ipv4('web2')} {store.port} bob carol")
+    time.sleep(3)
+    if bob:
+        bob.signal(signal.SIGUSR1)
+        bob.expect("200 OK")
+    others.signal(signal.SIGUSR1)
+    answers = parse_answers(others.expect(r"(?:.*=.*\n)+told")[0])
+    assert [set(each) for each in answers.values()] == [{"web2"}] * 2
+    assert store.find_harm().stopped == [tid]
+    said = job.stop().checked().err
+    assert "stall" not in said and served(order)
+
+
+def test_the_others_are_drained_for_as_long_as_any_breakpoint_needs_it(host, shop):
+    options = "--process store --at main --stall-others"
+    first = set_breakpoint(host, f"{options} --user alice")
+    second = set_breakpoint(host, f"{options} --user dave")
+    assert shop.order("alice", "bob", count=4) == {"alice": {"web2": 4}, "bob": {"web1": 4}}
+    first.stop().checked()
+    assert shop.order("dave", "bob", count=4) == {"dave": {"web2": 4}, "bob": {"web1": 4}}
+    shop.start_haproxy()
+    second.expect("route-renewed")
+    assert shop.order("bob", count=4) == {"bob": {"web1": 4}}
+
+    # Nobody would be served if the last server were drained too.
+    last = host.start(f"xentrail break --on web1 {options} --user erin")
+    last.expect(r"(?s)\[not-drained\].*the requests of erin")
+    assert shop.order("bob", count=2) == {"bob": {"web1": 2}}
+    last.stop().checked()
+    second.stop(signal.SIGKILL)
+    assert servers_of(shop, "bob") == BALANCED
+
+
+def test_gdb_is_told_when_the_instruction_at_a_stop_has_already_run(host, shop, open_store):
+    store = open_store("plain")
+    job = set_breakpoint(host, f"--process {store.pid} --at store.c:{line_of('price')} "
+                               "--user alice --no-route")
+    order = shop.start_orders("alice", store=store)
+    await_halt(job)
+    gdb = attach(host)
+    pc = re.search(r"= (0x\w+)", gdb.ask("print/x $pc"))[1]
+    assert f"the instruction at {pc} has already run" in gdb.greeting
+    # `next` passes a trap after the call, and then steps on to where the thread truly is.
+    assert tags(gdb.ask("next")) == set()
+    said = gdb.ask(f"break {line_of('last')}", "continue")
+    assert said.count("[break-already-run]") == 1
+    assert tags(gdb.ask("stepi", "detach")) == set()
+    assert served(order)
+    job.stop().checked()
 
 
 def refusal(host, options):

@@ -14,7 +14,8 @@ from tiers import browsing, nginx
 
 SCHED, PV = 0x2, 0x20
 EMULATED_LEAST_HZ = 1e9
-USUAL_NOTES = {"armed", "recorded", "filter-in-dom0", "waiting", "break-not-halted"}
+USUAL_NOTES = {"armed", "recorded", "filter-in-dom0", "waiting", "break-not-halted",
+               "break-already-run"}
 BOOTS_OF_PAGES = {"xentrail-nodes.1": "agents", "xentrail-flows.1": "network",
                   "xentrail-explain.1": "network", "xentrail-break.1": "shop"}
 

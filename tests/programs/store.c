@@ -1,5 +1,5 @@
 /*
- * store [-t] [-d PERCENT] NAME PORT: a web server with several threads, in which to set breakpoints
+ * store [-t] [-d PERCENT] [-w WAY] NAME PORT: a web server in which to set breakpoints
  * store -n CALLS: the microseconds that one of so many of bob's orders takes, whenever a line comes
  *
  * It answers "GET /AMOUNT", with a header X-User, by "NAME TID TOTAL". Anything that a debugger
@@ -7,8 +7,11 @@
  * interrupted.
  *
  *   -t  a new thread for each request      -d  so many percent of the workers block all signals
+ *   -w  one thread in place of the four workers, which waits by accept, epoll, poll or select; or
+ *       "spin", which is epoll that never sleeps. With -t it only hands the clients out
  */
 #include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -28,6 +31,7 @@
 
 enum {
 	WORKERS = 4,
+	MAX_POLLED = 64,
 	FIRST_UID = 1000,
 };
 
@@ -39,6 +43,7 @@ struct order {
 long add_tax(long amount);
 
 static const char *name;
+static const char *way;
 static int listener;
 static bool has_thread_for_each;
 static long deaf_percent;
@@ -114,17 +119,88 @@ static void start(void *(*work)(void *), void *argument)
 		die("pthread_create");
 }
 
+static int take_client(void)
+{
+	int connection = accept(listener, NULL, NULL);
+
+	if (connection < 0)
+		die("accept");
+	return connection;
+}
+
+static void hand_out(int connection)
+{
+	int *copy = malloc(sizeof(*copy));
+
+	if (!copy)
+		die("malloc");
+	*copy = connection;
+	if (has_thread_for_each)
+		start(serve_aside, copy);
+	else
+		serve_aside(copy);
+}
+
 static void *work(void *unused)
 {
-	for (;;) {
-		int *connection = malloc(sizeof(*connection));
+	for (;;)
+		hand_out(take_client());
+	return unused;
+}
 
-		if (!connection || (*connection = accept(listener, NULL, NULL)) < 0)
-			die("accept");
-		if (has_thread_for_each)
-			start(serve_aside, connection);
-		else
-			serve_aside(connection);
+/* Returns one that is readable, or -1. @epoll has the same descriptors as @polls. */
+static int await_readable(int epoll, struct pollfd polls[MAX_POLLED])
+{
+	struct epoll_event event = { .data.fd = -1 };
+	bool selects = strcmp(way, "select") == 0;
+	fd_set set = { 0 };
+
+	if (!selects && strcmp(way, "poll") != 0) {
+		if (epoll_wait(epoll, &event, 1, strcmp(way, "spin") == 0 ? 0 : -1) < 0)
+			die("epoll_wait");
+		return event.data.fd;
+	}
+	for (int fd = 0; fd < MAX_POLLED; fd++) {
+		if (polls[fd].fd >= 0)
+			FD_SET(fd, &set);
+	}
+	if ((selects ? select(MAX_POLLED, &set, NULL, NULL, NULL) : poll(polls, MAX_POLLED, -1)) <
+	    0)
+		die(way);
+	for (int fd = 0; fd < MAX_POLLED; fd++) {
+		if (selects ? FD_ISSET(fd, &set) : polls[fd].revents)
+			return fd;
+	}
+	return -1;
+}
+
+static void watch(int epoll, struct pollfd polls[MAX_POLLED], int fd, bool is_watched)
+{
+	if (fd >= MAX_POLLED || epoll_ctl(epoll, is_watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd,
+					  &(struct epoll_event){ EPOLLIN, { .fd = fd } }))
+		die("epoll_ctl");
+	polls[fd].fd = is_watched ? fd : -1;
+}
+
+static void *run_event_loop(void *unused)
+{
+	struct pollfd polls[MAX_POLLED];
+	int epoll = epoll_create1(0);
+
+	for (int fd = 0; fd < MAX_POLLED; fd++)
+		polls[fd] = (struct pollfd){ -1, POLLIN };
+	watch(epoll, polls, listener, true);
+	for (;;) {
+		int fd = await_readable(epoll, polls);
+
+		if (fd == listener && has_thread_for_each) {
+			hand_out(take_client());
+		} else if (fd == listener) {
+			watch(epoll, polls, take_client(), true);
+		} else if (fd >= 0) {
+			watch(epoll, polls, fd, false);
+			serve(fd);
+		}
 	}
 	return unused;
 }
@@ -149,7 +225,9 @@ static _Noreturn void run_server(uint16_t port)
 	sigdelset(&all, SIGTERM);
 	signal(SIGPIPE, SIG_IGN);
 	listen_on(port);
-	for (int i = 0; i < WORKERS; i++) {
+	if (way)
+		start(strcmp(way, "accept") == 0 ? work : run_event_loop, NULL);
+	for (int i = 0; i < WORKERS && !way; i++) {
 		if (100 * (WORKERS - i) <= deaf_percent * WORKERS)
 			pthread_sigmask(SIG_BLOCK, &all, NULL);
 		start(work, NULL);
@@ -178,14 +256,15 @@ static int time_orders(long count)
 
 int main(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "td:n:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "td:n:w:")) != -1;) {
 		if (option == 'n')
 			return time_orders(number(optarg));
 		has_thread_for_each |= option == 't';
+		way = option == 'w' ? optarg : way;
 		deaf_percent = option == 'd' ? number(optarg) : deaf_percent;
 	}
 	if (argc - optind != 2)
-		die_of_usage("[-t] [-d PERCENT] NAME PORT | -n CALLS");
+		die_of_usage("[-t] [-d PERCENT] [-w WAY] NAME PORT | -n CALLS");
 	name = argv[optind];
 	run_server(number(argv[optind + 1]));
 }

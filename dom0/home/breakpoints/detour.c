@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -96,6 +97,18 @@ static int take_away(const struct xt_detour *detour, struct xt_error *err)
 	return result == -ECONNREFUSED ? 0 : result;
 }
 
+static int end_drain(const struct xt_detour *detour, struct xt_error *err)
+{
+	if (!detour->drains)
+		return 0;
+	if (detour->hook)
+		return run_hook(detour, "undrain", err);
+
+	int result = xt_haproxy_drain(detour->haproxy, detour->server, detour->backends ?: "",
+				      false, err);
+	return result == -ECONNREFUSED ? 0 : result;
+}
+
 /* While it is open, no other process changes a detour. */
 static DIR *lock_folder(void)
 {
@@ -119,9 +132,13 @@ static bool read_written(DIR *folder, const char *name, struct written *written)
 	written->is_alive = flock(fd, LOCK_SH | LOCK_NB) != 0;
 	xt_close(&fd);
 	written->detour = (struct xt_detour){
-		xt_item_borrow_text(item, "haproxy"), xt_item_borrow_text(item, "map"),
-		xt_item_borrow_text(item, "hook"),    xt_item_borrow_text(item, "user"),
+		xt_item_borrow_text(item, "haproxy"),
+		xt_item_borrow_text(item, "map"),
+		xt_item_borrow_text(item, "hook"),
+		xt_item_borrow_text(item, "user"),
 		xt_item_borrow_text(item, "server"),
+		xt_item_borrow_text(item, "drained"),
+		(char *)xt_item_borrow_text(item, "drained"),
 	};
 
 	const struct xt_detour *detour = &written->detour;
@@ -146,8 +163,20 @@ static bool are_equal(const char *a, const char *b)
 	return strcmp(a ?: "", b ?: "") == 0;
 }
 
-/* Whether a living process has one for the same user at the same balancer. Release @rival. */
-static bool find_rival(const struct xt_detour *detour, struct written *rival)
+static bool routes_same_user(const struct xt_detour *detour, const struct xt_detour *other)
+{
+	return are_equal(other->map, detour->map) && are_equal(other->user, detour->user);
+}
+
+static bool drains_same_server(const struct xt_detour *detour, const struct xt_detour *other)
+{
+	return other->drains && are_equal(other->server, detour->server);
+}
+
+/* Whether a living process has such a one at the same balancer. Release @rival. */
+static bool find_rival(const struct xt_detour *detour,
+		       bool (*is_such)(const struct xt_detour *, const struct xt_detour *),
+		       struct written *rival)
 {
 	DIR *folder = opendir(FOLDER);
 	const struct xt_detour *other = &rival->detour;
@@ -155,9 +184,7 @@ static bool find_rival(const struct xt_detour *detour, struct written *rival)
 
 	while (folder && !is_found && next_written(folder, rival))
 		is_found = rival->is_alive && are_equal(other->haproxy, detour->haproxy) &&
-			   are_equal(other->map, detour->map) &&
-			   are_equal(other->hook, detour->hook) &&
-			   are_equal(other->user, detour->user);
+			   are_equal(other->hook, detour->hook) && is_such(detour, other);
 	if (folder)
 		closedir(folder);
 	return is_found;
@@ -168,10 +195,15 @@ static int retire(DIR *folder, const char *name, const struct xt_detour *detour,
 		  struct xt_error *err)
 {
 	struct written rival = { 0 };
-	bool is_shared = find_rival(detour, &rival);
+	bool is_route_shared = find_rival(detour, routes_same_user, &rival);
+	bool is_drain_shared = find_rival(detour, drains_same_server, &rival);
 
 	xt_item_release(&rival.item);
-	if (!is_shared && take_away(detour, err)) {
+	if (!is_drain_shared && end_drain(detour, err)) {
+		xt_error_prefix(err, "%s may still be drained", detour->server);
+		return -EIO;
+	}
+	if (!is_route_shared && take_away(detour, err)) {
 		xt_error_prefix(err, "the requests of %s may still go to %s", detour->user,
 				detour->server);
 		return -EIO;
@@ -206,7 +238,7 @@ static int check_free(const struct xt_detour *detour, struct xt_error *err)
 	struct written rival = { 0 };
 	int result = 0;
 
-	if (find_rival(detour, &rival)) {
+	if (find_rival(detour, routes_same_user, &rival)) {
 		if (!are_equal(rival.detour.server, detour->server))
 			result = XT_FAIL(
 				err, EBUSY, "route-taken",
@@ -229,6 +261,27 @@ static int check_free(const struct xt_detour *detour, struct xt_error *err)
 	return result;
 }
 
+/* A drain that an administrator has made is left alone. One of another breakpoint is ours too. */
+static int choose_backends(struct xt_detour *detour, struct xt_error *err)
+{
+	struct xt_buffer backends = { 0 };
+	struct written rival = { 0 };
+	int result = 0;
+
+	if (!detour->drains)
+		return 0;
+	if (find_rival(detour, drains_same_server, &rival))
+		xt_buffer_printf(&backends, "%s", rival.detour.backends);
+	else if (!detour->hook)
+		result = xt_haproxy_list_backends(detour->haproxy, detour->server, &backends, err);
+	detour->backends = strdup(xt_buffer_borrow_text(&backends));
+	if (!result && (backends.failed || !detour->backends))
+		result = XT_FAIL_MEMORY(err);
+	xt_item_release(&rival.item);
+	xt_buffer_release(&backends);
+	return result;
+}
+
 static struct xt_label name_own_file(void)
 {
 	struct xt_label name;
@@ -242,7 +295,7 @@ static int write_down(DIR *folder, struct xt_detour *detour, struct xt_error *er
 	const char *const pairs[][2] = {
 		{ "haproxy", detour->haproxy }, { "map", detour->map },
 		{ "hook", detour->hook },	{ "user", detour->user },
-		{ "server", detour->server },
+		{ "server", detour->server },	{ "drained", detour->backends },
 	};
 	struct xt_item item = { 0 };
 
@@ -295,7 +348,7 @@ int xt_detour_claim(struct xt_detour *detour, struct xt_error *err)
 	if (!folder)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open " FOLDER);
 
-	int result = check_free(detour, err) ?: write_down(folder, detour, err);
+	int result = check_free(detour, err) ?: choose_backends(detour, err) ?: write_down(folder, detour, err);
 	closedir(folder);
 	if (!result)
 		start_sweeper();
@@ -323,6 +376,20 @@ int xt_detour_renew(const struct xt_detour *detour, struct xt_error *err)
 	return result;
 }
 
+int xt_detour_drain(const struct xt_detour *detour, struct xt_error *err)
+{
+	if (!detour->is_claimed || !detour->drains)
+		return 0;
+	if (detour->hook)
+		return run_hook(detour, "drain", err);
+
+	DIR *folder = lock_folder();
+	int result = xt_haproxy_drain(detour->haproxy, detour->server, detour->backends, true, err);
+	if (folder)
+		closedir(folder);
+	return result > 0 ? 1 : result;
+}
+
 int xt_detour_open(const struct xt_detour *detour, struct xt_error *err)
 {
 	int result = detour->is_claimed && detour->hook ? run_hook(detour, "add", err)
@@ -340,7 +407,7 @@ int xt_detour_close(struct xt_detour *detour, struct xt_error *err)
 	detour->is_claimed = false;
 	xt_close(&detour->file);
 	if (!folder)
-		return take_away(detour, err);
+		return end_drain(detour, err) ?: take_away(detour, err);
 
 	int result = retire(folder, name_own_file().text, detour, err);
 	closedir(folder);

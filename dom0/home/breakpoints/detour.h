@@ -1,5 +1,5 @@
 /*
- * A detour: a balancer sends all of one user's requests to one server
+ * A detour: a balancer sends all of one user's requests to one server, and perhaps no others
  *
  * A balancer remembers that, however we end. So each detour is first written to a file, which its
  * process keeps locked. Whoever finds one unlocked takes the detour away: at once, a child that
@@ -13,16 +13,21 @@
 struct xt_detour {
 	const char *haproxy;
 	const char *map;
-	const char *hook; /* is run as: HOOK add|remove USER SERVER */
+	const char *hook; /* is run as: HOOK add|remove|drain|undrain USER SERVER */
 	const char *user;
 	const char *server;
+	bool drains; /* the other users from that server */
 
+	char *backends; /* of HAProxy, in which the drain is ours to make and to end; or NULL */
 	bool is_claimed;
 	int file;
 };
 
 /* Refuse if the user has another, and else write it down. It forks, so there must be no threads. */
 int xt_detour_claim(struct xt_detour *detour, struct xt_error *err);
+
+/* Also to renew it. Returns 1 if some backend has no other server for them, 0, or an error. */
+int xt_detour_drain(const struct xt_detour *detour, struct xt_error *err);
 
 int xt_detour_open(const struct xt_detour *detour, struct xt_error *err);
 

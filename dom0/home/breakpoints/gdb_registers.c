@@ -104,3 +104,11 @@ void xt_gdb_add_registers(struct xt_buffer *out, const uint8_t registers[XT_HALT
 	add_floating(out, registers + (size_t)XT_HALT_WORDS * WORD_BYTES);
 	add_words(out, registers, last, sizeof(last), WORD_BYTES);
 }
+
+uint64_t xt_gdb_find_pc(const uint8_t registers[XT_HALT_REGISTER_BYTES])
+{
+	uint64_t pc;
+
+	memcpy(&pc, registers + (size_t)RIP * WORD_BYTES, sizeof(pc));
+	return pc;
+}

@@ -1,6 +1,7 @@
 #include "dom0/home/breakpoints/gdb_stub.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "dom0/home/breakpoints/gdb_packets.h"
@@ -79,6 +80,7 @@ int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_item *shown, stru
 	/* gdb aborts if a step ends in another thread. */
 	stub->tid = stub->is_stepping ? stub->tid : tid;
 	stub->reason = reason;
+	stub->is_ahead = xt_wire_number(shown, "is_ahead");
 	*stub->last_tag = '\0';
 	if (reason == XT_SHOWN_GLANCE)
 		xt_note(&stub->notes, "break-not-halted",
@@ -116,6 +118,19 @@ static int answer_thread(struct xt_gdb_stub *stub, const char *rest, struct xt_e
 	(void)err;
 	add_thread(stub);
 	return 0;
+}
+
+/* gdb asks for this at each stop that it shows, and not at those that it passes, as within `next`.
+ */
+static int answer_thread_list(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+{
+	if (stub->is_ahead)
+		xt_note(&stub->notes, "break-already-run",
+			"the instruction at %#" PRIx64
+			" has already run: the general registers are from before it, but memory and vector registers from after it; `stepi` catches up",
+			xt_gdb_find_pc(stub->registers));
+	stub->is_ahead = false;
+	return answer_thread(stub, rest, err);
 }
 
 static int answer_is_alive(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
@@ -245,7 +260,7 @@ static const struct command {
 	{ "qSymbol:", "OK" },
 	{ "qCRC", "" },
 	{ "qC", "QC", answer_thread },
-	{ "qfThreadInfo", "m", answer_thread },
+	{ "qfThreadInfo", "m", answer_thread_list },
 	{ "qsThreadInfo", "l" },
 	{ "qXfer:features:read:", "", xt_gdb_read_features },
 	{ "qXfer:auxv:read:", "", xt_gdb_read_auxv },

@@ -38,6 +38,7 @@ struct xt_gdb_stub {
 	bool skips_acknowledgements;
 	bool names_processes;
 	bool is_stepping;
+	bool is_ahead; /* of the registers, and the user has not been told */
 	char last_tag[sizeof(((struct xt_error *)0)->tag)];
 	uint32_t pid;
 	uint32_t tid;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -16,6 +17,18 @@
 
 enum {
 	PATIENCE_S = 5,
+};
+
+/* The words of a line of `show servers state`, and values of its two states. */
+enum {
+	WORD_BACKEND = 1,
+	WORD_SERVER = 3,
+	WORD_OPERATION = 5,
+	WORD_ADMINISTRATION = 6,
+	WORD_WEIGHT = 7,
+	OPERATION_RUNNING = 2,
+	FORCED_DRAIN = 0x08,
+	DISABLED_IN_CONFIGURATION = 0x04, /* which stays after it has been enabled */
 };
 
 int xt_haproxy_check_word(const char *word, struct xt_error *err)
@@ -121,14 +134,25 @@ static const char *skip_words(const char *line, int count)
 	return line;
 }
 
+static const char *next_line(const char *line)
+{
+	line += strcspn(line, "\n");
+	return line + (*line == '\n');
+}
+
+static bool has_word(const char *line, int index, const char *word)
+{
+	const char *at = skip_words(line, index);
+
+	return *line != '#' && strcspn(at, " \n") == strlen(word) &&
+	       strncmp(at, word, strlen(word)) == 0;
+}
+
 /* The first line whose word number @index is @word; or NULL. */
 static const char *find_line(const char *text, int index, const char *word)
 {
-	for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
-		const char *at = skip_words(line, index);
-
-		if (*line != '#' && strcspn(at, " \n") == strlen(word) &&
-		    strncmp(at, word, strlen(word)) == 0)
+	for (const char *line = text; *line; line = next_line(line)) {
+		if (has_word(line, index, word))
 			return line;
 	}
 	return NULL;
@@ -139,13 +163,17 @@ static int first_line_len(const char *text)
 	return (int)xt_min(strcspn(text, "\n"), 200);
 }
 
-/* A line is "BACKEND-ID BACKEND SERVER-ID SERVER ...". */
+static int show_servers(const char *socket, struct xt_buffer *answer, struct xt_error *err)
+{
+	return ask(socket, (const char *[]){ "show servers state", NULL }, answer, err);
+}
+
 int xt_haproxy_check_server(const char *socket, const char *server, struct xt_error *err)
 {
 	struct xt_buffer answer = { 0 };
-	int result = ask(socket, (const char *[]){ "show servers state", NULL }, &answer, err);
+	int result = show_servers(socket, &answer, err);
 
-	if (!result && !find_line(xt_buffer_borrow_text(&answer), 3, server))
+	if (!result && !find_line(xt_buffer_borrow_text(&answer), WORD_SERVER, server))
 		result = FAIL(
 			err,
 			"HAProxy at %.200s has no server called %.100s; give its name there with --server",
@@ -173,20 +201,109 @@ int xt_haproxy_look_up(const char *socket, const char *map, const char *user,
 	return result;
 }
 
-int xt_haproxy_change(const char *socket, const char *map, const char *user, const char *server,
-		      struct xt_error *err)
+/* A command that succeeds has no answer. @kind and @name say what it changes. */
+static int change(const char *socket, const char *const *words, const char *kind, const char *name,
+		  struct xt_error *err)
 {
 	struct xt_buffer answer = { 0 };
-	int result = ask(
-		socket, (const char *[]){ server ? "add map" : "del map", map, user, server, NULL },
-		&answer, err);
+	int result = ask(socket, words, &answer, err);
 	const char *text = xt_buffer_borrow_text(&answer);
 
 	if (!result && first_line_len(text))
 		result = FAIL(
 			err,
-			"HAProxy at %.200s will not change the map %.200s, and says \"%.*s\"; its socket needs \"level admin\"",
-			socket, map, first_line_len(text), text);
+			"HAProxy at %.200s will not change the %s %.200s, and says \"%.*s\"; its socket needs \"level admin\"",
+			socket, kind, name, first_line_len(text), text);
 	xt_buffer_release(&answer);
 	return result;
+}
+
+int xt_haproxy_change(const char *socket, const char *map, const char *user, const char *server,
+		      struct xt_error *err)
+{
+	const char *const words[] = { server ? "add map" : "del map", map, user, server, NULL };
+
+	return change(socket, words, "map", map, err);
+}
+
+static long read_word(const char *line, int index)
+{
+	return strtol(skip_words(line, index), NULL, 10);
+}
+
+static long read_administration(const char *line)
+{
+	return read_word(line, WORD_ADMINISTRATION) & ~DISABLED_IN_CONFIGURATION;
+}
+
+int xt_haproxy_list_backends(const char *socket, const char *server, struct xt_buffer *backends,
+			     struct xt_error *err)
+{
+	struct xt_buffer answer = { 0 };
+	int result = show_servers(socket, &answer, err);
+
+	for (const char *line = xt_buffer_borrow_text(&answer); *line; line = next_line(line)) {
+		const char *backend = skip_words(line, WORD_BACKEND);
+
+		if (has_word(line, WORD_SERVER, server) && !read_administration(line))
+			xt_buffer_printf(backends, "%.*s ", (int)strcspn(backend, " \n"), backend);
+	}
+	xt_buffer_release(&answer);
+	return result;
+}
+
+static int set_state(const char *socket, const char *backend, const char *server, bool drains,
+		     struct xt_error *err)
+{
+	char name[512];
+	const char *const words[] = { "set server", name, "state", drains ? "drain" : "ready",
+				      NULL };
+
+	snprintf(name, sizeof(name), "%s/%s", backend, server);
+	return xt_haproxy_check_word(name, err) ?: change(socket, words, "server", name, err);
+}
+
+/* A server's state in one backend, and whether the others can go elsewhere. */
+struct membership {
+	long administration; /* -1 if it is no longer there */
+	bool has_other;
+};
+
+static struct membership find_membership(const char *text, const char *backend, const char *server)
+{
+	struct membership membership = { -1 };
+
+	for (const char *line = text; *line; line = next_line(line)) {
+		if (!has_word(line, WORD_BACKEND, backend))
+			continue;
+		if (has_word(line, WORD_SERVER, server))
+			membership.administration = read_administration(line);
+		else if (read_word(line, WORD_OPERATION) == OPERATION_RUNNING &&
+			 !read_administration(line) && read_word(line, WORD_WEIGHT))
+			membership.has_other = true;
+	}
+	return membership;
+}
+
+int xt_haproxy_drain(const char *socket, const char *server, const char *backends, bool drains,
+		     struct xt_error *err)
+{
+	struct xt_buffer answer = { 0 };
+	int result = show_servers(socket, &answer, err);
+	int alone = 0;
+
+	for (const char *at = backends; !result && *at && *at != '\n'; at = skip_words(at, 1)) {
+		char backend[256];
+
+		snprintf(backend, sizeof(backend), "%.*s", (int)strcspn(at, " "), at);
+
+		struct membership found =
+			find_membership(xt_buffer_borrow_text(&answer), backend, server);
+		bool is_wanted = drains && found.has_other;
+		if (found.administration == (is_wanted ? 0 : FORCED_DRAIN))
+			result = set_state(socket, backend, server, is_wanted, err);
+		alone += drains && !is_wanted;
+	}
+	xt_buffer_release(&answer);
+	return result ?: alone;
 }

@@ -12,7 +12,6 @@ struct arming {
 	const struct xt_item *request;
 	struct xt_whose whose;
 	struct xt_images images;
-	size_t process_count;
 	struct xt_seized seized;
 };
 
@@ -38,7 +37,7 @@ static int add_spot(struct arming *arming, uint32_t pid, const struct xt_places 
 	spot->pid = (pid_t)pid;
 	spot->places = *places;
 	holder->spots = spot;
-	return 0;
+	return xt_sharing_scan(&spot->sharing, spot->pid, err);
 }
 
 /* This is the slow part, and touches no process. */
@@ -58,7 +57,7 @@ static int prepare_spot(struct arming *arming, uint32_t pid, struct xt_error *er
 						     get_text(arming->request, "is"), &rule, err)
 			     ?: add_spot(arming, pid, &places, &rule, err);
 	xt_maps_clear(&maps);
-	if (!result && !arming->process_count++)
+	if (!result && !arming->client->breakpoint.process_count++)
 		memcpy(arming->client->breakpoint.where, places.where, sizeof(places.where));
 	return result;
 }
@@ -79,6 +78,28 @@ static int arm_spot(struct arming *arming, struct xt_spot *spot, struct xt_error
 	return 0;
 }
 
+/* If any thread waits for one client, the loop may only hand them out. Then its hits will tell. */
+static int check_sharing(const struct arming *arming, struct xt_error *err)
+{
+	pid_t pid = 0;
+	pid_t tid = 0;
+
+	for (const struct xt_spot *spot = arming->holder->spots; spot; spot = spot->next) {
+		if (spot->owner != arming->client)
+			continue;
+		if (xt_sharing_has_dedicated_thread(&spot->sharing))
+			return 0;
+		if (!tid && (tid = xt_sharing_find_event_loop(&spot->sharing)))
+			pid = spot->pid;
+	}
+	if (!tid || arming->client->breakpoint.may_stall_others)
+		return 0;
+	return XT_FAIL(
+		err, EBUSY, XT_STALL_TAG,
+		"thread %d of process %d waits for all its clients in one event loop, so a halt there would stall the others; " XT_STALL_REMEDY,
+		tid, pid);
+}
+
 static int arm_all(struct arming *arming, struct xt_error *err)
 {
 	struct xt_process_census census = { 0 };
@@ -92,6 +113,7 @@ static int arm_all(struct arming *arming, struct xt_error *err)
 						  : 0;
 	free(census.list);
 	xt_images_clear(&arming->images);
+	result = result ?: check_sharing(arming, err);
 	for (struct xt_spot *spot = arming->holder->spots; !result && spot; spot = spot->next)
 		result = spot->owner == arming->client ? arm_spot(arming, spot, err) : 0;
 	if (!result && seized->deaf_threads == seized->threads)
@@ -107,7 +129,8 @@ static void confirm(const struct arming *arming)
 	struct xt_item item = { 0 };
 
 	xt_item_add_text(&item, "where", client->breakpoint.where);
-	xt_item_add_number(&item, "processes", arming->process_count);
+	xt_item_add_number(&item, "processes", client->breakpoint.process_count);
+	xt_item_add_number(&item, "guards_others", 1);
 	xt_item_add_number(&item, "threads", arming->seized.threads);
 	xt_item_add_number(&item, "timeout_ns", client->breakpoint.timeout_ns);
 	xt_channel_send_item(&client->channel, XT_WIRE_SET, &item);
@@ -131,6 +154,7 @@ int xt_breakpoint_arm(struct xt_holder *holder, struct xt_client *client,
 	snprintf(breakpoint->key, sizeof(breakpoint->key), "%s", get_text(request, "key"));
 	snprintf(breakpoint->user, sizeof(breakpoint->user), "%s", get_text(request, "user"));
 	breakpoint->id = xt_wire_number(request, "id");
+	breakpoint->may_stall_others = xt_wire_number(request, "may_stall_others");
 	breakpoint->timeout_ns = xt_min(xt_wire_number(request, "timeout_ns") ?: UINT64_MAX,
 					holder->config->max_halt_ns);
 	if (arm_all(&arming, err)) {
@@ -217,6 +241,7 @@ void xt_breakpoints_free_deleted(struct xt_holder *holder)
 		/* With no client left we end, which lets them go without stopping them. */
 		if (holder->clients && !holds(holder, spot->pid))
 			xt_tracee_interrupt_all(spot->pid);
+		xt_sharing_release(&spot->sharing);
 		free(spot);
 	}
 }

@@ -41,6 +41,7 @@ static void show(const struct xt_spot *spot, pid_t tid, enum xt_halt_reason reas
 	xt_item_add_number(&item, "pid", spot->pid);
 	xt_item_add_number(&item, "tid", tid);
 	xt_item_add_number(&item, "reason", reason);
+	xt_item_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && spot->halt.is_ahead);
 	xt_item_add_hex(&item, "registers", registers, sizeof(*registers));
 	xt_item_add_text(&item, "program", xt_find_program(spot->pid).path);
 	xt_channel_send_item(&spot->watcher->channel, XT_WIRE_SHOWN, &item);

@@ -6,6 +6,14 @@
 #include "guest-agent/probes/breakpoints/holding.h"
 #include "guest-agent/probes/breakpoints/memory.h"
 
+#define BACKLOG_CHECK_NS (250 * XT_NS_PER_MS)
+
+enum {
+	/* A server that is at work has clients waiting now and then, but not for a second on end.
+	 */
+	BACKLOG_CHECKS = 5,
+};
+
 static bool is_moving(const struct xt_halt *halt)
 {
 	return halt->phase != XT_HALT_NONE && halt->phase != XT_HALT_HELD;
@@ -211,6 +219,46 @@ static bool has_cookie(const struct xt_hit *hit, uint64_t cookie)
 	return false;
 }
 
+/* Returns whether the user has accepted that others are stalled. If not, the breakpoint ends. */
+static bool may_stall_others(struct xt_spot *spot, pid_t tid, const char *evidence)
+{
+	struct xt_breakpoint *breakpoint = &spot->owner->breakpoint;
+	struct xt_error why;
+
+	if (!breakpoint->may_stall_others) {
+		xt_error_set(&why, XT_STALL_TAG,
+			     "thread %d of process %d was let go, since %s; " XT_STALL_REMEDY, tid,
+			     spot->pid, evidence);
+		xt_tell_end(spot->owner, &why);
+		xt_tell_end(spot->watcher, &why);
+		return false;
+	}
+	if (!breakpoint->has_told_of_stall)
+		xt_tell_note(spot->owner, XT_STALL_TAG, "thread %d stays halted, though %s", tid,
+			     evidence);
+	breakpoint->has_told_of_stall = true;
+	return true;
+}
+
+uint64_t xt_halt_check_backlog(struct xt_spot *spot, uint64_t now_ns)
+{
+	struct xt_halt *halt = &spot->halt;
+
+	if (halt->stalls_others)
+		return UINT64_MAX;
+	if (now_ns < halt->backlog_due_ns)
+		return halt->backlog_due_ns;
+	halt->backlog_due_ns = now_ns + BACKLOG_CHECK_NS;
+	halt->backlog_checks =
+		xt_sharing_has_backlog(&spot->sharing) ? halt->backlog_checks + 1 : 0;
+	halt->stalls_others = halt->backlog_checks == BACKLOG_CHECKS;
+	if (halt->stalls_others &&
+	    !may_stall_others(spot, halt->tid,
+			      "other clients have been waiting for a second while it was halted"))
+		xt_halt_end(spot, false);
+	return halt->backlog_due_ns;
+}
+
 static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *hit)
 {
 	struct xt_spot *spot = choose_spot(holder, hit);
@@ -219,6 +267,13 @@ static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *h
 	ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal);
 
 	bool is_programs_too = signal.si_code != SI_KERNEL;
+	bool is_shared = spot && xt_sharing_is_shared(&spot->sharing, tid,
+						      spot->owner->breakpoint.process_count > 1);
+	if (is_shared &&
+	    !may_stall_others(
+		    spot, tid,
+		    "it waits for all its clients in one event loop, and a halt stalls the others"))
+		spot = NULL;
 	count_misses(holder, tid, hit, spot);
 	if (!spot) {
 		xt_tracee_resume(tid, PTRACE_CONT, is_programs_too ? XT_HALT_SIGNAL : 0);
@@ -231,6 +286,8 @@ static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *h
 		.reason = XT_SHOWN_HIT,
 		.is_debuggers = !has_cookie(hit, spot->rule->serial),
 		.owes_signal = is_programs_too,
+		.stalls_others = is_shared,
+		.backlog_due_ns = hit->ns + BACKLOG_CHECK_NS,
 		.is_ahead = true,
 		.at_trap = hit->registers,
 	};

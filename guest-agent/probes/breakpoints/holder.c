@@ -170,7 +170,8 @@ static uint64_t keep_time(struct loop *loop)
 		if (now_ns >= spot->halt.deadline_ns)
 			time_out(spot);
 		else
-			due_ns = xt_min(due_ns, spot->halt.deadline_ns);
+			due_ns = xt_min(xt_min(due_ns, spot->halt.deadline_ns),
+					xt_halt_check_backlog(spot, now_ns));
 	}
 	return due_ns;
 }

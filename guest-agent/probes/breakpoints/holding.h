@@ -14,8 +14,12 @@
 #include "formats/wire/halt.h"
 #include "guest-agent/agent/config.h"
 #include "guest-agent/probes/breakpoints/places.h"
+#include "guest-agent/probes/breakpoints/sharing.h"
 #include "guest-agent/probes/breakpoints/tracee.h"
 #include "guest-agent/probes/breakpoints/traps.h"
+
+#define XT_STALL_TAG "break-stalls-others"
+#define XT_STALL_REMEDY "give --stall-others to accept that, which also drains them at the balancer"
 
 struct xt_breakpoint {
 	char key[XT_BREAK_KEY_DIGITS + 1];
@@ -23,11 +27,14 @@ struct xt_breakpoint {
 	char where[sizeof(((struct xt_places *)0)->where)];
 	uint32_t id;
 	uint64_t timeout_ns;
+	size_t process_count;
+	bool may_stall_others;
 	/* Beside those that its rules have counted. */
 	uint64_t passed;
 	uint64_t missed;
 	uint64_t told_sum;
 	bool has_told_of_deaf;
+	bool has_told_of_stall;
 };
 
 struct xt_debugger {
@@ -68,6 +75,9 @@ struct xt_halt {
 	bool is_shown;
 	bool is_ending;
 	bool owes_signal; /* the program's own SIGURG had merged with ours */
+	bool stalls_others;
+	unsigned int backlog_checks; /* in a row, that have found clients waiting */
+	uint64_t backlog_due_ns;
 
 	/*
 	 * The kernel runs the instruction under a trap before it delivers a signal. So a debugger
@@ -89,6 +99,7 @@ struct xt_spot {
 	pid_t pid;
 	struct xt_rule *rule;
 	struct xt_places places;
+	struct xt_sharing sharing;
 	struct xt_trap_set traps;
 	struct xt_halt halt;
 };
@@ -115,6 +126,8 @@ void xt_halt_lose_thread(struct xt_holder *holder, pid_t tid);
 void xt_halt_hold(struct xt_holder *holder, struct xt_spot *spot);
 void xt_halt_step(struct xt_holder *holder, struct xt_spot *spot, enum xt_halt_reason reason,
 		  uint64_t from, uint64_t to);
+/* Look whether other clients are waiting, if that is due. Returns when it next is. */
+uint64_t xt_halt_check_backlog(struct xt_spot *spot, uint64_t now_ns);
 void xt_halt_interrupt(struct xt_spot *spot);
 void xt_halt_end(struct xt_spot *spot, bool has_timed_out);
 

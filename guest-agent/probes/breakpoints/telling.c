@@ -73,6 +73,8 @@ void xt_tell_release(const struct xt_spot *spot, bool has_timed_out)
 
 	write_event(RELEASE, spot, spot->halt.tid, spot->halt.began_ns, has_timed_out);
 	xt_item_add_number(&item, "timed_out", has_timed_out);
+	if (spot->halt.stalls_others)
+		xt_item_add_number(&item, "stalled_ns", xt_monotonic_ns() - spot->halt.began_ns);
 	xt_channel_send_item(&spot->owner->channel, XT_WIRE_RELEASED, &item);
 }
 

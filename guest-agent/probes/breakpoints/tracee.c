@@ -1,6 +1,5 @@
 #include "guest-agent/probes/breakpoints/tracee.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,24 +56,23 @@ static bool has_ended(const struct status *status)
 	return status->state == 'X' || status->state == 'Z';
 }
 
-static DIR *open_threads(pid_t pid)
+DIR *xt_proc_open_numbers(pid_t pid, const char *folder)
 {
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, folder);
 	return opendir(path);
 }
 
-/* It closes @threads at their end, and then returns 0. */
-static pid_t next_thread(DIR *threads)
+int xt_proc_next_number(DIR *numbers)
 {
-	for (struct dirent *entry; threads && (entry = readdir(threads));) {
+	for (struct dirent *entry; numbers && (entry = readdir(numbers));) {
 		if (*entry->d_name != '.')
-			return (pid_t)strtol(entry->d_name, NULL, 10);
+			return (int)strtol(entry->d_name, NULL, 10);
 	}
-	if (threads)
-		closedir(threads);
-	return 0;
+	if (numbers)
+		closedir(numbers);
+	return -1;
 }
 
 /* Returns 1 if it was not ours before, 0, or an error. */
@@ -105,11 +103,11 @@ int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *er
 {
 	/* One that is not ours yet may make another meanwhile. */
 	for (bool has_new = true; has_new;) {
-		DIR *threads = open_threads(pid);
+		DIR *threads = xt_proc_open_numbers(pid, "task");
 
 		has_new = false;
 		*seized = (struct xt_seized){ 0 };
-		for (pid_t tid; (tid = next_thread(threads));) {
+		for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;) {
 			int result = seize(pid, tid, seized, err);
 
 			if (result < 0) {
@@ -126,9 +124,9 @@ int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *er
 
 void xt_tracee_interrupt_all(pid_t pid)
 {
-	DIR *threads = open_threads(pid);
+	DIR *threads = xt_proc_open_numbers(pid, "task");
 
-	for (pid_t tid; (tid = next_thread(threads));)
+	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;)
 		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
 }
 
@@ -144,8 +142,8 @@ pid_t xt_tracee_interrupt_one(pid_t pid, pid_t wished)
 	if (wished && xt_tracee_belongs(wished, pid) && interrupt_if_alive(wished))
 		return wished;
 
-	DIR *threads = open_threads(pid);
-	for (pid_t tid; (tid = next_thread(threads));) {
+	DIR *threads = xt_proc_open_numbers(pid, "task");
+	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;) {
 		if (interrupt_if_alive(tid)) {
 			closedir(threads);
 			return tid;

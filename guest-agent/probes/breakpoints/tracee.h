@@ -6,10 +6,15 @@
  */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
 #include "formats/base/error.h"
+
+/* A process's "task" or "fd" in /proc. The second closes it at its end, and then returns -1. */
+DIR *xt_proc_open_numbers(pid_t pid, const char *folder);
+int xt_proc_next_number(DIR *numbers);
 
 struct xt_seized {
 	size_t threads;
