@@ -142,8 +142,11 @@ def test_the_classes_that_came_after_home_was_killed_are_pulled(node):
     home.send_signal(signal.SIGSTOP)
     assert node.start(PROGRAMS / "shop").wait() == 0
     home.kill()
+    # Its channel may close before its lock on the recording goes.
+    home.wait()
     assert node.agents[0].wait(timeout=60) == 0
-    assert node.home("pull -r 0 out").status == 0
+    pulled = node.home("pull -r 0 out")
+    assert pulled.status == 0, pulled.err
     recording = Recording(node.folder / "out")
     assert len(recording.events()) == len(recording.babeltrace()) == 13
 
