@@ -9,22 +9,29 @@
 
 #include "formats/base/io.h"
 
-static bool is_pipe_or_socket(int fd)
+/* Returns 0, or -1 with errno set. With no events asked for, epoll reports only a closed end. */
+static int watch_output(const struct xt_view_stop *stop, int fd)
 {
 	struct stat file;
 
-	return fstat(fd, &file) == 0 && (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode));
+	if (fstat(fd, &file) || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)))
+		return 0;
+	return epoll_ctl(stop->fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ 0 });
 }
 
-/* Returns the output that stands for the connection, or -1. */
-static int find_connection(void)
+/*
+ * Through a ControlMaster, sshd closes only stdout. But so does a script that has read the address,
+ * so stdout counts only where ssh may be its reader. sudo hides ssh's variables.
+ */
+static int watch_connection(const struct xt_view_stop *stop)
 {
-	if (is_pipe_or_socket(STDERR_FILENO))
-		return STDERR_FILENO;
-	/* Elsewhere, stdout may be closed by a script that has read the address. */
-	return getenv("SSH_CONNECTION") && !getenv("SSH_TTY") && is_pipe_or_socket(STDOUT_FILENO)
-		       ? STDOUT_FILENO
-		       : -1;
+	bool may_be_remote = (getenv("SSH_CONNECTION") || getenv("SUDO_USER")) &&
+			     !getenv("SSH_TTY") && !isatty(STDERR_FILENO);
+
+	return watch_output(stop, STDERR_FILENO) ||
+			       (may_be_remote && watch_output(stop, STDOUT_FILENO))
+		       ? -1
+		       : 0;
 }
 
 static void ignore_signal(int number)
@@ -36,7 +43,6 @@ int xt_view_stop_open(struct xt_view_stop *stop, struct xt_error *err)
 {
 	struct sigaction hangup;
 	bool is_under_nohup = sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN;
-	int connection = is_under_nohup ? -1 : find_connection();
 	sigset_t signals;
 
 	sigemptyset(&signals);
@@ -48,12 +54,10 @@ int xt_view_stop_open(struct xt_view_stop *stop, struct xt_error *err)
 	/* A note that nobody reads must not kill us. Unlike SIG_IGN, this does not pass an exec. */
 	signal(SIGPIPE, ignore_signal);
 
-	/* With no events asked for, epoll reports only that the other end is closed. */
 	*stop = (struct xt_view_stop){ epoll_create1(EPOLL_CLOEXEC),
 				       signalfd(-1, &signals, SFD_CLOEXEC) };
 	if (epoll_ctl(stop->fd, EPOLL_CTL_ADD, stop->signals, &(struct epoll_event){ EPOLLIN }) ||
-	    (connection >= 0 &&
-	     epoll_ctl(stop->fd, EPOLL_CTL_ADD, connection, &(struct epoll_event){ 0 })))
+	    (!is_under_nohup && watch_connection(stop)))
 		return XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals");
 	return 0;
 }

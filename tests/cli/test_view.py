@@ -246,11 +246,12 @@ def viewing_through_pipes(*before, **settings):
             viewer.kill()
 
 
-@pytest.mark.parametrize("stderr", [subprocess.PIPE, subprocess.DEVNULL])
-def test_it_ends_when_ssh_closes_its_outputs(stderr):
-    env = {"SSH_CONNECTION": "127.0.0.1 1 127.0.0.1 22"}
-    with viewing_through_pipes(stderr=stderr, env=env) as (viewer, _):
-        (viewer.stderr or viewer.stdout).close()
+@pytest.mark.parametrize("closed, env", [
+    ("stderr", {}), ("stdout", {"SSH_CONNECTION": "127.0.0.1 1 127.0.0.1 22"}),
+    ("stdout", {"SUDO_USER": "admin"})])
+def test_it_ends_when_ssh_closes_an_output(closed, env):
+    with viewing_through_pipes(stderr=subprocess.PIPE, env=env) as (viewer, _):
+        getattr(viewer, closed).close()
         assert viewer.wait(10) == 0
 
 
