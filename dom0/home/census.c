@@ -253,6 +253,18 @@ static bool call_roll(struct xt_census *census)
 	return result == -ENOENT;
 }
 
+/* A guest that was renamed goes on writing to the log of its old name, beside the new owner of
+ * that. */
+static void find_shared_log(struct xt_census *census, struct xt_evidence *evidence)
+{
+	for (struct resident *other = census->residents; other < census->residents + census->count;
+	     other++) {
+		if (&other->evidence != evidence && other->is_present && !other->ending &&
+		    strcmp(other->evidence.log_name, evidence->log_name) == 0)
+			other->evidence.shares_log_name = evidence->shares_log_name = true;
+	}
+}
+
 static void refresh(struct xt_census *census, struct resident *resident, uint64_t now_ns)
 {
 	/* Asking about a thousand domains must not delay the news of a crash. */
@@ -270,7 +282,11 @@ static void refresh(struct xt_census *census, struct resident *resident, uint64_
 	if (census->options.ended && resident->domain.id && !resident->ending) {
 		const struct xt_evidence_source source = find_evidence_source(census, resident);
 
+		bool had_name = *resident->evidence.log_name;
+
 		xt_evidence_watch(&resident->evidence, &source);
+		if (!had_name && *resident->evidence.log_name)
+			find_shared_log(census, &resident->evidence);
 	}
 }
 
@@ -298,6 +314,10 @@ static void take_census(struct xt_census *census)
 			census->options.counted(census->options.counted_context,
 						resident->domain.id, resident->name,
 						resident->is_present);
+	}
+	for (size_t i = 0; i < census->count; i++) {
+		struct resident *resident = &census->residents[i];
+
 		if (resident->is_present)
 			census->residents[kept++] = *resident;
 		else

@@ -6,11 +6,15 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/crash.h"
 
 enum {
 	LOG_BYTES = 16 * 1024,
+	/* xenconsoled may have taken text from the ring, and not have written it yet. */
+	LOG_TRIES = 15,
+	LOG_RETRY_MS = 20,
 };
 
 /* XenServer's xenconsoled, and the serial port of its qemu, write where /local/logconsole says. */
@@ -29,22 +33,31 @@ static void name_xenserver_log(const struct xt_evidence_source *source, char pat
 	free(pattern);
 }
 
-/* Returns a descriptor, or -1 with a size of 0. */
-static int open_log(const struct xt_evidence_source *source, size_t which, uint64_t *size)
+/* The path is empty if there can be no such log. */
+static void name_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
+		     size_t which, char path[PATH_MAX])
 {
-	char path[PATH_MAX] = "";
-	struct stat file;
-
+	*path = '\0';
+	if (!*evidence->log_name)
+		snprintf(evidence->log_name, sizeof(evidence->log_name), "%s", source->name);
 	if (which == 0)
 		name_xenserver_log(source, path);
-	else if (*source->name && !strchr(source->name, '/'))
-		snprintf(path, sizeof(path), "%s/guest-%s.log", source->console_folder,
-			 source->name);
+	else if (*evidence->log_name && !strchr(evidence->log_name, '/') &&
+		 !evidence->shares_log_name)
+		snprintf(path, PATH_MAX, "%s/guest-%s.log", source->console_folder,
+			 evidence->log_name);
+}
 
-	/* Merely opening a terminal or a pipe would disturb whoever uses it. */
-	bool is_file = stat(path, &file) == 0 && S_ISREG(file.st_mode);
-	*size = is_file ? file.st_size : 0;
-	return is_file ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+static void mark_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
+		     size_t which)
+{
+	char path[PATH_MAX];
+	struct stat file;
+
+	name_log(evidence, source, which, path);
+	if (*path)
+		evidence->marks[which] =
+			(struct xt_log_mark){ time(NULL), stat(path, &file) ? 0 : file.st_size };
 }
 
 static void find_console_frame(struct xt_evidence *evidence,
@@ -65,55 +78,83 @@ void xt_evidence_watch(struct xt_evidence *evidence, const struct xt_evidence_so
 	find_console_frame(evidence, source);
 	if (!*evidence->device)
 		xt_xenstore_find_connected_device(source->store, source->domain, evidence->device);
-	if (evidence->has_log_sizes || !*source->name)
-		return;
 	for (size_t i = 0; i < XT_CONSOLE_LOGS; i++) {
-		int fd = open_log(source, i, &evidence->log_sizes[i]);
-
-		xt_close(&fd);
+		if (!evidence->marks[i].time)
+			mark_log(evidence, source, i);
 	}
-	evidence->has_log_sizes = true;
 }
 
 /*
- * A log may also have earlier guests of that name. This one's part is what has come since it was
- * first seen, or as much as it has @written to its console, and nothing if logging has stopped.
+ * A log may also have earlier guests of that name or id. This one's part is what has come since the
+ * mark, or as much as it has @written to its console, and nothing if logging has stopped.
+ * Returns whether there is such a file.
  */
-static void read_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
+static bool read_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
 		     size_t which, uint32_t written, struct xt_buffer *text)
 {
-	uint64_t size;
-	int fd = open_log(source, which, &size);
-	uint64_t before = evidence->log_sizes[which];
-	uint64_t len = !evidence->has_log_sizes ? 0 : size < before ? size : size - before;
+	const struct xt_log_mark *mark = &evidence->marks[which];
+	char path[PATH_MAX];
+	struct stat file;
 
-	if (!evidence->has_ended_before && (len || !evidence->has_log_sizes))
+	/* Merely opening a terminal or a pipe would disturb whoever uses it. */
+	name_log(evidence, source, which, path);
+	if (stat(path, &file) || !S_ISREG(file.st_mode))
+		return false;
+
+	uint64_t size = file.st_size;
+	uint64_t len = size < mark->size ? size : size - mark->size;
+	/* A file's time lags the clock by a tick. */
+	if (!mark->time || file.st_mtime < mark->time - 1)
+		len = 0;
+	if (!evidence->has_ended_before && (len || !mark->time))
 		len = xt_max(len, xt_min(written, size));
 	len = xt_min(len, LOG_BYTES);
 
-	uint8_t *room = text->len ? NULL : xt_buffer_reserve(text, len);
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	uint8_t *room = xt_buffer_reserve(text, len);
 	if (room && xt_pread_all(fd, room, len, size - len) == 0)
 		text->len = len;
-	evidence->log_sizes[which] = size;
 	xt_close(&fd);
+	return true;
 }
 
-/* The ring has the last 2 KiB, some of which xenconsoled may not have logged yet. */
-static void add_ring(struct xt_buffer *text, struct xt_span ring)
+static bool has_end_of_ring(const struct xt_buffer *text, struct xt_span ring)
 {
-	struct xt_span rest = ring;
 	struct xt_span last = { 0 };
 	struct xt_span line;
+
+	while (xt_log_next_line(&ring, &line))
+		last = line.len ? line : last;
+	return !last.len || (text->len && memmem(text->data, text->len, last.data, last.len));
+}
+
+static void read_logs(struct xt_evidence *evidence, const struct xt_evidence_source *source,
+		      uint32_t written, struct xt_span ring, struct xt_buffer *text)
+{
+	for (int tries = 1;; tries++) {
+		bool has_log = false;
+
+		text->len = 0;
+		for (size_t i = 0; i < XT_CONSOLE_LOGS && !text->len; i++)
+			has_log |= read_log(evidence, source, i, written, text);
+		if (!has_log || written <= ring.len || has_end_of_ring(text, ring) ||
+		    tries == LOG_TRIES)
+			return;
+		xt_sleep_ns(LOG_RETRY_MS * XT_NS_PER_MS);
+	}
+}
+
+/* The ring has the last 2 KiB, some of which xenconsoled may never log. */
+static void add_ring(struct xt_buffer *text, struct xt_span ring)
+{
 	size_t shared = xt_min(text->len, ring.len);
 
 	while (shared && memcmp(text->data + text->len - shared, ring.data, shared) != 0)
 		shared--;
-	while (xt_log_next_line(&rest, &line))
-		last = line.len ? line : last;
 	if (!text->len || (ring.len && memmem(ring.data, ring.len, text->data, text->len))) {
 		text->len = 0;
 		xt_buffer_add(text, ring.data, ring.len);
-	} else if (last.len && !memmem(text->data, text->len, last.data, last.len)) {
+	} else if (!has_end_of_ring(text, ring)) {
 		xt_buffer_add(text, ring.data + shared, ring.len - shared);
 	}
 }
@@ -145,8 +186,9 @@ void xt_evidence_gather(struct xt_evidence *evidence, const struct xt_evidence_s
 				   : 0;
 	if (*evidence->device && xt_xenstore_is_device_closed(source->store, evidence->device))
 		xt_item_add_text(item, "devices", "closed");
-	for (size_t i = 0; i < XT_CONSOLE_LOGS; i++)
-		read_log(evidence, source, i, written, &guest_log);
+	read_logs(evidence, source, written, xt_buffer_borrow(&ring), &guest_log);
+	if (!evidence->has_ended_before || guest_log.len)
+		xt_item_add_number(item, "own_log", 1);
 	/* The ring may still have the panic that led to the soft reset. */
 	if (!evidence->has_ended_before || !guest_log.len)
 		add_ring(&guest_log, xt_buffer_borrow(&ring));
@@ -157,5 +199,7 @@ void xt_evidence_gather(struct xt_evidence *evidence, const struct xt_evidence_s
 
 	evidence->console_frame = 0;
 	*evidence->device = '\0';
-	evidence->has_log_sizes = evidence->has_ended_before = true;
+	evidence->has_ended_before = true;
+	for (size_t i = 0; i < XT_CONSOLE_LOGS; i++)
+		mark_log(evidence, source, i);
 }

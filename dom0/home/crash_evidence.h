@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "dom0/xen/domain.h"
 #include "dom0/xen/xenstore.h"
 #include "formats/xentrace/item.h"
@@ -24,10 +26,15 @@ struct xt_evidence_source {
 /* Of one domain. Start it zeroed. */
 struct xt_evidence {
 	uint64_t console_frame;
-	bool has_log_sizes;
-	uint64_t log_sizes[XT_CONSOLE_LOGS]; /* when it was first seen, or last ended */
-	bool has_ended_before;		     /* as in a soft reset */
-	char device[XT_DEVICE_PATH_BYTES];   /* one that it has connected, or empty */
+	char log_name[256];   /* xenconsoled keeps the name that it first saw */
+	bool shares_log_name; /* with another domain, so that log has the text of both */
+	/* Each log as it was when it was first known, or when the domain last ended. */
+	struct xt_log_mark {
+		time_t time; /* 0 until then */
+		uint64_t size;
+	} marks[XT_CONSOLE_LOGS];
+	bool has_ended_before;		   /* as in a soft reset */
+	char device[XT_DEVICE_PATH_BYTES]; /* one that it has connected, or empty */
 };
 
 /* Now and then, while it lives. */

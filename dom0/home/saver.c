@@ -133,6 +133,10 @@ static bool save_beside(struct xt_saver *saver, const struct xt_crash *crash, ch
 			"a snapshot needs a name, and the output is not a file; run `xentrail snapshot FILE`");
 		return false;
 	}
+	/* Nothing else will tell of this crash, so it may have most of the default reserve. */
+	if (crash && crash->verdict >= XT_CRASH_SUSPECTED &&
+	    output.options.reserve_bytes == XT_DEFAULT_RESERVE_BYTES)
+		output.options.reserve_bytes /= 10;
 	xt_control_sync(&notes);
 	if ((open_beside(saver, crash, &output.target, path, &err)
 		     ?: save(saver, &output, crash, &err)) == 0) {

@@ -96,7 +96,15 @@ static struct xt_span skip_earlier_boots(struct xt_span log)
 	return kept;
 }
 
-/* The guest's last word on its end counts. Returns true if that is an orderly shutdown. */
+static bool contains(struct xt_span line, const char *text)
+{
+	return memmem(line.data, line.len, text, strlen(text));
+}
+
+/*
+ * The guest's last word on its end counts, unless that comes from the kernel which kdump started
+ * after a panic. Returns true if it is an orderly shutdown.
+ */
 static bool find_panic(struct xt_crash *crash)
 {
 	struct xt_span log = crash->guest_log;
@@ -105,6 +113,8 @@ static bool find_panic(struct xt_crash *crash)
 	bool has_cause = false;
 
 	while (xt_log_next_line(&log, &line)) {
+		if (crash->panic.len && (is_one_of(line, boots) || contains(line, "kdump")))
+			return false;
 		if (is_one_of(line, shutdowns)) {
 			crash->panic.len = 0;
 			has_cause = false;
@@ -142,11 +152,6 @@ static long find_subject(struct xt_span line, struct xt_span *rest)
 	return id;
 }
 
-static bool contains(struct xt_span line, const char *text)
-{
-	return memmem(line.data, line.len, text, strlen(text));
-}
-
 /* Returns true if Xen says that it crashed. A triple fault is also a way to reboot. */
 static bool find_xen_line(struct xt_crash *crash)
 {
@@ -168,8 +173,10 @@ static bool find_xen_line(struct xt_crash *crash)
 
 struct xt_crash xt_crash_read(const struct xt_item *item)
 {
-	struct xt_crash crash = { item,
-				  .guest_log = skip_earlier_boots(borrow_log(item, "guest_log")) };
+	struct xt_span log = borrow_log(item, "guest_log");
+	struct xt_crash crash = { item, .guest_log = xt_item_number(item, "own_log")
+							     ? log
+							     : skip_earlier_boots(log) };
 	bool is_orderly = find_panic(&crash) || has_value(item, "devices", "closed");
 
 	if (find_xen_line(&crash) || crash.panic.len || has_value(item, "reason", "crash") ||
@@ -216,9 +223,10 @@ void xt_crash_format(const struct xt_crash *crash, struct xt_buffer *out)
 	else if (crash->verdict == XT_CRASH_DESTROYED)
 		xt_buffer_printf(out, "; no reason was seen, and nothing shows a crash");
 	else if (crash->verdict == XT_CRASH_SUSPECTED)
-		xt_buffer_printf(
-			out,
-			", and may have crashed: nothing shows a panic, or an orderly shutdown");
+		xt_buffer_printf(out, ", and may have crashed%s",
+				 crash->xen_line.len
+					 ? ""
+					 : ": nothing shows a panic, or an orderly shutdown");
 	if (crash->panic.len)
 		xt_buffer_printf(out, "; its console %s \"%.*s\"",
 				 is_one_of(crash->panic, panics) ? "says"

@@ -54,6 +54,8 @@ def test_info_leads_with_this_crash_and_leaves_out_earlier_ones_and_xens_boot(ea
     ({"reason": "destroyed", "xen_log": "(XEN) [ 5.0] Domain 7 (vcpu#0) crashed on cpu#1:\n"},
      "crashed", 'Xen says "Domain 7 (vcpu#0)'),
     ({"reason": "crash", "xen_log": "(XEN) d7v0 VIRIDIAN CRASH: d1 1 2 3 4\n"}, "crashed", "d1 1"),
+    ({"guest_log": panic("dumped") + "[ 0.0] Linux version 6.1\n[ 3.0] reboot: Restarting system\n",
+      "own_log": 1, "devices": "closed"}, "crashed", "dumped"),
     ({}, "suspected", "may have crashed"),
     ({"reason": "soft-reset"}, "suspected", "may have crashed"),
     ({"xen_log": "(XEN) d7v0 Triple fault - invoking HVM shutdown action 1\n"},
@@ -72,7 +74,34 @@ def test_only_evidence_makes_a_crash_or_an_orderly_end(facts, verdict, words):
     assert words in xentrail("info", "-", input=data).out.splitlines()[0]
     answer = xentrail("why", "web", "--json", "-", input=data).json
     assert answer["verdict"] == ("crashed" if verdict == "crashed" else "restarted")
+    assert ("may have crashed" in answer["text"][0]) == (verdict == "suspected")
     assert ("good order" in str(answer["text"])) == (verdict == "orderly")
+
+
+def after_earlier_crashes(*items):
+    """The recorder began a minute before its first record. web's domain 7 crashes at 1 s."""
+    host = Host(2)
+    host.run(0, 0, (7, 0))
+    host.run(0, 1, (5, 0))
+    host.log(SECOND, 0, SHUTDOWN, 7, 0, 3)
+    host.run(SECOND, 0, leaving=OFFLINE)
+    gone = {"shutdown": "crash", "ended": "2024-12-31T23:59:00.000Z"}
+    return host.capture(2 * SECOND, *(
+        item(kind="domain", domain=domain, name=name, uuid=name, vcpus=1, **facts)
+        for domain, name, facts in [
+            (1, "gone", gone), (2, "kept", {"shutdown": "crash"}), (3, "db", gone),
+            (4, "db", {"shutdown": "crash"}), (5, "db", {}), (6, "web", gone),
+            (7, "web", {"shutdown": "crash"})]), *items, time="2025-01-01T00:00:00Z", tsc="0")
+
+
+def test_why_does_not_take_crashes_from_before_the_file_for_its_own():
+    data = after_earlier_crashes(item(kind="crash", domain=7, reason="crash", guest_log=panic("x")))
+    guests = xentrail("why", "--json", "-", input=data).json["guests"]
+    assert [(each["name"], each["verdict"]) for each in guests] == [
+        ("web", "crashed"), ("kept", "crashed"), ("db", "served")]
+    text = xentrail("why", "web", "-", input=data).out
+    assert text.startswith("web (domain 7) crashed at 1.000000 s") and PANIC in text
+    assert "In all" not in text
 
 
 def test_xens_lines_are_those_about_this_domain():

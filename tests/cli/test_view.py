@@ -236,10 +236,15 @@ def test_a_large_trace_has_an_overview_that_agrees(large, index_folder):
         assert server.paint(count=1000) == quick
 
 
+def obey_hangups():
+    """The tests themselves may run under nohup."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def viewing_through_pipes(*before, **settings):
     with subprocess.Popen([*before, BUILD / "xentrail", "view", SMALL], stdin=subprocess.DEVNULL,
-                          stdout=subprocess.PIPE, **settings) as viewer:
+                          stdout=subprocess.PIPE, preexec_fn=obey_hangups, **settings) as viewer:
         try:
             yield viewer, Server(viewer.stdout.readline().decode().strip())
         finally:

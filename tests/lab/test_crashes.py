@@ -52,6 +52,18 @@ def test_a_crash_is_saved_with_its_own_console_and_leads_info(host):
     assert from_ring["panic"] and "Kernel Offset" in from_ring["guest_log"]
 
 
+def test_a_guest_is_not_given_the_panic_of_one_that_had_its_name(host):
+    first = host.create_guest("twin").wait_for_boot()
+    job = host.begin("xentrail record -e sched.min --on-crash t")
+    host.run("xl rename twin renamed")
+    first.name = "renamed"
+    second = host.create_guest("twin").wait_for_boot()
+    first.start(PANIC)
+    assert saved(host, job, "t.crash1")["domain"] == first.domid
+    second.destroy()
+    assert saved(host, job, "t.end1")["verdict"] == "destroyed"
+
+
 @pytest.mark.boot("why-credit2")
 @pytest.mark.parametrize("command, name, verdict, devices", [
     ("reboot -f", "t.end1", "orderly", "closed"),

@@ -265,6 +265,7 @@ static void follow_life(struct xtp_run *run, struct xt_why_domain *domain,
 		domain->was_created = true;
 	else if (stay->is_absent)
 		domain->absent_from = stay->began;
+	domain->has_existed |= !stay->is_absent && stay->to > stay->from;
 	domain->is_out_of_sight = stay->state == XTP_UNKNOWN && !stay->is_absent;
 	if (stay->state != XTP_RUNNING)
 		return;

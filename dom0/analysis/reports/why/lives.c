@@ -105,6 +105,17 @@ bool xt_why_has_crash_verdict(struct xtp_run *run, const struct xt_why_domain *d
 	return strcmp(run->api->describe(run, domain->who, "crash.verdict") ?: "", verdict) == 0;
 }
 
+/* A flight recorder describes domains that ended before its first record. */
+static bool has_ended_earlier(const struct xt_why_domain *domain)
+{
+	for (const struct xt_why_domain *other = domain->guest->domains; other;
+	     other = other->next) {
+		if (other != domain && other->has_run && !other->was_created)
+			return true;
+	}
+	return !domain->has_existed;
+}
+
 static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_domain *domain)
 {
 	const struct xtp_trace *trace = run->trace;
@@ -112,8 +123,12 @@ static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_dom
 	enum xt_ending described =
 		xt_why_parse_ending(api->describe(run, domain->who, "crash.reason")
 					    ?: api->describe(run, domain->who, "shutdown"));
-	struct xt_why_life life = { domain->ending, domain, find_neighbour(run, domain, false),
-				    true, domain->ending_time };
+	struct xt_why_life life = { domain->ending,
+				    domain,
+				    find_neighbour(run, domain, false),
+				    true,
+				    api->describe(run, domain->who, "crash.reason"),
+				    domain->ending_time };
 	uint64_t stopped = domain->clues.shutdown_time;
 
 	/* Its console tells of a panic that reached Xen as a reboot. */
@@ -135,12 +150,23 @@ static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_dom
 		life.has_time = domain->has_run;
 		life.time = domain->clues.ran_until;
 	}
+	if (!life.has_time && !life.is_saved && has_ended_earlier(domain))
+		life.ending = XT_LIVES;
 	return life;
 }
 
 static int rank(enum xt_ending ending)
 {
 	return ending >= XT_WATCHDOG ? 3 : ending >= XT_REPLACED ? 2 : ending == XT_POWERED_OFF;
+}
+
+static bool is_before(const struct xt_why_life *a, const struct xt_why_life *b)
+{
+	if (rank(a->ending) != rank(b->ending))
+		return rank(a->ending) > rank(b->ending);
+	if (xt_why_weigh_evidence(a) != xt_why_weigh_evidence(b))
+		return xt_why_weigh_evidence(a) > xt_why_weigh_evidence(b);
+	return a->time < b->time;
 }
 
 struct xt_why_life xt_why_find_life(struct xtp_run *run, const struct xt_why_guest *guest)
@@ -155,12 +181,11 @@ struct xt_why_life xt_why_find_life(struct xtp_run *run, const struct xt_why_gue
 		/* It came from another host. */
 		if (!life.ending && domain->has_run && earlier &&
 		    earlier->who.host != domain->who.host)
-			life = (struct xt_why_life){ XT_SUSPENDED, earlier, domain, true,
-						     earlier->clues.ran_until };
+			life = (struct xt_why_life){
+				XT_SUSPENDED, earlier, domain, true, false, earlier->clues.ran_until
+			};
 		count += life.ending >= XT_REPLACED;
-		if (rank(life.ending) > rank(gravest.ending) ||
-		    (life.ending && rank(life.ending) == rank(gravest.ending) &&
-		     life.time < gravest.time))
+		if (life.ending && is_before(&life, &gravest))
 			gravest = life;
 	}
 	gravest.count = count;

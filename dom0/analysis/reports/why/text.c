@@ -172,6 +172,9 @@ static const char *spell_ending(struct xtp_run *run, const struct xt_verdict *ve
 	if (life->domain->has_bug_check)
 		text = xt_format(run, "%s, with Windows' bug check 0x%" PRIx64, text,
 				 life->domain->bug_check[0]);
+	if (xt_why_has_crash_verdict(run, life->domain, "suspected") &&
+	    verdict->kind == XT_VERDICT_RESTARTED)
+		text = xt_format(run, "%s, and may have crashed", text);
 	if (next && life->has_time)
 		text = xt_format(run, "%s, and was down for %s", text,
 				 xt_spell_ticks(run, life->down));
@@ -283,8 +286,9 @@ const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *v
 		 domain->absent_from > run->trace->from)
 		text = xt_format(run, "%s. It was destroyed by %s", text,
 				 xt_spell_moment(run, verdict->who.host, domain->absent_from));
-	return xt_format(run, "%s %s.%s",
-			 xt_spell_domain(run, verdict->who.host, verdict->who.domain), text,
+	struct xtp_who who =
+		verdict->kind == XT_VERDICT_CRASHED ? verdict->life.domain->who : verdict->who;
+	return xt_format(run, "%s %s.%s", xt_spell_domain(run, who.host, who.domain), text,
 			 is_of_all_time && verdict->known_share < WELL_KNOWN_SHARE
 				 ? xt_format(run, " Only %.0f%% of its time is known.",
 					     100 * verdict->known_share)

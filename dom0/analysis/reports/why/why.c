@@ -311,9 +311,22 @@ static int compare_verdicts(const void *first, const void *second)
 
 	if (a->kind != b->kind)
 		return a->kind > b->kind ? -1 : 1;
+	if (a->kind >= XT_VERDICT_RESTARTED &&
+	    xt_why_weigh_evidence(&a->life) != xt_why_weigh_evidence(&b->life))
+		return xt_why_weigh_evidence(&b->life) - xt_why_weigh_evidence(&a->life);
 	if (a->kind == XT_VERDICT_CAUSE && a->lost_share != b->lost_share)
 		return a->lost_share > b->lost_share ? -1 : 1;
 	return xtp_domain_key(a->who) < xtp_domain_key(b->who) ? -1 : 1;
+}
+
+static bool has_existed(struct xtp_run *run, const struct xt_why_guest *guest)
+{
+	const struct xt_why_domain *domain = guest->domains;
+
+	while (domain && !domain->has_existed &&
+	       !run->api->describe(run, domain->who, "crash.reason"))
+		domain = domain->next;
+	return domain;
 }
 
 static void report_all(struct xtp_run *run)
@@ -331,7 +344,7 @@ static void report_all(struct xtp_run *run)
 	struct xt_verdict *verdicts = api->allocate(run, (count + 1) * sizeof(*verdicts));
 	count = 0;
 	for (size_t i = 0; verdicts && (guest = api->entry(why->guests, i, NULL)); i++) {
-		if (guest->vcpus)
+		if (guest->vcpus && has_existed(run, guest))
 			verdicts[count++] = xt_why_judge(run, guest);
 		has_exits |= guest->has_exits;
 	}

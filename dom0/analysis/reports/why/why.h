@@ -106,6 +106,7 @@ struct xt_why_domain {
 
 	bool has_run;
 	bool was_created;
+	bool has_existed;  /* at some time in the range */
 	bool went_offline; /* as it last left a CPU */
 	bool is_out_of_sight;
 	uint64_t first_awake;
@@ -249,6 +250,7 @@ struct xt_why_life {
 	const struct xt_why_domain *domain;    /* that ended, or NULL */
 	const struct xt_why_domain *successor; /* on any host, or NULL */
 	bool has_time;
+	bool is_saved; /* the trace is the crash file of this ending */
 	uint64_t time;
 	uint64_t count; /* of such endings */
 	uint64_t down;	/* until the successor ran */
@@ -259,7 +261,13 @@ bool xt_why_has_crash_verdict(struct xtp_run *run, const struct xt_why_domain *d
 			      const char *verdict);
 /* The UUID of its guest, or NULL. */
 const char *xt_why_find_uuid(struct xtp_run *run, struct xtp_who who);
-/* The guest's gravest ending in the range, and the earliest of those. */
+/* Of two endings of one gravity: that of a crash file comes first, and one without a time last. */
+static inline int xt_why_weigh_evidence(const struct xt_why_life *life)
+{
+	return 2 * life->is_saved + life->has_time;
+}
+
+/* The guest's gravest ending in the range; of those, the best known, and then the earliest. */
 struct xt_why_life xt_why_find_life(struct xtp_run *run, const struct xt_why_guest *guest);
 
 /* verdict.c */
