@@ -267,6 +267,27 @@ int xt_clickhouse_export_runstates(struct xt_sieve *sieve, int fd, struct xt_err
 	return finish(exporter, sieve, result, err);
 }
 
+/* In the first tables a host's rows all open with its day, name and recording, and are numbered. */
+static bool has_first_layout(struct xt_span start)
+{
+	const size_t host_at = sizeof(uint16_t) + 1;
+	const size_t serial_bytes = sizeof(uint64_t);
+	uint8_t opening[sizeof(uint16_t) + 1 + UINT8_MAX + 2 * sizeof(uint64_t)] = { 0 };
+
+	if (start.len < host_at)
+		return false;
+
+	size_t len = host_at + start.data[host_at - 1] + sizeof(uint64_t);
+	if (start.len < len + serial_bytes)
+		return false;
+	memcpy(opening, start.data, len);
+	if (opening[1] > INT8_MAX || opening[host_at] < ' ' ||
+	    memcmp(opening, start.data, len + serial_bytes) != 0)
+		return false;
+	opening[len] = 1;
+	return memmem(start.data, start.len, opening, len + serial_bytes);
+}
+
 bool xt_clickhouse_is_ours(struct xt_span start)
 {
 	struct __attribute__((packed)) {
@@ -275,6 +296,8 @@ bool xt_clickhouse_is_ours(struct xt_span start)
 		uint8_t host_len;
 	} row;
 
+	if (has_first_layout(start))
+		return true;
 	if (start.len < sizeof(row))
 		return false;
 	memcpy(&row, start.data, sizeof(row));

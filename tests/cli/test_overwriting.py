@@ -112,6 +112,16 @@ def test_a_script_rewrites_its_own_output(run, tmp_path, command):
     assert run(command, "/dev/null").status == 0
 
 
+def test_an_export_replaces_rows_for_the_first_tables_of_clickhouse(run, tmp_path):
+    opening = b"\x4c\x51\x04dom0" + bytes(range(1, 9))
+    rows = [opening + serial.to_bytes(8, "little") + bytes(40) for serial in range(2)]
+    (tmp_path / "out").write_bytes(b"".join(rows))
+    assert run("export --clickhouse in -o out").status == 0
+    # The head of a tar may look like one row.
+    (tmp_path / "out").write_bytes(b"ab/" + b"c" * 47 + bytes(462) + PLAIN)
+    assert run("export --clickhouse in -o out").tags == ["output-exists"]
+
+
 def test_a_report_is_rewritten_beside_the_captures_that_it_reads(tmp_path):
     shutil.copy(SAMPLE, tmp_path)
     for _ in range(2):
