@@ -55,8 +55,31 @@ int xt_output_open(struct xt_output *output, const char *path, const char *input
 	return result;
 }
 
+/* A flight recorder's file is empty for all its life, so a cleaning job may well take it. */
+static int remake_if_removed(struct xt_output *output, struct xt_error *err)
+{
+	struct xt_target *target = &output->target;
+
+	if (target->is_lost || !xt_target_is_removed(target))
+		return 0;
+
+	struct xt_error cause;
+	int result = measure_room(output, 0) < output->offset
+			     ? fail_for_room(output, &cause)
+			     : xt_target_remake(target, output->offset, &cause);
+	if (result == 0)
+		return 0;
+	target->is_lost = true;
+	return XT_FAIL(err, ENOENT, "output-removed",
+		       "%s was removed while it was recorded, and cannot be saved again: %s",
+		       target->name, cause.text);
+}
+
 int xt_output_begin(struct xt_output *output, struct xt_error *err)
 {
+	if (remake_if_removed(output, err))
+		return -ENOENT;
+
 	int fd = output->target.fd;
 
 	if (output->options.compress) {
@@ -280,6 +303,8 @@ int xt_output_mark_end(struct xt_output *output, uint32_t cpu, const char *cause
 
 int xt_output_rotate(struct xt_output *output, char part[PATH_MAX], struct xt_error *err)
 {
+	if (remake_if_removed(output, err))
+		return -ENOENT;
 	output->offset = 0;
 	return xt_target_rotate(&output->target, part, err);
 }
@@ -287,11 +312,15 @@ int xt_output_rotate(struct xt_output *output, char part[PATH_MAX], struct xt_er
 int xt_output_close(struct xt_output *output, int result, struct xt_error *err)
 {
 	struct xt_error second;
-	int closed = xt_target_close(&output->target, result ? &second : err);
 
+	/* That all is gone matters more than an earlier failure. */
+	result = remake_if_removed(output, err) ?: result;
+
+	int closed = xt_target_close(&output->target, result ? &second : err);
 	result = result ?: closed ?: xt_target_commit(&output->target, err);
 	if (result)
-		xt_target_keep_old(&output->target, output->written.records, err);
+		xt_target_keep_old(&output->target,
+				   output->written.records && !output->target.is_lost, err);
 	ZSTD_freeCCtx(output->compressor);
 	output->compressor = NULL;
 	xt_buffer_release(&output->frame);

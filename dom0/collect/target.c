@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -208,6 +209,57 @@ static int create_beside(const struct xt_target *target, char name[sizeof(target
 	return fd;
 }
 
+bool xt_target_is_removed(const struct xt_target *target)
+{
+	struct stat file;
+
+	return target->has_path && target->is_file && fstat(target->fd, &file) == 0 &&
+	       !file.st_nlink && !is_still_at_its_path(target, &file);
+}
+
+static int copy_start(const struct xt_target *from, const struct xt_target *to, uint64_t bytes,
+		      struct xt_error *err)
+{
+	char path[32];
+	int result = 0;
+
+	/* Our own descriptor is only for writing. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", from->fd);
+	int fd = bytes ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	while (result == 0 && bytes) {
+		errno = fd < 0 ? errno : ENODATA;
+
+		ssize_t copied = fd < 0 ? -1 : sendfile(to->fd, fd, NULL, bytes);
+		if (copied > 0)
+			bytes -= copied;
+		else if (errno != EINTR)
+			result = XT_FAIL_ERRNO(err, "write-failed", "cannot write to %s", to->name);
+	}
+	xt_close(&fd);
+	return result;
+}
+
+int xt_target_remake(struct xt_target *target, uint64_t bytes, struct xt_error *err)
+{
+	struct xt_target made;
+
+	int result = open_path(&made, target->name, true, err);
+	if (result == -EEXIST)
+		result = xt_target_open_numbered(&made, target->name, "recovered", err);
+	if (result)
+		return result;
+	result = copy_start(target, &made, bytes, err);
+	if (result) {
+		xt_target_abandon(&made);
+		return result;
+	}
+	if (*target->partial)
+		xt_close(&target->old_fd);
+	xt_close(&target->fd);
+	*target = made;
+	return 0;
+}
+
 int xt_target_begin(struct xt_target *target, bool truncates, struct xt_error *err)
 {
 	if (!target->has_path || !target->is_file || target->was_created)
@@ -315,7 +367,7 @@ int xt_target_close(struct xt_target *target, struct xt_error *err)
 
 void xt_target_abandon(struct xt_target *target)
 {
-	if (target->fd >= 0 && target->was_created)
+	if (target->fd >= 0 && target->was_created && !xt_target_is_removed(target))
 		unlink(target->name);
 	if (*target->partial) {
 		unlink(target->partial);

@@ -18,6 +18,7 @@ struct xt_target {
 	bool has_path;
 	bool is_file;
 	bool was_created;
+	bool is_lost;	    /* it was removed, and could not be made again */
 	uint64_t old_bytes; /* of disk, in an existing file that is still to be replaced */
 
 	/* From xt_target_begin() to the commit, if there is such a file. Else the name is empty. */
@@ -46,6 +47,15 @@ int xt_target_name_next(const char *base, const char *kind, char name[PATH_MAX],
 			struct xt_error *err);
 int xt_target_open_numbered(struct xt_target *target, const char *base, const char *kind,
 			    struct xt_error *err);
+
+/* Whether another program has removed the file, so that it would go when it is closed. */
+bool xt_target_is_removed(const struct xt_target *target);
+
+/*
+ * Go on in a new file that has the first @bytes of the removed one. If another file has taken its
+ * name, the target gets the next of @name.recovered1, @name.recovered2, ….
+ */
+int xt_target_remake(struct xt_target *target, uint64_t bytes, struct xt_error *err);
 
 /* Get ready to write. An existing file is emptied now if @truncates, and else at the commit. */
 int xt_target_begin(struct xt_target *target, bool truncates, struct xt_error *err);

@@ -65,6 +65,9 @@ static void say_written(struct xt_log *log, const struct xt_output *output, cons
 	const struct xt_tally *written = &output->written;
 	char gaps[96] = "";
 
+	if (output->target.is_lost)
+		return;
+
 	if (written->gaps)
 		snprintf(gaps, sizeof(gaps), ", and %s %s of unknown size",
 			 xt_format_count(written->gaps).text, written->gaps == 1 ? "gap" : "gaps");

@@ -213,3 +213,13 @@ def test_the_ending_of_a_rotated_part_leads_to_the_next(host):
     assert judge(host, "joined")[0] == "complete"
     assert read_json(host.fetch("t"), "info", *parts)["ending"] == "complete"
     assert not read_json(host.fetch("t"), "info", parts[0])["lost_records_exact"]
+
+
+@pytest.mark.parametrize("options", ["", "--keep 5s -M 2M"])
+def test_a_file_that_is_removed_meanwhile_is_saved_again(host, options):
+    small_disk(host, "32m")
+    job = host.begin(f"xentrail record -e sched -r 0 {options} disk/t")
+    host.run("rm disk/t")
+    result = job.stop()
+    assert result.status == 0
+    assert len(host.capture("disk/t").records) == summary(result.err)[0] > 0

@@ -1,5 +1,6 @@
 /* From a queue to files, through system calls that stop short or fail. */
 #include <glob.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -211,6 +212,82 @@ TEST(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file)
 	assert_int_equal(writer.rig.checkers[0].records, 1500);
 }
 
+static void write_steps(struct writer *writer, int steps)
+{
+	while (steps--) {
+		rig_step(&writer->rig, 100);
+		require(xt_stream_write(&writer->stream, &writer->rig.err) == 0);
+	}
+}
+
+TEST(a_file_that_is_removed_before_or_while_it_is_written_is_made_again)
+{
+	for (int has_begun = 0; has_begun < 2; has_begun++) {
+		struct writer writer;
+
+		prepare(&writer, (struct faults){ .room = SIZE_MAX });
+		require(has_begun || unlink("out") == 0);
+		require(xt_stream_begin(&writer.stream, &writer.rig.err) == 0);
+		write_steps(&writer, 3);
+		require(!has_begun || unlink("out") == 0);
+		assert_int_equal(run(&writer, 2), 0);
+		assert_int_equal(check_file(&writer, "out"), writer.output.written_bytes);
+		assert_int_equal(writer.rig.checkers[1].records, 500);
+	}
+}
+
+TEST(a_removed_part_is_made_again_when_it_is_finished)
+{
+	struct writer writer;
+
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	writer.stream.rotation.duration_ns = 10 * XT_NS_PER_MS;
+	write_steps(&writer, 3);
+	require(unlink("out") == 0);
+	assert_int_equal(run(&writer, 12), 0);
+	check_file(&writer, "out.0001");
+	check_file(&writer, "out");
+	assert_int_equal(writer.rig.checkers[0].records, 1500);
+}
+
+TEST(a_removed_file_does_not_replace_the_one_that_took_its_name)
+{
+	struct writer writer;
+	struct stat other;
+
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	write_steps(&writer, 3);
+	require(unlink("out") == 0 && mknod("out", S_IFREG | 0600, 0) == 0 &&
+		truncate("out", 7) == 0);
+	assert_int_equal(run(&writer, 2), 0);
+	assert_string_equal(writer.output.target.name, "out.recovered1");
+	assert_int_equal(check_file(&writer, "out.recovered1"), writer.output.written_bytes);
+	assert_true(stat("out", &other) == 0 && other.st_size == 7);
+}
+
+TEST(a_renamed_file_is_not_made_again)
+{
+	struct writer writer;
+
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	require(rename("out", "moved") == 0);
+	assert_int_equal(run(&writer, 2), 0);
+	assert_int_equal(check_file(&writer, "moved"), writer.output.written_bytes);
+	assert_int_equal(access("out", F_OK), -1);
+}
+
+TEST(a_removed_file_that_cannot_be_made_again_is_an_error)
+{
+	struct writer writer;
+
+	require(mkdir("big", 0700) == 0 && symlink("big/real", "out") == 0);
+	start(&writer, (struct faults){ .room = SIZE_MAX });
+	require(unlink("big/real") == 0 && rmdir("big") == 0);
+	assert_int_equal(run(&writer, 2), -ENOENT);
+	assert_string_equal(writer.rig.err.tag, "output-removed");
+	assert_true(writer.output.target.is_lost);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -224,6 +301,12 @@ int main(void)
 			a_forced_stream_replaces_a_capture_only_once_it_has_written_records),
 		in_scratch_folder(a_second_rotated_run_keeps_the_newest_part_of_the_first),
 		in_scratch_folder(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed),
+		in_scratch_folder(
+			a_file_that_is_removed_before_or_while_it_is_written_is_made_again),
+		in_scratch_folder(a_removed_part_is_made_again_when_it_is_finished),
+		in_scratch_folder(a_removed_file_does_not_replace_the_one_that_took_its_name),
+		in_scratch_folder(a_renamed_file_is_not_made_again),
+		in_scratch_folder(a_removed_file_that_cannot_be_made_again_is_an_error),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
