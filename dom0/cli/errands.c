@@ -166,7 +166,7 @@ static int pull(struct errand *errand, struct xt_error *err)
 	if (!crew->run_count && !crew->has_failed)
 		xt_log_say(&errand->log, XTL_INFO, "%s has all its nodes' data already",
 			   errand->recording.path);
-	return 0;
+	return crew->run_count ? xt_archive_list_pulled(&errand->recording, err) : 0;
 }
 
 static int run_errand(struct errand *errand, const struct kind *kind, struct xt_console *console)

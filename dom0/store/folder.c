@@ -117,14 +117,23 @@ int xt_folder_visit(const char *path, xt_path_visitor *visit, void *context,
 	return result;
 }
 
-bool xt_folder_find_capture(const char *folder, const char *name, struct xt_path *path)
+bool xt_find_maybe_compressed(const char *plain, struct xt_path *path)
 {
 	static const char *const suffixes[] = { "", ".gz", ".bz2", ".xz", ".zst" };
 
 	for (size_t i = 0; i < XT_COUNT(suffixes); i++) {
-		snprintf(path->text, sizeof(path->text), "%s/%s%s", folder, name, suffixes[i]);
+		snprintf(path->text, sizeof(path->text), "%.*s%s", PATH_MAX - 8, plain,
+			 suffixes[i]);
 		if (access(path->text, F_OK) == 0 || errno != ENOENT)
 			return true;
 	}
 	return false;
+}
+
+bool xt_folder_find_capture(const char *folder, const char *name, struct xt_path *path)
+{
+	struct xt_path plain;
+
+	snprintf(plain.text, sizeof(plain.text), "%s/%s", folder, name);
+	return xt_find_maybe_compressed(plain.text, path);
 }

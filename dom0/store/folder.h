@@ -19,3 +19,6 @@ const char *xt_describe_non_trace(const struct xt_error *err);
 
 /* Find @name in @folder, or what gzip, bzip2, xz or zstd has left in its place. */
 bool xt_folder_find_capture(const char *folder, const char *name, struct xt_path *path);
+
+/* The same for any file, whose uncompressed name is @plain. */
+bool xt_find_maybe_compressed(const char *plain, struct xt_path *path);

@@ -132,6 +132,22 @@ static int take_manifest(struct xt_recording *recording, const json_t *manifest,
 									       : 0;
 }
 
+/* @run follows those that are kept. A second folder of one run would count each event twice. */
+static void keep_unless_copy(struct xt_recording *recording, struct xt_run *run,
+			     const struct xt_notes *notes)
+{
+	for (const struct xt_run *other = recording->runs; other < run; other++) {
+		if (xt_run_is_copy(run, other)) {
+			xt_note(notes, "passed-over", "%s is a copy of %s, and is left out",
+				run->folder, other->folder);
+			xt_run_release(run);
+			*run = (struct xt_run){ 0 };
+			return;
+		}
+	}
+	recording->run_count++;
+}
+
 static int add_run(struct xt_recording *recording, const char *nodes, const char *name,
 		   struct xt_node_catalog *catalog, const struct xt_capture_options *options,
 		   struct xt_error *err)
@@ -144,7 +160,7 @@ static int add_run(struct xt_recording *recording, const char *nodes, const char
 
 	int result = xt_run_open(run, join(&path, nodes, name), catalog, &options->notes, err);
 	if (result == 0) {
-		recording->run_count++;
+		keep_unless_copy(recording, run, &options->notes);
 		return 0;
 	}
 	xt_run_release(run);

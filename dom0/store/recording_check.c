@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "dom0/store/folder.h"
 #include "dom0/store/host.h"
 #include "dom0/store/stored_json.h"
 #include "formats/base/units.h"
@@ -59,28 +60,61 @@ static bool has_folder(const struct xt_recording *recording, const char *name)
 	return false;
 }
 
-static bool is_listed_as(const json_t *listed, const char *name, const struct xt_run *run)
+/* Snapshots of one run began together, and differ in their ends. */
+static bool is_listed_as(const json_t *listed, const json_t *pulled, const char *name,
+			 const struct xt_run *run)
 {
-	uint64_t started_tsc = 0;
+	uint64_t tsc = 0;
 
-	return xt_stored_get_number(listed, name, UINT64_MAX, &started_tsc) &&
-	       started_tsc == run->source.started_tsc;
+	if (xt_stored_get_number(json_object_get(pulled, name), "ended_tsc", UINT64_MAX, &tsc) &&
+	    tsc != run->ended_tsc)
+		return false;
+	return xt_stored_get_number(listed, name, UINT64_MAX, &tsc) &&
+	       tsc == run->source.started_tsc;
 }
 
-/* Take @run off the list, under its folder's name or, if that was changed, another. */
-static bool take_from_list(const struct xt_recording *recording, json_t *listed,
-			   const struct xt_run *run)
+/* The name under which @run is listed: its folder's or, if that was changed, another; or NULL. */
+static const char *find_in_list(const struct xt_recording *recording, json_t *listed,
+				const json_t *pulled, const struct xt_run *run)
 {
 	const char *name = borrow_folder_name(run);
 
-	if (is_listed_as(listed, name, run))
-		return json_object_del(listed, name) == 0;
+	if (is_listed_as(listed, pulled, name, run))
+		return name;
 	for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at)) {
 		name = json_object_iter_key(at);
-		if (is_listed_as(listed, name, run) && !has_folder(recording, name))
-			return json_object_del(listed, name) == 0;
+		if (is_listed_as(listed, pulled, name, run) && !has_folder(recording, name))
+			return name;
 	}
-	return false;
+	return NULL;
+}
+
+static bool has_listed_streams(const struct xt_run *run, const json_t *streams)
+{
+	for (size_t i = 0; i < run->stream_count; i++) {
+		const struct xt_run_stream *stream = &run->streams[i];
+		const json_t *listed = json_object_get(streams, basename(stream->path));
+		uint64_t bytes = 0;
+		uint64_t fingerprint = 0;
+
+		if (!xt_stored_get_number(listed, "bytes", UINT64_MAX, &bytes) ||
+		    !xt_stored_get_number(listed, "fingerprint", UINT64_MAX, &fingerprint) ||
+		    bytes != stream->version.size || fingerprint != stream->version.fingerprint)
+			return false;
+	}
+	return run->stream_count == json_object_size(streams);
+}
+
+int xt_recording_lack_events(struct xt_recording *recording, const struct xt_run *run,
+			     const struct xt_notes *notes)
+{
+	struct xt_error fault;
+
+	xt_error_set(
+		&fault, "changed-node",
+		"%s/nodes/%s has files that are gone, cut or changed, so events may be missing; if this is a copy, copy the whole recording again",
+		recording->name, borrow_folder_name(run));
+	return add_fault(recording, run->name, &fault, notes);
 }
 
 static int drop_run(struct xt_recording *recording, struct xt_run *run,
@@ -89,8 +123,8 @@ static int drop_run(struct xt_recording *recording, struct xt_run *run,
 	struct xt_error fault;
 
 	xt_error_set(&fault, "foreign-node",
-		     "%s/nodes/%s is from another recording, and is left out", recording->name,
-		     borrow_folder_name(run));
+		     "%s/nodes/%s is from another recording or snapshot, and is left out",
+		     recording->name, borrow_folder_name(run));
 
 	int result = add_fault(recording, run->name, &fault, notes);
 	xt_run_release(run);
@@ -100,16 +134,25 @@ static int drop_run(struct xt_recording *recording, struct xt_run *run,
 }
 
 static int check_listed_runs(struct xt_recording *recording, const json_t *runs,
-			     const struct xt_notes *notes)
+			     const json_t *pulled, const struct xt_notes *notes)
 {
 	json_t *listed = json_deep_copy(runs);
 	int result = listed ? 0 : -ENOMEM;
 
 	for (size_t i = 0; result == 0 && i < recording->run_count;) {
-		if (take_from_list(recording, listed, &recording->runs[i]))
-			i++;
-		else
-			result = drop_run(recording, &recording->runs[i], notes);
+		struct xt_run *run = &recording->runs[i];
+		const char *name = find_in_list(recording, listed, pulled, run);
+
+		if (!name) {
+			result = drop_run(recording, run, notes);
+			continue;
+		}
+
+		const json_t *streams = json_object_get(json_object_get(pulled, name), "streams");
+		run->has_listed_streams = streams && has_listed_streams(run, streams);
+		run->is_changed |= streams && !run->has_listed_streams;
+		json_object_del(listed, name);
+		i++;
 	}
 	for (void *at = json_object_iter(listed); result == 0 && at;
 	     at = json_object_iter_next(listed, at)) {
@@ -203,17 +246,26 @@ int xt_recording_check_manifest(struct xt_recording *recording, const json_t *ma
 		xt_stored_get_number(capture, "bytes", INT64_MAX, &listed->bytes) &&
 		xt_stored_get_number(capture, "fingerprint", UINT64_MAX, &listed->fingerprint);
 	if (json_is_object(runs))
-		return check_listed_runs(recording, runs, notes);
+		return check_listed_runs(recording, runs, json_object_get(manifest, "pulled"),
+					 notes);
 	return check_probes(recording, notes) ?: check_earlier_runs(recording, notes);
 }
 
 int xt_recording_lack_manifest(struct xt_recording *recording, const struct xt_notes *notes)
 {
 	struct xt_error fault;
+	struct xt_path packed;
 
-	xt_error_set(&fault, "missing-manifest",
-		     "%s has no manifest.json, so more of it may be missing; reading what is there",
-		     recording->name);
+	if (xt_folder_find_capture(recording->folder, "manifest.json", &packed))
+		xt_error_set(&fault, "missing-manifest",
+			     "%s has had its files compressed one by one, and only " XT_CAPTURE_FILE
+			     " can be read so; unpack them, as with `gunzip -r`",
+			     recording->name);
+	else
+		xt_error_set(
+			&fault, "missing-manifest",
+			"%s has no manifest.json, so more of it may be missing; reading what is there",
+			recording->name);
 	recording->missing_runs++;
 	return add_fault(recording, NULL, &fault, notes);
 }

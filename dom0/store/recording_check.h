@@ -21,6 +21,10 @@ int xt_recording_check_capture(struct xt_recording *recording, struct xt_capture
 /* For one that has none, so that nothing can be checked. Returns 0 or -ENOMEM. */
 int xt_recording_lack_manifest(struct xt_recording *recording, const struct xt_notes *notes);
 
+/* For a @run whose files are not as they were stored. Returns 0 or -ENOMEM. */
+int xt_recording_lack_events(struct xt_recording *recording, const struct xt_run *run,
+			     const struct xt_notes *notes);
+
 /* For one whose xen.trace is @what: missing, say. Returns 0 or -ENOMEM. */
 int xt_recording_lack_capture(struct xt_recording *recording, const char *what,
 			      const struct xt_notes *notes);

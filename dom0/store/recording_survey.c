@@ -161,6 +161,8 @@ int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_
 		if (xt_run_survey(run, recording->cpu_khz, &(*capture)->survey, &options->notes,
 				  &options->progress, err))
 			return -EIO;
+		if (run->is_changed && xt_recording_lack_events(recording, run, &options->notes))
+			return XT_FAIL_MEMORY(err);
 		xt_node_counts_add(&recording->counts, &run->counts);
 	}
 	lay_last_gaps(recording);

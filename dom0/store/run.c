@@ -8,7 +8,6 @@
 #include "dom0/store/stored_json.h"
 #include "formats/base/io.h"
 
-#define STREAM_PREFIX "stream-"
 /* Centuries at any rate, and far from where sums overflow. */
 #define MOST_TSC ((uint64_t)INT64_MAX)
 
@@ -65,7 +64,7 @@ static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 
 static int is_stream(const struct dirent *entry)
 {
-	return strncmp(entry->d_name, STREAM_PREFIX, strlen(STREAM_PREFIX)) == 0;
+	return strncmp(entry->d_name, XT_STREAM_PREFIX, strlen(XT_STREAM_PREFIX)) == 0;
 }
 
 static struct xt_run_stream describe_stream(const char *path)
@@ -80,6 +79,25 @@ static struct xt_run_stream describe_stream(const char *path)
 	return stream;
 }
 
+/* A copy under another name would count each event twice. */
+static bool is_rightly_named(const char *path, const char *name)
+{
+	uint8_t bytes[XT_PACKET_HEAD_BYTES];
+	struct xt_error unused;
+	struct xt_packet head;
+	uint32_t number = 0;
+
+	if (!xt_packet_parse_stream_name(name, &number))
+		return false;
+
+	int fd = open(path, XT_STREAM_FILE_FLAGS);
+	bool is_anothers = fd >= 0 && xt_pread_all(fd, bytes, sizeof(bytes), 0) == 0 &&
+			   xt_packet_decode_head(bytes, &head, &unused) == 0 &&
+			   head.stream != number;
+	xt_close(&fd);
+	return !is_anothers;
+}
+
 static int add_stream(struct xt_run *run, const char *name, const struct xt_notes *notes)
 {
 	const char *path = join(run, name);
@@ -89,6 +107,10 @@ static int add_stream(struct xt_run *run, const char *name, const struct xt_note
 		return -ENOMEM;
 	if (stat(path, &file) || !S_ISREG(file.st_mode))
 		xt_note(notes, "passed-over", "%s is not a file, and is left out", path);
+	else if (!is_rightly_named(path, name))
+		xt_note(notes, "passed-over",
+			"%s is a stream that was copied, renamed or compressed, and is left out",
+			path);
 	else if (run->stream_count == XT_PACKET_MAX_STREAMS)
 		xt_note(notes, "limit", "%s is past the limit of %d streams, and is left out", path,
 			XT_PACKET_MAX_STREAMS);
@@ -130,6 +152,7 @@ static int load_classes(struct xt_run *run, struct xt_node_catalog *catalog,
 	    strcmp(err->tag, "no-libxml2") == 0)
 		return result;
 	xt_note(notes, "bad-node", "%s; the events of %s are left out", err->text, run->name);
+	run->is_changed = true;
 	return 0;
 }
 
@@ -160,11 +183,15 @@ bool xt_run_is_cut(const struct xt_run *run)
 	       (strcmp(run->ending, "stopped") != 0 && strcmp(run->ending, "snapshot") != 0);
 }
 
+bool xt_run_is_copy(const struct xt_run *run, const struct xt_run *other)
+{
+	return run->source.started_tsc == other->source.started_tsc && run->id && other->id &&
+	       strcmp(run->id, other->id) == 0 && strcmp(run->name, other->name) == 0;
+}
+
 void xt_run_follow_copy(struct xt_run *run, const struct xt_run *earlier)
 {
-	if (!run->id || !earlier->id || strcmp(run->id, earlier->id) != 0 ||
-	    strcmp(run->name, earlier->name) != 0 ||
-	    run->source.started_tsc != earlier->source.started_tsc)
+	if (!xt_run_is_copy(run, earlier))
 		return;
 	/* Both lists are in the order of their names. */
 	for (size_t i = 0, k = 0; i < run->stream_count && k < earlier->stream_count;) {

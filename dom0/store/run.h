@@ -29,6 +29,8 @@ struct xt_run {
 	struct xt_run_stream *streams;
 	size_t stream_count;
 	struct xt_arena arena;
+	bool has_listed_streams; /* just as the manifest lists them */
+	bool is_changed;	 /* its files are not as they were stored, so events are missing */
 
 	/* What the survey finds. */
 	uint16_t host;
@@ -39,7 +41,8 @@ struct xt_run {
 	 */
 	uint64_t first_tsc;
 	uint64_t last_tsc;
-	uint64_t packets; /* with those that a later one shows to be missing */
+	uint64_t next_serial; /* after that of its last packet */
+	uint64_t packets;     /* with those that a later one shows to be missing */
 	/* If it is cut, or a stream lacks its rest, the gap that says so. */
 	bool has_last_gap;
 	uint64_t gap_first_tsc;
@@ -53,6 +56,9 @@ struct xt_run {
 int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *catalog,
 		const struct xt_notes *notes, struct xt_error *err);
 void xt_run_release(struct xt_run *run);
+
+/* Whether both are of one run, as in two snapshots. */
+bool xt_run_is_copy(const struct xt_run *run, const struct xt_run *other);
 
 /* Before the survey: if @earlier is a copy of the same run, leave out the packets that it has. */
 void xt_run_follow_copy(struct xt_run *run, const struct xt_run *earlier);

@@ -75,8 +75,11 @@ static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
 		run->first_tsc = xt_min(run->first_tsc ?: UINT64_MAX, file->stream.first_tsc);
 	run->last_tsc = xt_max(run->last_tsc, file->stream.last_tsc);
 	run->packets += file->stream.has_begun ? file->stream.packet.number + 1 : 0;
+	run->next_serial = xt_max(run->next_serial, file->next_serial);
 	if (!file->flaw)
 		return;
+	/* Until it is pulled, its last packet may be torn. */
+	run->is_changed |= run->is_pulled && !run->has_listed_streams;
 
 	uint64_t tsc = file->stream.last_tsc ?: run->source.started_tsc;
 	run->gap_first_tsc = run->has_last_gap ? xt_min(run->gap_first_tsc, tsc) : tsc;
@@ -153,6 +156,27 @@ static void explain(const struct xt_run *run, const struct xt_notes *notes)
 		      "anchors contradict others; events near those have a wider bound");
 }
 
+/* No later packet tells of a stream's last ones, or of a whole stream. */
+static void check_stored(struct xt_run *run, const struct xt_notes *notes)
+{
+	/* Where the oldest are overwritten, only the newest is sure to have been stored. */
+	uint64_t found = run->source.overwrites ? run->next_serial : run->packets;
+
+	if (found >= run->stored || run->has_last_gap)
+		return;
+	if (run->source.overwrites)
+		xt_note(notes, "damaged",
+			"%s: the last packets that were stored are gone, and their events are lost",
+			run->folder);
+	else
+		explain_count(run, notes, run->stored - found, "damaged",
+			      "packets that were stored are gone, and their events are lost");
+	/* A node may have lost them itself, before they were pulled. */
+	run->is_changed |= !run->has_listed_streams;
+	run->has_last_gap = true;
+	run->gap_first_tsc = run->source.started_tsc;
+}
+
 int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey *xen,
 		  const struct xt_notes *notes, const struct xt_progress *progress,
 		  struct xt_error *err)
@@ -166,10 +190,9 @@ int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey 
 		return -EIO;
 	if (run->counts.events)
 		run->clock.bound_cycles = run->counts.bound_cycles;
-	/* No later packet tells of a stream's last ones, or of a whole stream. */
-	if (run->packets < run->stored && !run->source.overwrites && !run->has_last_gap) {
-		explain_count(run, notes, run->stored - run->packets, "damaged",
-			      "packets that were stored are gone, and their events are lost");
+	check_stored(run, notes);
+	run->is_changed |= run->counts.outside && !run->clock.anchors;
+	if (run->is_changed && !run->has_last_gap) {
 		run->has_last_gap = true;
 		run->gap_first_tsc = run->source.started_tsc;
 	}

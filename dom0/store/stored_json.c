@@ -3,15 +3,21 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "dom0/store/folder.h"
 #include "formats/base/typed_file.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 int xt_stored_read(const char *path, struct xt_buffer *contents, struct xt_error *err)
 {
+	struct xt_path packed;
 	struct stat file;
+	bool exists = stat(path, &file) == 0;
 
-	if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+	if (!exists && errno == ENOENT && xt_find_maybe_compressed(path, &packed))
+		return XT_FAIL(err, ENOENT, "cannot-open",
+			       "%s is compressed, and must be unpacked to be read", packed.text);
+	if (exists && !S_ISREG(file.st_mode))
 		return XT_FAIL(err, EINVAL, "cannot-open", "%s is not a file", path);
 	return xt_typed_file_read(path, contents, err);
 }

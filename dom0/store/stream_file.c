@@ -91,6 +91,7 @@ static bool open_packet(struct xt_stream_file *file, const struct xt_packet *hea
 	const struct xt_node_counts counts = stream->counts;
 	const struct xt_packet_range *range = file->read_elsewhere;
 
+	file->next_serial = xt_max(file->next_serial, head->serial + 1);
 	if (!stream->has_begun)
 		file->first_packet = head->number;
 	if (!xt_node_stream_begin_packet(stream, head))

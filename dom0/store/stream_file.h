@@ -37,6 +37,7 @@ struct xt_stream_file {
 	struct xt_node_stream stream;
 	const struct xt_packet_range *read_elsewhere; /* they are passed over. It may be NULL */
 	uint64_t first_packet;
+	uint64_t next_serial; /* after the highest that it has met */
 
 	/* Once it has ended: why the rest of the file means nothing, or NULL; and where. */
 	const char *flaw;

@@ -2,6 +2,9 @@
 
 #include <endian.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define MAGIC 0xc1fc1fc1
 
@@ -161,4 +164,15 @@ void xt_packet_declare_trace(struct xt_buffer *out, uint32_t clock_khz, int64_t 
 			 ";\n\toffset = %" PRIu64 ";\n\tabsolute = true;\n};\n\n%s",
 			 up_to_clock, (uint64_t)clock_khz * 1000, ns / XT_NS_PER_S,
 			 ns % XT_NS_PER_S * clock_khz / XT_NS_PER_MS, after_clock);
+}
+
+bool xt_packet_parse_stream_name(const char *name, uint32_t *number)
+{
+	char usual[32];
+
+	if (strncmp(name, XT_STREAM_PREFIX, strlen(XT_STREAM_PREFIX)) != 0)
+		return false;
+	*number = strtoul(name + strlen(XT_STREAM_PREFIX), NULL, 10);
+	snprintf(usual, sizeof(usual), XT_STREAM_PREFIX "%" PRIu32, *number);
+	return strcmp(name, usual) == 0;
 }

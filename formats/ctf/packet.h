@@ -56,3 +56,9 @@ bool xt_packet_take_event(struct xt_span *events, struct xt_packet_event *event)
 
 /* The CTF metadata, up to the classes. @origin_ns is the wall time at the node's time 0. */
 void xt_packet_declare_trace(struct xt_buffer *out, uint32_t clock_khz, int64_t origin_ns);
+
+/* A stream's file has this name, and then its number. */
+#define XT_STREAM_PREFIX "stream-"
+
+/* Whether @name is just what a stream's file is called. */
+bool xt_packet_parse_stream_name(const char *name, uint32_t *number);

@@ -172,22 +172,38 @@ void xt_archive_leave_out(struct xt_archive *recording, const char *node,
 					reason->tag, "text", xt_document_text(reason->text)));
 }
 
+static int write_manifest(struct xt_archive *recording, struct xt_error *err)
+{
+	json_t *manifest = recording->manifest;
+
+	xt_contents_add_pulled(json_object_get(manifest, "pulled"),
+			       json_object_get(manifest, "runs"), recording->nodes);
+	if (xt_document_write(recording->folder, MANIFEST, manifest, true))
+		return XT_FAIL_ERRNO(err, errno == ENOSPC ? "disk-full" : "cannot-write",
+				     "cannot write %s/" MANIFEST, recording->path);
+	return 0;
+}
+
+int xt_archive_list_pulled(struct xt_archive *recording, struct xt_error *err)
+{
+	return json_object_get(recording->manifest, "pulled") ? write_manifest(recording, err) : 0;
+}
+
 int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err)
 {
 	json_t *manifest = recording->manifest;
 
 	json_object_del(manifest, "capture");
 	json_object_del(manifest, "runs");
+	json_object_del(manifest, "pulled");
 	if (is_complete) {
 		json_object_set_new(manifest, "capture",
 				    xt_contents_describe_capture(recording->folder));
 		json_object_set_new(manifest, "runs", xt_contents_list_runs(recording->nodes));
+		json_object_set_new(manifest, "pulled", json_object());
 	}
 	json_object_set_new(manifest, "is_complete", json_boolean(is_complete));
-	if (xt_document_write(recording->folder, MANIFEST, manifest, true))
-		return XT_FAIL_ERRNO(err, errno == ENOSPC ? "disk-full" : "cannot-write",
-				     "cannot write %s/" MANIFEST, recording->path);
-	return 0;
+	return write_manifest(recording, err);
 }
 
 static uint64_t measure_room(const struct xt_archive *recording)

@@ -44,6 +44,9 @@ void xt_archive_leave_out(struct xt_archive *recording, const char *node,
 /* A complete one lists its capture and its runs, so they must be whole and in place by then. */
 int xt_archive_save(struct xt_archive *recording, bool is_complete, struct xt_error *err);
 
+/* After a later pull, add what has now arrived whole to the manifest of a complete recording. */
+int xt_archive_list_pulled(struct xt_archive *recording, struct xt_error *err);
+
 /* Whether so much can be written without touching the reserve. */
 bool xt_archive_claim_room(struct xt_archive *recording, uint64_t bytes);
 

@@ -9,30 +9,43 @@
 
 #include "formats/base/fingerprint.h"
 #include "formats/base/io.h"
+#include "formats/ctf/packet.h"
 #include "formats/recording/documents.h"
 #include "formats/xentrace/form.h"
+
+static json_t *describe_file(int fd)
+{
+	struct xt_file_version version;
+	struct stat file;
+
+	if (fd < 0 || fstat(fd, &file) || xt_file_version_take(&version, fd, &file))
+		return NULL;
+	return json_pack("{s:I,s:o}", "bytes", (json_int_t)version.size, "fingerprint",
+			 json_sprintf("%" PRIu64, version.fingerprint));
+}
 
 json_t *xt_contents_describe_capture(int folder)
 {
 	int fd = openat(folder, XT_CAPTURE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	struct xt_file_version version;
-	json_t *capture = NULL;
 	uint8_t start[4];
-	struct stat file;
 
 	if (fd < 0)
 		return errno == ENOENT ? json_null() : NULL;
-	if (fstat(fd, &file) == 0 && xt_file_version_take(&version, fd, &file) == 0) {
-		bool is_compressed =
-			xt_pread_all(fd, start, sizeof(start), 0) == 0 &&
-			!xt_form_begins_with_window((struct xt_span){ start, sizeof(start) });
 
-		capture = json_pack("{s:I,s:o,s:b}", "bytes", (json_int_t)version.size,
-				    "fingerprint", json_sprintf("%" PRIu64, version.fingerprint),
-				    "is_compressed", is_compressed);
-	}
+	json_t *capture = describe_file(fd);
+	bool is_compressed = xt_pread_all(fd, start, sizeof(start), 0) == 0 &&
+			     !xt_form_begins_with_window((struct xt_span){ start, sizeof(start) });
+	json_object_set_new(capture, "is_compressed", json_boolean(is_compressed));
 	xt_close(&fd);
 	return capture;
+}
+
+static json_t *read_facts(int nodes_folder, const char *name)
+{
+	char path[NAME_MAX + sizeof("/xentrail/node.json")];
+
+	snprintf(path, sizeof(path), "%s/xentrail/node.json", name);
+	return xt_document_read(nodes_folder, path);
 }
 
 json_t *xt_contents_list_runs(int nodes_folder)
@@ -42,15 +55,52 @@ json_t *xt_contents_list_runs(int nodes_folder)
 	json_t *runs = count < 0 ? NULL : json_object();
 
 	for (int i = 0; i < count; i++) {
-		char path[NAME_MAX + sizeof("/xentrail/node.json")];
+		json_t *facts = read_facts(nodes_folder, entries[i]->d_name);
 
-		snprintf(path, sizeof(path), "%s/xentrail/node.json", entries[i]->d_name);
-
-		json_t *facts = xt_document_read(nodes_folder, path);
 		json_object_set(runs, entries[i]->d_name, json_object_get(facts, "started_tsc"));
 		json_decref(facts);
 		free(entries[i]);
 	}
 	free(entries);
 	return runs;
+}
+
+static json_t *list_streams(int nodes_folder, const char *name)
+{
+	int folder = openat(nodes_folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct dirent **entries = NULL;
+	int count = scandirat(folder, ".", &entries, NULL, versionsort);
+	json_t *streams = count < 0 ? NULL : json_object();
+	uint32_t number = 0;
+
+	for (int i = 0; i < count; i++) {
+		const char *stream = entries[i]->d_name;
+
+		if (xt_packet_parse_stream_name(stream, &number)) {
+			int fd = openat(folder, stream, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+			json_object_set_new(streams, stream, describe_file(fd));
+			xt_close(&fd);
+		}
+		free(entries[i]);
+	}
+	free(entries);
+	xt_close(&folder);
+	return streams;
+}
+
+void xt_contents_add_pulled(json_t *pulled, json_t *runs, int nodes_folder)
+{
+	for (void *at = json_object_iter(runs); at; at = json_object_iter_next(runs, at)) {
+		const char *name = json_object_iter_key(at);
+		json_t *facts =
+			json_object_get(pulled, name) ? NULL : read_facts(nodes_folder, name);
+
+		if (json_is_true(json_object_get(facts, "is_pulled")))
+			json_object_set_new(pulled, name,
+					    json_pack("{s:O,s:o}", "ended_tsc",
+						      json_object_get(facts, "ended_tsc"),
+						      "streams", list_streams(nodes_folder, name)));
+		json_decref(facts);
+	}
 }

@@ -14,7 +14,6 @@
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
 #define FACTS "node.json"
 #define ANCHORS "anchors"
-#define STREAM_PREFIX "stream-"
 
 enum {
 	METADATA_HEAD_BYTES = 8192, /* more than comes before the classes */
@@ -202,7 +201,7 @@ static int open_stream(const struct xt_depot *depot, uint32_t number, int flags)
 {
 	char name[32];
 
-	snprintf(name, sizeof(name), STREAM_PREFIX "%u", number);
+	snprintf(name, sizeof(name), XT_STREAM_PREFIX "%u", number);
 	return openat(depot->folder, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
 }
 
@@ -249,13 +248,10 @@ static int recall_streams(struct xt_depot *depot)
 	int result = count < 0 ? -1 : 0;
 
 	for (int i = 0; i < count; i++) {
-		const char *name = entries[i]->d_name;
-		char *end = NULL;
-		unsigned long number = strncmp(name, STREAM_PREFIX, strlen(STREAM_PREFIX)) == 0
-					       ? strtoul(name + strlen(STREAM_PREFIX), &end, 10)
-					       : XT_PACKET_MAX_STREAMS;
+		uint32_t number = 0;
 
-		if (result == 0 && number < XT_PACKET_MAX_STREAMS && !*end)
+		if (result == 0 && xt_packet_parse_stream_name(entries[i]->d_name, &number) &&
+		    number < XT_PACKET_MAX_STREAMS)
 			result = recall_stream(depot, number);
 		free(entries[i]);
 	}

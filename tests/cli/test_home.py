@@ -58,6 +58,14 @@ def test_the_manifest_lists_what_was_recorded(guests, record, tmp_path):
     assert manifest["runs"] == {name: facts(tmp_path, name)["started_tsc"]
                                 for name in ("web", "db")}
     assert manifest["capture"] is None
+    assert manifest["pulled"]["web"]["ended_tsc"] == facts(tmp_path, "web")["ended_tsc"]
+    assert xentrail("info", "--json", tmp_path / "out").json["is_complete"]
+    assert listed_bytes(tmp_path) == (tmp_path / "out/nodes/web/stream-0").stat().st_size
+
+
+def listed_bytes(tmp_path):
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    return manifest["pulled"]["web"]["streams"]["stream-0"]["bytes"]
 
 
 def test_one_refusal_rolls_all_back(guests, record, tmp_path):
@@ -175,6 +183,7 @@ def test_a_broken_pull_resumes_and_nothing_is_deleted_before(guests, record, hom
     assert len({pairs["run"] for kind, pairs in web.heard if kind == HELLO}) == 1
     assert web.heard[-3:] == [(PULL, {"from": "10"}), (STORED, {"next": "20"}), (BYE, {})]
     assert numbers(tmp_path, "web") == list(range(200)) and facts(tmp_path, "web")["is_pulled"]
+    assert listed_bytes(tmp_path) == sum(map(len, web.packets))
     assert "already" in home("pull out").err
 
 

@@ -173,12 +173,99 @@ def test_a_listed_node_is_missed_and_one_from_elsewhere_left_out(tmp_path):
 
 @pytest.mark.parametrize("gone, tag", [
     ("xen.trace", "missing-capture"), ("nodes/db", "missing-node"), ("nodes", "missing-node"),
+    ("nodes/web/stream-1", "changed-node"), ("nodes/db/xentrail/anchors", "changed-node"),
     ("nodes/web/xentrail", "bad-node"), ("manifest.json", "missing-manifest")])
 def test_a_recording_of_version_1_is_checked_as_far_as_it_can_be(tmp_path, gone, tag):
     copy = shutil.copytree(SAMPLES / "recording-v1", tmp_path / "copy")
     assert faults(copy) == []
     (copy / gone).rename(tmp_path / "gone")
     assert faults(copy) == [tag]
+
+
+def flight_recorder(first=3, last=7, **facts):
+    """Its oldest packets are overwritten, and its newest is in stream 1."""
+    web = Node(overwrites=True, **facts)
+    for number in range(last + 1):
+        web.packet(web.send(START + number * MS), vcpu=number % 2, arrives=number >= first)
+    return web
+
+
+def write_pulled(folder, web):
+    streams = {f"stream-{number}": {"bytes": len(data), "fingerprint": fingerprint(data)}
+               for number, data in web.streams.items()}
+    return write_recording(folder, capture(WORK), web, runs={"web": str(START)}, pulled={
+        "web": {"ended_tsc": web.facts["ended_tsc"], "streams": streams}})
+
+
+PACKET_BYTES = len(flight_recorder(0, 0).streams[0])
+LOSSES = {
+    "all streams": lambda web: [path.unlink() for path in web.glob("stream-*")],
+    "the last stream": lambda web: (web / "stream-1").unlink(),
+    "the last packet": lambda web: os.truncate(web / "stream-1", 2 * PACKET_BYTES),
+    "half a packet": lambda web: os.truncate(web / "stream-0", PACKET_BYTES + 80),
+    "anchors": lambda web: (web / "xentrail/anchors").unlink(),
+    "emptied anchors": lambda web: os.truncate(web / "xentrail/anchors", 0),
+    "classes": lambda web: (web / "xentrail/events.xml").unlink(),
+}
+LOSSES_ONLY_A_LIST_SHOWS = {
+    "an earlier stream": lambda web: (web / "stream-0").unlink(),
+    "an earlier packet": lambda web: os.truncate(web / "stream-0", PACKET_BYTES),
+    "another snapshot's stream":
+        lambda web: (web / "stream-0").write_bytes(flight_recorder(1, 5).streams[0]),
+}
+
+
+@pytest.mark.parametrize("loss", {**LOSSES, **LOSSES_ONLY_A_LIST_SHOWS})
+def test_a_flight_recorders_node_that_lacks_a_file_or_its_end_says_so(tmp_path, loss):
+    folders = [write_pulled(tmp_path / "listed", flight_recorder())]
+    if loss in LOSSES:
+        folders.append(write_recording(tmp_path / "old", capture(WORK), flight_recorder()))
+    for folder in folders:
+        assert faults(folder) == []
+        {**LOSSES, **LOSSES_ONLY_A_LIST_SHOWS}[loss](folder / "nodes/web")
+        assert faults(folder) == ["changed-node"]
+
+
+def test_packets_that_the_node_itself_lost_are_not_blamed_on_the_copy(tmp_path):
+    web = Node()
+    web.packet(web.send(START)).packet(web.send(START + MS), arrives=False)
+    run = xentrail("info", "--json", write_pulled(tmp_path, web))
+    assert (run.tags, run.json["lost_records_exact"]) == (["damaged"], False)
+
+
+@pytest.mark.parametrize("name", ["stream-0 (1)", "stream-0.bak", "stream-00", "stream-7"])
+def test_a_copy_of_a_stream_doubles_no_events(tmp_path, name):
+    for folder in (write_pulled(tmp_path / "listed", flight_recorder()),
+                   shutil.copytree(SAMPLES / "recording-v1", tmp_path / "old")):
+        whole = xentrail("dump", folder)
+        shutil.copy(folder / "nodes/web/stream-0", folder / "nodes/web" / name)
+        run = xentrail("dump", folder)
+        assert (run.out, run.tags) == (whole.out, ["passed-over", *whole.tags])
+        assert faults(folder) == []
+
+
+def test_a_copy_of_a_nodes_folder_doubles_no_events(tmp_path):
+    copy = shutil.copytree(SAMPLES / "recording-v1", tmp_path / "copy")
+    whole = xentrail("dump", copy)
+    shutil.copytree(copy / "nodes/web", copy / "nodes/web (1)")
+    run = xentrail("dump", copy)
+    assert (run.out, run.tags) == (whole.out, ["passed-over", *whole.tags])
+
+
+def test_a_node_from_another_snapshot_of_the_same_session_is_left_out(tmp_path):
+    write_pulled(tmp_path, flight_recorder())
+    shutil.rmtree(tmp_path / "nodes/web")
+    flight_recorder(5, 9, ended_tsc=str(START + 11 * SECOND)).write(tmp_path / "nodes/web")
+    assert faults(tmp_path) == ["foreign-node", "missing-node"]
+
+
+@pytest.mark.parametrize("files", ["**/*", "nodes/**/*", "**/events.xml", "**/stream-*"])
+def test_a_recording_whose_files_were_compressed_names_the_cause(tmp_path, files):
+    copy = shutil.copytree(SAMPLES / "recording-v1", tmp_path / "copy")
+    subprocess.run(["gzip", *(path for path in copy.glob(files) if path.is_file())], check=True)
+    err = xentrail("info", copy).err
+    assert "compressed" in err.splitlines()[0] and "No such file" not in err
+    assert faults(copy)
 
 
 def test_without_its_manifest_a_recording_has_the_same_events(tmp_path):
@@ -192,7 +279,7 @@ def test_without_its_manifest_a_recording_has_the_same_events(tmp_path):
 
 
 def test_a_later_run_shows_that_an_earlier_one_is_gone(tmp_path):
-    write_recording(tmp_path, None, Node(), Node(), probes=["1:kprobe:f", "w*:kprobe:f"])
+    write_recording(tmp_path, None, Node(), Node(run="r2"), probes=["1:kprobe:f", "w*:kprobe:f"])
     assert faults(tmp_path) == []
     shutil.rmtree(tmp_path / "nodes/web")
     assert faults(tmp_path) == ["missing-node"]
