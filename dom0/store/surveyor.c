@@ -82,9 +82,13 @@ static void follow_handover(struct xt_surveyor *surveyor, uint32_t id, const uin
 	if (xt_is_somebody(handover.after))
 		count_siblings(all, cpu, handover.after);
 	if (cpu->has_entered && xt_is_somebody(handover.before)) {
-		all->departures++;
-		all->strange_departures += !xt_is_same_vcpu(handover.before, cpu->entered) &&
-					   cpu->latest_tsc - cpu->entered_tsc < ONE_SWITCH_CYCLES;
+		bool is_strange = !xt_is_same_vcpu(handover.before, cpu->entered) &&
+				  cpu->latest_tsc - cpu->entered_tsc < ONE_SWITCH_CYCLES;
+
+		/* A vCPU that keeps yielding to nobody is logged as running on, far more often than
+		 * any leaves. */
+		all->departures += is_strange || !xt_is_same_vcpu(handover.before, handover.after);
+		all->strange_departures += is_strange;
 	}
 	cpu->entered_tsc = cpu->latest_tsc;
 	cpu->entered = handover.after;

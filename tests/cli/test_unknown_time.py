@@ -3,7 +3,7 @@
 import pytest
 from programs import ENDED, described, xentrail
 from recordings import START, SWITCH, Node, capture, turns, write_recording
-from scheduling import ENTRY, MS, SECOND, US, Host, named, report, take_turns
+from scheduling import ENTRY, MS, SECOND, STILL_RUNNING, US, Host, named, report, take_turns
 from stream import BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, record, window
 
 SWITCHED = 0x2800A
@@ -124,7 +124,8 @@ def test_captures_that_overlap_count_once(tmp_path):
     assert answers[0]["vcpus"] == answers[1]["vcpus"]
 
 
-def test_under_core_scheduling_each_switch_is_its_own_siblings():
+@pytest.mark.parametrize("yields", [0, 100])
+def test_under_core_scheduling_each_switch_is_its_own_siblings(yields):
     """Whichever thread of the core comes last logs both switches."""
     logs = {0: [], 1: []}
     for turn in range(20):
@@ -132,6 +133,8 @@ def test_under_core_scheduling_each_switch_is_its_own_siblings():
         for before, after in zip(*units[::1 if turn % 2 == 0 else -1]):
             logs[turn // 2 % 2] += [change(time, *before, RUNNING, RUNNABLE),
                                     change(time, *after, RUNNABLE, RUNNING)]
+        logs[1] += [record(STILL_RUNNING, time + 1000 * (number + 1), after[0] << 16 | 1)
+                    for number in range(yields)]
     data = described() + window(0, *logs[0]) + window(1, *logs[1]) + ENDED
     answer = report(data, "pcpu")
     assert [row["busy_ns"] for row in answer["cpus"]] == [10 * MS, 10 * MS]
