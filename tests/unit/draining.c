@@ -8,6 +8,7 @@
 enum {
 	SEEDS = 24,
 	RECORDS_IN_A_RACE = 30000,
+	RECORDS_AFTER_A_RACE = 64,
 	MASK_UNTIMED = 0x0008f000,
 };
 
@@ -91,8 +92,12 @@ TEST(racing_producers_have_every_record_delivered_or_counted)
 		rig_open_queue(&rig, &queues[1], 16384, MASK_UNTIMED);
 		run_race(&rig, &dice, queues, filtered);
 
-		/* One more record, with room for it everywhere, brings out the last counts. */
-		for (uint32_t count = 0; count < 2; count++) {
+		/*
+		 * More records, with room for them everywhere, bring out the last counts. Some pass
+		 * the filter, whose queue may have been full for the whole race.
+		 */
+		for (uint32_t count = 0; count <= RECORDS_AFTER_A_RACE;
+		     count += RECORDS_AFTER_A_RACE) {
 			rig_step(&rig, count);
 			check_queue(&queues[0], rig.checkers);
 			check_queue(&queues[1], filtered);
