@@ -135,6 +135,8 @@ def test_an_emulated_tsc_is_aligned_by_round_trips_across_a_pause(host):
 def test_a_granted_home_traces_its_guests_and_nobody_else_does(host):
     web, db = host.guests["web"], host.guests["db"]
     line = f"xentrail record -r 0 --on web {SYNCS} -T 0.3"
+    # An earlier scenario may have made db a home, which it stays after its guests are taken back.
+    host.run(f"xenstore-rm /local/domain/{db.domid}/xentrail/guests", check=False)
     assert tags(db.run(f"{line} --home db out", check=False).err) == {"not-home"}
     host.run("xentrail grant db web")
     try:
