@@ -26,14 +26,18 @@ static int add_fault(struct xt_recording *recording, const char *node, const str
 					 (struct xt_omission){ node, fault->tag, fault->text });
 }
 
-static int lack_run(struct xt_recording *recording, const char *node, const struct xt_notes *notes)
+#define IS_MISSING ", so those events are missing; copy the whole recording again"
+/* Probes alone cannot tell a lost node from a guest that was on another host. */
+#define MAY_BE_MISSING \
+	"; copy the whole recording again, or, if it is one host of a pool, read it in the pool's folder"
+
+static int lack_run(struct xt_recording *recording, const char *node, const char *remedy,
+		    const struct xt_notes *notes)
 {
 	struct xt_error fault;
 
-	xt_error_set(
-		&fault, "missing-node",
-		"%s lacks the folder of %s in nodes, so those events are missing; copy the whole recording again",
-		recording->name, node ?: "any node");
+	xt_error_set(&fault, "missing-node", "%s lacks the folder of %s in nodes%s",
+		     recording->name, node ?: "any node", remedy);
 	recording->missing_runs++;
 	return add_fault(recording, node, &fault, notes);
 }
@@ -157,7 +161,7 @@ static int check_listed_runs(struct xt_recording *recording, const json_t *runs,
 	for (void *at = json_object_iter(listed); result == 0 && at;
 	     at = json_object_iter_next(listed, at)) {
 		if (!has_folder(recording, json_object_iter_key(at)))
-			result = lack_run(recording, json_object_iter_key(at), notes);
+			result = lack_run(recording, json_object_iter_key(at), IS_MISSING, notes);
 	}
 	json_decref(listed);
 	return result;
@@ -204,11 +208,11 @@ static int check_probes(struct xt_recording *recording, const struct xt_notes *n
 	for (size_t i = 0; result == 0 && i < recording->probe_count; i++) {
 		if (xt_probe_parse(recording->probes[i], &probe, &unused) == 0 && *probe.node &&
 		    !has_node(recording, probe.node))
-			result = lack_run(recording, probe.node, notes);
+			result = lack_run(recording, probe.node, MAY_BE_MISSING, notes);
 	}
 	if (result == 0 && recording->probe_count && !recording->run_count &&
 	    !recording->omission_count)
-		return lack_run(recording, NULL, notes);
+		return lack_run(recording, NULL, MAY_BE_MISSING, notes);
 	return result;
 }
 
@@ -226,7 +230,7 @@ static int check_earlier_runs(struct xt_recording *recording, const struct xt_no
 		snprintf(earlier, sizeof(earlier), number > 2 ? "%.*s~%lu" : "%.*s", len, name,
 			 number - 1);
 		if (number > 1 && !has_folder(recording, earlier))
-			result = lack_run(recording, earlier, notes);
+			result = lack_run(recording, earlier, IS_MISSING, notes);
 	}
 	return result;
 }
