@@ -1,5 +1,6 @@
 #include "dom0/home/saver.h"
 
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -100,6 +101,38 @@ static int save(struct xt_saver *saver, struct xt_output *output, const struct x
 	return result;
 }
 
+/*
+ * Choose the name beside which files are saved, and learn what is there. If the output's folder has
+ * been moved, its open file shows where to.
+ */
+static void find_base(struct xt_saver *saver)
+{
+	const struct xt_session_options *options = saver->options;
+	char given[PATH_MAX];
+	char moved[PATH_MAX];
+	char link[32];
+
+	snprintf(given, sizeof(given), "%s", *saver->base ? saver->base : options->recording_path ?: saver->output->target.name);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", saver->output->target.fd);
+	memcpy(moved, given, sizeof(moved));
+
+	bool has_moved = access(dirname(moved), F_OK) && realpath(link, moved);
+	if (*saver->base && !has_moved)
+		return;
+	if (!has_moved)
+		memcpy(saver->base, given, sizeof(given));
+	else if (options->recording_path)
+		snprintf(saver->base, sizeof(saver->base), "%s", dirname(moved));
+	else
+		snprintf(saver->base, sizeof(saver->base), "%s/%s", dirname(moved),
+			 basename(given));
+	xt_crash_files_release(&saver->crash_files);
+	saver->crash_files = (struct xt_crash_files){ saver->base, options->crashes_kept,
+						      xt_log_notes(saver->log) };
+	if (options->on_crash)
+		xt_crash_files_scan(&saver->crash_files);
+}
+
 /* @path gets the name of the file, or of its folder. */
 static int open_beside(struct xt_saver *saver, const struct xt_crash *crash,
 		       struct xt_target *target, char path[PATH_MAX], struct xt_error *err)
@@ -108,7 +141,8 @@ static int open_beside(struct xt_saver *saver, const struct xt_crash *crash,
 
 	if (!crash || !saver->options->recording_path) {
 		int result = xt_target_open_numbered(
-			target, saver->output->target.name,
+			target,
+			saver->options->recording_path ? saver->output->target.name : saver->base,
 			crash ? xt_crash_files_kind(crash->verdict) : "snap", err);
 
 		memcpy(path, target->name, PATH_MAX);
@@ -175,17 +209,10 @@ static void save_crash(struct xt_saver *saver, struct xt_item *item)
 int xt_saver_step(void *context, bool is_last, struct xt_error *err)
 {
 	struct xt_saver *saver = context;
-	const struct xt_session_options *options = saver->options;
 	struct xt_item crash;
 	char path[PATH_MAX] = "";
 
-	if (options->on_crash && !saver->crash_files.base) {
-		saver->crash_files =
-			(struct xt_crash_files){ options->recording_path
-							 ?: saver->output->target.name,
-						 options->crashes_kept, xt_log_notes(saver->log) };
-		xt_crash_files_scan(&saver->crash_files);
-	}
+	find_base(saver);
 	while (take_crash(saver, &crash)) {
 		save_crash(saver, &crash);
 		xt_item_release(&crash);

@@ -21,6 +21,7 @@ struct xt_saver {
 		struct xt_item *items; /* the oldest first */
 		size_t count;
 	} waiting[XT_CRASH_CERTAIN + 1];
+	char base[PATH_MAX]; /* the output or the recording, beside which files are saved */
 	struct xt_crash_files crash_files;
 };
 

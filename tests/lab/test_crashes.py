@@ -155,6 +155,18 @@ def test_a_domain_that_vanishes_unseen_is_saved(host):
 
 
 @puppets
+def test_a_crash_is_saved_where_the_outputs_folder_has_been_moved(host):
+    host.run("mkdir here")
+    job = host.begin("xentrail record -e sched.min --on-crash --keep-crashes 2 here/t")
+    end_and_save(host, job, "loop", CRASH, "here/t.crash1")
+    host.run("mv here there")
+    for number in 2, 3:
+        end_and_save(host, job, "loop", CRASH, f"/tmp/there/t.crash{number}")
+    job.stop().checked()
+    assert host.run("ls there").out.split() == ["t", "t.crash1", "t.crash3"]
+
+
+@puppets
 def test_a_loop_keeps_its_first_crash_through_a_restart_and_lesser_ends(host):
     command = "xentrail record -e sched.min --on-crash --keep-crashes 2 t.zst"
     job = host.begin(command)
