@@ -321,7 +321,11 @@ static void put_on_cpu(struct xt_tracker *tracker, struct vcpu *vcpu, const stru
 	if (cpu->running && cpu->running != place_of(tracker, vcpu))
 		lose_sight(tracker, vcpu_at(tracker, cpu->running), event->time);
 	vcpu->cpu = event->cpu;
-	cpu->running = place_of(tracker, vcpu);
+	/* A gap can have records in it, as when another program has changed the event mask. */
+	if (cpu->open_gaps)
+		vcpu->state = XT_RUNSTATE_UNKNOWN;
+	else
+		cpu->running = place_of(tracker, vcpu);
 	announce(tracker, vcpu);
 }
 

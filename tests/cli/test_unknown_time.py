@@ -4,7 +4,7 @@ import pytest
 from programs import ENDED, described, xentrail
 from recordings import START, SWITCH, Node, capture, turns, write_recording
 from scheduling import ENTRY, MS, SECOND, STILL_RUNNING, US, Host, named, report, take_turns
-from stream import BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, record, window
+from stream import BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, loss, record, window
 
 SWITCHED = 0x2800A
 
@@ -183,3 +183,12 @@ def test_a_first_part_without_runstates_is_as_good_as_the_others(tmp_path):
         0, item(kind="part", number=2, whole_from_tsc=str(SECOND))) + b"".join(rounds(3)) + ENDED
     answer = xentrail("report", "runstate", "--json", *save(tmp_path, a=first, b=second)).json
     assert times(answer, "unknown") == {(1, 0): 0}
+
+
+def test_records_inside_a_gap_do_not_make_its_time_known():
+    """Another program has masked the scheduler's events, and the collector notices later."""
+    data = described() + window(
+        0, change(SECOND, 1, 0, RUNNABLE, RUNNING), change(SECOND + 2 * MS, 1, 0, RUNNING, BLOCKED),
+        change(SECOND + 3 * MS, 2, 0, RUNNABLE, RUNNING), record(ENTRY, SECOND + 99 * MS))
+    data += window(0, loss(SECOND + MS, SECOND + 100 * MS, 0), record(ENTRY, SECOND + 100 * MS))
+    assert times(report(data + ENDED, "runstate"), "running") == {(1, 0): MS, (2, 0): 0}
