@@ -35,7 +35,7 @@ static bool is_skipped(const struct muster *muster, const char *word)
 
 static int skip(const struct muster *muster, const char *word)
 {
-	xt_note(&muster->crew->plan.notes, XT_ABSENT_TAG, XT_ABSENT_TEXT, word);
+	xt_note(&muster->crew->plan.notes, XT_ABSENT_TAG, "\"%s\" is not on this host", word);
 	return 0;
 }
 

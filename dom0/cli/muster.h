@@ -6,7 +6,7 @@
 
 /* The note of --skip-absent, by which `record --host` finds a node that no host has. */
 #define XT_ABSENT_TAG "absent-node"
-#define XT_ABSENT_TEXT "\"%s\" is not on this host"
+
 
 /* The crew has its plan. Its nodes borrow the probes' texts from @options. */
 int xt_muster(struct xt_crew *crew, const struct xt_host_options *options, struct xt_error *err);

@@ -37,14 +37,18 @@ struct pool {
 	bool has_failed;
 };
 
+/* The host may run another release, so only the tag and the quoted name are relied on. */
 static bool count_absence(struct pool *pool, const char *text)
 {
-	for (size_t i = 0; pool->options && i < pool->options->node_count; i++) {
-		char line[sizeof(struct xt_error)];
+	const char *tag = strrchr(text, '[');
 
-		snprintf(line, sizeof(line), XT_ABSENT_TEXT " [" XT_ABSENT_TAG "]",
-			 pool->options->nodes[i]);
-		if (strcmp(line, text) == 0) {
+	if (!pool->options || !tag || strcmp(tag, "[" XT_ABSENT_TAG "]") != 0)
+		return false;
+	for (size_t i = 0; i < pool->options->node_count; i++) {
+		char quoted[sizeof(struct xt_error)];
+
+		snprintf(quoted, sizeof(quoted), "\"%s\"", pool->options->nodes[i]);
+		if (strstr(text, quoted)) {
 			pool->absences[i]++;
 			return true;
 		}
