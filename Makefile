@@ -4,6 +4,7 @@
 # make check      all the tests that need no Xen; here and in the others, ONLY=words picks tests
 # make test       those, the tests on real Xen, and those of installing and of the packages
 # make lint       formatting, linters and the type checker
+# make golden     accept what the reading commands now give for the samples
 # make bench      speed, beside the stock tools; TRACE=FILE reads that capture
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
 # make soak       hours of random faults, limits, fuzzing and repeats; ONLY=host picks a part

@@ -40,7 +40,7 @@ GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
 
 include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 
-.PHONY: setup demo lab-shell bench lint format $(TEST_COMMANDS) $(TEST_COMMANDS:%=run-%)
+.PHONY: setup golden demo lab-shell bench lint format $(TEST_COMMANDS) $(TEST_COMMANDS:%=run-%)
 .PHONY: host-programs host-tests thread-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
@@ -98,6 +98,9 @@ lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
 
 setup:
 	@tests/setup build
+
+golden: all
+	@XENTRAIL_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/cli/golden.py
 
 demo lab-shell:
 	@tests/setup build lab

@@ -1,67 +1,25 @@
 """The viewer's server, as a script sees it; and `report --html`."""
 
-import base64
 import contextlib
-import http.client
 import json
 import signal
 import socket
-import struct
 import subprocess
 import time
 from collections import Counter
 from html.parser import HTMLParser
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import pytest
-from browser import viewing
 from crowd import make_crowd
 from pools import member, write_logbook, write_part
 from programs import BUILD, SAMPLES, described, need_xen, xentrail
 from recordings import MS, START, SWITCH, Node, capture, turns, write_recording
 from stream import item, loss, record, window
+from view_client import Server, serving
 
 STATES = {0: "running", 1: "runnable", 3: "offline"}
 SMALL = SAMPLES / "capture-v1.trace.zst"
-
-
-class Server:
-    def __init__(self, address):
-        self.url = urlsplit(address)
-
-    def request(self, path, method="GET", whole_path=None, body=None, **headers):
-        with contextlib.closing(http.client.HTTPConnection(self.url.netloc, timeout=60)) as link:
-            link.request(method, whole_path or self.url.path + path, body, headers)
-            reply = link.getresponse()
-            reply.text = reply.read().decode()
-            return reply
-
-    def reply(self, route, **parameters):
-        return json.loads(self.request(f"api/{route}?{urlencode(parameters)}").text)
-
-    def ask(self, route, **parameters):
-        reply = self.reply(route, **parameters)
-        assert reply["ok"], reply
-        return reply["answer"]
-
-    def paint(self, **parameters):
-        """Each lane's kind, domain and number, with its pixels."""
-        lanes = self.ask("outline")["lanes"]
-        picture = self.ask("picture", lanes=",".join(map(str, range(len(lanes)))), **parameters)
-        picture["pixels"] = {
-            (lane["kind"], lane.get("domain"), lane["number"]):
-            list(struct.iter_unpack("<3H6BI", base64.b64decode(own["pixels"])))
-            for lane, own in zip(lanes, picture["lanes"])}
-        return picture
-
-
-@contextlib.contextmanager
-def serving(*words):
-    with viewing(*words, stderr=subprocess.PIPE) as address:
-        server = Server(address)
-        while server.ask("status")["phase"] == "opening":
-            time.sleep(0.02)
-        yield server
 
 
 @pytest.fixture(scope="module")
