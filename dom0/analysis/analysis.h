@@ -1,4 +1,4 @@
-/* The plugins' host: one pass over a trace, for all the plugins of a lineup. */
+/* The plugins' host: one pass over a trace, for all the plugins of a plugin set. */
 #pragma once
 
 #include "dom0/analysis/registry.h"
@@ -17,7 +17,7 @@ struct xt_symbol_file {
 };
 
 struct xt_analysis_request {
-	const struct xt_lineup *lineup;
+	const struct xt_plugin_set *plugins;
 	uint64_t interval_cycles; /* 0 for the whole range at once */
 	struct xtp_who subject;
 	const char *const *settings; /* each KEY=VALUE */
@@ -32,12 +32,12 @@ struct xt_analysis_request {
 };
 
 /* Whether some plugin wants events of the trace's nodes, at whatever time. */
-bool xt_lineup_spans_nodes(const struct xt_lineup *lineup, const struct xt_trace *trace,
-			   const struct xt_lexicon *lexicon);
+bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins, const struct xt_trace *trace,
+			       const struct xt_schema_registry *schemas);
 
 /* The request's context, for a plugin that its caller has made for itself. */
 void *xt_run_borrow_context(struct xtp_run *run);
 
 /* What the reports could not know goes to the trace's notes. */
-int xt_analyse(struct xt_sieve *sieve, const struct xt_analysis_request *request,
+int xt_analyse(struct xt_cursor *cursor, const struct xt_analysis_request *request,
 	       struct xt_error *err);

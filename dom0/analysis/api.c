@@ -9,14 +9,14 @@
 #include "formats/xentrace/classes.h"
 #include "formats/xentrace/crash.h"
 
-static struct xt_worker *worker_of(struct xtp_run *run)
+static struct xt_plugin_instance *instance_of(struct xtp_run *run)
 {
-	return (struct xt_worker *)run;
+	return (struct xt_plugin_instance *)run;
 }
 
-static struct xt_pass *pass_of(struct xtp_run *run)
+static struct xt_analysis_run *pass_of(struct xtp_run *run)
 {
-	return worker_of(run)->pass;
+	return instance_of(run)->pass;
 }
 
 void *xt_run_borrow_context(struct xtp_run *run)
@@ -31,15 +31,15 @@ static const char *label(struct xtp_run *run, unsigned int field)
 
 static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 {
-	struct xt_pass *pass = pass_of(run);
+	struct xt_analysis_run *pass = pass_of(run);
 	struct xt_vcpu_id vcpu = { who.domain, who.vcpu };
 
 	if (who.host >= pass->trace.host_count)
 		return false;
 
-	struct xt_roster *matched = pass->watches[who.host].matched;
-	return matched ? xt_roster_has(matched, vcpu)
-		       : xt_sieve_has_vcpu(pass->sieve, who.host, vcpu, UINT64_MAX);
+	struct xt_vcpu_table *matched = pass->host_states[who.host].matched;
+	return matched ? xt_vcpu_table_has(matched, vcpu)
+		       : xt_cursor_has_vcpu(pass->cursor, who.host, vcpu, UINT64_MAX);
 }
 
 /* It releases @text. */
@@ -48,7 +48,7 @@ static const char *keep_text(struct xtp_run *run, struct xt_buffer *text)
 	struct xt_results *results = &pass_of(run)->results;
 	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
 
-	results->lacked_memory |= text->failed;
+	results->oom |= text->failed;
 	xt_buffer_release(text);
 	return copy ?: "";
 }
@@ -60,9 +60,9 @@ static const char *describe_crash(struct xtp_run *run, const struct xt_traced_ho
 	struct xt_buffer text = { 0 };
 
 	for (size_t i = 0; i < host->description.count; i++) {
-		const struct xt_item *item = &host->description.items[i];
+		const struct xt_kv *item = &host->description.items[i];
 
-		if (!xt_item_is(item, "crash") || xt_item_number(item, "domain") != domain)
+		if (!xt_kv_is(item, "crash") || xt_kv_number(item, "domain") != domain)
 			continue;
 
 		struct xt_crash crash = xt_crash_read(item);
@@ -73,12 +73,12 @@ static const char *describe_crash(struct xtp_run *run, const struct xt_traced_ho
 		return NULL;
 	if (xt_crash_add_finding(&gravest, key, &text))
 		return keep_text(run, &text);
-	return xt_item_borrow_text(gravest.item, key);
+	return xt_kv_borrow_text(gravest.item, key);
 }
 
 static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
 {
-	const struct xt_trace *trace = pass_of(run)->sieve->trace;
+	const struct xt_trace *trace = pass_of(run)->cursor->trace;
 
 	if (who.host >= trace->host_count)
 		return NULL;
@@ -92,7 +92,7 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 
 	const struct xt_known_domain *domain =
 		xt_domains_find(&host->domains, who.domain, UINT64_MAX);
-	return domain ? xt_item_borrow_text(domain->item, key) : NULL;
+	return domain ? xt_kv_borrow_text(domain->item, key) : NULL;
 }
 
 static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t address)
@@ -134,15 +134,15 @@ static const char *option(struct xtp_run *run, const char *key)
 
 static bool has_class(struct xtp_run *run, const char *name)
 {
-	const struct xt_trace *trace = pass_of(run)->sieve->trace;
+	const struct xt_trace *trace = pass_of(run)->cursor->trace;
 	struct xt_event_choice choice = { 0 };
 	struct xt_error unknown;
 
 	if (xt_event_choice_add(&choice, name, &unknown))
 		return false;
 	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			if (trace->hosts[host].legs[i].capture->survey.facts.classes &
+		for (size_t i = 0; i < trace->hosts[host].segment_count; i++) {
+			if (trace->hosts[host].segments[i].capture->scan.facts.classes &
 			    xt_event_choice_selection(&choice))
 				return true;
 		}
@@ -152,28 +152,28 @@ static bool has_class(struct xtp_run *run, const char *name)
 
 static uint64_t last_change(struct xtp_run *run, struct xtp_who who)
 {
-	struct xt_pass *pass = pass_of(run);
+	struct xt_analysis_run *pass = pass_of(run);
 
 	if (who.host >= pass->trace.host_count || who.domain >= XTP_IDLE)
 		return 0;
 
-	const struct xt_traced_host *host = &pass->sieve->trace->hosts[who.host];
-	uint64_t **tscs = &pass->watches[who.host].last_change_tscs;
+	const struct xt_traced_host *host = &pass->cursor->trace->hosts[who.host];
+	uint64_t **tscs = &pass->host_states[who.host].last_change_tscs;
 	bool is_new = !*tscs;
 
 	*tscs = *tscs ?: xt_arena_allocate(&pass->arena, XTP_IDLE, sizeof(**tscs));
-	pass->results.lacked_memory |= !*tscs;
-	for (size_t leg = 0; *tscs && is_new && leg < host->leg_count; leg++) {
-		const struct xt_survey *survey = &host->legs[leg].capture->survey;
+	pass->results.oom |= !*tscs;
+	for (size_t segment = 0; *tscs && is_new && segment < host->segment_count; segment++) {
+		const struct xt_scan *scan = &host->segments[segment].capture->scan;
 
-		for (size_t i = 0; i < survey->vcpu_count; i++) {
-			const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
+		for (size_t i = 0; i < scan->vcpu_count; i++) {
+			const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
 			if (vcpu->who.domain < XTP_IDLE && vcpu->first_change_tsc != UINT64_MAX)
 				(*tscs)[vcpu->who.domain] =
 					xt_max((*tscs)[vcpu->who.domain], vcpu->last_tsc);
 		}
 	}
-	return *tscs && (*tscs)[who.domain] ? xt_clock_map_apply(&host->clock, (*tscs)[who.domain])
+	return *tscs && (*tscs)[who.domain] ? xt_time_scale_apply(&host->clock, (*tscs)[who.domain])
 					    : 0;
 }
 
@@ -188,9 +188,9 @@ static struct xtp_map *new_map(struct xtp_run *run, size_t value_bytes, size_t m
 	struct xtp_map *map = allocate(run, sizeof(*map));
 
 	if (map) {
-		*map = (struct xtp_map){ &results->arena, &results->lacked_memory, value_bytes,
-					 most, .next = worker_of(run)->maps };
-		worker_of(run)->maps = map;
+		*map = (struct xtp_map){ &results->arena, &results->oom, value_bytes, most,
+					 .next = instance_of(run)->maps };
+		instance_of(run)->maps = map;
 	}
 	return map;
 }
@@ -201,13 +201,13 @@ static struct xtp_histogram *new_histogram(struct xtp_run *run)
 	struct xtp_histogram *histogram = allocate(run, sizeof(*histogram));
 
 	if (histogram)
-		*histogram = (struct xtp_histogram){ &results->arena, &results->lacked_memory };
+		*histogram = (struct xtp_histogram){ &results->arena, &results->oom };
 	return histogram;
 }
 
 XT_PRINTF(3, 4) static void fail(struct xtp_run *run, const char *tag, const char *format, ...)
 {
-	struct xt_pass *pass = pass_of(run);
+	struct xt_analysis_run *pass = pass_of(run);
 	char text[sizeof(pass->err->text)];
 	va_list arguments;
 
@@ -228,17 +228,17 @@ static struct xtp_table *add_table(struct xtp_run *run, const struct xtp_layout 
 		count++;
 	if (layout->columns && !layout->columns[count].key && count <= XT_MAX_COLUMNS &&
 	    (count || layout->shape == XTP_BUCKETS))
-		return xt_results_add_table(&pass_of(run)->results, worker_of(run)->section,
+		return xt_results_add_table(&pass_of(run)->results, instance_of(run)->section,
 					    layout);
 	fail(run, "bad-plugin",
 	     "a table of the plugin \"%s\" needs from 1 to %d columns of known types",
-	     worker_of(run)->plugin->name, XT_MAX_COLUMNS);
+	     instance_of(run)->plugin->name, XT_MAX_COLUMNS);
 	return NULL;
 }
 
 static const struct xtp_table *find_table(struct xtp_run *run, const char *plugin, const char *name)
 {
-	for (const char *const *need = worker_of(run)->plugin->needs; need && *need; need++) {
+	for (const char *const *need = instance_of(run)->plugin->needs; need && *need; need++) {
 		if (strcmp(*need, plugin) == 0)
 			return xt_results_find_table(&pass_of(run)->results, plugin, name);
 	}
@@ -268,10 +268,10 @@ XT_PRINTF(2, 3) static void say(struct xtp_run *run, const char *format, ...)
 	va_start(arguments, format);
 	int len = vasprintf(&line, format, arguments);
 	va_end(arguments);
-	results->lacked_memory |= len < 0;
+	results->oom |= len < 0;
 	if (len < 0)
 		return;
-	xt_results_add_line(results, worker_of(run)->section, line);
+	xt_results_add_line(results, instance_of(run)->section, line);
 	free(line);
 }
 
@@ -280,27 +280,27 @@ static const char *spell(struct xtp_run *run, enum xtp_type type, struct xtp_cel
 	struct xt_cell resolved = xt_results_resolve(&pass_of(run)->results, type, given);
 	struct xt_buffer text = { 0 };
 
-	xt_cell_spell(&resolved, type, &text);
+	xt_cell_format(&resolved, type, &text);
 	return keep_text(run, &text);
 }
 
 XT_PRINTF(3, 4) static void note(struct xtp_run *run, const char *tag, const char *format, ...)
 {
-	struct xt_pass *pass = pass_of(run);
+	struct xt_analysis_run *pass = pass_of(run);
 	struct xt_buffer *given = &pass->notes_given;
 	char text[sizeof(pass->err->text)];
 	char key[256];
 	va_list arguments;
 
 	/* A plugin's note is the same for every interval, or nearly. */
-	snprintf(key, sizeof(key), "[%s %s]", worker_of(run)->plugin->name, tag);
+	snprintf(key, sizeof(key), "[%s %s]", instance_of(run)->plugin->name, tag);
 	if (pass->request->interval_cycles && strstr(xt_buffer_borrow_text(given), key))
 		return;
 	xt_buffer_printf(given, "%s", key);
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	xt_note(&pass->sieve->trace->options.capture.notes, tag, "%s%s%s",
+	xt_note(&pass->cursor->trace->options.capture.notes, tag, "%s%s%s",
 		pass->request->origin ?: "", pass->request->origin ? ": " : "", text);
 }
 

@@ -42,14 +42,14 @@ static const char *keep(struct xt_results *out, struct xt_buffer *text)
 {
 	const char *copy = xt_results_copy_text(out, xt_buffer_borrow_text(text));
 
-	out->lacked_memory |= text->failed;
+	out->oom |= text->failed;
 	xt_buffer_release(text);
 	return copy ?: "";
 }
 
 /* A guest gets a new id whenever it boots, so its name comes first. */
-static const char *spell_key(struct xt_results *out, const struct xtp_table *table,
-			     const struct xt_cell *row)
+static const char *format_key(struct xt_results *out, const struct xtp_table *table,
+			      const struct xt_cell *row)
 {
 	struct xt_buffer key = { 0 };
 
@@ -67,7 +67,7 @@ static const char *spell_key(struct xt_results *out, const struct xtp_table *tab
 		if (column->type == XTP_DOMAIN && row[i].name)
 			xt_buffer_printf(&key, "%s", row[i].name);
 		else
-			xt_cell_spell(&row[i], column->type, &key);
+			xt_cell_format(&row[i], column->type, &key);
 	}
 	return keep(out, &key);
 }
@@ -94,10 +94,10 @@ static struct pair *pair_rows(struct xt_results *out, const struct xtp_table *co
 		for (size_t row = 0; tables[side] && row < tables[side]->row_count; row++) {
 			struct pair *pair = xt_results_allocate(out, 1, sizeof(*pair));
 			if (pair)
-				pair->key = spell_key(out, tables[side], tables[side]->rows[row]);
+				pair->key = format_key(out, tables[side], tables[side]->rows[row]);
 
 			struct pair **found = pair ? tsearch(pair, &tree, compare_keys) : NULL;
-			out->lacked_memory |= !found;
+			out->oom |= !found;
 			if (!found)
 				break;
 			/* Two rows of one side may share a key, as a guest that rebooted does. */
@@ -142,7 +142,7 @@ static void add_change(struct xtp_table *changes, const char *report,
 			continue;
 		values[side] = xtp_real(xt_cell_weigh(&pair->rows[side][place], column->type));
 		units[side] = name_unit(&pair->rows[side][place], column->type);
-		xt_cell_spell(&pair->rows[side][place], column->type, &text);
+		xt_cell_format(&pair->rows[side][place], column->type, &text);
 		texts[side] = keep(changes->results, &text);
 	}
 	if (values[BEFORE].real == 0 && values[AFTER].real == 0)

@@ -26,7 +26,7 @@ void xt_histogram_add(struct xtp_histogram *histogram, uint64_t ticks)
 		histogram->octaves[octave] =
 			xt_arena_allocate(histogram->arena, STEPS, sizeof(uint64_t));
 	if (!histogram->octaves[octave]) {
-		*histogram->lacked_memory = true;
+		*histogram->oom = true;
 		return;
 	}
 	histogram->octaves[octave][ticks >> (octave ? octave - 1 : 0) & (STEPS - 1)]++;

@@ -16,7 +16,7 @@ enum {
 /* Fill in the first two, and zero the rest. */
 struct xtp_histogram {
 	struct xt_arena *arena;
-	bool *lacked_memory;
+	bool *oom;
 	struct xtp_totals totals;
 	uint64_t *octaves[XT_OCTAVES]; /* each is made when it is first needed */
 };

@@ -4,45 +4,45 @@
 
 #include "formats/base/units.h"
 
-int xt_interpreter_init(struct xt_interpreter *interpreter, const struct xt_trace *trace,
-			const struct xt_lexicon *lexicon)
+int xt_event_decoder_init(struct xt_event_decoder *event_decoder, const struct xt_trace *trace,
+			  const struct xt_schema_registry *schemas)
 {
-	*interpreter = (struct xt_interpreter){
+	*event_decoder = (struct xt_event_decoder){
 		.trace = trace,
 		.decoders = calloc(trace->host_count, sizeof(struct xt_decoder *)),
 	};
-	if (!interpreter->decoders)
+	if (!event_decoder->decoders)
 		return -ENOMEM;
 	for (size_t i = 0; i < trace->host_count; i++) {
-		interpreter->decoders[i] = xt_decoder_create(lexicon, &trace->hosts[i].platform);
-		if (!interpreter->decoders[i])
+		event_decoder->decoders[i] = xt_decoder_create(schemas, &trace->hosts[i].platform);
+		if (!event_decoder->decoders[i])
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-void xt_interpreter_release(struct xt_interpreter *interpreter)
+void xt_event_decoder_release(struct xt_event_decoder *event_decoder)
 {
-	for (size_t i = 0; interpreter->decoders && i < interpreter->trace->host_count; i++)
-		xt_decoder_destroy(interpreter->decoders[i]);
-	free(interpreter->decoders);
-	interpreter->decoders = NULL;
+	for (size_t i = 0; event_decoder->decoders && i < event_decoder->trace->host_count; i++)
+		xt_decoder_destroy(event_decoder->decoders[i]);
+	free(event_decoder->decoders);
+	event_decoder->decoders = NULL;
 }
 
-void xt_interpreter_add_shortfalls(const struct xt_interpreter *interpreter,
-				   struct xt_shortfalls *sum)
+void xt_event_decoder_add_decode_stats(const struct xt_event_decoder *event_decoder,
+				       struct xt_decode_stats *sum)
 {
-	for (size_t i = 0; i < interpreter->trace->host_count; i++)
-		xt_decoder_add_shortfalls(interpreter->decoders[i], sum);
+	for (size_t i = 0; i < event_decoder->trace->host_count; i++)
+		xt_decoder_add_decode_stats(event_decoder->decoders[i], sum);
 }
 
-void xt_shortfalls_explain(const struct xt_shortfalls *shortfalls, const struct xt_trace *trace,
-			   const struct xt_lexicon *lexicon)
+void xt_decode_stats_explain(const struct xt_decode_stats *decode_stats,
+			     const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
 	static const struct {
 		const char *tag;
 		const char *trouble;
-	} explanations[XT_SHORTFALL_COUNT] = {
+	} explanations[XT_DECODE_STAT_COUNT] = {
 		[XT_UNDESCRIBED] = { "undescribed",
 				     "no description, so only raw words; --events FILE.xml adds one" },
 		[XT_FITS_NO_LAYOUT] = { "no-layout",
@@ -53,14 +53,14 @@ void xt_shortfalls_explain(const struct xt_shortfalls *shortfalls, const struct 
 				      "fields that depend on the CPU vendor, which is not known; give --vendor" },
 	};
 
-	for (size_t i = 0; i < XT_SHORTFALL_COUNT; i++) {
-		uint64_t count = shortfalls->counts[i];
-		uint32_t id = shortfalls->lowest_ids[i];
+	for (size_t i = 0; i < XT_DECODE_STAT_COUNT; i++) {
+		uint64_t count = decode_stats->counts[i];
+		uint32_t id = decode_stats->lowest_ids[i];
 
 		if (!count)
 			continue;
 
-		const struct xt_event_type *type = xt_lexicon_find_event(lexicon, id);
+		const struct xt_event_type *type = xt_schema_registry_find_event(schemas, id);
 		xt_note(&trace->options.capture.notes, explanations[i].tag,
 			"%s: %s %s, such as %s%s0x%08x%s, %s %s", xt_trace_borrow_name(trace),
 			xt_format_count(count).text, count == 1 ? "event" : "events",

@@ -1,27 +1,27 @@
-/* The interpreter: the names and values of a trace's events, for one thread. */
+/* The event decoder: the names and values of a trace's events, for one thread. */
 #pragma once
 
 #include "dom0/store/foreign_records.h"
 #include "dom0/store/old.h"
 #include "dom0/store/trace.h"
 
-struct xt_interpreter {
+struct xt_event_decoder {
 	const struct xt_trace *trace;
 	struct xt_decoder **decoders; /* by host */
-	uint64_t wide_values[XT_OLD_VALUES];
+	uint64_t wide_values[XT_LEGACY_V3_VALUES];
 	uint32_t foreign_payload[XT_FOREIGN_PAYLOAD_BYTES / 4];
 };
 
 /* It borrows both. Release it even after -ENOMEM. */
-int xt_interpreter_init(struct xt_interpreter *interpreter, const struct xt_trace *trace,
-			const struct xt_lexicon *lexicon);
-void xt_interpreter_release(struct xt_interpreter *interpreter);
+int xt_event_decoder_init(struct xt_event_decoder *event_decoder, const struct xt_trace *trace,
+			  const struct xt_schema_registry *schemas);
+void xt_event_decoder_release(struct xt_event_decoder *event_decoder);
 
 /* Whether the event's values have 64 bits each, and the record after it holds half of each. */
 static inline bool xt_event_is_wide(const struct xt_trace *trace, const struct xt_event *event)
 {
 	return trace->hosts[event->host].platform.word_bytes == 8 && !event->node &&
-	       xt_old_has_halves(event->record);
+	       xt_legacy_v3_has_halves(event->record);
 }
 
 /* Whether its payload is as foreign_records.h has it, and may go on in the records after it. */
@@ -31,48 +31,51 @@ static inline bool xt_event_is_foreign(const struct xt_trace *trace, const struc
 	       trace->hosts[event->host].node;
 }
 
-static inline const struct xt_meaning *xt_interpreter_find(struct xt_interpreter *interpreter,
-							   const struct xt_event *event)
+static inline const struct xt_event_type_ref *
+xt_event_decoder_find(struct xt_event_decoder *event_decoder, const struct xt_event *event)
 {
 	uint32_t header = event->record[0];
 
 	if (xt_event_is_probed(event))
-		return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
+		return xt_decoder_find(event_decoder->decoders[event->host],
+				       xt_header_event(header),
 				       xt_node_record_of(event)->payload.len);
-	if (xt_event_is_foreign(interpreter->trace, event))
-		return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
+	if (xt_event_is_foreign(event_decoder->trace, event))
+		return xt_decoder_find(event_decoder->decoders[event->host],
+				       xt_header_event(header),
 				       xt_foreign_payload_words(event->record) * sizeof(header));
-	return xt_decoder_find(interpreter->decoders[event->host], xt_header_event(header),
-			       xt_event_is_wide(interpreter->trace, event)
-				       ? XT_OLD_WIDE_PAYLOAD_BYTES
+	return xt_decoder_find(event_decoder->decoders[event->host], xt_header_event(header),
+			       xt_event_is_wide(event_decoder->trace, event)
+				       ? XT_LEGACY_V3_WIDE_PAYLOAD_BYTES
 				       : xt_header_payload_words(header) * sizeof(header));
 }
 
 /* They are valid until the next call. NULL means no memory. */
-static inline const struct xt_values *xt_interpreter_decode(struct xt_interpreter *interpreter,
-							    const struct xt_event *event,
-							    const struct xt_meaning *meaning)
+static inline const struct xt_values *
+xt_event_decoder_decode(struct xt_event_decoder *event_decoder, const struct xt_event *event,
+			const struct xt_event_type_ref *type_ref)
 {
 	const void *payload = xt_record_payload(event->record);
 
 	if (xt_event_is_probed(event)) {
-		meaning = xt_interpreter_find(interpreter, event);
+		type_ref = xt_event_decoder_find(event_decoder, event);
 		payload = xt_node_record_of(event)->payload.data;
-	} else if (xt_event_is_foreign(interpreter->trace, event)) {
+	} else if (xt_event_is_foreign(event_decoder->trace, event)) {
 		/* Its header does not tell its length, so a meaning that was kept may not suit. */
-		meaning = xt_interpreter_find(interpreter, event);
-		xt_foreign_join(event->record, interpreter->foreign_payload);
-		payload = interpreter->foreign_payload;
-	} else if (meaning->payload_bytes == XT_OLD_WIDE_PAYLOAD_BYTES) {
-		xt_old_join_halves(event->record, interpreter->wide_values);
-		payload = interpreter->wide_values;
+		type_ref = xt_event_decoder_find(event_decoder, event);
+		xt_foreign_join(event->record, event_decoder->foreign_payload);
+		payload = event_decoder->foreign_payload;
+	} else if (type_ref->payload_bytes == XT_LEGACY_V3_WIDE_PAYLOAD_BYTES) {
+		xt_legacy_v3_join_halves(event->record, event_decoder->wide_values);
+		payload = event_decoder->wide_values;
 	}
-	return xt_decoder_decode(interpreter->decoders[event->host], meaning, payload);
+	return xt_decoder_decode(event_decoder->decoders[event->host], type_ref, payload);
 }
 
-void xt_interpreter_add_shortfalls(const struct xt_interpreter *interpreter,
-				   struct xt_shortfalls *sum);
+void xt_event_decoder_add_decode_stats(const struct xt_event_decoder *event_decoder,
+				       struct xt_decode_stats *sum);
 
 /* Tell the trace's notes what could not be decoded, and what would help. */
-void xt_shortfalls_explain(const struct xt_shortfalls *shortfalls, const struct xt_trace *trace,
-			   const struct xt_lexicon *lexicon);
+void xt_decode_stats_explain(const struct xt_decode_stats *decode_stats,
+			     const struct xt_trace *trace,
+			     const struct xt_schema_registry *schemas);

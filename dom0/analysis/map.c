@@ -49,7 +49,7 @@ static void *add_entry(struct xtp_map *map, uint64_t first, uint64_t second)
 	struct xt_map_entry *entry =
 		xt_arena_allocate(map->arena, 1, sizeof(*entry) + map->value_bytes);
 	if (!entry || ((!map->slots || 2 * map->count >= map->capacity) && !grow(map))) {
-		*map->lacked_memory = true;
+		*map->oom = true;
 		return NULL;
 	}
 	entry->keys[0] = first;
@@ -85,7 +85,7 @@ static bool sort(struct xtp_map *map)
 	size_t count = 0;
 
 	map->sorted = calloc(map->count, sizeof(struct xt_map_entry *));
-	*map->lacked_memory |= !map->sorted;
+	*map->oom |= !map->sorted;
 	if (!map->sorted)
 		return false;
 	for (size_t i = 0; i < map->capacity; i++) {

@@ -6,7 +6,7 @@
 /* Fill in the first four, and zero the rest. */
 struct xtp_map {
 	struct xt_arena *arena;
-	bool *lacked_memory;
+	bool *oom;
 	size_t value_bytes;
 	size_t most;
 

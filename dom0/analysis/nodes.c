@@ -9,11 +9,11 @@ struct xt_open_node_gap {
 	uint16_t vcpu;
 };
 
-static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_lexicon *lexicon)
+static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_schema_registry *schemas)
 {
 	const struct xt_event_type *type;
 
-	for (size_t position = 0; (type = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));) {
 		if ((type->layouts->ids[0] & XT_NODE_CLASS) == XT_NODE_CLASS &&
 		    xt_plugin_find_want(plugin, type->name))
 			return true;
@@ -21,14 +21,14 @@ static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_lexic
 	return false;
 }
 
-bool xt_lineup_spans_nodes(const struct xt_lineup *lineup, const struct xt_trace *trace,
-			   const struct xt_lexicon *lexicon)
+bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins, const struct xt_trace *trace,
+			       const struct xt_schema_registry *schemas)
 {
-	for (size_t i = 0; trace->run_count && i < lineup->count; i++) {
-		const struct xtp_plugin *plugin = &lineup->plugins[i].definition;
+	for (size_t i = 0; trace->run_count && i < plugins->count; i++) {
+		const struct xtp_plugin *plugin = &plugins->plugins[i].definition;
 
 		if (xt_plugin_knows_nodes(plugin) && !plugin->keeps_to_xen &&
-		    wants_a_class(plugin, lexicon))
+		    wants_a_class(plugin, schemas))
 			return true;
 	}
 	return false;
@@ -36,8 +36,8 @@ bool xt_lineup_spans_nodes(const struct xt_lineup *lineup, const struct xt_trace
 
 static struct xtp_node describe(const struct xt_trace *trace, const struct xt_run *run)
 {
-	const struct xt_clock_map *clock = &trace->hosts[run->host].clock;
-	const struct xt_tally *tally = &run->counts.tally;
+	const struct xt_time_scale *clock = &trace->hosts[run->host].clock;
+	const struct xt_counts *tally = &run->counts.tally;
 
 	return (struct xtp_node){
 		.name = run->name,
@@ -49,15 +49,15 @@ static struct xtp_node describe(const struct xt_trace *trace, const struct xt_ru
 		.ending = run->ending,
 		.is_cut = xt_run_is_cut(run),
 		.whole_from =
-			xt_clock_map_apply(clock, xt_max(run->first_tsc, run->whole_from_tsc)),
-		.whole_to = xt_clock_map_apply(clock, run->last_tsc),
+			xt_time_scale_apply(clock, xt_max(run->first_tsc, run->whole_from_tsc)),
+		.whole_to = xt_time_scale_apply(clock, run->last_tsc),
 		.clock_bound = run->clock.bound_cycles,
 	};
 }
 
-bool xt_pass_describe_nodes(struct xt_pass *pass)
+bool xt_analysis_run_describe_nodes(struct xt_analysis_run *pass)
 {
-	const struct xt_trace *trace = pass->sieve->trace;
+	const struct xt_trace *trace = pass->cursor->trace;
 	struct xtp_node *nodes = xt_arena_allocate(&pass->arena, trace->run_count, sizeof(*nodes));
 	const struct xtp_node **list =
 		xt_arena_allocate(&pass->arena, trace->run_count, sizeof(const struct xtp_node *));
@@ -73,29 +73,31 @@ bool xt_pass_describe_nodes(struct xt_pass *pass)
 	return true;
 }
 
-static void tell(struct xt_pass *pass, struct xt_open_node_gap gap, uint64_t time, bool begins)
+static void notify(struct xt_analysis_run *pass, struct xt_open_node_gap gap, uint64_t time,
+		   bool begins)
 {
-	for (struct xt_worker *worker = pass->workers; worker < pass->workers + pass->worker_count;
-	     worker++) {
-		if (worker->plugin->node_gap)
-			worker->plugin->node_gap(&worker->run, pass->trace.nodes[gap.node - 1],
-						 gap.vcpu, xt_max(time, pass->trace.from), begins);
+	for (struct xt_plugin_instance *instance = pass->instances;
+	     instance < pass->instances + pass->instance_count; instance++) {
+		if (instance->plugin->node_gap)
+			instance->plugin->node_gap(&instance->run, pass->trace.nodes[gap.node - 1],
+						   gap.vcpu, xt_max(time, pass->trace.from),
+						   begins);
 	}
 }
 
-void xt_pass_hear_node_gap(struct xt_pass *pass, const struct xt_event *event)
+void xt_analysis_run_on_node_gap(struct xt_analysis_run *pass, const struct xt_event *event)
 {
 	const struct xt_open_node_gap gap = { event->node, event->running.vcpu };
 	bool begins = event->kind == XT_EVENT_BEGINS_GAP;
 
-	tell(pass, gap, event->time, begins);
+	notify(pass, gap, event->time, begins);
 	if (!pass->trace.is_interval)
 		return;
 	if (begins) {
 		struct xt_open_node_gap *kept =
 			xt_array_grow(&pass->node_gaps, pass->node_gap_count, sizeof(gap));
 
-		pass->results.lacked_memory |= !kept;
+		pass->results.oom |= !kept;
 		if (kept)
 			pass->node_gaps[pass->node_gap_count++] = gap;
 		return;
@@ -108,8 +110,8 @@ void xt_pass_hear_node_gap(struct xt_pass *pass, const struct xt_event *event)
 	}
 }
 
-void xt_pass_tell_node_gaps(struct xt_pass *pass)
+void xt_analysis_run_notify_node_gaps(struct xt_analysis_run *pass)
 {
 	for (size_t i = 0; i < pass->node_gap_count; i++)
-		tell(pass, pass->node_gaps[i], pass->trace.from, true);
+		notify(pass, pass->node_gaps[i], pass->trace.from, true);
 }

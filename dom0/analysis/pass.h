@@ -5,9 +5,9 @@
 #include "dom0/analysis/map.h"
 
 /* One plugin at work. A plugin's pointer to its run is a pointer to this. */
-struct xt_worker {
+struct xt_plugin_instance {
 	struct xtp_run run;
-	struct xt_pass *pass;
+	struct xt_analysis_run *pass;
 	const struct xtp_plugin *plugin;
 	struct xt_section *section;
 	struct xtp_map *maps;
@@ -15,26 +15,27 @@ struct xt_worker {
 };
 
 /* One host's part. */
-struct xt_watch {
-	struct xt_pass *pass;
+struct xt_host_state {
+	struct xt_analysis_run *pass;
 	uint16_t host;
 	struct xtp_host told;
 	struct xt_tracker *tracker;
-	struct xt_roster *matched; /* those that ran at a matching event, if the filters ask that */
-	uint64_t *silent_until;	   /* by CPU */
+	struct xt_vcpu_table
+		*matched;	/* those that ran at a matching event, if the filters ask that */
+	uint64_t *silent_until; /* by CPU */
 	uint64_t *last_change_tscs; /* by domain, once a plugin has asked */
 	uint64_t silence_end;
 	uint32_t *open_gaps; /* by CPU */
 };
 
-struct xt_pass {
-	struct xt_sieve *sieve;
+struct xt_analysis_run {
+	struct xt_cursor *cursor;
 	const struct xt_analysis_request *request;
 	struct xtp_trace trace;
 	uint64_t plain_cycles; /* the range's length, or 0 with filters or nodes */
-	struct xt_worker workers[XT_MAX_PLUGINS];
-	size_t worker_count;
-	struct xt_watch *watches;
+	struct xt_plugin_instance instances[XT_MAX_PLUGINS];
+	size_t instance_count;
+	struct xt_host_state *host_states;
 	struct xt_open_node_gap *node_gaps;
 	size_t node_gap_count;
 	struct xt_router *router;
@@ -48,11 +49,11 @@ struct xt_pass {
 extern const struct xtp_api xt_plugin_api;
 
 /* Fill in the nodes of pass->trace. Returns false for want of memory. */
-bool xt_pass_describe_nodes(struct xt_pass *pass);
-void xt_pass_hear_node_gap(struct xt_pass *pass, const struct xt_event *event);
+bool xt_analysis_run_describe_nodes(struct xt_analysis_run *pass);
+void xt_analysis_run_on_node_gap(struct xt_analysis_run *pass, const struct xt_event *event);
 
 /* Tell a new range's plugins of the nodes' gaps that go on into it. */
-void xt_pass_tell_node_gaps(struct xt_pass *pass);
+void xt_analysis_run_notify_node_gaps(struct xt_analysis_run *pass);
 
 static inline bool xt_plugin_knows_nodes(const struct xtp_plugin *plugin)
 {
@@ -63,7 +64,7 @@ static inline bool xt_plugin_knows_nodes(const struct xtp_plugin *plugin)
 const struct xtp_want *xt_plugin_find_want(const struct xtp_plugin *plugin, const char *name);
 
 /* The router brings each event to the plugins that want it, with the fields that they want. */
-struct xt_router *xt_router_create(struct xt_pass *pass);
+struct xt_router *xt_router_create(struct xt_analysis_run *pass);
 void xt_router_destroy(struct xt_router *router); /* accepts NULL */
 
 void xt_router_mark_interest(const struct xt_router *router, struct xt_interest *interest);
@@ -73,4 +74,4 @@ void xt_router_deliver_from_node(struct xt_router *router, const struct xt_event
 
 /* Of the event that is being delivered. */
 const char *xt_router_borrow_label(struct xt_router *router, unsigned int field);
-void xt_router_add_shortfalls(const struct xt_router *router, struct xt_shortfalls *sum);
+void xt_router_add_decode_stats(const struct xt_router *router, struct xt_decode_stats *sum);

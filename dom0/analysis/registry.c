@@ -51,12 +51,12 @@ static const struct xtp_plugin *find_built_in(const char *name)
 
 static bool find_file(const char *name, struct xt_path *file)
 {
-	struct xt_path folder;
+	struct xt_path dir;
 
 	if (!*name || name[strspn(name, NAME_CHARACTERS)])
 		return false;
-	for (size_t position = 0; xt_plugin_next_folder(&position, &folder);) {
-		if (snprintf(file->text, sizeof(file->text), "%s/%s" SUFFIX, folder.text, name) <
+	for (size_t position = 0; xt_plugin_next_dir(&position, &dir);) {
+		if (snprintf(file->text, sizeof(file->text), "%s/%s" SUFFIX, dir.text, name) <
 			    PATH_MAX &&
 		    access(file->text, F_OK) == 0)
 			return true;
@@ -120,10 +120,10 @@ static int explain_missing(const char *name, const struct chain *needer, struct 
 		       xt_nearest_hint(&nearest).text);
 }
 
-static void spell_cycle(const struct chain *link, const char *start, struct xt_buffer *out)
+static void format_cycle(const struct chain *link, const char *start, struct xt_buffer *out)
 {
 	if (link->outer && strcmp(link->name, start) != 0)
-		spell_cycle(link->outer, start, out);
+		format_cycle(link->outer, start, out);
 	xt_buffer_printf(out, "%s needs ", link->name);
 }
 
@@ -141,7 +141,7 @@ static int refuse_cycle(const char *name, const struct chain *needer, struct xt_
 			       : XT_FAIL(err, E2BIG, "limit",
 					 "more than the limit of %d plugins are needed",
 					 XT_MAX_PLUGINS);
-	spell_cycle(needer, name, &cycle);
+	format_cycle(needer, name, &cycle);
 	xt_error_set(err, "plugin-cycle",
 		     "plugins need each other: %s%s; one of them must do without",
 		     xt_buffer_borrow_text(&cycle), name);
@@ -149,16 +149,16 @@ static int refuse_cycle(const char *name, const struct chain *needer, struct xt_
 	return -ELOOP;
 }
 
-static int add(struct xt_lineup *lineup, const char *name, const struct chain *needer,
+static int add(struct xt_plugin_set *plugins, const char *name, const struct chain *needer,
 	       struct xt_error *err)
 {
 	const struct xtp_plugin *own = find_built_in(name);
 	struct xt_plugin plugin = { .is_asked = !needer };
 	struct xt_path file;
 
-	for (size_t i = 0; i < lineup->count; i++) {
-		if (strcmp(lineup->plugins[i].definition.name, name) == 0) {
-			lineup->plugins[i].is_asked |= !needer;
+	for (size_t i = 0; i < plugins->count; i++) {
+		if (strcmp(plugins->plugins[i].definition.name, name) == 0) {
+			plugins->plugins[i].is_asked |= !needer;
 			return 0;
 		}
 	}
@@ -174,33 +174,33 @@ static int add(struct xt_lineup *lineup, const char *name, const struct chain *n
 	int result = 0;
 	for (const char *const *need = plugin.definition.needs; result == 0 && need && *need;
 	     need++)
-		result = add(lineup, *need, &(struct chain){ name, needer }, err);
-	if (result == 0 && lineup->count == XT_MAX_PLUGINS)
+		result = add(plugins, *need, &(struct chain){ name, needer }, err);
+	if (result == 0 && plugins->count == XT_MAX_PLUGINS)
 		result = XT_FAIL(err, E2BIG, "limit",
 				 "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
 	if (result == 0)
-		lineup->plugins[lineup->count++] = plugin;
+		plugins->plugins[plugins->count++] = plugin;
 	else if (plugin.library)
 		dlclose(plugin.library);
 	return result;
 }
 
-int xt_lineup_add(struct xt_lineup *lineup, const char *name, struct xt_error *err)
+int xt_plugin_set_add(struct xt_plugin_set *plugins, const char *name, struct xt_error *err)
 {
-	return add(lineup, name, NULL, err);
+	return add(plugins, name, NULL, err);
 }
 
-void xt_lineup_release(struct xt_lineup *lineup)
+void xt_plugin_set_release(struct xt_plugin_set *plugins)
 {
-	for (size_t i = 0; i < lineup->count; i++) {
-		if (lineup->plugins[i].library)
-			dlclose(lineup->plugins[i].library);
+	for (size_t i = 0; i < plugins->count; i++) {
+		if (plugins->plugins[i].library)
+			dlclose(plugins->plugins[i].library);
 	}
-	lineup->count = 0;
+	plugins->count = 0;
 }
 
-/* Whether @entry of @folder is what its name would load. If so, that is in @entry and @file. */
-static bool is_reachable(const struct xt_path *folder, char *entry, struct xt_path *file)
+/* Whether @entry of @dir is what its name would load. If so, that is in @entry and @file. */
+static bool is_reachable(const struct xt_path *dir, char *entry, struct xt_path *file)
 {
 	char *suffix = strrchr(entry, '.');
 
@@ -208,28 +208,28 @@ static bool is_reachable(const struct xt_path *folder, char *entry, struct xt_pa
 		return false;
 	*suffix = '\0';
 	return !find_built_in(entry) && find_file(entry, file) &&
-	       strlen(file->text) == strlen(folder->text) + strlen(entry) + strlen("/" SUFFIX) &&
-	       strncmp(file->text, folder->text, strlen(folder->text)) == 0;
+	       strlen(file->text) == strlen(dir->text) + strlen(entry) + strlen("/" SUFFIX) &&
+	       strncmp(file->text, dir->text, strlen(dir->text)) == 0;
 }
 
 void xt_plugins_list(void (*visit)(void *context, const struct xtp_plugin *plugin,
 				   const char *path),
 		     void *context, const struct xt_notes *notes)
 {
-	struct xt_path folder;
+	struct xt_path dir;
 
 	for (size_t i = 0; i < XT_COUNT(built_in); i++)
 		visit(context, built_in[i], NULL);
-	for (size_t position = 0; xt_plugin_next_folder(&position, &folder);) {
+	for (size_t position = 0; xt_plugin_next_dir(&position, &dir);) {
 		struct dirent **entries = NULL;
-		int count = scandir(folder.text, &entries, NULL, alphasort);
+		int count = scandir(dir.text, &entries, NULL, alphasort);
 
 		for (int i = 0; i < count; i++) {
 			struct xt_plugin plugin = { 0 };
 			struct xt_error err;
 			struct xt_path file;
 
-			if (!is_reachable(&folder, entries[i]->d_name, &file)) {
+			if (!is_reachable(&dir, entries[i]->d_name, &file)) {
 				/* It is something else, or an earlier one of its name hides it. */
 			} else if (load(entries[i]->d_name, file.text, &plugin, &err)) {
 				xt_note(notes, err.tag, "%s", err.text);

@@ -15,14 +15,14 @@ struct xt_plugin {
 };
 
 /* Each comes after those that it needs. Start it zeroed. */
-struct xt_lineup {
+struct xt_plugin_set {
 	struct xt_plugin plugins[XT_MAX_PLUGINS];
 	size_t count;
 };
 
 /* Add the plugin @name, and those that it needs. It is built in, or NAME.so on the search path. */
-int xt_lineup_add(struct xt_lineup *lineup, const char *name, struct xt_error *err);
-void xt_lineup_release(struct xt_lineup *lineup);
+int xt_plugin_set_add(struct xt_plugin_set *plugins, const char *name, struct xt_error *err);
+void xt_plugin_set_release(struct xt_plugin_set *plugins);
 
 bool xt_plugin_exists(const char *name);
 

@@ -13,10 +13,10 @@ static const struct xtp_column bucket_columns[] = {
 
 void *xt_results_allocate(struct xt_results *results, size_t count, size_t element_size)
 {
-	void *room = xt_arena_allocate(&results->arena, count, xt_max(element_size, 1));
+	void *space = xt_arena_allocate(&results->arena, count, xt_max(element_size, 1));
 
-	results->lacked_memory |= !room;
-	return room;
+	results->oom |= !space;
+	return space;
 }
 
 const char *xt_results_copy_text(struct xt_results *results, const char *text)
@@ -131,7 +131,7 @@ void xt_results_add_row(struct xtp_table *table, const struct xtp_cell *cells)
 	struct xt_cell **place =
 		row ? xt_array_grow(&table->rows, table->row_count, sizeof(struct xt_cell *))
 		    : NULL;
-	results->lacked_memory |= !place;
+	results->oom |= !place;
 	if (!place)
 		return;
 	for (size_t i = 0; i < table->column_count; i++)
@@ -233,7 +233,7 @@ void xt_results_release(struct xt_results *results)
 	*results = (struct xt_results){ 0 };
 }
 
-static void spell_time(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out)
+static void format_time(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out)
 {
 	int64_t amount = cell->has_ns ? cell->ns : (int64_t)cell->given.number;
 	uint64_t magnitude = amount < 0 ? -(uint64_t)amount : (uint64_t)amount;
@@ -251,7 +251,7 @@ static void spell_time(const struct xt_cell *cell, enum xtp_type type, struct xt
 		xt_buffer_printf(out, " %3.0f%%", 100 * cell->given.real);
 }
 
-void xt_cell_spell(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out)
+void xt_cell_format(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out)
 {
 	const struct xtp_cell *given = &cell->given;
 
@@ -266,7 +266,7 @@ void xt_cell_spell(const struct xt_cell *cell, enum xtp_type type, struct xt_buf
 	else if (type == XTP_BOOL)
 		xt_buffer_printf(out, "%s", given->number ? "yes" : "no");
 	else if (type == XTP_DURATION || type == XTP_TIME)
-		spell_time(cell, type, out);
+		format_time(cell, type, out);
 	else if (type == XTP_SHARE)
 		xt_buffer_printf(out, "%.1f%%", 100 * given->real);
 	else if (type == XTP_REAL)

@@ -52,7 +52,7 @@ struct xt_results {
 	bool has_many_hosts;
 	struct xt_section *sections;
 	struct xt_arena arena;
-	bool lacked_memory;
+	bool oom;
 };
 
 /* These give NULL for want of memory, which the results remember, and all accept it. */
@@ -79,7 +79,7 @@ struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type
 				  struct xtp_cell given);
 
 /* Append a cell as people read it. Text from a trace is not made safe here. */
-void xt_cell_spell(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out);
+void xt_cell_format(const struct xt_cell *cell, enum xtp_type type, struct xt_buffer *out);
 
 /* For ranking and comparing. A duration is in nanoseconds, if they are known. */
 double xt_cell_weigh(const struct xt_cell *cell, enum xtp_type type);

@@ -8,11 +8,11 @@ enum {
 	ROUTE_BITS = 10,
 	ROUTE_WAYS = 4,
 	/* An event with more ids than this makes every record interesting. */
-	MOST_MASK_BITS = 12,
+	MAX_MASK_BITS = 12,
 };
 
 struct subscriber {
-	struct xt_worker *worker;
+	struct xt_plugin_instance *instance;
 	const struct xtp_want *want;
 	uint8_t field_count;
 	uint32_t places[XTP_FIELDS]; /* among the values, while those keep their shape */
@@ -32,12 +32,12 @@ struct route {
 	/* The payload whose fields the subscribers have. Hot paths repeat theirs. */
 	bool has_payload;
 	uint32_t payload[XT_RECORD_MAX_WORDS];
-	struct xt_meaning meaning;
+	struct xt_event_type_ref type_ref;
 };
 
 struct xt_router {
-	struct xt_pass *pass;
-	struct xt_interpreter interpreter;
+	struct xt_analysis_run *pass;
+	struct xt_event_decoder event_decoder;
 	/* Of the event that a plugin is hearing. */
 	const struct subscriber *hearing;
 	const struct xt_event *event;
@@ -47,15 +47,15 @@ struct xt_router {
 	struct route routes[(1 << ROUTE_BITS) + ROUTE_WAYS];
 };
 
-struct xt_router *xt_router_create(struct xt_pass *pass)
+struct xt_router *xt_router_create(struct xt_analysis_run *pass)
 {
 	struct xt_router *router = calloc(1, sizeof(*router));
 	if (!router)
 		return NULL;
 
 	router->pass = pass;
-	if (xt_interpreter_init(&router->interpreter, pass->sieve->trace, pass->sieve->lexicon) ==
-	    0)
+	if (xt_event_decoder_init(&router->event_decoder, pass->cursor->trace,
+				  pass->cursor->schemas) == 0)
 		return router;
 	xt_router_destroy(router);
 	return NULL;
@@ -67,7 +67,7 @@ void xt_router_destroy(struct xt_router *router)
 		return;
 	for (size_t i = 0; i < XT_COUNT(router->routes); i++)
 		free(router->routes[i].subscribers);
-	xt_interpreter_release(&router->interpreter);
+	xt_event_decoder_release(&router->event_decoder);
 	xt_buffer_release(&router->label);
 	free(router);
 }
@@ -82,10 +82,10 @@ const struct xtp_want *xt_plugin_find_want(const struct xtp_plugin *plugin, cons
 	return NULL;
 }
 
-static bool is_wanted(const struct xt_pass *pass, const char *name)
+static bool is_wanted(const struct xt_analysis_run *pass, const char *name)
 {
-	for (size_t i = 0; i < pass->worker_count; i++) {
-		if (xt_plugin_find_want(pass->workers[i].plugin, name))
+	for (size_t i = 0; i < pass->instance_count; i++) {
+		if (xt_plugin_find_want(pass->instances[i].plugin, name))
 			return true;
 	}
 	return false;
@@ -95,7 +95,7 @@ static void mark_layout(const struct xt_layout *layout, struct xt_interest *inte
 {
 	uint32_t mask = layout->id_mask;
 
-	interest->wants_all |= __builtin_popcount(mask) > MOST_MASK_BITS;
+	interest->wants_all |= __builtin_popcount(mask) > MAX_MASK_BITS;
 	for (size_t i = 0; !interest->wants_all && i < layout->id_count; i++) {
 		uint32_t varied = 0;
 
@@ -111,14 +111,14 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 	const struct xt_event_type *type;
 
 	/* An event with no description goes by its id, which only a glob's start can tell. */
-	for (size_t i = 0; i < router->pass->worker_count; i++) {
-		const struct xtp_plugin *plugin = router->pass->workers[i].plugin;
+	for (size_t i = 0; i < router->pass->instance_count; i++) {
+		const struct xtp_plugin *plugin = router->pass->instances[i].plugin;
 
 		for (const struct xtp_want *want = plugin->wants; want && want->event; want++)
 			interest->wants_all |= strchr("0*?[", *want->event) != NULL;
 	}
 	for (size_t position = 0;
-	     (type = xt_lexicon_next_event(router->pass->sieve->lexicon, &position));) {
+	     (type = xt_schema_registry_next_event(router->pass->cursor->schemas, &position));) {
 		for (size_t i = 0; i < type->layout_count && is_wanted(router->pass, type->name);
 		     i++)
 			mark_layout(&type->layouts[i], interest);
@@ -128,29 +128,29 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 static __attribute__((noinline)) void lay_route(struct xt_router *router, struct route *route,
 						const struct xt_event *event)
 {
-	struct xt_pass *pass = router->pass;
+	struct xt_analysis_run *pass = router->pass;
 
-	route->meaning = *xt_interpreter_find(&router->interpreter, event);
-	for (size_t i = 0; i < pass->worker_count; i++) {
-		const struct xtp_plugin *plugin = pass->workers[i].plugin;
+	route->type_ref = *xt_event_decoder_find(&router->event_decoder, event);
+	for (size_t i = 0; i < pass->instance_count; i++) {
+		const struct xtp_plugin *plugin = pass->instances[i].plugin;
 		const struct xtp_want *want =
 			!event->node || xt_plugin_knows_nodes(plugin)
-				? xt_plugin_find_want(plugin, route->meaning.name)
+				? xt_plugin_find_want(plugin, route->type_ref.name)
 				: NULL;
 		struct subscriber *subscriber =
 			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber))
 			     : NULL;
 
-		pass->results.lacked_memory |= want && !subscriber;
+		pass->results.oom |= want && !subscriber;
 		if (!subscriber)
 			continue;
 		*subscriber =
-			(struct subscriber){ &pass->workers[i], want,
+			(struct subscriber){ &pass->instances[i], want,
 					     .seen = {
-						     .name = route->meaning.type
-								     ? route->meaning.type->name
+						     .name = route->type_ref.type
+								     ? route->type_ref.type->name
 								     : NULL,
-						     .id = route->meaning.id,
+						     .id = route->type_ref.id,
 						     .want = want - plugin->wants,
 						     .node = event->node ? pass->trace.nodes
 										   [event->node - 1]
@@ -187,7 +187,7 @@ static bool keeps_shape(const struct route *route, const struct xt_values *value
 {
 	if (!route->has_shape || route->shape_count != values->count)
 		return false;
-	for (size_t i = 0; !route->meaning.has_plan && i < values->count; i++) {
+	for (size_t i = 0; !route->type_ref.has_plan && i < values->count; i++) {
 		if (route->shape[i] != values->list[i].member)
 			return false;
 	}
@@ -228,9 +228,9 @@ static bool repeats_payload(const struct route *route, const uint32_t *record)
 static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, struct route *route,
 						   const struct xt_event *event)
 {
-	const struct xt_meaning *meaning = &route->meaning;
+	const struct xt_event_type_ref *type_ref = &route->type_ref;
 	const struct xt_values *values =
-		xt_interpreter_decode(&router->interpreter, event, meaning);
+		xt_event_decoder_decode(&router->event_decoder, event, type_ref);
 
 	if (!values)
 		return false;
@@ -249,9 +249,9 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 	}
 
 	/* An event that is not decoded in full must be counted each time. */
-	route->has_payload = meaning->payload_bytes ==
+	route->has_payload = type_ref->payload_bytes ==
 				     xt_header_payload_words(event->record[0]) * sizeof(uint32_t) &&
-			     !(meaning->need_release | meaning->need_vendor) &&
+			     !(type_ref->need_release | type_ref->need_vendor) &&
 			     !xt_values_are_raw(values);
 	for (size_t i = 0; i < xt_header_payload_words(event->record[0]); i++)
 		route->payload[i] = xt_record_payload(event->record)[i];
@@ -266,7 +266,7 @@ deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, 
 
 	if (route->needs_values && !repeats_payload(route, event->record) &&
 	    !fetch_fields(router, route, event)) {
-		router->pass->results.lacked_memory = true;
+		router->pass->results.oom = true;
 		return;
 	}
 	router->event = event;
@@ -283,7 +283,7 @@ deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, 
 		if (node)
 			seen->clock_bound = xt_node_record_of(event)->bound_cycles;
 		router->hearing = subscriber;
-		subscriber->worker->plugin->event(&subscriber->worker->run, seen);
+		subscriber->instance->plugin->event(&subscriber->instance->run, seen);
 	}
 	router->hearing = NULL;
 }
@@ -301,13 +301,13 @@ void xt_router_deliver_from_node(struct xt_router *router, const struct xt_event
 
 static const char *borrow_string(struct xt_router *router, size_t place)
 {
-	const struct xt_values *values =
-		xt_interpreter_decode(&router->interpreter, router->event, &router->route->meaning);
+	const struct xt_values *values = xt_event_decoder_decode(
+		&router->event_decoder, router->event, &router->route->type_ref);
 
 	router->label.len = 0;
 	if (values)
 		xt_buffer_add(&router->label, values->list[place].text, values->list[place].size);
-	router->pass->results.lacked_memory |= !values || router->label.failed;
+	router->pass->results.oom |= !values || router->label.failed;
 	return xt_buffer_borrow_text(&router->label);
 }
 
@@ -329,7 +329,7 @@ const char *xt_router_borrow_label(struct xt_router *router, unsigned int field)
 	return name ? name->text : NULL;
 }
 
-void xt_router_add_shortfalls(const struct xt_router *router, struct xt_shortfalls *sum)
+void xt_router_add_decode_stats(const struct xt_router *router, struct xt_decode_stats *sum)
 {
-	xt_interpreter_add_shortfalls(&router->interpreter, sum);
+	xt_event_decoder_add_decode_stats(&router->event_decoder, sum);
 }

@@ -3,47 +3,49 @@
 #include "formats/base/nearest.h"
 
 struct passage {
-	struct xt_sieve *sieve;
+	struct xt_cursor *cursor;
 	const struct xt_listener *listener;
 };
 
 static const char *borrow_event_name(void *context)
 {
-	struct xt_sieve *sieve = context;
-	const struct xt_meaning *meaning = xt_interpreter_find(&sieve->interpreter, sieve->event);
+	struct xt_cursor *cursor = context;
+	const struct xt_event_type_ref *type_ref =
+		xt_event_decoder_find(&cursor->event_decoder, cursor->event);
 
-	return meaning->type ? meaning->type->name : NULL;
+	return type_ref->type ? type_ref->type->name : NULL;
 }
 
 static const struct xt_values *borrow_values(void *context)
 {
-	struct xt_sieve *sieve = context;
-	struct xt_interpreter *interpreter = &sieve->interpreter;
+	struct xt_cursor *cursor = context;
+	struct xt_event_decoder *event_decoder = &cursor->event_decoder;
 
-	if (!sieve->values)
-		sieve->values = xt_interpreter_decode(
-			interpreter, sieve->event, xt_interpreter_find(interpreter, sieve->event));
-	sieve->lacked_memory |= !sieve->values;
-	return sieve->values;
+	if (!cursor->values)
+		cursor->values = xt_event_decoder_decode(
+			event_decoder, cursor->event,
+			xt_event_decoder_find(event_decoder, cursor->event));
+	cursor->oom |= !cursor->values;
+	return cursor->values;
 }
 
-static const struct xt_known_domain *find_domain(const struct xt_sieve *sieve, uint64_t id)
+static const struct xt_known_domain *find_domain(const struct xt_cursor *cursor, uint64_t id)
 {
-	const struct xt_event *event = sieve->event;
+	const struct xt_event *event = cursor->event;
 
-	return xt_domains_find(&sieve->trace->hosts[event->host].domains, id, event->tsc);
+	return xt_domains_find(&cursor->trace->hosts[event->host].domains, id, event->tsc);
 }
 
-static const char *borrow_domain_name(void *sieve, uint64_t id)
+static const char *borrow_domain_name(void *cursor, uint64_t id)
 {
-	const struct xt_known_domain *domain = find_domain(sieve, id);
+	const struct xt_known_domain *domain = find_domain(cursor, id);
 
 	return domain ? domain->name : NULL;
 }
 
-static const char *borrow_domain_uuid(void *sieve, uint64_t id)
+static const char *borrow_domain_uuid(void *cursor, uint64_t id)
 {
-	const struct xt_known_domain *domain = find_domain(sieve, id);
+	const struct xt_known_domain *domain = find_domain(cursor, id);
 
 	return domain ? domain->uuid : NULL;
 }
@@ -95,12 +97,12 @@ static void check_node_name(const struct xt_trace *trace, const char *name)
 static bool tells_who_runs(const struct xt_trace *trace)
 {
 	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t leg = 0; leg < trace->hosts[host].leg_count; leg++) {
-			const struct xt_survey *survey =
-				&trace->hosts[host].legs[leg].capture->survey;
+		for (size_t segment = 0; segment < trace->hosts[host].segment_count; segment++) {
+			const struct xt_scan *scan =
+				&trace->hosts[host].segments[segment].capture->scan;
 
-			for (size_t cpu = 0; cpu < survey->cpu_count; cpu++) {
-				if (survey->cpus[cpu].facts.handovers)
+			for (size_t cpu = 0; cpu < scan->cpu_count; cpu++) {
+				if (scan->cpus[cpu].facts.context_switches)
 					return true;
 			}
 		}
@@ -108,14 +110,14 @@ static bool tells_who_runs(const struct xt_trace *trace)
 	return false;
 }
 
-int xt_sieve_prepare(struct xt_sieve *sieve, struct xt_error *err)
+int xt_cursor_prepare(struct xt_cursor *cursor, struct xt_error *err)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 	bool needs_running = false;
 	bool needs_names = false;
 
-	for (size_t i = 0; i < sieve->filter_count; i++) {
-		const struct xt_filter_needs *needs = xt_filter_borrow_needs(sieve->filters[i]);
+	for (size_t i = 0; i < cursor->filter_count; i++) {
+		const struct xt_filter_needs *needs = xt_filter_borrow_needs(cursor->filters[i]);
 
 		if (needs->clock_rate && !trace->cpu_khz)
 			return XT_FAIL(
@@ -138,42 +140,43 @@ int xt_sieve_prepare(struct xt_sieve *sieve, struct xt_error *err)
 			"%s has no context switches, so no event has a domain or a vCPU; record with sched.min among the events",
 			xt_trace_borrow_name(trace));
 
-	sieve->subject = (struct xt_subject){
+	cursor->subject = (struct xt_subject){
 		.cpu_khz = trace->cpu_khz,
-		.context = sieve,
+		.context = cursor,
 		.borrow_event_name = borrow_event_name,
 		.borrow_values = borrow_values,
 		.borrow_domain_name = borrow_domain_name,
 		.borrow_domain_uuid = borrow_domain_uuid,
 	};
-	if (sieve->filter_count && xt_interpreter_init(&sieve->interpreter, trace, sieve->lexicon))
+	if (cursor->filter_count &&
+	    xt_event_decoder_init(&cursor->event_decoder, trace, cursor->schemas))
 		return XT_FAIL_MEMORY(err);
 	return 0;
 }
 
-void xt_sieve_release(struct xt_sieve *sieve)
+void xt_cursor_release(struct xt_cursor *cursor)
 {
-	xt_interpreter_release(&sieve->interpreter);
+	xt_event_decoder_release(&cursor->event_decoder);
 }
 
-bool xt_sieve_needs_events(const struct xt_sieve *sieve)
+bool xt_cursor_needs_events(const struct xt_cursor *cursor)
 {
-	for (size_t i = 0; i < sieve->filter_count; i++) {
-		if (xt_filter_borrow_needs(sieve->filters[i])->events)
+	for (size_t i = 0; i < cursor->filter_count; i++) {
+		if (xt_filter_borrow_needs(cursor->filters[i])->events)
 			return true;
 	}
 	return false;
 }
 
-static bool passes_filters(struct xt_sieve *sieve, const struct xt_event *event)
+static bool passes_filters(struct xt_cursor *cursor, const struct xt_event *event)
 {
-	const struct xt_traced_host *host = &sieve->trace->hosts[event->host];
-	struct xt_subject *subject = &sieve->subject;
+	const struct xt_traced_host *host = &cursor->trace->hosts[event->host];
+	struct xt_subject *subject = &cursor->subject;
 	bool is_known = xt_is_somebody(event->running);
 	bool passes = true;
 
-	sieve->event = event;
-	sieve->values = NULL;
+	cursor->event = event;
+	cursor->values = NULL;
 	subject->time = event->time;
 	subject->tsc = event->tsc;
 	subject->host_khz = host->cpu_khz;
@@ -183,62 +186,62 @@ static bool passes_filters(struct xt_sieve *sieve, const struct xt_event *event)
 	subject->vcpu = is_known && event->running.vcpu != XT_NO_VCPU ? event->running.vcpu
 								      : XT_SUBJECT_UNKNOWN;
 	subject->host = host->name;
-	subject->node = xt_trace_borrow_node(sieve->trace, event);
-	for (size_t i = 0; passes && i < sieve->filter_count; i++)
-		passes = xt_filter_matches(sieve->filters[i], subject);
-	sieve->event = NULL;
+	subject->node = xt_trace_borrow_node(cursor->trace, event);
+	for (size_t i = 0; passes && i < cursor->filter_count; i++)
+		passes = xt_filter_matches(cursor->filters[i], subject);
+	cursor->event = NULL;
 	return passes;
 }
 
-bool xt_sieve_has_vcpu(struct xt_sieve *sieve, uint16_t host, struct xt_vcpu_id who, uint64_t tsc)
+bool xt_cursor_has_vcpu(struct xt_cursor *cursor, uint16_t host, struct xt_vcpu_id who,
+			uint64_t tsc)
 {
 	static const uint32_t nothing[] = { XT_EVENT_PADDING };
-	const struct xt_run *run = xt_trace_find_run(sieve->trace, host, who.domain);
+	const struct xt_run *run = xt_trace_find_run(cursor->trace, host, who.domain);
 
-	return passes_filters(sieve, &(struct xt_event){ .tsc = tsc,
-							 .record = nothing,
-							 .running = who,
-							 .host = host,
-							 .node = run ? run->source.number : 0 });
+	return passes_filters(cursor, &(struct xt_event){ .tsc = tsc,
+							  .record = nothing,
+							  .running = who,
+							  .host = host,
+							  .node = run ? run->source.number : 0 });
 }
 
-bool xt_sieve_has_event(struct xt_sieve *sieve, const struct xt_event *event)
+bool xt_cursor_has_event(struct xt_cursor *cursor, const struct xt_event *event)
 {
-	return event->time >= sieve->trace->from_time && xt_event_is_recorded(event) &&
-	       (!sieve->filter_count || passes_filters(sieve, event));
+	return event->time >= cursor->trace->from_time && xt_event_is_recorded(event) &&
+	       (!cursor->filter_count || passes_filters(cursor, event));
 }
 
 static void pass_on(void *context, const struct xt_event *event)
 {
 	const struct passage *passage = context;
 
-	if (xt_sieve_has_event(passage->sieve, event))
-		passage->listener->hear(passage->listener->context, event);
+	if (xt_cursor_has_event(passage->cursor, event))
+		passage->listener->callback(passage->listener->context, event);
 }
 
-int xt_sieve_replay(struct xt_sieve *sieve, const struct xt_listener *listener,
-		    struct xt_error *err)
+int xt_cursor_replay(struct xt_cursor *cursor, const struct xt_listener *listener,
+		     struct xt_error *err)
 {
-	struct passage passage = { sieve, listener };
+	struct passage passage = { cursor, listener };
 
 	int result = xt_trace_replay(
-		sieve->trace, &(struct xt_listener){ pass_on, &passage, listener->has_had_enough },
-		err);
-	return result == 0 && sieve->lacked_memory ? XT_FAIL_MEMORY(err) : result;
+		cursor->trace, &(struct xt_listener){ pass_on, &passage, listener->stop }, err);
+	return result == 0 && cursor->oom ? XT_FAIL_MEMORY(err) : result;
 }
 
-void xt_sieve_explain(const struct xt_sieve *sieve, const struct xt_shortfalls *seen)
+void xt_cursor_explain(const struct xt_cursor *cursor, const struct xt_decode_stats *seen)
 {
-	struct xt_shortfalls most = { 0 };
+	struct xt_decode_stats most = { 0 };
 
-	if (sieve->filter_count)
-		xt_interpreter_add_shortfalls(&sieve->interpreter, &most);
+	if (cursor->filter_count)
+		xt_event_decoder_add_decode_stats(&cursor->event_decoder, &most);
 	/* The two may have looked at the same events, so the counts cannot be added. */
-	for (size_t i = 0; i < XT_SHORTFALL_COUNT; i++) {
+	for (size_t i = 0; i < XT_DECODE_STAT_COUNT; i++) {
 		if (seen->counts[i] <= most.counts[i])
 			continue;
 		most.counts[i] = seen->counts[i];
 		most.lowest_ids[i] = seen->lowest_ids[i];
 	}
-	xt_shortfalls_explain(&most, sieve->trace, sieve->lexicon);
+	xt_decode_stats_explain(&most, cursor->trace, cursor->schemas);
 }

@@ -46,10 +46,10 @@ static int add_symbol(struct xt_symbols *symbols, struct symbol symbol, const ch
 	symbol.name = symbols->names.len;
 	xt_buffer_add(&symbols->names, name, strlen(name) + 1);
 
-	struct symbol *room = xt_array_grow(&symbols->all, symbols->count, sizeof(*room));
-	if (!room || symbols->names.failed)
+	struct symbol *space = xt_array_grow(&symbols->all, symbols->count, sizeof(*space));
+	if (!space || symbols->names.failed)
 		return XT_FAIL_MEMORY(err);
-	*room = symbol;
+	*space = symbol;
 	symbols->count++;
 	return 0;
 }
@@ -208,11 +208,11 @@ static int read_text(struct xt_symbols *symbols, FILE *file, struct xt_error *er
 
 	for (size_t number = 1; fgets(line, sizeof(line), file); number++) {
 		bool has_mark = !strncmp(line, BYTE_ORDER_MARK, mark_bytes);
-		bool is_whole = strchr(line, '\n') || feof(file);
+		bool is_complete = strchr(line, '\n') || feof(file);
 		int result;
 
 		/* The name of a C++ template can be of any length, and its start will do. */
-		if (is_whole || strlen(line) == sizeof(line) - 1)
+		if (is_complete || strlen(line) == sizeof(line) - 1)
 			result = read_line(symbols, has_mark ? line + mark_bytes : line, err);
 		else
 			result =
@@ -223,7 +223,7 @@ static int read_text(struct xt_symbols *symbols, FILE *file, struct xt_error *er
 			xt_error_prefix(err, "line %zu", number);
 			return result;
 		}
-		if (!is_whole)
+		if (!is_complete)
 			skip_rest_of_line(file);
 	}
 	return ferror(file) ? XT_FAIL_ERRNO(err, "cannot-read", "cannot read it") : 0;

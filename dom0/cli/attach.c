@@ -20,7 +20,7 @@
 
 struct attachment {
 	struct xt_log log;
-	struct xt_line line;
+	struct xt_break_conn line;
 	struct xt_gdb_stub stub;
 };
 
@@ -81,7 +81,7 @@ static bool read_from_gdb(struct xt_buffer *in)
 	return got > 0;
 }
 
-static int ask(void *context, enum xt_wire_type type, struct xt_item *request, struct xt_span *data,
+static int ask(void *context, enum xt_wire_type type, struct xt_kv *request, struct xt_span *data,
 	       struct xt_error *err)
 {
 	bool wants_data = type == XT_WIRE_READ || type == XT_WIRE_FILE;
@@ -89,18 +89,18 @@ static int ask(void *context, enum xt_wire_type type, struct xt_item *request, s
 
 	is_gdb_kept_waiting = true;
 
-	int result = xt_line_ask(context, type, request, &answer, err);
+	int result = xt_break_conn_ask(context, type, request, &answer, err);
 	if (result)
 		return result;
 	*data = answer.body;
 	return answer.type == (wants_data ? XT_WIRE_DATA : XT_WIRE_DONE)
 		       ? 0
-		       : xt_line_refuse_message(&answer, err);
+		       : xt_break_conn_refuse_message(&answer, err);
 }
 
-static void tell(void *context, enum xt_wire_type type, struct xt_item *request)
+static void notify(void *context, enum xt_wire_type type, struct xt_kv *request)
 {
-	struct xt_line *line = context;
+	struct xt_break_conn *line = context;
 
 	xt_channel_send_item(&line->channel, type, request);
 }
@@ -109,27 +109,27 @@ static int take_shown(struct attachment *attachment, const struct xt_wire_messag
 		      struct xt_error *err)
 {
 	if (message->type != XT_WIRE_SHOWN)
-		return xt_line_refuse_message(message, err);
+		return xt_break_conn_refuse_message(message, err);
 	return xt_gdb_stub_show(&attachment->stub, &message->item, err);
 }
 
-static int find_breakpoint(struct attachment *attachment, const char *word, struct xt_item *request,
+static int find_breakpoint(struct attachment *attachment, const char *word, struct xt_kv *request,
 			   struct xt_error *err)
 {
-	struct xt_listing listing;
-	const struct xt_listed *session =
-		xt_listing_open(&listing, XT_LEDGER_FOLDER, &attachment->line.notes, err)
-			? NULL
-			: xt_break_find(&listing, word, err);
-	int result =
-		session ? xt_line_find(&attachment->line, &attachment->log,
-				       xt_item_borrow_text(&session->entry, "break_domain") ?: "",
-				       err)
-			: -ENOENT;
+	struct xt_session_list listing;
+	const struct xt_listed *session = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR,
+							       &attachment->line.notes, err)
+						  ? NULL
+						  : xt_break_find(&listing, word, err);
+	int result = session ? xt_break_conn_find(&attachment->line, &attachment->log,
+						  xt_kv_borrow_text(&session->entry, "break_domain")
+							  ?: "",
+						  err)
+			     : -ENOENT;
 
 	if (!result)
-		xt_item_add_text(request, "key", xt_item_borrow_text(&session->entry, "break_key"));
-	xt_listing_close(&listing);
+		xt_kv_add_text(request, "key", xt_kv_borrow_text(&session->entry, "break_key"));
+	xt_session_list_close(&listing);
 	return result;
 }
 
@@ -141,7 +141,8 @@ static int serve(struct attachment *attachment, struct xt_error *err)
 	while (!result && write_to_gdb(&stub->out) && !stub->has_detached) {
 		struct xt_wire_message message;
 
-		result = xt_line_await(&attachment->line, STDIN_FILENO, UINT64_MAX, &message, err);
+		result = xt_break_conn_await(&attachment->line, STDIN_FILENO, UINT64_MAX, &message,
+					     err);
 		if (result == -EINTR && !read_from_gdb(&stub->in))
 			return 0;
 		if (result == -EINTR)
@@ -154,9 +155,9 @@ static int serve(struct attachment *attachment, struct xt_error *err)
 
 static int attach(struct attachment *attachment, const char *word, struct xt_error *err)
 {
-	struct xt_line *line = &attachment->line;
+	struct xt_break_conn *line = &attachment->line;
 	struct xt_wire_message shown;
-	struct xt_item request = { 0 };
+	struct xt_kv request = { 0 };
 	pthread_t thread;
 
 	/* gdb's first request is acknowledged unseen, so that it waits for the answer. */
@@ -167,10 +168,10 @@ static int attach(struct attachment *attachment, const char *word, struct xt_err
 	if (find_breakpoint(attachment, word, &request, err))
 		return -ENOENT;
 
-	int result = xt_line_call(line, err)
-			     ?: xt_line_ask(line, XT_WIRE_ATTACH, &request, &shown, err)
+	int result = xt_break_conn_call(line, err)
+			     ?: xt_break_conn_ask(line, XT_WIRE_ATTACH, &request, &shown, err)
 			     ?: take_shown(attachment, &shown, err) ?: serve(attachment, err);
-	xt_item_release(&request);
+	xt_kv_release(&request);
 	if (result)
 		xt_error_prefix(err, "%s", line->guest.name);
 	return result;
@@ -200,7 +201,7 @@ int xt_command_attach(int argc, char **argv, struct xt_console *console)
 		.options = options,
 		.apply = apply,
 	};
-	struct attachment attachment = { .line = { xt_console_notes(console), XT_BREAK_PATIENCE_NS,
+	struct attachment attachment = { .line = { xt_console_notes(console), XT_BREAK_TIMEOUT_NS,
 						   -1 } };
 	const char *word = NULL;
 	struct xt_error err;
@@ -217,13 +218,13 @@ int xt_command_attach(int argc, char **argv, struct xt_console *console)
 	}
 	signal(SIGPIPE, SIG_IGN);
 	share_stderr_of_gdb();
-	xt_log_init(&attachment.log, false, xt_console_say, console);
+	xt_log_init(&attachment.log, false, xt_console_log, console);
 	attachment.stub =
-		(struct xt_gdb_stub){ { &attachment.line, ask, tell }, attachment.line.notes };
+		(struct xt_gdb_stub){ { &attachment.line, ask, notify }, attachment.line.notes };
 
 	int status =
 		attach(&attachment, word, &err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
-	xt_line_close(&attachment.line);
+	xt_break_conn_close(&attachment.line);
 	xt_gdb_stub_release(&attachment.stub);
 	return status;
 }

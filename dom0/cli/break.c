@@ -8,8 +8,8 @@
 #include "dom0/cli/start.h"
 #include "formats/wire/halt.h"
 
-#define USUAL_SOCKET "/run/haproxy/admin.sock"
-#define USUAL_MAP "/etc/haproxy/xentrail.map"
+#define DEFAULT_SOCKET "/run/haproxy/admin.sock"
+#define DEFAULT_MAP "/etc/haproxy/xentrail.map"
 
 enum {
 	KEY_ON = XT_KEY_OF_COMMAND,
@@ -56,8 +56,8 @@ static const struct xt_option table[] = {
 	{ KEY_STALL_OTHERS, "stall-others", NULL,
 	  "halt even a thread that other clients depend on, as in an event\nloop, and have the balancer drain them from the guest" },
 	{ KEY_HAPROXY, "haproxy", "SOCKET",
-	  "route the user through this path or HOST:PORT (" USUAL_SOCKET ",\nif it is there)" },
-	{ KEY_MAP, "map", "FILE", "HAProxy's map of users (" USUAL_MAP ")" },
+	  "route the user through this path or HOST:PORT (" DEFAULT_SOCKET ",\nif it is there)" },
+	{ KEY_MAP, "map", "FILE", "HAProxy's map of users (" DEFAULT_MAP ")" },
 	{ KEY_SERVER, "server", "NAME", "the balancer's name for the guest (NODE)" },
 	{ KEY_HOOK, "route-hook", "PROGRAM", "route by running: PROGRAM add|remove USER SERVER" },
 	{ KEY_NO_ROUTE, "no-route", NULL, "leave the balancer alone" },
@@ -115,10 +115,10 @@ static int set_option(struct xt_break_options *options, int key, const char *val
 		{ KEY_USER, &options->user },
 		{ KEY_BY, &options->by },
 		{ KEY_IS, &options->value },
-		{ KEY_HAPROXY, &options->detour.haproxy },
-		{ KEY_MAP, &options->detour.map },
-		{ KEY_SERVER, &options->detour.server },
-		{ KEY_HOOK, &options->detour.hook },
+		{ KEY_HAPROXY, &options->route.haproxy },
+		{ KEY_MAP, &options->route.map },
+		{ KEY_SERVER, &options->route.server },
+		{ KEY_HOOK, &options->route.hook },
 		{ KEY_NAME, &options->name },
 		{ KEY_READY_FILE, &options->ready_path },
 	};
@@ -140,11 +140,11 @@ static int set_option(struct xt_break_options *options, int key, const char *val
 	case KEY_BY:
 		return xt_whose_parse(value, &(struct xt_whose){ 0 }, err);
 	case KEY_NAME:
-		return xt_ledger_check_name(value, err);
+		return xt_session_registry_check_name(value, err);
 	case KEY_TIMEOUT:
 		return parse_time(value, &options->timeout_ns, err);
 	case KEY_NODE_TIMEOUT:
-		return parse_time(value, &options->patience_ns, err);
+		return parse_time(value, &options->wait_ns, err);
 	default:
 		return 0;
 	}
@@ -171,7 +171,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 static int check(const struct request *request, struct xt_error *err)
 {
 	const struct xt_break_options *options = &request->options;
-	const struct xt_detour *detour = &options->detour;
+	const struct xt_lb_route *route = &options->route;
 	bool sets = request->word_count || request->is_for_background;
 
 	if (sets + request->lists + (request->doomed.count > 0) > 1)
@@ -181,7 +181,7 @@ static int check(const struct request *request, struct xt_error *err)
 		return 0;
 	if (!options->node || !options->process || !options->place || !options->user)
 		return XT_FAIL(err, EINVAL, "usage", "give --on, --process, --at and --user");
-	if ((detour->haproxy || detour->map) + (detour->hook != NULL) + options->is_unrouted > 1)
+	if ((route->haproxy || route->map) + (route->hook != NULL) + options->is_unrouted > 1)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "route by either HAProxy or a hook, or give --no-route");
 	if (request->is_for_background && options->ready_path)
@@ -193,30 +193,30 @@ static int check(const struct request *request, struct xt_error *err)
 
 static void fill_in_defaults(struct xt_break_options *options)
 {
-	struct xt_detour *detour = &options->detour;
-	bool is_meant = detour->map || detour->server || access(USUAL_SOCKET, F_OK) == 0;
+	struct xt_lb_route *route = &options->route;
+	bool is_meant = route->map || route->server || access(DEFAULT_SOCKET, F_OK) == 0;
 
 	options->by = options->by ?: "tag";
 	options->value = options->value ?: options->user;
-	if (!detour->haproxy && !detour->hook && !options->is_unrouted && is_meant)
-		detour->haproxy = USUAL_SOCKET;
-	if (detour->haproxy)
-		detour->map = detour->map ?: USUAL_MAP;
-	detour->drains = options->may_stall_others;
-	detour->user = options->user;
-	detour->server = detour->server ?: options->node;
+	if (!route->haproxy && !route->hook && !options->is_unrouted && is_meant)
+		route->haproxy = DEFAULT_SOCKET;
+	if (route->haproxy)
+		route->map = route->map ?: DEFAULT_MAP;
+	route->drains = options->may_stall_others;
+	route->user = options->user;
+	route->server = route->server ?: options->node;
 }
 
 static int delete_all(struct xt_texts *doomed, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
-	struct xt_listing listing;
+	struct xt_session_list listing;
 	struct xt_error err;
-	int result = xt_listing_open(&listing, XT_LEDGER_FOLDER, &notes, &err);
+	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
 
 	for (size_t i = 0; !result && i < doomed->count; i++)
 		result = xt_break_find(&listing, doomed->list[i], &err) ? 0 : -ESRCH;
-	xt_listing_close(&listing);
+	xt_session_list_close(&listing);
 	if (result)
 		return xt_console_fail(console, &err);
 	return xt_stop_sessions(doomed->list, doomed->count, console);
@@ -226,7 +226,7 @@ static int run(struct request *request, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
 
-	xt_detours_sweep(&notes);
+	xt_lb_routes_sweep(&notes);
 	if (request->lists)
 		return xt_break_list(request->as_json, console);
 	if (request->doomed.count)
@@ -255,7 +255,7 @@ int xt_command_break(int argc, char **argv, struct xt_console *console)
 		.apply = apply,
 	};
 	struct request request = { .options = { .timeout_ns = 60 * XT_NS_PER_S,
-						.patience_ns = XT_BREAK_PATIENCE_NS } };
+						.wait_ns = XT_BREAK_TIMEOUT_NS } };
 	struct xt_error err;
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);

@@ -23,12 +23,12 @@ enum {
 	LINES_PER_SECOND = 2,
 };
 
-struct keeper {
+struct session {
 	struct xt_break_options *options;
 	struct xt_console *console;
 	struct xt_log log;
-	struct xt_line line;
-	struct xt_ledger *ledger;
+	struct xt_break_conn line;
+	struct xt_session_registry *registry;
 	int signals;
 	int ready_file;
 	char key[XT_BREAK_KEY_DIGITS + 1];
@@ -49,37 +49,37 @@ struct keeper {
 	uint64_t lines_said;
 };
 
-static void publish(const struct keeper *keeper, enum xt_session_state state)
+static void publish(const struct session *session, enum xt_session_state state)
 {
-	const struct xt_break_options *options = keeper->options;
-	struct xt_item details = { 0 };
+	const struct xt_break_options *options = session->options;
+	struct xt_kv details = { 0 };
 
-	xt_item_add_text(&details, "break_key", keeper->key);
-	xt_item_add_number(&details, "break_domain", keeper->line.guest.domain);
-	xt_item_add_text(&details, "break_node", keeper->line.guest.name);
-	xt_item_add_text(&details, "break_process", options->process);
-	xt_item_add_text(&details, "break_at", options->place);
-	xt_item_add_text(&details, "break_where", keeper->where);
-	xt_item_add_text(&details, "break_user", options->user);
-	xt_item_add_text(&details, "break_by", options->by);
-	if (options->detour.is_claimed && !keeper->has_lost_route)
-		xt_item_add_text(&details, "break_server", options->detour.server);
-	xt_item_add_number(&details, "break_timeout_ns", keeper->timeout_ns);
-	xt_item_add_number(&details, "break_halts", keeper->halts);
-	xt_item_add_number(&details, "break_passed", keeper->passed);
-	xt_item_add_number(&details, "break_missed", keeper->missed);
-	if (keeper->halted_tid) {
-		xt_item_add_number(&details, "break_halted_pid", keeper->halted_pid);
-		xt_item_add_number(&details, "break_halted_tid", keeper->halted_tid);
+	xt_kv_add_text(&details, "break_key", session->key);
+	xt_kv_add_number(&details, "break_domain", session->line.guest.domain);
+	xt_kv_add_text(&details, "break_node", session->line.guest.name);
+	xt_kv_add_text(&details, "break_process", options->process);
+	xt_kv_add_text(&details, "break_at", options->place);
+	xt_kv_add_text(&details, "break_where", session->where);
+	xt_kv_add_text(&details, "break_user", options->user);
+	xt_kv_add_text(&details, "break_by", options->by);
+	if (options->route.is_claimed && !session->has_lost_route)
+		xt_kv_add_text(&details, "break_server", options->route.server);
+	xt_kv_add_number(&details, "break_timeout_ns", session->timeout_ns);
+	xt_kv_add_number(&details, "break_halts", session->halts);
+	xt_kv_add_number(&details, "break_passed", session->passed);
+	xt_kv_add_number(&details, "break_missed", session->missed);
+	if (session->halted_tid) {
+		xt_kv_add_number(&details, "break_halted_pid", session->halted_pid);
+		xt_kv_add_number(&details, "break_halted_tid", session->halted_tid);
 	}
-	xt_ledger_set_details(keeper->ledger, &details);
-	xt_ledger_update(keeper->ledger, state, NULL);
-	xt_item_release(&details);
+	xt_session_registry_set_details(session->registry, &details);
+	xt_session_registry_update(session->registry, state, NULL);
+	xt_kv_release(&details);
 }
 
-static int enter_ledger(struct keeper *keeper, struct xt_error *err)
+static int enter_registry(struct session *session, struct xt_error *err)
 {
-	const struct xt_break_options *options = keeper->options;
+	const struct xt_break_options *options = session->options;
 	struct xt_buffer probe = { 0 };
 
 	xt_buffer_printf(&probe, "break at %s for %s", options->place, options->user);
@@ -91,296 +91,303 @@ static int enter_ledger(struct keeper *keeper, struct xt_error *err)
 		.probes = (const char *[]){ xt_buffer_borrow_text(&probe) },
 		.probe_count = 1,
 	};
-	int result = xt_ledger_enter(XT_LEDGER_FOLDER, &facts, &keeper->ledger, err);
+	int result =
+		xt_session_registry_enter(XT_SESSION_REGISTRY_DIR, &facts, &session->registry, err);
 	xt_buffer_release(&probe);
-	keeper->console->copy = xt_ledger_say;
-	keeper->console->copy_context = keeper->ledger;
+	session->console->copy = xt_session_registry_log;
+	session->console->copy_context = session->registry;
 	if (options->name)
-		snprintf(keeper->label, sizeof(keeper->label), "%s", options->name);
+		snprintf(session->label, sizeof(session->label), "%s", options->name);
 	else
-		snprintf(keeper->label, sizeof(keeper->label), "%d", getpid());
+		snprintf(session->label, sizeof(session->label), "%d", getpid());
 	return result;
 }
 
-/* Whoever takes the detour away may be in another folder. */
-static int claim_detour(struct keeper *keeper, struct xt_error *err)
+/* Whoever takes the route away may be in another folder. */
+static int claim_route(struct session *session, struct xt_error *err)
 {
-	struct xt_detour *detour = &keeper->options->detour;
-	const char **balancer = detour->hook ? &detour->hook : &detour->haproxy;
+	struct xt_lb_route *route = &session->options->route;
+	const char **balancer = route->hook ? &route->hook : &route->haproxy;
 	bool is_path =
-		*balancer && (strchr(*balancer, '/') || (!detour->hook && !strchr(*balancer, ':')));
+		*balancer && (strchr(*balancer, '/') || (!route->hook && !strchr(*balancer, ':')));
 
-	if (is_path && realpath(*balancer, keeper->balancer))
-		*balancer = keeper->balancer;
-	return *balancer ? xt_detour_claim(detour, err) : 0;
+	if (is_path && realpath(*balancer, session->balancer))
+		*balancer = session->balancer;
+	return *balancer ? xt_lb_route_claim(route, err) : 0;
 }
 
-static int ask_for_breakpoint(struct keeper *keeper, struct xt_wire_message *answer,
+static int ask_for_breakpoint(struct session *session, struct xt_wire_message *answer,
 			      struct xt_error *err)
 {
-	const struct xt_break_options *options = keeper->options;
-	struct xt_item request = { 0 };
+	const struct xt_break_options *options = session->options;
+	struct xt_kv request = { 0 };
 	uint64_t key = 0;
 
 	xt_draw_random(&key, sizeof(key));
-	snprintf(keeper->key, sizeof(keeper->key), "%016" PRIx64, key);
-	xt_item_add_text(&request, "key", keeper->key);
-	xt_item_add_number(&request, "id", getpid());
-	xt_item_add_text(&request, "user", options->user);
-	xt_item_add_text(&request, "process", options->process);
-	xt_item_add_text(&request, "place", options->place);
-	xt_item_add_text(&request, "by", options->by);
-	xt_item_add_text(&request, "is", options->value);
-	xt_item_add_number(&request, "timeout_ns", options->timeout_ns);
-	xt_item_add_number(&request, "may_stall_others", options->may_stall_others);
-	if (xt_line_ask(&keeper->line, XT_WIRE_BREAK, &request, answer, err))
+	snprintf(session->key, sizeof(session->key), "%016" PRIx64, key);
+	xt_kv_add_text(&request, "key", session->key);
+	xt_kv_add_number(&request, "id", getpid());
+	xt_kv_add_text(&request, "user", options->user);
+	xt_kv_add_text(&request, "process", options->process);
+	xt_kv_add_text(&request, "place", options->place);
+	xt_kv_add_text(&request, "by", options->by);
+	xt_kv_add_text(&request, "is", options->value);
+	xt_kv_add_number(&request, "timeout_ns", options->timeout_ns);
+	xt_kv_add_number(&request, "may_stall_others", options->may_stall_others);
+	if (xt_break_conn_ask(&session->line, XT_WIRE_BREAK, &request, answer, err))
 		return -EIO;
-	return answer->type == XT_WIRE_SET ? 0 : xt_line_refuse_message(answer, err);
+	return answer->type == XT_WIRE_SET ? 0 : xt_break_conn_refuse_message(answer, err);
 }
 
-static int arm(struct keeper *keeper, struct xt_error *err)
+static int arm(struct session *session, struct xt_error *err)
 {
-	const struct xt_break_options *options = keeper->options;
+	const struct xt_break_options *options = session->options;
 	struct xt_wire_message set;
 
-	if (xt_line_call(&keeper->line, err) || ask_for_breakpoint(keeper, &set, err)) {
-		xt_error_prefix(err, "%s", keeper->line.guest.name);
+	if (xt_break_conn_call(&session->line, err) || ask_for_breakpoint(session, &set, err)) {
+		xt_error_prefix(err, "%s", session->line.guest.name);
 		return -EIO;
 	}
-	snprintf(keeper->where, sizeof(keeper->where), "%s",
-		 xt_item_borrow_text(&set.item, "where") ?: "");
-	keeper->timeout_ns = xt_wire_number(&set.item, "timeout_ns");
+	snprintf(session->where, sizeof(session->where), "%s",
+		 xt_kv_borrow_text(&set.item, "where") ?: "");
+	session->timeout_ns = xt_wire_number(&set.item, "timeout_ns");
 
 	uint64_t processes = xt_wire_number(&set.item, "processes");
-	xt_log_say(
-		&keeper->log, XTL_NOTICE,
-		"breakpoint %s, for %s: %s, in %" PRIu64 " %s of %s with %" PRIu64
-		" threads; a halt lasts %s%s",
-		keeper->label, options->user, keeper->where, processes,
-		processes == 1 ? "process" : "processes", keeper->line.guest.name,
-		xt_wire_number(&set.item, "threads"), xt_format_duration(keeper->timeout_ns).text,
-		keeper->timeout_ns < options->timeout_ns ? ", the most that the guest allows" : "");
+	xt_log_log(&session->log, XTL_NOTICE,
+		   "breakpoint %s, for %s: %s, in %" PRIu64 " %s of %s with %" PRIu64
+		   " threads; a halt lasts %s%s",
+		   session->label, options->user, session->where, processes,
+		   processes == 1 ? "process" : "processes", session->line.guest.name,
+		   xt_wire_number(&set.item, "threads"),
+		   xt_format_duration(session->timeout_ns).text,
+		   session->timeout_ns < options->timeout_ns ? ", the most that the guest allows"
+							     : "");
 	if (!options->may_stall_others && !xt_wire_number(&set.item, "guards_others"))
-		xt_note(&keeper->line.notes, "agent-too-old",
+		xt_note(&session->line.notes, "agent-too-old",
 			"the agent of %s is too old to tell whether a halt stalls other clients; install this release's there",
-			keeper->line.guest.name);
+			session->line.guest.name);
 	return 0;
 }
 
-static int drain(struct keeper *keeper, struct xt_error *err)
+static int drain(struct session *session, struct xt_error *err)
 {
-	const struct xt_detour *detour = &keeper->options->detour;
-	int result = xt_detour_drain(detour, err);
+	const struct xt_lb_route *route = &session->options->route;
+	int result = xt_lb_route_drain(route, err);
 
 	if (result < 0)
 		return result;
-	if (result && !keeper->is_only_server)
-		xt_note(&keeper->line.notes, "not-drained",
+	if (result && !session->is_only_server)
+		xt_note(&session->line.notes, "not-drained",
 			"a backend has no server up but %s, so its users go there and stall at each halt",
-			detour->server);
-	keeper->is_only_server = result;
+			route->server);
+	session->is_only_server = result;
 	return 0;
 }
 
-static int route(struct keeper *keeper, struct xt_error *err)
+static int route(struct session *session, struct xt_error *err)
 {
-	const struct xt_break_options *options = keeper->options;
+	const struct xt_break_options *options = session->options;
 
-	if (xt_detour_open(&options->detour, err))
+	if (xt_lb_route_open(&options->route, err))
 		return -EIO;
-	if (options->detour.is_claimed)
-		xt_log_say(&keeper->log, XTL_NOTICE, "the requests of %s go to %s", options->user,
-			   options->detour.server);
-	if (options->detour.is_claimed && options->detour.drains && !keeper->is_only_server)
-		xt_log_say(&keeper->log, XTL_NOTICE, "the other users are drained from %s",
-			   options->detour.server);
-	if (!options->detour.is_claimed && !options->is_unrouted)
-		xt_note(&keeper->line.notes, "not-routed",
+	if (options->route.is_claimed)
+		xt_log_log(&session->log, XTL_NOTICE, "the requests of %s go to %s", options->user,
+			   options->route.server);
+	if (options->route.is_claimed && options->route.drains && !session->is_only_server)
+		xt_log_log(&session->log, XTL_NOTICE, "the other users are drained from %s",
+			   options->route.server);
+	if (!options->route.is_claimed && !options->is_unrouted)
+		xt_note(&session->line.notes, "not-routed",
 			"the requests of %s are not routed, and halt only if they reach %s; give --haproxy, --route-hook or --no-route",
-			options->user, keeper->line.guest.name);
+			options->user, session->line.guest.name);
 	return 0;
 }
 
-static int begin(struct keeper *keeper, struct xt_error *err)
+static int begin(struct session *session, struct xt_error *err)
 {
-	const struct xt_break_options *options = keeper->options;
+	const struct xt_break_options *options = session->options;
 
-	if (enter_ledger(keeper, err) || claim_detour(keeper, err))
+	if (enter_registry(session, err) || claim_route(session, err))
 		return -EIO;
-	keeper->signals = xt_take_signals(SIGUSR1, err);
-	keeper->line.cancel_fd = keeper->signals;
-	if (keeper->signals < 0 || xt_line_find(&keeper->line, &keeper->log, options->node, err) ||
-	    drain(keeper, err) || arm(keeper, err) || route(keeper, err))
+	session->signals = xt_take_signals(SIGUSR1, err);
+	session->line.cancel_fd = session->signals;
+	if (session->signals < 0 ||
+	    xt_break_conn_find(&session->line, &session->log, options->node, err) ||
+	    drain(session, err) || arm(session, err) || route(session, err))
 		return -EIO;
-	publish(keeper, XT_SESSION_RECORDING);
-	if (xt_ready_file_write(options->ready_path, &keeper->ready_file, err))
+	publish(session, XT_SESSION_RECORDING);
+	if (xt_ready_file_write(options->ready_path, &session->ready_file, err))
 		return -EIO;
-	xt_ready_file_confirm(keeper->ready_file);
-	xt_print_line("%s", keeper->label);
+	xt_ready_file_confirm(session->ready_file);
+	xt_print_line("%s", session->label);
 	fflush(stdout);
 	return 0;
 }
 
-static bool may_say(struct keeper *keeper)
+static bool may_log(struct session *session)
 {
-	uint64_t seconds = (xt_monotonic_ns() - keeper->line.opened_ns) / XT_NS_PER_S;
-	bool has_room = keeper->lines_said < LINES_AT_FIRST + LINES_PER_SECOND * seconds;
+	uint64_t seconds = (xt_monotonic_ns() - session->line.opened_ns) / XT_NS_PER_S;
+	bool has_space = session->lines_said < LINES_AT_FIRST + LINES_PER_SECOND * seconds;
 
-	keeper->lines_said += has_room;
-	return has_room;
+	session->lines_said += has_space;
+	return has_space;
 }
 
-static void hear_halted(struct keeper *keeper, const struct xt_item *item)
+static void on_halted(struct session *session, const struct xt_kv *item)
 {
 	bool is_hit = !xt_wire_number(item, "is_debuggers");
 
-	keeper->halts += is_hit;
-	keeper->halted_pid = xt_wire_number(item, "pid");
-	keeper->halted_tid = xt_wire_number(item, "tid");
-	publish(keeper, XT_SESSION_RECORDING);
-	if (is_hit && may_say(keeper))
-		xt_log_say(&keeper->log, XTL_NOTICE,
+	session->halts += is_hit;
+	session->halted_pid = xt_wire_number(item, "pid");
+	session->halted_tid = xt_wire_number(item, "tid");
+	publish(session, XT_SESSION_RECORDING);
+	if (is_hit && may_log(session))
+		xt_log_log(&session->log, XTL_NOTICE,
 			   "thread %" PRIu64 " of process %" PRIu64
 			   " has halted for %s: gdb -ex 'target remote | xentrail attach %s'",
-			   keeper->halted_tid, keeper->halted_pid, keeper->options->user,
-			   keeper->label);
+			   session->halted_tid, session->halted_pid, session->options->user,
+			   session->label);
 }
 
-static void hear_released(struct keeper *keeper, const struct xt_item *item)
+static void on_released(struct session *session, const struct xt_kv *item)
 {
 	uint64_t tid = xt_wire_number(item, "tid");
 	bool has_timed_out = xt_wire_number(item, "timed_out");
 
-	keeper->stalled_ns += xt_wire_number(item, "stalled_ns");
-	if (tid == keeper->halted_tid)
-		keeper->halted_tid = 0;
-	publish(keeper, XT_SESSION_RECORDING);
-	if ((xt_wire_number(item, "is_debuggers") && !has_timed_out) || !may_say(keeper))
+	session->stalled_ns += xt_wire_number(item, "stalled_ns");
+	if (tid == session->halted_tid)
+		session->halted_tid = 0;
+	publish(session, XT_SESSION_RECORDING);
+	if ((xt_wire_number(item, "is_debuggers") && !has_timed_out) || !may_log(session))
 		return;
 	if (has_timed_out)
-		xt_note(&keeper->line.notes, "break-timed-out",
+		xt_note(&session->line.notes, "break-timed-out",
 			"thread %" PRIu64 " has gone on, after its time-out of %s", tid,
-			xt_format_duration(keeper->timeout_ns).text);
+			xt_format_duration(session->timeout_ns).text);
 	else
-		xt_log_say(&keeper->log, XTL_NOTICE, "thread %" PRIu64 " has gone on", tid);
+		xt_log_log(&session->log, XTL_NOTICE, "thread %" PRIu64 " has gone on", tid);
 }
 
-static int hear(struct keeper *keeper, const struct xt_wire_message *message, struct xt_error *err)
+static int callback(struct session *session, const struct xt_wire_message *message,
+		    struct xt_error *err)
 {
 	if (message->type == XT_WIRE_HALTED) {
-		hear_halted(keeper, &message->item);
+		on_halted(session, &message->item);
 	} else if (message->type == XT_WIRE_RELEASED) {
-		hear_released(keeper, &message->item);
+		on_released(session, &message->item);
 	} else if (message->type == XT_WIRE_TALLY) {
-		keeper->passed = xt_wire_number(&message->item, "passed");
-		keeper->missed = xt_wire_number(&message->item, "missed");
-		publish(keeper, XT_SESSION_RECORDING);
+		session->passed = xt_wire_number(&message->item, "passed");
+		session->missed = xt_wire_number(&message->item, "missed");
+		publish(session, XT_SESSION_RECORDING);
 	} else {
-		return xt_line_refuse_message(message, err);
+		return xt_break_conn_refuse_message(message, err);
 	}
-	return xt_line_charge(&keeper->line, err);
+	return xt_break_conn_charge(&session->line, err);
 }
 
-static void renew_route(struct keeper *keeper)
+static void renew_route(struct session *session)
 {
-	const struct xt_detour *detour = &keeper->options->detour;
+	const struct xt_lb_route *route = &session->options->route;
 	struct xt_error problem;
-	int result = xt_detour_renew(detour, &problem);
+	int result = xt_lb_route_renew(route, &problem);
 
-	if (result >= 0 && !detour->hook)
-		result = drain(keeper, &problem) ?: result;
-	if (result < 0 && !keeper->has_lost_route)
-		xt_note(&keeper->line.notes, problem.tag, "the route may be gone: %.900s",
+	if (result >= 0 && !route->hook)
+		result = drain(session, &problem) ?: result;
+	if (result < 0 && !session->has_lost_route)
+		xt_note(&session->line.notes, problem.tag, "the route may be gone: %.900s",
 			problem.text);
 	if (result > 0)
-		xt_note(&keeper->line.notes, "route-renewed",
+		xt_note(&session->line.notes, "route-renewed",
 			"HAProxy had forgotten the route, as after a reload; the requests of %s go to %s again",
-			detour->user, detour->server);
-	keeper->has_lost_route = result < 0;
-	publish(keeper, XT_SESSION_RECORDING);
+			route->user, route->server);
+	session->has_lost_route = result < 0;
+	publish(session, XT_SESSION_RECORDING);
 }
 
-static bool is_told_to_end(const struct keeper *keeper)
+static bool is_told_to_end(const struct session *session)
 {
 	struct signalfd_siginfo signal;
 
-	return read(keeper->signals, &signal, sizeof(signal)) == sizeof(signal) &&
+	return read(session->signals, &signal, sizeof(signal)) == sizeof(signal) &&
 	       signal.ssi_signo != SIGUSR1;
 }
 
-static int keep(struct keeper *keeper, struct xt_error *err)
+static int keep(struct session *session, struct xt_error *err)
 {
 	uint64_t renew_due_ns = xt_monotonic_ns() + RENEW_NS;
 	int result = 0;
 
-	while (!result && !is_told_to_end(keeper)) {
+	while (!result && !is_told_to_end(session)) {
 		struct xt_wire_message message;
 
-		result = xt_line_await(&keeper->line, keeper->signals, renew_due_ns, &message, err)
-				 ?: hear(keeper, &message, err);
+		result = xt_break_conn_await(&session->line, session->signals, renew_due_ns,
+					     &message, err)
+				 ?: callback(session, &message, err);
 		if (result == -EINTR || result == -ETIME)
 			result = 0;
 		if (xt_monotonic_ns() >= renew_due_ns) {
-			renew_route(keeper);
+			renew_route(session);
 			renew_due_ns = xt_monotonic_ns() + RENEW_NS;
 		}
 	}
 	if (result)
-		xt_error_prefix(err, "breakpoint %s is gone: %s", keeper->label,
-				keeper->line.guest.name);
+		xt_error_prefix(err, "breakpoint %s is gone: %s", session->label,
+				session->line.guest.name);
 	return result;
 }
 
 /* If the agent does not answer now, it takes the traps out when it finds the channel closed. */
-static void disarm(struct keeper *keeper)
+static void disarm(struct session *session)
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + keeper->line.patience_ns;
+	uint64_t deadline_ns = xt_monotonic_ns() + session->line.timeout_ns;
 	struct xt_wire_message message;
 	struct xt_error why;
 	int result;
 
-	xt_channel_send_item(&keeper->line.channel, XT_WIRE_BYE, NULL);
+	xt_channel_send_item(&session->line.channel, XT_WIRE_BYE, NULL);
 	do
-		result = xt_line_await(&keeper->line, keeper->signals, deadline_ns, &message, &why)
-				 ?: hear(keeper, &message, &why);
+		result = xt_break_conn_await(&session->line, session->signals, deadline_ns,
+					     &message, &why)
+				 ?: callback(session, &message, &why);
 	while (!result);
 	if (result != -EPIPE)
-		xt_note(&keeper->line.notes, "silent",
+		xt_note(&session->line.notes, "silent",
 			"%s has not confirmed that the breakpoint is gone; it goes when the agent next runs",
-			keeper->line.guest.name);
-	xt_log_say(&keeper->log, XTL_NOTICE,
+			session->line.guest.name);
+	xt_log_log(&session->log, XTL_NOTICE,
 		   "breakpoint %s is deleted; hits of %s: %" PRIu64 " halted, %" PRIu64
 		   " missed; hits of others: %" PRIu64 " passed%s%s",
-		   keeper->label, keeper->options->user, keeper->halts, keeper->missed,
-		   keeper->passed,
-		   keeper->stalled_ns ? "; any other clients of the process were stalled for " : "",
-		   keeper->stalled_ns ? xt_format_duration(keeper->stalled_ns).text : "");
+		   session->label, session->options->user, session->halts, session->missed,
+		   session->passed,
+		   session->stalled_ns ? "; any other clients of the process were stalled for "
+				       : "",
+		   session->stalled_ns ? xt_format_duration(session->stalled_ns).text : "");
 }
 
 int xt_break_keep(struct xt_break_options *options, struct xt_console *console)
 {
-	struct keeper keeper = {
+	struct session session = {
 		options,
 		console,
-		.line = { xt_console_notes(console), options->patience_ns },
+		.line = { xt_console_notes(console), options->wait_ns },
 		.signals = -1,
 		.ready_file = -1,
 	};
 	struct xt_error err;
 
-	xt_log_init(&keeper.log, false, xt_console_say, console);
+	xt_log_init(&session.log, false, xt_console_log, console);
 
-	bool is_told = begin(&keeper, &err) == 0 && keep(&keeper, &err) == 0;
+	bool is_told = begin(&session, &err) == 0 && keep(&session, &err) == 0;
 	int status = is_told ? XT_EXIT_DONE : xt_console_fail(console, &err);
-	if (xt_detour_close(&options->detour, &err))
+	if (xt_lb_route_close(&options->route, &err))
 		status = xt_console_fail(console, &err);
 	if (is_told)
-		disarm(&keeper);
-	free(options->detour.backends);
-	xt_line_close(&keeper.line);
-	xt_ready_file_withdraw(options->ready_path, &keeper.ready_file);
-	xt_close(&keeper.signals);
+		disarm(&session);
+	free(options->route.backends);
+	xt_break_conn_close(&session.line);
+	xt_ready_file_withdraw(options->ready_path, &session.ready_file);
+	xt_close(&session.signals);
 	console->copy = NULL;
-	xt_ledger_leave(keeper.ledger, status);
+	xt_session_registry_leave(session.registry, status);
 	return status;
 }

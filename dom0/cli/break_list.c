@@ -7,7 +7,7 @@
 
 static const char *get_text(const struct xt_listed *session, const char *key)
 {
-	return xt_item_borrow_text(&session->entry, key);
+	return xt_kv_borrow_text(&session->entry, key);
 }
 
 static bool is_breakpoint(const struct xt_listed *session)
@@ -15,10 +15,10 @@ static bool is_breakpoint(const struct xt_listed *session)
 	return get_text(session, "break_key");
 }
 
-const struct xt_listed *xt_break_find(const struct xt_listing *listing, const char *word,
+const struct xt_listed *xt_break_find(const struct xt_session_list *listing, const char *word,
 				      struct xt_error *err)
 {
-	const struct xt_listed *found = word ? xt_listing_find(listing, word, err) : NULL;
+	const struct xt_listed *found = word ? xt_session_list_find(listing, word, err) : NULL;
 	size_t count = 0;
 
 	for (size_t i = 0; !word && i < listing->count; i++) {
@@ -57,12 +57,12 @@ static void describe(struct xt_json *json, json_t *object, const struct xt_liste
 		snprintf(key, sizeof(key), "break_%s", numbers[i]);
 		xt_json_set(json, object, numbers[i],
 			    get_text(session, key)
-				    ? xt_json_count(xt_item_number(&session->entry, key))
+				    ? xt_json_count(xt_kv_number(&session->entry, key))
 				    : json_null());
 	}
 }
 
-static int print_json(const struct xt_listing *listing)
+static int print_json(const struct xt_session_list *listing)
 {
 	struct xt_json json = { 0 };
 	json_t *list = json_array();
@@ -75,7 +75,7 @@ static int print_json(const struct xt_listing *listing)
 	return xt_json_print(&json, list);
 }
 
-static int print_text(const struct xt_listing *listing)
+static int print_text(const struct xt_session_list *listing)
 {
 	static const char *const columns[] = { "break_node",   "break_process", "break_at",
 					       "break_user",   "break_server",	"break_halts",
@@ -85,7 +85,7 @@ static int print_text(const struct xt_listing *listing)
 	xt_table_add_headings(&table, "ID NODE PROCESS AT USER ROUTE HALTS MISSED PASSED STATE");
 	for (const struct xt_listed *session = listing->sessions;
 	     session < listing->sessions + listing->count; session++) {
-		uint64_t tid = xt_item_number(&session->entry, "break_halted_tid");
+		uint64_t tid = xt_kv_number(&session->entry, "break_halted_tid");
 
 		if (!is_breakpoint(session))
 			continue;
@@ -103,12 +103,12 @@ static int print_text(const struct xt_listing *listing)
 int xt_break_list(bool as_json, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
-	struct xt_listing listing;
+	struct xt_session_list listing;
 	struct xt_error err;
-	int result = xt_listing_open(&listing, XT_LEDGER_FOLDER, &notes, &err);
+	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
 
 	if (!result && (as_json ? print_json : print_text)(&listing))
 		result = XT_FAIL_MEMORY(&err);
-	xt_listing_close(&listing);
+	xt_session_list_close(&listing);
 	return result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

@@ -2,7 +2,7 @@
  * What `xentrail break` and `xentrail attach` share
  *
  * A breakpoint is a session: it lasts as long as its process, has that one's id, and is in the
- * ledger, with details whose keys begin with "break_".
+ * session registry, with details whose keys begin with "break_".
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "dom0/home/breakpoints/detour.h"
 #include "dom0/home/listing.h"
 
-#define XT_BREAK_PATIENCE_NS (60 * XT_NS_PER_S)
+#define XT_BREAK_TIMEOUT_NS (60 * XT_NS_PER_S)
 
 struct xt_break_options {
 	const char *node;
@@ -22,10 +22,10 @@ struct xt_break_options {
 	const char *name;
 	const char *ready_path;
 	uint64_t timeout_ns;
-	uint64_t patience_ns;
+	uint64_t wait_ns;
 	bool is_unrouted;
 	bool may_stall_others;
-	struct xt_detour detour;
+	struct xt_lb_route route;
 };
 
 /* break_keep.c: set it, and keep it until a signal. Returns the exit status. */
@@ -35,5 +35,5 @@ int xt_break_keep(struct xt_break_options *options, struct xt_console *console);
 int xt_break_list(bool as_json, struct xt_console *console);
 
 /* By name or id. With no @word, the only one. */
-const struct xt_listed *xt_break_find(const struct xt_listing *listing, const char *word,
+const struct xt_listed *xt_break_find(const struct xt_session_list *listing, const char *word,
 				      struct xt_error *err);

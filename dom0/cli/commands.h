@@ -8,7 +8,7 @@ int xt_command_nodes(int argc, char **argv, struct xt_console *console);
 int xt_command_probes(int argc, char **argv, struct xt_console *console);
 int xt_command_grant(int argc, char **argv, struct xt_console *console);
 int xt_command_pull(int argc, char **argv, struct xt_console *console);
-int xt_command_envoy(int argc, char **argv, struct xt_console *console);
+int xt_command_helper(int argc, char **argv, struct xt_console *console);
 int xt_command_snapshot(int argc, char **argv, struct xt_console *console);
 int xt_command_recover(int argc, char **argv, struct xt_console *console);
 int xt_command_top(int argc, char **argv, struct xt_console *console);

@@ -1,9 +1,9 @@
 /*
- * The conductor: a session that has more than the hypervisor's capture
+ * The host session: a session that has more than the hypervisor's capture
  *
- *   main thread   crew ─ runs ─ agents        signals, snapshots, the ledger
- *   a thread      lookout: --live and triggers
- *   a child       deputy: the hypervisor's capture
+ *   main thread   agent set ─ runs ─ agents        signals, snapshots, the session registry
+ *   a thread      live reader: --live and triggers
+ *   a child       capture child: the hypervisor's capture
  */
 #pragma once
 
@@ -13,12 +13,12 @@
 #include "dom0/home/nodes/deputy.h"
 #include "dom0/home/nodes/snapshots.h"
 
-struct xt_conductor {
+struct xt_host_session {
 	const struct xt_host_options *options;
 	struct xt_console *console;
 	struct xt_log log;
 	struct xt_notes notes;
-	struct xt_ledger *ledger;
+	struct xt_session_registry *registry;
 	int signals;
 	bool is_asked_to_stop;
 	unsigned int stop_signals; /* other than those of `xentrail stop`; see ledger.h */
@@ -30,16 +30,16 @@ struct xt_conductor {
 	struct xt_session_options capture;
 	char recording_path[PATH_MAX];
 	char capture_path[PATH_MAX + 16];
-	struct xt_deputy deputy;
+	struct xt_capture_child capture_child;
 	bool has_hypervisor;
-	struct xt_archive recording;
-	struct xt_crew crew;
+	struct xt_recording_writer recording;
+	struct xt_agent_set agents;
 
 	struct xt_xen *xen;
 	struct xt_cpuset cpus;
-	struct xt_lookout *lookout;
+	struct xt_live_reader *live_reader;
 	bool is_looking_out;
-	uint64_t vigil_due_ns;
+	uint64_t snapshot_trigger_due_ns;
 
 	struct xt_host_snapshot snapshot;
 	uint64_t snapshot_began_ns; /* 0 for that of a crash */
@@ -53,19 +53,20 @@ struct xt_conductor {
 /* Returns an exit status. */
 int xt_conduct(const struct xt_host_options *options, struct xt_console *console);
 
-/* vigil.c: the conductor's lookout, triggers and snapshots. */
+/* vigil.c: the host session's live reader, triggers and snapshots. */
 
 /* Before the nodes are called. */
-int xt_vigil_prepare(struct xt_conductor *conductor, struct xt_error *err);
-void xt_vigil_request_snapshot(struct xt_conductor *conductor);
+int xt_snapshot_trigger_prepare(struct xt_host_session *host_session, struct xt_error *err);
+void xt_snapshot_trigger_request_snapshot(struct xt_host_session *host_session);
 
 /* Take triggers, and begin and end snapshots. Returns when it is next due. */
-uint64_t xt_vigil_step(struct xt_conductor *conductor);
+uint64_t xt_snapshot_trigger_step(struct xt_host_session *host_session);
 
-static inline bool xt_vigil_is_busy(const struct xt_conductor *conductor)
+static inline bool xt_snapshot_trigger_is_busy(const struct xt_host_session *host_session)
 {
-	return conductor->snapshot_due_ns != UINT64_MAX || conductor->deputy.crashes.len ||
-	       xt_host_snapshot_is_open(&conductor->snapshot);
+	return host_session->snapshot_due_ns != UINT64_MAX ||
+	       host_session->capture_child.crashes.len ||
+	       xt_host_snapshot_is_open(&host_session->snapshot);
 }
 
-void xt_vigil_end(struct xt_conductor *conductor);
+void xt_snapshot_trigger_end(struct xt_host_session *host_session);

@@ -37,7 +37,7 @@ static void write_out(struct xt_buffer *out)
 	xt_buffer_release(out);
 }
 
-void xt_console_say(void *context, const char *line)
+void xt_console_log(void *context, const char *line)
 {
 	struct xt_console *console = context;
 	struct xt_buffer out = { 0 };
@@ -75,23 +75,23 @@ void xt_console_show_live(void *context, const char *line)
 	pthread_mutex_unlock(&console->lock);
 }
 
-static void say_tagged(void *console, const struct xt_error *note)
+static void log_tagged(void *console, const struct xt_error *note)
 {
 	char line[sizeof(*note) + 4];
 
 	snprintf(line, sizeof(line), "%s [%s]", note->text, note->tag);
-	xt_console_say(console, line);
+	xt_console_log(console, line);
 }
 
 struct xt_notes xt_console_notes(struct xt_console *console)
 {
-	return (struct xt_notes){ say_tagged, console };
+	return (struct xt_notes){ log_tagged, console };
 }
 
 int xt_console_fail(struct xt_console *console, const struct xt_error *err)
 {
 	xt_console_show_live(console, NULL);
-	say_tagged(console, err);
+	log_tagged(console, err);
 	return XT_EXIT_FAILED;
 }
 

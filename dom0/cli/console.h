@@ -29,7 +29,7 @@ struct xt_console {
 void xt_console_init(struct xt_console *console, const char *program);
 
 /* These two take a console, and have the types that xt_log and xt_session_hooks want. */
-void xt_console_say(void *context, const char *line);
+void xt_console_log(void *context, const char *line);
 void xt_console_show_live(void *context, const char *line); /* NULL takes it away */
 
 struct xt_notes xt_console_notes(struct xt_console *console);

@@ -57,7 +57,7 @@ static void add_crashes(struct xt_buffer *out, const struct style *style,
 		for (const struct xt_traced_host *host = trace->hosts;
 		     host < trace->hosts + trace->host_count; host++) {
 			for (size_t i = 0; i < host->description.count; i++) {
-				if (!xt_item_is(&host->description.items[i], "crash"))
+				if (!xt_kv_is(&host->description.items[i], "crash"))
 					continue;
 
 				struct xt_crash crash = xt_crash_read(&host->description.items[i]);
@@ -122,7 +122,7 @@ void xt_crashes_add_html(const struct xt_trace *trace, struct xt_buffer *out)
 		    trace);
 }
 
-void xt_crashes_set_json(struct xt_json *json, json_t *object, const struct xt_item *item)
+void xt_crashes_set_json(struct xt_json *json, json_t *object, const struct xt_kv *item)
 {
 	static const char *const keys[] = { "verdict", "panic", "xen_line" };
 	struct xt_crash crash = xt_crash_read(item);

@@ -9,4 +9,4 @@ int xt_crashes_print(const struct xt_trace *trace);
 void xt_crashes_add_html(const struct xt_trace *trace, struct xt_buffer *out);
 
 /* Add to the JSON of @item what follows from it. */
-void xt_crashes_set_json(struct xt_json *json, json_t *object, const struct xt_item *item);
+void xt_crashes_set_json(struct xt_json *json, json_t *object, const struct xt_kv *item);

@@ -14,7 +14,7 @@ struct request {
 	bool as_csv;
 };
 
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	const struct request *request = (const struct request *)reading;
 	enum xt_line_style style = request->as_csv    ? XT_LINES_CSV
@@ -22,9 +22,9 @@ static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_
 						      : XT_LINES_TEXT;
 
 	xt_reading_begin_streaming(reading);
-	int result = xt_dump(sieve, style, STDOUT_FILENO, err);
+	int result = xt_dump(cursor, style, STDOUT_FILENO, err);
 	if (result == 0)
-		xt_trace_explain_losses(sieve->trace, "each place has a \"lost\" event");
+		xt_trace_explain_losses(cursor->trace, "each place has a \"lost\" event");
 	return result;
 }
 

@@ -13,19 +13,20 @@ const char *const xt_unlinked_tags[XT_UNLINKED_REASONS] = {
 	[XT_UNLINKED_LIMIT] = "limit",
 };
 
-int xt_require_traffic(const struct xt_sieve *sieve, struct xt_error *err)
+int xt_require_traffic(const struct xt_cursor *cursor, struct xt_error *err)
 {
-	if (xt_traffic_is_recorded(sieve))
+	if (xt_traffic_is_recorded(cursor))
 		return 0;
 	return XT_FAIL(
 		err, ENOENT, "no-sockets",
 		"the trace has no sockets; record them with `xentrail record --on NODES --sockets`");
 }
 
-struct xt_end_text xt_end_name(const struct xt_trace *trace, const struct xt_end *end)
+struct xt_sock_event_text xt_sock_event_name(const struct xt_trace *trace,
+					     const struct xt_sock_event *end)
 {
 	uint64_t ns = xt_cycles_to_ns(end->time, trace->cpu_khz);
-	struct xt_end_text name;
+	struct xt_sock_event_text name;
 	char number[16] = "";
 
 	if (end->twin)
@@ -36,35 +37,37 @@ struct xt_end_text xt_end_name(const struct xt_trace *trace, const struct xt_end
 	return name;
 }
 
-struct xt_end_text xt_run_spell(const struct xt_trace *trace, uint16_t run)
+struct xt_sock_event_text xt_run_format(const struct xt_trace *trace, uint16_t run)
 {
 	const char *host = trace->host_count > 1 ? trace->hosts[trace->runs[run]->host].name : "";
-	struct xt_end_text node;
+	struct xt_sock_event_text node;
 
 	snprintf(node.text, sizeof(node.text), "%.48s%s%.*s", host, *host ? "/" : "",
 		 XT_NODE_NAME_BYTES, trace->runs[run]->name);
 	return node;
 }
 
-struct xt_end_text xt_end_spell_process(const struct xt_trace *trace, const struct xt_end *end)
+struct xt_sock_event_text xt_sock_event_format_process(const struct xt_trace *trace,
+						       const struct xt_sock_event *end)
 {
-	struct xt_end_text process;
+	struct xt_sock_event_text process;
 
 	snprintf(process.text, sizeof(process.text), "%.*s:%s[%" PRIu32 "]",
-		 XT_NODE_NAME_BYTES + 50, xt_run_spell(trace, end->run).text, end->comm, end->pid);
+		 XT_NODE_NAME_BYTES + 50, xt_run_format(trace, end->run).text, end->comm, end->pid);
 	return process;
 }
 
-static bool has_ports(const struct xt_end *end)
+static bool has_ports(const struct xt_sock_event *end)
 {
 	return end->protocol == XT_SOCKET_TCP || end->protocol == XT_SOCKET_UDP;
 }
 
-struct xt_end_text xt_end_spell_address(const struct xt_end *end, bool is_local)
+struct xt_sock_event_text xt_sock_event_format_address(const struct xt_sock_event *end,
+						       bool is_local)
 {
 	const char *host = is_local ? end->local : end->remote;
 	unsigned int port = is_local ? end->local_port : end->remote_port;
-	struct xt_end_text address;
+	struct xt_sock_event_text address;
 
 	if (!has_ports(end))
 		snprintf(address.text, sizeof(address.text), "%s", *host ? host : "-");
@@ -74,26 +77,26 @@ struct xt_end_text xt_end_spell_address(const struct xt_end *end, bool is_local)
 	return address;
 }
 
-struct xt_end_text xt_end_spell_call(const struct xt_end *end)
+struct xt_sock_event_text xt_sock_event_format_call(const struct xt_sock_event *end)
 {
 	const char *kind = end->is_receive ? "receive" : "send";
-	struct xt_end_text call;
+	struct xt_sock_event_text call;
 
 	snprintf(call.text, sizeof(call.text), "%s%s of %.16s %s, %s %.56s > %.56s",
-		 xt_end_peeks(end) ? "peeking " : "",
+		 xt_sock_event_peeks(end) ? "peeking " : "",
 		 end->call == XT_CALL_OTHER ? kind : xt_socket_calls[end->call],
 		 xt_format_count(end->bytes).text, end->bytes == 1 ? "byte" : "bytes",
 		 xt_socket_protocols[end->protocol],
-		 xt_end_spell_address(end, !end->is_receive).text,
-		 xt_end_spell_address(end, end->is_receive).text);
+		 xt_sock_event_format_address(end, !end->is_receive).text,
+		 xt_sock_event_format_address(end, end->is_receive).text);
 	return call;
 }
 
-static const char *explain_absence(const struct xt_trace *trace, const struct xt_end *end)
+static const char *explain_absence(const struct xt_trace *trace, const struct xt_sock_event *end)
 {
 	bool has_losses = trace->node_counts.tally.lost || trace->node_counts.tally.gaps;
 
-	if (!end->is_receive && xt_end_is_datagram(end))
+	if (!end->is_receive && xt_sock_event_is_datagram(end))
 		return has_losses
 			       ? "it was dropped on the way, or its receive was not recorded or was lost"
 			       : "it was dropped on the way, or its receive was not recorded";
@@ -101,7 +104,7 @@ static const char *explain_absence(const struct xt_trace *trace, const struct xt
 			  : "the other end was not recorded";
 }
 
-const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_end *end,
+const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_sock_event *end,
 				enum xt_unlinked reason)
 {
 	switch (reason) {
@@ -145,11 +148,12 @@ static json_t *make_ns(const struct xt_trace *trace, uint64_t cycles)
 	return xt_json_count(xt_cycles_to_ns(cycles, trace->cpu_khz));
 }
 
-json_t *xt_end_json(struct xt_json *json, const struct xt_trace *trace, const struct xt_end *end)
+json_t *xt_sock_event_json(struct xt_json *json, const struct xt_trace *trace,
+			   const struct xt_sock_event *end)
 {
 	json_t *object = json_object();
 
-	xt_json_set(json, object, "event", xt_json_text(xt_end_name(trace, end).text));
+	xt_json_set(json, object, "event", xt_json_text(xt_sock_event_name(trace, end).text));
 	xt_json_set(json, object, "host", xt_json_text(trace->hosts[end->host].name));
 	xt_json_set(json, object, "node", xt_json_text(trace->runs[end->run]->name));
 	xt_json_set(json, object, "time_ns", make_ns(trace, end->time));
@@ -159,9 +163,11 @@ json_t *xt_end_json(struct xt_json *json, const struct xt_trace *trace, const st
 	xt_json_set(json, object, "comm", xt_json_text(end->comm));
 	xt_json_set(json, object, "protocol", json_string(xt_socket_protocols[end->protocol]));
 	xt_json_set(json, object, "call", json_string(xt_socket_calls[end->call]));
-	xt_json_set(json, object, "peek", json_boolean(xt_end_peeks(end)));
-	xt_json_set(json, object, "local", xt_json_text(xt_end_spell_address(end, true).text));
-	xt_json_set(json, object, "remote", xt_json_text(xt_end_spell_address(end, false).text));
+	xt_json_set(json, object, "peek", json_boolean(xt_sock_event_peeks(end)));
+	xt_json_set(json, object, "local",
+		    xt_json_text(xt_sock_event_format_address(end, true).text));
+	xt_json_set(json, object, "remote",
+		    xt_json_text(xt_sock_event_format_address(end, false).text));
 	xt_json_set(json, object, "first", xt_json_count(end->first));
 	xt_json_set(json, object, "bytes", xt_json_count(end->bytes));
 	return object;
@@ -184,8 +190,8 @@ json_t *xt_link_json(struct xt_json *json, const struct xt_trace *trace, const s
 {
 	json_t *object = json_object();
 
-	xt_json_set(json, object, "send", xt_end_json(json, trace, link->send));
-	xt_json_set(json, object, "receive", xt_end_json(json, trace, link->receive));
+	xt_json_set(json, object, "send", xt_sock_event_json(json, trace, link->send));
+	xt_json_set(json, object, "receive", xt_sock_event_json(json, trace, link->receive));
 	xt_link_set_json(json, object, trace, link);
 	return object;
 }

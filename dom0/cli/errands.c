@@ -15,7 +15,7 @@ enum {
 	KEY_NODE_TIMEOUT = XT_KEY_OF_COMMAND,
 };
 
-struct errand {
+struct request {
 	struct xt_texts words;
 	bool as_json;
 	bool verbose;
@@ -23,8 +23,8 @@ struct errand {
 	uint64_t names;
 
 	struct xt_log log;
-	struct xt_crew crew;
-	struct xt_archive recording;
+	struct xt_agent_set agents;
+	struct xt_recording_writer recording;
 	struct xt_guest *guests;
 	size_t guest_count;
 };
@@ -33,42 +33,42 @@ struct kind {
 	struct xt_syntax syntax;
 	size_t least_words;
 	size_t most_words;
-	int (*work)(struct errand *errand, struct xt_error *err);
+	int (*work)(struct request *request, struct xt_error *err);
 };
 
 static int apply(void *context, int key, const char *value, struct xt_error *err)
 {
-	struct errand *errand = context;
+	struct request *request = context;
 
-	errand->as_json |= key == XT_KEY_JSON;
-	errand->verbose |= key == 'v';
+	request->as_json |= key == XT_KEY_JSON;
+	request->verbose |= key == 'v';
 	if (key == KEY_NODE_TIMEOUT)
-		return xt_parse_patience(value, &errand->crew.plan.patience_ns, err);
+		return xt_parse_timeout(value, &request->agents.plan.timeout_ns, err);
 	if (key == 'r')
-		return xt_parse_size(value, XT_MIB, &errand->reserve_bytes, err);
-	return key == XT_KEY_OPERAND ? xt_texts_add(&errand->words, value, err) : 0;
+		return xt_parse_size(value, XT_MIB, &request->reserve_bytes, err);
+	return key == XT_KEY_OPERAND ? xt_texts_add(&request->words, value, err) : 0;
 }
 
-static int find_guests(struct errand *errand, struct xt_error *err)
+static int find_guests(struct request *request, struct xt_error *err)
 {
-	struct xt_guests **guests = &errand->crew.plan.guests;
+	struct xt_guests **guests = &request->agents.plan.guests;
 
-	return xt_guests_open(&errand->log, guests, err)
-		       ?: xt_guests_list(*guests, &errand->guests, &errand->guest_count, err);
+	return xt_guests_open(&request->log, guests, err)
+		       ?: xt_guests_list(*guests, &request->guests, &request->guest_count, err);
 }
 
-static void see_runs_through(struct xt_crew *crew)
+static void see_runs_through(struct xt_agent_set *agents)
 {
-	while (!xt_crew_is_at_goal(crew))
-		xt_crew_work(crew, NULL, 0, UINT64_MAX);
+	while (!xt_agent_set_is_at_goal(agents))
+		xt_agent_set_work(agents, NULL, 0, UINT64_MAX);
 }
 
 static void print_name(void *context, const char *probe, const char *fields)
 {
-	struct errand *errand = context;
+	struct request *request = context;
 
-	errand->names++;
-	if (errand->as_json)
+	request->names++;
+	if (request->as_json)
 		xt_json_print(&(struct xt_json){ .is_one_line = true },
 			      json_pack("{s:o,s:o}", "probe", xt_json_text(probe), "fields",
 					xt_json_text(*fields ? fields : NULL)));
@@ -76,26 +76,26 @@ static void print_name(void *context, const char *probe, const char *fields)
 		xt_print_line("%s%s%s", probe, *fields ? "  " : "", fields);
 }
 
-static int list_probes(struct errand *errand, struct xt_error *err)
+static int list_probes(struct request *request, struct xt_error *err)
 {
-	struct xt_crew *crew = &errand->crew;
+	struct xt_agent_set *agents = &request->agents;
 
-	if (find_guests(errand, err))
+	if (find_guests(request, err))
 		return -EIO;
 
 	const struct xt_guest *guest =
-		xt_guests_find(errand->guests, errand->guest_count, errand->words.list[0], err);
-	if (!guest || xt_guest_check(guest, xt_guests_borrow_home(crew->plan.guests), err))
+		xt_guests_find(request->guests, request->guest_count, request->words.list[0], err);
+	if (!guest || xt_guest_check(guest, xt_guests_borrow_home(agents->plan.guests), err))
 		return -ENOENT;
 
-	struct xt_remote *run = xt_crew_add_run(crew);
+	struct xt_agent_conn *run = xt_agent_set_add_run(agents);
 	if (!run)
 		return 0;
-	crew->plan.listener = (struct xt_remote_listener){ errand, print_name };
-	run->pattern = errand->words.count > 1 ? errand->words.list[1] : "*";
-	xt_remote_call(run, guest);
-	see_runs_through(crew);
-	if (!errand->names && !crew->has_failed)
+	agents->plan.listener = (struct xt_agent_conn_listener){ request, print_name };
+	run->pattern = request->words.count > 1 ? request->words.list[1] : "*";
+	xt_agent_conn_call(run, guest);
+	see_runs_through(agents);
+	if (!request->names && !agents->has_failed)
 		return XT_FAIL(
 			err, ENOENT, "no-match",
 			"%s has no probe that matches \"%s\"; try a glob, as in '*tcp_send*'",
@@ -103,33 +103,33 @@ static int list_probes(struct errand *errand, struct xt_error *err)
 	return 0;
 }
 
-static int resume(struct errand *errand, const char *folder, struct xt_error *err)
+static int resume(struct request *request, const char *dir, struct xt_error *err)
 {
-	struct xt_crew *crew = &errand->crew;
-	struct xt_depot_facts facts;
-	struct xt_depot depot;
+	struct xt_agent_set *agents = &request->agents;
+	struct xt_node_dir_facts facts;
+	struct xt_node_dir node_dir;
 
-	int result = xt_depot_reopen(&depot, &errand->recording, folder, &facts, err);
+	int result = xt_node_dir_reopen(&node_dir, &request->recording, dir, &facts, err);
 	if (result || facts.is_pulled || strcmp(facts.ending, "misbehaved") == 0) {
-		xt_depot_release(&depot);
+		xt_node_dir_release(&node_dir);
 		return result;
 	}
 
 	const struct xt_guest *guest =
-		xt_guests_find_again(errand->guests, errand->guest_count, facts.uuid, facts.name);
-	result = guest ? xt_guest_check(guest, xt_guests_borrow_home(crew->plan.guests), err)
+		xt_guests_find_again(request->guests, request->guest_count, facts.uuid, facts.name);
+	result = guest ? xt_guest_check(guest, xt_guests_borrow_home(agents->plan.guests), err)
 		       : XT_FAIL(err, ENOENT, "no-such-domain",
 				 "%s is not running, so the rest of nodes/%s cannot be fetched",
-				 facts.name, folder);
+				 facts.name, dir);
 
-	struct xt_remote *run = result ? NULL : xt_crew_add_run(crew);
+	struct xt_agent_conn *run = result ? NULL : xt_agent_set_add_run(agents);
 	if (!run) {
-		xt_depot_release(&depot);
+		xt_node_dir_release(&node_dir);
 		return result;
 	}
 	run->facts = facts;
-	run->depot = depot;
-	xt_remote_call(run, guest);
+	run->node_dir = node_dir;
+	xt_agent_conn_call(run, guest);
 	return 0;
 }
 
@@ -138,71 +138,71 @@ static int is_visible(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-static int pull(struct errand *errand, struct xt_error *err)
+static int pull(struct request *request, struct xt_error *err)
 {
-	struct xt_crew *crew = &errand->crew;
+	struct xt_agent_set *agents = &request->agents;
 	struct dirent **entries = NULL;
 
-	if (xt_archive_reopen(&errand->recording, errand->words.list[0], err) ||
-	    find_guests(errand, err))
+	if (xt_recording_writer_reopen(&request->recording, request->words.list[0], err) ||
+	    find_guests(request, err))
 		return -EIO;
-	errand->recording.reserve_bytes = errand->reserve_bytes;
+	request->recording.reserve_bytes = request->reserve_bytes;
 	xt_allow_many_files();
 
-	int count = scandirat(errand->recording.nodes, ".", &entries, is_visible, versionsort);
+	int count = scandirat(request->recording.nodes, ".", &entries, is_visible, versionsort);
 	if (count < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s/nodes",
-				     errand->recording.path);
+				     request->recording.path);
 	for (int i = 0; i < count; i++) {
-		if (resume(errand, entries[i]->d_name, err)) {
-			xt_log_error(&errand->log, err);
-			crew->has_failed = true;
+		if (resume(request, entries[i]->d_name, err)) {
+			xt_log_error(&request->log, err);
+			agents->has_failed = true;
 		}
 		free(entries[i]);
 	}
 	free(entries);
-	see_runs_through(crew);
-	xt_crew_conclude(crew);
-	if (!crew->run_count && !crew->has_failed)
-		xt_log_say(&errand->log, XTL_INFO, "%s has all its nodes' data already",
-			   errand->recording.path);
-	return crew->run_count ? xt_archive_list_pulled(&errand->recording, err) : 0;
+	see_runs_through(agents);
+	xt_agent_set_conclude(agents);
+	if (!agents->run_count && !agents->has_failed)
+		xt_log_log(&request->log, XTL_INFO, "%s has all its nodes' data already",
+			   request->recording.path);
+	return agents->run_count ? xt_recording_writer_list_pulled(&request->recording, err) : 0;
 }
 
-static int run_errand(struct errand *errand, const struct kind *kind, struct xt_console *console)
+static int run_request(struct request *request, const struct kind *kind, struct xt_console *console)
 {
 	struct xt_error err;
 
-	if (errand->words.count < kind->least_words || errand->words.count > kind->most_words) {
+	if (request->words.count < kind->least_words || request->words.count > kind->most_words) {
 		xt_error_set(&err, "usage", "give %s", kind->syntax.operands);
 		return xt_arguments_refuse(&kind->syntax, &err, console);
 	}
-	if (kind->work == pull && xt_logbook_is_in(errand->words.list[0]))
-		return xt_pool_pull(errand->words.list[0], errand->crew.plan.patience_ns,
-				    errand->reserve_bytes, console);
-	xt_log_init(&errand->log, errand->verbose, xt_console_say, console);
-	errand->crew.plan.log = &errand->log;
-	errand->crew.plan.notes = xt_log_notes(&errand->log);
-	errand->crew.plan.recording = &errand->recording;
-	if (kind->work(errand, &err))
+	if (kind->work == pull && xt_pool_manifest_is_in(request->words.list[0]))
+		return xt_pool_pull(request->words.list[0], request->agents.plan.timeout_ns,
+				    request->reserve_bytes, console);
+	xt_log_init(&request->log, request->verbose, xt_console_log, console);
+	request->agents.plan.log = &request->log;
+	request->agents.plan.notes = xt_log_notes(&request->log);
+	request->agents.plan.recording = &request->recording;
+	if (kind->work(request, &err))
 		return xt_console_fail(console, &err);
-	return errand->crew.has_failed ? XT_EXIT_FAILED : XT_EXIT_DONE;
+	return request->agents.has_failed ? XT_EXIT_FAILED : XT_EXIT_DONE;
 }
 
 static int run(const struct kind *kind, int argc, char **argv, struct xt_console *console)
 {
-	struct errand errand = { .reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
-				 .crew.plan.patience_ns = XT_DEFAULT_PATIENCE_NS };
+	struct request request = { .reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
+				   .agents.plan.timeout_ns = XT_DEFAULT_TIMEOUT_NS };
 
 	enum xt_parse_outcome outcome =
-		xt_arguments_parse(&kind->syntax, argc, argv, &errand, console);
-	int status = outcome == XT_PARSED ? run_errand(&errand, kind, console)
+		xt_arguments_parse(&kind->syntax, argc, argv, &request, console);
+	int status = outcome == XT_PARSED ? run_request(&request, kind, console)
 					  : xt_arguments_status(outcome);
-	xt_crew_release(&errand.crew);
-	xt_guests_close(errand.crew.plan.guests);
-	xt_archive_release(&errand.recording);
-	free(errand.guests);
-	free(errand.words.list);
+	xt_agent_set_release(&request.agents);
+	xt_guests_close(request.agents.plan.guests);
+	xt_recording_writer_release(&request.recording);
+	free(request.guests);
+	free(request.words.list);
 	return status;
 }
 

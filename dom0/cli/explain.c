@@ -28,7 +28,7 @@ static void add_row(struct xt_table *table, const struct xt_explanation *explana
 
 	xt_buffer_printf(&text, "%s", xt_part_label(part));
 	for (size_t i = 0; i < xt_min(part->holder_count, HOLDERS_IN_TEXT); i++) {
-		const struct xt_holder *holder = &part->holders[i];
+		const struct xt_cpu_holder *holder = &part->holders[i];
 
 		xt_buffer_printf(&text, i ? "; " : ", ");
 		xt_explanation_add_holder(&text, explanation, part, holder);
@@ -72,10 +72,12 @@ static int print_parts(const struct xt_explanation *explanation)
 	return result;
 }
 
-static void print_end(const struct xt_trace *trace, const char *heading, const struct xt_end *end)
+static void print_end(const struct xt_trace *trace, const char *heading,
+		      const struct xt_sock_event *end)
 {
-	xt_print_line("%-4s  %s  %s  %s", heading, xt_end_name(trace, end).text,
-		      xt_end_spell_process(trace, end).text, xt_end_spell_call(end).text);
+	xt_print_line("%-4s  %s  %s  %s", heading, xt_sock_event_name(trace, end).text,
+		      xt_sock_event_format_process(trace, end).text,
+		      xt_sock_event_format_call(end).text);
 }
 
 static void print_caution(void *context, const struct xt_error *caution)
@@ -109,7 +111,7 @@ static int print_text(const struct xt_explanation *explanation, const char *verd
 }
 
 static json_t *make_holder(struct xt_json *json, const struct xt_explanation *explanation,
-			   const struct xt_part *part, const struct xt_holder *holder)
+			   const struct xt_part *part, const struct xt_cpu_holder *holder)
 {
 	json_t *object = json_object();
 
@@ -193,7 +195,7 @@ static json_t *make_lead_up(struct xt_json *json, const struct xt_explanation *e
 		return json_null();
 
 	json_t *object = json_object();
-	xt_json_set(json, object, "receive", xt_end_json(json, trace, &lead_up->receive));
+	xt_json_set(json, object, "receive", xt_sock_event_json(json, trace, &lead_up->receive));
 	xt_json_set(json, object, "duration_ns",
 		    json_integer(xt_latency_to_ns(trace, (int64_t)lead_up->cycles)));
 	xt_json_set(json, object, "parts", make_parts(json, explanation, &lead_up->path));
@@ -232,22 +234,23 @@ static int print_path(const struct xt_explanation *explanation, bool as_json)
 	return result;
 }
 
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct xt_message message;
 
-	int result = xt_inquiry_find_message((struct xt_inquiry *)reading, sieve, &message, err);
+	int result =
+		xt_flow_query_find_message((struct xt_flow_query *)reading, cursor, &message, err);
 	if (result)
-		return result == XT_INQUIRY_HAS_LISTED ? 0 : result;
+		return result == XT_FLOW_QUERY_HAS_LISTED ? 0 : result;
 
 	const struct xt_link link = xt_message_borrow_link(&message);
 	struct xt_message_path path = { 0 };
 	struct xt_lead_up lead_up = { 0 };
-	result = xt_path_trace(sieve->trace, sieve->lexicon, &link, &path, err)
-			 ?: xt_lead_up_trace(sieve, link.send, &lead_up, err);
+	result = xt_path_trace(cursor->trace, cursor->schemas, &link, &path, err)
+			 ?: xt_lead_up_trace(cursor, link.send, &lead_up, err);
 	xt_reading_end_progress(reading);
 	if (result == 0 &&
-	    print_path(&(struct xt_explanation){ sieve->trace, &link, &path, &lead_up },
+	    print_path(&(struct xt_explanation){ cursor->trace, &link, &path, &lead_up },
 		       reading->as_json))
 		result = XT_FAIL_MEMORY(err);
 	xt_path_release(&path);
@@ -257,7 +260,7 @@ static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_
 
 int xt_command_explain(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_option options[] = { XT_INQUIRY_OPTIONS, { 0 } };
+	static const struct xt_option options[] = { XT_FLOW_QUERY_OPTIONS, { 0 } };
 	static const struct xt_syntax syntax = {
 		.command = "xentrail explain",
 		.operands = "RECORDING...",
@@ -269,11 +272,11 @@ int xt_command_explain(int argc, char **argv, struct xt_console *console)
 		.manual = "xentrail-explain(1)",
 		.options = options,
 		.shared_options = xt_reading_options,
-		.apply = xt_inquiry_apply,
+		.apply = xt_flow_query_apply,
 	};
-	struct xt_inquiry inquiry = { .reading.console = console,
-				      .command = syntax.command,
-				      .place.wanted = XT_WANTS_EITHER };
+	struct xt_flow_query query = { .reading.console = console,
+				       .command = syntax.command,
+				       .place.wanted = XT_WANTS_EITHER };
 
-	return xt_reading_main(&inquiry.reading, &syntax, argc, argv, answer);
+	return xt_reading_main(&query.reading, &syntax, argc, argv, answer);
 }

@@ -55,8 +55,8 @@ static const struct {
 	[XT_PART_UNACCOUNTED] = { "unaccounted for", "The trace does not show where it was" },
 };
 
-static const struct xt_end *find_end(const struct xt_explanation *explanation,
-				     const struct xt_part *part)
+static const struct xt_sock_event *find_end(const struct xt_explanation *explanation,
+					    const struct xt_part *part)
 {
 	return part->side == XT_SIDE_SENDER ? explanation->link->send : explanation->link->receive;
 }
@@ -74,7 +74,7 @@ const char *xt_explanation_borrow_place(const struct xt_explanation *explanation
 const char *xt_explanation_borrow_domain(const struct xt_explanation *explanation,
 					 const struct xt_part *part, uint32_t domain)
 {
-	const struct xt_end *end = find_end(explanation, part);
+	const struct xt_sock_event *end = find_end(explanation, part);
 	const struct xt_known_domain *known =
 		xt_domains_find(&explanation->trace->hosts[end->host].domains, domain, end->tsc);
 
@@ -89,7 +89,7 @@ const char *xt_part_label(const struct xt_part *part)
 }
 
 void xt_explanation_add_holder(struct xt_buffer *out, const struct xt_explanation *explanation,
-			       const struct xt_part *part, const struct xt_holder *holder)
+			       const struct xt_part *part, const struct xt_cpu_holder *holder)
 {
 	const char *name = xt_explanation_borrow_domain(explanation, part, holder->id);
 
@@ -134,8 +134,9 @@ void xt_explanation_add_verdict(struct xt_buffer *out, const struct xt_explanati
 		return;
 	}
 	if (wordings[part->kind].is_of_process)
-		xt_buffer_printf(out, "%s ",
-				 xt_end_spell_process(trace, find_end(explanation, part)).text);
+		xt_buffer_printf(
+			out, "%s ",
+			xt_sock_event_format_process(trace, find_end(explanation, part)).text);
 	else if (part->side != XT_SIDE_NONE)
 		xt_buffer_printf(out, "%s ", xt_explanation_borrow_place(explanation, part));
 	xt_buffer_printf(out, "%s", wordings[part->kind].verdict);
@@ -154,9 +155,9 @@ void xt_explanation_add_lead_up(struct xt_buffer *out, const struct xt_explanati
 	if (!part || (int64_t)lead_up->cycles <= xt_link_latency(explanation->link))
 		return;
 	xt_buffer_printf(out, "Before that, %s took %s from its receive at %s to this send.",
-			 xt_end_spell_process(trace, &lead_up->receive).text,
+			 xt_sock_event_format_process(trace, &lead_up->receive).text,
 			 xt_format_cycles(lead_up->cycles, trace->cpu_khz).text,
-			 xt_end_name(trace, &lead_up->receive).text);
+			 xt_sock_event_name(trace, &lead_up->receive).text);
 	if (part->kind == XT_PART_UNACCOUNTED)
 		return;
 	xt_buffer_printf(out, " For %s of it, ", xt_format_latency(trace, part->cycles).text);

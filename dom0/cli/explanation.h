@@ -27,7 +27,7 @@ const char *xt_part_label(const struct xt_part *part);
 
 /* These three append. */
 void xt_explanation_add_holder(struct xt_buffer *out, const struct xt_explanation *explanation,
-			       const struct xt_part *part, const struct xt_holder *holder);
+			       const struct xt_part *part, const struct xt_cpu_holder *holder);
 void xt_explanation_add_verdict(struct xt_buffer *out, const struct xt_explanation *explanation);
 /* It adds nothing unless the lead-up is longer than the latency. */
 void xt_explanation_add_lead_up(struct xt_buffer *out, const struct xt_explanation *explanation);

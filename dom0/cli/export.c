@@ -73,7 +73,7 @@ static bool is_binary(enum format format)
 
 static bool is_binary_export(struct xt_span start)
 {
-	return !xt_form_has_window(start) &&
+	return !xt_format_variant_has_window(start) &&
 	       (xt_perfetto_is_ours(start) || xt_clickhouse_is_ours(start));
 }
 
@@ -97,7 +97,7 @@ static int write_schema(const struct request *request, struct xt_error *err)
 	return xt_destination_finish(&destination, result, err);
 }
 
-static int write_export(const struct request *request, struct xt_sieve *sieve, int fd,
+static int write_export(const struct request *request, struct xt_cursor *cursor, int fd,
 			struct xt_error *err)
 {
 	enum xt_line_style style = request->format == CSV ? XT_LINES_CSV : XT_LINES_JSON;
@@ -105,15 +105,15 @@ static int write_export(const struct request *request, struct xt_sieve *sieve, i
 	if (is_binary(request->format) && isatty(fd))
 		return refuse_terminal(request->format, err);
 	if (request->format == PERFETTO)
-		return xt_export_perfetto(sieve, fd, err);
+		return xt_export_perfetto(cursor, fd, err);
 	if (request->format == CLICKHOUSE)
-		return request->table == RUNSTATES ? xt_clickhouse_export_runstates(sieve, fd, err)
-						   : xt_clickhouse_export_events(sieve, fd, err);
+		return request->table == RUNSTATES ? xt_clickhouse_export_runstates(cursor, fd, err)
+						   : xt_clickhouse_export_events(cursor, fd, err);
 	if (request->format == CTF)
-		return xt_export_ctf(sieve, fd, err);
+		return xt_export_ctf(cursor, fd, err);
 	if (request->table == RUNSTATES)
-		return xt_export_runstates(sieve, style, fd, err);
-	return xt_dump(sieve, style, fd, err);
+		return xt_export_runstates(cursor, style, fd, err);
+	return xt_dump(cursor, style, fd, err);
 }
 
 static const char *borrow_form_of_losses(const struct request *request)
@@ -127,13 +127,13 @@ static const char *borrow_form_of_losses(const struct request *request)
 	return "each place has a \"lost\" event";
 }
 
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	const struct request *request = (const struct request *)reading;
 	const struct xt_overwrite rule = xt_reading_overwrite_rule(reading);
 	struct xt_destination destination;
 
-	if (is_binary(request->format) && !sieve->trace->cpu_khz)
+	if (is_binary(request->format) && !cursor->trace->cpu_khz)
 		return XT_FAIL(
 			err, EINVAL, "no-clock",
 			"--format %s needs the clock rate, which is not known; give --cpu-hz",
@@ -141,19 +141,18 @@ static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_
 	if (!request->reading.output)
 		xt_reading_begin_streaming(reading);
 
-	int result =
-		request->format == CTF
-			? xt_destination_open_folder(&destination, request->reading.output, err)
-			: xt_destination_open_file(&destination, request->reading.output, &rule,
-						   err);
+	int result = request->format == CTF
+			     ? xt_destination_open_dir(&destination, request->reading.output, err)
+			     : xt_destination_open_file(&destination, request->reading.output,
+							&rule, err);
 	if (result == 0) {
-		result = write_export(request, sieve, destination.fd, err);
+		result = write_export(request, cursor, destination.fd, err);
 		if (result && request->reading.output && strcmp(err->tag, "write-failed") == 0)
 			xt_error_prefix(err, "%s", request->reading.output);
 	}
 	result = xt_destination_finish(&destination, result, err);
 	if (result == 0)
-		xt_trace_explain_losses(sieve->trace, borrow_form_of_losses(request));
+		xt_trace_explain_losses(cursor->trace, borrow_form_of_losses(request));
 	return result;
 }
 

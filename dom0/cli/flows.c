@@ -9,7 +9,7 @@
 enum {
 	KEY_TOP = XT_KEY_OF_COMMAND,
 	KEY_MESSAGES,
-	USUAL_TOP = 10,
+	DEFAULT_TOP = 10,
 };
 
 struct request {
@@ -22,7 +22,7 @@ struct request {
 
 static void print_json_line(struct request *request, json_t *object)
 {
-	request->json.lacked_memory |= xt_json_print(&request->json, object) != 0;
+	request->json.oom |= xt_json_print(&request->json, object) != 0;
 }
 
 static void list_link(void *context, const struct xt_link *link)
@@ -36,16 +36,17 @@ static void list_link(void *context, const struct xt_link *link)
 		print_json_line(request, xt_link_json(&request->json, trace, link));
 		return;
 	}
-	xt_print_line("%s %s > %s %s  bytes=%u latency=%s%s%s", xt_end_name(trace, link->send).text,
-		      xt_end_spell_process(trace, link->send).text,
-		      xt_end_name(trace, link->receive).text,
-		      xt_end_spell_process(trace, link->receive).text, link->bytes,
+	xt_print_line("%s %s > %s %s  bytes=%u latency=%s%s%s",
+		      xt_sock_event_name(trace, link->send).text,
+		      xt_sock_event_format_process(trace, link->send).text,
+		      xt_sock_event_name(trace, link->receive).text,
+		      xt_sock_event_format_process(trace, link->receive).text, link->bytes,
 		      xt_format_latency(trace, xt_link_latency(link)).text,
-		      xt_end_peeks(link->receive) ? " peek" : "",
+		      xt_sock_event_peeks(link->receive) ? " peek" : "",
 		      link->is_inferred ? " inferred" : "");
 }
 
-static void list_unlinked(void *context, const struct xt_end *end, uint32_t bytes,
+static void list_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
 			  enum xt_unlinked reason)
 {
 	struct request *request = context;
@@ -56,7 +57,8 @@ static void list_unlinked(void *context, const struct xt_end *end, uint32_t byte
 		return;
 	if (!request->reading.as_json) {
 		xt_print_line("%s%s %s%s  bytes=%u %s", end->is_receive ? "? > " : "",
-			      xt_end_name(trace, end).text, xt_end_spell_process(trace, end).text,
+			      xt_sock_event_name(trace, end).text,
+			      xt_sock_event_format_process(trace, end).text,
 			      end->is_receive ? "" : " > ?", bytes, xt_unlinked_tags[reason]);
 		return;
 	}
@@ -65,21 +67,22 @@ static void list_unlinked(void *context, const struct xt_end *end, uint32_t byte
 	xt_json_set(json, object, "send", json_null());
 	xt_json_set(json, object, "receive", json_null());
 	xt_json_set(json, object, end->is_receive ? "receive" : "send",
-		    xt_end_json(json, trace, end));
+		    xt_sock_event_json(json, trace, end));
 	xt_json_set(json, object, "bytes", xt_json_count(bytes));
 	xt_json_set(json, object, "reason", json_string(xt_unlinked_tags[reason]));
 	print_json_line(request, object);
 }
 
-static int list_messages(struct request *request, struct xt_sieve *sieve, struct xt_error *err)
+static int list_messages(struct request *request, struct xt_cursor *cursor, struct xt_error *err)
 {
-	request->trace = sieve->trace;
+	request->trace = cursor->trace;
 	request->json.is_one_line = true;
 	xt_reading_begin_streaming(&request->reading);
 
 	int result = xt_match(
-		sieve, &(struct xt_match_listener){ NULL, list_link, list_unlinked, request }, err);
-	return result == 0 && request->json.lacked_memory ? XT_FAIL_MEMORY(err) : result;
+		cursor, &(struct xt_match_listener){ NULL, list_link, list_unlinked, request },
+		err);
+	return result == 0 && request->json.oom ? XT_FAIL_MEMORY(err) : result;
 }
 
 static void explain_full_tables(const struct xt_trace *trace, const struct xt_totals *totals)
@@ -96,12 +99,12 @@ static void explain_full_tables(const struct xt_trace *trace, const struct xt_to
 	}
 }
 
-static int sum_up(struct request *request, struct xt_sieve *sieve, struct xt_error *err)
+static int sum_up(struct request *request, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct xt_totals totals = { .most_extremes = xt_min(request->top, XT_TOTALS_MAX_EXTREMES) };
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 
-	int result = xt_totals_gather(&totals, sieve, err);
+	int result = xt_totals_gather(&totals, cursor, err);
 	xt_reading_end_progress(&request->reading);
 	if (result == 0 &&
 	    (request->reading.as_json ? xt_flows_print_json(trace, &totals)
@@ -115,14 +118,14 @@ static int sum_up(struct request *request, struct xt_sieve *sieve, struct xt_err
 	return result;
 }
 
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct request *request = (struct request *)reading;
 
-	if (xt_require_traffic(sieve, err) ||
-	    (request->lists_messages ? list_messages : sum_up)(request, sieve, err))
+	if (xt_require_traffic(cursor, err) ||
+	    (request->lists_messages ? list_messages : sum_up)(request, cursor, err))
 		return -EIO;
-	xt_trace_explain_node_losses(sieve->trace);
+	xt_trace_explain_node_losses(cursor->trace);
 	return 0;
 }
 
@@ -161,7 +164,7 @@ int xt_command_flows(int argc, char **argv, struct xt_console *console)
 		.shared_options = xt_reading_options,
 		.apply = apply,
 	};
-	struct request request = { .reading.console = console, .top = USUAL_TOP };
+	struct request request = { .reading.console = console, .top = DEFAULT_TOP };
 
 	return xt_reading_main(&request.reading, &syntax, argc, argv, answer);
 }

@@ -78,8 +78,8 @@ static json_t *make_process(struct xt_json *json, const struct xt_trace *trace,
 static json_t *make_party(struct xt_json *json, const struct xt_trace *trace,
 			  const struct xt_connection_totals *connection, bool is_receive)
 {
-	const struct xt_end *end = &connection->ends[is_receive];
-	const struct xt_end *known = end->serial ? end : &connection->ends[!is_receive];
+	const struct xt_sock_event *end = &connection->ends[is_receive];
+	const struct xt_sock_event *known = end->serial ? end : &connection->ends[!is_receive];
 	bool has_end = end->serial;
 	json_t *object = json_object();
 
@@ -90,7 +90,7 @@ static json_t *make_party(struct xt_json *json, const struct xt_trace *trace,
 	xt_json_set(json, object, "pid", has_end ? xt_json_count(end->pid) : json_null());
 	xt_json_set(json, object, "comm", xt_json_text(has_end ? end->comm : NULL));
 	xt_json_set(json, object, "address",
-		    xt_json_text(xt_end_spell_address(known, has_end).text));
+		    xt_json_text(xt_sock_event_format_address(known, has_end).text));
 	return object;
 }
 
@@ -134,6 +134,6 @@ int xt_flows_print_json(const struct xt_trace *trace, struct xt_totals *totals)
 	for (size_t i = 0; (row = xt_map_entry(&totals->connections, i, NULL)); i++)
 		xt_json_append(&json, connections, make_connection(&json, trace, row));
 	set_extremes(&json, root, "slowest", trace, &totals->slowest);
-	json.lacked_memory |= totals->lacked_memory;
+	json.oom |= totals->oom;
 	return xt_json_print(&json, root);
 }

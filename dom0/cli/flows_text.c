@@ -69,7 +69,7 @@ static void add_process(struct xt_table *table, const struct xt_trace *trace, co
 {
 	const struct xt_process_totals *process = row;
 
-	xt_table_add(table, "%s", xt_run_spell(trace, process->run).text);
+	xt_table_add(table, "%s", xt_run_format(trace, process->run).text);
 	xt_table_add(table, "%s", process->comm);
 	xt_table_add(table, "%u", process->pid);
 	for (size_t side = 0; side < XT_COUNT(process->moved); side++) {
@@ -89,14 +89,15 @@ static uint64_t weigh_connection(const void *row)
 static void add_party(struct xt_table *table, const struct xt_trace *trace,
 		      const struct xt_connection_totals *connection, bool is_receive)
 {
-	const struct xt_end *end = &connection->ends[is_receive];
+	const struct xt_sock_event *end = &connection->ends[is_receive];
 
 	if (end->serial)
-		xt_table_add(table, "%s %s", xt_end_spell_process(trace, end).text,
-			     xt_end_spell_address(end, true).text);
+		xt_table_add(table, "%s %s", xt_sock_event_format_process(trace, end).text,
+			     xt_sock_event_format_address(end, true).text);
 	else
-		xt_table_add(table, "? %s",
-			     xt_end_spell_address(&connection->ends[!is_receive], false).text);
+		xt_table_add(
+			table, "? %s",
+			xt_sock_event_format_address(&connection->ends[!is_receive], false).text);
 }
 
 static void add_connection(struct xt_table *table, const struct xt_trace *trace, const void *row)
@@ -135,10 +136,10 @@ static int print_extremes(const char *title, const struct xt_trace *trace,
 
 		xt_table_add(&table, "%s", xt_format_latency(trace, xt_link_latency(&link)).text);
 		xt_table_add(&table, "%s", xt_format_count(link.bytes).text);
-		xt_table_add(&table, "%s", xt_end_spell_process(trace, link.send).text);
-		xt_table_add(&table, "%s", xt_end_spell_process(trace, link.receive).text);
-		xt_table_add(&table, "%s", xt_end_name(trace, link.send).text);
-		xt_table_add(&table, "%s", xt_end_name(trace, link.receive).text);
+		xt_table_add(&table, "%s", xt_sock_event_format_process(trace, link.send).text);
+		xt_table_add(&table, "%s", xt_sock_event_format_process(trace, link.receive).text);
+		xt_table_add(&table, "%s", xt_sock_event_name(trace, link.send).text);
+		xt_table_add(&table, "%s", xt_sock_event_name(trace, link.receive).text);
 		xt_table_add(&table, "%s", link.is_inferred ? "inferred" : "");
 	}
 	return xt_table_print(&table);

@@ -16,7 +16,7 @@ struct request {
 
 	struct xt_formatting *formatting;
 	const struct xt_trace *trace;
-	bool has_had_enough;
+	bool stop;
 	int result;
 	struct xt_error err;
 };
@@ -28,38 +28,37 @@ static void format_event(void *context, const struct xt_event *event)
 	struct xt_plain_record record = { xt_header_event(event->record[0]), true,
 					  .tsc = event->tsc };
 
-	if (request->has_had_enough || event->node)
+	if (request->stop || event->node)
 		return;
 	for (size_t i = 0; i < xt_header_payload_words(event->record[0]); i++)
 		record.values[i] = payload[i];
 	if (xt_event_is_wide(request->trace, event))
-		xt_old_join_halves(event->record, record.values);
+		xt_legacy_v3_join_halves(event->record, record.values);
 
 	request->result =
 		xt_formatting_add(request->formatting, event->cpu, &record, &request->err);
-	request->has_had_enough = request->result || xt_formatting_has_ended(request->formatting);
+	request->stop = request->result || xt_formatting_has_ended(request->formatting);
 }
 
-static int format_sorted(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int format_sorted(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct request *request = (struct request *)reading;
 
-	if (sieve->trace->host_count > 1)
+	if (cursor->trace->host_count > 1)
 		return XT_FAIL(
 			err, EINVAL, "several-hosts",
 			"the captures are from several hosts or boots, which a DEFS file cannot tell apart; format each alone, or use `xentrail dump`");
-	request->trace = sieve->trace;
+	request->trace = cursor->trace;
 	xt_reading_begin_streaming(reading);
 
-	int result = xt_sieve_replay(
-		sieve, &(struct xt_listener){ format_event, request, &request->has_had_enough },
-		err);
+	int result = xt_cursor_replay(
+		cursor, &(struct xt_listener){ format_event, request, &request->stop }, err);
 	if (request->result) {
 		*err = request->err;
 		return request->result;
 	}
-	xt_sieve_explain(sieve, &(struct xt_shortfalls){ 0 });
-	xt_trace_explain_losses(sieve->trace, "each place has a record with the id 0x1f001");
+	xt_cursor_explain(cursor, &(struct xt_decode_stats){ 0 });
+	xt_trace_explain_losses(cursor->trace, "each place has a record with the id 0x1f001");
 	return xt_formatting_finish(request->formatting, &request->err) && result == 0
 		       ? XT_FAIL(err, EIO, request->err.tag, "%s", request->err.text)
 		       : result;
@@ -79,8 +78,8 @@ static int format_in_file_order(struct request *request)
 	int result = xt_destination_check(NULL, &rule, &err);
 
 	for (size_t i = 0; result == 0 && i < paths->count; i++)
-		result = xt_folder_visit(paths->list[i], format_file, request->formatting, NULL,
-					 &notes, &err);
+		result = xt_dir_visit(paths->list[i], format_file, request->formatting, NULL,
+				      &notes, &err);
 	if (result == 0)
 		result = xt_formatting_finish(request->formatting, &err);
 	return result ? xt_console_fail(request->reading.console, &err) : XT_EXIT_DONE;

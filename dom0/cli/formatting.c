@@ -174,10 +174,10 @@ static int add_records(struct xt_formatting *formatting, struct xt_file_order *o
 	}
 }
 
-static int add_capture(struct xt_formatting *formatting, struct xt_inflow *inflow, const char *name,
-		       struct xt_error *err)
+static int add_capture(struct xt_formatting *formatting, struct xt_input_stream *input,
+		       const char *name, struct xt_error *err)
 {
-	struct xt_file_order *order = xt_file_order_create(inflow, name, &formatting->notes);
+	struct xt_file_order *order = xt_file_order_create(input, name, &formatting->notes);
 	int result = order ? add_records(formatting, order, err) : XT_FAIL_MEMORY(err);
 
 	xt_file_order_destroy(order);
@@ -189,21 +189,21 @@ static int add_member(void *formatting, const char *path, struct xt_error *err)
 	return xt_formatting_add_file(formatting, path, err);
 }
 
-static int add_archive(struct xt_formatting *formatting, struct xt_inflow *inflow, const char *name,
-		       struct xt_error *err)
+static int add_archive(struct xt_formatting *formatting, struct xt_input_stream *input,
+		       const char *name, struct xt_error *err)
 {
 	struct xt_scratch *scratch = &formatting->scratch;
 	const struct xt_unpacker unpacker = { scratch, &formatting->notes,
 					      &(struct xt_progress){ 0 } };
-	struct xt_path folder;
+	struct xt_path dir;
 
 	/* It lay too deep in other archives to be unpacked with them. */
 	if (xt_scratch_holds(scratch, name))
-		return xt_inflow_refuse_archive(inflow, err);
+		return xt_input_stream_refuse_archive(input, err);
 
-	int result = xt_unpack_archive(&unpacker, inflow, name, &folder, err)
-			     ?: xt_folder_visit(folder.text, add_member, formatting, scratch,
-						&formatting->notes, err);
+	int result = xt_unpack_archive(&unpacker, input, name, &dir, err)
+			     ?: xt_dir_visit(dir.text, add_member, formatting, scratch,
+					     &formatting->notes, err);
 	if (result)
 		xt_scratch_restore_names(scratch, err->text, sizeof(err->text));
 	return result;
@@ -221,13 +221,13 @@ int xt_formatting_add_file(struct xt_formatting *formatting, const char *path, s
 	if (fd < 0)
 		return fd;
 
-	struct xt_inflow *inflow = xt_inflow_create(fd, name, &formatting->notes);
-	result = inflow ? xt_inflow_begin(inflow, err) : XT_FAIL_MEMORY(err);
+	struct xt_input_stream *input = xt_input_stream_create(fd, name, &formatting->notes);
+	result = input ? xt_input_stream_begin(input, err) : XT_FAIL_MEMORY(err);
 	if (result == 0)
-		result = xt_inflow_borrow_state(inflow)->is_archive
-				 ? add_archive(formatting, inflow, name, err)
-				 : add_capture(formatting, inflow, name, err);
-	xt_inflow_destroy(inflow);
+		result = xt_input_stream_borrow_state(input)->is_archive
+				 ? add_archive(formatting, input, name, err)
+				 : add_capture(formatting, input, name, err);
+	xt_input_stream_destroy(input);
 	xt_close(&fd);
 	/* The only signals that have a handler are those that stop us. */
 	return result == -EINTR ? 0 : result;

@@ -94,7 +94,7 @@ static int serve(struct home *home, struct xt_console *console)
 	struct xt_log log;
 	int status;
 
-	xt_log_init(&log, home->verbose, xt_console_say, console);
+	xt_log_init(&log, home->verbose, xt_console_log, console);
 	int result = xt_daemon_open(&log, &daemon, &err);
 	if (result == 0)
 		result = write_ready_file(home, &err);
@@ -103,7 +103,7 @@ static int serve(struct home *home, struct xt_console *console)
 	if (result) {
 		status = xt_console_fail(console, &err);
 	} else {
-		xt_log_say(&log, XTL_NOTICE, "home is ready, as pid %d", getpid());
+		xt_log_log(&log, XTL_NOTICE, "home is ready, as pid %d", getpid());
 		if (home->in_background)
 			release_parent(home);
 		status = xt_daemon_run(daemon) ? XT_EXIT_DONE : XT_EXIT_FAILED;

@@ -8,8 +8,8 @@
 
 #define DEFAULT_MAX_BYTES (256 * XT_MIB)
 #define DEFAULT_FLIGHT_MAX_BYTES (32 * XT_MIB)
-#define LEAST_MAX_BYTES (64 * XT_KIB)
-#define MOST_MAX_BYTES (1024 * XT_GIB)
+#define MIN_MAX_BYTES (64 * XT_KIB)
+#define MAX_MAX_BYTES (1024 * XT_GIB)
 /* Sums of it must not overflow. */
 #define LONGEST_NS (XT_NS_PER_S * 3600 * 24 * 365)
 #define THREADS_PROBE "tracepoint:sched:sched_switch"
@@ -85,7 +85,7 @@ static const struct xt_option table[] = {
 struct xt_host_options xt_host_defaults(void)
 {
 	return (struct xt_host_options){ .record = xt_record_defaults(false),
-					 .patience_ns = XT_DEFAULT_PATIENCE_NS,
+					 .timeout_ns = XT_DEFAULT_TIMEOUT_NS,
 					 .trigger_every_ns = 10 * XT_NS_PER_S,
 					 .trigger_limit = 20 };
 }
@@ -141,7 +141,7 @@ static int parse_time(const char *text, uint64_t *ns, struct xt_error *err)
 	return 0;
 }
 
-int xt_parse_patience(const char *text, uint64_t *ns, struct xt_error *err)
+int xt_parse_timeout(const char *text, uint64_t *ns, struct xt_error *err)
 {
 	if (parse_time(text, ns, err))
 		return -EINVAL;
@@ -152,10 +152,10 @@ static int parse_max_data(const char *text, uint64_t *bytes, struct xt_error *er
 {
 	if (xt_parse_size(text, 1, bytes, err))
 		return -EINVAL;
-	if (*bytes < LEAST_MAX_BYTES || *bytes > MOST_MAX_BYTES)
+	if (*bytes < MIN_MAX_BYTES || *bytes > MAX_MAX_BYTES)
 		return XT_FAIL(
 			err, EINVAL, "bad-number", "give from %s to %s, with a unit such as 64M",
-			xt_format_size(LEAST_MAX_BYTES).text, xt_format_size(MOST_MAX_BYTES).text);
+			xt_format_size(MIN_MAX_BYTES).text, xt_format_size(MAX_MAX_BYTES).text);
 	return 0;
 }
 
@@ -184,13 +184,13 @@ static int apply_valued(struct xt_host_options *options, int key, const char *va
 	case KEY_MAX_DATA:
 		return parse_max_data(value, &options->max_bytes, err);
 	case KEY_NODE_TIMEOUT:
-		return xt_parse_patience(value, &options->patience_ns, err);
+		return xt_parse_timeout(value, &options->timeout_ns, err);
 	case KEY_FILTER:
 		return xt_texts_add(&options->filters, value, err);
 	case KEY_TRIGGER:
 		return xt_texts_add(&options->triggers, value, err);
 	case KEY_TRIGGER_WAIT:
-		return xt_parse_patience(value, &options->trigger_wait_ns, err);
+		return xt_parse_timeout(value, &options->trigger_wait_ns, err);
 	case KEY_AFTER:
 		return parse_time(value, &options->after_ns, err);
 	case KEY_TRIGGER_EVERY:
@@ -256,7 +256,7 @@ static int add_socket_probe(struct xt_host_options *options, struct xt_error *er
 
 	if (xt_socket_choice_check(&options->sockets, err))
 		return XT_FAIL(err, EINVAL, "usage", "--children needs --process or --pid");
-	xt_socket_choice_spell(&options->sockets, &probe);
+	xt_socket_choice_format(&options->sockets, &probe);
 
 	const char *text = xt_buffer_borrow_text(&probe);
 	int result = probe.failed ? XT_FAIL_MEMORY(err)

@@ -6,7 +6,7 @@
 #include "dom0/cli/record_options.h"
 #include "formats/wire/socket_choice.h"
 
-#define XT_DEFAULT_PATIENCE_NS (20 * XT_NS_PER_S)
+#define XT_DEFAULT_TIMEOUT_NS (20 * XT_NS_PER_S)
 
 struct xt_chosen_probe {
 	char *text; /* as it was typed */
@@ -28,7 +28,7 @@ struct xt_host_options {
 	bool is_best_effort;
 	bool skips_absent;
 	uint64_t max_bytes;
-	uint64_t patience_ns;
+	uint64_t timeout_ns;
 	bool follows;
 
 	bool is_live;
@@ -61,4 +61,4 @@ int xt_host_options_settle(struct xt_host_options *options, const struct xt_note
 void xt_host_options_release(struct xt_host_options *options);
 
 /* For --node-timeout. */
-int xt_parse_patience(const char *text, uint64_t *ns, struct xt_error *err);
+int xt_parse_timeout(const char *text, uint64_t *ns, struct xt_error *err);

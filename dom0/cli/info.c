@@ -48,9 +48,9 @@ static const char *const endings[] = {
 	[XT_ENDING_INCOMPLETE] = "incomplete: some records are missing",
 };
 
-static const char *text_or_dash(const struct xt_item *item, const char *key)
+static const char *text_or_dash(const struct xt_kv *item, const char *key)
 {
-	const char *text = xt_item_borrow_text(item, key);
+	const char *text = xt_kv_borrow_text(item, key);
 
 	return text ? text : "-";
 }
@@ -82,23 +82,23 @@ static void count_event(void *context, const struct xt_event *event)
 		xt_cpuset_add(&contents->cpus, event->cpu);
 }
 
-static int count_contents(struct xt_sieve *sieve, struct contents *contents, struct xt_error *err)
+static int count_contents(struct xt_cursor *cursor, struct contents *contents, struct xt_error *err)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 
-	if (xt_sieve_is_everything(sieve)) {
+	if (xt_cursor_is_everything(cursor)) {
 		contents->records = xt_trace_sum_tallies(trace).records;
 		for (size_t i = 0; i < trace->host_count && has_cpus_that_count(trace, i); i++)
 			xt_cpuset_join(&contents->cpus, &trace->hosts[i].cpus);
 		return 0;
 	}
-	if (xt_sieve_replay(sieve, &(struct xt_listener){ count_event, contents, NULL }, err))
+	if (xt_cursor_replay(cursor, &(struct xt_listener){ count_event, contents, NULL }, err))
 		return -EIO;
-	xt_sieve_explain(sieve, &(struct xt_shortfalls){ 0 });
+	xt_cursor_explain(cursor, &(struct xt_decode_stats){ 0 });
 	return 0;
 }
 
-static void spell_losses(struct xt_buffer *out, uint64_t lost, uint64_t gaps)
+static void format_losses(struct xt_buffer *out, uint64_t lost, uint64_t gaps)
 {
 	xt_buffer_printf(out, "%s", xt_format_count(lost).text);
 	if (gaps)
@@ -109,13 +109,13 @@ static void spell_losses(struct xt_buffer *out, uint64_t lost, uint64_t gaps)
 /* A guest can claim any number, which must not hide what Xen lost. */
 static void add_losses(struct xt_table *table, const struct xt_trace *trace)
 {
-	const struct xt_tally *nodes = &trace->node_counts.tally;
+	const struct xt_counts *nodes = &trace->node_counts.tally;
 	struct xt_buffer text = { 0 };
 
-	spell_losses(&text, trace->tally.lost, trace->tally.gaps + trace->breaks);
+	format_losses(&text, trace->tally.lost, trace->tally.gaps + trace->breaks);
 	if (nodes->lost || nodes->gaps) {
 		xt_buffer_printf(&text, " by Xen; by the nodes' own count, ");
-		spell_losses(&text, nodes->lost, nodes->gaps);
+		format_losses(&text, nodes->lost, nodes->gaps);
 	}
 	xt_table_add(table, "Lost");
 	xt_table_add(table, "%s", xt_buffer_borrow_text(&text));
@@ -124,7 +124,7 @@ static void add_losses(struct xt_table *table, const struct xt_trace *trace)
 
 static void add_capture(struct xt_table *table, const struct xt_source *source)
 {
-	const char *form = xt_form_describe(source->form);
+	const char *form = xt_format_variant_describe(source->form);
 
 	xt_table_add(table, "Capture");
 	if (source->file_fd < 0 && !source->size)
@@ -137,14 +137,14 @@ static void add_capture(struct xt_table *table, const struct xt_source *source)
 			     form ?: "");
 }
 
-static void add_measurements(struct xt_table *table, const struct xt_sieve *sieve,
+static void add_measurements(struct xt_table *table, const struct xt_cursor *cursor,
 			     const struct contents *contents)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 	struct xt_buffer cpus = { 0 };
 
 	xt_table_add(table, "Records");
-	if (xt_sieve_is_everything(sieve))
+	if (xt_cursor_is_everything(cursor))
 		xt_table_add(table, "%s", xt_format_count(contents->records).text);
 	else
 		xt_table_add(table, "%s of %s", xt_format_count(contents->records).text,
@@ -186,45 +186,45 @@ static void add_deductions(struct xt_table *table, const struct xt_traced_host *
 							   : "inferred from VM exits");
 }
 
-static void add_statements(struct xt_table *table, const struct xt_description *description)
+static void add_statedumps(struct xt_table *table, const struct xt_description *description)
 {
-	const struct xt_item *host = xt_description_borrow(description, "host");
-	const struct xt_item *snapshot = xt_description_borrow(description, "snapshot");
+	const struct xt_kv *host = xt_description_borrow(description, "host");
+	const struct xt_kv *snapshot = xt_description_borrow(description, "snapshot");
 
 	for (size_t i = 0; host && i < XT_COUNT(host_keys); i++) {
 		xt_table_add(table, "%s", host_keys[i].label);
 		xt_table_add(table, "%s", text_or_dash(host, host_keys[i].key));
 	}
 	for (size_t i = 0; host && i < XT_COUNT(optional_host_keys); i++) {
-		if (!xt_item_borrow_text(host, optional_host_keys[i].key))
+		if (!xt_kv_borrow_text(host, optional_host_keys[i].key))
 			continue;
 		xt_table_add(table, "%s", optional_host_keys[i].label);
 		xt_table_add(table, "%s", text_or_dash(host, optional_host_keys[i].key));
 	}
-	if (snapshot && xt_item_borrow_text(snapshot, "dump")) {
+	if (snapshot && xt_kv_borrow_text(snapshot, "dump")) {
 		xt_table_add(table, "Saved");
 		xt_table_add(table, "%s, from the memory dump %s", text_or_dash(snapshot, "time"),
 			     text_or_dash(snapshot, "dump"));
 	} else if (snapshot) {
 		xt_table_add(table, "Saved");
 		xt_table_add(table, "%s, from a flight recorder%s", text_or_dash(snapshot, "time"),
-			     xt_item_borrow_text(snapshot, "whole_from_tsc")
+			     xt_kv_borrow_text(snapshot, "whole_from_tsc")
 				     ? " that had overwritten older records"
 				     : "");
 	}
 }
 
-static int print_foreign_facts(const struct xt_sieve *sieve, const struct contents *contents,
+static int print_foreign_facts(const struct xt_cursor *cursor, const struct contents *contents,
 			       const struct xt_traced_host *host)
 {
-	const struct xt_capture *capture = host->legs[0].capture;
+	const struct xt_capture *capture = host->segments[0].capture;
 	struct xt_table table = { .alignments = "ll" };
 
 	xt_table_add(&table, "CTF trace");
 	xt_table_add(&table, "%s, %s records", capture->source.name,
-		     xt_format_count(capture->survey.facts.tally.records).text);
-	if (sieve->trace->host_count == 1)
-		add_measurements(&table, sieve, contents);
+		     xt_format_count(capture->scan.facts.tally.records).text);
+	if (cursor->trace->host_count == 1)
+		add_measurements(&table, cursor, contents);
 	xt_table_add(&table, "Node");
 	xt_table_add(&table, "%s", host->node);
 	xt_table_add(&table, "Host");
@@ -236,38 +236,39 @@ static int print_foreign_facts(const struct xt_sieve *sieve, const struct conten
 }
 
 /* With one host, what is true of the whole trace goes into its table. */
-static int print_facts(const struct xt_sieve *sieve, const struct contents *contents,
+static int print_facts(const struct xt_cursor *cursor, const struct contents *contents,
 		       const struct xt_traced_host *host)
 {
-	const char *part = xt_description_borrow_text(&host->legs[0].capture->survey.description,
+	const char *part = xt_description_borrow_text(&host->segments[0].capture->scan.description,
 						      "part", "number");
 	struct xt_table table = { .alignments = "ll" };
 
-	for (size_t i = 0; i < host->leg_count; i++)
-		add_capture(&table, &host->legs[i].capture->source);
-	if (sieve->trace->host_count == 1)
-		add_measurements(&table, sieve, contents);
+	for (size_t i = 0; i < host->segment_count; i++)
+		add_capture(&table, &host->segments[i].capture->source);
+	if (cursor->trace->host_count == 1)
+		add_measurements(&table, cursor, contents);
 	add_deductions(&table, host);
 	if (host->pool) {
 		xt_table_add(&table, "Clock bound");
 		xt_table_add(&table, "%s from the pool's clock",
 			     xt_format_duration(host->pool_bound_ns).text);
 	}
-	add_statements(&table, &host->description);
+	add_statedumps(&table, &host->description);
 	if (part) {
 		xt_table_add(&table, "Part");
-		xt_table_add(&table, "%s%s", part, host->leg_count > 1 ? ", and later ones" : "");
+		xt_table_add(&table, "%s%s", part,
+			     host->segment_count > 1 ? ", and later ones" : "");
 	}
 	return xt_table_print(&table);
 }
 
-static void add_life(struct xt_table *table, const struct xt_item *domain)
+static void add_life(struct xt_table *table, const struct xt_kv *domain)
 {
-	const char *shutdown = xt_item_borrow_text(domain, "shutdown");
-	bool was_created = xt_item_borrow_text(domain, "created");
-	const char *end = shutdown				 ? shutdown
-			  : xt_item_borrow_text(domain, "ended") ? "destroyed"
-								 : "";
+	const char *shutdown = xt_kv_borrow_text(domain, "shutdown");
+	bool was_created = xt_kv_borrow_text(domain, "created");
+	const char *end = shutdown			       ? shutdown
+			  : xt_kv_borrow_text(domain, "ended") ? "destroyed"
+							       : "";
 
 	xt_table_add(table, "%s%s%s", was_created ? "created" : "", was_created && *end ? ", " : "",
 		     end);
@@ -283,7 +284,7 @@ static int print_domains(const struct xt_description *description)
 		xt_table_add(&table, "%s", domain_keys[key].label);
 	xt_table_add(&table, "MEANWHILE");
 	for (size_t i = 0; i < description->count; i++) {
-		if (!xt_item_is(&description->items[i], "domain"))
+		if (!xt_kv_is(&description->items[i], "domain"))
 			continue;
 		for (size_t key = 0; key < XT_COUNT(domain_keys); key++)
 			xt_table_add(&table, "%s",
@@ -299,23 +300,23 @@ static void print_notices(const struct xt_description *description)
 	if (xt_description_borrow(description, "notice"))
 		putchar('\n');
 	for (size_t i = 0; i < description->count; i++) {
-		const struct xt_item *item = &description->items[i];
+		const struct xt_kv *item = &description->items[i];
 
-		if (xt_item_is(item, "notice"))
+		if (xt_kv_is(item, "notice"))
 			xt_print_line("At %s: %s [%s]", text_or_dash(item, "time"),
 				      text_or_dash(item, "text"), text_or_dash(item, "tag"));
 	}
 }
 
-static int print_text(const struct xt_sieve *sieve, const struct contents *contents)
+static int print_text(const struct xt_cursor *cursor, const struct contents *contents)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 	struct xt_table table = { .alignments = "ll" };
 
 	if (xt_crashes_print(trace))
 		return -ENOMEM;
 	if (trace->host_count > 1) {
-		add_measurements(&table, sieve, contents);
+		add_measurements(&table, cursor, contents);
 		if (xt_table_print(&table))
 			return -ENOMEM;
 	}
@@ -323,7 +324,7 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 	     host < trace->hosts + trace->host_count; host++) {
 		if (trace->host_count > 1)
 			putchar('\n');
-		if ((host->node ? print_foreign_facts : print_facts)(sieve, contents, host) ||
+		if ((host->node ? print_foreign_facts : print_facts)(cursor, contents, host) ||
 		    print_domains(&host->description))
 			return -ENOMEM;
 		print_notices(&host->description);
@@ -336,22 +337,22 @@ static int print_text(const struct xt_sieve *sieve, const struct contents *conte
 	return xt_flows_print_summary(trace, contents->traffic);
 }
 
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct xt_totals traffic = { .most_extremes = EARLY_RECEIVES_SHOWN };
-	struct contents contents = { sieve->trace,
-				     .traffic = xt_traffic_is_recorded(sieve) ? &traffic : NULL };
+	struct contents contents = { cursor->trace,
+				     .traffic = xt_traffic_is_recorded(cursor) ? &traffic : NULL };
 
-	int result = count_contents(sieve, &contents, err);
+	int result = count_contents(cursor, &contents, err);
 	if (result == 0 && contents.traffic)
-		result = xt_totals_gather(&traffic, sieve, err);
+		result = xt_totals_gather(&traffic, cursor, err);
 	xt_reading_end_progress(reading);
-	if (result == 0 && (reading->as_json ? xt_info_print_json(sieve->trace, contents.records,
+	if (result == 0 && (reading->as_json ? xt_info_print_json(cursor->trace, contents.records,
 								  &contents.cpus, contents.traffic)
-					     : print_text(sieve, &contents)))
+					     : print_text(cursor, &contents)))
 		result = XT_FAIL_MEMORY(err);
 	if (result == 0)
-		xt_flows_explain_early(sieve->trace, &traffic);
+		xt_flows_explain_early(cursor->trace, &traffic);
 	xt_totals_release(&traffic);
 	return result;
 }

@@ -30,7 +30,7 @@ static void set_single_items(struct xt_json *json, json_t *object,
 	static const char *const kinds[] = { "host", "recorder", "snapshot", "part" };
 
 	xt_json_set(json, object, "format_version",
-		    description->count ? json_integer(XT_ITEM_VERSION) : json_null());
+		    description->count ? json_integer(XT_KV_VERSION) : json_null());
 	for (size_t i = 0; i < XT_COUNT(kinds); i++)
 		xt_json_set(json, object, kinds[i],
 			    xt_json_item(json, xt_description_borrow(description, kinds[i])));
@@ -45,12 +45,12 @@ static void set_item_list(struct xt_json *json, json_t *root, const char *key,
 		const struct xt_description *description = &trace->hosts[host].description;
 
 		for (size_t i = 0; i < description->count; i++) {
-			if (!xt_item_is(&description->items[i], kind))
+			if (!xt_kv_is(&description->items[i], kind))
 				continue;
 
 			json_t *item = xt_json_append(json, list,
 						      xt_json_item(json, &description->items[i]));
-			if (xt_item_is(&description->items[i], "crash"))
+			if (xt_kv_is(&description->items[i], "crash"))
 				xt_crashes_set_json(json, item, &description->items[i]);
 			if (trace->host_count > 1)
 				xt_json_set(json, item, "host",
@@ -62,16 +62,16 @@ static void set_item_list(struct xt_json *json, json_t *root, const char *key,
 static void add_capture(struct xt_json *json, json_t *list, const struct xt_trace *trace,
 			const struct xt_traced_host *host, const struct xt_capture *capture)
 {
-	const struct xt_tally *tally = &capture->survey.facts.tally;
-	struct xt_cpuset cpus = xt_survey_list_cpus(&capture->survey);
-	uint64_t start = xt_clock_map_apply(&host->clock, tally->first_tsc);
+	const struct xt_counts *tally = &capture->scan.facts.tally;
+	struct xt_cpuset cpus = xt_scan_list_cpus(&capture->scan);
+	uint64_t start = xt_time_scale_apply(&host->clock, tally->first_tsc);
 	json_t *object = xt_json_append(json, list, json_object());
 
 	xt_json_set(json, object, "file", xt_json_text(capture->source.name));
 	xt_json_set(json, object, "records", xt_json_count(tally->records));
 	xt_json_set(json, object, "lost_records", xt_json_count(tally->lost));
 	xt_json_set(json, object, "ending",
-		    xt_json_text(xt_ending_name(capture->survey.facts.ending)));
+		    xt_json_text(xt_ending_name(capture->scan.facts.ending)));
 	set_cpus(json, object, &cpus);
 	xt_reading_set_time(json, object, "start", trace, start,
 			    trace->cpu_khz ? xt_cycles_to_ns(start, trace->cpu_khz) : 0);
@@ -82,7 +82,7 @@ static void add_capture(struct xt_json *json, json_t *list, const struct xt_trac
 	xt_json_set(json, object, "pool_bound_ns",
 		    host->pool ? xt_json_count(host->pool_bound_ns) : json_null());
 	set_vendor(json, object, host);
-	set_single_items(json, object, &capture->survey.description);
+	set_single_items(json, object, &capture->scan.description);
 }
 
 int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const struct xt_cpuset *cpus,
@@ -95,7 +95,7 @@ int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const str
 	set_cpus(&json, root, cpus);
 	xt_reading_set_basics(&json, root, trace);
 	set_vendor(&json, root, trace->hosts);
-	set_single_items(&json, root, &trace->hosts->legs->capture->survey.description);
+	set_single_items(&json, root, &trace->hosts->segments->capture->scan.description);
 	set_item_list(&json, root, "domains", trace, "domain");
 	set_item_list(&json, root, "crashes", trace, "crash");
 	set_item_list(&json, root, "notices", trace, "notice");
@@ -109,9 +109,9 @@ int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const str
 				   ? xt_json_set(&json, root, "captures", json_array())
 				   : NULL;
 	for (size_t host = 0; captures && host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++)
+		for (size_t i = 0; i < trace->hosts[host].segment_count; i++)
 			add_capture(&json, captures, trace, &trace->hosts[host],
-				    trace->hosts[host].legs[i].capture);
+				    trace->hosts[host].segments[i].capture);
 	}
 	return xt_json_print(&json, root);
 }

@@ -94,9 +94,8 @@ static void add_node(struct xt_json *json, json_t *list, const struct xt_trace *
 	xt_json_set(json, node, "uuid", xt_json_text(run->uuid));
 	xt_json_set(json, node, "kernel", xt_json_text(run->kernel));
 	xt_json_set(json, node, "agent", xt_json_text(run->agent));
-	xt_json_set(
-		json, node, "folder",
-		xt_json_text(xt_scratch_name(trace->options.capture.scratch, run->folder).text));
+	xt_json_set(json, node, "folder",
+		    xt_json_text(xt_scratch_name(trace->options.capture.scratch, run->dir).text));
 	set_counts(json, node, &run->counts);
 	xt_json_set(json, node, "ending", xt_json_text(run->ending));
 	xt_json_set(json, node, "is_pulled", json_boolean(run->is_pulled));
@@ -120,7 +119,7 @@ static void add_omissions(struct xt_json *json, json_t *list, const struct xt_re
 
 void xt_info_set_nodes(struct xt_json *json, json_t *root, const struct xt_trace *trace)
 {
-	const struct xt_tally tally = xt_trace_sum_tallies(trace);
+	const struct xt_counts tally = xt_trace_sum_tallies(trace);
 	bool is_complete = !trace->options.lacks_input;
 
 	if (!trace->options.recording_count)

@@ -4,8 +4,8 @@
 
 #include "dom0/home/nodes/choice.h"
 
-struct muster {
-	struct xt_crew *crew;
+struct selection {
+	struct xt_agent_set *agents;
 	const struct xt_host_options *options;
 	struct xt_guest *guests;
 	size_t count;
@@ -13,75 +13,77 @@ struct muster {
 };
 
 /* Returns 0 if the session can do without. */
-static int do_without(const struct muster *muster, const char *node, const struct xt_error *why)
+static int do_without(const struct selection *selection, const char *node,
+		      const struct xt_error *why)
 {
-	const struct xt_remote_plan *plan = &muster->crew->plan;
+	const struct xt_agent_conn_plan *plan = &selection->agents->plan;
 
 	if (!plan->is_best_effort)
 		return -ENOENT;
 	xt_note(&plan->notes, why->tag, "%s; going on without it", why->text);
-	xt_archive_leave_out(plan->recording, node, why);
+	xt_recording_writer_leave_out(plan->recording, node, why);
 	return 0;
 }
 
-static bool is_skipped(const struct muster *muster, const char *word)
+static bool is_skipped(const struct selection *selection, const char *word)
 {
-	for (size_t i = 0; i < muster->count; i++) {
-		if (xt_guest_is_meant(&muster->guests[i], word))
+	for (size_t i = 0; i < selection->count; i++) {
+		if (xt_guest_is_meant(&selection->guests[i], word))
 			return false;
 	}
-	return muster->options->skips_absent;
+	return selection->options->skips_absent;
 }
 
-static int skip(const struct muster *muster, const char *word)
+static int skip(const struct selection *selection, const char *word)
 {
-	xt_note(&muster->crew->plan.notes, XT_ABSENT_TAG, "\"%s\" is not on this host", word);
+	xt_note(&selection->agents->plan.notes, XT_ABSENT_TAG, "\"%s\" is not on this host", word);
 	return 0;
 }
 
-static int choose(struct muster *muster, const char *word, struct xt_error *err)
+static int choose(struct selection *selection, const char *word, struct xt_error *err)
 {
-	const struct xt_home *home = xt_guests_borrow_home(muster->crew->plan.guests);
+	const struct xt_home *home = xt_guests_borrow_home(selection->agents->plan.guests);
 	bool is_pattern = xt_is_node_pattern(word);
 	bool has_any = false;
 
-	if (is_skipped(muster, word))
-		return skip(muster, word);
-	if (!is_pattern && !xt_guests_find(muster->guests, muster->count, word, err))
-		return do_without(muster, word, err);
-	for (size_t i = 0; i < muster->count; i++) {
-		const struct xt_guest *guest = &muster->guests[i];
+	if (is_skipped(selection, word))
+		return skip(selection, word);
+	if (!is_pattern && !xt_guests_find(selection->guests, selection->count, word, err))
+		return do_without(selection, word, err);
+	for (size_t i = 0; i < selection->count; i++) {
+		const struct xt_guest *guest = &selection->guests[i];
 
 		if (!xt_guest_is_meant(guest, word) || (is_pattern && guest->home != home->domain))
 			continue;
-		muster->are_chosen[i] = true;
+		selection->are_chosen[i] = true;
 		has_any = true;
 	}
 	if (has_any)
 		return 0;
-	if (muster->options->skips_absent)
-		return skip(muster, word);
+	if (selection->options->skips_absent)
+		return skip(selection, word);
 	xt_error_set(err, "no-agent",
 		     "no guest that has an agent matches \"%s\"; see `xentrail nodes`", word);
-	return do_without(muster, word, err);
+	return do_without(selection, word, err);
 }
 
-static int check_probes_node(const struct muster *muster, const struct xt_chosen_probe *probe,
+static int check_probes_node(const struct selection *selection, const struct xt_chosen_probe *probe,
 			     struct xt_error *err)
 {
-	for (size_t i = 0; i < muster->count; i++) {
-		if (muster->are_chosen[i] && xt_guest_is_meant(&muster->guests[i], probe->node))
+	for (size_t i = 0; i < selection->count; i++) {
+		if (selection->are_chosen[i] &&
+		    xt_guest_is_meant(&selection->guests[i], probe->node))
 			return 0;
 	}
-	if (is_skipped(muster, probe->node))
+	if (is_skipped(selection, probe->node))
 		return 0;
 	xt_error_set(err, "no-such-node",
 		     "%.200s is for %s, which is not among the nodes; add it to --on", probe->text,
 		     probe->node);
-	return do_without(muster, probe->node, err);
+	return do_without(selection, probe->node, err);
 }
 
-static int give_probes(struct xt_crew_node *node, const struct xt_host_options *options)
+static int give_probes(struct xt_agent_set_node *node, const struct xt_host_options *options)
 {
 	node->probes = calloc(options->probe_count + 1, sizeof(*node->probes));
 	for (size_t i = 0; node->probes && i < options->probe_count; i++) {
@@ -97,57 +99,61 @@ static int give_probes(struct xt_crew_node *node, const struct xt_host_options *
 	return node->probes ? 0 : -ENOMEM;
 }
 
-static int enlist(struct muster *muster, const struct xt_guest *guest, struct xt_error *err)
+static int enlist(struct selection *selection, const struct xt_guest *guest, struct xt_error *err)
 {
-	struct xt_crew *crew = muster->crew;
+	struct xt_agent_set *agents = selection->agents;
 
-	if (xt_guest_check(guest, xt_guests_borrow_home(crew->plan.guests), err))
-		return do_without(muster, guest->name, err);
-	if (crew->node_count == XT_MAX_NODES)
+	if (xt_guest_check(guest, xt_guests_borrow_home(agents->plan.guests), err))
+		return do_without(selection, guest->name, err);
+	if (agents->node_count == XT_MAX_NODES)
 		return XT_FAIL(err, E2BIG, "limit", "--on names more than the limit of %d nodes",
 			       XT_MAX_NODES);
-	xt_log_say(crew->plan.log, XTL_DETAIL, "%s: domain %u, kernel %s, agent %s, with %s",
-		   guest->name, guest->domain, guest->card.kernel, guest->card.version,
-		   guest->card.abilities);
+	xt_log_log(agents->plan.log, XTL_DETAIL, "%s: domain %u, kernel %s, agent %s, with %s",
+		   guest->name, guest->domain, guest->info.kernel, guest->info.version,
+		   guest->info.abilities);
 
-	struct xt_crew_node *node = xt_array_grow(&crew->nodes, crew->node_count, sizeof(*node));
+	struct xt_agent_set_node *node =
+		xt_array_grow(&agents->nodes, agents->node_count, sizeof(*node));
 	if (!node)
 		return XT_FAIL_MEMORY(err);
-	crew->node_count++;
+	agents->node_count++;
 	node->guest = *guest;
-	return give_probes(node, muster->options) ? XT_FAIL_MEMORY(err) : 0;
+	return give_probes(node, selection->options) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static int gather(struct muster *muster, struct xt_error *err)
+static int gather(struct selection *selection, struct xt_error *err)
 {
-	const struct xt_host_options *options = muster->options;
+	const struct xt_host_options *options = selection->options;
 
 	for (size_t i = 0; i < options->node_count; i++) {
-		if (choose(muster, options->nodes[i], err))
+		if (choose(selection, options->nodes[i], err))
 			return -ENOENT;
 	}
 	for (size_t i = 0; i < options->probe_count; i++) {
-		xt_archive_add_probe(muster->crew->plan.recording, options->probes[i].text);
-		if (options->probes[i].node && check_probes_node(muster, &options->probes[i], err))
+		xt_recording_writer_add_probe(selection->agents->plan.recording,
+					      options->probes[i].text);
+		if (options->probes[i].node &&
+		    check_probes_node(selection, &options->probes[i], err))
 			return -ENOENT;
 	}
-	for (size_t i = 0; i < muster->count; i++) {
-		if (muster->are_chosen[i] && enlist(muster, &muster->guests[i], err))
+	for (size_t i = 0; i < selection->count; i++) {
+		if (selection->are_chosen[i] && enlist(selection, &selection->guests[i], err))
 			return -ENOENT;
 	}
 	return 0;
 }
 
-int xt_muster(struct xt_crew *crew, const struct xt_host_options *options, struct xt_error *err)
+int xt_node_select(struct xt_agent_set *agents, const struct xt_host_options *options,
+		   struct xt_error *err)
 {
-	struct muster muster = { crew, options };
+	struct selection selection = { agents, options };
 
-	if (xt_guests_list(crew->plan.guests, &muster.guests, &muster.count, err))
+	if (xt_guests_list(agents->plan.guests, &selection.guests, &selection.count, err))
 		return -EIO;
-	muster.are_chosen = calloc(muster.count + 1, sizeof(*muster.are_chosen));
+	selection.are_chosen = calloc(selection.count + 1, sizeof(*selection.are_chosen));
 
-	int result = muster.are_chosen ? gather(&muster, err) : XT_FAIL_MEMORY(err);
-	free(muster.are_chosen);
-	free(muster.guests);
+	int result = selection.are_chosen ? gather(&selection, err) : XT_FAIL_MEMORY(err);
+	free(selection.are_chosen);
+	free(selection.guests);
 	return result;
 }

@@ -1,4 +1,4 @@
-/* Mustering a crew: from --on and the probes to the nodes, each with its own probes. */
+/* Mustering an agent set: from --on and the probes to the nodes, each with its own probes. */
 #pragma once
 
 #include "dom0/cli/host_options.h"
@@ -7,6 +7,6 @@
 /* The note of --skip-absent, by which `record --host` finds a node that no host has. */
 #define XT_ABSENT_TAG "absent-node"
 
-
-/* The crew has its plan. Its nodes borrow the probes' texts from @options. */
-int xt_muster(struct xt_crew *crew, const struct xt_host_options *options, struct xt_error *err);
+/* The agent set has its plan. Its nodes borrow the probes' texts from @options. */
+int xt_node_select(struct xt_agent_set *agents, const struct xt_host_options *options,
+		   struct xt_error *err);

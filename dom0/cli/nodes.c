@@ -33,7 +33,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 
 static bool is_listed(const struct request *request, const struct xt_guest *guest)
 {
-	bool is_meant = !request->words.count && (guest->card.is_there || request->wants_all);
+	bool is_meant = !request->words.count && (guest->info.is_there || request->wants_all);
 
 	for (size_t i = 0; i < request->words.count; i++)
 		is_meant |= xt_guest_is_meant(guest, request->words.list[i]);
@@ -43,7 +43,7 @@ static bool is_listed(const struct request *request, const struct xt_guest *gues
 static json_t *list_abilities(struct xt_json *json, const char *abilities)
 {
 	json_t *list = json_array();
-	char word[sizeof(((struct xt_card *)0)->abilities)];
+	char word[sizeof(((struct xt_agent_info *)0)->abilities)];
 
 	for (const char *at = abilities; *at; at += *at == ',') {
 		snprintf(word, sizeof(word), "%.*s", (int)strcspn(at, ","), at);
@@ -60,7 +60,7 @@ static int print_json(const struct request *request)
 
 	for (const struct xt_guest *guest = request->list; guest < request->list + request->count;
 	     guest++) {
-		const struct xt_card *card = &guest->card;
+		const struct xt_agent_info *info = &guest->info;
 		json_t *node = is_listed(request, guest)
 				       ? xt_json_append(&json, list, json_object())
 				       : NULL;
@@ -72,12 +72,12 @@ static int print_json(const struct request *request)
 		xt_json_set(&json, node, "uuid", xt_json_text(*guest->uuid ? guest->uuid : NULL));
 		xt_json_set(&json, node, "home_domain", xt_json_count(guest->home));
 		xt_json_set(&json, node, "kernel",
-			    xt_json_text(card->is_there ? card->kernel : NULL));
+			    xt_json_text(info->is_there ? info->kernel : NULL));
 		xt_json_set(&json, node, "version",
-			    xt_json_text(card->is_there ? card->version : NULL));
+			    xt_json_text(info->is_there ? info->version : NULL));
 		xt_json_set(&json, node, "protocol",
-			    card->is_there ? xt_json_count(card->protocol) : json_null());
-		xt_json_set(&json, node, "abilities", list_abilities(&json, card->abilities));
+			    info->is_there ? xt_json_count(info->protocol) : json_null());
+		xt_json_set(&json, node, "abilities", list_abilities(&json, info->abilities));
 	}
 	return xt_json_print(&json, list);
 }
@@ -90,25 +90,25 @@ static int print_text(const struct request *request)
 	xt_table_add_headings(&table, "NAME ID KERNEL VERSION ABILITIES");
 	for (const struct xt_guest *guest = request->list; guest < request->list + request->count;
 	     guest++) {
-		const struct xt_card *card = &guest->card;
+		const struct xt_agent_info *info = &guest->info;
 
 		if (!is_listed(request, guest))
 			continue;
 		xt_table_add(&table, "%s", guest->name);
 		xt_table_add(&table, "%u", guest->domain);
-		xt_table_add(&table, "%s", *card->kernel ? card->kernel : "-");
-		xt_table_add(&table, "%s", *card->version ? card->version : "-");
-		if (!card->is_there)
+		xt_table_add(&table, "%s", *info->kernel ? info->kernel : "-");
+		xt_table_add(&table, "%s", *info->version ? info->version : "-");
+		if (!info->is_there)
 			xt_table_add(&table, "none: it has no agent");
 		else if (guest->home != home->domain)
 			xt_table_add(&table, "none here: its home is domain %u", guest->home);
-		else if (xt_card_refuses(card, home->domain))
+		else if (xt_agent_info_refuses(info, home->domain))
 			xt_table_add(&table, "none here: it accepts only domain %u as its home",
-				     card->accepted_home);
-		else if (card->protocol != XT_WIRE_VERSION)
-			xt_table_add(&table, "none: it speaks protocol %u", card->protocol);
+				     info->accepted_home);
+		else if (info->protocol != XT_WIRE_VERSION)
+			xt_table_add(&table, "none: it speaks protocol %u", info->protocol);
 		else
-			xt_table_add(&table, "%s", *card->abilities ? card->abilities : "none");
+			xt_table_add(&table, "%s", *info->abilities ? info->abilities : "none");
 	}
 	return xt_table_print(&table);
 }
@@ -133,10 +133,10 @@ static int check_grant(const struct xt_guest *guest, uint32_t home, struct xt_er
 		return XT_FAIL(
 			err, EPERM, "not-granted",
 			"dom0 is not granted, since whoever probes its kernel can read every guest");
-	if (home && xt_card_refuses(&guest->card, home))
+	if (home && xt_agent_info_refuses(&guest->info, home))
 		return XT_FAIL(err, EPERM, "home-refused",
 			       "nothing is granted: the agent of %s " XT_HOME_REFUSAL, guest->name,
-			       (int)guest->card.accepted_home, (int)home);
+			       (int)guest->info.accepted_home, (int)home);
 	return 0;
 }
 
@@ -164,7 +164,7 @@ static int grant(struct request *request, struct xt_error *err)
 		if (!guest || xt_guests_grant(request->guests, guest, home->domain, err))
 			return -EIO;
 		xt_print_line("the home of %s is %s", guest->name, home->name);
-		if (home->domain && !guest->card.is_there)
+		if (home->domain && !guest->info.is_there)
 			xt_note(&request->notes, "no-agent",
 				"%s has no agent yet; by default one " XT_HOME_REFUSAL, guest->name,
 				0, (int)home->domain);
@@ -179,7 +179,7 @@ static int run(const struct xt_syntax *syntax, size_t least_words, guest_work *w
 	struct xt_error err;
 	struct xt_log log;
 
-	xt_log_init(&log, false, xt_console_say, console);
+	xt_log_init(&log, false, xt_console_log, console);
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &request, console);
 	int status = outcome == XT_PARSED ? XT_EXIT_DONE : xt_arguments_status(outcome);

@@ -28,7 +28,7 @@ struct pool {
 	struct xt_pool_plan plan;
 	struct xt_console *console;
 	const struct xt_host_options *options; /* NULL when it only pulls */
-	struct xt_call *calls;
+	struct xt_host_conn *conns;
 	size_t count;
 	size_t *absences; /* for each of the options' nodes, the hosts that lack it */
 	int signals;
@@ -56,7 +56,8 @@ static bool count_absence(struct pool *pool, const char *text)
 	return false;
 }
 
-static void hear(void *context, const struct xt_call *call, const char *line, bool is_stdout)
+static void callback(void *context, const struct xt_host_conn *conn, const char *line,
+		     bool is_stdout)
 {
 	struct pool *pool = context;
 	struct xt_buffer text = { 0 };
@@ -65,53 +66,53 @@ static void hear(void *context, const struct xt_call *call, const char *line, bo
 		if (pool->options->as_json)
 			xt_print_line("%s", line);
 		else
-			xt_print_line("%s  %s", call->host->name, line);
+			xt_print_line("%s  %s", conn->host->name, line);
 		return;
 	}
 	line += strncmp(line, OWN_PREFIX, strlen(OWN_PREFIX)) == 0 ? strlen(OWN_PREFIX) : 0;
 	if (count_absence(pool, line) && !pool->options->record.verbose)
 		return;
-	xt_buffer_printf(&text, "%s: %s", call->host->name, line);
-	xt_console_say(pool->console, xt_buffer_borrow_text(&text));
+	xt_buffer_printf(&text, "%s: %s", conn->host->name, line);
+	xt_console_log(pool->console, xt_buffer_borrow_text(&text));
 	xt_buffer_release(&text);
 }
 
-static size_t count_calls(const struct pool *pool, enum xt_call_stage first,
-			  enum xt_call_stage last)
+static size_t count_conns(const struct pool *pool, enum xt_host_conn_stage first,
+			  enum xt_host_conn_stage last)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < pool->count; i++)
-		count += pool->calls[i].stage >= first && pool->calls[i].stage <= last;
+		count += pool->conns[i].stage >= first && pool->conns[i].stage <= last;
 	return count;
 }
 
 static void show_progress(struct pool *pool)
 {
 	static const struct {
-		enum xt_call_stage first;
-		enum xt_call_stage last;
+		enum xt_host_conn_stage first;
+		enum xt_host_conn_stage last;
 		const char *word;
 	} phases[] = {
-		{ XT_CALL_DIALLING, XT_CALL_STARTING, "starting" },
-		{ XT_CALL_RECORDING, XT_CALL_RECORDING, "recording" },
-		{ XT_CALL_SOUNDING_AGAIN, XT_CALL_REMOVING, "copying" },
-		{ XT_CALL_OVER, XT_CALL_OVER, "done" },
+		{ XT_HOST_CONN_DIALLING, XT_HOST_CONN_STARTING, "starting" },
+		{ XT_HOST_CONN_RECORDING, XT_HOST_CONN_RECORDING, "recording" },
+		{ XT_HOST_CONN_SOUNDING_AGAIN, XT_HOST_CONN_REMOVING, "copying" },
+		{ XT_HOST_CONN_OVER, XT_HOST_CONN_OVER, "done" },
 	};
 	struct xt_buffer line = { 0 };
 	uint64_t done_bytes = 0;
 	uint64_t all_bytes = 0;
 
 	for (size_t i = 0; i < XT_COUNT(phases); i++) {
-		size_t count = count_calls(pool, phases[i].first, phases[i].last);
+		size_t count = count_conns(pool, phases[i].first, phases[i].last);
 
 		if (count)
 			xt_buffer_printf(&line, "%s%zu %s", line.len ? ", " : "hosts: ", count,
 					 phases[i].word);
 	}
 	for (size_t i = 0; i < pool->count; i++) {
-		done_bytes += pool->calls[i].copy.done_bytes;
-		all_bytes += pool->calls[i].copy.all_bytes;
+		done_bytes += pool->conns[i].copy.done_bytes;
+		all_bytes += pool->conns[i].copy.all_bytes;
 	}
 	if (all_bytes)
 		xt_buffer_printf(&line, "; %s of %s copied", xt_format_size(done_bytes).text,
@@ -122,10 +123,10 @@ static void show_progress(struct pool *pool)
 	pool->progress_due_ns = xt_monotonic_ns() + PROGRESS_EVERY_NS;
 }
 
-static void tell_all(struct pool *pool, void (*order)(struct xt_call *call))
+static void notify_all(struct pool *pool, void (*order)(struct xt_host_conn *conn))
 {
 	for (size_t i = 0; i < pool->count; i++)
-		order(&pool->calls[i]);
+		order(&pool->conns[i]);
 }
 
 static void read_signals(struct pool *pool)
@@ -134,32 +135,33 @@ static void read_signals(struct pool *pool)
 
 	while (read(pool->signals, &signal, sizeof(signal)) == sizeof(signal)) {
 		if (signal.ssi_signo == SIGUSR1)
-			tell_all(pool, xt_call_snapshot);
+			notify_all(pool, xt_host_conn_snapshot);
 		else
-			tell_all(pool, pool->stop_signals++ ? xt_call_abandon : xt_call_stop);
+			notify_all(pool,
+				   pool->stop_signals++ ? xt_host_conn_abandon : xt_host_conn_stop);
 	}
 }
 
-/* Until no call is at @stage or before it. */
-static void work(struct pool *pool, enum xt_call_stage stage, uint64_t end_ns)
+/* Until no connection is at @stage or before it. */
+static void work(struct pool *pool, enum xt_host_conn_stage stage, uint64_t end_ns)
 {
-	struct pollfd fds[1 + XT_LOGBOOK_MOST_HOSTS * XT_CALL_FDS] = { { pool->signals, POLLIN,
-									 0 } };
+	struct pollfd fds[1 + XT_POOL_MANIFEST_MAX_HOSTS * XT_HOST_CONN_FDS] = { { pool->signals,
+										   POLLIN, 0 } };
 
-	while (count_calls(pool, XT_CALL_DIALLING, stage) && xt_monotonic_ns() < end_ns) {
+	while (count_conns(pool, XT_HOST_CONN_DIALLING, stage) && xt_monotonic_ns() < end_ns) {
 		uint64_t due_ns = xt_min(end_ns, pool->progress_due_ns);
 
 		for (size_t i = 0; i < pool->count; i++) {
-			xt_call_watch(&pool->calls[i], &fds[1 + i * XT_CALL_FDS]);
-			due_ns = xt_min(due_ns, pool->calls[i].due_ns);
+			xt_host_conn_watch(&pool->conns[i], &fds[1 + i * XT_HOST_CONN_FDS]);
+			due_ns = xt_min(due_ns, pool->conns[i].due_ns);
 		}
-		poll(fds, 1 + pool->count * XT_CALL_FDS, xt_poll_timeout_ms(due_ns));
-		tell_all(pool, xt_call_work);
+		poll(fds, 1 + pool->count * XT_HOST_CONN_FDS, xt_poll_timeout_ms(due_ns));
+		notify_all(pool, xt_host_conn_work);
 		if (fds[0].revents)
 			read_signals(pool);
 		/* The reader of --live has gone. */
 		if (fflush(stdout) && !pool->stop_signals++)
-			tell_all(pool, xt_call_stop);
+			notify_all(pool, xt_host_conn_stop);
 		if (xt_monotonic_ns() >= pool->progress_due_ns)
 			show_progress(pool);
 	}
@@ -167,61 +169,62 @@ static void work(struct pool *pool, enum xt_call_stage stage, uint64_t end_ns)
 
 static int dial(struct pool *pool, struct xt_error *err)
 {
-	struct xt_logbook *logbook = pool->plan.logbook;
+	struct xt_pool_manifest *manifest = pool->plan.manifest;
 
-	pool->calls = calloc(logbook->host_count, sizeof(*pool->calls));
+	pool->conns = calloc(manifest->host_count, sizeof(*pool->conns));
 	pool->absences =
 		calloc(pool->options ? pool->options->node_count + 1 : 1, sizeof(*pool->absences));
-	if (!pool->calls || !pool->absences)
+	if (!pool->conns || !pool->absences)
 		return XT_FAIL_MEMORY(err);
 	pool->signals = xt_take_signals(SIGALRM, err);
 	if (pool->signals < 0)
 		return -EIO;
 	xt_allow_many_files();
 	pool->plan.notes = xt_console_notes(pool->console);
-	pool->plan.hear = hear;
+	pool->plan.callback = callback;
 	pool->plan.context = pool;
-	for (size_t i = 0; i < logbook->host_count; i++) {
-		if (pool->options || logbook->hosts[i].state == XT_LOGBOOK_PENDING)
-			xt_call_begin(&pool->calls[pool->count++], &pool->plan, &logbook->hosts[i]);
+	for (size_t i = 0; i < manifest->host_count; i++) {
+		if (pool->options || manifest->hosts[i].state == XT_POOL_MANIFEST_PENDING)
+			xt_host_conn_begin(&pool->conns[pool->count++], &pool->plan,
+					   &manifest->hosts[i]);
 	}
 	return 0;
 }
 
-static int enter_folder(struct pool *pool, struct xt_error *err)
+static int enter_dir(struct pool *pool, struct xt_error *err)
 {
 	const char *path = pool->plan.path;
 
-	pool->plan.folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (pool->plan.folder < 0)
+	pool->plan.dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (pool->plan.dir < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", path);
-	if (flock(pool->plan.folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+	if (flock(pool->plan.dir, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
 		return XT_FAIL(err, EBUSY, "busy",
 			       "another xentrail is writing %s; wait for it to end", path);
 	return 0;
 }
 
-static int draw_id(char id[XT_LOGBOOK_ID_BYTES], struct xt_error *err)
+static int draw_id(char id[XT_POOL_MANIFEST_ID_BYTES], struct xt_error *err)
 {
 	uint64_t number = 0;
 
 	if (getrandom(&number, sizeof(number), 0) != sizeof(number))
 		return XT_FAIL_ERRNO(err, "no-random", "cannot draw a random number");
-	snprintf(id, XT_LOGBOOK_ID_BYTES, "%016" PRIx64, number);
+	snprintf(id, XT_POOL_MANIFEST_ID_BYTES, "%016" PRIx64, number);
 	return 0;
 }
 
-static int create_folder(struct pool *pool, struct xt_error *err)
+static int create_dir(struct pool *pool, struct xt_error *err)
 {
 	const struct xt_host_options *options = pool->options;
-	struct xt_logbook *logbook = pool->plan.logbook;
+	struct xt_pool_manifest *manifest = pool->plan.manifest;
 
-	snprintf(logbook->output, sizeof(logbook->output), "%s",
+	snprintf(manifest->output, sizeof(manifest->output), "%s",
 		 options->node_count			   ? "recording"
 		 : options->record.session.output.compress ? "xen.trace.zst"
 							   : "xen.trace");
-	for (size_t i = 0; i <= logbook->host_count; i++) {
-		if (draw_id(i ? logbook->hosts[i - 1].store : logbook->id, err))
+	for (size_t i = 0; i <= manifest->host_count; i++) {
+		if (draw_id(i ? manifest->hosts[i - 1].store : manifest->id, err))
 			return -EIO;
 	}
 	/* Only an empty one can be removed. */
@@ -230,7 +233,7 @@ static int create_folder(struct pool *pool, struct xt_error *err)
 		return XT_FAIL_ERRNO(err, errno == EEXIST ? "exists" : "cannot-open",
 				     "--host needs a new folder, and cannot make %s",
 				     pool->plan.path);
-	return enter_folder(pool, err);
+	return enter_dir(pool, err);
 }
 
 static void confirm_start(struct pool *pool, int *ready_fd)
@@ -240,7 +243,7 @@ static void confirm_start(struct pool *pool, int *ready_fd)
 	struct xt_error err;
 
 	for (size_t i = 0; i < pool->count; i++)
-		started += pool->calls[i].has_started;
+		started += pool->conns[i].has_started;
 	if (!started || pool->stop_signals)
 		return;
 	for (size_t i = 0; i < options->node_count; i++) {
@@ -262,50 +265,50 @@ static void record(struct pool *pool)
 	const struct xt_session_options *session = &pool->options->record.session;
 	int ready_fd = -1;
 
-	work(pool, XT_CALL_SOUNDING, UINT64_MAX);
-	tell_all(pool, xt_call_start);
-	work(pool, XT_CALL_STARTING, UINT64_MAX);
+	work(pool, XT_HOST_CONN_SOUNDING, UINT64_MAX);
+	notify_all(pool, xt_host_conn_start);
+	work(pool, XT_HOST_CONN_STARTING, UINT64_MAX);
 	confirm_start(pool, &ready_fd);
 
 	/* -T is kept here, so that all of it is common to the hosts. */
 	uint64_t now_ns = xt_monotonic_ns();
-	work(pool, XT_CALL_RECORDING,
+	work(pool, XT_HOST_CONN_RECORDING,
 	     now_ns + xt_min(session->duration_ns ?: UINT64_MAX, UINT64_MAX - now_ns));
 	xt_ready_file_withdraw(session->ready_path, &ready_fd);
-	tell_all(pool, xt_call_stop);
+	notify_all(pool, xt_host_conn_stop);
 }
 
 static void sum_up(struct pool *pool)
 {
-	const struct xt_logbook *logbook = pool->plan.logbook;
-	size_t counts[XT_LOGBOOK_COPIED + 1] = { 0 };
+	const struct xt_pool_manifest *manifest = pool->plan.manifest;
+	size_t counts[XT_POOL_MANIFEST_COPIED + 1] = { 0 };
 	struct xt_buffer line = { 0 };
 
-	for (size_t i = 0; i < logbook->host_count; i++)
-		counts[logbook->hosts[i].state]++;
+	for (size_t i = 0; i < manifest->host_count; i++)
+		counts[manifest->hosts[i].state]++;
 	for (size_t i = 0; i < pool->count; i++)
-		pool->has_failed |= pool->calls[i].has_failed;
-	if (pool->options && counts[XT_LOGBOOK_FAILED] == logbook->host_count) {
-		unlinkat(pool->plan.folder, XT_LOGBOOK_FILE, 0);
+		pool->has_failed |= pool->conns[i].has_failed;
+	if (pool->options && counts[XT_POOL_MANIFEST_FAILED] == manifest->host_count) {
+		unlinkat(pool->plan.dir, XT_POOL_MANIFEST_FILE, 0);
 		rmdir(pool->plan.path);
 		return;
 	}
 	xt_buffer_printf(&line, "%s has the parts of %zu of %zu hosts", pool->plan.path,
-			 counts[XT_LOGBOOK_COPIED], logbook->host_count);
-	xt_console_say(pool->console, xt_buffer_borrow_text(&line));
+			 counts[XT_POOL_MANIFEST_COPIED], manifest->host_count);
+	xt_console_log(pool->console, xt_buffer_borrow_text(&line));
 	xt_buffer_release(&line);
 }
 
 static int conclude(struct pool *pool, int result, const struct xt_error *err)
 {
-	work(pool, XT_CALL_REMOVING, UINT64_MAX);
+	work(pool, XT_HOST_CONN_REMOVING, UINT64_MAX);
 	xt_console_show_live(pool->console, NULL);
 	if (result == 0)
 		sum_up(pool);
-	free(pool->calls);
+	free(pool->conns);
 	free(pool->absences);
 	xt_close(&pool->signals);
-	xt_close(&pool->plan.folder);
+	xt_close(&pool->plan.dir);
 	if (result)
 		return xt_console_fail(pool->console, err);
 	return pool->has_failed ? XT_EXIT_FAILED : XT_EXIT_DONE;
@@ -315,37 +318,37 @@ int xt_pool_record(struct xt_pool_options *own, const struct xt_host_options *op
 		   struct xt_console *console)
 {
 	const struct xt_session_options *session = &options->record.session;
-	struct pool pool = { { &own->logbook, session->path, -1, own->words, own->patience_ns,
-			       session->output.reserve_bytes, xt_call_find_epoch() },
+	struct pool pool = { { &own->manifest, session->path, -1, own->words, own->timeout_ns,
+			       session->output.reserve_bytes, xt_host_conn_find_epoch() },
 			     console,
 			     options,
 			     .signals = -1 };
 	struct xt_error err;
 
-	int result = create_folder(&pool, &err) ?: dial(&pool, &err);
+	int result = create_dir(&pool, &err) ?: dial(&pool, &err);
 	if (result == 0)
 		record(&pool);
 	return conclude(&pool, result, &err);
 }
 
-int xt_pool_pull(const char *path, uint64_t patience_ns, uint64_t reserve_bytes,
+int xt_pool_pull(const char *path, uint64_t timeout_ns, uint64_t reserve_bytes,
 		 struct xt_console *console)
 {
-	struct xt_logbook logbook = { 0 };
-	struct pool pool = { { &logbook, path, -1, .patience_ns = patience_ns,
+	struct xt_pool_manifest manifest = { 0 };
+	struct pool pool = { { &manifest, path, -1, .timeout_ns = timeout_ns,
 			       .reserve_bytes = reserve_bytes },
 			     console,
 			     .signals = -1,
 			     .stop_signals = 1 };
 	struct xt_error err;
 
-	int result = enter_folder(&pool, &err) ?: xt_logbook_load(&logbook, path, &err) ?: dial(&pool, &err);
+	int result = enter_dir(&pool, &err) ?: xt_pool_manifest_load(&manifest, path, &err) ?: dial(&pool, &err);
 	int status = conclude(&pool, result, &err);
-	xt_logbook_release(&logbook);
+	xt_pool_manifest_release(&manifest);
 	return status;
 }
 
-static int refuse_envoy(void *context, int key, const char *value, struct xt_error *err)
+static int refuse_helper(void *context, int key, const char *value, struct xt_error *err)
 {
 	(void)context;
 	(void)key;
@@ -354,7 +357,7 @@ static int refuse_envoy(void *context, int key, const char *value, struct xt_err
 		       "`envoy` is only for `record --host` to run through ssh");
 }
 
-int xt_command_envoy(int argc, char **argv, struct xt_console *console)
+int xt_command_helper(int argc, char **argv, struct xt_console *console)
 {
 	static const struct xt_option no_options[] = { { 0 } };
 	static const struct xt_syntax syntax = {
@@ -366,7 +369,7 @@ int xt_command_envoy(int argc, char **argv, struct xt_console *console)
 		.examples = "xentrail envoy </dev/null",
 		.manual = "xentrail-nodes(1)",
 		.options = no_options,
-		.apply = refuse_envoy,
+		.apply = refuse_helper,
 	};
 	struct xt_error err;
 
@@ -374,8 +377,8 @@ int xt_command_envoy(int argc, char **argv, struct xt_console *console)
 	if (outcome != XT_PARSED)
 		return xt_arguments_status(outcome);
 	if (isatty(STDIN_FILENO)) {
-		refuse_envoy(NULL, 0, NULL, &err);
+		refuse_helper(NULL, 0, NULL, &err);
 		return xt_arguments_refuse(&syntax, &err, console);
 	}
-	return xt_envoy_serve(&err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
+	return xt_remote_helper_serve(&err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

@@ -12,9 +12,9 @@
 
 #define PROGRESS_DELAY_NS (500 * XT_NS_PER_MS)
 #define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)
-#define LEAST_HZ ((uint64_t)1000000)
-#define MOST_HZ ((uint64_t)100000000000)
-/* A shorter capture is surveyed in a few milliseconds. */
+#define MIN_HZ ((uint64_t)1000000)
+#define MAX_HZ ((uint64_t)100000000000)
+/* A shorter capture is scanned in a few milliseconds. */
 #define INDEX_FROM_BYTES (16 * XT_MIB)
 
 enum {
@@ -24,13 +24,13 @@ enum {
 
 /* What is made from the options. */
 struct resources {
-	struct xt_lexicon lexicon;
+	struct xt_schema_registry schemas;
 	struct xt_filter **filters;
 	struct xt_scratch scratch;
 	struct xt_inputs inputs;
 	struct xt_trace_options options;
 	struct xt_trace *trace;
-	struct xt_sieve sieve;
+	struct xt_cursor cursor;
 };
 
 const struct xt_option xt_json_options[] = {
@@ -80,7 +80,7 @@ static int parse_rate(const char *text, uint64_t *hz, struct xt_error *err)
 {
 	if (xt_parse_rate(text, hz, err))
 		return -EINVAL;
-	if (*hz < LEAST_HZ || *hz > MOST_HZ)
+	if (*hz < MIN_HZ || *hz > MAX_HZ)
 		return XT_FAIL(err, EINVAL, "bad-number",
 			       "%s Hz is not between 1 MHz and 100 GHz; give a unit, as in 2400M",
 			       xt_format_count(*hz).text);
@@ -187,10 +187,10 @@ void xt_point_at_fault(struct xt_console *console, const char *option, const cha
 
 	xt_error_prefix(err, "%s, at column %zu", option, xt_text_count_characters(filter, at) + 1);
 	xt_console_fail(console, err);
-	xt_console_say(console, xt_buffer_borrow_text(&line));
+	xt_console_log(console, xt_buffer_borrow_text(&line));
 	line.len = 0;
 	xt_buffer_printf(&line, "%*s^", (int)indent, "");
-	xt_console_say(console, xt_buffer_borrow_text(&line));
+	xt_console_log(console, xt_buffer_borrow_text(&line));
 	xt_buffer_release(&line);
 }
 
@@ -216,7 +216,7 @@ static int gather_inputs(struct xt_reading *reading, struct resources *resources
 	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
 
 	int result = xt_inputs_gather(&resources->inputs, reading->paths.list, reading->paths.count,
-				      &resources->options.capture, &resources->lexicon, err);
+				      &resources->options.capture, &resources->schemas, err);
 	resources->options.foreign = resources->inputs.foreign;
 	resources->options.foreign_count = resources->inputs.foreign_count;
 	resources->options.recordings = resources->inputs.recordings;
@@ -239,16 +239,17 @@ static int compile(struct xt_reading *reading, struct resources *resources)
 	size_t fault_at = 0;
 
 	resources->filters = calloc(reading->filters.count + 1, sizeof(struct xt_filter *));
-	int result = !resources->filters || xt_lexicon_add(&resources->lexicon, &xt_xen_events)
-			     ? XT_FAIL_MEMORY(&err)
-			     : gather_inputs(reading, resources, &err);
+	int result =
+		!resources->filters || xt_schema_registry_add(&resources->schemas, &xt_xen_events)
+			? XT_FAIL_MEMORY(&err)
+			: gather_inputs(reading, resources, &err);
 	for (size_t i = 0; result == 0 && i < reading->event_files.count; i++)
-		result = xt_lexicon_load_file(&resources->lexicon, reading->event_files.list[i],
-					      &err);
+		result = xt_schema_registry_load_file(&resources->schemas,
+						      reading->event_files.list[i], &err);
 	for (size_t i = 0; result == 0 && i < reading->filters.count; i++) {
 		const char *text = reading->filters.list[i];
 
-		result = xt_filter_compile(text, &resources->lexicon, &resources->filters[i],
+		result = xt_filter_compile(text, &resources->schemas, &resources->filters[i],
 					   &fault_at, &err);
 		if (result == -EINVAL) {
 			xt_point_at_fault(reading->console, "--filter", text, fault_at, &err);
@@ -269,13 +270,14 @@ static int open_and_answer(struct xt_reading *reading, struct resources *resourc
 	    (reading->reads_only_xen && xt_trace_keep_xen(resources->trace, err)))
 		return -EINVAL;
 	if (reading->reads_only_xen &&
-	    !(reading->lineup &&
-	      xt_lineup_spans_nodes(reading->lineup, resources->trace, &resources->lexicon)))
+	    !(reading->plugins &&
+	      xt_plugin_set_spans_nodes(reading->plugins, resources->trace, &resources->schemas)))
 		xt_trace_keep_xen_span(resources->trace);
-	resources->sieve =
-		(struct xt_sieve){ resources->trace, &resources->lexicon, resources->filters,
-				   .filter_count = reading->filters.count };
-	return xt_sieve_prepare(&resources->sieve, err) ?: answer(reading, &resources->sieve, err);
+	resources->cursor =
+		(struct xt_cursor){ resources->trace, &resources->schemas, resources->filters,
+				    .filter_count = reading->filters.count };
+	return xt_cursor_prepare(&resources->cursor, err)
+		       ?: answer(reading, &resources->cursor, err);
 }
 
 int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, xt_answer *answer)
@@ -299,14 +301,14 @@ int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, x
 				 : fail(reading, &resources, &err);
 	xt_reading_end_progress(reading);
 
-	xt_sieve_release(&resources.sieve);
+	xt_cursor_release(&resources.cursor);
 	xt_trace_close(resources.trace);
 	xt_inputs_release(&resources.inputs);
 	xt_scratch_release(&resources.scratch);
 	for (size_t i = 0; resources.filters && i < reading->filters.count; i++)
 		xt_filter_destroy(resources.filters[i]);
 	free(resources.filters);
-	xt_lexicon_release(&resources.lexicon);
+	xt_schema_registry_release(&resources.schemas);
 	return status;
 }
 

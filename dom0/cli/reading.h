@@ -60,8 +60,8 @@ struct xt_reading {
 	bool are_separate;
 	bool has_no_index;
 	bool reads_only_xen; /* the command has no use for foreign events */
-	const struct xt_lineup
-		*lineup; /* or NULL; if its plugins span the nodes' time, so does that */
+	const struct xt_plugin_set
+		*plugins; /* or NULL; if its plugins span the nodes' time, so does that */
 	struct xt_progress progress; /* if it is set, instead of a terminal's line */
 	uint64_t next_progress_ns;
 };
@@ -74,7 +74,7 @@ void xt_reading_release(struct xt_reading *reading);
 struct xt_overwrite xt_reading_overwrite_rule(const struct xt_reading *reading);
 
 /* Makes and prints an answer. It calls xt_reading_end_progress() before it prints. */
-typedef int xt_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err);
+typedef int xt_answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err);
 
 /* After parsing: open the trace, answer, and return an exit status. */
 int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, xt_answer *answer);

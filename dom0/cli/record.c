@@ -6,13 +6,14 @@
 #include "dom0/home/ledger.h"
 #include "dom0/home/session.h"
 
-/* Without a terminal, progress only goes to the ledger, and is not worth many wake-ups. */
+/* Without a terminal, progress only goes to the session registry, and is not worth many wake-ups.
+ */
 #define UNSEEN_PROGRESS_NS (2 * XT_NS_PER_S)
 
 struct recording {
 	struct xt_record_options options;
 	struct xt_console *console;
-	struct xt_ledger *ledger; /* or NULL */
+	struct xt_session_registry *registry; /* or NULL */
 	struct xt_error why_unlisted;
 };
 
@@ -38,10 +39,10 @@ static void on_start(void *context, const struct xt_cpuset *cpus)
 
 	if (recording->options.is_drop_in)
 		echo_masks(&recording->options, cpus);
-	if (!recording->ledger)
+	if (!recording->registry)
 		xt_note(&notes, "not-listed", "%s; `xentrail sessions` will not show it",
 			recording->why_unlisted.text);
-	xt_ledger_update(recording->ledger, XT_SESSION_RECORDING, NULL);
+	xt_session_registry_update(recording->registry, XT_SESSION_RECORDING, NULL);
 }
 
 static void on_progress(void *context, const char *line)
@@ -49,8 +50,8 @@ static void on_progress(void *context, const char *line)
 	struct recording *recording = context;
 
 	xt_console_show_live(recording->console, line);
-	xt_ledger_update(recording->ledger, line ? XT_SESSION_RECORDING : XT_SESSION_STOPPING,
-			 line);
+	xt_session_registry_update(recording->registry,
+				   line ? XT_SESSION_RECORDING : XT_SESSION_STOPPING, line);
 }
 
 static void on_stop(void *context)
@@ -73,7 +74,7 @@ static int capture(struct recording *recording)
 	};
 	struct xt_log log;
 
-	xt_log_init(&log, options->verbose, xt_console_say, recording->console);
+	xt_log_init(&log, options->verbose, xt_console_log, recording->console);
 	return xt_session_run(&options->session, &hooks, &log) ? XT_EXIT_FAILED : XT_EXIT_DONE;
 }
 
@@ -88,16 +89,16 @@ static int run(struct recording *recording)
 		.is_flight_recorder = session->flight_bytes != 0,
 	};
 
-	int result = xt_ledger_enter(XT_LEDGER_FOLDER, &facts, &recording->ledger,
-				     &recording->why_unlisted);
-	if (xt_ledger_is_refusal(&facts, result))
+	int result = xt_session_registry_enter(XT_SESSION_REGISTRY_DIR, &facts,
+					       &recording->registry, &recording->why_unlisted);
+	if (xt_session_registry_is_refusal(&facts, result))
 		return xt_console_fail(console, &recording->why_unlisted);
-	console->copy = xt_ledger_say;
-	console->copy_context = recording->ledger;
+	console->copy = xt_session_registry_log;
+	console->copy_context = recording->registry;
 
 	int status = capture(recording);
 	console->copy = NULL;
-	xt_ledger_leave(recording->ledger, status);
+	xt_session_registry_leave(recording->registry, status);
 	return status;
 }
 

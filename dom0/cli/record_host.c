@@ -1,4 +1,5 @@
-/* `xentrail record`: a plain capture, a session that needs a conductor, or one on other hosts. */
+/* `xentrail record`: a plain capture, a session that needs a host session, or one on other hosts.
+ */
 #include <stdio.h>
 
 #include "dom0/cli/commands.h"
@@ -8,13 +9,13 @@
 enum {
 	KEY_HOST = 3 * XT_KEY_LONG_ONLY,
 	KEY_HOST_TIMEOUT,
-	MOST_OPTIONS = 64,
+	MAX_OPTIONS = 64,
 };
 
 struct request {
 	struct xt_host_options options;
 	struct xt_pool_options pool;
-	struct xt_option table[MOST_OPTIONS];
+	struct xt_option table[MAX_OPTIONS];
 };
 
 static const struct xt_option pool_options[] = {
@@ -23,13 +24,13 @@ static const struct xt_option pool_options[] = {
 	{ 0 },
 };
 
-static int add_hosts(struct xt_logbook *logbook, const char *list, struct xt_error *err)
+static int add_hosts(struct xt_pool_manifest *manifest, const char *list, struct xt_error *err)
 {
 	while (list) {
 		size_t len = 0;
 		const char *at = xt_list_take(&list, &len);
 
-		if (xt_logbook_add(logbook, at, len, err))
+		if (xt_pool_manifest_add(manifest, at, len, err))
 			return -EINVAL;
 	}
 	return 0;
@@ -53,9 +54,9 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	struct request *request = context;
 
 	if (key == KEY_HOST)
-		return add_hosts(&request->pool.logbook, value, err);
+		return add_hosts(&request->pool.manifest, value, err);
 	if (key == KEY_HOST_TIMEOUT)
-		return xt_parse_patience(value, &request->pool.patience_ns, err);
+		return xt_parse_timeout(value, &request->pool.timeout_ns, err);
 	for (const struct xt_option *option = request->table; option->name; option++) {
 		if (option->key == key && is_for_hosts(option))
 			xt_words_add(&request->pool.words, "--%s%s%s", option->name,
@@ -72,7 +73,7 @@ static struct xt_syntax make_syntax(struct request *request)
 
 	for (size_t i = 0; i < XT_COUNT(lists); i++) {
 		for (const struct xt_option *option = lists[i];
-		     option->name && count + 1 < MOST_OPTIONS; option++)
+		     option->name && count + 1 < MAX_OPTIONS; option++)
 			request->table[count++] = *option;
 	}
 	syntax.options = request->table;
@@ -88,19 +89,19 @@ static int settle_pool(struct request *request, struct xt_error *err)
 	const char *path = options->record.session.path;
 	struct xt_pool_options *pool = &request->pool;
 
-	if (!pool->logbook.host_count)
-		return pool->patience_ns
+	if (!pool->manifest.host_count)
+		return pool->timeout_ns
 			       ? XT_FAIL(err, EINVAL, "usage", "--host-timeout needs --host")
 			       : 0;
 	if (!path || strcmp(path, "-") == 0)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "with --host the output is a folder; name a new one");
-	pool->patience_ns = pool->patience_ns ?: XT_DEFAULT_HOST_PATIENCE_NS;
+	pool->timeout_ns = pool->timeout_ns ?: XT_DEFAULT_HOST_TIMEOUT_NS;
 	for (size_t i = 0; i < options->probe_count; i++)
 		xt_words_add(&pool->words, "--probe=%s", options->probes[i].text);
 	if (options->node_count || options->probe_count)
 		xt_words_add(&pool->words, "--skip-absent");
-	return pool->words.lacked_memory ? XT_FAIL_MEMORY(err) : 0;
+	return pool->words.oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
 static int run(struct request *request, const struct xt_syntax *syntax, struct xt_console *console)
@@ -115,7 +116,7 @@ static int run(struct request *request, const struct xt_syntax *syntax, struct x
 	}
 	if (settle_pool(request, &err) || xt_host_options_settle(options, &notes, &err))
 		return xt_arguments_refuse(syntax, &err, console);
-	if (request->pool.logbook.host_count)
+	if (request->pool.manifest.host_count)
 		return xt_pool_record(&request->pool, options, console);
 	if (options->node_count || options->is_live || xt_host_options_have_triggers(options))
 		return xt_conduct(options, console);
@@ -131,7 +132,7 @@ int xt_command_record(int argc, char **argv, struct xt_console *console)
 	int status = outcome == XT_PARSED ? run(&request, &syntax, console)
 					  : xt_arguments_status(outcome);
 	xt_host_options_release(&request.options);
-	xt_logbook_release(&request.pool.logbook);
+	xt_pool_manifest_release(&request.pool.manifest);
 	xt_words_release(&request.pool.words);
 	return status;
 }

@@ -9,15 +9,15 @@
 #include "formats/base/units.h"
 
 #define DEFAULT_FLIGHT_BYTES (128 * XT_MIB)
-#define LEAST_FLIGHT_BYTES (4 * XT_KIB)
-#define LEAST_QUEUE_BYTES (64 * XT_KIB)
-#define LEAST_PART_BYTES (64 * XT_KIB)
+#define MIN_FLIGHT_BYTES (4 * XT_KIB)
+#define MIN_QUEUE_BYTES (64 * XT_KIB)
+#define MIN_PART_BYTES (64 * XT_KIB)
 
 enum {
 	STOCK_PAGES = 32,
 	GOOD_PAGES = 512,
 	/* Xen's table counts pages in 16 bits. */
-	MOST_PAGES = 65535,
+	MAX_PAGES = 65535,
 };
 
 enum {
@@ -76,7 +76,7 @@ static const struct xt_option table[] = {
 	{ KEY_KEEP_CRASHES, "keep-crashes", "N", "crash files to keep for each guest (5)", false },
 	{ KEY_CONSOLE_LOGS, "console-logs", "DIR", "xenconsoled's logs (/var/log/xen/console)",
 	  false },
-	{ KEY_RING_DIR, "ring-dir", "DIR", "a tmpfs for the flight recorder (" XT_FLIGHT_FOLDER ")",
+	{ KEY_RING_DIR, "ring-dir", "DIR", "a tmpfs for the flight recorder (" XT_FLIGHT_DIR ")",
 	  false },
 	{ KEY_READY_FILE, "ready-file", "FILE", "write the pid here once recording has begun",
 	  false },
@@ -99,9 +99,9 @@ struct xt_record_options xt_record_defaults(bool is_drop_in)
 			.output.force = is_drop_in,
 			.output.truncates = is_drop_in,
 			.queue_bytes = 64 * XT_MIB,
-			.flight_folder = XT_FLIGHT_FOLDER,
+			.flight_dir = XT_FLIGHT_DIR,
 			.crashes_kept = 5,
-			.console_folder = "/var/log/xen/console",
+			.console_dir = "/var/log/xen/console",
 		},
 	};
 }
@@ -113,7 +113,7 @@ static int parse_pages(const char *text, struct xt_session_options *session, str
 	if (xt_parse_size(text, XT_PAGE_BYTES, &bytes, err))
 		return -EINVAL;
 	/* Xen clamps it further, and the session says so. */
-	session->pages = xt_min(xt_round_up(bytes, XT_PAGE_BYTES) / XT_PAGE_BYTES, MOST_PAGES);
+	session->pages = xt_min(xt_round_up(bytes, XT_PAGE_BYTES) / XT_PAGE_BYTES, MAX_PAGES);
 	session->pages_were_given = session->pages != 0;
 	return 0;
 }
@@ -168,7 +168,7 @@ static int parse_flight_size(const char *text, uint64_t *bytes, struct xt_error 
 {
 	if (xt_parse_size(text, 1, bytes, err) == 0 && *bytes == 0)
 		return 0;
-	return parse_size_from(LEAST_FLIGHT_BYTES, text, bytes, err);
+	return parse_size_from(MIN_FLIGHT_BYTES, text, bytes, err);
 }
 
 static int refuse_zero(int result, const uint64_t *value, struct xt_error *err)
@@ -221,11 +221,11 @@ static void apply_unchecked(struct xt_record_options *options, int key, const ch
 		session->on_crash = true;
 		break;
 	case KEY_CONSOLE_LOGS:
-		session->console_folder = value;
+		session->console_dir = value;
 		break;
 	case KEY_RING_DIR:
-		session->flight_folder = value;
-		session->flight_folder_was_given = true;
+		session->flight_dir = value;
+		session->flight_dir_was_given = true;
 		break;
 	case KEY_READY_FILE:
 		session->ready_path = value;
@@ -271,9 +271,9 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 	case 'M':
 		return parse_flight_size(value, &session->flight_bytes, err);
 	case KEY_QUEUE:
-		return parse_size_from(LEAST_QUEUE_BYTES, value, &session->queue_bytes, err);
+		return parse_size_from(MIN_QUEUE_BYTES, value, &session->queue_bytes, err);
 	case KEY_ROTATE_SIZE:
-		return parse_size_from(LEAST_PART_BYTES, value, &session->rotation.bytes, err);
+		return parse_size_from(MIN_PART_BYTES, value, &session->rotation.bytes, err);
 	case KEY_ROTATE_TIME:
 		return parse_positive_time(value, &session->rotation.duration_ns, err);
 	case KEY_KEEP_PARTS:
@@ -282,7 +282,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 		return parse_positive_time(value, &session->keep_ns, err);
 	case KEY_NAME:
 		options->name = value;
-		return xt_ledger_check_name(value, err);
+		return xt_session_registry_check_name(value, err);
 	case KEY_KEEP_CRASHES:
 		return parse_positive_count(value, &session->crashes_kept, err);
 	default:

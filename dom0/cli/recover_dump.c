@@ -50,7 +50,7 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
 
 static void summarise(const struct xt_output *output, uint32_t cpu_khz, struct xt_console *console)
 {
-	const struct xt_tally *written = &output->written;
+	const struct xt_counts *written = &output->written;
 	struct xt_buffer line = { 0 };
 
 	xt_buffer_printf(&line, "wrote %s records (%s) to %s, covering %s; %s lost",
@@ -62,7 +62,7 @@ static void summarise(const struct xt_output *output, uint32_t cpu_khz, struct x
 		xt_buffer_printf(&line, ", and %s %s of unknown size",
 				 xt_format_count(written->gaps).text,
 				 written->gaps == 1 ? "gap" : "gaps");
-	xt_console_say(console, xt_buffer_borrow_text(&line));
+	xt_console_log(console, xt_buffer_borrow_text(&line));
 	xt_buffer_release(&line);
 }
 
@@ -75,7 +75,7 @@ static int recover(const struct xt_dump_request *request, struct xt_console *con
 	struct xt_ring_table table = { 0 };
 	struct xt_core core;
 	const struct xt_search search = { &core, &notes, request->frame, show_progress, &progress };
-	const struct xt_salvage salvage = { &core, &table, &notes, request->saving.describe };
+	const struct xt_vmcore vmcore = { &core, &table, &notes, request->saving.describe };
 
 	/* The output comes before the search, which can take an hour. */
 	int result = xt_core_open(&core, request->dump, &notes, err);
@@ -85,7 +85,7 @@ static int recover(const struct xt_dump_request *request, struct xt_console *con
 		result = xt_search_rings(&search, &table, err);
 	xt_console_show_live(console, NULL);
 	if (result == 0)
-		result = xt_salvage_save(&salvage, &output, err);
+		result = xt_vmcore_save(&vmcore, &output, err);
 	if (output.written.records)
 		summarise(&output, table.signature.cpu_khz, console);
 	xt_target_abandon(&output.target);

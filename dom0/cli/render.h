@@ -17,8 +17,8 @@ int xt_render_csv(const struct xtp_table *table, const struct xt_cell *range, bo
 /* How to show them, for a page: a list of lines and tables, with each cell as text has it. */
 json_t *xt_render_layout(const struct xt_results *results, size_t top, struct xt_json *json);
 
-/* One file, with that and a picture of the range of @sieve. Unlike the others, it sets @err. */
-int xt_render_html(const struct xt_results *results, size_t top, const struct xt_sieve *sieve,
+/* One file, with that and a picture of the range of @cursor. Unlike the others, it sets @err. */
+int xt_render_html(const struct xt_results *results, size_t top, const struct xt_cursor *cursor,
 		   struct xt_buffer *out, struct xt_error *err);
 
 bool xt_column_is_shown(const struct xtp_table *table, const struct xtp_column *column);

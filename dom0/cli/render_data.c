@@ -7,7 +7,7 @@
 #include "formats/base/text.h"
 
 enum {
-	MOST_PARTS = 4,
+	MAX_PARTS = 4,
 };
 
 /* A cell may stand for several keys. */
@@ -93,7 +93,7 @@ static size_t split(const struct xtp_column *column, const struct xt_cell *cell,
 
 static json_t *make_unsigned(uint64_t number)
 {
-	char digits[XT_DIGITS_ROOM];
+	char digits[XT_DIGITS_SPACE];
 
 	if (number <= INT64_MAX)
 		return json_integer((json_int_t)number);
@@ -125,7 +125,7 @@ static void set_row(struct xt_json *json, json_t *object, const struct xtp_table
 		    const struct xt_cell *row)
 {
 	for (size_t i = 0; i < table->column_count; i++) {
-		struct part parts[MOST_PARTS];
+		struct part parts[MAX_PARTS];
 		size_t count = split(&table->layout.columns[i], &row[i], parts);
 
 		for (size_t k = 0; k < count; k++)
@@ -150,7 +150,7 @@ static void set_section(struct xt_json *json, json_t *object, const struct xt_se
 				       ? NULL
 				       : xt_json_set(json, object, item->layout.name, json_array());
 		for (size_t row = 0; row < item->row_count; row++) {
-			struct part parts[MOST_PARTS];
+			struct part parts[MAX_PARTS];
 
 			if (item->layout.shape != XTP_LIST)
 				set_row(json,
@@ -185,7 +185,7 @@ void xt_render_json(const struct xt_results *results, struct xt_json *json, json
 static void add_csv_cells(struct xt_buffer *line, const struct xtp_column *column,
 			  const struct xt_cell *cell)
 {
-	struct part parts[MOST_PARTS];
+	struct part parts[MAX_PARTS];
 	size_t count = split(column, cell ?: &(struct xt_cell){ 0 }, parts);
 
 	for (const struct part *part = parts; part < parts + count; part++) {

@@ -94,7 +94,7 @@ static void add_item(struct xt_buffer *out, const json_t *item)
 
 static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
 {
-	struct xt_tally tally = xt_trace_sum_tallies(trace);
+	struct xt_counts tally = xt_trace_sum_tallies(trace);
 
 	xt_buffer_printf(out, "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
 			      "<meta http-equiv=\"Content-Security-Policy\" "
@@ -120,19 +120,19 @@ static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
 						       : "");
 }
 
-int xt_render_html(const struct xt_results *results, size_t top, const struct xt_sieve *sieve,
+int xt_render_html(const struct xt_results *results, size_t top, const struct xt_cursor *cursor,
 		   struct xt_buffer *out, struct xt_error *err)
 {
 	struct xt_json json = { 0 };
 	json_t *layout = xt_render_layout(results, top, &json);
 
-	add_head(out, sieve->trace);
-	xt_crashes_add_html(sieve->trace, out);
+	add_head(out, cursor->trace);
+	xt_crashes_add_html(cursor->trace, out);
 
-	int result = xt_sketch(sieve, out, err);
+	int result = xt_svg(cursor, out, err);
 	for (size_t i = 0; i < json_array_size(layout); i++)
 		add_item(out, json_array_get(layout, i));
 	xt_buffer_printf(out, "</body></html>\n");
 	json_decref(layout);
-	return result ?: json.lacked_memory || out->failed ? XT_FAIL_MEMORY(err) : 0;
+	return result ?: json.oom || out->failed ? XT_FAIL_MEMORY(err) : 0;
 }

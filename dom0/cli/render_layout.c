@@ -4,15 +4,15 @@
 #include "dom0/cli/render.h"
 
 enum {
-	MOST_ROWS = 1000,
-	MOST_HISTOGRAMS = 100,
+	MAX_ROWS = 1000,
+	MAX_HISTOGRAMS = 100,
 };
 
-static json_t *spell(const struct xt_cell *cell, enum xtp_type type)
+static json_t *format_text(const struct xt_cell *cell, enum xtp_type type)
 {
 	struct xt_buffer text = { 0 };
 
-	xt_cell_spell(cell, type, &text);
+	xt_cell_format(cell, type, &text);
 
 	json_t *value = xt_json_text(xt_buffer_borrow_text(&text));
 	xt_buffer_release(&text);
@@ -20,10 +20,11 @@ static json_t *spell(const struct xt_cell *cell, enum xtp_type type)
 }
 
 /* Among several hosts, a domain's name is not enough. */
-static json_t *spell_column(const struct xtp_table *table, const struct xt_cell *row, size_t column)
+static json_t *format_column(const struct xtp_table *table, const struct xt_cell *row,
+			     size_t column)
 {
 	enum xtp_type type = table->layout.columns[column].type;
-	json_t *own = spell(&row[column], type);
+	json_t *own = format_text(&row[column], type);
 
 	if (!own || type != XTP_DOMAIN || !table->results->has_many_hosts || !row[column].host)
 		return own;
@@ -67,14 +68,14 @@ static json_t *find_place(const struct xtp_table *table, const struct xt_cell *r
 			 vcpu ? xt_json_count(vcpu->number) : json_null());
 }
 
-static json_t *spell_row(struct xt_json *json, const struct xtp_table *table,
-			 const struct xt_cell *row, size_t column_count)
+static json_t *format_row(struct xt_json *json, const struct xtp_table *table,
+			  const struct xt_cell *row, size_t column_count)
 {
 	json_t *cells = json_array();
 
 	for (size_t i = 0; i < column_count; i++) {
 		if (xt_column_is_shown(table, &table->layout.columns[i]))
-			xt_json_append(json, cells, spell_column(table, row, i));
+			xt_json_append(json, cells, format_column(table, row, i));
 	}
 	return cells;
 }
@@ -83,14 +84,14 @@ static size_t add_rows(struct xt_json *json, json_t *object, const struct xtp_ta
 		       size_t top)
 {
 	size_t count =
-		xt_min(table->row_count, xt_min(table->is_ranked ? top : SIZE_MAX, MOST_ROWS));
+		xt_min(table->row_count, xt_min(table->is_ranked ? top : SIZE_MAX, MAX_ROWS));
 	json_t *rows = xt_json_set(json, object, "rows", json_array());
 
 	for (size_t i = 0; i < count; i++) {
 		json_t *row = xt_json_append(json, rows, json_object());
 
 		xt_json_set(json, row, "cells",
-			    spell_row(json, table, table->rows[i], table->column_count));
+			    format_row(json, table, table->rows[i], table->column_count));
 		xt_json_set(json, row, "place", find_place(table, table->rows[i]));
 	}
 	return table->row_count - count;
@@ -107,20 +108,20 @@ static size_t add_histograms(struct xt_json *json, json_t *object, const struct 
 	for (size_t i = 0; i < table->row_count; i++) {
 		const struct xt_cell *row = table->rows[i];
 
-		if (xt_row_begins_histogram(table, i) && ++count <= MOST_HISTOGRAMS) {
+		if (xt_row_begins_histogram(table, i) && ++count <= MAX_HISTOGRAMS) {
 			json_t *histogram = xt_json_append(json, histograms, json_object());
 
-			xt_json_set(json, histogram, "cells", spell_row(json, table, row, own));
+			xt_json_set(json, histogram, "cells", format_row(json, table, row, own));
 			buckets = xt_json_set(json, histogram, "buckets", json_array());
 		}
-		if (count <= MOST_HISTOGRAMS)
+		if (count <= MAX_HISTOGRAMS)
 			xt_json_append(json, buckets,
 				       json_pack("{so so so}", "from",
-						 spell(&row[own], XTP_DURATION), "to",
-						 spell(&row[own + 1], XTP_DURATION), "count",
+						 format_text(&row[own], XTP_DURATION), "to",
+						 format_text(&row[own + 1], XTP_DURATION), "count",
 						 xt_json_count(row[own + 2].given.number)));
 	}
-	return count - xt_min(count, MOST_HISTOGRAMS);
+	return count - xt_min(count, MAX_HISTOGRAMS);
 }
 
 /* "host_share" is "Host share", and "vcpus" is "vCPUs". */

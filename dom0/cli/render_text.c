@@ -41,7 +41,7 @@ static void add_cell(struct xt_table *out, const struct xt_cell *cell, enum xtp_
 	if (type == XTP_DURATION && !cell->given.number)
 		xt_buffer_printf(&text, "-");
 	else
-		xt_cell_spell(cell, type, &text);
+		xt_cell_format(cell, type, &text);
 	xt_table_add(out, "%s", xt_buffer_borrow_text(&text));
 	out->cells.failed |= text.failed;
 	xt_buffer_release(&text);

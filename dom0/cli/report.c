@@ -104,7 +104,7 @@ static int list_reports(const struct xt_reading *reading, struct xt_error *err)
 	return xt_table_print(&table) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static int line_up(struct xt_lineup *lineup, const char *names, bool *compares,
+static int line_up(struct xt_plugin_set *plugins, const char *names, bool *compares,
 		   struct xt_error *err)
 {
 	for (const char *at = names; *at; at += *at == ',') {
@@ -114,7 +114,7 @@ static int line_up(struct xt_lineup *lineup, const char *names, bool *compares,
 		at += strcspn(at, ",");
 		if (strcmp(name, COMPARE) == 0)
 			*compares = true;
-		else if (xt_lineup_add(lineup, name, err))
+		else if (xt_plugin_set_add(plugins, name, err))
 			return -EINVAL;
 	}
 	return 0;
@@ -122,25 +122,25 @@ static int line_up(struct xt_lineup *lineup, const char *names, bool *compares,
 
 static int choose_reports(struct request *request, bool *compares, struct xt_error *err)
 {
-	struct xt_lineup *lineup = &request->reporting.lineup;
+	struct xt_plugin_set *plugins = &request->reporting.plugins;
 	const struct xt_texts *paths = &request->reporting.reading.paths;
 
 	for (size_t i = 0; i < request->names.count; i++) {
-		if (line_up(lineup, request->names.list[i], compares, err))
+		if (line_up(plugins, request->names.list[i], compares, err))
 			return -EINVAL;
 	}
 	/* A first word that is no file was probably meant as a report. */
 	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") &&
 	    access(paths->list[0], F_OK))
-		return line_up(lineup, paths->list[0], compares, err);
+		return line_up(plugins, paths->list[0], compares, err);
 	if (*compares && (paths->count != 2 || request->reporting.interval.is_given ||
 			  request->reporting.as_html))
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"`compare` takes two captures or folders, and neither --interval nor --html");
-	return lineup->count ? 0
-			     : line_up(lineup, *compares ? COMPARED_BY_DEFAULT : "summary",
-				       compares, err);
+	return plugins->count ? 0
+			      : line_up(plugins, *compares ? COMPARED_BY_DEFAULT : "summary",
+					compares, err);
 }
 
 static int compare_traces(struct xt_reporting *reporting)
@@ -160,8 +160,8 @@ static int compare_traces(struct xt_reporting *reporting)
 	reporting->kept = NULL;
 	if (status == XT_EXIT_DONE) {
 		xt_compare(&sides[0], &sides[1], xt_reporting_top(reporting), &changes);
-		if (changes.lacked_memory ? XT_FAIL_MEMORY(&err)
-					  : xt_reporting_print(reporting, &changes, &err))
+		if (changes.oom ? XT_FAIL_MEMORY(&err)
+				: xt_reporting_print(reporting, &changes, &err))
 			status = xt_console_fail(reporting->reading.console, &err);
 	}
 	xt_results_release(&changes);
@@ -192,7 +192,7 @@ int xt_command_report(int argc, char **argv, struct xt_console *console)
 {
 	struct request request = { .reporting.reading = { .console = console,
 							  .reads_only_xen = true,
-							  .lineup = &request.reporting.lineup } };
+							  .plugins = &request.reporting.plugins } };
 
 	enum xt_parse_outcome outcome =
 		xt_arguments_parse(&report_syntax, argc, argv, &request, console);
@@ -217,7 +217,7 @@ static int find_subject(struct xt_reporting *reporting, struct xt_error *err)
 		reporting->subject = first;
 		memmove(paths->list, paths->list + 1, --paths->count * sizeof(*paths->list));
 	}
-	return xt_lineup_add(&reporting->lineup, "why", err);
+	return xt_plugin_set_add(&reporting->plugins, "why", err);
 }
 
 static int run_why(struct xt_reporting *reporting, const struct xt_syntax *syntax)

@@ -11,7 +11,7 @@
 
 enum {
 	/* More than anybody reads; it stops a slip of the unit from running for hours. */
-	MOST_INTERVALS = 1000000,
+	MAX_INTERVALS = 1000000,
 };
 
 /* [DOMAIN=]FILE. A file's own name may have an equals sign, after a slash. */
@@ -76,7 +76,7 @@ int xt_reporting_check(const struct xt_reporting *reporting, struct xt_error *er
 
 void xt_reporting_release(struct xt_reporting *reporting)
 {
-	xt_lineup_release(&reporting->lineup);
+	xt_plugin_set_release(&reporting->plugins);
 	free(reporting->symbol_files.list);
 	free(reporting->settings.list);
 	json_decref(reporting->kept_basics);
@@ -178,7 +178,7 @@ static int write_html(const struct xt_reporting *reporting, const struct xt_resu
 
 	int result = xt_destination_open_file(&destination, reporting->reading.output, &rule, err)
 			     ?: xt_render_html(results, xt_reporting_top(reporting),
-					       reporting->sieve, &page, err);
+					       reporting->cursor, &page, err);
 	if (result == 0 && xt_write_all(destination.fd, page.data, page.len))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write %s",
 				       reporting->reading.output ?: "the page");
@@ -227,11 +227,11 @@ static int measure_interval(const struct xt_instant *interval, const struct xt_t
 			"--interval needs the clock rate, which is not known; give --cpu-hz, or a time such as 3000000cycles");
 	*cycles = interval->is_in_cycles ? interval->amount
 					 : xt_ns_to_cycles(interval->amount, trace->cpu_khz);
-	if (xt_trace_cycles(trace) / *cycles >= MOST_INTERVALS)
+	if (xt_trace_cycles(trace) / *cycles >= MAX_INTERVALS)
 		return XT_FAIL(
 			err, E2BIG, "limit",
 			"--interval would make more than the limit of %s reports; lengthen it, or give --from and --to",
-			xt_format_count(MOST_INTERVALS).text);
+			xt_format_count(MAX_INTERVALS).text);
 	return 0;
 }
 
@@ -266,10 +266,10 @@ static void explain_symbols(const struct xt_trace *trace, const char *text,
 }
 
 /* A guest that has migrated gets an answer for each of its hosts. */
-static int analyse_subject(struct xt_reporting *reporting, struct xt_sieve *sieve,
+static int analyse_subject(struct xt_reporting *reporting, struct xt_cursor *cursor,
 			   struct xt_analysis_request *request, struct xt_error *err)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 	struct xt_residence residences[XT_MAX_HOSTS];
 	size_t count = xt_trace_follow_guest(trace, reporting->subject, residences);
 
@@ -280,22 +280,22 @@ static int analyse_subject(struct xt_reporting *reporting, struct xt_sieve *siev
 			"\"%s\" was also on another host, under another name; its UUID follows it there",
 			reporting->subject);
 	if (result == 0 || count < 2)
-		return result ?: xt_analyse(sieve, request, err);
+		return result ?: xt_analyse(cursor, request, err);
 	result = 0;
 	for (size_t i = 0; result == 0 && i < count; i++) {
 		request->subject = (struct xtp_who){ residences[i].host, residences[i].domain };
 		reporting->residence = trace->hosts[residences[i].host].name;
-		result = xt_analyse(sieve, request, err);
+		result = xt_analyse(cursor, request, err);
 	}
 	return result;
 }
 
-int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+int xt_reporting_answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct xt_reporting *reporting = (struct xt_reporting *)reading;
 	struct xt_symbol_file *files = calloc(reporting->symbol_files.count + 1, sizeof(*files));
 	struct xt_analysis_request request = {
-		.lineup = &reporting->lineup,
+		.plugins = &reporting->plugins,
 		.subject.domain = XTP_NOBODY,
 		.settings = reporting->settings.list,
 		.setting_count = reporting->settings.count,
@@ -305,20 +305,20 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, stru
 		.context = reporting,
 	};
 
-	reporting->sieve = sieve;
+	reporting->cursor = cursor;
 
-	int result = files ? measure_interval(&reporting->interval, sieve->trace,
+	int result = files ? measure_interval(&reporting->interval, cursor->trace,
 					      &request.interval_cycles, err)
 			   : XT_FAIL_MEMORY(err);
 	for (size_t i = 0; result == 0 && i < reporting->symbol_files.count; i++)
-		result = load_symbols(sieve->trace, reporting->symbol_files.list[i],
+		result = load_symbols(cursor->trace, reporting->symbol_files.list[i],
 				      &files[request.symbol_file_count++], err);
 	if (result == 0)
-		result = reporting->subject ? analyse_subject(reporting, sieve, &request, err)
-					    : xt_analyse(sieve, &request, err);
+		result = reporting->subject ? analyse_subject(reporting, cursor, &request, err)
+					    : xt_analyse(cursor, &request, err);
 	for (size_t i = 0; i < request.symbol_file_count; i++) {
 		if (result == 0)
-			explain_symbols(sieve->trace, reporting->symbol_files.list[i], &files[i]);
+			explain_symbols(cursor->trace, reporting->symbol_files.list[i], &files[i]);
 		xt_symbols_destroy(files[i].symbols);
 	}
 	free(files);

@@ -20,13 +20,13 @@ enum {
 /* Fill in the console, and zero the rest. */
 struct xt_reporting {
 	struct xt_reading reading;
-	struct xt_lineup lineup;
+	struct xt_plugin_set plugins;
 	const char *subject;   /* a domain, as the user wrote it; or NULL */
 	const char *residence; /* the host in question, if the subject has had several */
 	bool as_csv;
 	bool wants_layout;
 	bool as_html;
-	const struct xt_sieve *sieve; /* while it is being answered */
+	const struct xt_cursor *cursor; /* while it is being answered */
 	const char *table;
 	uint64_t top;
 	struct xt_instant interval;
@@ -47,7 +47,7 @@ void xt_reporting_release(struct xt_reporting *reporting);
 int xt_reporting_check(const struct xt_reporting *reporting, struct xt_error *err);
 
 /* An xt_answer. */
-int xt_reporting_answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err);
+int xt_reporting_answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err);
 
 /* An xt_analysis_request.deliver, with a struct xt_reporting. */
 int xt_reporting_print(void *context, struct xt_results *results, struct xt_error *err);

@@ -9,26 +9,26 @@
 enum {
 	KEY_FOLLOW = XT_KEY_OF_INQUIRER,
 	KEY_CONTEXT,
-	MOST_STEPS = 32,
-	USUAL_CONTEXT = 3,
+	MAX_STEPS = 32,
+	DEFAULT_CONTEXT = 3,
 };
 
 struct request {
-	struct xt_inquiry inquiry;
+	struct xt_flow_query query;
 	bool follows;
 	uint64_t context;
 	char command[32];
-	struct xt_counterparts *steps;
+	struct xt_peers *steps;
 	size_t step_count;
 	bool is_cut_short;
 };
 
 /* Several other ends lead the same way if one thread made them, and none is in doubt. */
-static bool leads_one_way(const struct xt_counterparts *step)
+static bool leads_one_way(const struct xt_peers *step)
 {
 	for (size_t i = 1; i < step->count; i++) {
-		const struct xt_end *first = xt_counterparts_borrow(step, 0);
-		const struct xt_end *other = xt_counterparts_borrow(step, i);
+		const struct xt_sock_event *first = xt_peers_borrow(step, 0);
+		const struct xt_sock_event *other = xt_peers_borrow(step, i);
 
 		if (other->run != first->run || other->tid != first->tid ||
 		    step->list[i].message.is_inferred)
@@ -37,10 +37,10 @@ static bool leads_one_way(const struct xt_counterparts *step)
 	return step->count && !step->list->is_rival;
 }
 
-static bool has_used_socket(const struct request *request, const struct xt_end *end)
+static bool has_used_socket(const struct request *request, const struct xt_sock_event *end)
 {
 	for (size_t i = 0; i < request->step_count; i++) {
-		const struct xt_end *own = &request->steps[i].own;
+		const struct xt_sock_event *own = &request->steps[i].own;
 
 		if (own->run == end->run && own->socket == end->socket && own->peer == end->peer &&
 		    own->local_port == end->local_port && own->remote_port == end->remote_port)
@@ -49,54 +49,54 @@ static bool has_used_socket(const struct request *request, const struct xt_end *
 	return false;
 }
 
-static int follow(struct request *request, struct xt_sieve *sieve, struct xt_error *err)
+static int follow(struct request *request, struct xt_cursor *cursor, struct xt_error *err)
 {
 	static const struct xt_event_name any = { 0 };
 
-	for (struct xt_counterparts *step = request->steps; leads_one_way(step); step++) {
-		struct xt_end next;
+	for (struct xt_peers *step = request->steps; leads_one_way(step); step++) {
+		struct xt_sock_event next;
 
-		if (xt_find_next_step(xt_counterparts_borrow(step, 0), sieve, &next, err))
+		if (xt_find_next_step(xt_peers_borrow(step, 0), cursor, &next, err))
 			return -EIO;
 		/* That would be the request before. */
 		if (!next.serial || has_used_socket(request, &next))
 			return 0;
-		request->is_cut_short = request->step_count == MOST_STEPS;
+		request->is_cut_short = request->step_count == MAX_STEPS;
 		if (request->is_cut_short)
 			return 0;
-		if (xt_counterparts_find(step + 1, &next, &any, sieve, err))
+		if (xt_peers_find(step + 1, &next, &any, cursor, err))
 			return -EIO;
 		request->step_count++;
 	}
 	return 0;
 }
 
-static int find_and_print(struct request *request, struct xt_sieve *sieve, struct xt_error *err)
+static int find_and_print(struct request *request, struct xt_cursor *cursor, struct xt_error *err)
 {
-	int result = xt_inquiry_find(&request->inquiry, sieve, request->steps, err);
+	int result = xt_flow_query_find(&request->query, cursor, request->steps, err);
 
 	if (result)
-		return result == XT_INQUIRY_HAS_LISTED ? 0 : result;
+		return result == XT_FLOW_QUERY_HAS_LISTED ? 0 : result;
 	request->step_count = 1;
-	if (request->follows && follow(request, sieve, err))
+	if (request->follows && follow(request, cursor, err))
 		return -EIO;
-	xt_reading_end_progress(&request->inquiry.reading);
+	xt_reading_end_progress(&request->query.reading);
 	if (request->is_cut_short)
-		xt_note(&sieve->trace->options.capture.notes, "limit",
+		xt_note(&cursor->trace->options.capture.notes, "limit",
 			"--follow ends after %d steps; begin again at the last to go on",
-			MOST_STEPS);
-	return xt_steps_print(&(struct xt_steps){ &request->inquiry, sieve, request->steps,
+			MAX_STEPS);
+	return xt_steps_print(&(struct xt_steps){ &request->query, cursor, request->steps,
 						  request->step_count, request->context },
 			      err);
 }
 
-static int answer(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct request *request = (struct request *)reading;
 
-	request->steps = calloc(MOST_STEPS, sizeof(*request->steps));
+	request->steps = calloc(MAX_STEPS, sizeof(*request->steps));
 
-	int result = request->steps ? find_and_print(request, sieve, err) : XT_FAIL_MEMORY(err);
+	int result = request->steps ? find_and_print(request, cursor, err) : XT_FAIL_MEMORY(err);
 	free(request->steps);
 	return result;
 }
@@ -110,7 +110,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 			sizeof(request->command) - strlen(request->command) - 1);
 	request->follows |= key == KEY_FOLLOW;
 	if (key != KEY_CONTEXT)
-		return xt_inquiry_apply(context, key, value, err);
+		return xt_flow_query_apply(context, key, value, err);
 	if (xt_parse_count(value, &request->context, err))
 		return -EINVAL;
 	if (request->context > XT_MAX_CONTEXT)
@@ -120,7 +120,7 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 }
 
 static const struct xt_option options[] = {
-	XT_INQUIRY_OPTIONS,
+	XT_FLOW_QUERY_OPTIONS,
 	{ KEY_FOLLOW, "follow", NULL, "go on through all tiers", false },
 	{ KEY_CONTEXT, "context", "N", "show N events on each side of it (3)", false },
 	{ 0 },
@@ -129,11 +129,11 @@ static const struct xt_option options[] = {
 static int run(const struct xt_syntax *syntax, enum xt_wanted wanted, int argc, char **argv,
 	       struct xt_console *console)
 {
-	struct request request = { .context = USUAL_CONTEXT };
+	struct request request = { .context = DEFAULT_CONTEXT };
 
 	snprintf(request.command, sizeof(request.command), "%s", syntax->command);
-	request.inquiry = (struct xt_inquiry){ { console }, request.command, { wanted } };
-	return xt_reading_main(&request.inquiry.reading, syntax, argc, argv, answer);
+	request.query = (struct xt_flow_query){ { console }, request.command, { wanted } };
+	return xt_reading_main(&request.query.reading, syntax, argc, argv, answer);
 }
 
 int xt_command_sender(int argc, char **argv, struct xt_console *console)

@@ -36,12 +36,12 @@ static uint64_t measure_age_ns(const struct xt_listed *session)
 static void add_nodes_and_probes(struct xt_table *list, const struct xt_listed *session)
 {
 	struct xt_buffer names = { 0 };
-	struct xt_field field;
+	struct xt_kv_field field;
 	const char *more = session->lists_are_cut ? "+" : "";
 	size_t nodes = 0;
 	size_t probes = 0;
 
-	for (size_t position = 0; xt_item_next(&session->entry, &position, &field);) {
+	for (size_t position = 0; xt_kv_next(&session->entry, &position, &field);) {
 		probes += strcmp(field.key, "probe") == 0;
 		if (strcmp(field.key, "node") == 0 && nodes++ < NODES_SHOWN)
 			xt_buffer_printf(&names, "%s%s", names.len ? "," : "", field.text);
@@ -53,7 +53,7 @@ static void add_nodes_and_probes(struct xt_table *list, const struct xt_listed *
 	xt_buffer_release(&names);
 }
 
-static int print_text(const struct xt_listing *listing)
+static int print_text(const struct xt_session_list *listing)
 {
 	struct xt_table list = { .alignments = "rlllllrll" };
 
@@ -76,9 +76,9 @@ static int print_text(const struct xt_listing *listing)
 static json_t *list_values(struct xt_json *json, const struct xt_listed *session, const char *key)
 {
 	json_t *array = json_array();
-	struct xt_field field;
+	struct xt_kv_field field;
 
-	for (size_t position = 0; xt_item_next(&session->entry, &position, &field);) {
+	for (size_t position = 0; xt_kv_next(&session->entry, &position, &field);) {
 		if (strcmp(field.key, key) == 0)
 			xt_json_append(json, array, xt_json_text(field.text));
 	}
@@ -98,14 +98,14 @@ static json_t *describe(struct xt_json *json, const struct xt_listed *session)
 	xt_json_set(json, object, "output", xt_json_text(session->output));
 	xt_json_set(json, object, "events", xt_json_text(session->events));
 	xt_json_set(json, object, "flight_recorder", json_boolean(session->is_flight_recorder));
-	xt_json_set(json, object, "whole_host", json_boolean(session->is_whole_host));
+	xt_json_set(json, object, "whole_host", json_boolean(session->is_complete_host));
 	xt_json_set(json, object, "nodes", list_values(json, session, "node"));
 	xt_json_set(json, object, "probes", list_values(json, session, "probe"));
 	xt_json_set(json, object, "lists_complete", json_boolean(!session->lists_are_cut));
 	return object;
 }
 
-static int print_json(const struct xt_listing *listing)
+static int print_json(const struct xt_session_list *listing)
 {
 	struct xt_json json = { 0 };
 	json_t *root = json_object();
@@ -129,7 +129,7 @@ int xt_command_sessions(int argc, char **argv, struct xt_console *console)
 		.apply = apply,
 	};
 	struct xt_notes notes = xt_console_notes(console);
-	struct xt_listing listing;
+	struct xt_session_list listing;
 	struct xt_error err;
 	bool as_json = false;
 
@@ -137,9 +137,9 @@ int xt_command_sessions(int argc, char **argv, struct xt_console *console)
 	if (outcome != XT_PARSED)
 		return xt_arguments_status(outcome);
 
-	int result = xt_listing_open(&listing, XT_LEDGER_FOLDER, &notes, &err);
+	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
 	if (result == 0 && (as_json ? print_json(&listing) : print_text(&listing)))
 		result = XT_FAIL_MEMORY(&err);
-	xt_listing_close(&listing);
+	xt_session_list_close(&listing);
 	return result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

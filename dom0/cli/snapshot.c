@@ -25,10 +25,10 @@ enum {
 	KEY_SESSION,
 };
 
-struct rescue {
+struct args {
 	bool wants_alive; /* a snapshot, not a recovery */
-	const char *folder;
-	bool folder_was_given;
+	const char *dir;
+	bool dir_was_given;
 	const char *session;
 	uint64_t pid;
 	bool only_list;
@@ -37,9 +37,9 @@ struct rescue {
 	struct xt_log log;
 	struct xt_notes notes;
 
-	struct xt_listing listing;
+	struct xt_session_list listing;
 	/* The whole-host sessions that are meant. They save themselves. */
-	const struct xt_listed *wholes[XT_LEDGER_SLOTS];
+	const struct xt_listed *wholes[XT_SESSION_REGISTRY_SLOTS];
 	size_t whole_count;
 };
 
@@ -48,7 +48,7 @@ static const struct xt_option table[] = {
 	{ KEY_LIST, "list", NULL, "only list the flight recorders", false },
 	XT_SAVING_OPTIONS,
 	{ KEY_RING_DIR, "ring-dir", "DIR",
-	  "where the collector was told to keep it (" XT_FLIGHT_FOLDER ")", false },
+	  "where the collector was told to keep it (" XT_FLIGHT_DIR ")", false },
 	{ 0 },
 };
 
@@ -59,26 +59,26 @@ static const struct xt_option snapshot_table[] = {
 
 static int apply(void *context, int key, const char *value, struct xt_error *err)
 {
-	struct rescue *rescue = context;
+	struct args *args = context;
 
 	switch (key) {
 	case KEY_PID:
-		return xt_parse_count(value, &rescue->pid, err);
+		return xt_parse_count(value, &args->pid, err);
 	case XT_KEY_DUMP:
 	case XT_KEY_FRAME:
-		return xt_dump_request_apply(&rescue->from_dump, key, value, err);
+		return xt_dump_request_apply(&args->from_dump, key, value, err);
 	case KEY_LIST:
-		rescue->only_list = true;
+		args->only_list = true;
 		break;
 	case KEY_RING_DIR:
-		rescue->folder = value;
-		rescue->folder_was_given = true;
+		args->dir = value;
+		args->dir_was_given = true;
 		break;
 	case KEY_SESSION:
-		rescue->session = value;
+		args->session = value;
 		break;
 	default:
-		return xt_saving_apply(&rescue->saving, key, value, err);
+		return xt_saving_apply(&args->saving, key, value, err);
 	}
 	return 0;
 }
@@ -98,30 +98,30 @@ static int print_list(const struct xt_recorder *recorders, size_t count, struct 
 	return xt_table_print(&list) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static int fail_for_none(const struct rescue *rescue, size_t of_other_kind, struct xt_error *err)
+static int fail_for_none(const struct args *args, size_t of_other_kind, struct xt_error *err)
 {
-	const char *remedy = rescue->wants_alive
+	const char *remedy = args->wants_alive
 				     ? "start one with `xentrail record -M 64M FILE`"
 				     : "a reboot empties it, and --ring-dir names another folder";
 	char whose[48] = "";
 
-	if (rescue->session)
+	if (args->session)
 		remedy = "give the --ring-dir that the session was given";
 	else if (of_other_kind)
-		remedy = rescue->wants_alive
+		remedy = args->wants_alive
 				 ? "use `xentrail recover` for one whose collector died"
 				 : "use `xentrail snapshot` for one that is still recording";
 	else if (geteuid() != 0)
 		remedy = "run this as root";
-	if (rescue->pid)
-		snprintf(whose, sizeof(whose), " of pid %" PRIu64, rescue->pid);
-	return XT_FAIL(err, ENOENT, "no-recorder", "%s has no %s flight recorder%s; %s",
-		       rescue->folder, rescue->wants_alive ? "running" : "dead", whose, remedy);
+	if (args->pid)
+		snprintf(whose, sizeof(whose), " of pid %" PRIu64, args->pid);
+	return XT_FAIL(err, ENOENT, "no-recorder", "%s has no %s flight recorder%s; %s", args->dir,
+		       args->wants_alive ? "running" : "dead", whose, remedy);
 }
 
-static int resolve_session(struct rescue *rescue, struct xt_error *err)
+static int resolve_session(struct args *args, struct xt_error *err)
 {
-	const struct xt_listed *session = xt_listing_find(&rescue->listing, rescue->session, err);
+	const struct xt_listed *session = xt_session_list_find(&args->listing, args->session, err);
 
 	if (!session)
 		return -ESRCH;
@@ -129,8 +129,8 @@ static int resolve_session(struct rescue *rescue, struct xt_error *err)
 		return XT_FAIL(
 			err, EINVAL, "not-a-recorder",
 			"session %s writes as it goes, and has nothing to save; -M or --keep makes a flight recorder",
-			rescue->session);
-	rescue->pid = session->pid;
+			args->session);
+	args->pid = session->pid;
 	return 0;
 }
 
@@ -144,59 +144,58 @@ static bool has_recorder(const struct xt_listed *session, const struct xt_record
 	return false;
 }
 
-static int choose_wholes(struct rescue *rescue, const struct xt_recorder *recorders, size_t count,
+static int choose_wholes(struct args *args, const struct xt_recorder *recorders, size_t count,
 			 struct xt_error *err)
 {
-	if (rescue->session && resolve_session(rescue, err))
+	if (args->session && resolve_session(args, err))
 		return -ESRCH;
 
-	for (size_t i = 0; i < rescue->listing.count; i++) {
-		const struct xt_listed *session = &rescue->listing.sessions[i];
-		bool is_meant =
-			!rescue->folder_was_given || has_recorder(session, recorders, count);
+	for (size_t i = 0; i < args->listing.count; i++) {
+		const struct xt_listed *session = &args->listing.sessions[i];
+		bool is_meant = !args->dir_was_given || has_recorder(session, recorders, count);
 
-		if (rescue->pid)
-			is_meant = rescue->pid == (uint64_t)session->pid;
-		if (is_meant && session->is_whole_host && session->is_flight_recorder)
-			rescue->wholes[rescue->whole_count++] = session;
+		if (args->pid)
+			is_meant = args->pid == (uint64_t)session->pid;
+		if (is_meant && session->is_complete_host && session->is_flight_recorder)
+			args->wholes[args->whole_count++] = session;
 	}
 	return 0;
 }
 
-static bool is_part_of_whole(const struct rescue *rescue, const struct xt_recorder *recorder)
+static bool is_part_of_whole(const struct args *args, const struct xt_recorder *recorder)
 {
-	for (size_t i = 0; i < rescue->whole_count; i++) {
-		if (has_recorder(rescue->wholes[i], recorder, 1))
+	for (size_t i = 0; i < args->whole_count; i++) {
+		if (has_recorder(args->wholes[i], recorder, 1))
 			return true;
 	}
 	return false;
 }
 
 /* Move the recorders that are meant to the front, and count only those. */
-static int choose(const struct rescue *rescue, struct xt_recorder *recorders, size_t *count,
+static int choose(const struct args *args, struct xt_recorder *recorders, size_t *count,
 		  struct xt_error *err)
 {
 	size_t chosen = 0;
 	size_t of_other_kind = 0;
 
 	for (size_t i = 0; i < *count; i++) {
-		if ((rescue->pid && recorders[i].pid != rescue->pid) ||
-		    is_part_of_whole(rescue, &recorders[i]))
+		if ((args->pid && recorders[i].pid != args->pid) ||
+		    is_part_of_whole(args, &recorders[i]))
 			continue;
-		if (recorders[i].is_alive == rescue->wants_alive)
+		if (recorders[i].is_alive == args->wants_alive)
 			recorders[chosen++] = recorders[i];
 		else
 			of_other_kind++;
 	}
 	*count = chosen;
-	chosen += rescue->whole_count;
+	chosen += args->whole_count;
 	if (!chosen)
-		return fail_for_none(rescue, of_other_kind, err);
-	if (chosen > 1 && rescue->saving.path)
+		return fail_for_none(args, of_other_kind, err);
+	if (chosen > 1 && args->saving.path)
 		return XT_FAIL(
 			err, EINVAL, "several-recorders",
 			"there are %zu flight recorders; choose one with --pid (see --list)%s, or give no file to save each beside its own",
-			chosen, rescue->wants_alive ? " or --session" : "");
+			chosen, args->wants_alive ? " or --session" : "");
 	return 0;
 }
 
@@ -207,11 +206,11 @@ static bool is_empty_file(const char *path)
 	return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size == 0;
 }
 
-static int open_output(const struct rescue *rescue, const struct xt_recorder *recorder,
+static int open_output(const struct args *args, const struct xt_recorder *recorder,
 		       struct xt_output *output, struct xt_error *err)
 {
-	if (rescue->saving.path)
-		return xt_saving_open(&rescue->saving, recorder->path, output, err);
+	if (args->saving.path)
+		return xt_saving_open(&args->saving, recorder->path, output, err);
 	if (!*recorder->output)
 		return XT_FAIL(
 			err, EINVAL, "no-name",
@@ -219,7 +218,7 @@ static int open_output(const struct rescue *rescue, const struct xt_recorder *re
 			" was not recording to a file, so give its --pid and a name to save to",
 			recorder->pid);
 
-	output->options = rescue->saving.output;
+	output->options = args->saving.output;
 	output->options.compress |= recorder->compress;
 	/* A dead collector left its file empty, and that is where its user will look. */
 	if (!recorder->is_alive && is_empty_file(recorder->output) &&
@@ -229,22 +228,22 @@ static int open_output(const struct rescue *rescue, const struct xt_recorder *re
 				       recorder->is_alive ? "snap" : "recovered", err);
 }
 
-static int save(struct rescue *rescue, const struct xt_recorder *recorder, struct xt_error *err)
+static int save(struct args *args, const struct xt_recorder *recorder, struct xt_error *err)
 {
 	struct xt_snapshot snapshot = { 0 };
 	struct xt_output output = { .target.fd = -1 };
 
-	int result = open_output(rescue, recorder, &output, err)
+	int result = open_output(args, recorder, &output, err)
 			     ?: xt_snapshot_take(&snapshot, recorder->path, err);
-	if (!rescue->saving.describe)
+	if (!args->saving.describe)
 		snapshot.description.len = 0;
 	if (result == 0)
 		result = xt_snapshot_save(&snapshot, &output, err);
 	xt_target_abandon(&output.target);
 
 	if (result == 0 || output.written.records)
-		xt_summary_of_snapshot(&rescue->log, &output, snapshot.cpu_khz);
-	if (result == 0 && !rescue->saving.path)
+		xt_summary_of_snapshot(&args->log, &output, snapshot.cpu_khz);
+	if (result == 0 && !args->saving.path)
 		xt_print_line("%s", output.target.name);
 	if (result == 0 && !recorder->is_alive && unlink(recorder->path))
 		result = XT_FAIL_ERRNO(err, "cannot-remove", "it is saved, but %s remains",
@@ -253,83 +252,84 @@ static int save(struct rescue *rescue, const struct xt_recorder *recorder, struc
 	return result;
 }
 
-static int check_whole(const struct rescue *rescue, const struct xt_listed *session,
+static int check_whole(const struct args *args, const struct xt_listed *session,
 		       struct xt_error *err)
 {
-	if (rescue->saving.output.compress || !rescue->saving.describe ||
-	    rescue->saving.output.reserve_bytes != XT_DEFAULT_RESERVE_BYTES)
-		xt_note(&rescue->notes, "no-effect",
+	if (args->saving.output.compress || !args->saving.describe ||
+	    args->saving.output.reserve_bytes != XT_DEFAULT_RESERVE_BYTES)
+		xt_note(&args->notes, "no-effect",
 			"session %s records the whole host, and saves by its own options, not by -z, -r or --no-describe",
 			xt_listed_label(session).text);
-	if (rescue->saving.path && strcmp(rescue->saving.path, "-") == 0)
+	if (args->saving.path && strcmp(args->saving.path, "-") == 0)
 		return XT_FAIL(
 			err, EINVAL, "not-a-file",
 			"session %s records the whole host, so its snapshot is a folder; name one",
 			xt_listed_label(session).text);
-	return rescue->saving.path ? xt_move_check(rescue->saving.path, err) : 0;
+	return args->saving.path ? xt_move_check(args->saving.path, err) : 0;
 }
 
-static int save_whole(struct rescue *rescue, const struct xt_listed *session,
+static int save_whole(struct args *args, const struct xt_listed *session,
 		      struct xt_console *console, struct xt_error *err)
 {
-	struct xt_watch watch = { &rescue->listing, session, console };
+	struct xt_session_watch watch = { &args->listing, session, console };
 	struct xt_buffer path = { 0 };
 
-	int result = check_whole(rescue, session, err);
+	int result = check_whole(args, session, err);
 	if (result)
 		return result;
-	result = xt_watch_open(&watch, err);
+	result = xt_session_watch_open(&watch, err);
 	if (result == 0)
-		result = xt_watch_snapshot(&watch, &path, err);
-	if (result == 0 && rescue->saving.path) {
-		result = xt_move_folder(xt_buffer_borrow_text(&path), rescue->saving.path, err);
+		result = xt_session_watch_snapshot(&watch, &path, err);
+	if (result == 0 && args->saving.path) {
+		result = xt_move_dir(xt_buffer_borrow_text(&path), args->saving.path, err);
 		if (result)
 			xt_error_prefix(err, "the snapshot is saved");
 	}
 	if (result == 0)
-		xt_print_line("%s", rescue->saving.path ?: xt_buffer_borrow_text(&path));
-	xt_watch_close(&watch);
+		xt_print_line("%s", args->saving.path ?: xt_buffer_borrow_text(&path));
+	xt_session_watch_close(&watch);
 	xt_buffer_release(&path);
 	return result;
 }
 
-static int save_chosen(struct rescue *rescue, struct xt_recorder *recorders, size_t count,
+static int save_chosen(struct args *args, struct xt_recorder *recorders, size_t count,
 		       struct xt_console *console)
 {
 	struct xt_error err;
 	int status = XT_EXIT_DONE;
 
-	if ((rescue->wants_alive && choose_wholes(rescue, recorders, count, &err)) ||
-	    choose(rescue, recorders, &count, &err))
+	if ((args->wants_alive && choose_wholes(args, recorders, count, &err)) ||
+	    choose(args, recorders, &count, &err))
 		return xt_console_fail(console, &err);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (count)
-		xt_control_sync(&rescue->notes);
+		xt_control_sync(&args->notes);
 	for (size_t i = 0; i < count; i++) {
-		if (save(rescue, &recorders[i], &err))
+		if (save(args, &recorders[i], &err))
 			status = xt_console_fail(console, &err);
 	}
-	for (size_t i = 0; i < rescue->whole_count; i++) {
-		if (save_whole(rescue, rescue->wholes[i], console, &err))
+	for (size_t i = 0; i < args->whole_count; i++) {
+		if (save_whole(args, args->wholes[i], console, &err))
 			status = xt_console_fail(console, &err);
 	}
 	return status;
 }
 
-static int find_recorders(struct rescue *rescue, struct xt_recorder **recorders, size_t *count,
+static int find_recorders(struct args *args, struct xt_recorder **recorders, size_t *count,
 			  struct xt_error *err)
 {
-	int result = xt_flight_list(rescue->folder, &rescue->notes, recorders, count, err);
-	if (result || (rescue->folder_was_given && !rescue->wants_alive))
+	int result = xt_flight_list(args->dir, &args->notes, recorders, count, err);
+	if (result || (args->dir_was_given && !args->wants_alive))
 		return result;
 
-	/* Those in the folder can be saved without the ledger, unless one is asked for by name. */
-	result = xt_listing_open(&rescue->listing, XT_LEDGER_FOLDER, &rescue->notes, err);
-	if (result || rescue->folder_was_given)
-		return rescue->session ? result : 0;
-	for (size_t i = 0; result == 0 && i < rescue->listing.count; i++) {
-		const struct xt_listed *session = &rescue->listing.sessions[i];
+	/* Those in the folder can be saved without the session registry, unless one is asked for by
+	 * name. */
+	result = xt_session_list_open(&args->listing, XT_SESSION_REGISTRY_DIR, &args->notes, err);
+	if (result || args->dir_was_given)
+		return args->session ? result : 0;
+	for (size_t i = 0; result == 0 && i < args->listing.count; i++) {
+		const struct xt_listed *session = &args->listing.sessions[i];
 
 		if (session->is_flight_recorder)
 			result = xt_flight_add_anonymous((pid_t)session->collector_pid
@@ -339,53 +339,53 @@ static int find_recorders(struct rescue *rescue, struct xt_recorder **recorders,
 	return result;
 }
 
-static int recover_dump(struct rescue *rescue, const struct xt_syntax *syntax,
+static int recover_dump(struct args *args, const struct xt_syntax *syntax,
 			struct xt_console *console)
 {
 	struct xt_error err;
 
-	if (rescue->pid || rescue->only_list || rescue->folder_was_given) {
+	if (args->pid || args->only_list || args->dir_was_given) {
 		xt_error_set(
 			&err, "usage",
 			"--pid, --list and --ring-dir are for flight recorders, not for a dump");
 		return xt_arguments_refuse(syntax, &err, console);
 	}
-	rescue->from_dump.saving = rescue->saving;
-	return xt_recover_dump(&rescue->from_dump, syntax, console);
+	args->from_dump.saving = args->saving;
+	return xt_recover_dump(&args->from_dump, syntax, console);
 }
 
 static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char **argv,
 	       struct xt_console *console)
 {
-	struct rescue rescue = {
+	struct args args = {
 		.wants_alive = wants_alive,
-		.folder = XT_FLIGHT_FOLDER,
+		.dir = XT_FLIGHT_DIR,
 		.saving = XT_SAVING_DEFAULTS,
 		.notes = xt_console_notes(console),
-		.listing = { .folder = -1, .locks = -1 },
+		.listing = { .dir = -1, .locks = -1 },
 	};
 	struct xt_recorder *recorders = NULL;
 	struct xt_error err;
 	size_t count = 0;
 	int status = XT_EXIT_DONE;
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &rescue, console);
+	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &args, console);
 	if (outcome != XT_PARSED)
 		return xt_arguments_status(outcome);
-	if (rescue.from_dump.dump || rescue.from_dump.frame)
-		return recover_dump(&rescue, syntax, console);
-	if (rescue.session && rescue.pid) {
+	if (args.from_dump.dump || args.from_dump.frame)
+		return recover_dump(&args, syntax, console);
+	if (args.session && args.pid) {
 		xt_error_set(&err, "usage", "give --session or --pid, not both");
 		return xt_arguments_refuse(syntax, &err, console);
 	}
-	xt_log_init(&rescue.log, false, xt_console_say, console);
+	xt_log_init(&args.log, false, xt_console_log, console);
 
-	if (find_recorders(&rescue, &recorders, &count, &err) ||
-	    (rescue.only_list && print_list(recorders, count, &err)))
+	if (find_recorders(&args, &recorders, &count, &err) ||
+	    (args.only_list && print_list(recorders, count, &err)))
 		status = xt_console_fail(console, &err);
-	else if (!rescue.only_list)
-		status = save_chosen(&rescue, recorders, count, console);
-	xt_listing_close(&rescue.listing);
+	else if (!args.only_list)
+		status = save_chosen(&args, recorders, count, console);
+	xt_session_list_close(&args.listing);
 	free(recorders);
 	return status;
 }

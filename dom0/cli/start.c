@@ -15,27 +15,27 @@ enum {
 };
 
 /* Returns an exit status, or GO_ON. */
-static int take_answer(const struct xt_item *packet, const char *name, struct xt_console *console)
+static int take_answer(const struct xt_kv *packet, const char *name, struct xt_console *console)
 {
-	const char *text = xt_item_borrow_text(packet, "text") ?: "";
+	const char *text = xt_kv_borrow_text(packet, "text") ?: "";
 	uint64_t number = 0;
 	struct xt_error err;
 
-	if (xt_item_is(packet, "said"))
-		xt_console_say(console, text);
-	if (xt_item_is(packet, "started") && xt_item_get_number(packet, "id", &number)) {
+	if (xt_kv_is(packet, "said"))
+		xt_console_log(console, text);
+	if (xt_kv_is(packet, "started") && xt_kv_get_number(packet, "id", &number)) {
 		if (name)
 			xt_print_line("%s", name);
 		else
 			xt_print_line("%" PRIu64, number);
 		return XT_EXIT_DONE;
 	}
-	if (xt_item_is(packet, "ended") && xt_item_get_number(packet, "status", &number) && number)
+	if (xt_kv_is(packet, "ended") && xt_kv_get_number(packet, "status", &number) && number)
 		return number == XT_EXIT_USAGE ? XT_EXIT_USAGE : XT_EXIT_FAILED;
-	if (xt_item_is(packet, "ended"))
+	if (xt_kv_is(packet, "ended"))
 		xt_error_set(&err, "session-ended", "the session ended before it began to record");
-	else if (xt_item_is(packet, "failed"))
-		xt_error_set(&err, xt_item_borrow_text(packet, "tag") ?: "protocol", "%s", text);
+	else if (xt_kv_is(packet, "failed"))
+		xt_error_set(&err, xt_kv_borrow_text(packet, "tag") ?: "protocol", "%s", text);
 	else
 		return GO_ON;
 	return xt_console_fail(console, &err);
@@ -46,14 +46,14 @@ static int await_answer(int socket, const char *name, struct xt_console *console
 	int status = GO_ON;
 
 	while (status == GO_ON) {
-		struct xt_item packet;
+		struct xt_kv packet;
 		struct xt_error err;
 
-		if (xt_orders_receive(socket, &packet, &err))
+		if (xt_daemon_proto_receive(socket, &packet, &err))
 			status = xt_console_fail(console, &err);
 		else
 			status = take_answer(&packet, name, console);
-		xt_item_release(&packet);
+		xt_kv_release(&packet);
 	}
 	return status;
 }
@@ -61,24 +61,24 @@ static int await_answer(int socket, const char *name, struct xt_console *console
 int xt_start_order(const char *kind, char *const *words, size_t count, const char *name,
 		   struct xt_console *console)
 {
-	char folder[PATH_MAX];
-	struct xt_item packet;
+	char dir[PATH_MAX];
+	struct xt_kv packet;
 	struct xt_error err;
 
-	if (!getcwd(folder, sizeof(folder))) {
+	if (!getcwd(dir, sizeof(dir))) {
 		xt_error_set_errno(&err, "cannot-open", "cannot find the working folder");
 		return xt_console_fail(console, &err);
 	}
-	if (xt_orders_compose_start(&packet, kind, folder, words, count, &err))
+	if (xt_daemon_proto_compose_start(&packet, kind, dir, words, count, &err))
 		return xt_console_fail(console, &err);
 
-	int socket = xt_orders_connect(&err);
+	int socket = xt_daemon_proto_connect(&err);
 	if (socket < 0) {
-		xt_item_release(&packet);
+		xt_kv_release(&packet);
 		return xt_console_fail(console, &err);
 	}
 	/* If the daemon has hung up, receiving tells why. */
-	int result = xt_orders_send(socket, &packet);
+	int result = xt_daemon_proto_send(socket, &packet);
 	int status;
 	if (result && result != -EPIPE && result != -ECONNRESET) {
 		errno = -result;

@@ -16,20 +16,21 @@ static struct xt_span take_line(struct xt_span *lines)
 	return line;
 }
 
-static void print_end(const struct xt_trace *trace, const struct xt_end *end)
+static void print_end(const struct xt_trace *trace, const struct xt_sock_event *end)
 {
 	char thread[32] = "";
 
 	if (end->tid != end->pid)
 		snprintf(thread, sizeof(thread), " thread %" PRIu32, end->tid);
 	xt_print_line("%-9s %s  %s%s", end->is_receive ? "Received" : "Sent",
-		      xt_end_name(trace, end).text, xt_end_spell_process(trace, end).text, thread);
-	xt_print_line("          %s", xt_end_spell_call(end).text);
+		      xt_sock_event_name(trace, end).text,
+		      xt_sock_event_format_process(trace, end).text, thread);
+	xt_print_line("          %s", xt_sock_event_format_call(end).text);
 }
 
-static void print_link(const struct xt_trace *trace, const struct xt_counterpart *counterpart)
+static void print_link(const struct xt_trace *trace, const struct xt_peer *peer)
 {
-	const struct xt_link link = xt_message_borrow_link(&counterpart->message);
+	const struct xt_link link = xt_message_borrow_link(&peer->message);
 	uint64_t bound = xt_link_bound(&link);
 	bool has_bound = bound != UINT64_MAX;
 
@@ -41,7 +42,7 @@ static void print_link(const struct xt_trace *trace, const struct xt_counterpart
 	if (link.is_inferred)
 		xt_print_line(
 			"          The link is %s: another datagram is like this one, or may be.",
-			counterpart->is_rival ? "possible, but less likely" : "inferred");
+			peer->is_rival ? "possible, but less likely" : "inferred");
 }
 
 static void print_stack(struct xt_span frames)
@@ -76,25 +77,25 @@ static int print_payload(struct xt_span payload)
 	return result;
 }
 
-static void print_lines(const struct xt_surroundings *surroundings)
+static void print_lines(const struct xt_event_context *nearby)
 {
-	struct xt_span lines = xt_buffer_borrow(&surroundings->lines);
+	struct xt_span lines = xt_buffer_borrow(&nearby->lines);
 
 	puts("  Around it, in that process");
 	for (size_t number = 0; lines.len; number++) {
 		struct xt_span line = take_line(&lines);
 
-		printf("  %c %.*s\n", number == surroundings->own_line ? '>' : ' ', (int)line.len,
+		printf("  %c %.*s\n", number == nearby->own_line ? '>' : ' ', (int)line.len,
 		       line.data);
 	}
 }
 
 /* In `dump`, with all its numbers and its stack, it would fill several lines of a terminal. */
 static void add_short_line(struct xt_buffer *lines, const struct xt_trace *trace,
-			   const struct xt_end *end)
+			   const struct xt_sock_event *end)
 {
-	struct xt_end_text name = xt_end_name(trace, end);
-	struct xt_end_text call = xt_end_spell_call(end);
+	struct xt_sock_event_text name = xt_sock_event_name(trace, end);
+	struct xt_sock_event_text call = xt_sock_event_format_call(end);
 
 	xt_text_escape(lines, name.text, strlen(name.text), XT_TEXT_FOR_TERMINAL);
 	xt_buffer_printf(lines, "  thread %" PRIu32 "  ", end->tid);
@@ -102,30 +103,30 @@ static void add_short_line(struct xt_buffer *lines, const struct xt_trace *trace
 	xt_buffer_printf(lines, "\n");
 }
 
-static int print_in_full(const struct xt_steps *steps, const struct xt_counterparts *step,
+static int print_in_full(const struct xt_steps *steps, const struct xt_peers *step,
 			 struct xt_error *err)
 {
-	struct xt_surroundings surroundings = { steps->context, XT_LINES_TEXT, add_short_line };
-	const struct xt_end *other = xt_counterparts_borrow(step, 0);
+	struct xt_event_context nearby = { steps->context, XT_LINES_TEXT, add_short_line };
+	const struct xt_sock_event *other = xt_peers_borrow(step, 0);
 
-	int result = xt_surroundings_gather(&surroundings, other, steps->sieve, err);
+	int result = xt_event_context_gather(&nearby, other, steps->cursor, err);
 	if (result == 0) {
-		print_end(steps->sieve->trace, other);
-		print_link(steps->sieve->trace, step->list);
-		print_stack(xt_buffer_borrow(&surroundings.frames));
-		if (print_payload(xt_buffer_borrow(&surroundings.payload)))
+		print_end(steps->cursor->trace, other);
+		print_link(steps->cursor->trace, step->list);
+		print_stack(xt_buffer_borrow(&nearby.frames));
+		if (print_payload(xt_buffer_borrow(&nearby.payload)))
 			result = XT_FAIL_MEMORY(err);
 		if (steps->context)
-			print_lines(&surroundings);
+			print_lines(&nearby);
 	}
-	xt_surroundings_release(&surroundings);
+	xt_event_context_release(&nearby);
 	return result;
 }
 
-static int print_step(const struct xt_steps *steps, const struct xt_counterparts *step,
+static int print_step(const struct xt_steps *steps, const struct xt_peers *step,
 		      struct xt_error *err)
 {
-	const struct xt_trace *trace = steps->sieve->trace;
+	const struct xt_trace *trace = steps->cursor->trace;
 
 	if (step > steps->list)
 		printf("\n%s that, in the same thread:\n",
@@ -133,7 +134,7 @@ static int print_step(const struct xt_steps *steps, const struct xt_counterparts
 	print_end(trace, &step->own);
 	if (step->total == 1 && print_in_full(steps, step, err))
 		return -EIO;
-	if (step->total > 1 && xt_inquiry_print_counterparts(steps->inquiry, trace, step))
+	if (step->total > 1 && xt_flow_query_print_peers(steps->query, trace, step))
 		return XT_FAIL_MEMORY(err);
 	if (step->has_reason)
 		xt_print_line("No link for %s of its bytes, because %s. [%s]",
@@ -145,14 +146,13 @@ static int print_step(const struct xt_steps *steps, const struct xt_counterparts
 	return 0;
 }
 
-static void set_surroundings(struct xt_json *json, json_t *object,
-			     const struct xt_surroundings *surroundings)
+static void set_nearby(struct xt_json *json, json_t *object, const struct xt_event_context *nearby)
 {
 	json_t *stack = xt_json_set(json, object, "stack", json_array());
 	json_t *payload = xt_json_set(json, object, "payload", json_array());
 	json_t *around = xt_json_set(json, object, "around", json_array());
-	struct xt_span frames = xt_buffer_borrow(&surroundings->frames);
-	struct xt_span lines = xt_buffer_borrow(&surroundings->lines);
+	struct xt_span frames = xt_buffer_borrow(&nearby->frames);
+	struct xt_span lines = xt_buffer_borrow(&nearby->lines);
 	struct xt_socket_frame frame;
 
 	while (xt_socket_take_frame(&frames, &frame)) {
@@ -165,32 +165,32 @@ static void set_surroundings(struct xt_json *json, json_t *object,
 		xt_json_set(json, each, "line",
 			    frame.line ? xt_json_count(frame.line) : json_null());
 	}
-	for (size_t i = 0; i < surroundings->payload.len; i++)
-		xt_json_append(json, payload, json_integer(surroundings->payload.data[i]));
+	for (size_t i = 0; i < nearby->payload.len; i++)
+		xt_json_append(json, payload, json_integer(nearby->payload.data[i]));
 	while (lines.len)
 		xt_json_append(json, around, xt_json_verbatim(take_line(&lines)));
 }
 
 static int add_step(struct xt_json *json, json_t *list, const struct xt_steps *steps,
-		    const struct xt_counterparts *step, struct xt_error *err)
+		    const struct xt_peers *step, struct xt_error *err)
 {
-	const struct xt_trace *trace = steps->sieve->trace;
-	struct xt_surroundings surroundings = { steps->context, XT_LINES_JSON };
+	const struct xt_trace *trace = steps->cursor->trace;
+	struct xt_event_context nearby = { steps->context, XT_LINES_JSON };
 	json_t *object = xt_json_append(json, list, json_object());
 	int result = 0;
 
-	xt_json_set(json, object, "from", xt_end_json(json, trace, &step->own));
+	xt_json_set(json, object, "from", xt_sock_event_json(json, trace, &step->own));
 
 	json_t *others = xt_json_set(json, object, "others", json_array());
 	for (size_t i = 0; i < step->count; i++)
 		xt_json_append(json, others,
-			       xt_inquiry_counterpart_json(json, steps->inquiry, trace, step, i));
+			       xt_flow_query_peer_json(json, steps->query, trace, step, i));
 	if (step->total == 1)
-		result = xt_surroundings_gather(&surroundings, xt_counterparts_borrow(step, 0),
-						steps->sieve, err);
+		result = xt_event_context_gather(&nearby, xt_peers_borrow(step, 0), steps->cursor,
+						 err);
 	if (step->total == 1 && result == 0)
-		set_surroundings(json, json_array_get(others, 0), &surroundings);
-	xt_surroundings_release(&surroundings);
+		set_nearby(json, json_array_get(others, 0), &nearby);
+	xt_event_context_release(&nearby);
 	xt_json_set(json, object, "has_more", json_boolean(step->total > step->count));
 	xt_json_set(json, object, "unlinked_bytes", xt_json_count(step->unlinked_bytes));
 	xt_json_set(json, object, "reason",
@@ -215,7 +215,7 @@ static int print_json(const struct xt_steps *steps, struct xt_error *err)
 
 int xt_steps_print(const struct xt_steps *steps, struct xt_error *err)
 {
-	if (steps->inquiry->reading.as_json)
+	if (steps->query->reading.as_json)
 		return print_json(steps, err);
 	for (size_t i = 0; i < steps->count; i++) {
 		if (print_step(steps, &steps->list[i], err))

@@ -4,9 +4,9 @@
 #include "dom0/cli/inquiry.h"
 
 struct xt_steps {
-	const struct xt_inquiry *inquiry;
-	struct xt_sieve *sieve;
-	const struct xt_counterparts *list;
+	const struct xt_flow_query *query;
+	struct xt_cursor *cursor;
+	const struct xt_peers *list;
 	size_t count;
 	size_t context;
 };

@@ -19,10 +19,10 @@ struct stopping {
 	bool all;
 
 	struct xt_console *console;
-	struct xt_listing listing;
+	struct xt_session_list listing;
 	/* By a session's place in the listing. */
-	bool is_awaited[XT_LEDGER_SLOTS];
-	struct xt_watch watches[XT_LEDGER_SLOTS];
+	bool is_awaited[XT_SESSION_REGISTRY_SLOTS];
+	struct xt_session_watch watches[XT_SESSION_REGISTRY_SLOTS];
 	int status;
 };
 
@@ -50,12 +50,13 @@ static int apply(void *context, int key, const char *value, struct xt_error *err
 
 static int choose(struct stopping *stopping, struct xt_error *err)
 {
-	const struct xt_listing *listing = &stopping->listing;
+	const struct xt_session_list *listing = &stopping->listing;
 
 	for (size_t i = 0; i < listing->count; i++)
 		stopping->is_awaited[i] = stopping->all;
 	for (size_t i = 0; i < stopping->word_count; i++) {
-		const struct xt_listed *session = xt_listing_find(listing, stopping->words[i], err);
+		const struct xt_listed *session =
+			xt_session_list_find(listing, stopping->words[i], err);
 
 		if (!session) {
 			xt_error_prefix(err, "nothing was stopped");
@@ -69,31 +70,31 @@ static int choose(struct stopping *stopping, struct xt_error *err)
 /* Returns whether there is an end to wait for. */
 static bool ask(struct stopping *stopping, size_t index)
 {
-	const struct xt_listing *listing = &stopping->listing;
+	const struct xt_session_list *listing = &stopping->listing;
 	const struct xt_listed *session = &listing->sessions[index];
 	struct xt_notes notes = xt_console_notes(stopping->console);
-	struct xt_watch *watch = &stopping->watches[index];
+	struct xt_session_watch *watch = &stopping->watches[index];
 	struct xt_error err;
 
-	*watch = (struct xt_watch){ listing, session, stopping->console };
-	if (xt_watch_open(watch, &err)) {
+	*watch = (struct xt_session_watch){ listing, session, stopping->console };
+	if (xt_session_watch_open(watch, &err)) {
 		notes.deliver(notes.context, &err);
-		xt_watch_close(watch);
+		xt_session_watch_close(watch);
 		return false;
 	}
 
-	int result = xt_listing_signal(listing, session, SIGTERM, &err);
+	int result = xt_session_list_signal(listing, session, SIGTERM, &err);
 	/* It may be suspended, as by Ctrl-Z. */
 	if (result == 0)
-		result = xt_listing_signal(listing, session, SIGCONT, &err);
+		result = xt_session_list_signal(listing, session, SIGCONT, &err);
 	if (result == 0 || result == -ESRCH)
 		return true;
 	stopping->status = xt_console_fail(stopping->console, &err);
-	xt_watch_close(watch);
+	xt_session_watch_close(watch);
 	return false;
 }
 
-static void report_end(struct stopping *stopping, const struct xt_watch *watch)
+static void report_end(struct stopping *stopping, const struct xt_session_watch *watch)
 {
 	struct xt_session_label label = xt_listed_label(watch->session);
 	struct xt_error err;
@@ -120,12 +121,13 @@ static void stop_chosen(struct stopping *stopping)
 		awaited += stopping->is_awaited[i];
 	}
 	while (awaited) {
-		xt_watch_pause();
+		xt_session_watch_pause();
 		for (size_t i = 0; i < stopping->listing.count; i++) {
-			if (!stopping->is_awaited[i] || xt_watch_look(&stopping->watches[i]))
+			if (!stopping->is_awaited[i] ||
+			    xt_session_watch_look(&stopping->watches[i]))
 				continue;
 			report_end(stopping, &stopping->watches[i]);
-			xt_watch_close(&stopping->watches[i]);
+			xt_session_watch_close(&stopping->watches[i]);
 			stopping->is_awaited[i] = false;
 			awaited--;
 		}
@@ -137,14 +139,14 @@ static int run(struct stopping *stopping)
 	struct xt_notes notes = xt_console_notes(stopping->console);
 	struct xt_error err;
 
-	if (xt_listing_open(&stopping->listing, XT_LEDGER_FOLDER, &notes, &err) ||
+	if (xt_session_list_open(&stopping->listing, XT_SESSION_REGISTRY_DIR, &notes, &err) ||
 	    choose(stopping, &err))
 		stopping->status = xt_console_fail(stopping->console, &err);
 	else if (!stopping->listing.count)
-		xt_console_say(stopping->console, "no session is running");
+		xt_console_log(stopping->console, "no session is running");
 	else
 		stop_chosen(stopping);
-	xt_listing_close(&stopping->listing);
+	xt_session_list_close(&stopping->listing);
 	return stopping->status;
 }
 

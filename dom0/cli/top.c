@@ -11,8 +11,8 @@
 #include "formats/base/clock.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
-#define LEAST_INTERVAL_NS (100 * XT_NS_PER_MS)
-#define MOST_INTERVAL_NS (3600 * XT_NS_PER_S)
+#define MIN_INTERVAL_NS (100 * XT_NS_PER_MS)
+#define MAX_INTERVAL_NS (3600 * XT_NS_PER_S)
 
 enum {
 	KEY_JSON = XT_KEY_LONG_ONLY,
@@ -34,7 +34,7 @@ static int parse_interval(const char *text, uint64_t *ns, struct xt_error *err)
 {
 	if (xt_parse_duration(text, XT_NS_PER_S, ns, err))
 		return -EINVAL;
-	if (*ns < LEAST_INTERVAL_NS || *ns > MOST_INTERVAL_NS)
+	if (*ns < MIN_INTERVAL_NS || *ns > MAX_INTERVAL_NS)
 		return XT_FAIL(err, EINVAL, "usage", "give a time from 100ms to an hour");
 	return 0;
 }
@@ -87,34 +87,35 @@ static sigset_t take_signals(void)
 	return set;
 }
 
-static int print_text(const struct xt_top_sheet *sheet, bool is_first)
+static int print_text(const struct xt_top_sample *sample, bool is_first)
 {
 	const char *terminal = getenv("TERM");
 	struct winsize size = { 0 };
 
 	if (!isatty(STDOUT_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) {
 		fputs(is_first ? "" : "\n", stdout);
-		return xt_top_print_text(sheet, SIZE_MAX);
+		return xt_top_print_text(sample, SIZE_MAX);
 	}
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
 	fputs(CLEAR_SCREEN, stdout);
 	/* The cursor needs the last line. */
-	return xt_top_print_text(sheet, size.ws_row > 1 ? size.ws_row - 1U : SIZE_MAX);
+	return xt_top_print_text(sample, size.ws_row > 1 ? size.ws_row - 1U : SIZE_MAX);
 }
 
-static int show(const struct request *request, const struct xt_top_sheet *sheet, bool is_first,
+static int show(const struct request *request, const struct xt_top_sample *sample, bool is_first,
 		struct xt_error *err)
 {
-	if (request->as_json ? xt_top_print_json(sheet)
-			     : !request->prometheus_path && print_text(sheet, is_first))
+	if (request->as_json ? xt_top_print_json(sample)
+			     : !request->prometheus_path && print_text(sample, is_first))
 		return XT_FAIL_MEMORY(err);
 	fflush(stdout);
 	if (request->prometheus_path)
-		return xt_top_write_prometheus(sheet, request->prometheus_path, err);
+		return xt_top_write_prometheus(sample, request->prometheus_path, err);
 	return 0;
 }
 
-static int watch(const struct request *request, struct xt_gauge *gauge, struct xt_error *err)
+static int watch(const struct request *request, struct xt_top_sampler *sampler,
+		 struct xt_error *err)
 {
 	uint64_t deadline_ns = xt_monotonic_ns() + request->interval_ns;
 	uint64_t shown = 0;
@@ -122,13 +123,14 @@ static int watch(const struct request *request, struct xt_gauge *gauge, struct x
 
 	while (result == 0 && !is_told_to_stop && !ferror(stdout) &&
 	       (!request->count || shown < request->count)) {
-		const struct xt_top_sheet *sheet = NULL;
+		const struct xt_top_sample *sample = NULL;
 
 		if (xt_monotonic_ns() < deadline_ns) {
-			result = xt_gauge_follow(gauge, deadline_ns, err);
+			result = xt_top_sampler_follow(sampler, deadline_ns, err);
 			continue;
 		}
-		result = xt_gauge_read(gauge, &sheet, err) ?: show(request, sheet, !shown++, err);
+		result = xt_top_sampler_read(sampler, &sample, err)
+				 ?: show(request, sample, !shown++, err);
 		/* After a stall we go on from now, rather than catch up in short periods. */
 		deadline_ns = xt_max(deadline_ns + request->interval_ns,
 				     xt_monotonic_ns() + request->interval_ns / 2);
@@ -140,23 +142,24 @@ static int run(const struct request *request, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
 	sigset_t signals = take_signals();
-	struct xt_gauge *gauge = NULL;
+	struct xt_top_sampler *sampler = NULL;
 	struct xt_xen *xen = NULL;
 	struct xt_error err;
 	struct xt_log log;
 
-	xt_log_init(&log, false, xt_console_say, console);
+	xt_log_init(&log, false, xt_console_log, console);
 	/* Threads that start now leave the signals to this one. */
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	int result = xt_xen_open(&log, &xen, &err)
-			     ?: xt_gauge_open(xen, request->has_rates, &notes, &gauge, &err);
+	int result =
+		xt_xen_open(&log, &xen, &err)
+			?: xt_top_sampler_open(xen, request->has_rates, &notes, &sampler, &err);
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 	if (result == 0)
-		result = watch(request, gauge, &err);
+		result = watch(request, sampler, &err);
 
 	int status = result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 	/* A thread that is stuck may yet use our stack. */
-	if (!xt_gauge_close(gauge))
+	if (!xt_top_sampler_close(sampler))
 		_exit(xt_console_finish(console, status));
 	xt_xen_close(xen);
 	return status;

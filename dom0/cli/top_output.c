@@ -33,53 +33,53 @@ static double seconds(uint64_t ns)
 	return divide(ns, XT_NS_PER_S);
 }
 
-static double share(const struct xt_top_sheet *sheet, const struct xt_top_row *row, int state)
+static double share(const struct xt_top_sample *sample, const struct xt_top_row *row, int state)
 {
-	return divide(row->period.ns[state], sheet->period.ns * row->vcpus);
+	return divide(row->period.ns[state], sample->period.ns * row->vcpus);
 }
 
-static double per_second(const struct xt_top_sheet *sheet, uint64_t count)
+static double per_second(const struct xt_top_sample *sample, uint64_t count)
 {
-	return divide(count, sheet->period.ns) * XT_NS_PER_S;
+	return divide(count, sample->period.ns) * XT_NS_PER_S;
 }
 
-static struct xt_label format_rate(const struct xt_top_sheet *sheet, uint64_t count)
+static struct xt_label format_rate(const struct xt_top_sample *sample, uint64_t count)
 {
-	return xt_format_count((uint64_t)(per_second(sheet, count) + 0.5));
+	return xt_format_count((uint64_t)(per_second(sample, count) + 0.5));
 }
 
-static void print_host(const struct xt_top_sheet *sheet)
+static void print_host(const struct xt_top_sample *sample)
 {
-	const struct xt_top_host *host = &sheet->period;
+	const struct xt_top_host *host = &sample->period;
 
 	printf("%.8s UTC  ", xt_wall_time().text + strlen("2026-01-31T"));
 	if (host->cpu_ns)
-		printf("%u %s, %.1f%% busy", sheet->cpus, sheet->cpus == 1 ? "CPU" : "CPUs",
+		printf("%u %s, %.1f%% busy", sample->cpus, sample->cpus == 1 ? "CPU" : "CPUs",
 		       100 * divide(host->busy_ns, host->cpu_ns));
 	else
 		printf("busy share unknown");
-	if (sheet->has_rates)
-		printf("; %s exits/s, %s hypercalls/s", format_rate(sheet, host->exits).text,
-		       format_rate(sheet, host->hypercalls).text);
+	if (sample->has_rates)
+		printf("; %s exits/s, %s hypercalls/s", format_rate(sample, host->exits).text,
+		       format_rate(sample, host->hypercalls).text);
 	putchar('\n');
 	if (host->lost_records || host->gaps)
 		printf("%s%s records lost; the time that they hid is unknown%s",
 		       host->gaps ? "At least " : "", xt_format_count(host->lost_records).text,
-		       sheet->has_rates ? ", and rates are too low" : "");
+		       sample->has_rates ? ", and rates are too low" : "");
 	putchar('\n');
 }
 
-static void add_row(struct xt_table *table, const struct xt_top_sheet *sheet,
+static void add_row(struct xt_table *table, const struct xt_top_sample *sample,
 		    const struct xt_top_row *row)
 {
 	xt_table_add(table, "%u", row->id);
 	xt_table_add(table, "%s", row->shown ?: "-");
 	xt_table_add(table, "%u", row->vcpus);
 	for (int state = 0; state < XT_RUNSTATE_COUNT; state++)
-		xt_table_add(table, "%.1f", 100 * share(sheet, row, state));
-	if (sheet->has_rates) {
-		xt_table_add(table, "%s", format_rate(sheet, row->period.exits).text);
-		xt_table_add(table, "%s", format_rate(sheet, row->period.hypercalls).text);
+		xt_table_add(table, "%.1f", 100 * share(sample, row, state));
+	if (sample->has_rates) {
+		xt_table_add(table, "%s", format_rate(sample, row->period.exits).text);
+		xt_table_add(table, "%s", format_rate(sample, row->period.hypercalls).text);
 	}
 }
 
@@ -94,40 +94,41 @@ static int compare_demand(const void *first, const void *second)
 	return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : a->id - b->id;
 }
 
-int xt_top_print_text(const struct xt_top_sheet *sheet, size_t most_lines)
+int xt_top_print_text(const struct xt_top_sample *sample, size_t most_lines)
 {
-	struct xt_table table = { .alignments = sheet->has_rates ? "rlrrrrrrrr" : "rlrrrrrr" };
-	size_t count = xt_min(sheet->row_count, most_lines - xt_min(most_lines, LINES_BESIDE_ROWS));
-	struct xt_top_row *rows = calloc(sheet->row_count + 1, sizeof(*rows));
+	struct xt_table table = { .alignments = sample->has_rates ? "rlrrrrrrrr" : "rlrrrrrr" };
+	size_t count =
+		xt_min(sample->row_count, most_lines - xt_min(most_lines, LINES_BESIDE_ROWS));
+	struct xt_top_row *rows = calloc(sample->row_count + 1, sizeof(*rows));
 	if (!rows)
 		return -ENOMEM;
 
-	memcpy(rows, sheet->rows, sheet->row_count * sizeof(*rows));
-	qsort(rows, sheet->row_count, sizeof(*rows), compare_demand);
-	print_host(sheet);
+	memcpy(rows, sample->rows, sample->row_count * sizeof(*rows));
+	qsort(rows, sample->row_count, sizeof(*rows), compare_demand);
+	print_host(sample);
 	xt_table_add_headings(&table, "ID NAME VCPUS RUN% WAIT% BLOCK% OFF% UNKN%");
-	if (sheet->has_rates)
+	if (sample->has_rates)
 		xt_table_add_headings(&table, "EXITS/s HCALLS/s");
 	for (size_t i = 0; i < count; i++)
-		add_row(&table, sheet, &rows[i]);
+		add_row(&table, sample, &rows[i]);
 	free(rows);
 
 	int result = xt_table_print(&table);
-	if (count < sheet->row_count)
-		printf("and %zu more\n", sheet->row_count - count);
+	if (count < sample->row_count)
+		printf("and %zu more\n", sample->row_count - count);
 	return result;
 }
 
-static void set_rates(struct xt_json *json, json_t *object, const struct xt_top_sheet *sheet,
+static void set_rates(struct xt_json *json, json_t *object, const struct xt_top_sample *sample,
 		      uint64_t exits, uint64_t hypercalls)
 {
 	xt_json_set(json, object, "exits_per_second",
-		    sheet->has_rates ? json_real(per_second(sheet, exits)) : json_null());
+		    sample->has_rates ? json_real(per_second(sample, exits)) : json_null());
 	xt_json_set(json, object, "hypercalls_per_second",
-		    sheet->has_rates ? json_real(per_second(sheet, hypercalls)) : json_null());
+		    sample->has_rates ? json_real(per_second(sample, hypercalls)) : json_null());
 }
 
-static void describe_row(struct xt_json *json, json_t *object, const struct xt_top_sheet *sheet,
+static void describe_row(struct xt_json *json, json_t *object, const struct xt_top_sample *sample,
 			 const struct xt_top_row *row)
 {
 	xt_json_set(json, object, "domain", xt_json_count(row->id));
@@ -138,30 +139,30 @@ static void describe_row(struct xt_json *json, json_t *object, const struct xt_t
 		char key[32];
 
 		snprintf(key, sizeof(key), "%s_share", states[state]);
-		xt_json_set(json, object, key, json_real(share(sheet, row, state)));
+		xt_json_set(json, object, key, json_real(share(sample, row, state)));
 	}
-	set_rates(json, object, sheet, row->period.exits, row->period.hypercalls);
+	set_rates(json, object, sample, row->period.exits, row->period.hypercalls);
 }
 
-int xt_top_print_json(const struct xt_top_sheet *sheet)
+int xt_top_print_json(const struct xt_top_sample *sample)
 {
-	const struct xt_top_host *host = &sheet->period;
+	const struct xt_top_host *host = &sample->period;
 	struct xt_json json = { .is_one_line = true };
 	json_t *root = json_object();
 
 	xt_json_set(&json, root, "time", xt_json_text(xt_wall_time().text));
 	xt_json_set(&json, root, "duration_ns", xt_json_count(host->ns));
-	xt_json_set(&json, root, "cpus", host->cpu_ns ? xt_json_count(sheet->cpus) : json_null());
+	xt_json_set(&json, root, "cpus", host->cpu_ns ? xt_json_count(sample->cpus) : json_null());
 	xt_json_set(&json, root, "busy_share",
 		    host->cpu_ns ? json_real(divide(host->busy_ns, host->cpu_ns)) : json_null());
-	set_rates(&json, root, sheet, host->exits, host->hypercalls);
+	set_rates(&json, root, sample, host->exits, host->hypercalls);
 	xt_json_set(&json, root, "lost_records", xt_json_count(host->lost_records));
 	xt_json_set(&json, root, "lost_records_exact", json_boolean(!host->gaps));
 
 	json_t *domains = xt_json_set(&json, root, "domains", json_array());
-	for (size_t i = 0; i < sheet->row_count; i++)
-		describe_row(&json, xt_json_append(&json, domains, json_object()), sheet,
-			     &sheet->rows[i]);
+	for (size_t i = 0; i < sample->row_count; i++)
+		describe_row(&json, xt_json_append(&json, domains, json_object()), sample,
+			     &sample->rows[i]);
 	return xt_json_print(&json, root);
 }
 
@@ -185,29 +186,29 @@ static void begin_sample(struct xt_buffer *out, const char *metric, const struct
 	add_label(out, "uuid", row->uuid);
 }
 
-static void add_states(struct xt_buffer *out, const struct xt_top_sheet *sheet)
+static void add_states(struct xt_buffer *out, const struct xt_top_sample *sample)
 {
 	declare(out, "vcpu_seconds", "Time that a domain's vCPUs spent in each state.");
-	for (size_t i = 0; i < sheet->row_count; i++) {
+	for (size_t i = 0; i < sample->row_count; i++) {
 		for (int state = 0; state < XT_RUNSTATE_COUNT; state++) {
-			begin_sample(out, "vcpu_seconds", &sheet->rows[i]);
+			begin_sample(out, "vcpu_seconds", &sample->rows[i]);
 			add_label(out, "state", states[state]);
-			xt_buffer_printf(out, "} %.6f\n", seconds(sheet->rows[i].total.ns[state]));
+			xt_buffer_printf(out, "} %.6f\n", seconds(sample->rows[i].total.ns[state]));
 		}
 	}
 }
 
-static void add_rates(struct xt_buffer *out, const struct xt_top_sheet *sheet)
+static void add_rates(struct xt_buffer *out, const struct xt_top_sample *sample)
 {
 	declare(out, "exits", "VM exits of a domain.");
-	for (size_t i = 0; i < sheet->row_count; i++) {
-		begin_sample(out, "exits", &sheet->rows[i]);
-		xt_buffer_printf(out, "} %" PRIu64 "\n", sheet->rows[i].total.exits);
+	for (size_t i = 0; i < sample->row_count; i++) {
+		begin_sample(out, "exits", &sample->rows[i]);
+		xt_buffer_printf(out, "} %" PRIu64 "\n", sample->rows[i].total.exits);
 	}
 	declare(out, "hypercalls", "Hypercalls of a domain.");
-	for (size_t i = 0; i < sheet->row_count; i++) {
-		begin_sample(out, "hypercalls", &sheet->rows[i]);
-		xt_buffer_printf(out, "} %" PRIu64 "\n", sheet->rows[i].total.hypercalls);
+	for (size_t i = 0; i < sample->row_count; i++) {
+		begin_sample(out, "hypercalls", &sample->rows[i]);
+		xt_buffer_printf(out, "} %" PRIu64 "\n", sample->rows[i].total.hypercalls);
 	}
 }
 
@@ -243,16 +244,16 @@ static int replace_file(const char *path, struct xt_span text, struct xt_error *
 	return xt_destination_finish(&destination, result, err);
 }
 
-int xt_top_write_prometheus(const struct xt_top_sheet *sheet, const char *path,
+int xt_top_write_prometheus(const struct xt_top_sample *sample, const char *path,
 			    struct xt_error *err)
 {
 
 	struct xt_buffer text = { 0 };
 
-	add_host(&text, &sheet->total);
-	add_states(&text, sheet);
-	if (sheet->has_rates)
-		add_rates(&text, sheet);
+	add_host(&text, &sample->total);
+	add_states(&text, sample);
+	if (sample->has_rates)
+		add_rates(&text, sample);
 
 	int result = text.failed ? XT_FAIL_MEMORY(err)
 				 : replace_file(path, xt_buffer_borrow(&text), err);

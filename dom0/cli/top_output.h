@@ -31,7 +31,7 @@ struct xt_top_host {
 	uint64_t gaps;
 };
 
-struct xt_top_sheet {
+struct xt_top_sample {
 	bool has_rates;
 	uint32_t cpus;
 	struct xt_top_host period;
@@ -41,9 +41,9 @@ struct xt_top_sheet {
 };
 
 /* To stdout, the busiest first. Each returns 0 or -ENOMEM. @most_lines is at least 1. */
-int xt_top_print_text(const struct xt_top_sheet *sheet, size_t most_lines);
-int xt_top_print_json(const struct xt_top_sheet *sheet);
+int xt_top_print_text(const struct xt_top_sample *sample, size_t most_lines);
+int xt_top_print_json(const struct xt_top_sample *sample);
 
 /* Replace @path in one step. */
-int xt_top_write_prometheus(const struct xt_top_sheet *sheet, const char *path,
+int xt_top_write_prometheus(const struct xt_top_sample *sample, const char *path,
 			    struct xt_error *err);

@@ -22,7 +22,7 @@ struct request {
 	const char *listen;
 	const char *output;
 	bool wants_control;
-	char folder[PATH_MAX];
+	char dir[PATH_MAX];
 	struct xt_reader_side *side; /* in the reader */
 };
 
@@ -72,9 +72,9 @@ static const struct xt_syntax syntax = {
 	.apply = apply,
 };
 
-static int serve_trace(struct xt_reading *reading, struct xt_sieve *sieve, struct xt_error *err)
+static int serve_trace(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
 {
-	return xt_reader_serve(((struct request *)reading)->side, sieve, err);
+	return xt_reader_serve(((struct request *)reading)->side, cursor, err);
 }
 
 static int read_trace(void *context, const char *const *paths, size_t count,
@@ -89,8 +89,8 @@ static int read_trace(void *context, const char *const *paths, size_t count,
 		*reading = (struct xt_reading){ reading->console,
 						.event_files = reading->event_files };
 	reading->paths = (struct xt_texts){ (const char **)paths, count };
-	reading->progress = (struct xt_progress){ xt_reader_tell_progress, side };
-	reading->console->copy = xt_reader_tell_line;
+	reading->progress = (struct xt_progress){ xt_reader_notify_progress, side };
+	reading->console->copy = xt_reader_notify_line;
 	reading->console->copy_context = side;
 	return xt_reading_run(reading, &syntax, serve_trace);
 }
@@ -129,9 +129,9 @@ static int check(struct request *request, struct xt_error *err)
 	if (!XT_WITH_XEN)
 		return XT_FAIL(err, ENOTSUP, "built-without-xen",
 			       "this xentrail was built with XEN=0; --control needs a full build");
-	if (!realpath(output, request->folder) || access(request->folder, W_OK | X_OK))
+	if (!realpath(output, request->dir) || access(request->dir, W_OK | X_OK))
 		return XT_FAIL_ERRNO(err, "cannot-open", "--output: cannot write in %s", output);
-	request->viewer.folder = request->folder;
+	request->viewer.dir = request->dir;
 	return find_paths(request, err);
 }
 
@@ -181,7 +181,7 @@ static int serve(struct request *request, struct xt_error *err)
 		announce(request, &listener, &guard);
 	/* With --control, the page can go on to another trace. */
 	while (result == 0 && xt_server_take_turn(server, stop.fd)) {
-		if (viewer->reader.phase == XT_READER_FAILED && !viewer->folder)
+		if (viewer->reader.phase == XT_READER_FAILED && !viewer->dir)
 			result = XT_FAIL(err, EIO, "not-open", "the viewer has no trace to show");
 	}
 	xt_server_destroy(server);

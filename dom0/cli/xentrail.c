@@ -47,7 +47,7 @@ static const struct command {
 	{ "sender", xt_command_sender, "go from a receive to where its bytes were sent" },
 	{ "receiver", xt_command_receiver, "go from a send to where its bytes were received" },
 	{ "explain", xt_command_explain, "say where one message's time went" },
-	{ "envoy", NEEDS_XEN(xt_command_envoy), NULL },
+	{ "envoy", NEEDS_XEN(xt_command_helper), NULL },
 };
 
 static void print_help(FILE *out)

@@ -115,7 +115,7 @@ static const struct xt_syntax syntax = {
 };
 
 /* Without --prefix, the types are named after the last file. */
-static int produce_header(const struct request *request, const struct xt_lexicon *lexicon,
+static int produce_header(const struct request *request, const struct xt_schema_registry *schemas,
 			  struct xt_buffer *out, struct xt_error *err)
 {
 	const char *path = request->paths[request->path_count - 1];
@@ -127,16 +127,16 @@ static int produce_header(const struct request *request, const struct xt_lexicon
 	for (char *at = prefix; *(at += strspn(at, NAME_CHARACTERS));)
 		*at = '_';
 
-	int result = xt_gen_header(lexicon, request->prefix ?: prefix, out, err);
+	int result = xt_gen_header(schemas, request->prefix ?: prefix, out, err);
 	if (result && request->path_count == 1)
 		xt_error_prefix(err, "%s", path);
 	return result;
 }
 
-static int produce(const struct request *request, const struct xt_lexicon *lexicon,
+static int produce(const struct request *request, const struct xt_schema_registry *schemas,
 		   struct xt_error *err)
 {
-	struct xt_lexicon chosen = *lexicon;
+	struct xt_schema_registry chosen = *schemas;
 	struct xt_buffer out = { 0 };
 
 	/* The files may still use the types of Xen's events. */
@@ -165,7 +165,8 @@ static int produce(const struct request *request, const struct xt_lexicon *lexic
 static int run(const struct request *request, struct xt_console *console)
 {
 	bool needs_file = request->product == PRODUCT_CHECK || request->product >= PRODUCT_TABLES;
-	struct xt_lexicon lexicon = { .is_for_programs = request->product == PRODUCT_HEADER };
+	struct xt_schema_registry schemas = { .is_for_programs =
+						      request->product == PRODUCT_HEADER };
 	struct xt_error err;
 
 	if (request->wants_version) {
@@ -179,12 +180,12 @@ static int run(const struct request *request, struct xt_console *console)
 		return xt_arguments_refuse(&syntax, &err, console);
 	}
 
-	int result = xt_lexicon_add(&lexicon, &xt_xen_events) ? XT_FAIL_MEMORY(&err) : 0;
+	int result = xt_schema_registry_add(&schemas, &xt_xen_events) ? XT_FAIL_MEMORY(&err) : 0;
 	for (size_t i = 0; result == 0 && i < request->path_count; i++)
-		result = xt_lexicon_load_file(&lexicon, request->paths[i], &err);
+		result = xt_schema_registry_load_file(&schemas, request->paths[i], &err);
 	if (result == 0)
-		result = produce(request, &lexicon, &err);
-	xt_lexicon_release(&lexicon);
+		result = produce(request, &schemas, &err);
+	xt_schema_registry_release(&schemas);
 	return result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }
 

@@ -7,12 +7,12 @@
 
 struct listing {
 	char key[64];
-	struct xt_item item;
+	struct xt_kv item;
 	uint64_t edition;
 	bool retired;
 };
 
-struct xt_catalog {
+struct xt_metadata {
 	void (*changed)(void *context);
 	void *context;
 
@@ -23,94 +23,94 @@ struct xt_catalog {
 	uint64_t edition;
 };
 
-struct xt_catalog *xt_catalog_create(void (*changed)(void *context), void *context)
+struct xt_metadata *xt_metadata_create(void (*changed)(void *context), void *context)
 {
-	struct xt_catalog *catalog = calloc(1, sizeof(*catalog));
+	struct xt_metadata *metadata = calloc(1, sizeof(*metadata));
 
-	if (catalog) {
-		catalog->changed = changed;
-		catalog->context = context;
-		pthread_mutex_init(&catalog->lock, NULL);
+	if (metadata) {
+		metadata->changed = changed;
+		metadata->context = context;
+		pthread_mutex_init(&metadata->lock, NULL);
 	}
-	return catalog;
+	return metadata;
 }
 
-void xt_catalog_destroy(struct xt_catalog *catalog)
+void xt_metadata_destroy(struct xt_metadata *metadata)
 {
-	if (!catalog)
+	if (!metadata)
 		return;
-	for (size_t i = 0; i < catalog->count; i++)
-		xt_item_release(&catalog->listings[i].item);
-	free(catalog->listings);
-	pthread_mutex_destroy(&catalog->lock);
-	free(catalog);
+	for (size_t i = 0; i < metadata->count; i++)
+		xt_kv_release(&metadata->listings[i].item);
+	free(metadata->listings);
+	pthread_mutex_destroy(&metadata->lock);
+	free(metadata);
 }
 
-static struct listing *find_or_add(struct xt_catalog *catalog, const char *key)
+static struct listing *find_or_add(struct xt_metadata *metadata, const char *key)
 {
-	for (size_t i = 0; i < catalog->count; i++) {
-		if (!catalog->listings[i].retired && strcmp(catalog->listings[i].key, key) == 0)
-			return &catalog->listings[i];
+	for (size_t i = 0; i < metadata->count; i++) {
+		if (!metadata->listings[i].retired && strcmp(metadata->listings[i].key, key) == 0)
+			return &metadata->listings[i];
 	}
 
 	struct listing *listing =
-		xt_array_grow(&catalog->listings, catalog->count, sizeof(*listing));
+		xt_array_grow(&metadata->listings, metadata->count, sizeof(*listing));
 	if (listing) {
-		catalog->count++;
+		metadata->count++;
 		snprintf(listing->key, sizeof(listing->key), "%s", key);
 	}
 	return listing;
 }
 
-static void forget_oldest_retired(struct xt_catalog *catalog)
+static void forget_oldest_retired(struct xt_metadata *metadata)
 {
 	struct listing *oldest = NULL;
 
-	for (size_t i = 0; i < catalog->count; i++) {
-		struct listing *listing = &catalog->listings[i];
+	for (size_t i = 0; i < metadata->count; i++) {
+		struct listing *listing = &metadata->listings[i];
 
 		if (listing->retired && (!oldest || listing->edition < oldest->edition))
 			oldest = listing;
 	}
 	if (!oldest)
 		return;
-	xt_item_release(&oldest->item);
-	catalog->count--;
-	catalog->retired_count--;
+	xt_kv_release(&oldest->item);
+	metadata->count--;
+	metadata->retired_count--;
 	memmove(oldest, oldest + 1,
-		(catalog->listings + catalog->count - oldest) * sizeof(*oldest));
+		(metadata->listings + metadata->count - oldest) * sizeof(*oldest));
 }
 
-void xt_catalog_put(struct xt_catalog *catalog, const char *key, const struct xt_item *item,
-		    bool retired)
+void xt_metadata_put(struct xt_metadata *metadata, const char *key, const struct xt_kv *item,
+		     bool retired)
 {
-	pthread_mutex_lock(&catalog->lock);
-	struct listing *listing = find_or_add(catalog, key);
-	bool is_news = listing && (retired || !xt_item_equal(&listing->item, item));
+	pthread_mutex_lock(&metadata->lock);
+	struct listing *listing = find_or_add(metadata, key);
+	bool is_news = listing && (retired || !xt_kv_equal(&listing->item, item));
 	if (is_news) {
-		xt_item_copy(&listing->item, item);
-		listing->edition = ++catalog->edition;
+		xt_kv_copy(&listing->item, item);
+		listing->edition = ++metadata->edition;
 		listing->retired = retired;
-		if (retired && ++catalog->retired_count > XT_CATALOG_MAX_RETIRED)
-			forget_oldest_retired(catalog);
+		if (retired && ++metadata->retired_count > XT_METADATA_MAX_RETIRED)
+			forget_oldest_retired(metadata);
 	}
-	pthread_mutex_unlock(&catalog->lock);
+	pthread_mutex_unlock(&metadata->lock);
 
-	if (is_news && catalog->changed)
-		catalog->changed(catalog->context);
+	if (is_news && metadata->changed)
+		metadata->changed(metadata->context);
 }
 
-uint64_t xt_catalog_encode(struct xt_catalog *catalog, uint64_t since, bool and_current,
-			   struct xt_buffer *records)
+uint64_t xt_metadata_encode(struct xt_metadata *metadata, uint64_t since, bool and_current,
+			    struct xt_buffer *records)
 {
-	pthread_mutex_lock(&catalog->lock);
-	uint64_t edition = catalog->edition;
-	for (size_t i = 0; (and_current || edition > since) && i < catalog->count; i++) {
-		const struct listing *listing = &catalog->listings[i];
+	pthread_mutex_lock(&metadata->lock);
+	uint64_t edition = metadata->edition;
+	for (size_t i = 0; (and_current || edition > since) && i < metadata->count; i++) {
+		const struct listing *listing = &metadata->listings[i];
 
 		if (listing->edition > since || (and_current && !listing->retired))
-			xt_item_encode(&listing->item, records);
+			xt_kv_encode(&listing->item, records);
 	}
-	pthread_mutex_unlock(&catalog->lock);
+	pthread_mutex_unlock(&metadata->lock);
 	return edition;
 }

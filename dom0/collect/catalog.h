@@ -1,7 +1,7 @@
 /*
- * The catalog: the latest word on everything that a session describes
+ * The metadata set: the latest word on everything that a session describes
  *
- * Every output takes its describing records from here: all of them when it begins, and then
+ * Every output takes its metadata records from here: all of them when it begins, and then
  * what has changed. Any thread may call.
  */
 #pragma once
@@ -9,26 +9,27 @@
 #include "formats/xentrace/item.h"
 
 enum {
-	/* Past this, the oldest retired item goes, so that a rebooting guest cannot fill memory. */
-	XT_CATALOG_MAX_RETIRED = 1024,
+	/* Past this, the oldest retired key/value record goes, so that a rebooting guest cannot
+	 * fill memory. */
+	XT_METADATA_MAX_RETIRED = 1024,
 };
 
-struct xt_catalog;
+struct xt_metadata;
 
 /* @changed, if not NULL, is a call to make after each change. */
-struct xt_catalog *xt_catalog_create(void (*changed)(void *context), void *context);
-void xt_catalog_destroy(struct xt_catalog *catalog); /* accepts NULL */
+struct xt_metadata *xt_metadata_create(void (*changed)(void *context), void *context);
+void xt_metadata_destroy(struct xt_metadata *metadata); /* accepts NULL */
 
 /*
- * Store a copy of @item in place of the one that has @key. A retired item tells of the past,
- * such as a domain that has gone, and is never replaced.
+ * Store a copy of @item in place of the one that has @key. A retired key/value record tells of the
+ * past, such as a domain that has gone, and is never replaced.
  */
-void xt_catalog_put(struct xt_catalog *catalog, const char *key, const struct xt_item *item,
-		    bool retired);
+void xt_metadata_put(struct xt_metadata *metadata, const char *key, const struct xt_kv *item,
+		     bool retired);
 
 /*
  * Append the records of what has changed after the edition @since, and with @and_current also
  * of all that is not retired. Returns the present edition; the one before the first is 0.
  */
-uint64_t xt_catalog_encode(struct xt_catalog *catalog, uint64_t since, bool and_current,
-			   struct xt_buffer *records);
+uint64_t xt_metadata_encode(struct xt_metadata *metadata, uint64_t since, bool and_current,
+			    struct xt_buffer *records);

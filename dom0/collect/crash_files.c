@@ -37,14 +37,14 @@ struct xt_crash_file {
 
 static struct xt_crash_file describe(const struct xt_crash *crash, time_t time)
 {
-	const struct xt_item *item = crash->item;
+	const struct xt_kv *item = crash->item;
 	struct xt_crash_file file = { .time = time,
 				      .verdict = crash->verdict,
-				      .is_repeat = xt_item_number(item, "repeat"),
-				      .has_unique_name = xt_item_number(item, "unique_name") };
+				      .is_repeat = xt_kv_number(item, "repeat"),
+				      .has_unique_name = xt_kv_number(item, "unique_name") };
 
-	snprintf(file.name, sizeof(file.name), "%s", xt_item_borrow_text(item, "name") ?: "");
-	snprintf(file.uuid, sizeof(file.uuid), "%s", xt_item_borrow_text(item, "uuid") ?: "");
+	snprintf(file.name, sizeof(file.name), "%s", xt_kv_borrow_text(item, "name") ?: "");
+	snprintf(file.uuid, sizeof(file.uuid), "%s", xt_kv_borrow_text(item, "uuid") ?: "");
 	return file;
 }
 
@@ -88,27 +88,27 @@ static struct xt_span read_head(int fd, uint8_t *stored, uint8_t *plain)
 
 static void scan_one(void *files, const char *path, unsigned long number)
 {
-	uint8_t *room = malloc(2 * (size_t)HEAD_BYTES);
+	uint8_t *space = malloc(2 * (size_t)HEAD_BYTES);
 	int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
 	int named = open(path, flags);
 	int inner = openat(named, XT_CRASH_CAPTURE, flags);
 	int fd = inner < 0 ? named : inner;
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 	struct stat status;
 
-	if (room && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	if (space && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
 	    status.st_uid == geteuid() &&
-	    xt_item_find(read_head(fd, room, room + HEAD_BYTES), "crash", &item)) {
+	    xt_kv_find(read_head(fd, space, space + HEAD_BYTES), "crash", &item)) {
 		struct xt_crash crash = xt_crash_read(&item);
 		struct xt_crash_file file = describe(&crash, status.st_mtime);
 
 		file.number = number;
 		remember(files, path, file);
 	}
-	xt_item_release(&item);
+	xt_kv_release(&item);
 	xt_close(&inner);
 	xt_close(&named);
-	free(room);
+	free(space);
 }
 
 static int compare_numbers(const void *first, const void *second)
@@ -178,7 +178,7 @@ static void forget_missing(struct xt_crash_files *files)
 	}
 }
 
-static bool has_room(const char *path, uint64_t bytes)
+static bool has_space(const char *path, uint64_t bytes)
 {
 	struct statvfs disk;
 
@@ -186,14 +186,14 @@ static bool has_room(const char *path, uint64_t bytes)
 	       (uint64_t)disk.f_bavail * disk.f_frsize >= bytes;
 }
 
-void xt_crash_files_make_room(struct xt_crash_files *files, enum xt_crash_verdict verdict,
-			      uint64_t bytes)
+void xt_crash_files_make_space(struct xt_crash_files *files, enum xt_crash_verdict verdict,
+			       uint64_t bytes)
 {
 	forget_missing(files);
 	for (enum xt_crash_verdict lesser = 0; lesser < verdict; lesser++) {
 		for (size_t i = 0; i < files->count;) {
 			if (files->files[i].verdict == lesser &&
-			    !has_room(files->files[i].path, bytes))
+			    !has_space(files->files[i].path, bytes))
 				remove_file(files, i, "to make room on the disk for a graver end");
 			else
 				i++;
@@ -201,8 +201,8 @@ void xt_crash_files_make_room(struct xt_crash_files *files, enum xt_crash_verdic
 	}
 }
 
-int xt_crash_files_make_folder(const struct xt_crash_files *files, enum xt_crash_verdict verdict,
-			       char path[PATH_MAX], struct xt_error *err)
+int xt_crash_files_make_dir(const struct xt_crash_files *files, enum xt_crash_verdict verdict,
+			    char path[PATH_MAX], struct xt_error *err)
 {
 	if (xt_target_name_next(files->base, xt_crash_files_kind(verdict), path, err))
 		return -ENAMETOOLONG;

@@ -38,12 +38,12 @@ bool xt_crash_files_is_repeat(const struct xt_crash_files *files, const struct x
 			      time_t now);
 
 /* Remove files of a lesser verdict, until the disk has @bytes free or there are no more. */
-void xt_crash_files_make_room(struct xt_crash_files *files, enum xt_crash_verdict verdict,
-			      uint64_t bytes);
+void xt_crash_files_make_space(struct xt_crash_files *files, enum xt_crash_verdict verdict,
+			       uint64_t bytes);
 
 /* Make the next folder, for a crash that is saved as a recording. */
-int xt_crash_files_make_folder(const struct xt_crash_files *files, enum xt_crash_verdict verdict,
-			       char path[PATH_MAX], struct xt_error *err);
+int xt_crash_files_make_dir(const struct xt_crash_files *files, enum xt_crash_verdict verdict,
+			    char path[PATH_MAX], struct xt_error *err);
 
 /* @path has been saved. Remove what is now past a limit, with a note for each. */
 void xt_crash_files_add(struct xt_crash_files *files, const char *path,

@@ -26,8 +26,8 @@ void xt_drain_release(struct xt_drain *drain)
 
 void xt_drain_mark_gap(struct xt_drain *drain, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc)
 {
-	for (size_t i = 0; i < drain->feed_count; i++)
-		xt_feed_mark_gap(drain->feeds[i], cpu, kind, since_tsc);
+	for (size_t i = 0; i < drain->filter_count; i++)
+		xt_client_filter_mark_gap(drain->filters[i], cpu, kind, since_tsc);
 }
 
 static int sample_rings(struct xt_drain *drain, struct xt_error *err)
@@ -51,7 +51,7 @@ static int sample_rings(struct xt_drain *drain, struct xt_error *err)
 	return result;
 }
 
-/* The bytes at the front of @unread that are not for the feeds, or 0. */
+/* The bytes at the front of @unread that are not for the client filters, or 0. */
 static size_t measure_unwanted(struct xt_drain_cpu *state, struct xt_span unread)
 {
 	const uint32_t *record = (const uint32_t *)unread.data;
@@ -87,8 +87,8 @@ static int move_window(struct xt_drain *drain, uint32_t cpu, struct xt_error *er
 		.records = (const uint32_t *)unread.data,
 		.tsc_before = state->last_tsc,
 	};
-	window.len = xt_tally_records(window.records, xt_min(unread.len, drain->window_bytes),
-				      &window.tally, &window.events);
+	window.len = xt_counts_records(window.records, xt_min(unread.len, drain->window_bytes),
+				       &window.tally, &window.events);
 	if (!window.len) {
 		state->ring.unread = 0;
 		xt_drain_mark_gap(drain, cpu, XT_GAP_CERTAIN, 0);
@@ -101,8 +101,8 @@ static int move_window(struct xt_drain *drain, uint32_t cpu, struct xt_error *er
 	struct xt_loss loss;
 	if (xt_loss_decode(window.records, &loss))
 		window.lost_since_tsc = loss.first_tsc;
-	for (size_t i = 0; i < drain->feed_count; i++)
-		xt_feed_push(drain->feeds[i], &window);
+	for (size_t i = 0; i < drain->filter_count; i++)
+		xt_client_filter_push(drain->filters[i], &window);
 	xt_ring_release(&state->ring, window.len);
 
 	state->windows++;
@@ -116,8 +116,8 @@ static int move_window(struct xt_drain *drain, uint32_t cpu, struct xt_error *er
 
 static void begin_round(struct xt_drain *drain, uint64_t now_ns)
 {
-	for (size_t i = 0; i < drain->feed_count; i++)
-		xt_feed_begin_round(drain->feeds[i], now_ns);
+	for (size_t i = 0; i < drain->filter_count; i++)
+		xt_client_filter_begin_round(drain->filters[i], now_ns);
 }
 
 /* Of the CPUs that have more, the one whose last window ended first; or cpu_count. */
@@ -152,8 +152,8 @@ int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 		if (move_window(drain, cpu, err))
 			result = -EBADMSG;
 	}
-	for (size_t i = 0; i < drain->feed_count; i++)
-		xt_feed_end_pass(drain->feeds[i]);
+	for (size_t i = 0; i < drain->filter_count; i++)
+		xt_client_filter_end_pass(drain->filters[i]);
 
 	drain->needs_pass = false;
 	for (cpu = 0; cpu < drain->cpu_count; cpu++)

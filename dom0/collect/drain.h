@@ -1,9 +1,9 @@
 /*
- * Draining: from all of Xen's rings to all feeds
+ * Draining: from all of Xen's rings to all client filters
  *
  * A pass first notes how far every ring has got, which gives it one cut-off for all CPUs. It takes
  * a bounded window from each ring in turn, and then more, in time order, until it has reached
- * those marks. Each window goes back to Xen as soon as the feeds have copied it.
+ * those marks. Each window goes back to Xen as soon as the client filters have copied it.
  *
  * The order matters to the stock analyser. If a CPU's last window stands after one that begins
  * later than it ends, the analyser reads it twice, and aborts.
@@ -37,8 +37,8 @@ struct xt_drain {
 	struct xt_cpuset disturbed;
 
 	/* The caller's to set between passes. */
-	struct xt_feed *feeds[XT_MAX_SESSIONS];
-	size_t feed_count;
+	struct xt_client_filter *filters[XT_MAX_SESSIONS];
+	size_t filter_count;
 	size_t window_bytes;
 };
 
@@ -56,5 +56,5 @@ int xt_drain_discard(struct xt_drain *drain, struct xt_error *err);
 /* Whether Xen may have dropped records that it has not reported yet. */
 bool xt_drain_may_have_lost(const struct xt_drain *drain);
 
-/* Mark a gap on @cpu in every feed. */
+/* Mark a gap on @cpu in every client filter. */
 void xt_drain_mark_gap(struct xt_drain *drain, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc);

@@ -23,24 +23,24 @@ struct missing {
 	struct xt_vcpu_id running;
 };
 
-struct feed_cpu {
+struct filter_cpu {
 	uint64_t written_tsc; /* what a reader takes to be the time now */
 	uint64_t repeated_until_tsc;
 	struct missing missing;
 };
 
-struct xt_feed {
-	struct xt_spool *spool;
+struct xt_client_filter {
+	struct xt_shm_ring *shm;
 	uint64_t selection;
 	struct xt_cpuset cpus;
 	struct xt_domain_filter *domains; /* NULL for all */
 	bool expects_states;
 	struct xt_buffer stray_states;
 	uint64_t first_tsc;
-	struct feed_cpu states[];
+	struct filter_cpu states[];
 };
 
-/* A walk over the records of a window that a feed wants, with the time of each. */
+/* A walk over the records of a window that a client filter wants, with the time of each. */
 struct walk {
 	const uint32_t *next;
 	const uint32_t *end;
@@ -52,62 +52,64 @@ struct walk {
 	struct missing *watching; /* if not NULL, learns who runs from every record */
 };
 
-struct xt_feed *xt_feed_create(struct xt_spool *spool, uint64_t selection,
-			       const struct xt_cpuset *cpus)
+struct xt_client_filter *xt_client_filter_create(struct xt_shm_ring *shm, uint64_t selection,
+						 const struct xt_cpuset *cpus)
 {
-	uint32_t cpu_count = spool->shape.cpu_count;
-	struct xt_feed *feed = calloc(1, sizeof(*feed) + cpu_count * sizeof(feed->states[0]));
-	if (!feed)
+	uint32_t cpu_count = shm->shape.cpu_count;
+	struct xt_client_filter *filter =
+		calloc(1, sizeof(*filter) + cpu_count * sizeof(filter->states[0]));
+	if (!filter)
 		return NULL;
 
-	feed->spool = spool;
-	feed->selection = selection;
-	feed->cpus = *cpus;
+	filter->shm = shm;
+	filter->selection = selection;
+	filter->cpus = *cpus;
 	for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
-		feed->states[cpu].written_tsc = spool->header->delivered_tsc[cpu];
-		feed->states[cpu].repeated_until_tsc = feed->states[cpu].written_tsc;
+		filter->states[cpu].written_tsc = shm->header->delivered_tsc[cpu];
+		filter->states[cpu].repeated_until_tsc = filter->states[cpu].written_tsc;
 	}
-	return feed;
+	return filter;
 }
 
-void xt_feed_destroy(struct xt_feed *feed)
+void xt_client_filter_destroy(struct xt_client_filter *filter)
 {
-	if (!feed)
+	if (!filter)
 		return;
-	xt_buffer_release(&feed->stray_states);
-	free(feed->domains);
-	free(feed);
+	xt_buffer_release(&filter->stray_states);
+	free(filter->domains);
+	free(filter);
 }
 
-int xt_feed_choose_domains(struct xt_feed *feed, const struct xt_domain_set *domains)
+int xt_client_filter_choose_domains(struct xt_client_filter *filter,
+				    const struct xt_domain_set *domains)
 {
-	if (!feed->domains)
-		feed->domains = xt_domain_filter_create(feed->spool->shape.cpu_count);
-	if (!feed->domains)
+	if (!filter->domains)
+		filter->domains = xt_domain_filter_create(filter->shm->shape.cpu_count);
+	if (!filter->domains)
 		return -ENOMEM;
-	xt_domain_filter_choose(feed->domains, domains);
+	xt_domain_filter_choose(filter->domains, domains);
 	return 0;
 }
 
-void xt_feed_expect_core_scheduling(struct xt_feed *feed)
+void xt_client_filter_expect_core_scheduling(struct xt_client_filter *filter)
 {
-	if (feed->domains)
-		feed->domains->has_core_scheduling = true;
+	if (filter->domains)
+		filter->domains->has_core_scheduling = true;
 }
 
-void xt_feed_expect_states(struct xt_feed *feed, bool is_expecting)
+void xt_client_filter_expect_states(struct xt_client_filter *filter, bool is_expecting)
 {
-	feed->expects_states = is_expecting;
+	filter->expects_states = is_expecting;
 }
 
-void xt_feed_begin_round(struct xt_feed *feed, uint64_t now_ns)
+void xt_client_filter_begin_round(struct xt_client_filter *filter, uint64_t now_ns)
 {
-	xt_spool_begin_round(feed->spool, now_ns);
+	xt_shm_ring_begin_round(filter->shm, now_ns);
 }
 
-void xt_feed_end_pass(struct xt_feed *feed)
+void xt_client_filter_end_pass(struct xt_client_filter *filter)
 {
-	xt_spool_end_pass(feed->spool);
+	xt_shm_ring_end_pass(filter->shm);
 }
 
 static bool is_missing_any(const struct missing *missing)
@@ -129,16 +131,16 @@ static void watch_who_runs(struct missing *missing, const uint32_t *record)
 	}
 }
 
-static struct walk begin_walk(const struct xt_feed *feed, const struct xt_window *window)
+static struct walk begin_walk(const struct xt_client_filter *filter, const struct xt_window *window)
 {
 	return (struct walk){
 		.next = window->records,
 		.end = window->records + window->len / sizeof(uint32_t),
 		.tsc = window->tsc_before,
-		.selection = feed->selection,
-		.domains = feed->domains,
+		.selection = filter->selection,
+		.domains = filter->domains,
 		.cpu = window->cpu,
-		.repeated_until_tsc = feed->states[window->cpu].repeated_until_tsc,
+		.repeated_until_tsc = filter->states[window->cpu].repeated_until_tsc,
 	};
 }
 
@@ -167,10 +169,10 @@ static const uint32_t *next_wanted(struct walk *walk)
 	return NULL;
 }
 
-static void drop_window(struct xt_feed *feed, const struct xt_window *window)
+static void drop_window(struct xt_client_filter *filter, const struct xt_window *window)
 {
-	struct missing *missing = &feed->states[window->cpu].missing;
-	struct walk walk = begin_walk(feed, window);
+	struct missing *missing = &filter->states[window->cpu].missing;
+	struct walk walk = begin_walk(filter, window);
 	const uint32_t *record;
 	uint64_t dropped = 0;
 
@@ -185,11 +187,11 @@ static void drop_window(struct xt_feed *feed, const struct xt_window *window)
 		missing->count += loss.count;
 	}
 	missing->last_tsc = walk.tsc;
-	feed->spool->header->lost_in_spool += dropped;
+	filter->shm->header->lost_in_shm += dropped;
 }
 
 /* The stock analyser insists that a loss ends after it begins. */
-static uint32_t *write_loss(struct feed_cpu *state, uint32_t *out, struct xt_loss loss,
+static uint32_t *write_loss(struct filter_cpu *state, uint32_t *out, struct xt_loss loss,
 			    uint64_t reaches_back_tsc)
 {
 	loss.first_tsc = xt_max(loss.first_tsc, state->written_tsc);
@@ -200,9 +202,10 @@ static uint32_t *write_loss(struct feed_cpu *state, uint32_t *out, struct xt_los
 	return xt_loss_encode(out, &loss);
 }
 
-static uint32_t *write_missing(struct xt_feed *feed, uint32_t cpu, uint32_t *out, uint64_t next_tsc)
+static uint32_t *write_missing(struct xt_client_filter *filter, uint32_t cpu, uint32_t *out,
+			       uint64_t next_tsc)
 {
-	struct feed_cpu *state = &feed->states[cpu];
+	struct filter_cpu *state = &filter->states[cpu];
 	struct missing missing = state->missing;
 	struct xt_vcpu_id nobody = { XT_DOMAIN_UNKNOWN, cpu };
 
@@ -210,7 +213,7 @@ static uint32_t *write_missing(struct xt_feed *feed, uint32_t cpu, uint32_t *out
 	/* A gap does not reach back before the session's first record. */
 	if (!state->written_tsc && (!missing.count || !missing.first_tsc))
 		missing.first_tsc =
-			xt_max(missing.first_tsc, feed->first_tsc ? feed->first_tsc : next_tsc);
+			xt_max(missing.first_tsc, filter->first_tsc ? filter->first_tsc : next_tsc);
 	if (missing.count) {
 		out = write_loss(state, out,
 				 (struct xt_loss){ xt_min(missing.count, UINT32_MAX),
@@ -227,10 +230,11 @@ static uint32_t *write_missing(struct xt_feed *feed, uint32_t cpu, uint32_t *out
 	return out;
 }
 
-static uint32_t *copy_wanted(struct xt_feed *feed, const struct xt_window *window, uint32_t *out)
+static uint32_t *copy_wanted(struct xt_client_filter *filter, const struct xt_window *window,
+			     uint32_t *out)
 {
-	struct feed_cpu *state = &feed->states[window->cpu];
-	struct walk walk = begin_walk(feed, window);
+	struct filter_cpu *state = &filter->states[window->cpu];
+	struct walk walk = begin_walk(filter, window);
 	const uint32_t *record;
 
 	while ((record = next_wanted(&walk))) {
@@ -244,30 +248,31 @@ static uint32_t *copy_wanted(struct xt_feed *feed, const struct xt_window *windo
 	return out;
 }
 
-static bool can_copy_whole(const struct xt_feed *feed, const struct xt_window *window)
+static bool can_copy_whole(const struct xt_client_filter *filter, const struct xt_window *window)
 {
-	const struct feed_cpu *state = &feed->states[window->cpu];
+	const struct filter_cpu *state = &filter->states[window->cpu];
 	bool keeps_its_time =
 		window->records[0] & XT_HEADER_HAS_TSC || window->tsc_before <= state->written_tsc;
 
-	return !(xt_selection_of_mask(window->events) & ~feed->selection) && keeps_its_time &&
-	       !feed->domains && !state->repeated_until_tsc && !is_missing_any(&state->missing);
+	return !(xt_selection_of_mask(window->events) & ~filter->selection) && keeps_its_time &&
+	       !filter->domains && !state->repeated_until_tsc && !is_missing_any(&state->missing);
 }
 
-static void commit_written(struct xt_feed *feed, uint32_t cpu, const uint32_t *start,
+static void commit_written(struct xt_client_filter *filter, uint32_t cpu, const uint32_t *start,
 			   const uint32_t *end)
 {
-	struct xt_tally tally;
-	size_t len = xt_tally_records(start, (end - start) * sizeof(*start), &tally, NULL);
+	struct xt_counts tally;
+	size_t len = xt_counts_records(start, (end - start) * sizeof(*start), &tally, NULL);
 
 	if (len)
-		xt_spool_commit(feed->spool, cpu, len, &tally);
+		xt_shm_ring_commit(filter->shm, cpu, len, &tally);
 }
 
-static void filter_window(struct xt_feed *feed, const struct xt_window *window, uint32_t *room)
+static void filter_window(struct xt_client_filter *filter, const struct xt_window *window,
+			  uint32_t *space)
 {
-	struct feed_cpu *state = &feed->states[window->cpu];
-	uint32_t *out = room;
+	struct filter_cpu *state = &filter->states[window->cpu];
+	uint32_t *out = space;
 
 	if (window->lost_since_tsc && state->missing.gap == XT_GAP_UNLESS_COUNTED)
 		state->missing.gap = XT_GAP_NONE;
@@ -275,15 +280,15 @@ static void filter_window(struct xt_feed *feed, const struct xt_window *window, 
 		uint64_t next_tsc =
 			window->lost_since_tsc ? window->lost_since_tsc : window->tally.first_tsc;
 
-		out = write_missing(feed, window->cpu, out, next_tsc);
+		out = write_missing(filter, window->cpu, out, next_tsc);
 	}
 	state->missing = (struct missing){ 0 };
-	commit_written(feed, window->cpu, room, copy_wanted(feed, window, out));
+	commit_written(filter, window->cpu, space, copy_wanted(filter, window, out));
 }
 
-static void gather_states(struct xt_feed *feed, const struct xt_window *window)
+static void gather_states(struct xt_client_filter *filter, const struct xt_window *window)
 {
-	struct walk walk = begin_walk(feed, window);
+	struct walk walk = begin_walk(filter, window);
 	const uint32_t *record;
 
 	while ((record = next_wanted(&walk))) {
@@ -291,93 +296,95 @@ static void gather_states(struct xt_feed *feed, const struct xt_window *window)
 
 		if (record[0] & XT_HEADER_HAS_TSC &&
 		    (event == XT_EVENT_VCPU_STATE || event == XT_EVENT_VCPU_TSC))
-			xt_buffer_add(&feed->stray_states, record,
+			xt_buffer_add(&filter->stray_states, record,
 				      (walk.next - record) * sizeof(*record));
 	}
 }
 
 /* They get a time between that of @next and of what its CPU had before. */
-static void write_stray_states(struct xt_feed *feed, const struct xt_window *next)
+static void write_stray_states(struct xt_client_filter *filter, const struct xt_window *next)
 {
-	struct feed_cpu *state = &feed->states[next->cpu];
-	const uint32_t *record = (const uint32_t *)feed->stray_states.data;
-	const uint32_t *end = record + feed->stray_states.len / sizeof(*record);
+	struct filter_cpu *state = &filter->states[next->cpu];
+	const uint32_t *record = (const uint32_t *)filter->stray_states.data;
+	const uint32_t *end = record + filter->stray_states.len / sizeof(*record);
 	uint64_t next_tsc = next->lost_since_tsc ?: next->tally.first_tsc ?: UINT64_MAX;
 
-	uint32_t *room = xt_spool_reserve(feed->spool, feed->stray_states.len, false);
-	if (!room)
+	uint32_t *space = xt_shm_ring_reserve(filter->shm, filter->stray_states.len, false);
+	if (!space)
 		return;
-	uint32_t *out = room;
+	uint32_t *out = space;
 	state->written_tsc = xt_max(state->written_tsc, xt_min(xt_record_tsc(record), next_tsc));
 	for (; record < end; record += xt_header_total_words(record[0]))
 		out = xt_record_copy_with_tsc(out, record, state->written_tsc);
-	commit_written(feed, next->cpu, room, out);
-	xt_buffer_release(&feed->stray_states);
+	commit_written(filter, next->cpu, space, out);
+	xt_buffer_release(&filter->stray_states);
 }
 
-void xt_feed_push(struct xt_feed *feed, const struct xt_window *window)
+void xt_client_filter_push(struct xt_client_filter *filter, const struct xt_window *window)
 {
-	struct feed_cpu *state = &feed->states[window->cpu];
+	struct filter_cpu *state = &filter->states[window->cpu];
 
-	if (!xt_cpuset_has(&feed->cpus, window->cpu)) {
-		if (feed->expects_states)
-			gather_states(feed, window);
+	if (!xt_cpuset_has(&filter->cpus, window->cpu)) {
+		if (filter->expects_states)
+			gather_states(filter, window);
 		return;
 	}
-	if (feed->stray_states.len)
-		write_stray_states(feed, window);
-	if (!feed->first_tsc)
-		feed->first_tsc = window->tally.first_tsc;
+	if (filter->stray_states.len)
+		write_stray_states(filter, window);
+	if (!filter->first_tsc)
+		filter->first_tsc = window->tally.first_tsc;
 	if (window->tally.lost)
-		feed->spool->header->lost_in_xen += window->tally.lost;
+		filter->shm->header->lost_in_xen += window->tally.lost;
 
-	uint32_t *room =
-		xt_spool_reserve(feed->spool, LOSS_BYTES + STAMP_BYTES + window->len, false);
-	if (!room) {
-		drop_window(feed, window);
-	} else if (can_copy_whole(feed, window)) {
-		memcpy(room, window->records, window->len);
-		xt_spool_commit(feed->spool, window->cpu, window->len, &window->tally);
+	uint32_t *space =
+		xt_shm_ring_reserve(filter->shm, LOSS_BYTES + STAMP_BYTES + window->len, false);
+	if (!space) {
+		drop_window(filter, window);
+	} else if (can_copy_whole(filter, window)) {
+		memcpy(space, window->records, window->len);
+		xt_shm_ring_commit(filter->shm, window->cpu, window->len, &window->tally);
 		state->missing.knows_running = false;
 		if (window->tally.last_tsc)
 			state->written_tsc = window->tally.last_tsc;
 	} else {
-		filter_window(feed, window, room);
+		filter_window(filter, window, space);
 	}
 	if (window->tally.last_tsc > state->repeated_until_tsc)
 		state->repeated_until_tsc = 0;
 }
 
-void xt_feed_mark_gap(struct xt_feed *feed, uint32_t cpu, enum xt_gap kind, uint64_t since_tsc)
+void xt_client_filter_mark_gap(struct xt_client_filter *filter, uint32_t cpu, enum xt_gap kind,
+			       uint64_t since_tsc)
 {
-	struct missing *missing = &feed->states[cpu].missing;
+	struct missing *missing = &filter->states[cpu].missing;
 
-	if (!xt_cpuset_has(&feed->cpus, cpu))
+	if (!xt_cpuset_has(&filter->cpus, cpu))
 		return;
-	if (feed->domains)
-		xt_domain_filter_forget(feed->domains, cpu);
+	if (filter->domains)
+		xt_domain_filter_forget(filter->domains, cpu);
 	if (!is_missing_any(missing))
 		missing->first_tsc = since_tsc;
 	if (kind == XT_GAP_AMONG_RECORDS && !missing->reaches_back_tsc)
-		missing->reaches_back_tsc = xt_max(since_tsc, feed->first_tsc);
+		missing->reaches_back_tsc = xt_max(since_tsc, filter->first_tsc);
 	if (kind > missing->gap)
 		missing->gap = kind;
 }
 
-void xt_feed_flush_losses(struct xt_feed *feed, uint64_t now_ns, uint64_t now_tsc, bool is_closing)
+void xt_client_filter_flush_losses(struct xt_client_filter *filter, uint64_t now_ns,
+				   uint64_t now_tsc, bool is_closing)
 {
-	xt_spool_begin_round(feed->spool, now_ns);
-	for (uint32_t cpu = 0; cpu < feed->spool->shape.cpu_count; cpu++) {
-		struct missing missing = feed->states[cpu].missing;
-		uint32_t *room = is_missing_any(&missing)
-					 ? xt_spool_reserve(feed->spool, LOSS_BYTES, is_closing)
-					 : NULL;
+	xt_shm_ring_begin_round(filter->shm, now_ns);
+	for (uint32_t cpu = 0; cpu < filter->shm->shape.cpu_count; cpu++) {
+		struct missing missing = filter->states[cpu].missing;
+		uint32_t *space = is_missing_any(&missing)
+					  ? xt_shm_ring_reserve(filter->shm, LOSS_BYTES, is_closing)
+					  : NULL;
 
-		if (!room)
+		if (!space)
 			continue;
-		commit_written(feed, cpu, room, write_missing(feed, cpu, room, now_tsc));
+		commit_written(filter, cpu, space, write_missing(filter, cpu, space, now_tsc));
 		if (missing.gap)
-			xt_feed_mark_gap(feed, cpu, XT_GAP_UNLESS_COUNTED, 0);
+			xt_client_filter_mark_gap(filter, cpu, XT_GAP_UNLESS_COUNTED, 0);
 	}
-	xt_spool_end_pass(feed->spool);
+	xt_shm_ring_end_pass(filter->shm);
 }

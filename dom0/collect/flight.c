@@ -17,7 +17,7 @@
 #define ANONYMOUS_NAME "xentrail-flight"
 
 /*
- * Two slots for the description follow the spool. The header's description field holds a
+ * Two slots for the description follow the shared ring. The header's description field holds a
  * serial number, whose lowest bit picks the slot, above 32 bits of length.
  */
 #define SLOT_BYTES (32 * XT_MIB)
@@ -25,26 +25,25 @@
 #define CLAIMED_SLOT_BYTES (256 * XT_KIB)
 
 /* Recording goes on in the spare room while a snapshot waits for its disk. */
-#define LEAST_SPARE_BYTES XT_MIB
-#define MOST_SPARE_BYTES (8 * XT_MIB)
+#define MIN_SPARE_BYTES XT_MIB
+#define MAX_SPARE_BYTES (8 * XT_MIB)
 
-static uint64_t slot_offset(const struct xt_spool *spool, uint64_t serial)
+static uint64_t slot_offset(const struct xt_shm_ring *shm, uint64_t serial)
 {
-	return XT_SPOOL_HEADER_BYTES + spool->shape.capacity + serial % 2 * SLOT_BYTES;
+	return XT_SHM_RING_HEADER_BYTES + shm->shape.capacity + serial % 2 * SLOT_BYTES;
 }
 
 /* A page of tmpfs that could not be had later would kill the rings' owner with SIGBUS. */
-static int claim_memory(const struct xt_spool *spool, const char *place, struct xt_error *err)
+static int claim_memory(const struct xt_shm_ring *shm, const char *place, struct xt_error *err)
 {
 	int code =
-		posix_fallocate(spool->fd, 0, (off_t)(slot_offset(spool, 0) + CLAIMED_SLOT_BYTES))
-			?: posix_fallocate(spool->fd, (off_t)slot_offset(spool, 1),
-					   CLAIMED_SLOT_BYTES);
+		posix_fallocate(shm->fd, 0, (off_t)(slot_offset(shm, 0) + CLAIMED_SLOT_BYTES))
+			?: posix_fallocate(shm->fd, (off_t)slot_offset(shm, 1), CLAIMED_SLOT_BYTES);
 
 	if (code)
 		return XT_FAIL(err, ENOSPC, "no-room-for-ring",
 			       "%s cannot hold a flight recorder of %s: %s", place,
-			       xt_format_size(spool->shape.capacity).text, strerror(code));
+			       xt_format_size(shm->shape.capacity).text, strerror(code));
 	return 0;
 }
 
@@ -76,12 +75,12 @@ static int create_anonymous(uint64_t capacity, struct xt_error *err)
 	return fd < 0 ? XT_FAIL_ERRNO(err, "no-memory", "cannot create a flight recorder") : fd;
 }
 
-static int create_in_folder(const char *folder, struct xt_error *err)
+static int create_in_dir(const char *dir, struct xt_error *err)
 {
-	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	int fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 
 	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot create a flight recorder in %s",
-				      folder)
+				      dir)
 		      : fd;
 }
 
@@ -89,60 +88,60 @@ int xt_flight_publish(struct xt_flight *flight, struct xt_error *err)
 {
 	char unnamed[64];
 
-	snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", flight->spool.fd);
-	/* The lock is on a file of its own, because the rings' owner shares the spool's. */
+	snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", flight->shm.fd);
+	/* The lock is on a file of its own, because the rings' owner shares the shared ring's. */
 	flight->alive_fd = open(unnamed, O_WRONLY | O_CLOEXEC);
 	if (flight->is_anonymous)
 		snprintf(flight->path, sizeof(flight->path), "/proc/self/fd/%d", flight->alive_fd);
-	if (flight->alive_fd < 0 || xt_spool_lock(flight->alive_fd, XT_SPOOL_LOCK_ALIVE) ||
+	if (flight->alive_fd < 0 || xt_shm_ring_lock(flight->alive_fd, XT_SHM_RING_LOCK_ALIVE) ||
 	    (!flight->is_anonymous &&
 	     linkat(AT_FDCWD, unnamed, AT_FDCWD, flight->path, AT_SYMLINK_FOLLOW)))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create %s", flight->path);
 	return 0;
 }
 
-int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
+int xt_flight_create(struct xt_flight *flight, const char *dir, struct xt_shm_ring_shape shape,
 		     struct xt_error *err)
 {
-	const char *place = folder ?: "memory";
+	const char *place = dir ?: "memory";
 
 	*flight = (struct xt_flight){ .alive_fd = -1,
-				      .is_anonymous = !folder,
+				      .is_anonymous = !dir,
 				      .describing = PTHREAD_MUTEX_INITIALIZER };
 	shape.capacity = shape.limit +
-			 xt_min(xt_max(shape.limit, LEAST_SPARE_BYTES), MOST_SPARE_BYTES) +
-			 xt_spool_closing_bytes(shape.cpu_count);
+			 xt_min(xt_max(shape.limit, MIN_SPARE_BYTES), MAX_SPARE_BYTES) +
+			 xt_shm_ring_closing_bytes(shape.cpu_count);
 	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, place,
 		 getpid(), xt_monotonic_ns());
 
-	int fd = folder ? create_in_folder(folder, err) : create_anonymous(shape.capacity, err);
+	int fd = dir ? create_in_dir(dir, err) : create_anonymous(shape.capacity, err);
 	if (fd < 0)
 		return fd;
 
-	int result = xt_spool_format(&flight->spool, fd, &shape, err)
-			     ?: claim_memory(&flight->spool, place, err);
+	int result = xt_shm_ring_format(&flight->shm, fd, &shape, err)
+			     ?: claim_memory(&flight->shm, place, err);
 	if (result)
 		xt_flight_close(flight, false);
 	return result;
 }
 
-int xt_flight_describe(struct xt_flight *flight, struct xt_catalog *catalog, struct xt_error *err)
+int xt_flight_describe(struct xt_flight *flight, struct xt_metadata *metadata, struct xt_error *err)
 {
-	struct xt_spool *spool = &flight->spool;
+	struct xt_shm_ring *shm = &flight->shm;
 	struct xt_buffer records = { 0 };
 	int result = 0;
 
 	pthread_mutex_lock(&flight->describing);
-	uint64_t serial = (spool->header->description >> 32) + 1;
-	xt_catalog_encode(catalog, 0, true, &records);
+	uint64_t serial = (shm->header->description >> 32) + 1;
+	xt_metadata_encode(metadata, 0, true, &records);
 	if (records.failed || records.len > SLOT_BYTES)
 		result = XT_FAIL(err, ENOMEM, "no-memory", "no room to describe the host in %s",
 				 flight->path);
-	else if (xt_pwrite_all(spool->fd, records.data, records.len, slot_offset(spool, serial)))
+	else if (xt_pwrite_all(shm->fd, records.data, records.len, slot_offset(shm, serial)))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot describe the host in %s",
 				       flight->path);
 	else
-		spool->header->description = serial << 32 | records.len;
+		shm->header->description = serial << 32 | records.len;
 	pthread_mutex_unlock(&flight->describing);
 
 	xt_buffer_release(&records);
@@ -151,39 +150,39 @@ int xt_flight_describe(struct xt_flight *flight, struct xt_catalog *catalog, str
 
 void xt_flight_close(struct xt_flight *flight, bool is_saved)
 {
-	if (!flight->spool.header)
+	if (!flight->shm.header)
 		return;
 	if (is_saved && !flight->is_anonymous)
 		unlink(flight->path);
 	xt_close(&flight->alive_fd);
-	xt_spool_close(&flight->spool);
+	xt_shm_ring_close(&flight->shm);
 }
 
-uint64_t xt_flight_held_ns(const struct xt_spool *spool)
+uint64_t xt_flight_held_ns(const struct xt_shm_ring *shm)
 {
-	uint64_t oldest_tsc = spool->header->oldest_tsc;
-	uint64_t newest_tsc = spool->header->newest_tsc;
+	uint64_t oldest_tsc = shm->header->oldest_tsc;
+	uint64_t newest_tsc = shm->header->newest_tsc;
 
-	if (!oldest_tsc || newest_tsc < oldest_tsc || !spool->shape.cpu_khz)
+	if (!oldest_tsc || newest_tsc < oldest_tsc || !shm->shape.cpu_khz)
 		return 0;
-	return xt_cycles_to_ns(newest_tsc - oldest_tsc, spool->shape.cpu_khz);
+	return xt_cycles_to_ns(newest_tsc - oldest_tsc, shm->shape.cpu_khz);
 }
 
-static int read_description(const struct xt_spool *spool, struct xt_buffer *records,
+static int read_description(const struct xt_shm_ring *shm, struct xt_buffer *records,
 			    struct xt_error *err)
 {
 	uint64_t where;
 
 	/* If it changed meanwhile, the session may have begun to reuse the slot that we read. */
 	do {
-		where = spool->header->description;
+		where = shm->header->description;
 		size_t len = (uint32_t)where;
-		uint8_t *room =
+		uint8_t *space =
 			len <= SLOT_BYTES && len % 4 == 0 ? xt_buffer_reserve(records, len) : NULL;
 
-		if (!room || xt_pread_all(spool->fd, room, len, slot_offset(spool, where >> 32)))
+		if (!space || xt_pread_all(shm->fd, space, len, slot_offset(shm, where >> 32)))
 			return XT_FAIL(err, EBADMSG, "bad-recorder", "its description is damaged");
-	} while (where != spool->header->description);
+	} while (where != shm->header->description);
 	records->len += (uint32_t)where;
 	return 0;
 }
@@ -197,7 +196,7 @@ static bool links_to_anonymous(const char *path)
 	       strcmp(target, "/memfd:" ANONYMOUS_NAME " (deleted)") == 0;
 }
 
-static int open_recorder(const char *path, struct xt_spool *spool, struct xt_error *err)
+static int open_recorder(const char *path, struct xt_shm_ring *shm, struct xt_error *err)
 {
 	/* Anybody can make a name in /dev/shm, such as a link to one of root's files. */
 	int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK |
@@ -205,8 +204,8 @@ static int open_recorder(const char *path, struct xt_spool *spool, struct xt_err
 	if (fd < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open it");
 
-	int result = xt_spool_open(spool, fd, err);
-	if (result == 0 && !spool->shape.limit)
+	int result = xt_shm_ring_open(shm, fd, err);
+	if (result == 0 && !shm->shape.limit)
 		result = XT_FAIL(err, EBADMSG, "bad-recorder",
 				 "this is not a flight recorder's memory");
 	return result;
@@ -216,46 +215,46 @@ int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_e
 {
 	*snapshot = (struct xt_snapshot){ 0 };
 
-	int result = open_recorder(path, &snapshot->spool, err);
-	uint64_t earlier_pass_end = result ? 0 : snapshot->spool.header->pass_end;
+	int result = open_recorder(path, &snapshot->shm, err);
+	uint64_t earlier_pass_end = result ? 0 : snapshot->shm.header->pass_end;
 	if (result == 0)
-		result = xt_spool_pin(&snapshot->spool, &snapshot->cursor, err);
+		result = xt_shm_ring_pin(&snapshot->shm, &snapshot->cursor, err);
 	if (result == 0) {
 		/* After the pin, so that it is not too early. */
-		snapshot->forgotten_tsc = snapshot->spool.header->forgotten_tsc;
+		snapshot->forgotten_tsc = snapshot->shm.header->forgotten_tsc;
 		snapshot->is_recovered =
-			!xt_spool_is_locked(snapshot->spool.fd, XT_SPOOL_LOCK_ALIVE);
-		uint64_t pass_end = snapshot->spool.header->pass_end;
+			!xt_shm_ring_is_locked(snapshot->shm.fd, XT_SHM_RING_LOCK_ALIVE);
+		uint64_t pass_end = snapshot->shm.header->pass_end;
 		snapshot->pass_end = pass_end <= snapshot->cursor.end ? pass_end : earlier_pass_end;
-		result = read_description(&snapshot->spool, &snapshot->description, err);
+		result = read_description(&snapshot->shm, &snapshot->description, err);
 	}
 	if (result)
 		xt_error_prefix(err, "%s", path);
-	snapshot->cpu_khz = snapshot->spool.shape.cpu_khz;
+	snapshot->cpu_khz = snapshot->shm.shape.cpu_khz;
 	return result;
 }
 
 static int write_description(struct xt_snapshot *snapshot, struct xt_output *output,
 			     struct xt_error *err)
 {
-	struct xt_spool_cursor ahead = snapshot->cursor;
+	struct xt_shm_ring_cursor ahead = snapshot->cursor;
 	const struct xt_entry *first = NULL;
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	if (!snapshot->description.len)
 		return 0;
-	xt_item_add_text(&item, "kind", "snapshot");
-	xt_item_add_text(&item, "time", xt_wall_time().text);
+	xt_kv_add_text(&item, "kind", "snapshot");
+	xt_kv_add_text(&item, "time", xt_wall_time().text);
 	if (snapshot->is_recovered)
-		xt_item_add_number(&item, "recovered", 1);
-	if (snapshot->spool.header->overwritten)
-		xt_item_add_number(&item, "overwritten", snapshot->spool.header->overwritten);
+		xt_kv_add_number(&item, "recovered", 1);
+	if (snapshot->shm.header->overwritten)
+		xt_kv_add_number(&item, "overwritten", snapshot->shm.header->overwritten);
 	if (snapshot->cursor.at || snapshot->forgotten_tsc)
-		xt_item_add_tsc(&item, "whole_from_tsc", snapshot->forgotten_tsc);
-	xt_item_encode(&item, &snapshot->description);
-	xt_item_release(&item);
+		xt_kv_add_tsc(&item, "whole_from_tsc", snapshot->forgotten_tsc);
+	xt_kv_encode(&item, &snapshot->description);
+	xt_kv_release(&item);
 
-	if (xt_spool_next(&snapshot->spool, &ahead, &first) > 0)
+	if (xt_shm_ring_next(&snapshot->shm, &ahead, &first) > 0)
 		snapshot->describing_cpu = first->window[1];
 	return xt_output_describe(output, snapshot->describing_cpu, &snapshot->description, err);
 }
@@ -280,13 +279,13 @@ static int write_copies(struct xt_buffer *copies, struct xt_output *output, stru
 static int write_windows(struct xt_snapshot *snapshot, struct xt_output *output,
 			 struct xt_error *err)
 {
-	struct xt_spool_cursor *cursor = &snapshot->cursor;
+	struct xt_shm_ring_cursor *cursor = &snapshot->cursor;
 	struct xt_buffer copies = { 0 };
 	int result = 0;
 	int found;
 
 	do {
-		found = xt_spool_copy_next(&snapshot->spool, cursor, &copies);
+		found = xt_shm_ring_copy_next(&snapshot->shm, cursor, &copies);
 		if (found <= 0 || copies.len >= XT_BATCH_BYTES / 2)
 			result = write_copies(&copies, output, err);
 	} while (result == 0 && found > 0);
@@ -313,7 +312,7 @@ static int write_windows(struct xt_snapshot *snapshot, struct xt_output *output,
  */
 static void end_on_whole_pass(struct xt_snapshot *snapshot)
 {
-	struct xt_spool_cursor *cursor = &snapshot->cursor;
+	struct xt_shm_ring_cursor *cursor = &snapshot->cursor;
 
 	if (snapshot->pass_end > cursor->at + (cursor->end - cursor->at) / 2)
 		cursor->end = xt_min(cursor->end, snapshot->pass_end);
@@ -337,52 +336,52 @@ int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, str
 
 void xt_snapshot_release(struct xt_snapshot *snapshot)
 {
-	xt_spool_close(&snapshot->spool);
+	xt_shm_ring_close(&snapshot->shm);
 	xt_buffer_release(&snapshot->description);
 }
 
 static void read_recorder_item(struct xt_buffer *description, struct xt_recorder *recorder)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	if (!xt_item_find(xt_buffer_borrow(description), "recorder", &item))
+	if (!xt_kv_find(xt_buffer_borrow(description), "recorder", &item))
 		return;
 	snprintf(recorder->output, sizeof(recorder->output), "%s",
-		 xt_item_borrow_text(&item, "output") ?: "");
-	recorder->pid = xt_item_number(&item, "pid");
-	recorder->compress = xt_item_number(&item, "compress");
-	xt_item_release(&item);
+		 xt_kv_borrow_text(&item, "output") ?: "");
+	recorder->pid = xt_kv_number(&item, "pid");
+	recorder->compress = xt_kv_number(&item, "compress");
+	xt_kv_release(&item);
 }
 
 static int examine(struct xt_recorder *recorder, struct xt_error *err)
 {
-	struct xt_spool spool = { 0 };
+	struct xt_shm_ring shm = { 0 };
 	struct xt_buffer description = { 0 };
 
-	int result = open_recorder(recorder->path, &spool, err);
+	int result = open_recorder(recorder->path, &shm, err);
 	if (result == 0)
-		result = read_description(&spool, &description, err);
+		result = read_description(&shm, &description, err);
 	if (result == 0) {
-		recorder->is_alive = xt_spool_is_locked(spool.fd, XT_SPOOL_LOCK_ALIVE);
-		recorder->held_ns = xt_flight_held_ns(&spool);
-		recorder->memory_bytes = spool.shape.capacity;
+		recorder->is_alive = xt_shm_ring_is_locked(shm.fd, XT_SHM_RING_LOCK_ALIVE);
+		recorder->held_ns = xt_flight_held_ns(&shm);
+		recorder->memory_bytes = shm.shape.capacity;
 		read_recorder_item(&description, recorder);
 	}
-	xt_spool_close(&spool);
+	xt_shm_ring_close(&shm);
 	xt_buffer_release(&description);
 	return result;
 }
 
-static bool is_our_recorder(DIR *folder, const char *name)
+static bool is_our_recorder(DIR *dir, const char *name)
 {
 	struct stat file;
 
 	return strncmp(name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0 &&
-	       fstatat(dirfd(folder), name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       fstatat(dirfd(dir), name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
 	       S_ISREG(file.st_mode) && file.st_uid == geteuid() && !(file.st_mode & 022);
 }
 
-int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_recorder **recorders,
+int xt_flight_list(const char *dir, const struct xt_notes *notes, struct xt_recorder **recorders,
 		   size_t *count, struct xt_error *err)
 {
 	const struct dirent *entry;
@@ -390,12 +389,12 @@ int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_r
 
 	*recorders = NULL;
 	*count = 0;
-	DIR *listing = opendir(folder);
-	if (!listing && errno == ENOENT && strcmp(folder, XT_FLIGHT_FOLDER) == 0)
+	DIR *listing = opendir(dir);
+	if (!listing && errno == ENOENT && strcmp(dir, XT_FLIGHT_DIR) == 0)
 		return 0;
 	if (!listing)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot look for flight recorders in %s",
-				     folder);
+				     dir);
 
 	while (result == 0 && (entry = readdir(listing))) {
 		struct xt_error problem;
@@ -407,7 +406,7 @@ int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_r
 			result = XT_FAIL_MEMORY(err);
 			break;
 		}
-		snprintf(recorder->path, sizeof(recorder->path), "%s/%s", folder, entry->d_name);
+		snprintf(recorder->path, sizeof(recorder->path), "%s/%s", dir, entry->d_name);
 		if (examine(recorder, &problem))
 			xt_note(notes, problem.tag, "%s: %s", recorder->path, problem.text);
 		else

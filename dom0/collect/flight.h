@@ -1,7 +1,7 @@
 /*
  * Flight recorders
  *
- * A flight recorder is a spool in a file on tmpfs, with its session's description after it.
+ * A flight recorder is a shared ring in a file on tmpfs, with its session's description after it.
  * The session, `xentrail snapshot` and `xentrail recover` all save it in the same way, by its
  * path, so it makes no difference whether the session is still there.
  *
@@ -15,40 +15,41 @@
 #include "dom0/collect/catalog.h"
 #include "dom0/collect/output.h"
 
-#define XT_FLIGHT_FOLDER "/dev/shm"
+#define XT_FLIGHT_DIR "/dev/shm"
 
 /* A session's own recorder. */
 struct xt_flight {
-	struct xt_spool spool;
+	struct xt_shm_ring shm;
 	char path[PATH_MAX];
 	int alive_fd;
 	bool is_anonymous;
-	pthread_mutex_t describing; /* taken before the catalog's lock */
+	pthread_mutex_t describing; /* taken before the metadata set's lock */
 };
 
 /*
- * Of @shape, the capacity is ours to choose. All of the memory is claimed now. Without a @folder,
+ * Of @shape, the capacity is ours to choose. All of the memory is claimed now. Without a @dir,
  * the recorder is anonymous.
  */
-int xt_flight_create(struct xt_flight *flight, const char *folder, struct xt_spool_shape shape,
+int xt_flight_create(struct xt_flight *flight, const char *dir, struct xt_shm_ring_shape shape,
 		     struct xt_error *err);
 
 /* Give the file its name, once it is described well enough for others to use. */
 int xt_flight_publish(struct xt_flight *flight, struct xt_error *err);
 
 /* Replace the stored description. A reader finds the old one or the new, whenever we die. */
-int xt_flight_describe(struct xt_flight *flight, struct xt_catalog *catalog, struct xt_error *err);
+int xt_flight_describe(struct xt_flight *flight, struct xt_metadata *metadata,
+		       struct xt_error *err);
 
 /* Unless it @is_saved, the file stays for `xentrail recover`. It accepts a zeroed one. */
 void xt_flight_close(struct xt_flight *flight, bool is_saved);
 
-/* The time from the oldest record that @spool holds to the newest. */
-uint64_t xt_flight_held_ns(const struct xt_spool *spool);
+/* The time from the oldest record that @shm holds to the newest. */
+uint64_t xt_flight_held_ns(const struct xt_shm_ring *shm);
 
 /* What a recorder holds at one moment. It keeps recording while the snapshot is open. */
 struct xt_snapshot {
-	struct xt_spool spool;
-	struct xt_spool_cursor cursor;
+	struct xt_shm_ring shm;
+	struct xt_shm_ring_cursor cursor;
 	struct xt_buffer description; /* records; the caller may add to it, or empty it */
 	uint32_t cpu_khz;
 	bool is_recovered; /* its session is gone */
@@ -76,7 +77,7 @@ struct xt_recorder {
 };
 
 /* This user's recorders, in an array for the caller to free. Unreadable ones become notes. */
-int xt_flight_list(const char *folder, const struct xt_notes *notes, struct xt_recorder **recorders,
+int xt_flight_list(const char *dir, const struct xt_notes *notes, struct xt_recorder **recorders,
 		   size_t *count, struct xt_error *err);
 
 /* If the collector @pid has an anonymous recorder, append it to such an array. */

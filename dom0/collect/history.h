@@ -4,12 +4,12 @@
 #include "formats/base/error.h"
 
 /* Start it zeroed. */
-struct xt_history {
-	struct xt_history_file *files;
+struct xt_rotation_list {
+	struct xt_rotation_list_file *files;
 	size_t count;
 };
 
 /* Remember @path, and remove the oldest files of its @group until @keep are left. */
-void xt_history_add(struct xt_history *history, const char *group, const char *path, size_t keep,
-		    const struct xt_notes *notes);
-void xt_history_release(struct xt_history *history);
+void xt_rotation_list_add(struct xt_rotation_list *rotation_list, const char *group,
+			  const char *path, size_t keep, const struct xt_notes *notes);
+void xt_rotation_list_release(struct xt_rotation_list *rotation_list);

@@ -16,7 +16,7 @@
 #include "formats/base/io.h"
 
 enum {
-	OPEN_FOLDERS = 16,
+	OPEN_DIRS = 16,
 };
 
 /* The next entry other than "." and "..". At the end it is NULL, and errno is 0. */
@@ -34,7 +34,7 @@ static const char *read_name(DIR *listing)
 int xt_move_check(const char *to, struct xt_error *err)
 {
 	char parent[PATH_MAX];
-	int result = xt_destination_check_folder(to, err);
+	int result = xt_destination_check_dir(to, err);
 
 	if (result)
 		return result;
@@ -45,7 +45,7 @@ int xt_move_check(const char *to, struct xt_error *err)
 }
 
 /* The copying functions return 0, or -1 with errno set. */
-static int copy_folder(int from, int to);
+static int copy_dir(int from, int to);
 
 static int copy_file(int from, int to)
 {
@@ -56,9 +56,9 @@ static int copy_file(int from, int to)
 	return sent ? -1 : fsync(to);
 }
 
-static int copy_entry(int from_folder, int to_folder, const char *name)
+static int copy_entry(int from_dir, int to_dir, const char *name)
 {
-	int from = openat(from_folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int from = openat(from_dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	int to = -1;
 	int result = -1;
 	struct stat file;
@@ -68,17 +68,17 @@ static int copy_entry(int from_folder, int to_folder, const char *name)
 		return -1;
 	}
 	if (!S_ISDIR(file.st_mode))
-		to = openat(to_folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	else if (mkdirat(to_folder, name, 0700) == 0)
-		to = openat(to_folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		to = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	else if (mkdirat(to_dir, name, 0700) == 0)
+		to = openat(to_dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (to >= 0)
-		result = S_ISDIR(file.st_mode) ? copy_folder(from, to) : copy_file(from, to);
+		result = S_ISDIR(file.st_mode) ? copy_dir(from, to) : copy_file(from, to);
 	xt_close(&from);
 	xt_close(&to);
 	return result;
 }
 
-static int copy_folder(int from, int to)
+static int copy_dir(int from, int to)
 {
 	int copy = fcntl(from, F_DUPFD_CLOEXEC, 0);
 	DIR *listing = copy < 0 ? NULL : fdopendir(copy);
@@ -105,9 +105,9 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
 	return remove(path);
 }
 
-static int remove_folder(const char *path)
+static int remove_dir(const char *path)
 {
-	return nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+	return nftw(path, remove_entry, OPEN_DIRS, FTW_DEPTH | FTW_PHYS);
 }
 
 static int copy_into_place(const char *from, const char *to, struct xt_error *err)
@@ -124,17 +124,17 @@ static int copy_into_place(const char *from, const char *to, struct xt_error *er
 
 	int source = open(from, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	int target = open(temporary, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (source < 0 || target < 0 || copy_folder(source, target) || rename(temporary, to)) {
+	if (source < 0 || target < 0 || copy_dir(source, target) || rename(temporary, to)) {
 		result = XT_FAIL_ERRNO(err, "write-failed",
 				       "it stays in %s, as it cannot be copied to %s", from, to);
-		remove_folder(temporary);
+		remove_dir(temporary);
 	}
 	xt_close(&source);
 	xt_close(&target);
 	return result;
 }
 
-int xt_move_folder(const char *from, const char *to, struct xt_error *err)
+int xt_move_dir(const char *from, const char *to, struct xt_error *err)
 {
 	if (rename(from, to) == 0)
 		return 0;
@@ -143,7 +143,7 @@ int xt_move_folder(const char *from, const char *to, struct xt_error *err)
 				     from, to);
 
 	int result = copy_into_place(from, to, err);
-	if (result == 0 && remove_folder(from))
+	if (result == 0 && remove_dir(from))
 		result = XT_FAIL_ERRNO(err, "cannot-remove", "it is in %s, but %s remains", to,
 				       from);
 	return result;

@@ -7,4 +7,4 @@
 int xt_move_check(const char *to, struct xt_error *err);
 
 /* @to appears whole or not at all, and @from goes only after that. It holds files and folders. */
-int xt_move_folder(const char *from, const char *to, struct xt_error *err);
+int xt_move_dir(const char *from, const char *to, struct xt_error *err);

@@ -20,7 +20,7 @@ enum {
 };
 
 /* How many more bytes the file may take. Blocks that are kept for root do not count. */
-static uint64_t measure_room(const struct xt_output *output, uint64_t freed_bytes)
+static uint64_t measure_space(const struct xt_output *output, uint64_t freed_bytes)
 {
 	struct statvfs disk;
 
@@ -32,7 +32,7 @@ static uint64_t measure_room(const struct xt_output *output, uint64_t freed_byte
 	return available - xt_min(available, output->options.reserve_bytes);
 }
 
-static int fail_for_room(const struct xt_output *output, struct xt_error *err)
+static int fail_for_space(const struct xt_output *output, struct xt_error *err)
 {
 	return XT_FAIL(
 		err, ENOSPC, "disk-reserve",
@@ -50,8 +50,9 @@ int xt_output_open(struct xt_output *output, const char *path, const char *input
 					   .input_count = input != NULL };
 
 	int result = xt_target_open_by_rule(&output->target, path, &rule, err);
-	if (result == 0 && !measure_room(output, options->truncates ? output->target.old_bytes : 0))
-		return fail_for_room(output, err);
+	if (result == 0 &&
+	    !measure_space(output, options->truncates ? output->target.old_bytes : 0))
+		return fail_for_space(output, err);
 	return result;
 }
 
@@ -64,8 +65,8 @@ static int remake_if_removed(struct xt_output *output, struct xt_error *err)
 		return 0;
 
 	struct xt_error cause;
-	int result = measure_room(output, 0) < output->offset
-			     ? fail_for_room(output, &cause)
+	int result = measure_space(output, 0) < output->offset
+			     ? fail_for_space(output, &cause)
 			     : xt_target_remake(target, output->offset, &cause);
 	if (result == 0)
 		return 0;
@@ -99,7 +100,7 @@ int xt_output_begin(struct xt_output *output, struct xt_error *err)
 }
 
 static void add_piece(struct xt_output *output, const void *data, size_t len,
-		      const struct xt_tally *tally)
+		      const struct xt_counts *tally)
 {
 	output->pieces[output->count] = (struct iovec){ (void *)data, len };
 	output->tallies[output->count++] = *tally;
@@ -121,7 +122,7 @@ static int compress_batch(struct xt_output *output, struct xt_error *err)
 {
 	size_t bound = ZSTD_compressBound(output->batch_bytes);
 	ZSTD_outBuffer frame = { xt_buffer_reserve(&output->frame, bound), bound, 0 };
-	struct xt_tally sum = { 0 };
+	struct xt_counts sum = { 0 };
 
 	if (!frame.dst)
 		return XT_FAIL_MEMORY(err);
@@ -135,7 +136,7 @@ static int compress_batch(struct xt_output *output, struct xt_error *err)
 		if (ZSTD_isError(pending) || window.pos < window.size || (is_last && pending))
 			return XT_FAIL(err, EIO, "write-failed", "cannot compress %s: %s",
 				       output->target.name, ZSTD_getErrorName(pending));
-		xt_tally_add(&sum, &output->tallies[i]);
+		xt_counts_add(&sum, &output->tallies[i]);
 	}
 	output->count = 0;
 	add_piece(output, frame.dst, frame.pos, &sum);
@@ -205,7 +206,7 @@ static int write_pieces(struct xt_output *output, size_t count, struct xt_error 
 			partial += taken;
 			if (piece->iov_len)
 				break;
-			xt_tally_add(&output->written, &output->tallies[done++]);
+			xt_counts_add(&output->written, &output->tallies[done++]);
 			output->offset += partial;
 			output->written_bytes += partial;
 			partial = 0;
@@ -241,13 +242,13 @@ static int write_batch(struct xt_output *output, struct xt_error *err)
 	if (result)
 		return result;
 
-	uint64_t room = measure_room(output, 0);
+	uint64_t space = measure_space(output, 0);
 	size_t fitting = 0;
-	while (fitting < output->count && output->pieces[fitting].iov_len <= room)
-		room -= output->pieces[fitting++].iov_len;
+	while (fitting < output->count && output->pieces[fitting].iov_len <= space)
+		space -= output->pieces[fitting++].iov_len;
 
 	result = write_pieces(output, fitting, err);
-	return result == 0 && fitting < output->count ? fail_for_room(output, err) : result;
+	return result == 0 && fitting < output->count ? fail_for_space(output, err) : result;
 }
 
 int xt_output_flush(struct xt_output *output, struct xt_error *err)
@@ -275,7 +276,7 @@ int xt_output_describe(struct xt_output *output, uint32_t cpu, const struct xt_b
 	if (records->failed || window.failed) {
 		result = XT_FAIL_MEMORY(err);
 	} else {
-		add_piece(output, window.data, window.len, &(struct xt_tally){ 0 });
+		add_piece(output, window.data, window.len, &(struct xt_counts){ 0 });
 		result = xt_output_flush(output, err);
 	}
 	xt_buffer_release(&window);
@@ -286,15 +287,15 @@ int xt_output_mark_end(struct xt_output *output, uint32_t cpu, const char *cause
 		       struct xt_error *err)
 {
 	struct xt_buffer records = { 0 };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	if (output->has_lost_source && !cause)
 		return 0;
-	xt_item_add_text(&item, "kind", "end");
+	xt_kv_add_text(&item, "kind", "end");
 	if (cause)
-		xt_item_add_text(&item, "cause", cause);
-	xt_item_encode(&item, &records);
-	xt_item_release(&item);
+		xt_kv_add_text(&item, "cause", cause);
+	xt_kv_encode(&item, &records);
+	xt_kv_release(&item);
 
 	int result = xt_output_describe(output, cpu, &records, err);
 	xt_buffer_release(&records);

@@ -33,14 +33,14 @@ struct xt_output {
 	struct xt_target target;
 	struct xt_output_options options;
 	uint64_t offset; /* in the present file */
-	struct xt_tally written;
+	struct xt_counts written;
 	_Atomic uint64_t written_bytes; /* in whole windows, in all files */
 	_Atomic uint64_t writes;	/* other threads watch it for progress */
 	atomic_bool is_abandoned;	/* another thread sets it, to refuse the next batch */
 	atomic_bool has_lost_source;	/* likewise, if recording failed: no end is marked */
 
 	struct iovec pieces[XT_BATCH_WINDOWS];
-	struct xt_tally tallies[XT_BATCH_WINDOWS];
+	struct xt_counts tallies[XT_BATCH_WINDOWS];
 	size_t count;
 	size_t batch_bytes;
 

@@ -2,13 +2,13 @@
 
 static void encode_part(const struct xt_stream *stream, struct xt_buffer *records)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_text(&item, "kind", "part");
-	xt_item_add_number(&item, "number", stream->finished_parts + 1);
-	xt_item_add_tsc(&item, "whole_from_tsc", stream->output->written.last_tsc);
-	xt_item_encode(&item, records);
-	xt_item_release(&item);
+	xt_kv_add_text(&item, "kind", "part");
+	xt_kv_add_number(&item, "number", stream->finished_parts + 1);
+	xt_kv_add_tsc(&item, "whole_from_tsc", stream->output->written.last_tsc);
+	xt_kv_encode(&item, records);
+	xt_kv_release(&item);
 }
 
 static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
@@ -16,9 +16,9 @@ static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
 {
 	struct xt_buffer records = { 0 };
 
-	if (!stream->catalog)
+	if (!stream->metadata)
 		return 0;
-	stream->edition = xt_catalog_encode(stream->catalog, since, begins_part, &records);
+	stream->edition = xt_metadata_encode(stream->metadata, since, begins_part, &records);
 	if (begins_part)
 		encode_part(stream, &records);
 	int result = xt_output_describe(stream->output, stream->describing_cpu, &records, err);
@@ -28,7 +28,7 @@ static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
 
 int xt_stream_mark_end(struct xt_stream *stream, const char *cause, struct xt_error *err)
 {
-	return stream->catalog
+	return stream->metadata
 		       ? xt_output_mark_end(stream->output, stream->describing_cpu, cause, err)
 		       : 0;
 }
@@ -44,10 +44,11 @@ static int begin_part(struct xt_stream *stream, bool follows_whole_pass, struct 
 	stream->finished_parts++;
 	stream->part_began_ns = 0;
 	if (stream->rotation.keep_parts)
-		xt_history_add(&stream->parts, "", finished, stream->rotation.keep_parts - 1,
-			       &stream->notes);
+		xt_rotation_list_add(&stream->parts, "", finished, stream->rotation.keep_parts - 1,
+				     &stream->notes);
 
-	/* The catalog runs ahead of the queue, so what retired during the last part comes too. */
+	/* The metadata set runs ahead of the queue, so what retired during the last part comes too.
+	 */
 	uint64_t since = stream->edition_at_part;
 	stream->edition_at_part = stream->edition;
 	return describe(stream, since, true, err);
@@ -58,7 +59,7 @@ static int begin_part(struct xt_stream *stream, bool follows_whole_pass, struct 
  * begins, so that all CPUs are cut at one time, or else the round that it begins.
  */
 static uint64_t measure_inseparable(const struct xt_stream *stream, const struct xt_entry *entry,
-				    struct xt_spool_cursor rest)
+				    struct xt_shm_ring_cursor rest)
 {
 	bool begins_pass = entry->drained_ns != stream->last_drained_ns;
 	uint64_t bytes = xt_entry_window_bytes(entry);
@@ -66,7 +67,7 @@ static uint64_t measure_inseparable(const struct xt_stream *stream, const struct
 
 	if (!(entry->flags & XT_ENTRY_BEGINS_ROUND))
 		return bytes;
-	while (xt_spool_next(stream->queue, &rest, &next) > 0 &&
+	while (xt_shm_ring_next(stream->queue, &rest, &next) > 0 &&
 	       (begins_pass ? next->drained_ns == entry->drained_ns
 			    : !(next->flags & XT_ENTRY_BEGINS_ROUND)))
 		bytes += xt_entry_window_bytes(next);
@@ -74,11 +75,11 @@ static uint64_t measure_inseparable(const struct xt_stream *stream, const struct
 }
 
 static bool part_is_done(const struct xt_stream *stream, const struct xt_entry *entry,
-			 struct xt_spool_cursor rest)
+			 struct xt_shm_ring_cursor rest)
 {
 	const struct xt_rotation *rotation = &stream->rotation;
 	uint64_t part_bytes = stream->output->offset + stream->output->batch_bytes +
-			      (stream->catalog ? XT_END_MARK_BYTES : 0);
+			      (stream->metadata ? XT_END_MARK_BYTES : 0);
 
 	if (!stream->part_began_ns)
 		return false;
@@ -90,16 +91,16 @@ static bool part_is_done(const struct xt_stream *stream, const struct xt_entry *
 }
 
 /* Gather windows up to the end of a batch or of a part. */
-static int gather_batch(struct xt_stream *stream, struct xt_spool_cursor *cursor,
+static int gather_batch(struct xt_stream *stream, struct xt_shm_ring_cursor *cursor,
 			struct xt_error *err)
 {
 	struct xt_output *output = stream->output;
 
 	while (!xt_output_is_full(output)) {
-		struct xt_spool_cursor rest = *cursor;
+		struct xt_shm_ring_cursor rest = *cursor;
 		const struct xt_entry *entry = NULL;
 
-		int result = xt_spool_next(stream->queue, &rest, &entry);
+		int result = xt_shm_ring_next(stream->queue, &rest, &entry);
 		if (result < 0)
 			return XT_FAIL(err, EBADMSG, "bad-queue", "the queue's memory is damaged");
 		if (result == 0)
@@ -139,7 +140,7 @@ int xt_stream_begin(struct xt_stream *stream, struct xt_error *err)
 
 int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
 {
-	struct xt_spool_cursor cursor = xt_spool_read_queue(stream->queue);
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(stream->queue);
 	int result = describe(stream, stream->edition, false, err);
 
 	while (result == 0 && cursor.at < cursor.end) {
@@ -149,12 +150,12 @@ int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
 		if (result == 0)
 			result = xt_target_commit(&stream->output->target, err);
 		if (result == 0)
-			xt_spool_release(stream->queue, cursor.at);
+			xt_shm_ring_release(stream->queue, cursor.at);
 	}
 	return result;
 }
 
 void xt_stream_release(struct xt_stream *stream)
 {
-	xt_history_release(&stream->parts);
+	xt_rotation_list_release(&stream->parts);
 }

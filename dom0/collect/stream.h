@@ -1,7 +1,7 @@
 /*
  * Streams: a queue, written out as it fills
  *
- * A stream puts the catalog's news between windows, and splits its output into parts. Each
+ * A stream puts the metadata set's news between windows, and splits its output into parts. Each
  * part is a whole capture, with its own description. The newest is always at the path that the
  * user gave.
  */
@@ -25,10 +25,10 @@ static inline bool xt_rotation_is_on(const struct xt_rotation *rotation)
 
 /* Fill in the first group, and zero the rest. */
 struct xt_stream {
-	struct xt_spool *queue;
+	struct xt_shm_ring *queue;
 	struct xt_output *output;
-	struct xt_catalog *catalog; /* NULL for no describing records */
-	uint32_t describing_cpu;    /* whose windows carry them */
+	struct xt_metadata *metadata; /* NULL for no metadata records */
+	uint32_t describing_cpu;      /* whose windows carry them */
 	struct xt_rotation rotation;
 	struct xt_notes notes;
 
@@ -37,7 +37,7 @@ struct xt_stream {
 	uint64_t last_drained_ns;
 	uint64_t edition;
 	uint64_t edition_at_part;
-	struct xt_history parts;
+	struct xt_rotation_list parts;
 };
 
 /* Begin the output. If the stream rotates, a file that is in its way becomes the next part. */

@@ -135,14 +135,14 @@ unsigned long xt_target_list_numbered(const char *base, const char *kind,
 				      void *context)
 {
 	char path[PATH_MAX];
-	char folder[PATH_MAX];
+	char dir[PATH_MAX];
 	const char *suffix;
 	const struct dirent *entry;
 	unsigned long highest = 0;
 	int len = name_prefix(base, kind, path, &suffix);
 
-	memcpy(folder, path, sizeof(folder));
-	DIR *listing = len < 0 ? NULL : opendir(dirname(folder));
+	memcpy(dir, path, sizeof(dir));
+	DIR *listing = len < 0 ? NULL : opendir(dirname(dir));
 	if (!listing)
 		return 0;
 

@@ -31,16 +31,16 @@ struct name {
 
 struct host {
 	uint64_t rows;
-	const struct xt_leg *leg; /* that of its last row, or NULL */
-	uint64_t recording;	  /* the leg's */
+	const struct xt_segment *segment; /* that of its last row, or NULL */
+	uint64_t recording;		  /* the segment's */
 	struct xt_repeats repeats;
 };
 
 struct exporter {
 	const struct xt_trace *trace;
-	struct xt_outlet outlet;
+	struct xt_writer writer;
 	uint64_t origin_ns;
-	struct xt_interpreter interpreter;
+	struct xt_event_decoder event_decoder;
 	struct xt_buffer scratch;
 	struct xt_buffer fields;
 	struct name names[REMEMBERED_NAMES];
@@ -94,7 +94,7 @@ static struct exporter *create(const struct xt_trace *trace, int fd)
 		return NULL;
 
 	exporter->trace = trace;
-	exporter->outlet.fd = fd;
+	exporter->writer.fd = fd;
 	exporter->origin_ns = xt_trace_find_origin_ns(trace);
 	if (!exporter->origin_ns)
 		xt_note(&trace->options.capture.notes, "no-wall-time",
@@ -103,21 +103,21 @@ static struct exporter *create(const struct xt_trace *trace, int fd)
 	return exporter;
 }
 
-static int finish(struct exporter *exporter, struct xt_sieve *sieve, int result,
+static int finish(struct exporter *exporter, struct xt_cursor *cursor, int result,
 		  struct xt_error *err)
 {
-	struct xt_shortfalls shortfalls = { 0 };
+	struct xt_decode_stats decode_stats = { 0 };
 
-	result = xt_outlet_finish(&exporter->outlet, result, err);
-	if (result == 0 && exporter->interpreter.trace)
-		xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
+	result = xt_writer_finish(&exporter->writer, result, err);
+	if (result == 0 && exporter->event_decoder.trace)
+		xt_event_decoder_add_decode_stats(&exporter->event_decoder, &decode_stats);
 	if (result == 0)
-		xt_sieve_explain(sieve, &shortfalls);
+		xt_cursor_explain(cursor, &decode_stats);
 	for (size_t i = 0; i < REMEMBERED_NAMES; i++)
 		xt_buffer_release(&exporter->names[i].encoded);
 	xt_buffer_release(&exporter->scratch);
 	xt_buffer_release(&exporter->fields);
-	xt_interpreter_release(&exporter->interpreter);
+	xt_event_decoder_release(&exporter->event_decoder);
 	free(exporter);
 	return result;
 }
@@ -127,23 +127,24 @@ static uint64_t find_ns(const struct exporter *exporter, uint64_t time)
 	return exporter->origin_ns + xt_cycles_to_ns(time, exporter->trace->cpu_khz);
 }
 
-static const struct xt_tally *borrow_tally(const struct xt_leg *leg)
+static const struct xt_counts *borrow_tally(const struct xt_segment *segment)
 {
-	return &leg->capture->survey.facts.tally;
+	return &segment->capture->scan.facts.tally;
 }
 
 /* That of the first capture which reaches @tsc, so that it does not depend on the others. */
 static uint64_t find_recording(struct host *host, const struct xt_traced_host *traced, uint64_t tsc)
 {
-	const struct xt_leg *leg = host->leg ?: traced->legs;
+	const struct xt_segment *segment = host->segment ?: traced->segments;
 
-	if (leg > traced->legs && tsc <= borrow_tally(leg - 1)->last_tsc)
-		leg = traced->legs;
-	while (leg + 1 < traced->legs + traced->leg_count && tsc > borrow_tally(leg)->last_tsc)
-		leg++;
-	if (leg != host->leg)
-		host->recording = xt_key_of_boot(leg->capture) | RECORDING_BITS;
-	host->leg = leg;
+	if (segment > traced->segments && tsc <= borrow_tally(segment - 1)->last_tsc)
+		segment = traced->segments;
+	while (segment + 1 < traced->segments + traced->segment_count &&
+	       tsc > borrow_tally(segment)->last_tsc)
+		segment++;
+	if (segment != host->segment)
+		host->recording = xt_key_of_boot(segment->capture) | RECORDING_BITS;
+	host->segment = segment;
 	return host->recording;
 }
 
@@ -151,7 +152,7 @@ static struct xt_buffer *begin_row(struct exporter *exporter, uint16_t number, u
 				   uint64_t ns)
 {
 	const struct xt_traced_host *traced = &exporter->trace->hosts[number];
-	struct xt_buffer *out = &exporter->outlet.pending;
+	struct xt_buffer *out = &exporter->writer.pending;
 
 	add_integer(out, xt_min(ns / NS_PER_DAY, UINT16_MAX), sizeof(uint16_t));
 	add_integer(out, find_recording(&exporter->hosts[number], traced, tsc), sizeof(uint64_t));
@@ -162,7 +163,7 @@ static struct xt_buffer *begin_row(struct exporter *exporter, uint16_t number, u
 static void add_who(struct exporter *exporter, struct xt_vcpu_id who,
 		    const struct xt_known_domain *domain)
 {
-	struct xt_buffer *out = &exporter->outlet.pending;
+	struct xt_buffer *out = &exporter->writer.pending;
 	bool is_known = xt_is_somebody(who);
 
 	add_integer(out, is_known ? who.domain : UINT32_MAX, sizeof(int32_t));
@@ -176,18 +177,19 @@ static void add_event(void *context, const struct xt_event *event)
 {
 	struct exporter *exporter = context;
 	const struct xt_domains *domains = &exporter->trace->hosts[event->host].domains;
-	const struct xt_meaning *meaning = xt_interpreter_find(&exporter->interpreter, event);
+	const struct xt_event_type_ref *type_ref =
+		xt_event_decoder_find(&exporter->event_decoder, event);
 	const struct xt_values *values =
-		xt_interpreter_decode(&exporter->interpreter, event, meaning);
+		xt_event_decoder_decode(&exporter->event_decoder, event, type_ref);
 	struct host *host = &exporter->hosts[event->host];
 	struct xt_buffer *fields = &exporter->fields;
 	uint64_t ns = find_ns(exporter, event->time);
 
 	fields->len = 0;
 	if (values)
-		xt_values_spell_json(values, false, fields);
+		xt_values_format_json(values, false, fields);
 
-	struct xt_event_key key = xt_key_of_event(&host->repeats, exporter->trace, event, meaning,
+	struct xt_event_key key = xt_key_of_event(&host->repeats, exporter->trace, event, type_ref,
 						  xt_buffer_borrow(fields));
 	struct xt_buffer *out = begin_row(exporter, event->host, event->tsc, ns);
 	add_integer(out, key.stamp, sizeof(uint64_t));
@@ -200,30 +202,30 @@ static void add_event(void *context, const struct xt_event *event)
 		xt_is_somebody(event->running)
 			? xt_domains_find(domains, event->running.domain, event->tsc)
 			: NULL);
-	add_string(out, meaning->name, meaning->name_len);
+	add_string(out, type_ref->name, type_ref->name_len);
 	add_string(out, fields->data, fields->len);
 	out->failed |= !values || fields->failed;
-	xt_outlet_drain(&exporter->outlet);
+	xt_writer_drain(&exporter->writer);
 }
 
-int xt_clickhouse_export_events(struct xt_sieve *sieve, int fd, struct xt_error *err)
+int xt_clickhouse_export_events(struct xt_cursor *cursor, int fd, struct xt_error *err)
 {
-	struct exporter *exporter = create(sieve->trace, fd);
+	struct exporter *exporter = create(cursor->trace, fd);
 	if (!exporter)
 		return XT_FAIL_MEMORY(err);
 
-	const struct xt_listener listener = { add_event, exporter, &exporter->outlet.has_failed };
-	int result = xt_interpreter_init(&exporter->interpreter, sieve->trace, sieve->lexicon)
+	const struct xt_listener listener = { add_event, exporter, &exporter->writer.has_failed };
+	int result = xt_event_decoder_init(&exporter->event_decoder, cursor->trace, cursor->schemas)
 			     ? XT_FAIL_MEMORY(err)
-			     : xt_sieve_replay(sieve, &listener, err);
-	return finish(exporter, sieve, result, err);
+			     : xt_cursor_replay(cursor, &listener, err);
+	return finish(exporter, cursor, result, err);
 }
 
 /* Another capture may know what happened before or after one of these. */
 static bool touches_an_end(const struct xt_traced_host *host, uint64_t from_tsc, uint64_t to_tsc)
 {
-	for (size_t i = 0; i < host->leg_count; i++) {
-		const struct xt_tally *tally = borrow_tally(&host->legs[i]);
+	for (size_t i = 0; i < host->segment_count; i++) {
+		const struct xt_counts *tally = borrow_tally(&host->segments[i]);
 
 		if ((from_tsc <= tally->first_tsc && tally->first_tsc <= to_tsc) ||
 		    (from_tsc <= tally->last_tsc && tally->last_tsc <= to_tsc))
@@ -232,39 +234,39 @@ static bool touches_an_end(const struct xt_traced_host *host, uint64_t from_tsc,
 	return from_tsc <= host->first_tsc || to_tsc >= host->last_tsc;
 }
 
-static void add_stretch(void *context, const struct xt_stretch *stretch)
+static void add_interval(void *context, const struct xt_state_interval *interval)
 {
 	struct exporter *exporter = context;
-	const struct xt_traced_host *host = &exporter->trace->hosts[stretch->host];
-	const char *state = xt_stretch_borrow_state(stretch);
-	uint64_t start_ns = find_ns(exporter, stretch->from_time);
-	uint64_t from_tsc = xt_find_tsc_at(&host->clock, stretch->from_time);
-	uint64_t to_tsc = xt_find_tsc_at(&host->clock, stretch->to_time);
+	const struct xt_traced_host *host = &exporter->trace->hosts[interval->host];
+	const char *state = xt_state_interval_borrow_state(interval);
+	uint64_t start_ns = find_ns(exporter, interval->from_time);
+	uint64_t from_tsc = xt_find_tsc_at(&host->clock, interval->from_time);
+	uint64_t to_tsc = xt_find_tsc_at(&host->clock, interval->to_time);
 
 	/* For a host whose counter is not the timeline's, the end may be rounded down. */
-	if (stretch->state == XT_RUNSTATE_UNKNOWN && touches_an_end(host, from_tsc, to_tsc + 2))
+	if (interval->state == XT_RUNSTATE_UNKNOWN && touches_an_end(host, from_tsc, to_tsc + 2))
 		return;
 
-	struct xt_buffer *out = begin_row(exporter, stretch->host, from_tsc, start_ns);
-	add_who(exporter, stretch->who,
-		xt_find_domain_at(host, stretch->who.domain, stretch->from_time));
+	struct xt_buffer *out = begin_row(exporter, interval->host, from_tsc, start_ns);
+	add_who(exporter, interval->who,
+		xt_find_domain_at(host, interval->who.domain, interval->from_time));
 	add_string(out, state, strlen(state));
 	add_integer(out, from_tsc, sizeof(uint64_t));
 	add_integer(out, start_ns, sizeof(uint64_t));
-	add_integer(out, find_ns(exporter, stretch->to_time) - start_ns, sizeof(uint64_t));
+	add_integer(out, find_ns(exporter, interval->to_time) - start_ns, sizeof(uint64_t));
 	add_integer(out, to_tsc - from_tsc, sizeof(uint64_t));
-	xt_outlet_drain(&exporter->outlet);
+	xt_writer_drain(&exporter->writer);
 }
 
-int xt_clickhouse_export_runstates(struct xt_sieve *sieve, int fd, struct xt_error *err)
+int xt_clickhouse_export_runstates(struct xt_cursor *cursor, int fd, struct xt_error *err)
 {
-	struct exporter *exporter = create(sieve->trace, fd);
+	struct exporter *exporter = create(cursor->trace, fd);
 	if (!exporter)
 		return XT_FAIL_MEMORY(err);
 
-	struct xt_stretches stretches = { sieve, add_stretch, exporter };
-	int result = xt_stretches_replay(&stretches, &exporter->outlet.has_failed, err);
-	return finish(exporter, sieve, result, err);
+	struct xt_state_intervals intervals = { cursor, add_interval, exporter };
+	int result = xt_state_intervals_replay(&intervals, &exporter->writer.has_failed, err);
+	return finish(exporter, cursor, result, err);
 }
 
 /* In the first tables a host's rows all open with its day, name and recording, and are numbered. */

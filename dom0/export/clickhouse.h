@@ -11,8 +11,8 @@
 
 extern const char xt_clickhouse_schema[];
 
-int xt_clickhouse_export_events(struct xt_sieve *sieve, int fd, struct xt_error *err);
-int xt_clickhouse_export_runstates(struct xt_sieve *sieve, int fd, struct xt_error *err);
+int xt_clickhouse_export_events(struct xt_cursor *cursor, int fd, struct xt_error *err);
+int xt_clickhouse_export_runstates(struct xt_cursor *cursor, int fd, struct xt_error *err);
 
 /* Whether a file that begins with @start holds rows of either table, of either version. */
 bool xt_clickhouse_is_ours(struct xt_span start);

@@ -20,8 +20,9 @@ struct xt_counters {
 	uint32_t open_gaps;
 	uint64_t era; /* each gap begins one, in which no earlier wait is known to go on */
 	bool is_busy[XT_MAX_CPUS];
-	struct xt_roster roster;
-	uint64_t runnable_in_era[XT_ROSTER_MAX_VCPUS]; /* by the roster's place, less 1; or 0 */
+	struct xt_vcpu_table vcpu_table;
+	uint64_t runnable_in_era[XT_VCPU_TABLE_MAX_VCPUS]; /* by the vCPU table's place, less 1; or
+							      0 */
 };
 
 struct xt_counters *xt_counters_create(struct xt_tracks *tracks, uint16_t host)
@@ -75,7 +76,7 @@ static void set_value(const struct xt_counters *counters, struct counter *counte
 static void change_state(struct xt_counters *counters, uint64_t time,
 			 const struct xt_transition *transition)
 {
-	uint32_t place = xt_roster_enter(&counters->roster, transition->who);
+	uint32_t place = xt_vcpu_table_enter(&counters->vcpu_table, transition->who);
 	if (!place || transition->who.domain == XT_DOMAIN_IDLE)
 		return;
 

@@ -13,8 +13,8 @@
 
 /* The streams share so much memory, as far as their packets stay within these bounds. */
 #define ALL_PACKETS_BYTES (8 * XT_MIB)
-#define LEAST_PACKET_BYTES (2 * XT_KIB)
-#define MOST_PACKET_BYTES (240 * XT_KIB)
+#define MIN_PACKET_BYTES (2 * XT_KIB)
+#define MAX_PACKET_BYTES (240 * XT_KIB)
 /* Xen's streams are numbered by host and CPU, and those of nodes from here. */
 #define NODE_STREAMS ((uint32_t)XT_MAX_HOSTS << 16)
 
@@ -25,13 +25,13 @@ struct stream {
 };
 
 struct exporter {
-	struct xt_sieve *sieve;
+	struct xt_cursor *cursor;
 	const struct xt_trace *trace;
-	struct xt_interpreter interpreter;
-	int folder_fd;
-	struct xt_outlet metadata; /* a stream's failure is kept here too */
-	struct xt_numbering classes;
-	struct xt_numbering stream_numbers;
+	struct xt_event_decoder event_decoder;
+	int dir_fd;
+	struct xt_writer metadata; /* a stream's failure is kept here too */
+	struct xt_intern classes;
+	struct xt_intern stream_numbers;
 	struct stream *streams; /* by those, less 1 */
 	size_t packet_bytes;
 	struct xt_buffer scratch;
@@ -39,7 +39,7 @@ struct exporter {
 
 static int open_file(const struct exporter *exporter, const char *name)
 {
-	return openat(exporter->folder_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	return openat(exporter->dir_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 }
 
 /* There may be more streams than a process can keep open. Returns 0 or an errno. */
@@ -78,7 +78,7 @@ static void end_packet(struct exporter *exporter, struct stream *stream, uint64_
 	packet->end_time = xt_max(packet->end_time, time);
 	int failure = exporter->metadata.has_failed ? 0 : append_packet(exporter, stream);
 	if (failure)
-		xt_outlet_fail(&exporter->metadata, failure);
+		xt_writer_fail(&exporter->metadata, failure);
 	packet->begin_time = packet->end_time;
 	packet->sequence_number++;
 	stream->events.len = 0;
@@ -87,18 +87,18 @@ static void end_packet(struct exporter *exporter, struct stream *stream, uint64_
 /* The result, which is NULL for want of memory, is valid until the next call. */
 static struct stream *find_stream(struct exporter *exporter, const struct xt_event *event)
 {
-	struct xt_numbering *numbers = &exporter->stream_numbers;
+	struct xt_intern *numbers = &exporter->stream_numbers;
 	uint16_t unit = event->node ? event->running.vcpu : event->cpu;
 	uint64_t key = (uint64_t)event->node << 32 | (uint64_t)event->host << 16 | unit;
 	uint64_t time = xt_max(event->time, exporter->trace->from_time);
-	uint32_t number = xt_numbering_find(numbers, NULL, key);
+	uint32_t number = xt_intern_find(numbers, NULL, key);
 
 	if (number)
 		return &exporter->streams[number - 1];
 
 	struct stream *stream = xt_array_grow(&exporter->streams, numbers->count, sizeof(*stream));
-	if (!stream || !xt_numbering_add(numbers, NULL, key)) {
-		xt_outlet_fail(&exporter->metadata, ENOMEM);
+	if (!stream || !xt_intern_add(numbers, NULL, key)) {
+		xt_writer_fail(&exporter->metadata, ENOMEM);
 		return NULL;
 	}
 	stream->packet = (struct xt_ctf_packet){
@@ -142,15 +142,15 @@ static void follow_gap(struct exporter *exporter, const struct xt_event *event)
 
 /* Encode @values into the scratch buffer, and return the structure that they came from. */
 static const struct xt_member *encode(struct exporter *exporter, const struct xt_event *event,
-				      const struct xt_meaning *meaning,
+				      const struct xt_event_type_ref *type_ref,
 				      const struct xt_values *values)
 {
 	const struct xt_member *raw =
 		xt_raw_structure(exporter->trace->hosts[event->host].platform.word_bytes);
 
-	for (uint64_t left = meaning->candidates;; left &= left - 1) {
+	for (uint64_t left = type_ref->candidates;; left &= left - 1) {
 		const struct xt_member *structure =
-			left ? &meaning->type->layouts[__builtin_ctzll(left)].payload : raw;
+			left ? &type_ref->type->layouts[__builtin_ctzll(left)].payload : raw;
 
 		exporter->scratch.len = 0;
 		if (xt_ctf_encode_fields(&exporter->scratch, structure, values))
@@ -163,13 +163,13 @@ static const struct xt_member *encode(struct exporter *exporter, const struct xt
 static uint32_t find_class(struct exporter *exporter, const struct xt_event_type *type,
 			   const struct xt_member *structure)
 {
-	uint32_t class = xt_numbering_find(&exporter->classes, structure, (uintptr_t)type);
+	uint32_t class = xt_intern_find(&exporter->classes, structure, (uintptr_t)type);
 	if (class)
 		return class;
 
-	class = xt_numbering_add(&exporter->classes, structure, (uintptr_t)type);
+	class = xt_intern_add(&exporter->classes, structure, (uintptr_t)type);
 	if (!class)
-		xt_outlet_fail(&exporter->metadata, ENOMEM);
+		xt_writer_fail(&exporter->metadata, ENOMEM);
 	xt_ctf_declare_event(&exporter->metadata.pending, class, type ? type->name : "undescribed",
 			     structure);
 	return class;
@@ -177,15 +177,16 @@ static uint32_t find_class(struct exporter *exporter, const struct xt_event_type
 
 static void add_event(struct exporter *exporter, const struct xt_event *event)
 {
-	const struct xt_meaning *meaning = xt_interpreter_find(&exporter->interpreter, event);
+	const struct xt_event_type_ref *type_ref =
+		xt_event_decoder_find(&exporter->event_decoder, event);
 	const struct xt_values *values =
-		xt_interpreter_decode(&exporter->interpreter, event, meaning);
+		xt_event_decoder_decode(&exporter->event_decoder, event, type_ref);
 	const struct xt_member *structure =
-		values ? encode(exporter, event, meaning, values) : NULL;
+		values ? encode(exporter, event, type_ref, values) : NULL;
 	struct stream *stream = find_stream(exporter, event);
 
 	if (!stream || !structure || exporter->scratch.failed) {
-		xt_outlet_fail(&exporter->metadata, values && !structure ? EBADMSG : ENOMEM);
+		xt_writer_fail(&exporter->metadata, values && !structure ? EBADMSG : ENOMEM);
 		return;
 	}
 
@@ -193,9 +194,9 @@ static void add_event(struct exporter *exporter, const struct xt_event *event)
 	const struct xt_known_domain *domain = xt_domains_find(
 		&exporter->trace->hosts[event->host].domains, event->running.domain, event->tsc);
 	const struct xt_ctf_event head = {
-		.class = find_class(exporter, meaning->type, structure),
+		.class = find_class(exporter, type_ref->type, structure),
 		.time = event->time,
-		.xen_id = meaning->id,
+		.xen_id = type_ref->id,
 		.domain = is_known ? event->running.domain : -1,
 		.vcpu = is_known && event->running.vcpu != XT_NO_VCPU ? event->running.vcpu : -1,
 		.domain_name = is_known && domain ? domain->name : NULL,
@@ -214,7 +215,7 @@ static void take_event(void *context, const struct xt_event *event)
 
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_gap(exporter, event);
-	if (xt_sieve_has_event(exporter->sieve, event))
+	if (xt_cursor_has_event(exporter->cursor, event))
 		add_event(exporter, event);
 }
 
@@ -226,7 +227,7 @@ static void begin(struct exporter *exporter)
 	size_t stream_count = 1;
 
 	if (!node_names) {
-		xt_outlet_fail(&exporter->metadata, ENOMEM);
+		xt_writer_fail(&exporter->metadata, ENOMEM);
 		return;
 	}
 	for (size_t i = 0; i < trace->run_count; i++) {
@@ -237,8 +238,8 @@ static void begin(struct exporter *exporter)
 		host_names[i] = trace->hosts[i].node ?: trace->hosts[i].name;
 		stream_count += xt_cpuset_count(&trace->hosts[i].all_cpus);
 	}
-	exporter->packet_bytes = xt_max(xt_min(ALL_PACKETS_BYTES / stream_count, MOST_PACKET_BYTES),
-					LEAST_PACKET_BYTES);
+	exporter->packet_bytes = xt_max(xt_min(ALL_PACKETS_BYTES / stream_count, MAX_PACKET_BYTES),
+					MIN_PACKET_BYTES);
 	xt_ctf_declare_trace(&exporter->metadata.pending,
 			     &(struct xt_ctf_trace){ trace->cpu_khz, xt_trace_find_origin_ns(trace),
 						     host_names, trace->host_count, node_names,
@@ -249,17 +250,18 @@ static void begin(struct exporter *exporter)
 
 static int run(struct exporter *exporter, struct xt_error *err)
 {
-	struct xt_outlet *metadata = &exporter->metadata;
-	struct xt_shortfalls shortfalls = { 0 };
+	struct xt_writer *metadata = &exporter->metadata;
+	struct xt_decode_stats decode_stats = { 0 };
 
-	if (xt_interpreter_init(&exporter->interpreter, exporter->trace, exporter->sieve->lexicon))
+	if (xt_event_decoder_init(&exporter->event_decoder, exporter->trace,
+				  exporter->cursor->schemas))
 		return XT_FAIL_MEMORY(err);
 	begin(exporter);
 
 	int result = xt_trace_replay(
 		exporter->trace,
 		&(struct xt_listener){ take_event, exporter, &metadata->has_failed }, err);
-	if (result || exporter->sieve->lacked_memory)
+	if (result || exporter->cursor->oom)
 		return result ?: XT_FAIL_MEMORY(err);
 	for (size_t i = 0; i < exporter->stream_numbers.count; i++) {
 		if (exporter->streams[i].events.len)
@@ -270,30 +272,30 @@ static int run(struct exporter *exporter, struct xt_error *err)
 
 	metadata->fd = open_file(exporter, "metadata");
 	if (metadata->fd < 0)
-		xt_outlet_fail(metadata, errno);
-	xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
-	xt_sieve_explain(exporter->sieve, &shortfalls);
+		xt_writer_fail(metadata, errno);
+	xt_event_decoder_add_decode_stats(&exporter->event_decoder, &decode_stats);
+	xt_cursor_explain(exporter->cursor, &decode_stats);
 	return 0;
 }
 
-int xt_export_ctf(struct xt_sieve *sieve, int folder_fd, struct xt_error *err)
+int xt_export_ctf(struct xt_cursor *cursor, int dir_fd, struct xt_error *err)
 {
 	struct exporter exporter = {
-		.sieve = sieve,
-		.trace = sieve->trace,
-		.folder_fd = folder_fd,
+		.cursor = cursor,
+		.trace = cursor->trace,
+		.dir_fd = dir_fd,
 		.metadata.fd = -1,
 	};
 
-	int result = xt_outlet_finish(&exporter.metadata, run(&exporter, err), err);
+	int result = xt_writer_finish(&exporter.metadata, run(&exporter, err), err);
 	if (exporter.metadata.fd >= 0 && close(exporter.metadata.fd) && result == 0)
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write the export");
 	for (size_t i = 0; i < exporter.stream_numbers.count; i++)
 		xt_buffer_release(&exporter.streams[i].events);
 	free(exporter.streams);
 	xt_buffer_release(&exporter.scratch);
-	xt_numbering_release(&exporter.stream_numbers);
-	xt_numbering_release(&exporter.classes);
-	xt_interpreter_release(&exporter.interpreter);
+	xt_intern_release(&exporter.stream_numbers);
+	xt_intern_release(&exporter.classes);
+	xt_event_decoder_release(&exporter.event_decoder);
 	return result;
 }

@@ -9,4 +9,4 @@
 #include "dom0/analysis/sieve.h"
 
 /* The trace's clock rate must be known, and the folder empty. */
-int xt_export_ctf(struct xt_sieve *sieve, int folder_fd, struct xt_error *err);
+int xt_export_ctf(struct xt_cursor *cursor, int dir_fd, struct xt_error *err);

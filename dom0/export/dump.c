@@ -9,7 +9,7 @@ enum {
 	BATCHES = 8,
 	BATCH_EVENTS = 2048,
 	/* The longest record, or an old one with the padding that has its high halves. */
-	COPIED_WORDS = 3 + XT_OLD_VALUES + 1 + XT_OLD_VALUES,
+	COPIED_WORDS = 3 + XT_LEGACY_V3_VALUES + 1 + XT_LEGACY_V3_VALUES,
 	LONGEST_COPY_BYTES = sizeof(struct xt_node_record) + XT_MAX_EVENT_BYTES,
 	LONG_COPIES_BYTES = 3 * LONGEST_COPY_BYTES,
 	CACHE_LINE_BYTES = 64,
@@ -19,7 +19,7 @@ _Static_assert(COPIED_WORDS * 4 <= XT_REPLAY_READABLE_BYTES, "a copy would read 
 
 struct batch {
 	_Alignas(CACHE_LINE_BYTES) size_t count;
-	bool is_spelled;
+	bool is_formatted;
 	struct xt_buffer text;
 	struct {
 		struct xt_event event;
@@ -33,14 +33,14 @@ struct dumper {
 	/* Only the merging thread uses these. */
 	const struct xt_trace *trace;
 	struct batch *filling;
-	struct xt_liner *own_liner;
-	bool has_had_enough;
+	struct xt_event_format *own_formatter;
+	bool stop;
 	bool has_helper;
 	pthread_t helper;
 
-	_Alignas(CACHE_LINE_BYTES) struct xt_liner *helper_liner;
+	_Alignas(CACHE_LINE_BYTES) struct xt_event_format *helper_formatter;
 	int fd;
-	pthread_mutex_t lock; /* for all that follows, and each batch's is_spelled */
+	pthread_mutex_t lock; /* for all that follows, and each batch's is_formatted */
 	pthread_cond_t changed;
 	/* Counts of batches: written <= taken <= filled. */
 	uint64_t filled;
@@ -63,29 +63,30 @@ static void write_batch(struct dumper *dumper, struct batch *batch)
 	pthread_mutex_lock(&dumper->lock);
 	dumper->is_writing = false;
 	dumper->failure = failure;
-	batch->is_spelled = false;
+	batch->is_formatted = false;
 	dumper->written++;
 }
 
-static void spell_batch(struct dumper *dumper, struct xt_liner *liner, struct batch *batch)
+static void format_batch(struct dumper *dumper, struct xt_event_format *formatter,
+			 struct batch *batch)
 {
 	pthread_mutex_unlock(&dumper->lock);
 	batch->text.len = 0;
 	for (size_t i = 0; i < batch->count; i++)
-		xt_liner_add(liner, &batch->copies[i].event, &batch->text);
+		xt_event_format_add(formatter, &batch->copies[i].event, &batch->text);
 	pthread_mutex_lock(&dumper->lock);
-	batch->is_spelled = true;
+	batch->is_formatted = true;
 }
 
 /* With the lock held: do one thing that is waiting to be done, or wait for a change. */
-static void work(struct dumper *dumper, struct xt_liner *liner)
+static void work(struct dumper *dumper, struct xt_event_format *formatter)
 {
 	struct batch *oldest = &dumper->batches[dumper->written % BATCHES];
 
-	if (oldest->is_spelled && !dumper->is_writing) {
+	if (oldest->is_formatted && !dumper->is_writing) {
 		write_batch(dumper, oldest);
 	} else if (dumper->taken < dumper->filled) {
-		spell_batch(dumper, liner, &dumper->batches[dumper->taken++ % BATCHES]);
+		format_batch(dumper, formatter, &dumper->batches[dumper->taken++ % BATCHES]);
 	} else {
 		pthread_cond_wait(&dumper->changed, &dumper->lock);
 		return;
@@ -99,7 +100,7 @@ static void *help(void *context)
 
 	pthread_mutex_lock(&dumper->lock);
 	while (!dumper->is_over)
-		work(dumper, dumper->helper_liner);
+		work(dumper, dumper->helper_formatter);
 	pthread_mutex_unlock(&dumper->lock);
 	return NULL;
 }
@@ -111,8 +112,8 @@ static void hand_over(struct dumper *dumper, uint64_t backlog)
 	dumper->filled++;
 	pthread_cond_signal(&dumper->changed);
 	while (dumper->filled - dumper->written > backlog)
-		work(dumper, dumper->own_liner);
-	dumper->has_had_enough = dumper->failure;
+		work(dumper, dumper->own_formatter);
+	dumper->stop = dumper->failure;
 	dumper->filling = &dumper->batches[dumper->filled % BATCHES];
 	pthread_mutex_unlock(&dumper->lock);
 	dumper->filling->count = 0;
@@ -172,12 +173,12 @@ static void take_event(void *context, const struct xt_event *event)
 		hand_over(dumper, BATCHES - 1);
 }
 
-static int run(struct dumper *dumper, struct xt_sieve *sieve, struct xt_error *err)
+static int run(struct dumper *dumper, struct xt_cursor *cursor, struct xt_error *err)
 {
 	/* Without the helper it is only slower. */
 	dumper->has_helper = pthread_create(&dumper->helper, NULL, help, dumper) == 0;
-	int result = xt_sieve_replay(
-		sieve, &(struct xt_listener){ take_event, dumper, &dumper->has_had_enough }, err);
+	int result = xt_cursor_replay(
+		cursor, &(struct xt_listener){ take_event, dumper, &dumper->stop }, err);
 	hand_over(dumper, 0);
 
 	pthread_mutex_lock(&dumper->lock);
@@ -196,47 +197,47 @@ static int fail_writing(int failure, struct xt_error *err)
 				 : XT_FAIL_ERRNO(err, "write-failed", "cannot write the events");
 }
 
-static int dump_with(struct dumper *dumper, struct xt_sieve *sieve, const char *heading,
+static int dump_with(struct dumper *dumper, struct xt_cursor *cursor, const char *heading,
 		     struct xt_error *err)
 {
-	struct xt_shortfalls shortfalls = { 0 };
+	struct xt_decode_stats decode_stats = { 0 };
 
-	if (!dumper->own_liner || !dumper->helper_liner)
+	if (!dumper->own_formatter || !dumper->helper_formatter)
 		return XT_FAIL_MEMORY(err);
 	if (xt_write_all(dumper->fd, heading, strlen(heading)))
 		return fail_writing(errno, err);
 
-	int result = run(dumper, sieve, err);
+	int result = run(dumper, cursor, err);
 	if (result || dumper->failure)
 		return result ?: fail_writing(dumper->failure, err);
-	xt_liner_add_shortfalls(dumper->own_liner, &shortfalls);
-	xt_liner_add_shortfalls(dumper->helper_liner, &shortfalls);
-	xt_sieve_explain(sieve, &shortfalls);
+	xt_event_format_add_decode_stats(dumper->own_formatter, &decode_stats);
+	xt_event_format_add_decode_stats(dumper->helper_formatter, &decode_stats);
+	xt_cursor_explain(cursor, &decode_stats);
 	return 0;
 }
 
-int xt_dump(struct xt_sieve *sieve, enum xt_line_style style, int fd, struct xt_error *err)
+int xt_dump(struct xt_cursor *cursor, enum xt_line_style style, int fd, struct xt_error *err)
 {
 	struct dumper *dumper = aligned_alloc(CACHE_LINE_BYTES, sizeof(*dumper));
 	if (!dumper)
 		return XT_FAIL_MEMORY(err);
 
 	memset(dumper, 0, sizeof(*dumper));
-	dumper->trace = sieve->trace;
+	dumper->trace = cursor->trace;
 	dumper->filling = dumper->batches;
-	dumper->own_liner = xt_liner_create(sieve->trace, sieve->lexicon, style);
-	dumper->helper_liner = xt_liner_create(sieve->trace, sieve->lexicon, style);
+	dumper->own_formatter = xt_event_format_create(cursor->trace, cursor->schemas, style);
+	dumper->helper_formatter = xt_event_format_create(cursor->trace, cursor->schemas, style);
 	dumper->fd = fd;
 	pthread_mutex_init(&dumper->lock, NULL);
 	pthread_cond_init(&dumper->changed, NULL);
 
-	int result = dump_with(dumper, sieve, xt_lines_borrow_heading(style), err);
+	int result = dump_with(dumper, cursor, xt_lines_borrow_heading(style), err);
 	for (size_t i = 0; i < BATCHES; i++) {
 		xt_buffer_release(&dumper->batches[i].text);
 		free(dumper->batches[i].long_copies);
 	}
-	xt_liner_destroy(dumper->own_liner);
-	xt_liner_destroy(dumper->helper_liner);
+	xt_event_format_destroy(dumper->own_formatter);
+	xt_event_format_destroy(dumper->helper_formatter);
 	pthread_cond_destroy(&dumper->changed);
 	pthread_mutex_destroy(&dumper->lock);
 	free(dumper);

@@ -1,5 +1,5 @@
 /*
- * Dumping: every event that passes the sieve, as a line
+ * Dumping: every event that passes the cursor, as a line
  *
  * Merging must be done in order, but it is the lesser part. So the caller's thread merges events
  * into batches, and it and one more thread turn whichever batch is waiting into text and write
@@ -12,4 +12,4 @@
 #include "dom0/export/lines.h"
 
 /* What could not be decoded goes to the trace's notes. */
-int xt_dump(struct xt_sieve *sieve, enum xt_line_style style, int fd, struct xt_error *err);
+int xt_dump(struct xt_cursor *cursor, enum xt_line_style style, int fd, struct xt_error *err);

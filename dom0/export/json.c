@@ -10,7 +10,7 @@ json_t *xt_json_set(struct xt_json *json, json_t *object, const char *key, json_
 {
 	if (json_object_set_new(object, key, value) == 0)
 		return value;
-	json->lacked_memory = true;
+	json->oom = true;
 	return NULL;
 }
 
@@ -18,7 +18,7 @@ json_t *xt_json_append(struct xt_json *json, json_t *array, json_t *value)
 {
 	if (json_array_append_new(array, value) == 0)
 		return value;
-	json->lacked_memory = true;
+	json->oom = true;
 	return NULL;
 }
 
@@ -70,15 +70,15 @@ static void print_with_verbatim(const char *dumped)
 	puts(dumped);
 }
 
-json_t *xt_json_item(struct xt_json *json, const struct xt_item *item)
+json_t *xt_json_item(struct xt_json *json, const struct xt_kv *item)
 {
-	struct xt_field field;
+	struct xt_kv_field field;
 
 	if (!item)
 		return json_null();
 
 	json_t *object = json_object();
-	for (size_t position = 0; xt_item_next(item, &position, &field);) {
+	for (size_t position = 0; xt_kv_next(item, &position, &field);) {
 		if (strcmp(field.key, "kind") != 0)
 			xt_json_set(json, object, field.key,
 				    field.is_number ? xt_json_count(field.number)
@@ -92,7 +92,7 @@ int xt_json_print(struct xt_json *json, json_t *root)
 	/* ASCII keeps C1 controls off the terminal. */
 	size_t flags = (json->is_one_line ? JSON_COMPACT : JSON_INDENT(2)) | JSON_ENSURE_ASCII |
 		       JSON_REAL_PRECISION(12);
-	char *dumped = json->lacked_memory ? NULL : json_dumps(root, flags);
+	char *dumped = json->oom ? NULL : json_dumps(root, flags);
 
 	json_decref(root);
 	if (!dumped)

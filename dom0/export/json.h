@@ -11,7 +11,7 @@
 /* Start it zeroed. */
 struct xt_json {
 	bool is_one_line;
-	bool lacked_memory;
+	bool oom;
 };
 
 /* These two take over @value, and return it for as long as its container lives. */
@@ -28,7 +28,7 @@ json_t *xt_json_text(const char *text); /* null for NULL; any bytes are accepted
 json_t *xt_json_verbatim(struct xt_span text);
 
 /* An object of all the fields of @item but its kind; null for NULL. */
-json_t *xt_json_item(struct xt_json *json, const struct xt_item *item);
+json_t *xt_json_item(struct xt_json *json, const struct xt_kv *item);
 
 /* Print @root to stdout and release it. Returns 0 or -ENOMEM. */
 int xt_json_print(struct xt_json *json, json_t *root);

@@ -18,8 +18,8 @@
 enum {
 	PLACES = 1024,
 	/* For the times, the event's name and id, and their keys. */
-	LINE_ROOM = 512,
-	NAME_ROOM = XT_MAX_NAME_BYTES + 1,
+	LINE_SPACE = 512,
+	NAME_SPACE = XT_MAX_NAME_BYTES + 1,
 	/* One long name must not push every line to the right. */
 	WIDEST_COLUMN = 24,
 };
@@ -35,7 +35,7 @@ struct place {
 struct odometer {
 	uint64_t base; /* the number with those as zeros; 0 if there is no text */
 	size_t len;
-	char text[2 * XT_DIGITS_ROOM];
+	char text[2 * XT_DIGITS_SPACE];
 };
 
 struct widths {
@@ -48,10 +48,10 @@ struct widths {
 	size_t event;
 };
 
-struct xt_liner {
+struct xt_event_format {
 	const struct xt_trace *trace;
 	enum xt_line_style style;
-	struct xt_interpreter interpreter;
+	struct xt_event_decoder event_decoder;
 	struct widths widths;
 	const struct xt_event *event; /* that is being written */
 	struct odometer ns;
@@ -62,7 +62,7 @@ struct xt_liner {
 
 static size_t count_digits(uint64_t number)
 {
-	char digits[XT_DIGITS_ROOM];
+	char digits[XT_DIGITS_SPACE];
 
 	return xt_put_decimal(digits, number) - digits;
 }
@@ -77,11 +77,11 @@ static void measure_host(struct widths *widths, const struct xt_traced_host *hos
 {
 	for (size_t i = 0; i < host->domains.count; i++)
 		widen(&widths->domain_name, host->domains.list[i].shown);
-	for (size_t i = 0; i < host->leg_count; i++) {
-		const struct xt_survey *survey = &host->legs[i].capture->survey;
-		struct xt_vcpu_id highest = survey->facts.highest_ids;
+	for (size_t i = 0; i < host->segment_count; i++) {
+		const struct xt_scan *scan = &host->segments[i].capture->scan;
+		struct xt_vcpu_id highest = scan->facts.highest_ids;
 
-		widths->cpu = xt_max(widths->cpu, count_digits(xt_max(survey->cpu_count, 1) - 1));
+		widths->cpu = xt_max(widths->cpu, count_digits(xt_max(scan->cpu_count, 1) - 1));
 		widths->vcpu = xt_max(widths->vcpu, strlen("dv") + count_digits(highest.domain) +
 							    count_digits(highest.vcpu));
 	}
@@ -95,7 +95,7 @@ static void measure_run(struct widths *widths, const struct xt_run *run)
 						    count_digits(xt_max(run->stream_count, 1) - 1));
 }
 
-static struct widths measure(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+static struct widths measure(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
 	struct widths widths = { .event = strlen("0x00000000") };
 	const struct xt_event_type *type;
@@ -110,40 +110,42 @@ static struct widths measure(const struct xt_trace *trace, const struct xt_lexic
 	}
 	for (size_t i = 0; i < trace->run_count; i++)
 		measure_run(&widths, trace->runs[i]);
-	for (size_t position = 0; (type = xt_lexicon_next_event(lexicon, &position));)
+	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));)
 		widths.event = xt_max(widths.event, strlen(type->name));
 	return widths;
 }
 
-struct xt_liner *xt_liner_create(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
-				 enum xt_line_style style)
+struct xt_event_format *xt_event_format_create(const struct xt_trace *trace,
+					       const struct xt_schema_registry *schemas,
+					       enum xt_line_style style)
 {
-	struct xt_liner *liner = calloc(1, sizeof(*liner));
-	if (!liner)
+	struct xt_event_format *formatter = calloc(1, sizeof(*formatter));
+	if (!formatter)
 		return NULL;
 
-	liner->trace = trace;
-	liner->style = style;
-	liner->widths = measure(trace, lexicon);
-	if (xt_interpreter_init(&liner->interpreter, trace, lexicon) == 0)
-		return liner;
-	xt_liner_destroy(liner);
+	formatter->trace = trace;
+	formatter->style = style;
+	formatter->widths = measure(trace, schemas);
+	if (xt_event_decoder_init(&formatter->event_decoder, trace, schemas) == 0)
+		return formatter;
+	xt_event_format_destroy(formatter);
 	return NULL;
 }
 
-void xt_liner_destroy(struct xt_liner *liner)
+void xt_event_format_destroy(struct xt_event_format *formatter)
 {
-	if (!liner)
+	if (!formatter)
 		return;
 	for (size_t i = 0; i < PLACES; i++)
-		xt_buffer_release(&liner->places[i].text);
-	xt_interpreter_release(&liner->interpreter);
-	free(liner);
+		xt_buffer_release(&formatter->places[i].text);
+	xt_event_decoder_release(&formatter->event_decoder);
+	free(formatter);
 }
 
-void xt_liner_add_shortfalls(const struct xt_liner *liner, struct xt_shortfalls *sum)
+void xt_event_format_add_decode_stats(const struct xt_event_format *formatter,
+				      struct xt_decode_stats *sum)
 {
-	xt_interpreter_add_shortfalls(&liner->interpreter, sum);
+	xt_event_decoder_add_decode_stats(&formatter->event_decoder, sum);
 }
 
 const char *xt_lines_borrow_heading(enum xt_line_style style)
@@ -163,11 +165,11 @@ static void add_column(struct xt_buffer *out, const char *text, size_t width)
 	xt_buffer_printf(out, "%*s", (int)(width + 2 - xt_min(out->len - start, width)), "");
 }
 
-static void write_text_place(const struct xt_liner *liner, struct place *place)
+static void write_text_place(const struct xt_event_format *formatter, struct place *place)
 {
-	const struct xt_event *event = liner->event;
-	const struct widths *widths = &liner->widths;
-	const struct xt_traced_host *host = &liner->trace->hosts[event->host];
+	const struct xt_event *event = formatter->event;
+	const struct widths *widths = &formatter->widths;
+	const struct xt_traced_host *host = &formatter->trace->hosts[event->host];
 	char vcpu[16] = "-";
 
 	if (event->running.domain == XT_DOMAIN_IDLE)
@@ -179,7 +181,7 @@ static void write_text_place(const struct xt_liner *liner, struct place *place)
 	xt_buffer_printf(&place->text, "  ");
 	add_column(&place->text, host->node ?: host->name ?: "", widths->host);
 	add_column(&place->text,
-		   event->node ? xt_trace_borrow_node(liner->trace, event) : XEN_AS_NODE,
+		   event->node ? xt_trace_borrow_node(formatter->trace, event) : XEN_AS_NODE,
 		   widths->node);
 	if (event->cpu == XT_NO_CPU)
 		add_column(&place->text, "-", strlen("cpu") + widths->cpu);
@@ -190,19 +192,19 @@ static void write_text_place(const struct xt_liner *liner, struct place *place)
 		   widths->domain_name);
 }
 
-static void add_key(const struct xt_liner *liner, struct xt_buffer *out, const char *key)
+static void add_key(const struct xt_event_format *formatter, struct xt_buffer *out, const char *key)
 {
-	if (liner->style == XT_LINES_JSON)
+	if (formatter->style == XT_LINES_JSON)
 		xt_buffer_printf(out, ",\"%s\":", key);
 	else
 		xt_buffer_printf(out, ",");
 }
 
-static void add_text(const struct xt_liner *liner, struct xt_buffer *out, const char *key,
-		     const char *text)
+static void add_text(const struct xt_event_format *formatter, struct xt_buffer *out,
+		     const char *key, const char *text)
 {
-	add_key(liner, out, key);
-	if (liner->style == XT_LINES_CSV)
+	add_key(formatter, out, key);
+	if (formatter->style == XT_LINES_CSV)
 		xt_text_add_cell(out, text ?: "");
 	else if (text)
 		xt_text_quote(out, text, strlen(text), XT_TEXT_FOR_JSON);
@@ -210,65 +212,67 @@ static void add_text(const struct xt_liner *liner, struct xt_buffer *out, const 
 		xt_buffer_printf(out, "null");
 }
 
-static void add_number(const struct xt_liner *liner, struct xt_buffer *out, const char *key,
-		       unsigned int number, bool is_known)
+static void add_number(const struct xt_event_format *formatter, struct xt_buffer *out,
+		       const char *key, unsigned int number, bool is_known)
 {
 	if (!is_known) {
-		add_text(liner, out, key, NULL);
+		add_text(formatter, out, key, NULL);
 		return;
 	}
-	add_key(liner, out, key);
+	add_key(formatter, out, key);
 	xt_buffer_printf(out, "%u", number);
 }
 
-static void write_keyed_place(const struct xt_liner *liner, struct place *place)
+static void write_keyed_place(const struct xt_event_format *formatter, struct place *place)
 {
-	const struct xt_event *event = liner->event;
+	const struct xt_event *event = formatter->event;
 	bool is_known = xt_is_somebody(event->running);
 	struct xt_buffer *out = &place->text;
 
-	add_text(liner, out, "host", liner->trace->hosts[event->host].name);
-	add_text(liner, out, "node", xt_trace_borrow_node(liner->trace, event));
-	add_number(liner, out, "cpu", event->cpu, event->cpu != XT_NO_CPU);
-	add_number(liner, out, "domain", event->running.domain, is_known);
-	add_text(liner, out, "domain_name", place->domain ? place->domain->name : NULL);
-	add_text(liner, out, "domain_uuid", place->domain ? place->domain->uuid : NULL);
-	add_number(liner, out, "vcpu", event->running.vcpu,
+	add_text(formatter, out, "host", formatter->trace->hosts[event->host].name);
+	add_text(formatter, out, "node", xt_trace_borrow_node(formatter->trace, event));
+	add_number(formatter, out, "cpu", event->cpu, event->cpu != XT_NO_CPU);
+	add_number(formatter, out, "domain", event->running.domain, is_known);
+	add_text(formatter, out, "domain_name", place->domain ? place->domain->name : NULL);
+	add_text(formatter, out, "domain_uuid", place->domain ? place->domain->uuid : NULL);
+	add_number(formatter, out, "vcpu", event->running.vcpu,
 		   is_known && !(event->node && event->running.vcpu == XT_NO_VCPU));
-	add_key(liner, out, "event");
+	add_key(formatter, out, "event");
 }
 
-static const struct xt_known_domain *find_domain(const struct xt_liner *liner, uint64_t id)
+static const struct xt_known_domain *find_domain(const struct xt_event_format *formatter,
+						 uint64_t id)
 {
-	return xt_domains_find(&liner->trace->hosts[liner->event->host].domains, id,
-			       liner->event->tsc);
+	return xt_domains_find(&formatter->trace->hosts[formatter->event->host].domains, id,
+			       formatter->event->tsc);
 }
 
-static const struct xt_buffer *borrow_place(struct xt_liner *liner)
+static const struct xt_buffer *borrow_place(struct xt_event_format *formatter)
 {
-	const struct xt_event *event = liner->event;
+	const struct xt_event *event = formatter->event;
 	const struct xt_known_domain *domain =
-		xt_is_somebody(event->running) ? find_domain(liner, event->running.domain) : NULL;
+		xt_is_somebody(event->running) ? find_domain(formatter, event->running.domain)
+					       : NULL;
 	uint64_t key = (uint64_t)(event->host + 1) << 48 | (uint64_t)event->cpu << 32 |
 		       (uint64_t)event->running.domain << 16 | event->running.vcpu;
-	struct place *place = &liner->places[(key * 0x9e3779b97f4a7c15 >> 40) % PLACES];
+	struct place *place = &formatter->places[(key * 0x9e3779b97f4a7c15 >> 40) % PLACES];
 
 	if (place->key != key || place->domain != domain || place->node != event->node) {
 		place->node = event->node;
 		place->key = key;
 		place->domain = domain;
 		place->text.len = 0;
-		if (liner->style == XT_LINES_TEXT)
-			write_text_place(liner, place);
+		if (formatter->style == XT_LINES_TEXT)
+			write_text_place(formatter, place);
 		else
-			write_keyed_place(liner, place);
+			write_keyed_place(formatter, place);
 	}
 	return &place->text;
 }
 
-static const char *borrow_shown_name(const void *liner, uint64_t id)
+static const char *borrow_shown_name(const void *formatter, uint64_t id)
 {
-	const struct xt_known_domain *domain = find_domain(liner, id);
+	const struct xt_known_domain *domain = find_domain(formatter, id);
 
 	return id == XT_DOMAIN_IDLE ? "idle" : domain ? domain->shown : NULL;
 }
@@ -298,84 +302,90 @@ static inline char *put_slowly(char *at, struct odometer *odometer, uint64_t num
 		odometer->base = number - number % XT_TEN_TO_THE_8;
 		odometer->len = put(odometer->text, number, width) - odometer->text - 8;
 	}
-	memcpy(at, odometer->text, XT_DIGITS_ROOM);
+	memcpy(at, odometer->text, XT_DIGITS_SPACE);
 	return xt_put_decimal8(at + odometer->len, number - odometer->base);
 }
 
-static char *put_text_time(char *at, struct xt_liner *liner)
+static char *put_text_time(char *at, struct xt_event_format *formatter)
 {
-	uint64_t time = liner->event->time;
-	uint32_t khz = liner->trace->cpu_khz;
-	size_t width = liner->widths.time;
+	uint64_t time = formatter->event->time;
+	uint32_t khz = formatter->trace->cpu_khz;
+	size_t width = formatter->widths.time;
 
 	if (!khz)
-		return PUT(put_slowly(at, &liner->cycles, time, width, put_aligned), " cycles");
-	return PUT(put_slowly(at, &liner->ns, xt_cycles_to_ns(time, khz), width, put_seconds), "s");
+		return PUT(put_slowly(at, &formatter->cycles, time, width, put_aligned), " cycles");
+	return PUT(put_slowly(at, &formatter->ns, xt_cycles_to_ns(time, khz), width, put_seconds),
+		   "s");
 }
 
-static char *put_keyed_time(char *at, struct xt_liner *liner)
+static char *put_keyed_time(char *at, struct xt_event_format *formatter)
 {
-	const struct xt_event *event = liner->event;
-	uint32_t khz = liner->trace->cpu_khz;
-	bool is_json = liner->style == XT_LINES_JSON;
+	const struct xt_event *event = formatter->event;
+	uint32_t khz = formatter->trace->cpu_khz;
+	bool is_json = formatter->style == XT_LINES_JSON;
 
 	if (is_json)
 		at = PUT(at, "{\"time_ns\":");
 	if (khz)
-		at = put_slowly(at, &liner->ns, xt_cycles_to_ns(event->time, khz), 0, put_aligned);
+		at = put_slowly(at, &formatter->ns, xt_cycles_to_ns(event->time, khz), 0,
+				put_aligned);
 	else if (is_json)
 		at = PUT(at, "null");
 	at = is_json ? PUT(at, ",\"time_cycles\":") : PUT(at, ",");
-	at = put_slowly(at, &liner->cycles, event->time, 0, put_aligned);
+	at = put_slowly(at, &formatter->cycles, event->time, 0, put_aligned);
 	at = is_json ? PUT(at, ",\"tsc\":\"") : PUT(at, ",");
-	at = put_slowly(at, &liner->tsc, event->tsc, 0, put_aligned);
+	at = put_slowly(at, &formatter->tsc, event->tsc, 0, put_aligned);
 	return is_json ? PUT(at, "\"") : at;
 }
 
 /* Copying all of the array is quicker than copying just the name. */
-static char *put_name(char *at, const struct xt_meaning *meaning)
+static char *put_name(char *at, const struct xt_event_type_ref *type_ref)
 {
-	memcpy(at, meaning->name, NAME_ROOM);
-	return at + meaning->name_len;
+	memcpy(at, type_ref->name, NAME_SPACE);
+	return at + type_ref->name_len;
 }
 
-static char *put_event(char *at, const struct xt_liner *liner, const struct xt_meaning *meaning,
-		       bool has_values)
+static char *put_event(char *at, const struct xt_event_format *formatter,
+		       const struct xt_event_type_ref *type_ref, bool has_values)
 {
-	if (liner->style == XT_LINES_JSON) {
-		at = PUT(put_name(PUT(at, "\""), meaning), "\",\"id\":\"0x");
-		return PUT(xt_put_hex8(at, meaning->id), "\",\"fields\":");
+	if (formatter->style == XT_LINES_JSON) {
+		at = PUT(put_name(PUT(at, "\""), type_ref), "\",\"id\":\"0x");
+		return PUT(xt_put_hex8(at, type_ref->id), "\",\"fields\":");
 	}
-	if (liner->style == XT_LINES_CSV)
-		return PUT(xt_put_hex8(PUT(put_name(at, meaning), ",0x"), meaning->id), ",\"");
+	if (formatter->style == XT_LINES_CSV)
+		return PUT(xt_put_hex8(PUT(put_name(at, type_ref), ",0x"), type_ref->id), ",\"");
 
-	char *end = put_name(at, meaning);
-	memset(end, ' ', NAME_ROOM);
-	return has_values ? at + liner->widths.event + 1 : end;
+	char *end = put_name(at, type_ref);
+	memset(end, ' ', NAME_SPACE);
+	return has_values ? at + formatter->widths.event + 1 : end;
 }
 
-void xt_liner_add(struct xt_liner *liner, const struct xt_event *event, struct xt_buffer *out)
+void xt_event_format_add(struct xt_event_format *formatter, const struct xt_event *event,
+			 struct xt_buffer *out)
 {
-	liner->event = event;
+	formatter->event = event;
 
-	const struct xt_meaning *meaning = xt_interpreter_find(&liner->interpreter, event);
-	const struct xt_values *values = xt_interpreter_decode(&liner->interpreter, event, meaning);
-	const struct xt_buffer *place = borrow_place(liner);
-	char *at = (char *)xt_buffer_reserve(out, LINE_ROOM + place->len);
+	const struct xt_event_type_ref *type_ref =
+		xt_event_decoder_find(&formatter->event_decoder, event);
+	const struct xt_values *values =
+		xt_event_decoder_decode(&formatter->event_decoder, event, type_ref);
+	const struct xt_buffer *place = borrow_place(formatter);
+	char *at = (char *)xt_buffer_reserve(out, LINE_SPACE + place->len);
 	if (!values || place->failed || !at) {
 		out->failed = true;
 		return;
 	}
 
-	at = liner->style == XT_LINES_TEXT ? put_text_time(at, liner) : put_keyed_time(at, liner);
-	at = put_event(mempcpy(at, place->data, place->len), liner, meaning, values->count);
+	at = formatter->style == XT_LINES_TEXT ? put_text_time(at, formatter)
+					       : put_keyed_time(at, formatter);
+	at = put_event(mempcpy(at, place->data, place->len), formatter, type_ref, values->count);
 	out->len = at - (char *)out->data;
-	if (liner->style == XT_LINES_TEXT) {
-		xt_values_spell_text(values, &(struct xt_domain_namer){ borrow_shown_name, liner },
-				     out);
+	if (formatter->style == XT_LINES_TEXT) {
+		xt_values_format_text(
+			values, &(struct xt_domain_namer){ borrow_shown_name, formatter }, out);
 	} else {
-		xt_values_spell_json(values, liner->style == XT_LINES_CSV, out);
-		xt_buffer_add(out, liner->style == XT_LINES_CSV ? "\"" : "}", 1);
+		xt_values_format_json(values, formatter->style == XT_LINES_CSV, out);
+		xt_buffer_add(out, formatter->style == XT_LINES_CSV ? "\"" : "}", 1);
 	}
 	xt_buffer_add(out, "\n", 1);
 }

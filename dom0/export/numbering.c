@@ -5,11 +5,11 @@
 #define SCATTER 0x9e3779b97f4a7c15
 
 enum {
-	LEAST_CAPACITY = 256,
+	MIN_CAPACITY = 256,
 };
 
 /* Where it is, or else where it belongs. */
-static struct xt_numbered *find_place(const struct xt_numbering *numbering, const void *address,
+static struct xt_numbered *find_place(const struct xt_intern *numbering, const void *address,
 				      uint64_t detail)
 {
 	uint64_t mixed = ((uintptr_t)address ^ detail) * SCATTER;
@@ -22,11 +22,11 @@ static struct xt_numbered *find_place(const struct xt_numbering *numbering, cons
 	}
 }
 
-static bool grow(struct xt_numbering *numbering)
+static bool grow(struct xt_intern *numbering)
 {
-	size_t capacity = xt_max(2 * numbering->capacity, LEAST_CAPACITY);
-	struct xt_numbering larger = { calloc(capacity, sizeof(struct xt_numbered)), capacity,
-				       numbering->count };
+	size_t capacity = xt_max(2 * numbering->capacity, MIN_CAPACITY);
+	struct xt_intern larger = { calloc(capacity, sizeof(struct xt_numbered)), capacity,
+				    numbering->count };
 
 	if (!larger.places)
 		return false;
@@ -41,13 +41,12 @@ static bool grow(struct xt_numbering *numbering)
 	return true;
 }
 
-uint32_t xt_numbering_find(const struct xt_numbering *numbering, const void *address,
-			   uint64_t detail)
+uint32_t xt_intern_find(const struct xt_intern *numbering, const void *address, uint64_t detail)
 {
 	return numbering->count ? find_place(numbering, address, detail)->number : 0;
 }
 
-uint32_t xt_numbering_add(struct xt_numbering *numbering, const void *address, uint64_t detail)
+uint32_t xt_intern_add(struct xt_intern *numbering, const void *address, uint64_t detail)
 {
 	if (numbering->count >= numbering->capacity / 2 && !grow(numbering))
 		return 0;
@@ -56,8 +55,8 @@ uint32_t xt_numbering_add(struct xt_numbering *numbering, const void *address, u
 	return numbering->count;
 }
 
-void xt_numbering_release(struct xt_numbering *numbering)
+void xt_intern_release(struct xt_intern *numbering)
 {
 	free(numbering->places);
-	*numbering = (struct xt_numbering){ 0 };
+	*numbering = (struct xt_intern){ 0 };
 }

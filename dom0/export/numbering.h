@@ -4,7 +4,7 @@
 #include "formats/base/common.h"
 
 /* A thing is known by an address and a number together. Either may be 0. */
-struct xt_numbering {
+struct xt_intern {
 	struct xt_numbered {
 		const void *address;
 		uint64_t detail;
@@ -15,9 +15,8 @@ struct xt_numbering {
 };
 
 /* 0 if it has not been met. */
-uint32_t xt_numbering_find(const struct xt_numbering *numbering, const void *address,
-			   uint64_t detail);
+uint32_t xt_intern_find(const struct xt_intern *numbering, const void *address, uint64_t detail);
 
 /* For one that has not been met. 0 means no memory. */
-uint32_t xt_numbering_add(struct xt_numbering *numbering, const void *address, uint64_t detail);
-void xt_numbering_release(struct xt_numbering *numbering);
+uint32_t xt_intern_add(struct xt_intern *numbering, const void *address, uint64_t detail);
+void xt_intern_release(struct xt_intern *numbering);

@@ -4,37 +4,37 @@
 
 #define WORTH_WRITING_BYTES (256 * XT_KIB)
 
-void xt_outlet_fail(struct xt_outlet *outlet, int failure)
+void xt_writer_fail(struct xt_writer *writer, int failure)
 {
-	outlet->has_failed = true;
-	outlet->failure = outlet->failure ?: failure;
+	writer->has_failed = true;
+	writer->failure = writer->failure ?: failure;
 }
 
-static void flush(struct xt_outlet *outlet)
+static void flush(struct xt_writer *writer)
 {
-	if (outlet->pending.failed)
-		xt_outlet_fail(outlet, ENOMEM);
-	if (!outlet->has_failed &&
-	    xt_write_all(outlet->fd, outlet->pending.data, outlet->pending.len))
-		xt_outlet_fail(outlet, errno);
-	outlet->pending.len = 0;
+	if (writer->pending.failed)
+		xt_writer_fail(writer, ENOMEM);
+	if (!writer->has_failed &&
+	    xt_write_all(writer->fd, writer->pending.data, writer->pending.len))
+		xt_writer_fail(writer, errno);
+	writer->pending.len = 0;
 }
 
-void xt_outlet_drain(struct xt_outlet *outlet)
+void xt_writer_drain(struct xt_writer *writer)
 {
-	if (outlet->pending.len >= WORTH_WRITING_BYTES || outlet->pending.failed)
-		flush(outlet);
+	if (writer->pending.len >= WORTH_WRITING_BYTES || writer->pending.failed)
+		flush(writer);
 }
 
-int xt_outlet_finish(struct xt_outlet *outlet, int result, struct xt_error *err)
+int xt_writer_finish(struct xt_writer *writer, int result, struct xt_error *err)
 {
 	if (result == 0)
-		flush(outlet);
-	xt_buffer_release(&outlet->pending);
-	if (result || !outlet->has_failed)
+		flush(writer);
+	xt_buffer_release(&writer->pending);
+	if (result || !writer->has_failed)
 		return result;
-	if (outlet->failure == ENOMEM)
+	if (writer->failure == ENOMEM)
 		return XT_FAIL_MEMORY(err);
-	errno = outlet->failure;
+	errno = writer->failure;
 	return XT_FAIL_ERRNO(err, "write-failed", "cannot write the export");
 }

@@ -5,17 +5,17 @@
 #include "formats/base/error.h"
 
 /* Fill in the descriptor, and zero the rest. */
-struct xt_outlet {
+struct xt_writer {
 	int fd;
 	struct xt_buffer pending; /* add to it */
-	bool has_failed;	  /* for xt_listener.has_had_enough */
+	bool has_failed;	  /* for xt_listener.stop */
 	int failure;		  /* an errno */
 };
 
-void xt_outlet_fail(struct xt_outlet *outlet, int failure);
+void xt_writer_fail(struct xt_writer *writer, int failure);
 
 /* Write what is pending, if that is enough to be worth a call. */
-void xt_outlet_drain(struct xt_outlet *outlet);
+void xt_writer_drain(struct xt_writer *writer);
 
 /* Write the rest, and release it. Returns @result, or else its own failure. */
-int xt_outlet_finish(struct xt_outlet *outlet, int result, struct xt_error *err);
+int xt_writer_finish(struct xt_writer *writer, int result, struct xt_error *err);

@@ -66,23 +66,23 @@ static void add_text(struct xt_buffer *out, uint32_t field, const char *text, si
 
 static uint32_t intern(struct xt_packets *packets, uint32_t table, const char *name)
 {
-	uint32_t iid = xt_numbering_find(&packets->names, name, table);
+	uint32_t iid = xt_intern_find(&packets->names, name, table);
 	if (iid)
 		return iid;
 
-	iid = xt_numbering_add(&packets->names, name, table);
+	iid = xt_intern_add(&packets->names, name, table);
 	size_t start = xt_protobuf_begin(&packets->new_names, table);
 	xt_protobuf_add_number(&packets->new_names, INTERNED_IID, iid);
 	add_text(&packets->new_names, INTERNED_TEXT, name, strlen(name));
 	xt_protobuf_end(&packets->new_names, start);
 	if (!iid || packets->new_names.failed)
-		xt_outlet_fail(&packets->outlet, ENOMEM);
+		xt_writer_fail(&packets->writer, ENOMEM);
 	return iid;
 }
 
 static void begin_packet(struct xt_packets *packets)
 {
-	struct xt_buffer *out = &packets->outlet.pending;
+	struct xt_buffer *out = &packets->writer.pending;
 
 	packets->packet_start = xt_protobuf_begin(out, TRACE_PACKET);
 	xt_protobuf_add_number(out, PACKET_SEQUENCE, ONLY_SEQUENCE);
@@ -93,7 +93,7 @@ static void begin_packet(struct xt_packets *packets)
 
 static void end_packet(struct xt_packets *packets)
 {
-	struct xt_buffer *out = &packets->outlet.pending;
+	struct xt_buffer *out = &packets->writer.pending;
 
 	if (packets->new_names.len) {
 		size_t start = xt_protobuf_begin(out, PACKET_INTERNED);
@@ -103,12 +103,12 @@ static void end_packet(struct xt_packets *packets)
 		packets->new_names.len = 0;
 	}
 	xt_protobuf_end(out, packets->packet_start);
-	xt_outlet_drain(&packets->outlet);
+	xt_writer_drain(&packets->writer);
 }
 
 void xt_packets_describe(struct xt_packets *packets, const struct xt_track *track)
 {
-	struct xt_buffer *out = &packets->outlet.pending;
+	struct xt_buffer *out = &packets->writer.pending;
 
 	begin_packet(packets);
 	size_t start = xt_protobuf_begin(out, PACKET_TRACK);
@@ -128,7 +128,7 @@ void xt_packets_describe(struct xt_packets *packets, const struct xt_track *trac
 void xt_packets_open(struct xt_packets *packets, enum xt_packet_type type, uint32_t track,
 		     uint64_t time)
 {
-	struct xt_buffer *out = &packets->outlet.pending;
+	struct xt_buffer *out = &packets->writer.pending;
 
 	begin_packet(packets);
 	xt_protobuf_add_number(out, PACKET_TIMESTAMP, xt_cycles_to_ns(time, packets->cpu_khz));
@@ -139,41 +139,41 @@ void xt_packets_open(struct xt_packets *packets, enum xt_packet_type type, uint3
 
 void xt_packets_close(struct xt_packets *packets)
 {
-	xt_protobuf_end(&packets->outlet.pending, packets->event_start);
+	xt_protobuf_end(&packets->writer.pending, packets->event_start);
 	end_packet(packets);
 }
 
 void xt_packets_count(struct xt_packets *packets, uint32_t track, uint64_t time, uint64_t value)
 {
 	xt_packets_open(packets, XT_COUNTER, track, time);
-	xt_protobuf_add_number(&packets->outlet.pending, EVENT_COUNTER_VALUE, value);
+	xt_protobuf_add_number(&packets->writer.pending, EVENT_COUNTER_VALUE, value);
 	xt_packets_close(packets);
 }
 
 void xt_packets_join_arrow(struct xt_packets *packets, uint64_t arrow, bool is_head)
 {
-	xt_protobuf_add_fixed64(&packets->outlet.pending,
+	xt_protobuf_add_fixed64(&packets->writer.pending,
 				is_head ? EVENT_TERMINATING_FLOW : EVENT_FLOW, arrow);
 }
 
 void xt_packets_name_lasting(struct xt_packets *packets, const char *name)
 {
-	xt_protobuf_add_number(&packets->outlet.pending, EVENT_NAME_IID,
+	xt_protobuf_add_number(&packets->writer.pending, EVENT_NAME_IID,
 			       intern(packets, INTERNED_EVENT_NAME, name));
 }
 
 void xt_packets_name(struct xt_packets *packets, const char *name)
 {
-	add_text(&packets->outlet.pending, EVENT_NAME, name, strlen(name));
+	add_text(&packets->writer.pending, EVENT_NAME, name, strlen(name));
 }
 
 /* An array's element has no key. */
 static size_t begin_annotation(struct xt_packets *packets, uint32_t field, const char *key)
 {
-	size_t start = xt_protobuf_begin(&packets->outlet.pending, field);
+	size_t start = xt_protobuf_begin(&packets->writer.pending, field);
 
 	if (field != ANNOTATION_ELEMENT)
-		xt_protobuf_add_number(&packets->outlet.pending, ANNOTATION_NAME_IID,
+		xt_protobuf_add_number(&packets->writer.pending, ANNOTATION_NAME_IID,
 				       intern(packets, INTERNED_ANNOTATION_NAME, key));
 	return start;
 }
@@ -182,16 +182,16 @@ void xt_packets_annotate_text(struct xt_packets *packets, const char *key, const
 {
 	size_t start = begin_annotation(packets, EVENT_ANNOTATION, key);
 
-	add_text(&packets->outlet.pending, ANNOTATION_STRING, text, strlen(text));
-	xt_protobuf_end(&packets->outlet.pending, start);
+	add_text(&packets->writer.pending, ANNOTATION_STRING, text, strlen(text));
+	xt_protobuf_end(&packets->writer.pending, start);
 }
 
 void xt_packets_annotate_number(struct xt_packets *packets, const char *key, uint64_t number)
 {
 	size_t start = begin_annotation(packets, EVENT_ANNOTATION, key);
 
-	xt_protobuf_add_number(&packets->outlet.pending, ANNOTATION_UNSIGNED, number);
-	xt_protobuf_end(&packets->outlet.pending, start);
+	xt_protobuf_add_number(&packets->writer.pending, ANNOTATION_UNSIGNED, number);
+	xt_protobuf_end(&packets->writer.pending, start);
 }
 
 /* "read|write|0x40", which is empty if no bit is set. */
@@ -238,7 +238,7 @@ static void add_integer(struct xt_buffer *out, const struct xt_value *value)
 static void add_values(struct xt_packets *packets, uint32_t field, const struct xt_value *first,
 		       const struct xt_value *end)
 {
-	struct xt_buffer *out = &packets->outlet.pending;
+	struct xt_buffer *out = &packets->writer.pending;
 
 	for (const struct xt_value *value = first; value < end; value = xt_value_next(value)) {
 		enum xt_kind kind = value->member->kind;
@@ -266,7 +266,7 @@ void xt_packets_annotate_values(struct xt_packets *packets, const struct xt_valu
 
 int xt_packets_finish(struct xt_packets *packets, int result, struct xt_error *err)
 {
-	xt_numbering_release(&packets->names);
+	xt_intern_release(&packets->names);
 	xt_buffer_release(&packets->new_names);
-	return xt_outlet_finish(&packets->outlet, result, err);
+	return xt_writer_finish(&packets->writer, result, err);
 }

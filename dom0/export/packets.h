@@ -9,13 +9,13 @@
 #include "dom0/export/outlet.h"
 #include "formats/types/values.h"
 
-/* Fill in the rate and the outlet's descriptor, and zero the rest. */
+/* Fill in the rate and the writer's descriptor, and zero the rest. */
 struct xt_packets {
 	uint32_t cpu_khz;
-	struct xt_outlet outlet;
+	struct xt_writer writer;
 
 	bool has_begun;
-	struct xt_numbering names;
+	struct xt_intern names;
 	struct xt_buffer new_names; /* that the open packet must define */
 	size_t packet_start;
 	size_t event_start;
@@ -55,5 +55,5 @@ void xt_packets_annotate_text(struct xt_packets *packets, const char *key, const
 void xt_packets_annotate_number(struct xt_packets *packets, const char *key, uint64_t number);
 void xt_packets_annotate_values(struct xt_packets *packets, const struct xt_values *values);
 
-/* As xt_outlet_finish(). */
+/* As xt_writer_finish(). */
 int xt_packets_finish(struct xt_packets *packets, int result, struct xt_error *err);

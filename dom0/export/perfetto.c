@@ -9,7 +9,7 @@
 #include "dom0/export/stretches.h"
 
 enum {
-	NAME_ROOM = 128,
+	NAME_SPACE = 128,
 };
 
 struct cpu {
@@ -19,7 +19,7 @@ struct cpu {
 
 	struct xt_vcpu_id running;
 	uint64_t running_since_time;
-	bool has_handovers;
+	bool has_context_switches;
 	/* A switch is logged before the changes of state, which give the times if they follow. */
 	bool is_switching;
 	struct xt_vcpu_id next;
@@ -34,15 +34,15 @@ struct cpu {
 struct host {
 	struct cpu *cpus; /* by number */
 	struct xt_counters *counters;
-	struct xt_roster *exiting; /* the vCPUs that have had exits */
-	uint16_t *exit_cpus;	   /* by their places, less 1: where the latest was */
+	struct xt_vcpu_table *exiting; /* the vCPUs that have had exits */
+	uint16_t *exit_cpus;	       /* by their places, less 1: where the latest was */
 };
 
 struct exporter {
-	struct xt_sieve *sieve;
+	struct xt_cursor *cursor;
 	const struct xt_trace *trace;
-	struct xt_interpreter interpreter;
-	struct xt_stretches stretches;
+	struct xt_event_decoder event_decoder;
+	struct xt_state_intervals intervals;
 	struct xt_packets packets;
 	struct xt_tracks tracks;
 	struct host *hosts;
@@ -76,16 +76,16 @@ static void end_slice(struct exporter *exporter, uint32_t track, uint64_t time)
 	xt_packets_close(&exporter->packets);
 }
 
-static void add_stretch(void *context, const struct xt_stretch *stretch)
+static void add_interval(void *context, const struct xt_state_interval *interval)
 {
 	struct exporter *exporter = context;
-	uint32_t track = find_vcpu_track(exporter, XT_TRACK_VCPU, stretch->host, stretch->who,
-					 stretch->from_time);
+	uint32_t track = find_vcpu_track(exporter, XT_TRACK_VCPU, interval->host, interval->who,
+					 interval->from_time);
 
-	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, stretch->from_time);
-	xt_packets_name_lasting(&exporter->packets, xt_stretch_borrow_state(stretch));
+	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, interval->from_time);
+	xt_packets_name_lasting(&exporter->packets, xt_state_interval_borrow_state(interval));
 	xt_packets_close(&exporter->packets);
-	end_slice(exporter, track, stretch->to_time);
+	end_slice(exporter, track, interval->to_time);
 }
 
 /* @cut_by is NULL if the guest was entered again. */
@@ -103,7 +103,7 @@ static void end_exit(struct exporter *exporter, struct cpu *cpu, uint64_t time, 
 static void name_exit(struct xt_packets *packets, const struct xt_values *values)
 {
 	const struct xt_value *reason = values->count ? values->list : NULL;
-	char text[NAME_ROOM];
+	char text[NAME_SPACE];
 
 	if (!reason || reason->member->kind != XT_INTEGER) {
 		xt_packets_name_lasting(packets, "exit");
@@ -125,7 +125,7 @@ static bool begin_exit(struct exporter *exporter, struct cpu *cpu, const struct 
 		       const struct xt_values *values)
 {
 	struct host *host = &exporter->hosts[event->host];
-	uint32_t place = xt_roster_enter(host->exiting, event->running);
+	uint32_t place = xt_vcpu_table_enter(host->exiting, event->running);
 	if (!place)
 		return false;
 
@@ -153,7 +153,7 @@ static void add_run(struct exporter *exporter, const struct cpu *cpu, uint64_t f
 		xt_find_domain_at(&exporter->trace->hosts[cpu->host], who.domain, from_time);
 	const char *shown = domain ? domain->shown : NULL;
 	uint32_t track = find_cpu_track(exporter, XT_TRACK_CPU, cpu);
-	char name[NAME_ROOM];
+	char name[NAME_SPACE];
 
 	xt_packets_open(&exporter->packets, XT_SLICE_BEGINS, track, from_time);
 	if (who.domain == XT_DOMAIN_IDLE) {
@@ -175,7 +175,7 @@ static void hand_over(struct exporter *exporter, struct cpu *cpu, uint64_t time,
 
 	end_exit(exporter, cpu, time, cause);
 	if (xt_is_somebody(cpu->running) && time > from_time &&
-	    xt_stretches_has_vcpu(&exporter->stretches, cpu->host, cpu->running, from_time))
+	    xt_state_intervals_has_vcpu(&exporter->intervals, cpu->host, cpu->running, from_time))
 		add_run(exporter, cpu, from_time, time);
 	cpu->running = next;
 	cpu->running_since_time = time;
@@ -188,11 +188,11 @@ static void complete_switch(struct exporter *exporter, struct cpu *cpu)
 		hand_over(exporter, cpu, cpu->last_time, cpu->next, "switch");
 }
 
-static void follow_runner(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
+static void follow_current(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
 {
-	struct xt_handover handover;
-	bool is_handover =
-		xt_is_somebody(event->running) && xt_handover_decode(event->record, &handover);
+	struct xt_context_switch context_switch;
+	bool is_context_switch = xt_is_somebody(event->running) &&
+				 xt_context_switch_decode(event->record, &context_switch);
 
 	if (!xt_is_same_vcpu(event->running, cpu->running)) {
 		complete_switch(exporter, cpu);
@@ -202,9 +202,10 @@ static void follow_runner(struct exporter *exporter, struct cpu *cpu, const stru
 			cpu->running_since_time = event->time;
 		}
 	}
-	cpu->has_handovers |= is_handover;
-	cpu->is_switching = is_handover && !xt_is_same_vcpu(handover.after, cpu->running);
-	cpu->next = is_handover ? handover.after : cpu->running;
+	cpu->has_context_switches |= is_context_switch;
+	cpu->is_switching =
+		is_context_switch && !xt_is_same_vcpu(context_switch.after, cpu->running);
+	cpu->next = is_context_switch ? context_switch.after : cpu->running;
 	if (cpu->is_switching && !xt_is_somebody(cpu->next))
 		hand_over(exporter, cpu, event->time, XT_NOBODY, "switch");
 }
@@ -245,48 +246,49 @@ static void end_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_
 	if (--cpu->open_gaps)
 		return;
 	add_gap(exporter, cpu, event->time);
-	/* It says who runs, but only handovers would say for how long. */
-	if (cpu->has_handovers)
-		follow_runner(exporter, cpu, event);
+	/* It says who runs, but only context switches would say for how long. */
+	if (cpu->has_context_switches)
+		follow_current(exporter, cpu, event);
 }
 
 static void add_instant(struct exporter *exporter, const struct cpu *cpu,
-			const struct xt_event *event, const struct xt_meaning *meaning,
+			const struct xt_event *event, const struct xt_event_type_ref *type_ref,
 			const struct xt_values *values)
 {
 	struct xt_packets *packets = &exporter->packets;
 
 	xt_packets_open(packets, XT_INSTANT, find_cpu_track(exporter, XT_TRACK_CPU_EVENTS, cpu),
 			event->time);
-	if (meaning->type)
-		xt_packets_name_lasting(packets, meaning->type->name);
+	if (type_ref->type)
+		xt_packets_name_lasting(packets, type_ref->type->name);
 	else
-		xt_packets_name(packets, meaning->name);
+		xt_packets_name(packets, type_ref->name);
 	xt_packets_annotate_values(packets, values);
 	xt_packets_close(packets);
 }
 
 static void add_record(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
 {
-	const struct xt_meaning *meaning = xt_interpreter_find(&exporter->interpreter, event);
-	bool is_exit = strcmp(meaning->name, "hvm.exit") == 0;
+	const struct xt_event_type_ref *type_ref =
+		xt_event_decoder_find(&exporter->event_decoder, event);
+	bool is_exit = strcmp(type_ref->name, "hvm.exit") == 0;
 
-	if (cpu->exit_track && strcmp(meaning->name, "hvm.entry") == 0) {
+	if (cpu->exit_track && strcmp(type_ref->name, "hvm.entry") == 0) {
 		end_exit(exporter, cpu, event->time, NULL);
 		return;
 	}
 	/* Its entry was not recorded, so it is known to last only as far as the event before. */
 	if (is_exit)
 		end_exit(exporter, cpu, cpu->last_time, "exit");
-	if (!xt_sieve_has_event(exporter->sieve, event))
+	if (!xt_cursor_has_event(exporter->cursor, event))
 		return;
 
 	const struct xt_values *values =
-		xt_interpreter_decode(&exporter->interpreter, event, meaning);
+		xt_event_decoder_decode(&exporter->event_decoder, event, type_ref);
 	if (!values)
-		xt_outlet_fail(&exporter->packets.outlet, ENOMEM);
+		xt_writer_fail(&exporter->packets.writer, ENOMEM);
 	else if (!is_exit || !is_guest(cpu->running) || !begin_exit(exporter, cpu, event, values))
-		add_instant(exporter, cpu, event, meaning, values);
+		add_instant(exporter, cpu, event, type_ref, values);
 }
 
 static void take_event(void *context, const struct xt_event *event)
@@ -294,20 +296,20 @@ static void take_event(void *context, const struct xt_event *event)
 	struct exporter *exporter = context;
 
 	if (event->node) {
-		xt_perfetto_add_node_event(&exporter->tracks, exporter->sieve,
-					   &exporter->interpreter, event);
+		xt_perfetto_add_node_event(&exporter->tracks, exporter->cursor,
+					   &exporter->event_decoder, event);
 		return;
 	}
 
 	struct cpu *cpu = &exporter->hosts[event->host].cpus[event->cpu];
-	xt_stretches_follow(&exporter->stretches, event);
+	xt_state_intervals_follow(&exporter->intervals, event);
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
 		begin_gap(exporter, cpu, event);
 	} else if (event->kind == XT_EVENT_ENDS_GAP) {
 		end_gap(exporter, cpu, event);
 	} else {
 		if (!cpu->open_gaps)
-			follow_runner(exporter, cpu, event);
+			follow_current(exporter, cpu, event);
 		add_record(exporter, cpu, event);
 	}
 	cpu->last_time = event->time;
@@ -334,7 +336,7 @@ static int begin_host(struct exporter *exporter, uint16_t number)
 	host->cpus = calloc(count + 1, sizeof(*host->cpus));
 	host->counters = xt_counters_create(&exporter->tracks, number);
 	host->exiting = calloc(1, sizeof(*host->exiting));
-	host->exit_cpus = calloc(XT_ROSTER_MAX_VCPUS, sizeof(*host->exit_cpus));
+	host->exit_cpus = calloc(XT_VCPU_TABLE_MAX_VCPUS, sizeof(*host->exit_cpus));
 	if (!host->cpus || !host->counters || !host->exiting || !host->exit_cpus)
 		return -ENOMEM;
 	for (size_t cpu = 0; cpu < count; cpu++)
@@ -386,18 +388,18 @@ static void release_host(struct host *host)
 static int run(struct exporter *exporter, struct xt_error *err)
 {
 	const struct xt_trace *trace = exporter->trace;
-	const bool *has_failed = &exporter->packets.outlet.has_failed;
-	struct xt_shortfalls shortfalls = { 0 };
+	const bool *has_failed = &exporter->packets.writer.has_failed;
+	struct xt_decode_stats decode_stats = { 0 };
 
 	if (!exporter->hosts ||
-	    xt_interpreter_init(&exporter->interpreter, trace, exporter->sieve->lexicon))
+	    xt_event_decoder_init(&exporter->event_decoder, trace, exporter->cursor->schemas))
 		return XT_FAIL_MEMORY(err);
 	for (size_t i = 0; i < trace->host_count; i++) {
 		if (begin_host(exporter, i))
 			return XT_FAIL_MEMORY(err);
 	}
 
-	int result = xt_stretches_prepare(&exporter->stretches, err);
+	int result = xt_state_intervals_prepare(&exporter->intervals, err);
 	if (result == 0)
 		result = xt_trace_replay(
 			trace, &(struct xt_listener){ take_event, exporter, has_failed }, err);
@@ -406,20 +408,20 @@ static int run(struct exporter *exporter, struct xt_error *err)
 
 	for (size_t i = 0; i < trace->host_count; i++)
 		end_host(exporter, i);
-	xt_interpreter_add_shortfalls(&exporter->interpreter, &shortfalls);
-	xt_sieve_explain(exporter->sieve, &shortfalls);
-	return xt_stretches_finish(&exporter->stretches, err)
-		       ?: xt_perfetto_add_arrows(&exporter->tracks, exporter->sieve, err);
+	xt_event_decoder_add_decode_stats(&exporter->event_decoder, &decode_stats);
+	xt_cursor_explain(exporter->cursor, &decode_stats);
+	return xt_state_intervals_finish(&exporter->intervals, err)
+		       ?: xt_perfetto_add_arrows(&exporter->tracks, exporter->cursor, err);
 }
 
-int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err)
+int xt_export_perfetto(struct xt_cursor *cursor, int fd, struct xt_error *err)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 	struct exporter exporter = {
-		.sieve = sieve,
+		.cursor = cursor,
 		.trace = trace,
-		.stretches = { sieve, add_stretch, &exporter },
-		.packets = { .cpu_khz = trace->cpu_khz, .outlet.fd = fd },
+		.intervals = { cursor, add_interval, &exporter },
+		.packets = { .cpu_khz = trace->cpu_khz, .writer.fd = fd },
 		.tracks = { trace, &exporter.packets },
 		.hosts = calloc(trace->host_count, sizeof(struct host)),
 	};
@@ -429,8 +431,8 @@ int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err)
 		release_host(&exporter.hosts[i]);
 	free(exporter.hosts);
 	xt_tracks_release(&exporter.tracks);
-	xt_stretches_release(&exporter.stretches);
-	xt_interpreter_release(&exporter.interpreter);
+	xt_state_intervals_release(&exporter.intervals);
+	xt_event_decoder_release(&exporter.event_decoder);
 	return result;
 }
 

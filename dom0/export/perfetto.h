@@ -8,7 +8,7 @@
 #include "dom0/analysis/sieve.h"
 
 /* The trace's clock rate must be known. */
-int xt_export_perfetto(struct xt_sieve *sieve, int fd, struct xt_error *err);
+int xt_export_perfetto(struct xt_cursor *cursor, int fd, struct xt_error *err);
 
 /* Whether a file that begins with @start is such an export. */
 bool xt_perfetto_is_ours(struct xt_span start);

@@ -28,7 +28,7 @@ static void add_loss(struct xt_tracks *tracks, const struct xt_event *event)
 		return;
 
 	uint32_t track = find_track(tracks, XT_TRACK_VCPU_LOSSES, event);
-	uint64_t from_time = xt_clock_map_apply(&trace->hosts[event->host].clock, loss.first_tsc);
+	uint64_t from_time = xt_time_scale_apply(&trace->hosts[event->host].clock, loss.first_tsc);
 	xt_packets_open(packets, XT_SLICE_BEGINS, track, xt_max(from_time, trace->from_time));
 	xt_packets_name_lasting(packets, loss.count ? "lost" : "gap");
 	if (loss.count)
@@ -38,31 +38,32 @@ static void add_loss(struct xt_tracks *tracks, const struct xt_event *event)
 	xt_packets_close(packets);
 }
 
-void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_sieve *sieve,
-				struct xt_interpreter *interpreter, const struct xt_event *event)
+void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_cursor *cursor,
+				struct xt_event_decoder *event_decoder,
+				const struct xt_event *event)
 {
 	struct xt_packets *packets = tracks->packets;
 
 	if (event->kind == XT_EVENT_ENDS_GAP && xt_event_is_recorded(event))
 		add_loss(tracks, event);
-	if (event->kind != XT_EVENT_IS_RECORD || !xt_sieve_has_event(sieve, event))
+	if (event->kind != XT_EVENT_IS_RECORD || !xt_cursor_has_event(cursor, event))
 		return;
 
-	const struct xt_meaning *meaning = xt_interpreter_find(interpreter, event);
-	const struct xt_values *values = xt_interpreter_decode(interpreter, event, meaning);
+	const struct xt_event_type_ref *type_ref = xt_event_decoder_find(event_decoder, event);
+	const struct xt_values *values = xt_event_decoder_decode(event_decoder, event, type_ref);
 	if (!values) {
-		xt_outlet_fail(&packets->outlet, ENOMEM);
+		xt_writer_fail(&packets->writer, ENOMEM);
 		return;
 	}
 	xt_packets_open(packets, XT_INSTANT, find_track(tracks, XT_TRACK_VCPU_EVENTS, event),
 			event->time);
-	xt_packets_name_lasting(packets, meaning->type ? meaning->type->name : "undescribed");
+	xt_packets_name_lasting(packets, type_ref->type ? type_ref->type->name : "undescribed");
 	xt_packets_annotate_values(packets, values);
 	xt_packets_close(packets);
 }
 
 static void add_arrow_end(const struct arrows *arrows, const struct xt_link *link,
-			  const struct xt_end *end)
+			  const struct xt_sock_event *end)
 {
 	struct xt_packets *packets = arrows->tracks->packets;
 	const struct xt_event where = { .tsc = end->tsc, .running = end->who, .host = end->host };
@@ -89,12 +90,12 @@ static void add_arrow(void *context, const struct xt_link *link)
 	add_arrow_end(arrows, link, link->receive);
 }
 
-int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_sieve *sieve, struct xt_error *err)
+int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct arrows arrows = { tracks };
 
-	if (!xt_traffic_is_recorded(sieve))
+	if (!xt_traffic_is_recorded(cursor))
 		return 0;
-	return xt_match(sieve, &(struct xt_match_listener){ .link = add_arrow, .context = &arrows },
-			err);
+	return xt_match(cursor,
+			&(struct xt_match_listener){ .link = add_arrow, .context = &arrows }, err);
 }

@@ -4,8 +4,10 @@
 #include "dom0/analysis/sieve.h"
 #include "dom0/export/tracks.h"
 
-void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_sieve *sieve,
-				struct xt_interpreter *interpreter, const struct xt_event *event);
+void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_cursor *cursor,
+				struct xt_event_decoder *event_decoder,
+				const struct xt_event *event);
 
 /* One for each message, from the start of the sender's call to the receive. */
-int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_sieve *sieve, struct xt_error *err);
+int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_cursor *cursor,
+			   struct xt_error *err);

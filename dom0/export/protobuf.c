@@ -9,7 +9,7 @@ enum wire_type {
 };
 
 enum {
-	VARINT_ROOM = 10,
+	VARINT_SPACE = 10,
 	MORE_FOLLOWS = 0x80,
 };
 
@@ -25,7 +25,7 @@ static size_t put_varint(uint8_t *at, uint64_t number)
 
 static void add_varint(struct xt_buffer *out, uint64_t number)
 {
-	uint8_t *at = xt_buffer_reserve(out, VARINT_ROOM);
+	uint8_t *at = xt_buffer_reserve(out, VARINT_SPACE);
 
 	if (at)
 		out->len += put_varint(at, number);
@@ -64,9 +64,9 @@ size_t xt_protobuf_begin(struct xt_buffer *out, uint32_t field)
 void xt_protobuf_end(struct xt_buffer *out, size_t start)
 {
 	size_t len = out->len - start;
-	uint8_t length[VARINT_ROOM];
+	uint8_t length[VARINT_SPACE];
 
-	if (!xt_buffer_reserve(out, VARINT_ROOM))
+	if (!xt_buffer_reserve(out, VARINT_SPACE))
 		return;
 	if (len < MORE_FOLLOWS) {
 		out->data[start - 1] = len;

@@ -21,14 +21,14 @@ static uint64_t mix_text(uint64_t hash, const char *text)
 
 uint64_t xt_key_of_boot(const struct xt_capture *capture)
 {
-	const struct xt_description *description = &capture->survey.description;
+	const struct xt_description *description = &capture->scan.description;
 	const char *boot = xt_description_borrow_text(description, "host", "boot");
 	const char *time = xt_description_borrow_text(description, "host", "time");
 	uint64_t hash = mix_text(1, xt_description_borrow_text(description, "host", "name"));
 
 	if (boot || time)
 		return mix_text(hash, boot ?: time);
-	return mix(hash, capture->survey.facts.tally.first_tsc);
+	return mix(hash, capture->scan.facts.tally.first_tsc);
 }
 
 /* By its words, since their meaning depends on what is known of the host. */
@@ -45,9 +45,9 @@ static uint64_t digest_record(const struct xt_event *event)
 
 /* By its meaning, since ids are given out as a trace is read. A loss's times are aligned ones. */
 static uint64_t digest_fields(const struct xt_trace *trace, const struct xt_event *event,
-			      const struct xt_meaning *meaning, struct xt_span fields)
+			      const struct xt_event_type_ref *type_ref, struct xt_span fields)
 {
-	uint64_t hash = mix_text(mix_text(2, xt_trace_borrow_node(trace, event)), meaning->name);
+	uint64_t hash = mix_text(mix_text(2, xt_trace_borrow_node(trace, event)), type_ref->name);
 	struct xt_loss loss;
 
 	hash = mix(hash, event->node ? (uint32_t)event->running.domain << 16 | event->running.vcpu
@@ -57,12 +57,12 @@ static uint64_t digest_fields(const struct xt_trace *trace, const struct xt_even
 }
 
 struct xt_event_key xt_key_of_event(struct xt_repeats *repeats, const struct xt_trace *trace,
-				    const struct xt_event *event, const struct xt_meaning *meaning,
-				    struct xt_span fields)
+				    const struct xt_event *event,
+				    const struct xt_event_type_ref *type_ref, struct xt_span fields)
 {
 	uint64_t stamp = event->node ? xt_node_record_of(event)->node_time : event->tsc;
 	uint64_t digest = event->node || xt_event_is_foreign(trace, event)
-				  ? digest_fields(trace, event, meaning, fields)
+				  ? digest_fields(trace, event, type_ref, fields)
 				  : digest_record(event);
 	struct xt_repeat *place = &repeats->places[digest >> (64 - XT_REPEAT_BITS)];
 

@@ -17,7 +17,7 @@ struct xt_repeats {
 
 /* Within a boot. */
 struct xt_event_key {
-	uint64_t stamp; /* the clock as it was recorded, which no later alignment moves */
+	uint64_t stamp; /* the clock as it was recorded, which no later clock map moves */
 	uint64_t digest;
 };
 
@@ -29,5 +29,6 @@ uint64_t xt_key_of_boot(const struct xt_capture *capture);
 
 /* Show it events in order, with a host's @repeats zeroed at first. @fields are JSON. */
 struct xt_event_key xt_key_of_event(struct xt_repeats *repeats, const struct xt_trace *trace,
-				    const struct xt_event *event, const struct xt_meaning *meaning,
+				    const struct xt_event *event,
+				    const struct xt_event_type_ref *type_ref,
 				    struct xt_span fields);

@@ -5,5 +5,5 @@
 #include "dom0/export/lines.h"
 
 /* @style is JSON or CSV. */
-int xt_export_runstates(struct xt_sieve *sieve, enum xt_line_style style, int fd,
+int xt_export_runstates(struct xt_cursor *cursor, enum xt_line_style style, int fd,
 			struct xt_error *err);

@@ -4,24 +4,24 @@
 
 #include "dom0/store/foresight.h"
 
-struct xt_stretch_host {
-	struct xt_stretches *all;
+struct xt_state_interval_host {
+	struct xt_state_intervals *all;
 	uint16_t number;
 	struct xt_tracker *tracker;
-	/* By the tracker's index, each vCPU's latest stretch, which may yet grow. */
-	struct xt_stretch *latest;
+	/* By the tracker's index, each vCPU's latest interval, which may yet grow. */
+	struct xt_state_interval *latest;
 	size_t count;
 };
 
-const char *xt_stretch_borrow_state(const struct xt_stretch *stretch)
+const char *xt_state_interval_borrow_state(const struct xt_state_interval *interval)
 {
 	static const char *const names[XT_RUNSTATE_COUNT] = { "running", "runnable", "blocked",
 							      "offline", "unknown" };
 
-	return names[stretch->state];
+	return names[interval->state];
 }
 
-uint64_t xt_find_tsc_at(const struct xt_clock_map *clock, uint64_t time)
+uint64_t xt_find_tsc_at(const struct xt_time_scale *clock, uint64_t time)
 {
 	uint64_t cycles = time - xt_min(time, clock->first_time);
 
@@ -42,129 +42,130 @@ static uint64_t make_key(uint16_t host, struct xt_vcpu_id who)
 	return (uint64_t)host << 32 | (uint64_t)who.domain << 16 | who.vcpu;
 }
 
-bool xt_stretches_has_vcpu(struct xt_stretches *stretches, uint16_t host, struct xt_vcpu_id who,
-			   uint64_t time)
+bool xt_state_intervals_has_vcpu(struct xt_state_intervals *intervals, uint16_t host,
+				 struct xt_vcpu_id who, uint64_t time)
 {
-	struct xt_sieve *sieve = stretches->sieve;
+	struct xt_cursor *cursor = intervals->cursor;
 
-	if (!sieve->filter_count)
+	if (!cursor->filter_count)
 		return true;
-	if (xt_sieve_needs_events(sieve))
-		return xt_numbering_find(&stretches->matched, NULL, make_key(host, who));
-	return xt_sieve_has_vcpu(sieve, host, who,
-				 xt_find_tsc_at(&sieve->trace->hosts[host].clock, time));
+	if (xt_cursor_needs_events(cursor))
+		return xt_intern_find(&intervals->matched, NULL, make_key(host, who));
+	return xt_cursor_has_vcpu(cursor, host, who,
+				  xt_find_tsc_at(&cursor->trace->hosts[host].clock, time));
 }
 
-static void deliver_if_chosen(struct xt_stretches *stretches, const struct xt_stretch *stretch)
+static void deliver_if_chosen(struct xt_state_intervals *intervals,
+			      const struct xt_state_interval *interval)
 {
-	if (stretch->to_time > stretch->from_time &&
-	    xt_stretches_has_vcpu(stretches, stretch->host, stretch->who, stretch->from_time))
-		stretches->deliver(stretches->context, stretch);
+	if (interval->to_time > interval->from_time &&
+	    xt_state_intervals_has_vcpu(intervals, interval->host, interval->who,
+					interval->from_time))
+		intervals->deliver(intervals->context, interval);
 }
 
 static void take_interval(void *context, const struct xt_interval *interval)
 {
-	struct xt_stretch_host *host = context;
+	struct xt_state_interval_host *host = context;
 
 	if (interval->who.domain == XT_DOMAIN_IDLE || interval->from_time == interval->to_time)
 		return;
 	for (; host->count <= interval->index; host->count++) {
 		if (!xt_array_grow(&host->latest, host->count, sizeof(*host->latest))) {
-			host->all->lacked_memory = true;
+			host->all->oom = true;
 			return;
 		}
 	}
 
-	struct xt_stretch *latest = &host->latest[interval->index];
+	struct xt_state_interval *latest = &host->latest[interval->index];
 	if (latest->to_time && latest->state == interval->state) {
 		latest->to_time = interval->to_time;
 		return;
 	}
 	deliver_if_chosen(host->all, latest);
-	*latest = (struct xt_stretch){ host->number, interval->who, interval->state,
-				       interval->from_time, interval->to_time };
+	*latest = (struct xt_state_interval){ host->number, interval->who, interval->state,
+					      interval->from_time, interval->to_time };
 }
 
 static void note_match(void *context, const struct xt_event *event)
 {
-	struct xt_stretches *stretches = context;
+	struct xt_state_intervals *intervals = context;
 	uint64_t key = make_key(event->host, event->running);
 
-	if (!xt_numbering_find(&stretches->matched, NULL, key))
-		stretches->lacked_memory |= !xt_numbering_add(&stretches->matched, NULL, key);
+	if (!xt_intern_find(&intervals->matched, NULL, key))
+		intervals->oom |= !xt_intern_add(&intervals->matched, NULL, key);
 }
 
-int xt_stretches_prepare(struct xt_stretches *stretches, struct xt_error *err)
+int xt_state_intervals_prepare(struct xt_state_intervals *intervals, struct xt_error *err)
 {
-	const struct xt_trace *trace = stretches->sieve->trace;
+	const struct xt_trace *trace = intervals->cursor->trace;
 
-	stretches->hosts = calloc(trace->host_count, sizeof(*stretches->hosts));
-	if (!stretches->hosts)
+	intervals->hosts = calloc(trace->host_count, sizeof(*intervals->hosts));
+	if (!intervals->hosts)
 		return XT_FAIL_MEMORY(err);
 	for (size_t i = 0; i < trace->host_count; i++) {
-		struct xt_stretch_host *host = &stretches->hosts[i];
+		struct xt_state_interval_host *host = &intervals->hosts[i];
 
-		host->all = stretches;
+		host->all = intervals;
 		host->number = i;
 		host->tracker = xt_tracker_create(&trace->hosts[i].coverage, take_interval, host);
 		if (!host->tracker)
 			return XT_FAIL_MEMORY(err);
 		xt_foresee(&trace->hosts[i], trace->to_time < trace->end_time, host->tracker);
 	}
-	if (!xt_sieve_needs_events(stretches->sieve))
+	if (!xt_cursor_needs_events(intervals->cursor))
 		return 0;
-	return xt_sieve_replay(stretches->sieve,
-			       &(struct xt_listener){ .hear = note_match, .context = stretches },
-			       err);
+	return xt_cursor_replay(
+		intervals->cursor,
+		&(struct xt_listener){ .callback = note_match, .context = intervals }, err);
 }
 
-void xt_stretches_release(struct xt_stretches *stretches)
+void xt_state_intervals_release(struct xt_state_intervals *intervals)
 {
-	for (size_t i = 0; stretches->hosts && i < stretches->sieve->trace->host_count; i++) {
-		xt_tracker_destroy(stretches->hosts[i].tracker);
-		free(stretches->hosts[i].latest);
+	for (size_t i = 0; intervals->hosts && i < intervals->cursor->trace->host_count; i++) {
+		xt_tracker_destroy(intervals->hosts[i].tracker);
+		free(intervals->hosts[i].latest);
 	}
-	free(stretches->hosts);
-	xt_numbering_release(&stretches->matched);
+	free(intervals->hosts);
+	xt_intern_release(&intervals->matched);
 }
 
-void xt_stretches_follow(void *context, const struct xt_event *event)
+void xt_state_intervals_follow(void *context, const struct xt_event *event)
 {
-	const struct xt_stretches *stretches = context;
+	const struct xt_state_intervals *intervals = context;
 
-	xt_tracker_follow(stretches->hosts[event->host].tracker, event);
+	xt_tracker_follow(intervals->hosts[event->host].tracker, event);
 }
 
-int xt_stretches_finish(struct xt_stretches *stretches, struct xt_error *err)
+int xt_state_intervals_finish(struct xt_state_intervals *intervals, struct xt_error *err)
 {
-	const struct xt_trace *trace = stretches->sieve->trace;
+	const struct xt_trace *trace = intervals->cursor->trace;
 
 	for (size_t i = 0; i < trace->host_count; i++) {
-		struct xt_stretch_host *host = &stretches->hosts[i];
-		struct xt_doubts doubts;
+		struct xt_state_interval_host *host = &intervals->hosts[i];
+		struct xt_state_stats stats;
 
-		if (xt_tracker_finish(host->tracker, &doubts))
+		if (xt_tracker_finish(host->tracker, &stats))
 			return XT_FAIL_MEMORY(err);
 		for (size_t vcpu = 0; vcpu < host->count; vcpu++)
-			deliver_if_chosen(stretches, &host->latest[vcpu]);
+			deliver_if_chosen(intervals, &host->latest[vcpu]);
 		if (!trace->hosts[i].node)
-			xt_doubts_explain(trace, &trace->hosts[i], &doubts);
+			xt_state_stats_explain(trace, &trace->hosts[i], &stats);
 	}
-	return stretches->lacked_memory || stretches->sieve->lacked_memory ? XT_FAIL_MEMORY(err)
-									   : 0;
+	return intervals->oom || intervals->cursor->oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
-int xt_stretches_replay(struct xt_stretches *stretches, const bool *has_had_enough,
-			struct xt_error *err)
+int xt_state_intervals_replay(struct xt_state_intervals *intervals, const bool *stop,
+			      struct xt_error *err)
 {
 	const struct xt_interest only_states = { .takes_cpu_order = true };
-	const struct xt_listener listener = { xt_stretches_follow, stretches, has_had_enough,
+	const struct xt_listener listener = { xt_state_intervals_follow, intervals, stop,
 					      &only_states };
 
-	int result = xt_stretches_prepare(stretches, err)
-			     ?: xt_trace_replay(stretches->sieve->trace, &listener, err);
-	if (result == 0 && !*has_had_enough)
-		result = xt_stretches_finish(stretches, err);
-	xt_stretches_release(stretches);
+	int result = xt_state_intervals_prepare(intervals, err)
+			     ?: xt_trace_replay(intervals->cursor->trace, &listener, err);
+	if (result == 0 && !*stop)
+		result = xt_state_intervals_finish(intervals, err);
+	xt_state_intervals_release(intervals);
 	return result;
 }

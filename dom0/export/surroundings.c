@@ -3,10 +3,10 @@
 #include "dom0/export/lines.h"
 
 struct looking {
-	struct xt_surroundings *surroundings;
-	const struct xt_end *end;
+	struct xt_event_context *nearby;
+	const struct xt_sock_event *end;
 	const struct xt_trace *trace;
-	struct xt_liner *liner;
+	struct xt_event_format *formatter;
 	uint64_t second; /* in cycles */
 	size_t line_count;
 	bool has_met_end;
@@ -15,7 +15,7 @@ struct looking {
 
 static void drop_first_line(struct looking *looking)
 {
-	struct xt_buffer *lines = &looking->surroundings->lines;
+	struct xt_buffer *lines = &looking->nearby->lines;
 	const uint8_t *end = lines->failed ? NULL : memchr(lines->data, '\n', lines->len);
 
 	if (end)
@@ -23,73 +23,71 @@ static void drop_first_line(struct looking *looking)
 	looking->line_count--;
 }
 
-static bool is_of_process(const struct looking *looking, const struct xt_glimpse *glimpse)
+static bool is_of_process(const struct looking *looking, const struct xt_flow_event *flow_event)
 {
 	uint32_t tid = 0;
 	uint32_t pid = looking->end->pid;
 
 	/* A loss has no thread, and may have been any process's. */
-	xt_glimpse_find_thread(glimpse, &tid, &pid);
-	return glimpse->event->node == looking->end->run + 1 && pid == looking->end->pid &&
-	       xt_event_is_recorded(glimpse->event);
+	xt_flow_event_find_thread(flow_event, &tid, &pid);
+	return flow_event->event->node == looking->end->run + 1 && pid == looking->end->pid &&
+	       xt_event_is_recorded(flow_event->event);
 }
 
-static void hear(void *context, const struct xt_glimpse *glimpse)
+static void callback(void *context, const struct xt_flow_event *flow_event)
 {
 	struct looking *looking = context;
-	struct xt_surroundings *surroundings = looking->surroundings;
-	uint64_t time = glimpse->event->time;
+	struct xt_event_context *nearby = looking->nearby;
+	uint64_t time = flow_event->event->time;
 
 	looking->is_over |= time > looking->end->time + looking->second;
 	if (looking->is_over || time + looking->second < looking->end->time ||
-	    !is_of_process(looking, glimpse))
+	    !is_of_process(looking, flow_event))
 		return;
-	if (glimpse->end && glimpse->end->serial == looking->end->serial) {
-		const struct xt_socket_event *details = glimpse->details;
+	if (flow_event->end && flow_event->end->serial == looking->end->serial) {
+		const struct xt_socket_event *details = flow_event->details;
 
-		xt_buffer_add(&surroundings->frames, details->frames.data, details->frames.len);
-		xt_buffer_add(&surroundings->payload, details->payload.data, details->payload.len);
-		surroundings->own_line = looking->line_count;
+		xt_buffer_add(&nearby->frames, details->frames.data, details->frames.len);
+		xt_buffer_add(&nearby->payload, details->payload.data, details->payload.len);
+		nearby->own_line = looking->line_count;
 		looking->has_met_end = true;
 	}
-	if (glimpse->end && surroundings->add_end)
-		surroundings->add_end(&surroundings->lines, looking->trace, glimpse->end);
+	if (flow_event->end && nearby->add_end)
+		nearby->add_end(&nearby->lines, looking->trace, flow_event->end);
 	else
-		xt_liner_add(looking->liner, glimpse->event, &surroundings->lines);
+		xt_event_format_add(looking->formatter, flow_event->event, &nearby->lines);
 	looking->line_count++;
 	if (looking->has_met_end)
-		looking->is_over =
-			looking->line_count > surroundings->own_line + surroundings->context;
-	else if (looking->line_count > surroundings->context)
+		looking->is_over = looking->line_count > nearby->own_line + nearby->context;
+	else if (looking->line_count > nearby->context)
 		drop_first_line(looking);
 }
 
-int xt_surroundings_gather(struct xt_surroundings *surroundings, const struct xt_end *end,
-			   struct xt_sieve *sieve, struct xt_error *err)
+int xt_event_context_gather(struct xt_event_context *nearby, const struct xt_sock_event *end,
+			    struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct looking looking = {
-		surroundings,
+		nearby,
 		end,
-		sieve->trace,
-		xt_liner_create(sieve->trace, sieve->lexicon, surroundings->style),
-		(uint64_t)sieve->trace->cpu_khz * 1000,
+		cursor->trace,
+		xt_event_format_create(cursor->trace, cursor->schemas, nearby->style),
+		(uint64_t)cursor->trace->cpu_khz * 1000,
 	};
 
-	if (!looking.liner)
+	if (!looking.formatter)
 		return XT_FAIL_MEMORY(err);
 
 	int result = xt_traffic_replay(
-		sieve, &(struct xt_traffic_listener){ hear, &looking, &looking.is_over }, err);
-	xt_liner_destroy(looking.liner);
-	if (surroundings->frames.failed || surroundings->payload.failed ||
-	    surroundings->lines.failed)
+		cursor, &(struct xt_traffic_listener){ callback, &looking, &looking.is_over }, err);
+	xt_event_format_destroy(looking.formatter);
+	if (nearby->frames.failed || nearby->payload.failed || nearby->lines.failed)
 		return XT_FAIL_MEMORY(err);
 	return result;
 }
 
-void xt_surroundings_release(struct xt_surroundings *surroundings)
+void xt_event_context_release(struct xt_event_context *nearby)
 {
-	xt_buffer_release(&surroundings->frames);
-	xt_buffer_release(&surroundings->payload);
-	xt_buffer_release(&surroundings->lines);
+	xt_buffer_release(&nearby->frames);
+	xt_buffer_release(&nearby->payload);
+	xt_buffer_release(&nearby->lines);
 }

@@ -9,12 +9,12 @@ enum {
 };
 
 /* Fill in the first three, and zero the rest. */
-struct xt_surroundings {
+struct xt_event_context {
 	size_t context; /* so many events are wanted on each side */
 	enum xt_line_style style;
 	/* If there is one, it appends the line of a send or a receive. */
 	void (*add_end)(struct xt_buffer *lines, const struct xt_trace *trace,
-			const struct xt_end *end);
+			const struct xt_sock_event *end);
 
 	struct xt_buffer frames; /* for xt_socket_take_frame() */
 	struct xt_buffer payload;
@@ -22,7 +22,7 @@ struct xt_surroundings {
 	size_t own_line;	/* from 0 */
 };
 
-/* Release @surroundings whatever this returns. */
-int xt_surroundings_gather(struct xt_surroundings *surroundings, const struct xt_end *end,
-			   struct xt_sieve *sieve, struct xt_error *err);
-void xt_surroundings_release(struct xt_surroundings *surroundings);
+/* Release @nearby whatever this returns. */
+int xt_event_context_gather(struct xt_event_context *nearby, const struct xt_sock_event *end,
+			    struct xt_cursor *cursor, struct xt_error *err);
+void xt_event_context_release(struct xt_event_context *nearby);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 enum {
-	NAME_ROOM = 320,
+	NAME_SPACE = 320,
 	RANKS_OF_A_UNIT = 16,
 };
 
@@ -40,25 +40,25 @@ static void make_name(const struct xt_trace *trace, struct xt_track_key key, cha
 	const char *word = words[key.kind];
 
 	if (key.kind == XT_TRACK_VCPU_LOSSES && key.unit == XT_NO_VCPU)
-		snprintf(name, NAME_ROOM, "d%u%s", key.domain_id, word);
+		snprintf(name, NAME_SPACE, "d%u%s", key.domain_id, word);
 	else if (key.kind >= XT_TRACK_VCPU)
-		snprintf(name, NAME_ROOM, "d%uv%u%s", key.domain_id, key.unit, word);
+		snprintf(name, NAME_SPACE, "d%uv%u%s", key.domain_id, key.unit, word);
 	else if (key.kind >= XT_TRACK_CPU)
-		snprintf(name, NAME_ROOM, "cpu%u%s", key.unit, word);
+		snprintf(name, NAME_SPACE, "cpu%u%s", key.unit, word);
 	else if (key.kind == XT_TRACK_DOMAIN && key.domain && key.domain->name)
-		snprintf(name, NAME_ROOM, "d%u %s", key.domain_id, key.domain->name);
+		snprintf(name, NAME_SPACE, "d%u %s", key.domain_id, key.domain->name);
 	else if (key.kind == XT_TRACK_DOMAIN)
-		snprintf(name, NAME_ROOM, "d%u", key.domain_id);
+		snprintf(name, NAME_SPACE, "d%u", key.domain_id);
 	else if (key.kind == XT_TRACK_HOST)
-		snprintf(name, NAME_ROOM, "%s", trace->hosts[key.host].node ?: trace->hosts[key.host].name ?: word);
+		snprintf(name, NAME_SPACE, "%s", trace->hosts[key.host].node ?: trace->hosts[key.host].name ?: word);
 	else
-		snprintf(name, NAME_ROOM, "%s", word);
+		snprintf(name, NAME_SPACE, "%s", word);
 }
 
 static uint32_t describe(struct xt_tracks *tracks, struct xt_track_key key, uint64_t detail)
 {
 	uint32_t place = key.kind == XT_TRACK_DOMAIN ? key.domain_id : key.unit;
-	char name[NAME_ROOM];
+	char name[NAME_SPACE];
 	struct xt_track track = {
 		.parent = find_parent(tracks, key),
 		.rank = place * RANKS_OF_A_UNIT + key.kind,
@@ -66,9 +66,9 @@ static uint32_t describe(struct xt_tracks *tracks, struct xt_track_key key, uint
 		.is_counter = key.kind == XT_TRACK_BUSY_CPUS || key.kind == XT_TRACK_RUNNABLE_VCPUS,
 	};
 
-	track.number = xt_numbering_add(&tracks->numbers, key.domain, detail);
+	track.number = xt_intern_add(&tracks->numbers, key.domain, detail);
 	if (!track.number)
-		xt_outlet_fail(&tracks->packets->outlet, ENOMEM);
+		xt_writer_fail(&tracks->packets->writer, ENOMEM);
 	make_name(tracks->trace, key, name);
 	xt_packets_describe(tracks->packets, &track);
 	return track.number;
@@ -79,11 +79,11 @@ uint32_t xt_tracks_find(struct xt_tracks *tracks, struct xt_track_key key)
 	uint64_t detail = (uint64_t)key.kind << 48 | (uint64_t)key.host << 32 |
 			  (uint64_t)key.domain_id << 16 | key.unit;
 
-	return xt_numbering_find(&tracks->numbers, key.domain, detail)
+	return xt_intern_find(&tracks->numbers, key.domain, detail)
 		       ?: describe(tracks, key, detail);
 }
 
 void xt_tracks_release(struct xt_tracks *tracks)
 {
-	xt_numbering_release(&tracks->numbers);
+	xt_intern_release(&tracks->numbers);
 }

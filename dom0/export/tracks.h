@@ -33,9 +33,9 @@ struct xt_track_key {
 struct xt_tracks {
 	const struct xt_trace *trace;
 	struct xt_packets *packets;
-	struct xt_numbering numbers;
+	struct xt_intern numbers;
 };
 
-/* Its number. Call it while no packet is open. For want of memory it fails the outlet. */
+/* Its number. Call it while no packet is open. For want of memory it fails the writer. */
 uint32_t xt_tracks_find(struct xt_tracks *tracks, struct xt_track_key key);
 void xt_tracks_release(struct xt_tracks *tracks);

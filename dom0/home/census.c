@@ -13,7 +13,7 @@
 #define INTERVAL_NS (15 * XT_NS_PER_S)
 /* Watches fire in bursts, and one asking is enough for each. */
 #define FRESH_NS XT_NS_PER_S
-#define PATIENCE_NS (3 * XT_NS_PER_S)
+#define TIMEOUT_NS (3 * XT_NS_PER_S)
 
 /* What we know of one domain. Facts stay when their source has gone. */
 struct resident {
@@ -21,7 +21,7 @@ struct resident {
 	char name[256];
 	char type[8];
 	char pool_name[64];
-	struct xt_evidence evidence;
+	struct xt_crash_evidence evidence;
 	struct xt_scheduling scheduling;
 	struct xt_buffer affinity;
 	struct xt_label created; /* empty if it was there before us */
@@ -31,14 +31,14 @@ struct resident {
 	const char *ending; /* the reason, once it has been dealt with; or NULL */
 };
 
-struct xt_census {
-	struct xt_census_options options;
+struct xt_domain_watch {
+	struct xt_domain_watch_options options;
 	struct xt_worker worker;
-	int ready_bell;
+	int ready_event_fd;
 
 	/* The thread's own. */
 	struct xt_xenstore *store;
-	struct resident *residents;
+	struct resident *live_domains;
 	size_t count;
 	bool has_begun;
 };
@@ -50,17 +50,17 @@ static void read_text(char *text, size_t size, char *value)
 	free(value);
 }
 
-static struct xt_evidence_source find_evidence_source(const struct xt_census *census,
-						      const struct resident *resident)
+static struct xt_crash_evidence_source
+find_evidence_source(const struct xt_domain_watch *domain_watch, const struct resident *resident)
 {
-	return (struct xt_evidence_source){ census->options.xen, census->store,
-					    census->options.console_folder, resident->domain.id,
-					    resident->name };
+	return (struct xt_crash_evidence_source){ domain_watch->options.xen, domain_watch->store,
+						  domain_watch->options.console_dir,
+						  resident->domain.id, resident->name };
 }
 
-static void ask_xenstore(struct xt_census *census, struct resident *resident)
+static void ask_xenstore(struct xt_domain_watch *domain_watch, struct resident *resident)
 {
-	struct xt_xenstore *store = census->store;
+	struct xt_xenstore *store = domain_watch->store;
 	uint32_t id = resident->domain.id;
 
 	read_text(resident->name, sizeof(resident->name),
@@ -73,7 +73,7 @@ static void ask_xenstore(struct xt_census *census, struct resident *resident)
 			  xt_xenstore_read(store, "/local/pool/%u/name", resident->domain.pool));
 }
 
-static void ask_scheduler(struct xt_census *census, struct resident *resident)
+static void ask_scheduler(struct xt_domain_watch *domain_watch, struct resident *resident)
 {
 	struct xt_buffer affinity = { 0 };
 
@@ -81,9 +81,9 @@ static void ask_scheduler(struct xt_census *census, struct resident *resident)
 		return;
 
 	struct xt_scheduling scheduling =
-		xt_domain_read_scheduling(census->options.xen, &resident->domain);
+		xt_domain_read_scheduling(domain_watch->options.xen, &resident->domain);
 	bool has_affinity =
-		xt_domain_read_affinity(census->options.xen, &resident->domain, &affinity);
+		xt_domain_read_affinity(domain_watch->options.xen, &resident->domain, &affinity);
 	/* A domain that has just gone answers nothing. */
 	if (has_affinity || !resident->affinity.len)
 		resident->scheduling = scheduling;
@@ -94,29 +94,29 @@ static void ask_scheduler(struct xt_census *census, struct resident *resident)
 	xt_buffer_release(&affinity);
 }
 
-static void add_if_known(struct xt_item *item, const char *key, const char *text)
+static void add_if_known(struct xt_kv *item, const char *key, const char *text)
 {
 	if (text && *text)
-		xt_item_add_text(item, key, text);
+		xt_kv_add_text(item, key, text);
 }
 
-static void publish(struct xt_census *census, struct resident *resident)
+static void publish(struct xt_domain_watch *domain_watch, struct resident *resident)
 {
 	const struct xt_domain *domain = &resident->domain;
 	struct xt_buffer pool_cpus = { 0 };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 	char key[64];
 
-	xt_item_add_text(&item, "kind", "domain");
-	xt_item_add_number(&item, "domain", domain->id);
+	xt_kv_add_text(&item, "kind", "domain");
+	xt_kv_add_number(&item, "domain", domain->id);
 	add_if_known(&item, "name", resident->name);
 	add_if_known(&item, "uuid", domain->uuid);
 	if (domain->vcpus) {
 		const char *as_xen_knows_it = domain->is_hvm ? "hvm" : "pv";
 
-		xt_item_add_text(&item, "type", *resident->type ? resident->type : as_xen_knows_it);
-		xt_item_add_number(&item, "vcpus", domain->vcpus);
-		xt_item_add_number(&item, "pool", domain->pool);
+		xt_kv_add_text(&item, "type", *resident->type ? resident->type : as_xen_knows_it);
+		xt_kv_add_number(&item, "vcpus", domain->vcpus);
+		xt_kv_add_number(&item, "pool", domain->pool);
 	}
 	add_if_known(&item, "pool_name", resident->pool_name);
 	xt_cpuset_format_list(&resident->scheduling.pool_cpus, &pool_cpus);
@@ -124,49 +124,50 @@ static void publish(struct xt_census *census, struct resident *resident)
 	xt_buffer_release(&pool_cpus);
 	add_if_known(&item, "scheduler", resident->scheduling.scheduler);
 	if (resident->scheduling.has_weight) {
-		xt_item_add_number(&item, "weight", resident->scheduling.weight);
-		xt_item_add_number(&item, "cap", resident->scheduling.cap_percent);
+		xt_kv_add_number(&item, "weight", resident->scheduling.weight);
+		xt_kv_add_number(&item, "cap", resident->scheduling.cap_percent);
 	}
 	if (resident->scheduling.period_us) {
-		xt_item_add_number(&item, "budget_us", resident->scheduling.budget_us);
-		xt_item_add_number(&item, "period_us", resident->scheduling.period_us);
+		xt_kv_add_number(&item, "budget_us", resident->scheduling.budget_us);
+		xt_kv_add_number(&item, "period_us", resident->scheduling.period_us);
 	}
 	add_if_known(&item, "affinity", xt_buffer_borrow_text(&resident->affinity));
 	add_if_known(&item, "created", resident->created.text);
 	add_if_known(&item, "shutdown", domain->shutdown);
 	if (resident->is_retired)
-		xt_item_add_text(&item, "ended", xt_wall_time().text);
+		xt_kv_add_text(&item, "ended", xt_wall_time().text);
 
 	snprintf(key, sizeof(key), "domain %u %s", domain->id, domain->uuid);
-	xt_catalog_put(census->options.catalog, key, &item, resident->is_retired);
-	xt_item_release(&item);
+	xt_metadata_put(domain_watch->options.metadata, key, &item, resident->is_retired);
+	xt_kv_release(&item);
 }
 
-static void report_end(struct xt_census *census, struct resident *resident, const char *reason)
+static void report_end(struct xt_domain_watch *domain_watch, struct resident *resident,
+		       const char *reason)
 {
-	const struct xt_evidence_source source = find_evidence_source(census, resident);
-	struct xt_item crash = { 0 };
+	const struct xt_crash_evidence_source source = find_evidence_source(domain_watch, resident);
+	struct xt_kv crash = { 0 };
 
 	if (!*resident->name)
-		ask_xenstore(census, resident);
-	xt_item_add_text(&crash, "kind", "crash");
-	xt_item_add_text(&crash, "time", xt_wall_time().text);
-	xt_item_add_number(&crash, "domain", resident->domain.id);
+		ask_xenstore(domain_watch, resident);
+	xt_kv_add_text(&crash, "kind", "crash");
+	xt_kv_add_text(&crash, "time", xt_wall_time().text);
+	xt_kv_add_number(&crash, "domain", resident->domain.id);
 	add_if_known(&crash, "name", resident->name);
 	/* Only libxl has a type in xenstore, and it refuses a second guest of one name. */
 	if (*resident->name && *resident->type)
-		xt_item_add_number(&crash, "unique_name", 1);
-	xt_item_add_text(&crash, "uuid", resident->domain.uuid);
-	xt_item_add_text(&crash, "reason", reason);
-	xt_evidence_gather(&resident->evidence, &source, &crash);
+		xt_kv_add_number(&crash, "unique_name", 1);
+	xt_kv_add_text(&crash, "uuid", resident->domain.uuid);
+	xt_kv_add_text(&crash, "reason", reason);
+	xt_crash_evidence_gather(&resident->evidence, &source, &crash);
 	if (!resident->is_retired)
-		publish(census, resident);
-	census->options.ended(census->options.context, &crash);
+		publish(domain_watch, resident);
+	domain_watch->options.ended(domain_watch->options.context, &crash);
 }
 
 /* A panic may reach Xen with any reason but these two, and a hung guest is destroyed without one.
  */
-static void follow_end(struct xt_census *census, struct resident *resident)
+static void follow_end(struct xt_domain_watch *domain_watch, struct resident *resident)
 {
 	const struct xt_domain *domain = &resident->domain;
 	bool is_gone = domain->is_dying || !resident->is_present;
@@ -177,53 +178,55 @@ static void follow_end(struct xt_census *census, struct resident *resident)
 				 (domain->shutdown && strcmp(reason, resident->ending) != 0));
 
 	resident->ending = reason;
-	if (is_new && census->has_begun && census->options.ended &&
+	if (is_new && domain_watch->has_begun && domain_watch->options.ended &&
 	    strcmp(reason, "poweroff") != 0 && strcmp(reason, "suspend") != 0)
-		report_end(census, resident, reason);
+		report_end(domain_watch, resident, reason);
 }
 
 /* xapi changes the UUID of a domain that migrates, and that is no end. */
-static void follow_absence(struct xt_census *census, struct resident *resident)
+static void follow_absence(struct xt_domain_watch *domain_watch, struct resident *resident)
 {
-	for (size_t i = 0; i < census->count; i++) {
-		if (census->residents[i].is_present &&
-		    census->residents[i].domain.id == resident->domain.id)
+	for (size_t i = 0; i < domain_watch->count; i++) {
+		if (domain_watch->live_domains[i].is_present &&
+		    domain_watch->live_domains[i].domain.id == resident->domain.id)
 			return;
 	}
-	follow_end(census, resident);
+	follow_end(domain_watch, resident);
 }
 
-static struct resident *find_or_add(struct xt_census *census, const struct xt_domain *domain)
+static struct resident *find_or_add(struct xt_domain_watch *domain_watch,
+				    const struct xt_domain *domain)
 {
-	for (size_t i = 0; i < census->count; i++) {
-		const struct xt_domain *known = &census->residents[i].domain;
+	for (size_t i = 0; i < domain_watch->count; i++) {
+		const struct xt_domain *known = &domain_watch->live_domains[i].domain;
 
 		if (known->id == domain->id && strcmp(known->uuid, domain->uuid) == 0)
-			return &census->residents[i];
+			return &domain_watch->live_domains[i];
 	}
 
 	struct resident *resident =
-		xt_array_grow(&census->residents, census->count, sizeof(*resident));
+		xt_array_grow(&domain_watch->live_domains, domain_watch->count, sizeof(*resident));
 	if (!resident)
 		return NULL;
-	census->count++;
-	if (census->has_begun)
+	domain_watch->count++;
+	if (domain_watch->has_begun)
 		resident->created = xt_wall_time();
 	return resident;
 }
 
 /* Where Xen's own list cannot be read, xenstore has the ids and UUIDs. */
-static int find_domain(struct xt_census *census, uint32_t from, struct xt_domain *domain)
+static int find_domain(struct xt_domain_watch *domain_watch, uint32_t from,
+		       struct xt_domain *domain)
 {
-	int result = xt_domain_find(census->options.xen, from, domain);
+	int result = xt_domain_find(domain_watch->options.xen, from, domain);
 	if (result != -ENOTSUP)
 		return result;
 
-	long id = xt_xenstore_find_domain(census->store, from);
+	long id = xt_xenstore_find_domain(domain_watch->store, from);
 	if (id < 0)
 		return -ENOENT;
 	*domain = (struct xt_domain){ .id = id };
-	char *path = xt_xenstore_read(census->store, "/local/domain/%ld/vm", id);
+	char *path = xt_xenstore_read(domain_watch->store, "/local/domain/%ld/vm", id);
 	if (path && strncmp(path, "/vm/", 4) == 0)
 		snprintf(domain->uuid, sizeof(domain->uuid), "%s", path + 4);
 	free(path);
@@ -231,16 +234,16 @@ static int find_domain(struct xt_census *census, uint32_t from, struct xt_domain
 }
 
 /* Returns false if the list is incomplete. */
-static bool call_roll(struct xt_census *census)
+static bool call_roll(struct xt_domain_watch *domain_watch)
 {
 	struct xt_domain domain;
 	int result;
 
-	for (size_t i = 0; i < census->count; i++)
-		census->residents[i].is_present = false;
-	for (uint32_t from = 0; (result = find_domain(census, from, &domain)) == 0;
+	for (size_t i = 0; i < domain_watch->count; i++)
+		domain_watch->live_domains[i].is_present = false;
+	for (uint32_t from = 0; (result = find_domain(domain_watch, from, &domain)) == 0;
 	     from = domain.id + 1) {
-		struct resident *resident = find_or_add(census, &domain);
+		struct resident *resident = find_or_add(domain_watch, &domain);
 		if (!resident)
 			return false;
 
@@ -248,146 +251,150 @@ static bool call_roll(struct xt_census *census)
 			*resident->pool_name = '\0';
 		resident->domain = domain;
 		resident->is_present = true;
-		follow_end(census, resident);
+		follow_end(domain_watch, resident);
 	}
 	return result == -ENOENT;
 }
 
 /* A guest that was renamed goes on writing to the log of its old name, beside the new owner of
  * that. */
-static void find_shared_log(struct xt_census *census, struct xt_evidence *evidence)
+static void find_shared_log(struct xt_domain_watch *domain_watch,
+			    struct xt_crash_evidence *evidence)
 {
-	for (struct resident *other = census->residents; other < census->residents + census->count;
-	     other++) {
+	for (struct resident *other = domain_watch->live_domains;
+	     other < domain_watch->live_domains + domain_watch->count; other++) {
 		if (&other->evidence != evidence && other->is_present && !other->ending &&
 		    strcmp(other->evidence.log_name, evidence->log_name) == 0)
 			other->evidence.shares_log_name = evidence->shares_log_name = true;
 	}
 }
 
-static void refresh(struct xt_census *census, struct resident *resident, uint64_t now_ns)
+static void refresh(struct xt_domain_watch *domain_watch, struct resident *resident,
+		    uint64_t now_ns)
 {
 	/* Asking about a thousand domains must not delay the news of a crash. */
-	bool has_news = census->options.ended && census->has_begun && resident->asked_ns &&
-			poll(&(struct pollfd){ census->worker.other_bell, POLLIN, 0 }, 1, 0) > 0;
+	bool has_news =
+		domain_watch->options.ended && domain_watch->has_begun && resident->asked_ns &&
+		poll(&(struct pollfd){ domain_watch->worker.other_event_fd, POLLIN, 0 }, 1, 0) > 0;
 	bool is_stale = !has_news && now_ns - resident->asked_ns >= FRESH_NS;
 
 	if (is_stale) {
-		ask_scheduler(census, resident);
+		ask_scheduler(domain_watch, resident);
 		resident->asked_ns = now_ns;
 	}
 	if (!is_stale && *resident->name)
 		return;
-	ask_xenstore(census, resident);
-	if (census->options.ended && resident->domain.id && !resident->ending) {
-		const struct xt_evidence_source source = find_evidence_source(census, resident);
+	ask_xenstore(domain_watch, resident);
+	if (domain_watch->options.ended && resident->domain.id && !resident->ending) {
+		const struct xt_crash_evidence_source source =
+			find_evidence_source(domain_watch, resident);
 
 		bool had_name = *resident->evidence.log_name;
 
-		xt_evidence_watch(&resident->evidence, &source);
+		xt_crash_evidence_watch(&resident->evidence, &source);
 		if (!had_name && *resident->evidence.log_name)
-			find_shared_log(census, &resident->evidence);
+			find_shared_log(domain_watch, &resident->evidence);
 	}
 }
 
-static void take_census(struct xt_census *census)
+static void take_domain_watch(struct xt_domain_watch *domain_watch)
 {
 	uint64_t now_ns = xt_monotonic_ns();
 	size_t kept = 0;
 
-	if (!call_roll(census))
+	if (!call_roll(domain_watch))
 		return;
-	for (size_t i = 0; i < census->count; i++) {
-		if (!census->residents[i].is_present)
-			follow_absence(census, &census->residents[i]);
+	for (size_t i = 0; i < domain_watch->count; i++) {
+		if (!domain_watch->live_domains[i].is_present)
+			follow_absence(domain_watch, &domain_watch->live_domains[i]);
 	}
-	for (size_t i = 0; i < census->count; i++) {
-		struct resident *resident = &census->residents[i];
+	for (size_t i = 0; i < domain_watch->count; i++) {
+		struct resident *resident = &domain_watch->live_domains[i];
 
 		if (!resident->is_retired) {
 			resident->is_retired = !resident->is_present || resident->domain.is_dying;
 			if (!resident->is_retired)
-				refresh(census, resident, now_ns);
-			publish(census, resident);
+				refresh(domain_watch, resident, now_ns);
+			publish(domain_watch, resident);
 		}
-		if (census->options.counted)
-			census->options.counted(census->options.counted_context,
-						resident->domain.id, resident->name,
-						resident->is_present);
+		if (domain_watch->options.counted)
+			domain_watch->options.counted(domain_watch->options.counted_context,
+						      resident->domain.id, resident->name,
+						      resident->is_present);
 	}
-	for (size_t i = 0; i < census->count; i++) {
-		struct resident *resident = &census->residents[i];
+	for (size_t i = 0; i < domain_watch->count; i++) {
+		struct resident *resident = &domain_watch->live_domains[i];
 
 		if (resident->is_present)
-			census->residents[kept++] = *resident;
+			domain_watch->live_domains[kept++] = *resident;
 		else
 			xt_buffer_release(&resident->affinity);
 	}
-	census->count = kept;
+	domain_watch->count = kept;
 }
 
 static int step(void *context, bool is_last, struct xt_error *err)
 {
-	struct xt_census *census = context;
+	struct xt_domain_watch *domain_watch = context;
 
 	(void)is_last;
 	(void)err;
-	take_census(census);
-	if (census->has_begun)
+	take_domain_watch(domain_watch);
+	if (domain_watch->has_begun)
 		return 0;
 
-	census->store = xt_xenstore_open();
-	if (!census->store)
-		xt_note(&census->options.notes, "no-xenstore",
+	domain_watch->store = xt_xenstore_open();
+	if (!domain_watch->store)
+		xt_note(&domain_watch->options.notes, "no-xenstore",
 			"cannot reach xenstore (%s), so domains go by number, and changes are seen late",
 			strerror(errno));
-	take_census(census);
-	census->has_begun = true;
-	xt_bell_ring(census->ready_bell);
+	take_domain_watch(domain_watch);
+	domain_watch->has_begun = true;
+	xt_eventfd_signal(domain_watch->ready_event_fd);
 	return 0;
 }
 
-int xt_census_start(const struct xt_census_options *options, struct xt_census **out,
-		    struct xt_error *err)
+int xt_domain_watch_start(const struct xt_domain_watch_options *options,
+			  struct xt_domain_watch **out, struct xt_error *err)
 {
-	struct xt_census *census = calloc(1, sizeof(*census));
-	if (!census)
+	struct xt_domain_watch *domain_watch = calloc(1, sizeof(*domain_watch));
+	if (!domain_watch)
 		return XT_FAIL_MEMORY(err);
 
-	census->options = *options;
-	census->ready_bell = xt_bell_create();
-	census->worker.step = step;
-	census->worker.context = census;
-	census->worker.interval_ns = INTERVAL_NS;
-	census->worker.other_bell = xt_xenstore_watch_domains();
+	domain_watch->options = *options;
+	domain_watch->ready_event_fd = xt_eventfd_create();
+	domain_watch->worker.step = step;
+	domain_watch->worker.context = domain_watch;
+	domain_watch->worker.interval_ns = INTERVAL_NS;
+	domain_watch->worker.other_event_fd = xt_xenstore_watch_domains();
 
-	int result = xt_worker_prepare(&census->worker, err);
+	int result = xt_worker_prepare(&domain_watch->worker, err);
 	if (result == 0)
-		result = xt_worker_start(&census->worker, err);
+		result = xt_worker_start(&domain_watch->worker, err);
 	if (result) {
-		xt_census_stop(census);
+		xt_domain_watch_stop(domain_watch);
 		return result;
 	}
-	if (poll(&(struct pollfd){ census->ready_bell, POLLIN, 0 }, 1,
-		 PATIENCE_NS / XT_NS_PER_MS) <= 0)
+	if (poll(&(struct pollfd){ domain_watch->ready_event_fd, POLLIN, 0 }, 1,
+		 TIMEOUT_NS / XT_NS_PER_MS) <= 0)
 		xt_note(&options->notes, "no-xenstore",
 			"xenstore does not answer; until it does, domains go by number and crashes go unseen");
-	*out = census;
+	*out = domain_watch;
 	return 0;
 }
 
-bool xt_census_stop(struct xt_census *census)
+bool xt_domain_watch_stop(struct xt_domain_watch *domain_watch)
 {
-	if (!census)
+	if (!domain_watch)
 		return true;
-	if (!xt_worker_join(&census->worker, PATIENCE_NS))
+	if (!xt_worker_join(&domain_watch->worker, TIMEOUT_NS))
 		return false;
 
-	for (size_t i = 0; i < census->count; i++)
-		xt_buffer_release(&census->residents[i].affinity);
-	free(census->residents);
-	xt_xenstore_close(census->store);
-	xt_close(&census->ready_bell);
-	free(census);
+	for (size_t i = 0; i < domain_watch->count; i++)
+		xt_buffer_release(&domain_watch->live_domains[i].affinity);
+	free(domain_watch->live_domains);
+	xt_xenstore_close(domain_watch->store);
+	xt_close(&domain_watch->ready_event_fd);
+	free(domain_watch);
 	return true;
 }

@@ -60,13 +60,13 @@ static long find_by_name(const struct word *word)
 	return id;
 }
 
-int xt_choice_resolve(struct xt_choice *choice, const char *list, struct xt_xen *xen,
-		      struct xt_error *err)
+int xt_domain_choice_resolve(struct xt_domain_choice *choice, const char *list, struct xt_xen *xen,
+			     struct xt_error *err)
 {
 	struct word word;
 
-	*choice = (struct xt_choice){ list, xt_bell_create(), PTHREAD_MUTEX_INITIALIZER };
-	if (choice->bell < 0)
+	*choice = (struct xt_domain_choice){ list, xt_eventfd_create(), PTHREAD_MUTEX_INITIALIZER };
+	if (choice->event_fd < 0)
 		return XT_FAIL_ERRNO(err, "no-thread", "cannot create an eventfd");
 	while (take_word(&list, &word)) {
 		long id = is_id(&word) ? find_by_id(xen, &word) : find_by_name(&word);
@@ -84,9 +84,9 @@ int xt_choice_resolve(struct xt_choice *choice, const char *list, struct xt_xen 
 	return 0;
 }
 
-void xt_choice_update(void *context, uint32_t id, const char *name, bool is_present)
+void xt_domain_choice_update(void *context, uint32_t id, const char *name, bool is_present)
 {
-	struct xt_choice *choice = context;
+	struct xt_domain_choice *choice = context;
 	const char *list = choice->list;
 	struct word word;
 
@@ -99,15 +99,15 @@ void xt_choice_update(void *context, uint32_t id, const char *name, bool is_pres
 			xt_domain_set_add(&choice->set, id);
 	}
 	if (choice->set.count != count_before)
-		xt_bell_ring(choice->bell);
+		xt_eventfd_signal(choice->event_fd);
 	pthread_mutex_unlock(&choice->lock);
 }
 
-struct xt_domain_set xt_choice_read(struct xt_choice *choice)
+struct xt_domain_set xt_domain_choice_read(struct xt_domain_choice *choice)
 {
 	pthread_mutex_lock(&choice->lock);
 	struct xt_domain_set set = choice->set;
-	xt_bell_silence(choice->bell);
+	xt_eventfd_silence(choice->event_fd);
 	pthread_mutex_unlock(&choice->lock);
 	return set;
 }

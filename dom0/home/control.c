@@ -13,8 +13,8 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-#define LOCK_PATH XT_RUNTIME_FOLDER "/owner.lock"
-#define SOCKET_PATH XT_RUNTIME_FOLDER "/control"
+#define LOCK_PATH XT_RUNTIME_DIR "/owner.lock"
+#define SOCKET_PATH XT_RUNTIME_DIR "/control"
 #define SYNC_TIMEOUT_NS (5 * XT_NS_PER_S)
 
 static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
@@ -40,7 +40,7 @@ int xt_control_connect(struct xt_error *err)
 	} else if (!xt_control_peer_is_trusted(fd)) {
 		result = XT_FAIL(err, EPERM, "peer-refused",
 				 "another user's program listens on " SOCKET_PATH
-				 "; stop it, and give " XT_RUNTIME_FOLDER " to root");
+				 "; stop it, and give " XT_RUNTIME_DIR " to root");
 	}
 	if (result)
 		xt_close(&fd);
@@ -49,8 +49,8 @@ int xt_control_connect(struct xt_error *err)
 
 int xt_control_lock(struct xt_error *err)
 {
-	if (mkdir(XT_RUNTIME_FOLDER, 0700) && errno != EEXIST)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " XT_RUNTIME_FOLDER);
+	if (mkdir(XT_RUNTIME_DIR, 0700) && errno != EEXIST)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " XT_RUNTIME_DIR);
 
 	int fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
@@ -71,17 +71,17 @@ void xt_control_unlink(void)
 	unlink(SOCKET_PATH);
 }
 
-int xt_control_send(int socket, struct xt_message *message, const int *fds, size_t fd_count)
+int xt_control_send(int socket, struct xt_control_msg *message, const int *fds, size_t fd_count)
 {
 	message->version = XT_CONTROL_VERSION;
 	return xt_send_with_fds(socket, message, sizeof(*message), fds, fd_count) ? -errno : 0;
 }
 
-int xt_control_receive(int socket, struct xt_message *message, int fds[XT_CONTROL_MAX_FDS])
+int xt_control_receive(int socket, struct xt_control_msg *message, int fds[XT_CONTROL_MAX_FDS])
 {
 	size_t fd_count = fds ? XT_CONTROL_MAX_FDS : 0;
 
-	*message = (struct xt_message){ 0 };
+	*message = (struct xt_control_msg){ 0 };
 	ssize_t got = xt_receive_with_fds(socket, message, sizeof(*message), fds, fd_count);
 	/* A peer that closed with our request unread gives this first, then its last words. */
 	if (got < 0 && errno == ECONNRESET)
@@ -89,16 +89,16 @@ int xt_control_receive(int socket, struct xt_message *message, int fds[XT_CONTRO
 	if (got <= 0)
 		return got < 0 && (errno == EAGAIN || errno == EINTR) ? -EAGAIN : -EPIPE;
 
-	if (message->type == XT_MESSAGE_FAILED || message->type == XT_MESSAGE_NOTE) {
+	if (message->type == XT_CONTROL_MSG_FAILED || message->type == XT_CONTROL_MSG_NOTE) {
 		message->error.tag[sizeof(message->error.tag) - 1] = '\0';
 		message->error.text[sizeof(message->error.text) - 1] = '\0';
 	}
-	if (message->type == XT_MESSAGE_FAILED)
+	if (message->type == XT_CONTROL_MSG_FAILED)
 		return 0;
 	return message->version == XT_CONTROL_VERSION && got == sizeof(*message) ? 0 : -EPROTO;
 }
 
-int xt_control_await(int socket, struct xt_message *message, uint64_t deadline_ns)
+int xt_control_await(int socket, struct xt_control_msg *message, uint64_t deadline_ns)
 {
 	int result;
 
@@ -112,7 +112,7 @@ int xt_control_await(int socket, struct xt_message *message, uint64_t deadline_n
 
 void xt_control_sync(const struct xt_notes *notes)
 {
-	struct xt_message message = { .type = XT_MESSAGE_SYNC };
+	struct xt_control_msg message = { .type = XT_CONTROL_MSG_SYNC };
 	struct xt_error err;
 
 	int fd = xt_control_connect(&err);
@@ -122,7 +122,7 @@ void xt_control_sync(const struct xt_notes *notes)
 	if (result == 0)
 		result = xt_control_await(fd, &message, xt_monotonic_ns() + SYNC_TIMEOUT_NS);
 	/* An owner that has just exited has drained the rings for the last time. */
-	if (result != -EPIPE && (result || message.type != XT_MESSAGE_SYNCED))
+	if (result != -EPIPE && (result || message.type != XT_CONTROL_MSG_SYNCED))
 		xt_note(notes, "not-synced",
 			"the rings' owner did not answer, so the snapshot may lack the newest records");
 	close(fd);

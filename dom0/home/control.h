@@ -2,21 +2,22 @@
  * The control socket between sessions and the rings' owner
  *
  *   session                              owner
- *   JOIN (request, spool, bell)    ->
+ *   JOIN (request, shared ring, eventfd)    ->
  *                                  <-    JOINED, or FAILED
  *                                  <-    NOTE, at any time; FAILED ends the session
  *   LEAVE                          ->
- *                                  <-    LEFT, once its last record is in its spool
+ *                                  <-    LEFT, once its last record is in its shared ring
  *
- * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date. A member
- * may ask for its own spool alone, which costs less; an owner that does not know of that does all.
+ * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date. A client
+ * may ask for its own shared ring alone, which costs less; an owner that does not know of that does
+ * all.
  *
- * CHOOSE gives a member's request again, with other domains, and has no answer.
+ * CHOOSE gives a client's request again, with other domains, and has no answer.
  *
  * KEEP stands in place of JOIN, and is answered in the same way. It keeps the owner alive until
  * LEAVE, and asks nothing of Xen. An owner that does not know of it answers FAILED.
  *
- * Each packet is one xt_message. Every version keeps the first two fields and FAILED as they
+ * Each packet is one xt_control_msg. Every version keeps the first two fields and FAILED as they
  * are, so that programs of different versions can refuse each other in words. Both ends check
  * that the other runs as the same user.
  */
@@ -30,17 +31,17 @@ enum {
 	XT_CONTROL_MAX_FDS = 2,
 };
 
-enum xt_message_type {
-	XT_MESSAGE_FAILED = 1,
-	XT_MESSAGE_NOTE,
-	XT_MESSAGE_JOIN,
-	XT_MESSAGE_JOINED,
-	XT_MESSAGE_LEAVE,
-	XT_MESSAGE_LEFT,
-	XT_MESSAGE_SYNC,
-	XT_MESSAGE_SYNCED,
-	XT_MESSAGE_KEEP,
-	XT_MESSAGE_CHOOSE,
+enum xt_control_msg_type {
+	XT_CONTROL_MSG_FAILED = 1,
+	XT_CONTROL_MSG_NOTE,
+	XT_CONTROL_MSG_JOIN,
+	XT_CONTROL_MSG_JOINED,
+	XT_CONTROL_MSG_LEAVE,
+	XT_CONTROL_MSG_LEFT,
+	XT_CONTROL_MSG_SYNC,
+	XT_CONTROL_MSG_SYNCED,
+	XT_CONTROL_MSG_KEEP,
+	XT_CONTROL_MSG_CHOOSE,
 };
 
 enum xt_request_flag {
@@ -56,7 +57,7 @@ enum xt_request_flag {
 struct xt_request {
 	uint64_t selection;
 	uint64_t poll_ns;    /* the longest wait between passes; UINT64_MAX for no limit */
-	uint64_t latency_ns; /* how long a little data may wait before the bell rings */
+	uint64_t latency_ns; /* how long a little data may wait before the eventfd rings */
 	uint32_t window_bytes;
 	uint32_t pages; /* if there are no buffers yet */
 	uint32_t flags;
@@ -78,14 +79,14 @@ struct xt_drained {
 	uint64_t doubt_tsc;  /* after this, Xen may have lost records and not said so yet */
 };
 
-struct xt_message {
+struct xt_control_msg {
 	uint32_t version;
 	uint32_t type;
 	union {
 		struct xt_error error; /* FAILED, NOTE */
 		struct xt_request request;
 		struct xt_welcome welcome;
-		uint32_t is_for_member;	   /* SYNC */
+		uint32_t is_for_client;	   /* SYNC */
 		struct xt_drained drained; /* SYNCED */
 		uint32_t was_last;	   /* LEFT: the owner is exiting */
 	};
@@ -108,16 +109,16 @@ void xt_control_unlink(void);
 bool xt_control_peer_is_trusted(int socket);
 
 /* It never waits. Returns 0 or -errno. */
-int xt_control_send(int socket, struct xt_message *message, const int *fds, size_t fd_count);
+int xt_control_send(int socket, struct xt_control_msg *message, const int *fds, size_t fd_count);
 
 /*
  * Unused places in @fds, which may be NULL, become -1. Returns 0; -EAGAIN; -EPIPE when the
  * peer has gone; or -EPROTO, with the peer's message->version, for what we cannot understand.
  */
-int xt_control_receive(int socket, struct xt_message *message, int fds[XT_CONTROL_MAX_FDS]);
+int xt_control_receive(int socket, struct xt_control_msg *message, int fds[XT_CONTROL_MAX_FDS]);
 
 /* As above, but wait for it. -ETIMEDOUT after @deadline_ns. */
-int xt_control_await(int socket, struct xt_message *message, uint64_t deadline_ns);
+int xt_control_await(int socket, struct xt_control_msg *message, uint64_t deadline_ns);
 
 /* Have the owner, if there is one, bring the flight recorders up to this moment. */
 void xt_control_sync(const struct xt_notes *notes);

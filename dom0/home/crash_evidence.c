@@ -18,7 +18,7 @@ enum {
 };
 
 /* XenServer's xenconsoled, and the serial port of its qemu, write where /local/logconsole says. */
-static void name_xenserver_log(const struct xt_evidence_source *source, char path[PATH_MAX])
+static void name_xenserver_log(const struct xt_crash_evidence_source *source, char path[PATH_MAX])
 {
 	char *own = xt_xenstore_read(source->store, "/local/logconsole/%u", source->domain);
 	char *pattern = own ? NULL : xt_xenstore_read(source->store, "/local/logconsole/@");
@@ -34,8 +34,9 @@ static void name_xenserver_log(const struct xt_evidence_source *source, char pat
 }
 
 /* The path is empty if there can be no such log. */
-static void name_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
-		     size_t which, char path[PATH_MAX])
+static void name_log(struct xt_crash_evidence *evidence,
+		     const struct xt_crash_evidence_source *source, size_t which,
+		     char path[PATH_MAX])
 {
 	*path = '\0';
 	if (!*evidence->log_name)
@@ -44,12 +45,12 @@ static void name_log(struct xt_evidence *evidence, const struct xt_evidence_sour
 		name_xenserver_log(source, path);
 	else if (*evidence->log_name && !strchr(evidence->log_name, '/') &&
 		 !evidence->shares_log_name)
-		snprintf(path, PATH_MAX, "%s/guest-%s.log", source->console_folder,
+		snprintf(path, PATH_MAX, "%s/guest-%s.log", source->console_dir,
 			 evidence->log_name);
 }
 
-static void mark_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
-		     size_t which)
+static void mark_log(struct xt_crash_evidence *evidence,
+		     const struct xt_crash_evidence_source *source, size_t which)
 {
 	char path[PATH_MAX];
 	struct stat file;
@@ -60,8 +61,8 @@ static void mark_log(struct xt_evidence *evidence, const struct xt_evidence_sour
 			(struct xt_log_mark){ time(NULL), stat(path, &file) ? 0 : file.st_size };
 }
 
-static void find_console_frame(struct xt_evidence *evidence,
-			       const struct xt_evidence_source *source)
+static void find_console_frame(struct xt_crash_evidence *evidence,
+			       const struct xt_crash_evidence_source *source)
 {
 	char *frame = evidence->console_frame
 			      ? NULL
@@ -73,7 +74,8 @@ static void find_console_frame(struct xt_evidence *evidence,
 	free(frame);
 }
 
-void xt_evidence_watch(struct xt_evidence *evidence, const struct xt_evidence_source *source)
+void xt_crash_evidence_watch(struct xt_crash_evidence *evidence,
+			     const struct xt_crash_evidence_source *source)
 {
 	find_console_frame(evidence, source);
 	if (!*evidence->device)
@@ -89,8 +91,9 @@ void xt_evidence_watch(struct xt_evidence *evidence, const struct xt_evidence_so
  * mark, or as much as it has @written to its console, and nothing if logging has stopped.
  * Returns whether there is such a file.
  */
-static bool read_log(struct xt_evidence *evidence, const struct xt_evidence_source *source,
-		     size_t which, uint32_t written, struct xt_buffer *text)
+static bool read_log(struct xt_crash_evidence *evidence,
+		     const struct xt_crash_evidence_source *source, size_t which, uint32_t written,
+		     struct xt_buffer *text)
 {
 	const struct xt_log_mark *mark = &evidence->marks[which];
 	char path[PATH_MAX];
@@ -111,8 +114,8 @@ static bool read_log(struct xt_evidence *evidence, const struct xt_evidence_sour
 	len = xt_min(len, LOG_BYTES);
 
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	uint8_t *room = xt_buffer_reserve(text, len);
-	if (room && xt_pread_all(fd, room, len, size - len) == 0)
+	uint8_t *space = xt_buffer_reserve(text, len);
+	if (space && xt_pread_all(fd, space, len, size - len) == 0)
 		text->len = len;
 	xt_close(&fd);
 	return true;
@@ -128,8 +131,9 @@ static bool has_end_of_ring(const struct xt_buffer *text, struct xt_span ring)
 	return !last.len || (text->len && memmem(text->data, text->len, last.data, last.len));
 }
 
-static void read_logs(struct xt_evidence *evidence, const struct xt_evidence_source *source,
-		      uint32_t written, struct xt_span ring, struct xt_buffer *text)
+static void read_logs(struct xt_crash_evidence *evidence,
+		      const struct xt_crash_evidence_source *source, uint32_t written,
+		      struct xt_span ring, struct xt_buffer *text)
 {
 	for (int tries = 1;; tries++) {
 		bool has_log = false;
@@ -159,20 +163,21 @@ static void add_ring(struct xt_buffer *text, struct xt_span ring)
 	}
 }
 
-/* An item's text ends at a NUL, and a guest must not be able to hide the rest behind one. */
-static void add_log(struct xt_item *item, const char *key, struct xt_buffer *log)
+/* A key/value record's text ends at a NUL, and a guest must not be able to hide the rest behind
+ * one. */
+static void add_log(struct xt_kv *item, const char *key, struct xt_buffer *log)
 {
 	for (size_t i = 0; i < log->len; i++) {
 		if (!log->data[i])
 			log->data[i] = ' ';
 	}
 	if (log->len)
-		xt_item_add_text(item, key, xt_buffer_borrow_text(log));
+		xt_kv_add_text(item, key, xt_buffer_borrow_text(log));
 	xt_buffer_release(log);
 }
 
-void xt_evidence_gather(struct xt_evidence *evidence, const struct xt_evidence_source *source,
-			struct xt_item *item)
+void xt_crash_evidence_gather(struct xt_crash_evidence *evidence,
+			      const struct xt_crash_evidence_source *source, struct xt_kv *item)
 {
 	struct xt_buffer ring = { 0 };
 	struct xt_buffer guest_log = { 0 };
@@ -185,10 +190,10 @@ void xt_evidence_gather(struct xt_evidence *evidence, const struct xt_evidence_s
 							    evidence->console_frame, &ring)
 				   : 0;
 	if (*evidence->device && xt_xenstore_is_device_closed(source->store, evidence->device))
-		xt_item_add_text(item, "devices", "closed");
+		xt_kv_add_text(item, "devices", "closed");
 	read_logs(evidence, source, written, xt_buffer_borrow(&ring), &guest_log);
 	if (!evidence->has_ended_before || guest_log.len)
-		xt_item_add_number(item, "own_log", 1);
+		xt_kv_add_number(item, "own_log", 1);
 	/* The ring may still have the panic that led to the soft reset. */
 	if (!evidence->has_ended_before || !guest_log.len)
 		add_ring(&guest_log, xt_buffer_borrow(&ring));

@@ -15,16 +15,16 @@ enum {
 	XT_CONSOLE_LOGS = 2, /* XenServer's, and xenconsoled's own */
 };
 
-struct xt_evidence_source {
+struct xt_crash_evidence_source {
 	struct xt_xen *xen;
 	struct xt_xenstore *store;
-	const char *console_folder;
+	const char *console_dir;
 	uint32_t domain;
 	const char *name; /* or empty */
 };
 
 /* Of one domain. Start it zeroed. */
-struct xt_evidence {
+struct xt_crash_evidence {
 	uint64_t console_frame;
 	char log_name[256];   /* xenconsoled keeps the name that it first saw */
 	bool shares_log_name; /* with another domain, so that log has the text of both */
@@ -38,8 +38,9 @@ struct xt_evidence {
 };
 
 /* Now and then, while it lives. */
-void xt_evidence_watch(struct xt_evidence *evidence, const struct xt_evidence_source *source);
+void xt_crash_evidence_watch(struct xt_crash_evidence *evidence,
+			     const struct xt_crash_evidence_source *source);
 
-/* As soon as it has ended: add the keys of a `crash` item. */
-void xt_evidence_gather(struct xt_evidence *evidence, const struct xt_evidence_source *source,
-			struct xt_item *item);
+/* As soon as it has ended: add the keys of a `crash` key/value record. */
+void xt_crash_evidence_gather(struct xt_crash_evidence *evidence,
+			      const struct xt_crash_evidence_source *source, struct xt_kv *item);

@@ -3,7 +3,7 @@
 #include "formats/base/clock.h"
 
 /* Take cons as Xen left it. Returns the CPUs on which it has overwritten since the last time. */
-static struct xt_cpuset take_over(struct xt_tracing *tracing, struct xt_spool *spool)
+static struct xt_cpuset take_over(struct xt_tracing *tracing, struct xt_shm_ring *shm)
 {
 	struct xt_cpuset overwritten = { 0 };
 
@@ -28,16 +28,16 @@ static struct xt_cpuset take_over(struct xt_tracing *tracing, struct xt_spool *s
 		state->first_tsc = 0;
 	}
 	/* Not a sum, since an earlier owner may have counted the same records. */
-	spool->header->overwritten = xt_max(spool->header->overwritten, tracing->overwritten);
+	shm->header->overwritten = xt_max(shm->header->overwritten, tracing->overwritten);
 	return overwritten;
 }
 
-static int drain_stopped_rings(struct xt_tracing *tracing, struct xt_spool *spool,
+static int drain_stopped_rings(struct xt_tracing *tracing, struct xt_shm_ring *shm,
 			       struct xt_error *err)
 {
 	struct xt_drain *drain = &tracing->drain;
-	struct xt_cpuset overwritten = take_over(tracing, spool);
-	uint64_t old_head = spool->header->head;
+	struct xt_cpuset overwritten = take_over(tracing, shm);
+	uint64_t old_head = shm->header->head;
 	uint64_t whole_from_tsc = 0;
 
 	int result = xt_drain_pass(drain, xt_monotonic_ns(), err);
@@ -49,12 +49,12 @@ static int drain_stopped_rings(struct xt_tracing *tracing, struct xt_spool *spoo
 		drain->cpus[cpu].ring.may_have_lost = false;
 	}
 	if (whole_from_tsc)
-		xt_spool_forget(spool, old_head, whole_from_tsc);
+		xt_shm_ring_forget(shm, old_head, whole_from_tsc);
 	return result;
 }
 
-int xt_harvest(struct xt_tracing *tracing, struct xt_spool *spool, bool is_last,
-	       struct xt_error *err)
+int xt_overwrite_drain(struct xt_tracing *tracing, struct xt_shm_ring *shm, bool is_last,
+		       struct xt_error *err)
 {
 	struct xt_demand demand = tracing->applied;
 	struct xt_error second;
@@ -65,7 +65,7 @@ int xt_harvest(struct xt_tracing *tracing, struct xt_spool *spool, bool is_last,
 	int result =
 		is_last ? xt_tracing_stop(tracing, err) : xt_tracing_apply(tracing, &demand, err);
 	if (result == 0)
-		result = drain_stopped_rings(tracing, spool, err);
+		result = drain_stopped_rings(tracing, shm, err);
 	if (is_last)
 		return result;
 

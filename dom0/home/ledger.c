@@ -21,24 +21,24 @@ enum {
 	LOG_MAX_BYTES = 256 * 1024,
 };
 
-struct xt_ledger {
-	int folder;
+struct xt_session_registry {
+	int dir;
 	int locks;
 	int log;
 	int slot;
 	uint64_t written_ns;
 
 	/* The parts of the entry. */
-	struct xt_item facts;
-	struct xt_item probes;
-	struct xt_item nodes;
-	struct xt_item details;
+	struct xt_kv facts;
+	struct xt_kv probes;
+	struct xt_kv nodes;
+	struct xt_kv details;
 	enum xt_session_state state;
 	char progress[256];
 	pid_t collector;
 };
 
-int xt_ledger_check_name(const char *name, struct xt_error *err)
+int xt_session_registry_check_name(const char *name, struct xt_error *err)
 {
 	size_t len = strlen(name);
 
@@ -51,25 +51,25 @@ int xt_ledger_check_name(const char *name, struct xt_error *err)
 	return 0;
 }
 
-static struct xt_label name_file(const struct xt_ledger *ledger, const char *suffix)
+static struct xt_label name_file(const struct xt_session_registry *registry, const char *suffix)
 {
 	struct xt_label name;
 
-	snprintf(name.text, sizeof(name.text), "%d%s", ledger->slot, suffix);
+	snprintf(name.text, sizeof(name.text), "%d%s", registry->slot, suffix);
 	return name;
 }
 
 /* Always a new one, since a reader may still hold that of the slot's last session. */
-static int create_file(const struct xt_ledger *ledger, const char *suffix)
+static int create_file(const struct xt_session_registry *registry, const char *suffix)
 {
-	struct xt_label name = name_file(ledger, suffix);
+	struct xt_label name = name_file(registry, suffix);
 
-	unlinkat(ledger->folder, name.text, 0);
-	return openat(ledger->folder, name.text, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC,
+	unlinkat(registry->dir, name.text, 0);
+	return openat(registry->dir, name.text, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC,
 		      0600);
 }
 
-static void add_path(struct xt_item *item, const char *key, const char *path)
+static void add_path(struct xt_kv *item, const char *key, const char *path)
 {
 	struct xt_buffer whole = { 0 };
 	char here[PATH_MAX];
@@ -77,131 +77,134 @@ static void add_path(struct xt_item *item, const char *key, const char *path)
 	if (*path != '/' && getcwd(here, sizeof(here)))
 		xt_buffer_printf(&whole, "%s/", here[1] ? here : "");
 	xt_buffer_printf(&whole, "%s", path);
-	xt_item_add_text(item, key, xt_buffer_borrow_text(&whole));
+	xt_kv_add_text(item, key, xt_buffer_borrow_text(&whole));
 	xt_buffer_release(&whole);
 }
 
-static void set_list(struct xt_item *item, const char *key, const char *const *texts, size_t count)
+static void set_list(struct xt_kv *item, const char *key, const char *const *texts, size_t count)
 {
 	item->pairs.len = 0;
 	for (size_t i = 0; i < count; i++)
-		xt_item_add_text(item, key, texts[i]);
+		xt_kv_add_text(item, key, texts[i]);
 }
 
-static void add_part(struct xt_item *entry, const struct xt_item *part)
+static void add_part(struct xt_kv *entry, const struct xt_kv *part)
 {
-	struct xt_field field;
+	struct xt_kv_field field;
 
-	for (size_t position = 0; xt_item_next(part, &position, &field);) {
+	for (size_t position = 0; xt_kv_next(part, &position, &field);) {
 		if (field.is_number)
-			xt_item_add_number(entry, field.key, field.number);
+			xt_kv_add_number(entry, field.key, field.number);
 		else
-			xt_item_add_text(entry, field.key, field.text);
+			xt_kv_add_text(entry, field.key, field.text);
 	}
 }
 
-static void encode_entry(const struct xt_ledger *ledger, struct xt_buffer *records)
+static void encode_entry(const struct xt_session_registry *registry, struct xt_buffer *records)
 {
 	static const char *const states[] = { "starting", "recording", "stopping" };
-	struct xt_item entry = { 0 };
+	struct xt_kv entry = { 0 };
 
-	xt_item_copy(&entry, &ledger->facts);
-	xt_item_add_text(&entry, "state", states[ledger->state]);
-	xt_item_add_text(&entry, "progress", ledger->progress);
-	add_part(&entry, &ledger->details);
-	if (ledger->collector)
-		xt_item_add_number(&entry, "collector_pid", ledger->collector);
+	xt_kv_copy(&entry, &registry->facts);
+	xt_kv_add_text(&entry, "state", states[registry->state]);
+	xt_kv_add_text(&entry, "progress", registry->progress);
+	add_part(&entry, &registry->details);
+	if (registry->collector)
+		xt_kv_add_number(&entry, "collector_pid", registry->collector);
 
-	/* The lists come last, and a reader can tell if the item had no room for all of them. */
-	size_t listed = entry.pairs.len + ledger->nodes.pairs.len + ledger->probes.pairs.len;
-	if (listed > XT_ITEM_MAX_BYTES)
-		xt_item_add_number(&entry, "lists_are_cut", 1);
-	add_part(&entry, &ledger->nodes);
-	add_part(&entry, &ledger->probes);
-	xt_item_encode(&entry, records);
-	xt_item_release(&entry);
+	/* The lists come last, and a reader can tell if the key/value record had no room for all of
+	 * them. */
+	size_t listed = entry.pairs.len + registry->nodes.pairs.len + registry->probes.pairs.len;
+	if (listed > XT_KV_MAX_BYTES)
+		xt_kv_add_number(&entry, "lists_are_cut", 1);
+	add_part(&entry, &registry->nodes);
+	add_part(&entry, &registry->probes);
+	xt_kv_encode(&entry, records);
+	xt_kv_release(&entry);
 }
 
 /* Returns 0, or -1 with errno set. */
-static int write_entry(struct xt_ledger *ledger)
+static int write_entry(struct xt_session_registry *registry)
 {
 	struct xt_buffer records = { 0 };
 
-	ledger->written_ns = xt_monotonic_ns();
-	encode_entry(ledger, &records);
-	int fd = records.failed ? -1 : create_file(ledger, ".new");
+	registry->written_ns = xt_monotonic_ns();
+	encode_entry(registry, &records);
+	int fd = records.failed ? -1 : create_file(registry, ".new");
 	int result = fd < 0 ? -1 : xt_write_all(fd, records.data, records.len);
 	if (result == 0)
-		result = renameat(ledger->folder, name_file(ledger, ".new").text, ledger->folder,
-				  name_file(ledger, "").text);
+		result = renameat(registry->dir, name_file(registry, ".new").text, registry->dir,
+				  name_file(registry, "").text);
 	xt_close(&fd);
 	xt_buffer_release(&records);
 	return result;
 }
 
-static void describe(struct xt_ledger *ledger, const struct xt_session_facts *facts)
+static void describe(struct xt_session_registry *registry, const struct xt_session_facts *facts)
 {
-	struct xt_item *item = &ledger->facts;
+	struct xt_kv *item = &registry->facts;
 	struct xt_buffer events = { 0 };
 
-	xt_item_add_text(item, "kind", "session");
-	xt_item_add_number(item, "version", XT_LEDGER_VERSION);
+	xt_kv_add_text(item, "kind", "session");
+	xt_kv_add_number(item, "version", XT_SESSION_REGISTRY_VERSION);
 	if (facts->name)
-		xt_item_add_text(item, "name", facts->name);
+		xt_kv_add_text(item, "name", facts->name);
 	if (facts->output && strcmp(facts->output, "-") != 0)
 		add_path(item, "output", facts->output);
 	if (facts->selection) {
 		xt_selection_format(facts->selection, &events);
-		xt_item_add_text(item, "events", xt_buffer_borrow_text(&events));
+		xt_kv_add_text(item, "events", xt_buffer_borrow_text(&events));
 		xt_buffer_release(&events);
 	}
-	xt_item_add_number(item, "flight_recorder", facts->is_flight_recorder);
-	xt_item_add_number(item, "whole_host", facts->is_whole_host);
-	xt_item_add_text(item, "started", xt_wall_time().text);
-	xt_item_add_number(item, "started_ns", xt_monotonic_ns());
-	set_list(&ledger->nodes, "node", facts->nodes, facts->node_count);
-	set_list(&ledger->probes, "probe", facts->probes, facts->probe_count);
+	xt_kv_add_number(item, "flight_recorder", facts->is_flight_recorder);
+	xt_kv_add_number(item, "whole_host", facts->is_complete_host);
+	xt_kv_add_text(item, "started", xt_wall_time().text);
+	xt_kv_add_number(item, "started_ns", xt_monotonic_ns());
+	set_list(&registry->nodes, "node", facts->nodes, facts->node_count);
+	set_list(&registry->probes, "probe", facts->probes, facts->probe_count);
 }
 
-static int open_folder(struct xt_ledger *ledger, const char *folder, struct xt_error *err)
+static int open_dir(struct xt_session_registry *registry, const char *dir, struct xt_error *err)
 {
 	char parent[PATH_MAX];
 
-	if (mkdir(folder, 0700) && errno == ENOENT) {
-		snprintf(parent, sizeof(parent), "%s", folder);
+	if (mkdir(dir, 0700) && errno == ENOENT) {
+		snprintf(parent, sizeof(parent), "%s", dir);
 		if (mkdir(dirname(parent), 0700) && errno != EEXIST)
-			return XT_FAIL_ERRNO(err, "cannot-open", "cannot create %s", folder);
-		mkdir(folder, 0700);
+			return XT_FAIL_ERRNO(err, "cannot-open", "cannot create %s", dir);
+		mkdir(dir, 0700);
 	}
-	ledger->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (ledger->folder >= 0)
-		ledger->locks = openat(ledger->folder, "locks",
-				       O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (ledger->locks < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list this session in %s", folder);
+	registry->dir = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (registry->dir >= 0)
+		registry->locks = openat(registry->dir, "locks",
+					 O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (registry->locks < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list this session in %s", dir);
 	return 0;
 }
 
 /* Returns 0, -EBUSY if another process has it, or another error. */
-static int lock_byte(const struct xt_ledger *ledger, uint64_t byte, struct xt_error *err)
+static int lock_byte(const struct xt_session_registry *registry, uint64_t byte,
+		     struct xt_error *err)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_start = (off_t)byte, .l_len = 1 };
 
-	if (fcntl(ledger->locks, F_SETLK, &lock) == 0)
+	if (fcntl(registry->locks, F_SETLK, &lock) == 0)
 		return 0;
 	if (errno == EAGAIN || errno == EACCES)
 		return -EBUSY;
 	return XT_FAIL_ERRNO(err, "cannot-open", "cannot lock the list of sessions");
 }
 
-static int claim_name(const struct xt_ledger *ledger, const char *name, struct xt_error *err)
+static int claim_name(const struct xt_session_registry *registry, const char *name,
+		      struct xt_error *err)
 {
 	uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
 
 	for (const char *at = name; *at; at++)
 		hash = (hash ^ (uint8_t)*at) * 0x100000001b3;
 
-	int result = lock_byte(ledger, XT_LOCK_NAMES + hash % ((uint64_t)1 << 62), err);
+	int result = lock_byte(registry, XT_LOCK_NAMES + hash % ((uint64_t)1 << 62), err);
 	if (result == -EBUSY)
 		xt_error_set(
 			err, "name-in-use",
@@ -210,158 +213,161 @@ static int claim_name(const struct xt_ledger *ledger, const char *name, struct x
 	return result;
 }
 
-static int claim_slot(struct xt_ledger *ledger, struct xt_error *err)
+static int claim_slot(struct xt_session_registry *registry, struct xt_error *err)
 {
-	for (int slot = 0; slot < XT_LEDGER_SLOTS; slot++) {
-		int result = lock_byte(ledger, XT_LOCK_SLOT + slot, err);
+	for (int slot = 0; slot < XT_SESSION_REGISTRY_SLOTS; slot++) {
+		int result = lock_byte(registry, XT_LOCK_SLOT + slot, err);
 
 		if (result == 0)
-			ledger->slot = slot;
+			registry->slot = slot;
 		if (result != -EBUSY)
 			return result;
 	}
 	return XT_FAIL(
 		err, EBUSY, "limit",
 		"%d sessions are running, which is the limit; see `xentrail sessions`, and stop one",
-		XT_LEDGER_SLOTS);
+		XT_SESSION_REGISTRY_SLOTS);
 }
 
-static int publish(struct xt_ledger *ledger, const char *folder, struct xt_error *err)
+static int publish(struct xt_session_registry *registry, const char *dir, struct xt_error *err)
 {
-	ledger->log = create_file(ledger, ".log");
-	if (ledger->log < 0 || write_entry(ledger))
-		return XT_FAIL_ERRNO(err, "write-failed", "cannot list this session in %s", folder);
-	if (lock_byte(ledger, XT_LOCK_PUBLISHED + ledger->slot, err))
+	registry->log = create_file(registry, ".log");
+	if (registry->log < 0 || write_entry(registry))
+		return XT_FAIL_ERRNO(err, "write-failed", "cannot list this session in %s", dir);
+	if (lock_byte(registry, XT_LOCK_PUBLISHED + registry->slot, err))
 		return XT_FAIL(err, EIO, "cannot-open", "cannot lock this session's entry in %s",
-			       folder);
+			       dir);
 	return 0;
 }
 
-static void destroy(struct xt_ledger *ledger)
+static void destroy(struct xt_session_registry *registry)
 {
-	if (ledger->slot >= 0) {
-		unlinkat(ledger->folder, name_file(ledger, "").text, 0);
-		unlinkat(ledger->folder, name_file(ledger, ".log").text, 0);
+	if (registry->slot >= 0) {
+		unlinkat(registry->dir, name_file(registry, "").text, 0);
+		unlinkat(registry->dir, name_file(registry, ".log").text, 0);
 	}
-	xt_close(&ledger->log);
-	xt_close(&ledger->locks);
-	xt_close(&ledger->folder);
-	xt_item_release(&ledger->facts);
-	xt_item_release(&ledger->probes);
-	xt_item_release(&ledger->nodes);
-	xt_item_release(&ledger->details);
-	free(ledger);
+	xt_close(&registry->log);
+	xt_close(&registry->locks);
+	xt_close(&registry->dir);
+	xt_kv_release(&registry->facts);
+	xt_kv_release(&registry->probes);
+	xt_kv_release(&registry->nodes);
+	xt_kv_release(&registry->details);
+	free(registry);
 }
 
-int xt_ledger_enter(const char *folder, const struct xt_session_facts *facts,
-		    struct xt_ledger **out, struct xt_error *err)
+int xt_session_registry_enter(const char *dir, const struct xt_session_facts *facts,
+			      struct xt_session_registry **out, struct xt_error *err)
 {
-	struct xt_ledger *ledger = malloc(sizeof(*ledger));
+	struct xt_session_registry *registry = malloc(sizeof(*registry));
 
 	*out = NULL;
-	if (!ledger)
+	if (!registry)
 		return XT_FAIL_MEMORY(err);
-	*ledger = (struct xt_ledger){ .folder = -1, .locks = -1, .log = -1, .slot = -1 };
-	describe(ledger, facts);
+	*registry = (struct xt_session_registry){ .dir = -1, .locks = -1, .log = -1, .slot = -1 };
+	describe(registry, facts);
 
-	int result = open_folder(ledger, folder, err);
+	int result = open_dir(registry, dir, err);
 	if (result == 0 && facts->name)
-		result = claim_name(ledger, facts->name, err);
+		result = claim_name(registry, facts->name, err);
 	if (result == 0)
-		result = claim_slot(ledger, err);
+		result = claim_slot(registry, err);
 	if (result == 0)
-		result = publish(ledger, folder, err);
+		result = publish(registry, dir, err);
 	if (result)
-		destroy(ledger);
+		destroy(registry);
 	else
-		*out = ledger;
+		*out = registry;
 	return result;
 }
 
-void xt_ledger_update(struct xt_ledger *ledger, enum xt_session_state state, const char *progress)
+void xt_session_registry_update(struct xt_session_registry *registry, enum xt_session_state state,
+				const char *progress)
 {
-	if (!ledger)
+	if (!registry)
 		return;
 
-	bool is_due = state != ledger->state ||
-		      xt_monotonic_ns() - ledger->written_ns >= WRITE_INTERVAL_NS;
-	ledger->state = state;
+	bool is_due = state != registry->state ||
+		      xt_monotonic_ns() - registry->written_ns >= WRITE_INTERVAL_NS;
+	registry->state = state;
 	if (progress)
-		snprintf(ledger->progress, sizeof(ledger->progress), "%s", progress);
+		snprintf(registry->progress, sizeof(registry->progress), "%s", progress);
 	if (is_due)
-		write_entry(ledger);
+		write_entry(registry);
 }
 
-void xt_ledger_set_nodes(struct xt_ledger *ledger, const char *const *nodes, size_t count)
+void xt_session_registry_set_nodes(struct xt_session_registry *registry, const char *const *nodes,
+				   size_t count)
 {
-	if (!ledger)
+	if (!registry)
 		return;
-	set_list(&ledger->nodes, "node", nodes, count);
-	write_entry(ledger);
+	set_list(&registry->nodes, "node", nodes, count);
+	write_entry(registry);
 }
 
-void xt_ledger_set_details(struct xt_ledger *ledger, const struct xt_item *details)
+void xt_session_registry_set_details(struct xt_session_registry *registry,
+				     const struct xt_kv *details)
 {
-	if (!ledger || xt_item_equal(&ledger->details, details))
+	if (!registry || xt_kv_equal(&registry->details, details))
 		return;
-	xt_item_release(&ledger->details);
-	xt_item_copy(&ledger->details, details);
-	write_entry(ledger);
+	xt_kv_release(&registry->details);
+	xt_kv_copy(&registry->details, details);
+	write_entry(registry);
 }
 
-void xt_ledger_set_collector(struct xt_ledger *ledger, pid_t pid)
+void xt_session_registry_set_collector(struct xt_session_registry *registry, pid_t pid)
 {
-	if (!ledger)
+	if (!registry)
 		return;
-	ledger->collector = pid;
-	write_entry(ledger);
+	registry->collector = pid;
+	write_entry(registry);
 }
 
 /* In one write, so that the pairs stay together. It releases @news. */
-static void add_to_log(const struct xt_ledger *ledger, struct xt_item *news)
+static void add_to_log(const struct xt_session_registry *registry, struct xt_kv *news)
 {
 	struct stat file;
 
-	if (fstat(ledger->log, &file) == 0 &&
-	    (file.st_size <= LOG_MAX_BYTES || ftruncate(ledger->log, 0) == 0))
-		xt_write_all(ledger->log, news->pairs.data, news->pairs.len);
-	xt_item_release(news);
+	if (fstat(registry->log, &file) == 0 &&
+	    (file.st_size <= LOG_MAX_BYTES || ftruncate(registry->log, 0) == 0))
+		xt_write_all(registry->log, news->pairs.data, news->pairs.len);
+	xt_kv_release(news);
 }
 
-void xt_ledger_announce(struct xt_ledger *ledger, uint64_t began_ns, const char *path,
-			const struct xt_error *err)
+void xt_session_registry_announce(struct xt_session_registry *registry, uint64_t began_ns,
+				  const char *path, const struct xt_error *err)
 {
-	struct xt_item news = { 0 };
+	struct xt_kv news = { 0 };
 
-	if (!ledger)
+	if (!registry)
 		return;
 	if (path) {
 		add_path(&news, "snapshot", path);
 	} else {
-		xt_item_add_text(&news, "snapshot_tag", err->tag);
-		xt_item_add_text(&news, "snapshot_error", err->text);
+		xt_kv_add_text(&news, "snapshot_tag", err->tag);
+		xt_kv_add_text(&news, "snapshot_error", err->text);
 	}
-	xt_item_add_number(&news, "snapshot_began_ns", began_ns);
-	add_to_log(ledger, &news);
+	xt_kv_add_number(&news, "snapshot_began_ns", began_ns);
+	add_to_log(registry, &news);
 }
 
-void xt_ledger_say(void *ledger, const char *line)
+void xt_session_registry_log(void *registry, const char *line)
 {
-	struct xt_item news = { 0 };
+	struct xt_kv news = { 0 };
 
-	if (!ledger)
+	if (!registry)
 		return;
-	xt_item_add_text(&news, "said", line);
-	add_to_log(ledger, &news);
+	xt_kv_add_text(&news, "said", line);
+	add_to_log(registry, &news);
 }
 
-void xt_ledger_leave(struct xt_ledger *ledger, int status)
+void xt_session_registry_leave(struct xt_session_registry *registry, int status)
 {
-	struct xt_item news = { 0 };
+	struct xt_kv news = { 0 };
 
-	if (!ledger)
+	if (!registry)
 		return;
-	xt_item_add_number(&news, "status", status);
-	add_to_log(ledger, &news);
-	destroy(ledger);
+	xt_kv_add_number(&news, "status", status);
+	add_to_log(registry, &news);
+	destroy(registry);
 }

@@ -17,14 +17,14 @@ enum {
 	ATTEMPTS = 8,
 };
 
-static void reap(struct xt_link *link, int options)
+static void reap(struct xt_ringd_conn *link, int options)
 {
 	if (link->child && waitpid(link->child, NULL, options) != 0)
 		link->child = 0;
 }
 
 /* We connect first, so that the new owner finds a client, and exits if that one is gone. */
-static int start_owner(struct xt_link *link, int lock, struct xt_error *err)
+static int start_owner(struct xt_ringd_conn *link, int lock, struct xt_error *err)
 {
 	int listener = xt_control_listen(err);
 	int socket = listener < 0 ? listener : xt_control_connect(err);
@@ -43,7 +43,7 @@ static int start_owner(struct xt_link *link, int lock, struct xt_error *err)
 	return socket;
 }
 
-static int reach_owner(struct xt_link *link, struct xt_error *err)
+static int reach_owner(struct xt_ringd_conn *link, struct xt_error *err)
 {
 	uint64_t deadline_ns = xt_monotonic_ns() + CONNECT_TIMEOUT_NS;
 
@@ -63,19 +63,19 @@ static int reach_owner(struct xt_link *link, struct xt_error *err)
 }
 
 /* Returns whether @message is one that may come at any time. */
-static bool take_aside(struct xt_link *link, const struct xt_message *message)
+static bool take_aside(struct xt_ringd_conn *link, const struct xt_control_msg *message)
 {
-	if (message->type == XT_MESSAGE_NOTE)
+	if (message->type == XT_CONTROL_MSG_NOTE)
 		link->notes.deliver(link->notes.context, &message->error);
-	if (message->type == XT_MESSAGE_SYNCED) {
+	if (message->type == XT_CONTROL_MSG_SYNCED) {
 		link->drained = message->drained;
 		link->has_drained = true;
 	}
-	return message->type == XT_MESSAGE_NOTE || message->type == XT_MESSAGE_SYNCED;
+	return message->type == XT_CONTROL_MSG_NOTE || message->type == XT_CONTROL_MSG_SYNCED;
 }
 
 /* Read up to the first message that is not an aside. Any failure closes the link. */
-static int receive(struct xt_link *link, struct xt_message *message, uint64_t deadline_ns,
+static int receive(struct xt_ringd_conn *link, struct xt_control_msg *message, uint64_t deadline_ns,
 		   struct xt_error *err)
 {
 	int result;
@@ -86,7 +86,7 @@ static int receive(struct xt_link *link, struct xt_message *message, uint64_t de
 
 	if (result == -ETIMEDOUT && !deadline_ns)
 		return 0;
-	if (result == 0 && message->type == XT_MESSAGE_FAILED) {
+	if (result == 0 && message->type == XT_CONTROL_MSG_FAILED) {
 		*err = message->error;
 		result = -EIO;
 	} else if (result == -EPIPE) {
@@ -106,15 +106,15 @@ static int receive(struct xt_link *link, struct xt_message *message, uint64_t de
 	return result;
 }
 
-int xt_link_join(struct xt_link *link, struct xt_error *err)
+int xt_ringd_conn_join(struct xt_ringd_conn *link, struct xt_error *err)
 {
-	const int fds[] = { link->spool_fd, link->bell };
-	size_t fd_count = link->only_keeps ? 0 : link->bell < 0 ? 1 : 2;
-	uint32_t type = link->only_keeps ? XT_MESSAGE_KEEP : XT_MESSAGE_JOIN;
+	const int fds[] = { link->shm_fd, link->event_fd };
+	size_t fd_count = link->only_keeps ? 0 : link->event_fd < 0 ? 1 : 2;
+	uint32_t type = link->only_keeps ? XT_CONTROL_MSG_KEEP : XT_CONTROL_MSG_JOIN;
 	int result = -EPIPE;
 
 	for (int attempt = 0; result == -EPIPE && attempt < ATTEMPTS; attempt++) {
-		struct xt_message message = { .type = type, .request = link->request };
+		struct xt_control_msg message = { .type = type, .request = link->request };
 
 		result = reach_owner(link, err);
 		link->socket = result < 0 ? -1 : result;
@@ -129,12 +129,12 @@ int xt_link_join(struct xt_link *link, struct xt_error *err)
 	return result;
 }
 
-static int rejoin(struct xt_link *link, struct xt_error *err)
+static int rejoin(struct xt_ringd_conn *link, struct xt_error *err)
 {
 	uint32_t dead_pid = link->welcome.owner_pid;
 
 	link->request.flags |= XT_REQUEST_REJOIN;
-	int result = xt_link_join(link, err);
+	int result = xt_ringd_conn_join(link, err);
 	if (result)
 		xt_error_prefix(err, "the rings' owner died, and no other could take over");
 	else
@@ -145,27 +145,28 @@ static int rejoin(struct xt_link *link, struct xt_error *err)
 	return result;
 }
 
-int xt_link_listen(struct xt_link *link, struct xt_error *err)
+int xt_ringd_conn_listen(struct xt_ringd_conn *link, struct xt_error *err)
 {
-	struct xt_message message;
+	struct xt_control_msg message;
 	int result = receive(link, &message, 0, err);
 
 	return result == -EPIPE ? rejoin(link, err) : result;
 }
 
-void xt_link_choose(struct xt_link *link, const struct xt_domain_set *domains)
+void xt_ringd_conn_choose(struct xt_ringd_conn *link, const struct xt_domain_set *domains)
 {
 	link->request.domains = *domains;
 	/* If the owner has died, the next one gets the new request. */
-	xt_control_send(link->socket,
-			&(struct xt_message){ .type = XT_MESSAGE_CHOOSE, .request = link->request },
-			NULL, 0);
+	xt_control_send(
+		link->socket,
+		&(struct xt_control_msg){ .type = XT_CONTROL_MSG_CHOOSE, .request = link->request },
+		NULL, 0);
 }
 
-int xt_link_leave(struct xt_link *link, struct xt_error *err)
+int xt_ringd_conn_leave(struct xt_ringd_conn *link, struct xt_error *err)
 {
 	for (int attempt = 0; link->socket >= 0; attempt++) {
-		struct xt_message message = { .type = XT_MESSAGE_LEAVE };
+		struct xt_control_msg message = { .type = XT_CONTROL_MSG_LEAVE };
 
 		xt_control_send(link->socket, &message, NULL, 0);
 		int result = receive(link, &message, xt_monotonic_ns() + LEAVE_TIMEOUT_NS, err);

@@ -6,31 +6,31 @@
 #include "dom0/home/control.h"
 
 /* Fill in the first group. */
-struct xt_link {
+struct xt_ringd_conn {
 	struct xt_request request;
-	int spool_fd;
-	int bell; /* or -1 */
+	int shm_fd;
+	int event_fd; /* or -1 */
 	struct xt_notes notes;
-	bool only_keeps;  /* the owner alive: there is no request, spool or bell */
+	bool only_keeps;  /* the owner alive: there is no request, shared ring or eventfd */
 	bool has_threads; /* this process, already as it first joins */
 
-	int socket; /* -1 unless we are a member */
+	int socket; /* -1 unless we are a client */
 	struct xt_welcome welcome;
 	pid_t child;	  /* an owner that we started, or 0 */
-	bool has_drained; /* SYNCED has come; the member clears this */
+	bool has_drained; /* SYNCED has come; the client clears this */
 	struct xt_drained drained;
 };
 
-int xt_link_join(struct xt_link *link, struct xt_error *err);
+int xt_ringd_conn_join(struct xt_ringd_conn *link, struct xt_error *err);
 
 /*
  * Call when link->socket is readable. If the owner has died we join or start the next, and the
- * socket changes. After a failure we are a member no longer.
+ * socket changes. After a failure we are a client no longer.
  */
-int xt_link_listen(struct xt_link *link, struct xt_error *err);
+int xt_ringd_conn_listen(struct xt_ringd_conn *link, struct xt_error *err);
 
 /* Change the domains of a request that has XT_REQUEST_FILTER. It never waits. */
-void xt_link_choose(struct xt_link *link, const struct xt_domain_set *domains);
+void xt_ringd_conn_choose(struct xt_ringd_conn *link, const struct xt_domain_set *domains);
 
-/* Afterwards the spool has all that it will get. */
-int xt_link_leave(struct xt_link *link, struct xt_error *err);
+/* Afterwards the shared ring has all that it will get. */
+int xt_ringd_conn_leave(struct xt_ringd_conn *link, struct xt_error *err);

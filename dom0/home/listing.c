@@ -17,7 +17,7 @@ enum {
 };
 
 /* The pid of the session in @slot, or 0. One in a pid namespace that we cannot see is 0 too. */
-static pid_t find_holder(const struct xt_listing *listing, int slot)
+static pid_t find_holder(const struct xt_session_list *listing, int slot)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_start = XT_LOCK_PUBLISHED + slot, .l_len = 1 };
 
@@ -26,12 +26,12 @@ static pid_t find_holder(const struct xt_listing *listing, int slot)
 	return lock.l_pid > 0 ? lock.l_pid : 0;
 }
 
-static int open_file(const struct xt_listing *listing, int slot, const char *suffix)
+static int open_file(const struct xt_session_list *listing, int slot, const char *suffix)
 {
 	char name[32];
 
 	snprintf(name, sizeof(name), "%d%s", slot, suffix);
-	return openat(listing->folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	return openat(listing->dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 }
 
 /* Returns 0, or -1 with errno set. */
@@ -45,8 +45,8 @@ static int read_rest(int fd, uint64_t offset, struct xt_buffer *out)
 	size_t len = xt_min(file.st_size - xt_min(offset, file.st_size), FILE_MAX_BYTES);
 	if (!len)
 		return 0;
-	uint8_t *room = xt_buffer_reserve(out, len);
-	if (!room || xt_pread_all(fd, room, len, offset))
+	uint8_t *space = xt_buffer_reserve(out, len);
+	if (!space || xt_pread_all(fd, space, len, offset))
 		return -1;
 	out->len += len;
 	return 0;
@@ -54,33 +54,33 @@ static int read_rest(int fd, uint64_t offset, struct xt_buffer *out)
 
 int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_error *err)
 {
-	struct xt_item *entry = &session->entry;
+	struct xt_kv *entry = &session->entry;
 
 	*session = (struct xt_listed){ .slot = session->slot, .pid = session->pid };
-	if (!bytes.len || xt_item_decode((const uint32_t *)bytes.data, bytes.len, entry) ||
-	    !xt_item_is(entry, "session"))
+	if (!bytes.len || xt_kv_decode((const uint32_t *)bytes.data, bytes.len, entry) ||
+	    !xt_kv_is(entry, "session"))
 		return XT_FAIL(err, EBADMSG, "bad-entry", "its entry is damaged");
-	if (xt_item_number(entry, "version") != XT_LEDGER_VERSION)
+	if (xt_kv_number(entry, "version") != XT_SESSION_REGISTRY_VERSION)
 		return XT_FAIL(err, EPROTO, "bad-entry",
 			       "its entry has version %" PRIu64 ", and this program reads %d",
-			       xt_item_number(entry, "version"), XT_LEDGER_VERSION);
+			       xt_kv_number(entry, "version"), XT_SESSION_REGISTRY_VERSION);
 
-	session->name = xt_item_borrow_text(entry, "name");
-	session->output = xt_item_borrow_text(entry, "output");
-	session->events = xt_item_borrow_text(entry, "events");
-	session->started = xt_item_borrow_text(entry, "started") ?: "";
-	session->state = xt_item_borrow_text(entry, "state") ?: "";
-	session->progress = xt_item_borrow_text(entry, "progress") ?: "";
-	session->started_ns = xt_item_number(entry, "started_ns");
-	session->collector_pid = xt_item_number(entry, "collector_pid");
-	session->is_flight_recorder = xt_item_number(entry, "flight_recorder");
-	session->is_whole_host = xt_item_number(entry, "whole_host");
-	session->lists_are_cut = xt_item_number(entry, "lists_are_cut");
+	session->name = xt_kv_borrow_text(entry, "name");
+	session->output = xt_kv_borrow_text(entry, "output");
+	session->events = xt_kv_borrow_text(entry, "events");
+	session->started = xt_kv_borrow_text(entry, "started") ?: "";
+	session->state = xt_kv_borrow_text(entry, "state") ?: "";
+	session->progress = xt_kv_borrow_text(entry, "progress") ?: "";
+	session->started_ns = xt_kv_number(entry, "started_ns");
+	session->collector_pid = xt_kv_number(entry, "collector_pid");
+	session->is_flight_recorder = xt_kv_number(entry, "flight_recorder");
+	session->is_complete_host = xt_kv_number(entry, "whole_host");
+	session->lists_are_cut = xt_kv_number(entry, "lists_are_cut");
 	return 0;
 }
 
 /* Returns 0, -ESRCH if the slot has no session, or another error. Release the entry either way. */
-static int read_slot(const struct xt_listing *listing, int slot, struct xt_listed *session,
+static int read_slot(const struct xt_session_list *listing, int slot, struct xt_listed *session,
 		     struct xt_error *err)
 {
 	struct xt_buffer bytes = { 0 };
@@ -100,7 +100,7 @@ static int read_slot(const struct xt_listing *listing, int slot, struct xt_liste
 	xt_close(&fd);
 	xt_buffer_release(&bytes);
 	/* If the slot has changed hands meanwhile, the entry may be the next session's. */
-	return xt_listing_is_running(listing, session) ? result : -ESRCH;
+	return xt_session_list_is_running(listing, session) ? result : -ESRCH;
 }
 
 static int compare_ages(const void *left, const void *right)
@@ -111,21 +111,21 @@ static int compare_ages(const void *left, const void *right)
 	return (a->started_ns > b->started_ns) - (a->started_ns < b->started_ns);
 }
 
-int xt_listing_open(struct xt_listing *listing, const char *folder, const struct xt_notes *notes,
-		    struct xt_error *err)
+int xt_session_list_open(struct xt_session_list *listing, const char *dir,
+			 const struct xt_notes *notes, struct xt_error *err)
 {
-	*listing = (struct xt_listing){ .locks = -1 };
-	listing->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (listing->folder >= 0)
-		listing->locks = openat(listing->folder, "locks", O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+	*listing = (struct xt_session_list){ .locks = -1 };
+	listing->dir = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (listing->dir >= 0)
+		listing->locks = openat(listing->dir, "locks", O_RDWR | O_CLOEXEC | O_NOFOLLOW);
 	if (listing->locks < 0 && errno == ENOENT)
 		return 0;
 	if (listing->locks < 0 && errno == EACCES)
-		return XT_FAIL(err, EACCES, "not-root", "%s is private; run this as root", folder);
+		return XT_FAIL(err, EACCES, "not-root", "%s is private; run this as root", dir);
 	if (listing->locks < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot read the sessions in %s", folder);
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot read the sessions in %s", dir);
 
-	for (int slot = 0; slot < XT_LEDGER_SLOTS; slot++) {
+	for (int slot = 0; slot < XT_SESSION_REGISTRY_SLOTS; slot++) {
 		struct xt_listed *session = &listing->sessions[listing->count];
 		struct xt_error problem;
 
@@ -135,7 +135,7 @@ int xt_listing_open(struct xt_listing *listing, const char *folder, const struct
 				"session %d is left out, since %s; `kill -INT %d` stops it",
 				session->pid, problem.text, session->pid);
 		if (result)
-			xt_item_release(&session->entry);
+			xt_kv_release(&session->entry);
 		else
 			listing->count++;
 	}
@@ -143,16 +143,16 @@ int xt_listing_open(struct xt_listing *listing, const char *folder, const struct
 	return 0;
 }
 
-void xt_listing_close(struct xt_listing *listing)
+void xt_session_list_close(struct xt_session_list *listing)
 {
 	while (listing->count)
-		xt_item_release(&listing->sessions[--listing->count].entry);
+		xt_kv_release(&listing->sessions[--listing->count].entry);
 	xt_close(&listing->locks);
-	xt_close(&listing->folder);
+	xt_close(&listing->dir);
 }
 
-const struct xt_listed *xt_listing_find(const struct xt_listing *listing, const char *word,
-					struct xt_error *err)
+const struct xt_listed *xt_session_list_find(const struct xt_session_list *listing,
+					     const char *word, struct xt_error *err)
 {
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct xt_listed *session = &listing->sessions[i];
@@ -168,24 +168,26 @@ const struct xt_listed *xt_listing_find(const struct xt_listing *listing, const 
 	return NULL;
 }
 
-bool xt_listing_is_running(const struct xt_listing *listing, const struct xt_listed *session)
+bool xt_session_list_is_running(const struct xt_session_list *listing,
+				const struct xt_listed *session)
 {
 	return find_holder(listing, session->slot) == session->pid;
 }
 
-bool xt_listing_is_starting(const struct xt_listing *listing, const struct xt_listed *session)
+bool xt_session_list_is_starting(const struct xt_session_list *listing,
+				 const struct xt_listed *session)
 {
 	struct xt_listed now;
 	struct xt_error unimportant;
 
 	bool is_starting = read_slot(listing, session->slot, &now, &unimportant) == 0 &&
 			   now.pid == session->pid && strcmp(now.state, "starting") == 0;
-	xt_item_release(&now.entry);
+	xt_kv_release(&now.entry);
 	return is_starting;
 }
 
-int xt_listing_signal(const struct xt_listing *listing, const struct xt_listed *session, int number,
-		      struct xt_error *err)
+int xt_session_list_signal(const struct xt_session_list *listing, const struct xt_listed *session,
+			   int number, struct xt_error *err)
 {
 	siginfo_t as_queued = { .si_signo = number, .si_code = SI_QUEUE };
 	long result = -1;
@@ -194,7 +196,7 @@ int xt_listing_signal(const struct xt_listing *listing, const struct xt_listed *
 	as_queued.si_uid = getuid();
 	/* Opened before the check, it cannot come to mean another process. Linux 5.3 has it. */
 	int process = (int)syscall(SYS_pidfd_open, session->pid, 0);
-	if (!xt_listing_is_running(listing, session))
+	if (!xt_session_list_is_running(listing, session))
 		errno = ESRCH;
 	else if (process >= 0)
 		result = syscall(SYS_pidfd_send_signal, process, number, &as_queued, 0);
@@ -211,7 +213,8 @@ int xt_listing_signal(const struct xt_listing *listing, const struct xt_listed *
 	return 0;
 }
 
-bool xt_listing_claim_asking(const struct xt_listing *listing, const struct xt_listed *session)
+bool xt_session_list_claim_asking(const struct xt_session_list *listing,
+				  const struct xt_listed *session)
 {
 	struct flock lock = { .l_type = F_WRLCK,
 			      .l_start = XT_LOCK_ASKING + session->slot,
@@ -231,14 +234,14 @@ struct xt_session_label xt_listed_label(const struct xt_listed *session)
 	return label;
 }
 
-int xt_follower_open(struct xt_follower *follower, const struct xt_listing *listing,
+int xt_follower_open(struct xt_follower *follower, const struct xt_session_list *listing,
 		     const struct xt_listed *session)
 {
 	struct stat file;
 
 	follower->log = open_file(listing, session->slot, ".log");
 	if (follower->log < 0 || fstat(follower->log, &file) ||
-	    !xt_listing_is_running(listing, session)) {
+	    !xt_session_list_is_running(listing, session)) {
 		xt_close(&follower->log);
 		return -ESRCH;
 	}
@@ -246,12 +249,12 @@ int xt_follower_open(struct xt_follower *follower, const struct xt_listing *list
 	return 0;
 }
 
-static void take_pair(struct xt_follower *follower, const struct xt_field *field, bool is_new)
+static void take_pair(struct xt_follower *follower, const struct xt_kv_field *field, bool is_new)
 {
 	struct xt_error *error = &follower->snapshot_error;
 
 	if (strcmp(field->key, "said") == 0 && is_new) {
-		follower->hear(follower->context, field->text);
+		follower->callback(follower->context, field->text);
 	} else if (strcmp(field->key, "status") == 0 && field->is_number) {
 		follower->has_status = true;
 		follower->status = field->number;
@@ -272,9 +275,9 @@ static void take_pair(struct xt_follower *follower, const struct xt_field *field
 
 void xt_follower_catch_up(struct xt_follower *follower)
 {
-	struct xt_item news = { 0 };
+	struct xt_kv news = { 0 };
 	struct xt_buffer *pairs = &news.pairs;
-	struct xt_field field;
+	struct xt_kv_field field;
 	struct stat file;
 
 	/* A log that grew too long has begun again. */
@@ -288,13 +291,13 @@ void xt_follower_catch_up(struct xt_follower *follower)
 	for (size_t position = 0; position < pairs->len;) {
 		bool is_new = follower->offset + position >= follower->old_bytes;
 
-		if (xt_item_next(&news, &position, &field))
+		if (xt_kv_next(&news, &position, &field))
 			take_pair(follower, &field, is_new);
 		else
 			position += strlen((const char *)pairs->data + position) + 1;
 	}
 	follower->offset += pairs->len;
-	xt_item_release(&news);
+	xt_kv_release(&news);
 }
 
 void xt_follower_close(struct xt_follower *follower)

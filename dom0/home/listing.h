@@ -1,4 +1,5 @@
-/* The ledger (ledger.h) from outside: finding sessions, signalling them, and hearing them. */
+/* The session registry (ledger.h) from outside: finding sessions, signalling them, and hearing
+ * them. */
 #pragma once
 
 #include "dom0/home/ledger.h"
@@ -9,7 +10,7 @@
 struct xt_listed {
 	int slot;
 	pid_t pid; /* which is its id */
-	struct xt_item entry;
+	struct xt_kv entry;
 
 	const char *name;   /* or NULL */
 	const char *output; /* NULL for stdout */
@@ -20,35 +21,38 @@ struct xt_listed {
 	uint64_t started_ns;
 	uint64_t collector_pid; /* or 0 */
 	bool is_flight_recorder;
-	bool is_whole_host;
+	bool is_complete_host;
 	bool lists_are_cut; /* the entry's "node" and "probe" values */
 };
 
-struct xt_listing {
-	int folder;
+struct xt_session_list {
+	int dir;
 	int locks;
-	struct xt_listed sessions[XT_LEDGER_SLOTS]; /* the oldest first */
+	struct xt_listed sessions[XT_SESSION_REGISTRY_SLOTS]; /* the oldest first */
 	size_t count;
 };
 
 /* Entries that cannot be read become notes. Close it after a failure too. */
-int xt_listing_open(struct xt_listing *listing, const char *folder, const struct xt_notes *notes,
-		    struct xt_error *err);
-void xt_listing_close(struct xt_listing *listing);
+int xt_session_list_open(struct xt_session_list *listing, const char *dir,
+			 const struct xt_notes *notes, struct xt_error *err);
+void xt_session_list_close(struct xt_session_list *listing);
 
 /* By name or id; or NULL. */
-const struct xt_listed *xt_listing_find(const struct xt_listing *listing, const char *word,
-					struct xt_error *err);
+const struct xt_listed *xt_session_list_find(const struct xt_session_list *listing,
+					     const char *word, struct xt_error *err);
 
-bool xt_listing_is_running(const struct xt_listing *listing, const struct xt_listed *session);
-bool xt_listing_is_starting(const struct xt_listing *listing, const struct xt_listed *session);
+bool xt_session_list_is_running(const struct xt_session_list *listing,
+				const struct xt_listed *session);
+bool xt_session_list_is_starting(const struct xt_session_list *listing,
+				 const struct xt_listed *session);
 
 /* Returns 0, -ESRCH if it has ended, or another error. */
-int xt_listing_signal(const struct xt_listing *listing, const struct xt_listed *session, int number,
-		      struct xt_error *err);
+int xt_session_list_signal(const struct xt_session_list *listing, const struct xt_listed *session,
+			   int number, struct xt_error *err);
 
 /* Become the one who asks @session for snapshots, until the listing is closed. It never waits. */
-bool xt_listing_claim_asking(const struct xt_listing *listing, const struct xt_listed *session);
+bool xt_session_list_claim_asking(const struct xt_session_list *listing,
+				  const struct xt_listed *session);
 
 /* Fill @session, but for its slot and pid, from the aligned bytes of an entry. Release its entry.
  */
@@ -63,7 +67,7 @@ struct xt_session_label xt_listed_label(const struct xt_listed *session);
 
 /* Follows a session's log, which stays readable after its end. Fill in the first group. */
 struct xt_follower {
-	void (*hear)(void *context, const char *line);
+	void (*callback)(void *context, const char *line);
 	void *context;
 
 	int log;
@@ -79,7 +83,7 @@ struct xt_follower {
 };
 
 /* Returns 0, or -ESRCH if the session has ended. Close it either way. */
-int xt_follower_open(struct xt_follower *follower, const struct xt_listing *listing,
+int xt_follower_open(struct xt_follower *follower, const struct xt_session_list *listing,
 		     const struct xt_listed *session);
 void xt_follower_catch_up(struct xt_follower *follower);
 void xt_follower_close(struct xt_follower *follower);

@@ -25,7 +25,7 @@ void xt_demand_add(struct xt_demand *demand, const struct xt_request *request)
 		demand->selection |= xt_selection_of_mask(XT_MASK_RUNSTATES);
 }
 
-int xt_member_choose(struct xt_member *member, const struct xt_domain_set *domains,
+int xt_client_choose(struct xt_client *client, const struct xt_domain_set *domains,
 		     struct xt_error *err)
 {
 	bool is_sound = domains->count <= XT_MAX_CHOSEN_DOMAINS;
@@ -35,46 +35,47 @@ int xt_member_choose(struct xt_member *member, const struct xt_domain_set *domai
 	if (!is_sound)
 		return XT_FAIL(err, EPROTO, "protocol",
 			       "the session has chosen impossible domains");
-	member->request.domains = *domains;
-	if (xt_request_filters_in_dom0(&member->request) &&
-	    xt_feed_choose_domains(member->feed, domains))
+	client->request.domains = *domains;
+	if (xt_request_filters_in_dom0(&client->request) &&
+	    xt_client_filter_choose_domains(client->filter, domains))
 		return XT_FAIL_MEMORY(err);
 	return 0;
 }
 
-void xt_member_destroy(struct xt_member *member)
+void xt_client_destroy(struct xt_client *client)
 {
-	xt_feed_destroy(member->feed);
-	xt_spool_close(&member->spool);
-	xt_close(&member->bell);
-	free(member);
+	xt_client_filter_destroy(client->filter);
+	xt_shm_ring_close(&client->shm);
+	xt_close(&client->event_fd);
+	free(client);
 }
 
-int xt_member_create(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
-		     struct xt_member **out, struct xt_error *err)
+int xt_client_create(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
+		     struct xt_client **out, struct xt_error *err)
 {
-	struct xt_member *member = calloc(1, sizeof(*member));
-	if (!member) {
+	struct xt_client *client = calloc(1, sizeof(*client));
+	if (!client) {
 		xt_close(&fds[0]);
 		xt_close(&fds[1]);
 		return XT_FAIL_MEMORY(err);
 	}
 
-	member->request = *request;
-	member->request.window_bytes = xt_max(request->window_bytes, XT_RECORD_MAX_BYTES);
-	member->request.domains.count = 0;
-	member->bell = fds[1];
-	int result = xt_spool_open(&member->spool, fds[0], err);
+	client->request = *request;
+	client->request.window_bytes = xt_max(request->window_bytes, XT_RECORD_MAX_BYTES);
+	client->request.domains.count = 0;
+	client->event_fd = fds[1];
+	int result = xt_shm_ring_open(&client->shm, fds[0], err);
 	if (result == 0) {
-		xt_spool_prefault(&member->spool, XT_BELL_BYTES);
-		member->feed = xt_feed_create(&member->spool, request->selection, &request->cpus);
-		result = member->feed ? 0 : XT_FAIL_MEMORY(err);
+		xt_shm_ring_prefault(&client->shm, XT_EVENTFD_BYTES);
+		client->filter =
+			xt_client_filter_create(&client->shm, request->selection, &request->cpus);
+		result = client->filter ? 0 : XT_FAIL_MEMORY(err);
 	}
 	if (result == 0 && request->flags & XT_REQUEST_FILTER)
-		result = xt_member_choose(member, &request->domains, err);
+		result = xt_client_choose(client, &request->domains, err);
 	if (result)
-		xt_member_destroy(member);
+		xt_client_destroy(client);
 	else
-		*out = member;
+		*out = client;
 	return result;
 }

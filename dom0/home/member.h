@@ -6,26 +6,26 @@
 
 enum {
 	/* Waking a session costs more than writing this much. */
-	XT_BELL_BYTES = 512 * 1024,
+	XT_EVENTFD_BYTES = 512 * 1024,
 };
 
-struct xt_member {
-	int socket; /* borrowed */
-	int bell;   /* or -1 */
+struct xt_client {
+	int socket;   /* borrowed */
+	int event_fd; /* or -1 */
 	struct xt_request request;
-	struct xt_spool spool;
-	struct xt_feed *feed;
+	struct xt_shm_ring shm;
+	struct xt_client_filter *filter;
 	uint64_t rang_ns;
 	uint64_t rang_at_bytes;
 };
 
-/* It takes over @fds, which are the spool and perhaps a bell. */
-int xt_member_create(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
-		     struct xt_member **out, struct xt_error *err);
-void xt_member_destroy(struct xt_member *member);
+/* It takes over @fds, which are the shared ring and perhaps an eventfd. */
+int xt_client_create(const struct xt_request *request, int fds[XT_CONTROL_MAX_FDS],
+		     struct xt_client **out, struct xt_error *err);
+void xt_client_destroy(struct xt_client *client);
 
 /* @domains come from another process, and are checked. */
-int xt_member_choose(struct xt_member *member, const struct xt_domain_set *domains,
+int xt_client_choose(struct xt_client *client, const struct xt_domain_set *domains,
 		     struct xt_error *err);
 
 /* Not where Xen overwrites: those rings have one reader, for whom Xen's own filter is exact. */

@@ -1,5 +1,5 @@
 /*
- * The owner's members: the sessions that share the rings
+ * The owner's clients: the sessions that share the rings
  *
  * This is what the owner decides, in members.c and passes.c; owner.c is how it waits and listens.
  * Nothing here waits for a session, so one that is slow, stopped or dead costs the others nothing.
@@ -10,13 +10,13 @@
 #include "dom0/home/member.h"
 
 /* Fill in the first two, and zero the rest. */
-struct xt_members {
+struct xt_clients {
 	struct xt_log *log;
 	int lock_fd;
 
 	struct xt_tracing tracing;
 	struct xt_health health;
-	struct xt_member *all[XT_MAX_SESSIONS];
+	struct xt_client *all[XT_MAX_SESSIONS];
 	size_t count;
 	bool leaves_on;
 	struct xt_demand left_on; /* what the sessions that gave -x wanted */
@@ -27,31 +27,32 @@ struct xt_members {
 	uint64_t defended_tsc; /* Xen's masks were still ours at this time */
 };
 
-/* It takes over @fds, which are the spool and perhaps a bell. The first member takes the rings. */
-int xt_members_join(struct xt_members *members, int socket, const struct xt_request *request,
+/* It takes over @fds, which are the shared ring and perhaps an eventfd. The first client takes the
+ * rings. */
+int xt_clients_join(struct xt_clients *clients, int socket, const struct xt_request *request,
 		    int fds[XT_CONTROL_MAX_FDS], struct xt_welcome *welcome, struct xt_error *err);
 
 /*
- * Give the member on @socket its last records and let it go; -ENOENT if there is none. The
+ * Give the client on @socket its last records and let it go; -ENOENT if there is none. The
  * last one gives the rings back. It has left even if that fails.
  */
-int xt_members_leave(struct xt_members *members, int socket, struct xt_error *err);
+int xt_clients_leave(struct xt_clients *clients, int socket, struct xt_error *err);
 
-/* Give the member on @socket other domains. After a failure it has to leave. */
-int xt_members_choose(struct xt_members *members, int socket, const struct xt_domain_set *domains,
+/* Give the client on @socket other domains. After a failure it has to leave. */
+int xt_clients_choose(struct xt_clients *clients, int socket, const struct xt_domain_set *domains,
 		      struct xt_error *err);
 
-/* When xt_members_work() is next due, if no interrupt comes first. */
-uint64_t xt_members_deadline_ns(const struct xt_members *members);
+/* When xt_clients_work() is next due, if no interrupt comes first. */
+uint64_t xt_clients_deadline_ns(const struct xt_clients *clients);
 
-/* Drain the rings. After a failure, every member has to leave. */
-int xt_members_work(struct xt_members *members, struct xt_error *err);
+/* Drain the rings. After a failure, every client has to leave. */
+int xt_clients_work(struct xt_clients *clients, struct xt_error *err);
 
 /* Bring the flight recorders up to this moment. */
-void xt_members_sync(struct xt_members *members);
+void xt_clients_sync(struct xt_clients *clients);
 
-/* Bring the spool of the member on @socket up to this moment, without waiting for Xen. */
-struct xt_drained xt_members_drain(struct xt_members *members, int socket);
+/* Bring the shared ring of the client on @socket up to this moment, without waiting for Xen. */
+struct xt_drained xt_clients_drain(struct xt_clients *clients, int socket);
 
-/* If an owner was killed and none of its members has come to us, put Xen back as it was. */
-void xt_members_tidy(struct xt_members *members);
+/* If an owner was killed and none of its clients has come to us, put Xen back as it was. */
+void xt_clients_tidy(struct xt_clients *clients);

@@ -31,19 +31,19 @@ struct xt_session_options {
 	bool flight_bytes_were_given;
 	bool overwrites; /* in Xen's own rings, if it can */
 	uint64_t keep_ns;
-	const char *flight_folder;
-	bool flight_folder_was_given;
+	const char *flight_dir;
+	bool flight_dir_was_given;
 	bool on_crash;
 	uint64_t crashes_kept;
-	const char *console_folder;
+	const char *console_dir;
 	/*
 	 * In a whole-host session, a crash goes into a folder beside the recording, which is then
-	 * given to @crash_saved for its nodes. That is called on the saver's thread.
+	 * given to @crash_saved for its nodes. That is called on the snapshot writer's thread.
 	 */
 	const char *recording_path;
-	void (*crash_saved)(void *context, const char *folder);
+	void (*crash_saved)(void *context, const char *dir);
 	void *crash_context;
 
 	const char *ready_path; /* gets our pid once recording has begun */
-	bool is_deputy;		/* its parent is the session, as far as the user knows */
+	bool is_capture_child;	/* its parent is the session, as far as the user knows */
 };

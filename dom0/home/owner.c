@@ -38,7 +38,7 @@ enum {
 };
 
 struct owner {
-	struct xt_members members;
+	struct xt_clients clients;
 	struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
 	size_t fd_count;
 	int keeper;	  /* the client that keeps us alive, or -1 */
@@ -118,7 +118,8 @@ static void resign(struct owner *owner)
 
 static void refuse(int socket, const struct xt_error *err)
 {
-	xt_control_send(socket, &(struct xt_message){ .type = XT_MESSAGE_FAILED, .error = *err },
+	xt_control_send(socket,
+			&(struct xt_control_msg){ .type = XT_CONTROL_MSG_FAILED, .error = *err },
 			NULL, 0);
 }
 
@@ -150,14 +151,14 @@ static void dismiss(struct owner *owner, size_t index, const struct xt_error *re
 	int socket = owner->fds[index].fd;
 	struct xt_error err;
 
-	int result = xt_members_leave(&owner->members, socket, &err);
+	int result = xt_clients_leave(&owner->clients, socket, &err);
 	owner->fds[index] = owner->fds[--owner->fd_count];
 	bool was_keeper = socket == owner->keeper;
 	if (was_keeper) {
 		owner->keeper = -1;
-		xt_members_tidy(&owner->members);
+		xt_clients_tidy(&owner->clients);
 	}
-	if (!owner->has_resigned && !owner->members.count && owner->keeper < 0 &&
+	if (!owner->has_resigned && !owner->clients.count && owner->keeper < 0 &&
 	    (result != -ENOENT || was_keeper || owner->fd_count == FIRST_CLIENT))
 		resign(owner);
 
@@ -165,8 +166,8 @@ static void dismiss(struct owner *owner, size_t index, const struct xt_error *re
 		refuse(socket, reason ? reason : &err);
 	else
 		xt_control_send(socket,
-				&(struct xt_message){ .type = XT_MESSAGE_LEFT,
-						      .was_last = owner->has_resigned },
+				&(struct xt_control_msg){ .type = XT_CONTROL_MSG_LEFT,
+							  .was_last = owner->has_resigned },
 				NULL, 0);
 	close(socket);
 }
@@ -175,13 +176,13 @@ static void serve(struct owner *owner, size_t index)
 {
 	int socket = owner->fds[index].fd;
 	int fds[XT_CONTROL_MAX_FDS];
-	struct xt_message message;
-	struct xt_message reply = { .type = XT_MESSAGE_JOINED };
+	struct xt_control_msg message;
+	struct xt_control_msg reply = { .type = XT_CONTROL_MSG_JOINED };
 	struct xt_error err;
 
 	int result = xt_control_receive(socket, &message, fds);
-	if (result == 0 && message.type == XT_MESSAGE_JOIN) {
-		if (xt_members_join(&owner->members, socket, &message.request, fds, &reply.welcome,
+	if (result == 0 && message.type == XT_CONTROL_MSG_JOIN) {
+		if (xt_clients_join(&owner->clients, socket, &message.request, fds, &reply.welcome,
 				    &err))
 			dismiss(owner, index, &err);
 		else
@@ -191,22 +192,22 @@ static void serve(struct owner *owner, size_t index)
 
 	xt_close(&fds[0]);
 	xt_close(&fds[1]);
-	if (result == 0 && message.type == XT_MESSAGE_SYNC) {
-		reply.type = XT_MESSAGE_SYNCED;
-		if (message.is_for_member)
-			reply.drained = xt_members_drain(&owner->members, socket);
+	if (result == 0 && message.type == XT_CONTROL_MSG_SYNC) {
+		reply.type = XT_CONTROL_MSG_SYNCED;
+		if (message.is_for_client)
+			reply.drained = xt_clients_drain(&owner->clients, socket);
 		else
-			xt_members_sync(&owner->members);
+			xt_clients_sync(&owner->clients);
 		xt_control_send(socket, &reply, NULL, 0);
-	} else if (result == 0 && message.type == XT_MESSAGE_KEEP) {
+	} else if (result == 0 && message.type == XT_CONTROL_MSG_KEEP) {
 		owner->keeper = socket;
 		owner->tidy_ns = xt_monotonic_ns() + TIDY_DELAY_NS;
 		reply.welcome.owner_pid = getpid();
 		xt_control_send(socket, &reply, NULL, 0);
-	} else if (result == 0 && message.type == XT_MESSAGE_CHOOSE) {
-		if (xt_members_choose(&owner->members, socket, &message.request.domains, &err))
+	} else if (result == 0 && message.type == XT_CONTROL_MSG_CHOOSE) {
+		if (xt_clients_choose(&owner->clients, socket, &message.request.domains, &err))
 			dismiss(owner, index, &err);
-	} else if (result == -EPIPE || (result == 0 && message.type == XT_MESSAGE_LEAVE)) {
+	} else if (result == -EPIPE || (result == 0 && message.type == XT_CONTROL_MSG_LEAVE)) {
 		dismiss(owner, index, NULL);
 	} else if (result != -EAGAIN) {
 		xt_error_set(
@@ -220,30 +221,30 @@ static void serve(struct owner *owner, size_t index)
 
 static void run_once(struct owner *owner)
 {
-	struct xt_members *members = &owner->members;
-	uint64_t deadline_ns = xt_members_deadline_ns(members);
+	struct xt_clients *clients = &owner->clients;
+	uint64_t deadline_ns = xt_clients_deadline_ns(clients);
 	struct xt_error err;
 
-	owner->fds[INTERRUPT].fd = members->count ? members->tracing.interrupt_fd : -1;
+	owner->fds[INTERRUPT].fd = clients->count ? clients->tracing.interrupt_fd : -1;
 	int ready = poll(owner->fds, owner->fd_count,
 			 xt_poll_timeout_ms(xt_min(deadline_ns, owner->tidy_ns)));
 	if (ready < 0)
 		return;
 	if (owner->tidy_ns != UINT64_MAX && xt_monotonic_ns() >= owner->tidy_ns) {
 		owner->tidy_ns = UINT64_MAX;
-		xt_members_tidy(members);
+		xt_clients_tidy(clients);
 	}
 
 	bool was_interrupted = owner->fds[INTERRUPT].revents;
-	if ((was_interrupted || !ready || xt_monotonic_ns() >= deadline_ns) && members->count &&
-	    xt_members_work(members, &err)) {
+	if ((was_interrupted || !ready || xt_monotonic_ns() >= deadline_ns) && clients->count &&
+	    xt_clients_work(clients, &err)) {
 		while (owner->fd_count > FIRST_CLIENT)
 			dismiss(owner, FIRST_CLIENT, &err);
 		return;
 	}
 	/* After the pass, which cannot wait. An interrupt during it stays pending. */
 	if (was_interrupted)
-		xt_tbuf_acknowledge(members->tracing.xen);
+		xt_tbuf_acknowledge(clients->tracing.xen);
 
 	/* Backwards, because dismissing a client moves the last one into its place. */
 	for (size_t i = owner->fd_count; i-- > FIRST_CLIENT && !owner->has_resigned;) {
@@ -272,8 +273,8 @@ int xt_owner_main(void)
 	if (!owner)
 		return EXIT_FAILURE;
 
-	owner->members.log = &log;
-	owner->members.lock_fd = LOCK_FD;
+	owner->clients.log = &log;
+	owner->clients.lock_fd = LOCK_FD;
 	owner->fds[INTERRUPT] = (struct pollfd){ -1, POLLIN, 0 };
 	owner->fds[LISTENER] = (struct pollfd){ LISTENER_FD, POLLIN, 0 };
 	owner->fd_count = FIRST_CLIENT;

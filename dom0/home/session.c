@@ -25,8 +25,8 @@
 #define PIPE_POLL_NS (100 * XT_NS_PER_MS)
 #define FILE_POLL_NS (250 * XT_NS_PER_MS)
 /* After a signal, how long a pipe may take nothing before we give up on it. */
-#define BLOCKED_PATIENCE_NS (5 * XT_NS_PER_S)
-#define ABANDON_PATIENCE_NS (2 * XT_NS_PER_S)
+#define BLOCKED_TIMEOUT_NS (5 * XT_NS_PER_S)
+#define ABANDON_TIMEOUT_NS (2 * XT_NS_PER_S)
 
 struct session {
 	struct xt_session_options *options; /* a copy, which we fit to this Xen */
@@ -35,10 +35,10 @@ struct session {
 	struct xt_notes notes;
 	struct xt_xen *xen;
 	uint32_t features;
-	struct xt_choice choice;
+	struct xt_domain_choice choice;
 	struct xt_sink sink;
-	struct xt_link link;
-	struct xt_census *census;
+	struct xt_ringd_conn link;
+	struct xt_domain_watch *domain_watch;
 	int signals;
 	int ready_fd;
 	bool is_asked_to_stop;
@@ -56,12 +56,12 @@ static bool succeeded(struct session *session, int result, const struct xt_error
 }
 
 /* What the owner has to say matters to whoever reads the capture, too. */
-static void hear_owner(void *context, const struct xt_error *note)
+static void on_owner(void *context, const struct xt_error *note)
 {
 	struct session *session = context;
 
 	session->notes.deliver(session->notes.context, note);
-	xt_describe_notice(session->sink.catalog, note);
+	xt_describe_notice(session->sink.metadata, note);
 }
 
 static int take_signals(struct session *session, struct xt_error *err)
@@ -79,7 +79,7 @@ static void read_signals(struct session *session)
 			session->is_asked_to_stop = true;
 			session->stop_signals += signal.ssi_code != SI_QUEUE;
 		} else if (session->options->flight_bytes) {
-			xt_saver_request_snapshot(&session->sink.saver);
+			xt_snapshot_writer_request_snapshot(&session->sink.snapshot_writer);
 		} else {
 			xt_note(&session->notes, "not-a-recorder",
 				"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
@@ -104,7 +104,7 @@ static bool overwrites_in_xen(const struct session *session)
 	return session->options->overwrites && session->features & XT_FEATURE_OVERWRITE;
 }
 
-/* The recorder needs room for one harvest of the rings, with its windows' headers. */
+/* The recorder needs room for one drain of the rings, with its windows' headers. */
 static int fit_recorder_to_rings(struct session *session, struct xt_error *err)
 {
 	struct xt_session_options *options = session->options;
@@ -124,14 +124,15 @@ static int plan(struct session *session, struct xt_error *err)
 	session->features = xt_xen_borrow_host(session->xen)->features;
 	int result = choose_cpus(session, err);
 	if (result == 0 && *options->domains)
-		result = xt_choice_resolve(&session->choice, options->domains, session->xen, err);
+		result = xt_domain_choice_resolve(&session->choice, options->domains, session->xen,
+						  err);
 	if (result == 0 && overwrites_in_xen(session) && !options->flight_bytes_were_given)
 		result = fit_recorder_to_rings(session, err);
 	return result;
 }
 
 /* An owner from before these flags ignores them. */
-static int check_welcome(const struct xt_link *link, struct xt_error *err)
+static int check_welcome(const struct xt_ringd_conn *link, struct xt_error *err)
 {
 	if (link->request.flags & ~link->welcome.flags & (XT_REQUEST_FILTER | XT_REQUEST_OVERWRITE))
 		return XT_FAIL(
@@ -143,7 +144,7 @@ static int check_welcome(const struct xt_link *link, struct xt_error *err)
 static int join(struct session *session, struct xt_error *err)
 {
 	const struct xt_session_options *options = session->options;
-	struct xt_link *link = &session->link;
+	struct xt_ringd_conn *link = &session->link;
 	struct xt_request *request = &link->request;
 	bool is_file = session->sink.output.target.is_file;
 	uint64_t usual_poll_ns = is_file ? FILE_POLL_NS : PIPE_POLL_NS;
@@ -160,31 +161,31 @@ static int join(struct session *session, struct xt_error *err)
 			 (*options->domains ? XT_REQUEST_FILTER : 0) |
 			 (overwrites_in_xen(session) ? XT_REQUEST_OVERWRITE : 0);
 	request->domains = session->choice.set;
-	link->spool_fd = session->sink.spool->fd;
-	link->bell = options->flight_bytes ? -1 : session->sink.worker.bell;
-	link->notes = (struct xt_notes){ hear_owner, session };
-	return xt_link_join(link, err);
+	link->shm_fd = session->sink.shm->fd;
+	link->event_fd = options->flight_bytes ? -1 : session->sink.worker.event_fd;
+	link->notes = (struct xt_notes){ on_owner, session };
+	return xt_ringd_conn_join(link, err);
 }
 
-static int start_census(struct session *session, struct xt_error *err)
+static int start_domain_watch(struct session *session, struct xt_error *err)
 {
-	struct xt_census_options census = {
+	struct xt_domain_watch_options domain_watch = {
 		.xen = session->xen,
-		.catalog = session->sink.catalog,
+		.metadata = session->sink.metadata,
 		.notes = session->notes,
-		.ended = session->options->on_crash ? xt_saver_request_crash : NULL,
-		.context = &session->sink.saver,
-		.console_folder = session->options->console_folder,
-		.counted = *session->options->domains ? xt_choice_update : NULL,
+		.ended = session->options->on_crash ? xt_snapshot_writer_request_crash : NULL,
+		.context = &session->sink.snapshot_writer,
+		.console_dir = session->options->console_dir,
+		.counted = *session->options->domains ? xt_domain_choice_update : NULL,
 		.counted_context = &session->choice,
 	};
 
 	/* `xentrail snapshot` describes a flight recorder even if its own session would not. */
-	if (!session->options->describe && !session->options->flight_bytes && !census.counted)
+	if (!session->options->describe && !session->options->flight_bytes && !domain_watch.counted)
 		return 0;
-	xt_describe_host(session->sink.catalog, session->xen, session->options->domains,
+	xt_describe_host(session->sink.metadata, session->xen, session->options->domains,
 			 &session->link.request, &session->link.welcome);
-	return xt_census_start(&census, &session->census, err);
+	return xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
 }
 
 static void mention_orphans(struct session *session)
@@ -193,7 +194,7 @@ static void mention_orphans(struct session *session)
 	struct xt_error unimportant;
 	size_t count = 0;
 
-	xt_flight_list(session->options->flight_folder, &session->notes, &recorders, &count,
+	xt_flight_list(session->options->flight_dir, &session->notes, &recorders, &count,
 		       &unimportant);
 	for (size_t i = 0; i < count; i++) {
 		if (!recorders[i].is_alive)
@@ -219,8 +220,8 @@ static void announce(struct session *session)
 	    xt_xen_has_core_scheduling(session->xen))
 		xt_note(&session->notes, "filter-keeps-all",
 			"Xen schedules whole cores or sockets, so dom0 cannot tell which domain has a CPU; the capture keeps other domains' records too");
-	xt_log_say(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
-	if (options->is_deputy)
+	xt_log_log(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
+	if (options->is_capture_child)
 		return;
 	if (welcome->other_sessions)
 		xt_note(&session->notes, "joined", "sharing the rings with %u other %s",
@@ -244,7 +245,7 @@ static void show_progress(struct session *session, uint64_t began_ns)
 		snprintf(line, sizeof(line), "%.0f s, overwriting in Xen's buffers",
 			 (double)(xt_monotonic_ns() - began_ns) / XT_NS_PER_S);
 	else
-		xt_summary_of_progress(line, sizeof(line), session->sink.spool,
+		xt_summary_of_progress(line, sizeof(line), session->sink.shm,
 				       xt_monotonic_ns() - began_ns);
 	session->hooks->progress(session->hooks->context, line);
 }
@@ -262,8 +263,8 @@ static int record(struct session *session, uint64_t began_ns, struct xt_error *e
 		struct pollfd fds[] = {
 			{ session->link.socket, POLLIN, 0 },
 			{ session->signals, POLLIN, 0 },
-			{ session->sink.worker.done_bell, POLLIN, 0 },
-			{ session->choice.bell, POLLIN, 0 },
+			{ session->sink.worker.done_event_fd, POLLIN, 0 },
+			{ session->choice.event_fd, POLLIN, 0 },
 		};
 
 		if (session->hooks->progress) {
@@ -272,13 +273,13 @@ static int record(struct session *session, uint64_t began_ns, struct xt_error *e
 		}
 		poll(fds, XT_COUNT(fds), xt_poll_timeout_ms(wake_ns));
 		if (fds[0].revents)
-			result = xt_link_listen(&session->link, err);
+			result = xt_ringd_conn_listen(&session->link, err);
 		if (fds[1].revents)
 			read_signals(session);
 		if (fds[3].revents && result == 0) {
-			struct xt_domain_set domains = xt_choice_read(&session->choice);
+			struct xt_domain_set domains = xt_domain_choice_read(&session->choice);
 
-			xt_link_choose(&session->link, &domains);
+			xt_ringd_conn_choose(&session->link, &domains);
 		}
 	}
 	if (session->hooks->progress)
@@ -301,7 +302,7 @@ static void wait_for_output(struct session *session)
 	xt_worker_finish(&sink->worker);
 	while (!sink->worker.is_done) {
 		struct pollfd fds[] = { { session->signals, POLLIN, 0 },
-					{ sink->worker.done_bell, POLLIN, 0 } };
+					{ sink->worker.done_event_fd, POLLIN, 0 } };
 
 		poll(fds, XT_COUNT(fds), PROGRESS_INTERVAL_NS / XT_NS_PER_MS);
 		read_signals(session);
@@ -321,7 +322,7 @@ static void wait_for_output(struct session *session)
 		}
 		if (session->stop_signals > 1 ||
 		    (session->is_asked_to_stop && !sink->output.target.is_file &&
-		     now_ns - moved_ns > BLOCKED_PATIENCE_NS)) {
+		     now_ns - moved_ns > BLOCKED_TIMEOUT_NS)) {
 			xt_sink_abandon(sink);
 			return;
 		}
@@ -334,17 +335,17 @@ static bool finish(struct session *session)
 	struct xt_sink *sink = &session->sink;
 	struct xt_error err;
 
-	succeeded(session, xt_link_leave(&session->link, &err), &err);
+	succeeded(session, xt_ringd_conn_leave(&session->link, &err), &err);
 	xt_ready_file_withdraw(session->options->ready_path, &session->ready_fd);
-	bool census_has_stopped = xt_census_stop(session->census);
+	bool domain_watch_has_stopped = xt_domain_watch_stop(session->domain_watch);
 	if (!sink->worker.is_started)
-		return census_has_stopped;
+		return domain_watch_has_stopped;
 
 	if (session->hooks->stopped)
 		session->hooks->stopped(session->hooks->context);
 	sink->output.has_lost_source = session->result != 0;
 	wait_for_output(session);
-	if (!xt_worker_join(&sink->worker, ABANDON_PATIENCE_NS)) {
+	if (!xt_worker_join(&sink->worker, ABANDON_TIMEOUT_NS)) {
 		succeeded(
 			session,
 			XT_FAIL(&err, ETIMEDOUT, "output-blocked",
@@ -358,7 +359,7 @@ static bool finish(struct session *session)
 	/* The cause first, and then what came of it. */
 	succeeded(session, sink->worker.result, &sink->worker.error);
 	xt_sink_report(sink, session->link.welcome.pages);
-	return census_has_stopped;
+	return domain_watch_has_stopped;
 }
 
 /* Returns false if a thread is still at work. */
@@ -378,7 +379,7 @@ static bool run(struct session *session)
 	uint64_t began_ns = xt_monotonic_ns();
 	result = check_welcome(&session->link, &err);
 	if (result == 0)
-		result = start_census(session, &err);
+		result = start_domain_watch(session, &err);
 	if (result == 0)
 		result =
 			xt_ready_file_write(session->options->ready_path, &session->ready_fd, &err);
@@ -404,11 +405,11 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 
 	struct session *session = calloc(1, sizeof(*session));
 	if (!session) {
-		xt_log_say(log, XTL_ERROR, "out of memory [no-memory]");
+		xt_log_log(log, XTL_ERROR, "out of memory [no-memory]");
 		return -ENOMEM;
 	}
 	session->options = &fitted;
-	session->choice.bell = -1;
+	session->choice.event_fd = -1;
 	session->hooks = hooks;
 	session->log = log;
 	session->notes = xt_log_notes(log);
@@ -425,7 +426,7 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 	}
 
 	int result = session->result;
-	xt_close(&session->choice.bell);
+	xt_close(&session->choice.event_fd);
 	xt_close(&session->signals);
 	xt_xen_close(session->xen);
 	free(session);

@@ -2,8 +2,8 @@
  * A session: one capture, from its options to its summary
  *
  *   owner process          this process
- *   rings -> feed -> spool -> sink's thread -> output
- *                             census's thread -> catalog
+ *   rings -> feed -> shared ring -> sink's thread -> output
+ *                             domain watcher's thread -> metadata set
  *                             main thread: signals, the timer, the link to the owner
  *
  * It takes over the process's signals, so a process runs one session and then exits.

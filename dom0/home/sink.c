@@ -9,9 +9,9 @@
 #include "formats/xentrace/patches.h"
 
 enum {
-	LEAST_WINDOW_BYTES = 512,
+	MIN_WINDOW_BYTES = 512,
 	/* A small ring or part should hold at least this many rounds. */
-	LEAST_ROUNDS = 8,
+	MIN_ROUNDS = 8,
 };
 
 static void spread_news(void *context)
@@ -20,8 +20,8 @@ static void spread_news(void *context)
 	struct xt_error err;
 
 	if (!sink->options->flight_bytes)
-		xt_bell_ring(sink->worker.bell);
-	else if (xt_flight_describe(&sink->flight, sink->catalog, &err))
+		xt_eventfd_signal(sink->worker.event_fd);
+	else if (xt_flight_describe(&sink->flight, sink->metadata, &err))
 		xt_log_error(sink->log, &err);
 }
 
@@ -47,28 +47,28 @@ static int open_queue(struct xt_sink *sink, const struct xt_host *host, struct x
 		return XT_FAIL(err, EINVAL, "not-a-file",
 			       "rotation needs a named file, and %s is not one", target->name);
 
-	sink->spool = &sink->queue;
+	sink->shm = &sink->queue;
 	sink->stream = (struct xt_stream){
 		.queue = &sink->queue,
 		.output = &sink->output,
-		.catalog = options->describe ? sink->catalog : NULL,
+		.metadata = options->describe ? sink->metadata : NULL,
 		.rotation = options->rotation,
 		.notes = xt_log_notes(sink->log),
 	};
 	sink->worker.step = write_queue;
 	sink->worker.context = sink;
-	return xt_spool_create_queue(&sink->queue, options->queue_bytes, host->cpu_count, err);
+	return xt_shm_ring_create_queue(&sink->queue, options->queue_bytes, host->cpu_count, err);
 }
 
 /* The stock xentrace needs no tmpfs, so we do without the default one if we must. */
-static int create_flight_recorder(struct xt_sink *sink, struct xt_spool_shape shape,
+static int create_flight_recorder(struct xt_sink *sink, struct xt_shm_ring_shape shape,
 				  struct xt_error *err)
 {
 	const struct xt_session_options *options = sink->options;
 	struct xt_notes notes = xt_log_notes(sink->log);
 
-	int result = xt_flight_create(&sink->flight, options->flight_folder, shape, err);
-	if (result && !options->flight_folder_was_given) {
+	int result = xt_flight_create(&sink->flight, options->flight_dir, shape, err);
+	if (result && !options->flight_dir_was_given) {
 		struct xt_error no_tmpfs = *err;
 
 		result = xt_flight_create(&sink->flight, NULL, shape, err);
@@ -90,7 +90,7 @@ static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct
 {
 	const struct xt_session_options *options = sink->options;
 	const struct xt_target *target = &sink->output.target;
-	struct xt_spool_shape shape = {
+	struct xt_shm_ring_shape shape = {
 		.limit = options->flight_bytes,
 		.keep_ns = options->keep_ns,
 		.cpu_count = xt_xen_borrow_host(xen)->cpu_count,
@@ -107,23 +107,23 @@ static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct
 			"--on-crash cannot read the state of domains from Xen %s; build xentrail against that release",
 			xt_xen_borrow_host(xen)->version);
 
-	sink->spool = &sink->flight.spool;
-	sink->saver = (struct xt_saver){
+	sink->shm = &sink->flight.shm;
+	sink->snapshot_writer = (struct xt_snapshot_writer){
 		.xen = xen,
 		.log = sink->log,
 		.recorder_path = sink->flight.path,
 		.output = &sink->output,
 		.options = options,
-		.bell = sink->worker.bell,
+		.event_fd = sink->worker.event_fd,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	sink->worker.step = xt_saver_step;
-	sink->worker.context = &sink->saver;
+	sink->worker.step = xt_snapshot_writer_step;
+	sink->worker.context = &sink->snapshot_writer;
 
 	int result = create_flight_recorder(sink, shape, err);
 	if (result)
 		return result;
-	xt_describe_recorder(sink->catalog, options, target);
+	xt_describe_recorder(sink->metadata, options, target);
 	return xt_flight_publish(&sink->flight, err);
 }
 
@@ -147,8 +147,8 @@ int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options,
 	if (result)
 		return result;
 
-	sink->catalog = xt_catalog_create(spread_news, sink);
-	if (!sink->catalog)
+	sink->metadata = xt_metadata_create(spread_news, sink);
+	if (!sink->metadata)
 		return XT_FAIL_MEMORY(err);
 	if (options->flight_bytes)
 		return open_flight_recorder(sink, xen, err);
@@ -158,13 +158,12 @@ int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options,
 uint32_t xt_sink_window_bytes(const struct xt_sink *sink)
 {
 	const struct xt_session_options *options = sink->options;
-	uint64_t room = options->flight_bytes ? options->flight_bytes : options->queue_bytes;
+	uint64_t space = options->flight_bytes ? options->flight_bytes : options->queue_bytes;
 
 	if (options->rotation.bytes)
-		room = xt_min(room, options->rotation.bytes);
-	return xt_min(
-		xt_max(room / LEAST_ROUNDS / sink->spool->shape.cpu_count, LEAST_WINDOW_BYTES),
-		XT_WINDOW_MAX_BYTES);
+		space = xt_min(space, options->rotation.bytes);
+	return xt_min(xt_max(space / MIN_ROUNDS / sink->shm->shape.cpu_count, MIN_WINDOW_BYTES),
+		      XT_WINDOW_MAX_BYTES);
 }
 
 int xt_sink_start(struct xt_sink *sink, uint32_t cpu, struct xt_error *err)
@@ -196,15 +195,15 @@ void xt_sink_abandon(struct xt_sink *sink)
 static void report_flight(struct xt_sink *sink, const struct xt_notes *notes)
 {
 	const struct xt_session_options *options = sink->options;
-	const struct xt_spool *spool = sink->spool;
-	uint64_t held_ns = xt_summary_of_snapshot(sink->log, &sink->output, spool->shape.cpu_khz);
-	bool is_full = spool->header->head > spool->shape.limit &&
-		       spool->header->head - spool->header->tail > spool->shape.limit / 2;
+	const struct xt_shm_ring *shm = sink->shm;
+	uint64_t held_ns = xt_summary_of_snapshot(sink->log, &sink->output, shm->shape.cpu_khz);
+	bool is_full = shm->header->head > shm->shape.limit &&
+		       shm->header->head - shm->header->tail > shm->shape.limit / 2;
 
-	if (spool->header->overwritten)
+	if (shm->header->overwritten)
 		xt_note(notes, "overwritten",
 			"Xen overwrote %s older records in its buffers; a larger -S holds more",
-			xt_format_count(spool->header->overwritten).text);
+			xt_format_count(shm->header->overwritten).text);
 	if (sink->worker.result && sink->flight.is_anonymous)
 		xt_note(notes, "not-written",
 			"the flight recorder was in plain memory, so what was not written is gone");
@@ -227,7 +226,7 @@ void xt_sink_report(struct xt_sink *sink, uint32_t pages)
 		report_flight(sink, &notes);
 	else
 		xt_summary_of_stream(sink->log, &sink->stream);
-	xt_summary_of_remedies(&notes, sink->spool, &sink->output, pages,
+	xt_summary_of_remedies(&notes, sink->shm, &sink->output, pages,
 			       sink->features & XT_FEATURE_RESIZE);
 }
 
@@ -236,8 +235,8 @@ void xt_sink_release(struct xt_sink *sink)
 	xt_worker_join(&sink->worker, 0);
 	xt_target_abandon(&sink->output.target);
 	xt_stream_release(&sink->stream);
-	xt_spool_close(&sink->queue);
-	xt_saver_release(&sink->saver);
+	xt_shm_ring_close(&sink->queue);
+	xt_snapshot_writer_release(&sink->snapshot_writer);
 	xt_flight_close(&sink->flight, sink->worker.result == 0);
-	xt_catalog_destroy(sink->catalog);
+	xt_metadata_destroy(sink->metadata);
 }

@@ -47,22 +47,22 @@ void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session
 			in_force.text, COMFORTABLE_PAGES);
 }
 
-void xt_summary_of_progress(char *line, size_t size, const struct xt_spool *spool,
+void xt_summary_of_progress(char *line, size_t size, const struct xt_shm_ring *shm,
 			    uint64_t elapsed_ns)
 {
-	const struct xt_spool_header *header = spool->header;
+	const struct xt_shm_ring_header *header = shm->header;
 
 	snprintf(line, size, "%.0f s, %s records, %s lost, %s %s", (double)elapsed_ns / XT_NS_PER_S,
 		 xt_format_count(header->records).text,
-		 xt_format_count(header->lost_in_xen + header->lost_in_spool).text,
-		 spool->shape.limit ? "holding the last" : "taking",
-		 spool->shape.limit ? xt_format_duration(xt_flight_held_ns(spool)).text
-				    : xt_format_size(header->bytes).text);
+		 xt_format_count(header->lost_in_xen + header->lost_in_shm).text,
+		 shm->shape.limit ? "holding the last" : "taking",
+		 shm->shape.limit ? xt_format_duration(xt_flight_held_ns(shm)).text
+				  : xt_format_size(header->bytes).text);
 }
 
-static void say_written(struct xt_log *log, const struct xt_output *output, const char *detail)
+static void log_written(struct xt_log *log, const struct xt_output *output, const char *detail)
 {
-	const struct xt_tally *written = &output->written;
+	const struct xt_counts *written = &output->written;
 	char gaps[96] = "";
 
 	if (output->target.is_lost)
@@ -71,7 +71,7 @@ static void say_written(struct xt_log *log, const struct xt_output *output, cons
 	if (written->gaps)
 		snprintf(gaps, sizeof(gaps), ", and %s %s of unknown size",
 			 xt_format_count(written->gaps).text, written->gaps == 1 ? "gap" : "gaps");
-	xt_log_say(log, XTL_NOTICE, "wrote %s records (%s%s) to %s; %s lost%s",
+	xt_log_log(log, XTL_NOTICE, "wrote %s records (%s%s) to %s; %s lost%s",
 		   xt_format_count(written->records).text,
 		   xt_format_size(output->written_bytes).text, detail, output->target.name,
 		   xt_format_count(written->lost).text, gaps);
@@ -86,13 +86,13 @@ uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *outp
 	char detail[96];
 
 	snprintf(detail, sizeof(detail), ", the last %s", xt_format_duration(held_ns).text);
-	say_written(log, output, detail);
+	log_written(log, output, detail);
 	return held_ns;
 }
 
 void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
 {
-	const struct xt_spool_header *header = stream->queue->header;
+	const struct xt_shm_ring_header *header = stream->queue->header;
 	struct xt_notes notes = xt_log_notes(log);
 	const char *name = stream->output->target.name;
 	uint64_t parts = stream->finished_parts + 1;
@@ -105,37 +105,37 @@ void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
 	else if (parts > 1)
 		snprintf(detail, sizeof(detail), " in %s parts", xt_format_count(parts).text);
 	if (parts > 1 && kept != 1 && !xt_target_is_named_compressed(name))
-		xt_log_say(
+		xt_log_log(
 			log, XTL_NOTICE,
 			"the newest part sorts first; for the stock tools, join them with `cat %s.[0-9]* %s`",
 			name, name);
-	say_written(log, stream->output, detail);
+	log_written(log, stream->output, detail);
 
 	if (header->records > stream->output->written.records)
 		xt_note(&notes, "not-written", "%s more records were captured but not written",
 			xt_format_count(header->records - stream->output->written.records).text);
 }
 
-void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_spool *spool,
+void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_shm_ring *shm,
 			    const struct xt_output *output, uint32_t pages, bool can_resize)
 {
-	const struct xt_spool_header *header = spool->header;
-	struct xt_label in_spool = xt_format_count(header->lost_in_spool);
+	const struct xt_shm_ring_header *header = shm->header;
+	struct xt_label in_shm = xt_format_count(header->lost_in_shm);
 
 	/* A flight recorder may have forgotten its losses with the records around them. */
-	if (spool->shape.limit && !output->written.lost)
+	if (shm->shape.limit && !output->written.lost)
 		return;
 	if (header->lost_in_xen)
 		xt_note(notes, "lost-in-xen",
 			"Xen dropped %s records because its buffers of %s filled up; trace less with -e or -c, poll more often with -s, or %sgive the first capture a larger -S",
 			xt_format_count(header->lost_in_xen).text, format_pages(pages).text,
 			can_resize ? "" : "reboot and ");
-	if (header->lost_in_spool && spool->shape.limit)
+	if (header->lost_in_shm && shm->shape.limit)
 		xt_note(notes, "lost-in-queue",
 			"%s records were dropped while a snapshot waited for its output; save to a faster disk, or trace less with -e",
-			in_spool.text);
-	else if (header->lost_in_spool)
+			in_shm.text);
+	else if (header->lost_in_shm)
 		xt_note(notes, "lost-in-queue",
 			"%s records were dropped because %s took them too slowly; give a larger --queue, use --compress or a faster disk, or trace less with -e",
-			in_spool.text, output->target.name);
+			in_shm.text, output->target.name);
 }

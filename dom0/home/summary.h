@@ -10,7 +10,7 @@ void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session
 			   const struct xt_welcome *welcome, bool can_resize);
 
 /* One line for a terminal. */
-void xt_summary_of_progress(char *line, size_t size, const struct xt_spool *spool,
+void xt_summary_of_progress(char *line, size_t size, const struct xt_shm_ring *shm,
 			    uint64_t elapsed_ns);
 
 /* What a saved flight recorder holds. Returns its length in time. */
@@ -21,5 +21,5 @@ uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *outp
 void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream);
 
 /* What to change, if @output lacks records. */
-void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_spool *spool,
+void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_shm_ring *shm,
 			    const struct xt_output *output, uint32_t pages, bool can_resize);

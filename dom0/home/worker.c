@@ -7,26 +7,26 @@
 
 int xt_worker_prepare(struct xt_worker *worker, struct xt_error *err)
 {
-	worker->bell = xt_bell_create();
-	worker->done_bell = xt_bell_create();
+	worker->event_fd = xt_eventfd_create();
+	worker->done_event_fd = xt_eventfd_create();
 	worker->is_prepared = true;
-	if (worker->bell < 0 || worker->done_bell < 0)
+	if (worker->event_fd < 0 || worker->done_event_fd < 0)
 		return XT_FAIL_ERRNO(err, "no-thread", "cannot create an eventfd");
 	return 0;
 }
 
 static void wait_for_work(struct xt_worker *worker)
 {
-	struct pollfd bells[] = {
-		{ worker->bell, POLLIN, 0 },
-		{ worker->interval_ns ? worker->other_bell : -1, POLLIN, 0 },
+	struct pollfd event_fds[] = {
+		{ worker->event_fd, POLLIN, 0 },
+		{ worker->interval_ns ? worker->other_event_fd : -1, POLLIN, 0 },
 	};
 
-	poll(bells, XT_COUNT(bells),
+	poll(event_fds, XT_COUNT(event_fds),
 	     worker->interval_ns ? (int)(worker->interval_ns / XT_NS_PER_MS) : -1);
-	for (size_t i = 0; i < XT_COUNT(bells); i++) {
-		if (bells[i].revents)
-			xt_bell_silence(bells[i].fd);
+	for (size_t i = 0; i < XT_COUNT(event_fds); i++) {
+		if (event_fds[i].revents)
+			xt_eventfd_silence(event_fds[i].fd);
 	}
 }
 
@@ -43,7 +43,7 @@ static void *run(void *argument)
 		wait_for_work(worker);
 	}
 	worker->is_done = true;
-	xt_bell_ring(worker->done_bell);
+	xt_eventfd_signal(worker->done_event_fd);
 	return NULL;
 }
 
@@ -60,7 +60,7 @@ void xt_worker_finish(struct xt_worker *worker)
 {
 	if (worker->is_started) {
 		worker->is_finishing = true;
-		xt_bell_ring(worker->bell);
+		xt_eventfd_signal(worker->event_fd);
 	}
 }
 
@@ -68,7 +68,7 @@ bool xt_worker_join(struct xt_worker *worker, uint64_t timeout_ns)
 {
 	if (worker->is_started) {
 		xt_worker_finish(worker);
-		poll(&(struct pollfd){ worker->done_bell, POLLIN, 0 }, 1,
+		poll(&(struct pollfd){ worker->done_event_fd, POLLIN, 0 }, 1,
 		     (int)(timeout_ns / XT_NS_PER_MS));
 		if (!worker->is_done)
 			return false;
@@ -76,8 +76,8 @@ bool xt_worker_join(struct xt_worker *worker, uint64_t timeout_ns)
 		worker->is_started = false;
 	}
 	if (worker->is_prepared) {
-		xt_close(&worker->bell);
-		xt_close(&worker->done_bell);
+		xt_close(&worker->event_fd);
+		xt_close(&worker->done_event_fd);
 	}
 	return true;
 }

@@ -12,24 +12,24 @@
 #include "formats/base/units.h"
 
 #define PARTIAL ".%s.partial"
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 enum {
-	MOST_FILES = 65536,
+	MAX_FILES = 65536,
 };
 
-int xt_copy_expect(struct xt_copy *copy, const struct xt_item *file, struct xt_error *err)
+int xt_copy_expect(struct xt_copy *copy, const struct xt_kv *file, struct xt_error *err)
 {
-	const char *path = xt_item_borrow_text(file, "path") ?: "";
+	const char *path = xt_kv_borrow_text(file, "path") ?: "";
 	uint64_t bytes = 0;
 
-	if (!xt_store_is_path(path) || !xt_item_get_number(file, "bytes", &bytes) ||
+	if (!xt_store_is_path(path) || !xt_kv_get_number(file, "bytes", &bytes) ||
 	    bytes > INT64_MAX - copy->all_bytes)
 		return XT_FAIL(err, EBADMSG, "protocol", "it offers a file that cannot be: %.200s",
 			       path);
-	if (copy->count == MOST_FILES)
+	if (copy->count == MAX_FILES)
 		return XT_FAIL(err, E2BIG, "limit", "it has more than the limit of %s files",
-			       xt_format_count(MOST_FILES).text);
+			       xt_format_count(MAX_FILES).text);
 
 	struct xt_copy_file *place = xt_array_grow(&copy->files, copy->count, sizeof(*place));
 	if (!place || !(place->path = strdup(path)))
@@ -45,37 +45,37 @@ int xt_copy_begin(struct xt_copy *copy, int pool, const char *host, struct xt_er
 	char partial[NAME_MAX + 1];
 
 	/* It has its name already if we died before we could tell the host. */
-	copy->folder = openat(pool, host, FOLDER_FLAGS);
+	copy->dir = openat(pool, host, DIR_FLAGS);
 	snprintf(partial, sizeof(partial), PARTIAL, host);
-	if (copy->folder < 0 && (mkdirat(pool, partial, 0700) == 0 || errno == EEXIST))
-		copy->folder = openat(pool, partial, FOLDER_FLAGS);
-	return copy->folder < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot make %s", partial) : 0;
+	if (copy->dir < 0 && (mkdirat(pool, partial, 0700) == 0 || errno == EEXIST))
+		copy->dir = openat(pool, partial, DIR_FLAGS);
+	return copy->dir < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot make %s", partial) : 0;
 }
 
 /* With its folders, and through no link. */
 static int create_file(int top, const char *path)
 {
-	int folder = fcntl(top, F_DUPFD_CLOEXEC, 0);
+	int dir = fcntl(top, F_DUPFD_CLOEXEC, 0);
 	char name[PATH_MAX];
 
-	for (const char *slash; folder >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
-		int parent = folder;
+	for (const char *slash; dir >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
+		int parent = dir;
 
 		snprintf(name, sizeof(name), "%.*s", (int)(slash - path), path);
-		folder = mkdirat(parent, name, 0700) == 0 || errno == EEXIST
-				 ? openat(parent, name, FOLDER_FLAGS)
-				 : -1;
+		dir = mkdirat(parent, name, 0700) == 0 || errno == EEXIST
+			      ? openat(parent, name, DIR_FLAGS)
+			      : -1;
 		xt_close(&parent);
 	}
 
 	int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
-	int file = folder < 0 ? -1 : openat(folder, path, flags, 0600);
-	xt_close(&folder);
+	int file = dir < 0 ? -1 : openat(dir, path, flags, 0600);
+	xt_close(&dir);
 	return file;
 }
 
-static int check_room(const struct xt_copy *copy, const char *path, uint64_t reserve_bytes,
-		      struct xt_error *err)
+static int check_space(const struct xt_copy *copy, const char *path, uint64_t reserve_bytes,
+		       struct xt_error *err)
 {
 	struct statvfs disk;
 
@@ -91,16 +91,16 @@ static int check_room(const struct xt_copy *copy, const char *path, uint64_t res
 	return 0;
 }
 
-int xt_copy_go_on(struct xt_copy *copy, struct xt_cable *cable, uint64_t reserve_bytes,
+int xt_copy_go_on(struct xt_copy *copy, struct xt_ssh_channel *channel, uint64_t reserve_bytes,
 		  struct xt_error *err)
 {
 	while (!copy->awaited_bytes && copy->next < copy->count) {
 		const struct xt_copy_file *next = &copy->files[copy->next++];
-		struct xt_item order = { 0 };
+		struct xt_kv order = { 0 };
 		struct stat file;
 
 		xt_close(&copy->file);
-		copy->file = create_file(copy->folder, next->path);
+		copy->file = create_file(copy->dir, next->path);
 		if (copy->file < 0 || fstat(copy->file, &file))
 			return XT_FAIL_ERRNO(err, "cannot-open", "cannot write %.200s here",
 					     next->path);
@@ -112,12 +112,12 @@ int xt_copy_go_on(struct xt_copy *copy, struct xt_cable *cable, uint64_t reserve
 		copy->awaited_bytes = next->bytes - file.st_size;
 		if (!copy->awaited_bytes)
 			continue;
-		if (check_room(copy, next->path, reserve_bytes, err))
+		if (check_space(copy, next->path, reserve_bytes, err))
 			return -ENOSPC;
-		xt_item_add_text(&order, "path", next->path);
-		xt_item_add_number(&order, "offset", file.st_size);
-		xt_item_add_number(&order, "bytes", copy->awaited_bytes);
-		xt_cable_send(cable, "fetch", &order);
+		xt_kv_add_text(&order, "path", next->path);
+		xt_kv_add_number(&order, "offset", file.st_size);
+		xt_kv_add_number(&order, "bytes", copy->awaited_bytes);
+		xt_ssh_channel_send(channel, "fetch", &order);
 	}
 	return 0;
 }
@@ -139,7 +139,7 @@ int xt_copy_finish(struct xt_copy *copy, int pool, const char *host, struct xt_e
 	char partial[NAME_MAX + 1];
 
 	snprintf(partial, sizeof(partial), PARTIAL, host);
-	if (syncfs(copy->folder) || (renameat(pool, partial, pool, host) && errno != ENOENT) ||
+	if (syncfs(copy->dir) || (renameat(pool, partial, pool, host) && errno != ENOENT) ||
 	    fsync(pool))
 		return XT_FAIL_ERRNO(err, "write-failed", "cannot save the copy");
 	return 0;
@@ -151,6 +151,6 @@ void xt_copy_release(struct xt_copy *copy)
 		free(copy->files[i].path);
 	free(copy->files);
 	xt_close(&copy->file);
-	xt_close(&copy->folder);
+	xt_close(&copy->dir);
 	*copy = XT_COPY_NONE;
 }

@@ -15,7 +15,7 @@ struct xt_copy_file {
 
 /* Start it as XT_COPY_NONE. */
 struct xt_copy {
-	int folder;
+	int dir;
 	int file;
 	struct xt_copy_file *files;
 	size_t count;
@@ -28,14 +28,14 @@ struct xt_copy {
 #define XT_COPY_NONE ((struct xt_copy){ -1, -1 })
 
 /* The host chose @file, so it is checked. */
-int xt_copy_expect(struct xt_copy *copy, const struct xt_item *file, struct xt_error *err);
+int xt_copy_expect(struct xt_copy *copy, const struct xt_kv *file, struct xt_error *err);
 
 /* After the list. */
 int xt_copy_begin(struct xt_copy *copy, int pool, const char *host, struct xt_error *err);
 
 /* Ask for the next file that is not whole, unless one is awaited. If none is then, all have come.
  */
-int xt_copy_go_on(struct xt_copy *copy, struct xt_cable *cable, uint64_t reserve_bytes,
+int xt_copy_go_on(struct xt_copy *copy, struct xt_ssh_channel *channel, uint64_t reserve_bytes,
 		  struct xt_error *err);
 int xt_copy_take(struct xt_copy *copy, struct xt_span data, struct xt_error *err);
 int xt_copy_finish(struct xt_copy *copy, int pool, const char *host, struct xt_error *err);

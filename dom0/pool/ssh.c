@@ -38,11 +38,12 @@ static void become_ssh(const char *host, const int ends[3])
 	_exit(127);
 }
 
-pid_t xt_ssh_dial(const char *host, struct xt_cable *cable, struct xt_overhearing *complaints)
+pid_t xt_ssh_dial(const char *host, struct xt_ssh_channel *channel,
+		  struct xt_line_reader *complaints)
 {
 	int to[2] = { -1, -1 };
 	int from[2] = { -1, -1 };
-	int errors = xt_overhearing_open(complaints);
+	int errors = xt_line_reader_open(complaints);
 	pid_t pid = errors < 0 || pipe2(to, O_CLOEXEC) || pipe2(from, O_CLOEXEC) ? -1 : fork();
 
 	if (pid == 0)
@@ -53,15 +54,15 @@ pid_t xt_ssh_dial(const char *host, struct xt_cable *cable, struct xt_overhearin
 	xt_close(&from[1]);
 	xt_close(&errors);
 	fcntl(from[0], F_SETPIPE_SZ, PIPE_BYTES);
-	xt_cable_open(cable, from[0], to[1]);
+	xt_ssh_channel_open(channel, from[0], to[1]);
 	errno = failure;
 	return pid;
 }
 
-void xt_ssh_hang_up(pid_t *ssh, struct xt_cable *cable, struct xt_overhearing *complaints)
+void xt_ssh_hang_up(pid_t *ssh, struct xt_ssh_channel *channel, struct xt_line_reader *complaints)
 {
-	xt_overhearing_close(complaints);
-	xt_cable_close(cable);
+	xt_line_reader_close(complaints);
+	xt_ssh_channel_close(channel);
 	if (*ssh > 0) {
 		/* Not SIGKILL, since it may have the terminal's echo to restore. */
 		kill(*ssh, SIGTERM);

@@ -6,6 +6,8 @@
 #include "dom0/pool/cable.h"
 #include "dom0/pool/overhearing.h"
 
-/* Run the envoy on @host, which the logbook has checked. Returns ssh's id, or -1 with errno set. */
-pid_t xt_ssh_dial(const char *host, struct xt_cable *cable, struct xt_overhearing *complaints);
-void xt_ssh_hang_up(pid_t *ssh, struct xt_cable *cable, struct xt_overhearing *complaints);
+/* Run the remote helper on @host, which the pool manifest has checked. Returns ssh's id, or -1 with
+ * errno set. */
+pid_t xt_ssh_dial(const char *host, struct xt_ssh_channel *channel,
+		  struct xt_line_reader *complaints);
+void xt_ssh_hang_up(pid_t *ssh, struct xt_ssh_channel *channel, struct xt_line_reader *complaints);

@@ -12,7 +12,7 @@
 #include "formats/base/io.h"
 
 #define DATA "data"
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 static bool is_id(const char *id)
 {
@@ -46,18 +46,18 @@ static int name(struct xt_store *store, const char *id, struct xt_error *err)
 /* Others may write in its parent, so it must be ours alone. */
 static int enter(struct xt_store *store, bool is_new, struct xt_error *err)
 {
-	int folder = open(store->path, FOLDER_FLAGS);
+	int dir = open(store->path, DIR_FLAGS);
 	struct stat file;
 
-	if (folder >= 0 && fstat(folder, &file) == 0) {
+	if (dir >= 0 && fstat(dir, &file) == 0) {
 		errno = EPERM;
 		if (file.st_uid == geteuid() && !(file.st_mode & (S_IWGRP | S_IWOTH)) &&
-		    (!is_new || mkdirat(folder, DATA, 0700) == 0))
-			store->data = openat(folder, DATA, FOLDER_FLAGS);
+		    (!is_new || mkdirat(dir, DATA, 0700) == 0))
+			store->data = openat(dir, DATA, DIR_FLAGS);
 	}
 	if (store->data >= 0)
-		store->status = openat(folder, "status", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	xt_close(&folder);
+		store->status = openat(dir, "status", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	xt_close(&dir);
 	if (store->status < 0)
 		return XT_FAIL_ERRNO(err, errno == ENOENT ? "no-store" : "cannot-open",
 				     "cannot open %s", store->path);

@@ -2,7 +2,7 @@
  * A store: where a host keeps its part of a pool's capture, until that has been copied
  *
  *   $TMPDIR/xentrail-ID/data/...   what `record` writes
- *                      /status     its exit status; locked by the envoy until it is known
+ *                      /status     its exit status; locked by the remote helper until it is known
  */
 #pragma once
 
@@ -30,7 +30,7 @@ int xt_store_open(struct xt_store *store, const char *id, struct xt_error *err);
 void xt_store_close(struct xt_store *store);
 
 void xt_store_set_status(struct xt_store *store, int status);
-/* Whether another envoy is still recording to it. That one is then told to stop. */
+/* Whether another remote helper is still recording to it. That one is then told to stop. */
 bool xt_store_is_busy(const struct xt_store *store);
 bool xt_store_get_status(const struct xt_store *store, uint64_t *status);
 

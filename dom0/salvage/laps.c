@@ -45,7 +45,7 @@ struct ring {
 	struct piece *pieces;
 	size_t count;
 	bool lacks_memory;
-	struct xt_laps *laps;
+	struct xt_ring_recover *laps;
 };
 
 static uint32_t page_of(uint32_t at)
@@ -144,7 +144,7 @@ static uint32_t resynchronise(const struct ring *ring, const struct stretch *str
 
 static void add_piece(struct ring *ring, const struct stretch *stretch, uint32_t from, uint32_t to)
 {
-	struct xt_tally tally;
+	struct xt_counts tally;
 
 	if (from == to)
 		return;
@@ -153,7 +153,7 @@ static void add_piece(struct ring *ring, const struct stretch *stretch, uint32_t
 		ring->lacks_memory = true;
 		return;
 	}
-	xt_tally_records(ring->data + from, (size_t)(to - from) * 4, &tally, NULL);
+	xt_counts_records(ring->data + from, (size_t)(to - from) * 4, &tally, NULL);
 	*piece = (struct piece){ from, to, tally.first_tsc, tally.last_tsc,
 				 stretch->is_vouched_for };
 	ring->count++;
@@ -231,7 +231,7 @@ static void read_stretch(struct ring *ring, struct stretch whole)
 
 static void read_indices(struct ring *ring, uint32_t cons, uint32_t prod)
 {
-	struct xt_laps *laps = ring->laps;
+	struct xt_ring_recover *laps = ring->laps;
 	uint32_t unconsumed = count_unconsumed(cons, prod, ring->size);
 
 	laps->cons = cons;
@@ -370,8 +370,8 @@ static void load(struct ring *ring, const struct xt_core *core, const uint32_t *
 	}
 }
 
-int xt_laps_read(struct xt_laps *laps, const struct xt_core *core, const uint32_t *frames,
-		 uint32_t pages, struct xt_buffer *records)
+int xt_ring_recover_read(struct xt_ring_recover *laps, const struct xt_core *core,
+			 const uint32_t *frames, uint32_t pages, struct xt_buffer *records)
 {
 	uint32_t *words = calloc(pages, XT_CORE_PAGE_BYTES);
 	struct ring ring = {
@@ -382,7 +382,7 @@ int xt_laps_read(struct xt_laps *laps, const struct xt_core *core, const uint32_
 		.laps = laps,
 	};
 
-	*laps = (struct xt_laps){ 0 };
+	*laps = (struct xt_ring_recover){ 0 };
 	ring.lacks_memory = !words || !ring.is_blank;
 	if (!ring.lacks_memory) {
 		ring.data = words + INDEX_WORDS;

@@ -16,7 +16,7 @@
 #include "formats/base/buffer.h"
 #include "formats/xentrace/record.h"
 
-struct xt_laps {
+struct xt_ring_recover {
 	uint32_t cons;
 	uint32_t prod;
 	bool has_bad_index;
@@ -34,5 +34,5 @@ bool xt_page_begins_ring(const uint32_t *page, uint32_t pages);
  * Append the records of the ring in @frames to @records, oldest first and with a gap wherever some
  * are missing in between. Returns 0 or -ENOMEM.
  */
-int xt_laps_read(struct xt_laps *laps, const struct xt_core *core, const uint32_t *frames,
-		 uint32_t pages, struct xt_buffer *records);
+int xt_ring_recover_read(struct xt_ring_recover *laps, const struct xt_core *core,
+			 const uint32_t *frames, uint32_t pages, struct xt_buffer *records);

@@ -9,7 +9,7 @@
 #include "dom0/collect/output.h"
 #include "dom0/salvage/table.h"
 
-struct xt_salvage {
+struct xt_vmcore {
 	const struct xt_core *core;
 	const struct xt_ring_table *table;
 	const struct xt_notes *notes;
@@ -17,5 +17,4 @@ struct xt_salvage {
 };
 
 /* @output has its target and options. It is closed, and left untouched if there is no record. */
-int xt_salvage_save(const struct xt_salvage *salvage, struct xt_output *output,
-		    struct xt_error *err);
+int xt_vmcore_save(const struct xt_vmcore *vmcore, struct xt_output *output, struct xt_error *err);

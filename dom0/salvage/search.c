@@ -8,25 +8,25 @@
 #define SIGNATURE_PATCH "\"trace: leave a signature for dump readers\""
 
 enum {
-	MOST_LISTED = 64,
+	MAX_LISTED = 64,
 };
 
 struct finds {
 	uint64_t count;
-	uint64_t frames[MOST_LISTED];
+	uint64_t frames[MAX_LISTED];
 };
 
 struct findings {
 	const struct xt_core *core;
 	struct finds signatures;
-	uint64_t signed_tables[MOST_LISTED];
+	uint64_t signed_tables[MAX_LISTED];
 	struct finds tables;
 	bool lacks_memory;
 };
 
 static void add_find(struct finds *finds, uint64_t frame)
 {
-	if (finds->count < MOST_LISTED)
+	if (finds->count < MAX_LISTED)
 		finds->frames[finds->count] = frame;
 	finds->count++;
 }
@@ -39,7 +39,7 @@ static void examine_page(void *context, uint64_t frame, const void *page)
 	if (xt_page_is_signature(page, frame)) {
 		const struct xt_tbuf_signature *signature = page;
 
-		if (findings->signatures.count < MOST_LISTED)
+		if (findings->signatures.count < MAX_LISTED)
 			findings->signed_tables[findings->signatures.count] =
 				signature->table_frame;
 		add_find(&findings->signatures, frame);
@@ -57,7 +57,7 @@ static void examine_page(void *context, uint64_t frame, const void *page)
 
 static bool has_signature(const struct findings *findings, uint64_t table_frame)
 {
-	for (size_t i = 0; i < xt_min(findings->signatures.count, MOST_LISTED); i++) {
+	for (size_t i = 0; i < xt_min(findings->signatures.count, MAX_LISTED); i++) {
 		if (findings->signed_tables[i] == table_frame)
 			return true;
 	}
@@ -88,12 +88,12 @@ static void list_find(const struct xt_search *search, uint64_t frame)
 static int choose(const struct xt_search *search, const struct findings *findings, uint64_t *frame,
 		  struct xt_error *err)
 {
-	uint64_t frames[2 * MOST_LISTED];
-	size_t listed = xt_min(findings->signatures.count, MOST_LISTED);
+	uint64_t frames[2 * MAX_LISTED];
+	size_t listed = xt_min(findings->signatures.count, MAX_LISTED);
 	uint64_t count = findings->signatures.count + findings->tables.count;
 
 	memcpy(frames, findings->signatures.frames, listed * sizeof(*frames));
-	for (size_t i = 0; i < xt_min(findings->tables.count, MOST_LISTED); i++) {
+	for (size_t i = 0; i < xt_min(findings->tables.count, MAX_LISTED); i++) {
 		if (has_signature(findings, findings->tables.frames[i]))
 			count--;
 		else

@@ -9,10 +9,10 @@ enum {
 	PAGE_WORDS = XT_CORE_PAGE_BYTES / 4,
 	SIGNATURE_VERSION = 1,
 	/* Xen can be configured for up to 16,383 CPUs. */
-	MOST_FIRST_WORD = 8192,
-	MOST_HEAD_PAGES = MOST_FIRST_WORD / PAGE_WORDS,
+	MAX_FIRST_WORD = 8192,
+	MAX_HEAD_PAGES = MAX_FIRST_WORD / PAGE_WORDS,
 	/* The last ring's frames begin at an offset of 16 bits, and their number has 16 too. */
-	MOST_TABLE_PAGES = 2 * 65536 / PAGE_WORDS,
+	MAX_TABLE_PAGES = 2 * 65536 / PAGE_WORDS,
 };
 
 static uint32_t get_half(const uint32_t *words, size_t index)
@@ -32,7 +32,7 @@ static uint32_t count_cpus(const uint32_t *words, uint32_t word_count)
 	uint32_t first = get_offset(words, 0);
 	uint32_t count = 0;
 
-	if (!pages || !first || first > MOST_FIRST_WORD)
+	if (!pages || !first || first > MAX_FIRST_WORD)
 		return 0;
 	for (uint32_t cpu = 0; cpu < 2 * xt_min(first, word_count) - 1; cpu++) {
 		uint32_t offset = get_offset(words, cpu);
@@ -90,7 +90,7 @@ static int check_signature(const struct xt_tbuf_signature *signature, struct xt_
 		return XT_FAIL(err, ENOENT, "dump-no-rings",
 			       "its signature says that Xen had no trace buffers at the time");
 	if (!signature->cpu_count || signature->cpu_count > XT_MAX_CPUS ||
-	    signature->table_pages > MOST_TABLE_PAGES || !signature->cpu_khz)
+	    signature->table_pages > MAX_TABLE_PAGES || !signature->cpu_khz)
 		return refuse("its signature has impossible values", err);
 	return 0;
 }
@@ -117,10 +117,10 @@ static int read_table(struct xt_ring_table *table, const struct xt_core *core, u
 {
 	const struct xt_tbuf_signature *signature = &table->signature;
 
-	int result = read_pages(table, core, frame, MOST_HEAD_PAGES, err);
+	int result = read_pages(table, core, frame, MAX_HEAD_PAGES, err);
 	if (result)
 		return result;
-	uint32_t count = count_cpus(table->words, MOST_FIRST_WORD);
+	uint32_t count = count_cpus(table->words, MAX_FIRST_WORD);
 	if (!count)
 		return refuse("no table of buffers is there", err);
 

@@ -24,21 +24,21 @@ static bool is_ours(int fd, struct stat *file)
 }
 
 /* It closes @parent. Under sudo, HOME may be somebody else's, and we make nothing there. */
-static int enter_folder(int parent, const char *name, bool may_create)
+static int enter_dir(int parent, const char *name, bool may_create)
 {
-	struct stat folder;
+	struct stat dir;
 
-	if (may_create && is_ours(parent, &folder))
+	if (may_create && is_ours(parent, &dir))
 		mkdirat(parent, name, 0700);
 
 	int fd = parent < 0 ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	xt_close(&parent);
-	if (!is_ours(fd, &folder))
+	if (!is_ours(fd, &dir))
 		xt_close(&fd);
 	return fd;
 }
 
-int xt_cache_folder_open(const char *name, bool may_create)
+int xt_cache_dir_open(const char *name, bool may_create)
 {
 	const char *cache = getenv("XDG_CACHE_HOME");
 	const char *home = getenv("HOME");
@@ -49,16 +49,15 @@ int xt_cache_folder_open(const char *name, bool may_create)
 			mkdir(cache, 0700);
 		fd = open(cache, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	} else if (home) {
-		fd = enter_folder(open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ".cache",
-				  may_create);
+		fd = enter_dir(open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ".cache",
+			       may_create);
 	}
-	return enter_folder(enter_folder(fd, "xentrail", may_create), name, may_create);
+	return enter_dir(enter_dir(fd, "xentrail", may_create), name, may_create);
 }
 
-int xt_cache_folder_open_file(int folder, const char *name)
+int xt_cache_dir_open_file(int dir, const char *name)
 {
-	int fd = folder < 0 ? -1
-			    : openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int fd = dir < 0 ? -1 : openat(dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat file;
 
 	if (!is_ours(fd, &file))
@@ -66,12 +65,12 @@ int xt_cache_folder_open_file(int folder, const char *name)
 	return fd;
 }
 
-int xt_cache_folder_create_file(int folder, const char *name)
+int xt_cache_dir_create_file(int dir, const char *name)
 {
-	if (folder < 0)
+	if (dir < 0)
 		return -1;
-	unlinkat(folder, name, 0);
-	return openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	unlinkat(dir, name, 0);
+	return openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
 static int compare_newest_first(const void *first, const void *second)
@@ -82,21 +81,21 @@ static int compare_newest_first(const void *first, const void *second)
 	return (a < b) - (a > b);
 }
 
-void xt_cache_folder_prune(int folder, uint64_t most_bytes)
+void xt_cache_dir_prune(int dir, uint64_t most_bytes)
 {
-	DIR *listing = fdopendir(folder);
+	DIR *listing = fdopendir(dir);
 	struct entry *entries = NULL;
 	size_t count = 0;
 	uint64_t bytes = 0;
 
 	if (!listing) {
-		close(folder);
+		close(dir);
 		return;
 	}
 	for (struct dirent *found; (found = readdir(listing));) {
 		struct stat file;
 
-		if (fstatat(folder, found->d_name, &file, AT_SYMLINK_NOFOLLOW) ||
+		if (fstatat(dir, found->d_name, &file, AT_SYMLINK_NOFOLLOW) ||
 		    !S_ISREG(file.st_mode))
 			continue;
 
@@ -113,7 +112,7 @@ void xt_cache_folder_prune(int folder, uint64_t most_bytes)
 	for (size_t i = 0; i < count; i++) {
 		bytes += entries[i].bytes;
 		if (bytes > most_bytes)
-			unlinkat(folder, entries[i].name, 0);
+			unlinkat(dir, entries[i].name, 0);
 	}
 	free(entries);
 	closedir(listing);

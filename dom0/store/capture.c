@@ -16,51 +16,51 @@
 enum {
 	DAMAGE_NOTES = 10,
 	/* A few strange departures are gaps that Xen did not count. */
-	LEAST_STRANGE_DEPARTURES = 8,
+	MIN_STRANGE_DEPARTURES = 8,
 	DEPARTURES_PER_STRANGE = 20,
-	LEAST_UNBALANCED = 8,
+	MIN_UNBALANCED = 8,
 	CHANGES_PER_UNBALANCED = 200,
 };
 
 static void explain_damage(struct xt_capture *capture, const struct xt_notes *notes)
 {
-	const struct xt_survey *survey = &capture->survey;
+	const struct xt_scan *scan = &capture->scan;
 	const char *name = capture->source.name;
 	const char *as_if = capture->source.was_compressed ? " of its uncompressed form" : "";
 	bool has_cpu_past_limit = false;
 
-	for (size_t i = 0; i < xt_min(survey->damage_count, DAMAGE_NOTES); i++) {
+	for (size_t i = 0; i < xt_min(scan->damage_count, DAMAGE_NOTES); i++) {
 		xt_note(notes, "damaged",
 			"%s is damaged at byte %" PRIu64 "%s; skipped %s, whose records are lost",
-			name, survey->damage[i].offset, as_if,
-			xt_format_size(survey->damage[i].end - survey->damage[i].offset).text);
+			name, scan->damage[i].offset, as_if,
+			xt_format_size(scan->damage[i].end - scan->damage[i].offset).text);
 		has_cpu_past_limit |=
-			xt_window_is_past_last_cpu(&capture->source, survey->damage[i].offset);
+			xt_window_is_past_last_cpu(&capture->source, scan->damage[i].offset);
 	}
 	if (has_cpu_past_limit)
 		xt_note(notes, "limit",
 			"%s has a window whose CPU is past the limit of %d, which counts as damage",
 			name, XT_MAX_CPUS);
-	if (survey->damage_count > DAMAGE_NOTES)
+	if (scan->damage_count > DAMAGE_NOTES)
 		xt_note(notes, "damaged", "%s is damaged in %s more places", name,
-			xt_format_count(survey->damage_count - DAMAGE_NOTES).text);
-	if (survey->facts.is_cut && !capture->source.lacks_end)
+			xt_format_count(scan->damage_count - DAMAGE_NOTES).text);
+	if (scan->facts.is_cut && !capture->source.lacks_end)
 		xt_note(notes, "cut-short",
 			"%s stops in the middle of a window; reading the whole records, up to byte %" PRIu64
 			"%s",
-			name, survey->facts.end, as_if);
+			name, scan->facts.end, as_if);
 }
 
 static void explain_description(const struct xt_capture *capture, const struct xt_notes *notes)
 {
-	const struct xt_survey_facts *facts = &capture->survey.facts;
+	const struct xt_scan_facts *facts = &capture->scan.facts;
 	const char *name = capture->source.name;
-	uint64_t left_out = capture->survey.description.left_out;
+	uint64_t left_out = capture->scan.description.left_out;
 
 	if (facts->newer_items)
 		xt_note(notes, "newer-format",
 			"%s describes itself in a later format than version %d, so names and the clock rate may be missing; use a later xentrail",
-			name, XT_ITEM_VERSION);
+			name, XT_KV_VERSION);
 	if (facts->unreadable_items)
 		xt_note(notes, "damaged",
 			"%s: %s items of its description are damaged, and left out", name,
@@ -74,7 +74,7 @@ static void explain_description(const struct xt_capture *capture, const struct x
 
 static void explain_times(const struct xt_capture *capture, const struct xt_notes *notes)
 {
-	const struct xt_survey_facts *facts = &capture->survey.facts;
+	const struct xt_scan_facts *facts = &capture->scan.facts;
 	const char *name = capture->source.name;
 
 	if (facts->went_back)
@@ -94,30 +94,30 @@ static void explain(struct xt_capture *capture, const struct xt_notes *notes)
 	xt_ending_explain(capture, notes);
 	explain_description(capture, notes);
 	explain_times(capture, notes);
-	xt_description_close(&capture->survey.description);
+	xt_description_close(&capture->scan.description);
 }
 
 static int scan(struct xt_capture *capture, const struct xt_capture_options *options,
 		struct xt_error *err)
 {
-	return xt_survey_take(&capture->survey, &capture->source, options->checkpoint_spacing,
-			      &options->progress, err)
+	return xt_scan_take(&capture->scan, &capture->source, options->checkpoint_spacing,
+			    &options->progress, err)
 		       ?: xt_skew_measure(capture, err);
 }
 
-static int take_survey(struct xt_capture *capture, const struct xt_capture_options *options,
-		       struct xt_error *err)
+static int take_scan(struct xt_capture *capture, const struct xt_capture_options *options,
+		     struct xt_error *err)
 {
 	struct xt_source *source = &capture->source;
 	bool may_index = options->index_from_bytes != UINT64_MAX;
 
-	capture->was_indexed = may_index && xt_index_load(source, &capture->survey);
+	capture->was_indexed = may_index && xt_index_load(source, &capture->scan);
 	if (capture->was_indexed)
 		return xt_source_resume(source, err);
 
 	int result = xt_source_explore(source, &options->notes, &options->progress, err);
 	if (result == 0 && source->form.old_record_bytes)
-		result = xt_old_rewrite(source, &options->notes, &options->progress, err);
+		result = xt_legacy_v3_rewrite(source, &options->notes, &options->progress, err);
 	if (result)
 		return result;
 
@@ -125,8 +125,8 @@ static int take_survey(struct xt_capture *capture, const struct xt_capture_optio
 	if (needs_index)
 		xt_index_await_rest(source);
 	result = scan(capture, options, err);
-	if (result == 0 && needs_index && !capture->survey.facts.has_successor)
-		xt_index_save(source, &capture->survey);
+	if (result == 0 && needs_index && !capture->scan.facts.has_successor)
+		xt_index_save(source, &capture->scan);
 	return result;
 }
 
@@ -153,7 +153,7 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 	if (xt_scratch_holds(options->scratch, path))
 		own_options.index_from_bytes = UINT64_MAX;
 	if (result == 0)
-		result = take_survey(capture, &own_options, err);
+		result = take_scan(capture, &own_options, err);
 	if (result) {
 		xt_capture_close(capture);
 		return result;
@@ -167,10 +167,10 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 static bool ends_where_other_begins(const struct xt_capture *capture,
 				    const struct xt_capture *other)
 {
-	const struct xt_tally *tally = &capture->survey.facts.tally;
-	uint64_t begin_tsc = other->survey.facts.tally.first_tsc;
+	const struct xt_counts *tally = &capture->scan.facts.tally;
+	uint64_t begin_tsc = other->scan.facts.tally.first_tsc;
 
-	return !other->survey.description.count && tally->first_tsc < begin_tsc &&
+	return !other->scan.description.count && tally->first_tsc < begin_tsc &&
 	       xt_max(tally->last_tsc, begin_tsc) - xt_min(tally->last_tsc, begin_tsc) <
 		       PART_SEAM_CYCLES;
 }
@@ -178,7 +178,7 @@ static bool ends_where_other_begins(const struct xt_capture *capture,
 static void judge_restart(struct xt_capture *predecessor, const struct xt_capture *capture,
 			  const struct xt_notes *notes)
 {
-	struct xt_survey_facts *facts = &predecessor->survey.facts;
+	struct xt_scan_facts *facts = &predecessor->scan.facts;
 
 	facts->counter_restarts =
 		facts->counter_restarts && !ends_where_other_begins(capture, predecessor);
@@ -206,7 +206,7 @@ int xt_capture_open_successor(struct xt_capture *predecessor,
 	capture->number = predecessor->number + 1;
 	capture->source = predecessor->source;
 	capture->source.name = capture->path;
-	capture->survey.facts.start = predecessor->survey.facts.end;
+	capture->scan.facts.start = predecessor->scan.facts.end;
 
 	int result = scan(capture, options, err);
 	if (result) {
@@ -223,7 +223,7 @@ void xt_capture_close(struct xt_capture *capture)
 {
 	if (!capture)
 		return;
-	xt_survey_release(&capture->survey);
+	xt_scan_release(&capture->scan);
 	if (!capture->predecessor)
 		xt_source_close(&capture->source);
 	free(capture->path);
@@ -234,7 +234,7 @@ void xt_capture_close(struct xt_capture *capture)
 
 static const char *borrow_text(const struct xt_capture *capture, const char *kind, const char *key)
 {
-	return xt_description_borrow_text(&capture->survey.description, kind, key);
+	return xt_description_borrow_text(&capture->scan.description, kind, key);
 }
 
 static uint64_t get_number(const struct xt_capture *capture, const char *kind, const char *key)
@@ -246,36 +246,36 @@ static uint64_t get_number(const struct xt_capture *capture, const char *kind, c
 
 uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_known)
 {
-	const struct xt_survey *survey = &capture->survey;
-	bool is_described = xt_description_borrow(&survey->description, "host");
+	const struct xt_scan *scan = &capture->scan;
+	bool is_described = xt_description_borrow(&scan->description, "host");
 	uint64_t stated_tsc = get_number(capture, "snapshot", "whole_from_tsc")
 				      ?: get_number(capture, "part", "whole_from_tsc");
 
 	*is_known = is_described && stated_tsc;
 	/* A stock capture may be a flight recorder's too, and does not say. */
-	return xt_max(is_described ? stated_tsc : survey->facts.first_round_tsc,
-		      survey->facts.tally.first_tsc);
+	return xt_max(is_described ? stated_tsc : scan->facts.first_round_tsc,
+		      scan->facts.tally.first_tsc);
 }
 
 /* A flight recorder's CPUs begin at different times, which unbalances its first round. */
-static bool is_unbalanced(const struct xt_survey *survey)
+static bool is_unbalanced(const struct xt_scan *scan)
 {
-	const struct xt_survey_facts *facts = &survey->facts;
+	const struct xt_scan_facts *facts = &scan->facts;
 	uint64_t unbalanced = 0;
 
-	for (size_t i = 0; i < survey->vcpu_count; i++)
-		unbalanced += xt_survey_count_unbalanced(survey, &survey->vcpus[i]);
+	for (size_t i = 0; i < scan->vcpu_count; i++)
+		unbalanced += xt_scan_count_unbalanced(scan, &scan->vcpus[i]);
 	/* The stock tool always makes a second round, so this one may lack its last CPUs. */
-	if (facts->first_round_changes == facts->changes && !survey->description.count)
+	if (facts->first_round_changes == facts->changes && !scan->description.count)
 		return unbalanced > 0;
-	return unbalanced > xt_max(xt_max(LEAST_UNBALANCED, facts->first_round_changes / 2),
+	return unbalanced > xt_max(xt_max(MIN_UNBALANCED, facts->first_round_changes / 2),
 				   facts->changes / CHANGES_PER_UNBALANCED);
 }
 
 uint32_t xt_capture_find_khz(const struct xt_capture *capture)
 {
-	return xt_description_find_khz(&capture->survey.description)
-		       ?: xt_evidence_khz(&capture->survey.facts.evidence);
+	return xt_description_find_khz(&capture->scan.description)
+		       ?: xt_host_detect_khz(&capture->scan.facts.detected);
 }
 
 /* Returns false if @list is NULL or malformed, or the capture does not say how many CPUs there are.
@@ -290,11 +290,11 @@ static bool parse_cpus(const struct xt_capture *capture, const char *list, struc
 }
 
 /* A notice of CPUs that are offline begins "CPU 2,4-5:". */
-static void remove_offline(const struct xt_capture *capture, const struct xt_item *notice,
+static void remove_offline(const struct xt_capture *capture, const struct xt_kv *notice,
 			   struct xt_cpuset *cpus)
 {
-	const char *tag = xt_item_borrow_text(notice, "tag") ?: "";
-	const char *text = xt_item_borrow_text(notice, "text") ?: "";
+	const char *tag = xt_kv_borrow_text(notice, "tag") ?: "";
+	const char *text = xt_kv_borrow_text(notice, "text") ?: "";
 	struct xt_cpuset offline;
 	char list[1024];
 
@@ -307,7 +307,7 @@ static void remove_offline(const struct xt_capture *capture, const struct xt_ite
 
 struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture)
 {
-	const struct xt_description *description = &capture->survey.description;
+	const struct xt_description *description = &capture->scan.description;
 	struct xt_cpuset online;
 	struct xt_cpuset cpus;
 
@@ -316,7 +316,7 @@ struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture)
 	if (parse_cpus(capture, borrow_text(capture, "host", "online_cpus"), &online))
 		xt_cpuset_intersect(&cpus, &online);
 	for (size_t i = 0; i < description->count; i++) {
-		if (xt_item_is(&description->items[i], "notice"))
+		if (xt_kv_is(&description->items[i], "notice"))
 			remove_offline(capture, &description->items[i], &cpus);
 	}
 	return cpus;
@@ -327,7 +327,7 @@ bool xt_capture_lacks_cpus(const struct xt_capture *capture)
 	struct xt_cpuset cpus;
 
 	if (!parse_cpus(capture, borrow_text(capture, "host", "cpu_mask"), &cpus))
-		return is_unbalanced(&capture->survey);
+		return is_unbalanced(&capture->scan);
 
 	struct xt_cpuset all = xt_cpuset_first(get_number(capture, "host", "cpu_count"));
 	return memcmp(&cpus, &all, sizeof(all)) != 0;
@@ -335,10 +335,10 @@ bool xt_capture_lacks_cpus(const struct xt_capture *capture)
 
 bool xt_capture_shows_silence(const struct xt_capture *capture)
 {
-	const struct xt_survey *survey = &capture->survey;
+	const struct xt_scan *scan = &capture->scan;
 
-	return xt_description_borrow(&survey->description, "host") && !survey->damage_count &&
-	       !survey->facts.is_cut && !xt_capture_lacks_cpus(capture);
+	return xt_description_borrow(&scan->description, "host") && !scan->damage_count &&
+	       !scan->facts.is_cut && !xt_capture_lacks_cpus(capture);
 }
 
 bool xt_capture_shares_session(const struct xt_capture *capture, const struct xt_capture *other)
@@ -351,16 +351,16 @@ bool xt_capture_shares_session(const struct xt_capture *capture, const struct xt
 
 bool xt_capture_continues(const struct xt_capture *capture, const struct xt_capture *earlier)
 {
-	return earlier->survey.facts.ending != XT_ENDING_INCOMPLETE &&
-	       capture->survey.facts.first_part == earlier->survey.facts.last_part + 1 &&
+	return earlier->scan.facts.ending != XT_ENDING_INCOMPLETE &&
+	       capture->scan.facts.first_part == earlier->scan.facts.last_part + 1 &&
 	       xt_capture_shares_session(capture, earlier);
 }
 
 uint32_t xt_capture_count_siblings(const struct xt_capture *capture)
 {
-	const struct xt_survey_facts *facts = &capture->survey.facts;
+	const struct xt_scan_facts *facts = &capture->scan.facts;
 
-	if (facts->strange_departures < LEAST_STRANGE_DEPARTURES ||
+	if (facts->strange_departures < MIN_STRANGE_DEPARTURES ||
 	    facts->strange_departures <= facts->departures / DEPARTURES_PER_STRANGE)
 		return 1;
 	return xt_min(xt_max(facts->siblings, 2), XT_MAX_CPUS);

@@ -1,4 +1,4 @@
-/* An open capture: one file's bytes, and its survey. */
+/* An open capture: one file's bytes, and its scan. */
 #pragma once
 
 #include "dom0/store/scratch.h"
@@ -17,7 +17,7 @@ struct xt_capture {
 	char *location; /* where its file really is, or NULL */
 	char *node;	/* the name of a foreign trace; NULL for Xen's */
 	struct xt_source source;
-	struct xt_survey survey;
+	struct xt_scan scan;
 	bool was_indexed;
 	/* The capture before it in the same file, whose source it borrows; or NULL. */
 	const struct xt_capture *predecessor;
@@ -29,7 +29,7 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err);
 void xt_capture_close(struct xt_capture *capture); /* accepts NULL */
 
-/* The capture that follows in the same file, if survey.facts.has_successor says that one does. */
+/* The capture that follows in the same file, if scan.facts.has_successor says that one does. */
 int xt_capture_open_successor(struct xt_capture *predecessor,
 			      const struct xt_capture_options *options, struct xt_capture **out,
 			      struct xt_error *err);
@@ -37,7 +37,7 @@ int xt_capture_open_successor(struct xt_capture *predecessor,
 /* Whether it began where the host's counter restarted, so that nothing tells when. */
 static inline bool xt_capture_follows_restart(const struct xt_capture *capture)
 {
-	return capture->predecessor && capture->predecessor->survey.facts.counter_restarts;
+	return capture->predecessor && capture->predecessor->scan.facts.counter_restarts;
 }
 
 /* Its stated clock rate, or else an estimate, or else 0. */
@@ -49,8 +49,7 @@ struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture);
 /* Gaps that have no LOST record: damaged places, and a missing end. */
 static inline uint64_t xt_capture_count_breaks(const struct xt_capture *capture)
 {
-	return capture->survey.damage_count +
-	       (capture->survey.facts.ending == XT_ENDING_INCOMPLETE);
+	return capture->scan.damage_count + (capture->scan.facts.ending == XT_ENDING_INCOMPLETE);
 }
 
 /* Before this, some CPU's records may be missing. *@is_known tells whether they are. */

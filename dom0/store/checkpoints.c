@@ -6,9 +6,9 @@
 #include "dom0/timeline/statement.h"
 
 enum {
-	MOST_BYTES = 8 * 1024 * 1024,
+	MAX_BYTES = 8 * 1024 * 1024,
 	/* Making preambles must cost little beside reading what lies between them. */
-	LEAST_SPACING_PER_BYTE = 16,
+	MIN_SPACING_PER_BYTE = 16,
 };
 
 struct kept {
@@ -18,17 +18,17 @@ struct kept {
 	uint32_t record[XT_LOST_RECORD_BYTES / 4];
 };
 
-/* A statement does not replace the change, which says when the state began. */
+/* A state dump does not replace the change, which says when the state began. */
 struct latest {
 	struct kept change;
-	struct kept statement;
+	struct kept statedump;
 };
 
-struct xt_memory {
+struct xt_checkpoint_builder {
 	uint64_t spacing_bytes;
 	uint64_t due_offset;
 	uint64_t sequence;
-	struct latest *latest; /* these two go by the roster */
+	struct latest *latest; /* these two go by the vCPU table */
 	struct xt_vcpu_facts *vcpus;
 	size_t vcpu_count;
 	uint32_t cpu_count;
@@ -36,12 +36,12 @@ struct xt_memory {
 		struct kept loss;
 		struct kept state;
 	} cpus[XT_MAX_CPUS];
-	struct xt_roster roster;
+	struct xt_vcpu_table vcpu_table;
 };
 
-struct xt_memory *xt_memory_create(uint64_t spacing_bytes)
+struct xt_checkpoint_builder *xt_checkpoint_builder_create(uint64_t spacing_bytes)
 {
-	struct xt_memory *memory = calloc(1, sizeof(*memory));
+	struct xt_checkpoint_builder *memory = calloc(1, sizeof(*memory));
 
 	if (memory) {
 		memory->spacing_bytes = spacing_bytes;
@@ -50,7 +50,7 @@ struct xt_memory *xt_memory_create(uint64_t spacing_bytes)
 	return memory;
 }
 
-void xt_memory_destroy(struct xt_memory *memory)
+void xt_checkpoint_builder_destroy(struct xt_checkpoint_builder *memory)
 {
 	if (!memory)
 		return;
@@ -59,8 +59,8 @@ void xt_memory_destroy(struct xt_memory *memory)
 	free(memory);
 }
 
-static void keep(struct xt_memory *memory, struct kept *kept, uint32_t cpu, const uint32_t *record,
-		 uint64_t tsc)
+static void keep(struct xt_checkpoint_builder *memory, struct kept *kept, uint32_t cpu,
+		 const uint32_t *record, uint64_t tsc)
 {
 	kept->cpu = cpu;
 	kept->tsc = tsc;
@@ -70,10 +70,10 @@ static void keep(struct xt_memory *memory, struct kept *kept, uint32_t cpu, cons
 }
 
 /* Sets @place to 0 for a vCPU beyond a limit. Returns 0 or -ENOMEM. */
-static int meet(struct xt_memory *memory, const struct xt_statement *found, uint64_t tsc,
-		uint32_t *place)
+static int meet(struct xt_checkpoint_builder *memory, const struct xt_statedump *found,
+		uint64_t tsc, uint32_t *place)
 {
-	*place = xt_roster_enter(&memory->roster, found->who);
+	*place = xt_vcpu_table_enter(&memory->vcpu_table, found->who);
 	if (!*place)
 		return 0;
 
@@ -96,16 +96,17 @@ static int meet(struct xt_memory *memory, const struct xt_statement *found, uint
 	return 0;
 }
 
-int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *record, uint64_t tsc)
+int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *memory, uint32_t cpu,
+			       const uint32_t *record, uint64_t tsc)
 {
 	struct xt_transition transition;
-	struct xt_statement found;
+	struct xt_statedump found;
 	bool is_change = xt_transition_decode(record, &transition);
 	uint32_t place = 0;
 
 	if (is_change) {
-		found = (struct xt_statement){ transition.who, transition.from, cpu };
-	} else if (!xt_statement_decode(record, &found)) {
+		found = (struct xt_statedump){ transition.who, transition.from, cpu };
+	} else if (!xt_statedump_decode(record, &found)) {
 		keep(memory, &memory->cpus[cpu].loss, cpu, record, tsc);
 		return 0;
 	}
@@ -127,14 +128,14 @@ int xt_memory_keep(struct xt_memory *memory, uint32_t cpu, const uint32_t *recor
 
 	/* In a file, a later window of another CPU may hold an earlier record. */
 	struct latest *both = &memory->latest[place - 1];
-	struct kept *latest = is_change ? &both->change : &both->statement;
+	struct kept *latest = is_change ? &both->change : &both->statedump;
 	if (tsc > latest->tsc || (tsc == latest->tsc && cpu >= latest->cpu))
 		keep(memory, latest, cpu, record, tsc);
 	return 0;
 }
 
-void xt_memory_set_cpu(struct xt_memory *memory, uint32_t cpu, uint64_t tsc,
-		       const struct xt_cpu_state *state)
+void xt_checkpoint_builder_set_cpu(struct xt_checkpoint_builder *memory, uint32_t cpu, uint64_t tsc,
+				   const struct xt_cpu_state *state)
 {
 	uint32_t padding[1 + sizeof(*state) / 4] = { XT_CPU_STATE_HEADER & ~XT_HEADER_HAS_TSC };
 
@@ -142,7 +143,8 @@ void xt_memory_set_cpu(struct xt_memory *memory, uint32_t cpu, uint64_t tsc,
 	keep(memory, &memory->cpus[cpu].state, cpu, padding, tsc);
 }
 
-struct xt_vcpu_facts *xt_memory_take_vcpus(struct xt_memory *memory, size_t *count)
+struct xt_vcpu_facts *xt_checkpoint_builder_take_vcpus(struct xt_checkpoint_builder *memory,
+						       size_t *count)
 {
 	struct xt_vcpu_facts *vcpus = memory->vcpus;
 
@@ -151,7 +153,7 @@ struct xt_vcpu_facts *xt_memory_take_vcpus(struct xt_memory *memory, size_t *cou
 	return vcpus;
 }
 
-bool xt_memory_is_due(const struct xt_memory *memory, uint64_t offset)
+bool xt_checkpoint_builder_is_due(const struct xt_checkpoint_builder *memory, uint64_t offset)
 {
 	return offset >= memory->due_offset;
 }
@@ -189,7 +191,7 @@ static void write_windows(const struct kept **all, size_t count, struct xt_buffe
 	}
 }
 
-static int write_preamble(const struct xt_memory *memory, struct xt_buffer *out)
+static int write_preamble(const struct xt_checkpoint_builder *memory, struct xt_buffer *out)
 {
 	const struct kept **all = calloc(2 * (memory->vcpu_count + memory->cpu_count) + 1,
 					 sizeof(const struct kept *));
@@ -202,8 +204,8 @@ static int write_preamble(const struct xt_memory *memory, struct xt_buffer *out)
 
 		if (latest->change.sequence)
 			all[count++] = &latest->change;
-		if (latest->statement.sequence && latest->statement.tsc >= latest->change.tsc)
-			all[count++] = &latest->statement;
+		if (latest->statedump.sequence && latest->statedump.tsc >= latest->change.tsc)
+			all[count++] = &latest->statedump;
 	}
 	for (size_t cpu = 0; cpu < memory->cpu_count; cpu++) {
 		if (memory->cpus[cpu].loss.sequence)
@@ -236,12 +238,12 @@ static void thin_out(struct xt_checkpoints *checkpoints)
 	checkpoints->count = count;
 }
 
-int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_memory *memory,
+int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_checkpoint_builder *memory,
 		       uint64_t offset, uint64_t tsc)
 {
 	struct xt_buffer *preambles = &checkpoints->preambles;
 
-	if (preambles->len + checkpoints->count * sizeof(*checkpoints->list) > MOST_BYTES) {
+	if (preambles->len + checkpoints->count * sizeof(*checkpoints->list) > MAX_BYTES) {
 		thin_out(checkpoints);
 		memory->spacing_bytes *= 2;
 	}
@@ -254,7 +256,7 @@ int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_memory *mem
 	*checkpoint = (struct xt_checkpoint){ offset, tsc, before, preambles->len - before };
 	checkpoints->count++;
 	memory->due_offset = offset + xt_max(memory->spacing_bytes,
-					     LEAST_SPACING_PER_BYTE * checkpoint->preamble_len);
+					     MIN_SPACING_PER_BYTE * checkpoint->preamble_len);
 	return 0;
 }
 

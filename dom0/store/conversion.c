@@ -22,9 +22,9 @@ struct job {
 	uint64_t first_clock_ns;
 };
 
-static bool has_plugin(const char *folder, const char *below, struct xt_path *file)
+static bool has_plugin(const char *dir, const char *below, struct xt_path *file)
 {
-	return snprintf(file->text, sizeof(file->text), "%s/%s" CTF_PLUGIN, folder, below) <
+	return snprintf(file->text, sizeof(file->text), "%s/%s" CTF_PLUGIN, dir, below) <
 		       PATH_MAX &&
 	       access(file->text, F_OK) == 0;
 }
@@ -32,24 +32,24 @@ static bool has_plugin(const char *folder, const char *below, struct xt_path *fi
 /* A program that is not installed has its own beside it, which goes before any other. */
 static bool find_plugin(struct xt_path *file)
 {
-	struct xt_path folder = { "" };
-	char *slash = readlink("/proc/self/exe", folder.text, sizeof(folder.text) - 1) > 0
-			      ? strrchr(folder.text, '/')
+	struct xt_path dir = { "" };
+	char *slash = readlink("/proc/self/exe", dir.text, sizeof(dir.text) - 1) > 0
+			      ? strrchr(dir.text, '/')
 			      : NULL;
 
 	if (slash) {
 		*slash = '\0';
-		if (has_plugin(folder.text, "plugins/", file))
+		if (has_plugin(dir.text, "plugins/", file))
 			return true;
 	}
-	for (size_t position = 0; xt_plugin_next_folder(&position, &folder);) {
-		if (has_plugin(folder.text, "", file))
+	for (size_t position = 0; xt_plugin_next_dir(&position, &dir);) {
+		if (has_plugin(dir.text, "", file))
 			return true;
 	}
 	return false;
 }
 
-static int load_plugin(struct xt_converter *converter, const char *folder, struct xt_error *err)
+static int load_plugin(struct xt_converter *converter, const char *dir, struct xt_error *err)
 {
 	struct xt_path file;
 	void *library = NULL;
@@ -60,7 +60,7 @@ static int load_plugin(struct xt_converter *converter, const char *folder, struc
 			"%s is a CTF trace, which needs the plugin " CTF_PLUGIN
 			" in XENTRAIL_PLUGIN_PATH or " XT_PLUGIN_FOLDER
 			"; install libbabeltrace2-dev, then build and install xentrail again",
-			folder);
+			dir);
 	/* GLib, which libbabeltrace2 brings, cannot be unloaded. */
 	if (xt_plugin_open(file.text, RTLD_NODELETE, &library, err))
 		return -ENOEXEC;
@@ -80,9 +80,9 @@ static int describe(void *context, struct xt_span xml)
 	struct job *job = context;
 	struct xt_error *err = job->conversion.err;
 
-	int result = xt_lexicon_load(job->converter->lexicon, "its description", xml, err);
+	int result = xt_schema_registry_load(job->converter->schemas, "its description", xml, err);
 	if (result)
-		xt_error_prefix(err, "%s", job->conversion.folder);
+		xt_error_prefix(err, "%s", job->conversion.dir);
 	return result;
 }
 
@@ -112,7 +112,7 @@ static int add_loss(void *context, struct xt_foreign_moment end, uint64_t first_
 	return xt_foreign_write_loss(&job->writer, end.cpu, &loss);
 }
 
-static void add_wall_time(struct xt_item *host, const struct job *job)
+static void add_wall_time(struct xt_kv *host, const struct job *job)
 {
 	uint64_t wall_ns = (uint64_t)job->conversion.wall_ns_at_zero + job->first_clock_ns;
 	time_t seconds = (time_t)(wall_ns / XT_NS_PER_S);
@@ -125,32 +125,32 @@ static void add_wall_time(struct xt_item *host, const struct job *job)
 	size_t len = strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S", &parts);
 	snprintf(text + len, sizeof(text) - len, ".%09" PRIu64 "Z",
 		 (uint64_t)(wall_ns % XT_NS_PER_S));
-	xt_item_add_text(host, "time", text);
-	xt_item_add_tsc(host, "tsc", job->first_clock_ns);
+	xt_kv_add_text(host, "time", text);
+	xt_kv_add_tsc(host, "tsc", job->first_clock_ns);
 }
 
 static int finish(struct job *job, const char *node)
 {
 	const char *name = job->conversion.host_name;
-	struct xt_item host = { 0 };
+	struct xt_kv host = { 0 };
 
-	xt_item_add_text(&host, "kind", "host");
-	xt_item_add_text(&host, "name", *name ? name : node);
-	xt_item_add_text(&host, "node", node);
+	xt_kv_add_text(&host, "kind", "host");
+	xt_kv_add_text(&host, "name", *name ? name : node);
+	xt_kv_add_text(&host, "node", node);
 	/* At this rate a cycle is a nanosecond. */
-	xt_item_add_number(&host, "cpu_khz", XT_NS_PER_MS);
+	xt_kv_add_number(&host, "cpu_khz", XT_NS_PER_MS);
 	add_wall_time(&host, job);
 
 	int result = xt_foreign_writer_finish(&job->writer, &host);
-	xt_item_release(&host);
+	xt_kv_release(&host);
 	return result;
 }
 
-static int fill_capture(struct xt_converter *converter, const char *folder,
-			struct xt_capture *capture, struct xt_error *err)
+static int fill_capture(struct xt_converter *converter, const char *dir, struct xt_capture *capture,
+			struct xt_error *err)
 {
 	struct job job = {
-		.conversion = { folder, &converter->options->notes, err, &job, describe, add_event,
+		.conversion = { dir, &converter->options->notes, err, &job, describe, add_event,
 				add_loss, converter->next_id },
 		.converter = converter,
 		.writer = { &capture->source, err },
@@ -162,12 +162,12 @@ static int fill_capture(struct xt_converter *converter, const char *folder,
 	return result;
 }
 
-int xt_convert_ctf(struct xt_converter *converter, const char *folder, const char *node,
+int xt_convert_ctf(struct xt_converter *converter, const char *dir, const char *node,
 		   struct xt_capture **out, struct xt_error *err)
 {
 	const struct xt_capture_options *options = converter->options;
 
-	if (!converter->plugin && load_plugin(converter, folder, err))
+	if (!converter->plugin && load_plugin(converter, dir, err))
 		return -ENOEXEC;
 
 	struct xt_capture *capture = calloc(1, sizeof(*capture));
@@ -175,21 +175,21 @@ int xt_convert_ctf(struct xt_converter *converter, const char *folder, const cha
 		return XT_FAIL_MEMORY(err);
 
 	*out = capture;
-	capture->path = strdup(xt_scratch_name(options->scratch, folder).text);
+	capture->path = strdup(xt_scratch_name(options->scratch, dir).text);
 	capture->node = strdup(node);
 	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
 	if (!capture->path || !capture->node)
 		return XT_FAIL_MEMORY(err);
 	capture->source.copy_fd = xt_source_create_copy(&capture->source, err);
-	if (capture->source.copy_fd < 0 || fill_capture(converter, folder, capture, err) ||
-	    xt_survey_take(&capture->survey, &capture->source, options->checkpoint_spacing,
-			   &options->progress, err))
+	if (capture->source.copy_fd < 0 || fill_capture(converter, dir, capture, err) ||
+	    xt_scan_take(&capture->scan, &capture->source, options->checkpoint_spacing,
+			 &options->progress, err))
 		return -EIO;
-	capture->survey.facts.whole_to_tsc = capture->survey.facts.tally.last_tsc;
-	if (capture->survey.damage_count)
+	capture->scan.facts.whole_to_tsc = capture->scan.facts.tally.last_tsc;
+	if (capture->scan.damage_count)
 		xt_note(&options->notes, "damaged",
 			"%s: its times leap by decades, and the events around each leap are lost",
-			folder);
-	xt_description_close(&capture->survey.description);
+			dir);
+	xt_description_close(&capture->scan.description);
 	return 0;
 }

@@ -4,16 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool have_same_uuid(const struct xt_item *a, const struct xt_item *b)
+static bool have_same_uuid(const struct xt_kv *a, const struct xt_kv *b)
 {
-	const char *first = xt_item_borrow_text(a, "uuid");
-	const char *second = xt_item_borrow_text(b, "uuid");
+	const char *first = xt_kv_borrow_text(a, "uuid");
+	const char *second = xt_kv_borrow_text(b, "uuid");
 
 	return strcmp(first ? first : "", second ? second : "") == 0;
 }
 
-/* Rotated parts repeat their items, and may have been joined with cat. */
-static bool is_repeated(const struct xt_description *description, const struct xt_item *item)
+/* Rotated parts repeat their key/value records, and may have been joined with cat. */
+static bool is_repeated(const struct xt_description *description, const struct xt_kv *item)
 {
 	enum {
 		/* Looking further back would take quadratic time. */
@@ -22,20 +22,20 @@ static bool is_repeated(const struct xt_description *description, const struct x
 
 	for (size_t i = description->count - xt_min(description->count, REACH);
 	     i < description->count; i++) {
-		if (xt_item_equal(&description->items[i], item))
+		if (xt_kv_equal(&description->items[i], item))
 			return true;
 	}
 	return false;
 }
 
 /* Sets *@place to where the place of @item's domain is kept, or to NULL for another kind. */
-static int find_domain_place(struct xt_description *description, const struct xt_item *item,
+static int find_domain_place(struct xt_description *description, const struct xt_kv *item,
 			     uint32_t **place)
 {
 	uint64_t domain = 0;
 
 	*place = NULL;
-	if (!xt_item_is(item, "domain") || !xt_item_get_number(item, "domain", &domain) ||
+	if (!xt_kv_is(item, "domain") || !xt_kv_get_number(item, "domain", &domain) ||
 	    domain > UINT16_MAX)
 		return 0;
 	if (!description->place_of_domain)
@@ -46,9 +46,9 @@ static int find_domain_place(struct xt_description *description, const struct xt
 	return 0;
 }
 
-int xt_description_add(struct xt_description *description, const struct xt_item *item, uint64_t tsc)
+int xt_description_add(struct xt_description *description, const struct xt_kv *item, uint64_t tsc)
 {
-	struct xt_item *slot = NULL;
+	struct xt_kv *slot = NULL;
 	uint32_t *place = NULL;
 
 	if (find_domain_place(description, item, &place))
@@ -74,7 +74,7 @@ int xt_description_add(struct xt_description *description, const struct xt_item 
 	}
 	description->bytes = bytes;
 	description->mention_tscs[slot - description->items] = tsc;
-	xt_item_copy(slot, item);
+	xt_kv_copy(slot, item);
 	return slot->pairs.failed ? -ENOMEM : 0;
 }
 
@@ -87,18 +87,18 @@ void xt_description_close(struct xt_description *description)
 void xt_description_release(struct xt_description *description)
 {
 	for (size_t i = 0; i < description->count; i++)
-		xt_item_release(&description->items[i]);
+		xt_kv_release(&description->items[i]);
 	free(description->items);
 	free(description->mention_tscs);
 	free(description->place_of_domain);
 	*description = (struct xt_description){ 0 };
 }
 
-const struct xt_item *xt_description_borrow(const struct xt_description *description,
-					    const char *kind)
+const struct xt_kv *xt_description_borrow(const struct xt_description *description,
+					  const char *kind)
 {
 	for (size_t i = 0; i < description->count; i++) {
-		if (xt_item_is(&description->items[i], kind))
+		if (xt_kv_is(&description->items[i], kind))
 			return &description->items[i];
 	}
 	return NULL;
@@ -107,15 +107,15 @@ const struct xt_item *xt_description_borrow(const struct xt_description *descrip
 const char *xt_description_borrow_text(const struct xt_description *description, const char *kind,
 				       const char *key)
 {
-	const struct xt_item *item = xt_description_borrow(description, kind);
+	const struct xt_kv *item = xt_description_borrow(description, kind);
 
-	return item ? xt_item_borrow_text(item, key) : NULL;
+	return item ? xt_kv_borrow_text(item, key) : NULL;
 }
 
 uint32_t xt_description_find_khz(const struct xt_description *description)
 {
-	const struct xt_item *host = xt_description_borrow(description, "host");
+	const struct xt_kv *host = xt_description_borrow(description, "host");
 	uint64_t khz = 0;
 
-	return host && xt_item_get_number(host, "cpu_khz", &khz) && khz <= UINT32_MAX ? khz : 0;
+	return host && xt_kv_get_number(host, "cpu_khz", &khz) && khz <= UINT32_MAX ? khz : 0;
 }

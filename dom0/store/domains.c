@@ -42,18 +42,18 @@ int xt_domains_gather(struct xt_domains *domains, const struct xt_description *d
 		return -ENOMEM;
 
 	for (size_t i = 0; i < description->count; i++) {
-		const struct xt_item *item = &description->items[i];
+		const struct xt_kv *item = &description->items[i];
 		uint64_t id = 0;
 
-		if (!xt_item_is(item, "domain") || !xt_item_get_number(item, "domain", &id) ||
+		if (!xt_kv_is(item, "domain") || !xt_kv_get_number(item, "domain", &id) ||
 		    id > UINT16_MAX)
 			continue;
 
 		struct xt_known_domain *domain = &domains->list[domains->count++];
 		*domain = (struct xt_known_domain){
 			.id = id,
-			.name = xt_item_borrow_text(item, "name"),
-			.uuid = xt_item_borrow_text(item, "uuid"),
+			.name = xt_kv_borrow_text(item, "name"),
+			.uuid = xt_kv_borrow_text(item, "uuid"),
 			.item = item,
 			.last_mention_tsc = description->mention_tscs[i],
 			.earlier = domains->latest[id],

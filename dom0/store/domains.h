@@ -10,7 +10,7 @@ struct xt_known_domain {
 	const char *uuid; /* or NULL */
 	/* The name for a terminal, quoted if it could be taken for anything else; or NULL. */
 	const char *shown;
-	const struct xt_item *item;
+	const struct xt_kv *item;
 	uint64_t last_mention_tsc;
 	const struct xt_known_domain *earlier; /* with the same id */
 };

@@ -17,12 +17,12 @@ const char *xt_ending_name(enum xt_ending ending)
 
 void xt_ending_explain(const struct xt_capture *capture, const struct xt_notes *notes)
 {
-	const struct xt_survey *survey = &capture->survey;
+	const struct xt_scan *scan = &capture->scan;
 
 	/* A cut has a note of its own, with the offset. */
-	if (survey->facts.ending != XT_ENDING_INCOMPLETE || survey->facts.is_cut)
+	if (scan->facts.ending != XT_ENDING_INCOMPLETE || scan->facts.is_cut)
 		return;
-	if (xt_description_borrow_text(&survey->description, "snapshot", "recovered"))
+	if (xt_description_borrow_text(&scan->description, "snapshot", "recovered"))
 		xt_note(notes, "incomplete",
 			"%s was recovered from a flight recorder whose collector died or failed; it has nothing from after that",
 			capture->source.name);
@@ -32,18 +32,20 @@ void xt_ending_explain(const struct xt_capture *capture, const struct xt_notes *
 			capture->source.name);
 }
 
-/* The part of @leg's capture that comes next of those that @host has, or NULL. */
-static const struct xt_survey_facts *find_later_part(const struct xt_traced_host *host, size_t leg)
+/* The part of @segment's capture that comes next of those that @host has, or NULL. */
+static const struct xt_scan_facts *find_later_part(const struct xt_traced_host *host,
+						   size_t segment)
 {
-	const struct xt_capture *earlier = host->legs[leg].capture;
-	uint64_t last_part = earlier->survey.facts.last_part;
-	const struct xt_survey_facts *next = NULL;
+	const struct xt_capture *earlier = host->segments[segment].capture;
+	uint64_t last_part = earlier->scan.facts.last_part;
+	const struct xt_scan_facts *next = NULL;
 
-	/* The legs are in time order, but a part that has no records stands first. */
-	for (size_t i = 1; i < host->leg_count && !(next && next->first_part <= last_part + 1);
+	/* The segments are in time order, but a part that has no records stands first. */
+	for (size_t i = 1; i < host->segment_count && !(next && next->first_part <= last_part + 1);
 	     i++) {
-		const struct xt_capture *other = host->legs[(leg + i) % host->leg_count].capture;
-		const struct xt_survey_facts *facts = &other->survey.facts;
+		const struct xt_capture *other =
+			host->segments[(segment + i) % host->segment_count].capture;
+		const struct xt_scan_facts *facts = &other->scan.facts;
 
 		if (facts->last_part > last_part &&
 		    (!next || facts->first_part < next->first_part) &&
@@ -53,13 +55,13 @@ static const struct xt_survey_facts *find_later_part(const struct xt_traced_host
 	return next;
 }
 
-static enum xt_ending judge_leg(struct xt_trace *trace, const struct xt_traced_host *host,
-				size_t leg)
+static enum xt_ending judge_segment(struct xt_trace *trace, const struct xt_traced_host *host,
+				    size_t segment)
 {
-	const struct xt_capture *capture = host->legs[leg].capture;
-	const struct xt_survey_facts *facts = &capture->survey.facts;
+	const struct xt_capture *capture = host->segments[segment].capture;
+	const struct xt_scan_facts *facts = &capture->scan.facts;
 	const struct xt_notes *notes = &trace->options.capture.notes;
-	const struct xt_survey_facts *next = find_later_part(host, leg);
+	const struct xt_scan_facts *next = find_later_part(host, segment);
 
 	if (next && next->first_part > facts->last_part + 1) {
 		xt_note(notes, "missing-part",
@@ -86,8 +88,8 @@ void xt_ending_judge_trace(struct xt_trace *trace)
 	trace->ending = trace->hosts->node ? XT_ENDING_UNKNOWN : XT_ENDING_COMPLETE;
 	for (struct xt_traced_host *host = trace->hosts;
 	     host < trace->hosts + trace->host_count && !host->node; host++) {
-		for (size_t i = 0; i < host->leg_count; i++) {
-			enum xt_ending ending = judge_leg(trace, host, i);
+		for (size_t i = 0; i < host->segment_count; i++) {
+			enum xt_ending ending = judge_segment(trace, host, i);
 
 			host->ending = xt_max(host->ending, ending);
 			trace->incomplete_count += ending == XT_ENDING_INCOMPLETE;

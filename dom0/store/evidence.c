@@ -4,7 +4,7 @@
 
 #define RUN_NS (250 * XT_NS_PER_MS)
 /* In less time than this, the noise at a run's ends could pass a thousandth. */
-#define LEAST_NS (2 * XT_NS_PER_MS)
+#define MIN_NS (2 * XT_NS_PER_MS)
 #define SHORT_NS (50 * XT_NS_PER_MS)
 #define SAFE_NS 4e9
 #define AGREEMENT 0.005
@@ -18,10 +18,10 @@ enum {
 	EXIT_LONG_MODE = 0x100,
 	EXIT_NESTED = 0x400,
 	ENOUGH_EXITS = 4096,
-	LEAST_SWITCHES = 2,
+	MIN_SWITCHES = 2,
 	/* From Arm's slowest timers to beyond any TSC. */
-	LEAST_KHZ = 1000,
-	MOST_KHZ = 20 * 1000 * 1000,
+	MIN_KHZ = 1000,
+	MAX_KHZ = 20 * 1000 * 1000,
 };
 
 /* Records that only some releases write. */
@@ -42,9 +42,9 @@ static const struct {
 	{ EVENT_EXIT | EXIT_LONG_MODE, 3, XT_RELEASE(4, 1), XT_RELEASE_NEWEST },
 };
 
-bool xt_witness_wants_exits(const struct xt_witness *witness)
+bool xt_detector_wants_exits(const struct xt_detector *detector)
 {
-	return witness->exits < ENOUGH_EXITS;
+	return detector->exits < ENOUGH_EXITS;
 }
 
 static uint32_t plain_exit(uint32_t event)
@@ -62,26 +62,26 @@ static bool is_time_ran(uint32_t event)
 	return event == EVENT_TIME_RAN || event == EVENT_OLD_TIME_RAN;
 }
 
-bool xt_witness_wants(uint32_t event)
+bool xt_detector_wants(uint32_t event)
 {
 	return is_time_ran(event) || event == EVENT_KEPT_CPU || is_exit(event);
 }
 
-static void end_run(struct xt_witness *witness, uint32_t cpu)
+static void end_run(struct xt_detector *detector, uint32_t cpu)
 {
-	struct xt_switch_run *run = &witness->cpus[cpu].run;
+	struct xt_switch_run *run = &detector->cpus[cpu].run;
 
-	if (witness->cpus[cpu].switches >= LEAST_SWITCHES && run->ns >= LEAST_NS / 2 &&
-	    witness->run_count < XT_EVIDENCE_RUNS)
-		witness->runs[witness->run_count++] = *run;
+	if (detector->cpus[cpu].switches >= MIN_SWITCHES && run->ns >= MIN_NS / 2 &&
+	    detector->run_count < XT_HOST_DETECT_RUNS)
+		detector->runs[detector->run_count++] = *run;
 	*run = (struct xt_switch_run){ 0 };
-	witness->cpus[cpu].switches = 0;
+	detector->cpus[cpu].switches = 0;
 }
 
-void xt_witness_interrupt(struct xt_witness *witness, uint32_t cpu)
+void xt_detector_interrupt(struct xt_detector *detector, uint32_t cpu)
 {
-	end_run(witness, cpu);
-	witness->cpus[cpu].switch_tsc = 0;
+	end_run(detector, cpu);
+	detector->cpus[cpu].switch_tsc = 0;
 }
 
 static double rate_khz(const struct xt_switch_run *run)
@@ -90,74 +90,74 @@ static double rate_khz(const struct xt_switch_run *run)
 }
 
 /* Xen cuts the nanoseconds to 32 bits. Until short turns give a rough rate, we take 1 GHz. */
-static bool may_have_wrapped(const struct xt_witness *witness, uint64_t cycles)
+static bool may_have_wrapped(const struct xt_detector *detector, uint64_t cycles)
 {
-	const struct xt_switch_run *rough = &witness->short_turns;
-	double khz = rough->ns < LEAST_NS ? 1e6 : rate_khz(rough);
+	const struct xt_switch_run *rough = &detector->short_turns;
+	double khz = rough->ns < MIN_NS ? 1e6 : rate_khz(rough);
 
 	return (double)cycles * XT_NS_PER_MS > khz * SAFE_NS;
 }
 
-static void hear_switch(struct xt_witness *witness, uint32_t cpu, uint64_t tsc, uint32_t ran_ns)
+static void on_switch(struct xt_detector *detector, uint32_t cpu, uint64_t tsc, uint32_t ran_ns)
 {
-	struct xt_switch_run *run = &witness->cpus[cpu].run;
-	uint64_t before_tsc = witness->cpus[cpu].switch_tsc;
+	struct xt_switch_run *run = &detector->cpus[cpu].run;
+	uint64_t before_tsc = detector->cpus[cpu].switch_tsc;
 	uint64_t cycles = tsc - before_tsc;
 
-	witness->cpus[cpu].switch_tsc = tsc;
+	detector->cpus[cpu].switch_tsc = tsc;
 
-	if (!before_tsc || tsc < before_tsc || may_have_wrapped(witness, cycles)) {
-		end_run(witness, cpu);
+	if (!before_tsc || tsc < before_tsc || may_have_wrapped(detector, cycles)) {
+		end_run(detector, cpu);
 		return;
 	}
 	if (ran_ns < SHORT_NS) {
-		witness->short_turns.cycles += cycles;
-		witness->short_turns.ns += ran_ns;
+		detector->short_turns.cycles += cycles;
+		detector->short_turns.ns += ran_ns;
 	}
 	run->cycles += cycles;
 	run->ns += ran_ns;
-	if (++witness->cpus[cpu].switches >= LEAST_SWITCHES && run->ns >= RUN_NS)
-		end_run(witness, cpu);
+	if (++detector->cpus[cpu].switches >= MIN_SWITCHES && run->ns >= RUN_NS)
+		end_run(detector, cpu);
 }
 
 /*
  * Below 0x40, SVM's codes are accesses to control and debug registers. Those to CR0, 2, 3, 4 and 8
  * happen, but the others do not exist, and debug registers never come without commoner exits.
  */
-static void hear_exit(struct xt_evidence *evidence, uint32_t reason)
+static void on_vm_exit(struct xt_host_detect *detected, uint32_t reason)
 {
 	const uint32_t control_registers = 1 << 0 | 1 << 2 | 1 << 3 | 1 << 4 | 1 << 8;
 
 	if ((reason >= 0x60 && reason < 0xb0) || (reason >= 0x400 && reason < 0x410))
-		evidence->amd_exits++;
+		detected->amd_exits++;
 	else if (reason < 0x20 ? !(control_registers >> (reason & 0xf) & 1) : reason < 0x40)
-		evidence->intel_exits++;
+		detected->intel_exits++;
 }
 
-void xt_witness_hear(struct xt_witness *witness, uint32_t cpu, const uint32_t *record)
+void xt_detector_on(struct xt_detector *detector, uint32_t cpu, const uint32_t *record)
 {
 	uint32_t event = xt_header_event(record[0]);
 	uint32_t words = xt_header_payload_words(record[0]);
 	const uint32_t *payload = xt_record_payload(record);
 
-	if (!xt_witness_wants(event))
+	if (!xt_detector_wants(event))
 		return;
 	for (size_t i = 0; i < XT_COUNT(signs); i++) {
 		if (signs[i].event == event && signs[i].words == words)
-			witness->evidence.signs |= 1U << i;
+			detector->detected.signs |= 1U << i;
 	}
 	if (is_time_ran(event) && (words == 2 || words == 3) && record[0] & XT_HEADER_HAS_TSC)
-		hear_switch(witness, cpu, xt_record_tsc(record), payload[words - 1]);
+		on_switch(detector, cpu, xt_record_tsc(record), payload[words - 1]);
 	if (!is_exit(event))
 		return;
-	witness->exits++;
+	detector->exits++;
 	/* The longer exits of Xen 3.2 and 3.3 begin with the vCPU, and not with the reason. */
 	if (!words || words > (event & EXIT_LONG_MODE ? 3 : 2))
 		return;
 	if (plain_exit(event) == EVENT_MOVED_EXIT)
-		witness->evidence.moved_exits++;
+		detector->detected.moved_exits++;
 	else
-		hear_exit(&witness->evidence, payload[0]);
+		on_vm_exit(&detector->detected, payload[0]);
 }
 
 static int compare_rates(const void *first, const void *second)
@@ -168,22 +168,22 @@ static int compare_rates(const void *first, const void *second)
 	return (a > b) - (a < b);
 }
 
-struct xt_evidence xt_witness_conclude(struct xt_witness *witness)
+struct xt_host_detect xt_detector_conclude(struct xt_detector *detector)
 {
-	struct xt_switch_run *runs = witness->runs;
+	struct xt_switch_run *runs = detector->runs;
 	struct xt_switch_run agreed = { 0 };
 	uint64_t all_ns = 0;
 	size_t middle = 0;
 
 	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
-		end_run(witness, cpu);
-	qsort(runs, witness->run_count, sizeof(*runs), compare_rates);
-	for (size_t i = 0; i < witness->run_count; i++)
+		end_run(detector, cpu);
+	qsort(runs, detector->run_count, sizeof(*runs), compare_rates);
+	for (size_t i = 0; i < detector->run_count; i++)
 		all_ns += runs[i].ns;
 	for (uint64_t ns = runs[0].ns; 2 * ns < all_ns;)
 		ns += runs[++middle].ns;
 
-	for (size_t i = 0; i < witness->run_count; i++) {
+	for (size_t i = 0; i < detector->run_count; i++) {
 		double ratio = rate_khz(&runs[i]) / rate_khz(&runs[middle]);
 
 		if (ratio > 1 - AGREEMENT && ratio < 1 + AGREEMENT) {
@@ -192,11 +192,11 @@ struct xt_evidence xt_witness_conclude(struct xt_witness *witness)
 		}
 	}
 	if (2 * agreed.ns > all_ns)
-		witness->evidence.agreed = agreed;
-	return witness->evidence;
+		detector->detected.agreed = agreed;
+	return detector->detected;
 }
 
-void xt_evidence_add(struct xt_evidence *sum, const struct xt_evidence *part)
+void xt_host_detect_add(struct xt_host_detect *sum, const struct xt_host_detect *part)
 {
 	sum->agreed.cycles += part->agreed.cycles;
 	sum->agreed.ns += part->agreed.ns;
@@ -206,28 +206,28 @@ void xt_evidence_add(struct xt_evidence *sum, const struct xt_evidence *part)
 	sum->signs |= part->signs;
 }
 
-uint32_t xt_evidence_khz(const struct xt_evidence *evidence)
+uint32_t xt_host_detect_khz(const struct xt_host_detect *detected)
 {
-	double khz = evidence->agreed.ns < LEAST_NS ? 0 : rate_khz(&evidence->agreed) + 0.5;
+	double khz = detected->agreed.ns < MIN_NS ? 0 : rate_khz(&detected->agreed) + 0.5;
 
-	return khz >= LEAST_KHZ && khz <= MOST_KHZ ? (uint32_t)khz : 0;
+	return khz >= MIN_KHZ && khz <= MAX_KHZ ? (uint32_t)khz : 0;
 }
 
-enum xt_vendor xt_evidence_vendor(const struct xt_evidence *evidence)
+enum xt_vendor xt_host_detect_vendor(const struct xt_host_detect *detected)
 {
-	if (evidence->moved_exits || evidence->amd_exits > evidence->intel_exits)
+	if (detected->moved_exits || detected->amd_exits > detected->intel_exits)
 		return XT_VENDOR_AMD;
-	return evidence->intel_exits > evidence->amd_exits ? XT_VENDOR_INTEL : XT_VENDOR_UNKNOWN;
+	return detected->intel_exits > detected->amd_exits ? XT_VENDOR_INTEL : XT_VENDOR_UNKNOWN;
 }
 
-void xt_evidence_releases(const struct xt_evidence *evidence, uint32_t *least, uint32_t *most)
+void xt_host_detect_releases(const struct xt_host_detect *detected, uint32_t *least, uint32_t *most)
 {
 	const uint32_t oldest = XT_RELEASE(3, 2);
 
-	*least = evidence->moved_exits ? XT_RELEASE(4, 19) : oldest;
+	*least = detected->moved_exits ? XT_RELEASE(4, 19) : oldest;
 	*most = XT_RELEASE_NEWEST;
 	for (size_t i = 0; i < XT_COUNT(signs); i++) {
-		if (evidence->signs >> i & 1) {
+		if (detected->signs >> i & 1) {
 			*least = xt_max(*least, signs[i].least);
 			*most = xt_min(*most, signs[i].most);
 		}

@@ -18,7 +18,7 @@
 #include "formats/xentrace/record.h"
 
 enum {
-	XT_EVIDENCE_RUNS = 1024,
+	XT_HOST_DETECT_RUNS = 1024,
 };
 
 struct xt_switch_run {
@@ -27,7 +27,7 @@ struct xt_switch_run {
 };
 
 /* Those of several captures can be added up. */
-struct xt_evidence {
+struct xt_host_detect {
 	struct xt_switch_run agreed;
 	uint64_t intel_exits;
 	uint64_t amd_exits;
@@ -36,11 +36,11 @@ struct xt_evidence {
 };
 
 /* Start it zeroed. */
-struct xt_witness {
-	struct xt_evidence evidence;
+struct xt_detector {
+	struct xt_host_detect detected;
 	uint64_t exits;
 	struct xt_switch_run short_turns;
-	struct xt_switch_run runs[XT_EVIDENCE_RUNS];
+	struct xt_switch_run runs[XT_HOST_DETECT_RUNS];
 	size_t run_count;
 	struct {
 		uint64_t switch_tsc; /* or 0 */
@@ -49,21 +49,22 @@ struct xt_witness {
 	} cpus[XT_MAX_CPUS];
 };
 
-/* Whether xt_witness_hear() has any use for an event. */
-bool xt_witness_wants(uint32_t event);
-bool xt_witness_wants_exits(const struct xt_witness *witness);
+/* Whether xt_detector_on() has any use for an event. */
+bool xt_detector_wants(uint32_t event);
+bool xt_detector_wants_exits(const struct xt_detector *detector);
 
-void xt_witness_hear(struct xt_witness *witness, uint32_t cpu, const uint32_t *record);
+void xt_detector_on(struct xt_detector *detector, uint32_t cpu, const uint32_t *record);
 /* Some of the CPU's records are missing here. */
-void xt_witness_interrupt(struct xt_witness *witness, uint32_t cpu);
-struct xt_evidence xt_witness_conclude(struct xt_witness *witness);
+void xt_detector_interrupt(struct xt_detector *detector, uint32_t cpu);
+struct xt_host_detect xt_detector_conclude(struct xt_detector *detector);
 
-void xt_evidence_add(struct xt_evidence *sum, const struct xt_evidence *part);
+void xt_host_detect_add(struct xt_host_detect *sum, const struct xt_host_detect *part);
 
 /* These give 0 and XT_VENDOR_UNKNOWN where there is too little to go on. */
-uint32_t xt_evidence_khz(const struct xt_evidence *evidence);
-enum xt_vendor xt_evidence_vendor(const struct xt_evidence *evidence);
+uint32_t xt_host_detect_khz(const struct xt_host_detect *detected);
+enum xt_vendor xt_host_detect_vendor(const struct xt_host_detect *detected);
 
 /* The oldest and the newest release, of those from Xen 3.2 on, that can have written the records.
  */
-void xt_evidence_releases(const struct xt_evidence *evidence, uint32_t *least, uint32_t *most);
+void xt_host_detect_releases(const struct xt_host_detect *detected, uint32_t *least,
+			     uint32_t *most);

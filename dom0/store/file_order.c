@@ -7,14 +7,14 @@
 
 enum {
 	WORD_BYTES = 4,
-	PIECE_BYTES = XT_FORM_SAMPLE_BYTES,
+	PIECE_BYTES = XT_FORMAT_VARIANT_SAMPLE_BYTES,
 };
 
 struct xt_file_order {
-	struct xt_inflow *inflow;
+	struct xt_input_stream *input;
 	const char *name;
 	const struct xt_notes *notes;
-	struct xt_form form;
+	struct xt_format_variant form;
 	bool knows_form;
 	bool has_met_end;
 	bool has_noted_damage;
@@ -27,13 +27,13 @@ struct xt_file_order {
 	uint8_t piece[PIECE_BYTES + WORD_BYTES];
 };
 
-struct xt_file_order *xt_file_order_create(struct xt_inflow *inflow, const char *name,
+struct xt_file_order *xt_file_order_create(struct xt_input_stream *input, const char *name,
 					   const struct xt_notes *notes)
 {
 	struct xt_file_order *order = calloc(1, sizeof(*order));
 
 	if (order) {
-		order->inflow = inflow;
+		order->input = input;
 		order->name = name;
 		order->notes = notes;
 	}
@@ -55,7 +55,7 @@ static uint32_t load_word(const uint8_t *bytes, size_t index, bool is_swapped)
 
 static const char *describe_offsets(const struct xt_file_order *order)
 {
-	return xt_inflow_borrow_state(order->inflow)->is_compressed ? " once unpacked" : "";
+	return xt_input_stream_borrow_state(order->input)->is_compressed ? " once unpacked" : "";
 }
 
 /* Whether the bytes at hand are a window's header word, or the start of one that was cut. */
@@ -100,10 +100,10 @@ static int detect_form(struct xt_file_order *order, struct xt_error *err)
 		return 0;
 	}
 
-	bool has_header = xt_form_begins_with_window(start);
-	if (!has_header && order->len < XT_FORM_SAMPLE_BYTES && !order->has_met_end)
+	bool has_header = xt_format_variant_begins_with_window(start);
+	if (!has_header && order->len < XT_FORMAT_VARIANT_SAMPLE_BYTES && !order->has_met_end)
 		return 0;
-	order->form = xt_form_detect(start);
+	order->form = xt_format_variant_detect(start);
 	order->knows_form = has_header || order->form.old_record_bytes || skip_to_window(order);
 	if (order->knows_form)
 		return 0;
@@ -115,7 +115,7 @@ static int detect_form(struct xt_file_order *order, struct xt_error *err)
 
 static void note_end(const struct xt_file_order *order)
 {
-	if (xt_inflow_borrow_state(order->inflow)->lacks_end)
+	if (xt_input_stream_borrow_state(order->input)->lacks_end)
 		return;
 	if (order->len)
 		xt_note(order->notes, "cut-short",
@@ -140,8 +140,8 @@ int xt_file_order_read(struct xt_file_order *order, struct xt_error *err)
 		return 0;
 	}
 
-	ssize_t got = xt_inflow_read(order->inflow, order->piece + order->len,
-				     PIECE_BYTES - order->len, err);
+	ssize_t got = xt_input_stream_read(order->input, order->piece + order->len,
+					   PIECE_BYTES - order->len, err);
 	if (got < 0)
 		return (int)got;
 	order->len += got;
@@ -155,13 +155,13 @@ static bool take_old(struct xt_file_order *order, uint32_t *cpu, struct xt_plain
 {
 	if (order->len - order->at < order->form.old_record_bytes)
 		return false;
-	if (!xt_old_record_decode(order->form, order->piece + order->at, cpu, record) &&
+	if (!xt_legacy_v3_record_decode(order->form, order->piece + order->at, cpu, record) &&
 	    !order->has_noted_damage) {
 		xt_note(order->notes, "damaged",
 			"%s has %s, but Xen cannot have written the one at byte %" PRIu64
 			"%s; it and those after it are read as they are",
-			order->name, xt_form_describe(order->form), order->piece_offset + order->at,
-			describe_offsets(order));
+			order->name, xt_format_variant_describe(order->form),
+			order->piece_offset + order->at, describe_offsets(order));
 		order->has_noted_damage = true;
 	}
 	order->at += order->form.old_record_bytes;

@@ -17,7 +17,7 @@
 struct xt_file_order;
 
 /* It borrows its arguments. NULL means no memory. */
-struct xt_file_order *xt_file_order_create(struct xt_inflow *inflow, const char *name,
+struct xt_file_order *xt_file_order_create(struct xt_input_stream *input, const char *name,
 					   const struct xt_notes *notes);
 void xt_file_order_destroy(struct xt_file_order *order); /* accepts NULL */
 

@@ -59,48 +59,46 @@ static int visit_file(struct walk *walk, const char *path)
 }
 
 /* The files of a recording's nodes are no captures. */
-static bool is_nodes_folder(const char *folder, const char *name)
+static bool is_nodes_dir(const char *dir, const char *name)
 {
 	char manifest[PATH_MAX + sizeof("/manifest.json")];
 
-	snprintf(manifest, sizeof(manifest), "%s/manifest.json", folder);
+	snprintf(manifest, sizeof(manifest), "%s/manifest.json", dir);
 	return strcmp(name, "nodes") == 0 && access(manifest, F_OK) == 0;
 }
 
-static int visit_entries(struct walk *walk, const char *folder);
+static int visit_entries(struct walk *walk, const char *dir);
 
-static int visit_entry(struct walk *walk, const char *folder, const char *name)
+static int visit_entry(struct walk *walk, const char *dir, const char *name)
 {
 	char path[PATH_MAX + NAME_MAX + 2];
 	struct stat file;
 
-	snprintf(path, sizeof(path), "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/",
-		 name);
+	snprintf(path, sizeof(path), "%s%s%s", dir, dir[strlen(dir) - 1] == '/' ? "" : "/", name);
 	if (stat(path, &file) || S_ISREG(file.st_mode))
 		return visit_file(walk, path);
-	if (xt_scratch_holds(walk->scratch, path) && !is_nodes_folder(folder, name))
+	if (xt_scratch_holds(walk->scratch, path) && !is_nodes_dir(dir, name))
 		return visit_entries(walk, path);
 	pass_over(walk, path, "not a file");
 	return 0;
 }
 
-static int visit_entries(struct walk *walk, const char *folder)
+static int visit_entries(struct walk *walk, const char *dir)
 {
 	struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, is_visible, versionsort);
-	int result =
-		count < 0 ? XT_FAIL_ERRNO(walk->err, "cannot-open", "cannot list %s", folder) : 0;
+	int count = scandir(dir, &entries, is_visible, versionsort);
+	int result = count < 0 ? XT_FAIL_ERRNO(walk->err, "cannot-open", "cannot list %s", dir) : 0;
 
 	for (int i = 0; i < count; i++) {
-		result = result ?: visit_entry(walk, folder, entries[i]->d_name);
+		result = result ?: visit_entry(walk, dir, entries[i]->d_name);
 		free(entries[i]);
 	}
 	free(entries);
 	return result;
 }
 
-int xt_folder_visit(const char *path, xt_path_visitor *visit, void *context,
-		    struct xt_scratch *scratch, const struct xt_notes *notes, struct xt_error *err)
+int xt_dir_visit(const char *path, xt_path_visitor *visit, void *context,
+		 struct xt_scratch *scratch, const struct xt_notes *notes, struct xt_error *err)
 {
 	struct walk walk = { visit, context, scratch, notes, err };
 	struct stat file;
@@ -130,10 +128,10 @@ bool xt_find_maybe_compressed(const char *plain, struct xt_path *path)
 	return false;
 }
 
-bool xt_folder_find_capture(const char *folder, const char *name, struct xt_path *path)
+bool xt_dir_find_capture(const char *dir, const char *name, struct xt_path *path)
 {
 	struct xt_path plain;
 
-	snprintf(plain.text, sizeof(plain.text), "%s/%s", folder, name);
+	snprintf(plain.text, sizeof(plain.text), "%s/%s", dir, name);
 	return xt_find_maybe_compressed(plain.text, path);
 }

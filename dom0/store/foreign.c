@@ -21,39 +21,38 @@ struct gathering {
 };
 
 /* Returns 0 to go on. */
-typedef int entry_visitor(struct gathering *gathering, const char *path, bool is_folder);
+typedef int entry_visitor(struct gathering *gathering, const char *path, bool is_dir);
 
 static int is_visible(const struct dirent *entry)
 {
 	return entry->d_name[0] != '.';
 }
 
-static bool join(struct xt_path *path, const char *folder, const char *name)
+static bool join(struct xt_path *path, const char *dir, const char *name)
 {
-	return snprintf(path->text, sizeof(path->text), "%s/%s", folder, name) < PATH_MAX;
+	return snprintf(path->text, sizeof(path->text), "%s/%s", dir, name) < PATH_MAX;
 }
 
-static bool has_metadata(const char *folder)
+static bool has_metadata(const char *dir)
 {
 	struct xt_path path;
 	struct stat file;
 
-	return join(&path, folder, "metadata") && stat(path.text, &file) == 0 &&
-	       S_ISREG(file.st_mode);
+	return join(&path, dir, "metadata") && stat(path.text, &file) == 0 && S_ISREG(file.st_mode);
 }
 
 /* A link does not count as a folder, since it could lead in a circle. Sets errno if negative. */
-static int visit_entries(struct gathering *gathering, const char *folder, entry_visitor *visit)
+static int visit_entries(struct gathering *gathering, const char *dir, entry_visitor *visit)
 {
 	struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, is_visible, versionsort);
+	int count = scandir(dir, &entries, is_visible, versionsort);
 	int result = count < 0 ? -1 : 0;
 
 	for (int i = 0; i < count; i++) {
 		struct xt_path path;
 		struct stat file;
 
-		if (result == 0 && join(&path, folder, entries[i]->d_name))
+		if (result == 0 && join(&path, dir, entries[i]->d_name))
 			result = visit(gathering, path.text,
 				       lstat(path.text, &file) == 0 && S_ISDIR(file.st_mode));
 		free(entries[i]);
@@ -62,10 +61,10 @@ static int visit_entries(struct gathering *gathering, const char *folder, entry_
 	return result;
 }
 
-static int holds_ctf(struct gathering *gathering, const char *path, bool is_folder)
+static int holds_ctf(struct gathering *gathering, const char *path, bool is_dir)
 {
-	return xt_is_recording(path) || has_metadata(path) || xt_logbook_is_in(path) ||
-	       (is_folder && visit_entries(gathering, path, holds_ctf) > 0);
+	return xt_is_recording(path) || has_metadata(path) || xt_pool_manifest_is_in(path) ||
+	       (is_dir && visit_entries(gathering, path, holds_ctf) > 0);
 }
 
 static bool is_node_taken(const struct xt_inputs *inputs, const char *node)
@@ -77,14 +76,13 @@ static bool is_node_taken(const struct xt_inputs *inputs, const char *node)
 	return false;
 }
 
-static int convert(struct gathering *gathering, const char *folder)
+static int convert(struct gathering *gathering, const char *dir)
 {
 	struct xt_inputs *inputs = gathering->inputs;
-	const struct xt_path shown = xt_scratch_name(gathering->converter.options->scratch, folder);
+	const struct xt_path shown = xt_scratch_name(gathering->converter.options->scratch, dir);
 	/* An archive that has no top folder lends its own name. */
-	const char *name = gathering->node_offset <= strlen(folder)
-				   ? folder + gathering->node_offset
-				   : basename(shown.text);
+	const char *name = gathering->node_offset <= strlen(dir) ? dir + gathering->node_offset
+								 : basename(shown.text);
 	char node[PATH_MAX + 16];
 
 	snprintf(node, sizeof(node), "%s", name);
@@ -96,10 +94,10 @@ static int convert(struct gathering *gathering, const char *folder)
 	if (!place)
 		return XT_FAIL_MEMORY(gathering->err);
 	inputs->foreign_count++;
-	return xt_convert_ctf(&gathering->converter, folder, node, place, gathering->err);
+	return xt_convert_ctf(&gathering->converter, dir, node, place, gathering->err);
 }
 
-static int open_recording(struct gathering *gathering, const char *folder)
+static int open_recording(struct gathering *gathering, const char *dir)
 {
 	struct xt_inputs *inputs = gathering->inputs;
 	struct xt_recording **place = xt_array_grow(&inputs->recordings, inputs->recording_count,
@@ -108,21 +106,21 @@ static int open_recording(struct gathering *gathering, const char *folder)
 		return XT_FAIL_MEMORY(gathering->err);
 
 	inputs->recording_count++;
-	return xt_recording_open(folder, &gathering->catalog, gathering->converter.options, place,
+	return xt_recording_open(dir, &gathering->catalog, gathering->converter.options, place,
 				 gathering->err);
 }
 
 static int add_xen_path(struct gathering *gathering, const char *path)
 {
 	xt_words_add(&gathering->inputs->xen_paths, "%s", path);
-	return gathering->inputs->xen_paths.lacked_memory ? XT_FAIL_MEMORY(gathering->err) : 0;
+	return gathering->inputs->xen_paths.oom ? XT_FAIL_MEMORY(gathering->err) : 0;
 }
 
 /* Such as xen.trace.0001 or xen.trace.0001.zst, but not xen.trace.snap1. */
-static int is_part(struct gathering *gathering, const char *path, bool is_folder)
+static int is_part(struct gathering *gathering, const char *path, bool is_dir)
 {
 	(void)gathering;
-	return !is_folder && fnmatch("*.[0-9][0-9][0-9][0-9]*", strrchr(path, '/'), 0) == 0;
+	return !is_dir && fnmatch("*.[0-9][0-9][0-9][0-9]*", strrchr(path, '/'), 0) == 0;
 }
 
 /*
@@ -132,15 +130,15 @@ static int is_part(struct gathering *gathering, const char *path, bool is_folder
 static int gather_host(struct gathering *gathering, const char *pool, const char *host,
 		       const char *output)
 {
-	struct xt_path folder;
+	struct xt_path dir;
 	struct xt_path path;
 	struct stat file;
 
-	if (!join(&folder, pool, host))
+	if (!join(&dir, pool, host))
 		return XT_FAIL(gathering->err, ENAMETOOLONG, "cannot-open", "%s is too long", pool);
-	if (!xt_folder_find_capture(folder.text, output, &path))
-		return visit_entries(gathering, folder.text, is_part) > 0
-			       ? add_xen_path(gathering, folder.text)
+	if (!xt_dir_find_capture(dir.text, output, &path))
+		return visit_entries(gathering, dir.text, is_part) > 0
+			       ? add_xen_path(gathering, dir.text)
 			       : 1;
 	if (xt_is_recording(path.text))
 		return open_recording(gathering, path.text);
@@ -150,65 +148,64 @@ static int gather_host(struct gathering *gathering, const char *pool, const char
 		       : add_xen_path(gathering, path.text);
 }
 
-static int gather_pool(struct gathering *gathering, const char *folder)
+static int gather_pool(struct gathering *gathering, const char *dir)
 {
 	const struct xt_notes *notes = &gathering->converter.options->notes;
-	struct xt_logbook logbook = { 0 };
+	struct xt_pool_manifest manifest = { 0 };
 	bool has_any = false;
 
-	int result = xt_logbook_load(&logbook, folder, gathering->err);
-	for (size_t i = 0; result == 0 && i < logbook.host_count; i++) {
-		const struct xt_logbook_host *host = &logbook.hosts[i];
+	int result = xt_pool_manifest_load(&manifest, dir, gathering->err);
+	for (size_t i = 0; result == 0 && i < manifest.host_count; i++) {
+		const struct xt_pool_manifest_host *host = &manifest.hosts[i];
 
-		if (host->state == XT_LOGBOOK_PENDING)
+		if (host->state == XT_POOL_MANIFEST_PENDING)
 			xt_note(notes, "host-missing",
 				"%s lacks %s, whose part is still there; `xentrail pull` fetches it",
-				folder, host->name);
-		else if (host->state == XT_LOGBOOK_FAILED)
-			xt_note(notes, "host-missing", "%s lacks %s: %s", folder, host->name,
+				dir, host->name);
+		else if (host->state == XT_POOL_MANIFEST_FAILED)
+			xt_note(notes, "host-missing", "%s lacks %s: %s", dir, host->name,
 				*host->fault.text ? host->fault.text : "it never started");
 		else if (*host->fault.tag)
-			xt_note(notes, "host-cut", "%s may lack the end of %s: %s", folder,
-				host->name, host->fault.text);
-		if (host->state != XT_LOGBOOK_COPIED)
+			xt_note(notes, "host-cut", "%s may lack the end of %s: %s", dir, host->name,
+				host->fault.text);
+		if (host->state != XT_POOL_MANIFEST_COPIED)
 			continue;
-		result = gather_host(gathering, folder, host->name, logbook.output);
+		result = gather_host(gathering, dir, host->name, manifest.output);
 		has_any |= result == 0;
 		if (result <= 0)
 			continue;
 		xt_note(notes, "host-missing",
 			"%s lacks %s/%s, which was copied to it and is gone or unreadable, so that host's events are missing",
-			folder, host->name, logbook.output);
+			dir, host->name, manifest.output);
 		gathering->inputs->is_incomplete = true;
 		result = 0;
 	}
-	xt_logbook_release(&logbook);
+	xt_pool_manifest_release(&manifest);
 	if (result == 0 && !has_any)
-		return XT_FAIL(gathering->err, ENOENT, "not-a-trace", "%s has no host's part",
-			       folder);
+		return XT_FAIL(gathering->err, ENOENT, "not-a-trace", "%s has no host's part", dir);
 	return result;
 }
 
 /* Returns 1 after an error. */
-static int gather_entry(struct gathering *gathering, const char *path, bool is_folder)
+static int gather_entry(struct gathering *gathering, const char *path, bool is_dir)
 {
 	const struct xt_notes *notes = &gathering->converter.options->notes;
 
 	if (xt_is_recording(path))
 		return open_recording(gathering, path) != 0;
-	if (xt_logbook_is_in(path))
+	if (xt_pool_manifest_is_in(path))
 		return gather_pool(gathering, path) != 0;
 	if (has_metadata(path))
 		return convert(gathering, path) != 0;
 	/* A file in an archive cannot be named, so it is tried. */
-	if (!is_folder && xt_scratch_is_member(gathering->converter.options->scratch, path))
+	if (!is_dir && xt_scratch_is_member(gathering->converter.options->scratch, path))
 		return add_xen_path(gathering, path) != 0;
 
-	int result = is_folder ? visit_entries(gathering, path, gather_entry) : 0;
+	int result = is_dir ? visit_entries(gathering, path, gather_entry) : 0;
 	if (result < 0)
 		xt_note(notes, "passed-over", "cannot list %s, so it is left out: %s", path,
 			strerror(errno));
-	if (!is_folder)
+	if (!is_dir)
 		xt_note(notes, "passed-over",
 			"%s is among recordings or CTF traces but not one, and is left out; name it too to read it",
 			path);
@@ -237,11 +234,11 @@ static int gather_path(struct gathering *gathering, const char *given)
 }
 
 int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t count,
-		     const struct xt_capture_options *options, struct xt_lexicon *lexicon,
+		     const struct xt_capture_options *options, struct xt_schema_registry *schemas,
 		     struct xt_error *err)
 {
 	struct gathering gathering = {
-		inputs, { options, lexicon, XT_FOREIGN_CLASS }, err, { lexicon }
+		inputs, { options, schemas, XT_FOREIGN_CLASS }, err, { schemas }
 	};
 
 	int result = 0;

@@ -2,7 +2,7 @@
  * Inputs that describe their own events: recordings, pools of them, and foreign traces
  *
  * Those are folders of CTF, each turned into a capture by a source plugin. The descriptions join
- * the lexicon, so this is done before filters are compiled.
+ * the schema registry, so this is done before filters are compiled.
  */
 #pragma once
 
@@ -22,9 +22,9 @@ struct xt_inputs {
 
 /*
  * Unpack the pipes and archives among @paths into the options' scratch space, open the inputs of
- * those kinds, and add their events to @lexicon. Release @inputs in any case.
+ * those kinds, and add their events to @schemas. Release @inputs in any case.
  */
 int xt_inputs_gather(struct xt_inputs *inputs, const char *const *paths, size_t count,
-		     const struct xt_capture_options *options, struct xt_lexicon *lexicon,
+		     const struct xt_capture_options *options, struct xt_schema_registry *schemas,
 		     struct xt_error *err);
 void xt_inputs_release(struct xt_inputs *inputs);

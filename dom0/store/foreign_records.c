@@ -4,10 +4,10 @@
 
 enum {
 	HEADER_WORDS = XT_WINDOW_HEADER_BYTES / 4,
-	MOST_PAYLOAD_WORDS = XT_FOREIGN_PAYLOAD_BYTES / 4,
+	MAX_PAYLOAD_WORDS = XT_FOREIGN_PAYLOAD_BYTES / 4,
 };
 
-_Static_assert(4 + MOST_PAYLOAD_WORDS + MOST_PAYLOAD_WORDS / XT_RECORD_MAX_WORDS <=
+_Static_assert(4 + MAX_PAYLOAD_WORDS + MAX_PAYLOAD_WORDS / XT_RECORD_MAX_WORDS <=
 		       XT_FOREIGN_WINDOW_WORDS,
 	       "the longest event must fit one window");
 
@@ -36,7 +36,7 @@ static int end_window(struct xt_foreign_writer *writer, uint32_t cpu)
 }
 
 /* Room for @words in the CPU's window, or NULL after an error. */
-static uint32_t *take_room(struct xt_foreign_writer *writer, uint32_t cpu, size_t words)
+static uint32_t *take_space(struct xt_foreign_writer *writer, uint32_t cpu, size_t words)
 {
 	if (!writer->windows[cpu])
 		writer->windows[cpu] = calloc(1, sizeof(struct xt_foreign_window));
@@ -55,9 +55,9 @@ static uint32_t *take_room(struct xt_foreign_writer *writer, uint32_t cpu, size_
 int xt_foreign_write_event(struct xt_foreign_writer *writer, struct xt_foreign_moment when,
 			   uint32_t id, struct xt_span payload)
 {
-	uint32_t counted[1 + MOST_PAYLOAD_WORDS];
+	uint32_t counted[1 + MAX_PAYLOAD_WORDS];
 	size_t words = (payload.len + 3) / 4;
-	uint32_t *at = take_room(writer, when.cpu, xt_foreign_total_words(words));
+	uint32_t *at = take_space(writer, when.cpu, xt_foreign_total_words(words));
 	if (!at)
 		return -EIO;
 
@@ -82,7 +82,7 @@ int xt_foreign_write_event(struct xt_foreign_writer *writer, struct xt_foreign_m
 int xt_foreign_write_loss(struct xt_foreign_writer *writer, uint32_t cpu,
 			  const struct xt_loss *loss)
 {
-	uint32_t *at = take_room(writer, cpu, XT_LOST_RECORD_BYTES / 4);
+	uint32_t *at = take_space(writer, cpu, XT_LOST_RECORD_BYTES / 4);
 	if (!at)
 		return -EIO;
 
@@ -90,7 +90,7 @@ int xt_foreign_write_loss(struct xt_foreign_writer *writer, uint32_t cpu,
 	return 0;
 }
 
-int xt_foreign_writer_finish(struct xt_foreign_writer *writer, const struct xt_item *host)
+int xt_foreign_writer_finish(struct xt_foreign_writer *writer, const struct xt_kv *host)
 {
 	struct xt_buffer records = { 0 };
 	uint32_t header[HEADER_WORDS];
@@ -99,7 +99,7 @@ int xt_foreign_writer_finish(struct xt_foreign_writer *writer, const struct xt_i
 		if (writer->windows[cpu] && end_window(writer, cpu))
 			return -EIO;
 	}
-	xt_item_encode(host, &records);
+	xt_kv_encode(host, &records);
 	xt_window_encode(header, 0, records.len);
 
 	int result = records.failed || host->pairs.failed ? XT_FAIL_MEMORY(writer->err)

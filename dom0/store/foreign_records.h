@@ -13,7 +13,7 @@
 #include "formats/xentrace/item.h"
 
 enum {
-	XT_FOREIGN_WINDOW_WORDS = XT_OLD_WINDOW_BYTES / 4,
+	XT_FOREIGN_WINDOW_WORDS = XT_LEGACY_V3_WINDOW_BYTES / 4,
 };
 
 /* Fill in the first two, and zero the rest. It adds to the copy that @source has. */
@@ -28,8 +28,8 @@ int xt_foreign_write_event(struct xt_foreign_writer *writer, struct xt_foreign_m
 int xt_foreign_write_loss(struct xt_foreign_writer *writer, uint32_t cpu,
 			  const struct xt_loss *loss);
 
-/* Write what is left, and the item that describes the host. */
-int xt_foreign_writer_finish(struct xt_foreign_writer *writer, const struct xt_item *host);
+/* Write what is left, and the key/value record that describes the host. */
+int xt_foreign_writer_finish(struct xt_foreign_writer *writer, const struct xt_kv *host);
 void xt_foreign_writer_release(struct xt_foreign_writer *writer);
 
 static inline size_t xt_foreign_payload_words(const uint32_t *record)

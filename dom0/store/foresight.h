@@ -10,5 +10,5 @@
 void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker);
 
 /* To the trace's notes. */
-void xt_doubts_explain(const struct xt_trace *trace, const struct xt_traced_host *host,
-		       const struct xt_doubts *doubts);
+void xt_state_stats_explain(const struct xt_trace *trace, const struct xt_traced_host *host,
+			    const struct xt_state_stats *stats);

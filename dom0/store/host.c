@@ -21,7 +21,7 @@ struct anchor {
 
 static const char *borrow_stated(const struct xt_capture *capture, const char *key)
 {
-	return xt_description_borrow_text(&capture->survey.description, "host", key);
+	return xt_description_borrow_text(&capture->scan.description, "host", key);
 }
 
 bool xt_parse_wall_time(const char *text, long double *wall_ns)
@@ -43,7 +43,7 @@ static bool find_anchor(const struct xt_capture *capture, struct anchor *anchor)
 	const char *tsc = borrow_stated(capture, "tsc");
 
 	/* A PVH dom0 cannot read the host's TSC, but recording began at about that time. */
-	anchor->tsc = tsc ? strtoull(tsc, NULL, 10) : capture->survey.facts.tally.first_tsc;
+	anchor->tsc = tsc ? strtoull(tsc, NULL, 10) : capture->scan.facts.tally.first_tsc;
 	anchor->is_exact = tsc;
 	return xt_parse_wall_time(borrow_stated(capture, "time"), &anchor->wall_ns);
 }
@@ -78,16 +78,16 @@ static enum xt_vendor find_vendor(const struct xt_capture *capture)
 
 	if (text)
 		xt_parse_vendor(text, &stated, &unheard_of);
-	return stated ?: xt_evidence_vendor(&capture->survey.facts.evidence);
+	return stated ?: xt_host_detect_vendor(&capture->scan.facts.detected);
 }
 
 /* Whether some capture of the host is no further from it in time than either is long. */
 static bool is_near(const struct xt_traced_host *host, const struct xt_capture *capture)
 {
-	const struct xt_tally *a = &capture->survey.facts.tally;
+	const struct xt_counts *a = &capture->scan.facts.tally;
 
-	for (size_t i = 0; i < host->leg_count; i++) {
-		const struct xt_tally *b = &host->legs[i].capture->survey.facts.tally;
+	for (size_t i = 0; i < host->segment_count; i++) {
+		const struct xt_counts *b = &host->segments[i].capture->scan.facts.tally;
 		uint64_t start = xt_max(a->first_tsc, b->first_tsc);
 		uint64_t end = xt_min(a->last_tsc, b->last_tsc);
 
@@ -100,7 +100,7 @@ static bool is_near(const struct xt_traced_host *host, const struct xt_capture *
 
 bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_capture *capture)
 {
-	const struct xt_capture *first = host->legs[0].capture;
+	const struct xt_capture *first = host->segments[0].capture;
 	const char *name = borrow_stated(capture, "name");
 	const char *first_name = borrow_stated(first, "name");
 	uint32_t khz = xt_capture_find_khz(capture);
@@ -121,24 +121,25 @@ bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_ca
 
 int xt_traced_host_add(struct xt_traced_host *host, struct xt_capture *capture)
 {
-	struct xt_leg *leg = xt_array_grow(&host->legs, host->leg_count, sizeof(*leg));
-	if (!leg)
+	struct xt_segment *segment =
+		xt_array_grow(&host->segments, host->segment_count, sizeof(*segment));
+	if (!segment)
 		return -ENOMEM;
 
-	leg->capture = capture;
+	segment->capture = capture;
 	host->node = capture->node;
-	host->leg_count++;
+	host->segment_count++;
 	return 0;
 }
 
 static int join_descriptions(struct xt_traced_host *host)
 {
-	for (size_t leg = 0; leg < host->leg_count; leg++) {
-		const struct xt_survey *survey = &host->legs[leg].capture->survey;
-		const struct xt_description *own = &survey->description;
+	for (size_t segment = 0; segment < host->segment_count; segment++) {
+		const struct xt_scan *scan = &host->segments[segment].capture->scan;
+		const struct xt_description *own = &scan->description;
 
 		for (size_t i = 0; i < own->count; i++) {
-			uint64_t tsc = xt_max(own->mention_tscs[i], survey->facts.tally.first_tsc);
+			uint64_t tsc = xt_max(own->mention_tscs[i], scan->facts.tally.first_tsc);
 
 			if (xt_description_add(&host->description, &own->items[i], tsc))
 				return -ENOMEM;
@@ -148,14 +149,14 @@ static int join_descriptions(struct xt_traced_host *host)
 	return xt_domains_gather(&host->domains, &host->description);
 }
 
-static void choose_rate(struct xt_traced_host *host, const struct xt_evidence *evidence,
+static void choose_rate(struct xt_traced_host *host, const struct xt_host_detect *detected,
 			uint64_t given_hz, const struct xt_notes *notes)
 {
 	const char *file = xt_traced_host_borrow_file(host);
 	uint32_t stated_khz = xt_description_find_khz(&host->description);
 	uint32_t given_khz = (given_hz + 500) / 1000;
 
-	host->cpu_khz = stated_khz ?: given_khz ?: xt_evidence_khz(evidence);
+	host->cpu_khz = stated_khz ?: given_khz ?: xt_host_detect_khz(detected);
 	host->rate_source = stated_khz	    ? XT_FROM_TRACE
 			    : given_khz	    ? XT_FROM_OPTION
 			    : host->cpu_khz ? XT_FROM_RECORDS
@@ -173,18 +174,18 @@ static void choose_rate(struct xt_traced_host *host, const struct xt_evidence *e
 		xt_note(notes, "estimated-clock",
 			"%s does not state its clock rate; estimated %s kHz from %s of context switches, and --cpu-hz would override that",
 			file, xt_format_count(host->cpu_khz).text,
-			xt_format_duration(evidence->agreed.ns).text);
+			xt_format_duration(detected->agreed.ns).text);
 	if (host->rate_source == XT_NOT_KNOWN)
 		xt_note(notes, "no-clock",
 			"%s does not state its clock rate, so times are in cycles; give --cpu-hz the host's cpu_mhz from `xl info`, as in --cpu-hz 2596.095M",
 			file);
 }
 
-static void choose_vendor(struct xt_traced_host *host, const struct xt_evidence *evidence,
+static void choose_vendor(struct xt_traced_host *host, const struct xt_host_detect *detected,
 			  enum xt_vendor given, const struct xt_notes *notes)
 {
 	const char *text = xt_description_borrow_text(&host->description, "host", "cpu_vendor");
-	enum xt_vendor inferred = xt_evidence_vendor(evidence);
+	enum xt_vendor inferred = xt_host_detect_vendor(detected);
 	enum xt_vendor stated = XT_VENDOR_UNKNOWN;
 	struct xt_error unheard_of;
 
@@ -202,7 +203,7 @@ static void choose_vendor(struct xt_traced_host *host, const struct xt_evidence 
 			inferred == XT_VENDOR_AMD ? "AMD" : "Intel");
 }
 
-static void choose_release(struct xt_traced_host *host, const struct xt_evidence *evidence,
+static void choose_release(struct xt_traced_host *host, const struct xt_host_detect *detected,
 			   uint32_t given)
 {
 	const char *text = xt_description_borrow_text(&host->description, "host", "xen_version");
@@ -217,38 +218,39 @@ static void choose_release(struct xt_traced_host *host, const struct xt_evidence
 	host->release_source = given ? XT_FROM_OPTION : stated ? XT_FROM_TRACE : XT_NOT_KNOWN;
 	if (platform->least_release)
 		return;
-	if (host->legs[0].capture->source.form.old_record_bytes)
+	if (host->segments[0].capture->source.form.old_record_bytes)
 		platform->most_release = XT_RELEASE(3, 1);
 	else
-		xt_evidence_releases(evidence, &platform->least_release, &platform->most_release);
+		xt_host_detect_releases(detected, &platform->least_release,
+					&platform->most_release);
 }
 
 static void choose_widths(struct xt_traced_host *host)
 {
 	const char *arch = xt_description_borrow_text(&host->description, "host", "arch");
-	uint32_t old_bytes = host->legs[0].capture->source.form.old_record_bytes;
+	uint32_t old_bytes = host->segments[0].capture->source.form.old_record_bytes;
 	/* On x86 Xen has had 64 bits since 4.3, whatever dom0 has. */
 	bool is_arm32 = arch && strncmp(arch, "armv7", 5) == 0;
 
-	host->platform.long_bytes = is_arm32 || old_bytes == XT_OLD_NARROW_BYTES ? 4 : 8;
-	host->platform.word_bytes = old_bytes == XT_OLD_WIDE_BYTES ? 8 : 4;
+	host->platform.long_bytes = is_arm32 || old_bytes == XT_LEGACY_V3_NARROW_BYTES ? 4 : 8;
+	host->platform.word_bytes = old_bytes == XT_LEGACY_V3_WIDE_BYTES ? 8 : 4;
 }
 
 int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hints *hints,
 			    const struct xt_notes *notes)
 {
-	struct xt_evidence evidence = { 0 };
+	struct xt_host_detect detected = { 0 };
 
-	xt_legs_join(host);
+	xt_segments_join(host);
 	host->xen_first_tsc = host->first_tsc;
 	host->xen_last_tsc = host->last_tsc;
-	if (join_descriptions(host) || xt_legs_find_idle_cpus(host))
+	if (join_descriptions(host) || xt_segments_find_idle_cpus(host))
 		return -ENOMEM;
-	for (size_t i = 0; i < host->leg_count; i++)
-		xt_evidence_add(&evidence, &host->legs[i].capture->survey.facts.evidence);
-	choose_rate(host, &evidence, host->node ? 0 : hints->cpu_hz, notes);
-	choose_vendor(host, &evidence, host->node ? XT_VENDOR_UNKNOWN : hints->vendor, notes);
-	choose_release(host, &evidence, hints->release);
+	for (size_t i = 0; i < host->segment_count; i++)
+		xt_host_detect_add(&detected, &host->segments[i].capture->scan.facts.detected);
+	choose_rate(host, &detected, host->node ? 0 : hints->cpu_hz, notes);
+	choose_vendor(host, &detected, host->node ? XT_VENDOR_UNKNOWN : hints->vendor, notes);
+	choose_release(host, &detected, hints->release);
 	choose_widths(host);
 	xt_skew_explain(host, notes);
 	return 0;
@@ -256,9 +258,9 @@ int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hi
 
 void xt_traced_host_release(struct xt_traced_host *host)
 {
-	for (size_t i = 0; i < host->leg_count; i++)
-		xt_capture_close(host->legs[i].capture);
-	free(host->legs);
+	for (size_t i = 0; i < host->segment_count; i++)
+		xt_capture_close(host->segments[i].capture);
+	free(host->segments);
 	free(host->alias);
 	free(host->absences);
 	xt_domains_release(&host->domains);
@@ -269,8 +271,8 @@ bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long doubl
 {
 	struct anchor anchor;
 
-	for (size_t i = 0; i < host->leg_count; i++) {
-		if (!find_anchor(host->legs[i].capture, &anchor))
+	for (size_t i = 0; i < host->segment_count; i++) {
+		if (!find_anchor(host->segments[i].capture, &anchor))
 			continue;
 		*wall_ns = find_wall_time(&anchor, host->first_tsc, host->cpu_khz);
 		return true;

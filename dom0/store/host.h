@@ -22,7 +22,7 @@ struct xt_host_hints {
 };
 
 /* One capture among its host's. */
-struct xt_leg {
+struct xt_segment {
 	struct xt_capture *capture;
 	/* It has every CPU's records between these. */
 	uint64_t whole_from_tsc;
@@ -35,22 +35,22 @@ struct xt_leg {
 };
 
 struct xt_traced_host {
-	const char *name;    /* or NULL */
-	const char *node;    /* of a foreign trace, which is always a host by itself; else NULL */
-	struct xt_leg *legs; /* in the order in which they begin */
-	size_t leg_count;
+	const char *name; /* or NULL */
+	const char *node; /* of a foreign trace, which is always a host by itself; else NULL */
+	struct xt_segment *segments; /* in the order in which they begin */
+	size_t segment_count;
 	struct xt_description description; /* of all of them */
 	struct xt_domains domains;
 	/* Of those that show states, the ones that begin first and reach furthest; or NULL. */
-	const struct xt_leg *first_leg;
-	const struct xt_leg *last_leg;
+	const struct xt_segment *first_segment;
+	const struct xt_segment *last_segment;
 	/* The same machine before its counter restarted, if nothing else tells when this began. */
 	const struct xt_traced_host *before_restart;
 	struct xt_cpuset cpus;	   /* those that have records, or that a record says are running */
 	struct xt_cpuset all_cpus; /* with those that logged nothing */
 	uint32_t siblings;	   /* see xt_capture_count_siblings() */
-	const struct xt_survey *skews; /* whose CPUs have the skews to correct; or NULL */
-	uint64_t skew_cycles;	       /* the largest between two CPUs */
+	const struct xt_scan *skews; /* whose CPUs have the skews to correct; or NULL */
+	uint64_t skew_cycles;	     /* the largest between two CPUs */
 	/* Within these, two captures may have the same record. The second is 0 if none can. */
 	uint64_t overlap_from_tsc;
 	uint64_t overlap_to_tsc;
@@ -68,7 +68,7 @@ struct xt_traced_host {
 	enum xt_provenance release_source;
 
 	/* Its place on the timeline, which the trace works out. */
-	struct xt_clock_map clock;
+	struct xt_time_scale clock;
 	struct xt_coverage coverage;
 	struct xt_domain_absence *absences; /* the coverage borrows them */
 	uint16_t pool; /* those that were measured against one clock have the same; else 0 */
@@ -90,7 +90,7 @@ void xt_traced_host_release(struct xt_traced_host *host);
 /* Nanoseconds since 1970 at its first TSC. Returns false if its captures do not say. */
 bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long double *wall_ns);
 
-/* Of a time in a describing record. Returns false if @text is NULL, or is none. */
+/* Of a time in a metadata record. Returns false if @text is NULL, or is none. */
 bool xt_parse_wall_time(const char *text, long double *wall_ns);
 
 static inline int64_t xt_traced_host_find_skew(const struct xt_traced_host *host, uint32_t cpu)
@@ -104,19 +104,19 @@ static inline bool xt_traced_host_has_unmeasured_skew(const struct xt_traced_hos
 {
 	bool has = false;
 
-	for (size_t i = 0; !host->skews && i < host->leg_count; i++)
-		has |= host->legs[i].capture->survey.facts.has_unmeasured_skew;
+	for (size_t i = 0; !host->skews && i < host->segment_count; i++)
+		has |= host->segments[i].capture->scan.facts.has_unmeasured_skew;
 	return has;
 }
 
 /* What to call it beside other hosts. */
 static inline const char *xt_traced_host_borrow_label(const struct xt_traced_host *host)
 {
-	return host->node ?: host->name ?: host->legs[0].capture->source.name;
+	return host->node ?: host->name ?: host->segments[0].capture->source.name;
 }
 
 /* The name of its first file, for messages. */
 static inline const char *xt_traced_host_borrow_file(const struct xt_traced_host *host)
 {
-	return host->legs[0].capture->source.name;
+	return host->segments[0].capture->source.name;
 }

@@ -14,9 +14,9 @@
 
 /* File times come from a clock that ticks at least this often. */
 #define TICK_NS (20 * XT_NS_PER_MS)
-#define FOLDER "index"
-#define MOST_INDEX_BYTES (64 * XT_MIB)
-#define MOST_FOLDER_BYTES (256 * XT_MIB)
+#define DIRECTORY "index"
+#define MAX_INDEX_BYTES (64 * XT_MIB)
+#define MAX_DIR_BYTES (256 * XT_MIB)
 
 enum {
 	SAMPLE_BYTES = 256,
@@ -62,16 +62,16 @@ static struct file_name name_index(const struct xt_source *source)
 
 static bool read_index(const struct xt_source *source, struct xt_buffer *contents)
 {
-	int folder = xt_cache_folder_open(FOLDER, false);
-	int fd = xt_cache_folder_open_file(folder, name_index(source).text);
+	int dir = xt_cache_dir_open(DIRECTORY, false);
+	int fd = xt_cache_dir_open_file(dir, name_index(source).text);
 	struct stat file;
 
-	if (fd >= 0 && fstat(fd, &file) == 0 && (uint64_t)file.st_size <= MOST_INDEX_BYTES &&
+	if (fd >= 0 && fstat(fd, &file) == 0 && (uint64_t)file.st_size <= MAX_INDEX_BYTES &&
 	    xt_buffer_reserve(contents, file.st_size) &&
 	    xt_pread_all(fd, contents->data, file.st_size, 0) == 0)
 		contents->len = file.st_size;
 	xt_close(&fd);
-	xt_close(&folder);
+	xt_close(&dir);
 	return contents->len > sizeof(struct identity);
 }
 
@@ -81,14 +81,14 @@ static bool unpack(const struct xt_buffer *contents, struct xt_buffer *plain)
 	size_t frame_len = contents->len - sizeof(struct identity);
 	unsigned long long len = ZSTD_getFrameContentSize(frame, frame_len);
 
-	if (len > MOST_INDEX_BYTES || !xt_buffer_reserve(plain, len) ||
+	if (len > MAX_INDEX_BYTES || !xt_buffer_reserve(plain, len) ||
 	    ZSTD_decompress(plain->data, len, frame, frame_len) != len)
 		return false;
 	plain->len = len;
 	return true;
 }
 
-bool xt_index_load(struct xt_source *source, struct xt_survey *survey)
+bool xt_index_load(struct xt_source *source, struct xt_scan *scan)
 {
 	struct xt_buffer contents = { 0 };
 	struct xt_buffer plain = { 0 };
@@ -98,7 +98,7 @@ bool xt_index_load(struct xt_source *source, struct xt_survey *survey)
 			memcmp(contents.data, &identity, sizeof(identity)) == 0 &&
 			unpack(&contents, &plain);
 	xt_buffer_release(&contents);
-	is_found = is_found && xt_index_decode(xt_buffer_borrow(&plain), source, survey);
+	is_found = is_found && xt_index_decode(xt_buffer_borrow(&plain), source, scan);
 	xt_buffer_release(&plain);
 	return is_found;
 }
@@ -115,15 +115,15 @@ void xt_index_await_rest(const struct xt_source *source)
 
 static bool pack(const struct xt_buffer *plain, struct xt_buffer *contents)
 {
-	size_t room_len = ZSTD_compressBound(plain->len);
-	uint8_t *room = xt_buffer_reserve(contents, room_len);
+	size_t space_len = ZSTD_compressBound(plain->len);
+	uint8_t *space = xt_buffer_reserve(contents, space_len);
 	ZSTD_CCtx *compressor = ZSTD_createCCtx();
 	bool is_packed = false;
 
-	if (room && compressor && !plain->failed) {
+	if (space && compressor && !plain->failed) {
 		ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, 1);
 		ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
-		size_t len = ZSTD_compress2(compressor, room, room_len, plain->data, plain->len);
+		size_t len = ZSTD_compress2(compressor, space, space_len, plain->data, plain->len);
 		is_packed = !ZSTD_isError(len);
 		contents->len += is_packed ? len : 0;
 	}
@@ -135,19 +135,19 @@ static bool pack(const struct xt_buffer *plain, struct xt_buffer *contents)
 static void write_index(const struct xt_source *source, const struct xt_buffer *contents)
 {
 	struct file_name name = name_index(source);
-	int folder = xt_cache_folder_open(FOLDER, true);
+	int dir = xt_cache_dir_open(DIRECTORY, true);
 
-	if (folder < 0)
+	if (dir < 0)
 		return;
 
-	int fd = xt_cache_folder_create_file(folder, name.text);
+	int fd = xt_cache_dir_create_file(dir, name.text);
 	if (fd >= 0 && xt_write_all(fd, contents->data, contents->len))
-		unlinkat(folder, name.text, 0);
+		unlinkat(dir, name.text, 0);
 	xt_close(&fd);
-	xt_cache_folder_prune(folder, MOST_FOLDER_BYTES);
+	xt_cache_dir_prune(dir, MAX_DIR_BYTES);
 }
 
-void xt_index_save(struct xt_source *source, struct xt_survey *survey)
+void xt_index_save(struct xt_source *source, struct xt_scan *scan)
 {
 	struct xt_buffer contents = { 0 };
 	struct xt_buffer plain = { 0 };
@@ -157,7 +157,7 @@ void xt_index_save(struct xt_source *source, struct xt_survey *survey)
 	if (source->lacks_end || source->form.old_record_bytes || !identify(source, &identity))
 		return;
 	xt_buffer_add(&contents, &identity, sizeof(identity));
-	xt_index_encode(source, survey, &plain);
+	xt_index_encode(source, scan, &plain);
 	if (pack(&plain, &contents))
 		write_index(source, &contents);
 	xt_buffer_release(&plain);

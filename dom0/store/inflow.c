@@ -17,11 +17,11 @@ enum {
 	MAX_COMPRESSIONS = 4,
 };
 
-struct xt_inflow {
+struct xt_input_stream {
 	int fd;
 	const char *name;
 	const struct xt_notes *notes;
-	struct xt_inflow_state state;
+	struct xt_input_stream_state state;
 	bool has_begun;
 	bool is_regular;
 	off_t start; /* these two are of a regular file */
@@ -71,54 +71,55 @@ int xt_fail_changed(const char *name, struct xt_error *err)
 
 static ssize_t read_file(struct xt_layer *layer, void *data, size_t capacity, struct xt_error *err)
 {
-	struct xt_inflow *inflow = layer->inflow;
-	ssize_t got = read(inflow->fd, data, capacity);
+	struct xt_input_stream *input = layer->input;
+	ssize_t got = read(input->fd, data, capacity);
 
 	if (got < 0)
 		return errno == EINTR
 			       ? XT_FAIL(err, EINTR, "interrupted", "interrupted by a signal")
-			       : XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s", inflow->name);
-	if (!got && inflow->is_regular && !xt_file_version_holds(&inflow->version, inflow->fd))
-		return xt_fail_changed(inflow->name, err);
-	inflow->read_bytes += got;
+			       : XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s", input->name);
+	if (!got && input->is_regular && !xt_file_version_holds(&input->version, input->fd))
+		return xt_fail_changed(input->name, err);
+	input->read_bytes += got;
 	return got;
 }
 
-struct xt_inflow *xt_inflow_create(int fd, const char *name, const struct xt_notes *notes)
+struct xt_input_stream *xt_input_stream_create(int fd, const char *name,
+					       const struct xt_notes *notes)
 {
-	struct xt_inflow *inflow = calloc(1, sizeof(*inflow));
+	struct xt_input_stream *input = calloc(1, sizeof(*input));
 	struct stat file;
 
-	if (!inflow)
+	if (!input)
 		return NULL;
-	inflow->fd = fd;
-	inflow->name = name;
-	inflow->notes = notes;
-	inflow->start = lseek(fd, 0, SEEK_CUR);
-	inflow->is_regular = inflow->start >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
-			     xt_file_version_take(&inflow->version, fd, &file) == 0;
-	inflow->file.inflow = inflow;
-	inflow->file.produce = read_file;
-	inflow->top = &inflow->file;
-	return inflow;
+	input->fd = fd;
+	input->name = name;
+	input->notes = notes;
+	input->start = lseek(fd, 0, SEEK_CUR);
+	input->is_regular = input->start >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+			    xt_file_version_take(&input->version, fd, &file) == 0;
+	input->file.input = input;
+	input->file.produce = read_file;
+	input->top = &input->file;
+	return input;
 }
 
-void xt_inflow_destroy(struct xt_inflow *inflow)
+void xt_input_stream_destroy(struct xt_input_stream *input)
 {
-	while (inflow && inflow->top != &inflow->file) {
-		struct xt_layer *layer = inflow->top;
+	while (input && input->top != &input->file) {
+		struct xt_layer *layer = input->top;
 
-		inflow->top = layer->below;
+		input->top = layer->below;
 		if (layer->release)
 			layer->release(layer->decoder);
 		free(layer);
 	}
-	free(inflow);
+	free(input);
 }
 
-static uint64_t count_taken(const struct xt_inflow *inflow)
+static uint64_t count_taken(const struct xt_input_stream *input)
 {
-	return inflow->read_bytes - (inflow->file.len - inflow->file.at);
+	return input->read_bytes - (input->file.len - input->file.at);
 }
 
 ssize_t xt_layer_fill(struct xt_layer *layer, struct xt_error *err)
@@ -136,22 +137,22 @@ ssize_t xt_layer_fill(struct xt_layer *layer, struct xt_error *err)
 
 void xt_layer_end_early(struct xt_layer *layer, const char *cause)
 {
-	struct xt_inflow *inflow = layer->inflow;
+	struct xt_input_stream *input = layer->input;
 	/* The layers above the first that ends early are cut by it. */
-	bool is_news = inflow->notes && !inflow->state.lacks_end;
+	bool is_news = input->notes && !input->state.lacks_end;
 
 	layer->has_ended = true;
-	inflow->state.lacks_end = true;
+	input->state.lacks_end = true;
 	if (is_news && cause)
-		xt_note(inflow->notes, "damaged",
+		xt_note(input->notes, "damaged",
 			"%s: the compressed data is damaged at or before byte %" PRIu64
 			" (%s); reading what comes before, of which some may be wrong",
-			inflow->name, count_taken(inflow), cause);
+			input->name, count_taken(input), cause);
 	else if (is_news)
-		xt_note(inflow->notes, "cut-short",
+		xt_note(input->notes, "cut-short",
 			"%s ends at byte %" PRIu64
 			", in the middle of its compressed data; reading what comes before",
-			inflow->name, count_taken(inflow));
+			input->name, count_taken(input));
 }
 
 /* Have at least @len bytes in the piece of a new layer, or all that there are. */
@@ -172,126 +173,129 @@ static struct xt_span borrow_sample(const struct xt_layer *layer)
 }
 
 /* Without libarchive, a capture of an old form or with a damaged start must still be read. */
-static int ask_libarchive(struct xt_inflow *inflow, struct xt_error *err)
+static int ask_libarchive(struct xt_input_stream *input, struct xt_error *err)
 {
 	struct xt_error absence;
 
-	if (xt_libarchive_load(&inflow->lib, &absence)) {
-		if (inflow->notes)
-			xt_note(inflow->notes, absence.tag, "%s may be packed, but %s",
-				inflow->name, absence.text);
+	if (xt_libarchive_load(&input->lib, &absence)) {
+		if (input->notes)
+			xt_note(input->notes, absence.tag, "%s may be packed, but %s", input->name,
+				absence.text);
 		return 0;
 	}
 
-	int result = look_ahead(inflow->top, SAMPLE_BYTES, err);
+	int result = look_ahead(input->top, SAMPLE_BYTES, err);
 	if (result)
 		return result;
-	result = xt_libarchive_identify(&inflow->lib, borrow_sample(inflow->top));
+	result = xt_libarchive_identify(&input->lib, borrow_sample(input->top));
 	return result < 0 ? XT_FAIL_MEMORY(err) : result;
 }
 
-static int add_layer(struct xt_inflow *inflow, bool is_zstd, bool is_gzip, struct xt_error *err)
+static int add_layer(struct xt_input_stream *input, bool is_zstd, bool is_gzip,
+		     struct xt_error *err)
 {
-	if (inflow->compressions == MAX_COMPRESSIONS)
+	if (input->compressions == MAX_COMPRESSIONS)
 		return XT_FAIL(err, E2BIG, "limit",
 			       "%s is compressed more than the limit of %d times; unpack it first",
-			       inflow->name, MAX_COMPRESSIONS);
+			       input->name, MAX_COMPRESSIONS);
 
 	struct xt_layer *layer = calloc(1, sizeof(*layer));
 	if (!layer)
 		return XT_FAIL_MEMORY(err);
-	layer->inflow = inflow;
-	layer->below = inflow->top;
-	inflow->top = layer;
-	if (!inflow->compressions++)
-		inflow->is_zstd = is_zstd;
+	layer->input = input;
+	layer->below = input->top;
+	input->top = layer;
+	if (!input->compressions++)
+		input->is_zstd = is_zstd;
 
 	bool has_started = is_zstd   ? xt_layer_start_zstd(layer)
 			   : is_gzip ? xt_layer_start_gzip(layer)
-				     : xt_layer_start_libarchive(layer, &inflow->lib);
+				     : xt_layer_start_libarchive(layer, &input->lib);
 	return has_started ? 0 : XT_FAIL_MEMORY(err);
 }
 
-/* Add a layer if what the top one gives is compressed; else the inflow has begun. */
-static int identify_top(struct xt_inflow *inflow, struct xt_error *err)
+/* Add a layer if what the top one gives is compressed; else the input stream has begun. */
+static int identify_top(struct xt_input_stream *input, struct xt_error *err)
 {
-	int result = look_ahead(inflow->top, MAGIC_BYTES, err);
+	int result = look_ahead(input->top, MAGIC_BYTES, err);
 	if (result)
 		return result;
 
-	struct xt_span sample = borrow_sample(inflow->top);
-	bool is_plain = sample.len < MAGIC_BYTES || xt_form_begins_with_window(sample);
+	struct xt_span sample = borrow_sample(input->top);
+	bool is_plain = sample.len < MAGIC_BYTES || xt_format_variant_begins_with_window(sample);
 	bool is_zstd = xt_begins_zstd(sample);
 	bool is_gzip = !is_plain && xt_begins_gzip(sample);
 	int packing = is_plain		   ? 0
 		      : is_zstd || is_gzip ? XT_PACKING_COMPRESSED
-					   : ask_libarchive(inflow, err);
+					   : ask_libarchive(input, err);
 	if (packing < 0)
 		return packing;
 	if (packing == XT_PACKING_COMPRESSED)
-		return add_layer(inflow, is_zstd, is_gzip, err);
-	inflow->has_begun = true;
-	inflow->state.is_archive = packing == XT_PACKING_ARCHIVE;
-	inflow->state.is_compressed = inflow->compressions;
-	inflow->state.can_seek = inflow->is_regular && !inflow->compressions;
+		return add_layer(input, is_zstd, is_gzip, err);
+	input->has_begun = true;
+	input->state.is_archive = packing == XT_PACKING_ARCHIVE;
+	input->state.is_compressed = input->compressions;
+	input->state.can_seek = input->is_regular && !input->compressions;
 	return 0;
 }
 
-int xt_inflow_begin(struct xt_inflow *inflow, struct xt_error *err)
+int xt_input_stream_begin(struct xt_input_stream *input, struct xt_error *err)
 {
 	int result = 0;
 
-	while (result == 0 && !inflow->has_begun)
-		result = identify_top(inflow, err);
+	while (result == 0 && !input->has_begun)
+		result = identify_top(input, err);
 	return result;
 }
 
-int xt_inflow_resume(struct xt_inflow *inflow, struct xt_error *err)
+int xt_input_stream_resume(struct xt_input_stream *input, struct xt_error *err)
 {
-	inflow->has_begun = true;
-	return add_layer(inflow, true, false, err);
+	input->has_begun = true;
+	return add_layer(input, true, false, err);
 }
 
-ssize_t xt_inflow_read(struct xt_inflow *inflow, void *data, size_t capacity, struct xt_error *err)
+ssize_t xt_input_stream_read(struct xt_input_stream *input, void *data, size_t capacity,
+			     struct xt_error *err)
 {
-	int result = xt_inflow_begin(inflow, err);
+	int result = xt_input_stream_begin(input, err);
 	if (result)
 		return result;
 
-	struct xt_layer *top = inflow->top;
+	struct xt_layer *top = input->top;
 	ssize_t len = (ssize_t)xt_min(capacity, top->len - top->at);
 	memcpy(data, top->piece + top->at, len);
 	top->at += len;
 	if (!len)
 		len = top->produce(top, data, capacity, err);
-	inflow->state.taken_bytes = count_taken(inflow);
-	inflow->state.can_resume = inflow->compressions == 1 && inflow->is_zstd &&
-				   !top->is_inside_frame && top->at == top->len;
+	input->state.taken_bytes = count_taken(input);
+	input->state.can_resume = input->compressions == 1 && input->is_zstd &&
+				  !top->is_inside_frame && top->at == top->len;
 	return len;
 }
 
-int64_t xt_inflow_seek(struct xt_inflow *inflow, int64_t offset, int whence)
+int64_t xt_input_stream_seek(struct xt_input_stream *input, int64_t offset, int whence)
 {
-	int64_t origin = whence == SEEK_CUR   ? (int64_t)count_taken(inflow)
-			 : whence == SEEK_END ? (int64_t)inflow->version.size - inflow->start
+	int64_t origin = whence == SEEK_CUR   ? (int64_t)count_taken(input)
+			 : whence == SEEK_END ? (int64_t)input->version.size - input->start
 					      : 0;
 
-	if (__builtin_add_overflow(offset, origin + inflow->start, &offset) ||
-	    offset < inflow->start || lseek(inflow->fd, offset, SEEK_SET) < 0)
+	if (__builtin_add_overflow(offset, origin + input->start, &offset) ||
+	    offset < input->start || lseek(input->fd, offset, SEEK_SET) < 0)
 		return -1;
-	inflow->file.at = inflow->file.len;
-	inflow->read_bytes = offset - inflow->start;
-	return offset - inflow->start;
+	input->file.at = input->file.len;
+	input->read_bytes = offset - input->start;
+	return offset - input->start;
 }
 
-const struct xt_inflow_state *xt_inflow_borrow_state(const struct xt_inflow *inflow)
+const struct xt_input_stream_state *
+xt_input_stream_borrow_state(const struct xt_input_stream *input)
 {
-	return &inflow->state;
+	return &input->state;
 }
 
-int xt_inflow_refuse_archive(const struct xt_inflow *inflow, struct xt_error *err)
+int xt_input_stream_refuse_archive(const struct xt_input_stream *input, struct xt_error *err)
 {
 	return XT_FAIL(err, EISDIR, "archive",
 		       "%s is an archive, where a capture belongs; unpack it, or name it by itself",
-		       inflow->name);
+		       input->name);
 }

@@ -1,5 +1,5 @@
 /*
- * The layers of an inflow, which only inflow.c and decompress.c see
+ * The layers of an input stream, which only inflow.c and decompress.c see
  *
  * The lowest reads the file, and each other one decompresses what the one below it gives. So a
  * zstd capture that was then compressed with gzip has three.
@@ -14,9 +14,9 @@ enum {
 };
 
 struct xt_layer {
-	struct xt_inflow *inflow;
+	struct xt_input_stream *input;
 	struct xt_layer *below;
-	/* It returns what xt_inflow_read() does. */
+	/* It returns what xt_input_stream_read() does. */
 	ssize_t (*produce)(struct xt_layer *layer, void *data, size_t capacity,
 			   struct xt_error *err);
 	void (*release)(void *decoder); /* may be NULL */

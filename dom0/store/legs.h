@@ -3,8 +3,8 @@
 
 #include "dom0/store/host.h"
 
-/* Put them in order, and fill in the legs, and the host's CPUs, span, skews and overlap. */
-void xt_legs_join(struct xt_traced_host *host);
+/* Put them in order, and fill in the segments, and the host's CPUs, span, skews and overlap. */
+void xt_segments_join(struct xt_traced_host *host);
 
 /* Then, once the host's domains are known. Returns 0 or -ENOMEM. */
-int xt_legs_find_idle_cpus(struct xt_traced_host *host);
+int xt_segments_find_idle_cpus(struct xt_traced_host *host);

@@ -26,41 +26,41 @@ struct gathering {
 	struct activity *activities; /* by id */
 	struct xt_life_event *events;
 	size_t event_count;
-	bool lacked_memory;
+	bool oom;
 };
 
 static void add_event(struct gathering *gathering, struct xt_life_event event)
 {
-	struct xt_life_event *room =
+	struct xt_life_event *space =
 		xt_array_grow(&gathering->events, gathering->event_count, sizeof(event));
 
-	gathering->lacked_memory |= !room;
-	gathering->event_count += room != NULL;
-	if (room)
-		*room = event;
+	gathering->oom |= !space;
+	gathering->event_count += space != NULL;
+	if (space)
+		*space = event;
 }
 
 static void add_absence(struct gathering *gathering, uint16_t domain, uint64_t from_tsc,
 			uint64_t to_tsc, bool is_certain)
 {
 	struct xt_traced_host *host = gathering->host;
-	struct xt_domain_absence *room =
-		xt_array_grow(&host->absences, host->coverage.absence_count, sizeof(*room));
+	struct xt_domain_absence *space =
+		xt_array_grow(&host->absences, host->coverage.absence_count, sizeof(*space));
 
-	gathering->lacked_memory |= !room;
-	host->coverage.absence_count += room != NULL;
-	if (room)
-		*room = (struct xt_domain_absence){
+	gathering->oom |= !space;
+	host->coverage.absence_count += space != NULL;
+	if (space)
+		*space = (struct xt_domain_absence){
 			domain, is_certain,
-			from_tsc ? xt_clock_map_apply(&host->clock, from_tsc) : 0,
-			xt_clock_map_apply(&host->clock, to_tsc)
+			from_tsc ? xt_time_scale_apply(&host->clock, from_tsc) : 0,
+			xt_time_scale_apply(&host->clock, to_tsc)
 		};
 }
 
-static void study_records(struct gathering *gathering, const struct xt_survey *survey)
+static void study_records(struct gathering *gathering, const struct xt_scan *scan)
 {
-	for (size_t i = 0; i < survey->vcpu_count; i++) {
-		const struct xt_vcpu_facts *vcpu = &survey->vcpus[i];
+	for (size_t i = 0; i < scan->vcpu_count; i++) {
+		const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
 		struct activity *activity = &gathering->activities[vcpu->who.domain];
 
 		activity->first_tsc = activity->has_records
@@ -72,8 +72,8 @@ static void study_records(struct gathering *gathering, const struct xt_survey *s
 		activity->ends_awake |= vcpu->last_state <= XT_RUNNABLE;
 		activity->ends_offline |= vcpu->last_state == XT_OFFLINE;
 	}
-	for (size_t i = 0; i < survey->life_event_count; i++) {
-		const struct xt_life_event *event = &survey->life_events[i];
+	for (size_t i = 0; i < scan->life_event_count; i++) {
+		const struct xt_life_event *event = &scan->life_events[i];
 
 		gathering->activities[event->domain].is_created |= event->is_creation;
 		gathering->activities[event->domain].is_destroyed |= !event->is_creation;
@@ -107,13 +107,13 @@ static void study_description(struct gathering *gathering, const struct xt_known
 	uint64_t tsc = 0;
 
 	if (!activity->is_created && !domain->earlier &&
-	    find_tsc(host, xt_item_borrow_text(domain->item, "created"), &tsc))
+	    find_tsc(host, xt_kv_borrow_text(domain->item, "created"), &tsc))
 		add_event(gathering,
 			  (struct xt_life_event){
 				  activity->has_records ? xt_min(tsc, activity->first_tsc) : tsc,
 				  domain->id, true });
 	if (!activity->is_destroyed && is_last &&
-	    find_tsc(host, xt_item_borrow_text(domain->item, "ended"), &tsc))
+	    find_tsc(host, xt_kv_borrow_text(domain->item, "ended"), &tsc))
 		add_event(gathering,
 			  (struct xt_life_event){ xt_max(tsc, activity->last_tsc), domain->id });
 }
@@ -165,11 +165,11 @@ static void add_doubtful_absences(struct gathering *gathering)
 	}
 }
 
-static bool shows_lives(const struct xt_survey *survey)
+static bool shows_lives(const struct xt_scan *scan)
 {
-	return xt_description_borrow(&survey->description, "host") ||
-	       xt_selection_has(survey->facts.classes, CLASS_SCHED_VERBOSE) ||
-	       xt_selection_has(survey->facts.classes, CLASS_DOM0OP);
+	return xt_description_borrow(&scan->description, "host") ||
+	       xt_selection_has(scan->facts.classes, CLASS_SCHED_VERBOSE) ||
+	       xt_selection_has(scan->facts.classes, CLASS_DOM0OP);
 }
 
 int xt_lives_gather(struct xt_traced_host *host)
@@ -179,9 +179,9 @@ int xt_lives_gather(struct xt_traced_host *host)
 
 	if (!gathering.activities)
 		return -ENOMEM;
-	for (size_t i = 0; i < host->leg_count; i++) {
-		study_records(&gathering, &host->legs[i].capture->survey);
-		are_shown |= shows_lives(&host->legs[i].capture->survey);
+	for (size_t i = 0; i < host->segment_count; i++) {
+		study_records(&gathering, &host->segments[i].capture->scan);
+		are_shown |= shows_lives(&host->segments[i].capture->scan);
 	}
 	for (size_t i = 0; i < host->domains.count; i++) {
 		if (host->domains.list[i].id < XT_DOMAIN_IDLE)
@@ -194,5 +194,5 @@ int xt_lives_gather(struct xt_traced_host *host)
 	host->coverage.absences = host->absences;
 	free(gathering.events);
 	free(gathering.activities);
-	return gathering.lacked_memory ? -ENOMEM : 0;
+	return gathering.oom ? -ENOMEM : 0;
 }

@@ -104,7 +104,7 @@ static const char *borrow_creation(const struct xt_trace *trace, struct xt_resid
 	const struct xt_known_domain *domain = xt_domains_find(
 		&trace->hosts[residence.host].domains, residence.domain, UINT64_MAX);
 
-	return xt_item_borrow_text(domain->item, "created") ?: "";
+	return xt_kv_borrow_text(domain->item, "created") ?: "";
 }
 
 /* One that was there from the start comes first. */

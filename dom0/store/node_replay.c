@@ -29,8 +29,8 @@ struct reader {
 struct xt_node_replay {
 	const struct xt_trace *trace;
 	const struct xt_listener *listener;
-	struct xt_placer *placers[XT_MAX_HOSTS]; /* for those that have nodes */
-	struct xt_stream_room room;
+	struct xt_cpu_lookup *cpu_lookups[XT_MAX_HOSTS]; /* for those that have nodes */
+	struct xt_stream_space space;
 	size_t count;
 	struct reader readers[];
 };
@@ -59,7 +59,7 @@ static void add_run(struct xt_node_replay *replay, const struct xt_run *run, siz
 		replay->readers[replay->count++] = (struct reader){
 			run,
 			stream->path ? STAGE_EVENTS : STAGE_BEGIN_GAP,
-			{ stream->path, &stream->version, piece_bytes, &replay->room,
+			{ stream->path, &stream->version, piece_bytes, &replay->space,
 			  .stream.source = &run->source,
 			  .read_elsewhere = stream->packets.earlier },
 		};
@@ -83,13 +83,14 @@ struct xt_node_replay *xt_node_replay_create(const struct xt_trace *trace,
 	for (size_t i = 0; i < trace->run_count; i++) {
 		const struct xt_run *run = trace->runs[i];
 		const struct xt_traced_host *host = &trace->hosts[run->host];
-		struct xt_placer **placer = &replay->placers[run->host];
+		struct xt_cpu_lookup **cpu_lookup = &replay->cpu_lookups[run->host];
 
-		*placer = *placer
-				  ?: xt_placer_create(
-					     host->coverage.whole_from_time,
-					     xt_clock_map_apply(&host->clock, host->xen_last_tsc));
-		if (!*placer) {
+		*cpu_lookup =
+			*cpu_lookup
+				?: xt_cpu_lookup_create(
+					   host->coverage.whole_from_time,
+					   xt_time_scale_apply(&host->clock, host->xen_last_tsc));
+		if (!*cpu_lookup) {
 			xt_node_replay_destroy(replay);
 			return NULL;
 		}
@@ -105,29 +106,29 @@ void xt_node_replay_destroy(struct xt_node_replay *replay)
 	for (size_t i = 0; i < replay->count; i++)
 		xt_stream_file_release(&replay->readers[i].file);
 	for (size_t i = 0; i < replay->trace->host_count; i++)
-		xt_placer_destroy(replay->placers[i]);
-	xt_stream_room_release(&replay->room);
+		xt_cpu_lookup_destroy(replay->cpu_lookups[i]);
+	xt_stream_space_release(&replay->space);
 	free(replay);
 }
 
-void xt_node_replay_hear(void *context, const struct xt_event *event)
+void xt_node_replay_on(void *context, const struct xt_event *event)
 {
 	const struct xt_node_replay *replay = context;
-	struct xt_placer *placer = replay->placers[event->host];
+	struct xt_cpu_lookup *cpu_lookup = replay->cpu_lookups[event->host];
 	struct xt_event placed = *event;
 
 	if (event->node)
-		placed.cpu = xt_placer_find_cpu(placer, event);
-	else if (placer)
-		xt_placer_follow(placer, event);
-	replay->listener->hear(replay->listener->context, &placed);
+		placed.cpu = xt_cpu_lookup_find_cpu(cpu_lookup, event);
+	else if (cpu_lookup)
+		xt_cpu_lookup_follow(cpu_lookup, event);
+	replay->listener->callback(replay->listener->context, &placed);
 }
 
 void xt_node_replay_set_running(struct xt_node_replay *replay,
 				const struct xt_merger_stream *stream, struct xt_vcpu_id who)
 {
-	if (replay && replay->placers[stream->host] && stream->follows_running)
-		xt_placer_set_running(replay->placers[stream->host], stream->cpu, who);
+	if (replay && replay->cpu_lookups[stream->host] && stream->follows_running)
+		xt_cpu_lookup_set_running(replay->cpu_lookups[stream->host], stream->cpu, who);
 }
 
 /* A stream's own is made up: it tells from when that vCPU is out of sight. */
@@ -157,9 +158,9 @@ static int feed_event(struct reader *reader, struct xt_merger *merger, struct xt
 
 		reader->stage = is_cut && file->stream.has_begun ? STAGE_BEGIN_GAP : STAGE_OVER;
 		xt_stream_file_release(file);
-	} else if (file->is_in_room) {
+	} else if (file->is_in_space) {
 		reader->stage = STAGE_FETCH;
-		xt_merger_promise(merger, reader->event.tsc);
+		xt_merger_set_watermark(merger, reader->event.tsc);
 	} else {
 		xt_merger_push_node_event(merger, &reader->event);
 	}
@@ -181,7 +182,7 @@ int xt_node_replay_feed(struct xt_node_replay *replay, struct xt_merger *merger,
 		xt_merger_push_node_event(merger, &reader->event);
 		return 0;
 	case STAGE_OVER:
-		xt_merger_promise(merger, XT_STREAM_ENDED);
+		xt_merger_set_watermark(merger, XT_STREAM_ENDED);
 		return 0;
 	default:
 		push_gap(reader, merger);

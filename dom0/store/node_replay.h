@@ -19,7 +19,7 @@ struct xt_node_replay *xt_node_replay_create(const struct xt_trace *trace,
 void xt_node_replay_destroy(struct xt_node_replay *replay); /* accepts NULL */
 
 /* The merger's xt_event_handler. */
-void xt_node_replay_hear(void *context, const struct xt_event *event);
+void xt_node_replay_on(void *context, const struct xt_event *event);
 
 /* As xt_merger_set_running(), for one of Xen's streams. It accepts NULL. */
 void xt_node_replay_set_running(struct xt_node_replay *replay,

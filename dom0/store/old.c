@@ -9,7 +9,7 @@
 
 enum {
 	PIECE_BYTES = 128 * 1024,
-	LONGEST_PAIR_WORDS = 3 + XT_OLD_VALUES + 1 + XT_OLD_VALUES,
+	LONGEST_PAIR_WORDS = 3 + XT_LEGACY_V3_VALUES + 1 + XT_LEGACY_V3_VALUES,
 	DAMAGE_NOTES = 10,
 };
 
@@ -27,18 +27,18 @@ struct rewriter {
 	struct xt_buffer out;
 	uint32_t window_cpu;
 	size_t window_words;
-	uint32_t window[XT_OLD_WINDOW_BYTES / 4];
+	uint32_t window[XT_LEGACY_V3_WINDOW_BYTES / 4];
 
 	uint64_t last_tscs[XT_MAX_CPUS];
 	uint8_t piece[PIECE_BYTES];
 };
 
-void xt_old_join_halves(const uint32_t *record, uint64_t values[XT_OLD_VALUES])
+void xt_legacy_v3_join_halves(const uint32_t *record, uint64_t values[XT_LEGACY_V3_VALUES])
 {
 	const uint32_t *low = xt_record_payload(record);
-	const uint32_t *high = low + XT_OLD_VALUES + 1;
+	const uint32_t *high = low + XT_LEGACY_V3_VALUES + 1;
 
-	for (size_t i = 0; i < XT_OLD_VALUES; i++)
+	for (size_t i = 0; i < XT_LEGACY_V3_VALUES; i++)
 		values[i] = low[i] | (uint64_t)high[i] << 32;
 }
 
@@ -61,8 +61,8 @@ static void add_record(struct rewriter *rewriter, uint32_t cpu, const struct xt_
 	rewriter->window_cpu = cpu;
 
 	uint32_t *at = rewriter->window + rewriter->window_words;
-	uint32_t low[1 + XT_OLD_VALUES] = { XT_OLD_VALUES << 28 | old->event };
-	for (size_t i = 0; i < XT_OLD_VALUES; i++)
+	uint32_t low[1 + XT_LEGACY_V3_VALUES] = { XT_LEGACY_V3_VALUES << 28 | old->event };
+	for (size_t i = 0; i < XT_LEGACY_V3_VALUES; i++)
 		low[1 + i] = (uint32_t)old->values[i];
 
 	if (old->event == XT_EVENT_LOST) {
@@ -75,16 +75,16 @@ static void add_record(struct rewriter *rewriter, uint32_t cpu, const struct xt_
 		at = xt_record_copy_with_tsc(at, low, old->tsc);
 	}
 	if (old->event != XT_EVENT_LOST &&
-	    rewriter->source->form.old_record_bytes == XT_OLD_WIDE_BYTES) {
-		*at++ = XT_OLD_VALUES << 28 | XT_EVENT_PADDING;
-		for (size_t i = 0; i < XT_OLD_VALUES; i++)
+	    rewriter->source->form.old_record_bytes == XT_LEGACY_V3_WIDE_BYTES) {
+		*at++ = XT_LEGACY_V3_VALUES << 28 | XT_EVENT_PADDING;
+		for (size_t i = 0; i < XT_LEGACY_V3_VALUES; i++)
 			*at++ = old->values[i] >> 32;
 	}
 	rewriter->window_words = at - rewriter->window;
 	rewriter->last_tscs[cpu] = old->tsc;
 }
 
-/* A word that is no window's header makes the survey see damage there. */
+/* A word that is no window's header makes the scan see damage there. */
 static void end_damage(struct rewriter *rewriter)
 {
 	static const uint32_t junk[XT_WINDOW_HEADER_BYTES / 4];
@@ -101,25 +101,25 @@ static void end_damage(struct rewriter *rewriter)
 			xt_format_size(rewriter->offset - rewriter->damage_offset).text);
 }
 
-static bool is_possible(struct xt_form form, const uint8_t *bytes)
+static bool is_possible(struct xt_format_variant form, const uint8_t *bytes)
 {
 	struct xt_plain_record record;
 	uint32_t cpu = 0;
 
-	return xt_old_record_decode(form, bytes, &cpu, &record);
+	return xt_legacy_v3_record_decode(form, bytes, &cpu, &record);
 }
 
 /* Unless @is_last, it leaves a record's room at the end, to be able to look beyond damage. */
 static void rewrite_piece(struct rewriter *rewriter, size_t len, bool is_last)
 {
-	struct xt_form form = rewriter->source->form;
+	struct xt_format_variant form = rewriter->source->form;
 	size_t size = form.old_record_bytes;
 
 	for (size_t at = 0; at + (is_last ? size : 2 * size) <= len;) {
 		const uint8_t *bytes = rewriter->piece + at;
 		struct xt_plain_record record;
 		uint32_t cpu = 0;
-		bool is_sound = xt_old_record_decode(form, bytes, &cpu, &record);
+		bool is_sound = xt_legacy_v3_record_decode(form, bytes, &cpu, &record);
 
 		/* Damage may have shifted the records, and one that fits by chance is not enough.
 		 */
@@ -182,8 +182,8 @@ static int rewrite_all(struct rewriter *rewriter, const struct xt_progress *prog
 	return 0;
 }
 
-int xt_old_rewrite(struct xt_source *source, const struct xt_notes *notes,
-		   const struct xt_progress *progress, struct xt_error *err)
+int xt_legacy_v3_rewrite(struct xt_source *source, const struct xt_notes *notes,
+			 const struct xt_progress *progress, struct xt_error *err)
 {
 	struct rewriter *rewriter = calloc(1, sizeof(*rewriter));
 	if (!rewriter)

@@ -9,19 +9,19 @@
 #include "dom0/store/source.h"
 
 enum {
-	XT_OLD_WINDOW_BYTES = 4096,
-	XT_OLD_WIDE_PAYLOAD_BYTES = 8 * XT_OLD_VALUES,
+	XT_LEGACY_V3_WINDOW_BYTES = 4096,
+	XT_LEGACY_V3_WIDE_PAYLOAD_BYTES = 8 * XT_LEGACY_V3_VALUES,
 };
 
 /* From now on @source gives the rewritten stream. Damage gives a note, with its true offset. */
-int xt_old_rewrite(struct xt_source *source, const struct xt_notes *notes,
-		   const struct xt_progress *progress, struct xt_error *err);
+int xt_legacy_v3_rewrite(struct xt_source *source, const struct xt_notes *notes,
+			 const struct xt_progress *progress, struct xt_error *err);
 
 /* The values of a @record that was rewritten from 60 bytes. */
-void xt_old_join_halves(const uint32_t *record, uint64_t values[XT_OLD_VALUES]);
+void xt_legacy_v3_join_halves(const uint32_t *record, uint64_t values[XT_LEGACY_V3_VALUES]);
 
 /* Whether a @record from such a capture has them. Its LOST records are as they are today. */
-static inline bool xt_old_has_halves(const uint32_t *record)
+static inline bool xt_legacy_v3_has_halves(const uint32_t *record)
 {
 	return xt_header_event(record[0]) != XT_EVENT_LOST;
 }

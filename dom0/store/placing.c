@@ -17,7 +17,7 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 	struct xt_berth *berth = &places[number].berth;
 	const struct xt_traced_host *last = &trace->hosts[trace->host_count - 1];
 	bool is_one_file =
-		last->before_restart && last->legs[0].capture->number == trace->host_count;
+		last->before_restart && last->segments[0].capture->number == trace->host_count;
 
 	/* The boots of one file are laid end to end, which needs no rate. */
 	if ((!host->cpu_khz || !trace->cpu_khz) && is_one_file) {
@@ -50,8 +50,8 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 }
 
 /* Hosts that were never given a name all have the same. */
-static int tell_namesakes_apart(struct xt_trace *trace, const struct place *places,
-				struct xt_error *err)
+static int notify_namesakes_apart(struct xt_trace *trace, const struct place *places,
+				  struct xt_error *err)
 {
 	for (size_t i = 0; i < trace->host_count; i++) {
 		struct xt_traced_host *host = &trace->hosts[i];
@@ -93,7 +93,7 @@ static void explain(const struct xt_trace *trace, const struct place *places)
 	for (size_t i = 0; i < trace->host_count; i++) {
 		timed += places[i].has_time;
 		if (!places[i].has_time && !trace->hosts[i].before_restart &&
-		    !trace->hosts[i].legs[0].capture->survey.facts.counter_restarts)
+		    !trace->hosts[i].segments[0].capture->scan.facts.counter_restarts)
 			xt_note(notes, "unrelated-clock",
 				"%s does not say when it was recorded, and is laid beside the others from their start",
 				xt_traced_host_borrow_file(&trace->hosts[i]));
@@ -124,7 +124,7 @@ static void lay_out(struct xt_trace *trace, const struct place *places)
 		const struct xt_traced_host *before = trace->hosts[i].before_restart;
 
 		if (before)
-			cycles = (long double)xt_clock_map_apply(&before->clock, before->last_tsc);
+			cycles = (long double)xt_time_scale_apply(&before->clock, before->last_tsc);
 		trace->hosts[i].clock.first_time =
 			cycles < (long double)INT64_MAX ? (uint64_t)(cycles + 0.5L) : INT64_MAX;
 	}
@@ -137,7 +137,7 @@ int xt_trace_place_hosts(struct xt_trace *trace, struct xt_error *err)
 
 	for (size_t i = 0; result == 0 && i < trace->host_count; i++)
 		result = find_place(trace, places, i, err);
-	result = result ?: tell_namesakes_apart(trace, places, err);
+	result = result ?: notify_namesakes_apart(trace, places, err);
 	if (result == 0) {
 		lay_out(trace, places);
 		explain(trace, places);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool xt_plugin_next_folder(size_t *position, struct xt_path *folder)
+bool xt_plugin_next_dir(size_t *position, struct xt_path *dir)
 {
 	const char *list = getenv("XENTRAIL_PLUGIN_PATH") ?: "";
 	size_t len = strlen(list);
@@ -16,13 +16,13 @@ bool xt_plugin_next_folder(size_t *position, struct xt_path *folder)
 		return false;
 	*position += strspn(list + *position, ":");
 	if (*position == len) {
-		snprintf(folder->text, sizeof(folder->text), "%s", XT_PLUGIN_FOLDER);
+		snprintf(dir->text, sizeof(dir->text), "%s", XT_PLUGIN_FOLDER);
 		++*position;
 		return true;
 	}
 
 	size_t own = strcspn(list + *position, ":");
-	snprintf(folder->text, sizeof(folder->text), "%.*s", (int)own, list + *position);
+	snprintf(dir->text, sizeof(dir->text), "%.*s", (int)own, list + *position);
 	*position += own;
 	return true;
 }

@@ -10,7 +10,7 @@ struct xt_path {
 };
 
 /* Step through the folders of the search path: start with *@position at 0. */
-bool xt_plugin_next_folder(size_t *position, struct xt_path *folder);
+bool xt_plugin_next_dir(size_t *position, struct xt_path *dir);
 
 /* Refuse a file that somebody else could have written. */
 int xt_plugin_check_owner(const char *path, struct xt_error *err);

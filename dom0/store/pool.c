@@ -9,13 +9,13 @@
 /* How far two sound oscillators may drift apart, where no sounding says. */
 #define DRIFT 2e-4L
 /* Beyond it, the soundings are not of this capture's counter. */
-#define MOST_RATE_ERROR 0.01L
+#define MAX_RATE_ERROR 0.01L
 /* The counters of two CPUs may disagree. */
 #define SLACK_NS 1e8L
 
 enum {
 	/* POOL/HOST/recording/xen.trace, or a snapshot within the recording. */
-	MOST_DEPTH = 5,
+	MAX_DEPTH = 5,
 };
 
 struct interval {
@@ -38,7 +38,7 @@ static uint32_t fit_rate(const struct xt_sounding *first, const struct xt_soundi
 
 	if (error_ns <= (long double)first->bound_ns + (long double)last->bound_ns)
 		return khz;
-	if (error_ns > MOST_RATE_ERROR * passed_ns)
+	if (error_ns > MAX_RATE_ERROR * passed_ns)
 		return 0;
 	return (uint32_t)fminl(khz * counted_ns / passed_ns + 0.5L, UINT32_MAX);
 }
@@ -57,7 +57,7 @@ static struct interval enclose(struct interval a, struct interval b)
 }
 
 /* At a steady rate, no error between two soundings is greater than at both. The rest check that. */
-static void fit(const struct xt_traced_host *host, const struct xt_logbook_host *entry,
+static void fit(const struct xt_traced_host *host, const struct xt_pool_manifest_host *entry,
 		struct xt_berth *berth)
 {
 	const struct xt_sounding *first = entry->soundings;
@@ -86,7 +86,7 @@ static void fit(const struct xt_traced_host *host, const struct xt_logbook_host 
 
 /* A host is sounded before it starts, and after it has stopped unless it was lost. */
 static bool began_between_soundings(const struct xt_traced_host *host,
-				    const struct xt_logbook_host *entry, uint64_t tsc)
+				    const struct xt_pool_manifest_host *entry, uint64_t tsc)
 {
 	const struct xt_sounding *last = &entry->soundings[entry->sounding_count - 1];
 	bool has_last = last->tsc > entry->soundings->tsc && !*entry->fault.tag;
@@ -98,13 +98,13 @@ static bool began_between_soundings(const struct xt_traced_host *host,
 /* Cut @path down to the pool's folder. Returns the name of the host's, or NULL. */
 static const char *climb(char *path)
 {
-	for (int depth = 0; depth < MOST_DEPTH; depth++) {
+	for (int depth = 0; depth < MAX_DEPTH; depth++) {
 		char *slash = strrchr(path, '/');
 
 		if (!slash)
 			return NULL;
 		*slash = '\0';
-		if (xt_logbook_is_in(path))
+		if (xt_pool_manifest_is_in(path))
 			return slash + 1;
 	}
 	return NULL;
@@ -131,35 +131,35 @@ bool xt_pool_are_apart(const struct xt_capture *a, const struct xt_capture *b)
 bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes *notes,
 			struct xt_berth *berth)
 {
-	char *path = copy_location(host->legs[0].capture);
+	char *path = copy_location(host->segments[0].capture);
 	const char *name = path ? climb(path) : NULL;
-	struct xt_logbook logbook = { 0 };
+	struct xt_pool_manifest manifest = { 0 };
 	struct xt_error err;
 
 	*berth = (struct xt_berth){ 0 };
-	if (name && xt_logbook_load(&logbook, path, &err)) {
+	if (name && xt_pool_manifest_load(&manifest, path, &err)) {
 		notes->deliver(notes->context, &err);
-		xt_logbook_release(&logbook);
+		xt_pool_manifest_release(&manifest);
 	}
-	for (size_t i = 0; name && i < logbook.host_count; i++) {
-		if (strcmp(logbook.hosts[i].name, name) != 0)
+	for (size_t i = 0; name && i < manifest.host_count; i++) {
+		if (strcmp(manifest.hosts[i].name, name) != 0)
 			continue;
-		memcpy(berth->pool, logbook.id, sizeof(berth->pool));
-		memcpy(berth->name, logbook.hosts[i].name, sizeof(berth->name));
+		memcpy(berth->pool, manifest.id, sizeof(berth->pool));
+		memcpy(berth->name, manifest.hosts[i].name, sizeof(berth->name));
 		/* Only a capture that states a TSC is known to count as its dom0 does. */
 		const char *tsc = xt_description_borrow_text(&host->description, "host", "tsc");
-		if (!logbook.hosts[i].sounding_count || !tsc)
+		if (!manifest.hosts[i].sounding_count || !tsc)
 			continue;
 		berth->is_foreign =
-			!began_between_soundings(host, &logbook.hosts[i], strtoull(tsc, NULL, 10));
+			!began_between_soundings(host, &manifest.hosts[i], strtoull(tsc, NULL, 10));
 		if (berth->is_foreign)
 			xt_note(notes, "foreign-capture",
 				"%s was not begun while %s recorded for this pool: it is another's, and is placed by its own wall clock",
 				xt_traced_host_borrow_file(host), name);
 		else
-			fit(host, &logbook.hosts[i], berth);
+			fit(host, &manifest.hosts[i], berth);
 	}
-	xt_logbook_release(&logbook);
+	xt_pool_manifest_release(&manifest);
 	free(path);
 	return *berth->pool;
 }

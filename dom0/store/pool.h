@@ -1,4 +1,5 @@
-/* A host of a pool's capture: its place in time, by the soundings in the logbook above its files.
+/* A host of a pool's capture: its place in time, by the soundings in the pool manifest above its
+ * files.
  */
 #pragma once
 
@@ -6,8 +7,8 @@
 #include "formats/recording/logbook.h"
 
 struct xt_berth {
-	char pool[XT_LOGBOOK_ID_BYTES];
-	char name[XT_LOGBOOK_NAME_BYTES];
+	char pool[XT_POOL_MANIFEST_ID_BYTES];
+	char name[XT_POOL_MANIFEST_NAME_BYTES];
 	bool is_foreign; /* its capture is not the one that this host made; a note has said so */
 	bool is_measured;
 	long double wall_ns; /* at its first TSC */

@@ -13,9 +13,9 @@
 
 #define FORMAT "xentrail-recording"
 
-static const char *join(struct xt_path *path, const char *folder, const char *name)
+static const char *join(struct xt_path *path, const char *dir, const char *name)
 {
-	if (snprintf(path->text, sizeof(path->text), "%s/%s", folder, name) >= PATH_MAX)
+	if (snprintf(path->text, sizeof(path->text), "%s/%s", dir, name) >= PATH_MAX)
 		*path->text = '\0';
 	return path->text;
 }
@@ -25,19 +25,19 @@ static bool has_our_format(const json_t *manifest)
 	return strcmp(xt_stored_borrow_text(manifest, "format") ?: "", FORMAT) == 0;
 }
 
-bool xt_is_recording(const char *folder)
+bool xt_is_recording(const char *dir)
 {
 	struct xt_error unused;
 	struct xt_path path;
 
 	/* A copy that was cut short may have stopped before the manifest. */
-	if (access(join(&path, folder, "manifest.json"), F_OK))
-		return errno == ENOENT && access(join(&path, folder, "nodes/"), F_OK) == 0 &&
-		       xt_folder_find_capture(folder, XT_CAPTURE_FILE, &path);
+	if (access(join(&path, dir, "manifest.json"), F_OK))
+		return errno == ENOENT && access(join(&path, dir, "nodes/"), F_OK) == 0 &&
+		       xt_dir_find_capture(dir, XT_CAPTURE_FILE, &path);
 
 	json_t *manifest = xt_stored_load(path.text, &unused);
-	bool is_one = manifest ? has_our_format(manifest)
-			       : access(join(&path, folder, "nodes"), F_OK) == 0;
+	bool is_one =
+		manifest ? has_our_format(manifest) : access(join(&path, dir, "nodes"), F_OK) == 0;
 	json_decref(manifest);
 	return is_one;
 }
@@ -98,14 +98,14 @@ static void describe_host(struct xt_recording *recording, const json_t *manifest
 	const char *name = xt_stored_borrow_text(manifest, "host");
 	const char *time = xt_stored_borrow_text(manifest, "time");
 
-	xt_item_add_text(&recording->host, "kind", "host");
+	xt_kv_add_text(&recording->host, "kind", "host");
 	if (name)
-		xt_item_add_text(&recording->host, "name", name);
+		xt_kv_add_text(&recording->host, "name", name);
 	if (time)
-		xt_item_add_text(&recording->host, "time", time);
+		xt_kv_add_text(&recording->host, "time", time);
 	if (xt_stored_get_number(manifest, "tsc", INT64_MAX, &recording->tsc))
-		xt_item_add_tsc(&recording->host, "tsc", recording->tsc);
-	xt_item_add_number(&recording->host, "cpu_khz", recording->cpu_khz);
+		xt_kv_add_tsc(&recording->host, "tsc", recording->tsc);
+	xt_kv_add_number(&recording->host, "cpu_khz", recording->cpu_khz);
 }
 
 static int take_manifest(struct xt_recording *recording, const json_t *manifest,
@@ -119,12 +119,12 @@ static int take_manifest(struct xt_recording *recording, const json_t *manifest,
 		return XT_FAIL(err, EPROTONOSUPPORT, "newer-format",
 			       "%s is a recording of version %" PRIu64
 			       ", and this xentrail reads version %d; use a later xentrail",
-			       recording->folder, version, XT_RECORDING_VERSION);
+			       recording->dir, version, XT_RECORDING_VERSION);
 	if (!version || !xt_stored_get_number(manifest, "cpu_khz", UINT32_MAX, &khz) || !khz)
 		return XT_FAIL(
 			err, EBADMSG, "damaged",
 			"%s/manifest.json lacks a valid version or cpu_khz; its xen.trace can still be read by name",
-			recording->folder);
+			recording->dir);
 	recording->cpu_khz = khz;
 	recording->is_complete = json_is_true(json_object_get(manifest, "is_complete"));
 	describe_host(recording, manifest);
@@ -139,7 +139,7 @@ static void keep_unless_copy(struct xt_recording *recording, struct xt_run *run,
 	for (const struct xt_run *other = recording->runs; other < run; other++) {
 		if (xt_run_is_copy(run, other)) {
 			xt_note(notes, "passed-over", "%s is a copy of %s, and is left out",
-				run->folder, other->folder);
+				run->dir, other->dir);
 			xt_run_release(run);
 			*run = (struct xt_run){ 0 };
 			return;
@@ -186,8 +186,8 @@ static int open_runs(struct xt_recording *recording, struct xt_node_catalog *cat
 {
 	struct dirent **entries = NULL;
 	struct xt_path nodes;
-	int count = scandir(join(&nodes, recording->folder, "nodes"), &entries, is_visible,
-			    versionsort);
+	int count =
+		scandir(join(&nodes, recording->dir, "nodes"), &entries, is_visible, versionsort);
 	int result = 0;
 
 	if (count < 0 && errno != ENOENT)
@@ -202,7 +202,7 @@ static int open_runs(struct xt_recording *recording, struct xt_node_catalog *cat
 	return result;
 }
 
-int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
+int xt_recording_open(const char *dir, struct xt_node_catalog *catalog,
 		      const struct xt_capture_options *options, struct xt_recording **out,
 		      struct xt_error *err)
 {
@@ -214,13 +214,13 @@ int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
 	*out = recording;
 	if (!recording)
 		return XT_FAIL_MEMORY(err);
-	recording->folder = keep(recording, folder, &lacks_memory);
+	recording->dir = keep(recording, dir, &lacks_memory);
 	recording->name =
-		keep(recording, xt_scratch_name(options->scratch, folder).text, &lacks_memory);
+		keep(recording, xt_scratch_name(options->scratch, dir).text, &lacks_memory);
 	if (lacks_memory)
 		return XT_FAIL_MEMORY(err);
 
-	if (access(join(&path, folder, "manifest.json"), F_OK))
+	if (access(join(&path, dir, "manifest.json"), F_OK))
 		return xt_recording_lack_manifest(recording, notes)
 			       ? XT_FAIL_MEMORY(err)
 			       : open_runs(recording, catalog, options, err);
@@ -230,7 +230,7 @@ int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
 	if (result == 0 && !recording->is_complete)
 		xt_note(notes, "incomplete",
 			"%s is still being recorded, or its home was killed; reading what has arrived",
-			folder);
+			dir);
 	result = result ?: open_runs(recording, catalog, options, err);
 	if (result == 0 && xt_recording_check_manifest(recording, manifest, notes))
 		result = XT_FAIL_MEMORY(err);
@@ -246,7 +246,7 @@ void xt_recording_close(struct xt_recording *recording)
 		xt_run_release(&recording->runs[i]);
 	free(recording->runs);
 	free(recording->omissions);
-	xt_item_release(&recording->host);
+	xt_kv_release(&recording->host);
 	xt_arena_release(&recording->arena);
 	free(recording);
 }

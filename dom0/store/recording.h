@@ -2,7 +2,7 @@
  * A recording: Xen's capture, and the runs of nodes on the same host
  *
  * It is opened in two steps. Filters are compiled between them, since they need the nodes'
- * descriptions, and a slip in one should not wait for the surveys.
+ * descriptions, and a slip in one should not wait for the scans.
  */
 #pragma once
 
@@ -30,13 +30,13 @@ struct xt_listed_capture {
 };
 
 struct xt_recording {
-	const char *folder;
+	const char *dir;
 	const char *name; /* what users call that */
-	uint32_t cpu_khz; /* with no manifest, 0 until the survey */
+	uint32_t cpu_khz; /* with no manifest, 0 until the scan */
 	uint64_t tsc;
 	bool is_complete; /* it ended in order, and nothing is known to be gone since */
 	struct xt_listed_capture listed_capture;
-	struct xt_item host; /* as a capture would describe it */
+	struct xt_kv host; /* as a capture would describe it */
 	const char **probes;
 	size_t probe_count;
 	struct xt_omission *omissions;
@@ -46,18 +46,18 @@ struct xt_recording {
 	size_t missing_runs; /* that are gone or cannot be read, or may be */
 	struct xt_arena arena;
 
-	/* After the survey. */
+	/* After the scan. */
 	const struct xt_capture *capture;
 	bool has_xen;
 	bool lacks_xen;		      /* its capture is gone, or is not as it was recorded */
 	struct xt_node_counts counts; /* of all its runs */
 };
 
-/* Whether @folder is meant as one, even if it cannot be read. */
-bool xt_is_recording(const char *folder);
+/* Whether @dir is meant as one, even if it cannot be read. */
+bool xt_is_recording(const char *dir);
 
 /* Close *@out whatever this returns. */
-int xt_recording_open(const char *folder, struct xt_node_catalog *catalog,
+int xt_recording_open(const char *dir, struct xt_node_catalog *catalog,
 		      const struct xt_capture_options *options, struct xt_recording **out,
 		      struct xt_error *err);
 void xt_recording_close(struct xt_recording *recording); /* accepts NULL */
@@ -66,8 +66,8 @@ void xt_recording_close(struct xt_recording *recording); /* accepts NULL */
 int xt_recording_add_omission(struct xt_recording *recording, struct xt_omission given);
 
 /*
- * Survey Xen's capture and the runs. The caller closes *@capture, which is an empty one if Xen was
+ * Scan Xen's capture and the runs. The caller closes *@capture, which is an empty one if Xen was
  * not recorded, whatever this returns.
  */
-int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_options *options,
-			struct xt_capture **capture, struct xt_error *err);
+int xt_recording_scan(struct xt_recording *recording, const struct xt_capture_options *options,
+		      struct xt_capture **capture, struct xt_error *err);

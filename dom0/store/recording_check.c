@@ -42,16 +42,16 @@ static int lack_run(struct xt_recording *recording, const char *node, const char
 	return add_fault(recording, node, &fault, notes);
 }
 
-static const char *borrow_folder_name(const struct xt_run *run)
+static const char *borrow_dir_name(const struct xt_run *run)
 {
-	return strrchr(run->folder, '/') + 1;
+	return strrchr(run->dir, '/') + 1;
 }
 
 /* One that cannot be read has had its note. */
-static bool has_folder(const struct xt_recording *recording, const char *name)
+static bool has_dir(const struct xt_recording *recording, const char *name)
 {
 	for (size_t i = 0; i < recording->run_count; i++) {
-		if (strcmp(borrow_folder_name(&recording->runs[i]), name) == 0)
+		if (strcmp(borrow_dir_name(&recording->runs[i]), name) == 0)
 			return true;
 	}
 	for (size_t i = 0; i < recording->omission_count; i++) {
@@ -81,13 +81,13 @@ static bool is_listed_as(const json_t *listed, const json_t *pulled, const char 
 static const char *find_in_list(const struct xt_recording *recording, json_t *listed,
 				const json_t *pulled, const struct xt_run *run)
 {
-	const char *name = borrow_folder_name(run);
+	const char *name = borrow_dir_name(run);
 
 	if (is_listed_as(listed, pulled, name, run))
 		return name;
 	for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at)) {
 		name = json_object_iter_key(at);
-		if (is_listed_as(listed, pulled, name, run) && !has_folder(recording, name))
+		if (is_listed_as(listed, pulled, name, run) && !has_dir(recording, name))
 			return name;
 	}
 	return NULL;
@@ -117,7 +117,7 @@ int xt_recording_lack_events(struct xt_recording *recording, const struct xt_run
 	xt_error_set(
 		&fault, "changed-node",
 		"%s/nodes/%s has files that are gone, cut or changed, so events may be missing; if this is a copy, copy the whole recording again",
-		recording->name, borrow_folder_name(run));
+		recording->name, borrow_dir_name(run));
 	return add_fault(recording, run->name, &fault, notes);
 }
 
@@ -128,7 +128,7 @@ static int drop_run(struct xt_recording *recording, struct xt_run *run,
 
 	xt_error_set(&fault, "foreign-node",
 		     "%s/nodes/%s is from another recording or snapshot, and is left out",
-		     recording->name, borrow_folder_name(run));
+		     recording->name, borrow_dir_name(run));
 
 	int result = add_fault(recording, run->name, &fault, notes);
 	xt_run_release(run);
@@ -160,7 +160,7 @@ static int check_listed_runs(struct xt_recording *recording, const json_t *runs,
 	}
 	for (void *at = json_object_iter(listed); result == 0 && at;
 	     at = json_object_iter_next(listed, at)) {
-		if (!has_folder(recording, json_object_iter_key(at)))
+		if (!has_dir(recording, json_object_iter_key(at)))
 			result = lack_run(recording, json_object_iter_key(at), IS_MISSING, notes);
 	}
 	json_decref(listed);
@@ -192,8 +192,8 @@ static bool is_in_pool(const struct xt_recording *recording)
 {
 	char pool[PATH_MAX + sizeof("/../..")];
 
-	snprintf(pool, sizeof(pool), "%s/../..", recording->folder);
-	return xt_logbook_is_in(pool);
+	snprintf(pool, sizeof(pool), "%s/../..", recording->dir);
+	return xt_pool_manifest_is_in(pool);
 }
 
 static int check_probes(struct xt_recording *recording, const struct xt_notes *notes)
@@ -222,14 +222,14 @@ static int check_earlier_runs(struct xt_recording *recording, const struct xt_no
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < recording->run_count; i++) {
-		const char *name = borrow_folder_name(&recording->runs[i]);
+		const char *name = borrow_dir_name(&recording->runs[i]);
 		int len = (int)strcspn(name, "~");
 		unsigned long number = name[len] ? strtoul(name + len + 1, NULL, 10) : 1;
 		char earlier[NAME_MAX + 32];
 
 		snprintf(earlier, sizeof(earlier), number > 2 ? "%.*s~%lu" : "%.*s", len, name,
 			 number - 1);
-		if (number > 1 && !has_folder(recording, earlier))
+		if (number > 1 && !has_dir(recording, earlier))
 			result = lack_run(recording, earlier, IS_MISSING, notes);
 	}
 	return result;
@@ -260,7 +260,7 @@ int xt_recording_lack_manifest(struct xt_recording *recording, const struct xt_n
 	struct xt_error fault;
 	struct xt_path packed;
 
-	if (xt_folder_find_capture(recording->folder, "manifest.json", &packed))
+	if (xt_dir_find_capture(recording->dir, "manifest.json", &packed))
 		xt_error_set(&fault, "missing-manifest",
 			     "%s has had its files compressed one by one, and only " XT_CAPTURE_FILE
 			     " can be read so; unpack them, as with `gunzip -r`",
@@ -299,10 +299,10 @@ static bool has_fingerprint(struct xt_source *source, const struct xt_listed_cap
 }
 
 /* How long after the manifest's moment @host was described, if both say. */
-static bool measure_delay(const struct xt_recording *recording, const struct xt_item *host,
+static bool measure_delay(const struct xt_recording *recording, const struct xt_kv *host,
 			  long double *delay_ns)
 {
-	const char *tsc = xt_item_borrow_text(host, "tsc");
+	const char *tsc = xt_kv_borrow_text(host, "tsc");
 	long double own_ns = 0;
 
 	if (tsc && recording->tsc) {
@@ -310,15 +310,15 @@ static bool measure_delay(const struct xt_recording *recording, const struct xt_
 			    recording->cpu_khz;
 		return true;
 	}
-	if (!xt_parse_wall_time(xt_item_borrow_text(host, "time"), delay_ns) ||
-	    !xt_parse_wall_time(xt_item_borrow_text(&recording->host, "time"), &own_ns))
+	if (!xt_parse_wall_time(xt_kv_borrow_text(host, "time"), delay_ns) ||
+	    !xt_parse_wall_time(xt_kv_borrow_text(&recording->host, "time"), &own_ns))
 		return false;
 	*delay_ns -= own_ns;
 	return true;
 }
 
 /* Xen's capture begins after the manifest's moment, and before any run ends. */
-static bool began_meanwhile(const struct xt_recording *recording, const struct xt_item *host)
+static bool began_meanwhile(const struct xt_recording *recording, const struct xt_kv *host)
 {
 	uint64_t end_tsc = recording->run_count && recording->tsc ? recording->tsc : UINT64_MAX;
 	long double delay_ns = 0;
@@ -331,10 +331,10 @@ static bool began_meanwhile(const struct xt_recording *recording, const struct x
 					       recording->cpu_khz);
 }
 
-static bool is_of_same_host(const struct xt_recording *recording, const struct xt_item *host)
+static bool is_of_same_host(const struct xt_recording *recording, const struct xt_kv *host)
 {
-	const char *own = xt_item_borrow_text(&recording->host, "name");
-	const char *name = xt_item_borrow_text(host, "name");
+	const char *own = xt_kv_borrow_text(&recording->host, "name");
+	const char *name = xt_kv_borrow_text(host, "name");
 
 	return !own || !name || strcmp(own, name) == 0;
 }
@@ -343,7 +343,7 @@ int xt_recording_check_capture(struct xt_recording *recording, struct xt_capture
 			       const struct xt_notes *notes)
 {
 	const struct xt_listed_capture *listed = &recording->listed_capture;
-	const struct xt_item *host = xt_description_borrow(&capture->survey.description, "host");
+	const struct xt_kv *host = xt_description_borrow(&capture->scan.description, "host");
 	struct xt_source *source = &capture->source;
 	struct xt_error fault;
 
@@ -354,8 +354,8 @@ int xt_recording_check_capture(struct xt_recording *recording, struct xt_capture
 		xt_error_set(
 			&fault, "foreign-capture",
 			"%s was begun on %.100s at %.40s, and is not this recording's, so only the nodes are read; name it by itself to read it",
-			source->name, xt_item_borrow_text(host, "name") ?: "an unknown host",
-			xt_item_borrow_text(host, "time") ?: "an unknown time");
+			source->name, xt_kv_borrow_text(host, "name") ?: "an unknown host",
+			xt_kv_borrow_text(host, "time") ?: "an unknown time");
 		recording->lacks_xen = true;
 		return add_fault(recording, NULL, &fault, notes) ?: 1;
 	}
@@ -369,7 +369,7 @@ int xt_recording_check_capture(struct xt_recording *recording, struct xt_capture
 			&fault, "changed-capture",
 			"%s is not the file of %s bytes that was recorded: it is cut, damaged or another's, and is read as it is",
 			source->name, xt_format_count(listed->bytes).text);
-	else if (!host && !capture->survey.damage_count && listed->is_expected)
+	else if (!host && !capture->scan.damage_count && listed->is_expected)
 		xt_error_set(
 			&fault, "changed-capture",
 			"%s does not describe its host, as the file that was recorded did: it is cut or another's, and is read as it is",

@@ -14,9 +14,9 @@ static int make_empty_capture(const struct xt_recording *recording, struct xt_ca
 
 	*out = capture;
 	capture->path = strdup(recording->name);
-	capture->location = realpath(recording->folder, NULL);
+	capture->location = realpath(recording->dir, NULL);
 	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
-	capture->survey.facts.ending = XT_ENDING_UNKNOWN;
+	capture->scan.facts.ending = XT_ENDING_UNKNOWN;
 	return capture->path ? 0 : XT_FAIL_MEMORY(err);
 }
 
@@ -28,7 +28,7 @@ static int open_own_capture(struct xt_recording *recording,
 	const char *fault = "missing";
 	struct xt_path path;
 
-	if (xt_folder_find_capture(recording->folder, XT_CAPTURE_FILE, &path)) {
+	if (xt_dir_find_capture(recording->dir, XT_CAPTURE_FILE, &path)) {
 		int result = xt_capture_open(path.text, options, capture, err);
 
 		if (result == 0) {
@@ -63,8 +63,8 @@ static bool has_domain(const struct xt_description *description, uint16_t domain
 	for (size_t i = 0; i < description->count; i++) {
 		uint64_t id = 0;
 
-		if (xt_item_is(&description->items[i], "domain") &&
-		    xt_item_get_number(&description->items[i], "domain", &id) && id == domain)
+		if (xt_kv_is(&description->items[i], "domain") &&
+		    xt_kv_get_number(&description->items[i], "domain", &id) && id == domain)
 			return true;
 	}
 	return false;
@@ -72,17 +72,17 @@ static bool has_domain(const struct xt_description *description, uint16_t domain
 
 static int describe_domain(struct xt_description *description, const struct xt_run *run)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_text(&item, "kind", "domain");
-	xt_item_add_number(&item, "domain", run->source.domain);
-	xt_item_add_text(&item, "name", run->name);
+	xt_kv_add_text(&item, "kind", "domain");
+	xt_kv_add_number(&item, "domain", run->source.domain);
+	xt_kv_add_text(&item, "name", run->name);
 	if (run->uuid)
-		xt_item_add_text(&item, "uuid", run->uuid);
+		xt_kv_add_text(&item, "uuid", run->uuid);
 
 	int result =
 		item.pairs.failed ? -ENOMEM : xt_description_add(description, &item, run->last_tsc);
-	xt_item_release(&item);
+	xt_kv_release(&item);
 	return result;
 }
 
@@ -120,8 +120,8 @@ static uint64_t find_next_start(const struct xt_recording *recording, const stru
 /* The gaps lie within what was recorded, so that they stretch no timeline. */
 static void lay_last_gaps(struct xt_recording *recording)
 {
-	const struct xt_survey_facts *xen = &recording->capture->survey.facts;
-	const struct xt_tally *nodes = &recording->counts.tally;
+	const struct xt_scan_facts *xen = &recording->capture->scan.facts;
+	const struct xt_counts *nodes = &recording->counts.tally;
 	uint64_t end_tsc = xt_max(xen->tally.last_tsc, nodes->last_tsc) ?: recording->tsc;
 	uint64_t first_tsc = xt_min(xen->has_time ? xen->tally.first_tsc : end_tsc,
 				    nodes->records ? nodes->first_tsc : end_tsc);
@@ -141,8 +141,8 @@ static void lay_last_gaps(struct xt_recording *recording)
 	}
 }
 
-int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_options *options,
-			struct xt_capture **capture, struct xt_error *err)
+int xt_recording_scan(struct xt_recording *recording, const struct xt_capture_options *options,
+		      struct xt_capture **capture, struct xt_error *err)
 {
 	int result = open_capture(recording, options, capture, err);
 	if (result)
@@ -150,7 +150,7 @@ int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_
 
 	recording->capture = *capture;
 	if (!recording->cpu_khz)
-		recording->cpu_khz = xt_description_find_khz(&(*capture)->survey.description);
+		recording->cpu_khz = xt_description_find_khz(&(*capture)->scan.description);
 	if (!recording->cpu_khz)
 		return XT_FAIL(
 			err, EBADMSG, "damaged",
@@ -158,15 +158,14 @@ int xt_recording_survey(struct xt_recording *recording, const struct xt_capture_
 			recording->name);
 	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
 	     run++) {
-		if (xt_run_survey(run, recording->cpu_khz, &(*capture)->survey, &options->notes,
-				  &options->progress, err))
+		if (xt_run_scan(run, recording->cpu_khz, &(*capture)->scan, &options->notes,
+				&options->progress, err))
 			return -EIO;
 		if (run->is_changed && xt_recording_lack_events(recording, run, &options->notes))
 			return XT_FAIL_MEMORY(err);
 		xt_node_counts_add(&recording->counts, &run->counts);
 	}
 	lay_last_gaps(recording);
-	return complete_description(recording, &(*capture)->survey.description)
-		       ? XT_FAIL_MEMORY(err)
-		       : 0;
+	return complete_description(recording, &(*capture)->scan.description) ? XT_FAIL_MEMORY(err)
+									      : 0;
 }

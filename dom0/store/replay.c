@@ -18,11 +18,11 @@ struct extent {
 	uint64_t end;
 };
 
-/* The scan of one capture. */
-struct scan {
-	const struct xt_leg *leg;
+/* The walk of one capture. */
+struct walk {
+	const struct xt_segment *segment;
 	struct xt_source *source;
-	const struct xt_survey *survey;
+	const struct xt_scan *scan;
 	uint64_t offset;
 	size_t damage_passed;
 	struct reader **readers; /* by CPU, for those that have records */
@@ -38,15 +38,15 @@ enum stage {
 
 /* What feeds one of the merger's streams. */
 struct reader {
-	struct scan *scan;
-	const struct xt_cpu_survey *cpu;
+	struct walk *walk;
+	const struct xt_cpu_scan *cpu;
 	enum stage stage;
 	/* These two come before any stage. */
 	bool needs_holder;
 	struct xt_span preamble;
 	struct xt_vcpu_id first_running;
 	size_t damage_marked;
-	size_t absences_used;
+	size_t idle_spans_used;
 	size_t overlaps_used;
 	uint64_t queued_until;	/* the end of its last window that has been queued */
 	struct xt_buffer queue; /* of extents */
@@ -73,40 +73,40 @@ struct replay {
 	uint64_t total_bytes;
 };
 
-static int read_header(struct replay *replay, struct scan *scan, uint64_t offset, uint32_t *cpu,
+static int read_header(struct replay *replay, struct walk *walk, uint64_t offset, uint32_t *cpu,
 		       struct extent *extent)
 {
 	uint32_t header[XT_WINDOW_HEADER_BYTES / 4];
-	uint64_t end = scan->survey->facts.end;
+	uint64_t end = walk->scan->facts.end;
 
 	if (offset >= end || end - offset < sizeof(header))
-		return xt_source_fail_changed(scan->source, replay->err);
-	if (xt_source_read_words(scan->source, header, sizeof(header), offset, replay->err))
+		return xt_source_fail_changed(walk->source, replay->err);
+	if (xt_source_read_words(walk->source, header, sizeof(header), offset, replay->err))
 		return -EIO;
-	if (header[0] != XT_WINDOW_HEADER_WORD || header[1] >= scan->survey->cpu_count ||
+	if (header[0] != XT_WINDOW_HEADER_WORD || header[1] >= walk->scan->cpu_count ||
 	    header[2] % 4)
-		return xt_source_fail_changed(scan->source, replay->err);
+		return xt_source_fail_changed(walk->source, replay->err);
 	*cpu = header[1];
 	extent->offset = offset + sizeof(header);
 	extent->end = xt_min(extent->offset + header[2], end);
 	return 0;
 }
 
-static int scan_window(struct replay *replay, struct scan *scan)
+static int walk_window(struct replay *replay, struct walk *walk)
 {
-	const struct xt_survey *survey = scan->survey;
+	const struct xt_scan *scan = walk->scan;
 	struct extent extent = { 0 };
 	uint32_t cpu = 0;
 
-	for (; scan->damage_passed < survey->damage_count &&
-	       survey->damage[scan->damage_passed].offset <= scan->offset;
-	     scan->damage_passed++)
-		scan->offset = xt_max(scan->offset, survey->damage[scan->damage_passed].end);
-	if (read_header(replay, scan, scan->offset, &cpu, &extent))
+	for (; walk->damage_passed < scan->damage_count &&
+	       scan->damage[walk->damage_passed].offset <= walk->offset;
+	     walk->damage_passed++)
+		walk->offset = xt_max(walk->offset, scan->damage[walk->damage_passed].end);
+	if (read_header(replay, walk, walk->offset, &cpu, &extent))
 		return -EIO;
-	scan->offset = extent.end;
+	walk->offset = extent.end;
 
-	struct reader *reader = scan->readers[cpu];
+	struct reader *reader = walk->readers[cpu];
 	if (!reader || extent.offset < reader->queued_until || extent.offset == extent.end ||
 	    extent.offset >= reader->cpu->facts.end)
 		return 0;
@@ -125,16 +125,16 @@ static void take_from_queue(struct reader *reader)
 	}
 }
 
-/* The absence in which @offset lies, or NULL. */
-static const struct xt_absence *find_absence(struct reader *reader, uint64_t offset)
+/* The idle span in which @offset lies, or NULL. */
+static const struct xt_idle_span *find_idle_span(struct reader *reader, uint64_t offset)
 {
-	const struct xt_cpu_survey *cpu = reader->cpu;
+	const struct xt_cpu_scan *cpu = reader->cpu;
 
-	for (; reader->absences_used < cpu->absence_count; reader->absences_used++) {
-		const struct xt_absence *absence = &cpu->absences[reader->absences_used];
+	for (; reader->idle_spans_used < cpu->idle_span_count; reader->idle_spans_used++) {
+		const struct xt_idle_span *idle_span = &cpu->idle_spans[reader->idle_spans_used];
 
-		if (absence->offset >= offset)
-			return absence->after <= offset ? absence : NULL;
+		if (idle_span->offset >= offset)
+			return idle_span->after <= offset ? idle_span : NULL;
 	}
 	return NULL;
 }
@@ -143,20 +143,20 @@ static const struct xt_absence *find_absence(struct reader *reader, uint64_t off
 static int find_window(struct replay *replay, struct reader *reader)
 {
 	while (!reader->queue.len) {
-		uint64_t offset = xt_max(reader->queued_until, reader->scan->offset);
-		const struct xt_absence *absence = find_absence(reader, offset);
+		uint64_t offset = xt_max(reader->queued_until, reader->walk->offset);
+		const struct xt_idle_span *idle_span = find_idle_span(reader, offset);
 		uint32_t cpu = 0;
 
 		if (offset >= reader->cpu->facts.end)
 			return 0;
-		if (absence) {
-			if (read_header(replay, reader->scan, absence->offset, &cpu,
+		if (idle_span) {
+			if (read_header(replay, reader->walk, idle_span->offset, &cpu,
 					&reader->current))
 				return -EIO;
 			reader->queued_until = reader->current.end;
 			return 0;
 		}
-		if (scan_window(replay, reader->scan))
+		if (walk_window(replay, reader->walk))
 			return -EIO;
 	}
 	take_from_queue(reader);
@@ -164,7 +164,7 @@ static int find_window(struct replay *replay, struct reader *reader)
 }
 
 static void push_gap(struct replay *replay, struct reader *reader, uint64_t first_tsc,
-		     uint64_t end_tsc, enum xt_origin origin)
+		     uint64_t end_tsc, enum xt_record_origin origin)
 {
 	xt_loss_encode(reader->made_up,
 		       &(struct xt_loss){ 0, XT_NOBODY, first_tsc, xt_max(end_tsc, first_tsc) });
@@ -185,22 +185,22 @@ static void push_first_holder(struct replay *replay, struct reader *reader, uint
 static void push_hole(struct replay *replay, struct reader *reader, const struct xt_wait *wait)
 {
 	const struct xt_merger_stream *stream = &replay->streams[wait->stream];
-	const struct xt_leg *leg = reader->scan->leg;
-	uint64_t tsc = xt_max(wait->tsc, leg->whole_to_tsc);
+	const struct xt_segment *segment = reader->walk->segment;
+	uint64_t tsc = xt_max(wait->tsc, segment->whole_to_tsc);
 
-	if (tsc < leg->hole_end_tsc &&
-	    xt_clock_map_apply(&stream->clock, tsc) < replay->trace->end_time)
-		push_gap(replay, reader, tsc, leg->hole_end_tsc, XT_MADE_UP_FOR_HOLE);
+	if (tsc < segment->hole_end_tsc &&
+	    xt_time_scale_apply(&stream->clock, tsc) < replay->trace->end_time)
+		push_gap(replay, reader, tsc, segment->hole_end_tsc, XT_MADE_UP_FOR_HOLE);
 }
 
 /* Whether damage lies before @offset that the CPU has had no gap for. It now has. */
 static bool mark_damage(struct reader *reader, uint64_t offset)
 {
-	const struct xt_survey *survey = reader->scan->survey;
+	const struct xt_scan *scan = reader->walk->scan;
 	size_t before = reader->damage_marked;
 
-	while (reader->damage_marked < survey->damage_count &&
-	       survey->damage[reader->damage_marked].offset < offset)
+	while (reader->damage_marked < scan->damage_count &&
+	       scan->damage[reader->damage_marked].offset < offset)
 		reader->damage_marked++;
 	return reader->damage_marked != before;
 }
@@ -209,8 +209,8 @@ static int push_piece(struct replay *replay, struct reader *reader, const struct
 {
 	struct extent *extent = &reader->current;
 	size_t len = xt_min(extent->end - extent->offset, replay->piece_bytes);
-	struct xt_source *source = reader->scan->source;
-	struct xt_tally tally;
+	struct xt_source *source = reader->walk->source;
+	struct xt_counts tally;
 
 	if (!reader->piece)
 		reader->piece = calloc(1, replay->piece_bytes + XT_REPLAY_READABLE_BYTES);
@@ -221,8 +221,8 @@ static int push_piece(struct replay *replay, struct reader *reader, const struct
 	if (len % 4 || xt_header_total_words(reader->piece[0]) > len / 4)
 		return xt_source_fail_changed(source, replay->err);
 
-	if (reader->damage_marked < reader->scan->survey->damage_count) {
-		xt_tally_records(reader->piece, len, &tally, NULL);
+	if (reader->damage_marked < reader->walk->scan->damage_count) {
+		xt_counts_records(reader->piece, len, &tally, NULL);
 		if (tally.records && mark_damage(reader, extent->offset)) {
 			push_gap(replay, reader, wait->tsc, tally.first_tsc, XT_MADE_UP);
 			return 0;
@@ -238,7 +238,7 @@ static int push_piece(struct replay *replay, struct reader *reader, const struct
 
 static int feed_windows(struct replay *replay, struct reader *reader, const struct xt_wait *wait)
 {
-	const struct xt_survey_facts *facts = &reader->scan->survey->facts;
+	const struct xt_scan_facts *facts = &reader->walk->scan->facts;
 
 	reader->current.offset -= wait->unused_bytes;
 	if (reader->current.offset == reader->current.end && find_window(replay, reader))
@@ -287,7 +287,7 @@ static int feed(struct replay *replay, const struct xt_wait *wait)
 		reader->stage = STAGE_OVER;
 		push_hole(replay, reader, wait);
 	} else {
-		xt_merger_promise(replay->merger, XT_STREAM_ENDED);
+		xt_merger_set_watermark(replay->merger, XT_STREAM_ENDED);
 	}
 	return 0;
 }
@@ -298,23 +298,23 @@ static const struct xt_checkpoint *find_checkpoint(const struct xt_checkpoints *
 	const struct xt_checkpoint *found = NULL;
 
 	for (size_t i = 0; i < checkpoints->count; i++) {
-		if (xt_clock_map_apply(&host->clock, checkpoints->list[i].tsc + host->skew_cycles) <
-		    time)
+		if (xt_time_scale_apply(&host->clock,
+					checkpoints->list[i].tsc + host->skew_cycles) < time)
 			found = &checkpoints->list[i];
 	}
 	return found;
 }
 
-static void seek(struct replay *replay, struct scan *scan, const struct xt_checkpoint *checkpoint)
+static void seek(struct replay *replay, struct walk *walk, const struct xt_checkpoint *checkpoint)
 {
-	const uint8_t *all = scan->survey->checkpoints.preambles.data;
+	const uint8_t *all = walk->scan->checkpoints.preambles.data;
 
-	scan->offset = checkpoint->offset;
+	walk->offset = checkpoint->offset;
 	for (uint64_t at = 0; at < checkpoint->preamble_len;) {
 		const uint32_t *header = (const uint32_t *)(all + checkpoint->preamble_offset + at);
 		struct xt_span records = { (const uint8_t *)header + XT_WINDOW_HEADER_BYTES,
 					   header[2] };
-		struct reader *reader = scan->readers[header[1]];
+		struct reader *reader = walk->readers[header[1]];
 		struct xt_cpu_state state;
 
 		at += XT_WINDOW_HEADER_BYTES + records.len;
@@ -338,69 +338,71 @@ static void add_reader(struct replay *replay, const struct reader *reader,
 	replay->streams[replay->count++] = *stream;
 }
 
-static void add_cpu(struct replay *replay, struct scan *scan, struct xt_merger_stream stream)
+static void add_cpu(struct replay *replay, struct walk *walk, struct xt_merger_stream stream)
 {
 	const struct xt_traced_host *host = &replay->trace->hosts[stream.host];
-	const struct xt_survey *survey = scan->survey;
-	const struct xt_leg *leg = scan->leg;
-	const struct xt_cpu_survey *cpu =
-		stream.cpu < survey->cpu_count ? &survey->cpus[stream.cpu] : NULL;
-	bool is_idle = xt_cpuset_has(&leg->idle_cpus, stream.cpu);
+	const struct xt_scan *scan = walk->scan;
+	const struct xt_segment *segment = walk->segment;
+	const struct xt_cpu_scan *cpu =
+		stream.cpu < scan->cpu_count ? &scan->cpus[stream.cpu] : NULL;
+	bool is_idle = xt_cpuset_has(&segment->idle_cpus, stream.cpu);
 	bool has_records = cpu && cpu->facts.end;
-	struct reader reader = { .scan = scan, .cpu = cpu, .stage = STAGE_OVERLAPS };
+	struct reader reader = { .walk = walk, .cpu = cpu, .stage = STAGE_OVERLAPS };
 
-	stream.first_tsc = survey->facts.tally.first_tsc;
+	stream.first_tsc = scan->facts.tally.first_tsc;
 	if (has_records && cpu->overlap_count)
 		add_reader(replay, &reader, &stream);
 
-	stream.follows_running = is_idle || (cpu && cpu->facts.handovers && host->siblings == 1);
+	stream.follows_running =
+		is_idle || (cpu && cpu->facts.context_switches && host->siblings == 1);
 	reader.stage = has_records ? STAGE_FIRST_WINDOW : STAGE_HOLE;
 	reader.first_running = is_idle ? (struct xt_vcpu_id){ XT_DOMAIN_IDLE, stream.cpu }
 			       : cpu   ? cpu->facts.first_running
 				       : XT_NOBODY;
 	/* Damage may have taken its first records, and then a gap comes before the rest. */
-	reader.needs_holder = leg->begins_afresh && stream.follows_running &&
-			      xt_is_somebody(reader.first_running) && !survey->damage_count &&
-			      !(leg->lacks_beginning && has_records &&
-				cpu->facts.earliest_tsc < leg->whole_from_tsc);
-	if (!survey->damage_count)
+	reader.needs_holder = segment->begins_afresh && stream.follows_running &&
+			      xt_is_somebody(reader.first_running) && !scan->damage_count &&
+			      !(segment->lacks_beginning && has_records &&
+				cpu->facts.earliest_tsc < segment->whole_from_tsc);
+	if (!scan->damage_count)
 		stream.first_tsc =
 			xt_max(stream.first_tsc,
 			       xt_min(has_records ? cpu->facts.earliest_tsc : UINT64_MAX,
-				      reader.needs_holder || !has_records ? leg->whole_from_tsc
+				      reader.needs_holder || !has_records ? segment->whole_from_tsc
 									  : UINT64_MAX));
 	if (has_records)
-		scan->readers[stream.cpu] = &replay->readers[replay->count];
-	if (has_records || leg->hole_end_tsc || stream.follows_running)
+		walk->readers[stream.cpu] = &replay->readers[replay->count];
+	if (has_records || segment->hole_end_tsc || stream.follows_running)
 		add_reader(replay, &reader, &stream);
 }
 
-static int add_leg(struct replay *replay, uint16_t host_number, const struct xt_leg *leg)
+static int add_segment(struct replay *replay, uint16_t host_number,
+		       const struct xt_segment *segment)
 {
 	const struct xt_traced_host *host = &replay->trace->hosts[host_number];
-	const struct xt_survey *survey = &leg->capture->survey;
-	struct scan *scan = xt_arena_allocate(&replay->arena, 1, sizeof(*scan));
+	const struct xt_scan *scan = &segment->capture->scan;
+	struct walk *walk = xt_arena_allocate(&replay->arena, 1, sizeof(*walk));
 	struct reader **readers =
-		xt_arena_allocate(&replay->arena, survey->cpu_count, sizeof(struct reader *));
+		xt_arena_allocate(&replay->arena, scan->cpu_count, sizeof(struct reader *));
 
-	if (!scan || !readers)
+	if (!walk || !readers)
 		return -ENOMEM;
-	*scan = (struct scan){ leg, &leg->capture->source, survey, survey->facts.start,
+	*walk = (struct walk){ segment, &segment->capture->source, scan, scan->facts.start,
 			       .readers = readers };
 	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
 	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1))
-		add_cpu(replay, scan,
+		add_cpu(replay, walk,
 			(struct xt_merger_stream){
 				host_number, cpu,
-				.clock = xt_clock_map_shift(&host->clock,
-							    xt_traced_host_find_skew(host, cpu)),
-				.capture = leg - host->legs });
+				.clock = xt_time_scale_shift(&host->clock,
+							     xt_traced_host_find_skew(host, cpu)),
+				.capture = segment - host->segments });
 
 	const struct xt_checkpoint *checkpoint =
-		find_checkpoint(&survey->checkpoints, host, replay->trace->from_time);
+		find_checkpoint(&scan->checkpoints, host, replay->trace->from_time);
 	if (checkpoint)
-		seek(replay, scan, checkpoint);
-	replay->total_bytes += survey->facts.end - xt_min(scan->offset, survey->facts.end);
+		seek(replay, walk, checkpoint);
+	replay->total_bytes += scan->facts.end - xt_min(walk->offset, scan->facts.end);
 	return 0;
 }
 
@@ -416,7 +418,8 @@ static int add_stages(struct replay *replay, struct xt_listener *next)
 		overlaps |= trace->hosts[i].overlap_to_tsc != 0;
 	}
 	if (has_siblings) {
-		replay->siblings = xt_siblings_create(trace->host_count, next->hear, next->context);
+		replay->siblings =
+			xt_siblings_create(trace->host_count, next->callback, next->context);
 		*next = (struct xt_listener){ xt_siblings_follow, replay->siblings,
 					      .duplicates = next->duplicates };
 		for (size_t i = 0; i < trace->host_count; i++) {
@@ -427,7 +430,8 @@ static int add_stages(struct replay *replay, struct xt_listener *next)
 		}
 	}
 	if (overlaps) {
-		replay->overlap = xt_overlap_create(next->duplicates, next->hear, next->context);
+		replay->overlap =
+			xt_overlap_create(next->duplicates, next->callback, next->context);
 		*next = (struct xt_listener){ xt_overlap_follow, replay->overlap };
 	}
 	return overlaps && !replay->overlap ? -ENOMEM : 0;
@@ -443,21 +447,21 @@ static int create_merger(struct replay *replay, const struct xt_listener *listen
 						      replay->streams + replay->count);
 		if (!replay->nodes)
 			return -ENOMEM;
-		next.hear = xt_node_replay_hear;
+		next.callback = xt_node_replay_on;
 		next.context = replay->nodes;
 	}
 	/* Who runs before a CPU's first record. */
 	for (size_t i = 0; i < replay->count; i++) {
 		const struct reader *reader = &replay->readers[i];
 
-		if (replay->trace->hosts[replay->streams[i].host].leg_count == 1 &&
+		if (replay->trace->hosts[replay->streams[i].host].segment_count == 1 &&
 		    !reader->preamble.len && reader->stage != STAGE_OVERLAPS)
 			xt_node_replay_set_running(replay->nodes, &replay->streams[i],
 						   reader->first_running);
 	}
 	if (add_stages(replay, &next))
 		return -ENOMEM;
-	replay->merger = xt_merger_create(replay->streams, count, next.hear, next.context);
+	replay->merger = xt_merger_create(replay->streams, count, next.callback, next.context);
 	if (replay->merger && listener->interest) {
 		struct xt_interest interest = *listener->interest;
 
@@ -478,11 +482,11 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 		size_t count = xt_cpuset_count(&trace->hosts[i].all_cpus);
 
 		cpus += count;
-		most_streams += 2 * count * trace->hosts[i].leg_count;
+		most_streams += 2 * count * trace->hosts[i].segment_count;
 	}
 	replay->piece_bytes =
 		xt_max(xt_min(ALL_PIECES_BYTES / xt_max(cpus, 1), LONGEST_PIECE_BYTES) / 4 * 4,
-		       XT_OLD_WINDOW_BYTES);
+		       XT_LEGACY_V3_WINDOW_BYTES);
 	replay->readers = xt_arena_allocate(&replay->arena, most_streams, sizeof(*replay->readers));
 	replay->streams = xt_arena_allocate(&replay->arena,
 					    most_streams + xt_node_replay_count_streams(trace),
@@ -491,21 +495,21 @@ static int prepare(struct replay *replay, const struct xt_listener *listener)
 		return -ENOMEM;
 
 	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			if (add_leg(replay, host, &trace->hosts[host].legs[i]))
+		for (size_t i = 0; i < trace->hosts[host].segment_count; i++) {
+			if (add_segment(replay, host, &trace->hosts[host].segments[i]))
 				return -ENOMEM;
 		}
 	}
 	return create_merger(replay, listener);
 }
 
-/* A file that is written over may still have whole windows, where the survey found others. */
+/* A file that is written over may still have whole windows, where the scan found others. */
 static int check_unchanged(const struct xt_trace *trace, struct xt_error *err)
 {
 	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			if (xt_source_check_unchanged(&trace->hosts[host].legs[i].capture->source,
-						      err))
+		for (size_t i = 0; i < trace->hosts[host].segment_count; i++) {
+			if (xt_source_check_unchanged(
+				    &trace->hosts[host].segments[i].capture->source, err))
 				return -EIO;
 		}
 	}
@@ -519,10 +523,10 @@ int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *list
 	struct xt_wait wait;
 
 	int result = prepare(&replay, listener) ? XT_FAIL_MEMORY(err) : 0;
-	while (result == 0 && !(listener->has_had_enough && *listener->has_had_enough) &&
+	while (result == 0 && !(listener->stop && *listener->stop) &&
 	       xt_merger_run(replay.merger, trace->to_time, &wait))
 		result = feed(&replay, &wait);
-	if (result == 0 && replay.overlap && xt_overlap_lacked_memory(replay.overlap))
+	if (result == 0 && replay.overlap && xt_overlap_oom(replay.overlap))
 		result = XT_FAIL_MEMORY(err);
 	if (result == 0)
 		result = check_unchanged(trace, err);

@@ -1,7 +1,7 @@
 /*
  * Replay: a trace's events, in time order
  *
- * In each capture one scan goes from header to header and queues each window's place for its CPU,
+ * In each capture one walk goes from header to header and queues each window's place for its CPU,
  * only as far ahead as the merger asks. Each CPU reads its own windows a piece at a time.
  */
 #pragma once
@@ -14,12 +14,12 @@ enum {
 };
 
 struct xt_listener {
-	xt_event_handler *hear;
+	xt_event_handler *callback;
 	void *context;
-	const bool *has_had_enough; /* it may be NULL. Some more events may come after it is set */
+	const bool *stop; /* it may be NULL. Some more events may come after it is set */
 	const struct xt_interest *interest; /* NULL for every event, and no silence */
 	/* If not NULL, it counts the records that are left out since another capture has them. */
-	struct xt_tally *duplicates;
+	struct xt_counts *duplicates;
 };
 
 /*

@@ -4,7 +4,7 @@ enum {
 	/* A round that is cut this early is far rarer than a capture that ends well. */
 	BRIEF_ROUNDS_PER_ROUND = 16,
 	/* The stock tool wakes ten times a second, and that makes records. */
-	USUAL_ROUND_CYCLES = 300 * 1000 * 1000,
+	DEFAULT_ROUND_CYCLES = 300 * 1000 * 1000,
 	SILENT_ROUNDS = 50,
 	/* About half a millisecond. A cut in a shorter round can invent no wait that matters. */
 	HARMLESS_CYCLES = 1500 * 1000,
@@ -97,7 +97,7 @@ bool xt_rounds_begin_anew(const struct xt_rounds *rounds, const struct xt_checke
 
 	return window->cpu <= rounds->last_cpu && rounds->last_round_cycles &&
 	       silence / (end_briefly(rounds) ? 2 : SILENT_ROUNDS) >
-		       xt_max(rounds->last_round_cycles, USUAL_ROUND_CYCLES);
+		       xt_max(rounds->last_round_cycles, DEFAULT_ROUND_CYCLES);
 }
 
 bool xt_rounds_end_within(const struct xt_rounds *rounds, uint64_t cycles)

@@ -9,7 +9,7 @@
 #include "formats/base/io.h"
 
 /* Centuries at any rate, and far from where sums overflow. */
-#define MOST_TSC ((uint64_t)INT64_MAX)
+#define MAX_TSC ((uint64_t)INT64_MAX)
 
 enum {
 	LONGEST_TEXT_BYTES = 255,
@@ -17,11 +17,11 @@ enum {
 
 static char *join(struct xt_run *run, const char *name)
 {
-	size_t room = strlen(run->folder) + strlen(name) + sizeof("/");
-	char *path = xt_arena_allocate(&run->arena, room, 1);
+	size_t space = strlen(run->dir) + strlen(name) + sizeof("/");
+	char *path = xt_arena_allocate(&run->arena, space, 1);
 
 	if (path)
-		snprintf(path, room, "%s/%s", run->folder, name);
+		snprintf(path, space, "%s/%s", run->dir, name);
 	return path;
 }
 
@@ -49,11 +49,11 @@ static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 	if (!run->name ||
 	    (!json_is_null(json_object_get(root, "domain")) &&
 	     !xt_stored_get_number(root, "domain", XT_DOMAIN_IDLE - 1, &domain)) ||
-	    !xt_stored_get_number(root, "started_tsc", MOST_TSC, &run->source.started_tsc))
+	    !xt_stored_get_number(root, "started_tsc", MAX_TSC, &run->source.started_tsc))
 		return XT_FAIL(err, EBADMSG, "damaged",
 			       "%s lacks a valid name, domain or started_tsc", path);
 	xt_stored_get_number(root, "clock_khz", UINT32_MAX, &khz);
-	xt_stored_get_number(root, "ended_tsc", MOST_TSC, &run->ended_tsc);
+	xt_stored_get_number(root, "ended_tsc", MAX_TSC, &run->ended_tsc);
 	xt_stored_get_number(root, "stored", UINT64_MAX, &run->stored);
 	run->clock_khz = khz;
 	run->is_pulled = json_is_true(json_object_get(root, "is_pulled"));
@@ -122,10 +122,10 @@ static int add_stream(struct xt_run *run, const char *name, const struct xt_note
 static int list_streams(struct xt_run *run, const struct xt_notes *notes, struct xt_error *err)
 {
 	struct dirent **entries = NULL;
-	int count = scandir(run->folder, &entries, is_stream, versionsort);
+	int count = scandir(run->dir, &entries, is_stream, versionsort);
 
 	if (count < 0)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s", run->folder);
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s", run->dir);
 	run->streams = xt_arena_allocate(&run->arena, count, sizeof(*run->streams));
 
 	int result = run->streams ? 0 : -ENOMEM;
@@ -156,12 +156,12 @@ static int load_classes(struct xt_run *run, struct xt_node_catalog *catalog,
 	return 0;
 }
 
-int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *catalog,
+int xt_run_open(struct xt_run *run, const char *dir, struct xt_node_catalog *catalog,
 		const struct xt_notes *notes, struct xt_error *err)
 {
-	run->folder = xt_arena_copy_text(&run->arena, folder, strlen(folder));
+	run->dir = xt_arena_copy_text(&run->arena, dir, strlen(dir));
 
-	const char *path = run->folder ? join(run, "xentrail/node.json") : NULL;
+	const char *path = run->dir ? join(run, "xentrail/node.json") : NULL;
 	if (!path)
 		return XT_FAIL_MEMORY(err);
 
@@ -173,7 +173,7 @@ int xt_run_open(struct xt_run *run, const char *folder, struct xt_node_catalog *
 
 void xt_run_release(struct xt_run *run)
 {
-	xt_alignment_destroy(run->source.alignment);
+	xt_clock_map_destroy(run->source.clock_map);
 	xt_arena_release(&run->arena);
 }
 

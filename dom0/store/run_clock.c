@@ -21,7 +21,7 @@ static int compare_vcpus(const void *first, const void *second)
 }
 
 /* A vCPU that has not been started has a setting that nothing reads. */
-static uint64_t find_start_tsc(const struct xt_run *run, const struct xt_survey *xen,
+static uint64_t find_start_tsc(const struct xt_run *run, const struct xt_scan *xen,
 			       struct xt_vcpu_id who)
 {
 	for (size_t i = 0; i < xen->vcpu_count; i++) {
@@ -34,7 +34,7 @@ static uint64_t find_start_tsc(const struct xt_run *run, const struct xt_survey 
 }
 
 /* Keep those that were in force during the run, in the order in which they came to be. */
-static size_t keep_relevant(const struct xt_run *run, const struct xt_survey *xen,
+static size_t keep_relevant(const struct xt_run *run, const struct xt_scan *xen,
 			    struct xt_tsc_setting *settings, size_t count)
 {
 	uint64_t end_tsc = run->ended_tsc ?: run->source.to_tsc;
@@ -61,9 +61,9 @@ static size_t keep_relevant(const struct xt_run *run, const struct xt_survey *xe
 }
 
 /* Returns a verdict, or -ENOMEM. */
-static int build_map(const struct xt_run *run, const struct xt_survey *xen, struct xt_tsc_map *map)
+static int build_map(const struct xt_run *run, const struct xt_scan *xen, struct xt_tsc_map *map)
 {
-	const size_t most = xt_min(xen->tsc_setting_count, XT_MOST_TSC_SETTINGS_OF_DOMAIN);
+	const size_t most = xt_min(xen->tsc_setting_count, XT_MAX_TSC_SETTINGS_OF_DOMAIN);
 	struct xt_tsc_setting *settings = calloc(most, sizeof(*settings));
 	size_t count = 0;
 
@@ -74,8 +74,8 @@ static int build_map(const struct xt_run *run, const struct xt_survey *xen, stru
 			settings[count++] = xen->tsc_settings[i];
 	}
 
-	bool lacks_some = count == XT_MOST_TSC_SETTINGS_OF_DOMAIN ||
-			  xen->tsc_setting_count >= XT_MOST_TSC_SETTINGS;
+	bool lacks_some = count == XT_MAX_TSC_SETTINGS_OF_DOMAIN ||
+			  xen->tsc_setting_count >= XT_MAX_TSC_SETTINGS;
 	enum xt_tsc_verdict verdict =
 		lacks_some
 			? XT_TSC_IS_RESTLESS
@@ -85,7 +85,7 @@ static int build_map(const struct xt_run *run, const struct xt_survey *xen, stru
 	return (int)verdict;
 }
 
-int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_survey *xen,
+int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_scan *xen,
 			     const struct xt_notes *notes)
 {
 	struct xt_tsc_map map;
@@ -97,13 +97,13 @@ int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_survey *xen,
 	if (verdict < 0 || verdict == XT_TSC_IS_NOT_STATED)
 		return verdict < 0 ? verdict : 0;
 
-	int result = verdict == XT_TSC_IS_MAPPED ? xt_alignment_adopt(run->source.alignment, &map)
+	int result = verdict == XT_TSC_IS_MAPPED ? xt_clock_map_adopt(run->source.clock_map, &map)
 						 : -EINVAL;
-	run->clock = xt_alignment_describe(run->source.alignment);
+	run->clock = xt_clock_map_describe(run->source.clock_map);
 	if (result != -EINVAL)
 		return result;
 	xt_note(notes, "inexact-clock", "%s: %s, so its clock is aligned by the anchors alone",
-		run->folder,
+		run->dir,
 		verdict == XT_TSC_DIFFERS ? "Xen gives the node's vCPUs different TSCs"
 		: verdict == XT_TSC_IS_RESTLESS
 			? "Xen logs more settings of TSCs than can be followed"

@@ -4,5 +4,5 @@
 #include "dom0/store/run.h"
 
 /* Its anchors and its window are known by now. Returns 0 or -ENOMEM. */
-int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_survey *xen,
+int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_scan *xen,
 			     const struct xt_notes *notes);

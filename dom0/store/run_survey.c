@@ -26,7 +26,7 @@ static int add_anchors(struct xt_run *run, FILE *file, uint64_t *bad_lines)
 	while (fgets(line, sizeof(line), file)) {
 		if (!xt_anchor_parse(line, &anchor))
 			*bad_lines += line[strspn(line, " \r\n")] && !feof(file);
-		else if (xt_alignment_add(run->source.alignment, &anchor))
+		else if (xt_clock_map_add(run->source.clock_map, &anchor))
 			return -ENOMEM;
 	}
 	return 0;
@@ -38,10 +38,10 @@ static int read_anchors(struct xt_run *run, uint32_t host_khz, const struct xt_n
 	uint64_t bad_lines = 0;
 	struct stat facts;
 
-	run->source.alignment = xt_alignment_create(run->clock_khz, host_khz);
-	if (!run->source.alignment)
+	run->source.clock_map = xt_clock_map_create(run->clock_khz, host_khz);
+	if (!run->source.clock_map)
 		return -ENOMEM;
-	snprintf(path, sizeof(path), "%s/xentrail/anchors", run->folder);
+	snprintf(path, sizeof(path), "%s/xentrail/anchors", run->dir);
 
 	FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "re") : NULL;
 	int result = file ? add_anchors(run, file, &bad_lines) : 0;
@@ -50,7 +50,7 @@ static int read_anchors(struct xt_run *run, uint32_t host_khz, const struct xt_n
 	if (bad_lines)
 		xt_note(notes, "damaged", "%s: %s lines are no anchors, and are left out", path,
 			xt_format_count(bad_lines).text);
-	run->clock = xt_alignment_describe(run->source.alignment);
+	run->clock = xt_clock_map_describe(run->source.clock_map);
 	return result;
 }
 
@@ -89,7 +89,7 @@ static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
 static int check_streams(struct xt_run *run, const struct xt_notes *notes,
 			 const struct xt_progress *progress, struct xt_error *err)
 {
-	struct xt_stream_room room = { 0 };
+	struct xt_stream_space space = { 0 };
 	size_t flaws = 0;
 	int result = 0;
 
@@ -97,7 +97,7 @@ static int check_streams(struct xt_run *run, const struct xt_notes *notes,
 		struct xt_stream_file file = { run->streams[i].path,
 					       &run->streams[i].version,
 					       PIECE_BYTES,
-					       &room,
+					       &space,
 					       .stream.source = &run->source,
 					       .read_elsewhere = run->streams[i].packets.earlier };
 		struct xt_event event;
@@ -120,9 +120,9 @@ static int check_streams(struct xt_run *run, const struct xt_notes *notes,
 		xt_stream_file_release(&file);
 	}
 	if (flaws > FLAW_NOTES)
-		xt_note(notes, "damaged", "%s: so are %zu more of its streams", run->folder,
+		xt_note(notes, "damaged", "%s: so are %zu more of its streams", run->dir,
 			flaws - FLAW_NOTES);
-	xt_stream_room_release(&room);
+	xt_stream_space_release(&space);
 	return result;
 }
 
@@ -130,7 +130,7 @@ static void explain_count(const struct xt_run *run, const struct xt_notes *notes
 			  const char *tag, const char *trouble)
 {
 	if (count)
-		xt_note(notes, tag, "%s: %s %s", run->folder, xt_format_count(count).text, trouble);
+		xt_note(notes, tag, "%s: %s %s", run->dir, xt_format_count(count).text, trouble);
 }
 
 static void explain(const struct xt_run *run, const struct xt_notes *notes)
@@ -167,7 +167,7 @@ static void check_stored(struct xt_run *run, const struct xt_notes *notes)
 	if (run->source.overwrites)
 		xt_note(notes, "damaged",
 			"%s: the last packets that were stored are gone, and their events are lost",
-			run->folder);
+			run->dir);
 	else
 		explain_count(run, notes, run->stored - found, "damaged",
 			      "packets that were stored are gone, and their events are lost");
@@ -177,9 +177,9 @@ static void check_stored(struct xt_run *run, const struct xt_notes *notes)
 	run->gap_first_tsc = run->source.started_tsc;
 }
 
-int xt_run_survey(struct xt_run *run, uint32_t host_khz, const struct xt_survey *xen,
-		  const struct xt_notes *notes, const struct xt_progress *progress,
-		  struct xt_error *err)
+int xt_run_scan(struct xt_run *run, uint32_t host_khz, const struct xt_scan *xen,
+		const struct xt_notes *notes, const struct xt_progress *progress,
+		struct xt_error *err)
 {
 	if (read_anchors(run, host_khz, notes))
 		return XT_FAIL_MEMORY(err);

@@ -6,29 +6,29 @@
 
 enum {
 	REPORTS = 2,
-	LEAST_STRETCHES = 4,
-	/* Beyond these, the rest of a stretch is left to the survey. */
-	MOST_FINDINGS = 8192,
-	MOST_GLEANED_BYTES = 2 * 1024 * 1024,
+	MIN_STRETCHES = 4,
+	/* Beyond these, the rest of a stretch is left to the scan. */
+	MAX_FINDINGS = 8192,
+	MAX_EXTRACTED_BYTES = 2 * 1024 * 1024,
 };
 
 struct finding {
 	struct xt_checked_window window;
-	size_t gleaned_offset;
-	size_t gleaned_len;
+	size_t extracted_offset;
+	size_t extracted_len;
 };
 
 /* On one stretch. */
 struct report {
 	struct xt_buffer findings;
-	struct xt_gleanings gleanings;
+	struct xt_scan_records scan_records;
 	size_t used;
 };
 
-struct xt_scout {
+struct xt_scan_worker {
 	uint64_t stretch_bytes;
 	pthread_t thread;
-	uint64_t held; /* the survey's own: 1 + the report that it is using, or 0 */
+	uint64_t held; /* the scan's own: 1 + the report that it is using, or 0 */
 
 	pthread_mutex_t lock; /* for these three */
 	pthread_cond_t changed;
@@ -41,133 +41,134 @@ struct xt_scout {
 	struct xt_cache cache;
 };
 
-/* Returns whether it was sound. Any error will be met again by the survey. */
-static bool check_window(struct xt_scout *scout, struct report *report, uint64_t *offset)
+/* Returns whether it was sound. Any error will be met again by the scan. */
+static bool check_window(struct xt_scan_worker *worker, struct report *report, uint64_t *offset)
 {
-	struct xt_buffer *gleaned = &report->gleanings.records;
-	struct finding finding = { .gleaned_offset = gleaned->len };
+	struct xt_buffer *extracted = &report->scan_records.records;
+	struct finding finding = { .extracted_offset = extracted->len };
 	struct xt_checked_window *window = &finding.window;
 	struct xt_error err;
 
-	if (scout->cache.source->size - *offset < XT_WINDOW_HEADER_BYTES ||
-	    xt_window_begin(window, &scout->cache, *offset, &err))
+	if (worker->cache.source->size - *offset < XT_WINDOW_HEADER_BYTES ||
+	    xt_window_begin(window, &worker->cache, *offset, &err))
 		return false;
 	while (!window->is_damaged && !window->is_finished) {
-		if (gleaned->len > MOST_GLEANED_BYTES ||
-		    xt_window_continue(window, &scout->cache, &report->gleanings, &err))
+		if (extracted->len > MAX_EXTRACTED_BYTES ||
+		    xt_window_continue(window, &worker->cache, &report->scan_records, &err))
 			return false;
 	}
 	if (window->is_damaged || window->len < window->claimed_len)
 		return false;
-	finding.gleaned_len = gleaned->len - finding.gleaned_offset;
+	finding.extracted_len = extracted->len - finding.extracted_offset;
 	xt_buffer_add(&report->findings, &finding, sizeof(finding));
 	*offset = window->offset + window->len;
 	return true;
 }
 
-static void make_report(struct xt_scout *scout, uint64_t number)
+static void make_report(struct xt_scan_worker *worker, uint64_t number)
 {
-	struct report *report = &scout->reports[number % REPORTS];
-	uint64_t start = (2 * number + 1) * scout->stretch_bytes;
+	struct report *report = &worker->reports[number % REPORTS];
+	uint64_t start = (2 * number + 1) * worker->stretch_bytes;
 	struct xt_error err;
 
 	report->findings.len = 0;
-	report->gleanings.records.len = 0;
+	report->scan_records.records.len = 0;
 	report->used = 0;
-	if (scout->next_header < start) {
-		scout->next_header = start - 1;
-		if (xt_window_find_next(&scout->cache, &scout->next_header, &err))
+	if (worker->next_header < start) {
+		worker->next_header = start - 1;
+		if (xt_window_find_next(&worker->cache, &worker->next_header, &err))
 			return;
 	}
-	while (scout->next_header < start + scout->stretch_bytes &&
-	       report->findings.len < MOST_FINDINGS * sizeof(struct finding) &&
-	       check_window(scout, report, &scout->next_header))
+	while (worker->next_header < start + worker->stretch_bytes &&
+	       report->findings.len < MAX_FINDINGS * sizeof(struct finding) &&
+	       check_window(worker, report, &worker->next_header))
 		continue;
 }
 
 static void *go_ahead(void *context)
 {
-	struct xt_scout *scout = context;
+	struct xt_scan_worker *worker = context;
 
-	pthread_mutex_lock(&scout->lock);
-	while (!scout->is_over) {
-		uint64_t number = xt_max(scout->made, scout->wanted);
+	pthread_mutex_lock(&worker->lock);
+	while (!worker->is_over) {
+		uint64_t number = xt_max(worker->made, worker->wanted);
 
-		if (number >= scout->wanted + REPORTS) {
-			pthread_cond_wait(&scout->changed, &scout->lock);
+		if (number >= worker->wanted + REPORTS) {
+			pthread_cond_wait(&worker->changed, &worker->lock);
 			continue;
 		}
-		pthread_mutex_unlock(&scout->lock);
-		make_report(scout, number);
-		pthread_mutex_lock(&scout->lock);
-		scout->made = number + 1;
-		pthread_cond_signal(&scout->changed);
+		pthread_mutex_unlock(&worker->lock);
+		make_report(worker, number);
+		pthread_mutex_lock(&worker->lock);
+		worker->made = number + 1;
+		pthread_cond_signal(&worker->changed);
 	}
-	pthread_mutex_unlock(&scout->lock);
+	pthread_mutex_unlock(&worker->lock);
 	return NULL;
 }
 
-struct xt_scout *xt_scout_start(struct xt_source *source, const struct xt_gleanings *gleanings,
-				uint64_t stretch_bytes)
+struct xt_scan_worker *xt_scan_worker_start(struct xt_source *source,
+					    const struct xt_scan_records *scan_records,
+					    uint64_t stretch_bytes)
 {
 	cpu_set_t cpus;
 
-	if (source->size / stretch_bytes < LEAST_STRETCHES ||
+	if (source->size / stretch_bytes < MIN_STRETCHES ||
 	    (sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) == 1))
 		return NULL;
 
-	struct xt_scout *scout = calloc(1, sizeof(*scout));
-	if (!scout)
+	struct xt_scan_worker *worker = calloc(1, sizeof(*worker));
+	if (!worker)
 		return NULL;
-	scout->stretch_bytes = stretch_bytes;
-	scout->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	scout->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-	scout->cache.source = source;
+	worker->stretch_bytes = stretch_bytes;
+	worker->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	worker->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	worker->cache.source = source;
 	for (size_t i = 0; i < REPORTS; i++)
-		scout->reports[i].gleanings = *gleanings;
-	if (pthread_create(&scout->thread, NULL, go_ahead, scout) == 0)
-		return scout;
-	free(scout);
+		worker->reports[i].scan_records = *scan_records;
+	if (pthread_create(&worker->thread, NULL, go_ahead, worker) == 0)
+		return worker;
+	free(worker);
 	return NULL;
 }
 
-void xt_scout_stop(struct xt_scout *scout)
+void xt_scan_worker_stop(struct xt_scan_worker *worker)
 {
-	if (!scout)
+	if (!worker)
 		return;
-	pthread_mutex_lock(&scout->lock);
-	scout->is_over = true;
-	pthread_cond_signal(&scout->changed);
-	pthread_mutex_unlock(&scout->lock);
-	pthread_join(scout->thread, NULL);
+	pthread_mutex_lock(&worker->lock);
+	worker->is_over = true;
+	pthread_cond_signal(&worker->changed);
+	pthread_mutex_unlock(&worker->lock);
+	pthread_join(worker->thread, NULL);
 	for (size_t i = 0; i < REPORTS; i++) {
-		xt_buffer_release(&scout->reports[i].findings);
-		xt_buffer_release(&scout->reports[i].gleanings.records);
+		xt_buffer_release(&worker->reports[i].findings);
+		xt_buffer_release(&worker->reports[i].scan_records.records);
 	}
-	free(scout);
+	free(worker);
 }
 
-static struct report *await_report(struct xt_scout *scout, uint64_t number)
+static struct report *await_report(struct xt_scan_worker *worker, uint64_t number)
 {
-	if (scout->held != number + 1) {
-		pthread_mutex_lock(&scout->lock);
-		scout->wanted = number;
-		pthread_cond_signal(&scout->changed);
-		while (scout->made <= number)
-			pthread_cond_wait(&scout->changed, &scout->lock);
-		pthread_mutex_unlock(&scout->lock);
-		scout->held = number + 1;
+	if (worker->held != number + 1) {
+		pthread_mutex_lock(&worker->lock);
+		worker->wanted = number;
+		pthread_cond_signal(&worker->changed);
+		while (worker->made <= number)
+			pthread_cond_wait(&worker->changed, &worker->lock);
+		pthread_mutex_unlock(&worker->lock);
+		worker->held = number + 1;
 	}
-	return &scout->reports[number % REPORTS];
+	return &worker->reports[number % REPORTS];
 }
 
-const struct xt_checked_window *xt_scout_find(struct xt_scout *scout, uint64_t offset,
-					      struct xt_span *gleaned)
+const struct xt_checked_window *xt_scan_worker_find(struct xt_scan_worker *worker, uint64_t offset,
+						    struct xt_span *extracted)
 {
-	if (!scout || offset / scout->stretch_bytes % 2 == 0)
+	if (!worker || offset / worker->stretch_bytes % 2 == 0)
 		return NULL;
 
-	struct report *report = await_report(scout, offset / scout->stretch_bytes / 2);
+	struct report *report = await_report(worker, offset / worker->stretch_bytes / 2);
 	for (; report->used < report->findings.len; report->used += sizeof(struct finding)) {
 		const struct finding *finding =
 			(const struct finding *)(report->findings.data + report->used);
@@ -176,10 +177,11 @@ const struct xt_checked_window *xt_scout_find(struct xt_scout *scout, uint64_t o
 			break;
 		if (finding->window.offset < offset + XT_WINDOW_HEADER_BYTES)
 			continue;
-		*gleaned = (struct xt_span){ finding->gleaned_len ? report->gleanings.records.data +
-									    finding->gleaned_offset
-								  : NULL,
-					     finding->gleaned_len };
+		*extracted = (struct xt_span){ finding->extracted_len
+						       ? report->scan_records.records.data +
+								 finding->extracted_offset
+						       : NULL,
+					       finding->extracted_len };
 		return &finding->window;
 	}
 	return NULL;

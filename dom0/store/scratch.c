@@ -19,10 +19,10 @@
 #define RESERVE_BYTES (50 * XT_MIB)
 
 enum {
-	OPEN_FOLDERS = 32,
+	OPEN_DIRS = 32,
 };
 
-static const char *choose_folder(void)
+static const char *choose_dir(void)
 {
 	const char *chosen = getenv("TMPDIR");
 
@@ -35,14 +35,14 @@ int xt_temporary_fail(const char *name, struct xt_error *err)
 	return XT_FAIL(
 		err, EIO, "no-temporary",
 		"reading %s needs a temporary file, and %s cannot take one: %s; name another folder in TMPDIR",
-		name, choose_folder(), strerror(errno));
+		name, choose_dir(), strerror(errno));
 }
 
 int xt_temporary_create(const char *name, struct xt_error *err)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), TEMPLATE, choose_folder());
+	snprintf(path, sizeof(path), TEMPLATE, choose_dir());
 	int fd = mkostemp(path, O_CLOEXEC);
 	if (fd < 0)
 		return xt_temporary_fail(name, err);
@@ -50,8 +50,8 @@ int xt_temporary_create(const char *name, struct xt_error *err)
 	return fd;
 }
 
-int xt_temporary_check_room(int fd, uint64_t bytes, uint64_t taken, const char *name,
-			    struct xt_error *err)
+int xt_temporary_check_space(int fd, uint64_t bytes, uint64_t taken, const char *name,
+			     struct xt_error *err)
 {
 	struct statvfs disk;
 
@@ -65,13 +65,13 @@ int xt_temporary_check_room(int fd, uint64_t bytes, uint64_t taken, const char *
 	return XT_FAIL(
 		err, ENOSPC, "no-temporary",
 		"reading %s needs at least %s in %s, which would leave too little free there; name a folder with more room in TMPDIR",
-		name, xt_format_size(taken + bytes).text, choose_folder());
+		name, xt_format_size(taken + bytes).text, choose_dir());
 }
 
 int xt_temporary_write(int fd, struct xt_span bytes, uint64_t offset, uint64_t taken,
 		       const char *name, struct xt_error *err)
 {
-	if (xt_temporary_check_room(fd, bytes.len, taken, name, err))
+	if (xt_temporary_check_space(fd, bytes.len, taken, name, err))
 		return -ENOSPC;
 	return xt_pwrite_all(fd, bytes.data, bytes.len, offset) ? xt_temporary_fail(name, err) : 0;
 }
@@ -85,13 +85,13 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 	return 0;
 }
 
-static void remove_tree(const char *folder)
+static void remove_tree(const char *dir)
 {
-	nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+	nftw(dir, remove_entry, OPEN_DIRS, FTW_DEPTH | FTW_PHYS);
 }
 
 /* It has its signals blocked, and leaves our process group, so that what ends us spares it. */
-static _Noreturn void clean_afterwards(const char *folder, int from_parent)
+static _Noreturn void clean_afterwards(const char *dir, int from_parent)
 {
 	char unused;
 
@@ -100,72 +100,72 @@ static _Noreturn void clean_afterwards(const char *folder, int from_parent)
 	closefrom(STDOUT_FILENO);
 	while (read(STDIN_FILENO, &unused, 1) < 0 && errno == EINTR)
 		continue;
-	remove_tree(folder);
+	remove_tree(dir);
 	_exit(0);
 }
 
 /* Returns 0, or -1 with errno set. */
-static int make_folder(struct xt_scratch *scratch, char *folder)
+static int make_dir(struct xt_scratch *scratch, char *dir)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return -1;
 
-	bool is_made = mkdtemp(folder);
+	bool is_made = mkdtemp(dir);
 	scratch->cleaner = is_made ? fork() : -1;
 	if (scratch->cleaner == 0)
-		clean_afterwards(folder, ends[0]);
+		clean_afterwards(dir, ends[0]);
 	xt_close(&ends[0]);
 	scratch->cleaner_socket = ends[1];
 	if (scratch->cleaner > 0)
 		return 0;
 	xt_close(&scratch->cleaner_socket);
 	if (is_made)
-		rmdir(folder);
+		rmdir(dir);
 	return -1;
 }
 
 static int begin(struct xt_scratch *scratch, const char *name, struct xt_error *err)
 {
-	char *folder = NULL;
+	char *dir = NULL;
 	sigset_t before;
 	sigset_t all;
 
-	if (asprintf(&folder, TEMPLATE, choose_folder()) < 0)
+	if (asprintf(&dir, TEMPLATE, choose_dir()) < 0)
 		return XT_FAIL_MEMORY(err);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	int result = make_folder(scratch, folder) ? xt_temporary_fail(name, err) : 0;
+	int result = make_dir(scratch, dir) ? xt_temporary_fail(name, err) : 0;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (result)
-		free(folder);
+		free(dir);
 	else
-		scratch->folder = folder;
+		scratch->dir = dir;
 	return result;
 }
 
 int xt_scratch_add(struct xt_scratch *scratch, const char *name, struct xt_path *place,
 		   struct xt_error *err)
 {
-	if (!scratch->folder && begin(scratch, name, err))
+	if (!scratch->dir && begin(scratch, name, err))
 		return -EIO;
-	snprintf(place->text, sizeof(place->text), "%s/%zu", scratch->folder, scratch->names.count);
+	snprintf(place->text, sizeof(place->text), "%s/%zu", scratch->dir, scratch->names.count);
 	xt_words_add(&scratch->names, "%s", name);
-	return scratch->names.lacked_memory ? XT_FAIL_MEMORY(err) : 0;
+	return scratch->names.oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
 void xt_scratch_release(struct xt_scratch *scratch)
 {
-	if (scratch->folder) {
-		remove_tree(scratch->folder);
+	if (scratch->dir) {
+		remove_tree(scratch->dir);
 		/* Closing is not enough, since another child may still hold the socket. */
 		shutdown(scratch->cleaner_socket, SHUT_WR);
 		xt_close(&scratch->cleaner_socket);
 		waitpid(scratch->cleaner, NULL, 0);
 	}
-	free(scratch->folder);
+	free(scratch->dir);
 	xt_words_release(&scratch->names);
 	*scratch = (struct xt_scratch){ 0 };
 }
@@ -173,9 +173,9 @@ void xt_scratch_release(struct xt_scratch *scratch)
 /* If @text begins with a place, returns its input's name, and sets *@rest to what follows. */
 static const char *match_place(const struct xt_scratch *scratch, const char *text, char **rest)
 {
-	size_t len = scratch && scratch->folder ? strlen(scratch->folder) : 0;
+	size_t len = scratch && scratch->dir ? strlen(scratch->dir) : 0;
 
-	if (!len || strncmp(text, scratch->folder, len) != 0 || text[len] != '/')
+	if (!len || strncmp(text, scratch->dir, len) != 0 || text[len] != '/')
 		return NULL;
 
 	size_t number = strtoul(text + len + 1, rest, 10);
@@ -200,7 +200,7 @@ void xt_scratch_restore_names(const struct xt_scratch *scratch, char *text, size
 {
 	struct xt_buffer restored = { 0 };
 
-	if (!scratch || !scratch->folder)
+	if (!scratch || !scratch->dir)
 		return;
 	for (char *at = text; *at;) {
 		char *rest = NULL;

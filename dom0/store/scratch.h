@@ -16,7 +16,7 @@
 
 /* Start it zeroed. The folder is made when it is first needed. */
 struct xt_scratch {
-	char *folder;
+	char *dir;
 	pid_t cleaner;
 	int cleaner_socket;
 	struct xt_words names; /* of the inputs, by the numbers of their places */
@@ -52,8 +52,8 @@ int xt_temporary_create(const char *name, struct xt_error *err);
  * Fail unless the file system of @fd can take @bytes, and still have as much free as has been
  * @taken so far, or 50 MiB if that is less. A full root disk would stop a host.
  */
-int xt_temporary_check_room(int fd, uint64_t bytes, uint64_t taken, const char *name,
-			    struct xt_error *err);
+int xt_temporary_check_space(int fd, uint64_t bytes, uint64_t taken, const char *name,
+			     struct xt_error *err);
 
 /* With that check. */
 int xt_temporary_write(int fd, struct xt_span bytes, uint64_t offset, uint64_t taken,

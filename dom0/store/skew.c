@@ -17,7 +17,7 @@ enum {
 	FAIR_FIT_DIVISOR = 4,
 	GOOD_FIT_DIVISOR = 50,
 	/* Only for thresholds, when the rate is not known. */
-	USUAL_KHZ = 3000000,
+	DEFAULT_KHZ = 3000000,
 };
 
 struct cpu {
@@ -187,7 +187,7 @@ static size_t try_fit(struct fitting *fitting, const struct xt_skew_sample *orig
 	return fit_cpus(fitting) ? weigh_contradictions_left(fitting) : SIZE_MAX;
 }
 
-static int fit_best(struct fitting *fitting, struct xt_survey *survey, struct xt_error *err)
+static int fit_best(struct fitting *fitting, struct xt_scan *scan, struct xt_error *err)
 {
 	/* From a host that wakes its vCPUs promptly, to one of which nothing is assumed. */
 	static const uint64_t wakes_ns[] = { 100 * 1000, XT_NS_PER_MS, 10 * XT_NS_PER_MS, 0 };
@@ -215,14 +215,14 @@ static int fit_best(struct fitting *fitting, struct xt_survey *survey, struct xt
 	}
 	free(originals);
 	if (least > before / FAIR_FIT_DIVISOR) {
-		survey->facts.has_unmeasured_skew = is_proved || mends_some;
+		scan->facts.has_unmeasured_skew = is_proved || mends_some;
 		return 0;
 	}
 
-	struct xt_cpuset heard = xt_survey_list_cpus(survey);
+	struct xt_cpuset heard = xt_scan_list_cpus(scan);
 	int64_t lowest = fitting->best_skews[xt_cpuset_next(&heard, 0)];
-	for (size_t cpu = 0; cpu < survey->cpu_count; cpu++)
-		survey->cpus[cpu].facts.skew_cycles = fitting->best_skews[cpu] - lowest;
+	for (size_t cpu = 0; cpu < scan->cpu_count; cpu++)
+		scan->cpus[cpu].facts.skew_cycles = fitting->best_skews[cpu] - lowest;
 	return 0;
 }
 
@@ -239,26 +239,25 @@ static int measure(struct fitting *fitting, struct xt_capture *capture, struct x
 	}
 	if (!fitting->samples.are_all && sample(fitting, capture, MAX_SAMPLES, UINT64_MAX, err))
 		return -EIO;
-	return fit_best(fitting, &capture->survey, err);
+	return fit_best(fitting, &capture->scan, err);
 }
 
 int xt_skew_measure(struct xt_capture *capture, struct xt_error *err)
 {
-	const struct xt_survey *survey = &capture->survey;
+	const struct xt_scan *scan = &capture->scan;
 
 	/* Under core scheduling, a run may begin in one CPU's records and end in another's. */
-	if (!survey->facts.changes || survey->cpu_count < 2 ||
-	    xt_capture_count_siblings(capture) > 1)
+	if (!scan->facts.changes || scan->cpu_count < 2 || xt_capture_count_siblings(capture) > 1)
 		return 0;
 
 	struct fitting *fitting = calloc(1, sizeof(*fitting));
 	if (!fitting)
 		return XT_FAIL_MEMORY(err);
-	fitting->khz = xt_capture_find_khz(capture) ?: USUAL_KHZ;
-	fitting->cpu_count = survey->cpu_count;
+	fitting->khz = xt_capture_find_khz(capture) ?: DEFAULT_KHZ;
+	fitting->cpu_count = scan->cpu_count;
 
 	int result = measure(fitting, capture, err);
-	if (result == 0 && fitting->bounds.lacked_memory)
+	if (result == 0 && fitting->bounds.oom)
 		result = XT_FAIL_MEMORY(err);
 	free(fitting->samples.list);
 	free(fitting->bounds.list);

@@ -19,7 +19,7 @@
 
 #define XT_MAX_SKEW_CYCLES ((int64_t)1 << 40)
 
-/* Fill in the skews in the survey of @capture. */
+/* Fill in the skews in the scan of @capture. */
 int xt_skew_measure(struct xt_capture *capture, struct xt_error *err);
 
 /* Say what was corrected. */

@@ -34,7 +34,7 @@ static void add(struct xt_skew_bounds *bounds, struct xt_skew_bound bound)
 		if (xt_array_grow(&bounds->list, bounds->count, sizeof(bound)))
 			bounds->list[bounds->count++] = both[i];
 		else
-			bounds->lacked_memory = true;
+			bounds->oom = true;
 	}
 }
 

@@ -25,7 +25,7 @@ struct xt_skew_bounds {
 	struct xt_skew_bound *list; /* each is there twice, once for either CPU */
 	size_t count;
 	uint64_t switch_cycles; /* the usual error of those that state a skew */
-	bool lacked_memory;
+	bool oom;
 };
 
 void xt_skew_bounds_add_stated(struct xt_skew_bounds *bounds, const struct xt_skew_samples *samples,

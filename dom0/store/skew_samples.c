@@ -26,15 +26,15 @@ struct sampling {
 	uint64_t whole_from_time;
 	uint64_t whole_to_time;
 	bool is_full;
-	bool lacked_memory;
+	bool oom;
 	uint32_t open_gaps;
 	size_t count_at_gap; /* as the latest one ended */
 	struct cpu cpus[XT_MAX_CPUS];
-	uint32_t latest[XT_ROSTER_MAX_VCPUS + 1];
-	struct xt_roster roster;
+	uint32_t latest[XT_VCPU_TABLE_MAX_VCPUS + 1];
+	struct xt_vcpu_table vcpu_table;
 };
 
-static void take_statement(struct sampling *sampling, const struct xt_event *event)
+static void take_statedump(struct sampling *sampling, const struct xt_event *event)
 {
 	uint32_t words = xt_header_payload_words(event->record[0]);
 	const uint32_t *payload = xt_record_payload(event->record);
@@ -54,11 +54,11 @@ static void take_change(struct sampling *sampling, const struct xt_event *event,
 {
 	struct xt_skew_samples *samples = sampling->samples;
 	struct cpu *cpu = &sampling->cpus[event->cpu];
-	uint32_t vcpu = xt_roster_enter(&sampling->roster, change->who);
+	uint32_t vcpu = xt_vcpu_table_enter(&sampling->vcpu_table, change->who);
 	struct xt_skew_sample *sample =
 		vcpu ? xt_array_grow(&samples->list, samples->count, sizeof(*sample)) : NULL;
 
-	sampling->lacked_memory |= vcpu && !sample;
+	sampling->oom |= vcpu && !sample;
 	if (!sample)
 		return;
 
@@ -105,7 +105,7 @@ static void take_event(void *context, const struct xt_event *event)
 		sampling->count_at_gap = sampling->samples->count;
 		sampling->cpus[event->cpu] = (struct cpu){ 0 };
 	} else if (xt_header_event(event->record[0]) == EVENT_SWITCH_INFNEXT) {
-		take_statement(sampling, event);
+		take_statedump(sampling, event);
 	} else if (xt_transition_decode(event->record, &change) && change.from != change.to &&
 		   change.who.domain != XT_DOMAIN_IDLE) {
 		take_change(sampling, event, &change);
@@ -115,13 +115,13 @@ static void take_event(void *context, const struct xt_event *event)
 int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *capture,
 			 size_t max_count, uint64_t max_bytes, struct xt_error *err)
 {
-	const struct xt_survey *survey = &capture->survey;
-	struct xt_leg leg = { capture };
-	struct xt_traced_host host = { .legs = &leg,
-				       .leg_count = 1,
-				       .all_cpus = xt_survey_list_cpus(survey),
+	const struct xt_scan *scan = &capture->scan;
+	struct xt_segment segment = { capture };
+	struct xt_traced_host host = { .segments = &segment,
+				       .segment_count = 1,
+				       .all_cpus = xt_scan_list_cpus(scan),
 				       .siblings = 1,
-				       .clock.first_tsc = survey->facts.tally.first_tsc };
+				       .clock.first_tsc = scan->facts.tally.first_tsc };
 	struct xt_trace trace = { .hosts = &host, .host_count = 1, .to_time = UINT64_MAX };
 	struct xt_interest interest = { .takes_cpu_order = true };
 	struct sampling *sampling = calloc(1, sizeof(*sampling));
@@ -129,23 +129,22 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 	*samples = (struct xt_skew_samples){ 0 };
 	if (!sampling)
 		return XT_FAIL_MEMORY(err);
-	for (size_t i = survey->checkpoints.count; i--;) {
-		const struct xt_checkpoint *checkpoint = &survey->checkpoints.list[i];
+	for (size_t i = scan->checkpoints.count; i--;) {
+		const struct xt_checkpoint *checkpoint = &scan->checkpoints.list[i];
 
-		if (checkpoint->offset - survey->facts.start > max_bytes)
-			trace.to_time = xt_clock_map_apply(&host.clock, checkpoint->tsc);
+		if (checkpoint->offset - scan->facts.start > max_bytes)
+			trace.to_time = xt_time_scale_apply(&host.clock, checkpoint->tsc);
 	}
-	for (size_t cpu = 0; cpu < survey->cpu_count; cpu++) {
-		if (survey->cpus[cpu].facts.end)
+	for (size_t cpu = 0; cpu < scan->cpu_count; cpu++) {
+		if (scan->cpus[cpu].facts.end)
 			sampling->whole_from_time =
 				xt_max(sampling->whole_from_time,
-				       xt_clock_map_apply(&host.clock,
-							  survey->cpus[cpu].facts.earliest_tsc));
+				       xt_time_scale_apply(&host.clock,
+							   scan->cpus[cpu].facts.earliest_tsc));
 	}
 	if (!xt_capture_lacks_cpus(capture))
-		sampling->whole_to_time =
-			xt_clock_map_apply(&host.clock, xt_min(survey->facts.whole_to_tsc,
-							       survey->facts.open_wakes_tsc));
+		sampling->whole_to_time = xt_time_scale_apply(
+			&host.clock, xt_min(scan->facts.whole_to_tsc, scan->facts.open_wakes_tsc));
 	sampling->samples = samples;
 	sampling->max_count = max_count;
 	sampling->khz = xt_capture_find_khz(capture);
@@ -154,7 +153,7 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 	int result = xt_trace_replay(
 		&trace,
 		&(struct xt_listener){ take_event, sampling, &sampling->is_full, &interest }, err);
-	if (result == 0 && sampling->lacked_memory)
+	if (result == 0 && sampling->oom)
 		result = XT_FAIL_MEMORY(err);
 	samples->are_all = !sampling->is_full && trace.to_time == UINT64_MAX;
 	free(sampling);

@@ -11,16 +11,16 @@
 
 enum {
 	PIECE_BYTES = 128 * 1024,
-	FORM_STEP = XT_OLD_NARROW_BYTES * XT_OLD_WIDE_BYTES,
-	LONGEST_FORM_STEP = XT_FORM_SAMPLE_BYTES / FORM_STEP * FORM_STEP,
+	FORM_STEP = XT_LEGACY_V3_NARROW_BYTES * XT_LEGACY_V3_WIDE_BYTES,
+	LONGEST_FORM_STEP = XT_FORMAT_VARIANT_SAMPLE_BYTES / FORM_STEP * FORM_STEP,
 	FORM_SEARCH_BYTES = 2 * 1024 * 1024,
-	LEAST_BLOCK_BYTES = 1024 * 1024,
+	MIN_BLOCK_BYTES = 1024 * 1024,
 };
 
 /* From the file to its copy. */
 struct copying {
 	struct xt_source *source;
-	struct xt_inflow *inflow;
+	struct xt_input_stream *input;
 	uint8_t *piece;
 	uint64_t offset;
 };
@@ -65,14 +65,15 @@ int xt_source_write_copy(const struct xt_source *source, int fd, struct xt_span 
 static int begin_copying(struct copying *copying, const struct xt_notes *notes,
 			 struct xt_error *err)
 {
-	copying->inflow = xt_inflow_create(copying->source->file_fd, copying->source->name, notes);
+	copying->input =
+		xt_input_stream_create(copying->source->file_fd, copying->source->name, notes);
 	copying->piece = malloc(PIECE_BYTES);
-	return copying->inflow && copying->piece ? 0 : XT_FAIL_MEMORY(err);
+	return copying->input && copying->piece ? 0 : XT_FAIL_MEMORY(err);
 }
 
 static void end_copying(struct copying *copying)
 {
-	xt_inflow_destroy(copying->inflow);
+	xt_input_stream_destroy(copying->input);
 	free(copying->piece);
 }
 
@@ -83,8 +84,8 @@ static int copy_piece(struct copying *copying, uint64_t most_bytes, struct xt_er
 	ssize_t len = 0;
 
 	do
-		len = xt_inflow_read(copying->inflow, copying->piece,
-				     xt_min(most_bytes, PIECE_BYTES), err);
+		len = xt_input_stream_read(copying->input, copying->piece,
+					   xt_min(most_bytes, PIECE_BYTES), err);
 	while (len == -EINTR);
 	if (len <= 0)
 		return (int)len;
@@ -99,7 +100,7 @@ static int note_block(struct xt_source *source, uint64_t packed_offset, uint64_t
 {
 	size_t count = source->block_count;
 
-	if (count && plain_offset - source->blocks[count - 1].plain_offset < LEAST_BLOCK_BYTES)
+	if (count && plain_offset - source->blocks[count - 1].plain_offset < MIN_BLOCK_BYTES)
 		return 0;
 
 	struct xt_block *block = xt_array_grow(&source->blocks, count, sizeof(*block));
@@ -113,7 +114,7 @@ static int note_block(struct xt_source *source, uint64_t packed_offset, uint64_t
 static int copy_all(struct copying *copying, const struct xt_progress *progress,
 		    struct xt_error *err)
 {
-	const struct xt_inflow_state *state = xt_inflow_borrow_state(copying->inflow);
+	const struct xt_input_stream_state *state = xt_input_stream_borrow_state(copying->input);
 	struct xt_source *source = copying->source;
 	int result = 1;
 
@@ -133,14 +134,14 @@ static int copy_all(struct copying *copying, const struct xt_progress *progress,
 static int measure_or_copy(struct copying *copying, const struct xt_progress *progress,
 			   struct xt_error *err)
 {
-	const struct xt_inflow_state *state = xt_inflow_borrow_state(copying->inflow);
+	const struct xt_input_stream_state *state = xt_input_stream_borrow_state(copying->input);
 	struct xt_source *source = copying->source;
 
-	int result = xt_inflow_begin(copying->inflow, err);
+	int result = xt_input_stream_begin(copying->input, err);
 	if (result)
 		return result;
 	if (state->is_archive)
-		return xt_inflow_refuse_archive(copying->inflow, err);
+		return xt_input_stream_refuse_archive(copying->input, err);
 	if (state->can_seek) {
 		source->size = source->file.st_size - source->start;
 		/* stdin may be shared with the next command. */
@@ -154,17 +155,19 @@ static int measure_or_copy(struct copying *copying, const struct xt_progress *pr
 /* The start may be damaged, so we look ever further on, at offsets where an old record begins. */
 static int detect_form(struct xt_source *source, struct xt_error *err)
 {
-	uint8_t *sample = malloc(XT_FORM_SAMPLE_BYTES);
+	uint8_t *sample = malloc(XT_FORMAT_VARIANT_SAMPLE_BYTES);
 	int result = sample ? 0 : XT_FAIL_MEMORY(err);
 
 	for (uint64_t at = 0; result == 0 && at < xt_min(source->size, FORM_SEARCH_BYTES);
 	     at += xt_max(xt_min(at, LONGEST_FORM_STEP), FORM_STEP)) {
-		struct xt_span span = { sample, xt_min(source->size - at, XT_FORM_SAMPLE_BYTES) };
+		struct xt_span span = { sample,
+					xt_min(source->size - at, XT_FORMAT_VARIANT_SAMPLE_BYTES) };
 
 		result = xt_source_read(source, sample, span.len, at, err);
 		if (result == 0)
-			source->form = xt_form_detect(span);
-		if (result == 0 && (xt_form_describe(source->form) || xt_form_has_window(span)))
+			source->form = xt_format_variant_detect(span);
+		if (result == 0 && (xt_format_variant_describe(source->form) ||
+				    xt_format_variant_has_window(span)))
 			break;
 	}
 	free(sample);
@@ -228,7 +231,7 @@ static int copy_block(struct xt_source *source, size_t number, struct xt_error *
 	/* The frames were whole when they were counted, so any fault now is a change. */
 	int result = begin_copying(&copying, NULL, err);
 	if (result == 0 && number)
-		result = xt_inflow_resume(copying.inflow, err);
+		result = xt_input_stream_resume(copying.input, err);
 	while (result >= 0 && copying.offset < end)
 		result = copy_piece(&copying, end - copying.offset, err)
 				 ?: xt_source_fail_changed(source, err);

@@ -40,7 +40,7 @@ struct xt_source {
 	int copy_fd;			/* or -1, if the file is read in place */
 	uint64_t start;			/* where the trace begins in the file */
 	uint64_t size;			/* of what xt_source_read() gives */
-	struct xt_form form;
+	struct xt_format_variant form;
 	bool was_compressed;
 	bool lacks_end; /* a note has said so */
 	struct xt_block *blocks;

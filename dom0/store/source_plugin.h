@@ -25,7 +25,7 @@ struct xt_foreign_moment {
 
 /* The functions return 0, or else have filled @err. Events and losses come in time order. */
 struct xt_conversion {
-	const char *folder;
+	const char *dir;
 	const struct xt_notes *notes;
 	struct xt_error *err;
 	void *context;

@@ -9,10 +9,10 @@ enum {
 	LONGEST_EVENT_BYTES = XT_PACKET_EVENT_HEAD_BYTES + UINT16_MAX,
 };
 
-void xt_stream_room_release(struct xt_stream_room *room)
+void xt_stream_space_release(struct xt_stream_space *space)
 {
-	xt_values_release(&room->scratch);
-	xt_buffer_release(&room->bytes);
+	xt_values_release(&space->scratch);
+	xt_buffer_release(&space->bytes);
 }
 
 void xt_stream_file_release(struct xt_stream_file *file)
@@ -49,17 +49,17 @@ static struct xt_span load(struct xt_stream_file *file, struct xt_buffer *into, 
 	len = xt_min(len, size - xt_min(offset, size));
 	into->len = 0;
 
-	uint8_t *room = len ? xt_buffer_reserve(into, len) : NULL;
-	if (room)
-		file->read_error = read_bytes(file, room, len, offset);
-	if (room && !file->read_error)
+	uint8_t *space = len ? xt_buffer_reserve(into, len) : NULL;
+	if (space)
+		file->read_error = read_bytes(file, space, len, offset);
+	if (space && !file->read_error)
 		into->len = len;
 	return xt_buffer_borrow(into);
 }
 
 static int check_loads(const struct xt_stream_file *file, struct xt_error *err)
 {
-	if (file->piece.failed || file->room->bytes.failed)
+	if (file->piece.failed || file->space->bytes.failed)
 		return XT_FAIL_MEMORY(err);
 	if (!file->read_error)
 		return 0;
@@ -132,14 +132,14 @@ static bool begin_packet(struct xt_stream_file *file)
 	return true;
 }
 
-static bool take_from(struct xt_stream_file *file, struct xt_span bytes, bool is_room,
+static bool take_from(struct xt_stream_file *file, struct xt_span bytes, bool is_space,
 		      struct xt_event *event)
 {
 	size_t given = bytes.len;
 	bool has_event = xt_node_stream_take(&file->stream, &bytes, event);
 
 	file->offset += given - bytes.len;
-	file->is_in_room = is_room && has_event && event->kind == XT_EVENT_IS_RECORD;
+	file->is_in_space = is_space && has_event && event->kind == XT_EVENT_IS_RECORD;
 	file->payload_offset = file->offset - file->stream.record.payload.len;
 	return has_event;
 }
@@ -157,7 +157,7 @@ static bool take(struct xt_stream_file *file, struct xt_event *event)
 		return true;
 	if (!stream->is_packet_open || file->offset != stuck_at)
 		return false;
-	if (take_from(file, load(file, &file->room->bytes, stuck_at, LONGEST_EVENT_BYTES), true,
+	if (take_from(file, load(file, &file->space->bytes, stuck_at, LONGEST_EVENT_BYTES), true,
 		      event))
 		return true;
 	if (stream->is_packet_open && file->offset == stuck_at) {
@@ -171,7 +171,7 @@ int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event, str
 {
 	bool has_event = false;
 
-	file->stream.scratch = &file->room->scratch;
+	file->stream.scratch = &file->space->scratch;
 	while (!has_event && (file->stream.is_packet_open || begin_packet(file)))
 		has_event = take(file, event);
 	return check_loads(file, err) ?: has_event;
@@ -181,6 +181,6 @@ int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_error *err)
 {
 	struct xt_span *payload = &file->stream.record.payload;
 
-	*payload = load(file, &file->room->bytes, file->payload_offset, payload->len);
+	*payload = load(file, &file->space->bytes, file->payload_offset, payload->len);
 	return check_loads(file, err);
 }

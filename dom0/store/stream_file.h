@@ -14,12 +14,12 @@
 #define XT_STREAM_FILE_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
 
 /* Start it zeroed. */
-struct xt_stream_room {
+struct xt_stream_space {
 	struct xt_values scratch;
 	struct xt_buffer bytes;
 };
 
-void xt_stream_room_release(struct xt_stream_room *room);
+void xt_stream_space_release(struct xt_stream_space *space);
 
 /* The packets of a stream that one recording has. */
 struct xt_packet_range {
@@ -33,7 +33,7 @@ struct xt_stream_file {
 	const char *path;
 	const struct xt_file_version *version; /* what is added later is not read */
 	size_t piece_bytes;
-	struct xt_stream_room *room;
+	struct xt_stream_space *space;
 	struct xt_node_stream stream;
 	const struct xt_packet_range *read_elsewhere; /* they are passed over. It may be NULL */
 	uint64_t first_packet;
@@ -48,7 +48,7 @@ struct xt_stream_file {
 	uint64_t packet_end;
 	struct xt_buffer piece;
 	uint64_t piece_offset;
-	bool is_in_room; /* the last event's payload */
+	bool is_in_space; /* the last event's payload */
 	uint64_t payload_offset;
 };
 

@@ -1,12 +1,12 @@
 /*
- * The survey: one pass over a capture, in file order
+ * The scan: one pass over a capture, in file order
  *
  * It checks every window, and learns what a reader must know before it can begin: the CPUs,
  * the first and last times, the description, where the damage is, and where it can seek to.
  *
- * It also finds absences. To merge, we must know when each CPU's next record is, and looking
+ * It also finds idle spans. To merge, we must know when each CPU's next record is, and looking
  * for that would mean remembering every window on the way. For a CPU that is silent for many
- * windows the survey notes the answer instead, which keeps memory from growing with the trace.
+ * windows the scan notes the answer instead, which keeps memory from growing with the trace.
  *
  * The index stores these structures as they are, so they have only integers.
  */
@@ -21,11 +21,11 @@
 #include "formats/base/cpuset.h"
 
 enum {
-	XT_ABSENCE_WINDOWS = 16 * 1024,
+	XT_IDLE_SPAN_WINDOWS = 16 * 1024,
 	XT_CHECKPOINT_SPACING_BYTES = 2 * 1024 * 1024,
 	/* A guest can set its TSC as often as it likes. Those past a limit are not kept. */
-	XT_MOST_TSC_SETTINGS = 256 * 1024,
-	XT_MOST_TSC_SETTINGS_OF_DOMAIN = 16 * 1024,
+	XT_MAX_TSC_SETTINGS = 256 * 1024,
+	XT_MAX_TSC_SETTINGS_OF_DOMAIN = 16 * 1024,
 	XT_MAX_LIFE_EVENTS = 256 * 1024,
 };
 
@@ -36,7 +36,7 @@ struct xt_damage {
 };
 
 /* A CPU has no records from the offset @after up to its window at @offset. */
-struct xt_absence {
+struct xt_idle_span {
 	uint64_t after;
 	uint64_t offset;
 };
@@ -48,8 +48,8 @@ struct xt_life_event {
 	uint32_t is_creation;
 };
 
-/* A statement that a vCPU runs on a CPU. */
-struct xt_sighting {
+/* A state dump that a vCPU runs on a CPU. */
+struct xt_run_hint {
 	uint64_t tsc; /* 0 if there is none */
 	struct xt_vcpu_id who;
 	uint32_t unused;
@@ -60,24 +60,24 @@ struct xt_cpu_facts {
 	uint64_t earliest_tsc; /* of its first record that has one, or of a loss before that */
 	uint64_t last_tsc;
 	int64_t skew_cycles; /* by how much its counter is ahead of the lowest CPU's */
-	uint64_t handovers;
+	uint64_t context_switches;
 	uint64_t has_settled;		 /* see struct xt_cpu_state */
-	struct xt_vcpu_id first_running; /* before its first handover */
+	struct xt_vcpu_id first_running; /* before its first context switch */
 	struct xt_vcpu_id last_running;
-	struct xt_sighting sighting; /* from before it has settled */
+	struct xt_run_hint run_hint; /* from before it has settled */
 };
 
-struct xt_cpu_survey {
+struct xt_cpu_scan {
 	struct xt_cpu_facts facts;
-	struct xt_absence *absences;
-	size_t absence_count;
+	struct xt_idle_span *idle_spans;
+	size_t idle_span_count;
 	/* Gaps that begin before the records in front of them, and so are met too late. */
 	struct xt_loss *overlaps;
 	size_t overlap_count;
 };
 
-struct xt_survey_facts {
-	struct xt_tally tally;
+struct xt_scan_facts {
+	struct xt_counts tally;
 	uint64_t classes; /* see struct xt_checked_window */
 	uint64_t has_time;
 	uint64_t start; /* of its first window */
@@ -104,19 +104,19 @@ struct xt_survey_facts {
 	uint64_t has_unmeasured_skew;
 	uint64_t changes; /* of state; and those of them in the first round */
 	uint64_t first_round_changes;
-	uint64_t statements;
+	uint64_t statedumps;
 	uint64_t losses;	 /* LOST records, and gaps for damage */
 	uint64_t first_loss_tsc; /* when the earliest began */
 	uint64_t unreadable_items;
 	uint64_t newer_items;
-	struct xt_evidence evidence;
+	struct xt_host_detect detected;
 	struct xt_vcpu_id highest_ids; /* of any domain and vCPU that ran, but the idle ones */
 };
 
 /* Start it zeroed. */
-struct xt_survey {
-	struct xt_survey_facts facts;
-	struct xt_cpu_survey *cpus; /* by id */
+struct xt_scan {
+	struct xt_scan_facts facts;
+	struct xt_cpu_scan *cpus; /* by id */
 	size_t cpu_count;
 	struct xt_damage *damage;
 	size_t damage_count;
@@ -131,19 +131,18 @@ struct xt_survey {
 };
 
 /*
- * It begins at survey->facts.start, and stops where another capture was appended. Release @survey
+ * It begins at scan->facts.start, and stops where another capture was appended. Release @scan
  * afterwards, whatever this returns.
  */
-int xt_survey_take(struct xt_survey *survey, struct xt_source *source, uint64_t checkpoint_spacing,
-		   const struct xt_progress *progress, struct xt_error *err);
-void xt_survey_release(struct xt_survey *survey);
+int xt_scan_take(struct xt_scan *scan, struct xt_source *source, uint64_t checkpoint_spacing,
+		 const struct xt_progress *progress, struct xt_error *err);
+void xt_scan_release(struct xt_scan *scan);
 
 /* Those that have records. */
-struct xt_cpuset xt_survey_list_cpus(const struct xt_survey *survey);
+struct xt_cpuset xt_scan_list_cpus(const struct xt_scan *scan);
 
 /*
  * With every change recorded, a vCPU leaves each state as often as it enters it, but for once, and
  * for what a loss hides. Returns by how much more it does not.
  */
-uint64_t xt_survey_count_unbalanced(const struct xt_survey *survey,
-				    const struct xt_vcpu_facts *vcpu);
+uint64_t xt_scan_count_unbalanced(const struct xt_scan *scan, const struct xt_vcpu_facts *vcpu);

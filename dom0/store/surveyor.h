@@ -1,4 +1,4 @@
-/* A survey under way. survey.c walks the windows, and surveyor.c studies their records. */
+/* A scan under way. survey.c walks the windows, and surveyor.c studies their records. */
 #pragma once
 
 #include "dom0/store/rounds.h"
@@ -6,11 +6,11 @@
 #include "dom0/store/survey.h"
 
 enum {
-	XT_SURVEYED_CLASSES = 0x70000, /* GEN, SCHED and DOM0OP */
+	XT_SCANNED_CLASSES = 0x70000, /* GEN, SCHED and DOM0OP */
 };
 
 /* Where a CPU stands, at this point of the file. */
-struct xt_surveyor_cpu {
+struct xt_scanner_cpu {
 	struct xt_cpu_state state;
 	bool has_time;
 	uint64_t latest_tsc;
@@ -24,13 +24,13 @@ struct xt_surveyor_cpu {
 };
 
 /* Other CPUs' windows have them, so it is not yet known which came before the CPU settled. */
-struct xt_sightings {
-	struct xt_sighting first;
-	struct xt_sighting last;
+struct xt_run_hints {
+	struct xt_run_hint first;
+	struct xt_run_hint last;
 };
 
-struct xt_surveyor {
-	struct xt_survey *survey;
+struct xt_scanner {
+	struct xt_scan *scan;
 	struct xt_source *source;
 	struct xt_error *err;
 	uint64_t windows;
@@ -39,22 +39,22 @@ struct xt_surveyor {
 	uint32_t first_round_cpu;
 	/* Those with records but no time yet. A checkpoint could not say when they were. */
 	size_t timeless_cpus;
-	struct xt_memory *memory;
-	struct xt_gleanings gleanings;
-	struct xt_scout *scout; /* or NULL */
-	struct xt_witness witness;
+	struct xt_checkpoint_builder *memory;
+	struct xt_scan_records scan_records;
+	struct xt_scan_worker *worker; /* or NULL */
+	struct xt_detector detector;
 	struct xt_rounds rounds;
-	struct xt_surveyor_cpu cpus[XT_MAX_CPUS];
-	struct xt_sightings sightings[XT_MAX_CPUS];
+	struct xt_scanner_cpu cpus[XT_MAX_CPUS];
+	struct xt_run_hints run_hints[XT_MAX_CPUS];
 	uint16_t tsc_settings[XT_DOMAIN_IDLE]; /* how many each domain has */
 	struct xt_cache cache;
 };
 
-bool xt_surveyor_wants_record(const uint32_t *record);
+bool xt_scanner_wants_record(const uint32_t *record);
 
 /* Take in the records that have been gleaned from @window. Returns 0 or -ENOMEM. */
-int xt_surveyor_study_gleanings(struct xt_surveyor *surveyor,
-				const struct xt_checked_window *window);
+int xt_scanner_study_scan_records(struct xt_scanner *scanner,
+				  const struct xt_checked_window *window);
 
 /* At the end: for each CPU, who was seen on it before its own records tell. */
-void xt_surveyor_choose_sightings(struct xt_surveyor *surveyor);
+void xt_scanner_choose_run_hints(struct xt_scanner *scanner);

@@ -40,7 +40,7 @@ static void count_capture(struct opening *opening, struct xt_capture *const *pla
 		break;
 	}
 	opening->count++;
-	/* Many small parts take as long to survey as one large capture. */
+	/* Many small parts take as long to scan as one large capture. */
 	opening->bytes += (*place)->source.size;
 	if (opening->bytes >= opening->options.index_from_bytes)
 		opening->options.index_from_bytes =
@@ -51,7 +51,7 @@ static void count_capture(struct opening *opening, struct xt_capture *const *pla
 static int take_file(struct opening *opening, struct xt_error *err)
 {
 	count_capture(opening, &opening->captures[opening->count]);
-	while (opening->captures[opening->count - 1]->survey.facts.has_successor) {
+	while (opening->captures[opening->count - 1]->scan.facts.has_successor) {
 		struct xt_capture **place = make_place(opening);
 		if (!place)
 			return XT_FAIL_MEMORY(err);
@@ -86,7 +86,7 @@ static int open_recording(struct opening *opening, struct xt_recording *recordin
 	if (!place)
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_recording_survey(recording, &opening->options, place, err);
+	int result = xt_recording_scan(recording, &opening->options, place, err);
 	if (result)
 		xt_capture_close(*place);
 	return result ?: take_file(opening, err);
@@ -102,7 +102,7 @@ static void follow_copies(struct xt_recording *recording, const struct xt_record
 
 static bool names_its_host(const struct xt_capture *capture)
 {
-	return xt_description_borrow_text(&capture->survey.description, "host", "name");
+	return xt_description_borrow_text(&capture->scan.description, "host", "name");
 }
 
 /* The one host that admits @capture, or NULL. Hosts that have no name are the last resort. */
@@ -114,9 +114,9 @@ static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++) {
 		if (!xt_traced_host_admits(host, capture) ||
-		    xt_pool_are_apart(host->legs[0].capture, capture))
+		    xt_pool_are_apart(host->segments[0].capture, capture))
 			continue;
-		if (names_its_host(capture) || !names_its_host(host->legs[0].capture))
+		if (names_its_host(capture) || !names_its_host(host->segments[0].capture))
 			return host;
 		named = host;
 		named_count++;
@@ -147,7 +147,7 @@ static int place_capture(struct xt_trace *trace, struct xt_capture *capture, str
 	if (!host || xt_traced_host_add(host, capture))
 		return XT_FAIL_MEMORY(err);
 
-	const struct xt_tally *tally = &capture->survey.facts.tally;
+	const struct xt_counts *tally = &capture->scan.facts.tally;
 	trace->capture_count++;
 	trace->tally.records += tally->records;
 	trace->tally.lost += tally->lost;
@@ -163,8 +163,8 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < count; i++)
-		result = xt_folder_visit(paths[i], open_capture, &opening, opening.options.scratch,
-					 &opening.options.notes, err);
+		result = xt_dir_visit(paths[i], open_capture, &opening, opening.options.scratch,
+				      &opening.options.notes, err);
 	for (size_t i = 0; result == 0 && i < trace->options.recording_count; i++) {
 		for (size_t earlier = 0; earlier < i; earlier++)
 			follow_copies(trace->options.recordings[i],
@@ -197,31 +197,33 @@ static int open_captures(struct xt_trace *trace, const char *const *paths, size_
 static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host *host)
 {
 	struct xt_coverage *coverage = &host->coverage;
-	const struct xt_leg *last = host->last_leg;
+	const struct xt_segment *last = host->last_segment;
 	bool has_changes = false;
 
-	for (struct xt_leg *leg = host->legs; leg < host->legs + host->leg_count; leg++) {
-		const struct xt_survey_facts *facts = &leg->capture->survey.facts;
+	for (struct xt_segment *segment = host->segments;
+	     segment < host->segments + host->segment_count; segment++) {
+		const struct xt_scan_facts *facts = &segment->capture->scan.facts;
 
-		coverage->lacks_cpus |= xt_capture_lacks_cpus(leg->capture);
-		coverage->lacks_changes |= facts->statements && !facts->changes;
+		coverage->lacks_cpus |= xt_capture_lacks_cpus(segment->capture);
+		coverage->lacks_changes |= facts->statedumps && !facts->changes;
 		has_changes |= facts->changes > 0;
 	}
 	/* With counters that disagree, too, only what one CPU logs by itself is in order. */
 	coverage->lacks_cpus |= xt_traced_host_has_unmeasured_skew(host);
 	coverage->follows_switches = !has_changes;
-	if (host->first_leg) {
+	if (host->first_segment) {
 		coverage->whole_from_time =
-			xt_clock_map_apply(&host->clock, host->first_leg->whole_from_tsc);
-		coverage->lacks_beginning = host->first_leg->lacks_beginning;
+			xt_time_scale_apply(&host->clock, host->first_segment->whole_from_tsc);
+		coverage->lacks_beginning = host->first_segment->lacks_beginning;
 	}
 	if (last) {
-		const struct xt_survey_facts *facts = &last->capture->survey.facts;
+		const struct xt_scan_facts *facts = &last->capture->scan.facts;
 
-		coverage->last_time = xt_clock_map_apply(&host->clock, host->xen_last_tsc);
+		coverage->last_time = xt_time_scale_apply(&host->clock, host->xen_last_tsc);
 		coverage->open_states_time =
-			xt_clock_map_apply(&host->clock, facts->open_states_tsc);
-		coverage->open_wakes_time = xt_clock_map_apply(&host->clock, facts->open_wakes_tsc);
+			xt_time_scale_apply(&host->clock, facts->open_states_tsc);
+		coverage->open_wakes_time =
+			xt_time_scale_apply(&host->clock, facts->open_wakes_tsc);
 	}
 	coverage->end_time = trace->end_time;
 	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
@@ -235,8 +237,8 @@ static void measure_hosts(struct xt_trace *trace)
 	trace->end_time = 0;
 	for (size_t i = 0; i < trace->host_count; i++)
 		trace->end_time =
-			xt_max(trace->end_time, xt_clock_map_apply(&trace->hosts[i].clock,
-								   trace->hosts[i].last_tsc));
+			xt_max(trace->end_time, xt_time_scale_apply(&trace->hosts[i].clock,
+								    trace->hosts[i].last_tsc));
 	for (size_t i = 0; i < trace->host_count; i++)
 		measure_coverage(trace, &trace->hosts[i]);
 }
@@ -246,8 +248,8 @@ static const struct xt_traced_host *find_before_restart(const struct xt_trace *t
 {
 	for (size_t host = 0; xt_capture_follows_restart(capture) && host < trace->host_count;
 	     host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			if (trace->hosts[host].legs[i].capture == capture->predecessor)
+		for (size_t i = 0; i < trace->hosts[host].segment_count; i++) {
+			if (trace->hosts[host].segments[i].capture == capture->predecessor)
 				return &trace->hosts[host];
 		}
 	}
@@ -264,7 +266,7 @@ static void ignore_event(void *context, const struct xt_event *event)
 static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
 {
 	struct xt_trace shared = *trace;
-	struct xt_tally duplicates = { 0 };
+	struct xt_counts duplicates = { 0 };
 
 	shared.run_count = 0;
 	shared.from_time = UINT64_MAX;
@@ -277,10 +279,11 @@ static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
 		if (!host->overlap_to_tsc)
 			continue;
 		shared.from_time =
-			xt_min(shared.from_time, xt_clock_map_apply(&host->clock, from_tsc));
-		shared.to_time = xt_max(
-			shared.to_time,
-			xt_clock_map_apply(&host->clock, host->overlap_to_tsc + host->skew_cycles));
+			xt_min(shared.from_time, xt_time_scale_apply(&host->clock, from_tsc));
+		shared.to_time =
+			xt_max(shared.to_time,
+			       xt_time_scale_apply(&host->clock,
+						   host->overlap_to_tsc + host->skew_cycles));
 	}
 	if (shared.from_time > shared.to_time)
 		return 0;
@@ -301,7 +304,7 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 {
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++) {
-		host->before_restart = find_before_restart(trace, host->legs[0].capture);
+		host->before_restart = find_before_restart(trace, host->segments[0].capture);
 		if (xt_traced_host_complete(host, &trace->options.hints,
 					    &trace->options.capture.notes))
 			return XT_FAIL_MEMORY(err);
@@ -320,7 +323,7 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++)
 		host->clock =
-			(struct xt_clock_map){ host->first_tsc, 0, host->cpu_khz, trace->cpu_khz };
+			(struct xt_time_scale){ host->first_tsc, 0, host->cpu_khz, trace->cpu_khz };
 	if (trace->host_count > 1 && xt_trace_place_hosts(trace, err))
 		return -EINVAL;
 	if (trace->host_count == 1 && trace->cpu_khz)
@@ -357,12 +360,12 @@ int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_
 static void drop_last_host(struct xt_trace *trace)
 {
 	struct xt_traced_host *host = &trace->hosts[--trace->host_count];
-	const struct xt_capture *capture = host->legs[0].capture;
+	const struct xt_capture *capture = host->segments[0].capture;
 
 	trace->capture_count--;
-	trace->tally.records -= capture->survey.facts.tally.records;
-	trace->tally.lost -= capture->survey.facts.tally.lost;
-	trace->tally.gaps -= capture->survey.facts.tally.gaps;
+	trace->tally.records -= capture->scan.facts.tally.records;
+	trace->tally.lost -= capture->scan.facts.tally.lost;
+	trace->tally.gaps -= capture->scan.facts.tally.gaps;
 	trace->breaks -= xt_capture_count_breaks(capture);
 	xt_traced_host_release(host);
 }
@@ -374,7 +377,7 @@ static void measure_again(struct xt_trace *trace)
 
 	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
 	     host++)
-		first_time = xt_min(first_time, xt_clock_map_apply(&host->clock, host->first_tsc));
+		first_time = xt_min(first_time, xt_time_scale_apply(&host->clock, host->first_tsc));
 	measure_hosts(trace);
 	trace->from_time = xt_max(trace->from_time, first_time);
 	trace->to_time = xt_min(trace->to_time, trace->end_time);
@@ -428,7 +431,7 @@ void xt_trace_close(struct xt_trace *trace)
 
 void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequence)
 {
-	const struct xt_tally *tally = &trace->tally;
+	const struct xt_counts *tally = &trace->tally;
 
 	if (tally->lost || tally->gaps)
 		xt_note(&trace->options.capture.notes, "losses", "%s lost %s records%s; %s",

@@ -20,7 +20,7 @@ struct xt_trace_options {
 	/* Foreign traces, which become the last hosts. Each that is taken over is set to NULL. */
 	struct xt_capture **foreign;
 	size_t foreign_count;
-	/* They are borrowed, and have not been surveyed. */
+	/* They are borrowed, and have not been scanned. */
 	struct xt_recording *const *recordings;
 	size_t recording_count;
 	bool lacks_input; /* a note has said what */
@@ -42,8 +42,8 @@ struct xt_trace {
 	uint32_t cpu_khz; /* of the timeline; 0 if unknown */
 	enum xt_provenance rate_source;
 	uint64_t end_time;
-	long double origin_ns; /* since 1970, at the time 0 */
-	struct xt_tally tally; /* without its times */
+	long double origin_ns;	/* since 1970, at the time 0 */
+	struct xt_counts tally; /* without its times */
 	uint64_t breaks; /* see xt_capture_count_breaks(); and places where parts are missing */
 	enum xt_ending ending;
 	uint32_t incomplete_count; /* captures, each of which is one of the breaks */
@@ -96,13 +96,13 @@ const struct xt_run *xt_trace_find_run(const struct xt_trace *trace, uint16_t ho
 				       uint16_t domain);
 
 /* Xen's and the nodes' together, without their times. */
-static inline struct xt_tally xt_trace_sum_tallies(const struct xt_trace *trace)
+static inline struct xt_counts xt_trace_sum_tallies(const struct xt_trace *trace)
 {
-	const struct xt_tally *nodes = &trace->node_counts.tally;
+	const struct xt_counts *nodes = &trace->node_counts.tally;
 
-	return (struct xt_tally){ trace->tally.records + nodes->records,
-				  trace->tally.lost + nodes->lost,
-				  trace->tally.gaps + nodes->gaps };
+	return (struct xt_counts){ trace->tally.records + nodes->records,
+				   trace->tally.lost + nodes->lost,
+				   trace->tally.gaps + nodes->gaps };
 }
 
 static inline bool xt_trace_has_range(const struct xt_trace *trace)

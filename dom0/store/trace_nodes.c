@@ -5,15 +5,15 @@
 #include "formats/base/units.h"
 
 enum {
-	MOST_RUNS = UINT16_MAX,
+	MAX_RUNS = UINT16_MAX,
 	LOSS_NOTES = 10,
 };
 
 static uint16_t find_host(const struct xt_trace *trace, const struct xt_capture *capture)
 {
 	for (size_t host = 0; host < trace->host_count; host++) {
-		for (size_t i = 0; i < trace->hosts[host].leg_count; i++) {
-			if (trace->hosts[host].legs[i].capture == capture)
+		for (size_t i = 0; i < trace->hosts[host].segment_count; i++) {
+			if (trace->hosts[host].segments[i].capture == capture)
 				return host;
 		}
 	}
@@ -31,12 +31,12 @@ static int join_recording(struct xt_trace *trace, const struct xt_recording *rec
 {
 	uint16_t number = find_host(trace, recording->capture);
 	struct xt_traced_host *host = &trace->hosts[number];
-	const struct xt_tally *tally = &recording->counts.tally;
+	const struct xt_counts *tally = &recording->counts.tally;
 
-	if (trace->run_count + recording->run_count > MOST_RUNS)
+	if (trace->run_count + recording->run_count > MAX_RUNS)
 		return XT_FAIL(err, E2BIG, "limit",
 			       "the recordings have more than the limit of %s runs of nodes",
-			       xt_format_count(MOST_RUNS).text);
+			       xt_format_count(MAX_RUNS).text);
 	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
 	     run++) {
 		if (!xt_array_grow(&trace->runs, trace->run_count, sizeof(struct xt_run *)))
@@ -81,16 +81,16 @@ const struct xt_run *xt_trace_find_run(const struct xt_trace *trace, uint16_t ho
 
 static void explain_run(const struct xt_run *run, const struct xt_notes *notes)
 {
-	const struct xt_tally *tally = &run->counts.tally;
+	const struct xt_counts *tally = &run->counts.tally;
 
 	if (xt_run_is_cut(run))
 		xt_note(notes, "node-cut", "%s lost %s events, and its end is missing (%s)",
-			run->folder, xt_format_count(tally->lost).text,
+			run->dir, xt_format_count(tally->lost).text,
 			!run->ending	 ? "it had not ended"
 			: run->is_pulled ? run->ending
 					 : "not all was pulled");
 	else
-		xt_note(notes, "node-losses", "%s lost %s events%s", run->folder,
+		xt_note(notes, "node-losses", "%s lost %s events%s", run->dir,
 			xt_format_count(tally->lost).text,
 			tally->gaps ? ", and has gaps of unknown size" : "");
 }
@@ -101,7 +101,7 @@ void xt_trace_explain_node_losses(const struct xt_trace *trace)
 	size_t count = 0;
 
 	for (size_t i = 0; i < trace->run_count; i++) {
-		const struct xt_tally *tally = &trace->runs[i]->counts.tally;
+		const struct xt_counts *tally = &trace->runs[i]->counts.tally;
 
 		if ((tally->lost || tally->gaps) && count++ < LOSS_NOTES)
 			explain_run(trace->runs[i], notes);

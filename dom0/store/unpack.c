@@ -21,19 +21,19 @@ enum {
 	MAX_FILES = 256 * 1024,
 	FAULT_NOTES = 5,
 	/* For the names that readers add to a folder's path. */
-	PATH_ROOM = 256,
+	PATH_SPACE = 256,
 };
 
 struct extraction {
 	const struct xt_unpacker *unpacker;
-	struct xt_inflow *inflow;
+	struct xt_input_stream *input;
 	const char *name;
-	const char *folder;
+	const char *dir;
 	unsigned int depth;
 	struct xt_error *err;
 	struct xt_libarchive lib;
 	struct archive *reader;
-	ssize_t last_read; /* what xt_inflow_read() returned */
+	ssize_t last_read; /* what xt_input_stream_read() returned */
 	bool has_ended;
 	size_t fault_count;
 	size_t link_count;
@@ -50,14 +50,15 @@ static la_ssize_t give_input(struct archive *reader, void *context, const void *
 	(void)reader;
 	*data = job->piece;
 	if (job->last_read >= 0)
-		job->last_read = xt_inflow_read(job->inflow, job->piece, PIECE_BYTES, job->err);
+		job->last_read =
+			xt_input_stream_read(job->input, job->piece, PIECE_BYTES, job->err);
 	return job->last_read < 0 ? -1 : job->last_read;
 }
 
 static la_int64_t seek_input(struct archive *reader, void *context, la_int64_t offset, int whence)
 {
 	const struct extraction *job = context;
-	int64_t reached = xt_inflow_seek(job->inflow, offset, whence);
+	int64_t reached = xt_input_stream_seek(job->input, offset, whence);
 
 	(void)reader;
 	return reached < 0 ? ARCHIVE_FATAL : reached;
@@ -85,7 +86,7 @@ static void take_failure(struct extraction *job, int status, const char *member)
 	job->has_ended = status == ARCHIVE_FATAL;
 	/* A fault of the layers below has its own message. */
 	if (!count_fault(job) || job->last_read < 0 ||
-	    (!job->last_read && xt_inflow_borrow_state(job->inflow)->lacks_end))
+	    (!job->last_read && xt_input_stream_borrow_state(job->input)->lacks_end))
 		return;
 	if (job->has_ended && !job->last_read)
 		xt_note(job->unpacker->notes, "cut-short",
@@ -106,14 +107,14 @@ static bool is_part(const char *part, size_t len, const char *word)
 /* Returns 1 and where @member goes; 0 if it is only what macOS adds; or -ENAMETOOLONG. */
 static int choose_path(const struct extraction *job, const char *member, struct xt_path *path)
 {
-	size_t used = snprintf(path->text, sizeof(path->text), "%s", job->folder);
+	size_t used = snprintf(path->text, sizeof(path->text), "%s", job->dir);
 
 	for (const char *part = member; *part; part += strspn(part, SEPARATORS)) {
 		size_t len = strcspn(part, SEPARATORS);
 
 		if (is_part(part, len, "__MACOSX") || strncmp(part, "._", 2) == 0)
 			return 0;
-		if (used + len >= PATH_MAX - PATH_ROOM)
+		if (used + len >= PATH_MAX - PATH_SPACE)
 			return -ENAMETOOLONG;
 		if (len && !is_part(part, len, ".") && !is_part(part, len, ".."))
 			used += sprintf(path->text + used, "/%.*s", (int)len, part);
@@ -124,7 +125,7 @@ static int choose_path(const struct extraction *job, const char *member, struct 
 
 static void make_parents(const struct extraction *job, struct xt_path *path)
 {
-	for (char *slash = path->text + strlen(job->folder);
+	for (char *slash = path->text + strlen(job->dir);
 	     *slash && (slash = strchr(slash + 1, '/'));) {
 		*slash = '\0';
 		job->unpacker->scratch->files += mkdir(path->text, 0700) == 0;
@@ -148,7 +149,7 @@ static int copy_data(struct extraction *job, int fd, uint64_t size, const char *
 	int status = ARCHIVE_OK;
 	uint64_t end = 0;
 
-	if (xt_temporary_check_room(fd, size, scratch->bytes, job->name, job->err))
+	if (xt_temporary_check_space(fd, size, scratch->bytes, job->name, job->err))
 		return -ENOSPC;
 	while (status == ARCHIVE_OK) {
 		const void *block = NULL;
@@ -252,7 +253,7 @@ static int extract_all(struct extraction *job)
 	int result = 0;
 
 	lib->archive_read_set_options(job->reader, "tar:read_concatenated_archives");
-	if (xt_inflow_borrow_state(job->inflow)->can_seek)
+	if (xt_input_stream_borrow_state(job->input)->can_seek)
 		lib->archive_read_set_seek_callback(job->reader, seek_input);
 	if (lib->archive_read_open(job->reader, job, NULL, give_input, NULL) != ARCHIVE_OK)
 		take_failure(job, ARCHIVE_FATAL, NULL);
@@ -276,16 +277,16 @@ static int extract_all(struct extraction *job)
 	return result ?: job->last_read < 0 ? (int)job->last_read : 0;
 }
 
-static int extract(const struct xt_unpacker *unpacker, struct xt_inflow *inflow, const char *name,
-		   const char *folder, unsigned int depth, struct xt_error *err)
+static int extract(const struct xt_unpacker *unpacker, struct xt_input_stream *input,
+		   const char *name, const char *dir, unsigned int depth, struct xt_error *err)
 {
-	if (mkdir(folder, 0700))
+	if (mkdir(dir, 0700))
 		return xt_temporary_fail(name, err);
 
 	struct extraction *job = malloc(sizeof(*job));
 	if (!job)
 		return XT_FAIL_MEMORY(err);
-	*job = (struct extraction){ unpacker, inflow, name, folder, depth, err };
+	*job = (struct extraction){ unpacker, input, name, dir, depth, err };
 
 	/* libarchive gives a zip's names in the locale's encoding, and ours has only ASCII. */
 	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
@@ -303,41 +304,41 @@ static int extract(const struct xt_unpacker *unpacker, struct xt_inflow *inflow,
 		xt_note(unpacker->notes, "damaged", "%s has %s more faults", name,
 			xt_format_count(job->fault_count - FAULT_NOTES).text);
 	unpacker->scratch->faulty_count +=
-		job->fault_count || xt_inflow_borrow_state(inflow)->lacks_end;
+		job->fault_count || xt_input_stream_borrow_state(input)->lacks_end;
 	free(job);
 	return result;
 }
 
-int xt_unpack_archive(const struct xt_unpacker *unpacker, struct xt_inflow *inflow,
-		      const char *name, struct xt_path *folder, struct xt_error *err)
+int xt_unpack_archive(const struct xt_unpacker *unpacker, struct xt_input_stream *input,
+		      const char *name, struct xt_path *dir, struct xt_error *err)
 {
-	return xt_scratch_add(unpacker->scratch, name, folder, err)
-		       ?: extract(unpacker, inflow, name, folder->text, 1, err);
+	return xt_scratch_add(unpacker->scratch, name, dir, err)
+		       ?: extract(unpacker, input, name, dir->text, 1, err);
 }
 
 /* It leaves the regular file @fd where it stood. Its faults are told when it is read. */
 static bool is_archive(int fd)
 {
 	off_t start = lseek(fd, 0, SEEK_CUR);
-	struct xt_inflow *inflow = xt_inflow_create(fd, "", NULL);
+	struct xt_input_stream *input = xt_input_stream_create(fd, "", NULL);
 	struct xt_error unused;
-	bool is_one = inflow && xt_inflow_begin(inflow, &unused) == 0 &&
-		      xt_inflow_borrow_state(inflow)->is_archive;
+	bool is_one = input && xt_input_stream_begin(input, &unused) == 0 &&
+		      xt_input_stream_borrow_state(input)->is_archive;
 
-	xt_inflow_destroy(inflow);
+	xt_input_stream_destroy(input);
 	lseek(fd, start, SEEK_SET);
 	return is_one;
 }
 
 static int unpack_file(const struct xt_unpacker *unpacker, int fd, const char *name,
-		       const char *folder, unsigned int depth, struct xt_error *err)
+		       const char *dir, unsigned int depth, struct xt_error *err)
 {
-	struct xt_inflow *inflow = xt_inflow_create(fd, name, unpacker->notes);
-	int result = !inflow ? XT_FAIL_MEMORY(err)
-			     : xt_inflow_begin(inflow, err)
-				       ?: extract(unpacker, inflow, name, folder, depth, err);
+	struct xt_input_stream *input = xt_input_stream_create(fd, name, unpacker->notes);
+	int result = !input ? XT_FAIL_MEMORY(err)
+			     : xt_input_stream_begin(input, err)
+				       ?: extract(unpacker, input, name, dir, depth, err);
 
-	xt_inflow_destroy(inflow);
+	xt_input_stream_destroy(input);
 	return result;
 }
 
@@ -393,9 +394,10 @@ static bool is_capture_on_stdin(void)
 	if (pipe2(ends, O_CLOEXEC))
 		return false;
 
-	bool is_capture = tee(STDIN_FILENO, ends[1], sizeof(start), 0) == sizeof(start) &&
-			  read(ends[0], start, sizeof(start)) == sizeof(start) &&
-			  xt_form_begins_with_window((struct xt_span){ start, sizeof(start) });
+	bool is_capture =
+		tee(STDIN_FILENO, ends[1], sizeof(start), 0) == sizeof(start) &&
+		read(ends[0], start, sizeof(start)) == sizeof(start) &&
+		xt_format_variant_begins_with_window((struct xt_span){ start, sizeof(start) });
 	close(ends[0]);
 	close(ends[1]);
 	return is_capture;

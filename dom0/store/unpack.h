@@ -17,11 +17,11 @@ struct xt_unpacker {
 };
 
 /*
- * Unpack the archive that @inflow has begun into a new *@folder. An archive within it becomes a
+ * Unpack the archive that @input has begun into a new *@dir. An archive within it becomes a
  * folder of its name. What is cut or damaged gives a note, and counts in the scratch's faults.
  */
-int xt_unpack_archive(const struct xt_unpacker *unpacker, struct xt_inflow *inflow,
-		      const char *name, struct xt_path *folder, struct xt_error *err);
+int xt_unpack_archive(const struct xt_unpacker *unpacker, struct xt_input_stream *input,
+		      const char *name, struct xt_path *dir, struct xt_error *err);
 
 /*
  * Find the *@path at which to read what the user has @given: a pipe's copy, an archive's folder, or

@@ -6,7 +6,7 @@
 #include "formats/xentrace/patches.h"
 
 /* A step of time up to this needs no thought, and one back by more is damage. */
-#define USUAL_STEP ((uint64_t)1 << 32)
+#define DEFAULT_STEP ((uint64_t)1 << 32)
 /* No CPU's clock runs so far ahead in one step: it is more than ten years. */
 #define IMPOSSIBLE_LEAP ((uint64_t)1 << 60)
 
@@ -47,7 +47,7 @@ static uint64_t take_unusual_step(struct xt_checked_window *window, uint64_t lat
 
 	window->went_back += tsc < before_tsc;
 	if ((window->has_time || window->has_floor) && tsc > before_tsc &&
-	    tsc - before_tsc >= USUAL_STEP) {
+	    tsc - before_tsc >= DEFAULT_STEP) {
 		window->has_leap = true;
 		window->leap_from_tsc = before_tsc;
 		window->is_damaged |= tsc - before_tsc >= IMPOSSIBLE_LEAP;
@@ -58,13 +58,13 @@ static uint64_t take_unusual_step(struct xt_checked_window *window, uint64_t lat
 		window->tally.first_tsc = tsc;
 		return tsc;
 	}
-	window->is_damaged |= tsc < latest_tsc && latest_tsc - tsc > USUAL_STEP;
+	window->is_damaged |= tsc < latest_tsc && latest_tsc - tsc > DEFAULT_STEP;
 	window->tally.first_tsc = xt_min(window->tally.first_tsc, tsc);
 	return xt_max(latest_tsc, tsc);
 }
 
 /* Returns whether it counts as a record. */
-static bool look_closely(struct xt_checked_window *window, struct xt_gleanings *gleanings,
+static bool look_closely(struct xt_checked_window *window, struct xt_scan_records *scan_records,
 			 const uint32_t *record)
 {
 	uint32_t event = xt_header_event(record[0]);
@@ -82,17 +82,17 @@ static bool look_closely(struct xt_checked_window *window, struct xt_gleanings *
 	if (event != XT_EVENT_VCPU_STATE && event != XT_EVENT_VCPU_TSC)
 		window->classes |=
 			xt_selection_of_mask(event | (event & CLASS_SCHED ? 0 : SUBCLASSES));
-	if (gleanings->wants(record))
-		xt_buffer_add(&gleanings->records, record,
+	if (scan_records->wants(record))
+		xt_buffer_add(&scan_records->records, record,
 			      xt_header_total_words(record[0]) * sizeof(*record));
 	return true;
 }
 
 /* Returns the length of the whole records among @len bytes. */
-static size_t check_records(struct xt_checked_window *window, struct xt_gleanings *gleanings,
+static size_t check_records(struct xt_checked_window *window, struct xt_scan_records *scan_records,
 			    const uint32_t *records, size_t len)
 {
-	const uint32_t classes = gleanings->classes;
+	const uint32_t classes = scan_records->classes;
 	const size_t words = len / sizeof(*records);
 	uint64_t latest_tsc = window->tally.last_tsc;
 	uint64_t usual_step = 0;
@@ -113,11 +113,11 @@ static size_t check_records(struct xt_checked_window *window, struct xt_gleaning
 				latest_tsc = tsc;
 			} else {
 				latest_tsc = take_unusual_step(window, latest_tsc, tsc);
-				usual_step = latest_tsc >= window->floor_tsc ? USUAL_STEP : 0;
+				usual_step = latest_tsc >= window->floor_tsc ? DEFAULT_STEP : 0;
 			}
 		}
 		if (header & classes || !(header & CLASSES_AND_SUBCLASSES))
-			count += look_closely(window, gleanings, records + at);
+			count += look_closely(window, scan_records, records + at);
 		else
 			count++;
 		headers |= header;
@@ -130,7 +130,7 @@ static size_t check_records(struct xt_checked_window *window, struct xt_gleaning
 }
 
 int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
-		       struct xt_gleanings *gleanings, struct xt_error *err)
+		       struct xt_scan_records *scan_records, struct xt_error *err)
 {
 	uint64_t available = xt_min(window->claimed_len, cache->source->size - window->offset);
 	size_t len = xt_min(available - window->len, PIECE_BYTES);
@@ -138,9 +138,9 @@ int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 
 	if (!records)
 		return -EIO;
-	len = check_records(window, gleanings, records, len);
+	len = check_records(window, scan_records, records, len);
 	if (len && !window->len) {
-		window->is_describing = xt_header_event(records[0]) == XT_EVENT_ITEM_BEGIN;
+		window->is_describing = xt_header_event(records[0]) == XT_EVENT_KV_BEGIN;
 		window->opens_with_loss =
 			!xt_loss_is_bare(records) && xt_loss_decode(records, &window->opening_loss);
 	}
@@ -148,12 +148,12 @@ int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
 	window->is_finished = !len || window->len == available;
 	/* A record may run past the end of the file, but not past that of its window. */
 	window->is_damaged |= !len && window->len < available && available == window->claimed_len;
-	return gleanings->records.failed ? XT_FAIL_MEMORY(err) : 0;
+	return scan_records->records.failed ? XT_FAIL_MEMORY(err) : 0;
 }
 
 bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc)
 {
-	return window->first_tsc >= tsc && window->first_tsc - tsc < USUAL_STEP;
+	return window->first_tsc >= tsc && window->first_tsc - tsc < DEFAULT_STEP;
 }
 
 /*
@@ -171,15 +171,15 @@ static int peek_at_next(const struct xt_checked_window *window, uint32_t cpu,
 	     !*tsc && *budget && at + XT_WINDOW_HEADER_BYTES <= source->size;
 	     at += XT_WINDOW_HEADER_BYTES + words[2]) {
 		size_t len = xt_min(source->size - at, sizeof(words));
-		struct xt_tally next;
+		struct xt_counts next;
 
 		--*budget;
 		if (xt_source_read_words(source, words, len, at, err))
 			return -EIO;
 		if (words[0] != XT_WINDOW_HEADER_WORD)
 			break;
-		xt_tally_records(words + 3, xt_min(words[2], len - XT_WINDOW_HEADER_BYTES), &next,
-				 NULL);
+		xt_counts_records(words + 3, xt_min(words[2], len - XT_WINDOW_HEADER_BYTES), &next,
+				  NULL);
 		if (words[1] == cpu || cpu == XT_MAX_CPUS)
 			*tsc = next.first_tsc;
 	}
@@ -195,14 +195,14 @@ int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *sou
 		return -EIO;
 	window->is_damaged |= next_tsc && next_tsc >= window->leap_from_tsc &&
 			      next_tsc < window->tally.last_tsc &&
-			      window->tally.last_tsc - next_tsc > USUAL_STEP;
+			      window->tally.last_tsc - next_tsc > DEFAULT_STEP;
 	return 0;
 }
 
 int xt_window_check_restart(const struct xt_checked_window *window, struct xt_source *source,
 			    bool *restarts, struct xt_error *err)
 {
-	uint64_t far_back_tsc = window->floor_tsc - xt_min(window->floor_tsc, USUAL_STEP);
+	uint64_t far_back_tsc = window->floor_tsc - xt_min(window->floor_tsc, DEFAULT_STEP);
 	uint64_t budget = RESTART_HEADERS;
 	uint64_t next_tsc = 0;
 

@@ -24,7 +24,7 @@ struct xt_checked_window {
 	bool has_leap;
 	uint64_t leap_from_tsc; /* the time before its last long step forward */
 
-	struct xt_tally tally; /* with its earliest and latest times */
+	struct xt_counts tally; /* with its earliest and latest times */
 	bool has_time;
 	uint64_t first_tsc; /* of its first record that has one */
 	uint64_t went_back; /* records stamped earlier than one before them on their CPU */
@@ -34,8 +34,8 @@ struct xt_checked_window {
 	struct xt_loss opening_loss;
 };
 
-/* Copies of the records that a survey looks at more closely. */
-struct xt_gleanings {
+/* Copies of the records that a scan looks at more closely. */
+struct xt_scan_records {
 	uint32_t classes; /* only events of these are offered; GEN must be among them */
 	bool (*wants)(const uint32_t *record);
 	struct xt_buffer records;
@@ -47,7 +47,7 @@ int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, ui
 
 /* Check some more of a window that is neither damaged nor finished. */
 int xt_window_continue(struct xt_checked_window *window, struct xt_cache *cache,
-		       struct xt_gleanings *gleanings, struct xt_error *err);
+		       struct xt_scan_records *scan_records, struct xt_error *err);
 
 /* Whether a floor of @tsc would have changed nothing in a window that has a time. */
 bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc);

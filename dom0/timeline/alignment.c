@@ -10,13 +10,13 @@
 #define WANDER 2e-6
 
 enum {
-	MOST_ANCHORS = 2048,
-	KEPT_PARTS = MOST_ANCHORS / 2,
+	MAX_ANCHORS = 2048,
+	KEPT_PARTS = MAX_ANCHORS / 2,
 	/* With so many, most of them outvote the nominal rate. */
 	VOTING_SEGMENTS = 3,
 };
 
-struct knot {
+struct sync_point {
 	struct xt_anchor anchor;
 	double doubt_cycles; /* from here to the next, because anchors contradict each other */
 };
@@ -27,40 +27,40 @@ struct rate {
 	double error;
 };
 
-struct xt_alignment {
+struct xt_clock_map {
 	double nominal_rate;
 	bool has_other_counter;
 	struct xt_anchor *anchors;
 	size_t anchor_count;
-	struct xt_alignment_facts facts;
+	struct xt_clock_map_facts facts;
 	struct xt_tsc_map *adopted; /* or NULL */
 
 	/* What is worked out from the anchors. The arrays are as long as theirs. */
 	bool is_stale;
 	struct rate rate;
-	struct knot *knots; /* both of their times ascend */
-	size_t knot_count;
+	struct sync_point *sync_points; /* both of their times ascend */
+	size_t sync_point_count;
 	struct rate *slopes;
 };
 
-struct xt_alignment *xt_alignment_create(uint32_t node_khz, uint32_t host_khz)
+struct xt_clock_map *xt_clock_map_create(uint32_t node_khz, uint32_t host_khz)
 {
-	struct xt_alignment *alignment = calloc(1, sizeof(*alignment));
+	struct xt_clock_map *clock_map = calloc(1, sizeof(*clock_map));
 
-	if (alignment)
-		alignment->nominal_rate = node_khz && host_khz ? (double)host_khz / node_khz : 1;
-	return alignment;
+	if (clock_map)
+		clock_map->nominal_rate = node_khz && host_khz ? (double)host_khz / node_khz : 1;
+	return clock_map;
 }
 
-void xt_alignment_destroy(struct xt_alignment *alignment)
+void xt_clock_map_destroy(struct xt_clock_map *clock_map)
 {
-	if (!alignment)
+	if (!clock_map)
 		return;
-	free(alignment->adopted);
-	free(alignment->anchors);
-	free(alignment->knots);
-	free(alignment->slopes);
-	free(alignment);
+	free(clock_map->adopted);
+	free(clock_map->anchors);
+	free(clock_map->sync_points);
+	free(clock_map->slopes);
+	free(clock_map);
 }
 
 static uint64_t to_cycles(double cycles)
@@ -95,20 +95,24 @@ static double measure_jump(const struct xt_anchor *left, const struct xt_anchor 
 	return excess > allowed ? excess : 0;
 }
 
-static struct xt_aligned extrapolate(const struct knot *knot, uint64_t time, struct rate rate)
+static struct xt_aligned extrapolate(const struct sync_point *sync_point, uint64_t time,
+				     struct rate rate)
 {
-	double drift = distance(time, knot->anchor.node_time) * (rate.error + rate.value * WANDER);
+	double drift =
+		distance(time, sync_point->anchor.node_time) * (rate.error + rate.value * WANDER);
 
 	return (struct xt_aligned){
-		count_from(&knot->anchor, time, rate.value),
-		to_cycles((double)knot->anchor.bound_cycles + knot->doubt_cycles + drift),
+		count_from(&sync_point->anchor, time, rate.value),
+		to_cycles((double)sync_point->anchor.bound_cycles + sync_point->doubt_cycles +
+			  drift),
 	};
 }
 
-static struct xt_aligned interpolate(const struct knot *knot, uint64_t time, struct rate rate)
+static struct xt_aligned interpolate(const struct sync_point *sync_point, uint64_t time,
+				     struct rate rate)
 {
-	const struct xt_anchor *left = &knot[0].anchor;
-	const struct xt_anchor *right = &knot[1].anchor;
+	const struct xt_anchor *left = &sync_point[0].anchor;
+	const struct xt_anchor *right = &sync_point[1].anchor;
 	double cycles = distance(right->host_tsc, left->host_tsc);
 	double ticks = distance(right->node_time, left->node_time);
 	double part = distance(time, left->node_time) / ticks;
@@ -121,7 +125,7 @@ static struct xt_aligned interpolate(const struct knot *knot, uint64_t time, str
 
 		return (struct xt_aligned){
 			xt_min(count_from(left, time, cycles / ticks), right->host_tsc),
-			to_cycles(bound + knot->doubt_cycles),
+			to_cycles(bound + sync_point->doubt_cycles),
 		};
 	}
 
@@ -130,18 +134,18 @@ static struct xt_aligned interpolate(const struct knot *knot, uint64_t time, str
 		part <= 0.5 ? xt_min(count_from(left, time, rate.value), middle)
 			    : xt_max(count_from(right, time, rate.value), middle),
 		to_cycles((double)xt_max(left->bound_cycles, right->bound_cycles) +
-			  fmin(jump + ticks * rate.error, cycles) + knot->doubt_cycles),
+			  fmin(jump + ticks * rate.error, cycles) + sync_point->doubt_cycles),
 	};
 }
 
-static size_t count_knots_until(const struct xt_alignment *alignment, uint64_t time)
+static size_t count_sync_points_until(const struct xt_clock_map *clock_map, uint64_t time)
 {
 	size_t low = 0;
 
-	for (size_t high = alignment->knot_count; low < high;) {
+	for (size_t high = clock_map->sync_point_count; low < high;) {
 		size_t middle = (low + high) / 2;
 
-		if (alignment->knots[middle].anchor.node_time <= time)
+		if (clock_map->sync_points[middle].anchor.node_time <= time)
 			low = middle + 1;
 		else
 			high = middle;
@@ -149,13 +153,13 @@ static size_t count_knots_until(const struct xt_alignment *alignment, uint64_t t
 	return low;
 }
 
-static struct xt_aligned map_by_knots(const struct xt_alignment *alignment, uint64_t time)
+static struct xt_aligned map_by_sync_points(const struct xt_clock_map *clock_map, uint64_t time)
 {
-	size_t before = count_knots_until(alignment, time);
+	size_t before = count_sync_points_until(clock_map, time);
 
-	if (before && before < alignment->knot_count)
-		return interpolate(&alignment->knots[before - 1], time, alignment->rate);
-	return extrapolate(&alignment->knots[before - !!before], time, alignment->rate);
+	if (before && before < clock_map->sync_point_count)
+		return interpolate(&clock_map->sync_points[before - 1], time, clock_map->rate);
+	return extrapolate(&clock_map->sync_points[before - !!before], time, clock_map->rate);
 }
 
 static bool agrees(const struct xt_anchor *anchor, struct xt_aligned aligned)
@@ -164,30 +168,32 @@ static bool agrees(const struct xt_anchor *anchor, struct xt_aligned aligned)
 	       (double)anchor->bound_cycles + (double)aligned.bound_cycles;
 }
 
-static bool fits_order(const struct xt_alignment *alignment, const struct xt_anchor *anchor,
+static bool fits_order(const struct xt_clock_map *clock_map, const struct xt_anchor *anchor,
 		       size_t place)
 {
-	const struct knot *knots = alignment->knots;
+	const struct sync_point *sync_points = clock_map->sync_points;
 
-	return (!place || (knots[place - 1].anchor.node_time < anchor->node_time &&
-			   knots[place - 1].anchor.host_tsc <= anchor->host_tsc)) &&
-	       (place == alignment->knot_count || anchor->host_tsc <= knots[place].anchor.host_tsc);
+	return (!place || (sync_points[place - 1].anchor.node_time < anchor->node_time &&
+			   sync_points[place - 1].anchor.host_tsc <= anchor->host_tsc)) &&
+	       (place == clock_map->sync_point_count ||
+		anchor->host_tsc <= sync_points[place].anchor.host_tsc);
 }
 
-static void consider(struct xt_alignment *alignment, const struct xt_anchor *anchor)
+static void consider(struct xt_clock_map *clock_map, const struct xt_anchor *anchor)
 {
-	size_t place = count_knots_until(alignment, anchor->node_time);
-	struct knot *knot = &alignment->knots[place];
+	size_t place = count_sync_points_until(clock_map, anchor->node_time);
+	struct sync_point *sync_point = &clock_map->sync_points[place];
 
-	if (alignment->knot_count) {
-		struct xt_aligned known = map_by_knots(alignment, anchor->node_time);
+	if (clock_map->sync_point_count) {
+		struct xt_aligned known = map_by_sync_points(clock_map, anchor->node_time);
 
 		if ((known.bound_cycles <= anchor->bound_cycles && agrees(anchor, known)) ||
-		    !fits_order(alignment, anchor, place))
+		    !fits_order(clock_map, anchor, place))
 			return;
 	}
-	memmove(knot + 1, knot, (alignment->knot_count++ - place) * sizeof(*knot));
-	*knot = (struct knot){ *anchor };
+	memmove(sync_point + 1, sync_point,
+		(clock_map->sync_point_count++ - place) * sizeof(*sync_point));
+	*sync_point = (struct sync_point){ *anchor };
 }
 
 static int compare_slopes(const void *first, const void *second)
@@ -199,13 +205,13 @@ static int compare_slopes(const void *first, const void *second)
 }
 
 /* The median, with a vote for each segment that is long enough to have an opinion. */
-static struct rate guess_rate(struct xt_alignment *alignment)
+static struct rate guess_rate(struct xt_clock_map *clock_map)
 {
 	size_t count = 0;
 
-	for (size_t i = 1; i < alignment->knot_count; i++) {
-		const struct xt_anchor *left = &alignment->knots[i - 1].anchor;
-		const struct xt_anchor *right = &alignment->knots[i].anchor;
+	for (size_t i = 1; i < clock_map->sync_point_count; i++) {
+		const struct xt_anchor *left = &clock_map->sync_points[i - 1].anchor;
+		const struct xt_anchor *right = &clock_map->sync_points[i].anchor;
 		double ticks = distance(right->node_time, left->node_time);
 		struct rate rate = {
 			distance(right->host_tsc, left->host_tsc) / ticks,
@@ -213,74 +219,79 @@ static struct rate guess_rate(struct xt_alignment *alignment)
 		};
 
 		if (rate.error < rate.value / 100)
-			alignment->slopes[count++] = rate;
+			clock_map->slopes[count++] = rate;
 	}
 	if (count < VOTING_SEGMENTS)
-		return alignment->rate;
-	qsort(alignment->slopes, count, sizeof(*alignment->slopes), compare_slopes);
-	return alignment->slopes[count / 2];
+		return clock_map->rate;
+	qsort(clock_map->slopes, count, sizeof(*clock_map->slopes), compare_slopes);
+	return clock_map->slopes[count / 2];
 }
 
 /* Over all the stretches that have no jump. */
-static void measure_rate(struct xt_alignment *alignment)
+static void measure_rate(struct xt_clock_map *clock_map)
 {
-	struct rate guess = guess_rate(alignment);
+	struct rate guess = guess_rate(clock_map);
 	double ticks = 0;
 	double cycles = 0;
 	double slack = 0;
 
-	for (size_t first = 0, last = 0; first < alignment->knot_count; first = ++last) {
-		const struct knot *knots = alignment->knots;
+	for (size_t first = 0, last = 0; first < clock_map->sync_point_count; first = ++last) {
+		const struct sync_point *sync_points = clock_map->sync_points;
 
-		while (last + 1 < alignment->knot_count &&
-		       measure_jump(&knots[last].anchor, &knots[last + 1].anchor, guess) == 0)
+		while (last + 1 < clock_map->sync_point_count &&
+		       measure_jump(&sync_points[last].anchor, &sync_points[last + 1].anchor,
+				    guess) == 0)
 			last++;
 		if (last == first)
 			continue;
-		ticks += distance(knots[last].anchor.node_time, knots[first].anchor.node_time);
-		cycles += distance(knots[last].anchor.host_tsc, knots[first].anchor.host_tsc);
-		slack += (double)knots[last].anchor.bound_cycles +
-			 (double)knots[first].anchor.bound_cycles;
+		ticks += distance(sync_points[last].anchor.node_time,
+				  sync_points[first].anchor.node_time);
+		cycles += distance(sync_points[last].anchor.host_tsc,
+				   sync_points[first].anchor.host_tsc);
+		slack += (double)sync_points[last].anchor.bound_cycles +
+			 (double)sync_points[first].anchor.bound_cycles;
 	}
-	alignment->rate = ticks > 0 && slack / ticks <= guess.error
+	clock_map->rate = ticks > 0 && slack / ticks <= guess.error
 				  ? (struct rate){ cycles / ticks, slack / ticks }
 				  : guess;
 }
 
-/* Nothing tells whether @anchor is wrong, or the knots that it is out of order with. */
-static void spread_doubt(struct xt_alignment *alignment, const struct xt_anchor *anchor)
+/* Nothing tells whether @anchor is wrong, or the sync points that it is out of order with. */
+static void spread_doubt(struct xt_clock_map *clock_map, const struct xt_anchor *anchor)
 {
-	struct xt_aligned known = map_by_knots(alignment, anchor->node_time);
-	size_t place = count_knots_until(alignment, anchor->node_time);
+	struct xt_aligned known = map_by_sync_points(clock_map, anchor->node_time);
+	size_t place = count_sync_points_until(clock_map, anchor->node_time);
 
 	if (agrees(anchor, known))
 		return;
 
 	double doubt = distance(anchor->host_tsc, known.host_tsc) + (double)anchor->bound_cycles;
-	alignment->facts.contradictions++;
-	for (size_t i = 0; i < alignment->knot_count; i++) {
-		struct knot *knot = &alignment->knots[i];
-		bool is_out_of_order = (i < place) != (knot->anchor.host_tsc <= anchor->host_tsc);
+	clock_map->facts.contradictions++;
+	for (size_t i = 0; i < clock_map->sync_point_count; i++) {
+		struct sync_point *sync_point = &clock_map->sync_points[i];
+		bool is_out_of_order =
+			(i < place) != (sync_point->anchor.host_tsc <= anchor->host_tsc);
 
 		if (is_out_of_order || i == place - !!place)
-			knot->doubt_cycles = fmax(knot->doubt_cycles, doubt);
+			sync_point->doubt_cycles = fmax(sync_point->doubt_cycles, doubt);
 	}
 }
 
-static void sum_up(struct xt_alignment *alignment)
+static void sum_up(struct xt_clock_map *clock_map)
 {
-	struct xt_alignment_facts *facts = &alignment->facts;
+	struct xt_clock_map_facts *facts = &clock_map->facts;
 
-	for (size_t i = 0; i < alignment->knot_count; i++) {
-		const struct xt_anchor *own = &alignment->knots[i].anchor;
+	for (size_t i = 0; i < clock_map->sync_point_count; i++) {
+		const struct xt_anchor *own = &clock_map->sync_points[i].anchor;
 		const struct xt_anchor *next =
-			&alignment->knots[i + (i + 1 < alignment->knot_count)].anchor;
+			&clock_map->sync_points[i + (i + 1 < clock_map->sync_point_count)].anchor;
 		uint64_t middle = own->node_time + (next->node_time - own->node_time) / 2;
 
-		facts->jumps += measure_jump(own, next, alignment->rate) > 0;
-		facts->bound_cycles = xt_max(
-			xt_max(facts->bound_cycles, map_by_knots(alignment, middle).bound_cycles),
-			map_by_knots(alignment, own->node_time).bound_cycles);
+		facts->jumps += measure_jump(own, next, clock_map->rate) > 0;
+		facts->bound_cycles =
+			xt_max(xt_max(facts->bound_cycles,
+				      map_by_sync_points(clock_map, middle).bound_cycles),
+			       map_by_sync_points(clock_map, own->node_time).bound_cycles);
 	}
 }
 
@@ -304,50 +315,50 @@ static int compare_bounds(const void *first, const void *second)
 	return compare_times(a, b);
 }
 
-static void refresh(struct xt_alignment *alignment)
+static void refresh(struct xt_clock_map *clock_map)
 {
-	struct xt_alignment_facts *facts = &alignment->facts;
+	struct xt_clock_map_facts *facts = &clock_map->facts;
 
-	alignment->is_stale = false;
-	alignment->knot_count = 0;
-	alignment->rate =
-		(struct rate){ alignment->nominal_rate, alignment->nominal_rate * NOMINAL_ERROR };
-	qsort(alignment->anchors, alignment->anchor_count, sizeof(*alignment->anchors),
+	clock_map->is_stale = false;
+	clock_map->sync_point_count = 0;
+	clock_map->rate =
+		(struct rate){ clock_map->nominal_rate, clock_map->nominal_rate * NOMINAL_ERROR };
+	qsort(clock_map->anchors, clock_map->anchor_count, sizeof(*clock_map->anchors),
 	      compare_bounds);
-	*facts = (struct xt_alignment_facts){ facts->anchors, alignment->anchors->method,
+	*facts = (struct xt_clock_map_facts){ facts->anchors, clock_map->anchors->method,
 					      .last_host_tsc = facts->last_host_tsc };
-	if (!alignment->has_other_counter)
+	if (!clock_map->has_other_counter)
 		return;
 
-	for (size_t i = 0; i < alignment->anchor_count; i++)
-		consider(alignment, &alignment->anchors[i]);
-	measure_rate(alignment);
-	for (size_t i = 0; i < alignment->anchor_count; i++)
-		spread_doubt(alignment, &alignment->anchors[i]);
-	sum_up(alignment);
+	for (size_t i = 0; i < clock_map->anchor_count; i++)
+		consider(clock_map, &clock_map->anchors[i]);
+	measure_rate(clock_map);
+	for (size_t i = 0; i < clock_map->anchor_count; i++)
+		spread_doubt(clock_map, &clock_map->anchors[i]);
+	sum_up(clock_map);
 }
 
-static bool is_beside_jump(const struct xt_alignment *alignment, size_t at)
+static bool is_beside_jump(const struct xt_clock_map *clock_map, size_t at)
 {
-	const struct xt_anchor *anchor = &alignment->anchors[at];
+	const struct xt_anchor *anchor = &clock_map->anchors[at];
 
-	return !at || at + 1 == alignment->anchor_count ||
-	       measure_jump(anchor - 1, anchor, alignment->rate) > 0 ||
-	       measure_jump(anchor, anchor + 1, alignment->rate) > 0;
+	return !at || at + 1 == clock_map->anchor_count ||
+	       measure_jump(anchor - 1, anchor, clock_map->rate) > 0 ||
+	       measure_jump(anchor, anchor + 1, clock_map->rate) > 0;
 }
 
 /* Keep the ends, those beside a jump, and the tightest in each of some equal parts of the run. */
-static void thin_out(struct xt_alignment *alignment)
+static void thin_out(struct xt_clock_map *clock_map)
 {
-	struct xt_anchor *all = alignment->anchors;
-	size_t count = alignment->anchor_count;
-	bool is_fixed[MOST_ANCHORS];
+	struct xt_anchor *all = clock_map->anchors;
+	size_t count = clock_map->anchor_count;
+	bool is_fixed[MAX_ANCHORS];
 	size_t kept = 0;
 
-	refresh(alignment);
+	refresh(clock_map);
 	qsort(all, count, sizeof(*all), compare_times);
 	for (size_t i = 0; i < count; i++)
-		is_fixed[i] = is_beside_jump(alignment, i);
+		is_fixed[i] = is_beside_jump(clock_map, i);
 
 	uint64_t part =
 		1 + to_cycles(distance(all[count - 1].host_tsc, all->host_tsc) / KEPT_PARTS);
@@ -361,40 +372,40 @@ static void thin_out(struct xt_alignment *alignment)
 		}
 	}
 	/* Only nonsense has so many jumps. */
-	if (kept > 3 * MOST_ANCHORS / 4) {
+	if (kept > 3 * MAX_ANCHORS / 4) {
 		kept /= 2;
 		for (size_t i = 0; i < kept; i++)
 			all[i] = all[2 * i];
 	}
-	alignment->anchor_count = kept;
+	clock_map->anchor_count = kept;
 }
 
-int xt_alignment_add(struct xt_alignment *alignment, const struct xt_anchor *anchor)
+int xt_clock_map_add(struct xt_clock_map *clock_map, const struct xt_anchor *anchor)
 {
-	if (alignment->anchor_count == MOST_ANCHORS)
-		thin_out(alignment);
-	alignment->is_stale = alignment->anchor_count;
+	if (clock_map->anchor_count == MAX_ANCHORS)
+		thin_out(clock_map);
+	clock_map->is_stale = clock_map->anchor_count;
 
-	size_t count = alignment->anchor_count;
-	if (!xt_array_grow(&alignment->anchors, count, sizeof(*alignment->anchors)) ||
-	    !xt_array_grow(&alignment->knots, count, sizeof(*alignment->knots)) ||
-	    !xt_array_grow(&alignment->slopes, count, sizeof(*alignment->slopes)))
+	size_t count = clock_map->anchor_count;
+	if (!xt_array_grow(&clock_map->anchors, count, sizeof(*clock_map->anchors)) ||
+	    !xt_array_grow(&clock_map->sync_points, count, sizeof(*clock_map->sync_points)) ||
+	    !xt_array_grow(&clock_map->slopes, count, sizeof(*clock_map->slopes)))
 		return -ENOMEM;
-	alignment->anchors[alignment->anchor_count++] = *anchor;
-	alignment->has_other_counter |= anchor->method != XT_ANCHOR_SAME_COUNTER;
-	alignment->facts.anchors++;
-	alignment->facts.last_host_tsc = xt_max(alignment->facts.last_host_tsc, anchor->host_tsc);
-	alignment->is_stale = true;
+	clock_map->anchors[clock_map->anchor_count++] = *anchor;
+	clock_map->has_other_counter |= anchor->method != XT_ANCHOR_SAME_COUNTER;
+	clock_map->facts.anchors++;
+	clock_map->facts.last_host_tsc = xt_max(clock_map->facts.last_host_tsc, anchor->host_tsc);
+	clock_map->is_stale = true;
 	return 0;
 }
 
-int xt_alignment_adopt(struct xt_alignment *alignment, const struct xt_tsc_map *map)
+int xt_clock_map_adopt(struct xt_clock_map *clock_map, const struct xt_tsc_map *map)
 {
-	struct xt_alignment_facts facts = xt_alignment_describe(alignment);
+	struct xt_clock_map_facts facts = xt_clock_map_describe(clock_map);
 	size_t confirmations = 0;
 
-	for (size_t i = 0; i < alignment->anchor_count; i++) {
-		const struct xt_anchor *anchor = &alignment->anchors[i];
+	for (size_t i = 0; i < clock_map->anchor_count; i++) {
+		const struct xt_anchor *anchor = &clock_map->anchors[i];
 		struct xt_aligned aligned;
 
 		if (anchor->host_tsc < map->pieces[0].setting.tsc ||
@@ -406,32 +417,32 @@ int xt_alignment_adopt(struct xt_alignment *alignment, const struct xt_tsc_map *
 	}
 	if (!confirmations)
 		return -EINVAL;
-	alignment->adopted = malloc(sizeof(*map));
-	if (!alignment->adopted)
+	clock_map->adopted = malloc(sizeof(*map));
+	if (!clock_map->adopted)
 		return -ENOMEM;
-	*alignment->adopted = *map;
-	alignment->facts = (struct xt_alignment_facts){ facts.anchors, facts.method,
+	*clock_map->adopted = *map;
+	clock_map->facts = (struct xt_clock_map_facts){ facts.anchors, facts.method,
 							.last_host_tsc = facts.last_host_tsc,
 							.follows_xen = true };
 	return 0;
 }
 
-struct xt_aligned xt_alignment_map(struct xt_alignment *alignment, uint64_t node_time)
+struct xt_aligned xt_clock_map_map(struct xt_clock_map *clock_map, uint64_t node_time)
 {
 	struct xt_aligned aligned;
 
-	if (alignment->adopted && xt_tsc_map_apply(alignment->adopted, node_time, &aligned))
+	if (clock_map->adopted && xt_tsc_map_apply(clock_map->adopted, node_time, &aligned))
 		return aligned;
-	if (alignment->is_stale)
-		refresh(alignment);
-	if (!alignment->knot_count)
-		return (struct xt_aligned){ node_time, alignment->anchor_count ? 0 : UINT64_MAX };
-	return map_by_knots(alignment, node_time);
+	if (clock_map->is_stale)
+		refresh(clock_map);
+	if (!clock_map->sync_point_count)
+		return (struct xt_aligned){ node_time, clock_map->anchor_count ? 0 : UINT64_MAX };
+	return map_by_sync_points(clock_map, node_time);
 }
 
-struct xt_alignment_facts xt_alignment_describe(struct xt_alignment *alignment)
+struct xt_clock_map_facts xt_clock_map_describe(struct xt_clock_map *clock_map)
 {
-	if (alignment->is_stale)
-		refresh(alignment);
-	return alignment->facts;
+	if (clock_map->is_stale)
+		refresh(clock_map);
+	return clock_map->facts;
 }

@@ -12,66 +12,71 @@ struct queue {
 	void *context;
 };
 
-struct xt_backlog {
+struct xt_live_source {
 	struct xt_merger *merger;
 	struct queue *queues;
 	size_t count;
 	uint64_t reached_tsc;
-	bool lacked_memory;
+	bool oom;
 };
 
-static int add_stream(struct xt_backlog *backlog, const struct xt_merger_stream *stream)
+static int add_stream(struct xt_live_source *live_source, const struct xt_merger_stream *stream)
 {
-	if (!xt_array_grow(&backlog->queues, backlog->count, sizeof(*backlog->queues)) ||
-	    !xt_merger_add_stream(&backlog->merger, stream))
+	if (!xt_array_grow(&live_source->queues, live_source->count,
+			   sizeof(*live_source->queues)) ||
+	    !xt_merger_add_stream(&live_source->merger, stream))
 		return -ENOMEM;
-	backlog->count++;
+	live_source->count++;
 	return 0;
 }
 
-struct xt_backlog *xt_backlog_create(uint32_t cpu_count, xt_event_handler *deliver, void *context)
+struct xt_live_source *xt_live_source_create(uint32_t cpu_count, xt_event_handler *deliver,
+					     void *context)
 {
-	struct xt_backlog *backlog = calloc(1, sizeof(*backlog));
-	if (!backlog)
+	struct xt_live_source *live_source = calloc(1, sizeof(*live_source));
+	if (!live_source)
 		return NULL;
 
-	backlog->merger = xt_merger_create(NULL, 0, deliver, context);
-	bool is_whole = backlog->merger;
-	for (uint32_t cpu = 0; is_whole && cpu < cpu_count; cpu++) {
+	live_source->merger = xt_merger_create(NULL, 0, deliver, context);
+	bool is_complete = live_source->merger;
+	for (uint32_t cpu = 0; is_complete && cpu < cpu_count; cpu++) {
 		struct xt_merger_stream stream = { .cpu = cpu, .follows_running = true };
 
-		is_whole = add_stream(backlog, &stream) == 0;
+		is_complete = add_stream(live_source, &stream) == 0;
 	}
-	if (is_whole)
-		return backlog;
-	xt_backlog_destroy(backlog);
+	if (is_complete)
+		return live_source;
+	xt_live_source_destroy(live_source);
 	return NULL;
 }
 
-void xt_backlog_destroy(struct xt_backlog *backlog)
+void xt_live_source_destroy(struct xt_live_source *live_source)
 {
-	if (!backlog)
+	if (!live_source)
 		return;
-	for (size_t i = 0; i < backlog->count; i++) {
-		xt_buffer_release(&backlog->queues[i].lent);
-		xt_buffer_release(&backlog->queues[i].waiting);
+	for (size_t i = 0; i < live_source->count; i++) {
+		xt_buffer_release(&live_source->queues[i].lent);
+		xt_buffer_release(&live_source->queues[i].waiting);
 	}
-	free(backlog->queues);
-	xt_merger_destroy(backlog->merger);
-	free(backlog);
+	free(live_source->queues);
+	xt_merger_destroy(live_source->merger);
+	free(live_source);
 }
 
-void xt_backlog_add(struct xt_backlog *backlog, uint32_t cpu, const uint32_t *records, size_t len)
+void xt_live_source_add(struct xt_live_source *live_source, uint32_t cpu, const uint32_t *records,
+			size_t len)
 {
-	xt_buffer_add(&backlog->queues[cpu].waiting, records, len);
-	backlog->lacked_memory |= backlog->queues[cpu].waiting.failed;
+	xt_buffer_add(&live_source->queues[cpu].waiting, records, len);
+	live_source->oom |= live_source->queues[cpu].waiting.failed;
 }
 
-int xt_backlog_add_supplier(struct xt_backlog *backlog, xt_supplier *supply, void *context)
+int xt_live_source_add_supplier(struct xt_live_source *live_source, xt_supplier *supply,
+				void *context)
 {
-	if (add_stream(backlog, &(struct xt_merger_stream){ .first_tsc = backlog->reached_tsc }))
+	if (add_stream(live_source,
+		       &(struct xt_merger_stream){ .first_tsc = live_source->reached_tsc }))
 		return -ENOMEM;
-	backlog->queues[backlog->count - 1] =
+	live_source->queues[live_source->count - 1] =
 		(struct queue){ .supply = supply, .context = context };
 	return 0;
 }
@@ -84,7 +89,7 @@ static void feed_records(struct xt_merger *merger, struct queue *queue, uint64_t
 		xt_merger_push(merger, (const uint32_t *)queue->lent.data, queue->lent.len,
 			       XT_RECORDED);
 	else
-		xt_merger_promise(merger, tsc);
+		xt_merger_set_watermark(merger, tsc);
 }
 
 static void feed_event(struct xt_merger *merger, const struct queue *queue, uint64_t tsc)
@@ -95,21 +100,21 @@ static void feed_event(struct xt_merger *merger, const struct queue *queue, uint
 	if (supply == XT_SUPPLY_GAVE)
 		xt_merger_push_node_event(merger, &event);
 	else
-		xt_merger_promise(merger, supply == XT_SUPPLY_IS_DRY ? tsc : XT_STREAM_ENDED);
+		xt_merger_set_watermark(merger, supply == XT_SUPPLY_IS_DRY ? tsc : XT_STREAM_ENDED);
 }
 
-int xt_backlog_run(struct xt_backlog *backlog, uint64_t tsc)
+int xt_live_source_run(struct xt_live_source *live_source, uint64_t tsc)
 {
 	struct xt_wait wait;
 
-	while (tsc && xt_merger_run(backlog->merger, tsc - 1, &wait)) {
-		struct queue *queue = &backlog->queues[wait.stream];
+	while (tsc && xt_merger_run(live_source->merger, tsc - 1, &wait)) {
+		struct queue *queue = &live_source->queues[wait.stream];
 
 		if (queue->supply)
-			feed_event(backlog->merger, queue, tsc);
+			feed_event(live_source->merger, queue, tsc);
 		else
-			feed_records(backlog->merger, queue, tsc);
+			feed_records(live_source->merger, queue, tsc);
 	}
-	backlog->reached_tsc = xt_max(backlog->reached_tsc, tsc);
-	return backlog->lacked_memory ? -ENOMEM : 0;
+	live_source->reached_tsc = xt_max(live_source->reached_tsc, tsc);
+	return live_source->oom ? -ENOMEM : 0;
 }

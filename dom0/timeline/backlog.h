@@ -1,5 +1,5 @@
 /*
- * The backlog: records that arrive as they are made, kept until the merger can take them
+ * The live source: records that arrive as they are made, kept until the merger can take them
  *
  * A file's reader fetches the stream that the merger names. Live records come when they will, so
  * each stream queues here. The caller says up to when all streams are complete, and that is the
@@ -12,14 +12,16 @@
 
 #include "dom0/timeline/merger.h"
 
-struct xt_backlog;
+struct xt_live_source;
 
 /* All its events are host 0's. NULL means no memory. */
-struct xt_backlog *xt_backlog_create(uint32_t cpu_count, xt_event_handler *deliver, void *context);
-void xt_backlog_destroy(struct xt_backlog *backlog); /* accepts NULL */
+struct xt_live_source *xt_live_source_create(uint32_t cpu_count, xt_event_handler *deliver,
+					     void *context);
+void xt_live_source_destroy(struct xt_live_source *live_source); /* accepts NULL */
 
 /* Copy whole records to the end of a CPU's stream. */
-void xt_backlog_add(struct xt_backlog *backlog, uint32_t cpu, const uint32_t *records, size_t len);
+void xt_live_source_add(struct xt_live_source *live_source, uint32_t cpu, const uint32_t *records,
+			size_t len);
 
 enum xt_supply {
 	XT_SUPPLY_GAVE,
@@ -31,7 +33,8 @@ enum xt_supply {
 typedef enum xt_supply xt_supplier(void *context, struct xt_event *event);
 
 /* One more stream, which keeps its own queue. Returns 0 or -ENOMEM. */
-int xt_backlog_add_supplier(struct xt_backlog *backlog, xt_supplier *supply, void *context);
+int xt_live_source_add_supplier(struct xt_live_source *live_source, xt_supplier *supply,
+				void *context);
 
 /* Deliver all from before @tsc. Returns 0, or -ENOMEM if any call lacked memory. */
-int xt_backlog_run(struct xt_backlog *backlog, uint64_t tsc);
+int xt_live_source_run(struct xt_live_source *live_source, uint64_t tsc);

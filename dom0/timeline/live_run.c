@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 /* A run may always have its usual share, so that a flood from some costs the others nothing. */
-#define USUAL_BYTES (256 * XT_KIB)
-#define MOST_BYTES (32 * XT_MIB)
-#define MOST_BYTES_OF_ALL (128 * XT_MIB)
+#define DEFAULT_BYTES (256 * XT_KIB)
+#define MAX_BYTES (32 * XT_MIB)
+#define MAX_BYTES_OF_ALL (128 * XT_MIB)
 
 enum {
-	USUAL_STREAMS = 64,
-	MOST_STREAMS_OF_ALL = 16384,
+	DEFAULT_STREAMS = 64,
+	MAX_STREAMS_OF_ALL = 16384,
 };
 
 struct queued_packet {
@@ -52,7 +52,7 @@ void xt_live_run_release(struct xt_live_run *run)
 		free(run->streams[i]);
 	}
 	free(run->streams);
-	xt_alignment_destroy(run->source.alignment);
+	xt_clock_map_destroy(run->source.clock_map);
 }
 
 static enum xt_supply supply(void *context, struct xt_event *event)
@@ -90,7 +90,7 @@ static struct xt_live_stream *add_stream(struct xt_live_run *run, uint32_t id)
 
 	if (!stream ||
 	    !xt_array_grow(&run->streams, run->stream_count, sizeof(struct xt_live_stream *)) ||
-	    xt_backlog_add_supplier(run->all->backlog, supply, stream)) {
+	    xt_live_source_add_supplier(run->all->live_source, supply, stream)) {
 		free(stream);
 		return NULL;
 	}
@@ -101,14 +101,14 @@ static struct xt_live_stream *add_stream(struct xt_live_run *run, uint32_t id)
 	return stream;
 }
 
-static bool has_room(const struct xt_live_run *run, size_t bytes, bool needs_stream)
+static bool has_space(const struct xt_live_run *run, size_t bytes, bool needs_stream)
 {
-	if (needs_stream && run->stream_count >= USUAL_STREAMS &&
-	    run->all->stream_count >= MOST_STREAMS_OF_ALL)
+	if (needs_stream && run->stream_count >= DEFAULT_STREAMS &&
+	    run->all->stream_count >= MAX_STREAMS_OF_ALL)
 		return false;
-	return run->queued_bytes < USUAL_BYTES ||
-	       (run->queued_bytes + bytes <= MOST_BYTES &&
-		run->all->queued_bytes + bytes <= MOST_BYTES_OF_ALL);
+	return run->queued_bytes < DEFAULT_BYTES ||
+	       (run->queued_bytes + bytes <= MAX_BYTES &&
+		run->all->queued_bytes + bytes <= MAX_BYTES_OF_ALL);
 }
 
 int xt_live_run_add_packet(struct xt_live_run *run, struct xt_span packet)
@@ -121,7 +121,8 @@ int xt_live_run_add_packet(struct xt_live_run *run, struct xt_span packet)
 		return 0;
 
 	struct xt_live_stream *stream = find_stream(run, head.stream);
-	if (head.bytes != packet.len || run->has_ended || !has_room(run, measure(&head), !stream)) {
+	if (head.bytes != packet.len || run->has_ended ||
+	    !has_space(run, measure(&head), !stream)) {
 		run->dropped_events += head.event_count;
 		return 0;
 	}
@@ -142,7 +143,7 @@ int xt_live_run_add_packet(struct xt_live_run *run, struct xt_span packet)
 
 int xt_live_run_add_anchor(struct xt_live_run *run, const struct xt_anchor *anchor)
 {
-	int result = xt_alignment_add(run->source.alignment, anchor);
+	int result = xt_clock_map_add(run->source.clock_map, anchor);
 
 	run->has_anchor |= result == 0;
 	return result;
@@ -152,9 +153,9 @@ uint64_t xt_live_run_watermark(struct xt_live_run *run)
 {
 	if (run->has_ended)
 		return XT_STREAM_ENDED;
-	if (!run->has_anchor || !run->promised_time)
+	if (!run->has_anchor || !run->watermark_time)
 		return 0;
-	return xt_alignment_map(run->source.alignment, run->promised_time).host_tsc;
+	return xt_clock_map_map(run->source.clock_map, run->watermark_time).host_tsc;
 }
 
 uint64_t xt_live_run_count_unshown(const struct xt_live_run *run)

@@ -1,5 +1,5 @@
 /*
- * A live run: one life of a node, whose packets wait in memory for the backlog
+ * A live run: one life of a node, whose packets wait in memory for the live source
  *
  * What it may hold is bounded. A packet that is dropped shows as a loss in its stream's next one.
  */
@@ -8,22 +8,23 @@
 #include "dom0/timeline/backlog.h"
 #include "dom0/timeline/node_stream.h"
 
-/* What the runs of one backlog share. Fill in the first, and zero the rest. */
+/* What the runs of one live source share. Fill in the first, and zero the rest. */
 struct xt_live_runs {
-	struct xt_backlog *backlog;
+	struct xt_live_source *live_source;
 	struct xt_values scratch; /* to be released */
 	size_t queued_bytes;
 	size_t stream_count;
 };
 
-/* Fill in the first two, and zero the rest. It must not move, and outlives the backlog's use. */
+/* Fill in the first two, and zero the rest. It must not move, and outlives the live source's use.
+ */
 struct xt_live_run {
 	struct xt_live_runs *all;
-	struct xt_node_source source; /* the run takes over its alignment */
+	struct xt_node_source source; /* the run takes over its clock map */
 
 	bool has_anchor;
 	bool has_ended;
-	uint64_t promised_time; /* on the node's clock */
+	uint64_t watermark_time; /* on the node's clock */
 	uint64_t dropped_events;
 	size_t queued_bytes;
 	struct xt_live_stream **streams;

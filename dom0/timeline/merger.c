@@ -18,7 +18,7 @@ struct stream {
 	bool has_event;
 	const uint32_t *end;
 	struct xt_vcpu_id running_after; /* that event */
-	struct xt_clock_map clock;
+	struct xt_time_scale clock;
 	bool is_scaled;
 	bool follows_running;
 	const struct xt_interest *interest; /* or NULL */
@@ -34,7 +34,7 @@ struct xt_merger {
 	struct stream streams[];
 };
 
-uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc)
+uint64_t xt_time_scale_apply(const struct xt_time_scale *clock, uint64_t tsc)
 {
 	uint64_t cycles = tsc - xt_min(tsc, clock->first_tsc);
 
@@ -49,9 +49,9 @@ uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc)
 	return clock->first_time + xt_min(cycles, LATEST - clock->first_time);
 }
 
-struct xt_clock_map xt_clock_map_shift(const struct xt_clock_map *clock, int64_t skew_cycles)
+struct xt_time_scale xt_time_scale_shift(const struct xt_time_scale *clock, int64_t skew_cycles)
 {
-	struct xt_clock_map shifted = *clock;
+	struct xt_time_scale shifted = *clock;
 	uint64_t behind = skew_cycles < 0 ? -skew_cycles : 0;
 
 	shifted.first_tsc +=
@@ -87,13 +87,13 @@ static inline void advance_time(struct stream *stream, uint64_t tsc)
 	struct xt_event *event = &stream->event;
 
 	event->tsc = xt_max(event->tsc, tsc);
-	event->time = stream->is_scaled ? xt_clock_map_apply(&stream->clock, event->tsc)
+	event->time = stream->is_scaled ? xt_time_scale_apply(&stream->clock, event->tsc)
 					: xt_min(event->tsc - stream->clock.first_tsc, LATEST);
 }
 
 static void begin_stream(struct stream *stream, const struct xt_merger_stream *given)
 {
-	const struct xt_clock_map *clock = &given->clock;
+	const struct xt_time_scale *clock = &given->clock;
 
 	*stream = (struct stream){
 		.event = { .tsc = clock->first_tsc,
@@ -182,7 +182,7 @@ static bool examine(struct stream *stream, const uint32_t *record)
 {
 	struct xt_event *event = &stream->event;
 	uint32_t id = xt_header_event(record[0]);
-	struct xt_handover handover;
+	struct xt_context_switch context_switch;
 	struct xt_loss loss;
 
 	if (xt_loss_decode(record, &loss)) {
@@ -194,9 +194,9 @@ static bool examine(struct stream *stream, const uint32_t *record)
 	}
 	if (record[0] & XT_HEADER_HAS_TSC)
 		advance_time(stream, xt_record_tsc(record));
-	if (stream->follows_running && xt_handover_decode(record, &handover)) {
-		event->running = handover.at;
-		stream->running_after = handover.after;
+	if (stream->follows_running && xt_context_switch_decode(record, &context_switch)) {
+		event->running = context_switch.at;
+		stream->running_after = context_switch.after;
 	}
 	return id != XT_EVENT_PADDING && !xt_event_is_describing(id);
 }
@@ -269,7 +269,7 @@ static inline void look_ahead(struct stream *stream, const uint32_t *record)
 }
 
 void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
-		    enum xt_origin origin)
+		    enum xt_record_origin origin)
 {
 	struct stream *stream = merger->heap[0];
 
@@ -294,7 +294,7 @@ void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *
 	sink(merger, 0);
 }
 
-void xt_merger_promise(struct xt_merger *merger, uint64_t tsc)
+void xt_merger_set_watermark(struct xt_merger *merger, uint64_t tsc)
 {
 	struct stream *stream = merger->heap[0];
 

@@ -23,7 +23,7 @@ enum {
 };
 
 /* From a host's TSC to time. */
-struct xt_clock_map {
+struct xt_time_scale {
 	uint64_t first_tsc;
 	uint64_t first_time;
 	uint32_t host_khz; /* the two may both be 0 */
@@ -31,10 +31,10 @@ struct xt_clock_map {
 };
 
 /* It saturates, at first_time and short of XT_STREAM_ENDED. */
-uint64_t xt_clock_map_apply(const struct xt_clock_map *clock, uint64_t tsc);
+uint64_t xt_time_scale_apply(const struct xt_time_scale *clock, uint64_t tsc);
 
 /* The same for a CPU whose counter is ahead of the host's by @skew_cycles. */
-struct xt_clock_map xt_clock_map_shift(const struct xt_clock_map *clock, int64_t skew_cycles);
+struct xt_time_scale xt_time_scale_shift(const struct xt_time_scale *clock, int64_t skew_cycles);
 
 enum xt_event_kind {
 	XT_EVENT_IS_RECORD,
@@ -74,7 +74,7 @@ typedef void xt_event_handler(void *context, const struct xt_event *event);
 struct xt_merger_stream {
 	uint16_t host;
 	uint16_t cpu;
-	struct xt_clock_map clock;
+	struct xt_time_scale clock;
 	uint64_t first_tsc;   /* its watermark, and the TSC of any records before its first */
 	bool follows_running; /* its records tell who runs */
 	uint32_t capture;
@@ -117,7 +117,7 @@ bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stre
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest);
 void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
 
-enum xt_origin {
+enum xt_record_origin {
 	XT_RECORDED,
 	XT_MADE_UP,
 	XT_MADE_UP_FOR_HOLE,
@@ -128,13 +128,13 @@ enum xt_origin {
  * The last may be cut short, and is then left alone.
  */
 void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
-		    enum xt_origin origin);
+		    enum xt_record_origin origin);
 
 /* Instead, give it one event of a node. Its time and host are the stream's to fill in. */
 void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *event);
 
 /* Raise the watermark of the stream that the merger waits for. */
-void xt_merger_promise(struct xt_merger *merger, uint64_t tsc);
+void xt_merger_set_watermark(struct xt_merger *merger, uint64_t tsc);
 
 /* Say who runs on it, where the records that said so were not pushed. */
 void xt_merger_set_running(struct xt_merger *merger, struct xt_vcpu_id who);

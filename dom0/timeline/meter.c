@@ -16,7 +16,7 @@ enum {
 	REASON_VMMCALL = 0x81,
 
 	/* Far fewer than there are domain ids, so that none is reused before it is forgotten. */
-	MOST_DEPARTED = 4096,
+	MAX_DEPARTED = 4096,
 };
 
 struct vcpu {
@@ -27,43 +27,42 @@ struct vcpu {
 	uint16_t hinted_cpu;
 };
 
-struct xt_meter {
+struct xt_top_stats {
 	struct xt_tracker *tracker;
 	bool is_amd;
-	bool lacked_memory;
+	bool oom;
 	bool is_spent; /* the period has been handed out */
 	uint64_t start_time;
 	size_t open_gaps;
 	bool has_had_gap;
-	struct vcpu *vcpus; /* as in the roster */
+	struct vcpu *vcpus; /* as in the vCPU table */
 	size_t count;
 	uint32_t domain_count; /* none of a higher id has any usage */
 	struct xt_period period;
 	struct xt_usage nobodys[XT_MAX_CPUS];
-	struct xt_roster roster;
+	struct xt_vcpu_table vcpu_table;
 };
 
-static struct vcpu *find_or_add(struct xt_meter *meter, struct xt_vcpu_id who)
+static struct vcpu *find_or_add(struct xt_top_stats *meter, struct xt_vcpu_id who)
 {
-	uint32_t place = meter->lacked_memory ? 0 : xt_roster_enter(&meter->roster, who);
+	uint32_t place = meter->oom ? 0 : xt_vcpu_table_enter(&meter->vcpu_table, who);
 
 	if (place > meter->count) {
-		meter->lacked_memory =
-			!xt_array_grow(&meter->vcpus, meter->count, sizeof(*meter->vcpus));
-		meter->count += !meter->lacked_memory;
+		meter->oom = !xt_array_grow(&meter->vcpus, meter->count, sizeof(*meter->vcpus));
+		meter->count += !meter->oom;
 	}
-	return place && !meter->lacked_memory ? &meter->vcpus[place - 1] : NULL;
+	return place && !meter->oom ? &meter->vcpus[place - 1] : NULL;
 }
 
-static struct xt_usage *borrow_usage(struct xt_meter *meter, uint16_t domain)
+static struct xt_usage *borrow_usage(struct xt_top_stats *meter, uint16_t domain)
 {
 	meter->domain_count = xt_max(meter->domain_count, domain + 1);
 	return &meter->period.domains[domain];
 }
 
-static void hear_interval(void *context, const struct xt_interval *interval)
+static void on_interval(void *context, const struct xt_interval *interval)
 {
-	struct xt_meter *meter = context;
+	struct xt_top_stats *meter = context;
 	struct vcpu *vcpu =
 		interval->who.domain < XT_DOMAIN_IDLE ? find_or_add(meter, interval->who) : NULL;
 
@@ -76,16 +75,16 @@ static void hear_interval(void *context, const struct xt_interval *interval)
 			interval->to_time - interval->from_time;
 }
 
-static struct xt_tracker *create_tracker(struct xt_meter *meter)
+static struct xt_tracker *create_tracker(struct xt_top_stats *meter)
 {
 	struct xt_coverage coverage = { meter->start_time, XT_STREAM_ENDED };
 
-	return xt_tracker_create(&coverage, hear_interval, meter);
+	return xt_tracker_create(&coverage, on_interval, meter);
 }
 
-struct xt_meter *xt_meter_create(uint64_t time, bool is_amd)
+struct xt_top_stats *xt_top_stats_create(uint64_t time, bool is_amd)
 {
-	struct xt_meter *meter = calloc(1, sizeof(*meter));
+	struct xt_top_stats *meter = calloc(1, sizeof(*meter));
 	if (!meter)
 		return NULL;
 
@@ -98,7 +97,7 @@ struct xt_meter *xt_meter_create(uint64_t time, bool is_amd)
 	return NULL;
 }
 
-void xt_meter_destroy(struct xt_meter *meter)
+void xt_top_stats_destroy(struct xt_top_stats *meter)
 {
 	if (!meter)
 		return;
@@ -108,7 +107,7 @@ void xt_meter_destroy(struct xt_meter *meter)
 }
 
 /* Only what was used, so that the pages of all other domains stay untouched. */
-static void clear_if_spent(struct xt_meter *meter)
+static void clear_if_spent(struct xt_top_stats *meter)
 {
 	if (!meter->is_spent)
 		return;
@@ -118,7 +117,7 @@ static void clear_if_spent(struct xt_meter *meter)
 	meter->is_spent = false;
 }
 
-static bool is_hypercall_exit(const struct xt_meter *meter, const uint32_t *record)
+static bool is_hypercall_exit(const struct xt_top_stats *meter, const uint32_t *record)
 {
 	uint32_t id = xt_header_event(record[0]);
 
@@ -127,7 +126,7 @@ static bool is_hypercall_exit(const struct xt_meter *meter, const uint32_t *reco
 	return xt_record_payload(record)[0] == (meter->is_amd ? REASON_VMMCALL : REASON_VMCALL);
 }
 
-static void count_record(struct xt_meter *meter, const struct xt_event *event)
+static void count_record(struct xt_top_stats *meter, const struct xt_event *event)
 {
 	uint32_t id = xt_header_event(event->record[0]);
 	uint32_t plain = id & ~(EXIT_LONG_MODE | EXIT_NESTED);
@@ -143,9 +142,9 @@ static void count_record(struct xt_meter *meter, const struct xt_event *event)
 	meter->period.hypercalls += is_call;
 }
 
-void xt_meter_follow(void *context, const struct xt_event *event)
+void xt_top_stats_follow(void *context, const struct xt_event *event)
 {
-	struct xt_meter *meter = context;
+	struct xt_top_stats *meter = context;
 	struct xt_loss loss;
 
 	clear_if_spent(meter);
@@ -162,9 +161,9 @@ void xt_meter_follow(void *context, const struct xt_event *event)
 	}
 }
 
-void xt_meter_forget_departed(struct xt_meter *meter, size_t vcpu_count)
+void xt_top_stats_forget_departed(struct xt_top_stats *meter, size_t vcpu_count)
 {
-	if (meter->open_gaps || meter->count <= vcpu_count + MOST_DEPARTED)
+	if (meter->open_gaps || meter->count <= vcpu_count + MAX_DEPARTED)
 		return;
 
 	struct xt_tracker *fresh = create_tracker(meter);
@@ -175,18 +174,18 @@ void xt_meter_forget_departed(struct xt_meter *meter, size_t vcpu_count)
 	free(meter->vcpus);
 	meter->vcpus = NULL;
 	meter->count = 0;
-	memset(&meter->roster, 0, sizeof(meter->roster));
+	memset(&meter->vcpu_table, 0, sizeof(meter->vcpu_table));
 }
 
-bool xt_meter_wants_hint(struct xt_meter *meter, struct xt_vcpu_id who)
+bool xt_top_stats_wants_hint(struct xt_top_stats *meter, struct xt_vcpu_id who)
 {
 	const struct vcpu *vcpu = find_or_add(meter, who);
 
 	return vcpu && !vcpu->is_known;
 }
 
-void xt_meter_hint(struct xt_meter *meter, struct xt_vcpu_id who, enum xt_runstate state,
-		   uint16_t cpu)
+void xt_top_stats_hint(struct xt_top_stats *meter, struct xt_vcpu_id who, enum xt_runstate state,
+		       uint16_t cpu)
 {
 	struct vcpu *vcpu = find_or_add(meter, who);
 
@@ -197,7 +196,7 @@ void xt_meter_hint(struct xt_meter *meter, struct xt_vcpu_id who, enum xt_runsta
 	vcpu->hinted_cpu = cpu;
 }
 
-static void follow_hint(struct xt_meter *meter, const struct vcpu *vcpu, uint16_t domain)
+static void follow_hint(struct xt_top_stats *meter, const struct vcpu *vcpu, uint16_t domain)
 {
 	struct xt_usage *usage = borrow_usage(meter, domain);
 
@@ -208,7 +207,7 @@ static void follow_hint(struct xt_meter *meter, const struct vcpu *vcpu, uint16_
 	}
 }
 
-const struct xt_period *xt_meter_end_period(struct xt_meter *meter, uint64_t time)
+const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *meter, uint64_t time)
 {
 	clear_if_spent(meter);
 	xt_tracker_advance(meter->tracker, time);
@@ -217,12 +216,12 @@ const struct xt_period *xt_meter_end_period(struct xt_meter *meter, uint64_t tim
 		struct vcpu *vcpu = &meter->vcpus[i];
 
 		if (vcpu->has_hint && !vcpu->is_sighted && !meter->has_had_gap)
-			follow_hint(meter, vcpu, meter->roster.vcpus[i].domain);
+			follow_hint(meter, vcpu, meter->vcpu_table.vcpus[i].domain);
 		*vcpu = (struct vcpu){ .is_known = vcpu->is_known };
 	}
 	memset(meter->nobodys, 0, sizeof(meter->nobodys));
 	meter->has_had_gap = meter->open_gaps;
 	meter->start_time = time;
 	meter->is_spent = true;
-	return meter->lacked_memory ? NULL : &meter->period;
+	return meter->oom ? NULL : &meter->period;
 }

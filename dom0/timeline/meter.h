@@ -25,24 +25,24 @@ struct xt_period {
 	struct xt_usage domains[XT_DOMAIN_IDLE]; /* by id */
 };
 
-struct xt_meter;
+struct xt_top_stats;
 
 /* The first period begins at @time. @is_amd tells how to read VM exits. NULL means no memory. */
-struct xt_meter *xt_meter_create(uint64_t time, bool is_amd);
-void xt_meter_destroy(struct xt_meter *meter); /* accepts NULL */
+struct xt_top_stats *xt_top_stats_create(uint64_t time, bool is_amd);
+void xt_top_stats_destroy(struct xt_top_stats *meter); /* accepts NULL */
 
 /* An xt_event_handler. */
-void xt_meter_follow(void *context, const struct xt_event *event);
+void xt_top_stats_follow(void *context, const struct xt_event *event);
 
 /* Between periods: if it knows of far more vCPUs than the @vcpu_count that exist, start afresh. */
-void xt_meter_forget_departed(struct xt_meter *meter, size_t vcpu_count);
+void xt_top_stats_forget_departed(struct xt_top_stats *meter, size_t vcpu_count);
 
 /* Whether the last period ended with the vCPU's state unknown to the tracker. */
-bool xt_meter_wants_hint(struct xt_meter *meter, struct xt_vcpu_id who);
+bool xt_top_stats_wants_hint(struct xt_top_stats *meter, struct xt_vcpu_id who);
 
 /* What Xen said of a vCPU at some moment of this period. @cpu counts if it was running. */
-void xt_meter_hint(struct xt_meter *meter, struct xt_vcpu_id who, enum xt_runstate state,
-		   uint16_t cpu);
+void xt_top_stats_hint(struct xt_top_stats *meter, struct xt_vcpu_id who, enum xt_runstate state,
+		       uint16_t cpu);
 
 /* End the period at @time. The answer is valid until the next event. NULL means no memory. */
-const struct xt_period *xt_meter_end_period(struct xt_meter *meter, uint64_t time);
+const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *meter, uint64_t time);

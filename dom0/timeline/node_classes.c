@@ -7,11 +7,11 @@
 #include "formats/types/load.h"
 
 /* Only long descriptions count against the limit, so that one guest cannot crowd out the rest. */
-#define USUAL_BYTES (64 * XT_KIB)
-#define MOST_LONG_BYTES (64 * XT_MIB)
+#define DEFAULT_BYTES (64 * XT_KIB)
+#define MAX_LONG_BYTES (64 * XT_MIB)
 
 enum {
-	MOST_IDS = 1 << 23,
+	MAX_IDS = 1 << 23,
 };
 
 struct xt_node_description {
@@ -69,12 +69,12 @@ static int count_classes(const struct xt_event_set *set)
 static int add_renumbered(struct xt_node_catalog *catalog, const struct xt_event_set *set,
 			  struct xt_node_classes *classes)
 {
-	struct xt_arena *arena = &catalog->lexicon->arena;
+	struct xt_arena *arena = &catalog->schemas->arena;
 	struct xt_event_type *events = xt_arena_allocate(arena, set->event_count, sizeof(*events));
 	struct xt_layout *layouts = xt_arena_allocate(arena, set->event_count, sizeof(*layouts));
 	uint32_t *ids = xt_arena_allocate(arena, set->event_count, sizeof(*ids));
 	const struct xt_layout **by_class =
-		classes->room
+		classes->space
 			?: xt_arena_allocate(arena, classes->count,
 					     sizeof(const struct xt_layout *));
 
@@ -91,25 +91,25 @@ static int add_renumbered(struct xt_node_catalog *catalog, const struct xt_event
 			return -ENOMEM;
 	}
 	classes->layouts = by_class;
-	return xt_lexicon_add(catalog->lexicon,
-			      &(struct xt_event_set){ 0, NULL, set->event_count, events });
+	return xt_schema_registry_add(catalog->schemas,
+				      &(struct xt_event_set){ 0, NULL, set->event_count, events });
 }
 
 static int load_new(struct xt_node_catalog *catalog, const char *name, struct xt_span xml,
 		    struct xt_node_classes *classes, struct xt_error *err)
 {
-	struct xt_lexicon *lexicon = catalog->lexicon;
+	struct xt_schema_registry *schemas = catalog->schemas;
 
-	if ((xml.len > USUAL_BYTES && catalog->long_bytes + xml.len > MOST_LONG_BYTES) ||
-	    catalog->ids_used > MOST_IDS - XT_MAX_CLASSES)
+	if ((xml.len > DEFAULT_BYTES && catalog->long_bytes + xml.len > MAX_LONG_BYTES) ||
+	    catalog->ids_used > MAX_IDS - XT_MAX_CLASSES)
 		return XT_FAIL(err, E2BIG, "limit",
 			       "%s: the nodes' descriptions pass the limit of %s", name,
-			       xt_format_size(MOST_LONG_BYTES).text);
-	catalog->long_bytes += xml.len > USUAL_BYTES ? xml.len : 0;
-	if (xt_lexicon_load(lexicon, name, xml, err))
+			       xt_format_size(MAX_LONG_BYTES).text);
+	catalog->long_bytes += xml.len > DEFAULT_BYTES ? xml.len : 0;
+	if (xt_schema_registry_load(schemas, name, xml, err))
 		return -EINVAL;
 
-	const struct xt_event_set set = lexicon->sets[--lexicon->set_count];
+	const struct xt_event_set set = schemas->sets[--schemas->set_count];
 	int count = count_classes(&set);
 	if (count < 0)
 		return XT_FAIL(err, EINVAL, "bad-class",
@@ -122,7 +122,7 @@ static int load_new(struct xt_node_catalog *catalog, const char *name, struct xt
 int xt_node_catalog_load(struct xt_node_catalog *catalog, const char *name, struct xt_span xml,
 			 struct xt_node_classes *classes, struct xt_error *err)
 {
-	struct xt_arena *arena = &catalog->lexicon->arena;
+	struct xt_arena *arena = &catalog->schemas->arena;
 	struct xt_node_description *known = catalog->descriptions;
 	struct xt_node_classes loaded = { 0 };
 
@@ -152,14 +152,14 @@ int xt_node_catalog_load(struct xt_node_catalog *catalog, const char *name, stru
 int xt_node_catalog_extend(struct xt_node_catalog *catalog, const char *name, struct xt_span xml,
 			   struct xt_node_classes *classes, struct xt_error *err)
 {
-	if (!classes->room) {
-		classes->room = xt_arena_allocate(&catalog->lexicon->arena, XT_MAX_CLASSES,
-						  sizeof(const struct xt_layout *));
-		if (!classes->room)
+	if (!classes->space) {
+		classes->space = xt_arena_allocate(&catalog->schemas->arena, XT_MAX_CLASSES,
+						   sizeof(const struct xt_layout *));
+		if (!classes->space)
 			return XT_FAIL_MEMORY(err);
 		for (size_t i = 0; i < classes->count; i++)
-			classes->room[i] = classes->layouts[i];
-		classes->layouts = classes->room;
+			classes->space[i] = classes->layouts[i];
+		classes->layouts = classes->space;
 	}
 	return load_new(catalog, name, xml, classes, err);
 }

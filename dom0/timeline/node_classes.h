@@ -1,5 +1,5 @@
 /*
- * A node's classes, in a lexicon
+ * A node's classes, in a schema registry
  *
  * Each node numbers its own classes from 0, so they are given ids that nothing else has. Nodes
  * whose descriptions are the same text share them. A class that is named like Xen's events gets
@@ -17,12 +17,12 @@ enum {
 struct xt_node_classes {
 	size_t count;
 	const struct xt_layout *const *layouts; /* by class; each has one id, or is NULL */
-	const struct xt_layout **room; /* the same, once they are a node's own and can grow */
+	const struct xt_layout **space; /* the same, once they are a node's own and can grow */
 };
 
-/* Fill in the lexicon, which owns all that is made, and zero the rest. */
+/* Fill in the schema registry, which owns all that is made, and zero the rest. */
 struct xt_node_catalog {
-	struct xt_lexicon *lexicon;
+	struct xt_schema_registry *schemas;
 	struct xt_node_description *descriptions;
 	uint32_t ids_used;
 	uint64_t long_bytes; /* of those descriptions that are longer than usual */

@@ -1,11 +1,11 @@
 #include "dom0/timeline/node_stream.h"
 
 /* So that a count is a number in JSON, whatever a guest claims. */
-#define MOST_COUNT ((uint64_t)1 << 53)
+#define MAX_COUNT ((uint64_t)1 << 53)
 
 static void count(uint64_t *sum, uint64_t more)
 {
-	*sum = xt_min(*sum + xt_min(more, MOST_COUNT), MOST_COUNT);
+	*sum = xt_min(*sum + xt_min(more, MAX_COUNT), MAX_COUNT);
 }
 
 void xt_node_counts_add(struct xt_node_counts *sum, const struct xt_node_counts *part)
@@ -38,7 +38,7 @@ static bool is_in_window(const struct xt_node_source *source, struct xt_aligned 
 /* A packet's time that is nonsense moves nothing. */
 static uint64_t find_tsc(const struct xt_node_stream *stream, uint64_t node_time)
 {
-	struct xt_aligned aligned = xt_alignment_map(stream->source->alignment, node_time);
+	struct xt_aligned aligned = xt_clock_map_map(stream->source->clock_map, node_time);
 
 	if (is_in_window(stream->source, aligned))
 		return xt_max(aligned.host_tsc, stream->last_tsc);
@@ -48,7 +48,7 @@ static uint64_t find_tsc(const struct xt_node_stream *stream, uint64_t node_time
 static void make_event(struct xt_node_stream *stream, enum xt_event_kind kind, uint64_t tsc,
 		       struct xt_event *event)
 {
-	struct xt_tally *tally = &stream->counts.tally;
+	struct xt_counts *tally = &stream->counts.tally;
 
 	stream->last_tsc = xt_max(stream->last_tsc, tsc);
 	*event = (struct xt_event){
@@ -114,7 +114,7 @@ bool xt_node_stream_begin_packet(struct xt_node_stream *stream, const struct xt_
 		stream->last_tsc = stream->whole_from_tsc = stream->first_tsc;
 	count(stream->source->overwrites ? &counts->overwritten : &counts->missing, absent);
 	stream->lost_before = is_overwritten_start ? 0 : absent;
-	stream->lost_within = xt_min(excess(head->discarded, last->discarded), MOST_COUNT);
+	stream->lost_within = xt_min(excess(head->discarded, last->discarded), MAX_COUNT);
 	stream->has_gap_within = stream->lost_within;
 	count(&counts->discarded, stream->lost_within);
 
@@ -150,10 +150,12 @@ static uint32_t check(struct xt_node_stream *stream, const struct xt_packet_even
 	if (!layout)
 		return 0;
 
-	struct xt_known_stencil *known = &stream->stencils[raw->class % XT_COUNT(stream->stencils)];
+	struct xt_known_payload_check *known =
+		&stream->payload_checks[raw->class % XT_COUNT(stream->payload_checks)];
 	if (known->layout != layout)
-		*known = (struct xt_known_stencil){ layout, xt_stencil_make(&layout->payload) };
-	if (!xt_stencil_fits(&known->stencil, raw->payload) &&
+		*known = (struct xt_known_payload_check){ layout,
+							  xt_payload_check_make(&layout->payload) };
+	if (!xt_payload_check_fits(&known->payload_check, raw->payload) &&
 	    xt_values_decode(stream->scratch, &layout->payload,
 			     &(struct xt_payload){ layout->ids[0], raw->payload, 8 }))
 		return 0;
@@ -163,7 +165,7 @@ static uint32_t check(struct xt_node_stream *stream, const struct xt_packet_even
 static bool accept_event(struct xt_node_stream *stream, const struct xt_packet_event *raw,
 			 struct xt_event *event)
 {
-	struct xt_aligned aligned = xt_alignment_map(stream->source->alignment, raw->time);
+	struct xt_aligned aligned = xt_clock_map_map(stream->source->clock_map, raw->time);
 	struct xt_node_counts *counts = &stream->counts;
 	uint32_t id = check(stream, raw);
 
@@ -239,10 +241,10 @@ bool xt_node_stream_take(struct xt_node_stream *stream, struct xt_span *bytes,
 		if (!stream->left_bytes && !stream->left_events)
 			return end_packet(stream, event);
 
-		bool is_whole = stream->left_events && xt_packet_take_event(&own, &raw);
-		if (!is_whole && stream->left_events && given < stream->left_bytes)
+		bool is_complete = stream->left_events && xt_packet_take_event(&own, &raw);
+		if (!is_complete && stream->left_events && given < stream->left_bytes)
 			return false;
-		if (!is_whole) {
+		if (!is_complete) {
 			/* The head and the events disagree, so the rest means nothing. */
 			lose(stream, &stream->counts.invalid, stream->left_events);
 			stream->left_events = 0;

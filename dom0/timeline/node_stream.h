@@ -7,7 +7,7 @@
  *
  * A guest chose every byte. An event that comes out has a class, fits it, and lies within the
  * node's window; any other is counted. Its vCPU is the packet's, and its CPU is XT_NO_CPU until
- * a placer has seen it.
+ * a CPU lookup has seen it.
  *
  * A loss is two events, as Xen's is. But a packet does not say when it lost events, so its own
  * may come between the two.
@@ -49,7 +49,7 @@ struct xt_node_source {
 	uint16_t number; /* for xt_event.node; not 0 */
 	uint16_t domain;
 	bool overwrites;
-	struct xt_alignment *alignment;
+	struct xt_clock_map *clock_map;
 	struct xt_node_classes classes;
 	uint64_t from_tsc; /* the window */
 	uint64_t to_tsc;
@@ -63,11 +63,11 @@ struct xt_node_counts {
 	uint64_t overwritten; /* by its flight recorder */
 	uint64_t missing;     /* in packets that did not arrive whole */
 	uint64_t invalid;
-	uint64_t outside;      /* the window */
-	uint64_t repeated;     /* in packets that came twice, or out of order */
-	uint64_t went_back;    /* in time, and were given that of the one before */
-	uint64_t bound_cycles; /* the widest of any event */
-	struct xt_tally tally; /* of what came out */
+	uint64_t outside;	/* the window */
+	uint64_t repeated;	/* in packets that came twice, or out of order */
+	uint64_t went_back;	/* in time, and were given that of the one before */
+	uint64_t bound_cycles;	/* the widest of any event */
+	struct xt_counts tally; /* of what came out */
 };
 
 void xt_node_counts_add(struct xt_node_counts *sum, const struct xt_node_counts *part);
@@ -93,10 +93,10 @@ struct xt_node_stream {
 	bool is_gap_open;
 	uint64_t gap_first_tsc;
 	struct xt_node_record record;
-	struct xt_known_stencil {
+	struct xt_known_payload_check {
 		const struct xt_layout *layout;
-		struct xt_stencil stencil;
-	} stencils[8]; /* by class */
+		struct xt_payload_check payload_check;
+	} payload_checks[8]; /* by class */
 };
 
 /* Once the one before has given all its events. Returns false if it is to be passed over. */

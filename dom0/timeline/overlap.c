@@ -18,14 +18,14 @@ struct seen {
 };
 
 struct xt_overlap {
-	struct xt_tally *duplicates;
+	struct xt_counts *duplicates;
 	xt_event_handler *deliver;
 	void *context;
 	uint64_t time;
 	struct xt_buffer seen; /* at that time */
 };
 
-struct xt_overlap *xt_overlap_create(struct xt_tally *duplicates, xt_event_handler *deliver,
+struct xt_overlap *xt_overlap_create(struct xt_counts *duplicates, xt_event_handler *deliver,
 				     void *context)
 {
 	struct xt_overlap *overlap = calloc(1, sizeof(*overlap));
@@ -93,7 +93,7 @@ void xt_overlap_follow(void *context, const struct xt_event *event)
 	}
 }
 
-bool xt_overlap_lacked_memory(const struct xt_overlap *overlap)
+bool xt_overlap_oom(const struct xt_overlap *overlap)
 {
 	return overlap->seen.failed;
 }

@@ -13,10 +13,10 @@
 struct xt_overlap;
 
 /* @duplicates, which may be NULL, counts what is left out. NULL means no memory. */
-struct xt_overlap *xt_overlap_create(struct xt_tally *duplicates, xt_event_handler *deliver,
+struct xt_overlap *xt_overlap_create(struct xt_counts *duplicates, xt_event_handler *deliver,
 				     void *context);
 void xt_overlap_destroy(struct xt_overlap *overlap); /* accepts NULL */
 
 /* An xt_event_handler, for events in time order. */
 void xt_overlap_follow(void *context, const struct xt_event *event);
-bool xt_overlap_lacked_memory(const struct xt_overlap *overlap);
+bool xt_overlap_oom(const struct xt_overlap *overlap);

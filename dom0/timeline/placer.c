@@ -9,11 +9,11 @@ enum {
 struct cpu {
 	struct xt_vcpu_id running;
 	uint32_t open_gaps;
-	bool has_handovers;
+	bool has_context_switches;
 	bool has_records;
 };
 
-struct xt_placer {
+struct xt_cpu_lookup {
 	uint64_t whole_from_time;
 	uint64_t end_time;
 	size_t cpu_count;
@@ -21,20 +21,20 @@ struct xt_placer {
 	uint16_t hints[1 << HINT_BITS]; /* by a hash of a vCPU, where it last began to run */
 };
 
-struct xt_placer *xt_placer_create(uint64_t whole_from_time, uint64_t end_time)
+struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time, uint64_t end_time)
 {
-	struct xt_placer *placer = calloc(1, sizeof(*placer));
+	struct xt_cpu_lookup *cpu_lookup = calloc(1, sizeof(*cpu_lookup));
 
-	if (placer) {
-		placer->whole_from_time = whole_from_time;
-		placer->end_time = end_time;
+	if (cpu_lookup) {
+		cpu_lookup->whole_from_time = whole_from_time;
+		cpu_lookup->end_time = end_time;
 	}
-	return placer;
+	return cpu_lookup;
 }
 
-void xt_placer_destroy(struct xt_placer *placer)
+void xt_cpu_lookup_destroy(struct xt_cpu_lookup *cpu_lookup)
 {
-	free(placer);
+	free(cpu_lookup);
 }
 
 static size_t hash(struct xt_vcpu_id who)
@@ -42,24 +42,25 @@ static size_t hash(struct xt_vcpu_id who)
 	return (who.domain * 0x9e3779b1U + who.vcpu * 0x85ebca6bU) >> (32 - HINT_BITS);
 }
 
-static struct cpu *find_cpu(struct xt_placer *placer, uint16_t cpu)
+static struct cpu *find_cpu(struct xt_cpu_lookup *cpu_lookup, uint16_t cpu)
 {
-	while (placer->cpu_count <= cpu)
-		placer->cpus[placer->cpu_count++].running = XT_NOBODY;
-	return &placer->cpus[cpu];
+	while (cpu_lookup->cpu_count <= cpu)
+		cpu_lookup->cpus[cpu_lookup->cpu_count++].running = XT_NOBODY;
+	return &cpu_lookup->cpus[cpu];
 }
 
-void xt_placer_set_running(struct xt_placer *placer, uint16_t cpu, struct xt_vcpu_id who)
+void xt_cpu_lookup_set_running(struct xt_cpu_lookup *cpu_lookup, uint16_t cpu,
+			       struct xt_vcpu_id who)
 {
-	find_cpu(placer, cpu)->running = who;
-	placer->cpus[cpu].has_handovers |= xt_is_somebody(who);
-	placer->hints[hash(who)] = cpu;
+	find_cpu(cpu_lookup, cpu)->running = who;
+	cpu_lookup->cpus[cpu].has_context_switches |= xt_is_somebody(who);
+	cpu_lookup->hints[hash(who)] = cpu;
 }
 
-void xt_placer_follow(struct xt_placer *placer, const struct xt_event *event)
+void xt_cpu_lookup_follow(struct xt_cpu_lookup *cpu_lookup, const struct xt_event *event)
 {
-	struct cpu *cpu = find_cpu(placer, event->cpu);
-	struct xt_handover handover;
+	struct cpu *cpu = find_cpu(cpu_lookup, event->cpu);
+	struct xt_context_switch context_switch;
 
 	cpu->has_records = true;
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
@@ -67,33 +68,35 @@ void xt_placer_follow(struct xt_placer *placer, const struct xt_event *event)
 		cpu->running = XT_NOBODY;
 	} else if (event->kind == XT_EVENT_ENDS_GAP) {
 		cpu->open_gaps--;
-		/* It says who runs, but only handovers would say for how long. */
-		if (cpu->has_handovers)
-			xt_placer_set_running(placer, event->cpu, event->running);
+		/* It says who runs, but only context switches would say for how long. */
+		if (cpu->has_context_switches)
+			xt_cpu_lookup_set_running(cpu_lookup, event->cpu, event->running);
 	} else if (event->kind == XT_EVENT_IS_RECORD && xt_is_somebody(event->running) &&
-		   xt_handover_decode(event->record, &handover)) {
-		xt_placer_set_running(placer, event->cpu, handover.after);
+		   xt_context_switch_decode(event->record, &context_switch)) {
+		xt_cpu_lookup_set_running(cpu_lookup, event->cpu, context_switch.after);
 	}
 }
 
-static bool holds(const struct xt_placer *placer, size_t number, const struct xt_event *event)
+static bool holds(const struct xt_cpu_lookup *cpu_lookup, size_t number,
+		  const struct xt_event *event)
 {
-	const struct cpu *cpu = &placer->cpus[number];
+	const struct cpu *cpu = &cpu_lookup->cpus[number];
 
-	return number < placer->cpu_count && xt_is_same_vcpu(cpu->running, event->running) &&
-	       !cpu->open_gaps && (cpu->has_records || event->time >= placer->whole_from_time);
+	return number < cpu_lookup->cpu_count && xt_is_same_vcpu(cpu->running, event->running) &&
+	       !cpu->open_gaps && (cpu->has_records || event->time >= cpu_lookup->whole_from_time);
 }
 
-uint16_t xt_placer_find_cpu(const struct xt_placer *placer, const struct xt_event *event)
+uint16_t xt_cpu_lookup_find_cpu(const struct xt_cpu_lookup *cpu_lookup,
+				const struct xt_event *event)
 {
-	uint16_t hint = placer->hints[hash(event->running)];
+	uint16_t hint = cpu_lookup->hints[hash(event->running)];
 
-	if (event->kind != XT_EVENT_IS_RECORD || event->time > placer->end_time)
+	if (event->kind != XT_EVENT_IS_RECORD || event->time > cpu_lookup->end_time)
 		return XT_NO_CPU;
-	if (holds(placer, hint, event))
+	if (holds(cpu_lookup, hint, event))
 		return hint;
-	for (size_t cpu = 0; cpu < placer->cpu_count; cpu++) {
-		if (holds(placer, cpu, event))
+	for (size_t cpu = 0; cpu < cpu_lookup->cpu_count; cpu++) {
+		if (holds(cpu_lookup, cpu, event))
 			return cpu;
 	}
 	return XT_NO_CPU;

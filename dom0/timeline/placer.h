@@ -1,19 +1,22 @@
-/* The placer: on which CPU a node's event happened, by who Xen had running where. One a host. */
+/* The CPU lookup: on which CPU a node's event happened, by who Xen had running where. One a host.
+ */
 #pragma once
 
 #include "dom0/timeline/merger.h"
 
-struct xt_placer;
+struct xt_cpu_lookup;
 
 /* Xen's records tell nothing outside these times. NULL means no memory. */
-struct xt_placer *xt_placer_create(uint64_t whole_from_time, uint64_t end_time);
-void xt_placer_destroy(struct xt_placer *placer); /* accepts NULL */
+struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time, uint64_t end_time);
+void xt_cpu_lookup_destroy(struct xt_cpu_lookup *cpu_lookup); /* accepts NULL */
 
 /* As xt_merger_set_running(). */
-void xt_placer_set_running(struct xt_placer *placer, uint16_t cpu, struct xt_vcpu_id who);
+void xt_cpu_lookup_set_running(struct xt_cpu_lookup *cpu_lookup, uint16_t cpu,
+			       struct xt_vcpu_id who);
 
 /* For each of Xen's events. */
-void xt_placer_follow(struct xt_placer *placer, const struct xt_event *event);
+void xt_cpu_lookup_follow(struct xt_cpu_lookup *cpu_lookup, const struct xt_event *event);
 
 /* For one of a node's. XT_NO_CPU if its vCPU is not known to be running. */
-uint16_t xt_placer_find_cpu(const struct xt_placer *placer, const struct xt_event *event);
+uint16_t xt_cpu_lookup_find_cpu(const struct xt_cpu_lookup *cpu_lookup,
+				const struct xt_event *event);

@@ -7,7 +7,7 @@ static struct xt_vcpu_id name_vcpu(uint32_t domain, uint32_t vcpu)
 		       : (struct xt_vcpu_id){ domain, vcpu };
 }
 
-bool xt_handover_decode(const uint32_t *record, struct xt_handover *handover)
+bool xt_context_switch_decode(const uint32_t *record, struct xt_context_switch *context_switch)
 {
 	uint32_t event = xt_header_event(record[0]);
 	struct xt_transition transition;
@@ -17,9 +17,9 @@ bool xt_handover_decode(const uint32_t *record, struct xt_handover *handover)
 
 		if (xt_header_payload_words(record[0]) < 4)
 			return false;
-		handover->before = name_vcpu(payload[0], payload[1]);
-		handover->at = handover->before;
-		handover->after = name_vcpu(payload[2], payload[3]);
+		context_switch->before = name_vcpu(payload[0], payload[1]);
+		context_switch->at = context_switch->before;
+		context_switch->after = name_vcpu(payload[2], payload[3]);
 		return true;
 	}
 	/* A wake-up is logged by whichever CPU does the waking. */
@@ -27,8 +27,8 @@ bool xt_handover_decode(const uint32_t *record, struct xt_handover *handover)
 	    (transition.from != XT_RUNNING && transition.to != XT_RUNNING))
 		return false;
 
-	handover->at = name_vcpu(transition.who.domain, transition.who.vcpu);
-	handover->before = transition.from == XT_RUNNING ? handover->at : XT_NOBODY;
-	handover->after = transition.to == XT_RUNNING ? handover->at : XT_NOBODY;
+	context_switch->at = name_vcpu(transition.who.domain, transition.who.vcpu);
+	context_switch->before = transition.from == XT_RUNNING ? context_switch->at : XT_NOBODY;
+	context_switch->after = transition.to == XT_RUNNING ? context_switch->at : XT_NOBODY;
 	return true;
 }

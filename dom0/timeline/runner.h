@@ -12,7 +12,7 @@
 #define XT_NOBODY ((struct xt_vcpu_id){ XT_DOMAIN_UNKNOWN, 0 })
 
 /* Each is XT_NOBODY if the record does not say. */
-struct xt_handover {
+struct xt_context_switch {
 	struct xt_vcpu_id before;
 	struct xt_vcpu_id at;
 	struct xt_vcpu_id after;
@@ -28,5 +28,5 @@ static inline bool xt_is_same_vcpu(struct xt_vcpu_id a, struct xt_vcpu_id b)
 	return a.domain == b.domain && a.vcpu == b.vcpu;
 }
 
-/* Returns false for a record that says nothing of it. LOST records are not handovers. */
-bool xt_handover_decode(const uint32_t *record, struct xt_handover *handover);
+/* Returns false for a record that says nothing of it. LOST records are not context switches. */
+bool xt_context_switch_decode(const uint32_t *record, struct xt_context_switch *context_switch);

@@ -78,7 +78,7 @@ void xt_siblings_follow(void *context, const struct xt_event *event)
 	struct xt_siblings *siblings = context;
 	const struct host *host = &siblings->hosts[event->host];
 	struct xt_event placed = *event;
-	struct xt_handover handover;
+	struct xt_context_switch context_switch;
 
 	if (event->node || !host->running || event->kind == XT_EVENT_BEGINS_SILENCE) {
 		siblings->deliver(siblings->context, event);
@@ -90,19 +90,20 @@ void xt_siblings_follow(void *context, const struct xt_event *event)
 		spread_gap(siblings, event, first);
 		return;
 	}
-	if (!xt_handover_decode(event->record, &handover) || !xt_is_somebody(handover.at)) {
+	if (!xt_context_switch_decode(event->record, &context_switch) ||
+	    !xt_is_somebody(context_switch.at)) {
 		placed.running = host->running[event->cpu];
 		siblings->deliver(siblings->context, &placed);
 		return;
 	}
 
-	uint32_t cpu = first + handover.at.vcpu % host->count;
+	uint32_t cpu = first + context_switch.at.vcpu % host->count;
 	placed.cpu = has_cpu(host, cpu) ? cpu : event->cpu;
 	/* A switch names units, and a unit's first vCPU may be asleep. */
 	bool names_units = xt_header_event(event->record[0]) == XT_EVENT_SWITCH;
-	placed.running = names_units ? XT_NOBODY : handover.at;
+	placed.running = names_units ? XT_NOBODY : context_switch.at;
 	if (!names_units)
-		host->running[placed.cpu] = handover.after;
+		host->running[placed.cpu] = context_switch.after;
 	else
 		placed.cpu = event->cpu;
 	siblings->deliver(siblings->context, &placed);

@@ -36,8 +36,8 @@ struct xt_tracker {
 	xt_interval_handler *enter; /* or NULL */
 	void *context;
 	const struct xt_event *ending; /* the change of state that is being followed; or NULL */
-	struct xt_doubts doubts;
-	bool lacked_memory;
+	struct xt_state_stats stats;
+	bool oom;
 	bool has_seen_runstates;
 
 	struct vcpu *vcpus;
@@ -48,7 +48,7 @@ struct xt_tracker {
 	size_t open_gaps;
 	uint64_t gap_end_time;
 	struct cpu cpus[XT_MAX_CPUS];
-	struct xt_roster roster;
+	struct xt_vcpu_table vcpu_table;
 };
 
 struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
@@ -115,15 +115,15 @@ static const struct xt_domain_absence *find_next_absence(const struct xt_coverag
 /* The result, which may be NULL, is valid until the next call. */
 static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id who)
 {
-	place at = tracker->lacked_memory ? 0 : xt_roster_enter(&tracker->roster, who);
+	place at = tracker->oom ? 0 : xt_vcpu_table_enter(&tracker->vcpu_table, who);
 
 	if (at <= tracker->count) {
-		tracker->doubts.impossible_vcpus += !at;
+		tracker->stats.impossible_vcpus += !at;
 		return at ? vcpu_at(tracker, at) : NULL;
 	}
 
 	struct vcpu *vcpu = xt_array_grow(&tracker->vcpus, tracker->count, sizeof(*vcpu));
-	tracker->lacked_memory = !vcpu;
+	tracker->oom = !vcpu;
 	if (vcpu) {
 		*vcpu = (struct vcpu){ .who = who,
 				       .state = XT_RUNSTATE_UNKNOWN,
@@ -136,20 +136,20 @@ static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id wh
 	return vcpu;
 }
 
-void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *foresight)
+void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_initial_state *initial_state)
 {
-	struct vcpu *vcpu = find_or_add(tracker, foresight->who);
+	struct vcpu *vcpu = find_or_add(tracker, initial_state->who);
 
 	if (!vcpu)
 		return;
-	vcpu->has_unrecorded_changes |= foresight->changes_unrecorded;
-	vcpu->doubts_first_wait |= foresight->doubts_first_wait;
-	if (foresight->first_state == XT_RUNNING &&
-	    xt_cpuset_has(&tracker->coverage.unseen_cpus, foresight->first_cpu))
+	vcpu->has_unrecorded_changes |= initial_state->changes_unrecorded;
+	vcpu->doubts_first_wait |= initial_state->doubts_first_wait;
+	if (initial_state->first_state == XT_RUNNING &&
+	    xt_cpuset_has(&tracker->coverage.unseen_cpus, initial_state->first_cpu))
 		return;
 	if (vcpu->first_state == XT_RUNSTATE_UNKNOWN && !vcpu->doubts_first_wait) {
-		vcpu->first_state = foresight->first_state;
-		vcpu->cpu = foresight->first_cpu;
+		vcpu->first_state = initial_state->first_state;
+		vcpu->cpu = initial_state->first_cpu;
 	}
 }
 
@@ -167,7 +167,7 @@ static void announce(struct xt_tracker *tracker, const struct vcpu *vcpu)
 					      XT_NO_CPU, XT_NOBODY });
 }
 
-void xt_tracker_tell_entries(struct xt_tracker *tracker, xt_interval_handler *enter)
+void xt_tracker_notify_entries(struct xt_tracker *tracker, xt_interval_handler *enter)
 {
 	tracker->enter = enter;
 }
@@ -251,7 +251,7 @@ static void deliver_interval(struct xt_tracker *tracker, struct vcpu *vcpu, enum
 
 	if (state == XT_RUNNING && vcpu->state == XT_RUNNING)
 		interval.cpu = vcpu->cpu;
-	tracker->doubts.knows_any_state |= state != XT_RUNSTATE_UNKNOWN;
+	tracker->stats.knows_any_state |= state != XT_RUNSTATE_UNKNOWN;
 	if (time < tracker->coverage.start_time)
 		return;
 	if (tracker->ending && after != XT_RUNSTATE_UNKNOWN) {
@@ -393,7 +393,7 @@ static enum xt_runstate catch_up(struct xt_tracker *tracker, struct vcpu *vcpu,
 	/* Before the start, a reader that has sought leaves records out. */
 	bool is_surprise = event->time >= tracker->coverage.start_time;
 	vcpu->has_unrecorded_changes |= is_surprise;
-	tracker->doubts.unrecorded_changes += is_surprise;
+	tracker->stats.unrecorded_changes += is_surprise;
 	return XT_RUNSTATE_UNKNOWN;
 }
 
@@ -422,10 +422,11 @@ static void change_state(struct xt_tracker *tracker, const struct xt_event *even
 
 /* A switch does not say what becomes of the vCPU that leaves, or what the next one was doing. */
 static void follow_switch(struct xt_tracker *tracker, const struct xt_event *event,
-			  const struct xt_handover *handover)
+			  const struct xt_context_switch *context_switch)
 {
-	struct vcpu *vcpu =
-		xt_is_somebody(handover->before) ? find_or_add(tracker, handover->before) : NULL;
+	struct vcpu *vcpu = xt_is_somebody(context_switch->before)
+				    ? find_or_add(tracker, context_switch->before)
+				    : NULL;
 
 	tracker->has_seen_runstates = true;
 	if (vcpu) {
@@ -434,7 +435,8 @@ static void follow_switch(struct xt_tracker *tracker, const struct xt_event *eve
 		vcpu->before = XT_RUNNING;
 		announce(tracker, vcpu);
 	}
-	vcpu = xt_is_somebody(handover->after) ? find_or_add(tracker, handover->after) : NULL;
+	vcpu = xt_is_somebody(context_switch->after) ? find_or_add(tracker, context_switch->after)
+						     : NULL;
 	if (!vcpu)
 		return;
 	cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, event->time, XT_RUNNING, event->cpu);
@@ -453,30 +455,30 @@ static bool is_in_sight(const struct xt_tracker *tracker, const struct xt_event 
 		!(coverage->lacks_beginning && event->time < coverage->whole_from_time));
 }
 
-static void take_statement(struct xt_tracker *tracker, const struct xt_event *event,
-			   const struct xt_statement *statement)
+static void take_statedump(struct xt_tracker *tracker, const struct xt_event *event,
+			   const struct xt_statedump *statedump)
 {
-	struct vcpu *vcpu = find_or_add(tracker, statement->who);
+	struct vcpu *vcpu = find_or_add(tracker, statedump->who);
 	struct xt_event there = *event;
 
 	if (!vcpu || tracker->coverage.lacks_changes)
 		return;
 	tracker->has_seen_runstates = true;
 	vcpu->has_been_named = true;
-	if (vcpu->state == statement->state)
+	if (vcpu->state == statedump->state)
 		return;
 
-	bool runs = statement->state == XT_RUNNING;
-	bool is_hidden = runs && !is_in_sight(tracker, event, statement->cpu);
+	bool runs = statedump->state == XT_RUNNING;
+	bool is_hidden = runs && !is_in_sight(tracker, event, statedump->cpu);
 	if (is_hidden && vcpu->state == XT_RUNSTATE_UNKNOWN)
 		return;
-	there.cpu = statement->cpu;
-	if (catch_up(tracker, vcpu, &there, statement->state) == XT_RUNSTATE_UNKNOWN || is_hidden)
+	there.cpu = statedump->cpu;
+	if (catch_up(tracker, vcpu, &there, statedump->state) == XT_RUNSTATE_UNKNOWN || is_hidden)
 		cut(tracker, vcpu, XT_RUNSTATE_UNKNOWN, event->time, XT_RUNSTATE_UNKNOWN,
 		    XT_NO_CPU);
 	if (is_hidden)
 		return;
-	vcpu->state = statement->state;
+	vcpu->state = statedump->state;
 	if (runs)
 		put_on_cpu(tracker, vcpu, &there);
 	else
@@ -487,8 +489,8 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 {
 	const struct xt_tracker *tracker = context;
 	struct xt_transition transition;
-	struct xt_statement statement;
-	struct xt_handover handover;
+	struct xt_statedump statedump;
+	struct xt_context_switch context_switch;
 
 	if (event->node)
 		return;
@@ -500,11 +502,11 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 		 xt_transition_decode(event->record, &transition))
 		change_state(context, event, &transition);
 	else if (event->kind == XT_EVENT_IS_RECORD &&
-		 xt_statement_decode(event->record, &statement))
-		take_statement(context, event, &statement);
+		 xt_statedump_decode(event->record, &statedump))
+		take_statedump(context, event, &statedump);
 	else if (event->kind == XT_EVENT_IS_RECORD && tracker->coverage.follows_switches &&
-		 xt_handover_decode(event->record, &handover))
-		follow_switch(context, event, &handover);
+		 xt_context_switch_decode(event->record, &context_switch))
+		follow_switch(context, event, &context_switch);
 }
 
 /* Up to when a state is known that no record has ended by @time. */
@@ -542,9 +544,9 @@ void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 	tracker->coverage.start_time = time;
 }
 
-int xt_tracker_finish(struct xt_tracker *tracker, struct xt_doubts *doubts)
+int xt_tracker_finish(struct xt_tracker *tracker, struct xt_state_stats *stats)
 {
 	xt_tracker_advance(tracker, tracker->coverage.end_time);
-	*doubts = tracker->doubts;
-	return tracker->lacked_memory ? -ENOMEM : 0;
+	*stats = tracker->stats;
+	return tracker->oom ? -ENOMEM : 0;
 }

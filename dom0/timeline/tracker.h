@@ -10,7 +10,7 @@
  *   start of the trace, since a change in between would have been recorded.
  * - If that is not the state that the record before began, changes went unrecorded, as they do
  *   on a CPU that is not traced, and the time between the two is unknown.
- * - A statement of a vCPU's state counts as a record that names it, but ends no interval.
+ * - A state dump of a vCPU's state counts as a record that names it, but ends no interval.
  * - While a domain does not exist, its vCPUs have no state.
  */
 #pragma once
@@ -35,7 +35,7 @@ struct xt_coverage {
 	uint64_t whole_from_time; /* before this, some CPU's records may be missing */
 	bool lacks_beginning;	  /* they are known to be */
 	bool lacks_cpus;
-	/* A statement holds only until a change, so these say where a change would not show. */
+	/* A state dump holds only until a change, so these say where a change would not show. */
 	bool lacks_changes;
 	struct xt_cpuset unseen_cpus;
 	bool follows_switches; /* it has no runstate records, and switches tell only who runs */
@@ -73,7 +73,7 @@ struct xt_interval {
 typedef void xt_interval_handler(void *context, const struct xt_interval *interval);
 
 /* What the tracker could not make sense of. */
-struct xt_doubts {
+struct xt_state_stats {
 	bool knows_any_state;
 	uint64_t unrecorded_changes;
 	uint64_t impossible_vcpus; /* records that name one beyond a limit */
@@ -89,7 +89,7 @@ void xt_tracker_destroy(struct xt_tracker *tracker); /* accepts NULL */
  * From now on, also tell @enter of each state as soon as it is known to hold, in an interval that
  * has no length yet. One that only a later record establishes is not told.
  */
-void xt_tracker_tell_entries(struct xt_tracker *tracker, xt_interval_handler *enter);
+void xt_tracker_notify_entries(struct xt_tracker *tracker, xt_interval_handler *enter);
 
 /* Tell it again of all the states that hold now. */
 void xt_tracker_repeat_entries(struct xt_tracker *tracker);
@@ -98,7 +98,7 @@ void xt_tracker_repeat_entries(struct xt_tracker *tracker);
 void xt_tracker_follow(void *context, const struct xt_event *event);
 
 /* What records after the coverage say of a vCPU. */
-struct xt_foresight {
+struct xt_initial_state {
 	struct xt_vcpu_id who;
 	enum xt_runstate first_state; /* in which it is until its first record; it may be unknown */
 	uint16_t first_cpu;
@@ -107,11 +107,11 @@ struct xt_foresight {
 };
 
 /* Make sure that a vCPU has intervals, even if no record in the coverage names it. */
-void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_foresight *foresight);
+void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_initial_state *initial_state);
 
 /* Deliver what each vCPU has done up to @time, and make that the start of the coverage. */
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time);
 
 /* Deliver each vCPU's last interval, even an empty one. Returns 0, or -ENOMEM if any call lacked
  * memory. */
-int xt_tracker_finish(struct xt_tracker *tracker, struct xt_doubts *doubts);
+int xt_tracker_finish(struct xt_tracker *tracker, struct xt_state_stats *stats);

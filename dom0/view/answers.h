@@ -11,8 +11,8 @@ enum {
 };
 
 /* All that is worked out once. */
-struct xt_atlas {
-	const struct xt_sieve *whole;
+struct xt_view_ctx {
+	const struct xt_cursor *whole;
 	struct xt_view_lanes lanes;
 	struct xt_overview overview;
 	struct xt_arrows arrows;
@@ -39,7 +39,7 @@ struct xt_question {
 };
 
 /* Each fills in @root. */
-typedef int xt_view_answer(const struct xt_atlas *atlas, const struct xt_question *question,
+typedef int xt_view_answer(const struct xt_view_ctx *view, const struct xt_question *question,
 			   struct xt_json *json, json_t *root, struct xt_error *err);
 
 xt_view_answer xt_answer_outline;

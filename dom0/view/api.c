@@ -20,7 +20,7 @@ const char *xt_api_borrow(const struct xt_api_call *call, const char *key)
 
 int xt_api_run(struct xt_api_call *call, enum xt_task_manner manner, struct xt_error *err)
 {
-	if (call->words.lacked_memory)
+	if (call->words.oom)
 		return XT_FAIL_MEMORY(err);
 	return xt_task_run(&call->outcome->task, (const char *const *)call->words.list, manner,
 			   err);
@@ -35,7 +35,7 @@ static json_t *list_words(const struct xt_words *words)
 	return list;
 }
 
-static int tell_status(struct xt_api_call *call, struct xt_error *err)
+static int notify_status(struct xt_api_call *call, struct xt_error *err)
 {
 	static const char *const phases[] = { "absent", "opening", "ready", "failed" };
 	const struct xt_viewer *viewer = call->viewer;
@@ -48,7 +48,7 @@ static int tell_status(struct xt_api_call *call, struct xt_error *err)
 		json_pack("{ss sO? sO? so so so so}", "phase", phases[reader->phase], "progress",
 			  reader->progress, "notes", reader->notes, "paths",
 			  list_words(&viewer->paths), "scripts", scripts, "folder",
-			  xt_json_text(viewer->folder), "results", list_words(&viewer->results));
+			  xt_json_text(viewer->dir), "results", list_words(&viewer->results));
 	return call->outcome->answer ? 0 : XT_FAIL_MEMORY(err);
 }
 
@@ -142,7 +142,7 @@ static int make_report(struct xt_api_call *call, struct xt_error *err)
 	return read_trace_after(call, name, err);
 }
 
-static int say_why(struct xt_api_call *call, struct xt_error *err)
+static int log_why(struct xt_api_call *call, struct xt_error *err)
 {
 	const char *domain = xt_api_borrow(call, "domain");
 
@@ -163,14 +163,14 @@ static const struct route {
 	const char *options;
 	bool is_control;
 } routes[] = {
-	{ "status", tell_status },
+	{ "status", notify_status },
 	{ "outline", ask_reader },
 	{ "filter", ask_reader, "filter " },
 	{ "picture", ask_reader, "from to count lanes filter exact " },
 	{ "events", ask_reader, "from to count lanes filter skip " },
 	{ "reports", run_alone, NULL, "report --list --json " },
 	{ "report", make_report, "name ", "report --layout ", "from= to= filter= set= top= " },
-	{ "why", say_why, "domain ", "why --layout ", "from= to= " },
+	{ "why", log_why, "domain ", "why --layout ", "from= to= " },
 	{ "sender", read_trace, NULL, "sender --json --context=0 ", "event= other= follow " },
 	{ "receiver", read_trace, NULL, "receiver --json --context=0 ", "event= other= follow " },
 	{ "explain", read_trace, NULL, "explain --json ", "event= other= " },
@@ -223,7 +223,7 @@ int xt_viewer_take(struct xt_viewer *viewer, const struct xt_api_request *reques
 		route++;
 	if (route == routes + XT_COUNT(routes))
 		return XT_FAIL(err, ENOENT, "no-route", "there is no such page");
-	if (route->is_control && !viewer->folder)
+	if (route->is_control && !viewer->dir)
 		return XT_FAIL(err, EPERM, "no-control",
 			       "this viewer was started without --control");
 	if (route->is_control != request->is_post)
@@ -238,7 +238,7 @@ int xt_viewer_take(struct xt_viewer *viewer, const struct xt_api_request *reques
 int xt_viewer_open_trace(struct xt_viewer *viewer, struct xt_error *err)
 {
 	xt_reader_stop(&viewer->reader);
-	if (viewer->paths.lacked_memory || viewer->options.lacked_memory)
+	if (viewer->paths.oom || viewer->options.oom)
 		return XT_FAIL_MEMORY(err);
 	return xt_reader_start(&viewer->reader, viewer->read, viewer->context,
 			       (const char *const *)viewer->paths.list, viewer->paths.count, err);
@@ -248,7 +248,7 @@ int xt_viewer_begin(struct xt_viewer *viewer, const struct xt_notes *notes, stru
 {
 	xt_scripts_load(&viewer->scripts, notes);
 	/* If the host has its own, this one ends at once. */
-	if (viewer->folder)
+	if (viewer->dir)
 		viewer->daemon =
 			xt_child_run((const char *[]){ "xentrail", "home", NULL }, NULL, false);
 	return viewer->paths.count ? xt_viewer_open_trace(viewer, err) : 0;

@@ -15,7 +15,7 @@
 struct xt_viewer {
 	struct xt_words paths;	 /* of the trace; whole ones */
 	struct xt_words options; /* for every command that reads it */
-	const char *folder;	 /* with --control, where outputs go; else NULL */
+	const char *dir;	 /* with --control, where outputs go; else NULL */
 	xt_reader_main *read;
 	void *context;
 

@@ -41,10 +41,10 @@ static void add_link(void *context, const struct xt_link *link)
 {
 	struct filling *filling = context;
 	struct xt_arrow_block *block = &filling->block;
-	const struct xt_end *send = link->send;
-	const struct xt_end *receive = link->receive;
+	const struct xt_sock_event *send = link->send;
+	const struct xt_sock_event *receive = link->receive;
 
-	if (xt_end_peeks(receive))
+	if (xt_sock_event_peeks(receive))
 		return;
 	filling->list[block->count++] = (struct xt_arrow){
 		send->time,
@@ -59,12 +59,12 @@ static void add_link(void *context, const struct xt_link *link)
 		end_block(filling);
 }
 
-static int fill(struct filling *filling, struct xt_sieve *sieve, struct xt_error *err)
+static int fill(struct filling *filling, struct xt_cursor *cursor, struct xt_error *err)
 {
 	filling->arrows->fd =
-		xt_source_create_copy(&sieve->trace->hosts->legs->capture->source, err);
+		xt_source_create_copy(&cursor->trace->hosts->segments->capture->source, err);
 	if (filling->arrows->fd < 0 ||
-	    xt_match(sieve, &(struct xt_match_listener){ .link = add_link, .context = filling },
+	    xt_match(cursor, &(struct xt_match_listener){ .link = add_link, .context = filling },
 		     err))
 		return -EIO;
 	end_block(filling);
@@ -74,7 +74,7 @@ static int fill(struct filling *filling, struct xt_sieve *sieve, struct xt_error
 		     : 0;
 }
 
-int xt_arrows_match(struct xt_arrows *arrows, const struct xt_sieve *whole,
+int xt_arrows_match(struct xt_arrows *arrows, const struct xt_cursor *whole,
 		    const struct xt_view_lanes *lanes, struct xt_error *err)
 {
 	struct filling filling = { arrows, lanes, { UINT64_MAX } };
@@ -85,7 +85,7 @@ int xt_arrows_match(struct xt_arrows *arrows, const struct xt_sieve *whole,
 		return 0;
 
 	int result = xt_excerpt_open(&all, whole, 0, UINT64_MAX, "", err)
-			     ?: fill(&filling, &all.sieve, err);
+			     ?: fill(&filling, &all.cursor, err);
 	xt_excerpt_close(&all);
 	return result;
 }
@@ -97,7 +97,7 @@ void xt_arrows_close(struct xt_arrows *arrows)
 }
 
 int xt_arrows_find(const struct xt_arrows *arrows, uint64_t from_time, uint64_t to_time,
-		   struct xt_volley *volley, struct xt_error *err)
+		   struct xt_arrow_list *arrow_list, struct xt_error *err)
 {
 	struct xt_arrow list[BLOCK_ARROWS];
 
@@ -108,7 +108,7 @@ int xt_arrows_find(const struct xt_arrows *arrows, uint64_t from_time, uint64_t 
 			continue;
 		if (block->count > XT_MAX_ARROWS_SHOWN && block->from_time >= from_time &&
 		    block->to_time <= to_time) {
-			volley->count += block->count;
+			arrow_list->count += block->count;
 			continue;
 		}
 		if (xt_pread_all(arrows->fd, list, sizeof(list), i * sizeof(list)))
@@ -116,7 +116,7 @@ int xt_arrows_find(const struct xt_arrows *arrows, uint64_t from_time, uint64_t 
 		for (const struct xt_arrow *arrow = list; arrow < list + block->count; arrow++) {
 			if (xt_max(arrow->from_time, arrow->to_time) >= from_time &&
 			    xt_min(arrow->from_time, arrow->to_time) <= to_time)
-				xt_volley_add(volley, arrow);
+				xt_arrow_list_add(arrow_list, arrow);
 		}
 	}
 	return 0;

@@ -22,7 +22,7 @@ struct xt_arrow {
 };
 
 /* Those in a range. If there are too many to tell apart, it has only their count. */
-struct xt_volley {
+struct xt_arrow_list {
 	uint64_t count;
 	struct xt_arrow list[XT_MAX_ARROWS_SHOWN];
 };
@@ -34,16 +34,16 @@ struct xt_arrows {
 };
 
 /* Close them whatever this returns. */
-int xt_arrows_match(struct xt_arrows *arrows, const struct xt_sieve *whole,
+int xt_arrows_match(struct xt_arrows *arrows, const struct xt_cursor *whole,
 		    const struct xt_view_lanes *lanes, struct xt_error *err);
 void xt_arrows_close(struct xt_arrows *arrows);
 
 int xt_arrows_find(const struct xt_arrows *arrows, uint64_t from_time, uint64_t to_time,
-		   struct xt_volley *volley, struct xt_error *err);
+		   struct xt_arrow_list *arrow_list, struct xt_error *err);
 
-static inline void xt_volley_add(struct xt_volley *volley, const struct xt_arrow *arrow)
+static inline void xt_arrow_list_add(struct xt_arrow_list *arrow_list, const struct xt_arrow *arrow)
 {
-	if (volley->count < XT_MAX_ARROWS_SHOWN)
-		volley->list[volley->count] = *arrow;
-	volley->count++;
+	if (arrow_list->count < XT_MAX_ARROWS_SHOWN)
+		arrow_list->list[arrow_list->count] = *arrow;
+	arrow_list->count++;
 }

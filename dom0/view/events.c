@@ -3,16 +3,16 @@
 #include "dom0/view/answers.h"
 #include "dom0/view/excerpt.h"
 
-#define MOST_BYTES (2 * XT_MIB)
+#define MAX_BYTES (2 * XT_MIB)
 
 enum {
-	MOST_EVENTS = 500,
+	MAX_EVENTS = 500,
 };
 
 struct page {
-	const struct xt_atlas *atlas;
+	const struct xt_view_ctx *view;
 	const struct xt_question *question;
-	struct xt_liner *liner;
+	struct xt_event_format *formatter;
 	struct xt_json *json;
 	json_t *rows;
 	struct xt_buffer line;
@@ -30,20 +30,20 @@ static bool is_in_lanes(const struct xt_question *question, uint16_t lane)
 	return !question->lane_count;
 }
 
-static void hear(void *context, const struct xt_event *event)
+static void callback(void *context, const struct xt_event *event)
 {
 	struct page *page = context;
 	const struct xt_question *question = page->question;
-	uint16_t lane = xt_view_lanes_place_event(&page->atlas->lanes, event);
+	uint16_t lane = xt_view_lanes_place_event(&page->view->lanes, event);
 
 	if (!is_in_lanes(question, lane) || page->met++ < question->skip)
 		return;
-	page->has_more = json_array_size(page->rows) >= xt_min(question->count, MOST_EVENTS) ||
-			 page->bytes > MOST_BYTES;
+	page->has_more = json_array_size(page->rows) >= xt_min(question->count, MAX_EVENTS) ||
+			 page->bytes > MAX_BYTES;
 	if (page->has_more)
 		return;
 	page->line.len = 0;
-	xt_liner_add(page->liner, event, &page->line);
+	xt_event_format_add(page->formatter, event, &page->line);
 	page->bytes += page->line.len;
 
 	json_t *row = xt_json_append(page->json, page->rows, json_object());
@@ -53,25 +53,26 @@ static void hear(void *context, const struct xt_event *event)
 		    page->line.failed ? NULL : xt_json_text(xt_buffer_borrow_text(&page->line)));
 }
 
-int xt_answer_events(const struct xt_atlas *atlas, const struct xt_question *question,
+int xt_answer_events(const struct xt_view_ctx *view, const struct xt_question *question,
 		     struct xt_json *json, json_t *root, struct xt_error *err)
 {
-	struct page page = { atlas, question, NULL, json,
+	struct page page = { view, question, NULL, json,
 			     xt_json_set(json, root, "rows", json_array()) };
 	struct xt_excerpt excerpt;
 
-	int result = xt_excerpt_open(&excerpt, atlas->whole, question->from_time, question->to_time,
+	int result = xt_excerpt_open(&excerpt, view->whole, question->from_time, question->to_time,
 				     question->filter, err);
 	if (result == 0) {
-		page.liner = xt_liner_create(&excerpt.trace, atlas->whole->lexicon, XT_LINES_JSON);
-		result = page.liner ? xt_sieve_replay(
-					      &excerpt.sieve,
-					      &(struct xt_listener){ hear, &page, &page.has_more },
-					      err)
-				    : XT_FAIL_MEMORY(err);
+		page.formatter =
+			xt_event_format_create(&excerpt.trace, view->whole->schemas, XT_LINES_JSON);
+		result = page.formatter ? xt_cursor_replay(&excerpt.cursor,
+							   &(struct xt_listener){ callback, &page,
+										  &page.has_more },
+							   err)
+					: XT_FAIL_MEMORY(err);
 	}
 	xt_json_set(json, root, "has_more", json_boolean(page.has_more));
-	xt_liner_destroy(page.liner);
+	xt_event_format_destroy(page.formatter);
 	xt_buffer_release(&page.line);
 	xt_excerpt_close(&excerpt);
 	return result;

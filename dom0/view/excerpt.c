@@ -7,7 +7,7 @@ static struct xt_instant make_instant(uint64_t time)
 	return (struct xt_instant){ .is_given = true, .is_in_cycles = true, .amount = time };
 }
 
-int xt_excerpt_open(struct xt_excerpt *excerpt, const struct xt_sieve *whole, uint64_t from_time,
+int xt_excerpt_open(struct xt_excerpt *excerpt, const struct xt_cursor *whole, uint64_t from_time,
 		    uint64_t to_time, const char *filter, struct xt_error *err)
 {
 	const struct xt_instant from = make_instant(xt_min(from_time, whole->trace->end_time));
@@ -16,40 +16,41 @@ int xt_excerpt_open(struct xt_excerpt *excerpt, const struct xt_sieve *whole, ui
 
 	*excerpt =
 		(struct xt_excerpt){ *whole->trace,
-				     { trace, whole->lexicon, &excerpt->filter, *filter != '\0' } };
+				     { trace, whole->schemas, &excerpt->filter, *filter != '\0' } };
 	/* The range is in the hosts too. All else is shared. */
 	trace->hosts = calloc(trace->host_count, sizeof(*trace->hosts));
 	if (!trace->hosts)
 		return XT_FAIL_MEMORY(err);
 	memcpy(trace->hosts, whole->trace->hosts, trace->host_count * sizeof(*trace->hosts));
 	if (*filter &&
-	    xt_filter_compile(filter, whole->lexicon, &excerpt->filter, &excerpt->fault_at, err))
+	    xt_filter_compile(filter, whole->schemas, &excerpt->filter, &excerpt->fault_at, err))
 		return -EINVAL;
-	return xt_trace_set_range(trace, &from, &to, err) ?: xt_sieve_prepare(&excerpt->sieve, err);
+	return xt_trace_set_range(trace, &from, &to, err)
+		       ?: xt_cursor_prepare(&excerpt->cursor, err);
 }
 
 void xt_excerpt_close(struct xt_excerpt *excerpt)
 {
-	xt_sieve_release(&excerpt->sieve);
+	xt_cursor_release(&excerpt->cursor);
 	xt_filter_destroy(excerpt->filter);
 	free(excerpt->trace.hosts);
 }
 
-static uint64_t weigh_capture(const struct xt_survey *survey, const struct xt_clock_map *clock,
+static uint64_t weigh_capture(const struct xt_scan *scan, const struct xt_time_scale *clock,
 			      uint64_t from_time, uint64_t to_time)
 {
-	const struct xt_checkpoints *checkpoints = &survey->checkpoints;
+	const struct xt_checkpoints *checkpoints = &scan->checkpoints;
 	uint64_t first = 0;
 
 	for (size_t i = 0; i < checkpoints->count; i++) {
-		uint64_t time = xt_clock_map_apply(clock, checkpoints->list[i].tsc);
+		uint64_t time = xt_time_scale_apply(clock, checkpoints->list[i].tsc);
 
 		if (time > to_time)
 			return checkpoints->list[i].offset - first;
 		if (time < from_time)
 			first = checkpoints->list[i].offset;
 	}
-	return survey->facts.end - xt_min(first, survey->facts.end);
+	return scan->facts.end - xt_min(first, scan->facts.end);
 }
 
 uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64_t to_time)
@@ -61,8 +62,8 @@ uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64
 
 	for (const struct xt_traced_host *host = trace->hosts;
 	     host < trace->hosts + trace->host_count; host++) {
-		for (size_t i = 0; i < host->leg_count; i++)
-			bytes += weigh_capture(&host->legs[i].capture->survey, &host->clock,
+		for (size_t i = 0; i < host->segment_count; i++)
+			bytes += weigh_capture(&host->segments[i].capture->scan, &host->clock,
 					       from_time, to_time);
 	}
 	for (size_t i = 0; i < trace->run_count; i++) {

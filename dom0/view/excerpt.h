@@ -6,13 +6,13 @@
 /* It must not move. */
 struct xt_excerpt {
 	struct xt_trace trace;
-	struct xt_sieve sieve;
+	struct xt_cursor cursor;
 	struct xt_filter *filter;
 	size_t fault_at; /* after -EINVAL, the place in the filter */
 };
 
 /* The filters of @whole do not count, and "" is none. Close it whatever this returns. */
-int xt_excerpt_open(struct xt_excerpt *excerpt, const struct xt_sieve *whole, uint64_t from_time,
+int xt_excerpt_open(struct xt_excerpt *excerpt, const struct xt_cursor *whole, uint64_t from_time,
 		    uint64_t to_time, const char *filter, struct xt_error *err);
 void xt_excerpt_close(struct xt_excerpt *excerpt);
 

@@ -7,7 +7,7 @@
 struct listing {
 	struct xt_view_lanes *lanes;
 	struct xt_view_lane next; /* its host and its times */
-	bool lacked_memory;
+	bool oom;
 };
 
 static uint64_t make_key(const struct xt_view_lane *lane)
@@ -21,7 +21,7 @@ uint16_t xt_view_lanes_find(const struct xt_view_lanes *lanes, enum xt_lane_kind
 {
 	const struct xt_view_lane wanted = { kind, host, who.domain, who.vcpu };
 
-	return xt_numbering_find(&lanes->places, NULL, make_key(&wanted)) - 1;
+	return xt_intern_find(&lanes->places, NULL, make_key(&wanted)) - 1;
 }
 
 static void add(struct listing *listing, enum xt_lane_kind kind, struct xt_vcpu_id who)
@@ -43,10 +43,10 @@ static void add(struct listing *listing, enum xt_lane_kind kind, struct xt_vcpu_
 	lane.domain = who.domain;
 	lane.number = who.vcpu;
 	if (xt_array_grow(&lanes->list, lanes->count, sizeof(lane)) &&
-	    xt_numbering_add(&lanes->places, NULL, make_key(&lane)))
+	    xt_intern_add(&lanes->places, NULL, make_key(&lane)))
 		lanes->list[lanes->count++] = lane;
 	else
-		listing->lacked_memory = true;
+		listing->oom = true;
 }
 
 static void begin_host(struct listing *listing, const struct xt_trace *trace, uint16_t number)
@@ -55,8 +55,8 @@ static void begin_host(struct listing *listing, const struct xt_trace *trace, ui
 
 	listing->next = (struct xt_view_lane){
 		.host = number,
-		.from_time = xt_clock_map_apply(&host->clock, host->xen_first_tsc),
-		.to_time = xt_clock_map_apply(&host->clock, host->xen_last_tsc),
+		.from_time = xt_time_scale_apply(&host->clock, host->xen_first_tsc),
+		.to_time = xt_time_scale_apply(&host->clock, host->xen_last_tsc),
 	};
 }
 
@@ -73,24 +73,24 @@ static void add_vcpus(struct listing *listing, const struct xt_traced_host *host
 
 	if (tracker)
 		xt_foresee(host, true, tracker);
-	listing->lacked_memory |= !tracker || xt_tracker_finish(tracker, &(struct xt_doubts){ 0 });
+	listing->oom |= !tracker || xt_tracker_finish(tracker, &(struct xt_state_stats){ 0 });
 	xt_tracker_destroy(tracker);
 }
 
 uint64_t xt_view_run_end_time(const struct xt_trace *trace, const struct xt_run *run)
 {
-	return xt_clock_map_apply(&trace->hosts[run->host].clock,
-				  xt_max(run->last_tsc, xt_run_is_cut(run) ? 0 : run->ended_tsc));
+	return xt_time_scale_apply(&trace->hosts[run->host].clock,
+				   xt_max(run->last_tsc, xt_run_is_cut(run) ? 0 : run->ended_tsc));
 }
 
 /* Its streams are called stream-VCPU. One that has none still has its losses. */
 static void add_run(struct listing *listing, const struct xt_trace *trace, const struct xt_run *run)
 {
-	const struct xt_clock_map *clock = &trace->hosts[run->host].clock;
+	const struct xt_time_scale *clock = &trace->hosts[run->host].clock;
 
 	listing->next = (struct xt_view_lane){
 		.host = run->host,
-		.from_time = xt_clock_map_apply(
+		.from_time = xt_time_scale_apply(
 			clock, xt_max(run->source.started_tsc, run->whole_from_tsc)),
 		.to_time = xt_view_run_end_time(trace, run),
 	};
@@ -113,8 +113,8 @@ static bool put_in_order(struct xt_view_lanes *lanes)
 {
 	if (lanes->count)
 		qsort(lanes->list, lanes->count, sizeof(*lanes->list), compare_lanes);
-	xt_numbering_release(&lanes->places);
-	lanes->places = (struct xt_numbering){ 0 };
+	xt_intern_release(&lanes->places);
+	lanes->places = (struct xt_intern){ 0 };
 	for (size_t i = 0, guests = 0; i < lanes->count; i++) {
 		struct xt_view_lane *lane = &lanes->list[i];
 
@@ -122,7 +122,7 @@ static bool put_in_order(struct xt_view_lanes *lanes)
 		    (!i || lane[-1].domain != lane->domain || lane[-1].host != lane->host))
 			guests++;
 		lane->colour = lane->domain ? 1 + (guests - 1) % XT_GUEST_COLOURS : 0;
-		if (!xt_numbering_add(&lanes->places, NULL, make_key(lane)))
+		if (!xt_intern_add(&lanes->places, NULL, make_key(lane)))
 			return false;
 	}
 	return true;
@@ -171,7 +171,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 		begin_host(&listing, trace, host);
 		add_vcpus(&listing, &trace->hosts[host]);
 	}
-	if (listing.lacked_memory || !put_in_order(lanes))
+	if (listing.oom || !put_in_order(lanes))
 		return -ENOMEM;
 	if (lanes->count)
 		follow_guests(lanes, trace);
@@ -181,7 +181,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 void xt_view_lanes_release(struct xt_view_lanes *lanes)
 {
 	free(lanes->list);
-	xt_numbering_release(&lanes->places);
+	xt_intern_release(&lanes->places);
 }
 
 const char *xt_view_lane_borrow_name(const struct xt_view_lane *lane, const struct xt_trace *trace)

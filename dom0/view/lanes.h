@@ -1,4 +1,4 @@
-/* Lanes: the rows of the timeline. The survey names them all, before any event is read. */
+/* Lanes: the rows of the timeline. The scan names them all, before any event is read. */
 #pragma once
 
 #include "dom0/export/numbering.h"
@@ -32,7 +32,7 @@ struct xt_view_lanes {
 	struct xt_view_lane *list;
 	size_t count;
 	bool are_cut; /* at the limit */
-	struct xt_numbering places;
+	struct xt_intern places;
 };
 
 /* Returns 0 or -ENOMEM. Release them in either case. */

@@ -4,7 +4,7 @@
 #include "formats/base/text.h"
 
 enum {
-	MOST_VALUES_OF_FIELD = 512,
+	MAX_VALUES_OF_FIELD = 512,
 };
 
 static void add_lane(struct xt_json *json, json_t *list, const struct xt_trace *trace,
@@ -51,18 +51,19 @@ static void add_fields(struct xt_json *json, json_t *own, json_t *values,
 
 		json_t *names = json_object_get(values, member->name)
 					?: xt_json_set(json, values, member->name, json_object());
-		for (size_t i = 0; i < xt_min(member->names->count, MOST_VALUES_OF_FIELD); i++)
+		for (size_t i = 0; i < xt_min(member->names->count, MAX_VALUES_OF_FIELD); i++)
 			xt_json_set(json, names, member->names->list[i].text, json_true());
 	}
 }
 
-static void add_vocabulary(struct xt_json *json, json_t *root, const struct xt_lexicon *lexicon)
+static void add_vocabulary(struct xt_json *json, json_t *root,
+			   const struct xt_schema_registry *schemas)
 {
 	json_t *events = xt_json_set(json, root, "events", json_object());
 	json_t *values = xt_json_set(json, root, "values", json_object());
 	const struct xt_event_type *type;
 
-	for (size_t position = 0; (type = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));) {
 		json_t *event = xt_json_set(json, events, type->name, json_object());
 		json_t *fields = xt_json_set(json, event, "fields", json_object());
 
@@ -72,11 +73,11 @@ static void add_vocabulary(struct xt_json *json, json_t *root, const struct xt_l
 	}
 }
 
-int xt_answer_outline(const struct xt_atlas *atlas, const struct xt_question *question,
+int xt_answer_outline(const struct xt_view_ctx *view, const struct xt_question *question,
 		      struct xt_json *json, json_t *root, struct xt_error *err)
 {
-	const struct xt_trace *trace = atlas->whole->trace;
-	struct xt_tally tally = xt_trace_sum_tallies(trace);
+	const struct xt_trace *trace = view->whole->trace;
+	struct xt_counts tally = xt_trace_sum_tallies(trace);
 
 	(void)question;
 	(void)err;
@@ -91,17 +92,17 @@ int xt_answer_outline(const struct xt_atlas *atlas, const struct xt_question *qu
 	add_hosts(json, root, trace);
 
 	json_t *lanes = xt_json_set(json, root, "lanes", json_array());
-	for (size_t i = 0; i < atlas->lanes.count; i++)
-		add_lane(json, lanes, trace, &atlas->lanes.list[i]);
-	add_vocabulary(json, root, atlas->whole->lexicon);
+	for (size_t i = 0; i < view->lanes.count; i++)
+		add_lane(json, lanes, trace, &view->lanes.list[i]);
+	add_vocabulary(json, root, view->whole->schemas);
 	return 0;
 }
 
-int xt_answer_filter(const struct xt_atlas *atlas, const struct xt_question *question,
+int xt_answer_filter(const struct xt_view_ctx *view, const struct xt_question *question,
 		     struct xt_json *json, json_t *root, struct xt_error *err)
 {
 	struct xt_excerpt excerpt;
-	int result = xt_excerpt_open(&excerpt, atlas->whole, 0, UINT64_MAX, question->filter, err);
+	int result = xt_excerpt_open(&excerpt, view->whole, 0, UINT64_MAX, question->filter, err);
 
 	xt_json_set(json, root, "fault", xt_json_text(result ? err->text : NULL));
 	xt_json_set(json, root, "column",

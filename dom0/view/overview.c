@@ -10,17 +10,17 @@
 #include "dom0/view/excerpt.h"
 #include "formats/base/io.h"
 
-#define FOLDER "overview"
-#define MOST_FOLDER_BYTES (2 * XT_GIB)
-#define MOST_FILE_BYTES (MOST_FOLDER_BYTES / 2)
+#define DIRECTORY "overview"
+#define MAX_DIR_BYTES (2 * XT_GIB)
+#define MAX_FILE_BYTES (MAX_DIR_BYTES / 2)
 #define TILE_BYTES (XT_TILE_COLUMNS * sizeof(struct xt_pixel))
 
 enum {
-	/* It changes with the layout, or with what the painter paints. */
+	/* It changes with the layout, or with what the rasteriser paints. */
 	VERSION = 3,
 	/* The columns that a range has here, at best, when it becomes too slow to replay. */
 	COLUMNS_IN_QUICK_RANGE = 1024,
-	LEAST_COLUMNS = 4096,
+	MIN_COLUMNS = 4096,
 	TRACE_BYTES_FOR_A_BYTE = 32,
 	CHECKSUM_PIECE_WORDS = 8192,
 };
@@ -155,7 +155,7 @@ static int write_header(const struct xt_overview *overview, uint64_t fingerprint
 		       ?: xt_pwrite_all(overview->fd, &header, sizeof(header), 0);
 }
 
-static int paint(struct xt_overview *overview, const struct xt_sieve *whole,
+static int paint(struct xt_overview *overview, const struct xt_cursor *whole,
 		 const struct xt_view_lanes *lanes, struct xt_error *err)
 {
 	struct xt_thread_names *threads = &overview->threads;
@@ -219,8 +219,8 @@ static uint64_t take_fingerprint(const struct xt_trace *trace, const struct xt_v
 		stir(&hash, (uint64_t[]){ lane->kind, lane->host, lane->from_time, lane->to_time },
 		     4);
 	for (size_t i = 0; i < trace->host_count; i++) {
-		for (size_t k = 0; k < trace->hosts[i].leg_count; k++)
-			stir_file(&hash, &trace->hosts[i].legs[k].capture->source.file);
+		for (size_t k = 0; k < trace->hosts[i].segment_count; k++)
+			stir_file(&hash, &trace->hosts[i].segments[k].capture->source.file);
 	}
 	for (size_t i = 0; i < trace->run_count; i++) {
 		for (size_t k = 0; k < trace->runs[i]->stream_count; k++) {
@@ -232,33 +232,33 @@ static uint64_t take_fingerprint(const struct xt_trace *trace, const struct xt_v
 }
 
 /* Returns false if the cache cannot have it. */
-static bool take_from_cache(struct xt_overview *overview, const struct xt_sieve *whole,
+static bool take_from_cache(struct xt_overview *overview, const struct xt_cursor *whole,
 			    const struct xt_view_lanes *lanes)
 {
 	uint64_t fingerprint = take_fingerprint(whole->trace, lanes);
-	int folder = xt_cache_folder_open(FOLDER, true);
+	int dir = xt_cache_dir_open(DIRECTORY, true);
 	struct xt_error unused;
 	char name[24];
 
-	if (folder < 0)
+	if (dir < 0)
 		return false;
 	snprintf(name, sizeof(name), "%016" PRIx64, fingerprint);
-	overview->fd = xt_cache_folder_open_file(folder, name);
+	overview->fd = xt_cache_dir_open_file(dir, name);
 
 	bool is_there = load(overview, fingerprint);
 	if (!is_there) {
 		xt_close(&overview->fd);
-		overview->fd = xt_cache_folder_create_file(folder, name);
+		overview->fd = xt_cache_dir_create_file(dir, name);
 		is_there = overview->fd >= 0 && paint(overview, whole, lanes, &unused) == 0 &&
 			   write_header(overview, fingerprint) == 0;
 	}
 	if (!is_there)
-		unlinkat(folder, name, 0);
-	xt_cache_folder_prune(folder, MOST_FOLDER_BYTES);
+		unlinkat(dir, name, 0);
+	xt_cache_dir_prune(dir, MAX_DIR_BYTES);
 	return is_there;
 }
 
-int xt_overview_open(struct xt_overview *overview, const struct xt_sieve *whole,
+int xt_overview_open(struct xt_overview *overview, const struct xt_cursor *whole,
 		     const struct xt_view_lanes *lanes, struct xt_error *err)
 {
 	const struct xt_trace *trace = whole->trace;
@@ -269,17 +269,17 @@ int xt_overview_open(struct xt_overview *overview, const struct xt_sieve *whole,
 		return 0;
 
 	/* The coarser levels take as much again. */
-	uint64_t affordable = xt_min(bytes / TRACE_BYTES_FOR_A_BYTE, MOST_FILE_BYTES) / 2 /
+	uint64_t affordable = xt_min(bytes / TRACE_BYTES_FOR_A_BYTE, MAX_FILE_BYTES) / 2 /
 			      sizeof(struct xt_pixel) / lanes->count;
 	uint64_t wished = bytes / XT_QUICK_BYTES * COLUMNS_IN_QUICK_RANGE;
 	overview->finest =
-		xt_grid_fit(0, trace->end_time, xt_max(xt_min(wished, affordable), LEAST_COLUMNS));
+		xt_grid_fit(0, trace->end_time, xt_max(xt_min(wished, affordable), MIN_COLUMNS));
 	if (trace->options.capture.index_from_bytes != UINT64_MAX &&
 	    take_from_cache(overview, whole, lanes))
 		return 0;
 
 	xt_overview_close(overview);
-	overview->fd = xt_source_create_copy(&trace->hosts->legs->capture->source, err);
+	overview->fd = xt_source_create_copy(&trace->hosts->segments->capture->source, err);
 	return overview->fd < 0 ? -EIO : paint(overview, whole, lanes, err);
 }
 

@@ -21,7 +21,7 @@ struct xt_overview {
 };
 
 /* Close it whatever this returns. */
-int xt_overview_open(struct xt_overview *overview, const struct xt_sieve *whole,
+int xt_overview_open(struct xt_overview *overview, const struct xt_cursor *whole,
 		     const struct xt_view_lanes *lanes, struct xt_error *err);
 void xt_overview_close(struct xt_overview *overview);
 

@@ -100,7 +100,7 @@ const struct xt_script *xt_scripts_find(const struct xt_scripts *scripts, const 
 	for (size_t i = 0; i < scripts->count; i++) {
 		struct xt_path own;
 
-		snprintf(own.text, sizeof(own.text), XT_SCRIPT_FOLDER "%s.js",
+		snprintf(own.text, sizeof(own.text), XT_SCRIPT_DIR "%s.js",
 			 scripts->list[i].plugin);
 		if (strcmp(own.text, path) == 0)
 			return &scripts->list[i];

@@ -4,7 +4,7 @@
 #include "formats/base/buffer.h"
 #include "formats/base/error.h"
 
-#define XT_SCRIPT_FOLDER "plugins/"
+#define XT_SCRIPT_DIR "plugins/"
 
 /* One of dom0/view/page, or NULL. */
 const char *xt_page_borrow_file(const char *name);

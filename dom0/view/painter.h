@@ -1,9 +1,9 @@
 /*
- * The painter: one replay, turned into pixels
+ * The rasteriser: one replay, turned into pixels
  *
- * A tracker tells of a state only when it ends, which may be hours later. So the painter works in
- * slabs of columns, and has the trackers tell all at the end of each, as `report --interval` does.
- * Its memory then depends on neither the length of the range nor the number of columns.
+ * A tracker tells of a state only when it ends, which may be hours later. So the rasteriser works
+ * in slabs of columns, and has the trackers tell all at the end of each, as `report --interval`
+ * does. Its memory then depends on neither the length of the range nor the number of columns.
  */
 #pragma once
 
@@ -52,5 +52,5 @@ struct xt_painting {
 	void (*take_signal)(void *context, uint64_t time, uint16_t from_lane, uint16_t to_lane);
 };
 
-int xt_paint(const struct xt_painting *painting, const struct xt_sieve *whole,
+int xt_paint(const struct xt_painting *painting, const struct xt_cursor *whole,
 	     struct xt_error *err);

@@ -6,11 +6,11 @@
 #include "dom0/view/excerpt.h"
 
 enum {
-	MOST_COLUMNS = 4096,
-	MOST_PIXELS = 128 * 1024,
+	MAX_COLUMNS = 4096,
+	MAX_PIXELS = 128 * 1024,
 	/* A lane that has so few strokes is sent as those too, for their exact times. */
-	MOST_STROKES_OF_LANE = 400,
-	MOST_STROKES = 16 * 1024,
+	MAX_STROKES_OF_LANE = 400,
+	MAX_STROKES = 16 * 1024,
 };
 
 struct row {
@@ -20,7 +20,7 @@ struct row {
 };
 
 struct picture {
-	const struct xt_atlas *atlas;
+	const struct xt_view_ctx *view;
 	const struct xt_question *question;
 	struct xt_grid grid;
 	bool is_exact;
@@ -28,8 +28,8 @@ struct picture {
 	struct row rows[XT_MAX_LANES_ASKED];
 	struct row *rows_of_lanes[XT_MAX_LANES];
 	struct xt_thread_names threads;
-	struct xt_volley messages;
-	struct xt_volley signals;
+	struct xt_arrow_list messages;
+	struct xt_arrow_list signals;
 	struct xt_arena arena;
 };
 
@@ -49,11 +49,12 @@ static void take_signal(void *context, uint64_t time, uint16_t from_lane, uint16
 	struct picture *picture = context;
 
 	if (from_lane != XT_NO_LANE && to_lane != XT_NO_LANE && from_lane != to_lane)
-		xt_volley_add(&picture->signals,
-			      &(struct xt_arrow){ time, UINT64_MAX, from_lane, to_lane });
+		xt_arrow_list_add(&picture->signals,
+				  &(struct xt_arrow){ time, UINT64_MAX, from_lane, to_lane });
 }
 
-static void end_signals(struct xt_volley *signals, uint16_t lane, const struct xt_stroke *stroke)
+static void end_signals(struct xt_arrow_list *signals, uint16_t lane,
+			const struct xt_stroke *stroke)
 {
 	for (size_t i = 0; signals->count <= XT_MAX_ARROWS_SHOWN && i < signals->count; i++) {
 		struct xt_arrow *arrow = &signals->list[i];
@@ -85,7 +86,7 @@ static int paint(struct picture *picture, struct xt_error *err)
 {
 	const struct xt_question *question = picture->question;
 	const struct xt_painting painting = {
-		&picture->atlas->lanes,
+		&picture->view->lanes,
 		question->lanes,
 		question->lane_count,
 		picture->grid,
@@ -97,13 +98,13 @@ static int paint(struct picture *picture, struct xt_error *err)
 		take_signal,
 	};
 
-	return xt_paint(&painting, picture->atlas->whole, err);
+	return xt_paint(&painting, picture->view->whole, err);
 }
 
 static int look_up(struct picture *picture, struct xt_error *err)
 {
 	for (size_t i = 0; i < picture->question->lane_count; i++) {
-		if (xt_overview_read(&picture->atlas->overview, picture->question->lanes[i],
+		if (xt_overview_read(&picture->view->overview, picture->question->lanes[i],
 				     &picture->grid, picture->rows[i].pixels, err))
 			return -EIO;
 	}
@@ -115,12 +116,12 @@ static int make_rows(struct picture *picture, struct xt_error *err)
 	const struct xt_question *question = picture->question;
 
 	picture->most_strokes =
-		xt_min(MOST_STROKES / (question->lane_count + 1), MOST_STROKES_OF_LANE);
+		xt_min(MAX_STROKES / (question->lane_count + 1), MAX_STROKES_OF_LANE);
 	for (size_t i = 0; i < question->lane_count; i++) {
 		struct row *row = &picture->rows[i];
 		uint16_t lane = question->lanes[i];
 
-		if (lane >= picture->atlas->lanes.count || picture->rows_of_lanes[lane])
+		if (lane >= picture->view->lanes.count || picture->rows_of_lanes[lane])
 			return XT_FAIL(err, EINVAL, "usage",
 				       "there is no lane %u, or it is named twice", lane);
 		picture->rows_of_lanes[lane] = row;
@@ -138,7 +139,7 @@ static json_t *encode_base64(const uint8_t *bytes, size_t len)
 {
 	static const char digits[] =
 		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-	char text[MOST_COLUMNS * sizeof(struct xt_pixel) / 3 * 4 + 4];
+	char text[MAX_COLUMNS * sizeof(struct xt_pixel) / 3 * 4 + 4];
 	size_t count = 0;
 
 	for (size_t at = 0; at < len; at += 3) {
@@ -180,11 +181,11 @@ static void name_thread(struct xt_json *json, json_t *names, const struct xt_thr
 static void add_row(struct picture *picture, size_t place, struct xt_json *json, json_t *root)
 {
 	const struct row *row = &picture->rows[place];
-	const struct xt_atlas *atlas = picture->atlas;
+	const struct xt_view_ctx *view = picture->view;
 	const struct xt_thread_names *threads =
-		picture->is_exact ? &picture->threads : &atlas->overview.threads;
+		picture->is_exact ? &picture->threads : &view->overview.threads;
 	uint16_t lane = picture->question->lanes[place];
-	json_t *names = atlas->lanes.list[lane].kind == XT_LANE_OF_GUEST
+	json_t *names = view->lanes.list[lane].kind == XT_LANE_OF_GUEST
 				? json_object_get(root, "threads")
 				: NULL;
 	json_t *object = xt_json_append(json, json_object_get(root, "lanes"), json_object());
@@ -209,14 +210,14 @@ static void add_row(struct picture *picture, size_t place, struct xt_json *json,
 	xt_json_set(json, object, "pixels", encode_pixels(row->pixels, picture->grid.count));
 }
 
-static json_t *describe_volley(struct xt_json *json, const struct xt_volley *volley)
+static json_t *describe_arrow_list(struct xt_json *json, const struct xt_arrow_list *arrow_list)
 {
 	json_t *object = json_object();
 	json_t *list = xt_json_set(json, object, "arrows", json_array());
 
-	xt_json_set(json, object, "count", xt_json_count(volley->count));
-	for (size_t i = 0; volley->count <= XT_MAX_ARROWS_SHOWN && i < volley->count; i++) {
-		const struct xt_arrow *arrow = &volley->list[i];
+	xt_json_set(json, object, "count", xt_json_count(arrow_list->count));
+	for (size_t i = 0; arrow_list->count <= XT_MAX_ARROWS_SHOWN && i < arrow_list->count; i++) {
+		const struct xt_arrow *arrow = &arrow_list->list[i];
 
 		xt_json_append(
 			json, list,
@@ -236,8 +237,8 @@ static void describe(struct picture *picture, struct xt_json *json, json_t *root
 	xt_json_set(json, root, "column_cycles", xt_json_count((uint64_t)1 << grid->shift));
 	xt_json_set(json, root, "columns", xt_json_count(grid->count));
 	xt_json_set(json, root, "is_exact", json_boolean(picture->is_exact));
-	xt_json_set(json, root, "messages", describe_volley(json, &picture->messages));
-	xt_json_set(json, root, "signals", describe_volley(json, &picture->signals));
+	xt_json_set(json, root, "messages", describe_arrow_list(json, &picture->messages));
+	xt_json_set(json, root, "signals", describe_arrow_list(json, &picture->signals));
 	xt_json_set(json, root, "threads", json_object());
 	xt_json_set(json, root, "lanes", json_array());
 	for (size_t i = 0; i < picture->question->lane_count; i++)
@@ -247,13 +248,13 @@ static void describe(struct picture *picture, struct xt_json *json, json_t *root
 static int draw(struct picture *picture, struct xt_json *json, json_t *root, struct xt_error *err)
 {
 	const struct xt_question *question = picture->question;
-	const struct xt_trace *trace = picture->atlas->whole->trace;
-	const struct xt_overview *overview = &picture->atlas->overview;
+	const struct xt_trace *trace = picture->view->whole->trace;
+	const struct xt_overview *overview = &picture->view->overview;
 	uint64_t from = xt_min(question->from_time, trace->end_time);
 	uint64_t to = xt_max(xt_min(question->to_time, trace->end_time), from);
 	uint64_t bytes = xt_trace_weigh(trace, from, to);
-	uint64_t columns = xt_min(xt_min(question->count, MOST_COLUMNS),
-				  MOST_PIXELS / (question->lane_count + 1));
+	uint64_t columns = xt_min(xt_min(question->count, MAX_COLUMNS),
+				  MAX_PIXELS / (question->lane_count + 1));
 	unsigned int finest = overview->finest.shift;
 
 	picture->grid = xt_grid_fit(from, to, xt_max(columns, 2));
@@ -264,7 +265,7 @@ static int draw(struct picture *picture, struct xt_json *json, json_t *root, str
 		picture->grid = (struct xt_grid){ from >> finest,
 						  (to >> finest) - (from >> finest) + 1, finest };
 	if (make_rows(picture, err) || (picture->is_exact ? paint : look_up)(picture, err) ||
-	    xt_arrows_find(&picture->atlas->arrows, from, to, &picture->messages, err))
+	    xt_arrows_find(&picture->view->arrows, from, to, &picture->messages, err))
 		return -EIO;
 	xt_json_set(json, root, "is_coarse", json_boolean(is_coarse));
 	xt_json_set(json, root, "bytes", xt_json_count(bytes));
@@ -272,14 +273,14 @@ static int draw(struct picture *picture, struct xt_json *json, json_t *root, str
 	return 0;
 }
 
-int xt_answer_picture(const struct xt_atlas *atlas, const struct xt_question *question,
+int xt_answer_picture(const struct xt_view_ctx *view, const struct xt_question *question,
 		      struct xt_json *json, json_t *root, struct xt_error *err)
 {
 	struct picture *picture = calloc(1, sizeof(*picture));
 
 	if (!picture)
 		return XT_FAIL_MEMORY(err);
-	picture->atlas = atlas;
+	picture->view = view;
 	picture->question = question;
 
 	int result = draw(picture, json, root, err);

@@ -14,7 +14,7 @@
 #define PROGRESS_INTERVAL_NS (100 * XT_NS_PER_MS)
 
 enum {
-	MOST_NOTES = 100,
+	MAX_NOTES = 100,
 };
 
 /* Both ends are this program, so it has no version. */
@@ -29,14 +29,14 @@ struct news {
 	char text[1200];
 };
 
-static void tell(const struct xt_reader_side *side, struct news news, const char *text)
+static void notify(const struct xt_reader_side *side, struct news news, const char *text)
 {
 	snprintf(news.text, sizeof(news.text), "%s", text);
 	if (side->socket >= 0)
 		send(side->socket, &news, sizeof(news), MSG_NOSIGNAL);
 }
 
-void xt_reader_tell_progress(void *context, const char *work, uint64_t done, uint64_t total)
+void xt_reader_notify_progress(void *context, const char *work, uint64_t done, uint64_t total)
 {
 	struct xt_reader_side *side = context;
 	uint64_t now_ns = xt_monotonic_ns();
@@ -44,12 +44,12 @@ void xt_reader_tell_progress(void *context, const char *work, uint64_t done, uin
 	if (now_ns < side->next_progress_ns)
 		return;
 	side->next_progress_ns = now_ns + PROGRESS_INTERVAL_NS;
-	tell(side, (struct news){ PROGRESS, done, total }, work);
+	notify(side, (struct news){ PROGRESS, done, total }, work);
 }
 
-void xt_reader_tell_line(void *context, const char *line)
+void xt_reader_notify_line(void *context, const char *line)
 {
-	tell(context, (struct news){ LINE }, line);
+	notify(context, (struct news){ LINE }, line);
 }
 
 /* The kernel sends SIGIO, which kills, when the server closes its end. */
@@ -61,7 +61,7 @@ static void end_when_unwanted(int socket)
 		_exit(1);
 }
 
-static _Noreturn void work(const struct xt_atlas *atlas, const struct xt_question *question,
+static _Noreturn void work(const struct xt_view_ctx *view, const struct xt_question *question,
 			   const int outputs[2])
 {
 	static xt_view_answer *const answers[] = {
@@ -70,7 +70,7 @@ static _Noreturn void work(const struct xt_atlas *atlas, const struct xt_questio
 		[XT_ASKS_EVENTS] = xt_answer_events,
 		[XT_ASKS_FILTER] = xt_answer_filter,
 	};
-	const struct xt_notes *notes = &atlas->whole->trace->options.capture.notes;
+	const struct xt_notes *notes = &view->whole->trace->options.capture.notes;
 	struct xt_json json = { .is_one_line = true };
 	json_t *root = json_object();
 	struct xt_error err;
@@ -79,7 +79,7 @@ static _Noreturn void work(const struct xt_atlas *atlas, const struct xt_questio
 	dup2(outputs[1], STDERR_FILENO);
 	end_when_unwanted(STDERR_FILENO);
 
-	int result = answers[question->kind](atlas, question, &json, root, &err);
+	int result = answers[question->kind](view, question, &json, root, &err);
 	if (result == 0 && xt_json_print(&json, root))
 		result = XT_FAIL_MEMORY(&err);
 	if (result)
@@ -88,7 +88,7 @@ static _Noreturn void work(const struct xt_atlas *atlas, const struct xt_questio
 	_exit(0);
 }
 
-static void take_questions(struct xt_reader_side *side, const struct xt_atlas *atlas)
+static void take_questions(struct xt_reader_side *side, const struct xt_view_ctx *view)
 {
 	struct xt_question question;
 	int outputs[2];
@@ -98,32 +98,33 @@ static void take_questions(struct xt_reader_side *side, const struct xt_atlas *a
 	       xt_receive_with_fds(side->socket, &question, sizeof(question), outputs, 2) > 0) {
 		if (fork() == 0) {
 			xt_close(&side->socket);
-			work(atlas, &question, outputs);
+			work(view, &question, outputs);
 		}
 		xt_close(&outputs[0]);
 		xt_close(&outputs[1]);
 	}
 }
 
-int xt_reader_serve(struct xt_reader_side *side, const struct xt_sieve *whole, struct xt_error *err)
+int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
+		    struct xt_error *err)
 {
-	struct xt_atlas atlas = { whole, .overview.fd = -1, .arrows.fd = -1 };
-	int result = xt_view_lanes_list(&atlas.lanes, whole->trace) ? XT_FAIL_MEMORY(err) : 0;
+	struct xt_view_ctx view = { whole, .overview.fd = -1, .arrows.fd = -1 };
+	int result = xt_view_lanes_list(&view.lanes, whole->trace) ? XT_FAIL_MEMORY(err) : 0;
 
-	if (atlas.lanes.are_cut)
+	if (view.lanes.are_cut)
 		xt_note(&whole->trace->options.capture.notes, "limit",
 			"the timeline has only the limit of %d lanes, and leaves some vCPUs out",
 			XT_MAX_LANES);
-	result = result ?: xt_overview_open(&atlas.overview, whole, &atlas.lanes, err)
-				?: xt_arrows_match(&atlas.arrows, whole, &atlas.lanes, err);
+	result = result ?: xt_overview_open(&view.overview, whole, &view.lanes, err)
+				?: xt_arrows_match(&view.arrows, whole, &view.lanes, err);
 	if (result == 0) {
 		xt_trace_explain_losses(whole->trace, "the timeline marks each place");
-		tell(side, (struct news){ READY }, "");
-		take_questions(side, &atlas);
+		notify(side, (struct news){ READY }, "");
+		take_questions(side, &view);
 	}
-	xt_arrows_close(&atlas.arrows);
-	xt_overview_close(&atlas.overview);
-	xt_view_lanes_release(&atlas.lanes);
+	xt_arrows_close(&view.arrows);
+	xt_overview_close(&view.overview);
+	xt_view_lanes_release(&view.lanes);
 	return result;
 }
 
@@ -180,7 +181,7 @@ void xt_reader_listen(struct xt_reader *reader)
 	while ((got = recv(reader->socket, &news, sizeof(news), MSG_DONTWAIT)) > 0) {
 		if (news.kind == READY)
 			reader->phase = XT_READER_READY;
-		if (news.kind == LINE && json_array_size(reader->notes) < MOST_NOTES)
+		if (news.kind == LINE && json_array_size(reader->notes) < MAX_NOTES)
 			json_array_append_new(reader->notes, xt_json_text(news.text));
 		if (news.kind != PROGRESS)
 			continue;

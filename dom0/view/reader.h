@@ -31,11 +31,11 @@ typedef int xt_reader_main(void *context, const char *const *paths, size_t count
 			   struct xt_reader_side *side);
 
 /* These two take a side, and have the types that xt_progress and a console's copy want. */
-void xt_reader_tell_progress(void *context, const char *work, uint64_t done, uint64_t total);
-void xt_reader_tell_line(void *context, const char *line);
+void xt_reader_notify_progress(void *context, const char *work, uint64_t done, uint64_t total);
+void xt_reader_notify_line(void *context, const char *line);
 
 /* Until the server has gone. */
-int xt_reader_serve(struct xt_reader_side *side, const struct xt_sieve *whole,
+int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 		    struct xt_error *err);
 
 /* In the server's. Start it zeroed. */

@@ -8,12 +8,12 @@
 
 #define API "api/"
 #define JSON_TYPE "application/json"
-#define LEAST_PACKED_BYTES (4 * XT_KIB)
+#define MIN_PACKED_BYTES (4 * XT_KIB)
 
 enum {
-	MOST_CONNECTIONS = 64,
-	MOST_TASKS = 8,
-	MOST_PARAMETERS = 64,
+	MAX_CONNECTIONS = 64,
+	MAX_TASKS = 8,
+	MAX_PARAMETERS = 64,
 	/* For a request's line and headers. None has a body. */
 	CONNECTION_BYTES = 32 * 1024,
 	IDLE_SECONDS = 30,
@@ -45,11 +45,11 @@ struct xt_server {
 	struct MHD_Daemon *daemon;
 	struct xt_viewer *viewer;
 	const struct xt_guard *guard;
-	struct exchange *waiting[MOST_TASKS]; /* their connections are suspended */
+	struct exchange *waiting[MAX_TASKS]; /* their connections are suspended */
 };
 
 struct parameters {
-	struct xt_parameter list[MOST_PARAMETERS];
+	struct xt_parameter list[MAX_PARAMETERS];
 	size_t count;
 	bool are_bad;
 };
@@ -72,7 +72,7 @@ static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, con
 
 	(void)kind;
 	value = value ?: "";
-	parameters->are_bad = parameters->count == MOST_PARAMETERS || strlen(key) != key_len ||
+	parameters->are_bad = parameters->count == MAX_PARAMETERS || strlen(key) != key_len ||
 			      strlen(value) != value_len;
 	if (parameters->are_bad)
 		return MHD_NO;
@@ -98,7 +98,7 @@ static unsigned int choose_status(int result)
 
 static struct exchange **find_free_place(struct xt_server *server)
 {
-	for (size_t i = 0; i < MOST_TASKS; i++) {
+	for (size_t i = 0; i < MAX_TASKS; i++) {
 		if (!server->waiting[i])
 			return &server->waiting[i];
 	}
@@ -116,11 +116,11 @@ static int call_api(struct xt_server *server, struct exchange *exchange, const c
 	if (parameters.are_bad)
 		return XT_FAIL(err, EINVAL, "limit",
 			       "a request has up to %d parameters, and no NUL in them",
-			       MOST_PARAMETERS);
+			       MAX_PARAMETERS);
 	if (!place)
 		return XT_FAIL(err, EBUSY, "busy",
 			       "the viewer is at work on its limit of %d requests; try again",
-			       MOST_TASKS);
+			       MAX_TASKS);
 
 	const struct xt_api_request request = { name, is_post, parameters.list, parameters.count };
 	int result = xt_viewer_take(server->viewer, &request, &exchange->outcome, err);
@@ -193,13 +193,14 @@ static void take_request(struct xt_server *server, struct exchange *exchange, co
 static bool pack(const struct xt_server *server, struct exchange *exchange)
 {
 	struct xt_buffer packed = { 0 };
-	size_t room = ZSTD_compressBound(exchange->reply.len);
+	size_t space = ZSTD_compressBound(exchange->reply.len);
 
-	if (exchange->reply.len < LEAST_PACKED_BYTES ||
+	if (exchange->reply.len < MIN_PACKED_BYTES ||
 	    !strstr(borrow_header(server, exchange, "Accept-Encoding") ?: "", "zstd") ||
-	    !xt_buffer_reserve(&packed, room))
+	    !xt_buffer_reserve(&packed, space))
 		return false;
-	packed.len = ZSTD_compress(packed.data, room, exchange->reply.data, exchange->reply.len, 1);
+	packed.len =
+		ZSTD_compress(packed.data, space, exchange->reply.data, exchange->reply.len, 1);
 
 	bool is_packed = !ZSTD_isError(packed.len);
 	xt_buffer_release(is_packed ? &exchange->reply : &packed);
@@ -296,7 +297,7 @@ int xt_server_create(struct xt_viewer *viewer, const struct xt_guard *guard, int
 	server->guard = guard;
 	server->daemon = server->http.MHD_start_daemon(
 		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle, server,
-		MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
+		MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED,
 		end_exchange, NULL, MHD_OPTION_END);
@@ -319,7 +320,7 @@ static void end_task(struct xt_server *server, size_t place, bool is_finished)
 
 void xt_server_destroy(struct xt_server *server)
 {
-	for (size_t i = 0; server && i < MOST_TASKS; i++) {
+	for (size_t i = 0; server && i < MAX_TASKS; i++) {
 		if (server->waiting[i])
 			end_task(server, i, false);
 	}
@@ -335,7 +336,7 @@ struct polls {
 	struct {
 		struct pollfd outputs[XT_TASK_FDS];
 		struct pollfd browser; /* which libmicrohttpd does not watch meanwhile */
-	} tasks[MOST_TASKS];
+	} tasks[MAX_TASKS];
 };
 
 static void prepare_polls(const struct xt_server *server, struct polls *polls)
@@ -347,7 +348,7 @@ static void prepare_polls(const struct xt_server *server, struct polls *polls)
 		POLLIN
 	};
 	polls->reader = (struct pollfd){ xt_reader_borrow_fd(&server->viewer->reader), POLLIN };
-	for (size_t i = 0; i < MOST_TASKS; i++) {
+	for (size_t i = 0; i < MAX_TASKS; i++) {
 		const struct exchange *exchange = server->waiting[i];
 		const struct xt_task *task = exchange ? &exchange->outcome.task : NULL;
 
@@ -374,7 +375,7 @@ bool xt_server_take_turn(struct xt_server *server, int stop_fd)
 	     has_timeout ? (int)timeout_ms : -1);
 	if (polls.reader.revents)
 		xt_reader_listen(&server->viewer->reader);
-	for (size_t i = 0; i < MOST_TASKS; i++) {
+	for (size_t i = 0; i < MAX_TASKS; i++) {
 		if (polls.tasks[i].browser.revents)
 			end_task(server, i, false);
 		else if (server->waiting[i] &&

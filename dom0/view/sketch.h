@@ -1,7 +1,7 @@
-/* A sketch: the lanes of CPUs and vCPUs as SVG, with a legend. page/report.css has its classes. */
+/* An SVG: the lanes of CPUs and vCPUs as SVG, with a legend. page/report.css has its classes. */
 #pragma once
 
 #include "dom0/analysis/sieve.h"
 
-/* Append one of the range of @sieve. */
-int xt_sketch(const struct xt_sieve *sieve, struct xt_buffer *out, struct xt_error *err);
+/* Append one of the range of @cursor. */
+int xt_svg(const struct xt_cursor *cursor, struct xt_buffer *out, struct xt_error *err);

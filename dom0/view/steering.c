@@ -10,18 +10,18 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 enum {
-	MOST_NAME_BYTES = 64,
-	MOST_RESULTS = 1024,
+	MAX_NAME_BYTES = 64,
+	MAX_RESULTS = 1024,
 };
 
 static int check_name(const char *name, struct xt_error *err)
 {
 	if (!name || !isalnum((uint8_t)*name) || name[strspn(name, NAME_CHARACTERS)] ||
-	    strlen(name) > MOST_NAME_BYTES)
+	    strlen(name) > MAX_NAME_BYTES)
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"a session's name begins with a letter, and has up to %d letters, digits, dots, dashes and underscores",
-			MOST_NAME_BYTES);
+			MAX_NAME_BYTES);
 	return 0;
 }
 
@@ -30,7 +30,7 @@ static bool is_taken(const struct xt_viewer *viewer, const char *name)
 	char path[PATH_MAX];
 	struct stat unused;
 
-	snprintf(path, sizeof(path), "%s/%s", viewer->folder, name);
+	snprintf(path, sizeof(path), "%s/%s", viewer->dir, name);
 	return lstat(path, &unused) == 0;
 }
 
@@ -40,14 +40,13 @@ static int make_result(struct xt_api_call *call, const char *name, struct xt_err
 
 	if (is_taken(viewer, name))
 		return XT_FAIL(err, EINVAL, "exists",
-			       "%.400s/%s exists already; choose another name", viewer->folder,
-			       name);
-	if (viewer->results.count >= MOST_RESULTS)
+			       "%.400s/%s exists already; choose another name", viewer->dir, name);
+	if (viewer->results.count >= MAX_RESULTS)
 		return XT_FAIL(err, EINVAL, "limit",
 			       "this viewer has made its limit of %d results; start it again",
-			       MOST_RESULTS);
+			       MAX_RESULTS);
 	xt_words_add(&call->words, "--");
-	xt_words_add(&call->words, "%s/%s", viewer->folder, name);
+	xt_words_add(&call->words, "%s/%s", viewer->dir, name);
 	call->outcome->result = strdup(name);
 	return call->outcome->result ? xt_api_run(call, XT_TASK_CONTROLS, err)
 				     : XT_FAIL_MEMORY(err);
@@ -63,7 +62,7 @@ int xt_steer_start(struct xt_api_call *call, struct xt_error *err)
 int xt_steer_snapshot(struct xt_api_call *call, struct xt_error *err)
 {
 	const char *session = xt_api_borrow(call, "session");
-	char name[MOST_NAME_BYTES + 32];
+	char name[MAX_NAME_BYTES + 32];
 
 	if (check_name(session, err))
 		return -EINVAL;
@@ -100,7 +99,7 @@ int xt_steer_open(struct xt_api_call *call, struct xt_error *err)
 		if (strcmp(viewer->results.list[i], name) != 0)
 			continue;
 		xt_words_release(&viewer->paths);
-		xt_words_add(&viewer->paths, "%s/%s", viewer->folder, name);
+		xt_words_add(&viewer->paths, "%s/%s", viewer->dir, name);
 		call->outcome->answer = json_null();
 		return xt_viewer_open_trace(viewer, err);
 	}

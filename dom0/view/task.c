@@ -9,8 +9,8 @@
 #include "formats/base/io.h"
 #include "formats/base/text.h"
 
-#define MOST_ANSWER_BYTES (8 * XT_MIB)
-#define MOST_NOTE_BYTES (64 * XT_KIB)
+#define MAX_ANSWER_BYTES (8 * XT_MIB)
+#define MAX_NOTE_BYTES (64 * XT_KIB)
 #define CHUNK_BYTES (256 * XT_KIB)
 #define NOTE_PREFIX "xentrail: "
 
@@ -69,15 +69,15 @@ bool xt_task_serve(struct xt_task *task, const struct pollfd polled[XT_TASK_FDS]
 {
 	for (size_t i = 0; i < XT_TASK_FDS; i++) {
 		struct xt_buffer *printed = &task->printed[i];
-		uint8_t *room = polled[i].revents ? xt_buffer_reserve(printed, CHUNK_BYTES) : NULL;
-		ssize_t got = room ? read(task->fds[i], room, CHUNK_BYTES) : 0;
+		uint8_t *space = polled[i].revents ? xt_buffer_reserve(printed, CHUNK_BYTES) : NULL;
+		ssize_t got = space ? read(task->fds[i], space, CHUNK_BYTES) : 0;
 
 		if (polled[i].revents && got <= 0)
 			xt_close(&task->fds[i]);
 		printed->len += got > 0 ? got : 0;
 	}
-	task->printed[ERR].len = xt_min(task->printed[ERR].len, MOST_NOTE_BYTES);
-	task->is_too_long = task->printed[OUT].len > MOST_ANSWER_BYTES;
+	task->printed[ERR].len = xt_min(task->printed[ERR].len, MAX_NOTE_BYTES);
+	task->is_too_long = task->printed[OUT].len > MAX_ANSWER_BYTES;
 	return task->is_too_long || (task->fds[OUT] < 0 && task->fds[ERR] < 0);
 }
 
@@ -132,8 +132,9 @@ bool xt_task_finish(struct xt_task *task, struct xt_buffer *reply)
 	task->pid = 0;
 
 	/* A worker's status is not ours to see, but its answer ends with a line's end. */
-	bool is_whole = out->len && out->data[out->len - 1] == '\n';
-	bool has_succeeded = !status && !out->failed && (is_whole || task->manner != XT_TASK_READS);
+	bool is_complete = out->len && out->data[out->len - 1] == '\n';
+	bool has_succeeded =
+		!status && !out->failed && (is_complete || task->manner != XT_TASK_READS);
 	xt_buffer_printf(reply, "{\"ok\":%s,\"answer\":", has_succeeded ? "true" : "false");
 	if (has_succeeded && task->manner != XT_TASK_CONTROLS)
 		add_answer(task, reply);

@@ -126,11 +126,11 @@ const struct xt_home *xt_guests_borrow_home(const struct xt_guests *guests)
 	return &guests->home;
 }
 
-static void read_card_line(const char *card, const char *key, char *value, size_t size)
+static void read_info_line(const char *info, const char *key, char *value, size_t size)
 {
 	size_t key_len = strlen(key);
 
-	for (const char *line = card; *line; line += *line == '\n') {
+	for (const char *line = info; *line; line += *line == '\n') {
 		size_t len = strcspn(line, "\n");
 
 		if (strncmp(line, key, key_len) == 0 && line[key_len] == '=')
@@ -139,24 +139,24 @@ static void read_card_line(const char *card, const char *key, char *value, size_
 	}
 }
 
-static bool read_card_number(const char *card, const char *key, uint32_t *number)
+static bool read_info_number(const char *info, const char *key, uint32_t *number)
 {
 	char digits[16] = "";
 
-	read_card_line(card, key, digits, sizeof(digits));
+	read_info_line(info, key, digits, sizeof(digits));
 	*number = strtoul(digits, NULL, 10);
 	return *digits;
 }
 
-/* Where we cannot look at the agent's page, its card is believed. */
-static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char *card,
+/* Where we cannot look at the agent's page, its agent info is believed. */
+static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char *info,
 			   const char *instance)
 {
 	uint32_t grant;
 	uint32_t reader;
 
-	if (!guests->grants || !read_card_number(card, "page", &grant) ||
-	    !read_card_number(card, "page_reader", &reader) || reader != guests->home.domain)
+	if (!guests->grants || !read_info_number(info, "page", &grant) ||
+	    !read_info_number(info, "page_reader", &reader) || reader != guests->home.domain)
 		return false;
 
 	char *page = xengnttab_map_grant_ref(guests->grants, domain, grant, PROT_READ);
@@ -168,19 +168,19 @@ static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char
 	return !is_alive;
 }
 
-static void read_card(struct xt_guests *guests, uint32_t domain, struct xt_card *card)
+static void read_info(struct xt_guests *guests, uint32_t domain, struct xt_agent_info *info)
 {
 	char text[2048];
 
-	card->is_there = read_key(guests, below(domain, XT_KEY_OF_CARD).text, text, sizeof(text));
-	read_card_number(text, "protocol", &card->protocol);
-	card->has_one_home = read_card_number(text, "accepts", &card->accepted_home);
-	read_card_line(text, "version", card->version, sizeof(card->version));
-	read_card_line(text, "kernel", card->kernel, sizeof(card->kernel));
-	read_card_line(text, "abilities", card->abilities, sizeof(card->abilities));
-	read_card_line(text, "instance", card->instance, sizeof(card->instance));
-	if (has_agent_died(guests, domain, text, card->instance))
-		*card = (struct xt_card){ 0 };
+	info->is_there = read_key(guests, below(domain, XT_KEY_OF_INFO).text, text, sizeof(text));
+	read_info_number(text, "protocol", &info->protocol);
+	info->has_one_home = read_info_number(text, "accepts", &info->accepted_home);
+	read_info_line(text, "version", info->version, sizeof(info->version));
+	read_info_line(text, "kernel", info->kernel, sizeof(info->kernel));
+	read_info_line(text, "abilities", info->abilities, sizeof(info->abilities));
+	read_info_line(text, "instance", info->instance, sizeof(info->instance));
+	if (has_agent_died(guests, domain, text, info->instance))
+		*info = (struct xt_agent_info){ 0 };
 }
 
 static bool ask_xen(struct xt_guests *guests, struct xt_guest *guest)
@@ -261,7 +261,7 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 		if (guest.domain >= FIRST_RESERVED_DOMAIN || !identify(guests, &guest))
 			continue;
 		guest.home = read_number(guests, below(guest.domain, XT_KEY_OF_HOME).text);
-		read_card(guests, guest.domain, &guest.card);
+		read_info(guests, guest.domain, &guest.info);
 		(*list)[(*count)++] = guest;
 	}
 	free(ids);
@@ -284,7 +284,7 @@ void xt_guests_take_news(struct xt_guests *guests)
 		free(event);
 }
 
-int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		   struct xt_error *err)
 {
 	struct path path = below(domain, XT_KEY_OF_CALLS "/%s", token->text);
@@ -295,26 +295,26 @@ int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_to
 }
 
 void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
-			     const struct xt_token *token)
+			     const struct xt_run_token *token)
 {
 	xs_rm(guests->store, XBT_NULL, below(domain, XT_KEY_OF_CALLS "/%s", token->text).text);
 }
 
 static int explain_refusal(char *text, struct xt_error *err)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 	char *reason = text + strcspn(text, " ");
 
 	if (*reason)
 		*reason++ = '\0';
-	xt_item_add_text(&item, "tag", text);
-	xt_item_add_text(&item, "text", reason);
+	xt_kv_add_text(&item, "tag", text);
+	xt_kv_add_text(&item, "text", reason);
 	xt_wire_read_error(&item, err);
-	xt_item_release(&item);
+	xt_kv_release(&item);
 	return -ECONNREFUSED;
 }
 
-int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		      struct xt_transport *transport, struct xt_error *err)
 {
 	char text[512];
@@ -352,7 +352,7 @@ static bool share_key(struct xt_guests *guests, const char *path, uint32_t guest
 	return xs_set_permissions(guests->store, XBT_NULL, path, list, home ? 3 : 2);
 }
 
-static bool tell_home(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home)
+static bool notify_home(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home)
 {
 	char text[256];
 
@@ -380,7 +380,7 @@ int xt_guests_grant(struct xt_guests *guests, const struct xt_guest *guest, uint
 	    share_key(guests, calls.text, guest->domain, home, XS_PERM_READ | XS_PERM_WRITE) &&
 	    write_key(guests, choice.text, id) &&
 	    share_key(guests, choice.text, guest->domain, home, XS_PERM_READ) &&
-	    (!home || tell_home(guests, guest, home)))
+	    (!home || notify_home(guests, guest, home)))
 		return 0;
 	return XT_FAIL_ERRNO(err, "no-xenstore", "cannot write the grant of %s to xenstore",
 			     guest->name);

@@ -11,7 +11,7 @@
 #include "formats/wire/keys.h"
 
 /* What an agent says of itself. Each text may be anything. */
-struct xt_card {
+struct xt_agent_info {
 	bool is_there; /* and its agent is not known to have died */
 	uint32_t protocol;
 	char version[32];
@@ -22,9 +22,9 @@ struct xt_card {
 	uint32_t accepted_home; /* if so */
 };
 
-static inline bool xt_card_refuses(const struct xt_card *card, uint32_t home)
+static inline bool xt_agent_info_refuses(const struct xt_agent_info *info, uint32_t home)
 {
-	return card->has_one_home && card->accepted_home != home;
+	return info->has_one_home && info->accepted_home != home;
 }
 
 struct xt_guest {
@@ -34,7 +34,7 @@ struct xt_guest {
 	bool is_hvm;
 	uint32_t vcpus; /* the most that it can have; 0 if that is not known */
 	uint32_t home;
-	struct xt_card card;
+	struct xt_agent_info info;
 };
 
 /* The domain in which we run. */
@@ -45,7 +45,7 @@ struct xt_home {
 	bool has_host_tsc; /* its counter is the one that stamps Xen's records */
 };
 
-struct xt_token {
+struct xt_run_token {
 	char text[XT_TOKEN_DIGITS + 1];
 };
 
@@ -68,14 +68,14 @@ bool xt_guests_is_alive(struct xt_guests *guests, uint32_t domain);
 int xt_guests_news_fd(const struct xt_guests *guests);
 void xt_guests_take_news(struct xt_guests *guests);
 
-int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		   struct xt_error *err);
 
 /* Returns 0; -EAGAIN while the agent has not answered the call; or another error. */
-int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		      struct xt_transport *transport, struct xt_error *err);
 void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
-			     const struct xt_token *token);
+			     const struct xt_run_token *token);
 
 /* In dom0: make @home the one domain that may trace @guest. 0 gives it back to dom0. */
 int xt_guests_grant(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home,

@@ -38,7 +38,7 @@ void xt_log_init(struct xt_log *log, bool verbose, void (*show)(void *context, c
 	};
 }
 
-void xt_log_say(struct xt_log *log, xentoollog_level level, const char *format, ...)
+void xt_log_log(struct xt_log *log, xentoollog_level level, const char *format, ...)
 {
 	va_list arguments;
 
@@ -49,12 +49,12 @@ void xt_log_say(struct xt_log *log, xentoollog_level level, const char *format, 
 
 void xt_log_error(struct xt_log *log, const struct xt_error *err)
 {
-	xt_log_say(log, XTL_ERROR, "%s [%s]", err->text, err->tag);
+	xt_log_log(log, XTL_ERROR, "%s [%s]", err->text, err->tag);
 }
 
 static void log_note(void *log, const struct xt_error *note)
 {
-	xt_log_say(log, XTL_NOTICE, "%s [%s]", note->text, note->tag);
+	xt_log_log(log, XTL_NOTICE, "%s [%s]", note->text, note->tag);
 }
 
 struct xt_notes xt_log_notes(struct xt_log *log)

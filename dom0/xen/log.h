@@ -21,7 +21,7 @@ void xt_log_init(struct xt_log *log, bool verbose, void (*show)(void *context, c
 		 void *context);
 
 XT_PRINTF(3, 4)
-void xt_log_say(struct xt_log *log, xentoollog_level level, const char *format, ...);
+void xt_log_log(struct xt_log *log, xentoollog_level level, const char *format, ...);
 void xt_log_error(struct xt_log *log, const struct xt_error *err);
 
 /* Notes that go to @log. */

@@ -130,7 +130,7 @@ int xt_xen_open(struct xt_log *log, struct xt_xen **out, struct xt_error *err)
 		return result;
 	}
 
-	xt_log_say(log, XTL_DETAIL, "Xen %s accepts sysctl version 0x%x, through %s",
+	xt_log_log(log, XTL_DETAIL, "Xen %s accepts sysctl version 0x%x, through %s",
 		   xen->host.version, xen->sysctl_version,
 		   xen->sysctl_version == XEN_SYSCTL_INTERFACE_VERSION ? "libxenctrl"
 								       : "libxencall");

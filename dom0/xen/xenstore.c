@@ -90,7 +90,7 @@ bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path)
 
 static void *ring_on_changes(void *argument)
 {
-	int bell = *(int *)argument;
+	int event_fd = *(int *)argument;
 	struct xs_handle *store = xs_open(0);
 	unsigned int count;
 	char **event;
@@ -100,7 +100,7 @@ static void *ring_on_changes(void *argument)
 	    xs_watch(store, "@releaseDomain", "xentrail")) {
 		while ((event = xs_read_watch(store, &count))) {
 			free(event);
-			xt_bell_ring(bell);
+			xt_eventfd_signal(event_fd);
 		}
 	}
 	xs_close(store);
@@ -111,16 +111,16 @@ int xt_xenstore_watch_domains(void)
 {
 	pthread_t thread;
 	int *argument = malloc(sizeof(*argument));
-	int bell = xt_bell_create();
+	int event_fd = xt_eventfd_create();
 
-	if (argument && bell >= 0) {
-		*argument = bell;
+	if (argument && event_fd >= 0) {
+		*argument = event_fd;
 		if (pthread_create(&thread, NULL, ring_on_changes, argument) == 0) {
 			pthread_detach(thread);
-			return bell;
+			return event_fd;
 		}
 	}
 	free(argument);
-	xt_close(&bell);
+	xt_close(&event_fd);
 	return -1;
 }

@@ -6,7 +6,7 @@
 /* Each thing has a block of its own, so that the sanitisers see its bounds. */
 struct xt_arena_block {
 	struct xt_arena_block *older;
-	max_align_t room[];
+	max_align_t space[];
 };
 
 void *xt_arena_allocate(struct xt_arena *arena, size_t count, size_t element_size)
@@ -19,7 +19,7 @@ void *xt_arena_allocate(struct xt_arena *arena, size_t count, size_t element_siz
 		return NULL;
 	block->older = arena->newest;
 	arena->newest = block;
-	return block->room;
+	return block->space;
 }
 
 char *xt_arena_copy_text(struct xt_arena *arena, const char *text, size_t len)

@@ -30,10 +30,10 @@ static inline uint8_t *xt_buffer_reserve(struct xt_buffer *buffer, size_t len)
 
 static inline void xt_buffer_add(struct xt_buffer *buffer, const void *data, size_t len)
 {
-	uint8_t *room = len ? xt_buffer_reserve(buffer, len) : NULL;
+	uint8_t *space = len ? xt_buffer_reserve(buffer, len) : NULL;
 
-	if (room) {
-		memcpy(room, data, len);
+	if (space) {
+		memcpy(space, data, len);
 		buffer->len += len;
 	}
 }

@@ -17,9 +17,9 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static bool folder_has_file(const char *folder, const struct stat *file)
+static bool dir_has_file(const char *dir, const struct stat *file)
 {
-	FTS *walk = fts_open((char *[]){ (char *)folder, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+	FTS *walk = fts_open((char *[]){ (char *)dir, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
 	const FTSENT *entry;
 
 	if (!walk)
@@ -42,7 +42,7 @@ static const char *find_input(const struct xt_overwrite *rule, const struct stat
 
 		if (is_stdin ? fstat(STDIN_FILENO, &input) : stat(path, &input))
 			continue;
-		if (S_ISDIR(input.st_mode) ? may_be_trace && folder_has_file(path, output)
+		if (S_ISDIR(input.st_mode) ? may_be_trace && dir_has_file(path, output)
 					   : is_same_file(&input, output))
 			return is_stdin ? "stdin" : path;
 	}
@@ -102,7 +102,7 @@ static int choose_paths(struct xt_destination *destination, const char *path, ch
 	if (!destination->path)
 		return XT_FAIL_MEMORY(err);
 	for (size_t len = strlen(destination->path);
-	     destination->is_folder && len > 1 && destination->path[len - 1] == '/'; len--)
+	     destination->is_dir && len > 1 && destination->path[len - 1] == '/'; len--)
 		destination->path[len - 1] = '\0';
 	if (asprintf(pattern, "%s" XT_PARTIAL_SUFFIX, destination->path) < 0)
 		return XT_FAIL_MEMORY(err);
@@ -118,7 +118,7 @@ static int create_partial(struct xt_destination *destination, const char *path,
 	if (result)
 		return result;
 
-	if (!destination->is_folder)
+	if (!destination->is_dir)
 		destination->fd = mkostemp(pattern, O_CLOEXEC);
 	else if (mkdtemp(pattern))
 		destination->fd = open(pattern, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -151,50 +151,50 @@ int xt_destination_open_file(struct xt_destination *destination, const char *pat
 				   : 0;
 }
 
-static const char *next_name(DIR *folder)
+static const char *next_name(DIR *dir)
 {
-	for (const struct dirent *entry; (entry = readdir(folder));) {
+	for (const struct dirent *entry; (entry = readdir(dir));) {
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
 			return entry->d_name;
 	}
 	return NULL;
 }
 
-static bool is_empty_folder(const char *path)
+static bool is_empty_dir(const char *path)
 {
-	DIR *folder = opendir(path);
-	if (!folder)
+	DIR *dir = opendir(path);
+	if (!dir)
 		return false;
 
-	bool is_empty = !next_name(folder);
-	closedir(folder);
+	bool is_empty = !next_name(dir);
+	closedir(dir);
 	return is_empty;
 }
 
-int xt_destination_check_folder(const char *path, struct xt_error *err)
+int xt_destination_check_dir(const char *path, struct xt_error *err)
 {
-	if (access(path, F_OK) == 0 && !is_empty_folder(path))
+	if (access(path, F_OK) == 0 && !is_empty_dir(path))
 		return XT_FAIL(err, EEXIST, "output-exists",
 			       "%s exists, and is not an empty folder; remove it, or name another",
 			       path);
 	return 0;
 }
 
-int xt_destination_open_folder(struct xt_destination *destination, const char *path,
-			       struct xt_error *err)
+int xt_destination_open_dir(struct xt_destination *destination, const char *path,
+			    struct xt_error *err)
 {
-	*destination = (struct xt_destination){ .fd = -1, .is_folder = true };
-	return xt_destination_check_folder(path, err) ?: create_partial(destination, path, err);
+	*destination = (struct xt_destination){ .fd = -1, .is_dir = true };
+	return xt_destination_check_dir(path, err) ?: create_partial(destination, path, err);
 }
 
 static void remove_partial(const struct xt_destination *destination)
 {
-	DIR *folder = destination->is_folder ? opendir(destination->partial_path) : NULL;
+	DIR *dir = destination->is_dir ? opendir(destination->partial_path) : NULL;
 
-	if (folder) {
-		for (const char *name; (name = next_name(folder));)
-			unlinkat(dirfd(folder), name, 0);
-		closedir(folder);
+	if (dir) {
+		for (const char *name; (name = next_name(dir));)
+			unlinkat(dirfd(dir), name, 0);
+		closedir(dir);
 	}
 	remove(destination->partial_path);
 }

@@ -37,7 +37,7 @@ int xt_destination_fail_in_use(const char *name, struct xt_error *err);
 
 struct xt_destination {
 	int fd; /* of the file or the folder */
-	bool is_folder;
+	bool is_dir;
 	char *path;	    /* NULL for stdout */
 	char *partial_path; /* NULL for what is written in place, such as a pipe */
 	const struct xt_overwrite *rule;
@@ -47,11 +47,11 @@ struct xt_destination {
 int xt_destination_open_file(struct xt_destination *destination, const char *path,
 			     const struct xt_overwrite *rule, struct xt_error *err);
 /* No option replaces a folder that has anything in it. */
-int xt_destination_open_folder(struct xt_destination *destination, const char *path,
-			       struct xt_error *err);
+int xt_destination_open_dir(struct xt_destination *destination, const char *path,
+			    struct xt_error *err);
 
 /* Keep the output if @result is 0, and else remove it. Returns @result, or its own failure. */
 int xt_destination_finish(struct xt_destination *destination, int result, struct xt_error *err);
 
 /* Refuse @path unless it is new, or an empty folder. */
-int xt_destination_check_folder(const char *path, struct xt_error *err);
+int xt_destination_check_dir(const char *path, struct xt_error *err);

@@ -3,7 +3,7 @@
  * most of the time.
  *
  * Each function writes at @out with no NUL, and returns where the text ends. It may spoil the
- * bytes after that, up to XT_DIGITS_ROOM from @out.
+ * bytes after that, up to XT_DIGITS_SPACE from @out.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "formats/base/common.h"
 
 enum {
-	XT_DIGITS_ROOM = 32,
+	XT_DIGITS_SPACE = 32,
 };
 
 #define XT_ZERO_DIGITS ((uint64_t)0x3030303030303030)

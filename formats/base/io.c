@@ -123,21 +123,21 @@ void xt_close(int *fd)
 	errno = saved;
 }
 
-int xt_bell_create(void)
+int xt_eventfd_create(void)
 {
 	return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 }
 
-void xt_bell_ring(int bell)
+void xt_eventfd_signal(int event_fd)
 {
-	eventfd_write(bell, 1);
+	eventfd_write(event_fd, 1);
 }
 
-void xt_bell_silence(int bell)
+void xt_eventfd_silence(int event_fd)
 {
 	eventfd_t rings;
 
-	eventfd_read(bell, &rings);
+	eventfd_read(event_fd, &rings);
 }
 
 void xt_allow_many_files(void)

@@ -13,11 +13,11 @@ enum {
 static int read_all(int fd, const char *path, struct xt_buffer *contents, struct xt_error *err)
 {
 	for (;;) {
-		uint8_t *room = xt_buffer_reserve(contents, PIECE_BYTES);
-		if (!room)
+		uint8_t *space = xt_buffer_reserve(contents, PIECE_BYTES);
+		if (!space)
 			return XT_FAIL_MEMORY(err);
 
-		ssize_t got = TEMP_FAILURE_RETRY(read(fd, room, PIECE_BYTES));
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, space, PIECE_BYTES));
 		if (got <= 0)
 			return got ? XT_FAIL_ERRNO(err, "cannot-read", "cannot read %s", path) : 0;
 		contents->len += got;

@@ -15,7 +15,7 @@ void xt_words_add(struct xt_words *words, const char *format, ...)
 	if (list && vasprintf(&list[words->count], format, arguments) >= 0)
 		words->count++;
 	else
-		words->lacked_memory = true;
+		words->oom = true;
 	va_end(arguments);
 	if (list)
 		list[words->count] = NULL;

@@ -6,7 +6,7 @@
 struct xt_words {
 	char **list; /* it ends with NULL */
 	size_t count;
-	bool lacked_memory;
+	bool oom;
 };
 
 XT_PRINTF(2, 3) void xt_words_add(struct xt_words *words, const char *format, ...);

@@ -10,7 +10,7 @@ const char *const xt_anchor_methods[XT_ANCHOR_METHODS] = {
 	[XT_ANCHOR_SAME_COUNTER] = "same-counter",
 };
 
-void xt_anchor_spell(struct xt_buffer *out, const struct xt_anchor *anchor)
+void xt_anchor_format(struct xt_buffer *out, const struct xt_anchor *anchor)
 {
 	xt_buffer_printf(out, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %s\n", anchor->node_time,
 			 anchor->host_tsc, anchor->bound_cycles, xt_anchor_methods[anchor->method]);

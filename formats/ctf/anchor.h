@@ -24,7 +24,7 @@ struct xt_anchor {
 	enum xt_anchor_method method;
 };
 
-void xt_anchor_spell(struct xt_buffer *out, const struct xt_anchor *anchor);
+void xt_anchor_format(struct xt_buffer *out, const struct xt_anchor *anchor);
 
 /* @line ends with its newline; one that lacks it was cut short, and is no anchor. */
 bool xt_anchor_parse(const char *line, struct xt_anchor *anchor);

@@ -21,7 +21,7 @@ struct parser {
 	unsigned int depth;
 	unsigned int enum_count;
 	const char *fault; /* unless it is the syntax */
-	bool lacked_memory;
+	bool oom;
 	struct known_name *names; /* of the open structures, innermost last */
 	size_t name_count;
 };
@@ -73,7 +73,7 @@ static bool refuse(struct parser *parser, const char *fault)
 
 static void *note_memory(struct parser *parser, void *got)
 {
-	parser->lacked_memory |= !got;
+	parser->oom |= !got;
 	return got;
 }
 
@@ -430,7 +430,7 @@ int xt_class_parse(struct xt_class *class, struct xt_arena *arena, uint64_t id, 
 
 	bool is_right = take_structure(&parser, &class->payload) && !*parser.at;
 	free(parser.names);
-	if (parser.lacked_memory)
+	if (parser.oom)
 		return XT_FAIL_MEMORY(err);
 	return is_right ? 0
 			: XT_FAIL(err, EBADMSG, "bad-class",

@@ -5,11 +5,11 @@
 #include "formats/ctf/tsdl.h"
 
 enum {
-	NAME_ROOM = XT_MAX_NAME_BYTES + 2,
+	NAME_SPACE = XT_MAX_NAME_BYTES + 2,
 };
 
 struct field_name {
-	char text[NAME_ROOM];
+	char text[NAME_SPACE];
 };
 
 static void declare_member(struct xt_buffer *out, const struct xt_member *member, const char *name,

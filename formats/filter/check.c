@@ -103,7 +103,7 @@ static void search_below(struct search *search, const struct xt_member *member,
 		search_members(search, member, step);
 }
 
-static void search_payloads(const struct xt_lexicon *lexicon, const struct xt_step *path,
+static void search_payloads(const struct xt_schema_registry *schemas, const struct xt_step *path,
 			    struct search *search)
 {
 	const struct xt_event_type *event;
@@ -114,14 +114,14 @@ static void search_payloads(const struct xt_lexicon *lexicon, const struct xt_st
 	for (size_t origin = XT_FROM_TIME; origin < XT_ORIGIN_COUNT; origin++)
 		xt_nearest_offer(&search->nearest, xt_origin_names[origin]);
 	search_members(search, xt_raw_structure(sizeof(uint32_t)), path);
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));) {
 		for (size_t i = 0; i < event->layout_count; i++)
 			search_members(search, &event->layouts[i].payload, path);
 	}
 }
 
-static void search_operand(const struct xt_lexicon *lexicon, const struct xt_operand *operand,
-			   struct search *search)
+static void search_operand(const struct xt_schema_registry *schemas,
+			   const struct xt_operand *operand, struct search *search)
 {
 	struct profile *profile = &search->profile;
 	enum xt_origin origin = operand->origin;
@@ -129,7 +129,7 @@ static void search_operand(const struct xt_lexicon *lexicon, const struct xt_ope
 
 	search->nearest_label.typed = search->label;
 	if (origin == XT_FROM_PAYLOAD) {
-		search_payloads(lexicon, operand->path, search);
+		search_payloads(schemas, operand->path, search);
 		return;
 	}
 	profile->is_text = origin == XT_FROM_HOST || origin == XT_FROM_NODE ||
@@ -143,7 +143,7 @@ static void search_operand(const struct xt_lexicon *lexicon, const struct xt_ope
 	else if (origin == XT_FROM_TIME || origin == XT_FROM_TIME_CYCLES)
 		profile->units = 1U << XT_UNIT_CYCLES;
 	for (size_t position = 0; profile->has_names && search->label &&
-				  (event = xt_lexicon_next_event(lexicon, &position));)
+				  (event = xt_schema_registry_next_event(schemas, &position));)
 		consider_label(search, event->name);
 }
 
@@ -194,7 +194,7 @@ static int check_text(struct xt_compiler *compiler, const struct xt_operand *fie
 	bool is_number = literal->literal.kind && !search->is_glob;
 
 	search->label = text;
-	search_operand(compiler->lexicon, field, search);
+	search_operand(compiler->schemas, field, search);
 	needs->names |= search->is_glob && profile->is_domain;
 	if (!search->is_flag && !search->is_glob && !is_number && !search->has_label &&
 	    (profile->is_domain || field->origin == XT_FROM_DOMAIN_NAME))
@@ -260,7 +260,7 @@ static int check_literal(struct xt_compiler *compiler, const struct xt_operand *
 			 enum xt_operator verb)
 {
 	bool is_glob = verb == XT_LIKE || verb == XT_UNLIKE;
-	bool is_order = verb >= XT_LESS && verb <= XT_AT_LEAST;
+	bool is_order = verb >= XT_LESS && verb <= XT_AT_MIN;
 
 	if (!literal->literal.text || (is_order && literal->literal.kind))
 		return check_number(compiler, field, profile, literal);
@@ -293,7 +293,7 @@ static int check_field(struct xt_compiler *compiler, const struct xt_node *node,
 	struct xt_filter_needs *needs = &compiler->filter->needs;
 	struct search search = { 0 };
 
-	search_operand(compiler->lexicon, field, &search);
+	search_operand(compiler->schemas, field, &search);
 	*profile = search.profile;
 	needs->events |= field->origin < XT_FROM_HOST;
 	needs->running |= field->origin >= XT_FROM_DOMAIN;
@@ -315,9 +315,9 @@ static int check_set(struct xt_compiler *compiler, const struct xt_node *node,
 {
 	for (const struct xt_choice *choice = node->choices; choice; choice = choice->next) {
 		if (check_literal(compiler, &node->left, profile, &choice->first,
-				  choice->last ? XT_AT_LEAST : XT_EQUAL) ||
+				  choice->last ? XT_AT_MIN : XT_EQUAL) ||
 		    (choice->last &&
-		     check_literal(compiler, &node->left, profile, choice->last, XT_AT_MOST)))
+		     check_literal(compiler, &node->left, profile, choice->last, XT_AT_MAX)))
 			return -EINVAL;
 	}
 	return 0;
@@ -327,12 +327,12 @@ static int check_set(struct xt_compiler *compiler, const struct xt_node *node,
 static void turn_round(struct xt_node *node)
 {
 	static const enum xt_operator mirrors[] = {
-		[XT_EQUAL] = XT_EQUAL,	    [XT_UNEQUAL] = XT_UNEQUAL, [XT_LESS] = XT_GREATER,
-		[XT_AT_MOST] = XT_AT_LEAST, [XT_GREATER] = XT_LESS,    [XT_AT_LEAST] = XT_AT_MOST,
+		[XT_EQUAL] = XT_EQUAL,	 [XT_UNEQUAL] = XT_UNEQUAL, [XT_LESS] = XT_GREATER,
+		[XT_AT_MAX] = XT_AT_MIN, [XT_GREATER] = XT_LESS,    [XT_AT_MIN] = XT_AT_MAX,
 	};
 	struct xt_operand left = node->left;
 
-	if (node->verb < XT_EQUAL || node->verb > XT_AT_LEAST || left.origin != XT_FROM_LITERAL ||
+	if (node->verb < XT_EQUAL || node->verb > XT_AT_MIN || left.origin != XT_FROM_LITERAL ||
 	    node->right.origin == XT_FROM_LITERAL)
 		return;
 	node->verb = mirrors[node->verb];
@@ -350,7 +350,7 @@ static int check_test(struct xt_compiler *compiler, struct xt_node *node)
 		return XT_FILTER_FAIL(
 			compiler, node->left.at,
 			"a test needs a field, such as event or domain, with no quotes");
-	if (!compiler->lexicon)
+	if (!compiler->schemas)
 		return 0;
 	if (check_field(compiler, node, &node->left, &left))
 		return -EINVAL;

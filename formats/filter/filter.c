@@ -23,10 +23,10 @@ struct trial {
 
 static bool try_operand(const struct trial *trial);
 
-int xt_filter_compile(const char *text, const struct xt_lexicon *lexicon, struct xt_filter **out,
-		      size_t *fault_at, struct xt_error *err)
+int xt_filter_compile(const char *text, const struct xt_schema_registry *schemas,
+		      struct xt_filter **out, size_t *fault_at, struct xt_error *err)
 {
-	struct xt_compiler compiler = { calloc(1, sizeof(struct xt_filter)), text, lexicon,
+	struct xt_compiler compiler = { calloc(1, sizeof(struct xt_filter)), text, schemas,
 					.err = err };
 
 	if (!compiler.filter)
@@ -175,17 +175,17 @@ static bool compare(enum xt_operator verb, const struct xt_scalar *left,
 
 	int order = compare_numbers(left, right);
 	if (order == 0)
-		return verb == XT_AT_MOST || verb == XT_AT_LEAST;
+		return verb == XT_AT_MAX || verb == XT_AT_MIN;
 	if (order == UNORDERED)
 		return false;
-	return (order < 0) == (verb == XT_LESS || verb == XT_AT_MOST);
+	return (order < 0) == (verb == XT_LESS || verb == XT_AT_MAX);
 }
 
 static bool is_among(const struct xt_scalar *value, const struct xt_choice *choice)
 {
 	for (; choice; choice = choice->next) {
-		if (choice->last ? compare(XT_AT_LEAST, value, &choice->first.literal) &&
-					   compare(XT_AT_MOST, value, &choice->last->literal)
+		if (choice->last ? compare(XT_AT_MIN, value, &choice->first.literal) &&
+					   compare(XT_AT_MAX, value, &choice->last->literal)
 				 : are_equal(value, &choice->first.literal))
 			return true;
 	}

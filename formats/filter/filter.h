@@ -38,10 +38,10 @@ struct xt_filter;
 
 /*
  * If it is refused with -EINVAL, *@fault_at is the offset in @text of what is wrong. With no
- * @lexicon no name is checked, and its needs are not worked out.
+ * @schemas no name is checked, and its needs are not worked out.
  */
-int xt_filter_compile(const char *text, const struct xt_lexicon *lexicon, struct xt_filter **out,
-		      size_t *fault_at, struct xt_error *err);
+int xt_filter_compile(const char *text, const struct xt_schema_registry *schemas,
+		      struct xt_filter **out, size_t *fault_at, struct xt_error *err);
 void xt_filter_destroy(struct xt_filter *filter); /* accepts NULL */
 
 /* It remembers the results of globs, so a filter belongs to one thread. */

@@ -35,15 +35,15 @@ const char *const xt_origin_names[XT_ORIGIN_COUNT] = {
 };
 
 static const char *const comparisons[] = {
-	[XT_EQUAL] = "==",  [XT_UNEQUAL] = "!=",  [XT_LESS] = "<", [XT_AT_MOST] = "<=",
-	[XT_GREATER] = ">", [XT_AT_LEAST] = ">=", [XT_LIKE] = "~", [XT_UNLIKE] = "!~",
+	[XT_EQUAL] = "==",  [XT_UNEQUAL] = "!=", [XT_LESS] = "<", [XT_AT_MAX] = "<=",
+	[XT_GREATER] = ">", [XT_AT_MIN] = ">=",	 [XT_LIKE] = "~", [XT_UNLIKE] = "!~",
 };
 
 static struct xt_node *parse_list(struct parser *parser, enum xt_operator verb);
 
-static bool sees(const struct parser *parser, const char *spelling)
+static bool sees(const struct parser *parser, const char *formatting)
 {
-	return xt_token_is(parser->compiler, &parser->token, spelling);
+	return xt_token_is(parser->compiler, &parser->token, formatting);
 }
 
 static int advance(struct parser *parser)
@@ -53,11 +53,11 @@ static int advance(struct parser *parser)
 
 static void *allocate(struct parser *parser, size_t count, size_t size)
 {
-	void *room = xt_arena_allocate(&parser->compiler->filter->arena, count, size);
+	void *space = xt_arena_allocate(&parser->compiler->filter->arena, count, size);
 
-	if (!room)
+	if (!space)
 		(void)XT_FAIL_MEMORY(parser->compiler->err);
-	return room;
+	return space;
 }
 
 static int fail_expecting(struct parser *parser, const char *expected)

@@ -43,10 +43,10 @@ static const struct suffix {
 };
 
 bool xt_token_is(const struct xt_compiler *compiler, const struct xt_token *token,
-		 const char *spelling)
+		 const char *formatting)
 {
-	return token->kind != XT_TOKEN_LITERAL && token->len == strlen(spelling) &&
-	       strncasecmp(compiler->text + token->at, spelling, token->len) == 0;
+	return token->kind != XT_TOKEN_LITERAL && token->len == strlen(formatting) &&
+	       strncasecmp(compiler->text + token->at, formatting, token->len) == 0;
 }
 
 static const struct suffix *find_suffix(const char *text, size_t len)

@@ -75,9 +75,9 @@ enum xt_operator {
 	XT_EQUAL,
 	XT_UNEQUAL,
 	XT_LESS,
-	XT_AT_MOST,
+	XT_AT_MAX,
 	XT_GREATER,
-	XT_AT_LEAST,
+	XT_AT_MIN,
 	XT_LIKE,
 	XT_UNLIKE,
 	XT_IN,
@@ -121,7 +121,7 @@ struct xt_filter {
 struct xt_compiler {
 	struct xt_filter *filter;
 	const char *text;
-	const struct xt_lexicon *lexicon;
+	const struct xt_schema_registry *schemas;
 	size_t fault_at;
 	struct xt_error *err;
 };

@@ -13,7 +13,7 @@
 
 enum {
 	/* An event with more ids than this is left to the rule for all others. */
-	MOST_MASK_BITS = 6,
+	MAX_MASK_BITS = 6,
 	PAYLOAD_BYTES = 4 * XT_RECORD_MAX_WORDS,
 };
 
@@ -158,7 +158,7 @@ static void write_rules(struct rule *rule, const struct xt_event_type *event,
 {
 	uint32_t mask = layout->id_mask;
 
-	if (__builtin_popcount(mask) > MOST_MASK_BITS)
+	if (__builtin_popcount(mask) > MAX_MASK_BITS)
 		return;
 	for (size_t i = 0; i < layout->id_count; i++) {
 		uint32_t varied = 0;
@@ -173,7 +173,7 @@ static void write_rules(struct rule *rule, const struct xt_event_type *event,
 	}
 }
 
-void xt_gen_defs(const struct xt_lexicon *lexicon, const struct xt_platform *platform,
+void xt_gen_defs(const struct xt_schema_registry *schemas, const struct xt_platform *platform,
 		 struct xt_buffer *out)
 {
 	struct rule rule = { .platform = platform, .out = out };
@@ -189,7 +189,7 @@ void xt_gen_defs(const struct xt_lexicon *lexicon, const struct xt_platform *pla
 	xt_buffer_printf(out, "0x%08x%swindow bytes=%%(2)d\n", XT_EVENT_WINDOW, RULE_START);
 
 	/* In a DEFS file too, the later of two rules counts. */
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));) {
 		for (size_t i = 0; i < event->layout_count; i++)
 			write_rules(&rule, event, &event->layouts[i]);
 	}

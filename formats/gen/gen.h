@@ -4,16 +4,16 @@
 #include "formats/base/buffer.h"
 #include "formats/types/decoder.h"
 
-/* C source that defines xt_xen_events as all the sets of @lexicon. */
-void xt_gen_tables(const struct xt_lexicon *lexicon, struct xt_buffer *out);
+/* C source that defines xt_xen_events as all the sets of @schemas. */
+void xt_gen_tables(const struct xt_schema_registry *schemas, struct xt_buffer *out);
 
 /* A DEFS file, with the fields that are sure to be there on @platform. */
-void xt_gen_defs(const struct xt_lexicon *lexicon, const struct xt_platform *platform,
+void xt_gen_defs(const struct xt_schema_registry *schemas, const struct xt_platform *platform,
 		 struct xt_buffer *out);
 
 /* Markdown. */
-void xt_gen_reference(const struct xt_lexicon *lexicon, struct xt_buffer *out);
+void xt_gen_reference(const struct xt_schema_registry *schemas, struct xt_buffer *out);
 
 /* A C header with a tracepoint for each event. @prefix, a name in C, begins its types' names. */
-int xt_gen_header(const struct xt_lexicon *lexicon, const char *prefix, struct xt_buffer *out,
-		  struct xt_error *err);
+int xt_gen_header(const struct xt_schema_registry *schemas, const char *prefix,
+		  struct xt_buffer *out, struct xt_error *err);

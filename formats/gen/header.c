@@ -154,23 +154,23 @@ static void add_provider(struct xt_buffer *out, const char *id, struct parts *pa
 			 id, id, id);
 }
 
-int xt_gen_header(const struct xt_lexicon *lexicon, const char *prefix, struct xt_buffer *out,
-		  struct xt_error *err)
+int xt_gen_header(const struct xt_schema_registry *schemas, const char *prefix,
+		  struct xt_buffer *out, struct xt_error *err)
 {
 	struct xt_header header = { prefix, .err = err };
 	struct parts parts = { .hash = 0xcbf29ce484222325 };
 	const struct xt_event_type *event;
 
-	for (size_t i = 0; i < lexicon->set_count; i++)
-		define_types(&header, &lexicon->sets[i]);
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t i = 0; i < schemas->set_count; i++)
+		define_types(&header, &schemas->sets[i]);
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));) {
 		header.event = event->name;
 		add_to_table(&header, &parts, event);
 	}
 
 	const char *id = xt_header_text(&header, "%s_%016" PRIx64, prefix, parts.hash);
 	for (size_t position = 0;
-	     !header.result && (event = xt_lexicon_next_event(lexicon, &position));) {
+	     !header.result && (event = xt_schema_registry_next_event(schemas, &position));) {
 		header.event = event->name;
 		add_functions(&header, event,
 			      xt_header_text(&header, "&xentrail_events_%s[%zu]", id,

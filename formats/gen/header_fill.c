@@ -63,7 +63,7 @@ static const char *recall(const struct frame *frame, struct xt_reference source)
 	return find_frame(frame, source)->slots[source.slot];
 }
 
-static const char *spell_integer(const struct place *place, const struct xt_member *integer)
+static const char *format_integer(const struct place *place, const struct xt_member *integer)
 {
 	const char *wide = xt_header_text(place->header, "(uint64_t)%s%s",
 					  integer->width || integer->is_signed ? "" : "(uintptr_t)",
@@ -165,7 +165,7 @@ static void put_value(struct place place, const struct xt_member *member)
 {
 	if (member->kind == XT_INTEGER)
 		add_line(&place, "xentrail_put_integer(xt_pen, %s, %u);",
-			 spell_integer(&place, member), xt_ctf_count_bytes(member));
+			 format_integer(&place, member), xt_ctf_count_bytes(member));
 	else if (member->kind == XT_FLOAT)
 		add_line(&place, "xentrail_put_f%u(xt_pen, %s);", member->width, place.value);
 	else if (member->kind == XT_STRING)
@@ -214,7 +214,7 @@ static void put_member(struct place place, const struct xt_member *member)
 	const struct xt_member *base = member;
 
 	if (member->slot) {
-		place.frame->slots[member->slot] = spell_integer(&place, member);
+		place.frame->slots[member->slot] = format_integer(&place, member);
 		place.frame->is_signed[member->slot] = member->is_signed;
 	}
 	if (member->is_hidden && place.is_parameter)

@@ -131,12 +131,12 @@ static void write_layout(struct xt_buffer *out, const struct xt_layout *layout)
 	xt_buffer_printf(out, "\n");
 }
 
-static void write_events(struct xt_buffer *out, const struct xt_lexicon *lexicon)
+static void write_events(struct xt_buffer *out, const struct xt_schema_registry *schemas)
 {
 	const struct xt_event_type *event;
 	const char *previous = "";
 
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));) {
 		size_t class_len = strcspn(event->name, ".");
 
 		if (strcspn(previous, ".") != class_len ||
@@ -172,7 +172,7 @@ static void write_names(struct xt_buffer *out, const struct xt_member *type)
 	xt_buffer_printf(out, "\n");
 }
 
-void xt_gen_reference(const struct xt_lexicon *lexicon, struct xt_buffer *out)
+void xt_gen_reference(const struct xt_schema_registry *schemas, struct xt_buffer *out)
 {
 	const char *heading = "\n## Names of values\n";
 
@@ -181,10 +181,10 @@ void xt_gen_reference(const struct xt_lexicon *lexicon, struct xt_buffer *out)
 		"# Event reference\n\n"
 		"Made by `xentrail-gen reference`. Under each event are its layouts, in the order in which they\n"
 		"are tried: the ids, what else must hold, and the fields with their types.\n");
-	write_events(out, lexicon);
-	for (size_t set = 0; set < lexicon->set_count; set++) {
-		for (size_t i = 0; i < lexicon->sets[set].type_count; i++) {
-			const struct xt_member *type = &lexicon->sets[set].types[i];
+	write_events(out, schemas);
+	for (size_t set = 0; set < schemas->set_count; set++) {
+		for (size_t i = 0; i < schemas->sets[set].type_count; i++) {
+			const struct xt_member *type = &schemas->sets[set].types[i];
 
 			if (!type->names || strcmp(type->names->type_name, type->name) != 0)
 				continue;

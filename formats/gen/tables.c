@@ -200,34 +200,35 @@ static void write_layouts(struct writer *writer, const struct xt_event_type *eve
 }
 
 /* The lists end with an entry that is not counted, since C has no empty ones. */
-static size_t write_types(struct writer *writer, const struct xt_lexicon *lexicon)
+static size_t write_types(struct writer *writer, const struct xt_schema_registry *schemas)
 {
 	size_t count = 0;
 
-	for (size_t set = 0; set < lexicon->set_count; set++) {
-		for (size_t i = 0; i < lexicon->sets[set].type_count; i++)
-			write_below(writer, &lexicon->sets[set].types[i]);
+	for (size_t set = 0; set < schemas->set_count; set++) {
+		for (size_t i = 0; i < schemas->sets[set].type_count; i++)
+			write_below(writer, &schemas->sets[set].types[i]);
 	}
 	xt_buffer_printf(writer->out, "\nstatic const struct xt_member types[] = {\n");
-	for (size_t set = 0; set < lexicon->set_count; set++) {
-		for (size_t i = 0; i < lexicon->sets[set].type_count; i++, count++) {
+	for (size_t set = 0; set < schemas->set_count; set++) {
+		for (size_t i = 0; i < schemas->sets[set].type_count; i++, count++) {
 			xt_buffer_printf(writer->out, "\t");
-			write_member(writer, &lexicon->sets[set].types[i]);
+			write_member(writer, &schemas->sets[set].types[i]);
 		}
 	}
 	xt_buffer_printf(writer->out, "\t{ 0 },\n};\n");
 	return count;
 }
 
-static size_t write_events(struct writer *writer, const struct xt_lexicon *lexicon)
+static size_t write_events(struct writer *writer, const struct xt_schema_registry *schemas)
 {
 	const struct xt_event_type *event;
 	size_t count = 0;
 
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));)
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));)
 		write_layouts(writer, event);
 	xt_buffer_printf(writer->out, "\nstatic const struct xt_event_type events[] = {\n");
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position)); count++) {
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));
+	     count++) {
 		xt_buffer_printf(writer->out, "\t{");
 		SET_TEXT(event, name);
 		SET_TEXT(event, doc);
@@ -239,14 +240,14 @@ static size_t write_events(struct writer *writer, const struct xt_lexicon *lexic
 	return count;
 }
 
-void xt_gen_tables(const struct xt_lexicon *lexicon, struct xt_buffer *out)
+void xt_gen_tables(const struct xt_schema_registry *schemas, struct xt_buffer *out)
 {
 	struct writer writer = { .out = out };
 
 	xt_buffer_printf(out, "/* Made by `xentrail-gen tables`. Edit the XML instead. */\n"
 			      "#include \"formats/types/types.h\"\n");
-	size_t type_count = write_types(&writer, lexicon);
-	size_t event_count = write_events(&writer, lexicon);
+	size_t type_count = write_types(&writer, schemas);
+	size_t event_count = write_events(&writer, schemas);
 	xt_buffer_printf(
 		out, "\nconst struct xt_event_set xt_xen_events = { %zu, types, %zu, events };\n",
 		type_count, event_count);

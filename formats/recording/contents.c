@@ -24,38 +24,39 @@ static json_t *describe_file(int fd)
 			 json_sprintf("%" PRIu64, version.fingerprint));
 }
 
-json_t *xt_contents_describe_capture(int folder)
+json_t *xt_contents_describe_capture(int dir)
 {
-	int fd = openat(folder, XT_CAPTURE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = openat(dir, XT_CAPTURE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	uint8_t start[4];
 
 	if (fd < 0)
 		return errno == ENOENT ? json_null() : NULL;
 
 	json_t *capture = describe_file(fd);
-	bool is_compressed = xt_pread_all(fd, start, sizeof(start), 0) == 0 &&
-			     !xt_form_begins_with_window((struct xt_span){ start, sizeof(start) });
+	bool is_compressed =
+		xt_pread_all(fd, start, sizeof(start), 0) == 0 &&
+		!xt_format_variant_begins_with_window((struct xt_span){ start, sizeof(start) });
 	json_object_set_new(capture, "is_compressed", json_boolean(is_compressed));
 	xt_close(&fd);
 	return capture;
 }
 
-static json_t *read_facts(int nodes_folder, const char *name)
+static json_t *read_facts(int nodes_dir, const char *name)
 {
 	char path[NAME_MAX + sizeof("/xentrail/node.json")];
 
 	snprintf(path, sizeof(path), "%s/xentrail/node.json", name);
-	return xt_document_read(nodes_folder, path);
+	return xt_json_file_read(nodes_dir, path);
 }
 
-json_t *xt_contents_list_runs(int nodes_folder)
+json_t *xt_contents_list_runs(int nodes_dir)
 {
 	struct dirent **entries = NULL;
-	int count = scandirat(nodes_folder, ".", &entries, NULL, versionsort);
+	int count = scandirat(nodes_dir, ".", &entries, NULL, versionsort);
 	json_t *runs = count < 0 ? NULL : json_object();
 
 	for (int i = 0; i < count; i++) {
-		json_t *facts = read_facts(nodes_folder, entries[i]->d_name);
+		json_t *facts = read_facts(nodes_dir, entries[i]->d_name);
 
 		json_object_set(runs, entries[i]->d_name, json_object_get(facts, "started_tsc"));
 		json_decref(facts);
@@ -65,11 +66,11 @@ json_t *xt_contents_list_runs(int nodes_folder)
 	return runs;
 }
 
-static json_t *list_streams(int nodes_folder, const char *name)
+static json_t *list_streams(int nodes_dir, const char *name)
 {
-	int folder = openat(nodes_folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int dir = openat(nodes_dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct dirent **entries = NULL;
-	int count = scandirat(folder, ".", &entries, NULL, versionsort);
+	int count = scandirat(dir, ".", &entries, NULL, versionsort);
 	json_t *streams = count < 0 ? NULL : json_object();
 	uint32_t number = 0;
 
@@ -77,7 +78,7 @@ static json_t *list_streams(int nodes_folder, const char *name)
 		const char *stream = entries[i]->d_name;
 
 		if (xt_packet_parse_stream_name(stream, &number)) {
-			int fd = openat(folder, stream, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+			int fd = openat(dir, stream, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
 			json_object_set_new(streams, stream, describe_file(fd));
 			xt_close(&fd);
@@ -85,22 +86,21 @@ static json_t *list_streams(int nodes_folder, const char *name)
 		free(entries[i]);
 	}
 	free(entries);
-	xt_close(&folder);
+	xt_close(&dir);
 	return streams;
 }
 
-void xt_contents_add_pulled(json_t *pulled, json_t *runs, int nodes_folder)
+void xt_contents_add_pulled(json_t *pulled, json_t *runs, int nodes_dir)
 {
 	for (void *at = json_object_iter(runs); at; at = json_object_iter_next(runs, at)) {
 		const char *name = json_object_iter_key(at);
-		json_t *facts =
-			json_object_get(pulled, name) ? NULL : read_facts(nodes_folder, name);
+		json_t *facts = json_object_get(pulled, name) ? NULL : read_facts(nodes_dir, name);
 
 		if (json_is_true(json_object_get(facts, "is_pulled")))
 			json_object_set_new(pulled, name,
 					    json_pack("{s:O,s:o}", "ended_tsc",
 						      json_object_get(facts, "ended_tsc"),
-						      "streams", list_streams(nodes_folder, name)));
+						      "streams", list_streams(nodes_dir, name)));
 		json_decref(facts);
 	}
 }

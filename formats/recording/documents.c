@@ -13,7 +13,7 @@
 /* Readers of CTF pass over a hidden file. */
 #define UNFINISHED ".new"
 
-json_t *xt_document_text(const char *text)
+json_t *xt_json_file_text(const char *text)
 {
 	struct xt_buffer safe = { 0 };
 
@@ -26,51 +26,50 @@ json_t *xt_document_text(const char *text)
 	return string;
 }
 
-json_t *xt_document_tsc(uint64_t tsc)
+json_t *xt_json_file_tsc(uint64_t tsc)
 {
 	return tsc ? json_sprintf("%" PRIu64, tsc) : json_null();
 }
 
-json_t *xt_document_domain(uint32_t domain)
+json_t *xt_json_file_domain(uint32_t domain)
 {
 	return domain == XT_DOMAIN_UNKNOWN ? json_null() : json_integer(domain);
 }
 
-uint64_t xt_document_get_number(const json_t *document, const char *key)
+uint64_t xt_json_file_get_number(const json_t *document, const char *key)
 {
 	json_int_t number = json_integer_value(json_object_get(document, key));
 
 	return number > 0 ? number : 0;
 }
 
-uint64_t xt_document_get_tsc(const json_t *document, const char *key)
+uint64_t xt_json_file_get_tsc(const json_t *document, const char *key)
 {
 	return strtoull(json_string_value(json_object_get(document, key)) ?: "0", NULL, 10);
 }
 
-void xt_document_get_text(const json_t *document, const char *key, char *text, size_t size)
+void xt_json_file_get_text(const json_t *document, const char *key, char *text, size_t size)
 {
 	snprintf(text, size, "%s", json_string_value(json_object_get(document, key)) ?: "");
 }
 
-int xt_file_replace(int folder, const char *name, struct xt_span contents, bool must_last)
+int xt_file_replace(int dir, const char *name, struct xt_span contents, bool must_last)
 {
-	int fd = openat(folder, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
+	int fd = openat(dir, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
 			0600);
 	bool is_done = fd >= 0 && xt_write_all(fd, contents.data, contents.len) == 0 &&
 		       (!must_last || fsync(fd) == 0) &&
-		       renameat(folder, UNFINISHED, folder, name) == 0 &&
-		       (!must_last || fsync(folder) == 0);
+		       renameat(dir, UNFINISHED, dir, name) == 0 && (!must_last || fsync(dir) == 0);
 	int cause = errno;
 
 	xt_close(&fd);
 	if (!is_done)
-		unlinkat(folder, UNFINISHED, 0);
+		unlinkat(dir, UNFINISHED, 0);
 	errno = cause;
 	return is_done ? 0 : -1;
 }
 
-int xt_document_write(int folder, const char *name, const json_t *document, bool must_last)
+int xt_json_file_write(int dir, const char *name, const json_t *document, bool must_last)
 {
 	char *dumped = document ? json_dumps(document, JSON_INDENT(2)) : NULL;
 	struct xt_buffer text = { .failed = !dumped };
@@ -79,16 +78,15 @@ int xt_document_write(int folder, const char *name, const json_t *document, bool
 	free(dumped);
 	errno = ENOMEM;
 
-	int result = text.failed
-			     ? -1
-			     : xt_file_replace(folder, name, xt_buffer_borrow(&text), must_last);
+	int result =
+		text.failed ? -1 : xt_file_replace(dir, name, xt_buffer_borrow(&text), must_last);
 	xt_buffer_release(&text);
 	return result;
 }
 
-json_t *xt_document_read(int folder, const char *name)
+json_t *xt_json_file_read(int dir, const char *name)
 {
-	int fd = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = openat(dir, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	json_t *document = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
 
 	xt_close(&fd);

@@ -6,17 +6,17 @@
 #include "formats/base/buffer.h"
 #include "formats/base/error.h"
 
-json_t *xt_document_text(const char *text);  /* any bytes; null for NULL or "" */
-json_t *xt_document_tsc(uint64_t tsc);	     /* null for 0 */
-json_t *xt_document_domain(uint32_t domain); /* null for XT_DOMAIN_UNKNOWN */
+json_t *xt_json_file_text(const char *text);  /* any bytes; null for NULL or "" */
+json_t *xt_json_file_tsc(uint64_t tsc);	      /* null for 0 */
+json_t *xt_json_file_domain(uint32_t domain); /* null for XT_DOMAIN_UNKNOWN */
 
 /* Each gives 0 or "" for a key that is absent or of another type. */
-uint64_t xt_document_get_number(const json_t *document, const char *key);
-uint64_t xt_document_get_tsc(const json_t *document, const char *key);
-void xt_document_get_text(const json_t *document, const char *key, char *text, size_t size);
+uint64_t xt_json_file_get_number(const json_t *document, const char *key);
+uint64_t xt_json_file_get_tsc(const json_t *document, const char *key);
+void xt_json_file_get_text(const json_t *document, const char *key, char *text, size_t size);
 
 /* These return 0, or -1 with errno set. A NULL @document is ENOMEM. */
-int xt_document_write(int folder, const char *name, const json_t *document, bool must_last);
-int xt_file_replace(int folder, const char *name, struct xt_span contents, bool must_last);
+int xt_json_file_write(int dir, const char *name, const json_t *document, bool must_last);
+int xt_file_replace(int dir, const char *name, struct xt_span contents, bool must_last);
 
-json_t *xt_document_read(int folder, const char *name); /* or NULL */
+json_t *xt_json_file_read(int dir, const char *name); /* or NULL */

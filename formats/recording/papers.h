@@ -1,11 +1,11 @@
-/* Papers: what is known of a run's events and clock, as it goes into files. */
+/* Node metadata: what is known of a run's events and clock, as it goes into files. */
 #pragma once
 
 #include "formats/ctf/anchor.h"
 #include "formats/ctf/class.h"
 
 /* Start them zeroed. */
-struct xt_papers {
+struct xt_node_metadata {
 	uint32_t class_count;
 	struct xt_buffer xml_events;
 	struct xt_buffer ctf_events;
@@ -14,10 +14,11 @@ struct xt_papers {
 };
 
 /* The next one. Returns 0, -EBADMSG or -ENOMEM. */
-int xt_papers_add_class(struct xt_papers *papers, const char *name, const char *fields,
-			struct xt_error *err);
+int xt_node_metadata_add_class(struct xt_node_metadata *node_metadata, const char *name,
+			       const char *fields, struct xt_error *err);
 
 /* A whole events.xml, of the classes from byte @from of @xml_events on. */
-void xt_papers_describe(const struct xt_papers *papers, size_t from, struct xt_buffer *xml);
+void xt_node_metadata_describe(const struct xt_node_metadata *node_metadata, size_t from,
+			       struct xt_buffer *xml);
 
-void xt_papers_release(struct xt_papers *papers);
+void xt_node_metadata_release(struct xt_node_metadata *node_metadata);

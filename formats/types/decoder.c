@@ -10,12 +10,12 @@ enum {
 };
 
 struct xt_decoder {
-	const struct xt_lexicon *lexicon;
+	const struct xt_schema_registry *schemas;
 	struct xt_platform platform;
 	struct xt_values values;
-	struct xt_shortfalls shortfalls;
+	struct xt_decode_stats decode_stats;
 	unsigned int misses;
-	struct xt_meaning cache[(1 << CACHE_BITS) + CACHE_WAYS];
+	struct xt_event_type_ref cache[(1 << CACHE_BITS) + CACHE_WAYS];
 };
 
 const struct xt_member *xt_raw_structure(uint8_t word_bytes)
@@ -50,13 +50,13 @@ bool xt_values_are_raw(const struct xt_values *values)
 				 values->list->member == xt_raw_structure(8)->members);
 }
 
-struct xt_decoder *xt_decoder_create(const struct xt_lexicon *lexicon,
+struct xt_decoder *xt_decoder_create(const struct xt_schema_registry *schemas,
 				     const struct xt_platform *platform)
 {
 	struct xt_decoder *decoder = calloc(1, sizeof(*decoder));
 
 	if (decoder) {
-		decoder->lexicon = lexicon;
+		decoder->schemas = schemas;
 		decoder->platform = *platform;
 	}
 	return decoder;
@@ -95,7 +95,7 @@ static bool may_suit(const struct xt_layout *layout, const struct xt_platform *p
 }
 
 static struct xt_payload make_blank(const struct xt_decoder *decoder,
-				    const struct xt_meaning *meaning)
+				    const struct xt_event_type_ref *meaning)
 {
 	static const uint8_t zeros[XT_MAX_EVENT_BYTES];
 
@@ -105,7 +105,7 @@ static struct xt_payload make_blank(const struct xt_decoder *decoder,
 }
 
 static bool may_fit(struct xt_decoder *decoder, const struct xt_layout *layout,
-		    const struct xt_meaning *meaning)
+		    const struct xt_event_type_ref *meaning)
 {
 	struct xt_payload blank = make_blank(decoder, meaning);
 
@@ -118,7 +118,7 @@ static bool may_fit(struct xt_decoder *decoder, const struct xt_layout *layout,
 	       xt_values_decode(&decoder->values, &layout->payload, &blank) != -EBADMSG;
 }
 
-static void make_plan(struct xt_decoder *decoder, struct xt_meaning *meaning)
+static void make_plan(struct xt_decoder *decoder, struct xt_event_type_ref *meaning)
 {
 	const struct xt_layout *first =
 		&meaning->type->layouts[__builtin_ctzll(meaning->candidates)];
@@ -128,10 +128,11 @@ static void make_plan(struct xt_decoder *decoder, struct xt_meaning *meaning)
 			    xt_plan_make(&meaning->plan, &first->payload, &decoder->values, &blank);
 }
 
-static void learn(struct xt_decoder *decoder, struct xt_meaning *meaning)
+static void learn(struct xt_decoder *decoder, struct xt_event_type_ref *meaning)
 {
 	const struct xt_platform *platform = &decoder->platform;
-	const struct xt_event_type *type = xt_lexicon_find_event(decoder->lexicon, meaning->id);
+	const struct xt_event_type *type =
+		xt_schema_registry_find_event(decoder->schemas, meaning->id);
 
 	meaning->type = type;
 	meaning->name_len =
@@ -154,11 +155,11 @@ static void learn(struct xt_decoder *decoder, struct xt_meaning *meaning)
 		make_plan(decoder, meaning);
 }
 
-const struct xt_meaning *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
-					 size_t payload_bytes)
+const struct xt_event_type_ref *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
+						size_t payload_bytes)
 {
 	uint32_t hash = (id + ((uint32_t)payload_bytes << 22)) * 0x9e3779b1U >> (32 - CACHE_BITS);
-	struct xt_meaning *ways = &decoder->cache[hash];
+	struct xt_event_type_ref *ways = &decoder->cache[hash];
 	size_t way = 0;
 
 	for (; way < CACHE_WAYS && ways[way].name_len; way++) {
@@ -167,33 +168,34 @@ const struct xt_meaning *xt_decoder_find(struct xt_decoder *decoder, uint32_t id
 	}
 	if (way == CACHE_WAYS)
 		way = decoder->misses++ % CACHE_WAYS;
-	ways[way] = (struct xt_meaning){ .id = id, .payload_bytes = payload_bytes };
+	ways[way] = (struct xt_event_type_ref){ .id = id, .payload_bytes = payload_bytes };
 	learn(decoder, &ways[way]);
 	return &ways[way];
 }
 
-static void add_shortfall(struct xt_shortfalls *sum, enum xt_shortfall shortfall, uint64_t count,
-			  uint32_t id)
+static void add_decode_stat(struct xt_decode_stats *sum, enum xt_decode_stat decode_stat,
+			    uint64_t count, uint32_t id)
 {
-	if (count && (!sum->counts[shortfall] || id < sum->lowest_ids[shortfall]))
-		sum->lowest_ids[shortfall] = id;
-	sum->counts[shortfall] += count;
+	if (count && (!sum->counts[decode_stat] || id < sum->lowest_ids[decode_stat]))
+		sum->lowest_ids[decode_stat] = id;
+	sum->counts[decode_stat] += count;
 }
 
 /* Count an event for which some of the layouts in @preferred were passed over, if any were. */
-static bool count_ignorance(struct xt_decoder *decoder, const struct xt_meaning *meaning,
+static bool count_ignorance(struct xt_decoder *decoder, const struct xt_event_type_ref *meaning,
 			    uint64_t preferred)
 {
 	if (!((meaning->need_release | meaning->need_vendor) & preferred))
 		return false;
-	add_shortfall(&decoder->shortfalls,
-		      meaning->need_vendor & preferred ? XT_NEEDS_VENDOR : XT_NEEDS_RELEASE, 1,
-		      meaning->id);
+	add_decode_stat(&decoder->decode_stats,
+			meaning->need_vendor & preferred ? XT_NEEDS_VENDOR : XT_NEEDS_RELEASE, 1,
+			meaning->id);
 	return true;
 }
 
 const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
-					  const struct xt_meaning *meaning, const void *payload)
+					  const struct xt_event_type_ref *meaning,
+					  const void *payload)
 {
 	struct xt_values *values = &decoder->values;
 	const struct xt_payload whole = { meaning->id,
@@ -215,16 +217,16 @@ const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
 			return result ? NULL : values;
 	}
 	if (!count_ignorance(decoder, meaning, UINT64_MAX))
-		add_shortfall(&decoder->shortfalls,
-			      meaning->type ? XT_FITS_NO_LAYOUT : XT_UNDESCRIBED, 1, meaning->id);
+		add_decode_stat(&decoder->decode_stats,
+				meaning->type ? XT_FITS_NO_LAYOUT : XT_UNDESCRIBED, 1, meaning->id);
 
 	const struct xt_member *raw = xt_raw_structure(decoder->platform.word_bytes);
 	return xt_values_decode(values, raw, &whole) == -ENOMEM ? NULL : values;
 }
 
-void xt_decoder_add_shortfalls(const struct xt_decoder *decoder, struct xt_shortfalls *sum)
+void xt_decoder_add_decode_stats(const struct xt_decoder *decoder, struct xt_decode_stats *sum)
 {
-	for (size_t i = 0; i < XT_SHORTFALL_COUNT; i++)
-		add_shortfall(sum, i, decoder->shortfalls.counts[i],
-			      decoder->shortfalls.lowest_ids[i]);
+	for (size_t i = 0; i < XT_DECODE_STAT_COUNT; i++)
+		add_decode_stat(sum, i, decoder->decode_stats.counts[i],
+				decoder->decode_stats.lowest_ids[i]);
 }

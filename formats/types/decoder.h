@@ -18,21 +18,21 @@ struct xt_platform {
 };
 
 /* Why an event was not decoded in full. */
-enum xt_shortfall {
+enum xt_decode_stat {
 	XT_UNDESCRIBED,
 	XT_FITS_NO_LAYOUT,
 	XT_NEEDS_RELEASE,
 	XT_NEEDS_VENDOR,
-	XT_SHORTFALL_COUNT,
+	XT_DECODE_STAT_COUNT,
 };
 
-struct xt_shortfalls {
-	uint64_t counts[XT_SHORTFALL_COUNT];
-	uint32_t lowest_ids[XT_SHORTFALL_COUNT];
+struct xt_decode_stats {
+	uint64_t counts[XT_DECODE_STAT_COUNT];
+	uint32_t lowest_ids[XT_DECODE_STAT_COUNT];
 };
 
 /* What an id means. It is valid until the decoder is next asked for one. */
-struct xt_meaning {
+struct xt_event_type_ref {
 	const struct xt_event_type *type; /* or NULL */
 	char name[XT_MAX_NAME_BYTES + 1]; /* with no type, the id in hexadecimal */
 	uint8_t name_len;
@@ -49,8 +49,8 @@ struct xt_meaning {
 
 struct xt_decoder;
 
-/* It borrows @lexicon. NULL means no memory. */
-struct xt_decoder *xt_decoder_create(const struct xt_lexicon *lexicon,
+/* It borrows @schemas. NULL means no memory. */
+struct xt_decoder *xt_decoder_create(const struct xt_schema_registry *schemas,
 				     const struct xt_platform *platform);
 void xt_decoder_destroy(struct xt_decoder *decoder); /* accepts NULL */
 
@@ -58,18 +58,19 @@ void xt_decoder_destroy(struct xt_decoder *decoder); /* accepts NULL */
  * A payload has at most XT_MAX_EVENT_BYTES. Asking for another id or length than last time spoils
  * the values that xt_decoder_decode() gave.
  */
-const struct xt_meaning *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
-					 size_t payload_bytes);
+const struct xt_event_type_ref *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
+						size_t payload_bytes);
 
 /*
  * The values of @payload, whose length @meaning was found for; or its raw words, if no layout
  * fits. They are valid until the next call. NULL means no memory.
  */
 const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
-					  const struct xt_meaning *meaning, const void *payload);
+					  const struct xt_event_type_ref *meaning,
+					  const void *payload);
 
 /* Add to @sum what xt_decoder_decode() has fallen short of. */
-void xt_decoder_add_shortfalls(const struct xt_decoder *decoder, struct xt_shortfalls *sum);
+void xt_decoder_add_decode_stats(const struct xt_decoder *decoder, struct xt_decode_stats *sum);
 
 /* Whether @layout is sure to hold on @platform, leaving aside the id and the length. */
 bool xt_layout_suits(const struct xt_layout *layout, const struct xt_platform *platform);

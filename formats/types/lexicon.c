@@ -4,43 +4,44 @@
 
 #include "formats/base/buffer.h"
 
-int xt_lexicon_add(struct xt_lexicon *lexicon, const struct xt_event_set *set)
+int xt_schema_registry_add(struct xt_schema_registry *schemas, const struct xt_event_set *set)
 {
-	struct xt_event_set *copy = xt_array_grow(&lexicon->sets, lexicon->set_count, sizeof(*set));
+	struct xt_event_set *copy = xt_array_grow(&schemas->sets, schemas->set_count, sizeof(*set));
 	if (!copy)
 		return -ENOMEM;
 
 	*copy = *set;
-	lexicon->set_count++;
+	schemas->set_count++;
 	return 0;
 }
 
-void xt_lexicon_release(struct xt_lexicon *lexicon)
+void xt_schema_registry_release(struct xt_schema_registry *schemas)
 {
-	free(lexicon->sets);
-	xt_arena_release(&lexicon->arena);
-	*lexicon = (struct xt_lexicon){ 0 };
+	free(schemas->sets);
+	xt_arena_release(&schemas->arena);
+	*schemas = (struct xt_schema_registry){ 0 };
 }
 
-const struct xt_event_type *xt_lexicon_next_event(const struct xt_lexicon *lexicon,
-						  size_t *position)
+const struct xt_event_type *xt_schema_registry_next_event(const struct xt_schema_registry *schemas,
+							  size_t *position)
 {
 	size_t at = (*position)++;
 
-	for (size_t i = 0; i < lexicon->set_count; i++) {
-		if (at < lexicon->sets[i].event_count)
-			return &lexicon->sets[i].events[at];
-		at -= lexicon->sets[i].event_count;
+	for (size_t i = 0; i < schemas->set_count; i++) {
+		if (at < schemas->sets[i].event_count)
+			return &schemas->sets[i].events[at];
+		at -= schemas->sets[i].event_count;
 	}
 	return NULL;
 }
 
-const struct xt_event_type *xt_lexicon_find_event(const struct xt_lexicon *lexicon, uint32_t id)
+const struct xt_event_type *xt_schema_registry_find_event(const struct xt_schema_registry *schemas,
+							  uint32_t id)
 {
 	const struct xt_event_type *found = NULL;
 	const struct xt_event_type *event;
 
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));) {
 		for (size_t i = 0; i < event->layout_count; i++) {
 			if (xt_layout_has_id(&event->layouts[i], id))
 				found = event;

@@ -10,7 +10,7 @@
 #define CONDITIONS "id id-mask since before vendor bytes align doc"
 
 enum {
-	MOST_ID = 0x0fffffff,
+	MAX_ID = 0x0fffffff,
 };
 
 /* Which event of this file has an id. */
@@ -34,11 +34,11 @@ struct file {
 
 void *xt_loader_allocate(struct xt_loader *loader, size_t count, size_t element_size)
 {
-	void *room = xt_arena_allocate(&loader->lexicon->arena, count, element_size);
+	void *space = xt_arena_allocate(&loader->schemas->arena, count, element_size);
 
-	if (!room)
+	if (!space)
 		(void)XT_FAIL_MEMORY(loader->xml.err);
-	return room;
+	return space;
 }
 
 static int compare_event_names(const void *first, const void *second)
@@ -112,7 +112,7 @@ static int load_ids(struct xt_loader *loader, const xmlNode *node, struct xt_lay
 		uint64_t id = 0;
 		bool is_negative = false;
 
-		if (!xt_xml_parse_integer(words.list[i], &id, &is_negative) || id > MOST_ID)
+		if (!xt_xml_parse_integer(words.list[i], &id, &is_negative) || id > MAX_ID)
 			return XT_XML_FAIL(
 				&loader->xml, node,
 				"the id \"%.80s\" must be a number of up to 28 bits, such as 0x0100f001",
@@ -141,7 +141,7 @@ static int load_conditions(struct xt_loader *loader, const xmlNode *node, struct
 	unsigned int vendor = layout->vendor;
 
 	if (load_ids(loader, node, layout) ||
-	    xt_xml_get_number(xml, node, "id-mask", 0, MOST_ID, &layout->id_mask) ||
+	    xt_xml_get_number(xml, node, "id-mask", 0, MAX_ID, &layout->id_mask) ||
 	    load_release(xml, node, "since", &layout->since) ||
 	    load_release(xml, node, "before", &layout->before) ||
 	    xt_xml_get_choice(xml, node, "vendor", xt_vendor_words, XT_VENDOR_COUNT, &vendor) ||
@@ -162,7 +162,7 @@ static int claim_ids(struct file *file, const xmlNode *node, const struct xt_eve
 
 	if (!claims)
 		return -ENOMEM;
-	if (!layout->id_count && !file->loader.lexicon->is_for_programs)
+	if (!layout->id_count && !file->loader.schemas->is_for_programs)
 		return XT_XML_FAIL(
 			xml, node,
 			"<%s> needs the attribute \"id\", unless it is for `xentrail-gen header`",
@@ -270,13 +270,13 @@ static int check_root(struct file *file, xmlNode *root)
 static int load_root(struct file *file, xmlNode *root)
 {
 	struct xt_loader *loader = &file->loader;
-	struct xt_lexicon *lexicon = loader->lexicon;
+	struct xt_schema_registry *schemas = loader->schemas;
 	size_t count = xt_xml_count_children(root);
 	int result = check_root(file, root);
 
-	for (size_t set = 0; set < lexicon->set_count; set++) {
-		for (size_t i = 0; result == 0 && i < lexicon->sets[set].type_count; i++)
-			result = offer_type(loader, &lexicon->sets[set].types[i]);
+	for (size_t set = 0; set < schemas->set_count; set++) {
+		for (size_t i = 0; result == 0 && i < schemas->sets[set].type_count; i++)
+			result = offer_type(loader, &schemas->sets[set].types[i]);
 	}
 	if (result)
 		return result;
@@ -291,7 +291,7 @@ static int load_root(struct file *file, xmlNode *root)
 		if (result)
 			return result;
 	}
-	return xt_lexicon_add(lexicon, &file->set) ? XT_FAIL_MEMORY(loader->xml.err) : 0;
+	return xt_schema_registry_add(schemas, &file->set) ? XT_FAIL_MEMORY(loader->xml.err) : 0;
 }
 
 void xt_keep_tree_node(void *node)
@@ -299,11 +299,11 @@ void xt_keep_tree_node(void *node)
 	(void)node;
 }
 
-int xt_lexicon_load(struct xt_lexicon *lexicon, const char *name, struct xt_span xml,
-		    struct xt_error *err)
+int xt_schema_registry_load(struct xt_schema_registry *schemas, const char *name,
+			    struct xt_span xml, struct xt_error *err)
 {
-	struct file file = { .loader = { .xml = { name, &lexicon->arena, err },
-					 .lexicon = lexicon } };
+	struct file file = { .loader = { .xml = { name, &schemas->arena, err },
+					 .schemas = schemas } };
 
 	int result = xt_xml_parse(&file.loader.xml, xml);
 	if (result == 0)
@@ -316,13 +316,14 @@ int xt_lexicon_load(struct xt_lexicon *lexicon, const char *name, struct xt_span
 	return result;
 }
 
-int xt_lexicon_load_file(struct xt_lexicon *lexicon, const char *path, struct xt_error *err)
+int xt_schema_registry_load_file(struct xt_schema_registry *schemas, const char *path,
+				 struct xt_error *err)
 {
 	struct xt_buffer contents = { 0 };
 
 	int result = xt_typed_file_read(path, &contents, err);
 	if (result == 0)
-		result = xt_lexicon_load(lexicon, path, xt_buffer_borrow(&contents), err);
+		result = xt_schema_registry_load(schemas, path, xt_buffer_borrow(&contents), err);
 	xt_buffer_release(&contents);
 	return result;
 }

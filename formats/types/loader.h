@@ -9,14 +9,14 @@
 
 struct xt_loader {
 	struct xt_xml xml;
-	struct xt_lexicon *lexicon;
+	struct xt_schema_registry *schemas;
 	void *types; /* a tsearch() tree of members, of this file and those before it */
 };
 
-/* Zeroed room in the lexicon. If it is NULL, the error has been set. */
+/* Zeroed room in the schema registry. If it is NULL, the error has been set. */
 void *xt_loader_allocate(struct xt_loader *loader, size_t count, size_t element_size);
 
-/* For tdestroy(), since what the trees hold is in the lexicon's arena. */
+/* For tdestroy(), since what the trees hold is in the schema registry's arena. */
 void xt_keep_tree_node(void *node);
 
 /* load_types.c */

@@ -13,13 +13,13 @@
 
 enum {
 	/* For a name, its punctuation, and a number or an enum's name. */
-	VALUE_ROOM = 2 * (XT_MAX_NAME_BYTES + 1) + 2 * XT_DIGITS_ROOM,
-	REAL_ROOM = 32,
+	VALUE_SPACE = 2 * (XT_MAX_NAME_BYTES + 1) + 2 * XT_DIGITS_SPACE,
+	REAL_SPACE = 32,
 	/* What JSON's readers hold exactly. */
 	EXACT_BITS = 53,
 };
 
-struct speller {
+struct formatter {
 	struct xt_buffer *out;
 	const struct xt_domain_namer *namer;
 	/* How often a quote is written: never in text, once in JSON, and twice within CSV. */
@@ -137,45 +137,45 @@ static char *put_real(char *at, const struct xt_value *value, unsigned int quote
 	if (!isfinite(real))
 		return put_word(at, isnan(real) ? "nan" : real < 0 ? "-inf" : "inf", quotes);
 	for (int digits = is_narrow ? 6 : 15; digits <= 17; digits++) {
-		len = snprintf(at, REAL_ROOM, "%.*g", digits, real);
+		len = snprintf(at, REAL_SPACE, "%.*g", digits, real);
 		if ((is_narrow ? strtof(at, NULL) : strtod(at, NULL)) == real)
 			break;
 	}
 	return put_short_text(at + len, quotes ? "" : xt_unit_words[value->member->unit]);
 }
 
-static void add_flag(const struct speller *speller, const char *text, bool is_first)
+static void add_flag(const struct formatter *formatter, const char *text, bool is_first)
 {
-	char *at = (char *)xt_buffer_reserve(speller->out, VALUE_ROOM);
+	char *at = (char *)xt_buffer_reserve(formatter->out, VALUE_SPACE);
 	if (!at)
 		return;
 
-	*at = speller->quotes ? ',' : '|';
-	at = put_word(at + !is_first, text, speller->quotes);
-	speller->out->len = at - (char *)speller->out->data;
+	*at = formatter->quotes ? ',' : '|';
+	at = put_word(at + !is_first, text, formatter->quotes);
+	formatter->out->len = at - (char *)formatter->out->data;
 }
 
-static void add_flags(const struct speller *speller, const struct xt_value *value)
+static void add_flags(const struct formatter *formatter, const struct xt_value *value)
 {
 	const struct xt_names *names = value->member->names;
 	uint64_t left = value->integer;
 
-	if (speller->quotes || !left)
-		xt_buffer_add(speller->out, speller->quotes ? "[" : "0", 1);
+	if (formatter->quotes || !left)
+		xt_buffer_add(formatter->out, formatter->quotes ? "[" : "0", 1);
 	for (size_t i = 0; left && i < names->count; i++) {
 		if (!(left & names->list[i].value))
 			continue;
-		add_flag(speller, names->list[i].text, left == value->integer);
+		add_flag(formatter, names->list[i].text, left == value->integer);
 		left &= ~names->list[i].value;
 	}
 	if (left) {
-		char unnamed[2 + XT_DIGITS_ROOM] = "0x";
+		char unnamed[2 + XT_DIGITS_SPACE] = "0x";
 
 		*xt_put_hex(unnamed + 2, left) = '\0';
-		add_flag(speller, unnamed, left == value->integer);
+		add_flag(formatter, unnamed, left == value->integer);
 	}
-	if (speller->quotes)
-		xt_buffer_add(speller->out, "]", 1);
+	if (formatter->quotes)
+		xt_buffer_add(formatter->out, "]", 1);
 }
 
 static inline char *put_key(char *at, const struct xt_member *member, unsigned int quotes)
@@ -187,58 +187,59 @@ static inline char *put_key(char *at, const struct xt_member *member, unsigned i
 	return at + 1;
 }
 
-static void add_string(const struct speller *speller, const struct xt_value *value)
+static void add_string(const struct formatter *formatter, const struct xt_value *value)
 {
 	struct xt_buffer quoted = { 0 };
 
 	xt_text_quote(&quoted, value->text, value->size,
-		      speller->quotes ? XT_TEXT_FOR_JSON : XT_TEXT_FOR_TERMINAL);
+		      formatter->quotes ? XT_TEXT_FOR_JSON : XT_TEXT_FOR_TERMINAL);
 	for (size_t i = 0; i < quoted.len; i++) {
-		xt_buffer_add(speller->out, &quoted.data[i], 1);
-		if (quoted.data[i] == '"' && speller->quotes == 2)
-			xt_buffer_add(speller->out, "\"", 1);
+		xt_buffer_add(formatter->out, &quoted.data[i], 1);
+		if (quoted.data[i] == '"' && formatter->quotes == 2)
+			xt_buffer_add(formatter->out, "\"", 1);
 	}
-	speller->out->failed |= quoted.failed;
+	formatter->out->failed |= quoted.failed;
 	xt_buffer_release(&quoted);
 }
 
-static void spell_list(const struct speller *speller, const struct xt_value *first,
-		       const struct xt_value *end, char separator);
+static void format_list(const struct formatter *formatter, const struct xt_value *first,
+			const struct xt_value *end, char separator);
 
-/* A value for which VALUE_ROOM may not do. */
-static void spell_long(const struct speller *speller, const struct xt_value *value)
+/* A value for which VALUE_SPACE may not do. */
+static void format_long(const struct formatter *formatter, const struct xt_value *value)
 {
 	bool is_array = value->member->kind == XT_ARRAY;
 
 	if (value->member->kind == XT_STRING) {
-		add_string(speller, value);
+		add_string(formatter, value);
 	} else if (xt_value_is_container(value)) {
-		xt_buffer_add(speller->out, is_array ? "[" : "{", 1);
-		spell_list(speller, value + 1, xt_value_next(value),
-			   is_array || speller->quotes ? ',' : ' ');
-		xt_buffer_add(speller->out, is_array ? "]" : "}", 1);
+		xt_buffer_add(formatter->out, is_array ? "[" : "{", 1);
+		format_list(formatter, value + 1, xt_value_next(value),
+			    is_array || formatter->quotes ? ',' : ' ');
+		xt_buffer_add(formatter->out, is_array ? "]" : "}", 1);
 	} else {
-		add_flags(speller, value);
+		add_flags(formatter, value);
 	}
 }
 
-static void spell_list(const struct speller *speller, const struct xt_value *first,
-		       const struct xt_value *end, char separator)
+static void format_list(const struct formatter *formatter, const struct xt_value *first,
+			const struct xt_value *end, char separator)
 {
-	struct xt_buffer *out = speller->out;
-	unsigned int quotes = speller->quotes;
+	struct xt_buffer *out = formatter->out;
+	unsigned int quotes = formatter->quotes;
 
 	for (const struct xt_value *value = first; value < end; value = xt_value_next(value)) {
 		const struct xt_member *member = value->member;
 		bool is_long =
 			member->kind > XT_FLOAT || (member->names && member->names->are_flags);
 		const char *domain = NULL;
-		char *at = (char *)xt_buffer_reserve(out, VALUE_ROOM);
+		char *at = (char *)xt_buffer_reserve(out, VALUE_SPACE);
 
 		if (!at)
 			return;
 		if (member->show == XT_SHOW_DOMAIN && !quotes)
-			domain = speller->namer->borrow(speller->namer->context, value->integer);
+			domain =
+				formatter->namer->borrow(formatter->namer->context, value->integer);
 		*at = separator;
 		at = put_key(at + (value != first), member, quotes);
 		if (!is_long && !domain)
@@ -248,25 +249,25 @@ static void spell_list(const struct speller *speller, const struct xt_value *fir
 		if (domain)
 			xt_buffer_add(out, domain, strlen(domain));
 		else if (is_long)
-			spell_long(speller, value);
+			format_long(formatter, value);
 	}
 }
 
-void xt_values_spell_text(const struct xt_values *values, const struct xt_domain_namer *namer,
-			  struct xt_buffer *out)
+void xt_values_format_text(const struct xt_values *values, const struct xt_domain_namer *namer,
+			   struct xt_buffer *out)
 {
 	if (!values->count)
 		return;
 	xt_buffer_add(out, " ", 1);
-	spell_list(&(struct speller){ out, namer, 0 }, values->list, values->list + values->count,
-		   ' ');
+	format_list(&(struct formatter){ out, namer, 0 }, values->list,
+		    values->list + values->count, ' ');
 }
 
-void xt_values_spell_json(const struct xt_values *values, bool is_in_csv, struct xt_buffer *out)
+void xt_values_format_json(const struct xt_values *values, bool is_in_csv, struct xt_buffer *out)
 {
 	xt_buffer_add(out, "{", 1);
 	if (values->count)
-		spell_list(&(struct speller){ out, NULL, is_in_csv ? 2 : 1 }, values->list,
-			   values->list + values->count, ',');
+		format_list(&(struct formatter){ out, NULL, is_in_csv ? 2 : 1 }, values->list,
+			    values->list + values->count, ',');
 	xt_buffer_add(out, "}", 1);
 }

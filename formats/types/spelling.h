@@ -11,8 +11,8 @@ struct xt_domain_namer {
 };
 
 /* ` op=vcpu_op took=1.25ms who={domain=web vcpu=0}`. The namer's texts must be safe to show. */
-void xt_values_spell_text(const struct xt_values *values, const struct xt_domain_namer *namer,
-			  struct xt_buffer *out);
+void xt_values_format_text(const struct xt_values *values, const struct xt_domain_namer *namer,
+			   struct xt_buffer *out);
 
 /* `{"op":"vcpu_op","took":1250000,"who":{"domain":1,"vcpu":0}}`; in CSV, with each quote twice. */
-void xt_values_spell_json(const struct xt_values *values, bool is_in_csv, struct xt_buffer *out);
+void xt_values_format_json(const struct xt_values *values, bool is_in_csv, struct xt_buffer *out);

@@ -1,5 +1,5 @@
 /*
- * Stencils: a quick look at a payload, for whoever only checks
+ * Payload checks: a quick look at a payload, for whoever only checks
  *
  * One knows only packed numbers, strings that end with a NUL, and sequences of numbers, and passes
  * over a whole run of numbers in one step.
@@ -9,19 +9,19 @@
 #include "formats/types/types.h"
 
 enum {
-	XT_STENCIL_STEPS = 12,
+	XT_PAYLOAD_CHECK_STEPS = 12,
 };
 
-struct xt_stencil {
+struct xt_payload_check {
 	uint8_t count; /* 0 if nothing fits */
-	struct xt_stencil_step {
+	struct xt_payload_check_step {
 		uint16_t skipped_bytes; /* before it */
 		uint8_t kind;
 		uint8_t element_bytes; /* of a sequence; 0 if that must be empty */
-	} steps[XT_STENCIL_STEPS];
+	} steps[XT_PAYLOAD_CHECK_STEPS];
 };
 
-struct xt_stencil xt_stencil_make(const struct xt_member *structure);
+struct xt_payload_check xt_payload_check_make(const struct xt_member *structure);
 
 /* True means that decoding would succeed. False means nothing. */
-bool xt_stencil_fits(const struct xt_stencil *stencil, struct xt_span bytes);
+bool xt_payload_check_fits(const struct xt_payload_check *payload_check, struct xt_span bytes);

@@ -20,7 +20,7 @@ struct cursor {
 	struct xt_values *values;
 	uint32_t bit;
 	uint32_t end_bit;
-	bool lacked_memory;
+	bool oom;
 };
 
 static bool decode_member(struct cursor *cursor, struct frame *frame,
@@ -35,7 +35,7 @@ static bool grow(struct cursor *cursor)
 		return false;
 
 	struct xt_value *list = reallocarray(values->list, capacity, sizeof(*list));
-	cursor->lacked_memory = !list;
+	cursor->oom = !list;
 	if (list)
 		*values = (struct xt_values){ list, values->count, capacity };
 	return list;
@@ -163,16 +163,16 @@ static bool decode_string(struct cursor *cursor, const struct frame *frame,
 
 	const char *text = (const char *)cursor->payload->bytes.data + cursor->bit / 8;
 	uint64_t left = (cursor->end_bit - cursor->bit) / 8;
-	uint64_t room = member->extent == XT_EXTENT_FIXED	 ? member->count
-			: member->extent == XT_EXTENT_FROM_FIELD ? recall(frame, member->source)
-			: member->extent == XT_EXTENT_REST	 ? left
-								 : strnlen(text, left) + 1;
-	struct xt_value *value = room <= left ? add_value(cursor, member) : NULL;
+	uint64_t space = member->extent == XT_EXTENT_FIXED	  ? member->count
+			 : member->extent == XT_EXTENT_FROM_FIELD ? recall(frame, member->source)
+			 : member->extent == XT_EXTENT_REST	  ? left
+								  : strnlen(text, left) + 1;
+	struct xt_value *value = space <= left ? add_value(cursor, member) : NULL;
 	if (!value)
 		return false;
 	value->text = text;
-	value->size = strnlen(text, room);
-	cursor->bit += 8 * room;
+	value->size = strnlen(text, space);
+	cursor->bit += 8 * space;
 	return true;
 }
 
@@ -286,7 +286,7 @@ int xt_values_decode(struct xt_values *values, const struct xt_member *structure
 	frame.first_bit = 0;
 	values->count = 0;
 	if (!decode_members(&cursor, &frame, structure))
-		return cursor.lacked_memory ? -ENOMEM : -EBADMSG;
+		return cursor.oom ? -ENOMEM : -EBADMSG;
 
 	/* Xen rounds a payload up to a word, and sizeof() rounds it up to its alignment. */
 	const uint32_t endings[] = { 8, 32, alignment_bits(&cursor, structure) };

@@ -34,7 +34,7 @@ static void fail_parsing(xmlParserCtxt *parser, long line, const char *cause)
 	parsing->has_failed = true;
 }
 
-static void hear_error(void *context, xmlError *error)
+static void on_error(void *context, xmlError *error)
 {
 	const xmlParserCtxt *parser = context;
 	char too_deep[64];
@@ -111,7 +111,7 @@ int xt_xml_parse(struct xt_xml *xml, struct xt_span text)
 	if (!parser)
 		return XT_FAIL_MEMORY(xml->err);
 	parser->_private = &parsing;
-	parser->sax->serror = (xmlStructuredErrorFunc)hear_error;
+	parser->sax->serror = (xmlStructuredErrorFunc)on_error;
 	parser->sax->internalSubset = refuse_doctype;
 	xml->library.xmlSetStructuredErrorFunc(NULL, (xmlStructuredErrorFunc)ignore_error);
 	errno = 0;

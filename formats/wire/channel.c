@@ -5,10 +5,10 @@
 
 enum {
 	/* With many idle nodes, small buffers matter. A busy channel's grows to the larger. */
-	LEAST_READ_BYTES = 4096,
-	MOST_READ_BYTES = 256 * 1024,
+	MIN_READ_BYTES = 4096,
+	MAX_READ_BYTES = 256 * 1024,
 	/* A peer that feeds us byte by byte must not keep us from the others. */
-	MOST_SHORT_READS = 4,
+	MAX_SHORT_READS = 4,
 };
 
 static ssize_t read_socket(const struct xt_transport *transport, void *data, size_t len)
@@ -51,29 +51,29 @@ void xt_channel_send(struct xt_channel *channel, enum xt_wire_type type, struct 
 	xt_wire_add(&channel->out, type, body);
 }
 
-uint8_t *xt_channel_send_room(struct xt_channel *channel, enum xt_wire_type type, size_t len)
+uint8_t *xt_channel_send_space(struct xt_channel *channel, enum xt_wire_type type, size_t len)
 {
 	forget_sent(channel);
-	return xt_wire_add_room(&channel->out, type, len);
+	return xt_wire_add_space(&channel->out, type, len);
 }
 
-void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, struct xt_item *item)
+void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, struct xt_kv *item)
 {
 	xt_channel_send(channel, type,
 			item ? xt_buffer_borrow(&item->pairs) : (struct xt_span){ 0 });
 	if (item) {
 		channel->out.failed |= item->pairs.failed;
-		xt_item_release(item);
+		xt_kv_release(item);
 	}
 }
 
 void xt_channel_send_error(struct xt_channel *channel, enum xt_wire_type type,
 			   const struct xt_error *error)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_text(&item, "tag", error->tag);
-	xt_item_add_text(&item, "text", error->text);
+	xt_kv_add_text(&item, "tag", error->tag);
+	xt_kv_add_text(&item, "text", error->text);
 	xt_channel_send_item(channel, type, &item);
 }
 
@@ -104,12 +104,12 @@ static int read_more(struct xt_channel *channel, struct xt_error *err)
 
 	/* Reading far past a long message would only have to be moved to the front afterwards. */
 	size_t missing = xt_wire_count_missing(xt_buffer_borrow(in));
-	size_t wanted = xt_min(missing + LEAST_READ_BYTES, MOST_READ_BYTES + LEAST_READ_BYTES);
-	uint8_t *room = xt_buffer_reserve(in, wanted);
-	if (!room)
+	size_t wanted = xt_min(missing + MIN_READ_BYTES, MAX_READ_BYTES + MIN_READ_BYTES);
+	uint8_t *space = xt_buffer_reserve(in, wanted);
+	if (!space)
 		return XT_FAIL_MEMORY(err);
 
-	ssize_t got = channel->transport.read(&channel->transport, room, wanted);
+	ssize_t got = channel->transport.read(&channel->transport, space, wanted);
 	if (got < 0)
 		return XT_FAIL(err, EPIPE, "closed", "it closed the channel");
 	in->len += got;
@@ -130,21 +130,21 @@ int xt_channel_receive(struct xt_channel *channel, struct xt_wire_message *messa
 		if (result == 0)
 			channel->in_used = channel->in.len - rest.len;
 		/* A short read has emptied the stream, so whatever comes after it will wake us. */
-		if (result != -EAGAIN || short_reads == MOST_SHORT_READS)
+		if (result != -EAGAIN || short_reads == MAX_SHORT_READS)
 			return result;
 		result = read_more(channel, err);
 		if (result < 0)
 			return result;
-		short_reads += result < LEAST_READ_BYTES;
+		short_reads += result < MIN_READ_BYTES;
 	}
 }
 
 struct pollfd xt_channel_pollfd(const struct xt_channel *channel)
 {
-	bool wants_room = xt_channel_backlog(channel) && !channel->transport.acknowledge;
+	bool wants_space = xt_channel_backlog(channel) && !channel->transport.acknowledge;
 
 	return (struct pollfd){ xt_channel_is_open(channel) ? channel->transport.fd : -1,
-				wants_room ? POLLIN | POLLOUT : POLLIN, 0 };
+				wants_space ? POLLIN | POLLOUT : POLLIN, 0 };
 }
 
 void xt_channel_wake(struct xt_channel *channel)

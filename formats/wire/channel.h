@@ -48,12 +48,12 @@ static inline size_t xt_channel_backlog(const struct xt_channel *channel)
 
 /* These only queue. The second releases @item, which may be NULL. */
 void xt_channel_send(struct xt_channel *channel, enum xt_wire_type type, struct xt_span body);
-void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, struct xt_item *item);
+void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, struct xt_kv *item);
 void xt_channel_send_error(struct xt_channel *channel, enum xt_wire_type type,
 			   const struct xt_error *error);
 
 /* Queue a message whose body the caller fills in at once, to save a copy. Or NULL. */
-uint8_t *xt_channel_send_room(struct xt_channel *channel, enum xt_wire_type type, size_t len);
+uint8_t *xt_channel_send_space(struct xt_channel *channel, enum xt_wire_type type, size_t len);
 
 /* Send what fits. Returns 0, -EPIPE or -ENOMEM. */
 int xt_channel_flush(struct xt_channel *channel);

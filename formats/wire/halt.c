@@ -52,12 +52,12 @@ bool xt_hex_parse(struct xt_buffer *out, const char *digits)
 	return !out->failed;
 }
 
-void xt_item_add_hex(struct xt_item *item, const char *key, const void *bytes, size_t len)
+void xt_kv_add_hex(struct xt_kv *item, const char *key, const void *bytes, size_t len)
 {
 	struct xt_buffer digits = { 0 };
 
 	xt_hex_add(&digits, bytes, len);
-	xt_item_add_text(item, key, xt_buffer_borrow_text(&digits));
+	xt_kv_add_text(item, key, xt_buffer_borrow_text(&digits));
 	item->pairs.failed |= digits.failed;
 	xt_buffer_release(&digits);
 }

@@ -73,4 +73,4 @@ void xt_hex_add(struct xt_buffer *out, const void *bytes, size_t len);
 /* Add the bytes that @digits spell. Returns false if it is anything else. */
 bool xt_hex_parse(struct xt_buffer *out, const char *digits);
 
-void xt_item_add_hex(struct xt_item *item, const char *key, const void *bytes, size_t len);
+void xt_kv_add_hex(struct xt_kv *item, const char *key, const void *bytes, size_t len);

@@ -50,7 +50,7 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 	*message = (struct xt_wire_message){ type, { in->data + sizeof(header), len } };
 	if (type != XT_WIRE_PACKET && type != XT_WIRE_FRESH && type != XT_WIRE_DATA)
 		message->item.pairs = (struct xt_buffer){ (uint8_t *)message->body.data, len };
-	if (!xt_item_has_whole_pairs(&message->item))
+	if (!xt_kv_has_whole_pairs(&message->item))
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "it sent a malformed message of type %u", type);
 	in->data += sizeof(header) + len;
@@ -58,28 +58,28 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 	return 0;
 }
 
-uint8_t *xt_wire_add_room(struct xt_buffer *out, enum xt_wire_type type, size_t len)
+uint8_t *xt_wire_add_space(struct xt_buffer *out, enum xt_wire_type type, size_t len)
 {
 	const struct header header = { htole32(len), htole16(type), htole16(XT_WIRE_VERSION) };
-	uint8_t *room = xt_buffer_reserve(out, sizeof(header) + len);
+	uint8_t *space = xt_buffer_reserve(out, sizeof(header) + len);
 
-	if (!room)
+	if (!space)
 		return NULL;
 	out->len += sizeof(header) + len;
-	return mempcpy(room, &header, sizeof(header));
+	return mempcpy(space, &header, sizeof(header));
 }
 
 void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span body)
 {
-	uint8_t *room = xt_wire_add_room(out, type, body.len);
+	uint8_t *space = xt_wire_add_space(out, type, body.len);
 
-	if (room && body.len)
-		memcpy(room, body.data, body.len);
+	if (space && body.len)
+		memcpy(space, body.data, body.len);
 }
 
-bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *time)
+bool xt_wire_get_time(const struct xt_kv *item, const char *key, uint64_t *time)
 {
-	const char *text = xt_item_borrow_text(item, key) ?: "";
+	const char *text = xt_kv_borrow_text(item, key) ?: "";
 	size_t digits = strspn(text, "0123456789");
 
 	errno = 0;
@@ -87,18 +87,18 @@ bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *tim
 	return digits && !text[digits] && !errno;
 }
 
-uint64_t xt_wire_number(const struct xt_item *item, const char *key)
+uint64_t xt_wire_number(const struct xt_kv *item, const char *key)
 {
-	return xt_item_number(item, key);
+	return xt_kv_number(item, key);
 }
 
-void xt_wire_read_error(const struct xt_item *item, struct xt_error *err)
+void xt_wire_read_error(const struct xt_kv *item, struct xt_error *err)
 {
-	const char *tag = xt_item_borrow_text(item, "tag") ?: "";
+	const char *tag = xt_kv_borrow_text(item, "tag") ?: "";
 	size_t len = strspn(tag, "abcdefghijklmnopqrstuvwxyz0123456789-");
 
 	xt_error_set(err, len && !tag[len] && len < sizeof(err->tag) ? tag : "agent", "%.600s",
-		     xt_item_borrow_text(item, "text") ?: "it gave no reason");
+		     xt_kv_borrow_text(item, "text") ?: "it gave no reason");
 }
 
 bool xt_wire_is_run(const char *text)

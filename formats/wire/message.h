@@ -1,10 +1,11 @@
 /*
  * Messages between home and an agent:   | length:4 | type:2 | version:2 | body:length |
  *
- * A body is an item's pairs (see item.h), with the keys in braces below; or else a packet. Keys
- * that are not known are passed over. Every version keeps the header and FAILED as they are, so
- * that two versions refuse each other in words. One channel carries one run: a node's part in one
- * session. The agent answers requests in their order. "time" is always on the node's own clock.
+ * A body is a key/value record's pairs (see item.h), with the keys in braces below; or else a
+ * packet. Keys that are not known are passed over. Every version keeps the header and FAILED as
+ * they are, so that two versions refuse each other in words. One channel carries one run: a node's
+ * part in one session. The agent answers requests in their order. "time" is always on the node's
+ * own clock.
  *
  *   home           agent
  *   HELLO {run}    WELCOME {version kernel arch abilities cpus clock_khz is_tsc is_emulated}
@@ -105,7 +106,7 @@ enum xt_wire_type {
 struct xt_wire_message {
 	enum xt_wire_type type;
 	struct xt_span body;
-	struct xt_item item; /* the body, checked; empty for a packet. Never release it */
+	struct xt_kv item; /* the body, checked; empty for a packet. Never release it */
 };
 
 /*
@@ -120,15 +121,16 @@ size_t xt_wire_count_missing(struct xt_span in);
 void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span body);
 
 /* The same with a body of @len bytes that the caller fills in. Returns where, or NULL. */
-uint8_t *xt_wire_add_room(struct xt_buffer *out, enum xt_wire_type type, size_t len);
+uint8_t *xt_wire_add_space(struct xt_buffer *out, enum xt_wire_type type, size_t len);
 
-/* Times are texts, since they may pass what an item's numbers hold: see xt_item_add_tsc(). */
-bool xt_wire_get_time(const struct xt_item *item, const char *key, uint64_t *time);
+/* Times are texts, since they may pass what a key/value record's numbers hold: see xt_kv_add_tsc().
+ */
+bool xt_wire_get_time(const struct xt_kv *item, const char *key, uint64_t *time);
 
 /* The number, or 0. */
-uint64_t xt_wire_number(const struct xt_item *item, const char *key);
+uint64_t xt_wire_number(const struct xt_kv *item, const char *key);
 
 /* The tag and text of FAILED, REFUSED or NOTE. A tag that is not a plain word is replaced. */
-void xt_wire_read_error(const struct xt_item *item, struct xt_error *err);
+void xt_wire_read_error(const struct xt_kv *item, struct xt_error *err);
 
 bool xt_wire_is_run(const char *text);

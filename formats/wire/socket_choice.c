@@ -42,7 +42,7 @@ static int set_payload(struct xt_socket_choice *choice, const char *value, struc
 	return 0;
 }
 
-static int check_room(size_t count, const char *what, struct xt_error *err)
+static int check_space(size_t count, const char *what, struct xt_error *err)
 {
 	if (count == XT_MAX_SOCKET_CHOICES)
 		return FAIL(err, "there are more than the limit of %d %s", XT_MAX_SOCKET_CHOICES,
@@ -62,7 +62,7 @@ static int add_name(struct xt_socket_choice *choice, const char *value, struct x
 			    strrchr(value, '/') + 1);
 	if (strpbrk(value, "*?"))
 		return FAIL(err, "a process's name has no wildcards; give each name in full");
-	if (check_room(choice->name_count, "names", err))
+	if (check_space(choice->name_count, "names", err))
 		return -EINVAL;
 	/* The kernel cuts a long name likewise. */
 	memcpy(choice->names[choice->name_count++], value,
@@ -85,7 +85,7 @@ static int add_pid(struct xt_socket_choice *choice, const char *value, struct xt
 	if (!pid)
 		return FAIL(err, "\"%.40s\" is not a process's id; give a number from 1 to %d",
 			    value, MAX_PID);
-	if (check_room(choice->pid_count, "pids", err))
+	if (check_space(choice->pid_count, "pids", err))
 		return -EINVAL;
 	choice->pids[choice->pid_count++] = pid;
 	return 0;
@@ -98,7 +98,7 @@ static int add_port(struct xt_socket_choice *choice, const char *value, struct x
 	if (!port)
 		return FAIL(err, "\"%.40s\" is not a port; give a number from 1 to %d", value,
 			    UINT16_MAX);
-	if (check_room(choice->port_count, "ports", err))
+	if (check_space(choice->port_count, "ports", err))
 		return -EINVAL;
 	choice->ports[choice->port_count++] = port;
 	return 0;
@@ -163,7 +163,7 @@ int xt_socket_choice_check(const struct xt_socket_choice *choice, struct xt_erro
 	return 0;
 }
 
-void xt_socket_choice_spell(const struct xt_socket_choice *choice, struct xt_buffer *out)
+void xt_socket_choice_format(const struct xt_socket_choice *choice, struct xt_buffer *out)
 {
 	struct xt_buffer list = { 0 };
 

@@ -35,4 +35,4 @@ int xt_socket_choice_set(struct xt_socket_choice *choice, const char *name, cons
 int xt_socket_choice_check(const struct xt_socket_choice *choice, struct xt_error *err);
 
 /* Add it as a probe of every protocol. */
-void xt_socket_choice_spell(const struct xt_socket_choice *choice, struct xt_buffer *out);
+void xt_socket_choice_format(const struct xt_socket_choice *choice, struct xt_buffer *out);

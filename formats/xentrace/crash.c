@@ -30,16 +30,16 @@ bool xt_log_next_line(struct xt_span *text, struct xt_span *line)
 	return true;
 }
 
-static struct xt_span borrow_log(const struct xt_item *item, const char *key)
+static struct xt_span borrow_log(const struct xt_kv *item, const char *key)
 {
-	const char *text = xt_item_borrow_text(item, key) ?: "";
+	const char *text = xt_kv_borrow_text(item, key) ?: "";
 
 	return (struct xt_span){ (const uint8_t *)text, strlen(text) };
 }
 
-static bool has_value(const struct xt_item *item, const char *key, const char *value)
+static bool has_value(const struct xt_kv *item, const char *key, const char *value)
 {
-	return strcmp(xt_item_borrow_text(item, key) ?: "", value) == 0;
+	return strcmp(xt_kv_borrow_text(item, key) ?: "", value) == 0;
 }
 
 static bool begins_with(struct xt_span line, const char *start)
@@ -157,7 +157,7 @@ static bool find_xen_line(struct xt_crash *crash)
 {
 	struct xt_span log = borrow_log(crash->item, "xen_log");
 	struct xt_span line;
-	uint64_t id = xt_item_number(crash->item, "domain");
+	uint64_t id = xt_kv_number(crash->item, "domain");
 	bool has_crashed = false;
 
 	while (!has_crashed && xt_log_next_line(&log, &line)) {
@@ -171,10 +171,10 @@ static bool find_xen_line(struct xt_crash *crash)
 	return has_crashed;
 }
 
-struct xt_crash xt_crash_read(const struct xt_item *item)
+struct xt_crash xt_crash_read(const struct xt_kv *item)
 {
 	struct xt_span log = borrow_log(item, "guest_log");
-	struct xt_crash crash = { item, .guest_log = xt_item_number(item, "own_log")
+	struct xt_crash crash = { item, .guest_log = xt_kv_number(item, "own_log")
 							     ? log
 							     : skip_earlier_boots(log) };
 	bool is_orderly = find_panic(&crash) || has_value(item, "devices", "closed");
@@ -208,16 +208,16 @@ bool xt_crash_add_finding(const struct xt_crash *crash, const char *key, struct 
 void xt_crash_format(const struct xt_crash *crash, struct xt_buffer *out)
 {
 	static const char *const verbs[] = { "restarted", "was destroyed", "restarted", "crashed" };
-	const struct xt_item *item = crash->item;
-	const char *name = xt_item_borrow_text(item, "name");
+	const struct xt_kv *item = crash->item;
+	const char *name = xt_kv_borrow_text(item, "name");
 
 	xt_buffer_printf(out, "%s%sdomain %ju%s %s at %s", name ?: "", name ? " (" : "",
-			 (uintmax_t)xt_item_number(item, "domain"), name ? ")" : "",
+			 (uintmax_t)xt_kv_number(item, "domain"), name ? ")" : "",
 			 verbs[crash->verdict],
-			 xt_item_borrow_text(item, "time") ?: "an unknown time");
+			 xt_kv_borrow_text(item, "time") ?: "an unknown time");
 	if (!has_value(item, "reason", "destroyed"))
 		xt_buffer_printf(out, ", with the reason \"%s\"",
-				 xt_item_borrow_text(item, "reason") ?: "-");
+				 xt_kv_borrow_text(item, "reason") ?: "-");
 	if (crash->verdict == XT_CRASH_ORDERLY)
 		xt_buffer_printf(out, ", after an orderly shutdown");
 	else if (crash->verdict == XT_CRASH_DESTROYED)
@@ -242,7 +242,7 @@ void xt_crash_format_xen_log(const struct xt_crash *crash, struct xt_buffer *out
 	struct xt_span log = borrow_log(crash->item, "xen_log");
 	struct xt_span line;
 	struct xt_span rest;
-	uint64_t id = xt_item_number(crash->item, "domain");
+	uint64_t id = xt_kv_number(crash->item, "domain");
 	bool is_its = false;
 
 	/* A dump of registers follows the line that names its domain. */

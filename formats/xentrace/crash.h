@@ -1,5 +1,5 @@
 /*
- * The `crash` item: a domain's end, and whether that was a crash
+ * The `crash` key/value record: a domain's end, and whether that was a crash
  *
  * Xen's reason does not settle it, since the panic of an HVM Linux guest reaches Xen as a reboot.
  * The collector stores the evidence, and judges it here to know which files matter most. Readers
@@ -17,16 +17,16 @@ enum xt_crash_verdict {
 	XT_CRASH_CERTAIN,
 };
 
-/* It borrows from its item. The spans may be empty. */
+/* It borrows from its key/value record. The spans may be empty. */
 struct xt_crash {
-	const struct xt_item *item;
+	const struct xt_kv *item;
 	enum xt_crash_verdict verdict;
 	struct xt_span panic;	  /* the line in which the guest gave up */
 	struct xt_span xen_line;  /* the line in which Xen told of its end */
 	struct xt_span guest_log; /* without its earlier boots */
 };
 
-struct xt_crash xt_crash_read(const struct xt_item *item);
+struct xt_crash xt_crash_read(const struct xt_kv *item);
 /* Append what has been found under @key: "verdict", "panic" or "xen_line". False if nothing has. */
 bool xt_crash_add_finding(const struct xt_crash *crash, const char *key, struct xt_buffer *out);
 

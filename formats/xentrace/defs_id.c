@@ -29,7 +29,7 @@ enum operation {
 
 /* "**" stands before "*", since the first match is taken. */
 static const struct {
-	const char *spelling;
+	const char *formatting;
 	int precedence;
 	bool is_prefix;
 } operators[OPERATION_COUNT] = {
@@ -67,12 +67,12 @@ static bool refuse(struct evaluation *state, const char *fault)
 	return false;
 }
 
-static bool take(struct evaluation *state, const char *spelling)
+static bool take(struct evaluation *state, const char *formatting)
 {
-	size_t len = strlen(spelling);
+	size_t len = strlen(formatting);
 
 	if ((size_t)(state->end - state->at) < len ||
-	    strncasecmp((const char *)state->at, spelling, len) != 0)
+	    strncasecmp((const char *)state->at, formatting, len) != 0)
 		return false;
 	state->at += len;
 	return true;
@@ -82,7 +82,7 @@ static bool take_operator(struct evaluation *state, bool is_prefix, enum operati
 {
 	for (*operation = OPEN; *operation < OPERATION_COUNT; ++*operation) {
 		if (operators[*operation].is_prefix == is_prefix &&
-		    take(state, operators[*operation].spelling))
+		    take(state, operators[*operation].formatting))
 			return true;
 	}
 	return false;

@@ -32,11 +32,11 @@ void xt_swap_words(uint32_t *words, size_t count)
 		words[i] = bswap_32(words[i]);
 }
 
-bool xt_old_record_decode(struct xt_form form, const uint8_t *bytes, uint32_t *cpu,
-			  struct xt_plain_record *record)
+bool xt_legacy_v3_record_decode(struct xt_format_variant form, const uint8_t *bytes, uint32_t *cpu,
+				struct xt_plain_record *record)
 {
-	size_t width = form.old_record_bytes == XT_OLD_WIDE_BYTES ? 8 : 4;
-	const uint8_t *values = bytes + form.old_record_bytes - XT_OLD_VALUES * width;
+	size_t width = form.old_record_bytes == XT_LEGACY_V3_WIDE_BYTES ? 8 : 4;
+	const uint8_t *values = bytes + form.old_record_bytes - XT_LEGACY_V3_VALUES * width;
 
 	*cpu = load32(bytes, form.is_swapped);
 	*record = (struct xt_plain_record){
@@ -44,7 +44,7 @@ bool xt_old_record_decode(struct xt_form form, const uint8_t *bytes, uint32_t *c
 		.has_tsc = true,
 		.tsc = load64(bytes + OLD_TSC_AT, form.is_swapped),
 	};
-	for (size_t i = 0; i < XT_OLD_VALUES; i++)
+	for (size_t i = 0; i < XT_LEGACY_V3_VALUES; i++)
 		record->values[i] = width == 8 ? load64(values + i * width, form.is_swapped)
 					       : load32(values + i * width, form.is_swapped);
 	/* Those releases had a class in every id, and no windows. */
@@ -52,7 +52,7 @@ bool xt_old_record_decode(struct xt_form form, const uint8_t *bytes, uint32_t *c
 	       record->event != XT_EVENT_WINDOW && record->tsc;
 }
 
-bool xt_form_begins_with_window(struct xt_span start)
+bool xt_format_variant_begins_with_window(struct xt_span start)
 {
 	return start.len >= 4 && (load32(start.data, false) == XT_WINDOW_HEADER_WORD ||
 				  load32(start.data, true) == XT_WINDOW_HEADER_WORD);
@@ -62,7 +62,7 @@ bool xt_form_begins_with_window(struct xt_span start)
  * How well @start fits an old form: 0 unless most records are possible. A subclass that is all
  * ones or a single one, and a length that ends with a record, settle a close case.
  */
-static uint32_t rate_old_form(struct xt_span start, struct xt_form form)
+static uint32_t rate_old_form(struct xt_span start, struct xt_format_variant form)
 {
 	uint32_t count = xt_min(start.len / form.old_record_bytes, SAMPLE_RECORDS);
 	uint32_t possible = 0;
@@ -72,8 +72,8 @@ static uint32_t rate_old_form(struct xt_span start, struct xt_form form)
 		struct xt_plain_record record;
 		uint32_t cpu = 0;
 
-		if (!xt_old_record_decode(form, start.data + i * form.old_record_bytes, &cpu,
-					  &record))
+		if (!xt_legacy_v3_record_decode(form, start.data + i * form.old_record_bytes, &cpu,
+						&record))
 			continue;
 		int subclasses = __builtin_popcount(record.event & 0xf000);
 		possible++;
@@ -91,29 +91,29 @@ static bool has_window(struct xt_span start, bool is_swapped)
 	return start.len && memmem(start.data, start.len, &word, sizeof(word));
 }
 
-bool xt_form_has_window(struct xt_span bytes)
+bool xt_format_variant_has_window(struct xt_span bytes)
 {
 	return has_window(bytes, false) || has_window(bytes, true);
 }
 
-struct xt_form xt_form_detect(struct xt_span start)
+struct xt_format_variant xt_format_variant_detect(struct xt_span start)
 {
-	static const struct xt_form old_forms[] = {
-		{ false, XT_OLD_NARROW_BYTES },
-		{ false, XT_OLD_WIDE_BYTES },
-		{ true, XT_OLD_NARROW_BYTES },
-		{ true, XT_OLD_WIDE_BYTES },
+	static const struct xt_format_variant old_forms[] = {
+		{ false, XT_LEGACY_V3_NARROW_BYTES },
+		{ false, XT_LEGACY_V3_WIDE_BYTES },
+		{ true, XT_LEGACY_V3_NARROW_BYTES },
+		{ true, XT_LEGACY_V3_WIDE_BYTES },
 	};
-	struct xt_form best = { 0 };
+	struct xt_format_variant best = { 0 };
 	uint32_t best_rating = 0;
 
-	start.len = xt_min(start.len, XT_FORM_SAMPLE_BYTES);
-	if (xt_form_begins_with_window(start))
-		return (struct xt_form){ .is_swapped = load32(start.data, false) !=
-						       XT_WINDOW_HEADER_WORD };
+	start.len = xt_min(start.len, XT_FORMAT_VARIANT_SAMPLE_BYTES);
+	if (xt_format_variant_begins_with_window(start))
+		return (struct xt_format_variant){ .is_swapped = load32(start.data, false) !=
+								 XT_WINDOW_HEADER_WORD };
 	/* The beginning may be damaged. */
-	if (xt_form_has_window(start))
-		return (struct xt_form){ .is_swapped = !has_window(start, false) };
+	if (xt_format_variant_has_window(start))
+		return (struct xt_format_variant){ .is_swapped = !has_window(start, false) };
 
 	for (size_t i = 0; i < XT_COUNT(old_forms); i++) {
 		uint32_t rating = rate_old_form(start, old_forms[i]);
@@ -126,11 +126,11 @@ struct xt_form xt_form_detect(struct xt_span start)
 	return best;
 }
 
-const char *xt_form_describe(struct xt_form form)
+const char *xt_format_variant_describe(struct xt_format_variant form)
 {
-	if (form.old_record_bytes == XT_OLD_NARROW_BYTES)
+	if (form.old_record_bytes == XT_LEGACY_V3_NARROW_BYTES)
 		return form.is_swapped ? "old 36-byte records, big-endian" : "old 36-byte records";
-	if (form.old_record_bytes == XT_OLD_WIDE_BYTES)
+	if (form.old_record_bytes == XT_LEGACY_V3_WIDE_BYTES)
 		return form.is_swapped ? "old 60-byte records, big-endian" : "old 60-byte records";
 	return form.is_swapped ? "big-endian" : NULL;
 }

@@ -12,15 +12,15 @@
 #include "formats/xentrace/record.h"
 
 enum {
-	XT_OLD_NARROW_BYTES = 36,
-	XT_OLD_WIDE_BYTES = 60,
-	XT_OLD_VALUES = 5,
-	/* More than this would not change what xt_form_detect() says. */
-	XT_FORM_SAMPLE_BYTES = 64 * 1024,
+	XT_LEGACY_V3_NARROW_BYTES = 36,
+	XT_LEGACY_V3_WIDE_BYTES = 60,
+	XT_LEGACY_V3_VALUES = 5,
+	/* More than this would not change what xt_format_variant_detect() says. */
+	XT_FORMAT_VARIANT_SAMPLE_BYTES = 64 * 1024,
 };
 
 /* Zeroed, it is today's stream in this machine's byte order. */
-struct xt_form {
+struct xt_format_variant {
 	bool is_swapped; /* in today's stream, each word of four bytes is */
 	uint32_t old_record_bytes;
 };
@@ -34,19 +34,19 @@ struct xt_plain_record {
 };
 
 /* Whether @start begins with a window's header, which settles the form with no larger sample. */
-bool xt_form_begins_with_window(struct xt_span start);
+bool xt_format_variant_begins_with_window(struct xt_span start);
 
 /* Whether a window's header, in either byte order, is anywhere in @bytes. */
-bool xt_form_has_window(struct xt_span bytes);
+bool xt_format_variant_has_window(struct xt_span bytes);
 
 /* Bytes of no known form give a zeroed one. */
-struct xt_form xt_form_detect(struct xt_span start);
+struct xt_format_variant xt_format_variant_detect(struct xt_span start);
 
 /* Such as "big-endian", or NULL for a zeroed form. */
-const char *xt_form_describe(struct xt_form form);
+const char *xt_format_variant_describe(struct xt_format_variant form);
 
 void xt_swap_words(uint32_t *words, size_t count);
 
 /* Read form.old_record_bytes at @bytes. Returns whether Xen could have written them. */
-bool xt_old_record_decode(struct xt_form form, const uint8_t *bytes, uint32_t *cpu,
-			  struct xt_plain_record *record);
+bool xt_legacy_v3_record_decode(struct xt_format_variant form, const uint8_t *bytes, uint32_t *cpu,
+				struct xt_plain_record *record);

@@ -9,24 +9,24 @@
 #include "formats/xentrace/record.h"
 
 enum {
-	BEGIN_HEADER = 3 << 28 | XT_EVENT_ITEM_BEGIN,
-	DATA_HEADER = XT_RECORD_MAX_WORDS << 28 | XT_EVENT_ITEM_DATA,
+	BEGIN_HEADER = 3 << 28 | XT_EVENT_KV_BEGIN,
+	DATA_HEADER = XT_RECORD_MAX_WORDS << 28 | XT_EVENT_KV_DATA,
 	BEGIN_WORDS = 4,
 	DATA_BYTES = XT_RECORD_MAX_WORDS * 4,
 };
 
-static void add_pair(struct xt_item *item, const char *key, char type, const char *value)
+static void add_pair(struct xt_kv *item, const char *key, char type, const char *value)
 {
-	if (item->pairs.len + strlen(key) + strlen(value) + 2 <= XT_ITEM_MAX_BYTES)
+	if (item->pairs.len + strlen(key) + strlen(value) + 2 <= XT_KV_MAX_BYTES)
 		xt_buffer_printf(&item->pairs, "%s%c%s%c", key, type, value, '\0');
 }
 
-void xt_item_add_text(struct xt_item *item, const char *key, const char *text)
+void xt_kv_add_text(struct xt_kv *item, const char *key, const char *text)
 {
 	add_pair(item, key, '=', text);
 }
 
-static void add_digits(struct xt_item *item, const char *key, char type, uint64_t number)
+static void add_digits(struct xt_kv *item, const char *key, char type, uint64_t number)
 {
 	char digits[24];
 
@@ -34,34 +34,34 @@ static void add_digits(struct xt_item *item, const char *key, char type, uint64_
 	add_pair(item, key, type, digits);
 }
 
-void xt_item_add_number(struct xt_item *item, const char *key, uint64_t number)
+void xt_kv_add_number(struct xt_kv *item, const char *key, uint64_t number)
 {
 	add_digits(item, key, '#', number);
 }
 
-void xt_item_add_tsc(struct xt_item *item, const char *key, uint64_t tsc)
+void xt_kv_add_tsc(struct xt_kv *item, const char *key, uint64_t tsc)
 {
 	add_digits(item, key, '=', tsc);
 }
 
-void xt_item_copy(struct xt_item *copy, const struct xt_item *item)
+void xt_kv_copy(struct xt_kv *copy, const struct xt_kv *item)
 {
 	copy->pairs.len = 0;
 	xt_buffer_add(&copy->pairs, item->pairs.data, item->pairs.len);
 }
 
-bool xt_item_equal(const struct xt_item *a, const struct xt_item *b)
+bool xt_kv_equal(const struct xt_kv *a, const struct xt_kv *b)
 {
 	return a->pairs.len == b->pairs.len &&
 	       (!a->pairs.len || memcmp(a->pairs.data, b->pairs.data, a->pairs.len) == 0);
 }
 
-void xt_item_release(struct xt_item *item)
+void xt_kv_release(struct xt_kv *item)
 {
 	xt_buffer_release(&item->pairs);
 }
 
-static bool parse_pair(const char *pair, struct xt_field *field)
+static bool parse_pair(const char *pair, struct xt_kv_field *field)
 {
 	size_t key_len = strspn(pair, "abcdefghijklmnopqrstuvwxyz0123456789_");
 
@@ -69,7 +69,8 @@ static bool parse_pair(const char *pair, struct xt_field *field)
 	    !strchr("=#", pair[key_len]))
 		return false;
 
-	*field = (struct xt_field){ .text = pair + key_len + 1, .is_number = pair[key_len] == '#' };
+	*field = (struct xt_kv_field){ .text = pair + key_len + 1,
+				       .is_number = pair[key_len] == '#' };
 	memcpy(field->key, pair, key_len);
 	if (!field->is_number)
 		return true;
@@ -79,7 +80,7 @@ static bool parse_pair(const char *pair, struct xt_field *field)
 	return digits && !field->text[digits] && field->number <= INT64_MAX;
 }
 
-bool xt_item_next(const struct xt_item *item, size_t *position, struct xt_field *field)
+bool xt_kv_next(const struct xt_kv *item, size_t *position, struct xt_kv_field *field)
 {
 	if (*position >= item->pairs.len)
 		return false;
@@ -91,25 +92,25 @@ bool xt_item_next(const struct xt_item *item, size_t *position, struct xt_field 
 	return true;
 }
 
-static bool find_field(const struct xt_item *item, const char *key, struct xt_field *field)
+static bool find_field(const struct xt_kv *item, const char *key, struct xt_kv_field *field)
 {
-	for (size_t position = 0; xt_item_next(item, &position, field);) {
+	for (size_t position = 0; xt_kv_next(item, &position, field);) {
 		if (strcmp(field->key, key) == 0)
 			return true;
 	}
 	return false;
 }
 
-const char *xt_item_borrow_text(const struct xt_item *item, const char *key)
+const char *xt_kv_borrow_text(const struct xt_kv *item, const char *key)
 {
-	struct xt_field field;
+	struct xt_kv_field field;
 
 	return find_field(item, key, &field) ? field.text : NULL;
 }
 
-bool xt_item_get_number(const struct xt_item *item, const char *key, uint64_t *number)
+bool xt_kv_get_number(const struct xt_kv *item, const char *key, uint64_t *number)
 {
-	struct xt_field field;
+	struct xt_kv_field field;
 
 	if (!find_field(item, key, &field) || !field.is_number)
 		return false;
@@ -117,24 +118,24 @@ bool xt_item_get_number(const struct xt_item *item, const char *key, uint64_t *n
 	return true;
 }
 
-uint64_t xt_item_number(const struct xt_item *item, const char *key)
+uint64_t xt_kv_number(const struct xt_kv *item, const char *key)
 {
 	uint64_t number = 0;
 
-	return xt_item_get_number(item, key, &number) ? number : 0;
+	return xt_kv_get_number(item, key, &number) ? number : 0;
 }
 
-bool xt_item_is(const struct xt_item *item, const char *kind)
+bool xt_kv_is(const struct xt_kv *item, const char *kind)
 {
-	const char *its_kind = xt_item_borrow_text(item, "kind");
+	const char *its_kind = xt_kv_borrow_text(item, "kind");
 
 	return its_kind && strcmp(its_kind, kind) == 0;
 }
 
-void xt_item_encode(const struct xt_item *item, struct xt_buffer *records)
+void xt_kv_encode(const struct xt_kv *item, struct xt_buffer *records)
 {
 	const struct xt_buffer *pairs = &item->pairs;
-	const uint32_t begin[] = { BEGIN_HEADER, XT_ITEM_MAGIC, XT_ITEM_VERSION, pairs->len };
+	const uint32_t begin[] = { BEGIN_HEADER, XT_KV_MAGIC, XT_KV_VERSION, pairs->len };
 
 	xt_buffer_add(records, begin, sizeof(begin));
 	for (size_t at = 0; at < pairs->len; at += DATA_BYTES) {
@@ -146,36 +147,35 @@ void xt_item_encode(const struct xt_item *item, struct xt_buffer *records)
 	records->failed |= pairs->failed;
 }
 
-bool xt_item_has_whole_pairs(const struct xt_item *item)
+bool xt_kv_has_whole_pairs(const struct xt_kv *item)
 {
-	struct xt_field field;
+	struct xt_kv_field field;
 	size_t position = 0;
 
-	if (item->pairs.len > XT_ITEM_MAX_BYTES ||
+	if (item->pairs.len > XT_KV_MAX_BYTES ||
 	    (item->pairs.len && item->pairs.data[item->pairs.len - 1] != '\0'))
 		return false;
-	while (xt_item_next(item, &position, &field))
+	while (xt_kv_next(item, &position, &field))
 		continue;
 	return position == item->pairs.len;
 }
 
-static bool is_well_formed(const struct xt_item *item)
+static bool is_well_formed(const struct xt_kv *item)
 {
-	return xt_item_has_whole_pairs(item) && xt_item_borrow_text(item, "kind");
+	return xt_kv_has_whole_pairs(item) && xt_kv_borrow_text(item, "kind");
 }
 
-int xt_item_decode(const uint32_t *records, size_t len, struct xt_item *item)
+int xt_kv_decode(const uint32_t *records, size_t len, struct xt_kv *item)
 {
 	const uint32_t *end = records + len / sizeof(*records);
 
-	if (end - records < BEGIN_WORDS || records[0] != BEGIN_HEADER ||
-	    records[1] != XT_ITEM_MAGIC)
+	if (end - records < BEGIN_WORDS || records[0] != BEGIN_HEADER || records[1] != XT_KV_MAGIC)
 		return -ENOMSG;
-	if (records[2] != XT_ITEM_VERSION)
+	if (records[2] != XT_KV_VERSION)
 		return -EPROTONOSUPPORT;
 
 	size_t item_len = records[3];
-	if (item_len > XT_ITEM_MAX_BYTES)
+	if (item_len > XT_KV_MAX_BYTES)
 		return -EBADMSG;
 	for (const uint32_t *data = records + BEGIN_WORDS; item->pairs.len < item_len;
 	     data += 1 + XT_RECORD_MAX_WORDS) {
@@ -189,16 +189,16 @@ int xt_item_decode(const uint32_t *records, size_t len, struct xt_item *item)
 	return is_well_formed(item) ? 0 : -EBADMSG;
 }
 
-bool xt_item_find(struct xt_span records, const char *kind, struct xt_item *item)
+bool xt_kv_find(struct xt_span records, const char *kind, struct xt_kv *item)
 {
 	const uint32_t *words = (const uint32_t *)records.data;
 	size_t count = records.len / sizeof(*words);
 
 	for (size_t at = 0; at < count; at += xt_header_total_words(words[at])) {
-		if (xt_item_decode(words + at, (count - at) * sizeof(*words), item) == 0 &&
-		    xt_item_is(item, kind))
+		if (xt_kv_decode(words + at, (count - at) * sizeof(*words), item) == 0 &&
+		    xt_kv_is(item, kind))
 			return true;
-		xt_item_release(item);
+		xt_kv_release(item);
 	}
 	return false;
 }

@@ -77,7 +77,7 @@ uint32_t *xt_record_copy_with_tsc(uint32_t *out, const uint32_t *record, uint64_
 }
 
 /* Returns whether it counts as a record. */
-static bool tally_framing(const uint32_t *record, struct xt_tally *tally, uint32_t *events)
+static bool tally_framing(const uint32_t *record, struct xt_counts *tally, uint32_t *events)
 {
 	uint32_t event = xt_header_event(record[0]);
 	struct xt_loss loss;
@@ -103,8 +103,8 @@ uint64_t xt_records_first_tsc(const uint32_t *record, const uint32_t *end)
 	return 0;
 }
 
-size_t xt_tally_records(const uint32_t *records, size_t len, struct xt_tally *tally,
-			uint32_t *events)
+size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *tally,
+			 uint32_t *events)
 {
 	const uint32_t *last_timed = NULL;
 	size_t words = len / sizeof(*records);
@@ -113,7 +113,7 @@ size_t xt_tally_records(const uint32_t *records, size_t len, struct xt_tally *ta
 	uint32_t headers = 0;
 	uint32_t rare_events = 0;
 
-	*tally = (struct xt_tally){ 0 };
+	*tally = (struct xt_counts){ 0 };
 	while (at < words) {
 		uint32_t header = records[at];
 		size_t next = at + xt_header_total_words(header);
@@ -141,7 +141,7 @@ size_t xt_tally_records(const uint32_t *records, size_t len, struct xt_tally *ta
 	return at * sizeof(*records);
 }
 
-void xt_tally_add(struct xt_tally *sum, const struct xt_tally *part)
+void xt_counts_add(struct xt_counts *sum, const struct xt_counts *part)
 {
 	sum->records += part->records;
 	sum->lost += part->lost;

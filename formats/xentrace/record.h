@@ -20,8 +20,8 @@ enum {
 	XT_EVENT_LOST = 0x1f001,
 	XT_EVENT_PADDING = 0x1f002,
 	XT_EVENT_WINDOW = 0x1f003,
-	XT_EVENT_ITEM_BEGIN = 0x1f0f0,
-	XT_EVENT_ITEM_DATA = 0x1f0f1,
+	XT_EVENT_KV_BEGIN = 0x1f0f0,
+	XT_EVENT_KV_DATA = 0x1f0f1,
 	XT_EVENT_RUNSTATE = 0x21001, /* plus old << 8, plus new << 4 */
 	XT_EVENT_STILL_RUNNING = 0x21002,
 	XT_EVENT_SWITCH = 0x2800a,
@@ -68,8 +68,8 @@ struct xt_transition {
 };
 
 /* What some records amount to. */
-struct xt_tally {
-	uint64_t records;   /* all but window headers, padding and describing records */
+struct xt_counts {
+	uint64_t records;   /* all but window headers, padding and metadata records */
 	uint64_t lost;	    /* the counts in LOST records */
 	uint64_t gaps;	    /* LOST records of unknown size */
 	uint64_t first_tsc; /* both 0 if no record has a time */
@@ -93,7 +93,7 @@ static inline uint32_t xt_header_total_words(uint32_t header)
 
 static inline bool xt_event_is_describing(uint32_t event)
 {
-	return event == XT_EVENT_ITEM_BEGIN || event == XT_EVENT_ITEM_DATA;
+	return event == XT_EVENT_KV_BEGIN || event == XT_EVENT_KV_DATA;
 }
 
 static inline uint64_t xt_record_tsc(const uint32_t *record)
@@ -137,9 +137,9 @@ uint64_t xt_records_first_tsc(const uint32_t *record, const uint32_t *end);
 
 /*
  * Tally the whole records among @len bytes, and return their length. If @events is not NULL
- * it gets the OR of their event ids, leaving out losses, padding and describing records, and
+ * it gets the OR of their event ids, leaving out losses, padding and metadata records, and
  * XT_EVENTS_HAVE_WINDOW if a window's header is among them, which only damage brings about.
  */
-size_t xt_tally_records(const uint32_t *records, size_t len, struct xt_tally *tally,
-			uint32_t *events);
-void xt_tally_add(struct xt_tally *sum, const struct xt_tally *part);
+size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *tally,
+			 uint32_t *events);
+void xt_counts_add(struct xt_counts *sum, const struct xt_counts *part);

@@ -31,14 +31,14 @@ struct step {
 	const char *text;
 	size_t text_len;
 	enum shape shape;
-	struct xt_field field;
+	struct xt_template_field field;
 };
 
 struct xt_template {
 	struct step *steps;
 	size_t count;
-	uint64_t room; /* that a line may need */
-	char text[];   /* with a newline and a spare piece after it */
+	uint64_t space; /* that a line may need */
+	char text[];	/* with a newline and a spare piece after it */
 };
 
 struct parser {
@@ -87,7 +87,7 @@ static int parse_key(struct parser *parser, enum xt_field_key *key)
 	return refuse(parser, "has an unknown key; use cpu, tsc, reltsc, event, or 1 to 7");
 }
 
-static void parse_flags(struct parser *parser, struct xt_field *field)
+static void parse_flags(struct parser *parser, struct xt_template_field *field)
 {
 	for (; is_among(*parser->at, "-0#+ "); parser->at++) {
 		char flag = *parser->at;
@@ -101,8 +101,8 @@ static void parse_flags(struct parser *parser, struct xt_field *field)
 }
 
 /* A width or a precision. A star uses up the field's one value, which must be an integer. */
-static int parse_count(struct parser *parser, const struct xt_field *field, bool *has_value,
-		       uint32_t *count)
+static int parse_count(struct parser *parser, const struct xt_template_field *field,
+		       bool *has_value, uint32_t *count)
 {
 	if (take(parser, '*')) {
 		if (!*has_value || field->key == XT_FIELD_DICTIONARY || xt_field_is_seconds(field))
@@ -115,7 +115,7 @@ static int parse_count(struct parser *parser, const struct xt_field *field, bool
 	return 0;
 }
 
-static int parse_conversion(struct parser *parser, struct xt_field *field, bool has_value)
+static int parse_conversion(struct parser *parser, struct xt_template_field *field, bool has_value)
 {
 	if (is_among(*parser->at, "hlL"))
 		parser->at++;
@@ -138,7 +138,7 @@ static int parse_conversion(struct parser *parser, struct xt_field *field, bool 
 }
 
 /* What follows a percent sign. Faults are found in the order in which Python finds them. */
-static int parse_field(struct parser *parser, struct xt_field *field)
+static int parse_field(struct parser *parser, struct xt_template_field *field)
 {
 	bool has_key = take(parser, '(');
 	bool has_value = has_key || !parser->has_had_field;
@@ -159,7 +159,7 @@ static int parse_field(struct parser *parser, struct xt_field *field)
 	return result ? result : parse_conversion(parser, field, has_value);
 }
 
-static enum shape choose_shape(const struct xt_field *field)
+static enum shape choose_shape(const struct xt_template_field *field)
 {
 	if (!field->conversion)
 		return NO_FIELD;
@@ -178,7 +178,7 @@ static enum shape choose_shape(const struct xt_field *field)
 
 /* A @field with no conversion is none. */
 static int add_step(struct xt_template *template, const char *text, const char *text_end,
-		    struct xt_field field, struct xt_error *err)
+		    struct xt_template_field field, struct xt_error *err)
 {
 	struct step *step = xt_array_grow(&template->steps, template->count, sizeof(*step));
 
@@ -186,7 +186,7 @@ static int add_step(struct xt_template *template, const char *text, const char *
 		return XT_FAIL_MEMORY(err);
 	*step = (struct step){ text, text_end - text, choose_shape(&field), field };
 	template->count++;
-	template->room += step->text_len + (field.conversion ? xt_field_room(&field) : 0);
+	template->space += step->text_len + (field.conversion ? xt_field_space(&field) : 0);
 	return 0;
 }
 
@@ -196,7 +196,7 @@ static int add_steps(struct xt_template *template, size_t len, struct xt_field_s
 	struct parser parser = { .at = template->text, .end = template->text + len, .err = err };
 
 	for (;;) {
-		struct xt_field field = { .style = style };
+		struct xt_template_field field = { .style = style };
 		const char *text = parser.at;
 		const char *percent = memchr(text, '%', parser.end - text);
 
@@ -217,17 +217,18 @@ static int add_steps(struct xt_template *template, size_t len, struct xt_field_s
 static int replace_with_raw_steps(struct xt_template *template, size_t len,
 				  struct xt_field_style style, struct xt_error *err)
 {
-	struct xt_field dictionary = { .key = XT_FIELD_DICTIONARY,
-				       .conversion = 's',
-				       .style = style };
+	struct xt_template_field dictionary = { .key = XT_FIELD_DICTIONARY,
+						.conversion = 's',
+						.style = style };
 	const char *newline = template->text + len;
 
 	template->count = 0;
-	template->room = PIECE_BYTES;
+	template->space = PIECE_BYTES;
 
 	int result = add_step(template, template->text, newline + 1, dictionary, err);
 	return result ? result
-		      : add_step(template, newline, newline + 1, (struct xt_field){ 0 }, err);
+		      : add_step(template, newline, newline + 1, (struct xt_template_field){ 0 },
+				 err);
 }
 
 int xt_template_compile(struct xt_span text, struct xt_field_style style, struct xt_template **out,
@@ -239,12 +240,12 @@ int xt_template_compile(struct xt_span text, struct xt_field_style style, struct
 		return XT_FAIL_MEMORY(err);
 	memcpy(template->text, text.data, text.len);
 	template->text[text.len] = '\n';
-	template->room = PIECE_BYTES;
+	template->space = PIECE_BYTES;
 
 	int result = add_steps(template, text.len, style, err);
 	if (result == TYPE_ERROR)
 		result = replace_with_raw_steps(template, text.len, style, err);
-	if (!result && template->room > XT_TEMPLATE_MAX_LINE_BYTES)
+	if (!result && template->space > XT_TEMPLATE_MAX_LINE_BYTES)
 		result = XT_FAIL(
 			err, E2BIG, "limit",
 			"a line could pass the limit of %s; use smaller widths and precisions",
@@ -295,7 +296,7 @@ static char *put_padded_decimal(char *out, uint32_t value, uint32_t width)
 /* Returns NULL as xt_field_put() does. */
 static char *put_field(char *out, const struct step *step, const struct xt_field_values *values)
 {
-	const struct xt_field *field = &step->field;
+	const struct xt_template_field *field = &step->field;
 
 	if (step->shape == NO_FIELD)
 		return out;
@@ -334,7 +335,7 @@ static int refuse_character(enum xt_field_key key, const struct xt_field_values 
 int xt_template_run(const struct xt_template *template, const struct xt_field_values *values,
 		    struct xt_buffer *out, struct xt_error *err)
 {
-	char *start = (char *)xt_buffer_reserve(out, template->room);
+	char *start = (char *)xt_buffer_reserve(out, template->space);
 	const struct step *end = template->steps + template->count;
 	char *at = start;
 

@@ -11,13 +11,13 @@
 #include "formats/base/text.h"
 
 enum {
-	NUMBER_ROOM = 2 * XT_DIGITS_ROOM,
-	DICTIONARY_ROOM = XT_FIELD_KEY_COUNT * NUMBER_ROOM,
+	NUMBER_SPACE = 2 * XT_DIGITS_SPACE,
+	DICTIONARY_SPACE = XT_FIELD_KEY_COUNT * NUMBER_SPACE,
 	DEFAULT_PRECISION = 6,
 	/* No double has more significant digits. */
 	MAX_SIGNIFICANT_DIGITS = 767,
 	/* A float with a lower exponent is written with that exponent. */
-	LEAST_PLAIN_EXPONENT = -4,
+	MIN_PLAIN_EXPONENT = -4,
 };
 
 const char *xt_field_key_name(enum xt_field_key key)
@@ -42,7 +42,7 @@ static char *insert(char *at, char *end, char fill, size_t count)
 	return end + count;
 }
 
-static char *pad_with_blanks(const struct xt_field *field, char *start, char *end,
+static char *pad_with_blanks(const struct xt_template_field *field, char *start, char *end,
 			     size_t characters)
 {
 	if (characters >= field->width)
@@ -51,7 +51,8 @@ static char *pad_with_blanks(const struct xt_field *field, char *start, char *en
 }
 
 /* The sign and the prefix lie between @start and @digits. */
-static char *finish_number(const struct xt_field *field, char *start, char *digits, char *end)
+static char *finish_number(const struct xt_template_field *field, char *start, char *digits,
+			   char *end)
 {
 	size_t len = end - start;
 
@@ -73,7 +74,7 @@ static char *put_sign(char *out, bool is_minus, char plus)
 	return out;
 }
 
-static char *put_integer(char *out, const struct xt_field *field,
+static char *put_integer(char *out, const struct xt_template_field *field,
 			 const struct xt_field_values *values)
 {
 	uint64_t magnitude = values->magnitudes[field->key];
@@ -88,7 +89,7 @@ static char *put_integer(char *out, const struct xt_field *field,
 	if (base == 'x')
 		end = xt_put_hex(digits, magnitude);
 	else if (base == 'o')
-		end = digits + snprintf(digits, XT_DIGITS_ROOM, "%" PRIo64, magnitude);
+		end = digits + snprintf(digits, XT_DIGITS_SPACE, "%" PRIo64, magnitude);
 	else
 		end = xt_put_decimal(digits, magnitude);
 
@@ -104,37 +105,37 @@ static int read_exponent(const char *scientific)
 }
 
 /* glibc's %#g loses its zeros when rounding carries into the exponent, as in 999999.5. */
-static int print_all_significant(char *out, size_t room, int digits, double value)
+static int print_all_significant(char *out, size_t space, int digits, double value)
 {
-	int len = snprintf(out, room, "%#.*e", digits - 1, value);
+	int len = snprintf(out, space, "%#.*e", digits - 1, value);
 	int exponent = read_exponent(out);
 
-	if (exponent < LEAST_PLAIN_EXPONENT || exponent >= digits)
+	if (exponent < MIN_PLAIN_EXPONENT || exponent >= digits)
 		return len;
-	return snprintf(out, room, "%#.*f", digits - 1 - exponent, value);
+	return snprintf(out, space, "%#.*f", digits - 1 - exponent, value);
 }
 
-static int print_float(char *out, const struct xt_field *field, double value)
+static int print_float(char *out, const struct xt_template_field *field, double value)
 {
 	int precision = field->has_precision ? (int)field->precision : DEFAULT_PRECISION;
-	size_t room = xt_field_room(field) - 1;
+	size_t space = xt_field_space(field) - 1;
 
 	switch (tolower(field->conversion)) {
 	case 'e':
-		return snprintf(out, room, field->is_alternate ? "%#.*e" : "%.*e", precision,
+		return snprintf(out, space, field->is_alternate ? "%#.*e" : "%.*e", precision,
 				value);
 	case 'f':
-		return snprintf(out, room, field->is_alternate ? "%#.*f" : "%.*f", precision,
+		return snprintf(out, space, field->is_alternate ? "%#.*f" : "%.*f", precision,
 				value);
 	default:
 		if (field->is_alternate)
-			return print_all_significant(out, room, precision ? precision : 1, value);
-		return snprintf(out, room, "%.*g",
+			return print_all_significant(out, space, precision ? precision : 1, value);
+		return snprintf(out, space, "%.*g",
 				(int)xt_min((uint32_t)precision, MAX_SIGNIFICANT_DIGITS), value);
 	}
 }
 
-static char *put_float(char *out, const struct xt_field *field,
+static char *put_float(char *out, const struct xt_template_field *field,
 		       const struct xt_field_values *values)
 {
 	bool is_seconds = xt_field_is_seconds(field);
@@ -149,7 +150,7 @@ static char *put_float(char *out, const struct xt_field *field,
 static void print_shortest(char *out, double value)
 {
 	for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-		snprintf(out, XT_DIGITS_ROOM, "%.*e", digits - 1, value);
+		snprintf(out, XT_DIGITS_SPACE, "%.*e", digits - 1, value);
 
 		double read_back = strtod(out, NULL);
 		char *last = &out[digits];
@@ -167,7 +168,7 @@ static void print_shortest(char *out, double value)
 /* Python's repr(). Seconds stay below 1e16, from which it would use an exponent too. */
 static char *put_seconds(char *out, double seconds)
 {
-	char text[XT_DIGITS_ROOM];
+	char text[XT_DIGITS_SPACE];
 
 	out = put_sign(out, signbit(seconds), '\0');
 	print_shortest(text, fabs(seconds));
@@ -177,10 +178,10 @@ static char *put_seconds(char *out, double seconds)
 	while (decimals && text[decimals + 1] == '0')
 		decimals--;
 
-	if (exponent < LEAST_PLAIN_EXPONENT)
-		return out + snprintf(out, XT_DIGITS_ROOM, "%.*se%03d", decimals ? decimals + 2 : 1,
-				      text, exponent);
-	return out + snprintf(out, XT_DIGITS_ROOM, "%.*f",
+	if (exponent < MIN_PLAIN_EXPONENT)
+		return out + snprintf(out, XT_DIGITS_SPACE, "%.*se%03d",
+				      decimals ? decimals + 2 : 1, text, exponent);
+	return out + snprintf(out, XT_DIGITS_SPACE, "%.*f",
 			      decimals > exponent ? decimals - exponent : 1, fabs(seconds));
 }
 
@@ -205,7 +206,8 @@ static char *put_dictionary(char *out, struct xt_field_style style,
 	return stpcpy(out, "}");
 }
 
-static char *put_text(char *out, const struct xt_field *field, const struct xt_field_values *values)
+static char *put_text(char *out, const struct xt_template_field *field,
+		      const struct xt_field_values *values)
 {
 	char *end = field->key == XT_FIELD_DICTIONARY
 			    ? put_dictionary(out, field->style, values)
@@ -244,7 +246,7 @@ static size_t escape_in_place(char *text, size_t len)
 	return len;
 }
 
-static char *put_character(char *out, const struct xt_field *field,
+static char *put_character(char *out, const struct xt_template_field *field,
 			   const struct xt_field_values *values)
 {
 	size_t len = encode_utf8(out, values->magnitudes[field->key]);
@@ -256,7 +258,7 @@ static char *put_character(char *out, const struct xt_field *field,
 	return pad_with_blanks(field, out, out + len, 1);
 }
 
-uint64_t xt_field_room(const struct xt_field *field)
+uint64_t xt_field_space(const struct xt_template_field *field)
 {
 	uint64_t digits = field->precision;
 
@@ -265,10 +267,11 @@ uint64_t xt_field_room(const struct xt_field *field)
 	else if (tolower(field->conversion) == 'g' && !field->is_alternate)
 		digits = xt_min(digits, MAX_SIGNIFICANT_DIGITS);
 	return xt_max(field->width, digits) +
-	       (field->key == XT_FIELD_DICTIONARY ? DICTIONARY_ROOM : NUMBER_ROOM);
+	       (field->key == XT_FIELD_DICTIONARY ? DICTIONARY_SPACE : NUMBER_SPACE);
 }
 
-char *xt_field_put(char *out, const struct xt_field *field, const struct xt_field_values *values)
+char *xt_field_put(char *out, const struct xt_template_field *field,
+		   const struct xt_field_values *values)
 {
 	switch (tolower(field->conversion)) {
 	case 'e':

@@ -32,7 +32,7 @@ struct xt_field_style {
 	bool is_for_terminal; /* %c escapes control characters */
 };
 
-struct xt_field {
+struct xt_template_field {
 	enum xt_field_key key;
 	char conversion;
 	char plus; /* what a number that is not negative begins with: '+', ' ' or nothing */
@@ -47,16 +47,17 @@ struct xt_field {
 
 const char *xt_field_key_name(enum xt_field_key key);
 
-static inline bool xt_field_is_seconds(const struct xt_field *field)
+static inline bool xt_field_is_seconds(const struct xt_template_field *field)
 {
 	return field->key == XT_FIELD_TSC && field->style.tsc_is_seconds;
 }
 
 /* How many bytes xt_field_put() may write or spoil. */
-uint64_t xt_field_room(const struct xt_field *field);
+uint64_t xt_field_space(const struct xt_template_field *field);
 
 /*
  * Write at @out, with no NUL, and return where the text ends. The conversion must be one that
  * Python allows for the key. NULL means that the value under %c is not a character.
  */
-char *xt_field_put(char *out, const struct xt_field *field, const struct xt_field_values *values);
+char *xt_field_put(char *out, const struct xt_template_field *field,
+		   const struct xt_field_values *values);

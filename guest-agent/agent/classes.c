@@ -130,11 +130,11 @@ static const char *find_foreign_name(const struct xt_node *node)
 	return name;
 }
 
-int xt_probe_filter_compile(const char *text, const struct xt_lexicon *lexicon,
+int xt_probe_filter_compile(const char *text, const struct xt_schema_registry *schemas,
 			    struct xt_filter **filter, struct xt_error *err)
 {
 	size_t fault_at = 0;
-	int result = xt_filter_compile(text, lexicon, filter, &fault_at, err);
+	int result = xt_filter_compile(text, schemas, filter, &fault_at, err);
 
 	if (result == -EINVAL)
 		xt_error_prefix(err, "at column %zu of the filter", fault_at + 1);
@@ -166,9 +166,10 @@ static int compile(const struct xt_classes *classes, const uint16_t *ids, size_t
 		types[i] = (struct xt_event_type){ class->name, NULL, 1, &layouts[i] };
 	}
 
-	int result = types && layouts ? xt_probe_filter_compile(
-						text, &(struct xt_lexicon){ &set, 1 }, filter, err)
-				      : XT_FAIL_MEMORY(err);
+	int result = types && layouts
+			     ? xt_probe_filter_compile(
+				       text, &(struct xt_schema_registry){ &set, 1 }, filter, err)
+			     : XT_FAIL_MEMORY(err);
 	free(layouts);
 	free(types);
 	return result;

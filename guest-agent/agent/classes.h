@@ -35,7 +35,7 @@ int xt_classes_check_filter(const struct xt_classes *classes, const uint16_t *id
 			    const char *text, struct xt_error *err);
 
 /* As xt_filter_compile(), refusing what only home knows. */
-int xt_probe_filter_compile(const char *text, const struct xt_lexicon *lexicon,
+int xt_probe_filter_compile(const char *text, const struct xt_schema_registry *schemas,
 			    struct xt_filter **filter, struct xt_error *err);
 
 /* Forget the classes from @first on. */

@@ -119,8 +119,8 @@ static int set_buffer_size(struct xt_config *config, const char *value, struct x
 
 int xt_config_set_program_buffer(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	return parse_size(value, XT_RING_BLOCKS * XT_RING_LEAST_BLOCK_BYTES,
-			  XT_RING_BLOCKS * XT_RING_MOST_BLOCK_BYTES, &config->program_buffer_bytes,
+	return parse_size(value, XT_RING_BLOCKS * XT_RING_MIN_BLOCK_BYTES,
+			  XT_RING_BLOCKS * XT_RING_MAX_BLOCK_BYTES, &config->program_buffer_bytes,
 			  err);
 }
 
@@ -169,22 +169,22 @@ static int set_max_halt(struct xt_config *config, const char *value, struct xt_e
 	return 0;
 }
 
-static int set_folder(char folder[PATH_MAX], const char *value, struct xt_error *err)
+static int set_dir(char dir[PATH_MAX], const char *value, struct xt_error *err)
 {
 	if (*value != '/' || strlen(value) >= PATH_MAX)
-		return FAIL(err, "give a folder's whole path, such as %s", folder);
-	snprintf(folder, PATH_MAX, "%s", value);
+		return FAIL(err, "give a folder's whole path, such as %s", dir);
+	snprintf(dir, PATH_MAX, "%s", value);
 	return 0;
 }
 
 static int set_spool(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	return set_folder(config->spool, value, err);
+	return set_dir(config->spool, value, err);
 }
 
 static int set_sockets(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	return set_folder(config->sockets, value, err);
+	return set_dir(config->sockets, value, err);
 }
 
 static const struct key {

@@ -26,7 +26,8 @@ struct xt_config {
 	char breakable[PATH_MAX]; /* globs of programs, with commas between */
 	char spool[PATH_MAX];
 	char sockets[PATH_MAX];
-	bool is_for_one_program; /* which is yet to start, so no door is knocked on */
+	bool is_for_one_program; /* which is yet to start, so no notification socket is knocked on
+				  */
 };
 
 void xt_config_init(struct xt_config *config);

@@ -38,13 +38,13 @@ struct call {
 struct daemon {
 	const struct xt_config *config;
 	const struct xt_notes *notes;
-	struct xt_family family;
+	struct xt_supervisor supervisor;
 	struct xs_handle *store;
 	int signals;
-	int bell;
+	int event_fd;
 	int home;
 	char instance[20];
-	char card[512];
+	char info[512];
 	struct xt_liveness liveness;
 	uint64_t slots; /* a bit for each that a run has */
 	struct call calls[MAX_CALLS];
@@ -56,30 +56,30 @@ static void clean_up(const struct xt_config *config, pid_t agent)
 	struct xt_error unused;
 
 	(void)agent;
-	xt_intake_sweep(config, 0);
-	if (xt_meeting_open(&store, &unused) == 0)
-		xt_meeting_leave(store);
-	xt_meeting_close(store);
+	xt_sources_sweep(config, 0);
+	if (xt_xs_handshake_open(&store, &unused) == 0)
+		xt_xs_handshake_leave(store);
+	xt_xs_handshake_close(store);
 }
 
 static int serve_call(const struct daemon *daemon, const struct call *call)
 {
 	struct xt_serving serving = {
 		.config = daemon->config,
-		.signals = xt_family_catch_signals(false),
-		.door = daemon->family.door[0],
+		.signals = xt_supervisor_catch_signals(false),
+		.notify_socket = daemon->supervisor.notify_socket[0],
 		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
 	};
 	struct xt_error err;
 
 	/* Making a channel takes a transaction, of which xenstore lets a guest have ten at once. */
-	xt_family_hold_turn(&daemon->family, true);
+	xt_supervisor_hold_turn(&daemon->supervisor, true);
 
-	int status = xt_vchan_serve(daemon->home, xt_meeting_channel_path(call->token).text,
+	int status = xt_vchan_serve(daemon->home, xt_xs_handshake_channel_path(call->token).text,
 				    call->slot, &serving.transport, &err)
 			     ? EXIT_NO_CHANNEL
 			     : EXIT_SUCCESS;
-	xt_family_hold_turn(&daemon->family, false);
+	xt_supervisor_hold_turn(&daemon->supervisor, false);
 	if (!status && xt_serve(&serving, &err))
 		status = EXIT_FAILURE;
 	if (status)
@@ -99,7 +99,7 @@ static int start_run(struct daemon *daemon, struct call *call, struct xt_error *
 			       MAX_RUNS);
 	call->slot = __builtin_ctzll(~daemon->slots);
 
-	pid_t pid = xt_family_fork_run(&daemon->family);
+	pid_t pid = xt_supervisor_fork_run(&daemon->supervisor);
 	if (pid < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "the agent cannot start a process");
 	if (pid == 0)
@@ -131,25 +131,25 @@ static void take_call(struct daemon *daemon, const char *token)
 		return;
 	memcpy(call->token, token, sizeof(call->token));
 	if (start_run(daemon, call, &why))
-		xt_meeting_refuse(daemon->store, token, &why);
+		xt_xs_handshake_refuse(daemon->store, token, &why);
 }
 
 static void take_calls(struct daemon *daemon)
 {
 	unsigned int count = 0;
-	char **tokens = xt_meeting_list_calls(daemon->store, &count);
+	char **tokens = xt_xs_handshake_list_calls(daemon->store, &count);
 
 	for (size_t i = 0; i < MAX_CALLS; i++)
 		daemon->calls[i].is_listed = false;
 	for (size_t i = 0; i < count && daemon->home != XT_NO_HOME; i++) {
-		if (xt_meeting_is_token(tokens[i]))
+		if (xt_xs_handshake_is_token(tokens[i]))
 			take_call(daemon, tokens[i]);
 	}
 	free(tokens);
 	for (struct call *call = daemon->calls; call < daemon->calls + MAX_CALLS; call++) {
 		if (!*call->token || call->is_listed || call->pid)
 			continue;
-		xt_meeting_remove_channel(daemon->store, call->token);
+		xt_xs_handshake_remove_channel(daemon->store, call->token);
 		*call = (struct call){ 0 };
 	}
 }
@@ -162,32 +162,32 @@ static void end_runs(const struct daemon *daemon)
 	}
 }
 
-/* The old page goes last, so that no card names one that is gone. */
-static int show_card(struct daemon *daemon, int home, struct xt_error *err)
+/* The old page goes last, so that no agent info names one that is gone. */
+static int show_info(struct daemon *daemon, int home, struct xt_error *err)
 {
 	struct xt_liveness old = daemon->liveness;
-	char card[sizeof(daemon->card) + 64];
-	int len = snprintf(card, sizeof(card), "%s", daemon->card);
+	char info[sizeof(daemon->info) + 64];
+	int len = snprintf(info, sizeof(info), "%s", daemon->info);
 
 	if (xt_liveness_share(&daemon->liveness, home, daemon->instance))
-		snprintf(card + len, sizeof(card) - len, "page=%" PRIu32 "\npage_reader=%d\n",
+		snprintf(info + len, sizeof(info) - len, "page=%" PRIu32 "\npage_reader=%d\n",
 			 daemon->liveness.grant, home);
 
-	int result = xt_meeting_show_card(daemon->store, card, home, err);
+	int result = xt_xs_handshake_show_info(daemon->store, info, home, err);
 	xt_liveness_withdraw(&old);
 	return result;
 }
 
 static void look_around(struct daemon *daemon)
 {
-	int home = xt_meeting_find_home(daemon->store);
+	int home = xt_xs_handshake_find_home(daemon->store);
 	struct xt_error err;
 
 	if (home != daemon->home)
 		end_runs(daemon);
 	/* A guest that was restored or has migrated finds a new xenstore. */
-	if ((home != daemon->home || !xt_meeting_has_card(daemon->store)) &&
-	    show_card(daemon, home, &err))
+	if ((home != daemon->home || !xt_xs_handshake_has_info(daemon->store)) &&
+	    show_info(daemon, home, &err))
 		daemon->notes->deliver(daemon->notes->context, &err);
 	daemon->home = home;
 	take_calls(daemon);
@@ -200,8 +200,8 @@ static void bury_run(struct daemon *daemon, struct call *call, int status)
 	if (WIFSIGNALED(status))
 		xt_note(daemon->notes, "run-died", "a run's process died of signal %d",
 			WTERMSIG(status));
-	xt_intake_sweep(daemon->config, call->pid);
-	xt_meeting_remove_channel(daemon->store, call->token);
+	xt_sources_sweep(daemon->config, call->pid);
+	xt_xs_handshake_remove_channel(daemon->store, call->token);
 	daemon->slots &= ~((uint64_t)1 << call->slot);
 	call->pid = 0;
 	if (!call->is_listed || (WIFEXITED(status) && WEXITSTATUS(status) != EXIT_NO_CHANNEL))
@@ -209,7 +209,7 @@ static void bury_run(struct daemon *daemon, struct call *call, int status)
 	xt_error_set(
 		&why, "no-channel",
 		"the agent could not make a channel; the guest may have no pages left to grant");
-	xt_meeting_refuse(daemon->store, call->token, &why);
+	xt_xs_handshake_refuse(daemon->store, call->token, &why);
 }
 
 static int bury_children(struct daemon *daemon, struct xt_error *err)
@@ -217,11 +217,11 @@ static int bury_children(struct daemon *daemon, struct xt_error *err)
 	int status = 0;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		if (pid == daemon->family.warden &&
-		    xt_family_start_warden(&daemon->family, clean_up, daemon->config, err))
+		if (pid == daemon->supervisor.warden &&
+		    xt_supervisor_start_warden(&daemon->supervisor, clean_up, daemon->config, err))
 			return -ECHILD;
-		if (pid == daemon->family.holder &&
-		    xt_family_start_holder(&daemon->family, daemon->config, err))
+		if (pid == daemon->supervisor.holder &&
+		    xt_supervisor_start_holder(&daemon->supervisor, daemon->config, err))
 			return -ECHILD;
 		for (size_t i = 0; i < MAX_CALLS; i++) {
 			if (daemon->calls[i].pid == pid)
@@ -233,12 +233,12 @@ static int bury_children(struct daemon *daemon, struct xt_error *err)
 
 static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
 {
-	struct pollfd polls[] = { { daemon->signals, POLLIN }, { daemon->bell, POLLIN } };
+	struct pollfd polls[] = { { daemon->signals, POLLIN }, { daemon->event_fd, POLLIN } };
 	struct signalfd_siginfo signal;
 
 	for (;;) {
 		poll(polls, XT_COUNT(polls), -1);
-		xt_bell_silence(daemon->bell);
+		xt_eventfd_silence(daemon->event_fd);
 		while (read(daemon->signals, &signal, sizeof(signal)) == sizeof(signal)) {
 			if (signal.ssi_signo != SIGCHLD)
 				return 0;
@@ -249,7 +249,7 @@ static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
 	}
 }
 
-static void write_card(struct daemon *daemon, const char *abilities)
+static void write_info(struct daemon *daemon, const char *abilities)
 {
 	int accepted = daemon->config->home;
 	struct utsname system = { 0 };
@@ -261,11 +261,11 @@ static void write_card(struct daemon *daemon, const char *abilities)
 		 (uint64_t)now.tv_sec * XT_NS_PER_S + now.tv_nsec);
 
 	int len =
-		snprintf(daemon->card, sizeof(daemon->card),
+		snprintf(daemon->info, sizeof(daemon->info),
 			 "protocol=%d\nversion=%s\nkernel=%s\nabilities=%s\ninstance=%s\n",
 			 XT_WIRE_VERSION, XT_VERSION, system.release, abilities, daemon->instance);
 	if (accepted != XT_ANY_HOME)
-		snprintf(daemon->card + len, sizeof(daemon->card) - len, "accepts=%d\n", accepted);
+		snprintf(daemon->info + len, sizeof(daemon->info) - len, "accepts=%d\n", accepted);
 }
 
 static int write_ready_file(const char *path, struct xt_error *err)
@@ -284,25 +284,25 @@ static int write_ready_file(const char *path, struct xt_error *err)
 
 static int begin(struct daemon *daemon, const char *ready_path, struct xt_error *err)
 {
-	daemon->signals = xt_family_catch_signals(true);
-	daemon->bell = xt_bell_create();
-	if (daemon->signals < 0 || daemon->bell < 0)
+	daemon->signals = xt_supervisor_catch_signals(true);
+	daemon->event_fd = xt_eventfd_create();
+	if (daemon->signals < 0 || daemon->event_fd < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot wait for signals");
 
-	int result = xt_shelf_tidy(daemon->config, err);
+	int result = xt_run_dir_tidy(daemon->config, err);
 	if ((result && result != -ENOSPC) ||
-	    xt_family_start_warden(&daemon->family, clean_up, daemon->config, err) ||
-	    xt_family_start_holder(&daemon->family, daemon->config, err) ||
-	    xt_meeting_open(&daemon->store, err))
+	    xt_supervisor_start_warden(&daemon->supervisor, clean_up, daemon->config, err) ||
+	    xt_supervisor_start_holder(&daemon->supervisor, daemon->config, err) ||
+	    xt_xs_handshake_open(&daemon->store, err))
 		return -EIO;
 
 	struct xt_kind_list abilities =
-		xt_list_abilities(daemon->config, xt_intake_find_kinds(daemon->config));
-	xt_intake_sweep(daemon->config, 0);
-	xt_meeting_leave(daemon->store);
-	write_card(daemon, abilities.text);
-	daemon->home = xt_meeting_find_home(daemon->store);
-	if (xt_meeting_watch(daemon->bell, err) || show_card(daemon, daemon->home, err) ||
+		xt_list_abilities(daemon->config, xt_sources_find_kinds(daemon->config));
+	xt_sources_sweep(daemon->config, 0);
+	xt_xs_handshake_leave(daemon->store);
+	write_info(daemon, abilities.text);
+	daemon->home = xt_xs_handshake_find_home(daemon->store);
+	if (xt_xs_handshake_watch(daemon->event_fd, err) || show_info(daemon, daemon->home, err) ||
 	    (ready_path && write_ready_file(ready_path, err)))
 		return -EIO;
 	xt_note(daemon->notes, "ready", "ready as process %d, offering %s", getpid(),
@@ -315,13 +315,13 @@ int xt_daemon_run(const struct xt_config *config, const char *ready_path,
 {
 	struct daemon daemon = { config, notes };
 
-	if (xt_vchan_check_devices(err) || xt_family_found(&daemon.family, true, err))
+	if (xt_vchan_check_devices(err) || xt_supervisor_create(&daemon.supervisor, true, err))
 		return -EIO;
 
 	int result = begin(&daemon, ready_path, err) ?: wait_for_calls(&daemon, err);
 	xt_liveness_withdraw(&daemon.liveness);
 	end_runs(&daemon);
-	xt_family_dissolve(&daemon.family);
-	xt_meeting_close(daemon.store);
+	xt_supervisor_dissolve(&daemon.supervisor);
+	xt_xs_handshake_close(daemon.store);
 	return result;
 }

@@ -1,4 +1,5 @@
-/* The agent proper: it shows its card, sleeps until home calls, and starts a process for each call.
+/* The agent proper: it shows its agent info, sleeps until home calls, and starts a process for each
+ * call.
  */
 #pragma once
 

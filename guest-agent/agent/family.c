@@ -20,7 +20,7 @@ enum {
 	BYTE_OF_TURN,
 };
 
-int xt_family_catch_signals(bool hears_children)
+int xt_supervisor_catch_signals(bool hears_children)
 {
 	sigset_t signals;
 
@@ -42,43 +42,43 @@ int xt_family_catch_signals(bool hears_children)
 }
 
 /* Children do not inherit the first lock, and do share the second. */
-static int take_locks(struct xt_family *family, struct xt_error *err)
+static int take_locks(struct xt_supervisor *supervisor, struct xt_error *err)
 {
 	struct flock own = { .l_type = F_WRLCK, .l_start = BYTE_OF_AGENT, .l_len = 1 };
 
-	family->lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (family->lock < 0)
+	supervisor->lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (supervisor->lock < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", LOCK_PATH);
-	if (fcntl(family->lock, F_SETLK, &own)) {
-		fcntl(family->lock, F_GETLK, &own);
+	if (fcntl(supervisor->lock, F_SETLK, &own)) {
+		fcntl(supervisor->lock, F_GETLK, &own);
 		return XT_FAIL(err, EBUSY, "agent-running",
 			       "this domain has an agent already, with the process id %d",
 			       own.l_pid);
 	}
-	if (flock(family->lock, LOCK_EX))
+	if (flock(supervisor->lock, LOCK_EX))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot lock %s", LOCK_PATH);
 	return 0;
 }
 
-int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *err)
+int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struct xt_error *err)
 {
-	*family = (struct xt_family){ -1, { -1, -1 }, { -1, -1 } };
-	if (pipe2(family->lifeline, O_CLOEXEC) ||
-	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, family->door))
+	*supervisor = (struct xt_supervisor){ -1, { -1, -1 }, { -1, -1 } };
+	if (pipe2(supervisor->lifeline, O_CLOEXEC) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, supervisor->notify_socket))
 		return XT_FAIL_ERRNO(err, "no-process", "cannot make a pipe");
-	return is_daemon ? take_locks(family, err) : 0;
+	return is_daemon ? take_locks(supervisor, err) : 0;
 }
 
-int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
-			   const struct xt_config *config, struct xt_error *err)
+int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
+			       const struct xt_config *config, struct xt_error *err)
 {
 	pid_t agent = getpid();
 	char unused;
 
-	family->warden = fork();
-	if (family->warden < 0)
+	supervisor->warden = fork();
+	if (supervisor->warden < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot start the warden");
-	if (family->warden > 0)
+	if (supervisor->warden > 0)
 		return 0;
 
 	/* What is sent to the agent's process group does not reach it. */
@@ -86,14 +86,15 @@ int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
 	prctl(PR_SET_NAME, "xentrail-warden");
 	close(STDIN_FILENO);
 	close(STDOUT_FILENO);
-	xt_close_all_but((int[]){ family->lock, family->lifeline[0] }, 2);
-	while (read(family->lifeline[0], &unused, 1) < 0 && errno == EINTR)
+	xt_close_all_but((int[]){ supervisor->lock, supervisor->lifeline[0] }, 2);
+	while (read(supervisor->lifeline[0], &unused, 1) < 0 && errno == EINTR)
 		continue;
 	clean_up(config, agent);
 	_exit(0);
 }
 
-static pid_t fork_member(const struct xt_family *family, const char *name, int door)
+static pid_t fork_member(const struct xt_supervisor *supervisor, const char *name,
+			 int notify_socket)
 {
 	pid_t agent = getpid();
 	pid_t pid = fork();
@@ -104,45 +105,46 @@ static pid_t fork_member(const struct xt_family *family, const char *name, int d
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != agent)
 		_exit(1);
-	xt_close_all_but((int[]){ family->lock, family->lifeline[1], door }, 3);
+	xt_close_all_but((int[]){ supervisor->lock, supervisor->lifeline[1], notify_socket }, 3);
 	return 0;
 }
 
-pid_t xt_family_fork_run(const struct xt_family *family)
+pid_t xt_supervisor_fork_run(const struct xt_supervisor *supervisor)
 {
-	return fork_member(family, "xentrail-run", family->door[0]);
+	return fork_member(supervisor, "xentrail-run", supervisor->notify_socket[0]);
 }
 
-int xt_family_start_holder(struct xt_family *family, const struct xt_config *config,
-			   struct xt_error *err)
+int xt_supervisor_start_holder(struct xt_supervisor *supervisor, const struct xt_config *config,
+			       struct xt_error *err)
 {
 	if (!*config->breakable)
 		return 0;
-	family->holder = fork_member(family, "xentrail-holder", family->door[1]);
-	if (family->holder < 0)
+	supervisor->holder =
+		fork_member(supervisor, "xentrail-holder", supervisor->notify_socket[1]);
+	if (supervisor->holder < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot start the holder of breakpoints");
-	if (family->holder > 0)
+	if (supervisor->holder > 0)
 		return 0;
-	xt_holder_run(config, family->door[1]);
+	xt_holder_run(config, supervisor->notify_socket[1]);
 	_exit(0);
 }
 
-void xt_family_hold_turn(const struct xt_family *family, bool is_held)
+void xt_supervisor_hold_turn(const struct xt_supervisor *supervisor, bool is_held)
 {
 	struct flock turn = { .l_type = is_held ? F_WRLCK : F_UNLCK,
 			      .l_start = BYTE_OF_TURN,
 			      .l_len = 1 };
 
-	fcntl(family->lock, F_SETLKW, &turn);
+	fcntl(supervisor->lock, F_SETLKW, &turn);
 }
 
-void xt_family_dissolve(struct xt_family *family)
+void xt_supervisor_dissolve(struct xt_supervisor *supervisor)
 {
-	xt_close(&family->lifeline[0]);
-	xt_close(&family->lifeline[1]);
-	xt_close(&family->door[0]);
-	xt_close(&family->door[1]);
+	xt_close(&supervisor->lifeline[0]);
+	xt_close(&supervisor->lifeline[1]);
+	xt_close(&supervisor->notify_socket[0]);
+	xt_close(&supervisor->notify_socket[1]);
 	while (wait(NULL) > 0 || errno == EINTR)
 		continue;
-	xt_close(&family->lock);
+	xt_close(&supervisor->lock);
 }

@@ -17,33 +17,33 @@
 
 typedef void xt_cleaner(const struct xt_config *config, pid_t agent);
 
-struct xt_family {
-	int lock;	 /* held by all of them, or -1 */
-	int lifeline[2]; /* a pipe that only the warden reads, and nobody writes */
-	int door[2];	 /* runs send sockets into the first, for the holder */
+struct xt_supervisor {
+	int lock;	      /* held by all of them, or -1 */
+	int lifeline[2];      /* a pipe that only the warden reads, and nobody writes */
+	int notify_socket[2]; /* runs send sockets into the first, for the holder */
 	pid_t warden;
 	pid_t holder;
 };
 
 /* Block the signals that end an agent, and with @hears_children SIGCHLD. Returns their signalfd. */
-int xt_family_catch_signals(bool hears_children);
+int xt_supervisor_catch_signals(bool hears_children);
 
 /* With @is_daemon, refuse if the domain has an agent, and wait if the last one is still ending. */
-int xt_family_found(struct xt_family *family, bool is_daemon, struct xt_error *err);
+int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struct xt_error *err);
 
 /* Start the warden. It calls @clean_up with the caller's id. */
-int xt_family_start_warden(struct xt_family *family, xt_cleaner *clean_up,
-			   const struct xt_config *config, struct xt_error *err);
+int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
+			       const struct xt_config *config, struct xt_error *err);
 
 /* Start a holder, if @config allows breakpoints. */
-int xt_family_start_holder(struct xt_family *family, const struct xt_config *config,
-			   struct xt_error *err);
+int xt_supervisor_start_holder(struct xt_supervisor *supervisor, const struct xt_config *config,
+			       struct xt_error *err);
 
 /* As fork(). The child has no descriptor of its parent's to care for. */
-pid_t xt_family_fork_run(const struct xt_family *family);
+pid_t xt_supervisor_fork_run(const struct xt_supervisor *supervisor);
 
 /* Wait for, or give up, a turn that only one process has at a time. */
-void xt_family_hold_turn(const struct xt_family *family, bool is_held);
+void xt_supervisor_hold_turn(const struct xt_supervisor *supervisor, bool is_held);
 
 /* Wait for every child. The warden is the last to go. */
-void xt_family_dissolve(struct xt_family *family);
+void xt_supervisor_dissolve(struct xt_supervisor *supervisor);

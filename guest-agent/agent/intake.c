@@ -10,68 +10,69 @@
 #define OF_PROGRAMS (1U << XT_PROBE_EVENT)
 #define OF_SOCKETS (1U << XT_PROBE_SOCKET)
 
-unsigned int xt_intake_find_kinds(const struct xt_config *config)
+unsigned int xt_sources_find_kinds(const struct xt_config *config)
 {
 	struct xt_error unused;
 	unsigned int sockets = xt_sockets_check_node(&unused) ? 0 : OF_SOCKETS;
 
-	return (xt_source_find_kinds() | OF_PROGRAMS | sockets) & config->kinds;
+	return (xt_kernel_source_find_kinds() | OF_PROGRAMS | sockets) & config->kinds;
 }
 
-void xt_intake_init(struct xt_intake *intake, const struct xt_config *config, struct xt_notes notes)
+void xt_sources_init(struct xt_sources *sources, const struct xt_config *config,
+		     struct xt_notes notes)
 {
-	*intake = (struct xt_intake){ xt_node_clock_describe() };
-	intake->classes.clock_khz = intake->clock.khz;
-	intake->setup = (struct xt_source_setup){
+	*sources = (struct xt_sources){ xt_node_clock_describe() };
+	sources->classes.clock_khz = sources->clock.khz;
+	sources->setup = (struct xt_kernel_source_setup){
 		.config = config,
-		.clock = &intake->clock,
+		.clock = &sources->clock,
 		.cpu_count = xt_min(xt_max(sysconf(_SC_NPROCESSORS_CONF), 1), XT_MAX_VCPUS),
-		.classes = &intake->classes,
-		.packer = &intake->packer,
+		.classes = &sources->classes,
+		.writer = &sources->writer,
 		.notes = notes,
 	};
 }
 
 static void *destroy_source(void *source)
 {
-	xt_source_destroy(source);
+	xt_kernel_source_destroy(source);
 	return NULL;
 }
 
-void xt_intake_begin_removal(struct xt_intake *intake)
+void xt_sources_begin_removal(struct xt_sources *sources)
 {
-	xt_programs_destroy(intake->setup.programs);
-	intake->setup.programs = NULL;
-	xt_sockets_destroy(intake->setup.sockets);
-	intake->setup.sockets = NULL;
-	if (!intake->source)
+	xt_programs_destroy(sources->setup.programs);
+	sources->setup.programs = NULL;
+	xt_sockets_destroy(sources->setup.sockets);
+	sources->setup.sockets = NULL;
+	if (!sources->source)
 		return;
-	intake->is_removing =
-		pthread_create(&intake->remover, NULL, destroy_source, intake->source) == 0;
-	if (!intake->is_removing)
-		xt_source_destroy(intake->source);
-	intake->source = NULL;
+	sources->is_removing =
+		pthread_create(&sources->remover, NULL, destroy_source, sources->source) == 0;
+	if (!sources->is_removing)
+		xt_kernel_source_destroy(sources->source);
+	sources->source = NULL;
 }
 
-void xt_intake_remove_probes(struct xt_intake *intake)
+void xt_sources_remove_probes(struct xt_sources *sources)
 {
-	xt_intake_begin_removal(intake);
-	if (intake->is_removing)
-		pthread_join(intake->remover, NULL);
-	intake->is_removing = false;
+	xt_sources_begin_removal(sources);
+	if (sources->is_removing)
+		pthread_join(sources->remover, NULL);
+	sources->is_removing = false;
 }
 
-void xt_intake_release(struct xt_intake *intake)
+void xt_sources_release(struct xt_sources *sources)
 {
-	xt_intake_remove_probes(intake);
-	xt_packer_release(&intake->packer);
-	xt_classes_release(&intake->classes);
+	xt_sources_remove_probes(sources);
+	xt_packet_writer_release(&sources->writer);
+	xt_classes_release(&sources->classes);
 }
 
-static int prepare_programs(struct xt_intake *intake, struct xt_error *err)
+static int prepare_programs(struct xt_sources *sources, struct xt_error *err)
 {
-	intake->setup.programs = intake->setup.programs ?: xt_programs_create(&intake->setup);
-	return intake->setup.programs ? 0 : XT_FAIL_MEMORY(err);
+	sources->setup.programs = sources->setup.programs ?: xt_programs_create(&sources->setup);
+	return sources->setup.programs ? 0 : XT_FAIL_MEMORY(err);
 }
 
 static int list_sockets(const char *pattern, xt_name_taker *take, void *context)
@@ -85,10 +86,10 @@ static int list_sockets(const char *pattern, xt_name_taker *take, void *context)
 	return 0;
 }
 
-int xt_intake_list(struct xt_intake *intake, const char *pattern, xt_name_taker *take,
-		   void *context, struct xt_error *err)
+int xt_sources_list(struct xt_sources *sources, const char *pattern, xt_name_taker *take,
+		    void *context, struct xt_error *err)
 {
-	unsigned int kinds = xt_intake_find_kinds(intake->setup.config);
+	unsigned int kinds = xt_sources_find_kinds(sources->setup.config);
 	size_t len = strcspn(pattern, ":");
 	bool is_of_programs = kinds & OF_PROGRAMS && pattern[len] &&
 			      xt_probe_find_kind(pattern, len) == XT_PROBE_EVENT;
@@ -96,13 +97,13 @@ int xt_intake_list(struct xt_intake *intake, const char *pattern, xt_name_taker 
 	if (kinds & OF_SOCKETS && pattern[len] &&
 	    xt_probe_find_kind(pattern, len) == XT_PROBE_SOCKET)
 		return list_sockets(pattern + len + 1, take, context);
-	if (!is_of_programs && xt_source_list(pattern, kinds, take, context, err))
+	if (!is_of_programs && xt_kernel_source_list(pattern, kinds, take, context, err))
 		return -EINVAL;
 	if (!is_of_programs && (pattern[len] || !(kinds & OF_PROGRAMS)))
 		return 0;
 
 	/* Those of the run itself may be at work. */
-	struct xt_programs *programs = xt_programs_create(&intake->setup);
+	struct xt_programs *programs = xt_programs_create(&sources->setup);
 	const char *names = is_of_programs ? pattern + len + 1 : pattern;
 	int result = programs ? xt_programs_list(programs, *names ? names : "*", take, context, err)
 			      : XT_FAIL_MEMORY(err);
@@ -146,136 +147,137 @@ static int check_allowed(const struct xt_config *config, const struct xt_probe *
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
 			"an offset that is inside an instruction would crash the program; the agent's owner can set \"uprobe-offsets = yes\"");
-	if (probe->kind != XT_PROBE_EVENT && !(xt_source_find_kinds() & 1U << probe->kind))
+	if (probe->kind != XT_PROBE_EVENT && !(xt_kernel_source_find_kinds() & 1U << probe->kind))
 		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
 			       "this kernel's tracefs offers no %s, or the agent is not root",
 			       kind);
 	return 0;
 }
 
-static int add_kernel_probe(struct xt_intake *intake, const struct xt_probe *probe,
+static int add_kernel_probe(struct xt_sources *sources, const struct xt_probe *probe,
 			    struct xt_error *err)
 {
-	size_t first = intake->classes.count;
+	size_t first = sources->classes.count;
 
-	if (!intake->source && xt_source_create(&intake->setup, &intake->source, err))
+	if (!sources->source && xt_kernel_source_create(&sources->setup, &sources->source, err))
 		return -EINVAL;
-	if (xt_source_add(intake->source, probe, err) == 0 &&
-	    xt_classes_set_filter(&intake->classes, first, probe->filter, err) == 0)
+	if (xt_kernel_source_add(sources->source, probe, err) == 0 &&
+	    xt_classes_set_filter(&sources->classes, first, probe->filter, err) == 0)
 		return 0;
-	xt_source_cut(intake->source, first);
+	xt_kernel_source_cut(sources->source, first);
 	return -EINVAL;
 }
 
-static int add_socket_probe(struct xt_intake *intake, const struct xt_probe *probe,
+static int add_socket_probe(struct xt_sources *sources, const struct xt_probe *probe,
 			    struct xt_error *err)
 {
-	size_t first = intake->classes.count;
+	size_t first = sources->classes.count;
 	struct xt_sockets *sockets = NULL;
 
-	if (intake->setup.sockets)
+	if (sources->setup.sockets)
 		return XT_FAIL(err, EINVAL, "bad-probe",
 			       "a node takes one socket probe in a session; join the two");
-	if (xt_sockets_create(&intake->setup, probe, &sockets, err) ||
-	    xt_classes_set_filter(&intake->classes, first, probe->filter, err)) {
+	if (xt_sockets_create(&sources->setup, probe, &sockets, err) ||
+	    xt_classes_set_filter(&sources->classes, first, probe->filter, err)) {
 		xt_sockets_destroy(sockets);
 		return -EINVAL;
 	}
-	intake->setup.sockets = sockets;
+	sources->setup.sockets = sockets;
 	return 0;
 }
 
-static int add_by_kind(struct xt_intake *intake, const struct xt_probe *probe, struct xt_error *err)
+static int add_by_kind(struct xt_sources *sources, const struct xt_probe *probe,
+		       struct xt_error *err)
 {
 	if (probe->kind == XT_PROBE_SOCKET)
-		return add_socket_probe(intake, probe, err);
+		return add_socket_probe(sources, probe, err);
 	if (probe->kind != XT_PROBE_EVENT)
-		return add_kernel_probe(intake, probe, err);
-	return prepare_programs(intake, err)
-		       ?: xt_programs_add_probe(intake->setup.programs, probe, err);
+		return add_kernel_probe(sources, probe, err);
+	return prepare_programs(sources, err)
+		       ?: xt_programs_add_probe(sources->setup.programs, probe, err);
 }
 
-int xt_intake_add_probe(struct xt_intake *intake, const char *text, struct xt_error *err)
+int xt_sources_add_probe(struct xt_sources *sources, const char *text, struct xt_error *err)
 {
-	size_t first = intake->classes.count;
+	size_t first = sources->classes.count;
 	struct xt_probe probe;
 
-	if (xt_probe_parse(text, &probe, err) || check_allowed(intake->setup.config, &probe, err))
+	if (xt_probe_parse(text, &probe, err) || check_allowed(sources->setup.config, &probe, err))
 		return -EINVAL;
 
-	int result = add_by_kind(intake, &probe, err);
+	int result = add_by_kind(sources, &probe, err);
 	if (result)
-		xt_classes_cut(&intake->classes, first);
+		xt_classes_cut(&sources->classes, first);
 	return result;
 }
 
 /* Programs come first, since we may have to wait for one, and read the others meanwhile. */
-int xt_intake_start(struct xt_intake *intake, struct xt_error *err)
+int xt_sources_start(struct xt_sources *sources, struct xt_error *err)
 {
-	if (intake->setup.config->kinds & OF_PROGRAMS &&
-	    (prepare_programs(intake, err) || xt_programs_start(intake->setup.programs, err)))
+	if (sources->setup.config->kinds & OF_PROGRAMS &&
+	    (prepare_programs(sources, err) || xt_programs_start(sources->setup.programs, err)))
 		return -EIO;
-	if (intake->source && xt_source_start(intake->source, err))
+	if (sources->source && xt_kernel_source_start(sources->source, err))
 		return -EIO;
-	return intake->setup.sockets ? xt_sockets_start(intake->setup.sockets, err) : 0;
+	return sources->setup.sockets ? xt_sockets_start(sources->setup.sockets, err) : 0;
 }
 
-int xt_intake_fd(const struct xt_intake *intake)
+int xt_sources_fd(const struct xt_sources *sources)
 {
-	return intake->setup.programs ? xt_programs_fd(intake->setup.programs) : -1;
+	return sources->setup.programs ? xt_programs_fd(sources->setup.programs) : -1;
 }
 
-void xt_intake_serve(struct xt_intake *intake)
+void xt_sources_serve(struct xt_sources *sources)
 {
-	xt_programs_serve(intake->setup.programs);
+	xt_programs_serve(sources->setup.programs);
 }
 
-uint64_t xt_intake_due_ns(const struct xt_intake *intake)
+uint64_t xt_sources_due_ns(const struct xt_sources *sources)
 {
-	const struct xt_source_setup *setup = &intake->setup;
+	const struct xt_kernel_source_setup *setup = &sources->setup;
 
 	return xt_min(setup->programs ? xt_programs_due_ns(setup->programs) : UINT64_MAX,
 		      setup->sockets ? xt_sockets_due_ns(setup->sockets) : UINT64_MAX);
 }
 
-size_t xt_intake_fill_polls(const struct xt_intake *intake, struct pollfd *polls)
+size_t xt_sources_fill_polls(const struct xt_sources *sources, struct pollfd *polls)
 {
-	size_t count = intake->source ? xt_source_fill_polls(intake->source, polls) : 0;
+	size_t count = sources->source ? xt_kernel_source_fill_polls(sources->source, polls) : 0;
 
-	if (intake->setup.sockets)
-		polls[count++] = (struct pollfd){ xt_sockets_fd(intake->setup.sockets), POLLIN };
+	if (sources->setup.sockets)
+		polls[count++] = (struct pollfd){ xt_sockets_fd(sources->setup.sockets), POLLIN };
 	return count;
 }
 
-void xt_source_deliver_after_sockets(const struct xt_source_setup *setup, uint32_t cpu,
-				     const struct xt_packet_event *event)
+void xt_kernel_source_deliver_after_sockets(const struct xt_kernel_source_setup *setup,
+					    uint32_t cpu, const struct xt_packet_event *event)
 {
 	if (!xt_classes_keep(setup->classes, cpu, event))
 		return;
 	if (setup->programs)
 		xt_programs_advance(setup->programs, event->time);
-	xt_packer_add(setup->packer, cpu, event);
+	xt_packet_writer_add(setup->writer, cpu, event);
 }
 
-void xt_source_deliver(const struct xt_source_setup *setup, uint32_t cpu,
-		       const struct xt_packet_event *event)
+void xt_kernel_source_deliver(const struct xt_kernel_source_setup *setup, uint32_t cpu,
+			      const struct xt_packet_event *event)
 {
 	if (setup->sockets)
 		xt_sockets_advance(setup->sockets, event->time);
-	xt_source_deliver_after_sockets(setup, cpu, event);
+	xt_kernel_source_deliver_after_sockets(setup, cpu, event);
 }
 
-bool xt_intake_drain(struct xt_intake *intake, uint64_t time)
+bool xt_sources_drain(struct xt_sources *sources, uint64_t time)
 {
-	struct xt_programs *programs = intake->setup.programs;
-	struct xt_sockets *sockets = intake->setup.sockets;
+	struct xt_programs *programs = sources->setup.programs;
+	struct xt_sockets *sockets = sources->setup.sockets;
 
 	if (programs)
 		xt_programs_begin_round(programs, time);
 	if (sockets)
 		xt_sockets_begin_round(sockets);
 
-	bool has_broken_off = intake->source && xt_source_drain(intake->source, time);
+	bool has_broken_off = sources->source && xt_kernel_source_drain(sources->source, time);
 	if (sockets && !has_broken_off)
 		xt_sockets_advance(sockets, time);
 	if (programs && !has_broken_off)
@@ -285,24 +287,24 @@ bool xt_intake_drain(struct xt_intake *intake, uint64_t time)
 	return has_broken_off;
 }
 
-void xt_intake_stop(struct xt_intake *intake)
+void xt_sources_stop(struct xt_sources *sources)
 {
-	struct xt_programs *programs = intake->setup.programs;
+	struct xt_programs *programs = sources->setup.programs;
 
-	if (intake->setup.sockets)
-		xt_sockets_stop(intake->setup.sockets);
-	if (intake->source)
-		xt_source_stop(intake->source);
+	if (sources->setup.sockets)
+		xt_sockets_stop(sources->setup.sockets);
+	if (sources->source)
+		xt_kernel_source_stop(sources->source);
 	if (programs)
 		xt_programs_stop(programs);
-	while (xt_intake_drain(intake, UINT64_MAX))
+	while (xt_sources_drain(sources, UINT64_MAX))
 		continue;
 	if (programs)
 		xt_programs_finish(programs);
 }
 
-void xt_intake_sweep(const struct xt_config *config, pid_t pid)
+void xt_sources_sweep(const struct xt_config *config, pid_t pid)
 {
-	xt_reception_sweep(config->sockets, pid);
-	xt_source_sweep(pid);
+	xt_app_listener_sweep(config->sockets, pid);
+	xt_kernel_source_sweep(pid);
 }

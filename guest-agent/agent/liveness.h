@@ -1,5 +1,6 @@
 /*
- * The page by which home tells a living agent from a card that a killed one left (see keys.h)
+ * The page by which home tells a living agent from an agent info that a killed one left (see
+ * keys.h)
  *
  * Nothing in xenstore goes with a process. A grant does, however the process ends, and it stays
  * while the guest is paused or starved.

@@ -55,7 +55,7 @@ static const char help[] =
 	"\n"
 	"See xentrail-agent(1).\n";
 
-static void say(void *context, const struct xt_error *note)
+static void log_line(void *context, const struct xt_error *note)
 {
 	struct xt_buffer line = { 0 };
 
@@ -67,11 +67,11 @@ static void say(void *context, const struct xt_error *note)
 	xt_buffer_release(&line);
 }
 
-const struct xt_notes xt_agent_notes = { say };
+const struct xt_notes xt_agent_notes = { log_line };
 
 int xt_agent_fail(const struct xt_error *err)
 {
-	say(NULL, err);
+	log_line(NULL, err);
 	return EXIT_FAILURE;
 }
 
@@ -192,15 +192,15 @@ static int print_config(const struct xt_config *config)
 static int serve_socket(const struct xt_config *config, int socket, struct xt_error *err)
 {
 	struct xt_serving serving = { config, xt_transport_of_socket(socket),
-				      xt_family_catch_signals(false) };
-	struct xt_family family;
-	int result = xt_family_found(&family, false, err)
-			     ?: xt_family_start_warden(&family, xt_intake_sweep, config, err)
-			     ?: xt_family_start_holder(&family, config, err);
+				      xt_supervisor_catch_signals(false) };
+	struct xt_supervisor supervisor;
+	int result = xt_supervisor_create(&supervisor, false, err)
+			     ?: xt_supervisor_start_warden(&supervisor, xt_sources_sweep, config, err)
+			     ?: xt_supervisor_start_holder(&supervisor, config, err);
 
-	serving.door = family.door[0];
+	serving.notify_socket = supervisor.notify_socket[0];
 	result = result ?: xt_serve(&serving, err);
-	xt_family_dissolve(&family);
+	xt_supervisor_dissolve(&supervisor);
 	return result;
 }
 

@@ -7,11 +7,11 @@
 
 void xt_own_events_register(const struct xt_config *config, struct xentrail_provider *provider)
 {
-	struct xt_buffer folders = { 0 };
+	struct xt_buffer dirs = { 0 };
 
-	xt_buffer_printf(&folders, "%s:%s", config->sockets, getenv(XT_FOLDERS_VARIABLE) ?: "");
-	setenv(XT_FOLDERS_VARIABLE, xt_buffer_borrow_text(&folders), true);
-	xt_buffer_release(&folders);
+	xt_buffer_printf(&dirs, "%s:%s", config->sockets, getenv(XT_DIRS_VARIABLE) ?: "");
+	setenv(XT_DIRS_VARIABLE, xt_buffer_borrow_text(&dirs), true);
+	xt_buffer_release(&dirs);
 	xentrail_register(provider);
 }
 
@@ -19,9 +19,9 @@ void xt_own_event_write(const struct xentrail_event *event, struct xt_span paylo
 {
 	struct xentrail_write write;
 
-	for (void *room = xentrail_begin(&write, event, payload.len); room;
-	     room = xentrail_next(&write, true))
-		memcpy(room, payload.data, payload.len);
+	for (void *space = xentrail_begin(&write, event, payload.len); space;
+	     space = xentrail_next(&write, true))
+		memcpy(space, payload.data, payload.len);
 }
 
 bool xt_mark(const struct xt_config *config, const char *text)

@@ -1,5 +1,5 @@
 /*
- * The packer: from events to packets in the spool, within the agreed limit
+ * The packet writer: from events to packets in the spool, within the agreed limit
  *
  * Each vCPU has a stream. An event that finds no room, within the limit or on the disk, is counted
  * in its stream, and the count travels in the head of that stream's next packet.
@@ -24,7 +24,7 @@ struct xt_stream_counts {
 	uint64_t told_discarded; /* by the last packet on the disk */
 };
 
-struct xt_node_stream {
+struct xt_packet_stream {
 	struct xt_stream_counts counts;
 	bool owes_counts;
 	struct xt_buffer open; /* the packet that is being filled, with room for its head */
@@ -32,10 +32,10 @@ struct xt_node_stream {
 	uint64_t open_time;
 };
 
-struct xt_packer {
+struct xt_packet_writer {
 	struct xt_limit limit;
 	struct xt_spool spool;
-	struct xt_node_stream *streams;
+	struct xt_packet_stream *streams;
 	size_t stream_count;
 	uint64_t packet_bytes; /* at which one is closed */
 	uint64_t made_bytes;   /* of all packets, the open ones too */
@@ -43,25 +43,26 @@ struct xt_packer {
 	int disk_errno; /* of the first packet that could not be written */
 };
 
-/* @folder is as in the spool. Returns 0 or -ENOMEM. */
-int xt_packer_init(struct xt_packer *packer, const struct xt_limit *limit, size_t stream_count,
-		   int folder);
-void xt_packer_release(struct xt_packer *packer); /* accepts a zeroed one */
+/* @dir is as in the spool. Returns 0 or -ENOMEM. */
+int xt_packet_writer_init(struct xt_packet_writer *writer, const struct xt_limit *limit,
+			  size_t stream_count, int dir);
+void xt_packet_writer_release(struct xt_packet_writer *writer); /* accepts a zeroed one */
 
-void xt_packer_add(struct xt_packer *packer, uint32_t cpu, const struct xt_packet_event *event);
-void xt_packer_discard(struct xt_packer *packer, uint32_t cpu, uint64_t count);
+void xt_packet_writer_add(struct xt_packet_writer *writer, uint32_t cpu,
+			  const struct xt_packet_event *event);
+void xt_packet_writer_discard(struct xt_packet_writer *writer, uint32_t cpu, uint64_t count);
 
 /* Close the open packets, and drop those that are too old at @time. */
-void xt_packer_flush(struct xt_packer *packer, uint64_t time);
+void xt_packet_writer_flush(struct xt_packet_writer *writer, uint64_t time);
 
 /* After flushing, make a packet for each stream whose counts no packet carries. */
-void xt_packer_tell_counts(struct xt_packer *packer, uint64_t time, bool is_final);
+void xt_packet_writer_notify_counts(struct xt_packet_writer *writer, uint64_t time, bool is_final);
 
 /* Delete what can be of the packets before @serial, which home has. */
-void xt_packer_forget(struct xt_packer *packer, uint64_t serial);
+void xt_packet_writer_forget(struct xt_packet_writer *writer, uint64_t serial);
 
 /* With the streams' counts as they were last saved, catch up with what is in the folder. */
-int xt_packer_load(struct xt_packer *packer, struct xt_error *err);
+int xt_packet_writer_load(struct xt_packet_writer *writer, struct xt_error *err);
 
 /* The sums of events and of discarded, and the latest time. */
-struct xt_stream_counts xt_packer_sum(const struct xt_packer *packer);
+struct xt_stream_counts xt_packet_writer_sum(const struct xt_packet_writer *writer);

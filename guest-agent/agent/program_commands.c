@@ -9,11 +9,11 @@
 #include "guest-agent/agent/solo.h"
 #include "guest-agent/lib/include/xentrail/tracepoint.h"
 
-#define USUAL_OVERWRITTEN_BYTES (32 * XT_MIB)
-#define LEAST_BYTES (4 * XT_KIB)
+#define DEFAULT_OVERWRITTEN_BYTES (32 * XT_MIB)
+#define MIN_BYTES (4 * XT_KIB)
 
 struct request {
-	struct xt_solo_options options;
+	struct xt_standalone_options options;
 	struct xt_config config;
 	char **probes;
 	bool wants_sockets;
@@ -40,7 +40,7 @@ static int set_limit(struct xt_limit *limit, const char *text, struct xt_error *
 {
 	if (xt_parse_size(text, 1, &limit->max_bytes, err))
 		return -EINVAL;
-	if (limit->max_bytes < LEAST_BYTES || limit->max_bytes > INT64_MAX / 2)
+	if (limit->max_bytes < MIN_BYTES || limit->max_bytes > INT64_MAX / 2)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "--max-data %.40s is out of range; give 4K or more", text);
 	return 0;
@@ -122,7 +122,7 @@ static int add_socket_probe(struct request *request, struct xt_error *err)
 
 	request->sockets.pids[request->sockets.pid_count++] = getpid();
 	request->sockets.wants_children = true;
-	xt_socket_choice_spell(&request->sockets, &probe);
+	xt_socket_choice_format(&request->sockets, &probe);
 
 	const char *text = xt_buffer_borrow_text(&probe);
 	int result = probe.failed ? XT_FAIL_MEMORY(err)
@@ -133,7 +133,7 @@ static int add_socket_probe(struct request *request, struct xt_error *err)
 
 static int run(struct request *request)
 {
-	struct xt_solo_options *options = &request->options;
+	struct xt_standalone_options *options = &request->options;
 	struct xt_error err;
 	int status = EXIT_FAILURE;
 
@@ -143,9 +143,9 @@ static int run(struct request *request)
 		return xt_agent_fail(&err);
 	if (!options->limit.max_bytes)
 		options->limit.max_bytes =
-			options->limit.overwrites ? USUAL_OVERWRITTEN_BYTES : INT64_MAX / 2;
+			options->limit.overwrites ? DEFAULT_OVERWRITTEN_BYTES : INT64_MAX / 2;
 	options->probes = (const char *const *)request->probes;
-	if (xt_solo_run(options, &request->config, &xt_agent_notes, &status, &err) == 0)
+	if (xt_standalone_run(options, &request->config, &xt_agent_notes, &status, &err) == 0)
 		return status;
 	xt_agent_fail(&err);
 	return status ?: EXIT_FAILURE;

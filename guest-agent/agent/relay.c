@@ -10,17 +10,17 @@ enum {
 	MAX_BACKLOG_BYTES = 2 * XT_WIRE_MAX_BODY_BYTES,
 };
 
-int xt_relay_receive_socket(int door)
+int xt_relay_receive_socket(int notify_socket)
 {
 	int socket;
 	char unused;
 
-	if (xt_receive_with_fds(door, &unused, 1, &socket, 1) == 0)
+	if (xt_receive_with_fds(notify_socket, &unused, 1, &socket, 1) == 0)
 		return -EPIPE;
 	return socket >= 0 ? socket : -EAGAIN;
 }
 
-static int call_holder(int door, struct xt_channel *holder, struct xt_error *err)
+static int call_holder(int notify_socket, struct xt_channel *holder, struct xt_error *err)
 {
 	int ends[2] = { -1, -1 };
 
@@ -29,7 +29,7 @@ static int call_holder(int door, struct xt_channel *holder, struct xt_error *err
 	holder->transport = xt_transport_of_socket(ends[0]);
 
 	int result =
-		xt_send_with_fds(door, "", 1, &ends[1], 1)
+		xt_send_with_fds(notify_socket, "", 1, &ends[1], 1)
 			? XT_FAIL_ERRNO(err, "no-process", "cannot reach the holder of breakpoints")
 			: 0;
 	xt_close(&ends[1]);
@@ -54,7 +54,7 @@ int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
 	     const struct xt_wire_message *first, struct xt_error *err)
 {
 	struct xt_channel holder = { 0 };
-	int result = call_holder(serving->door, &holder, err);
+	int result = call_holder(serving->notify_socket, &holder, err);
 
 	xt_channel_send(&holder, first->type, first->body);
 	while (!result && pass_on(home, &holder) && pass_on(&holder, home)) {

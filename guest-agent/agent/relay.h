@@ -8,4 +8,4 @@ int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
 	     const struct xt_wire_message *first, struct xt_error *err);
 
 /* In the holder. Returns a socket, -EPIPE if no more can come, or another error. */
-int xt_relay_receive_socket(int door);
+int xt_relay_receive_socket(int notify_socket);

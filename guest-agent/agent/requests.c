@@ -6,88 +6,88 @@
 #include "formats/base/units.h"
 #include "guest-agent/agent/run.h"
 
-#define IN(phase) (1U << XT_RUN_##phase)
+#define IN(phase) (1U << XT_AGENT_RUN_##phase)
 #define ONCE_GREETED (IN(PREPARING) | IN(RUNNING) | IN(STOPPED))
 
-static void send_time(struct xt_run *run, enum xt_wire_type type)
+static void send_time(struct xt_agent_run *run, enum xt_wire_type type)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_tsc(&item, "time", xt_node_time());
+	xt_kv_add_tsc(&item, "time", xt_node_time());
 	xt_channel_send_item(&run->channel, type, &item);
 }
 
-static int refuse(struct xt_run *run, const struct xt_error *err)
+static int refuse(struct xt_agent_run *run, const struct xt_error *err)
 {
 	xt_channel_send_error(&run->channel, XT_WIRE_REFUSED, err);
 	return 0;
 }
 
-static int send_done(struct xt_run *run)
+static int send_done(struct xt_agent_run *run)
 {
 	xt_channel_send_item(&run->channel, XT_WIRE_DONE, NULL);
 	return 0;
 }
 
-static int answer_hello(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_hello(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	const char *id = xt_item_borrow_text(request, "run");
+	const char *id = xt_kv_borrow_text(request, "run");
 	struct utsname system = { 0 };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	if (!xt_wire_is_run(id))
 		return XT_FAIL(err, EBADMSG, "bad-message", "a run's name is %d hexadecimal digits",
 			       XT_WIRE_RUN_DIGITS);
 	snprintf(run->id, sizeof(run->id), "%s", id);
-	run->phase = XT_RUN_PREPARING;
+	run->phase = XT_AGENT_RUN_PREPARING;
 	uname(&system);
-	xt_item_add_text(&item, "version", XT_VERSION);
-	xt_item_add_text(&item, "kernel", system.release);
-	xt_item_add_text(&item, "arch", system.machine);
-	xt_item_add_text(&item, "abilities",
-			 xt_list_abilities(run->config, xt_intake_find_kinds(run->config)).text);
-	xt_item_add_number(&item, "cpus", run->intake.setup.cpu_count);
-	xt_item_add_number(&item, "clock_khz", run->intake.clock.khz);
-	xt_item_add_number(&item, "is_tsc", run->intake.clock.is_tsc);
-	xt_item_add_number(&item, "is_emulated", run->intake.clock.is_emulated);
+	xt_kv_add_text(&item, "version", XT_VERSION);
+	xt_kv_add_text(&item, "kernel", system.release);
+	xt_kv_add_text(&item, "arch", system.machine);
+	xt_kv_add_text(&item, "abilities",
+		       xt_list_abilities(run->config, xt_sources_find_kinds(run->config)).text);
+	xt_kv_add_number(&item, "cpus", run->sources.setup.cpu_count);
+	xt_kv_add_number(&item, "clock_khz", run->sources.clock.khz);
+	xt_kv_add_number(&item, "is_tsc", run->sources.clock.is_tsc);
+	xt_kv_add_number(&item, "is_emulated", run->sources.clock.is_emulated);
 	xt_channel_send_item(&run->channel, XT_WIRE_WELCOME, &item);
 	return 0;
 }
 
 static void send_name(void *context, const char *probe, const char *fields)
 {
-	struct xt_run *run = context;
-	struct xt_item item = { 0 };
+	struct xt_agent_run *run = context;
+	struct xt_kv item = { 0 };
 
-	xt_item_add_text(&item, "probe", probe);
+	xt_kv_add_text(&item, "probe", probe);
 	if (fields)
-		xt_item_add_text(&item, "fields", fields);
+		xt_kv_add_text(&item, "fields", fields);
 	xt_channel_send_item(&run->channel, XT_WIRE_NAME, &item);
 	/* Home hears from us during a long list. A failure shows again at the next flush. */
 	if (xt_channel_backlog(&run->channel) > 4 * XT_KIB)
 		xt_channel_flush(&run->channel);
 }
 
-static int answer_list(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_list(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	const char *pattern = xt_item_borrow_text(request, "pattern") ?: "";
+	const char *pattern = xt_kv_borrow_text(request, "pattern") ?: "";
 
-	if (xt_intake_list(&run->intake, *pattern ? pattern : "*", send_name, run, err))
+	if (xt_sources_list(&run->sources, *pattern ? pattern : "*", send_name, run, err))
 		return refuse(run, err);
 	return send_done(run);
 }
 
-static int answer_probe(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_probe(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	if (xt_intake_add_probe(&run->intake, xt_item_borrow_text(request, "probe") ?: "", err))
+	if (xt_sources_add_probe(&run->sources, xt_kv_borrow_text(request, "probe") ?: "", err))
 		return refuse(run, err);
-	xt_run_tell_classes(run);
+	xt_agent_run_notify_classes(run);
 	return send_done(run);
 }
 
-static int answer_limit(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_limit(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	(void)err;
 	run->limit = (struct xt_limit){
@@ -95,27 +95,27 @@ static int answer_limit(struct xt_run *run, const struct xt_item *request, struc
 				    run->config->max_bytes),
 		.overwrites = xt_wire_number(request, "overwrites"),
 		.keep_cycles =
-			xt_ns_to_cycles(xt_wire_number(request, "keep_ns"), run->intake.clock.khz),
+			xt_ns_to_cycles(xt_wire_number(request, "keep_ns"), run->sources.clock.khz),
 	};
-	xt_item_add_number(&item, "max_bytes", run->limit.max_bytes);
+	xt_kv_add_number(&item, "max_bytes", run->limit.max_bytes);
 	xt_channel_send_item(&run->channel, XT_WIRE_AGREED, &item);
 	return 0;
 }
 
-static int answer_start(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_start(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	(void)request;
-	if (xt_run_start(run, err))
+	if (xt_agent_run_start(run, err))
 		return -EIO;
 	/* No event is earlier. */
-	xt_item_add_tsc(&item, "time", run->state.time);
+	xt_kv_add_tsc(&item, "time", run->state.time);
 	xt_channel_send_item(&run->channel, XT_WIRE_STARTED, &item);
 	return 0;
 }
 
-static int answer_ping(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_ping(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
 	(void)request;
 	(void)err;
@@ -128,100 +128,103 @@ static bool is_mark(uint64_t leaf)
 	return (leaf & ~(uint64_t)XT_WIRE_MARK_LEAF_MASK) == XT_WIRE_MARK_LEAVES;
 }
 
-static int answer_mark(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_mark(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
 	uint64_t leaf = xt_wire_number(request, "leaf");
 	uint64_t count = xt_wire_number(request, "count");
 	uint64_t times[2 * XT_WIRE_MAX_MARKS];
 	struct xt_buffer text = { 0 };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	if (!count || count > XT_WIRE_MAX_MARKS || !is_mark(leaf) || !is_mark(leaf + count - 1))
 		return XT_FAIL(err, EBADMSG, "bad-message", "home asked for marks out of range");
 	xt_node_clock_mark(leaf, count, times);
 	for (size_t i = 0; i < 2 * count; i++)
 		xt_buffer_printf(&text, "%s%" PRIu64, i ? " " : "", times[i]);
-	xt_item_add_text(&item, "times", xt_buffer_borrow_text(&text));
+	xt_kv_add_text(&item, "times", xt_buffer_borrow_text(&text));
 	xt_channel_send_item(&run->channel, XT_WIRE_MARKED, &item);
 	xt_buffer_release(&text);
 	return 0;
 }
 
-static int answer_follow(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_follow(struct xt_agent_run *run, const struct xt_kv *request,
+			 struct xt_error *err)
 {
 	(void)request;
 	(void)err;
-	xt_outflow_follow(&run->outflow, &run->intake.packer.spool);
+	xt_sender_follow(&run->sender, &run->sources.writer.spool);
 	return 0;
 }
 
-static int answer_pull(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_pull(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
 	(void)err;
-	xt_run_catch_up(run);
-	xt_outflow_pull(&run->outflow, &run->intake.packer.spool, xt_wire_number(request, "from"));
+	xt_agent_run_catch_up(run);
+	xt_sender_pull(&run->sender, &run->sources.writer.spool, xt_wire_number(request, "from"));
 	return 0;
 }
 
-static int answer_stored(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_stored(struct xt_agent_run *run, const struct xt_kv *request,
+			 struct xt_error *err)
 {
 	(void)err;
-	if (run->intake.packer.streams)
-		xt_run_forget(run, xt_wire_number(request, "next"));
+	if (run->sources.writer.streams)
+		xt_agent_run_forget(run, xt_wire_number(request, "next"));
 	return 0;
 }
 
-static int send_stopped(struct xt_run *run)
+static int send_stopped(struct xt_agent_run *run)
 {
-	struct xt_stream_counts sum = xt_packer_sum(&run->intake.packer);
-	struct xt_item item = { 0 };
+	struct xt_stream_counts sum = xt_packet_writer_sum(&run->sources.writer);
+	struct xt_kv item = { 0 };
 
-	xt_item_add_tsc(&item, "time", run->state.time);
-	xt_item_add_number(&item, "events", sum.events);
-	xt_item_add_number(&item, "discarded", sum.discarded);
-	if (!run->state.is_whole)
-		xt_item_add_number(&item, "was_cut", 1);
+	xt_kv_add_tsc(&item, "time", run->state.time);
+	xt_kv_add_number(&item, "events", sum.events);
+	xt_kv_add_number(&item, "discarded", sum.discarded);
+	if (!run->state.is_complete)
+		xt_kv_add_number(&item, "was_cut", 1);
 	xt_channel_send_item(&run->channel, XT_WIRE_STOPPED, &item);
 	return 0;
 }
 
-static int answer_stop(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_stop(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
 	(void)request;
 	(void)err;
-	if (run->phase == XT_RUN_PREPARING) {
+	if (run->phase == XT_AGENT_RUN_PREPARING) {
 		run->state = (struct xt_run_state){ xt_node_time(), true };
-		run->phase = XT_RUN_STOPPED;
+		run->phase = XT_AGENT_RUN_STOPPED;
 	}
-	xt_run_stop(run, true);
-	xt_intake_begin_removal(&run->intake);
+	xt_agent_run_stop(run, true);
+	xt_sources_begin_removal(&run->sources);
 	return send_stopped(run);
 }
 
-static int answer_resume(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_resume(struct xt_agent_run *run, const struct xt_kv *request,
+			 struct xt_error *err)
 {
 	(void)request;
-	if (xt_intake_has_polls(&run->intake) || run->intake.setup.programs)
+	if (xt_sources_has_polls(&run->sources) || run->sources.setup.programs)
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "home resumed a run that has new probes");
-	if (xt_run_resume(run, err))
+	if (xt_agent_run_resume(run, err))
 		return refuse(run, err);
-	xt_run_send_classes(run, 0);
+	xt_agent_run_send_classes(run, 0);
 	return send_stopped(run);
 }
 
-static int answer_bye(struct xt_run *run, const struct xt_item *request, struct xt_error *err)
+static int answer_bye(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
 	(void)request;
 	(void)err;
-	xt_shelf_delete(&run->shelf);
-	xt_intake_remove_probes(&run->intake);
-	run->phase = XT_RUN_ENDED;
+	xt_run_dir_delete(&run->run_dir);
+	xt_sources_remove_probes(&run->sources);
+	run->phase = XT_AGENT_RUN_ENDED;
 	return send_done(run);
 }
 
 static const struct {
-	int (*answer)(struct xt_run *run, const struct xt_item *request, struct xt_error *err);
+	int (*answer)(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err);
 	unsigned int phases;
 } requests[XT_WIRE_TYPES] = {
 	[XT_WIRE_HELLO] = { answer_hello, IN(UNGREETED) },
@@ -239,7 +242,8 @@ static const struct {
 	[XT_WIRE_BYE] = { answer_bye, ONCE_GREETED },
 };
 
-int xt_run_answer(struct xt_run *run, const struct xt_wire_message *request, struct xt_error *err)
+int xt_agent_run_answer(struct xt_agent_run *run, const struct xt_wire_message *request,
+			struct xt_error *err)
 {
 	if (request->type == XT_WIRE_FAILED) {
 		xt_wire_read_error(&request->item, err);

@@ -4,46 +4,47 @@
 
 static void send_note(void *context, const struct xt_error *note)
 {
-	struct xt_run *run = context;
+	struct xt_agent_run *run = context;
 
 	xt_channel_send_error(&run->channel, XT_WIRE_NOTE, note);
 }
 
-void xt_run_init(struct xt_run *run, const struct xt_config *config, struct xt_transport transport)
+void xt_agent_run_init(struct xt_agent_run *run, const struct xt_config *config,
+		       struct xt_transport transport)
 {
-	*run = (struct xt_run){
+	*run = (struct xt_agent_run){
 		.config = config,
 		.channel.transport = transport,
 		.limit.max_bytes = config->max_bytes,
-		.shelf = XT_NO_SHELF,
-		.outflow = XT_NO_OUTFLOW,
+		.run_dir = XT_NO_RUN_DIR,
+		.sender = XT_NO_SENDER,
 	};
-	xt_intake_init(&run->intake, config, (struct xt_notes){ send_note, run });
+	xt_sources_init(&run->sources, config, (struct xt_notes){ send_note, run });
 }
 
-void xt_run_release(struct xt_run *run)
+void xt_agent_run_release(struct xt_agent_run *run)
 {
 	/* Removing probes can take seconds, in which home may want to resume. */
-	xt_outflow_release(&run->outflow);
-	xt_shelf_close(&run->shelf);
+	xt_sender_release(&run->sender);
+	xt_run_dir_close(&run->run_dir);
 	xt_channel_close(&run->channel);
-	xt_intake_release(&run->intake);
+	xt_sources_release(&run->sources);
 	xt_buffer_release(&run->class_messages);
 }
 
-static void add_class_message(struct xt_run *run, size_t id)
+static void add_class_message(struct xt_agent_run *run, size_t id)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_number(&item, "id", id);
-	xt_item_add_text(&item, "name", run->intake.classes.list[id].class.name);
-	xt_item_add_text(&item, "fields", run->intake.classes.list[id].fields);
+	xt_kv_add_number(&item, "id", id);
+	xt_kv_add_text(&item, "name", run->sources.classes.list[id].class.name);
+	xt_kv_add_text(&item, "fields", run->sources.classes.list[id].fields);
 	xt_wire_add(&run->class_messages, XT_WIRE_CLASS, xt_buffer_borrow(&item.pairs));
 	run->class_messages.failed |= item.pairs.failed;
-	xt_item_release(&item);
+	xt_kv_release(&item);
 }
 
-void xt_run_send_classes(struct xt_run *run, size_t from_byte)
+void xt_agent_run_send_classes(struct xt_agent_run *run, size_t from_byte)
 {
 	const struct xt_buffer *messages = &run->class_messages;
 
@@ -53,120 +54,121 @@ void xt_run_send_classes(struct xt_run *run, size_t from_byte)
 	run->channel.out.failed |= messages->failed;
 }
 
-void xt_run_tell_classes(struct xt_run *run)
+void xt_agent_run_notify_classes(struct xt_agent_run *run)
 {
 	size_t told_bytes = run->class_messages.len;
 
-	while (run->classes_told < run->intake.classes.count)
+	while (run->classes_told < run->sources.classes.count)
 		add_class_message(run, run->classes_told++);
-	xt_run_send_classes(run, told_bytes);
-	if (run->class_messages.len > told_bytes && run->shelf.state >= 0)
-		xt_shelf_save_classes(&run->shelf, xt_buffer_borrow(&run->class_messages));
+	xt_agent_run_send_classes(run, told_bytes);
+	if (run->class_messages.len > told_bytes && run->run_dir.state >= 0)
+		xt_run_dir_save_classes(&run->run_dir, xt_buffer_borrow(&run->class_messages));
 }
 
-static int make_shelf(struct xt_run *run, struct xt_error *err)
+static int make_run_dir(struct xt_agent_run *run, struct xt_error *err)
 {
-	int result = xt_shelf_create(&run->shelf, run->config, run->id,
-				     xt_buffer_borrow(&run->class_messages), err);
+	int result = xt_run_dir_create(&run->run_dir, run->config, run->id,
+				       xt_buffer_borrow(&run->class_messages), err);
 
-	run->intake.packer.spool.folder = run->shelf.folder;
+	run->sources.writer.spool.dir = run->run_dir.dir;
 	return result;
 }
 
 /* A full disk stops no run. It may have room again later. */
-static void save(struct xt_run *run)
+static void save(struct xt_agent_run *run)
 {
 	struct xt_error unused;
-	int result = run->shelf.state < 0 ? make_shelf(run, &unused) : 0;
+	int result = run->run_dir.state < 0 ? make_run_dir(run, &unused) : 0;
 
-	result = result ?: xt_shelf_save_classes(&run->shelf, xt_buffer_borrow(&run->class_messages)) ?: xt_shelf_save(&run->shelf, &run->state, &run->intake.packer);
+	result = result ?: xt_run_dir_save_classes(&run->run_dir, xt_buffer_borrow(&run->class_messages)) ?: xt_run_dir_save(&run->run_dir, &run->state, &run->sources.writer);
 
-	int cause = run->intake.packer.disk_errno ?: -result;
+	int cause = run->sources.writer.disk_errno ?: -result;
 	if (!cause || run->has_noted_disk)
 		return;
 	run->has_noted_disk = true;
-	xt_note(&run->intake.setup.notes, "disk-full",
+	xt_note(&run->sources.setup.notes, "disk-full",
 		"cannot write in %.500s: %s; events that find no room are counted as lost",
 		run->config->spool, strerror(cause));
 }
 
-int xt_run_start(struct xt_run *run, struct xt_error *err)
+int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err)
 {
-	if (run->class_messages.failed ||
-	    xt_packer_init(&run->intake.packer, &run->limit, run->intake.setup.cpu_count, -1))
+	if (run->class_messages.failed || xt_packet_writer_init(&run->sources.writer, &run->limit,
+								run->sources.setup.cpu_count, -1))
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_shelf_tidy(run->config, err) ?: make_shelf(run, err);
+	int result = xt_run_dir_tidy(run->config, err) ?: make_run_dir(run, err);
 	if (result && result != -ENOSPC)
 		return result;
 	run->state.time = xt_node_time();
 	save(run);
-	if (xt_intake_start(&run->intake, err)) {
-		xt_shelf_delete(&run->shelf);
+	if (xt_sources_start(&run->sources, err)) {
+		xt_run_dir_delete(&run->run_dir);
 		return -EIO;
 	}
-	xt_run_tell_classes(run);
-	run->phase = XT_RUN_RUNNING;
+	xt_agent_run_notify_classes(run);
+	run->phase = XT_AGENT_RUN_RUNNING;
 	return 0;
 }
 
-void xt_run_flush(struct xt_run *run, uint64_t time)
+void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time)
 {
-	xt_packer_flush(&run->intake.packer, time);
+	xt_packet_writer_flush(&run->sources.writer, time);
 	run->state.time = time;
 	save(run);
-	xt_outflow_promise(&run->outflow, &run->intake.packer.spool, time);
+	xt_sender_promise(&run->sender, &run->sources.writer.spool, time);
 }
 
-static void drain_all(struct xt_run *run, bool is_final)
+static void drain_all(struct xt_agent_run *run, bool is_final)
 {
 	uint64_t time = xt_node_time();
 
-	while (!is_final && xt_intake_drain(&run->intake, time))
+	while (!is_final && xt_sources_drain(&run->sources, time))
 		continue;
-	xt_run_tell_classes(run);
-	time = is_final ? xt_max(time, xt_packer_sum(&run->intake.packer).last_time) : time;
-	xt_packer_flush(&run->intake.packer, time);
-	xt_packer_tell_counts(&run->intake.packer, time, is_final);
-	xt_run_flush(run, time);
+	xt_agent_run_notify_classes(run);
+	time = is_final ? xt_max(time, xt_packet_writer_sum(&run->sources.writer).last_time) : time;
+	xt_packet_writer_flush(&run->sources.writer, time);
+	xt_packet_writer_notify_counts(&run->sources.writer, time, is_final);
+	xt_agent_run_flush(run, time);
 }
 
-void xt_run_catch_up(struct xt_run *run)
+void xt_agent_run_catch_up(struct xt_agent_run *run)
 {
-	if (run->phase == XT_RUN_RUNNING)
+	if (run->phase == XT_AGENT_RUN_RUNNING)
 		drain_all(run, false);
 }
 
-void xt_run_stop(struct xt_run *run, bool is_whole)
+void xt_agent_run_stop(struct xt_agent_run *run, bool is_complete)
 {
-	if (run->phase != XT_RUN_RUNNING)
+	if (run->phase != XT_AGENT_RUN_RUNNING)
 		return;
-	xt_intake_stop(&run->intake);
-	run->state.is_whole = is_whole;
+	xt_sources_stop(&run->sources);
+	run->state.is_complete = is_complete;
 	drain_all(run, true);
-	run->phase = XT_RUN_STOPPED;
+	run->phase = XT_AGENT_RUN_STOPPED;
 }
 
-int xt_run_resume(struct xt_run *run, struct xt_error *err)
+int xt_agent_run_resume(struct xt_agent_run *run, struct xt_error *err)
 {
-	if (xt_shelf_open(&run->shelf, run->config, run->id, err) ||
-	    xt_shelf_load(&run->shelf, &run->class_messages, &run->state, &run->intake.packer,
-			  err)) {
-		xt_packer_release(&run->intake.packer);
-		xt_shelf_close(&run->shelf);
+	if (xt_run_dir_open(&run->run_dir, run->config, run->id, err) ||
+	    xt_run_dir_load(&run->run_dir, &run->class_messages, &run->state, &run->sources.writer,
+			    err)) {
+		xt_packet_writer_release(&run->sources.writer);
+		xt_run_dir_close(&run->run_dir);
 		xt_buffer_release(&run->class_messages);
 		return -ENOENT;
 	}
-	run->state.time = xt_max(run->state.time, xt_packer_sum(&run->intake.packer).last_time);
-	xt_packer_tell_counts(&run->intake.packer, run->state.time, true);
+	run->state.time =
+		xt_max(run->state.time, xt_packet_writer_sum(&run->sources.writer).last_time);
+	xt_packet_writer_notify_counts(&run->sources.writer, run->state.time, true);
 	save(run);
-	run->phase = XT_RUN_STOPPED;
+	run->phase = XT_AGENT_RUN_STOPPED;
 	return 0;
 }
 
-void xt_run_forget(struct xt_run *run, uint64_t serial)
+void xt_agent_run_forget(struct xt_agent_run *run, uint64_t serial)
 {
 	/* The packets may hold the only record of the latest counts. */
 	save(run);
-	xt_packer_forget(&run->intake.packer, serial);
+	xt_packet_writer_forget(&run->sources.writer, serial);
 }

@@ -9,55 +9,57 @@
 #include "guest-agent/agent/outflow.h"
 #include "guest-agent/agent/shelf.h"
 
-enum xt_run_phase {
-	XT_RUN_UNGREETED,
-	XT_RUN_PREPARING,
-	XT_RUN_RUNNING,
-	XT_RUN_STOPPED,
-	XT_RUN_ENDED,
+enum xt_agent_run_phase {
+	XT_AGENT_RUN_UNGREETED,
+	XT_AGENT_RUN_PREPARING,
+	XT_AGENT_RUN_RUNNING,
+	XT_AGENT_RUN_STOPPED,
+	XT_AGENT_RUN_ENDED,
 };
 
-struct xt_run {
+struct xt_agent_run {
 	const struct xt_config *config;
 	struct xt_channel channel;
-	enum xt_run_phase phase;
+	enum xt_agent_run_phase phase;
 	char id[XT_WIRE_RUN_DIGITS + 1];
 	struct xt_limit limit;
 
-	struct xt_intake intake;
+	struct xt_sources sources;
 	size_t classes_told;
 	struct xt_buffer class_messages;
-	struct xt_shelf shelf;
+	struct xt_run_dir run_dir;
 	struct xt_run_state state;
-	struct xt_outflow outflow;
+	struct xt_sender sender;
 	bool has_noted_disk;
 };
 
 /* It takes over @transport. */
-void xt_run_init(struct xt_run *run, const struct xt_config *config, struct xt_transport transport);
+void xt_agent_run_init(struct xt_agent_run *run, const struct xt_config *config,
+		       struct xt_transport transport);
 
 /* The probes go, and the data stays. */
-void xt_run_release(struct xt_run *run);
+void xt_agent_run_release(struct xt_agent_run *run);
 
-/* Tell home and the shelf of the classes that are new. */
-void xt_run_tell_classes(struct xt_run *run);
-void xt_run_send_classes(struct xt_run *run, size_t from_byte);
+/* Tell home and the run directory of the classes that are new. */
+void xt_agent_run_notify_classes(struct xt_agent_run *run);
+void xt_agent_run_send_classes(struct xt_agent_run *run, size_t from_byte);
 
-int xt_run_start(struct xt_run *run, struct xt_error *err);
+int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err);
 
 /* Put the events that have been drained, which are all up to @time, safely in the spool. */
-void xt_run_flush(struct xt_run *run, uint64_t time);
+void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time);
 
 /* The same with all up to now, and with the counts. */
-void xt_run_catch_up(struct xt_run *run);
+void xt_agent_run_catch_up(struct xt_agent_run *run);
 
 /* It leaves the probes, idle, for the caller to remove. */
-void xt_run_stop(struct xt_run *run, bool is_whole);
+void xt_agent_run_stop(struct xt_agent_run *run, bool is_complete);
 
-/* Take up a run that is on the shelf, as a stopped one. */
-int xt_run_resume(struct xt_run *run, struct xt_error *err);
+/* Take up a run that is on the run directory, as a stopped one. */
+int xt_agent_run_resume(struct xt_agent_run *run, struct xt_error *err);
 
-void xt_run_forget(struct xt_run *run, uint64_t serial);
+void xt_agent_run_forget(struct xt_agent_run *run, uint64_t serial);
 
 /* Answer a request. An error is the end of the run. */
-int xt_run_answer(struct xt_run *run, const struct xt_wire_message *request, struct xt_error *err);
+int xt_agent_run_answer(struct xt_agent_run *run, const struct xt_wire_message *request,
+			struct xt_error *err);

@@ -31,7 +31,7 @@ enum {
 
 struct server {
 	const struct xt_serving *serving;
-	struct xt_run run;
+	struct xt_agent_run run;
 	struct xt_buffer deferred; /* requests that wait for the end of a pull */
 	struct pollfd *polls;
 	bool is_busy; /* there is more to do at once */
@@ -50,19 +50,19 @@ static uint64_t after_ms(uint64_t ns, uint64_t ms)
 
 static bool is_listening(const struct server *server)
 {
-	return server->run.phase != XT_RUN_ENDED &&
+	return server->run.phase != XT_AGENT_RUN_ENDED &&
 	       xt_channel_backlog(&server->run.channel) < MAX_BACKLOG_BYTES;
 }
 
 static int hand_over(struct server *server, const struct xt_wire_message *request,
 		     struct xt_error *err)
 {
-	struct xt_run *run = &server->run;
+	struct xt_agent_run *run = &server->run;
 
 	if (!*run->config->breakable)
 		return XT_FAIL(err, EPERM, "break-not-allowed",
 			       "the agent's configuration allows no breakpoints");
-	run->phase = XT_RUN_ENDED;
+	run->phase = XT_AGENT_RUN_ENDED;
 	return xt_relay(server->serving, &run->channel, request, err);
 }
 
@@ -73,10 +73,10 @@ static int take_request(struct server *server, const struct xt_wire_message *req
 		       request->type == XT_WIRE_STORED;
 
 	if ((request->type == XT_WIRE_BREAK || request->type == XT_WIRE_ATTACH) &&
-	    server->run.phase == XT_RUN_PREPARING)
+	    server->run.phase == XT_AGENT_RUN_PREPARING)
 		return hand_over(server, request, err);
-	if (cuts_in || (!server->run.outflow.is_pulling && !server->deferred.len))
-		return xt_run_answer(&server->run, request, err);
+	if (cuts_in || (!server->run.sender.is_pulling && !server->deferred.len))
+		return xt_agent_run_answer(&server->run, request, err);
 	xt_wire_add(&server->deferred, request->type, request->body);
 	if (server->deferred.failed || server->deferred.len > MAX_DEFERRED_BYTES)
 		return XT_FAIL(err, E2BIG, "bad-message", "home sent too much during a pull");
@@ -89,9 +89,9 @@ static int answer_deferred(struct server *server, struct xt_error *err)
 	struct xt_wire_message request;
 	int result = 0;
 
-	while (!result && rest.len && !server->run.outflow.is_pulling && is_listening(server))
+	while (!result && rest.len && !server->run.sender.is_pulling && is_listening(server))
 		result = xt_wire_take(&rest, &request, err)
-				 ?: xt_run_answer(&server->run, &request, err);
+				 ?: xt_agent_run_answer(&server->run, &request, err);
 	xt_buffer_consume(&server->deferred, server->deferred.len - rest.len);
 	return result;
 }
@@ -119,23 +119,22 @@ static int take_requests(struct server *server, struct xt_error *err)
 
 static uint64_t find_flush_deadline(const struct server *server)
 {
-	return after_ms(server->flushed_ns,
-			server->run.outflow.is_following ? FOLLOW_MS : FLUSH_MS);
+	return after_ms(server->flushed_ns, server->run.sender.is_following ? FOLLOW_MS : FLUSH_MS);
 }
 
 static void collect(struct server *server)
 {
-	struct xt_run *run = &server->run;
+	struct xt_agent_run *run = &server->run;
 	uint64_t now_ns = xt_monotonic_ns();
 	bool is_due = now_ns >= find_flush_deadline(server);
 
-	if (run->phase != XT_RUN_RUNNING ||
-	    (!is_due && !server->is_source_urgent && now_ns < xt_intake_due_ns(&run->intake)))
+	if (run->phase != XT_AGENT_RUN_RUNNING ||
+	    (!is_due && !server->is_source_urgent && now_ns < xt_sources_due_ns(&run->sources)))
 		return;
 
 	uint64_t time = xt_node_time();
-	server->is_source_urgent = xt_intake_drain(&run->intake, time);
-	xt_run_tell_classes(run);
+	server->is_source_urgent = xt_sources_drain(&run->sources, time);
+	xt_agent_run_notify_classes(run);
 	server->is_busy |= server->is_source_urgent;
 	server->drained_ns = xt_monotonic_ns();
 	if (!is_due)
@@ -143,22 +142,23 @@ static void collect(struct server *server)
 	/* Events are drained in their order, so a source that broke off has given all before its
 	 * last. */
 	if (server->is_source_urgent)
-		time = xt_max(run->state.time, xt_packer_sum(&run->intake.packer).last_time);
-	xt_run_flush(run, time);
+		time = xt_max(run->state.time,
+			      xt_packet_writer_sum(&run->sources.writer).last_time);
+	xt_agent_run_flush(run, time);
 	server->flushed_ns = now_ns;
 }
 
 static int send_packets(struct server *server, struct xt_error *err)
 {
-	struct xt_run *run = &server->run;
+	struct xt_agent_run *run = &server->run;
 
 	for (int i = 0; i < PACKETS_IN_TURN; i++) {
 		int result = xt_channel_flush(&run->channel);
 
-		if (result || xt_channel_backlog(&run->channel) || run->phase == XT_RUN_ENDED)
+		if (result || xt_channel_backlog(&run->channel) || run->phase == XT_AGENT_RUN_ENDED)
 			return result;
-		result = xt_outflow_queue(&run->outflow, &run->intake.packer.spool, &run->channel,
-					  err);
+		result = xt_sender_queue(&run->sender, &run->sources.writer.spool, &run->channel,
+					 err);
 		if (result <= 0)
 			return result;
 	}
@@ -170,7 +170,7 @@ static int check_home(struct server *server, struct xt_error *err)
 {
 	uint64_t now_ns = xt_monotonic_ns();
 
-	if (server->run.phase == XT_RUN_UNGREETED &&
+	if (server->run.phase == XT_AGENT_RUN_UNGREETED &&
 	    now_ns >= after_ms(server->began_ns, GREETING_MS))
 		return XT_FAIL(err, ETIMEDOUT, "no-greeting", "home called, and then said nothing");
 	if (!server->serving->is_home_gone || now_ns < after_ms(server->checked_ns, HOME_CHECK_MS))
@@ -184,13 +184,13 @@ static uint64_t find_deadline(const struct server *server)
 	uint64_t deadline_ns = UINT64_MAX;
 
 	if (server->is_busy ||
-	    (server->deferred.len && !server->run.outflow.is_pulling && is_listening(server)))
+	    (server->deferred.len && !server->run.sender.is_pulling && is_listening(server)))
 		return 0;
-	if (server->run.phase == XT_RUN_UNGREETED)
+	if (server->run.phase == XT_AGENT_RUN_UNGREETED)
 		deadline_ns = after_ms(server->began_ns, GREETING_MS);
-	if (server->run.phase == XT_RUN_RUNNING)
-		deadline_ns =
-			xt_min(find_flush_deadline(server), xt_intake_due_ns(&server->run.intake));
+	if (server->run.phase == XT_AGENT_RUN_RUNNING)
+		deadline_ns = xt_min(find_flush_deadline(server),
+				     xt_sources_due_ns(&server->run.sources));
 	if (server->serving->is_home_gone)
 		deadline_ns = xt_min(deadline_ns, after_ms(server->checked_ns, HOME_CHECK_MS));
 	return deadline_ns;
@@ -208,25 +208,25 @@ static struct pollfd poll_channel(const struct xt_channel *channel, bool is_read
 
 static void wait_for_work(struct server *server)
 {
-	struct xt_run *run = &server->run;
+	struct xt_agent_run *run = &server->run;
 	uint64_t deadline_ns = find_deadline(server);
 	uint64_t rested_ns = after_ms(server->drained_ns, REST_MS);
 	size_t count = POLL_SOURCE;
 
 	server->polls[POLL_CHANNEL] = poll_channel(&run->channel, is_listening(server));
 	server->polls[POLL_SIGNALS] = (struct pollfd){ server->serving->signals, POLLIN };
-	server->polls[POLL_PROGRAMS] = (struct pollfd){ xt_intake_fd(&run->intake), POLLIN };
-	if (run->phase == XT_RUN_RUNNING && xt_monotonic_ns() >= rested_ns)
-		count += xt_intake_fill_polls(&run->intake, server->polls + POLL_SOURCE);
-	else if (run->phase == XT_RUN_RUNNING && xt_intake_has_polls(&run->intake))
+	server->polls[POLL_PROGRAMS] = (struct pollfd){ xt_sources_fd(&run->sources), POLLIN };
+	if (run->phase == XT_AGENT_RUN_RUNNING && xt_monotonic_ns() >= rested_ns)
+		count += xt_sources_fill_polls(&run->sources, server->polls + POLL_SOURCE);
+	else if (run->phase == XT_AGENT_RUN_RUNNING && xt_sources_has_polls(&run->sources))
 		deadline_ns = xt_min(deadline_ns, rested_ns);
 	if (poll(server->polls, count, xt_poll_timeout_ms(deadline_ns)) <= 0)
 		return;
 	if (server->polls[POLL_CHANNEL].revents)
 		xt_channel_wake(&run->channel);
 	if (server->polls[POLL_PROGRAMS].revents) {
-		xt_intake_serve(&run->intake);
-		xt_run_tell_classes(run);
+		xt_sources_serve(&run->sources);
+		xt_agent_run_notify_classes(run);
 	}
 	server->is_agent_ending = server->polls[POLL_SIGNALS].revents;
 	for (size_t i = POLL_SOURCE; i < count; i++)
@@ -265,27 +265,27 @@ static void send_last_words(struct xt_channel *channel)
 int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 {
 	struct server server = { serving, .began_ns = xt_monotonic_ns() };
-	struct xt_run *run = &server.run;
+	struct xt_agent_run *run = &server.run;
 
-	xt_run_init(run, serving->config, serving->transport);
+	xt_agent_run_init(run, serving->config, serving->transport);
 	server.polls =
-		calloc(POLL_SOURCE + xt_intake_most_polls(&run->intake), sizeof(*server.polls));
+		calloc(POLL_SOURCE + xt_sources_most_polls(&run->sources), sizeof(*server.polls));
 
 	int result = server.polls ? 0 : -ENOMEM;
 	while (!result && !server.is_agent_ending) {
 		result = take_turn(&server, err);
-		if (result || run->phase == XT_RUN_ENDED)
+		if (result || run->phase == XT_AGENT_RUN_ENDED)
 			break;
 		wait_for_work(&server);
 	}
-	xt_run_stop(run, !server.is_agent_ending);
+	xt_agent_run_stop(run, !server.is_agent_ending);
 	if (result == -ENOMEM)
 		result = XT_FAIL_MEMORY(err);
 	if (result && result != -EPIPE)
 		xt_channel_send_error(&run->channel, XT_WIRE_FAILED, err);
 	if (result != -EPIPE)
 		send_last_words(&run->channel);
-	xt_run_release(run);
+	xt_agent_run_release(run);
 	xt_buffer_release(&server.deferred);
 	free(server.polls);
 	return result == -EPIPE ? 0 : result;

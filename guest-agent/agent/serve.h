@@ -8,7 +8,7 @@ struct xt_serving {
 	const struct xt_config *config;
 	struct xt_transport transport; /* taken over */
 	int signals;		       /* readable when the agent ends */
-	int door;		       /* to the holder of breakpoints */
+	int notify_socket;	       /* to the holder of breakpoints */
 	/* A domain that is destroyed closes no channel. If this is set, it is asked now and then.
 	 */
 	bool (*is_home_gone)(const struct xt_transport *transport);

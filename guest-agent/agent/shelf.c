@@ -14,7 +14,7 @@
 #include "formats/base/io.h"
 
 #define STATE_MAGIC 0x4554415453415458 /* "XTASTATE" */
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 enum {
 	STATE_VERSION = 1,
@@ -30,7 +30,7 @@ enum {
 	WORD_MAGIC,
 	WORD_VERSION,
 	WORD_TIME,
-	WORD_IS_WHOLE,
+	WORD_IS_COMPLETE,
 	WORD_OVERWRITES,
 	WORD_NEXT_SERIAL,
 	WORD_STREAM_COUNT,
@@ -62,70 +62,72 @@ static int open_parent(const struct xt_config *config)
 		mkdir(path, 0755);
 		*slash = '/';
 	}
-	return mkdir(path, 0700) && errno != EEXIST ? -1 : open(path, FOLDER_FLAGS);
+	return mkdir(path, 0700) && errno != EEXIST ? -1 : open(path, DIR_FLAGS);
 }
 
 /* Returns the folder's descriptor, or -1 with errno set. */
-static int lock_folder(int parent, const char *run)
+static int lock_dir(int parent, const char *run)
 {
-	int folder = openat(parent, run, FOLDER_FLAGS | O_NOFOLLOW);
+	int dir = openat(parent, run, DIR_FLAGS | O_NOFOLLOW);
 
-	if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB))
-		xt_close(&folder);
-	return folder;
+	if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB))
+		xt_close(&dir);
+	return dir;
 }
 
-static int open_file(const struct xt_shelf *shelf, const char *name, int flags)
+static int open_file(const struct xt_run_dir *run_dir, const char *name, int flags)
 {
-	return openat(shelf->folder, name, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
+	return openat(run_dir->dir, name, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
 }
 
-static int make_folder(struct xt_shelf *shelf, const struct xt_config *config, struct xt_error *err)
+static int make_dir(struct xt_run_dir *run_dir, const struct xt_config *config,
+		    struct xt_error *err)
 {
-	if (shelf->parent < 0)
-		shelf->parent = open_parent(config);
-	if (shelf->parent < 0 || mkdirat(shelf->parent, shelf->run, 0700)) {
+	if (run_dir->parent < 0)
+		run_dir->parent = open_parent(config);
+	if (run_dir->parent < 0 || mkdirat(run_dir->parent, run_dir->run, 0700)) {
 		if (errno != EEXIST)
 			return fail_at(config, err);
 		return XT_FAIL(err, EEXIST, "run-exists", "%.500s has a run called %s already",
-			       config->spool, shelf->run);
+			       config->spool, run_dir->run);
 	}
-	shelf->folder = openat(shelf->parent, shelf->run, FOLDER_FLAGS | O_NOFOLLOW);
+	run_dir->dir = openat(run_dir->parent, run_dir->run, DIR_FLAGS | O_NOFOLLOW);
 	/* Whoever is tidying may hold it for a moment. */
-	if (shelf->folder < 0 || flock(shelf->folder, LOCK_EX))
+	if (run_dir->dir < 0 || flock(run_dir->dir, LOCK_EX))
 		return fail_at(config, err);
 	return 0;
 }
 
-int xt_shelf_create(struct xt_shelf *shelf, const struct xt_config *config, const char *run,
-		    struct xt_span classes, struct xt_error *err)
+int xt_run_dir_create(struct xt_run_dir *run_dir, const struct xt_config *config, const char *run,
+		      struct xt_span classes, struct xt_error *err)
 {
-	snprintf(shelf->run, sizeof(shelf->run), "%s", run);
+	snprintf(run_dir->run, sizeof(run_dir->run), "%s", run);
 
-	int result = shelf->folder < 0 ? make_folder(shelf, config, err) : 0;
+	int result = run_dir->dir < 0 ? make_dir(run_dir, config, err) : 0;
 	if (result)
 		return result;
 
-	int fd = open_file(shelf, "classes", O_WRONLY | O_CREAT | O_TRUNC);
+	int fd = open_file(run_dir, "classes", O_WRONLY | O_CREAT | O_TRUNC);
 	if (fd >= 0 && xt_write_all(fd, classes.data, classes.len) == 0)
-		shelf->state = open_file(shelf, "state", O_RDWR | O_CREAT);
-	shelf->class_bytes = classes.len;
+		run_dir->state = open_file(run_dir, "state", O_RDWR | O_CREAT);
+	run_dir->class_bytes = classes.len;
 	xt_close(&fd);
-	return shelf->state < 0 ? fail_at(config, err) : 0;
+	return run_dir->state < 0 ? fail_at(config, err) : 0;
 }
 
-int xt_shelf_save_classes(struct xt_shelf *shelf, struct xt_span classes)
+int xt_run_dir_save_classes(struct xt_run_dir *run_dir, struct xt_span classes)
 {
-	if (classes.len <= shelf->class_bytes)
+	if (classes.len <= run_dir->class_bytes)
 		return 0;
 
-	int fd = open_file(shelf, "classes", O_WRONLY);
-	int result = fd < 0 || xt_pwrite_all(fd, classes.data + shelf->class_bytes,
-					     classes.len - shelf->class_bytes, shelf->class_bytes)
-			     ? xt_negative(-errno)
-			     : 0;
+	int fd = open_file(run_dir, "classes", O_WRONLY);
+	int result =
+		fd < 0 || xt_pwrite_all(fd, classes.data + run_dir->class_bytes,
+					classes.len - run_dir->class_bytes, run_dir->class_bytes)
+			? xt_negative(-errno)
+			: 0;
 	xt_close(&fd);
-	shelf->class_bytes = result ? shelf->class_bytes : classes.len;
+	run_dir->class_bytes = result ? run_dir->class_bytes : classes.len;
 	return result;
 }
 
@@ -150,45 +152,45 @@ static bool take_words(struct xt_span *in, void *words, size_t count)
 	return true;
 }
 
-int xt_shelf_save(const struct xt_shelf *shelf, const struct xt_run_state *state,
-		  const struct xt_packer *packer)
+int xt_run_dir_save(const struct xt_run_dir *run_dir, const struct xt_run_state *state,
+		    const struct xt_packet_writer *writer)
 {
 	const uint64_t head[HEAD_WORDS] = {
 		[WORD_MAGIC] = STATE_MAGIC,
 		[WORD_VERSION] = STATE_VERSION,
 		[WORD_TIME] = state->time,
-		[WORD_IS_WHOLE] = state->is_whole,
-		[WORD_OVERWRITES] = packer->limit.overwrites,
-		[WORD_NEXT_SERIAL] = packer->spool.next_serial,
-		[WORD_STREAM_COUNT] = packer->stream_count,
+		[WORD_IS_COMPLETE] = state->is_complete,
+		[WORD_OVERWRITES] = writer->limit.overwrites,
+		[WORD_NEXT_SERIAL] = writer->spool.next_serial,
+		[WORD_STREAM_COUNT] = writer->stream_count,
 	};
 	struct xt_buffer out = { 0 };
 	int result = 0;
 
 	add_words(&out, head, HEAD_WORDS);
-	for (size_t i = 0; i < packer->stream_count; i++)
-		add_words(&out, &packer->streams[i].counts, STREAM_WORDS);
-	if (out.failed || xt_pwrite_all(shelf->state, out.data, out.len, 0))
+	for (size_t i = 0; i < writer->stream_count; i++)
+		add_words(&out, &writer->streams[i].counts, STREAM_WORDS);
+	if (out.failed || xt_pwrite_all(run_dir->state, out.data, out.len, 0))
 		result = out.failed ? -ENOMEM : -errno;
 	xt_buffer_release(&out);
 	return result;
 }
 
-int xt_shelf_open(struct xt_shelf *shelf, const struct xt_config *config, const char *run,
-		  struct xt_error *err)
+int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, const char *run,
+		    struct xt_error *err)
 {
-	snprintf(shelf->run, sizeof(shelf->run), "%s", run);
-	shelf->parent = open(config->spool, FOLDER_FLAGS);
-	for (int i = 0; shelf->parent >= 0 && i < LOCK_TRIES; i++) {
-		shelf->folder = lock_folder(shelf->parent, run);
-		if (shelf->folder >= 0 || errno != EWOULDBLOCK)
+	snprintf(run_dir->run, sizeof(run_dir->run), "%s", run);
+	run_dir->parent = open(config->spool, DIR_FLAGS);
+	for (int i = 0; run_dir->parent >= 0 && i < LOCK_TRIES; i++) {
+		run_dir->dir = lock_dir(run_dir->parent, run);
+		if (run_dir->dir >= 0 || errno != EWOULDBLOCK)
 			break;
 		xt_sleep_ns(LOCK_PAUSE_MS * XT_NS_PER_MS);
 		errno = EWOULDBLOCK;
 	}
-	if (shelf->folder >= 0)
-		shelf->state = open_file(shelf, "state", O_RDWR);
-	if (shelf->state >= 0)
+	if (run_dir->dir >= 0)
+		run_dir->state = open_file(run_dir, "state", O_RDWR);
+	if (run_dir->state >= 0)
 		return 0;
 	if (errno == EWOULDBLOCK)
 		return XT_FAIL(err, EBUSY, "run-busy", "another channel has the run %s", run);
@@ -200,9 +202,10 @@ int xt_shelf_open(struct xt_shelf *shelf, const struct xt_config *config, const 
 	return XT_FAIL_ERRNO(err, "bad-spool", "cannot open %.500s/%s", config->spool, run);
 }
 
-static bool read_file(const struct xt_shelf *shelf, const char *name, struct xt_buffer *contents)
+static bool read_file(const struct xt_run_dir *run_dir, const char *name,
+		      struct xt_buffer *contents)
 {
-	int fd = open_file(shelf, name, O_RDONLY);
+	int fd = open_file(run_dir, name, O_RDONLY);
 	struct stat status;
 	bool is_read = fd >= 0 && fstat(fd, &status) == 0 && status.st_size <= MAX_FILE_BYTES &&
 		       xt_buffer_reserve(contents, status.st_size + 1) &&
@@ -213,8 +216,8 @@ static bool read_file(const struct xt_shelf *shelf, const char *name, struct xt_
 	return is_read;
 }
 
-static bool take_state(struct xt_span in, int folder, struct xt_run_state *state,
-		       struct xt_packer *packer)
+static bool take_state(struct xt_span in, int dir, struct xt_run_state *state,
+		       struct xt_packet_writer *writer)
 {
 	uint64_t head[HEAD_WORDS];
 
@@ -225,12 +228,12 @@ static bool take_state(struct xt_span in, int folder, struct xt_run_state *state
 
 	/* Only counts are added from now on, which no limit holds back. */
 	const struct xt_limit limit = { INT64_MAX, head[WORD_OVERWRITES] };
-	if (xt_packer_init(packer, &limit, head[WORD_STREAM_COUNT], folder))
+	if (xt_packet_writer_init(writer, &limit, head[WORD_STREAM_COUNT], dir))
 		return false;
-	*state = (struct xt_run_state){ head[WORD_TIME], head[WORD_IS_WHOLE] };
-	packer->spool.next_serial = head[WORD_NEXT_SERIAL];
-	for (size_t i = 0; i < packer->stream_count; i++) {
-		if (!take_words(&in, &packer->streams[i].counts, STREAM_WORDS))
+	*state = (struct xt_run_state){ head[WORD_TIME], head[WORD_IS_COMPLETE] };
+	writer->spool.next_serial = head[WORD_NEXT_SERIAL];
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		if (!take_words(&in, &writer->streams[i].counts, STREAM_WORDS))
 			return false;
 	}
 	return true;
@@ -252,38 +255,39 @@ static bool keep_whole_classes(struct xt_buffer *classes)
 	return result == -EAGAIN;
 }
 
-int xt_shelf_load(const struct xt_shelf *shelf, struct xt_buffer *classes,
-		  struct xt_run_state *state, struct xt_packer *packer, struct xt_error *err)
+int xt_run_dir_load(const struct xt_run_dir *run_dir, struct xt_buffer *classes,
+		    struct xt_run_state *state, struct xt_packet_writer *writer,
+		    struct xt_error *err)
 {
 	struct xt_buffer saved = { 0 };
-	bool is_good = read_file(shelf, "classes", classes) && keep_whole_classes(classes) &&
-		       read_file(shelf, "state", &saved) &&
-		       take_state(xt_buffer_borrow(&saved), shelf->folder, state, packer);
+	bool is_good = read_file(run_dir, "classes", classes) && keep_whole_classes(classes) &&
+		       read_file(run_dir, "state", &saved) &&
+		       take_state(xt_buffer_borrow(&saved), run_dir->dir, state, writer);
 
 	xt_buffer_release(&saved);
 	if (!is_good)
 		return XT_FAIL(err, EBADMSG, "bad-spool",
 			       "what it keeps of the run %s is damaged, or from another release",
-			       shelf->run);
-	return xt_packer_load(packer, err);
+			       run_dir->run);
+	return xt_packet_writer_load(writer, err);
 }
 
-void xt_shelf_close(struct xt_shelf *shelf)
+void xt_run_dir_close(struct xt_run_dir *run_dir)
 {
-	xt_close(&shelf->state);
-	xt_close(&shelf->folder);
-	xt_close(&shelf->parent);
+	xt_close(&run_dir->state);
+	xt_close(&run_dir->dir);
+	xt_close(&run_dir->parent);
 }
 
-static void delete_run(int parent, int folder, const char *run)
+static void delete_run(int parent, int dir, const char *run)
 {
 	struct dirent **entries;
-	int count = scandirat(folder, ".", &entries, NULL, NULL);
+	int count = scandirat(dir, ".", &entries, NULL, NULL);
 
 	/* First, so that half a run is never taken up. */
-	unlinkat(folder, "state", 0);
+	unlinkat(dir, "state", 0);
 	for (int i = 0; i < count; i++) {
-		unlinkat(folder, entries[i]->d_name, 0);
+		unlinkat(dir, entries[i]->d_name, 0);
 		free(entries[i]);
 	}
 	if (count >= 0)
@@ -291,11 +295,11 @@ static void delete_run(int parent, int folder, const char *run)
 	unlinkat(parent, run, AT_REMOVEDIR);
 }
 
-void xt_shelf_delete(struct xt_shelf *shelf)
+void xt_run_dir_delete(struct xt_run_dir *run_dir)
 {
-	if (shelf->folder >= 0)
-		delete_run(shelf->parent, shelf->folder, shelf->run);
-	xt_shelf_close(shelf);
+	if (run_dir->dir >= 0)
+		delete_run(run_dir->parent, run_dir->dir, run_dir->run);
+	xt_run_dir_close(run_dir);
 }
 
 static int is_run(const struct dirent *entry)
@@ -313,12 +317,12 @@ static int compare_newest_first(const void *first, const void *second)
 
 static bool is_abandoned(int parent, const char *run, struct abandoned *found)
 {
-	int folder = lock_folder(parent, run);
+	int dir = lock_dir(parent, run);
 	struct stat status;
-	bool is_found = folder >= 0 &&
-			(fstatat(folder, "state", &status, 0) == 0 || fstat(folder, &status) == 0);
+	bool is_found =
+		dir >= 0 && (fstatat(dir, "state", &status, 0) == 0 || fstat(dir, &status) == 0);
 
-	xt_close(&folder);
+	xt_close(&dir);
 	if (is_found) {
 		memcpy(found->run, run, sizeof(found->run));
 		found->changed = status.st_mtime;
@@ -332,17 +336,17 @@ static void delete_abandoned(int parent, const struct abandoned *runs, size_t co
 	time_t oldest = time(NULL) - (time_t)(config->keep_abandoned_ns / XT_NS_PER_S);
 
 	for (size_t i = 0; i < count; i++) {
-		int folder = i >= MAX_ABANDONED_RUNS || runs[i].changed < oldest
-				     ? lock_folder(parent, runs[i].run)
-				     : -1;
+		int dir = i >= MAX_ABANDONED_RUNS || runs[i].changed < oldest
+				  ? lock_dir(parent, runs[i].run)
+				  : -1;
 
-		if (folder >= 0)
-			delete_run(parent, folder, runs[i].run);
-		xt_close(&folder);
+		if (dir >= 0)
+			delete_run(parent, dir, runs[i].run);
+		xt_close(&dir);
 	}
 }
 
-int xt_shelf_tidy(const struct xt_config *config, struct xt_error *err)
+int xt_run_dir_tidy(const struct xt_config *config, struct xt_error *err)
 {
 	struct dirent **entries;
 	int parent = open_parent(config);

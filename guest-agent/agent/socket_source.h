@@ -15,7 +15,7 @@
 int xt_sockets_check_node(struct xt_error *err);
 
 /* Arm @probe, and add its classes. If that fails, the caller cuts them off. It borrows @setup. */
-int xt_sockets_create(const struct xt_source_setup *setup, const struct xt_probe *probe,
+int xt_sockets_create(const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
 		      struct xt_sockets **out, struct xt_error *err);
 void xt_sockets_destroy(struct xt_sockets *sockets); /* accepts NULL */
 
@@ -30,5 +30,5 @@ uint64_t xt_sockets_due_ns(const struct xt_sockets *sockets);
 
 void xt_sockets_begin_round(struct xt_sockets *sockets);
 
-/* Give the packer the events up to @time, which had passed when the round began. */
+/* Give the packet writer the events up to @time, which had passed when the round began. */
 void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time);

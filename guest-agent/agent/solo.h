@@ -4,7 +4,7 @@
 #include "guest-agent/agent/config.h"
 #include "guest-agent/agent/packer.h"
 
-struct xt_solo_options {
+struct xt_standalone_options {
 	const char *output;
 	char *const *command;
 	const char *const *probes;
@@ -13,5 +13,5 @@ struct xt_solo_options {
 };
 
 /* *@status is the program's, as a shell gives it, if that was started; and else it is left. */
-int xt_solo_run(const struct xt_solo_options *options, struct xt_config *config,
-		const struct xt_notes *notes, int *status, struct xt_error *err);
+int xt_standalone_run(const struct xt_standalone_options *options, struct xt_config *config,
+		      const struct xt_notes *notes, int *status, struct xt_error *err);

@@ -24,15 +24,15 @@ static struct xt_label name_segment(uint64_t first_serial)
 
 static int open_segment(const struct xt_spool *spool, uint64_t first_serial, int flags)
 {
-	return openat(spool->folder, name_segment(first_serial).text,
-		      flags | O_CLOEXEC | O_NOFOLLOW, 0600);
+	return openat(spool->dir, name_segment(first_serial).text, flags | O_CLOEXEC | O_NOFOLLOW,
+		      0600);
 }
 
 static void delete_segment(const struct xt_spool *spool, struct xt_segment *segment)
 {
 	xt_close(&segment->fd);
 	if (!segment->is_in_memory)
-		unlinkat(spool->folder, name_segment(segment->first_serial).text, 0);
+		unlinkat(spool->dir, name_segment(segment->first_serial).text, 0);
 }
 
 static void count_in(struct xt_spool *spool, struct xt_segment *segment,
@@ -47,8 +47,8 @@ static void count_in(struct xt_spool *spool, struct xt_segment *segment,
 	spool->next_serial = xt_max(spool->next_serial, segment->next_serial);
 }
 
-static bool has_room(const struct xt_spool *spool, const struct xt_segment *segment,
-		     const struct xt_packet *packet)
+static bool has_space(const struct xt_spool *spool, const struct xt_segment *segment,
+		      const struct xt_packet *packet)
 {
 	return segment->fd >= 0 && segment->bytes + packet->bytes <= spool->segment_bytes &&
 	       packet->end_time - xt_min(packet->end_time, segment->begin_time) <=
@@ -63,7 +63,7 @@ static int add_segment(struct xt_spool *spool, const struct xt_packet *packet, c
 
 	if (!segment)
 		return -ENOMEM;
-	if (!is_in_memory && spool->folder < 0)
+	if (!is_in_memory && spool->dir < 0)
 		return -ENOSPC;
 	segment->first_serial = packet->serial;
 	segment->is_in_memory = is_in_memory;
@@ -94,7 +94,7 @@ int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const u
 		spool->next_serial += !result;
 		return result;
 	}
-	if (!last || last->is_in_memory != is_in_memory || !has_room(spool, last, packet))
+	if (!last || last->is_in_memory != is_in_memory || !has_space(spool, last, packet))
 		return add_segment(spool, packet, data, is_in_memory);
 	if (xt_pwrite_all(last->fd, data, packet->bytes, last->bytes)) {
 		int result = xt_negative(-errno);
@@ -163,7 +163,7 @@ int xt_spool_load(struct xt_spool *spool, void (*visit)(void *context, const str
 		  void *context, struct xt_error *err)
 {
 	struct dirent **entries;
-	int count = scandirat(spool->folder, ".", &entries, is_segment, alphasort);
+	int count = scandirat(spool->dir, ".", &entries, is_segment, alphasort);
 	int result = 0;
 
 	if (count < 0)
@@ -183,7 +183,7 @@ void xt_spool_release(struct xt_spool *spool)
 	for (size_t i = 0; i < spool->segment_count; i++)
 		xt_close(&spool->segments[i].fd);
 	free(spool->segments);
-	*spool = (struct xt_spool){ .folder = -1 };
+	*spool = (struct xt_spool){ .dir = -1 };
 }
 
 int xt_spool_peek(const struct xt_spool *spool, struct xt_cursor *cursor, struct xt_packet *packet,

@@ -21,7 +21,7 @@ struct xt_segment {
 
 /* Fill in the first three, and zero the rest. */
 struct xt_spool {
-	int folder; /* borrowed; while it is -1, the disk counts as full */
+	int dir; /* borrowed; while it is -1, the disk counts as full */
 	/* A segment ends when it is so large, or spans so many cycles. */
 	uint64_t segment_bytes;
 	uint64_t segment_cycles;

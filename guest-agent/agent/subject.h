@@ -1,4 +1,4 @@
-/* The subject: the process that `xentrail-agent run` starts. It gets our signals and limits as we
+/* The child: the process that `xentrail-agent run` starts. It gets our signals and limits as we
  * did. */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 #include "formats/base/error.h"
 
-struct xt_subject_process {
+struct xt_child_process {
 	pid_t pid;  /* or 0 */
 	int status; /* as a shell gives it; -1 until it has ended, or failed to start */
 	int signals;
@@ -17,11 +17,11 @@ struct xt_subject_process {
 };
 
 /* Before anything else is changed. */
-void xt_subject_prepare(struct xt_subject_process *subject);
+void xt_child_prepare(struct xt_child_process *child);
 
 /* It is told to look for sessions in @sockets too. */
-int xt_subject_start(struct xt_subject_process *subject, char *const *command, const char *sockets,
-		     struct xt_error *err);
+int xt_child_start(struct xt_child_process *child, char *const *command, const char *sockets,
+		   struct xt_error *err);
 
 /* When @signals is readable. It passes on those that the terminal has not sent to both of us. */
-bool xt_subject_has_ended(struct xt_subject_process *subject);
+bool xt_child_has_ended(struct xt_child_process *child);

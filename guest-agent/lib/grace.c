@@ -10,7 +10,7 @@ static struct xt_retiree *waiting; /* for the next period */
 static struct xt_retiree *aging;
 static unsigned int phases_left; /* in the period of those */
 
-void xt_grace_retire(struct xt_retiree *retiree)
+void xt_rcu_retire(struct xt_retiree *retiree)
 {
 	retiree->next = waiting;
 	waiting = retiree;
@@ -18,7 +18,7 @@ void xt_grace_retire(struct xt_retiree *retiree)
 
 static bool is_quiet(unsigned int phase)
 {
-	for (size_t i = 0; i < XT_GRACE_STRIPES; i++) {
+	for (size_t i = 0; i < XT_RCU_STRIPES; i++) {
 		if (__atomic_load_n(&xt_readers->stripes[i].counts[phase], __ATOMIC_SEQ_CST))
 			return false;
 	}
@@ -40,7 +40,7 @@ static void dispose_of_aging(void)
 	}
 }
 
-bool xt_grace_advance(void)
+bool xt_rcu_advance(void)
 {
 	while (aging || waiting) {
 		if (!aging) {
@@ -60,7 +60,7 @@ bool xt_grace_advance(void)
 }
 
 /* One of those counted may be this thread, if a signal handler forked. So nothing old is freed. */
-bool xt_grace_restart(void)
+bool xt_rcu_restart(void)
 {
 	if (is_quiet(0) && is_quiet(1))
 		return true;

@@ -13,14 +13,14 @@
 #include "formats/base/common.h"
 
 enum {
-	XT_GRACE_STRIPES = 32,
+	XT_RCU_STRIPES = 32,
 };
 
 struct xt_readers {
 	unsigned int phase;
 	struct {
 		_Alignas(128) unsigned long counts[2];
-	} stripes[XT_GRACE_STRIPES];
+	} stripes[XT_RCU_STRIPES];
 };
 
 /* The beginning of whatever is retired. */
@@ -32,28 +32,28 @@ struct xt_retiree {
 extern __attribute__((visibility("hidden"))) struct xt_readers *xt_readers;
 
 /* Sequentially consistent, so that either we are seen, or we see what was published instead. */
-static inline unsigned long *xt_grace_enter(uint32_t cpu)
+static inline unsigned long *xt_rcu_enter(uint32_t cpu)
 {
 	struct xt_readers *readers = __atomic_load_n(&xt_readers, __ATOMIC_RELAXED);
 	unsigned int phase = __atomic_load_n(&readers->phase, __ATOMIC_RELAXED);
-	unsigned long *count = &readers->stripes[cpu % XT_GRACE_STRIPES].counts[phase];
+	unsigned long *count = &readers->stripes[cpu % XT_RCU_STRIPES].counts[phase];
 
 	__atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST);
 	return count;
 }
 
 /* Pairs with the load in is_quiet(): all that we did comes before any free. */
-static inline void xt_grace_leave(unsigned long *count)
+static inline void xt_rcu_leave(unsigned long *count)
 {
 	__atomic_fetch_sub(count, 1, __ATOMIC_RELEASE);
 }
 
 /* The rest need the library's lock. */
 
-void xt_grace_retire(struct xt_retiree *retiree);
+void xt_rcu_retire(struct xt_retiree *retiree);
 
 /* Dispose of what can be. Returns whether any is left. */
-bool xt_grace_advance(void);
+bool xt_rcu_advance(void);
 
 /* In the child of a fork, which has lost the threads that were counted. False is no memory. */
-bool xt_grace_restart(void);
+bool xt_rcu_restart(void);

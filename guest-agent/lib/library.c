@@ -46,14 +46,14 @@ static void become_child(void)
 	struct callers_state state = save_state();
 
 	while (library.links) {
-		struct xt_link *link = library.links;
+		struct xt_session_conn *link = library.links;
 
 		library.links = link->next;
-		xt_link_retire(link, library.providers);
+		xt_session_conn_retire(link, library.providers);
 	}
 	library.has_thread = false;
 	library.is_listening = false;
-	if (xt_grace_restart() && library.providers) {
+	if (xt_rcu_restart() && library.providers) {
 		library.is_forking = true;
 		xt_listener_start(&library);
 		xt_listener_await(&library);
@@ -65,12 +65,12 @@ static void become_child(void)
 
 static void begin(void)
 {
-	const char *folders = secure_getenv(XT_FOLDERS_VARIABLE);
+	const char *dirs = secure_getenv(XT_DIRS_VARIABLE);
 	const char *disable = secure_getenv(XT_DISABLE_VARIABLE);
 
 	is_disabled = (disable && *disable && strcmp(disable, "0") != 0) ||
 		      pthread_atfork(lock, unlock, become_child);
-	library.folders = folders && !is_disabled ? strdup(folders) : NULL;
+	library.dirs = dirs && !is_disabled ? strdup(dirs) : NULL;
 }
 
 static void add_provider(struct xentrail_provider *provider)
@@ -131,8 +131,8 @@ XENTRAIL_LAST void end(void)
 	if ((uintptr_t)&__ehdr_start + __ehdr_start.e_phoff == getauxval(AT_PHDR))
 		return;
 	xt_listener_end(&library);
-	free(library.folders);
-	library.folders = NULL;
+	free(library.dirs);
+	library.dirs = NULL;
 }
 
 #endif

@@ -14,7 +14,7 @@ enum {
 
 static void dispose(struct xt_retiree *retiree)
 {
-	struct xt_link *link = (struct xt_link *)retiree;
+	struct xt_session_conn *link = (struct xt_session_conn *)retiree;
 
 	if (link->ring.memory)
 		munmap(link->ring.memory, xt_ring_bytes(&link->ring));
@@ -31,26 +31,27 @@ static bool is_trusted(int socket)
 	       (peer.uid == 0 || (peer.uid == getuid() && peer.uid == geteuid()));
 }
 
-struct xt_link *xt_link_open(const struct sockaddr_un *address)
+struct xt_session_conn *xt_session_conn_open(const struct sockaddr_un *address)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	struct xt_link *link = NULL;
+	struct xt_session_conn *link = NULL;
 
 	if (fd < 0)
 		return NULL;
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0 && is_trusted(fd))
 		link = malloc(sizeof(*link));
 	if (link)
-		*link = (struct xt_link){ .retiree.dispose = dispose,
-					  .address = *address,
-					  .socket = fd };
+		*link = (struct xt_session_conn){ .retiree.dispose = dispose,
+						  .address = *address,
+						  .socket = fd };
 	else
 		close(fd);
 	return link;
 }
 
 /* The provider of the next events to offer, or NULL. Providers come and go meanwhile. */
-static struct xentrail_provider *find_next(struct xt_link *link, struct xentrail_provider *provider)
+static struct xentrail_provider *find_next(struct xt_session_conn *link,
+					   struct xentrail_provider *provider)
 {
 	while (provider && (provider->state[XT_PROVIDER_SERIAL] < link->serial ||
 			    (provider->state[XT_PROVIDER_SERIAL] == link->serial &&
@@ -63,7 +64,8 @@ static struct xentrail_provider *find_next(struct xt_link *link, struct xentrail
 	return provider;
 }
 
-static size_t add_events(struct xt_link *link, const struct xentrail_provider *provider, char *text)
+static size_t add_events(struct xt_session_conn *link, const struct xentrail_provider *provider,
+			 char *text)
 {
 	char *end = text;
 
@@ -81,7 +83,7 @@ static size_t add_events(struct xt_link *link, const struct xentrail_provider *p
 	return end - text;
 }
 
-static bool offer(struct xt_link *link, struct xentrail_provider *providers)
+static bool offer(struct xt_session_conn *link, struct xentrail_provider *providers)
 {
 	const struct xentrail_provider *provider = find_next(link, providers);
 
@@ -105,12 +107,13 @@ static bool offer(struct xt_link *link, struct xentrail_provider *providers)
 	return is_sent;
 }
 
-/* So that writers take no page faults. They begin with a lane's first blocks, and return to them.
+/* So that writers take no page faults. They begin with a CPU buffer's first blocks, and return to
+ * them.
  */
-static void prefault(const struct xt_ring *ring, uint32_t lane, uint32_t block_count)
+static void prefault(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32_t block_count)
 {
 	size_t page_bytes = sysconf(_SC_PAGESIZE);
-	uint8_t *first = (uint8_t *)xt_ring_slots(ring, lane, 0);
+	uint8_t *first = (uint8_t *)xt_ring_slots(ring, cpu_buffer, 0);
 	const uint8_t *end = first + (size_t)block_count * ring->block_bytes;
 
 	first -= (uintptr_t)first % page_bytes;
@@ -121,10 +124,10 @@ static void prefault(const struct xt_ring *ring, uint32_t lane, uint32_t block_c
 		(void)*page;
 }
 
-static void map_ring(struct xt_link *link, const struct xt_answer *answer, int fd)
+static void map_ring(struct xt_session_conn *link, const struct xt_answer *answer, int fd)
 {
-	struct xt_ring ring = {
-		.lane_count = le32toh(answer->lane_count),
+	struct xt_app_ring ring = {
+		.cpu_buffer_count = le32toh(answer->cpu_buffer_count),
 		.block_bytes = le32toh(answer->block_bytes),
 		.overwrites = le16toh(answer->flags) & XT_ANSWER_OVERWRITES,
 		.has_tsc = le16toh(answer->flags) & XT_ANSWER_HAS_TSC,
@@ -139,12 +142,13 @@ static void map_ring(struct xt_link *link, const struct xt_answer *answer, int f
 		return;
 	/* The session has the events, and a core would be larger by every untouched page. */
 	madvise(ring.memory, xt_ring_bytes(&ring), MADV_DONTDUMP);
-	for (uint32_t lane = 0; block_count && lane < ring.lane_count; lane++)
-		prefault(&ring, lane, block_count);
+	for (uint32_t cpu_buffer = 0; block_count && cpu_buffer < ring.cpu_buffer_count;
+	     cpu_buffer++)
+		prefault(&ring, cpu_buffer, block_count);
 	link->ring = ring;
 }
 
-static void enable(struct xt_link *link, const struct xt_answer *answer,
+static void enable(struct xt_session_conn *link, const struct xt_answer *answer,
 		   struct xentrail_provider *provider)
 {
 	while (provider && provider->state[XT_PROVIDER_SERIAL] != link->serial)
@@ -161,7 +165,7 @@ static void enable(struct xt_link *link, const struct xt_answer *answer,
 	link->is_offering = false;
 }
 
-static bool hear(struct xt_link *link, struct xentrail_provider *providers)
+static bool callback(struct xt_session_conn *link, struct xentrail_provider *providers)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 	struct xt_answer answer;
@@ -191,12 +195,12 @@ static bool hear(struct xt_link *link, struct xentrail_provider *providers)
 	return is_right;
 }
 
-bool xt_link_step(struct xt_link *link, struct xentrail_provider *providers)
+bool xt_session_conn_step(struct xt_session_conn *link, struct xentrail_provider *providers)
 {
-	return hear(link, providers) && (link->is_offering || offer(link, providers));
+	return callback(link, providers) && (link->is_offering || offer(link, providers));
 }
 
-void xt_link_retire(struct xt_link *link, struct xentrail_provider *providers)
+void xt_session_conn_retire(struct xt_session_conn *link, struct xentrail_provider *providers)
 {
 	for (struct xentrail_provider *provider = providers; provider; provider = provider->next)
 		xt_routes_remove(provider, &link->ring);
@@ -204,5 +208,5 @@ void xt_link_retire(struct xt_link *link, struct xentrail_provider *providers)
 	if (link->ring.memory)
 		(void)!mmap(link->ring.memory, xt_ring_bytes(&link->ring), PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-	xt_grace_retire(&link->retiree);
+	xt_rcu_retire(&link->retiree);
 }

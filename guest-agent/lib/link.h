@@ -12,12 +12,12 @@ enum {
 	XT_PROVIDER_SERIAL, /* it rises along their list, from 1 */
 };
 
-struct xt_link {
+struct xt_session_conn {
 	struct xt_retiree retiree;
-	struct xt_link *next;
+	struct xt_session_conn *next;
 	struct sockaddr_un address;
 	int socket;
-	struct xt_ring ring; /* it has no memory until an event is wanted */
+	struct xt_app_ring ring; /* it has no memory until an event is wanted */
 
 	/* All before this event of this provider has been answered. */
 	uint64_t serial;
@@ -28,10 +28,10 @@ struct xt_link {
 };
 
 /* NULL if nobody whom we trust listens there. */
-struct xt_link *xt_link_open(const struct sockaddr_un *address);
+struct xt_session_conn *xt_session_conn_open(const struct sockaddr_un *address);
 
 /* Take an answer if one has come, and make the next offer. Returns false if the link is over. */
-bool xt_link_step(struct xt_link *link, struct xentrail_provider *providers);
+bool xt_session_conn_step(struct xt_session_conn *link, struct xentrail_provider *providers);
 
 /* It leaves the socket to the caller, since the child of a fork has none. */
-void xt_link_retire(struct xt_link *link, struct xentrail_provider *providers);
+void xt_session_conn_retire(struct xt_session_conn *link, struct xentrail_provider *providers);

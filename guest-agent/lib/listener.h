@@ -16,16 +16,16 @@ struct xt_library {
 	pthread_mutex_t lock;
 	struct xentrail_provider *providers;
 	uint64_t last_serial;
-	char *folders; /* besides the usual one; or NULL */
+	char *dirs; /* besides the usual one; or NULL */
 
 	pthread_t thread;
 	bool has_thread;
 	bool is_listening; /* from the thread's start until it ends, or finds that it cannot */
 	bool must_end;
 	bool is_forking; /* a new child waits for its sessions */
-	struct sockaddr_un door;
-	socklen_t door_len;
-	struct xt_link *links;
+	struct sockaddr_un notify_socket;
+	socklen_t notify_socket_len;
+	struct xt_session_conn *links;
 
 	/* The sessions have answered for the providers up to this one. */
 	uint64_t settled_serial;

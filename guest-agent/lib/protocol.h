@@ -2,9 +2,9 @@
  * How a program and a session meet
  *
  * Each session listens on a socket of its own, in a folder that programs look through as they
- * start. A program that is running already is found by its door, a socket in the abstract
- * namespace. A knock is a connection to that: the program looks through the folder again, and
- * hangs up once it has every session's answer. So an idle program never wakes.
+ * start. A program that is running already is found by its notification socket, a socket in the
+ * abstract namespace. A notification is a connection to that: the program looks through the folder
+ * again, and hangs up once it has every session's answer. So an idle program never wakes.
  *
  *   program                            session
  *   offer: NAME \0 FIELDS \0 ...   ->  answer: a class for each; with the first that is wanted,
@@ -18,10 +18,10 @@
 #include "guest-agent/lib/ring.h"
 
 #define XT_PROGRAM_SOCKETS "/run/xentrail-agent"
-#define XT_FOLDERS_VARIABLE "XENTRAIL_SOCKETS" /* more of them, with colons between */
+#define XT_DIRS_VARIABLE "XENTRAIL_SOCKETS" /* more of them, with colons between */
 #define XT_DISABLE_VARIABLE "XENTRAIL_DISABLE"
 #define XT_USER_SECTION ".xentrail.user" /* 64 bits: from the thread pointer to its user's name */
-#define XT_DOOR_PREFIX "xentrail-program."
+#define XT_NOTIFY_SOCKET_PREFIX "xentrail-program."
 
 enum {
 	XT_PROGRAM_PROTOCOL = 1,
@@ -29,7 +29,7 @@ enum {
 	XT_OFFER_MAX_EVENTS = 1024,
 	XT_NOT_WANTED = UINT16_MAX, /* as a class */
 	/* How long a program that starts waits for its sessions, and a session for its programs. */
-	XT_PROGRAM_PATIENCE_S = 3,
+	XT_PROGRAM_TIMEOUT_S = 3,
 };
 
 enum {
@@ -47,7 +47,7 @@ struct xt_offer_head {
 enum {
 	XT_ANSWER_HAS_TSC = 1 << 0,
 	XT_ANSWER_OVERWRITES = 1 << 1,
-	/* Times the number of each lane's first blocks that the program is to prefault. */
+	/* Times the number of each CPU buffer's first blocks that the program is to prefault. */
 	XT_ANSWER_PREFAULT_BLOCK = 1 << 8,
 };
 
@@ -55,7 +55,7 @@ enum {
 struct xt_answer {
 	uint16_t version;
 	uint16_t flags;
-	uint32_t lane_count;
+	uint32_t cpu_buffer_count;
 	uint32_t block_bytes;
 	uint16_t classes[XT_OFFER_MAX_EVENTS];
 };

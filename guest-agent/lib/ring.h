@@ -1,16 +1,17 @@
 /*
  * The ring: memory that one process shares with one session
  *
- *   | lane 0's head | lane 1's head | ... | lane 0's blocks | lane 1's blocks | ...
- *   block:    | slot | slot | ... | record | record | ...
+ *   | CPU buffer 0's head | CPU buffer 1's head | ... | CPU buffer 0's blocks | CPU buffer 1's
+ * blocks | ... block:    | slot | slot | ... | record | record | ...
  *
- * There is a lane for each CPU, but any thread may write in any lane, and may be interrupted, or
- * die, at any instruction. So no writer ever waits for another, and neither does the reader.
+ * There is a CPU buffer for each CPU, but any thread may write in any CPU buffer, and may be
+ * interrupted, or die, at any instruction. So no writer ever waits for another, and neither does
+ * the reader.
  *
- * A writer reserves a slot and room with one compare-and-swap of the lane's cursor. It commits by
- * storing in its slot where its record lies. A slot that is zero is a record still being written:
- * the reader steps over it and looks again later. Had each record instead begun with its length,
- * a writer that died before storing that would hide all the records after it.
+ * A writer reserves a slot and room with one compare-and-swap of the CPU buffer's cursor. It
+ * commits by storing in its slot where its record lies. A slot that is zero is a record still being
+ * written: the reader steps over it and looks again later. Had each record instead begun with its
+ * length, a writer that died before storing that would hide all the records after it.
  *
  * Blocks are a pool, not a circle, so that one with an unfinished record is merely left aside.
  *
@@ -22,8 +23,9 @@
  * A writer that finds no room closes the cursor. Whoever sees it closed seals the block, and tries
  * to install another. While the reader has a block pinned, nobody overwrites it.
  *
- * A lane's records are numbered, since each block's state says which is its first. What the reader
- * never gets, it knows by the numbers that it skips; events that found no room are in @dropped.
+ * A CPU buffer's records are numbered, since each block's state says which is its first. What the
+ * reader never gets, it knows by the numbers that it skips; events that found no room are in
+ * @dropped.
  *
  * Every word is little-endian. The agent believes none of them.
  */
@@ -37,14 +39,14 @@ _Static_assert(__GCC_ATOMIC_LLONG_LOCK_FREE == 2, "tracepoints need a compare-an
 
 enum {
 	XT_RING_BLOCKS = 32,
-	XT_RING_LEAST_BLOCK_BYTES = 4096,
-	XT_RING_MOST_BLOCK_BYTES = 1024 * 1024,
+	XT_RING_MIN_BLOCK_BYTES = 4096,
+	XT_RING_MAX_BLOCK_BYTES = 1024 * 1024,
 	XT_RING_BYTES_PER_SLOT = 32,
 	XT_RING_UNIT_BYTES = 8,	      /* to which records are aligned */
 	XT_RING_SPOILED = UINT16_MAX, /* as a class */
 };
 
-struct xt_ring_lane {
+struct xt_ring_cpu_buffer {
 	_Alignas(128) uint64_t cursor;
 	uint64_t dropped;
 	_Alignas(128) uint64_t states[XT_RING_BLOCKS];
@@ -59,9 +61,9 @@ struct xt_ring_entry {
 };
 
 /* Each side has its own copy. */
-struct xt_ring {
+struct xt_app_ring {
 	uint8_t *memory;
-	uint32_t lane_count;
+	uint32_t cpu_buffer_count;
 	uint32_t block_bytes;
 	bool overwrites;
 	bool has_tsc; /* else times are CLOCK_MONOTONIC */
@@ -122,36 +124,39 @@ static inline uint64_t xt_ring_distance(uint64_t from_number, uint64_t to_number
 	return xt_block_first((to_number - from_number) * XT_BLOCK_FIRST);
 }
 
-static inline uint32_t xt_ring_most_slots(const struct xt_ring *ring)
+static inline uint32_t xt_ring_most_slots(const struct xt_app_ring *ring)
 {
 	return ring->block_bytes / XT_RING_BYTES_PER_SLOT;
 }
 
-static inline uint32_t xt_ring_most_units(const struct xt_ring *ring)
+static inline uint32_t xt_ring_most_units(const struct xt_app_ring *ring)
 {
 	return (ring->block_bytes - xt_ring_most_slots(ring) * sizeof(uint32_t)) /
 	       XT_RING_UNIT_BYTES;
 }
 
-static inline uint64_t xt_ring_bytes(const struct xt_ring *ring)
+static inline uint64_t xt_ring_bytes(const struct xt_app_ring *ring)
 {
-	return ring->lane_count *
-	       (sizeof(struct xt_ring_lane) + (uint64_t)XT_RING_BLOCKS * ring->block_bytes);
+	return ring->cpu_buffer_count *
+	       (sizeof(struct xt_ring_cpu_buffer) + (uint64_t)XT_RING_BLOCKS * ring->block_bytes);
 }
 
-static inline struct xt_ring_lane *xt_ring_lane(const struct xt_ring *ring, uint32_t lane)
+static inline struct xt_ring_cpu_buffer *xt_ring_cpu_buffer(const struct xt_app_ring *ring,
+							    uint32_t cpu_buffer)
 {
-	return (struct xt_ring_lane *)ring->memory + lane;
+	return (struct xt_ring_cpu_buffer *)ring->memory + cpu_buffer;
 }
 
-static inline uint32_t *xt_ring_slots(const struct xt_ring *ring, uint32_t lane, uint32_t block)
+static inline uint32_t *xt_ring_slots(const struct xt_app_ring *ring, uint32_t cpu_buffer,
+				      uint32_t block)
 {
-	uint8_t *blocks = (uint8_t *)xt_ring_lane(ring, ring->lane_count);
+	uint8_t *blocks = (uint8_t *)xt_ring_cpu_buffer(ring, ring->cpu_buffer_count);
 
-	return (uint32_t *)(blocks + ((size_t)lane * XT_RING_BLOCKS + block) * ring->block_bytes);
+	return (uint32_t *)(blocks +
+			    ((size_t)cpu_buffer * XT_RING_BLOCKS + block) * ring->block_bytes);
 }
 
-static inline struct xt_ring_entry *xt_ring_entry(const struct xt_ring *ring, uint32_t *slots,
+static inline struct xt_ring_entry *xt_ring_entry(const struct xt_app_ring *ring, uint32_t *slots,
 						  uint32_t unit)
 {
 	return (struct xt_ring_entry *)((uint8_t *)(slots + xt_ring_most_slots(ring)) +

@@ -4,9 +4,9 @@ enum {
 	NO_BLOCK = XT_RING_BLOCKS,
 };
 
-void xt_ring_drop(const struct xt_ring *ring, uint32_t lane)
+void xt_ring_drop(const struct xt_app_ring *ring, uint32_t cpu_buffer)
 {
-	uint64_t *dropped = &xt_ring_lane(ring, lane)->dropped;
+	uint64_t *dropped = &xt_ring_cpu_buffer(ring, cpu_buffer)->dropped;
 	uint64_t count;
 
 	/* An atomic addition would carry the wrong way on a big-endian machine. */
@@ -16,7 +16,7 @@ void xt_ring_drop(const struct xt_ring *ring, uint32_t lane)
 }
 
 /* The lowest, so that little memory is touched while the reader keeps up. */
-static uint32_t claim_free(struct xt_ring_lane *head)
+static uint32_t claim_free(struct xt_ring_cpu_buffer *head)
 {
 	uint32_t block = 0;
 
@@ -27,7 +27,7 @@ static uint32_t claim_free(struct xt_ring_lane *head)
 	return block;
 }
 
-static uint32_t find_oldest(const struct xt_ring_lane *head, uint64_t next_number,
+static uint32_t find_oldest(const struct xt_ring_cpu_buffer *head, uint64_t next_number,
 			    uint32_t passed_over, uint64_t *oldest_state)
 {
 	uint32_t oldest = NO_BLOCK;
@@ -56,10 +56,10 @@ static bool are_committed(const uint32_t *slots, uint32_t count)
 	return true;
 }
 
-static uint32_t claim_oldest(const struct xt_ring *ring, uint32_t lane, uint64_t cursor,
+static uint32_t claim_oldest(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint64_t cursor,
 			     uint64_t next_number)
 {
-	struct xt_ring_lane *head = xt_ring_lane(ring, lane);
+	struct xt_ring_cpu_buffer *head = xt_ring_cpu_buffer(ring, cpu_buffer);
 	/* The next block's number comes from the state of the cursor's own. */
 	uint32_t passed_over = 1U << xt_cursor_block(cursor);
 
@@ -70,7 +70,7 @@ static uint32_t claim_oldest(const struct xt_ring *ring, uint32_t lane, uint64_t
 		if (block == NO_BLOCK || xt_ring_load(&head->cursor) != cursor)
 			return NO_BLOCK;
 
-		uint32_t *slots = xt_ring_slots(ring, lane, block);
+		uint32_t *slots = xt_ring_slots(ring, cpu_buffer, block);
 		uint32_t count = xt_min(xt_block_records(state), xt_ring_most_slots(ring));
 		if (are_committed(slots, count) &&
 		    xt_ring_swap(&head->states[block], state, XT_BLOCK_CLAIMED)) {
@@ -81,7 +81,8 @@ static uint32_t claim_oldest(const struct xt_ring *ring, uint32_t lane, uint64_t
 	}
 }
 
-static void install(struct xt_ring_lane *head, uint64_t cursor, uint32_t block, uint64_t first)
+static void install(struct xt_ring_cpu_buffer *head, uint64_t cursor, uint32_t block,
+		    uint64_t first)
 {
 	uint64_t opened = (cursor / XT_CURSOR_GENERATION + 1) * XT_CURSOR_GENERATION +
 			  block * XT_CURSOR_BLOCK;
@@ -95,9 +96,9 @@ static void install(struct xt_ring_lane *head, uint64_t cursor, uint32_t block, 
 	xt_ring_store(&head->states[block], XT_BLOCK_FREE);
 }
 
-bool xt_ring_turn(const struct xt_ring *ring, uint32_t lane, uint64_t cursor)
+bool xt_ring_turn(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint64_t cursor)
 {
-	struct xt_ring_lane *head = xt_ring_lane(ring, lane);
+	struct xt_ring_cpu_buffer *head = xt_ring_cpu_buffer(ring, cpu_buffer);
 
 	if (!(cursor & XT_CURSOR_CLOSED)) {
 		xt_ring_swap(&head->cursor, cursor, cursor | XT_CURSOR_CLOSED);
@@ -118,7 +119,7 @@ bool xt_ring_turn(const struct xt_ring *ring, uint32_t lane, uint64_t cursor)
 	uint64_t next_number = xt_block_first(state) + xt_cursor_slots(cursor);
 	uint32_t block = claim_free(head);
 	if (block == NO_BLOCK && ring->overwrites)
-		block = claim_oldest(ring, lane, cursor, next_number);
+		block = claim_oldest(ring, cpu_buffer, cursor, next_number);
 	if (block != NO_BLOCK)
 		install(head, cursor, block, next_number);
 	return xt_ring_load(&head->cursor) != cursor;

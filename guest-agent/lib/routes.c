@@ -13,10 +13,10 @@ static void publish(struct xentrail_event *event, struct xentrail_routes *routes
 
 	__atomic_store_n(&event->routes, routes, __ATOMIC_SEQ_CST);
 	if (old)
-		xt_grace_retire(&old->retiree);
+		xt_rcu_retire(&old->retiree);
 }
 
-bool xt_routes_add(struct xentrail_event *event, const struct xt_ring *ring, uint16_t class)
+bool xt_routes_add(struct xentrail_event *event, const struct xt_app_ring *ring, uint16_t class)
 {
 	const struct xentrail_routes *old = event->routes;
 	uint32_t old_count = old ? old->count : 0;
@@ -36,7 +36,7 @@ bool xt_routes_add(struct xentrail_event *event, const struct xt_ring *ring, uin
 }
 
 /* In place, so that it cannot fail. */
-static void remove_from(struct xentrail_event *event, const struct xt_ring *ring)
+static void remove_from(struct xentrail_event *event, const struct xt_app_ring *ring)
 {
 	struct xentrail_routes *routes = event->routes;
 	bool has_other = false;
@@ -50,7 +50,7 @@ static void remove_from(struct xentrail_event *event, const struct xt_ring *ring
 		publish(event, NULL);
 }
 
-void xt_routes_remove(struct xentrail_provider *provider, const struct xt_ring *ring)
+void xt_routes_remove(struct xentrail_provider *provider, const struct xt_app_ring *ring)
 {
 	for (uint32_t i = 0; i < provider->event_count; i++)
 		remove_from(&provider->events[i], ring);

@@ -9,13 +9,13 @@ struct xentrail_routes {
 	struct xt_retiree retiree;
 	uint32_t count;
 	struct xt_route {
-		const struct xt_ring *ring; /* it alone can change: to NULL */
+		const struct xt_app_ring *ring; /* it alone can change: to NULL */
 		uint16_t class;
 	} list[];
 };
 
 /* False is no memory. */
-bool xt_routes_add(struct xentrail_event *event, const struct xt_ring *ring, uint16_t class);
+bool xt_routes_add(struct xentrail_event *event, const struct xt_app_ring *ring, uint16_t class);
 
 /* With NULL, remove all. */
-void xt_routes_remove(struct xentrail_provider *provider, const struct xt_ring *ring);
+void xt_routes_remove(struct xentrail_provider *provider, const struct xt_app_ring *ring);

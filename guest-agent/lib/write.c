@@ -19,28 +19,28 @@ static inline __attribute__((always_inline)) void *reserve_next(struct xentrail_
 
 	while (routes && write->next_route < routes->count) {
 		const struct xt_route *route = &routes->list[write->next_route++];
-		const struct xt_ring *ring = __atomic_load_n(&route->ring, __ATOMIC_SEQ_CST);
+		const struct xt_app_ring *ring = __atomic_load_n(&route->ring, __ATOMIC_SEQ_CST);
 		if (!ring)
 			continue;
 
-		uint32_t lane = write->cpu < ring->lane_count ? write->cpu : 0;
+		uint32_t cpu_buffer = write->cpu < ring->cpu_buffer_count ? write->cpu : 0;
 		if (write->bytes > XENTRAIL_MAX_PAYLOAD_BYTES) {
-			xt_ring_drop(ring, lane);
+			xt_ring_drop(ring, cpu_buffer);
 			continue;
 		}
 
-		struct xt_reservation room = xt_ring_reserve(ring, lane, write->bytes);
-		if (!room.entry)
+		struct xt_reservation space = xt_ring_reserve(ring, cpu_buffer, write->bytes);
+		if (!space.entry)
 			continue;
-		room.entry->thread = htole32(write->thread);
-		room.entry->class = htole16(route->class);
-		room.entry->payload_bytes = htole16(write->bytes);
-		write->record = room.entry;
-		write->slot = room.slot;
-		write->commit = room.commit;
-		return room.entry + 1;
+		space.entry->thread = htole32(write->thread);
+		space.entry->class = htole16(route->class);
+		space.entry->payload_bytes = htole16(write->bytes);
+		write->record = space.entry;
+		write->slot = space.slot;
+		write->commit = space.commit;
+		return space.entry + 1;
 	}
-	xt_grace_leave(write->readers);
+	xt_rcu_leave(write->readers);
 	return NULL;
 }
 
@@ -50,14 +50,14 @@ void *xentrail_begin(struct xentrail_write *write, const struct xentrail_event *
 	write->thread = find_thread();
 	write->bytes = xt_min(bytes, UINT32_MAX);
 	write->next_route = 0;
-	write->readers = xt_grace_enter(write->cpu);
+	write->readers = xt_rcu_enter(write->cpu);
 	write->routes = __atomic_load_n(&event->routes, __ATOMIC_SEQ_CST);
 	return reserve_next(write);
 }
 
-void *xentrail_next(struct xentrail_write *write, bool is_whole)
+void *xentrail_next(struct xentrail_write *write, bool is_complete)
 {
-	if (!is_whole)
+	if (!is_complete)
 		((struct xt_ring_entry *)write->record)->class = XT_RING_SPOILED;
 	xt_ring_commit(write->slot, write->commit);
 	return reserve_next(write);

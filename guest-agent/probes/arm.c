@@ -14,8 +14,8 @@ enum {
 };
 
 /* Not tracefs_event_enable(), which takes its names for regular expressions. */
-int xt_source_switch_event(const struct xt_source *source, const char *system, const char *event,
-			   bool is_on)
+int xt_kernel_source_switch_event(const struct xt_kernel_source *source, const char *system,
+				  const char *event, bool is_on)
 {
 	const char *text = is_on ? "1" : "0";
 
@@ -23,23 +23,23 @@ int xt_source_switch_event(const struct xt_source *source, const char *system, c
 											     : 0;
 }
 
-static bool is_in_use(const struct xt_source *source, uint16_t id)
+static bool is_in_use(const struct xt_kernel_source *source, uint16_t id)
 {
 	return source->latest_bindings[id] || id == source->threads.birth.id ||
 	       id == source->threads.rename.id;
 }
 
 /* It is no longer among the source's, or never was. */
-static void undo(const struct xt_source *source, struct xt_binding *binding)
+static void undo(const struct xt_kernel_source *source, struct xt_binding *binding)
 {
 	if (binding->layout.fields && !is_in_use(source, binding->layout.id))
-		xt_source_switch_event(source, binding->system, binding->event, false);
+		xt_kernel_source_switch_event(source, binding->system, binding->event, false);
 	if (binding->is_dynamic)
 		xt_dynamic_remove(binding->system, binding->event);
 	xt_kernel_layout_release(&binding->layout);
 }
 
-void xt_source_cut(struct xt_source *source, size_t first)
+void xt_kernel_source_cut(struct xt_kernel_source *source, size_t first)
 {
 	while (source->binding_count &&
 	       source->bindings[source->binding_count - 1].class >= first) {
@@ -74,7 +74,7 @@ static int check_symbol(const struct xt_definition *definition, struct xt_error 
 	return 0;
 }
 
-static int define(struct xt_source *source, struct xt_definition *definition,
+static int define(struct xt_kernel_source *source, struct xt_definition *definition,
 		  struct xt_binding *binding, struct xt_error *err)
 {
 	struct xt_label group = xt_dynamic_group(getpid());
@@ -95,10 +95,10 @@ static int define(struct xt_source *source, struct xt_definition *definition,
 	return 0;
 }
 
-static int enable(struct xt_source *source, struct xt_definition *definition,
+static int enable(struct xt_kernel_source *source, struct xt_definition *definition,
 		  struct xt_binding *binding, struct xt_error *err)
 {
-	const struct xt_target *target = definition->target;
+	const struct xt_probe_target *target = definition->target;
 	int result = target->symbol ? check_symbol(definition, err) : 0;
 
 	if (!result && xt_dynamic_is_needed(definition->probe, target)) {
@@ -108,7 +108,7 @@ static int enable(struct xt_source *source, struct xt_definition *definition,
 		snprintf(binding->event, sizeof(binding->event), "%s", target->name);
 		result = xt_kernel_layout_read(&binding->layout, target->system, target->name, err);
 	}
-	if (!result && xt_source_switch_event(source, binding->system, binding->event, true))
+	if (!result && xt_kernel_source_switch_event(source, binding->system, binding->event, true))
 		result = XT_FAIL(err, EIO, "probe-failed", "the kernel cannot arm %.300s: %s",
 				 target->name,
 				 errno == KERNEL_ENOTSUPP ? "it cannot probe that instruction"
@@ -116,10 +116,10 @@ static int enable(struct xt_source *source, struct xt_definition *definition,
 	return result;
 }
 
-static int add_class(struct xt_source *source, const struct xt_definition *definition,
+static int add_class(struct xt_kernel_source *source, const struct xt_definition *definition,
 		     const struct xt_binding *binding, struct xt_error *err)
 {
-	const struct xt_target *target = definition->target;
+	const struct xt_probe_target *target = definition->target;
 	enum xt_probe_kind kind = definition->probe->kind;
 	struct xt_buffer fields = { 0 };
 	char name[2 * XT_MAX_NAME_BYTES];
@@ -133,7 +133,7 @@ static int add_class(struct xt_source *source, const struct xt_definition *defin
 		snprintf(name, sizeof(name), "%s.%s", xt_probe_kinds[kind], target->name);
 	xt_buffer_printf(&fields, XT_COMMON_FIELDS);
 	if (!binding->is_dynamic)
-		xt_kernel_layout_spell(&binding->layout, &fields);
+		xt_kernel_layout_format(&binding->layout, &fields);
 	for (size_t i = 0; i < definition->value_count; i++)
 		xt_buffer_printf(&fields, " %s:%s", definition->values[i].name,
 				 definition->values[i].type->name);
@@ -146,7 +146,7 @@ static int add_class(struct xt_source *source, const struct xt_definition *defin
 }
 
 /* With @shares_class, it joins the latest class and adds none. */
-static int bind_target(struct xt_source *source, struct xt_definition *definition,
+static int bind_target(struct xt_kernel_source *source, struct xt_definition *definition,
 		       bool shares_class, struct xt_error *err)
 {
 	struct xt_binding *binding =
@@ -170,7 +170,7 @@ static int bind_target(struct xt_source *source, struct xt_definition *definitio
 }
 
 /* A wildcard passes over what cannot be probed, as long as something can, and says so. */
-static int bind_all(struct xt_source *source, const struct xt_probe *probe,
+static int bind_all(struct xt_kernel_source *source, const struct xt_probe *probe,
 		    const struct xt_targets *targets, struct xt_error *err)
 {
 	const char *bound = NULL;
@@ -178,7 +178,7 @@ static int bind_all(struct xt_source *source, const struct xt_probe *probe,
 	size_t refused = 0;
 
 	for (size_t i = 0; i < targets->count; i++) {
-		const struct xt_target *target = &targets->list[i];
+		const struct xt_probe_target *target = &targets->list[i];
 		struct xt_definition definition = { probe, target, &targets->binary };
 		/* Several functions of a program can have one name. */
 		bool shares_class = target->symbol && bound && strcmp(bound, target->name) == 0;
@@ -217,7 +217,8 @@ static int check_targets(const struct xt_probe *probe, const struct xt_targets *
 	return 0;
 }
 
-int xt_source_add(struct xt_source *source, const struct xt_probe *probe, struct xt_error *err)
+int xt_kernel_source_add(struct xt_kernel_source *source, const struct xt_probe *probe,
+			 struct xt_error *err)
 {
 	bool is_assumed = (probe->kind == XT_PROBE_KPROBE || probe->kind == XT_PROBE_KRETPROBE) &&
 			  !*probe->scope && !xt_probe_has_wildcards(probe);

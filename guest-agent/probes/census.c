@@ -37,32 +37,34 @@ static int compare_pids(const void *left, const void *right)
 	return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
-int xt_process_census_take(struct xt_process_census *census, struct xt_error *err)
+int xt_process_proc_list_take(struct xt_process_proc_list *proc_list, struct xt_error *err)
 {
-	DIR *folder = opendir("/proc");
+	DIR *dir = opendir("/proc");
 	struct xt_process process;
 	int result = 0;
 
-	if (!folder)
+	if (!dir)
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot list the processes in /proc");
-	for (struct dirent *entry; !result && (entry = readdir(folder));) {
+	for (struct dirent *entry; !result && (entry = readdir(dir));) {
 		if (!strspn(entry->d_name, "0123456789") || !read_process(entry->d_name, &process))
 			continue;
-		if (xt_array_grow(&census->list, census->count, sizeof(process)))
-			census->list[census->count++] = process;
+		if (xt_array_grow(&proc_list->list, proc_list->count, sizeof(process)))
+			proc_list->list[proc_list->count++] = process;
 		else
 			result = XT_FAIL_MEMORY(err);
 	}
-	closedir(folder);
-	if (census->count)
-		qsort(census->list, census->count, sizeof(process), compare_pids);
+	closedir(dir);
+	if (proc_list->count)
+		qsort(proc_list->list, proc_list->count, sizeof(process), compare_pids);
 	return result;
 }
 
-struct xt_process *xt_process_census_find(const struct xt_process_census *census, uint32_t pid)
+struct xt_process *xt_process_proc_list_find(const struct xt_process_proc_list *proc_list,
+					     uint32_t pid)
 {
 	const struct xt_process key = { pid };
 
-	return census->count ? bsearch(&key, census->list, census->count, sizeof(key), compare_pids)
-			     : NULL;
+	return proc_list->count
+		       ? bsearch(&key, proc_list->list, proc_list->count, sizeof(key), compare_pids)
+		       : NULL;
 }

@@ -11,11 +11,12 @@ struct xt_process {
 };
 
 /* Start it zeroed, and free its list even after a failure. */
-struct xt_process_census {
+struct xt_process_proc_list {
 	struct xt_process *list; /* by pid */
 	size_t count;
 };
 
-int xt_process_census_take(struct xt_process_census *census, struct xt_error *err);
+int xt_process_proc_list_take(struct xt_process_proc_list *proc_list, struct xt_error *err);
 
-struct xt_process *xt_process_census_find(const struct xt_process_census *census, uint32_t pid);
+struct xt_process *xt_process_proc_list_find(const struct xt_process_proc_list *proc_list,
+					     uint32_t pid);

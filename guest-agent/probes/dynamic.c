@@ -39,7 +39,7 @@ struct xt_label xt_dynamic_group(pid_t pid)
 }
 
 /* Of a system call, the exit has retval and the entry the rest. */
-static bool applies(const struct xt_probe *probe, const struct xt_target *target,
+static bool applies(const struct xt_probe *probe, const struct xt_probe_target *target,
 		    const struct xt_probe_argument *argument)
 {
 	bool is_exit = strncmp(target->name, "sys_exit_", strlen("sys_exit_")) == 0;
@@ -48,7 +48,7 @@ static bool applies(const struct xt_probe *probe, const struct xt_target *target
 	       is_exit == (argument->origin == XT_PROBE_FROM_RETVAL);
 }
 
-bool xt_dynamic_is_needed(const struct xt_probe *probe, const struct xt_target *target)
+bool xt_dynamic_is_needed(const struct xt_probe *probe, const struct xt_probe_target *target)
 {
 	for (size_t i = 0; i < probe->argument_count; i++) {
 		if (applies(probe, target, &probe->arguments[i]))
@@ -57,7 +57,8 @@ bool xt_dynamic_is_needed(const struct xt_probe *probe, const struct xt_target *
 	return probe->kind > XT_PROBE_SYSCALL;
 }
 
-static int explain_no_field(const struct xt_target *target, const struct xt_kernel_layout *layout,
+static int explain_no_field(const struct xt_probe_target *target,
+			    const struct xt_kernel_layout *layout,
 			    const struct xt_probe_argument *argument, struct xt_error *err)
 {
 	struct xt_nearest nearest = { .typed = argument->field };
@@ -68,7 +69,7 @@ static int explain_no_field(const struct xt_target *target, const struct xt_kern
 		       argument->field, xt_nearest_hint(&nearest).text);
 }
 
-static int find_field(const struct xt_target *target, const struct xt_kernel_layout *layout,
+static int find_field(const struct xt_probe_target *target, const struct xt_kernel_layout *layout,
 		      const struct xt_probe_argument *argument, struct origin *origin,
 		      struct xt_error *err)
 {
@@ -157,11 +158,11 @@ static void add_fetch(struct xt_definition *definition, const struct xt_probe_ar
 					   xt_class_find_type(is_string ? "string" : type) };
 }
 
-static int spell_fetches(struct xt_definition *definition, struct xt_buffer *out,
-			 struct xt_error *err)
+static int format_fetches(struct xt_definition *definition, struct xt_buffer *out,
+			  struct xt_error *err)
 {
 	const struct xt_probe *probe = definition->probe;
-	const struct xt_target *target = definition->target;
+	const struct xt_probe_target *target = definition->target;
 	struct xt_kernel_layout layout = { 0 };
 	struct origin origin;
 	int result = probe->kind <= XT_PROBE_SYSCALL
@@ -180,13 +181,13 @@ static int spell_fetches(struct xt_definition *definition, struct xt_buffer *out
 }
 
 /* Not tracefs_dynevent_create(): version 1.6 misspells a kretprobe that has a number of slots. */
-static void spell_target(const char *event, const struct xt_definition *definition,
-			 struct xt_buffer *out)
+static void format_target(const char *event, const struct xt_definition *definition,
+			  struct xt_buffer *out)
 {
 	/* So many calls of a function may be under way, and asleep, before a return is missed. */
 	static const char *const types[XT_PROBE_KINDS] = { "e", "e", "p", "r512", "p", "r" };
 	const struct xt_probe *probe = definition->probe;
-	const struct xt_target *target = definition->target;
+	const struct xt_probe_target *target = definition->target;
 
 	xt_buffer_printf(out, "%s:%s/%s ", types[probe->kind], xt_dynamic_group(getpid()).text,
 			 event);
@@ -225,9 +226,9 @@ int xt_dynamic_create(const char *event, struct xt_definition *definition, struc
 						    : "uprobe_events";
 	struct xt_buffer line = { 0 };
 
-	spell_target(event, definition, &line);
+	format_target(event, definition, &line);
 
-	int result = spell_fetches(definition, &line, err);
+	int result = format_fetches(definition, &line, err);
 	if (!result && tracefs_instance_file_append(NULL, file, xt_buffer_borrow_text(&line)) < 0)
 		result = explain_refusal(event, definition, errno, err);
 	xt_buffer_release(&line);

@@ -15,7 +15,7 @@
 
 struct xt_definition {
 	const struct xt_probe *probe;
-	const struct xt_target *target;
+	const struct xt_probe_target *target;
 	const struct xt_binary *binary;
 	/* Filled in: the values that apply to this target, in the order of the event's fields. */
 	size_t value_count;
@@ -29,7 +29,7 @@ struct xt_definition {
 struct xt_label xt_dynamic_group(pid_t pid);
 
 /* Whether @target needs one. A tracepoint does if it has values of the user's choosing. */
-bool xt_dynamic_is_needed(const struct xt_probe *probe, const struct xt_target *target);
+bool xt_dynamic_is_needed(const struct xt_probe *probe, const struct xt_probe_target *target);
 
 /* Define this process's @event. -ENOENT means that the kernel has no such function. */
 int xt_dynamic_create(const char *event, struct xt_definition *definition, struct xt_error *err);

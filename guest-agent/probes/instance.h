@@ -16,8 +16,8 @@ struct xt_binding {
 	uint32_t earlier; /* the binding before it of the same event, from 1; or 0 */
 };
 
-struct xt_source {
-	const struct xt_source_setup *setup;
+struct xt_kernel_source {
+	const struct xt_kernel_source_setup *setup;
 	struct tracefs_instance *instance;
 	struct xt_rings *rings;
 	struct xt_threads threads;
@@ -30,5 +30,5 @@ struct xt_source {
 };
 
 /* Returns 0, or -1 with errno set. */
-int xt_source_switch_event(const struct xt_source *source, const char *system, const char *event,
-			   bool is_on);
+int xt_kernel_source_switch_event(const struct xt_kernel_source *source, const char *system,
+				  const char *event, bool is_on);

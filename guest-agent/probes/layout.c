@@ -131,7 +131,7 @@ const struct xt_kernel_field *xt_kernel_layout_find(const struct xt_kernel_layou
 	return NULL;
 }
 
-void xt_kernel_layout_spell(const struct xt_kernel_layout *layout, struct xt_buffer *out)
+void xt_kernel_layout_format(const struct xt_kernel_layout *layout, struct xt_buffer *out)
 {
 	char names[XT_LAYOUT_MAX_FIELDS][XT_MAX_NAME_BYTES + 1];
 	const char *taken[XT_COMMON_FIELD_COUNT + XT_LAYOUT_MAX_FIELDS + 1] = { "tid", "pid",

@@ -49,7 +49,7 @@ const struct xt_kernel_field *xt_kernel_layout_find(const struct xt_kernel_layou
 						    const char *name);
 
 /* Append " NAME:TYPE" for each field, with names that a class can have beside the common ones. */
-void xt_kernel_layout_spell(const struct xt_kernel_layout *layout, struct xt_buffer *out);
+void xt_kernel_layout_format(const struct xt_kernel_layout *layout, struct xt_buffer *out);
 
 /* The field's bytes, as far as @record has them. A string's are without the NUL. */
 struct xt_span xt_kernel_field_borrow(const struct xt_kernel_field *field, struct xt_span record);

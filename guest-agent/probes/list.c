@@ -8,7 +8,7 @@
 
 enum {
 	/* Reading a format takes long enough to matter when there are thousands. */
-	MOST_WITH_FIELDS = 256,
+	MAX_WITH_FIELDS = 256,
 };
 
 struct listing {
@@ -16,7 +16,7 @@ struct listing {
 	void *context;
 };
 
-unsigned int xt_source_find_kinds(void)
+unsigned int xt_kernel_source_find_kinds(void)
 {
 	unsigned int kinds = 0;
 
@@ -35,8 +35,8 @@ unsigned int xt_source_find_kinds(void)
 	return kinds;
 }
 
-static void spell_probe(const struct xt_probe *probe, const struct xt_target *target,
-			struct xt_buffer *out)
+static void format_probe(const struct xt_probe *probe, const struct xt_probe_target *target,
+			 struct xt_buffer *out)
 {
 	const char *scope = probe->kind >= XT_PROBE_UPROBE ? probe->scope : target->system;
 	const char *quote = strpbrk(target->name, " ()*/+[],") ? "\"" : "";
@@ -50,17 +50,17 @@ static void spell_probe(const struct xt_probe *probe, const struct xt_target *ta
 }
 
 static void list_target(const struct listing *listing, const struct xt_probe *probe,
-			const struct xt_target *target, bool wants_fields)
+			const struct xt_probe_target *target, bool wants_fields)
 {
 	struct xt_kernel_layout layout = { 0 };
 	struct xt_buffer name = { 0 };
 	struct xt_buffer fields = { 0 };
 	struct xt_error unused;
 
-	spell_probe(probe, target, &name);
+	format_probe(probe, target, &name);
 	if (wants_fields &&
 	    xt_kernel_layout_read(&layout, target->system, target->name, &unused) == 0)
-		xt_kernel_layout_spell(&layout, &fields);
+		xt_kernel_layout_format(&layout, &fields);
 	listing->take(listing->context, xt_buffer_borrow_text(&name),
 		      fields.len && !fields.failed ? xt_buffer_borrow_text(&fields) + 1 : NULL);
 	xt_kernel_layout_release(&layout);
@@ -73,10 +73,10 @@ static int list_matches(const struct listing *listing, const struct xt_probe *pr
 {
 	struct xt_targets targets;
 	int result = xt_targets_find(&targets, probe, err);
-	bool wants_fields = probe->kind <= XT_PROBE_SYSCALL && targets.count <= MOST_WITH_FIELDS;
+	bool wants_fields = probe->kind <= XT_PROBE_SYSCALL && targets.count <= MAX_WITH_FIELDS;
 
 	for (size_t i = 0; i < targets.count && !result; i++) {
-		const struct xt_target *target = &targets.list[i];
+		const struct xt_probe_target *target = &targets.list[i];
 		bool is_repeat = target->symbol && i && strcmp(target->name, target[-1].name) == 0;
 		bool is_exit = probe->kind == XT_PROBE_SYSCALL &&
 			       strncmp(target->name, "sys_exit_", strlen("sys_exit_")) == 0;
@@ -107,8 +107,8 @@ static int list_kind(const struct listing *listing, enum xt_probe_kind kind, con
 	return list_matches(listing, &probe, err);
 }
 
-int xt_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take, void *context,
-		   struct xt_error *err)
+int xt_kernel_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take,
+			  void *context, struct xt_error *err)
 {
 	const struct listing listing = { take, context };
 	size_t len = strcspn(pattern, ":");

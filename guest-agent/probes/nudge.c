@@ -10,7 +10,7 @@
 
 enum {
 	STACK_BYTES = 256 << 10,
-	PATIENCE_S = 1,
+	TIMEOUT_S = 1,
 };
 
 static void *leave(void *unused)
@@ -35,7 +35,7 @@ static bool start_on(uint32_t cpu, pthread_t *thread)
 	return has_started;
 }
 
-void xt_nudge_cpus(uint32_t cpu_count)
+void xt_force_switch_cpus(uint32_t cpu_count)
 {
 	pthread_t *threads = calloc(cpu_count, sizeof(*threads));
 	struct timespec deadline;
@@ -44,7 +44,7 @@ void xt_nudge_cpus(uint32_t cpu_count)
 	for (uint32_t cpu = 0; threads && cpu < cpu_count; cpu++)
 		count += start_on(cpu, &threads[count]);
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += PATIENCE_S;
+	deadline.tv_sec += TIMEOUT_S;
 	for (size_t i = 0; i < count; i++) {
 		if (pthread_clockjoin_np(threads[i], NULL, CLOCK_MONOTONIC, &deadline))
 			pthread_detach(threads[i]);

@@ -8,4 +8,4 @@
 #include <stdint.h>
 
 /* It waits only briefly for a CPU that a real-time thread holds. */
-void xt_nudge_cpus(uint32_t cpu_count);
+void xt_force_switch_cpus(uint32_t cpu_count);

@@ -12,7 +12,7 @@ enum {
 	RECORDS_IN_TURN = 4096,
 };
 
-static int set(const struct xt_source *source, const char *file, const char *value,
+static int set(const struct xt_kernel_source *source, const char *file, const char *value,
 	       struct xt_error *err)
 {
 	if (tracefs_instance_file_write(source->instance, file, value) < 0)
@@ -21,14 +21,14 @@ static int set(const struct xt_source *source, const char *file, const char *val
 	return 0;
 }
 
-static int prepare(struct xt_source *source, struct xt_error *err)
+static int prepare(struct xt_kernel_source *source, struct xt_error *err)
 {
-	const struct xt_source_setup *setup = source->setup;
+	const struct xt_kernel_source_setup *setup = source->setup;
 	struct xt_error unused;
 	char kib[32];
 
 	/* A process that had our id may have left something. */
-	xt_source_sweep(getpid());
+	xt_kernel_source_sweep(getpid());
 	source->instance = tracefs_instance_create(xt_dynamic_group(getpid()).text);
 	if (!source->instance)
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot make an instance in tracefs");
@@ -42,16 +42,16 @@ static int prepare(struct xt_source *source, struct xt_error *err)
 	/* No layout has the memory that Linux 6.19 copies at system calls, so it need not be read.
 	 */
 	set(source, "syscall_user_buf_size", "0", &unused);
-	if (xt_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_BIRTH, true) ||
-	    xt_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_RENAME, true))
+	if (xt_kernel_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_BIRTH, true) ||
+	    xt_kernel_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_RENAME, true))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot follow the names of threads");
 	return xt_rings_open(source->instance, setup->cpu_count, &source->rings, err);
 }
 
-int xt_source_create(const struct xt_source_setup *setup, struct xt_source **out,
-		     struct xt_error *err)
+int xt_kernel_source_create(const struct xt_kernel_source_setup *setup,
+			    struct xt_kernel_source **out, struct xt_error *err)
 {
-	struct xt_source *source = calloc(1, sizeof(*source));
+	struct xt_kernel_source *source = calloc(1, sizeof(*source));
 
 	if (!source)
 		return XT_FAIL_MEMORY(err);
@@ -60,19 +60,19 @@ int xt_source_create(const struct xt_source_setup *setup, struct xt_source **out
 
 	int result = source->latest_bindings ? prepare(source, err) : XT_FAIL_MEMORY(err);
 	if (result)
-		xt_source_destroy(source);
+		xt_kernel_source_destroy(source);
 	else
 		*out = source;
 	return result;
 }
 
-void xt_source_destroy(struct xt_source *source)
+void xt_kernel_source_destroy(struct xt_kernel_source *source)
 {
 	if (!source)
 		return;
 	xt_rings_close(source->rings);
 	tracefs_instance_free(source->instance);
-	xt_source_sweep(getpid());
+	xt_kernel_source_sweep(getpid());
 	for (size_t i = 0; i < source->binding_count; i++)
 		xt_kernel_layout_release(&source->bindings[i].layout);
 	xt_threads_release(&source->threads);
@@ -101,25 +101,25 @@ static int remove_instance(const char *name, void *context)
 	return 0;
 }
 
-void xt_source_sweep(pid_t pid)
+void xt_kernel_source_sweep(pid_t pid)
 {
-	if (!xt_source_find_kinds())
+	if (!xt_kernel_source_find_kinds())
 		return;
 	tracefs_instances_walk(remove_instance, &pid);
 	xt_dynamic_sweep(pid);
 }
 
-static void show_who_runs(const struct xt_source *source)
+static void show_who_runs(const struct xt_kernel_source *source)
 {
 	for (size_t i = 0; i < source->binding_count; i++) {
 		if (strcmp(source->bindings[i].event, "sched_switch") == 0) {
-			xt_nudge_cpus(source->setup->cpu_count);
+			xt_force_switch_cpus(source->setup->cpu_count);
 			return;
 		}
 	}
 }
 
-int xt_source_start(struct xt_source *source, struct xt_error *err)
+int xt_kernel_source_start(struct xt_kernel_source *source, struct xt_error *err)
 {
 	source->misses_at_start = xt_dynamic_count_misses();
 	if (set(source, "tracing_on", "1", err))
@@ -130,21 +130,21 @@ int xt_source_start(struct xt_source *source, struct xt_error *err)
 	return 0;
 }
 
-void xt_source_stop(struct xt_source *source)
+void xt_kernel_source_stop(struct xt_kernel_source *source)
 {
 	show_who_runs(source);
 	tracefs_trace_off(source->instance);
 
 	/* The kernel does not say on which CPU they were. */
 	uint64_t misses = xt_dynamic_count_misses();
-	xt_packer_discard(source->setup->packer, 0,
-			  misses - xt_min(misses, source->misses_at_start));
+	xt_packet_writer_discard(source->setup->writer, 0,
+				 misses - xt_min(misses, source->misses_at_start));
 }
 
-static void emit(struct xt_source *source, const struct xt_binding *binding,
+static void emit(struct xt_kernel_source *source, const struct xt_binding *binding,
 		 const struct xt_thread *thread, const struct xt_ring_record *record)
 {
-	const struct xt_source_setup *setup = source->setup;
+	const struct xt_kernel_source_setup *setup = source->setup;
 	struct xt_buffer *payload = &source->payload;
 
 	payload->len = 0;
@@ -154,16 +154,16 @@ static void emit(struct xt_source *source, const struct xt_binding *binding,
 	xt_kernel_layout_encode(&binding->layout, record->bytes, payload);
 	if (payload->failed) {
 		payload->failed = false;
-		xt_packer_discard(setup->packer, record->cpu, 1);
+		xt_packet_writer_discard(setup->writer, record->cpu, 1);
 		return;
 	}
 
 	const struct xt_packet_event event = { binding->class, record->time,
 					       xt_buffer_borrow(payload) };
-	xt_source_deliver(setup, record->cpu, &event);
+	xt_kernel_source_deliver(setup, record->cpu, &event);
 }
 
-static void take_record(struct xt_source *source, const struct xt_ring_record *record)
+static void take_record(struct xt_kernel_source *source, const struct xt_ring_record *record)
 {
 	struct xt_kernel_record_head head;
 
@@ -177,7 +177,7 @@ static void take_record(struct xt_source *source, const struct xt_ring_record *r
 	xt_threads_follow(&source->threads, &head, record->bytes);
 }
 
-bool xt_source_drain(struct xt_source *source, uint64_t time)
+bool xt_kernel_source_drain(struct xt_kernel_source *source, uint64_t time)
 {
 	struct xt_ring_record record;
 	size_t count = 0;
@@ -188,13 +188,13 @@ bool xt_source_drain(struct xt_source *source, uint64_t time)
 	for (uint32_t cpu = 0; cpu < source->setup->cpu_count; cpu++) {
 		uint64_t losses = xt_rings_take_losses(source->rings, cpu);
 
-		xt_packer_discard(source->setup->packer, cpu, losses);
+		xt_packet_writer_discard(source->setup->writer, cpu, losses);
 		source->threads.era += losses != 0;
 	}
 	return count == RECORDS_IN_TURN;
 }
 
-size_t xt_source_fill_polls(const struct xt_source *source, struct pollfd *polls)
+size_t xt_kernel_source_fill_polls(const struct xt_kernel_source *source, struct pollfd *polls)
 {
 	return xt_rings_fill_polls(source->rings, polls);
 }

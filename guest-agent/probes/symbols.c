@@ -10,8 +10,8 @@
 #include "formats/base/buffer.h"
 #include "formats/base/io.h"
 
-#define PROGRAM_FOLDERS "{/usr/local/sbin,/usr/local/bin,/usr/sbin,/usr/bin,/sbin,/bin}"
-#define LIBRARY_FOLDERS "{/usr/local,/usr,}/{lib64,lib,lib/*-linux-*}"
+#define PROGRAM_DIRS "{/usr/local/sbin,/usr/local/bin,/usr/sbin,/usr/bin,/sbin,/bin}"
+#define LIBRARY_DIRS "{/usr/local,/usr,}/{lib64,lib,lib/*-linux-*}"
 #define BARE_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
 #ifdef __x86_64__
@@ -95,10 +95,10 @@ static int find_by_name(const char *name, char path[PATH_MAX], struct xt_error *
 		return XT_FAIL(err, EINVAL, "probe-no-file",
 			       "\"%.500s\" is neither a whole path nor a bare name such as libc",
 			       name);
-	snprintf(pattern, sizeof(pattern), PROGRAM_FOLDERS "/%.500s", name);
+	snprintf(pattern, sizeof(pattern), PROGRAM_DIRS "/%.500s", name);
 	if (search(pattern, path, err))
 		return -EINVAL;
-	snprintf(pattern, sizeof(pattern), LIBRARY_FOLDERS "/{,lib}%.500s{,.so,.so.[0-9]*}", name);
+	snprintf(pattern, sizeof(pattern), LIBRARY_DIRS "/{,lib}%.500s{,.so,.so.[0-9]*}", name);
 	if (!*path && search(pattern, path, err))
 		return -EINVAL;
 	if (!*path)

@@ -37,11 +37,12 @@ const char *xt_syscall_of(const char *tracepoint)
 	return NULL;
 }
 
-static void gather(struct search *search, const struct xt_target *target)
+static void gather(struct search *search, const struct xt_probe_target *target)
 {
 	struct xt_targets *targets = search->targets;
-	struct xt_target copy = *target;
-	struct xt_target *place = xt_array_grow(&targets->list, targets->count, sizeof(*place));
+	struct xt_probe_target copy = *target;
+	struct xt_probe_target *place =
+		xt_array_grow(&targets->list, targets->count, sizeof(*place));
 
 	copy.name = xt_arena_copy_text(&targets->arena, target->name, strlen(target->name));
 	if (target->system)
@@ -56,7 +57,7 @@ static void gather(struct search *search, const struct xt_target *target)
 }
 
 /* @name is what people call @target. */
-static void consider(struct search *search, const char *name, const struct xt_target *target)
+static void consider(struct search *search, const char *name, const struct xt_probe_target *target)
 {
 	const struct xt_probe *probe = search->probe;
 
@@ -79,7 +80,7 @@ static void search_system(struct search *search, const char *system)
 		const char *name = is_syscall ? xt_syscall_of(events[i]) : events[i];
 
 		if (name)
-			consider(search, name, &(struct xt_target){ system, events[i] });
+			consider(search, name, &(struct xt_probe_target){ system, events[i] });
 	}
 	tracefs_list_free(events);
 }
@@ -108,7 +109,7 @@ static void consider_function(struct search *search, char *line)
 
 	if (name && strncmp(name, "__ftrace_invalid", strlen("__ftrace_invalid")) != 0 &&
 	    (!*scope || (module && fnmatch(scope, module, 0) == 0)))
-		consider(search, name, &(struct xt_target){ *scope ? module : NULL, name });
+		consider(search, name, &(struct xt_probe_target){ *scope ? module : NULL, name });
 }
 
 static int search_functions(struct search *search, struct xt_error *err)
@@ -135,7 +136,8 @@ static int search_symbols(struct search *search, struct xt_error *err)
 	for (size_t i = 0; i < binary->symbol_count; i++) {
 		const struct xt_symbol *symbol = &binary->symbols[i];
 
-		consider(search, symbol->name, &(struct xt_target){ NULL, symbol->name, symbol });
+		consider(search, symbol->name,
+			 &(struct xt_probe_target){ NULL, symbol->name, symbol });
 	}
 	return 0;
 }
@@ -158,8 +160,8 @@ static int search_all(struct search *search, struct xt_error *err)
 
 static int compare_targets(const void *first, const void *second)
 {
-	const struct xt_target *a = first;
-	const struct xt_target *b = second;
+	const struct xt_probe_target *a = first;
+	const struct xt_probe_target *b = second;
 
 	return strcmp(a->system ?: "", b->system ?: "")
 		       ?: strcmp(a->name, b->name) ?: (a->symbol > b->symbol) - (a->symbol < b->symbol);
@@ -195,7 +197,7 @@ int xt_targets_assume(struct xt_targets *targets, const struct xt_probe *probe,
 	/* To the kernel, a number would be an address. */
 	if (probe->name[strspn(probe->name, KERNEL_NAME)] || strchr("0123456789", *probe->name))
 		return 0;
-	gather(&search, &(struct xt_target){ NULL, probe->name });
+	gather(&search, &(struct xt_probe_target){ NULL, probe->name });
 	return search.has_failed ? XT_FAIL_MEMORY(err) : 0;
 }
 

@@ -8,14 +8,14 @@
 /* What we create in tracefs is named with this, and a process id. */
 #define XT_TRACEFS_PREFIX "xentrail_"
 
-struct xt_target {
+struct xt_probe_target {
 	const char *system; /* of a tracepoint, or a kernel function's module; else NULL */
 	const char *name;
 	const struct xt_symbol *symbol; /* of a uprobe */
 };
 
 struct xt_targets {
-	struct xt_target *list; /* by system and name */
+	struct xt_probe_target *list; /* by system and name */
 	size_t count;
 	struct xt_binary binary; /* of a uprobe */
 	struct xt_arena arena;

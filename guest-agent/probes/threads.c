@@ -55,11 +55,11 @@ static struct xt_thread *learn(struct xt_threads *threads, uint32_t tid, uint32_
 }
 
 /* Skips what is not a number. Returns 0 at the end. */
-static uint32_t read_id(DIR *folder)
+static uint32_t read_id(DIR *dir)
 {
 	uint32_t id = 0;
 
-	for (const struct dirent *entry; !id && folder && (entry = readdir(folder));)
+	for (const struct dirent *entry; !id && dir && (entry = readdir(dir));)
 		id = strtoul(entry->d_name, NULL, 10);
 	return id;
 }

@@ -18,7 +18,7 @@ struct xt_event_probe {
 	struct xt_filter *filter; /* or NULL */
 };
 
-struct xt_catalog_entry {
+struct xt_app_classes_entry {
 	struct xt_offered_event event; /* its texts follow it */
 	uint16_t class;
 	size_t probes_tried;
@@ -66,24 +66,24 @@ void *xt_offered_event_copy(const struct xt_offered_event *event, size_t holder_
 	return copy;
 }
 
-static struct xt_share *find_share(struct xt_catalog *catalog, uid_t user)
+static struct xt_share *find_share(struct xt_app_classes *app_classes, uid_t user)
 {
-	for (size_t i = 0; i < catalog->share_count; i++) {
-		if (catalog->shares[i].user == user)
-			return &catalog->shares[i];
+	for (size_t i = 0; i < app_classes->share_count; i++) {
+		if (app_classes->shares[i].user == user)
+			return &app_classes->shares[i];
 	}
 
 	struct xt_share *share =
-		xt_array_grow(&catalog->shares, catalog->share_count, sizeof(*share));
+		xt_array_grow(&app_classes->shares, app_classes->share_count, sizeof(*share));
 	if (share)
-		catalog->shares[catalog->share_count++].user = user;
+		app_classes->shares[app_classes->share_count++].user = user;
 	return share;
 }
 
-static int charge(struct xt_catalog *catalog, uid_t user, uint64_t paper_bytes,
+static int charge(struct xt_app_classes *app_classes, uid_t user, uint64_t paper_bytes,
 		  struct xt_error *err)
 {
-	struct xt_share *share = find_share(catalog, user);
+	struct xt_share *share = find_share(app_classes, user);
 
 	if (!share)
 		return XT_FAIL_MEMORY(err);
@@ -97,10 +97,10 @@ static int charge(struct xt_catalog *catalog, uid_t user, uint64_t paper_bytes,
 	return 0;
 }
 
-static int add_class(struct xt_catalog *catalog, const struct xt_offered_event *event,
+static int add_class(struct xt_app_classes *app_classes, const struct xt_offered_event *event,
 		     struct xt_error *err)
 {
-	struct xt_classes *classes = catalog->setup->classes;
+	struct xt_classes *classes = app_classes->setup->classes;
 	struct xt_buffer fields = { 0 };
 
 	if (xt_class_name_is_reserved(event->name))
@@ -110,9 +110,9 @@ static int add_class(struct xt_catalog *catalog, const struct xt_offered_event *
 			 event->fields);
 
 	int class = xt_classes_add(classes, event->name, xt_buffer_borrow_text(&fields), err);
-	if (class >= 0 &&
-	    (fields.failed ? XT_FAIL_MEMORY(err)
-			   : charge(catalog, event->user, classes->list[class].paper_bytes, err))) {
+	if (class >= 0 && (fields.failed ? XT_FAIL_MEMORY(err)
+					 : charge(app_classes, event->user,
+						  classes->list[class].paper_bytes, err))) {
 		xt_classes_cut(classes, class);
 		class = -EINVAL;
 	}
@@ -120,40 +120,41 @@ static int add_class(struct xt_catalog *catalog, const struct xt_offered_event *
 	return class;
 }
 
-static bool make_places(struct xt_catalog *catalog, size_t count)
+static bool make_places(struct xt_app_classes *app_classes, size_t count)
 {
-	for (; catalog->entry_count < count; catalog->entry_count++) {
-		if (!xt_array_grow(&catalog->entries, catalog->entry_count,
-				   sizeof(struct xt_catalog_entry *)))
+	for (; app_classes->entry_count < count; app_classes->entry_count++) {
+		if (!xt_array_grow(&app_classes->entries, app_classes->entry_count,
+				   sizeof(struct xt_app_classes_entry *)))
 			return false;
 	}
 	return true;
 }
 
-static struct xt_catalog_entry *
-add_entry(struct xt_catalog *catalog, const struct xt_offered_event *event, struct xt_error *err)
+static struct xt_app_classes_entry *add_entry(struct xt_app_classes *app_classes,
+					      const struct xt_offered_event *event,
+					      struct xt_error *err)
 {
-	int class = add_class(catalog, event, err);
+	int class = add_class(app_classes, event, err);
 	if (class < 0)
 		return NULL;
 
-	struct xt_catalog_entry *entry = xt_offered_event_copy(event, sizeof(*entry));
-	if (entry && make_places(catalog, class + 1) &&
-	    tsearch(entry, &catalog->tree, xt_offered_event_compare)) {
+	struct xt_app_classes_entry *entry = xt_offered_event_copy(event, sizeof(*entry));
+	if (entry && make_places(app_classes, class + 1) &&
+	    tsearch(entry, &app_classes->tree, xt_offered_event_compare)) {
 		entry->class = class;
-		catalog->entries[class] = entry;
+		app_classes->entries[class] = entry;
 		return entry;
 	}
 	free(entry);
-	xt_classes_cut(catalog->setup->classes, class);
+	xt_classes_cut(app_classes->setup->classes, class);
 	(void)XT_FAIL_MEMORY(err);
 	return NULL;
 }
 
-static void try_probes(const struct xt_catalog *catalog, struct xt_catalog_entry *entry)
+static void try_probes(const struct xt_app_classes *app_classes, struct xt_app_classes_entry *entry)
 {
-	for (; entry->probes_tried < catalog->probe_count; entry->probes_tried++) {
-		const struct xt_event_probe *probe = &catalog->probes[entry->probes_tried];
+	for (; entry->probes_tried < app_classes->probe_count; entry->probes_tried++) {
+		const struct xt_event_probe *probe = &app_classes->probes[entry->probes_tried];
 
 		if (!xt_event_name_matches(probe->pattern, entry->event.name))
 			continue;
@@ -182,83 +183,87 @@ static bool is_agents_own(const struct xt_offered_event *event)
 		       event, &(struct xt_offered_event){ XT_MARK_NAME, XT_MARK_FIELDS }) == 0;
 }
 
-static bool is_wanted(const struct xt_catalog *catalog, const struct xt_offered_event *event)
+static bool is_wanted(const struct xt_app_classes *app_classes,
+		      const struct xt_offered_event *event)
 {
-	for (size_t i = 0; i < catalog->probe_count; i++) {
-		if (xt_event_name_matches(catalog->probes[i].pattern, event->name))
+	for (size_t i = 0; i < app_classes->probe_count; i++) {
+		if (xt_event_name_matches(app_classes->probes[i].pattern, event->name))
 			return true;
 	}
 	return xt_user_is_trusted(event->user) && is_agents_own(event);
 }
 
-static struct xt_catalog_entry *find_or_add(struct xt_catalog *catalog,
-					    const struct xt_offered_event *event)
+static struct xt_app_classes_entry *find_or_add(struct xt_app_classes *app_classes,
+						const struct xt_offered_event *event)
 {
-	struct xt_catalog_entry **found = tfind(event, &catalog->tree, xt_offered_event_compare);
+	struct xt_app_classes_entry **found =
+		tfind(event, &app_classes->tree, xt_offered_event_compare);
 	struct xt_error err;
 
 	if (found)
 		return *found;
 
-	struct xt_catalog_entry *entry = add_entry(catalog, event, &err);
-	if (!entry && !catalog->has_refused)
-		xt_note(&catalog->setup->notes, err.tag,
+	struct xt_app_classes_entry *entry = add_entry(app_classes, event, &err);
+	if (!entry && !app_classes->has_refused)
+		xt_note(&app_classes->setup->notes, err.tag,
 			"the event %.80s of user %u, and any more like it, is not recorded: %.700s",
 			event->name, event->user, err.text);
-	catalog->has_refused |= !entry;
+	app_classes->has_refused |= !entry;
 	return entry;
 }
 
-uint16_t xt_catalog_admit(struct xt_catalog *catalog, const struct xt_offered_event *event)
+uint16_t xt_app_classes_admit(struct xt_app_classes *app_classes,
+			      const struct xt_offered_event *event)
 {
-	struct xt_catalog_entry *entry =
-		is_wanted(catalog, event) ? find_or_add(catalog, event) : NULL;
+	struct xt_app_classes_entry *entry =
+		is_wanted(app_classes, event) ? find_or_add(app_classes, event) : NULL;
 
 	if (!entry)
 		return XT_NOT_WANTED;
-	try_probes(catalog, entry);
+	try_probes(app_classes, entry);
 	return entry->class;
 }
 
-bool xt_catalog_keeps(const struct xt_catalog *catalog, uint32_t cpu,
-		      const struct xt_packet_event *event)
+bool xt_app_classes_keeps(const struct xt_app_classes *app_classes, uint32_t cpu,
+			  const struct xt_packet_event *event)
 {
-	const struct xt_catalog_entry *entry = catalog->entries[event->class];
+	const struct xt_app_classes_entry *entry = app_classes->entries[event->class];
 
 	if (entry->keeps_all || !entry->is_matched)
 		return true;
-	return xt_classes_test(catalog->setup->classes, entry->filters, entry->filter_count, cpu,
-			       event);
+	return xt_classes_test(app_classes->setup->classes, entry->filters, entry->filter_count,
+			       cpu, event);
 }
 
 /* Returns how many classes it matches, or an error if its filter fits none of them. */
-static int check_probe(const struct xt_catalog *catalog, const struct xt_event_probe *probe,
+static int check_probe(const struct xt_app_classes *app_classes, const struct xt_event_probe *probe,
 		       struct xt_error *err)
 {
 	uint16_t matches[XT_MAX_CLASSES];
 	int count = 0;
 
-	for (size_t class = 0; class < catalog->entry_count; class ++) {
-		const struct xt_catalog_entry *entry = catalog->entries[class];
+	for (size_t class = 0; class < app_classes->entry_count; class ++) {
+		const struct xt_app_classes_entry *entry = app_classes->entries[class];
 
 		if (entry && xt_event_name_matches(probe->pattern, entry->event.name))
 			matches[count++] = class;
 	}
 	if (count && probe->filter &&
-	    xt_classes_check_filter(catalog->setup->classes, matches, count, probe->filter_text,
+	    xt_classes_check_filter(app_classes->setup->classes, matches, count, probe->filter_text,
 				    err))
 		return -EINVAL;
 	return count;
 }
 
-static void forget_classes(struct xt_catalog *catalog, size_t first)
+static void forget_classes(struct xt_app_classes *app_classes, size_t first)
 {
-	while (catalog->entry_count > first) {
-		struct xt_catalog_entry *entry = catalog->entries[--catalog->entry_count];
+	while (app_classes->entry_count > first) {
+		struct xt_app_classes_entry *entry =
+			app_classes->entries[--app_classes->entry_count];
 
 		if (!entry)
 			continue;
-		tdelete(entry, &catalog->tree, xt_offered_event_compare);
+		tdelete(entry, &app_classes->tree, xt_offered_event_compare);
 		free(entry->filters);
 		free(entry);
 	}
@@ -271,7 +276,7 @@ static void release_probe(struct xt_event_probe *probe)
 	free(probe->pattern);
 }
 
-static int prepare_probe(struct xt_catalog *catalog, struct xt_event_probe *probe,
+static int prepare_probe(struct xt_app_classes *app_classes, struct xt_event_probe *probe,
 			 const struct xt_offered_event *known, size_t known_count,
 			 struct xt_error *err)
 {
@@ -283,46 +288,46 @@ static int prepare_probe(struct xt_catalog *catalog, struct xt_event_probe *prob
 		return -EINVAL;
 	for (size_t i = 0; i < known_count; i++) {
 		if (xt_event_name_matches(probe->pattern, known[i].name))
-			find_or_add(catalog, &known[i]);
+			find_or_add(app_classes, &known[i]);
 	}
 	/* So that a trigger can name them before any breakpoint is set. */
-	for (size_t i = 0; *catalog->setup->config->breakable && i < XT_COUNT(breakpoint_events);
-	     i++) {
+	for (size_t i = 0;
+	     *app_classes->setup->config->breakable && i < XT_COUNT(breakpoint_events); i++) {
 		if (xt_event_name_matches(probe->pattern, breakpoint_events[i].name))
-			find_or_add(catalog, &breakpoint_events[i]);
+			find_or_add(app_classes, &breakpoint_events[i]);
 	}
-	return check_probe(catalog, probe, err) < 0 ? -EINVAL : 0;
+	return check_probe(app_classes, probe, err) < 0 ? -EINVAL : 0;
 }
 
-int xt_catalog_add_probe(struct xt_catalog *catalog, const struct xt_probe *probe,
-			 const struct xt_offered_event *known, size_t known_count,
-			 struct xt_error *err)
+int xt_app_classes_add_probe(struct xt_app_classes *app_classes, const struct xt_probe *probe,
+			     const struct xt_offered_event *known, size_t known_count,
+			     struct xt_error *err)
 {
 	struct xt_event_probe *added =
-		xt_array_grow(&catalog->probes, catalog->probe_count, sizeof(*added));
-	size_t first_class = catalog->setup->classes->count;
+		xt_array_grow(&app_classes->probes, app_classes->probe_count, sizeof(*added));
+	size_t first_class = app_classes->setup->classes->count;
 
 	if (!added)
 		return XT_FAIL_MEMORY(err);
 	added->pattern = strdup(probe->name);
 	added->filter_text = strdup(probe->filter);
-	if (prepare_probe(catalog, added, known, known_count, err)) {
-		forget_classes(catalog, first_class);
+	if (prepare_probe(app_classes, added, known, known_count, err)) {
+		forget_classes(app_classes, first_class);
 		release_probe(added);
 		return -EINVAL;
 	}
-	catalog->probe_count++;
+	app_classes->probe_count++;
 	return 0;
 }
 
-void xt_catalog_explain(const struct xt_catalog *catalog)
+void xt_app_classes_explain(const struct xt_app_classes *app_classes)
 {
-	const struct xt_notes *notes = &catalog->setup->notes;
+	const struct xt_notes *notes = &app_classes->setup->notes;
 
-	for (size_t i = 0; i < catalog->probe_count; i++) {
-		const char *pattern = catalog->probes[i].pattern;
+	for (size_t i = 0; i < app_classes->probe_count; i++) {
+		const char *pattern = app_classes->probes[i].pattern;
 		struct xt_error err;
-		int count = check_probe(catalog, &catalog->probes[i], &err);
+		int count = check_probe(app_classes, &app_classes->probes[i], &err);
 
 		if (count < 0)
 			xt_note(notes, err.tag, "event:%s: %.700s", pattern, err.text);
@@ -333,12 +338,12 @@ void xt_catalog_explain(const struct xt_catalog *catalog)
 	}
 }
 
-void xt_catalog_release(struct xt_catalog *catalog)
+void xt_app_classes_release(struct xt_app_classes *app_classes)
 {
-	forget_classes(catalog, 0);
-	for (size_t i = 0; i < catalog->probe_count; i++)
-		release_probe(&catalog->probes[i]);
-	free(catalog->probes);
-	free(catalog->entries);
-	free(catalog->shares);
+	forget_classes(app_classes, 0);
+	for (size_t i = 0; i < app_classes->probe_count; i++)
+		release_probe(&app_classes->probes[i]);
+	free(app_classes->probes);
+	free(app_classes->entries);
+	free(app_classes->shares);
 }

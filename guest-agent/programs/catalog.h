@@ -1,5 +1,5 @@
 /*
- * The catalog: a run's probes of programs, and the classes that programs have brought
+ * The class table: a run's probes of programs, and the classes that programs have brought
  *
  * Programs that offer the same name and fields share a class. Any user can offer any, so each user
  * but root has only a share of the run's classes.
@@ -30,11 +30,11 @@ int xt_offered_event_compare(const void *first, const void *second);
 void *xt_offered_event_copy(const struct xt_offered_event *event, size_t holder_bytes);
 
 /* Fill in the first, and zero the rest. */
-struct xt_catalog {
-	const struct xt_source_setup *setup;
+struct xt_app_classes {
+	const struct xt_kernel_source_setup *setup;
 	struct xt_event_probe *probes;
 	size_t probe_count;
-	struct xt_catalog_entry **entries; /* by class, with NULL for those of other probes */
+	struct xt_app_classes_entry **entries; /* by class, with NULL for those of other probes */
 	size_t entry_count;
 	void *tree; /* of the same, by name and fields */
 	struct xt_share *shares;
@@ -43,21 +43,22 @@ struct xt_catalog {
 };
 
 /* It admits those of @known that it matches. If that fails, the caller cuts off their classes. */
-int xt_catalog_add_probe(struct xt_catalog *catalog, const struct xt_probe *probe,
-			 const struct xt_offered_event *known, size_t known_count,
-			 struct xt_error *err);
+int xt_app_classes_add_probe(struct xt_app_classes *app_classes, const struct xt_probe *probe,
+			     const struct xt_offered_event *known, size_t known_count,
+			     struct xt_error *err);
 
 /* Returns its class, or XT_NOT_WANTED. */
-uint16_t xt_catalog_admit(struct xt_catalog *catalog, const struct xt_offered_event *event);
+uint16_t xt_app_classes_admit(struct xt_app_classes *app_classes,
+			      const struct xt_offered_event *event);
 
 /* Whether any probe that matches its class keeps @event. */
-bool xt_catalog_keeps(const struct xt_catalog *catalog, uint32_t cpu,
-		      const struct xt_packet_event *event);
+bool xt_app_classes_keeps(const struct xt_app_classes *app_classes, uint32_t cpu,
+			  const struct xt_packet_event *event);
 
 /* At the end: note the probes that matched nothing, and filters that could not. */
-void xt_catalog_explain(const struct xt_catalog *catalog);
+void xt_app_classes_explain(const struct xt_app_classes *app_classes);
 
-void xt_catalog_release(struct xt_catalog *catalog);
+void xt_app_classes_release(struct xt_app_classes *app_classes);
 
 bool xt_event_name_matches(const char *pattern, const char *name);
 

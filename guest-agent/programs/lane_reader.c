@@ -6,7 +6,7 @@
 
 enum {
 	NO_BLOCK = XT_RING_BLOCKS,
-	MOST_STRAGGLERS = 4096,
+	MAX_STRAGGLERS = 4096,
 	/* Writers seldom win a race against us twice. A program that means to can win them all. */
 	TRIES = 8,
 };
@@ -17,30 +17,31 @@ enum finding {
 	INVALID,
 };
 
-static struct xt_ring_lane *head_of(const struct xt_lane_reader *reader)
+static struct xt_ring_cpu_buffer *head_of(const struct xt_cpu_buffer_reader *reader)
 {
-	return xt_ring_lane(reader->ring, reader->lane);
+	return xt_ring_cpu_buffer(reader->ring, reader->cpu_buffer);
 }
 
-void xt_lane_reader_init(struct xt_lane_reader *reader, const struct xt_ring *ring, uint32_t lane)
+void xt_cpu_buffer_reader_init(struct xt_cpu_buffer_reader *reader, const struct xt_app_ring *ring,
+			       uint32_t cpu_buffer)
 {
-	*reader = (struct xt_lane_reader){ ring, lane, .block = NO_BLOCK };
+	*reader = (struct xt_cpu_buffer_reader){ ring, cpu_buffer, .block = NO_BLOCK };
 	xt_ring_store(&head_of(reader)->states[0], XT_BLOCK_LIVE);
 }
 
-void xt_lane_reader_release(struct xt_lane_reader *reader)
+void xt_cpu_buffer_reader_release(struct xt_cpu_buffer_reader *reader)
 {
 	free(reader->stragglers);
 }
 
-static void add_losses(struct xt_lane_reader *reader, uint64_t count)
+static void add_losses(struct xt_cpu_buffer_reader *reader, uint64_t count)
 {
 	reader->lost += xt_min(count, UINT64_MAX - reader->lost);
 }
 
-void xt_lane_begin_round(struct xt_lane_reader *reader)
+void xt_cpu_buffer_begin_round(struct xt_cpu_buffer_reader *reader)
 {
-	const struct xt_ring_lane *head = head_of(reader);
+	const struct xt_ring_cpu_buffer *head = head_of(reader);
 	uint64_t dropped = xt_max(xt_ring_load(&head->dropped), reader->dropped);
 
 	add_losses(reader, dropped - reader->dropped);
@@ -60,27 +61,27 @@ void xt_lane_begin_round(struct xt_lane_reader *reader)
 	}
 }
 
-static void unpin(struct xt_lane_reader *reader, uint32_t block)
+static void unpin(struct xt_cpu_buffer_reader *reader, uint32_t block)
 {
 	if (--reader->pins[block].users)
 		return;
-	xt_ring_clear_slots(xt_ring_slots(reader->ring, reader->lane, block),
+	xt_ring_clear_slots(xt_ring_slots(reader->ring, reader->cpu_buffer, block),
 			    reader->pins[block].records);
 	xt_ring_store(&head_of(reader)->states[block], XT_BLOCK_FREE);
 }
 
-static enum finding look_at(struct xt_lane_reader *reader, struct xt_lane_place place,
-			    struct xt_lane_record *record)
+static enum finding look_at(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_place place,
+			    struct xt_cpu_buffer_record *record)
 {
-	uint32_t *slots = xt_ring_slots(reader->ring, reader->lane, place.block);
+	uint32_t *slots = xt_ring_slots(reader->ring, reader->cpu_buffer, place.block);
 	uint32_t commit = xt_ring_load_slot(&slots[place.slot]);
-	uint64_t room = (uint64_t)xt_ring_most_units(reader->ring) * XT_RING_UNIT_BYTES;
+	uint64_t space = (uint64_t)xt_ring_most_units(reader->ring) * XT_RING_UNIT_BYTES;
 	uint64_t end = ((uint64_t)commit - 1) * XT_RING_UNIT_BYTES + sizeof(record->head);
 
 	reader->peeked_bytes = 0;
 	if (!commit)
 		return reader->is_abandoned ? INVALID : UNFINISHED;
-	if (end > room)
+	if (end > space)
 		return INVALID;
 
 	const volatile struct xt_ring_entry *entry = xt_ring_entry(reader->ring, slots, commit - 1);
@@ -91,20 +92,20 @@ static enum finding look_at(struct xt_lane_reader *reader, struct xt_lane_place 
 
 	/* Slots that all named one long record would make gigabytes of work out of a block. */
 	uint32_t bytes = sizeof(record->head) + record->head.payload_bytes;
-	if (end + record->head.payload_bytes > room ||
-	    reader->pins[place.block].bytes + bytes > room)
+	if (end + record->head.payload_bytes > space ||
+	    reader->pins[place.block].bytes + bytes > space)
 		return INVALID;
 	reader->peeked_bytes = bytes;
 	return WHOLE;
 }
 
-static bool is_live(const struct xt_lane_reader *reader, uint32_t block, uint64_t first)
+static bool is_live(const struct xt_cpu_buffer_reader *reader, uint32_t block, uint64_t first)
 {
 	return block == reader->live_block && first == reader->live_first;
 }
 
 /* Any other block that looks live is one that a writer is preparing, and may never install. */
-static uint32_t find_next_block(const struct xt_lane_reader *reader, uint64_t *found_state)
+static uint32_t find_next_block(const struct xt_cpu_buffer_reader *reader, uint64_t *found_state)
 {
 	uint64_t least = xt_ring_distance(reader->next_number, reader->end_number);
 	uint32_t found = NO_BLOCK;
@@ -126,13 +127,13 @@ static uint32_t find_next_block(const struct xt_lane_reader *reader, uint64_t *f
 }
 
 /* What has been overwritten is lost. */
-static void skip_to(struct xt_lane_reader *reader, uint64_t number)
+static void skip_to(struct xt_cpu_buffer_reader *reader, uint64_t number)
 {
 	add_losses(reader, xt_ring_distance(reader->next_number, number));
 	reader->next_number = number;
 }
 
-static bool open_block(struct xt_lane_reader *reader)
+static bool open_block(struct xt_cpu_buffer_reader *reader)
 {
 	for (int i = 0; i < TRIES && reader->blocks_in_round < XT_RING_BLOCKS; i++) {
 		uint64_t state = 0;
@@ -157,7 +158,7 @@ static bool open_block(struct xt_lane_reader *reader)
 }
 
 /* Whether the block that we have has a record for us. If it never will, we let go of it. */
-static bool has_more_in_block(struct xt_lane_reader *reader)
+static bool has_more_in_block(struct xt_cpu_buffer_reader *reader)
 {
 	uint32_t block = reader->block;
 	uint64_t slot = reader->next_number - reader->block_first;
@@ -179,7 +180,7 @@ static bool has_more_in_block(struct xt_lane_reader *reader)
 	return false;
 }
 
-static bool find_next_place(struct xt_lane_reader *reader, struct xt_lane_place *place)
+static bool find_next_place(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_place *place)
 {
 	while (reader->block == NO_BLOCK || !has_more_in_block(reader)) {
 		if (reader->block != NO_BLOCK ||
@@ -187,13 +188,14 @@ static bool find_next_place(struct xt_lane_reader *reader, struct xt_lane_place 
 		    !open_block(reader))
 			return false;
 	}
-	*place = (struct xt_lane_place){ reader->block, reader->next_number - reader->block_first };
+	*place = (struct xt_cpu_buffer_place){ reader->block,
+					       reader->next_number - reader->block_first };
 	return true;
 }
 
-static bool add_straggler(struct xt_lane_reader *reader, struct xt_lane_place place)
+static bool add_straggler(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_place place)
 {
-	if (reader->straggler_count == MOST_STRAGGLERS ||
+	if (reader->straggler_count == MAX_STRAGGLERS ||
 	    !xt_array_grow(&reader->stragglers, reader->straggler_count, sizeof(place)))
 		return false;
 	reader->stragglers[reader->straggler_count++] = place;
@@ -203,11 +205,11 @@ static bool add_straggler(struct xt_lane_reader *reader, struct xt_lane_place pl
 	return true;
 }
 
-bool xt_lane_peek(struct xt_lane_reader *reader, struct xt_lane_record *record)
+bool xt_cpu_buffer_peek(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_record *record)
 {
 	for (;;) {
 		bool is_straggler = reader->stragglers_seen < reader->straggler_count;
-		struct xt_lane_place place;
+		struct xt_cpu_buffer_place place;
 
 		if (is_straggler)
 			place = reader->stragglers[reader->stragglers_seen];
@@ -219,7 +221,7 @@ bool xt_lane_peek(struct xt_lane_reader *reader, struct xt_lane_record *record)
 			return true;
 		if (finding == INVALID) {
 			add_losses(reader, 1);
-			xt_lane_pass(reader);
+			xt_cpu_buffer_pass(reader);
 		} else if (is_straggler) {
 			reader->stragglers_seen++;
 		} else if (!add_straggler(reader, place)) {
@@ -228,7 +230,7 @@ bool xt_lane_peek(struct xt_lane_reader *reader, struct xt_lane_record *record)
 	}
 }
 
-void xt_lane_pass(struct xt_lane_reader *reader)
+void xt_cpu_buffer_pass(struct xt_cpu_buffer_reader *reader)
 {
 	if (reader->stragglers_seen == reader->straggler_count) {
 		reader->pins[reader->block].bytes += reader->peeked_bytes;
@@ -236,7 +238,7 @@ void xt_lane_pass(struct xt_lane_reader *reader)
 		return;
 	}
 
-	struct xt_lane_place *straggler = &reader->stragglers[reader->stragglers_seen];
+	struct xt_cpu_buffer_place *straggler = &reader->stragglers[reader->stragglers_seen];
 	reader->pins[straggler->block].bytes += reader->peeked_bytes;
 	unpin(reader, straggler->block);
 	memmove(straggler, straggler + 1,

@@ -1,5 +1,5 @@
 /*
- * Reading one lane of a program's ring (see guest-agent/lib/ring.h)
+ * Reading one CPU buffer of a program's ring (see guest-agent/lib/ring.h)
  *
  * The program can change any byte at any time. So each word is read once and checked, each round
  * does a bounded amount of work, and the caller copies a payload before it looks at it.
@@ -8,14 +8,14 @@
 
 #include "guest-agent/lib/ring.h"
 
-struct xt_lane_place {
+struct xt_cpu_buffer_place {
 	uint16_t block;
 	uint16_t slot;
 };
 
-struct xt_lane_reader {
-	const struct xt_ring *ring;
-	uint32_t lane;
+struct xt_cpu_buffer_reader {
+	const struct xt_app_ring *ring;
+	uint32_t cpu_buffer;
 	/* Set it once no writer is left, and unfinished records count as lost. */
 	bool is_abandoned;
 	uint64_t lost; /* the caller may take it */
@@ -39,22 +39,23 @@ struct xt_lane_reader {
 	uint32_t peeked_bytes;
 
 	/* Records that were unfinished when we came to them, in their order. */
-	struct xt_lane_place *stragglers;
+	struct xt_cpu_buffer_place *stragglers;
 	size_t straggler_count;
 	size_t stragglers_seen;
 };
 
-struct xt_lane_record {
+struct xt_cpu_buffer_record {
 	struct xt_ring_entry head; /* in this machine's order */
 	const uint8_t *payload;	   /* in the ring */
 };
 
-/* It also prepares the lane, whose memory is zero, for writers. */
-void xt_lane_reader_init(struct xt_lane_reader *reader, const struct xt_ring *ring, uint32_t lane);
-void xt_lane_reader_release(struct xt_lane_reader *reader);
+/* It also prepares the CPU buffer, whose memory is zero, for writers. */
+void xt_cpu_buffer_reader_init(struct xt_cpu_buffer_reader *reader, const struct xt_app_ring *ring,
+			       uint32_t cpu_buffer);
+void xt_cpu_buffer_reader_release(struct xt_cpu_buffer_reader *reader);
 
-void xt_lane_begin_round(struct xt_lane_reader *reader);
+void xt_cpu_buffer_begin_round(struct xt_cpu_buffer_reader *reader);
 
 /* The round's next record, if it has one. It stays the next until it is passed. */
-bool xt_lane_peek(struct xt_lane_reader *reader, struct xt_lane_record *record);
-void xt_lane_pass(struct xt_lane_reader *reader);
+bool xt_cpu_buffer_peek(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_record *record);
+void xt_cpu_buffer_pass(struct xt_cpu_buffer_reader *reader);

@@ -31,7 +31,7 @@ static bool read_comm(pid_t pid, uint32_t tid, char comm[XT_COMM_BYTES])
 	return len > 0;
 }
 
-struct xt_program *xt_program_create(const struct xt_source_setup *setup, int socket)
+struct xt_program *xt_program_create(const struct xt_kernel_source_setup *setup, int socket)
 {
 	struct xt_program *program = NULL;
 	struct ucred peer;
@@ -48,27 +48,27 @@ struct xt_program *xt_program_create(const struct xt_source_setup *setup, int so
 
 void xt_program_destroy(struct xt_program *program)
 {
-	for (uint32_t i = 0; program->lanes && i < program->ring.lane_count; i++)
-		xt_lane_reader_release(&program->lanes[i]);
-	if (program->lanes)
+	for (uint32_t i = 0; program->cpu_buffers && i < program->ring.cpu_buffer_count; i++)
+		xt_cpu_buffer_reader_release(&program->cpu_buffers[i]);
+	if (program->cpu_buffers)
 		munmap(program->ring.memory, xt_ring_bytes(&program->ring));
 	xt_close(&program->socket);
-	free(program->lanes);
+	free(program->cpu_buffers);
 	free(program);
 }
 
 /* Returns its descriptor, or -1. It is sealed, since shrinking it would make our reads fault. */
 static int make_ring(struct xt_program *program, bool overwrites)
 {
-	const struct xt_source_setup *setup = program->setup;
-	struct xt_ring *ring = &program->ring;
+	const struct xt_kernel_source_setup *setup = program->setup;
+	struct xt_app_ring *ring = &program->ring;
 	int fd = memfd_create("xentrail-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	*ring = (struct xt_ring){
+	*ring = (struct xt_app_ring){
 		.memory = MAP_FAILED,
-		.lane_count = setup->cpu_count,
+		.cpu_buffer_count = setup->cpu_count,
 		.block_bytes = xt_round_up(setup->config->program_buffer_bytes / XT_RING_BLOCKS,
-					   XT_RING_LEAST_BLOCK_BYTES),
+					   XT_RING_MIN_BLOCK_BYTES),
 		.overwrites = overwrites,
 		.has_tsc = setup->clock->is_tsc && program->troubles & XT_OFFER_HAS_TSC,
 	};
@@ -77,25 +77,26 @@ static int make_ring(struct xt_program *program, bool overwrites)
 		ring->memory =
 			mmap(NULL, xt_ring_bytes(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring->memory != MAP_FAILED) {
-		program->lanes = calloc(ring->lane_count, sizeof(*program->lanes));
-		if (!program->lanes)
+		program->cpu_buffers =
+			calloc(ring->cpu_buffer_count, sizeof(*program->cpu_buffers));
+		if (!program->cpu_buffers)
 			munmap(ring->memory, xt_ring_bytes(ring));
 	}
-	if (!program->lanes)
+	if (!program->cpu_buffers)
 		xt_close(&fd);
-	for (uint32_t i = 0; program->lanes && i < ring->lane_count; i++)
-		xt_lane_reader_init(&program->lanes[i], ring, i);
+	for (uint32_t i = 0; program->cpu_buffers && i < ring->cpu_buffer_count; i++)
+		xt_cpu_buffer_reader_init(&program->cpu_buffers[i], ring, i);
 	return fd;
 }
 
 static void plan_prefault(struct xt_program *program, uint64_t most_bytes)
 {
-	const struct xt_ring *ring = &program->ring;
+	const struct xt_app_ring *ring = &program->ring;
 
 	/* Many a child soon ends, or executes another program. */
 	if (!(program->troubles & XT_OFFER_IS_FORKING))
-		program->prefault_blocks =
-			xt_min(most_bytes / ring->lane_count / ring->block_bytes, XT_RING_BLOCKS);
+		program->prefault_blocks = xt_min(
+			most_bytes / ring->cpu_buffer_count / ring->block_bytes, XT_RING_BLOCKS);
 }
 
 static int send_answer(const struct xt_program *program, struct xt_answer *answer, size_t count,
@@ -107,7 +108,7 @@ static int send_answer(const struct xt_program *program, struct xt_answer *answe
 	answer->flags = htole16((program->ring.has_tsc ? XT_ANSWER_HAS_TSC : 0) |
 				(program->ring.overwrites ? XT_ANSWER_OVERWRITES : 0) |
 				program->prefault_blocks * XT_ANSWER_PREFAULT_BLOCK);
-	answer->lane_count = htole32(program->ring.lane_count);
+	answer->cpu_buffer_count = htole32(program->ring.cpu_buffer_count);
 	answer->block_bytes = htole32(program->ring.block_bytes);
 	return xt_send_with_fds(program->socket, answer, len, &ring_fd, ring_fd >= 0);
 }
@@ -176,7 +177,7 @@ int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt
 
 	if (count < 0)
 		return count == -EAGAIN ? 0 : count;
-	if (judge_events(program, text, count, judge, context, &answer) && !program->lanes) {
+	if (judge_events(program, text, count, judge, context, &answer) && !program->cpu_buffers) {
 		ring_fd = make_ring(program, terms.overwrites);
 		if (ring_fd < 0)
 			return XT_FAIL_ERRNO(err, "no-memory", "the agent cannot make its buffers");
@@ -218,8 +219,8 @@ static const char *find_comm(struct xt_program *program, uint32_t tid)
 	return known->comm;
 }
 
-size_t xt_program_copy_record(struct xt_program *program, const struct xt_lane_record *record,
-			      uint8_t room[XT_MAX_EVENT_BYTES])
+size_t xt_program_copy_record(struct xt_program *program, const struct xt_cpu_buffer_record *record,
+			      uint8_t space[XT_MAX_EVENT_BYTES])
 {
 	const struct xt_ring_entry *head = &record->head;
 	const uint32_t ids[] = { htole32(head->thread), htole32(program->pid) };
@@ -229,13 +230,13 @@ size_t xt_program_copy_record(struct xt_program *program, const struct xt_lane_r
 		return 0;
 
 	const char *comm = find_comm(program, head->thread);
-	memcpy(room, ids, sizeof(ids));
-	memcpy(room + sizeof(ids), comm, XT_COMM_BYTES);
+	memcpy(space, ids, sizeof(ids));
+	memcpy(space + sizeof(ids), comm, XT_COMM_BYTES);
 
-	uint8_t *own = room + sizeof(ids) + strlen(comm) + 1;
+	uint8_t *own = space + sizeof(ids) + strlen(comm) + 1;
 	memcpy(own, record->payload, head->payload_bytes);
 	if (!xt_class_fits(&program->setup->classes->list[head->class].class, XT_COMMON_FIELD_COUNT,
 			   (struct xt_span){ own, head->payload_bytes }))
 		return 0;
-	return own - room + head->payload_bytes;
+	return own - space + head->payload_bytes;
 }

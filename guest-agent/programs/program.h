@@ -11,7 +11,7 @@ enum {
 };
 
 struct xt_program {
-	const struct xt_source_setup *setup;
+	const struct xt_kernel_source_setup *setup;
 	int socket; /* -1 once it has hung up */
 	uint64_t hung_up_time;
 	pid_t pid;
@@ -19,9 +19,9 @@ struct xt_program {
 	uint16_t troubles;		     /* the flags of its offers */
 	uint8_t classes[XT_MAX_CLASSES / 8]; /* a bit for each that it was given */
 
-	struct xt_ring ring;
-	struct xt_lane_reader *lanes; /* NULL until an event is wanted */
-	uint32_t prefault_blocks;     /* in each lane */
+	struct xt_app_ring ring;
+	struct xt_cpu_buffer_reader *cpu_buffers; /* NULL until an event is wanted */
+	uint32_t prefault_blocks;		  /* in each CPU buffer */
 	uint64_t called_time;
 	uint64_t lost;
 
@@ -32,7 +32,7 @@ struct xt_program {
 };
 
 /* It takes over @socket, unless it returns NULL. */
-struct xt_program *xt_program_create(const struct xt_source_setup *setup, int socket);
+struct xt_program *xt_program_create(const struct xt_kernel_source_setup *setup, int socket);
 void xt_program_destroy(struct xt_program *program);
 
 /* Returns a class, or XT_NOT_WANTED. */
@@ -47,15 +47,16 @@ struct xt_ring_terms {
 static inline uint64_t xt_program_prefault_bytes(const struct xt_program *program)
 {
 	return (uint64_t)program->prefault_blocks * program->ring.block_bytes *
-	       program->ring.lane_count;
+	       program->ring.cpu_buffer_count;
 }
 
 /* Answer an offer, if one has come. Returns 0; -EPIPE if it has hung up; or another error. */
 int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt_offer_judge *judge,
 		      void *context, struct xt_error *err);
 
-/* Make a record's payload in @room, with the common fields. Its length, or 0 if it is not valid. */
-size_t xt_program_copy_record(struct xt_program *program, const struct xt_lane_record *record,
-			      uint8_t room[XT_MAX_EVENT_BYTES]);
+/* Make a record's payload in @space, with the common fields. Its length, or 0 if it is not valid.
+ */
+size_t xt_program_copy_record(struct xt_program *program, const struct xt_cpu_buffer_record *record,
+			      uint8_t space[XT_MAX_EVENT_BYTES]);
 
 void xt_program_begin_era(struct xt_program *program);

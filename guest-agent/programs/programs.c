@@ -14,7 +14,7 @@
 #define QUIET_ROUND_NS (10 * XT_NS_PER_MS)
 #define BUSY_ROUND_NS XT_NS_PER_MS
 #define ERA_NS XT_NS_PER_S
-#define MOST_SURVEY_BYTES (16 * XT_MIB)
+#define MAX_SCAN_BYTES (16 * XT_MIB)
 
 enum {
 	URGENT_BLOCKS = XT_RING_BLOCKS / 8,
@@ -22,12 +22,12 @@ enum {
 };
 
 struct xt_programs {
-	const struct xt_source_setup *setup;
-	struct xt_catalog catalog;
-	struct xt_roll roll;
+	const struct xt_kernel_source_setup *setup;
+	struct xt_app_classes app_classes;
+	struct xt_app_list app_list;
 
 	/* What the programs that were running had, before the start. */
-	bool has_surveyed;
+	bool has_scanned;
 	struct xt_offered_event *known;
 	size_t known_count;
 	void *known_tree;
@@ -37,20 +37,20 @@ struct xt_programs {
 	uint64_t round_time;
 	uint64_t due_ns;
 	uint64_t era_ns;
-	struct xt_gatherer gatherer;
+	struct xt_app_merge merge;
 };
 
-struct xt_programs *xt_programs_create(const struct xt_source_setup *setup)
+struct xt_programs *xt_programs_create(const struct xt_kernel_source_setup *setup)
 {
 	struct xt_programs *programs = calloc(1, sizeof(*programs));
 
 	if (!programs)
 		return NULL;
 	programs->setup = setup;
-	programs->catalog.setup = setup;
-	programs->roll = (struct xt_roll){ setup, .context = programs, .reception = XT_NO_RECEPTION,
-					   .epoll = -1 };
-	programs->gatherer.catalog = &programs->catalog;
+	programs->app_classes.setup = setup;
+	programs->app_list = (struct xt_app_list){ setup, .context = programs,
+						   .listener = XT_NO_LISTENER, .epoll = -1 };
+	programs->merge.app_classes = &programs->app_classes;
 	programs->stop_time = UINT64_MAX;
 	return programs;
 }
@@ -59,9 +59,9 @@ void xt_programs_destroy(struct xt_programs *programs)
 {
 	if (!programs)
 		return;
-	xt_roll_close(&programs->roll);
-	xt_gatherer_release(&programs->gatherer);
-	xt_catalog_release(&programs->catalog);
+	xt_app_list_close(&programs->app_list);
+	xt_app_merge_release(&programs->merge);
+	xt_app_classes_release(&programs->app_classes);
 	tdestroy(programs->known_tree, free);
 	free(programs->known);
 	free(programs);
@@ -72,7 +72,7 @@ static uint16_t remember(void *context, const struct xt_offered_event *event)
 	struct xt_programs *programs = context;
 	size_t bytes = sizeof(*event) + strlen(event->name) + strlen(event->fields);
 
-	if (programs->known_bytes + bytes > MOST_SURVEY_BYTES ||
+	if (programs->known_bytes + bytes > MAX_SCAN_BYTES ||
 	    tfind(event, &programs->known_tree, xt_offered_event_compare) ||
 	    !xt_array_grow(&programs->known, programs->known_count, sizeof(*event)))
 		return XT_NOT_WANTED;
@@ -87,16 +87,16 @@ static uint16_t remember(void *context, const struct xt_offered_event *event)
 }
 
 /* Then we hang up, so that they offer it all again at the start. */
-static int survey(struct xt_programs *programs, struct xt_error *err)
+static int scan(struct xt_programs *programs, struct xt_error *err)
 {
-	if (programs->has_surveyed || programs->setup->config->is_for_one_program)
+	if (programs->has_scanned || programs->setup->config->is_for_one_program)
 		return 0;
-	programs->roll.judge = remember;
-	if (xt_roll_open(&programs->roll, err))
+	programs->app_list.judge = remember;
+	if (xt_app_list_open(&programs->app_list, err))
 		return -EIO;
-	xt_roll_call(&programs->roll, NULL);
-	xt_roll_close(&programs->roll);
-	programs->has_surveyed = true;
+	xt_app_list_call(&programs->app_list, NULL);
+	xt_app_list_close(&programs->app_list);
+	programs->has_scanned = true;
 	if (programs->known_count)
 		qsort(programs->known, programs->known_count, sizeof(*programs->known),
 		      xt_offered_event_compare);
@@ -106,7 +106,7 @@ static int survey(struct xt_programs *programs, struct xt_error *err)
 int xt_programs_list(struct xt_programs *programs, const char *pattern, xt_name_taker *take,
 		     void *context, struct xt_error *err)
 {
-	if (survey(programs, err))
+	if (scan(programs, err))
 		return -EIO;
 	for (size_t i = 0; i < programs->known_count; i++) {
 		const struct xt_offered_event *event = &programs->known[i];
@@ -122,14 +122,14 @@ int xt_programs_list(struct xt_programs *programs, const char *pattern, xt_name_
 int xt_programs_add_probe(struct xt_programs *programs, const struct xt_probe *probe,
 			  struct xt_error *err)
 {
-	return survey(programs, err)
-		       ?: xt_catalog_add_probe(&programs->catalog, probe, programs->known,
-					       programs->known_count, err);
+	return scan(programs, err)
+		       ?: xt_app_classes_add_probe(&programs->app_classes, probe, programs->known,
+						   programs->known_count, err);
 }
 
 static uint16_t admit(void *context, const struct xt_offered_event *event)
 {
-	return xt_catalog_admit(&((struct xt_programs *)context)->catalog, event);
+	return xt_app_classes_admit(&((struct xt_programs *)context)->app_classes, event);
 }
 
 static void do_round(void *context)
@@ -143,87 +143,87 @@ static void do_round(void *context)
 
 int xt_programs_start(struct xt_programs *programs, struct xt_error *err)
 {
-	bool has_probes = programs->catalog.probe_count;
+	bool has_probes = programs->app_classes.probe_count;
 
-	programs->roll.judge = admit;
-	programs->roll.overwrites = programs->setup->packer->limit.overwrites;
-	if (xt_roll_open(&programs->roll, err)) {
+	programs->app_list.judge = admit;
+	programs->app_list.overwrites = programs->setup->writer->limit.overwrites;
+	if (xt_app_list_open(&programs->app_list, err)) {
 		if (!has_probes && geteuid() == 0)
 			xt_note(&programs->setup->notes, err->tag,
 				"%.800s; so marks are not recorded", err->text);
 		return has_probes ? -EIO : 0;
 	}
-	if (has_probes && programs->has_surveyed)
-		xt_roll_call(&programs->roll, do_round);
+	if (has_probes && programs->has_scanned)
+		xt_app_list_call(&programs->app_list, do_round);
 	return 0;
 }
 
 int xt_programs_fd(const struct xt_programs *programs)
 {
-	return programs->roll.epoll;
+	return programs->app_list.epoll;
 }
 
 void xt_programs_serve(struct xt_programs *programs)
 {
-	xt_roll_serve(&programs->roll);
+	xt_app_list_serve(&programs->app_list);
 	/* A program that has just come may write at any rate. */
 	programs->due_ns = xt_min(programs->due_ns, xt_monotonic_ns() + BUSY_ROUND_NS);
 }
 
 uint64_t xt_programs_due_ns(const struct xt_programs *programs)
 {
-	return programs->roll.count ? programs->due_ns : UINT64_MAX;
+	return programs->app_list.count ? programs->due_ns : UINT64_MAX;
 }
 
 static void abandon(struct xt_program *program)
 {
-	for (uint32_t i = 0; program->lanes && i < program->ring.lane_count; i++)
-		program->lanes[i].is_abandoned = true;
+	for (uint32_t i = 0; program->cpu_buffers && i < program->ring.cpu_buffer_count; i++)
+		program->cpu_buffers[i].is_abandoned = true;
 }
 
 void xt_programs_begin_round(struct xt_programs *programs, uint64_t time)
 {
-	struct xt_gatherer *gatherer = &programs->gatherer;
+	struct xt_app_merge *merge = &programs->merge;
 
 	/* Its system call also gives what was committed before @time a moment to become visible. */
-	if (programs->roll.count)
-		xt_roll_serve(&programs->roll);
+	if (programs->app_list.count)
+		xt_app_list_serve(&programs->app_list);
 	programs->round_time = xt_min(time, programs->stop_time);
-	xt_gatherer_begin_round(gatherer);
+	xt_app_merge_begin_round(merge);
 
 	uint64_t linger = (uint64_t)programs->setup->clock->khz * LINGER_MS;
-	bool is_new_era = gatherer->round_ns >= programs->era_ns + ERA_NS;
+	bool is_new_era = merge->round_ns >= programs->era_ns + ERA_NS;
 	if (is_new_era)
-		programs->era_ns = gatherer->round_ns;
-	for (size_t i = 0; i < programs->roll.count; i++) {
-		struct xt_program *program = programs->roll.programs[i];
+		programs->era_ns = merge->round_ns;
+	for (size_t i = 0; i < programs->app_list.count; i++) {
+		struct xt_program *program = programs->app_list.programs[i];
 
 		if (is_new_era)
 			xt_program_begin_era(program);
 		if (program->socket < 0 && programs->round_time >= program->hung_up_time + linger)
 			abandon(program);
-		xt_gatherer_add_program(gatherer, program);
+		xt_app_merge_add_program(merge, program);
 	}
 }
 
 void xt_programs_advance(struct xt_programs *programs, uint64_t time)
 {
-	xt_gatherer_advance(&programs->gatherer, xt_min(time, programs->round_time));
+	xt_app_merge_advance(&programs->merge, xt_min(time, programs->round_time));
 }
 
 /* Nobody makes an event in every cycle. Larger claims could overflow the run's counts. */
 static bool count_losses(const struct xt_programs *programs, struct xt_program *program)
 {
-	uint64_t most = (xt_node_time() - program->called_time) * program->ring.lane_count;
+	uint64_t most = (xt_node_time() - program->called_time) * program->ring.cpu_buffer_count;
 
-	for (uint32_t i = 0; i < program->ring.lane_count; i++) {
-		uint64_t lost = program->lanes[i].lost;
+	for (uint32_t i = 0; i < program->ring.cpu_buffer_count; i++) {
+		uint64_t lost = program->cpu_buffers[i].lost;
 
 		if (lost > most - xt_min(most, program->lost))
 			return false;
 		program->lost += lost;
-		program->lanes[i].lost = 0;
-		xt_packer_discard(programs->setup->packer, i, lost);
+		program->cpu_buffers[i].lost = 0;
+		xt_packet_writer_discard(programs->setup->writer, i, lost);
 	}
 	return true;
 }
@@ -231,33 +231,37 @@ static bool count_losses(const struct xt_programs *programs, struct xt_program *
 /* One that has hung up gets one whole round after its linger, however it goes on writing. */
 static bool is_done(const struct xt_program *program, bool was_whole)
 {
-	return program->lanes ? was_whole && program->lanes->is_abandoned : program->socket < 0;
+	return program->cpu_buffers ? was_whole && program->cpu_buffers->is_abandoned
+				    : program->socket < 0;
 }
 
 void xt_programs_end_round(struct xt_programs *programs)
 {
-	struct xt_roll *roll = &programs->roll;
-	bool was_whole = xt_gatherer_has_passed(&programs->gatherer, programs->round_time);
+	struct xt_app_list *app_list = &programs->app_list;
+	bool was_whole = xt_app_merge_has_passed(&programs->merge, programs->round_time);
 	uint32_t most_blocks = 0;
 	bool has_rings = false;
 	struct xt_error err;
 
-	programs->gatherer.count = 0;
-	for (size_t i = roll->count; i--;) {
-		struct xt_program *program = roll->programs[i];
-		bool is_sane = !program->lanes || count_losses(programs, program);
+	programs->merge.count = 0;
+	for (size_t i = app_list->count; i--;) {
+		struct xt_program *program = app_list->programs[i];
+		bool is_sane = !program->cpu_buffers || count_losses(programs, program);
 
-		for (uint32_t lane = 0; program->lanes && lane < program->ring.lane_count; lane++)
-			most_blocks = xt_max(most_blocks, program->lanes[lane].blocks_in_round);
-		has_rings |= program->lanes != NULL;
+		for (uint32_t cpu_buffer = 0;
+		     program->cpu_buffers && cpu_buffer < program->ring.cpu_buffer_count;
+		     cpu_buffer++)
+			most_blocks = xt_max(most_blocks,
+					     program->cpu_buffers[cpu_buffer].blocks_in_round);
+		has_rings |= program->cpu_buffers != NULL;
 		if (!is_sane) {
 			xt_error_set(
 				&err, "bad-program",
 				"its buffers have been written over; look for a stray pointer");
-			xt_roll_dismiss(roll, program, &err);
+			xt_app_list_dismiss(app_list, program, &err);
 		}
 		if (!is_sane || is_done(program, was_whole))
-			xt_roll_remove(roll, i);
+			xt_app_list_remove(app_list, i);
 	}
 	programs->due_ns =
 		!has_rings ? UINT64_MAX
@@ -271,16 +275,18 @@ void xt_programs_stop(struct xt_programs *programs)
 	programs->stop_time = xt_node_time();
 }
 
-static bool has_stragglers(const struct xt_roll *roll)
+static bool has_stragglers(const struct xt_app_list *app_list)
 {
-	for (size_t i = 0; i < roll->count; i++) {
-		const struct xt_program *program = roll->programs[i];
+	for (size_t i = 0; i < app_list->count; i++) {
+		const struct xt_program *program = app_list->programs[i];
 
-		for (uint32_t lane = 0; program->lanes && lane < program->ring.lane_count; lane++) {
+		for (uint32_t cpu_buffer = 0;
+		     program->cpu_buffers && cpu_buffer < program->ring.cpu_buffer_count;
+		     cpu_buffer++) {
 			if (program->socket >= 0 &&
-			    program->lanes[lane].straggler_count ==
-				    program->lanes[lane].stragglers_seen &&
-			    program->lanes[lane].straggler_count)
+			    program->cpu_buffers[cpu_buffer].straggler_count ==
+				    program->cpu_buffers[cpu_buffer].stragglers_seen &&
+			    program->cpu_buffers[cpu_buffer].straggler_count)
 				return true;
 		}
 	}
@@ -289,15 +295,15 @@ static bool has_stragglers(const struct xt_roll *roll)
 
 void xt_programs_finish(struct xt_programs *programs)
 {
-	struct xt_roll *roll = &programs->roll;
+	struct xt_app_list *app_list = &programs->app_list;
 
-	for (int i = 0; i < STRAGGLER_WAITS && has_stragglers(roll); i++) {
+	for (int i = 0; i < STRAGGLER_WAITS && has_stragglers(app_list); i++) {
 		xt_sleep_ns(XT_NS_PER_MS);
 		do_round(programs);
 	}
-	for (size_t i = 0; i < roll->count; i++)
-		abandon(roll->programs[i]);
+	for (size_t i = 0; i < app_list->count; i++)
+		abandon(app_list->programs[i]);
 	do_round(programs);
-	xt_roll_close(roll);
-	xt_catalog_explain(&programs->catalog);
+	xt_app_list_close(app_list);
+	xt_app_classes_explain(&programs->app_classes);
 }

@@ -11,7 +11,7 @@
 #include "guest-agent/agent/source.h"
 
 /* It borrows @setup. NULL means no memory. */
-struct xt_programs *xt_programs_create(const struct xt_source_setup *setup);
+struct xt_programs *xt_programs_create(const struct xt_kernel_source_setup *setup);
 void xt_programs_destroy(struct xt_programs *programs); /* accepts NULL */
 
 /* Give @take the events of running programs that match a glob. */

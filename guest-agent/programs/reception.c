@@ -17,51 +17,49 @@
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 enum {
-	MOST_DOORS = 64 * 1024,
+	MAX_NOTIFY_SOCKETS = 64 * 1024,
 };
 
-struct doors {
+struct notify_sockets {
 	struct sockaddr_un *list;
 	size_t count;
 };
 
-int xt_reception_open(struct xt_reception *reception, const char *folder, struct xt_error *err)
+int xt_app_listener_open(struct xt_app_listener *listener, const char *dir, struct xt_error *err)
 {
-	char *path = reception->address.sun_path;
-	size_t room = sizeof(reception->address.sun_path);
+	char *path = listener->address.sun_path;
+	size_t space = sizeof(listener->address.sun_path);
 
-	reception->address.sun_family = AF_UNIX;
+	listener->address.sun_family = AF_UNIX;
 	/* A program knows a socket by its name, so no name is used twice. */
-	if ((size_t)snprintf(path, room, "%s/" SOCKET_PREFIX "%d-%jx", folder, getpid(),
-			     (uintmax_t)xt_monotonic_ns()) >= room)
+	if ((size_t)snprintf(path, space, "%s/" SOCKET_PREFIX "%d-%jx", dir, getpid(),
+			     (uintmax_t)xt_monotonic_ns()) >= space)
 		return XT_FAIL(err, ENAMETOOLONG, "no-socket",
-			       "%.200s is too long a path for a socket; use a shorter folder",
-			       folder);
-	if (mkdir(folder, 0755) == 0)
-		chmod(folder, 0755);
-	reception->socket = socket(AF_UNIX, SOCKET_TYPE, 0);
-	if (reception->socket >= 0 &&
-	    bind(reception->socket, (const struct sockaddr *)&reception->address,
-		 sizeof(reception->address)) == 0 &&
-	    chmod(path, 0666) == 0 && listen(reception->socket, SOMAXCONN) == 0)
+			       "%.200s is too long a path for a socket; use a shorter folder", dir);
+	if (mkdir(dir, 0755) == 0)
+		chmod(dir, 0755);
+	listener->socket = socket(AF_UNIX, SOCKET_TYPE, 0);
+	if (listener->socket >= 0 &&
+	    bind(listener->socket, (const struct sockaddr *)&listener->address,
+		 sizeof(listener->address)) == 0 &&
+	    chmod(path, 0666) == 0 && listen(listener->socket, SOMAXCONN) == 0)
 		return 0;
 
-	int result =
-		XT_FAIL_ERRNO(err, "no-socket", "cannot listen for programs in %.200s", folder);
-	xt_reception_close(reception);
+	int result = XT_FAIL_ERRNO(err, "no-socket", "cannot listen for programs in %.200s", dir);
+	xt_app_listener_close(listener);
 	return result;
 }
 
-void xt_reception_close(struct xt_reception *reception)
+void xt_app_listener_close(struct xt_app_listener *listener)
 {
-	if (reception->socket >= 0)
-		unlink(reception->address.sun_path);
-	xt_close(&reception->socket);
+	if (listener->socket >= 0)
+		unlink(listener->address.sun_path);
+	xt_close(&listener->socket);
 }
 
-void xt_reception_sweep(const char *folder, pid_t pid)
+void xt_app_listener_sweep(const char *dir, pid_t pid)
 {
-	DIR *entries = opendir(folder);
+	DIR *entries = opendir(dir);
 
 	if (!entries)
 		return;
@@ -76,67 +74,72 @@ void xt_reception_sweep(const char *folder, pid_t pid)
 	closedir(entries);
 }
 
-static void list_doors(struct doors *doors)
+static void list_notify_sockets(struct notify_sockets *notify_sockets)
 {
 	FILE *table = fopen("/proc/net/unix", "re");
 	char line[512];
 
 	if (!table)
 		return;
-	while (doors->count < MOST_DOORS && fgets(line, sizeof(line), table)) {
-		const char *name = strstr(line, " @" XT_DOOR_PREFIX);
-		struct sockaddr_un *door =
-			name ? xt_array_grow(&doors->list, doors->count, sizeof(*door)) : NULL;
+	while (notify_sockets->count < MAX_NOTIFY_SOCKETS && fgets(line, sizeof(line), table)) {
+		const char *name = strstr(line, " @" XT_NOTIFY_SOCKET_PREFIX);
+		struct sockaddr_un *notify_socket =
+			name ? xt_array_grow(&notify_sockets->list, notify_sockets->count,
+					     sizeof(*notify_socket))
+			     : NULL;
 
-		if (!door)
+		if (!notify_socket)
 			continue;
 		name += strlen(" @");
-		door->sun_family = AF_UNIX;
-		memcpy(door->sun_path + 1, name,
-		       xt_min(strcspn(name, "\n"), sizeof(door->sun_path) - 2));
-		doors->count++;
+		notify_socket->sun_family = AF_UNIX;
+		memcpy(notify_socket->sun_path + 1, name,
+		       xt_min(strcspn(name, "\n"), sizeof(notify_socket->sun_path) - 2));
+		notify_sockets->count++;
 	}
 	fclose(table);
 }
 
-static int compare_doors(const void *first, const void *second)
+static int compare_notify_sockets(const void *first, const void *second)
 {
 	return memcmp(first, second, sizeof(struct sockaddr_un));
 }
 
-static struct xt_knock knock(const struct sockaddr_un *door)
+static struct xt_notify notify(const struct sockaddr_un *notify_socket)
 {
-	socklen_t len = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(door->sun_path + 1);
+	socklen_t len =
+		offsetof(struct sockaddr_un, sun_path) + 1 + strlen(notify_socket->sun_path + 1);
 	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	struct ucred peer = { 0 };
 
 	if (fd >= 0 &&
-	    (connect(fd, (const struct sockaddr *)door, len) ||
+	    (connect(fd, (const struct sockaddr *)notify_socket, len) ||
 	     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) })))
 		xt_close(&fd);
-	return (struct xt_knock){ fd, peer.pid };
+	return (struct xt_notify){ fd, peer.pid };
 }
 
-size_t xt_knock_on_doors(struct xt_knock **knocks, size_t most)
+size_t xt_notify_on_notify_sockets(struct xt_notify **notifys, size_t most)
 {
-	struct doors doors = { 0 };
+	struct notify_sockets notify_sockets = { 0 };
 	size_t count = 0;
 
 	/* The kernel's list can skip a socket while others close. */
-	list_doors(&doors);
-	list_doors(&doors);
-	*knocks = calloc(doors.count + 1, sizeof(**knocks));
-	if (doors.count)
-		qsort(doors.list, doors.count, sizeof(*doors.list), compare_doors);
-	for (size_t i = 0; *knocks && i < doors.count; i++) {
-		if (i && compare_doors(&doors.list[i - 1], &doors.list[i]) == 0)
+	list_notify_sockets(&notify_sockets);
+	list_notify_sockets(&notify_sockets);
+	*notifys = calloc(notify_sockets.count + 1, sizeof(**notifys));
+	if (notify_sockets.count)
+		qsort(notify_sockets.list, notify_sockets.count, sizeof(*notify_sockets.list),
+		      compare_notify_sockets);
+	for (size_t i = 0; *notifys && i < notify_sockets.count; i++) {
+		if (i && compare_notify_sockets(&notify_sockets.list[i - 1],
+						&notify_sockets.list[i]) == 0)
 			continue;
-		(*knocks)[count] = knock(&doors.list[i]);
+		(*notifys)[count] = notify(&notify_sockets.list[i]);
 		/* Beyond so many they are still woken, but not waited for. */
 		if (count == most)
-			xt_close(&(*knocks)[count].socket);
-		count += (*knocks)[count].socket >= 0;
+			xt_close(&(*notifys)[count].socket);
+		count += (*notifys)[count].socket >= 0;
 	}
-	free(doors.list);
+	free(notify_sockets.list);
 	return count;
 }

@@ -1,4 +1,5 @@
-/* The reception: a run's socket for programs, and its knocks on their doors. See protocol.h. */
+/* The listener: a run's socket for programs, and its notifications on their notification sockets.
+ * See protocol.h. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,24 +7,25 @@
 
 #include "formats/base/error.h"
 
-/* Start it as XT_NO_RECEPTION. */
-struct xt_reception {
+/* Start it as XT_NO_LISTENER. */
+struct xt_app_listener {
 	int socket;
 	struct sockaddr_un address;
 };
 
-#define XT_NO_RECEPTION ((struct xt_reception){ -1 })
+#define XT_NO_LISTENER ((struct xt_app_listener){ -1 })
 
-int xt_reception_open(struct xt_reception *reception, const char *folder, struct xt_error *err);
-void xt_reception_close(struct xt_reception *reception);
+int xt_app_listener_open(struct xt_app_listener *listener, const char *dir, struct xt_error *err);
+void xt_app_listener_close(struct xt_app_listener *listener);
 
 /* Remove the sockets that the process @pid left; or with 0, those that any did. */
-void xt_reception_sweep(const char *folder, pid_t pid);
+void xt_app_listener_sweep(const char *dir, pid_t pid);
 
-struct xt_knock {
+struct xt_notify {
 	int socket; /* it is hung up once the program has all its answers */
 	pid_t pid;
 };
 
-/* On every door, up to @most. Returns how many; the caller closes them, and frees the array. */
-size_t xt_knock_on_doors(struct xt_knock **knocks, size_t most);
+/* On every notification socket, up to @most. Returns how many; the caller closes them, and frees
+ * the array. */
+size_t xt_notify_on_notify_sockets(struct xt_notify **notifys, size_t most);

@@ -10,7 +10,7 @@
 #include "formats/base/io.h"
 
 enum {
-	MOST_PROGRAMS = 8192,
+	MAX_PROGRAMS = 8192,
 	SHARES_IN_WHOLE = 2, /* of which a user other than root may have one */
 	OWN_FILES = 128,
 	PREFAULT_SHARES_IN_MEMORY = 32,
@@ -26,71 +26,72 @@ enum trouble {
 	SILENT,
 };
 
-static bool is_news(struct xt_roll *roll, enum trouble trouble)
+static bool is_news(struct xt_app_list *app_list, enum trouble trouble)
 {
-	bool was_noted = roll->noted >> trouble & 1;
+	bool was_noted = app_list->noted >> trouble & 1;
 
-	roll->noted |= 1U << trouble;
+	app_list->noted |= 1U << trouble;
 	return !was_noted;
 }
 
-static int watch(const struct xt_roll *roll, int fd, struct xt_program *program)
+static int watch(const struct xt_app_list *app_list, int fd, struct xt_program *program)
 {
-	return epoll_ctl(roll->epoll, EPOLL_CTL_ADD, fd,
+	return epoll_ctl(app_list->epoll, EPOLL_CTL_ADD, fd,
 			 &(struct epoll_event){ EPOLLIN, { .ptr = program } });
 }
 
-int xt_roll_open(struct xt_roll *roll, struct xt_error *err)
+int xt_app_list_open(struct xt_app_list *app_list, struct xt_error *err)
 {
 	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	struct rlimit files = { 0 };
 
-	roll->prefault_bytes = xt_min(roll->setup->config->program_prefault_bytes,
-				      memory_bytes / PREFAULT_SHARES_IN_MEMORY);
+	app_list->prefault_bytes = xt_min(app_list->setup->config->program_prefault_bytes,
+					  memory_bytes / PREFAULT_SHARES_IN_MEMORY);
 	xt_allow_many_files();
 	getrlimit(RLIMIT_NOFILE, &files);
-	/* A program takes a descriptor, and at first another for its knock. */
-	roll->most = xt_min((xt_max(files.rlim_cur, 2 * OWN_FILES) - OWN_FILES) / 2, MOST_PROGRAMS);
-	if (xt_reception_open(&roll->reception, roll->setup->config->sockets, err))
+	/* A program takes a descriptor, and at first another for its notification. */
+	app_list->most =
+		xt_min((xt_max(files.rlim_cur, 2 * OWN_FILES) - OWN_FILES) / 2, MAX_PROGRAMS);
+	if (xt_app_listener_open(&app_list->listener, app_list->setup->config->sockets, err))
 		return -EIO;
-	roll->epoll = epoll_create1(EPOLL_CLOEXEC);
-	if (roll->epoll >= 0 && watch(roll, roll->reception.socket, NULL) == 0)
+	app_list->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (app_list->epoll >= 0 && watch(app_list, app_list->listener.socket, NULL) == 0)
 		return 0;
 
 	int result = XT_FAIL_ERRNO(err, "no-socket", "cannot wait for programs");
-	xt_roll_close(roll);
+	xt_app_list_close(app_list);
 	return result;
 }
 
-void xt_roll_remove(struct xt_roll *roll, size_t place)
+void xt_app_list_remove(struct xt_app_list *app_list, size_t place)
 {
-	roll->prefault_bytes += xt_program_prefault_bytes(roll->programs[place]);
-	xt_program_destroy(roll->programs[place]);
-	roll->programs[place] = roll->programs[--roll->count];
+	app_list->prefault_bytes += xt_program_prefault_bytes(app_list->programs[place]);
+	xt_program_destroy(app_list->programs[place]);
+	app_list->programs[place] = app_list->programs[--app_list->count];
 }
 
-void xt_roll_close(struct xt_roll *roll)
+void xt_app_list_close(struct xt_app_list *app_list)
 {
-	xt_reception_close(&roll->reception);
-	while (roll->count)
-		xt_roll_remove(roll, roll->count - 1);
-	free(roll->programs);
-	roll->programs = NULL;
-	xt_close(&roll->epoll);
+	xt_app_listener_close(&app_list->listener);
+	while (app_list->count)
+		xt_app_list_remove(app_list, app_list->count - 1);
+	free(app_list->programs);
+	app_list->programs = NULL;
+	xt_close(&app_list->epoll);
 }
 
-static bool has_room_for(const struct xt_roll *roll, uid_t user)
+static bool has_space_for(const struct xt_app_list *app_list, uid_t user)
 {
 	size_t users_count = 0;
 
-	for (size_t i = 0; i < roll->count && !xt_user_is_trusted(user); i++)
-		users_count += roll->programs[i]->user == user;
-	return roll->count < roll->most && users_count < roll->most / SHARES_IN_WHOLE;
+	for (size_t i = 0; i < app_list->count && !xt_user_is_trusted(user); i++)
+		users_count += app_list->programs[i]->user == user;
+	return app_list->count < app_list->most && users_count < app_list->most / SHARES_IN_WHOLE;
 }
 
-static void enrol(struct xt_roll *roll, int socket)
+static void enrol(struct xt_app_list *app_list, int socket)
 {
-	struct xt_program *program = xt_program_create(roll->setup, socket);
+	struct xt_program *program = xt_program_create(app_list->setup, socket);
 
 	if (!program) {
 		close(socket);
@@ -101,16 +102,16 @@ static void enrol(struct xt_roll *roll, int socket)
 		xt_program_destroy(program);
 		return;
 	}
-	if (has_room_for(roll, program->user) &&
-	    xt_array_grow(&roll->programs, roll->count, sizeof(struct xt_program *)) &&
-	    watch(roll, socket, program) == 0) {
-		roll->programs[roll->count++] = program;
+	if (has_space_for(app_list, program->user) &&
+	    xt_array_grow(&app_list->programs, app_list->count, sizeof(struct xt_program *)) &&
+	    watch(app_list, socket, program) == 0) {
+		app_list->programs[app_list->count++] = program;
 		return;
 	}
-	if (is_news(roll, TOO_MANY))
-		xt_note(&roll->setup->notes, "limit",
+	if (is_news(app_list, TOO_MANY))
+		xt_note(&app_list->setup->notes, "limit",
 			"process %d (%s), and any more, is not traced: a session has up to %zu programs, and half of them for one user",
-			program->pid, program->comm, roll->most);
+			program->pid, program->comm, app_list->most);
 	xt_program_destroy(program);
 }
 
@@ -121,95 +122,97 @@ static void hang_up(struct xt_program *program)
 	xt_close(&program->socket);
 }
 
-void xt_roll_dismiss(struct xt_roll *roll, struct xt_program *program, const struct xt_error *why)
+void xt_app_list_dismiss(struct xt_app_list *app_list, struct xt_program *program,
+			 const struct xt_error *why)
 {
-	if (is_news(roll, MISBEHAVED))
-		xt_note(&roll->setup->notes, why->tag,
+	if (is_news(app_list, MISBEHAVED))
+		xt_note(&app_list->setup->notes, why->tag,
 			"process %d (%s), and any more like it, is traced no further: %.700s",
 			program->pid, program->comm, why->text);
 	hang_up(program);
 }
 
-static void answer(struct xt_roll *roll, struct xt_program *program)
+static void answer(struct xt_app_list *app_list, struct xt_program *program)
 {
-	const struct xt_notes *notes = &roll->setup->notes;
-	const struct xt_ring_terms terms = { roll->overwrites, roll->prefault_bytes };
+	const struct xt_notes *notes = &app_list->setup->notes;
+	const struct xt_ring_terms terms = { app_list->overwrites, app_list->prefault_bytes };
 	uint64_t had_bytes = xt_program_prefault_bytes(program);
 	struct xt_error err;
 
-	int result = xt_program_answer(program, terms, roll->judge, roll->context, &err);
-	roll->prefault_bytes -= xt_program_prefault_bytes(program) - had_bytes;
+	int result = xt_program_answer(program, terms, app_list->judge, app_list->context, &err);
+	app_list->prefault_bytes -= xt_program_prefault_bytes(program) - had_bytes;
 	if (result == -EPIPE)
 		hang_up(program);
 	else if (result)
-		xt_roll_dismiss(roll, program, &err);
-	if (program->lanes && program->troubles & XT_OFFER_WENT_ON && is_news(roll, WENT_ON))
+		xt_app_list_dismiss(app_list, program, &err);
+	if (program->cpu_buffers && program->troubles & XT_OFFER_WENT_ON &&
+	    is_news(app_list, WENT_ON))
 		xt_note(notes, "program-late",
 			"process %d (%s) went on before the agent had answered it, so its first events are missing, and not counted",
 			program->pid, program->comm);
-	if (program->troubles & XT_OFFER_CANNOT_MAP && is_news(roll, CANNOT_MAP))
+	if (program->troubles & XT_OFFER_CANNOT_MAP && is_news(app_list, CANNOT_MAP))
 		xt_note(notes, "no-memory",
 			"process %d (%s) has no room for its buffers, and is not traced; lower program-buffer-size",
 			program->pid, program->comm);
 }
 
-void xt_roll_serve(struct xt_roll *roll)
+void xt_app_list_serve(struct xt_app_list *app_list)
 {
 	struct epoll_event ready[IN_TURN];
-	int count = epoll_wait(roll->epoll, ready, IN_TURN, 0);
+	int count = epoll_wait(app_list->epoll, ready, IN_TURN, 0);
 
 	for (int i = 0; i < count; i++) {
 		if (ready[i].data.ptr) {
-			answer(roll, ready[i].data.ptr);
+			answer(app_list, ready[i].data.ptr);
 			continue;
 		}
 		for (int calls = 0, socket; calls < IN_TURN; calls++) {
-			socket = accept4(roll->reception.socket, NULL, NULL, SOCK_CLOEXEC);
+			socket = accept4(app_list->listener.socket, NULL, NULL, SOCK_CLOEXEC);
 			if (socket < 0)
 				break;
-			enrol(roll, socket);
+			enrol(app_list, socket);
 		}
 	}
 }
 
 /* Returns how many are left, at the front. */
-static size_t wait_for_knocks(const struct xt_roll *roll, struct xt_knock *knocks,
-			      struct pollfd *polls, size_t count)
+static size_t wait_for_notifys(const struct xt_app_list *app_list, struct xt_notify *notifys,
+			       struct pollfd *polls, size_t count)
 {
 	size_t left = 0;
 
 	for (size_t i = 0; i < count; i++)
-		polls[i] = (struct pollfd){ knocks[i].socket, POLLIN };
-	polls[count] = (struct pollfd){ roll->epoll, POLLIN };
+		polls[i] = (struct pollfd){ notifys[i].socket, POLLIN };
+	polls[count] = (struct pollfd){ app_list->epoll, POLLIN };
 	poll(polls, count + 1, CALL_POLL_MS);
 	for (size_t i = 0; i < count; i++) {
 		if (polls[i].revents)
-			close(knocks[i].socket);
+			close(notifys[i].socket);
 		else
-			knocks[left++] = knocks[i];
+			notifys[left++] = notifys[i];
 	}
 	return left;
 }
 
-void xt_roll_call(struct xt_roll *roll, void (*meanwhile)(void *context))
+void xt_app_list_call(struct xt_app_list *app_list, void (*meanwhile)(void *context))
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + XT_PROGRAM_PATIENCE_S * XT_NS_PER_S;
-	struct xt_knock *knocks = NULL;
-	size_t count = xt_knock_on_doors(&knocks, roll->most);
+	uint64_t deadline_ns = xt_monotonic_ns() + XT_PROGRAM_TIMEOUT_S * XT_NS_PER_S;
+	struct xt_notify *notifys = NULL;
+	size_t count = xt_notify_on_notify_sockets(&notifys, app_list->most);
 	struct pollfd *polls = calloc(count + 1, sizeof(*polls));
 
 	while (polls && count && xt_monotonic_ns() < deadline_ns) {
-		count = wait_for_knocks(roll, knocks, polls, count);
-		xt_roll_serve(roll);
+		count = wait_for_notifys(app_list, notifys, polls, count);
+		xt_app_list_serve(app_list);
 		if (meanwhile)
-			meanwhile(roll->context);
+			meanwhile(app_list->context);
 	}
-	if (count && is_news(roll, SILENT))
-		xt_note(&roll->setup->notes, "program-silent",
+	if (count && is_news(app_list, SILENT))
+		xt_note(&app_list->setup->notes, "program-silent",
 			"process %d and %zu more did not answer in %d s; one that is stopped is traced once it goes on",
-			knocks->pid, count - 1, XT_PROGRAM_PATIENCE_S);
+			notifys->pid, count - 1, XT_PROGRAM_TIMEOUT_S);
 	while (count)
-		close(knocks[--count].socket);
+		close(notifys[--count].socket);
 	free(polls);
-	free(knocks);
+	free(notifys);
 }

@@ -1,4 +1,5 @@
-/* The roll: the programs that have called at a run's reception, and the answering of their offers.
+/* The program list: the programs that have called at a run's listener, and the answering of their
+ * offers.
  */
 #pragma once
 
@@ -6,13 +7,13 @@
 #include "guest-agent/programs/reception.h"
 
 /* Fill in the first group, and open it. */
-struct xt_roll {
-	const struct xt_source_setup *setup;
+struct xt_app_list {
+	const struct xt_kernel_source_setup *setup;
 	xt_offer_judge *judge;
 	void *context;
 	bool overwrites;
 
-	struct xt_reception reception;
+	struct xt_app_listener listener;
 	int epoll; /* readable when serving has something to do */
 	struct xt_program **programs;
 	size_t count;
@@ -21,18 +22,20 @@ struct xt_roll {
 	unsigned int noted;	 /* a bit for each kind of trouble */
 };
 
-int xt_roll_open(struct xt_roll *roll, struct xt_error *err);
+int xt_app_list_open(struct xt_app_list *app_list, struct xt_error *err);
 
 /* Hang up on them all. It can be opened again. */
-void xt_roll_close(struct xt_roll *roll);
+void xt_app_list_close(struct xt_app_list *app_list);
 
 /* Take calls, answer offers and hear hang-ups, without waiting. */
-void xt_roll_serve(struct xt_roll *roll);
+void xt_app_list_serve(struct xt_app_list *app_list);
 
-/* Knock on every door, and serve until all have their answers. @meanwhile may be NULL. */
-void xt_roll_call(struct xt_roll *roll, void (*meanwhile)(void *context));
+/* Notification on every notification socket, and serve until all have their answers. @meanwhile may
+ * be NULL. */
+void xt_app_list_call(struct xt_app_list *app_list, void (*meanwhile)(void *context));
 
 /* Hang up on one, with a note. Its ring is still read for a little while. */
-void xt_roll_dismiss(struct xt_roll *roll, struct xt_program *program, const struct xt_error *why);
+void xt_app_list_dismiss(struct xt_app_list *app_list, struct xt_program *program,
+			 const struct xt_error *why);
 
-void xt_roll_remove(struct xt_roll *roll, size_t place);
+void xt_app_list_remove(struct xt_app_list *app_list, size_t place);

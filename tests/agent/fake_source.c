@@ -29,8 +29,8 @@ struct __attribute__((packed)) payload {
 	char text[BURST_TEXT_BYTES + 1];
 };
 
-struct xt_source {
-	const struct xt_source_setup *setup;
+struct xt_kernel_source {
+	const struct xt_kernel_source_setup *setup;
 	uint64_t cycles_in_ms;
 	uint64_t start_time;
 	uint64_t stop_time;
@@ -42,13 +42,13 @@ struct xt_source {
 	} probes[MAX_PROBES];
 };
 
-unsigned int xt_source_find_kinds(void)
+unsigned int xt_kernel_source_find_kinds(void)
 {
 	return 1U << XT_PROBE_KPROBE | 1U << XT_PROBE_TRACEPOINT;
 }
 
-int xt_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take, void *context,
-		   struct xt_error *err)
+int xt_kernel_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take,
+			  void *context, struct xt_error *err)
 {
 	static const char *const names[] = { "kprobe:burst", "kprobe:steady" };
 
@@ -60,8 +60,8 @@ int xt_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take,
 	return 0;
 }
 
-int xt_source_create(const struct xt_source_setup *setup, struct xt_source **out,
-		     struct xt_error *err)
+int xt_kernel_source_create(const struct xt_kernel_source_setup *setup,
+			    struct xt_kernel_source **out, struct xt_error *err)
 {
 	*out = calloc(1, sizeof(**out));
 	if (!*out)
@@ -71,12 +71,13 @@ int xt_source_create(const struct xt_source_setup *setup, struct xt_source **out
 	return 0;
 }
 
-void xt_source_destroy(struct xt_source *source)
+void xt_kernel_source_destroy(struct xt_kernel_source *source)
 {
 	free(source);
 }
 
-int xt_source_add(struct xt_source *source, const struct xt_probe *probe, struct xt_error *err)
+int xt_kernel_source_add(struct xt_kernel_source *source, const struct xt_probe *probe,
+			 struct xt_error *err)
 {
 	bool is_burst = strcmp(probe->name, "burst") == 0;
 
@@ -93,13 +94,13 @@ int xt_source_add(struct xt_source *source, const struct xt_probe *probe, struct
 	return 0;
 }
 
-void xt_source_cut(struct xt_source *source, size_t first)
+void xt_kernel_source_cut(struct xt_kernel_source *source, size_t first)
 {
 	while (source->probe_count && source->probes[source->probe_count - 1].class >= first)
 		source->probe_count--;
 }
 
-int xt_source_start(struct xt_source *source, struct xt_error *err)
+int xt_kernel_source_start(struct xt_kernel_source *source, struct xt_error *err)
 {
 	(void)err;
 	source->start_time = xt_node_time();
@@ -107,15 +108,16 @@ int xt_source_start(struct xt_source *source, struct xt_error *err)
 	return 0;
 }
 
-void xt_source_stop(struct xt_source *source)
+void xt_kernel_source_stop(struct xt_kernel_source *source)
 {
 	source->stop_time = xt_node_time();
 }
 
 /* When the probe's next event happens; UINT64_MAX if it has no more. */
-static uint64_t find_next_time(const struct xt_source *source, const struct fake_probe *probe)
+static uint64_t find_next_time(const struct xt_kernel_source *source,
+			       const struct fake_probe *probe)
 {
-	uint64_t max_bytes = source->setup->packer->limit.max_bytes;
+	uint64_t max_bytes = source->setup->writer->limit.max_bytes;
 	uint64_t event_bytes = XT_PACKET_EVENT_HEAD_BYTES + sizeof(struct payload);
 	uint64_t time = source->start_time + probe->count * source->cycles_in_ms;
 
@@ -126,9 +128,9 @@ static uint64_t find_next_time(const struct xt_source *source, const struct fake
 		       : xt_min(source->start_time + probe->count, source->stop_time);
 }
 
-static void emit(struct xt_source *source, struct fake_probe *probe, uint64_t time)
+static void emit(struct xt_kernel_source *source, struct fake_probe *probe, uint64_t time)
 {
-	const struct xt_source_setup *setup = source->setup;
+	const struct xt_kernel_source_setup *setup = source->setup;
 	struct payload payload = { 101, 100, "fake", probe->count };
 	size_t text_bytes = probe->is_burst ? BURST_TEXT_BYTES : 2;
 	uint32_t cpu = probe->count++ % xt_min(setup->cpu_count, 2);
@@ -139,10 +141,10 @@ static void emit(struct xt_source *source, struct fake_probe *probe, uint64_t ti
 	};
 
 	memset(payload.text, 'x', text_bytes);
-	xt_source_deliver(setup, cpu, &event);
+	xt_kernel_source_deliver(setup, cpu, &event);
 }
 
-bool xt_source_drain(struct xt_source *source, uint64_t time)
+bool xt_kernel_source_drain(struct xt_kernel_source *source, uint64_t time)
 {
 	for (int i = 0; i < EVENTS_IN_TURN; i++) {
 		struct fake_probe *earliest = NULL;
@@ -161,14 +163,14 @@ bool xt_source_drain(struct xt_source *source, uint64_t time)
 	return true;
 }
 
-size_t xt_source_fill_polls(const struct xt_source *source, struct pollfd *polls)
+size_t xt_kernel_source_fill_polls(const struct xt_kernel_source *source, struct pollfd *polls)
 {
 	(void)source;
 	(void)polls;
 	return 0;
 }
 
-void xt_source_sweep(pid_t pid)
+void xt_kernel_source_sweep(pid_t pid)
 {
 	(void)pid;
 }

@@ -5,9 +5,9 @@
 #include "guest-agent/agent/holder.h"
 #include "guest-agent/agent/relay.h"
 
-void xt_holder_run(const struct xt_config *config, int door)
+void xt_holder_run(const struct xt_config *config, int notify_socket)
 {
 	(void)config;
-	poll(&(struct pollfd){ door, POLLIN }, 1, -1);
-	close(xt_relay_receive_socket(door));
+	poll(&(struct pollfd){ notify_socket, POLLIN }, 1, -1);
+	close(xt_relay_receive_socket(notify_socket));
 }

@@ -8,7 +8,7 @@ int xt_sockets_check_node(struct xt_error *err)
 	return XT_FAIL(err, ENOTSUP, "probe-unsupported", "the synthetic agent has no sockets");
 }
 
-int xt_sockets_create(const struct xt_source_setup *setup, const struct xt_probe *probe,
+int xt_sockets_create(const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
 		      struct xt_sockets **out, struct xt_error *err)
 {
 	(void)setup;

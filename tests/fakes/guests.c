@@ -20,7 +20,7 @@
 #include "formats/base/clock.h"
 
 struct xt_guests {
-	const char *folder;
+	const char *dir;
 	struct xt_home home;
 };
 
@@ -58,8 +58,7 @@ static struct sockaddr_un locate(const struct xt_guests *guests, uint32_t domain
 {
 	struct sockaddr_un address = { AF_UNIX };
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%u/%s", guests->folder, domain,
-		 file);
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%u/%s", guests->dir, domain, file);
 	return address;
 }
 
@@ -76,9 +75,9 @@ static bool read_guest(const struct xt_guests *guests, struct xt_guest *guest)
 	guest->vcpus = 256;
 	guest->home = guests->home.domain;
 	if (stat(locate(guests, guest->domain, "socket").sun_path, &agent) == 0) {
-		guest->card =
-			(struct xt_card){ true, XT_WIRE_VERSION, "fake", "fake", "kprobe,break" };
-		snprintf(guest->card.instance, sizeof(guest->card.instance), "%ld",
+		guest->info = (struct xt_agent_info){ true, XT_WIRE_VERSION, "fake", "fake",
+						      "kprobe,break" };
+		snprintf(guest->info.instance, sizeof(guest->info.instance), "%ld",
 			 agent.st_mtim.tv_nsec);
 	}
 	return has_name;
@@ -88,10 +87,10 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 		   struct xt_error *err)
 {
 	struct dirent **entries = NULL;
-	int entry_count = scandir(guests->folder, &entries, NULL, versionsort);
+	int entry_count = scandir(guests->dir, &entries, NULL, versionsort);
 
 	if (entry_count < 0)
-		return XT_FAIL_ERRNO(err, "no-xenstore", "cannot list %s", guests->folder);
+		return XT_FAIL_ERRNO(err, "no-xenstore", "cannot list %s", guests->dir);
 	*count = 0;
 	*list = calloc(entry_count + 1, sizeof(**list));
 	for (int i = 0; i < entry_count; i++) {
@@ -121,7 +120,7 @@ void xt_guests_take_news(struct xt_guests *guests)
 	(void)guests;
 }
 
-int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		   struct xt_error *err)
 {
 	(void)token;
@@ -130,7 +129,7 @@ int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_to
 		       : XT_FAIL(err, ENOENT, "no-xenstore", "it has gone");
 }
 
-int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		      struct xt_transport *transport, struct xt_error *err)
 {
 	struct sockaddr_un address = locate(guests, domain, "socket");
@@ -148,7 +147,7 @@ int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt
 }
 
 void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
-			     const struct xt_token *token)
+			     const struct xt_run_token *token)
 {
 	(void)guests;
 	(void)domain;

@@ -25,7 +25,7 @@ struct reading {
 	const struct xt_trace *trace;
 	struct xt_tracker *trackers[XT_MAX_HOSTS];
 	struct progress progress[XT_MAX_HOSTS];
-	struct xt_liner *liners[XT_LINES_CSV + 1]; /* by style, or NULL */
+	struct xt_event_format *formatters[XT_LINES_CSV + 1]; /* by style, or NULL */
 	uint64_t time;
 	uint64_t recorded;
 	uint64_t tail_from_time;
@@ -49,10 +49,10 @@ static void check_interval(void *context, const struct xt_interval *interval)
 
 static void check_lines(struct reading *reading, const struct xt_event *event)
 {
-	for (size_t style = 0; style < XT_COUNT(reading->liners); style++) {
+	for (size_t style = 0; style < XT_COUNT(reading->formatters); style++) {
 		struct xt_buffer line = { 0 };
 
-		xt_liner_add(reading->liners[style], event, &line);
+		xt_event_format_add(reading->formatters[style], event, &line);
 		assert(line.len && line.data[line.len - 1] == '\n');
 		check_printable((struct xt_span){ line.data, line.len - 1 });
 		if (style == XT_LINES_JSON)
@@ -72,7 +72,7 @@ static void add_to_tail(struct xt_buffer *tail, const struct xt_event *event)
 		      xt_header_total_words(event->record[0]) * sizeof(*event->record));
 }
 
-static void hear(void *context, const struct xt_event *event)
+static void callback(void *context, const struct xt_event *event)
 {
 	struct reading *reading = context;
 
@@ -82,7 +82,7 @@ static void hear(void *context, const struct xt_event *event)
 	xt_tracker_follow(reading->trackers[event->host], event);
 	if (!xt_event_is_recorded(event))
 		return;
-	if (reading->recorded++ < MAX_LINES && reading->liners[0])
+	if (reading->recorded++ < MAX_LINES && reading->formatters[0])
 		check_lines(reading, event);
 	if (event->time >= reading->tail_from_time)
 		add_to_tail(&reading->tail, event);
@@ -102,14 +102,14 @@ static void replay(struct reading *reading)
 		assert(reading->trackers[host]);
 	}
 
-	int result = xt_trace_replay(trace, &(struct xt_listener){ hear, reading, NULL }, &err);
+	int result = xt_trace_replay(trace, &(struct xt_listener){ callback, reading, NULL }, &err);
 	assert(result == 0);
 
 	for (size_t host = 0; host < trace->host_count; host++) {
 		struct progress *progress = &reading->progress[host];
-		struct xt_doubts doubts = { 0 };
+		struct xt_state_stats stats = { 0 };
 
-		result = xt_tracker_finish(reading->trackers[host], &doubts);
+		result = xt_tracker_finish(reading->trackers[host], &stats);
 		assert(result == 0);
 		for (size_t i = 0; i < progress->count; i++)
 			assert(progress->times[i] == progress->coverage->end_time);
@@ -121,15 +121,16 @@ static void replay(struct reading *reading)
 static void replay_with_lines(struct reading *reading)
 {
 	struct xt_event_set set = xt_xen_events;
-	const struct xt_lexicon lexicon = { .sets = &set, .set_count = 1 };
+	const struct xt_schema_registry schemas = { .sets = &set, .set_count = 1 };
 
-	for (size_t style = 0; style < XT_COUNT(reading->liners); style++) {
-		reading->liners[style] = xt_liner_create(reading->trace, &lexicon, style);
-		assert(reading->liners[style]);
+	for (size_t style = 0; style < XT_COUNT(reading->formatters); style++) {
+		reading->formatters[style] =
+			xt_event_format_create(reading->trace, &schemas, style);
+		assert(reading->formatters[style]);
 	}
 	replay(reading);
-	for (size_t style = 0; style < XT_COUNT(reading->liners); style++)
-		xt_liner_destroy(reading->liners[style]);
+	for (size_t style = 0; style < XT_COUNT(reading->formatters); style++)
+		xt_event_format_destroy(reading->formatters[style]);
 }
 
 static void check_trace(struct xt_trace *trace)

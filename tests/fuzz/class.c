@@ -7,20 +7,21 @@
 #include "formats/types/spelling.h"
 #include "tests/fuzz/support/checks.h"
 
-static void spell(const struct xt_member *structure, struct xt_span payload, struct xt_buffer *json)
+static void format_text(const struct xt_member *structure, struct xt_span payload,
+			struct xt_buffer *json)
 {
 	struct xt_values values = { 0 };
 	int result = xt_values_decode(&values, structure,
 				      &(struct xt_payload){ .bytes = payload, .long_bytes = 8 });
 
 	assert(result == 0);
-	xt_values_spell_json(&values, false, json);
+	xt_values_format_json(&values, false, json);
 	xt_values_release(&values);
 }
 
 static void use_class(const struct xt_class *class, struct xt_span payload)
 {
-	struct xt_lexicon lexicon = { 0 };
+	struct xt_schema_registry schemas = { 0 };
 	struct xt_buffer texts[4] = { 0 };
 	struct xt_error err;
 
@@ -29,19 +30,19 @@ static void use_class(const struct xt_class *class, struct xt_span payload)
 	xt_class_describe(&texts[1], class);
 	xt_buffer_printf(&texts[1], XT_CLASS_XML_END);
 
-	int result = xt_lexicon_load(&lexicon, "made", xt_buffer_borrow(&texts[1]), &err);
+	int result = xt_schema_registry_load(&schemas, "made", xt_buffer_borrow(&texts[1]), &err);
 	assert(result == 0);
 	for (size_t most = xt_min(payload.len, 512), len = 0; len <= most; len++) {
 		payload.len = len;
 		if (!xt_class_fits(class, 0, payload))
 			continue;
-		spell(&class->payload, payload, &texts[2]);
-		spell(&lexicon.sets->events->layouts->payload, payload, &texts[3]);
+		format_text(&class->payload, payload, &texts[2]);
+		format_text(&schemas.sets->events->layouts->payload, payload, &texts[3]);
 		assert(!strcmp(xt_buffer_borrow_text(&texts[2]), xt_buffer_borrow_text(&texts[3])));
 	}
 	for (size_t i = 0; i < XT_COUNT(texts); i++)
 		xt_buffer_release(&texts[i]);
-	xt_lexicon_release(&lexicon);
+	xt_schema_registry_release(&schemas);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

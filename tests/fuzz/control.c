@@ -6,14 +6,14 @@
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 
-static void check_message(const struct xt_message *message, size_t size)
+static void check_message(const struct xt_control_msg *message, size_t size)
 {
 	const struct xt_error *error = &message->error;
 
 	/* Only a refusal is understood from any version. */
-	if (message->type != XT_MESSAGE_FAILED)
+	if (message->type != XT_CONTROL_MSG_FAILED)
 		assert(message->version == XT_CONTROL_VERSION && size >= sizeof(*message));
-	if (message->type == XT_MESSAGE_FAILED || message->type == XT_MESSAGE_NOTE) {
+	if (message->type == XT_CONTROL_MSG_FAILED || message->type == XT_CONTROL_MSG_NOTE) {
 		assert(memchr(error->tag, '\0', sizeof(error->tag)));
 		assert(memchr(error->text, '\0', sizeof(error->text)));
 	}
@@ -21,7 +21,7 @@ static void check_message(const struct xt_message *message, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct xt_message message;
+	struct xt_control_msg message;
 	int fds[XT_CONTROL_MAX_FDS];
 	int ends[2] = { -1, -1 };
 

@@ -40,11 +40,11 @@ static void check_capture(int fd, const struct xt_output *output)
 	int result = xt_pread_all(fd, bytes.data, len, 0);
 	assert(result == 0 && len == output->written_bytes);
 	for (size_t at = 0; at < len / 4; at += 3 + words[at + 2] / 4) {
-		struct xt_tally tally;
+		struct xt_counts tally;
 		uint32_t events = 0;
 
 		assert(words[at] == XT_WINDOW_HEADER_WORD && words[at + 1] < XT_MAX_CPUS);
-		size_t whole = xt_tally_records(words + at + 3, words[at + 2], &tally, &events);
+		size_t whole = xt_counts_records(words + at + 3, words[at + 2], &tally, &events);
 		assert(whole == words[at + 2] && !(events & XT_EVENTS_HAVE_WINDOW));
 		records += tally.records;
 	}
@@ -64,7 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (xt_core_open(&core, dump.path, &notes, &err) ||
 	    xt_search_rings(&(struct xt_search){ &core, &notes }, &table, &err) ||
-	    xt_salvage_save(&(struct xt_salvage){ &core, &table, &notes, true }, &output, &err))
+	    xt_vmcore_save(&(struct xt_vmcore){ &core, &table, &notes, true }, &output, &err))
 		check_error(&err);
 	check_capture(saved.fd, &output);
 

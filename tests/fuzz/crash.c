@@ -13,14 +13,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct xt_buffer log = { 0 };
 	struct xt_buffer out = { 0 };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	xt_buffer_add(&log, data, size);
 
 	const char *text = xt_buffer_borrow_text(&log);
-	xt_item_add_number(&item, "domain", 7);
-	xt_item_add_text(&item, "guest_log", text);
-	xt_item_add_text(&item, "xen_log", text);
+	xt_kv_add_number(&item, "domain", 7);
+	xt_kv_add_text(&item, "guest_log", text);
+	xt_kv_add_text(&item, "xen_log", text);
 
 	struct xt_crash crash = xt_crash_read(&item);
 	check_line(crash.panic, text);
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	xt_crash_format_xen_log(&crash, &out);
 	assert(out.len <= size + 1);
 
-	xt_item_release(&item);
+	xt_kv_release(&item);
 	xt_buffer_release(&out);
 	xt_buffer_release(&log);
 	return 0;

@@ -22,8 +22,8 @@ static void check_values(const struct xt_values *values)
 
 	for (size_t i = 0; i < values->count; i++)
 		assert(xt_value_next(&values->list[i]) <= values->list + values->count);
-	xt_values_spell_text(values, &namer, &text);
-	xt_values_spell_json(values, false, &json);
+	xt_values_format_text(values, &namer, &text);
+	xt_values_format_json(values, false, &json);
 	check_printable(xt_buffer_borrow(&text));
 	check_printable(xt_buffer_borrow(&json));
 	check_json_object(xt_buffer_borrow(&json));
@@ -37,27 +37,28 @@ static void decode(struct xt_decoder *decoder, const struct xt_layout *layout,
 	struct xt_values direct = { 0 };
 
 	int result = xt_values_decode(&direct, &layout->payload, payload);
-	struct xt_stencil stencil = xt_stencil_make(&layout->payload);
-	assert(result == 0 || !xt_stencil_fits(&stencil, payload->bytes));
+	struct xt_payload_check payload_check = xt_payload_check_make(&layout->payload);
+	assert(result == 0 || !xt_payload_check_fits(&payload_check, payload->bytes));
 	assert(result == 0 || result == -EBADMSG);
 	if (result == 0)
 		check_values(&direct);
 	xt_values_release(&direct);
 
 	/* The second time may follow a plan, which must make no difference. */
-	struct xt_buffer spelled[2] = { 0 };
-	for (size_t i = 0; i < XT_COUNT(spelled); i++) {
-		const struct xt_meaning *meaning =
+	struct xt_buffer formatted[2] = { 0 };
+	for (size_t i = 0; i < XT_COUNT(formatted); i++) {
+		const struct xt_event_type_ref *meaning =
 			xt_decoder_find(decoder, payload->id, payload->bytes.len);
 		const struct xt_values *values =
 			xt_decoder_decode(decoder, meaning, payload->bytes.data);
 
 		assert(values && strlen(meaning->name) == meaning->name_len);
-		xt_values_spell_json(values, false, &spelled[i]);
+		xt_values_format_json(values, false, &formatted[i]);
 	}
-	assert(strcmp(xt_buffer_borrow_text(&spelled[0]), xt_buffer_borrow_text(&spelled[1])) == 0);
-	xt_buffer_release(&spelled[0]);
-	xt_buffer_release(&spelled[1]);
+	assert(strcmp(xt_buffer_borrow_text(&formatted[0]), xt_buffer_borrow_text(&formatted[1])) ==
+	       0);
+	xt_buffer_release(&formatted[0]);
+	xt_buffer_release(&formatted[1]);
 }
 
 static void use_layout(struct xt_decoder *decoder, const struct xt_layout *layout,
@@ -76,14 +77,14 @@ static void use_layout(struct xt_decoder *decoder, const struct xt_layout *layou
 	}
 }
 
-static void use_layouts(const struct xt_lexicon *lexicon, const struct xt_platform *platform,
-			struct xt_span source)
+static void use_layouts(const struct xt_schema_registry *schemas,
+			const struct xt_platform *platform, struct xt_span source)
 {
-	struct xt_decoder *decoder = xt_decoder_create(lexicon, platform);
+	struct xt_decoder *decoder = xt_decoder_create(schemas, platform);
 	const struct xt_event_type *event;
 
 	assert(decoder);
-	for (size_t position = 0; (event = xt_lexicon_next_event(lexicon, &position));) {
+	for (size_t position = 0; (event = xt_schema_registry_next_event(schemas, &position));) {
 		assert(event->layout_count && event->layout_count <= XT_MAX_LAYOUTS);
 		for (size_t i = 0; i < event->layout_count; i++)
 			use_layout(decoder, &event->layouts[i], platform->long_bytes, source);
@@ -91,14 +92,14 @@ static void use_layouts(const struct xt_lexicon *lexicon, const struct xt_platfo
 	xt_decoder_destroy(decoder);
 }
 
-static void check_defs(const struct xt_lexicon *lexicon, const struct xt_platform *platform)
+static void check_defs(const struct xt_schema_registry *schemas, const struct xt_platform *platform)
 {
 	const struct xt_notes notes = make_checked_notes();
 	struct xt_buffer text = { 0 };
 	struct xt_error err = { 0 };
 	struct xt_defs defs;
 
-	xt_gen_defs(lexicon, platform, &text);
+	xt_gen_defs(schemas, platform, &text);
 	int result = xt_defs_parse(xt_buffer_borrow(&text), "made", &notes, &defs, &err);
 	assert(!text.failed && result == 0);
 	xt_defs_release(&defs);
@@ -112,20 +113,20 @@ static void use_set(struct xt_event_set *set, struct xt_span source)
 		{ XT_RELEASE(4, 17), XT_RELEASE(4, 17), XT_VENDOR_INTEL, 8, 4 },
 	};
 	/* Without Xen's own events, which would take all the time. */
-	const struct xt_lexicon lexicon = { .sets = set, .set_count = 1 };
+	const struct xt_schema_registry schemas = { .sets = set, .set_count = 1 };
 	struct xt_buffer tables = { 0 };
 	struct xt_buffer reference = { 0 };
 	struct xt_error err = { 0 };
 
 	for (size_t i = 0; i < XT_COUNT(platforms); i++) {
-		use_layouts(&lexicon, &platforms[i], source);
-		check_defs(&lexicon, &platforms[i]);
+		use_layouts(&schemas, &platforms[i], source);
+		check_defs(&schemas, &platforms[i]);
 	}
-	xt_gen_tables(&lexicon, &tables);
-	xt_gen_reference(&lexicon, &reference);
+	xt_gen_tables(&schemas, &tables);
+	xt_gen_reference(&schemas, &reference);
 	assert(tables.len && !tables.failed && !reference.failed);
 	reference.len = 0;
-	if (xt_gen_header(&lexicon, "made", &reference, &err))
+	if (xt_gen_header(&schemas, "made", &reference, &err))
 		check_error(&err);
 	xt_buffer_release(&tables);
 	xt_buffer_release(&reference);
@@ -136,18 +137,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct xt_span xml = { data, strnlen((const char *)data, size) };
 	size_t skipped = xml.len < size ? xml.len + 1 : 0;
-	struct xt_lexicon lexicon = { 0 };
+	struct xt_schema_registry schemas = { 0 };
 	struct xt_error err = { 0 };
 
-	int result = xt_lexicon_add(&lexicon, &xt_xen_events);
+	int result = xt_schema_registry_add(&schemas, &xt_xen_events);
 	assert(result == 0);
-	if (xt_lexicon_load(&lexicon, "input.xml", xml, &err)) {
+	if (xt_schema_registry_load(&schemas, "input.xml", xml, &err)) {
 		check_error(&err);
-		assert(lexicon.set_count == 1);
+		assert(schemas.set_count == 1);
 	} else {
-		assert(lexicon.set_count == 2);
-		use_set(&lexicon.sets[1], (struct xt_span){ data + skipped, size - skipped });
+		assert(schemas.set_count == 2);
+		use_set(&schemas.sets[1], (struct xt_span){ data + skipped, size - skipped });
 	}
-	xt_lexicon_release(&lexicon);
+	xt_schema_registry_release(&schemas);
 	return 0;
 }

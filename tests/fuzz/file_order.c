@@ -27,11 +27,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t messages = 0;
 	size_t records = 0;
 	const struct xt_notes notes = { count_note, &messages };
-	struct xt_inflow *inflow = xt_inflow_create(fd, "trace", &notes);
-	struct xt_file_order *order = xt_file_order_create(inflow, "trace", &notes);
+	struct xt_input_stream *input = xt_input_stream_create(fd, "trace", &notes);
+	struct xt_file_order *order = xt_file_order_create(input, "trace", &notes);
 	struct xt_error err = { 0 };
 
-	assert(result == 0 && inflow && order);
+	assert(result == 0 && input && order);
 	while (records < MAX_RECORDS && (result = xt_file_order_read(order, &err)) > 0) {
 		struct xt_plain_record record;
 		uint32_t cpu = 0;
@@ -43,10 +43,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		count_note(&messages, &err);
 	/* No input is passed over in silence. */
 	assert(records || messages);
-	assert(xt_inflow_borrow_state(inflow)->is_compressed || records <= size / 4);
+	assert(xt_input_stream_borrow_state(input)->is_compressed || records <= size / 4);
 
 	xt_file_order_destroy(order);
-	xt_inflow_destroy(inflow);
+	xt_input_stream_destroy(input);
 	xt_close(&fd);
 	return 0;
 }

@@ -78,15 +78,15 @@ static struct xt_subject make_subject(size_t number, struct decoded *decoded)
 }
 
 static void run(struct xt_filter *filter, struct xt_filter *negation,
-		const struct xt_lexicon *lexicon)
+		const struct xt_schema_registry *schemas)
 {
 	const struct xt_platform platform = { XT_RELEASE(4, 17), XT_RELEASE(4, 17), XT_VENDOR_AMD,
 					      8, 4 };
-	struct xt_decoder *decoder = xt_decoder_create(lexicon, &platform);
+	struct xt_decoder *decoder = xt_decoder_create(schemas, &platform);
 
 	assert(decoder);
 	for (size_t i = 0; i < XT_COUNT(samples); i++) {
-		const struct xt_meaning *meaning = xt_decoder_find(
+		const struct xt_event_type_ref *meaning = xt_decoder_find(
 			decoder, samples[i].id, samples[i].word_count * sizeof(uint32_t));
 		struct decoded decoded = { meaning->type,
 					   xt_decoder_decode(decoder, meaning, samples[i].words) };
@@ -101,13 +101,13 @@ static void run(struct xt_filter *filter, struct xt_filter *negation,
 }
 
 /* NULL if it is refused. */
-static struct xt_filter *compile(const char *text, const struct xt_lexicon *lexicon)
+static struct xt_filter *compile(const char *text, const struct xt_schema_registry *schemas)
 {
 	struct xt_filter *filter = NULL;
 	struct xt_error err = { 0 };
 	size_t fault_at = SIZE_MAX;
 
-	int result = xt_filter_compile(text, lexicon, &filter, &fault_at, &err);
+	int result = xt_filter_compile(text, schemas, &filter, &fault_at, &err);
 	if (result == 0) {
 		assert(filter);
 		return filter;
@@ -121,15 +121,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct xt_span xml = { (const uint8_t *)nested_xml, sizeof(nested_xml) - 1 };
 	char *text = copy_text(data, size);
-	struct xt_lexicon lexicon = { 0 };
+	struct xt_schema_registry schemas = { 0 };
 	struct xt_error err = { 0 };
 
-	int result = xt_lexicon_add(&lexicon, &xt_xen_events)
-			     ?: xt_lexicon_load(&lexicon, "nested.xml", xml, &err);
+	int result = xt_schema_registry_add(&schemas, &xt_xen_events)
+			     ?: xt_schema_registry_load(&schemas, "nested.xml", xml, &err);
 	assert(result == 0);
 
 	/* An agent runs a filter unchecked on the events of programs that come later. */
-	const struct xt_lexicon *known = size % 2 ? &lexicon : NULL;
+	const struct xt_schema_registry *known = size % 2 ? &schemas : NULL;
 	struct xt_filter *filter = compile(text, known);
 	if (filter) {
 		struct xt_buffer negated = { 0 };
@@ -137,12 +137,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		xt_buffer_printf(&negated, "!(%s)", text);
 		/* The parentheses may take it past a limit. */
 		struct xt_filter *negation = compile(xt_buffer_borrow_text(&negated), known);
-		run(filter, negation, &lexicon);
+		run(filter, negation, &schemas);
 		xt_filter_destroy(negation);
 		xt_buffer_release(&negated);
 	}
 	xt_filter_destroy(filter);
-	xt_lexicon_release(&lexicon);
+	xt_schema_registry_release(&schemas);
 	free(text);
 	return 0;
 }

@@ -12,24 +12,24 @@
 /* The input leaves out the rest of the header, which is long and which no reader uses. */
 static void write_recorder(const char *path, const uint8_t *data, size_t size)
 {
-	size_t header_len = xt_min(size, offsetof(struct xt_spool_header, delivered_tsc));
+	size_t header_len = xt_min(size, offsetof(struct xt_shm_ring_header, delivered_tsc));
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	int result = xt_pwrite_all(fd, data, header_len, 0)
 			     ?: xt_pwrite_all(fd, data + header_len, size - header_len,
-					      XT_SPOOL_HEADER_BYTES);
+					      XT_SHM_RING_HEADER_BYTES);
 	assert(fd >= 0 && result == 0);
 	xt_close(&fd);
 }
 
-static bool is_listed(const char *folder, size_t size)
+static bool is_listed(const char *dir, size_t size)
 {
 	const struct xt_notes notes = make_checked_notes();
 	struct xt_recorder *recorders = NULL;
 	struct xt_error err = { 0 };
 	size_t count = 0;
 
-	int result = xt_flight_list(folder, &notes, &recorders, &count, &err);
+	int result = xt_flight_list(dir, &notes, &recorders, &count, &err);
 	assert(result == 0 && count <= 1);
 	assert(!count || (!recorders->is_alive && recorders->memory_bytes <= size));
 	free(recorders);
@@ -71,17 +71,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct xt_snapshot snapshot;
 	struct xt_error err = { 0 };
-	char folder[PATH_MAX / 2];
+	char dir[PATH_MAX / 2];
 	char path[PATH_MAX];
 
 	/* A recorder is never opened through a link, so a file in memory will not do. */
-	snprintf(folder, sizeof(folder), "%s/xentrail-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	const char *made = mkdtemp(folder);
+	snprintf(dir, sizeof(dir), "%s/xentrail-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	const char *made = mkdtemp(dir);
 	assert(made);
-	snprintf(path, sizeof(path), "%s/xentrail-flight-1", folder);
+	snprintf(path, sizeof(path), "%s/xentrail-flight-1", dir);
 	write_recorder(path, data, size);
 
-	bool was_listed = is_listed(folder, size);
+	bool was_listed = is_listed(dir, size);
 	if (xt_snapshot_take(&snapshot, path, &err)) {
 		check_error(&err);
 	} else {
@@ -90,6 +90,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	xt_snapshot_release(&snapshot);
 	unlink(path);
-	rmdir(folder);
+	rmdir(dir);
 	return 0;
 }

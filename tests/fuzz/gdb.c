@@ -10,37 +10,37 @@
 #include "dom0/home/breakpoints/gdb_stub.h"
 #include "tests/fuzz/support/checks.h"
 
-static int ask(void *input, enum xt_wire_type type, struct xt_item *request, struct xt_span *data,
+static int ask(void *input, enum xt_wire_type type, struct xt_kv *request, struct xt_span *data,
 	       struct xt_error *err)
 {
 	(void)type;
-	xt_item_release(request);
+	xt_kv_release(request);
 	*data = *(struct xt_span *)input;
 	return data->len % 7 ? 0 : XT_FAIL(err, EPERM, "break-no-file", "it is refused");
 }
 
-static void tell(void *input, enum xt_wire_type type, struct xt_item *request)
+static void notify(void *input, enum xt_wire_type type, struct xt_kv *request)
 {
 	(void)input;
 	(void)type;
 	if (request)
-		xt_item_release(request);
+		xt_kv_release(request);
 }
 
 static int show(struct xt_gdb_stub *stub, const char *line, struct xt_error *err)
 {
 	uint8_t registers[XT_HALT_REGISTER_BYTES];
-	struct xt_item shown = { 0 };
+	struct xt_kv shown = { 0 };
 
 	memset(registers, *line, sizeof(registers));
-	xt_item_add_number(&shown, "pid", xt_gdb_take_number(&line));
-	xt_item_add_number(&shown, "tid", xt_gdb_take_number(&line));
-	xt_item_add_number(&shown, "reason", xt_gdb_take_number(&line));
-	xt_item_add_text(&shown, "program", line);
-	xt_item_add_hex(&shown, "registers", registers, sizeof(registers));
+	xt_kv_add_number(&shown, "pid", xt_gdb_take_number(&line));
+	xt_kv_add_number(&shown, "tid", xt_gdb_take_number(&line));
+	xt_kv_add_number(&shown, "reason", xt_gdb_take_number(&line));
+	xt_kv_add_text(&shown, "program", line);
+	xt_kv_add_hex(&shown, "registers", registers, sizeof(registers));
 
 	int result = xt_gdb_stub_show(stub, &shown, err);
-	xt_item_release(&shown);
+	xt_kv_release(&shown);
 	return result;
 }
 
@@ -71,7 +71,7 @@ static int take_step(struct xt_gdb_stub *stub, const char *line, struct xt_error
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct xt_span input = { data, size };
-	struct xt_gdb_stub stub = { { &input, ask, tell }, make_checked_notes() };
+	struct xt_gdb_stub stub = { { &input, ask, notify }, make_checked_notes() };
 	char *text = copy_text(data, size);
 	char *rest = text;
 	struct xt_error err;

@@ -25,13 +25,13 @@ static void add_window(struct xt_buffer *file, uint32_t cpu, const void *records
 static void add_description(struct xt_buffer *file)
 {
 	struct xt_buffer records = { 0 };
-	struct xt_item host = { 0 };
+	struct xt_kv host = { 0 };
 
-	xt_item_add_text(&host, "kind", "host");
-	xt_item_add_number(&host, "cpu_khz", 1000);
-	xt_item_encode(&host, &records);
+	xt_kv_add_text(&host, "kind", "host");
+	xt_kv_add_number(&host, "cpu_khz", 1000);
+	xt_kv_encode(&host, &records);
 	add_window(file, 0, records.data, records.len);
-	xt_item_release(&host);
+	xt_kv_release(&host);
 	xt_buffer_release(&records);
 }
 
@@ -67,12 +67,12 @@ static void encode_true_index(const char *path, struct xt_buffer *index)
 	struct xt_error err = { 0 };
 
 	int result = xt_capture_open(path, &options, &capture, &err);
-	assert(result == 0 && capture->survey.checkpoints.count && capture->survey.damage_count);
-	xt_index_encode(&capture->source, &capture->survey, index);
+	assert(result == 0 && capture->scan.checkpoints.count && capture->scan.damage_count);
+	xt_index_encode(&capture->source, &capture->scan, index);
 	xt_capture_close(capture);
 }
 
-static void hear(void *context, const struct xt_event *event)
+static void callback(void *context, const struct xt_event *event)
 {
 	uint64_t *time = context;
 
@@ -93,15 +93,16 @@ static int replay(struct xt_capture *capture, struct xt_error *err)
 			     ?: xt_traced_host_complete(&host, &trace.options.hints,
 							&trace.options.capture.notes);
 	assert(result == 0);
-	host.clock = (struct xt_clock_map){ host.first_tsc, 0, host.cpu_khz, host.cpu_khz };
-	trace.end_time = xt_clock_map_apply(&host.clock, host.last_tsc);
+	host.clock = (struct xt_time_scale){ host.first_tsc, 0, host.cpu_khz, host.cpu_khz };
+	trace.end_time = xt_time_scale_apply(&host.clock, host.last_tsc);
 	trace.to_time = trace.end_time;
 
 	for (int seeks = 0; result == 0 && seeks < 2; seeks++) {
 		uint64_t time = 0;
 
 		trace.from_time = seeks ? trace.end_time - trace.end_time / 4 : 0;
-		result = xt_trace_replay(&trace, &(struct xt_listener){ hear, &time, NULL }, err);
+		result = xt_trace_replay(&trace, &(struct xt_listener){ callback, &time, NULL },
+					 err);
 	}
 	xt_traced_host_release(&host);
 	return result;
@@ -116,8 +117,8 @@ static bool use_index(const char *path, struct xt_span index)
 	assert(capture);
 	int result = xt_source_open(&capture->source, path, &err);
 	assert(result == 0);
-	if (!xt_index_decode(index, &capture->source, &capture->survey)) {
-		assert(!capture->survey.cpus && !capture->source.blocks);
+	if (!xt_index_decode(index, &capture->source, &capture->scan)) {
+		assert(!capture->scan.cpus && !capture->source.blocks);
 		xt_capture_close(capture);
 		return false;
 	}

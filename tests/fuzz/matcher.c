@@ -17,12 +17,12 @@ struct books {
 static void check_link(void *context, const struct xt_link *link)
 {
 	struct books *books = context;
-	const struct xt_end *send = link->send;
-	const struct xt_end *receive = link->receive;
+	const struct xt_sock_event *send = link->send;
+	const struct xt_sock_event *receive = link->receive;
 
 	assert(!send->is_receive && receive->is_receive && send->protocol == receive->protocol);
 	assert(link->bytes <= send->bytes && link->bytes <= receive->bytes);
-	if (xt_end_is_datagram(send)) {
+	if (xt_sock_event_is_datagram(send)) {
 		assert(send->bytes == receive->bytes && send->hash == receive->hash);
 		assert(send->began <= receive->time && link->candidate_count);
 		assert(link->is_inferred || link->candidate_count == 1);
@@ -33,10 +33,10 @@ static void check_link(void *context, const struct xt_link *link)
 		       link->bytes);
 	}
 	books->accounted[receive->serial] += link->bytes;
-	books->accounted[send->serial] += xt_end_peeks(receive) ? 0 : link->bytes;
+	books->accounted[send->serial] += xt_sock_event_peeks(receive) ? 0 : link->bytes;
 }
 
-static void note_unlinked(void *context, const struct xt_end *end, uint32_t bytes,
+static void note_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
 			  enum xt_unlinked reason)
 {
 	struct books *books = context;
@@ -45,9 +45,9 @@ static void note_unlinked(void *context, const struct xt_end *end, uint32_t byte
 	books->accounted[end->serial] += bytes;
 }
 
-static struct xt_end make_end(const uint8_t *data, size_t serial)
+static struct xt_sock_event make_end(const uint8_t *data, size_t serial)
 {
-	return (struct xt_end){
+	return (struct xt_sock_event){
 		.serial = serial,
 		.time = 1000 + 10 * serial,
 		.began = 1000 + 10 * serial - data[5],
@@ -78,9 +78,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	assert(books.accounted && streams && datagrams);
 	for (size_t i = 0; i < count; i++) {
-		const struct xt_end end = make_end(data + i * END_BYTES, i);
+		const struct xt_sock_event end = make_end(data + i * END_BYTES, i);
 
-		if (xt_end_is_datagram(&end))
+		if (xt_sock_event_is_datagram(&end))
 			xt_datagrams_add(datagrams, &end);
 		else
 			xt_streams_add(streams, &end);

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bool is_kept = xt_file_may_be_trace(old.path, NULL);
 
 	assert(size || !is_kept);
-	assert(!xt_form_begins_with_window(start) || (is_kept && !is_export));
+	assert(!xt_format_variant_begins_with_window(start) || (is_kept && !is_export));
 	free(copy);
 	xt_close(&old.fd);
 	return 0;

@@ -107,11 +107,11 @@ static void check_mhz(const char *text, struct xt_error *err)
 
 static void check_place(const char *text, struct xt_error *err)
 {
-	struct xt_place place = { 0 };
+	struct xt_selector place = { 0 };
 
 	if (is_accepted(xt_event_name_parse(text, &place.event, err), err))
 		assert(*place.event.node && text[strlen(place.event.node)] == '@');
-	if (is_accepted(xt_place_set_process(&place, text, err), err))
+	if (is_accepted(xt_selector_set_process(&place, text, err), err))
 		assert(*place.process && strncmp(text, place.node, strlen(place.node)) == 0);
 }
 

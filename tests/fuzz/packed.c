@@ -22,14 +22,14 @@ static int check_entry(const char *path, const struct stat *file, int kind, stru
 static bool is_small(int fd)
 {
 	static uint8_t piece[MAX_BYTES];
-	struct xt_inflow *inflow = xt_inflow_create(fd, "input", NULL);
+	struct xt_input_stream *input = xt_input_stream_create(fd, "input", NULL);
 	struct xt_error err;
 	size_t len = 0;
 
-	assert(inflow);
+	assert(input);
 	for (ssize_t got = 1; got > 0 && len<MAX_BYTES; len += got> 0 ? got : 0)
-		got = xt_inflow_read(inflow, piece, sizeof(piece), &err);
-	xt_inflow_destroy(inflow);
+		got = xt_input_stream_read(input, piece, sizeof(piece), &err);
+	xt_input_stream_destroy(input);
 	return len < MAX_BYTES;
 }
 
@@ -44,8 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (is_small(file.fd) && xt_unpack_input(&unpacker, file.path, &path, &err))
 		check_error(&err);
-	if (scratch.folder) {
-		int result = nftw(scratch.folder, check_entry, 1, FTW_PHYS);
+	if (scratch.dir) {
+		int result = nftw(scratch.dir, check_entry, 1, FTW_PHYS);
 
 		assert(result == 0 &&
 		       strcmp(xt_scratch_name(&scratch, path.text).text, file.path) == 0);

@@ -1,4 +1,4 @@
-/* Any bytes as what a host of a pool sends, and as a pool's logbook. */
+/* Any bytes as what a host of a pool sends, and as a pool's pool manifest. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,58 +19,58 @@ static void check_path(const char *path)
 	xt_buffer_release(&enclosed);
 }
 
-static void hear_host(const uint8_t *data, size_t size)
+static void on_host(const uint8_t *data, size_t size)
 {
-	struct xt_cable cable = { -1, -1 };
+	struct xt_ssh_channel channel = { -1, -1 };
 	struct xt_copy copy = XT_COPY_NONE;
-	struct xt_cable_letter letter;
+	struct xt_ssh_channel_letter letter;
 	struct xt_error err;
 
-	xt_buffer_add(&cable.received, data, size);
+	xt_buffer_add(&channel.received, data, size);
 
-	int result = xt_cable_take_greeting(&cable, &err);
+	int result = xt_ssh_channel_take_greeting(&channel, &err);
 	while (result == 0) {
-		result = xt_cable_take(&cable, &letter, &err);
-		if (result == 0 && xt_item_is(&letter.item, "file"))
+		result = xt_ssh_channel_take(&channel, &letter, &err);
+		if (result == 0 && xt_kv_is(&letter.item, "file"))
 			result = xt_copy_expect(&copy, &letter.item, &err);
-		assert(cable.taken <= size);
+		assert(channel.taken <= size);
 	}
 	if (result != -EAGAIN)
 		check_error(&err);
 	for (size_t i = 0; i < copy.count; i++)
 		check_path(copy.files[i].path);
 	xt_copy_release(&copy);
-	xt_cable_close(&cable);
+	xt_ssh_channel_close(&channel);
 }
 
-static void read_logbook(const uint8_t *data, size_t size)
+static void read_manifest(const uint8_t *data, size_t size)
 {
-	struct xt_logbook logbook = { 0 };
+	struct xt_pool_manifest manifest = { 0 };
 	struct xt_error err;
 	char path[256];
 
 	snprintf(path, sizeof(path), "%s/xentrail-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 
-	int folder = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	int dir = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	int result =
-		xt_file_replace(folder, XT_LOGBOOK_FILE, (struct xt_span){ data, size }, false);
+		xt_file_replace(dir, XT_POOL_MANIFEST_FILE, (struct xt_span){ data, size }, false);
 	assert(result == 0);
-	if (xt_logbook_load(&logbook, path, &err))
+	if (xt_pool_manifest_load(&manifest, path, &err))
 		check_error(&err);
-	for (size_t i = 0; i < logbook.host_count; i++) {
-		check_path(logbook.hosts[i].name);
-		assert(*logbook.hosts[i].name != '-' && !strpbrk(logbook.hosts[i].name, " /$`;"));
-		assert(logbook.hosts[i].sounding_count <= XT_LOGBOOK_MOST_SOUNDINGS);
+	for (size_t i = 0; i < manifest.host_count; i++) {
+		check_path(manifest.hosts[i].name);
+		assert(*manifest.hosts[i].name != '-' && !strpbrk(manifest.hosts[i].name, " /$`;"));
+		assert(manifest.hosts[i].sounding_count <= XT_POOL_MANIFEST_MAX_SOUNDINGS);
 	}
-	xt_logbook_release(&logbook);
-	unlinkat(folder, XT_LOGBOOK_FILE, 0);
-	xt_close(&folder);
+	xt_pool_manifest_release(&manifest);
+	unlinkat(dir, XT_POOL_MANIFEST_FILE, 0);
+	xt_close(&dir);
 	rmdir(path);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	hear_host(data, size);
-	read_logbook(data, size);
+	on_host(data, size);
+	read_manifest(data, size);
 	return 0;
 }

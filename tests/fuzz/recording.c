@@ -22,7 +22,7 @@ enum {
 	MAX_RECORDS = 20000,
 };
 
-static const char *const folders[] = { "nodes", "nodes/a", "nodes/a/xentrail" };
+static const char *const dirs[] = { "nodes", "nodes/a", "nodes/a/xentrail" };
 static const char *const files[] = {
 	"manifest.json",
 	"nodes/a/xentrail/node.json",
@@ -35,7 +35,7 @@ static const char *const files[] = {
 
 struct reading {
 	const struct xt_trace *trace;
-	struct xt_liner *liner;
+	struct xt_event_format *formatter;
 	uint64_t time;
 	uint64_t recorded;
 };
@@ -55,7 +55,7 @@ static void write_files(int root, struct xt_span rest)
 	}
 }
 
-static void hear(void *context, const struct xt_event *event)
+static void callback(void *context, const struct xt_event *event)
 {
 	struct reading *reading = context;
 	struct xt_buffer line = { 0 };
@@ -65,23 +65,23 @@ static void hear(void *context, const struct xt_event *event)
 	reading->recorded += xt_event_is_recorded(event);
 	if (!event->node || !xt_event_is_recorded(event))
 		return;
-	xt_liner_add(reading->liner, event, &line);
+	xt_event_format_add(reading->formatter, event, &line);
 	assert(line.len);
 	check_printable((struct xt_span){ line.data, line.len - 1 });
 	check_json_object(xt_buffer_borrow(&line));
 	xt_buffer_release(&line);
 }
 
-static void replay(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+static void replay(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
-	struct reading reading = { trace, xt_liner_create(trace, lexicon, XT_LINES_JSON) };
+	struct reading reading = { trace, xt_event_format_create(trace, schemas, XT_LINES_JSON) };
 	struct xt_error err = { 0 };
 
-	assert(reading.liner);
+	assert(reading.formatter);
 
-	int result = xt_trace_replay(trace, &(struct xt_listener){ hear, &reading }, &err);
+	int result = xt_trace_replay(trace, &(struct xt_listener){ callback, &reading }, &err);
 	assert(result == 0 && reading.recorded == xt_trace_sum_tallies(trace).records);
-	xt_liner_destroy(reading.liner);
+	xt_event_format_destroy(reading.formatter);
 }
 
 static int drop_results(void *context, struct xt_results *results, struct xt_error *err)
@@ -92,34 +92,34 @@ static int drop_results(void *context, struct xt_results *results, struct xt_err
 	return 0;
 }
 
-static void report(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+static void report(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
-	struct xt_lineup lineup = { 0 };
-	struct xt_sieve sieve = { trace, lexicon };
-	const struct xt_analysis_request request = { &lineup, .subject.domain = XTP_NOBODY,
+	struct xt_plugin_set plugins = { 0 };
+	struct xt_cursor cursor = { trace, schemas };
+	const struct xt_analysis_request request = { &plugins, .subject.domain = XTP_NOBODY,
 						     .deliver = drop_results };
 	struct xt_error err = { 0 };
 
-	int result = xt_lineup_add(&lineup, "threads", &err) ||
-		     xt_lineup_add(&lineup, "clocks", &err) || xt_sieve_prepare(&sieve, &err) ||
-		     xt_analyse(&sieve, &request, &err);
+	int result = xt_plugin_set_add(&plugins, "threads", &err) ||
+		     xt_plugin_set_add(&plugins, "clocks", &err) ||
+		     xt_cursor_prepare(&cursor, &err) || xt_analyse(&cursor, &request, &err);
 	assert(result == 0);
-	xt_sieve_release(&sieve);
-	xt_lineup_release(&lineup);
+	xt_cursor_release(&cursor);
+	xt_plugin_set_release(&plugins);
 }
 
-static void look_at(const struct xt_end *end, struct xt_sieve *sieve)
+static void look_at(const struct xt_sock_event *end, struct xt_cursor *cursor)
 {
-	struct xt_surroundings surroundings = { 2, XT_LINES_TEXT };
-	struct xt_counterparts found;
+	struct xt_event_context nearby = { 2, XT_LINES_TEXT };
+	struct xt_peers found;
 	struct xt_error err = { 0 };
-	struct xt_end next;
+	struct xt_sock_event next;
 
-	int result = xt_counterparts_find(&found, end, &(struct xt_event_name){ 0 }, sieve, &err) ||
-		     xt_find_next_step(end, sieve, &next, &err) ||
-		     xt_surroundings_gather(&surroundings, end, sieve, &err);
-	assert(result == 0 && found.count && surroundings.lines.len);
-	xt_surroundings_release(&surroundings);
+	int result = xt_peers_find(&found, end, &(struct xt_event_name){ 0 }, cursor, &err) ||
+		     xt_find_next_step(end, cursor, &next, &err) ||
+		     xt_event_context_gather(&nearby, end, cursor, &err);
+	assert(result == 0 && found.count && nearby.lines.len);
+	xt_event_context_release(&nearby);
 }
 
 static uint64_t add_up(const struct xt_message_path *path)
@@ -131,87 +131,86 @@ static uint64_t add_up(const struct xt_message_path *path)
 	return sum;
 }
 
-static void explain(const struct xt_message *message, struct xt_sieve *sieve)
+static void explain(const struct xt_message *message, struct xt_cursor *cursor)
 {
 	const struct xt_link link = xt_message_borrow_link(message);
 	struct xt_message_path path = { 0 };
 	struct xt_lead_up lead_up = { 0 };
 	struct xt_error err = { 0 };
 
-	int result = xt_path_trace(sieve->trace, sieve->lexicon, &link, &path, &err) ||
-		     xt_lead_up_trace(sieve, link.send, &lead_up, &err);
+	int result = xt_path_trace(cursor->trace, cursor->schemas, &link, &path, &err) ||
+		     xt_lead_up_trace(cursor, link.send, &lead_up, &err);
 	assert(result == 0 && add_up(&path) == (uint64_t)xt_link_latency(&link));
 	assert(add_up(&lead_up.path) == lead_up.cycles);
 	xt_path_release(&path);
 	xt_path_release(&lead_up.path);
 }
 
-static void match(const struct xt_trace *trace, const struct xt_lexicon *lexicon)
+static void match(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
-	struct xt_sieve sieve = { trace, lexicon };
+	struct xt_cursor cursor = { trace, schemas };
 	struct xt_totals totals = { .most_extremes = 2 };
 	struct xt_error err = { 0 };
 
-	int result = xt_sieve_prepare(&sieve, &err) || xt_totals_gather(&totals, &sieve, &err);
+	int result = xt_cursor_prepare(&cursor, &err) || xt_totals_gather(&totals, &cursor, &err);
 	assert(result == 0);
 	if (totals.slowest.count) {
-		look_at(&totals.slowest.list->message.send, &sieve);
-		look_at(&totals.slowest.list->message.receive, &sieve);
+		look_at(&totals.slowest.list->message.send, &cursor);
+		look_at(&totals.slowest.list->message.receive, &cursor);
 	}
 	if (totals.slowest.count && trace->cpu_khz)
-		explain(&totals.slowest.list->message, &sieve);
+		explain(&totals.slowest.list->message, &cursor);
 	xt_totals_release(&totals);
-	xt_sieve_release(&sieve);
+	xt_cursor_release(&cursor);
 }
 
-static void read_recording(const char *folder)
+static void read_recording(const char *dir)
 {
 	struct xt_scratch scratch = { 0 };
 	struct xt_trace_options options = {
 		.capture = { make_checked_notes(), .index_from_bytes = UINT64_MAX,
 			     .checkpoint_spacing = XT_KIB, .scratch = &scratch }
 	};
-	struct xt_lexicon lexicon = { 0 };
+	struct xt_schema_registry schemas = { 0 };
 	struct xt_inputs inputs = { 0 };
 	struct xt_trace *trace = NULL;
 	struct xt_error err = { 0 };
 
 	int result =
-		xt_lexicon_add(&lexicon, &xt_xen_events)
-			?: xt_inputs_gather(&inputs, &folder, 1, &options.capture, &lexicon, &err);
+		xt_schema_registry_add(&schemas, &xt_xen_events)
+			?: xt_inputs_gather(&inputs, &dir, 1, &options.capture, &schemas, &err);
 	options.recordings = inputs.recordings;
 	options.recording_count = inputs.recording_count;
 	if (result || xt_trace_open(NULL, 0, &options, &trace, &err)) {
 		check_error(&err);
 	} else if (trace->tally.records <= MAX_RECORDS) {
-		replay(trace, &lexicon);
-		report(trace, &lexicon);
-		match(trace, &lexicon);
+		replay(trace, &schemas);
+		report(trace, &schemas);
+		match(trace, &schemas);
 	}
 	xt_trace_close(trace);
 	xt_inputs_release(&inputs);
-	xt_lexicon_release(&lexicon);
+	xt_schema_registry_release(&schemas);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct xt_path folder;
+	struct xt_path dir;
 
-	snprintf(folder.text, sizeof(folder.text), "%s/recording-XXXXXX",
-		 getenv("TMPDIR") ?: "/tmp");
+	snprintf(dir.text, sizeof(dir.text), "%s/recording-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 
-	int root = mkdtemp(folder.text) ? open(folder.text, O_DIRECTORY | O_CLOEXEC) : -1;
+	int root = mkdtemp(dir.text) ? open(dir.text, O_DIRECTORY | O_CLOEXEC) : -1;
 	assert(root >= 0);
-	for (size_t i = 0; i < XT_COUNT(folders); i++)
-		mkdirat(root, folders[i], 0700);
+	for (size_t i = 0; i < XT_COUNT(dirs); i++)
+		mkdirat(root, dirs[i], 0700);
 	write_files(root, (struct xt_span){ data, size });
-	if (xt_is_recording(folder.text))
-		read_recording(folder.text);
+	if (xt_is_recording(dir.text))
+		read_recording(dir.text);
 	for (size_t i = 0; i < XT_COUNT(files); i++)
 		unlinkat(root, files[i], 0);
-	for (size_t i = XT_COUNT(folders); i--;)
-		unlinkat(root, folders[i], AT_REMOVEDIR);
+	for (size_t i = XT_COUNT(dirs); i--;)
+		unlinkat(root, dirs[i], AT_REMOVEDIR);
 	xt_close(&root);
-	rmdir(folder.text);
+	rmdir(dir.text);
 	return 0;
 }

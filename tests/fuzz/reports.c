@@ -51,21 +51,21 @@ static int check_results(void *context, struct xt_results *results, struct xt_er
 static void report(const struct xt_trace *trace, uint64_t interval_cycles)
 {
 	struct xt_event_set set = xt_xen_events;
-	const struct xt_lexicon lexicon = { .sets = &set, .set_count = 1 };
-	struct xt_lineup lineup = { 0 };
-	struct xt_sieve sieve = { trace, &lexicon };
-	const struct xt_analysis_request request = { &lineup, interval_cycles,
+	const struct xt_schema_registry schemas = { .sets = &set, .set_count = 1 };
+	struct xt_plugin_set plugins = { 0 };
+	struct xt_cursor cursor = { trace, &schemas };
+	const struct xt_analysis_request request = { &plugins, interval_cycles,
 						     .subject.domain = XTP_NOBODY,
 						     .deliver = check_results };
 	struct xt_error err = { 0 };
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < XT_COUNT(reports); i++)
-		result = xt_lineup_add(&lineup, reports[i], &err);
-	result = result || xt_sieve_prepare(&sieve, &err) || xt_analyse(&sieve, &request, &err);
+		result = xt_plugin_set_add(&plugins, reports[i], &err);
+	result = result || xt_cursor_prepare(&cursor, &err) || xt_analyse(&cursor, &request, &err);
 	assert(result == 0);
-	xt_sieve_release(&sieve);
-	xt_lineup_release(&lineup);
+	xt_cursor_release(&cursor);
+	xt_plugin_set_release(&plugins);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

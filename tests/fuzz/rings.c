@@ -21,23 +21,23 @@ static const struct {
 static void check_entry(const struct xt_entry *entry)
 {
 	const uint32_t *records = entry->window + XT_WINDOW_HEADER_BYTES / 4;
-	struct xt_tally tally;
+	struct xt_counts tally;
 
-	size_t len = xt_tally_records(records, entry->window[2], &tally, NULL);
+	size_t len = xt_counts_records(records, entry->window[2], &tally, NULL);
 	assert(len && len == entry->window[2] && entry->window[1] < CPUS);
 	assert(memcmp(&tally, &entry->tally, sizeof(tally)) == 0);
 }
 
-static void empty_queue(struct xt_spool *queue)
+static void empty_queue(struct xt_shm_ring *queue)
 {
-	struct xt_spool_cursor cursor = xt_spool_read_queue(queue);
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(queue);
 	const struct xt_entry *entry = NULL;
 	int found;
 
-	while ((found = xt_spool_next(queue, &cursor, &entry)) > 0)
+	while ((found = xt_shm_ring_next(queue, &cursor, &entry)) > 0)
 		check_entry(entry);
 	assert(found == 0);
-	xt_spool_release(queue, cursor.at);
+	xt_shm_ring_release(queue, cursor.at);
 }
 
 static void run_pass(struct xt_drain *drain, const uint8_t *contents, uint64_t now_ns)
@@ -61,7 +61,7 @@ static void run_pass(struct xt_drain *drain, const uint8_t *contents, uint64_t n
 	}
 }
 
-static void run_passes(struct xt_drain *drain, struct xt_spool *queues, struct xt_span input)
+static void run_passes(struct xt_drain *drain, struct xt_shm_ring *queues, struct xt_span input)
 {
 	uint64_t now_ns = 0;
 
@@ -71,11 +71,11 @@ static void run_passes(struct xt_drain *drain, struct xt_spool *queues, struct x
 		memcpy(contents, input.data + at, xt_min(input.len - at, PASS_BYTES));
 		now_ns += XT_NS_PER_MS;
 		run_pass(drain, contents, now_ns);
-		for (size_t i = 0; i < drain->feed_count; i++)
+		for (size_t i = 0; i < drain->filter_count; i++)
 			empty_queue(&queues[i]);
 	}
-	for (size_t i = 0; i < drain->feed_count; i++) {
-		xt_feed_flush_losses(drain->feeds[i], now_ns, drain->newest_tsc, true);
+	for (size_t i = 0; i < drain->filter_count; i++) {
+		xt_client_filter_flush_losses(drain->filters[i], now_ns, drain->newest_tsc, true);
 		empty_queue(&queues[i]);
 	}
 }
@@ -84,27 +84,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct xt_cpuset cpus = xt_cpuset_first(CPUS);
 	void *rings[CPUS] = { calloc(1, RING_BYTES), calloc(1, RING_BYTES) };
-	struct xt_spool queues[XT_COUNT(sessions)];
+	struct xt_shm_ring queues[XT_COUNT(sessions)];
 	struct xt_error err = { 0 };
 	struct xt_drain drain;
 
 	int result = xt_drain_init(&drain, rings, CPUS, RING_BYTES);
 	assert(rings[0] && rings[1] && result == 0);
 	drain.window_bytes = WINDOW_BYTES;
-	drain.feed_count = XT_COUNT(sessions);
+	drain.filter_count = XT_COUNT(sessions);
 	for (size_t i = 0; i < XT_COUNT(sessions); i++) {
-		result = xt_spool_create_queue(&queues[i], sessions[i].queue_bytes, CPUS, &err);
+		result = xt_shm_ring_create_queue(&queues[i], sessions[i].queue_bytes, CPUS, &err);
 		assert(result == 0);
-		drain.feeds[i] =
-			xt_feed_create(&queues[i], xt_selection_of_mask(sessions[i].mask), &cpus);
-		assert(drain.feeds[i]);
+		drain.filters[i] = xt_client_filter_create(
+			&queues[i], xt_selection_of_mask(sessions[i].mask), &cpus);
+		assert(drain.filters[i]);
 	}
 
 	run_passes(&drain, queues, (struct xt_span){ data, size });
 
 	for (size_t i = 0; i < XT_COUNT(sessions); i++) {
-		xt_feed_destroy(drain.feeds[i]);
-		xt_spool_close(&queues[i]);
+		xt_client_filter_destroy(drain.filters[i]);
+		xt_shm_ring_close(&queues[i]);
 	}
 	xt_drain_release(&drain);
 	for (size_t cpu = 0; cpu < CPUS; cpu++)

@@ -19,7 +19,7 @@ static void check_entry(const uint8_t *data, size_t size)
 		assert(strlen(session.state) + strlen(session.progress) < size);
 		assert(session.name || strcmp(xt_listed_label(&session).text, "1") == 0);
 	}
-	xt_item_release(&session.entry);
+	xt_kv_release(&session.entry);
 	free(aligned);
 }
 
@@ -44,26 +44,26 @@ static void check_log(const uint8_t *data, size_t size)
 }
 
 /* What is understood survives being composed again. */
-static void check_words(const struct xt_order *order)
+static void check_words(const struct xt_daemon_request *order)
 {
-	struct xt_order again = { 0 };
-	struct xt_item packet;
+	struct xt_daemon_request again = { 0 };
+	struct xt_kv packet;
 	struct xt_error err;
 
-	int result = xt_orders_compose_start(&packet, "start", order->folder,
-					     (char *const *)order->words, order->count, &err)
-			     ?: xt_orders_parse_start(&packet, &again, &err);
+	int result = xt_daemon_proto_compose_start(&packet, "start", order->dir,
+						   (char *const *)order->words, order->count, &err)
+			     ?: xt_daemon_proto_parse_start(&packet, &again, &err);
 	assert(result == 0 && again.count == order->count);
 	for (size_t i = 0; i < order->count; i++)
 		assert(strcmp(again.words[i], order->words[i]) == 0);
 	free(again.words);
-	xt_item_release(&packet);
+	xt_kv_release(&packet);
 }
 
 static void check_order(const uint8_t *data, size_t size)
 {
-	struct xt_order order = { 0 };
-	struct xt_item packet;
+	struct xt_daemon_request order = { 0 };
+	struct xt_kv packet;
 	struct xt_error err = { 0 };
 	int ends[2] = { -1, -1 };
 
@@ -72,13 +72,13 @@ static void check_order(const uint8_t *data, size_t size)
 	assert(result == 0);
 	xt_close(&ends[0]);
 
-	if (xt_orders_receive(ends[1], &packet, &err) ||
-	    xt_orders_parse_start(&packet, &order, &err))
+	if (xt_daemon_proto_receive(ends[1], &packet, &err) ||
+	    xt_daemon_proto_parse_start(&packet, &order, &err))
 		check_error(&err);
 	else
 		check_words(&order);
 	free(order.words);
-	xt_item_release(&packet);
+	xt_kv_release(&packet);
 	xt_close(&ends[1]);
 }
 

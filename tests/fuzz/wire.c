@@ -17,18 +17,18 @@ enum {
 
 static const struct xt_home home = { 0, "dom0", 1000000, true };
 static struct xt_span script;
-static size_t allowance; /* so that home can answer one message before it gets the next */
+static size_t ratelimit; /* so that home can answer one message before it gets the next */
 
 static ssize_t read_script(const struct xt_transport *transport, void *data, size_t len)
 {
 	(void)transport;
 	if (!script.len)
 		return -1;
-	len = xt_min(xt_min(len, script.len), allowance);
+	len = xt_min(xt_min(len, script.len), ratelimit);
 	memcpy(data, script.data, len);
 	script.data += len;
 	script.len -= len;
-	allowance -= len;
+	ratelimit -= len;
 	return (ssize_t)len;
 }
 
@@ -55,14 +55,14 @@ bool xt_guests_is_alive(struct xt_guests *guests, uint32_t domain)
 	return !guests && domain;
 }
 
-int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		   struct xt_error *err)
 {
 	assert(!guests && domain && token && err);
 	return 0;
 }
 
-int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_token *token,
+int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		      struct xt_transport *transport, struct xt_error *err)
 {
 	*transport = (struct xt_transport){ read_script, swallow, NULL, hang_up, -1 };
@@ -70,12 +70,12 @@ int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt
 }
 
 void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
-			     const struct xt_token *token)
+			     const struct xt_run_token *token)
 {
 	assert(!guests && domain && token);
 }
 
-void xt_log_say(struct xt_log *log, xentoollog_level level, const char *format, ...)
+void xt_log_log(struct xt_log *log, xentoollog_level level, const char *format, ...)
 {
 	assert(log && level && format);
 }
@@ -100,7 +100,7 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 	return remove(path);
 }
 
-static void converse(struct xt_remote *run)
+static void converse(struct xt_agent_conn *run)
 {
 	struct xt_wire_message message;
 	struct xt_error err;
@@ -108,16 +108,16 @@ static void converse(struct xt_remote *run)
 	for (unsigned int turn = 0; run->stage != XT_STAGE_OVER; turn++) {
 		struct xt_span rest = script;
 
-		allowance =
+		ratelimit =
 			xt_wire_take(&rest, &message, &err) ? script.len : script.len - rest.len;
 		run->retry_ns = 0;
 		if (run->stage == XT_STAGE_RUNNING && turn % 4 == 0)
 			run->goal = XT_GOAL_OVER;
-		xt_remote_step(run);
-		if (run->marking == XT_MARKS_WANTED)
-			xt_remote_ask_for_marks(run);
-		else if (run->marking != XT_MARKS_IDLE)
-			xt_remote_end_marks(run);
+		xt_agent_conn_step(run);
+		if (run->marking == XT_CPUID_MARKS_WANTED)
+			xt_agent_conn_ask_for_marks(run);
+		else if (run->marking != XT_CPUID_MARKS_IDLE)
+			xt_agent_conn_end_marks(run);
 	}
 }
 
@@ -125,42 +125,43 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const probes[] = { "kprobe:f" };
 	struct xt_log log = { 0 };
-	struct xt_archive recording;
+	struct xt_recording_writer recording;
 	struct xt_error err;
-	char folder[PATH_MAX];
+	char dir[PATH_MAX];
 
 	if (!size)
 		return 0;
-	snprintf(folder, sizeof(folder), "%s/wire-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	int result = mkdtemp(folder) ? xt_archive_create(&recording, folder,
-							 &(struct xt_archive_origin){
-								 0, home.cpu_khz, xt_read_tsc() },
-							 &err)
-				     : -1;
+	snprintf(dir, sizeof(dir), "%s/wire-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	int result = mkdtemp(dir)
+			     ? xt_recording_writer_create(&recording, dir,
+							  &(struct xt_recording_writer_origin){
+								  0, home.cpu_khz, xt_read_tsc() },
+							  &err)
+			     : -1;
 	assert(result == 0);
 
-	const struct xt_remote_plan plan = { .log = &log,
-					     .notes = make_checked_notes(),
-					     .recording = &recording,
-					     .patience_ns = 60 * XT_NS_PER_S,
-					     .is_best_effort = data[0] & FLAG_BEST_EFFORT,
-					     .follows = data[0] & FLAG_FOLLOWS,
-					     .overwrites = data[0] & FLAG_OVERWRITES };
-	struct xt_remote run = { .plan = &plan,
-				 .probes = probes,
-				 .probe_count = XT_COUNT(probes),
-				 .facts.max_bytes = XT_MIB,
-				 .goal = XT_GOAL_RUNNING };
+	const struct xt_agent_conn_plan plan = { .log = &log,
+						 .notes = make_checked_notes(),
+						 .recording = &recording,
+						 .timeout_ns = 60 * XT_NS_PER_S,
+						 .is_best_effort = data[0] & FLAG_BEST_EFFORT,
+						 .follows = data[0] & FLAG_FOLLOWS,
+						 .overwrites = data[0] & FLAG_OVERWRITES };
+	struct xt_agent_conn run = { .plan = &plan,
+				     .probes = probes,
+				     .probe_count = XT_COUNT(probes),
+				     .facts.max_bytes = XT_MIB,
+				     .goal = XT_GOAL_RUNNING };
 	script = (struct xt_span){ data + 1, size - 1 };
-	xt_remote_call(&run, &(struct xt_guest){ 1, "web", .is_hvm = data[0] & FLAG_HVM });
+	xt_agent_conn_call(&run, &(struct xt_guest){ 1, "web", .is_hvm = data[0] & FLAG_HVM });
 	converse(&run);
 	if (run.has_failed)
 		check_error(&run.error);
-	assert(!run.is_homes_fault && run.depot.bytes <= size);
+	assert(!run.is_homes_fault && run.node_dir.bytes <= size);
 
-	xt_remote_release(&run);
-	xt_archive_release(&recording);
-	result = nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	xt_agent_conn_release(&run);
+	xt_recording_writer_release(&recording);
+	result = nftw(dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 	assert(result == 0);
 	return 0;
 }

@@ -11,14 +11,14 @@ TEST(a_join_of_version_1_is_understood)
 {
 	struct xt_buffer sample = read_file("tests/samples/control-v1.join");
 	struct xt_buffer cpus = { 0 };
-	struct xt_message message;
+	struct xt_control_msg message;
 	int ends[2];
 
 	require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
 	assert_int_equal(xt_write_all(ends[0], sample.data, sample.len), 0);
 	assert_int_equal(xt_control_receive(ends[1], &message, NULL), 0);
 
-	assert_int_equal(message.type, XT_MESSAGE_JOIN);
+	assert_int_equal(message.type, XT_CONTROL_MSG_JOIN);
 	assert_int_equal(xt_selection_to_mask(message.request.selection), 0x2f000);
 	assert_int_equal(message.request.poll_ns, 100 * XT_NS_PER_MS);
 	assert_int_equal(message.request.latency_ns, 500 * XT_NS_PER_MS);

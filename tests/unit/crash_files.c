@@ -19,17 +19,17 @@ struct end {
 	const char *name;
 	const char *uuid; /* without one, it is of xl and has a new one each time */
 	bool is_orderly;
-	bool is_folder;
-	uint64_t room;
+	bool is_dir;
+	uint64_t space;
 };
 
 static time_t now;
 
-static void write_capture(const char *path, const struct xt_item *item)
+static void write_capture(const char *path, const struct xt_kv *item)
 {
 	struct xt_buffer records = { 0 };
 
-	xt_item_encode(item, &records);
+	xt_kv_encode(item, &records);
 	write_file(path, &records);
 	assert_int_equal(utime(path, &(struct utimbuf){ now, now }), 0);
 	xt_buffer_release(&records);
@@ -39,33 +39,33 @@ static void save(uint64_t keep, struct end end)
 {
 	struct heard heard = { 0 };
 	struct xt_crash_files files = { "t", keep, listen_with(&heard) };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 	struct xt_error err;
 	char path[PATH_MAX];
 	char text[PATH_MAX + 16];
 
 	snprintf(text, sizeof(text), "%jd", (intmax_t)++now);
-	xt_item_add_text(&item, "kind", "crash");
-	xt_item_add_text(&item, "reason", end.reason);
-	xt_item_add_text(&item, "name", end.name);
-	xt_item_add_text(&item, "uuid", end.uuid ?: text);
-	xt_item_add_number(&item, "unique_name", !end.uuid);
-	xt_item_add_text(&item, "devices", end.is_orderly ? "closed" : "");
+	xt_kv_add_text(&item, "kind", "crash");
+	xt_kv_add_text(&item, "reason", end.reason);
+	xt_kv_add_text(&item, "name", end.name);
+	xt_kv_add_text(&item, "uuid", end.uuid ?: text);
+	xt_kv_add_number(&item, "unique_name", !end.uuid);
+	xt_kv_add_text(&item, "devices", end.is_orderly ? "closed" : "");
 	xt_crash_files_scan(&files);
 
 	struct xt_crash crash = xt_crash_read(&item);
-	xt_item_add_number(&item, "repeat", xt_crash_files_is_repeat(&files, &crash, now));
+	xt_kv_add_number(&item, "repeat", xt_crash_files_is_repeat(&files, &crash, now));
 	crash = xt_crash_read(&item);
-	xt_crash_files_make_room(&files, crash.verdict, end.room);
-	require((end.is_folder ? xt_crash_files_make_folder(&files, crash.verdict, path, &err)
-			       : xt_target_name_next("t", xt_crash_files_kind(crash.verdict), path,
-						     &err)) == 0);
-	snprintf(text, sizeof(text), "%s%s", path, end.is_folder ? "/" XT_CRASH_CAPTURE : "");
+	xt_crash_files_make_space(&files, crash.verdict, end.space);
+	require((end.is_dir ? xt_crash_files_make_dir(&files, crash.verdict, path, &err)
+			    : xt_target_name_next("t", xt_crash_files_kind(crash.verdict), path,
+						  &err)) == 0);
+	snprintf(text, sizeof(text), "%s%s", path, end.is_dir ? "/" XT_CRASH_CAPTURE : "");
 	write_capture(text, &item);
 	xt_crash_files_add(&files, path, &crash, now);
 	assert_null(strstr(heard.tags, "cannot-remove"));
 	xt_crash_files_release(&files);
-	xt_item_release(&item);
+	xt_kv_release(&item);
 }
 
 static void save_often(int times, uint64_t keep, struct end end)
@@ -112,7 +112,7 @@ TEST(a_later_loop_keeps_its_own_first_too)
 TEST(nightly_crashes_keep_the_first_and_the_newest)
 {
 	for (int night = 0; night < 6; night++, now += DAY_S)
-		save(2, (struct end){ "crash", "web", .is_folder = true });
+		save(2, (struct end){ "crash", "web", .is_dir = true });
 	expect("crash", "1 6");
 }
 
@@ -129,7 +129,7 @@ TEST(no_end_takes_the_place_of_a_graver_one)
 	save_often(4, 2, (struct end){ "reboot", "web" });
 	save(2, (struct end){ "destroyed", "web" });
 	save_often(2, 2, (struct end){ "reboot", "web", .is_orderly = true });
-	save_often(2, 2, (struct end){ "reboot", "db", .is_orderly = true, .room = UINT64_MAX });
+	save_often(2, 2, (struct end){ "reboot", "db", .is_orderly = true, .space = UINT64_MAX });
 	expect("crash", "1 2 3 6");
 	expect("end", "1 4 5");
 }
@@ -139,7 +139,7 @@ TEST(a_full_disk_gives_up_lesser_ends)
 	save(5, (struct end){ "crash", "web" });
 	save(5, (struct end){ "reboot", "web" });
 	save(5, (struct end){ "destroyed", "web" });
-	save(5, (struct end){ "reboot", "db", .room = UINT64_MAX });
+	save(5, (struct end){ "reboot", "db", .space = UINT64_MAX });
 	expect("crash", "1 2 3");
 	expect("end", "");
 }
@@ -168,14 +168,14 @@ TEST(a_file_that_is_no_crash_of_ours_stays)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		in_scratch_folder(a_loop_keeps_its_first_and_its_newest),
-		in_scratch_folder(a_later_loop_keeps_its_own_first_too),
-		in_scratch_folder(nightly_crashes_keep_the_first_and_the_newest),
-		in_scratch_folder(guests_of_one_name_under_xapi_have_limits_of_their_own),
-		in_scratch_folder(no_end_takes_the_place_of_a_graver_one),
-		in_scratch_folder(a_full_disk_gives_up_lesser_ends),
-		in_scratch_folder(unexplained_restarts_of_many_guests_are_limited_together),
-		in_scratch_folder(a_file_that_is_no_crash_of_ours_stays),
+		in_scratch_dir(a_loop_keeps_its_first_and_its_newest),
+		in_scratch_dir(a_later_loop_keeps_its_own_first_too),
+		in_scratch_dir(nightly_crashes_keep_the_first_and_the_newest),
+		in_scratch_dir(guests_of_one_name_under_xapi_have_limits_of_their_own),
+		in_scratch_dir(no_end_takes_the_place_of_a_graver_one),
+		in_scratch_dir(a_full_disk_gives_up_lesser_ends),
+		in_scratch_dir(unexplained_restarts_of_many_guests_are_limited_together),
+		in_scratch_dir(a_file_that_is_no_crash_of_ours_stays),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

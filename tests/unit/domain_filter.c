@@ -155,63 +155,66 @@ TEST(plain_switches_wakes_and_losses_are_not_core_scheduling)
 	free(filter);
 }
 
-static void push(struct xt_feed *feed, uint32_t cpu, const uint32_t *records, size_t len)
+static void push(struct xt_client_filter *filter, uint32_t cpu, const uint32_t *records, size_t len)
 {
 	struct xt_window window = { .cpu = cpu, .records = records };
 
-	window.len = xt_tally_records(records, len, &window.tally, &window.events);
-	xt_feed_begin_round(feed, 1);
-	xt_feed_push(feed, &window);
+	window.len = xt_counts_records(records, len, &window.tally, &window.events);
+	xt_client_filter_begin_round(filter, 1);
+	xt_client_filter_push(filter, &window);
 }
 
-static void expect_window(struct xt_spool *queue, uint32_t cpu, const uint32_t *records, size_t len)
+static void expect_window(struct xt_shm_ring *queue, uint32_t cpu, const uint32_t *records,
+			  size_t len)
 {
-	struct xt_spool_cursor cursor = xt_spool_read_queue(queue);
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(queue);
 	const struct xt_entry *entry = NULL;
 
-	require(xt_spool_next(queue, &cursor, &entry) == 1);
+	require(xt_shm_ring_next(queue, &cursor, &entry) == 1);
 	assert_int_equal(entry->window[1], cpu);
 	assert_int_equal(entry->window[2], len);
 	assert_memory_equal(entry->window + 3, records, len);
-	xt_spool_release(queue, cursor.at);
+	xt_shm_ring_release(queue, cursor.at);
 }
 
-TEST(a_feed_learns_from_runstates_that_it_does_not_keep)
+TEST(a_filter_learns_from_runstates_that_it_does_not_keep)
 {
 	const uint32_t written[] = { RUNS(OTHER, 10), TIMED(PAGE_FAULT, 0, 11), RUNS(WEB, 12),
 				     PAGE_FAULT };
 	const uint32_t wanted[] = { TIMED(PAGE_FAULT, 0, 12) };
 	struct xt_cpuset cpus = xt_cpuset_first(2);
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct xt_error err;
 
-	require(xt_spool_create_queue(&queue, 4096, 2, &err) == 0);
-	struct xt_feed *feed = xt_feed_create(&queue, xt_selection_of_mask(0x20f000), &cpus);
-	require(feed && xt_feed_choose_domains(feed, &only_web) == 0);
-	push(feed, 1, written, sizeof(written));
+	require(xt_shm_ring_create_queue(&queue, 4096, 2, &err) == 0);
+	struct xt_client_filter *filter =
+		xt_client_filter_create(&queue, xt_selection_of_mask(0x20f000), &cpus);
+	require(filter && xt_client_filter_choose_domains(filter, &only_web) == 0);
+	push(filter, 1, written, sizeof(written));
 	expect_window(&queue, 1, wanted, sizeof(wanted));
-	xt_feed_destroy(feed);
-	xt_spool_close(&queue);
+	xt_client_filter_destroy(filter);
+	xt_shm_ring_close(&queue);
 }
 
 /* The ring that says so is read after the one in which the chosen guest has already run. */
-TEST(a_feed_that_expects_core_scheduling_keeps_what_a_sibling_switched_to)
+TEST(a_filter_that_expects_core_scheduling_keeps_what_a_sibling_switched_to)
 {
 	const uint32_t written[] = { GOES_ON(OTHER, 0), TIMED(PAGE_FAULT, 0, 12) };
 	const uint32_t wanted[] = { TIMED(PAGE_FAULT, 0, 12) };
 	struct xt_cpuset cpus = xt_cpuset_first(2);
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct xt_error err;
 
-	require(xt_spool_create_queue(&queue, 4096, 2, &err) == 0);
-	struct xt_feed *feed = xt_feed_create(&queue, xt_selection_of_mask(0x20f000), &cpus);
-	require(feed && xt_feed_choose_domains(feed, &only_web) == 0);
-	xt_feed_expect_core_scheduling(feed);
-	require(xt_feed_choose_domains(feed, &only_web) == 0);
-	push(feed, 0, written, sizeof(written));
+	require(xt_shm_ring_create_queue(&queue, 4096, 2, &err) == 0);
+	struct xt_client_filter *filter =
+		xt_client_filter_create(&queue, xt_selection_of_mask(0x20f000), &cpus);
+	require(filter && xt_client_filter_choose_domains(filter, &only_web) == 0);
+	xt_client_filter_expect_core_scheduling(filter);
+	require(xt_client_filter_choose_domains(filter, &only_web) == 0);
+	push(filter, 0, written, sizeof(written));
 	expect_window(&queue, 0, wanted, sizeof(wanted));
-	xt_feed_destroy(feed);
-	xt_spool_close(&queue);
+	xt_client_filter_destroy(filter);
+	xt_shm_ring_close(&queue);
 }
 
 TEST(states_from_an_unwanted_cpu_go_before_a_wanted_one)
@@ -221,19 +224,20 @@ TEST(states_from_an_unwanted_cpu_go_before_a_wanted_one)
 	const uint32_t own[] = { RUNS(WEB, 15) };
 	const uint32_t moved[] = { TIMED(XT_EVENT_VCPU_STATE, 2, 15), PAIR(0, WEB), 2 };
 	struct xt_cpuset cpus = { { 1 << 1 } };
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct xt_error err;
 
-	require(xt_spool_create_queue(&queue, 4096, 2, &err) == 0);
-	struct xt_feed *feed = xt_feed_create(&queue, xt_selection_of_mask(XT_MASK_ALL), &cpus);
-	require(feed);
-	xt_feed_expect_states(feed, true);
-	push(feed, 0, asking, sizeof(asking));
-	push(feed, 1, own, sizeof(own));
+	require(xt_shm_ring_create_queue(&queue, 4096, 2, &err) == 0);
+	struct xt_client_filter *filter =
+		xt_client_filter_create(&queue, xt_selection_of_mask(XT_MASK_ALL), &cpus);
+	require(filter);
+	xt_client_filter_expect_states(filter, true);
+	push(filter, 0, asking, sizeof(asking));
+	push(filter, 1, own, sizeof(own));
 	expect_window(&queue, 1, moved, sizeof(moved));
 	expect_window(&queue, 1, own, sizeof(own));
-	xt_feed_destroy(feed);
-	xt_spool_close(&queue);
+	xt_client_filter_destroy(filter);
+	xt_shm_ring_close(&queue);
 }
 
 int main(void)
@@ -243,12 +247,12 @@ int main(void)
 		cmocka_unit_test(a_state_record_speaks_only_for_a_cpu_that_has_not),
 		cmocka_unit_test(what_concerns_the_host_is_always_kept),
 		cmocka_unit_test(channels_and_grants_go_by_their_parties),
-		cmocka_unit_test(a_feed_learns_from_runstates_that_it_does_not_keep),
+		cmocka_unit_test(a_filter_learns_from_runstates_that_it_does_not_keep),
 		cmocka_unit_test(a_cpu_that_logs_two_switches_at_once_ends_the_dropping),
 		cmocka_unit_test(so_does_one_that_logs_for_its_siblings_idle_vcpu),
 		cmocka_unit_test(plain_switches_wakes_and_losses_are_not_core_scheduling),
 		cmocka_unit_test(
-			a_feed_that_expects_core_scheduling_keeps_what_a_sibling_switched_to),
+			a_filter_that_expects_core_scheduling_keeps_what_a_sibling_switched_to),
 		cmocka_unit_test(states_from_an_unwanted_cpu_go_before_a_wanted_one),
 	};
 

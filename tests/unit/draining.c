@@ -1,4 +1,4 @@
-/* From the rings to the spools: every record arrives whole and once, or is counted. */
+/* From the rings to the shared rings: every record arrives whole and once, or is counted. */
 #include <pthread.h>
 #include <sched.h>
 
@@ -52,7 +52,7 @@ static void *drain_until_quiet(void *argument)
 }
 
 /* Producers, the drain and the queues' reader each have a thread. */
-static void run_race(struct rig *rig, struct dice *dice, struct xt_spool *queues,
+static void run_race(struct rig *rig, struct dice *dice, struct xt_shm_ring *queues,
 		     struct checker *filtered)
 {
 	struct drainer drainer = { .rig = rig, .running = RIG_CPUS + 1 };
@@ -83,7 +83,7 @@ TEST(racing_producers_have_every_record_delivered_or_counted)
 		struct dice dice = { seed };
 		struct checker filtered[RIG_CPUS] = { { .only_untimed = true },
 						      { .only_untimed = true } };
-		struct xt_spool queues[2];
+		struct xt_shm_ring queues[2];
 		struct rig rig;
 
 		rig_init(&rig, (size_t)4096 << roll(&dice, 5));
@@ -111,15 +111,15 @@ TEST(racing_producers_have_every_record_delivered_or_counted)
 		assert_int_equal(queues[0].header->lost_in_xen,
 				 rig.producers[0].all_lost + rig.producers[1].all_lost);
 		rig_release(&rig);
-		xt_spool_close(&queues[0]);
-		xt_spool_close(&queues[1]);
+		xt_shm_ring_close(&queues[0]);
+		xt_shm_ring_close(&queues[1]);
 	}
 }
 
 TEST(a_ring_that_has_dropped_records_is_always_suspected)
 {
 	struct dice dice = { 7 };
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct rig rig;
 	size_t suspected = 0;
 
@@ -138,7 +138,7 @@ TEST(a_ring_that_has_dropped_records_is_always_suspected)
 	}
 	assert_true(suspected > 100);
 	rig_release(&rig);
-	xt_spool_close(&queue);
+	xt_shm_ring_close(&queue);
 }
 
 TEST(a_ring_that_stays_half_full_asks_for_a_pass_since_no_interrupt_will)
@@ -162,7 +162,7 @@ TEST(a_ring_that_stays_half_full_asks_for_a_pass_since_no_interrupt_will)
 TEST(after_the_first_round_no_window_ends_before_the_one_in_front_of_it_begins)
 {
 	const struct xt_entry *entry = NULL;
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct rig rig;
 	uint64_t began_tsc = 0;
 
@@ -172,14 +172,14 @@ TEST(after_the_first_round_no_window_ends_before_the_one_in_front_of_it_begins)
 	rig.producers[0].next_number = 500;
 	rig_step(&rig, 1000);
 
-	struct xt_spool_cursor cursor = xt_spool_read_queue(&queue);
-	for (size_t i = 0; xt_spool_next(&queue, &cursor, &entry) > 0; i++) {
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(&queue);
+	for (size_t i = 0; xt_shm_ring_next(&queue, &cursor, &entry) > 0; i++) {
 		assert_true(entry->tally.last_tsc >= began_tsc);
 		began_tsc = i < RIG_CPUS ? 0 : entry->tally.first_tsc;
 	}
 	assert_true(began_tsc > tsc_of(1400));
 	rig_release(&rig);
-	xt_spool_close(&queue);
+	xt_shm_ring_close(&queue);
 }
 
 TEST(impossible_indices_are_an_error_and_the_other_rings_are_still_drained)
@@ -191,7 +191,7 @@ TEST(impossible_indices_are_an_error_and_the_other_rings_are_still_drained)
 	};
 
 	for (size_t i = 0; i < XT_COUNT(cases); i++) {
-		struct xt_spool queue;
+		struct xt_shm_ring queue;
 		struct rig rig;
 
 		rig_init(&rig, 4096);
@@ -205,14 +205,14 @@ TEST(impossible_indices_are_an_error_and_the_other_rings_are_still_drained)
 		check_queue(&queue, rig.checkers);
 		assert_int_equal(rig.checkers[1].records, 20);
 		rig_release(&rig);
-		xt_spool_close(&queue);
+		xt_shm_ring_close(&queue);
 	}
 }
 
 TEST(a_ring_of_noise_never_gets_an_index_that_xen_would_choke_on)
 {
 	struct dice dice = { 11 };
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct rig rig;
 	size_t failures = 0;
 
@@ -229,23 +229,23 @@ TEST(a_ring_of_noise_never_gets_an_index_that_xen_would_choke_on)
 		failures += xt_drain_pass(&rig.drain, 1, &rig.err) != 0;
 		assert_true(shared->cons % 4 == 0 && shared->cons < 2 * size);
 		assert_true((shared->prod + 2 * size - shared->cons) % (2 * size) <= size);
-		xt_spool_release(&queue, xt_spool_read_queue(&queue).end);
+		xt_shm_ring_release(&queue, xt_shm_ring_read_queue(&queue).end);
 	}
 	assert_true(failures > 0);
 	rig_release(&rig);
-	xt_spool_close(&queue);
+	xt_shm_ring_close(&queue);
 }
 
 TEST(discarding_drops_old_records_and_the_count_of_old_losses)
 {
 	for (uint32_t stale = 300; stale < 400; stale++) {
-		struct xt_spool queue;
+		struct xt_shm_ring queue;
 		struct rig rig;
 
 		rig_init(&rig, 4096);
 		rig_open_queue(&rig, &queue, XT_MIB, XT_MASK_ALL);
 		rig_step(&rig, stale - 300);
-		xt_spool_release(&queue, xt_spool_read_queue(&queue).end);
+		xt_shm_ring_release(&queue, xt_shm_ring_read_queue(&queue).end);
 		produce(&rig.producers[0], stale);
 		assert_int_equal(xt_drain_discard(&rig.drain, &rig.err), 0);
 		rig_step(&rig, 10);
@@ -254,13 +254,13 @@ TEST(discarding_drops_old_records_and_the_count_of_old_losses)
 		assert_int_equal(rig.checkers[0].records, 10);
 		assert_int_equal(rig.checkers[0].lost, 0);
 		rig_release(&rig);
-		xt_spool_close(&queue);
+		xt_shm_ring_close(&queue);
 	}
 }
 
 TEST(a_queue_that_is_full_at_the_end_still_takes_its_counts)
 {
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct rig rig;
 
 	rig_init(&rig, 4096);
@@ -268,20 +268,20 @@ TEST(a_queue_that_is_full_at_the_end_still_takes_its_counts)
 	for (int step = 0; step < 500; step++)
 		rig_step(&rig, 3);
 	xt_drain_mark_gap(&rig.drain, 1, XT_GAP_CERTAIN, 0);
-	xt_feed_flush_losses(rig.drain.feeds[0], rig.now_ns, rig.drain.newest_tsc, true);
+	xt_client_filter_flush_losses(rig.drain.filters[0], rig.now_ns, rig.drain.newest_tsc, true);
 	check_queue(&queue, rig.checkers);
 	for (size_t cpu = 0; cpu < RIG_CPUS; cpu++) {
 		assert_int_equal(rig.checkers[cpu].records + rig.checkers[cpu].lost, 1500);
 		assert_int_equal(rig.checkers[cpu].gaps, cpu);
 	}
-	assert_int_equal(queue.header->lost_in_spool, rig.checkers[0].lost + rig.checkers[1].lost);
+	assert_int_equal(queue.header->lost_in_shm, rig.checkers[0].lost + rig.checkers[1].lost);
 	rig_release(&rig);
-	xt_spool_close(&queue);
+	xt_shm_ring_close(&queue);
 }
 
 TEST(a_gap_that_a_snapshot_closes_does_not_overlap_later_records)
 {
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct rig rig;
 
 	rig_init(&rig, 65536);
@@ -291,18 +291,19 @@ TEST(a_gap_that_a_snapshot_closes_does_not_overlap_later_records)
 	produce(&rig.producers[1], 50);
 	rig_step(&rig, 0);
 	xt_drain_mark_gap(&rig.drain, 0, XT_GAP_CERTAIN, 0);
-	xt_feed_flush_losses(rig.drain.feeds[0], rig.now_ns, rig.drain.settled_tsc, true);
+	xt_client_filter_flush_losses(rig.drain.filters[0], rig.now_ns, rig.drain.settled_tsc,
+				      true);
 	rig_step(&rig, 10);
 	check_queue(&queue, rig.checkers);
 	assert_int_equal(rig.checkers[0].gaps, 2);
 	assert_int_equal(rig.checkers[0].records, 20);
 	rig_release(&rig);
-	xt_spool_close(&queue);
+	xt_shm_ring_close(&queue);
 }
 
 TEST(a_new_owner_does_not_repeat_what_the_last_one_delivered)
 {
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct rig rig;
 
 	rig_init(&rig, 65536);
@@ -310,14 +311,14 @@ TEST(a_new_owner_does_not_repeat_what_the_last_one_delivered)
 	rig_step(&rig, 100);
 	/* As if it had been killed before it could give the window back to Xen. */
 	rig.producers[0].shared->cons = 0;
-	xt_feed_destroy(rig.drain.feeds[--rig.drain.feed_count]);
-	rig_add_feed(&rig, &queue, XT_MASK_ALL);
+	xt_client_filter_destroy(rig.drain.filters[--rig.drain.filter_count]);
+	rig_add_filter(&rig, &queue, XT_MASK_ALL);
 	rig_step(&rig, 100);
 	check_queue(&queue, rig.checkers);
 	assert_in_range(rig.checkers[0].records, 195, 200);
 	assert_int_equal(rig.checkers[0].gaps, 1);
 	rig_release(&rig);
-	xt_spool_close(&queue);
+	xt_shm_ring_close(&queue);
 }
 
 int main(void)

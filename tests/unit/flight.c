@@ -16,7 +16,7 @@ struct recorder {
 
 static void start(struct recorder *recorder, uint64_t limit, uint64_t keep_ns)
 {
-	struct xt_spool_shape shape = {
+	struct xt_shm_ring_shape shape = {
 		.limit = limit, .keep_ns = keep_ns, .cpu_count = RIG_CPUS, .cpu_khz = 1000
 	};
 
@@ -25,7 +25,7 @@ static void start(struct recorder *recorder, uint64_t limit, uint64_t keep_ns)
 	recorder->stops = false;
 	require(xt_flight_create(&recorder->flight, ".", shape, &recorder->rig.err) == 0);
 	require(xt_flight_publish(&recorder->flight, &recorder->rig.err) == 0);
-	rig_add_feed(&recorder->rig, &recorder->flight.spool, XT_MASK_ALL);
+	rig_add_filter(&recorder->rig, &recorder->flight.shm, XT_MASK_ALL);
 }
 
 static void stop(struct recorder *recorder)
@@ -75,8 +75,8 @@ TEST(at_any_size_and_position_it_holds_the_newest_records_within_its_limit)
 		struct recorder recorder;
 
 		start(&recorder, limit, 0);
-		recorder.flight.spool.header->head = positions[seed % XT_COUNT(positions)];
-		recorder.flight.spool.header->tail = recorder.flight.spool.header->head;
+		recorder.flight.shm.header->head = positions[seed % XT_COUNT(positions)];
+		recorder.flight.shm.header->tail = recorder.flight.shm.header->head;
 		assert_int_equal(save_now(&recorder, found), 0);
 		while (recorder.rig.producers[0].next_number < 60000)
 			rig_step(&recorder.rig, 1 + roll(&dice, 1500));
@@ -97,9 +97,9 @@ TEST(a_pass_that_is_under_way_is_saved_only_once_the_session_is_gone)
 
 	start(&recorder, 65536, 0);
 	rig_step(&recorder.rig, 100);
-	uint64_t first_end = recorder.flight.spool.header->pass_end;
+	uint64_t first_end = recorder.flight.shm.header->pass_end;
 	rig_step(&recorder.rig, 10);
-	recorder.flight.spool.header->pass_end = first_end;
+	recorder.flight.shm.header->pass_end = first_end;
 	save_now(&recorder, found);
 	assert_int_equal(found[0].records, 100);
 
@@ -139,8 +139,7 @@ TEST(a_slow_snapshot_is_not_overwritten_and_what_it_held_up_is_counted)
 	rig_step(&recorder.rig, 10);
 	save_now(&recorder, found);
 	assert_true(found[0].lost > 0);
-	assert_int_equal(found[0].lost + found[1].lost,
-			 recorder.flight.spool.header->lost_in_spool);
+	assert_int_equal(found[0].lost + found[1].lost, recorder.flight.shm.header->lost_in_shm);
 	stop(&recorder);
 }
 
@@ -159,7 +158,7 @@ TEST(a_stalled_snapshot_holds_up_no_other_and_in_time_is_overtaken)
 		rig_step(&recorder.rig, 1000);
 	assert_true(save_now(&recorder, found) > 0);
 
-	recorder.rig.now_ns += XT_SPOOL_PIN_PATIENCE_NS;
+	recorder.rig.now_ns += XT_SHM_RING_PIN_TIMEOUT_NS;
 	rig_step(&recorder.rig, 1000);
 	save_now(&recorder, found);
 	assert_int_equal(found[1].next_number, recorder.rig.producers[1].next_number);
@@ -209,9 +208,9 @@ TEST(a_damaged_recorder_gives_what_came_before_and_an_error)
 
 	start(&recorder, 65536, 0);
 	rig_step(&recorder.rig, 10);
-	uint64_t second_round = recorder.flight.spool.header->head;
+	uint64_t second_round = recorder.flight.shm.header->head;
 	rig_step(&recorder.rig, 10);
-	memset(recorder.flight.spool.data + second_round, 0, 4);
+	memset(recorder.flight.shm.data + second_round, 0, 4);
 
 	require(xt_snapshot_take(&snapshot, recorder.flight.path, &err) == 0);
 	require(xt_target_open(&output.target, "saved", &err) == 0);
@@ -246,16 +245,15 @@ TEST(only_a_recorder_whose_session_has_gone_is_listed_as_dead)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		in_scratch_folder(
+		in_scratch_dir(
 			at_any_size_and_position_it_holds_the_newest_records_within_its_limit),
-		in_scratch_folder(a_pass_that_is_under_way_is_saved_only_once_the_session_is_gone),
-		in_scratch_folder(it_forgets_what_is_older_than_its_time),
-		in_scratch_folder(
-			a_slow_snapshot_is_not_overwritten_and_what_it_held_up_is_counted),
-		in_scratch_folder(a_stalled_snapshot_holds_up_no_other_and_in_time_is_overtaken),
-		in_scratch_folder(snapshots_that_race_with_recording_are_whole),
-		in_scratch_folder(a_damaged_recorder_gives_what_came_before_and_an_error),
-		in_scratch_folder(only_a_recorder_whose_session_has_gone_is_listed_as_dead),
+		in_scratch_dir(a_pass_that_is_under_way_is_saved_only_once_the_session_is_gone),
+		in_scratch_dir(it_forgets_what_is_older_than_its_time),
+		in_scratch_dir(a_slow_snapshot_is_not_overwritten_and_what_it_held_up_is_counted),
+		in_scratch_dir(a_stalled_snapshot_holds_up_no_other_and_in_time_is_overtaken),
+		in_scratch_dir(snapshots_that_race_with_recording_are_whole),
+		in_scratch_dir(a_damaged_recorder_gives_what_came_before_and_an_error),
+		in_scratch_dir(only_a_recorder_whose_session_has_gone_is_listed_as_dead),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,44 +11,44 @@ struct bench {
 	enum xt_wire_type told;
 };
 
-static int ask(void *context, enum xt_wire_type type, struct xt_item *request, struct xt_span *data,
+static int ask(void *context, enum xt_wire_type type, struct xt_kv *request, struct xt_span *data,
 	       struct xt_error *err)
 {
 	const struct bench *bench = context;
 
 	(void)type;
 	(void)err;
-	xt_item_release(request);
+	xt_kv_release(request);
 	*data = (struct xt_span){ (const uint8_t *)bench->data, strlen(bench->data) };
 	return 0;
 }
 
-static void tell(void *bench, enum xt_wire_type type, struct xt_item *request)
+static void notify(void *bench, enum xt_wire_type type, struct xt_kv *request)
 {
 	((struct bench *)bench)->told = type;
 	if (request)
-		xt_item_release(request);
+		xt_kv_release(request);
 }
 
 static int show(struct bench *bench, uint64_t tid, uint64_t reason, size_t register_bytes)
 {
 	static const uint8_t registers[XT_HALT_REGISTER_BYTES];
-	struct xt_item shown = { 0 };
+	struct xt_kv shown = { 0 };
 	struct xt_error err;
 
-	xt_item_add_number(&shown, "pid", 1);
-	xt_item_add_number(&shown, "tid", tid);
-	xt_item_add_number(&shown, "reason", reason);
-	xt_item_add_hex(&shown, "registers", registers, register_bytes);
+	xt_kv_add_number(&shown, "pid", 1);
+	xt_kv_add_number(&shown, "tid", tid);
+	xt_kv_add_number(&shown, "reason", reason);
+	xt_kv_add_hex(&shown, "registers", registers, register_bytes);
 
 	int result = xt_gdb_stub_show(&bench->stub, &shown, &err);
-	xt_item_release(&shown);
+	xt_kv_release(&shown);
 	return result;
 }
 
 static void begin(struct bench *bench, const char *data)
 {
-	*bench = (struct bench){ { { bench, ask, tell }, listen_with(&bench->heard) },
+	*bench = (struct bench){ { { bench, ask, notify }, listen_with(&bench->heard) },
 				 .data = data };
 	bench->stub.skips_acknowledgements = true;
 	assert_int_equal(show(bench, 2, XT_SHOWN_HIT, XT_HALT_REGISTER_BYTES), 0);

@@ -17,33 +17,33 @@ static const struct xt_vcpu_id web = { 1, 0 };
 static const struct xt_vcpu_id quiet = { 2, 0 };
 
 struct bench {
-	struct xt_meter *meter;
-	struct xt_backlog *backlog;
+	struct xt_top_stats *meter;
+	struct xt_live_source *live_source;
 };
 
 static struct bench set_up(void)
 {
-	struct xt_meter *meter = xt_meter_create(START, false);
+	struct xt_top_stats *meter = xt_top_stats_create(START, false);
 
-	return (struct bench){ meter, xt_backlog_create(2, xt_meter_follow, meter) };
+	return (struct bench){ meter, xt_live_source_create(2, xt_top_stats_follow, meter) };
 }
 
 static void tear_down(struct bench *bench)
 {
-	xt_backlog_destroy(bench->backlog);
-	xt_meter_destroy(bench->meter);
+	xt_live_source_destroy(bench->live_source);
+	xt_top_stats_destroy(bench->meter);
 }
 
 static void give(struct bench *bench, uint32_t cpu, struct made_record record)
 {
-	xt_backlog_add(bench->backlog, cpu, record.words, record.len);
+	xt_live_source_add(bench->live_source, cpu, record.words, record.len);
 }
 
 static const struct xt_period *end_at(struct bench *bench, uint64_t tsc)
 {
-	assert_int_equal(xt_backlog_run(bench->backlog, tsc), 0);
+	assert_int_equal(xt_live_source_run(bench->live_source, tsc), 0);
 
-	const struct xt_period *period = xt_meter_end_period(bench->meter, tsc);
+	const struct xt_period *period = xt_top_stats_end_period(bench->meter, tsc);
 	require(period);
 	return period;
 }
@@ -66,7 +66,7 @@ TEST(states_are_cut_at_the_watermark_whatever_has_arrived)
 	check(end_at(&bench, 2000), web, 700, 200, 100);
 	check(end_at(&bench, 3000), web, 500, 0, 500);
 	check(end_at(&bench, 4000), web, 0, 0, 1000);
-	assert_false(xt_meter_wants_hint(bench.meter, web));
+	assert_false(xt_top_stats_wants_hint(bench.meter, web));
 	tear_down(&bench);
 }
 
@@ -75,8 +75,8 @@ TEST(a_vcpu_with_no_record_is_unknown_unless_xen_was_asked)
 	struct bench bench = set_up();
 
 	check(end_at(&bench, 2000), quiet, 0, 0, 0);
-	assert_true(xt_meter_wants_hint(bench.meter, quiet));
-	xt_meter_hint(bench.meter, quiet, XT_RUNNING, 1);
+	assert_true(xt_top_stats_wants_hint(bench.meter, quiet));
+	xt_top_stats_hint(bench.meter, quiet, XT_RUNNING, 1);
 	give(&bench, 1, make_record(2100, EXIT, 0));
 
 	const struct xt_period *period = end_at(&bench, 3000);
@@ -89,18 +89,18 @@ TEST(a_record_or_a_gap_spoils_a_hint)
 {
 	struct bench bench = set_up();
 
-	xt_meter_hint(bench.meter, web, XT_RUNNING, 0);
+	xt_top_stats_hint(bench.meter, web, XT_RUNNING, 0);
 	give(&bench, 0, make_change(1400, web, XT_RUNNING, XT_BLOCKED));
 	check(end_at(&bench, 2000), web, 400, 0, 600);
 
-	xt_meter_hint(bench.meter, quiet, XT_BLOCKED, 0);
+	xt_top_stats_hint(bench.meter, quiet, XT_BLOCKED, 0);
 	give(&bench, 1, make_loss(2250, 2500, 7));
 
 	const struct xt_period *period = end_at(&bench, 3000);
 	check(period, quiet, 0, 0, 0);
 	check(period, web, 0, 0, 250);
 	assert_int_equal(period->lost_records, 7);
-	assert_true(xt_meter_wants_hint(bench.meter, web));
+	assert_true(xt_top_stats_wants_hint(bench.meter, web));
 	assert_int_equal(end_at(&bench, 4000)->lost_records, 0);
 	tear_down(&bench);
 }
@@ -130,10 +130,10 @@ TEST(departed_vcpus_are_forgotten_and_the_rest_learnt_again)
 		give(&bench, 0,
 		     make_change(1500, (struct xt_vcpu_id){ domain }, XT_BLOCKED, XT_OFFLINE));
 	end_at(&bench, 2000);
-	xt_meter_forget_departed(bench.meter, 5000);
-	assert_false(xt_meter_wants_hint(bench.meter, quiet));
-	xt_meter_forget_departed(bench.meter, 1);
-	assert_true(xt_meter_wants_hint(bench.meter, quiet));
+	xt_top_stats_forget_departed(bench.meter, 5000);
+	assert_false(xt_top_stats_wants_hint(bench.meter, quiet));
+	xt_top_stats_forget_departed(bench.meter, 1);
+	assert_true(xt_top_stats_wants_hint(bench.meter, quiet));
 	give(&bench, 0, make_change(2600, web, XT_BLOCKED, XT_RUNNABLE));
 	check(end_at(&bench, 3000), web, 0, 400, 600);
 	tear_down(&bench);

@@ -130,28 +130,28 @@ TEST(nothing_that_controls_a_terminal_survives_escaping)
 
 TEST(an_item_comes_back_as_written_and_no_damage_to_it_is_fatal)
 {
-	struct xt_item written = { 0 };
+	struct xt_kv written = { 0 };
 	struct xt_buffer records = { 0 };
 	struct dice dice = { 5 };
 
-	xt_item_add_text(&written, "kind", "domain");
-	xt_item_add_text(&written, "name", "a=b#c\nand a name that is longer than one record");
-	xt_item_add_number(&written, "weight", 256);
-	xt_item_encode(&written, &records);
+	xt_kv_add_text(&written, "kind", "domain");
+	xt_kv_add_text(&written, "name", "a=b#c\nand a name that is longer than one record");
+	xt_kv_add_number(&written, "weight", 256);
+	xt_kv_encode(&written, &records);
 	require(records.data);
 	for (int attempt = 0; attempt < 20000; attempt++) {
 		size_t at = roll(&dice, records.len);
 		uint8_t flip = attempt ? roll(&dice, 256) : 0;
-		struct xt_item read = { 0 };
+		struct xt_kv read = { 0 };
 
 		records.data[at] ^= flip;
-		int result = xt_item_decode((const uint32_t *)records.data, records.len, &read);
-		assert_true(flip || (result == 0 && xt_item_equal(&read, &written)));
-		assert_true(result || xt_item_borrow_text(&read, "kind"));
+		int result = xt_kv_decode((const uint32_t *)records.data, records.len, &read);
+		assert_true(flip || (result == 0 && xt_kv_equal(&read, &written)));
+		assert_true(result || xt_kv_borrow_text(&read, "kind"));
 		records.data[at] ^= flip;
-		xt_item_release(&read);
+		xt_kv_release(&read);
 	}
-	xt_item_release(&written);
+	xt_kv_release(&written);
 	xt_buffer_release(&records);
 }
 

@@ -217,7 +217,7 @@ static void expect_range(struct xt_trace *trace, const struct entries *all, uint
 
 static void expect_ranges(struct xt_trace *trace, const struct entries *all, struct dice *dice)
 {
-	assert_true(trace->hosts->legs->capture->survey.checkpoints.count > 5);
+	assert_true(trace->hosts->segments->capture->scan.checkpoints.count > 5);
 	for (size_t i = 0; i < 20; i++) {
 		uint64_t from_time = roll(dice, trace->end_time);
 
@@ -261,7 +261,7 @@ static struct xt_trace *open_indexed(bool expects_index)
 	options.capture.index_from_bytes = 0;
 	require(getcwd(cache, sizeof(cache)) && setenv("XDG_CACHE_HOME", cache, 1) == 0);
 	require(xt_trace_open((const char *[]){ "capture" }, 1, &options, &trace, &err) == 0);
-	assert_int_equal(trace->hosts->legs->capture->was_indexed, expects_index);
+	assert_int_equal(trace->hosts->segments->capture->was_indexed, expects_index);
 	return trace;
 }
 
@@ -271,10 +271,10 @@ static void write_in_frames(const struct xt_buffer *plain)
 	struct xt_buffer packed = { 0 };
 
 	for (size_t at = 0; at < plain->len; at += frame_bytes) {
-		size_t room = ZSTD_compressBound(frame_bytes);
-		uint8_t *frame = xt_buffer_reserve(&packed, room);
+		size_t space = ZSTD_compressBound(frame_bytes);
+		uint8_t *frame = xt_buffer_reserve(&packed, space);
 
-		packed.len += ZSTD_compress(frame, room, plain->data + at,
+		packed.len += ZSTD_compress(frame, space, plain->data + at,
 					    xt_min(frame_bytes, plain->len - at), 1);
 	}
 	write_file("capture", &packed);
@@ -294,7 +294,7 @@ TEST(with_an_index_a_seek_unpacks_only_the_frames_that_it_needs)
 	xt_trace_close(trace);
 
 	trace = open_indexed(true);
-	const struct xt_source *source = &trace->hosts->legs->capture->source;
+	const struct xt_source *source = &trace->hosts->segments->capture->source;
 	require(source->block_count >= 4);
 	expect_range(trace, &all, trace->end_time / 10 * 9, trace->end_time);
 	assert_false(source->is_block_copied[0] || source->is_block_copied[1]);
@@ -327,14 +327,15 @@ TEST(an_index_is_not_trusted_after_a_change_that_keeps_the_length)
 
 TEST(checkpoints_thin_out_instead_of_growing_with_the_trace)
 {
-	struct xt_memory *memory = xt_memory_create(1);
+	struct xt_checkpoint_builder *memory = xt_checkpoint_builder_create(1);
 	struct xt_checkpoints checkpoints = { 0 };
 	uint64_t offset = 0;
 
 	for (uint32_t vcpu = 0; vcpu < 1000; vcpu++)
-		xt_memory_keep(memory, 0, (const uint32_t[]){ 1 << 28 | 0x21101, vcpu }, 1);
+		xt_checkpoint_builder_keep(memory, 0, (const uint32_t[]){ 1 << 28 | 0x21101, vcpu },
+					   1);
 	for (uint32_t tsc = 1; tsc < 3000; tsc++, offset += XT_MIB) {
-		xt_memory_set_cpu(memory, 0, tsc, &(struct xt_cpu_state){ 0 });
+		xt_checkpoint_builder_set_cpu(memory, 0, tsc, &(struct xt_cpu_state){ 0 });
 		assert_int_equal(xt_checkpoints_add(&checkpoints, memory, offset, tsc), 0);
 		assert_true(checkpoints.preambles.len < 9 * XT_MIB);
 	}
@@ -348,18 +349,18 @@ TEST(checkpoints_thin_out_instead_of_growing_with_the_trace)
 				 kept->tsc);
 	}
 	xt_checkpoints_release(&checkpoints);
-	xt_memory_destroy(memory);
+	xt_checkpoint_builder_destroy(memory);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		in_scratch_folder(what_is_written_is_read_in_time_order_in_either_byte_order),
-		in_scratch_folder(a_capture_cut_at_any_offset_gives_its_whole_records_and_one_note),
-		in_scratch_folder(
+		in_scratch_dir(what_is_written_is_read_in_time_order_in_either_byte_order),
+		in_scratch_dir(a_capture_cut_at_any_offset_gives_its_whole_records_and_one_note),
+		in_scratch_dir(
 			a_seek_gives_the_same_events_as_reading_from_the_start_even_past_damage),
-		in_scratch_folder(with_an_index_a_seek_unpacks_only_the_frames_that_it_needs),
-		in_scratch_folder(an_index_is_not_trusted_after_a_change_that_keeps_the_length),
+		in_scratch_dir(with_an_index_a_seek_unpacks_only_the_frames_that_it_needs),
+		in_scratch_dir(an_index_is_not_trusted_after_a_change_that_keeps_the_length),
 		cmocka_unit_test(checkpoints_thin_out_instead_of_growing_with_the_trace),
 	};
 

@@ -22,8 +22,8 @@ enum {
 static const struct xt_vcpu_id web = { 1, 0 };
 
 struct bench {
-	struct xt_lookout_options given;
-	struct xt_sentry *sentry;
+	struct xt_live_reader_options given;
+	struct xt_live_merge *live_merge;
 	struct heard heard;
 	struct xt_buffer printed;
 	int runs;
@@ -53,16 +53,17 @@ static void add_node(struct bench *bench, const char *name, const char *event)
 	xt_class_describe(&xml, &class);
 	xt_arena_release(&arena);
 	xt_buffer_printf(&xml, XT_CLASS_XML_END);
-	xt_sentry_add_run(bench->sentry, &(struct xt_lookout_node){ name, bench->runs + 1, NULL,
-								    KHZ, xt_buffer_borrow(&xml) });
-	xt_sentry_add_anchor(bench->sentry, bench->runs++,
-			     &(struct xt_anchor){ START + NODE_AHEAD, START, 1 });
+	xt_live_merge_add_run(bench->live_merge,
+			      &(struct xt_live_reader_node){ name, bench->runs + 1, NULL, KHZ,
+							     xt_buffer_borrow(&xml) });
+	xt_live_merge_add_anchor(bench->live_merge, bench->runs++,
+				 &(struct xt_anchor){ START + NODE_AHEAD, START, 1 });
 	xt_buffer_release(&xml);
 }
 
 static int begin(struct bench *bench, int nodes, struct xt_filter_fault *fault)
 {
-	struct xt_sentry_options options = {
+	struct xt_live_merge_options options = {
 		&bench->given,
 		.cpu_count = 2,
 		.platform = { XT_RELEASE(4, 17), XT_RELEASE(4, 17), XT_VENDOR_INTEL, 8, 4 },
@@ -77,11 +78,11 @@ static int begin(struct bench *bench, int nodes, struct xt_filter_fault *fault)
 	bench->given.cpu_khz = KHZ;
 	bench->given.first_tsc = START;
 	bench->given.selection = xt_selection_of_mask(MASK_PV);
-	bench->sentry = xt_sentry_create(&options);
-	require(bench->sentry);
+	bench->live_merge = xt_live_merge_create(&options);
+	require(bench->live_merge);
 	for (int node = 0; node < nodes; node++)
 		add_node(bench, node ? "db" : "web", "kprobe.send");
-	return xt_scene_compile(xt_sentry_borrow_scene(bench->sentry), fault, &err);
+	return xt_scene_compile(xt_live_merge_borrow_scene(bench->live_merge), fault, &err);
 }
 
 static void set_up(struct bench *bench, int nodes)
@@ -89,12 +90,12 @@ static void set_up(struct bench *bench, int nodes)
 	struct xt_filter_fault fault;
 
 	assert_int_equal(begin(bench, nodes, &fault), 0);
-	assert_int_equal(xt_sentry_advance(bench->sentry, START, START), 0);
+	assert_int_equal(xt_live_merge_advance(bench->live_merge, START, START), 0);
 }
 
 static void tear_down(struct bench *bench)
 {
-	xt_sentry_destroy(bench->sentry);
+	xt_live_merge_destroy(bench->live_merge);
 	xt_buffer_release(&bench->printed);
 }
 
@@ -105,7 +106,7 @@ static uint64_t at(uint64_t ms)
 
 static void give(struct bench *bench, uint32_t cpu, struct made_record record)
 {
-	xt_sentry_add_window(bench->sentry, cpu, record.words, record.len);
+	xt_live_merge_add_window(bench->live_merge, cpu, record.words, record.len);
 }
 
 static void send_event(struct bench *bench, int run, uint64_t ms, uint32_t size)
@@ -128,18 +129,18 @@ static void send_event(struct bench *bench, int run, uint64_t ms, uint32_t size)
 	xt_buffer_add(&packet, encoded, sizeof(encoded));
 	xt_packet_add_event(
 		&packet, &(struct xt_packet_event){ 0, time, { (uint8_t *)&size, sizeof(size) } });
-	xt_sentry_add_packet(bench->sentry, run, xt_buffer_borrow(&packet));
+	xt_live_merge_add_packet(bench->live_merge, run, xt_buffer_borrow(&packet));
 	xt_buffer_release(&packet);
 }
 
 static void promise(struct bench *bench, int run, uint64_t ms)
 {
-	xt_sentry_promise(bench->sentry, run, at(ms) + NODE_AHEAD);
+	xt_live_merge_set_watermark(bench->live_merge, run, at(ms) + NODE_AHEAD);
 }
 
 static void advance(struct bench *bench, uint64_t ms)
 {
-	assert_int_equal(xt_sentry_advance(bench->sentry, at(ms), at(ms)), 0);
+	assert_int_equal(xt_live_merge_advance(bench->live_merge, at(ms), at(ms)), 0);
 }
 
 /* The milliseconds of the lines since the last call, each with a space after it. */
@@ -161,7 +162,7 @@ static void expect_trigger(struct bench *bench, uint64_t count, const char *reas
 {
 	struct xt_trigger trigger;
 
-	assert_int_equal(xt_sentry_take_trigger(bench->sentry, &trigger), count != 0);
+	assert_int_equal(xt_live_merge_take_trigger(bench->live_merge, &trigger), count != 0);
 	assert_int_equal(trigger.count, count);
 	if (count)
 		assert_string_equal(trigger.reason, reason);
@@ -187,7 +188,7 @@ TEST(events_wait_for_every_source_and_come_in_order)
 	assert_non_null(strstr(xt_buffer_borrow_text(&bench.printed), "\"fields\":{\"size\":2}"));
 	expect_times(&bench, "10 20 30 40 ");
 
-	assert_int_equal(xt_sentry_finish(bench.sentry), 0);
+	assert_int_equal(xt_live_merge_finish(bench.live_merge), 0);
 	expect_times(&bench, "60 ");
 	assert_string_equal(bench.heard.tags, "");
 	tear_down(&bench);
@@ -209,7 +210,7 @@ TEST(a_silent_node_is_given_up_and_its_late_events_still_count)
 	advance(&bench, 620);
 	expect_times(&bench, "50 ");
 	expect_trigger(&bench, 1, "kprobe.send in node web, at 50.00 ms");
-	assert_int_equal(xt_sentry_finish(bench.sentry), 0);
+	assert_int_equal(xt_live_merge_finish(bench.live_merge), 0);
 	assert_string_equal(bench.heard.tags, "live-late ");
 	tear_down(&bench);
 }
@@ -221,7 +222,7 @@ TEST(a_rebooted_guest_joins_with_events_of_its_own)
 
 	set_up(&bench, 1);
 	send_event(&bench, 0, 10, 1);
-	xt_sentry_end_run(bench.sentry, 0);
+	xt_live_merge_end_run(bench.live_merge, 0);
 	give(&bench, 0, make_record(at(15), CALL, 0));
 	advance(&bench, 20);
 	expect_times(&bench, "10 ");
@@ -245,7 +246,7 @@ TEST(an_event_from_the_far_future_holds_nothing_up)
 	promise(&bench, 0, 9999999);
 	advance(&bench, 20);
 	expect_times(&bench, "10 ");
-	assert_int_equal(xt_sentry_finish(bench.sentry), 0);
+	assert_int_equal(xt_live_merge_finish(bench.live_merge), 0);
 	assert_string_equal(bench.heard.tags, "live-skipped ");
 	tear_down(&bench);
 }
@@ -318,8 +319,8 @@ TEST(a_wait_is_not_guessed_across_a_loss_or_beyond_the_watermark)
 	give(&bench, 0, make_loss(at(20), at(30), 5));
 	advance(&bench, 500);
 	give(&bench, 1, make_change(at(510), web, XT_RUNNING, XT_RUNNABLE));
-	assert_int_equal(xt_sentry_advance(bench.sentry, at(9000), at(520)), 0);
-	assert_int_equal(xt_sentry_finish(bench.sentry), 0);
+	assert_int_equal(xt_live_merge_advance(bench.live_merge, at(9000), at(520)), 0);
+	assert_int_equal(xt_live_merge_finish(bench.live_merge), 0);
 	expect_trigger(&bench, 0, NULL);
 	assert_string_equal(bench.heard.tags, "live-lost ");
 	tear_down(&bench);

@@ -119,19 +119,19 @@ static void a_library_without_lines_gives_its_symbol_and_its_address(void **stat
 }
 
 /* alloca() makes the compiler keep a frame pointer. */
-static NOT_INLINED void with_room(size_t bytes)
+static NOT_INLINED void with_space(size_t bytes)
 {
-	char *volatile room = alloca(bytes);
+	char *volatile space = alloca(bytes);
 
 	CALL(lines.middle, inner());
-	room[0] = 0;
+	space[0] = 0;
 }
 
 static void frame_pointers_lead_past_the_copy(void **state)
 {
 	volatile size_t bytes = (size_t)4 * XT_BPF_STACK_BYTES;
 
-	with_room(bytes);
+	with_space(bytes);
 	describe(*state, getpid());
 	expect_frame(2, "with_room", lines.middle);
 	assert_true(find_frame(__func__) == 3);

@@ -82,12 +82,12 @@ static void take_step(struct simulation *simulation, uint64_t tsc)
 static void describe(struct xt_buffer *file, const char *kind)
 {
 	struct xt_buffer records = { 0 };
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_text(&item, "kind", kind);
-	xt_item_encode(&item, &records);
+	xt_kv_add_text(&item, "kind", kind);
+	xt_kv_encode(&item, &records);
 	add_window(file, 0, records.data, records.len);
-	xt_item_release(&item);
+	xt_kv_release(&item);
 	xt_buffer_release(&records);
 }
 
@@ -158,7 +158,7 @@ static double track(uint64_t seed, bool loses, uint64_t from_time, uint64_t to_t
 	struct simulation *simulation = run_simulation(seed, loses);
 	struct heard heard = { 0 };
 	struct xt_trace *trace = open_trace("capture", &heard);
-	struct xt_doubts doubts;
+	struct xt_state_stats stats;
 	struct xt_error err;
 
 	set_range(trace, from_time, to_time);
@@ -170,8 +170,8 @@ static double track(uint64_t seed, bool loses, uint64_t from_time, uint64_t to_t
 					 &(struct xt_listener){ xt_tracker_follow, tracker, NULL },
 					 &err),
 			 0);
-	assert_int_equal(xt_tracker_finish(tracker, &doubts), 0);
-	assert_int_equal(doubts.unrecorded_changes, 0);
+	assert_int_equal(xt_tracker_finish(tracker, &stats), 0);
+	assert_int_equal(stats.unrecorded_changes, 0);
 	assert_int_equal(simulation->known_cycles + simulation->unknown_cycles,
 			 VCPUS * (to_time - from_time));
 	assert_string_equal(heard.tags, "");
@@ -216,7 +216,7 @@ TEST(after_a_seek_past_losses_no_state_is_wrong)
 	assert_true(known > 0.5 && known < 1);
 }
 
-static void judge_runner(void *context, const struct xt_event *event)
+static void judge_current(void *context, const struct xt_event *event)
 {
 	struct simulation *simulation = context;
 	struct xt_transition transition;
@@ -240,7 +240,7 @@ TEST(the_vcpu_that_an_event_names_was_running)
 
 		assert_int_equal(
 			xt_trace_replay(trace,
-					&(struct xt_listener){ judge_runner, simulation, NULL },
+					&(struct xt_listener){ judge_current, simulation, NULL },
 					&err),
 			0);
 		assert_true(simulation->known_cycles > TICKS / 10);
@@ -262,7 +262,7 @@ static void expect_next_number(void *context, const struct xt_event *event)
 
 TEST(cpus_that_are_long_silent_and_records_without_a_time_come_in_order)
 {
-	const uint32_t windows = 4 * XT_ABSENCE_WINDOWS;
+	const uint32_t windows = 4 * XT_IDLE_SPAN_WINDOWS;
 	struct xt_buffer file = { 0 };
 	struct heard heard = { 0 };
 	struct xt_error err;
@@ -275,9 +275,9 @@ TEST(cpus_that_are_long_silent_and_records_without_a_time_come_in_order)
 					  2 * i,
 					  1 << 28 | 0x82001,
 					  2 * i + 1 };
-		bool is_rare = i % (XT_ABSENCE_WINDOWS + 100) == 5;
+		bool is_rare = i % (XT_IDLE_SPAN_WINDOWS + 100) == 5;
 		/* The rare CPU's untimed record waits for its next window, long after. */
-		const uint32_t late[] = { pair[4], pair[5] - 2 * (XT_ABSENCE_WINDOWS + 100),
+		const uint32_t late[] = { pair[4], pair[5] - 2 * (XT_IDLE_SPAN_WINDOWS + 100),
 					  pair[0], pair[1],
 					  0,	   pair[3],
 					  pair[4], pair[5] };
@@ -287,14 +287,14 @@ TEST(cpus_that_are_long_silent_and_records_without_a_time_come_in_order)
 		else
 			add_window(&file, XT_MAX_CPUS - 1, i == 5 ? late + 2 : late,
 				   sizeof(late) - (i == 5 ? 8 : 0) -
-					   (i + XT_ABSENCE_WINDOWS < windows ? 8 : 0));
+					   (i + XT_IDLE_SPAN_WINDOWS < windows ? 8 : 0));
 	}
 	write_file("capture", &file);
 	xt_buffer_release(&file);
 
 	struct xt_trace *trace = open_trace("capture", &heard);
-	assert_int_equal(trace->hosts->legs->capture->survey.cpus[XT_MAX_CPUS - 1].absence_count,
-			 3);
+	assert_int_equal(
+		trace->hosts->segments->capture->scan.cpus[XT_MAX_CPUS - 1].idle_span_count, 3);
 	assert_int_equal(xt_trace_replay(trace,
 					 &(struct xt_listener){ expect_next_number, &next, NULL },
 					 &err),
@@ -306,13 +306,12 @@ TEST(cpus_that_are_long_silent_and_records_without_a_time_come_in_order)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		in_scratch_folder(without_losses_every_cycle_of_every_vcpu_is_known_and_right),
-		in_scratch_folder(with_losses_some_cycles_are_unknown_and_none_is_wrong),
-		in_scratch_folder(after_a_seek_states_are_known_even_of_vcpus_that_do_not_change),
-		in_scratch_folder(after_a_seek_past_losses_no_state_is_wrong),
-		in_scratch_folder(the_vcpu_that_an_event_names_was_running),
-		in_scratch_folder(
-			cpus_that_are_long_silent_and_records_without_a_time_come_in_order),
+		in_scratch_dir(without_losses_every_cycle_of_every_vcpu_is_known_and_right),
+		in_scratch_dir(with_losses_some_cycles_are_unknown_and_none_is_wrong),
+		in_scratch_dir(after_a_seek_states_are_known_even_of_vcpus_that_do_not_change),
+		in_scratch_dir(after_a_seek_past_losses_no_state_is_wrong),
+		in_scratch_dir(the_vcpu_that_an_event_names_was_running),
+		in_scratch_dir(cpus_that_are_long_silent_and_records_without_a_time_come_in_order),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,9 +24,9 @@ struct stamp {
 	uint32_t n;
 };
 
-/* One lane, so that all writers meet. */
-static struct xt_ring ring;
-static struct xt_lane_reader reader;
+/* One CPU buffer, so that all writers meet. */
+static struct xt_app_ring ring;
+static struct xt_cpu_buffer_reader reader;
 static struct xentrail_event event;
 static struct xentrail_provider provider = { .event_count = 1, .events = &event };
 static uint32_t written[WRITERS];
@@ -42,11 +42,11 @@ static void check(bool holds, const char *what)
 	abort();
 }
 
-static struct xt_ring make_ring(bool overwrites)
+static struct xt_app_ring make_ring(bool overwrites)
 {
-	struct xt_ring made = { NULL, 1, XT_RING_LEAST_BLOCK_BYTES, overwrites, XT_CAN_READ_TSC };
+	struct xt_app_ring made = { NULL, 1, XT_RING_MIN_BLOCK_BYTES, overwrites, XT_CAN_READ_TSC };
 
-	made.memory = aligned_alloc(_Alignof(struct xt_ring_lane), xt_ring_bytes(&made));
+	made.memory = aligned_alloc(_Alignof(struct xt_ring_cpu_buffer), xt_ring_bytes(&made));
 	require(made.memory);
 	memset(made.memory, 0, xt_ring_bytes(&made));
 	return made;
@@ -55,7 +55,7 @@ static struct xt_ring make_ring(bool overwrites)
 static void open_ring(bool overwrites)
 {
 	ring = make_ring(overwrites);
-	xt_lane_reader_init(&reader, &ring, 0);
+	xt_cpu_buffer_reader_init(&reader, &ring, 0);
 	assert_true(xt_routes_add(&event, &ring, 0));
 	memset(written, 0, sizeof(written));
 	memset(expected, 0, sizeof(expected));
@@ -65,8 +65,8 @@ static void open_ring(bool overwrites)
 static void close_ring(void)
 {
 	xt_routes_remove(&provider, NULL);
-	assert_false(xt_grace_advance());
-	xt_lane_reader_release(&reader);
+	assert_false(xt_rcu_advance());
+	xt_cpu_buffer_reader_release(&reader);
 	free(ring.memory);
 }
 
@@ -76,10 +76,10 @@ static void write_event(uint32_t writer, size_t bytes)
 	const struct stamp stamp = { writer, written[writer]++ };
 	struct xentrail_write write;
 
-	for (uint8_t *room = xentrail_begin(&write, &event, bytes); room;
-	     room = xentrail_next(&write, true)) {
-		memcpy(room, &stamp, sizeof(stamp));
-		memcpy(room + bytes - sizeof(stamp), &stamp, sizeof(stamp));
+	for (uint8_t *space = xentrail_begin(&write, &event, bytes); space;
+	     space = xentrail_next(&write, true)) {
+		memcpy(space, &stamp, sizeof(stamp));
+		memcpy(space + bytes - sizeof(stamp), &stamp, sizeof(stamp));
 	}
 }
 
@@ -92,12 +92,12 @@ static void write_events(uint32_t writer, size_t count)
 static void read_round(void)
 {
 	uint64_t time = xt_ring_time(&ring);
-	struct xt_lane_record record;
+	struct xt_cpu_buffer_record record;
 	struct stamp stamp;
 
 	sched_yield();
-	xt_lane_begin_round(&reader);
-	while (xt_lane_peek(&reader, &record) && record.head.time <= time) {
+	xt_cpu_buffer_begin_round(&reader);
+	while (xt_cpu_buffer_peek(&reader, &record) && record.head.time <= time) {
 		memcpy(&stamp, record.payload, sizeof(stamp));
 		check(!memcmp(&stamp, record.payload + record.head.payload_bytes - sizeof(stamp),
 			      sizeof(stamp)) &&
@@ -106,7 +106,7 @@ static void read_round(void)
 		check(stamp.n >= expected[stamp.writer], "events come once and in order");
 		expected[stamp.writer] = stamp.n + 1;
 		present++;
-		xt_lane_pass(&reader);
+		xt_cpu_buffer_pass(&reader);
 	}
 }
 
@@ -138,12 +138,12 @@ TEST(what_is_retired_outlasts_a_write_that_may_use_it)
 	struct xentrail_write write;
 
 	open_ring(false);
-	assert_false(xt_grace_advance());
+	assert_false(xt_rcu_advance());
 	assert_non_null(xentrail_begin(&write, &event, 8));
 	xt_routes_remove(&provider, &ring);
 	assert_false(xentrail_is_enabled(&event));
-	assert_true(xt_grace_advance());
-	assert_true(xt_grace_advance());
+	assert_true(xt_rcu_advance());
+	assert_true(xt_rcu_advance());
 	assert_null(xentrail_next(&write, true));
 	close_ring();
 }
@@ -163,7 +163,7 @@ static void *race(void *writer_pointer)
 
 struct passing_session {
 	struct xt_retiree retiree;
-	struct xt_ring ring;
+	struct xt_app_ring ring;
 };
 
 static void free_session(struct xt_retiree *retiree)
@@ -179,12 +179,12 @@ static void read_beside_passing_session(void)
 
 	require(session);
 	*session = (struct passing_session){ { .dispose = free_session }, make_ring(true) };
-	xt_ring_store(&xt_ring_lane(&session->ring, 0)->states[0], XT_BLOCK_LIVE);
+	xt_ring_store(&xt_ring_cpu_buffer(&session->ring, 0)->states[0], XT_BLOCK_LIVE);
 	assert_true(xt_routes_add(&event, &session->ring, 1));
 	read_round();
 	xt_routes_remove(&provider, &session->ring);
-	xt_grace_retire(&session->retiree);
-	xt_grace_advance();
+	xt_rcu_retire(&session->retiree);
+	xt_rcu_advance();
 }
 
 TEST(threads_race_the_reader_while_sessions_come_and_go)

@@ -11,21 +11,21 @@
 static struct faults {
 	bool stutters; /* writes are short, or interrupted */
 	struct dice dice;
-	size_t room;
+	size_t space;
 	bool loses_data_in_sync;
 } faults;
 
 /* These two take the place of the C library's. */
 ssize_t writev(int fd, const struct iovec *pieces, int count) /* NOLINT(*-parameter-name) */
 {
-	size_t len = xt_min(count ? pieces[0].iov_len : 0, faults.room);
+	size_t len = xt_min(count ? pieces[0].iov_len : 0, faults.space);
 
-	errno = faults.room ? EINTR : ENOSPC;
-	if (!faults.room || (faults.stutters && !roll(&faults.dice, 3)))
+	errno = faults.space ? EINTR : ENOSPC;
+	if (!faults.space || (faults.stutters && !roll(&faults.dice, 3)))
 		return -1;
 	if (faults.stutters)
 		len = 1 + roll(&faults.dice, len);
-	faults.room -= len;
+	faults.space -= len;
 	return write(fd, pieces[0].iov_base, len);
 }
 
@@ -38,7 +38,7 @@ int fsync(int fd)
 
 struct writer {
 	struct rig rig;
-	struct xt_spool queue;
+	struct xt_shm_ring queue;
 	struct xt_output output;
 	struct xt_stream stream;
 	struct heard heard;
@@ -72,7 +72,7 @@ static int run(struct writer *writer, int steps)
 	}
 	result = xt_output_close(&writer->output, result, &writer->rig.err);
 	xt_stream_release(&writer->stream);
-	xt_spool_close(&writer->queue);
+	xt_shm_ring_close(&writer->queue);
 	rig_release(&writer->rig);
 	return result;
 }
@@ -92,7 +92,7 @@ TEST(short_and_interrupted_writes_are_carried_on)
 {
 	struct writer writer;
 
-	start(&writer, (struct faults){ .stutters = true, .room = SIZE_MAX });
+	start(&writer, (struct faults){ .stutters = true, .space = SIZE_MAX });
 	assert_int_equal(run(&writer, 50), 0);
 	assert_int_equal(check_file(&writer, "out"), writer.output.written_bytes);
 	assert_int_equal(writer.rig.checkers[1].records, 5000);
@@ -100,15 +100,15 @@ TEST(short_and_interrupted_writes_are_carried_on)
 
 TEST(wherever_the_disk_fills_the_file_ends_on_a_window_and_the_count_is_true)
 {
-	for (size_t room = 0; room < 12000; room += 97) {
+	for (size_t space = 0; space < 12000; space += 97) {
 		struct writer writer;
 
 		unlink("out");
-		start(&writer, (struct faults){ .stutters = room % 2, .room = room });
+		start(&writer, (struct faults){ .stutters = space % 2, .space = space });
 		assert_int_equal(run(&writer, 50), -ENOSPC);
 		assert_string_equal(writer.rig.err.tag, "disk-full");
 		assert_in_range(check_file(&writer, "out"),
-				room - xt_min(room, 100 * XT_RECORD_MAX_BYTES), room);
+				space - xt_min(space, 100 * XT_RECORD_MAX_BYTES), space);
 		assert_int_equal(writer.rig.checkers[0].records + writer.rig.checkers[1].records,
 				 writer.output.written.records);
 	}
@@ -118,7 +118,7 @@ TEST(data_that_does_not_reach_the_disk_is_an_error)
 {
 	struct writer writer;
 
-	start(&writer, (struct faults){ .room = SIZE_MAX, .loses_data_in_sync = true });
+	start(&writer, (struct faults){ .space = SIZE_MAX, .loses_data_in_sync = true });
 	assert_int_equal(run(&writer, 1), -EIO);
 	assert_string_equal(writer.rig.err.tag, "write-failed");
 }
@@ -127,7 +127,7 @@ TEST(parts_by_time_follow_on_from_each_other_and_the_oldest_go)
 {
 	struct writer writer;
 
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	writer.stream.rotation =
 		(struct xt_rotation){ .duration_ns = 10 * XT_NS_PER_MS, .keep_parts = 3 };
 	assert_int_equal(run(&writer, 45), 0);
@@ -145,14 +145,14 @@ TEST(a_forced_stream_replaces_a_capture_only_once_it_has_written_records)
 	struct writer writer;
 	glob_t found;
 
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	assert_int_equal(run(&writer, 3), 0);
-	start(&writer, (struct faults){ .room = 100 });
+	start(&writer, (struct faults){ .space = 100 });
 	assert_int_equal(run(&writer, 1), -ENOSPC);
 	check_file(&writer, "out");
 	assert_int_equal(writer.rig.checkers[0].records, 300);
 
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	assert_int_equal(run(&writer, 1), 0);
 	check_file(&writer, "out");
 	assert_int_equal(writer.rig.checkers[0].records, 100);
@@ -165,7 +165,7 @@ TEST(a_second_rotated_run_keeps_the_newest_part_of_the_first)
 	struct writer writer;
 
 	for (int runs = 0; runs < 2; runs++) {
-		prepare(&writer, (struct faults){ .room = SIZE_MAX });
+		prepare(&writer, (struct faults){ .space = SIZE_MAX });
 		writer.stream.rotation =
 			(struct xt_rotation){ .duration_ns = 10 * XT_NS_PER_MS, .keep_parts = 2 };
 		require(xt_stream_begin(&writer.stream, &writer.rig.err) == 0);
@@ -203,7 +203,7 @@ TEST(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file)
 	struct stat link;
 
 	require(mkdir("big", 0700) == 0 && symlink("big/real", "out") == 0);
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	writer.stream.rotation.duration_ns = 10 * XT_NS_PER_MS;
 	assert_int_equal(run(&writer, 15), 0);
 	assert_true(lstat("out", &link) == 0 && S_ISLNK(link.st_mode));
@@ -225,7 +225,7 @@ TEST(a_file_that_is_removed_before_or_while_it_is_written_is_made_again)
 	for (int has_begun = 0; has_begun < 2; has_begun++) {
 		struct writer writer;
 
-		prepare(&writer, (struct faults){ .room = SIZE_MAX });
+		prepare(&writer, (struct faults){ .space = SIZE_MAX });
 		require(has_begun || unlink("out") == 0);
 		require(xt_stream_begin(&writer.stream, &writer.rig.err) == 0);
 		write_steps(&writer, 3);
@@ -240,7 +240,7 @@ TEST(a_removed_part_is_made_again_when_it_is_finished)
 {
 	struct writer writer;
 
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	writer.stream.rotation.duration_ns = 10 * XT_NS_PER_MS;
 	write_steps(&writer, 3);
 	require(unlink("out") == 0);
@@ -255,7 +255,7 @@ TEST(a_removed_file_does_not_replace_the_one_that_took_its_name)
 	struct writer writer;
 	struct stat other;
 
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	write_steps(&writer, 3);
 	require(unlink("out") == 0 && mknod("out", S_IFREG | 0600, 0) == 0 &&
 		truncate("out", 7) == 0);
@@ -269,7 +269,7 @@ TEST(a_renamed_file_is_not_made_again)
 {
 	struct writer writer;
 
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	require(rename("out", "moved") == 0);
 	assert_int_equal(run(&writer, 2), 0);
 	assert_int_equal(check_file(&writer, "moved"), writer.output.written_bytes);
@@ -281,7 +281,7 @@ TEST(a_removed_file_that_cannot_be_made_again_is_an_error)
 	struct writer writer;
 
 	require(mkdir("big", 0700) == 0 && symlink("big/real", "out") == 0);
-	start(&writer, (struct faults){ .room = SIZE_MAX });
+	start(&writer, (struct faults){ .space = SIZE_MAX });
 	require(unlink("big/real") == 0 && rmdir("big") == 0);
 	assert_int_equal(run(&writer, 2), -ENOENT);
 	assert_string_equal(writer.rig.err.tag, "output-removed");
@@ -291,22 +291,20 @@ TEST(a_removed_file_that_cannot_be_made_again_is_an_error)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		in_scratch_folder(short_and_interrupted_writes_are_carried_on),
-		in_scratch_folder(
+		in_scratch_dir(short_and_interrupted_writes_are_carried_on),
+		in_scratch_dir(
 			wherever_the_disk_fills_the_file_ends_on_a_window_and_the_count_is_true),
-		in_scratch_folder(data_that_does_not_reach_the_disk_is_an_error),
-		in_scratch_folder(parts_by_time_follow_on_from_each_other_and_the_oldest_go),
-		in_scratch_folder(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file),
-		in_scratch_folder(
-			a_forced_stream_replaces_a_capture_only_once_it_has_written_records),
-		in_scratch_folder(a_second_rotated_run_keeps_the_newest_part_of_the_first),
-		in_scratch_folder(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed),
-		in_scratch_folder(
-			a_file_that_is_removed_before_or_while_it_is_written_is_made_again),
-		in_scratch_folder(a_removed_part_is_made_again_when_it_is_finished),
-		in_scratch_folder(a_removed_file_does_not_replace_the_one_that_took_its_name),
-		in_scratch_folder(a_renamed_file_is_not_made_again),
-		in_scratch_folder(a_removed_file_that_cannot_be_made_again_is_an_error),
+		in_scratch_dir(data_that_does_not_reach_the_disk_is_an_error),
+		in_scratch_dir(parts_by_time_follow_on_from_each_other_and_the_oldest_go),
+		in_scratch_dir(a_link_to_the_output_stays_a_link_and_parts_go_beside_the_file),
+		in_scratch_dir(a_forced_stream_replaces_a_capture_only_once_it_has_written_records),
+		in_scratch_dir(a_second_rotated_run_keeps_the_newest_part_of_the_first),
+		in_scratch_dir(a_file_in_use_is_refused_and_one_that_is_given_up_is_unharmed),
+		in_scratch_dir(a_file_that_is_removed_before_or_while_it_is_written_is_made_again),
+		in_scratch_dir(a_removed_part_is_made_again_when_it_is_finished),
+		in_scratch_dir(a_removed_file_does_not_replace_the_one_that_took_its_name),
+		in_scratch_dir(a_renamed_file_is_not_made_again),
+		in_scratch_dir(a_removed_file_that_cannot_be_made_again_is_an_error),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

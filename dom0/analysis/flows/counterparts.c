@@ -13,21 +13,21 @@ enum role {
 };
 
 struct gathering {
-	struct xt_counterparts *found;
+	struct xt_peers *found;
 	const struct xt_event_name *only;
 	const struct xt_trace *trace;
 };
 
 struct stepping {
-	const struct xt_end *from;
-	struct xt_end *next;
+	const struct xt_sock_event *from;
+	struct xt_sock_event *next;
 	bool is_over;
 };
 
 static void add(const struct gathering *gathering, const struct xt_link *link, bool is_rival)
 {
-	struct xt_counterparts *found = gathering->found;
-	const struct xt_end *other = found->own.is_receive ? link->send : link->receive;
+	struct xt_peers *found = gathering->found;
+	const struct xt_sock_event *other = found->own.is_receive ? link->send : link->receive;
 	size_t place = found->count;
 
 	if (*gathering->only->node && !xt_event_name_fits(gathering->only, gathering->trace, other))
@@ -41,7 +41,7 @@ static void add(const struct gathering *gathering, const struct xt_link *link, b
 	found->count = xt_min(found->count + 1, XT_MAX_PLACES);
 	memmove(&found->list[place + 1], &found->list[place],
 		(found->count - 1 - place) * sizeof(*found->list));
-	found->list[place] = (struct xt_counterpart){ xt_link_keep(link), is_rival };
+	found->list[place] = (struct xt_peer){ xt_link_keep(link), is_rival };
 }
 
 static void add_rivals_of_receive(const struct gathering *gathering, const struct xt_link *link)
@@ -58,7 +58,7 @@ static void add_rivals_of_receive(const struct gathering *gathering, const struc
 static void take_link(void *context, const struct xt_link *link)
 {
 	const struct gathering *gathering = context;
-	const struct xt_end *own = &gathering->found->own;
+	const struct xt_sock_event *own = &gathering->found->own;
 
 	if ((own->is_receive ? link->receive : link->send)->serial == own->serial) {
 		add(gathering, link, false);
@@ -74,10 +74,10 @@ static void take_link(void *context, const struct xt_link *link)
 	}
 }
 
-static void take_unlinked(void *context, const struct xt_end *end, uint32_t bytes,
+static void take_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
 			  enum xt_unlinked reason)
 {
-	struct xt_counterparts *found = ((const struct gathering *)context)->found;
+	struct xt_peers *found = ((const struct gathering *)context)->found;
 
 	if (end->serial != found->own.serial)
 		return;
@@ -86,18 +86,17 @@ static void take_unlinked(void *context, const struct xt_end *end, uint32_t byte
 	found->reason = reason;
 }
 
-int xt_counterparts_find(struct xt_counterparts *counterparts, const struct xt_end *own,
-			 const struct xt_event_name *only, struct xt_sieve *sieve,
-			 struct xt_error *err)
+int xt_peers_find(struct xt_peers *peers, const struct xt_sock_event *own,
+		  const struct xt_event_name *only, struct xt_cursor *cursor, struct xt_error *err)
 {
-	struct gathering gathering = { counterparts, only, sieve->trace };
+	struct gathering gathering = { peers, only, cursor->trace };
 	const struct xt_match_listener listener = { NULL, take_link, take_unlinked, &gathering,
-						    &counterparts->own };
+						    &peers->own };
 
-	*counterparts = (struct xt_counterparts){ .own = *own };
-	if (xt_match(sieve, &listener, err))
+	*peers = (struct xt_peers){ .own = *own };
+	if (xt_match(cursor, &listener, err))
 		return -EIO;
-	if (*only->node && !counterparts->count)
+	if (*only->node && !peers->count)
 		return XT_FAIL(
 			err, ENOENT, "no-such-end",
 			"--other names none of that event's other ends; leave it out to list them");
@@ -109,7 +108,7 @@ static bool is_ephemeral(uint16_t port)
 	return port >= FIRST_EPHEMERAL_PORT && port <= LAST_EPHEMERAL_PORT;
 }
 
-static enum role find_role(const struct xt_end *end)
+static enum role find_role(const struct xt_sock_event *end)
 {
 	bool is_unix = end->protocol != XT_SOCKET_TCP && end->protocol != XT_SOCKET_UDP;
 	bool is_own_known = is_unix ? *end->local : !is_ephemeral(end->local_port);
@@ -120,11 +119,11 @@ static enum role find_role(const struct xt_end *end)
 	return is_own_known ? ROLE_SERVER : ROLE_CLIENT;
 }
 
-static void consider(void *context, const struct xt_glimpse *glimpse)
+static void consider(void *context, const struct xt_flow_event *flow_event)
 {
 	struct stepping *stepping = context;
-	const struct xt_end *from = stepping->from;
-	const struct xt_end *end = glimpse->end;
+	const struct xt_sock_event *from = stepping->from;
+	const struct xt_sock_event *end = flow_event->end;
 
 	if (!end || stepping->is_over)
 		return;
@@ -140,13 +139,13 @@ static void consider(void *context, const struct xt_glimpse *glimpse)
 	stepping->is_over = from->is_receive;
 }
 
-int xt_find_next_step(const struct xt_end *from, struct xt_sieve *sieve, struct xt_end *next,
-		      struct xt_error *err)
+int xt_find_next_step(const struct xt_sock_event *from, struct xt_cursor *cursor,
+		      struct xt_sock_event *next, struct xt_error *err)
 {
 	struct stepping stepping = { from, next };
 
-	*next = (struct xt_end){ 0 };
+	*next = (struct xt_sock_event){ 0 };
 	return xt_traffic_replay(
-		sieve, &(struct xt_traffic_listener){ consider, &stepping, &stepping.is_over },
+		cursor, &(struct xt_traffic_listener){ consider, &stepping, &stepping.is_over },
 		err);
 }

@@ -1,14 +1,14 @@
-/* Counterparts: the other ends of one send or receive, and the next step along a request. */
+/* Peers: the other ends of one send or receive, and the next step along a request. */
 #pragma once
 
 #include "dom0/analysis/flows/matcher.h"
 #include "dom0/analysis/flows/place.h"
 
-struct xt_counterparts {
-	struct xt_end own;
+struct xt_peers {
+	struct xt_sock_event own;
 	uint64_t total;
 	size_t count; /* of those that are listed */
-	struct xt_counterpart {
+	struct xt_peer {
 		struct xt_message message;
 		bool is_rival; /* a datagram that it may have been, but that order did not choose */
 	} list[XT_MAX_PLACES];
@@ -18,11 +18,10 @@ struct xt_counterparts {
 };
 
 /* If @only names an event, the others are left out. */
-int xt_counterparts_find(struct xt_counterparts *counterparts, const struct xt_end *own,
-			 const struct xt_event_name *only, struct xt_sieve *sieve,
-			 struct xt_error *err);
+int xt_peers_find(struct xt_peers *peers, const struct xt_sock_event *own,
+		  const struct xt_event_name *only, struct xt_cursor *cursor, struct xt_error *err);
 
-static inline const struct xt_end *xt_counterparts_borrow(const struct xt_counterparts *found,
+static inline const struct xt_sock_event *xt_peers_borrow(const struct xt_peers *found,
 							  size_t place)
 {
 	const struct xt_message *message = &found->list[place].message;
@@ -37,5 +36,5 @@ static inline const struct xt_end *xt_counterparts_borrow(const struct xt_counte
  * A request comes from an earlier request, and a reply leads to a later reply. So a walk passes
  * over other calls to the next tier, and ends at the client.
  */
-int xt_find_next_step(const struct xt_end *from, struct xt_sieve *sieve, struct xt_end *next,
-		      struct xt_error *err);
+int xt_find_next_step(const struct xt_sock_event *from, struct xt_cursor *cursor,
+		      struct xt_sock_event *next, struct xt_error *err);

@@ -11,8 +11,8 @@
 #include "dom0/analysis/flows/routes.h"
 
 enum {
-	MOST_HELD = 1 << 17,
-	MOST_IN_GROUP = 4096,
+	MAX_HELD = 1 << 17,
+	MAX_IN_GROUP = 4096,
 	MEMORY_BITS = 1 << 24,
 	/* Hosts are placed by their wall clocks, which we take to agree so well. */
 	BETWEEN_HOSTS_MS = 1000,
@@ -21,7 +21,7 @@ enum {
 struct held {
 	struct held *next;
 	bool is_linked;
-	struct xt_end end;
+	struct xt_sock_event end;
 };
 
 struct group {
@@ -35,8 +35,8 @@ struct group {
 /* A group's ends of one kind, in time order. */
 struct row {
 	size_t count;
-	struct held *held[MOST_IN_GROUP];
-	const struct xt_end *ends[MOST_IN_GROUP];
+	struct held *held[MAX_IN_GROUP];
+	const struct xt_sock_event *ends[MAX_IN_GROUP];
 };
 
 struct xt_datagrams {
@@ -88,7 +88,7 @@ static void line_up(struct xt_datagrams *datagrams, const struct group *group)
 
 /* How many sends, from @reach on, could have come before @receive. */
 static size_t extend_reach(const struct xt_datagrams *datagrams, size_t reach,
-			   const struct xt_end *receive)
+			   const struct xt_sock_event *receive)
 {
 	uint64_t between_hosts = (uint64_t)datagrams->matching->trace->cpu_khz * BETWEEN_HOSTS_MS;
 
@@ -111,7 +111,7 @@ static struct walk begin_walk(const struct xt_datagrams *datagrams, const struct
 	size_t taken = 0;
 
 	for (size_t i = 0; i < receives->count; i++)
-		taken += !xt_end_peeks(receives->ends[i]);
+		taken += !xt_sock_event_peeks(receives->ends[i]);
 	/* As many as were on their way at first may still be. */
 	size_t on_their_way =
 		goes_on ? xt_max(extend_reach(datagrams, 0, receives->ends[0]), 1) - 1 : 0;
@@ -124,7 +124,7 @@ static struct walk begin_walk(const struct xt_datagrams *datagrams, const struct
  * that was sent before this one arrived. If none is left, it is a duplicate of the one before.
  */
 static size_t choose_send(const struct xt_datagrams *datagrams, struct walk *walk,
-			  const struct xt_end *receive)
+			  const struct xt_sock_event *receive)
 {
 	uint64_t waited = (uint64_t)((double)xt_min(receive->waits.last_arrived, UINT64_MAX >> 12) *
 				     datagrams->matching->trace->cpu_khz / XT_NS_PER_MS);
@@ -136,11 +136,11 @@ static size_t choose_send(const struct xt_datagrams *datagrams, struct walk *wal
 	       datagrams->sends.ends[walk->next + 1]->began <= arrived;
 	     walk->spare--)
 		walk->next++;
-	return xt_end_peeks(receive) ? walk->next : walk->next++;
+	return xt_sock_event_peeks(receive) ? walk->next : walk->next++;
 }
 
 static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
-			 const struct xt_end *receive)
+			 const struct xt_sock_event *receive)
 {
 	const struct xt_matching *matching = datagrams->matching;
 
@@ -163,7 +163,7 @@ static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
 		.candidates = datagrams->sends.ends,
 		.candidate_count = walk->reach,
 	};
-	send->is_linked |= !xt_end_peeks(receive);
+	send->is_linked |= !xt_sock_event_peeks(receive);
 	matching->listener->link(matching->listener->context, &link);
 }
 
@@ -216,9 +216,9 @@ static void prefetch_ends(const struct group *group)
 		xt_prefetch(group->first_two[i], sizeof(struct held));
 }
 
-static void make_room(struct xt_datagrams *datagrams)
+static void make_space(struct xt_datagrams *datagrams)
 {
-	while (datagrams->held_count >= MOST_HELD || datagrams->routes.count == XT_MAX_ROUTES) {
+	while (datagrams->held_count >= MAX_HELD || datagrams->routes.count == XT_MAX_ROUTES) {
 		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
 		size_t unreceived = settle(datagrams, (struct group *)idlest, 0);
 		size_t bit = find_memory_bit(&idlest->key);
@@ -231,9 +231,9 @@ static void make_room(struct xt_datagrams *datagrams)
 	}
 }
 
-static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_end *end)
+static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_sock_event *end)
 {
-	const struct xt_route_key key = xt_end_find_route(end);
+	const struct xt_route_key key = xt_sock_event_find_route(end);
 	struct group *group = (struct group *)xt_route_table_find(&datagrams->routes, &key);
 
 	if (group)
@@ -246,14 +246,14 @@ static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_
 	return group;
 }
 
-void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_end *end)
+void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_sock_event *end)
 {
-	make_room(datagrams);
+	make_space(datagrams);
 
 	struct group *group = find_group(datagrams, end);
 	struct held *held = group ? malloc(sizeof(*held)) : NULL;
 	if (!held) {
-		datagrams->matching->lacked_memory = true;
+		datagrams->matching->oom = true;
 		return;
 	}
 	*held = (struct held){ group->newest, false, *end };
@@ -261,10 +261,10 @@ void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_end *end)
 	if (group->count < XT_COUNT(group->first_two))
 		group->first_two[group->count] = held;
 	datagrams->held_count++;
-	if (++group->count < MOST_IN_GROUP)
+	if (++group->count < MAX_IN_GROUP)
 		return;
 	group->has_had_twins = true;
-	settle(datagrams, group, MOST_IN_GROUP / 2);
+	settle(datagrams, group, MAX_IN_GROUP / 2);
 }
 
 void xt_datagrams_finish(struct xt_datagrams *datagrams)

@@ -9,11 +9,11 @@
 #include "formats/ctf/socket.h"
 
 enum {
-	XT_END_COMM_BYTES = 16,
-	XT_END_ADDRESS_BYTES = 46, /* as INET6_ADDRSTRLEN. A longer path is cut */
+	XT_SOCK_EVENT_COMM_BYTES = 16,
+	XT_SOCK_EVENT_ADDRESS_BYTES = 46, /* as INET6_ADDRSTRLEN. A longer path is cut */
 };
 
-struct xt_end {
+struct xt_sock_event {
 	uint64_t serial; /* among the trace's socket events, from 1 */
 	uint64_t time;
 	uint64_t tsc;
@@ -40,27 +40,27 @@ struct xt_end {
 	uint8_t flags;
 	bool is_receive;
 	bool is_chosen; /* it is in the range, and passes the filters */
-	char comm[XT_END_COMM_BYTES];
-	char local[XT_END_ADDRESS_BYTES];
-	char remote[XT_END_ADDRESS_BYTES];
+	char comm[XT_SOCK_EVENT_COMM_BYTES];
+	char local[XT_SOCK_EVENT_ADDRESS_BYTES];
+	char remote[XT_SOCK_EVENT_ADDRESS_BYTES];
 };
 
 /* A message: what one receive took of one send. */
 struct xt_link {
-	const struct xt_end *send;
-	const struct xt_end *receive;
+	const struct xt_sock_event *send;
+	const struct xt_sock_event *receive;
 	uint32_t bytes;
 	bool has_last_byte; /* of the receive */
 	/* A datagram that others are like, or may be: its order chose among the candidates. */
 	bool is_inferred;
-	const struct xt_end *const *candidates; /* the sends that the receive may have had */
+	const struct xt_sock_event *const *candidates; /* the sends that the receive may have had */
 	size_t candidate_count;
 };
 
 /* A link that is kept. */
 struct xt_message {
-	struct xt_end send;
-	struct xt_end receive;
+	struct xt_sock_event send;
+	struct xt_sock_event receive;
 	uint32_t bytes;
 	bool has_last_byte;
 	bool is_inferred;
@@ -90,12 +90,12 @@ static inline struct xt_link xt_message_borrow_link(const struct xt_message *mes
 				 message->has_last_byte, message->is_inferred };
 }
 
-static inline bool xt_end_is_datagram(const struct xt_end *end)
+static inline bool xt_sock_event_is_datagram(const struct xt_sock_event *end)
 {
 	return end->protocol == XT_SOCKET_UDP || end->protocol == XT_SOCKET_UNIX_DATAGRAM;
 }
 
-static inline bool xt_end_peeks(const struct xt_end *end)
+static inline bool xt_sock_event_peeks(const struct xt_sock_event *end)
 {
 	return end->is_receive && end->flags & XT_SOCKET_PEEKS;
 }
@@ -109,8 +109,8 @@ static inline int64_t xt_link_latency(const struct xt_link *link)
 /* By how much that may be wrong; UINT64_MAX between hosts whose clocks were not measured. */
 static inline uint64_t xt_link_bound(const struct xt_link *link)
 {
-	const struct xt_end *send = link->send;
-	const struct xt_end *receive = link->receive;
+	const struct xt_sock_event *send = link->send;
+	const struct xt_sock_event *receive = link->receive;
 
 	if (send->host == receive->host)
 		return send->bound + receive->bound;

@@ -13,9 +13,9 @@ struct matcher {
 	struct xt_route_key only;
 };
 
-static bool is_on_route(const struct xt_end *end, const struct xt_route_key *route)
+static bool is_on_route(const struct xt_sock_event *end, const struct xt_route_key *route)
 {
-	struct xt_route_key own = xt_end_find_route(end);
+	struct xt_route_key own = xt_sock_event_find_route(end);
 
 	if (end->protocol != XT_SOCKET_TCP)
 		return memcmp(&own, route, sizeof(own)) == 0;
@@ -35,12 +35,12 @@ static void follow_loss(struct xt_run_losses *losses, const struct xt_event *eve
 		losses->open_gaps--;
 }
 
-static void hear(void *context, const struct xt_glimpse *glimpse)
+static void callback(void *context, const struct xt_flow_event *flow_event)
 {
 	struct matcher *matcher = context;
 	const struct xt_match_listener *listener = matcher->matching.listener;
-	const struct xt_event *event = glimpse->event;
-	const struct xt_end *end = glimpse->end;
+	const struct xt_event *event = flow_event->event;
+	const struct xt_sock_event *end = flow_event->end;
 
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_loss(&matcher->matching.losses[event->node - 1], event);
@@ -51,32 +51,33 @@ static void hear(void *context, const struct xt_glimpse *glimpse)
 	if (end->flags & XT_SOCKET_UNPLACED)
 		xt_matching_leave_unlinked(&matcher->matching, end, end->bytes,
 					   XT_UNLINKED_UNPLACED);
-	else if (xt_end_is_datagram(end))
+	else if (xt_sock_event_is_datagram(end))
 		xt_datagrams_add(matcher->datagrams, end);
 	else if (end->bytes)
 		xt_streams_add(matcher->streams, end);
 }
 
-int xt_match(struct xt_sieve *sieve, const struct xt_match_listener *listener, struct xt_error *err)
+int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,
+	     struct xt_error *err)
 {
-	const struct xt_trace *trace = sieve->trace;
+	const struct xt_trace *trace = cursor->trace;
 	struct matcher matcher = {
 		{ trace, listener, calloc(trace->run_count + 1, sizeof(struct xt_run_losses)) },
 		xt_streams_create(&matcher.matching),
 		xt_datagrams_create(&matcher.matching),
 	};
 	struct xt_matching *matching = &matcher.matching;
-	const struct xt_traffic_listener feed = { hear, &matcher, &matching->lacked_memory };
+	const struct xt_traffic_listener feed = { callback, &matcher, &matching->oom };
 
 	if (listener->only)
-		matcher.only = xt_end_find_route(listener->only);
-	matching->lacked_memory = !matching->losses || !matcher.streams || !matcher.datagrams;
+		matcher.only = xt_sock_event_find_route(listener->only);
+	matching->oom = !matching->losses || !matcher.streams || !matcher.datagrams;
 
-	int result = matching->lacked_memory ? 0 : xt_traffic_replay(sieve, &feed, err);
+	int result = matching->oom ? 0 : xt_traffic_replay(cursor, &feed, err);
 	xt_streams_finish(matcher.streams);
 	xt_datagrams_finish(matcher.datagrams);
 	free(matching->losses);
-	if (result || matching->lacked_memory)
+	if (result || matching->oom)
 		return result ?: XT_FAIL_MEMORY(err);
 	if (matching->given_up && !listener->only)
 		xt_note(&trace->options.capture.notes, "match-limit",

@@ -16,11 +16,11 @@ struct xt_matching {
 	const struct xt_match_listener *listener;
 	struct xt_run_losses *losses; /* by run */
 	uint64_t given_up;	      /* ends that were let go early, to make room */
-	bool lacked_memory;
+	bool oom;
 };
 
 static inline void xt_matching_leave_unlinked(const struct xt_matching *matching,
-					      const struct xt_end *end, uint32_t bytes,
+					      const struct xt_sock_event *end, uint32_t bytes,
 					      enum xt_unlinked reason)
 {
 	if (matching->listener->unlinked)
@@ -29,11 +29,11 @@ static inline void xt_matching_leave_unlinked(const struct xt_matching *matching
 
 /* Creating gives NULL for want of memory. Finishing settles what is held, and accepts NULL. */
 struct xt_streams *xt_streams_create(struct xt_matching *matching);
-void xt_streams_add(struct xt_streams *streams, const struct xt_end *end);
+void xt_streams_add(struct xt_streams *streams, const struct xt_sock_event *end);
 void xt_streams_finish(struct xt_streams *streams);
 
 struct xt_datagrams *xt_datagrams_create(struct xt_matching *matching);
-void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_end *end);
+void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_sock_event *end);
 void xt_datagrams_finish(struct xt_datagrams *datagrams);
 
 /* Whether two of TCP's origins may be one. */

@@ -40,8 +40,9 @@ static struct moments place_waits(const struct xt_walk *walk)
 /* From the receive back to @floor, since when the message has surely been in the socket. */
 static void follow_program(struct xt_walk *walk, const struct moments *moments, uint64_t floor)
 {
-	const struct xt_end *receive = walk->link->receive;
-	const struct xt_lane *lane = xt_backdrop_find_lane(walk->backdrop, xt_end_vcpu(receive));
+	const struct xt_sock_event *receive = walk->link->receive;
+	const struct xt_lane *lane =
+		xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(receive));
 	uint64_t woken = xt_max(moments->woken, floor);
 	uint64_t resumed = xt_max(moments->resumed, woken);
 	struct xt_charge charge = { XT_PART_RETURN, XT_SIDE_RECEIVER };
@@ -61,8 +62,8 @@ static void follow_program(struct xt_walk *walk, const struct moments *moments, 
 
 static void walk_back(struct xt_walk *walk)
 {
-	const struct xt_end *send = walk->link->send;
-	const struct xt_end *receive = walk->link->receive;
+	const struct xt_sock_event *send = walk->link->send;
+	const struct xt_sock_event *receive = walk->link->receive;
 	struct moments moments = place_waits(walk);
 	uint64_t floor = send->host == receive->host ? send->began : 0;
 	uint64_t arrived = moments.surely_arrived;
@@ -85,8 +86,8 @@ static void walk_back(struct xt_walk *walk)
 
 static int compare_holders(const void *a, const void *b)
 {
-	const struct xt_holder *one = a;
-	const struct xt_holder *other = b;
+	const struct xt_cpu_holder *one = a;
+	const struct xt_cpu_holder *other = b;
 
 	if (one->cycles != other->cycles)
 		return one->cycles < other->cycles ? 1 : -1;
@@ -108,18 +109,18 @@ static void put_in_order(struct xt_message_path *path)
 	}
 }
 
-int xt_path_walk(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+int xt_path_walk(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
 		 const struct xt_link *link, void (*go_back)(struct xt_walk *),
 		 struct xt_message_path *path, struct xt_error *err)
 {
-	struct xt_backdrop backdrop = { 0 };
-	struct xt_walk walk = { link, &backdrop, trace->cpu_khz, path, link->receive->time };
+	struct xt_sched_context sched = { 0 };
+	struct xt_walk walk = { link, &sched, trace->cpu_khz, path, link->receive->time };
 
 	if (!trace->cpu_khz)
 		return XT_FAIL(err, EINVAL, "no-clock",
 			       "a path needs the clock rate, which is not known; give --cpu-hz");
 
-	int result = xt_backdrop_gather(trace, lexicon, link, &backdrop, err);
+	int result = xt_sched_context_gather(trace, schemas, link, &sched, err);
 	if (result == 0) {
 		if (link->send->host != link->receive->host || xt_link_latency(link) > 0)
 			go_back(&walk);
@@ -127,18 +128,18 @@ int xt_path_walk(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
 		xt_walk_step(&walk, link->send->began, (struct xt_charge){ XT_PART_UNACCOUNTED },
 			     NULL);
 		put_in_order(path);
-		path->spans_loss = backdrop.spans_loss;
-		path->is_past_limit = backdrop.is_past_limit;
-		path->lacks_threads = !backdrop.has_switches;
+		path->spans_loss = sched.spans_loss;
+		path->is_past_limit = sched.is_past_limit;
+		path->lacks_threads = !sched.has_switches;
 	}
-	xt_backdrop_release(&backdrop);
-	return walk.lacked_memory ? XT_FAIL_MEMORY(err) : result;
+	xt_sched_context_release(&sched);
+	return walk.oom ? XT_FAIL_MEMORY(err) : result;
 }
 
-int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+int xt_path_trace(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
 		  const struct xt_link *link, struct xt_message_path *path, struct xt_error *err)
 {
-	return xt_path_walk(trace, lexicon, link, walk_back, path, err);
+	return xt_path_walk(trace, schemas, link, walk_back, path, err);
 }
 
 void xt_path_release(struct xt_message_path *path)

@@ -39,9 +39,9 @@ enum xt_side {
 };
 
 /* The domain that held the CPU, or had paused the vCPU; or the thread that had the vCPU. */
-struct xt_holder {
+struct xt_cpu_holder {
 	uint32_t id;
-	char comm[XT_END_COMM_BYTES];
+	char comm[XT_SOCK_EVENT_COMM_BYTES];
 	uint64_t cycles;
 };
 
@@ -51,9 +51,9 @@ struct xt_part {
 	/* It may be in pieces, with others between them. */
 	uint64_t first_time;
 	uint64_t last_time;
-	int64_t cycles;		   /* only clocks that disagree make it negative */
-	bool is_estimated;	   /* nothing but runstates says where the message then was */
-	struct xt_holder *holders; /* those that are known, the longest first */
+	int64_t cycles;		       /* only clocks that disagree make it negative */
+	bool is_estimated;	       /* nothing but runstates says where the message then was */
+	struct xt_cpu_holder *holders; /* those that are known, the longest first */
 	size_t holder_count;
 };
 
@@ -72,7 +72,7 @@ struct xt_message_path {
 };
 
 /* The parts add up to xt_link_latency(). Release @path whatever this returns. */
-int xt_path_trace(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
+int xt_path_trace(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
 		  const struct xt_link *link, struct xt_message_path *path, struct xt_error *err);
 void xt_path_release(struct xt_message_path *path);
 

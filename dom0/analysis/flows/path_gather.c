@@ -1,4 +1,5 @@
-/* Gathering a backdrop. It is a plugin that reports nothing, so that it hears what `why` does. */
+/* Gathering a scheduling context. It is a plugin that reports nothing, so that it hears what `why`
+ * does. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -57,7 +58,7 @@ struct pause {
 
 struct gathering {
 	const struct xt_link *link;
-	struct xt_backdrop *backdrop;
+	struct xt_sched_context *sched;
 	size_t entries;
 	struct xt_turns turns[2]; /* of the receiver's host, and of another */
 	struct xtp_map *places;	  /* of the vCPUs among the lanes, from 1 */
@@ -74,8 +75,8 @@ static void begin(struct xtp_run *run)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
-	state->places = run->api->new_map(run, sizeof(size_t), XT_MOST_VCPUS);
-	state->pauses = run->api->new_map(run, sizeof(struct pause), XT_MOST_VCPUS);
+	state->places = run->api->new_map(run, sizeof(size_t), XT_REPORT_MAX_VCPUS);
+	state->pauses = run->api->new_map(run, sizeof(struct pause), XT_REPORT_MAX_VCPUS);
 	state->turn.from = run->trace->from;
 }
 
@@ -84,8 +85,8 @@ static void *add_entry(struct xtp_run *run, void *array, size_t *count, size_t s
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
-	if (state->entries++ >= XT_BACKDROP_MOST_ENTRIES) {
-		state->backdrop->is_past_limit = true;
+	if (state->entries++ >= XT_SCHED_CONTEXT_MAX_ENTRIES) {
+		state->sched->is_past_limit = true;
 		return NULL;
 	}
 
@@ -97,9 +98,9 @@ static void *add_entry(struct xtp_run *run, void *array, size_t *count, size_t s
 	return entry;
 }
 
-static bool is_of_domain(const struct xt_end *end, struct xtp_who who)
+static bool is_of_domain(const struct xt_sock_event *end, struct xtp_who who)
 {
-	return xtp_domain_key(xt_end_vcpu(end)) == xtp_domain_key(who);
+	return xtp_domain_key(xt_sock_event_vcpu(end)) == xtp_domain_key(who);
 }
 
 static bool is_on_path(const struct xt_link *link, struct xtp_who who)
@@ -111,25 +112,27 @@ static bool is_on_path(const struct xt_link *link, struct xtp_who who)
 static struct xt_lane *find_lane(struct xtp_run *run, struct xtp_who who)
 {
 	struct gathering *state = xt_run_borrow_context(run);
-	struct xt_backdrop *backdrop = state->backdrop;
+	struct xt_sched_context *sched = state->sched;
 	size_t *place = run->api->find(state->places, xtp_vcpu_key(who), 0);
 
 	if (place && !*place &&
-	    add_entry(run, &backdrop->lanes, &backdrop->lane_count, sizeof(struct xt_lane))) {
-		*place = backdrop->lane_count;
-		backdrop->lanes[*place - 1].who = who;
+	    add_entry(run, &sched->lanes, &sched->lane_count, sizeof(struct xt_lane))) {
+		*place = sched->lane_count;
+		sched->lanes[*place - 1].who = who;
 	}
-	return place && *place ? &backdrop->lanes[*place - 1] : NULL;
+	return place && *place ? &sched->lanes[*place - 1] : NULL;
 }
 
-static void add_stint(struct xtp_run *run, struct xt_lane *lane, struct xt_stint stint)
+static void add_interval(struct xtp_run *run, struct xt_lane *lane,
+			 struct xt_sched_interval interval)
 {
-	struct xt_stint *room = stint.from < stint.to
-					? add_entry(run, &lane->stints, &lane->count, sizeof(stint))
-					: NULL;
+	struct xt_sched_interval *space =
+		interval.from < interval.to
+			? add_entry(run, &lane->intervals, &lane->count, sizeof(interval))
+			: NULL;
 
-	if (room)
-		*room = stint;
+	if (space)
+		*space = interval;
 }
 
 static void add_wait(struct xtp_run *run, struct xt_turns *turns, struct xt_lane *lane,
@@ -145,11 +148,14 @@ static void add_wait(struct xtp_run *run, struct xt_turns *turns, struct xt_lane
 		uint64_t from = xt_min(xt_max(turn->from, now), wait->to);
 		uint64_t to = xt_min(xt_max(turn->to, from), wait->to);
 
-		add_stint(run, lane, (struct xt_stint){ now, from, XTP_RUNNABLE, XTP_NOBODY });
-		add_stint(run, lane, (struct xt_stint){ from, to, XTP_RUNNABLE, turn->domain });
+		add_interval(run, lane,
+			     (struct xt_sched_interval){ now, from, XTP_RUNNABLE, XTP_NOBODY });
+		add_interval(run, lane,
+			     (struct xt_sched_interval){ from, to, XTP_RUNNABLE, turn->domain });
 		now = to;
 	}
-	add_stint(run, lane, (struct xt_stint){ now, wait->to, XTP_RUNNABLE, XTP_NOBODY });
+	add_interval(run, lane,
+		     (struct xt_sched_interval){ now, wait->to, XTP_RUNNABLE, XTP_NOBODY });
 }
 
 static uint16_t find_pauser(struct xtp_run *run, const struct xtp_stay *stay)
@@ -165,15 +171,16 @@ static void add_offline(struct xtp_run *run, struct xt_lane *lane, const struct 
 	const struct xt_domain_clues clues = xt_domain_clues_read(run, stay->who);
 	uint16_t pauser = find_pauser(run, stay);
 
-	add_stint(run, lane,
-		  (struct xt_stint){ stay->from, stay->to, XTP_OFFLINE, pauser,
-				     pauser == XTP_NOBODY &&
-					     xt_offline_cause(run->trace, stay, &clues,
-							      &(struct xt_stay_clues){ 0 }) ==
-						     XT_DEVICE_MODEL });
+	add_interval(
+		run, lane,
+		(struct xt_sched_interval){
+			stay->from, stay->to, XTP_OFFLINE, pauser,
+			pauser == XTP_NOBODY && xt_offline_cause(run->trace, stay, &clues,
+								 &(struct xt_stay_clues){ 0 }) ==
+							XT_DEVICE_MODEL });
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 	const struct xt_link *link = state->link;
@@ -189,21 +196,21 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	else if (lane && stay->state == XTP_OFFLINE)
 		add_offline(run, lane, stay);
 	else if (lane)
-		add_stint(run, lane,
-			  (struct xt_stint){ stay->from, stay->to, stay->state, XTP_NOBODY });
+		add_interval(run, lane,
+			     (struct xt_sched_interval){ stay->from, stay->to, stay->state,
+							 XTP_NOBODY });
 }
 
 static void add_mark(struct xtp_run *run, struct xt_mark mark)
 {
-	struct xt_backdrop *backdrop = ((struct gathering *)xt_run_borrow_context(run))->backdrop;
-	struct xt_mark *room =
-		add_entry(run, &backdrop->marks, &backdrop->mark_count, sizeof(mark));
+	struct xt_sched_context *sched = ((struct gathering *)xt_run_borrow_context(run))->sched;
+	struct xt_mark *space = add_entry(run, &sched->marks, &sched->mark_count, sizeof(mark));
 
-	if (room)
-		*room = mark;
+	if (space)
+		*space = mark;
 }
 
-static void hear_mark(struct xtp_run *run, const struct xtp_event *event)
+static void on_mark(struct xtp_run *run, const struct xtp_event *event)
 {
 	const struct xt_link *link = ((struct gathering *)xt_run_borrow_context(run))->link;
 	uint16_t sender = link->send->who.domain;
@@ -227,7 +234,7 @@ static void hear_mark(struct xtp_run *run, const struct xtp_event *event)
 }
 
 /* A pause that began before the range is put down to whoever ends it. */
-static void hear_pause(struct xtp_run *run, const struct xtp_event *event)
+static void on_pause(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 	const struct xtp_who paused = { event->running.host, event->values[PAUSE_OF] };
@@ -243,29 +250,29 @@ static void hear_pause(struct xtp_run *run, const struct xtp_event *event)
 }
 
 /* A turn's thread is the one that the switch after it names, if the one before agrees. */
-static void hear_switch(struct xtp_run *run, const struct xtp_event *event)
+static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct gathering *state = xt_run_borrow_context(run);
-	struct xt_backdrop *backdrop = state->backdrop;
-	const struct xt_end *receive = state->link->receive;
+	struct xt_sched_context *sched = state->sched;
+	const struct xt_sock_event *receive = state->link->receive;
 	struct xt_thread_turn *turn = &state->turn;
 	uint32_t tid = event->values[SWITCH_PREV_TID];
 	uint32_t next_tid = event->values[SWITCH_NEXT_TID];
 
 	if (!event->node || event->present != (1 << SWITCH_FIELDS) - 1 ||
-	    xtp_vcpu_key(event->running) != xtp_vcpu_key(xt_end_vcpu(receive)))
+	    xtp_vcpu_key(event->running) != xtp_vcpu_key(xt_sock_event_vcpu(receive)))
 		return;
-	backdrop->has_switches = true;
+	sched->has_switches = true;
 
 	bool is_sure = !state->open_gaps && (!state->knows_thread || turn->tid == tid);
-	struct xt_thread_turn *room =
+	struct xt_thread_turn *space =
 		is_sure && turn->from < event->time
-			? add_entry(run, &backdrop->turns, &backdrop->turn_count, sizeof(*turn))
+			? add_entry(run, &sched->turns, &sched->turn_count, sizeof(*turn))
 			: NULL;
-	if (room) {
-		*room = (struct xt_thread_turn){ turn->from, event->time, tid, "",
-						 turn->has_preempted };
-		snprintf(room->comm, sizeof(room->comm), "%s",
+	if (space) {
+		*space = (struct xt_thread_turn){ turn->from, event->time, tid, "",
+						  turn->has_preempted };
+		snprintf(space->comm, sizeof(space->comm), "%s",
 			 run->api->label(run, SWITCH_PREV_COMM) ?: "");
 	}
 
@@ -278,20 +285,20 @@ static void hear_switch(struct xtp_run *run, const struct xtp_event *event)
 	state->knows_thread = true;
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	if (event->want == WANT_SWITCH)
-		hear_switch(run, event);
+		on_switch(run, event);
 	else if (event->node)
 		return;
 	else if (event->want == WANT_PAUSE || event->want == WANT_UNPAUSE)
-		hear_pause(run, event);
+		on_pause(run, event);
 	else
-		hear_mark(run, event);
+		on_mark(run, event);
 }
 
 /* What is over before the range comes with the time of its start. */
-static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+static void on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
@@ -299,14 +306,14 @@ static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t 
 	if (host != state->link->send->host && host != state->link->receive->host)
 		return;
 	state->open_xen_gaps += begins ? 1 : -1;
-	state->backdrop->spans_loss |= time > run->trace->from;
+	state->sched->spans_loss |= time > run->trace->from;
 }
 
-static void hear_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
-			  uint64_t time, bool begins)
+static void on_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
+			uint64_t time, bool begins)
 {
 	struct gathering *state = xt_run_borrow_context(run);
-	const struct xt_end *receive = state->link->receive;
+	const struct xt_sock_event *receive = state->link->receive;
 
 	if (!is_of_domain(receive, node->who) ||
 	    (vcpu != XTP_ALL_VCPUS && vcpu != receive->who.vcpu))
@@ -319,13 +326,13 @@ static void hear_node_gap(struct xtp_run *run, const struct xtp_node *node, uint
 static int finish(void *context, struct xt_results *results, struct xt_error *err)
 {
 	struct gathering *state = context;
-	struct xt_backdrop *backdrop = state->backdrop;
+	struct xt_sched_context *sched = state->sched;
 
 	(void)results;
 	(void)err;
-	backdrop->spans_loss |= state->open_xen_gaps;
-	if (backdrop->spans_loss || backdrop->is_past_limit)
-		backdrop->mark_count = 0;
+	sched->spans_loss |= state->open_xen_gaps;
+	if (sched->spans_loss || sched->is_past_limit)
+		sched->mark_count = 0;
 	return 0;
 }
 
@@ -335,10 +342,10 @@ static const struct xtp_plugin gatherer = {
 	.name = "explain",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
-	.stay = hear_stay,
-	.gap = hear_gap,
-	.node_gap = hear_node_gap,
+	.event = on_event,
+	.stay = on_stay,
+	.gap = on_gap,
+	.node_gap = on_node_gap,
 };
 
 static void drop_note(void *context, const struct xt_error *note)
@@ -350,7 +357,7 @@ static void drop_note(void *context, const struct xt_error *note)
 /* Between hosts the receive may seem to come first, and its waits reach back from it. */
 static void narrow(struct xt_trace *trace, const struct xt_link *link)
 {
-	const struct xt_end *receive = link->receive;
+	const struct xt_sock_event *receive = link->receive;
 	uint64_t margin = xt_max(link->send->bound, receive->bound) + 1;
 	uint64_t from = link->send->began;
 	uint64_t to = xt_max(link->send->time, receive->time);
@@ -368,19 +375,19 @@ static void narrow(struct xt_trace *trace, const struct xt_link *link)
 		&(struct xt_instant){ true, false, true, to + xt_min(margin, ~to) }, &never);
 }
 
-int xt_backdrop_gather(const struct xt_trace *trace, const struct xt_lexicon *lexicon,
-		       const struct xt_link *link, struct xt_backdrop *backdrop,
-		       struct xt_error *err)
+int xt_sched_context_gather(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
+			    const struct xt_link *link, struct xt_sched_context *sched,
+			    struct xt_error *err)
 {
-	struct gathering state = { link, backdrop };
-	struct xt_lineup lineup = { .plugins[0] = { gatherer, true }, .count = 1 };
-	const struct xt_analysis_request request = { .lineup = &lineup,
+	struct gathering state = { link, sched };
+	struct xt_plugin_set plugins = { .plugins[0] = { gatherer, true }, .count = 1 };
+	const struct xt_analysis_request request = { .plugins = &plugins,
 						     .subject.domain = XTP_NOBODY,
 						     .deliver = finish,
 						     .context = &state };
 	/* The caller's trace keeps its range. This one borrows all else from it. */
 	struct xt_trace part = *trace;
-	struct xt_sieve sieve = { &part, lexicon };
+	struct xt_cursor cursor = { &part, schemas };
 
 	part.hosts = calloc(trace->host_count, sizeof(*part.hosts));
 	if (!part.hosts)
@@ -388,8 +395,8 @@ int xt_backdrop_gather(const struct xt_trace *trace, const struct xt_lexicon *le
 	memcpy(part.hosts, trace->hosts, trace->host_count * sizeof(*part.hosts));
 	narrow(&part, link);
 
-	int result = xt_sieve_prepare(&sieve, err) ?: xt_analyse(&sieve, &request, err);
-	xt_sieve_release(&sieve);
+	int result = xt_cursor_prepare(&cursor, err) ?: xt_analyse(&cursor, &request, err);
+	xt_cursor_release(&cursor);
 	free(part.hosts);
 	return result;
 }

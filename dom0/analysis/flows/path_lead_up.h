@@ -10,10 +10,11 @@
 
 /* Start it zeroed, and release its path. */
 struct xt_lead_up {
-	struct xt_end receive; /* it has no serial if the thread's last event was no receive */
+	struct xt_sock_event
+		receive; /* it has no serial if the thread's last event was no receive */
 	uint64_t cycles;
 	struct xt_message_path path; /* "asleep" and "busy" are said of the sender's vCPU */
 };
 
-int xt_lead_up_trace(struct xt_sieve *sieve, const struct xt_end *send, struct xt_lead_up *lead_up,
-		     struct xt_error *err);
+int xt_lead_up_trace(struct xt_cursor *cursor, const struct xt_sock_event *send,
+		     struct xt_lead_up *lead_up, struct xt_error *err);

@@ -11,43 +11,43 @@ static const struct xt_charge sender_unaccounted = { XT_PART_UNACCOUNTED, XT_SID
 
 static struct xtp_who find_backend(const struct xt_walk *walk)
 {
-	const struct xt_end *send = walk->link->send;
-	const struct xt_end *receive = walk->link->receive;
+	const struct xt_sock_event *send = walk->link->send;
+	const struct xt_sock_event *receive = walk->link->receive;
 
 	if (send->who.domain == XT_BACKEND_DOMAIN)
-		return xt_end_vcpu(send);
+		return xt_sock_event_vcpu(send);
 	if (receive->who.domain == XT_BACKEND_DOMAIN)
-		return xt_end_vcpu(receive);
+		return xt_sock_event_vcpu(receive);
 	return (struct xtp_who){ send->host, XT_BACKEND_DOMAIN, XTP_ALL_VCPUS };
 }
 
 /* The vCPU that took the packet need not be the one that later read it. */
 static const struct xt_lane *find_taker(const struct xt_walk *walk)
 {
-	struct xtp_who reader = xt_end_vcpu(walk->link->receive);
+	struct xtp_who reader = xt_sock_event_vcpu(walk->link->receive);
 
-	return xt_backdrop_find_runner(walk->backdrop, reader, walk->now)
-		       ?: xt_backdrop_find_lane(walk->backdrop, reader);
+	return xt_sched_context_find_current(walk->sched, reader, walk->now)
+		       ?: xt_sched_context_find_lane(walk->sched, reader);
 }
 
 static const struct xt_lane *find_sender(const struct xt_walk *walk)
 {
-	return xt_backdrop_find_lane(walk->backdrop, xt_end_vcpu(walk->link->send));
+	return xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(walk->link->send));
 }
 
 /* When the call was done with the message. It may not have returned until after the arrival. */
 static uint64_t find_departure(const struct xt_walk *walk)
 {
-	const struct xt_end *send = walk->link->send;
+	const struct xt_sock_event *send = walk->link->send;
 	uint64_t time = xt_min(send->time, walk->now);
-	struct xt_stint stint;
+	struct xt_sched_interval interval;
 
 	if (time < walk->now)
 		return time;
 	while (time > send->began &&
-	       (stint = xt_lane_look_back(find_sender(walk), time)).state != XTP_RUNNING &&
-	       stint.state != XTP_UNKNOWN)
-		time = xt_max(stint.from, send->began);
+	       (interval = xt_lane_look_back(find_sender(walk), time)).state != XTP_RUNNING &&
+	       interval.state != XTP_UNKNOWN)
+		time = xt_max(interval.from, send->began);
 	return time;
 }
 
@@ -60,16 +60,16 @@ static void follow_call(struct xt_walk *walk)
 /* The earliest mark that can have given the receiver all of the message, after @floor; or NULL. */
 static const struct xt_mark *find_delivery(const struct xt_walk *walk, uint64_t floor)
 {
-	const struct xt_backdrop *backdrop = walk->backdrop;
+	const struct xt_sched_context *sched = walk->sched;
 	uint64_t from = walk->link->send->began;
 	const struct xt_mark *taken =
-		xt_backdrop_find_mark(backdrop, XT_MARK_COPY_FROM_SENDER, from, walk->now);
+		xt_sched_context_find_mark(sched, XT_MARK_COPY_FROM_SENDER, from, walk->now);
 	const struct xt_mark *found = NULL;
 	uint64_t bytes = 0;
 
 	from = taken ? taken->time : from;
-	for (size_t i = 0; i < backdrop->mark_count && backdrop->marks[i].time <= walk->now; i++) {
-		const struct xt_mark *mark = &backdrop->marks[i];
+	for (size_t i = 0; i < sched->mark_count && sched->marks[i].time <= walk->now; i++) {
+		const struct xt_mark *mark = &sched->marks[i];
 
 		if (mark->kind != XT_MARK_COPY_TO_RECEIVER || mark->time < from)
 			continue;
@@ -79,8 +79,8 @@ static const struct xt_mark *find_delivery(const struct xt_walk *walk, uint64_t 
 			break;
 	}
 	return found
-		       ?: xt_backdrop_find_mark(backdrop, XT_MARK_RECEIVER_SIGNALLED,
-						xt_max(from, floor), walk->now);
+		       ?: xt_sched_context_find_mark(sched, XT_MARK_RECEIVER_SIGNALLED,
+						     xt_max(from, floor), walk->now);
 }
 
 /* Back to when dom0 gave it the message. Returns whether a mark says when that was. */
@@ -89,7 +89,7 @@ static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 	const struct xt_lane *lane = find_taker(walk);
 	struct xtp_who backend = find_backend(walk);
 	struct xt_run_up run_up = xt_lane_find_run_up(lane, walk->now, walk->link->send->began,
-						      xt_walk_patience(walk));
+						      xt_walk_timeout(walk));
 	/* What woke it was delivered while it still slept. */
 	uint64_t floor = run_up.was_woken ? xt_lane_look_back(lane, run_up.from).from : run_up.from;
 	const struct xt_mark *mark = find_delivery(walk, floor);
@@ -99,13 +99,13 @@ static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 		given = xt_max(mark->time, run_up.from);
 	} else {
 		uint64_t first =
-			xt_backdrop_find_first_run(walk->backdrop, backend, departure, walk->now);
+			xt_sched_context_find_first_run(walk->sched, backend, departure, walk->now);
 
 		given = xt_max(run_up.from, first);
 		/* While both ran it may have been with either, and is put down to dom0. */
 		if (!run_up.was_woken || first > run_up.from)
-			given = xt_backdrop_find_last_run(walk->backdrop, backend, given,
-							  xt_max(run_up.absent, given));
+			given = xt_sched_context_find_last_run(walk->sched, backend, given,
+							       xt_max(run_up.absent, given));
 	}
 	xt_walk_follow(walk, lane, given,
 		       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_RECEIVER, !mark });
@@ -115,15 +115,15 @@ static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 /* One of dom0's vCPUs may take the packet, and wake another to pass it on. */
 static void follow_backend(struct xt_walk *walk, uint64_t floor, bool is_marked)
 {
-	struct xt_run_up run_up = { .patience = is_marked ? UINT64_MAX : xt_walk_patience(walk) };
+	struct xt_run_up run_up = { .timeout = is_marked ? UINT64_MAX : xt_walk_timeout(walk) };
 	uint64_t before;
 
 	do {
 		const struct xt_lane *lane =
-			xt_backdrop_find_runner(walk->backdrop, find_backend(walk), walk->now);
+			xt_sched_context_find_current(walk->sched, find_backend(walk), walk->now);
 
 		before = walk->now;
-		run_up = xt_lane_find_run_up(lane, before, floor, run_up.patience);
+		run_up = xt_lane_find_run_up(lane, before, floor, run_up.timeout);
 		xt_walk_follow(walk, lane, run_up.from,
 			       (struct xt_charge){ XT_PART_BACKEND, XT_SIDE_BACKEND, !is_marked });
 	} while (run_up.was_woken && walk->now < before);
@@ -134,10 +134,10 @@ static const struct xt_mark *find_signal(const struct xt_walk *walk)
 {
 	uint64_t from = walk->link->send->began;
 	const struct xt_mark *taken =
-		xt_backdrop_find_mark(walk->backdrop, XT_MARK_COPY_FROM_SENDER, from, walk->now);
+		xt_sched_context_find_mark(walk->sched, XT_MARK_COPY_FROM_SENDER, from, walk->now);
 
-	return xt_backdrop_find_mark(walk->backdrop, XT_MARK_SENDER_SIGNALS, from,
-				     taken ? taken->time : walk->now);
+	return xt_sched_context_find_mark(walk->sched, XT_MARK_SENDER_SIGNALS, from,
+					  taken ? taken->time : walk->now);
 }
 
 /* A send is recorded before its bytes leave. They were on their way out if it has run since. */
@@ -145,7 +145,7 @@ static void follow_way_out(struct xt_walk *walk, uint64_t departure, bool is_est
 {
 	const struct xt_lane *lane = find_sender(walk);
 
-	if (xt_lane_find_run_up(lane, walk->now, departure, xt_walk_patience(walk)).from <=
+	if (xt_lane_find_run_up(lane, walk->now, departure, xt_walk_timeout(walk)).from <=
 	    departure)
 		xt_walk_follow(walk, lane, departure,
 			       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_SENDER, is_estimated });
@@ -153,7 +153,7 @@ static void follow_way_out(struct xt_walk *walk, uint64_t departure, bool is_est
 
 static void cross_domains(struct xt_walk *walk)
 {
-	const struct xt_end *send = walk->link->send;
+	const struct xt_sock_event *send = walk->link->send;
 	uint64_t departure = find_departure(walk);
 	bool is_end_marked = walk->link->receive->who.domain == XT_BACKEND_DOMAIN ||
 			     follow_receiver(walk, departure);
@@ -180,7 +180,7 @@ static void stay_within_domain(struct xt_walk *walk)
 	uint64_t sent = walk->link->send->time;
 
 	xt_walk_follow(walk, lane,
-		       xt_lane_find_run_up(lane, walk->now, sent, xt_walk_patience(walk)).from,
+		       xt_lane_find_run_up(lane, walk->now, sent, xt_walk_timeout(walk)).from,
 		       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_RECEIVER, true });
 	xt_walk_approach(walk, lane, sent, sender_unaccounted);
 }
@@ -211,9 +211,10 @@ void xt_walk_unknown_transit(struct xt_walk *walk)
 		xt_walk_step(walk, link->send->time, (struct xt_charge){ XT_PART_UNACCOUNTED },
 			     NULL);
 	else
-		xt_walk_approach(walk,
-				 xt_backdrop_find_lane(walk->backdrop, xt_end_vcpu(link->receive)),
-				 link->send->time,
-				 (struct xt_charge){ XT_PART_UNACCOUNTED, XT_SIDE_RECEIVER, true });
+		xt_walk_approach(
+			walk,
+			xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(link->receive)),
+			link->send->time,
+			(struct xt_charge){ XT_PART_UNACCOUNTED, XT_SIDE_RECEIVER, true });
 	follow_call(walk);
 }

@@ -3,7 +3,7 @@
 #include "formats/base/units.h"
 
 /* Linux polls a network device for two ticks at a time, which is 8 ms at the usual rate. */
-#define PATIENCE_NS (10 * XT_NS_PER_MS)
+#define TIMEOUT_NS (10 * XT_NS_PER_MS)
 /* After a long absence it has timers and a backlog to catch up on, for up to this part of that. */
 #define CATCHING_UP_FRACTION 10
 
@@ -25,7 +25,7 @@ static struct xt_part *take_part(struct xt_walk *walk, struct xt_charge charge)
 	return &path->parts[kept];
 }
 
-static bool add_holder(struct xt_part *part, const struct xt_holder *holder, uint64_t cycles)
+static bool add_holder(struct xt_part *part, const struct xt_cpu_holder *holder, uint64_t cycles)
 {
 	size_t i = 0;
 
@@ -41,7 +41,7 @@ static bool add_holder(struct xt_part *part, const struct xt_holder *holder, uin
 }
 
 void xt_walk_step(struct xt_walk *walk, uint64_t to, struct xt_charge charge,
-		  const struct xt_holder *holder)
+		  const struct xt_cpu_holder *holder)
 {
 	if (to == walk->now)
 		return;
@@ -53,7 +53,7 @@ void xt_walk_step(struct xt_walk *walk, uint64_t to, struct xt_charge charge,
 	part->cycles = (int64_t)((uint64_t)part->cycles + walk->now - to);
 	part->is_estimated |= charge.is_estimated;
 	if (holder && !add_holder(part, holder, walk->now - to))
-		walk->lacked_memory = true;
+		walk->oom = true;
 	walk->now = to;
 }
 
@@ -66,9 +66,9 @@ static bool is_of_receiving_thread(enum xt_part_kind kind)
 static void follow_threads(struct xt_walk *walk, uint64_t to, struct xt_charge charge)
 {
 	while (walk->now > to) {
-		struct xt_thread_turn turn = xt_backdrop_look_back(walk->backdrop, walk->now);
+		struct xt_thread_turn turn = xt_sched_context_look_back(walk->sched, walk->now);
 		struct xt_charge its = charge;
-		struct xt_holder holder = { turn.tid };
+		struct xt_cpu_holder holder = { turn.tid };
 
 		if (turn.has_preempted)
 			its.kind = XT_PART_SCHEDULING;
@@ -84,20 +84,20 @@ void xt_walk_follow(struct xt_walk *walk, const struct xt_lane *lane, uint64_t t
 		    struct xt_charge charge)
 {
 	while (walk->now > to) {
-		struct xt_stint stint = xt_lane_look_back(lane, walk->now);
-		uint64_t from = xt_max(stint.from, to);
-		const struct xt_holder holder = { stint.holder };
-		bool is_held = stint.holder != XTP_NOBODY;
+		struct xt_sched_interval interval = xt_lane_look_back(lane, walk->now);
+		uint64_t from = xt_max(interval.from, to);
+		const struct xt_cpu_holder holder = { interval.holder };
+		bool is_held = interval.holder != XTP_NOBODY;
 		struct xt_charge its = charge;
 
-		if (stint.state == XTP_UNKNOWN)
+		if (interval.state == XTP_UNKNOWN)
 			walk->path->unseen_cycles += walk->now - from;
-		if (stint.state == XTP_RUNNABLE)
+		if (interval.state == XTP_RUNNABLE)
 			its.kind = XT_PART_CPU_WAIT;
-		if (stint.state == XTP_OFFLINE)
-			its.kind = stint.awaits_device_model ? XT_PART_DEVICE_MODEL
-				   : is_held		     ? XT_PART_PAUSED
-							     : XT_PART_OFFLINE;
+		if (interval.state == XTP_OFFLINE)
+			its.kind = interval.awaits_device_model ? XT_PART_DEVICE_MODEL
+				   : is_held			? XT_PART_PAUSED
+								: XT_PART_OFFLINE;
 		if (is_of_receiving_thread(its.kind))
 			follow_threads(walk, from, its);
 		else
@@ -105,9 +105,9 @@ void xt_walk_follow(struct xt_walk *walk, const struct xt_lane *lane, uint64_t t
 	}
 }
 
-uint64_t xt_walk_patience(const struct xt_walk *walk)
+uint64_t xt_walk_timeout(const struct xt_walk *walk)
 {
-	return xt_ns_to_cycles(PATIENCE_NS, walk->khz);
+	return xt_ns_to_cycles(TIMEOUT_NS, walk->khz);
 }
 
 /* Whether it had been away for so long, and since then awake, that at @time it was catching up. */
@@ -115,12 +115,12 @@ static bool was_catching_up(const struct xt_lane *lane, uint64_t time, uint64_t 
 			    uint64_t *returned)
 {
 	for (*returned = time; *returned > floor;) {
-		struct xt_stint stint = xt_lane_look_back(lane, *returned);
-		uint64_t from = xt_max(stint.from, floor);
+		struct xt_sched_interval interval = xt_lane_look_back(lane, *returned);
+		uint64_t from = xt_max(interval.from, floor);
 
-		if (stint.state == XTP_BLOCKED || stint.state == XTP_UNKNOWN)
+		if (interval.state == XTP_BLOCKED || interval.state == XTP_UNKNOWN)
 			break;
-		if (stint.state != XTP_RUNNING &&
+		if (interval.state != XTP_RUNNING &&
 		    (*returned - from) / CATCHING_UP_FRACTION >= time - *returned)
 			return true;
 		*returned = from;
@@ -129,24 +129,24 @@ static bool was_catching_up(const struct xt_lane *lane, uint64_t time, uint64_t 
 }
 
 struct xt_run_up xt_lane_find_run_up(const struct xt_lane *lane, uint64_t time, uint64_t floor,
-				     uint64_t patience)
+				     uint64_t timeout)
 {
-	struct xt_run_up run_up = { time, time, false, patience };
+	struct xt_run_up run_up = { time, time, false, timeout };
 
 	while (run_up.from > floor) {
-		struct xt_stint stint = xt_lane_look_back(lane, run_up.from);
-		uint64_t length = run_up.from - xt_max(stint.from, floor);
+		struct xt_sched_interval interval = xt_lane_look_back(lane, run_up.from);
+		uint64_t length = run_up.from - xt_max(interval.from, floor);
 
-		run_up.was_woken = stint.state == XTP_BLOCKED;
-		if (stint.state == XTP_BLOCKED || stint.state == XTP_UNKNOWN)
+		run_up.was_woken = interval.state == XTP_BLOCKED;
+		if (interval.state == XTP_BLOCKED || interval.state == XTP_UNKNOWN)
 			break;
-		if (stint.state != XTP_RUNNING) {
+		if (interval.state != XTP_RUNNING) {
 			run_up.absent = run_up.from - length;
-		} else if (length < run_up.patience) {
-			run_up.patience -= length;
+		} else if (length < run_up.timeout) {
+			run_up.timeout -= length;
 		} else {
-			run_up.from -= run_up.patience;
-			run_up.patience = 0;
+			run_up.from -= run_up.timeout;
+			run_up.timeout = 0;
 
 			uint64_t returned;
 			if (!was_catching_up(lane, run_up.from, floor, &returned))
@@ -164,13 +164,13 @@ void xt_walk_approach(struct xt_walk *walk, const struct xt_lane *lane, uint64_t
 	if (to >= walk->now)
 		return;
 	xt_walk_follow(walk, lane,
-		       xt_lane_find_run_up(lane, walk->now, to, xt_walk_patience(walk)).from,
+		       xt_lane_find_run_up(lane, walk->now, to, xt_walk_timeout(walk)).from,
 		       charge);
 	while (walk->now > to) {
-		struct xt_stint stint = xt_lane_look_back(lane, walk->now);
-		uint64_t from = xt_max(stint.from, to);
+		struct xt_sched_interval interval = xt_lane_look_back(lane, walk->now);
+		uint64_t from = xt_max(interval.from, to);
 
-		if (stint.state == XTP_UNKNOWN)
+		if (interval.state == XTP_UNKNOWN)
 			walk->path->unseen_cycles += walk->now - from;
 		xt_walk_step(walk, from, charge, NULL);
 	}

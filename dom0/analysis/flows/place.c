@@ -13,12 +13,12 @@ struct spot {
 	uint32_t pid;
 	uint64_t time;
 	bool is_own_end;
-	struct xt_end end; /* it has no serial until it is found */
+	struct xt_sock_event end; /* it has no serial until it is found */
 };
 
 struct search {
-	const struct xt_place *place;
-	struct xt_sieve *sieve;
+	const struct xt_selector *place;
+	struct xt_cursor *cursor;
 	uint64_t pid; /* that place->process spells, or UINT64_MAX */
 	struct xt_nearest nearest;
 	size_t count;
@@ -70,13 +70,13 @@ static bool is_named(const struct xt_event_name *name, const struct xt_trace *tr
 }
 
 bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace *trace,
-			const struct xt_end *end)
+			const struct xt_sock_event *end)
 {
 	return is_named(name, trace, end->run, end->time) &&
 	       (!name->number || name->number == end->twin + 1);
 }
 
-int xt_place_set_process(struct xt_place *place, const char *text, struct xt_error *err)
+int xt_selector_set_process(struct xt_selector *place, const char *text, struct xt_error *err)
 {
 	const char *colon = strchr(text, ':');
 
@@ -89,53 +89,53 @@ int xt_place_set_process(struct xt_place *place, const char *text, struct xt_err
 	return colon > text ? copy_node(place->node, text, colon - text, err) : 0;
 }
 
-static bool is_wanted(const struct xt_place *place, const struct xt_end *end)
+static bool is_wanted(const struct xt_selector *place, const struct xt_sock_event *end)
 {
 	return end && end->is_receive == (place->wanted != XT_WANTS_SEND);
 }
 
-static bool is_meant(struct search *search, const struct xt_glimpse *glimpse)
+static bool is_meant(struct search *search, const struct xt_flow_event *flow_event)
 {
 	const struct xt_event_name *name = &search->place->event;
-	const struct xt_trace *trace = search->sieve->trace;
-	const struct xt_event *event = glimpse->event;
+	const struct xt_trace *trace = search->cursor->trace;
+	const struct xt_event *event = flow_event->event;
 
 	if (*name->node) {
 		search->is_over = xt_cycles_to_ns(event->time, trace->cpu_khz) > name->ns;
-		if (glimpse->end
-			    ? !xt_event_name_fits(name, trace, glimpse->end)
+		if (flow_event->end
+			    ? !xt_event_name_fits(name, trace, flow_event->end)
 			    : name->number || !is_named(name, trace, event->node - 1, event->time))
 			return false;
 	}
-	return event->time <= trace->to_time && xt_sieve_has_event(search->sieve, event);
+	return event->time <= trace->to_time && xt_cursor_has_event(search->cursor, event);
 }
 
-static void find_spots(void *context, const struct xt_glimpse *glimpse)
+static void find_spots(void *context, const struct xt_flow_event *flow_event)
 {
 	struct search *search = context;
-	const struct xt_place *place = search->place;
-	struct spot spot = { glimpse->event->node - 1, .time = glimpse->event->time };
+	const struct xt_selector *place = search->place;
+	struct spot spot = { flow_event->event->node - 1, .time = flow_event->event->time };
 
-	if (search->has_more || !xt_glimpse_find_thread(glimpse, &spot.tid, &spot.pid) ||
-	    !is_meant(search, glimpse))
+	if (search->has_more || !xt_flow_event_find_thread(flow_event, &spot.tid, &spot.pid) ||
+	    !is_meant(search, flow_event))
 		return;
 	if (search->count == XT_MAX_PLACES) {
 		search->has_more = search->is_over = true;
 		return;
 	}
-	spot.is_own_end = is_wanted(place, glimpse->end) ||
-			  (glimpse->end && place->wanted == XT_WANTS_EITHER);
+	spot.is_own_end = is_wanted(place, flow_event->end) ||
+			  (flow_event->end && place->wanted == XT_WANTS_EITHER);
 	if (spot.is_own_end)
-		spot.end = *glimpse->end;
+		spot.end = *flow_event->end;
 	search->spots[search->count++] = spot;
 }
 
-static void find_ends_of_spots(void *context, const struct xt_glimpse *glimpse)
+static void find_ends_of_spots(void *context, const struct xt_flow_event *flow_event)
 {
 	struct search *search = context;
-	const struct xt_end *end = glimpse->end;
+	const struct xt_sock_event *end = flow_event->end;
 
-	search->is_over = glimpse->event->time > search->spots[search->count - 1].time;
+	search->is_over = flow_event->event->time > search->spots[search->count - 1].time;
 	if (!is_wanted(search->place, end))
 		return;
 	for (struct spot *spot = search->spots; spot < search->spots + search->count; spot++) {
@@ -147,11 +147,11 @@ static void find_ends_of_spots(void *context, const struct xt_glimpse *glimpse)
 	}
 }
 
-static bool is_of_process(struct search *search, const struct xt_end *end)
+static bool is_of_process(struct search *search, const struct xt_sock_event *end)
 {
-	const struct xt_place *place = search->place;
+	const struct xt_selector *place = search->place;
 
-	if (*place->node && strcmp(search->sieve->trace->runs[end->run]->name, place->node) != 0)
+	if (*place->node && strcmp(search->cursor->trace->runs[end->run]->name, place->node) != 0)
 		return false;
 	/* The kernel cuts a long name short. */
 	if (end->pid == search->pid ||
@@ -163,14 +163,14 @@ static bool is_of_process(struct search *search, const struct xt_end *end)
 }
 
 /* Each process has one spot. When there are too many, those that were active last stay. */
-static void find_processes(void *context, const struct xt_glimpse *glimpse)
+static void find_processes(void *context, const struct xt_flow_event *flow_event)
 {
 	struct search *search = context;
-	const struct xt_end *end = glimpse->end;
+	const struct xt_sock_event *end = flow_event->end;
 	struct spot *spots = search->spots;
 	size_t place = 0;
 
-	search->is_over = glimpse->event->time > search->place->time;
+	search->is_over = flow_event->event->time > search->place->time;
 	if (search->is_over || !is_wanted(search->place, end) || !end->is_chosen ||
 	    !is_of_process(search, end))
 		return;
@@ -186,13 +186,13 @@ static void find_processes(void *context, const struct xt_glimpse *glimpse)
 	spots[search->count - 1] = (struct spot){ .is_own_end = true, .end = *end };
 }
 
-static int look(struct search *search, void (*hear)(void *, const struct xt_glimpse *),
+static int look(struct search *search, void (*callback)(void *, const struct xt_flow_event *),
 		struct xt_error *err)
 {
 	search->is_over = false;
-	return xt_traffic_replay(search->sieve,
-				 &(struct xt_traffic_listener){ hear, search, &search->is_over },
-				 err);
+	return xt_traffic_replay(
+		search->cursor, &(struct xt_traffic_listener){ callback, search, &search->is_over },
+		err);
 }
 
 static int check_node(const struct xt_trace *trace, const char *node, struct xt_error *err)
@@ -211,7 +211,7 @@ static int check_node(const struct xt_trace *trace, const char *node, struct xt_
 
 static int fail_to_find(const struct search *search, struct xt_error *err)
 {
-	const struct xt_place *place = search->place;
+	const struct xt_selector *place = search->place;
 	const char *kind = place->wanted == XT_WANTS_SEND ? "send" : "receive";
 	struct xt_hint hint = xt_nearest_hint(&search->nearest);
 
@@ -230,7 +230,7 @@ static int fail_to_find(const struct search *search, struct xt_error *err)
 	return XT_FAIL(err, ENOENT, "no-such-event", "no event of a node passes the filter");
 }
 
-static void add_place(struct xt_places *places, const struct xt_end *end)
+static void add_place(struct xt_selection_result *places, const struct xt_sock_event *end)
 {
 	size_t at = places->count;
 
@@ -242,15 +242,15 @@ static void add_place(struct xt_places *places, const struct xt_end *end)
 	places->list[at] = *end;
 }
 
-int xt_places_find(struct xt_places *places, const struct xt_place *place, struct xt_sieve *sieve,
-		   struct xt_error *err)
+int xt_selection_result_find(struct xt_selection_result *places, const struct xt_selector *place,
+			     struct xt_cursor *cursor, struct xt_error *err)
 {
-	struct search search = { place, sieve, UINT64_MAX, { .typed = place->process ?: "" } };
+	struct search search = { place, cursor, UINT64_MAX, { .typed = place->process ?: "" } };
 	bool needs_second_look = false;
 
 	if (place->process && strspn(place->process, "0123456789") == strlen(place->process))
 		search.pid = strtoull(place->process, NULL, 10);
-	if (check_node(sieve->trace, place->process ? place->node : place->event.node, err) ||
+	if (check_node(cursor->trace, place->process ? place->node : place->event.node, err) ||
 	    look(&search, place->process ? find_processes : find_spots, err))
 		return -ENOENT;
 	for (size_t i = 0; i < search.count; i++)
@@ -258,7 +258,7 @@ int xt_places_find(struct xt_places *places, const struct xt_place *place, struc
 	if (needs_second_look && look(&search, find_ends_of_spots, err))
 		return -EIO;
 
-	*places = (struct xt_places){ .has_more = search.has_more };
+	*places = (struct xt_selection_result){ .has_more = search.has_more };
 	for (size_t i = 0; i < search.count; i++)
 		add_place(places, &search.spots[i].end);
 	return places->count ? 0 : fail_to_find(&search, err);

@@ -25,8 +25,8 @@ struct xt_event_name {
 	uint32_t number; /* or 0, for any */
 };
 
-/* With neither an event nor a process, it is every event that passes the sieve. */
-struct xt_place {
+/* With neither an event nor a process, it is every event that passes the cursor. */
+struct xt_selector {
 	enum xt_wanted wanted;
 	struct xt_event_name event;
 	char node[XT_NODE_NAME_BYTES]; /* of the process; or empty */
@@ -34,19 +34,19 @@ struct xt_place {
 	uint64_t time;		       /* at which the process is meant */
 };
 
-struct xt_places {
+struct xt_selection_result {
 	size_t count;
 	bool has_more;
-	struct xt_end list[XT_MAX_PLACES]; /* in time order */
+	struct xt_sock_event list[XT_MAX_PLACES]; /* in time order */
 };
 
 int xt_event_name_parse(const char *text, struct xt_event_name *name, struct xt_error *err);
 bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace *trace,
-			const struct xt_end *end);
+			const struct xt_sock_event *end);
 
 /* It borrows @text, which is [NODE:]NAME or [NODE:]PID. */
-int xt_place_set_process(struct xt_place *place, const char *text, struct xt_error *err);
+int xt_selector_set_process(struct xt_selector *place, const char *text, struct xt_error *err);
 
 /* Finding none is an error. */
-int xt_places_find(struct xt_places *places, const struct xt_place *place, struct xt_sieve *sieve,
-		   struct xt_error *err);
+int xt_selection_result_find(struct xt_selection_result *places, const struct xt_selector *place,
+			     struct xt_cursor *cursor, struct xt_error *err);

@@ -50,7 +50,7 @@ static bool is_loopback(const char *address)
 	return strncmp(address, "127.", strlen("127.")) == 0 || strcmp(address, "::1") == 0;
 }
 
-struct xt_route_key xt_end_find_route(const struct xt_end *end)
+struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *end)
 {
 	uint64_t own = end->socket;
 	uint64_t other = end->peer;
@@ -67,7 +67,7 @@ struct xt_route_key xt_end_find_route(const struct xt_end *end)
 
 	struct xt_route_key key = { place << 8 | end->protocol, end->is_receive ? other : own,
 				    end->is_receive ? own : other };
-	if (xt_end_is_datagram(end))
+	if (xt_sock_event_is_datagram(end))
 		key.content = (uint64_t)end->bytes << 32 | end->hash;
 	/* A stream has one sender, which the receiver may no longer know once it has closed. */
 	if (end->protocol == XT_SOCKET_UNIX_STREAM)

@@ -59,4 +59,4 @@ static inline void xt_prefetch(const void *start, size_t bytes)
 uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed);
 
 /* The way that @end's data takes, which the other end names alike. For TCP, see socket.h. */
-struct xt_route_key xt_end_find_route(const struct xt_end *end);
+struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *end);

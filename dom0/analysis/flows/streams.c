@@ -11,11 +11,11 @@
 #include "dom0/analysis/flows/routes.h"
 
 enum {
-	MOST_HELD = 1 << 17,
+	MAX_HELD = 1 << 17,
 	/* By how many places an end may be out of order. It bounds the work that one can cause. */
-	MOST_DISORDER = 64,
-	MOST_PEEKS = 64,	 /* that wait, in one stream */
-	MOST_PEEKED_SENDS = 256, /* by one peek */
+	MAX_DISORDER = 64,
+	MAX_PEEKS = 64,		/* that wait, in one stream */
+	MAX_PEEKED_SENDS = 256, /* by one peek */
 };
 
 TAILQ_HEAD(queue, held);
@@ -27,7 +27,7 @@ struct held {
 	uint64_t position;
 	uint32_t open_bytes;
 	uint64_t other_from_time; /* its other end, if there was one, was no earlier */
-	struct xt_end end;
+	struct xt_sock_event end;
 };
 
 struct side {
@@ -78,7 +78,7 @@ static uint64_t find_beyond(const struct held *held)
 static void drop(struct xt_streams *streams, struct held *held)
 {
 	struct stream *stream = held->stream;
-	bool peeks = xt_end_peeks(&held->end);
+	bool peeks = xt_sock_event_peeks(&held->end);
 	struct queue *queue = peeks ? &stream->peeks : &stream->sides[held->end.is_receive].queue;
 
 	TAILQ_REMOVE(queue, held, in_queue);
@@ -136,7 +136,7 @@ static void close_stream(struct xt_streams *streams, struct stream *stream, bool
 }
 
 /* Each end of a TCP connection may have the origin of what it sends one too low. */
-static struct xt_route *find_route(struct xt_route_table *routes, const struct xt_end *end,
+static struct xt_route *find_route(struct xt_route_table *routes, const struct xt_sock_event *end,
 				   const struct xt_route_key *own)
 {
 	struct xt_route *route = xt_route_table_find(routes, own);
@@ -152,7 +152,7 @@ static struct xt_route *find_route(struct xt_route_table *routes, const struct x
 	return route;
 }
 
-static struct stream *find_stream(struct xt_streams *streams, const struct xt_end *end,
+static struct stream *find_stream(struct xt_streams *streams, const struct xt_sock_event *end,
 				  const struct xt_route_key *key)
 {
 	struct stream *stream = (struct stream *)find_route(&streams->routes, end, key);
@@ -171,7 +171,7 @@ static struct stream *find_stream(struct xt_streams *streams, const struct xt_en
 }
 
 /* The two ends count alike, unless the origin that is one too low has wrapped. */
-static uint64_t find_position(const struct stream *stream, const struct xt_end *end,
+static uint64_t find_position(const struct stream *stream, const struct xt_sock_event *end,
 			      uint64_t origin)
 {
 	uint64_t agreed = stream->route.key.to;
@@ -196,7 +196,7 @@ static void link_overlap(struct xt_streams *streams, struct held *a, struct held
 				      beyond == find_beyond(receive) };
 	listener->link(listener->context, &link);
 	receive->open_bytes -= xt_min(link.bytes, receive->open_bytes);
-	if (xt_end_peeks(&receive->end))
+	if (xt_sock_event_peeks(&receive->end))
 		return;
 	send->open_bytes -= xt_min(link.bytes, send->open_bytes);
 	send->stream->linked_send_time = send->end.time;
@@ -210,7 +210,7 @@ static void retire_passed(struct xt_streams *streams, struct queue *queue, uint6
 
 	for (struct held *held = first; held && find_beyond(held) <= position;
 	     held = TAILQ_NEXT(held, in_queue)) {
-		if (++passed <= MOST_DISORDER)
+		if (++passed <= MAX_DISORDER)
 			continue;
 
 		struct held *oldest = first;
@@ -222,7 +222,7 @@ static void retire_passed(struct xt_streams *streams, struct queue *queue, uint6
 static void link_with_other_side(struct xt_streams *streams, struct held *new)
 {
 	struct queue *queue = &new->stream->sides[!new->end.is_receive].queue;
-	size_t left = xt_end_peeks(&new->end) ? MOST_PEEKED_SENDS : SIZE_MAX;
+	size_t left = xt_sock_event_peeks(&new->end) ? MAX_PEEKED_SENDS : SIZE_MAX;
 
 	if (left == SIZE_MAX)
 		retire_passed(streams, queue, new->position);
@@ -252,7 +252,7 @@ static void link_with_peeks(struct xt_streams *streams, struct held *send)
 }
 
 /* Only numbers that were set by hand, or a lie, give two connections nearly the same origins. */
-static bool is_of_another_socket(const struct stream *stream, const struct xt_end *end)
+static bool is_of_another_socket(const struct stream *stream, const struct xt_sock_event *end)
 {
 	const struct side *own = &stream->sides[end->is_receive];
 	const struct side *other = &stream->sides[!end->is_receive];
@@ -275,12 +275,12 @@ static bool is_of_another_socket(const struct stream *stream, const struct xt_en
 static enum xt_unlinked admit(const struct held *new, struct held **before)
 {
 	struct side *side = &new->stream->sides[new->end.is_receive];
-	const struct xt_end *end = &new->end;
+	const struct xt_sock_event *end = &new->end;
 	size_t steps = 0;
 
 	if (is_of_another_socket(new->stream, end))
 		return XT_UNLINKED_UNPLACED;
-	if (xt_end_peeks(end))
+	if (xt_sock_event_peeks(end))
 		return XT_UNLINKED_REASONS;
 	if (side->is_seen && side->run != end->run && new->position < side->beyond)
 		return XT_UNLINKED_REPEATED;
@@ -289,7 +289,7 @@ static enum xt_unlinked admit(const struct held *new, struct held **before)
 	     *before = TAILQ_PREV(*before, queue, in_queue)) {
 		if ((*before)->position < find_beyond(new))
 			return XT_UNLINKED_REPEATED;
-		if (++steps > MOST_DISORDER)
+		if (++steps > MAX_DISORDER)
 			return XT_UNLINKED_LIMIT;
 	}
 	return XT_UNLINKED_REASONS;
@@ -304,7 +304,7 @@ static void widen(struct side *side, const struct held *new)
 	side->remote_port = new->end.remote_port;
 	side->socket = new->end.socket;
 	side->peer = new->end.peer;
-	if (!xt_end_peeks(&new->end))
+	if (!xt_sock_event_peeks(&new->end))
 		side->beyond = xt_max(side->beyond, find_beyond(new));
 }
 
@@ -315,11 +315,11 @@ static void hold(struct xt_streams *streams, const struct held *new, struct held
 	struct held *held = malloc(sizeof(*held));
 
 	if (!held) {
-		streams->matching->lacked_memory = true;
+		streams->matching->oom = true;
 		return;
 	}
 	*held = *new;
-	if (xt_end_peeks(&held->end)) {
+	if (xt_sock_event_peeks(&held->end)) {
 		TAILQ_INSERT_TAIL(&stream->peeks, held, in_queue);
 		stream->peek_count++;
 	} else if (before) {
@@ -328,15 +328,15 @@ static void hold(struct xt_streams *streams, const struct held *new, struct held
 		TAILQ_INSERT_HEAD(queue, held, in_queue);
 	}
 	TAILQ_INSERT_TAIL(&streams->by_age, held, by_age);
-	if (++streams->held_count > MOST_HELD)
+	if (++streams->held_count > MAX_HELD)
 		give_up(streams, TAILQ_FIRST(&streams->by_age));
-	if (stream->peek_count > MOST_PEEKS)
+	if (stream->peek_count > MAX_PEEKS)
 		give_up(streams, TAILQ_FIRST(&stream->peeks));
 }
 
-void xt_streams_add(struct xt_streams *streams, const struct xt_end *end)
+void xt_streams_add(struct xt_streams *streams, const struct xt_sock_event *end)
 {
-	const struct xt_route_key key = xt_end_find_route(end);
+	const struct xt_route_key key = xt_sock_event_find_route(end);
 	struct held *before = NULL;
 
 	/* Its two directions could not be told apart. */
@@ -348,7 +348,7 @@ void xt_streams_add(struct xt_streams *streams, const struct xt_end *end)
 
 	struct stream *stream = find_stream(streams, end, &key);
 	if (!stream) {
-		streams->matching->lacked_memory = true;
+		streams->matching->oom = true;
 		return;
 	}
 

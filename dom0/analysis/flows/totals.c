@@ -8,16 +8,16 @@ static void add(struct xt_amount *amount, uint32_t bytes)
 	amount->bytes += bytes;
 }
 
-static uint64_t find_process_key(const struct xt_end *end)
+static uint64_t find_process_key(const struct xt_sock_event *end)
 {
 	return (uint64_t)end->run << 32 | end->pid;
 }
 
-static void count_end(void *context, const struct xt_end *end)
+static void count_end(void *context, const struct xt_sock_event *end)
 {
 	struct xt_totals *totals = context;
 
-	if (!end->is_chosen || xt_end_peeks(end))
+	if (!end->is_chosen || xt_sock_event_peeks(end))
 		return;
 
 	struct xt_process_totals *process =
@@ -33,9 +33,9 @@ static void count_end(void *context, const struct xt_end *end)
 }
 
 static struct xt_connection_totals *find_connection(struct xt_totals *totals,
-						    const struct xt_end *end)
+						    const struct xt_sock_event *end)
 {
-	struct xt_route_key route = xt_end_find_route(end);
+	struct xt_route_key route = xt_sock_event_find_route(end);
 
 	route.content = end->is_receive;
 
@@ -76,7 +76,8 @@ static void count_link(void *context, const struct xt_link *link)
 	int64_t latency = xt_link_latency(link);
 	uint64_t bound = xt_link_bound(link);
 
-	if ((!link->send->is_chosen && !link->receive->is_chosen) || xt_end_peeks(link->receive))
+	if ((!link->send->is_chosen && !link->receive->is_chosen) ||
+	    xt_sock_event_peeks(link->receive))
 		return;
 	add(&totals->linked, link->bytes);
 	totals->inferred += link->is_inferred;
@@ -101,12 +102,12 @@ static void count_link(void *context, const struct xt_link *link)
 		connection->worst_latency = latency;
 }
 
-static void count_unlinked(void *context, const struct xt_end *end, uint32_t bytes,
+static void count_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
 			   enum xt_unlinked reason)
 {
 	struct xt_totals *totals = context;
 
-	if (!end->is_chosen || xt_end_peeks(end))
+	if (!end->is_chosen || xt_sock_event_peeks(end))
 		return;
 	add(&totals->unlinked[end->is_receive][reason], bytes);
 
@@ -116,19 +117,17 @@ static void count_unlinked(void *context, const struct xt_end *end, uint32_t byt
 		connection->unlinked_bytes += bytes;
 }
 
-int xt_totals_gather(struct xt_totals *totals, struct xt_sieve *sieve, struct xt_error *err)
+int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err)
 {
 	const struct xt_match_listener listener = { count_end, count_link, count_unlinked, totals };
 	struct xt_arena *arena = &totals->arena;
-	bool *lacked_memory = &totals->lacked_memory;
+	bool *oom = &totals->oom;
 
-	totals->latencies = (struct xtp_histogram){ arena, lacked_memory };
-	totals->processes =
-		(struct xtp_map){ arena, lacked_memory, sizeof(struct xt_process_totals),
-				  XT_TOTALS_MAX_ROWS };
-	totals->connections =
-		(struct xtp_map){ arena, lacked_memory, sizeof(struct xt_connection_totals),
-				  XT_TOTALS_MAX_ROWS };
+	totals->latencies = (struct xtp_histogram){ arena, oom };
+	totals->processes = (struct xtp_map){ arena, oom, sizeof(struct xt_process_totals),
+					      XT_TOTALS_MAX_ROWS };
+	totals->connections = (struct xtp_map){ arena, oom, sizeof(struct xt_connection_totals),
+						XT_TOTALS_MAX_ROWS };
 	totals->slowest.list =
 		xt_arena_allocate(arena, totals->most_extremes, sizeof(struct xt_extreme));
 	totals->earliest.list =
@@ -136,8 +135,8 @@ int xt_totals_gather(struct xt_totals *totals, struct xt_sieve *sieve, struct xt
 	if (!totals->slowest.list || !totals->earliest.list)
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_match(sieve, &listener, err);
-	return result == 0 && *lacked_memory ? XT_FAIL_MEMORY(err) : result;
+	int result = xt_match(cursor, &listener, err);
+	return result == 0 && *oom ? XT_FAIL_MEMORY(err) : result;
 }
 
 void xt_totals_release(struct xt_totals *totals)

@@ -18,13 +18,14 @@ struct xt_amount {
 struct xt_process_totals {
 	uint16_t run;
 	uint32_t pid;
-	char comm[XT_END_COMM_BYTES];
+	char comm[XT_SOCK_EVENT_COMM_BYTES];
 	struct xt_amount moved[2]; /* by is_receive */
 };
 
 /* One direction, between two processes. */
 struct xt_connection_totals {
-	struct xt_end ends[2]; /* its first, by is_receive. One that is missing has no serial */
+	struct xt_sock_event
+		ends[2]; /* its first, by is_receive. One that is missing has no serial */
 	struct xt_amount linked;
 	uint64_t inferred;
 	uint64_t unlinked_bytes;
@@ -32,7 +33,7 @@ struct xt_connection_totals {
 	int64_t worst_latency;
 };
 
-static inline const struct xt_end *
+static inline const struct xt_sock_event *
 xt_connection_borrow_end(const struct xt_connection_totals *connection)
 {
 	return &connection->ends[!connection->ends->serial];
@@ -73,11 +74,11 @@ struct xt_totals {
 	uint8_t connection_marks[32 * 1024];
 	struct xtp_map connections;
 	struct xt_arena arena;
-	bool lacked_memory;
+	bool oom;
 };
 
 /* Release @totals whatever this returns. */
-int xt_totals_gather(struct xt_totals *totals, struct xt_sieve *sieve, struct xt_error *err);
+int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err);
 void xt_totals_release(struct xt_totals *totals);
 
 /* For all reasons. */

@@ -10,12 +10,12 @@ struct socket_class {
 };
 
 struct traffic {
-	struct xt_sieve *sieve;
+	struct xt_cursor *cursor;
 	const struct xt_traffic_listener *listener;
 	struct socket_class *classes; /* by id */
 	size_t class_count;
 	double cycles_per_ns;
-	struct xt_end end;
+	struct xt_sock_event end;
 };
 
 static bool is_class(const struct xt_event_type *type, bool is_receive)
@@ -28,12 +28,13 @@ static bool is_class(const struct xt_event_type *type, bool is_receive)
 	       xt_socket_has_fields(&type->layouts->payload, is_receive);
 }
 
-bool xt_traffic_is_recorded(const struct xt_sieve *sieve)
+bool xt_traffic_is_recorded(const struct xt_cursor *cursor)
 {
 	const struct xt_event_type *type;
 
-	for (size_t position = 0; sieve->trace->run_count &&
-				  (type = xt_lexicon_next_event(sieve->lexicon, &position));) {
+	for (size_t position = 0;
+	     cursor->trace->run_count &&
+	     (type = xt_schema_registry_next_event(cursor->schemas, &position));) {
 		if (is_class(type, false) || is_class(type, true))
 			return true;
 	}
@@ -53,7 +54,7 @@ static int find_classes(struct traffic *traffic)
 	const struct xt_event_type *type;
 
 	for (size_t position = 0;
-	     (type = xt_lexicon_next_event(traffic->sieve->lexicon, &position));) {
+	     (type = xt_schema_registry_next_event(traffic->cursor->schemas, &position));) {
 		bool is_receive = is_class(type, true);
 
 		if (!is_receive && !is_class(type, false))
@@ -84,12 +85,12 @@ static bool decode(const struct traffic *traffic, const struct xt_event *event,
 	       xt_socket_decode(xt_node_record_of(event)->payload, class->is_receive, details);
 }
 
-static void copy_text(char *room, size_t room_bytes, const char *text)
+static void copy_text(char *space, size_t space_bytes, const char *text)
 {
-	size_t len = strnlen(text, room_bytes - 1);
+	size_t len = strnlen(text, space_bytes - 1);
 
-	memcpy(room, text, len);
-	room[len] = '\0';
+	memcpy(space, text, len);
+	space[len] = '\0';
 }
 
 /* A guest may claim any duration, so it is cut to what a time can hold. */
@@ -102,7 +103,7 @@ static uint64_t to_cycles(const struct traffic *traffic, uint64_t ns)
 
 static bool is_same_ns(const struct traffic *traffic, uint64_t earlier, uint64_t later)
 {
-	uint32_t khz = traffic->sieve->trace->cpu_khz;
+	uint32_t khz = traffic->cursor->trace->cpu_khz;
 
 	return (double)(later - earlier) <= traffic->cycles_per_ns &&
 	       xt_cycles_to_ns(earlier, khz) == xt_cycles_to_ns(later, khz);
@@ -111,10 +112,10 @@ static bool is_same_ns(const struct traffic *traffic, uint64_t earlier, uint64_t
 static void set_times(struct traffic *traffic, const struct xt_event *event,
 		      const struct xt_socket_event *details)
 {
-	const struct xt_trace *trace = traffic->sieve->trace;
+	const struct xt_trace *trace = traffic->cursor->trace;
 	uint64_t bound = xt_min(xt_node_record_of(event)->bound_cycles, (uint64_t)1 << 60);
 	uint32_t host_khz = trace->hosts[event->host].cpu_khz;
-	struct xt_end *end = &traffic->end;
+	struct xt_sock_event *end = &traffic->end;
 
 	if (host_khz && host_khz != trace->cpu_khz)
 		bound = to_cycles(traffic, xt_cycles_to_ns(bound, host_khz));
@@ -133,7 +134,7 @@ static void set_times(struct traffic *traffic, const struct xt_event *event,
 static void make_end(struct traffic *traffic, const struct xt_event *event,
 		     const struct xt_socket_event *details)
 {
-	struct xt_end *end = &traffic->end;
+	struct xt_sock_event *end = &traffic->end;
 
 	set_times(traffic, event, details);
 	end->socket = details->socket;
@@ -152,57 +153,57 @@ static void make_end(struct traffic *traffic, const struct xt_event *event,
 	end->call = details->call;
 	end->flags = details->flags;
 	end->is_receive = details->is_receive;
-	end->is_chosen = event->time <= traffic->sieve->trace->to_time &&
-			 xt_sieve_has_event(traffic->sieve, event);
+	end->is_chosen = event->time <= traffic->cursor->trace->to_time &&
+			 xt_cursor_has_event(traffic->cursor, event);
 	copy_text(end->comm, sizeof(end->comm), details->comm);
 	copy_text(end->local, sizeof(end->local), details->local);
 	copy_text(end->remote, sizeof(end->remote), details->remote);
 }
 
-static void hear(void *context, const struct xt_event *event)
+static void callback(void *context, const struct xt_event *event)
 {
 	struct traffic *traffic = context;
-	struct xt_glimpse glimpse = { event };
+	struct xt_flow_event flow_event = { event };
 	struct xt_socket_event details;
 
 	if (!event->node)
 		return;
 	if (decode(traffic, event, &details)) {
 		make_end(traffic, event, &details);
-		glimpse = (struct xt_glimpse){ event, &traffic->end, &details };
+		flow_event = (struct xt_flow_event){ event, &traffic->end, &details };
 	}
-	traffic->listener->hear(traffic->listener->context, &glimpse);
+	traffic->listener->callback(traffic->listener->context, &flow_event);
 }
 
-int xt_traffic_replay(struct xt_sieve *sieve, const struct xt_traffic_listener *listener,
+int xt_traffic_replay(struct xt_cursor *cursor, const struct xt_traffic_listener *listener,
 		      struct xt_error *err)
 {
 	static const struct xt_interest nothing_of_xen = { 0 };
-	struct traffic traffic = { sieve, listener,
-				   .cycles_per_ns = sieve->trace->cpu_khz / (double)XT_NS_PER_MS };
-	struct xt_trace whole = *sieve->trace;
+	struct traffic traffic = { cursor, listener,
+				   .cycles_per_ns = cursor->trace->cpu_khz / (double)XT_NS_PER_MS };
+	struct xt_trace whole = *cursor->trace;
 
 	whole.from_time = 0;
 	whole.to_time = whole.end_time;
 
-	int result = find_classes(&traffic)
-			     ? XT_FAIL_MEMORY(err)
-			     : xt_trace_replay(&whole,
-					       &(struct xt_listener){ hear, &traffic,
-								      listener->has_had_enough,
-								      &nothing_of_xen },
-					       err);
+	int result =
+		find_classes(&traffic)
+			? XT_FAIL_MEMORY(err)
+			: xt_trace_replay(&whole,
+					  &(struct xt_listener){ callback, &traffic, listener->stop,
+								 &nothing_of_xen },
+					  err);
 	free(traffic.classes);
-	return result == 0 && sieve->lacked_memory ? XT_FAIL_MEMORY(err) : result;
+	return result == 0 && cursor->oom ? XT_FAIL_MEMORY(err) : result;
 }
 
-bool xt_glimpse_find_thread(const struct xt_glimpse *glimpse, uint32_t *tid, uint32_t *pid)
+bool xt_flow_event_find_thread(const struct xt_flow_event *flow_event, uint32_t *tid, uint32_t *pid)
 {
-	if (glimpse->event->kind != XT_EVENT_IS_RECORD)
+	if (flow_event->event->kind != XT_EVENT_IS_RECORD)
 		return false;
 
 	/* Every class begins with XT_COMMON_FIELDS. */
-	struct xt_span payload = xt_node_record_of(glimpse->event)->payload;
+	struct xt_span payload = xt_node_record_of(flow_event->event)->payload;
 	if (payload.len < sizeof(*tid) + sizeof(*pid))
 		return false;
 	memcpy(tid, payload.data, sizeof(*tid));

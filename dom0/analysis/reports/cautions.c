@@ -106,7 +106,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	if (skew)
 		xt_caution(&cautions, "tsc-skew",
 			   "The CPUs' counters differed by up to %s, which is corrected.",
-			   xt_spell_ticks(run, skew));
+			   xt_format_ticks(run, skew));
 	if (is_still_skewed)
 		xt_caution(
 			&cautions, "unmeasured-skew",
@@ -115,7 +115,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 		xt_caution(
 			&cautions, "ragged-end",
 			"In the last %s some CPUs' records may be missing, so some of that time is unknown.",
-			xt_spell_ticks(run, tail));
+			xt_format_ticks(run, tail));
 	if (lacks_cpus)
 		xt_caution(&cautions, "untraced-cpus",
 			   "Some CPUs were not traced, so waits and sleep are not known.");

@@ -19,9 +19,9 @@
 #define LONGEST ((int64_t)1 << 60)
 
 enum {
-	MOST_GROUPS = 256,
+	MAX_GROUPS = 256,
 	STAYS_KEPT = 256,
-	MOST_VCPUS = 16 * 1024,
+	MAX_VCPUS = 16 * 1024,
 };
 
 /* Each of its events may have happened at any time from its early end to its late one. */
@@ -40,7 +40,7 @@ struct stay {
 };
 
 struct vcpu {
-	struct group groups[MOST_GROUPS];
+	struct group groups[MAX_GROUPS];
 	size_t group_count;
 	struct stay stays[STAYS_KEPT]; /* a ring */
 	size_t stay_count;
@@ -86,8 +86,8 @@ static void begin(struct xtp_run *run)
 	if (api->option(run, "shift"))
 		take_shift(run, api->option(run, "shift"));
 	clocks->nodes = api->allocate(run, run->trace->node_count * sizeof(*clocks->nodes));
-	clocks->domains = api->new_map(run, sizeof(struct node *), XT_MOST_VCPUS);
-	clocks->vcpus = api->new_map(run, sizeof(struct vcpu), MOST_VCPUS);
+	clocks->domains = api->new_map(run, sizeof(struct node *), XT_REPORT_MAX_VCPUS);
+	clocks->vcpus = api->new_map(run, sizeof(struct vcpu), MAX_VCPUS);
 	for (size_t i = 0; clocks->nodes && i < run->trace->node_count; i++) {
 		struct node **first =
 			api->find(clocks->domains, xtp_domain_key(run->trace->nodes[i]->who), 0);
@@ -134,7 +134,7 @@ static void judge_until(struct node *node, struct vcpu *vcpu, int64_t time)
 	memmove(vcpu->groups, vcpu->groups + done, vcpu->group_count * sizeof(*vcpu->groups));
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct clocks *clocks = run->state;
 	struct node **first =
@@ -167,7 +167,7 @@ static int64_t most(int64_t a, int64_t b)
 /* Those in the middle are the furthest from any change of state. */
 static void join_groups(struct vcpu *vcpu)
 {
-	const size_t quarter = MOST_GROUPS / 4;
+	const size_t quarter = MAX_GROUPS / 4;
 	struct group *joined = &vcpu->groups[quarter];
 
 	for (const struct group *next = joined + 1; next < &vcpu->groups[3 * quarter]; next++)
@@ -185,7 +185,7 @@ static int64_t to_ticks(uint64_t ticks)
 	return ticks < LONGEST ? (int64_t)ticks : LONGEST;
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct clocks *clocks = run->state;
 
@@ -201,7 +201,7 @@ static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 	node->bound = most((int64_t)node->bound, to_ticks(event->clock_bound));
 	if (!vcpu)
 		return;
-	if (vcpu->group_count == MOST_GROUPS)
+	if (vcpu->group_count == MAX_GROUPS)
 		join_groups(vcpu);
 	vcpu->groups[vcpu->group_count++] = (struct group){ early, early, late, late, 1 };
 	if (vcpu->stay_count)
@@ -266,8 +266,8 @@ const struct xtp_plugin xt_report_clocks = {
 	.summary = "whether the nodes' events fall while Xen has their vCPUs running",
 	.wants = (const struct xtp_want[]){ { "*" }, { 0 } },
 	.begin = begin,
-	.event = hear_event,
-	.stay = hear_stay,
+	.event = on_event,
+	.stay = on_stay,
 	.report = report,
 	.takes_cpu_order = true,
 };

@@ -8,11 +8,11 @@
 #include "dom0/analysis/reports/pairing.h"
 
 enum {
-	MOST_ROWS = 8 * 1024,
+	MAX_ROWS = 8 * 1024,
 	/* Past so many for one target, a send joins a recent one of its row. */
-	MOST_SINGLE_SENDS = 64 * 1024,
+	MAX_SINGLE_SENDS = 64 * 1024,
 	RECENT_SENDS = 256,
-	MOST_ROOM = 1024 * 1024, /* in sends, of all targets */
+	MAX_SPACE = 1024 * 1024, /* in sends, of all targets */
 };
 
 enum {
@@ -42,16 +42,16 @@ struct send {
 struct target {
 	struct send *sends; /* the earliest first */
 	size_t count;
-	size_t room;
+	size_t space;
 };
 
 struct latency {
 	struct xt_pairing pairing;
 	bool has_events;
-	size_t room;
+	size_t space;
 	uint64_t past_limit;
-	struct xt_tally targets; /* by vCPU */
-	struct xt_tally rows;	 /* by the sender's domain, and the target's */
+	struct xt_cached_map targets; /* by vCPU */
+	struct xt_cached_map rows;    /* by the sender's domain, and the target's */
 };
 
 static void begin(struct xtp_run *run)
@@ -59,13 +59,13 @@ static void begin(struct xtp_run *run)
 	struct latency *state = run->state;
 
 	xt_pairing_begin(run, &state->pairing);
-	xt_tally_begin(run, &state->targets, sizeof(struct target), XT_MOST_VCPUS);
-	xt_tally_begin(run, &state->rows, sizeof(struct row), MOST_ROWS);
+	xt_cached_map_begin(run, &state->targets, sizeof(struct target), XT_REPORT_MAX_VCPUS);
+	xt_cached_map_begin(run, &state->rows, sizeof(struct row), MAX_ROWS);
 }
 
 static bool join_recent(struct target *target, const struct send *send)
 {
-	for (size_t i = target->count; i > MOST_SINGLE_SENDS && target->count - i < RECENT_SENDS;) {
+	for (size_t i = target->count; i > MAX_SINGLE_SENDS && target->count - i < RECENT_SENDS;) {
 		struct send *recent = &target->sends[--i];
 
 		if (recent->row == send->row && recent->mark == send->mark) {
@@ -76,26 +76,26 @@ static bool join_recent(struct target *target, const struct send *send)
 	return false;
 }
 
-static bool make_room(struct latency *state, struct target *target)
+static bool make_space(struct latency *state, struct target *target)
 {
-	size_t more = target->room / 2 + 1;
+	size_t more = target->space / 2 + 1;
 
-	if (target->count < target->room)
+	if (target->count < target->space)
 		return true;
 
 	struct send *sends =
-		state->room + more <= MOST_ROOM
-			? realloc(target->sends, (target->room + more) * sizeof(*sends))
+		state->space + more <= MAX_SPACE
+			? realloc(target->sends, (target->space + more) * sizeof(*sends))
 			: NULL;
 	if (!sends)
 		return false;
 	target->sends = sends;
-	target->room += more;
-	state->room += more;
+	target->space += more;
+	state->space += more;
 	return true;
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct latency *state = run->state;
 	const struct xtp_who from = { event->running.host, event->values[FIELD_DOMAIN] };
@@ -106,16 +106,16 @@ static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 	if (!event->is_chosen || !xt_has_field(event, FIELD_TARGET_VCPU))
 		return;
 
-	struct target *target = xt_tally_find(run, &state->targets, xtp_vcpu_key(to), 0);
+	struct target *target = xt_cached_map_find(run, &state->targets, xtp_vcpu_key(to), 0);
 	const struct send send = {
-		xt_tally_find(run, &state->rows, xtp_domain_key(from), xtp_domain_key(to)),
+		xt_cached_map_find(run, &state->rows, xtp_domain_key(from), xtp_domain_key(to)),
 		event->time,
 		xt_pairing_mark(run, &state->pairing, from.host, XTP_NO_CPU),
 		1,
 	};
 	if (!target || !send.row || join_recent(target, &send))
 		return;
-	if (make_room(state, target))
+	if (make_space(state, target))
 		target->sends[target->count++] = send;
 	else
 		state->past_limit++;
@@ -157,14 +157,15 @@ static void decide(struct xtp_run *run, const struct send *send, const struct xt
 	}
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct latency *state = run->state;
 	bool is_known = stay->state != XTP_UNKNOWN;
 	bool waits_on = is_known && stay->state != XTP_RUNNING && stay->after != XTP_RUNNING &&
 			stay->after != XTP_UNKNOWN;
 	struct target *target =
-		waits_on ? NULL : xt_tally_find(run, &state->targets, xtp_vcpu_key(stay->who), 0);
+		waits_on ? NULL
+			 : xt_cached_map_find(run, &state->targets, xtp_vcpu_key(stay->who), 0);
 	size_t done = 0;
 
 	if (!target)
@@ -250,9 +251,9 @@ const struct xtp_plugin xt_report_evtchn_latency = {
 	.summary = "from a send on an event channel until its target runs; needs xen-patches",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
-	.stay = hear_stay,
-	.gap = xt_pairing_hear_gap,
+	.event = on_event,
+	.stay = on_stay,
+	.gap = xt_pairing_on_gap,
 	.report = report,
 	.end = end,
 };

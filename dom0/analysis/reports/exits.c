@@ -16,9 +16,9 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_VCPUS = 8 * 1024,
-	MOST_REASONS = 4 * 1024,
-	MOST_TARGETS = 2 * 1024,
+	MAX_VCPUS = 8 * 1024,
+	MAX_REASONS = 4 * 1024,
+	MAX_TARGETS = 2 * 1024,
 };
 
 /* What an access is made to. */
@@ -85,12 +85,12 @@ struct exits {
 	uint64_t gap_marks;
 	int64_t open_gaps;
 	size_t histograms;
-	struct xt_tally cpu_exits;	/* by host and CPU, where the vCPU is not known */
-	struct xt_tally last_gap_marks; /* by host and CPU */
-	struct xt_tally vcpus;
-	struct xt_tally reasons;	 /* by domain and reason */
-	struct xt_hottest addresses;	 /* by domain and reason, and rip */
-	struct xt_tally targets[SPACES]; /* by domain and direction, and target */
+	struct xt_cached_map cpu_exits;	     /* by host and CPU, where the vCPU is not known */
+	struct xt_cached_map last_gap_marks; /* by host and CPU */
+	struct xt_cached_map vcpus;
+	struct xt_cached_map reasons;	      /* by domain and reason */
+	struct xt_topk addresses;	      /* by domain and reason, and rip */
+	struct xt_cached_map targets[SPACES]; /* by domain and direction, and target */
 };
 
 static void begin(struct xtp_run *run)
@@ -98,19 +98,20 @@ static void begin(struct xtp_run *run)
 	struct exits *exits = run->state;
 
 	exits->has_runstates = run->api->has_class(run, "sched.min");
-	xt_tally_begin(run, &exits->last_gap_marks, sizeof(uint64_t), XT_MOST_CPUS);
-	xt_tally_begin(run, &exits->cpu_exits, sizeof(struct open_exit), XT_MOST_CPUS);
-	xt_tally_begin(run, &exits->vcpus, sizeof(struct vcpu), MOST_VCPUS);
-	xt_tally_begin(run, &exits->reasons, sizeof(struct account), MOST_REASONS);
+	xt_cached_map_begin(run, &exits->last_gap_marks, sizeof(uint64_t), XT_REPORT_MAX_CPUS);
+	xt_cached_map_begin(run, &exits->cpu_exits, sizeof(struct open_exit), XT_REPORT_MAX_CPUS);
+	xt_cached_map_begin(run, &exits->vcpus, sizeof(struct vcpu), MAX_VCPUS);
+	xt_cached_map_begin(run, &exits->reasons, sizeof(struct account), MAX_REASONS);
 	for (int space = 0; space < SPACES; space++)
-		xt_tally_begin(run, &exits->targets[space], sizeof(struct account), MOST_TARGETS);
+		xt_cached_map_begin(run, &exits->targets[space], sizeof(struct account),
+				    MAX_TARGETS);
 }
 
 static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
 {
 	struct exits *exits = run->state;
 
-	return xt_tally_find(run, &exits->vcpus, xtp_vcpu_key(who), 0);
+	return xt_cached_map_find(run, &exits->vcpus, xtp_vcpu_key(who), 0);
 }
 
 /* The exit that an event belongs to, or NULL if there is no way to tell. */
@@ -123,7 +124,7 @@ static inline struct open_exit *find_exit(struct xtp_run *run, const struct xtp_
 		return vcpu ? &vcpu->exit : NULL;
 	if (exits->has_runstates)
 		return NULL;
-	return xt_tally_find(run, &exits->cpu_exits, event->running.host, event->cpu);
+	return xt_cached_map_find(run, &exits->cpu_exits, event->running.host, event->cpu);
 }
 
 static void count_reason(struct xtp_run *run, const struct xtp_event *event, struct open_exit *exit)
@@ -131,7 +132,7 @@ static void count_reason(struct xtp_run *run, const struct xtp_event *event, str
 	struct exits *exits = run->state;
 	uint64_t key = xt_owned_key(event->running, event->values[FIELD_REASON]);
 
-	exit->reason = xt_tally_find(run, &exits->reasons, key, 0);
+	exit->reason = xt_cached_map_find(run, &exits->reasons, key, 0);
 	if (!exit->reason)
 		return;
 	if (!exit->reason->count++) {
@@ -140,12 +141,12 @@ static void count_reason(struct xtp_run *run, const struct xtp_event *event, str
 	}
 	exit->address_keys[0] = key;
 	exit->address_keys[1] = event->values[FIELD_RIP];
-	exit->address = xt_hottest_count(&exits->addresses, key, event->values[FIELD_RIP]);
+	exit->address = xt_topk_count(&exits->addresses, key, event->values[FIELD_RIP]);
 	if (exit->address)
 		exit->address->name = exit->reason->reason;
 }
 
-static void hear_exit(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
+static void on_vm_exit(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
 {
 	struct exits *exits = run->state;
 	struct open_exit unkept;
@@ -167,7 +168,7 @@ static void hear_exit(struct xtp_run *run, const struct xtp_event *event, struct
 		count_reason(run, event, exit);
 }
 
-static void hear_access(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
+static void on_access(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
 {
 	struct exits *exits = run->state;
 	unsigned int access = event->want - WANT_ACCESSES;
@@ -176,8 +177,8 @@ static void hear_access(struct xtp_run *run, const struct xtp_event *event, stru
 		return;
 
 	struct account *target =
-		xt_tally_find(run, &exits->targets[access / 2],
-			      xt_owned_key(event->running, access % 2), event->values[0]);
+		xt_cached_map_find(run, &exits->targets[access / 2],
+				   xt_owned_key(event->running, access % 2), event->values[0]);
 	if (!target)
 		return;
 	target->count++;
@@ -199,7 +200,7 @@ static bool follows_gap(struct xtp_run *run, const struct xtp_event *entry,
 		return false;
 
 	const uint64_t *last_mark =
-		xt_tally_find(run, &exits->last_gap_marks, entry->running.host, entry->cpu);
+		xt_cached_map_find(run, &exits->last_gap_marks, entry->running.host, entry->cpu);
 	return !last_mark || *last_mark > exit->gap_marks;
 }
 
@@ -213,7 +214,7 @@ static inline void charge(struct xtp_run *run, struct account *account,
 	account->wait += exit->wait;
 }
 
-static void hear_entry(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
+static void on_entry(struct xtp_run *run, const struct xtp_event *event, struct vcpu *vcpu)
 {
 	struct exits *exits = run->state;
 	struct open_exit *exit = find_exit(run, event, vcpu);
@@ -242,19 +243,19 @@ static void hear_entry(struct xtp_run *run, const struct xtp_event *event, struc
 	}
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct vcpu *vcpu = find_vcpu(run, event->running);
 
 	if (event->want == WANT_EXIT)
-		hear_exit(run, event, vcpu);
+		on_vm_exit(run, event, vcpu);
 	else if (event->want == WANT_ENTRY)
-		hear_entry(run, event, vcpu);
+		on_entry(run, event, vcpu);
 	else
-		hear_access(run, event, vcpu);
+		on_access(run, event, vcpu);
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	const struct exits *exits = run->state;
 
@@ -274,10 +275,10 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 		exit->sleep += stay->to - stay->from;
 }
 
-static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+static void on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
 {
 	struct exits *exits = run->state;
-	uint64_t *last_mark = xt_tally_find(run, &exits->last_gap_marks, host, cpu);
+	uint64_t *last_mark = xt_cached_map_find(run, &exits->last_gap_marks, host, cpu);
 
 	(void)time;
 	exits->open_gaps += begins ? 1 : -1;
@@ -477,7 +478,7 @@ static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum sp
 	}
 }
 
-static void report_addresses(struct xtp_run *run, const struct xt_hottest *addresses)
+static void report_addresses(struct xtp_run *run, const struct xt_topk *addresses)
 {
 	static const struct xtp_column columns[] = {
 		{ "domain", XTP_DOMAIN, XTP_KEY },
@@ -552,9 +553,9 @@ const struct xtp_plugin xt_report_exits = {
 	.summary = "VM exits: count and cost by reason, port, MSR and guest address",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
-	.stay = hear_stay,
-	.gap = hear_gap,
+	.event = on_event,
+	.stay = on_stay,
+	.gap = on_gap,
 	.report = report,
 	.takes_cpu_order = true,
 };

@@ -2,7 +2,7 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_ROWS = 8 * 1024,
+	MAX_ROWS = 8 * 1024,
 	SOURCE_IS_REF = 1,
 	DESTINATION_IS_REF = 2,
 };
@@ -41,14 +41,14 @@ struct row {
 
 struct grants {
 	bool has_events;
-	struct xt_tally rows; /* by the caller's domain, and the granter's */
+	struct xt_cached_map rows; /* by the caller's domain, and the granter's */
 };
 
 static void begin(struct xtp_run *run)
 {
 	struct grants *state = run->state;
 
-	xt_tally_begin(run, &state->rows, sizeof(struct row), MOST_ROWS);
+	xt_cached_map_begin(run, &state->rows, sizeof(struct row), MAX_ROWS);
 }
 
 static struct row *find_row(struct xtp_run *run, const struct xtp_event *event, unsigned int field)
@@ -57,7 +57,7 @@ static struct row *find_row(struct xtp_run *run, const struct xtp_event *event, 
 	const struct xtp_who caller = { event->running.host, event->values[FIELD_DOMAIN] };
 	const struct xtp_who peer = { event->running.host, event->values[field] };
 
-	return xt_tally_find(run, &state->rows, xtp_domain_key(caller), xtp_domain_key(peer));
+	return xt_cached_map_find(run, &state->rows, xtp_domain_key(caller), xtp_domain_key(peer));
 }
 
 /* A copy between two of the caller's own frames has it as its peer. */
@@ -78,7 +78,7 @@ static void count_copy(struct xtp_run *run, const struct xtp_event *event)
 	}
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct grants *state = run->state;
 
@@ -152,7 +152,7 @@ const struct xtp_plugin xt_report_grants = {
 	.summary = "grant maps, unmaps, copies and bytes by pair of domains; needs xen-patches",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
+	.event = on_event,
 	.report = report,
 	.takes_cpu_order = true,
 };

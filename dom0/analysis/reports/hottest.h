@@ -28,14 +28,14 @@ struct xt_hot_entry {
 	bool has_ticks;
 };
 
-struct xt_hottest {
+struct xt_topk {
 	uint64_t left_out;
 	struct xt_hot_entry places[XT_HOT_PLACES];
 };
 
 /* Count a key. The entry may go to another key at any later call. NULL if it gets none. */
-static inline struct xt_hot_entry *xt_hottest_count(struct xt_hottest *hottest, uint64_t first,
-						    uint64_t second)
+static inline struct xt_hot_entry *xt_topk_count(struct xt_topk *hottest, uint64_t first,
+						 uint64_t second)
 {
 	uint64_t hash = (first * 0x9e3779b97f4a7c15 ^ second) * 0xc2b2ae3d27d4eb4f;
 	struct xt_hot_entry *set = &hottest->places[(hash >> (64 - XT_HOT_SET_BITS)) * XT_HOT_WAYS];
@@ -58,7 +58,7 @@ static inline struct xt_hot_entry *xt_hottest_count(struct xt_hottest *hottest, 
 	return weakest;
 }
 
-static inline void xt_note_left_out(struct xtp_run *run, const struct xt_hottest *hottest,
+static inline void xt_note_left_out(struct xtp_run *run, const struct xt_topk *hottest,
 				    const char *table)
 {
 	if (hottest->left_out)

@@ -2,11 +2,11 @@
 #include "dom0/analysis/reports/pairing.h"
 
 enum {
-	MOST_ROWS = 4 * 1024,
+	MAX_ROWS = 4 * 1024,
 	/* It returns whatever the guest had in the register. */
 	OP_IRET = 23,
 	/* Some calls return addresses or counts, which may look negative. */
-	MOST_ERRNO = 4095,
+	MAX_ERRNO = 4095,
 };
 
 enum {
@@ -50,8 +50,8 @@ struct row {
 struct latency {
 	struct xt_pairing pairing;
 	bool has_events;
-	struct xt_tally calls; /* by vCPU */
-	struct xt_tally rows;  /* by domain and op */
+	struct xt_cached_map calls; /* by vCPU */
+	struct xt_cached_map rows;  /* by domain and op */
 };
 
 static void begin(struct xtp_run *run)
@@ -59,8 +59,8 @@ static void begin(struct xtp_run *run)
 	struct latency *state = run->state;
 
 	xt_pairing_begin(run, &state->pairing);
-	xt_tally_begin(run, &state->calls, sizeof(struct call), XT_MOST_VCPUS);
-	xt_tally_begin(run, &state->rows, sizeof(struct row), MOST_ROWS);
+	xt_cached_map_begin(run, &state->calls, sizeof(struct call), XT_REPORT_MAX_VCPUS);
+	xt_cached_map_begin(run, &state->rows, sizeof(struct row), MAX_ROWS);
 }
 
 /* A call that stayed on its CPU is hidden only by that CPU's gaps. */
@@ -87,7 +87,7 @@ static void count_call(struct xtp_run *run, const struct xtp_event *event, struc
 		       const struct call *call)
 {
 	struct latency *state = run->state;
-	struct row *row = xt_tally_find(run, &state->rows, xt_owned_key(who, call->op), 0);
+	struct row *row = xt_cached_map_find(run, &state->rows, xt_owned_key(who, call->op), 0);
 	int64_t result = (int64_t)event->values[FIELD_RESULT];
 
 	if (!row)
@@ -98,16 +98,16 @@ static void count_call(struct xtp_run *run, const struct xtp_event *event, struc
 	if (event->values[FIELD_IS_PREEMPTED])
 		row->preemptions++;
 	else
-		row->errors += call->op != OP_IRET && result < 0 && result >= -MOST_ERRNO;
+		row->errors += call->op != OP_IRET && result < 0 && result >= -MAX_ERRNO;
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct latency *state = run->state;
 	const struct xtp_who who = { event->running.host, event->values[FIELD_DOMAIN],
 				     event->values[FIELD_VCPU] };
 	struct call *call = xt_has_field(event, FIELD_OP)
-				    ? xt_tally_find(run, &state->calls, xtp_vcpu_key(who), 0)
+				    ? xt_cached_map_find(run, &state->calls, xtp_vcpu_key(who), 0)
 				    : NULL;
 
 	state->has_events = true;
@@ -188,7 +188,7 @@ const struct xtp_plugin xt_report_hypercall_latency = {
 	.summary = "how long hypercalls take, with errors and preemptions; needs xen-patches",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
-	.gap = xt_pairing_hear_gap,
+	.event = on_event,
+	.gap = xt_pairing_on_gap,
 	.report = report,
 };

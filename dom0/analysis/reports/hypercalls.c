@@ -11,7 +11,7 @@
 #define VIRIDIAN_OP UINT32_MAX
 
 enum {
-	MOST_ROWS = 4 * 1024,
+	MAX_ROWS = 4 * 1024,
 };
 
 enum {
@@ -49,9 +49,9 @@ struct counter {
 };
 
 struct hypercalls {
-	struct xt_tally calls[CALL_KINDS]; /* by domain and op */
-	struct xt_tally commands;	   /* by domain and op, and command and want */
-	struct xt_tally entries;	   /* by domain and want, and trap */
+	struct xt_cached_map calls[CALL_KINDS]; /* by domain and op */
+	struct xt_cached_map commands;		/* by domain and op, and command and want */
+	struct xt_cached_map entries;		/* by domain and want, and trap */
 };
 
 static void begin(struct xtp_run *run)
@@ -59,23 +59,23 @@ static void begin(struct xtp_run *run)
 	struct hypercalls *state = run->state;
 
 	for (int kind = 0; kind < CALL_KINDS; kind++)
-		xt_tally_begin(run, &state->calls[kind], sizeof(struct counter), MOST_ROWS);
-	xt_tally_begin(run, &state->commands, sizeof(struct counter), MOST_ROWS);
-	xt_tally_begin(run, &state->entries, sizeof(struct counter), MOST_ROWS);
+		xt_cached_map_begin(run, &state->calls[kind], sizeof(struct counter), MAX_ROWS);
+	xt_cached_map_begin(run, &state->commands, sizeof(struct counter), MAX_ROWS);
+	xt_cached_map_begin(run, &state->entries, sizeof(struct counter), MAX_ROWS);
 }
 
 static void count_call(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct hypercalls *state = run->state;
 	uint64_t key = xt_owned_key(event->running, event->values[FIELD_OP]);
-	struct counter *call = xt_tally_find(run, &state->calls[event->want], key, 0);
+	struct counter *call = xt_cached_map_find(run, &state->calls[event->want], key, 0);
 
 	if (call && !call->count++)
 		call->name = xt_name_value(run, event, FIELD_OP);
 	if (!xt_has_field(event, FIELD_CMD))
 		return;
 
-	struct counter *command = xt_tally_find(
+	struct counter *command = xt_cached_map_find(
 		run, &state->commands, key, event->values[FIELD_CMD] * CALL_KINDS + event->want);
 	if (command && !command->count++) {
 		command->name = xt_name_value(run, event, FIELD_OP);
@@ -87,8 +87,8 @@ static void count_entry(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct hypercalls *state = run->state;
 	struct counter *entry =
-		xt_tally_find(run, &state->entries, xt_owned_key(event->running, event->want),
-			      event->values[FIELD_VECTOR]);
+		xt_cached_map_find(run, &state->entries, xt_owned_key(event->running, event->want),
+				   event->values[FIELD_VECTOR]);
 
 	if (!entry || entry->count++)
 		return;
@@ -97,7 +97,7 @@ static void count_entry(struct xtp_run *run, const struct xtp_event *event)
 		entry->detail = xt_name_value(run, event, FIELD_VECTOR);
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	if (!event->is_chosen)
 		return;
@@ -228,7 +228,7 @@ const struct xtp_plugin xt_report_hypercalls = {
 	.summary = "hypercalls by domain and operation, and PV guests' faults and traps",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
+	.event = on_event,
 	.report = report,
 	.takes_cpu_order = true,
 };

@@ -4,9 +4,9 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_IRQS = 2 * 1024,
-	MOST_IRQS_ON_CPUS = 8 * 1024,
-	MOST_VECTORS = 2 * 1024,
+	MAX_IRQS = 2 * 1024,
+	MAX_IRQS_ON_CPUS = 8 * 1024,
+	MAX_VECTORS = 2 * 1024,
 };
 
 enum {
@@ -36,21 +36,21 @@ static const struct xtp_want wants[] = {
 
 struct irqs {
 	size_t histograms;
-	struct xt_tally handled; /* by host and IRQ */
-	struct xt_tally on_cpus; /* by host and IRQ, and CPU */
+	struct xt_cached_map handled; /* by host and IRQ */
+	struct xt_cached_map on_cpus; /* by host and IRQ, and CPU */
 	/* These two are by domain and want, and vector. */
-	struct xt_tally injected;
-	struct xt_tally exits;
+	struct xt_cached_map injected;
+	struct xt_cached_map exits;
 };
 
 static void begin(struct xtp_run *run)
 {
 	struct irqs *irqs = run->state;
 
-	xt_tally_begin(run, &irqs->handled, sizeof(struct xt_durations), MOST_IRQS);
-	xt_tally_begin(run, &irqs->on_cpus, sizeof(struct xt_durations), MOST_IRQS_ON_CPUS);
-	xt_tally_begin(run, &irqs->injected, sizeof(uint64_t), MOST_VECTORS);
-	xt_tally_begin(run, &irqs->exits, sizeof(uint64_t), MOST_VECTORS);
+	xt_cached_map_begin(run, &irqs->handled, sizeof(struct xt_durations), MAX_IRQS);
+	xt_cached_map_begin(run, &irqs->on_cpus, sizeof(struct xt_durations), MAX_IRQS_ON_CPUS);
+	xt_cached_map_begin(run, &irqs->injected, sizeof(uint64_t), MAX_VECTORS);
+	xt_cached_map_begin(run, &irqs->exits, sizeof(uint64_t), MAX_VECTORS);
 }
 
 static void count_handled(struct xtp_run *run, const struct xtp_event *event)
@@ -60,8 +60,8 @@ static void count_handled(struct xtp_run *run, const struct xtp_event *event)
 	uint64_t key = xt_owned_key(host, event->values[FIELD_IRQ]);
 	/* Only the counter's low words are logged, and they may wrap between the two. */
 	uint32_t ticks = event->values[FIELD_END] - event->values[FIELD_START];
-	struct xt_durations *irq = xt_tally_find(run, &irqs->handled, key, 0);
-	struct xt_durations *on_cpu = xt_tally_find(run, &irqs->on_cpus, key, event->cpu);
+	struct xt_durations *irq = xt_cached_map_find(run, &irqs->handled, key, 0);
+	struct xt_durations *on_cpu = xt_cached_map_find(run, &irqs->on_cpus, key, event->cpu);
 
 	if (irq && !irq->count)
 		xt_durations_keep_histogram(run, irq, &irqs->histograms);
@@ -71,18 +71,19 @@ static void count_handled(struct xtp_run *run, const struct xtp_event *event)
 		xt_durations_add(run, on_cpu, ticks);
 }
 
-static void count_vector(struct xtp_run *run, const struct xtp_event *event, struct xt_tally *tally)
+static void count_vector(struct xtp_run *run, const struct xtp_event *event,
+			 struct xt_cached_map *tally)
 {
 	uint64_t vector =
 		xt_has_field(event, FIELD_VECTOR) ? event->values[FIELD_VECTOR] : NO_VECTOR;
 	uint64_t *count =
-		xt_tally_find(run, tally, xt_owned_key(event->running, event->want), vector);
+		xt_cached_map_find(run, tally, xt_owned_key(event->running, event->want), vector);
 
 	if (count)
 		++*count;
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct irqs *irqs = run->state;
 
@@ -246,6 +247,6 @@ const struct xtp_plugin xt_report_irqs = {
 	.summary = "host interrupts with their handlers' time, and those of HVM guests",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
+	.event = on_event,
 	.report = report,
 };

@@ -40,12 +40,12 @@ static void begin(struct xtp_run *run)
 {
 	struct latency *state = run->state;
 
-	state->waits = run->api->new_map(run, sizeof(struct waits), XT_MOST_HISTOGRAMS);
+	state->waits = run->api->new_map(run, sizeof(struct waits), XT_MAX_HISTOGRAMS);
 	state->silences =
 		run->api->allocate(run, run->trace->host_count * sizeof(*state->silences));
 }
 
-static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
+static void on_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
 {
 	struct latency *state = run->state;
 
@@ -53,7 +53,7 @@ static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint
 		state->silences[host] = (struct xt_silence){ from, to };
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct latency *state = run->state;
 
@@ -61,7 +61,7 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	    (run->trace->has_filter && !run->api->is_chosen(run, stay->who)))
 		return;
 	xt_worst_offer(&state->worst, stay, &state->silences[stay->who.host]);
-	if (!xt_is_whole_wait(stay))
+	if (!xt_is_complete_wait(stay))
 		return;
 
 	struct waits *waits = run->api->find(state->waits, xtp_domain_key(stay->who), stay->before);
@@ -108,7 +108,7 @@ const struct xtp_plugin xt_report_latency = {
 	XT_REPORT("latency", struct latency),
 	.summary = "waits for a CPU after wake-up and preemption, with the worst",
 	.begin = begin,
-	.stay = hear_stay,
-	.silence = hear_silence,
+	.stay = on_stay,
+	.silence = on_silence,
 	.report = report,
 };

@@ -5,7 +5,7 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_ROWS = 2 * 1024,
+	MAX_ROWS = 2 * 1024,
 	PAGE_BYTES = 4096,
 	/* An address has 52 bits at most. A greater order is a field that was misread. */
 	MAX_ORDER = 40,
@@ -53,21 +53,21 @@ struct counter {
 };
 
 struct memory {
-	struct xt_tally grants;		  /* by domain and peer, and want */
-	struct xt_tally frames;		  /* by owner and want, and type */
-	struct xt_tally shadow;		  /* by domain and id */
-	struct xt_tally nested_faults;	  /* by domain and type */
-	struct xt_hottest faulting_pages; /* by domain, and address */
+	struct xt_cached_map grants;	    /* by domain and peer, and want */
+	struct xt_cached_map frames;	    /* by owner and want, and type */
+	struct xt_cached_map shadow;	    /* by domain and id */
+	struct xt_cached_map nested_faults; /* by domain and type */
+	struct xt_topk faulting_pages;	    /* by domain, and address */
 };
 
 static void begin(struct xtp_run *run)
 {
 	struct memory *memory = run->state;
 
-	xt_tally_begin(run, &memory->grants, sizeof(uint64_t), MOST_ROWS);
-	xt_tally_begin(run, &memory->frames, sizeof(struct counter), MOST_ROWS);
-	xt_tally_begin(run, &memory->shadow, sizeof(struct counter), MOST_ROWS);
-	xt_tally_begin(run, &memory->nested_faults, sizeof(struct counter), MOST_ROWS);
+	xt_cached_map_begin(run, &memory->grants, sizeof(uint64_t), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->frames, sizeof(struct counter), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->shadow, sizeof(struct counter), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->nested_faults, sizeof(struct counter), MAX_ROWS);
 }
 
 /* A record may have any number where a domain's belongs. */
@@ -83,7 +83,7 @@ static void count_grant(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct memory *memory = run->state;
 	uint64_t key = xt_owned_key(event->running, domain_in_field(event, FIELD_PEER).domain);
-	uint64_t *count = xt_tally_find(run, &memory->grants, key, event->want);
+	uint64_t *count = xt_cached_map_find(run, &memory->grants, key, event->want);
 
 	if (count)
 		++*count;
@@ -94,7 +94,7 @@ static void count_frames(struct xtp_run *run, const struct xtp_event *event)
 	struct memory *memory = run->state;
 	uint64_t key = xt_owned_key(domain_in_field(event, FIELD_OWNER), event->want);
 	struct counter *frames =
-		xt_tally_find(run, &memory->frames, key, event->values[FIELD_NEW_TYPE]);
+		xt_cached_map_find(run, &memory->frames, key, event->values[FIELD_NEW_TYPE]);
 
 	if (!frames)
 		return;
@@ -114,25 +114,25 @@ static void count_nested_fault(struct xtp_run *run, const struct xtp_event *even
 		return;
 
 	uint64_t key = xt_owned_key(event->running, event->values[FIELD_TYPE]);
-	struct counter *faults = xt_tally_find(run, &memory->nested_faults, key, 0);
+	struct counter *faults = xt_cached_map_find(run, &memory->nested_faults, key, 0);
 	if (faults && !faults->count++)
 		faults->name = xt_name_value(run, event, FIELD_TYPE);
 
 	uint64_t page = event->values[FIELD_GPA] / PAGE_BYTES * PAGE_BYTES;
-	xt_hottest_count(&memory->faulting_pages, xt_owned_key(event->running, 0), page);
+	xt_topk_count(&memory->faulting_pages, xt_owned_key(event->running, 0), page);
 }
 
 static void count_shadow(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct memory *memory = run->state;
 	uint64_t key = xt_owned_key(event->running, event->id & ~SHADOW_PAGING_BITS);
-	struct counter *kind = xt_tally_find(run, &memory->shadow, key, 0);
+	struct counter *kind = xt_cached_map_find(run, &memory->shadow, key, 0);
 
 	if (kind && !kind->count++)
 		kind->name = event->name + strlen("shadow.");
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	if (!event->is_chosen)
 		return;
@@ -241,7 +241,7 @@ static void report_by_name(struct xtp_run *run, struct xtp_map *counters,
 	}
 }
 
-static void report_faulting_pages(struct xtp_run *run, const struct xt_hottest *pages)
+static void report_faulting_pages(struct xtp_run *run, const struct xt_topk *pages)
 {
 	static const struct xtp_column columns[] = {
 		{ "domain", XTP_DOMAIN, XTP_KEY },
@@ -291,7 +291,7 @@ const struct xtp_plugin xt_report_memory = {
 	.summary = "grants, populate-on-demand, ballooning, shadow paging and nested page faults",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
+	.event = on_event,
 	.report = report,
 	.takes_cpu_order = true,
 };

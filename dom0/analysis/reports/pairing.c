@@ -7,7 +7,7 @@ struct gaps {
 
 void xt_pairing_begin(struct xtp_run *run, struct xt_pairing *pairing)
 {
-	xt_tally_begin(run, &pairing->gaps, sizeof(struct gaps), XT_MOST_CPUS);
+	xt_cached_map_begin(run, &pairing->gaps, sizeof(struct gaps), XT_REPORT_MAX_CPUS);
 }
 
 static void count_gap(struct gaps *gaps, bool begins)
@@ -16,20 +16,19 @@ static void count_gap(struct gaps *gaps, bool begins)
 		++*(begins ? &gaps->begun : &gaps->ended);
 }
 
-void xt_pairing_hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time,
-			 bool begins)
+void xt_pairing_on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
 {
 	struct xt_pairing *pairing = run->state;
 
 	(void)time;
-	count_gap(xt_tally_find(run, &pairing->gaps, host, cpu), begins);
-	count_gap(xt_tally_find(run, &pairing->gaps, host, XTP_NO_CPU), begins);
+	count_gap(xt_cached_map_find(run, &pairing->gaps, host, cpu), begins);
+	count_gap(xt_cached_map_find(run, &pairing->gaps, host, XTP_NO_CPU), begins);
 }
 
 uint64_t xt_pairing_mark(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
 			 uint16_t cpu)
 {
-	const struct gaps *gaps = xt_tally_find(run, &pairing->gaps, host, cpu);
+	const struct gaps *gaps = xt_cached_map_find(run, &pairing->gaps, host, cpu);
 
 	return gaps ? gaps->ended : 0;
 }
@@ -37,7 +36,7 @@ uint64_t xt_pairing_mark(struct xtp_run *run, struct xt_pairing *pairing, uint16
 bool xt_pairing_spans_gap(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
 			  uint16_t cpu, uint64_t mark)
 {
-	const struct gaps *gaps = xt_tally_find(run, &pairing->gaps, host, cpu);
+	const struct gaps *gaps = xt_cached_map_find(run, &pairing->gaps, host, cpu);
 
 	return !gaps || gaps->begun != mark;
 }

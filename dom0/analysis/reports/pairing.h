@@ -3,9 +3,9 @@
 
 #include "dom0/analysis/reports/tally.h"
 
-/* The first member of the report's state, where xt_pairing_hear_gap() looks for it. */
+/* The first member of the report's state, where xt_pairing_on_gap() looks for it. */
 struct xt_pairing {
-	struct xt_tally gaps; /* by host, and CPU or XTP_NO_CPU for all */
+	struct xt_cached_map gaps; /* by host, and CPU or XTP_NO_CPU for all */
 	uint64_t across_gaps;
 	uint64_t unpaired;
 	size_t histograms;
@@ -30,8 +30,8 @@ struct xt_pairing {
 /* clang-format on */
 
 void xt_pairing_begin(struct xtp_run *run, struct xt_pairing *pairing);
-void xt_pairing_hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time,
-			 bool begins);
+void xt_pairing_on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time,
+		       bool begins);
 
 /* Take a mark at the first event, of a CPU or with XTP_NO_CPU of all; and ask at the second. */
 uint64_t xt_pairing_mark(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,

@@ -74,9 +74,9 @@ static void begin(struct xtp_run *run)
 {
 	struct pcpu *state = run->state;
 
-	state->cpus = run->api->new_map(run, sizeof(struct cpu), XT_MOST_CPUS);
-	state->occupancy = run->api->new_map(run, sizeof(uint64_t), XT_MOST_CPUS);
-	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_MOST_VCPUS);
+	state->cpus = run->api->new_map(run, sizeof(struct cpu), XT_REPORT_MAX_CPUS);
+	state->occupancy = run->api->new_map(run, sizeof(uint64_t), XT_REPORT_MAX_CPUS);
+	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_REPORT_MAX_VCPUS);
 }
 
 static void count_turn(struct xtp_run *run, const struct xtp_stay *stay, struct cpu *cpu)
@@ -104,7 +104,7 @@ static void count_turn(struct xtp_run *run, const struct xtp_stay *stay, struct 
 	vcpu->last_cpu = stay->cpu;
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct pcpu *state = run->state;
 	uint64_t place = (uint64_t)stay->who.host << 16 | stay->cpu;
@@ -214,6 +214,6 @@ const struct xtp_plugin xt_report_pcpu = {
 	XT_REPORT("pcpu", struct pcpu),
 	.summary = "who held each physical CPU, and migrations",
 	.begin = begin,
-	.stay = hear_stay,
+	.stay = on_stay,
 	.report = report,
 };

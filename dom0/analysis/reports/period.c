@@ -17,8 +17,8 @@
 #include "dom0/analysis/reports/tally.h"
 
 enum {
-	MOST_HELD = 64 * 1024,
-	MOST_WORST = 100,
+	MAX_HELD = 64 * 1024,
+	MAX_WORST = 100,
 };
 
 /* Of ticks: years at any rate, and small enough for sums and differences to fit. */
@@ -77,7 +77,7 @@ struct period {
 	uint64_t missed;
 	uint64_t extra;
 	struct fit fit;
-	struct interval worst[MOST_WORST]; /* the worst first */
+	struct interval worst[MAX_WORST]; /* the worst first */
 	size_t worst_count;
 };
 
@@ -120,7 +120,7 @@ static void begin(struct xtp_run *run)
 		take_nominal(run, nominal);
 
 	period->histogram = run->api->new_histogram(run);
-	period->held = run->api->allocate(run, MOST_HELD * sizeof(*period->held));
+	period->held = run->api->allocate(run, MAX_HELD * sizeof(*period->held));
 	period->sources =
 		run->api->allocate(run, (1 + run->trace->node_count) * sizeof(*period->sources));
 }
@@ -161,9 +161,9 @@ static void rank(struct period *period, const struct interval *interval)
 
 	while (place && own > distance(period, &period->worst[place - 1]))
 		place--;
-	if (place == MOST_WORST || own < 1)
+	if (place == MAX_WORST || own < 1)
 		return;
-	if (period->worst_count < MOST_WORST)
+	if (period->worst_count < MAX_WORST)
 		period->worst_count++;
 	memmove(&period->worst[place + 1], &period->worst[place],
 		(period->worst_count - 1 - place) * sizeof(*interval));
@@ -227,7 +227,7 @@ static void add_interval(struct xtp_run *run, const struct interval *interval)
 	period->mean += from_mean / ++period->count;
 	period->squares += from_mean * ((double)interval->ticks - period->mean);
 
-	if (period->held && period->held_count < MOST_HELD) {
+	if (period->held && period->held_count < MAX_HELD) {
 		period->held[period->held_count++] = *interval;
 		return;
 	}
@@ -254,7 +254,7 @@ static void choose_source(struct xtp_run *run, const struct xtp_node *node)
 			period->whole_from = run->trace->hosts[i]->whole_from;
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct period *period = run->state;
 
@@ -289,7 +289,7 @@ static void follow_gap(struct period *period, struct source *source, bool begins
 }
 
 /* Whichever CPU it is on, a gap may hide an event that the filter would have chosen. */
-static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+static void on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
 {
 	struct period *period = run->state;
 
@@ -299,8 +299,8 @@ static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t 
 	follow_gap(period, period->sources, begins);
 }
 
-static void hear_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
-			  uint64_t time, bool begins)
+static void on_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
+			uint64_t time, bool begins)
 {
 	struct period *period = run->state;
 	struct source *source = period->sources ? &period->sources[1 + node->place] : NULL;
@@ -319,7 +319,7 @@ static const char *name_nominal(const struct period *period)
 {
 	if (period->is_given)
 		return "given";
-	return period->count > MOST_HELD ? "early median" : "median";
+	return period->count > MAX_HELD ? "early median" : "median";
 }
 
 static const struct xtp_column fact_columns[] = {
@@ -358,8 +358,8 @@ static void report_facts(struct xtp_run *run)
 		xtp_number(totals.count),
 		xtp_number(period->spanning_gaps),
 		duration_if(has_any, period->mean),
-		totals.count > MOST_HELD ? xtp_number(run->api->percentile(period->histogram, 50))
-					 : duration_if(has_any, period->held_median),
+		totals.count > MAX_HELD ? xtp_number(run->api->percentile(period->histogram, 50))
+					: duration_if(has_any, period->held_median),
 		xt_number_if(has_any, totals.least),
 		xt_number_if(has_any, totals.most),
 		duration_if(has_any, has_any ? sqrt(period->squares / period->count) : 0),
@@ -447,8 +447,8 @@ const struct xtp_plugin xt_report_period = {
 	.summary = "interval, jitter and drift of the events that --filter chooses",
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
-	.gap = hear_gap,
-	.node_gap = hear_node_gap,
+	.event = on_event,
+	.gap = on_gap,
+	.node_gap = on_node_gap,
 	.report = report,
 };

@@ -26,7 +26,7 @@ const char *xt_format(struct xtp_run *run, const char *format, ...)
 	return text;
 }
 
-const char *xt_spell_moment(struct xtp_run *run, uint16_t host, uint64_t time)
+const char *xt_format_moment(struct xtp_run *run, uint16_t host, uint64_t time)
 {
 	const char *in_trace = run->api->spell(run, XTP_TIME, xtp_number(time));
 	uint64_t epoch_ns = run->trace->hosts[host]->epoch_ns;

@@ -9,13 +9,13 @@
 
 enum {
 	/* For their maps: as many as a trace can have. */
-	XT_MOST_VCPUS = 256 * 1024,
-	XT_MOST_CPUS = 64 * 1024,
-	XT_MOST_HISTOGRAMS = 4096,
+	XT_REPORT_MAX_VCPUS = 256 * 1024,
+	XT_REPORT_MAX_CPUS = 64 * 1024,
+	XT_MAX_HISTOGRAMS = 4096,
 	/* No CPU of a host has a higher number. */
 	XT_HOST_CPUS = 4096,
 	/* Only for thresholds, when the rate is not known. */
-	XT_USUAL_KHZ = 3000000,
+	XT_DEFAULT_KHZ = 3000000,
 };
 
 extern const struct xtp_plugin xt_report_summary;
@@ -58,7 +58,7 @@ static inline uint64_t xt_overlap(uint64_t from, uint64_t to, uint64_t other_fro
 
 static inline uint64_t xt_ticks_of_us(const struct xtp_trace *trace, uint64_t us)
 {
-	return us * (trace->khz ?: XT_USUAL_KHZ) / 1000;
+	return us * (trace->khz ?: XT_DEFAULT_KHZ) / 1000;
 }
 
 /* How many happened in a second; not known if the clock rate is not. */

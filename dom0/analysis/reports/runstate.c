@@ -102,15 +102,15 @@ static void begin(struct xtp_run *run)
 {
 	struct runstate *state = run->state;
 
-	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_MOST_VCPUS);
-	state->sweeps = run->api->new_map(run, sizeof(struct xt_sweep), XT_MOST_VCPUS);
+	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_REPORT_MAX_VCPUS);
+	state->sweeps = run->api->new_map(run, sizeof(struct xt_sweep), XT_REPORT_MAX_VCPUS);
 	state->gap_ends =
 		run->api->allocate(run, run->trace->host_count * sizeof(*state->gap_ends));
 	for (size_t host = 0; state->gap_ends && host < run->trace->host_count; host++)
 		state->gap_ends[host] = run->trace->hosts[host]->whole_from;
 }
 
-static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+static void on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
 {
 	struct runstate *state = run->state;
 
@@ -119,7 +119,7 @@ static void hear_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t 
 		state->gap_ends[host] = time;
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct runstate *state = run->state;
 	struct vcpu *vcpu = stay->who.domain == XTP_IDLE
@@ -266,7 +266,7 @@ const struct xtp_plugin xt_report_runstate = {
 	XT_REPORT("runstate", struct runstate),
 	.summary = "how long each vCPU and domain ran, waited and slept",
 	.begin = begin,
-	.stay = hear_stay,
-	.gap = hear_gap,
+	.stay = on_stay,
+	.gap = on_gap,
 	.report = report,
 };

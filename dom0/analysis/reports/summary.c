@@ -10,7 +10,7 @@
 
 enum {
 	WORST_WAITS = 3,
-	MOST_HAPPENINGS = 1000,
+	MAX_HAPPENINGS = 1000,
 	HAPPENINGS_IN_TEXT = 6,
 	MAX_STALLS = 20,
 	STALLS_IN_TEXT = 5,
@@ -29,11 +29,11 @@ struct happening {
 };
 
 struct summary {
-	struct happening happenings[MOST_HAPPENINGS];
+	struct happening happenings[MAX_HAPPENINGS];
 	uint64_t happening_count;
 	uint64_t long_silences;
 	struct xt_silence longest;
-	struct xt_tally domains;
+	struct xt_cached_map domains;
 	struct xt_stall stalls[MAX_STALLS];
 	size_t stall_count;
 };
@@ -86,18 +86,18 @@ static const struct xtp_layout lifecycle_layout = {
 
 static void begin(struct xtp_run *run)
 {
-	xt_tally_begin(run, &((struct summary *)run->state)->domains, sizeof(struct domain),
-		       XT_MOST_VCPUS);
+	xt_cached_map_begin(run, &((struct summary *)run->state)->domains, sizeof(struct domain),
+			    XT_REPORT_MAX_VCPUS);
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct summary *state = run->state;
 	bool is_long = (stay->state == XTP_RUNNABLE || stay->state == XTP_OFFLINE) &&
 		       xt_is_stall(run->trace, stay->to - stay->from);
 	struct domain *domain =
 		stay->who.domain < XTP_IDLE && (is_long || stay->state == XTP_RUNNING)
-			? xt_tally_find(run, &state->domains, xtp_domain_key(stay->who), 0)
+			? xt_cached_map_find(run, &state->domains, xtp_domain_key(stay->who), 0)
 			: NULL;
 
 	if (domain && !domain->is_read)
@@ -122,12 +122,12 @@ static void hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
 			xt_stalls_offer(state->stalls, state->stall_count, MAX_STALLS, &stall);
 }
 
-static void hear_event(struct xtp_run *run, const struct xtp_event *event)
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct summary *state = run->state;
 
 	if (!(event->present & 1) || event->values[0] >= XTP_IDLE ||
-	    state->happening_count++ >= MOST_HAPPENINGS)
+	    state->happening_count++ >= MAX_HAPPENINGS)
 		return;
 
 	struct happening *happening = &state->happenings[state->happening_count - 1];
@@ -141,7 +141,7 @@ static void hear_event(struct xtp_run *run, const struct xtp_event *event)
 			 event->want == WANT_CREATE ? "was created" : "was destroyed");
 }
 
-static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
+static void on_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
 {
 	struct summary *state = run->state;
 
@@ -191,7 +191,7 @@ static void report_domains(struct xtp_run *run)
 	}
 }
 
-static const char *spell_stall(struct xtp_run *run, const struct xt_stall *stall)
+static const char *format_stall(struct xtp_run *run, const struct xt_stall *stall)
 {
 	if (stall->cause == XT_PAUSED)
 		return xt_domain_clues_read(run, stall->who).lacks_device_model
@@ -215,10 +215,10 @@ static void report_stalls(struct xtp_run *run)
 							       : xt_cause_word(stall->cause));
 		if (i < STALLS_IN_TEXT)
 			run->api->say(run, "At %s, %s %s for %s%s.",
-				      xt_spell_moment(run, stall->who.host, stall->from),
-				      xt_spell_domain(run, stall->who.host, stall->who.domain),
-				      spell_stall(run, stall), stall->is_open ? "at least " : "",
-				      xt_spell_ticks(run, stall->to - stall->from));
+				      xt_format_moment(run, stall->who.host, stall->from),
+				      xt_format_domain(run, stall->who.host, stall->who.domain),
+				      format_stall(run, stall), stall->is_open ? "at least " : "",
+				      xt_format_ticks(run, stall->to - stall->from));
 	}
 	if (state->stall_count > STALLS_IN_TEXT)
 		run->api->say(run,
@@ -252,7 +252,7 @@ static void report_lifecycle(struct xtp_run *run)
 	const struct summary *state = run->state;
 	struct xtp_table *table = api->add_table(run, &lifecycle_layout);
 
-	for (size_t i = 0; i < state->happening_count && i < MOST_HAPPENINGS; i++) {
+	for (size_t i = 0; i < state->happening_count && i < MAX_HAPPENINGS; i++) {
 		const struct happening *happening = &state->happenings[i];
 		const struct xtp_cell row[] = { xtp_number(happening->time),
 						xtp_domain(happening->who),
@@ -326,8 +326,8 @@ const struct xtp_plugin xt_report_summary = {
 	.needs = (const char *const[]){ "runstate", "pcpu", "latency", NULL },
 	.wants = wants,
 	.begin = begin,
-	.event = hear_event,
-	.stay = hear_stay,
-	.silence = hear_silence,
+	.event = on_event,
+	.stay = on_stay,
+	.silence = on_silence,
 	.report = report,
 };

@@ -8,33 +8,33 @@
 #include "dom0/analysis/reports/reports.h"
 
 enum {
-	XT_TALLY_RECENT_BITS = 8,
+	XT_CACHED_MAP_RECENT_BITS = 8,
 	/* For each report. A histogram is far larger than the row that it belongs to. */
 	XT_ROWS_WITH_PERCENTILES = 512,
 };
 
 /* A map with its recent entries at hand, since most events repeat a few keys. */
-struct xt_tally {
+struct xt_cached_map {
 	struct xtp_map *map;
 	struct xt_recent_entry {
 		uint64_t first;
 		uint64_t second;
 		void *value;
-	} recent[1 << XT_TALLY_RECENT_BITS];
+	} recent[1 << XT_CACHED_MAP_RECENT_BITS];
 };
 
-static inline void xt_tally_begin(struct xtp_run *run, struct xt_tally *tally, size_t value_bytes,
-				  size_t most)
+static inline void xt_cached_map_begin(struct xtp_run *run, struct xt_cached_map *tally,
+				       size_t value_bytes, size_t most)
 {
 	tally->map = run->api->new_map(run, value_bytes, most);
 }
 
 /* NULL if the entry is new and the map is full. */
-static inline void *xt_tally_find(struct xtp_run *run, struct xt_tally *tally, uint64_t first,
-				  uint64_t second)
+static inline void *xt_cached_map_find(struct xtp_run *run, struct xt_cached_map *tally,
+				       uint64_t first, uint64_t second)
 {
 	uint64_t hash = first * 0x9e3779b97f4a7c15 + second * 0xc2b2ae3d27d4eb4f;
-	struct xt_recent_entry *recent = &tally->recent[hash >> (64 - XT_TALLY_RECENT_BITS)];
+	struct xt_recent_entry *recent = &tally->recent[hash >> (64 - XT_CACHED_MAP_RECENT_BITS)];
 
 	if (recent->first != first || recent->second != second || !recent->value)
 		*recent = (struct xt_recent_entry){ first, second,
@@ -77,15 +77,15 @@ static inline struct xtp_cell xt_number_if(bool is_known, uint64_t number)
 static inline const char *xt_name_value(struct xtp_run *run, const struct xtp_event *event,
 					unsigned int field)
 {
-	const size_t room = sizeof("18446744073709551615");
+	const size_t space = sizeof("18446744073709551615");
 	const char *label = run->api->label(run, field);
 
 	if (label)
 		return label;
 
-	char *digits = run->api->allocate(run, room);
+	char *digits = run->api->allocate(run, space);
 	if (digits)
-		snprintf(digits, room, "%" PRIu64, event->values[field]);
+		snprintf(digits, space, "%" PRIu64, event->values[field]);
 	return digits;
 }
 

@@ -14,8 +14,8 @@
 #define UNKNOWN_TID UINT64_MAX
 
 enum {
-	MOST_THREADS = 256 * 1024,
-	MOST_PARTS = 1024 * 1024,
+	MAX_THREADS = 256 * 1024,
+	MAX_PARTS = 1024 * 1024,
 };
 
 enum field {
@@ -73,11 +73,11 @@ static void begin(struct xtp_run *run)
 {
 	struct threads *state = run->state;
 
-	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_MOST_VCPUS);
-	state->threads = run->api->new_map(run, sizeof(struct thread), MOST_THREADS);
-	state->heard = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
-	state->unheard = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
-	state->holdings = run->api->new_map(run, sizeof(struct part), MOST_PARTS);
+	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_REPORT_MAX_VCPUS);
+	state->threads = run->api->new_map(run, sizeof(struct thread), MAX_THREADS);
+	state->heard = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
+	state->unheard = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
+	state->holdings = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
 }
 
 static struct thread *find_thread(struct xtp_run *run, struct xtp_who who, uint64_t tid)
@@ -220,7 +220,7 @@ static uint64_t charge_unheard(struct xtp_run *run, struct vcpu *vcpu, const str
 	return ticks;
 }
 
-static void hear_stay(struct xtp_run *run, const struct xtp_stay *given)
+static void on_stay(struct xtp_run *run, const struct xtp_stay *given)
 {
 	struct threads *state = run->state;
 	struct vcpu *vcpu = run->trace->node_count && given->who.domain < XTP_IDLE
@@ -263,7 +263,7 @@ static struct thread *name_thread(struct xtp_run *run, const struct xtp_event *e
 	return thread;
 }
 
-static void hear_switch(struct xtp_run *run, const struct xtp_event *event)
+static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct threads *state = run->state;
 	struct vcpu *vcpu = event->node && xt_has_field(event, FIELD_PREV_TID) &&
@@ -286,8 +286,8 @@ static void hear_switch(struct xtp_run *run, const struct xtp_event *event)
 }
 
 /* A gap in all of a node's vCPUs comes with one in each that had any event. */
-static void hear_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t number,
-		     uint64_t time, bool begins)
+static void on_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t number, uint64_t time,
+		   bool begins)
 {
 	struct vcpu *vcpu = number == XTP_ALL_VCPUS
 				    ? NULL
@@ -409,10 +409,10 @@ const struct xtp_plugin xt_report_threads = {
 						"next_pid" } },
 					    { 0 } },
 	.begin = begin,
-	.event = hear_switch,
-	.stay = hear_stay,
+	.event = on_switch,
+	.stay = on_stay,
 	.report = report,
 	.takes_cpu_order = true,
-	.node_gap = hear_gap,
+	.node_gap = on_gap,
 	.keeps_to_xen = true,
 };

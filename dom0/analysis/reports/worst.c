@@ -33,7 +33,7 @@ void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,
 {
 	size_t place = worst->count;
 
-	if (!measure(stay) && !xt_is_whole_wait(stay))
+	if (!measure(stay) && !xt_is_complete_wait(stay))
 		return;
 	if (place == XT_WORST_WAITS && measure(stay) <= measure(&worst->waits[--place].stay))
 		return;
@@ -64,5 +64,5 @@ void xt_worst_add_row(struct xtp_run *run, struct xtp_table *table, const struct
 			xtp_domain(stay->who), xtp_number(stay->who.vcpu), xtp_number(stay->began),
 			xtp_number(measure(stay)), xtp_text(xt_wait_cause(stay->before)),
 			stay->cpu == XTP_NO_CPU ? (struct xtp_cell){ 0 } : xtp_number(stay->cpu),
-			xtp_number(wait->was_silent), xtp_number(!xt_is_whole_wait(stay)) });
+			xtp_number(wait->was_silent), xtp_number(!xt_is_complete_wait(stay)) });
 }

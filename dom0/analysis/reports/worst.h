@@ -25,7 +25,7 @@ struct xt_silence {
 };
 
 /* Whether records show both where a wait began and where it ended. */
-static inline bool xt_is_whole_wait(const struct xtp_stay *stay)
+static inline bool xt_is_complete_wait(const struct xtp_stay *stay)
 {
 	return stay->state == XTP_RUNNABLE && stay->before != XTP_UNKNOWN &&
 	       stay->after == XTP_RUNNING;

@@ -1,10 +1,10 @@
 /*
- * The lookout: it follows a recording as it is made, to print its events and to notice triggers
+ * The live reader: it follows a recording as it is made, to print its events and to notice triggers
  *
- * It has a thread and a tap on Xen's rings of its own, and is told what the nodes send. Only
- * starting and finishing wait. The other calls copy into a bounded queue, and whatever is dropped,
- * there or for a slow reader of the output, is counted in a note. The recording loses nothing by
- * it.
+ * It has a thread and a ring client on Xen's rings of its own, and is told what the nodes send.
+ * Only starting and finishing wait. The other calls copy into a bounded queue, and whatever is
+ * dropped, there or for a slow reader of the output, is counted in a note. The recording loses
+ * nothing by it.
  *
  * Events are merged in time order. A node that is silent holds the others up for half a second at
  * most. If it then sends older events, they are still printed and matched, out of order.
@@ -19,8 +19,8 @@
 #include "formats/base/cpuset.h"
 #include "formats/ctf/anchor.h"
 
-/* What the pointers point to must outlive the lookout. */
-struct xt_lookout_options {
+/* What the pointers point to must outlive the live reader. */
+struct xt_live_reader_options {
 	struct xt_console *console; /* for notes */
 
 	bool prints; /* to stdout */
@@ -35,18 +35,18 @@ struct xt_lookout_options {
 	struct xt_xen *xen; /* NULL where the hypervisor is not recorded */
 	uint64_t selection;
 	const struct xt_cpuset *cpus; /* NULL for all */
-	uint32_t pages;		      /* as in xt_tap_options */
+	uint32_t pages;		      /* as in xt_ring_client_options */
 	bool only_listens;
 
 	const char *host_name; /* NULL for this machine's */
 	/* The rate of the clock that anchors call the host's; with @xen, 0 means Xen's. */
 	uint32_t cpu_khz;
-	/* That clock as the lookout starts, from which times count; with @xen it may be 0. */
+	/* That clock as the live reader starts, from which times count; with @xen it may be 0. */
 	uint64_t first_tsc;
 };
 
 /* One life of one node. Everything is copied. */
-struct xt_lookout_node {
+struct xt_live_reader_node {
 	const char *name;
 	uint32_t domain;
 	const char *uuid; /* or NULL */
@@ -60,47 +60,50 @@ struct xt_trigger {
 	uint64_t count; /* with those that came after it, before it was taken */
 };
 
-struct xt_lookout;
+struct xt_live_reader;
 
-int xt_lookout_create(const struct xt_lookout_options *options, struct xt_lookout **out,
-		      struct xt_error *err);
+int xt_live_reader_create(const struct xt_live_reader_options *options, struct xt_live_reader **out,
+			  struct xt_error *err);
 
 /* Before starting, or later. Returns the run's number, or -ENOMEM, which the calls below ignore. */
-int xt_lookout_add_run(struct xt_lookout *lookout, const struct xt_lookout_node *node);
+int xt_live_reader_add_run(struct xt_live_reader *live_reader,
+			   const struct xt_live_reader_node *node);
 
 /*
  * Compile the filters against the events of Xen and of the runs so far, and join the rings. It
  * shows what went wrong itself, and returns an exit status: XT_EXIT_USAGE for a bad filter. Signals
  * that the process handles must be blocked by now, as it starts threads.
  */
-int xt_lookout_start(struct xt_lookout *lookout);
+int xt_live_reader_start(struct xt_live_reader *live_reader);
 
 /* A run's packets wait for its first anchor. */
-bool xt_lookout_add_classes(struct xt_lookout *lookout, int run, struct xt_span events_xml);
-void xt_lookout_add_anchor(struct xt_lookout *lookout, int run, const struct xt_anchor *anchor);
+bool xt_live_reader_add_classes(struct xt_live_reader *live_reader, int run,
+				struct xt_span events_xml);
+void xt_live_reader_add_anchor(struct xt_live_reader *live_reader, int run,
+			       const struct xt_anchor *anchor);
 
 /* One whole packet, whose head has been checked. */
-void xt_lookout_add_packet(struct xt_lookout *lookout, int run, struct xt_span packet);
+void xt_live_reader_add_packet(struct xt_live_reader *live_reader, int run, struct xt_span packet);
 
 /* All the run's events from before @node_time have been added. */
-void xt_lookout_promise(struct xt_lookout *lookout, int run, uint64_t node_time);
-void xt_lookout_end_run(struct xt_lookout *lookout, int run);
+void xt_live_reader_set_watermark(struct xt_live_reader *live_reader, int run, uint64_t node_time);
+void xt_live_reader_end_run(struct xt_live_reader *live_reader, int run);
 
 /* Readable when there is a trigger to take. */
-int xt_lookout_bell(const struct xt_lookout *lookout);
+int xt_live_reader_event_fd(const struct xt_live_reader *live_reader);
 
 /* The first trigger since the last call, or false. */
-bool xt_lookout_take_trigger(struct xt_lookout *lookout, struct xt_trigger *trigger);
+bool xt_live_reader_take_trigger(struct xt_live_reader *live_reader, struct xt_trigger *trigger);
 
 /* Leave the rings, so that Xen's events end here. Nodes' packets may still be added. */
-void xt_lookout_stop_xen(struct xt_lookout *lookout);
+void xt_live_reader_stop_xen(struct xt_live_reader *live_reader);
 
 /*
  * Print and match the rest, and say what was late or dropped. It gives a stalled output a few
  * seconds. A trigger may be left to take.
  */
-void xt_lookout_finish(struct xt_lookout *lookout);
+void xt_live_reader_finish(struct xt_live_reader *live_reader);
 
 /* It accepts NULL, and one not finished. False means that xenstore hangs: do not close @xen then.
  */
-bool xt_lookout_destroy(struct xt_lookout *lookout);
+bool xt_live_reader_destroy(struct xt_live_reader *live_reader);

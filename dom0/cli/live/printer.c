@@ -8,10 +8,10 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-#define MOST_WAITING_BYTES (8 * XT_MIB)
+#define MAX_WAITING_BYTES (8 * XT_MIB)
 #define PIECE_BYTES (16 * XT_KIB)
-#define STALL_PATIENCE_NS (2 * XT_NS_PER_S)
-#define PATIENCE_NS (10 * XT_NS_PER_S)
+#define STALL_TIMEOUT_NS (2 * XT_NS_PER_S)
+#define TIMEOUT_NS (10 * XT_NS_PER_S)
 
 struct xt_printer {
 	int fd;
@@ -116,20 +116,20 @@ void xt_printer_add(struct xt_printer *printer, struct xt_span lines)
 	printer->given_lines += count_lines(lines.data, lines.len);
 
 	pthread_mutex_lock(&printer->lock);
-	bool has_room = !printer->worker.is_done && printer->waiting.len < MOST_WAITING_BYTES;
-	if (has_room)
+	bool has_space = !printer->worker.is_done && printer->waiting.len < MAX_WAITING_BYTES;
+	if (has_space)
 		xt_buffer_add(&printer->waiting, lines.data, lines.len);
 	pthread_mutex_unlock(&printer->lock);
 
-	if (has_room)
-		xt_bell_ring(printer->worker.bell);
+	if (has_space)
+		xt_eventfd_signal(printer->worker.event_fd);
 	else
 		explain_dropping(printer);
 }
 
 void xt_printer_finish(struct xt_printer *printer)
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + PATIENCE_NS;
+	uint64_t deadline_ns = xt_monotonic_ns() + TIMEOUT_NS;
 	uint64_t seen_lines;
 	bool has_ended;
 
@@ -137,7 +137,7 @@ void xt_printer_finish(struct xt_printer *printer)
 		return;
 	do {
 		seen_lines = printer->written_lines;
-		has_ended = xt_worker_join(&printer->worker, STALL_PATIENCE_NS);
+		has_ended = xt_worker_join(&printer->worker, STALL_TIMEOUT_NS);
 	} while (!has_ended && printer->written_lines != seen_lines &&
 		 xt_monotonic_ns() < deadline_ns);
 

@@ -9,31 +9,31 @@
 #include "formats/base/units.h"
 
 /* Columns are made wide enough for so long, and shift after it. */
-#define USUAL_SPAN_NS (999 * XT_NS_PER_S)
+#define DEFAULT_SPAN_NS (999 * XT_NS_PER_S)
 
 struct xt_scene {
-	const struct xt_lookout_options *given;
+	const struct xt_live_reader_options *given;
 	struct xt_notes notes;
-	struct xt_lexicon lexicon;
+	struct xt_schema_registry schemas;
 	struct xt_node_catalog catalog;
 	/* Filters remember texts by their address, so no name is freed before they are. */
 	struct xt_arena arena;
 
 	struct xt_trace trace;
 	struct xt_traced_host host;
-	struct xt_leg leg;
+	struct xt_segment segment;
 	struct xt_capture capture; /* empty, but for what the widths of columns go by */
 
 	struct xt_filter **filters; /* those for printing, and then the triggers */
-	struct xt_sieve *sieves;    /* one for each */
+	struct xt_cursor *cursors;  /* one for each */
 	size_t filter_count;
-	struct xt_liner *liner;
+	struct xt_event_format *formatter;
 	bool is_prepared;
 	bool has_been_prepared;
 };
 
-/* What a sieve says of a capture that lacks something is no news later, or of a tap. */
-static void hear_sieve(void *context, const struct xt_error *note)
+/* What a cursor says of a capture that lacks something is no news later, or of a ring client. */
+static void on_cursor(void *context, const struct xt_error *note)
 {
 	const struct xt_scene *scene = context;
 
@@ -41,7 +41,7 @@ static void hear_sieve(void *context, const struct xt_error *note)
 		scene->notes.deliver(scene->notes.context, note);
 }
 
-struct xt_scene *xt_scene_create(const struct xt_lookout_options *given, uint32_t cpu_count,
+struct xt_scene *xt_scene_create(const struct xt_live_reader_options *given, uint32_t cpu_count,
 				 const struct xt_platform *platform, const struct xt_notes *notes)
 {
 	size_t count = given->filter_count + given->trigger_count;
@@ -51,25 +51,25 @@ struct xt_scene *xt_scene_create(const struct xt_lookout_options *given, uint32_
 
 	scene->given = given;
 	scene->notes = *notes;
-	scene->catalog.lexicon = &scene->lexicon;
+	scene->catalog.schemas = &scene->schemas;
 	scene->host = (struct xt_traced_host){ .name = given->host_name,
 					       .cpu_khz = given->cpu_khz,
 					       .platform = *platform };
 	scene->trace = (struct xt_trace){
-		.options.capture.notes = { hear_sieve, scene },
+		.options.capture.notes = { on_cursor, scene },
 		.hosts = &scene->host,
 		.host_count = 1,
 		.cpu_khz = given->cpu_khz,
-		.end_time = xt_ns_to_cycles(USUAL_SPAN_NS, given->cpu_khz),
+		.end_time = xt_ns_to_cycles(DEFAULT_SPAN_NS, given->cpu_khz),
 	};
-	scene->leg.capture = &scene->capture;
-	scene->capture.survey.cpu_count = cpu_count;
+	scene->segment.capture = &scene->capture;
+	scene->capture.scan.cpu_count = cpu_count;
 	scene->host.domains.latest = xt_arena_allocate(&scene->arena, UINT16_MAX + 1,
 						       sizeof(const struct xt_known_domain *));
 	scene->filters = calloc(count + 1, sizeof(struct xt_filter *));
-	scene->sieves = calloc(count + 1, sizeof(*scene->sieves));
-	if (scene->host.domains.latest && scene->filters && scene->sieves &&
-	    xt_lexicon_add(&scene->lexicon, &xt_xen_events) == 0)
+	scene->cursors = calloc(count + 1, sizeof(*scene->cursors));
+	if (scene->host.domains.latest && scene->filters && scene->cursors &&
+	    xt_schema_registry_add(&scene->schemas, &xt_xen_events) == 0)
 		return scene;
 	xt_scene_destroy(scene);
 	return NULL;
@@ -79,16 +79,16 @@ void xt_scene_destroy(struct xt_scene *scene)
 {
 	if (!scene)
 		return;
-	for (size_t i = 0; scene->filters && scene->sieves && i < scene->filter_count; i++) {
-		xt_sieve_release(&scene->sieves[i]);
+	for (size_t i = 0; scene->filters && scene->cursors && i < scene->filter_count; i++) {
+		xt_cursor_release(&scene->cursors[i]);
 		xt_filter_destroy(scene->filters[i]);
 	}
-	xt_liner_destroy(scene->liner);
-	free(scene->sieves);
+	xt_event_format_destroy(scene->formatter);
+	free(scene->cursors);
 	free(scene->filters);
 	free(scene->trace.runs);
 	free(scene->host.domains.list);
-	xt_lexicon_release(&scene->lexicon);
+	xt_schema_registry_release(&scene->schemas);
 	xt_arena_release(&scene->arena);
 	free(scene);
 }
@@ -111,7 +111,7 @@ static int add_domain(struct xt_scene *scene, const struct xt_known_domain *fres
 {
 	struct xt_domains *domains = &scene->host.domains;
 	const struct xt_known_domain *known = domains->latest[fresh->id];
-	struct xt_vcpu_id *highest = &scene->capture.survey.facts.highest_ids;
+	struct xt_vcpu_id *highest = &scene->capture.scan.facts.highest_ids;
 	uint64_t vcpus = 0;
 
 	if (known && is_same_text(known->name, fresh->name) &&
@@ -128,7 +128,7 @@ static int add_domain(struct xt_scene *scene, const struct xt_known_domain *fres
 	domains->list[domains->count++] = *domain;
 	domains->latest[domain->id] = domain;
 
-	xt_item_get_number(fresh->item, "vcpus", &vcpus);
+	xt_kv_get_number(fresh->item, "vcpus", &vcpus);
 	highest->domain = xt_max(highest->domain, domain->id);
 	highest->vcpu = xt_max(highest->vcpu, xt_max(vcpus, 1) - 1);
 	scene->is_prepared = false;
@@ -148,27 +148,27 @@ int xt_scene_add_domains(struct xt_scene *scene, const struct xt_description *de
 	return result;
 }
 
-/* A home that is not dom0 has no census. */
-static int add_nodes_domain(struct xt_scene *scene, const struct xt_lookout_node *node)
+/* A home that is not dom0 has no domain watcher. */
+static int add_nodes_domain(struct xt_scene *scene, const struct xt_live_reader_node *node)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 	uint64_t mention_tsc = 0;
 
-	if (scene->capture.survey.cpu_count)
+	if (scene->capture.scan.cpu_count)
 		return 0;
-	xt_item_add_text(&item, "kind", "domain");
-	xt_item_add_number(&item, "domain", node->domain);
-	xt_item_add_text(&item, "name", node->name);
+	xt_kv_add_text(&item, "kind", "domain");
+	xt_kv_add_number(&item, "domain", node->domain);
+	xt_kv_add_text(&item, "name", node->name);
 	if (node->uuid)
-		xt_item_add_text(&item, "uuid", node->uuid);
+		xt_kv_add_text(&item, "uuid", node->uuid);
 
 	int result =
 		xt_scene_add_domains(scene, &(struct xt_description){ &item, &mention_tsc, 1 });
-	xt_item_release(&item);
+	xt_kv_release(&item);
 	return result;
 }
 
-int xt_scene_add_node(struct xt_scene *scene, const struct xt_lookout_node *node,
+int xt_scene_add_node(struct xt_scene *scene, const struct xt_live_reader_node *node,
 		      struct xt_node_source *source, struct xt_error *err)
 {
 	struct xt_trace *trace = &scene->trace;
@@ -207,7 +207,7 @@ int xt_scene_add_classes(struct xt_scene *scene, struct xt_span events_xml,
 
 int xt_scene_compile(struct xt_scene *scene, struct xt_filter_fault *fault, struct xt_error *err)
 {
-	const struct xt_lookout_options *given = scene->given;
+	const struct xt_live_reader_options *given = scene->given;
 
 	for (size_t i = 0; i < given->filter_count + given->trigger_count; i++) {
 		bool is_trigger = i >= given->filter_count;
@@ -216,7 +216,7 @@ int xt_scene_compile(struct xt_scene *scene, struct xt_filter_fault *fault, stru
 		fault->text =
 			is_trigger ? given->triggers[i - given->filter_count] : given->filters[i];
 
-		int result = xt_filter_compile(fault->text, &scene->lexicon, &scene->filters[i],
+		int result = xt_filter_compile(fault->text, &scene->schemas, &scene->filters[i],
 					       &fault->at, err);
 		if (result)
 			return result;
@@ -234,15 +234,16 @@ bool xt_scene_needs_running(const struct xt_scene *scene)
 	return needs;
 }
 
-static int make_liner(struct xt_scene *scene)
+static int make_formatter(struct xt_scene *scene)
 {
-	xt_liner_destroy(scene->liner);
-	/* Only the liner may see the capture. A sieve would look for records in it. */
-	scene->host.legs = &scene->leg;
-	scene->host.leg_count = 1;
-	scene->liner = xt_liner_create(&scene->trace, &scene->lexicon, scene->given->style);
-	scene->host.leg_count = 0;
-	return scene->liner ? 0 : -ENOMEM;
+	xt_event_format_destroy(scene->formatter);
+	/* Only the formatter may see the capture. A cursor would look for records in it. */
+	scene->host.segments = &scene->segment;
+	scene->host.segment_count = 1;
+	scene->formatter =
+		xt_event_format_create(&scene->trace, &scene->schemas, scene->given->style);
+	scene->host.segment_count = 0;
+	return scene->formatter ? 0 : -ENOMEM;
 }
 
 int xt_scene_prepare(struct xt_scene *scene)
@@ -252,43 +253,44 @@ int xt_scene_prepare(struct xt_scene *scene)
 	if (scene->is_prepared)
 		return 0;
 	for (size_t i = 0; i < scene->filter_count; i++) {
-		struct xt_sieve *sieve = &scene->sieves[i];
+		struct xt_cursor *cursor = &scene->cursors[i];
 
-		xt_sieve_release(sieve);
-		*sieve = (struct xt_sieve){ &scene->trace, &scene->lexicon, &scene->filters[i], 1 };
-		if (xt_sieve_prepare(sieve, &err))
+		xt_cursor_release(cursor);
+		*cursor =
+			(struct xt_cursor){ &scene->trace, &scene->schemas, &scene->filters[i], 1 };
+		if (xt_cursor_prepare(cursor, &err))
 			return -ENOMEM;
 	}
-	if (scene->given->prints && make_liner(scene))
+	if (scene->given->prints && make_formatter(scene))
 		return -ENOMEM;
 	scene->is_prepared = true;
 	scene->has_been_prepared = true;
 	return 0;
 }
 
-bool xt_scene_lacked_memory(const struct xt_scene *scene)
+bool xt_scene_oom(const struct xt_scene *scene)
 {
 	bool lacked = false;
 
 	for (size_t i = 0; i < scene->filter_count; i++)
-		lacked |= scene->sieves[i].lacked_memory;
+		lacked |= scene->cursors[i].oom;
 	return lacked;
 }
 
 void xt_scene_print(struct xt_scene *scene, const struct xt_event *event, struct xt_buffer *out)
 {
-	bool passes = scene->liner;
+	bool passes = scene->formatter;
 
 	for (size_t i = 0; passes && i < scene->given->filter_count; i++)
-		passes = xt_sieve_has_event(&scene->sieves[i], event);
+		passes = xt_cursor_has_event(&scene->cursors[i], event);
 	if (passes)
-		xt_liner_add(scene->liner, event, out);
+		xt_event_format_add(scene->formatter, event, out);
 }
 
 bool xt_scene_is_trigger(struct xt_scene *scene, const struct xt_event *event)
 {
 	for (size_t i = scene->given->filter_count; i < scene->filter_count; i++) {
-		if (xt_sieve_has_event(&scene->sieves[i], event))
+		if (xt_cursor_has_event(&scene->cursors[i], event))
 			return true;
 	}
 	return false;
@@ -310,11 +312,11 @@ struct xt_vcpu_name xt_scene_name_vcpu(const struct xt_scene *scene, struct xt_v
 void xt_scene_name_event(struct xt_scene *scene, const struct xt_event *event, char *text,
 			 size_t size)
 {
-	struct xt_sieve *any = &scene->sieves[scene->given->filter_count];
+	struct xt_cursor *any = &scene->cursors[scene->given->filter_count];
 	const char *node = xt_trace_borrow_node(&scene->trace, event);
 	struct xt_buffer words = { 0 };
 
-	xt_buffer_printf(&words, "%s ", xt_interpreter_find(&any->interpreter, event)->name);
+	xt_buffer_printf(&words, "%s ", xt_event_decoder_find(&any->event_decoder, event)->name);
 	if (node) {
 		xt_buffer_printf(&words, "in node ");
 		xt_text_escape(&words, node, strlen(node), XT_TEXT_FOR_TERMINAL);

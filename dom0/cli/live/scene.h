@@ -14,7 +14,7 @@
 struct xt_scene;
 
 /* It borrows @given. NULL means no memory. */
-struct xt_scene *xt_scene_create(const struct xt_lookout_options *given, uint32_t cpu_count,
+struct xt_scene *xt_scene_create(const struct xt_live_reader_options *given, uint32_t cpu_count,
 				 const struct xt_platform *platform, const struct xt_notes *notes);
 void xt_scene_destroy(struct xt_scene *scene); /* accepts NULL */
 
@@ -22,7 +22,7 @@ void xt_scene_destroy(struct xt_scene *scene); /* accepts NULL */
 int xt_scene_add_domains(struct xt_scene *scene, const struct xt_description *description);
 
 /* Fills in the number and the classes of @source. */
-int xt_scene_add_node(struct xt_scene *scene, const struct xt_lookout_node *node,
+int xt_scene_add_node(struct xt_scene *scene, const struct xt_live_reader_node *node,
 		      struct xt_node_source *source, struct xt_error *err);
 
 /* Those that a node has told of since. */
@@ -44,7 +44,7 @@ bool xt_scene_needs_running(const struct xt_scene *scene);
 
 /* After compiling or adding anything, before the next event. Returns 0 or -ENOMEM. */
 int xt_scene_prepare(struct xt_scene *scene);
-bool xt_scene_lacked_memory(const struct xt_scene *scene);
+bool xt_scene_oom(const struct xt_scene *scene);
 
 /* Append its line, if it is to be printed. */
 void xt_scene_print(struct xt_scene *scene, const struct xt_event *event, struct xt_buffer *out);

@@ -18,25 +18,26 @@
 #include "formats/base/io.h"
 #include "formats/xentrace/item.h"
 
-#define FOLDER XT_RUNTIME_FOLDER "/routes"
-#define HOOK_PATIENCE_NS (20 * XT_NS_PER_S)
+#define DIRECTORY XT_RUNTIME_DIR "/routes"
+#define HOOK_TIMEOUT_NS (20 * XT_NS_PER_S)
 #define HOOK_CHECK_NS (10 * XT_NS_PER_MS)
 
 enum {
 	FILE_VERSION = 1,
 };
 
-/* A detour as a file has it. The file is an item's pairs, and is called by its process's id. */
+/* A route as a file has it. The file is a key/value record's pairs, and is called by its process's
+ * id. */
 struct written {
 	char name[32];
 	bool is_alive;
-	struct xt_item item;
-	struct xt_detour detour;
+	struct xt_kv item;
+	struct xt_lb_route route;
 };
 
 static int await_hook(const char *hook, pid_t pid, struct xt_error *err)
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + HOOK_PATIENCE_NS;
+	uint64_t deadline_ns = xt_monotonic_ns() + HOOK_TIMEOUT_NS;
 	int status = -1;
 
 	while (waitpid(pid, &status, WNOHANG) == 0) {
@@ -45,7 +46,7 @@ static int await_hook(const char *hook, pid_t pid, struct xt_error *err)
 			waitpid(pid, NULL, 0);
 			return XT_FAIL(err, ETIME, "route-failed",
 				       "the hook %.300s took more than %s", hook,
-				       xt_format_duration(HOOK_PATIENCE_NS).text);
+				       xt_format_duration(HOOK_TIMEOUT_NS).text);
 		}
 		xt_sleep_ns(HOOK_CHECK_NS);
 	}
@@ -56,9 +57,9 @@ static int await_hook(const char *hook, pid_t pid, struct xt_error *err)
 	return 0;
 }
 
-static int run_hook(const struct xt_detour *detour, const char *verb, struct xt_error *err)
+static int run_hook(const struct xt_lb_route *route, const char *verb, struct xt_error *err)
 {
-	const char *const words[] = { detour->hook, verb, detour->user, detour->server, NULL };
+	const char *const words[] = { route->hook, verb, route->user, route->server, NULL };
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t traits;
 	sigset_t none;
@@ -73,87 +74,85 @@ static int run_hook(const struct xt_detour *detour, const char *verb, struct xt_
 	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
 
-	int cause =
-		posix_spawnp(&pid, detour->hook, &files, &traits, (char *const *)words, environ);
+	int cause = posix_spawnp(&pid, route->hook, &files, &traits, (char *const *)words, environ);
 	posix_spawn_file_actions_destroy(&files);
 	posix_spawnattr_destroy(&traits);
 	errno = cause;
-	return cause ? XT_FAIL_ERRNO(err, "route-failed", "cannot run the hook %.300s",
-				     detour->hook)
-		     : await_hook(detour->hook, pid, err);
+	return cause ? XT_FAIL_ERRNO(err, "route-failed", "cannot run the hook %.300s", route->hook)
+		     : await_hook(route->hook, pid, err);
 }
 
 /* Only an entry that is still ours. One of an HAProxy that has ended has gone with it. */
-static int take_away(const struct xt_detour *detour, struct xt_error *err)
+static int take_away(const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_haproxy_entry entry;
 
-	if (detour->hook)
-		return run_hook(detour, "remove", err);
+	if (route->hook)
+		return run_hook(route, "remove", err);
 
-	int result = xt_haproxy_look_up(detour->haproxy, detour->map, detour->user, &entry, err);
-	if (!result && strcmp(entry.server, detour->server) == 0)
-		result = xt_haproxy_change(detour->haproxy, detour->map, detour->user, NULL, err);
+	int result = xt_haproxy_look_up(route->haproxy, route->map, route->user, &entry, err);
+	if (!result && strcmp(entry.server, route->server) == 0)
+		result = xt_haproxy_change(route->haproxy, route->map, route->user, NULL, err);
 	return result == -ECONNREFUSED ? 0 : result;
 }
 
-static int end_drain(const struct xt_detour *detour, struct xt_error *err)
+static int end_drain(const struct xt_lb_route *route, struct xt_error *err)
 {
-	if (!detour->drains)
+	if (!route->drains)
 		return 0;
-	if (detour->hook)
-		return run_hook(detour, "undrain", err);
+	if (route->hook)
+		return run_hook(route, "undrain", err);
 
-	int result = xt_haproxy_drain(detour->haproxy, detour->server, detour->backends ?: "",
-				      false, err);
+	int result =
+		xt_haproxy_drain(route->haproxy, route->server, route->backends ?: "", false, err);
 	return result == -ECONNREFUSED ? 0 : result;
 }
 
-/* While it is open, no other process changes a detour. */
-static DIR *lock_folder(void)
+/* While it is open, no other process changes a route. */
+static DIR *lock_dir(void)
 {
-	DIR *folder = opendir(FOLDER);
+	DIR *dir = opendir(DIRECTORY);
 
-	if (folder)
-		flock(dirfd(folder), LOCK_EX);
-	return folder;
+	if (dir)
+		flock(dirfd(dir), LOCK_EX);
+	return dir;
 }
 
-static bool read_written(DIR *folder, const char *name, struct written *written)
+static bool read_written(DIR *dir, const char *name, struct written *written)
 {
-	int fd = *name == '.' ? -1 : openat(dirfd(folder), name, O_RDONLY | O_CLOEXEC);
-	struct xt_item *item = &written->item;
-	uint8_t *room = fd >= 0 ? xt_buffer_reserve(&item->pairs, XT_ITEM_MAX_BYTES) : NULL;
-	ssize_t len = room ? read(fd, room, XT_ITEM_MAX_BYTES) : 0;
+	int fd = *name == '.' ? -1 : openat(dirfd(dir), name, O_RDONLY | O_CLOEXEC);
+	struct xt_kv *item = &written->item;
+	uint8_t *space = fd >= 0 ? xt_buffer_reserve(&item->pairs, XT_KV_MAX_BYTES) : NULL;
+	ssize_t len = space ? read(fd, space, XT_KV_MAX_BYTES) : 0;
 	uint64_t version = 0;
 
-	item->pairs.len = len > 0 && !room[len - 1] ? len : 0;
+	item->pairs.len = len > 0 && !space[len - 1] ? len : 0;
 	snprintf(written->name, sizeof(written->name), "%.31s", name);
 	written->is_alive = flock(fd, LOCK_SH | LOCK_NB) != 0;
 	xt_close(&fd);
-	written->detour = (struct xt_detour){
-		xt_item_borrow_text(item, "haproxy"),
-		xt_item_borrow_text(item, "map"),
-		xt_item_borrow_text(item, "hook"),
-		xt_item_borrow_text(item, "user"),
-		xt_item_borrow_text(item, "server"),
-		xt_item_borrow_text(item, "drained"),
-		(char *)xt_item_borrow_text(item, "drained"),
+	written->route = (struct xt_lb_route){
+		xt_kv_borrow_text(item, "haproxy"),
+		xt_kv_borrow_text(item, "map"),
+		xt_kv_borrow_text(item, "hook"),
+		xt_kv_borrow_text(item, "user"),
+		xt_kv_borrow_text(item, "server"),
+		xt_kv_borrow_text(item, "drained"),
+		(char *)xt_kv_borrow_text(item, "drained"),
 	};
 
-	const struct xt_detour *detour = &written->detour;
-	return xt_item_get_number(item, "version", &version) && version == FILE_VERSION &&
-	       detour->user && detour->server && (detour->hook || (detour->haproxy && detour->map));
+	const struct xt_lb_route *route = &written->route;
+	return xt_kv_get_number(item, "version", &version) && version == FILE_VERSION &&
+	       route->user && route->server && (route->hook || (route->haproxy && route->map));
 }
 
 /* Start @written zeroed. It is released at the end, which gives false. */
-static bool next_written(DIR *folder, struct written *written)
+static bool next_written(DIR *dir, struct written *written)
 {
-	xt_item_release(&written->item);
-	for (struct dirent *entry; (entry = readdir(folder));) {
-		if (read_written(folder, entry->d_name, written))
+	xt_kv_release(&written->item);
+	for (struct dirent *entry; (entry = readdir(dir));) {
+		if (read_written(dir, entry->d_name, written))
 			return true;
-		xt_item_release(&written->item);
+		xt_kv_release(&written->item);
 	}
 	return false;
 }
@@ -163,121 +162,120 @@ static bool are_equal(const char *a, const char *b)
 	return strcmp(a ?: "", b ?: "") == 0;
 }
 
-static bool routes_same_user(const struct xt_detour *detour, const struct xt_detour *other)
+static bool routes_same_user(const struct xt_lb_route *route, const struct xt_lb_route *other)
 {
-	return are_equal(other->map, detour->map) && are_equal(other->user, detour->user);
+	return are_equal(other->map, route->map) && are_equal(other->user, route->user);
 }
 
-static bool drains_same_server(const struct xt_detour *detour, const struct xt_detour *other)
+static bool drains_same_server(const struct xt_lb_route *route, const struct xt_lb_route *other)
 {
-	return other->drains && are_equal(other->server, detour->server);
+	return other->drains && are_equal(other->server, route->server);
 }
 
 /* Whether a living process has such a one at the same balancer. Release @rival. */
-static bool find_rival(const struct xt_detour *detour,
-		       bool (*is_such)(const struct xt_detour *, const struct xt_detour *),
+static bool find_rival(const struct xt_lb_route *route,
+		       bool (*is_such)(const struct xt_lb_route *, const struct xt_lb_route *),
 		       struct written *rival)
 {
-	DIR *folder = opendir(FOLDER);
-	const struct xt_detour *other = &rival->detour;
+	DIR *dir = opendir(DIRECTORY);
+	const struct xt_lb_route *other = &rival->route;
 	bool is_found = false;
 
-	while (folder && !is_found && next_written(folder, rival))
-		is_found = rival->is_alive && are_equal(other->haproxy, detour->haproxy) &&
-			   are_equal(other->hook, detour->hook) && is_such(detour, other);
-	if (folder)
-		closedir(folder);
+	while (dir && !is_found && next_written(dir, rival))
+		is_found = rival->is_alive && are_equal(other->haproxy, route->haproxy) &&
+			   are_equal(other->hook, route->hook) && is_such(route, other);
+	if (dir)
+		closedir(dir);
 	return is_found;
 }
 
 /* Its file stays if it fails, for the next to try. */
-static int retire(DIR *folder, const char *name, const struct xt_detour *detour,
-		  struct xt_error *err)
+static int retire(DIR *dir, const char *name, const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct written rival = { 0 };
-	bool is_route_shared = find_rival(detour, routes_same_user, &rival);
-	bool is_drain_shared = find_rival(detour, drains_same_server, &rival);
+	bool is_route_shared = find_rival(route, routes_same_user, &rival);
+	bool is_drain_shared = find_rival(route, drains_same_server, &rival);
 
-	xt_item_release(&rival.item);
-	if (!is_drain_shared && end_drain(detour, err)) {
-		xt_error_prefix(err, "%s may still be drained", detour->server);
+	xt_kv_release(&rival.item);
+	if (!is_drain_shared && end_drain(route, err)) {
+		xt_error_prefix(err, "%s may still be drained", route->server);
 		return -EIO;
 	}
-	if (!is_route_shared && take_away(detour, err)) {
-		xt_error_prefix(err, "the requests of %s may still go to %s", detour->user,
-				detour->server);
+	if (!is_route_shared && take_away(route, err)) {
+		xt_error_prefix(err, "the requests of %s may still go to %s", route->user,
+				route->server);
 		return -EIO;
 	}
-	unlinkat(dirfd(folder), name, 0);
+	unlinkat(dirfd(dir), name, 0);
 	return 0;
 }
 
-void xt_detours_sweep(const struct xt_notes *notes)
+void xt_lb_routes_sweep(const struct xt_notes *notes)
 {
-	DIR *folder = lock_folder();
+	DIR *dir = lock_dir();
 	struct written written = { 0 };
 	struct xt_error err;
 
-	while (folder && next_written(folder, &written)) {
+	while (dir && next_written(dir, &written)) {
 		if (written.is_alive)
 			continue;
-		if (retire(folder, written.name, &written.detour, &err))
+		if (retire(dir, written.name, &written.route, &err))
 			notes->deliver(notes->context, &err);
 		else
 			xt_note(notes, "route-stale",
 				"cleared the route of %s to %s, which breakpoint %s had left behind",
-				written.detour.user, written.detour.server, written.name);
+				written.route.user, written.route.server, written.name);
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 }
 
-static int check_free(const struct xt_detour *detour, struct xt_error *err)
+static int check_free(const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_haproxy_entry entry = { "" };
 	struct written rival = { 0 };
 	int result = 0;
 
-	if (find_rival(detour, routes_same_user, &rival)) {
-		if (!are_equal(rival.detour.server, detour->server))
+	if (find_rival(route, routes_same_user, &rival)) {
+		if (!are_equal(rival.route.server, route->server))
 			result = XT_FAIL(
 				err, EBUSY, "route-taken",
 				"breakpoint %s sends the requests of %s to %s; delete it, or give this one --no-route",
-				rival.name, detour->user, rival.detour.server);
-	} else if (!detour->hook) {
-		result = xt_haproxy_check_word(detour->user, err)
-				 ?: xt_haproxy_check_word(detour->server, err)
-				 ?: xt_haproxy_check_word(detour->map, err)
-				 ?: xt_haproxy_check_server(detour->haproxy, detour->server, err)
-				 ?: xt_haproxy_look_up(detour->haproxy, detour->map, detour->user,
+				rival.name, route->user, rival.route.server);
+	} else if (!route->hook) {
+		result = xt_haproxy_check_word(route->user, err)
+				 ?: xt_haproxy_check_word(route->server, err)
+				 ?: xt_haproxy_check_word(route->map, err)
+				 ?: xt_haproxy_check_server(route->haproxy, route->server, err)
+				 ?: xt_haproxy_look_up(route->haproxy, route->map, route->user,
 						       &entry, err);
 	}
-	xt_item_release(&rival.item);
+	xt_kv_release(&rival.item);
 	if (!result && *entry.server)
 		return XT_FAIL(
 			err, EBUSY, "route-taken",
 			"the map %.200s already sends %s to %s, and no breakpoint here did that; remove the entry, or give --no-route",
-			detour->map, detour->user, entry.server);
+			route->map, route->user, entry.server);
 	return result;
 }
 
 /* A drain that an administrator has made is left alone. One of another breakpoint is ours too. */
-static int choose_backends(struct xt_detour *detour, struct xt_error *err)
+static int choose_backends(struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_buffer backends = { 0 };
 	struct written rival = { 0 };
 	int result = 0;
 
-	if (!detour->drains)
+	if (!route->drains)
 		return 0;
-	if (find_rival(detour, drains_same_server, &rival))
-		xt_buffer_printf(&backends, "%s", rival.detour.backends);
-	else if (!detour->hook)
-		result = xt_haproxy_list_backends(detour->haproxy, detour->server, &backends, err);
-	detour->backends = strdup(xt_buffer_borrow_text(&backends));
-	if (!result && (backends.failed || !detour->backends))
+	if (find_rival(route, drains_same_server, &rival))
+		xt_buffer_printf(&backends, "%s", rival.route.backends);
+	else if (!route->hook)
+		result = xt_haproxy_list_backends(route->haproxy, route->server, &backends, err);
+	route->backends = strdup(xt_buffer_borrow_text(&backends));
+	if (!result && (backends.failed || !route->backends))
 		result = XT_FAIL_MEMORY(err);
-	xt_item_release(&rival.item);
+	xt_kv_release(&rival.item);
 	xt_buffer_release(&backends);
 	return result;
 }
@@ -290,29 +288,29 @@ static struct xt_label name_own_file(void)
 	return name;
 }
 
-static int write_down(DIR *folder, struct xt_detour *detour, struct xt_error *err)
+static int write_down(DIR *dir, struct xt_lb_route *route, struct xt_error *err)
 {
 	const char *const pairs[][2] = {
-		{ "haproxy", detour->haproxy }, { "map", detour->map },
-		{ "hook", detour->hook },	{ "user", detour->user },
-		{ "server", detour->server },	{ "drained", detour->backends },
+		{ "haproxy", route->haproxy }, { "map", route->map },
+		{ "hook", route->hook },       { "user", route->user },
+		{ "server", route->server },   { "drained", route->backends },
 	};
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_number(&item, "version", FILE_VERSION);
+	xt_kv_add_number(&item, "version", FILE_VERSION);
 	for (size_t i = 0; i < XT_COUNT(pairs); i++) {
 		if (pairs[i][1])
-			xt_item_add_text(&item, pairs[i][0], pairs[i][1]);
+			xt_kv_add_text(&item, pairs[i][0], pairs[i][1]);
 	}
-	detour->file = openat(dirfd(folder), name_own_file().text,
-			      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	detour->is_claimed = detour->file >= 0 && flock(detour->file, LOCK_EX) == 0 &&
-			     xt_write_all(detour->file, item.pairs.data, item.pairs.len) == 0;
-	xt_item_release(&item);
-	if (detour->is_claimed)
+	route->file = openat(dirfd(dir), name_own_file().text,
+			     O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	route->is_claimed = route->file >= 0 && flock(route->file, LOCK_EX) == 0 &&
+			    xt_write_all(route->file, item.pairs.data, item.pairs.len) == 0;
+	xt_kv_release(&item);
+	if (route->is_claimed)
 		return 0;
-	xt_close(&detour->file);
-	return XT_FAIL_ERRNO(err, "write-failed", "cannot write in " FOLDER);
+	xt_close(&route->file);
+	return XT_FAIL_ERRNO(err, "write-failed", "cannot write in " DIRECTORY);
 }
 
 static void ignore_note(void *context, const struct xt_error *note)
@@ -324,9 +322,9 @@ static void ignore_note(void *context, const struct xt_error *note)
 /* It keeps none of our files, or a pipe's reader would wait for it. */
 static void start_sweeper(void)
 {
-	char path[sizeof(FOLDER) + sizeof(struct xt_label)];
+	char path[sizeof(DIRECTORY) + sizeof(struct xt_label)];
 
-	snprintf(path, sizeof(path), FOLDER "/%s", name_own_file().text);
+	snprintf(path, sizeof(path), DIRECTORY "/%s", name_own_file().text);
 	if (fork())
 		return;
 	setsid();
@@ -335,81 +333,81 @@ static void start_sweeper(void)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		open("/dev/null", O_RDWR);
 	flock(open(path, O_RDONLY | O_CLOEXEC), LOCK_SH);
-	xt_detours_sweep(&(struct xt_notes){ ignore_note });
+	xt_lb_routes_sweep(&(struct xt_notes){ ignore_note });
 	_exit(0);
 }
 
-int xt_detour_claim(struct xt_detour *detour, struct xt_error *err)
+int xt_lb_route_claim(struct xt_lb_route *route, struct xt_error *err)
 {
-	mkdir(XT_RUNTIME_FOLDER, 0700);
-	mkdir(FOLDER, 0700);
+	mkdir(XT_RUNTIME_DIR, 0700);
+	mkdir(DIRECTORY, 0700);
 
-	DIR *folder = lock_folder();
-	if (!folder)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open " FOLDER);
+	DIR *dir = lock_dir();
+	if (!dir)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open " DIRECTORY);
 
-	int result = check_free(detour, err) ?: choose_backends(detour, err) ?: write_down(folder, detour, err);
-	closedir(folder);
+	int result = check_free(route, err) ?: choose_backends(route, err) ?: write_down(dir, route, err);
+	closedir(dir);
 	if (!result)
 		start_sweeper();
 	return result;
 }
 
-int xt_detour_renew(const struct xt_detour *detour, struct xt_error *err)
+int xt_lb_route_renew(const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_haproxy_entry entry;
 
-	if (!detour->is_claimed || detour->hook)
+	if (!route->is_claimed || route->hook)
 		return 0;
 
-	DIR *folder = lock_folder();
-	int result = xt_haproxy_look_up(detour->haproxy, detour->map, detour->user, &entry, err);
+	DIR *dir = lock_dir();
+	int result = xt_haproxy_look_up(route->haproxy, route->map, route->user, &entry, err);
 	if (!result && !*entry.server)
-		result = xt_haproxy_change(detour->haproxy, detour->map, detour->user,
-					   detour->server, err)
+		result = xt_haproxy_change(route->haproxy, route->map, route->user, route->server,
+					   err)
 				 ?: 1;
-	else if (!result && strcmp(entry.server, detour->server) != 0)
+	else if (!result && strcmp(entry.server, route->server) != 0)
 		result = XT_FAIL(err, EBUSY, "route-taken", "somebody has sent %s to %s instead",
-				 detour->user, entry.server);
-	if (folder)
-		closedir(folder);
+				 route->user, entry.server);
+	if (dir)
+		closedir(dir);
 	return result;
 }
 
-int xt_detour_drain(const struct xt_detour *detour, struct xt_error *err)
+int xt_lb_route_drain(const struct xt_lb_route *route, struct xt_error *err)
 {
-	if (!detour->is_claimed || !detour->drains)
+	if (!route->is_claimed || !route->drains)
 		return 0;
-	if (detour->hook)
-		return run_hook(detour, "drain", err);
+	if (route->hook)
+		return run_hook(route, "drain", err);
 
-	DIR *folder = lock_folder();
-	int result = xt_haproxy_drain(detour->haproxy, detour->server, detour->backends, true, err);
-	if (folder)
-		closedir(folder);
+	DIR *dir = lock_dir();
+	int result = xt_haproxy_drain(route->haproxy, route->server, route->backends, true, err);
+	if (dir)
+		closedir(dir);
 	return result > 0 ? 1 : result;
 }
 
-int xt_detour_open(const struct xt_detour *detour, struct xt_error *err)
+int xt_lb_route_open(const struct xt_lb_route *route, struct xt_error *err)
 {
-	int result = detour->is_claimed && detour->hook ? run_hook(detour, "add", err)
-							: xt_detour_renew(detour, err);
+	int result = route->is_claimed && route->hook ? run_hook(route, "add", err)
+						      : xt_lb_route_renew(route, err);
 
 	return result < 0 ? result : 0;
 }
 
-int xt_detour_close(struct xt_detour *detour, struct xt_error *err)
+int xt_lb_route_close(struct xt_lb_route *route, struct xt_error *err)
 {
-	if (!detour->is_claimed)
+	if (!route->is_claimed)
 		return 0;
 
-	DIR *folder = lock_folder();
-	detour->is_claimed = false;
-	xt_close(&detour->file);
-	if (!folder)
-		return end_drain(detour, err) ?: take_away(detour, err);
+	DIR *dir = lock_dir();
+	route->is_claimed = false;
+	xt_close(&route->file);
+	if (!dir)
+		return end_drain(route, err) ?: take_away(route, err);
 
-	int result = retire(folder, name_own_file().text, detour, err);
-	closedir(folder);
+	int result = retire(dir, name_own_file().text, route, err);
+	closedir(dir);
 	return result;
 }

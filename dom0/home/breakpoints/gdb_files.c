@@ -17,12 +17,12 @@
 static int fetch(struct xt_gdb_stub *stub, const char *path, uint64_t offset, uint64_t len,
 		 struct xt_span *data, struct xt_error *err)
 {
-	struct xt_item request = { 0 };
+	struct xt_kv request = { 0 };
 
 	len = xt_min(len, XT_HALT_MAX_DATA_BYTES);
-	xt_item_add_text(&request, "path", path);
-	xt_item_add_tsc(&request, "offset", offset);
-	xt_item_add_number(&request, "length", len);
+	xt_kv_add_text(&request, "path", path);
+	xt_kv_add_tsc(&request, "offset", offset);
+	xt_kv_add_number(&request, "length", len);
 
 	int result = stub->target.ask(stub->target.context, XT_WIRE_FILE, &request, data, err);
 	data->len = result ? 0 : xt_min(data->len, len);

@@ -53,16 +53,16 @@ static int answer_why(struct xt_gdb_stub *stub, const char *rest, struct xt_erro
 static bool take_registers(struct xt_gdb_stub *stub, const char *digits)
 {
 	struct xt_buffer bytes = { 0 };
-	bool is_whole =
+	bool is_complete =
 		digits && xt_hex_parse(&bytes, digits) && bytes.len == sizeof(stub->registers);
 
-	if (is_whole)
+	if (is_complete)
 		memcpy(stub->registers, bytes.data, bytes.len);
 	xt_buffer_release(&bytes);
-	return is_whole;
+	return is_complete;
 }
 
-int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_item *shown, struct xt_error *err)
+int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_kv *shown, struct xt_error *err)
 {
 	uint64_t pid = xt_wire_number(shown, "pid");
 	uint64_t tid = xt_wire_number(shown, "tid");
@@ -70,10 +70,10 @@ int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_item *shown, stru
 
 	if (!pid || !tid || xt_max(pid, tid) > INT32_MAX || reason > XT_SHOWN_GLANCE ||
 	    (stub->pid && !stub->is_running) ||
-	    !take_registers(stub, xt_item_borrow_text(shown, "registers")))
+	    !take_registers(stub, xt_kv_borrow_text(shown, "registers")))
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "it showed a thread that makes no sense");
-	stub->program = stub->program ?: strdup(xt_item_borrow_text(shown, "program") ?: "");
+	stub->program = stub->program ?: strdup(xt_kv_borrow_text(shown, "program") ?: "");
 	if (!stub->program)
 		return XT_FAIL_MEMORY(err);
 	stub->pid = stub->pid ?: pid;
@@ -159,7 +159,7 @@ static int refuse_registers(struct xt_gdb_stub *stub, const char *rest, struct x
 		"registers cannot be changed, nor functions called: the server would crash if gdb died meanwhile");
 }
 
-static int ask(struct xt_gdb_stub *stub, enum xt_wire_type type, struct xt_item *request,
+static int ask(struct xt_gdb_stub *stub, enum xt_wire_type type, struct xt_kv *request,
 	       struct xt_span *data, struct xt_error *err)
 {
 	return stub->target.ask(stub->target.context, type, request, data, err);
@@ -168,13 +168,13 @@ static int ask(struct xt_gdb_stub *stub, enum xt_wire_type type, struct xt_item 
 /* "ADDRESS,LENGTH" */
 static int answer_read(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
 {
-	struct xt_item request = { 0 };
+	struct xt_kv request = { 0 };
 	struct xt_span data;
 
-	xt_item_add_tsc(&request, "address", xt_gdb_take_number(&rest));
+	xt_kv_add_tsc(&request, "address", xt_gdb_take_number(&rest));
 
 	uint64_t len = xt_min(xt_gdb_take_number(&rest), XT_HALT_MAX_DATA_BYTES);
-	xt_item_add_number(&request, "length", len);
+	xt_kv_add_number(&request, "length", len);
 
 	int result = ask(stub, XT_WIRE_READ, &request, &data, err);
 	if (!result && len && data.len)
@@ -187,23 +187,23 @@ static int answer_read(struct xt_gdb_stub *stub, const char *rest, struct xt_err
 /* "ADDRESS,LENGTH:BYTES" */
 static int answer_write(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
 {
-	struct xt_item request = { 0 };
+	struct xt_kv request = { 0 };
 	struct xt_span unused;
 
-	xt_item_add_tsc(&request, "address", xt_gdb_take_number(&rest));
+	xt_kv_add_tsc(&request, "address", xt_gdb_take_number(&rest));
 	xt_gdb_take_number(&rest);
-	xt_item_add_text(&request, "bytes", rest);
+	xt_kv_add_text(&request, "bytes", rest);
 	return ask(stub, XT_WIRE_WRITE, &request, &unused, err);
 }
 
 static int change_trap(struct xt_gdb_stub *stub, const char *rest, bool is_set,
 		       struct xt_error *err)
 {
-	struct xt_item request = { 0 };
+	struct xt_kv request = { 0 };
 	struct xt_span unused;
 
-	xt_item_add_tsc(&request, "address", xt_gdb_take_number(&rest));
-	xt_item_add_number(&request, "is_set", is_set);
+	xt_kv_add_tsc(&request, "address", xt_gdb_take_number(&rest));
+	xt_kv_add_number(&request, "is_set", is_set);
 	return ask(stub, XT_WIRE_TRAP, &request, &unused, err);
 }
 
@@ -220,17 +220,17 @@ static int answer_clear_trap(struct xt_gdb_stub *stub, const char *rest, struct 
 /* "c", "s" or "rFROM,TO". The first action is that of our one thread. No signal is passed on. */
 static int answer_go(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
 {
-	struct xt_item request = { 0 };
+	struct xt_kv request = { 0 };
 
 	(void)err;
 	stub->is_running = true;
 	stub->is_stepping = tolower((uint8_t)*rest) != 'c';
-	xt_item_add_number(&request, "steps", stub->is_stepping);
+	xt_kv_add_number(&request, "steps", stub->is_stepping);
 	if (*rest++ == 'r') {
-		xt_item_add_tsc(&request, "from", xt_gdb_take_number(&rest));
-		xt_item_add_tsc(&request, "to", xt_gdb_take_number(&rest));
+		xt_kv_add_tsc(&request, "from", xt_gdb_take_number(&rest));
+		xt_kv_add_tsc(&request, "to", xt_gdb_take_number(&rest));
 	}
-	stub->target.tell(stub->target.context, XT_WIRE_GO, &request);
+	stub->target.notify(stub->target.context, XT_WIRE_GO, &request);
 	return 0;
 }
 
@@ -335,7 +335,7 @@ int xt_gdb_stub_serve(struct xt_gdb_stub *stub, struct xt_error *err)
 	for (enum xt_gdb_input input;
 	     !result && (input = xt_gdb_take(&stub->in, &stub->request)) != XT_GDB_NOTHING_YET;) {
 		if (input == XT_GDB_INTERRUPT && stub->is_running)
-			stub->target.tell(stub->target.context, XT_WIRE_INTERRUPT, NULL);
+			stub->target.notify(stub->target.context, XT_WIRE_INTERRUPT, NULL);
 		else if (input == XT_GDB_DAMAGED)
 			xt_buffer_add(&stub->out, "-", 1);
 		else if (input == XT_GDB_PACKET && !stub->is_running)

@@ -17,9 +17,9 @@ enum {
 struct xt_gdb_target {
 	void *context;
 	/* Returns 0, with the bytes of DATA until the next call; -EPERM if refused; or an error. */
-	int (*ask)(void *context, enum xt_wire_type type, struct xt_item *request,
+	int (*ask)(void *context, enum xt_wire_type type, struct xt_kv *request,
 		   struct xt_span *data, struct xt_error *err);
-	void (*tell)(void *context, enum xt_wire_type type, struct xt_item *request);
+	void (*notify)(void *context, enum xt_wire_type type, struct xt_kv *request);
 };
 
 /* Fill in the first group, zero the rest, and show it a thread. */
@@ -49,7 +49,7 @@ struct xt_gdb_stub {
 };
 
 /* Take the body of SHOWN. */
-int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_item *shown, struct xt_error *err);
+int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_kv *shown, struct xt_error *err);
 
 /* Answer all that is whole in @stub->in. An error means that the target is lost. */
 int xt_gdb_stub_serve(struct xt_gdb_stub *stub, struct xt_error *err);

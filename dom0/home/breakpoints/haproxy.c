@@ -16,7 +16,7 @@
 #define FAIL(err, ...) XT_FAIL(err, EIO, "route-failed", __VA_ARGS__)
 
 enum {
-	PATIENCE_S = 5,
+	TIMEOUT_S = 5,
 };
 
 /* The words of a line of `show servers state`, and values of its two states. */
@@ -45,11 +45,11 @@ int xt_haproxy_check_word(const char *word, struct xt_error *err)
 
 static int connect_to(int family, const void *address, socklen_t len)
 {
-	const struct timeval patience = { PATIENCE_S };
+	const struct timeval timeout = { TIMEOUT_S };
 	int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	if (fd >= 0 && (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
-			setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	if (fd >= 0 && (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
+			setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
 			connect(fd, address, len)))
 		xt_close(&fd);
 	return fd;
@@ -87,7 +87,7 @@ static int open_socket(const char *name)
 
 static bool converse(int fd, struct xt_span command, struct xt_buffer *answer)
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + PATIENCE_S * XT_NS_PER_S;
+	uint64_t deadline_ns = xt_monotonic_ns() + TIMEOUT_S * XT_NS_PER_S;
 	char chunk[4096];
 	ssize_t got = send(fd, command.data, command.len, MSG_NOSIGNAL);
 
@@ -117,12 +117,12 @@ static int ask(const char *socket, const char *const *words, struct xt_buffer *a
 	for (; *words; words++)
 		xt_buffer_printf(&command, "%s%s", *words, words[1] ? " " : "\n");
 
-	bool is_whole = !command.failed && converse(fd, xt_buffer_borrow(&command), answer);
-	if (!is_whole)
+	bool is_complete = !command.failed && converse(fd, xt_buffer_borrow(&command), answer);
+	if (!is_complete)
 		xt_error_set_errno(err, "route-failed", "HAProxy at %.200s did not answer", socket);
 	xt_close(&fd);
 	xt_buffer_release(&command);
-	return is_whole ? 0 : -EIO;
+	return is_complete ? 0 : -EIO;
 }
 
 static const char *skip_words(const char *line, int count)

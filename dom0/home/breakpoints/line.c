@@ -17,15 +17,16 @@ enum {
 	UNASKED_PER_SECOND = 1000,
 };
 
-static bool allows_breakpoints(const struct xt_card *card)
+static bool allows_breakpoints(const struct xt_agent_info *info)
 {
-	char listed[sizeof(card->abilities) + 2];
+	char listed[sizeof(info->abilities) + 2];
 
-	snprintf(listed, sizeof(listed), ",%s,", card->abilities);
+	snprintf(listed, sizeof(listed), ",%s,", info->abilities);
 	return strstr(listed, "," XT_BREAK_ABILITY ",");
 }
 
-int xt_line_find(struct xt_line *line, struct xt_log *log, const char *word, struct xt_error *err)
+int xt_break_conn_find(struct xt_break_conn *line, struct xt_log *log, const char *word,
+		       struct xt_error *err)
 {
 	struct xt_guest *list = NULL;
 	size_t count = 0;
@@ -40,7 +41,7 @@ int xt_line_find(struct xt_line *line, struct xt_log *log, const char *word, str
 	free(list);
 	if (!guest || xt_guest_check(&line->guest, xt_guests_borrow_home(line->guests), err))
 		return -ENOENT;
-	if (!allows_breakpoints(&line->guest.card))
+	if (!allows_breakpoints(&line->guest.info))
 		return XT_FAIL(
 			err, EPERM, "break-not-allowed",
 			"the agent of %s allows no breakpoints; its owner can name programs after \"break =\" in its configuration",
@@ -48,10 +49,10 @@ int xt_line_find(struct xt_line *line, struct xt_log *log, const char *word, str
 	return 0;
 }
 
-static int fail_for_silence(const struct xt_line *line, struct xt_error *err)
+static int fail_for_silence(const struct xt_break_conn *line, struct xt_error *err)
 {
 	return XT_FAIL(err, ETIME, "silent", "its agent did not answer in %s; is the guest paused?",
-		       xt_format_duration(line->patience_ns).text);
+		       xt_format_duration(line->timeout_ns).text);
 }
 
 static int fail_for_cancel(struct xt_error *err)
@@ -59,15 +60,15 @@ static int fail_for_cancel(struct xt_error *err)
 	return XT_FAIL(err, EINTR, "interrupted", "interrupted while waiting for its agent");
 }
 
-static int connect_to_agent(struct xt_line *line, uint32_t number, struct xt_error *err)
+static int connect_to_agent(struct xt_break_conn *line, uint32_t number, struct xt_error *err)
 {
 	uint32_t domain = line->guest.domain;
-	struct xt_token token;
+	struct xt_run_token token;
 
 	snprintf(token.text, sizeof(token.text), "%08x", number);
 
 	int result = xt_guests_call(line->guests, domain, &token, err) ?: -EAGAIN;
-	while (result == -EAGAIN && xt_monotonic_ns() < line->opened_ns + line->patience_ns) {
+	while (result == -EAGAIN && xt_monotonic_ns() < line->opened_ns + line->timeout_ns) {
 		if (poll(&(struct pollfd){ line->cancel_fd, POLLIN }, 1, RETRY_MS) > 0)
 			result = fail_for_cancel(err);
 		else
@@ -78,10 +79,10 @@ static int connect_to_agent(struct xt_line *line, uint32_t number, struct xt_err
 	return result == -EAGAIN ? fail_for_silence(line, err) : result;
 }
 
-int xt_line_call(struct xt_line *line, struct xt_error *err)
+int xt_break_conn_call(struct xt_break_conn *line, struct xt_error *err)
 {
 	struct xt_wire_message welcome;
-	struct xt_item hello = { 0 };
+	struct xt_kv hello = { 0 };
 	char run[XT_WIRE_RUN_DIGITS + 1];
 	uint64_t number = 0;
 
@@ -90,26 +91,26 @@ int xt_line_call(struct xt_line *line, struct xt_error *err)
 	if (connect_to_agent(line, number, err))
 		return -EIO;
 	snprintf(run, sizeof(run), "%016" PRIx64, number);
-	xt_item_add_text(&hello, "run", run);
-	if (xt_line_ask(line, XT_WIRE_HELLO, &hello, &welcome, err))
+	xt_kv_add_text(&hello, "run", run);
+	if (xt_break_conn_ask(line, XT_WIRE_HELLO, &hello, &welcome, err))
 		return -EIO;
-	return welcome.type == XT_WIRE_WELCOME ? 0 : xt_line_refuse_message(&welcome, err);
+	return welcome.type == XT_WIRE_WELCOME ? 0 : xt_break_conn_refuse_message(&welcome, err);
 }
 
-void xt_line_close(struct xt_line *line)
+void xt_break_conn_close(struct xt_break_conn *line)
 {
 	xt_channel_close(&line->channel);
 	xt_guests_close(line->guests);
 	line->guests = NULL;
 }
 
-int xt_line_refuse_message(const struct xt_wire_message *message, struct xt_error *err)
+int xt_break_conn_refuse_message(const struct xt_wire_message *message, struct xt_error *err)
 {
 	return XT_FAIL(err, EBADMSG, "bad-message", "it sent a message of type %u out of turn",
 		       message->type);
 }
 
-int xt_line_charge(struct xt_line *line, struct xt_error *err)
+int xt_break_conn_charge(struct xt_break_conn *line, struct xt_error *err)
 {
 	uint64_t seconds = (xt_monotonic_ns() - line->opened_ns) / XT_NS_PER_S;
 
@@ -118,7 +119,7 @@ int xt_line_charge(struct xt_line *line, struct xt_error *err)
 	return 0;
 }
 
-static int fail_for_loss(const struct xt_line *line, struct xt_error *err)
+static int fail_for_loss(const struct xt_break_conn *line, struct xt_error *err)
 {
 	if (xt_guests_is_alive(line->guests, line->guest.domain))
 		return XT_FAIL(err, EPIPE, "agent-died", "its agent has ended or died");
@@ -126,7 +127,8 @@ static int fail_for_loss(const struct xt_line *line, struct xt_error *err)
 }
 
 /* Returns -EAGAIN if there is none for the caller yet. */
-static int receive(struct xt_line *line, struct xt_wire_message *message, struct xt_error *err)
+static int receive(struct xt_break_conn *line, struct xt_wire_message *message,
+		   struct xt_error *err)
 {
 	int result;
 
@@ -135,7 +137,7 @@ static int receive(struct xt_line *line, struct xt_wire_message *message, struct
 	       message->type == XT_WIRE_NOTE) {
 		struct xt_error note;
 
-		if (xt_line_charge(line, err))
+		if (xt_break_conn_charge(line, err))
 			return -EBADMSG;
 		xt_wire_read_error(&message->item, &note);
 		xt_note(&line->notes, note.tag, "%s: %s", line->guest.name, note.text);
@@ -146,8 +148,8 @@ static int receive(struct xt_line *line, struct xt_wire_message *message, struct
 	return -ECONNABORTED;
 }
 
-int xt_line_await(struct xt_line *line, int own_fd, uint64_t deadline_ns,
-		  struct xt_wire_message *message, struct xt_error *err)
+int xt_break_conn_await(struct xt_break_conn *line, int own_fd, uint64_t deadline_ns,
+			struct xt_wire_message *message, struct xt_error *err)
 {
 	int result;
 
@@ -171,13 +173,13 @@ int xt_line_await(struct xt_line *line, int own_fd, uint64_t deadline_ns,
 	return result;
 }
 
-int xt_line_ask(struct xt_line *line, enum xt_wire_type type, struct xt_item *request,
-		struct xt_wire_message *answer, struct xt_error *err)
+int xt_break_conn_ask(struct xt_break_conn *line, enum xt_wire_type type, struct xt_kv *request,
+		      struct xt_wire_message *answer, struct xt_error *err)
 {
 	xt_channel_send_item(&line->channel, type, request);
 
-	int result = xt_line_await(line, line->cancel_fd, xt_monotonic_ns() + line->patience_ns,
-				   answer, err);
+	int result = xt_break_conn_await(line, line->cancel_fd,
+					 xt_monotonic_ns() + line->timeout_ns, answer, err);
 	if (result || answer->type != XT_WIRE_REFUSED)
 		return result == -EPERM ? -EIO : result;
 	xt_wire_read_error(&answer->item, err);

@@ -19,7 +19,7 @@
 
 enum {
 	/* The spare ones are for sessions that say themselves that they are one too many. */
-	MAX_JOBS = XT_LEDGER_SLOTS + 16,
+	MAX_JOBS = XT_SESSION_REGISTRY_SLOTS + 16,
 };
 
 /* The places in the array that we poll. */
@@ -35,7 +35,7 @@ struct xt_daemon {
 	int lock;
 	int listener;
 	int signals;
-	struct xt_link link;
+	struct xt_ringd_conn link;
 	uint64_t retry_ns; /* when to look for an owner again, while we have none */
 	struct xt_job jobs[MAX_JOBS];
 	size_t job_count;
@@ -61,11 +61,11 @@ static void lose_owner(struct xt_daemon *daemon, struct xt_error *err)
 
 static int keep_owner(struct xt_daemon *daemon, struct xt_error *err)
 {
-	int result = xt_link_join(&daemon->link, err);
+	int result = xt_ringd_conn_join(&daemon->link, err);
 
 	daemon->retry_ns = result ? xt_monotonic_ns() + KEEP_RETRY_NS : UINT64_MAX;
 	if (result == 0)
-		xt_log_say(daemon->log, XTL_DETAIL, "the rings' owner is pid %u",
+		xt_log_log(daemon->log, XTL_DETAIL, "the rings' owner is pid %u",
 			   daemon->link.welcome.owner_pid);
 	return result;
 }
@@ -79,7 +79,7 @@ int xt_daemon_open(struct xt_log *log, struct xt_daemon **out, struct xt_error *
 		return XT_FAIL_MEMORY(err);
 	*daemon = (struct xt_daemon){
 		.log = log,
-		.lock = xt_orders_lock(err),
+		.lock = xt_daemon_proto_lock(err),
 		.listener = -1,
 		.signals = -1,
 		.link = { .only_keeps = true, .notes = xt_log_notes(log), .socket = -1 },
@@ -89,14 +89,14 @@ int xt_daemon_open(struct xt_log *log, struct xt_daemon **out, struct xt_error *
 		return result;
 	if (keep_owner(daemon, &problem))
 		lose_owner(daemon, &problem);
-	daemon->listener = xt_orders_listen(err);
+	daemon->listener = xt_daemon_proto_listen(err);
 	return daemon->listener < 0 ? daemon->listener : 0;
 }
 
 static void stop_listening(struct xt_daemon *daemon)
 {
 	if (daemon->listener >= 0)
-		xt_orders_unlink();
+		xt_daemon_proto_unlink();
 	xt_close(&daemon->listener);
 }
 
@@ -212,7 +212,7 @@ static void run_once(struct xt_daemon *daemon)
 		read_signals(daemon);
 	forget_finished_jobs(daemon);
 
-	if (fds[OWNER].revents && xt_link_listen(&daemon->link, &err))
+	if (fds[OWNER].revents && xt_ringd_conn_listen(&daemon->link, &err))
 		lose_owner(daemon, &err);
 	if (xt_monotonic_ns() >= daemon->retry_ns)
 		keep_owner(daemon, &err);
@@ -232,7 +232,7 @@ void xt_daemon_close(struct xt_daemon *daemon)
 	if (!daemon)
 		return;
 	stop_listening(daemon);
-	if (xt_link_leave(&daemon->link, &err))
+	if (xt_ringd_conn_leave(&daemon->link, &err))
 		xt_log_error(daemon->log, &err);
 	xt_close(&daemon->signals);
 	xt_close(&daemon->lock);

@@ -20,7 +20,7 @@ enum {
 	READY_FD = 3,
 	READ_BYTES = 16 * 1024,
 	/* A client that takes nothing for this long is dropped, so that the others are served. */
-	CLIENT_PATIENCE_S = 2,
+	CLIENT_TIMEOUT_S = 2,
 };
 
 /* The session's ends of its pipes. */
@@ -31,9 +31,9 @@ struct ends {
 
 struct xt_job xt_job_begin(int client, struct xt_log *log)
 {
-	struct timeval patience = { .tv_sec = CLIENT_PATIENCE_S };
+	struct timeval timeout = { .tv_sec = CLIENT_TIMEOUT_S };
 
-	setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	return (struct xt_job){ .log = log, .fds = { client, -1, -1 } };
 }
 
@@ -52,30 +52,30 @@ static void lose_client(struct xt_job *job)
 	xt_job_stop(job);
 }
 
-static void tell(struct xt_job *job, struct xt_item *packet)
+static void notify(struct xt_job *job, struct xt_kv *packet)
 {
 	if (job->fds[XT_JOB_CLIENT] < 0)
-		xt_item_release(packet);
-	else if (xt_orders_send(job->fds[XT_JOB_CLIENT], packet))
+		xt_kv_release(packet);
+	else if (xt_daemon_proto_send(job->fds[XT_JOB_CLIENT], packet))
 		lose_client(job);
 }
 
 static void answer(struct xt_job *job, const char *kind, const char *key, uint64_t number)
 {
-	struct xt_item packet = xt_orders_begin(kind);
+	struct xt_kv packet = xt_daemon_proto_begin(kind);
 
-	xt_item_add_number(&packet, key, number);
-	tell(job, &packet);
+	xt_kv_add_number(&packet, key, number);
+	notify(job, &packet);
 	xt_close(&job->fds[XT_JOB_CLIENT]);
 }
 
 void xt_job_refuse(struct xt_job *job, const struct xt_error *err)
 {
-	struct xt_item packet = xt_orders_begin("failed");
+	struct xt_kv packet = xt_daemon_proto_begin("failed");
 
-	xt_item_add_text(&packet, "tag", err->tag);
-	xt_item_add_text(&packet, "text", err->text);
-	tell(job, &packet);
+	xt_kv_add_text(&packet, "tag", err->tag);
+	xt_kv_add_text(&packet, "text", err->text);
+	notify(job, &packet);
 	xt_close(&job->fds[XT_JOB_CLIENT]);
 }
 
@@ -102,7 +102,7 @@ static bool arrange_files(struct ends ends)
 	       fcntl(READY_FD, F_SETFD, 0) == 0;
 }
 
-static _Noreturn void become_session(const char *folder, char *const *argv, struct ends ends,
+static _Noreturn void become_session(const char *dir, char *const *argv, struct ends ends,
 				     pid_t daemon)
 {
 	struct xt_error err;
@@ -117,8 +117,8 @@ static _Noreturn void become_session(const char *folder, char *const *argv, stru
 	    !arrange_files(ends))
 		_exit(EXIT_FAILURE);
 
-	if (chdir(folder)) {
-		xt_error_set_errno(&err, "cannot-open", "the daemon cannot enter %s", folder);
+	if (chdir(dir)) {
+		xt_error_set_errno(&err, "cannot-open", "the daemon cannot enter %s", dir);
 	} else {
 		run_this_program(argv);
 		xt_error_set_errno(&err, "cannot-start", "the daemon cannot run `xentrail record`");
@@ -139,7 +139,7 @@ static bool create_pipe(int *ours, int *theirs)
 	return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
 }
 
-static int spawn(struct xt_job *job, const struct xt_order *order, struct xt_error *err)
+static int spawn(struct xt_job *job, const struct xt_daemon_request *order, struct xt_error *err)
 {
 	const char *const first[] = { "xentrail", order->command, "--ready-file=/proc/self/fd/3" };
 	struct ends ends = { -1, -1 };
@@ -157,7 +157,7 @@ static int spawn(struct xt_job *job, const struct xt_order *order, struct xt_err
 	    create_pipe(&job->fds[XT_JOB_READY], &ends.ready))
 		pid = fork();
 	if (pid == 0)
-		become_session(order->folder, (char *const *)argv, ends, daemon);
+		become_session(order->dir, (char *const *)argv, ends, daemon);
 	xt_close(&ends.messages);
 	xt_close(&ends.ready);
 	free(argv);
@@ -173,30 +173,30 @@ static int spawn(struct xt_job *job, const struct xt_order *order, struct xt_err
 
 static void take_order(struct xt_job *job)
 {
-	struct xt_order order = { 0 };
-	struct xt_item packet;
+	struct xt_daemon_request order = { 0 };
+	struct xt_kv packet;
 	struct xt_error err;
 
-	int result = xt_orders_receive(job->fds[XT_JOB_CLIENT], &packet, &err);
+	int result = xt_daemon_proto_receive(job->fds[XT_JOB_CLIENT], &packet, &err);
 	if (result == 0)
-		result = xt_orders_parse_start(&packet, &order, &err);
+		result = xt_daemon_proto_parse_start(&packet, &order, &err);
 	if (result == 0)
 		result = spawn(job, &order, &err);
 	if (result)
 		xt_job_refuse(job, &err);
 	free(order.words);
-	xt_item_release(&packet);
+	xt_kv_release(&packet);
 }
 
 static void pass_on(struct xt_job *job, const char *line)
 {
-	struct xt_item packet = xt_orders_begin("said");
+	struct xt_kv packet = xt_daemon_proto_begin("said");
 
 	if (strncmp(line, MESSAGE_PREFIX, strlen(MESSAGE_PREFIX)) == 0)
 		line += strlen(MESSAGE_PREFIX);
-	xt_log_say(job->log, XTL_NOTICE, "session %d: %s", job->pid, line);
-	xt_item_add_text(&packet, "text", line);
-	tell(job, &packet);
+	xt_log_log(job->log, XTL_NOTICE, "session %d: %s", job->pid, line);
+	xt_kv_add_text(&packet, "text", line);
+	notify(job, &packet);
 }
 
 static void pass_on_rest(struct xt_job *job)
@@ -234,7 +234,7 @@ static void check_ready(struct xt_job *job)
 		return;
 	while (read_messages(job))
 		continue;
-	xt_log_say(job->log, XTL_NOTICE, "session %d is recording", job->pid);
+	xt_log_log(job->log, XTL_NOTICE, "session %d is recording", job->pid);
 	answer(job, "started", "id", job->pid);
 }
 
@@ -260,7 +260,7 @@ bool xt_job_end(struct xt_job *job, int wait_status)
 		continue;
 	pass_on_rest(job);
 	if (WIFEXITED(wait_status)) {
-		xt_log_say(job->log, XTL_NOTICE, "session %d has ended with status %d", job->pid,
+		xt_log_log(job->log, XTL_NOTICE, "session %d has ended with status %d", job->pid,
 			   WEXITSTATUS(wait_status));
 		answer(job, "ended", "status", WEXITSTATUS(wait_status));
 	} else {

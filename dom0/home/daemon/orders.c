@@ -13,12 +13,12 @@
 #include "formats/base/io.h"
 #include "formats/base/units.h"
 
-#define LOCK_PATH XT_RUNTIME_FOLDER "/home.lock"
-#define SOCKET_PATH XT_RUNTIME_FOLDER "/home"
+#define LOCK_PATH XT_RUNTIME_DIR "/home.lock"
+#define SOCKET_PATH XT_RUNTIME_DIR "/home"
 
 enum {
-	/* The largest item, with its records' headers. */
-	PACKET_MAX_BYTES = 2 * XT_ITEM_MAX_BYTES,
+	/* The largest key/value record, with its records' headers. */
+	PACKET_MAX_BYTES = 2 * XT_KV_MAX_BYTES,
 };
 
 static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
@@ -31,11 +31,11 @@ static int explain_no_connection(struct xt_error *err)
 			"the daemon is not running; start it with `xentrail home --background`, or as a service (see xentrail-home(1))");
 	if (errno == EACCES)
 		return XT_FAIL(err, EACCES, "not-root",
-			       XT_RUNTIME_FOLDER " is private; run this as root");
+			       XT_RUNTIME_DIR " is private; run this as root");
 	return XT_FAIL_ERRNO(err, "no-daemon", "cannot connect to " SOCKET_PATH);
 }
 
-int xt_orders_connect(struct xt_error *err)
+int xt_daemon_proto_connect(struct xt_error *err)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	int result = 0;
@@ -51,14 +51,14 @@ int xt_orders_connect(struct xt_error *err)
 	return result ? result : fd;
 }
 
-int xt_orders_lock(struct xt_error *err)
+int xt_daemon_proto_lock(struct xt_error *err)
 {
 	/* Unlike flock(), it stays out of our children, and says who has it. */
 	struct flock lock = { .l_type = F_WRLCK };
 	int result;
 
-	if (mkdir(XT_RUNTIME_FOLDER, 0700) && errno != EEXIST)
-		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " XT_RUNTIME_FOLDER);
+	if (mkdir(XT_RUNTIME_DIR, 0700) && errno != EEXIST)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot create " XT_RUNTIME_DIR);
 
 	int fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd >= 0 && fcntl(fd, F_SETLK, &lock) == 0)
@@ -74,63 +74,63 @@ int xt_orders_lock(struct xt_error *err)
 	return result;
 }
 
-int xt_orders_listen(struct xt_error *err)
+int xt_daemon_proto_listen(struct xt_error *err)
 {
 	int fd = xt_listen_for_packets(SOCKET_PATH);
 
 	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH) : fd;
 }
 
-void xt_orders_unlink(void)
+void xt_daemon_proto_unlink(void)
 {
 	unlink(SOCKET_PATH);
 }
 
-struct xt_item xt_orders_begin(const char *kind)
+struct xt_kv xt_daemon_proto_begin(const char *kind)
 {
-	struct xt_item packet = { 0 };
+	struct xt_kv packet = { 0 };
 
-	xt_item_add_text(&packet, "kind", kind);
-	xt_item_add_number(&packet, "version", XT_ORDERS_VERSION);
+	xt_kv_add_text(&packet, "kind", kind);
+	xt_kv_add_number(&packet, "version", XT_DAEMON_PROTO_VERSION);
 	return packet;
 }
 
-int xt_orders_send(int socket, struct xt_item *packet)
+int xt_daemon_proto_send(int socket, struct xt_kv *packet)
 {
 	struct xt_buffer records = { 0 };
 	int result = -ENOMEM;
 
-	xt_item_encode(packet, &records);
+	xt_kv_encode(packet, &records);
 	if (!records.failed)
 		result = send(socket, records.data, records.len, MSG_NOSIGNAL) < 0 ? -errno : 0;
 	xt_buffer_release(&records);
-	xt_item_release(packet);
+	xt_kv_release(packet);
 	return result;
 }
 
-static int decode(const uint32_t *records, size_t len, struct xt_item *packet, struct xt_error *err)
+static int decode(const uint32_t *records, size_t len, struct xt_kv *packet, struct xt_error *err)
 {
 	uint64_t version = 0;
 
-	if (xt_item_decode(records, len, packet))
+	if (xt_kv_decode(records, len, packet))
 		return XT_FAIL(err, EPROTO, "protocol",
 			       "a message on " SOCKET_PATH " makes no sense");
-	xt_item_get_number(packet, "version", &version);
-	if (version != XT_ORDERS_VERSION && !xt_item_is(packet, "failed"))
+	xt_kv_get_number(packet, "version", &version);
+	if (version != XT_DAEMON_PROTO_VERSION && !xt_kv_is(packet, "failed"))
 		return XT_FAIL(
 			err, EPROTO, "protocol",
 			"the daemon and `xentrail start` speak different protocols, %d and %" PRIu64
 			"; use the same program for both",
-			XT_ORDERS_VERSION, version);
+			XT_DAEMON_PROTO_VERSION, version);
 	return 0;
 }
 
-int xt_orders_receive(int socket, struct xt_item *packet, struct xt_error *err)
+int xt_daemon_proto_receive(int socket, struct xt_kv *packet, struct xt_error *err)
 {
 	uint32_t *records = malloc(PACKET_MAX_BYTES);
 	ssize_t got;
 
-	*packet = (struct xt_item){ 0 };
+	*packet = (struct xt_kv){ 0 };
 	if (!records)
 		return XT_FAIL_MEMORY(err);
 	/* A peer that closed with our packet unread gives ECONNRESET once, then its last words. */
@@ -145,41 +145,41 @@ int xt_orders_receive(int socket, struct xt_item *packet, struct xt_error *err)
 	return result;
 }
 
-int xt_orders_compose_start(struct xt_item *packet, const char *kind, const char *folder,
-			    char *const *words, size_t count, struct xt_error *err)
+int xt_daemon_proto_compose_start(struct xt_kv *packet, const char *kind, const char *dir,
+				  char *const *words, size_t count, struct xt_error *err)
 {
-	*packet = xt_orders_begin(kind);
-	xt_item_add_text(packet, "folder", folder);
+	*packet = xt_daemon_proto_begin(kind);
+	xt_kv_add_text(packet, "folder", dir);
 
 	size_t len = packet->pairs.len;
 	for (size_t i = 0; i < count; i++) {
-		xt_item_add_text(packet, "word", words[i]);
+		xt_kv_add_text(packet, "word", words[i]);
 		len += sizeof("word=") + strlen(words[i]);
 	}
-	if (len <= XT_ITEM_MAX_BYTES)
+	if (len <= XT_KV_MAX_BYTES)
 		return 0;
-	xt_item_release(packet);
+	xt_kv_release(packet);
 	return XT_FAIL(
 		err, E2BIG, "limit",
 		"the command line is longer than %s, which is the limit; put the probes in a file",
-		xt_format_size(XT_ITEM_MAX_BYTES).text);
+		xt_format_size(XT_KV_MAX_BYTES).text);
 }
 
-int xt_orders_parse_start(const struct xt_item *packet, struct xt_order *order,
-			  struct xt_error *err)
+int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *order,
+				struct xt_error *err)
 {
-	struct xt_field field;
+	struct xt_kv_field field;
 
-	*order = (struct xt_order){ .folder = xt_item_borrow_text(packet, "folder") };
-	order->command = xt_item_is(packet, "start")   ? "record"
-			 : xt_item_is(packet, "break") ? "break"
-						       : NULL;
-	if (!order->command || !order->folder || *order->folder != '/')
+	*order = (struct xt_daemon_request){ .dir = xt_kv_borrow_text(packet, "folder") };
+	order->command = xt_kv_is(packet, "start")   ? "record"
+			 : xt_kv_is(packet, "break") ? "break"
+						     : NULL;
+	if (!order->command || !order->dir || *order->dir != '/')
 		return XT_FAIL(
 			err, EPROTO, "protocol",
 			"the daemon is xentrail " XT_VERSION
 			", and did not understand this request; use the same program for both");
-	for (size_t position = 0; xt_item_next(packet, &position, &field);) {
+	for (size_t position = 0; xt_kv_next(packet, &position, &field);) {
 		if (strcmp(field.key, "word") != 0)
 			continue;
 

@@ -1,6 +1,6 @@
 #include "dom0/home/nodes/allowance.h"
 
-#define MOST_DEBT_NS XT_NS_PER_S
+#define MAX_DEBT_NS XT_NS_PER_S
 
 enum {
 	NS_PER_BYTE = 15,
@@ -10,7 +10,7 @@ enum {
 	WORTHWHILE_BYTES = 4096,
 };
 
-void xt_allowance_charge(struct xt_allowance *allowance, const struct xt_turn *turn,
+void xt_ratelimit_charge(struct xt_ratelimit *ratelimit, const struct xt_ratelimit_charge *turn,
 			 uint64_t now_ns)
 {
 	uint64_t price_ns =
@@ -18,10 +18,10 @@ void xt_allowance_charge(struct xt_allowance *allowance, const struct xt_turn *t
 
 	if (!turn->is_pull)
 		price_ns += turn->bytes * NS_PER_BYTE + turn->messages * NS_PER_MESSAGE;
-	allowance->paid_up_ns = xt_max(allowance->paid_up_ns, now_ns) + price_ns;
+	ratelimit->paid_up_ns = xt_max(ratelimit->paid_up_ns, now_ns) + price_ns;
 }
 
-uint64_t xt_allowance_rest_end_ns(const struct xt_allowance *allowance)
+uint64_t xt_ratelimit_rest_end_ns(const struct xt_ratelimit *ratelimit)
 {
-	return allowance->paid_up_ns - xt_min(allowance->paid_up_ns, MOST_DEBT_NS);
+	return ratelimit->paid_up_ns - xt_min(ratelimit->paid_up_ns, MAX_DEBT_NS);
 }

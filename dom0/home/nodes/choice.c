@@ -19,7 +19,7 @@ bool xt_guest_is_meant(const struct xt_guest *guest, const char *word)
 	if (strcmp(guest->name, word) == 0 || is_id(guest->domain, word) ||
 	    (*guest->uuid && strcasecmp(guest->uuid, word) == 0))
 		return true;
-	return guest->card.is_there && xt_is_node_pattern(word) &&
+	return guest->info.is_there && xt_is_node_pattern(word) &&
 	       (strcmp(word, "all") == 0 || fnmatch(word, guest->name, 0) == 0);
 }
 
@@ -65,14 +65,14 @@ int xt_guest_check(const struct xt_guest *guest, const struct xt_home *home, str
 			err, EPERM, "other-home",
 			"%s obeys domain %u as its home; record there, or take it back with `xentrail grant dom0 %u`",
 			guest->name, guest->home, guest->domain);
-	if (!guest->card.is_there)
+	if (!guest->info.is_there)
 		return XT_FAIL(err, ENOENT, "no-agent",
 			       "%s has no agent; start xentrail-agent in it", guest->name);
-	if (guest->card.protocol != XT_WIRE_VERSION)
+	if (guest->info.protocol != XT_WIRE_VERSION)
 		return XT_FAIL(
 			err, EPROTONOSUPPORT, "protocol",
 			"%s: its agent speaks protocol %u, and this program %d; use one release of xentrail on both sides",
-			guest->name, guest->card.protocol, XT_WIRE_VERSION);
+			guest->name, guest->info.protocol, XT_WIRE_VERSION);
 	return 0;
 }
 

@@ -20,7 +20,7 @@ enum {
 	PACKET_CRASH = 'c',
 };
 
-static void tell(int socket, char kind, const char *text, int flags)
+static void notify(int socket, char kind, const char *text, int flags)
 {
 	char packet[PATH_MAX + 1];
 
@@ -28,32 +28,32 @@ static void tell(int socket, char kind, const char *text, int flags)
 	send(socket, packet, strlen(packet), flags | MSG_NOSIGNAL);
 }
 
-static void tell_progress(void *context, const char *line)
+static void notify_progress(void *context, const char *line)
 {
 	if (line)
-		tell(*(int *)context, PACKET_PROGRESS, line, MSG_DONTWAIT);
+		notify(*(int *)context, PACKET_PROGRESS, line, MSG_DONTWAIT);
 }
 
-static void tell_crash(void *context, const char *folder)
+static void notify_crash(void *context, const char *dir)
 {
-	tell(*(int *)context, PACKET_CRASH, folder, 0);
+	notify(*(int *)context, PACKET_CRASH, dir, 0);
 }
 
-static void tell_started(void *context, const struct xt_cpuset *cpus)
+static void notify_started(void *context, const struct xt_cpuset *cpus)
 {
 	(void)cpus;
-	tell_progress(context, "");
+	notify_progress(context, "");
 }
 
 static int serve(int socket, struct xt_session_options options, struct xt_log *log)
 {
-	const struct xt_session_hooks hooks = { .started = tell_started,
-						.progress = tell_progress,
+	const struct xt_session_hooks hooks = { .started = notify_started,
+						.progress = notify_progress,
 						.context = &socket,
 						.progress_interval_ns = PROGRESS_INTERVAL_NS };
 	char order;
 
-	options.crash_saved = tell_crash;
+	options.crash_saved = notify_crash;
 	options.crash_context = &socket;
 
 	/* Ctrl-C is for the parent, which must stop the nodes first. */
@@ -65,8 +65,9 @@ static int serve(int socket, struct xt_session_options options, struct xt_log *l
 	return xt_session_run(&options, &hooks, log) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int xt_deputy_fork(struct xt_deputy *deputy, const struct xt_session_options *options,
-		   struct xt_log *log, struct xt_error *err)
+int xt_capture_child_fork(struct xt_capture_child *capture_child,
+			  const struct xt_session_options *options, struct xt_log *log,
+			  struct xt_error *err)
 {
 	int ends[2];
 
@@ -83,55 +84,56 @@ int xt_deputy_fork(struct xt_deputy *deputy, const struct xt_session_options *op
 		xt_close(&ends[0]);
 		return XT_FAIL_ERRNO(err, "no-collector", "cannot start the hypervisor's capture");
 	}
-	*deputy = (struct xt_deputy){ pid, ends[0] };
+	*capture_child = (struct xt_capture_child){ pid, ends[0] };
 	return 0;
 }
 
-void xt_deputy_start(struct xt_deputy *deputy)
+void xt_capture_child_start(struct xt_capture_child *capture_child)
 {
-	send(deputy->socket, "", 1, MSG_NOSIGNAL);
+	send(capture_child->socket, "", 1, MSG_NOSIGNAL);
 }
 
-void xt_deputy_dismiss(struct xt_deputy *deputy)
+void xt_capture_child_dismiss(struct xt_capture_child *capture_child)
 {
-	xt_close(&deputy->socket);
-	waitpid(deputy->pid, NULL, 0);
-	deputy->pid = 0;
+	xt_close(&capture_child->socket);
+	waitpid(capture_child->pid, NULL, 0);
+	capture_child->pid = 0;
 }
 
-void xt_deputy_hear(struct xt_deputy *deputy, struct xt_log *log)
+void xt_capture_child_on(struct xt_capture_child *capture_child, struct xt_log *log)
 {
 	char packet[PATH_MAX + 1] = "";
-	ssize_t len = recv(deputy->socket, packet, sizeof(packet) - 1, MSG_DONTWAIT);
+	ssize_t len = recv(capture_child->socket, packet, sizeof(packet) - 1, MSG_DONTWAIT);
 	int status = 0;
 
 	if (*packet == PACKET_PROGRESS)
-		snprintf(deputy->progress, sizeof(deputy->progress), "%.255s", packet + 1);
+		snprintf(capture_child->progress, sizeof(capture_child->progress), "%.255s",
+			 packet + 1);
 	if (*packet == PACKET_CRASH)
-		xt_buffer_add(&deputy->crashes, packet + 1, len);
+		xt_buffer_add(&capture_child->crashes, packet + 1, len);
 
-	deputy->is_recording |= len > 0;
+	capture_child->is_recording |= len > 0;
 	if (len > 0 || (len < 0 && (errno == EAGAIN || errno == EINTR)))
 		return;
-	deputy->has_failed = waitpid(deputy->pid, &status, 0) < 0 || status != 0;
+	capture_child->has_failed = waitpid(capture_child->pid, &status, 0) < 0 || status != 0;
 	if (WIFSIGNALED(status))
-		xt_log_say(
+		xt_log_log(
 			log, XTL_ERROR,
 			"the hypervisor's capture, pid %d, was killed by signal %d, which ends the session [collector-died]",
-			deputy->pid, WTERMSIG(status));
-	deputy->pid = 0;
-	xt_close(&deputy->socket);
+			capture_child->pid, WTERMSIG(status));
+	capture_child->pid = 0;
+	xt_close(&capture_child->socket);
 }
 
-void xt_deputy_stop(struct xt_deputy *deputy, bool is_urgent)
+void xt_capture_child_stop(struct xt_capture_child *capture_child, bool is_urgent)
 {
-	if (!deputy->pid)
+	if (!capture_child->pid)
 		return;
-	shutdown(deputy->socket, SHUT_WR);
+	shutdown(capture_child->socket, SHUT_WR);
 	if (is_urgent) {
-		kill(deputy->pid, SIGTERM);
-		kill(deputy->pid, SIGINT);
+		kill(capture_child->pid, SIGTERM);
+		kill(capture_child->pid, SIGINT);
 	} else {
-		sigqueue(deputy->pid, SIGTERM, (union sigval){ 0 });
+		sigqueue(capture_child->pid, SIGTERM, (union sigval){ 0 });
 	}
 }

@@ -1,5 +1,5 @@
 /*
- * An echo: the newest packets of a followed flight recorder, in home's memory
+ * A tail cache: the newest packets of a followed flight recorder, in home's memory
  *
  * The node keeps the real ring. But the events that matter most are those just before it crashes,
  * and then only home has them.
@@ -9,17 +9,18 @@
 #include "formats/recording/depot.h"
 
 /* Start it zeroed. */
-struct xt_echo {
+struct xt_tail_cache {
 	struct xt_echoed *oldest;
 	struct xt_echoed *newest;
 	uint64_t bytes;
 };
 
 /* It drops the oldest to stay within @most_bytes. Returns 0 or -ENOMEM. */
-int xt_echo_add(struct xt_echo *echo, const struct xt_packet *head, struct xt_span packet,
-		uint64_t most_bytes);
+int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *head,
+		      struct xt_span packet, uint64_t most_bytes);
 
-/* Give @depot those that are later than all that it has. Only home's own faults are errors. */
-int xt_echo_pour(const struct xt_echo *echo, struct xt_depot *depot, struct xt_error *err);
+/* Give @node_dir those that are later than all that it has. Only home's own faults are errors. */
+int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_dir *node_dir,
+		       struct xt_error *err);
 
-void xt_echo_release(struct xt_echo *echo);
+void xt_tail_cache_release(struct xt_tail_cache *tail_cache);

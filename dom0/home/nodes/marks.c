@@ -13,12 +13,12 @@ enum {
 	EVENT_CPUID = 0x8200e,
 	FLAG_64_BITS = 0x100,
 	CLASS_HVM = 0x80000,
-	LEAST_MARKS = 3,
+	MIN_MARKS = 3,
 };
 
-bool xt_marks_take_times(struct xt_marks *marks, const char *text)
+bool xt_cpuid_marks_take_times(struct xt_cpuid_marks *marks, const char *text)
 {
-	for (size_t i = 0; i < 2 * (size_t)XT_MARKS; i++) {
+	for (size_t i = 0; i < 2 * (size_t)XT_CPUID_MARKS; i++) {
 		char *end = NULL;
 		uint64_t time = strtoull(text, &end, 10);
 
@@ -30,19 +30,19 @@ bool xt_marks_take_times(struct xt_marks *marks, const char *text)
 	return true;
 }
 
-static struct xt_mark *find_mark(struct xt_marks *const *all, size_t count, uint32_t leaf)
+static struct xt_mark *find_mark(struct xt_cpuid_marks *const *all, size_t count, uint32_t leaf)
 {
 	if ((leaf & ~XT_WIRE_MARK_LEAF_MASK) != XT_WIRE_MARK_LEAVES)
 		return NULL;
 	for (size_t i = 0; i < count; i++) {
-		if (leaf - all[i]->first_leaf < XT_MARKS)
+		if (leaf - all[i]->first_leaf < XT_CPUID_MARKS)
 			return &all[i]->list[leaf - all[i]->first_leaf];
 	}
 	return NULL;
 }
 
-void xt_marks_scan(struct xt_mark_scan *scan, struct xt_marks *const *all, size_t count,
-		   const uint32_t *records, size_t len)
+void xt_cpuid_marks_scan(struct xt_mark_scan *scan, struct xt_cpuid_marks *const *all, size_t count,
+			 const uint32_t *records, size_t len)
 {
 	const uint32_t *end = records + len / sizeof(*records);
 
@@ -68,15 +68,16 @@ void xt_marks_scan(struct xt_mark_scan *scan, struct xt_marks *const *all, size_
 	}
 }
 
-bool xt_marks_make_anchor(const struct xt_marks *marks, uint32_t node_khz, uint32_t host_khz,
-			  struct xt_anchor *anchor)
+bool xt_cpuid_marks_make_anchor(const struct xt_cpuid_marks *marks, uint32_t node_khz,
+				uint32_t host_khz, struct xt_anchor *anchor)
 {
-	uint64_t node_time = marks->list[XT_MARKS / 2].before_time;
+	uint64_t node_time = marks->list[XT_CPUID_MARKS / 2].before_time;
 	uint64_t earliest_tsc = 0;
 	uint64_t latest_tsc = UINT64_MAX;
 	size_t found = 0;
 
-	for (const struct xt_mark *mark = marks->list; mark < marks->list + XT_MARKS; mark++) {
+	for (const struct xt_mark *mark = marks->list; mark < marks->list + XT_CPUID_MARKS;
+	     mark++) {
 		const struct xt_anchor exit = { mark->before_time, mark->exit_tsc };
 		const struct xt_anchor entry = { mark->after_time, mark->entry_tsc };
 
@@ -88,7 +89,7 @@ bool xt_marks_make_anchor(const struct xt_marks *marks, uint32_t node_khz, uint3
 				      xt_anchor_extend(&entry, node_time, node_khz, host_khz));
 		found++;
 	}
-	if (found < LEAST_MARKS || earliest_tsc > latest_tsc)
+	if (found < MIN_MARKS || earliest_tsc > latest_tsc)
 		return false;
 
 	uint64_t half = (latest_tsc - earliest_tsc) / 2 + 1;

@@ -22,7 +22,7 @@ static int save_recorder(struct xt_host_snapshot *whole, const char *recorder, s
 			     ?: xt_snapshot_save(&snapshot, &output, err);
 	xt_target_abandon(&output.target);
 	if (result == 0)
-		xt_summary_of_snapshot(whole->crew->plan.log, &output, snapshot.cpu_khz);
+		xt_summary_of_snapshot(whole->agents->plan.log, &output, snapshot.cpu_khz);
 	xt_snapshot_release(&snapshot);
 	return result;
 }
@@ -31,61 +31,62 @@ static int save_recorder(struct xt_host_snapshot *whole, const char *recorder, s
 static void *save_hypervisor(void *argument)
 {
 	struct xt_host_snapshot *whole = argument;
-	const struct xt_notes *notes = &whole->crew->plan.notes;
+	const struct xt_notes *notes = &whole->agents->plan.notes;
 	struct xt_recorder *recorders = NULL;
 	size_t count = 0;
 
 	xt_control_sync(notes);
-	whole->result = xt_flight_list(whole->options->flight_folder, notes, &recorders, &count,
+	whole->result = xt_flight_list(whole->options->flight_dir, notes, &recorders, &count,
 				       &whole->error) ?: xt_flight_add_anonymous(whole->collector, &recorders, &count, &whole->error) ?: XT_FAIL(&whole->error, ENOENT, "no-recorder",
 					   "the hypervisor's flight recorder has gone from %s",
-					   whole->options->flight_folder);
+					   whole->options->flight_dir);
 	for (size_t i = 0; i < count; i++) {
 		if (recorders[i].is_alive && recorders[i].pid == (uint64_t)whole->collector)
 			whole->result = save_recorder(whole, recorders[i].path, &whole->error);
 	}
 	free(recorders);
 	whole->is_saved = true;
-	xt_bell_ring(whole->bell);
+	xt_eventfd_signal(whole->event_fd);
 	return NULL;
 }
 
 int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason,
-			   const char *crash_folder, struct xt_error *err)
+			   const char *crash_dir, struct xt_error *err)
 {
-	struct xt_archive *recording = &snapshot->recording;
-	const struct xt_crew *crew = snapshot->crew;
+	struct xt_recording_writer *recording = &snapshot->recording;
+	const struct xt_agent_set *agents = snapshot->agents;
 
-	int result = xt_archive_create_snapshot(recording, crew->plan.recording, crash_folder, err);
+	int result = xt_recording_writer_create_snapshot(recording, agents->plan.recording,
+							 crash_dir, err);
 	if (result == 0 && reason)
-		json_object_set_new(recording->manifest, "trigger", xt_document_text(reason));
-	if (result || xt_archive_save(recording, false, err)) {
-		if (!crash_folder)
-			xt_archive_discard(recording);
-		xt_archive_release(recording);
+		json_object_set_new(recording->manifest, "trigger", xt_json_file_text(reason));
+	if (result || xt_recording_writer_save(recording, false, err)) {
+		if (!crash_dir)
+			xt_recording_writer_discard(recording);
+		xt_recording_writer_release(recording);
 		return -EIO;
 	}
 	snapshot->result = 0;
-	snapshot->is_saved = crash_folder || !snapshot->collector;
+	snapshot->is_saved = crash_dir || !snapshot->collector;
 	snapshot->has_thread =
 		!snapshot->is_saved &&
 		pthread_create(&snapshot->thread, NULL, save_hypervisor, snapshot) == 0;
 	if (!snapshot->has_thread && !snapshot->is_saved)
 		save_hypervisor(snapshot);
 	/* Each run that was cut short is there too, to mark the gap. */
-	for (size_t i = 0; i < crew->run_count; i++) {
-		struct xt_remote *run = crew->runs[i];
+	for (size_t i = 0; i < agents->run_count; i++) {
+		struct xt_agent_conn *run = agents->runs[i];
 
-		if (xt_remote_has_started(run) &&
+		if (xt_agent_conn_has_started(run) &&
 		    (run->stage >= XT_STAGE_RUNNING || *run->facts.ending))
-			xt_remote_begin_snapshot(run, recording);
+			xt_agent_conn_begin_snapshot(run, recording);
 	}
 	return 0;
 }
 
 bool xt_host_snapshot_is_done(const struct xt_host_snapshot *snapshot)
 {
-	return snapshot->is_saved && !xt_crew_is_in_snapshot(snapshot->crew);
+	return snapshot->is_saved && !xt_agent_set_is_in_snapshot(snapshot->agents);
 }
 
 int xt_host_snapshot_end(struct xt_host_snapshot *snapshot, struct xt_error *err)
@@ -95,7 +96,7 @@ int xt_host_snapshot_end(struct xt_host_snapshot *snapshot, struct xt_error *err
 	snapshot->has_thread = false;
 	*err = snapshot->error;
 
-	int result = snapshot->result ?: xt_archive_save(&snapshot->recording, true, err);
-	xt_archive_release(&snapshot->recording);
+	int result = snapshot->result ?: xt_recording_writer_save(&snapshot->recording, true, err);
+	xt_recording_writer_release(&snapshot->recording);
 	return result;
 }

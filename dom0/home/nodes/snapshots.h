@@ -10,12 +10,12 @@
 
 /* Fill in the first group, and zero the rest. */
 struct xt_host_snapshot {
-	struct xt_crew *crew;
+	struct xt_agent_set *agents;
 	const struct xt_session_options *options;
 	pid_t collector; /* whose flight recorder it is; 0 if there is none */
-	int bell;	 /* rings when the hypervisor's part is saved */
+	int event_fd;	 /* rings when the hypervisor's part is saved */
 
-	struct xt_archive recording; /* open while it is being taken */
+	struct xt_recording_writer recording; /* open while it is being taken */
 	bool has_thread;
 	pthread_t thread;
 	atomic_bool is_saved;
@@ -29,11 +29,11 @@ static inline bool xt_host_snapshot_is_open(const struct xt_host_snapshot *snaps
 }
 
 /*
- * @reason goes into its manifest. @crash_folder has the hypervisor's part already, and is where the
+ * @reason goes into its manifest. @crash_dir has the hypervisor's part already, and is where the
  * rest goes. Each may be NULL.
  */
 int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason,
-			   const char *crash_folder, struct xt_error *err);
+			   const char *crash_dir, struct xt_error *err);
 
 bool xt_host_snapshot_is_done(const struct xt_host_snapshot *snapshot);
 

@@ -21,7 +21,7 @@ void xt_ctf_count_change(struct xt_ctf_changes *changes, enum xt_ctf_change chan
 {
 	if (!changes->counts[change]++)
 		snprintf(changes->examples[change], sizeof(changes->examples[change]), "%s",
-			 xt_ctf_spell(borrow_name(class), true).text);
+			 xt_ctf_format(borrow_name(class), true).text);
 }
 
 static int end_file(struct filling *filling)
@@ -37,11 +37,10 @@ static int end_file(struct filling *filling)
 	describer->enums.len = 0;
 	describer->events.len = 0;
 
-	bool lacked_memory = xt_ctf_scope_release(&filling->names) || describer->lacked_memory ||
-			     describer->enums.failed || describer->events.failed || xml.failed;
-	int result = lacked_memory
-			     ? XT_FAIL_MEMORY(conversion->err)
-			     : conversion->describe(conversion->context, xt_buffer_borrow(&xml));
+	bool oom = xt_ctf_scope_release(&filling->names) || describer->oom ||
+		   describer->enums.failed || describer->events.failed || xml.failed;
+	int result = oom ? XT_FAIL_MEMORY(conversion->err)
+			 : conversion->describe(conversion->context, xt_buffer_borrow(&xml));
 	xt_buffer_release(&xml);
 	return result;
 }
@@ -50,14 +49,14 @@ static int add_class(struct filling *filling, const bt_event_class *class)
 {
 	struct xt_conversion *conversion = filling->conversion;
 	struct xt_ctf_describer *describer = &filling->describer;
-	struct xt_ctf_catalog *catalog = describer->catalog;
-	struct xt_ctf_name name = xt_ctf_spell(borrow_name(class), true);
+	struct xt_ctf_class_table *class_table = describer->class_table;
+	struct xt_ctf_name name = xt_ctf_format(borrow_name(class), true);
 
 	if (conversion->next_id == XT_FOREIGN_ID_END)
 		return XT_FAIL(
 			conversion->err, E2BIG, "limit",
 			"%s: the CTF traces have more than the limit of %d kinds of event; name fewer",
-			conversion->folder, XT_FOREIGN_ID_END - XT_FOREIGN_CLASS);
+			conversion->dir, XT_FOREIGN_ID_END - XT_FOREIGN_CLASS);
 	/* Two channels may have one event. A name can be used once in a file, so begin another. */
 	while (!xt_ctf_scope_enter(&filling->names, name.text)) {
 		if (end_file(filling))
@@ -65,13 +64,13 @@ static int add_class(struct filling *filling, const bt_event_class *class)
 	}
 
 	struct xt_ctf_event_shape *shape =
-		xt_array_grow(&catalog->events, catalog->event_count, sizeof(*shape));
+		xt_array_grow(&class_table->events, class_table->event_count, sizeof(*shape));
 	if (!shape)
 		return XT_FAIL_MEMORY(conversion->err);
-	catalog->event_count++;
+	class_table->event_count++;
 	*shape = (struct xt_ctf_event_shape){ class, conversion->next_id++ };
 	if (name.was_changed)
-		xt_ctf_count_change(&catalog->changes, XT_CTF_RENAMED, class);
+		xt_ctf_count_change(&class_table->changes, XT_CTF_RENAMED, class);
 	xt_buffer_printf(&describer->events, "<event name='%s' id='%#x'>", name.text, shape->id);
 	xt_ctf_describe_fields(describer, shape);
 	xt_buffer_printf(&describer->events, "</event>\n");
@@ -86,10 +85,10 @@ static int compare_classes(const void *first, const void *second)
 	return (a > b) - (a < b);
 }
 
-int xt_ctf_catalog_fill(struct xt_ctf_catalog *catalog, const bt_trace_class *trace,
-			struct xt_conversion *conversion)
+int xt_ctf_class_table_fill(struct xt_ctf_class_table *class_table, const bt_trace_class *trace,
+			    struct xt_conversion *conversion)
 {
-	struct filling filling = { conversion, { catalog } };
+	struct filling filling = { conversion, { class_table } };
 	int result = 0;
 
 	for (uint64_t i = 0; i < bt_trace_class_get_stream_class_count(trace); i++) {
@@ -102,9 +101,9 @@ int xt_ctf_catalog_fill(struct xt_ctf_catalog *catalog, const bt_trace_class *tr
 				&filling,
 				bt_stream_class_borrow_event_class_by_index_const(stream, k));
 	}
-	if (result == 0 && catalog->event_count) {
+	if (result == 0 && class_table->event_count) {
 		result = end_file(&filling);
-		qsort(catalog->events, catalog->event_count, sizeof(*catalog->events),
+		qsort(class_table->events, class_table->event_count, sizeof(*class_table->events),
 		      compare_classes);
 	}
 	xt_ctf_scope_release(&filling.names);
@@ -113,15 +112,15 @@ int xt_ctf_catalog_fill(struct xt_ctf_catalog *catalog, const bt_trace_class *tr
 	return result;
 }
 
-const struct xt_ctf_event_shape *xt_ctf_catalog_find(const struct xt_ctf_catalog *catalog,
-						     const bt_event_class *class)
+const struct xt_ctf_event_shape *
+xt_ctf_class_table_find(const struct xt_ctf_class_table *class_table, const bt_event_class *class)
 {
-	return bsearch(&(struct xt_ctf_event_shape){ class }, catalog->events, catalog->event_count,
-		       sizeof(*catalog->events), compare_classes);
+	return bsearch(&(struct xt_ctf_event_shape){ class }, class_table->events,
+		       class_table->event_count, sizeof(*class_table->events), compare_classes);
 }
 
-void xt_ctf_catalog_release(struct xt_ctf_catalog *catalog)
+void xt_ctf_class_table_release(struct xt_ctf_class_table *class_table)
 {
-	free(catalog->events);
-	xt_arena_release(&catalog->arena);
+	free(class_table->events);
+	xt_arena_release(&class_table->arena);
 }

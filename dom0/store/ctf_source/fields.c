@@ -2,14 +2,14 @@
 
 #include "dom0/store/ctf_source/names.h"
 
-#define SAY(describer, ...) xt_buffer_printf(&(describer)->events, __VA_ARGS__)
+#define LOG_LINE(describer, ...) xt_buffer_printf(&(describer)->events, __VA_ARGS__)
 
 enum {
 	/* One of CTF's levels can take two of ours. */
 	DEEPEST = XT_MAX_NESTING / 2 - 2,
 	/* For each of an event's three contexts. The rest is its payload's. */
 	CONTEXT_BYTES = 256,
-	MOST_FIXED_ELEMENTS = 128,
+	MAX_FIXED_ELEMENTS = 128,
 };
 
 /* The structure, in our description, that a member goes into. */
@@ -24,16 +24,16 @@ static struct xt_ctf_shape describe(struct xt_ctf_describer *describer, struct h
 
 static void release_holder(struct xt_ctf_describer *describer, struct holder *holder)
 {
-	describer->lacked_memory |= xt_ctf_scope_release(&holder->names);
+	describer->oom |= xt_ctf_scope_release(&holder->names);
 }
 
 static struct xt_ctf_shape make_whole(struct xt_ctf_describer *describer, enum xt_ctf_kind kind,
 				      size_t part_count)
 {
 	struct xt_ctf_shape *parts =
-		xt_arena_allocate(&describer->catalog->arena, part_count + 1, sizeof(*parts));
+		xt_arena_allocate(&describer->class_table->arena, part_count + 1, sizeof(*parts));
 
-	describer->lacked_memory |= !parts;
+	describer->oom |= !parts;
 	return (struct xt_ctf_shape){ kind, 0, parts ? part_count : 0, parts };
 }
 
@@ -50,15 +50,15 @@ static struct xt_ctf_shape describe_named(struct xt_ctf_describer *describer, st
 /* Our structures cannot be empty, but what they hold can be hidden. */
 static struct xt_ctf_shape describe_nothing(struct xt_ctf_describer *describer, const char *name)
 {
-	SAY(describer, "<struct name='%s'><field name='_' type='u8' hidden='true'/></struct>",
-	    name);
+	LOG_LINE(describer, "<struct name='%s'><field name='_' type='u8' hidden='true'/></struct>",
+		 name);
 	return (struct xt_ctf_shape){ XT_CTF_NOTHING, 1 };
 }
 
-/* A member that does not fit @room is left out. So is one called @unwanted, but uncounted. */
+/* A member that does not fit @space is left out. So is one called @unwanted, but uncounted. */
 static struct xt_ctf_shape describe_members(struct xt_ctf_describer *describer,
 					    struct holder *holder, const bt_field_class *class,
-					    size_t room, const char *unwanted)
+					    size_t space, const char *unwanted)
 {
 	struct xt_ctf_shape shape =
 		make_whole(describer, XT_CTF_STRUCTURE,
@@ -76,7 +76,7 @@ static struct xt_ctf_shape describe_members(struct xt_ctf_describer *describer,
 		struct xt_ctf_shape part = describe_named(
 			describer, holder,
 			bt_field_class_structure_member_borrow_field_class_const(member), name);
-		if (shape.reserved_bytes + part.reserved_bytes > room) {
+		if (shape.reserved_bytes + part.reserved_bytes > space) {
 			xt_ctf_note_change(describer, XT_CTF_LEFT_OUT);
 			describer->events.len = len_before;
 			continue;
@@ -93,10 +93,10 @@ static struct xt_ctf_shape describe_structure(struct xt_ctf_describer *describer
 	size_t len_before = describer->events.len;
 	struct holder holder = { 0 };
 
-	SAY(describer, "<struct name='%s'>", name);
+	LOG_LINE(describer, "<struct name='%s'>", name);
 	struct xt_ctf_shape shape =
 		describe_members(describer, &holder, class, XT_FOREIGN_PAYLOAD_BYTES, NULL);
-	SAY(describer, "</struct>");
+	LOG_LINE(describer, "</struct>");
 	release_holder(describer, &holder);
 	if (shape.reserved_bytes)
 		return shape;
@@ -112,21 +112,22 @@ static struct xt_ctf_shape describe_variant(struct xt_ctf_describer *describer,
 	struct holder holder = { .slots_used = 1 };
 
 	xt_ctf_scope_enter(&holder.names, "_xt_tag");
-	SAY(describer, "<struct name='%s'><field name='_xt_tag' type='u16' hidden='true'/>", name);
-	SAY(describer, "<union tag='_xt_tag'>");
+	LOG_LINE(describer, "<struct name='%s'><field name='_xt_tag' type='u16' hidden='true'/>",
+		 name);
+	LOG_LINE(describer, "<union tag='_xt_tag'>");
 	for (size_t i = 0; i < shape.part_count; i++) {
 		const bt_field_class_variant_option *option =
 			bt_field_class_variant_borrow_option_by_index_const(class, i);
 
-		SAY(describer, "<case value='%zu'>", i);
+		LOG_LINE(describer, "<case value='%zu'>", i);
 		shape.parts[i] = describe_named(
 			describer, &holder,
 			bt_field_class_variant_option_borrow_field_class_const(option),
 			bt_field_class_variant_option_get_name(option));
-		SAY(describer, "</case>");
+		LOG_LINE(describer, "</case>");
 		shape.reserved_bytes = xt_max(shape.reserved_bytes, shape.parts[i].reserved_bytes);
 	}
-	SAY(describer, "</union></struct>");
+	LOG_LINE(describer, "</union></struct>");
 	release_holder(describer, &holder);
 	shape.reserved_bytes += XT_CTF_COUNT_BYTES;
 	return shape;
@@ -151,10 +152,10 @@ static struct xt_ctf_shape describe_counted_list(struct xt_ctf_describer *descri
 	struct xt_ctf_name length = xt_ctf_scope_claim(&holder->names, "_xt_length");
 
 	holder->slots_used++;
-	SAY(describer, "<field name='%s' type='u16' hidden='true'/>", length.text);
-	SAY(describer, "<sequence name='%s' length='%s'>", name, length.text);
+	LOG_LINE(describer, "<field name='%s' type='u16' hidden='true'/>", length.text);
+	LOG_LINE(describer, "<sequence name='%s' length='%s'>", name, length.text);
 	struct xt_ctf_shape shape = describe_element(describer, class, XT_CTF_COUNTED_LIST);
-	SAY(describer, "</sequence>");
+	LOG_LINE(describer, "</sequence>");
 	shape.reserved_bytes = XT_CTF_COUNT_BYTES;
 	return shape;
 }
@@ -162,7 +163,7 @@ static struct xt_ctf_shape describe_counted_list(struct xt_ctf_describer *descri
 /* The elements of a list that is fixed and short, with all the lists in it; else 0. */
 static uint64_t count_fixed_elements(const bt_field_class *class)
 {
-	const uint64_t most = MOST_FIXED_ELEMENTS;
+	const uint64_t most = MAX_FIXED_ELEMENTS;
 	uint64_t all = 1;
 	const bt_field_class *inner = class;
 
@@ -184,16 +185,16 @@ static struct xt_ctf_shape describe_list(struct xt_ctf_describer *describer, str
 	if (!holder->is_list && holder->slots_used < XT_MAX_SLOTS)
 		return describe_counted_list(describer, holder, class, name);
 	if (count) {
-		SAY(describer, "<array name='%s' count='%zu'>", name, (size_t)count);
+		LOG_LINE(describer, "<array name='%s' count='%zu'>", name, (size_t)count);
 		shape = describe_element(describer, class, XT_CTF_FIXED_LIST);
-		SAY(describer, "</array>");
+		LOG_LINE(describer, "</array>");
 		shape.reserved_bytes = shape.parts ? count * shape.parts->reserved_bytes : 0;
 		return shape;
 	}
 	xt_ctf_note_change(describer, XT_CTF_WRAPPED);
-	SAY(describer, "<struct name='%s'>", name);
+	LOG_LINE(describer, "<struct name='%s'>", name);
 	shape = describe_counted_list(describer, &wrapper, class, "items");
-	SAY(describer, "</struct>");
+	LOG_LINE(describer, "</struct>");
 	release_holder(describer, &wrapper);
 	return shape;
 }
@@ -201,7 +202,7 @@ static struct xt_ctf_shape describe_list(struct xt_ctf_describer *describer, str
 static struct xt_ctf_shape describe_plain(struct xt_ctf_describer *describer, const char *name,
 					  const char *type, struct xt_ctf_shape shape)
 {
-	SAY(describer, "<field name='%s' type='%s'/>", name, type);
+	LOG_LINE(describer, "<field name='%s' type='%s'/>", name, type);
 	return shape;
 }
 
@@ -256,13 +257,13 @@ static size_t describe_contexts(struct xt_ctf_describer *describer,
 	struct holder holder = { 0 };
 	size_t bytes = 0;
 
-	SAY(describer, "<struct name='context'>");
+	LOG_LINE(describer, "<struct name='context'>");
 	for (size_t i = 0; i < XT_COUNT(classes); i++) {
 		shape->roots[i] = describe_members(describer, &holder, classes[i], CONTEXT_BYTES,
 						   i == XT_CTF_PACKET_CONTEXT ? "cpu_id" : NULL);
 		bytes += shape->roots[i].reserved_bytes;
 	}
-	SAY(describer, "</struct>");
+	LOG_LINE(describer, "</struct>");
 	release_holder(describer, &holder);
 	if (!bytes)
 		describer->events.len = len_before;

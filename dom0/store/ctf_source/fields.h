@@ -3,15 +3,15 @@
 
 #include "dom0/store/ctf_source/shape.h"
 
-/* One XML file in the making. Fill in the catalog, and zero the rest. */
+/* One XML file in the making. Fill in the class table, and zero the rest. */
 struct xt_ctf_describer {
-	struct xt_ctf_catalog *catalog;
+	struct xt_ctf_class_table *class_table;
 	const bt_event_class *event; /* that is being described */
 	struct xt_buffer enums;
 	struct xt_buffer events;
 	size_t enum_count;
 	unsigned int depth;
-	bool lacked_memory;
+	bool oom;
 };
 
 /* Add the members of shape->class to describer->events, and fill in shape->roots. */
@@ -23,7 +23,7 @@ struct xt_ctf_shape xt_ctf_describe_integer(struct xt_ctf_describer *describer,
 
 static inline void xt_ctf_note_change(struct xt_ctf_describer *describer, enum xt_ctf_change change)
 {
-	xt_ctf_count_change(&describer->catalog->changes, change, describer->event);
+	xt_ctf_count_change(&describer->class_table->changes, change, describer->event);
 }
 
 static inline bool xt_ctf_class_is(const bt_field_class *class, bt_field_class_type type)

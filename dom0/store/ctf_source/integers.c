@@ -77,8 +77,8 @@ static size_t describe_labels(struct xt_ctf_describer *describer, const bt_field
 				 label.value);
 		count++;
 	}
-	describer->lacked_memory |= xt_ctf_scope_release(&names);
-	describer->lacked_memory |= xt_ctf_scope_release(&values);
+	describer->oom |= xt_ctf_scope_release(&names);
+	describer->oom |= xt_ctf_scope_release(&values);
 	return count;
 }
 

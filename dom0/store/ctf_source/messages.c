@@ -78,22 +78,23 @@ static int begin_stream(struct xt_ctf_reader *reader, const bt_stream *stream)
 	if (host && bt_value_is_string(host))
 		snprintf(conversion->host_name, sizeof(conversion->host_name), "%s",
 			 bt_value_string_get(host));
-	return xt_ctf_catalog_fill(&reader->catalog, bt_trace_borrow_class_const(trace),
-				   conversion);
+	return xt_ctf_class_table_fill(&reader->class_table, bt_trace_borrow_class_const(trace),
+				       conversion);
 }
 
 static int take_event(struct xt_ctf_reader *reader, const bt_message *message)
 {
 	struct xt_conversion *conversion = reader->conversion;
-	struct xt_ctf_changes *changes = &reader->catalog.changes;
+	struct xt_ctf_changes *changes = &reader->class_table.changes;
 	const bt_event *event = bt_message_event_borrow_event_const(message);
 	const bt_event_class *class = bt_event_borrow_class_const(event);
-	const struct xt_ctf_event_shape *shape = xt_ctf_catalog_find(&reader->catalog, class);
+	const struct xt_ctf_event_shape *shape =
+		xt_ctf_class_table_find(&reader->class_table, class);
 
 	if (!shape)
 		return XT_FAIL(conversion->err, EBADMSG, "bad-ctf",
 			       "%s has an event that its metadata did not declare; copy it again",
-			       conversion->folder);
+			       conversion->dir);
 	if (!bt_message_event_borrow_stream_class_default_clock_class_const(message) ||
 	    !advance(reader, bt_message_event_borrow_default_clock_snapshot_const(message)))
 		xt_ctf_count_change(changes, XT_CTF_TIMELESS, class);
@@ -225,6 +226,6 @@ int xt_ctf_reader_break_off(struct xt_ctf_reader *reader)
 
 void xt_ctf_reader_release(struct xt_ctf_reader *reader)
 {
-	xt_ctf_catalog_release(&reader->catalog);
+	xt_ctf_class_table_release(&reader->class_table);
 	free(reader->losses);
 }

@@ -6,7 +6,7 @@
 /* Fill in the conversion, and zero the rest. */
 struct xt_ctf_reader {
 	struct xt_conversion *conversion;
-	struct xt_ctf_catalog catalog;
+	struct xt_ctf_class_table class_table;
 	bool has_begun;
 	bool has_clock;
 	bool has_failed; /* by our own error, which the conversion has */

@@ -35,13 +35,13 @@ static bool is_cut(int fd, uint64_t size)
 	return false;
 }
 
-int xt_ctf_check_metadata(const char *folder, struct xt_error *err)
+int xt_ctf_check_metadata(const char *dir, struct xt_error *err)
 {
 	char path[PATH_MAX];
 	struct stat file;
 	int result = 0;
 
-	snprintf(path, sizeof(path), "%s/metadata", folder);
+	snprintf(path, sizeof(path), "%s/metadata", dir);
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", path);

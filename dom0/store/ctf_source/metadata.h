@@ -5,4 +5,4 @@
 #include "formats/base/error.h"
 
 /* Any other fault, and metadata that is plain text, is left to libbabeltrace2. */
-int xt_ctf_check_metadata(const char *folder, struct xt_error *err);
+int xt_ctf_check_metadata(const char *dir, struct xt_error *err);

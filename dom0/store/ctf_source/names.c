@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-	SUFFIX_ROOM = 12,
+	SUFFIX_SPACE = 12,
 };
 
 static bool is_letter(char character)
@@ -20,7 +20,7 @@ static bool is_digit(char character)
 	return character >= '0' && character <= '9';
 }
 
-struct xt_ctf_name xt_ctf_spell(const char *original, bool is_of_event)
+struct xt_ctf_name xt_ctf_format(const char *original, bool is_of_event)
 {
 	struct xt_ctf_name name = { .was_changed = !is_letter(*original) };
 	size_t len = 0;
@@ -56,7 +56,7 @@ bool xt_ctf_scope_enter(struct xt_ctf_scope *scope, const char *name)
 
 	char *copy = strdup(name);
 	if (!copy || !tsearch(copy, &scope->tree, compare_names)) {
-		scope->lacked_memory = true;
+		scope->oom = true;
 		free(copy);
 	}
 	return true;
@@ -64,11 +64,11 @@ bool xt_ctf_scope_enter(struct xt_ctf_scope *scope, const char *name)
 
 struct xt_ctf_name xt_ctf_scope_claim(struct xt_ctf_scope *scope, const char *original)
 {
-	struct xt_ctf_name name = xt_ctf_spell(original, false);
-	size_t stem = strnlen(name.text, sizeof(name.text) - SUFFIX_ROOM);
+	struct xt_ctf_name name = xt_ctf_format(original, false);
+	size_t stem = strnlen(name.text, sizeof(name.text) - SUFFIX_SPACE);
 
 	for (unsigned int number = 2; !xt_ctf_scope_enter(scope, name.text); number++) {
-		snprintf(name.text + stem, SUFFIX_ROOM, "_%u", number);
+		snprintf(name.text + stem, SUFFIX_SPACE, "_%u", number);
 		name.was_changed = true;
 	}
 	return name;
@@ -76,9 +76,9 @@ struct xt_ctf_name xt_ctf_scope_claim(struct xt_ctf_scope *scope, const char *or
 
 bool xt_ctf_scope_release(struct xt_ctf_scope *scope)
 {
-	bool lacked_memory = scope->lacked_memory;
+	bool oom = scope->oom;
 
 	tdestroy(scope->tree, free);
 	*scope = (struct xt_ctf_scope){ 0 };
-	return lacked_memory;
+	return oom;
 }

@@ -11,11 +11,11 @@ struct xt_ctf_name {
 /* Names that must differ, in more than their case. Start it zeroed. */
 struct xt_ctf_scope {
 	void *tree;
-	bool lacked_memory;
+	bool oom;
 };
 
 /* In an event's name colons become dots. Any other byte that is not allowed becomes _. */
-struct xt_ctf_name xt_ctf_spell(const char *original, bool is_of_event);
+struct xt_ctf_name xt_ctf_format(const char *original, bool is_of_event);
 
 /* Enter @name. Returns false if the scope has it already. */
 bool xt_ctf_scope_enter(struct xt_ctf_scope *scope, const char *name);

@@ -57,7 +57,7 @@ static bool add_components(struct graph *graph, struct xt_ctf_reader *reader)
 	graph->parameters = graph->graph ? bt_value_map_create() : NULL;
 	return files && muxer && graph->parameters &&
 	       !bt_value_map_insert_empty_array_entry(graph->parameters, "inputs", &inputs) &&
-	       !bt_value_array_append_string_element(inputs, reader->conversion->folder) &&
+	       !bt_value_array_append_string_element(inputs, reader->conversion->dir) &&
 	       !bt_graph_add_source_component(graph->graph, files, "files", graph->parameters,
 					      BT_LOGGING_LEVEL_NONE, &graph->source) &&
 	       !bt_graph_add_filter_component(graph->graph, muxer, "muxer", NULL,
@@ -101,10 +101,10 @@ static int explain_failure(struct xt_ctf_reader *reader)
 		return XT_FAIL(
 			conversion->err, EBADMSG, "bad-ctf",
 			"libbabeltrace2 cannot read %s (%s); the command babeltrace2 says more about it",
-			conversion->folder, cause);
+			conversion->dir, cause);
 	xt_note(conversion->notes, "damaged",
 		"libbabeltrace2 cannot read %s beyond event %" PRIu64 " (%s); the rest is lost",
-		conversion->folder, reader->event_count, cause);
+		conversion->dir, reader->event_count, cause);
 	return xt_ctf_reader_break_off(reader);
 }
 
@@ -134,7 +134,7 @@ static void explain_changes(const struct xt_conversion *conversion,
 			xt_note(conversion->notes, explanations[i].tag,
 				"%s: %s: %" PRIu64
 				", the first in %s; babeltrace2 shows the originals",
-				conversion->folder, explanations[i].what, changes->counts[i],
+				conversion->dir, explanations[i].what, changes->counts[i],
 				changes->examples[i]);
 	}
 }
@@ -145,18 +145,18 @@ static int convert(struct xt_conversion *conversion)
 	struct graph graph = { 0 };
 	int result = 0;
 
-	if (xt_ctf_check_metadata(conversion->folder, conversion->err))
+	if (xt_ctf_check_metadata(conversion->dir, conversion->err))
 		return -EBADMSG;
 	if (!find_plugin("ctf", &graph.ctf) || !find_plugin("utils", &graph.utils))
 		result = XT_FAIL(
 			conversion->err, ENOENT, "missing-plugin",
 			"%s needs libbabeltrace2's own plugins \"ctf\" and \"utils\"; install babeltrace2",
-			conversion->folder);
+			conversion->dir);
 	else if (!add_components(&graph, &reader) || !connect_components(&graph) ||
 		 bt_graph_run(graph.graph) != BT_GRAPH_RUN_STATUS_OK)
 		result = explain_failure(&reader);
 	if (result == 0)
-		explain_changes(conversion, &reader.catalog.changes);
+		explain_changes(conversion, &reader.class_table.changes);
 
 	bt_current_thread_clear_error();
 	bt_graph_put_ref(graph.graph);

@@ -70,7 +70,7 @@ struct xt_ctf_changes {
 };
 
 /* Start it zeroed. */
-struct xt_ctf_catalog {
+struct xt_ctf_class_table {
 	struct xt_arena arena;
 	struct xt_ctf_event_shape *events; /* by the address of their class */
 	size_t event_count;
@@ -81,11 +81,11 @@ void xt_ctf_count_change(struct xt_ctf_changes *changes, enum xt_ctf_change chan
 			 const bt_event_class *class);
 
 /* Describe every class of events to @conversion. */
-int xt_ctf_catalog_fill(struct xt_ctf_catalog *catalog, const bt_trace_class *trace,
-			struct xt_conversion *conversion);
-const struct xt_ctf_event_shape *xt_ctf_catalog_find(const struct xt_ctf_catalog *catalog,
-						     const bt_event_class *class);
-void xt_ctf_catalog_release(struct xt_ctf_catalog *catalog);
+int xt_ctf_class_table_fill(struct xt_ctf_class_table *class_table, const bt_trace_class *trace,
+			    struct xt_conversion *conversion);
+const struct xt_ctf_event_shape *
+xt_ctf_class_table_find(const struct xt_ctf_class_table *class_table, const bt_event_class *class);
+void xt_ctf_class_table_release(struct xt_ctf_class_table *class_table);
 
 struct xt_ctf_payload {
 	size_t len;

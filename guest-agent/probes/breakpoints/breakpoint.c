@@ -9,15 +9,15 @@
 struct arming {
 	struct xt_holder *holder;
 	struct xt_client *client;
-	const struct xt_item *request;
+	const struct xt_kv *request;
 	struct xt_whose whose;
 	struct xt_images images;
 	struct xt_seized seized;
 };
 
-static const char *get_text(const struct xt_item *request, const char *key)
+static const char *get_text(const struct xt_kv *request, const char *key)
 {
-	return xt_item_borrow_text(request, key) ?: "";
+	return xt_kv_borrow_text(request, key) ?: "";
 }
 
 static int add_spot(struct arming *arming, uint32_t pid, const struct xt_places *places,
@@ -102,16 +102,17 @@ static int check_sharing(const struct arming *arming, struct xt_error *err)
 
 static int arm_all(struct arming *arming, struct xt_error *err)
 {
-	struct xt_process_census census = { 0 };
+	struct xt_process_proc_list proc_list = { 0 };
 	const struct xt_seized *seized = &arming->seized;
 	int result = xt_whose_parse(get_text(arming->request, "by"), &arming->whose, err)
-			     ?: xt_targets_choose(&census, get_text(arming->request, "process"),
+			     ?: xt_targets_choose(&proc_list, get_text(arming->request, "process"),
 						  arming->holder->config, err);
 
-	for (size_t i = 0; !result && i < census.count; i++)
-		result = census.list[i].is_chosen ? prepare_spot(arming, census.list[i].pid, err)
-						  : 0;
-	free(census.list);
+	for (size_t i = 0; !result && i < proc_list.count; i++)
+		result = proc_list.list[i].is_chosen
+				 ? prepare_spot(arming, proc_list.list[i].pid, err)
+				 : 0;
+	free(proc_list.list);
 	xt_images_clear(&arming->images);
 	result = result ?: check_sharing(arming, err);
 	for (struct xt_spot *spot = arming->holder->spots; !result && spot; spot = spot->next)
@@ -126,23 +127,23 @@ static int arm_all(struct arming *arming, struct xt_error *err)
 static void confirm(const struct arming *arming)
 {
 	struct xt_client *client = arming->client;
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_text(&item, "where", client->breakpoint.where);
-	xt_item_add_number(&item, "processes", client->breakpoint.process_count);
-	xt_item_add_number(&item, "guards_others", 1);
-	xt_item_add_number(&item, "threads", arming->seized.threads);
-	xt_item_add_number(&item, "timeout_ns", client->breakpoint.timeout_ns);
+	xt_kv_add_text(&item, "where", client->breakpoint.where);
+	xt_kv_add_number(&item, "processes", client->breakpoint.process_count);
+	xt_kv_add_number(&item, "guards_others", 1);
+	xt_kv_add_number(&item, "threads", arming->seized.threads);
+	xt_kv_add_number(&item, "timeout_ns", client->breakpoint.timeout_ns);
 	xt_channel_send_item(&client->channel, XT_WIRE_SET, &item);
 	if (arming->seized.deaf_threads)
-		xt_tell_note(
+		xt_notify_note(
 			client, "break-cannot-halt",
 			"%zu of the %zu threads block SIGURG, and cannot be halted while they do",
 			arming->seized.deaf_threads, arming->seized.threads);
 }
 
 int xt_breakpoint_arm(struct xt_holder *holder, struct xt_client *client,
-		      const struct xt_item *request, struct xt_error *err)
+		      const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_breakpoint *breakpoint = &client->breakpoint;
 	struct arming arming = { holder, client, request };
@@ -173,7 +174,7 @@ static void delete_spot(struct xt_holder *holder, struct xt_spot *spot, const st
 	owner->breakpoint.passed += spot->rule->passed;
 	owner->breakpoint.missed += spot->rule->missed;
 	xt_halt_end(spot, false);
-	xt_tell_end(spot->watcher, why);
+	xt_notify_end(spot->watcher, why);
 	if (spot->watcher)
 		xt_debugger_leave(holder, spot->watcher);
 	xt_traps_remove(&holder->traps, &spot->traps, owner->channel.transport.fd);
@@ -215,9 +216,9 @@ void xt_breakpoints_lose_process(struct xt_holder *holder, pid_t pid, const char
 			delete_spot(holder, spot, &why);
 		spot->halt.phase = XT_HALT_NONE;
 		if (owner && has_spots(holder, owner))
-			xt_tell_note(owner, why.tag, "%s", why.text);
+			xt_notify_note(owner, why.tag, "%s", why.text);
 		else
-			xt_tell_end(owner, &why);
+			xt_notify_end(owner, &why);
 	}
 }
 
@@ -246,13 +247,13 @@ void xt_breakpoints_free_deleted(struct xt_holder *holder)
 	}
 }
 
-void xt_breakpoint_tell_tally(struct xt_holder *holder, struct xt_client *client)
+void xt_breakpoint_notify_tally(struct xt_holder *holder, struct xt_client *client)
 {
 	struct xt_breakpoint *breakpoint = &client->breakpoint;
 	uint64_t passed = breakpoint->passed;
 	uint64_t missed = breakpoint->missed;
 	uint32_t deaf_tid = 0;
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	for (const struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
 		if (spot->owner != client)
@@ -262,7 +263,7 @@ void xt_breakpoint_tell_tally(struct xt_holder *holder, struct xt_client *client
 		deaf_tid = spot->rule->deaf_tid ?: deaf_tid;
 	}
 	if (deaf_tid && !breakpoint->has_told_of_deaf)
-		xt_tell_note(
+		xt_notify_note(
 			client, "break-cannot-halt",
 			"thread %u served %s and was not halted, since it blocks SIGURG; have the program unblock it, which is ignored by default",
 			deaf_tid, breakpoint->user);
@@ -270,7 +271,7 @@ void xt_breakpoint_tell_tally(struct xt_holder *holder, struct xt_client *client
 	if (passed + missed == breakpoint->told_sum)
 		return;
 	breakpoint->told_sum = passed + missed;
-	xt_item_add_number(&item, "passed", passed);
-	xt_item_add_number(&item, "missed", missed);
+	xt_kv_add_number(&item, "passed", passed);
+	xt_kv_add_number(&item, "missed", missed);
 	xt_channel_send_item(&client->channel, XT_WIRE_TALLY, &item);
 }

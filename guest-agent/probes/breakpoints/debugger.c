@@ -33,17 +33,17 @@ static void show(const struct xt_spot *spot, pid_t tid, enum xt_halt_reason reas
 		 const struct registers *registers)
 {
 	struct xt_debugger *debugger = &spot->watcher->debugger;
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
 	debugger->is_waiting = false;
 	debugger->is_behind = false;
 	debugger->glancing_tid = 0;
-	xt_item_add_number(&item, "pid", spot->pid);
-	xt_item_add_number(&item, "tid", tid);
-	xt_item_add_number(&item, "reason", reason);
-	xt_item_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && spot->halt.is_ahead);
-	xt_item_add_hex(&item, "registers", registers, sizeof(*registers));
-	xt_item_add_text(&item, "program", xt_find_program(spot->pid).path);
+	xt_kv_add_number(&item, "pid", spot->pid);
+	xt_kv_add_number(&item, "tid", tid);
+	xt_kv_add_number(&item, "reason", reason);
+	xt_kv_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && spot->halt.is_ahead);
+	xt_kv_add_hex(&item, "registers", registers, sizeof(*registers));
+	xt_kv_add_text(&item, "program", xt_find_program(spot->pid).path);
 	xt_channel_send_item(&spot->watcher->channel, XT_WIRE_SHOWN, &item);
 }
 
@@ -120,9 +120,9 @@ static bool is_better(const struct xt_spot *spot, const struct xt_spot *other)
 }
 
 static int answer_attach(struct xt_holder *holder, struct xt_client *client,
-			 const struct xt_item *request, struct xt_error *err)
+			 const struct xt_kv *request, struct xt_error *err)
 {
-	const char *key = xt_item_borrow_text(request, "key") ?: "";
+	const char *key = xt_kv_borrow_text(request, "key") ?: "";
 	struct xt_spot *best = NULL;
 	bool is_there = false;
 
@@ -149,7 +149,7 @@ static int answer_attach(struct xt_holder *holder, struct xt_client *client,
 }
 
 /* Addresses and offsets are written as times are. */
-static uint64_t get_address(const struct xt_item *request, const char *key)
+static uint64_t get_address(const struct xt_kv *request, const char *key)
 {
 	uint64_t address = 0;
 
@@ -158,7 +158,7 @@ static uint64_t get_address(const struct xt_item *request, const char *key)
 }
 
 static int answer_go(struct xt_holder *holder, struct xt_client *client,
-		     const struct xt_item *request, struct xt_error *err)
+		     const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_spot *spot = client->debugger.spot;
 	struct xt_halt *halt = &spot->halt;
@@ -182,7 +182,7 @@ static int answer_go(struct xt_holder *holder, struct xt_client *client,
 }
 
 static int answer_interrupt(struct xt_holder *holder, struct xt_client *client,
-			    const struct xt_item *request, struct xt_error *err)
+			    const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_spot *spot = client->debugger.spot;
 
@@ -198,13 +198,13 @@ static int answer_interrupt(struct xt_holder *holder, struct xt_client *client,
 	return 0;
 }
 
-static size_t get_length(const struct xt_item *request)
+static size_t get_length(const struct xt_kv *request)
 {
 	return xt_min(xt_wire_number(request, "length"), XT_HALT_MAX_DATA_BYTES);
 }
 
 static int answer_read(struct xt_holder *holder, struct xt_client *client,
-		       const struct xt_item *request, struct xt_error *err)
+		       const struct xt_kv *request, struct xt_error *err)
 {
 	uint8_t bytes[XT_HALT_MAX_DATA_BYTES];
 	uint64_t address = get_address(request, "address");
@@ -228,7 +228,7 @@ static int send_done(struct xt_client *client)
 }
 
 static int answer_write(struct xt_holder *holder, struct xt_client *client,
-			const struct xt_item *request, struct xt_error *err)
+			const struct xt_kv *request, struct xt_error *err)
 {
 	const struct xt_spot *spot = client->debugger.spot;
 	struct xt_buffer bytes = { 0 };
@@ -239,7 +239,7 @@ static int answer_write(struct xt_holder *holder, struct xt_client *client,
 			       "memory can be written only while a thread is halted");
 
 	int result =
-		xt_hex_parse(&bytes, xt_item_borrow_text(request, "bytes") ?: "")
+		xt_hex_parse(&bytes, xt_kv_borrow_text(request, "bytes") ?: "")
 			? xt_memory_write(spot->pid, get_address(request, "address"),
 					  xt_buffer_borrow(&bytes), err)
 			: XT_FAIL(err, EBADMSG, "bad-message", "the bytes are not hexadecimal");
@@ -249,7 +249,7 @@ static int answer_write(struct xt_holder *holder, struct xt_client *client,
 
 /* gdb takes its traps out at every stop. Ours stay, unwanted, since each takes long to remove. */
 static int answer_trap(struct xt_holder *holder, struct xt_client *client,
-		       const struct xt_item *request, struct xt_error *err)
+		       const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_debugger *debugger = &client->debugger;
 	uint64_t address = get_address(request, "address");
@@ -272,10 +272,10 @@ static void close_file(struct xt_debugger *debugger)
 }
 
 static int answer_file(struct xt_holder *holder, struct xt_client *client,
-		       const struct xt_item *request, struct xt_error *err)
+		       const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_debugger *debugger = &client->debugger;
-	const char *path = xt_item_borrow_text(request, "path") ?: "";
+	const char *path = xt_kv_borrow_text(request, "path") ?: "";
 	uint8_t bytes[XT_HALT_MAX_DATA_BYTES];
 
 	(void)holder;
@@ -299,7 +299,7 @@ int xt_debugger_answer(struct xt_holder *holder, struct xt_client *client,
 		       const struct xt_wire_message *request, struct xt_error *err)
 {
 	static int (*const answers[XT_WIRE_TYPES])(struct xt_holder *, struct xt_client *,
-						   const struct xt_item *, struct xt_error *) = {
+						   const struct xt_kv *, struct xt_error *) = {
 		[XT_WIRE_ATTACH] = answer_attach,	[XT_WIRE_GO] = answer_go,
 		[XT_WIRE_INTERRUPT] = answer_interrupt, [XT_WIRE_READ] = answer_read,
 		[XT_WIRE_WRITE] = answer_write,		[XT_WIRE_TRAP] = answer_trap,

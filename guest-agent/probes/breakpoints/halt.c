@@ -52,7 +52,7 @@ void xt_halt_end(struct xt_spot *spot, bool has_timed_out)
 	if (halt->phase == XT_HALT_NONE || halt->is_ending)
 		return;
 	halt->is_ending = true;
-	xt_tell_release(spot, has_timed_out);
+	xt_notify_release(spot, has_timed_out);
 	if (is_moving(halt))
 		xt_halt_interrupt(spot);
 	else
@@ -206,7 +206,7 @@ static void count_misses(const struct xt_holder *holder, pid_t tid, const struct
 		if (!spot || spot == chosen || hit->cookies[i] & XT_COOKIE_OF_DEBUGGER)
 			continue;
 		spot->owner->breakpoint.missed++;
-		xt_tell_hit(spot, tid, hit->ns, false);
+		xt_notify_hit(spot, tid, hit->ns, false);
 	}
 }
 
@@ -229,13 +229,13 @@ static bool may_stall_others(struct xt_spot *spot, pid_t tid, const char *eviden
 		xt_error_set(&why, XT_STALL_TAG,
 			     "thread %d of process %d was let go, since %s; " XT_STALL_REMEDY, tid,
 			     spot->pid, evidence);
-		xt_tell_end(spot->owner, &why);
-		xt_tell_end(spot->watcher, &why);
+		xt_notify_end(spot->owner, &why);
+		xt_notify_end(spot->watcher, &why);
 		return false;
 	}
 	if (!breakpoint->has_told_of_stall)
-		xt_tell_note(spot->owner, XT_STALL_TAG, "thread %d stays halted, though %s", tid,
-			     evidence);
+		xt_notify_note(spot->owner, XT_STALL_TAG, "thread %d stays halted, though %s", tid,
+			       evidence);
 	breakpoint->has_told_of_stall = true;
 	return true;
 }
@@ -291,12 +291,12 @@ static void take_hit(struct xt_holder *holder, pid_t tid, const struct xt_hit *h
 		.is_ahead = true,
 		.at_trap = hit->registers,
 	};
-	xt_tell_hit(spot, tid, hit->ns, true);
+	xt_notify_hit(spot, tid, hit->ns, true);
 	for (struct xt_spot *other = holder->spots; other; other = other->next) {
 		if (other != spot && other->pid == spot->pid && other->watcher)
 			xt_debugger_show_glance(other, tid, false);
 		else if (other->owner == spot->owner && other != spot && !spot->watcher)
-			xt_tell_note(
+			xt_notify_note(
 				other->watcher, "break-elsewhere",
 				"a thread has halted in another process, %d; attach anew for it",
 				spot->pid);
@@ -338,7 +338,7 @@ void xt_halt_lose_thread(struct xt_holder *holder, pid_t tid)
 		if (halt->tid != tid || halt->phase == XT_HALT_NONE)
 			continue;
 		if (!halt->is_ending)
-			xt_tell_release(spot, false);
+			xt_notify_release(spot, false);
 		halt->phase = XT_HALT_NONE;
 		xt_debugger_lose_step(spot);
 	}

@@ -28,14 +28,14 @@ enum {
 
 enum {
 	POLL_SIGNALS,
-	POLL_DOOR,
+	POLL_NOTIFY_SOCKET,
 	POLL_CLIENTS,
 };
 
 struct loop {
 	struct xt_holder holder;
 	int signals;
-	int door; /* -1 once we are ending */
+	int notify_socket; /* -1 once we are ending */
 	size_t client_count;
 	bool is_busy;
 	uint64_t tally_due_ns;
@@ -43,18 +43,18 @@ struct loop {
 
 static void admit(struct loop *loop)
 {
-	int socket = xt_relay_receive_socket(loop->door);
+	int socket = xt_relay_receive_socket(loop->notify_socket);
 	struct xt_client *client =
 		socket >= 0 && loop->client_count < MAX_CLIENTS ? calloc(1, sizeof(*client)) : NULL;
 
 	if (socket == -EPIPE)
-		xt_close(&loop->door);
+		xt_close(&loop->notify_socket);
 	if (!client) {
 		xt_close(&socket);
 		return;
 	}
 	if (!loop->tally_due_ns)
-		xt_tell_prepare(loop->holder.config);
+		xt_notify_prepare(loop->holder.config);
 	loop->tally_due_ns = xt_monotonic_ns();
 	client->channel.transport = xt_transport_of_socket(socket);
 	client->next = loop->holder.clients;
@@ -128,10 +128,10 @@ static void take_signals(struct loop *loop)
 	while (read(loop->signals, &signal, sizeof(signal)) == sizeof(signal)) {
 		if (signal.ssi_signo == SIGCHLD)
 			continue;
-		xt_close(&loop->door);
+		xt_close(&loop->notify_socket);
 		xt_error_set(&why, "agent-died", "its agent has ended or died");
 		for (struct xt_client *client = loop->holder.clients; client; client = client->next)
-			xt_tell_end(client, &why);
+			xt_notify_end(client, &why);
 	}
 }
 
@@ -143,7 +143,7 @@ static void time_out(struct xt_spot *spot)
 	if (!spot->watcher)
 		return;
 	spot->watcher->debugger.is_behind = true;
-	xt_tell_note(
+	xt_notify_note(
 		spot->watcher, "break-timed-out",
 		"thread %d has gone on, after its time-out of %s; `continue` waits for the next hit",
 		spot->halt.tid, limit.text);
@@ -156,11 +156,11 @@ static uint64_t keep_time(struct loop *loop)
 	uint64_t now_ns = xt_monotonic_ns();
 
 	if (!holder->clients)
-		return loop->door < 0 ? now_ns + ENDING_CHECK_NS : UINT64_MAX;
+		return loop->notify_socket < 0 ? now_ns + ENDING_CHECK_NS : UINT64_MAX;
 	if (now_ns >= loop->tally_due_ns) {
 		loop->tally_due_ns = now_ns + TALLY_NS;
 		for (struct xt_client *client = holder->clients; client; client = client->next)
-			xt_breakpoint_tell_tally(holder, client);
+			xt_breakpoint_notify_tally(holder, client);
 	}
 
 	uint64_t due_ns = loop->tally_due_ns;
@@ -180,14 +180,14 @@ static void dismiss(struct loop *loop, struct xt_client *client)
 {
 	xt_debugger_leave(&loop->holder, client);
 	xt_breakpoint_delete(&loop->holder, client);
-	xt_breakpoint_tell_tally(&loop->holder, client);
+	xt_breakpoint_notify_tally(&loop->holder, client);
 	xt_channel_flush(&client->channel);
 	xt_channel_close(&client->channel);
 	free(client);
 	loop->is_busy = true;
 	/* The next holder begins afresh, and small. */
 	if (!--loop->client_count)
-		xt_close(&loop->door);
+		xt_close(&loop->notify_socket);
 }
 
 static void send_answers(struct loop *loop)
@@ -213,12 +213,12 @@ static void take_turn(struct loop *loop)
 
 	send_answers(loop);
 	polls[POLL_SIGNALS] = (struct pollfd){ loop->signals, POLLIN };
-	polls[POLL_DOOR] = (struct pollfd){ loop->door, POLLIN };
+	polls[POLL_NOTIFY_SOCKET] = (struct pollfd){ loop->notify_socket, POLLIN };
 	for (struct xt_client *client = loop->holder.clients; client; client = client->next)
 		polls[count++] = xt_channel_pollfd(&client->channel);
 	poll(polls, count, loop->is_busy ? 0 : xt_poll_timeout_ms(due_ns));
 	loop->is_busy = false;
-	if (polls[POLL_DOOR].revents)
+	if (polls[POLL_NOTIFY_SOCKET].revents)
 		admit(loop);
 	take_signals(loop);
 	take_stops(loop);
@@ -226,14 +226,14 @@ static void take_turn(struct loop *loop)
 		take_requests(loop, client);
 }
 
-void xt_holder_run(const struct xt_config *config, int door)
+void xt_holder_run(const struct xt_config *config, int notify_socket)
 {
 	struct loop loop = { .holder.config = config,
-			     .signals = xt_family_catch_signals(true),
-			     .door = door };
+			     .signals = xt_supervisor_catch_signals(true),
+			     .notify_socket = notify_socket };
 
 	xt_allow_many_files();
-	while (loop.door >= 0 || loop.holder.clients || loop.holder.spots ||
+	while (loop.notify_socket >= 0 || loop.holder.clients || loop.holder.spots ||
 	       xt_traps_are_going(&loop.holder.traps))
 		take_turn(&loop);
 }

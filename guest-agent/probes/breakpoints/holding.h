@@ -113,9 +113,9 @@ struct xt_holder {
 
 /* breakpoint.c */
 int xt_breakpoint_arm(struct xt_holder *holder, struct xt_client *client,
-		      const struct xt_item *request, struct xt_error *err);
+		      const struct xt_kv *request, struct xt_error *err);
 void xt_breakpoint_delete(struct xt_holder *holder, struct xt_client *client);
-void xt_breakpoint_tell_tally(struct xt_holder *holder, struct xt_client *client);
+void xt_breakpoint_notify_tally(struct xt_holder *holder, struct xt_client *client);
 void xt_breakpoints_lose_process(struct xt_holder *holder, pid_t pid, const char *how);
 void xt_breakpoints_free_deleted(struct xt_holder *holder);
 
@@ -148,9 +148,9 @@ static inline bool xt_spot_wants_trap(const struct xt_spot *spot, uint64_t addre
 }
 
 /* telling.c: to home, and to the timeline. @client may be NULL. */
-void xt_tell_prepare(const struct xt_config *config);
-void xt_tell_hit(const struct xt_spot *spot, pid_t tid, uint64_t hit_ns, bool halts);
-void xt_tell_release(const struct xt_spot *spot, bool has_timed_out);
+void xt_notify_prepare(const struct xt_config *config);
+void xt_notify_hit(const struct xt_spot *spot, pid_t tid, uint64_t hit_ns, bool halts);
+void xt_notify_release(const struct xt_spot *spot, bool has_timed_out);
 XT_PRINTF(3, 4)
-void xt_tell_note(struct xt_client *client, const char *tag, const char *format, ...);
-void xt_tell_end(struct xt_client *client, const struct xt_error *why);
+void xt_notify_note(struct xt_client *client, const char *tag, const char *format, ...);
+void xt_notify_end(struct xt_client *client, const struct xt_error *why);

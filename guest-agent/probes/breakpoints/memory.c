@@ -112,8 +112,7 @@ static bool is_harmless(pid_t pid, const char *path)
 	if (strncmp(path, own, strlen(own)) == 0)
 		return strcmp(path + strlen(own), "maps") == 0 ||
 		       strcmp(path + strlen(own), "auxv") == 0;
-	return strncmp(path, XT_BUILD_ID_FOLDER, strlen(XT_BUILD_ID_FOLDER)) == 0 &&
-	       !strstr(path, "..");
+	return strncmp(path, XT_BUILD_ID_DIR, strlen(XT_BUILD_ID_DIR)) == 0 && !strstr(path, "..");
 }
 
 int xt_memory_open_file(pid_t pid, const char *path, struct xt_error *err)

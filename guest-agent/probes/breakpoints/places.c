@@ -188,7 +188,7 @@ static int find_function(struct search *search, struct xt_error *err)
 	if (search->is_program_stripped)
 		return XT_FAIL(
 			err, ENOENT, "break-stripped",
-			"%.200s is stripped, and neither it nor a library exports \"%.100s\"; install its debugging data under " XT_BUILD_ID_FOLDER
+			"%.200s is stripped, and neither it nor a library exports \"%.100s\"; install its debugging data under " XT_BUILD_ID_DIR
 			", or give the address that an unstripped copy shows",
 			program, search->name);
 	return XT_FAIL(
@@ -212,7 +212,7 @@ static int find_line(struct search *search, struct xt_error *err)
 	if (!search->has_program_lines)
 		return XT_FAIL(
 			err, ENOENT, "break-stripped",
-			"%.200s has no table of lines, and no library has %.200s; build it with -g, install its debugging data under " XT_BUILD_ID_FOLDER
+			"%.200s has no table of lines, and no library has %.200s; build it with -g, install its debugging data under " XT_BUILD_ID_DIR
 			", or name a function",
 			program, search->scope);
 	return XT_FAIL(err, ENOENT, "break-no-line",

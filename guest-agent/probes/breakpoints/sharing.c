@@ -19,11 +19,12 @@ static bool scan_descriptors(struct xt_sharing *sharing, const struct xt_listene
 {
 	struct xt_listeners *own = &sharing->listeners;
 	DIR *fds = xt_proc_open_numbers(sharing->pid, "fd");
-	bool has_room = true;
+	bool has_space = true;
 
 	for (int fd; (fd = xt_proc_next_number(fds)) >= 0;) {
 		struct xt_descriptor descriptor = xt_descriptor_read(sharing->pid, fd);
-		const struct xt_listener *listener = xt_listeners_find(all, descriptor.socket);
+		const struct xt_listening_socket *listener =
+			xt_listeners_find(all, descriptor.socket);
 
 		if (listener && xt_array_grow(&own->list, own->count, sizeof(*listener)))
 			own->list[own->count++] = *listener;
@@ -31,24 +32,24 @@ static bool scan_descriptors(struct xt_sharing *sharing, const struct xt_listene
 			 xt_array_grow(&sharing->epoll_fds, sharing->epoll_count, sizeof(fd)))
 			sharing->epoll_fds[sharing->epoll_count++] = fd;
 		else if (listener || descriptor.is_epoll)
-			has_room = false;
+			has_space = false;
 	}
-	return has_room;
+	return has_space;
 }
 
 static bool list_threads(struct xt_sharing *sharing)
 {
 	DIR *tids = xt_proc_open_numbers(sharing->pid, "task");
-	bool has_room = true;
+	bool has_space = true;
 
 	for (pid_t tid; (tid = xt_proc_next_number(tids)) >= 0;) {
 		if (xt_array_grow(&sharing->threads, sharing->thread_count,
 				  sizeof(*sharing->threads)))
 			sharing->threads[sharing->thread_count++] = (struct xt_thread_wait){ tid };
 		else
-			has_room = false;
+			has_space = false;
 	}
-	return has_room;
+	return has_space;
 }
 
 /* Returns whether any is still running. */
@@ -73,11 +74,11 @@ int xt_sharing_scan(struct xt_sharing *sharing, pid_t pid, struct xt_error *err)
 
 	*sharing = (struct xt_sharing){ pid };
 
-	bool has_room = scan_descriptors(sharing, &all) && list_threads(sharing);
+	bool has_space = scan_descriptors(sharing, &all) && list_threads(sharing);
 	free(all.list);
 	for (int i = 1; sample_running(sharing) && i < SAMPLES; i++)
 		xt_sleep_ns(SAMPLE_MS * XT_NS_PER_MS);
-	return has_room ? 0 : XT_FAIL_MEMORY(err);
+	return has_space ? 0 : XT_FAIL_MEMORY(err);
 }
 
 void xt_sharing_release(struct xt_sharing *sharing)
@@ -89,10 +90,10 @@ void xt_sharing_release(struct xt_sharing *sharing)
 }
 
 /* Where several threads wait on one epoll set, the others go on with it. */
-static bool has_stand_in(const struct xt_sharing *sharing, const struct xt_wait *wait)
+static bool has_stand_in(const struct xt_sharing *sharing, const struct xt_syscall_wait *wait)
 {
 	for (size_t i = 0; wait->kind == XT_WAIT_EPOLL && i < sharing->thread_count; i++) {
-		const struct xt_wait *other = &sharing->threads[i].wait;
+		const struct xt_syscall_wait *other = &sharing->threads[i].wait;
 
 		if (other != wait && other->kind == XT_WAIT_EPOLL &&
 		    other->epoll_fd == wait->epoll_fd)
@@ -102,7 +103,7 @@ static bool has_stand_in(const struct xt_sharing *sharing, const struct xt_wait 
 }
 
 /* A thread that waits for a listener alone may hand each client to another, if there is one. */
-static bool waits_for_many(const struct xt_sharing *sharing, const struct xt_wait *wait)
+static bool waits_for_many(const struct xt_sharing *sharing, const struct xt_syscall_wait *wait)
 {
 	bool is_only_thread = wait->kind == XT_WAIT_EPOLL && sharing->thread_count == 1;
 
@@ -111,7 +112,7 @@ static bool waits_for_many(const struct xt_sharing *sharing, const struct xt_wai
 }
 
 /* An event loop that is handed its clients also waits for the descriptor by which it is woken. */
-static bool waits_for_one(const struct xt_sharing *sharing, const struct xt_wait *wait)
+static bool waits_for_one(const struct xt_sharing *sharing, const struct xt_syscall_wait *wait)
 {
 	if (wait->kind == XT_WAIT_ONE)
 		return wait->listeners || wait->connections;
@@ -142,7 +143,7 @@ bool xt_sharing_has_dedicated_thread(const struct xt_sharing *sharing)
 bool xt_sharing_is_shared(const struct xt_sharing *sharing, pid_t tid, bool has_siblings)
 {
 	for (size_t i = 0; i < sharing->thread_count; i++) {
-		const struct xt_wait *wait = &sharing->threads[i].wait;
+		const struct xt_syscall_wait *wait = &sharing->threads[i].wait;
 
 		if (sharing->threads[i].tid != tid)
 			continue;
@@ -167,7 +168,7 @@ static bool has_events_of_clients(const struct xt_sharing *sharing, int process,
 	if (!has_events)
 		return false;
 
-	struct xt_wait wait = xt_wait_of_epoll(sharing->pid, fd, &sharing->listeners);
+	struct xt_syscall_wait wait = xt_wait_of_epoll(sharing->pid, fd, &sharing->listeners);
 	return wait.listeners || wait.connections > (sharing->listeners.count ? 1 : 2);
 }
 

@@ -15,7 +15,7 @@
 
 struct xt_thread_wait {
 	pid_t tid;
-	struct xt_wait wait;
+	struct xt_syscall_wait wait;
 };
 
 /* A process as it was when the breakpoint was set. */

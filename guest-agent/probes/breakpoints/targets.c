@@ -81,17 +81,17 @@ static int check_process(uint32_t pid, const struct xt_config *config, struct xt
 	return 0;
 }
 
-int xt_targets_choose(struct xt_process_census *census, const char *word,
+int xt_targets_choose(struct xt_process_proc_list *proc_list, const char *word,
 		      const struct xt_config *config, struct xt_error *err)
 {
 	uint64_t pid = word[strspn(word, "0123456789")] ? 0 : strtoull(word, NULL, 10);
 	struct xt_nearest nearest = { .typed = word };
 	bool has_any = false;
 
-	if (xt_process_census_take(census, err))
+	if (xt_process_proc_list_take(proc_list, err))
 		return -EIO;
-	for (struct xt_process *process = census->list; process < census->list + census->count;
-	     process++) {
+	for (struct xt_process *process = proc_list->list;
+	     process < proc_list->list + proc_list->count; process++) {
 		struct xt_program_path program = xt_find_program(process->pid);
 
 		if (!*program.path)

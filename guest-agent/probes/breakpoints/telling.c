@@ -21,7 +21,7 @@ static struct xentrail_event events[] = {
 static struct xentrail_provider provider = { XENTRAIL_TRACEPOINT_VERSION, XT_COUNT(events),
 					     events };
 
-void xt_tell_prepare(const struct xt_config *config)
+void xt_notify_prepare(const struct xt_config *config)
 {
 	xt_own_events_register(config, &provider);
 }
@@ -47,38 +47,38 @@ static void write_event(size_t which, const struct xt_spot *spot, pid_t tid, uin
 	xt_buffer_release(&payload);
 }
 
-static struct xt_item name_thread(const struct xt_spot *spot)
+static struct xt_kv name_thread(const struct xt_spot *spot)
 {
-	struct xt_item item = { 0 };
+	struct xt_kv item = { 0 };
 
-	xt_item_add_number(&item, "pid", spot->pid);
-	xt_item_add_number(&item, "tid", spot->halt.tid);
-	xt_item_add_number(&item, "is_debuggers", spot->halt.is_debuggers);
+	xt_kv_add_number(&item, "pid", spot->pid);
+	xt_kv_add_number(&item, "tid", spot->halt.tid);
+	xt_kv_add_number(&item, "is_debuggers", spot->halt.is_debuggers);
 	return item;
 }
 
-void xt_tell_hit(const struct xt_spot *spot, pid_t tid, uint64_t hit_ns, bool halts)
+void xt_notify_hit(const struct xt_spot *spot, pid_t tid, uint64_t hit_ns, bool halts)
 {
 	write_event(HIT, spot, tid, hit_ns, halts);
 	if (halts) {
-		struct xt_item item = name_thread(spot);
+		struct xt_kv item = name_thread(spot);
 
 		xt_channel_send_item(&spot->owner->channel, XT_WIRE_HALTED, &item);
 	}
 }
 
-void xt_tell_release(const struct xt_spot *spot, bool has_timed_out)
+void xt_notify_release(const struct xt_spot *spot, bool has_timed_out)
 {
-	struct xt_item item = name_thread(spot);
+	struct xt_kv item = name_thread(spot);
 
 	write_event(RELEASE, spot, spot->halt.tid, spot->halt.began_ns, has_timed_out);
-	xt_item_add_number(&item, "timed_out", has_timed_out);
+	xt_kv_add_number(&item, "timed_out", has_timed_out);
 	if (spot->halt.stalls_others)
-		xt_item_add_number(&item, "stalled_ns", xt_monotonic_ns() - spot->halt.began_ns);
+		xt_kv_add_number(&item, "stalled_ns", xt_monotonic_ns() - spot->halt.began_ns);
 	xt_channel_send_item(&spot->owner->channel, XT_WIRE_RELEASED, &item);
 }
 
-void xt_tell_note(struct xt_client *client, const char *tag, const char *format, ...)
+void xt_notify_note(struct xt_client *client, const char *tag, const char *format, ...)
 {
 	struct xt_error note;
 	va_list arguments;
@@ -92,7 +92,7 @@ void xt_tell_note(struct xt_client *client, const char *tag, const char *format,
 	xt_channel_send_error(&client->channel, XT_WIRE_NOTE, &note);
 }
 
-void xt_tell_end(struct xt_client *client, const struct xt_error *why)
+void xt_notify_end(struct xt_client *client, const struct xt_error *why)
 {
 	if (!client || client->is_leaving)
 		return;

@@ -56,11 +56,11 @@ static bool has_ended(const struct status *status)
 	return status->state == 'X' || status->state == 'Z';
 }
 
-DIR *xt_proc_open_numbers(pid_t pid, const char *folder)
+DIR *xt_proc_open_numbers(pid_t pid, const char *dir)
 {
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, folder);
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, dir);
 	return opendir(path);
 }
 

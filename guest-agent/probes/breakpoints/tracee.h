@@ -13,7 +13,7 @@
 #include "formats/base/error.h"
 
 /* A process's "task" or "fd" in /proc. The second closes it at its end, and then returns -1. */
-DIR *xt_proc_open_numbers(pid_t pid, const char *folder);
+DIR *xt_proc_open_numbers(pid_t pid, const char *dir);
 int xt_proc_next_number(DIR *numbers);
 
 struct xt_seized {

@@ -30,7 +30,7 @@ enum {
 struct counting {
 	pid_t pid;
 	const struct xt_listeners *listeners;
-	struct xt_wait wait;
+	struct xt_syscall_wait wait;
 };
 
 XT_PRINTF(1, 2) static FILE *open_formatted(const char *format, ...)
@@ -71,11 +71,12 @@ static uint64_t read_column(const char *line, int column, int base)
 
 static void add_listener(struct xt_listeners *listeners, uint64_t inode, bool has_backlog)
 {
-	struct xt_listener *listener =
+	struct xt_listening_socket *listener =
 		xt_array_grow(&listeners->list, listeners->count, sizeof(*listener));
 
 	if (listener)
-		listeners->list[listeners->count++] = (struct xt_listener){ inode, has_backlog };
+		listeners->list[listeners->count++] =
+			(struct xt_listening_socket){ inode, has_backlog };
 }
 
 /* The kernel lists them first, and may have a great many connections after them. */
@@ -112,7 +113,8 @@ struct xt_listeners xt_listeners_read(pid_t pid, bool only_tcp)
 	return listeners;
 }
 
-const struct xt_listener *xt_listeners_find(const struct xt_listeners *listeners, uint64_t inode)
+const struct xt_listening_socket *xt_listeners_find(const struct xt_listeners *listeners,
+						    uint64_t inode)
 {
 	for (size_t i = 0; inode && i < listeners->count; i++) {
 		if (listeners->list[i].inode == inode)
@@ -137,7 +139,7 @@ struct xt_descriptor xt_descriptor_read(pid_t pid, int fd)
 
 static void count(struct counting *counting, int fd)
 {
-	struct xt_wait *wait = &counting->wait;
+	struct xt_syscall_wait *wait = &counting->wait;
 
 	if (fd < 0 || wait->connections == XT_MANY_CONNECTIONS)
 		return;
@@ -151,7 +153,7 @@ static void count(struct counting *counting, int fd)
 		wait->connections++;
 }
 
-struct xt_wait xt_wait_of_epoll(pid_t pid, int fd, const struct xt_listeners *listeners)
+struct xt_syscall_wait xt_wait_of_epoll(pid_t pid, int fd, const struct xt_listeners *listeners)
 {
 	struct counting counting = { pid, listeners, { XT_WAIT_EPOLL, fd } };
 	FILE *file = open_formatted("/proc/%d/fdinfo/%d", pid, fd);
@@ -209,14 +211,14 @@ static long find_call(pid_t pid, pid_t tid, const char *line)
 	return strstr(function, "poll") ? SYS_poll : call;
 }
 
-struct xt_wait xt_wait_of_thread(pid_t pid, pid_t tid, const struct xt_listeners *listeners)
+struct xt_syscall_wait xt_wait_of_thread(pid_t pid, pid_t tid, const struct xt_listeners *listeners)
 {
 	struct counting counting = { pid, listeners, { XT_WAIT_OTHER } };
 	char line[LINE_BYTES];
 
 	read_of_thread(pid, tid, "syscall", line);
 	if (strncmp(line, "running", strlen("running")) == 0)
-		return (struct xt_wait){ XT_WAIT_RUNNING };
+		return (struct xt_syscall_wait){ XT_WAIT_RUNNING };
 
 	uint64_t first = read_column(line, 1, 16);
 	uint64_t second = read_column(line, 2, 16);

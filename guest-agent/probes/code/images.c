@@ -152,8 +152,8 @@ static Elf *begin_elf(struct xt_images *images, int fd)
 
 static int open_debug_file(Elf *elf)
 {
-	char path[sizeof(XT_BUILD_ID_FOLDER "/.debug") + (size_t)2 * MAX_BUILD_ID_BYTES] =
-		XT_BUILD_ID_FOLDER;
+	char path[sizeof(XT_BUILD_ID_DIR "/.debug") + (size_t)2 * MAX_BUILD_ID_BYTES] =
+		XT_BUILD_ID_DIR;
 	size_t at = strlen(path);
 	const void *id;
 	ssize_t len = dwelf_elf_gnu_build_id(elf, &id);

@@ -6,7 +6,7 @@
 
 #include "formats/base/common.h"
 
-#define XT_BUILD_ID_FOLDER "/usr/lib/debug/.build-id/"
+#define XT_BUILD_ID_DIR "/usr/lib/debug/.build-id/"
 
 enum {
 	XT_MAX_IMAGES = 256,

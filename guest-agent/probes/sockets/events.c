@@ -51,7 +51,7 @@ static uint8_t find_call(const struct xt_bpf_record *record)
 	return LOOK_UP(calls_of_32_bits, record->syscall);
 }
 
-static const char *spell_address(struct xt_spelled_address *address, const uint32_t words[4])
+static const char *format_address(struct xt_formatted_address *address, const uint32_t words[4])
 {
 	bool is_ipv4 = !words[0] && !words[1] && words[2] == htonl(0xffff);
 
@@ -64,7 +64,7 @@ static const char *spell_address(struct xt_spelled_address *address, const uint3
 }
 
 /* An abstract name begins with a zero byte and may have more. Each is shown as @, as ss does. */
-static const char *spell_path(char text[XT_BPF_PATH_BYTES + 1], const struct xt_bpf_path *path)
+static const char *format_path(char text[XT_BPF_PATH_BYTES + 1], const struct xt_bpf_path *path)
 {
 	size_t len = xt_min(path->len, XT_BPF_PATH_BYTES);
 
@@ -85,16 +85,16 @@ static const uint8_t *translate_ends(struct xt_socket_translator *translator,
 				     struct xt_socket_event *event)
 {
 	if (record->protocol == XT_BPF_TCP || record->protocol == XT_BPF_UDP) {
-		event->local = spell_address(&translator->addresses[0], record->local);
-		event->remote = spell_address(&translator->addresses[1], record->remote);
+		event->local = format_address(&translator->addresses[0], record->local);
+		event->remote = format_address(&translator->addresses[1], record->remote);
 		event->local_port = record->local_port;
 		event->remote_port = record->remote_port;
 		return (const uint8_t *)(record + 1);
 	}
 
 	const struct xt_bpf_paths *paths = (const void *)(record + 1);
-	event->local = spell_path(translator->paths[0], &paths->local);
-	event->remote = spell_path(translator->paths[1], &paths->remote);
+	event->local = format_path(translator->paths[0], &paths->local);
+	event->remote = format_path(translator->paths[1], &paths->remote);
 	return (const uint8_t *)(paths + 1);
 }
 

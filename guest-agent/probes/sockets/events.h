@@ -7,7 +7,7 @@
 #include "guest-agent/probes/sockets/record.h"
 
 /* Its text is kept, since the next record is likely to have the same address. */
-struct xt_spelled_address {
+struct xt_formatted_address {
 	uint32_t words[4];
 	char text[INET6_ADDRSTRLEN]; /* or empty */
 };
@@ -20,7 +20,7 @@ struct xt_socket_translator {
 	uint32_t khz;
 	char comm[XT_BPF_COMM_BYTES + 1];
 	char paths[2][XT_BPF_PATH_BYTES + 1];
-	struct xt_spelled_address addresses[2];
+	struct xt_formatted_address addresses[2];
 };
 
 /* All but its blur and its frames. Returns where the record's stack is, if it has one. */

@@ -9,8 +9,8 @@
 #include "guest-agent/probes/sockets/counters.h"
 #include "guest-agent/probes/sockets/hooks.h"
 
-#define MOST_RING_BYTES (256 * XT_MIB)
-#define LEAST_RING_BYTES (32 * XT_KIB)
+#define MAX_RING_BYTES (256 * XT_MIB)
+#define MIN_RING_BYTES (32 * XT_KIB)
 
 enum {
 	/* A record with a stack is some fifty times as large as one without. */
@@ -36,14 +36,14 @@ static void find_memory(const struct xt_socket_object *object, const struct xt_n
 			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2");
 }
 
-static uint32_t find_ring_bytes(const struct xt_source_setup *setup,
+static uint32_t find_ring_bytes(const struct xt_kernel_source_setup *setup,
 				const struct xt_socket_choice *choice)
 {
 	uint64_t wanted = setup->config->buffer_bytes * setup->cpu_count *
 			  (choice->wants_stacks ? RING_GROWTH_FOR_STACKS : 1);
-	uint64_t bytes = LEAST_RING_BYTES;
+	uint64_t bytes = MIN_RING_BYTES;
 
-	while (2 * bytes <= xt_min(wanted, MOST_RING_BYTES))
+	while (2 * bytes <= xt_min(wanted, MAX_RING_BYTES))
 		bytes *= 2;
 	return bytes;
 }
@@ -53,7 +53,7 @@ static int size_map(const struct xt_socket_object *object, const char *name, uin
 	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object->bpf, name), entries);
 }
 
-static int configure(struct xt_socket_object *object, const struct xt_source_setup *setup,
+static int configure(struct xt_socket_object *object, const struct xt_kernel_source_setup *setup,
 		     const struct xt_socket_choice *choice)
 {
 	uint32_t ring_bytes = find_ring_bytes(setup, choice);
@@ -101,8 +101,9 @@ static int attach(struct xt_socket_object *object, struct xt_error *err)
 	return 0;
 }
 
-int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_setup *setup,
-			  const struct xt_probe *probe, struct xt_error *err)
+int xt_socket_object_load(struct xt_socket_object *object,
+			  const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
+			  struct xt_error *err)
 {
 	int cpu_count = libbpf_num_possible_cpus();
 

@@ -14,8 +14,9 @@ struct xt_socket_object {
 };
 
 /* @object starts zeroed, and must be released even if this fails. It records nothing yet. */
-int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_setup *setup,
-			  const struct xt_probe *probe, struct xt_error *err);
+int xt_socket_object_load(struct xt_socket_object *object,
+			  const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
+			  struct xt_error *err);
 void xt_socket_object_release(struct xt_socket_object *object);
 
 /* The descriptor of one of its maps. */

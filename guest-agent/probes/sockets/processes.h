@@ -5,4 +5,4 @@
 
 /* Put their ids in the map @chosen, with a note for each name or pid that no process has. */
 int xt_socket_processes_choose(int chosen, const struct xt_socket_choice *choice,
-			       const struct xt_source_setup *setup, struct xt_error *err);
+			       const struct xt_kernel_source_setup *setup, struct xt_error *err);

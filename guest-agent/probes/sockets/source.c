@@ -1,4 +1,4 @@
-/* A run's socket source: its life, and the way from the BPF ring to the packer. */
+/* A run's socket source: its life, and the way from the BPF ring to the packet writer. */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <stdlib.h>
@@ -20,11 +20,11 @@
 #define COUNTING_NS (100 * XT_NS_PER_MS)
 
 struct xt_sockets {
-	const struct xt_source_setup *setup;
+	const struct xt_kernel_source_setup *setup;
 	struct xt_socket_object object;
 	struct ring_buffer *ring;
 	/* An epoll that fires when the programs ask. The ring itself is readable at any record. */
-	int bell;
+	int event_fd;
 	struct xt_socket_translator translator;
 	struct xt_stacks *stacks; /* or NULL */
 	uint16_t classes[2];	  /* of sends, and of receives */
@@ -75,14 +75,14 @@ static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record)
 {
 	uint64_t time = record->tsc ?: sockets->latest;
 	uint64_t blur = record->tsc ? 0 : bound_untimed(sockets, record->cpu);
-	const struct xt_source_setup *setup = sockets->setup;
+	const struct xt_kernel_source_setup *setup = sockets->setup;
 	uint32_t cpu = xt_min(record->cpu, setup->cpu_count - 1);
 	struct xt_socket_event event;
 	const struct xt_bpf_stack *stack =
 		xt_socket_translate(&sockets->translator, record, &event);
 
-	/* The packer moves an event that comes late to the end of its stream. */
-	blur = xt_max(blur, xt_max(setup->packer->streams[cpu].counts.last_time, time) - time);
+	/* The packet writer moves an event that comes late to the end of its stream. */
+	blur = xt_max(blur, xt_max(setup->writer->streams[cpu].counts.last_time, time) - time);
 	event.blur_ns = xt_min(xt_cycles_to_ns(blur, setup->clock->khz), UINT32_MAX);
 	sockets->latest = time;
 
@@ -95,13 +95,13 @@ static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record)
 	xt_socket_encode(&sockets->payload, &event);
 	if (sockets->frames.failed || sockets->payload.failed) {
 		sockets->frames.failed = sockets->payload.failed = false;
-		xt_packer_discard(setup->packer, cpu, 1);
+		xt_packet_writer_discard(setup->writer, cpu, 1);
 		return;
 	}
 
 	const struct xt_packet_event packed = { sockets->classes[event.is_receive], time,
 						xt_buffer_borrow(&sockets->payload) };
-	xt_source_deliver_after_sockets(setup, cpu, &packed);
+	xt_kernel_source_deliver_after_sockets(setup, cpu, &packed);
 }
 
 /* libbpf cannot leave a record in the ring, so one that is not yet due is copied. */
@@ -135,15 +135,15 @@ void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time)
 
 static void count_losses(struct xt_sockets *sockets)
 {
-	const struct xt_source_setup *setup = sockets->setup;
+	const struct xt_kernel_source_setup *setup = sockets->setup;
 	uint64_t *now = sockets->losses + sockets->object.cpu_count;
 	uint32_t key = 0;
 
 	if (bpf_map_lookup_elem(xt_socket_object_map(&sockets->object, "losses"), &key, now))
 		return;
 	for (size_t cpu = 0; cpu < sockets->object.cpu_count; cpu++) {
-		xt_packer_discard(setup->packer, xt_min(cpu, setup->cpu_count - 1),
-				  now[cpu] - sockets->losses[cpu]);
+		xt_packet_writer_discard(setup->writer, xt_min(cpu, setup->cpu_count - 1),
+					 now[cpu] - sockets->losses[cpu]);
 		sockets->losses[cpu] = now[cpu];
 	}
 }
@@ -154,7 +154,7 @@ static void count_misses(struct xt_sockets *sockets)
 	uint64_t misses =
 		xt_max(xt_socket_hooks_count_misses(sockets->object.bpf), sockets->misses);
 
-	xt_packer_discard(sockets->setup->packer, 0, misses - sockets->misses);
+	xt_packet_writer_discard(sockets->setup->writer, 0, misses - sockets->misses);
 	sockets->misses = misses;
 	sockets->counted_ns = xt_monotonic_ns();
 }
@@ -163,7 +163,7 @@ void xt_sockets_begin_round(struct xt_sockets *sockets)
 {
 	struct epoll_event unused;
 
-	epoll_wait(sockets->bell, &unused, 1, 0);
+	epoll_wait(sockets->event_fd, &unused, 1, 0);
 	sockets->round_ns = xt_monotonic_ns();
 	sockets->renewed_cpu = UINT32_MAX;
 	count_losses(sockets);
@@ -173,7 +173,7 @@ void xt_sockets_begin_round(struct xt_sockets *sockets)
 
 int xt_sockets_fd(const struct xt_sockets *sockets)
 {
-	return sockets->bell;
+	return sockets->event_fd;
 }
 
 /* A stack must be read while its process lives, and nothing rings for what was left behind. */
@@ -210,8 +210,8 @@ static int open_ring(struct xt_sockets *sockets, struct xt_error *err)
 	struct epoll_event wanted = { EPOLLIN | EPOLLET };
 
 	sockets->ring = ring_buffer__new(ring, take_record, sockets, NULL);
-	sockets->bell = sockets->ring ? epoll_create1(EPOLL_CLOEXEC) : -1;
-	if (sockets->bell < 0 || epoll_ctl(sockets->bell, EPOLL_CTL_ADD, ring, &wanted))
+	sockets->event_fd = sockets->ring ? epoll_create1(EPOLL_CLOEXEC) : -1;
+	if (sockets->event_fd < 0 || epoll_ctl(sockets->event_fd, EPOLL_CTL_ADD, ring, &wanted))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot open the ring of socket events");
 	sockets->losses = calloc(2 * sockets->object.cpu_count, sizeof(*sockets->losses));
 	return sockets->losses ? 0 : XT_FAIL_MEMORY(err);
@@ -237,7 +237,7 @@ static int prepare(struct xt_sockets *sockets, const struct xt_probe *probe, str
 					  sockets->setup, err);
 }
 
-int xt_sockets_create(const struct xt_source_setup *setup, const struct xt_probe *probe,
+int xt_sockets_create(const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
 		      struct xt_sockets **out, struct xt_error *err)
 {
 	struct xt_sockets *sockets = calloc(1, sizeof(*sockets));
@@ -245,7 +245,7 @@ int xt_sockets_create(const struct xt_source_setup *setup, const struct xt_probe
 	if (!sockets)
 		return XT_FAIL_MEMORY(err);
 	sockets->setup = setup;
-	sockets->bell = -1;
+	sockets->event_fd = -1;
 
 	int result = prepare(sockets, probe, err);
 	if (result)
@@ -259,7 +259,7 @@ void xt_sockets_destroy(struct xt_sockets *sockets)
 {
 	if (!sockets)
 		return;
-	xt_close(&sockets->bell);
+	xt_close(&sockets->event_fd);
 	ring_buffer__free(sockets->ring);
 	xt_socket_object_release(&sockets->object);
 	xt_stacks_free(sockets->stacks);

@@ -59,11 +59,11 @@ static struct xt_recipe translate(const struct numbers *numbers, const Dwarf_Op 
 
 static struct xt_recipe find_saved(Dwarf_Frame *frame, const struct numbers *numbers, int number)
 {
-	Dwarf_Op room[3];
+	Dwarf_Op space[3];
 	Dwarf_Op *ops;
 	size_t count;
 
-	if (dwarf_frame_register(frame, number, room, &ops, &count))
+	if (dwarf_frame_register(frame, number, space, &ops, &count))
 		return unknown;
 	if (!count)
 		return ops ? unknown : from_register(numbers, number, 0);

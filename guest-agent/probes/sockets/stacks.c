@@ -167,15 +167,15 @@ static void step_out(struct walk *walk, const struct xt_stack_rules *rules)
 	walk->was_interrupted = rules->is_signal;
 }
 
-/* Returns how many it added, which is from 1 to @room. */
-static uint16_t add_frames(const struct site *site, uint64_t ip, uint16_t room,
+/* Returns how many it added, which is from 1 to @space. */
+static uint16_t add_frames(const struct site *site, uint64_t ip, uint16_t space,
 			   struct xt_buffer *frames)
 {
 	struct xt_span named = site ? xt_buffer_borrow(&site->frames) : (struct xt_span){ 0 };
 	struct xt_socket_frame frame;
 	uint16_t count = 0;
 
-	for (; count < room && xt_socket_take_frame(&named, &frame); count++) {
+	for (; count < space && xt_socket_take_frame(&named, &frame); count++) {
 		frame.address = ip;
 		xt_socket_add_frame(frames, &frame);
 	}

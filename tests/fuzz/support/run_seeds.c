@@ -10,7 +10,7 @@
 
 enum {
 	/* Some seeds are inputs that once hung. */
-	PATIENCE_S = 30,
+	TIMEOUT_S = 30,
 };
 
 static bool run_seed(const char *path)
@@ -31,7 +31,7 @@ static bool run_seed(const char *path)
 
 int main(int argc, char **argv)
 {
-	alarm(PATIENCE_S);
+	alarm(TIMEOUT_S);
 	for (int i = 1; i < argc; i++) {
 		/* First, so that the last line names the seed that aborts. */
 		puts(argv[i]);

@@ -9,7 +9,7 @@
 int main(int argc, char **argv)
 {
 	const struct sockaddr_un address = { AF_UNIX, "/run/xentrail/control" };
-	struct xt_message message = { .type = XT_MESSAGE_SYNC };
+	struct xt_control_msg message = { .type = XT_CONTROL_MSG_SYNC };
 
 	if (argc != 3)
 		die_of_usage("UID VERSION");
@@ -27,6 +27,6 @@ int main(int argc, char **argv)
 		got = recv(fd, &message, sizeof(message), 0);
 	if (got <= 0)
 		die("recv");
-	puts(message.type == XT_MESSAGE_SYNCED ? "synced" : message.error.tag);
+	puts(message.type == XT_CONTROL_MSG_SYNCED ? "synced" : message.error.tag);
 	return 0;
 }

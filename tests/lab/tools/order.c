@@ -13,7 +13,7 @@ enum {
 	RECORDS = 2,
 };
 
-/* An item, written from its layout in docs/formats.md. */
+/* A key/value record, written from its layout in docs/formats.md. */
 struct packet {
 	uint32_t begin[4];
 	struct {
@@ -28,9 +28,9 @@ static void compose(struct packet *packet, const char *version)
 	int len = snprintf(pairs, sizeof(pairs), "kind=start%cversion#%.4s%cfolder=/%cword=-V", 0,
 			   version, 0, 0);
 
-	*packet = (struct packet){ { 3U << 28 | XT_EVENT_ITEM_BEGIN, XT_ITEM_MAGIC, 1, len + 1 } };
+	*packet = (struct packet){ { 3U << 28 | XT_EVENT_KV_BEGIN, XT_KV_MAGIC, 1, len + 1 } };
 	for (size_t i = 0; i < RECORDS; i++) {
-		packet->data[i].header = (uint32_t)WORDS_IN_RECORD << 28 | XT_EVENT_ITEM_DATA;
+		packet->data[i].header = (uint32_t)WORDS_IN_RECORD << 28 | XT_EVENT_KV_DATA;
 		memcpy(packet->data[i].text, pairs + i * sizeof(packet->data[i].text),
 		       sizeof(packet->data[i].text));
 	}

@@ -51,7 +51,7 @@ int main(int argc, char **argv)
 	snprintf(text, sizeof(text), "protocol=%s\nkernel=\033[2J../..\ninstance=%d\n", argv[1],
 		 getpid());
 	if (!store || !token || !xs_watch(store, XT_KEY_OF_CALLS, "rogue") ||
-	    !xs_write(store, XBT_NULL, XT_KEY_OF_CARD, text, strlen(text)))
+	    !xs_write(store, XBT_NULL, XT_KEY_OF_INFO, text, strlen(text)))
 		die("xenstore");
 	puts("ready");
 	fflush(stdout);

@@ -40,7 +40,7 @@ static void take_name(const char *scene, const char *protocol)
 	prctl(PR_SET_NAME, name);
 }
 
-static void tell(const char *what, const char *call, const char *bytes, long len)
+static void notify(const char *what, const char *call, const char *bytes, long len)
 {
 	char name[16];
 	char hex[2 * SHOWN_BYTES + 1] = "-";
@@ -62,7 +62,7 @@ static long put(int fd, const struct call *call, size_t len)
 {
 	long moved = must(call->move(fd, fill(data, len), len), call->name);
 
-	tell("send", call->name, data, moved);
+	notify("send", call->name, data, moved);
 	return moved;
 }
 
@@ -70,7 +70,7 @@ static long get(int fd, const struct call *call, size_t len)
 {
 	long moved = must(call->move(fd, data, len), call->name);
 
-	tell(call == &peek ? "peek" : "receive", call->name, data, moved);
+	notify(call == &peek ? "peek" : "receive", call->name, data, moved);
 	return moved;
 }
 
@@ -90,8 +90,8 @@ static void move_two(int fd, bool is_receive, size_t len)
 	if ((is_receive ? recvmmsg(fd, messages, 2, 0, NULL) : sendmmsg(fd, messages, 2, 0)) != 2)
 		die("two messages");
 	for (size_t i = 0; i < 2; i++)
-		tell(is_receive ? "receive" : "send", is_receive ? "recvmmsg" : "sendmmsg",
-		     data + i * len, messages[i].msg_len);
+		notify(is_receive ? "receive" : "send", is_receive ? "recvmmsg" : "sendmmsg",
+		       data + i * len, messages[i].msg_len);
 }
 
 /* A stream is read in other pieces than it was written in. */
@@ -262,7 +262,7 @@ static void *read_once(void *fd)
 {
 	char bytes[MESSAGE_BYTES];
 
-	tell("receive", "read", bytes, must(read(*(int *)fd, bytes, sizeof(bytes)), "read"));
+	notify("receive", "read", bytes, must(read(*(int *)fd, bytes, sizeof(bytes)), "read"));
 	return NULL;
 }
 
@@ -310,9 +310,9 @@ static void play_midway(void)
 }
 
 /* Each prints its frame, as NAME TID frame FUNCTION LINE -. */
-#define CALL_AND_TELL(call) (call, tell_frame(__func__, __LINE__))
+#define CALL_AND_NOTIFY(call) (call, notify_frame(__func__, __LINE__))
 
-static NOT_INLINED void tell_frame(const char *function, int line)
+static NOT_INLINED void notify_frame(const char *function, int line)
 {
 	char name[16];
 
@@ -322,21 +322,21 @@ static NOT_INLINED void tell_frame(const char *function, int line)
 
 static NOT_INLINED void send_inner(int fd)
 {
-	CALL_AND_TELL(must(write(fd, data, 1), "write"));
+	CALL_AND_NOTIFY(must(write(fd, data, 1), "write"));
 }
 
 static NOT_INLINED void send_middle(int fd, size_t frame_bytes)
 {
-	volatile char *room = alloca(frame_bytes);
+	volatile char *space = alloca(frame_bytes);
 
 	for (size_t i = 0; i < frame_bytes; i++)
-		room[i] = 0;
-	CALL_AND_TELL(send_inner(fd));
+		space[i] = 0;
+	CALL_AND_NOTIFY(send_inner(fd));
 }
 
 static NOT_INLINED void send_outer(int fd, size_t frame_bytes)
 {
-	CALL_AND_TELL(send_middle(fd, frame_bytes));
+	CALL_AND_NOTIFY(send_middle(fd, frame_bytes));
 }
 
 /* The second stack is deeper than what the agent copies. It lingers, as a server would. */

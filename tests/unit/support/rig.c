@@ -16,26 +16,27 @@ void rig_init(struct rig *rig, size_t ring_bytes)
 
 void rig_release(struct rig *rig)
 {
-	for (size_t i = 0; i < rig->drain.feed_count; i++)
-		xt_feed_destroy(rig->drain.feeds[i]);
+	for (size_t i = 0; i < rig->drain.filter_count; i++)
+		xt_client_filter_destroy(rig->drain.filters[i]);
 	xt_drain_release(&rig->drain);
 	for (size_t cpu = 0; cpu < RIG_CPUS; cpu++)
 		producer_release(&rig->producers[cpu]);
 }
 
-void rig_add_feed(struct rig *rig, struct xt_spool *spool, uint32_t mask)
+void rig_add_filter(struct rig *rig, struct xt_shm_ring *shm, uint32_t mask)
 {
 	struct xt_cpuset cpus = xt_cpuset_first(RIG_CPUS);
-	struct xt_feed *feed = xt_feed_create(spool, xt_selection_of_mask(mask), &cpus);
+	struct xt_client_filter *filter =
+		xt_client_filter_create(shm, xt_selection_of_mask(mask), &cpus);
 
-	require(feed);
-	rig->drain.feeds[rig->drain.feed_count++] = feed;
+	require(filter);
+	rig->drain.filters[rig->drain.filter_count++] = filter;
 }
 
-void rig_open_queue(struct rig *rig, struct xt_spool *queue, uint64_t bytes, uint32_t mask)
+void rig_open_queue(struct rig *rig, struct xt_shm_ring *queue, uint64_t bytes, uint32_t mask)
 {
-	require(xt_spool_create_queue(queue, bytes, RIG_CPUS, &rig->err) == 0);
-	rig_add_feed(rig, queue, mask);
+	require(xt_shm_ring_create_queue(queue, bytes, RIG_CPUS, &rig->err) == 0);
+	rig_add_filter(rig, queue, mask);
 }
 
 void rig_step(struct rig *rig, uint32_t count)
@@ -46,15 +47,15 @@ void rig_step(struct rig *rig, uint32_t count)
 	assert_int_equal(xt_drain_pass(&rig->drain, rig->now_ns, &rig->err), 0);
 }
 
-void check_queue(struct xt_spool *queue, struct checker *checkers)
+void check_queue(struct xt_shm_ring *queue, struct checker *checkers)
 {
-	struct xt_spool_cursor cursor = xt_spool_read_queue(queue);
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(queue);
 	const struct xt_entry *entry = NULL;
 	int found;
 
-	while ((found = xt_spool_next(queue, &cursor, &entry)) > 0) {
+	while ((found = xt_shm_ring_next(queue, &cursor, &entry)) > 0) {
 		check_windows(checkers, entry->window, xt_entry_window_bytes(entry));
-		xt_spool_release(queue, cursor.at);
+		xt_shm_ring_release(queue, cursor.at);
 	}
 	assert_int_equal(found, 0);
 }

@@ -1,4 +1,4 @@
-/* Stand-in rings, drained by the real code into a real spool. */
+/* Stand-in rings, drained by the real code into a real shared ring. */
 #pragma once
 
 #include "dom0/collect/drain.h"
@@ -18,13 +18,13 @@ struct rig {
 };
 
 void rig_init(struct rig *rig, size_t ring_bytes);
-void rig_release(struct rig *rig); /* with its feeds, but not their spools */
+void rig_release(struct rig *rig); /* with its client filters, but not their shared rings */
 
-void rig_open_queue(struct rig *rig, struct xt_spool *queue, uint64_t bytes, uint32_t mask);
-void rig_add_feed(struct rig *rig, struct xt_spool *spool, uint32_t mask);
+void rig_open_queue(struct rig *rig, struct xt_shm_ring *queue, uint64_t bytes, uint32_t mask);
+void rig_add_filter(struct rig *rig, struct xt_shm_ring *shm, uint32_t mask);
 
 /* Produce @count records on each CPU, and drain them a millisecond later. */
 void rig_step(struct rig *rig, uint32_t count);
 
 /* Empty @queue through @checkers. */
-void check_queue(struct xt_spool *queue, struct checker *checkers);
+void check_queue(struct xt_shm_ring *queue, struct checker *checkers);

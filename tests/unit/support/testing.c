@@ -36,7 +36,7 @@ struct xt_notes listen_with(struct heard *heard)
 	return (struct xt_notes){ keep_tag, heard };
 }
 
-int enter_scratch_folder(void **state)
+int enter_scratch_dir(void **state)
 {
 	*state = strdup("/tmp/xentrail-test-XXXXXX");
 	return *state && mkdtemp(*state) ? chdir(*state) : -1;
@@ -50,7 +50,7 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 	return remove(path);
 }
 
-int leave_scratch_folder(void **state)
+int leave_scratch_dir(void **state)
 {
 	int result = chdir("/") || nftw(*state, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 

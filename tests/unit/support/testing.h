@@ -53,10 +53,10 @@ struct heard {
 struct xt_notes listen_with(struct heard *heard);
 
 /* For cmocka: each test runs in an empty folder of its own. */
-int enter_scratch_folder(void **state);
-int leave_scratch_folder(void **state);
-#define in_scratch_folder(test) \
-	cmocka_unit_test_setup_teardown(test, enter_scratch_folder, leave_scratch_folder)
+int enter_scratch_dir(void **state);
+int leave_scratch_dir(void **state);
+#define in_scratch_dir(test) \
+	cmocka_unit_test_setup_teardown(test, enter_scratch_dir, leave_scratch_dir)
 
 struct xt_buffer read_file(const char *path);
 void write_file(const char *path, const struct xt_buffer *contents);

@@ -64,9 +64,10 @@ static struct xt_why_account *find_account(struct xtp_run *run, struct xt_why_gu
 struct xt_why_vcpu *xt_why_find_vcpu(struct xtp_run *run, struct xtp_who who)
 {
 	struct xt_why *why = run->state;
-	struct xt_why_vcpu *vcpu = who.domain < XTP_IDLE && why->hosts
-					   ? xt_tally_find(run, &why->vcpus, xtp_vcpu_key(who), 0)
-					   : NULL;
+	struct xt_why_vcpu *vcpu =
+		who.domain < XTP_IDLE && why->hosts
+			? xt_cached_map_find(run, &why->vcpus, xtp_vcpu_key(who), 0)
+			: NULL;
 
 	if (!vcpu || vcpu->domain)
 		return vcpu;
@@ -87,7 +88,7 @@ struct xt_why_part *xt_why_add_part(struct xtp_run *run, struct xt_why_guest *gu
 {
 	struct xt_why *why = run->state;
 	struct xt_why_part *part =
-		xt_tally_find(run, &why->parts, (uintptr_t)&guest->lists[list], key);
+		xt_cached_map_find(run, &why->parts, (uintptr_t)&guest->lists[list], key);
 
 	if (part && !part->is_listed) {
 		*part = (struct xt_why_part){ guest->lists[list], key, .is_listed = true };
@@ -115,11 +116,11 @@ void xt_why_begin(struct xtp_run *run)
 	struct xt_why *why = run->state;
 	struct xt_why_host *hosts = api->allocate(run, run->trace->host_count * sizeof(*hosts));
 
-	xt_tally_begin(run, &why->vcpus, sizeof(struct xt_why_vcpu), XT_MOST_VCPUS);
-	xt_tally_begin(run, &why->parts, sizeof(struct xt_why_part), MAX_PARTS);
-	why->domains = api->new_map(run, sizeof(struct xt_why_domain), XT_MOST_VCPUS);
-	why->guests = api->new_map(run, sizeof(struct xt_why_guest), XT_MOST_VCPUS);
-	why->accounts = api->new_map(run, sizeof(struct xt_why_account), XT_MOST_VCPUS);
+	xt_cached_map_begin(run, &why->vcpus, sizeof(struct xt_why_vcpu), XT_REPORT_MAX_VCPUS);
+	xt_cached_map_begin(run, &why->parts, sizeof(struct xt_why_part), MAX_PARTS);
+	why->domains = api->new_map(run, sizeof(struct xt_why_domain), XT_REPORT_MAX_VCPUS);
+	why->guests = api->new_map(run, sizeof(struct xt_why_guest), XT_REPORT_MAX_VCPUS);
+	why->accounts = api->new_map(run, sizeof(struct xt_why_account), XT_REPORT_MAX_VCPUS);
 	for (size_t i = 0; hosts && i < run->trace->host_count; i++)
 		hosts = xt_load_begin(&hosts[i].load, run, i) ? hosts : NULL;
 	why->hosts = hosts;
@@ -175,7 +176,7 @@ static void follow_siblings(const struct xt_why_vcpu *vcpu, const struct xtp_sta
 	domain->departures[0] = (struct xt_why_departure){ vcpu, stay->began };
 }
 
-void xt_why_hear_entry(struct xtp_run *run, const struct xtp_stay *stay)
+void xt_why_on_entry(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct xt_why *why = run->state;
 	struct xt_why_vcpu *vcpu = xt_why_find_vcpu(run, stay->who);
@@ -276,7 +277,7 @@ static void follow_life(struct xtp_run *run, struct xt_why_domain *domain,
 	domain->went_offline = stay->after == XTP_OFFLINE;
 }
 
-void xt_why_hear_stay(struct xtp_run *run, const struct xtp_stay *stay)
+void xt_why_on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 {
 	struct xt_why *why = run->state;
 	struct xt_why_vcpu *vcpu = xt_why_find_vcpu(run, stay->who);

@@ -16,7 +16,7 @@ static double find_percent(const struct xt_why_part *part, uint64_t whole)
 	return 100 * xtp_share((double)xt_smaller(part->ticks, whole), (double)whole).real;
 }
 
-static const char *spell_access(struct xtp_run *run, uint64_t access)
+static const char *format_access(struct xtp_run *run, uint64_t access)
 {
 	enum xt_access kind = access >> XT_ACCESS_KIND_SHIFT;
 	uint64_t number = xt_access_number(access);
@@ -68,7 +68,7 @@ static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
 	else if (next)
 		run->api->say(run, "It was domain %u, and came back as domain %u at %s.",
 			      life->domain->who.domain, next->who.domain,
-			      xt_spell_moment(run, next->who.host, next->first_awake));
+			      xt_format_moment(run, next->who.host, next->first_awake));
 	else if (life->ending != XT_SOFT_RESET && !life->domain->has_bug_check)
 		run->api->say(run, "The trace does not show it coming back.");
 	if (life->count > 1)
@@ -132,7 +132,7 @@ static void say_backend(struct xtp_run *run, const struct xt_verdict *verdict)
 	else if (holder)
 		run->api->say(run, "For %.0f%% of that time, %s ran in the backend's place.",
 			      find_percent(holder, verdict->causes[XT_BACKEND_STARVED]),
-			      xt_spell_domain(run, verdict->who.host, holder->key));
+			      xt_format_domain(run, verdict->who.host, holder->key));
 }
 
 static void say_device(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -146,7 +146,7 @@ static void say_device(struct xtp_run *run, const struct xt_verdict *verdict)
 		all += part->ticks;
 	if (access)
 		run->api->say(run, "%.0f%% of its waiting for emulated devices was for %s.",
-			      find_percent(access, all), spell_access(run, access->key));
+			      find_percent(access, all), format_access(run, access->key));
 	else if (verdict->cause == XT_DEVICE_MODEL && !verdict->stall)
 		run->api->say(
 			run,
@@ -167,7 +167,7 @@ static void say_exits(struct xtp_run *run, const struct xt_verdict *verdict)
 			      access && 4 * access->ticks >= all
 				      ? xt_format(run, ", and %.0f%% for %s",
 						  find_percent(access, all),
-						  spell_access(run, access->key))
+						  format_access(run, access->key))
 				      : "");
 }
 
@@ -183,7 +183,7 @@ static void say_neighbour(struct xtp_run *run, const struct xt_verdict *verdict)
 	}
 	if (largest && find_percent(largest, verdict->states[XTP_RUNNABLE]) >= 10)
 		run->api->say(run, "The neighbour that most often ran in its place was %s.",
-			      xt_spell_domain(run, verdict->who.host, largest->key));
+			      xt_format_domain(run, verdict->who.host, largest->key));
 }
 
 static void say_cause(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -218,5 +218,5 @@ void xt_why_say_evidence(struct xtp_run *run, const struct xt_verdict *verdict)
 	if (verdict->kind < XT_VERDICT_RESTARTED && domain && domain->was_created &&
 	    domain->has_run)
 		run->api->say(run, "It was started at %s.",
-			      xt_spell_moment(run, domain->who.host, domain->first_awake));
+			      xt_format_moment(run, domain->who.host, domain->first_awake));
 }

@@ -83,7 +83,7 @@ static enum reason_kind classify(const char *name)
 	return REASON_OTHER;
 }
 
-static void note_ending(struct xt_why_domain *domain, enum xt_ending ending, uint64_t time)
+static void note_ending(struct xt_why_domain *domain, enum xt_domain_ending ending, uint64_t time)
 {
 	if (domain && ending > domain->ending) {
 		domain->ending = ending;
@@ -162,7 +162,7 @@ static void open_exit(struct xtp_run *run, struct xt_why_vcpu *vcpu, const struc
 		note_ending(vcpu->domain, XT_TRIPLE_FAULTED, event->time);
 }
 
-static void hear_access(struct xt_why_vcpu *vcpu, const struct xtp_event *event)
+static void on_access(struct xt_why_vcpu *vcpu, const struct xtp_event *event)
 {
 	uint64_t kind = event->want == WANT_PORT     ? XT_ACCESS_PORT
 			: event->want == WANT_MEMORY ? XT_ACCESS_MEMORY
@@ -186,8 +186,8 @@ static void hear_access(struct xt_why_vcpu *vcpu, const struct xtp_event *event)
 	}
 }
 
-static void hear_shutdown(struct xt_why_domain *domain, enum xt_ending ending,
-			  const struct xtp_event *event)
+static void on_shutdown(struct xt_why_domain *domain, enum xt_domain_ending ending,
+			const struct xtp_event *event)
 {
 	/* Windows announces a crash so, and then writes its dump. */
 	if (!domain || (event->want == WANT_SHUTDOWN_CODE && ending != XT_CRASHED))
@@ -198,15 +198,15 @@ static void hear_shutdown(struct xt_why_domain *domain, enum xt_ending ending,
 }
 
 /* Of the events that name the domain which they are about. */
-static void hear_of_domain(struct xtp_run *run, const struct xtp_event *event)
+static void on_of_domain(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct xtp_who who = { event->running.host, event->values[0], event->values[1] };
 
 	if ((event->present & 3) != 3 || event->values[0] >= XTP_IDLE)
 		return;
 	if (event->want >= WANT_SHUTDOWN) {
-		hear_shutdown(xt_why_find_domain(run, who),
-			      xt_why_parse_ending(run->api->label(run, 1)), event);
+		on_shutdown(xt_why_find_domain(run, who),
+			    xt_why_parse_ending(run->api->label(run, 1)), event);
 		return;
 	}
 
@@ -226,12 +226,12 @@ static void hear_of_domain(struct xtp_run *run, const struct xtp_event *event)
 	}
 }
 
-void xt_why_hear_event(struct xtp_run *run, const struct xtp_event *event)
+void xt_why_on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	if (event->node)
 		return;
 	if (event->want >= WANT_SLEEP) {
-		hear_of_domain(run, event);
+		on_of_domain(run, event);
 		return;
 	}
 
@@ -246,5 +246,5 @@ void xt_why_hear_event(struct xtp_run *run, const struct xtp_event *event)
 	else if (event->want == WANT_ENTRY || (event->want == WANT_RETURN && !is_in_exit))
 		close_exit(run, vcpu, event->time);
 	else if (event->want < WANT_HYPERCALL)
-		hear_access(vcpu, event);
+		on_access(vcpu, event);
 }

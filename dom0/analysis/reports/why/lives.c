@@ -11,11 +11,11 @@ enum {
 	MAX_UUID_SEARCHES = 256,
 };
 
-enum xt_ending xt_why_parse_ending(const char *reason)
+enum xt_domain_ending xt_why_parse_ending(const char *reason)
 {
 	static const struct {
 		const char *reason;
-		enum xt_ending ending;
+		enum xt_domain_ending ending;
 	} known[] = {
 		{ "poweroff", XT_POWERED_OFF },	 { "suspend", XT_SUSPENDED },
 		{ "reboot", XT_REBOOTED },	 { "soft_reset", XT_SOFT_RESET },
@@ -120,7 +120,7 @@ static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_dom
 {
 	const struct xtp_trace *trace = run->trace;
 	const struct xtp_api *api = run->api;
-	enum xt_ending described =
+	enum xt_domain_ending described =
 		xt_why_parse_ending(api->describe(run, domain->who, "crash.reason")
 					    ?: api->describe(run, domain->who, "shutdown"));
 	struct xt_why_life life = { domain->ending,
@@ -155,7 +155,7 @@ static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_dom
 	return life;
 }
 
-static int rank(enum xt_ending ending)
+static int rank(enum xt_domain_ending ending)
 {
 	return ending >= XT_WATCHDOG ? 3 : ending >= XT_REPLACED ? 2 : ending == XT_POWERED_OFF;
 }

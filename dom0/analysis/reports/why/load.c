@@ -24,7 +24,7 @@ bool xt_load_begin(struct xt_load *load, struct xtp_run *run, uint16_t host)
 	load->host = host;
 	load->since = run->trace->from;
 	load->cpus = run->api->allocate(run, ids * sizeof(*load->cpus));
-	load->sets = run->api->new_map(run, sizeof(struct xt_allowed), XT_MOST_VCPUS);
+	load->sets = run->api->new_map(run, sizeof(struct xt_allowed), XT_REPORT_MAX_VCPUS);
 	return load->cpus && load->sets;
 }
 

@@ -60,9 +60,9 @@ static void move_to_backend(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 	const struct xt_why_delay *last = xt_why_last_delay(backend);
 	bool has_request = vcpu->woke && vcpu->woke->domain == backend->domain;
 	bool is_one = has_request && vcpu->woke == backend && last->to == vcpu->request_delay.to;
-	uint64_t room = causes[XT_ASLEEP] + vcpu->slept;
-	uint64_t answer = is_one || last->to <= stay->from ? 0 : xt_smaller(last->ticks, room);
-	uint64_t request = has_request ? xt_smaller(vcpu->request_delay.ticks, room - answer) : 0;
+	uint64_t space = causes[XT_ASLEEP] + vcpu->slept;
+	uint64_t answer = is_one || last->to <= stay->from ? 0 : xt_smaller(last->ticks, space);
+	uint64_t request = has_request ? xt_smaller(vcpu->request_delay.ticks, space - answer) : 0;
 	uint64_t own = xt_smaller(answer + request, causes[XT_ASLEEP]);
 	uint64_t earlier = answer + request - own;
 

@@ -16,7 +16,7 @@ enum {
 	BRIEF_STALL_US = 15 * 1000,
 };
 
-const char *xt_why_spell_cause(enum xt_cause cause)
+const char *xt_why_format_cause(enum xt_cause cause)
 {
 	static const char *const phrases[XT_CAUSES] = {
 		[XT_OWN_WORK] = "running",
@@ -37,7 +37,7 @@ const char *xt_why_spell_cause(enum xt_cause cause)
 	return phrases[cause];
 }
 
-static const char *spell_limit(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_limit(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const char *scheduler = run->api->describe(run, verdict->who, "scheduler") ?: "";
 	bool was_offline = false;
@@ -53,7 +53,7 @@ static const char *spell_limit(struct xtp_run *run, const struct xt_verdict *ver
 						  : "a real-time budget or the end of its slot";
 }
 
-static const char *spell_full_host(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_full_host(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xtp_host *host = run->trace->hosts[verdict->who.host];
 
@@ -75,14 +75,14 @@ static const char *spell_full_host(struct xtp_run *run, const struct xt_verdict 
 		       : "was slow because the host was full: it waited while all or nearly all CPUs were busy";
 }
 
-static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_steady(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_guest *guest = verdict->guest;
 	const struct xt_why_part *backend = xt_why_find_largest(guest->lists[XT_BACKENDS]);
 
 	switch (verdict->cause) {
 	case XT_HOST_FULL:
-		return spell_full_host(run, verdict);
+		return format_full_host(run, verdict);
 	case XT_PINNED:
 		return guest->confinement == XT_CONFINED_BY_POOL
 			       ? "was confined to a pool of busy CPUs: it waited while others were idle"
@@ -92,7 +92,7 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 	case XT_SLOW_WAKING:
 		return "waited mostly for idle CPUs to take it, and not for other guests";
 	case XT_CAPPED:
-		return xt_format(run, "was held back by %s", spell_limit(run, verdict));
+		return xt_format(run, "was held back by %s", format_limit(run, verdict));
 	case XT_PAUSED:
 		return guest->has_exits || guest->domains->clues.lacks_device_model
 			       ? "was paused again and again"
@@ -107,7 +107,7 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 	case XT_BACKEND_STARVED:
 		return xt_format(
 			run, "was slow because it waited for %s, which itself waited for a CPU",
-			xt_spell_domain(run, verdict->who.host, backend ? backend->key : 0));
+			xt_format_domain(run, verdict->who.host, backend ? backend->key : 0));
 	case XT_LOCK_HOLDER:
 		return "was slow because one of its vCPUs was preempted while others spun, as for a lock";
 	default:
@@ -116,7 +116,7 @@ static const char *spell_steady(struct xtp_run *run, const struct xt_verdict *ve
 }
 
 /* What else a pause may have been. */
-static const char *spell_other_readings(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_other_readings(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
 	bool may_be_io = !domain->clues.lacks_device_model && !verdict->guest->has_exits;
@@ -129,25 +129,25 @@ static const char *spell_other_readings(struct xtp_run *run, const struct xt_ver
 	return may_be_io ? ", or waited for a device model," : "";
 }
 
-static const char *spell_stall(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_stall(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_stall *stall = verdict->stall;
 	const char *span = xt_format(run, "for %s%s at %s", stall->is_open ? "at least " : "",
-				     xt_spell_ticks(run, stall->to - stall->from),
-				     xt_spell_moment(run, verdict->who.host, stall->from));
+				     xt_format_ticks(run, stall->to - stall->from),
+				     xt_format_moment(run, verdict->who.host, stall->from));
 
 	if (stall->cause == XT_PAUSED)
-		return xt_format(run, "was paused%s %s", spell_other_readings(run, verdict), span);
+		return xt_format(run, "was paused%s %s", format_other_readings(run, verdict), span);
 	if (verdict->worst && verdict->steady_cause == stall->cause)
-		return xt_format(run, "%s; at worst, %s", spell_steady(run, verdict), span);
+		return xt_format(run, "%s; at worst, %s", format_steady(run, verdict), span);
 	return xt_format(run, "stalled %s: %s %s", span,
 			 verdict->guest->vcpus > 1
 				 ? xt_format(run, "its vCPU %u was", stall->who.vcpu)
 				 : "it was",
-			 xt_why_spell_cause(stall->cause));
+			 xt_why_format_cause(stall->cause));
 }
 
-static const char *spell_ending(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_ending(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	static const char *const verbs[] = {
 		[XT_POWERED_OFF] = "was shut down",
@@ -166,7 +166,7 @@ static const char *spell_ending(struct xtp_run *run, const struct xt_verdict *ve
 		run, "%s %s",
 		has_moved && life->ending == XT_SUSPENDED ? "was migrated" : verbs[life->ending],
 		life->has_time ? xt_format(run, "at %s",
-					   xt_spell_moment(run, verdict->who.host, life->time))
+					   xt_format_moment(run, verdict->who.host, life->time))
 			       : "at a time that the trace does not show");
 
 	if (life->domain->has_bug_check)
@@ -177,12 +177,12 @@ static const char *spell_ending(struct xtp_run *run, const struct xt_verdict *ve
 		text = xt_format(run, "%s, and may have crashed", text);
 	if (next && life->has_time)
 		text = xt_format(run, "%s, and was down for %s", text,
-				 xt_spell_ticks(run, life->down));
+				 xt_format_ticks(run, life->down));
 	return text;
 }
 
 /* What is too little for a verdict, but too much to pass over; or NULL. */
-static const char *spell_lesser_loss(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_lesser_loss(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_stall *stall = verdict->guest->stalls;
 	enum xt_cause largest = XT_HOST_FULL;
@@ -191,22 +191,22 @@ static const char *spell_lesser_loss(struct xtp_run *run, const struct xt_verdic
 		largest = verdict->causes[cause] > verdict->causes[largest] ? cause : largest;
 	if (verdict->lost_share >= NEGLIGIBLE_SHARE)
 		return xt_format(run, "a vCPU lost %.0f%% of the time, mostly %s",
-				 100 * verdict->lost_share, xt_why_spell_cause(largest));
+				 100 * verdict->lost_share, xt_why_format_cause(largest));
 	if (verdict->guest->stall_count &&
 	    stall->to - stall->from >= xt_ticks_of_us(run->trace, 1000 * XT_STALL_MS / 2))
 		return xt_format(run, "for %s at %s it was %s",
-				 xt_spell_ticks(run, stall->to - stall->from),
-				 xt_spell_moment(run, verdict->who.host, stall->from),
-				 xt_why_spell_cause(stall->cause));
+				 xt_format_ticks(run, stall->to - stall->from),
+				 xt_format_moment(run, verdict->who.host, stall->from),
+				 xt_why_format_cause(stall->cause));
 	return NULL;
 }
 
-static const char *spell_served(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_served(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	double asleep = (double)verdict->causes[XT_ASLEEP];
 	double running = (double)verdict->states[XTP_RUNNING];
 	const struct xt_why_account *busy = verdict->guest->accounts;
-	const char *loss = spell_lesser_loss(run, verdict);
+	const char *loss = format_lesser_loss(run, verdict);
 
 	if (loss)
 		return xt_format(run, "got most of the CPU time that it asked for, but %s", loss);
@@ -230,21 +230,21 @@ static const char *spell_served(struct xtp_run *run, const struct xt_verdict *ve
 		       : "got the CPU time that it asked for, and hardly slept. The trace does not show how much of that was Xen's work";
 }
 
-static const char *spell_unknown(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_unknown(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	if (verdict->unexplained)
 		return xt_format(
 			run,
 			"had its vCPU %u offline for at least %s at %s, while others ran; the trace does not show whether that waited for its device model (qemu) or was unplugged",
 			verdict->unexplained->who.vcpu,
-			xt_spell_ticks(run, verdict->unexplained->to - verdict->unexplained->from),
-			xt_spell_moment(run, verdict->who.host, verdict->unexplained->from));
+			xt_format_ticks(run, verdict->unexplained->to - verdict->unexplained->from),
+			xt_format_moment(run, verdict->who.host, verdict->unexplained->from));
 	if (verdict->vanished)
 		return xt_format(
 			run,
 			"went offline at %s and did not come back; the trace does not show whether it was paused, shut down or crashed",
-			xt_spell_moment(run, verdict->who.host,
-					verdict->vanished->clues.ran_until));
+			xt_format_moment(run, verdict->who.host,
+					 verdict->vanished->clues.ran_until));
 	if (verdict->length &&
 	    verdict->causes[XT_ABSENT] == verdict->length * verdict->guest->vcpus &&
 	    verdict->guest->vcpus)
@@ -252,23 +252,23 @@ static const char *spell_unknown(struct xtp_run *run, const struct xt_verdict *v
 	return "cannot be judged: the trace says too little of it";
 }
 
-const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *verdict)
+const char *xt_why_format_verdict(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
 	const char *text = NULL;
 	bool is_of_all_time = true;
 
 	if (verdict->kind >= XT_VERDICT_RESTARTED || verdict->kind == XT_VERDICT_UNKNOWN) {
-		text = verdict->kind == XT_VERDICT_UNKNOWN ? spell_unknown(run, verdict)
-							   : spell_ending(run, verdict);
+		text = verdict->kind == XT_VERDICT_UNKNOWN ? format_unknown(run, verdict)
+							   : format_ending(run, verdict);
 		is_of_all_time = false;
 	} else if (verdict->stall) {
-		text = spell_stall(run, verdict);
+		text = format_stall(run, verdict);
 		is_of_all_time = false;
 	} else if (verdict->kind == XT_VERDICT_CAUSE) {
-		text = spell_steady(run, verdict);
+		text = format_steady(run, verdict);
 	} else if (verdict->kind == XT_VERDICT_SERVED) {
-		text = spell_served(run, verdict);
+		text = format_served(run, verdict);
 	} else {
 		text = "was asleep: it hardly asked for a CPU, and the trace does not show what it was waiting for";
 	}
@@ -278,17 +278,17 @@ const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *v
 				 100 * xtp_share((double)verdict->causes[verdict->steady_cause],
 						 (double)(verdict->length * verdict->guest->vcpus))
 						 .real,
-				 xt_why_spell_cause(verdict->steady_cause));
+				 xt_why_format_cause(verdict->steady_cause));
 	if (verdict->kind < XT_VERDICT_RESTARTED && verdict->life.ending && verdict->life.has_time)
 		text = xt_format(run, "%s. It was shut down at %s", text,
-				 xt_spell_moment(run, verdict->who.host, verdict->life.time));
+				 xt_format_moment(run, verdict->who.host, verdict->life.time));
 	else if (verdict->kind < XT_VERDICT_RESTARTED && domain &&
 		 domain->absent_from > run->trace->from)
 		text = xt_format(run, "%s. It was destroyed by %s", text,
-				 xt_spell_moment(run, verdict->who.host, domain->absent_from));
+				 xt_format_moment(run, verdict->who.host, domain->absent_from));
 	struct xtp_who who =
 		verdict->kind == XT_VERDICT_CRASHED ? verdict->life.domain->who : verdict->who;
-	return xt_format(run, "%s %s.%s", xt_spell_domain(run, who.host, who.domain), text,
+	return xt_format(run, "%s %s.%s", xt_format_domain(run, who.host, who.domain), text,
 			 is_of_all_time && verdict->known_share < WELL_KNOWN_SHARE
 				 ? xt_format(run, " Only %.0f%% of its time is known.",
 					     100 * verdict->known_share)
@@ -296,7 +296,7 @@ const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *v
 }
 
 /* Options that narrow a command to the time around a moment. */
-static const char *spell_range(struct xtp_run *run, uint64_t time)
+static const char *format_range(struct xtp_run *run, uint64_t time)
 {
 	uint64_t margin = xt_ticks_of_us(run->trace, 10 * 1000);
 	uint64_t from = xt_excess(time, margin);
@@ -308,7 +308,7 @@ static const char *spell_range(struct xtp_run *run, uint64_t time)
 			 (time + margin) / run->trace->khz + 1);
 }
 
-static const char *spell_step_for_cause(struct xtp_run *run, const struct xt_verdict *verdict)
+static const char *format_step_for_cause(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_part *backend = xt_why_find_largest(verdict->guest->lists[XT_BACKENDS]);
 	unsigned int domain = verdict->who.domain;
@@ -329,7 +329,7 @@ static const char *spell_step_for_cause(struct xtp_run *run, const struct xt_ver
 		return xt_format(
 			run,
 			"`xentrail dump %s FILE` shows what ran as it stopped; the toolstack's log says why",
-			spell_range(run, verdict->guest->stalls[0].from));
+			format_range(run, verdict->guest->stalls[0].from));
 	case XT_BACKEND_STARVED:
 		return xt_format(run, "`xentrail why %u FILE` says why its backend waited",
 				 backend ? (unsigned int)backend->key : 0);
@@ -360,11 +360,11 @@ void xt_why_say_next_step(struct xtp_run *run, const struct xt_verdict *verdict)
 			       ? xt_format(
 					 run,
 					 "`xentrail dump %s FILE` shows its last moments, and `xentrail info FILE` any logs",
-					 spell_range(run, verdict->life.time))
+					 format_range(run, verdict->life.time))
 			       : "`xentrail info FILE` shows any logs";
 	else if (verdict->kind == XT_VERDICT_CAUSE)
-		step = spell_step_for_cause(run, verdict);
-	else if (verdict->kind == XT_VERDICT_SERVED && spell_lesser_loss(run, verdict))
+		step = format_step_for_cause(run, verdict);
+	else if (verdict->kind == XT_VERDICT_SERVED && format_lesser_loss(run, verdict))
 		step = xt_format(
 			run,
 			"`xentrail why %u --interval 1s FILE` shows whether that came in a burst",

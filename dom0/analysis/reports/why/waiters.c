@@ -4,7 +4,7 @@
 #include "dom0/analysis/reports/why/why.h"
 
 /* Less than this would be shown as 0%. */
-#define LEAST_SHOWN_SHARE 0.005
+#define MIN_SHOWN_SHARE 0.005
 
 enum {
 	WAITERS_IN_TEXT = 5,
@@ -82,7 +82,7 @@ void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest
 		first[place] = waiter;
 	}
 	for (size_t i = 0;
-	     knows_any && i < WAITERS_IN_TEXT && first[i].share.real >= LEAST_SHOWN_SHARE; i++) {
+	     knows_any && i < WAITERS_IN_TEXT && first[i].share.real >= MIN_SHOWN_SHARE; i++) {
 		if (!i)
 			api->say(run, "Inside it, these were kept waiting:");
 		say_waiter(run, &first[i]);

@@ -79,7 +79,7 @@ static const struct xtp_layout guests_layout = {
 				     { 0 } },
 };
 
-static void hear_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
+static void on_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
 {
 	struct xt_why *why = run->state;
 
@@ -136,7 +136,7 @@ static void report_cause(struct xtp_run *run, struct xtp_table *table,
 	if (share.real >= MIN_SHOWN_SHARE ||
 	    (verdict->kind == XT_VERDICT_CAUSE && cause == verdict->cause))
 		run->api->say(run, "  %3.0f%%  %9s  %s%s", 100 * share.real,
-			      xt_spell_ticks(run, ticks), xt_why_spell_cause(cause),
+			      xt_format_ticks(run, ticks), xt_why_format_cause(cause),
 			      is_loss && worst_share.real >= WORST_PER_MEAN * share.real
 				      ? xt_format(run, " (%.0f%% of vCPU %u)",
 						  100 * worst_share.real, worst->number)
@@ -152,7 +152,7 @@ static void report_causes(struct xtp_run *run, const struct xt_verdict *verdict)
 	if (!vcpus || !verdict->length)
 		return;
 	run->api->say(run, "%s", "");
-	run->api->say(run, "In %s%s, its %s:", xt_spell_ticks(run, verdict->length),
+	run->api->say(run, "In %s%s, its %s:", xt_format_ticks(run, verdict->length),
 		      verdict->busy_share.is_known
 			      ? xt_format(run, ", on a host that was %.0f%% busy",
 					  100 * verdict->busy_share.real)
@@ -200,7 +200,7 @@ static void report_holders(struct xtp_run *run, const struct xt_verdict *verdict
 		api->say(run, "  %3.0f%%  %s", 100 * first[i].real,
 			 domain == verdict->who.domain ? "its own other vCPUs"
 			 : domain == XTP_IDLE	       ? "nobody: it was idle, or waking up"
-					      : xt_spell_domain(run, verdict->who.host, domain));
+					      : xt_format_domain(run, verdict->who.host, domain));
 	}
 }
 
@@ -217,9 +217,9 @@ static void report_stalls(struct xtp_run *run, const struct xt_why_guest *guest)
 		if (i < STALLS_IN_TEXT)
 			run->api->say(run, "  %s%s at %s, vCPU %u: %s",
 				      stall->is_open ? "at least " : "",
-				      xt_spell_ticks(run, stall->to - stall->from),
+				      xt_format_ticks(run, stall->to - stall->from),
 				      run->api->spell(run, XTP_TIME, xtp_number(stall->from)),
-				      stall->who.vcpu, xt_why_spell_cause(stall->cause));
+				      stall->who.vcpu, xt_why_format_cause(stall->cause));
 	}
 	table = xt_worst_add_table(run, NULL);
 	for (size_t i = 0; i < guest->worst.count; i++)
@@ -292,7 +292,7 @@ static void report_guest(struct xtp_run *run, struct xt_why_guest *guest)
 	const struct xt_verdict verdict = xt_why_judge(run, guest);
 	uint64_t waited = verdict.states[XTP_RUNNABLE];
 	add_facts(run, &verdict);
-	run->api->say(run, "%s", xt_why_spell_verdict(run, &verdict));
+	run->api->say(run, "%s", xt_why_format_verdict(run, &verdict));
 	xt_why_say_evidence(run, &verdict);
 	report_causes(run, &verdict);
 	report_holders(run, &verdict, (double)waited >= MIN_SHOWN_SHARE * (double)verdict.length);
@@ -356,7 +356,7 @@ static void report_all(struct xtp_run *run)
 		const char *host = run->trace->host_count > 1
 					   ? run->trace->hosts[verdict->who.host]->name
 					   : NULL;
-		const char *line = xt_why_spell_verdict(run, verdict);
+		const char *line = xt_why_format_verdict(run, verdict);
 
 		api->add_row(table, (struct xtp_cell[]){ xtp_domain(verdict->who),
 							 xtp_text(xt_verdict_word(verdict)),
@@ -396,9 +396,9 @@ const struct xtp_plugin xt_report_why = {
 	.needs = (const char *const[]){ "threads", NULL },
 	.wants = xt_why_wants,
 	.begin = xt_why_begin,
-	.event = xt_why_hear_event,
-	.stay = xt_why_hear_stay,
-	.silence = hear_silence,
+	.event = xt_why_on_event,
+	.stay = xt_why_on_stay,
+	.silence = on_silence,
 	.report = report,
-	.enter = xt_why_hear_entry,
+	.enter = xt_why_on_entry,
 };

@@ -71,7 +71,7 @@ struct xt_why_guest {
 	struct xt_worst worst;
 };
 
-enum xt_ending {
+enum xt_domain_ending {
 	XT_LIVES,
 	XT_POWERED_OFF,
 	XT_REPLACED, /* nothing says how it ended, but another domain took its place */
@@ -110,8 +110,8 @@ struct xt_why_domain {
 	bool went_offline; /* as it last left a CPU */
 	bool is_out_of_sight;
 	uint64_t first_awake;
-	uint64_t absent_from;  /* or 0 */
-	enum xt_ending ending; /* the gravest that a record tells */
+	uint64_t absent_from;	      /* or 0 */
+	enum xt_domain_ending ending; /* the gravest that a record tells */
 	uint64_t ending_time;
 	bool has_bug_check;
 	uint64_t bug_check[XT_BUG_CHECK_WORDS];
@@ -199,8 +199,8 @@ struct xt_why_host {
 
 struct xt_why {
 	struct xt_why_host *hosts;
-	struct xt_tally vcpus;
-	struct xt_tally parts;
+	struct xt_cached_map vcpus;
+	struct xt_cached_map parts;
 	struct xtp_map *domains;
 	struct xtp_map *guests;
 	struct xtp_map *accounts;
@@ -210,8 +210,8 @@ struct xt_why {
 
 /* accounts.c */
 void xt_why_begin(struct xtp_run *run);
-void xt_why_hear_entry(struct xtp_run *run, const struct xtp_stay *stay);
-void xt_why_hear_stay(struct xtp_run *run, const struct xtp_stay *stay);
+void xt_why_on_entry(struct xtp_run *run, const struct xtp_stay *stay);
+void xt_why_on_stay(struct xtp_run *run, const struct xtp_stay *stay);
 void xt_why_finish(struct xtp_run *run);
 /* Each of these may give NULL. */
 struct xt_why_domain *xt_why_find_domain(struct xtp_run *run, struct xtp_who who);
@@ -240,13 +240,13 @@ static inline uint64_t xt_access_number(uint64_t access)
 }
 
 extern const struct xtp_want xt_why_wants[];
-void xt_why_hear_event(struct xtp_run *run, const struct xtp_event *event);
+void xt_why_on_event(struct xtp_run *run, const struct xtp_event *event);
 /* Count its open exit's time up to @time, at which it stops running or the exit ends. */
 void xt_why_settle_exit(struct xt_why_vcpu *vcpu, uint64_t time);
 
 /* lives.c */
 struct xt_why_life {
-	enum xt_ending ending;
+	enum xt_domain_ending ending;
 	const struct xt_why_domain *domain;    /* that ended, or NULL */
 	const struct xt_why_domain *successor; /* on any host, or NULL */
 	bool has_time;
@@ -256,7 +256,7 @@ struct xt_why_life {
 	uint64_t down;	/* until the successor ran */
 };
 
-enum xt_ending xt_why_parse_ending(const char *reason);
+enum xt_domain_ending xt_why_parse_ending(const char *reason);
 bool xt_why_has_crash_verdict(struct xtp_run *run, const struct xt_why_domain *domain,
 			      const char *verdict);
 /* The UUID of its guest, or NULL. */
@@ -306,8 +306,8 @@ struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest);
 const char *xt_verdict_word(const struct xt_verdict *verdict);
 
 /* text.c */
-const char *xt_why_spell_verdict(struct xtp_run *run, const struct xt_verdict *verdict);
-const char *xt_why_spell_cause(enum xt_cause cause);
+const char *xt_why_format_verdict(struct xtp_run *run, const struct xt_verdict *verdict);
+const char *xt_why_format_cause(enum xt_cause cause);
 void xt_why_say_next_step(struct xtp_run *run, const struct xt_verdict *verdict);
 
 /* waiters.c: the table "kept_waiting", and its first lines as text, if the trace has nodes. */

@@ -45,12 +45,12 @@ __noinline int copy_stretch(struct data *data, __u64 address, __u32 len)
 	address += skipped;
 	len -= skipped;
 	for (int i = 0; i < XT_BPF_MAX_DATA_BYTES / COPY_BYTES; i++) {
-		__u32 room = data->wanted - data->len;
-		__u64 size = AT_MOST(len < room ? len : room, COPY_BYTES);
+		__u32 space = data->wanted - data->len;
+		__u64 size = AT_MAX(len < space ? len : space, COPY_BYTES);
 
 		if (!size)
 			break;
-		if (bpf_probe_read_kernel(data->bytes + AT_MOST(data->len, XT_BPF_MAX_DATA_BYTES),
+		if (bpf_probe_read_kernel(data->bytes + AT_MAX(data->len, XT_BPF_MAX_DATA_BYTES),
 					  size, (void *)address)) {
 			data->wanted = data->len;
 			break;

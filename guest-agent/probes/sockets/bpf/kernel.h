@@ -228,7 +228,7 @@ static __always_inline __u64 address_of(const void *pointer)
 }
 
 /* Keep the compiler from testing one copy of a number and using another. */
-#define AT_MOST(value, most)              \
+#define AT_MAX(value, most)               \
 	({                                \
 		__u64 bounded = (value);  \
 		barrier_var(bounded);     \

@@ -41,10 +41,10 @@ __noinline int copy_stack_top(struct xt_bpf_stack *stack, __u64 end)
 	if (!stack)
 		return 0;
 
-	__u64 len = AT_MOST(end - stack->sp, XT_BPF_STACK_BYTES);
+	__u64 len = AT_MAX(end - stack->sp, XT_BPF_STACK_BYTES);
 	/* A page that was never touched, or is swapped out, fails all: so try a page less. */
 	for (int i = 0; i <= XT_BPF_STACK_BYTES / PAGE_SIZE && len; i++) {
-		if (!bpf_probe_read_user(stack->bytes, AT_MOST(len, XT_BPF_STACK_BYTES),
+		if (!bpf_probe_read_user(stack->bytes, AT_MAX(len, XT_BPF_STACK_BYTES),
 					 (void *)stack->sp)) {
 			stack->len = len;
 			break;
@@ -141,11 +141,11 @@ static __always_inline __u64 choose_waking(const struct xt_bpf_record *record)
 		       : BPF_RB_NO_WAKEUP;
 }
 
-/* The verifier must know @has_paths and @room, since they make the size. */
-static __always_inline int submit(struct thread *thread, bool has_paths, __u32 room)
+/* The verifier must know @has_paths and @space, since they make the size. */
+static __always_inline int submit(struct thread *thread, bool has_paths, __u32 space)
 {
 	const __u32 data_at = sizeof(thread->record) + (has_paths ? sizeof(thread->paths) : 0);
-	__u32 size = data_at + room + (settings.wants_stacks ? sizeof(struct xt_bpf_stack) : 0);
+	__u32 size = data_at + space + (settings.wants_stacks ? sizeof(struct xt_bpf_stack) : 0);
 
 	thread->call_bytes += thread->record.bytes;
 	if (!is_recording)
@@ -162,14 +162,14 @@ static __always_inline int submit(struct thread *thread, bool has_paths, __u32 r
 	if (has_paths)
 		bpf_probe_read_kernel(record + 1, sizeof(thread->paths), &thread->paths);
 
-	struct data *data = room && record->data_bytes ? find_data() : NULL;
+	struct data *data = space && record->data_bytes ? find_data() : NULL;
 	if (data)
-		bpf_probe_read_kernel((char *)record + data_at, AT_MOST(record->data_bytes, room),
+		bpf_probe_read_kernel((char *)record + data_at, AT_MAX(record->data_bytes, space),
 				      data->bytes);
 	else
 		record->data_bytes = 0;
 	if (settings.wants_stacks)
-		copy_stack((void *)((char *)record + data_at + room), record);
+		copy_stack((void *)((char *)record + data_at + space), record);
 
 	bpf_ringbuf_submit(record, choose_waking(record));
 	return 0;

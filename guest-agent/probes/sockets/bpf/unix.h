@@ -47,7 +47,7 @@ static __always_inline void read_path(struct xt_bpf_path *path, __u64 socket)
 	if (!name)
 		return;
 
-	__u64 len = AT_MOST(BPF_CORE_READ(name, len) - sizeof(short), XT_BPF_PATH_BYTES);
+	__u64 len = AT_MAX(BPF_CORE_READ(name, len) - sizeof(short), XT_BPF_PATH_BYTES);
 	char *text = (char *)name + bpf_core_field_offset(name->name) + sizeof(short);
 	if (!bpf_probe_read_kernel(path->bytes, len, text))
 		path->len = len;
