@@ -1,30 +1,33 @@
-TIMELINE := $(wildcard dom0/timeline/*.c)
-COLLECT := $(wildcard dom0/collect/*.c)
-GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
-RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(wildcard dom0/xen/*.c dom0/home/*.c))
-READING := $(TIMELINE) $(wildcard dom0/store/*.c dom0/analysis/*.c dom0/analysis/reports/*.c \
-	dom0/analysis/reports/why/*.c dom0/analysis/flows/*.c dom0/export/*.c) \
-	formats/recording/logbook.c formats/recording/documents.c formats/wire/probe.c \
-	formats/wire/socket_choice.c
-VIEW := $(wildcard dom0/view/*.c)
-PAGE := $(sort $(wildcard dom0/view/page/*))
-SALVAGE := $(wildcard dom0/salvage/*.c)
-
+# The C files of folders under dom0, and those of cli by name.
+in = $(wildcard $(patsubst %,dom0/%/*.c,$(1)))
 cli = $(patsubst %,dom0/cli/%.c,$(1))
+
+COLLECT := $(call in,collect)
+GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
+RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(call in,xen ringd session))
+READING := $(call in,state trace trace/input trace/xen trace/index trace/ctf trace/foreign trace/live) \
+	$(call in,analysis analysis/reports analysis/reports/why analysis/flows render export) \
+	formats/recording/pool_manifest.c formats/recording/json_file.c formats/wire/probe.c \
+	formats/wire/socket_choice.c
+VIEW := $(call in,view)
+PAGE := $(sort $(wildcard dom0/view/page/*))
+VMCORE := $(call in,vmcore)
+
 COLLECTOR := $(RECORDING) $(call cli,record record_options)
 COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
-XENTRACE_FORMAT := $(COMMON) \
-	$(patsubst %,dom0/store/%.c,decompress file_order folder inflow libarchive scratch unpack) \
-	$(call cli,formatting xentrace_format)
-XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) \
-	$(call cli,xentrail crashes dump export format formatting info info_json info_nodes reading table) \
-	$(call cli,render_data render_text report reporting)
-XENTRAIL += $(call cli,ends flows flows_json flows_text inquiry sender steps)
-XENTRAIL += $(call cli,explain explanation)
-XENTRAIL += $(VIEW) $(call cli,view render_html render_layout)
-XENTRAIL += $(SALVAGE) $(call cli,recover_dump saving)
+XENTRACE_FORMAT := $(COMMON) $(call cli,formatting xentrace_format) \
+	$(patsubst %,dom0/trace/input/%.c,decompress dir file_order input_stream libarchive scratch unpack)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
+
+# These commands need no Xen.
+READING_CLI := $(call cli,xentrail dump export format formatting reading)
+READING_CLI += $(call cli,info info_json info_nodes)
+READING_CLI += $(call cli,report reporting view)
+READING_CLI += $(call cli,flows flows_json flows_text flow_query sock_events)
+READING_CLI += $(call cli,sender steps explain explanation)
+READING_CLI += $(call cli,recover_dump saving)
+XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(VIEW) $(VMCORE) $(READING_CLI)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
@@ -32,13 +35,9 @@ XENTRAIL_PACKAGES := jansson libzstd zlib libelf
 PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
-XENTRAIL += $(COLLECTOR) $(call cli,snapshot)
-XENTRAIL += $(wildcard dom0/cli/live/*.c) $(call cli,top top_output)
-XENTRAIL += $(wildcard dom0/home/daemon/*.c) $(call cli,home sessions start stop watch)
-XENTRAIL += $(wildcard dom0/pool/*.c) $(call cli,pool)
-XENTRAIL += $(GUESTS) $(WIRE) $(ARCHIVING) $(wildcard dom0/home/nodes/*.c) \
-	$(call cli,record_host host_options muster conductor vigil nodes errands)
-XENTRAIL += $(wildcard dom0/home/breakpoints/*.c) $(call cli,break break_keep break_list attach)
+XENTRAIL += $(RECORDING) $(GUESTS) $(WIRE) $(ARCHIVING) \
+	$(call in,session/agents session/daemon session/pool debug live) \
+	$(filter-out $(call cli,xentrace xentrace_format xentrail_gen recover_without_xen),$(call in,cli))
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan xengnttab
 PROGRAMS += $(BUILD)/xentrace
 else
@@ -52,11 +51,11 @@ PLUGIN_FOLDER_FLAG = -DXT_PLUGIN_FOLDER=\"$(PLUGIN_FOLDER)\"
 
 # Only these know PREFIX, so another one costs little. A package keeps its own apart, in PREFIXED.
 PREFIXED ?= $(BUILD)
-PREFIXED_SOURCES := dom0/analysis/registry.c dom0/store/conversion.c dom0/store/plugin_path.c
+PREFIXED_SOURCES := dom0/analysis/registry.c dom0/trace/foreign/conversion.c dom0/trace/input/plugin_path.c
 PREFIXED_OBJECTS := $(PREFIXED_SOURCES:%.c=$(PREFIXED)/obj/%.o)
 
 # It is optional, and has its own copy of the little that it uses, so xentrail exports nothing.
-CTF_SOURCE := $(wildcard dom0/store/ctf_source/*.c) $(patsubst %,formats/base/%.c,arena buffer error)
+CTF_SOURCE := $(wildcard dom0/trace/foreign/babeltrace/*.c) $(patsubst %,formats/base/%.c,arena buffer error)
 SOURCE_PLUGINS := $(shell $(PKG_CONFIG) --exists babeltrace2 && echo $(BUILD)/plugins/sources/ctf.so)
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags babeltrace2))
 
@@ -116,7 +115,7 @@ install-host: $(PREFIXED)/xentrail $(SOURCE_PLUGINS) install-drop-ins install-de
 	$(PLACE) folder $(PLUGIN_FOLDER)
 	$(if $(SOURCE_PLUGINS),$(PLACE) data $(PLUGIN_FOLDER)/sources $(SOURCE_PLUGINS))
 	$(PLACE) data $(PREFIX)/share/xentrail/clickhouse docs/clickhouse/*.sql
-	$(PLACE) data $(DOCDIR)/examples dom0/home/breakpoints/haproxy.cfg
+	$(PLACE) data $(DOCDIR)/examples dom0/debug/haproxy.cfg
 	$(call place_completion,xentrail)
 	$(call place_units,$(wildcard dom0/package/*.service.in))
 	$(if $(filter 1,$(XEN)),$(PLACE) program $(PRIVATE) dom0/package/keep-flight)

@@ -1,25 +1,27 @@
 include guest-agent/lib/rules.mk
 
 # All of the agent but its source of the kernel's events, which the tests replace.
-AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon liveness meeting vchan)
-AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c guest-agent/programs/*.c)) \
+AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon liveness xs_handshake vchan)
+AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c guest-agent/sources/programs/*.c)) \
 	$(FORMATS) $(WIRE) $(FILTER) $(ARCHIVING) $(addprefix lib-static/,$(LIB_SOURCES)) \
 	$(patsubst %,formats/ctf/%.c,anchor class class_fit class_tsdl class_xml packet socket tsdl) \
-	$(patsubst %,formats/types/%.c,decoder lexicon types values)
+	$(patsubst %,formats/types/%.c,decoder schema_registry types values)
 AGENT_CORE_PACKAGES := jansson
 ifeq ($(XEN),1)
 AGENT_CORE += $(AGENT_ON_XEN)
 AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn xengnttab
 endif
-AGENT := $(AGENT_CORE) $(wildcard guest-agent/probes/*.c guest-agent/probes/*/*.c)
+AGENT := $(AGENT_CORE) $(wildcard $(patsubst %,guest-agent/%/*.c,sources/tracefs sources/sockets debug os))
 AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf libbpf libdw
 
 # The BPF programs are compiled once, and lie inside the agent.
 BPF_CC ?= $(firstword $(shell command -v clang-14 clang) clang)
-BPF_SOURCES := $(wildcard guest-agent/probes/*/bpf/*.c)
+BPF_SOURCES := $(wildcard guest-agent/debug/bpf/*.c guest-agent/sources/*/bpf/*.c)
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/obj/bpf/%.o,$(notdir $(BPF_SOURCES)))
+vpath %.c $(dir $(BPF_SOURCES))
 BPF_LANGUAGE := -target bpf -std=gnu11 -D__TARGET_ARCH_x86 -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
-LANGUAGE += -DXT_BPF_FOLDER=\"$(BUILD)/obj/guest-agent/probes\"
+LANGUAGE += -DXT_BPF_FOLDER=\"$(BUILD)/obj/bpf\"
 
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libtracefs))
 
@@ -38,13 +40,12 @@ have-agent-libraries:
 		echo 'clang is missing. On Debian, `make setup` installs it.' >&2; exit 1; }
 
 # The verifier needs -O2, and libbpf needs -g, whatever CFLAGS says.
-$(call objects,$(BPF_SOURCES)): $(BUILD)/obj/%.o: %.c | have-agent-libraries
+$(BPF_OBJECTS): $(BUILD)/obj/bpf/%.o: %.c | have-agent-libraries
 	@mkdir -p $(@D)
 	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map='$(CURDIR)'=. -mcpu=v3 -Wall -Werror \
 		-MMD -MP -c -o $@ $<
 
-$(call objects,guest-agent/probes/sockets/object.c guest-agent/probes/breakpoints/traps.c): \
-	$(call objects,$(BPF_SOURCES))
+$(call objects,guest-agent/sources/sockets/object.c guest-agent/debug/traps.c): $(BPF_OBJECTS)
 
 $(call objects,$(filter guest-agent/%,$(AGENT))): | have-agent-libraries
 

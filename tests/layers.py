@@ -1,4 +1,6 @@
-"""Which folder may include which. `make lint` runs this; docs/architecture.md has the reasons.
+"""Which folder may include which, and that each tag of a type has one meaning.
+
+`make lint` runs this, and docs/architecture.md has the reasons.
 
 Usage: layers.py [ROOT]
 """
@@ -10,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TOPS = "formats", "dom0", "guest-agent"
-RECORDING = {"dom0/xen", "dom0/collect", "dom0/home"}
-READING = {"dom0/store", "dom0/analysis", "dom0/export", "dom0/view"}
+RECORDING = {"dom0/xen", "dom0/collect", "dom0/ringd", "dom0/session"}
+READING = {"dom0/state", "dom0/trace", "dom0/analysis", "dom0/render", "dom0/export"}
 
 # What each folder, with those below it, may include besides itself. Outside formats, any folder
 # that is not in SEALED may also include all of formats.
@@ -24,21 +26,28 @@ USES: dict[str, set[str]] = {
     "formats/wire": {"formats/base", "formats/types", "formats/xentrace"},
     "formats/gen": {"formats/base", "formats/types", "formats/xentrace", "formats/ctf"},
     "formats/recording": {"formats/base", "formats/xentrace", "formats/ctf", "formats/wire"},
-    "dom0/timeline": set(),
     "dom0/xen": set(),
-    "dom0/collect": {"dom0/timeline"},
-    "dom0/home": {"dom0/timeline", "dom0/xen", "dom0/collect"},
-    "dom0/pool": {"dom0/home"},
-    "dom0/salvage": {"dom0/collect"},
-    "dom0/store": {"dom0/timeline"},
-    "dom0/analysis": {"dom0/timeline", "dom0/store"},
-    "dom0/export": {"dom0/timeline", "dom0/store", "dom0/analysis"},
-    "dom0/view": {"dom0/timeline", *READING},
-    "dom0/cli": {"dom0/timeline", "dom0/pool", "dom0/salvage", *RECORDING, *READING},
+    "dom0/collect": set(),
+    "dom0/ringd": {"dom0/xen", "dom0/collect"},
+    "dom0/session": RECORDING,
+    "dom0/debug": RECORDING,
+    "dom0/vmcore": {"dom0/collect"},
+    "dom0/state": set(),
+    "dom0/trace": {"dom0/state"},
+    "dom0/analysis": {"dom0/state", "dom0/trace"},
+    "dom0/render": {"dom0/state", "dom0/trace", "dom0/analysis"},
+    "dom0/export": READING,
+    "dom0/view": READING,
+    "dom0/live": {"dom0/cli", *RECORDING, *READING},
+    "dom0/cli": {"dom0/debug", "dom0/vmcore", "dom0/view", "dom0/live", *RECORDING, *READING},
     "guest-agent/lib": {"formats/base"},
-    "guest-agent/agent": {"guest-agent/lib", "guest-agent/programs"},
-    "guest-agent/programs": {"guest-agent/lib", "guest-agent/agent"},
-    "guest-agent/probes": {"guest-agent/lib", "guest-agent/agent", "guest-agent/programs"},
+    "guest-agent/os": set(),
+    "guest-agent/agent": {"guest-agent/lib", "guest-agent/sources/programs"},
+    "guest-agent/sources/programs": {"guest-agent/lib", "guest-agent/agent"},
+    "guest-agent/sources/sockets": {"guest-agent/os", "guest-agent/agent"},
+    "guest-agent/sources/tracefs": {"guest-agent/os", "guest-agent/agent"},
+    "guest-agent/debug": {"guest-agent/lib", "guest-agent/os", "guest-agent/agent",
+                          "guest-agent/sources/programs"},
     # Others build against these two, and the built-in reports are plugins like theirs.
     "dom0/analysis/include": set(),
     "guest-agent/lib/include": set(),
@@ -51,12 +60,14 @@ SEALED = {"guest-agent/lib", "guest-agent/lib/include", "dom0/analysis/include",
 LIBRARIES = {
     r"(lib)?xen(?!trail/).*": ["dom0/xen", "guest-agent/agent"],
     r"libxml/.*": ["formats/types"],
-    r"babeltrace2/.*": ["dom0/store/ctf_source"],
+    r"babeltrace2/.*": ["dom0/trace/foreign/babeltrace"],
     r"microhttpd\.h": ["dom0/view"],
-    r"(archive|archive_entry|zlib)\.h": ["dom0/store"],
-    r"(tracefs|kbuffer|event-parse)\.h|(tracefs|traceevent|bpf)/.*": ["guest-agent/probes"],
+    r"(archive|archive_entry|zlib)\.h": ["dom0/trace/input"],
+    r"(tracefs|kbuffer|event-parse)\.h|(tracefs|traceevent)/.*": ["guest-agent/sources/tracefs"],
+    r"bpf/.*": ["guest-agent/os", "guest-agent/sources/sockets", "guest-agent/debug"],
 }
 
+TAG = re.compile(r"^(?:struct|union|enum) (xt_\w+) \{")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^">]+)')
 
 
@@ -88,6 +99,7 @@ def judge_own(layer: str, header: str) -> str | None:
 
 
 def find_faults(root: Path) -> Iterator[str]:
+    tags: dict[str, str] = {}
     for top in TOPS:
         files = sorted((root / top).rglob("*.[ch]"))
         if not files:
@@ -99,12 +111,15 @@ def find_faults(root: Path) -> Iterator[str]:
                 yield f"{path}: its folder has no rule; add one to USES in tests/layers.py"
                 continue
             for number, line in enumerate(file.read_text("utf-8-sig").splitlines(), 1):
+                place = f"{path}:{number}"
+                if (tag := TAG.match(line)) and tags.setdefault(tag[1], place) != place:
+                    yield f"{place}: {tag[1]} has another meaning at {tags[tag[1]]}; rename one"
                 if not (include := INCLUDE.match(line)):
                     continue
                 bracket, header = include.groups()
                 is_own = bracket == '"' or header.split("/")[0] in TOPS
                 if fault := judge_own(layer, header) if is_own else judge_library(path, header):
-                    yield f"{path}:{number}: {fault}"
+                    yield f"{place}: {fault}"
 
 
 if __name__ == "__main__":

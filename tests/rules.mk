@@ -21,11 +21,11 @@ UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 ifneq ($(XEN),1)
 # What these test is of the recording half, and includes a header of Xen.
-UNIT_TESTS := $(filter-out %/mailbox %/sentry,$(UNIT_TESTS))
+UNIT_TESTS := $(filter-out %/queue %/live_merge,$(UNIT_TESTS))
 endif
-UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/home/control.c \
+UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/ringd/control.c \
 	$(wildcard tests/unit/support/*.c)
-UNIT_SUBJECTS += dom0/home/ledger.c dom0/home/listing.c dom0/home/daemon/orders.c
+UNIT_SUBJECTS += dom0/session/registry.c dom0/session/list.c dom0/session/daemon/proto.c
 LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/lab/tools/*.c))
 
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
@@ -36,7 +36,7 @@ SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
-GDB_STUB := $(wildcard dom0/home/breakpoints/gdb_*.c) $(WIRE)
+GDB_STUB := $(wildcard dom0/debug/gdb_*.c) $(WIRE)
 
 include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 
@@ -46,14 +46,16 @@ include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd zlib libelf libdw) -ldl -lm
 
-$(BUILD)/unit/sentry: $(call objects,dom0/home/worker.c $(call cli,live/printer live/scene live/sentry))
+$(BUILD)/unit/live_merge: $(call objects,dom0/session/worker.c \
+	$(patsubst %,dom0/live/%.c,printer scene live_merge))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
-$(BUILD)/unit/mailbox: $(call objects,$(call cli,live/mailbox))
-$(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/probes/sockets/stack*.c \
-	guest-agent/probes/code/*.c))
+$(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
+$(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
+$(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
+	$(patsubst %,guest-agent/os/%.c,images maps names)))
 
-$(BUILD)/unit/tracing: $(call objects,guest-agent/programs/lane_reader.c \
-	$(patsubst %,guest-agent/lib/%.c,grace ring_writer routes write))
+$(BUILD)/unit/tracing: $(call objects,guest-agent/sources/programs/cpu_buffer_reader.c \
+	$(patsubst %,guest-agent/lib/%.c,rcu ring_writer routes write))
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
 	$(LINK) -Wl,--as-needed $(call libraries,xenvchan xengnttab xendevicemodel $(XEN_PACKAGES))

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "dom0/analysis/pass.h"
-#include "dom0/store/foresight.h"
+#include "dom0/analysis/analysis_run.h"
+#include "dom0/trace/initial_state.h"
 #include "formats/base/units.h"
 
 /* With no known rate, a silence is measured as if the clock ran at this one. */

@@ -3,8 +3,8 @@
 
 #include "dom0/analysis/registry.h"
 #include "dom0/analysis/results.h"
-#include "dom0/analysis/sieve.h"
 #include "dom0/analysis/symbols.h"
+#include "dom0/trace/cursor.h"
 
 struct xt_symbol_file {
 	bool is_for_all;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "dom0/analysis/pass.h"
+#include "dom0/analysis/analysis_run.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
 #include "formats/xentrace/crash.h"

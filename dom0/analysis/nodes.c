@@ -1,5 +1,5 @@
 /* What plugins are told of a recording's nodes. */
-#include "dom0/analysis/pass.h"
+#include "dom0/analysis/analysis_run.h"
 
 _Static_assert((int)XTP_ALL_VCPUS == (int)XT_NO_VCPU && (int)XTP_NO_CPU == (int)XT_NO_CPU,
 	       "they are passed on as they are");

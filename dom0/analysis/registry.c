@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "dom0/analysis/reports/reports.h"
-#include "dom0/store/plugin_path.h"
+#include "dom0/trace/input/plugin_path.h"
 #include "formats/base/buffer.h"
 #include "formats/base/nearest.h"
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "dom0/analysis/histogram.h"
-#include "dom0/store/trace.h"
+#include "dom0/trace/trace.h"
 
 enum {
 	XT_MAX_COLUMNS = 32,

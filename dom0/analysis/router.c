@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "dom0/analysis/pass.h"
+#include "dom0/analysis/analysis_run.h"
 
 enum {
 	ROUTE_BITS = 10,

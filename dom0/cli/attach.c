@@ -10,8 +10,8 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/breakpoints.h"
 #include "dom0/cli/commands.h"
-#include "dom0/home/breakpoints/gdb_stub.h"
-#include "dom0/home/breakpoints/line.h"
+#include "dom0/debug/break_conn.h"
+#include "dom0/debug/gdb_stub.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 

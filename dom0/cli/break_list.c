@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "dom0/cli/breakpoints.h"
-#include "dom0/cli/table.h"
-#include "dom0/export/json.h"
+#include "dom0/render/json.h"
+#include "dom0/render/table.h"
 
 static const char *get_text(const struct xt_listed *session, const char *key)
 {

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "dom0/cli/console.h"
-#include "dom0/home/breakpoints/detour.h"
-#include "dom0/home/listing.h"
+#include "dom0/debug/lb_route.h"
+#include "dom0/session/list.h"
 
 #define XT_BREAK_TIMEOUT_NS (60 * XT_NS_PER_S)
 
@@ -28,7 +28,7 @@ struct xt_break_options {
 	struct xt_lb_route route;
 };
 
-/* break_keep.c: set it, and keep it until a signal. Returns the exit status. */
+/* break_session.c: set it, and keep it until a signal. Returns the exit status. */
 int xt_break_keep(struct xt_break_options *options, struct xt_console *console);
 
 /* break_list.c */

@@ -1,8 +1,8 @@
 /* `xentrail explain`: where one message's time went. */
 #include "dom0/cli/commands.h"
 #include "dom0/cli/explanation.h"
-#include "dom0/cli/inquiry.h"
-#include "dom0/cli/table.h"
+#include "dom0/cli/flow_query.h"
+#include "dom0/render/table.h"
 
 enum {
 	HOLDERS_IN_TEXT = 3,

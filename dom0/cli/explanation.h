@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/flows/path_lead_up.h"
-#include "dom0/cli/ends.h"
+#include "dom0/cli/sock_events.h"
 
 struct xt_explanation {
 	const struct xt_trace *trace;

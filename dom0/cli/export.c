@@ -9,7 +9,7 @@
 #include "dom0/export/perfetto.h"
 #include "dom0/export/state_table.h"
 #include "formats/base/io.h"
-#include "formats/xentrace/form.h"
+#include "formats/xentrace/format_variant.h"
 
 enum format {
 	NO_FORMAT,

@@ -1,10 +1,10 @@
 /* `xentrail flows`: who talked to whom, how much and how fast; or every message. */
 #include "dom0/cli/commands.h"
-#include "dom0/cli/ends.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/reading.h"
-#include "dom0/cli/table.h"
-#include "dom0/store/trace_nodes.h"
+#include "dom0/cli/sock_events.h"
+#include "dom0/render/table.h"
+#include "dom0/trace/trace_nodes.h"
 
 enum {
 	KEY_TOP = XT_KEY_OF_COMMAND,

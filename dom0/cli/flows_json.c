@@ -1,7 +1,7 @@
 /* The answer of `xentrail flows`, as JSON. */
-#include "dom0/cli/ends.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/reading.h"
+#include "dom0/cli/sock_events.h"
 
 static json_t *make_latency(const struct xt_trace *trace, bool is_known, int64_t cycles)
 {

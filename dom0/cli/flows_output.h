@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/flows/totals.h"
-#include "dom0/export/json.h"
+#include "dom0/render/json.h"
 
 int xt_flows_print_text(const struct xt_trace *trace, struct xt_totals *totals, size_t top);
 int xt_flows_print_json(const struct xt_trace *trace, struct xt_totals *totals);

@@ -1,9 +1,9 @@
 /* The answer of `xentrail flows`, as text. */
 #include <stdlib.h>
 
-#include "dom0/cli/ends.h"
 #include "dom0/cli/flows_output.h"
-#include "dom0/cli/table.h"
+#include "dom0/cli/sock_events.h"
+#include "dom0/render/table.h"
 
 struct ranked {
 	uint64_t weight;

@@ -2,7 +2,7 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/formatting.h"
 #include "dom0/cli/reading.h"
-#include "dom0/store/folder.h"
+#include "dom0/trace/input/dir.h"
 
 enum {
 	KEY_SORTED = XT_KEY_OF_COMMAND,

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "dom0/store/file_order.h"
-#include "dom0/store/folder.h"
-#include "dom0/store/unpack.h"
+#include "dom0/trace/input/dir.h"
+#include "dom0/trace/input/file_order.h"
+#include "dom0/trace/input/unpack.h"
 #include "formats/base/io.h"
 #include "formats/base/typed_file.h"
 #include "formats/xentrace/formatter.h"

@@ -9,7 +9,7 @@
 #include <signal.h>
 
 #include "dom0/cli/console.h"
-#include "formats/xentrace/form.h"
+#include "formats/xentrace/format_variant.h"
 
 struct xt_formatting;
 

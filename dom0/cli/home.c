@@ -6,8 +6,8 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
-#include "dom0/home/daemon/daemon.h"
-#include "dom0/home/process.h"
+#include "dom0/session/daemon/daemon.h"
+#include "dom0/session/process.h"
 #include "formats/base/io.h"
 
 enum {

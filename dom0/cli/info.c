@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "dom0/cli/commands.h"
-#include "dom0/cli/crashes.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/info_json.h"
 #include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
-#include "dom0/cli/table.h"
+#include "dom0/render/crashes.h"
+#include "dom0/render/table.h"
 
 struct labelled_key {
 	const char *key;

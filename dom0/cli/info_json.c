@@ -1,9 +1,9 @@
 #include "dom0/cli/info_json.h"
 
-#include "dom0/cli/crashes.h"
 #include "dom0/cli/flows_output.h"
 #include "dom0/cli/info_nodes.h"
 #include "dom0/cli/reading.h"
+#include "dom0/render/crashes.h"
 
 static void set_cpus(struct xt_json *json, json_t *object, const struct xt_cpuset *cpus)
 {

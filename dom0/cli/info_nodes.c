@@ -1,6 +1,6 @@
 #include "dom0/cli/info_nodes.h"
 
-#include "dom0/cli/table.h"
+#include "dom0/render/table.h"
 #include "formats/base/units.h"
 
 static uint64_t find_bound_ns(const struct xt_trace *trace, const struct xt_run *run)

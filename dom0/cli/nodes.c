@@ -3,8 +3,8 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
-#include "dom0/cli/table.h"
-#include "dom0/home/nodes/choice.h"
+#include "dom0/render/table.h"
+#include "dom0/session/agents/guest_match.h"
 
 enum {
 	KEY_ALL = XT_KEY_OF_COMMAND,

@@ -13,11 +13,11 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/muster.h"
-#include "dom0/cli/table.h"
-#include "dom0/home/process.h"
-#include "dom0/pool/call.h"
-#include "dom0/pool/envoy.h"
+#include "dom0/cli/node_select.h"
+#include "dom0/render/table.h"
+#include "dom0/session/pool/host_conn.h"
+#include "dom0/session/pool/remote_helper.h"
+#include "dom0/session/process.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 

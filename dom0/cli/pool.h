@@ -3,7 +3,7 @@
 
 #include "dom0/cli/host_options.h"
 #include "formats/base/words.h"
-#include "formats/recording/logbook.h"
+#include "formats/recording/pool_manifest.h"
 
 #define XT_DEFAULT_HOST_TIMEOUT_NS (30 * XT_NS_PER_S)
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "dom0/analysis/analysis.h"
-#include "dom0/store/foreign.h"
+#include "dom0/trace/inputs.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/base/text.h"

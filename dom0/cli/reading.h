@@ -1,9 +1,9 @@
 /* What the commands that read a trace share: their options, and opening the trace. */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
 #include "dom0/cli/arguments.h"
-#include "dom0/export/json.h"
+#include "dom0/render/json.h"
+#include "dom0/trace/cursor.h"
 #include "formats/base/destination.h"
 #include "formats/base/units.h"
 

@@ -3,8 +3,8 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/record_options.h"
-#include "dom0/home/ledger.h"
-#include "dom0/home/session.h"
+#include "dom0/session/registry.h"
+#include "dom0/session/session.h"
 
 /* Without a terminal, progress only goes to the session registry, and is not worth many wake-ups.
  */

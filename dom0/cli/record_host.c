@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "dom0/cli/commands.h"
-#include "dom0/cli/conductor.h"
+#include "dom0/cli/host_session.h"
 #include "dom0/cli/pool.h"
 
 enum {

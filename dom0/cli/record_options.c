@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "dom0/collect/flight.h"
-#include "dom0/home/ledger.h"
+#include "dom0/session/registry.h"
 #include "dom0/xen/tbuf.h"
 #include "formats/base/units.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/cli/arguments.h"
-#include "dom0/home/options.h"
+#include "dom0/session/options.h"
 #include "formats/xentrace/classes.h"
 
 struct xt_record_options {

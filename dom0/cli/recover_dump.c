@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "dom0/salvage/salvage.h"
-#include "dom0/salvage/search.h"
+#include "dom0/vmcore/search.h"
+#include "dom0/vmcore/vmcore.h"
 #include "formats/base/clock.h"
 
 #define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)

@@ -6,7 +6,7 @@
 #include "dom0/analysis/compare.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reporting.h"
-#include "dom0/cli/table.h"
+#include "dom0/render/table.h"
 
 #define COMPARE "compare"
 #define LAYOUT_HELP "print JSON, which also says how to show it"

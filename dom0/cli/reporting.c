@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dom0/cli/render.h"
-#include "dom0/cli/table.h"
-#include "dom0/store/naming.h"
+#include "dom0/render/table.h"
+#include "dom0/trace/domain_names.h"
+#include "dom0/view/report_page.h"
 #include "formats/base/io.h"
 
 enum {

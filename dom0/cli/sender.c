@@ -4,7 +4,7 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/steps.h"
-#include "dom0/export/surroundings.h"
+#include "dom0/export/event_context.h"
 
 enum {
 	KEY_FOLLOW = XT_KEY_OF_INQUIRER,

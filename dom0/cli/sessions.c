@@ -1,9 +1,9 @@
 /* `xentrail sessions`: what is being recorded. */
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/table.h"
-#include "dom0/export/json.h"
-#include "dom0/home/listing.h"
+#include "dom0/render/json.h"
+#include "dom0/render/table.h"
+#include "dom0/session/list.h"
 #include "formats/base/clock.h"
 
 enum {

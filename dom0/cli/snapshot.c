@@ -10,12 +10,12 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/recover_dump.h"
-#include "dom0/cli/table.h"
-#include "dom0/cli/watch.h"
+#include "dom0/cli/session_watch.h"
 #include "dom0/collect/flight.h"
 #include "dom0/collect/move.h"
-#include "dom0/home/control.h"
-#include "dom0/home/summary.h"
+#include "dom0/render/table.h"
+#include "dom0/ringd/control.h"
+#include "dom0/session/summary.h"
 #include "formats/base/units.h"
 
 enum {

@@ -6,8 +6,8 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/host_options.h"
 #include "dom0/cli/start.h"
-#include "dom0/cli/table.h"
-#include "dom0/home/daemon/orders.h"
+#include "dom0/render/table.h"
+#include "dom0/session/daemon/proto.h"
 #include "formats/base/io.h"
 
 enum {

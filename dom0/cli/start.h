@@ -3,7 +3,7 @@
 
 #include "dom0/cli/console.h"
 
-/* Have the daemon run a command, and print @name or its id. @kind is as in orders.h. */
+/* Have the daemon run a command, and print @name or its id. @kind is as in proto.h. */
 int xt_start_order(const char *kind, char *const *words, size_t count, const char *name,
 		   struct xt_console *console);
 

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "dom0/cli/table.h"
-#include "dom0/export/surroundings.h"
+#include "dom0/export/event_context.h"
+#include "dom0/render/table.h"
 #include "formats/base/text.h"
 
 /* Take one from the front of @lines, without its end. */

@@ -1,7 +1,7 @@
 /* The answer of `sender` and `receiver`, as text or JSON: a step for each tier. */
 #pragma once
 
-#include "dom0/cli/inquiry.h"
+#include "dom0/cli/flow_query.h"
 
 struct xt_steps {
 	const struct xt_flow_query *query;

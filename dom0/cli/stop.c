@@ -5,9 +5,9 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
+#include "dom0/cli/session_watch.h"
 #include "dom0/cli/start.h"
-#include "dom0/cli/table.h"
-#include "dom0/cli/watch.h"
+#include "dom0/render/table.h"
 
 enum {
 	KEY_ALL = XT_KEY_LONG_ONLY,

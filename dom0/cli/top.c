@@ -7,7 +7,7 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/live/gauge.h"
+#include "dom0/live/top_sampler.h"
 #include "formats/base/clock.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"

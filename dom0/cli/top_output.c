@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dom0/cli/table.h"
-#include "dom0/export/json.h"
+#include "dom0/render/json.h"
+#include "dom0/render/table.h"
 #include "formats/base/clock.h"
 #include "formats/base/destination.h"
 #include "formats/base/io.h"

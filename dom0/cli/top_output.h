@@ -1,8 +1,8 @@
 /* What `xentrail top` shows: one period's figures as a table, as JSON, or for Prometheus. */
 #pragma once
 
-#include "dom0/store/domains.h"
-#include "dom0/timeline/meter.h"
+#include "dom0/live/top_stats.h"
+#include "dom0/trace/domains.h"
 #include "formats/base/error.h"
 
 struct xt_top_figures {

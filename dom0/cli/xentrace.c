@@ -1,6 +1,6 @@
 /* The drop-in xentrace: the collector alone. */
 #include "dom0/cli/commands.h"
-#include "dom0/home/owner.h"
+#include "dom0/ringd/owner.h"
 
 int main(int argc, char **argv)
 {

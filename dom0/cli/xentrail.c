@@ -6,7 +6,7 @@
 #include "formats/base/nearest.h"
 
 #if XT_WITH_XEN
-#include "dom0/home/owner.h"
+#include "dom0/ringd/owner.h"
 #define NEEDS_XEN(command) command
 #else
 #define NEEDS_XEN(command) NULL

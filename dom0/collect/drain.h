@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "dom0/collect/feed.h"
+#include "dom0/collect/client_filter.h"
 #include "dom0/collect/ring.h"
 
 enum {
@@ -22,7 +22,7 @@ struct xt_drain_cpu {
 	uint64_t last_tsc;
 	uint64_t first_tsc; /* since the caller last cleared it */
 	uint64_t windows;
-	uint64_t overwritten; /* Xen's count at the last harvest */
+	uint64_t overwritten; /* Xen's count at the last drain */
 	bool skips_old_loss;
 };
 

@@ -12,7 +12,7 @@
 
 #include <pthread.h>
 
-#include "dom0/collect/catalog.h"
+#include "dom0/collect/metadata.h"
 #include "dom0/collect/output.h"
 
 #define XT_FLIGHT_DIR "/dev/shm"

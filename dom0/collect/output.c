@@ -9,7 +9,7 @@
 #include <zstd.h>
 
 #include "formats/base/units.h"
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 
 enum {
 	/* Higher levels gain little on traces, and dom0's time is what we are short of. */

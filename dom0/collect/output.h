@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 #include <sys/uio.h>
 
-#include "dom0/collect/spool.h"
+#include "dom0/collect/shm_ring.h"
 #include "dom0/collect/target.h"
 #include "formats/base/buffer.h"
 

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "dom0/collect/catalog.h"
-#include "dom0/collect/history.h"
+#include "dom0/collect/metadata.h"
 #include "dom0/collect/output.h"
+#include "dom0/collect/rotation_list.h"
 
 /* 0 leaves each of them unlimited. */
 struct xt_rotation {

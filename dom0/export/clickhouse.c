@@ -3,12 +3,12 @@
 #include <endian.h>
 #include <stdlib.h>
 
-#include "dom0/export/outlet.h"
 #include "dom0/export/row_keys.h"
-#include "dom0/export/stretches.h"
+#include "dom0/export/state_intervals.h"
+#include "dom0/export/writer.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
-#include "formats/types/spelling.h"
+#include "formats/types/value_format.h"
 
 #define NS_PER_DAY (XT_NS_PER_S * 3600 * 24)
 

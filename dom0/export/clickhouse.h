@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
+#include "dom0/trace/cursor.h"
 
 extern const char xt_clickhouse_schema[];
 

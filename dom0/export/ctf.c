@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dom0/export/numbering.h"
-#include "dom0/export/outlet.h"
+#include "dom0/export/intern.h"
+#include "dom0/export/writer.h"
 #include "formats/base/io.h"
 #include "formats/ctf/fields.h"
 #include "formats/ctf/frame.h"

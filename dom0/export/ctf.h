@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
+#include "dom0/trace/cursor.h"
 
 /* The trace's clock rate must be known, and the folder empty. */
 int xt_export_ctf(struct xt_cursor *cursor, int dir_fd, struct xt_error *err);

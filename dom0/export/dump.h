@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
-#include "dom0/export/lines.h"
+#include "dom0/export/event_format.h"
+#include "dom0/trace/cursor.h"
 
 /* What could not be decoded goes to the trace's notes. */
 int xt_dump(struct xt_cursor *cursor, enum xt_line_style style, int fd, struct xt_error *err);

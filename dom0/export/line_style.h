@@ -1,4 +1,4 @@
-/* Apart from lines.h, for those who choose a style and read no trace. */
+/* Apart from event_format.h, for those who choose a style and read no trace. */
 #pragma once
 
 enum xt_line_style {

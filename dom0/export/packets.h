@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "dom0/export/numbering.h"
-#include "dom0/export/outlet.h"
+#include "dom0/export/intern.h"
+#include "dom0/export/writer.h"
 #include "formats/types/values.h"
 
 /* Fill in the rate and the writer's descriptor, and zero the rest. */

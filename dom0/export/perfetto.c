@@ -6,7 +6,7 @@
 
 #include "dom0/export/counters.h"
 #include "dom0/export/perfetto_nodes.h"
-#include "dom0/export/stretches.h"
+#include "dom0/export/state_intervals.h"
 
 enum {
 	NAME_SPACE = 128,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
+#include "dom0/trace/cursor.h"
 
 /* The trace's clock rate must be known. */
 int xt_export_perfetto(struct xt_cursor *cursor, int fd, struct xt_error *err);

@@ -1,7 +1,7 @@
 /* What tells a row for a database from all others, whichever capture it is read from. */
 #pragma once
 
-#include "dom0/analysis/interpreter.h"
+#include "dom0/trace/event_decoder.h"
 
 enum {
 	XT_REPEAT_BITS = 12,

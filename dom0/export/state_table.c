@@ -1,7 +1,7 @@
 #include "dom0/export/state_table.h"
 
-#include "dom0/export/outlet.h"
-#include "dom0/export/stretches.h"
+#include "dom0/export/state_intervals.h"
+#include "dom0/export/writer.h"
 #include "formats/base/digits.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"

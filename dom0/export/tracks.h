@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/export/packets.h"
-#include "dom0/store/trace.h"
+#include "dom0/trace/trace.h"
 
 /* Siblings are shown in this order. */
 enum xt_track_kind {

@@ -56,7 +56,7 @@ void xt_viewer_release(struct xt_viewer *viewer);
 int xt_viewer_take(struct xt_viewer *viewer, const struct xt_api_request *request,
 		   struct xt_api_outcome *outcome, struct xt_error *err);
 
-/* For api.c and steering.c. */
+/* For api.c and control_api.c. */
 struct xt_api_call {
 	struct xt_viewer *viewer;
 	const struct xt_api_request *request;

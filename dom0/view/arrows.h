@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
+#include "dom0/trace/cursor.h"
 #include "dom0/view/lanes.h"
 
 enum {

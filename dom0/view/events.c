@@ -1,5 +1,5 @@
 /* A page of the event table: each event as `dump --json` has it, with its lane. */
-#include "dom0/export/lines.h"
+#include "dom0/export/event_format.h"
 #include "dom0/view/answers.h"
 #include "dom0/view/excerpt.h"
 

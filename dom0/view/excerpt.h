@@ -1,7 +1,7 @@
 /* An excerpt: a trace that is open, with a range and a filter of its own. */
 #pragma once
 
-#include "dom0/analysis/sieve.h"
+#include "dom0/trace/cursor.h"
 
 /* It must not move. */
 struct xt_excerpt {

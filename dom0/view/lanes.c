@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dom0/store/foresight.h"
+#include "dom0/trace/initial_state.h"
 
 struct listing {
 	struct xt_view_lanes *lanes;

@@ -1,8 +1,8 @@
 /* Lanes: the rows of the timeline. The scan names them all, before any event is read. */
 #pragma once
 
-#include "dom0/export/numbering.h"
-#include "dom0/store/trace.h"
+#include "dom0/export/intern.h"
+#include "dom0/trace/trace.h"
 
 enum {
 	XT_MAX_LANES = 8192,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dom0/store/cache_folder.h"
+#include "dom0/trace/index/cache_dir.h"
 #include "dom0/view/excerpt.h"
 #include "formats/base/io.h"
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "dom0/view/painter.h"
+#include "dom0/view/raster.h"
 
 /* So much is replayed within the time of a zoom. */
 #define XT_QUICK_BYTES (16 * XT_MIB)

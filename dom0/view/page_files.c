@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "dom0/analysis/registry.h"
-#include "dom0/store/plugin_path.h"
+#include "dom0/trace/input/plugin_path.h"
 #include "formats/base/typed_file.h"
 
 /* Each file's name and then its text, with a NUL after both. An empty name ends them. */

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "formats/types/lexicon.h"
+#include "formats/types/schema_registry.h"
 #include "formats/types/values.h"
 
 #define XT_SUBJECT_UNKNOWN UINT32_MAX

@@ -10,8 +10,8 @@
 #include "formats/base/fingerprint.h"
 #include "formats/base/io.h"
 #include "formats/ctf/packet.h"
-#include "formats/recording/documents.h"
-#include "formats/xentrace/form.h"
+#include "formats/recording/json_file.h"
+#include "formats/xentrace/format_variant.h"
 
 static json_t *describe_file(int fd)
 {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "formats/types/lexicon.h"
+#include "formats/types/schema_registry.h"
 #include "formats/types/values.h"
 
 /* What is known of the host that recorded. */

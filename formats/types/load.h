@@ -1,7 +1,7 @@
 /* Loading descriptions from XML. An error names the file and the line. */
 #pragma once
 
-#include "formats/types/lexicon.h"
+#include "formats/types/schema_registry.h"
 
 /* Add one set to @schemas, whose types it may use. After a failure the schema registry is as it
  * was. */

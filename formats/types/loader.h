@@ -1,7 +1,7 @@
 /* What the parts of the loader share. Each function returns 0, or sets the error. */
 #pragma once
 
-#include "formats/types/lexicon.h"
+#include "formats/types/schema_registry.h"
 #include "formats/types/xml.h"
 
 #define XT_MEMBER_ELEMENTS "field pad struct union array sequence"

@@ -31,7 +31,7 @@
 #pragma once
 
 #include "formats/wire/probe.h"
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 
 #define XT_BREAK_ABILITY "break"
 

@@ -1,7 +1,7 @@
 /*
  * Messages between home and an agent:   | length:4 | type:2 | version:2 | body:length |
  *
- * A body is a key/value record's pairs (see item.h), with the keys in braces below; or else a
+ * A body is a key/value record's pairs (see kv.h), with the keys in braces below; or else a
  * packet. Keys that are not known are passed over. Every version keeps the header and FAILED as
  * they are, so that two versions refuse each other in words. One channel carries one run: a node's
  * part in one session. The agent answers requests in their order. "time" is always on the node's
@@ -39,7 +39,7 @@
 #pragma once
 
 #include "formats/base/error.h"
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 
 enum {
 	XT_WIRE_VERSION = 1,

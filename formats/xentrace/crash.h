@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 
 /* From the least grave. */
 enum xt_crash_verdict {

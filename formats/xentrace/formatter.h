@@ -8,7 +8,7 @@
 
 #include "formats/base/buffer.h"
 #include "formats/xentrace/defs.h"
-#include "formats/xentrace/form.h"
+#include "formats/xentrace/format_variant.h"
 
 enum {
 	/* How many CPUs may have numbers from XT_MAX_CPUS up, which only damage brings about. */

@@ -13,13 +13,13 @@
 #include "formats/base/destination.h"
 #include "formats/base/io.h"
 #include "formats/wire/keys.h"
-#include "guest-agent/agent/family.h"
-#include "guest-agent/agent/intake.h"
 #include "guest-agent/agent/liveness.h"
-#include "guest-agent/agent/meeting.h"
+#include "guest-agent/agent/run_dir.h"
 #include "guest-agent/agent/serve.h"
-#include "guest-agent/agent/shelf.h"
+#include "guest-agent/agent/sources.h"
+#include "guest-agent/agent/supervisor.h"
 #include "guest-agent/agent/vchan.h"
+#include "guest-agent/agent/xs_handshake.h"
 
 enum {
 	MAX_RUNS = 64,

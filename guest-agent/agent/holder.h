@@ -1,4 +1,4 @@
-/* The process that holds a guest's breakpoints. guest-agent/probes/breakpoints has it. */
+/* The process that holds a guest's breakpoints. guest-agent/debug has it. */
 #pragma once
 
 #include "guest-agent/agent/config.h"

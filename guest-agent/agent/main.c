@@ -10,9 +10,9 @@
 #include "formats/base/units.h"
 #include "guest-agent/agent/commands.h"
 #include "guest-agent/agent/daemon.h"
-#include "guest-agent/agent/family.h"
-#include "guest-agent/agent/intake.h"
 #include "guest-agent/agent/serve.h"
+#include "guest-agent/agent/sources.h"
+#include "guest-agent/agent/supervisor.h"
 
 struct options {
 	const char *config;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "guest-agent/lib/protocol.h"
-#include "guest-agent/programs/catalog.h"
+#include "guest-agent/sources/programs/class_table.h"
 
 void xt_own_events_register(const struct xt_config *config, struct xentrail_provider *provider)
 {

@@ -6,7 +6,7 @@
 #include "formats/base/units.h"
 #include "guest-agent/agent/commands.h"
 #include "guest-agent/agent/mark.h"
-#include "guest-agent/agent/solo.h"
+#include "guest-agent/agent/standalone.h"
 #include "guest-agent/lib/include/xentrail/tracepoint.h"
 
 #define DEFAULT_OVERWRITTEN_BYTES (32 * XT_MIB)

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "guest-agent/agent/intake.h"
-#include "guest-agent/agent/outflow.h"
-#include "guest-agent/agent/shelf.h"
+#include "guest-agent/agent/run_dir.h"
+#include "guest-agent/agent/sender.h"
+#include "guest-agent/agent/sources.h"
 
 enum xt_agent_run_phase {
 	XT_AGENT_RUN_UNGREETED,

@@ -1,7 +1,7 @@
 /*
  * The source of a run's socket events
  *
- * guest-agent/probes/sockets is the one that ships, on BPF. The tests' synthetic agent has none.
+ * guest-agent/sources/sockets is the one that ships, on BPF. The tests' synthetic agent has none.
  * All that it puts in the kernel hangs on descriptors, and so goes with the process. Its events
  * are merged with the others' in rounds:
  *
@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "guest-agent/agent/source.h"
+#include "guest-agent/agent/kernel_source.h"
 
 /* Returns 0 if this node can record sockets, as far as that is quickly seen. */
 int xt_sockets_check_node(struct xt_error *err);

@@ -28,14 +28,14 @@ static int open_segment(const struct xt_spool *spool, uint64_t first_serial, int
 		      0600);
 }
 
-static void delete_segment(const struct xt_spool *spool, struct xt_segment *segment)
+static void delete_segment(const struct xt_spool *spool, struct xt_spool_segment *segment)
 {
 	xt_close(&segment->fd);
 	if (!segment->is_in_memory)
 		unlinkat(spool->dir, name_segment(segment->first_serial).text, 0);
 }
 
-static void count_in(struct xt_spool *spool, struct xt_segment *segment,
+static void count_in(struct xt_spool *spool, struct xt_spool_segment *segment,
 		     const struct xt_packet *packet)
 {
 	if (!segment->bytes)
@@ -47,7 +47,7 @@ static void count_in(struct xt_spool *spool, struct xt_segment *segment,
 	spool->next_serial = xt_max(spool->next_serial, segment->next_serial);
 }
 
-static bool has_space(const struct xt_spool *spool, const struct xt_segment *segment,
+static bool has_space(const struct xt_spool *spool, const struct xt_spool_segment *segment,
 		      const struct xt_packet *packet)
 {
 	return segment->fd >= 0 && segment->bytes + packet->bytes <= spool->segment_bytes &&
@@ -58,7 +58,7 @@ static bool has_space(const struct xt_spool *spool, const struct xt_segment *seg
 static int add_segment(struct xt_spool *spool, const struct xt_packet *packet, const uint8_t *data,
 		       bool is_in_memory)
 {
-	struct xt_segment *segment =
+	struct xt_spool_segment *segment =
 		xt_array_grow(&spool->segments, spool->segment_count, sizeof(*segment));
 
 	if (!segment)
@@ -85,7 +85,7 @@ static int add_segment(struct xt_spool *spool, const struct xt_packet *packet, c
 int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const uint8_t *data,
 		 bool is_in_memory)
 {
-	struct xt_segment *last =
+	struct xt_spool_segment *last =
 		spool->segment_count ? &spool->segments[spool->segment_count - 1] : NULL;
 
 	if (spool->sink) {
@@ -129,14 +129,14 @@ static int load_segment(struct xt_spool *spool, uint64_t first_serial,
 			void (*visit)(void *context, const struct xt_packet *), void *context,
 			struct xt_error *err)
 {
-	struct xt_segment *segment =
+	struct xt_spool_segment *segment =
 		xt_array_grow(&spool->segments, spool->segment_count, sizeof(*segment));
 	struct xt_packet packet = { 0 };
 	struct stat status;
 
 	if (!segment)
 		return XT_FAIL_MEMORY(err);
-	*segment = (struct xt_segment){ first_serial, first_serial, .fd = -1 };
+	*segment = (struct xt_spool_segment){ first_serial, first_serial, .fd = -1 };
 
 	int fd = open_segment(spool, first_serial, O_RDONLY);
 	if (fd < 0 || fstat(fd, &status)) {
@@ -186,8 +186,8 @@ void xt_spool_release(struct xt_spool *spool)
 	*spool = (struct xt_spool){ .dir = -1 };
 }
 
-int xt_spool_peek(const struct xt_spool *spool, struct xt_cursor *cursor, struct xt_packet *packet,
-		  struct xt_error *err)
+int xt_spool_peek(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
+		  struct xt_packet *packet, struct xt_error *err)
 {
 	size_t place = 0;
 
@@ -200,7 +200,7 @@ int xt_spool_peek(const struct xt_spool *spool, struct xt_cursor *cursor, struct
 		return -ENOENT;
 	}
 
-	const struct xt_segment *segment = &spool->segments[place];
+	const struct xt_spool_segment *segment = &spool->segments[place];
 	if (cursor->fd < 0 || cursor->segment != segment->first_serial) {
 		xt_close(&cursor->fd);
 		cursor->fd = segment->fd >= 0
@@ -219,7 +219,7 @@ int xt_spool_peek(const struct xt_spool *spool, struct xt_cursor *cursor, struct
 	}
 }
 
-int xt_spool_take(struct xt_cursor *cursor, const struct xt_packet *packet, uint8_t *data,
+int xt_spool_take(struct xt_spool_cursor *cursor, const struct xt_packet *packet, uint8_t *data,
 		  struct xt_error *err)
 {
 	if (xt_pread_all(cursor->fd, data, packet->bytes, cursor->offset))

@@ -9,7 +9,7 @@
 
 #include "formats/ctf/packet.h"
 
-struct xt_segment {
+struct xt_spool_segment {
 	uint64_t first_serial;
 	uint64_t next_serial;
 	uint64_t bytes;
@@ -30,21 +30,21 @@ struct xt_spool {
 		    bool is_urgent);
 	void *context;
 
-	struct xt_segment *segments;
+	struct xt_spool_segment *segments;
 	size_t segment_count;
 	uint64_t bytes;
 	uint64_t next_serial;
 };
 
 /* A reader's place. Start it as XT_CURSOR_AT(serial). */
-struct xt_cursor {
+struct xt_spool_cursor {
 	uint64_t serial;
 	int fd;
 	uint64_t segment; /* the first serial of the one that @fd is */
 	uint64_t offset;
 };
 
-#define XT_CURSOR_AT(at) ((struct xt_cursor){ .serial = (at), .fd = -1 })
+#define XT_CURSOR_AT(at) ((struct xt_spool_cursor){ .serial = (at), .fd = -1 })
 
 /* Add @packet, whose serial is the spool's next. Returns 0, or -errno and adds nothing. */
 int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const uint8_t *data,
@@ -63,9 +63,9 @@ void xt_spool_release(struct xt_spool *spool);
  * Move @cursor to the first packet from its serial on that is still held, and give the head.
  * Returns 0, -ENOENT if there is none, or another error with @err filled.
  */
-int xt_spool_peek(const struct xt_spool *spool, struct xt_cursor *cursor, struct xt_packet *packet,
-		  struct xt_error *err);
+int xt_spool_peek(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
+		  struct xt_packet *packet, struct xt_error *err);
 
 /* Copy out the packet that was just peeked at, and step over it. */
-int xt_spool_take(struct xt_cursor *cursor, const struct xt_packet *packet, uint8_t *data,
+int xt_spool_take(struct xt_spool_cursor *cursor, const struct xt_packet *packet, uint8_t *data,
 		  struct xt_error *err);

@@ -12,7 +12,7 @@
 
 enum {
 	MAX_LINKS = 128,
-	MAX_NOTIFYS = 64,
+	MAX_NOTIFICATIONS = 64,
 	RCU_POLL_MS = 100,
 	RCU_POLLS = 20,
 	UNSHARE_AND_CLOSE = 1 << 1, /* CLOSE_RANGE_UNSHARE, which older headers lack */
@@ -21,7 +21,7 @@ enum {
 struct listener {
 	struct xt_library *library;
 	int notify_socket;
-	int notifys[MAX_NOTIFYS];
+	int notifications[MAX_NOTIFICATIONS];
 	size_t notify_count;
 	size_t link_count;
 };
@@ -62,7 +62,7 @@ static int open_notify_socket(struct xt_library *library)
 	if (notify_socket >= 0 &&
 	    (bind(notify_socket, (const struct sockaddr *)&library->notify_socket,
 		  library->notify_socket_len) ||
-	     listen(notify_socket, MAX_NOTIFYS))) {
+	     listen(notify_socket, MAX_NOTIFICATIONS))) {
 		close(notify_socket);
 		return -1;
 	}
@@ -116,20 +116,20 @@ static void look_for_sessions(struct listener *listener)
 	}
 }
 
-static void hang_up_notifys(struct listener *listener)
+static void hang_up_notifications(struct listener *listener)
 {
 	while (listener->notify_count)
-		close(listener->notifys[--listener->notify_count]);
+		close(listener->notifications[--listener->notify_count]);
 }
 
 static void answer_notify_socket(struct listener *listener)
 {
 	int notify = accept4(listener->notify_socket, NULL, NULL, SOCK_CLOEXEC);
 
-	if (listener->notify_count == MAX_NOTIFYS)
-		hang_up_notifys(listener);
+	if (listener->notify_count == MAX_NOTIFICATIONS)
+		hang_up_notifications(listener);
 	if (notify >= 0)
-		listener->notifys[listener->notify_count++] = notify;
+		listener->notifications[listener->notify_count++] = notify;
 	look_for_sessions(listener);
 }
 
@@ -151,7 +151,7 @@ static void step_links(struct listener *listener)
 	}
 	if (!is_settled)
 		return;
-	hang_up_notifys(listener);
+	hang_up_notifications(listener);
 	library->settled_serial = library->last_serial;
 	pthread_cond_broadcast(&library->has_settled);
 }

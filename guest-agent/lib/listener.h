@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include "guest-agent/lib/link.h"
+#include "guest-agent/lib/session_conn.h"
 
 /* The lock guards all the rest, and every event's routes. */
 struct xt_library {

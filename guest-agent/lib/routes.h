@@ -1,8 +1,8 @@
 /* An event's routes: the rings that it is written to. Changing them needs the library's lock. */
 #pragma once
 
-#include "guest-agent/lib/grace.h"
 #include "guest-agent/lib/include/xentrail/tracepoint.h"
+#include "guest-agent/lib/rcu.h"
 #include "guest-agent/lib/ring.h"
 
 struct xentrail_routes {

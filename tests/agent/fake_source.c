@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "guest-agent/agent/kernel_source.h"
 #include "guest-agent/agent/node_clock.h"
-#include "guest-agent/agent/source.h"
 
 #define FIELDS XT_COMMON_FIELDS " count:u64 text:string"
 

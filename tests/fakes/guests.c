@@ -16,7 +16,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "dom0/home/nodes/anchoring.h"
+#include "dom0/session/agents/anchoring.h"
 #include "formats/base/clock.h"
 
 struct xt_guests {

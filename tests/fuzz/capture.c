@@ -1,8 +1,8 @@
 /* Any bytes as one capture and as two, replayed in time order from the start and after a seek. */
 #include <stdlib.h>
 
-#include "dom0/export/lines.h"
-#include "dom0/store/replay.h"
+#include "dom0/export/event_format.h"
+#include "dom0/trace/replay.h"
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 

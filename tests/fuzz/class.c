@@ -4,7 +4,7 @@
 
 #include "formats/ctf/class.h"
 #include "formats/types/load.h"
-#include "formats/types/spelling.h"
+#include "formats/types/value_format.h"
 #include "tests/fuzz/support/checks.h"
 
 static void format_text(const struct xt_member *structure, struct xt_span payload,

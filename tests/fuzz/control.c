@@ -1,5 +1,5 @@
 /* Any bytes as a packet of the control protocol, over a socket pair. */
-#include "dom0/home/control.h"
+#include "dom0/ringd/control.h"
 
 #include <sys/socket.h>
 

@@ -7,8 +7,8 @@
  */
 #include <unistd.h>
 
-#include "dom0/salvage/salvage.h"
-#include "dom0/salvage/search.h"
+#include "dom0/vmcore/search.h"
+#include "dom0/vmcore/vmcore.h"
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 

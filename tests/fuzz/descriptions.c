@@ -3,8 +3,8 @@
 
 #include "formats/gen/gen.h"
 #include "formats/types/load.h"
-#include "formats/types/spelling.h"
-#include "formats/types/stencil.h"
+#include "formats/types/payload_check.h"
+#include "formats/types/value_format.h"
 #include "formats/xentrace/defs.h"
 #include "tests/fuzz/support/checks.h"
 

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <sys/mman.h>
 
-#include "dom0/store/file_order.h"
+#include "dom0/trace/input/file_order.h"
 #include "formats/base/io.h"
 
 enum {

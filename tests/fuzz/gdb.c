@@ -6,8 +6,8 @@
  */
 #include <stdlib.h>
 
-#include "dom0/home/breakpoints/gdb_packets.h"
-#include "dom0/home/breakpoints/gdb_stub.h"
+#include "dom0/debug/gdb_packets.h"
+#include "dom0/debug/gdb_stub.h"
 #include "tests/fuzz/support/checks.h"
 
 static int ask(void *input, enum xt_wire_type type, struct xt_kv *request, struct xt_span *data,

@@ -1,8 +1,8 @@
 /* Any bytes as the index of a small capture, which is then replayed after a seek. */
 #include <stdlib.h>
 
-#include "dom0/store/index.h"
-#include "dom0/store/replay.h"
+#include "dom0/trace/index/index.h"
+#include "dom0/trace/replay.h"
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 

@@ -1,6 +1,6 @@
 /* Any bytes as the records of a describing key/value record, which must then survive being encoded.
  */
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "guest-agent/lib/ring_writer.h"
-#include "guest-agent/programs/lane_reader.h"
+#include "guest-agent/sources/programs/cpu_buffer_reader.h"
 #include "tests/fuzz/support/checks.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "dom0/export/perfetto.h"
 #include "formats/base/io.h"
 #include "formats/base/trace_file.h"
-#include "formats/xentrace/form.h"
+#include "formats/xentrace/format_variant.h"
 #include "tests/fuzz/support/checks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

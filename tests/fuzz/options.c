@@ -3,7 +3,7 @@
 
 #include "dom0/analysis/flows/place.h"
 #include "dom0/cli/formatting.h"
-#include "dom0/store/trace.h"
+#include "dom0/trace/trace.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
 #include "tests/fuzz/support/checks.h"

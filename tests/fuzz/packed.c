@@ -2,7 +2,7 @@
 #include <ftw.h>
 #include <string.h>
 
-#include "dom0/store/unpack.h"
+#include "dom0/trace/input/unpack.h"
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 

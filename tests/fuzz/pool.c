@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dom0/pool/copy.h"
+#include "dom0/session/pool/copy.h"
 #include "formats/base/io.h"
-#include "formats/recording/documents.h"
-#include "formats/recording/logbook.h"
+#include "formats/recording/json_file.h"
+#include "formats/recording/pool_manifest.h"
 #include "tests/fuzz/support/checks.h"
 
 static void check_path(const char *path)

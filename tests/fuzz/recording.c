@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "dom0/analysis/analysis.h"
-#include "dom0/analysis/flows/counterparts.h"
 #include "dom0/analysis/flows/path_lead_up.h"
+#include "dom0/analysis/flows/peers.h"
 #include "dom0/analysis/flows/totals.h"
-#include "dom0/export/lines.h"
-#include "dom0/export/surroundings.h"
-#include "dom0/store/foreign.h"
-#include "dom0/store/plugin_path.h"
+#include "dom0/export/event_context.h"
+#include "dom0/export/event_format.h"
+#include "dom0/trace/input/plugin_path.h"
+#include "dom0/trace/inputs.h"
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 

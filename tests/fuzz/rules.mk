@@ -7,9 +7,9 @@ ifneq ($(XEN),1)
 FUZZ_TARGETS := $(filter-out wire,$(FUZZ_TARGETS))
 endif
 FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
-FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/home/control.c \
+FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/ringd/control.c \
 	$(call cli,console formatting) tests/fuzz/support/checks.c
-FUZZ_SUBJECTS += dom0/home/listing.c dom0/home/daemon/orders.c
+FUZZ_SUBJECTS += dom0/session/list.c dom0/session/daemon/proto.c
 FUZZ_SUBJECTS += guest-agent/agent/config.c
 FUZZ_LIBRARIES = $(call libraries,jansson libzstd zlib libelf) -ldl -lm
 SEED_PROGRAMS := $(FUZZ_TARGETS:%=$(BUILD)/seeded/%)
@@ -25,17 +25,17 @@ $(addprefix run-fuzzer/,capture file_order index packed recording reports): \
 .PHONY: fuzz
 
 # It brings its own guests, and so needs none of Xen's libraries.
-$(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/home/nodes/%.c,\
-	allowance remote remote_talk remote_clock remote_pull anchoring marks echo))
+$(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/session/agents/%.c,\
+	ratelimit agent_conn agent_messages agent_clock agent_pull anchoring cpuid_marks tail_cache))
 
 $(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
 
-$(BUILD)/fuzzers/pool $(BUILD)/seeded/pool: $(call objects,$(patsubst %,dom0/pool/%.c,cable copy store))
+$(BUILD)/fuzzers/pool $(BUILD)/seeded/pool: $(call objects,$(patsubst %,dom0/session/pool/%.c,ssh_channel copy store))
 
-$(BUILD)/fuzzers/core $(BUILD)/seeded/core: $(call objects,$(SALVAGE))
+$(BUILD)/fuzzers/core $(BUILD)/seeded/core: $(call objects,$(VMCORE))
 
 $(BUILD)/fuzzers/lane $(BUILD)/seeded/lane: \
-	$(call objects,guest-agent/lib/ring_writer.c guest-agent/programs/lane_reader.c)
+	$(call objects,guest-agent/lib/ring_writer.c guest-agent/sources/programs/cpu_buffer_reader.c)
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUBJECTS))
 	$(LINK) -fsanitize=fuzzer $(FUZZ_LIBRARIES)

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "dom0/home/daemon/orders.h"
-#include "dom0/home/listing.h"
+#include "dom0/session/daemon/proto.h"
+#include "dom0/session/list.h"
 #include "formats/base/io.h"
 #include "tests/fuzz/support/checks.h"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dom0/home/nodes/remote.h"
+#include "dom0/session/agents/agent_conn.h"
 #include "tests/fuzz/support/checks.h"
 
 enum {

@@ -30,7 +30,7 @@ def add_debugging(archive: Initramfs) -> None:
     root = parts.debugging()
     archive.add_programs({"gdb": root / "usr/bin/gdb", "haproxy": root / "usr/sbin/haproxy"}, root)
     archive.add("/etc/haproxy/haproxy.cfg",
-                (PROJECT / "dom0/home/breakpoints/haproxy.cfg").read_bytes())
+                (PROJECT / "dom0/debug/haproxy.cfg").read_bytes())
     archive.add("/etc/haproxy/xentrail.map", b"")
 
 

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "dom0/home/control.h"
+#include "dom0/ringd/control.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/classes.h"
 #include "tests/unit/support/testing.h"

@@ -1,7 +1,7 @@
 /* Choosing records by domain in dom0, by the rule of the patched Xen. */
 #include "dom0/collect/domain_filter.h"
 
-#include "dom0/collect/feed.h"
+#include "dom0/collect/client_filter.h"
 #include "formats/xentrace/classes.h"
 #include "formats/xentrace/patches.h"
 #include "tests/unit/support/testing.h"

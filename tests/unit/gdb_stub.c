@@ -1,7 +1,7 @@
 /* What gdb hears of an agent that cannot be trusted. */
-#include "dom0/home/breakpoints/gdb_stub.h"
+#include "dom0/debug/gdb_stub.h"
 
-#include "dom0/home/breakpoints/gdb_packets.h"
+#include "dom0/debug/gdb_packets.h"
 #include "tests/unit/support/testing.h"
 
 struct bench {

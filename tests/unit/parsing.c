@@ -3,7 +3,7 @@
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 #include "tests/unit/support/testing.h"
 
 struct reading {

@@ -6,8 +6,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "dom0/store/index.h"
-#include "dom0/store/replay.h"
+#include "dom0/trace/index/index.h"
+#include "dom0/trace/replay.h"
 #include "tests/unit/support/traces.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Unwinding and naming copies of this program's own stack. */
-#include "guest-agent/probes/sockets/stacks.h"
+#include "guest-agent/sources/sockets/stacks.h"
 
 #include <alloca.h>
 #include <fcntl.h>
@@ -133,7 +133,7 @@ static void frame_pointers_lead_past_the_copy(void **state)
 
 	with_space(bytes);
 	describe(*state, getpid());
-	expect_frame(2, "with_room", lines.middle);
+	expect_frame(2, "with_space", lines.middle);
 	assert_true(find_frame(__func__) == 3);
 
 	copied.link_count = 0;

@@ -2,7 +2,7 @@
  * Reading, against a simulated scheduler whose every state is known: the tracker may say
  * "unknown" where records were lost, but must never say anything false.
  */
-#include "dom0/store/replay.h"
+#include "dom0/trace/replay.h"
 #include "tests/unit/support/traces.h"
 
 enum {

@@ -8,7 +8,7 @@
 
 #include "guest-agent/lib/ring_writer.h"
 #include "guest-agent/lib/routes.h"
-#include "guest-agent/programs/lane_reader.h"
+#include "guest-agent/sources/programs/cpu_buffer_reader.h"
 #include "tests/unit/support/testing.h"
 
 enum {

@@ -9,8 +9,8 @@
  */
 #pragma once
 
-#include "dom0/analysis/flows/end.h"
-#include "dom0/analysis/sieve.h"
+#include "dom0/analysis/flows/sock_event.h"
+#include "dom0/trace/cursor.h"
 
 enum xt_part_kind {
 	XT_PART_CALL,

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/analysis.h"
-#include "dom0/analysis/flows/path_backdrop.h"
+#include "dom0/analysis/flows/path_context.h"
+#include "dom0/analysis/reports/cpu_history.h"
 #include "dom0/analysis/reports/offline.h"
-#include "dom0/analysis/reports/turns.h"
 #include "formats/base/units.h"
 
 enum {
@@ -336,7 +336,7 @@ static int finish(void *context, struct xt_results *results, struct xt_error *er
 	return 0;
 }
 
-static const struct xtp_plugin gatherer = {
+static const struct xtp_plugin path_plugin = {
 	.version = XTP_VERSION,
 	.size = sizeof(struct xtp_plugin),
 	.name = "explain",
@@ -380,7 +380,7 @@ int xt_sched_context_gather(const struct xt_trace *trace, const struct xt_schema
 			    struct xt_error *err)
 {
 	struct gathering state = { link, sched };
-	struct xt_plugin_set plugins = { .plugins[0] = { gatherer, true }, .count = 1 };
+	struct xt_plugin_set plugins = { .plugins[0] = { path_plugin, true }, .count = 1 };
 	const struct xt_analysis_request request = { .plugins = &plugins,
 						     .subject.domain = XTP_NOBODY,
 						     .deliver = finish,

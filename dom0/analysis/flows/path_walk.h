@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/flows/path.h"
-#include "dom0/analysis/flows/path_backdrop.h"
+#include "dom0/analysis/flows/path_context.h"
 
 struct xt_walk {
 	const struct xt_link *link;

@@ -8,7 +8,7 @@
 
 #include <sys/queue.h>
 
-#include "dom0/analysis/flows/end.h"
+#include "dom0/analysis/flows/sock_event.h"
 
 struct xt_route_key {
 	uint64_t scope; /* the protocol, and where the rest has its meaning */

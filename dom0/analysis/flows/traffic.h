@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "dom0/analysis/flows/end.h"
-#include "dom0/analysis/sieve.h"
+#include "dom0/analysis/flows/sock_event.h"
+#include "dom0/trace/cursor.h"
 
 /* One of a node's events, borrowed for the call. */
 struct xt_flow_event {

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/setting.h"
-#include "dom0/analysis/reports/tally.h"
 
 /* Below this share, the clock is not as good as its bound says. */
 #define SOUND_SHARE 0.999

@@ -11,9 +11,9 @@
  * A trace without runstates cannot be split so. Exits are then timed whole, and have no cost. If it
  * does not even say who runs, an exit ends at its CPU's next entry, which may be another vCPU's.
  */
-#include "dom0/analysis/reports/hottest.h"
+#include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/io_names.h"
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/topk.h"
 
 enum {
 	MAX_VCPUS = 8 * 1024,

@@ -1,5 +1,5 @@
 /* `grants`: what each domain maps and copies of another's pages. It needs xen-patches. */
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
 
 enum {
 	MAX_ROWS = 8 * 1024,

@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
 
 /* The op of all Viridian's hypercalls, whose numbers Xen does not log. */
 #define VIRIDIAN_OP UINT32_MAX

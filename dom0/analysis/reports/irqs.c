@@ -1,7 +1,7 @@
 /* Interrupts: those that the host handles, those that stop a guest, and those given to one. */
 #include <string.h>
 
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
 
 enum {
 	MAX_IRQS = 2 * 1024,

@@ -1,8 +1,8 @@
 /* Memory: grants, changes to what backs a guest's frames, and the faults that Xen resolves. */
 #include <string.h>
 
-#include "dom0/analysis/reports/hottest.h"
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/topk.h"
 
 enum {
 	MAX_ROWS = 2 * 1024,

@@ -1,7 +1,7 @@
 /* For reports that time one event to another: whether records may be missing between the two. */
 #pragma once
 
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
 
 /* The first member of the report's state, where xt_pairing_on_gap() looks for it. */
 struct xt_pairing {

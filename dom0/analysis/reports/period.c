@@ -13,8 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/setting.h"
-#include "dom0/analysis/reports/tally.h"
 
 enum {
 	MAX_HELD = 64 * 1024,

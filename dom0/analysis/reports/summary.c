@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/cautions.h"
 #include "dom0/analysis/reports/offline.h"
 #include "dom0/analysis/reports/phrases.h"
-#include "dom0/analysis/reports/tally.h"
 #include "dom0/analysis/reports/worst.h"
 
 enum {

@@ -8,7 +8,7 @@
  */
 #include <string.h>
 
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
 
 #define IDLE_NAME "(idle)"
 #define UNKNOWN_TID UINT64_MAX

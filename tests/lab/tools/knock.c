@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common.h"
-#include "dom0/home/control.h"
+#include "dom0/ringd/control.h"
 
 int main(int argc, char **argv)
 {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common.h"
-#include "formats/xentrace/item.h"
+#include "formats/xentrace/kv.h"
 #include "formats/xentrace/record.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Making and opening captures. */
 #pragma once
 
-#include "dom0/store/trace.h"
+#include "dom0/trace/trace.h"
 #include "tests/unit/support/testing.h"
 
 void add_window(struct xt_buffer *file, uint32_t cpu, const void *records, size_t len);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dom0/analysis/reports/tally.h"
+#include "dom0/analysis/reports/cached_map.h"
 
 enum {
 	/* Each switch to idle visits them. A set that does not fit counts that CPU as busy. */

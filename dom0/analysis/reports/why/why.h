@@ -7,10 +7,10 @@
  */
 #pragma once
 
+#include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/cpu_history.h"
 #include "dom0/analysis/reports/offline.h"
 #include "dom0/analysis/reports/phrases.h"
-#include "dom0/analysis/reports/tally.h"
-#include "dom0/analysis/reports/turns.h"
 #include "dom0/analysis/reports/why/load.h"
 #include "dom0/analysis/reports/worst.h"
 

@@ -1,0 +1,52 @@
+/* Ends and messages as the commands show them. Text from a guest is made safe as it is printed. */
+#pragma once
+
+#include "dom0/analysis/flows/traffic.h"
+#include "dom0/render/json.h"
+#include "formats/base/units.h"
+
+struct xt_sock_event_text {
+	char text[XT_NODE_NAME_BYTES + 96];
+};
+
+/* For scripts. */
+extern const char *const xt_unlinked_tags[XT_UNLINKED_REASONS];
+
+/* It fails, with the remedy, if the trace has no sockets. */
+int xt_require_traffic(const struct xt_cursor *cursor, struct xt_error *err);
+
+/* web@1.204518330, as --event takes it. */
+struct xt_sock_event_text xt_sock_event_name(const struct xt_trace *trace,
+					     const struct xt_sock_event *end);
+
+/* web; or among several hosts, xen1/web. */
+struct xt_sock_event_text xt_run_format(const struct xt_trace *trace, uint16_t run);
+
+/* web:nginx[412] */
+struct xt_sock_event_text xt_sock_event_format_process(const struct xt_trace *trace,
+						       const struct xt_sock_event *end);
+
+/* 10.0.0.1:80, [::1]:80, or a path; and "-" for none. */
+struct xt_sock_event_text xt_sock_event_format_address(const struct xt_sock_event *end,
+						       bool is_local);
+
+/* "writev of 120 bytes, tcp 10.0.0.1:41000 > 10.0.0.2:80" */
+struct xt_sock_event_text xt_sock_event_format_call(const struct xt_sock_event *end);
+
+/* To follow "because". */
+const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_sock_event *end,
+				enum xt_unlinked reason);
+
+struct xt_label xt_format_latency(const struct xt_trace *trace, int64_t cycles);
+int64_t xt_latency_to_ns(const struct xt_trace *trace, int64_t cycles);
+
+json_t *xt_sock_event_json(struct xt_json *json, const struct xt_trace *trace,
+			   const struct xt_sock_event *end);
+
+/* Set "bytes", "latency_ns", "clock_bound_ns" and "inferred". */
+void xt_link_set_json(struct xt_json *json, json_t *object, const struct xt_trace *trace,
+		      const struct xt_link *link);
+
+/* An object with those, and its "send" and "receive". */
+json_t *xt_link_json(struct xt_json *json, const struct xt_trace *trace,
+		     const struct xt_link *link);

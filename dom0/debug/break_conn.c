@@ -1,0 +1,187 @@
+#include "dom0/debug/break_conn.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dom0/session/agents/guest_match.h"
+#include "formats/base/clock.h"
+#include "formats/base/random.h"
+#include "formats/wire/halt.h"
+
+#define LIFE_CHECK_NS XT_NS_PER_S
+
+enum {
+	RETRY_MS = 20,
+	UNASKED_AT_FIRST = 10000,
+	UNASKED_PER_SECOND = 1000,
+};
+
+static bool allows_breakpoints(const struct xt_agent_info *info)
+{
+	char listed[sizeof(info->abilities) + 2];
+
+	snprintf(listed, sizeof(listed), ",%s,", info->abilities);
+	return strstr(listed, "," XT_BREAK_ABILITY ",");
+}
+
+int xt_break_conn_find(struct xt_break_conn *line, struct xt_log *log, const char *word,
+		       struct xt_error *err)
+{
+	struct xt_guest *list = NULL;
+	size_t count = 0;
+
+	if (xt_guests_open(log, &line->guests, err) ||
+	    xt_guests_list(line->guests, &list, &count, err))
+		return -EIO;
+
+	const struct xt_guest *guest = xt_guests_find(list, count, word, err);
+	if (guest)
+		line->guest = *guest;
+	free(list);
+	if (!guest || xt_guest_check(&line->guest, xt_guests_borrow_home(line->guests), err))
+		return -ENOENT;
+	if (!allows_breakpoints(&line->guest.info))
+		return XT_FAIL(
+			err, EPERM, "break-not-allowed",
+			"the agent of %s allows no breakpoints; its owner can name programs after \"break =\" in its configuration",
+			line->guest.name);
+	return 0;
+}
+
+static int fail_for_silence(const struct xt_break_conn *line, struct xt_error *err)
+{
+	return XT_FAIL(err, ETIME, "silent", "its agent did not answer in %s; is the guest paused?",
+		       xt_format_duration(line->timeout_ns).text);
+}
+
+static int fail_for_cancel(struct xt_error *err)
+{
+	return XT_FAIL(err, EINTR, "interrupted", "interrupted while waiting for its agent");
+}
+
+static int connect_to_agent(struct xt_break_conn *line, uint32_t number, struct xt_error *err)
+{
+	uint32_t domain = line->guest.domain;
+	struct xt_run_token token;
+
+	snprintf(token.text, sizeof(token.text), "%08x", number);
+
+	int result = xt_guests_call(line->guests, domain, &token, err) ?: -EAGAIN;
+	while (result == -EAGAIN && xt_monotonic_ns() < line->opened_ns + line->timeout_ns) {
+		if (poll(&(struct pollfd){ line->cancel_fd, POLLIN }, 1, RETRY_MS) > 0)
+			result = fail_for_cancel(err);
+		else
+			result = xt_guests_connect(line->guests, domain, &token,
+						   &line->channel.transport, err);
+	}
+	xt_guests_withdraw_call(line->guests, domain, &token);
+	return result == -EAGAIN ? fail_for_silence(line, err) : result;
+}
+
+int xt_break_conn_call(struct xt_break_conn *line, struct xt_error *err)
+{
+	struct xt_wire_message welcome;
+	struct xt_kv hello = { 0 };
+	char run[XT_WIRE_RUN_DIGITS + 1];
+	uint64_t number = 0;
+
+	line->opened_ns = xt_monotonic_ns();
+	xt_draw_random(&number, sizeof(number));
+	if (connect_to_agent(line, number, err))
+		return -EIO;
+	snprintf(run, sizeof(run), "%016" PRIx64, number);
+	xt_kv_add_text(&hello, "run", run);
+	if (xt_break_conn_ask(line, XT_WIRE_HELLO, &hello, &welcome, err))
+		return -EIO;
+	return welcome.type == XT_WIRE_WELCOME ? 0 : xt_break_conn_refuse_message(&welcome, err);
+}
+
+void xt_break_conn_close(struct xt_break_conn *line)
+{
+	xt_channel_close(&line->channel);
+	xt_guests_close(line->guests);
+	line->guests = NULL;
+}
+
+int xt_break_conn_refuse_message(const struct xt_wire_message *message, struct xt_error *err)
+{
+	return XT_FAIL(err, EBADMSG, "bad-message", "it sent a message of type %u out of turn",
+		       message->type);
+}
+
+int xt_break_conn_charge(struct xt_break_conn *line, struct xt_error *err)
+{
+	uint64_t seconds = (xt_monotonic_ns() - line->opened_ns) / XT_NS_PER_S;
+
+	if (++line->unasked_count > UNASKED_AT_FIRST + UNASKED_PER_SECOND * seconds)
+		return XT_FAIL(err, EBADMSG, "flood", "it floods home with messages");
+	return 0;
+}
+
+static int fail_for_loss(const struct xt_break_conn *line, struct xt_error *err)
+{
+	if (xt_guests_is_alive(line->guests, line->guest.domain))
+		return XT_FAIL(err, EPIPE, "agent-died", "its agent has ended or died");
+	return XT_FAIL(err, EPIPE, "destroyed", "the guest has shut down or been destroyed");
+}
+
+/* Returns -EAGAIN if there is none for the caller yet. */
+static int receive(struct xt_break_conn *line, struct xt_wire_message *message,
+		   struct xt_error *err)
+{
+	int result;
+
+	xt_channel_flush(&line->channel);
+	while ((result = xt_channel_receive(&line->channel, message, err)) == 0 &&
+	       message->type == XT_WIRE_NOTE) {
+		struct xt_error note;
+
+		if (xt_break_conn_charge(line, err))
+			return -EBADMSG;
+		xt_wire_read_error(&message->item, &note);
+		xt_note(&line->notes, note.tag, "%s: %s", line->guest.name, note.text);
+	}
+	if (result || message->type != XT_WIRE_FAILED)
+		return result == -EPIPE ? fail_for_loss(line, err) : result;
+	xt_wire_read_error(&message->item, err);
+	return -ECONNABORTED;
+}
+
+int xt_break_conn_await(struct xt_break_conn *line, int own_fd, uint64_t deadline_ns,
+			struct xt_wire_message *message, struct xt_error *err)
+{
+	int result;
+
+	while ((result = receive(line, message, err)) == -EAGAIN) {
+		struct pollfd polls[] = { xt_channel_pollfd(&line->channel), { own_fd, POLLIN } };
+		uint64_t now_ns = xt_monotonic_ns();
+
+		if (now_ns >= deadline_ns)
+			return fail_for_silence(line, err);
+
+		int count = poll(polls, XT_COUNT(polls),
+				 xt_poll_timeout_ms(xt_min(deadline_ns, now_ns + LIFE_CHECK_NS)));
+		if (polls[0].revents)
+			xt_channel_wake(&line->channel);
+		if (polls[1].revents)
+			return fail_for_cancel(err);
+		/* A domain that is destroyed closes no channel. */
+		if (!count && !xt_guests_is_alive(line->guests, line->guest.domain))
+			return fail_for_loss(line, err);
+	}
+	return result;
+}
+
+int xt_break_conn_ask(struct xt_break_conn *line, enum xt_wire_type type, struct xt_kv *request,
+		      struct xt_wire_message *answer, struct xt_error *err)
+{
+	xt_channel_send_item(&line->channel, type, request);
+
+	int result = xt_break_conn_await(line, line->cancel_fd,
+					 xt_monotonic_ns() + line->timeout_ns, answer, err);
+	if (result || answer->type != XT_WIRE_REFUSED)
+		return result == -EPERM ? -EIO : result;
+	xt_wire_read_error(&answer->item, err);
+	return -EPERM;
+}

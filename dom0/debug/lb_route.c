@@ -1,0 +1,413 @@
+#include "dom0/debug/lb_route.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "dom0/debug/haproxy.h"
+#include "dom0/ringd/runtime.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "formats/xentrace/kv.h"
+
+#define DIRECTORY XT_RUNTIME_DIR "/routes"
+#define HOOK_TIMEOUT_NS (20 * XT_NS_PER_S)
+#define HOOK_CHECK_NS (10 * XT_NS_PER_MS)
+
+enum {
+	FILE_VERSION = 1,
+};
+
+/* A route as a file has it. The file is a key/value record's pairs, and is called by its process's
+ * id. */
+struct written {
+	char name[32];
+	bool is_alive;
+	struct xt_kv item;
+	struct xt_lb_route route;
+};
+
+static int await_hook(const char *hook, pid_t pid, struct xt_error *err)
+{
+	uint64_t deadline_ns = xt_monotonic_ns() + HOOK_TIMEOUT_NS;
+	int status = -1;
+
+	while (waitpid(pid, &status, WNOHANG) == 0) {
+		if (xt_monotonic_ns() >= deadline_ns) {
+			kill(-pid, SIGKILL);
+			waitpid(pid, NULL, 0);
+			return XT_FAIL(err, ETIME, "route-failed",
+				       "the hook %.300s took more than %s", hook,
+				       xt_format_duration(HOOK_TIMEOUT_NS).text);
+		}
+		xt_sleep_ns(HOOK_CHECK_NS);
+	}
+	if (status)
+		return XT_FAIL(err, EIO, "route-failed", "the hook %.300s ended with status %d",
+			       hook,
+			       WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+	return 0;
+}
+
+static int run_hook(const struct xt_lb_route *route, const char *verb, struct xt_error *err)
+{
+	const char *const words[] = { route->hook, verb, route->user, route->server, NULL };
+	posix_spawn_file_actions_t files;
+	posix_spawnattr_t traits;
+	sigset_t none;
+	pid_t pid;
+
+	sigemptyset(&none);
+	signal(SIGCHLD, SIG_DFL);
+	posix_spawnattr_init(&traits);
+	posix_spawnattr_setsigmask(&traits, &none);
+	posix_spawnattr_setflags(&traits, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+
+	int cause = posix_spawnp(&pid, route->hook, &files, &traits, (char *const *)words, environ);
+	posix_spawn_file_actions_destroy(&files);
+	posix_spawnattr_destroy(&traits);
+	errno = cause;
+	return cause ? XT_FAIL_ERRNO(err, "route-failed", "cannot run the hook %.300s", route->hook)
+		     : await_hook(route->hook, pid, err);
+}
+
+/* Only an entry that is still ours. One of an HAProxy that has ended has gone with it. */
+static int take_away(const struct xt_lb_route *route, struct xt_error *err)
+{
+	struct xt_haproxy_entry entry;
+
+	if (route->hook)
+		return run_hook(route, "remove", err);
+
+	int result = xt_haproxy_look_up(route->haproxy, route->map, route->user, &entry, err);
+	if (!result && strcmp(entry.server, route->server) == 0)
+		result = xt_haproxy_change(route->haproxy, route->map, route->user, NULL, err);
+	return result == -ECONNREFUSED ? 0 : result;
+}
+
+static int end_drain(const struct xt_lb_route *route, struct xt_error *err)
+{
+	if (!route->drains)
+		return 0;
+	if (route->hook)
+		return run_hook(route, "undrain", err);
+
+	int result =
+		xt_haproxy_drain(route->haproxy, route->server, route->backends ?: "", false, err);
+	return result == -ECONNREFUSED ? 0 : result;
+}
+
+/* While it is open, no other process changes a route. */
+static DIR *lock_dir(void)
+{
+	DIR *dir = opendir(DIRECTORY);
+
+	if (dir)
+		flock(dirfd(dir), LOCK_EX);
+	return dir;
+}
+
+static bool read_written(DIR *dir, const char *name, struct written *written)
+{
+	int fd = *name == '.' ? -1 : openat(dirfd(dir), name, O_RDONLY | O_CLOEXEC);
+	struct xt_kv *item = &written->item;
+	uint8_t *space = fd >= 0 ? xt_buffer_reserve(&item->pairs, XT_KV_MAX_BYTES) : NULL;
+	ssize_t len = space ? read(fd, space, XT_KV_MAX_BYTES) : 0;
+	uint64_t version = 0;
+
+	item->pairs.len = len > 0 && !space[len - 1] ? len : 0;
+	snprintf(written->name, sizeof(written->name), "%.31s", name);
+	written->is_alive = flock(fd, LOCK_SH | LOCK_NB) != 0;
+	xt_close(&fd);
+	written->route = (struct xt_lb_route){
+		xt_kv_borrow_text(item, "haproxy"),
+		xt_kv_borrow_text(item, "map"),
+		xt_kv_borrow_text(item, "hook"),
+		xt_kv_borrow_text(item, "user"),
+		xt_kv_borrow_text(item, "server"),
+		xt_kv_borrow_text(item, "drained"),
+		(char *)xt_kv_borrow_text(item, "drained"),
+	};
+
+	const struct xt_lb_route *route = &written->route;
+	return xt_kv_get_number(item, "version", &version) && version == FILE_VERSION &&
+	       route->user && route->server && (route->hook || (route->haproxy && route->map));
+}
+
+/* Start @written zeroed. It is released at the end, which gives false. */
+static bool next_written(DIR *dir, struct written *written)
+{
+	xt_kv_release(&written->item);
+	for (struct dirent *entry; (entry = readdir(dir));) {
+		if (read_written(dir, entry->d_name, written))
+			return true;
+		xt_kv_release(&written->item);
+	}
+	return false;
+}
+
+static bool are_equal(const char *a, const char *b)
+{
+	return strcmp(a ?: "", b ?: "") == 0;
+}
+
+static bool routes_same_user(const struct xt_lb_route *route, const struct xt_lb_route *other)
+{
+	return are_equal(other->map, route->map) && are_equal(other->user, route->user);
+}
+
+static bool drains_same_server(const struct xt_lb_route *route, const struct xt_lb_route *other)
+{
+	return other->drains && are_equal(other->server, route->server);
+}
+
+/* Whether a living process has such a one at the same balancer. Release @rival. */
+static bool find_rival(const struct xt_lb_route *route,
+		       bool (*is_such)(const struct xt_lb_route *, const struct xt_lb_route *),
+		       struct written *rival)
+{
+	DIR *dir = opendir(DIRECTORY);
+	const struct xt_lb_route *other = &rival->route;
+	bool is_found = false;
+
+	while (dir && !is_found && next_written(dir, rival))
+		is_found = rival->is_alive && are_equal(other->haproxy, route->haproxy) &&
+			   are_equal(other->hook, route->hook) && is_such(route, other);
+	if (dir)
+		closedir(dir);
+	return is_found;
+}
+
+/* Its file stays if it fails, for the next to try. */
+static int retire(DIR *dir, const char *name, const struct xt_lb_route *route, struct xt_error *err)
+{
+	struct written rival = { 0 };
+	bool is_route_shared = find_rival(route, routes_same_user, &rival);
+	bool is_drain_shared = find_rival(route, drains_same_server, &rival);
+
+	xt_kv_release(&rival.item);
+	if (!is_drain_shared && end_drain(route, err)) {
+		xt_error_prefix(err, "%s may still be drained", route->server);
+		return -EIO;
+	}
+	if (!is_route_shared && take_away(route, err)) {
+		xt_error_prefix(err, "the requests of %s may still go to %s", route->user,
+				route->server);
+		return -EIO;
+	}
+	unlinkat(dirfd(dir), name, 0);
+	return 0;
+}
+
+void xt_lb_routes_sweep(const struct xt_notes *notes)
+{
+	DIR *dir = lock_dir();
+	struct written written = { 0 };
+	struct xt_error err;
+
+	while (dir && next_written(dir, &written)) {
+		if (written.is_alive)
+			continue;
+		if (retire(dir, written.name, &written.route, &err))
+			notes->deliver(notes->context, &err);
+		else
+			xt_note(notes, "route-stale",
+				"cleared the route of %s to %s, which breakpoint %s had left behind",
+				written.route.user, written.route.server, written.name);
+	}
+	if (dir)
+		closedir(dir);
+}
+
+static int check_free(const struct xt_lb_route *route, struct xt_error *err)
+{
+	struct xt_haproxy_entry entry = { "" };
+	struct written rival = { 0 };
+	int result = 0;
+
+	if (find_rival(route, routes_same_user, &rival)) {
+		if (!are_equal(rival.route.server, route->server))
+			result = XT_FAIL(
+				err, EBUSY, "route-taken",
+				"breakpoint %s sends the requests of %s to %s; delete it, or give this one --no-route",
+				rival.name, route->user, rival.route.server);
+	} else if (!route->hook) {
+		result = xt_haproxy_check_word(route->user, err)
+				 ?: xt_haproxy_check_word(route->server, err)
+				 ?: xt_haproxy_check_word(route->map, err)
+				 ?: xt_haproxy_check_server(route->haproxy, route->server, err)
+				 ?: xt_haproxy_look_up(route->haproxy, route->map, route->user,
+						       &entry, err);
+	}
+	xt_kv_release(&rival.item);
+	if (!result && *entry.server)
+		return XT_FAIL(
+			err, EBUSY, "route-taken",
+			"the map %.200s already sends %s to %s, and no breakpoint here did that; remove the entry, or give --no-route",
+			route->map, route->user, entry.server);
+	return result;
+}
+
+/* A drain that an administrator has made is left alone. One of another breakpoint is ours too. */
+static int choose_backends(struct xt_lb_route *route, struct xt_error *err)
+{
+	struct xt_buffer backends = { 0 };
+	struct written rival = { 0 };
+	int result = 0;
+
+	if (!route->drains)
+		return 0;
+	if (find_rival(route, drains_same_server, &rival))
+		xt_buffer_printf(&backends, "%s", rival.route.backends);
+	else if (!route->hook)
+		result = xt_haproxy_list_backends(route->haproxy, route->server, &backends, err);
+	route->backends = strdup(xt_buffer_borrow_text(&backends));
+	if (!result && (backends.failed || !route->backends))
+		result = XT_FAIL_MEMORY(err);
+	xt_kv_release(&rival.item);
+	xt_buffer_release(&backends);
+	return result;
+}
+
+static struct xt_label name_own_file(void)
+{
+	struct xt_label name;
+
+	snprintf(name.text, sizeof(name.text), "%d", getpid());
+	return name;
+}
+
+static int write_down(DIR *dir, struct xt_lb_route *route, struct xt_error *err)
+{
+	const char *const pairs[][2] = {
+		{ "haproxy", route->haproxy }, { "map", route->map },
+		{ "hook", route->hook },       { "user", route->user },
+		{ "server", route->server },   { "drained", route->backends },
+	};
+	struct xt_kv item = { 0 };
+
+	xt_kv_add_number(&item, "version", FILE_VERSION);
+	for (size_t i = 0; i < XT_COUNT(pairs); i++) {
+		if (pairs[i][1])
+			xt_kv_add_text(&item, pairs[i][0], pairs[i][1]);
+	}
+	route->file = openat(dirfd(dir), name_own_file().text,
+			     O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	route->is_claimed = route->file >= 0 && flock(route->file, LOCK_EX) == 0 &&
+			    xt_write_all(route->file, item.pairs.data, item.pairs.len) == 0;
+	xt_kv_release(&item);
+	if (route->is_claimed)
+		return 0;
+	xt_close(&route->file);
+	return XT_FAIL_ERRNO(err, "write-failed", "cannot write in " DIRECTORY);
+}
+
+static void ignore_note(void *context, const struct xt_error *note)
+{
+	(void)context;
+	(void)note;
+}
+
+/* It keeps none of our files, or a pipe's reader would wait for it. */
+static void start_sweeper(void)
+{
+	char path[sizeof(DIRECTORY) + sizeof(struct xt_label)];
+
+	snprintf(path, sizeof(path), DIRECTORY "/%s", name_own_file().text);
+	if (fork())
+		return;
+	setsid();
+	prctl(PR_SET_NAME, "xentrail-route");
+	closefrom(STDIN_FILENO);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		open("/dev/null", O_RDWR);
+	flock(open(path, O_RDONLY | O_CLOEXEC), LOCK_SH);
+	xt_lb_routes_sweep(&(struct xt_notes){ ignore_note });
+	_exit(0);
+}
+
+int xt_lb_route_claim(struct xt_lb_route *route, struct xt_error *err)
+{
+	mkdir(XT_RUNTIME_DIR, 0700);
+	mkdir(DIRECTORY, 0700);
+
+	DIR *dir = lock_dir();
+	if (!dir)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open " DIRECTORY);
+
+	int result = check_free(route, err) ?: choose_backends(route, err) ?: write_down(dir, route, err);
+	closedir(dir);
+	if (!result)
+		start_sweeper();
+	return result;
+}
+
+int xt_lb_route_renew(const struct xt_lb_route *route, struct xt_error *err)
+{
+	struct xt_haproxy_entry entry;
+
+	if (!route->is_claimed || route->hook)
+		return 0;
+
+	DIR *dir = lock_dir();
+	int result = xt_haproxy_look_up(route->haproxy, route->map, route->user, &entry, err);
+	if (!result && !*entry.server)
+		result = xt_haproxy_change(route->haproxy, route->map, route->user, route->server,
+					   err)
+				 ?: 1;
+	else if (!result && strcmp(entry.server, route->server) != 0)
+		result = XT_FAIL(err, EBUSY, "route-taken", "somebody has sent %s to %s instead",
+				 route->user, entry.server);
+	if (dir)
+		closedir(dir);
+	return result;
+}
+
+int xt_lb_route_drain(const struct xt_lb_route *route, struct xt_error *err)
+{
+	if (!route->is_claimed || !route->drains)
+		return 0;
+	if (route->hook)
+		return run_hook(route, "drain", err);
+
+	DIR *dir = lock_dir();
+	int result = xt_haproxy_drain(route->haproxy, route->server, route->backends, true, err);
+	if (dir)
+		closedir(dir);
+	return result > 0 ? 1 : result;
+}
+
+int xt_lb_route_open(const struct xt_lb_route *route, struct xt_error *err)
+{
+	int result = route->is_claimed && route->hook ? run_hook(route, "add", err)
+						      : xt_lb_route_renew(route, err);
+
+	return result < 0 ? result : 0;
+}
+
+int xt_lb_route_close(struct xt_lb_route *route, struct xt_error *err)
+{
+	if (!route->is_claimed)
+		return 0;
+
+	DIR *dir = lock_dir();
+	route->is_claimed = false;
+	xt_close(&route->file);
+	if (!dir)
+		return end_drain(route, err) ?: take_away(route, err);
+
+	int result = retire(dir, name_own_file().text, route, err);
+	closedir(dir);
+	return result;
+}

@@ -1,0 +1,228 @@
+#include "dom0/ringd/ring_client.h"
+
+#include <stdlib.h>
+
+#include "dom0/collect/shm_ring.h"
+#include "dom0/ringd/conn.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define DEFAULT_QUEUE_BYTES (16 * XT_MIB)
+/* Readers ask when they want fresh records, so the owner need not hurry by itself. */
+#define UNASKED_NS XT_NS_PER_S
+#define DRAIN_TIMEOUT_NS (5 * XT_NS_PER_S)
+
+enum {
+	DEFAULT_PAGES = 512,
+	/* NTP may make our clock run fast by one part in 2,000. */
+	DRIFT_PARTS = 1000,
+};
+
+struct xt_ring_client {
+	struct xt_xen *xen;
+	struct xt_shm_ring queue;
+	struct xt_ringd_conn link;
+	uint64_t watermark_tsc;
+
+	/* The host's TSC had reached this by then. */
+	uint64_t seen_tsc;
+	uint64_t seen_ns;
+
+	/* The question that is open. */
+	bool is_asking;
+	uint64_t asked_tsc;
+	uint32_t asked_pid;
+	uint64_t last_doubt_tsc;
+};
+
+static int join(struct xt_ring_client *ring_client, const struct xt_ring_client_options *options,
+		struct xt_error *err)
+{
+	uint32_t cpu_count = xt_xen_borrow_host(ring_client->xen)->cpu_count;
+	struct xt_ringd_conn *link = &ring_client->link;
+
+	int result = xt_shm_ring_create_queue(
+		&ring_client->queue, options->queue_bytes ?: DEFAULT_QUEUE_BYTES, cpu_count, err);
+	if (result)
+		return result;
+	link->event_fd = xt_eventfd_create();
+	if (link->event_fd < 0)
+		return XT_FAIL_ERRNO(err, "no-memory", "cannot create an eventfd");
+
+	link->request = (struct xt_request){
+		.selection = options->selection,
+		.poll_ns = UNASKED_NS,
+		.latency_ns = UNASKED_NS,
+		.window_bytes = XT_WINDOW_MAX_BYTES,
+		.pages = options->pages ?: DEFAULT_PAGES,
+		.flags = XT_REQUEST_DISCARD | (options->only_listens ? XT_REQUEST_ONLY_LISTEN : 0),
+		.cpus = options->cpus ? *options->cpus : xt_cpuset_first(cpu_count),
+	};
+	link->shm_fd = ring_client->queue.fd;
+	link->notes = options->notes;
+	link->has_threads = true;
+	return xt_ringd_conn_join(link, err);
+}
+
+int xt_ring_client_open(const struct xt_ring_client_options *options, struct xt_ring_client **out,
+			struct xt_error *err)
+{
+	struct xt_ring_client *ring_client = calloc(1, sizeof(*ring_client));
+	if (!ring_client)
+		return XT_FAIL_MEMORY(err);
+
+	ring_client->xen = options->xen;
+	ring_client->link.socket = -1;
+	ring_client->link.event_fd = -1;
+	int result = join(ring_client, options, err);
+	if (result)
+		xt_ring_client_close(ring_client);
+	else
+		*out = ring_client;
+	return result;
+}
+
+void xt_ring_client_close(struct xt_ring_client *ring_client)
+{
+	struct xt_error err;
+
+	if (!ring_client)
+		return;
+	if (xt_ringd_conn_leave(&ring_client->link, &err))
+		ring_client->link.notes.deliver(ring_client->link.notes.context, &err);
+	xt_close(&ring_client->link.event_fd);
+	xt_shm_ring_close(&ring_client->queue);
+	free(ring_client);
+}
+
+void xt_ring_client_fill_poll(const struct xt_ring_client *ring_client,
+			      struct pollfd fds[XT_RING_CLIENT_FDS])
+{
+	fds[0] = (struct pollfd){ ring_client->link.socket, POLLIN, 0 };
+	fds[1] = (struct pollfd){ ring_client->link.event_fd, POLLIN, 0 };
+}
+
+/* A TSC that the host has certainly reached by @now_ns, or 0. */
+static uint64_t reckon_tsc(const struct xt_ring_client *ring_client, uint64_t now_ns)
+{
+	uint64_t passed_ns = now_ns - ring_client->seen_ns;
+
+	if (!ring_client->seen_tsc)
+		return 0;
+	return ring_client->seen_tsc +
+	       xt_ns_to_cycles(passed_ns - passed_ns / DRIFT_PARTS,
+			       xt_xen_borrow_host(ring_client->xen)->cpu_khz);
+}
+
+static void see_tsc(struct xt_ring_client *ring_client, uint64_t tsc)
+{
+	uint64_t now_ns = xt_monotonic_ns();
+
+	if (tsc > reckon_tsc(ring_client, now_ns)) {
+		ring_client->seen_tsc = tsc;
+		ring_client->seen_ns = now_ns;
+	}
+}
+
+void xt_ring_client_ask(struct xt_ring_client *ring_client)
+{
+	struct xt_control_msg message = { .type = XT_CONTROL_MSG_SYNC, .is_for_client = true };
+
+	if (ring_client->is_asking)
+		return;
+	if (!xt_xen_read_host_tsc(ring_client->xen, &ring_client->asked_tsc))
+		ring_client->asked_tsc = reckon_tsc(ring_client, xt_monotonic_ns());
+	ring_client->asked_pid = ring_client->link.welcome.owner_pid;
+	ring_client->is_asking = true;
+	/* If this fails the owner has hung up, and reading finds that out. */
+	xt_control_send(ring_client->link.socket, &message, NULL, 0);
+}
+
+static void take_answer(struct xt_ring_client *ring_client)
+{
+	const struct xt_drained *drained = &ring_client->link.drained;
+	uint64_t tsc = ring_client->asked_tsc;
+
+	/* Xen tells of a loss with the CPU's next record. An idle CPU has none, so we wait once. */
+	if (drained->doubt_tsc && drained->doubt_tsc != ring_client->last_doubt_tsc)
+		tsc = xt_min(tsc, drained->doubt_tsc);
+	ring_client->last_doubt_tsc = drained->doubt_tsc;
+	ring_client->watermark_tsc = xt_max(ring_client->watermark_tsc, tsc);
+	ring_client->link.has_drained = false;
+	ring_client->is_asking = false;
+}
+
+static int read_queue(struct xt_ring_client *ring_client, xt_window_handler *deliver, void *context,
+		      struct xt_error *err)
+{
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(&ring_client->queue);
+	const struct xt_entry *entry = NULL;
+	int found;
+
+	see_tsc(ring_client, xt_max(ring_client->queue.header->newest_tsc,
+				    ring_client->link.drained.newest_tsc));
+	while ((found = xt_shm_ring_next(&ring_client->queue, &cursor, &entry)) > 0) {
+		deliver(context, entry->window[1], entry->window + XT_WINDOW_HEADER_BYTES / 4,
+			entry->window[2]);
+		xt_shm_ring_release(&ring_client->queue, cursor.at);
+	}
+	return found ? XT_FAIL(err, EBADMSG, "bad-queue", "the queue's memory is damaged") : 0;
+}
+
+int xt_ring_client_read(struct xt_ring_client *ring_client, xt_window_handler *deliver,
+			void *context, struct xt_error *err)
+{
+	xt_eventfd_silence(ring_client->link.event_fd);
+
+	/* The answer first: all that it vouches for was in the queue before it was sent. */
+	int result = xt_ringd_conn_listen(&ring_client->link, err);
+	if (result == 0)
+		result = read_queue(ring_client, deliver, context, err);
+	if (result)
+		return result;
+
+	if (ring_client->link.has_drained) {
+		take_answer(ring_client);
+	} else if (ring_client->is_asking &&
+		   ring_client->asked_pid != ring_client->link.welcome.owner_pid) {
+		ring_client->is_asking = false;
+		xt_ring_client_ask(ring_client);
+	}
+	return 0;
+}
+
+static int await_answer(struct xt_ring_client *ring_client, xt_window_handler *deliver,
+			void *context, struct xt_error *err)
+{
+	uint64_t deadline_ns = xt_monotonic_ns() + DRAIN_TIMEOUT_NS;
+	int result = 0;
+
+	while (result == 0 && ring_client->is_asking) {
+		struct pollfd fds[XT_RING_CLIENT_FDS];
+
+		xt_ring_client_fill_poll(ring_client, fds);
+		poll(fds, XT_RING_CLIENT_FDS, xt_poll_timeout_ms(deadline_ns));
+		result = xt_ring_client_read(ring_client, deliver, context, err);
+		if (result == 0 && ring_client->is_asking && xt_monotonic_ns() >= deadline_ns)
+			return XT_FAIL(
+				err, ETIMEDOUT, "no-owner",
+				"the xentrail-owner process does not answer; kill it with SIGKILL, and another will take over");
+	}
+	return result;
+}
+
+int xt_ring_client_drain(struct xt_ring_client *ring_client, xt_window_handler *deliver,
+			 void *context, struct xt_error *err)
+{
+	/* An open question is about an earlier moment. */
+	int result = await_answer(ring_client, deliver, context, err);
+	if (result)
+		return result;
+	xt_ring_client_ask(ring_client);
+	return await_answer(ring_client, deliver, context, err);
+}
+
+uint64_t xt_ring_client_watermark(const struct xt_ring_client *ring_client)
+{
+	return ring_client->watermark_tsc;
+}

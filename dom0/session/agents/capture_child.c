@@ -1,0 +1,139 @@
+#include "dom0/session/agents/capture_child.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "dom0/session/session.h"
+#include "formats/base/io.h"
+
+#define PROGRESS_INTERVAL_NS XT_NS_PER_S
+
+/* Each packet to the parent says that it is recording. It is one of these, and then a text. */
+enum {
+	PACKET_PROGRESS = 'p',
+	PACKET_CRASH = 'c',
+};
+
+static void notify(int socket, char kind, const char *text, int flags)
+{
+	char packet[PATH_MAX + 1];
+
+	snprintf(packet, sizeof(packet), "%c%s", kind, text);
+	send(socket, packet, strlen(packet), flags | MSG_NOSIGNAL);
+}
+
+static void notify_progress(void *context, const char *line)
+{
+	if (line)
+		notify(*(int *)context, PACKET_PROGRESS, line, MSG_DONTWAIT);
+}
+
+static void notify_crash(void *context, const char *dir)
+{
+	notify(*(int *)context, PACKET_CRASH, dir, 0);
+}
+
+static void notify_started(void *context, const struct xt_cpuset *cpus)
+{
+	(void)cpus;
+	notify_progress(context, "");
+}
+
+static int serve(int socket, struct xt_session_options options, struct xt_log *log)
+{
+	const struct xt_session_hooks hooks = { .started = notify_started,
+						.progress = notify_progress,
+						.context = &socket,
+						.progress_interval_ns = PROGRESS_INTERVAL_NS };
+	char order;
+
+	options.crash_saved = notify_crash;
+	options.crash_context = &socket;
+
+	/* Ctrl-C is for the parent, which must stop the nodes first. */
+	setpgid(0, 0);
+	signal(SIGTTOU, SIG_IGN);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (recv(socket, &order, 1, 0) != 1)
+		return EXIT_SUCCESS;
+	return xt_session_run(&options, &hooks, log) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int xt_capture_child_fork(struct xt_capture_child *capture_child,
+			  const struct xt_session_options *options, struct xt_log *log,
+			  struct xt_error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return XT_FAIL_ERRNO(err, "no-collector", "cannot start the hypervisor's capture");
+
+	pid_t pid = fork();
+	if (pid == 0) {
+		close(ends[0]);
+		_exit(serve(ends[1], *options, log));
+	}
+	xt_close(&ends[1]);
+	if (pid < 0) {
+		xt_close(&ends[0]);
+		return XT_FAIL_ERRNO(err, "no-collector", "cannot start the hypervisor's capture");
+	}
+	*capture_child = (struct xt_capture_child){ pid, ends[0] };
+	return 0;
+}
+
+void xt_capture_child_start(struct xt_capture_child *capture_child)
+{
+	send(capture_child->socket, "", 1, MSG_NOSIGNAL);
+}
+
+void xt_capture_child_dismiss(struct xt_capture_child *capture_child)
+{
+	xt_close(&capture_child->socket);
+	waitpid(capture_child->pid, NULL, 0);
+	capture_child->pid = 0;
+}
+
+void xt_capture_child_on(struct xt_capture_child *capture_child, struct xt_log *log)
+{
+	char packet[PATH_MAX + 1] = "";
+	ssize_t len = recv(capture_child->socket, packet, sizeof(packet) - 1, MSG_DONTWAIT);
+	int status = 0;
+
+	if (*packet == PACKET_PROGRESS)
+		snprintf(capture_child->progress, sizeof(capture_child->progress), "%.255s",
+			 packet + 1);
+	if (*packet == PACKET_CRASH)
+		xt_buffer_add(&capture_child->crashes, packet + 1, len);
+
+	capture_child->is_recording |= len > 0;
+	if (len > 0 || (len < 0 && (errno == EAGAIN || errno == EINTR)))
+		return;
+	capture_child->has_failed = waitpid(capture_child->pid, &status, 0) < 0 || status != 0;
+	if (WIFSIGNALED(status))
+		xt_log_log(
+			log, XTL_ERROR,
+			"the hypervisor's capture, pid %d, was killed by signal %d, which ends the session [collector-died]",
+			capture_child->pid, WTERMSIG(status));
+	capture_child->pid = 0;
+	xt_close(&capture_child->socket);
+}
+
+void xt_capture_child_stop(struct xt_capture_child *capture_child, bool is_urgent)
+{
+	if (!capture_child->pid)
+		return;
+	shutdown(capture_child->socket, SHUT_WR);
+	if (is_urgent) {
+		kill(capture_child->pid, SIGTERM);
+		kill(capture_child->pid, SIGINT);
+	} else {
+		sigqueue(capture_child->pid, SIGTERM, (union sigval){ 0 });
+	}
+}

@@ -1,0 +1,106 @@
+#include "dom0/session/agents/guest_match.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "formats/base/nearest.h"
+
+static bool is_id(uint32_t domain, const char *word)
+{
+	char id[16];
+
+	snprintf(id, sizeof(id), "%u", domain);
+	return strcmp(word, id) == 0 || (!domain && strcasecmp(word, "Domain-0") == 0);
+}
+
+bool xt_guest_is_meant(const struct xt_guest *guest, const char *word)
+{
+	if (strcmp(guest->name, word) == 0 || is_id(guest->domain, word) ||
+	    (*guest->uuid && strcasecmp(guest->uuid, word) == 0))
+		return true;
+	return guest->info.is_there && xt_is_node_pattern(word) &&
+	       (strcmp(word, "all") == 0 || fnmatch(word, guest->name, 0) == 0);
+}
+
+const struct xt_guest *xt_guests_find(const struct xt_guest *list, size_t count, const char *word,
+				      struct xt_error *err)
+{
+	struct xt_nearest nearest = { .typed = word };
+	const struct xt_guest *found = NULL;
+
+	for (const struct xt_guest *guest = list; guest < list + count; guest++) {
+		xt_nearest_offer(&nearest, guest->name);
+		if (!xt_guest_is_meant(guest, word))
+			continue;
+		if (found) {
+			xt_error_set(err, "several-domains",
+				     "\"%s\" may mean domain %u or %u; give the id or the UUID",
+				     word, found->domain, guest->domain);
+			return NULL;
+		}
+		found = guest;
+	}
+	if (!found)
+		xt_error_set(err, "no-such-domain",
+			     "there is no domain \"%s\" (`xentrail nodes --all` lists them)%s",
+			     word, xt_nearest_hint(&nearest).text);
+	return found;
+}
+
+const struct xt_guest *xt_guests_find_again(const struct xt_guest *list, size_t count,
+					    const char *uuid, const char *name)
+{
+	for (const struct xt_guest *guest = list; guest < list + count; guest++) {
+		if (*uuid ? strcmp(guest->uuid, uuid) == 0 : strcmp(guest->name, name) == 0)
+			return guest;
+	}
+	return NULL;
+}
+
+int xt_guest_check(const struct xt_guest *guest, const struct xt_home *home, struct xt_error *err)
+{
+	if (guest->home != home->domain)
+		return XT_FAIL(
+			err, EPERM, "other-home",
+			"%s obeys domain %u as its home; record there, or take it back with `xentrail grant dom0 %u`",
+			guest->name, guest->home, guest->domain);
+	if (!guest->info.is_there)
+		return XT_FAIL(err, ENOENT, "no-agent",
+			       "%s has no agent; start xentrail-agent in it", guest->name);
+	if (guest->info.protocol != XT_WIRE_VERSION)
+		return XT_FAIL(
+			err, EPROTONOSUPPORT, "protocol",
+			"%s: its agent speaks protocol %u, and this program %d; use one release of xentrail on both sides",
+			guest->name, guest->info.protocol, XT_WIRE_VERSION);
+	return 0;
+}
+
+int xt_home_check(const struct xt_home *home, const char *word, struct xt_error *err)
+{
+	if (word ? strcmp(word, home->name) == 0 || is_id(home->domain, word) : !home->domain)
+		return 0;
+	if (!word)
+		return XT_FAIL(
+			err, EPERM, "not-dom0",
+			"home is dom0 by default, and this is %s; give --home %u to trace from here the guests that dom0 has granted",
+			home->name, home->domain);
+	return XT_FAIL(
+		err, EPERM, "not-home",
+		"--home names %s, and this is %s; grant it the guests in dom0 with `xentrail grant %s GUEST`, and run this command in it",
+		word, home->name, word);
+}
+
+int xt_home_check_clock(const struct xt_home *home, struct xt_error *err)
+{
+	if (home->domain && !home->cpu_khz)
+		return XT_FAIL(
+			err, EPERM, "not-home",
+			"this is domain %u, which has been granted no guests; in dom0, run `xentrail grant %u GUEST`",
+			home->domain, home->domain);
+	if (!home->domain && !home->has_host_tsc)
+		return XT_FAIL(
+			err, ENOTSUP, "no-host-clock",
+			"only a PV dom0 on x86 reads the counter that stamps Xen's records, so nodes cannot be aligned with them here; trace the nodes alone from another domain, with --home");
+	return 0;
+}

@@ -1,0 +1,56 @@
+#include "dom0/session/agents/tail_cache.h"
+
+#include <stdlib.h>
+
+struct xt_echoed {
+	struct xt_echoed *next;
+	struct xt_packet head;
+	uint8_t bytes[];
+};
+
+static void drop_oldest(struct xt_tail_cache *tail_cache)
+{
+	struct xt_echoed *oldest = tail_cache->oldest;
+
+	tail_cache->oldest = oldest->next;
+	tail_cache->bytes -= sizeof(*oldest) + oldest->head.bytes;
+	free(oldest);
+}
+
+int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *head,
+		      struct xt_span packet, uint64_t most_bytes)
+{
+	struct xt_echoed *added = malloc(sizeof(*added) + packet.len);
+
+	if (!added)
+		return -ENOMEM;
+	*added = (struct xt_echoed){ .head = *head };
+	memcpy(added->bytes, packet.data, packet.len);
+	*(tail_cache->oldest ? &tail_cache->newest->next : &tail_cache->oldest) = added;
+	tail_cache->newest = added;
+	tail_cache->bytes += sizeof(*added) + packet.len;
+	while (tail_cache->oldest && tail_cache->bytes > most_bytes)
+		drop_oldest(tail_cache);
+	return 0;
+}
+
+int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_dir *node_dir,
+		       struct xt_error *err)
+{
+	for (const struct xt_echoed *at = tail_cache->oldest; at; at = at->next) {
+		if (at->head.serial < node_dir->next_serial)
+			continue;
+
+		int result = xt_node_dir_add_packet(
+			node_dir, &at->head, (struct xt_span){ at->bytes, at->head.bytes }, err);
+		if (result < 0)
+			return result == -EBADMSG ? 0 : result;
+	}
+	return 0;
+}
+
+void xt_tail_cache_release(struct xt_tail_cache *tail_cache)
+{
+	while (tail_cache->oldest)
+		drop_oldest(tail_cache);
+}

@@ -1,0 +1,53 @@
+/*
+ * The socket between `xentrail start` and the daemon
+ *
+ *   start                              daemon
+ *   start (folder, word, word…)  ->
+ *                                <-    said (text), for each of the session's messages
+ *                                <-    started (id), ended (status), or failed (tag, text)
+ *
+ * "start" runs `xentrail record` with those words. "break" is the same, and runs `xentrail break`.
+ * Each packet is one key/value record (formats/xentrace/kv.h) of that kind, with a "version".
+ * Every version keeps "failed" as it is. Both ends check that the other runs as the same user.
+ * Hanging up before the answer takes the order back.
+ */
+#pragma once
+
+#include "formats/base/error.h"
+#include "formats/xentrace/kv.h"
+
+enum {
+	XT_DAEMON_PROTO_VERSION = 1,
+};
+
+/* Each returns a descriptor or -errno. */
+int xt_daemon_proto_connect(struct xt_error *err);
+
+/* The right to be the daemon, for as long as the descriptor is open. */
+int xt_daemon_proto_lock(struct xt_error *err);
+
+/* These two are for the holder of the lock. */
+int xt_daemon_proto_listen(struct xt_error *err);
+void xt_daemon_proto_unlink(void);
+
+struct xt_kv xt_daemon_proto_begin(const char *kind);
+
+/* It releases @packet. Returns 0 or -errno. */
+int xt_daemon_proto_send(int socket, struct xt_kv *packet);
+
+/* Wait for a packet. Returns 0, -EPIPE when the peer has gone, or another error. Release it. */
+int xt_daemon_proto_receive(int socket, struct xt_kv *packet, struct xt_error *err);
+
+int xt_daemon_proto_compose_start(struct xt_kv *packet, const char *kind, const char *dir,
+				  char *const *words, size_t count, struct xt_error *err);
+
+/* Borrowed from a packet, but for the array, which the caller frees. */
+struct xt_daemon_request {
+	const char *command;
+	const char *dir;
+	const char **words;
+	size_t count;
+};
+
+int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *order,
+				struct xt_error *err);

@@ -1,0 +1,458 @@
+#include "dom0/session/pool/host_conn.h"
+
+#include <stdio.h>
+
+#include "dom0/session/pool/ssh.h"
+#include "formats/base/clock.h"
+
+#define PING_EVERY_NS XT_NS_PER_S
+#define REDIAL_AFTER_NS (XT_NS_PER_S / 2)
+
+enum {
+	/* The quickest of them is kept. */
+	PINGS_OF_SOUNDING = 32,
+	/* In a row, with nothing gained. */
+	MAX_REDIALS = 3,
+};
+
+/* No daemon steps or slews it. */
+static uint64_t read_raw_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+	return xt_timespec_to_ns(now);
+}
+
+uint64_t xt_host_conn_find_epoch(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return xt_timespec_to_ns(now) - read_raw_clock();
+}
+
+static void notify(struct xt_host_conn *conn, const struct xt_error *fault, const char *consequence)
+{
+	xt_note(&conn->plan->notes, fault->tag, "%s: %s%s", conn->host->name, fault->text,
+		consequence);
+}
+
+static void save_manifest(struct xt_host_conn *conn)
+{
+	struct xt_error err;
+
+	if (xt_pool_manifest_save(conn->plan->manifest, conn->plan->dir) == 0)
+		return;
+	xt_error_set_errno(&err, "write-failed", "cannot write %s/" XT_POOL_MANIFEST_FILE,
+			   conn->plan->path);
+	notify(conn, &err, "");
+	conn->has_failed = true;
+}
+
+static void end(struct xt_host_conn *conn)
+{
+	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->complaints);
+	xt_copy_release(&conn->copy);
+	conn->stage = XT_HOST_CONN_OVER;
+	conn->due_ns = UINT64_MAX;
+	save_manifest(conn);
+}
+
+/* For what its part will lack for good. */
+static void blame(struct xt_host_conn *conn, const struct xt_error *fault)
+{
+	notify(conn, fault, "");
+	conn->host->fault = *fault;
+	conn->has_failed = true;
+}
+
+static void give_up(struct xt_host_conn *conn, const struct xt_error *why)
+{
+	char advice[sizeof(why->text)];
+
+	xt_line_reader_close(&conn->complaints);
+	if (strcmp(why->tag, "no-store") == 0)
+		conn->host->state = XT_POOL_MANIFEST_FAILED;
+	snprintf(advice, sizeof(advice), "; its part stays there for `xentrail pull %s`",
+		 conn->plan->path);
+	if (conn->host->state == XT_POOL_MANIFEST_PENDING)
+		notify(conn, why, advice);
+	else if (conn->stage == XT_HOST_CONN_REMOVING)
+		notify(conn, why, "; its part may be left there");
+	else
+		blame(conn, why);
+	conn->has_failed |= conn->stage != XT_HOST_CONN_REMOVING;
+	end(conn);
+}
+
+static void lose_channel(struct xt_host_conn *conn, const struct xt_error *why)
+{
+	if (conn->copy.done_bytes > conn->most_done_bytes) {
+		conn->most_done_bytes = conn->copy.done_bytes;
+		conn->redials = 0;
+	}
+	if (conn->host->state != XT_POOL_MANIFEST_PENDING || conn->redials++ == MAX_REDIALS) {
+		give_up(conn, why);
+		return;
+	}
+	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->complaints);
+	xt_copy_release(&conn->copy);
+	if (conn->stage <= XT_HOST_CONN_RECORDING) {
+		struct xt_error cut;
+
+		xt_error_set(&cut, why->tag, "%s, which ends its capture", why->text);
+		blame(conn, &cut);
+	} else {
+		notify(conn, why, "; trying again");
+	}
+	conn->stage = XT_HOST_CONN_PAUSING;
+	conn->due_ns = xt_monotonic_ns() + conn->redials * REDIAL_AFTER_NS;
+}
+
+static void dial(struct xt_host_conn *conn)
+{
+	struct xt_error err;
+
+	conn->stage = conn->host->state == XT_POOL_MANIFEST_PENDING ? XT_HOST_CONN_REDIALLING
+								    : XT_HOST_CONN_DIALLING;
+	conn->pinged_ns = 0;
+	conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
+	conn->ssh = xt_ssh_dial(conn->host->name, &conn->channel, &conn->complaints);
+	if (conn->ssh < 0) {
+		xt_error_set_errno(&err, "cannot-start", "cannot start ssh");
+		give_up(conn, &err);
+	}
+}
+
+static bool is_dialling(const struct xt_host_conn *conn)
+{
+	return conn->stage == XT_HOST_CONN_DIALLING || conn->stage == XT_HOST_CONN_REDIALLING;
+}
+
+static void ping(struct xt_host_conn *conn)
+{
+	if (conn->pinged_ns)
+		return;
+	conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
+	conn->pinged_ns = read_raw_clock();
+	xt_ssh_channel_send(&conn->channel, "ping", NULL);
+}
+
+static void begin_sounding(struct xt_host_conn *conn, enum xt_host_conn_stage stage)
+{
+	conn->stage = stage;
+	conn->pongs_wanted = PINGS_OF_SOUNDING;
+	conn->best.bound_ns = UINT64_MAX;
+	ping(conn);
+}
+
+static void ask_for_list(struct xt_host_conn *conn)
+{
+	struct xt_kv order = { 0 };
+
+	conn->stage = XT_HOST_CONN_LISTING;
+	xt_kv_add_text(&order, "store", conn->host->store);
+	xt_ssh_channel_send(&conn->channel, "list", &order);
+	ping(conn);
+}
+
+static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		     struct xt_error *err)
+{
+	uint64_t half_ns = (read_raw_clock() - conn->pinged_ns) / 2 + 1;
+	struct xt_sounding sounding = { 0, conn->plan->epoch_ns + conn->pinged_ns + half_ns,
+					half_ns };
+
+	if (!conn->pinged_ns || !xt_kv_get_number(&letter->item, "tsc", &sounding.tsc))
+		return XT_FAIL(err, EBADMSG, "protocol", "it tells a time that was not asked for");
+	conn->pinged_ns = 0;
+	conn->due_ns = xt_monotonic_ns() + xt_min(PING_EVERY_NS, conn->plan->timeout_ns);
+	if (conn->stage == XT_HOST_CONN_RECORDING && sounding.tsc)
+		xt_pool_manifest_add_sounding(conn->host, sounding);
+	if (conn->stage != XT_HOST_CONN_SOUNDING && conn->stage != XT_HOST_CONN_SOUNDING_AGAIN)
+		return 0;
+	if (sounding.bound_ns < conn->best.bound_ns)
+		conn->best = sounding;
+	if (--conn->pongs_wanted) {
+		ping(conn);
+		return 0;
+	}
+	if (conn->best.tsc)
+		xt_pool_manifest_add_sounding(conn->host, conn->best);
+	if (conn->stage == XT_HOST_CONN_SOUNDING) {
+		conn->stage = XT_HOST_CONN_READY;
+		return 0;
+	}
+	save_manifest(conn);
+	ask_for_list(conn);
+	return 0;
+}
+
+static int take_output(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		       struct xt_error *err)
+{
+	struct xt_buffer line = { 0 };
+
+	(void)err;
+	xt_buffer_add(&line, letter->data.data, letter->data.len);
+	conn->plan->callback(conn->plan->context, conn, xt_buffer_borrow_text(&line),
+			     xt_kv_is(&letter->item, "printed"));
+	xt_buffer_release(&line);
+	return 0;
+}
+
+static int take_start(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		      struct xt_error *err)
+{
+	(void)letter;
+	(void)err;
+	conn->stage = XT_HOST_CONN_RECORDING;
+	conn->has_started = true;
+	return 0;
+}
+
+static int take_end(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		    struct xt_error *err)
+{
+	(void)letter;
+	(void)err;
+	begin_sounding(conn, XT_HOST_CONN_SOUNDING_AGAIN);
+	return 0;
+}
+
+static int take_file(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		     struct xt_error *err)
+{
+	return xt_copy_expect(&conn->copy, &letter->item, err);
+}
+
+static void leave(struct xt_host_conn *conn, enum xt_pool_manifest_state state)
+{
+	conn->host->state = state;
+	if (!conn->may_remove) {
+		end(conn);
+		return;
+	}
+	save_manifest(conn);
+	conn->stage = XT_HOST_CONN_REMOVING;
+	xt_ssh_channel_send(&conn->channel, "remove", NULL);
+}
+
+static int go_on_copying(struct xt_host_conn *conn, struct xt_error *err)
+{
+	if (xt_copy_go_on(&conn->copy, &conn->channel, conn->plan->reserve_bytes, err))
+		return -EIO;
+	if (conn->copy.awaited_bytes)
+		return 0;
+	if (xt_copy_finish(&conn->copy, conn->plan->dir, conn->host->name, err))
+		return -EIO;
+	leave(conn, XT_POOL_MANIFEST_COPIED);
+	return 0;
+}
+
+static int take_list(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		     struct xt_error *err)
+{
+	uint64_t status = 0;
+	bool is_sound = xt_kv_get_number(&letter->item, "status", &status) && !status;
+
+	if (!conn->copy.all_bytes) {
+		xt_error_set(err, "host-failed", "it recorded nothing");
+		blame(conn, err);
+		conn->may_remove = true;
+		leave(conn, XT_POOL_MANIFEST_FAILED);
+		return 0;
+	}
+	/* Its nodes may have more, which only a `pull` on the host can add. */
+	if (!is_sound) {
+		xt_error_set(err, "host-failed",
+			     "its capture ended badly, so it stays in %.300s too",
+			     xt_kv_borrow_text(&letter->item, "folder") ?: "its store");
+		blame(conn, err);
+	}
+	conn->may_remove = is_sound;
+	conn->stage = XT_HOST_CONN_COPYING;
+	return xt_copy_begin(&conn->copy, conn->plan->dir, conn->host->name, err)
+		       ?: go_on_copying(conn, err);
+}
+
+static int take_data(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		     struct xt_error *err)
+{
+	return xt_copy_take(&conn->copy, letter->data, err) ?: go_on_copying(conn, err);
+}
+
+static int take_removal(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+			struct xt_error *err)
+{
+	(void)letter;
+	(void)err;
+	end(conn);
+	return 0;
+}
+
+static int take_failure(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+			struct xt_error *err)
+{
+	if (conn->stage == XT_HOST_CONN_STARTING)
+		conn->host->state = XT_POOL_MANIFEST_FAILED;
+	return XT_FAIL(err, EIO, xt_kv_borrow_text(&letter->item, "tag") ?: "protocol", "%s",
+		       xt_kv_borrow_text(&letter->item, "text") ?: "it failed");
+}
+
+static int take_letter(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+		       struct xt_error *err)
+{
+	static const struct {
+		const char *kind;
+		enum xt_host_conn_stage first;
+		enum xt_host_conn_stage last;
+		int (*take)(struct xt_host_conn *, const struct xt_ssh_channel_letter *,
+			    struct xt_error *);
+	} takers[] = {
+		{ "data", XT_HOST_CONN_COPYING, XT_HOST_CONN_COPYING, take_data },
+		{ "pong", XT_HOST_CONN_SOUNDING, XT_HOST_CONN_REMOVING, take_pong },
+		{ "said", XT_HOST_CONN_STARTING, XT_HOST_CONN_RECORDING, take_output },
+		{ "printed", XT_HOST_CONN_STARTING, XT_HOST_CONN_RECORDING, take_output },
+		{ "started", XT_HOST_CONN_STARTING, XT_HOST_CONN_STARTING, take_start },
+		{ "ended", XT_HOST_CONN_STARTING, XT_HOST_CONN_RECORDING, take_end },
+		{ "file", XT_HOST_CONN_LISTING, XT_HOST_CONN_LISTING, take_file },
+		{ "listed", XT_HOST_CONN_LISTING, XT_HOST_CONN_LISTING, take_list },
+		{ "removed", XT_HOST_CONN_REMOVING, XT_HOST_CONN_REMOVING, take_removal },
+		{ "failed", XT_HOST_CONN_SOUNDING, XT_HOST_CONN_REMOVING, take_failure },
+	};
+
+	for (size_t i = 0; i < XT_COUNT(takers); i++) {
+		if (xt_kv_is(&letter->item, takers[i].kind) && conn->stage >= takers[i].first &&
+		    conn->stage <= takers[i].last)
+			return takers[i].take(conn, letter, err);
+	}
+	return XT_FAIL(err, EBADMSG, "protocol", "it says \"%.40s\" out of turn",
+		       xt_kv_borrow_text(&letter->item, "kind") ?: "");
+}
+
+/* Returns -EAGAIN once all that has come is taken. */
+static int take_next(struct xt_host_conn *conn, struct xt_error *err)
+{
+	struct xt_ssh_channel_letter letter;
+
+	if (!is_dialling(conn))
+		return xt_ssh_channel_take(&conn->channel, &letter, err)
+			       ?: take_letter(conn, &letter, err);
+
+	int result = xt_ssh_channel_take_greeting(&conn->channel, err);
+	if (result == 0 && conn->stage == XT_HOST_CONN_DIALLING)
+		begin_sounding(conn, XT_HOST_CONN_SOUNDING);
+	else if (result == 0)
+		ask_for_list(conn);
+	return result;
+}
+
+static void explain_loss(const struct xt_host_conn *conn, bool is_silent, struct xt_error *why)
+{
+	if (is_silent)
+		xt_error_set(why, "host-silent", "there was no answer for %s",
+			     xt_format_duration(conn->plan->timeout_ns).text);
+	else if (is_dialling(conn))
+		xt_error_set(
+			why, "no-host",
+			"ssh reached no xentrail that knows --host; try `ssh %s xentrail --version`",
+			conn->host->name);
+	else
+		xt_error_set(why, "host-lost", "the connection broke");
+}
+
+void xt_host_conn_work(struct xt_host_conn *conn)
+{
+	struct xt_error err;
+	int result;
+
+	if (conn->stage == XT_HOST_CONN_PAUSING && xt_monotonic_ns() >= conn->due_ns)
+		dial(conn);
+	if (conn->stage == XT_HOST_CONN_PAUSING || conn->stage == XT_HOST_CONN_OVER)
+		return;
+
+	ssize_t got = xt_ssh_channel_work(&conn->channel);
+	if (got > 0 && conn->pinged_ns)
+		conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
+	while ((result = take_next(conn, &err)) == 0 && conn->stage != XT_HOST_CONN_OVER)
+		continue;
+	xt_line_reader_work(&conn->complaints);
+
+	bool is_due = xt_monotonic_ns() >= conn->due_ns;
+	if (result == 0)
+		return;
+	if (result != -EAGAIN) {
+		give_up(conn, &err);
+	} else if (got < 0 || (is_due && (conn->pinged_ns || is_dialling(conn)))) {
+		explain_loss(conn, got >= 0, &err);
+		lose_channel(conn, &err);
+	} else if (is_due) {
+		ping(conn);
+	}
+}
+
+static void on_complaint(void *context, const char *line)
+{
+	const struct xt_host_conn *conn = context;
+
+	conn->plan->callback(conn->plan->context, conn, line, false);
+}
+
+void xt_host_conn_begin(struct xt_host_conn *conn, const struct xt_pool_plan *plan,
+			struct xt_pool_manifest_host *host)
+{
+	*conn = (struct xt_host_conn){ plan, host, .channel = { -1, -1 },
+				       .complaints = { -1, on_complaint, conn },
+				       .copy = XT_COPY_NONE };
+	dial(conn);
+}
+
+void xt_host_conn_watch(const struct xt_host_conn *conn, struct pollfd fds[XT_HOST_CONN_FDS])
+{
+	xt_ssh_channel_watch(&conn->channel, fds);
+	fds[XT_SSH_CHANNEL_FDS] = (struct pollfd){ conn->complaints.fd, POLLIN, 0 };
+}
+
+void xt_host_conn_start(struct xt_host_conn *conn)
+{
+	const struct xt_pool_plan *plan = conn->plan;
+	struct xt_kv order = { 0 };
+
+	if (conn->stage != XT_HOST_CONN_READY)
+		return;
+	conn->stage = XT_HOST_CONN_STARTING;
+	conn->host->state = XT_POOL_MANIFEST_PENDING;
+	save_manifest(conn);
+	for (size_t i = 0; i < plan->words.count; i++)
+		xt_ssh_channel_send_data(&conn->channel, "word", plan->words.list[i],
+					 strlen(plan->words.list[i]));
+	xt_kv_add_text(&order, "store", conn->host->store);
+	xt_kv_add_text(&order, "output", plan->manifest->output);
+	xt_kv_add_number(&order, "patience_ns", 2 * plan->timeout_ns);
+	xt_ssh_channel_send(&conn->channel, "record", &order);
+}
+
+void xt_host_conn_snapshot(struct xt_host_conn *conn)
+{
+	if (conn->stage == XT_HOST_CONN_RECORDING)
+		xt_ssh_channel_send(&conn->channel, "snapshot", NULL);
+}
+
+void xt_host_conn_stop(struct xt_host_conn *conn)
+{
+	if (conn->stage <= XT_HOST_CONN_READY)
+		xt_host_conn_abandon(conn);
+	else if (conn->stage <= XT_HOST_CONN_RECORDING)
+		xt_ssh_channel_send(&conn->channel, "stop", NULL);
+}
+
+void xt_host_conn_abandon(struct xt_host_conn *conn)
+{
+	struct xt_error why;
+
+	xt_error_set(&why, "interrupted", "interrupted");
+	if (conn->stage != XT_HOST_CONN_OVER)
+		give_up(conn, &why);
+}

@@ -1,0 +1,376 @@
+#include "dom0/session/pool/remote_helper.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "dom0/session/agents/anchoring.h"
+#include "dom0/session/pool/line_reader.h"
+#include "dom0/session/pool/ssh_channel.h"
+#include "dom0/session/pool/store.h"
+#include "dom0/session/process.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "formats/base/words.h"
+
+#define BUSY_POLL_NS (100 * XT_NS_PER_MS)
+
+/* The capture's descriptors, from 1. */
+enum {
+	PRINTED,
+	SAID,
+	READY,
+	OUTPUTS,
+};
+
+struct helper {
+	struct xt_ssh_channel channel;
+	struct xt_store store;
+	int signals;
+
+	struct xt_words words;
+	pid_t capture;
+	struct xt_line_reader outputs[OUTPUTS];
+	bool has_asked_to_stop;
+	uint64_t timeout_ns;
+	uint64_t heard_ns;
+
+	bool owes_list;
+	bool has_listed;
+	int file;
+	uint64_t offset;
+	uint64_t left_bytes;
+};
+
+static void pass_printed(void *channel, const char *text)
+{
+	xt_ssh_channel_send_data(channel, "printed", text, strlen(text));
+}
+
+static void pass_said(void *channel, const char *text)
+{
+	xt_ssh_channel_send_data(channel, "said", text, strlen(text));
+}
+
+static void pass_ready(void *channel, const char *pid)
+{
+	(void)pid;
+	xt_ssh_channel_send(channel, "started", NULL);
+}
+
+static const char *borrow_text(const struct xt_ssh_channel_letter *letter, const char *key)
+{
+	return xt_kv_borrow_text(&letter->item, key) ?: "";
+}
+
+static int answer_ping(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+		       struct xt_error *err)
+{
+	struct xt_kv pong = { 0 };
+
+	(void)letter;
+	(void)err;
+	xt_kv_add_number(&pong, "tsc", xt_read_tsc());
+	xt_ssh_channel_send(&helper->channel, "pong", &pong);
+	return 0;
+}
+
+static int take_word(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+		     struct xt_error *err)
+{
+	xt_words_add(&helper->words, "%.*s", (int)letter->data.len, letter->data.data);
+	return helper->words.oom ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static void become_capture(const struct helper *helper, const int ends[OUTPUTS])
+{
+	sigset_t none;
+
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	if (fchdir(helper->store.data) || dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) < 0)
+		_exit(1);
+	/* Each end is above these, since the store's descriptors came before it. */
+	for (int i = 0; i < OUTPUTS; i++)
+		dup2(ends[i], STDOUT_FILENO + i);
+	closefrom(STDOUT_FILENO + OUTPUTS);
+	execv("/proc/self/exe", helper->words.list);
+	_exit(127);
+}
+
+static int begin_capture(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+			 struct xt_error *err)
+{
+	const char *output = borrow_text(letter, "output");
+	int ends[OUTPUTS];
+	bool has_pipes = true;
+
+	if (!xt_store_is_path(output) ||
+	    !xt_kv_get_number(&letter->item, "patience_ns", &helper->timeout_ns))
+		return XT_FAIL(err, EBADMSG, "protocol", "the order to record is damaged");
+	xt_words_add(&helper->words, "--ready-file=/proc/self/fd/%d", STDOUT_FILENO + READY);
+	xt_words_add(&helper->words, "--");
+	xt_words_add(&helper->words, "%s", output);
+	if (helper->words.oom)
+		return XT_FAIL_MEMORY(err);
+	if (xt_store_create(&helper->store, borrow_text(letter, "store"), err))
+		return -EIO;
+	for (int i = 0; i < OUTPUTS; i++)
+		has_pipes &= (ends[i] = xt_line_reader_open(&helper->outputs[i])) >= 0;
+
+	pid_t pid = has_pipes ? fork() : -1;
+	if (pid == 0)
+		become_capture(helper, ends);
+	for (int i = 0; i < OUTPUTS; i++)
+		xt_close(&ends[i]);
+	if (pid < 0)
+		return XT_FAIL_ERRNO(err, "cannot-start", "cannot start the capture");
+	helper->capture = pid;
+	return 0;
+}
+
+/* A second signal would have it abandon its nodes' data. */
+static void stop_capture(struct helper *helper)
+{
+	if (helper->capture && !helper->has_asked_to_stop)
+		kill(helper->capture, SIGTERM);
+	helper->has_asked_to_stop = true;
+}
+
+static int steer_capture(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+			 struct xt_error *err)
+{
+	(void)err;
+	if (xt_kv_is(&letter->item, "stop"))
+		stop_capture(helper);
+	else if (helper->capture)
+		kill(helper->capture, SIGUSR1);
+	return 0;
+}
+
+static void reap_capture(struct helper *helper)
+{
+	struct xt_kv ended = { 0 };
+	int how = 0;
+
+	if (!helper->capture || waitpid(helper->capture, &how, WNOHANG) != helper->capture)
+		return;
+
+	int status = WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how);
+	helper->capture = 0;
+	for (int i = 0; i < OUTPUTS; i++)
+		xt_line_reader_close(&helper->outputs[i]);
+	xt_store_set_status(&helper->store, status);
+	xt_kv_add_number(&ended, "status", status);
+	xt_ssh_channel_send(&helper->channel, "ended", &ended);
+}
+
+static int promise_list(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+			struct xt_error *err)
+{
+	if (helper->store.data < 0 &&
+	    xt_store_open(&helper->store, borrow_text(letter, "store"), err))
+		return -EIO;
+	helper->owes_list = true;
+	return 0;
+}
+
+static void list_file(void *channel, const char *path, uint64_t bytes)
+{
+	struct xt_kv file = { 0 };
+
+	xt_kv_add_text(&file, "path", path);
+	xt_kv_add_number(&file, "bytes", bytes);
+	xt_ssh_channel_send(channel, "file", &file);
+}
+
+static int send_list(struct helper *helper, struct xt_error *err)
+{
+	struct xt_kv listed = { 0 };
+	uint64_t status = 0;
+
+	if (!helper->owes_list || helper->capture || xt_store_is_busy(&helper->store))
+		return 0;
+	helper->owes_list = false;
+	if (xt_store_list(&helper->store, list_file, &helper->channel, err))
+		return -EIO;
+	helper->has_listed = true;
+	xt_kv_add_text(&listed, "folder", helper->store.path);
+	if (xt_store_get_status(&helper->store, &status))
+		xt_kv_add_number(&listed, "status", status);
+	xt_ssh_channel_send(&helper->channel, "listed", &listed);
+	return 0;
+}
+
+static int open_file(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+		     struct xt_error *err)
+{
+	const char *path = borrow_text(letter, "path");
+
+	xt_close(&helper->file);
+	if (!helper->has_listed || !xt_store_is_path(path) ||
+	    !xt_kv_get_number(&letter->item, "offset", &helper->offset) ||
+	    !xt_kv_get_number(&letter->item, "bytes", &helper->left_bytes))
+		return XT_FAIL(err, EBADMSG, "protocol", "the order to fetch is damaged");
+	helper->file = openat(helper->store.data, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	if (helper->file < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", path);
+	return 0;
+}
+
+static bool has_space(const struct helper *helper)
+{
+	return helper->channel.unsent.len < XT_SSH_CHANNEL_MAX_DATA_BYTES;
+}
+
+static int send_data(struct helper *helper, struct xt_error *err)
+{
+	uint8_t data[XT_SSH_CHANNEL_MAX_DATA_BYTES];
+	size_t len = xt_min(helper->left_bytes, sizeof(data));
+
+	if (helper->file < 0 || !has_space(helper))
+		return 0;
+
+	int result = xt_pread_all(helper->file, data, len, helper->offset)
+			     ? XT_FAIL_ERRNO(err, "read-failed", "cannot read a file in %s",
+					     helper->store.path)
+			     : 0;
+	if (result == 0)
+		xt_ssh_channel_send_data(&helper->channel, "data", data, len);
+	helper->offset += len;
+	helper->left_bytes -= len;
+	if (result || !helper->left_bytes)
+		xt_close(&helper->file);
+	return result;
+}
+
+static int remove_store(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+			struct xt_error *err)
+{
+	(void)letter;
+	if (!helper->has_listed)
+		return XT_FAIL(err, EBADMSG, "protocol", "a store is removed only after its list");
+	helper->has_listed = false;
+	if (xt_store_remove(&helper->store, err))
+		return -EIO;
+	xt_ssh_channel_send(&helper->channel, "removed", NULL);
+	return 0;
+}
+
+static int obey(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+		struct xt_error *err)
+{
+	static const struct {
+		const char *kind;
+		int (*obey)(struct helper *, const struct xt_ssh_channel_letter *,
+			    struct xt_error *);
+	} orders[] = {
+		{ "ping", answer_ping },       { "word", take_word },
+		{ "record", begin_capture },   { "stop", steer_capture },
+		{ "snapshot", steer_capture }, { "list", promise_list },
+		{ "fetch", open_file },	       { "remove", remove_store },
+	};
+
+	for (size_t i = 0; i < XT_COUNT(orders); i++) {
+		if (xt_kv_is(&letter->item, orders[i].kind))
+			return orders[i].obey(helper, letter, err);
+	}
+	return XT_FAIL(err, EBADMSG, "protocol",
+		       "this xentrail knows no order \"%.40s\"; upgrade it",
+		       borrow_text(letter, "kind"));
+}
+
+static void confess(struct helper *helper, const struct xt_error *err)
+{
+	struct xt_kv failed = { 0 };
+
+	xt_kv_add_text(&failed, "tag", err->tag);
+	xt_kv_add_text(&failed, "text", err->text);
+	xt_ssh_channel_send(&helper->channel, "failed", &failed);
+}
+
+static void hang_up(struct helper *helper)
+{
+	xt_ssh_channel_close(&helper->channel);
+	xt_close(&helper->file);
+	helper->owes_list = false;
+	stop_capture(helper);
+}
+
+static void attend_channel(struct helper *helper)
+{
+	ssize_t got = xt_ssh_channel_work(&helper->channel);
+	struct xt_ssh_channel_letter letter;
+	struct xt_error err;
+	int result;
+
+	if (got > 0)
+		helper->heard_ns = xt_monotonic_ns();
+	while ((result = xt_ssh_channel_take(&helper->channel, &letter, &err)) == 0) {
+		if (obey(helper, &letter, &err))
+			confess(helper, &err);
+	}
+	if (result != -EAGAIN || send_list(helper, &err) || send_data(helper, &err))
+		confess(helper, &err);
+	/* A network that fails closes nothing. */
+	if (got < 0 || result != -EAGAIN ||
+	    (helper->capture && xt_monotonic_ns() - helper->heard_ns > helper->timeout_ns))
+		hang_up(helper);
+}
+
+static void take_turn(struct helper *helper)
+{
+	struct pollfd fds[1 + OUTPUTS + XT_SSH_CHANNEL_FDS] = { { helper->signals, POLLIN, 0 } };
+	uint64_t wait_ns = helper->owes_list ? BUSY_POLL_NS : XT_NS_PER_S;
+	struct signalfd_siginfo signal;
+
+	for (int i = 0; i < OUTPUTS; i++)
+		fds[1 + i] = (struct pollfd){ has_space(helper) ? helper->outputs[i].fd : -1,
+					      POLLIN, 0 };
+	xt_ssh_channel_watch(&helper->channel, &fds[1 + OUTPUTS]);
+	poll(fds, XT_COUNT(fds),
+	     helper->file >= 0 && has_space(helper) ? 0 : (int)(wait_ns / XT_NS_PER_MS));
+	if (helper->channel.in >= 0)
+		attend_channel(helper);
+	for (int i = 0; i < OUTPUTS; i++) {
+		if (fds[1 + i].revents)
+			xt_line_reader_work(&helper->outputs[i]);
+	}
+	while (fds[0].revents && read(helper->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo == SIGCHLD)
+			reap_capture(helper);
+		else if (signal.ssi_signo != SIGUSR1)
+			hang_up(helper);
+	}
+}
+
+int xt_remote_helper_serve(struct xt_error *err)
+{
+	struct helper helper = {
+		.store = { .data = -1, .status = -1 },
+		.signals = xt_take_signals(SIGCHLD, err),
+		.outputs = { [PRINTED] = { -1, pass_printed, &helper.channel },
+			     [SAID] = { -1, pass_said, &helper.channel },
+			     [READY] = { -1, pass_ready, &helper.channel } },
+		.file = -1,
+	};
+
+	if (helper.signals < 0)
+		return -EIO;
+	xt_ssh_channel_open(&helper.channel, dup(STDIN_FILENO), dup(STDOUT_FILENO));
+	xt_buffer_printf(&helper.channel.unsent,
+			 XT_REMOTE_HELPER_GREETING XT_REMOTE_HELPER_VERSION "\n");
+	xt_words_add(&helper.words, "xentrail");
+	xt_words_add(&helper.words, "record");
+	while (helper.channel.in >= 0 || helper.capture)
+		take_turn(&helper);
+	xt_words_release(&helper.words);
+	xt_store_close(&helper.store);
+	xt_close(&helper.signals);
+	return 0;
+}

@@ -1,0 +1,434 @@
+#include "dom0/session/session.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "dom0/ringd/conn.h"
+#include "dom0/session/describe.h"
+#include "dom0/session/domain_choice.h"
+#include "dom0/session/features.h"
+#include "dom0/session/process.h"
+#include "dom0/session/sink.h"
+#include "dom0/session/summary.h"
+#include "dom0/xen/tbuf.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+
+#define PROGRESS_INTERVAL_NS (250 * XT_NS_PER_MS)
+/* Whoever reads a pipe is waiting for us. A file, and compression above all, likes big pieces. */
+#define PIPE_LATENCY_NS (50 * XT_NS_PER_MS)
+#define FILE_LATENCY_NS (500 * XT_NS_PER_MS)
+/* The interrupt guards against losses, so the timer only decides how fresh the output is. */
+#define PIPE_POLL_NS (100 * XT_NS_PER_MS)
+#define FILE_POLL_NS (250 * XT_NS_PER_MS)
+/* After a signal, how long a pipe may take nothing before we give up on it. */
+#define BLOCKED_TIMEOUT_NS (5 * XT_NS_PER_S)
+#define ABANDON_TIMEOUT_NS (2 * XT_NS_PER_S)
+
+struct session {
+	struct xt_session_options *options; /* a copy, which we fit to this Xen */
+	const struct xt_session_hooks *hooks;
+	struct xt_log *log;
+	struct xt_notes notes;
+	struct xt_xen *xen;
+	uint32_t features;
+	struct xt_domain_choice choice;
+	struct xt_sink sink;
+	struct xt_ringd_conn link;
+	struct xt_domain_watch *domain_watch;
+	int signals;
+	int ready_fd;
+	bool is_asked_to_stop;
+	unsigned int stop_signals; /* other than those of `xentrail stop`; see registry.h */
+	int result;
+};
+
+static bool succeeded(struct session *session, int result, const struct xt_error *err)
+{
+	if (result) {
+		xt_log_error(session->log, err);
+		session->result = result;
+	}
+	return result == 0;
+}
+
+/* What the owner has to say matters to whoever reads the capture, too. */
+static void on_owner(void *context, const struct xt_error *note)
+{
+	struct session *session = context;
+
+	session->notes.deliver(session->notes.context, note);
+	xt_describe_notice(session->sink.metadata, note);
+}
+
+static int take_signals(struct session *session, struct xt_error *err)
+{
+	session->signals = xt_take_signals(SIGALRM, err);
+	return session->signals < 0 ? session->signals : 0;
+}
+
+static void read_signals(struct session *session)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo != SIGUSR1) {
+			session->is_asked_to_stop = true;
+			session->stop_signals += signal.ssi_code != SI_QUEUE;
+		} else if (session->options->flight_bytes) {
+			xt_snapshot_writer_request_snapshot(&session->sink.snapshot_writer);
+		} else {
+			xt_note(&session->notes, "not-a-recorder",
+				"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
+		}
+	}
+}
+
+static int choose_cpus(struct session *session, struct xt_error *err)
+{
+	const char *cpus = session->options->cpus;
+	int result =
+		xt_cpuset_parse(cpus ? cpus : "all", xt_xen_borrow_host(session->xen)->cpu_count,
+				&session->link.request.cpus, err);
+
+	if (result)
+		xt_error_prefix(err, "-c");
+	return result;
+}
+
+static bool overwrites_in_xen(const struct session *session)
+{
+	return session->options->overwrites && session->features & XT_FEATURE_OVERWRITE;
+}
+
+/* The recorder needs room for one drain of the rings, with its windows' headers. */
+static int fit_recorder_to_rings(struct session *session, struct xt_error *err)
+{
+	struct xt_session_options *options = session->options;
+	struct xt_tbuf_state found;
+
+	int result = xt_tbuf_query(session->xen, &found, err);
+	uint64_t bytes = (uint64_t)xt_max(found.pages, options->pages) * XT_PAGE_BYTES *
+			 xt_cpuset_count(&session->link.request.cpus);
+	options->flight_bytes = bytes + bytes / 8 + XT_MIB;
+	return result;
+}
+
+static int plan(struct session *session, struct xt_error *err)
+{
+	const struct xt_session_options *options = session->options;
+
+	session->features = xt_xen_borrow_host(session->xen)->features;
+	int result = choose_cpus(session, err);
+	if (result == 0 && *options->domains)
+		result = xt_domain_choice_resolve(&session->choice, options->domains, session->xen,
+						  err);
+	if (result == 0 && overwrites_in_xen(session) && !options->flight_bytes_were_given)
+		result = fit_recorder_to_rings(session, err);
+	return result;
+}
+
+/* An owner from before these flags ignores them. */
+static int check_welcome(const struct xt_ringd_conn *link, struct xt_error *err)
+{
+	if (link->request.flags & ~link->welcome.flags & (XT_REQUEST_FILTER | XT_REQUEST_OVERWRITE))
+		return XT_FAIL(
+			err, EPROTO, "protocol",
+			"the running capture or `xentrail home` is an older xentrail, which knows neither --domain nor --overwrite; stop it");
+	return 0;
+}
+
+static int join(struct session *session, struct xt_error *err)
+{
+	const struct xt_session_options *options = session->options;
+	struct xt_ringd_conn *link = &session->link;
+	struct xt_request *request = &link->request;
+	bool is_file = session->sink.output.target.is_file;
+	uint64_t usual_poll_ns = is_file ? FILE_POLL_NS : PIPE_POLL_NS;
+
+	request->selection = options->selection;
+	request->poll_ns = options->poll_was_given ? options->poll_ns : usual_poll_ns;
+	request->latency_ns = is_file ? FILE_LATENCY_NS : PIPE_LATENCY_NS;
+	request->window_bytes = xt_sink_window_bytes(&session->sink);
+	request->pages = options->pages;
+	request->flags = (options->discard ? XT_REQUEST_DISCARD : 0) |
+			 (options->leave_on ? XT_REQUEST_LEAVE_ON : 0) |
+			 (options->only_listen ? XT_REQUEST_ONLY_LISTEN : 0) |
+			 (options->pages_were_given ? XT_REQUEST_RESIZE : 0) |
+			 (*options->domains ? XT_REQUEST_FILTER : 0) |
+			 (overwrites_in_xen(session) ? XT_REQUEST_OVERWRITE : 0);
+	request->domains = session->choice.set;
+	link->shm_fd = session->sink.shm->fd;
+	link->event_fd = options->flight_bytes ? -1 : session->sink.worker.event_fd;
+	link->notes = (struct xt_notes){ on_owner, session };
+	return xt_ringd_conn_join(link, err);
+}
+
+static int start_domain_watch(struct session *session, struct xt_error *err)
+{
+	struct xt_domain_watch_options domain_watch = {
+		.xen = session->xen,
+		.metadata = session->sink.metadata,
+		.notes = session->notes,
+		.ended = session->options->on_crash ? xt_snapshot_writer_request_crash : NULL,
+		.context = &session->sink.snapshot_writer,
+		.console_dir = session->options->console_dir,
+		.counted = *session->options->domains ? xt_domain_choice_update : NULL,
+		.counted_context = &session->choice,
+	};
+
+	/* `xentrail snapshot` describes a flight recorder even if its own session would not. */
+	if (!session->options->describe && !session->options->flight_bytes && !domain_watch.counted)
+		return 0;
+	xt_describe_host(session->sink.metadata, session->xen, session->options->domains,
+			 &session->link.request, &session->link.welcome);
+	return xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
+}
+
+static void mention_orphans(struct session *session)
+{
+	struct xt_recorder *recorders = NULL;
+	struct xt_error unimportant;
+	size_t count = 0;
+
+	xt_flight_list(session->options->flight_dir, &session->notes, &recorders, &count,
+		       &unimportant);
+	for (size_t i = 0; i < count; i++) {
+		if (!recorders[i].is_alive)
+			xt_note(&session->notes, "orphan",
+				"%s is a flight recorder whose collector died, and takes %s of memory; `xentrail recover` saves and frees it",
+				recorders[i].path, xt_format_size(recorders[i].memory_bytes).text);
+	}
+	free(recorders);
+}
+
+static void announce(struct session *session)
+{
+	const struct xt_session_options *options = session->options;
+	const struct xt_welcome *welcome = &session->link.welcome;
+
+	if (session->hooks->started)
+		session->hooks->started(session->hooks->context, &session->link.request.cpus);
+	mention_orphans(session);
+	xt_summary_of_buffers(&session->notes, options, welcome,
+			      session->features & XT_FEATURE_RESIZE);
+	xt_features_explain(session->features, options, &session->notes);
+	if (*options->domains && !(session->features & XT_FEATURE_FILTER) &&
+	    xt_xen_has_core_scheduling(session->xen))
+		xt_note(&session->notes, "filter-keeps-all",
+			"Xen schedules whole cores or sockets, so dom0 cannot tell which domain has a CPU; the capture keeps other domains' records too");
+	xt_log_log(session->log, XTL_DETAIL, "the rings' owner is pid %u", welcome->owner_pid);
+	if (options->is_capture_child)
+		return;
+	if (welcome->other_sessions)
+		xt_note(&session->notes, "joined", "sharing the rings with %u other %s",
+			welcome->other_sessions,
+			welcome->other_sessions == 1 ? "capture" : "captures");
+	if (overwrites_in_xen(session))
+		xt_note(&session->notes, "armed",
+			"the flight recorder is armed, in Xen's own buffers of %s for each CPU; `kill -USR1 %d` or `xentrail snapshot` saves it",
+			xt_format_size((uint64_t)welcome->pages * XT_PAGE_BYTES).text, getpid());
+	else if (options->flight_bytes)
+		xt_note(&session->notes, "armed",
+			"the flight recorder is armed, with a ring of %s; `kill -USR1 %d` or `xentrail snapshot` saves it",
+			xt_format_size(options->flight_bytes).text, getpid());
+}
+
+static void show_progress(struct session *session, uint64_t began_ns)
+{
+	char line[256];
+
+	if (overwrites_in_xen(session))
+		snprintf(line, sizeof(line), "%.0f s, overwriting in Xen's buffers",
+			 (double)(xt_monotonic_ns() - began_ns) / XT_NS_PER_S);
+	else
+		xt_summary_of_progress(line, sizeof(line), session->sink.shm,
+				       xt_monotonic_ns() - began_ns);
+	session->hooks->progress(session->hooks->context, line);
+}
+
+static int record(struct session *session, uint64_t began_ns, struct xt_error *err)
+{
+	uint64_t duration_ns = session->options->duration_ns;
+	uint64_t interval_ns = session->hooks->progress_interval_ns ?: PROGRESS_INTERVAL_NS;
+	uint64_t end_ns = duration_ns ? began_ns + duration_ns : UINT64_MAX;
+	int result = 0;
+
+	while (result == 0 && !session->is_asked_to_stop && !session->sink.worker.is_done &&
+	       xt_monotonic_ns() < end_ns) {
+		uint64_t wake_ns = end_ns;
+		struct pollfd fds[] = {
+			{ session->link.socket, POLLIN, 0 },
+			{ session->signals, POLLIN, 0 },
+			{ session->sink.worker.done_event_fd, POLLIN, 0 },
+			{ session->choice.event_fd, POLLIN, 0 },
+		};
+
+		if (session->hooks->progress) {
+			show_progress(session, began_ns);
+			wake_ns = xt_min(end_ns, xt_monotonic_ns() + interval_ns);
+		}
+		poll(fds, XT_COUNT(fds), xt_poll_timeout_ms(wake_ns));
+		if (fds[0].revents)
+			result = xt_ringd_conn_listen(&session->link, err);
+		if (fds[1].revents)
+			read_signals(session);
+		if (fds[3].revents && result == 0) {
+			struct xt_domain_set domains = xt_domain_choice_read(&session->choice);
+
+			xt_ringd_conn_choose(&session->link, &domains);
+		}
+	}
+	if (session->hooks->progress)
+		session->hooks->progress(session->hooks->context, NULL);
+	return result;
+}
+
+/*
+ * Wait for the sink to write the rest, for as long as it takes. But a user who has sent a signal
+ * wants us gone: we give up on a pipe that takes nothing, and on any output at a second signal.
+ */
+static void wait_for_output(struct session *session)
+{
+	struct xt_sink *sink = &session->sink;
+	uint64_t seen_writes = sink->output.writes;
+	uint64_t began_ns = xt_monotonic_ns();
+	uint64_t moved_ns = began_ns;
+	bool has_explained = false;
+
+	xt_worker_finish(&sink->worker);
+	while (!sink->worker.is_done) {
+		struct pollfd fds[] = { { session->signals, POLLIN, 0 },
+					{ sink->worker.done_event_fd, POLLIN, 0 } };
+
+		poll(fds, XT_COUNT(fds), PROGRESS_INTERVAL_NS / XT_NS_PER_MS);
+		read_signals(session);
+		if (sink->output.writes != seen_writes) {
+			seen_writes = sink->output.writes;
+			moved_ns = xt_monotonic_ns();
+		}
+
+		uint64_t now_ns = xt_monotonic_ns();
+		if (sink->worker.is_done || now_ns - began_ns < XT_NS_PER_S)
+			continue;
+		if (!has_explained) {
+			xt_note(&session->notes, "waiting",
+				"recording has stopped; waiting for %s to take the rest",
+				sink->output.target.name);
+			has_explained = true;
+		}
+		if (session->stop_signals > 1 ||
+		    (session->is_asked_to_stop && !sink->output.target.is_file &&
+		     now_ns - moved_ns > BLOCKED_TIMEOUT_NS)) {
+			xt_sink_abandon(sink);
+			return;
+		}
+	}
+}
+
+/* Returns false if a thread is still at work. */
+static bool finish(struct session *session)
+{
+	struct xt_sink *sink = &session->sink;
+	struct xt_error err;
+
+	succeeded(session, xt_ringd_conn_leave(&session->link, &err), &err);
+	xt_ready_file_withdraw(session->options->ready_path, &session->ready_fd);
+	bool domain_watch_has_stopped = xt_domain_watch_stop(session->domain_watch);
+	if (!sink->worker.is_started)
+		return domain_watch_has_stopped;
+
+	if (session->hooks->stopped)
+		session->hooks->stopped(session->hooks->context);
+	sink->output.has_lost_source = session->result != 0;
+	wait_for_output(session);
+	if (!xt_worker_join(&sink->worker, ABANDON_TIMEOUT_NS)) {
+		succeeded(
+			session,
+			XT_FAIL(&err, ETIMEDOUT, "output-blocked",
+				"gave up waiting for %s after %s; it may end in the middle of a window",
+				sink->output.target.name,
+				xt_format_size(sink->output.written_bytes).text),
+			&err);
+		return false;
+	}
+
+	/* The cause first, and then what came of it. */
+	succeeded(session, sink->worker.result, &sink->worker.error);
+	xt_sink_report(sink, session->link.welcome.pages);
+	return domain_watch_has_stopped;
+}
+
+/* Returns false if a thread is still at work. */
+static bool run(struct session *session)
+{
+	struct xt_error err;
+
+	int result =
+		xt_sink_open(&session->sink, session->options, session->xen, session->log, &err);
+	if (result == 0)
+		result = take_signals(session, &err);
+	if (result == 0)
+		result = join(session, &err);
+	if (!succeeded(session, result, &err))
+		return true;
+
+	uint64_t began_ns = xt_monotonic_ns();
+	result = check_welcome(&session->link, &err);
+	if (result == 0)
+		result = start_domain_watch(session, &err);
+	if (result == 0)
+		result =
+			xt_ready_file_write(session->options->ready_path, &session->ready_fd, &err);
+	/* Last of all that can fail, because this begins to replace the output. */
+	if (result == 0)
+		result = xt_sink_start(&session->sink,
+				       xt_cpuset_next(&session->link.request.cpus, 0), &err);
+	if (result == 0)
+		announce(session);
+	if (result == 0)
+		xt_ready_file_confirm(session->ready_fd);
+	if (result == 0)
+		result = record(session, began_ns, &err);
+	succeeded(session, result, &err);
+	return finish(session);
+}
+
+int xt_session_run(const struct xt_session_options *options, const struct xt_session_hooks *hooks,
+		   struct xt_log *log)
+{
+	struct xt_session_options fitted = *options;
+	struct xt_error err;
+
+	struct session *session = calloc(1, sizeof(*session));
+	if (!session) {
+		xt_log_log(log, XTL_ERROR, "out of memory [no-memory]");
+		return -ENOMEM;
+	}
+	session->options = &fitted;
+	session->choice.event_fd = -1;
+	session->hooks = hooks;
+	session->log = log;
+	session->notes = xt_log_notes(log);
+	session->link.socket = -1;
+	session->signals = -1;
+	session->ready_fd = -1;
+
+	if (succeeded(session, xt_xen_open(log, &session->xen, &err), &err) &&
+	    succeeded(session, plan(session, &err), &err)) {
+		/* A thread that is stuck may yet use any of it, or of our caller's stack. */
+		if (!run(session))
+			_exit(session->result ? EXIT_FAILURE : EXIT_SUCCESS);
+		xt_sink_release(&session->sink);
+	}
+
+	int result = session->result;
+	xt_close(&session->choice.event_fd);
+	xt_close(&session->signals);
+	xt_xen_close(session->xen);
+	free(session);
+	return result;
+}

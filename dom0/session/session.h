@@ -1,0 +1,30 @@
+/*
+ * A session: one capture, from its options to its summary
+ *
+ *   owner process          this process
+ *   rings -> feed -> shared ring -> sink's thread -> output
+ *                             domain watcher's thread -> metadata set
+ *                             main thread: signals, the timer, the link to the owner
+ *
+ * It takes over the process's signals, so a process runs one session and then exits.
+ */
+#pragma once
+
+#include "dom0/session/options.h"
+#include "dom0/xen/log.h"
+
+/* Each may be NULL. */
+struct xt_session_hooks {
+	void (*started)(void *context, const struct xt_cpuset *cpus);
+	void (*progress)(void *context, const char *line); /* a NULL line takes the last one away */
+	void (*stopped)(void *context);
+	void *context;
+	uint64_t progress_interval_ns; /* 0 for often enough for a terminal */
+};
+
+/*
+ * Every failure is logged. Returns 0 or a negative errno. If a thread stays blocked for good,
+ * it ends the process instead, with status 0 or 1.
+ */
+int xt_session_run(const struct xt_session_options *options, const struct xt_session_hooks *hooks,
+		   struct xt_log *log);

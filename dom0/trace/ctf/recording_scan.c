@@ -1,0 +1,171 @@
+/* The second step of opening a recording. */
+#include <stdlib.h>
+
+#include "dom0/trace/ctf/recording_check.h"
+#include "dom0/trace/input/dir.h"
+#include "formats/recording/contents.h"
+
+static int make_empty_capture(const struct xt_recording *recording, struct xt_capture **out,
+			      struct xt_error *err)
+{
+	struct xt_capture *capture = calloc(1, sizeof(*capture));
+	if (!capture)
+		return XT_FAIL_MEMORY(err);
+
+	*out = capture;
+	capture->path = strdup(recording->name);
+	capture->location = realpath(recording->dir, NULL);
+	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
+	capture->scan.facts.ending = XT_ENDING_UNKNOWN;
+	return capture->path ? 0 : XT_FAIL_MEMORY(err);
+}
+
+/* Returns 1 if there is none to read. */
+static int open_own_capture(struct xt_recording *recording,
+			    const struct xt_capture_options *options, struct xt_capture **capture,
+			    struct xt_error *err)
+{
+	const char *fault = "missing";
+	struct xt_path path;
+
+	if (xt_dir_find_capture(recording->dir, XT_CAPTURE_FILE, &path)) {
+		int result = xt_capture_open(path.text, options, capture, err);
+
+		if (result == 0) {
+			result = xt_recording_check_capture(recording, *capture, &options->notes);
+			return result < 0 ? XT_FAIL_MEMORY(err) : result;
+		}
+		fault = xt_describe_non_trace(err);
+		if (!fault)
+			return result;
+	} else if (!recording->listed_capture.is_expected) {
+		return 1;
+	}
+	return xt_recording_lack_capture(recording, fault, &options->notes) ? XT_FAIL_MEMORY(err)
+									    : 1;
+}
+
+static int open_capture(struct xt_recording *recording, const struct xt_capture_options *options,
+			struct xt_capture **capture, struct xt_error *err)
+{
+	int result = open_own_capture(recording, options, capture, err);
+
+	recording->has_xen = result == 0;
+	if (result <= 0)
+		return result;
+	xt_capture_close(*capture);
+	*capture = NULL;
+	return make_empty_capture(recording, capture, err);
+}
+
+static bool has_domain(const struct xt_description *description, uint16_t domain)
+{
+	for (size_t i = 0; i < description->count; i++) {
+		uint64_t id = 0;
+
+		if (xt_kv_is(&description->items[i], "domain") &&
+		    xt_kv_get_number(&description->items[i], "domain", &id) && id == domain)
+			return true;
+	}
+	return false;
+}
+
+static int describe_domain(struct xt_description *description, const struct xt_run *run)
+{
+	struct xt_kv item = { 0 };
+
+	xt_kv_add_text(&item, "kind", "domain");
+	xt_kv_add_number(&item, "domain", run->source.domain);
+	xt_kv_add_text(&item, "name", run->name);
+	if (run->uuid)
+		xt_kv_add_text(&item, "uuid", run->uuid);
+
+	int result =
+		item.pairs.failed ? -ENOMEM : xt_description_add(description, &item, run->last_tsc);
+	xt_kv_release(&item);
+	return result;
+}
+
+/* What the capture does not say of the host and of the nodes' domains, the recording does. */
+static int complete_description(const struct xt_recording *recording,
+				struct xt_description *description)
+{
+	int result = xt_description_borrow(description, "host")
+			     ? 0
+			     : xt_description_add(description, &recording->host, 0);
+
+	for (size_t i = 0; result == 0 && i < recording->run_count; i++) {
+		uint16_t domain = recording->runs[i].source.domain;
+
+		if (domain != XT_DOMAIN_UNKNOWN && !has_domain(description, domain))
+			result = describe_domain(description, &recording->runs[i]);
+	}
+	xt_description_close(description);
+	return result;
+}
+
+static uint64_t find_next_start(const struct xt_recording *recording, const struct xt_run *run)
+{
+	uint64_t next_tsc = UINT64_MAX;
+
+	for (const struct xt_run *other = recording->runs;
+	     other < recording->runs + recording->run_count; other++) {
+		if (other->source.started_tsc > run->source.started_tsc &&
+		    strcmp(other->name, run->name) == 0)
+			next_tsc = xt_min(next_tsc, other->source.started_tsc);
+	}
+	return next_tsc;
+}
+
+/* The gaps lie within what was recorded, so that they stretch no timeline. */
+static void lay_last_gaps(struct xt_recording *recording)
+{
+	const struct xt_scan_facts *xen = &recording->capture->scan.facts;
+	const struct xt_counts *nodes = &recording->counts.tally;
+	uint64_t end_tsc = xt_max(xen->tally.last_tsc, nodes->last_tsc) ?: recording->tsc;
+	uint64_t first_tsc = xt_min(xen->has_time ? xen->tally.first_tsc : end_tsc,
+				    nodes->records ? nodes->first_tsc : end_tsc);
+
+	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
+	     run++) {
+		if (!run->has_last_gap)
+			continue;
+		run->gap_first_tsc = xt_max(xt_min(run->gap_first_tsc, end_tsc), first_tsc);
+		run->gap_end_tsc = xt_max(xt_min(find_next_start(recording, run), end_tsc),
+					  run->gap_first_tsc);
+
+		const struct xt_node_counts gap = { .tally = { 1, 0, 1, run->gap_end_tsc,
+							       run->gap_end_tsc } };
+		xt_node_counts_add(&run->counts, &gap);
+		xt_node_counts_add(&recording->counts, &gap);
+	}
+}
+
+int xt_recording_scan(struct xt_recording *recording, const struct xt_capture_options *options,
+		      struct xt_capture **capture, struct xt_error *err)
+{
+	int result = open_capture(recording, options, capture, err);
+	if (result)
+		return result;
+
+	recording->capture = *capture;
+	if (!recording->cpu_khz)
+		recording->cpu_khz = xt_description_find_khz(&(*capture)->scan.description);
+	if (!recording->cpu_khz)
+		return XT_FAIL(
+			err, EBADMSG, "damaged",
+			"%s has neither a manifest nor a capture that states the clock rate; name its xen.trace, or a folder in nodes",
+			recording->name);
+	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
+	     run++) {
+		if (xt_run_scan(run, recording->cpu_khz, &(*capture)->scan, &options->notes,
+				&options->progress, err))
+			return -EIO;
+		if (run->is_changed && xt_recording_lack_events(recording, run, &options->notes))
+			return XT_FAIL_MEMORY(err);
+		xt_node_counts_add(&recording->counts, &run->counts);
+	}
+	lay_last_gaps(recording);
+	return complete_description(recording, &(*capture)->scan.description) ? XT_FAIL_MEMORY(err)
+									      : 0;
+}

@@ -1,0 +1,72 @@
+/* A run: one life of one node in a recording, as a folder under nodes/ has it. */
+#pragma once
+
+#include "dom0/trace/ctf/stream_file.h"
+#include "dom0/trace/xen/scan.h"
+
+struct xt_run_stream {
+	const char *path;
+	struct xt_file_version version; /* zeroed if it cannot be read */
+	bool is_unreadable;
+	struct xt_packet_range packets;
+};
+
+struct xt_run {
+	/* What node.json says. A guest may have chosen any text. */
+	const char *name;
+	const char *uuid; /* this and the next four may be NULL */
+	const char *id;	  /* snapshots of one run have the same */
+	const char *kernel;
+	const char *agent;
+	const char *ending;
+	uint32_t clock_khz;
+	bool is_pulled;
+	uint64_t ended_tsc; /* or 0 */
+	uint64_t stored;
+	struct xt_node_source source;
+
+	const char *dir;
+	struct xt_run_stream *streams;
+	size_t stream_count;
+	struct xt_arena arena;
+	bool has_listed_streams; /* just as the manifest lists them */
+	bool is_changed;	 /* its files are not as they were stored, so events are missing */
+
+	/* What the scan finds. */
+	uint16_t host;
+	struct xt_clock_map_facts clock; /* its bound covers every event */
+	struct xt_node_counts counts;
+	uint64_t whole_from_tsc; /* before this, a flight recorder overwrote events; or 0 */
+	/* Of its packets, or 0. Starting and stopping take time, so only here did it surely trace.
+	 */
+	uint64_t first_tsc;
+	uint64_t last_tsc;
+	uint64_t next_serial; /* after that of its last packet */
+	uint64_t packets;     /* with those that a later one shows to be missing */
+	/* If it is cut, or a stream lacks its rest, the gap that says so. */
+	bool has_last_gap;
+	uint64_t gap_first_tsc;
+	uint64_t gap_end_tsc;
+};
+
+/*
+ * Read all but its packets. It fails only for its node.json, or for memory: what else is wrong
+ * goes to the notes. Release @run, which starts zeroed, in any case.
+ */
+int xt_run_open(struct xt_run *run, const char *dir, struct xt_node_catalog *catalog,
+		const struct xt_notes *notes, struct xt_error *err);
+void xt_run_release(struct xt_run *run);
+
+/* Whether both are of one run, as in two snapshots. */
+bool xt_run_is_copy(const struct xt_run *run, const struct xt_run *other);
+
+/* Before the scan: if @earlier is a copy of the same run, leave out the packets that it has. */
+void xt_run_follow_copy(struct xt_run *run, const struct xt_run *earlier);
+
+/* Read its anchors, and check all its packets. @xen is of its recording's capture. */
+int xt_run_scan(struct xt_run *run, uint32_t host_khz, const struct xt_scan *xen,
+		const struct xt_notes *notes, const struct xt_progress *progress,
+		struct xt_error *err);
+
+/* Whether it ended before its time, or not all of it arrived. */
+bool xt_run_is_cut(const struct xt_run *run);

@@ -1,0 +1,205 @@
+/* One pass over a run's anchors and packets. It counts just what a replay will deliver. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "dom0/trace/ctf/run_clock.h"
+#include "dom0/trace/ctf/stream_file.h"
+#include "formats/base/units.h"
+
+/* An event may lie this far outside its run, since starting and stopping take time. */
+#define MARGIN_NS XT_NS_PER_S
+/* A run with no end may go on for this long after the host last showed a sign of life. */
+#define OPEN_END_NS (30 * XT_NS_PER_S)
+
+enum {
+	PIECE_BYTES = 256 * 1024,
+	LONGEST_LINE_BYTES = 128,
+	FLAW_NOTES = 3,
+};
+
+static int add_anchors(struct xt_run *run, FILE *file, uint64_t *bad_lines)
+{
+	char line[LONGEST_LINE_BYTES];
+	struct xt_anchor anchor;
+
+	while (fgets(line, sizeof(line), file)) {
+		if (!xt_anchor_parse(line, &anchor))
+			*bad_lines += line[strspn(line, " \r\n")] && !feof(file);
+		else if (xt_clock_map_add(run->source.clock_map, &anchor))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int read_anchors(struct xt_run *run, uint32_t host_khz, const struct xt_notes *notes)
+{
+	char path[PATH_MAX + sizeof("/xentrail/anchors")];
+	uint64_t bad_lines = 0;
+	struct stat facts;
+
+	run->source.clock_map = xt_clock_map_create(run->clock_khz, host_khz);
+	if (!run->source.clock_map)
+		return -ENOMEM;
+	snprintf(path, sizeof(path), "%s/xentrail/anchors", run->dir);
+
+	FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "re") : NULL;
+	int result = file ? add_anchors(run, file, &bad_lines) : 0;
+	if (file)
+		fclose(file);
+	if (bad_lines)
+		xt_note(notes, "damaged", "%s: %s lines are no anchors, and are left out", path,
+			xt_format_count(bad_lines).text);
+	run->clock = xt_clock_map_describe(run->source.clock_map);
+	return result;
+}
+
+static void set_window(struct xt_run *run, uint32_t host_khz, uint64_t xen_last_tsc)
+{
+	struct xt_node_source *source = &run->source;
+	uint64_t margin = xt_ns_to_cycles(MARGIN_NS, host_khz);
+	uint64_t last_sign_tsc =
+		xt_max(xt_max(source->started_tsc, xen_last_tsc), run->clock.last_host_tsc);
+
+	source->from_tsc = source->started_tsc - xt_min(margin, source->started_tsc);
+	source->to_tsc = run->ended_tsc ? run->ended_tsc + margin
+					: xt_min(last_sign_tsc, INT64_MAX) +
+						  xt_ns_to_cycles(OPEN_END_NS, host_khz);
+}
+
+static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
+{
+	xt_node_counts_add(&run->counts, &file->stream.counts);
+	run->whole_from_tsc = xt_max(run->whole_from_tsc, file->stream.whole_from_tsc);
+	if (file->stream.has_begun)
+		run->first_tsc = xt_min(run->first_tsc ?: UINT64_MAX, file->stream.first_tsc);
+	run->last_tsc = xt_max(run->last_tsc, file->stream.last_tsc);
+	run->packets += file->stream.has_begun ? file->stream.packet.number + 1 : 0;
+	run->next_serial = xt_max(run->next_serial, file->next_serial);
+	if (!file->flaw)
+		return;
+	/* Until it is pulled, its last packet may be torn. */
+	run->is_changed |= run->is_pulled && !run->has_listed_streams;
+
+	uint64_t tsc = file->stream.last_tsc ?: run->source.started_tsc;
+	run->gap_first_tsc = run->has_last_gap ? xt_min(run->gap_first_tsc, tsc) : tsc;
+	run->has_last_gap = true;
+}
+
+static int check_streams(struct xt_run *run, const struct xt_notes *notes,
+			 const struct xt_progress *progress, struct xt_error *err)
+{
+	struct xt_stream_space space = { 0 };
+	size_t flaws = 0;
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < run->stream_count; i++) {
+		struct xt_stream_file file = { run->streams[i].path,
+					       &run->streams[i].version,
+					       PIECE_BYTES,
+					       &space,
+					       .stream.source = &run->source,
+					       .read_elsewhere = run->streams[i].packets.earlier };
+		struct xt_event event;
+
+		for (uint64_t shown = 0; (result = xt_stream_file_next(&file, &event, err)) > 0;) {
+			if (shown != file.piece_offset)
+				xt_progress_report(progress, "checking", file.offset,
+						   file.version->size);
+			shown = file.piece_offset;
+		}
+		if (run->streams[i].is_unreadable)
+			file.flaw = "cannot be read";
+		add_findings(run, &file);
+		run->streams[i].packets.first = file.first_packet;
+		run->streams[i].packets.end =
+			file.stream.has_begun ? file.stream.packet.number + 1 : 0;
+		if (result == 0 && file.flaw && flaws++ < FLAW_NOTES)
+			xt_note(notes, "damaged", "%s %s, at byte %" PRIu64 "; the rest is lost",
+				file.path, file.flaw, file.flaw_offset);
+		xt_stream_file_release(&file);
+	}
+	if (flaws > FLAW_NOTES)
+		xt_note(notes, "damaged", "%s: so are %zu more of its streams", run->dir,
+			flaws - FLAW_NOTES);
+	xt_stream_space_release(&space);
+	return result;
+}
+
+static void explain_count(const struct xt_run *run, const struct xt_notes *notes, uint64_t count,
+			  const char *tag, const char *trouble)
+{
+	if (count)
+		xt_note(notes, tag, "%s: %s %s", run->dir, xt_format_count(count).text, trouble);
+}
+
+static void explain(const struct xt_run *run, const struct xt_notes *notes)
+{
+	const struct xt_node_counts *counts = &run->counts;
+
+	explain_count(run, notes, counts->invalid, "bad-events",
+		      "events are not as their descriptions or packets say, and count as lost");
+	if (run->clock.anchors)
+		explain_count(run, notes, counts->outside, "outside-run",
+			      "events have times outside the node's run, and are left out");
+	else
+		explain_count(
+			run, notes, counts->outside, "no-anchors",
+			"events are left out, since no anchor ties the node's clock to the host's; babeltrace2 can read them");
+	explain_count(run, notes, counts->repeated, "repeated-packets",
+		      "events are in packets that are repeated or out of order, and are left out");
+	explain_count(run, notes, counts->went_back, "time-went-back",
+		      "events are stamped earlier than one before them, and are given its time");
+	explain_count(run, notes, run->clock.jumps, "clock-jumped",
+		      "times, the node's clock jumped; events near those have a wider bound");
+	explain_count(run, notes, run->clock.contradictions, "bad-anchors",
+		      "anchors contradict others; events near those have a wider bound");
+}
+
+/* No later packet tells of a stream's last ones, or of a whole stream. */
+static void check_stored(struct xt_run *run, const struct xt_notes *notes)
+{
+	/* Where the oldest are overwritten, only the newest is sure to have been stored. */
+	uint64_t found = run->source.overwrites ? run->next_serial : run->packets;
+
+	if (found >= run->stored || run->has_last_gap)
+		return;
+	if (run->source.overwrites)
+		xt_note(notes, "damaged",
+			"%s: the last packets that were stored are gone, and their events are lost",
+			run->dir);
+	else
+		explain_count(run, notes, run->stored - found, "damaged",
+			      "packets that were stored are gone, and their events are lost");
+	/* A node may have lost them itself, before they were pulled. */
+	run->is_changed |= !run->has_listed_streams;
+	run->has_last_gap = true;
+	run->gap_first_tsc = run->source.started_tsc;
+}
+
+int xt_run_scan(struct xt_run *run, uint32_t host_khz, const struct xt_scan *xen,
+		const struct xt_notes *notes, const struct xt_progress *progress,
+		struct xt_error *err)
+{
+	if (read_anchors(run, host_khz, notes))
+		return XT_FAIL_MEMORY(err);
+	set_window(run, host_khz, xen->facts.tally.last_tsc);
+	if (xt_run_follow_xens_clock(run, xen, notes))
+		return XT_FAIL_MEMORY(err);
+	if (check_streams(run, notes, progress, err))
+		return -EIO;
+	if (run->counts.events)
+		run->clock.bound_cycles = run->counts.bound_cycles;
+	check_stored(run, notes);
+	run->is_changed |= run->counts.outside && !run->clock.anchors;
+	if (run->is_changed && !run->has_last_gap) {
+		run->has_last_gap = true;
+		run->gap_first_tsc = run->source.started_tsc;
+	}
+	if (xt_run_is_cut(run) && !run->has_last_gap) {
+		run->has_last_gap = true;
+		run->gap_first_tsc = run->last_tsc ?: run->source.started_tsc;
+	}
+	explain(run, notes);
+	return 0;
+}

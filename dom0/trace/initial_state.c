@@ -1,0 +1,103 @@
+#include "dom0/trace/initial_state.h"
+
+#include "formats/base/units.h"
+
+/* A vCPU that never changes state has no record, and would be missing from the answers. */
+static void expect_described(const struct xt_domains *domains, struct xt_tracker *tracker)
+{
+	for (size_t i = 0; i < domains->count; i++) {
+		const struct xt_known_domain *domain = &domains->list[i];
+		uint64_t count = 0;
+
+		xt_kv_get_number(domain->item, "vcpus", &count);
+		for (uint64_t vcpu = 0;
+		     domain->id < XT_DOMAIN_IDLE && vcpu < xt_min(count, XT_MAX_VCPUS); vcpu++)
+			xt_tracker_expect(tracker,
+					  &(struct xt_initial_state){ { domain->id, vcpu },
+								      XT_RUNSTATE_UNKNOWN });
+	}
+}
+
+/*
+ * A vCPU whose first record is a run had been waiting, unless a skew put its wake-up later. Then
+ * its changes do not lead from its first state to its last.
+ */
+static void doubt_first_waits(const struct xt_segment *segment, struct xt_tracker *tracker)
+{
+	const struct xt_scan *scan = &segment->capture->scan;
+
+	for (size_t i = 0; !scan->facts.losses && !segment->lacks_beginning && i < scan->vcpu_count;
+	     i++) {
+		const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
+
+		if (vcpu->first_state == XT_RUNNABLE && vcpu->who.domain < XT_DOMAIN_IDLE &&
+		    vcpu->balances[XT_RUNNABLE] >= (vcpu->last_state == XT_RUNNABLE))
+			xt_tracker_expect(
+				tracker, &(struct xt_initial_state){ vcpu->who, XT_RUNSTATE_UNKNOWN,
+								     .doubts_first_wait = true });
+	}
+}
+
+void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker)
+{
+	uint64_t first_gap_tsc = UINT64_MAX;
+
+	expect_described(&host->domains, tracker);
+	if (host->first_segment && !host->skews)
+		doubt_first_waits(host->first_segment, tracker);
+	for (size_t segment = 0; stops_early && segment < host->segment_count; segment++) {
+		const struct xt_scan *scan = &host->segments[segment].capture->scan;
+
+		if (scan->facts.losses)
+			first_gap_tsc = xt_min(first_gap_tsc, scan->facts.first_loss_tsc);
+		/* A first record at the very end of what is whole still vouches for the time
+		 * before. */
+		if (host->segments[segment].hole_end_tsc)
+			first_gap_tsc =
+				xt_min(first_gap_tsc, host->segments[segment].whole_to_tsc + 1);
+		for (size_t i = 0; i < scan->vcpu_count; i++) {
+			const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
+
+			xt_tracker_expect(
+				tracker,
+				&(struct xt_initial_state){
+					vcpu->who,
+					vcpu->first_tsc < first_gap_tsc && scan->facts.changes
+						? vcpu->first_state
+						: XT_RUNSTATE_UNKNOWN,
+					vcpu->first_cpu,
+					xt_scan_count_unbalanced(scan, vcpu) > 0 });
+		}
+		if (xt_capture_count_breaks(host->segments[segment].capture))
+			first_gap_tsc = xt_min(first_gap_tsc, scan->facts.tally.last_tsc);
+	}
+}
+
+void xt_state_stats_explain(const struct xt_trace *trace, const struct xt_traced_host *host,
+			    const struct xt_state_stats *stats)
+{
+	const struct xt_notes *notes = &trace->options.capture.notes;
+	const char *name = xt_traced_host_borrow_file(host);
+
+	if (!stats->knows_any_state)
+		xt_note(notes, "no-runstates",
+			"%s has no runstate records%s; record with -e sched.min, or with all events",
+			name, xt_trace_has_range(trace) ? " for this range" : "");
+	if (xt_traced_host_has_unmeasured_skew(host))
+		xt_note(notes, "tsc-skew",
+			"%s: the records of different CPUs are out of order, so their counters have a skew, which could not be measured; only the time that vCPUs ran is known. A capture with -e sched.min,sched.verbose measures it best",
+			name);
+	else if (host->coverage.lacks_cpus)
+		xt_note(notes, "untraced-cpus",
+			"%s covers only some CPUs, so only the time that a vCPU ran on those is known",
+			name);
+	else if (stats->unrecorded_changes)
+		xt_note(notes, "untraced-cpus",
+			"%s: %s times, a vCPU changed state without a record, as it does on a CPU that is not traced; that time is counted as unknown",
+			name, xt_format_count(stats->unrecorded_changes).text);
+	if (stats->impossible_vcpus)
+		xt_note(notes, "limit",
+			"%s: %s records are left out, since they name a vCPU past the limits of %d in a domain and %d in all",
+			name, xt_format_count(stats->impossible_vcpus).text, XT_MAX_VCPUS,
+			XT_VCPU_TABLE_MAX_VCPUS);
+}

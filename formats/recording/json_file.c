@@ -1,0 +1,94 @@
+#include "formats/recording/json_file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+#include "formats/base/text.h"
+#include "formats/xentrace/record.h"
+
+/* Readers of CTF pass over a hidden file. */
+#define UNFINISHED ".new"
+
+json_t *xt_json_file_text(const char *text)
+{
+	struct xt_buffer safe = { 0 };
+
+	if (!text || !*text)
+		return json_null();
+	xt_text_escape(&safe, text, strlen(text), XT_TEXT_FOR_JSON);
+
+	json_t *string = safe.failed ? NULL : json_string(xt_buffer_borrow_text(&safe));
+	xt_buffer_release(&safe);
+	return string;
+}
+
+json_t *xt_json_file_tsc(uint64_t tsc)
+{
+	return tsc ? json_sprintf("%" PRIu64, tsc) : json_null();
+}
+
+json_t *xt_json_file_domain(uint32_t domain)
+{
+	return domain == XT_DOMAIN_UNKNOWN ? json_null() : json_integer(domain);
+}
+
+uint64_t xt_json_file_get_number(const json_t *document, const char *key)
+{
+	json_int_t number = json_integer_value(json_object_get(document, key));
+
+	return number > 0 ? number : 0;
+}
+
+uint64_t xt_json_file_get_tsc(const json_t *document, const char *key)
+{
+	return strtoull(json_string_value(json_object_get(document, key)) ?: "0", NULL, 10);
+}
+
+void xt_json_file_get_text(const json_t *document, const char *key, char *text, size_t size)
+{
+	snprintf(text, size, "%s", json_string_value(json_object_get(document, key)) ?: "");
+}
+
+int xt_file_replace(int dir, const char *name, struct xt_span contents, bool must_last)
+{
+	int fd = openat(dir, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
+			0600);
+	bool is_done = fd >= 0 && xt_write_all(fd, contents.data, contents.len) == 0 &&
+		       (!must_last || fsync(fd) == 0) &&
+		       renameat(dir, UNFINISHED, dir, name) == 0 && (!must_last || fsync(dir) == 0);
+	int cause = errno;
+
+	xt_close(&fd);
+	if (!is_done)
+		unlinkat(dir, UNFINISHED, 0);
+	errno = cause;
+	return is_done ? 0 : -1;
+}
+
+int xt_json_file_write(int dir, const char *name, const json_t *document, bool must_last)
+{
+	char *dumped = document ? json_dumps(document, JSON_INDENT(2)) : NULL;
+	struct xt_buffer text = { .failed = !dumped };
+
+	xt_buffer_printf(&text, "%s\n", dumped ?: "");
+	free(dumped);
+	errno = ENOMEM;
+
+	int result =
+		text.failed ? -1 : xt_file_replace(dir, name, xt_buffer_borrow(&text), must_last);
+	xt_buffer_release(&text);
+	return result;
+}
+
+json_t *xt_json_file_read(int dir, const char *name)
+{
+	int fd = openat(dir, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	json_t *document = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
+
+	xt_close(&fd);
+	return document;
+}

@@ -1,0 +1,38 @@
+/*
+ * The sender: packets from the spool to the channel, for a pull and for following
+ *
+ * A packet is read only once the last has left, straight into the channel's queue. So a slow home
+ * costs no memory, and an answer never waits behind more than one packet.
+ */
+#pragma once
+
+#include "formats/wire/channel.h"
+#include "guest-agent/agent/spool.h"
+
+/* Start it as XT_NO_SENDER. */
+struct xt_sender {
+	bool is_pulling;
+	struct xt_spool_cursor pull;
+	uint64_t pull_end;
+
+	bool is_following;
+	struct xt_spool_cursor follow;
+	/* A promise that waits for the packets before its serial. */
+	bool has_promise;
+	uint64_t promise_time;
+	uint64_t promise_serial;
+};
+
+#define XT_NO_SENDER ((struct xt_sender){ .pull.fd = -1, .follow.fd = -1 })
+
+void xt_sender_pull(struct xt_sender *sender, const struct xt_spool *spool, uint64_t from);
+void xt_sender_follow(struct xt_sender *sender, const struct xt_spool *spool);
+
+/* Say that the spool has every event up to @time. */
+void xt_sender_promise(struct xt_sender *sender, const struct xt_spool *spool, uint64_t time);
+
+/* Queue the next message. Returns 1, 0 if there is none, or an error. */
+int xt_sender_queue(struct xt_sender *sender, const struct xt_spool *spool,
+		    struct xt_channel *channel, struct xt_error *err);
+
+void xt_sender_release(struct xt_sender *sender);

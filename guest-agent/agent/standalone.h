@@ -1,0 +1,17 @@
+/* `xentrail-agent run`: a recording of one program and its children, with no home and no Xen. */
+#pragma once
+
+#include "guest-agent/agent/config.h"
+#include "guest-agent/agent/packet_writer.h"
+
+struct xt_standalone_options {
+	const char *output;
+	char *const *command;
+	const char *const *probes;
+	size_t probe_count;
+	struct xt_limit limit;
+};
+
+/* *@status is the program's, as a shell gives it, if that was started; and else it is left. */
+int xt_standalone_run(const struct xt_standalone_options *options, struct xt_config *config,
+		      const struct xt_notes *notes, int *status, struct xt_error *err);

@@ -1,0 +1,150 @@
+#include "guest-agent/agent/supervisor.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "formats/base/io.h"
+#include "guest-agent/agent/holder.h"
+
+#define LOCK_PATH "/run/xentrail-agent.lock"
+
+/* What a process locks in that file for itself alone. */
+enum {
+	BYTE_OF_AGENT,
+	BYTE_OF_TURN,
+};
+
+int xt_supervisor_catch_signals(bool hears_children)
+{
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	/* A blocked signal is delivered even if it is ignored, which would undo nohup. */
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+		signal(SIGHUP, SIG_DFL);
+		sigaddset(&signals, SIGHUP);
+	}
+	if (hears_children)
+		sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Children do not inherit the first lock, and do share the second. */
+static int take_locks(struct xt_supervisor *supervisor, struct xt_error *err)
+{
+	struct flock own = { .l_type = F_WRLCK, .l_start = BYTE_OF_AGENT, .l_len = 1 };
+
+	supervisor->lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (supervisor->lock < 0)
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", LOCK_PATH);
+	if (fcntl(supervisor->lock, F_SETLK, &own)) {
+		fcntl(supervisor->lock, F_GETLK, &own);
+		return XT_FAIL(err, EBUSY, "agent-running",
+			       "this domain has an agent already, with the process id %d",
+			       own.l_pid);
+	}
+	if (flock(supervisor->lock, LOCK_EX))
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot lock %s", LOCK_PATH);
+	return 0;
+}
+
+int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struct xt_error *err)
+{
+	*supervisor = (struct xt_supervisor){ -1, { -1, -1 }, { -1, -1 } };
+	if (pipe2(supervisor->lifeline, O_CLOEXEC) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, supervisor->notify_socket))
+		return XT_FAIL_ERRNO(err, "no-process", "cannot make a pipe");
+	return is_daemon ? take_locks(supervisor, err) : 0;
+}
+
+int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
+			       const struct xt_config *config, struct xt_error *err)
+{
+	pid_t agent = getpid();
+	char unused;
+
+	supervisor->warden = fork();
+	if (supervisor->warden < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start the warden");
+	if (supervisor->warden > 0)
+		return 0;
+
+	/* What is sent to the agent's process group does not reach it. */
+	setsid();
+	prctl(PR_SET_NAME, "xentrail-warden");
+	close(STDIN_FILENO);
+	close(STDOUT_FILENO);
+	xt_close_all_but((int[]){ supervisor->lock, supervisor->lifeline[0] }, 2);
+	while (read(supervisor->lifeline[0], &unused, 1) < 0 && errno == EINTR)
+		continue;
+	clean_up(config, agent);
+	_exit(0);
+}
+
+static pid_t fork_member(const struct xt_supervisor *supervisor, const char *name,
+			 int notify_socket)
+{
+	pid_t agent = getpid();
+	pid_t pid = fork();
+
+	if (pid)
+		return pid;
+	prctl(PR_SET_NAME, name);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != agent)
+		_exit(1);
+	xt_close_all_but((int[]){ supervisor->lock, supervisor->lifeline[1], notify_socket }, 3);
+	return 0;
+}
+
+pid_t xt_supervisor_fork_run(const struct xt_supervisor *supervisor)
+{
+	return fork_member(supervisor, "xentrail-run", supervisor->notify_socket[0]);
+}
+
+int xt_supervisor_start_holder(struct xt_supervisor *supervisor, const struct xt_config *config,
+			       struct xt_error *err)
+{
+	if (!*config->breakable)
+		return 0;
+	supervisor->holder =
+		fork_member(supervisor, "xentrail-holder", supervisor->notify_socket[1]);
+	if (supervisor->holder < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start the holder of breakpoints");
+	if (supervisor->holder > 0)
+		return 0;
+	xt_holder_run(config, supervisor->notify_socket[1]);
+	_exit(0);
+}
+
+void xt_supervisor_hold_turn(const struct xt_supervisor *supervisor, bool is_held)
+{
+	struct flock turn = { .l_type = is_held ? F_WRLCK : F_UNLCK,
+			      .l_start = BYTE_OF_TURN,
+			      .l_len = 1 };
+
+	fcntl(supervisor->lock, F_SETLKW, &turn);
+}
+
+void xt_supervisor_dissolve(struct xt_supervisor *supervisor)
+{
+	xt_close(&supervisor->lifeline[0]);
+	xt_close(&supervisor->lifeline[1]);
+	xt_close(&supervisor->notify_socket[0]);
+	xt_close(&supervisor->notify_socket[1]);
+	while (wait(NULL) > 0 || errno == EINTR)
+		continue;
+	xt_close(&supervisor->lock);
+}

@@ -1,0 +1,176 @@
+#include "guest-agent/agent/xs_handshake.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xenstore.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "formats/wire/keys.h"
+#include "guest-agent/agent/config.h"
+
+/* The parents of the keys in keys.h. */
+#define OUR_DIR "data/xentrail"
+#define HOMES_DIR "xentrail"
+
+enum {
+	WATCH_TRIES = 100,
+};
+
+struct watcher {
+	struct xs_handle *store;
+	int event_fd;
+};
+
+int xt_xs_handshake_open(struct xs_handle **store, struct xt_error *err)
+{
+	*store = xs_open(0);
+	return *store ? 0 : XT_FAIL_ERRNO(err, "no-xen", "cannot reach xenstore");
+}
+
+void xt_xs_handshake_close(struct xs_handle *store)
+{
+	if (store)
+		xs_close(store);
+}
+
+static void *watch(void *context)
+{
+	const struct watcher *watcher = context;
+
+	for (;;) {
+		unsigned int count;
+		char **event = xs_read_watch(watcher->store, &count);
+
+		/* xenstored has gone. We cannot tell for how long, and must not spin. */
+		if (!event)
+			xt_sleep_ns(XT_NS_PER_S);
+		free(event);
+		xt_eventfd_signal(watcher->event_fd);
+	}
+	return NULL;
+}
+
+/* The static libxenstore fails, and hangs up, if the watch's first event overtakes the answer. */
+static int open_watching(struct xs_handle **store, struct xt_error *err)
+{
+	for (int tries = 1; xt_xs_handshake_open(store, err) == 0; tries++) {
+		if (xs_watch(*store, HOMES_DIR, "home"))
+			return 0;
+		if (errno != EINVAL || tries == WATCH_TRIES)
+			return XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
+		xt_xs_handshake_close(*store);
+	}
+	return -ENODEV;
+}
+
+int xt_xs_handshake_watch(int event_fd, struct xt_error *err)
+{
+	struct watcher *watcher = calloc(1, sizeof(*watcher));
+	pthread_t thread;
+
+	if (!watcher)
+		return XT_FAIL_MEMORY(err);
+	watcher->event_fd = event_fd;
+
+	int result = open_watching(&watcher->store, err);
+	if (!result && (errno = pthread_create(&thread, NULL, watch, watcher)))
+		result = XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
+	if (result) {
+		xt_xs_handshake_close(watcher->store);
+		free(watcher);
+	}
+	return result;
+}
+
+/* Returns the id at @key, @absent if there is no such key, or XT_NO_HOME. */
+static int read_domid(struct xs_handle *store, const char *key, int absent)
+{
+	unsigned int len = 0;
+	char *text = xs_read(store, XBT_NULL, key, &len);
+
+	if (!text)
+		return errno == ENOENT ? absent : XT_NO_HOME;
+
+	uint64_t id =
+		len && strspn(text, "0123456789") == len ? strtoull(text, NULL, 10) : UINT64_MAX;
+	free(text);
+	return id <= XT_MAX_DOMID ? (int)id : XT_NO_HOME;
+}
+
+int xt_xs_handshake_find_home(struct xs_handle *store)
+{
+	return read_domid(store, XT_KEY_OF_HOME, 0);
+}
+
+int xt_xs_handshake_show_info(struct xs_handle *store, const char *info, int home,
+			      struct xt_error *err)
+{
+	/* Only dom0 can lack the key. */
+	int self = read_domid(store, "domid", 0);
+	struct xs_permissions readers[] = { { self, XS_PERM_NONE }, { home, XS_PERM_READ } };
+	unsigned int count = home > 0 && home != self ? 2 : 1;
+
+	if (!xs_mkdir(store, XBT_NULL, XT_KEY_OF_CHANNELS) ||
+	    !xs_set_permissions(store, XBT_NULL, OUR_DIR, readers, count) ||
+	    !xs_set_permissions(store, XBT_NULL, XT_KEY_OF_CHANNELS, readers, count) ||
+	    !xs_write(store, XBT_NULL, XT_KEY_OF_INFO, info, strlen(info)) ||
+	    !xs_set_permissions(store, XBT_NULL, XT_KEY_OF_INFO, readers, count))
+		return XT_FAIL_ERRNO(err, "no-xen", "cannot write %s in xenstore", XT_KEY_OF_INFO);
+	return 0;
+}
+
+bool xt_xs_handshake_has_info(struct xs_handle *store)
+{
+	unsigned int len = 0;
+	char *info = xs_read(store, XBT_NULL, XT_KEY_OF_INFO, &len);
+	bool has_info = info;
+
+	free(info);
+	return has_info;
+}
+
+void xt_xs_handshake_leave(struct xs_handle *store)
+{
+	xs_rm(store, XBT_NULL, XT_KEY_OF_INFO);
+	xs_rm(store, XBT_NULL, XT_KEY_OF_CHANNELS);
+}
+
+char **xt_xs_handshake_list_calls(struct xs_handle *store, unsigned int *count)
+{
+	char **names = xs_directory(store, XBT_NULL, XT_KEY_OF_CALLS, count);
+
+	*count = names ? *count : 0;
+	return names;
+}
+
+bool xt_xs_handshake_is_token(const char *name)
+{
+	return strspn(name, "0123456789abcdef") == XT_TOKEN_DIGITS && !name[XT_TOKEN_DIGITS];
+}
+
+struct xt_label xt_xs_handshake_channel_path(const char *token)
+{
+	struct xt_label path;
+
+	snprintf(path.text, sizeof(path.text), XT_KEY_OF_CHANNELS "/%s", token);
+	return path;
+}
+
+void xt_xs_handshake_refuse(struct xs_handle *store, const char *token, const struct xt_error *why)
+{
+	char path[2 * sizeof(struct xt_label)];
+	char text[sizeof(*why) + 1];
+
+	snprintf(path, sizeof(path), "%s/" XT_KEY_OF_REFUSAL,
+		 xt_xs_handshake_channel_path(token).text);
+	snprintf(text, sizeof(text), "%s %s", why->tag, why->text);
+	xs_write(store, XBT_NULL, path, text, strlen(text));
+}
+
+void xt_xs_handshake_remove_channel(struct xs_handle *store, const char *token)
+{
+	xs_rm(store, XBT_NULL, xt_xs_handshake_channel_path(token).text);
+}

@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* At a trap: decide whose request the thread is serving, and signal it if that is the rule's user.
+ */
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "guest-agent/debug/rule.h"
+
+enum {
+	AF_INET = 2,
+	ARGUMENTS_IN_REGISTERS = 6,
+	MAX_HITS = 4096,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+typedef struct {
+	unsigned int val;
+} kuid_t;
+
+struct cred {
+	kuid_t fsuid;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+struct task_struct {
+	int pid, tgid;
+	const struct cred *cred;
+	sigset_t blocked;
+	struct thread_struct thread;
+};
+
+struct in6_addr {
+	union {
+		__u32 u6_addr32[4];
+	} in6_u;
+};
+
+struct sock_common {
+	__u32 skc_daddr;
+	unsigned short skc_family;
+	struct in6_addr skc_v6_daddr;
+};
+
+struct sock {
+	struct sock_common __sk_common; /* NOLINT(bugprone-reserved-identifier) */
+};
+
+#pragma clang attribute pop
+
+struct peer {
+	__u32 address[4];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, XT_MAX_RULES);
+	__type(key, __u32);
+	__type(value, struct xt_rule);
+} rules SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_HITS);
+	__type(key, __u32);
+	__type(value, struct xt_hit);
+} hits SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct peer);
+} peers SEC(".maps");
+
+/* It is passed whenever TCP has given a program bytes, so a read that found none does not count. */
+SEC("tp_btf/tcp_rcv_space_adjust")
+int BPF_PROG(note_peer, struct sock *sk)
+{
+	struct peer *peer = bpf_task_storage_get(&peers, bpf_get_current_task_btf(), NULL,
+						 BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (peer && sk->__sk_common.skc_family == AF_INET)
+		*peer = (struct peer){ { 0, 0, bpf_htonl(0xffff), sk->__sk_common.skc_daddr } };
+	else if (peer)
+		bpf_probe_read_kernel(peer, sizeof(*peer), &sk->__sk_common.skc_v6_daddr);
+	return 0;
+}
+
+static __always_inline bool has_peer(const struct xt_rule *rule, struct task_struct *task)
+{
+	const struct peer *peer = bpf_task_storage_get(&peers, task, NULL, 0);
+
+	return peer && peer->address[0] == rule->peer[0] && peer->address[1] == rule->peer[1] &&
+	       peer->address[2] == rule->peer[2] && peer->address[3] == rule->peer[3];
+}
+
+static __always_inline bool has_text(const struct xt_rule *rule, __u64 address)
+{
+	/* With a byte more, so that a longer text is not cut down to the rule's. */
+	char text[XT_RULE_TEXT_BYTES + 1];
+
+	if (bpf_probe_read_user_str(text, sizeof(text), (void *)address) <= 0)
+		return false;
+	for (int i = 0; i < XT_RULE_TEXT_BYTES && text[i] == rule->text[i]; i++) {
+		if (!text[i])
+			return true;
+	}
+	return false;
+}
+
+static __always_inline bool read_word(__u64 *word, __u64 bytes, __u64 address)
+{
+	*word = 0;
+	barrier_var(bytes);
+	return bytes <= sizeof(*word) && bpf_probe_read_user(word, bytes, (void *)address) == 0;
+}
+
+static __always_inline bool has_tag(const struct xt_rule *rule, struct task_struct *task)
+{
+	__u64 distance;
+
+	return read_word(&distance, sizeof(distance), rule->tag_distance_at) && distance &&
+	       has_text(rule, task->thread.fsbase + distance);
+}
+
+static __always_inline bool find_argument(const struct xt_saved_registers *registers, __u64 index,
+					  __u64 *value)
+{
+	const __u64 passed[ARGUMENTS_IN_REGISTERS] = {
+		registers->di, registers->si, registers->dx,
+		registers->cx, registers->r8, registers->r9
+	};
+
+	if (index >= ARGUMENTS_IN_REGISTERS)
+		return read_word(value, sizeof(*value),
+				 registers->sp +
+					 (index - ARGUMENTS_IN_REGISTERS + 1) * sizeof(*value));
+	*value = passed[index];
+	return true;
+}
+
+static __always_inline bool has_value(const struct xt_rule *rule,
+				      const struct xt_saved_registers *registers)
+{
+	__u64 value;
+
+	if (!find_argument(registers, rule->argument, &value))
+		return false;
+	for (__u32 i = 0; i < XT_RULE_MAX_READS && i < rule->read_count; i++) {
+		__u64 address = value + rule->offsets[i];
+		bool is_last = i + 1 == rule->read_count;
+
+		if (is_last && rule->by == XT_RULE_BY_STRING)
+			return has_text(rule, address);
+		if (!read_word(&value, is_last ? rule->number_bytes : sizeof(value), address))
+			return false;
+	}
+	return (value ^ rule->number) << (64 - 8 * rule->number_bytes) == 0;
+}
+
+static __always_inline bool serves_user(const struct xt_rule *rule, struct task_struct *task,
+					const struct xt_saved_registers *registers,
+					bool is_debuggers)
+{
+	switch (rule->by) {
+	case XT_RULE_BY_TAG:
+		return has_tag(rule, task);
+	case XT_RULE_BY_UID:
+		/* It follows the effective uid, and setfsuid() too. */
+		return task->cred->fsuid.val == rule->number;
+	case XT_RULE_BY_PEER:
+		return has_peer(rule, task);
+	default:
+		/* Elsewhere than at the function's entry, the last verdict there holds. */
+		return is_debuggers || has_value(rule, registers);
+	}
+}
+
+/* Returns whether the thread will halt, or need not. */
+static __always_inline bool halt(__u32 tid, __u64 cookie,
+				 const struct xt_saved_registers *registers)
+{
+	struct xt_hit *earlier = bpf_map_lookup_elem(&hits, &tid);
+
+	if (earlier) {
+		__u64 count = earlier->count;
+
+		if (!count)
+			return true;
+		if (count >= XT_HIT_MAX_COOKIES || earlier->registers.ip != registers->ip)
+			return false;
+		/* Another rule has a trap at this address too. */
+		earlier->cookies[count] = cookie;
+		earlier->count = count + 1;
+		return true;
+	}
+
+	struct xt_hit hit = { bpf_ktime_get_ns(), 1, { cookie } };
+	bpf_probe_read_kernel(&hit.registers, sizeof(hit.registers), registers);
+	if (bpf_map_update_elem(&hits, &tid, &hit, BPF_NOEXIST))
+		return false;
+	if (bpf_send_signal_thread(XT_HALT_SIGNAL) == 0)
+		return true;
+	bpf_map_delete_elem(&hits, &tid);
+	return false;
+}
+
+SEC("uprobe")
+int at_trap(struct xt_saved_registers *registers)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 cookie = bpf_get_attach_cookie(registers);
+	bool is_debuggers = cookie & XT_COOKIE_OF_DEBUGGER;
+	__u32 index = cookie % XT_MAX_RULES;
+	__u32 tid = task->pid;
+	struct xt_rule *rule = bpf_map_lookup_elem(&rules, &index);
+
+	if (!rule || rule->serial != (cookie & ~XT_COOKIE_OF_DEBUGGER) ||
+	    rule->pid != (__u32)task->tgid || (is_debuggers && rule->followed_tid != tid))
+		return 0;
+	if (!serves_user(rule, task, registers, is_debuggers)) {
+		if (is_debuggers)
+			return 0;
+		if (rule->followed_tid == tid && rule->by >= XT_RULE_BY_NUMBER)
+			rule->followed_tid = 0;
+		__sync_fetch_and_add(&rule->passed, 1);
+		return 0;
+	}
+
+	bool is_deaf = task->blocked.sig[0] & 1UL << (XT_HALT_SIGNAL - 1);
+	if (is_deaf)
+		rule->deaf_tid = tid;
+	if (is_deaf || !halt(tid, cookie, registers))
+		__sync_fetch_and_add(&rule->missed, 1);
+	return 0;
+}
+
+char licence[] SEC("license") = "Dual BSD/GPL";

@@ -1,0 +1,101 @@
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "formats/base/clock.h"
+#include "guest-agent/agent/mark.h"
+#include "guest-agent/debug/holding.h"
+#include "guest-agent/sources/programs/class_table.h"
+
+#define ADD(out, field) xt_buffer_add(out, &(field), sizeof(field))
+
+enum {
+	HIT,
+	RELEASE,
+};
+
+/* The library is the process's, and so are these. */
+static struct xentrail_event events[] = {
+	[HIT] = { NULL, XT_HIT_NAME, XT_HIT_FIELDS },
+	[RELEASE] = { NULL, XT_RELEASE_NAME, XT_RELEASE_FIELDS },
+};
+static struct xentrail_provider provider = { XENTRAIL_TRACEPOINT_VERSION, XT_COUNT(events),
+					     events };
+
+void xt_notify_prepare(const struct xt_config *config)
+{
+	xt_own_events_register(config, &provider);
+}
+
+static void write_event(size_t which, const struct xt_spot *spot, pid_t tid, uint64_t since_ns,
+			uint8_t flag)
+{
+	const struct xt_breakpoint *breakpoint = &spot->owner->breakpoint;
+	uint64_t ago_ns = xt_monotonic_ns() - since_ns;
+	bool is_debuggers = spot->halt.is_debuggers && spot->halt.tid == tid;
+	const char *place = is_debuggers ? "debugger" : breakpoint->where;
+	struct xt_buffer payload = { 0 };
+
+	ADD(&payload, breakpoint->id);
+	xt_buffer_add(&payload, breakpoint->user, strlen(breakpoint->user) + 1);
+	xt_buffer_add(&payload, place, strlen(place) + 1);
+	ADD(&payload, spot->pid);
+	ADD(&payload, tid);
+	ADD(&payload, ago_ns);
+	ADD(&payload, flag);
+	if (!payload.failed)
+		xt_own_event_write(&events[which], xt_buffer_borrow(&payload));
+	xt_buffer_release(&payload);
+}
+
+static struct xt_kv name_thread(const struct xt_spot *spot)
+{
+	struct xt_kv item = { 0 };
+
+	xt_kv_add_number(&item, "pid", spot->pid);
+	xt_kv_add_number(&item, "tid", spot->halt.tid);
+	xt_kv_add_number(&item, "is_debuggers", spot->halt.is_debuggers);
+	return item;
+}
+
+void xt_notify_hit(const struct xt_spot *spot, pid_t tid, uint64_t hit_ns, bool halts)
+{
+	write_event(HIT, spot, tid, hit_ns, halts);
+	if (halts) {
+		struct xt_kv item = name_thread(spot);
+
+		xt_channel_send_item(&spot->owner->channel, XT_WIRE_HALTED, &item);
+	}
+}
+
+void xt_notify_release(const struct xt_spot *spot, bool has_timed_out)
+{
+	struct xt_kv item = name_thread(spot);
+
+	write_event(RELEASE, spot, spot->halt.tid, spot->halt.began_ns, has_timed_out);
+	xt_kv_add_number(&item, "timed_out", has_timed_out);
+	if (spot->halt.stalls_others)
+		xt_kv_add_number(&item, "stalled_ns", xt_monotonic_ns() - spot->halt.began_ns);
+	xt_channel_send_item(&spot->owner->channel, XT_WIRE_RELEASED, &item);
+}
+
+void xt_notify_note(struct xt_holder_client *client, const char *tag, const char *format, ...)
+{
+	struct xt_error note;
+	va_list arguments;
+
+	if (!client)
+		return;
+	snprintf(note.tag, sizeof(note.tag), "%s", tag);
+	va_start(arguments, format);
+	vsnprintf(note.text, sizeof(note.text), format, arguments);
+	va_end(arguments);
+	xt_channel_send_error(&client->channel, XT_WIRE_NOTE, &note);
+}
+
+void xt_notify_end(struct xt_holder_client *client, const struct xt_error *why)
+{
+	if (!client || client->is_leaving)
+		return;
+	xt_channel_send_error(&client->channel, XT_WIRE_FAILED, why);
+	client->is_leaving = true;
+}

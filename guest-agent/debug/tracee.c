@@ -1,0 +1,218 @@
+#include "guest-agent/debug/tracee.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "guest-agent/debug/rule.h"
+
+/* With the last, a stop at a system call bears no true signal that our death could deliver. */
+#define OPTIONS (PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
+
+enum {
+	SYSTEM_CALL_STOP = SIGTRAP | 0x80,
+	/* What the kernel leaves in a call's result, to have it begun again. */
+	FIRST_RESTART_CODE = 512,
+	RESTART_WITHOUT_HANDLER = 514,
+	LAST_RESTART_CODE = 516,
+};
+
+struct status {
+	char state;
+	pid_t tracer;
+	uint64_t blocked;
+};
+
+static struct status read_status(pid_t tid)
+{
+	struct status status = { 'X' };
+	char line[256];
+
+	snprintf(line, sizeof(line), "/proc/%d/status", tid);
+
+	FILE *file = fopen(line, "re");
+	while (file && fgets(line, sizeof(line), file)) {
+		const char *value = line + strcspn(line, "\t");
+
+		if (strncmp(line, "State:\t", strlen("State:\t")) == 0)
+			status.state = value[1];
+		else if (strncmp(line, "TracerPid:", strlen("TracerPid:")) == 0)
+			status.tracer = (pid_t)strtol(value, NULL, 10);
+		else if (strncmp(line, "SigBlk:", strlen("SigBlk:")) == 0)
+			status.blocked = strtoull(value, NULL, 16);
+	}
+	if (file)
+		fclose(file);
+	return status;
+}
+
+static bool has_ended(const struct status *status)
+{
+	return status->state == 'X' || status->state == 'Z';
+}
+
+DIR *xt_proc_open_numbers(pid_t pid, const char *dir)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, dir);
+	return opendir(path);
+}
+
+int xt_proc_next_number(DIR *numbers)
+{
+	for (struct dirent *entry; numbers && (entry = readdir(numbers));) {
+		if (*entry->d_name != '.')
+			return (int)strtol(entry->d_name, NULL, 10);
+	}
+	if (numbers)
+		closedir(numbers);
+	return -1;
+}
+
+/* Returns 1 if it was not ours before, 0, or an error. */
+static int seize(pid_t pid, pid_t tid, struct xt_seized *seized, struct xt_error *err)
+{
+	bool is_new = syscall(SYS_ptrace, PTRACE_SEIZE, tid, 0L, (long)OPTIONS) == 0;
+	int cause = errno;
+	struct status status = read_status(tid);
+
+	if (has_ended(&status))
+		return 0;
+	if (status.tracer && status.tracer != getpid())
+		return XT_FAIL(
+			err, EBUSY, "break-debugged",
+			"process %d is already being debugged or traced, by process %d; detach that first",
+			pid, status.tracer);
+	if (!status.tracer)
+		return XT_FAIL(
+			err, EPERM, "break-cannot-halt",
+			"the threads of process %d cannot be halted, since ptrace is refused: %s; see kernel.yama.ptrace_scope",
+			pid, strerror(cause));
+	seized->threads++;
+	seized->deaf_threads += status.blocked >> (XT_HALT_SIGNAL - 1) & 1;
+	return is_new;
+}
+
+int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *err)
+{
+	/* One that is not ours yet may make another meanwhile. */
+	for (bool has_new = true; has_new;) {
+		DIR *threads = xt_proc_open_numbers(pid, "task");
+
+		has_new = false;
+		*seized = (struct xt_seized){ 0 };
+		for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;) {
+			int result = seize(pid, tid, seized, err);
+
+			if (result < 0) {
+				closedir(threads);
+				return result;
+			}
+			has_new |= result;
+		}
+	}
+	return seized->threads
+		       ? 0
+		       : XT_FAIL(err, ESRCH, "break-no-process", "process %d has ended", pid);
+}
+
+void xt_tracee_interrupt_all(pid_t pid)
+{
+	DIR *threads = xt_proc_open_numbers(pid, "task");
+
+	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;)
+		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+}
+
+static bool interrupt_if_alive(pid_t tid)
+{
+	struct status status = read_status(tid);
+
+	return !has_ended(&status) && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+}
+
+pid_t xt_tracee_interrupt_one(pid_t pid, pid_t wished)
+{
+	if (wished && xt_tracee_belongs(wished, pid) && interrupt_if_alive(wished))
+		return wished;
+
+	DIR *threads = xt_proc_open_numbers(pid, "task");
+	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;) {
+		if (interrupt_if_alive(tid)) {
+			closedir(threads);
+			return tid;
+		}
+	}
+	return 0;
+}
+
+bool xt_tracee_belongs(pid_t tid, pid_t pid)
+{
+	return tgkill(pid, tid, 0) == 0;
+}
+
+struct xt_stop xt_tracee_parse_stop(pid_t tid, int status)
+{
+	struct xt_stop stop = { .tid = tid, .event = status >> 16 };
+	int signal = WSTOPSIG(status);
+
+	stop.is_job = stop.event == PTRACE_EVENT_STOP && signal != SIGTRAP;
+	stop.is_at_system_call = signal == SYSTEM_CALL_STOP;
+	stop.signal = stop.event || stop.is_at_system_call ? 0 : signal;
+	return stop;
+}
+
+/* The calls that any stop ends with EINTR, even with no handler, before they have done anything. */
+static bool may_begin_again(uint64_t call)
+{
+	static const int calls[] = {
+		SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_semop,
+		SYS_semtimedop, SYS_accept,	 SYS_accept4,	   SYS_rt_sigtimedwait,
+		SYS_read,	SYS_readv,	 SYS_recvfrom,	   SYS_recvmsg,
+		SYS_recvmmsg,	SYS_write,	 SYS_writev,	   SYS_sendto,
+		SYS_sendmsg,	SYS_sendmmsg,	 SYS_io_getevents,
+	};
+
+	for (size_t i = 0; i < XT_COUNT(calls); i++) {
+		if (call == (uint64_t)calls[i])
+			return true;
+	}
+	return false;
+}
+
+/* If a handler does run, the kernel turns this code into EINTR again. */
+static void hide_interruption(pid_t tid)
+{
+	struct user_regs_struct registers;
+
+	if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) || (int64_t)registers.rax != -EINTR ||
+	    !may_begin_again(registers.orig_rax))
+		return;
+	registers.rax = -RESTART_WITHOUT_HANDLER;
+	ptrace(PTRACE_SETREGS, tid, NULL, &registers);
+}
+
+void xt_tracee_pass(const struct xt_stop *stop, int request)
+{
+	hide_interruption(stop->tid);
+	xt_tracee_resume(stop->tid,
+			 stop->is_job && request != PTRACE_DETACH ? PTRACE_LISTEN : request,
+			 stop->signal);
+}
+
+void xt_tracee_resume(pid_t tid, int request, int signal)
+{
+	syscall(SYS_ptrace, request, tid, 0L, (long)signal);
+}
+
+bool xt_tracee_will_restart(const struct user_regs_struct *registers)
+{
+	return (int64_t)registers->orig_rax >= 0 && -registers->rax >= FIRST_RESTART_CODE &&
+	       -registers->rax <= LAST_RESTART_CODE;
+}

@@ -1,0 +1,145 @@
+#include "guest-agent/sources/programs/app_listener.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/base/buffer.h"
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "guest-agent/lib/protocol.h"
+
+#define SOCKET_PREFIX "session-"
+#define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+enum {
+	MAX_NOTIFY_SOCKETS = 64 * 1024,
+};
+
+struct notify_sockets {
+	struct sockaddr_un *list;
+	size_t count;
+};
+
+int xt_app_listener_open(struct xt_app_listener *listener, const char *dir, struct xt_error *err)
+{
+	char *path = listener->address.sun_path;
+	size_t space = sizeof(listener->address.sun_path);
+
+	listener->address.sun_family = AF_UNIX;
+	/* A program knows a socket by its name, so no name is used twice. */
+	if ((size_t)snprintf(path, space, "%s/" SOCKET_PREFIX "%d-%jx", dir, getpid(),
+			     (uintmax_t)xt_monotonic_ns()) >= space)
+		return XT_FAIL(err, ENAMETOOLONG, "no-socket",
+			       "%.200s is too long a path for a socket; use a shorter folder", dir);
+	if (mkdir(dir, 0755) == 0)
+		chmod(dir, 0755);
+	listener->socket = socket(AF_UNIX, SOCKET_TYPE, 0);
+	if (listener->socket >= 0 &&
+	    bind(listener->socket, (const struct sockaddr *)&listener->address,
+		 sizeof(listener->address)) == 0 &&
+	    chmod(path, 0666) == 0 && listen(listener->socket, SOMAXCONN) == 0)
+		return 0;
+
+	int result = XT_FAIL_ERRNO(err, "no-socket", "cannot listen for programs in %.200s", dir);
+	xt_app_listener_close(listener);
+	return result;
+}
+
+void xt_app_listener_close(struct xt_app_listener *listener)
+{
+	if (listener->socket >= 0)
+		unlink(listener->address.sun_path);
+	xt_close(&listener->socket);
+}
+
+void xt_app_listener_sweep(const char *dir, pid_t pid)
+{
+	DIR *entries = opendir(dir);
+
+	if (!entries)
+		return;
+	for (const struct dirent *entry; (entry = readdir(entries));) {
+		if (strncmp(entry->d_name, SOCKET_PREFIX, strlen(SOCKET_PREFIX)) != 0)
+			continue;
+
+		pid_t owner = (pid_t)strtol(entry->d_name + strlen(SOCKET_PREFIX), NULL, 10);
+		if (pid ? owner == pid : kill(owner, 0) && errno == ESRCH)
+			unlinkat(dirfd(entries), entry->d_name, 0);
+	}
+	closedir(entries);
+}
+
+static void list_notify_sockets(struct notify_sockets *notify_sockets)
+{
+	FILE *table = fopen("/proc/net/unix", "re");
+	char line[512];
+
+	if (!table)
+		return;
+	while (notify_sockets->count < MAX_NOTIFY_SOCKETS && fgets(line, sizeof(line), table)) {
+		const char *name = strstr(line, " @" XT_NOTIFY_SOCKET_PREFIX);
+		struct sockaddr_un *notify_socket =
+			name ? xt_array_grow(&notify_sockets->list, notify_sockets->count,
+					     sizeof(*notify_socket))
+			     : NULL;
+
+		if (!notify_socket)
+			continue;
+		name += strlen(" @");
+		notify_socket->sun_family = AF_UNIX;
+		memcpy(notify_socket->sun_path + 1, name,
+		       xt_min(strcspn(name, "\n"), sizeof(notify_socket->sun_path) - 2));
+		notify_sockets->count++;
+	}
+	fclose(table);
+}
+
+static int compare_notify_sockets(const void *first, const void *second)
+{
+	return memcmp(first, second, sizeof(struct sockaddr_un));
+}
+
+static struct xt_notify notify(const struct sockaddr_un *notify_socket)
+{
+	socklen_t len =
+		offsetof(struct sockaddr_un, sun_path) + 1 + strlen(notify_socket->sun_path + 1);
+	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+	struct ucred peer = { 0 };
+
+	if (fd >= 0 &&
+	    (connect(fd, (const struct sockaddr *)notify_socket, len) ||
+	     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) })))
+		xt_close(&fd);
+	return (struct xt_notify){ fd, peer.pid };
+}
+
+size_t xt_notify_on_notify_sockets(struct xt_notify **notifications, size_t most)
+{
+	struct notify_sockets notify_sockets = { 0 };
+	size_t count = 0;
+
+	/* The kernel's list can skip a socket while others close. */
+	list_notify_sockets(&notify_sockets);
+	list_notify_sockets(&notify_sockets);
+	*notifications = calloc(notify_sockets.count + 1, sizeof(**notifications));
+	if (notify_sockets.count)
+		qsort(notify_sockets.list, notify_sockets.count, sizeof(*notify_sockets.list),
+		      compare_notify_sockets);
+	for (size_t i = 0; *notifications && i < notify_sockets.count; i++) {
+		if (i && compare_notify_sockets(&notify_sockets.list[i - 1],
+						&notify_sockets.list[i]) == 0)
+			continue;
+		(*notifications)[count] = notify(&notify_sockets.list[i]);
+		/* Beyond so many they are still woken, but not waited for. */
+		if (count == most)
+			xt_close(&(*notifications)[count].socket);
+		count += (*notifications)[count].socket >= 0;
+	}
+	free(notify_sockets.list);
+	return count;
+}

@@ -1,0 +1,66 @@
+/*
+ * The class table: a run's probes of programs, and the classes that programs have brought
+ *
+ * Programs that offer the same name and fields share a class. Any user can offer any, so each user
+ * but root has only a share of the run's classes.
+ */
+#pragma once
+
+#include "guest-agent/agent/kernel_source.h"
+
+/* The agent writes these itself, and every run takes them from a trusted user. */
+#define XT_MARK_NAME "mark"
+#define XT_MARK_FIELDS "text:string"
+#define XT_HALT_FIELDS "breakpoint:u32 user:string place:string process:u32 thread:u32"
+#define XT_HIT_NAME "breakpoint.hit"
+#define XT_HIT_FIELDS XT_HALT_FIELDS " late:u64@ns halted:u8"
+#define XT_RELEASE_NAME "breakpoint.release"
+#define XT_RELEASE_FIELDS XT_HALT_FIELDS " held:u64@ns timed_out:u8"
+
+struct xt_offered_event {
+	const char *name;
+	const char *fields;
+	uid_t user;
+};
+
+/* By name, and then by fields. */
+int xt_offered_event_compare(const void *first, const void *second);
+
+/* At the beginning of a zeroed structure of @holder_bytes, for the caller to free; or NULL. */
+void *xt_offered_event_copy(const struct xt_offered_event *event, size_t holder_bytes);
+
+/* Fill in the first, and zero the rest. */
+struct xt_app_classes {
+	const struct xt_kernel_source_setup *setup;
+	struct xt_event_probe *probes;
+	size_t probe_count;
+	struct xt_app_classes_entry **entries; /* by class, with NULL for those of other probes */
+	size_t entry_count;
+	void *tree; /* of the same, by name and fields */
+	struct xt_share *shares;
+	size_t share_count;
+	bool has_refused;
+};
+
+/* It admits those of @known that it matches. If that fails, the caller cuts off their classes. */
+int xt_app_classes_add_probe(struct xt_app_classes *app_classes, const struct xt_probe *probe,
+			     const struct xt_offered_event *known, size_t known_count,
+			     struct xt_error *err);
+
+/* Returns its class, or XT_NOT_WANTED. */
+uint16_t xt_app_classes_admit(struct xt_app_classes *app_classes,
+			      const struct xt_offered_event *event);
+
+/* Whether any probe that matches its class keeps @event. */
+bool xt_app_classes_keeps(const struct xt_app_classes *app_classes, uint32_t cpu,
+			  const struct xt_packet_event *event);
+
+/* At the end: note the probes that matched nothing, and filters that could not. */
+void xt_app_classes_explain(const struct xt_app_classes *app_classes);
+
+void xt_app_classes_release(struct xt_app_classes *app_classes);
+
+bool xt_event_name_matches(const char *pattern, const char *name);
+
+/* Root, or whoever the agent is. */
+bool xt_user_is_trusted(uid_t user);

@@ -1,0 +1,26 @@
+/* The BPF object in the kernel: loaded for one run, attached, and switched on and off. */
+#pragma once
+
+#include "guest-agent/agent/kernel_source.h"
+#include "guest-agent/sources/sockets/record.h"
+
+struct xt_socket_object {
+	struct bpf_object *bpf;
+	struct bpf_link **links;
+	size_t link_count;
+	uint32_t cpu_count;	    /* that the node can ever have */
+	uint32_t stream_data_bytes; /* the room that a record has for data */
+	uint32_t datagram_data_bytes;
+};
+
+/* @object starts zeroed, and must be released even if this fails. It records nothing yet. */
+int xt_socket_object_load(struct xt_socket_object *object,
+			  const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
+			  struct xt_error *err);
+void xt_socket_object_release(struct xt_socket_object *object);
+
+/* The descriptor of one of its maps. */
+int xt_socket_object_map(const struct xt_socket_object *object, const char *name);
+
+/* Returns 0, or a negative errno. */
+int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on);

@@ -1,0 +1,286 @@
+/* A run's socket source: its life, and the way from the BPF ring to the packet writer. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "guest-agent/agent/socket_source.h"
+#include "guest-agent/sources/sockets/counters.h"
+#include "guest-agent/sources/sockets/events.h"
+#include "guest-agent/sources/sockets/hooks.h"
+#include "guest-agent/sources/sockets/object.h"
+#include "guest-agent/sources/sockets/processes.h"
+#include "guest-agent/sources/sockets/stacks.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define COUNTING_NS (100 * XT_NS_PER_MS)
+
+struct xt_sockets {
+	const struct xt_kernel_source_setup *setup;
+	struct xt_socket_object object;
+	struct ring_buffer *ring;
+	/* An epoll that fires when the programs ask. The ring itself is readable at any record. */
+	int event_fd;
+	struct xt_socket_translator translator;
+	struct xt_stacks *stacks; /* or NULL */
+	uint16_t classes[2];	  /* of sends, and of receives */
+
+	uint64_t until;	       /* the time up to which events are being taken */
+	uint64_t latest;       /* of the last event that was taken, or of the start */
+	uint32_t renewed_cpu;  /* the last to have been given a counter in this round */
+	struct xt_buffer held; /* the record that was found to be later, or nothing */
+	struct xt_buffer frames;
+	struct xt_buffer payload;
+
+	uint64_t *losses; /* for each CPU, as counted so far; then room to read them */
+	uint64_t misses;
+	uint64_t counted_ns;
+	uint64_t round_ns; /* when this round began */
+};
+
+int xt_sockets_check_node(struct xt_error *err)
+{
+	struct stat status;
+
+#ifndef __x86_64__
+	return XT_FAIL(err, ENOTSUP, "probe-unsupported", "sockets are recorded only on x86-64");
+#endif
+	if (stat(BTF_PATH, &status) || !status.st_size)
+		return XT_FAIL(
+			err, ENOTSUP, "no-btf",
+			"this kernel has no BTF (" BTF_PATH
+			"), which recording sockets needs; boot one that has CONFIG_DEBUG_INFO_BTF. Other probes work without it");
+	if (geteuid() != 0)
+		return XT_FAIL(err, EPERM, "probe-unsupported", "only root can record sockets");
+	return 0;
+}
+
+/*
+ * A CPU that has just come online has no counter. Its event came after the one before it in the
+ * ring, and before now. Returns how far apart those are.
+ */
+static uint64_t bound_untimed(struct xt_sockets *sockets, uint32_t cpu)
+{
+	if (cpu != sockets->renewed_cpu)
+		xt_socket_counter_renew(&sockets->object, cpu);
+	sockets->renewed_cpu = cpu;
+	return xt_max(xt_node_time(), sockets->latest) - sockets->latest;
+}
+
+static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record)
+{
+	uint64_t time = record->tsc ?: sockets->latest;
+	uint64_t blur = record->tsc ? 0 : bound_untimed(sockets, record->cpu);
+	const struct xt_kernel_source_setup *setup = sockets->setup;
+	uint32_t cpu = xt_min(record->cpu, setup->cpu_count - 1);
+	struct xt_socket_event event;
+	const struct xt_bpf_stack *stack =
+		xt_socket_translate(&sockets->translator, record, &event);
+
+	/* The packet writer moves an event that comes late to the end of its stream. */
+	blur = xt_max(blur, xt_max(setup->writer->streams[cpu].counts.last_time, time) - time);
+	event.blur_ns = xt_min(xt_cycles_to_ns(blur, setup->clock->khz), UINT32_MAX);
+	sockets->latest = time;
+
+	sockets->frames.len = 0;
+	if (sockets->stacks && stack->ip)
+		event.frame_count = xt_stacks_describe(sockets->stacks, event.pid, event.comm,
+						       record->is_32_bit, stack, &sockets->frames);
+	event.frames = xt_buffer_borrow(&sockets->frames);
+	sockets->payload.len = 0;
+	xt_socket_encode(&sockets->payload, &event);
+	if (sockets->frames.failed || sockets->payload.failed) {
+		sockets->frames.failed = sockets->payload.failed = false;
+		xt_packet_writer_discard(setup->writer, cpu, 1);
+		return;
+	}
+
+	const struct xt_packet_event packed = { sockets->classes[event.is_receive], time,
+						xt_buffer_borrow(&sockets->payload) };
+	xt_kernel_source_deliver_after_sockets(setup, cpu, &packed);
+}
+
+/* libbpf cannot leave a record in the ring, so one that is not yet due is copied. */
+static int take_record(void *context, void *data, size_t size)
+{
+	struct xt_sockets *sockets = context;
+	const struct xt_bpf_record *record = data;
+
+	if (record->tsc > sockets->until && xt_buffer_reserve(&sockets->held, size)) {
+		xt_buffer_add(&sockets->held, data, size);
+		return -EAGAIN;
+	}
+	sockets->held.failed = false;
+	emit(sockets, record);
+	return 0;
+}
+
+void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time)
+{
+	if (sockets->held.len) {
+		const struct xt_bpf_record *record = (const void *)sockets->held.data;
+
+		if (record->tsc > time)
+			return;
+		emit(sockets, record);
+		sockets->held.len = 0;
+	}
+	sockets->until = time;
+	ring_buffer__consume(sockets->ring);
+}
+
+static void count_losses(struct xt_sockets *sockets)
+{
+	const struct xt_kernel_source_setup *setup = sockets->setup;
+	uint64_t *now = sockets->losses + sockets->object.cpu_count;
+	uint32_t key = 0;
+
+	if (bpf_map_lookup_elem(xt_socket_object_map(&sockets->object, "losses"), &key, now))
+		return;
+	for (size_t cpu = 0; cpu < sockets->object.cpu_count; cpu++) {
+		xt_packet_writer_discard(setup->writer, xt_min(cpu, setup->cpu_count - 1),
+					 now[cpu] - sockets->losses[cpu]);
+		sockets->losses[cpu] = now[cpu];
+	}
+}
+
+/* The kernel does not say on which CPU they were. */
+static void count_misses(struct xt_sockets *sockets)
+{
+	uint64_t misses =
+		xt_max(xt_socket_hooks_count_misses(sockets->object.bpf), sockets->misses);
+
+	xt_packet_writer_discard(sockets->setup->writer, 0, misses - sockets->misses);
+	sockets->misses = misses;
+	sockets->counted_ns = xt_monotonic_ns();
+}
+
+void xt_sockets_begin_round(struct xt_sockets *sockets)
+{
+	struct epoll_event unused;
+
+	epoll_wait(sockets->event_fd, &unused, 1, 0);
+	sockets->round_ns = xt_monotonic_ns();
+	sockets->renewed_cpu = UINT32_MAX;
+	count_losses(sockets);
+	if (sockets->round_ns >= sockets->counted_ns + COUNTING_NS)
+		count_misses(sockets);
+}
+
+int xt_sockets_fd(const struct xt_sockets *sockets)
+{
+	return sockets->event_fd;
+}
+
+/* A stack must be read while its process lives, and nothing rings for what was left behind. */
+uint64_t xt_sockets_due_ns(const struct xt_sockets *sockets)
+{
+	return sockets->stacks && sockets->held.len ? sockets->round_ns + 5 * XT_NS_PER_MS
+						    : UINT64_MAX;
+}
+
+static int add_classes(struct xt_sockets *sockets, struct xt_error *err)
+{
+	static const char *const names[] = { XT_SOCKET_SEND_CLASS, XT_SOCKET_RECEIVE_CLASS };
+	struct xt_classes *classes = sockets->setup->classes;
+
+	for (size_t is_receive = 0; is_receive < XT_COUNT(names); is_receive++) {
+		int id = xt_classes_add(classes, names[is_receive], xt_socket_fields(is_receive),
+					err);
+
+		if (id < 0)
+			return id;
+		if (strcmp(classes->list[id].class.name, names[is_receive]) != 0)
+			return XT_FAIL(
+				err, EEXIST, "probe-failed",
+				"a program has an event called %s; leave that out, or put the socket probe first",
+				names[is_receive]);
+		sockets->classes[is_receive] = id;
+	}
+	return 0;
+}
+
+static int open_ring(struct xt_sockets *sockets, struct xt_error *err)
+{
+	int ring = xt_socket_object_map(&sockets->object, "ring");
+	struct epoll_event wanted = { EPOLLIN | EPOLLET };
+
+	sockets->ring = ring_buffer__new(ring, take_record, sockets, NULL);
+	sockets->event_fd = sockets->ring ? epoll_create1(EPOLL_CLOEXEC) : -1;
+	if (sockets->event_fd < 0 || epoll_ctl(sockets->event_fd, EPOLL_CTL_ADD, ring, &wanted))
+		return XT_FAIL_ERRNO(err, "probe-failed", "cannot open the ring of socket events");
+	sockets->losses = calloc(2 * sockets->object.cpu_count, sizeof(*sockets->losses));
+	return sockets->losses ? 0 : XT_FAIL_MEMORY(err);
+}
+
+static int prepare(struct xt_sockets *sockets, const struct xt_probe *probe, struct xt_error *err)
+{
+	struct xt_socket_object *object = &sockets->object;
+
+	if (probe->sockets.wants_stacks && !(sockets->stacks = xt_stacks_new()))
+		return XT_FAIL_MEMORY(err);
+	if (add_classes(sockets, err) ||
+	    xt_socket_object_load(object, sockets->setup, probe, err) || open_ring(sockets, err))
+		return -EIO;
+	sockets->translator = (struct xt_socket_translator){
+		object->stream_data_bytes,
+		object->datagram_data_bytes,
+		probe->sockets.payload_bytes,
+		sockets->setup->clock->khz,
+	};
+	/* Only now, or a child that was born meanwhile would be missed. */
+	return xt_socket_processes_choose(xt_socket_object_map(object, "chosen"), &probe->sockets,
+					  sockets->setup, err);
+}
+
+int xt_sockets_create(const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
+		      struct xt_sockets **out, struct xt_error *err)
+{
+	struct xt_sockets *sockets = calloc(1, sizeof(*sockets));
+
+	if (!sockets)
+		return XT_FAIL_MEMORY(err);
+	sockets->setup = setup;
+	sockets->event_fd = -1;
+
+	int result = prepare(sockets, probe, err);
+	if (result)
+		xt_sockets_destroy(sockets);
+	else
+		*out = sockets;
+	return result;
+}
+
+void xt_sockets_destroy(struct xt_sockets *sockets)
+{
+	if (!sockets)
+		return;
+	xt_close(&sockets->event_fd);
+	ring_buffer__free(sockets->ring);
+	xt_socket_object_release(&sockets->object);
+	xt_stacks_free(sockets->stacks);
+	xt_buffer_release(&sockets->held);
+	xt_buffer_release(&sockets->frames);
+	xt_buffer_release(&sockets->payload);
+	free(sockets->losses);
+	free(sockets);
+}
+
+int xt_sockets_start(struct xt_sockets *sockets, struct xt_error *err)
+{
+	sockets->latest = xt_node_time();
+	sockets->misses = xt_socket_hooks_count_misses(sockets->object.bpf);
+	if (xt_socket_object_switch(&sockets->object, true))
+		return XT_FAIL_ERRNO(err, "probe-failed", "cannot start to record sockets");
+	return 0;
+}
+
+void xt_sockets_stop(struct xt_sockets *sockets)
+{
+	xt_socket_object_switch(&sockets->object, false);
+	count_misses(sockets);
+}

@@ -1,0 +1,306 @@
+#include "guest-agent/sources/tracefs/dynamic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <tracefs.h>
+#include <unistd.h>
+
+#include "formats/base/nearest.h"
+
+#ifdef __x86_64__
+static const char *const c_registers[] = { "di", "si", "dx", "cx", "r8", "r9" };
+static const char *const go_registers[] = {
+	"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"
+};
+enum {
+	FIRST_STACK_WORD = 1
+}; /* after the return address */
+#else
+static const char *const c_registers[] = { "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7" };
+static const char *const go_registers[] = { "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7" };
+enum {
+	FIRST_STACK_WORD = 0
+};
+#endif
+
+/* Where a value starts from, in the kernel's words, and its type unless the user gave one. */
+struct origin {
+	char text[XT_MAX_NAME_BYTES + 2];
+	const char *type;
+};
+
+struct xt_label xt_dynamic_group(pid_t pid)
+{
+	struct xt_label group;
+
+	snprintf(group.text, sizeof(group.text), XT_TRACEFS_PREFIX "%d", pid);
+	return group;
+}
+
+/* Of a system call, the exit has retval and the entry the rest. */
+static bool applies(const struct xt_probe *probe, const struct xt_probe_target *target,
+		    const struct xt_probe_argument *argument)
+{
+	bool is_exit = strncmp(target->name, "sys_exit_", strlen("sys_exit_")) == 0;
+
+	return probe->kind != XT_PROBE_SYSCALL ||
+	       is_exit == (argument->origin == XT_PROBE_FROM_RETVAL);
+}
+
+bool xt_dynamic_is_needed(const struct xt_probe *probe, const struct xt_probe_target *target)
+{
+	for (size_t i = 0; i < probe->argument_count; i++) {
+		if (applies(probe, target, &probe->arguments[i]))
+			return true;
+	}
+	return probe->kind > XT_PROBE_SYSCALL;
+}
+
+static int explain_no_field(const struct xt_probe_target *target,
+			    const struct xt_kernel_layout *layout,
+			    const struct xt_probe_argument *argument, struct xt_error *err)
+{
+	struct xt_nearest nearest = { .typed = argument->field };
+
+	for (size_t i = 0; i < layout->field_count; i++)
+		xt_nearest_offer(&nearest, layout->fields[i].name);
+	return XT_FAIL(err, EINVAL, "probe-no-field", "%s has no \"%s\"%s", target->name,
+		       argument->field, xt_nearest_hint(&nearest).text);
+}
+
+static int find_field(const struct xt_probe_target *target, const struct xt_kernel_layout *layout,
+		      const struct xt_probe_argument *argument, struct origin *origin,
+		      struct xt_error *err)
+{
+	size_t place = argument->index + !!xt_kernel_layout_find(layout, "__syscall_nr");
+	const struct xt_kernel_field *field = NULL;
+
+	if (argument->origin == XT_PROBE_FROM_ARGUMENT)
+		field = place < layout->field_count ? &layout->fields[place] : NULL;
+	else
+		field = xt_kernel_layout_find(
+			layout, argument->origin == XT_PROBE_FROM_RETVAL ? "ret" : argument->field);
+	if (!field)
+		return explain_no_field(target, layout, argument, err);
+	if (field->type->kind == XT_ARRAY)
+		return XT_FAIL(err, EINVAL, "probe-no-field",
+			       "\"%s\" is an array, which only a probe with no values records",
+			       field->name);
+	snprintf(origin->text, sizeof(origin->text), "$%s", field->name);
+	origin->type = field->type->name;
+	return 0;
+}
+
+static int find_register(const struct xt_binary *binary, unsigned int index, struct origin *origin,
+			 struct xt_error *err)
+{
+	const char *const *registers = binary->is_go ? go_registers : c_registers;
+	size_t count = binary->is_go ? XT_COUNT(go_registers) : XT_COUNT(c_registers);
+
+	if (!binary->is_native)
+		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
+			       "%.500s is not a 64-bit program, so its arguments cannot be read",
+			       binary->path);
+	if (index < count)
+		snprintf(origin->text, sizeof(origin->text), "%%%s", registers[index]);
+	else
+		snprintf(origin->text, sizeof(origin->text), "$stack%zu",
+			 index - count + FIRST_STACK_WORD);
+	return 0;
+}
+
+static int find_origin(const struct xt_definition *definition,
+		       const struct xt_kernel_layout *layout,
+		       const struct xt_probe_argument *argument, struct origin *origin,
+		       struct xt_error *err)
+{
+	enum xt_probe_kind kind = definition->probe->kind;
+
+	*origin = (struct origin){ "$retval", "s64" };
+	if (kind <= XT_PROBE_SYSCALL)
+		return find_field(definition->target, layout, argument, origin, err);
+	if (argument->origin == XT_PROBE_FROM_RETVAL)
+		return 0;
+	origin->type = "u64";
+	if (definition->probe->offset)
+		return XT_FAIL(
+			err, EINVAL, "bad-probe",
+			"arguments are known only at a function's entry, and not at an offset");
+	if (kind == XT_PROBE_UPROBE)
+		return find_register(definition->binary, argument->index, origin, err);
+	snprintf(origin->text, sizeof(origin->text), "$arg%u", argument->index + 1);
+	return 0;
+}
+
+/* Append such as " v0=+8(+0($arg1)):u32", and note the value. */
+static void add_fetch(struct xt_definition *definition, const struct xt_probe_argument *argument,
+		      const struct origin *origin, struct xt_buffer *out)
+{
+	enum xt_probe_kind kind = definition->probe->kind;
+	const char *type = argument->type ?: argument->read_count ? "u64" : origin->type;
+	bool is_string = strstr(type, "string");
+	/* A tracepoint's own string, with no type given, still has to be read. */
+	unsigned int reads = xt_max(argument->read_count, is_string);
+	bool is_user = kind == XT_PROBE_SYSCALL;
+
+	xt_buffer_printf(out, " v%zu=", definition->value_count);
+	for (unsigned int i = reads; i--;)
+		xt_buffer_printf(out, "%c%s%d(", argument->offsets[i] < 0 ? '-' : '+',
+				 is_user ? "u" : "", abs(argument->offsets[i]));
+	xt_buffer_printf(out, "%s%.*s:", origin->text, (int)reads, "))))");
+	if (is_string)
+		xt_buffer_printf(out, "%s", kind >= XT_PROBE_UPROBE ? "string" : type);
+	else
+		xt_buffer_printf(out, "%s", strcmp(type, "address") == 0 ? "x64" : type);
+	definition->values[definition->value_count++] =
+		(struct xt_defined_value){ argument->name,
+					   xt_class_find_type(is_string ? "string" : type) };
+}
+
+static int format_fetches(struct xt_definition *definition, struct xt_buffer *out,
+			  struct xt_error *err)
+{
+	const struct xt_probe *probe = definition->probe;
+	const struct xt_probe_target *target = definition->target;
+	struct xt_kernel_layout layout = { 0 };
+	struct origin origin;
+	int result = probe->kind <= XT_PROBE_SYSCALL
+			     ? xt_kernel_layout_read(&layout, target->system, target->name, err)
+			     : 0;
+
+	for (size_t i = 0; i < probe->argument_count && !result; i++) {
+		if (!applies(probe, target, &probe->arguments[i]))
+			continue;
+		result = find_origin(definition, &layout, &probe->arguments[i], &origin, err);
+		if (!result)
+			add_fetch(definition, &probe->arguments[i], &origin, out);
+	}
+	xt_kernel_layout_release(&layout);
+	return result ?: out->failed ? XT_FAIL_MEMORY(err) : 0;
+}
+
+/* Not tracefs_dynevent_create(): version 1.6 misspells a kretprobe that has a number of slots. */
+static void format_target(const char *event, const struct xt_definition *definition,
+			  struct xt_buffer *out)
+{
+	/* So many calls of a function may be under way, and asleep, before a return is missed. */
+	static const char *const types[XT_PROBE_KINDS] = { "e", "e", "p", "r512", "p", "r" };
+	const struct xt_probe *probe = definition->probe;
+	const struct xt_probe_target *target = definition->target;
+
+	xt_buffer_printf(out, "%s:%s/%s ", types[probe->kind], xt_dynamic_group(getpid()).text,
+			 event);
+	if (probe->kind <= XT_PROBE_SYSCALL)
+		xt_buffer_printf(out, "%s.%s", target->system, target->name);
+	else if (probe->kind >= XT_PROBE_UPROBE)
+		xt_buffer_printf(out, "/proc/self/fd/%d:0x%" PRIx64, definition->binary->fd,
+				 target->symbol->offset + probe->offset);
+	else
+		xt_buffer_printf(out, "%s%s%s+%" PRIu32, target->system ?: "",
+				 target->system ? ":" : "", target->name, probe->offset);
+}
+
+/* An entry of the log is "[TIME] PART: error: CAUSE", with the command on the next line. */
+static int explain_refusal(const char *event, const struct xt_definition *definition, int code,
+			   struct xt_error *err)
+{
+	char *entry = tracefs_error_last(NULL);
+	const char *cause = entry && strstr(entry, event) ? strstr(entry, "error: ") : NULL;
+
+	cause = cause ? cause + strlen("error: ") : strerror(code);
+	xt_error_set(err, "probe-failed", "the kernel refuses to probe %.300s: %.*s%s",
+		     definition->target->name, (int)strcspn(cause, "\n"), cause,
+		     definition->probe->kind <= XT_PROBE_SYSCALL
+			     ? "; values of a tracepoint need Linux 5.15"
+			     : "");
+	free(entry);
+	return code == ENOENT && definition->probe->kind > XT_PROBE_SYSCALL ? -ENOENT : -EINVAL;
+}
+
+int xt_dynamic_create(const char *event, struct xt_definition *definition, struct xt_error *err)
+{
+	enum xt_probe_kind kind = definition->probe->kind;
+	const char *file = kind <= XT_PROBE_SYSCALL ? "dynamic_events"
+			   : kind < XT_PROBE_UPROBE ? "kprobe_events"
+						    : "uprobe_events";
+	struct xt_buffer line = { 0 };
+
+	format_target(event, definition, &line);
+
+	int result = format_fetches(definition, &line, err);
+	if (!result && tracefs_instance_file_append(NULL, file, xt_buffer_borrow_text(&line)) < 0)
+		result = explain_refusal(event, definition, errno, err);
+	xt_buffer_release(&line);
+	return result;
+}
+
+static void remove_from(const char *file, const char *group_and_event)
+{
+	char line[256];
+
+	snprintf(line, sizeof(line), "-:%s", group_and_event);
+	tracefs_instance_file_append(NULL, file, line);
+}
+
+/* Before Linux 5.0 each kind had only its own file. */
+static const char *const *find_files(void)
+{
+	static const char *const one[] = { "dynamic_events", NULL };
+	static const char *const two[] = { "kprobe_events", "uprobe_events", NULL };
+
+	return tracefs_file_exists(NULL, one[0]) ? one : two;
+}
+
+void xt_dynamic_remove(const char *group, const char *event)
+{
+	char name[128];
+
+	snprintf(name, sizeof(name), "%s/%s", group, event);
+	for (const char *const *file = find_files(); *file; file++)
+		remove_from(*file, name);
+}
+
+static bool is_of_process(const char *name, pid_t pid)
+{
+	char *end;
+
+	if (strncmp(name, XT_TRACEFS_PREFIX, strlen(XT_TRACEFS_PREFIX)) != 0)
+		return false;
+
+	long owner = strtol(name + strlen(XT_TRACEFS_PREFIX), &end, 10);
+	return owner > 0 && *end == '/' && (!pid || owner == pid);
+}
+
+/* A line is "TYPE:GROUP/EVENT ...". */
+void xt_dynamic_sweep(pid_t pid)
+{
+	for (const char *const *file = find_files(); *file; file++) {
+		char *text = tracefs_instance_file_read(NULL, *file, NULL);
+
+		for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+			const char *name = strchr(strsep(&line, " "), ':');
+
+			if (name && is_of_process(name + 1, pid))
+				remove_from(*file, name + 1);
+		}
+		free(text);
+	}
+}
+
+/* A line is "EVENT HITS MISSES", and our events' names begin as their group's does. */
+uint64_t xt_dynamic_count_misses(void)
+{
+	struct xt_label group = xt_dynamic_group(getpid());
+	char *text = tracefs_instance_file_read(NULL, "kprobe_profile", NULL);
+	size_t len = strlen(group.text);
+	uint64_t misses = 0;
+
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		line += strspn(line, " ");
+		if (strncmp(line, group.text, len) == 0 && line[len] == '_' && strchr(line, ' '))
+			misses += strtoull(strrchr(line, ' '), NULL, 10);
+	}
+	free(text);
+	return misses;
+}

@@ -1,0 +1,34 @@
+/* The source on tracefs, as its two halves share it: arm.c sets probes, and source.c reads them. */
+#pragma once
+
+#include "guest-agent/agent/kernel_source.h"
+#include "guest-agent/sources/tracefs/layout.h"
+#include "guest-agent/sources/tracefs/rings.h"
+#include "guest-agent/sources/tracefs/threads.h"
+
+/* One of the kernel's events, recorded as one class. Either may have others. */
+struct xt_binding {
+	char system[128];
+	char event[128];
+	bool is_dynamic;
+	struct xt_kernel_layout layout;
+	uint16_t class;
+	uint32_t earlier; /* the binding before it of the same event, from 1; or 0 */
+};
+
+struct xt_kernel_source {
+	const struct xt_kernel_source_setup *setup;
+	struct tracefs_instance *instance;
+	struct xt_rings *rings;
+	struct xt_threads threads;
+	struct xt_binding *bindings; /* in the order of their classes */
+	size_t binding_count;
+	uint32_t *latest_bindings; /* for each id of the kernel's, as in @earlier */
+	unsigned int dynamic_count;
+	uint64_t misses_at_start;
+	struct xt_buffer payload;
+};
+
+/* Returns 0, or -1 with errno set. */
+int xt_kernel_source_switch_event(const struct xt_kernel_source *source, const char *system,
+				  const char *event, bool is_on);
