@@ -246,7 +246,7 @@ static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 
 	bool is_chosen = !cursor->filter_count || xt_cursor_has_event(cursor, event);
 	if (is_chosen && host_state->matched)
-		xt_vcpu_table_enter(host_state->matched, event->running);
+		xt_vcpu_table_enter(host_state->matched, event->running, &cursor->oom);
 	if (event->node)
 		xt_router_deliver_from_node(pass->router, event, is_chosen);
 	else
@@ -427,7 +427,8 @@ static void note_match(void *context, const struct xt_event *event)
 {
 	struct xt_analysis_run *pass = context;
 
-	xt_vcpu_table_enter(pass->host_states[event->host].matched, event->running);
+	xt_vcpu_table_enter(pass->host_states[event->host].matched, event->running,
+			    &pass->cursor->oom);
 }
 
 /* A filter on events chooses the vCPUs that ran at any match, so all must be known beforehand. */
@@ -477,8 +478,10 @@ int xt_analyse(struct xt_cursor *cursor, const struct xt_analysis_request *reque
 		run(&pass);
 	else
 		pass.has_failed = XT_FAIL_MEMORY(err);
-	for (size_t i = 0; pass.host_states && i < cursor->trace->host_count; i++)
+	for (size_t i = 0; pass.host_states && i < cursor->trace->host_count; i++) {
 		xt_tracker_destroy(pass.host_states[i].tracker);
+		xt_vcpu_table_release(pass.host_states[i].matched);
+	}
 	xt_router_destroy(pass.router);
 	free(pass.node_gaps);
 	xt_buffer_release(&pass.notes_given);

@@ -2,44 +2,15 @@
 
 #include <stdlib.h>
 
+#include "formats/base/buffer.h"
+
 struct xt_map_entry {
 	uint64_t keys[2];
 	max_align_t value[];
 };
 
-static struct xt_map_entry **find_slot(struct xt_map_entry **slots, size_t capacity, uint64_t first,
-				       uint64_t second)
-{
-	uint64_t mixed = (first * 0x9e3779b97f4a7c15 ^ second) * 0xbf58476d1ce4e5b9;
-
-	for (size_t place = mixed >> 32 ^ mixed >> 48;; place++) {
-		struct xt_map_entry **slot = &slots[place & (capacity - 1)];
-
-		if (!*slot || ((*slot)->keys[0] == first && (*slot)->keys[1] == second))
-			return slot;
-	}
-}
-
-static bool grow(struct xtp_map *map)
-{
-	size_t capacity = xt_max(2 * map->capacity, 64);
-	struct xt_map_entry **slots = calloc(capacity, sizeof(struct xt_map_entry *));
-
-	if (!slots)
-		return false;
-	for (size_t i = 0; map->slots && i < map->capacity; i++) {
-		struct xt_map_entry *entry = map->slots[i];
-
-		if (entry)
-			*find_slot(slots, capacity, entry->keys[0], entry->keys[1]) = entry;
-	}
-	free(map->slots);
-	map->slots = slots;
-	map->capacity = capacity;
-	return true;
-}
-
-static void *add_entry(struct xtp_map *map, uint64_t first, uint64_t second)
+static __attribute__((noinline)) void *add_entry(struct xtp_map *map, uint64_t first,
+						 uint64_t second)
 {
 	if (map->count >= map->most) {
 		map->refusals++;
@@ -48,16 +19,16 @@ static void *add_entry(struct xtp_map *map, uint64_t first, uint64_t second)
 
 	struct xt_map_entry *entry =
 		xt_arena_allocate(map->arena, 1, sizeof(*entry) + map->value_bytes);
-	if (!entry || ((!map->slots || 2 * map->count >= map->capacity) && !grow(map))) {
+	if (!entry || !xt_array_grow(&map->entries, map->count, sizeof(struct xt_map_entry *)) ||
+	    !xt_hash_map_add(&map->values, XT_HASH_KEY(first, second),
+			     (union xt_hash_value){ .pointer = entry->value })) {
 		*map->oom = true;
 		return NULL;
 	}
 	entry->keys[0] = first;
 	entry->keys[1] = second;
-	*find_slot(map->slots, map->capacity, first, second) = entry;
-	map->count++;
-	free(map->sorted);
-	map->sorted = NULL;
+	map->entries[map->count++] = entry;
+	map->is_sorted = false;
 	return entry->value;
 }
 
@@ -66,9 +37,8 @@ void *xt_map_find(struct xtp_map *map, uint64_t first, uint64_t second)
 	if (!map)
 		return NULL;
 
-	struct xt_map_entry *entry =
-		map->slots ? *find_slot(map->slots, map->capacity, first, second) : NULL;
-	return entry ? entry->value : add_entry(map, first, second);
+	union xt_hash_value *value = xt_hash_map_find(&map->values, XT_HASH_KEY(first, second));
+	return value ? value->pointer : add_entry(map, first, second);
 }
 
 static int compare_entries(const void *first, const void *second)
@@ -80,35 +50,20 @@ static int compare_entries(const void *first, const void *second)
 	return (a[key] > b[key]) - (a[key] < b[key]);
 }
 
-static bool sort(struct xtp_map *map)
+void *xt_map_entry(struct xtp_map *map, size_t index, uint64_t keys[2])
 {
-	size_t count = 0;
-
-	map->sorted = calloc(map->count, sizeof(struct xt_map_entry *));
-	*map->oom |= !map->sorted;
-	if (!map->sorted)
-		return false;
-	for (size_t i = 0; i < map->capacity; i++) {
-		if (map->slots[i])
-			map->sorted[count++] = map->slots[i];
-	}
-	qsort(map->sorted, count, sizeof(struct xt_map_entry *), compare_entries);
-	return true;
-}
-
-void *xt_map_entry(struct xtp_map *map, size_t place, uint64_t keys[2])
-{
-	if (!map || place >= map->count || (!map->sorted && !sort(map)))
+	if (!map || index >= map->count)
 		return NULL;
-	if (keys) {
-		keys[0] = map->sorted[place]->keys[0];
-		keys[1] = map->sorted[place]->keys[1];
-	}
-	return map->sorted[place]->value;
+	if (!map->is_sorted)
+		qsort(map->entries, map->count, sizeof(struct xt_map_entry *), compare_entries);
+	map->is_sorted = true;
+	if (keys)
+		memcpy(keys, map->entries[index]->keys, sizeof(map->entries[index]->keys));
+	return map->entries[index]->value;
 }
 
 void xt_map_release(struct xtp_map *map)
 {
-	free(map->slots);
-	free(map->sorted);
+	xt_hash_map_release(&map->values);
+	free(map->entries);
 }

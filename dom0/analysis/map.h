@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/base/arena.h"
+#include "formats/base/hash_map.h"
 
 /* Fill in the first four, and zero the rest. */
 struct xtp_map {
@@ -12,15 +13,15 @@ struct xtp_map {
 
 	uint64_t refusals; /* of new keys, once it was full */
 	size_t count;
-	size_t capacity;	      /* of the slots: a power of two */
-	struct xt_map_entry **slots;  /* open addressing */
-	struct xt_map_entry **sorted; /* NULL once it is out of date */
-	struct xtp_map *next;	      /* for its owner's list */
+	struct xt_hash_map values;
+	struct xt_map_entry **entries;
+	bool is_sorted;
+	struct xtp_map *next; /* for its owner's list */
 };
 
 /* These accept NULL. */
 void *xt_map_find(struct xtp_map *map, uint64_t first, uint64_t second);
-void *xt_map_entry(struct xtp_map *map, size_t place, uint64_t keys[2]);
+void *xt_map_entry(struct xtp_map *map, size_t index, uint64_t keys[2]);
 
-/* What is not in the arena. */
+/* Free the parts that are not in the arena. */
 void xt_map_release(struct xtp_map *map);

@@ -1,5 +1,6 @@
 #include "dom0/export/counters.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* A value is written once time has moved on, so that an instant has only one. */
@@ -42,6 +43,8 @@ struct xt_counters *xt_counters_create(struct xt_tracks *tracks, uint16_t host)
 
 void xt_counters_destroy(struct xt_counters *counters)
 {
+	if (counters)
+		xt_vcpu_table_release(&counters->vcpu_table);
 	free(counters);
 }
 
@@ -76,7 +79,11 @@ static void set_value(const struct xt_counters *counters, struct counter *counte
 static void change_state(struct xt_counters *counters, uint64_t time,
 			 const struct xt_transition *transition)
 {
-	uint32_t place = xt_vcpu_table_enter(&counters->vcpu_table, transition->who);
+	bool oom = false;
+	uint32_t place = xt_vcpu_table_enter(&counters->vcpu_table, transition->who, &oom);
+
+	if (oom)
+		xt_writer_fail(&counters->tracks->packets->writer, ENOMEM);
 	if (!place || transition->who.domain == XT_DOMAIN_IDLE)
 		return;
 

@@ -96,7 +96,8 @@ static struct stream *find_stream(struct exporter *exporter, const struct xt_eve
 	if (number)
 		return &exporter->streams[number - 1];
 
-	struct stream *stream = xt_array_grow(&exporter->streams, numbers->count, sizeof(*stream));
+	struct stream *stream =
+		xt_array_grow(&exporter->streams, numbers->map.count, sizeof(*stream));
 	if (!stream || !xt_intern_add(numbers, NULL, key)) {
 		xt_writer_fail(&exporter->metadata, ENOMEM);
 		return NULL;
@@ -106,7 +107,7 @@ static struct stream *find_stream(struct exporter *exporter, const struct xt_eve
 		unit,
 		time,
 		time,
-		.stream = event->node ? NODE_STREAMS + numbers->count : key,
+		.stream = event->node ? NODE_STREAMS + numbers->map.count : key,
 		.has_node = exporter->trace->run_count,
 		.node = event->node,
 	};
@@ -263,7 +264,7 @@ static int run(struct exporter *exporter, struct xt_error *err)
 		&(struct xt_listener){ take_event, exporter, &metadata->has_failed }, err);
 	if (result || exporter->cursor->oom)
 		return result ?: XT_FAIL_MEMORY(err);
-	for (size_t i = 0; i < exporter->stream_numbers.count; i++) {
+	for (size_t i = 0; i < exporter->stream_numbers.map.count; i++) {
 		if (exporter->streams[i].events.len)
 			end_packet(exporter, &exporter->streams[i], 0);
 	}
@@ -290,7 +291,7 @@ int xt_export_ctf(struct xt_cursor *cursor, int dir_fd, struct xt_error *err)
 	int result = xt_writer_finish(&exporter.metadata, run(&exporter, err), err);
 	if (exporter.metadata.fd >= 0 && close(exporter.metadata.fd) && result == 0)
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write the export");
-	for (size_t i = 0; i < exporter.stream_numbers.count; i++)
+	for (size_t i = 0; i < exporter.stream_numbers.map.count; i++)
 		xt_buffer_release(&exporter.streams[i].events);
 	free(exporter.streams);
 	xt_buffer_release(&exporter.scratch);

@@ -1,22 +1,34 @@
-/* Numbers for things, from 1, in the order in which they are met. Start it zeroed. */
+/* Numbers for keys, from 1, in the order in which they are added. Start it zeroed. */
 #pragma once
 
-#include "formats/base/common.h"
+#include "formats/base/hash_map.h"
 
-/* A thing is known by an address and a number together. Either may be 0. */
+/* A key is an address and a number together. Either may be 0. */
 struct xt_intern {
-	struct xt_numbered {
-		const void *address;
-		uint64_t detail;
-		uint32_t number; /* 0 if the place is free */
-	} * places;
-	size_t capacity;
-	uint32_t count;
+	struct xt_hash_map map;
 };
 
-/* 0 if it has not been met. */
-uint32_t xt_intern_find(const struct xt_intern *numbering, const void *address, uint64_t detail);
+/* 0 if the key has not been added. */
+static inline uint32_t xt_intern_find(const struct xt_intern *table, const void *address,
+				      uint64_t detail)
+{
+	const union xt_hash_value *value =
+		xt_hash_map_find(&table->map, XT_HASH_KEY((uintptr_t)address, detail));
 
-/* For one that has not been met. 0 means no memory. */
-uint32_t xt_intern_add(struct xt_intern *numbering, const void *address, uint64_t detail);
-void xt_intern_release(struct xt_intern *numbering);
+	return value ? value->number : 0;
+}
+
+/* The key must be new. 0 means no memory. */
+static inline uint32_t xt_intern_add(struct xt_intern *table, const void *address, uint64_t detail)
+{
+	union xt_hash_value next = { table->map.count + 1 };
+
+	return xt_hash_map_add(&table->map, XT_HASH_KEY((uintptr_t)address, detail), next)
+		       ? next.number
+		       : 0;
+}
+
+static inline void xt_intern_release(struct xt_intern *table)
+{
+	xt_hash_map_release(&table->map);
+}

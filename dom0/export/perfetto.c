@@ -34,8 +34,8 @@ struct cpu {
 struct host {
 	struct cpu *cpus; /* by number */
 	struct xt_counters *counters;
-	struct xt_vcpu_table *exiting; /* the vCPUs that have had exits */
-	uint16_t *exit_cpus;	       /* by their places, less 1: where the latest was */
+	struct xt_vcpu_table exiting; /* the vCPUs that have had exits */
+	uint16_t *exit_cpus;	      /* by their places, less 1: where the latest was */
 };
 
 struct exporter {
@@ -125,7 +125,11 @@ static bool begin_exit(struct exporter *exporter, struct cpu *cpu, const struct 
 		       const struct xt_values *values)
 {
 	struct host *host = &exporter->hosts[event->host];
-	uint32_t place = xt_vcpu_table_enter(host->exiting, event->running);
+	bool oom = false;
+	uint32_t place = xt_vcpu_table_enter(&host->exiting, event->running, &oom);
+
+	if (oom)
+		xt_writer_fail(&exporter->packets.writer, ENOMEM);
 	if (!place)
 		return false;
 
@@ -335,9 +339,8 @@ static int begin_host(struct exporter *exporter, uint16_t number)
 
 	host->cpus = calloc(count + 1, sizeof(*host->cpus));
 	host->counters = xt_counters_create(&exporter->tracks, number);
-	host->exiting = calloc(1, sizeof(*host->exiting));
 	host->exit_cpus = calloc(XT_VCPU_TABLE_MAX_VCPUS, sizeof(*host->exit_cpus));
-	if (!host->cpus || !host->counters || !host->exiting || !host->exit_cpus)
+	if (!host->cpus || !host->counters || !host->exit_cpus)
 		return -ENOMEM;
 	for (size_t cpu = 0; cpu < count; cpu++)
 		host->cpus[cpu] = (struct cpu){ number, cpu, .running = XT_NOBODY };
@@ -381,7 +384,7 @@ static void release_host(struct host *host)
 {
 	free(host->cpus);
 	xt_counters_destroy(host->counters);
-	free(host->exiting);
+	xt_vcpu_table_release(&host->exiting);
 	free(host->exit_cpus);
 }
 

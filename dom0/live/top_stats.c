@@ -25,6 +25,7 @@ struct vcpu {
 	bool has_hint;
 	enum xt_runstate hint;
 	uint16_t hinted_cpu;
+	uint16_t domain; /* set with the hint */
 };
 
 struct xt_top_stats {
@@ -45,7 +46,7 @@ struct xt_top_stats {
 
 static struct vcpu *find_or_add(struct xt_top_stats *meter, struct xt_vcpu_id who)
 {
-	uint32_t place = meter->oom ? 0 : xt_vcpu_table_enter(&meter->vcpu_table, who);
+	uint32_t place = meter->oom ? 0 : xt_vcpu_table_enter(&meter->vcpu_table, who, &meter->oom);
 
 	if (place > meter->count) {
 		meter->oom = !xt_array_grow(&meter->vcpus, meter->count, sizeof(*meter->vcpus));
@@ -102,6 +103,7 @@ void xt_top_stats_destroy(struct xt_top_stats *meter)
 	if (!meter)
 		return;
 	xt_tracker_destroy(meter->tracker);
+	xt_vcpu_table_release(&meter->vcpu_table);
 	free(meter->vcpus);
 	free(meter);
 }
@@ -174,7 +176,7 @@ void xt_top_stats_forget_departed(struct xt_top_stats *meter, size_t vcpu_count)
 	free(meter->vcpus);
 	meter->vcpus = NULL;
 	meter->count = 0;
-	memset(&meter->vcpu_table, 0, sizeof(meter->vcpu_table));
+	xt_vcpu_table_release(&meter->vcpu_table);
 }
 
 bool xt_top_stats_wants_hint(struct xt_top_stats *meter, struct xt_vcpu_id who)
@@ -194,6 +196,7 @@ void xt_top_stats_hint(struct xt_top_stats *meter, struct xt_vcpu_id who, enum x
 	vcpu->has_hint = state != XT_RUNSTATE_UNKNOWN && cpu < XT_MAX_CPUS;
 	vcpu->hint = state;
 	vcpu->hinted_cpu = cpu;
+	vcpu->domain = who.domain;
 }
 
 static void follow_hint(struct xt_top_stats *meter, const struct vcpu *vcpu, uint16_t domain)
@@ -216,7 +219,7 @@ const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *meter, uint
 		struct vcpu *vcpu = &meter->vcpus[i];
 
 		if (vcpu->has_hint && !vcpu->is_sighted && !meter->has_had_gap)
-			follow_hint(meter, vcpu, meter->vcpu_table.vcpus[i].domain);
+			follow_hint(meter, vcpu, vcpu->domain);
 		*vcpu = (struct vcpu){ .is_known = vcpu->is_known };
 	}
 	memset(meter->nobodys, 0, sizeof(meter->nobodys));

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/hash.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/classes.h"
 #include "formats/xentrace/kv.h"
@@ -199,12 +200,9 @@ static int lock_byte(const struct xt_session_registry *registry, uint64_t byte,
 static int claim_name(const struct xt_session_registry *registry, const char *name,
 		      struct xt_error *err)
 {
-	uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
-
-	for (const char *at = name; *at; at++)
-		hash = (hash ^ (uint8_t)*at) * 0x100000001b3;
-
+	uint64_t hash = xt_fnv1a(XT_FNV1A_START, name, strlen(name));
 	int result = lock_byte(registry, XT_LOCK_NAMES + hash % ((uint64_t)1 << 62), err);
+
 	if (result == -EBUSY)
 		xt_error_set(
 			err, "name-in-use",

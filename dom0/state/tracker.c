@@ -70,8 +70,10 @@ struct xt_tracker *xt_tracker_create(const struct xt_coverage *coverage,
 
 void xt_tracker_destroy(struct xt_tracker *tracker)
 {
-	if (tracker)
-		free(tracker->vcpus);
+	if (!tracker)
+		return;
+	xt_vcpu_table_release(&tracker->vcpu_table);
+	free(tracker->vcpus);
 	free(tracker);
 }
 
@@ -115,7 +117,7 @@ static const struct xt_domain_absence *find_next_absence(const struct xt_coverag
 /* The result, which may be NULL, is valid until the next call. */
 static struct vcpu *find_or_add(struct xt_tracker *tracker, struct xt_vcpu_id who)
 {
-	place at = tracker->oom ? 0 : xt_vcpu_table_enter(&tracker->vcpu_table, who);
+	place at = tracker->oom ? 0 : xt_vcpu_table_enter(&tracker->vcpu_table, who, &tracker->oom);
 
 	if (at <= tracker->count) {
 		tracker->stats.impossible_vcpus += !at;

@@ -1,6 +1,7 @@
-/* The vCPU table: numbers for vCPUs, in the order in which they are met. */
+/* The vCPU table: numbers for vCPUs, from 1, in the order in which they are met. */
 #pragma once
 
+#include "formats/base/hash_map.h"
 #include "formats/xentrace/record.h"
 
 enum {
@@ -8,13 +9,29 @@ enum {
 	XT_VCPU_TABLE_MAX_VCPUS = 256 * 1024,
 };
 
-/* Start it zeroed, with calloc(): few of its pages are ever touched. */
+/* Start it zeroed. */
 struct xt_vcpu_table {
-	uint32_t count;
-	struct xt_vcpu_id vcpus[XT_VCPU_TABLE_MAX_VCPUS];
-	uint32_t places[2 * XT_VCPU_TABLE_MAX_VCPUS]; /* open addressing */
+	struct xt_hash_map numbers;
 };
 
-/* The place of @who, from 1, which is the next one if it is new; 0 if it is beyond a limit. */
-uint32_t xt_vcpu_table_enter(struct xt_vcpu_table *vcpu_table, struct xt_vcpu_id who);
-bool xt_vcpu_table_has(const struct xt_vcpu_table *vcpu_table, struct xt_vcpu_id who);
+#define XT_VCPU_KEY(who) XT_HASH_KEY((uint32_t)(who).vcpu << 16 | (who).domain)
+
+/* The slow part of xt_vcpu_table_enter(). */
+uint32_t xt_vcpu_table_add(struct xt_vcpu_table *table, struct xt_vcpu_id who, bool *oom);
+
+/* The number of @who, which is the next one if it is new. 0 beyond a limit, or with @oom set. */
+static inline uint32_t xt_vcpu_table_enter(struct xt_vcpu_table *table, struct xt_vcpu_id who,
+					   bool *oom)
+{
+	const union xt_hash_value *value = xt_hash_map_find(&table->numbers, XT_VCPU_KEY(who));
+
+	return value ? value->number : xt_vcpu_table_add(table, who, oom);
+}
+
+static inline bool xt_vcpu_table_has(const struct xt_vcpu_table *table, struct xt_vcpu_id who)
+{
+	return xt_hash_map_find(&table->numbers, XT_VCPU_KEY(who));
+}
+
+/* The table is then empty and ready again. Accepts NULL. */
+void xt_vcpu_table_release(struct xt_vcpu_table *table);

@@ -1,10 +1,8 @@
 #include "formats/base/fingerprint.h"
+#include "formats/base/hash.h"
 
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
-
-#define FNV_OFFSET_BASIS 0xcbf29ce484222325
-#define FNV_PRIME 0x100000001b3
 
 int xt_fingerprint_take(int fd, uint64_t size, uint64_t *fingerprint)
 {
@@ -13,9 +11,7 @@ int xt_fingerprint_take(int fd, uint64_t size, uint64_t *fingerprint)
 
 	if (xt_pread_all(fd, ends, len, 0) || xt_pread_all(fd, ends + len, len, size - len))
 		return -1;
-	*fingerprint = FNV_OFFSET_BASIS;
-	for (size_t i = 0; i < 2 * len; i++)
-		*fingerprint = (*fingerprint ^ ends[i]) * FNV_PRIME;
+	*fingerprint = xt_fnv1a(XT_FNV1A_START, ends, 2 * len);
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* A header of tracepoints: its types, its provider, and the functions of each event. */
 #include "formats/gen/header.h"
+#include "formats/base/hash.h"
 
 #include <inttypes.h>
 
@@ -13,7 +14,7 @@ struct parts {
 	struct xt_buffer table;
 	struct xt_buffer functions;
 	size_t event_count;
-	uint64_t hash;
+	uint64_t hash; /* names the provider, which two different headers must not share */
 };
 
 static const char *name_in_c(struct xt_header *header, const char *event)
@@ -45,14 +46,6 @@ static void check_event(struct xt_header *header, const struct xt_event_type *ev
 		xt_header_refuse(header, "%.480s", err.text);
 }
 
-/* FNV-1a. Two headers in one program must not share a provider, unless they are the same. */
-static void add_to_hash(struct parts *parts, const char *text)
-{
-	do
-		parts->hash = (parts->hash ^ (uint8_t)*text) * 0x100000001b3;
-	while (*text++);
-}
-
 static void add_to_table(struct xt_header *header, struct parts *parts,
 			 const struct xt_event_type *event)
 {
@@ -63,8 +56,8 @@ static void add_to_table(struct xt_header *header, struct parts *parts,
 	const char *fields = xt_buffer_borrow_text(&text);
 	size_t at = 0;
 	check_event(header, event, fields);
-	add_to_hash(parts, event->name);
-	add_to_hash(parts, fields);
+	parts->hash = xt_fnv1a(parts->hash, event->name, strlen(event->name) + 1);
+	parts->hash = xt_fnv1a(parts->hash, fields, strlen(fields) + 1);
 	xt_buffer_printf(&parts->table, "\t{ NULL, \"%s\",", event->name);
 	do
 		xt_buffer_printf(&parts->table, "\n\t  \"%.*s\"", TEXT_LINE_BYTES, fields + at);
@@ -158,7 +151,7 @@ int xt_gen_header(const struct xt_schema_registry *schemas, const char *prefix,
 		  struct xt_buffer *out, struct xt_error *err)
 {
 	struct xt_header header = { prefix, .err = err };
-	struct parts parts = { .hash = 0xcbf29ce484222325 };
+	struct parts parts = { .hash = XT_FNV1A_START };
 	const struct xt_event_type *event;
 
 	for (size_t i = 0; i < schemas->set_count; i++)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/base/hash.h"
 #include "formats/base/io.h"
 
 #define MAX_SECTION_BYTES (256 * XT_MIB)
@@ -94,10 +95,7 @@ struct xt_image *xt_images_find_vdso(struct xt_images *images, uint32_t pid, uin
 		return NULL;
 
 	/* Known by its contents, since a process can rewrite its own. */
-	uint64_t identity[4] = { 0, 0, len, 0xcbf29ce484222325 };
-	for (size_t i = 0; i < len; i++)
-		identity[3] = (identity[3] ^ (uint8_t)bytes[i]) * 0x100000001b3;
-
+	uint64_t identity[4] = { 0, 0, len, xt_fnv1a(XT_FNV1A_START, bytes, len) };
 	struct xt_image *image = find_known(images, identity);
 	if (!image)
 		image = add_image(images, identity, "[vdso]");

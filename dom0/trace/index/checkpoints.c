@@ -54,6 +54,7 @@ void xt_checkpoint_builder_destroy(struct xt_checkpoint_builder *memory)
 {
 	if (!memory)
 		return;
+	xt_vcpu_table_release(&memory->vcpu_table);
 	free(memory->latest);
 	free(memory->vcpus);
 	free(memory);
@@ -73,9 +74,11 @@ static void keep(struct xt_checkpoint_builder *memory, struct kept *kept, uint32
 static int meet(struct xt_checkpoint_builder *memory, const struct xt_statedump *found,
 		uint64_t tsc, uint32_t *place)
 {
-	*place = xt_vcpu_table_enter(&memory->vcpu_table, found->who);
+	bool oom = false;
+
+	*place = xt_vcpu_table_enter(&memory->vcpu_table, found->who, &oom);
 	if (!*place)
-		return 0;
+		return oom ? -ENOMEM : 0;
 
 	size_t count = memory->vcpu_count;
 	bool is_new = *place > count;

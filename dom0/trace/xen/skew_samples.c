@@ -54,7 +54,7 @@ static void take_change(struct sampling *sampling, const struct xt_event *event,
 {
 	struct xt_skew_samples *samples = sampling->samples;
 	struct cpu *cpu = &sampling->cpus[event->cpu];
-	uint32_t vcpu = xt_vcpu_table_enter(&sampling->vcpu_table, change->who);
+	uint32_t vcpu = xt_vcpu_table_enter(&sampling->vcpu_table, change->who, &sampling->oom);
 	struct xt_skew_sample *sample =
 		vcpu ? xt_array_grow(&samples->list, samples->count, sizeof(*sample)) : NULL;
 
@@ -156,6 +156,7 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 	if (result == 0 && sampling->oom)
 		result = XT_FAIL_MEMORY(err);
 	samples->are_all = !sampling->is_full && trace.to_time == UINT64_MAX;
+	xt_vcpu_table_release(&sampling->vcpu_table);
 	free(sampling);
 	return result;
 }

@@ -3,12 +3,11 @@
 #include <stdlib.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/hash.h"
 #include "formats/ctf/socket.h"
 #include "guest-agent/os/maps.h"
 #include "guest-agent/os/names.h"
 #include "guest-agent/sources/sockets/stack_rules.h"
-
-#define SPREAD 0x9e3779b97f4a7c15
 
 /* Both tables are caches: a newcomer takes the slot of whatever was there. */
 enum {
@@ -73,11 +72,9 @@ static struct xt_maps *find_maps(struct xt_stacks *stacks, uint32_t pid, const c
 {
 	size_t len = strnlen(comm, XT_BPF_COMM_BYTES);
 	char name[XT_BPF_COMM_BYTES] = { 0 };
-	uint64_t hash = pid * SPREAD;
+	uint64_t hash = xt_hash_word(xt_fnv1a(XT_FNV1A_START, comm, len), pid);
 
 	memcpy(name, comm, len);
-	for (size_t i = 0; i < len; i++)
-		hash = (hash ^ (uint8_t)name[i]) * SPREAD;
 
 	struct process *process = &stacks->processes[hash >> (64 - PROCESS_BITS)];
 	if (process->maps.pid != pid || memcmp(process->comm, name, sizeof(name)) != 0) {
@@ -94,7 +91,7 @@ static const struct site *find_site(struct xt_stacks *stacks, const struct xt_ma
 {
 	struct xt_image *image = mapping->image;
 	uint64_t offset = address - mapping->start + mapping->offset;
-	uint64_t hash = (offset ^ (uint64_t)(image - stacks->images.all) << 40) * SPREAD;
+	uint64_t hash = xt_hash_word(offset, (uint64_t)(image - stacks->images.all) << 40);
 	struct site *site = &stacks->sites[hash >> (64 - SITE_BITS)];
 
 	if (site->image == image && site->offset == offset)
