@@ -1,22 +1,12 @@
-/* Command lines: one table for each command gives both its parser and its help. */
+/* A command's help, and what it shows when its command line is wrong. */
 #pragma once
 
 #include "dom0/cli/console.h"
+#include "formats/base/options.h"
 
 enum {
-	/* The key of an argument that is not an option. */
-	XT_KEY_OPERAND = 1,
-	/* Keys below this are also short options. */
-	XT_KEY_LONG_ONLY = 256,
-};
-
-struct xt_option {
-	int key;
-	const char *name;
-	const char *value; /* its name in the help; NULL if it takes none */
-	const char *help;  /* may have several lines */
-	/* What was a unique prefix among the stock xentrace's options stays one. */
-	bool is_stock;
+	/* In place of an exit status: the command line is good, and the command is to run. */
+	XT_PROCEED = -1,
 };
 
 struct xt_syntax {
@@ -25,32 +15,46 @@ struct xt_syntax {
 	const char *about;
 	/* A command on each line. Tests run them: see tests/cli/test_manual.py. */
 	const char *examples;
-	const char *manual;			/* its man pages, as in "xentrail(1)" */
-	const struct xt_option *options;	/* ends with an empty entry */
-	const struct xt_option *shared_options; /* more of them, or NULL */
-	/* Called for each argument in turn. Returns 0 or -EINVAL. */
+	const char *manual; /* its man pages, as in "xentrail(1)" */
+	/* As in the stock xentrace, a refusal and -h both exit with XT_EXIT_FAILED. */
+	bool is_stock;
+
+	/* These three are for xt_arguments_parse(). */
+	const struct xt_option *options;
+	const struct xt_option *shared_options;
 	int (*apply)(void *context, int key, const char *value, struct xt_error *err);
+};
+
+/* Returns XT_PROCEED; or prints the help or what is wrong, and returns an exit status. */
+int xt_arguments_read(const struct xt_syntax *syntax, const struct xt_option *options, int argc,
+		      char **argv, struct xt_console *console);
+
+/* Show what is wrong with a command line, and where to find help. Returns an exit status. */
+int xt_arguments_refuse(const struct xt_syntax *syntax, const struct xt_error *err,
+			struct xt_console *console);
+
+/* The same if @err has the tag "usage", and xt_console_fail() if not. */
+int xt_arguments_fail(const struct xt_syntax *syntax, const struct xt_error *err,
+		      struct xt_console *console);
+
+/* What follows serves the commands that still have keys and an apply(). */
+
+enum {
+	XT_KEY_OPERAND = 1,
+	XT_KEY_LONG_ONLY = 256,
 };
 
 enum xt_parse_outcome {
 	XT_PARSED,
-	XT_HELPED,	 /* --help; the help has been printed */
-	XT_HELPED_SHORT, /* -h or -? */
-	XT_REFUSED,	 /* the reason has been shown */
+	XT_HELPED,
+	XT_HELPED_SHORT,
+	XT_REFUSED,
 };
 
-/* Options may stand before or after operands. argv[0] is passed over. */
 enum xt_parse_outcome xt_arguments_parse(const struct xt_syntax *syntax, int argc, char **argv,
 					 void *context, struct xt_console *console);
-
-/* Show what is wrong with a command line, and where to find help. Returns XT_EXIT_USAGE. */
-int xt_arguments_refuse(const struct xt_syntax *syntax, const struct xt_error *err,
-			struct xt_console *console);
-
-/* Keep @value in *@operand, for a command that takes one file. */
 int xt_arguments_take_file(const char **operand, const char *value, struct xt_error *err);
 
-/* The exit status for an outcome other than XT_PARSED. */
 static inline int xt_arguments_status(enum xt_parse_outcome outcome)
 {
 	return outcome == XT_REFUSED ? XT_EXIT_USAGE : XT_EXIT_DONE;

@@ -54,17 +54,6 @@ const struct xt_option xt_reading_options[] = {
 	{ 0 },
 };
 
-int xt_texts_add(struct xt_texts *texts, const char *text, struct xt_error *err)
-{
-	const char **place = xt_array_grow(&texts->list, texts->count, sizeof(text));
-	if (!place)
-		return XT_FAIL_MEMORY(err);
-
-	*place = text;
-	texts->count++;
-	return 0;
-}
-
 static int add_path(struct xt_texts *paths, const char *path, struct xt_error *err)
 {
 	if (!*path)

@@ -36,13 +36,6 @@ extern const struct xt_option xt_json_options[];
 /* For xt_syntax.shared_options. */
 extern const struct xt_option xt_reading_options[];
 
-struct xt_texts {
-	const char **list;
-	size_t count;
-};
-
-int xt_texts_add(struct xt_texts *texts, const char *text, struct xt_error *err);
-
 /* Fill in the console, and zero the rest. */
 struct xt_reading {
 	struct xt_console *console;

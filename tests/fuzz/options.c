@@ -4,6 +4,7 @@
 #include "dom0/analysis/flows/place.h"
 #include "dom0/cli/formatting.h"
 #include "dom0/trace/trace.h"
+#include "formats/base/options.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
 #include "tests/fuzz/support/checks.h"
@@ -115,6 +116,74 @@ static void check_place(const char *text, struct xt_error *err)
 		assert(*place.process && strncmp(text, place.node, strlen(place.node)) == 0);
 }
 
+enum {
+	MAX_WORDS = 32,
+};
+
+struct values {
+	bool flag;
+	const char *text;
+	uint64_t count;
+	uint64_t bytes;
+	uint64_t ns;
+	unsigned int choice;
+	struct xt_texts operands;
+	struct xt_words forwarded;
+};
+
+static bool parse_words(struct values *values, int argc, char **argv)
+{
+	static const char *const choices[] = { "one", "two", NULL };
+	struct xt_option options[] = {
+		{ 'f', "flag", NULL, "", .flag = &values->flag },
+		{ 't', "text", "T", "", .text = &values->text, .min = 1, .max = 8 },
+		{ 'c', "count", "N", "", true, .count = &values->count, .max = 99 },
+		{ 0, "choice", "C", "", .choice = &values->choice, .choices = choices },
+		{ 0, "size", "S", "", .bytes = &values->bytes, .min = XT_KIB },
+		{ 0, "time", "T", "", .ns = &values->ns, .unit = 1 },
+		{ 0, XT_OPERANDS, .texts = &values->operands },
+		{ 0 },
+	};
+	struct xt_options_fault fault;
+
+	for (struct xt_option *option = options; *option->name; option++)
+		option->forwarded = &values->forwarded;
+	xt_words_add(&values->forwarded, "command");
+
+	enum xt_options_outcome outcome = xt_options_parse(options, argc, argv, &fault);
+	if (outcome >= XT_OPTIONS_UNKNOWN) {
+		check_error(&fault.err);
+		assert(fault.word);
+	}
+	return outcome == XT_OPTIONS_PARSED;
+}
+
+/* The text, split at spaces, is a command line. Its forwarded words must mean the same. */
+static void check_command_line(char *text)
+{
+	char *argv[MAX_WORDS + 1] = { "command" };
+	struct values typed = { 0 };
+	struct values again = { 0 };
+	int argc = 1;
+
+	while (text && argc < MAX_WORDS)
+		argv[argc++] = strsep(&text, " ");
+	if (parse_words(&typed, argc, argv)) {
+		bool is_parsed =
+			parse_words(&again, (int)typed.forwarded.count, typed.forwarded.list);
+
+		assert(is_parsed && !again.operands.count);
+		assert(typed.count <= 99 && (!typed.bytes || typed.bytes >= XT_KIB));
+		assert(typed.flag == again.flag && typed.count == again.count &&
+		       typed.bytes == again.bytes && typed.ns == again.ns &&
+		       typed.choice == again.choice);
+		assert(strcmp(typed.text ?: "", again.text ?: "") == 0);
+	}
+	free(typed.operands.list);
+	xt_words_release(&typed.forwarded);
+	xt_words_release(&again.forwarded);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = copy_text(data, size);
@@ -129,6 +198,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_release(text, &err);
 	check_mhz(text, &err);
 	check_place(text, &err);
+	check_command_line(text);
 	free(text);
 	return 0;
 }
