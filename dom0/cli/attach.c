@@ -1,6 +1,5 @@
 /* `xentrail attach`: gdb on stdin and stdout, and a breakpoint's agent at the other end. */
 #include <inttypes.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -14,6 +13,7 @@
 #include "dom0/debug/gdb_stub.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/signals.h"
 
 /* gdb passes over a notification that it does not know, and begins its time-out anew. */
 #define STILL_HERE "%Wait:#cf"
@@ -216,7 +216,7 @@ int xt_command_attach(int argc, char **argv, struct xt_console *console)
 			word ?: "ID");
 		return xt_arguments_refuse(&syntax, &err, console);
 	}
-	signal(SIGPIPE, SIG_IGN);
+	xt_signals_survive_writes();
 	share_stderr_of_gdb();
 	xt_log_init(&attachment.log, false, xt_console_log, console);
 	attachment.stub =

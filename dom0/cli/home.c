@@ -9,6 +9,7 @@
 #include "dom0/session/daemon/daemon.h"
 #include "dom0/session/process.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 enum {
 	KEY_READY_FILE = XT_KEY_LONG_ONLY,
@@ -22,7 +23,7 @@ struct home {
 
 	int ready_fd;
 	char *ready_to_remove; /* from the root, since we leave the working folder */
-	int waiting_parent;    /* a pipe, or -1 */
+	int link;	       /* between the daemon and the parent that waits for it, or -1 */
 };
 
 static const struct xt_option table[] = {
@@ -83,8 +84,8 @@ static void release_parent(struct home *home)
 			dup2(nowhere, fd);
 	}
 	xt_close(&nowhere);
-	xt_write_all(home->waiting_parent, "", 1);
-	xt_close(&home->waiting_parent);
+	xt_write_all(home->link, "", 1);
+	xt_close(&home->link);
 }
 
 static int serve(struct home *home, struct xt_console *console)
@@ -116,24 +117,19 @@ static int serve(struct home *home, struct xt_console *console)
 static int serve_in_background(struct home *home, struct xt_console *console)
 {
 	struct xt_error err;
-	int ends[2] = { -1, -1 };
 	char sign;
 
-	pid_t pid = pipe2(ends, O_CLOEXEC) ? -1 : fork();
-	if (pid == 0) {
-		close(ends[0]);
-		home->waiting_parent = ends[1];
-		setsid();
+	pid_t pid = xt_fork_connected(
+		&(struct xt_spawn){ .has_own_session = true, .keeps_all_fds = true }, &home->link);
+	if (pid == 0)
 		return serve(home, console);
-	}
-	xt_close(&ends[1]);
 	if (pid < 0) {
 		xt_error_set_errno(&err, "cannot-start", "cannot start a process");
 		xt_console_fail(console, &err);
 	}
-	/* A daemon that fails says why itself, and the pipe ends empty. */
-	bool is_ready = pid > 0 && read(ends[0], &sign, 1) == 1;
-	xt_close(&ends[0]);
+	/* A daemon that fails says why itself, and closes the link unwritten. */
+	bool is_ready = pid > 0 && read(home->link, &sign, 1) == 1;
+	xt_close(&home->link);
 	return is_ready ? XT_EXIT_DONE : XT_EXIT_FAILED;
 }
 
@@ -150,7 +146,7 @@ int xt_command_home(int argc, char **argv, struct xt_console *console)
 		.options = table,
 		.apply = apply,
 	};
-	struct home home = { .ready_fd = -1, .waiting_parent = -1 };
+	struct home home = { .ready_fd = -1, .link = -1 };
 
 	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &home, console);
 	if (outcome != XT_PARSED)

@@ -1,11 +1,11 @@
 #include "dom0/cli/recover_dump.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 #include "dom0/vmcore/search.h"
 #include "dom0/vmcore/vmcore.h"
 #include "formats/base/clock.h"
+#include "formats/base/signals.h"
 
 #define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)
 
@@ -106,7 +106,6 @@ int xt_recover_dump(const struct xt_dump_request *request, const struct xt_synta
 				     : "--frame needs --dump");
 		return xt_arguments_refuse(syntax, &err, console);
 	}
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
+	xt_signals_survive_writes();
 	return recover(request, console, &err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

@@ -1,6 +1,5 @@
 /* `xentrail snapshot` and `xentrail recover`: saving a flight recorder from outside its session. */
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +15,7 @@
 #include "dom0/render/table.h"
 #include "dom0/ringd/control.h"
 #include "dom0/session/summary.h"
+#include "formats/base/signals.h"
 #include "formats/base/units.h"
 
 enum {
@@ -301,8 +301,7 @@ static int save_chosen(struct args *args, struct xt_recorder *recorders, size_t 
 	if ((args->wants_alive && choose_wholes(args, recorders, count, &err)) ||
 	    choose(args, recorders, &count, &err))
 		return xt_console_fail(console, &err);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
+	xt_signals_survive_writes();
 	if (count)
 		xt_control_sync(&args->notes);
 	for (size_t i = 0; i < count; i++) {

@@ -3,11 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,6 +14,7 @@
 #include "dom0/ringd/runtime.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 #include "formats/xentrace/kv.h"
 
 #define DIRECTORY XT_RUNTIME_DIR "/routes"
@@ -52,34 +51,25 @@ static int await_hook(const char *hook, pid_t pid, struct xt_error *err)
 	}
 	if (status)
 		return XT_FAIL(err, EIO, "route-failed", "the hook %.300s ended with status %d",
-			       hook,
-			       WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+			       hook, xt_shell_status(status));
 	return 0;
 }
 
 static int run_hook(const struct xt_lb_route *route, const char *verb, struct xt_error *err)
 {
 	const char *const words[] = { route->hook, verb, route->user, route->server, NULL };
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t traits;
-	sigset_t none;
-	pid_t pid;
+	static const struct xt_spawn how = {
+		.has_own_group = true,
+		.placed = XT_FDS(XT_DEV_NULL, STDERR_FILENO, STDERR_FILENO),
+	};
 
-	sigemptyset(&none);
+	/* A command that only sweeps has not taken its signals, and may have this one ignored. */
 	signal(SIGCHLD, SIG_DFL);
-	posix_spawnattr_init(&traits);
-	posix_spawnattr_setsigmask(&traits, &none);
-	posix_spawnattr_setflags(&traits, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
 
-	int cause = posix_spawnp(&pid, route->hook, &files, &traits, (char *const *)words, environ);
-	posix_spawn_file_actions_destroy(&files);
-	posix_spawnattr_destroy(&traits);
-	errno = cause;
-	return cause ? XT_FAIL_ERRNO(err, "route-failed", "cannot run the hook %.300s", route->hook)
-		     : await_hook(route->hook, pid, err);
+	pid_t pid = xt_spawn(&how, route->hook, words);
+	return pid < 0 ? XT_FAIL_ERRNO(err, "route-failed", "cannot run the hook %.300s",
+				       route->hook)
+		       : await_hook(route->hook, pid, err);
 }
 
 /* Only an entry that is still ours. One of an HAProxy that has ended has gone with it. */
@@ -325,13 +315,10 @@ static void start_sweeper(void)
 	char path[sizeof(DIRECTORY) + sizeof(struct xt_label)];
 
 	snprintf(path, sizeof(path), DIRECTORY "/%s", name_own_file().text);
-	if (fork())
+	if (xt_fork(&(struct xt_spawn){ .name = "xentrail-route",
+					.has_own_session = true,
+					.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL) }))
 		return;
-	setsid();
-	prctl(PR_SET_NAME, "xentrail-route");
-	closefrom(STDIN_FILENO);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		open("/dev/null", O_RDWR);
 	flock(open(path, O_RDONLY | O_CLOEXEC), LOCK_SH);
 	xt_lb_routes_sweep(&(struct xt_notes){ ignore_note });
 	_exit(0);

@@ -1,9 +1,7 @@
 #include "dom0/ringd/owner.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -14,6 +12,7 @@
 #include "dom0/ringd/clients.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 #define OWNER_NAME "xentrail-owner"
 /* How long the sessions of a killed owner have to come back, before we switch tracing off. */
@@ -22,7 +21,6 @@
 enum {
 	LISTENER_FD = 3,
 	LOCK_FD,
-	FIRST_FREE_FD,
 
 	/* The spare ones are for snapshots, and for telling a session that it is one too many. */
 	MAX_CLIENTS = XT_MAX_SESSIONS + 16,
@@ -46,65 +44,34 @@ struct owner {
 	bool has_resigned;
 };
 
-static bool move_into_place(int listener, int lock)
-{
-	/* Copies, so that putting one in its place cannot close the other. */
-	listener = fcntl(listener, F_DUPFD, FIRST_FREE_FD);
-	lock = fcntl(lock, F_DUPFD, FIRST_FREE_FD);
-	return dup2(listener, LISTENER_FD) >= 0 && dup2(lock, LOCK_FD) >= 0;
-}
-
 int xt_owner_spawn(int listener, int lock, bool has_threads, struct xt_error *err)
 {
-	pid_t pid = fork();
+	const struct xt_spawn how = {
+		.has_own_session = true,
+		/* It may outlive the first session, and must not keep that one's pipes open. */
+		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL, listener, lock),
+		/* `killall` reaches the sessions too, and they need the owner in order to end well.
+		 */
+		.ignored = XT_SIGNAL(SIGINT) | XT_SIGNAL(SIGTERM) | XT_SIGNAL(SIGHUP) |
+			   XT_SIGNAL(SIGQUIT) | XT_SIGNAL(SIGUSR1) | XT_SIGNAL(SIGALRM) |
+			   XT_SIGNAL(SIGPIPE) | XT_SIGNAL(SIGXFSZ),
+	};
+	/*
+	 * Loading the program again doubles what it costs to start a capture. It is needed only if
+	 * another thread may hold one of the C library's locks.
+	 */
+	pid_t pid = has_threads
+			    ? xt_spawn(&how, XT_THIS_PROGRAM, (const char *[]){ OWNER_NAME, NULL })
+			    : xt_fork(&how);
 
-	if (pid)
-		return pid > 0 ? pid
-			       : XT_FAIL_ERRNO(err, "no-owner", "cannot start the rings' owner");
-	if (setsid() < 0 || !move_into_place(listener, lock))
-		_exit(EXIT_FAILURE);
-	/* Loading the program again would double what it costs to start a capture. */
-	if (!has_threads)
+	if (pid == 0)
 		_exit(xt_owner_main());
-	/* But another thread may have held one of the C library's locks. */
-	execl("/proc/self/exe", OWNER_NAME, NULL);
-	_exit(EXIT_FAILURE);
+	return pid > 0 ? pid : XT_FAIL_ERRNO(err, "no-owner", "cannot start the rings' owner");
 }
 
 bool xt_owner_is_called(char **argv)
 {
 	return argv[0] && strcmp(argv[0], OWNER_NAME) == 0;
-}
-
-/* We may outlive the first session, and must not keep its shell's pipes or its disk busy. */
-static int detach(void)
-{
-	static const int not_for_us[] = { SIGINT,  SIGTERM, SIGHUP, SIGQUIT,
-					  SIGUSR1, SIGALRM, SIGPIPE };
-	const struct dirent *entry;
-
-	DIR *open_files = opendir("/proc/self/fd");
-	if (!open_files)
-		return -1;
-	while ((entry = readdir(open_files))) {
-		int fd = (int)strtol(entry->d_name, NULL, 10);
-
-		if (fd >= FIRST_FREE_FD && fd != dirfd(open_files))
-			close(fd);
-	}
-	closedir(open_files);
-
-	int nowhere = open("/dev/null", O_RDWR);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		dup2(nowhere, fd);
-	xt_close(&nowhere);
-
-	/* `killall` reaches the sessions too, and they need us in order to end well. */
-	for (size_t i = 0; i < XT_COUNT(not_for_us); i++)
-		signal(not_for_us[i], SIG_IGN);
-	prctl(PR_SET_NAME, OWNER_NAME);
-	setpriority(PRIO_PROCESS, 0, NICENESS);
-	return chdir("/");
 }
 
 /* This comes before our last answer, so that whoever hears that can start a new owner. */
@@ -267,8 +234,11 @@ int xt_owner_main(void)
 	struct xt_log log;
 	xt_log_init(&log, false, show_nothing, NULL);
 
-	if (fcntl(LISTENER_FD, F_GETFD) < 0 || fcntl(LOCK_FD, F_GETFD) < 0 || detach())
+	if (fcntl(LISTENER_FD, F_GETFD) < 0 || fcntl(LOCK_FD, F_GETFD) < 0 || chdir("/"))
 		return EXIT_FAILURE;
+	prctl(PR_SET_NAME, OWNER_NAME);
+	setpriority(PRIO_PROCESS, 0, NICENESS);
+
 	struct owner *owner = calloc(1, sizeof(*owner));
 	if (!owner)
 		return EXIT_FAILURE;

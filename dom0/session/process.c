@@ -1,35 +1,12 @@
 #include "dom0/session/process.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "formats/base/destination.h"
 #include "formats/base/io.h"
-
-int xt_take_signals(int other, struct xt_error *err)
-{
-	const int wanted[] = { SIGINT, SIGTERM, SIGQUIT, SIGUSR1, other };
-	struct sigaction hangup;
-	sigset_t set;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < XT_COUNT(wanted); i++)
-		sigaddset(&set, wanted[i]);
-	/* Under nohup, a hang-up is no request to stop. */
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaddset(&set, SIGHUP);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-
-	sigprocmask(SIG_BLOCK, &set, NULL);
-
-	int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	return fd < 0 ? XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals") : fd;
-}
 
 static bool is_pipe(int fd)
 {

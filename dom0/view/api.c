@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "dom0/analysis/registry.h"
-#include "dom0/view/child.h"
+#include "formats/base/spawn.h"
 
 #define FAIL(err, ...) XT_FAIL(err, EINVAL, "usage", __VA_ARGS__)
 
@@ -249,8 +249,8 @@ int xt_viewer_begin(struct xt_viewer *viewer, const struct xt_notes *notes, stru
 	xt_scripts_load(&viewer->scripts, notes);
 	/* If the host has its own, this one ends at once. */
 	if (viewer->dir)
-		viewer->daemon =
-			xt_child_run((const char *[]){ "xentrail", "home", NULL }, NULL, false);
+		viewer->daemon = xt_task_spawn((const char *[]){ "xentrail", "home", NULL },
+					       (int[]){ XT_DEV_NULL, XT_DEV_NULL }, false);
 	return viewer->paths.count ? xt_viewer_open_trace(viewer, err) : 0;
 }
 

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dom0/view/child.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 #define PROGRESS_INTERVAL_NS (100 * XT_NS_PER_MS)
 
@@ -61,8 +61,7 @@ static void end_when_unwanted(int socket)
 		_exit(1);
 }
 
-static _Noreturn void work(const struct xt_view_ctx *view, const struct xt_question *question,
-			   const int outputs[2])
+static _Noreturn void work(const struct xt_view_ctx *view, const struct xt_question *question)
 {
 	static xt_view_answer *const answers[] = {
 		[XT_ASKS_OUTLINE] = xt_answer_outline,
@@ -75,8 +74,6 @@ static _Noreturn void work(const struct xt_view_ctx *view, const struct xt_quest
 	json_t *root = json_object();
 	struct xt_error err;
 
-	dup2(outputs[0], STDOUT_FILENO);
-	dup2(outputs[1], STDERR_FILENO);
 	end_when_unwanted(STDERR_FILENO);
 
 	int result = answers[question->kind](view, question, &json, root, &err);
@@ -96,9 +93,11 @@ static void take_questions(struct xt_reader_side *side, const struct xt_view_ctx
 	signal(SIGCHLD, SIG_IGN);
 	while (poll(&(struct pollfd){ side->socket, POLLIN }, 1, -1) > 0 &&
 	       xt_receive_with_fds(side->socket, &question, sizeof(question), outputs, 2) > 0) {
-		if (fork() == 0) {
+		if (xt_fork(&(struct xt_spawn){ .placed =
+							XT_FDS(XT_DEV_NULL, outputs[0], outputs[1]),
+						.keeps_all_fds = true }) == 0) {
 			xt_close(&side->socket);
-			work(view, &question, outputs);
+			work(view, &question);
 		}
 		xt_close(&outputs[0]);
 		xt_close(&outputs[1]);
@@ -131,22 +130,17 @@ int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 int xt_reader_start(struct xt_reader *reader, xt_reader_main *run, void *context,
 		    const char *const *paths, size_t count, struct xt_error *err)
 {
-	int ends[2];
+	int socket = -1;
+	pid_t pid = xt_fork_connected(
+		&(struct xt_spawn){ .death_signal = SIGKILL, .has_own_session = true }, &socket);
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return XT_FAIL_ERRNO(err, "no-process", "cannot make a socket");
-
-	pid_t pid = xt_child_fork(SIGKILL);
-	if (pid == 0) {
-		xt_close_all_but(&ends[1], 1);
-		_exit(run(context, paths, count, &(struct xt_reader_side){ ends[1] }));
-	}
-	xt_close(&ends[1]);
-	if (pid < 0) {
-		xt_close(&ends[0]);
+	if (pid < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot start a process");
+	if (pid == 0) {
+		xt_signals_survive_writes();
+		_exit(run(context, paths, count, &(struct xt_reader_side){ socket }));
 	}
-	*reader = (struct xt_reader){ XT_READER_OPENING, pid, ends[0], .notes = json_array() };
+	*reader = (struct xt_reader){ XT_READER_OPENING, pid, socket, .notes = json_array() };
 	return 0;
 }
 

@@ -1,13 +1,12 @@
 #include "dom0/view/stop.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
+#include "formats/base/signals.h"
 
 /* Returns 0, or -1 with errno set. With no events asked for, epoll reports only a closed end. */
 static int watch_output(const struct xt_view_stop *stop, int fd)
@@ -34,30 +33,13 @@ static int watch_connection(const struct xt_view_stop *stop)
 		       : 0;
 }
 
-static void ignore_signal(int number)
-{
-	(void)number;
-}
-
 int xt_view_stop_open(struct xt_view_stop *stop, struct xt_error *err)
 {
-	struct sigaction hangup;
-	bool is_under_nohup = sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN;
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	if (!is_under_nohup)
-		sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	/* A note that nobody reads must not kill us. Unlike SIG_IGN, this does not pass an exec. */
-	signal(SIGPIPE, ignore_signal);
-
-	*stop = (struct xt_view_stop){ epoll_create1(EPOLL_CLOEXEC),
-				       signalfd(-1, &signals, SFD_CLOEXEC) };
+	*stop = (struct xt_view_stop){ epoll_create1(EPOLL_CLOEXEC), xt_signals_take(0, err) };
+	if (stop->signals < 0)
+		return stop->signals;
 	if (epoll_ctl(stop->fd, EPOLL_CTL_ADD, stop->signals, &(struct epoll_event){ EPOLLIN }) ||
-	    (!is_under_nohup && watch_connection(stop)))
+	    (!xt_is_under_nohup() && watch_connection(stop)))
 		return XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals");
 	return 0;
 }

@@ -1,12 +1,13 @@
 #include "dom0/view/task.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dom0/view/child.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 #include "formats/base/text.h"
 
 #define MAX_ANSWER_BYTES (8 * XT_MIB)
@@ -17,7 +18,26 @@
 enum {
 	OUT,
 	ERR,
+	NICENESS = 10,
 };
+
+static int yield_to_others(const void *context)
+{
+	(void)context;
+	setpriority(PRIO_PROCESS, 0, NICENESS);
+	return 0;
+}
+
+pid_t xt_task_spawn(const char *const *words, const int outputs[XT_TASK_FDS], bool is_nice)
+{
+	/* Ctrl-C is for the server, which ends its children in their order. */
+	return xt_spawn(
+		&(struct xt_spawn){ .death_signal = SIGTERM,
+				    .has_own_session = true,
+				    .placed = XT_FDS(XT_DEV_NULL, outputs[OUT], outputs[ERR]),
+				    .prepare = is_nice ? yield_to_others : NULL },
+		XT_THIS_PROGRAM, words);
+}
 
 static int open_outputs(struct xt_task *task, int theirs[XT_TASK_FDS], struct xt_error *err)
 {
@@ -60,7 +80,7 @@ int xt_task_run(struct xt_task *task, const char *const *words, enum xt_task_man
 	*task = (struct xt_task){ manner, .fds = { -1, -1 } };
 
 	int result = open_outputs(task, theirs, err);
-	if (result == 0 && (task->pid = xt_child_run(words, theirs, manner == XT_TASK_READS)) < 0)
+	if (result == 0 && (task->pid = xt_task_spawn(words, theirs, manner == XT_TASK_READS)) < 0)
 		result = XT_FAIL_ERRNO(err, "busy", "cannot start a process");
 	return end_start(task, theirs, result);
 }

@@ -29,6 +29,9 @@ struct xt_task {
 	bool is_too_long;
 };
 
+/* Run this program with @words, as a child that does not outlive us. Returns its id, or -1. */
+pid_t xt_task_spawn(const char *const *words, const int outputs[XT_TASK_FDS], bool is_nice);
+
 /* After a failure there is nothing to release. */
 int xt_task_ask(struct xt_task *task, const struct xt_reader *reader,
 		const struct xt_question *question, struct xt_error *err);

@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "dom0/session/session.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 #define PROGRESS_INTERVAL_NS XT_NS_PER_S
 
@@ -55,11 +55,6 @@ static int serve(int socket, struct xt_session_options options, struct xt_log *l
 
 	options.crash_saved = notify_crash;
 	options.crash_context = &socket;
-
-	/* Ctrl-C is for the parent, which must stop the nodes first. */
-	setpgid(0, 0);
-	signal(SIGTTOU, SIG_IGN);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (recv(socket, &order, 1, 0) != 1)
 		return EXIT_SUCCESS;
 	return xt_session_run(&options, &hooks, log) ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -69,22 +64,22 @@ int xt_capture_child_fork(struct xt_capture_child *capture_child,
 			  const struct xt_session_options *options, struct xt_log *log,
 			  struct xt_error *err)
 {
-	int ends[2];
+	static const struct xt_spawn how = {
+		.death_signal = SIGTERM,
+		.has_own_group =
+			true, /* Ctrl-C is for the parent, which must stop the nodes first */
+		.keeps_all_fds = true,
+		.keeps_signals = true,
+		.ignored = XT_SIGNAL(SIGTTOU),
+	};
+	int socket = -1;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+	pid_t pid = xt_fork_connected(&how, &socket);
+	if (pid < 0)
 		return XT_FAIL_ERRNO(err, "no-collector", "cannot start the hypervisor's capture");
-
-	pid_t pid = fork();
-	if (pid == 0) {
-		close(ends[0]);
-		_exit(serve(ends[1], *options, log));
-	}
-	xt_close(&ends[1]);
-	if (pid < 0) {
-		xt_close(&ends[0]);
-		return XT_FAIL_ERRNO(err, "no-collector", "cannot start the hypervisor's capture");
-	}
-	*capture_child = (struct xt_capture_child){ pid, ends[0] };
+	if (pid == 0)
+		_exit(serve(socket, *options, log));
+	*capture_child = (struct xt_capture_child){ pid, socket };
 	return 0;
 }
 

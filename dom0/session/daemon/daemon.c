@@ -45,8 +45,6 @@ struct xt_daemon {
 
 static int take_signals(struct xt_daemon *daemon, struct xt_error *err)
 {
-	/* If our parent had it ignored, the kernel would reap our children for us. */
-	signal(SIGCHLD, SIG_DFL);
 	daemon->signals = xt_take_signals(SIGCHLD, err);
 	return daemon->signals < 0 ? daemon->signals : 0;
 }

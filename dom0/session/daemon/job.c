@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,12 +11,11 @@
 
 #include "dom0/session/daemon/proto.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
-#define THIS_PROGRAM "/proc/self/exe"
 #define MESSAGE_PREFIX "xentrail: "
 
 enum {
-	READY_FD = 3,
 	READ_BYTES = 16 * 1024,
 	/* A client that takes nothing for this long is dropped, so that the others are served. */
 	CLIENT_TIMEOUT_S = 2,
@@ -86,37 +84,24 @@ static void run_this_program(char *const *argv)
 	struct stat running;
 	struct stat named;
 
-	if (realpath(THIS_PROGRAM, path) && stat(path, &named) == 0 &&
-	    stat(THIS_PROGRAM, &running) == 0 && named.st_dev == running.st_dev &&
+	if (realpath(XT_THIS_PROGRAM, path) && stat(path, &named) == 0 &&
+	    stat(XT_THIS_PROGRAM, &running) == 0 && named.st_dev == running.st_dev &&
 	    named.st_ino == running.st_ino)
 		execv(path, argv);
-	execv(THIS_PROGRAM, argv);
+	execv(XT_THIS_PROGRAM, argv);
 }
 
-static bool arrange_files(struct ends ends)
-{
-	int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	return dup2(nowhere, STDIN_FILENO) >= 0 && dup2(nowhere, STDOUT_FILENO) >= 0 &&
-	       dup2(ends.messages, STDERR_FILENO) >= 0 && dup2(ends.ready, READY_FD) >= 0 &&
-	       fcntl(READY_FD, F_SETFD, 0) == 0;
-}
-
-static _Noreturn void become_session(const char *dir, char *const *argv, struct ends ends,
-				     pid_t daemon)
+/* Not xt_spawn(), since the daemon must not wait for a folder that hangs. */
+static pid_t fork_session(const char *dir, char *const *argv, struct ends ends)
 {
 	struct xt_error err;
-	sigset_t none;
+	pid_t pid = xt_fork(&(struct xt_spawn){
+		.death_signal = SIGTERM,
+		.has_own_session = true,
+		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, ends.messages, ends.ready) });
 
-	signal(SIGINT, SIG_DFL);
-	signal(SIGTERM, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	/* The daemon may have died before the request to be told of that. */
-	if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) || getppid() != daemon ||
-	    !arrange_files(ends))
-		_exit(EXIT_FAILURE);
-
+	if (pid)
+		return pid;
 	if (chdir(dir)) {
 		xt_error_set_errno(&err, "cannot-open", "the daemon cannot enter %s", dir);
 	} else {
@@ -143,7 +128,6 @@ static int spawn(struct xt_job *job, const struct xt_daemon_request *order, stru
 {
 	const char *const first[] = { "xentrail", order->command, "--ready-file=/proc/self/fd/3" };
 	struct ends ends = { -1, -1 };
-	pid_t daemon = getpid();
 	pid_t pid = -1;
 
 	const char **argv = calloc(XT_COUNT(first) + order->count + 1, sizeof(*argv));
@@ -155,9 +139,7 @@ static int spawn(struct xt_job *job, const struct xt_daemon_request *order, stru
 
 	if (create_pipe(&job->fds[XT_JOB_MESSAGES], &ends.messages) &&
 	    create_pipe(&job->fds[XT_JOB_READY], &ends.ready))
-		pid = fork();
-	if (pid == 0)
-		become_session(order->dir, (char *const *)argv, ends, daemon);
+		pid = fork_session(order->dir, (char *const *)argv, ends);
 	xt_close(&ends.messages);
 	xt_close(&ends.ready);
 	free(argv);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include "dom0/session/process.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 #include "formats/base/words.h"
 
 #define BUSY_POLL_NS (100 * XT_NS_PER_MS)
@@ -86,21 +86,9 @@ static int take_word(struct helper *helper, const struct xt_ssh_channel_letter *
 	return helper->words.oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static void become_capture(const struct helper *helper, const int ends[OUTPUTS])
+static int enter_store(const void *store)
 {
-	sigset_t none;
-
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	if (fchdir(helper->store.data) || dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) < 0)
-		_exit(1);
-	/* Each end is above these, since the store's descriptors came before it. */
-	for (int i = 0; i < OUTPUTS; i++)
-		dup2(ends[i], STDOUT_FILENO + i);
-	closefrom(STDOUT_FILENO + OUTPUTS);
-	execv("/proc/self/exe", helper->words.list);
-	_exit(127);
+	return fchdir(((const struct xt_store *)store)->data);
 }
 
 static int begin_capture(struct helper *helper, const struct xt_ssh_channel_letter *letter,
@@ -123,9 +111,14 @@ static int begin_capture(struct helper *helper, const struct xt_ssh_channel_lett
 	for (int i = 0; i < OUTPUTS; i++)
 		has_pipes &= (ends[i] = xt_line_reader_open(&helper->outputs[i])) >= 0;
 
-	pid_t pid = has_pipes ? fork() : -1;
-	if (pid == 0)
-		become_capture(helper, ends);
+	const struct xt_spawn how = {
+		.death_signal = SIGTERM,
+		.placed = XT_FDS(XT_DEV_NULL, ends[PRINTED], ends[SAID], ends[READY]),
+		.prepare = enter_store,
+		.context = &helper->store,
+	};
+	pid_t pid =
+		has_pipes ? xt_spawn(&how, XT_THIS_PROGRAM, (const char **)helper->words.list) : -1;
 	for (int i = 0; i < OUTPUTS; i++)
 		xt_close(&ends[i]);
 	if (pid < 0)
@@ -161,7 +154,7 @@ static void reap_capture(struct helper *helper)
 	if (!helper->capture || waitpid(helper->capture, &how, WNOHANG) != helper->capture)
 		return;
 
-	int status = WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how);
+	int status = xt_shell_status(how);
 	helper->capture = 0;
 	for (int i = 0; i < OUTPUTS; i++)
 		xt_line_reader_close(&helper->outputs[i]);

@@ -2,40 +2,32 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 enum {
 	/* Fewer and longer turns, when copying. */
 	PIPE_BYTES = 1024 * 1024,
 };
 
-static void become_ssh(const char *host, const int ends[3])
+static pid_t spawn_ssh(const char *host, int in, int out, int errors)
 {
-	const int signals[] = { SIGINT, SIGQUIT, SIGHUP };
-	sigset_t blocked;
+	const struct xt_spawn how = {
+		.death_signal = SIGTERM,
+		.placed = XT_FDS(in, out, errors),
+		/*
+		 * It stays on our terminal, to ask for a password, but Ctrl-C is only for us.
+		 * Ignoring it is not enough, since the client of a ControlMaster sets handlers. Nor
+		 * is blocking it, since a shell on the way to a ProxyCommand may clear the mask.
+		 */
+		.ignored = XT_SIGNAL(SIGINT) | XT_SIGNAL(SIGQUIT) | XT_SIGNAL(SIGHUP),
+	};
 
-	/*
-	 * It stays on our terminal, to ask for a password; but Ctrl-C is only for us. To ignore it
-	 * is not enough, since the client of a ControlMaster sets handlers of its own. Nor is
-	 * blocking it, since a shell on the way to a ProxyCommand may clear the mask.
-	 */
-	sigemptyset(&blocked);
-	for (size_t i = 0; i < XT_COUNT(signals); i++) {
-		signal(signals[i], SIG_IGN);
-		sigaddset(&blocked, signals[i]);
-	}
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	sigprocmask(SIG_SETMASK, &blocked, NULL);
-	for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
-		dup2(ends[i], i);
-	execlp("ssh", "ssh", "-T", "--", host, "xentrail", "envoy", NULL);
-	dprintf(STDERR_FILENO, "cannot run ssh: %s\n", strerror(errno));
-	_exit(127);
+	return xt_spawn(&how, "ssh",
+			(const char *[]){ "ssh", "-T", "--", host, "xentrail", "envoy", NULL });
 }
 
 pid_t xt_ssh_dial(const char *host, struct xt_ssh_channel *channel,
@@ -44,11 +36,9 @@ pid_t xt_ssh_dial(const char *host, struct xt_ssh_channel *channel,
 	int to[2] = { -1, -1 };
 	int from[2] = { -1, -1 };
 	int errors = xt_line_reader_open(complaints);
-	pid_t pid = errors < 0 || pipe2(to, O_CLOEXEC) || pipe2(from, O_CLOEXEC) ? -1 : fork();
-
-	if (pid == 0)
-		become_ssh(host, (int[]){ to[0], from[1], errors });
-
+	pid_t pid = errors < 0 || pipe2(to, O_CLOEXEC) || pipe2(from, O_CLOEXEC)
+			    ? -1
+			    : spawn_ssh(host, to[0], from[1], errors);
 	int failure = errno;
 	xt_close(&to[0]);
 	xt_close(&from[1]);

@@ -13,6 +13,7 @@
 
 #include "formats/base/buffer.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 #include "formats/base/units.h"
 
 #define TEMPLATE "%s/xentrail-XXXXXX"
@@ -90,39 +91,30 @@ static void remove_tree(const char *dir)
 	nftw(dir, remove_entry, OPEN_DIRS, FTW_DEPTH | FTW_PHYS);
 }
 
-/* It has its signals blocked, and leaves our process group, so that what ends us spares it. */
-static _Noreturn void clean_afterwards(const char *dir, int from_parent)
-{
-	char unused;
-
-	setsid();
-	dup2(from_parent, STDIN_FILENO);
-	closefrom(STDOUT_FILENO);
-	while (read(STDIN_FILENO, &unused, 1) < 0 && errno == EINTR)
-		continue;
-	remove_tree(dir);
-	_exit(0);
-}
-
 /* Returns 0, or -1 with errno set. */
 static int make_dir(struct xt_scratch *scratch, char *dir)
 {
-	int ends[2];
+	/* The cleaner keeps all signals blocked and leaves our session, so what ends us spares it.
+	 */
+	static const struct xt_spawn cleaner = {
+		.has_own_session = true,
+		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL),
+		.keeps_signals = true,
+	};
+	char unused;
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+	if (!mkdtemp(dir))
 		return -1;
-
-	bool is_made = mkdtemp(dir);
-	scratch->cleaner = is_made ? fork() : -1;
-	if (scratch->cleaner == 0)
-		clean_afterwards(dir, ends[0]);
-	xt_close(&ends[0]);
-	scratch->cleaner_socket = ends[1];
+	scratch->cleaner = xt_fork_connected(&cleaner, &scratch->cleaner_socket);
+	if (scratch->cleaner == 0) {
+		while (read(scratch->cleaner_socket, &unused, 1) < 0 && errno == EINTR)
+			continue;
+		remove_tree(dir);
+		_exit(0);
+	}
 	if (scratch->cleaner > 0)
 		return 0;
-	xt_close(&scratch->cleaner_socket);
-	if (is_made)
-		rmdir(dir);
+	rmdir(dir);
 	return -1;
 }
 
