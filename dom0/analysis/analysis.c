@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/analysis_run.h"
-#include "dom0/trace/initial_state.h"
 #include "formats/base/units.h"
 
 /* With no known rate, a silence is measured as if the clock ran at this one. */
@@ -19,11 +18,10 @@ static uint64_t find_least_silence(uint32_t khz)
 	return khz ?: SILENCE_KHZ;
 }
 
-static struct xtp_stay make_stay(const struct xt_host_state *host_state,
-				 const struct xt_interval *interval)
+static struct xtp_stay make_stay(const struct xt_interval *interval)
 {
 	return (struct xtp_stay){
-		.who = { host_state->host, interval->who.domain, interval->who.vcpu },
+		.who = { interval->host, interval->who.domain, interval->who.vcpu },
 		.cpu = interval->cpu,
 		.state = (enum xtp_state)interval->state,
 		.before = (enum xtp_state)interval->before,
@@ -31,8 +29,7 @@ static struct xtp_stay make_stay(const struct xt_host_state *host_state,
 		.from = interval->from_time,
 		.to = interval->to_time,
 		.began = interval->began_time,
-		.ended_by = { host_state->host, interval->ended_by.domain,
-			      interval->ended_by.vcpu },
+		.ended_by = { interval->host, interval->ended_by.domain, interval->ended_by.vcpu },
 		.ending_cpu = interval->ending_cpu,
 		.is_absent = interval->is_absent,
 		.borders_absence = interval->borders_absence,
@@ -41,10 +38,10 @@ static struct xtp_stay make_stay(const struct xt_host_state *host_state,
 
 static void on_interval(void *context, const struct xt_interval *interval)
 {
-	struct xt_host_state *host_state = context;
-	const struct xtp_stay stay = make_stay(host_state, interval);
+	struct xt_analysis_run *pass = context;
+	const struct xtp_stay stay = make_stay(interval);
 
-	EACH_INSTANCE (instance, host_state->pass) {
+	EACH_INSTANCE (instance, pass) {
 		if (instance->plugin->stay && instance->has_begun)
 			instance->plugin->stay(&instance->run, &stay);
 	}
@@ -52,10 +49,10 @@ static void on_interval(void *context, const struct xt_interval *interval)
 
 static void on_entry(void *context, const struct xt_interval *interval)
 {
-	struct xt_host_state *host_state = context;
-	const struct xtp_stay stay = make_stay(host_state, interval);
+	struct xt_analysis_run *pass = context;
+	const struct xtp_stay stay = make_stay(interval);
 
-	EACH_INSTANCE (instance, host_state->pass) {
+	EACH_INSTANCE (instance, pass) {
 		if (instance->plugin->enter && instance->has_begun)
 			instance->plugin->enter(&instance->run, &stay);
 	}
@@ -113,7 +110,7 @@ static void notify_what_goes_on(struct xt_host_state *host_state)
 			notify_gap(host_state, host->cpus[i], trace->from, true);
 	}
 	notify_silence(host_state, trace->from);
-	xt_tracker_repeat_entries(host_state->tracker);
+	xt_tracker_repeat_entries(host_state->pass->cursor->hosts[host_state->host].tracker);
 }
 
 static void measure_span(struct xt_host_state *host_state)
@@ -139,7 +136,7 @@ static void begin_range(struct xt_analysis_run *pass, uint64_t from)
 	uint64_t length = pass->request->interval_cycles ?: UINT64_MAX;
 
 	pass->trace.from = from;
-	pass->trace.to = from + xt_min(length, trace->to_time - from);
+	pass->trace.to = from + xt_min(length, pass->cursor->range.to_time - from);
 	pass->plain_cycles =
 		pass->cursor->filter_count || trace->run_count ? 0 : pass->trace.to - from;
 	for (size_t i = 0; i < trace->host_count; i++)
@@ -211,9 +208,8 @@ static void end_range(struct xt_analysis_run *pass)
 static void reach(struct xt_analysis_run *pass, uint64_t time)
 {
 	while (!pass->has_failed && time >= pass->trace.to &&
-	       pass->trace.to < pass->cursor->trace->to_time) {
-		for (size_t i = 0; i < pass->trace.host_count; i++)
-			xt_tracker_advance(pass->host_states[i].tracker, pass->trace.to);
+	       pass->trace.to < pass->cursor->range.to_time) {
+		xt_cursor_advance(pass->cursor, pass->trace.to);
 		end_range(pass);
 		begin_range(pass, pass->trace.to);
 	}
@@ -234,19 +230,17 @@ static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 		return;
 	}
 	if (event->record[0] & TRACKED_CLASSES)
-		xt_tracker_follow(host_state->tracker, event);
+		xt_cursor_follow(cursor, event);
 	if (event->kind != XT_EVENT_IS_RECORD && event->node) {
 		xt_analysis_run_on_node_gap(pass, event);
 	} else if (event->kind != XT_EVENT_IS_RECORD) {
 		host_state->open_gaps[event->cpu] += event->kind == XT_EVENT_BEGINS_GAP ? 1 : -1;
 		notify_gap(host_state, event->cpu, event->time, event->kind == XT_EVENT_BEGINS_GAP);
 	}
-	if (!xt_event_is_recorded(event) || event->time < cursor->trace->from_time)
+	if (!xt_event_is_recorded(event) || event->time < cursor->range.from_time)
 		return;
 
 	bool is_chosen = !cursor->filter_count || xt_cursor_has_event(cursor, event);
-	if (is_chosen && host_state->matched)
-		xt_vcpu_table_enter(host_state->matched, event->running, &cursor->oom);
 	if (event->node)
 		xt_router_deliver_from_node(pass->router, event, is_chosen);
 	else
@@ -318,29 +312,23 @@ static struct xtp_host describe_host(const struct xt_trace *trace,
 	return told;
 }
 
-static bool host_state_host(struct xt_analysis_run *pass, uint16_t number)
+static bool begin_host(struct xt_analysis_run *pass, uint16_t number)
 {
 	const struct xt_trace *trace = pass->cursor->trace;
 	const struct xt_traced_host *host = &trace->hosts[number];
 	struct xt_host_state *host_state = &pass->host_states[number];
 	uint16_t *cpus =
 		xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->all_cpus), sizeof(*cpus));
-	bool matches_events = xt_cursor_needs_events(pass->cursor);
 
 	*host_state = (struct xt_host_state){
 		.pass = pass,
 		.host = number,
-		.tracker = xt_tracker_create(&host->coverage, on_interval, host_state),
-		.matched = matches_events ? xt_arena_allocate(&pass->arena, 1,
-							      sizeof(*host_state->matched))
-					  : NULL,
 		.silent_until = xt_arena_allocate(&pass->arena, XT_MAX_CPUS,
 						  sizeof(*host_state->silent_until)),
 		.open_gaps = xt_arena_allocate(&pass->arena, XT_MAX_CPUS,
 					       sizeof(*host_state->open_gaps)),
 	};
-	if (!cpus || !host_state->tracker || (matches_events && !host_state->matched) ||
-	    !host_state->silent_until || !host_state->open_gaps)
+	if (!cpus || !host_state->silent_until || !host_state->open_gaps)
 		return false;
 
 	struct xtp_host *told = &host_state->told;
@@ -351,12 +339,11 @@ static bool host_state_host(struct xt_analysis_run *pass, uint16_t number)
 		cpus[told->cpu_count++] = cpu;
 	EACH_INSTANCE (instance, pass) {
 		if (instance->plugin->enter)
-			xt_tracker_notify_entries(host_state->tracker, on_entry);
+			xt_tracker_notify_entries(pass->cursor->hosts[number].tracker, on_entry);
 	}
 	mark_silent_cpus(host_state, host);
-	xt_foresee(host, pass->request->interval_cycles || trace->to_time < trace->end_time,
-		   host_state->tracker);
-	warn_of_reused_ids(trace, host);
+	if (!pass->request->is_quiet)
+		warn_of_reused_ids(trace, host);
 	return true;
 }
 
@@ -387,11 +374,14 @@ static bool prepare(struct xt_analysis_run *pass)
 	pass->host_states =
 		xt_arena_allocate(&pass->arena, trace->host_count, sizeof(*pass->host_states));
 	pass->router = xt_router_create(pass);
-	if (!hosts || !pass->host_states || !pass->router || !xt_analysis_run_describe_nodes(pass))
+	if (!hosts || !pass->host_states || !pass->router ||
+	    !xt_analysis_run_describe_nodes(pass) ||
+	    xt_cursor_track(pass->cursor, pass->request->interval_cycles, on_interval, pass,
+			    pass->err))
 		return false;
 	for (size_t i = 0; i < trace->host_count; i++) {
 		hosts[i] = &pass->host_states[i].told;
-		if (!host_state_host(pass, i))
+		if (!begin_host(pass, i))
 			return false;
 	}
 	return true;
@@ -406,15 +396,13 @@ static void finish(struct xt_analysis_run *pass)
 	EACH_INSTANCE (instance, pass) {
 		follows_states |= instance->plugin->stay != NULL && !instance->plugin->wants;
 	}
-	reach(pass, trace->to_time);
-	for (size_t i = 0; !pass->has_failed && i < trace->host_count; i++) {
-		struct xt_state_stats stats;
-
-		pass->results.oom |= xt_tracker_finish(pass->host_states[i].tracker, &stats) != 0;
-		if (follows_states)
-			xt_state_stats_explain(trace, &trace->hosts[i], &stats);
-	}
-	if (pass->has_failed)
+	reach(pass, pass->cursor->range.to_time);
+	for (size_t i = 0; !pass->has_failed && i < trace->host_count; i++)
+		pass->has_failed |=
+			xt_cursor_finish_host(pass->cursor, i,
+					      follows_states && !pass->request->is_quiet,
+					      pass->err) != 0;
+	if (pass->has_failed || pass->request->is_quiet)
 		return;
 	xt_trace_explain_losses(trace, follows_states
 					       ? "the time that this hides is counted as unknown"
@@ -423,45 +411,26 @@ static void finish(struct xt_analysis_run *pass)
 	xt_cursor_explain(pass->cursor, &decode_stats);
 }
 
-static void note_match(void *context, const struct xt_event *event)
-{
-	struct xt_analysis_run *pass = context;
-
-	xt_vcpu_table_enter(pass->host_states[event->host].matched, event->running,
-			    &pass->cursor->oom);
-}
-
-/* A filter on events chooses the vCPUs that ran at any match, so all must be known beforehand. */
-static int choose_vcpus(struct xt_analysis_run *pass)
-{
-	bool follows_states = false;
-
-	EACH_INSTANCE (instance, pass) {
-		follows_states |= instance->plugin->stay != NULL;
-	}
-	if (!follows_states || !xt_cursor_needs_events(pass->cursor))
-		return 0;
-	return xt_cursor_replay(pass->cursor, &(struct xt_listener){ note_match, pass }, pass->err);
-}
-
 static void run(struct xt_analysis_run *pass)
 {
 	const struct xt_trace *trace = pass->cursor->trace;
 	struct xt_interest interest = { .wants_all = xt_cursor_needs_events(pass->cursor),
 					.takes_cpu_order = !pass->request->interval_cycles &&
 							   !xt_cursor_needs_events(pass->cursor) };
+	bool follows_states = false;
 
 	xt_router_mark_interest(pass->router, &interest);
 	EACH_INSTANCE (instance, pass) {
+		follows_states |= instance->plugin->stay != NULL;
 		interest.takes_cpu_order &=
 			!instance->plugin->event || instance->plugin->takes_cpu_order;
 		if (instance->plugin->silence)
 			interest.silence_cycles = find_least_silence(trace->cpu_khz);
 	}
-	pass->has_failed = choose_vcpus(pass);
-	begin_range(pass, xt_min(trace->from_time, trace->to_time));
+	pass->has_failed = follows_states && xt_cursor_choose_vcpus(pass->cursor, pass->err);
+	begin_range(pass, xt_range_start(pass->cursor->range));
 	if (!pass->has_failed &&
-	    xt_trace_replay(trace,
+	    xt_trace_replay(trace, pass->cursor->range,
 			    &(struct xt_listener){ callback, pass, &pass->has_failed, &interest },
 			    pass->err))
 		pass->has_failed = true;
@@ -478,10 +447,7 @@ int xt_analyse(struct xt_cursor *cursor, const struct xt_analysis_request *reque
 		run(&pass);
 	else
 		pass.has_failed = XT_FAIL_MEMORY(err);
-	for (size_t i = 0; pass.host_states && i < cursor->trace->host_count; i++) {
-		xt_tracker_destroy(pass.host_states[i].tracker);
-		xt_vcpu_table_release(pass.host_states[i].matched);
-	}
+	xt_cursor_stop_tracking(cursor);
 	xt_router_destroy(pass.router);
 	free(pass.node_gaps);
 	xt_buffer_release(&pass.notes_given);

@@ -25,14 +25,15 @@ struct xt_analysis_request {
 	struct xt_symbol_file *symbol_files;
 	size_t symbol_file_count;
 	const char *origin; /* if not NULL, the plugins' notes begin with it */
+	bool is_quiet;	    /* it is a step of another answer, which says what could not be known */
 
 	/* Called for the range, or for each interval. It may xt_results_move() them. */
 	int (*deliver)(void *context, struct xt_results *results, struct xt_error *err);
 	void *context;
 };
 
-/* Whether some plugin wants events of the trace's nodes, at whatever time. */
-bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins, const struct xt_trace *trace,
+/* Whether some plugin wants events of the nodes that @schemas describe, at whatever time. */
+bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins,
 			       const struct xt_schema_registry *schemas);
 
 /* The request's context, for a plugin that its caller has made for itself. */

@@ -19,10 +19,7 @@ struct xt_host_state {
 	struct xt_analysis_run *pass;
 	uint16_t host;
 	struct xtp_host told;
-	struct xt_tracker *tracker;
-	struct xt_vcpu_table
-		*matched;	/* those that ran at a matching event, if the filters ask that */
-	uint64_t *silent_until; /* by CPU */
+	uint64_t *silent_until;	    /* by CPU */
 	uint64_t *last_change_tscs; /* by domain, once a plugin has asked */
 	uint64_t silence_end;
 	uint32_t *open_gaps; /* by CPU */
@@ -54,11 +51,6 @@ void xt_analysis_run_on_node_gap(struct xt_analysis_run *pass, const struct xt_e
 
 /* Tell a new range's plugins of the nodes' gaps that go on into it. */
 void xt_analysis_run_notify_node_gaps(struct xt_analysis_run *pass);
-
-static inline bool xt_plugin_knows_nodes(const struct xtp_plugin *plugin)
-{
-	return plugin->size > offsetof(struct xtp_plugin, node_gap);
-}
 
 /* The first of its wants that an event of that name fits, or NULL. */
 const struct xtp_want *xt_plugin_find_want(const struct xtp_plugin *plugin, const char *name);

@@ -34,12 +34,8 @@ static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 	struct xt_analysis_run *pass = pass_of(run);
 	struct xt_vcpu_id vcpu = { who.domain, who.vcpu };
 
-	if (who.host >= pass->trace.host_count)
-		return false;
-
-	struct xt_vcpu_table *matched = pass->host_states[who.host].matched;
-	return matched ? xt_vcpu_table_has(matched, vcpu)
-		       : xt_cursor_has_vcpu(pass->cursor, who.host, vcpu, UINT64_MAX);
+	return who.host < pass->trace.host_count &&
+	       xt_cursor_has_vcpu(pass->cursor, who.host, vcpu, UINT64_MAX);
 }
 
 /* It releases @text. */

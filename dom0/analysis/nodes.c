@@ -21,14 +21,13 @@ static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_schem
 	return false;
 }
 
-bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins, const struct xt_trace *trace,
+bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins,
 			       const struct xt_schema_registry *schemas)
 {
-	for (size_t i = 0; trace->run_count && i < plugins->count; i++) {
+	for (size_t i = 0; i < plugins->count; i++) {
 		const struct xtp_plugin *plugin = &plugins->plugins[i].definition;
 
-		if (xt_plugin_knows_nodes(plugin) && !plugin->keeps_to_xen &&
-		    wants_a_class(plugin, schemas))
+		if (!plugin->keeps_to_xen && wants_a_class(plugin, schemas))
 			return true;
 	}
 	return false;

@@ -133,10 +133,7 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 	route->type_ref = *xt_event_decoder_find(&router->event_decoder, event);
 	for (size_t i = 0; i < pass->instance_count; i++) {
 		const struct xtp_plugin *plugin = pass->instances[i].plugin;
-		const struct xtp_want *want =
-			!event->node || xt_plugin_knows_nodes(plugin)
-				? xt_plugin_find_want(plugin, route->type_ref.name)
-				: NULL;
+		const struct xtp_want *want = xt_plugin_find_want(plugin, route->type_ref.name);
 		struct subscriber *subscriber =
 			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber))
 			     : NULL;

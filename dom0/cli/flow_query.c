@@ -221,7 +221,7 @@ static int find_slowest(struct xt_cursor *cursor, struct xt_message *message, st
 	if (result == 0 && !totals.slowest.count)
 		result = XT_FAIL(
 			err, ENOENT, "no-messages", "%s",
-			cursor->trace->from_time || cursor->trace->to_time < cursor->trace->end_time
+			xt_cursor_has_range(cursor)
 				? "no message has an end in that range; `xentrail flows` lists some"
 				: "no message has both its ends in the trace; record both nodes");
 	if (result == 0)

@@ -107,7 +107,7 @@ static int sum_up(struct request *request, struct xt_cursor *cursor, struct xt_e
 	int result = xt_totals_gather(&totals, cursor, err);
 	xt_reading_end_progress(&request->reading);
 	if (result == 0 &&
-	    (request->reading.as_json ? xt_flows_print_json(trace, &totals)
+	    (request->reading.as_json ? xt_flows_print_json(cursor, &totals)
 				      : xt_flows_print_text(trace, &totals, request->top)))
 		result = XT_FAIL_MEMORY(err);
 	if (result == 0) {

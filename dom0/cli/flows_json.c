@@ -116,13 +116,14 @@ static json_t *make_connection(struct xt_json *json, const struct xt_trace *trac
 	return object;
 }
 
-int xt_flows_print_json(const struct xt_trace *trace, struct xt_totals *totals)
+int xt_flows_print_json(const struct xt_cursor *cursor, struct xt_totals *totals)
 {
+	const struct xt_trace *trace = cursor->trace;
 	struct xt_json json = { 0 };
 	json_t *root = json_object();
 	const void *row;
 
-	xt_reading_set_basics(&json, root, trace);
+	xt_reading_set_basics(&json, root, trace, xt_range_cycles(cursor->range));
 	xt_json_set(&json, root, "lost_events", xt_json_count(trace->node_counts.tally.lost));
 	xt_flows_set_summary(&json, root, trace, totals);
 

@@ -5,7 +5,7 @@
 #include "dom0/render/json.h"
 
 int xt_flows_print_text(const struct xt_trace *trace, struct xt_totals *totals, size_t top);
-int xt_flows_print_json(const struct xt_trace *trace, struct xt_totals *totals);
+int xt_flows_print_json(const struct xt_cursor *cursor, struct xt_totals *totals);
 
 /* Their first part: what is linked and what is not, and the receives that precede their sends. */
 int xt_flows_print_summary(const struct xt_trace *trace, const struct xt_totals *totals);

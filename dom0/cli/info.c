@@ -157,9 +157,10 @@ static void add_measurements(struct xt_table *table, const struct xt_cursor *cur
 	xt_table_add(table, "%s", cpus.len ? xt_buffer_borrow_text(&cpus) : "none");
 	xt_buffer_release(&cpus);
 	xt_table_add(table, "Length");
-	xt_table_add(table, "%s%s%s", xt_format_cycles(xt_trace_cycles(trace), trace->cpu_khz).text,
-		     xt_trace_has_range(trace) ? " of " : "",
-		     xt_trace_has_range(trace)
+	xt_table_add(table, "%s%s%s",
+		     xt_format_cycles(xt_range_cycles(cursor->range), trace->cpu_khz).text,
+		     xt_cursor_has_range(cursor) ? " of " : "",
+		     xt_cursor_has_range(cursor)
 			     ? xt_format_cycles(trace->end_time, trace->cpu_khz).text
 			     : "");
 }
@@ -347,7 +348,7 @@ static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct x
 	if (result == 0 && contents.traffic)
 		result = xt_totals_gather(&traffic, cursor, err);
 	xt_reading_end_progress(reading);
-	if (result == 0 && (reading->as_json ? xt_info_print_json(cursor->trace, contents.records,
+	if (result == 0 && (reading->as_json ? xt_info_print_json(cursor, contents.records,
 								  &contents.cpus, contents.traffic)
 					     : print_text(cursor, &contents)))
 		result = XT_FAIL_MEMORY(err);

@@ -85,15 +85,16 @@ static void add_capture(struct xt_json *json, json_t *list, const struct xt_trac
 	set_single_items(json, object, &capture->scan.description);
 }
 
-int xt_info_print_json(const struct xt_trace *trace, uint64_t records, const struct xt_cpuset *cpus,
-		       const struct xt_totals *traffic)
+int xt_info_print_json(const struct xt_cursor *cursor, uint64_t records,
+		       const struct xt_cpuset *cpus, const struct xt_totals *traffic)
 {
+	const struct xt_trace *trace = cursor->trace;
 	struct xt_json json = { 0 };
 	json_t *root = json_object();
 
 	xt_json_set(&json, root, "records", xt_json_count(records));
 	set_cpus(&json, root, cpus);
-	xt_reading_set_basics(&json, root, trace);
+	xt_reading_set_basics(&json, root, trace, xt_range_cycles(cursor->range));
 	set_vendor(&json, root, trace->hosts);
 	set_single_items(&json, root, &trace->hosts->segments->capture->scan.description);
 	set_item_list(&json, root, "domains", trace, "domain");

@@ -25,7 +25,6 @@ enum {
 /* What is made from the options. */
 struct resources {
 	struct xt_schema_registry schemas;
-	struct xt_filter **filters;
 	struct xt_scratch scratch;
 	struct xt_inputs inputs;
 	struct xt_trace_options options;
@@ -227,19 +226,18 @@ static int compile(struct xt_reading *reading, struct resources *resources)
 	struct xt_error err;
 	size_t fault_at = 0;
 
-	resources->filters = calloc(reading->filters.count + 1, sizeof(struct xt_filter *));
-	int result =
-		!resources->filters || xt_schema_registry_add(&resources->schemas, &xt_xen_events)
-			? XT_FAIL_MEMORY(&err)
-			: gather_inputs(reading, resources, &err);
+	resources->cursor.schemas = &resources->schemas;
+
+	int result = xt_schema_registry_add(&resources->schemas, &xt_xen_events)
+			     ? XT_FAIL_MEMORY(&err)
+			     : gather_inputs(reading, resources, &err);
 	for (size_t i = 0; result == 0 && i < reading->event_files.count; i++)
 		result = xt_schema_registry_load_file(&resources->schemas,
 						      reading->event_files.list[i], &err);
 	for (size_t i = 0; result == 0 && i < reading->filters.count; i++) {
 		const char *text = reading->filters.list[i];
 
-		result = xt_filter_compile(text, &resources->schemas, &resources->filters[i],
-					   &fault_at, &err);
+		result = xt_cursor_add_filter(&resources->cursor, text, &fault_at, &err);
 		if (result == -EINVAL) {
 			xt_point_at_fault(reading->console, "--filter", text, fault_at, &err);
 			return XT_EXIT_USAGE;
@@ -253,18 +251,16 @@ static int open_and_answer(struct xt_reading *reading, struct resources *resourc
 {
 	const struct xt_inputs *inputs = &resources->inputs;
 
+	if (reading->plugins && xt_plugin_set_spans_nodes(reading->plugins, &resources->schemas))
+		resources->options.scope = XT_SCOPE_XEN_HOSTS;
+	else if (reading->reads_only_xen)
+		resources->options.scope = XT_SCOPE_XEN_TIME;
 	if (xt_trace_open((const char *const *)inputs->xen_paths.list, inputs->xen_paths.count,
 			  &resources->options, &resources->trace, err) ||
-	    xt_trace_set_range(resources->trace, &reading->from, &reading->to, err) ||
-	    (reading->reads_only_xen && xt_trace_keep_xen(resources->trace, err)))
+	    xt_trace_resolve_range(resources->trace, &reading->from, &reading->to,
+				   &resources->cursor.range, err))
 		return -EINVAL;
-	if (reading->reads_only_xen &&
-	    !(reading->plugins &&
-	      xt_plugin_set_spans_nodes(reading->plugins, resources->trace, &resources->schemas)))
-		xt_trace_keep_xen_span(resources->trace);
-	resources->cursor =
-		(struct xt_cursor){ resources->trace, &resources->schemas, resources->filters,
-				    .filter_count = reading->filters.count };
+	resources->cursor.trace = resources->trace;
 	return xt_cursor_prepare(&resources->cursor, err)
 		       ?: answer(reading, &resources->cursor, err);
 }
@@ -294,9 +290,6 @@ int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax, x
 	xt_trace_close(resources.trace);
 	xt_inputs_release(&resources.inputs);
 	xt_scratch_release(&resources.scratch);
-	for (size_t i = 0; resources.filters && i < reading->filters.count; i++)
-		xt_filter_destroy(resources.filters[i]);
-	free(resources.filters);
 	xt_schema_registry_release(&resources.schemas);
 	return status;
 }
@@ -336,9 +329,9 @@ void xt_reading_set_time(struct xt_json *json, json_t *object, const char *name,
 	xt_json_set(json, object, key, xt_json_count(cycles));
 }
 
-void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace)
+void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace,
+			   uint64_t cycles)
 {
-	uint64_t cycles = xt_trace_cycles(trace);
 	uint64_t khz = trace->cpu_khz;
 
 	xt_reading_set_time(json, object, "duration", trace, cycles,

@@ -4,6 +4,7 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/render/json.h"
 #include "dom0/trace/cursor.h"
+#include "dom0/trace/instant.h"
 #include "formats/base/destination.h"
 #include "formats/base/units.h"
 
@@ -91,7 +92,8 @@ void xt_reading_set_time(struct xt_json *json, json_t *object, const char *name,
 
 /* Set the keys that every answer has: the range's length, the clock, and the whole trace's losses.
  */
-void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace);
+void xt_reading_set_basics(struct xt_json *json, json_t *object, const struct xt_trace *trace,
+			   uint64_t cycles);
 
 /* Show @err, and the place @at in the @filter that was given to @option. */
 void xt_point_at_fault(struct xt_console *console, const char *option, const char *filter,

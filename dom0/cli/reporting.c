@@ -137,14 +137,10 @@ static int print_json(const struct xt_reporting *reporting, const struct xt_resu
 	json_t *root = json_object();
 
 	if (trace)
-		xt_reading_set_basics(&json, root, trace);
+		xt_reading_set_basics(&json, root, trace, results->to_time - results->from_time);
 	if (trace && reporting->interval.is_given) {
-		uint64_t cycles = results->to_time - results->from_time;
-
 		xt_reading_set_time(&json, root, "start", trace, results->from_time,
 				    xt_cycles_to_ns(results->from_time, trace->cpu_khz ?: 1));
-		xt_reading_set_time(&json, root, "duration", trace, cycles,
-				    xt_cycles_to_ns(cycles, trace->cpu_khz ?: 1));
 	}
 	if (reporting->kept_basics)
 		json_object_set(root, "traces", reporting->kept_basics);
@@ -210,15 +206,17 @@ static int keep_results(void *context, struct xt_results *results, struct xt_err
 	struct xt_json json = { 0 };
 	json_t *basics = json_object();
 
-	xt_reading_set_basics(&json, basics, results->trace);
+	xt_reading_set_basics(&json, basics, results->trace, results->to_time - results->from_time);
 	xt_results_move(reporting->kept, results);
 	reporting->kept_basics = reporting->kept_basics ?: json_array();
 	return json_array_append_new(reporting->kept_basics, basics) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-static int measure_interval(const struct xt_instant *interval, const struct xt_trace *trace,
+static int measure_interval(const struct xt_instant *interval, const struct xt_cursor *cursor,
 			    uint64_t *cycles, struct xt_error *err)
 {
+	const struct xt_trace *trace = cursor->trace;
+
 	if (!interval->is_given)
 		return 0;
 	if (!interval->is_in_cycles && !trace->cpu_khz)
@@ -227,7 +225,7 @@ static int measure_interval(const struct xt_instant *interval, const struct xt_t
 			"--interval needs the clock rate, which is not known; give --cpu-hz, or a time such as 3000000cycles");
 	*cycles = interval->is_in_cycles ? interval->amount
 					 : xt_ns_to_cycles(interval->amount, trace->cpu_khz);
-	if (xt_trace_cycles(trace) / *cycles >= MAX_INTERVALS)
+	if (xt_range_cycles(cursor->range) / *cycles >= MAX_INTERVALS)
 		return XT_FAIL(
 			err, E2BIG, "limit",
 			"--interval would make more than the limit of %s reports; lengthen it, or give --from and --to",
@@ -307,7 +305,7 @@ int xt_reporting_answer(struct xt_reading *reading, struct xt_cursor *cursor, st
 
 	reporting->cursor = cursor;
 
-	int result = files ? measure_interval(&reporting->interval, cursor->trace,
+	int result = files ? measure_interval(&reporting->interval, cursor,
 					      &request.interval_cycles, err)
 			   : XT_FAIL_MEMORY(err);
 	for (size_t i = 0; result == 0 && i < reporting->symbol_files.count; i++)

@@ -52,7 +52,7 @@ static void write_value(const struct xt_counters *counters, struct counter *coun
 {
 	struct xt_tracks *tracks = counters->tracks;
 
-	if (!counter->has_changed || counter->since_time > tracks->trace->to_time ||
+	if (!counter->has_changed || counter->since_time > tracks->range.to_time ||
 	    (counter->is_written && counter->written_value == counter->value))
 		return;
 
@@ -68,7 +68,7 @@ static void set_value(const struct xt_counters *counters, struct counter *counte
 {
 	if (value == counter->value)
 		return;
-	time = xt_max(time, counters->tracks->trace->from_time);
+	time = xt_max(time, counters->tracks->range.from_time);
 	if (time > counter->since_time)
 		write_value(counters, counter);
 	counter->value = value;

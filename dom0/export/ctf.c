@@ -90,7 +90,7 @@ static struct stream *find_stream(struct exporter *exporter, const struct xt_eve
 	struct xt_intern *numbers = &exporter->stream_numbers;
 	uint16_t unit = event->node ? event->running.vcpu : event->cpu;
 	uint64_t key = (uint64_t)event->node << 32 | (uint64_t)event->host << 16 | unit;
-	uint64_t time = xt_max(event->time, exporter->trace->from_time);
+	uint64_t time = xt_max(event->time, exporter->cursor->range.from_time);
 	uint32_t number = xt_intern_find(numbers, NULL, key);
 
 	if (number)
@@ -131,7 +131,7 @@ static void follow_gap(struct exporter *exporter, const struct xt_event *event)
 		return;
 	}
 	/* A made-up gap that has a count only gives notice of a record that is still to come. */
-	if (event->time < exporter->trace->from_time || (event->is_made_up && loss.count))
+	if (event->time < exporter->cursor->range.from_time || (event->is_made_up && loss.count))
 		return;
 
 	end_packet(exporter, stream, stream->gap_since_time);
@@ -260,7 +260,7 @@ static int run(struct exporter *exporter, struct xt_error *err)
 	begin(exporter);
 
 	int result = xt_trace_replay(
-		exporter->trace,
+		exporter->trace, exporter->cursor->range,
 		&(struct xt_listener){ take_event, exporter, &metadata->has_failed }, err);
 	if (result || exporter->cursor->oom)
 		return result ?: XT_FAIL_MEMORY(err);

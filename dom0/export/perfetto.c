@@ -175,7 +175,7 @@ static void add_run(struct exporter *exporter, const struct cpu *cpu, uint64_t f
 static void hand_over(struct exporter *exporter, struct cpu *cpu, uint64_t time,
 		      struct xt_vcpu_id next, const char *cause)
 {
-	uint64_t from_time = xt_max(cpu->running_since_time, exporter->trace->from_time);
+	uint64_t from_time = xt_max(cpu->running_since_time, exporter->cursor->range.from_time);
 
 	end_exit(exporter, cpu, time, cause);
 	if (xt_is_somebody(cpu->running) && time > from_time &&
@@ -227,7 +227,7 @@ static void begin_gap(struct exporter *exporter, struct cpu *cpu, const struct x
 static void add_gap(struct exporter *exporter, const struct cpu *cpu, uint64_t to_time)
 {
 	struct xt_packets *packets = &exporter->packets;
-	uint64_t from_time = xt_max(cpu->gap_since_time, exporter->trace->from_time);
+	uint64_t from_time = xt_max(cpu->gap_since_time, exporter->cursor->range.from_time);
 
 	if (to_time < from_time)
 		return;
@@ -306,7 +306,7 @@ static void take_event(void *context, const struct xt_event *event)
 	}
 
 	struct cpu *cpu = &exporter->hosts[event->host].cpus[event->cpu];
-	xt_state_intervals_follow(&exporter->intervals, event);
+	xt_cursor_follow(exporter->cursor, event);
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
 		begin_gap(exporter, cpu, event);
 	} else if (event->kind == XT_EVENT_ENDS_GAP) {
@@ -359,7 +359,7 @@ static void mark_ending(struct exporter *exporter, uint16_t number)
 
 	uint32_t track =
 		xt_tracks_find(&exporter->tracks, (struct xt_track_key){ XT_TRACK_HOST, number });
-	xt_packets_open(packets, XT_INSTANT, track, exporter->trace->to_time);
+	xt_packets_open(packets, XT_INSTANT, track, exporter->cursor->range.to_time);
 	xt_packets_name_lasting(packets, xt_ending_name(ending));
 	xt_packets_close(packets);
 }
@@ -368,7 +368,7 @@ static void end_host(struct exporter *exporter, uint16_t number)
 {
 	struct host *host = &exporter->hosts[number];
 	size_t count = count_cpu_numbers(&exporter->trace->hosts[number]);
-	uint64_t end_time = exporter->trace->to_time;
+	uint64_t end_time = exporter->cursor->range.to_time;
 
 	for (struct cpu *cpu = host->cpus; cpu < host->cpus + count; cpu++) {
 		complete_switch(exporter, cpu);
@@ -404,8 +404,9 @@ static int run(struct exporter *exporter, struct xt_error *err)
 
 	int result = xt_state_intervals_prepare(&exporter->intervals, err);
 	if (result == 0)
-		result = xt_trace_replay(
-			trace, &(struct xt_listener){ take_event, exporter, has_failed }, err);
+		result = xt_trace_replay(trace, exporter->cursor->range,
+					 &(struct xt_listener){ take_event, exporter, has_failed },
+					 err);
 	if (result || *has_failed)
 		return result;
 
@@ -425,7 +426,7 @@ int xt_export_perfetto(struct xt_cursor *cursor, int fd, struct xt_error *err)
 		.trace = trace,
 		.intervals = { cursor, add_interval, &exporter },
 		.packets = { .cpu_khz = trace->cpu_khz, .writer.fd = fd },
-		.tracks = { trace, &exporter.packets },
+		.tracks = { trace, cursor->range, &exporter.packets },
 		.hosts = calloc(trace->host_count, sizeof(struct host)),
 	};
 

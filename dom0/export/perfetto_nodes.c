@@ -24,12 +24,13 @@ static void add_loss(struct xt_tracks *tracks, const struct xt_event *event)
 	struct xt_packets *packets = tracks->packets;
 	struct xt_loss loss;
 
-	if (event->time < trace->from_time || !xt_loss_decode(event->record, &loss))
+	if (event->time < tracks->range.from_time || !xt_loss_decode(event->record, &loss))
 		return;
 
 	uint32_t track = find_track(tracks, XT_TRACK_VCPU_LOSSES, event);
 	uint64_t from_time = xt_time_scale_apply(&trace->hosts[event->host].clock, loss.first_tsc);
-	xt_packets_open(packets, XT_SLICE_BEGINS, track, xt_max(from_time, trace->from_time));
+	xt_packets_open(packets, XT_SLICE_BEGINS, track,
+			xt_max(from_time, tracks->range.from_time));
 	xt_packets_name_lasting(packets, loss.count ? "lost" : "gap");
 	if (loss.count)
 		xt_packets_annotate_number(packets, "count", loss.count);

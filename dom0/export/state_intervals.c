@@ -2,12 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dom0/trace/initial_state.h"
-
 struct xt_state_interval_host {
-	struct xt_state_intervals *all;
-	uint16_t number;
-	struct xt_tracker *tracker;
 	/* By the tracker's index, each vCPU's latest interval, which may yet grow. */
 	struct xt_state_interval *latest;
 	size_t count;
@@ -37,20 +32,11 @@ const struct xt_known_domain *xt_find_domain_at(const struct xt_traced_host *hos
 	return xt_domains_find(&host->domains, id, xt_find_tsc_at(&host->clock, time));
 }
 
-static uint64_t make_key(uint16_t host, struct xt_vcpu_id who)
-{
-	return (uint64_t)host << 32 | (uint64_t)who.domain << 16 | who.vcpu;
-}
-
 bool xt_state_intervals_has_vcpu(struct xt_state_intervals *intervals, uint16_t host,
 				 struct xt_vcpu_id who, uint64_t time)
 {
 	struct xt_cursor *cursor = intervals->cursor;
 
-	if (!cursor->filter_count)
-		return true;
-	if (xt_cursor_needs_events(cursor))
-		return xt_intern_find(&intervals->matched, NULL, make_key(host, who));
 	return xt_cursor_has_vcpu(cursor, host, who,
 				  xt_find_tsc_at(&cursor->trace->hosts[host].clock, time));
 }
@@ -66,13 +52,14 @@ static void deliver_if_chosen(struct xt_state_intervals *intervals,
 
 static void take_interval(void *context, const struct xt_interval *interval)
 {
-	struct xt_state_interval_host *host = context;
+	struct xt_state_intervals *intervals = context;
+	struct xt_state_interval_host *host = &intervals->hosts[interval->host];
 
 	if (interval->who.domain == XT_DOMAIN_IDLE || interval->from_time == interval->to_time)
 		return;
 	for (; host->count <= interval->index; host->count++) {
 		if (!xt_array_grow(&host->latest, host->count, sizeof(*host->latest))) {
-			host->all->oom = true;
+			intervals->oom = true;
 			return;
 		}
 	}
@@ -82,59 +69,33 @@ static void take_interval(void *context, const struct xt_interval *interval)
 		latest->to_time = interval->to_time;
 		return;
 	}
-	deliver_if_chosen(host->all, latest);
-	*latest = (struct xt_state_interval){ host->number, interval->who, interval->state,
+	deliver_if_chosen(intervals, latest);
+	*latest = (struct xt_state_interval){ interval->host, interval->who, interval->state,
 					      interval->from_time, interval->to_time };
-}
-
-static void note_match(void *context, const struct xt_event *event)
-{
-	struct xt_state_intervals *intervals = context;
-	uint64_t key = make_key(event->host, event->running);
-
-	if (!xt_intern_find(&intervals->matched, NULL, key))
-		intervals->oom |= !xt_intern_add(&intervals->matched, NULL, key);
 }
 
 int xt_state_intervals_prepare(struct xt_state_intervals *intervals, struct xt_error *err)
 {
-	const struct xt_trace *trace = intervals->cursor->trace;
+	struct xt_cursor *cursor = intervals->cursor;
 
-	intervals->hosts = calloc(trace->host_count, sizeof(*intervals->hosts));
+	intervals->hosts = calloc(cursor->trace->host_count, sizeof(*intervals->hosts));
 	if (!intervals->hosts)
 		return XT_FAIL_MEMORY(err);
-	for (size_t i = 0; i < trace->host_count; i++) {
-		struct xt_state_interval_host *host = &intervals->hosts[i];
-
-		host->all = intervals;
-		host->number = i;
-		host->tracker = xt_tracker_create(&trace->hosts[i].coverage, take_interval, host);
-		if (!host->tracker)
-			return XT_FAIL_MEMORY(err);
-		xt_foresee(&trace->hosts[i], trace->to_time < trace->end_time, host->tracker);
-	}
-	if (!xt_cursor_needs_events(intervals->cursor))
-		return 0;
-	return xt_cursor_replay(
-		intervals->cursor,
-		&(struct xt_listener){ .callback = note_match, .context = intervals }, err);
+	return xt_cursor_track(cursor, false, take_interval, intervals, err)
+		       ?: xt_cursor_choose_vcpus(cursor, err);
 }
 
 void xt_state_intervals_release(struct xt_state_intervals *intervals)
 {
-	for (size_t i = 0; intervals->hosts && i < intervals->cursor->trace->host_count; i++) {
-		xt_tracker_destroy(intervals->hosts[i].tracker);
+	for (size_t i = 0; intervals->hosts && i < intervals->cursor->trace->host_count; i++)
 		free(intervals->hosts[i].latest);
-	}
 	free(intervals->hosts);
-	xt_intern_release(&intervals->matched);
+	xt_cursor_stop_tracking(intervals->cursor);
 }
 
-void xt_state_intervals_follow(void *context, const struct xt_event *event)
+static void follow(void *cursor, const struct xt_event *event)
 {
-	const struct xt_state_intervals *intervals = context;
-
-	xt_tracker_follow(intervals->hosts[event->host].tracker, event);
+	xt_cursor_follow(cursor, event);
 }
 
 int xt_state_intervals_finish(struct xt_state_intervals *intervals, struct xt_error *err)
@@ -143,14 +104,11 @@ int xt_state_intervals_finish(struct xt_state_intervals *intervals, struct xt_er
 
 	for (size_t i = 0; i < trace->host_count; i++) {
 		struct xt_state_interval_host *host = &intervals->hosts[i];
-		struct xt_state_stats stats;
 
-		if (xt_tracker_finish(host->tracker, &stats))
-			return XT_FAIL_MEMORY(err);
+		if (xt_cursor_finish_host(intervals->cursor, i, !trace->hosts[i].node, err))
+			return -ENOMEM;
 		for (size_t vcpu = 0; vcpu < host->count; vcpu++)
 			deliver_if_chosen(intervals, &host->latest[vcpu]);
-		if (!trace->hosts[i].node)
-			xt_state_stats_explain(trace, &trace->hosts[i], &stats);
 	}
 	return intervals->oom || intervals->cursor->oom ? XT_FAIL_MEMORY(err) : 0;
 }
@@ -159,11 +117,11 @@ int xt_state_intervals_replay(struct xt_state_intervals *intervals, const bool *
 			      struct xt_error *err)
 {
 	const struct xt_interest only_states = { .takes_cpu_order = true };
-	const struct xt_listener listener = { xt_state_intervals_follow, intervals, stop,
-					      &only_states };
+	const struct xt_listener listener = { follow, intervals->cursor, stop, &only_states };
 
 	int result = xt_state_intervals_prepare(intervals, err)
-			     ?: xt_trace_replay(intervals->cursor->trace, &listener, err);
+			     ?: xt_trace_replay(intervals->cursor->trace, intervals->cursor->range,
+						&listener, err);
 	if (result == 0 && !*stop)
 		result = xt_state_intervals_finish(intervals, err);
 	xt_state_intervals_release(intervals);

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include "dom0/export/intern.h"
 #include "dom0/trace/cursor.h"
 
 struct xt_state_interval {
@@ -25,16 +24,12 @@ struct xt_state_intervals {
 	void *context;
 
 	struct xt_state_interval_host *hosts;
-	struct xt_intern matched; /* those that ran at a matching event, if the filters ask */
 	bool oom;
 };
 
-/* It may replay the trace, to choose vCPUs. Release it whatever this returns. */
+/* The caller then replays, with xt_cursor_follow(). Release it whatever this returns. */
 int xt_state_intervals_prepare(struct xt_state_intervals *intervals, struct xt_error *err);
 void xt_state_intervals_release(struct xt_state_intervals *intervals);
-
-/* An xt_event_handler, for every event of a replay. */
-void xt_state_intervals_follow(void *context, const struct xt_event *event);
 
 /* Deliver the last ones. What could not be known goes to the trace's notes. */
 int xt_state_intervals_finish(struct xt_state_intervals *intervals, struct xt_error *err);

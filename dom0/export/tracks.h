@@ -29,9 +29,10 @@ struct xt_track_key {
 	const struct xt_known_domain *domain; /* it tells apart those that had one id; or NULL */
 };
 
-/* Fill in the first two, and zero the rest. */
+/* Fill in the first three, and zero the rest. */
 struct xt_tracks {
 	const struct xt_trace *trace;
+	struct xt_range range;
 	struct xt_packets *packets;
 	struct xt_intern numbers;
 };

@@ -24,8 +24,7 @@ struct xt_scene {
 	struct xt_segment segment;
 	struct xt_capture capture; /* empty, but for what the widths of columns go by */
 
-	struct xt_filter **filters; /* those for printing, and then the triggers */
-	struct xt_cursor *cursors;  /* one for each */
+	struct xt_cursor *cursors; /* one for each filter: those for printing, then the triggers */
 	size_t filter_count;
 	struct xt_event_format *formatter;
 	bool is_prepared;
@@ -66,9 +65,8 @@ struct xt_scene *xt_scene_create(const struct xt_live_reader_options *given, uin
 	scene->capture.scan.cpu_count = cpu_count;
 	scene->host.domains.latest = xt_arena_allocate(&scene->arena, UINT16_MAX + 1,
 						       sizeof(const struct xt_known_domain *));
-	scene->filters = calloc(count + 1, sizeof(struct xt_filter *));
 	scene->cursors = calloc(count + 1, sizeof(*scene->cursors));
-	if (scene->host.domains.latest && scene->filters && scene->cursors &&
+	if (scene->host.domains.latest && scene->cursors &&
 	    xt_schema_registry_add(&scene->schemas, &xt_xen_events) == 0)
 		return scene;
 	xt_scene_destroy(scene);
@@ -79,13 +77,10 @@ void xt_scene_destroy(struct xt_scene *scene)
 {
 	if (!scene)
 		return;
-	for (size_t i = 0; scene->filters && scene->cursors && i < scene->filter_count; i++) {
+	for (size_t i = 0; i < scene->filter_count; i++)
 		xt_cursor_release(&scene->cursors[i]);
-		xt_filter_destroy(scene->filters[i]);
-	}
 	xt_event_format_destroy(scene->formatter);
 	free(scene->cursors);
-	free(scene->filters);
 	free(scene->trace.runs);
 	free(scene->host.domains.list);
 	xt_schema_registry_release(&scene->schemas);
@@ -216,11 +211,12 @@ int xt_scene_compile(struct xt_scene *scene, struct xt_filter_fault *fault, stru
 		fault->text =
 			is_trigger ? given->triggers[i - given->filter_count] : given->filters[i];
 
-		int result = xt_filter_compile(fault->text, &scene->schemas, &scene->filters[i],
-					       &fault->at, err);
+		scene->cursors[scene->filter_count++] =
+			(struct xt_cursor){ &scene->trace, &scene->schemas, { 0, UINT64_MAX } };
+
+		int result = xt_cursor_add_filter(&scene->cursors[i], fault->text, &fault->at, err);
 		if (result)
 			return result;
-		scene->filter_count++;
 	}
 	return 0;
 }
@@ -230,7 +226,7 @@ bool xt_scene_needs_running(const struct xt_scene *scene)
 	bool needs = scene->given->prints;
 
 	for (size_t i = 0; i < scene->filter_count; i++)
-		needs |= xt_filter_borrow_needs(scene->filters[i])->running;
+		needs |= xt_filter_borrow_needs(*scene->cursors[i].filters)->running;
 	return needs;
 }
 
@@ -253,12 +249,7 @@ int xt_scene_prepare(struct xt_scene *scene)
 	if (scene->is_prepared)
 		return 0;
 	for (size_t i = 0; i < scene->filter_count; i++) {
-		struct xt_cursor *cursor = &scene->cursors[i];
-
-		xt_cursor_release(cursor);
-		*cursor =
-			(struct xt_cursor){ &scene->trace, &scene->schemas, &scene->filters[i], 1 };
-		if (xt_cursor_prepare(cursor, &err))
+		if (xt_cursor_prepare(&scene->cursors[i], &err))
 			return -ENOMEM;
 	}
 	if (scene->given->prints && make_formatter(scene))
@@ -316,7 +307,7 @@ void xt_scene_name_event(struct xt_scene *scene, const struct xt_event *event, c
 	const char *node = xt_trace_borrow_node(&scene->trace, event);
 	struct xt_buffer words = { 0 };
 
-	xt_buffer_printf(&words, "%s ", xt_event_decoder_find(&any->event_decoder, event)->name);
+	xt_buffer_printf(&words, "%s ", xt_event_decoder_find(&any->decoder, event)->name);
 	if (node) {
 		xt_buffer_printf(&words, "in node ");
 		xt_text_escape(&words, node, strlen(node), XT_TEXT_FOR_TERMINAL);

@@ -166,7 +166,7 @@ static void announce(struct xt_tracker *tracker, const struct vcpu *vcpu)
 					      time, vcpu->since_time, vcpu->before,
 					      XT_RUNSTATE_UNKNOWN,
 					      vcpu->state == XT_RUNNING ? vcpu->cpu : XT_NO_CPU,
-					      XT_NO_CPU, XT_NOBODY });
+					      XT_NO_CPU, XT_NOBODY, tracker->coverage.host });
 }
 
 void xt_tracker_notify_entries(struct xt_tracker *tracker, xt_interval_handler *enter)
@@ -249,6 +249,7 @@ static void deliver_interval(struct xt_tracker *tracker, struct vcpu *vcpu, enum
 		.cpu = state == XT_RUNNING || after == XT_RUNNING ? cpu : XT_NO_CPU,
 		.ending_cpu = XT_NO_CPU,
 		.ended_by = XT_NOBODY,
+		.host = tracker->coverage.host,
 	};
 
 	if (state == XT_RUNNING && vcpu->state == XT_RUNNING)

@@ -49,6 +49,7 @@ struct xt_coverage {
 	uint64_t open_wakes_time;
 	const struct xt_domain_absence *absences; /* borrowed; by domain, and then by time */
 	size_t absence_count;
+	uint16_t host; /* for the intervals */
 };
 
 struct xt_interval {
@@ -66,6 +67,7 @@ struct xt_interval {
 	 */
 	uint16_t ending_cpu;
 	struct xt_vcpu_id ended_by;
+	uint16_t host;
 	bool is_absent;	      /* its domain did not exist, and its state is unknown */
 	bool borders_absence; /* it begins as its domain is created, or ends as that is destroyed */
 };

@@ -1,5 +1,7 @@
 #include "dom0/trace/cursor.h"
 
+#include <stdlib.h>
+
 #include "formats/base/nearest.h"
 
 struct passage {
@@ -11,7 +13,7 @@ static const char *borrow_event_name(void *context)
 {
 	struct xt_cursor *cursor = context;
 	const struct xt_event_type_ref *type_ref =
-		xt_event_decoder_find(&cursor->event_decoder, cursor->event);
+		xt_event_decoder_find(&cursor->decoder, cursor->event);
 
 	return type_ref->type ? type_ref->type->name : NULL;
 }
@@ -19,12 +21,11 @@ static const char *borrow_event_name(void *context)
 static const struct xt_values *borrow_values(void *context)
 {
 	struct xt_cursor *cursor = context;
-	struct xt_event_decoder *event_decoder = &cursor->event_decoder;
+	struct xt_event_decoder *decoder = &cursor->decoder;
 
 	if (!cursor->values)
 		cursor->values = xt_event_decoder_decode(
-			event_decoder, cursor->event,
-			xt_event_decoder_find(event_decoder, cursor->event));
+			decoder, cursor->event, xt_event_decoder_find(decoder, cursor->event));
 	cursor->oom |= !cursor->values;
 	return cursor->values;
 }
@@ -110,6 +111,30 @@ static bool tells_who_runs(const struct xt_trace *trace)
 	return false;
 }
 
+struct xt_cursor xt_cursor_within(const struct xt_cursor *other, uint64_t from_time,
+				  uint64_t to_time)
+{
+	uint64_t end_time = other->trace->end_time;
+
+	from_time = xt_min(from_time, end_time);
+	return (struct xt_cursor){ other->trace,
+				   other->schemas,
+				   { from_time, xt_min(xt_max(to_time, from_time), end_time) } };
+}
+
+int xt_cursor_add_filter(struct xt_cursor *cursor, const char *text, size_t *fault_at,
+			 struct xt_error *err)
+{
+	struct xt_filter **filter =
+		xt_array_grow(&cursor->filters, cursor->filter_count, sizeof(struct xt_filter *));
+	if (!filter)
+		return XT_FAIL_MEMORY(err);
+
+	int result = xt_filter_compile(text, cursor->schemas, filter, fault_at, err);
+	cursor->filter_count += result == 0;
+	return result;
+}
+
 int xt_cursor_prepare(struct xt_cursor *cursor, struct xt_error *err)
 {
 	const struct xt_trace *trace = cursor->trace;
@@ -148,15 +173,19 @@ int xt_cursor_prepare(struct xt_cursor *cursor, struct xt_error *err)
 		.borrow_domain_name = borrow_domain_name,
 		.borrow_domain_uuid = borrow_domain_uuid,
 	};
-	if (cursor->filter_count &&
-	    xt_event_decoder_init(&cursor->event_decoder, trace, cursor->schemas))
+	xt_event_decoder_release(&cursor->decoder);
+	if (cursor->filter_count && xt_event_decoder_init(&cursor->decoder, trace, cursor->schemas))
 		return XT_FAIL_MEMORY(err);
 	return 0;
 }
 
 void xt_cursor_release(struct xt_cursor *cursor)
 {
-	xt_event_decoder_release(&cursor->event_decoder);
+	xt_cursor_stop_tracking(cursor);
+	xt_event_decoder_release(&cursor->decoder);
+	for (size_t i = 0; i < cursor->filter_count; i++)
+		xt_filter_destroy(cursor->filters[i]);
+	free(cursor->filters);
 }
 
 bool xt_cursor_needs_events(const struct xt_cursor *cursor)
@@ -197,8 +226,13 @@ bool xt_cursor_has_vcpu(struct xt_cursor *cursor, uint16_t host, struct xt_vcpu_
 			uint64_t tsc)
 {
 	static const uint32_t nothing[] = { XT_EVENT_PADDING };
-	const struct xt_run *run = xt_trace_find_run(cursor->trace, host, who.domain);
 
+	if (!cursor->filter_count)
+		return true;
+	if (cursor->notes_matches)
+		return xt_vcpu_table_has(&cursor->hosts[host].matched, who);
+
+	const struct xt_run *run = xt_trace_find_run(cursor->trace, host, who.domain);
 	return passes_filters(cursor, &(struct xt_event){ .tsc = tsc,
 							  .record = nothing,
 							  .running = who,
@@ -206,17 +240,27 @@ bool xt_cursor_has_vcpu(struct xt_cursor *cursor, uint16_t host, struct xt_vcpu_
 							  .node = run ? run->source.number : 0 });
 }
 
+static bool matches(struct xt_cursor *cursor, const struct xt_event *event)
+{
+	if (!passes_filters(cursor, event))
+		return false;
+	if (cursor->notes_matches)
+		xt_vcpu_table_enter(&cursor->hosts[event->host].matched, event->running,
+				    &cursor->oom);
+	return true;
+}
+
 bool xt_cursor_has_event(struct xt_cursor *cursor, const struct xt_event *event)
 {
-	return event->time >= cursor->trace->from_time && xt_event_is_recorded(event) &&
-	       (!cursor->filter_count || passes_filters(cursor, event));
+	return event->time >= cursor->range.from_time && event->time <= cursor->range.to_time &&
+	       xt_event_is_recorded(event) && (!cursor->filter_count || matches(cursor, event));
 }
 
 static void pass_on(void *context, const struct xt_event *event)
 {
 	const struct passage *passage = context;
 
-	if (xt_cursor_has_event(passage->cursor, event))
+	if (xt_cursor_has_event(passage->cursor, event) && passage->listener->callback)
 		passage->listener->callback(passage->listener->context, event);
 }
 
@@ -226,7 +270,9 @@ int xt_cursor_replay(struct xt_cursor *cursor, const struct xt_listener *listene
 	struct passage passage = { cursor, listener };
 
 	int result = xt_trace_replay(
-		cursor->trace, &(struct xt_listener){ pass_on, &passage, listener->stop }, err);
+		cursor->trace, cursor->range,
+		&(struct xt_listener){ pass_on, &passage, listener->stop, listener->interest },
+		err);
 	return result == 0 && cursor->oom ? XT_FAIL_MEMORY(err) : result;
 }
 
@@ -235,7 +281,7 @@ void xt_cursor_explain(const struct xt_cursor *cursor, const struct xt_decode_st
 	struct xt_decode_stats most = { 0 };
 
 	if (cursor->filter_count)
-		xt_event_decoder_add_decode_stats(&cursor->event_decoder, &most);
+		xt_event_decoder_add_decode_stats(&cursor->decoder, &most);
 	/* The two may have looked at the same events, so the counts cannot be added. */
 	for (size_t i = 0; i < XT_DECODE_STAT_COUNT; i++) {
 		if (seen->counts[i] <= most.counts[i])

@@ -70,7 +70,7 @@ struct xt_traced_host {
 
 	/* Its place on the timeline, which the trace works out. */
 	struct xt_time_scale clock;
-	struct xt_coverage coverage;
+	struct xt_coverage coverage;	    /* but for its start and end, which are a cursor's */
 	struct xt_domain_absence *absences; /* the coverage borrows them */
 	uint16_t pool; /* those that were measured against one clock have the same; else 0 */
 	uint32_t pool_bound_ns; /* from that clock */

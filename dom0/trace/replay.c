@@ -58,6 +58,7 @@ struct reader {
 
 struct replay {
 	const struct xt_trace *trace;
+	struct xt_range range;
 	struct xt_error *err;
 	struct xt_merger *merger;
 	struct xt_arena arena;
@@ -399,7 +400,7 @@ static int add_segment(struct replay *replay, uint16_t host_number,
 				.capture = segment - host->segments });
 
 	const struct xt_checkpoint *checkpoint =
-		find_checkpoint(&scan->checkpoints, host, replay->trace->from_time);
+		find_checkpoint(&scan->checkpoints, host, replay->range.from_time);
 	if (checkpoint)
 		seek(replay, walk, checkpoint);
 	replay->total_bytes += scan->facts.end - xt_min(walk->offset, scan->facts.end);
@@ -516,15 +517,24 @@ static int check_unchanged(const struct xt_trace *trace, struct xt_error *err)
 	return 0;
 }
 
-int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
-		    struct xt_error *err)
+static void ignore_event(void *context, const struct xt_event *event)
 {
-	struct replay replay = { .trace = trace, .err = err };
+	(void)context;
+	(void)event;
+}
+
+int xt_trace_replay(const struct xt_trace *trace, struct xt_range range,
+		    const struct xt_listener *listener, struct xt_error *err)
+{
+	struct replay replay = { trace, range, err };
+	struct xt_listener own = *listener;
 	struct xt_wait wait;
 
-	int result = prepare(&replay, listener) ? XT_FAIL_MEMORY(err) : 0;
+	own.callback = own.callback ?: ignore_event;
+
+	int result = prepare(&replay, &own) ? XT_FAIL_MEMORY(err) : 0;
 	while (result == 0 && !(listener->stop && *listener->stop) &&
-	       xt_merger_run(replay.merger, trace->to_time, &wait))
+	       xt_merger_run(replay.merger, range.to_time, &wait))
 		result = feed(&replay, &wait);
 	if (result == 0 && replay.overlap && xt_overlap_oom(replay.overlap))
 		result = XT_FAIL_MEMORY(err);
@@ -541,4 +551,42 @@ int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *list
 	xt_node_replay_destroy(replay.nodes);
 	xt_arena_release(&replay.arena);
 	return result;
+}
+
+static uint64_t weigh_capture(const struct xt_scan *scan, const struct xt_time_scale *clock,
+			      uint64_t from_time, uint64_t to_time)
+{
+	const struct xt_checkpoints *checkpoints = &scan->checkpoints;
+	uint64_t first = 0;
+
+	for (size_t i = 0; i < checkpoints->count; i++) {
+		uint64_t time = xt_time_scale_apply(clock, checkpoints->list[i].tsc);
+
+		if (time > to_time)
+			return checkpoints->list[i].offset - first;
+		if (time < from_time)
+			first = checkpoints->list[i].offset;
+	}
+	return scan->facts.end - xt_min(first, scan->facts.end);
+}
+
+uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64_t to_time)
+{
+	/* A node's stream is always read from its start. */
+	double share_of_nodes =
+		to_time < trace->end_time ? (double)to_time / (double)trace->end_time : 1;
+	uint64_t bytes = 0;
+
+	for (const struct xt_traced_host *host = trace->hosts;
+	     host < trace->hosts + trace->host_count; host++) {
+		for (size_t i = 0; i < host->segment_count; i++)
+			bytes += weigh_capture(&host->segments[i].capture->scan, &host->clock,
+					       from_time, to_time);
+	}
+	for (size_t i = 0; i < trace->run_count; i++) {
+		for (size_t k = 0; k < trace->runs[i]->stream_count; k++)
+			bytes += (uint64_t)(share_of_nodes *
+					    (double)trace->runs[i]->streams[k].version.size);
+	}
+	return bytes;
 }

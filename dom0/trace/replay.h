@@ -14,7 +14,7 @@ enum {
 };
 
 struct xt_listener {
-	xt_event_handler *callback;
+	xt_event_handler *callback; /* NULL for a replay that only counts */
 	void *context;
 	const bool *stop; /* it may be NULL. Some more events may come after it is set */
 	const struct xt_interest *interest; /* NULL for every event, and no silence */
@@ -23,12 +23,15 @@ struct xt_listener {
 };
 
 /*
- * It begins at a checkpoint, so events come from before trace->from_time too: enough of them to
- * establish every vCPU's state, but not all. None comes from after trace->to_time.
+ * It begins at a checkpoint, so events come from before @range too: enough of them to
+ * establish every vCPU's state, but not all. None comes from after it.
  *
  * Damage is delivered as a gap on every CPU, since nothing tells whose records it took, and so is
  * the time between two captures, and an end that may lack some CPUs' windows. Who runs as a capture
  * begins is a made-up record. The events of nodes come too, whatever the interest.
  */
-int xt_trace_replay(const struct xt_trace *trace, const struct xt_listener *listener,
-		    struct xt_error *err);
+int xt_trace_replay(const struct xt_trace *trace, struct xt_range range,
+		    const struct xt_listener *listener, struct xt_error *err);
+
+/* About how many bytes a replay of that range must read. */
+uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64_t to_time);

@@ -225,7 +225,7 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 		coverage->open_wakes_time =
 			xt_time_scale_apply(&host->clock, facts->open_wakes_tsc);
 	}
-	coverage->end_time = trace->end_time;
+	coverage->host = host - trace->hosts;
 	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++) {
 		if (!xt_cpuset_has(&host->cpus, cpu))
 			xt_cpuset_add(&coverage->unseen_cpus, cpu);
@@ -256,21 +256,13 @@ static const struct xt_traced_host *find_before_restart(const struct xt_trace *t
 	return NULL;
 }
 
-static void ignore_event(void *context, const struct xt_event *event)
-{
-	(void)context;
-	(void)event;
-}
-
 /* Take the records that two captures share out of the counts. */
 static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
 {
-	struct xt_trace shared = *trace;
+	const struct xt_interest xen_only = { .wants_all = true };
+	struct xt_range shared = { UINT64_MAX, 0 };
 	struct xt_counts duplicates = { 0 };
 
-	shared.run_count = 0;
-	shared.from_time = UINT64_MAX;
-	shared.to_time = 0;
 	for (const struct xt_traced_host *host = trace->hosts;
 	     host < trace->hosts + trace->host_count; host++) {
 		uint64_t from_tsc =
@@ -287,8 +279,9 @@ static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
 	}
 	if (shared.from_time > shared.to_time)
 		return 0;
-	if (xt_trace_replay(&shared,
-			    &(struct xt_listener){ ignore_event, .duplicates = &duplicates }, err))
+	if (xt_trace_replay(
+		    trace, shared,
+		    &(struct xt_listener){ .interest = &xen_only, .duplicates = &duplicates }, err))
 		return -EIO;
 	trace->tally.records -= duplicates.records;
 	trace->tally.lost -= duplicates.lost;
@@ -334,27 +327,8 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 	}
 	measure_hosts(trace);
 	xt_ending_judge_trace(trace);
-	trace->to_time = trace->end_time;
+	trace->unscoped_end_time = trace->end_time;
 	return subtract_duplicates(trace, err);
-}
-
-int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_options *options,
-		  struct xt_trace **out, struct xt_error *err)
-{
-	struct xt_trace *trace = calloc(1, sizeof(*trace));
-	if (!trace)
-		return XT_FAIL_MEMORY(err);
-
-	trace->options = *options;
-	int result = open_captures(trace, paths, count, err);
-	if (result == 0)
-		result = lay_timeline(trace, err);
-	if (result) {
-		xt_trace_close(trace);
-		return result;
-	}
-	*out = trace;
-	return 0;
 }
 
 static void drop_last_host(struct xt_trace *trace)
@@ -370,51 +344,53 @@ static void drop_last_host(struct xt_trace *trace)
 	xt_traced_host_release(host);
 }
 
-/* After hosts have been dropped or shortened. */
-static void measure_again(struct xt_trace *trace)
+static int apply_scope(struct xt_trace *trace, struct xt_error *err)
 {
-	uint64_t first_time = UINT64_MAX;
+	bool drops_hosts = trace->options.scope != XT_SCOPE_ALL && trace->options.foreign_count;
+	bool drops_time = trace->options.scope == XT_SCOPE_XEN_TIME && trace->run_count;
 
-	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++)
-		first_time = xt_min(first_time, xt_time_scale_apply(&host->clock, host->first_tsc));
-	measure_hosts(trace);
-	trace->from_time = xt_max(trace->from_time, first_time);
-	trace->to_time = xt_min(trace->to_time, trace->end_time);
-	for (size_t i = 0; i < trace->host_count; i++) {
-		trace->hosts[i].coverage.start_time = xt_min(trace->from_time, trace->to_time);
-		trace->hosts[i].coverage.end_time = trace->to_time;
-	}
-}
-
-void xt_trace_keep_xen_span(struct xt_trace *trace)
-{
-	if (!trace->run_count)
-		return;
-	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++) {
-		if (!host->xen_last_tsc)
-			continue;
-		host->first_tsc = host->xen_first_tsc;
-		host->last_tsc = host->xen_last_tsc;
-	}
-	measure_again(trace);
-}
-
-int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err)
-{
-	if (!trace->options.foreign_count)
+	if (!drops_hosts && !drops_time)
 		return 0;
 	if (trace->hosts->node)
 		return XT_FAIL(
 			err, EINVAL, "not-xen",
 			"%s is a CTF trace, and this command reads Xen's events; name a capture, or use `xentrail dump`",
 			xt_traced_host_borrow_file(trace->hosts));
-	xt_note(&trace->options.capture.notes, "only-xen",
-		"this command reads only Xen's events; times still count as in `xentrail dump` of the same files");
+	if (drops_hosts)
+		xt_note(&trace->options.capture.notes, "only-xen",
+			"this command reads only Xen's events; times still count as in `xentrail dump` of the same files");
 	while (trace->hosts[trace->host_count - 1].node)
 		drop_last_host(trace);
-	measure_again(trace);
+	trace->start_time = UINT64_MAX;
+	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
+	     host++) {
+		if (drops_time && host->xen_last_tsc) {
+			host->first_tsc = host->xen_first_tsc;
+			host->last_tsc = host->xen_last_tsc;
+		}
+		trace->start_time = xt_min(trace->start_time,
+					   xt_time_scale_apply(&host->clock, host->first_tsc));
+	}
+	measure_hosts(trace);
+	return 0;
+}
+
+int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_options *options,
+		  struct xt_trace **out, struct xt_error *err)
+{
+	struct xt_trace *trace = calloc(1, sizeof(*trace));
+	if (!trace)
+		return XT_FAIL_MEMORY(err);
+
+	trace->options = *options;
+	int result = open_captures(trace, paths, count, err);
+	if (result == 0)
+		result = lay_timeline(trace, err) ?: apply_scope(trace, err);
+	if (result) {
+		xt_trace_close(trace);
+		return result;
+	}
+	*out = trace;
 	return 0;
 }
 

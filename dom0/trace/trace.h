@@ -3,6 +3,8 @@
  *
  * Captures from one boot of one host share its TSC. Different hosts are placed by a pool's
  * soundings or their wall clocks, and their cycles are scaled to the first one's rate.
+ *
+ * A trace does not change once it is open, so any number of cursors can read it, on any threads.
  */
 #pragma once
 
@@ -13,9 +15,17 @@ enum {
 	XT_MAX_HOSTS = 1024,
 };
 
+/* What a command has a use for. Leaving some out changes no time. */
+enum xt_trace_scope {
+	XT_SCOPE_ALL,
+	XT_SCOPE_XEN_HOSTS, /* no foreign trace */
+	XT_SCOPE_XEN_TIME,  /* and only the time in which Xen was recorded, if it was */
+};
+
 struct xt_trace_options {
 	struct xt_capture_options capture;
 	struct xt_host_hints hints;
+	enum xt_trace_scope scope;
 	bool are_separate; /* each capture that names no host is from one of its own */
 	/* Foreign traces, which become the last hosts. Each that is taken over is set to NULL. */
 	struct xt_capture **foreign;
@@ -26,12 +36,10 @@ struct xt_trace_options {
 	bool lacks_input; /* a note has said what */
 };
 
-/* A time as a user gives it. */
-struct xt_instant {
-	bool is_given;
-	bool counts_from_end;
-	bool is_in_cycles;
-	uint64_t amount; /* else in ns */
+/* Both ends are included. If it is empty, @from_time is the greater. */
+struct xt_range {
+	uint64_t from_time;
+	uint64_t to_time;
 };
 
 struct xt_trace {
@@ -41,9 +49,11 @@ struct xt_trace {
 	size_t capture_count;
 	uint32_t cpu_khz; /* of the timeline; 0 if unknown */
 	enum xt_provenance rate_source;
+	uint64_t start_time; /* 0, unless the scope leaves out what came first */
 	uint64_t end_time;
-	long double origin_ns;	/* since 1970, at the time 0 */
-	struct xt_counts tally; /* without its times */
+	uint64_t unscoped_end_time; /* from which a user counts back */
+	long double origin_ns;	    /* since 1970, at the time 0 */
+	struct xt_counts tally;	    /* without its times */
 	uint64_t breaks; /* see xt_capture_count_breaks(); and places where parts are missing */
 	enum xt_ending ending;
 	uint32_t incomplete_count; /* captures, each of which is one of the breaks */
@@ -51,30 +61,12 @@ struct xt_trace {
 	struct xt_run **runs; /* of all recordings, by xt_event.node less 1 */
 	size_t run_count;
 	struct xt_node_counts node_counts; /* they are not in the tally */
-
-	/* What is to be read, both ends included. If nothing is, @from_time is the greater. */
-	uint64_t from_time;
-	uint64_t to_time;
 };
 
 /* Each path is a capture, a folder of them, or "-". */
 int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_options *options,
 		  struct xt_trace **out, struct xt_error *err);
 void xt_trace_close(struct xt_trace *trace); /* accepts NULL */
-
-/* "1.5s", "-200ms" or "3000cycles". A bare number is seconds. */
-int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_error *err);
-/* The first cycle of @instant, or the last. It leaves *@time alone if none is given. */
-int xt_trace_resolve_instant(const struct xt_trace *trace, const struct xt_instant *instant,
-			     bool is_last, uint64_t *time, struct xt_error *err);
-int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
-		       const struct xt_instant *to, struct xt_error *err);
-
-/* Drop the foreign traces, and narrow the range to what is left. No time changes. */
-int xt_trace_keep_xen(struct xt_trace *trace, struct xt_error *err);
-
-/* Narrow the range to the time that Xen was recorded, if it was. No time changes. */
-void xt_trace_keep_xen_span(struct xt_trace *trace);
 
 /* Since 1970, as the timeline begins; or 0 if no capture says. */
 static inline uint64_t xt_trace_find_origin_ns(const struct xt_trace *trace)
@@ -105,15 +97,20 @@ static inline struct xt_counts xt_trace_sum_tallies(const struct xt_trace *trace
 				   trace->tally.gaps + nodes->gaps };
 }
 
-static inline bool xt_trace_has_range(const struct xt_trace *trace)
+static inline struct xt_range xt_trace_range(const struct xt_trace *trace)
 {
-	return trace->from_time || trace->to_time < trace->end_time;
+	return (struct xt_range){ trace->start_time, trace->end_time };
 }
 
-/* The length of what is to be read. */
-static inline uint64_t xt_trace_cycles(const struct xt_trace *trace)
+/* Where it begins, which for an empty one is its end. */
+static inline uint64_t xt_range_start(struct xt_range range)
 {
-	return trace->to_time - xt_min(trace->from_time, trace->to_time);
+	return xt_min(range.from_time, range.to_time);
+}
+
+static inline uint64_t xt_range_cycles(struct xt_range range)
+{
+	return range.to_time - xt_range_start(range);
 }
 
 /* If it has LOST records, say so in its notes, ending with @consequence; and what nodes lost. */

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/flows/matcher.h"
-#include "dom0/view/excerpt.h"
 #include "formats/base/io.h"
 
 enum {
@@ -78,16 +77,10 @@ int xt_arrows_match(struct xt_arrows *arrows, const struct xt_cursor *whole,
 		    const struct xt_view_lanes *lanes, struct xt_error *err)
 {
 	struct filling filling = { arrows, lanes, { UINT64_MAX } };
-	struct xt_excerpt all;
+	struct xt_cursor all = xt_cursor_within(whole, 0, UINT64_MAX);
 
 	*arrows = (struct xt_arrows){ -1 };
-	if (!xt_traffic_is_recorded(whole))
-		return 0;
-
-	int result = xt_excerpt_open(&all, whole, 0, UINT64_MAX, "", err)
-			     ?: fill(&filling, &all.cursor, err);
-	xt_excerpt_close(&all);
-	return result;
+	return xt_traffic_is_recorded(whole) ? fill(&filling, &all, err) : 0;
 }
 
 void xt_arrows_close(struct xt_arrows *arrows)

@@ -1,7 +1,6 @@
 /* A page of the event table: each event as `dump --json` has it, with its lane. */
 #include "dom0/export/event_format.h"
 #include "dom0/view/answers.h"
-#include "dom0/view/excerpt.h"
 
 #define MAX_BYTES (2 * XT_MIB)
 
@@ -58,14 +57,14 @@ int xt_answer_events(const struct xt_view_ctx *view, const struct xt_question *q
 {
 	struct page page = { view, question, NULL, json,
 			     xt_json_set(json, root, "rows", json_array()) };
-	struct xt_excerpt excerpt;
+	struct xt_cursor cursor =
+		xt_cursor_within(view->whole, question->from_time, question->to_time);
 
-	int result = xt_excerpt_open(&excerpt, view->whole, question->from_time, question->to_time,
-				     question->filter, err);
+	int result = xt_view_set_filter(&cursor, question->filter, &(size_t){ 0 }, err);
 	if (result == 0) {
 		page.formatter =
-			xt_event_format_create(&excerpt.trace, view->whole->schemas, XT_LINES_JSON);
-		result = page.formatter ? xt_cursor_replay(&excerpt.cursor,
+			xt_event_format_create(cursor.trace, cursor.schemas, XT_LINES_JSON);
+		result = page.formatter ? xt_cursor_replay(&cursor,
 							   &(struct xt_listener){ callback, &page,
 										  &page.has_more },
 							   err)
@@ -74,6 +73,6 @@ int xt_answer_events(const struct xt_view_ctx *view, const struct xt_question *q
 	xt_json_set(json, root, "has_more", json_boolean(page.has_more));
 	xt_event_format_destroy(page.formatter);
 	xt_buffer_release(&page.line);
-	xt_excerpt_close(&excerpt);
+	xt_cursor_release(&cursor);
 	return result;
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dom0/trace/initial_state.h"
+#include "dom0/trace/cursor.h"
 
 struct listing {
 	struct xt_view_lanes *lanes;
@@ -66,15 +66,18 @@ static void add_vcpu(void *listing, const struct xt_interval *interval)
 		add(listing, XT_LANE_OF_VCPU, interval->who);
 }
 
-/* A tracker that hears nothing still gives an interval for each vCPU that it expects. */
-static void add_vcpus(struct listing *listing, const struct xt_traced_host *host)
+/* A tracker that gets no event still gives an interval for each vCPU that it expects. */
+static void add_vcpus(struct listing *listing, const struct xt_trace *trace)
 {
-	struct xt_tracker *tracker = xt_tracker_create(&host->coverage, add_vcpu, listing);
+	struct xt_cursor cursor = { trace, .range = xt_trace_range(trace) };
+	struct xt_error err;
 
-	if (tracker)
-		xt_foresee(host, true, tracker);
-	listing->oom |= !tracker || xt_tracker_finish(tracker, &(struct xt_state_stats){ 0 });
-	xt_tracker_destroy(tracker);
+	listing->oom |= xt_cursor_track(&cursor, true, add_vcpu, listing, &err) != 0;
+	for (size_t host = 0; !listing->oom && host < trace->host_count; host++) {
+		begin_host(listing, trace, host);
+		listing->oom |= xt_cursor_finish_host(&cursor, host, false, &err) != 0;
+	}
+	xt_cursor_release(&cursor);
 }
 
 uint64_t xt_view_run_end_time(const struct xt_trace *trace, const struct xt_run *run)
@@ -167,10 +170,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 	}
 	for (size_t i = 0; i < trace->run_count; i++)
 		add_run(&listing, trace, trace->runs[i]);
-	for (size_t host = 0; host < trace->host_count; host++) {
-		begin_host(&listing, trace, host);
-		add_vcpus(&listing, &trace->hosts[host]);
-	}
+	add_vcpus(&listing, trace);
 	if (listing.oom || !put_in_order(lanes))
 		return -ENOMEM;
 	if (lanes->count)

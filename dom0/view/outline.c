@@ -1,6 +1,5 @@
 /* The answers that read no events: what a trace has, and whether a filter suits it. */
 #include "dom0/view/answers.h"
-#include "dom0/view/excerpt.h"
 #include "formats/base/text.h"
 
 enum {
@@ -82,8 +81,8 @@ int xt_answer_outline(const struct xt_view_ctx *view, const struct xt_question *
 	(void)question;
 	(void)err;
 	xt_json_set(json, root, "end", xt_json_count(trace->end_time));
-	xt_json_set(json, root, "from", xt_json_count(xt_min(trace->from_time, trace->to_time)));
-	xt_json_set(json, root, "to", xt_json_count(trace->to_time));
+	xt_json_set(json, root, "from", xt_json_count(xt_range_start(view->whole->range)));
+	xt_json_set(json, root, "to", xt_json_count(view->whole->range.to_time));
 	xt_json_set(json, root, "cpu_khz", json_integer(trace->cpu_khz));
 	xt_json_set(json, root, "records", xt_json_count(tally.records));
 	xt_json_set(json, root, "lost_records", xt_json_count(tally.lost));
@@ -101,12 +100,13 @@ int xt_answer_outline(const struct xt_view_ctx *view, const struct xt_question *
 int xt_answer_filter(const struct xt_view_ctx *view, const struct xt_question *question,
 		     struct xt_json *json, json_t *root, struct xt_error *err)
 {
-	struct xt_excerpt excerpt;
-	int result = xt_excerpt_open(&excerpt, view->whole, 0, UINT64_MAX, question->filter, err);
+	struct xt_cursor cursor = xt_cursor_within(view->whole, 0, UINT64_MAX);
+	size_t fault_at = 0;
+	int result = xt_view_set_filter(&cursor, question->filter, &fault_at, err);
 
 	xt_json_set(json, root, "fault", xt_json_text(result ? err->text : NULL));
 	xt_json_set(json, root, "column",
-		    xt_json_count(xt_text_count_characters(question->filter, excerpt.fault_at)));
-	xt_excerpt_close(&excerpt);
+		    xt_json_count(xt_text_count_characters(question->filter, fault_at)));
+	xt_cursor_release(&cursor);
 	return 0;
 }

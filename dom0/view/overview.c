@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "dom0/trace/index/cache_dir.h"
-#include "dom0/view/excerpt.h"
 #include "formats/base/io.h"
 
 #define DIRECTORY "overview"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "dom0/view/answers.h"
-#include "dom0/view/excerpt.h"
 
 enum {
 	MAX_COLUMNS = 4096,

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "dom0/trace/initial_state.h"
-#include "dom0/view/excerpt.h"
-
 #define SLAB_BYTES (8 * XT_MIB)
 #define SWITCH_EVENT "tracepoint.sched.sched_switch"
 #define SIGNAL_EVENT "hw.evtchn_send"
@@ -22,16 +19,13 @@ struct lane {
 };
 
 struct host {
-	struct raster *raster;
-	uint16_t number;
-	struct xt_tracker *tracker;
 	uint16_t cpu_lanes[XT_MAX_CPUS];
 };
 
 struct raster {
 	const struct xt_painting *painting;
 	const struct xt_view_lanes *list;
-	struct xt_excerpt excerpt;
+	struct xt_cursor cursor;
 	struct xt_event_decoder event_decoder;
 	struct xt_intern thread_numbers;
 	uint32_t signal_id;
@@ -90,7 +84,7 @@ static void draw(struct raster *raster, uint16_t lane, struct xt_stroke stroke)
 /* Nothing has said who had the CPU up to @time. A foreign trace is not expected to. */
 static void draw_hole(struct raster *raster, uint16_t lane, uint64_t time)
 {
-	if (!raster->excerpt.trace.hosts[raster->list->list[lane].host].node)
+	if (!raster->cursor.trace->hosts[raster->list->list[lane].host].node)
 		draw(raster, lane,
 		     (struct xt_stroke){ raster->lanes[lane].until_time, time, XT_VALUE_UNKNOWN });
 }
@@ -114,10 +108,10 @@ static void draw_turn(struct raster *raster, uint16_t number, const struct xt_in
 
 static void on_interval(void *context, const struct xt_interval *interval)
 {
-	const struct host *host = context;
-	struct raster *raster = host->raster;
+	struct raster *raster = context;
+	const struct host *host = &raster->hosts[interval->host];
 	uint16_t lane =
-		xt_view_lanes_find(raster->list, XT_LANE_OF_VCPU, host->number, interval->who);
+		xt_view_lanes_find(raster->list, XT_LANE_OF_VCPU, interval->host, interval->who);
 	uint16_t value = interval->state == XT_RUNSTATE_UNKNOWN ? XT_VALUE_UNKNOWN
 			 : interval->state == XT_BLOCKED	? XT_VALUE_NOTHING
 								: interval->state;
@@ -177,12 +171,10 @@ static void begin_slab(struct raster *raster, uint64_t column)
 static void end_slab(struct raster *raster)
 {
 	const struct xt_painting *painting = raster->painting;
-	const struct xt_trace *trace = &raster->excerpt.trace;
-	uint64_t time = xt_min(raster->to_time, trace->end_time);
+	uint64_t time = xt_min(raster->to_time, raster->cursor.trace->end_time);
 	size_t count = xt_min(raster->slab_columns, painting->grid.count - raster->column);
 
-	for (size_t i = 0; i < trace->host_count; i++)
-		xt_tracker_advance(raster->hosts[i].tracker, time);
+	xt_cursor_advance(&raster->cursor, time);
 	for (size_t i = 0; i < raster->list->count; i++)
 		end_lane(raster, i, time);
 	for (size_t row = 0; !raster->has_failed && row < painting->row_count; row++) {
@@ -283,8 +275,8 @@ static bool follow_switch(struct raster *raster, uint16_t number, const struct x
 	draw_thread(raster, number, lane->until_time, event->time);
 	lane->until_time = event->time;
 	lane->knows_thread = values && !lane->open_gaps;
-	lane->thread_to_time = xt_view_run_end_time(&raster->excerpt.trace,
-						    raster->excerpt.trace.runs[event->node - 1]);
+	lane->thread_to_time = xt_view_run_end_time(raster->cursor.trace,
+						    raster->cursor.trace->runs[event->node - 1]);
 	if (values)
 		lane->thread = number_thread(raster, get_number(values, "next_pid"),
 					     xt_values_find(values, "next_comm"));
@@ -309,7 +301,7 @@ static void notify_signal(struct raster *raster, const struct xt_event *event)
 
 static void count_event(struct raster *raster, uint16_t lane, const struct xt_event *event)
 {
-	struct xt_cursor *cursor = &raster->excerpt.cursor;
+	struct xt_cursor *cursor = &raster->cursor;
 	struct xt_mix *mixes = raster->lanes[lane].mixes;
 	bool is_switch = event->node && event->kind == XT_EVENT_IS_RECORD &&
 			 follow_switch(raster, lane, event);
@@ -335,7 +327,7 @@ static void callback(void *context, const struct xt_event *event)
 		end_slab(raster);
 	if (raster->has_failed)
 		return;
-	xt_tracker_follow(host->tracker, event);
+	xt_cursor_follow(&raster->cursor, event);
 	if (event->kind != XT_EVENT_IS_RECORD)
 		on_gap(raster, lane, event);
 	if (lane != XT_NO_LANE && xt_event_is_recorded(event))
@@ -353,25 +345,10 @@ static uint32_t find_signal_id(const struct xt_schema_registry *schemas)
 	return UINT32_MAX;
 }
 
-static bool follow_host(struct raster *raster, uint16_t number)
-{
-	const struct xt_traced_host *traced = &raster->excerpt.trace.hosts[number];
-	struct host *host = &raster->hosts[number];
-
-	host->raster = raster;
-	host->number = number;
-	for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
-		host->cpu_lanes[cpu] = xt_view_lanes_find_cpu(raster->list, number, cpu);
-	host->tracker = xt_tracker_create(&traced->coverage, on_interval, host);
-	if (host->tracker)
-		xt_foresee(traced, true, host->tracker);
-	return host->tracker;
-}
-
 static bool prepare(struct raster *raster)
 {
 	const struct xt_painting *painting = raster->painting;
-	const struct xt_cursor *cursor = &raster->excerpt.cursor;
+	const struct xt_cursor *cursor = &raster->cursor;
 	uint64_t affordable = SLAB_BYTES / sizeof(struct xt_mix) / (painting->row_count + 1) + 1;
 
 	raster->signal_id = painting->take_signal ? find_signal_id(cursor->schemas) : UINT32_MAX;
@@ -388,9 +365,10 @@ static bool prepare(struct raster *raster)
 	for (size_t row = 0; row < painting->row_count; row++)
 		raster->lanes[painting->chosen ? painting->chosen[row] : row].mixes =
 			&raster->mixes[row * raster->slab_columns];
-	for (size_t i = 0; i < cursor->trace->host_count; i++) {
-		if (!follow_host(raster, i))
-			return false;
+	for (size_t host = 0; host < cursor->trace->host_count; host++) {
+		for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
+			raster->hosts[host].cpu_lanes[cpu] =
+				xt_view_lanes_find_cpu(raster->list, host, cpu);
 	}
 	return true;
 }
@@ -398,7 +376,8 @@ static bool prepare(struct raster *raster)
 static int replay(struct raster *raster)
 {
 	begin_slab(raster, 0);
-	if (xt_trace_replay(&raster->excerpt.trace,
+	if (xt_cursor_track(&raster->cursor, true, on_interval, raster, raster->err) ||
+	    xt_trace_replay(raster->cursor.trace, raster->cursor.range,
 			    &(struct xt_listener){ callback, raster, &raster->has_failed },
 			    raster->err))
 		return -EIO;
@@ -407,24 +386,32 @@ static int replay(struct raster *raster)
 	return raster->has_failed ? -EIO : 0;
 }
 
+int xt_view_set_filter(struct xt_cursor *cursor, const char *filter, size_t *fault_at,
+		       struct xt_error *err)
+{
+	return *filter ? xt_cursor_add_filter(cursor, filter, fault_at, err)
+				 ?: xt_cursor_prepare(cursor, err)
+		       : 0;
+}
+
 int xt_paint(const struct xt_painting *painting, const struct xt_cursor *whole,
 	     struct xt_error *err)
 {
 	const struct xt_grid *grid = &painting->grid;
-	struct raster raster = { painting, painting->lanes, .err = err };
+	struct raster raster = { painting, painting->lanes,
+				 xt_cursor_within(whole, xt_grid_time(grid, 0),
+						  xt_grid_time(grid, grid->count) - 1),
+				 .err = err };
 
-	int result = xt_excerpt_open(&raster.excerpt, whole, xt_grid_time(grid, 0),
-				     xt_grid_time(grid, grid->count) - 1, painting->filter, err);
+	int result = xt_view_set_filter(&raster.cursor, painting->filter, &(size_t){ 0 }, err);
 	if (result == 0)
 		result = prepare(&raster) ? replay(&raster) : XT_FAIL_MEMORY(err);
-	for (size_t i = 0; raster.hosts && i < whole->trace->host_count; i++)
-		xt_tracker_destroy(raster.hosts[i].tracker);
 	free(raster.hosts);
 	free(raster.lanes);
 	free(raster.pixels);
 	free(raster.mixes);
 	xt_intern_release(&raster.thread_numbers);
 	xt_event_decoder_release(&raster.event_decoder);
-	xt_excerpt_close(&raster.excerpt);
+	xt_cursor_release(&raster.cursor);
 	return result;
 }

@@ -52,5 +52,9 @@ struct xt_painting {
 	void (*take_signal)(void *context, uint64_t time, uint16_t from_lane, uint16_t to_lane);
 };
 
+/* Give @cursor, which has none, the filter that the page sent. "" is none. */
+int xt_view_set_filter(struct xt_cursor *cursor, const char *filter, size_t *fault_at,
+		       struct xt_error *err);
+
 int xt_paint(const struct xt_painting *painting, const struct xt_cursor *whole,
 	     struct xt_error *err);

@@ -93,8 +93,9 @@ static void add_item(struct xt_buffer *out, const json_t *item)
 				 xt_format_count(more).text);
 }
 
-static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
+static void add_head(struct xt_buffer *out, const struct xt_cursor *cursor)
 {
+	const struct xt_trace *trace = cursor->trace;
 	struct xt_counts tally = xt_trace_sum_tallies(trace);
 
 	xt_buffer_printf(out, "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
@@ -108,8 +109,8 @@ static void add_head(struct xt_buffer *out, const struct xt_trace *trace)
 		    trace->host_count > 1 ? "Several hosts"
 					  : xt_traced_host_borrow_label(trace->hosts));
 	xt_buffer_printf(out, "\n<p class=\"faint\">From %s to %s of ",
-			 xt_format_cycles(trace->from_time, trace->cpu_khz).text,
-			 xt_format_cycles(trace->to_time, trace->cpu_khz).text);
+			 xt_format_cycles(cursor->range.from_time, trace->cpu_khz).text,
+			 xt_format_cycles(cursor->range.to_time, trace->cpu_khz).text);
 	xt_text_add_markup(out, xt_trace_borrow_name(trace));
 	xt_buffer_printf(
 		out, ", which has %s records; %s%s were lost.%s By xentrail " XT_VERSION ".</p>\n",
@@ -127,7 +128,7 @@ int xt_render_html(const struct xt_results *results, size_t top, const struct xt
 	struct xt_json json = { 0 };
 	json_t *layout = xt_render_layout(results, top, &json);
 
-	add_head(out, cursor->trace);
+	add_head(out, cursor);
 	xt_crashes_add_html(cursor->trace, out);
 
 	int result = xt_svg(cursor, out, err);

@@ -231,7 +231,7 @@ int xt_svg(const struct xt_cursor *cursor, struct xt_buffer *out, struct xt_erro
 	bool has_lanes = xt_view_lanes_list(&svg.lanes, trace) == 0;
 	size_t row_count = choose_lanes(&svg);
 
-	svg.grid = xt_grid_fit(xt_min(trace->from_time, trace->to_time), trace->to_time,
+	svg.grid = xt_grid_fit(xt_range_start(cursor->range), cursor->range.to_time,
 			       xt_min(MAX_PIXELS / (row_count + 1), MAX_COLUMNS));
 	svg.pixels = calloc(row_count + 1, svg.grid.count * sizeof(*svg.pixels));
 

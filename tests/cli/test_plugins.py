@@ -124,7 +124,7 @@ def test_what_cannot_be_trusted_or_loaded_is_refused_and_does_not_spoil_the_list
     assert (listed.status, listed.tags) == (0, ["bad-plugin"] * 2) and "summary" in listed.out
 
 
-def test_a_plugin_hears_nodes_unless_it_was_built_before_them(build, folder):
+def test_a_plugin_gets_the_events_and_gaps_of_nodes(build, folder):
     web = Node()
     web.packet(web.send(START + 5, 9), vcpu=1, discarded=1)
     out = write_recording(folder / "out", None, web)
@@ -140,6 +140,4 @@ def test_a_plugin_hears_nodes_unless_it_was_built_before_them(build, folder):
             run->api->say(run, "%s %d %d", node->name, vcpu, begins);
         }"""
     build("new", members, code)
-    build("old", members, code, size="offsetof(struct xtp_plugin, node_gap)")
     assert xentrail("report", "new", out).out == "web 1 1\nweb d1v1 nginx 9\nweb 1 0\n"
-    assert xentrail("report", "old", out).out == ""

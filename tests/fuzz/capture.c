@@ -16,7 +16,7 @@ enum {
 
 /* Where the intervals of one host's vCPUs have got to, by index. */
 struct progress {
-	const struct xt_coverage *coverage;
+	struct xt_coverage coverage;
 	uint64_t *times;
 	size_t count;
 };
@@ -40,7 +40,7 @@ static void check_interval(void *context, const struct xt_interval *interval)
 		uint64_t *time = xt_array_grow(&progress->times, progress->count++, sizeof(*time));
 
 		assert(time);
-		*time = progress->coverage->start_time;
+		*time = progress->coverage.start_time;
 	}
 	assert(interval->from_time == progress->times[interval->index]);
 	assert(interval->to_time >= interval->from_time && interval->state < XT_RUNSTATE_COUNT);
@@ -76,7 +76,7 @@ static void callback(void *context, const struct xt_event *event)
 {
 	struct reading *reading = context;
 
-	assert(event->time >= reading->time && event->time <= reading->trace->to_time);
+	assert(event->time >= reading->time && event->time <= reading->trace->end_time);
 	assert(event->host < reading->trace->host_count);
 	reading->time = event->time;
 	xt_tracker_follow(reading->trackers[event->host], event);
@@ -88,7 +88,7 @@ static void callback(void *context, const struct xt_event *event)
 		add_to_tail(&reading->tail, event);
 }
 
-static void replay(struct reading *reading)
+static void replay(struct reading *reading, uint64_t from_time)
 {
 	const struct xt_trace *trace = reading->trace;
 	struct xt_error err = { 0 };
@@ -96,13 +96,16 @@ static void replay(struct reading *reading)
 	for (size_t host = 0; host < trace->host_count; host++) {
 		struct progress *progress = &reading->progress[host];
 
-		progress->coverage = &trace->hosts[host].coverage;
+		progress->coverage = trace->hosts[host].coverage;
+		progress->coverage.start_time = from_time;
+		progress->coverage.end_time = trace->end_time;
 		reading->trackers[host] =
-			xt_tracker_create(progress->coverage, check_interval, progress);
+			xt_tracker_create(&progress->coverage, check_interval, progress);
 		assert(reading->trackers[host]);
 	}
 
-	int result = xt_trace_replay(trace, &(struct xt_listener){ callback, reading, NULL }, &err);
+	int result = xt_trace_replay(trace, (struct xt_range){ from_time, trace->end_time },
+				     &(struct xt_listener){ callback, reading, NULL }, &err);
 	assert(result == 0);
 
 	for (size_t host = 0; host < trace->host_count; host++) {
@@ -112,7 +115,7 @@ static void replay(struct reading *reading)
 		result = xt_tracker_finish(reading->trackers[host], &stats);
 		assert(result == 0);
 		for (size_t i = 0; i < progress->count; i++)
-			assert(progress->times[i] == progress->coverage->end_time);
+			assert(progress->times[i] == progress->coverage.end_time);
 		xt_tracker_destroy(reading->trackers[host]);
 		free(progress->times);
 	}
@@ -128,25 +131,20 @@ static void replay_with_lines(struct reading *reading)
 			xt_event_format_create(reading->trace, &schemas, style);
 		assert(reading->formatters[style]);
 	}
-	replay(reading);
+	replay(reading, 0);
 	for (size_t style = 0; style < XT_COUNT(reading->formatters); style++)
 		xt_event_format_destroy(reading->formatters[style]);
 }
 
 static void check_trace(struct xt_trace *trace)
 {
-	const struct xt_instant from = { true, .is_in_cycles = true,
-					 .amount = trace->end_time - trace->end_time / 3 };
-	struct reading whole = { trace, .tail_from_time = from.amount };
+	struct reading whole = { trace, .tail_from_time = trace->end_time - trace->end_time / 3 };
 	struct reading sought = whole;
-	struct xt_error err = { 0 };
 
 	replay_with_lines(&whole);
 	assert(whole.recorded == trace->tally.records);
 
-	int result = xt_trace_set_range(trace, &from, &(struct xt_instant){ 0 }, &err);
-	assert(result == 0);
-	replay(&sought);
+	replay(&sought, sought.tail_from_time);
 	assert(sought.tail.len == whole.tail.len);
 	assert(!whole.tail.len || memcmp(sought.tail.data, whole.tail.data, whole.tail.len) == 0);
 	xt_buffer_release(&whole.tail);

@@ -95,14 +95,14 @@ static int replay(struct xt_capture *capture, struct xt_error *err)
 	assert(result == 0);
 	host.clock = (struct xt_time_scale){ host.first_tsc, 0, host.cpu_khz, host.cpu_khz };
 	trace.end_time = xt_time_scale_apply(&host.clock, host.last_tsc);
-	trace.to_time = trace.end_time;
 
 	for (int seeks = 0; result == 0 && seeks < 2; seeks++) {
 		uint64_t time = 0;
+		struct xt_range range = { seeks ? trace.end_time - trace.end_time / 4 : 0,
+					  trace.end_time };
 
-		trace.from_time = seeks ? trace.end_time - trace.end_time / 4 : 0;
-		result = xt_trace_replay(&trace, &(struct xt_listener){ callback, &time, NULL },
-					 err);
+		result = xt_trace_replay(&trace, range,
+					 &(struct xt_listener){ callback, &time, NULL }, err);
 	}
 	xt_traced_host_release(&host);
 	return result;

@@ -3,7 +3,7 @@
 
 #include "dom0/analysis/flows/place.h"
 #include "dom0/cli/formatting.h"
-#include "dom0/trace/trace.h"
+#include "dom0/trace/instant.h"
 #include "formats/base/options.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"

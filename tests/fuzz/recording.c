@@ -79,7 +79,8 @@ static void replay(const struct xt_trace *trace, const struct xt_schema_registry
 
 	assert(reading.formatter);
 
-	int result = xt_trace_replay(trace, &(struct xt_listener){ callback, &reading }, &err);
+	int result = xt_trace_replay(trace, xt_trace_range(trace),
+				     &(struct xt_listener){ callback, &reading }, &err);
 	assert(result == 0 && reading.recorded == xt_trace_sum_tallies(trace).records);
 	xt_event_format_destroy(reading.formatter);
 }
@@ -95,7 +96,7 @@ static int drop_results(void *context, struct xt_results *results, struct xt_err
 static void report(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
 	struct xt_plugin_set plugins = { 0 };
-	struct xt_cursor cursor = { trace, schemas };
+	struct xt_cursor cursor = { trace, schemas, xt_trace_range(trace) };
 	const struct xt_analysis_request request = { &plugins, .subject.domain = XTP_NOBODY,
 						     .deliver = drop_results };
 	struct xt_error err = { 0 };
@@ -148,7 +149,7 @@ static void explain(const struct xt_message *message, struct xt_cursor *cursor)
 
 static void match(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
-	struct xt_cursor cursor = { trace, schemas };
+	struct xt_cursor cursor = { trace, schemas, xt_trace_range(trace) };
 	struct xt_totals totals = { .most_extremes = 2 };
 	struct xt_error err = { 0 };
 

@@ -53,7 +53,7 @@ static void report(const struct xt_trace *trace, uint64_t interval_cycles)
 	struct xt_event_set set = xt_xen_events;
 	const struct xt_schema_registry schemas = { .sets = &set, .set_count = 1 };
 	struct xt_plugin_set plugins = { 0 };
-	struct xt_cursor cursor = { trace, &schemas };
+	struct xt_cursor cursor = { trace, &schemas, xt_trace_range(trace) };
 	const struct xt_analysis_request request = { &plugins, interval_cycles,
 						     .subject.domain = XTP_NOBODY,
 						     .deliver = check_results };

@@ -114,14 +114,20 @@ static void keep_event(void *context, const struct xt_event *event)
 		add_entry(read, event->cpu, event->tsc, event->record)->running = event->running;
 }
 
-static struct entries read_all(const struct xt_trace *trace)
+static struct entries read_range(const struct xt_trace *trace, struct xt_range range)
 {
-	struct entries read = { .from_time = trace->from_time };
+	struct entries read = { .from_time = range.from_time };
 	struct xt_error err;
 
-	assert_int_equal(
-		xt_trace_replay(trace, &(struct xt_listener){ keep_event, &read, NULL }, &err), 0);
+	assert_int_equal(xt_trace_replay(trace, range,
+					 &(struct xt_listener){ keep_event, &read, NULL }, &err),
+			 0);
 	return read;
+}
+
+static struct entries read_all(const struct xt_trace *trace)
+{
+	return read_range(trace, xt_trace_range(trace));
 }
 
 static void expect_same(const struct entry *a, const struct entry *b)
@@ -201,9 +207,7 @@ static void expect_range(struct xt_trace *trace, const struct entries *all, uint
 	uint64_t first_tsc = trace->hosts->first_tsc;
 	size_t count = 0;
 
-	set_range(trace, from_time, to_time);
-
-	struct entries part = read_all(trace);
+	struct entries part = read_range(trace, (struct xt_range){ from_time, to_time });
 	for (const struct entry *entry = all->list; entry < all->list + all->count; entry++) {
 		if (entry->tsc - first_tsc < from_time || entry->tsc - first_tsc > to_time)
 			continue;

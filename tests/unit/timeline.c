@@ -161,12 +161,13 @@ static double track(uint64_t seed, bool loses, uint64_t from_time, uint64_t to_t
 	struct xt_state_stats stats;
 	struct xt_error err;
 
-	set_range(trace, from_time, to_time);
+	struct xt_coverage coverage = trace->hosts->coverage;
+	coverage.start_time = from_time;
+	coverage.end_time = to_time;
 	simulation->from_time = from_time;
 
-	struct xt_tracker *tracker =
-		xt_tracker_create(&trace->hosts->coverage, judge_interval, simulation);
-	assert_int_equal(xt_trace_replay(trace,
+	struct xt_tracker *tracker = xt_tracker_create(&coverage, judge_interval, simulation);
+	assert_int_equal(xt_trace_replay(trace, (struct xt_range){ from_time, to_time },
 					 &(struct xt_listener){ xt_tracker_follow, tracker, NULL },
 					 &err),
 			 0);
@@ -239,7 +240,7 @@ TEST(the_vcpu_that_an_event_names_was_running)
 		struct xt_error err;
 
 		assert_int_equal(
-			xt_trace_replay(trace,
+			xt_trace_replay(trace, xt_trace_range(trace),
 					&(struct xt_listener){ judge_current, simulation, NULL },
 					&err),
 			0);
@@ -295,7 +296,7 @@ TEST(cpus_that_are_long_silent_and_records_without_a_time_come_in_order)
 	struct xt_trace *trace = open_trace("capture", &heard);
 	assert_int_equal(
 		trace->hosts->segments->capture->scan.cpus[XT_MAX_CPUS - 1].idle_span_count, 3);
-	assert_int_equal(xt_trace_replay(trace,
+	assert_int_equal(xt_trace_replay(trace, xt_trace_range(trace),
 					 &(struct xt_listener){ expect_next_number, &next, NULL },
 					 &err),
 			 0);

@@ -348,31 +348,22 @@ static const struct xtp_plugin path_plugin = {
 	.node_gap = on_node_gap,
 };
 
-static void drop_note(void *context, const struct xt_error *note)
-{
-	(void)context;
-	(void)note;
-}
-
 /* Between hosts the receive may seem to come first, and its waits reach back from it. */
-static void narrow(struct xt_trace *trace, const struct xt_link *link)
+static struct xt_cursor narrow(const struct xt_cursor *whole, const struct xt_link *link)
 {
 	const struct xt_sock_event *receive = link->receive;
 	uint64_t margin = xt_max(link->send->bound, receive->bound) + 1;
 	uint64_t from = link->send->began;
 	uint64_t to = xt_max(link->send->time, receive->time);
-	struct xt_error never;
 
 	if (link->send->host != receive->host) {
 		uint64_t ns = xt_max(receive->waits.first_arrived, receive->waits.last_arrived);
-		uint64_t lain = xt_min(xt_ns_to_cycles(ns, trace->cpu_khz ?: 1), receive->time);
+		uint64_t lain =
+			xt_min(xt_ns_to_cycles(ns, whole->trace->cpu_khz ?: 1), receive->time);
 
 		from = xt_min(from, xt_min(receive->began, receive->time - lain));
 	}
-	trace->options.capture.notes = (struct xt_notes){ drop_note };
-	xt_trace_set_range(
-		trace, &(struct xt_instant){ true, false, true, from - xt_min(margin, from) },
-		&(struct xt_instant){ true, false, true, to + xt_min(margin, ~to) }, &never);
+	return xt_cursor_within(whole, from - xt_min(margin, from), to + xt_min(margin, ~to));
 }
 
 int xt_sched_context_gather(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
@@ -383,20 +374,12 @@ int xt_sched_context_gather(const struct xt_trace *trace, const struct xt_schema
 	struct xt_plugin_set plugins = { .plugins[0] = { path_plugin, true }, .count = 1 };
 	const struct xt_analysis_request request = { .plugins = &plugins,
 						     .subject.domain = XTP_NOBODY,
+						     .is_quiet = true,
 						     .deliver = finish,
 						     .context = &state };
-	/* The caller's trace keeps its range. This one borrows all else from it. */
-	struct xt_trace part = *trace;
-	struct xt_cursor cursor = { &part, schemas };
+	struct xt_cursor cursor = narrow(&(struct xt_cursor){ trace, schemas }, link);
 
-	part.hosts = calloc(trace->host_count, sizeof(*part.hosts));
-	if (!part.hosts)
-		return XT_FAIL_MEMORY(err);
-	memcpy(part.hosts, trace->hosts, trace->host_count * sizeof(*part.hosts));
-	narrow(&part, link);
-
-	int result = xt_cursor_prepare(&cursor, err) ?: xt_analyse(&cursor, &request, err);
+	int result = xt_analyse(&cursor, &request, err);
 	xt_cursor_release(&cursor);
-	free(part.hosts);
 	return result;
 }

@@ -107,7 +107,7 @@ static bool is_meant(struct search *search, const struct xt_flow_event *flow_eve
 			    : name->number || !is_named(name, trace, event->node - 1, event->time))
 			return false;
 	}
-	return event->time <= trace->to_time && xt_cursor_has_event(search->cursor, event);
+	return xt_cursor_has_event(search->cursor, event);
 }
 
 static void find_spots(void *context, const struct xt_flow_event *flow_event)

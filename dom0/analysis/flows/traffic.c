@@ -153,8 +153,7 @@ static void make_end(struct traffic *traffic, const struct xt_event *event,
 	end->call = details->call;
 	end->flags = details->flags;
 	end->is_receive = details->is_receive;
-	end->is_chosen = event->time <= traffic->cursor->trace->to_time &&
-			 xt_cursor_has_event(traffic->cursor, event);
+	end->is_chosen = xt_cursor_has_event(traffic->cursor, event);
 	copy_text(end->comm, sizeof(end->comm), details->comm);
 	copy_text(end->local, sizeof(end->local), details->local);
 	copy_text(end->remote, sizeof(end->remote), details->remote);
@@ -181,15 +180,11 @@ int xt_traffic_replay(struct xt_cursor *cursor, const struct xt_traffic_listener
 	static const struct xt_interest nothing_of_xen = { 0 };
 	struct traffic traffic = { cursor, listener,
 				   .cycles_per_ns = cursor->trace->cpu_khz / (double)XT_NS_PER_MS };
-	struct xt_trace whole = *cursor->trace;
-
-	whole.from_time = 0;
-	whole.to_time = whole.end_time;
 
 	int result =
 		find_classes(&traffic)
 			? XT_FAIL_MEMORY(err)
-			: xt_trace_replay(&whole,
+			: xt_trace_replay(cursor->trace, xt_trace_range(cursor->trace),
 					  &(struct xt_listener){ callback, &traffic, listener->stop,
 								 &nothing_of_xen },
 					  err);

@@ -122,7 +122,8 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 				       .all_cpus = xt_scan_list_cpus(scan),
 				       .siblings = 1,
 				       .clock.first_tsc = scan->facts.tally.first_tsc };
-	struct xt_trace trace = { .hosts = &host, .host_count = 1, .to_time = UINT64_MAX };
+	struct xt_trace trace = { .hosts = &host, .host_count = 1 };
+	struct xt_range range = { 0, UINT64_MAX };
 	struct xt_interest interest = { .takes_cpu_order = true };
 	struct sampling *sampling = calloc(1, sizeof(*sampling));
 
@@ -133,7 +134,7 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 		const struct xt_checkpoint *checkpoint = &scan->checkpoints.list[i];
 
 		if (checkpoint->offset - scan->facts.start > max_bytes)
-			trace.to_time = xt_time_scale_apply(&host.clock, checkpoint->tsc);
+			range.to_time = xt_time_scale_apply(&host.clock, checkpoint->tsc);
 	}
 	for (size_t cpu = 0; cpu < scan->cpu_count; cpu++) {
 		if (scan->cpus[cpu].facts.end)
@@ -151,11 +152,11 @@ int xt_skew_samples_take(struct xt_skew_samples *samples, struct xt_capture *cap
 	interest.ids[xt_interest_place(EVENT_SWITCH_INFNEXT)] = true;
 
 	int result = xt_trace_replay(
-		&trace,
+		&trace, range,
 		&(struct xt_listener){ take_event, sampling, &sampling->is_full, &interest }, err);
 	if (result == 0 && sampling->oom)
 		result = XT_FAIL_MEMORY(err);
-	samples->are_all = !sampling->is_full && trace.to_time == UINT64_MAX;
+	samples->are_all = !sampling->is_full && range.to_time == UINT64_MAX;
 	xt_vcpu_table_release(&sampling->vcpu_table);
 	free(sampling);
 	return result;

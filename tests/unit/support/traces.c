@@ -27,12 +27,3 @@ struct xt_trace *open_trace(const char *path, struct heard *heard)
 	require(xt_trace_open(&path, 1, &options, &trace, &err) == 0);
 	return trace;
 }
-
-void set_range(struct xt_trace *trace, uint64_t from_time, uint64_t to_time)
-{
-	struct xt_instant from = { true, .is_in_cycles = true, .amount = from_time };
-	struct xt_instant to = { true, .is_in_cycles = true, .amount = to_time };
-	struct xt_error err;
-
-	assert_int_equal(xt_trace_set_range(trace, &from, &to, &err), 0);
-}

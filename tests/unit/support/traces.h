@@ -9,5 +9,3 @@ void add_window(struct xt_buffer *file, uint32_t cpu, const void *records, size_
 /* At 1 MHz, with a checkpoint every few windows, and no index. */
 struct xt_trace_options make_trace_options(struct heard *heard);
 struct xt_trace *open_trace(const char *path, struct heard *heard);
-
-void set_range(struct xt_trace *trace, uint64_t from_time, uint64_t to_time);

@@ -319,7 +319,7 @@ struct xtp_plugin {
 	bool takes_cpu_order;
 	/*
 	 * As gap, for one of a node's vCPUs, or with XTP_ALL_VCPUS for all. Some of its events may
-	 * come meanwhile. A plugin that was built before this member hears nothing of nodes.
+	 * come meanwhile.
 	 */
 	void (*node_gap)(struct xtp_run *run, const struct xtp_node *node, uint16_t vcpu,
 			 uint64_t time, bool begins);

@@ -1,5 +1,7 @@
-#include "dom0/trace/initial_state.h"
+/* A cursor's trackers: what they cannot learn from its range, and what they could not tell. */
+#include <stdlib.h>
 
+#include "dom0/trace/cursor.h"
 #include "formats/base/units.h"
 
 /* A vCPU that never changes state has no record, and would be missing from the answers. */
@@ -38,7 +40,9 @@ static void doubt_first_waits(const struct xt_segment *segment, struct xt_tracke
 	}
 }
 
-void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_tracker *tracker)
+/* With @stops_early, also the vCPUs that only later records name, and their first states. */
+static void expect_vcpus(const struct xt_traced_host *host, bool stops_early,
+			 struct xt_tracker *tracker)
 {
 	uint64_t first_gap_tsc = UINT64_MAX;
 
@@ -73,16 +77,61 @@ void xt_foresee(const struct xt_traced_host *host, bool stops_early, struct xt_t
 	}
 }
 
-void xt_state_stats_explain(const struct xt_trace *trace, const struct xt_traced_host *host,
-			    const struct xt_state_stats *stats)
+int xt_cursor_track(struct xt_cursor *cursor, bool advances, xt_interval_handler *deliver,
+		    void *context, struct xt_error *err)
 {
-	const struct xt_notes *notes = &trace->options.capture.notes;
+	const struct xt_trace *trace = cursor->trace;
+
+	xt_cursor_stop_tracking(cursor);
+	cursor->hosts = calloc(trace->host_count, sizeof(*cursor->hosts));
+	for (size_t i = 0; cursor->hosts && i < trace->host_count; i++) {
+		struct xt_coverage coverage = trace->hosts[i].coverage;
+
+		coverage.start_time = xt_range_start(cursor->range);
+		coverage.end_time = cursor->range.to_time;
+		cursor->hosts[i].tracker = xt_tracker_create(&coverage, deliver, context);
+		if (!cursor->hosts[i].tracker)
+			return XT_FAIL_MEMORY(err);
+		expect_vcpus(&trace->hosts[i], advances || coverage.end_time < trace->end_time,
+			     cursor->hosts[i].tracker);
+	}
+	cursor->notes_matches = cursor->hosts && xt_cursor_needs_events(cursor);
+	return cursor->hosts ? 0 : XT_FAIL_MEMORY(err);
+}
+
+void xt_cursor_stop_tracking(struct xt_cursor *cursor)
+{
+	for (size_t i = 0; cursor->hosts && i < cursor->trace->host_count; i++) {
+		xt_tracker_destroy(cursor->hosts[i].tracker);
+		xt_vcpu_table_release(&cursor->hosts[i].matched);
+	}
+	free(cursor->hosts);
+	cursor->hosts = NULL;
+	cursor->notes_matches = false;
+}
+
+int xt_cursor_choose_vcpus(struct xt_cursor *cursor, struct xt_error *err)
+{
+	return cursor->notes_matches ? xt_cursor_replay(cursor, &(struct xt_listener){ 0 }, err)
+				     : 0;
+}
+
+void xt_cursor_advance(const struct xt_cursor *cursor, uint64_t time)
+{
+	for (size_t i = 0; i < cursor->trace->host_count; i++)
+		xt_tracker_advance(cursor->hosts[i].tracker, time);
+}
+
+static void explain(const struct xt_cursor *cursor, const struct xt_traced_host *host,
+		    const struct xt_state_stats *stats)
+{
+	const struct xt_notes *notes = &cursor->trace->options.capture.notes;
 	const char *name = xt_traced_host_borrow_file(host);
 
 	if (!stats->knows_any_state)
 		xt_note(notes, "no-runstates",
 			"%s has no runstate records%s; record with -e sched.min, or with all events",
-			name, xt_trace_has_range(trace) ? " for this range" : "");
+			name, xt_cursor_has_range(cursor) ? " for this range" : "");
 	if (xt_traced_host_has_unmeasured_skew(host))
 		xt_note(notes, "tsc-skew",
 			"%s: the records of different CPUs are out of order, so their counters have a skew, which could not be measured; only the time that vCPUs ran is known. A capture with -e sched.min,sched.verbose measures it best",
@@ -100,4 +149,16 @@ void xt_state_stats_explain(const struct xt_trace *trace, const struct xt_traced
 			"%s: %s records are left out, since they name a vCPU past the limits of %d in a domain and %d in all",
 			name, xt_format_count(stats->impossible_vcpus).text, XT_MAX_VCPUS,
 			XT_VCPU_TABLE_MAX_VCPUS);
+}
+
+int xt_cursor_finish_host(const struct xt_cursor *cursor, size_t host, bool explains,
+			  struct xt_error *err)
+{
+	struct xt_state_stats stats;
+
+	if (xt_tracker_finish(cursor->hosts[host].tracker, &stats))
+		return XT_FAIL_MEMORY(err);
+	if (explains)
+		explain(cursor, &cursor->trace->hosts[host], &stats);
+	return 0;
 }

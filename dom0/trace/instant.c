@@ -1,7 +1,7 @@
-/* The part of a trace that is to be read. */
+#include "dom0/trace/instant.h"
+
 #include <stdio.h>
 
-#include "dom0/trace/trace.h"
 #include "formats/base/units.h"
 
 int xt_parse_instant(const char *text, struct xt_instant *instant, struct xt_error *err)
@@ -35,8 +35,8 @@ int xt_trace_resolve_instant(const struct xt_trace *trace, const struct xt_insta
 			is_last ? "--to" : "--from");
 	if (instant->counts_from_end) {
 		uint64_t end = instant->is_in_cycles
-				       ? trace->end_time
-				       : xt_cycles_to_ns(trace->end_time, trace->cpu_khz);
+				       ? trace->unscoped_end_time
+				       : xt_cycles_to_ns(trace->unscoped_end_time, trace->cpu_khz);
 
 		amount = end - xt_min(amount, end);
 	}
@@ -45,27 +45,25 @@ int xt_trace_resolve_instant(const struct xt_trace *trace, const struct xt_insta
 	return 0;
 }
 
-int xt_trace_set_range(struct xt_trace *trace, const struct xt_instant *from,
-		       const struct xt_instant *to, struct xt_error *err)
+int xt_trace_resolve_range(const struct xt_trace *trace, const struct xt_instant *from,
+			   const struct xt_instant *to, struct xt_range *range,
+			   struct xt_error *err)
 {
+	uint64_t from_time = 0;
 	uint64_t to_time = UINT64_MAX;
 
-	if (xt_trace_resolve_instant(trace, from, false, &trace->from_time, err) ||
+	if (xt_trace_resolve_instant(trace, from, false, &from_time, err) ||
 	    xt_trace_resolve_instant(trace, to, true, &to_time, err))
 		return -EINVAL;
 	/* On a clock slower than 1 GHz, a single nanosecond may hold no cycle. */
-	if (trace->from_time && trace->from_time - 1 > to_time)
+	if (from_time && from_time - 1 > to_time)
 		return XT_FAIL(err, EINVAL, "usage", "--from is later than --to; swap them");
-	trace->to_time = xt_min(to_time, trace->end_time);
-	if (trace->from_time > trace->end_time)
+	if (from_time > trace->unscoped_end_time)
 		xt_note(&trace->options.capture.notes, "empty-range",
 			"--from is after the end of %s, which is %s long",
 			xt_trace_borrow_name(trace),
-			xt_format_cycles(trace->end_time, trace->cpu_khz).text);
-
-	for (size_t i = 0; i < trace->host_count; i++) {
-		trace->hosts[i].coverage.start_time = xt_min(trace->from_time, trace->to_time);
-		trace->hosts[i].coverage.end_time = trace->to_time;
-	}
+			xt_format_cycles(trace->unscoped_end_time, trace->cpu_khz).text);
+	*range = (struct xt_range){ xt_max(from_time, trace->start_time),
+				    xt_min(to_time, trace->end_time) };
 	return 0;
 }
