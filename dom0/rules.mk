@@ -13,7 +13,7 @@ VIEW := $(call in,view)
 PAGE := $(sort $(wildcard dom0/view/page/*))
 VMCORE := $(call in,vmcore)
 
-COLLECTOR := $(RECORDING) $(call cli,record record_options)
+COLLECTOR := $(RECORDING) $(call cli,capture record_options session_console)
 COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
 XENTRACE_FORMAT := $(COMMON) $(call cli,formatting xentrace_format) \
@@ -26,7 +26,7 @@ READING_CLI += $(call cli,info info_json info_nodes)
 READING_CLI += $(call cli,report reporting view)
 READING_CLI += $(call cli,flows flows_json flows_text flow_query sock_events)
 READING_CLI += $(call cli,sender steps explain explanation)
-READING_CLI += $(call cli,recover_dump saving)
+READING_CLI += $(call cli,saving)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(VIEW) $(VMCORE) $(READING_CLI)
 
 XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
@@ -36,7 +36,7 @@ PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 
 ifeq ($(XEN),1)
 XENTRAIL += $(RECORDING) $(GUESTS) $(WIRE) $(ARCHIVING) \
-	$(call in,session/agents session/daemon session/pool debug live) \
+	$(call in,session/agents session/daemon session/pool debug host live) \
 	$(filter-out $(call cli,xentrace xentrace_format xentrail_gen recover_without_xen),$(call in,cli))
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan xengnttab
 PROGRAMS += $(BUILD)/xentrace

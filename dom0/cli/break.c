@@ -1,92 +1,66 @@
-/* `xentrail break`: its command line. */
+/* `xentrail break`: setting, listing and deleting breakpoints. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dom0/cli/breakpoints.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/reading.h"
+#include "dom0/cli/session_console.h"
 #include "dom0/cli/start.h"
+#include "dom0/debug/breakpoint.h"
+#include "dom0/render/json.h"
+#include "dom0/render/table.h"
+#include "formats/base/units.h"
 #include "formats/wire/halt.h"
 
 #define DEFAULT_SOCKET "/run/haproxy/admin.sock"
 #define DEFAULT_MAP "/etc/haproxy/xentrail.map"
 
-enum {
-	KEY_ON = XT_KEY_OF_COMMAND,
-	KEY_PROCESS,
-	KEY_AT,
-	KEY_USER,
-	KEY_BY,
-	KEY_IS,
-	KEY_TIMEOUT,
-	KEY_STALL_OTHERS,
-	KEY_HAPROXY,
-	KEY_MAP,
-	KEY_SERVER,
-	KEY_HOOK,
-	KEY_NO_ROUTE,
-	KEY_NAME,
-	KEY_READY_FILE,
-	KEY_NODE_TIMEOUT,
-	KEY_BACKGROUND,
-	KEY_LIST,
-	KEY_DELETE,
-};
-
 struct request {
 	struct xt_break_options options;
-	/* Those that describe a breakpoint, again, for the daemon. */
-	char **words;
-	size_t word_count;
-	struct xt_texts doomed;
+	struct xt_words words; /* the same again, for the daemon */
+	struct xt_texts deleted;
 	bool is_for_background;
 	bool lists;
 	bool as_json;
 };
 
-static const struct xt_option table[] = {
-	{ KEY_ON, "on", "NODE", "the guest" },
-	{ KEY_PROCESS, "process", "NAME", "its processes with this name, path or id" },
-	{ KEY_AT, "at", "PLACE", "[LIBRARY:]FUNCTION, FILE:LINE or [LIBRARY:]0xADDRESS" },
-	{ KEY_USER, "user", "USER", "whose requests halt there" },
-	{ KEY_BY, "by", "HOW",
-	  "what tells whose request a thread serves: tag (the default),\nuid, peer, or a value such as arg1:u32 or '*(arg0+8):string'" },
-	{ KEY_IS, "is", "VALUE", "what that is for this user, if it is not USER" },
-	{ KEY_TIMEOUT, "timeout", "TIME", "let a halted thread go on after this long (60s)" },
-	{ KEY_STALL_OTHERS, "stall-others", NULL,
-	  "halt even a thread that other clients depend on, as in an event\nloop, and have the balancer drain them from the guest" },
-	{ KEY_HAPROXY, "haproxy", "SOCKET",
-	  "route the user through this path or HOST:PORT (" DEFAULT_SOCKET ",\nif it is there)" },
-	{ KEY_MAP, "map", "FILE", "HAProxy's map of users (" DEFAULT_MAP ")" },
-	{ KEY_SERVER, "server", "NAME", "the balancer's name for the guest (NODE)" },
-	{ KEY_HOOK, "route-hook", "PROGRAM", "route by running: PROGRAM add|remove USER SERVER" },
-	{ KEY_NO_ROUTE, "no-route", NULL, "leave the balancer alone" },
-	{ KEY_NAME, "name", "NAME", "a name to use in place of the breakpoint's id" },
-	{ KEY_READY_FILE, "ready-file", "FILE", "write the id to FILE once it is set" },
-	{ KEY_NODE_TIMEOUT, "node-timeout", "TIME",
-	  "wait this long for the agent's answers (60s)" },
-	{ KEY_BACKGROUND, "background", NULL, "have `xentrail home` keep it, and return" },
-	{ KEY_LIST, "list", NULL, "list the breakpoints" },
-	{ XT_KEY_JSON, "json", NULL, "list them as JSON" },
-	{ KEY_DELETE, "delete", "ID", "delete one, by its id or name" },
-	{ 0 },
-};
-
-static int keep_word(struct request *request, int key, const char *value, struct xt_error *err)
+static int set_text(void *context, const char *value, struct xt_error *err)
 {
-	char **word = xt_array_grow(&request->words, request->word_count, sizeof(*word));
-	const struct xt_option *option = table;
+	const char **text = context;
 
-	while (option->key != key)
-		option++;
-	if (!word || asprintf(word, "--%s%s%s", option->name, value ? "=" : "", value ?: "") < 0)
-		return XT_FAIL_MEMORY(err);
-	request->word_count++;
-	return value && !*value ? XT_FAIL(err, EINVAL, "usage", "it is empty") : 0;
+	if (!*value)
+		return XT_FAIL(err, EINVAL, "usage", "it is empty");
+	if (*text)
+		return XT_FAIL(err, EINVAL, "usage",
+			       "it is given twice; each breakpoint is a command of its own");
+	*text = value;
+	return 0;
 }
 
-static int parse_time(const char *value, uint64_t *ns, struct xt_error *err)
+static int set_user(void *text, const char *value, struct xt_error *err)
 {
+	if (strlen(value) >= XT_USER_BYTES)
+		return XT_FAIL(err, EINVAL, "limit", "it is longer than the limit of %d bytes",
+			       XT_USER_BYTES - 1);
+	return set_text(text, value, err);
+}
+
+static int set_by(void *text, const char *value, struct xt_error *err)
+{
+	return set_text(text, value, err) ?: xt_whose_parse(value, &(struct xt_whose){ 0 }, err);
+}
+
+static int set_name(void *text, const char *value, struct xt_error *err)
+{
+	return set_text(text, value, err) ?: xt_session_registry_check_name(value, err);
+}
+
+static int parse_time(void *context, const char *value, struct xt_error *err)
+{
+	uint64_t *ns = context;
+
+	if (!*value)
+		return XT_FAIL(err, EINVAL, "usage", "it is empty");
 	if (xt_parse_duration(value, XT_NS_PER_S, ns, err))
 		return -EINVAL;
 	if (!*ns || *ns > XT_NS_PER_S * 3600 * 24)
@@ -94,90 +68,23 @@ static int parse_time(const char *value, uint64_t *ns, struct xt_error *err)
 	return 0;
 }
 
-static int check_user(const char *value, struct xt_error *err)
+static int refuse_operand(void *unused, const char *value, struct xt_error *err)
 {
-	if (strlen(value) >= XT_USER_BYTES)
-		return XT_FAIL(err, EINVAL, "limit", "it is longer than the limit of %d bytes",
-			       XT_USER_BYTES - 1);
-	return 0;
-}
-
-static int set_option(struct xt_break_options *options, int key, const char *value,
-		      struct xt_error *err)
-{
-	const struct {
-		int key;
-		const char **text;
-	} texts[] = {
-		{ KEY_ON, &options->node },
-		{ KEY_PROCESS, &options->process },
-		{ KEY_AT, &options->place },
-		{ KEY_USER, &options->user },
-		{ KEY_BY, &options->by },
-		{ KEY_IS, &options->value },
-		{ KEY_HAPROXY, &options->route.haproxy },
-		{ KEY_MAP, &options->route.map },
-		{ KEY_SERVER, &options->route.server },
-		{ KEY_HOOK, &options->route.hook },
-		{ KEY_NAME, &options->name },
-		{ KEY_READY_FILE, &options->ready_path },
-	};
-
-	for (size_t i = 0; i < XT_COUNT(texts); i++) {
-		if (texts[i].key == key && *texts[i].text)
-			return XT_FAIL(
-				err, EINVAL, "usage",
-				"it is given twice; each breakpoint is a command of its own");
-		if (texts[i].key == key)
-			*texts[i].text = value;
-	}
-	options->is_unrouted |= key == KEY_NO_ROUTE;
-	options->may_stall_others |= key == KEY_STALL_OTHERS;
-	switch (key) {
-	case KEY_USER:
-	case KEY_IS:
-		return check_user(value, err);
-	case KEY_BY:
-		return xt_whose_parse(value, &(struct xt_whose){ 0 }, err);
-	case KEY_NAME:
-		return xt_session_registry_check_name(value, err);
-	case KEY_TIMEOUT:
-		return parse_time(value, &options->timeout_ns, err);
-	case KEY_NODE_TIMEOUT:
-		return parse_time(value, &options->wait_ns, err);
-	default:
-		return 0;
-	}
-}
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	request->is_for_background |= key == KEY_BACKGROUND;
-	request->lists |= key == KEY_LIST || key == XT_KEY_JSON;
-	request->as_json |= key == XT_KEY_JSON;
-	if (key == XT_KEY_OPERAND)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "\"%.80s\" is not an option; give the place with --at", value);
-	if (key == KEY_DELETE)
-		return xt_texts_add(&request->doomed, value, err);
-	if (key < KEY_ON || key >= KEY_BACKGROUND)
-		return 0;
-	return keep_word(request, key, value, err)
-		       ?: set_option(&request->options, key, value, err);
+	(void)unused;
+	return XT_FAIL(err, EINVAL, "usage", "\"%.80s\" is not an option; give the place with --at",
+		       value);
 }
 
 static int check(const struct request *request, struct xt_error *err)
 {
 	const struct xt_break_options *options = &request->options;
 	const struct xt_lb_route *route = &options->route;
-	bool sets = request->word_count || request->is_for_background;
+	bool sets = request->words.count || request->is_for_background;
 
-	if (sets + request->lists + (request->doomed.count > 0) > 1)
+	if (sets + request->lists + (request->deleted.count > 0) > 1)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "either set a breakpoint, or --list, or --delete");
-	if (request->lists || request->doomed.count)
+	if (request->lists || request->deleted.count)
 		return 0;
 	if (!options->node || !options->process || !options->place || !options->user)
 		return XT_FAIL(err, EINVAL, "usage", "give --on, --process, --at and --user");
@@ -207,35 +114,136 @@ static void fill_in_defaults(struct xt_break_options *options)
 	route->server = route->server ?: options->node;
 }
 
-static int delete_all(struct xt_texts *doomed, struct xt_console *console)
+static const char *get_text(const struct xt_listed *session, const char *key)
+{
+	return xt_kv_borrow_text(&session->entry, key);
+}
+
+static void describe(struct xt_json *json, json_t *object, const struct xt_listed *session)
+{
+	static const char *const texts[] = { "node", "process", "at",	 "where",
+					     "user", "by",	"server" };
+	static const char *const numbers[] = { "domain", "timeout_ns", "halts",	    "missed",
+					       "passed", "halted_pid", "halted_tid" };
+	char key[32];
+
+	xt_json_set(json, object, "id", xt_json_count(session->pid));
+	xt_json_set(json, object, "name", xt_json_text(session->name));
+	for (size_t i = 0; i < XT_COUNT(texts); i++) {
+		snprintf(key, sizeof(key), "break_%s", texts[i]);
+		xt_json_set(json, object, texts[i], xt_json_text(get_text(session, key)));
+	}
+	for (size_t i = 0; i < XT_COUNT(numbers); i++) {
+		snprintf(key, sizeof(key), "break_%s", numbers[i]);
+		xt_json_set(json, object, numbers[i],
+			    get_text(session, key)
+				    ? xt_json_count(xt_kv_number(&session->entry, key))
+				    : json_null());
+	}
+}
+
+static int print_json(const struct xt_session_list *listing)
+{
+	struct xt_json json = { 0 };
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < listing->count; i++) {
+		if (xt_listed_is_breakpoint(&listing->sessions[i]))
+			describe(&json, xt_json_append(&json, list, json_object()),
+				 &listing->sessions[i]);
+	}
+	return xt_json_print(&json, list);
+}
+
+static int print_text(const struct xt_session_list *listing)
+{
+	static const char *const columns[] = { "break_node",   "break_process", "break_at",
+					       "break_user",   "break_server",	"break_halts",
+					       "break_missed", "break_passed" };
+	struct xt_table table = { .alignments = "llllllrrrl" };
+
+	xt_table_add_headings(&table, "ID NODE PROCESS AT USER ROUTE HALTS MISSED PASSED STATE");
+	for (const struct xt_listed *session = listing->sessions;
+	     session < listing->sessions + listing->count; session++) {
+		uint64_t tid = xt_kv_number(&session->entry, "break_halted_tid");
+
+		if (!xt_listed_is_breakpoint(session))
+			continue;
+		xt_table_add(&table, "%s", xt_listed_label(session).text);
+		for (size_t i = 0; i < XT_COUNT(columns); i++)
+			xt_table_add(&table, "%s", get_text(session, columns[i]) ?: "-");
+		if (tid)
+			xt_table_add(&table, "thread %" PRIu64 " is halted", tid);
+		else
+			xt_table_add(&table, "armed");
+	}
+	return xt_table_print(&table);
+}
+
+static int list_or_delete(const struct request *request, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
 	struct xt_session_list listing;
 	struct xt_error err;
 	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
 
-	for (size_t i = 0; !result && i < doomed->count; i++)
-		result = xt_break_find(&listing, doomed->list[i], &err) ? 0 : -ESRCH;
+	if (!result && request->lists && (request->as_json ? print_json : print_text)(&listing))
+		result = XT_FAIL_MEMORY(&err);
+	for (size_t i = 0; !result && i < request->deleted.count; i++)
+		result = xt_break_find(&listing, request->deleted.list[i], &err) ? 0 : -ESRCH;
+
+	int status = result	      ? xt_console_fail(console, &err)
+		     : request->lists ? XT_EXIT_DONE
+				      : xt_stop_sessions(&listing, &request->deleted, console);
 	xt_session_list_close(&listing);
-	if (result)
-		return xt_console_fail(console, &err);
-	return xt_stop_sessions(doomed->list, doomed->count, console);
+	return status;
 }
 
-static int run(struct request *request, struct xt_console *console)
+static void print_label(const char *label)
+{
+	xt_print_line("%s", label);
+	fflush(stdout);
+}
+
+static int keep(struct xt_break_options *options, struct xt_console *console)
+{
+	struct xt_log log = xt_console_make_log(console, false);
+	struct xt_session_registry *registry = NULL;
+	struct xt_buffer probe = { 0 };
+	struct xt_error err;
+
+	fill_in_defaults(options);
+	xt_buffer_printf(&probe, "break at %s for %s", options->place, options->user);
+
+	const struct xt_session_facts facts = {
+		.name = options->name,
+		.nodes = &options->node,
+		.node_count = 1,
+		.probes = (const char *[]){ xt_buffer_borrow_text(&probe) },
+		.probe_count = 1,
+	};
+	int result = xt_console_enter_registry(console, &facts, &registry, &err);
+	xt_buffer_release(&probe);
+	if (result)
+		return xt_console_fail(console, &err);
+	return xt_console_leave_registry(console,
+					 xt_status_of(xt_break_keep(options, registry, &log)));
+}
+
+static int run(struct request *request, const struct xt_syntax *syntax, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
+	struct xt_error err;
 
+	if (check(request, &err))
+		return xt_arguments_refuse(syntax, &err, console);
 	xt_lb_routes_sweep(&notes);
-	if (request->lists)
-		return xt_break_list(request->as_json, console);
-	if (request->doomed.count)
-		return delete_all(&request->doomed, console);
+	if (request->lists || request->deleted.count)
+		return list_or_delete(request, console);
 	if (request->is_for_background)
-		return xt_start_order("break", request->words, request->word_count,
-				      request->options.name, console);
-	fill_in_defaults(&request->options);
-	return xt_break_keep(&request->options, console);
+		return xt_start_session("break", request->words.list, request->words.count,
+					request->options.name, console);
+	return keep(&request->options, console);
 }
 
 int xt_command_break(int argc, char **argv, struct xt_console *console)
@@ -251,20 +259,64 @@ int xt_command_break(int argc, char **argv, struct xt_console *console)
 			"xentrail break --list\n"
 			"xentrail break --delete mine",
 		.manual = "xentrail-break(1)",
-		.options = table,
-		.apply = apply,
 	};
 	struct request request = { .options = { .timeout_ns = 60 * XT_NS_PER_S,
-						.wait_ns = XT_BREAK_TIMEOUT_NS } };
-	struct xt_error err;
+						.wait_ns = XT_BREAK_TIMEOUT_NS,
+						.on_set = print_label } };
+	struct xt_break_options *set = &request.options;
+	struct xt_option options[] = {
+		{ 0, "on", "NODE", "the guest", .parse = set_text, .context = &set->node },
+		{ 0, "process", "NAME", "its processes with this name, path or id",
+		  .parse = set_text, .context = &set->process },
+		{ 0, "at", "PLACE", "[LIBRARY:]FUNCTION, FILE:LINE or [LIBRARY:]0xADDRESS",
+		  .parse = set_text, .context = &set->place },
+		{ 0, "user", "USER", "whose requests halt there", .parse = set_user,
+		  .context = &set->user },
+		{ 0, "by", "HOW",
+		  "what tells whose request a thread serves: tag (the default),\nuid, peer, or a value such as arg1:u32 or '*(arg0+8):string'",
+		  .parse = set_by, .context = &set->by },
+		{ 0, "is", "VALUE", "what that is for this user, if it is not USER",
+		  .parse = set_user, .context = &set->value },
+		{ 0, "timeout", "TIME", "let a halted thread go on after this long (60s)",
+		  .parse = parse_time, .context = &set->timeout_ns },
+		{ 0, "stall-others", NULL,
+		  "halt even a thread that other clients depend on, as in an event\nloop, and have the balancer drain them from the guest",
+		  .flag = &set->may_stall_others },
+		{ 0, "haproxy", "SOCKET",
+		  "route the user through this path or HOST:PORT (" DEFAULT_SOCKET
+		  ",\nif it is there)",
+		  .parse = set_text, .context = &set->route.haproxy },
+		{ 0, "map", "FILE", "HAProxy's map of users (" DEFAULT_MAP ")", .parse = set_text,
+		  .context = &set->route.map },
+		{ 0, "server", "NAME", "the balancer's name for the guest (NODE)",
+		  .parse = set_text, .context = &set->route.server },
+		{ 0, "route-hook", "PROGRAM", "route by running: PROGRAM add|remove USER SERVER",
+		  .parse = set_text, .context = &set->route.hook },
+		{ 0, "no-route", NULL, "leave the balancer alone", .flag = &set->is_unrouted },
+		{ 0, "name", "NAME", "a name to use in place of the breakpoint's id",
+		  .parse = set_name, .context = &set->name },
+		{ 0, "ready-file", "FILE", "write the id to FILE once it is set", .parse = set_text,
+		  .context = &set->ready_path },
+		{ 0, "node-timeout", "TIME", "wait this long for the agent's answers (60s)",
+		  .parse = parse_time, .context = &set->wait_ns },
+		{ 0, "background", NULL, "have `xentrail home` keep it, and return",
+		  .flag = &request.is_for_background },
+		{ 0, "list", NULL, "list the breakpoints", .flag = &request.lists },
+		{ 0, "json", NULL, "list them as JSON", .flag = &request.as_json,
+		  .given = &request.lists },
+		{ 0, "delete", "ID", "delete one, by its id or name", .texts = &request.deleted },
+		{ 0, XT_OPERANDS, .parse = refuse_operand },
+		{ 0 },
+	};
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
-	int status = outcome != XT_PARSED    ? xt_arguments_status(outcome)
-		     : check(&request, &err) ? xt_arguments_refuse(&syntax, &err, console)
-					     : run(&request, console);
-	for (size_t i = 0; i < request.word_count; i++)
-		free(request.words[i]);
-	free(request.words);
-	free(request.doomed.list);
+	/* The rows before --background describe a breakpoint. */
+	for (struct xt_option *row = options; strcmp(row->name, "background") != 0; row++)
+		row->forwarded = &request.words;
+
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	if (status == XT_PROCEED)
+		status = run(&request, &syntax, console);
+	xt_words_release(&request.words);
+	free(request.deleted.list);
 	return status;
 }

@@ -29,6 +29,3 @@ int xt_command_sender(int argc, char **argv, struct xt_console *console);
 int xt_command_receiver(int argc, char **argv, struct xt_console *console);
 int xt_command_export(int argc, char **argv, struct xt_console *console);
 int xt_command_report(int argc, char **argv, struct xt_console *console);
-
-/* `record` with the defaults, messages and exit statuses of the stock xentrace. */
-int xt_command_xentrace(int argc, char **argv, struct xt_console *console);

@@ -1,14 +1,12 @@
 /* `xentrail nodes` and `xentrail grant`: which guests have agents, and who is their home. */
 #include <stdlib.h>
 
+#include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/reading.h"
+#include "dom0/cli/session_console.h"
+#include "dom0/render/json.h"
 #include "dom0/render/table.h"
 #include "dom0/session/agents/guest_match.h"
-
-enum {
-	KEY_ALL = XT_KEY_OF_COMMAND,
-};
 
 struct request {
 	bool as_json;
@@ -21,15 +19,6 @@ struct request {
 };
 
 typedef int guest_work(struct request *request, struct xt_error *err);
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	request->as_json |= key == XT_KEY_JSON;
-	request->wants_all |= key == KEY_ALL;
-	return key == XT_KEY_OPERAND ? xt_texts_add(&request->words, value, err) : 0;
-}
 
 static bool is_listed(const struct request *request, const struct xt_guest *guest)
 {
@@ -125,8 +114,7 @@ static int list_nodes(struct request *request, struct xt_error *err)
 	return (request->as_json ? print_json : print_text)(request) ? XT_FAIL_MEMORY(err) : 0;
 }
 
-/* A grant that the agent refuses would leave the guest with no home. Taking one back always works.
- */
+/* A grant that the agent refuses would leave the guest with no home. Dom0 can always take it. */
 static int check_grant(const struct xt_guest *guest, uint32_t home, struct xt_error *err)
 {
 	if (home && !guest->domain)
@@ -172,39 +160,21 @@ static int grant(struct request *request, struct xt_error *err)
 	return 0;
 }
 
-static int run(const struct xt_syntax *syntax, size_t least_words, guest_work *work, int argc,
-	       char **argv, struct xt_console *console)
+static int run(struct request *request, guest_work *work, struct xt_console *console)
 {
-	struct request request = { .notes = xt_console_notes(console) };
+	struct xt_log log = xt_console_make_log(console, false);
 	struct xt_error err;
-	struct xt_log log;
 
-	xt_log_init(&log, false, xt_console_log, console);
-
-	enum xt_parse_outcome outcome = xt_arguments_parse(syntax, argc, argv, &request, console);
-	int status = outcome == XT_PARSED ? XT_EXIT_DONE : xt_arguments_status(outcome);
-	if (outcome == XT_PARSED && request.words.count < least_words) {
-		xt_error_set(&err, "usage", "give %s", syntax->operands);
-		status = xt_arguments_refuse(syntax, &err, console);
-	} else if (outcome == XT_PARSED &&
-		   (xt_guests_open(&log, &request.guests, &err) ||
-		    xt_guests_list(request.guests, &request.list, &request.count, &err) ||
-		    work(&request, &err))) {
-		status = xt_console_fail(console, &err);
-	}
-	xt_guests_close(request.guests);
-	free(request.list);
-	free(request.words.list);
-	return status;
+	int result = xt_guests_open(&log, &request->guests, &err)
+			     ?: xt_guests_list(request->guests, &request->list, &request->count, &err)
+			     ?: work(request, &err);
+	xt_guests_close(request->guests);
+	free(request->list);
+	return result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }
 
 int xt_command_nodes(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_option options[] = {
-		{ KEY_ALL, "all", NULL, "list the domains without an agent too", false },
-		{ XT_KEY_JSON, "json", NULL, "print JSON", false },
-		{ 0 },
-	};
 	static const struct xt_syntax syntax = {
 		.command = "xentrail nodes",
 		.operands = "[NODE]...",
@@ -212,16 +182,25 @@ int xt_command_nodes(int argc, char **argv, struct xt_console *console)
 			"List the domains that have an agent, and the kinds of probe that each allows.",
 		.examples = "xentrail nodes",
 		.manual = "xentrail-nodes(1)",
-		.options = options,
-		.apply = apply,
+	};
+	struct request request = { 0 };
+	const struct xt_option options[] = {
+		{ 0, "all", NULL, "list the domains without an agent too",
+		  .flag = &request.wants_all },
+		{ 0, "json", NULL, "print JSON", .flag = &request.as_json },
+		{ 0, XT_OPERANDS, .texts = &request.words },
+		{ 0 },
 	};
 
-	return run(&syntax, 0, list_nodes, argc, argv, console);
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	if (status == XT_PROCEED)
+		status = run(&request, list_nodes, console);
+	free(request.words.list);
+	return status;
 }
 
 int xt_command_grant(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_option options[] = { { 0 } };
 	static const struct xt_syntax syntax = {
 		.command = "xentrail grant",
 		.operands = "HOME GUEST...",
@@ -232,9 +211,16 @@ int xt_command_grant(int argc, char **argv, struct xt_console *console)
 		.examples = "xentrail grant db web\n"
 			    "xentrail grant dom0 web",
 		.manual = "xentrail-nodes(1)",
-		.options = options,
-		.apply = apply,
 	};
+	struct request request = { .notes = xt_console_notes(console) };
+	const struct xt_option options[] = { { 0, XT_OPERANDS, .texts = &request.words }, { 0 } };
 
-	return run(&syntax, 2, grant, argc, argv, console);
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	if (status == XT_PROCEED && request.words.count < 2)
+		status = xt_arguments_refuse(
+			&syntax, &(struct xt_error){ "usage", "give HOME GUEST..." }, console);
+	else if (status == XT_PROCEED)
+		status = run(&request, grant, console);
+	free(request.words.list);
+	return status;
 }

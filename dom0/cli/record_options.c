@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "dom0/collect/flight.h"
-#include "dom0/session/registry.h"
 #include "dom0/xen/tbuf.h"
 #include "formats/base/units.h"
 
@@ -20,94 +19,9 @@ enum {
 	MAX_PAGES = 65535,
 };
 
-enum {
-	KEY_KEEP_STALE = XT_KEY_LONG_ONLY,
-	KEY_DESCRIBE,
-	KEY_NO_DESCRIBE,
-	KEY_QUEUE,
-	KEY_ROTATE_SIZE,
-	KEY_ROTATE_TIME,
-	KEY_KEEP_PARTS,
-	KEY_KEEP,
-	KEY_ON_CRASH,
-	KEY_KEEP_CRASHES,
-	KEY_CONSOLE_LOGS,
-	KEY_RING_DIR,
-	KEY_READY_FILE,
-	KEY_NAME,
-	KEY_DOMAIN,
-	KEY_OVERWRITE,
-	KEY_FORCE,
-};
-
-static const struct xt_option table[] = {
-	{ 'e', "evt-mask", "EVENTS", "a mask, or names such as sched.min,hvm (all)", true },
-	{ 'c', "cpu-mask", "CPUS", "a list such as 0,2-5, or a mask (all)", true },
-	{ KEY_DOMAIN, "domain", "DOMAINS", "names or ids, such as web,db (all)", false },
-	{ 'S', "trace-buf-size", "SIZE",
-	  "Xen's buffer for each CPU, in pages or with a\nunit (xentrace 32, record 512); without\nxen-patches it is fixed until reboot",
-	  true },
-	{ 's', "poll-sleep", "TIME",
-	  "the longest wait between passes, in ms or with\na unit (100 for a pipe, otherwise 250)",
-	  true },
-	{ 'T', "time-interval", "TIME", "stop after this, in seconds or with a unit", true },
-	{ 'D', "discard-buffers", NULL, "discard records from before (record does)", true },
-	{ KEY_KEEP_STALE, "keep-stale", NULL, "keep them (xentrace does)", false },
-	{ 'x', "dont-disable-tracing", NULL, "leave tracing on at the end", true },
-	{ 'X', "start-disabled", NULL, "wait for another program to switch it on", true },
-	{ KEY_DESCRIBE, "describe", NULL, "add the clock rate and domain names (record does)",
-	  false },
-	{ KEY_NO_DESCRIBE, "no-describe", NULL, "write only Xen's records (xentrace does)", false },
-	{ 'r', "reserve-disk-space", "SIZE",
-	  "stop with this much disk left, in MiB or with\na unit; 0 fills the disk (50)", true },
-	{ 'z', "compress", NULL, "write zstd (record does, for a name in .zst)", false },
-	{ KEY_FORCE, "force", NULL, "replace FILE even if it is a trace (xentrace does)", false },
-	{ KEY_QUEUE, "queue", "SIZE", "memory for records that wait for the disk (64M)", false },
-	{ KEY_ROTATE_SIZE, "rotate-size", "SIZE", "begin a new part at this size", false },
-	{ KEY_ROTATE_TIME, "rotate-time", "TIME", "begin a new part after this time", false },
-	{ KEY_KEEP_PARTS, "keep-parts", "N", "remove all but the last N parts", false },
-	{ 'M', "memory-buffer", "SIZE", "flight recorder: keep this much of the newest", true },
-	{ KEY_KEEP, "keep", "TIME", "flight recorder: keep this long, within -M (128M)", false },
-	{ KEY_OVERWRITE, "overwrite", NULL, "flight recorder: keep it in Xen's own buffers",
-	  false },
-	/* Marked as stock, so that --o stays short for it. */
-	{ KEY_ON_CRASH, "on-crash", NULL, "flight recorder: save it when a guest may have\ncrashed",
-	  true },
-	{ KEY_KEEP_CRASHES, "keep-crashes", "N", "crash files to keep for each guest (5)", false },
-	{ KEY_CONSOLE_LOGS, "console-logs", "DIR", "xenconsoled's logs (/var/log/xen/console)",
-	  false },
-	{ KEY_RING_DIR, "ring-dir", "DIR", "a tmpfs for the flight recorder (" XT_FLIGHT_DIR ")",
-	  false },
-	{ KEY_READY_FILE, "ready-file", "FILE", "write the pid here once recording has begun",
-	  false },
-	{ KEY_NAME, "name", "NAME", "a name for `xentrail sessions`, `stop` and `snapshot`",
-	  false },
-	{ 't', "log-thresh", "N", "does nothing", true },
-	{ 'v', "verbose", NULL, "say more, and let Xen's libraries speak", false },
-	{ 'V', "version", NULL, "show the version", true },
-	{ 0 },
-};
-
-struct xt_record_options xt_record_defaults(bool is_drop_in)
+static int parse_pages(void *context, const char *text, struct xt_error *err)
 {
-	return (struct xt_record_options){
-		.is_drop_in = is_drop_in,
-		.session = {
-			.discard = !is_drop_in,
-			.describe = !is_drop_in,
-			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
-			.output.force = is_drop_in,
-			.output.truncates = is_drop_in,
-			.queue_bytes = 64 * XT_MIB,
-			.flight_dir = XT_FLIGHT_DIR,
-			.crashes_kept = 5,
-			.console_dir = "/var/log/xen/console",
-		},
-	};
-}
-
-static int parse_pages(const char *text, struct xt_session_options *session, struct xt_error *err)
-{
+	struct xt_session_options *session = context;
 	uint64_t bytes = 0;
 
 	if (xt_parse_size(text, XT_PAGE_BYTES, &bytes, err))
@@ -118,8 +32,10 @@ static int parse_pages(const char *text, struct xt_session_options *session, str
 	return 0;
 }
 
-static int add_domains(const char *text, struct xt_session_options *session, struct xt_error *err)
+static int add_domains(void *context, const char *text, struct xt_error *err)
 {
+	struct xt_session_options *session = context;
+
 	do {
 		text += strspn(text, " \t");
 		size_t span = strcspn(text, ",");
@@ -142,8 +58,9 @@ static int add_domains(const char *text, struct xt_session_options *session, str
 	return 0;
 }
 
-static int parse_poll(const char *text, uint64_t *poll_ns, struct xt_error *err)
+static int parse_poll(void *context, const char *text, struct xt_error *err)
 {
+	uint64_t *poll_ns = context;
 	bool is_negative = text[0] == '-' && isdigit((unsigned char)text[1]);
 	int result = xt_parse_duration(text + is_negative, XT_NS_PER_MS, poll_ns, err);
 
@@ -152,160 +69,127 @@ static int parse_poll(const char *text, uint64_t *poll_ns, struct xt_error *err)
 	return result;
 }
 
-static int parse_size_from(uint64_t least, const char *text, uint64_t *bytes, struct xt_error *err)
+/* As in the stock xentrace, 0 means no flight recorder. */
+static int check_flight_size(void *context, const char *text, struct xt_error *err)
 {
-	if (xt_parse_size(text, 1, bytes, err))
-		return -EINVAL;
-	if (*bytes < least)
+	uint64_t bytes = *(uint64_t *)context;
+
+	(void)text;
+	if (bytes && bytes < MIN_FLIGHT_BYTES)
 		return XT_FAIL(err, EINVAL, "bad-number",
 			       "%s is too small; give at least %s, with a unit such as 64M",
-			       xt_format_size(*bytes).text, xt_format_size(least).text);
+			       xt_format_size(bytes).text, xt_format_size(MIN_FLIGHT_BYTES).text);
 	return 0;
 }
 
-/* As in the stock xentrace, 0 means no flight recorder. */
-static int parse_flight_size(const char *text, uint64_t *bytes, struct xt_error *err)
+static int add_events(void *choice, const char *text, struct xt_error *err)
 {
-	if (xt_parse_size(text, 1, bytes, err) == 0 && *bytes == 0)
-		return 0;
-	return parse_size_from(MIN_FLIGHT_BYTES, text, bytes, err);
+	return xt_event_choice_add(choice, text, err);
 }
 
-static int refuse_zero(int result, const uint64_t *value, struct xt_error *err)
+static int check_cpus(void *unused, const char *text, struct xt_error *err)
 {
-	if (result == 0 && *value == 0)
-		return XT_FAIL(err, EINVAL, "bad-number", "it must be more than 0");
-	return result;
+	(void)unused;
+	return xt_cpuset_parse(text, XT_MAX_CPUS, &(struct xt_cpuset){ 0 }, err);
 }
 
-static int parse_positive_time(const char *text, uint64_t *ns, struct xt_error *err)
+int xt_check_session_name(void *unused, const char *name, struct xt_error *err)
 {
-	return refuse_zero(xt_parse_duration(text, XT_NS_PER_S, ns, err), ns, err);
+	(void)unused;
+	return xt_session_registry_check_name(name, err);
 }
 
-static int parse_positive_count(const char *text, uint64_t *count, struct xt_error *err)
-{
-	return refuse_zero(xt_parse_count(text, count, err), count, err);
-}
-
-static void apply_unchecked(struct xt_record_options *options, int key, const char *value)
+void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
+			    struct xt_option *table)
 {
 	struct xt_session_options *session = &options->session;
+	const struct xt_option rows[] = {
+		{ 'e', "evt-mask", "EVENTS", "a mask, or names such as sched.min,hvm (all)", true,
+		  .parse = add_events, .context = &options->events },
+		{ 'c', "cpu-mask", "CPUS", "a list such as 0,2-5, or a mask (all)", true,
+		  .text = &session->cpus, .parse = check_cpus },
+		{ 0, "domain", "DOMAINS", "names or ids, such as web,db (all)",
+		  .parse = add_domains, .context = session },
+		{ 'S', "trace-buf-size", "SIZE",
+		  "Xen's buffer for each CPU, in pages or with a\nunit (xentrace 32, record 512); without\nxen-patches it is fixed until reboot",
+		  true, .parse = parse_pages, .context = session },
+		{ 's', "poll-sleep", "TIME",
+		  "the longest wait between passes, in ms or with\na unit (100 for a pipe, otherwise 250)",
+		  true, .given = &session->poll_was_given, .parse = parse_poll,
+		  .context = &session->poll_ns },
+		{ 'T', "time-interval", "TIME", "stop after this, in seconds or with a unit", true,
+		  .ns = &session->duration_ns },
+		{ 'D', "discard-buffers", NULL, "discard records from before (record does)", true,
+		  .flag = &session->discard },
+		{ 0, "keep-stale", NULL, "keep them (xentrace does)",
+		  .cleared = &session->discard },
+		{ 'x', "dont-disable-tracing", NULL, "leave tracing on at the end", true,
+		  .flag = &session->leave_on },
+		{ 'X', "start-disabled", NULL, "wait for another program to switch it on", true,
+		  .flag = &session->only_listen },
+		{ 0, "describe", NULL, "add the clock rate and domain names (record does)",
+		  .flag = &session->describe, .given = &options->has_describe },
+		{ 0, "no-describe", NULL, "write only Xen's records (xentrace does)",
+		  .cleared = &session->describe, .given = &options->has_describe },
+		{ 'r', "reserve-disk-space", "SIZE",
+		  "stop with this much disk left, in MiB or with\na unit; 0 fills the disk (50)",
+		  true, .bytes = &session->output.reserve_bytes, .unit = XT_MIB },
+		{ 'z', "compress", NULL, "write zstd (record does, for a name in .zst)",
+		  .flag = &session->output.compress },
+		{ 0, "force", NULL, "replace FILE even if it is a trace (xentrace does)",
+		  .flag = &session->output.force },
+		{ 0, "queue", "SIZE", "memory for records that wait for the disk (64M)",
+		  .bytes = &session->queue_bytes, .min = MIN_QUEUE_BYTES,
+		  .given = &options->has_queue },
+		{ 0, "rotate-size", "SIZE", "begin a new part at this size",
+		  .bytes = &session->rotation.bytes, .min = MIN_PART_BYTES },
+		{ 0, "rotate-time", "TIME", "begin a new part after this time",
+		  .ns = &session->rotation.duration_ns, .min = 1 },
+		{ 0, "keep-parts", "N", "remove all but the last N parts",
+		  .count = &session->rotation.keep_parts, .min = 1 },
+		{ 'M', "memory-buffer", "SIZE", "flight recorder: keep this much of the newest",
+		  true, .bytes = &session->flight_bytes, .parse = check_flight_size,
+		  .context = &session->flight_bytes },
+		{ 0, "keep", "TIME", "flight recorder: keep this long, within -M (128M)",
+		  .ns = &session->keep_ns, .min = 1 },
+		{ 0, "overwrite", NULL, "flight recorder: keep it in Xen's own buffers",
+		  .flag = &session->overwrites },
+		/* Marked as stock, so that --o stays short for it. */
+		{ 0, "on-crash", NULL, "flight recorder: save it when a guest may have\ncrashed",
+		  true, .flag = &session->on_crash },
+		{ 0, "keep-crashes", "N", "crash files to keep for each guest (5)",
+		  .count = &session->crashes_kept, .min = 1,
+		  .given = &options->has_crash_settings },
+		{ 0, "console-logs", "DIR", "xenconsoled's logs (/var/log/xen/console)",
+		  .text = &session->console_dir, .given = &options->has_crash_settings },
+		{ 0, "ring-dir", "DIR", "a tmpfs for the flight recorder (" XT_FLIGHT_DIR ")",
+		  .text = &session->flight_dir, .given = &session->flight_dir_was_given },
+		{ 0, "ready-file", "FILE", "write the pid here once recording has begun",
+		  .text = &session->ready_path },
+		{ 0, "name", "NAME", "a name for `xentrail sessions`, `stop` and `snapshot`",
+		  .text = &options->name, .parse = xt_check_session_name },
+		{ 't', "log-thresh", "N", "does nothing", true, .given = &options->has_threshold },
+		{ 'v', "verbose", NULL, "say more, and let Xen's libraries speak",
+		  .flag = &options->verbose },
+		{ 'V', "version", NULL, "show the version", true, .flag = &options->wants_version },
+		{ 0, XT_OPERANDS, .file = &session->path },
+		{ 0 },
+	};
 
-	switch (key) {
-	case 'D':
-	case KEY_KEEP_STALE:
-		session->discard = key == 'D';
-		break;
-	case KEY_DESCRIBE:
-	case KEY_NO_DESCRIBE:
-		session->describe = key == KEY_DESCRIBE;
-		options->has_describe = true;
-		break;
-	case 'x':
-		session->leave_on = true;
-		break;
-	case 'X':
-		session->only_listen = true;
-		break;
-	case 'z':
-		session->output.compress = true;
-		break;
-	case KEY_FORCE:
-		session->output.force = true;
-		break;
-	case KEY_OVERWRITE:
-		session->overwrites = true;
-		break;
-	case KEY_ON_CRASH:
-		session->on_crash = true;
-		break;
-	case KEY_CONSOLE_LOGS:
-		session->console_dir = value;
-		break;
-	case KEY_RING_DIR:
-		session->flight_dir = value;
-		session->flight_dir_was_given = true;
-		break;
-	case KEY_READY_FILE:
-		session->ready_path = value;
-		break;
-	case 'v':
-		options->verbose = true;
-		break;
-	case 'V':
-		options->wants_version = true;
-		break;
-	default:
-		options->has_threshold = true;
-	}
-}
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct xt_record_options *options = context;
-	struct xt_session_options *session = &options->session;
-	struct xt_cpuset on_the_largest_host;
-
-	options->has_queue |= key == KEY_QUEUE;
-	options->has_crash_settings |= key == KEY_KEEP_CRASHES || key == KEY_CONSOLE_LOGS;
-	switch (key) {
-	case XT_KEY_OPERAND:
-		return xt_arguments_take_file(&session->path, value, err);
-	case 'e':
-		return xt_event_choice_add(&options->events, value, err);
-	case 'c':
-		session->cpus = value;
-		return xt_cpuset_parse(value, XT_MAX_CPUS, &on_the_largest_host, err);
-	case KEY_DOMAIN:
-		return add_domains(value, session, err);
-	case 'S':
-		return parse_pages(value, session, err);
-	case 's':
-		session->poll_was_given = true;
-		return parse_poll(value, &session->poll_ns, err);
-	case 'T':
-		return xt_parse_duration(value, XT_NS_PER_S, &session->duration_ns, err);
-	case 'r':
-		return xt_parse_size(value, XT_MIB, &session->output.reserve_bytes, err);
-	case 'M':
-		return parse_flight_size(value, &session->flight_bytes, err);
-	case KEY_QUEUE:
-		return parse_size_from(MIN_QUEUE_BYTES, value, &session->queue_bytes, err);
-	case KEY_ROTATE_SIZE:
-		return parse_size_from(MIN_PART_BYTES, value, &session->rotation.bytes, err);
-	case KEY_ROTATE_TIME:
-		return parse_positive_time(value, &session->rotation.duration_ns, err);
-	case KEY_KEEP_PARTS:
-		return parse_positive_count(value, &session->rotation.keep_parts, err);
-	case KEY_KEEP:
-		return parse_positive_time(value, &session->keep_ns, err);
-	case KEY_NAME:
-		options->name = value;
-		return xt_session_registry_check_name(value, err);
-	case KEY_KEEP_CRASHES:
-		return parse_positive_count(value, &session->crashes_kept, err);
-	default:
-		apply_unchecked(options, key, value);
-		return 0;
-	}
-}
-
-#define ABOUT                                                                                 \
-	"Record Xen's trace buffers to FILE, or to stdout, until -T or a signal. Run it as\n" \
-	"root in dom0. Sizes take K, M and G; times take ms, s, m and h."
-
-struct xt_syntax xt_record_syntax(bool is_drop_in)
-{
-	return (struct xt_syntax){
-		.command = is_drop_in ? "xentrace" : "xentrail record",
-		.operands = "[FILE]",
-		.about = ABOUT,
-		.examples = "xentrace -D -T 1 all.trace\n"
-			    "xentrace -D -T 2 --keep 1s last.trace",
-		.manual = "xentrace(1)",
-		.options = table,
-		.apply = apply,
+	xt_options_add(table, rows);
+	*options = (struct xt_record_options){
+		.is_drop_in = is_drop_in,
+		.session = {
+			.discard = !is_drop_in,
+			.describe = !is_drop_in,
+			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
+			.output.force = is_drop_in,
+			.output.truncates = is_drop_in,
+			.queue_bytes = 64 * XT_MIB,
+			.flight_dir = XT_FLIGHT_DIR,
+			.crashes_kept = 5,
+			.console_dir = "/var/log/xen/console",
+		},
 	};
 }
 
@@ -359,4 +243,11 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 			"the mask 0x%x matches no event, since it needs a class (bits 16-27) and a subclass (bits 12-15); try 0x2f000, or a name such as sched",
 			options->events.mask);
 	return 0;
+}
+
+struct xt_session_facts xt_record_options_describe(const struct xt_record_options *options)
+{
+	return (struct xt_session_facts){ options->name, options->session.path,
+					  options->session.selection,
+					  .is_flight_recorder = options->session.flight_bytes };
 }

@@ -3,6 +3,7 @@
 
 #include "dom0/cli/arguments.h"
 #include "dom0/session/options.h"
+#include "dom0/session/registry.h"
 #include "formats/xentrace/classes.h"
 
 struct xt_record_options {
@@ -21,12 +22,18 @@ struct xt_record_options {
 	bool has_crash_settings;
 };
 
-struct xt_syntax xt_record_syntax(bool is_drop_in);
-struct xt_record_options xt_record_defaults(bool is_drop_in);
+/* Set the defaults, and add the rows that fill in @options to @table. */
+void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
+			    struct xt_option *table);
+
+/* An xt_option's parse(), for a session's name. */
+int xt_check_session_name(void *unused, const char *name, struct xt_error *err);
 
 /* After parsing: fill in what follows from the options, and refuse those that conflict. */
 int xt_record_options_settle(struct xt_record_options *options, const struct xt_notes *notes,
 			     struct xt_error *err);
 
-/* Run a capture of the hypervisor alone. Returns an exit status. */
+struct xt_session_facts xt_record_options_describe(const struct xt_record_options *options);
+
+/* capture.c: run a capture of the hypervisor alone. Returns an exit status. */
 int xt_record_capture(const struct xt_record_options *options, struct xt_console *console);

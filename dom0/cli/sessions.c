@@ -7,23 +7,14 @@
 #include "formats/base/clock.h"
 
 enum {
-	KEY_JSON = XT_KEY_LONG_ONLY,
 	/* A line names this many nodes, and counts the rest. */
 	NODES_SHOWN = 3,
 };
 
-static const struct xt_option table[] = {
-	{ KEY_JSON, "json", NULL, "print JSON, with every node and probe", false },
-	{ 0 },
-};
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
+static int refuse_operand(void *unused, const char *text, struct xt_error *err)
 {
-	if (key == XT_KEY_OPERAND)
-		return XT_FAIL(err, EINVAL, "usage", "it lists every session, and takes no \"%s\"",
-			       value);
-	*(bool *)context = true;
-	return 0;
+	(void)unused;
+	return XT_FAIL(err, EINVAL, "usage", "it lists every session, and takes no \"%s\"", text);
 }
 
 static uint64_t measure_age_ns(const struct xt_listed *session)
@@ -98,7 +89,7 @@ static json_t *describe(struct xt_json *json, const struct xt_listed *session)
 	xt_json_set(json, object, "output", xt_json_text(session->output));
 	xt_json_set(json, object, "events", xt_json_text(session->events));
 	xt_json_set(json, object, "flight_recorder", json_boolean(session->is_flight_recorder));
-	xt_json_set(json, object, "whole_host", json_boolean(session->is_complete_host));
+	xt_json_set(json, object, "whole_host", json_boolean(session->is_whole_host));
 	xt_json_set(json, object, "nodes", list_values(json, session, "node"));
 	xt_json_set(json, object, "probes", list_values(json, session, "probe"));
 	xt_json_set(json, object, "lists_complete", json_boolean(!session->lists_are_cut));
@@ -125,17 +116,20 @@ int xt_command_sessions(int argc, char **argv, struct xt_console *console)
 			"List the running sessions, whether `start`, `record` or `xentrace` began them.",
 		.examples = "xentrail sessions",
 		.manual = "xentrail-home(1)",
-		.options = table,
-		.apply = apply,
 	};
 	struct xt_notes notes = xt_console_notes(console);
 	struct xt_session_list listing;
 	struct xt_error err;
 	bool as_json = false;
+	const struct xt_option options[] = {
+		{ 0, "json", NULL, "print JSON, with every node and probe", .flag = &as_json },
+		{ 0, XT_OPERANDS, .parse = refuse_operand },
+		{ 0 },
+	};
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &as_json, console);
-	if (outcome != XT_PARSED)
-		return xt_arguments_status(outcome);
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	if (status != XT_PROCEED)
+		return status;
 
 	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
 	if (result == 0 && (as_json ? print_json(&listing) : print_text(&listing)))

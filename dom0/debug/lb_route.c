@@ -25,9 +25,8 @@ enum {
 	FILE_VERSION = 1,
 };
 
-/* A route as a file has it. The file is a key/value record's pairs, and is called by its process's
- * id. */
-struct written {
+/* A route's file holds key/value pairs, and is named after its process's id. */
+struct route_file {
 	char name[32];
 	bool is_alive;
 	struct xt_kv item;
@@ -73,7 +72,7 @@ static int run_hook(const struct xt_lb_route *route, const char *verb, struct xt
 }
 
 /* Only an entry that is still ours. One of an HAProxy that has ended has gone with it. */
-static int take_away(const struct xt_lb_route *route, struct xt_error *err)
+static int remove_route(const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_haproxy_entry entry;
 
@@ -108,19 +107,19 @@ static DIR *lock_dir(void)
 	return dir;
 }
 
-static bool read_written(DIR *dir, const char *name, struct written *written)
+static bool read_route_file(DIR *dir, const char *name, struct route_file *file)
 {
 	int fd = *name == '.' ? -1 : openat(dirfd(dir), name, O_RDONLY | O_CLOEXEC);
-	struct xt_kv *item = &written->item;
+	struct xt_kv *item = &file->item;
 	uint8_t *space = fd >= 0 ? xt_buffer_reserve(&item->pairs, XT_KV_MAX_BYTES) : NULL;
 	ssize_t len = space ? read(fd, space, XT_KV_MAX_BYTES) : 0;
 	uint64_t version = 0;
 
 	item->pairs.len = len > 0 && !space[len - 1] ? len : 0;
-	snprintf(written->name, sizeof(written->name), "%.31s", name);
-	written->is_alive = flock(fd, LOCK_SH | LOCK_NB) != 0;
+	snprintf(file->name, sizeof(file->name), "%.31s", name);
+	file->is_alive = flock(fd, LOCK_SH | LOCK_NB) != 0;
 	xt_close(&fd);
-	written->route = (struct xt_lb_route){
+	file->route = (struct xt_lb_route){
 		xt_kv_borrow_text(item, "haproxy"),
 		xt_kv_borrow_text(item, "map"),
 		xt_kv_borrow_text(item, "hook"),
@@ -130,19 +129,19 @@ static bool read_written(DIR *dir, const char *name, struct written *written)
 		(char *)xt_kv_borrow_text(item, "drained"),
 	};
 
-	const struct xt_lb_route *route = &written->route;
+	const struct xt_lb_route *route = &file->route;
 	return xt_kv_get_number(item, "version", &version) && version == FILE_VERSION &&
 	       route->user && route->server && (route->hook || (route->haproxy && route->map));
 }
 
-/* Start @written zeroed. It is released at the end, which gives false. */
-static bool next_written(DIR *dir, struct written *written)
+/* Start @file zeroed. It is released at the end, which gives false. */
+static bool next_route_file(DIR *dir, struct route_file *file)
 {
-	xt_kv_release(&written->item);
+	xt_kv_release(&file->item);
 	for (struct dirent *entry; (entry = readdir(dir));) {
-		if (read_written(dir, entry->d_name, written))
+		if (read_route_file(dir, entry->d_name, file))
 			return true;
-		xt_kv_release(&written->item);
+		xt_kv_release(&file->item);
 	}
 	return false;
 }
@@ -165,13 +164,13 @@ static bool drains_same_server(const struct xt_lb_route *route, const struct xt_
 /* Whether a living process has such a one at the same balancer. Release @rival. */
 static bool find_rival(const struct xt_lb_route *route,
 		       bool (*is_such)(const struct xt_lb_route *, const struct xt_lb_route *),
-		       struct written *rival)
+		       struct route_file *rival)
 {
 	DIR *dir = opendir(DIRECTORY);
 	const struct xt_lb_route *other = &rival->route;
 	bool is_found = false;
 
-	while (dir && !is_found && next_written(dir, rival))
+	while (dir && !is_found && next_route_file(dir, rival))
 		is_found = rival->is_alive && are_equal(other->haproxy, route->haproxy) &&
 			   are_equal(other->hook, route->hook) && is_such(route, other);
 	if (dir)
@@ -182,7 +181,7 @@ static bool find_rival(const struct xt_lb_route *route,
 /* Its file stays if it fails, for the next to try. */
 static int retire(DIR *dir, const char *name, const struct xt_lb_route *route, struct xt_error *err)
 {
-	struct written rival = { 0 };
+	struct route_file rival = { 0 };
 	bool is_route_shared = find_rival(route, routes_same_user, &rival);
 	bool is_drain_shared = find_rival(route, drains_same_server, &rival);
 
@@ -191,7 +190,7 @@ static int retire(DIR *dir, const char *name, const struct xt_lb_route *route, s
 		xt_error_prefix(err, "%s may still be drained", route->server);
 		return -EIO;
 	}
-	if (!is_route_shared && take_away(route, err)) {
+	if (!is_route_shared && remove_route(route, err)) {
 		xt_error_prefix(err, "the requests of %s may still go to %s", route->user,
 				route->server);
 		return -EIO;
@@ -203,18 +202,18 @@ static int retire(DIR *dir, const char *name, const struct xt_lb_route *route, s
 void xt_lb_routes_sweep(const struct xt_notes *notes)
 {
 	DIR *dir = lock_dir();
-	struct written written = { 0 };
+	struct route_file file = { 0 };
 	struct xt_error err;
 
-	while (dir && next_written(dir, &written)) {
-		if (written.is_alive)
+	while (dir && next_route_file(dir, &file)) {
+		if (file.is_alive)
 			continue;
-		if (retire(dir, written.name, &written.route, &err))
+		if (retire(dir, file.name, &file.route, &err))
 			notes->deliver(notes->context, &err);
 		else
 			xt_note(notes, "route-stale",
 				"cleared the route of %s to %s, which breakpoint %s had left behind",
-				written.route.user, written.route.server, written.name);
+				file.route.user, file.route.server, file.name);
 	}
 	if (dir)
 		closedir(dir);
@@ -223,7 +222,7 @@ void xt_lb_routes_sweep(const struct xt_notes *notes)
 static int check_free(const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_haproxy_entry entry = { "" };
-	struct written rival = { 0 };
+	struct route_file rival = { 0 };
 	int result = 0;
 
 	if (find_rival(route, routes_same_user, &rival)) {
@@ -253,7 +252,7 @@ static int check_free(const struct xt_lb_route *route, struct xt_error *err)
 static int choose_backends(struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_buffer backends = { 0 };
-	struct written rival = { 0 };
+	struct route_file rival = { 0 };
 	int result = 0;
 
 	if (!route->drains)
@@ -278,7 +277,7 @@ static struct xt_label name_own_file(void)
 	return name;
 }
 
-static int write_down(DIR *dir, struct xt_lb_route *route, struct xt_error *err)
+static int write_route_file(DIR *dir, struct xt_lb_route *route, struct xt_error *err)
 {
 	const char *const pairs[][2] = {
 		{ "haproxy", route->haproxy }, { "map", route->map },
@@ -333,7 +332,7 @@ int xt_lb_route_claim(struct xt_lb_route *route, struct xt_error *err)
 	if (!dir)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open " DIRECTORY);
 
-	int result = check_free(route, err) ?: choose_backends(route, err) ?: write_down(dir, route, err);
+	int result = check_free(route, err) ?: choose_backends(route, err) ?: write_route_file(dir, route, err);
 	closedir(dir);
 	if (!result)
 		start_sweeper();
@@ -392,7 +391,7 @@ int xt_lb_route_close(struct xt_lb_route *route, struct xt_error *err)
 	route->is_claimed = false;
 	xt_close(&route->file);
 	if (!dir)
-		return end_drain(route, err) ?: take_away(route, err);
+		return end_drain(route, err) ?: remove_route(route, err);
 
 	int result = retire(dir, name_own_file().text, route, err);
 	closedir(dir);

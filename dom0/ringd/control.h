@@ -2,20 +2,19 @@
  * The control socket between sessions and the rings' owner
  *
  *   session                              owner
- *   JOIN (request, shared ring, eventfd)    ->
+ *   JOIN (request, ring, eventfd)  ->
  *                                  <-    JOINED, or FAILED
  *                                  <-    NOTE, at any time; FAILED ends the session
  *   LEAVE                          ->
  *                                  <-    LEFT, once its last record is in its shared ring
  *
  * SYNC needs no JOIN. It is answered with SYNCED when the flight recorders are up to date. A client
- * may ask for its own shared ring alone, which costs less; an owner that does not know of that does
- * all.
+ * may ask for its own shared ring alone, which costs less.
  *
  * CHOOSE gives a client's request again, with other domains, and has no answer.
  *
  * KEEP stands in place of JOIN, and is answered in the same way. It keeps the owner alive until
- * LEAVE, and asks nothing of Xen. An owner that does not know of it answers FAILED.
+ * LEAVE, and asks nothing of Xen.
  *
  * Each packet is one xt_control_msg. Every version keeps the first two fields and FAILED as they
  * are, so that programs of different versions can refuse each other in words. Both ends check
@@ -70,10 +69,10 @@ struct xt_welcome {
 	uint32_t has_allocated; /* the buffers were made for this session */
 	uint32_t other_sessions;
 	uint32_t owner_pid;
-	uint32_t flags; /* the request's; 0 from an owner that knows none past REJOIN */
+	uint32_t flags; /* the request's, which a session of another build may check */
 };
 
-/* Each is 0 if there is none, or if the owner does not say. */
+/* Each is 0 if there is none. */
 struct xt_drained {
 	uint64_t newest_tsc; /* of any record, whoever wanted it */
 	uint64_t doubt_tsc;  /* after this, Xen may have lost records and not said so yet */

@@ -74,7 +74,7 @@ int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_e
 	session->started_ns = xt_kv_number(entry, "started_ns");
 	session->collector_pid = xt_kv_number(entry, "collector_pid");
 	session->is_flight_recorder = xt_kv_number(entry, "flight_recorder");
-	session->is_complete_host = xt_kv_number(entry, "whole_host");
+	session->is_whole_host = xt_kv_number(entry, "whole_host");
 	session->lists_are_cut = xt_kv_number(entry, "lists_are_cut");
 	return 0;
 }

@@ -1,12 +1,10 @@
-/* The session registry (registry.h) from outside: finding sessions, signalling them, and hearing
- * them. */
+/* The session registry (registry.h) from outside: finding, signalling and following sessions. */
 #pragma once
 
 #include "dom0/session/registry.h"
 #include "formats/xentrace/kv.h"
 
-/* A running session. Its texts are borrowed from its entry, and are not safe to show as they are.
- */
+/* A running session. Its texts are borrowed from its entry, and are not safe to show unescaped. */
 struct xt_listed {
 	int slot;
 	pid_t pid; /* which is its id */
@@ -21,7 +19,7 @@ struct xt_listed {
 	uint64_t started_ns;
 	uint64_t collector_pid; /* or 0 */
 	bool is_flight_recorder;
-	bool is_complete_host;
+	bool is_whole_host;
 	bool lists_are_cut; /* the entry's "node" and "probe" values */
 };
 
@@ -54,8 +52,7 @@ int xt_session_list_signal(const struct xt_session_list *listing, const struct x
 bool xt_session_list_claim_asking(const struct xt_session_list *listing,
 				  const struct xt_listed *session);
 
-/* Fill @session, but for its slot and pid, from the aligned bytes of an entry. Release its entry.
- */
+/* Fill all but @session's slot and pid from an entry's aligned bytes. Release its entry. */
 int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_error *err);
 
 /* Its name, or else its id. */

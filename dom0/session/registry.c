@@ -113,8 +113,7 @@ static void encode_entry(const struct xt_session_registry *registry, struct xt_b
 	if (registry->collector)
 		xt_kv_add_number(&entry, "collector_pid", registry->collector);
 
-	/* The lists come last, and a reader can tell if the key/value record had no room for all of
-	 * them. */
+	/* The lists come last, and a reader can tell if there was no room for all of them. */
 	size_t listed = entry.pairs.len + registry->nodes.pairs.len + registry->probes.pairs.len;
 	if (listed > XT_KV_MAX_BYTES)
 		xt_kv_add_number(&entry, "lists_are_cut", 1);
@@ -158,7 +157,7 @@ static void describe(struct xt_session_registry *registry, const struct xt_sessi
 		xt_buffer_release(&events);
 	}
 	xt_kv_add_number(item, "flight_recorder", facts->is_flight_recorder);
-	xt_kv_add_number(item, "whole_host", facts->is_complete_host);
+	xt_kv_add_number(item, "whole_host", facts->is_whole_host);
 	xt_kv_add_text(item, "started", xt_wall_time().text);
 	xt_kv_add_number(item, "started_ns", xt_monotonic_ns());
 	set_list(&registry->nodes, "node", facts->nodes, facts->node_count);

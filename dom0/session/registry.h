@@ -2,18 +2,13 @@
  * The session registry: which sessions are running
  *
  *   locks   empty; a session holds locks on a few of its bytes: for its slot, and for its name
- *   N       the entry of the session in slot N: a key/value record (formats/xentrace/kv.h),
- * replaced whole N.log   a key/value record's pairs, appended: what it has said, its snapshots, and
- * at last its status
+ *   N       the entry of the session in slot N: a key/value record (kv.h), replaced whole
+ *   N.log   key/value pairs, appended: its messages, its snapshots, and at last its status
  *
  * The locks are POSIX record locks. They go when their process dies, a child does not inherit
  * them, and the kernel tells who holds one. So no pid that a file names is ever signalled, and
  * nobody waits for a session that is stopped. They also go when their process closes any
- * descriptor of the file: a session must not read the session registry (list.h) while it is in
- * it.
- *
- * `xentrail stop` and the daemon end a session with a SIGTERM from sigqueue(). However many of
- * those arrive (ssi_code is SI_QUEUE), they mean "finish", and never "give up on the output".
+ * descriptor of the file, so a session must not read the registry (list.h) while it is in it.
  */
 #pragma once
 
@@ -53,7 +48,7 @@ struct xt_session_facts {
 	const char *const *probes;
 	size_t probe_count;
 	bool is_flight_recorder;
-	bool is_complete_host;
+	bool is_whole_host;
 };
 
 struct xt_session_registry;

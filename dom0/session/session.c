@@ -1,16 +1,14 @@
 #include "dom0/session/session.h"
 
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "dom0/ringd/conn.h"
 #include "dom0/session/describe.h"
 #include "dom0/session/domain_choice.h"
 #include "dom0/session/features.h"
-#include "dom0/session/process.h"
+#include "dom0/session/loop.h"
+#include "dom0/session/ready_file.h"
 #include "dom0/session/sink.h"
 #include "dom0/session/summary.h"
 #include "dom0/xen/tbuf.h"
@@ -37,12 +35,11 @@ struct session {
 	uint32_t features;
 	struct xt_domain_choice choice;
 	struct xt_sink sink;
-	struct xt_ringd_conn link;
+	struct xt_ringd_conn conn;
 	struct xt_domain_watch *domain_watch;
-	int signals;
-	int ready_fd;
-	bool is_asked_to_stop;
-	unsigned int stop_signals; /* other than those of `xentrail stop`; see registry.h */
+	struct xt_loop loop;
+	struct xt_ready_file ready_file;
+	uint64_t began_ns;
 	int result;
 };
 
@@ -64,27 +61,15 @@ static void on_owner(void *context, const struct xt_error *note)
 	xt_describe_notice(session->sink.metadata, note);
 }
 
-static int take_signals(struct session *session, struct xt_error *err)
+static void on_snapshot(void *context)
 {
-	session->signals = xt_take_signals(SIGALRM, err);
-	return session->signals < 0 ? session->signals : 0;
-}
+	struct session *session = context;
 
-static void read_signals(struct session *session)
-{
-	struct signalfd_siginfo signal;
-
-	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo != SIGUSR1) {
-			session->is_asked_to_stop = true;
-			session->stop_signals += signal.ssi_code != SI_QUEUE;
-		} else if (session->options->flight_bytes) {
-			xt_snapshot_writer_request_snapshot(&session->sink.snapshot_writer);
-		} else {
-			xt_note(&session->notes, "not-a-recorder",
-				"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
-		}
-	}
+	if (session->options->flight_bytes)
+		xt_snapshot_writer_request_snapshot(&session->sink.snapshot_writer);
+	else
+		xt_note(&session->notes, "not-a-recorder",
+			"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
 }
 
 static int choose_cpus(struct session *session, struct xt_error *err)
@@ -92,7 +77,7 @@ static int choose_cpus(struct session *session, struct xt_error *err)
 	const char *cpus = session->options->cpus;
 	int result =
 		xt_cpuset_parse(cpus ? cpus : "all", xt_xen_borrow_host(session->xen)->cpu_count,
-				&session->link.request.cpus, err);
+				&session->conn.request.cpus, err);
 
 	if (result)
 		xt_error_prefix(err, "-c");
@@ -112,7 +97,7 @@ static int fit_recorder_to_rings(struct session *session, struct xt_error *err)
 
 	int result = xt_tbuf_query(session->xen, &found, err);
 	uint64_t bytes = (uint64_t)xt_max(found.pages, options->pages) * XT_PAGE_BYTES *
-			 xt_cpuset_count(&session->link.request.cpus);
+			 xt_cpuset_count(&session->conn.request.cpus);
 	options->flight_bytes = bytes + bytes / 8 + XT_MIB;
 	return result;
 }
@@ -131,21 +116,11 @@ static int plan(struct session *session, struct xt_error *err)
 	return result;
 }
 
-/* An owner from before these flags ignores them. */
-static int check_welcome(const struct xt_ringd_conn *link, struct xt_error *err)
-{
-	if (link->request.flags & ~link->welcome.flags & (XT_REQUEST_FILTER | XT_REQUEST_OVERWRITE))
-		return XT_FAIL(
-			err, EPROTO, "protocol",
-			"the running capture or `xentrail home` is an older xentrail, which knows neither --domain nor --overwrite; stop it");
-	return 0;
-}
-
 static int join(struct session *session, struct xt_error *err)
 {
 	const struct xt_session_options *options = session->options;
-	struct xt_ringd_conn *link = &session->link;
-	struct xt_request *request = &link->request;
+	struct xt_ringd_conn *conn = &session->conn;
+	struct xt_request *request = &conn->request;
 	bool is_file = session->sink.output.target.is_file;
 	uint64_t usual_poll_ns = is_file ? FILE_POLL_NS : PIPE_POLL_NS;
 
@@ -161,10 +136,10 @@ static int join(struct session *session, struct xt_error *err)
 			 (*options->domains ? XT_REQUEST_FILTER : 0) |
 			 (overwrites_in_xen(session) ? XT_REQUEST_OVERWRITE : 0);
 	request->domains = session->choice.set;
-	link->shm_fd = session->sink.shm->fd;
-	link->event_fd = options->flight_bytes ? -1 : session->sink.worker.event_fd;
-	link->notes = (struct xt_notes){ on_owner, session };
-	return xt_ringd_conn_join(link, err);
+	conn->shm_fd = session->sink.shm->fd;
+	conn->event_fd = options->flight_bytes ? -1 : session->sink.worker.event_fd;
+	conn->notes = (struct xt_notes){ on_owner, session };
+	return xt_ringd_conn_join(conn, err);
 }
 
 static int start_domain_watch(struct session *session, struct xt_error *err)
@@ -184,7 +159,7 @@ static int start_domain_watch(struct session *session, struct xt_error *err)
 	if (!session->options->describe && !session->options->flight_bytes && !domain_watch.counted)
 		return 0;
 	xt_describe_host(session->sink.metadata, session->xen, session->options->domains,
-			 &session->link.request, &session->link.welcome);
+			 &session->conn.request, &session->conn.welcome);
 	return xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
 }
 
@@ -208,10 +183,9 @@ static void mention_orphans(struct session *session)
 static void announce(struct session *session)
 {
 	const struct xt_session_options *options = session->options;
-	const struct xt_welcome *welcome = &session->link.welcome;
+	const struct xt_welcome *welcome = &session->conn.welcome;
 
-	if (session->hooks->started)
-		session->hooks->started(session->hooks->context, &session->link.request.cpus);
+	session->hooks->started(session->hooks->context, &session->conn.request.cpus);
 	mention_orphans(session);
 	xt_summary_of_buffers(&session->notes, options, welcome,
 			      session->features & XT_FEATURE_RESIZE);
@@ -237,53 +211,46 @@ static void announce(struct session *session)
 			xt_format_size(options->flight_bytes).text, getpid());
 }
 
-static void show_progress(struct session *session, uint64_t began_ns)
+static void show_progress(void *context)
 {
+	struct session *session = context;
+	uint64_t elapsed_ns = xt_monotonic_ns() - session->began_ns;
 	char line[256];
 
 	if (overwrites_in_xen(session))
 		snprintf(line, sizeof(line), "%.0f s, overwriting in Xen's buffers",
-			 (double)(xt_monotonic_ns() - began_ns) / XT_NS_PER_S);
+			 (double)elapsed_ns / XT_NS_PER_S);
 	else
-		xt_summary_of_progress(line, sizeof(line), session->sink.shm,
-				       xt_monotonic_ns() - began_ns);
+		xt_summary_of_progress(line, sizeof(line), session->sink.shm, elapsed_ns);
 	session->hooks->progress(session->hooks->context, line);
 }
 
-static int record(struct session *session, uint64_t began_ns, struct xt_error *err)
+static int record(struct session *session, uint64_t end_ns, struct xt_error *err)
 {
-	uint64_t duration_ns = session->options->duration_ns;
-	uint64_t interval_ns = session->hooks->progress_interval_ns ?: PROGRESS_INTERVAL_NS;
-	uint64_t end_ns = duration_ns ? began_ns + duration_ns : UINT64_MAX;
 	int result = 0;
 
-	while (result == 0 && !session->is_asked_to_stop && !session->sink.worker.is_done &&
+	announce(session);
+	xt_ready_file_confirm(&session->ready_file);
+	session->loop.on_tick = show_progress;
+	while (result == 0 && !session->loop.stop && !session->sink.worker.is_done &&
 	       xt_monotonic_ns() < end_ns) {
-		uint64_t wake_ns = end_ns;
 		struct pollfd fds[] = {
-			{ session->link.socket, POLLIN, 0 },
-			{ session->signals, POLLIN, 0 },
-			{ session->sink.worker.done_event_fd, POLLIN, 0 },
+			{ session->conn.socket, POLLIN, 0 },
 			{ session->choice.event_fd, POLLIN, 0 },
+			{ session->sink.worker.done_event_fd, POLLIN, 0 },
 		};
 
-		if (session->hooks->progress) {
-			show_progress(session, began_ns);
-			wake_ns = xt_min(end_ns, xt_monotonic_ns() + interval_ns);
-		}
-		poll(fds, XT_COUNT(fds), xt_poll_timeout_ms(wake_ns));
+		xt_loop_wait(&session->loop, fds, XT_COUNT(fds), end_ns);
 		if (fds[0].revents)
-			result = xt_ringd_conn_listen(&session->link, err);
-		if (fds[1].revents)
-			read_signals(session);
-		if (fds[3].revents && result == 0) {
+			result = xt_ringd_conn_listen(&session->conn, err);
+		if (fds[1].revents && result == 0) {
 			struct xt_domain_set domains = xt_domain_choice_read(&session->choice);
 
-			xt_ringd_conn_choose(&session->link, &domains);
+			xt_ringd_conn_choose(&session->conn, &domains);
 		}
 	}
-	if (session->hooks->progress)
-		session->hooks->progress(session->hooks->context, NULL);
+	session->loop.on_tick = NULL;
+	session->hooks->progress(session->hooks->context, NULL);
 	return result;
 }
 
@@ -301,11 +268,8 @@ static void wait_for_output(struct session *session)
 
 	xt_worker_finish(&sink->worker);
 	while (!sink->worker.is_done) {
-		struct pollfd fds[] = { { session->signals, POLLIN, 0 },
-					{ sink->worker.done_event_fd, POLLIN, 0 } };
-
-		poll(fds, XT_COUNT(fds), PROGRESS_INTERVAL_NS / XT_NS_PER_MS);
-		read_signals(session);
+		xt_loop_wait(&session->loop, &(struct pollfd){ sink->worker.done_event_fd, POLLIN },
+			     1, xt_monotonic_ns() + PROGRESS_INTERVAL_NS);
 		if (sink->output.writes != seen_writes) {
 			seen_writes = sink->output.writes;
 			moved_ns = xt_monotonic_ns();
@@ -320,8 +284,8 @@ static void wait_for_output(struct session *session)
 				sink->output.target.name);
 			has_explained = true;
 		}
-		if (session->stop_signals > 1 ||
-		    (session->is_asked_to_stop && !sink->output.target.is_file &&
+		if (session->loop.stop == XT_STOP_ABANDON ||
+		    (session->loop.stop && !sink->output.target.is_file &&
 		     now_ns - moved_ns > BLOCKED_TIMEOUT_NS)) {
 			xt_sink_abandon(sink);
 			return;
@@ -335,8 +299,8 @@ static bool finish(struct session *session)
 	struct xt_sink *sink = &session->sink;
 	struct xt_error err;
 
-	succeeded(session, xt_ringd_conn_leave(&session->link, &err), &err);
-	xt_ready_file_withdraw(session->options->ready_path, &session->ready_fd);
+	succeeded(session, xt_ringd_conn_leave(&session->conn, &err), &err);
+	xt_ready_file_withdraw(&session->ready_file);
 	bool domain_watch_has_stopped = xt_domain_watch_stop(session->domain_watch);
 	if (!sink->worker.is_started)
 		return domain_watch_has_stopped;
@@ -358,7 +322,7 @@ static bool finish(struct session *session)
 
 	/* The cause first, and then what came of it. */
 	succeeded(session, sink->worker.result, &sink->worker.error);
-	xt_sink_report(sink, session->link.welcome.pages);
+	xt_sink_report(sink, session->conn.welcome.pages);
 	return domain_watch_has_stopped;
 }
 
@@ -370,29 +334,22 @@ static bool run(struct session *session)
 	int result =
 		xt_sink_open(&session->sink, session->options, session->xen, session->log, &err);
 	if (result == 0)
-		result = take_signals(session, &err);
+		result = xt_loop_open(&session->loop, &err);
 	if (result == 0)
 		result = join(session, &err);
 	if (!succeeded(session, result, &err))
 		return true;
 
-	uint64_t began_ns = xt_monotonic_ns();
-	result = check_welcome(&session->link, &err);
-	if (result == 0)
-		result = start_domain_watch(session, &err);
-	if (result == 0)
-		result =
-			xt_ready_file_write(session->options->ready_path, &session->ready_fd, &err);
+	uint64_t end_ns = xt_loop_end_ns(session->options->duration_ns);
+	session->began_ns = xt_monotonic_ns();
+	result = start_domain_watch(session, &err)
+			 ?: xt_ready_file_write(&session->ready_file, &err);
 	/* Last of all that can fail, because this begins to replace the output. */
 	if (result == 0)
 		result = xt_sink_start(&session->sink,
-				       xt_cpuset_next(&session->link.request.cpus, 0), &err);
+				       xt_cpuset_next(&session->conn.request.cpus, 0), &err);
 	if (result == 0)
-		announce(session);
-	if (result == 0)
-		xt_ready_file_confirm(session->ready_fd);
-	if (result == 0)
-		result = record(session, began_ns, &err);
+		result = record(session, end_ns, &err);
 	succeeded(session, result, &err);
 	return finish(session);
 }
@@ -413,9 +370,11 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 	session->hooks = hooks;
 	session->log = log;
 	session->notes = xt_log_notes(log);
-	session->link.socket = -1;
-	session->signals = -1;
-	session->ready_fd = -1;
+	session->conn.socket = -1;
+	session->loop =
+		(struct xt_loop){ session, .on_snapshot = on_snapshot,
+				  .tick_ns = hooks->progress_interval_ns ?: PROGRESS_INTERVAL_NS };
+	session->ready_file.path = options->ready_path;
 
 	if (succeeded(session, xt_xen_open(log, &session->xen, &err), &err) &&
 	    succeeded(session, plan(session, &err), &err)) {
@@ -427,7 +386,7 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 
 	int result = session->result;
 	xt_close(&session->choice.event_fd);
-	xt_close(&session->signals);
+	xt_loop_close(&session->loop);
 	xt_xen_close(session->xen);
 	free(session);
 	return result;

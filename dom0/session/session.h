@@ -1,10 +1,10 @@
 /*
  * A session: one capture, from its options to its summary
  *
- *   owner process          this process
- *   rings -> feed -> shared ring -> sink's thread -> output
- *                             domain watcher's thread -> metadata set
- *                             main thread: signals, the timer, the link to the owner
+ *   owner process                     this process
+ *   rings -> filter -> shared ring -> sink's thread -> output
+ *                                     domain watcher's thread -> metadata
+ *                                     main thread: the loop, and the connection to the owner
  *
  * It takes over the process's signals, so a process runs one session and then exits.
  */
@@ -13,11 +13,10 @@
 #include "dom0/session/options.h"
 #include "dom0/xen/log.h"
 
-/* Each may be NULL. */
 struct xt_session_hooks {
 	void (*started)(void *context, const struct xt_cpuset *cpus);
 	void (*progress)(void *context, const char *line); /* a NULL line takes the last one away */
-	void (*stopped)(void *context);
+	void (*stopped)(void *context);			   /* or NULL */
 	void *context;
 	uint64_t progress_interval_ns; /* 0 for often enough for a terminal */
 };

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "formats/base/io.h"
+#include "formats/base/line_reader.h"
 #include "formats/base/spawn.h"
 #include "formats/base/text.h"
 
 #define MAX_ANSWER_BYTES (8 * XT_MIB)
 #define MAX_NOTE_BYTES (64 * XT_KIB)
 #define CHUNK_BYTES (256 * XT_KIB)
-#define NOTE_PREFIX "xentrail: "
 
 enum {
 	OUT,
@@ -106,7 +106,7 @@ static void add_notes(struct xt_buffer *reply, const char *lines)
 	xt_buffer_printf(reply, "\"notes\":[");
 	for (const char *at = lines; *at; at += *at == '\n') {
 		xt_buffer_add(reply, ",", at != lines);
-		at += strncmp(at, NOTE_PREFIX, strlen(NOTE_PREFIX)) == 0 ? strlen(NOTE_PREFIX) : 0;
+		at = xt_message_text(at);
 		xt_text_quote(reply, at, strcspn(at, "\n"), XT_TEXT_FOR_JSON);
 		at += strcspn(at, "\n");
 	}

@@ -11,6 +11,8 @@ struct xt_log {
 	void (*show)(void *context, const char *line);
 	void *context;
 	bool verbose;
+	/* Shows a line that the next one replaces, or with NULL removes it. It may be NULL. */
+	void (*show_progress)(void *context, const char *line);
 };
 
 /*

@@ -4,12 +4,7 @@ import shlex
 
 import pytest
 from programs import Run
-from scripted_agent import PROBE, REFUSED, Agent, message
-
-# What an agent from before this kind says to it.
-OLD_REFUSAL = message(REFUSED, tag="bad-probe", text=(
-    "a probe is [NODE:]KIND:TARGET, and the kinds are tracepoint, syscall, kprobe, kretprobe, "
-    "uprobe, uretprobe and event"))
+from scripted_agent import PROBE, Agent
 
 
 @pytest.fixture
@@ -63,13 +58,6 @@ def test_a_slip_is_refused_before_any_agent_is_called(guests, record, options, s
     run = record(options)
     assert run.status == 2 and said in run.err
     assert not web.heard
-
-
-def test_an_agent_from_before_sockets_is_named_as_too_old(guests, record):
-    guests.add("web", Agent(PROBE=OLD_REFUSAL))
-    run = record("--on web --sockets")
-    assert (run.status, run.tags) == (1, ["agent-too-old"])
-    assert "web: socket:*: its agent is too old to record sockets" in run.err
 
 
 @pytest.mark.parametrize("options, said", [

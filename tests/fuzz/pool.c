@@ -23,16 +23,16 @@ static void on_host(const uint8_t *data, size_t size)
 {
 	struct xt_ssh_channel channel = { -1, -1 };
 	struct xt_copy copy = XT_COPY_NONE;
-	struct xt_ssh_channel_letter letter;
+	struct xt_ssh_message message;
 	struct xt_error err;
 
 	xt_buffer_add(&channel.received, data, size);
 
 	int result = xt_ssh_channel_take_greeting(&channel, &err);
 	while (result == 0) {
-		result = xt_ssh_channel_take(&channel, &letter, &err);
-		if (result == 0 && xt_kv_is(&letter.item, "file"))
-			result = xt_copy_expect(&copy, &letter.item, &err);
+		result = xt_ssh_channel_take(&channel, &message, &err);
+		if (result == 0 && xt_kv_is(&message.item, "file"))
+			result = xt_copy_expect(&copy, &message.item, &err);
 		assert(channel.taken <= size);
 	}
 	if (result != -EAGAIN)

@@ -5,7 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dom0/session/agents/agent_conn.h"
+#include "dom0/session/agents/agent_clock.h"
+#include "dom0/session/agents/agent_protocol.h"
 #include "tests/fuzz/support/checks.h"
 
 enum {
@@ -113,11 +114,11 @@ static void converse(struct xt_agent_conn *run)
 		run->retry_ns = 0;
 		if (run->stage == XT_STAGE_RUNNING && turn % 4 == 0)
 			run->goal = XT_GOAL_OVER;
-		xt_agent_conn_step(run);
+		xt_agent_protocol_step(run);
 		if (run->marking == XT_CPUID_MARKS_WANTED)
-			xt_agent_conn_ask_for_marks(run);
+			xt_agent_clock_ask_for_marks(run);
 		else if (run->marking != XT_CPUID_MARKS_IDLE)
-			xt_agent_conn_end_marks(run);
+			xt_agent_clock_end_marks(run);
 	}
 }
 
@@ -153,7 +154,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				     .facts.max_bytes = XT_MIB,
 				     .goal = XT_GOAL_RUNNING };
 	script = (struct xt_span){ data + 1, size - 1 };
-	xt_agent_conn_call(&run, &(struct xt_guest){ 1, "web", .is_hvm = data[0] & FLAG_HVM });
+	xt_agent_protocol_call(&run, &(struct xt_guest){ 1, "web", .is_hvm = data[0] & FLAG_HVM });
 	converse(&run);
 	if (run.has_failed)
 		check_error(&run.error);

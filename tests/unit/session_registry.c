@@ -199,7 +199,7 @@ TEST(an_entry_of_version_1_is_understood)
 	assert_string_equal(session.output, "/var/log/xen/web");
 	assert_string_equal(session.events, "sched");
 	assert_string_equal(session.state, "recording");
-	assert_true(session.is_flight_recorder && session.is_complete_host);
+	assert_true(session.is_flight_recorder && session.is_whole_host);
 	assert_int_equal(session.collector_pid, 712);
 	xt_kv_release(&session.entry);
 	xt_buffer_release(&sample);

@@ -1,11 +1,10 @@
-/* A run's anchors: at its start, now and then, and at its end. */
-#include "dom0/session/agents/agent_conn_parts.h"
+#include "dom0/session/agents/agent_clock.h"
+
 #include "formats/base/clock.h"
 #include "formats/base/random.h"
 
 #define ANCHOR_INTERVAL_NS XT_NS_PER_S
-/* A common counter needs no anchors. These only show that it still is one, and that the node lives.
- */
+/* With a shared counter, anchors only confirm that it is still shared and that the node is up. */
 #define CHECK_INTERVAL_NS (5 * XT_NS_PER_S)
 /* Xen traces every guest's exits during a round of marks, so those are rare. */
 #define MARK_INTERVAL_NS (10 * XT_NS_PER_S)
@@ -51,13 +50,13 @@ static void add_anchor(struct xt_agent_conn *run, const struct xt_anchor *anchor
 			run, "its clock is aligned to within %s, by %s",
 			xt_format_cycles(anchor->bound_cycles, run->plan->recording->cpu_khz).text,
 			xt_anchor_methods[anchor->method]);
-	if (run->is_heard && listener->anchored)
+	if (run->is_announced && listener->anchored)
 		listener->anchored(listener->context, run, anchor);
 	if (run->node_dir.recording && xt_node_dir_add_anchor(&run->node_dir, anchor, &err))
 		xt_agent_conn_fail_at_home(run, &err);
 }
 
-void xt_agent_conn_begin_anchor(struct xt_agent_conn *run, bool is_at_an_end)
+void xt_agent_clock_begin_anchor(struct xt_agent_conn *run, bool is_at_an_end)
 {
 	run->anchoring.trips_left =
 		is_at_an_end && !run->anchoring.may_share_counter ? TRIPS_AT_AN_END : TRIPS_BETWEEN;
@@ -65,26 +64,27 @@ void xt_agent_conn_begin_anchor(struct xt_agent_conn *run, bool is_at_an_end)
 		run->marks_due_ns = 0;
 }
 
-bool xt_agent_conn_is_anchoring(const struct xt_agent_conn *run)
+bool xt_agent_clock_is_anchoring(const struct xt_agent_conn *run)
 {
 	return run->anchoring.trips_left || run->marking != XT_CPUID_MARKS_IDLE;
 }
 
-uint64_t xt_agent_conn_step_clock(struct xt_agent_conn *run)
+uint64_t xt_agent_clock_step(struct xt_agent_conn *run)
 {
-	bool is_resting = run->stage == XT_STAGE_RUNNING && !xt_agent_conn_is_anchoring(run);
+	bool is_resting = run->stage == XT_STAGE_RUNNING && !xt_agent_clock_is_anchoring(run);
 
 	if (is_resting && xt_monotonic_ns() < run->anchor_due_ns)
 		return run->anchor_due_ns;
 	if (is_resting)
-		xt_agent_conn_begin_anchor(run, false);
+		xt_agent_clock_begin_anchor(run, false);
 	if (run->stage < XT_STAGE_PULLING && run->marking == XT_CPUID_MARKS_IDLE &&
 	    xt_anchoring_wants_ping(&run->anchoring))
 		xt_channel_send_item(&run->channel, XT_WIRE_PING, NULL);
 	return UINT64_MAX;
 }
 
-int xt_agent_conn_on_pong(struct xt_agent_conn *run, const struct xt_kv *item, struct xt_error *err)
+int xt_agent_clock_on_pong(struct xt_agent_conn *run, const struct xt_kv *item,
+			   struct xt_error *err)
 {
 	struct xt_anchor anchor;
 	uint64_t time = 0;
@@ -106,7 +106,7 @@ int xt_agent_conn_on_pong(struct xt_agent_conn *run, const struct xt_kv *item, s
 	return 0;
 }
 
-void xt_agent_conn_ask_for_marks(struct xt_agent_conn *run)
+void xt_agent_clock_ask_for_marks(struct xt_agent_conn *run)
 {
 	struct xt_kv item = { 0 };
 	uint32_t drawn = 0;
@@ -121,8 +121,8 @@ void xt_agent_conn_ask_for_marks(struct xt_agent_conn *run)
 	run->marks_owed++;
 }
 
-int xt_agent_conn_on_marks(struct xt_agent_conn *run, const struct xt_kv *item,
-			   struct xt_error *err)
+int xt_agent_clock_on_marks(struct xt_agent_conn *run, const struct xt_kv *item,
+			    struct xt_error *err)
 {
 	if (!run->marks_owed)
 		return XT_MISBEHAVED(err, "it sent marks that nobody asked for");
@@ -135,7 +135,7 @@ int xt_agent_conn_on_marks(struct xt_agent_conn *run, const struct xt_kv *item,
 	return 0;
 }
 
-void xt_agent_conn_end_marks(struct xt_agent_conn *run)
+void xt_agent_clock_end_marks(struct xt_agent_conn *run)
 {
 	const struct xt_anchor *by_trips = &run->anchoring.best;
 	struct xt_anchor by_marks;

@@ -8,6 +8,9 @@
  *
  * Its owner sets a goal, and the run goes there by itself. It never waits, and gives every answer
  * a deadline, so no node can hold up another. Anything that the protocol does not allow ends it.
+ *
+ * This file has the state and the ways to end. Calls go from agent_protocol.h to agent_clock.h and
+ * agent_pull.h, and from all three to here.
  */
 #pragma once
 
@@ -55,11 +58,11 @@ struct xt_agent_conn;
 /* Each may be NULL. All but the first two are called only between `ready` and `ended`. */
 struct xt_agent_conn_listener {
 	void *context;
-	void (*named)(void *context, const char *probe, const char *fields);
+	void (*named)(const char *probe, const char *fields);
 	void (*ready)(void *context, struct xt_agent_conn *run);
 	void (*anchored)(void *context, struct xt_agent_conn *run, const struct xt_anchor *anchor);
 	void (*packet)(void *context, struct xt_agent_conn *run, struct xt_span packet);
-	void (*promise)(void *context, struct xt_agent_conn *run, uint64_t node_time);
+	void (*watermark)(void *context, struct xt_agent_conn *run, uint64_t node_time);
 	void (*ended)(void *context, struct xt_agent_conn *run);
 };
 
@@ -87,9 +90,9 @@ struct xt_agent_conn {
 	size_t probe_count;
 	struct xt_node_dir_facts facts; /* @max_bytes is what to ask for */
 	enum xt_agent_conn_goal goal;
-	void *owner; /* for whoever made it */
-	int listeners_number;
-	size_t listeners_xml_bytes; /* that it has been told */
+	struct xt_agent_set_node *node; /* NULL outside a session */
+	int live_run;			/* the listener's number for it */
+	size_t live_xml_bytes;		/* of its classes, that the listener has had */
 
 	enum xt_agent_conn_stage stage;
 	struct xt_guest guest;
@@ -111,7 +114,7 @@ struct xt_agent_conn {
 	uint32_t repeated_classes;
 	uint64_t chatter; /* messages that nothing asked for */
 	unsigned int notes_shown;
-	bool is_heard; /* by the listener */
+	bool is_announced; /* the listener has had `ready`, and not yet `ended` */
 
 	struct xt_node_metadata node_metadata;
 	struct xt_anchoring anchoring;
@@ -126,7 +129,7 @@ struct xt_agent_conn {
 	uint64_t pull_began_ns;
 	uint64_t bytes_before_pull;
 	uint64_t pull_credit;	/* bytes that the pulls so far may yet bring */
-	uint64_t earning_bytes; /* that may yet earn it time, once it has been told to stop */
+	uint64_t earning_bytes; /* bytes after STOP that may still extend the deadline */
 	unsigned int pulls_given_up;
 	bool lacks_last_packets;
 	struct xt_node_dir snapshot;
@@ -139,25 +142,21 @@ static inline bool xt_agent_conn_has_started(const struct xt_agent_conn *run)
 	return run->facts.started_tsc;
 }
 
-/* Begin, or, for one that has started and is over, resume its pull. */
-void xt_agent_conn_call(struct xt_agent_conn *run, const struct xt_guest *guest);
+/* For a handler of a message, when the agent is at fault. */
+#define XT_MISBEHAVED(err, ...) XT_FAIL(err, EBADMSG, "bad-message", __VA_ARGS__)
 
-/* Its channel has woken. Step it next. */
-void xt_agent_conn_wake(struct xt_agent_conn *run);
+XT_PRINTF(2, 3) void xt_agent_conn_log(const struct xt_agent_conn *run, const char *format, ...);
 
-/* Read, answer and move toward the goal. Returns when it is next due, unless its channel wakes. */
-uint64_t xt_agent_conn_step(struct xt_agent_conn *run);
+/* It also sets the stage's deadline. */
+void xt_agent_conn_enter(struct xt_agent_conn *run, enum xt_agent_conn_stage stage);
+void xt_agent_conn_close(struct xt_agent_conn *run);
 
-/* End it now. @ending is as in node.json. The node keeps what has not been pulled. */
+/* End it early. @ending is as in node.json. The node keeps what has not been pulled. */
 void xt_agent_conn_cut(struct xt_agent_conn *run, const char *ending, const struct xt_error *why);
+void xt_agent_conn_fail_at_home(struct xt_agent_conn *run, const struct xt_error *why);
+void xt_agent_conn_end_snapshot(struct xt_agent_conn *run, const char *ending);
 
-/* Pull a running flight recorder into @snapshot. That lasts while run->snapshot is open. */
-void xt_agent_conn_begin_snapshot(struct xt_agent_conn *run, struct xt_recording_writer *snapshot);
-
-/* When no more will come: save what home has heard of a flight recorder, and never pulled. */
+/* When no more will come: save the packets of a flight recorder that were followed, not pulled. */
 int xt_agent_conn_save_tail_cache(struct xt_agent_conn *run, struct xt_error *err);
-
-void xt_agent_conn_ask_for_marks(struct xt_agent_conn *run);
-void xt_agent_conn_end_marks(struct xt_agent_conn *run);
 
 void xt_agent_conn_release(struct xt_agent_conn *run);

@@ -1,7 +1,7 @@
-/* A run's data: taking packets, storing them safely, and only then letting the node delete them. */
+#include "dom0/session/agents/agent_pull.h"
+
 #include <stdio.h>
 
-#include "dom0/session/agents/agent_conn_parts.h"
 #include "formats/base/clock.h"
 
 #define COMMIT_INTERVAL_NS (2 * XT_NS_PER_S)
@@ -33,13 +33,13 @@ static void ask_for_packets(struct xt_agent_conn *run, uint64_t from)
 	run->deadline_ns = xt_monotonic_ns() + find_timeout(run);
 }
 
-void xt_agent_conn_begin_ending(struct xt_agent_conn *run)
+void xt_agent_pull_begin_ending(struct xt_agent_conn *run)
 {
 	/* A follower may get each packet twice. */
 	run->earning_bytes = (1 + run->plan->follows) * (run->facts.max_bytes + SLACK_BYTES);
 }
 
-void xt_agent_conn_begin_pull(struct xt_agent_conn *run)
+void xt_agent_pull_begin(struct xt_agent_conn *run)
 {
 	xt_agent_conn_log(run, run->node_dir.next_serial ? "pulling the rest of its data"
 							 : "pulling its data");
@@ -50,7 +50,7 @@ void xt_agent_conn_begin_pull(struct xt_agent_conn *run)
 	ask_for_packets(run, run->node_dir.next_serial);
 }
 
-void xt_agent_conn_begin_snapshot(struct xt_agent_conn *run, struct xt_recording_writer *snapshot)
+void xt_agent_pull_begin_snapshot(struct xt_agent_conn *run, struct xt_recording_writer *snapshot)
 {
 	struct xt_error err;
 
@@ -66,35 +66,6 @@ void xt_agent_conn_begin_snapshot(struct xt_agent_conn *run, struct xt_recording
 	}
 }
 
-void xt_agent_conn_end_snapshot(struct xt_agent_conn *run, const char *ending)
-{
-	struct xt_node_dir_facts facts = run->facts;
-	struct xt_error err;
-
-	if (!run->snapshot.recording)
-		return;
-	snprintf(facts.ending, sizeof(facts.ending), "%s", ending);
-	facts.is_pulled = strcmp(ending, "snapshot") == 0;
-	facts.ended_tsc = facts.ended_tsc ?: xt_read_tsc();
-	if (!facts.is_pulled && xt_tail_cache_pour(&run->tail_cache, &run->snapshot, &err))
-		xt_log_error(run->plan->log, &err);
-	if (xt_node_dir_commit(&run->snapshot, &facts, &run->node_metadata, &err))
-		xt_log_error(run->plan->log, &err);
-	xt_node_dir_release(&run->snapshot);
-	if (run->stage != XT_STAGE_RUNNING)
-		return;
-	run->pulls_given_up += !facts.is_pulled;
-	run->deadline_ns = UINT64_MAX;
-}
-
-int xt_agent_conn_save_tail_cache(struct xt_agent_conn *run, struct xt_error *err)
-{
-	if (!run->tail_cache.oldest || !run->node_dir.recording)
-		return 0;
-	return xt_tail_cache_pour(&run->tail_cache, &run->node_dir, err)
-		       ?: xt_node_dir_commit(&run->node_dir, &run->facts, &run->node_metadata, err);
-}
-
 /* Our own disk's slowness is not the node's. */
 static void excuse_time_since(struct xt_agent_conn *run, uint64_t began_ns)
 {
@@ -105,10 +76,10 @@ static void excuse_time_since(struct xt_agent_conn *run, uint64_t began_ns)
 static int store(struct xt_agent_conn *run, struct xt_node_dir *node_dir,
 		 const struct xt_packet *head, struct xt_span packet, struct xt_error *err)
 {
-	uint64_t most_bytes =
+	uint64_t max_bytes =
 		(node_dir == &run->snapshot ? 2 : 1) * run->facts.max_bytes + SLACK_BYTES;
 
-	if (head->serial >= node_dir->next_serial && node_dir->bytes > most_bytes)
+	if (head->serial >= node_dir->next_serial && node_dir->bytes > max_bytes)
 		return XT_FAIL(err, EBADMSG, "flood", "it sends more than the %s that it agreed on",
 			       xt_format_size(run->facts.max_bytes).text);
 	if (head->serial < node_dir->next_serial)
@@ -133,7 +104,7 @@ static int on_fresh(struct xt_agent_conn *run, const struct xt_packet *head, str
 {
 	const struct xt_agent_conn_listener *listener = &run->plan->listener;
 
-	if (!run->plan->follows || !run->is_heard || run->stage < XT_STAGE_STARTING)
+	if (!run->plan->follows || !run->is_announced || run->stage < XT_STAGE_STARTING)
 		return XT_MISBEHAVED(err, "it sent a packet that nobody asked for");
 	/* It would count against no limit, and yet be printed and matched. */
 	if (head->serial < run->node_dir.next_serial)
@@ -177,7 +148,7 @@ static void extend_deadline(struct xt_agent_conn *run, bool is_fresh, const stru
 		run->deadline_ns = xt_min(run->deadline_ns, run->snapshot_deadline_ns);
 }
 
-int xt_agent_conn_on_packet(struct xt_agent_conn *run, const struct xt_wire_message *message,
+int xt_agent_pull_on_packet(struct xt_agent_conn *run, const struct xt_wire_message *message,
 			    struct xt_error *err)
 {
 	struct xt_span packet = message->body;
@@ -225,7 +196,7 @@ static bool commit(struct xt_agent_conn *run)
 	return true;
 }
 
-uint64_t xt_agent_conn_step_storing(struct xt_agent_conn *run)
+uint64_t xt_agent_pull_step(struct xt_agent_conn *run)
 {
 	if (!run->node_dir.is_dirty || run->stage == XT_STAGE_LEAVING ||
 	    run->stage < XT_STAGE_STARTING || run->stage == XT_STAGE_RESUMING)
@@ -250,7 +221,7 @@ static void note_missing_end(struct xt_agent_conn *run, const struct xt_kv *item
 	run->lacks_last_packets = true;
 }
 
-int xt_agent_conn_on_pulled(struct xt_agent_conn *run, const struct xt_kv *item,
+int xt_agent_pull_on_pulled(struct xt_agent_conn *run, const struct xt_kv *item,
 			    struct xt_error *err)
 {
 	if (run->pulls_given_up) {

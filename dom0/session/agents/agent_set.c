@@ -1,8 +1,10 @@
 #include "dom0/session/agents/agent_set.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dom0/session/agents/agent_protocol.h"
 #include "dom0/session/agents/guest_match.h"
 #include "formats/base/clock.h"
 
@@ -60,7 +62,7 @@ static void call_node(struct xt_agent_set *agents, struct xt_agent_set_node *nod
 	if (!run)
 		return;
 
-	run->owner = node;
+	run->node = node;
 	run->probes = node->probes;
 	run->probe_count = node->probe_count;
 	run->facts.max_bytes = agents->max_bytes - node->bytes_used;
@@ -69,7 +71,7 @@ static void call_node(struct xt_agent_set *agents, struct xt_agent_set_node *nod
 	node->run = run;
 	node->is_missed = false;
 	node->run_count++;
-	xt_agent_conn_call(run, guest);
+	xt_agent_protocol_call(run, guest);
 }
 
 void xt_agent_set_call_nodes(struct xt_agent_set *agents)
@@ -138,7 +140,7 @@ static void settle_early_failure(struct xt_agent_set *agents, struct xt_agent_co
 
 static void settle(struct xt_agent_set *agents, struct xt_agent_conn *run)
 {
-	struct xt_agent_set_node *node = run->owner;
+	struct xt_agent_set_node *node = run->node;
 	bool was_resuming = node && node->is_resuming;
 
 	if (node) {
@@ -176,7 +178,7 @@ static void resume_node(struct xt_agent_set *agents, struct xt_agent_set_node *n
 			agents->places[i] = (struct xt_agent_set_place){ 0 };
 	}
 	node->is_resuming = true;
-	xt_agent_conn_call(node->run, guest);
+	xt_agent_protocol_call(node->run, guest);
 }
 
 static void call_again(struct xt_agent_set *agents, struct xt_agent_set_node *node,
@@ -237,32 +239,32 @@ static void look_for_ended(struct xt_agent_set *agents, bool has_news)
 		    xt_guests_is_alive(agents->plan.guests, run->guest.domain))
 			continue;
 		/* Its last packets may still be in the ring. */
-		for (int turns = 0; turns < 4 && xt_agent_conn_step(run) == 0; turns++)
+		for (int turns = 0; turns < 4 && xt_agent_protocol_step(run) == 0; turns++)
 			continue;
 		xt_agent_conn_cut(run, err.tag, &err);
 		agents->places[i].due_ns = 0;
 	}
 }
 
-static uint64_t wait_for_work(struct xt_agent_set *agents, struct pollfd *own, size_t own_count,
-			      uint64_t deadline_ns)
+static uint64_t wait_for_work(struct xt_agent_set *agents, struct xt_loop *loop, struct pollfd *own,
+			      size_t own_count, uint64_t deadline_ns)
 {
 	struct pollfd *news = &agents->fds[agents->run_count];
 	uint64_t now_ns = xt_monotonic_ns();
 
 	for (size_t i = 0; i < agents->run_count; i++) {
-		uint64_t rest_end_ns = xt_ratelimit_rest_end_ns(&agents->runs[i]->ratelimit);
-		bool is_resting = rest_end_ns > now_ns;
+		uint64_t resume_ns = xt_ratelimit_resume_ns(&agents->runs[i]->ratelimit);
+		bool is_throttled = resume_ns > now_ns;
 
-		agents->fds[i] = is_resting ? (struct pollfd){ -1 }
-					    : xt_channel_pollfd(&agents->runs[i]->channel);
+		agents->fds[i] = is_throttled ? (struct pollfd){ -1 }
+					      : xt_channel_pollfd(&agents->runs[i]->channel);
 		deadline_ns =
-			xt_min(deadline_ns, is_resting ? rest_end_ns : agents->places[i].due_ns);
+			xt_min(deadline_ns, is_throttled ? resume_ns : agents->places[i].due_ns);
 	}
 	*news = (struct pollfd){ xt_guests_news_fd(agents->plan.guests), POLLIN, 0 };
 	for (size_t i = 0; i < own_count; i++)
 		news[1 + i] = own[i];
-	poll(agents->fds, agents->run_count + 1 + own_count, xt_poll_timeout_ms(deadline_ns));
+	xt_loop_wait(loop, agents->fds, agents->run_count + 1 + own_count, deadline_ns);
 	for (size_t i = 0; i < own_count; i++)
 		own[i] = news[1 + i];
 	return xt_monotonic_ns();
@@ -274,13 +276,13 @@ static void serve_runs(struct xt_agent_set *agents, uint64_t now_ns)
 		struct xt_agent_set_place *place = &agents->places[i];
 		struct xt_agent_conn *run = agents->runs[i];
 
-		if (xt_ratelimit_rest_end_ns(&run->ratelimit) > now_ns)
+		if (xt_ratelimit_resume_ns(&run->ratelimit) > now_ns)
 			continue;
 		if (agents->fds[i].revents)
-			xt_agent_conn_wake(run);
+			xt_agent_protocol_wake(run);
 		else if (place->due_ns > now_ns && !xt_channel_backlog(&run->channel))
 			continue;
-		place->due_ns = xt_agent_conn_step(run);
+		place->due_ns = xt_agent_protocol_step(run);
 		if (run->stage == XT_STAGE_OVER && !place->is_settled) {
 			place->is_settled = true;
 			settle(agents, run);
@@ -288,11 +290,12 @@ static void serve_runs(struct xt_agent_set *agents, uint64_t now_ns)
 	}
 }
 
-void xt_agent_set_work(struct xt_agent_set *agents, struct pollfd *own, size_t own_count,
-		       uint64_t deadline_ns)
+void xt_agent_set_work(struct xt_agent_set *agents, struct xt_loop *loop, struct pollfd *own,
+		       size_t own_count, uint64_t deadline_ns)
 {
+	assert(own_count <= XT_AGENT_SET_OWN_FDS);
 	if (!agents->run_count) {
-		poll(own, own_count, xt_poll_timeout_ms(deadline_ns));
+		xt_loop_wait(loop, own, own_count, deadline_ns);
 		return;
 	}
 
@@ -313,7 +316,7 @@ void xt_agent_set_work(struct xt_agent_set *agents, struct pollfd *own, size_t o
 	}
 
 	uint64_t now_ns =
-		wait_for_work(agents, own, own_count,
+		wait_for_work(agents, loop, own, own_count,
 			      xt_min(xt_min(deadline_ns, marks_due_ns), agents->look_due_ns));
 	bool has_news = agents->fds[agents->run_count].revents;
 	serve_runs(agents, now_ns);
@@ -362,7 +365,7 @@ static void report_incomplete(struct xt_agent_set *agents, const struct xt_agent
 	struct xt_error err;
 
 	/* `xentrail pull` has done its work when it has fetched what there is. */
-	if (!cause || !run->owner)
+	if (!cause || !run->node)
 		return;
 	xt_error_set(&err, "incomplete", "the recording of %s is incomplete: %s", run->facts.name,
 		     cause);

@@ -1,5 +1,5 @@
 /*
- * An agent set: the runs of one command, and the one loop that serves them
+ * An agent set: the runs of one command, which one thread serves
  *
  * A node whose run is cut short is looked for again while the session lasts. When an agent is back,
  * the old run's pull is resumed, and then a new run begins with the same probes.
@@ -7,10 +7,11 @@
 #pragma once
 
 #include "dom0/session/agents/cpuid_sync.h"
+#include "dom0/session/loop.h"
 
 enum {
 	XT_MAX_NODES = 1024,
-	XT_AGENT_SET_OWN_FDS = 8,
+	XT_AGENT_SET_OWN_FDS = 3,
 };
 
 /* Fill in the first group. */
@@ -57,9 +58,9 @@ void xt_agent_set_set_goal(struct xt_agent_set *agents, enum xt_agent_conn_goal 
 bool xt_agent_set_is_at_goal(const struct xt_agent_set *agents);
 bool xt_agent_set_is_in_snapshot(const struct xt_agent_set *agents);
 
-/* Do what is due, after waiting for that, for one of @own, or until @deadline_ns. */
-void xt_agent_set_work(struct xt_agent_set *agents, struct pollfd *own, size_t own_count,
-		       uint64_t deadline_ns);
+/* As xt_loop_wait() for @own, but it also waits for the runs, and serves them. */
+void xt_agent_set_work(struct xt_agent_set *agents, struct xt_loop *loop, struct pollfd *own,
+		       size_t own_count, uint64_t deadline_ns);
 
 /* Stop waiting for the nodes. */
 void xt_agent_set_abandon(struct xt_agent_set *agents);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "dom0/session/agents/agent_clock.h"
 #include "formats/base/clock.h"
 #include "formats/xentrace/classes.h"
 
@@ -87,10 +88,10 @@ static void begin_round(struct xt_cpuid_sync *cpuid_sync, struct xt_agent_conn *
 		if (runs[i]->marking != XT_CPUID_MARKS_WANTED)
 			continue;
 		if (!cpuid_sync->ring_client) {
-			xt_agent_conn_end_marks(runs[i]);
+			xt_agent_clock_end_marks(runs[i]);
 			continue;
 		}
-		xt_agent_conn_ask_for_marks(runs[i]);
+		xt_agent_clock_ask_for_marks(runs[i]);
 		cpuid_sync->marks[cpuid_sync->mark_count++] = &runs[i]->marks;
 	}
 	cpuid_sync->deadline_ns = xt_monotonic_ns() + ROUND_NS;
@@ -119,7 +120,7 @@ uint64_t xt_cpuid_sync_step(struct xt_cpuid_sync *cpuid_sync, struct xt_agent_co
 	for (size_t i = 0; i < count; i++) {
 		if (runs[i]->marking == XT_CPUID_MARKS_ASKED ||
 		    runs[i]->marking == XT_CPUID_MARKS_MADE)
-			xt_agent_conn_end_marks(runs[i]);
+			xt_agent_clock_end_marks(runs[i]);
 	}
 	return 0;
 }

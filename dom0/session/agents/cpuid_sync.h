@@ -1,6 +1,5 @@
 /*
- * The CPUID sync: rounds of CPUID marks (see cpuid_marks.h), for all the runs that are waiting for
- * one
+ * Rounds of CPUID marks (cpuid_marks.h), each for all the runs that are waiting for one
  *
  * Xen traces VM exits for us only during a round, whatever the session's own mask is.
  */

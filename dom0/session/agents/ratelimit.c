@@ -21,7 +21,7 @@ void xt_ratelimit_charge(struct xt_ratelimit *ratelimit, const struct xt_ratelim
 	ratelimit->paid_up_ns = xt_max(ratelimit->paid_up_ns, now_ns) + price_ns;
 }
 
-uint64_t xt_ratelimit_rest_end_ns(const struct xt_ratelimit *ratelimit)
+uint64_t xt_ratelimit_resume_ns(const struct xt_ratelimit *ratelimit)
 {
 	return ratelimit->paid_up_ns - xt_min(ratelimit->paid_up_ns, MAX_DEBT_NS);
 }

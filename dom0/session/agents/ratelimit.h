@@ -1,9 +1,8 @@
 /*
  * A rate limit: how much of home's one thread a node may take
  *
- * What a node does has a price in time, of several times what it costs home. It may be a second
- * in debt, and beyond that its channel is left alone until time has paid the excess. Nothing is
- * lost by that: the node's data waits in its spool.
+ * A token bucket for each node, in ns of our CPU time, with a burst of 1 s. The prices are several
+ * times the real cost. Over budget, we stop polling its channel, and its data waits in its spool.
  */
 #pragma once
 
@@ -24,5 +23,5 @@ struct xt_ratelimit_charge {
 void xt_ratelimit_charge(struct xt_ratelimit *ratelimit, const struct xt_ratelimit_charge *turn,
 			 uint64_t now_ns);
 
-/* The node is not to be heard before this. */
-uint64_t xt_ratelimit_rest_end_ns(const struct xt_ratelimit *ratelimit);
+/* Its channel is not to be polled before this. */
+uint64_t xt_ratelimit_resume_ns(const struct xt_ratelimit *ratelimit);

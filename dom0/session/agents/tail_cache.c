@@ -2,15 +2,15 @@
 
 #include <stdlib.h>
 
-struct xt_echoed {
-	struct xt_echoed *next;
+struct xt_cached_packet {
+	struct xt_cached_packet *next;
 	struct xt_packet head;
 	uint8_t bytes[];
 };
 
 static void drop_oldest(struct xt_tail_cache *tail_cache)
 {
-	struct xt_echoed *oldest = tail_cache->oldest;
+	struct xt_cached_packet *oldest = tail_cache->oldest;
 
 	tail_cache->oldest = oldest->next;
 	tail_cache->bytes -= sizeof(*oldest) + oldest->head.bytes;
@@ -18,18 +18,18 @@ static void drop_oldest(struct xt_tail_cache *tail_cache)
 }
 
 int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *head,
-		      struct xt_span packet, uint64_t most_bytes)
+		      struct xt_span packet, uint64_t max_bytes)
 {
-	struct xt_echoed *added = malloc(sizeof(*added) + packet.len);
+	struct xt_cached_packet *added = malloc(sizeof(*added) + packet.len);
 
 	if (!added)
 		return -ENOMEM;
-	*added = (struct xt_echoed){ .head = *head };
+	*added = (struct xt_cached_packet){ .head = *head };
 	memcpy(added->bytes, packet.data, packet.len);
 	*(tail_cache->oldest ? &tail_cache->newest->next : &tail_cache->oldest) = added;
 	tail_cache->newest = added;
 	tail_cache->bytes += sizeof(*added) + packet.len;
-	while (tail_cache->oldest && tail_cache->bytes > most_bytes)
+	while (tail_cache->oldest && tail_cache->bytes > max_bytes)
 		drop_oldest(tail_cache);
 	return 0;
 }
@@ -37,7 +37,7 @@ int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *
 int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_dir *node_dir,
 		       struct xt_error *err)
 {
-	for (const struct xt_echoed *at = tail_cache->oldest; at; at = at->next) {
+	for (const struct xt_cached_packet *at = tail_cache->oldest; at; at = at->next) {
 		if (at->head.serial < node_dir->next_serial)
 			continue;
 

@@ -10,14 +10,14 @@
 
 /* Start it zeroed. */
 struct xt_tail_cache {
-	struct xt_echoed *oldest;
-	struct xt_echoed *newest;
+	struct xt_cached_packet *oldest;
+	struct xt_cached_packet *newest;
 	uint64_t bytes;
 };
 
-/* It drops the oldest to stay within @most_bytes. Returns 0 or -ENOMEM. */
+/* It drops the oldest to stay within @max_bytes. Returns 0 or -ENOMEM. */
 int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *head,
-		      struct xt_span packet, uint64_t most_bytes);
+		      struct xt_span packet, uint64_t max_bytes);
 
 /* Give @node_dir those that are later than all that it has. Only home's own faults are errors. */
 int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_dir *node_dir,

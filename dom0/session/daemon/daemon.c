@@ -1,19 +1,22 @@
 #include "dom0/session/daemon/daemon.h"
 
-#include <signal.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "dom0/ringd/conn.h"
 #include "dom0/session/daemon/job.h"
 #include "dom0/session/daemon/proto.h"
-#include "dom0/session/process.h"
+#include "dom0/session/loop.h"
+#include "dom0/session/ready_file.h"
 #include "dom0/session/registry.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 #define KEEP_RETRY_NS (5 * XT_NS_PER_S)
 
@@ -24,89 +27,60 @@ enum {
 
 /* The places in the array that we poll. */
 enum {
-	SIGNALS,
 	LISTENER,
 	OWNER,
 	FIRST_JOB,
 };
 
-struct xt_daemon {
+struct daemon {
 	struct xt_log *log;
 	int lock;
 	int listener;
-	int signals;
-	struct xt_ringd_conn link;
+	struct xt_loop loop;
+	struct xt_ready_file ready_file;
+	char *absolute_ready_path;
+	struct xt_ringd_conn conn;
 	uint64_t retry_ns; /* when to look for an owner again, while we have none */
-	struct xt_job jobs[MAX_JOBS];
+	struct xt_job *jobs[MAX_JOBS];
 	size_t job_count;
-	bool is_stopping;
 	bool has_failed;
 };
 
-static int take_signals(struct xt_daemon *daemon, struct xt_error *err)
-{
-	daemon->signals = xt_take_signals(SIGCHLD, err);
-	return daemon->signals < 0 ? daemon->signals : 0;
-}
-
 /* Sessions find or start an owner themselves, so being without one is no reason to end. */
-static void lose_owner(struct xt_daemon *daemon, struct xt_error *err)
+static void lose_owner(struct daemon *daemon, struct xt_error *err)
 {
 	xt_error_prefix(err, "cannot keep the rings' owner alive for now");
 	xt_log_error(daemon->log, err);
 	daemon->retry_ns = xt_monotonic_ns() + KEEP_RETRY_NS;
 }
 
-static int keep_owner(struct xt_daemon *daemon, struct xt_error *err)
+static int keep_owner(struct daemon *daemon, struct xt_error *err)
 {
-	int result = xt_ringd_conn_join(&daemon->link, err);
+	int result = xt_ringd_conn_join(&daemon->conn, err);
 
 	daemon->retry_ns = result ? xt_monotonic_ns() + KEEP_RETRY_NS : UINT64_MAX;
 	if (result == 0)
 		xt_log_log(daemon->log, XTL_DETAIL, "the rings' owner is pid %u",
-			   daemon->link.welcome.owner_pid);
+			   daemon->conn.welcome.owner_pid);
 	return result;
 }
 
-int xt_daemon_open(struct xt_log *log, struct xt_daemon **out, struct xt_error *err)
-{
-	struct xt_daemon *daemon = *out = malloc(sizeof(*daemon));
-	struct xt_error problem;
-
-	if (!daemon)
-		return XT_FAIL_MEMORY(err);
-	*daemon = (struct xt_daemon){
-		.log = log,
-		.lock = xt_daemon_proto_lock(err),
-		.listener = -1,
-		.signals = -1,
-		.link = { .only_keeps = true, .notes = xt_log_notes(log), .socket = -1 },
-	};
-	int result = daemon->lock < 0 ? daemon->lock : take_signals(daemon, err);
-	if (result)
-		return result;
-	if (keep_owner(daemon, &problem))
-		lose_owner(daemon, &problem);
-	daemon->listener = xt_daemon_proto_listen(err);
-	return daemon->listener < 0 ? daemon->listener : 0;
-}
-
-static void stop_listening(struct xt_daemon *daemon)
+static void stop_listening(struct daemon *daemon)
 {
 	if (daemon->listener >= 0)
 		xt_daemon_proto_unlink();
 	xt_close(&daemon->listener);
 }
 
-static void accept_client(struct xt_daemon *daemon)
+static void accept_client(struct daemon *daemon)
 {
 	struct xt_error err;
 
 	int client = accept4(daemon->listener, NULL, NULL, SOCK_CLOEXEC);
-	if (client < 0)
+	struct xt_job *job = client < 0 ? NULL : xt_job_create(client, daemon->log);
+	if (!job)
 		return;
 
-	struct xt_job job = xt_job_begin(client, daemon->log);
 	if (!xt_control_peer_is_trusted(client)) {
 		xt_error_set(&err, "peer-refused", "only user %u may start sessions", geteuid());
 	} else if (daemon->job_count == MAX_JOBS) {
@@ -117,122 +91,155 @@ static void accept_client(struct xt_daemon *daemon)
 		daemon->jobs[daemon->job_count++] = job;
 		return;
 	}
-	xt_job_refuse(&job, &err);
+	xt_job_refuse(job, &err);
+	xt_job_destroy_if_over(job);
 }
 
-static void reap(struct xt_daemon *daemon)
+static void on_child(void *context)
 {
+	struct daemon *daemon = context;
 	int wait_status;
 	pid_t pid;
 
 	while ((pid = waitpid(-1, &wait_status, WNOHANG)) > 0) {
-		if (pid == daemon->link.child)
-			daemon->link.child = 0;
+		if (pid == daemon->conn.child)
+			daemon->conn.child = 0;
 		for (size_t i = 0; i < daemon->job_count; i++) {
-			if (daemon->jobs[i].pid == pid &&
-			    !xt_job_end(&daemon->jobs[i], wait_status))
-				daemon->has_failed |= daemon->is_stopping;
+			if (xt_job_end(daemon->jobs[i], pid, wait_status))
+				daemon->has_failed |= wait_status && daemon->loop.stop;
 		}
 	}
 }
 
-static void begin_to_stop(struct xt_daemon *daemon)
+static void on_stop(void *context)
 {
+	struct daemon *daemon = context;
 	struct xt_error err;
 
-	daemon->is_stopping = true;
 	stop_listening(daemon);
 	xt_error_set(&err, "no-daemon", "the daemon is stopping, and starts no more sessions");
 	for (size_t i = 0; i < daemon->job_count; i++) {
-		xt_job_refuse(&daemon->jobs[i], &err);
-		xt_job_stop(&daemon->jobs[i]);
+		xt_job_refuse(daemon->jobs[i], &err);
+		xt_job_stop(daemon->jobs[i], daemon->loop.stop == XT_STOP_ABANDON);
 	}
 }
 
-/* A session gives up on a blocked output at its second signal, and two of a kind would merge. */
-static void hurry(struct xt_daemon *daemon)
-{
-	for (size_t i = 0; i < daemon->job_count; i++) {
-		if (daemon->jobs[i].is_running) {
-			kill(daemon->jobs[i].pid, SIGINT);
-			kill(daemon->jobs[i].pid, SIGTERM);
-		}
-	}
-}
-
-static void read_signals(struct xt_daemon *daemon)
-{
-	struct signalfd_siginfo signal;
-
-	while (read(daemon->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		/* `killall -USR1 xentrail` is meant for the flight recorders. */
-		if (signal.ssi_signo == SIGUSR1)
-			continue;
-		if (signal.ssi_signo == SIGCHLD)
-			reap(daemon);
-		else if (daemon->is_stopping)
-			hurry(daemon);
-		else
-			begin_to_stop(daemon);
-	}
-}
-
-static void forget_finished_jobs(struct xt_daemon *daemon)
-{
-	for (size_t i = daemon->job_count; i-- > 0;) {
-		if (xt_job_is_over(&daemon->jobs[i]))
-			daemon->jobs[i] = daemon->jobs[--daemon->job_count];
-	}
-}
-
-static void run_once(struct xt_daemon *daemon)
+static void run_once(struct daemon *daemon)
 {
 	struct pollfd fds[FIRST_JOB + MAX_JOBS * XT_JOB_FDS] = {
-		[SIGNALS] = { daemon->signals, POLLIN, 0 },
 		[LISTENER] = { daemon->listener, POLLIN, 0 },
-		[OWNER] = { daemon->link.socket, POLLIN, 0 },
+		[OWNER] = { daemon->conn.socket, POLLIN, 0 },
 	};
-	size_t job_fds = daemon->job_count * XT_JOB_FDS;
 	struct xt_error err;
 
-	for (size_t i = 0; i < job_fds; i++)
-		fds[FIRST_JOB + i] =
-			(struct pollfd){ daemon->jobs[i / XT_JOB_FDS].fds[i % XT_JOB_FDS], POLLIN,
-					 0 };
-	if (poll(fds, FIRST_JOB + job_fds, xt_poll_timeout_ms(daemon->retry_ns)) < 0)
-		return;
-
 	for (size_t i = 0; i < daemon->job_count; i++)
-		xt_job_serve(&daemon->jobs[i], &fds[FIRST_JOB + i * XT_JOB_FDS]);
-	if (fds[LISTENER].revents)
-		accept_client(daemon);
-	if (fds[SIGNALS].revents)
-		read_signals(daemon);
-	forget_finished_jobs(daemon);
+		xt_job_watch(daemon->jobs[i], &fds[FIRST_JOB + i * XT_JOB_FDS]);
+	xt_loop_wait(&daemon->loop, fds, FIRST_JOB + daemon->job_count * XT_JOB_FDS,
+		     daemon->retry_ns);
 
-	if (fds[OWNER].revents && xt_ringd_conn_listen(&daemon->link, &err))
+	/* Backwards, because the last job moves into the place of one that is over. */
+	for (size_t i = daemon->job_count; i-- > 0;) {
+		xt_job_serve(daemon->jobs[i], &fds[FIRST_JOB + i * XT_JOB_FDS]);
+		if (xt_job_destroy_if_over(daemon->jobs[i]))
+			daemon->jobs[i] = daemon->jobs[--daemon->job_count];
+	}
+	if (fds[LISTENER].revents && !daemon->loop.stop)
+		accept_client(daemon);
+	if (fds[OWNER].revents && xt_ringd_conn_listen(&daemon->conn, &err))
 		lose_owner(daemon, &err);
 	if (xt_monotonic_ns() >= daemon->retry_ns)
 		keep_owner(daemon, &err);
 }
 
-bool xt_daemon_run(struct xt_daemon *daemon)
+/* So that we keep no file system busy. The ready file must still be found afterwards. */
+static int leave_working_dir(struct daemon *daemon, struct xt_error *err)
 {
-	while (!daemon->is_stopping || daemon->job_count)
-		run_once(daemon);
-	return !daemon->has_failed;
+	const char *path = daemon->ready_file.path;
+	char *dir = path && *path != '/' ? get_current_dir_name() : NULL;
+
+	if (dir && asprintf(&daemon->absolute_ready_path, "%s/%s", dir, path) >= 0)
+		daemon->ready_file.path = daemon->absolute_ready_path;
+	free(dir);
+	return chdir("/") ? XT_FAIL_ERRNO(err, "cannot-open", "cannot enter /") : 0;
 }
 
-void xt_daemon_close(struct xt_daemon *daemon)
+static int begin(struct daemon *daemon, struct xt_error *err)
 {
+	daemon->lock = xt_daemon_proto_lock(err);
+	if (daemon->lock < 0 || xt_loop_open(&daemon->loop, err))
+		return -EIO;
+	if (keep_owner(daemon, err))
+		lose_owner(daemon, err);
+	daemon->listener = xt_daemon_proto_listen(err);
+	if (daemon->listener < 0)
+		return -EIO;
+	return xt_ready_file_publish(&daemon->ready_file, err) ?: leave_working_dir(daemon, err);
+}
+
+/* Let go of the terminal and the shell's pipes. A log file stays. */
+static void release_parent(int parent)
+{
+	int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+	struct stat file;
+
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fd != STDERR_FILENO || fstat(fd, &file) || !S_ISREG(file.st_mode))
+			dup2(nowhere, fd);
+	}
+	xt_close(&nowhere);
+	xt_write_all(parent, "", 1);
+	close(parent);
+}
+
+/* @parent is a socket to the process that waits until we are ready, or -1. */
+static bool serve(const char *ready_path, int parent, struct xt_log *log)
+{
+	struct daemon daemon = {
+		.log = log,
+		.listener = -1,
+		.loop = { &daemon, .on_stop = on_stop, .on_child = on_child },
+		.ready_file = { ready_path },
+		.conn = { .only_keeps = true, .notes = xt_log_notes(log), .socket = -1 },
+	};
 	struct xt_error err;
 
-	if (!daemon)
-		return;
-	stop_listening(daemon);
-	if (xt_ringd_conn_leave(&daemon->link, &err))
-		xt_log_error(daemon->log, &err);
-	xt_close(&daemon->signals);
-	xt_close(&daemon->lock);
-	free(daemon);
+	daemon.has_failed = begin(&daemon, &err);
+	if (daemon.has_failed) {
+		xt_log_error(log, &err);
+	} else {
+		xt_log_log(log, XTL_NOTICE, "home is ready, as pid %d", getpid());
+		if (parent >= 0)
+			release_parent(parent);
+		while (!daemon.loop.stop || daemon.job_count)
+			run_once(&daemon);
+	}
+	stop_listening(&daemon);
+	if (xt_ringd_conn_leave(&daemon.conn, &err))
+		xt_log_error(log, &err);
+	xt_loop_close(&daemon.loop);
+	xt_close(&daemon.lock);
+	xt_ready_file_withdraw(&daemon.ready_file);
+	free(daemon.absolute_ready_path);
+	return !daemon.has_failed;
+}
+
+bool xt_daemon_run(const char *ready_path, bool in_background, struct xt_log *log)
+{
+	static const struct xt_spawn how = { .has_own_session = true, .keeps_all_fds = true };
+	struct xt_error err;
+	int socket = -1;
+	char sign;
+
+	pid_t pid = in_background ? xt_fork_connected(&how, &socket) : 0;
+	if (pid == 0)
+		return serve(ready_path, socket, log);
+	if (pid < 0) {
+		xt_error_set_errno(&err, "cannot-start", "cannot start a process");
+		xt_log_error(log, &err);
+	}
+
+	/* A daemon that fails says why itself, and sends nothing. */
+	bool is_ready = read(socket, &sign, 1) == 1;
+	xt_close(&socket);
+	return is_ready;
 }

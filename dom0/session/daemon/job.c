@@ -10,51 +10,46 @@
 #include <unistd.h>
 
 #include "dom0/session/daemon/proto.h"
+#include "dom0/session/loop.h"
 #include "formats/base/io.h"
+#include "formats/base/line_reader.h"
 #include "formats/base/spawn.h"
-
-#define MESSAGE_PREFIX "xentrail: "
+#include "formats/base/words.h"
 
 enum {
-	READ_BYTES = 16 * 1024,
 	/* A client that takes nothing for this long is dropped, so that the others are served. */
 	CLIENT_TIMEOUT_S = 2,
 };
 
-/* The session's ends of its pipes. */
-struct ends {
-	int messages;
-	int ready;
+struct xt_job {
+	struct xt_log *log;
+	int client;			/* -1 once it has its answer */
+	struct xt_line_reader messages; /* the session's stderr */
+	struct xt_line_reader ready;	/* its --ready-file */
+	pid_t pid;			/* 0 before the request */
+	bool is_running;		/* not reaped yet, so the pid is still its own */
 };
 
-struct xt_job xt_job_begin(int client, struct xt_log *log)
+void xt_job_stop(struct xt_job *job, bool is_urgent)
 {
-	struct timeval timeout = { .tv_sec = CLIENT_TIMEOUT_S };
-
-	setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-	return (struct xt_job){ .log = log, .fds = { client, -1, -1 } };
-}
-
-void xt_job_stop(struct xt_job *job)
-{
-	if (!job->is_running)
-		return;
-	sigqueue(job->pid, SIGTERM, (union sigval){ 0 });
-	kill(job->pid, SIGCONT);
+	if (job->is_running) {
+		xt_ask_to_stop(job->pid, is_urgent);
+		kill(job->pid, SIGCONT);
+	}
 }
 
 /* Nobody would know of a session whose client never had its answer. */
 static void lose_client(struct xt_job *job)
 {
-	xt_close(&job->fds[XT_JOB_CLIENT]);
-	xt_job_stop(job);
+	xt_close(&job->client);
+	xt_job_stop(job, false);
 }
 
 static void notify(struct xt_job *job, struct xt_kv *packet)
 {
-	if (job->fds[XT_JOB_CLIENT] < 0)
+	if (job->client < 0)
 		xt_kv_release(packet);
-	else if (xt_daemon_proto_send(job->fds[XT_JOB_CLIENT], packet))
+	else if (xt_daemon_proto_send(job->client, packet))
 		lose_client(job);
 }
 
@@ -64,7 +59,7 @@ static void answer(struct xt_job *job, const char *kind, const char *key, uint64
 
 	xt_kv_add_number(&packet, key, number);
 	notify(job, &packet);
-	xt_close(&job->fds[XT_JOB_CLIENT]);
+	xt_close(&job->client);
 }
 
 void xt_job_refuse(struct xt_job *job, const struct xt_error *err)
@@ -74,7 +69,7 @@ void xt_job_refuse(struct xt_job *job, const struct xt_error *err)
 	xt_kv_add_text(&packet, "tag", err->tag);
 	xt_kv_add_text(&packet, "text", err->text);
 	notify(job, &packet);
-	xt_close(&job->fds[XT_JOB_CLIENT]);
+	xt_close(&job->client);
 }
 
 /* By its own path, so that `ps` shows its name, unless an upgrade has put another file there. */
@@ -92,13 +87,13 @@ static void run_this_program(char *const *argv)
 }
 
 /* Not xt_spawn(), since the daemon must not wait for a folder that hangs. */
-static pid_t fork_session(const char *dir, char *const *argv, struct ends ends)
+static pid_t fork_session(const char *dir, char *const *argv, int messages, int ready)
 {
 	struct xt_error err;
-	pid_t pid = xt_fork(&(struct xt_spawn){
-		.death_signal = SIGTERM,
-		.has_own_session = true,
-		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, ends.messages, ends.ready) });
+	pid_t pid = xt_fork(
+		&(struct xt_spawn){ .death_signal = SIGTERM,
+				    .has_own_session = true,
+				    .placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, messages, ready) });
 
 	if (pid)
 		return pid;
@@ -112,135 +107,118 @@ static pid_t fork_session(const char *dir, char *const *argv, struct ends ends)
 	_exit(EXIT_FAILURE);
 }
 
-/* Our end never blocks. Returns false with errno set. */
-static bool create_pipe(int *ours, int *theirs)
+static int spawn(struct xt_job *job, const struct xt_daemon_request *request, struct xt_error *err)
 {
-	int ends[2];
+	struct xt_words argv = { 0 };
 
-	if (pipe2(ends, O_CLOEXEC))
-		return false;
-	*ours = ends[0];
-	*theirs = ends[1];
-	return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
+	xt_words_add(&argv, "xentrail");
+	xt_words_add(&argv, "%s", request->command);
+	xt_words_add(&argv, "--ready-file=/proc/self/fd/3");
+	for (size_t i = 0; i < request->count; i++)
+		xt_words_add(&argv, "%s", request->words[i]);
+
+	int messages = xt_line_reader_open(&job->messages);
+	int ready = xt_line_reader_open(&job->ready);
+	job->pid = argv.oom || messages < 0 || ready < 0
+			   ? -1
+			   : fork_session(request->dir, argv.list, messages, ready);
+	job->is_running = job->pid > 0;
+	xt_close(&messages);
+	xt_close(&ready);
+	xt_words_release(&argv);
+	return job->is_running
+		       ? 0
+		       : XT_FAIL_ERRNO(err, "cannot-start", "the daemon cannot start a process");
 }
 
-static int spawn(struct xt_job *job, const struct xt_daemon_request *order, struct xt_error *err)
+static void take_request(struct xt_job *job)
 {
-	const char *const first[] = { "xentrail", order->command, "--ready-file=/proc/self/fd/3" };
-	struct ends ends = { -1, -1 };
-	pid_t pid = -1;
-
-	const char **argv = calloc(XT_COUNT(first) + order->count + 1, sizeof(*argv));
-	if (!argv)
-		return XT_FAIL_MEMORY(err);
-	memcpy(argv, first, sizeof(first));
-	for (size_t i = 0; i < order->count; i++)
-		argv[XT_COUNT(first) + i] = order->words[i];
-
-	if (create_pipe(&job->fds[XT_JOB_MESSAGES], &ends.messages) &&
-	    create_pipe(&job->fds[XT_JOB_READY], &ends.ready))
-		pid = fork_session(order->dir, (char *const *)argv, ends);
-	xt_close(&ends.messages);
-	xt_close(&ends.ready);
-	free(argv);
-	if (pid > 0) {
-		job->pid = pid;
-		job->is_running = true;
-		return 0;
-	}
-	xt_close(&job->fds[XT_JOB_MESSAGES]);
-	xt_close(&job->fds[XT_JOB_READY]);
-	return XT_FAIL_ERRNO(err, "cannot-start", "the daemon cannot start a process");
-}
-
-static void take_order(struct xt_job *job)
-{
-	struct xt_daemon_request order = { 0 };
+	struct xt_daemon_request request = { 0 };
 	struct xt_kv packet;
 	struct xt_error err;
 
-	int result = xt_daemon_proto_receive(job->fds[XT_JOB_CLIENT], &packet, &err);
+	int result = xt_daemon_proto_receive(job->client, &packet, &err);
 	if (result == 0)
-		result = xt_daemon_proto_parse_start(&packet, &order, &err);
+		result = xt_daemon_proto_parse_start(&packet, &request, &err);
 	if (result == 0)
-		result = spawn(job, &order, &err);
+		result = spawn(job, &request, &err);
 	if (result)
 		xt_job_refuse(job, &err);
-	free(order.words);
+	free(request.words);
 	xt_kv_release(&packet);
 }
 
-static void pass_on(struct xt_job *job, const char *line)
+static void on_message(void *context, const char *line)
 {
 	struct xt_kv packet = xt_daemon_proto_begin("said");
+	struct xt_job *job = context;
 
-	if (strncmp(line, MESSAGE_PREFIX, strlen(MESSAGE_PREFIX)) == 0)
-		line += strlen(MESSAGE_PREFIX);
-	xt_log_log(job->log, XTL_NOTICE, "session %d: %s", job->pid, line);
-	xt_kv_add_text(&packet, "text", line);
+	xt_log_log(job->log, XTL_NOTICE, "session %d: %s", job->pid, xt_message_text(line));
+	xt_kv_add_text(&packet, "text", xt_message_text(line));
 	notify(job, &packet);
 }
 
-static void pass_on_rest(struct xt_job *job)
+static void on_ready(void *context, const char *pid)
 {
-	if (job->unfinished_line.len)
-		pass_on(job, xt_buffer_borrow_text(&job->unfinished_line));
-	xt_buffer_release(&job->unfinished_line);
-}
+	struct xt_job *job = context;
 
-/* Returns whether there may be more. */
-static bool read_messages(struct xt_job *job)
-{
-	char text[READ_BYTES];
-
-	ssize_t got = read(job->fds[XT_JOB_MESSAGES], text, sizeof(text));
-	if (got == 0)
-		xt_close(&job->fds[XT_JOB_MESSAGES]);
-	for (ssize_t i = 0; i < got; i++) {
-		if (text[i] != '\n')
-			xt_buffer_add(&job->unfinished_line, &text[i], 1);
-		if (text[i] == '\n' || job->unfinished_line.len == READ_BYTES)
-			pass_on_rest(job);
-	}
-	return got == sizeof(text);
-}
-
-static void check_ready(struct xt_job *job)
-{
-	char first;
-
-	ssize_t got = read(job->fds[XT_JOB_READY], &first, 1);
-	if (got >= 0)
-		xt_close(&job->fds[XT_JOB_READY]);
-	if (got <= 0)
-		return;
-	while (read_messages(job))
-		continue;
+	(void)pid;
+	xt_line_reader_drain(&job->messages);
 	xt_log_log(job->log, XTL_NOTICE, "session %d is recording", job->pid);
 	answer(job, "started", "id", job->pid);
 }
 
-void xt_job_serve(struct xt_job *job, const struct pollfd polled[XT_JOB_FDS])
+struct xt_job *xt_job_create(int client, struct xt_log *log)
 {
-	if (polled[XT_JOB_CLIENT].revents && job->pid)
-		lose_client(job);
-	else if (polled[XT_JOB_CLIENT].revents)
-		take_order(job);
-	if (polled[XT_JOB_MESSAGES].revents)
-		read_messages(job);
-	if (polled[XT_JOB_READY].revents)
-		check_ready(job);
+	struct timeval timeout = { .tv_sec = CLIENT_TIMEOUT_S };
+	struct xt_job *job = malloc(sizeof(*job));
+
+	setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	if (job)
+		*job = (struct xt_job){
+			log, client, { -1, on_message, job }, { -1, on_ready, job }
+		};
+	else
+		close(client);
+	return job;
 }
 
-bool xt_job_end(struct xt_job *job, int wait_status)
+bool xt_job_destroy_if_over(struct xt_job *job)
+{
+	if (job->client >= 0 || job->is_running)
+		return false;
+	xt_line_reader_close(&job->ready);
+	xt_line_reader_close(&job->messages);
+	free(job);
+	return true;
+}
+
+void xt_job_watch(const struct xt_job *job, struct pollfd fds[XT_JOB_FDS])
+{
+	fds[0] = (struct pollfd){ job->client, POLLIN };
+	fds[1] = (struct pollfd){ job->messages.fd, POLLIN };
+	fds[2] = (struct pollfd){ job->ready.fd, POLLIN };
+}
+
+void xt_job_serve(struct xt_job *job, const struct pollfd polled[XT_JOB_FDS])
+{
+	if (polled[0].revents && job->client >= 0)
+		(job->pid ? lose_client : take_request)(job);
+	if (polled[1].revents)
+		xt_line_reader_work(&job->messages);
+	if (polled[2].revents)
+		xt_line_reader_work(&job->ready);
+}
+
+bool xt_job_end(struct xt_job *job, pid_t pid, int wait_status)
 {
 	struct xt_error err;
 
+	if (!job->is_running || job->pid != pid)
+		return false;
 	job->is_running = false;
-	check_ready(job);
-	while (read_messages(job))
-		continue;
-	pass_on_rest(job);
+	xt_line_reader_close(&job->ready);
+	xt_line_reader_close(&job->messages);
 	if (WIFEXITED(wait_status)) {
 		xt_log_log(job->log, XTL_NOTICE, "session %d has ended with status %d", job->pid,
 			   WEXITSTATUS(wait_status));
@@ -251,7 +229,5 @@ bool xt_job_end(struct xt_job *job, int wait_status)
 		xt_log_error(job->log, &err);
 		xt_job_refuse(job, &err);
 	}
-	xt_close(&job->fds[XT_JOB_MESSAGES]);
-	xt_close(&job->fds[XT_JOB_READY]);
-	return wait_status == 0;
+	return true;
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -35,7 +36,7 @@ static int explain_no_connection(struct xt_error *err)
 	return XT_FAIL_ERRNO(err, "no-daemon", "cannot connect to " SOCKET_PATH);
 }
 
-int xt_daemon_proto_connect(struct xt_error *err)
+static int connect_to_daemon(struct xt_error *err)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	int result = 0;
@@ -165,16 +166,16 @@ int xt_daemon_proto_compose_start(struct xt_kv *packet, const char *kind, const 
 		xt_format_size(XT_KV_MAX_BYTES).text);
 }
 
-int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *order,
+int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *request,
 				struct xt_error *err)
 {
 	struct xt_kv_field field;
 
-	*order = (struct xt_daemon_request){ .dir = xt_kv_borrow_text(packet, "folder") };
-	order->command = xt_kv_is(packet, "start")   ? "record"
-			 : xt_kv_is(packet, "break") ? "break"
-						     : NULL;
-	if (!order->command || !order->dir || *order->dir != '/')
+	*request = (struct xt_daemon_request){ .dir = xt_kv_borrow_text(packet, "folder") };
+	request->command = xt_kv_is(packet, "start")   ? "record"
+			   : xt_kv_is(packet, "break") ? "break"
+						       : NULL;
+	if (!request->command || !request->dir || *request->dir != '/')
 		return XT_FAIL(
 			err, EPROTO, "protocol",
 			"the daemon is xentrail " XT_VERSION
@@ -183,11 +184,59 @@ int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_req
 		if (strcmp(field.key, "word") != 0)
 			continue;
 
-		const char **word = xt_array_grow(&order->words, order->count, sizeof(*word));
+		const char **word = xt_array_grow(&request->words, request->count, sizeof(*word));
 		if (!word)
 			return XT_FAIL_MEMORY(err);
 		*word = field.text;
-		order->count++;
+		request->count++;
 	}
 	return 0;
+}
+
+/* As xt_daemon_proto_start(), or -EAGAIN if @packet is not the answer. */
+static int read_answer(const struct xt_kv *packet, uint64_t *id, struct xt_error *err)
+{
+	if (xt_kv_is(packet, "started") && xt_kv_get_number(packet, "id", id))
+		return 0;
+	if (xt_kv_is(packet, "ended"))
+		return (int)xt_min(xt_kv_number(packet, "status"), UINT8_MAX)
+			       ?: XT_FAIL(err, ESRCH, "session-ended",
+					  "the session ended before it began to record");
+	if (xt_kv_is(packet, "failed"))
+		return XT_FAIL(err, EIO, xt_kv_borrow_text(packet, "tag") ?: "protocol", "%s",
+			       xt_kv_borrow_text(packet, "text") ?: "");
+	return -EAGAIN;
+}
+
+int xt_daemon_proto_start(const char *kind, char *const *words, size_t count,
+			  void (*on_message)(void *context, const char *line), void *context,
+			  uint64_t *id, struct xt_error *err)
+{
+	char dir[PATH_MAX];
+	struct xt_kv packet;
+
+	if (!getcwd(dir, sizeof(dir)))
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot find the working folder");
+	if (xt_daemon_proto_compose_start(&packet, kind, dir, words, count, err))
+		return -E2BIG;
+
+	int socket = connect_to_daemon(err);
+	if (socket < 0) {
+		xt_kv_release(&packet);
+		return socket;
+	}
+	/* If the daemon has hung up, receiving tells why. */
+	errno = -xt_daemon_proto_send(socket, &packet);
+	int result = errno && errno != EPIPE && errno != ECONNRESET
+			     ? XT_FAIL_ERRNO(err, "no-daemon", "cannot write to the daemon")
+			     : -EAGAIN;
+	while (result == -EAGAIN) {
+		result = xt_daemon_proto_receive(socket, &packet, err)
+				 ?: read_answer(&packet, id, err);
+		if (result == -EAGAIN && xt_kv_is(&packet, "said"))
+			on_message(context, xt_kv_borrow_text(&packet, "text") ?: "");
+		xt_kv_release(&packet);
+	}
+	close(socket);
+	return result;
 }

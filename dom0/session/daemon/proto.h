@@ -9,7 +9,7 @@
  * "start" runs `xentrail record` with those words. "break" is the same, and runs `xentrail break`.
  * Each packet is one key/value record (formats/xentrace/kv.h) of that kind, with a "version".
  * Every version keeps "failed" as it is. Both ends check that the other runs as the same user.
- * Hanging up before the answer takes the order back.
+ * Hanging up before the answer withdraws the request.
  */
 #pragma once
 
@@ -20,10 +20,15 @@ enum {
 	XT_DAEMON_PROTO_VERSION = 1,
 };
 
-/* Each returns a descriptor or -errno. */
-int xt_daemon_proto_connect(struct xt_error *err);
+/*
+ * Have the daemon start a session of @kind with @words, in our working folder. Returns 0 once it is
+ * recording as *@id; or its exit status if it failed, and has told @on_message why; or -errno.
+ */
+int xt_daemon_proto_start(const char *kind, char *const *words, size_t count,
+			  void (*on_message)(void *context, const char *line), void *context,
+			  uint64_t *id, struct xt_error *err);
 
-/* The right to be the daemon, for as long as the descriptor is open. */
+/* The right to be the daemon, for as long as the descriptor that it returns is open; or -errno. */
 int xt_daemon_proto_lock(struct xt_error *err);
 
 /* These two are for the holder of the lock. */
@@ -49,5 +54,5 @@ struct xt_daemon_request {
 	size_t count;
 };
 
-int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *order,
+int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *request,
 				struct xt_error *err);

@@ -96,7 +96,7 @@ int xt_copy_go_on(struct xt_copy *copy, struct xt_ssh_channel *channel, uint64_t
 {
 	while (!copy->awaited_bytes && copy->next < copy->count) {
 		const struct xt_copy_file *next = &copy->files[copy->next++];
-		struct xt_kv order = { 0 };
+		struct xt_kv request = { 0 };
 		struct stat file;
 
 		xt_close(&copy->file);
@@ -114,10 +114,10 @@ int xt_copy_go_on(struct xt_copy *copy, struct xt_ssh_channel *channel, uint64_t
 			continue;
 		if (check_space(copy, next->path, reserve_bytes, err))
 			return -ENOSPC;
-		xt_kv_add_text(&order, "path", next->path);
-		xt_kv_add_number(&order, "offset", file.st_size);
-		xt_kv_add_number(&order, "bytes", copy->awaited_bytes);
-		xt_ssh_channel_send(channel, "fetch", &order);
+		xt_kv_add_text(&request, "path", next->path);
+		xt_kv_add_number(&request, "offset", file.st_size);
+		xt_kv_add_number(&request, "bytes", copy->awaited_bytes);
+		xt_ssh_channel_send(channel, "fetch", &request);
 	}
 	return 0;
 }

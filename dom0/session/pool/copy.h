@@ -33,8 +33,7 @@ int xt_copy_expect(struct xt_copy *copy, const struct xt_kv *file, struct xt_err
 /* After the list. */
 int xt_copy_begin(struct xt_copy *copy, int pool, const char *host, struct xt_error *err);
 
-/* Ask for the next file that is not whole, unless one is awaited. If none is then, all have come.
- */
+/* Ask for the next incomplete file. If none is awaited afterwards, the copy is complete. */
 int xt_copy_go_on(struct xt_copy *copy, struct xt_ssh_channel *channel, uint64_t reserve_bytes,
 		  struct xt_error *err);
 int xt_copy_take(struct xt_copy *copy, struct xt_span data, struct xt_error *err);

@@ -52,7 +52,7 @@ static void save_manifest(struct xt_host_conn *conn)
 
 static void end(struct xt_host_conn *conn)
 {
-	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->complaints);
+	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->ssh_stderr);
 	xt_copy_release(&conn->copy);
 	conn->stage = XT_HOST_CONN_OVER;
 	conn->due_ns = UINT64_MAX;
@@ -60,7 +60,7 @@ static void end(struct xt_host_conn *conn)
 }
 
 /* For what its part will lack for good. */
-static void blame(struct xt_host_conn *conn, const struct xt_error *fault)
+static void record_fault(struct xt_host_conn *conn, const struct xt_error *fault)
 {
 	notify(conn, fault, "");
 	conn->host->fault = *fault;
@@ -71,7 +71,7 @@ static void give_up(struct xt_host_conn *conn, const struct xt_error *why)
 {
 	char advice[sizeof(why->text)];
 
-	xt_line_reader_close(&conn->complaints);
+	xt_line_reader_close(&conn->ssh_stderr);
 	if (strcmp(why->tag, "no-store") == 0)
 		conn->host->state = XT_POOL_MANIFEST_FAILED;
 	snprintf(advice, sizeof(advice), "; its part stays there for `xentrail pull %s`",
@@ -81,28 +81,28 @@ static void give_up(struct xt_host_conn *conn, const struct xt_error *why)
 	else if (conn->stage == XT_HOST_CONN_REMOVING)
 		notify(conn, why, "; its part may be left there");
 	else
-		blame(conn, why);
+		record_fault(conn, why);
 	conn->has_failed |= conn->stage != XT_HOST_CONN_REMOVING;
 	end(conn);
 }
 
 static void lose_channel(struct xt_host_conn *conn, const struct xt_error *why)
 {
-	if (conn->copy.done_bytes > conn->most_done_bytes) {
-		conn->most_done_bytes = conn->copy.done_bytes;
+	if (conn->copy.done_bytes > conn->max_done_bytes) {
+		conn->max_done_bytes = conn->copy.done_bytes;
 		conn->redials = 0;
 	}
 	if (conn->host->state != XT_POOL_MANIFEST_PENDING || conn->redials++ == MAX_REDIALS) {
 		give_up(conn, why);
 		return;
 	}
-	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->complaints);
+	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->ssh_stderr);
 	xt_copy_release(&conn->copy);
 	if (conn->stage <= XT_HOST_CONN_RECORDING) {
 		struct xt_error cut;
 
 		xt_error_set(&cut, why->tag, "%s, which ends its capture", why->text);
-		blame(conn, &cut);
+		record_fault(conn, &cut);
 	} else {
 		notify(conn, why, "; trying again");
 	}
@@ -118,7 +118,7 @@ static void dial(struct xt_host_conn *conn)
 								    : XT_HOST_CONN_DIALLING;
 	conn->pinged_ns = 0;
 	conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
-	conn->ssh = xt_ssh_dial(conn->host->name, &conn->channel, &conn->complaints);
+	conn->ssh = xt_ssh_dial(conn->host->name, &conn->channel, &conn->ssh_stderr);
 	if (conn->ssh < 0) {
 		xt_error_set_errno(&err, "cannot-start", "cannot start ssh");
 		give_up(conn, &err);
@@ -149,22 +149,22 @@ static void begin_sounding(struct xt_host_conn *conn, enum xt_host_conn_stage st
 
 static void ask_for_list(struct xt_host_conn *conn)
 {
-	struct xt_kv order = { 0 };
+	struct xt_kv request = { 0 };
 
 	conn->stage = XT_HOST_CONN_LISTING;
-	xt_kv_add_text(&order, "store", conn->host->store);
-	xt_ssh_channel_send(&conn->channel, "list", &order);
+	xt_kv_add_text(&request, "store", conn->host->store);
+	xt_ssh_channel_send(&conn->channel, "list", &request);
 	ping(conn);
 }
 
-static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		     struct xt_error *err)
 {
 	uint64_t half_ns = (read_raw_clock() - conn->pinged_ns) / 2 + 1;
 	struct xt_sounding sounding = { 0, conn->plan->epoch_ns + conn->pinged_ns + half_ns,
 					half_ns };
 
-	if (!conn->pinged_ns || !xt_kv_get_number(&letter->item, "tsc", &sounding.tsc))
+	if (!conn->pinged_ns || !xt_kv_get_number(&message->item, "tsc", &sounding.tsc))
 		return XT_FAIL(err, EBADMSG, "protocol", "it tells a time that was not asked for");
 	conn->pinged_ns = 0;
 	conn->due_ns = xt_monotonic_ns() + xt_min(PING_EVERY_NS, conn->plan->timeout_ns);
@@ -189,42 +189,42 @@ static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_channel_lett
 	return 0;
 }
 
-static int take_output(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_output(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		       struct xt_error *err)
 {
 	struct xt_buffer line = { 0 };
 
 	(void)err;
-	xt_buffer_add(&line, letter->data.data, letter->data.len);
+	xt_buffer_add(&line, message->data.data, message->data.len);
 	conn->plan->callback(conn->plan->context, conn, xt_buffer_borrow_text(&line),
-			     xt_kv_is(&letter->item, "printed"));
+			     xt_kv_is(&message->item, "printed"));
 	xt_buffer_release(&line);
 	return 0;
 }
 
-static int take_start(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_start(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		      struct xt_error *err)
 {
-	(void)letter;
+	(void)message;
 	(void)err;
 	conn->stage = XT_HOST_CONN_RECORDING;
 	conn->has_started = true;
 	return 0;
 }
 
-static int take_end(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_end(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		    struct xt_error *err)
 {
-	(void)letter;
+	(void)message;
 	(void)err;
 	begin_sounding(conn, XT_HOST_CONN_SOUNDING_AGAIN);
 	return 0;
 }
 
-static int take_file(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_file(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		     struct xt_error *err)
 {
-	return xt_copy_expect(&conn->copy, &letter->item, err);
+	return xt_copy_expect(&conn->copy, &message->item, err);
 }
 
 static void leave(struct xt_host_conn *conn, enum xt_pool_manifest_state state)
@@ -251,15 +251,15 @@ static int go_on_copying(struct xt_host_conn *conn, struct xt_error *err)
 	return 0;
 }
 
-static int take_list(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_list(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		     struct xt_error *err)
 {
 	uint64_t status = 0;
-	bool is_sound = xt_kv_get_number(&letter->item, "status", &status) && !status;
+	bool is_sound = xt_kv_get_number(&message->item, "status", &status) && !status;
 
 	if (!conn->copy.all_bytes) {
 		xt_error_set(err, "host-failed", "it recorded nothing");
-		blame(conn, err);
+		record_fault(conn, err);
 		conn->may_remove = true;
 		leave(conn, XT_POOL_MANIFEST_FAILED);
 		return 0;
@@ -268,8 +268,8 @@ static int take_list(struct xt_host_conn *conn, const struct xt_ssh_channel_lett
 	if (!is_sound) {
 		xt_error_set(err, "host-failed",
 			     "its capture ended badly, so it stays in %.300s too",
-			     xt_kv_borrow_text(&letter->item, "folder") ?: "its store");
-		blame(conn, err);
+			     xt_kv_borrow_text(&message->item, "folder") ?: "its store");
+		record_fault(conn, err);
 	}
 	conn->may_remove = is_sound;
 	conn->stage = XT_HOST_CONN_COPYING;
@@ -277,38 +277,38 @@ static int take_list(struct xt_host_conn *conn, const struct xt_ssh_channel_lett
 		       ?: go_on_copying(conn, err);
 }
 
-static int take_data(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_data(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 		     struct xt_error *err)
 {
-	return xt_copy_take(&conn->copy, letter->data, err) ?: go_on_copying(conn, err);
+	return xt_copy_take(&conn->copy, message->data, err) ?: go_on_copying(conn, err);
 }
 
-static int take_removal(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_removal(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 			struct xt_error *err)
 {
-	(void)letter;
+	(void)message;
 	(void)err;
 	end(conn);
 	return 0;
 }
 
-static int take_failure(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
+static int take_failure(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 			struct xt_error *err)
 {
 	if (conn->stage == XT_HOST_CONN_STARTING)
 		conn->host->state = XT_POOL_MANIFEST_FAILED;
-	return XT_FAIL(err, EIO, xt_kv_borrow_text(&letter->item, "tag") ?: "protocol", "%s",
-		       xt_kv_borrow_text(&letter->item, "text") ?: "it failed");
+	return XT_FAIL(err, EIO, xt_kv_borrow_text(&message->item, "tag") ?: "protocol", "%s",
+		       xt_kv_borrow_text(&message->item, "text") ?: "it failed");
 }
 
-static int take_letter(struct xt_host_conn *conn, const struct xt_ssh_channel_letter *letter,
-		       struct xt_error *err)
+static int take_message(struct xt_host_conn *conn, const struct xt_ssh_message *message,
+			struct xt_error *err)
 {
 	static const struct {
 		const char *kind;
 		enum xt_host_conn_stage first;
 		enum xt_host_conn_stage last;
-		int (*take)(struct xt_host_conn *, const struct xt_ssh_channel_letter *,
+		int (*take)(struct xt_host_conn *, const struct xt_ssh_message *,
 			    struct xt_error *);
 	} takers[] = {
 		{ "data", XT_HOST_CONN_COPYING, XT_HOST_CONN_COPYING, take_data },
@@ -324,22 +324,22 @@ static int take_letter(struct xt_host_conn *conn, const struct xt_ssh_channel_le
 	};
 
 	for (size_t i = 0; i < XT_COUNT(takers); i++) {
-		if (xt_kv_is(&letter->item, takers[i].kind) && conn->stage >= takers[i].first &&
+		if (xt_kv_is(&message->item, takers[i].kind) && conn->stage >= takers[i].first &&
 		    conn->stage <= takers[i].last)
-			return takers[i].take(conn, letter, err);
+			return takers[i].take(conn, message, err);
 	}
 	return XT_FAIL(err, EBADMSG, "protocol", "it says \"%.40s\" out of turn",
-		       xt_kv_borrow_text(&letter->item, "kind") ?: "");
+		       xt_kv_borrow_text(&message->item, "kind") ?: "");
 }
 
 /* Returns -EAGAIN once all that has come is taken. */
 static int take_next(struct xt_host_conn *conn, struct xt_error *err)
 {
-	struct xt_ssh_channel_letter letter;
+	struct xt_ssh_message message;
 
 	if (!is_dialling(conn))
-		return xt_ssh_channel_take(&conn->channel, &letter, err)
-			       ?: take_letter(conn, &letter, err);
+		return xt_ssh_channel_take(&conn->channel, &message, err)
+			       ?: take_message(conn, &message, err);
 
 	int result = xt_ssh_channel_take_greeting(&conn->channel, err);
 	if (result == 0 && conn->stage == XT_HOST_CONN_DIALLING)
@@ -378,7 +378,7 @@ void xt_host_conn_work(struct xt_host_conn *conn)
 		conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
 	while ((result = take_next(conn, &err)) == 0 && conn->stage != XT_HOST_CONN_OVER)
 		continue;
-	xt_line_reader_work(&conn->complaints);
+	xt_line_reader_work(&conn->ssh_stderr);
 
 	bool is_due = xt_monotonic_ns() >= conn->due_ns;
 	if (result == 0)
@@ -393,7 +393,7 @@ void xt_host_conn_work(struct xt_host_conn *conn)
 	}
 }
 
-static void on_complaint(void *context, const char *line)
+static void on_ssh_stderr(void *context, const char *line)
 {
 	const struct xt_host_conn *conn = context;
 
@@ -404,7 +404,7 @@ void xt_host_conn_begin(struct xt_host_conn *conn, const struct xt_pool_plan *pl
 			struct xt_pool_manifest_host *host)
 {
 	*conn = (struct xt_host_conn){ plan, host, .channel = { -1, -1 },
-				       .complaints = { -1, on_complaint, conn },
+				       .ssh_stderr = { -1, on_ssh_stderr, conn },
 				       .copy = XT_COPY_NONE };
 	dial(conn);
 }
@@ -412,13 +412,13 @@ void xt_host_conn_begin(struct xt_host_conn *conn, const struct xt_pool_plan *pl
 void xt_host_conn_watch(const struct xt_host_conn *conn, struct pollfd fds[XT_HOST_CONN_FDS])
 {
 	xt_ssh_channel_watch(&conn->channel, fds);
-	fds[XT_SSH_CHANNEL_FDS] = (struct pollfd){ conn->complaints.fd, POLLIN, 0 };
+	fds[XT_SSH_CHANNEL_FDS] = (struct pollfd){ conn->ssh_stderr.fd, POLLIN, 0 };
 }
 
 void xt_host_conn_start(struct xt_host_conn *conn)
 {
 	const struct xt_pool_plan *plan = conn->plan;
-	struct xt_kv order = { 0 };
+	struct xt_kv request = { 0 };
 
 	if (conn->stage != XT_HOST_CONN_READY)
 		return;
@@ -428,10 +428,10 @@ void xt_host_conn_start(struct xt_host_conn *conn)
 	for (size_t i = 0; i < plan->words.count; i++)
 		xt_ssh_channel_send_data(&conn->channel, "word", plan->words.list[i],
 					 strlen(plan->words.list[i]));
-	xt_kv_add_text(&order, "store", conn->host->store);
-	xt_kv_add_text(&order, "output", plan->manifest->output);
-	xt_kv_add_number(&order, "patience_ns", 2 * plan->timeout_ns);
-	xt_ssh_channel_send(&conn->channel, "record", &order);
+	xt_kv_add_text(&request, "store", conn->host->store);
+	xt_kv_add_text(&request, "output", plan->manifest->output);
+	xt_kv_add_number(&request, "patience_ns", 2 * plan->timeout_ns);
+	xt_ssh_channel_send(&conn->channel, "record", &request);
 }
 
 void xt_host_conn_snapshot(struct xt_host_conn *conn)

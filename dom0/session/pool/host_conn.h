@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "dom0/session/pool/copy.h"
-#include "dom0/session/pool/line_reader.h"
+#include "formats/base/line_reader.h"
 #include "formats/base/words.h"
 #include "formats/recording/pool_manifest.h"
 
@@ -59,9 +59,9 @@ struct xt_host_conn {
 
 	pid_t ssh;
 	struct xt_ssh_channel channel;
-	struct xt_line_reader complaints;
+	struct xt_line_reader ssh_stderr;
 	unsigned int redials;
-	uint64_t most_done_bytes;
+	uint64_t max_done_bytes;
 	uint64_t due_ns; /* of an answer if one is awaited, and else of the next ping or dial */
 
 	uint64_t pinged_ns; /* on the raw clock; 0 if no pong is awaited */

@@ -3,17 +3,16 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "dom0/session/agents/anchoring.h"
-#include "dom0/session/pool/line_reader.h"
+#include "dom0/session/loop.h"
 #include "dom0/session/pool/ssh_channel.h"
 #include "dom0/session/pool/store.h"
-#include "dom0/session/process.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/line_reader.h"
 #include "formats/base/spawn.h"
 #include "formats/base/words.h"
 
@@ -27,17 +26,18 @@ enum {
 	OUTPUTS,
 };
 
+_Static_assert((size_t)XT_LINE_MAX_BYTES <= XT_SSH_CHANNEL_MAX_DATA_BYTES, "a line fits a message");
+
 struct helper {
 	struct xt_ssh_channel channel;
 	struct xt_store store;
-	int signals;
+	struct xt_loop loop;
 
 	struct xt_words words;
 	pid_t capture;
 	struct xt_line_reader outputs[OUTPUTS];
-	bool has_asked_to_stop;
 	uint64_t timeout_ns;
-	uint64_t heard_ns;
+	uint64_t received_ns;
 
 	bool owes_list;
 	bool has_listed;
@@ -62,27 +62,27 @@ static void pass_ready(void *channel, const char *pid)
 	xt_ssh_channel_send(channel, "started", NULL);
 }
 
-static const char *borrow_text(const struct xt_ssh_channel_letter *letter, const char *key)
+static const char *borrow_text(const struct xt_ssh_message *message, const char *key)
 {
-	return xt_kv_borrow_text(&letter->item, key) ?: "";
+	return xt_kv_borrow_text(&message->item, key) ?: "";
 }
 
-static int answer_ping(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int answer_ping(struct helper *helper, const struct xt_ssh_message *message,
 		       struct xt_error *err)
 {
 	struct xt_kv pong = { 0 };
 
-	(void)letter;
+	(void)message;
 	(void)err;
 	xt_kv_add_number(&pong, "tsc", xt_read_tsc());
 	xt_ssh_channel_send(&helper->channel, "pong", &pong);
 	return 0;
 }
 
-static int take_word(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int take_word(struct helper *helper, const struct xt_ssh_message *message,
 		     struct xt_error *err)
 {
-	xt_words_add(&helper->words, "%.*s", (int)letter->data.len, letter->data.data);
+	xt_words_add(&helper->words, "%.*s", (int)message->data.len, message->data.data);
 	return helper->words.oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
@@ -91,22 +91,22 @@ static int enter_store(const void *store)
 	return fchdir(((const struct xt_store *)store)->data);
 }
 
-static int begin_capture(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int begin_capture(struct helper *helper, const struct xt_ssh_message *message,
 			 struct xt_error *err)
 {
-	const char *output = borrow_text(letter, "output");
+	const char *output = borrow_text(message, "output");
 	int ends[OUTPUTS];
 	bool has_pipes = true;
 
 	if (!xt_store_is_path(output) ||
-	    !xt_kv_get_number(&letter->item, "patience_ns", &helper->timeout_ns))
+	    !xt_kv_get_number(&message->item, "patience_ns", &helper->timeout_ns))
 		return XT_FAIL(err, EBADMSG, "protocol", "the order to record is damaged");
 	xt_words_add(&helper->words, "--ready-file=/proc/self/fd/%d", STDOUT_FILENO + READY);
 	xt_words_add(&helper->words, "--");
 	xt_words_add(&helper->words, "%s", output);
 	if (helper->words.oom)
 		return XT_FAIL_MEMORY(err);
-	if (xt_store_create(&helper->store, borrow_text(letter, "store"), err))
+	if (xt_store_create(&helper->store, borrow_text(message, "store"), err))
 		return -EIO;
 	for (int i = 0; i < OUTPUTS; i++)
 		has_pipes &= (ends[i] = xt_line_reader_open(&helper->outputs[i])) >= 0;
@@ -127,27 +127,26 @@ static int begin_capture(struct helper *helper, const struct xt_ssh_channel_lett
 	return 0;
 }
 
-/* A second signal would have it abandon its nodes' data. */
-static void stop_capture(struct helper *helper)
+static void stop_capture(const struct helper *helper)
 {
-	if (helper->capture && !helper->has_asked_to_stop)
-		kill(helper->capture, SIGTERM);
-	helper->has_asked_to_stop = true;
+	if (helper->capture)
+		xt_ask_to_stop(helper->capture, false);
 }
 
-static int steer_capture(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int steer_capture(struct helper *helper, const struct xt_ssh_message *message,
 			 struct xt_error *err)
 {
 	(void)err;
-	if (xt_kv_is(&letter->item, "stop"))
+	if (xt_kv_is(&message->item, "stop"))
 		stop_capture(helper);
 	else if (helper->capture)
 		kill(helper->capture, SIGUSR1);
 	return 0;
 }
 
-static void reap_capture(struct helper *helper)
+static void reap_capture(void *context)
 {
+	struct helper *helper = context;
 	struct xt_kv ended = { 0 };
 	int how = 0;
 
@@ -163,11 +162,11 @@ static void reap_capture(struct helper *helper)
 	xt_ssh_channel_send(&helper->channel, "ended", &ended);
 }
 
-static int promise_list(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int request_list(struct helper *helper, const struct xt_ssh_message *message,
 			struct xt_error *err)
 {
 	if (helper->store.data < 0 &&
-	    xt_store_open(&helper->store, borrow_text(letter, "store"), err))
+	    xt_store_open(&helper->store, borrow_text(message, "store"), err))
 		return -EIO;
 	helper->owes_list = true;
 	return 0;
@@ -200,15 +199,15 @@ static int send_list(struct helper *helper, struct xt_error *err)
 	return 0;
 }
 
-static int open_file(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int open_file(struct helper *helper, const struct xt_ssh_message *message,
 		     struct xt_error *err)
 {
-	const char *path = borrow_text(letter, "path");
+	const char *path = borrow_text(message, "path");
 
 	xt_close(&helper->file);
 	if (!helper->has_listed || !xt_store_is_path(path) ||
-	    !xt_kv_get_number(&letter->item, "offset", &helper->offset) ||
-	    !xt_kv_get_number(&letter->item, "bytes", &helper->left_bytes))
+	    !xt_kv_get_number(&message->item, "offset", &helper->offset) ||
+	    !xt_kv_get_number(&message->item, "bytes", &helper->left_bytes))
 		return XT_FAIL(err, EBADMSG, "protocol", "the order to fetch is damaged");
 	helper->file = openat(helper->store.data, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	if (helper->file < 0)
@@ -242,10 +241,10 @@ static int send_data(struct helper *helper, struct xt_error *err)
 	return result;
 }
 
-static int remove_store(struct helper *helper, const struct xt_ssh_channel_letter *letter,
+static int remove_store(struct helper *helper, const struct xt_ssh_message *message,
 			struct xt_error *err)
 {
-	(void)letter;
+	(void)message;
 	if (!helper->has_listed)
 		return XT_FAIL(err, EBADMSG, "protocol", "a store is removed only after its list");
 	helper->has_listed = false;
@@ -255,30 +254,28 @@ static int remove_store(struct helper *helper, const struct xt_ssh_channel_lette
 	return 0;
 }
 
-static int obey(struct helper *helper, const struct xt_ssh_channel_letter *letter,
-		struct xt_error *err)
+static int handle(struct helper *helper, const struct xt_ssh_message *message, struct xt_error *err)
 {
 	static const struct {
 		const char *kind;
-		int (*obey)(struct helper *, const struct xt_ssh_channel_letter *,
-			    struct xt_error *);
-	} orders[] = {
+		int (*handle)(struct helper *, const struct xt_ssh_message *, struct xt_error *);
+	} handlers[] = {
 		{ "ping", answer_ping },       { "word", take_word },
 		{ "record", begin_capture },   { "stop", steer_capture },
-		{ "snapshot", steer_capture }, { "list", promise_list },
+		{ "snapshot", steer_capture }, { "list", request_list },
 		{ "fetch", open_file },	       { "remove", remove_store },
 	};
 
-	for (size_t i = 0; i < XT_COUNT(orders); i++) {
-		if (xt_kv_is(&letter->item, orders[i].kind))
-			return orders[i].obey(helper, letter, err);
+	for (size_t i = 0; i < XT_COUNT(handlers); i++) {
+		if (xt_kv_is(&message->item, handlers[i].kind))
+			return handlers[i].handle(helper, message, err);
 	}
 	return XT_FAIL(err, EBADMSG, "protocol",
 		       "this xentrail knows no order \"%.40s\"; upgrade it",
-		       borrow_text(letter, "kind"));
+		       borrow_text(message, "kind"));
 }
 
-static void confess(struct helper *helper, const struct xt_error *err)
+static void report_failure(struct helper *helper, const struct xt_error *err)
 {
 	struct xt_kv failed = { 0 };
 
@@ -287,8 +284,10 @@ static void confess(struct helper *helper, const struct xt_error *err)
 	xt_ssh_channel_send(&helper->channel, "failed", &failed);
 }
 
-static void hang_up(struct helper *helper)
+static void hang_up(void *context)
 {
+	struct helper *helper = context;
+
 	xt_ssh_channel_close(&helper->channel);
 	xt_close(&helper->file);
 	helper->owes_list = false;
@@ -298,47 +297,39 @@ static void hang_up(struct helper *helper)
 static void attend_channel(struct helper *helper)
 {
 	ssize_t got = xt_ssh_channel_work(&helper->channel);
-	struct xt_ssh_channel_letter letter;
+	struct xt_ssh_message message;
 	struct xt_error err;
 	int result;
 
 	if (got > 0)
-		helper->heard_ns = xt_monotonic_ns();
-	while ((result = xt_ssh_channel_take(&helper->channel, &letter, &err)) == 0) {
-		if (obey(helper, &letter, &err))
-			confess(helper, &err);
+		helper->received_ns = xt_monotonic_ns();
+	while ((result = xt_ssh_channel_take(&helper->channel, &message, &err)) == 0) {
+		if (handle(helper, &message, &err))
+			report_failure(helper, &err);
 	}
 	if (result != -EAGAIN || send_list(helper, &err) || send_data(helper, &err))
-		confess(helper, &err);
+		report_failure(helper, &err);
 	/* A network that fails closes nothing. */
 	if (got < 0 || result != -EAGAIN ||
-	    (helper->capture && xt_monotonic_ns() - helper->heard_ns > helper->timeout_ns))
+	    (helper->capture && xt_monotonic_ns() - helper->received_ns > helper->timeout_ns))
 		hang_up(helper);
 }
 
 static void take_turn(struct helper *helper)
 {
-	struct pollfd fds[1 + OUTPUTS + XT_SSH_CHANNEL_FDS] = { { helper->signals, POLLIN, 0 } };
-	uint64_t wait_ns = helper->owes_list ? BUSY_POLL_NS : XT_NS_PER_S;
-	struct signalfd_siginfo signal;
+	struct pollfd fds[OUTPUTS + XT_SSH_CHANNEL_FDS];
+	uint64_t due_ns = xt_monotonic_ns() + (helper->owes_list ? BUSY_POLL_NS : XT_NS_PER_S);
 
 	for (int i = 0; i < OUTPUTS; i++)
-		fds[1 + i] = (struct pollfd){ has_space(helper) ? helper->outputs[i].fd : -1,
-					      POLLIN, 0 };
-	xt_ssh_channel_watch(&helper->channel, &fds[1 + OUTPUTS]);
-	poll(fds, XT_COUNT(fds),
-	     helper->file >= 0 && has_space(helper) ? 0 : (int)(wait_ns / XT_NS_PER_MS));
+		fds[i] = (struct pollfd){ has_space(helper) ? helper->outputs[i].fd : -1, POLLIN };
+	xt_ssh_channel_watch(&helper->channel, &fds[OUTPUTS]);
+	xt_loop_wait(&helper->loop, fds, XT_COUNT(fds),
+		     helper->file >= 0 && has_space(helper) ? 0 : due_ns);
 	if (helper->channel.in >= 0)
 		attend_channel(helper);
 	for (int i = 0; i < OUTPUTS; i++) {
-		if (fds[1 + i].revents)
+		if (fds[i].revents)
 			xt_line_reader_work(&helper->outputs[i]);
-	}
-	while (fds[0].revents && read(helper->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo == SIGCHLD)
-			reap_capture(helper);
-		else if (signal.ssi_signo != SIGUSR1)
-			hang_up(helper);
 	}
 }
 
@@ -346,14 +337,14 @@ int xt_remote_helper_serve(struct xt_error *err)
 {
 	struct helper helper = {
 		.store = { .data = -1, .status = -1 },
-		.signals = xt_take_signals(SIGCHLD, err),
+		.loop = { &helper, .on_stop = hang_up, .on_child = reap_capture },
 		.outputs = { [PRINTED] = { -1, pass_printed, &helper.channel },
 			     [SAID] = { -1, pass_said, &helper.channel },
 			     [READY] = { -1, pass_ready, &helper.channel } },
 		.file = -1,
 	};
 
-	if (helper.signals < 0)
+	if (xt_loop_open(&helper.loop, err))
 		return -EIO;
 	xt_ssh_channel_open(&helper.channel, dup(STDIN_FILENO), dup(STDOUT_FILENO));
 	xt_buffer_printf(&helper.channel.unsent,
@@ -364,6 +355,6 @@ int xt_remote_helper_serve(struct xt_error *err)
 		take_turn(&helper);
 	xt_words_release(&helper.words);
 	xt_store_close(&helper.store);
-	xt_close(&helper.signals);
+	xt_loop_close(&helper.loop);
 	return 0;
 }

@@ -31,11 +31,11 @@ static pid_t spawn_ssh(const char *host, int in, int out, int errors)
 }
 
 pid_t xt_ssh_dial(const char *host, struct xt_ssh_channel *channel,
-		  struct xt_line_reader *complaints)
+		  struct xt_line_reader *ssh_stderr)
 {
 	int to[2] = { -1, -1 };
 	int from[2] = { -1, -1 };
-	int errors = xt_line_reader_open(complaints);
+	int errors = xt_line_reader_open(ssh_stderr);
 	pid_t pid = errors < 0 || pipe2(to, O_CLOEXEC) || pipe2(from, O_CLOEXEC)
 			    ? -1
 			    : spawn_ssh(host, to[0], from[1], errors);
@@ -49,9 +49,9 @@ pid_t xt_ssh_dial(const char *host, struct xt_ssh_channel *channel,
 	return pid;
 }
 
-void xt_ssh_hang_up(pid_t *ssh, struct xt_ssh_channel *channel, struct xt_line_reader *complaints)
+void xt_ssh_hang_up(pid_t *ssh, struct xt_ssh_channel *channel, struct xt_line_reader *ssh_stderr)
 {
-	xt_line_reader_close(complaints);
+	xt_line_reader_close(ssh_stderr);
 	xt_ssh_channel_close(channel);
 	if (*ssh > 0) {
 		/* Not SIGKILL, since it may have the terminal's echo to restore. */

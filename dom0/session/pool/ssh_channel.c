@@ -96,7 +96,7 @@ int xt_ssh_channel_take_greeting(struct xt_ssh_channel *channel, struct xt_error
 	return 0;
 }
 
-int xt_ssh_channel_take(struct xt_ssh_channel *channel, struct xt_ssh_channel_letter *letter,
+int xt_ssh_channel_take(struct xt_ssh_channel *channel, struct xt_ssh_message *message,
 			struct xt_error *err)
 {
 	size_t left = channel->received.len - channel->taken;
@@ -117,8 +117,8 @@ int xt_ssh_channel_take(struct xt_ssh_channel *channel, struct xt_ssh_channel_le
 		return -EAGAIN;
 	if (!is_sane || at[item_bytes - 1])
 		return XT_FAIL(err, EBADMSG, "protocol", "a message is damaged");
-	*letter = (struct xt_ssh_channel_letter){ { { at, item_bytes } },
-						  { at + item_bytes, data_bytes } };
+	*message =
+		(struct xt_ssh_message){ { { at, item_bytes } }, { at + item_bytes, data_bytes } };
 	channel->taken += sizeof(header) + item_bytes + data_bytes;
 	return 0;
 }

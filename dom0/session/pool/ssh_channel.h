@@ -1,13 +1,12 @@
 /*
- * The channel between `record --host` and its remote helper on a host, through ssh's stdin and
- * stdout
+ * The channel between `record --host` and a host's remote helper, on ssh's stdin and stdout
  *
- * The remote helper begins with the greeting, since a login shell may have printed anything before
- * it. Then both send:   | key/value record's length:4 | data's length:4 | key/value record | data |
+ * The helper begins with the greeting, since a login shell may have printed anything before it.
+ * Then both send:   | record's length:4 | data's length:4 | key/value record | data |
  *
  *   ping                         pong: tsc
  *   word, with an argument
- *   record: store, output, timeout_ns
+ *   record: store, output, patience_ns
  *                                said or printed, with a line; started; ended: status
  *   snapshot; stop
  *   list: store                  file: path, bytes; ...; listed: folder, status
@@ -42,7 +41,7 @@ struct xt_ssh_channel {
 };
 
 /* It borrows from the channel, until that next works. */
-struct xt_ssh_channel_letter {
+struct xt_ssh_message {
 	struct xt_kv item;
 	struct xt_span data;
 };
@@ -58,7 +57,7 @@ ssize_t xt_ssh_channel_work(struct xt_ssh_channel *channel);
 
 /* Each returns 0, -EAGAIN if more must come first, or -EBADMSG. */
 int xt_ssh_channel_take_greeting(struct xt_ssh_channel *channel, struct xt_error *err);
-int xt_ssh_channel_take(struct xt_ssh_channel *channel, struct xt_ssh_channel_letter *letter,
+int xt_ssh_channel_take(struct xt_ssh_channel *channel, struct xt_ssh_message *message,
 			struct xt_error *err);
 
 /* It releases @item, which may be NULL. */
