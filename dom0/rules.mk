@@ -16,16 +16,13 @@ VMCORE := $(call in,vmcore)
 COLLECTOR := $(RECORDING) $(call cli,capture record_options session_console)
 COMMON := $(FORMATS) $(call cli,arguments console)
 XENTRACE := $(COMMON) $(COLLECTOR) $(call cli,xentrace)
-XENTRACE_FORMAT := $(COMMON) $(call cli,formatting xentrace_format) \
+XENTRACE_FORMAT := $(COMMON) $(call cli,xentrace_format) dom0/export/formatting.c \
 	$(patsubst %,dom0/trace/input/%.c,decompress dir file_order input_stream libarchive scratch unpack)
 XENTRAIL_GEN := $(COMMON) $(TYPES) $(GEN) formats/ctf/class.c $(call cli,xentrail_gen)
 
 # These commands need no Xen.
-READING_CLI := $(call cli,xentrail dump export format formatting reading)
-READING_CLI += $(call cli,info info_json info_nodes)
-READING_CLI += $(call cli,report reporting view)
-READING_CLI += $(call cli,flows flows_json flows_text flow_query sock_events)
-READING_CLI += $(call cli,sender steps explain explanation)
+READING_CLI := $(call cli,xentrail reading info dump export format report view)
+READING_CLI += $(call cli,flows flow_query sender explain)
 READING_CLI += $(call cli,saving)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(VIEW) $(VMCORE) $(READING_CLI)
 

@@ -5,19 +5,10 @@
 #include "dom0/cli/reading.h"
 #include "dom0/export/dump.h"
 
-enum {
-	KEY_CSV = XT_KEY_OF_COMMAND,
-};
-
-struct request {
-	struct xt_reading reading;
-	bool as_csv;
-};
-
-static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
+static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
 {
-	const struct request *request = (const struct request *)reading;
-	enum xt_line_style style = request->as_csv    ? XT_LINES_CSV
+	struct xt_reading *reading = context;
+	enum xt_line_style style = reading->as_csv    ? XT_LINES_CSV
 				   : reading->as_json ? XT_LINES_JSON
 						      : XT_LINES_TEXT;
 
@@ -28,25 +19,8 @@ static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct x
 	return result;
 }
 
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	request->as_csv |= key == KEY_CSV;
-	if (xt_reading_apply(&request->reading, key, value, err))
-		return -EINVAL;
-	if (request->as_csv && request->reading.as_json)
-		return XT_FAIL(err, EINVAL, "usage", "give either --json or --csv");
-	return 0;
-}
-
 int xt_command_dump(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_option options[] = {
-		{ XT_KEY_JSON, "json", NULL, "print JSON, an object a line", false },
-		{ KEY_CSV, "csv", NULL, "print CSV", false },
-		{ 0 },
-	};
 	static const struct xt_syntax syntax = {
 		.command = "xentrail dump",
 		.operands = "FILE...",
@@ -55,11 +29,14 @@ int xt_command_dump(int argc, char **argv, struct xt_console *console)
 		.examples =
 			"xentrail dump --from -0.5s --filter 'event == \"sched.wake\" && fields.domain == 0' sched.trace",
 		.manual = "xentrail(1)",
-		.options = options,
-		.shared_options = xt_reading_options,
-		.apply = apply,
 	};
-	struct request request = { .reading.console = console };
+	struct xt_reading reading = { console };
+	struct xt_option options[XT_MAX_OPTIONS] = {
+		{ 0, "json", NULL, "print JSON, an object a line", .flag = &reading.as_json,
+		  .parse = xt_reading_check_form, &reading },
+		{ 0, "csv", NULL, "print CSV", .flag = &reading.as_csv,
+		  .parse = xt_reading_check_form, &reading },
+	};
 
-	return xt_reading_main(&request.reading, &syntax, argc, argv, answer);
+	return xt_reading_main(&reading, &syntax, options, argc, argv, read_trace);
 }

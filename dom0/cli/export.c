@@ -28,17 +28,10 @@ enum table {
 	SCHEMA,
 };
 
-enum {
-	KEY_OUTPUT = 'o',
-	KEY_FORMAT = XT_KEY_OF_COMMAND,
-	KEY_TABLE,
-	KEY_SHORT_FORM, /* plus the format */
-};
-
 struct request {
 	struct xt_reading reading;
 	enum format format;
-	enum table table;
+	unsigned int table; /* an enum table */
 };
 
 static const char *const format_names[FORMAT_COUNT] = {
@@ -116,7 +109,7 @@ static int write_export(const struct request *request, struct xt_cursor *cursor,
 	return xt_dump(cursor, style, fd, err);
 }
 
-static const char *borrow_form_of_losses(const struct request *request)
+static const char *describe_losses(const struct request *request)
 {
 	if (request->format == PERFETTO)
 		return "each place has a slice among its CPU's losses";
@@ -127,9 +120,10 @@ static const char *borrow_form_of_losses(const struct request *request)
 	return "each place has a \"lost\" event";
 }
 
-static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
+static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
 {
-	const struct request *request = (const struct request *)reading;
+	struct request *request = context;
+	struct xt_reading *reading = &request->reading;
 	const struct xt_overwrite rule = xt_reading_overwrite_rule(reading);
 	struct xt_destination destination;
 
@@ -152,59 +146,26 @@ static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct x
 	}
 	result = xt_destination_finish(&destination, result, err);
 	if (result == 0)
-		xt_trace_explain_losses(cursor->trace, borrow_form_of_losses(request));
+		xt_trace_explain_losses(cursor->trace, describe_losses(request));
 	return result;
 }
 
-static int set_format(struct request *request, enum format format, struct xt_error *err)
+/* For --format NAME, and for --NAME. */
+static int set_format(void *context, const char *name, struct xt_error *err)
 {
+	struct request *request = context;
+	enum format format = find_format(name);
+
+	if (!format)
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"\"%s\" is not a format; give perfetto, ctf, csv, jsonl or clickhouse",
+			name);
 	if (request->format && request->format != format)
 		return XT_FAIL(err, EINVAL, "usage", "give one format, not both %s and %s",
 			       format_names[request->format], format_names[format]);
 	request->format = format;
 	return 0;
-}
-
-static int set_table(struct request *request, const char *name, struct xt_error *err)
-{
-	if (strcmp(name, "events") == 0)
-		request->table = EVENTS;
-	else if (strcmp(name, "runstates") == 0)
-		request->table = RUNSTATES;
-	else if (strcmp(name, "schema") == 0)
-		request->table = SCHEMA;
-	else
-		return XT_FAIL(err, EINVAL, "usage",
-			       "\"%s\" is not a table; give events, runstates or schema", name);
-	return 0;
-}
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	switch (key) {
-	case KEY_OUTPUT:
-		if (!*value)
-			return XT_FAIL(err, EINVAL, "usage", "the name is empty");
-		request->reading.output = strcmp(value, "-") == 0 ? NULL : value;
-		return 0;
-	case KEY_FORMAT:
-		if (!find_format(value))
-			return XT_FAIL(
-				err, EINVAL, "usage",
-				"\"%s\" is not a format; give perfetto, ctf, csv, jsonl or clickhouse",
-				value);
-		return set_format(request, find_format(value), err);
-	case KEY_TABLE:
-		return set_table(request, value, err);
-	case XT_KEY_JSON:
-		return set_format(request, JSONL, err);
-	default:
-		if (key > KEY_SHORT_FORM)
-			return set_format(request, key - KEY_SHORT_FORM, err);
-		return xt_reading_apply(&request->reading, key, value, err);
-	}
 }
 
 /* It comes before the trace is opened, which may take a while. */
@@ -219,7 +180,7 @@ static int complete(struct request *request, struct xt_error *err)
 		return XT_FAIL(err, EINVAL, "usage",
 			       "--table is only for csv, jsonl and clickhouse");
 	if (request->table == SCHEMA)
-		return request->format == CLICKHOUSE && !request->reading.paths.count
+		return request->format == CLICKHOUSE && !request->reading.trace.paths.count
 			       ? 0
 			       : XT_FAIL(err, EINVAL, "usage",
 					 "--table schema goes with --clickhouse, and reads no trace");
@@ -230,24 +191,19 @@ static int complete(struct request *request, struct xt_error *err)
 	return 0;
 }
 
-static const struct xt_option options[] = {
-	{ KEY_OUTPUT, "output", "OUT", "the file, or for CTF the folder; else stdout", false },
-	XT_FORCE_OPTION,
-	{ KEY_FORMAT, "format", "FORMAT",
-	  "perfetto, ctf, csv, jsonl or clickhouse; else as\nOUT ends: .pftrace, .ctf, .csv or .jsonl",
-	  false },
-	{ KEY_SHORT_FORM + PERFETTO, "perfetto", NULL, "--format perfetto", false },
-	{ KEY_SHORT_FORM + CTF, "ctf", NULL, "--format ctf", false },
-	{ KEY_SHORT_FORM + CSV, "csv", NULL, "--format csv", false },
-	{ KEY_SHORT_FORM + JSONL, "jsonl", NULL, "--format jsonl", false },
-	{ XT_KEY_JSON, "json", NULL, "the same", false },
-	{ KEY_SHORT_FORM + CLICKHOUSE, "clickhouse", NULL, "--format clickhouse: rows as RowBinary",
-	  false },
-	{ KEY_TABLE, "table", "TABLE",
-	  "events, the default, or runstates; or schema, for\nthe definitions of ClickHouse's tables",
-	  false },
-	{ 0 },
-};
+static int run(struct request *request, const struct xt_syntax *syntax)
+{
+	struct xt_reading *reading = &request->reading;
+	struct xt_error err;
+
+	if (complete(request, &err))
+		return xt_arguments_refuse(syntax, &err, reading->console);
+	if (request->table == SCHEMA)
+		return write_schema(request, &err) ? xt_console_fail(reading->console, &err)
+						   : XT_EXIT_DONE;
+	reading->trace.reads_only_xen = request->table == RUNSTATES;
+	return xt_reading_run(reading, syntax, read_trace);
+}
 
 int xt_command_export(int argc, char **argv, struct xt_console *console)
 {
@@ -259,24 +215,34 @@ int xt_command_export(int argc, char **argv, struct xt_console *console)
 		.examples = "xentrail export --from -0.1s -o x.pftrace x.trace\n"
 			    "xentrail export --table runstates -o x.csv x.trace",
 		.manual = "xentrail-export(1)",
-		.options = options,
-		.shared_options = xt_reading_options,
-		.apply = apply,
 	};
-	struct request request = { .reading = { .console = console,
-						.is_export = is_binary_export } };
-	struct xt_error err;
+	static const char *const tables[] = { "events", "runstates", "schema", NULL };
+	struct request request = { .reading = { console, .is_export = is_binary_export } };
+	struct xt_option options[XT_MAX_OPTIONS] = {
+		{ 'o', "output", "OUT", "the file, or for CTF the folder; else stdout",
+		  .text = &request.reading.output, .min = 1, .refusal = "the name is empty",
+		  .parse = xt_reading_set_output, &request.reading },
+		{ 0, "force", NULL, XT_FORCE_HELP, .flag = &request.reading.force },
+		{ 0, "format", "FORMAT",
+		  "perfetto, ctf, csv, jsonl or clickhouse; else as\nOUT ends: .pftrace, .ctf, .csv or .jsonl",
+		  .parse = set_format, &request },
+		{ 0, "perfetto", NULL, "--format perfetto", .parse = set_format, &request },
+		{ 0, "ctf", NULL, "--format ctf", .parse = set_format, &request },
+		{ 0, "csv", NULL, "--format csv", .parse = set_format, &request },
+		{ 0, "jsonl", NULL, "--format jsonl", .parse = set_format, &request },
+		{ 0, "json", NULL, "the same", .parse = set_format, &request },
+		{ 0, "clickhouse", NULL, "--format clickhouse: rows as RowBinary",
+		  .parse = set_format, &request },
+		{ 0, "table", "TABLE",
+		  "events, the default, or runstates; or schema, for\nthe definitions of ClickHouse's tables",
+		  .choice = &request.table, .choices = tables },
+	};
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
-	int status = xt_arguments_status(outcome);
-	request.reading.reads_only_xen = request.table == RUNSTATES;
-	if (outcome == XT_PARSED && complete(&request, &err))
-		status = xt_arguments_refuse(&syntax, &err, console);
-	else if (outcome == XT_PARSED && request.table == SCHEMA)
-		status = write_schema(&request, &err) ? xt_console_fail(console, &err)
-						      : XT_EXIT_DONE;
-	else if (outcome == XT_PARSED)
-		status = xt_reading_run(&request.reading, &syntax, answer);
+	xt_reading_add_options(options, &request.reading);
+
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	if (status == XT_PROCEED)
+		status = run(&request, &syntax);
 	xt_reading_release(&request.reading);
 	return status;
 }

@@ -1,39 +1,104 @@
 /* `xentrail report` and `xentrail why`: the plugins' answers, as text, JSON or CSV. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "dom0/analysis/compare.h"
 #include "dom0/cli/commands.h"
-#include "dom0/cli/reporting.h"
-#include "dom0/render/table.h"
+#include "dom0/cli/reading.h"
+#include "dom0/render/basics.h"
+#include "dom0/render/report.h"
+#include "dom0/view/report_page.h"
 
 #define COMPARE "compare"
 #define LAYOUT_HELP "print JSON, which also says how to show it"
 #define COMPARED_BY_DEFAULT "runstate,latency,pcpu,exits,hypercalls"
 
-struct request {
-	struct xt_reporting reporting;
-	struct xt_texts names; /* each may be several, with commas */
-	bool wants_list;
+enum {
+	DEFAULT_TOP = 10,
 };
 
-static const struct xt_option report_options[] = {
-	{ XT_KEY_LIST, "list", NULL, "list the reports", false },
-	{ XT_KEY_JSON, "json", NULL, "print JSON", false },
-	{ XT_KEY_LAYOUT, "layout", NULL, LAYOUT_HELP, false },
-	{ XT_KEY_HTML, "html", NULL, "write one page, with a picture of the timeline", false },
-	{ XT_KEY_REPORT_OUTPUT, "output", "FILE", "with --html: to this file", false },
-	XT_FORCE_OPTION,
-	{ XT_KEY_CSV, "csv", NULL, "print a report's first table as CSV", false },
-	{ XT_KEY_TABLE, "table", "NAME", "print this table as CSV", false },
-	{ XT_KEY_TOP, "top", "N", "show N rows of each table, in text (10; 0 for all)", false },
-	{ XT_KEY_INTERVAL, "interval", "TIME", "report on each interval of this length", false },
-	{ XT_KEY_SYMBOLS, "symbols", "[DOMAIN=]FILE",
-	  "names for addresses: an ELF file, a System.map,\nor the output of nm", false },
-	{ XT_KEY_SET, "set", "KEY=VALUE", "an option of a report, such as period=10ms", false },
-	{ 0 },
+struct request {
+	struct xt_reading reading;
+	struct xt_report_request report;
+	struct xt_report_style style;
+	struct xt_texts names; /* each may be several, with commas */
+	bool wants_list;
+	bool as_html;
+	const struct xt_cursor *cursor; /* while the trace is open */
+
+	/* While traces are read to be compared: where one's results go, and their list in the
+	 * answer. */
+	struct xt_results *kept;
+	struct xt_answer *traces;
 };
+
+static int print_results(void *context, struct xt_results *results, struct xt_error *err)
+{
+	struct request *request = context;
+	struct xt_reading *reading = &request->reading;
+	const struct xt_overwrite rule = xt_reading_overwrite_rule(reading);
+
+	if (request->as_html) {
+		xt_reading_end_progress(reading);
+		return xt_write_report_page(results, request->style.top ?: SIZE_MAX,
+					    request->cursor, reading->output, &rule, err);
+	}
+
+	struct xt_answer *answer = xt_reading_begin_answer(
+		reading, request->report.interval.is_given || request->report.residence);
+	int result = xt_render_report(answer, &request->style, results, err);
+	request->style.is_sequel = true;
+	return xt_reading_print(reading, answer, result, err);
+}
+
+static int keep_results(void *context, struct xt_results *results, struct xt_error *err)
+{
+	struct request *request = context;
+
+	(void)err;
+	xt_render_basics(xt_answer_add_object(request->traces, NULL), results->trace,
+			 results->to_time - results->from_time);
+	xt_results_move(request->kept, results);
+	return 0;
+}
+
+static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
+{
+	struct request *request = context;
+	const struct xt_analysis_request analysis = {
+		.origin = request->kept ? request->reading.trace.paths.list[0] : NULL,
+		.deliver = request->kept ? keep_results : print_results,
+		.context = request,
+	};
+
+	request->cursor = cursor;
+	return xt_report_request_run(&request->report, cursor, analysis, err);
+}
+
+static int parse_interval(void *context, const char *text, struct xt_error *err)
+{
+	struct xt_instant *interval = context;
+
+	if (xt_parse_instant(text, interval, err))
+		return -EINVAL;
+	if (interval->counts_from_end || !interval->amount)
+		return XT_FAIL(err, EINVAL, "bad-number", "it must be more than 0");
+	return 0;
+}
+
+static int add_setting(void *settings, const char *text, struct xt_error *err)
+{
+	if (!strchr(text, '=') || *text == '=')
+		return XT_FAIL(err, EINVAL, "usage", "write KEY=VALUE, as in period=10ms");
+	return xt_texts_add(settings, text, err);
+}
+
+static int add_symbol_input(void *inputs, const char *text, struct xt_error *err)
+{
+	return xt_texts_add(inputs, xt_symbol_file_path(text), err);
+}
 
 static bool names_reports(const char *word)
 {
@@ -43,16 +108,15 @@ static bool names_reports(const char *word)
 	return strcmp(first, COMPARE) == 0 || xt_plugin_exists(first);
 }
 
-static int apply(void *context, int key, const char *value, struct xt_error *err)
+static int add_operand(void *context, const char *word, struct xt_error *err)
 {
 	struct request *request = context;
 
 	/* After one report's name, a file may have the name of another. */
-	if (key == XT_KEY_OPERAND && !request->reporting.reading.paths.count &&
-	    names_reports(value) && !(request->names.count && access(value, F_OK) == 0))
-		return xt_texts_add(&request->names, value, err);
-	request->wants_list |= key == XT_KEY_LIST;
-	return key == XT_KEY_LIST ? 0 : xt_reporting_apply(&request->reporting, key, value, err);
+	if (!request->reading.trace.paths.count && names_reports(word) &&
+	    !(request->names.count && access(word, F_OK) == 0))
+		return xt_texts_add(&request->names, word, err);
+	return xt_reading_add_path(&request->reading, word, err);
 }
 
 static const struct xt_syntax report_syntax = {
@@ -65,23 +129,18 @@ static const struct xt_syntax report_syntax = {
 		    "xentrail report compare slow.trace after.trace\n"
 		    "xentrail report --html -o ticket.html sched.trace",
 	.manual = "xentrail(1)",
-	.options = report_options,
-	.shared_options = xt_reading_options,
-	.apply = apply,
 };
 
-static void add_to_list(void *table, const struct xtp_plugin *plugin, const char *path)
+static void add_to_list(void *list, const struct xtp_plugin *plugin, const char *path)
 {
-	xt_table_add(table, "%s", plugin->name);
-	xt_table_add(table, "%s%s%s%s", plugin->summary ?: "", path ? " (" : "", path ?: "",
-		     path ? ")" : "");
-}
+	struct xt_answer *object = xt_answer_add_object(list, NULL);
 
-static void add_to_json(void *list, const struct xtp_plugin *plugin, const char *path)
-{
-	json_array_append_new(list, json_pack("{s:o,s:o,s:o}", "name", xt_json_text(plugin->name),
-					      "summary", xt_json_text(plugin->summary), "path",
-					      xt_json_text(path)));
+	xt_answer_set(object, "name", XT_AS_TEXT(plugin->name));
+	xt_answer_set(object, "summary", XT_AS_TEXT(plugin->summary));
+	xt_answer_set(object, "path", XT_AS_TEXT(path));
+	xt_answer_show(object, plugin->name, "%s", plugin->summary ?: "");
+	if (path)
+		xt_answer_append(object, " (%s)", path);
 }
 
 static int list_reports(const struct xt_reading *reading, struct xt_error *err)
@@ -89,23 +148,31 @@ static int list_reports(const struct xt_reading *reading, struct xt_error *err)
 	static const struct xtp_plugin compare = {
 		.name = COMPARE, .summary = "what changed from one trace to another"
 	};
+	struct xt_answer *answer = xt_answer_create(reading->as_json ? XT_FORM_JSON : XT_FORM_TEXT);
+	struct xt_answer *list = xt_answer_add_list(answer, "reports");
 	struct xt_notes notes = xt_console_notes(reading->console);
-	struct xt_table table = { .alignments = "ll" };
 
-	if (reading->as_json) {
-		json_t *list = json_array();
-
-		xt_plugins_list(add_to_json, list, &notes);
-		add_to_json(list, &compare, NULL);
-		return xt_json_print(&(struct xt_json){ 0 }, list) ? XT_FAIL_MEMORY(err) : 0;
-	}
-	xt_plugins_list(add_to_list, &table, &notes);
-	add_to_list(&table, &compare, NULL);
-	return xt_table_print(&table) ? XT_FAIL_MEMORY(err) : 0;
+	xt_plugins_list(add_to_list, list, &notes);
+	add_to_list(list, &compare, NULL);
+	return xt_answer_print(list, err);
 }
 
-static int line_up(struct xt_plugin_set *plugins, const char *names, bool *compares,
-		   struct xt_error *err)
+static int check_html(const struct request *request, struct xt_error *err)
+{
+	const struct xt_reading *reading = &request->reading;
+
+	if (!request->as_html)
+		return reading->output ? XT_FAIL(err, EINVAL, "usage", "--output needs --html") : 0;
+	if (reading->as_csv || reading->as_json || request->report.interval.is_given)
+		return XT_FAIL(err, EINVAL, "usage",
+			       "--html goes with none of --json, --csv and --interval");
+	if (!reading->output && isatty(STDOUT_FILENO))
+		return XT_FAIL(err, EINVAL, "usage", "name the file, as in --html -o report.html");
+	return 0;
+}
+
+static int add_reports(struct xt_plugin_set *plugins, const char *names, bool *compares,
+		       struct xt_error *err)
 {
 	for (const char *at = names; *at; at += *at == ',') {
 		char name[NAME_MAX + 1];
@@ -122,48 +189,53 @@ static int line_up(struct xt_plugin_set *plugins, const char *names, bool *compa
 
 static int choose_reports(struct request *request, bool *compares, struct xt_error *err)
 {
-	struct xt_plugin_set *plugins = &request->reporting.plugins;
-	const struct xt_texts *paths = &request->reporting.reading.paths;
+	struct xt_plugin_set *plugins = &request->report.plugins;
+	const struct xt_texts *paths = &request->reading.trace.paths;
 
 	for (size_t i = 0; i < request->names.count; i++) {
-		if (line_up(plugins, request->names.list[i], compares, err))
+		if (add_reports(plugins, request->names.list[i], compares, err))
 			return -EINVAL;
 	}
 	/* A first word that is no file was probably meant as a report. */
 	if (!request->names.count && paths->count > 1 && !strpbrk(paths->list[0], "./-") &&
 	    access(paths->list[0], F_OK))
-		return line_up(plugins, paths->list[0], compares, err);
-	if (*compares && (paths->count != 2 || request->reporting.interval.is_given ||
-			  request->reporting.as_html))
+		return add_reports(plugins, paths->list[0], compares, err);
+	if (*compares &&
+	    (paths->count != 2 || request->report.interval.is_given || request->as_html))
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"`compare` takes two captures or folders, and neither --interval nor --html");
 	return plugins->count ? 0
-			      : line_up(plugins, *compares ? COMPARED_BY_DEFAULT : "summary",
-					compares, err);
+			      : add_reports(plugins, *compares ? COMPARED_BY_DEFAULT : "summary",
+					    compares, err);
 }
 
-static int compare_traces(struct xt_reporting *reporting)
+static int compare_traces(struct request *request)
 {
-	struct xt_texts both = reporting->reading.paths;
+	struct xt_reading *reading = &request->reading;
+	struct xt_answer *answer = xt_reading_begin_answer(reading, false);
+	struct xt_texts both = reading->trace.paths;
 	struct xt_results sides[2] = { 0 };
 	struct xt_results changes = { 0 };
 	struct xt_error err;
 	int status = XT_EXIT_DONE;
+	int result = -EIO;
 
+	request->traces = xt_answer_add_list(answer, "traces");
 	for (size_t i = 0; status == XT_EXIT_DONE && i < XT_COUNT(sides); i++) {
-		reporting->reading.paths = (struct xt_texts){ &both.list[i], 1 };
-		reporting->kept = &sides[i];
-		status = xt_reading_run(&reporting->reading, &report_syntax, xt_reporting_answer);
+		reading->trace.paths = (struct xt_texts){ &both.list[i], 1 };
+		request->kept = &sides[i];
+		status = xt_reading_run(reading, &report_syntax, read_trace);
 	}
-	reporting->reading.paths = both;
-	reporting->kept = NULL;
+	reading->trace.paths = both;
+	request->kept = NULL;
 	if (status == XT_EXIT_DONE) {
-		xt_compare(&sides[0], &sides[1], xt_reporting_top(reporting), &changes);
-		if (changes.oom ? XT_FAIL_MEMORY(&err)
-				: xt_reporting_print(reporting, &changes, &err))
-			status = xt_console_fail(reporting->reading.console, &err);
+		xt_compare(&sides[0], &sides[1], request->style.top ?: SIZE_MAX, &changes);
+		result = changes.oom ? XT_FAIL_MEMORY(&err)
+				     : xt_render_report(answer, &request->style, &changes, &err);
 	}
+	if (xt_reading_print(reading, answer, result, &err) && status == XT_EXIT_DONE)
+		status = xt_console_fail(reading->console, &err);
 	xt_results_release(&changes);
 	for (size_t i = 0; i < XT_COUNT(sides); i++)
 		xt_results_release(&sides[i]);
@@ -172,40 +244,77 @@ static int compare_traces(struct xt_reporting *reporting)
 
 static int run_report(struct request *request)
 {
-	struct xt_reading *reading = &request->reporting.reading;
+	struct xt_reading *reading = &request->reading;
 	bool compares = false;
 	struct xt_error err;
 
+	request->style.is_csv = reading->as_csv;
+	reading->trace.plugins = &request->report.plugins;
 	if (request->wants_list)
 		return list_reports(reading, &err) ? xt_console_fail(reading->console, &err)
 						   : XT_EXIT_DONE;
-	if (xt_reporting_check(&request->reporting, &err) ||
-	    choose_reports(request, &compares, &err))
-		return strcmp(err.tag, "usage") == 0
-			       ? xt_arguments_refuse(&report_syntax, &err, reading->console)
-			       : xt_console_fail(reading->console, &err);
-	return compares ? compare_traces(&request->reporting)
-			: xt_reading_run(reading, &report_syntax, xt_reporting_answer);
+	if (check_html(request, &err) || choose_reports(request, &compares, &err))
+		return xt_arguments_fail(&report_syntax, &err, reading->console);
+	return compares ? compare_traces(request)
+			: xt_reading_run(reading, &report_syntax, read_trace);
+}
+
+static int parse_and_run(struct request *request, const struct xt_syntax *syntax,
+			 struct xt_option *options, int argc, char **argv,
+			 int (*run)(struct request *request))
+{
+	request->reading.trace.reads_only_xen = true;
+	request->style = (struct xt_report_style){ &request->report, .top = DEFAULT_TOP };
+	xt_reading_add_options(options, &request->reading);
+
+	int status = xt_arguments_read(syntax, options, argc, argv, request->reading.console);
+	if (status == XT_PROCEED)
+		status = run(request);
+	free(request->names.list);
+	xt_report_request_release(&request->report);
+	xt_reading_release(&request->reading);
+	return status;
 }
 
 int xt_command_report(int argc, char **argv, struct xt_console *console)
 {
-	struct request request = { .reporting.reading = { .console = console,
-							  .reads_only_xen = true,
-							  .plugins = &request.reporting.plugins } };
+	struct request request = { { console } };
+	struct xt_reading *reading = &request.reading;
+	struct xt_option options[XT_MAX_OPTIONS] = {
+		{ 0, "list", NULL, "list the reports", .flag = &request.wants_list },
+		{ 0, "json", NULL, "print JSON", .flag = &reading->as_json,
+		  .parse = xt_reading_check_form, reading },
+		{ 0, "layout", NULL, LAYOUT_HELP, .flag = &request.style.has_layout,
+		  .given = &reading->as_json, .parse = xt_reading_check_form, reading },
+		{ 0, "html", NULL, "write one page, with a picture of the timeline",
+		  .flag = &request.as_html },
+		{ 'o', "output", "FILE", "with --html: to this file",
+		  .parse = xt_reading_set_output, reading },
+		{ 0, "force", NULL, XT_FORCE_HELP, .flag = &reading->force },
+		{ 0, "csv", NULL, "print a report's first table as CSV", .flag = &reading->as_csv,
+		  .parse = xt_reading_check_form, reading },
+		{ 0, "table", "NAME", "print this table as CSV", .text = &request.style.table,
+		  .given = &reading->as_csv, .parse = xt_reading_check_form, reading },
+		{ 0, "top", "N", "show N rows of each table, in text (10; 0 for all)",
+		  .count = &request.style.top },
+		{ 0, "interval", "TIME", "report on each interval of this length",
+		  .parse = parse_interval, &request.report.interval },
+		{ 0, "symbols", "[DOMAIN=]FILE",
+		  "names for addresses: an ELF file, a System.map,\nor the output of nm",
+		  .texts = &request.report.symbol_files, .parse = add_symbol_input,
+		  &reading->inputs },
+		{ 0, "set", "KEY=VALUE", "an option of a report, such as period=10ms",
+		  .parse = add_setting, &request.report.settings },
+		{ 0, XT_OPERANDS, .parse = add_operand, &request },
+	};
 
-	enum xt_parse_outcome outcome =
-		xt_arguments_parse(&report_syntax, argc, argv, &request, console);
-	int status = outcome == XT_PARSED ? run_report(&request) : xt_arguments_status(outcome);
-	free(request.names.list);
-	xt_reporting_release(&request.reporting);
-	return status;
+	return parse_and_run(&request, &report_syntax, options, argc, argv, run_report);
 }
 
 /* One operand is a file. The first of several is a guest, unless it is plainly a file. */
-static int find_subject(struct xt_reporting *reporting, struct xt_error *err)
+static int find_subject(struct request *request, struct xt_error *err)
 {
-	struct xt_texts *paths = &reporting->reading.paths;
+	struct xt_texts *paths = &request->reading.trace.paths;
 	const char *first = paths->count ? paths->list[0] : "-";
 	bool exists = strcmp(first, "-") == 0 || access(first, F_OK) == 0;
 
@@ -214,50 +323,42 @@ static int find_subject(struct xt_reporting *reporting, struct xt_error *err)
 			       "there is no file \"%s\"; if it is a guest, name a capture after it",
 			       first);
 	if (paths->count > 1 && !(exists && strpbrk(first, "./"))) {
-		reporting->subject = first;
+		request->report.subject = first;
 		memmove(paths->list, paths->list + 1, --paths->count * sizeof(*paths->list));
 	}
-	return xt_plugin_set_add(&reporting->plugins, "why", err);
+	return xt_plugin_set_add(&request->report.plugins, "why", err);
 }
 
-static int run_why(struct xt_reporting *reporting, const struct xt_syntax *syntax)
+static const struct xt_syntax why_syntax = {
+	.command = "xentrail why",
+	.operands = "[DOMAIN] FILE...",
+	.about =
+		"Say why a guest was slow, and what that rests on. DOMAIN is a name, a number or a UUID.\n"
+		"Without it, there is a line for every guest.\n" XT_ABOUT_FILES,
+	.examples = "xentrail why slow.trace\n"
+		    "xentrail why web slow.trace",
+	.manual = "xentrail(1)",
+};
+
+static int run_why(struct request *request)
 {
 	struct xt_error err;
 
-	return find_subject(reporting, &err)
-		       ? xt_arguments_refuse(syntax, &err, reporting->reading.console)
-		       : xt_reading_run(&reporting->reading, syntax, xt_reporting_answer);
+	return find_subject(request, &err)
+		       ? xt_arguments_refuse(&why_syntax, &err, request->reading.console)
+		       : xt_reading_run(&request->reading, &why_syntax, read_trace);
 }
 
 int xt_command_why(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_option options[] = {
-		{ XT_KEY_JSON, "json", NULL, "print JSON", false },
-		{ XT_KEY_LAYOUT, "layout", NULL, LAYOUT_HELP, false },
-		{ XT_KEY_INTERVAL, "interval", "TIME", "answer for each interval of this length",
-		  false },
-		{ 0 },
+	struct request request = { { console } };
+	struct xt_option options[XT_MAX_OPTIONS] = {
+		{ 0, "json", NULL, "print JSON", .flag = &request.reading.as_json },
+		{ 0, "layout", NULL, LAYOUT_HELP, .flag = &request.style.has_layout,
+		  .given = &request.reading.as_json },
+		{ 0, "interval", "TIME", "answer for each interval of this length",
+		  .parse = parse_interval, &request.report.interval },
 	};
-	static const struct xt_syntax syntax = {
-		.command = "xentrail why",
-		.operands = "[DOMAIN] FILE...",
-		.about =
-			"Say why a guest was slow, and what that rests on. DOMAIN is a name, a number or a UUID.\n"
-			"Without it, there is a line for every guest.\n" XT_ABOUT_FILES,
-		.examples = "xentrail why slow.trace\n"
-			    "xentrail why web slow.trace",
-		.manual = "xentrail(1)",
-		.options = options,
-		.shared_options = xt_reading_options,
-		.apply = xt_reporting_apply,
-	};
-	struct xt_reporting reporting = { .reading = { .console = console,
-						       .reads_only_xen = true } };
 
-	enum xt_parse_outcome outcome =
-		xt_arguments_parse(&syntax, argc, argv, &reporting, console);
-	int status =
-		outcome == XT_PARSED ? run_why(&reporting, &syntax) : xt_arguments_status(outcome);
-	xt_reporting_release(&reporting);
-	return status;
+	return parse_and_run(&request, &why_syntax, options, argc, argv, run_why);
 }

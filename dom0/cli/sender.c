@@ -3,12 +3,10 @@
 #include <stdlib.h>
 
 #include "dom0/cli/commands.h"
-#include "dom0/cli/steps.h"
+#include "dom0/cli/flow_query.h"
 #include "dom0/export/event_context.h"
 
 enum {
-	KEY_FOLLOW = XT_KEY_OF_INQUIRER,
-	KEY_CONTEXT,
 	MAX_STEPS = 32,
 	DEFAULT_CONTEXT = 3,
 };
@@ -17,7 +15,6 @@ struct request {
 	struct xt_flow_query query;
 	bool follows;
 	uint64_t context;
-	char command[32];
 	struct xt_peers *steps;
 	size_t step_count;
 	bool is_cut_short;
@@ -71,69 +68,60 @@ static int follow(struct request *request, struct xt_cursor *cursor, struct xt_e
 	return 0;
 }
 
-static int find_and_print(struct request *request, struct xt_cursor *cursor, struct xt_error *err)
+static int find_steps(struct xt_answer *answer, struct request *request, struct xt_cursor *cursor,
+		      struct xt_error *err)
 {
-	int result = xt_flow_query_find(&request->query, cursor, request->steps, err);
+	int result = xt_flow_query_find(&request->query, cursor, request->steps, answer, err);
 
 	if (result)
 		return result == XT_FLOW_QUERY_HAS_LISTED ? 0 : result;
 	request->step_count = 1;
 	if (request->follows && follow(request, cursor, err))
 		return -EIO;
-	xt_reading_end_progress(&request->query.reading);
 	if (request->is_cut_short)
 		xt_note(&cursor->trace->options.capture.notes, "limit",
 			"--follow ends after %d steps; begin again at the last to go on",
 			MAX_STEPS);
-	return xt_steps_print(&(struct xt_steps){ &request->query, cursor, request->steps,
-						  request->step_count, request->context },
-			      err);
+	return xt_render_steps(answer, xt_flow_query_command(&request->query, cursor),
+			       request->steps, request->step_count, request->context, err);
 }
 
-static int answer(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
+static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
 {
-	struct request *request = (struct request *)reading;
+	struct xt_answer *answer = xt_reading_begin_answer(context, false);
+	struct request *request = context;
+	char command[32];
 
+	snprintf(command, sizeof(command), "%s%s", request->query.command,
+		 request->follows ? " --follow" : "");
+	request->query.command = command;
 	request->steps = calloc(MAX_STEPS, sizeof(*request->steps));
 
-	int result = request->steps ? find_and_print(request, cursor, err) : XT_FAIL_MEMORY(err);
+	int result =
+		request->steps ? find_steps(answer, request, cursor, err) : XT_FAIL_MEMORY(err);
 	free(request->steps);
-	return result;
+	request->query.command = NULL;
+	return xt_reading_print(context, answer, result, err);
 }
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	if (key == KEY_FOLLOW && !request->follows)
-		strncat(request->command, " --follow",
-			sizeof(request->command) - strlen(request->command) - 1);
-	request->follows |= key == KEY_FOLLOW;
-	if (key != KEY_CONTEXT)
-		return xt_flow_query_apply(context, key, value, err);
-	if (xt_parse_count(value, &request->context, err))
-		return -EINVAL;
-	if (request->context > XT_MAX_CONTEXT)
-		return XT_FAIL(err, EINVAL, "limit", "at most %d; `xentrail dump` shows more",
-			       XT_MAX_CONTEXT);
-	return 0;
-}
-
-static const struct xt_option options[] = {
-	XT_FLOW_QUERY_OPTIONS,
-	{ KEY_FOLLOW, "follow", NULL, "go on through all tiers", false },
-	{ KEY_CONTEXT, "context", "N", "show N events on each side of it (3)", false },
-	{ 0 },
-};
 
 static int run(const struct xt_syntax *syntax, enum xt_wanted wanted, int argc, char **argv,
 	       struct xt_console *console)
 {
-	struct request request = { .context = DEFAULT_CONTEXT };
+	struct request request = { { { console }, syntax->command, { wanted } },
+				   .context = DEFAULT_CONTEXT };
+	struct xt_option options[XT_MAX_OPTIONS] = { 0 };
+	const struct xt_option own[] = {
+		{ 0, "follow", NULL, "go on through all tiers", .flag = &request.follows },
+		{ 0, "context", "N", "show N events on each side of it (3)",
+		  .count = &request.context, .max = XT_MAX_CONTEXT,
+		  .refusal = "at most 1000; `xentrail dump` shows more", .refusal_tag = "limit" },
+		{ 0 },
+	};
 
-	snprintf(request.command, sizeof(request.command), "%s", syntax->command);
-	request.query = (struct xt_flow_query){ { console }, request.command, { wanted } };
-	return xt_reading_main(&request.query.reading, syntax, argc, argv, answer);
+	_Static_assert(XT_MAX_CONTEXT == 1000, "the refusal states the limit");
+	xt_flow_query_add_options(options, &request.query);
+	xt_options_add(options, own);
+	return xt_reading_main(&request.query.reading, syntax, options, argc, argv, read_trace);
 }
 
 int xt_command_sender(int argc, char **argv, struct xt_console *console)
@@ -146,9 +134,6 @@ int xt_command_sender(int argc, char **argv, struct xt_console *console)
 			"A process, or any other event, means its most recent receive.",
 		.examples = "xentrail sender --process db:nginx talk",
 		.manual = "xentrail-flows(1)",
-		.options = options,
-		.shared_options = xt_reading_options,
-		.apply = apply,
 	};
 
 	return run(&syntax, XT_WANTS_RECEIVE, argc, argv, console);
@@ -164,9 +149,6 @@ int xt_command_receiver(int argc, char **argv, struct xt_console *console)
 			"A process, or any other event, means its most recent send.",
 		.examples = "xentrail receiver --follow --process db:nginx talk",
 		.manual = "xentrail-flows(1)",
-		.options = options,
-		.shared_options = xt_reading_options,
-		.apply = apply,
 	};
 
 	return run(&syntax, XT_WANTS_SEND, argc, argv, console);

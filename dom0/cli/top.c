@@ -87,27 +87,28 @@ static sigset_t take_signals(void)
 	return set;
 }
 
-static int print_text(const struct xt_top_sample *sample, bool is_first)
+static int print_text(const struct xt_top_sample *sample, bool is_first, struct xt_error *err)
 {
 	const char *terminal = getenv("TERM");
 	struct winsize size = { 0 };
 
 	if (!isatty(STDOUT_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) {
 		fputs(is_first ? "" : "\n", stdout);
-		return xt_top_print_text(sample, SIZE_MAX);
+		return xt_top_print(sample, XT_FORM_TEXT, SIZE_MAX, err);
 	}
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
 	fputs(CLEAR_SCREEN, stdout);
 	/* The cursor needs the last line. */
-	return xt_top_print_text(sample, size.ws_row > 1 ? size.ws_row - 1U : SIZE_MAX);
+	return xt_top_print(sample, XT_FORM_TEXT, size.ws_row > 1 ? size.ws_row - 1U : SIZE_MAX,
+			    err);
 }
 
 static int show(const struct request *request, const struct xt_top_sample *sample, bool is_first,
 		struct xt_error *err)
 {
-	if (request->as_json ? xt_top_print_json(sample)
-			     : !request->prometheus_path && print_text(sample, is_first))
-		return XT_FAIL_MEMORY(err);
+	if (request->as_json ? xt_top_print(sample, XT_FORM_JSON_LINE, SIZE_MAX, err)
+			     : !request->prometheus_path && print_text(sample, is_first, err))
+		return -ENOMEM;
 	fflush(stdout);
 	if (request->prometheus_path)
 		return xt_top_write_prometheus(sample, request->prometheus_path, err);

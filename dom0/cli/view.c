@@ -10,12 +10,6 @@
 #include "dom0/view/server.h"
 #include "dom0/view/stop.h"
 
-enum {
-	KEY_OUTPUT = 'o',
-	KEY_LISTEN = XT_KEY_OF_COMMAND,
-	KEY_CONTROL,
-};
-
 struct request {
 	struct xt_reading reading;
 	struct xt_viewer viewer;
@@ -25,28 +19,6 @@ struct request {
 	char dir[PATH_MAX];
 	struct xt_reader_side *side; /* in the reader */
 };
-
-static void keep_option(struct xt_words *words, int key, const char *value)
-{
-	for (const struct xt_option *option = xt_reading_options; option->key; option++) {
-		if (option->key == key)
-			xt_words_add(words, "--%s%s%s", option->name, value ? "=" : "",
-				     value ?: "");
-	}
-}
-
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	request->wants_control |= key == KEY_CONTROL;
-	request->listen = key == KEY_LISTEN ? value : request->listen;
-	request->output = key == KEY_OUTPUT ? value : request->output;
-	/* These three only say what the page shows at first. */
-	if (key != XT_KEY_FILTER && key != XT_KEY_FROM && key != XT_KEY_TO)
-		keep_option(&request->viewer.options, key, value);
-	return xt_reading_apply(&request->reading, key, value, err);
-}
 
 static const struct xt_syntax syntax = {
 	.command = "xentrail view",
@@ -58,23 +30,11 @@ static const struct xt_syntax syntax = {
 		"gzip, bzip2, xz, zstd, tar or zip.",
 	.examples = "xentrail view sched.trace",
 	.manual = "xentrail-view(1)",
-	.options =
-		(const struct xt_option[]){
-			{ KEY_LISTEN, "listen", "[ADDRESS:]PORT",
-			  "listen there (127.0.0.1, and any free port)" },
-			{ KEY_CONTROL, "control", NULL,
-			  "let the page start, snapshot and stop sessions" },
-			{ KEY_OUTPUT, "output", "DIR",
-			  "where those are saved (the working folder)" },
-			{ 0 },
-		},
-	.shared_options = xt_reading_options,
-	.apply = apply,
 };
 
-static int serve_trace(struct xt_reading *reading, struct xt_cursor *cursor, struct xt_error *err)
+static int serve_trace(void *request, struct xt_cursor *cursor, struct xt_error *err)
 {
-	return xt_reader_serve(((struct request *)reading)->side, cursor, err);
+	return xt_reader_serve(((struct request *)request)->side, cursor, err);
 }
 
 static int read_trace(void *context, const char *const *paths, size_t count,
@@ -87,9 +47,9 @@ static int read_trace(void *context, const char *const *paths, size_t count,
 	/* The range and the filters were meant for the first trace. */
 	if (request->viewer.results.count)
 		*reading = (struct xt_reading){ reading->console,
-						.event_files = reading->event_files };
-	reading->paths = (struct xt_texts){ (const char **)paths, count };
-	reading->progress = (struct xt_progress){ xt_reader_notify_progress, side };
+						.trace.event_files = reading->trace.event_files };
+	reading->trace.paths = (struct xt_texts){ (const char **)paths, count };
+	reading->trace.progress = (struct xt_progress){ xt_reader_notify_progress, side };
 	reading->console->copy = xt_reader_notify_line;
 	reading->console->copy_context = side;
 	return xt_reading_run(reading, &syntax, serve_trace);
@@ -97,21 +57,21 @@ static int read_trace(void *context, const char *const *paths, size_t count,
 
 static int find_paths(struct request *request, struct xt_error *err)
 {
-	const struct xt_texts *paths = &request->reading.paths;
+	const struct xt_texts *paths = &request->reading.trace.paths;
 
 	for (size_t i = 0; i < paths->count; i++) {
-		char whole[PATH_MAX];
+		char absolute[PATH_MAX];
 		struct stat file;
 
-		if (strcmp(paths->list[i], "-") != 0 && !realpath(paths->list[i], whole))
+		if (strcmp(paths->list[i], "-") != 0 && !realpath(paths->list[i], absolute))
 			return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", paths->list[i]);
-		if (strcmp(paths->list[i], "-") == 0 || stat(whole, &file) ||
+		if (strcmp(paths->list[i], "-") == 0 || stat(absolute, &file) ||
 		    !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
 			return XT_FAIL(
 				err, EINVAL, "usage",
 				"the viewer reads a trace many times, so save %s in a file first",
 				paths->list[i]);
-		xt_words_add(&request->viewer.paths, "%s", whole);
+		xt_words_add(&request->viewer.paths, "%s", absolute);
 	}
 	return 0;
 }
@@ -122,7 +82,7 @@ static int check(struct request *request, struct xt_error *err)
 
 	if (!request->wants_control && request->output)
 		return XT_FAIL(err, EINVAL, "usage", "--output needs --control");
-	if (!request->wants_control && !request->reading.paths.count)
+	if (!request->wants_control && !request->reading.trace.paths.count)
 		return XT_FAIL(err, EINVAL, "usage", "name a trace, or give --control");
 	if (!request->wants_control)
 		return find_paths(request, err);
@@ -159,7 +119,7 @@ static void announce(const struct request *request, const struct xt_view_listene
 			"other machines can connect, and neither the token nor the trace is encrypted; an ssh tunnel is safer");
 	printf(strchr(name, ':') ? "http://[%s]:%u/%s/" : "http://%s:%u/%s/", name, listener->port,
 	       guard->token);
-	print_filters(&request->reading.filters);
+	print_filters(&request->reading.trace.filters);
 	putchar('\n');
 	fflush(stdout);
 }
@@ -192,13 +152,26 @@ static int serve(struct request *request, struct xt_error *err)
 int xt_command_view(int argc, char **argv, struct xt_console *console)
 {
 	struct request request = { { console }, { .read = read_trace, .context = &request } };
+	struct xt_option options[XT_MAX_OPTIONS] = {
+		{ 0, "listen", "[ADDRESS:]PORT", "listen there (127.0.0.1, and any free port)",
+		  .text = &request.listen },
+		{ 0, "control", NULL, "let the page start, snapshot and stop sessions",
+		  .flag = &request.wants_control },
+		{ 'o', "output", "DIR", "where those are saved (the working folder)",
+		  .text = &request.output },
+	};
 	struct xt_error err;
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
-	int status = xt_arguments_status(outcome);
-	if (outcome == XT_PARSED && (check(&request, &err) || serve(&request, &err)))
-		status = strcmp(err.tag, "usage") == 0 ? xt_arguments_refuse(&syntax, &err, console)
-						       : xt_console_fail(console, &err);
+	xt_reading_add_options(options, &request.reading);
+	/* Those before it, --filter, --from and --to, only say what the page shows at first. */
+	for (struct xt_option *option = xt_options_find(options, "events"); *option->name; option++)
+		option->forwarded = &request.viewer.options;
+
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	if (status == XT_PROCEED)
+		status = check(&request, &err) || serve(&request, &err)
+				 ? xt_arguments_fail(&syntax, &err, console)
+				 : XT_EXIT_DONE;
 	xt_viewer_release(&request.viewer);
 	xt_reading_release(&request.reading);
 	return status;

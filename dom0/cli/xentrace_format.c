@@ -6,7 +6,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "dom0/cli/formatting.h"
+#include "dom0/cli/console.h"
+#include "dom0/export/formatting.h"
 
 #define HELP                                                                                      \
 	"Usage: xentrace_format [-c MHZ] DEFS < TRACE\n"                                          \
@@ -123,7 +124,8 @@ static int format_stdin(const char *defs_path, double mhz, struct xt_console *co
 			struct xt_error *err)
 {
 	struct xt_formatting *formatting = NULL;
-	int result = xt_formatting_open(defs_path, mhz, console, &formatting, err);
+	int result =
+		xt_formatting_open(defs_path, mhz, xt_console_notes(console), &formatting, err);
 
 	if (result) {
 		print_exception(defs_path, -result, err);

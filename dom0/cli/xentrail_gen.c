@@ -19,28 +19,24 @@ enum product {
 	PRODUCT_COUNT,
 };
 
-enum {
-	KEY_WITH_XEN = XT_KEY_LONG_ONLY,
-	KEY_XEN_VERSION,
-	KEY_VENDOR,
-	KEY_PREFIX,
-};
-
 struct request {
 	enum product product;
-	const char **paths; /* with room for every argument */
-	size_t path_count;
+	struct xt_texts paths;
 	const char *prefix; /* or NULL */
 	bool with_xen;
 	bool wants_version;
 	struct xt_platform platform;
 };
 
-static int choose_product(struct request *request, const char *word, struct xt_error *err)
+/* The first names the product, and the others are files. */
+static int add_operand(void *context, const char *word, struct xt_error *err)
 {
 	static const char *const words[PRODUCT_COUNT] = { "",	       "check",	 "defs",
 							  "reference", "tables", "header" };
+	struct request *request = context;
 
+	if (request->product)
+		return xt_texts_add(&request->paths, word, err);
 	for (size_t product = PRODUCT_CHECK; product < PRODUCT_COUNT; product++) {
 		if (strcmp(words[product], word) == 0)
 			request->product = product;
@@ -52,8 +48,10 @@ static int choose_product(struct request *request, const char *word, struct xt_e
 		       word);
 }
 
-static int set_release(struct xt_platform *platform, const char *text, struct xt_error *err)
+static int set_release(void *context, const char *text, struct xt_error *err)
 {
+	struct xt_platform *platform = context;
+
 	if (xt_parse_release(text, &platform->least_release, err))
 		return -EINVAL;
 	platform->most_release = platform->least_release;
@@ -62,9 +60,9 @@ static int set_release(struct xt_platform *platform, const char *text, struct xt
 	return 0;
 }
 
-static int set_prefix(struct request *request, const char *text, struct xt_error *err)
+static int set_prefix(void *prefix, const char *text, struct xt_error *err)
 {
-	request->prefix = text;
+	*(const char **)prefix = text;
 	if (isalpha((unsigned char)*text) && !text[strspn(text, NAME_CHARACTERS)])
 		return 0;
 	return XT_FAIL(err, EINVAL, "usage",
@@ -72,34 +70,10 @@ static int set_prefix(struct request *request, const char *text, struct xt_error
 		       text);
 }
 
-static int apply(void *context, int key, const char *value, struct xt_error *err)
+static int parse_vendor(void *vendor, const char *text, struct xt_error *err)
 {
-	struct request *request = context;
-
-	if (key == KEY_XEN_VERSION)
-		return set_release(&request->platform, value, err);
-	if (key == KEY_PREFIX)
-		return set_prefix(request, value, err);
-	if (key == KEY_VENDOR)
-		return xt_parse_vendor(value, &request->platform.vendor, err);
-	if (key == XT_KEY_OPERAND && !request->product)
-		return choose_product(request, value, err);
-	if (key == XT_KEY_OPERAND)
-		request->paths[request->path_count++] = value;
-	request->with_xen |= key == KEY_WITH_XEN;
-	request->wants_version |= key == 'V';
-	return 0;
+	return xt_parse_vendor(text, vendor, err);
 }
-
-static const struct xt_option options[] = {
-	{ KEY_WITH_XEN, "with-xen", NULL, "write Xen's events as well as the FILEs'", false },
-	{ KEY_XEN_VERSION, "xen-version", "RELEASE", "for defs: the host's Xen, such as 4.17",
-	  false },
-	{ KEY_VENDOR, "vendor", "VENDOR", "for defs: the host's CPUs, intel or amd", false },
-	{ KEY_PREFIX, "prefix", "NAME", "for header: begin types and constants so", false },
-	{ 'V', "version", NULL, "show the version", false },
-	{ 0 },
-};
 
 static const struct xt_syntax syntax = {
 	.command = "xentrail-gen",
@@ -110,15 +84,13 @@ static const struct xt_syntax syntax = {
 	.examples = "xentrail-gen defs --xen-version 4.17 >xen.formats\n"
 		    "xentrail-gen reference >events.md",
 	.manual = "xentrail-gen(1)",
-	.options = options,
-	.apply = apply,
 };
 
 /* Without --prefix, the types are named after the last file. */
 static int produce_header(const struct request *request, const struct xt_schema_registry *schemas,
 			  struct xt_buffer *out, struct xt_error *err)
 {
-	const char *path = request->paths[request->path_count - 1];
+	const char *path = request->paths.list[request->paths.count - 1];
 	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 	char prefix[XT_MAX_NAME_BYTES + 1];
 
@@ -128,7 +100,7 @@ static int produce_header(const struct request *request, const struct xt_schema_
 		*at = '_';
 
 	int result = xt_gen_header(schemas, request->prefix ?: prefix, out, err);
-	if (result && request->path_count == 1)
+	if (result && request->paths.count == 1)
 		xt_error_prefix(err, "%s", path);
 	return result;
 }
@@ -140,7 +112,7 @@ static int produce(const struct request *request, const struct xt_schema_registr
 	struct xt_buffer out = { 0 };
 
 	/* The files may still use the types of Xen's events. */
-	if (request->path_count && !request->with_xen) {
+	if (request->paths.count && !request->with_xen) {
 		chosen.sets++;
 		chosen.set_count--;
 	}
@@ -173,7 +145,7 @@ static int run(const struct request *request, struct xt_console *console)
 		puts("xentrail-gen " XT_VERSION);
 		return XT_EXIT_DONE;
 	}
-	if (!request->product || (needs_file && !request->path_count)) {
+	if (!request->product || (needs_file && !request->paths.count)) {
 		xt_error_set(&err, "usage", "name %s",
 			     needs_file ? "an XML file"
 					: "a command: check, header, defs, reference or tables");
@@ -181,8 +153,8 @@ static int run(const struct request *request, struct xt_console *console)
 	}
 
 	int result = xt_schema_registry_add(&schemas, &xt_xen_events) ? XT_FAIL_MEMORY(&err) : 0;
-	for (size_t i = 0; result == 0 && i < request->path_count; i++)
-		result = xt_schema_registry_load_file(&schemas, request->paths[i], &err);
+	for (size_t i = 0; result == 0 && i < request->paths.count; i++)
+		result = xt_schema_registry_load_file(&schemas, request->paths.list[i], &err);
 	if (result == 0)
 		result = produce(request, &schemas, &err);
 	xt_schema_registry_release(&schemas);
@@ -192,20 +164,28 @@ static int run(const struct request *request, struct xt_console *console)
 int main(int argc, char **argv)
 {
 	struct request request = {
-		.paths = calloc(argc, sizeof(const char *)),
 		.platform = { .most_release = XT_RELEASE_NEWEST, .long_bytes = 8, .word_bytes = 4 },
 	};
+	const struct xt_option options[] = {
+		{ 0, "with-xen", NULL, "write Xen's events as well as the FILEs'",
+		  .flag = &request.with_xen },
+		{ 0, "xen-version", "RELEASE", "for defs: the host's Xen, such as 4.17",
+		  .parse = set_release, &request.platform },
+		{ 0, "vendor", "VENDOR", "for defs: the host's CPUs, intel or amd",
+		  .parse = parse_vendor, &request.platform.vendor },
+		{ 0, "prefix", "NAME", "for header: begin types and constants so",
+		  .parse = set_prefix, &request.prefix },
+		{ 'V', "version", NULL, "show the version", .flag = &request.wants_version },
+		{ 0, XT_OPERANDS, .parse = add_operand, &request },
+		{ 0 },
+	};
 	struct xt_console console;
-	struct xt_error err;
 
 	xt_console_init(&console, "xentrail-gen");
-	if (!request.paths) {
-		(void)XT_FAIL_MEMORY(&err);
-		return xt_console_fail(&console, &err);
-	}
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, &console);
-	int status = outcome == XT_PARSED ? run(&request, &console) : xt_arguments_status(outcome);
-	free(request.paths);
+	int status = xt_arguments_read(&syntax, options, argc, argv, &console);
+	if (status == XT_PROCEED)
+		status = run(&request, &console);
+	free(request.paths.list);
 	return xt_console_finish(&console, status);
 }

@@ -1,7 +1,9 @@
 /* The sampler: it fills the sample of `xentrail top`, period by period, from the running host. */
 #pragma once
 
-#include "dom0/cli/top_output.h"
+#include "dom0/live/top_stats.h"
+#include "dom0/render/top.h"
+#include "dom0/trace/domains.h"
 #include "dom0/xen/xen.h"
 
 struct xt_top_sampler;

@@ -2,8 +2,6 @@
 
 #include "formats/base/text.h"
 #include "formats/xentrace/crash.h"
-#include <errno.h>
-#include <stdio.h>
 
 /* How one form of output writes a sentence of ours, and a line of a console. */
 struct style {
@@ -84,16 +82,15 @@ static void add_text_line(struct xt_buffer *out, struct xt_span line)
 	xt_buffer_printf(out, "\n");
 }
 
-int xt_crashes_print(const struct xt_trace *trace)
+void xt_render_crashes(struct xt_answer *answer, const struct xt_trace *trace)
 {
-	struct xt_buffer out = { 0 };
+	struct xt_buffer text = { 0 };
 
-	add_crashes(&out, &(struct style){ add_text_sentence, add_text_line, "", "" }, trace);
-	fputs(xt_buffer_borrow_text(&out), stdout);
-
-	int result = out.failed ? -ENOMEM : 0;
-	xt_buffer_release(&out);
-	return result;
+	add_crashes(&text, &(struct style){ add_text_sentence, add_text_line, "", "" }, trace);
+	for (const char *line = xt_buffer_borrow_text(&text), *end; (end = strchr(line, '\n'));
+	     line = end + 1)
+		xt_answer_line(answer, "%.*s", (int)(end - line), line);
+	xt_answer_release_buffer(answer, &text);
 }
 
 static void add_html_sentence(struct xt_buffer *out, const char *text)
@@ -122,18 +119,17 @@ void xt_crashes_add_html(const struct xt_trace *trace, struct xt_buffer *out)
 		    trace);
 }
 
-void xt_crashes_set_json(struct xt_json *json, json_t *object, const struct xt_kv *item)
+void xt_render_crash_findings(struct xt_answer *object, const struct xt_kv *item)
 {
 	static const char *const keys[] = { "verdict", "panic", "xen_line" };
 	struct xt_crash crash = xt_crash_read(item);
 
 	for (size_t i = 0; i < XT_COUNT(keys); i++) {
 		struct xt_buffer text = { 0 };
+		bool is_found = xt_crash_add_finding(&crash, keys[i], &text);
 
-		xt_json_set(json, object, keys[i],
-			    xt_json_text(xt_crash_add_finding(&crash, keys[i], &text)
-						 ? xt_buffer_borrow_text(&text)
-						 : NULL));
-		xt_buffer_release(&text);
+		xt_answer_set(object, keys[i],
+			      XT_AS_TEXT(is_found ? xt_buffer_borrow_text(&text) : NULL));
+		xt_answer_release_buffer(object, &text);
 	}
 }

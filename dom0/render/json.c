@@ -44,14 +44,13 @@ json_t *xt_json_text(const char *text)
  * It is kept as a string of a NUL and two letters for each byte. No other string has a NUL, and
  * jansson escapes no letter.
  */
-json_t *xt_json_verbatim(struct xt_span text)
+json_t *xt_json_verbatim(const char *text, size_t len)
 {
 	struct xt_buffer coded = { 0 };
 
 	xt_buffer_add(&coded, "", 1);
-	for (size_t i = 0; i < text.len; i++)
-		xt_buffer_add(&coded,
-			      (uint8_t[]){ 'a' + text.data[i] / 16, 'a' + text.data[i] % 16 }, 2);
+	for (size_t i = 0; i < len; i++)
+		xt_buffer_add(&coded, (char[]){ 'a' + (text[i] >> 4 & 15), 'a' + (text[i] & 15) }, 2);
 
 	json_t *value = coded.failed ? NULL : json_stringn((char *)coded.data, coded.len);
 	xt_buffer_release(&coded);
@@ -68,23 +67,6 @@ static void print_with_verbatim(const char *dumped)
 			putchar((at[0] - 'a') * 16 + (at[1] - 'a'));
 	}
 	puts(dumped);
-}
-
-json_t *xt_json_item(struct xt_json *json, const struct xt_kv *item)
-{
-	struct xt_kv_field field;
-
-	if (!item)
-		return json_null();
-
-	json_t *object = json_object();
-	for (size_t position = 0; xt_kv_next(item, &position, &field);) {
-		if (strcmp(field.key, "kind") != 0)
-			xt_json_set(json, object, field.key,
-				    field.is_number ? xt_json_count(field.number)
-						    : xt_json_text(field.text));
-	}
-	return object;
 }
 
 int xt_json_print(struct xt_json *json, json_t *root)

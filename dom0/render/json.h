@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "formats/xentrace/kv.h"
+#include "formats/base/common.h"
 
 /* Start it zeroed. */
 struct xt_json {
@@ -25,10 +25,7 @@ json_t *xt_json_text(const char *text); /* null for NULL; any bytes are accepted
  * A value that xt_json_print() writes as @text, which must be JSON and safe to show. It is for what
  * jansson would not hold exactly, such as an integer past 2^63. Nothing else can print it.
  */
-json_t *xt_json_verbatim(struct xt_span text);
-
-/* An object of all the fields of @item but its kind; null for NULL. */
-json_t *xt_json_item(struct xt_json *json, const struct xt_kv *item);
+json_t *xt_json_verbatim(const char *text, size_t len);
 
 /* Print @root to stdout and release it. Returns 0 or -ENOMEM. */
 int xt_json_print(struct xt_json *json, json_t *root);

@@ -6,6 +6,7 @@
 #include "dom0/render/crashes.h"
 #include "dom0/view/page_files.h"
 #include "dom0/view/svg.h"
+#include "formats/base/io.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 
@@ -122,8 +123,8 @@ static void add_head(struct xt_buffer *out, const struct xt_cursor *cursor)
 						       : "");
 }
 
-int xt_render_html(const struct xt_results *results, size_t top, const struct xt_cursor *cursor,
-		   struct xt_buffer *out, struct xt_error *err)
+static int make_page(const struct xt_results *results, size_t top, const struct xt_cursor *cursor,
+		     struct xt_buffer *out, struct xt_error *err)
 {
 	struct xt_json json = { 0 };
 	json_t *layout = xt_render_layout(results, top, &json);
@@ -137,4 +138,19 @@ int xt_render_html(const struct xt_results *results, size_t top, const struct xt
 	xt_buffer_printf(out, "</body></html>\n");
 	json_decref(layout);
 	return result ?: json.oom || out->failed ? XT_FAIL_MEMORY(err) : 0;
+}
+
+int xt_write_report_page(const struct xt_results *results, size_t top,
+			 const struct xt_cursor *cursor, const char *path,
+			 const struct xt_overwrite *rule, struct xt_error *err)
+{
+	struct xt_destination destination;
+	struct xt_buffer page = { 0 };
+
+	int result = xt_destination_open_file(&destination, path, rule, err)
+			     ?: make_page(results, top, cursor, &page, err);
+	if (result == 0 && xt_write_all(destination.fd, page.data, page.len))
+		result = XT_FAIL_ERRNO(err, "write-failed", "cannot write %s", path ?: "the page");
+	xt_buffer_release(&page);
+	return xt_destination_finish(&destination, result, err);
 }

@@ -3,7 +3,12 @@
 
 #include "dom0/render/render.h"
 #include "dom0/trace/cursor.h"
+#include "formats/base/destination.h"
 
-/* The page has the first @top rows of a ranked table, and a picture of the range of @cursor. */
-int xt_render_html(const struct xt_results *results, size_t top, const struct xt_cursor *cursor,
-		   struct xt_buffer *out, struct xt_error *err);
+/*
+ * The page has the first @top rows of a ranked table, and a picture of the range of @cursor. A NULL
+ * @path is stdout.
+ */
+int xt_write_report_page(const struct xt_results *results, size_t top,
+			 const struct xt_cursor *cursor, const char *path,
+			 const struct xt_overwrite *rule, struct xt_error *err);

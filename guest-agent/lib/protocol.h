@@ -52,7 +52,7 @@ enum {
 };
 
 /* It is sent up to the last of the classes that were offered. */
-struct xt_answer {
+struct xt_offer_answer {
 	uint16_t version;
 	uint16_t flags;
 	uint32_t cpu_buffer_count;

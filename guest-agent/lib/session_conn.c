@@ -124,7 +124,7 @@ static void prefault(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32
 		(void)*page;
 }
 
-static void map_ring(struct xt_session_conn *link, const struct xt_answer *answer, int fd)
+static void map_ring(struct xt_session_conn *link, const struct xt_offer_answer *answer, int fd)
 {
 	struct xt_app_ring ring = {
 		.cpu_buffer_count = le32toh(answer->cpu_buffer_count),
@@ -148,7 +148,7 @@ static void map_ring(struct xt_session_conn *link, const struct xt_answer *answe
 	link->ring = ring;
 }
 
-static void enable(struct xt_session_conn *link, const struct xt_answer *answer,
+static void enable(struct xt_session_conn *link, const struct xt_offer_answer *answer,
 		   struct xentrail_provider *provider)
 {
 	while (provider && provider->state[XT_PROVIDER_SERIAL] != link->serial)
@@ -168,7 +168,7 @@ static void enable(struct xt_session_conn *link, const struct xt_answer *answer,
 static bool callback(struct xt_session_conn *link, struct xentrail_provider *providers)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-	struct xt_answer answer;
+	struct xt_offer_answer answer;
 	struct msghdr message = { .msg_iov = &(struct iovec){ &answer, sizeof(answer) },
 				  .msg_iovlen = 1,
 				  .msg_control = control,
@@ -184,7 +184,7 @@ static bool callback(struct xt_session_conn *link, struct xentrail_provider *pro
 		memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
 
 	bool is_right = link->is_offering && le16toh(answer.version) == XT_PROGRAM_PROTOCOL &&
-			(size_t)len == offsetof(struct xt_answer, classes) +
+			(size_t)len == offsetof(struct xt_offer_answer, classes) +
 					       link->offered_count * sizeof(*answer.classes);
 	if (is_right && fd >= 0)
 		map_ring(link, &answer, fd);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/flows/place.h"
-#include "dom0/cli/formatting.h"
+#include "dom0/export/formatting.h"
 #include "dom0/trace/instant.h"
 #include "formats/base/options.h"
 #include "formats/base/units.h"

@@ -8,7 +8,7 @@ FUZZ_TARGETS := $(filter-out wire,$(FUZZ_TARGETS))
 endif
 FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
 FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/ringd/control.c \
-	$(call cli,console formatting) tests/fuzz/support/checks.c
+	$(call cli,console) tests/fuzz/support/checks.c
 FUZZ_SUBJECTS += dom0/session/list.c dom0/session/daemon/proto.c
 FUZZ_SUBJECTS += guest-agent/agent/config.c
 FUZZ_LIBRARIES = $(call libraries,jansson libzstd zlib libelf) -ldl -lm

@@ -99,10 +99,10 @@ static void plan_prefault(struct xt_program *program, uint64_t most_bytes)
 			most_bytes / ring->cpu_buffer_count / ring->block_bytes, XT_RING_BLOCKS);
 }
 
-static int send_answer(const struct xt_program *program, struct xt_answer *answer, size_t count,
-		       int ring_fd)
+static int send_answer(const struct xt_program *program, struct xt_offer_answer *answer,
+		       size_t count, int ring_fd)
 {
-	size_t len = offsetof(struct xt_answer, classes) + count * sizeof(*answer->classes);
+	size_t len = offsetof(struct xt_offer_answer, classes) + count * sizeof(*answer->classes);
 
 	answer->version = htole16(XT_PROGRAM_PROTOCOL);
 	answer->flags = htole16((program->ring.has_tsc ? XT_ANSWER_HAS_TSC : 0) |
@@ -127,7 +127,7 @@ static int count_events(const char *text, size_t len)
 
 /* Returns whether any is wanted. */
 static bool judge_events(struct xt_program *program, const char *text, size_t count,
-			 xt_offer_judge *judge, void *context, struct xt_answer *answer)
+			 xt_offer_judge *judge, void *context, struct xt_offer_answer *answer)
 {
 	bool is_any_wanted = false;
 
@@ -171,7 +171,7 @@ int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt
 		      void *context, struct xt_error *err)
 {
 	char text[XT_OFFER_MAX_BYTES];
-	struct xt_answer answer;
+	struct xt_offer_answer answer;
 	int count = receive_offer(program, text, err);
 	int ring_fd = -1;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/flows/traffic.h"
-#include "dom0/render/json.h"
+#include "dom0/render/basics.h"
 #include "formats/base/units.h"
 
 struct xt_sock_event_text {
@@ -40,13 +40,13 @@ const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_so
 struct xt_label xt_format_latency(const struct xt_trace *trace, int64_t cycles);
 int64_t xt_latency_to_ns(const struct xt_trace *trace, int64_t cycles);
 
-json_t *xt_sock_event_json(struct xt_json *json, const struct xt_trace *trace,
-			   const struct xt_sock_event *end);
-
+/* Text has nothing of these three. The first returns the object that it adds. */
+struct xt_answer *xt_render_sock_event(struct xt_answer *parent, const char *key,
+				       const struct xt_trace *trace,
+				       const struct xt_sock_event *end);
 /* Set "bytes", "latency_ns", "clock_bound_ns" and "inferred". */
-void xt_link_set_json(struct xt_json *json, json_t *object, const struct xt_trace *trace,
-		      const struct xt_link *link);
-
-/* An object with those, and its "send" and "receive". */
-json_t *xt_link_json(struct xt_json *json, const struct xt_trace *trace,
-		     const struct xt_link *link);
+void xt_render_link(struct xt_answer *object, const struct xt_trace *trace,
+		    const struct xt_link *link);
+/* Set "send", "receive", and those. */
+void xt_render_message(struct xt_answer *object, const struct xt_trace *trace,
+		       const struct xt_link *link);

@@ -1,4 +1,4 @@
-#include "dom0/cli/sock_events.h"
+#include "dom0/render/sock_events.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -143,55 +143,49 @@ struct xt_label xt_format_latency(const struct xt_trace *trace, int64_t cycles)
 	return label;
 }
 
-static json_t *make_ns(const struct xt_trace *trace, uint64_t cycles)
+struct xt_answer *xt_render_sock_event(struct xt_answer *parent, const char *key,
+				       const struct xt_trace *trace,
+				       const struct xt_sock_event *end)
 {
-	return xt_json_count(xt_cycles_to_ns(cycles, trace->cpu_khz));
-}
+	struct xt_answer *object = xt_answer_add_object(parent, key);
 
-json_t *xt_sock_event_json(struct xt_json *json, const struct xt_trace *trace,
-			   const struct xt_sock_event *end)
-{
-	json_t *object = json_object();
-
-	xt_json_set(json, object, "event", xt_json_text(xt_sock_event_name(trace, end).text));
-	xt_json_set(json, object, "host", xt_json_text(trace->hosts[end->host].name));
-	xt_json_set(json, object, "node", xt_json_text(trace->runs[end->run]->name));
-	xt_json_set(json, object, "time_ns", make_ns(trace, end->time));
-	xt_json_set(json, object, "began_ns", make_ns(trace, end->began));
-	xt_json_set(json, object, "pid", xt_json_count(end->pid));
-	xt_json_set(json, object, "tid", xt_json_count(end->tid));
-	xt_json_set(json, object, "comm", xt_json_text(end->comm));
-	xt_json_set(json, object, "protocol", json_string(xt_socket_protocols[end->protocol]));
-	xt_json_set(json, object, "call", json_string(xt_socket_calls[end->call]));
-	xt_json_set(json, object, "peek", json_boolean(xt_sock_event_peeks(end)));
-	xt_json_set(json, object, "local",
-		    xt_json_text(xt_sock_event_format_address(end, true).text));
-	xt_json_set(json, object, "remote",
-		    xt_json_text(xt_sock_event_format_address(end, false).text));
-	xt_json_set(json, object, "first", xt_json_count(end->first));
-	xt_json_set(json, object, "bytes", xt_json_count(end->bytes));
+	if (xt_answer_is_text(object))
+		return object;
+	xt_answer_set(object, "event", XT_AS_TEXT(xt_sock_event_name(trace, end).text));
+	xt_answer_set(object, "host", XT_AS_TEXT(trace->hosts[end->host].name));
+	xt_answer_set(object, "node", XT_AS_TEXT(trace->runs[end->run]->name));
+	xt_answer_set(object, "time_ns", xt_cycles_as_ns(trace, end->time));
+	xt_answer_set(object, "began_ns", xt_cycles_as_ns(trace, end->began));
+	xt_answer_set(object, "pid", XT_AS_ID(end->pid));
+	xt_answer_set(object, "tid", XT_AS_ID(end->tid));
+	xt_answer_set(object, "comm", XT_AS_TEXT(end->comm));
+	xt_answer_set(object, "protocol", XT_AS_TEXT(xt_socket_protocols[end->protocol]));
+	xt_answer_set(object, "call", XT_AS_TEXT(xt_socket_calls[end->call]));
+	xt_answer_set(object, "peek", XT_AS_BOOL(xt_sock_event_peeks(end)));
+	xt_answer_set(object, "local", XT_AS_TEXT(xt_sock_event_format_address(end, true).text));
+	xt_answer_set(object, "remote", XT_AS_TEXT(xt_sock_event_format_address(end, false).text));
+	xt_answer_set(object, "first", XT_AS_COUNT(end->first));
+	xt_answer_set(object, "bytes", XT_AS_BYTES(end->bytes));
 	return object;
 }
 
-void xt_link_set_json(struct xt_json *json, json_t *object, const struct xt_trace *trace,
-		      const struct xt_link *link)
+void xt_render_link(struct xt_answer *object, const struct xt_trace *trace,
+		    const struct xt_link *link)
 {
 	uint64_t bound = xt_link_bound(link);
 
-	xt_json_set(json, object, "bytes", xt_json_count(link->bytes));
-	xt_json_set(json, object, "latency_ns",
-		    json_integer(xt_latency_to_ns(trace, xt_link_latency(link))));
-	xt_json_set(json, object, "clock_bound_ns",
-		    bound == UINT64_MAX ? json_null() : make_ns(trace, bound));
-	xt_json_set(json, object, "inferred", json_boolean(link->is_inferred));
+	xt_answer_set(object, "bytes", XT_AS_BYTES(link->bytes));
+	xt_answer_set(object, "latency_ns",
+		      XT_AS_NS(xt_latency_to_ns(trace, xt_link_latency(link))));
+	xt_answer_set(object, "clock_bound_ns",
+		      XT_IF_KNOWN(bound != UINT64_MAX, xt_cycles_as_ns(trace, bound)));
+	xt_answer_set(object, "inferred", XT_AS_BOOL(link->is_inferred));
 }
 
-json_t *xt_link_json(struct xt_json *json, const struct xt_trace *trace, const struct xt_link *link)
+void xt_render_message(struct xt_answer *object, const struct xt_trace *trace,
+		       const struct xt_link *link)
 {
-	json_t *object = json_object();
-
-	xt_json_set(json, object, "send", xt_sock_event_json(json, trace, link->send));
-	xt_json_set(json, object, "receive", xt_sock_event_json(json, trace, link->receive));
-	xt_link_set_json(json, object, trace, link);
-	return object;
+	xt_render_sock_event(object, "send", trace, link->send);
+	xt_render_sock_event(object, "receive", trace, link->receive);
+	xt_render_link(object, trace, link);
 }

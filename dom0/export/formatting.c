@@ -1,4 +1,4 @@
-#include "dom0/cli/formatting.h"
+#include "dom0/export/formatting.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -69,14 +69,14 @@ int xt_formatting_parse_mhz(const char *text, double *mhz, struct xt_error *err)
 	return 0;
 }
 
-int xt_formatting_open(const char *defs_path, double mhz, struct xt_console *console,
+int xt_formatting_open(const char *defs_path, double mhz, struct xt_notes notes,
 		       struct xt_formatting **out, struct xt_error *err)
 {
 	struct xt_formatting *formatting = calloc(1, sizeof(*formatting));
 
 	if (!formatting)
 		return XT_FAIL_MEMORY(err);
-	formatting->notes = xt_scratch_wrap_notes(&formatting->scratch, xt_console_notes(console));
+	formatting->notes = xt_scratch_wrap_notes(&formatting->scratch, notes);
 
 	int result = xt_typed_file_read(defs_path, &formatting->defs_text, err);
 	if (!result)
@@ -187,6 +187,11 @@ static int add_capture(struct xt_formatting *formatting, struct xt_input_stream 
 static int add_member(void *formatting, const char *path, struct xt_error *err)
 {
 	return xt_formatting_add_file(formatting, path, err);
+}
+
+int xt_formatting_add_path(struct xt_formatting *formatting, const char *path, struct xt_error *err)
+{
+	return xt_dir_visit(path, add_member, formatting, NULL, &formatting->notes, err);
 }
 
 static int add_archive(struct xt_formatting *formatting, struct xt_input_stream *input,

@@ -1,9 +1,8 @@
 /* What `xentrail top` shows: one period's figures as a table, as JSON, or for Prometheus. */
 #pragma once
 
-#include "dom0/live/top_stats.h"
-#include "dom0/trace/domains.h"
-#include "formats/base/error.h"
+#include "dom0/render/answer.h"
+#include "formats/xentrace/record.h"
 
 struct xt_top_figures {
 	uint64_t ns[XT_RUNSTATE_COUNT]; /* of all its vCPUs */
@@ -40,9 +39,12 @@ struct xt_top_sample {
 	size_t row_count;
 };
 
-/* To stdout, the busiest first. Each returns 0 or -ENOMEM. @most_lines is at least 1. */
-int xt_top_print_text(const struct xt_top_sample *sample, size_t most_lines);
-int xt_top_print_json(const struct xt_top_sample *sample);
+/* As JSON's keys and Prometheus's labels name them. */
+extern const char *const xt_top_states[XT_RUNSTATE_COUNT];
+
+/* Text has the busiest first, in no more than @max_lines. */
+int xt_top_print(const struct xt_top_sample *sample, enum xt_form form, size_t max_lines,
+		 struct xt_error *err);
 
 /* Replace @path in one step. */
 int xt_top_write_prometheus(const struct xt_top_sample *sample, const char *path,

@@ -1,0 +1,111 @@
+#include "dom0/render/top.h"
+
+#include <stdio.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/units.h"
+
+enum {
+	/* The host's line, one for losses or a blank, the headings, and one for what is left out.
+	 */
+	LINES_BESIDE_ROWS = 4,
+};
+
+const char *const xt_top_states[XT_RUNSTATE_COUNT] = { "running", "waiting", "blocked", "offline",
+						       "unknown" };
+
+static double divide(uint64_t part, uint64_t total)
+{
+	return total ? (double)part / (double)total : 0;
+}
+
+/* Returns it as text has it. */
+static struct xt_label set_rate(struct xt_answer *object, const char *key,
+				const struct xt_top_sample *sample, uint64_t count)
+{
+	double rate = divide(count, sample->period.ns) * XT_NS_PER_S;
+
+	xt_answer_set(object, key, XT_IF_KNOWN(sample->has_rates, XT_AS_REAL(rate)));
+	return xt_format_count((uint64_t)(rate + 0.5));
+}
+
+static void put_host(struct xt_answer *answer, const struct xt_top_sample *sample)
+{
+	const struct xt_top_host *host = &sample->period;
+	double busy = divide(host->busy_ns, host->cpu_ns);
+
+	xt_answer_set(answer, "time", XT_AS_TEXT(xt_wall_time().text));
+	xt_answer_set(answer, "duration_ns", XT_AS_NS(host->ns));
+	xt_answer_set(answer, "cpus", XT_IF_KNOWN(host->cpu_ns, XT_AS_COUNT(sample->cpus)));
+	xt_answer_set(answer, "busy_share", XT_IF_KNOWN(host->cpu_ns, XT_AS_REAL(busy)));
+	xt_answer_line(answer, "%.8s UTC  ", xt_wall_time().text + strlen("2026-01-31T"));
+	if (host->cpu_ns)
+		xt_answer_append(answer, "%u %s, %.1f%% busy", sample->cpus,
+				 sample->cpus == 1 ? "CPU" : "CPUs", 100 * busy);
+	else
+		xt_answer_append(answer, "busy share unknown");
+
+	struct xt_label exits = set_rate(answer, "exits_per_second", sample, host->exits);
+	struct xt_label calls = set_rate(answer, "hypercalls_per_second", sample, host->hypercalls);
+	if (sample->has_rates)
+		xt_answer_append(answer, "; %s exits/s, %s hypercalls/s", exits.text, calls.text);
+	xt_answer_set(answer, "lost_records", XT_AS_COUNT(host->lost_records));
+	xt_answer_set(answer, "lost_records_exact", XT_AS_BOOL(!host->gaps));
+	xt_answer_blank_line(answer);
+	if (host->lost_records || host->gaps)
+		xt_answer_append(answer, "%s%s records lost; the time that they hid is unknown%s",
+				 host->gaps ? "At least " : "",
+				 xt_format_count(host->lost_records).text,
+				 sample->has_rates ? ", and rates are too low" : "");
+}
+
+static void put_domain(struct xt_answer *row, const struct xt_top_sample *sample,
+		       const struct xt_top_row *domain)
+{
+	const struct xt_top_figures *period = &domain->period;
+
+	/* By what it wanted, so that a guest which is starved is not the one to be left out. */
+	xt_answer_weigh(row, period->ns[XT_RUNNING] + period->ns[XT_RUNNABLE]);
+	xt_answer_put(row, "domain", "ID", XT_AS_ID(domain->id));
+	xt_answer_set(row, "name", XT_AS_TEXT(domain->name));
+	xt_answer_show(row, "NAME", "%s", domain->shown ?: "-");
+	xt_answer_set(row, "uuid", XT_AS_TEXT(*domain->uuid ? domain->uuid : NULL));
+	xt_answer_put(row, "vcpus", "VCPUS", XT_AS_ID(domain->vcpus));
+	for (int state = 0; state < XT_RUNSTATE_COUNT; state++) {
+		double share = divide(period->ns[state], sample->period.ns * domain->vcpus);
+		char key[32];
+
+		snprintf(key, sizeof(key), "%s_share", xt_top_states[state]);
+		xt_answer_set(row, key, XT_AS_REAL(share));
+		xt_answer_show(row, NULL, "%.1f", 100 * share);
+	}
+
+	struct xt_label exits = set_rate(row, "exits_per_second", sample, period->exits);
+	struct xt_label calls = set_rate(row, "hypercalls_per_second", sample, period->hypercalls);
+	if (sample->has_rates) {
+		xt_answer_show(row, NULL, "%s", exits.text);
+		xt_answer_show(row, NULL, "%s", calls.text);
+	}
+}
+
+int xt_top_print(const struct xt_top_sample *sample, enum xt_form form, size_t max_lines,
+		 struct xt_error *err)
+{
+	size_t max_rows = max_lines - xt_min(max_lines, LINES_BESIDE_ROWS);
+	struct xt_answer *answer = xt_answer_create(form);
+
+	put_host(answer, sample);
+
+	struct xt_answer *table = xt_answer_add_table(
+		answer, "domains", ">ID NAME >VCPUS >RUN% >WAIT% >BLOCK% >OFF% >UNKN%");
+	if (sample->has_rates) {
+		xt_answer_add_column(table, "EXITS/s", true);
+		xt_answer_add_column(table, "HCALLS/s", true);
+	}
+	xt_answer_limit(table, max_rows);
+	for (size_t i = 0; i < sample->row_count; i++)
+		put_domain(xt_answer_add_row(table), sample, &sample->rows[i]);
+	if (sample->row_count > max_rows)
+		xt_answer_line(answer, "and %zu more", sample->row_count - max_rows);
+	return xt_answer_print(answer, err);
+}
