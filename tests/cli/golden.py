@@ -125,6 +125,8 @@ def ask_viewer(folder, options):
             for part, span in ("all", (0, end)), ("part", (end // 2, end // 2 + end // 20)):
                 reply = server.reply(route, count=count, lanes=lanes, exact=1,
                                      **dict(zip(("from", "to"), span)))
+                # How much had to be read is no part of the answer.
+                (reply["answer"] or {}).pop("bytes", None)
                 yield f"view {route} {part}", json.dumps(reply).encode()
 
 
