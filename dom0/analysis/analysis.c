@@ -137,8 +137,7 @@ static void begin_range(struct xt_analysis_run *pass, uint64_t from)
 
 	pass->trace.from = from;
 	pass->trace.to = from + xt_min(length, pass->cursor->range.to_time - from);
-	pass->plain_cycles =
-		pass->cursor->filter_count || trace->run_count ? 0 : pass->trace.to - from;
+	pass->plain_cycles = pass->cursor->filter_count ? 0 : pass->trace.to - from;
 	for (size_t i = 0; i < trace->host_count; i++)
 		measure_span(&pass->host_states[i]);
 	pass->results = (struct xt_results){ trace, from, pass->trace.to, trace->host_count > 1 };
@@ -229,7 +228,7 @@ static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 		on_silence(host_state, event);
 		return;
 	}
-	if (event->record[0] & TRACKED_CLASSES)
+	if (event->record && event->record[0] & TRACKED_CLASSES)
 		xt_cursor_follow(cursor, event);
 	if (event->kind != XT_EVENT_IS_RECORD && event->node) {
 		xt_analysis_run_on_node_gap(pass, event);
@@ -241,8 +240,8 @@ static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 		return;
 
 	bool is_chosen = !cursor->filter_count || xt_cursor_has_event(cursor, event);
-	if (event->node)
-		xt_router_deliver_from_node(pass->router, event, is_chosen);
+	if (event->ctf)
+		xt_router_deliver_ctf(pass->router, event, is_chosen);
 	else
 		xt_router_deliver(pass->router, event, is_chosen);
 }
@@ -252,7 +251,8 @@ static void callback(void *context, const struct xt_event *event)
 {
 	struct xt_analysis_run *pass = context;
 
-	if (event->kind == XT_EVENT_IS_RECORD && !(event->record[0] & TRACKED_CLASSES) &&
+	if (event->kind == XT_EVENT_IS_RECORD && event->record &&
+	    !(event->record[0] & TRACKED_CLASSES) &&
 	    event->time - pass->trace.from < pass->plain_cycles && !pass->has_failed)
 		xt_router_deliver(pass->router, event, true);
 	else
@@ -411,6 +411,15 @@ static void finish(struct xt_analysis_run *pass)
 	xt_cursor_explain(pass->cursor, &decode_stats);
 }
 
+/* A filter on events chooses vCPUs by them, whichever the plugins want. */
+static bool wants_of_node(void *context, const struct xt_run *run, uint32_t id)
+{
+	const struct xt_analysis_run *pass = context;
+
+	(void)run;
+	return pass->cursor->notes_matches || xt_router_wants_of_node(pass->router, id);
+}
+
 static void run(struct xt_analysis_run *pass)
 {
 	const struct xt_trace *trace = pass->cursor->trace;
@@ -431,7 +440,8 @@ static void run(struct xt_analysis_run *pass)
 	begin_range(pass, xt_range_start(pass->cursor->range));
 	if (!pass->has_failed &&
 	    xt_trace_replay(trace, pass->cursor->range,
-			    &(struct xt_listener){ callback, pass, &pass->has_failed, &interest },
+			    &(struct xt_listener){ callback, pass, &pass->has_failed, &interest,
+						   wants_of_node },
 			    pass->err))
 		pass->has_failed = true;
 	finish(pass);

@@ -29,7 +29,7 @@ struct xt_analysis_run {
 	struct xt_cursor *cursor;
 	const struct xt_analysis_request *request;
 	struct xtp_trace trace;
-	uint64_t plain_cycles; /* the range's length, or 0 with filters or nodes */
+	uint64_t plain_cycles; /* the range's length, or 0 with filters */
 	struct xt_plugin_instance instances[XT_MAX_PLUGINS];
 	size_t instance_count;
 	struct xt_host_state *host_states;
@@ -60,9 +60,9 @@ struct xt_router *xt_router_create(struct xt_analysis_run *pass);
 void xt_router_destroy(struct xt_router *router); /* accepts NULL */
 
 void xt_router_mark_interest(const struct xt_router *router, struct xt_interest *interest);
+bool xt_router_wants_of_node(const struct xt_router *router, uint32_t id);
 void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen);
-void xt_router_deliver_from_node(struct xt_router *router, const struct xt_event *event,
-				 bool is_chosen);
+void xt_router_deliver_ctf(struct xt_router *router, const struct xt_event *event, bool is_chosen);
 
 /* Of the event that is being delivered. */
 const char *xt_router_borrow_label(struct xt_router *router, unsigned int field);

@@ -91,6 +91,18 @@ static bool is_wanted(const struct xt_analysis_run *pass, const char *name)
 	return false;
 }
 
+bool xt_router_wants_of_node(const struct xt_router *router, uint32_t id)
+{
+	const struct xt_analysis_run *pass = router->pass;
+	const struct xt_event_type *type = xt_schema_registry_find_event(pass->cursor->schemas, id);
+
+	for (size_t i = 0; id == XT_EVENT_LOST && i < pass->instance_count; i++) {
+		if (pass->instances[i].plugin->node_gap)
+			return true;
+	}
+	return !type || is_wanted(pass, type->name);
+}
+
 static void mark_layout(const struct xt_layout *layout, struct xt_interest *interest)
 {
 	uint32_t mask = layout->id_mask;
@@ -162,9 +174,10 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 }
 
 static inline struct route *find_route(struct xt_router *router, const struct xt_event *event,
-				       uint16_t node)
+				       bool is_ctf)
 {
-	uint64_t key = (uint64_t)node << 48 | (uint64_t)(event->host + 1) << 32 | event->record[0];
+	uint64_t key = (uint64_t)(event->host + 1) << 32 |
+		       (is_ctf ? (uint64_t)event->node << 48 | event->ctf->id : event->record[0]);
 	struct route *ways = &router->routes[key * 0x9e3779b97f4a7c15 >> (64 - ROUTE_BITS)];
 	size_t way = 0;
 
@@ -244,6 +257,8 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 				value->member->kind == XT_INTEGER ? value->integer : 0;
 		}
 	}
+	if (event->ctf)
+		return true;
 
 	/* An event that is not decoded in full must be counted each time. */
 	route->has_payload = type_ref->payload_bytes ==
@@ -257,11 +272,11 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 
 /* It is inlined twice, so that Xen's events pay nothing for those of nodes. */
 static inline __attribute__((always_inline)) void
-deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, uint16_t node)
+deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, bool is_ctf)
 {
-	struct route *route = find_route(router, event, node);
+	struct route *route = find_route(router, event, is_ctf);
 
-	if (route->needs_values && !repeats_payload(route, event->record) &&
+	if (route->needs_values && (is_ctf || !repeats_payload(route, event->record)) &&
 	    !fetch_fields(router, route, event)) {
 		router->pass->results.oom = true;
 		return;
@@ -277,8 +292,8 @@ deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, 
 			(struct xtp_who){ event->host, event->running.domain, event->running.vcpu };
 		seen->cpu = event->cpu;
 		seen->is_chosen = is_chosen;
-		if (node)
-			seen->clock_bound = xt_node_record_of(event)->bound_cycles;
+		if (is_ctf)
+			seen->clock_bound = event->ctf->bound_cycles;
 		router->hearing = subscriber;
 		subscriber->instance->plugin->event(&subscriber->instance->run, seen);
 	}
@@ -287,13 +302,12 @@ deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, 
 
 void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen)
 {
-	deliver(router, event, is_chosen, 0);
+	deliver(router, event, is_chosen, false);
 }
 
-void xt_router_deliver_from_node(struct xt_router *router, const struct xt_event *event,
-				 bool is_chosen)
+void xt_router_deliver_ctf(struct xt_router *router, const struct xt_event *event, bool is_chosen)
 {
-	deliver(router, event, is_chosen, event->node);
+	deliver(router, event, is_chosen, true);
 }
 
 static const char *borrow_string(struct xt_router *router, size_t place)

@@ -107,7 +107,7 @@ void xt_counters_follow(struct xt_counters *counters, const struct xt_event *eve
 		set_value(counters, &counters->runnable, event->time, 0);
 	} else if (event->kind == XT_EVENT_ENDS_GAP) {
 		counters->open_gaps--;
-	} else if (xt_transition_decode(event->record, &transition)) {
+	} else if (event->record && xt_transition_decode(event->record, &transition)) {
 		change_state(counters, event->time, &transition);
 	}
 }

@@ -124,7 +124,7 @@ static void follow_gap(struct exporter *exporter, const struct xt_event *event)
 		event->node && event->is_made_up ? NULL : find_stream(exporter, event);
 	struct xt_loss loss;
 
-	if (!stream || !xt_loss_decode(event->record, &loss))
+	if (!stream || !xt_event_get_loss(event, &loss))
 		return;
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
 		stream->gap_since_time = event->time;

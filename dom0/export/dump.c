@@ -10,7 +10,7 @@ enum {
 	BATCH_EVENTS = 2048,
 	/* The longest record, or an old one with the padding that has its high halves. */
 	COPIED_WORDS = 3 + XT_LEGACY_V3_VALUES + 1 + XT_LEGACY_V3_VALUES,
-	LONGEST_COPY_BYTES = sizeof(struct xt_node_record) + XT_MAX_EVENT_BYTES,
+	LONGEST_COPY_BYTES = sizeof(struct xt_ctf_record) + XT_MAX_EVENT_BYTES,
 	LONG_COPIES_BYTES = 3 * LONGEST_COPY_BYTES,
 	CACHE_LINE_BYTES = 64,
 };
@@ -31,7 +31,6 @@ struct batch {
 
 struct dumper {
 	/* Only the merging thread uses these. */
-	const struct xt_trace *trace;
 	struct batch *filling;
 	struct xt_event_format *own_formatter;
 	bool stop;
@@ -139,17 +138,11 @@ static __attribute__((noinline)) void take_long_event(struct dumper *dumper,
 		batch->text.failed = true;
 		return;
 	}
+
+	struct xt_ctf_record *record = copy_long(batch, event->ctf, sizeof(*record));
+	record->payload.data = copy_long(batch, record->payload.data, record->payload.len);
 	*copy = *event;
-	if (event->node) {
-		struct xt_node_record *record = copy_long(batch, event->record, sizeof(*record));
-
-		record->payload.data = copy_long(batch, record->payload.data, record->payload.len);
-		copy->record = record->words;
-	} else {
-		size_t words = xt_foreign_total_words(xt_foreign_payload_words(event->record));
-
-		copy->record = copy_long(batch, event->record, words * sizeof(*event->record));
-	}
+	copy->ctf = record;
 	if (++batch->count == BATCH_EVENTS ||
 	    batch->long_used + LONGEST_COPY_BYTES > LONG_COPIES_BYTES)
 		hand_over(dumper, BATCHES - 1);
@@ -160,7 +153,7 @@ static void take_event(void *context, const struct xt_event *event)
 	struct dumper *dumper = context;
 	struct batch *batch = dumper->filling;
 
-	if (event->node || xt_event_is_foreign(dumper->trace, event)) {
+	if (event->ctf) {
 		take_long_event(dumper, event);
 		return;
 	}
@@ -223,7 +216,6 @@ int xt_dump(struct xt_cursor *cursor, enum xt_line_style style, int fd, struct x
 		return XT_FAIL_MEMORY(err);
 
 	memset(dumper, 0, sizeof(*dumper));
-	dumper->trace = cursor->trace;
 	dumper->filling = dumper->batches;
 	dumper->own_formatter = xt_event_format_create(cursor->trace, cursor->schemas, style);
 	dumper->helper_formatter = xt_event_format_create(cursor->trace, cursor->schemas, style);

@@ -77,6 +77,9 @@ static void measure_host(struct widths *widths, const struct xt_traced_host *hos
 {
 	for (size_t i = 0; i < host->domains.count; i++)
 		widen(&widths->domain_name, host->domains.list[i].shown);
+	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
+	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
+		widths->cpu = xt_max(widths->cpu, count_digits(cpu));
 	for (size_t i = 0; i < host->segment_count; i++) {
 		const struct xt_scan *scan = &host->segments[i].capture->scan;
 		struct xt_vcpu_id highest = scan->facts.highest_ids;

@@ -14,7 +14,7 @@ static void format_event(void *context, const struct xt_event *event)
 {
 	struct replay *replay = context;
 
-	if (replay->stop || event->node)
+	if (replay->stop)
 		return;
 
 	const uint32_t *payload = xt_record_payload(event->record);
@@ -39,7 +39,10 @@ int xt_formatting_add_sorted(struct xt_formatting *formatting, struct xt_cursor 
 			"the captures are from several hosts or boots, which a DEFS file cannot tell apart; format each alone, or use `xentrail dump`");
 
 	int result = xt_cursor_replay(
-		cursor, &(struct xt_listener){ format_event, &replay, &replay.stop }, err);
+		cursor,
+		&(struct xt_listener){ format_event, &replay, &replay.stop,
+				       &(struct xt_interest){ .wants_all = true } },
+		err);
 	if (replay.result) {
 		*err = replay.err;
 		return replay.result;

@@ -245,7 +245,7 @@ static void end_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_
 {
 	struct xt_loss loss;
 
-	if (xt_event_is_recorded(event) && xt_loss_decode(event->record, &loss))
+	if (xt_event_is_recorded(event) && xt_event_get_loss(event, &loss))
 		cpu->lost_in_gap += loss.count;
 	if (--cpu->open_gaps)
 		return;

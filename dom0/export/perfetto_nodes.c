@@ -24,7 +24,7 @@ static void add_loss(struct xt_tracks *tracks, const struct xt_event *event)
 	struct xt_packets *packets = tracks->packets;
 	struct xt_loss loss;
 
-	if (event->time < tracks->range.from_time || !xt_loss_decode(event->record, &loss))
+	if (event->time < tracks->range.from_time || !xt_event_get_loss(event, &loss))
 		return;
 
 	uint32_t track = find_track(tracks, XT_TRACK_VCPU_LOSSES, event);

@@ -52,18 +52,16 @@ static uint64_t digest_fields(const struct xt_trace *trace, const struct xt_even
 
 	hash = mix(hash, event->node ? (uint32_t)event->running.domain << 16 | event->running.vcpu
 				     : event->cpu);
-	return xt_loss_decode(event->record, &loss) ? mix(hash, loss.count)
-						    : mix_bytes(hash, fields);
+	return xt_event_get_loss(event, &loss) ? mix(hash, loss.count) : mix_bytes(hash, fields);
 }
 
 struct xt_event_key xt_key_of_event(struct xt_repeats *repeats, const struct xt_trace *trace,
 				    const struct xt_event *event,
 				    const struct xt_event_type_ref *type_ref, struct xt_span fields)
 {
-	uint64_t stamp = event->node ? xt_node_record_of(event)->node_time : event->tsc;
-	uint64_t digest = event->node || xt_event_is_foreign(trace, event)
-				  ? digest_fields(trace, event, type_ref, fields)
-				  : digest_record(event);
+	uint64_t stamp = event->node ? event->ctf->node_time : event->tsc;
+	uint64_t digest =
+		event->ctf ? digest_fields(trace, event, type_ref, fields) : digest_record(event);
 	struct xt_repeat *place = &repeats->places[digest >> (64 - XT_REPEAT_BITS)];
 
 	if (place->time != event->time)

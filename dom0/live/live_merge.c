@@ -138,7 +138,7 @@ static struct xt_event place(struct xt_live_merge *live_merge, const struct xt_e
 	struct xt_event event = *merged;
 
 	if (event.node) {
-		event.tsc = xt_record_tsc(event.record);
+		event.tsc = event.ctf->tsc;
 		if (event.tsc == merged->tsc && event.tsc < live_merge->xen_tsc)
 			event.cpu = xt_cpu_lookup_find_cpu(live_merge->cpu_lookup, merged);
 	}

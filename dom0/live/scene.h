@@ -7,7 +7,7 @@
 #pragma once
 
 #include "dom0/live/live_reader.h"
-#include "dom0/trace/ctf/node_stream.h"
+#include "dom0/trace/ctf/packet_reader.h"
 #include "dom0/trace/xen/description.h"
 #include "formats/types/decoder.h"
 

@@ -305,7 +305,7 @@ static void set_capture(struct xt_answer *object, const struct xt_trace *trace,
 			const struct xt_traced_host *host, const struct xt_capture *capture)
 {
 	const struct xt_counts *counts = &capture->scan.facts.tally;
-	struct xt_cpuset cpus = xt_scan_list_cpus(&capture->scan);
+	struct xt_cpuset cpus = xt_capture_list_cpus(capture);
 
 	xt_answer_set(object, "file", XT_AS_TEXT(capture->source.name));
 	xt_answer_set(object, "records", XT_AS_COUNT(counts->records));

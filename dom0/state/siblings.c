@@ -80,7 +80,7 @@ void xt_siblings_follow(void *context, const struct xt_event *event)
 	struct xt_event placed = *event;
 	struct xt_context_switch context_switch;
 
-	if (event->node || !host->running || event->kind == XT_EVENT_BEGINS_SILENCE) {
+	if (event->ctf || !host->running || event->kind == XT_EVENT_BEGINS_SILENCE) {
 		siblings->deliver(siblings->context, event);
 		return;
 	}

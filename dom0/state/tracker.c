@@ -495,7 +495,7 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 	struct xt_statedump statedump;
 	struct xt_context_switch context_switch;
 
-	if (event->node)
+	if (event->ctf)
 		return;
 	if (event->kind == XT_EVENT_BEGINS_GAP)
 		begin_gap(context, event);

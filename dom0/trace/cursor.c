@@ -209,7 +209,7 @@ static bool passes_filters(struct xt_cursor *cursor, const struct xt_event *even
 	subject->time = event->time;
 	subject->tsc = event->tsc;
 	subject->host_khz = host->cpu_khz;
-	subject->id = xt_header_event(event->record[0]);
+	subject->id = xt_event_id(event);
 	subject->cpu = event->cpu == XT_NO_CPU ? XT_SUBJECT_UNKNOWN : event->cpu;
 	subject->domain = is_known ? event->running.domain : XT_SUBJECT_UNKNOWN;
 	subject->vcpu = is_known && event->running.vcpu != XT_NO_VCPU ? event->running.vcpu
@@ -264,6 +264,13 @@ static void pass_on(void *context, const struct xt_event *event)
 		passage->listener->callback(passage->listener->context, event);
 }
 
+static bool pass_question(void *context, const struct xt_run *run, uint32_t id)
+{
+	const struct xt_listener *listener = ((const struct passage *)context)->listener;
+
+	return listener->wants_of_node(listener->context, run, id);
+}
+
 int xt_cursor_replay(struct xt_cursor *cursor, const struct xt_listener *listener,
 		     struct xt_error *err)
 {
@@ -271,7 +278,8 @@ int xt_cursor_replay(struct xt_cursor *cursor, const struct xt_listener *listene
 
 	int result = xt_trace_replay(
 		cursor->trace, cursor->range,
-		&(struct xt_listener){ pass_on, &passage, listener->stop, listener->interest },
+		&(struct xt_listener){ pass_on, &passage, listener->stop, listener->interest,
+				       listener->wants_of_node ? pass_question : NULL },
 		err);
 	return result == 0 && cursor->oom ? XT_FAIL_MEMORY(err) : result;
 }

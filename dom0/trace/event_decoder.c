@@ -4,36 +4,64 @@
 
 #include "formats/base/units.h"
 
-int xt_event_decoder_init(struct xt_event_decoder *event_decoder, const struct xt_trace *trace,
+int xt_event_decoder_init(struct xt_event_decoder *decoder, const struct xt_trace *trace,
 			  const struct xt_schema_registry *schemas)
 {
-	*event_decoder = (struct xt_event_decoder){
+	*decoder = (struct xt_event_decoder){
 		.trace = trace,
 		.decoders = calloc(trace->host_count, sizeof(struct xt_decoder *)),
 	};
-	if (!event_decoder->decoders)
+	if (!decoder->decoders)
 		return -ENOMEM;
 	for (size_t i = 0; i < trace->host_count; i++) {
-		event_decoder->decoders[i] = xt_decoder_create(schemas, &trace->hosts[i].platform);
-		if (!event_decoder->decoders[i])
+		decoder->decoders[i] = xt_decoder_create(schemas, &trace->hosts[i].platform);
+		if (!decoder->decoders[i])
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-void xt_event_decoder_release(struct xt_event_decoder *event_decoder)
+void xt_event_decoder_release(struct xt_event_decoder *decoder)
 {
-	for (size_t i = 0; event_decoder->decoders && i < event_decoder->trace->host_count; i++)
-		xt_decoder_destroy(event_decoder->decoders[i]);
-	free(event_decoder->decoders);
-	event_decoder->decoders = NULL;
+	for (size_t i = 0; decoder->decoders && i < decoder->trace->host_count; i++)
+		xt_decoder_destroy(decoder->decoders[i]);
+	free(decoder->decoders);
+	decoder->decoders = NULL;
 }
 
-void xt_event_decoder_add_decode_stats(const struct xt_event_decoder *event_decoder,
+static struct xt_span borrow_payload(struct xt_event_decoder *decoder, const struct xt_event *event)
+{
+	struct xt_loss loss;
+
+	if (!xt_event_get_loss(event, &loss))
+		return event->ctf->payload;
+	xt_loss_encode(decoder->loss, &loss);
+	return (struct xt_span){ (const uint8_t *)xt_record_payload(decoder->loss),
+				 xt_header_payload_words(decoder->loss[0]) * sizeof(uint32_t) };
+}
+
+const struct xt_event_type_ref *xt_event_decoder_find_ctf(struct xt_event_decoder *decoder,
+							  const struct xt_event *event)
+{
+	return xt_decoder_find(decoder->decoders[event->host], event->ctf->id,
+			       borrow_payload(decoder, event).len);
+}
+
+const struct xt_values *xt_event_decoder_decode_ctf(struct xt_event_decoder *decoder,
+						    const struct xt_event *event)
+{
+	struct xt_decoder *own = decoder->decoders[event->host];
+	struct xt_span payload = borrow_payload(decoder, event);
+
+	return xt_decoder_decode(own, xt_decoder_find(own, event->ctf->id, payload.len),
+				 payload.data);
+}
+
+void xt_event_decoder_add_decode_stats(const struct xt_event_decoder *decoder,
 				       struct xt_decode_stats *sum)
 {
-	for (size_t i = 0; i < event_decoder->trace->host_count; i++)
-		xt_decoder_add_decode_stats(event_decoder->decoders[i], sum);
+	for (size_t i = 0; i < decoder->trace->host_count; i++)
+		xt_decoder_add_decode_stats(decoder->decoders[i], sum);
 }
 
 void xt_decode_stats_explain(const struct xt_decode_stats *decode_stats,

@@ -1,7 +1,7 @@
 /*
  * Inputs that describe their own events: recordings, pools of them, and foreign traces
  *
- * Those are folders of CTF, each turned into a capture by a source plugin. The descriptions join
+ * Those are folders of CTF, each read by a source plugin. The descriptions join
  * the schema registry, so this is done before filters are compiled.
  */
 #pragma once

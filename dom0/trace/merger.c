@@ -1,5 +1,6 @@
 #include "dom0/trace/merger.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ struct stream {
 	struct xt_event event;
 	bool has_event;
 	const uint32_t *end;
+	const struct xt_ctf_record *ctf_end;
 	struct xt_vcpu_id running_after; /* that event */
 	struct xt_time_scale clock;
 	bool is_scaled;
@@ -98,7 +100,9 @@ static void begin_stream(struct stream *stream, const struct xt_merger_stream *g
 	*stream = (struct stream){
 		.event = { .tsc = clock->first_tsc,
 			   .host = given->host,
+			   .running.domain = given->domain,
 			   .cpu = given->cpu,
+			   .node = given->node,
 			   .capture = given->capture },
 		.running_after = XT_NOBODY,
 		.clock = *clock,
@@ -273,6 +277,7 @@ void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t le
 {
 	struct stream *stream = merger->heap[0];
 
+	assert(!stream->has_event && !stream->ctf_end);
 	stream->end = records + len / sizeof(*records);
 	stream->event.is_made_up = origin != XT_RECORDED;
 	stream->event.is_hole = origin == XT_MADE_UP_FOR_HOLE;
@@ -280,17 +285,26 @@ void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t le
 	sink(merger, 0);
 }
 
-void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *event)
+static void step_to_ctf(struct stream *stream, const struct xt_ctf_record *record)
+{
+	struct xt_event *event = &stream->event;
+
+	event->ctf = record;
+	event->kind = record->kind;
+	event->running.vcpu = record->vcpu;
+	event->is_made_up = record->origin != XT_RECORDED;
+	event->is_hole = record->origin == XT_MADE_UP_FOR_HOLE;
+	advance_time(stream, record->tsc);
+}
+
+void xt_merger_push_ctf(struct xt_merger *merger, const struct xt_ctf_record *records, size_t count)
 {
 	struct stream *stream = merger->heap[0];
-	struct xt_event before = stream->event;
 
-	stream->event = *event;
-	stream->event.host = before.host;
-	stream->event.tsc = before.tsc;
-	advance_time(stream, event->tsc);
-	stream->end = event->record + xt_header_total_words(event->record[0]);
+	assert(count && !stream->has_event && !stream->end);
+	stream->ctf_end = records + count;
 	stream->has_event = true;
+	step_to_ctf(stream, records);
 	sink(merger, 0);
 }
 
@@ -337,17 +351,35 @@ static inline bool step_to_plain(struct stream *stream, const uint32_t *record)
 	return true;
 }
 
+/* The earliest stream stays so until this time. */
+static uint64_t find_burst_limit(const struct xt_merger *merger, uint64_t until)
+{
+	for (size_t child = 1; child <= 2 && child < merger->count; child++)
+		until = xt_min(until, merger->heap[child]->event.time);
+	return until;
+}
+
+static void deliver_ctf_burst(struct xt_merger *merger, struct stream *stream, uint64_t until)
+{
+	uint64_t limit = find_burst_limit(merger, until);
+
+	do {
+		merger->deliver(merger->context, &stream->event);
+		stream->has_event = stream->event.ctf + 1 < stream->ctf_end;
+		if (stream->has_event)
+			step_to_ctf(stream, stream->event.ctf + 1);
+	} while (stream->has_event && stream->event.time < limit);
+}
+
 /* A CPU's records come in bursts, so most events need no look at the heap. */
 static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint64_t until)
 {
 	struct xt_event *event = &stream->event;
-	uint64_t limit = until;
+	uint64_t limit = find_burst_limit(merger, until);
 
-	for (size_t child = 1; child <= 2 && child < merger->count; child++)
-		limit = xt_min(limit, merger->heap[child]->event.time);
 	do {
 		merger->deliver(merger->context, event);
-		if (event->kind == XT_EVENT_BEGINS_GAP && !event->node) {
+		if (event->kind == XT_EVENT_BEGINS_GAP) {
 			event->kind = XT_EVENT_ENDS_GAP;
 			advance_time(stream, xt_records_first_tsc(event->record, stream->end));
 		} else if (event->kind == XT_EVENT_BEGINS_SILENCE) {
@@ -378,7 +410,10 @@ bool xt_merger_run(struct xt_merger *merger, uint64_t until, struct xt_wait *wai
 			};
 			return true;
 		}
-		deliver_burst(merger, earliest, until);
+		if (earliest->ctf_end)
+			deliver_ctf_burst(merger, earliest, until);
+		else
+			deliver_burst(merger, earliest, until);
 		sink(merger, 0);
 	}
 	return false;

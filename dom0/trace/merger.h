@@ -39,13 +39,17 @@ struct xt_merger_stream {
 	uint64_t first_tsc;   /* its watermark, and the TSC of any records before its first */
 	bool follows_running; /* its records tell who runs */
 	uint32_t capture;
+	/* For the events of a CTF stream. */
+	uint16_t node;
+	uint16_t domain;
 };
 
 enum {
 	XT_INTEREST_BITS = 13,
 };
 
-/* What a listener cares for. Stepping over a record costs a fraction of delivering it. */
+/* Which of Xen's records a listener cares for. Stepping over a record costs a fraction of
+ * delivering it. */
 struct xt_interest {
 	uint64_t silence_cycles; /* a longer one on a CPU is an event; 0 for none */
 	bool wants_all;
@@ -61,7 +65,7 @@ struct xt_interest {
 
 static inline size_t xt_interest_place(uint32_t id)
 {
-	/* The first four bits of a header, which are not the id's, are multiplied away. */
+	/* The <<4 discards header bits 28-31, so callers may pass a raw header. */
 	return id * (0x9e3779b1U << 4) >> (32 - XT_INTEREST_BITS);
 }
 
@@ -78,12 +82,6 @@ bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stre
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest);
 void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
 
-enum xt_record_origin {
-	XT_RECORDED,
-	XT_MADE_UP,
-	XT_MADE_UP_FOR_HOLE,
-};
-
 /*
  * Give records to the stream that the merger waits for. They are borrowed until it is named again.
  * The last may be cut short, and is then left alone.
@@ -91,8 +89,9 @@ enum xt_record_origin {
 void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t len,
 		    enum xt_record_origin origin);
 
-/* Instead, give it one event of a node. Its time and host are the stream's to fill in. */
-void xt_merger_push_node_event(struct xt_merger *merger, const struct xt_event *event);
+/* The same for a CTF stream, whose gaps have a record at each end. @count is not 0. */
+void xt_merger_push_ctf(struct xt_merger *merger, const struct xt_ctf_record *records,
+			size_t count);
 
 /* Raise the watermark of the stream that the merger waits for. */
 void xt_merger_set_watermark(struct xt_merger *merger, uint64_t tsc);

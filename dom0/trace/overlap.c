@@ -73,7 +73,7 @@ void xt_overlap_follow(void *context, const struct xt_event *event)
 	struct xt_overlap *overlap = context;
 	struct xt_loss loss = { .count = 0 };
 
-	if (event->node || !xt_event_is_recorded(event) || !is_duplicate(overlap, event)) {
+	if (event->ctf || !xt_event_is_recorded(event) || !is_duplicate(overlap, event)) {
 		overlap->deliver(overlap->context, event);
 		return;
 	}

@@ -1,9 +1,4 @@
-/*
- * Replay: a trace's events, in time order
- *
- * In each capture one walk goes from header to header and queues each window's place for its CPU,
- * only as far ahead as the merger asks. Each CPU reads its own windows a piece at a time.
- */
+/* Replay: the events of a trace's streams, merged in time order. */
 #pragma once
 
 #include "dom0/trace/trace.h"
@@ -17,21 +12,28 @@ struct xt_listener {
 	xt_event_handler *callback; /* NULL for a replay that only counts */
 	void *context;
 	const bool *stop; /* it may be NULL. Some more events may come after it is set */
-	const struct xt_interest *interest; /* NULL for every event, and no silence */
+	/* NULL for every event of every stream, and no silence. */
+	const struct xt_interest *interest;
+	/*
+	 * With an interest: whether the events of @run that have @id are wanted. It is asked before
+	 * anything is read. A run's gaps come if anything of it does, and XT_EVENT_LOST asks for
+	 * them alone. NULL wants no node.
+	 */
+	bool (*wants_of_node)(void *context, const struct xt_run *run, uint32_t id);
 	/* If not NULL, it counts the records that are left out since another capture has them. */
 	struct xt_counts *duplicates;
 };
 
 /*
- * It begins at a checkpoint, so events come from before @range too: enough of them to
- * establish every vCPU's state, but not all. None comes from after it.
+ * It begins at checkpoints, so events come from before @range too: enough of them to establish the
+ * state of every vCPU and the thread on each vCPU of a node, but not all. None comes from after it.
  *
  * Damage is delivered as a gap on every CPU, since nothing tells whose records it took, and so is
  * the time between two captures, and an end that may lack some CPUs' windows. Who runs as a capture
- * begins is a made-up record. The events of nodes come too, whatever the interest.
+ * begins is a made-up record.
  */
 int xt_trace_replay(const struct xt_trace *trace, struct xt_range range,
 		    const struct xt_listener *listener, struct xt_error *err);
 
-/* About how many bytes a replay of that range must read. */
-uint64_t xt_trace_weigh(const struct xt_trace *trace, uint64_t from_time, uint64_t to_time);
+/* About how many bytes a replay of every event in @range must read. */
+uint64_t xt_trace_weigh(const struct xt_trace *trace, struct xt_range range);

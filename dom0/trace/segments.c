@@ -264,7 +264,7 @@ void xt_segments_join(struct xt_traced_host *host)
 	host->siblings = 1;
 	for (const struct xt_segment *segment = host->segments;
 	     segment < host->segments + host->segment_count; segment++) {
-		struct xt_cpuset cpus = xt_scan_list_cpus(&segment->capture->scan);
+		struct xt_cpuset cpus = xt_capture_list_cpus(segment->capture);
 
 		xt_cpuset_join(&host->cpus, &cpus);
 		take_run_hints(host, segment);

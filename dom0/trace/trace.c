@@ -9,6 +9,7 @@
 #include "dom0/trace/pool.h"
 #include "dom0/trace/replay.h"
 #include "dom0/trace/trace_nodes.h"
+#include "formats/base/hash.h"
 #include "formats/base/units.h"
 
 /* The captures, before they are given to hosts. */
@@ -403,6 +404,33 @@ void xt_trace_close(struct xt_trace *trace)
 	free(trace->hosts);
 	free(trace->runs);
 	free(trace);
+}
+
+uint64_t xt_trace_digest(const struct xt_trace *trace)
+{
+	uint64_t digest =
+		XT_DIGEST(trace->cpu_khz, trace->end_time, xt_trace_sum_tallies(trace).records);
+
+	for (const struct xt_traced_host *host = trace->hosts;
+	     host < trace->hosts + trace->host_count; host++) {
+		digest = XT_DIGEST(digest, host->clock.first_tsc, host->clock.first_time,
+				   host->cpu_khz, host->pool, host->pool_bound_ns);
+		for (size_t i = 0; i < host->segment_count; i++) {
+			const struct stat *file = &host->segments[i].capture->source.file;
+
+			digest = XT_DIGEST(digest, file->st_dev, file->st_ino, file->st_size,
+					   file->st_ctim.tv_sec, file->st_ctim.tv_nsec,
+					   file->st_mtim.tv_nsec);
+		}
+	}
+	for (size_t i = 0; i < trace->run_count; i++) {
+		const struct xt_run *run = trace->runs[i];
+
+		digest = XT_DIGEST(digest, run->digest, run->host, run->source.domain,
+				   xt_run_is_cut(run), run->has_last_gap, run->gap_first_tsc,
+				   run->gap_end_tsc);
+	}
+	return digest;
 }
 
 void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequence)

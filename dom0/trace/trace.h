@@ -68,6 +68,9 @@ int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_
 		  struct xt_trace **out, struct xt_error *err);
 void xt_trace_close(struct xt_trace *trace); /* accepts NULL */
 
+/* For naming a cache: it changes with the files, and with where their events lie in time. */
+uint64_t xt_trace_digest(const struct xt_trace *trace);
+
 /* Since 1970, as the timeline begins; or 0 if no capture says. */
 static inline uint64_t xt_trace_find_origin_ns(const struct xt_trace *trace)
 {

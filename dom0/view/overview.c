@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "dom0/trace/index/cache_dir.h"
+#include "formats/base/hash.h"
 #include "formats/base/io.h"
 
 #define DIRECTORY "overview"
@@ -118,14 +119,6 @@ static int add_coarser_levels(const struct xt_overview *overview)
 	return 0;
 }
 
-static void stir(uint64_t *hash, const uint64_t *words, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		*hash = (*hash ^ words[i]) * 0x9e3779b97f4a7c15;
-		*hash ^= *hash >> 29;
-	}
-}
-
 /* Returns 0, or -1 with errno set. */
 static int compute_checksum(const struct xt_overview *overview, uint64_t thread_count,
 			    uint64_t *checksum)
@@ -141,7 +134,7 @@ static int compute_checksum(const struct xt_overview *overview, uint64_t thread_
 		words[count - 1] = 0;
 		if (xt_pread_all(overview->fd, words, len, at))
 			return -1;
-		stir(checksum, words, count);
+		*checksum = xt_hash_words(*checksum, words, count);
 	}
 	return 0;
 }
@@ -197,36 +190,13 @@ static bool load(struct xt_overview *overview, uint64_t fingerprint)
 	return true;
 }
 
-static void stir_file(uint64_t *hash, const struct stat *file)
-{
-	const uint64_t words[] = { file->st_dev,	  file->st_ino,
-				   file->st_size,	  file->st_ctim.tv_sec,
-				   file->st_ctim.tv_nsec, file->st_mtim.tv_nsec };
-
-	stir(hash, words, XT_COUNT(words));
-}
-
-/* Of the files, and of all that says where their events lie. */
 static uint64_t take_fingerprint(const struct xt_trace *trace, const struct xt_view_lanes *lanes)
 {
-	uint64_t hash = VERSION;
-	struct stat file = { 0 };
+	uint64_t hash = XT_DIGEST(VERSION, xt_trace_digest(trace));
 
-	stir(&hash, (uint64_t[]){ trace->end_time, xt_trace_sum_tallies(trace).records }, 2);
 	for (const struct xt_view_lane *lane = lanes->list; lane < lanes->list + lanes->count;
 	     lane++)
-		stir(&hash, (uint64_t[]){ lane->kind, lane->host, lane->from_time, lane->to_time },
-		     4);
-	for (size_t i = 0; i < trace->host_count; i++) {
-		for (size_t k = 0; k < trace->hosts[i].segment_count; k++)
-			stir_file(&hash, &trace->hosts[i].segments[k].capture->source.file);
-	}
-	for (size_t i = 0; i < trace->run_count; i++) {
-		for (size_t k = 0; k < trace->runs[i]->stream_count; k++) {
-			stat(trace->runs[i]->streams[k].path, &file);
-			stir_file(&hash, &file);
-		}
-	}
+		hash = XT_DIGEST(hash, lane->kind, lane->host, lane->from_time, lane->to_time);
 	return hash;
 }
 
@@ -261,7 +231,7 @@ int xt_overview_open(struct xt_overview *overview, const struct xt_cursor *whole
 		     const struct xt_view_lanes *lanes, struct xt_error *err)
 {
 	const struct xt_trace *trace = whole->trace;
-	uint64_t bytes = xt_trace_weigh(trace, 0, trace->end_time);
+	uint64_t bytes = xt_trace_weigh(trace, xt_trace_range(trace));
 
 	*overview = (struct xt_overview){ -1, lanes->count };
 	if (bytes <= XT_QUICK_BYTES || !lanes->count)

@@ -251,7 +251,7 @@ static int draw(struct picture *picture, struct xt_json *json, json_t *root, str
 	const struct xt_overview *overview = &picture->view->overview;
 	uint64_t from = xt_min(question->from_time, trace->end_time);
 	uint64_t to = xt_max(xt_min(question->to_time, trace->end_time), from);
-	uint64_t bytes = xt_trace_weigh(trace, from, to);
+	uint64_t bytes = xt_trace_weigh(trace, (struct xt_range){ from, to });
 	uint64_t columns = xt_min(xt_min(question->count, MAX_COLUMNS),
 				  MAX_PIXELS / (question->lane_count + 1));
 	unsigned int finest = overview->finest.shift;

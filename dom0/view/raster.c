@@ -312,7 +312,7 @@ static void count_event(struct raster *raster, uint16_t lane, const struct xt_ev
 		return;
 	if (mixes)
 		mixes[(event->time - raster->from_time) >> raster->painting->grid.shift].events++;
-	if (!event->node && xt_header_event(event->record[0]) == raster->signal_id)
+	if (xt_event_id(event) == raster->signal_id)
 		notify_signal(raster, event);
 }
 

@@ -20,3 +20,15 @@ static inline uint64_t xt_hash_word(uint64_t hash, uint64_t word)
 	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93;
 	return hash ^ hash >> 32;
 }
+
+static inline uint64_t xt_hash_words(uint64_t hash, const uint64_t *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		hash = xt_hash_word(hash, words[i]);
+	return hash;
+}
+
+/* Continue a hash with any integers. */
+#define XT_DIGEST(hash, ...)                                   \
+	xt_hash_words(hash, (const uint64_t[]){ __VA_ARGS__ }, \
+		      XT_COUNT(((const uint64_t[]){ __VA_ARGS__ })))

@@ -74,15 +74,14 @@ static int find_classes(struct traffic *traffic)
 static bool decode(const struct traffic *traffic, const struct xt_event *event,
 		   struct xt_socket_event *details)
 {
-	const struct socket_class wanted = { xt_header_event(event->record[0]) };
+	const struct socket_class wanted = { event->ctf->id };
 
 	if (event->kind != XT_EVENT_IS_RECORD || !traffic->class_count)
 		return false;
 
 	const struct socket_class *class = bsearch(&wanted, traffic->classes, traffic->class_count,
 						   sizeof(wanted), compare_classes);
-	return class &&
-	       xt_socket_decode(xt_node_record_of(event)->payload, class->is_receive, details);
+	return class && xt_socket_decode(event->ctf->payload, class->is_receive, details);
 }
 
 static void copy_text(char *space, size_t space_bytes, const char *text)
@@ -113,7 +112,7 @@ static void set_times(struct traffic *traffic, const struct xt_event *event,
 		      const struct xt_socket_event *details)
 {
 	const struct xt_trace *trace = traffic->cursor->trace;
-	uint64_t bound = xt_min(xt_node_record_of(event)->bound_cycles, (uint64_t)1 << 60);
+	uint64_t bound = xt_min(event->ctf->bound_cycles, (uint64_t)1 << 60);
 	uint32_t host_khz = trace->hosts[event->host].cpu_khz;
 	struct xt_sock_event *end = &traffic->end;
 
@@ -174,6 +173,14 @@ static void callback(void *context, const struct xt_event *event)
 	traffic->listener->callback(traffic->listener->context, &flow_event);
 }
 
+static bool wants_of_node(void *context, const struct xt_run *run, uint32_t id)
+{
+	(void)context;
+	(void)run;
+	(void)id;
+	return true;
+}
+
 int xt_traffic_replay(struct xt_cursor *cursor, const struct xt_traffic_listener *listener,
 		      struct xt_error *err)
 {
@@ -186,7 +193,7 @@ int xt_traffic_replay(struct xt_cursor *cursor, const struct xt_traffic_listener
 			? XT_FAIL_MEMORY(err)
 			: xt_trace_replay(cursor->trace, xt_trace_range(cursor->trace),
 					  &(struct xt_listener){ callback, &traffic, listener->stop,
-								 &nothing_of_xen },
+								 &nothing_of_xen, wants_of_node },
 					  err);
 	free(traffic.classes);
 	return result == 0 && cursor->oom ? XT_FAIL_MEMORY(err) : result;
@@ -198,7 +205,7 @@ bool xt_flow_event_find_thread(const struct xt_flow_event *flow_event, uint32_t 
 		return false;
 
 	/* Every class begins with XT_COMMON_FIELDS. */
-	struct xt_span payload = xt_node_record_of(flow_event->event)->payload;
+	struct xt_span payload = flow_event->event->ctf->payload;
 	if (payload.len < sizeof(*tid) + sizeof(*pid))
 		return false;
 	memcpy(tid, payload.data, sizeof(*tid));

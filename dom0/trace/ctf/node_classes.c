@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "formats/base/hash.h"
 #include "formats/base/units.h"
 #include "formats/ctf/class.h"
 #include "formats/types/load.h"
@@ -20,7 +21,7 @@ struct xt_node_description {
 	struct xt_node_description *next;
 };
 
-/* Bits 16 and 17 stay clear, since they mark Xen's losses and its scheduler. */
+/* Bits 16 and 17 stay clear. They mark Xen's losses and its scheduler, and ids show in outputs. */
 static uint32_t make_id(uint32_t number)
 {
 	return XT_NODE_CLASS | number >> 16 << 18 | (number & 0xffff);
@@ -84,6 +85,10 @@ static int add_renumbered(struct xt_node_catalog *catalog, const struct xt_event
 		layouts[i] = *set->events[i].layouts;
 		by_class[layouts[i].ids[0]] = &layouts[i];
 		ids[i] = make_id(catalog->ids_used++);
+		if (strcmp(set->events[i].name, "tracepoint.sched.sched_switch") == 0) {
+			classes->switch_id = ids[i];
+			classes->switch_class = layouts[i].ids[0];
+		}
 		layouts[i].ids = &ids[i];
 		events[i] = (struct xt_event_type){ choose_name(arena, set->events[i].name), NULL,
 						    1, &layouts[i] };
@@ -136,6 +141,8 @@ int xt_node_catalog_load(struct xt_node_catalog *catalog, const char *name, stru
 	int result = load_new(catalog, name, xml, &loaded, err);
 	if (result)
 		return result;
+
+	loaded.digest = xt_fnv1a(XT_FNV1A_START, xml.data, xml.len);
 
 	const char *copy = xt_arena_copy_text(arena, (const char *)xml.data, xml.len);
 	known = xt_arena_allocate(arena, 1, sizeof(*known));

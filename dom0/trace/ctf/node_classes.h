@@ -18,6 +18,10 @@ struct xt_node_classes {
 	size_t count;
 	const struct xt_layout *const *layouts; /* by class; each has one id, or is NULL */
 	const struct xt_layout **space; /* the same, once they are a node's own and can grow */
+	/* The guest's context switch, which tells which thread runs. Its id is 0 if it has none. */
+	uint32_t switch_id;
+	uint16_t switch_class;
+	uint64_t digest; /* of their first description */
 };
 
 /* Fill in the schema registry, which owns all that is made, and zero the rest. */

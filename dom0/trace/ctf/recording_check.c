@@ -96,7 +96,7 @@ static const char *find_in_list(const struct xt_recording *recording, json_t *li
 static bool has_listed_streams(const struct xt_run *run, const json_t *streams)
 {
 	for (size_t i = 0; i < run->stream_count; i++) {
-		const struct xt_run_stream *stream = &run->streams[i];
+		const struct xt_run_file *stream = &run->streams[i];
 		const json_t *listed = json_object_get(streams, basename(stream->path));
 		uint64_t bytes = 0;
 		uint64_t fingerprint = 0;

@@ -2,8 +2,17 @@
 #include <stdlib.h>
 
 #include "dom0/trace/ctf/recording_check.h"
+#include "dom0/trace/index/index.h"
 #include "dom0/trace/input/dir.h"
 #include "formats/recording/contents.h"
+
+enum {
+	/* A node's byte takes several times as long to check as Xen's, and it has many streams. */
+	INDEX_SHARE = 4,
+	SPACING_SHARE = 32,
+	/* So many, whatever the size, keep the index quick to load. */
+	MAX_CHECKPOINTS = 32 * 1024,
+};
 
 static int make_empty_capture(const struct xt_recording *recording, struct xt_capture **out,
 			      struct xt_error *err)
@@ -141,6 +150,39 @@ static void lay_last_gaps(struct xt_recording *recording)
 	}
 }
 
+static int scan_runs(struct xt_recording *recording, const struct xt_capture_options *options,
+		     struct xt_error *err)
+{
+	struct xt_run *const end = recording->runs + recording->run_count;
+	uint64_t bytes = 0;
+
+	for (const struct xt_run *run = recording->runs; run < end; run++) {
+		for (size_t i = 0; i < run->stream_count; i++)
+			bytes += run->streams[i].version.size;
+	}
+
+	struct xt_run_scan_options scanning = {
+		recording->cpu_khz,
+		&recording->capture->scan,
+		&options->notes,
+		&options->progress,
+		xt_max(options->checkpoint_spacing / SPACING_SHARE, bytes / MAX_CHECKPOINTS),
+		.uses_index =
+			bytes >= options->index_from_bytes / INDEX_SHARE &&
+			!(options->scratch && xt_scratch_holds(options->scratch, recording->dir)),
+	};
+	for (struct xt_run *run = recording->runs; run < end; run++) {
+		if (xt_run_scan(run, &scanning, err))
+			return -EIO;
+		if (run->is_changed && xt_recording_lack_events(recording, run, &options->notes))
+			return XT_FAIL_MEMORY(err);
+		xt_node_counts_add(&recording->counts, &run->counts);
+	}
+	if (scanning.has_saved_index)
+		xt_index_prune();
+	return 0;
+}
+
 int xt_recording_scan(struct xt_recording *recording, const struct xt_capture_options *options,
 		      struct xt_capture **capture, struct xt_error *err)
 {
@@ -156,15 +198,8 @@ int xt_recording_scan(struct xt_recording *recording, const struct xt_capture_op
 			err, EBADMSG, "damaged",
 			"%s has neither a manifest nor a capture that states the clock rate; name its xen.trace, or a folder in nodes",
 			recording->name);
-	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
-	     run++) {
-		if (xt_run_scan(run, recording->cpu_khz, &(*capture)->scan, &options->notes,
-				&options->progress, err))
-			return -EIO;
-		if (run->is_changed && xt_recording_lack_events(recording, run, &options->notes))
-			return XT_FAIL_MEMORY(err);
-		xt_node_counts_add(&recording->counts, &run->counts);
-	}
+	if (scan_runs(recording, options, err))
+		return -EIO;
 	lay_last_gaps(recording);
 	return complete_description(recording, &(*capture)->scan.description) ? XT_FAIL_MEMORY(err)
 									      : 0;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "dom0/trace/ctf/stored_json.h"
+#include "formats/base/clock.h"
 #include "formats/base/io.h"
 
 /* Centuries at any rate, and far from where sums overflow. */
@@ -13,6 +14,7 @@
 
 enum {
 	LONGEST_TEXT_BYTES = 255,
+	OFFSET_BITS = 48, /* of a record's position. Those above are its stream's */
 };
 
 static char *join(struct xt_run *run, const char *name)
@@ -67,14 +69,16 @@ static int is_stream(const struct dirent *entry)
 	return strncmp(entry->d_name, XT_STREAM_PREFIX, strlen(XT_STREAM_PREFIX)) == 0;
 }
 
-static struct xt_run_stream describe_stream(const char *path)
+static struct xt_run_file describe_stream(const char *path)
 {
-	struct xt_run_stream stream = { path };
+	struct xt_run_file stream = { path };
 	int fd = open(path, XT_STREAM_FILE_FLAGS);
 	struct stat file;
 
 	if (fd < 0 || fstat(fd, &file) || xt_file_version_take(&stream.version, fd, &file))
-		stream = (struct xt_run_stream){ path, .is_unreadable = true };
+		stream = (struct xt_run_file){ path, .is_unreadable = true };
+	else
+		stream.changed_ns = xt_timespec_to_ns(file.st_ctim);
 	xt_close(&fd);
 	return stream;
 }
@@ -173,8 +177,21 @@ int xt_run_open(struct xt_run *run, const char *dir, struct xt_node_catalog *cat
 
 void xt_run_release(struct xt_run *run)
 {
+	for (size_t i = 0; i < run->stream_count; i++)
+		free(run->streams[i].checkpoints);
 	xt_clock_map_destroy(run->source.clock_map);
 	xt_arena_release(&run->arena);
+}
+
+struct xt_stream_file xt_run_open_file(const struct xt_run *run, size_t index, size_t piece_bytes,
+				       struct xt_stream_space *space)
+{
+	const struct xt_run_file *file = &run->streams[index];
+
+	return (struct xt_stream_file){
+		file->path, &file->version,	   (uint64_t)index << OFFSET_BITS, piece_bytes,
+		space,	    file->packets.earlier, .reader.source = &run->source
+	};
 }
 
 bool xt_run_is_cut(const struct xt_run *run)

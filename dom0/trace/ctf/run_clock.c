@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "formats/base/hash.h"
+
 static int compare_times(const void *first, const void *second)
 {
 	const struct xt_tsc_setting *a = first;
@@ -99,6 +101,8 @@ int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_scan *xen,
 
 	int result = verdict == XT_TSC_IS_MAPPED ? xt_clock_map_adopt(run->source.clock_map, &map)
 						 : -EINVAL;
+	if (result == 0)
+		run->digest = xt_fnv1a(run->digest, map.pieces, map.count * sizeof(*map.pieces));
 	run->clock = xt_clock_map_describe(run->source.clock_map);
 	if (result != -EINVAL)
 		return result;

@@ -4,7 +4,8 @@
 #include <stdio.h>
 
 #include "dom0/trace/ctf/run_clock.h"
-#include "dom0/trace/ctf/stream_file.h"
+#include "dom0/trace/index/index.h"
+#include "formats/base/hash.h"
 #include "formats/base/units.h"
 
 /* An event may lie this far outside its run, since starting and stopping take time. */
@@ -15,6 +16,7 @@
 enum {
 	PIECE_BYTES = 256 * 1024,
 	LONGEST_LINE_BYTES = 128,
+	BATCH_RECORDS = 64,
 	FLAW_NOTES = 3,
 };
 
@@ -24,6 +26,7 @@ static int add_anchors(struct xt_run *run, FILE *file, uint64_t *bad_lines)
 	struct xt_anchor anchor;
 
 	while (fgets(line, sizeof(line), file)) {
+		run->digest = xt_fnv1a(run->digest, line, strlen(line));
 		if (!xt_anchor_parse(line, &anchor))
 			*bad_lines += line[strspn(line, " \r\n")] && !feof(file);
 		else if (xt_clock_map_add(run->source.clock_map, &anchor))
@@ -48,7 +51,7 @@ static int read_anchors(struct xt_run *run, uint32_t host_khz, const struct xt_n
 	if (file)
 		fclose(file);
 	if (bad_lines)
-		xt_note(notes, "damaged", "%s: %s lines are no anchors, and are left out", path,
+		xt_note(notes, "damaged", "%s: ignored %s malformed lines", path,
 			xt_format_count(bad_lines).text);
 	run->clock = xt_clock_map_describe(run->source.clock_map);
 	return result;
@@ -67,63 +70,125 @@ static void set_window(struct xt_run *run, uint32_t host_khz, uint64_t xen_last_
 						  xt_ns_to_cycles(OPEN_END_NS, host_khz);
 }
 
-static void add_findings(struct xt_run *run, const struct xt_stream_file *file)
+static void digest_inputs(struct xt_run *run, const struct xt_run_scan_options *options)
 {
-	xt_node_counts_add(&run->counts, &file->stream.counts);
-	run->whole_from_tsc = xt_max(run->whole_from_tsc, file->stream.whole_from_tsc);
-	if (file->stream.has_begun)
-		run->first_tsc = xt_min(run->first_tsc ?: UINT64_MAX, file->stream.first_tsc);
-	run->last_tsc = xt_max(run->last_tsc, file->stream.last_tsc);
-	run->packets += file->stream.has_begun ? file->stream.packet.number + 1 : 0;
-	run->next_serial = xt_max(run->next_serial, file->next_serial);
-	if (!file->flaw)
+	const struct xt_node_source *source = &run->source;
+
+	run->digest = XT_DIGEST(run->digest, options->host_khz, options->checkpoint_spacing,
+				run->clock_khz, source->overwrites, source->classes.digest,
+				source->from_tsc, source->to_tsc, source->started_tsc);
+	for (const struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
+	     file++) {
+		const struct xt_file_version *version = &file->version;
+
+		run->digest =
+			XT_DIGEST(run->digest, version->device, version->inode, version->size,
+				  version->modified_ns, version->fingerprint, file->changed_ns);
+		for (const struct xt_packet_range *range = file->packets.earlier; range;
+		     range = range->earlier)
+			run->digest = XT_DIGEST(run->digest, range->first, range->end);
+	}
+}
+
+static int scan_file(struct xt_run *run, size_t index, const struct xt_run_scan_options *options,
+		     struct xt_stream_space *space, struct xt_error *err)
+{
+	struct xt_stream_file file = xt_run_open_file(run, index, PIECE_BYTES, space);
+	const struct xt_packet_reader *reader = &file.reader;
+	struct xt_run_file *found = &run->streams[index];
+	struct xt_stream_checkpoint checkpoint = { 0 };
+	struct xt_ctf_record records[BATCH_RECORDS];
+	uint64_t due_offset = options->checkpoint_spacing;
+	int count = 0;
+
+	while (!file.has_ended &&
+	       (count = xt_stream_file_read(&file, records, BATCH_RECORDS, err)) >= 0) {
+		if (!xt_stream_file_follow(&file, records, count, &checkpoint) ||
+		    checkpoint.offset < due_offset)
+			continue;
+		if (!xt_array_grow(&found->checkpoints, found->checkpoint_count,
+				   sizeof(checkpoint))) {
+			count = XT_FAIL_MEMORY(err);
+			break;
+		}
+		found->checkpoints[found->checkpoint_count++] = checkpoint;
+		due_offset = checkpoint.offset + options->checkpoint_spacing;
+		xt_progress_report(options->progress, "checking", file.offset, file.version->size);
+	}
+	found->facts = (struct xt_stream_facts){
+		.counts = reader->counts,
+		.first_packet = file.first_packet,
+		.end_packet = reader->has_begun ? reader->packet.number + 1 : 0,
+		.next_serial = file.next_serial,
+		.first_tsc = reader->has_begun ? reader->first_tsc : UINT64_MAX,
+		.last_tsc = reader->last_tsc,
+		.whole_from_tsc = reader->whole_from_tsc,
+		.flaw = found->is_unreadable ? XT_STREAM_IS_UNREADABLE : file.flaw,
+		.flaw_offset = file.flaw_offset,
+	};
+	xt_stream_file_release(&file);
+	return count < 0 ? count : 0;
+}
+
+static int scan_files(struct xt_run *run, struct xt_run_scan_options *options, struct xt_error *err)
+{
+	struct xt_stream_space space = { 0 };
+	int result = 0;
+
+	digest_inputs(run, options);
+	if (options->uses_index && xt_run_index_load(run))
+		return 0;
+	for (size_t i = 0; result == 0 && i < run->stream_count; i++) {
+		if (options->uses_index)
+			xt_index_await_rest(run->streams[i].changed_ns);
+		result = scan_file(run, i, options, &space, err);
+	}
+	xt_stream_space_release(&space);
+	if (result == 0 && options->uses_index)
+		options->has_saved_index |= xt_run_index_save(run);
+	return result;
+}
+
+static void add_findings(struct xt_run *run, const struct xt_stream_facts *facts)
+{
+	xt_node_counts_add(&run->counts, &facts->counts);
+	run->whole_from_tsc = xt_max(run->whole_from_tsc, facts->whole_from_tsc);
+	if (facts->first_tsc != UINT64_MAX)
+		run->first_tsc = xt_min(run->first_tsc ?: UINT64_MAX, facts->first_tsc);
+	run->last_tsc = xt_max(run->last_tsc, facts->last_tsc);
+	run->packets += facts->end_packet;
+	run->next_serial = xt_max(run->next_serial, facts->next_serial);
+	if (!facts->flaw)
 		return;
 	/* Until it is pulled, its last packet may be torn. */
 	run->is_changed |= run->is_pulled && !run->has_listed_streams;
 
-	uint64_t tsc = file->stream.last_tsc ?: run->source.started_tsc;
+	uint64_t tsc = facts->last_tsc ?: run->source.started_tsc;
 	run->gap_first_tsc = run->has_last_gap ? xt_min(run->gap_first_tsc, tsc) : tsc;
 	run->has_last_gap = true;
 }
 
-static int check_streams(struct xt_run *run, const struct xt_notes *notes,
-			 const struct xt_progress *progress, struct xt_error *err)
+static void sum_files(struct xt_run *run, const struct xt_notes *notes)
 {
-	struct xt_stream_space space = { 0 };
+	static const char *const troubles[] = {
+		[XT_STREAM_IS_TORN] = "stops within a packet",
+		[XT_STREAM_IS_DAMAGED] = "is damaged",
+		[XT_STREAM_IS_UNREADABLE] = "cannot be read",
+	};
 	size_t flaws = 0;
-	int result = 0;
 
-	for (size_t i = 0; result == 0 && i < run->stream_count; i++) {
-		struct xt_stream_file file = { run->streams[i].path,
-					       &run->streams[i].version,
-					       PIECE_BYTES,
-					       &space,
-					       .stream.source = &run->source,
-					       .read_elsewhere = run->streams[i].packets.earlier };
-		struct xt_event event;
-
-		for (uint64_t shown = 0; (result = xt_stream_file_next(&file, &event, err)) > 0;) {
-			if (shown != file.piece_offset)
-				xt_progress_report(progress, "checking", file.offset,
-						   file.version->size);
-			shown = file.piece_offset;
-		}
-		if (run->streams[i].is_unreadable)
-			file.flaw = "cannot be read";
-		add_findings(run, &file);
-		run->streams[i].packets.first = file.first_packet;
-		run->streams[i].packets.end =
-			file.stream.has_begun ? file.stream.packet.number + 1 : 0;
-		if (result == 0 && file.flaw && flaws++ < FLAW_NOTES)
+	for (struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
+	     file++) {
+		add_findings(run, &file->facts);
+		file->packets.first = file->facts.first_packet;
+		file->packets.end = file->facts.end_packet;
+		if (file->facts.flaw && flaws++ < FLAW_NOTES)
 			xt_note(notes, "damaged", "%s %s, at byte %" PRIu64 "; the rest is lost",
-				file.path, file.flaw, file.flaw_offset);
-		xt_stream_file_release(&file);
+				file->path, troubles[file->facts.flaw], file->facts.flaw_offset);
 	}
 	if (flaws > FLAW_NOTES)
 		xt_note(notes, "damaged", "%s: so are %zu more of its streams", run->dir,
 			flaws - FLAW_NOTES);
-	xt_stream_space_release(&space);
-	return result;
 }
 
 static void explain_count(const struct xt_run *run, const struct xt_notes *notes, uint64_t count,
@@ -177,17 +242,18 @@ static void check_stored(struct xt_run *run, const struct xt_notes *notes)
 	run->gap_first_tsc = run->source.started_tsc;
 }
 
-int xt_run_scan(struct xt_run *run, uint32_t host_khz, const struct xt_scan *xen,
-		const struct xt_notes *notes, const struct xt_progress *progress,
-		struct xt_error *err)
+int xt_run_scan(struct xt_run *run, struct xt_run_scan_options *options, struct xt_error *err)
 {
-	if (read_anchors(run, host_khz, notes))
+	const struct xt_notes *notes = options->notes;
+
+	if (read_anchors(run, options->host_khz, notes))
 		return XT_FAIL_MEMORY(err);
-	set_window(run, host_khz, xen->facts.tally.last_tsc);
-	if (xt_run_follow_xens_clock(run, xen, notes))
+	set_window(run, options->host_khz, options->xen->facts.tally.last_tsc);
+	if (xt_run_follow_xens_clock(run, options->xen, notes))
 		return XT_FAIL_MEMORY(err);
-	if (check_streams(run, notes, progress, err))
+	if (scan_files(run, options, err))
 		return -EIO;
+	sum_files(run, notes);
 	if (run->counts.events)
 		run->clock.bound_cycles = run->counts.bound_cycles;
 	check_stored(run, notes);

@@ -20,7 +20,7 @@ void xt_stream_file_release(struct xt_stream_file *file)
 	xt_buffer_release(&file->piece);
 }
 
-static void note_flaw(struct xt_stream_file *file, const char *flaw, uint64_t offset)
+static void note_flaw(struct xt_stream_file *file, enum xt_stream_flaw flaw, uint64_t offset)
 {
 	if (!file->flaw) {
 		file->flaw = flaw;
@@ -87,20 +87,20 @@ static struct xt_span load_piece(struct xt_stream_file *file)
 /* Returns false if the packet is to be passed over. */
 static bool open_packet(struct xt_stream_file *file, const struct xt_packet *head)
 {
-	struct xt_node_stream *stream = &file->stream;
-	const struct xt_node_counts counts = stream->counts;
+	struct xt_packet_reader *reader = &file->reader;
+	const struct xt_node_counts counts = reader->counts;
 	const struct xt_packet_range *range = file->read_elsewhere;
 
 	file->next_serial = xt_max(file->next_serial, head->serial + 1);
-	if (!stream->has_begun)
+	if (!reader->has_begun)
 		file->first_packet = head->number;
-	if (!xt_node_stream_begin_packet(stream, head))
+	if (!xt_packet_reader_begin_packet(reader, head))
 		return false;
 	while (range && (head->number < range->first || head->number >= range->end))
 		range = range->earlier;
 	if (range) {
-		stream->counts = counts;
-		stream->is_packet_open = false;
+		reader->counts = counts;
+		reader->is_packet_open = false;
 	}
 	return !range;
 }
@@ -121,8 +121,8 @@ static bool begin_packet(struct xt_stream_file *file)
 		if (bytes.len < XT_PACKET_HEAD_BYTES ||
 		    xt_packet_decode_head(bytes.data, &head, &unused)) {
 			note_flaw(file,
-				  bytes.len < XT_PACKET_HEAD_BYTES ? "stops within a packet"
-								   : "is damaged",
+				  bytes.len < XT_PACKET_HEAD_BYTES ? XT_STREAM_IS_TORN
+								   : XT_STREAM_IS_DAMAGED,
 				  file->offset);
 			return false;
 		}
@@ -132,55 +132,110 @@ static bool begin_packet(struct xt_stream_file *file)
 	return true;
 }
 
-static bool take_from(struct xt_stream_file *file, struct xt_span bytes, bool is_space,
-		      struct xt_event *event)
+/* Returns how many records @bytes, which lie at the file's offset, have given. */
+static size_t take_from(struct xt_stream_file *file, struct xt_span bytes,
+			struct xt_ctf_record *records, size_t capacity)
 {
-	size_t given = bytes.len;
-	bool has_event = xt_node_stream_take(&file->stream, &bytes, event);
+	uint64_t end = file->offset + bytes.len;
+	size_t count = 0;
 
-	file->offset += given - bytes.len;
-	file->is_in_space = is_space && has_event && event->kind == XT_EVENT_IS_RECORD;
-	file->payload_offset = file->offset - file->stream.record.payload.len;
-	return has_event;
+	for (; count < capacity && xt_packet_reader_take(&file->reader, &bytes, &records[count]);
+	     count++)
+		records[count].position =
+			file->first_position + end - bytes.len - records[count].payload.len;
+	file->offset = end - bytes.len;
+	return count;
 }
 
-/* Returns false if there is no event yet. Something has changed in any case. */
-static bool take(struct xt_stream_file *file, struct xt_event *event)
+/* Even if it gives no record, it gets further in the packet or closes it. */
+static size_t take(struct xt_stream_file *file, struct xt_ctf_record *records, size_t capacity)
 {
-	const struct xt_node_stream *stream = &file->stream;
-
-	if (take_from(file, borrow_piece(file), false, event))
-		return true;
-
+	const struct xt_packet_reader *reader = &file->reader;
+	size_t count = take_from(file, borrow_piece(file), records, capacity);
 	uint64_t stuck_at = file->offset;
-	if (stream->is_packet_open && take_from(file, load_piece(file), false, event))
-		return true;
-	if (!stream->is_packet_open || file->offset != stuck_at)
-		return false;
-	if (take_from(file, load(file, &file->space->bytes, stuck_at, LONGEST_EVENT_BYTES), true,
-		      event))
-		return true;
-	if (stream->is_packet_open && file->offset == stuck_at) {
-		note_flaw(file, "stops within a packet", stuck_at);
-		xt_node_stream_cut(&file->stream);
+
+	if (!count && reader->is_packet_open)
+		count = take_from(file, load_piece(file), records, capacity);
+	if (count || !reader->is_packet_open || file->offset != stuck_at)
+		return count;
+	count = take_from(file, load(file, &file->space->bytes, stuck_at, LONGEST_EVENT_BYTES),
+			  records, 1);
+	file->is_in_space = count && records->kind == XT_EVENT_IS_RECORD;
+	if (!count && reader->is_packet_open && file->offset == stuck_at) {
+		note_flaw(file, XT_STREAM_IS_TORN, stuck_at);
+		xt_packet_reader_cut(&file->reader);
 	}
-	return false;
+	return count;
 }
 
-int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event, struct xt_error *err)
+int xt_stream_file_read(struct xt_stream_file *file, struct xt_ctf_record *records, size_t capacity,
+			struct xt_error *err)
 {
-	bool has_event = false;
+	file->reader.scratch = &file->space->scratch;
+	file->is_in_space = false;
+	file->has_ended = !file->reader.is_packet_open && !begin_packet(file);
 
-	file->stream.scratch = &file->space->scratch;
-	while (!has_event && (file->stream.is_packet_open || begin_packet(file)))
-		has_event = take(file, event);
-	return check_loads(file, err) ?: has_event;
+	size_t count = file->has_ended ? 0 : take(file, records, capacity);
+	return check_loads(file, err) ?: (int)count;
 }
 
-int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_error *err)
+int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_ctf_record *record,
+			 struct xt_error *err)
 {
-	struct xt_span *payload = &file->stream.record.payload;
-
-	*payload = load(file, &file->space->bytes, file->payload_offset, payload->len);
+	record->payload = load(file, &file->space->bytes, record->position - file->first_position,
+			       record->payload.len);
 	return check_loads(file, err);
+}
+
+bool xt_stream_file_follow(const struct xt_stream_file *file, const struct xt_ctf_record *records,
+			   size_t count, struct xt_stream_checkpoint *checkpoint)
+{
+	const struct xt_packet_reader *reader = &file->reader;
+
+	for (const struct xt_ctf_record *record = records; record < records + count; record++) {
+		if (record->kind != XT_EVENT_IS_RECORD) {
+			checkpoint->switch_offset = 0;
+		} else if (record->id == reader->source->classes.switch_id) {
+			checkpoint->switch_offset = record->position - file->first_position;
+			checkpoint->switch_tsc = record->tsc;
+			checkpoint->switch_bytes = record->payload.len;
+			checkpoint->switch_vcpu = record->vcpu;
+		}
+	}
+	checkpoint->offset = file->packet_end;
+	checkpoint->last_tsc = reader->last_tsc;
+	checkpoint->number = reader->packet.number;
+	checkpoint->discarded = reader->packet.discarded;
+	checkpoint->events_through =
+		reader->packet.events_before +
+		xt_min(reader->packet.event_count, ~reader->packet.events_before);
+	checkpoint->vcpu = reader->packet.vcpu;
+	return reader->has_begun && !reader->is_packet_open && !file->flaw;
+}
+
+void xt_stream_file_seek(struct xt_stream_file *file, const struct xt_stream_checkpoint *checkpoint)
+{
+	file->offset = file->packet_end = checkpoint->offset;
+	file->reader.has_begun = true;
+	file->reader.last_tsc = checkpoint->last_tsc;
+	file->reader.packet = (struct xt_packet){ .number = checkpoint->number,
+						  .discarded = checkpoint->discarded,
+						  .events_before = checkpoint->events_through,
+						  .vcpu = checkpoint->vcpu };
+}
+
+void xt_stream_file_recall_switch(const struct xt_stream_file *file,
+				  const struct xt_stream_checkpoint *checkpoint,
+				  struct xt_ctf_record *record)
+{
+	const struct xt_node_classes *classes = &file->reader.source->classes;
+
+	*record = (struct xt_ctf_record){
+		.tsc = checkpoint->switch_tsc,
+		.id = classes->switch_id,
+		.vcpu = checkpoint->switch_vcpu,
+		.class = classes->switch_class,
+		.payload.len = checkpoint->switch_bytes,
+		.position = file->first_position + checkpoint->switch_offset,
+	};
 }

@@ -3,12 +3,12 @@
  *
  * There may be more streams than a process can keep open, and more than there is memory to give
  * each a whole packet. So each reads a small piece at a time, opening its file anew, and an event
- * that is longer than a piece is read into room that all share. Each time, the file must be the one
- * that was first listed.
+ * that is longer than a piece is read into space that all share. Each time, the file must be the
+ * one that was first listed.
  */
 #pragma once
 
-#include "dom0/trace/ctf/node_stream.h"
+#include "dom0/trace/ctf/packet_reader.h"
 #include "formats/base/fingerprint.h"
 
 #define XT_STREAM_FILE_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
@@ -28,19 +28,44 @@ struct xt_packet_range {
 	const struct xt_packet_range *earlier; /* of the same stream, in another; or NULL */
 };
 
-/* Fill in the first four and the stream's source, and zero the rest. */
+/* Why the rest of a file means nothing. */
+enum xt_stream_flaw {
+	XT_STREAM_IS_SOUND,
+	XT_STREAM_IS_TORN,
+	XT_STREAM_IS_DAMAGED,
+	XT_STREAM_IS_UNREADABLE,
+};
+
+/* A place between packets, with all that reading on from there needs. The index stores it. */
+struct xt_stream_checkpoint {
+	uint64_t offset;
+	uint64_t last_tsc; /* no event before it is later */
+	/* Of the packet before, since the next one's counts go on from these. */
+	uint64_t number;
+	uint64_t discarded;
+	uint64_t events_through;
+	/* The last context switch, unless a gap has come since; else its offset is 0. */
+	uint64_t switch_offset; /* of its payload */
+	uint64_t switch_tsc;
+	uint16_t switch_bytes;
+	uint16_t switch_vcpu;
+	uint32_t vcpu; /* of the packet before */
+};
+
+/* xt_run_open_file() makes one. */
 struct xt_stream_file {
 	const char *path;
 	const struct xt_file_version *version; /* what is added later is not read */
+	uint64_t first_position;
 	size_t piece_bytes;
 	struct xt_stream_space *space;
-	struct xt_node_stream stream;
 	const struct xt_packet_range *read_elsewhere; /* they are passed over. It may be NULL */
+	struct xt_packet_reader reader;
 	uint64_t first_packet;
 	uint64_t next_serial; /* after the highest that it has met */
 
-	/* Once it has ended: why the rest of the file means nothing, or NULL; and where. */
-	const char *flaw;
+	bool has_ended;
+	enum xt_stream_flaw flaw;
 	uint64_t flaw_offset;
 	int read_error; /* an errno; ESTALE if the file is no longer the one that it was */
 
@@ -48,13 +73,30 @@ struct xt_stream_file {
 	uint64_t packet_end;
 	struct xt_buffer piece;
 	uint64_t piece_offset;
-	bool is_in_space; /* the last event's payload */
-	uint64_t payload_offset;
+	bool is_in_space; /* the last batch is one record, whose payload is there */
 };
 
-/* Returns 1 and an event, which lasts until the next call; 0 at the end; or an error. */
-int xt_stream_file_next(struct xt_stream_file *file, struct xt_event *event, struct xt_error *err);
+/*
+ * Read up to @capacity records of one packet, and return their count or an error. They last until
+ * the next call. There may be none although the file has not ended.
+ */
+int xt_stream_file_read(struct xt_stream_file *file, struct xt_ctf_record *records, size_t capacity,
+			struct xt_error *err);
 
-/* Read the last event's payload again, since others may have used the room. */
-int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_error *err);
+/* Read the payload of @record into the shared space, which others may have used meanwhile. */
+int xt_stream_file_fetch(struct xt_stream_file *file, struct xt_ctf_record *record,
+			 struct xt_error *err);
 void xt_stream_file_release(struct xt_stream_file *file);
+
+/* For each batch of a scan. Returns whether a replay could begin where *@checkpoint now is. */
+bool xt_stream_file_follow(const struct xt_stream_file *file, const struct xt_ctf_record *records,
+			   size_t count, struct xt_stream_checkpoint *checkpoint);
+
+/* Before the first read. */
+void xt_stream_file_seek(struct xt_stream_file *file,
+			 const struct xt_stream_checkpoint *checkpoint);
+
+/* The checkpoint's context switch, whose payload has yet to be fetched. */
+void xt_stream_file_recall_switch(const struct xt_stream_file *file,
+				  const struct xt_stream_checkpoint *checkpoint,
+				  struct xt_ctf_record *record);

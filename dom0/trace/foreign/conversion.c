@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "dom0/trace/foreign/foreign_records.h"
+#include "dom0/trace/foreign/spool.h"
 #include "dom0/trace/input/plugin_path.h"
 #include "formats/base/units.h"
 #include "formats/types/load.h"
@@ -17,7 +17,7 @@
 struct job {
 	struct xt_conversion conversion;
 	struct xt_converter *converter;
-	struct xt_foreign_writer writer;
+	struct xt_foreign_spool *spool;
 	bool has_begun;
 	uint64_t first_clock_ns;
 };
@@ -90,14 +90,14 @@ static int add_event(void *context, struct xt_foreign_moment when, uint32_t id,
 		     struct xt_span payload)
 {
 	struct job *job = context;
-	uint64_t size_before = job->writer.source->size;
+	uint64_t size_before = job->spool->source->size;
 
 	if (!job->has_begun)
 		job->first_clock_ns = when.clock_ns;
 	job->has_begun = true;
 
-	int result = xt_foreign_write_event(&job->writer, when, id, payload);
-	if (job->writer.source->size != size_before)
+	int result = xt_foreign_spool_add(job->spool, when, id, payload, job->conversion.err);
+	if (job->spool->source->size != size_before)
 		xt_progress_report(&job->converter->options->progress, "converting", size_before,
 				   0);
 	return result;
@@ -109,7 +109,11 @@ static int add_loss(void *context, struct xt_foreign_moment end, uint64_t first_
 	struct job *job = context;
 	struct xt_loss loss = { count, { XT_DOMAIN_UNKNOWN, 0 }, first_clock_ns, end.clock_ns };
 
-	return xt_foreign_write_loss(&job->writer, end.cpu, &loss);
+	job->spool->counts.lost += count;
+	job->spool->counts.gaps += !count;
+	return xt_foreign_spool_add(job->spool, end, XT_EVENT_LOST,
+				    (struct xt_span){ (const uint8_t *)&loss, sizeof(loss) },
+				    job->conversion.err);
 }
 
 static void add_wall_time(struct xt_kv *host, const struct job *job)
@@ -129,8 +133,10 @@ static void add_wall_time(struct xt_kv *host, const struct job *job)
 	xt_kv_add_tsc(host, "tsc", job->first_clock_ns);
 }
 
-static int finish(struct job *job, const char *node)
+static int finish(struct job *job, struct xt_capture *capture)
 {
+	const char *node = capture->node;
+	const struct xt_counts *counts = &job->spool->counts;
 	const char *name = job->conversion.host_name;
 	struct xt_kv host = { 0 };
 
@@ -141,9 +147,13 @@ static int finish(struct job *job, const char *node)
 	xt_kv_add_number(&host, "cpu_khz", XT_NS_PER_MS);
 	add_wall_time(&host, job);
 
-	int result = xt_foreign_writer_finish(&job->writer, &host);
+	bool oom = host.pairs.failed || xt_description_add(&capture->scan.description, &host, 0);
 	xt_kv_release(&host);
-	return result;
+	xt_description_close(&capture->scan.description);
+	capture->scan.facts = (struct xt_scan_facts){ *counts, .has_time = counts->records > 0,
+						      .whole_to_tsc = counts->last_tsc };
+	return oom ? XT_FAIL_MEMORY(job->conversion.err)
+		   : xt_foreign_spool_flush(job->spool, job->conversion.err);
 }
 
 static int fill_capture(struct xt_converter *converter, const char *dir, struct xt_capture *capture,
@@ -153,12 +163,11 @@ static int fill_capture(struct xt_converter *converter, const char *dir, struct 
 		.conversion = { dir, &converter->options->notes, err, &job, describe, add_event,
 				add_loss, converter->next_id },
 		.converter = converter,
-		.writer = { &capture->source, err },
+		.spool = capture->foreign,
 	};
 
-	int result = converter->plugin->convert(&job.conversion) ?: finish(&job, capture->node);
+	int result = converter->plugin->convert(&job.conversion) ?: finish(&job, capture);
 	converter->next_id = job.conversion.next_id;
-	xt_foreign_writer_release(&job.writer);
 	return result;
 }
 
@@ -178,18 +187,10 @@ int xt_convert_ctf(struct xt_converter *converter, const char *dir, const char *
 	capture->path = strdup(xt_scratch_name(options->scratch, dir).text);
 	capture->node = strdup(node);
 	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
-	if (!capture->path || !capture->node)
+	capture->foreign = calloc(1, sizeof(*capture->foreign));
+	if (!capture->path || !capture->node || !capture->foreign)
 		return XT_FAIL_MEMORY(err);
+	capture->foreign->source = &capture->source;
 	capture->source.copy_fd = xt_source_create_copy(&capture->source, err);
-	if (capture->source.copy_fd < 0 || fill_capture(converter, dir, capture, err) ||
-	    xt_scan_take(&capture->scan, &capture->source, options->checkpoint_spacing,
-			 &options->progress, err))
-		return -EIO;
-	capture->scan.facts.whole_to_tsc = capture->scan.facts.tally.last_tsc;
-	if (capture->scan.damage_count)
-		xt_note(&options->notes, "damaged",
-			"%s: its times leap by decades, and the events around each leap are lost",
-			dir);
-	xt_description_close(&capture->scan.description);
-	return 0;
+	return capture->source.copy_fd < 0 || fill_capture(converter, dir, capture, err) ? -EIO : 0;
 }

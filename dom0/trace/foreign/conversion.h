@@ -1,4 +1,4 @@
-/* One foreign trace, through a source plugin, into a nameless capture. */
+/* One foreign trace, through a source plugin, into a spool. */
 #pragma once
 
 #include "dom0/trace/foreign/source_plugin.h"

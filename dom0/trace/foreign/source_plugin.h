@@ -11,7 +11,6 @@
 
 enum {
 	XT_SOURCE_PLUGIN_VERSION = 1,
-	/* With the headers of its records, it fills one short window. */
 	XT_FOREIGN_PAYLOAD_BYTES = 3500,
 	/* Xen has no such class. */
 	XT_FOREIGN_CLASS = 0x04000000,

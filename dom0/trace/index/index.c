@@ -20,6 +20,8 @@
 
 enum {
 	SAMPLE_BYTES = 256,
+	/* A smaller run is scanned as quickly as its index would be read. */
+	MIN_RUN_BYTES = 16 * 1024,
 };
 
 /* It begins the index. A zstd frame follows, for the sake of its checksum. */
@@ -29,6 +31,7 @@ struct identity {
 	uint64_t size;
 	uint64_t modified_ns;
 	uint64_t changed_ns;
+	uint64_t digest; /* a run has this instead of the others */
 	/* For file systems whose times are coarse. */
 	uint8_t head[SAMPLE_BYTES];
 	uint8_t tail[SAMPLE_BYTES];
@@ -51,19 +54,19 @@ static bool identify(const struct xt_source *source, struct identity *identity)
 	       xt_pread_all(source->file_fd, identity->tail, len, file->st_size - len) == 0;
 }
 
-static struct file_name name_index(const struct xt_source *source)
+static struct file_name name_index(const struct xt_file_version *version)
 {
 	struct file_name name;
 
-	snprintf(name.text, sizeof(name.text), "%" PRIx64 "-%" PRIx64,
-		 (uint64_t)source->file.st_dev, (uint64_t)source->file.st_ino);
+	snprintf(name.text, sizeof(name.text), "%" PRIx64 "-%" PRIx64, (uint64_t)version->device,
+		 (uint64_t)version->inode);
 	return name;
 }
 
-static bool read_index(const struct xt_source *source, struct xt_buffer *contents)
+static bool read_index(const struct xt_file_version *version, struct xt_buffer *contents)
 {
 	int dir = xt_cache_dir_open(DIRECTORY, false);
-	int fd = xt_cache_dir_open_file(dir, name_index(source).text);
+	int fd = xt_cache_dir_open_file(dir, name_index(version).text);
 	struct stat file;
 
 	if (fd >= 0 && fstat(fd, &file) == 0 && (uint64_t)file.st_size <= MAX_INDEX_BYTES &&
@@ -88,28 +91,57 @@ static bool unpack(const struct xt_buffer *contents, struct xt_buffer *plain)
 	return true;
 }
 
-bool xt_index_load(struct xt_source *source, struct xt_scan *scan)
+static bool load(const struct xt_file_version *version, const struct identity *identity,
+		 struct xt_buffer *plain)
 {
 	struct xt_buffer contents = { 0 };
+	bool is_found = read_index(version, &contents) &&
+			memcmp(contents.data, identity, sizeof(*identity)) == 0 &&
+			unpack(&contents, plain);
+
+	xt_buffer_release(&contents);
+	return is_found;
+}
+
+bool xt_index_load(struct xt_source *source, struct xt_scan *scan)
+{
 	struct xt_buffer plain = { 0 };
 	struct identity identity;
 
-	bool is_found = identify(source, &identity) && read_index(source, &contents) &&
-			memcmp(contents.data, &identity, sizeof(identity)) == 0 &&
-			unpack(&contents, &plain);
-	xt_buffer_release(&contents);
-	is_found = is_found && xt_index_decode(xt_buffer_borrow(&plain), source, scan);
+	bool is_found = identify(source, &identity) && load(&source->version, &identity, &plain) &&
+			xt_index_decode(xt_buffer_borrow(&plain), source, scan);
 	xt_buffer_release(&plain);
 	return is_found;
 }
 
-void xt_index_await_rest(const struct xt_source *source)
+/* Its index goes by the name of its first file. Returns false if it is not worth one. */
+static bool identify_run(const struct xt_run *run, struct identity *identity)
+{
+	*identity = (struct identity){ "xtrlnode", XT_INDEX_VERSION, .digest = run->digest };
+	for (size_t i = 0; i < run->stream_count; i++)
+		identity->size += run->streams[i].version.size;
+	return identity->size >= MIN_RUN_BYTES && !run->streams->is_unreadable;
+}
+
+bool xt_run_index_load(struct xt_run *run)
+{
+	struct xt_buffer plain = { 0 };
+	struct identity identity;
+
+	bool is_found = identify_run(run, &identity) &&
+			load(&run->streams->version, &identity, &plain) &&
+			xt_run_index_decode(xt_buffer_borrow(&plain), run);
+	xt_buffer_release(&plain);
+	return is_found;
+}
+
+void xt_index_await_rest(uint64_t changed_ns)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	uint64_t age_ns = xt_timespec_to_ns(now) - xt_timespec_to_ns(source->file.st_ctim);
-	if (S_ISREG(source->file.st_mode) && age_ns < TICK_NS)
+	uint64_t age_ns = xt_timespec_to_ns(now) - changed_ns;
+	if (age_ns < TICK_NS)
 		xt_sleep_ns(TICK_NS - age_ns);
 }
 
@@ -132,9 +164,9 @@ static bool pack(const struct xt_buffer *plain, struct xt_buffer *contents)
 }
 
 /* A reader that meets it half written finds the checksum wrong. */
-static void write_index(const struct xt_source *source, const struct xt_buffer *contents)
+static void write_index(const struct xt_file_version *version, const struct xt_buffer *contents)
 {
-	struct file_name name = name_index(source);
+	struct file_name name = name_index(version);
 	int dir = xt_cache_dir_open(DIRECTORY, true);
 
 	if (dir < 0)
@@ -144,22 +176,51 @@ static void write_index(const struct xt_source *source, const struct xt_buffer *
 	if (fd >= 0 && xt_write_all(fd, contents->data, contents->len))
 		unlinkat(dir, name.text, 0);
 	xt_close(&fd);
-	xt_cache_dir_prune(dir, MAX_DIR_BYTES);
+	xt_close(&dir);
+}
+
+/* It releases @plain. */
+static void save(const struct xt_file_version *version, const struct identity *identity,
+		 struct xt_buffer *plain)
+{
+	struct xt_buffer contents = { 0 };
+
+	xt_buffer_add(&contents, identity, sizeof(*identity));
+	if (pack(plain, &contents))
+		write_index(version, &contents);
+	xt_buffer_release(plain);
+	xt_buffer_release(&contents);
+}
+
+void xt_index_prune(void)
+{
+	int dir = xt_cache_dir_open(DIRECTORY, false);
+
+	if (dir >= 0)
+		xt_cache_dir_prune(dir, MAX_DIR_BYTES);
 }
 
 void xt_index_save(struct xt_source *source, struct xt_scan *scan)
 {
-	struct xt_buffer contents = { 0 };
 	struct xt_buffer plain = { 0 };
 	struct identity identity;
 
 	/* What was said of these while they were copied would not be said again. */
 	if (source->lacks_end || source->form.old_record_bytes || !identify(source, &identity))
 		return;
-	xt_buffer_add(&contents, &identity, sizeof(identity));
 	xt_index_encode(source, scan, &plain);
-	if (pack(&plain, &contents))
-		write_index(source, &contents);
-	xt_buffer_release(&plain);
-	xt_buffer_release(&contents);
+	save(&source->version, &identity, &plain);
+	xt_index_prune();
+}
+
+bool xt_run_index_save(struct xt_run *run)
+{
+	struct xt_buffer plain = { 0 };
+	struct identity identity;
+
+	if (!identify_run(run, &identity))
+		return false;
+	xt_run_index_encode(run, &plain);
+	save(&run->streams->version, &identity, &plain);
+	return true;
 }

@@ -189,3 +189,51 @@ bool xt_index_decode(struct xt_span bytes, struct xt_source *source, struct xt_s
 	xt_scan_release(scan);
 	return false;
 }
+
+static void transfer_run(struct transfer *transfer, struct xt_run *run)
+{
+	for (struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
+	     file++) {
+		TRANSFER(file->facts);
+		TRANSFER_ARRAY(file->checkpoints, file->checkpoint_count);
+	}
+}
+
+void xt_run_index_encode(struct xt_run *run, struct xt_buffer *out)
+{
+	transfer_run(&(struct transfer){ .out = out }, run);
+}
+
+/* A replay checks all that it reads, so only what leads it there needs to be right. */
+static bool is_sound_file(const struct xt_run_file *file)
+{
+	bool holds = file->facts.flaw <= XT_STREAM_IS_UNREADABLE;
+	uint64_t offset = 0;
+
+	for (size_t i = 0; i < file->checkpoint_count; i++) {
+		const struct xt_stream_checkpoint *checkpoint = &file->checkpoints[i];
+
+		holds = holds && checkpoint->offset > offset &&
+			checkpoint->offset <= file->version.size &&
+			checkpoint->switch_offset <= checkpoint->offset;
+		offset = checkpoint->offset;
+	}
+	return holds;
+}
+
+bool xt_run_index_decode(struct xt_span bytes, struct xt_run *run)
+{
+	struct transfer transfer = { .in = bytes };
+
+	transfer_run(&transfer, run);
+
+	bool holds = !transfer.has_failed && !transfer.in.len;
+	for (size_t i = 0; i < run->stream_count; i++)
+		holds = holds && is_sound_file(&run->streams[i]);
+	for (size_t i = 0; !holds && i < run->stream_count; i++) {
+		free(run->streams[i].checkpoints);
+		run->streams[i].checkpoints = NULL;
+		run->streams[i].checkpoint_count = 0;
+	}
+	return holds;
+}

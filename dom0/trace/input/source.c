@@ -264,8 +264,13 @@ static int copy_blocks(struct xt_source *source, uint64_t offset, uint64_t end,
 int xt_source_read(struct xt_source *source, void *data, size_t len, uint64_t offset,
 		   struct xt_error *err)
 {
-	if (source->is_block_copied && copy_blocks(source, offset, offset + len, err))
-		return -EIO;
+	if (source->is_block_copied) {
+		pthread_mutex_lock(&source->copying);
+		int result = copy_blocks(source, offset, offset + len, err);
+		pthread_mutex_unlock(&source->copying);
+		if (result)
+			return result;
+	}
 	if (source->copy_fd < 0
 		    ? xt_pread_all(source->file_fd, data, len, source->start + offset) == 0
 		    : xt_pread_all(source->copy_fd, data, len, offset) == 0)

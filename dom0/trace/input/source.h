@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "formats/base/error.h"
@@ -45,7 +46,8 @@ struct xt_source {
 	bool lacks_end; /* a note has said so */
 	struct xt_block *blocks;
 	size_t block_count;
-	bool *is_block_copied; /* NULL if all are */
+	bool *is_block_copied;	 /* NULL if all are */
+	pthread_mutex_t copying; /* for those, since cursors on several threads may read */
 };
 
 /* "-" is stdin. Close it whatever this returns. One of the next two makes it readable. */

@@ -25,7 +25,7 @@ struct xt_live_stream {
 	struct queued_packet *last;
 	bool is_first_open;
 	struct xt_span unread; /* of the first */
-	struct xt_node_stream reader;
+	struct xt_packet_reader reader;
 };
 
 static size_t measure(const struct xt_packet *head)
@@ -55,7 +55,7 @@ void xt_live_run_release(struct xt_live_run *run)
 	xt_clock_map_destroy(run->source.clock_map);
 }
 
-static enum xt_supply supply(void *context, struct xt_event *event)
+static enum xt_supply supply(void *context, struct xt_ctf_record *event)
 {
 	struct xt_live_stream *stream = context;
 
@@ -63,12 +63,13 @@ static enum xt_supply supply(void *context, struct xt_event *event)
 		const struct xt_packet *head = &stream->first->head;
 
 		if (!stream->is_first_open) {
-			stream->is_first_open = xt_node_stream_begin_packet(&stream->reader, head);
+			stream->is_first_open =
+				xt_packet_reader_begin_packet(&stream->reader, head);
 			stream->unread = (struct xt_span){ stream->first->events,
 							   head->bytes - XT_PACKET_HEAD_BYTES };
 		}
 		if (stream->is_first_open &&
-		    xt_node_stream_take(&stream->reader, &stream->unread, event))
+		    xt_packet_reader_take(&stream->reader, &stream->unread, event))
 			return XT_SUPPLY_GAVE;
 		drop_first(stream);
 	}
@@ -90,7 +91,8 @@ static struct xt_live_stream *add_stream(struct xt_live_run *run, uint32_t id)
 
 	if (!stream ||
 	    !xt_array_grow(&run->streams, run->stream_count, sizeof(struct xt_live_stream *)) ||
-	    xt_live_source_add_supplier(run->all->live_source, supply, stream)) {
+	    xt_live_source_add_supplier(run->all->live_source, run->source.number,
+					run->source.domain, supply, stream)) {
 		free(stream);
 		return NULL;
 	}

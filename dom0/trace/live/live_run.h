@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "dom0/trace/ctf/node_stream.h"
+#include "dom0/trace/ctf/packet_reader.h"
 #include "dom0/trace/live/live_source.h"
 
 /* What the runs of one live source share. Fill in the first, and zero the rest. */

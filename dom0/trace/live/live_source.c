@@ -10,6 +10,7 @@ struct queue {
 	struct xt_buffer waiting;
 	xt_supplier *supply; /* instead of those, or NULL */
 	void *context;
+	struct xt_ctf_record *record;
 };
 
 struct xt_live_source {
@@ -57,6 +58,7 @@ void xt_live_source_destroy(struct xt_live_source *live_source)
 	for (size_t i = 0; i < live_source->count; i++) {
 		xt_buffer_release(&live_source->queues[i].lent);
 		xt_buffer_release(&live_source->queues[i].waiting);
+		free(live_source->queues[i].record);
 	}
 	free(live_source->queues);
 	xt_merger_destroy(live_source->merger);
@@ -70,15 +72,19 @@ void xt_live_source_add(struct xt_live_source *live_source, uint32_t cpu, const 
 	live_source->oom |= live_source->queues[cpu].waiting.failed;
 }
 
-int xt_live_source_add_supplier(struct xt_live_source *live_source, xt_supplier *supply,
-				void *context)
+int xt_live_source_add_supplier(struct xt_live_source *live_source, uint16_t node, uint16_t domain,
+				xt_supplier *supply, void *context)
 {
 	if (add_stream(live_source,
-		       &(struct xt_merger_stream){ .first_tsc = live_source->reached_tsc }))
+		       &(struct xt_merger_stream){ .cpu = XT_NO_CPU,
+						   .node = node,
+						   .domain = domain,
+						   .first_tsc = live_source->reached_tsc }))
 		return -ENOMEM;
-	live_source->queues[live_source->count - 1] =
-		(struct queue){ .supply = supply, .context = context };
-	return 0;
+	live_source->queues[live_source->count - 1] = (struct queue){
+		.supply = supply, .context = context, .record = malloc(sizeof(struct xt_ctf_record))
+	};
+	return live_source->queues[live_source->count - 1].record ? 0 : -ENOMEM;
 }
 
 static void feed_records(struct xt_merger *merger, struct queue *queue, uint64_t tsc)
@@ -94,11 +100,10 @@ static void feed_records(struct xt_merger *merger, struct queue *queue, uint64_t
 
 static void feed_event(struct xt_merger *merger, const struct queue *queue, uint64_t tsc)
 {
-	struct xt_event event;
-	enum xt_supply supply = queue->supply(queue->context, &event);
+	enum xt_supply supply = queue->supply(queue->context, queue->record);
 
 	if (supply == XT_SUPPLY_GAVE)
-		xt_merger_push_node_event(merger, &event);
+		xt_merger_push_ctf(merger, queue->record, 1);
 	else
 		xt_merger_set_watermark(merger, supply == XT_SUPPLY_IS_DRY ? tsc : XT_STREAM_ENDED);
 }

@@ -30,11 +30,11 @@ enum xt_supply {
 };
 
 /* Gives the next event of a node's stream, which stays valid until it is asked again. */
-typedef enum xt_supply xt_supplier(void *context, struct xt_event *event);
+typedef enum xt_supply xt_supplier(void *context, struct xt_ctf_record *record);
 
 /* One more stream, which keeps its own queue. Returns 0 or -ENOMEM. */
-int xt_live_source_add_supplier(struct xt_live_source *live_source, xt_supplier *supply,
-				void *context);
+int xt_live_source_add_supplier(struct xt_live_source *live_source, uint16_t node, uint16_t domain,
+				xt_supplier *supply, void *context);
 
 /* Deliver all from before @tsc. Returns 0, or -ENOMEM if any call lacked memory. */
 int xt_live_source_run(struct xt_live_source *live_source, uint64_t tsc);

@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dom0/trace/foreign/spool.h"
 #include "dom0/trace/index/index.h"
 #include "dom0/trace/xen/legacy_v3.h"
 #include "dom0/trace/xen/skew.h"
 #include "dom0/trace/xen/window.h"
+#include "formats/base/clock.h"
 #include "formats/base/units.h"
 
 /* About half a second. Rotated parts meet within a pass of the collector. */
@@ -123,7 +125,7 @@ static int take_scan(struct xt_capture *capture, const struct xt_capture_options
 
 	bool needs_index = source->size >= options->index_from_bytes;
 	if (needs_index)
-		xt_index_await_rest(source);
+		xt_index_await_rest(xt_timespec_to_ns(source->file.st_ctim));
 	result = scan(capture, options, err);
 	if (result == 0 && needs_index && !capture->scan.facts.has_successor)
 		xt_index_save(source, &capture->scan);
@@ -229,6 +231,7 @@ void xt_capture_close(struct xt_capture *capture)
 	free(capture->path);
 	free(capture->location);
 	free(capture->node);
+	xt_foreign_spool_destroy(capture->foreign);
 	free(capture);
 }
 
@@ -303,6 +306,11 @@ static void remove_offline(const struct xt_capture *capture, const struct xt_kv 
 		return;
 	for (size_t i = 0; i < sizeof(offline.bits); i++)
 		cpus->bits[i] &= ~offline.bits[i];
+}
+
+struct xt_cpuset xt_capture_list_cpus(const struct xt_capture *capture)
+{
+	return capture->foreign ? capture->foreign->cpus : xt_scan_list_cpus(&capture->scan);
 }
 
 struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture)

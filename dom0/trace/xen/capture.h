@@ -16,6 +16,9 @@ struct xt_capture {
 	char *path;	/* what users call it */
 	char *location; /* where its file really is, or NULL */
 	char *node;	/* the name of a foreign trace; NULL for Xen's */
+	/* A foreign trace has its events here. Its scan has only their counts and its description.
+	 */
+	struct xt_foreign_spool *foreign;
 	struct xt_source source;
 	struct xt_scan scan;
 	bool was_indexed;
@@ -42,6 +45,9 @@ static inline bool xt_capture_follows_restart(const struct xt_capture *capture)
 
 /* Its stated clock rate, or else an estimate, or else 0. */
 uint32_t xt_capture_find_khz(const struct xt_capture *capture);
+
+/* The CPUs that have records. */
+struct xt_cpuset xt_capture_list_cpus(const struct xt_capture *capture);
 
 /* The CPUs that it says were online and traced. It is empty if it does not say. */
 struct xt_cpuset xt_capture_list_traced_cpus(const struct xt_capture *capture);

@@ -1,48 +1,24 @@
 /*
- * One stream of a node: packets in, events for xt_merger_push_node_event() out
+ * The packet reader: the packets of one stream of a node in, records for xt_merger_push_ctf() out
  *
- *   xt_node_stream_begin_packet(&stream, &head);
- *   while (xt_node_stream_take(&stream, &bytes_after_the_head, &event))
- *           push it, and wait until the merger names this stream again;
+ *   xt_packet_reader_begin_packet(&reader, &head);
+ *   while (xt_packet_reader_take(&reader, &bytes_after_the_head, &record))
+ *           use it;
  *
  * A guest chose every byte. An event that comes out has a class, fits it, and lies within the
- * node's window; any other is counted. Its vCPU is the packet's, and its CPU is XT_NO_CPU until
- * a CPU lookup has seen it.
+ * node's window; any other is counted. Its vCPU is the packet's.
  *
  * A loss is two events, as Xen's is. But a packet does not say when it lost events, so its own
  * may come between the two.
  */
 #pragma once
 
+#include "dom0/state/event.h"
 #include "dom0/trace/ctf/clock_map.h"
 #include "dom0/trace/ctf/node_classes.h"
-#include "dom0/trace/merger.h"
 #include "formats/ctf/packet.h"
 #include "formats/types/payload_check.h"
 #include "formats/types/values.h"
-
-enum {
-	XT_NO_VCPU = UINT16_MAX, /* of a gap in all of a node's streams */
-};
-
-/* The record of an event whose @node is set. A loss's words are a LOST record. */
-struct xt_node_record {
-	uint32_t words[XT_LOST_RECORD_BYTES / 4]; /* else a header with no payload, and the TSC */
-	struct xt_span payload;
-	uint64_t bound_cycles; /* of its TSC */
-	uint64_t node_time; /* by the node's own clock; of a loss, its packet's beginning or end */
-};
-
-static inline const struct xt_node_record *xt_node_record_of(const struct xt_event *event)
-{
-	return (const struct xt_node_record *)(const void *)event->record;
-}
-
-/* Whether xt_node_record_of() has its payload. */
-static inline bool xt_event_is_probed(const struct xt_event *event)
-{
-	return __builtin_expect(event->node, 0) && event->kind == XT_EVENT_IS_RECORD;
-}
 
 /* What the streams of one run share. It may change between calls. */
 struct xt_node_source {
@@ -73,7 +49,7 @@ struct xt_node_counts {
 void xt_node_counts_add(struct xt_node_counts *sum, const struct xt_node_counts *part);
 
 /* Fill in the first two, and zero the rest. It needs no release. */
-struct xt_node_stream {
+struct xt_packet_reader {
 	const struct xt_node_source *source;
 	struct xt_values *scratch; /* streams of one thread may share it */
 
@@ -92,7 +68,6 @@ struct xt_node_stream {
 	bool has_gap_within;
 	bool is_gap_open;
 	uint64_t gap_first_tsc;
-	struct xt_node_record record;
 	struct xt_known_payload_check {
 		const struct xt_layout *layout;
 		struct xt_payload_check payload_check;
@@ -100,20 +75,20 @@ struct xt_node_stream {
 };
 
 /* Once the one before has given all its events. Returns false if it is to be passed over. */
-bool xt_node_stream_begin_packet(struct xt_node_stream *stream, const struct xt_packet *head);
+bool xt_packet_reader_begin_packet(struct xt_packet_reader *reader, const struct xt_packet *head);
 
 /*
  * Make the next event from the front of @bytes, which are the packet's next, and step over what
- * was used. It borrows them, and the stream's record, until the next call. Returns false if the
+ * was used. Its payload borrows them. Returns false if the
  * packet is over or, while @left_bytes is not 0, if more are needed. A bad packet may be over
  * before its bytes are.
  */
-bool xt_node_stream_take(struct xt_node_stream *stream, struct xt_span *bytes,
-			 struct xt_event *event);
+bool xt_packet_reader_take(struct xt_packet_reader *reader, struct xt_span *bytes,
+			   struct xt_ctf_record *record);
 
 /* The rest of the packet will never come. Go on taking, for its loss. */
-void xt_node_stream_cut(struct xt_node_stream *stream);
+void xt_packet_reader_cut(struct xt_packet_reader *reader);
 
-/* Make one of the two events of a gap of unknown size. Its vCPU is the last packet's, if any. */
-void xt_node_stream_make_gap(struct xt_node_stream *stream, enum xt_event_kind kind, uint64_t tsc,
-			     struct xt_event *event);
+/* Make the two ends of a gap of unknown size. Its vCPU is the last packet's, if any. */
+void xt_packet_reader_make_gap(struct xt_packet_reader *reader, uint64_t first_tsc,
+			       uint64_t end_tsc, struct xt_ctf_record gap[2]);
