@@ -1,6 +1,6 @@
 #include "dom0/collect/stream.h"
 
-static void encode_part(const struct xt_stream *stream, struct xt_buffer *records)
+static void encode_part(const struct xt_output_stream *stream, struct xt_buffer *records)
 {
 	struct xt_kv item = { 0 };
 
@@ -11,7 +11,7 @@ static void encode_part(const struct xt_stream *stream, struct xt_buffer *record
 	xt_kv_release(&item);
 }
 
-static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
+static int describe(struct xt_output_stream *stream, uint64_t since, bool begins_part,
 		    struct xt_error *err)
 {
 	struct xt_buffer records = { 0 };
@@ -26,14 +26,15 @@ static int describe(struct xt_stream *stream, uint64_t since, bool begins_part,
 	return result;
 }
 
-int xt_stream_mark_end(struct xt_stream *stream, const char *cause, struct xt_error *err)
+int xt_stream_mark_end(struct xt_output_stream *stream, const char *cause, struct xt_error *err)
 {
 	return stream->metadata
 		       ? xt_output_mark_end(stream->output, stream->describing_cpu, cause, err)
 		       : 0;
 }
 
-static int begin_part(struct xt_stream *stream, bool follows_whole_pass, struct xt_error *err)
+static int begin_part(struct xt_output_stream *stream, bool follows_whole_pass,
+		      struct xt_error *err)
 {
 	char finished[PATH_MAX];
 
@@ -58,8 +59,8 @@ static int begin_part(struct xt_stream *stream, bool follows_whole_pass, struct 
  * The bytes of @entry and of what should share its part, which is at @rest: the pass that it
  * begins, so that all CPUs are cut at one time, or else the round that it begins.
  */
-static uint64_t measure_inseparable(const struct xt_stream *stream, const struct xt_entry *entry,
-				    struct xt_shm_ring_cursor rest)
+static uint64_t measure_inseparable(const struct xt_output_stream *stream,
+				    const struct xt_entry *entry, struct xt_shm_ring_cursor rest)
 {
 	bool begins_pass = entry->drained_ns != stream->last_drained_ns;
 	uint64_t bytes = xt_entry_window_bytes(entry);
@@ -74,7 +75,7 @@ static uint64_t measure_inseparable(const struct xt_stream *stream, const struct
 	return bytes;
 }
 
-static bool part_is_done(const struct xt_stream *stream, const struct xt_entry *entry,
+static bool part_is_done(const struct xt_output_stream *stream, const struct xt_entry *entry,
 			 struct xt_shm_ring_cursor rest)
 {
 	const struct xt_rotation *rotation = &stream->rotation;
@@ -91,7 +92,7 @@ static bool part_is_done(const struct xt_stream *stream, const struct xt_entry *
 }
 
 /* Gather windows up to the end of a batch or of a part. */
-static int gather_batch(struct xt_stream *stream, struct xt_shm_ring_cursor *cursor,
+static int gather_batch(struct xt_output_stream *stream, struct xt_shm_ring_cursor *cursor,
 			struct xt_error *err)
 {
 	struct xt_output *output = stream->output;
@@ -123,7 +124,7 @@ static int gather_batch(struct xt_stream *stream, struct xt_shm_ring_cursor *cur
 	return 0;
 }
 
-int xt_stream_begin(struct xt_stream *stream, struct xt_error *err)
+int xt_stream_begin(struct xt_output_stream *stream, struct xt_error *err)
 {
 	struct xt_output *output = stream->output;
 	char part[PATH_MAX];
@@ -138,7 +139,7 @@ int xt_stream_begin(struct xt_stream *stream, struct xt_error *err)
 	return xt_output_begin(output, err);
 }
 
-int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
+int xt_stream_write(struct xt_output_stream *stream, struct xt_error *err)
 {
 	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(stream->queue);
 	int result = describe(stream, stream->edition, false, err);
@@ -155,7 +156,7 @@ int xt_stream_write(struct xt_stream *stream, struct xt_error *err)
 	return result;
 }
 
-void xt_stream_release(struct xt_stream *stream)
+void xt_stream_release(struct xt_output_stream *stream)
 {
 	xt_rotation_list_release(&stream->parts);
 }

@@ -24,7 +24,7 @@ static inline bool xt_rotation_is_on(const struct xt_rotation *rotation)
 }
 
 /* Fill in the first group, and zero the rest. */
-struct xt_stream {
+struct xt_output_stream {
 	struct xt_shm_ring *queue;
 	struct xt_output *output;
 	struct xt_metadata *metadata; /* NULL for no metadata records */
@@ -41,12 +41,12 @@ struct xt_stream {
 };
 
 /* Begin the output. If the stream rotates, a file that is in its way becomes the next part. */
-int xt_stream_begin(struct xt_stream *stream, struct xt_error *err);
+int xt_stream_begin(struct xt_output_stream *stream, struct xt_error *err);
 
 /* Write all that is queued now. It blocks for as long as the output does. */
-int xt_stream_write(struct xt_stream *stream, struct xt_error *err);
+int xt_stream_write(struct xt_output_stream *stream, struct xt_error *err);
 
 /* After the last pass has been written. */
-int xt_stream_mark_end(struct xt_stream *stream, const char *cause, struct xt_error *err);
+int xt_stream_mark_end(struct xt_output_stream *stream, const char *cause, struct xt_error *err);
 
-void xt_stream_release(struct xt_stream *stream);
+void xt_stream_release(struct xt_output_stream *stream);

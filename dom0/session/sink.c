@@ -48,7 +48,7 @@ static int open_queue(struct xt_sink *sink, const struct xt_host *host, struct x
 			       "rotation needs a named file, and %s is not one", target->name);
 
 	sink->shm = &sink->queue;
-	sink->stream = (struct xt_stream){
+	sink->stream = (struct xt_output_stream){
 		.queue = &sink->queue,
 		.output = &sink->output,
 		.metadata = options->describe ? sink->metadata : NULL,

@@ -19,7 +19,7 @@ struct xt_sink {
 	struct xt_worker worker;
 
 	struct xt_shm_ring queue;
-	struct xt_stream stream;
+	struct xt_output_stream stream;
 	bool has_begun;
 
 	struct xt_flight flight;

@@ -90,7 +90,7 @@ uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *outp
 	return held_ns;
 }
 
-void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream)
+void xt_summary_of_stream(struct xt_log *log, const struct xt_output_stream *stream)
 {
 	const struct xt_shm_ring_header *header = stream->queue->header;
 	struct xt_notes notes = xt_log_notes(log);

@@ -18,7 +18,7 @@ uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *outp
 				uint32_t cpu_khz);
 
 /* What a stream has written and what it could not. */
-void xt_summary_of_stream(struct xt_log *log, const struct xt_stream *stream);
+void xt_summary_of_stream(struct xt_log *log, const struct xt_output_stream *stream);
 
 /* What to change, if @output lacks records. */
 void xt_summary_of_remedies(const struct xt_notes *notes, const struct xt_shm_ring *shm,

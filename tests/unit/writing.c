@@ -40,7 +40,7 @@ struct writer {
 	struct rig rig;
 	struct xt_shm_ring queue;
 	struct xt_output output;
-	struct xt_stream stream;
+	struct xt_output_stream stream;
 	struct heard heard;
 };
 
@@ -51,8 +51,8 @@ static void prepare(struct writer *writer, struct faults chosen)
 	rig_init(&writer->rig, 65536);
 	rig_open_queue(&writer->rig, &writer->queue, XT_MIB, XT_MASK_ALL);
 	require(xt_output_open(&writer->output, "out", NULL, &writer->rig.err) == 0);
-	writer->stream = (struct xt_stream){ &writer->queue, &writer->output,
-					     .notes = listen_with(&writer->heard) };
+	writer->stream = (struct xt_output_stream){ &writer->queue, &writer->output,
+						    .notes = listen_with(&writer->heard) };
 }
 
 static void start(struct writer *writer, struct faults chosen)
