@@ -1,8 +1,11 @@
 include guest-agent/lib/rules.mk
 
-# All of the agent but its source of the kernel's events, which the tests replace.
+AGENT_ARCH := guest-agent/arch/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+
+# All of the agent but what needs the kernel's tracing, which the tests replace.
 AGENT_ON_XEN := $(patsubst %,guest-agent/agent/%.c,daemon liveness xs_handshake vchan)
 AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c guest-agent/sources/programs/*.c)) \
+	$(AGENT_ARCH)/clock.c guest-agent/os/proc.c \
 	$(FORMATS) $(WIRE) $(FILTER) $(ARCHIVING) $(addprefix lib-static/,$(LIB_SOURCES)) \
 	$(patsubst %,formats/ctf/%.c,anchor class class_fit class_tsdl class_xml packet socket tsdl) \
 	$(patsubst %,formats/types/%.c,decoder schema_registry types values)
@@ -11,7 +14,8 @@ ifeq ($(XEN),1)
 AGENT_CORE += $(AGENT_ON_XEN)
 AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn xengnttab
 endif
-AGENT := $(AGENT_CORE) $(wildcard $(patsubst %,guest-agent/%/*.c,sources/tracefs sources/sockets debug os))
+AGENT := $(AGENT_CORE) $(wildcard $(AGENT_ARCH)/*.c \
+	$(patsubst %,guest-agent/%/*.c,sources sources/tracefs sources/sockets debug os))
 AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf libbpf libdw
 
 # The BPF programs are compiled once, and lie inside the agent.

@@ -14,6 +14,7 @@ from pathlib import Path
 TOPS = "formats", "dom0", "guest-agent"
 RECORDING = {"dom0/xen", "dom0/collect", "dom0/ringd", "dom0/session"}
 READING = {"dom0/state", "dom0/trace", "dom0/analysis", "dom0/render", "dom0/export"}
+AGENT = {"guest-agent/agent", "guest-agent/arch", "guest-agent/os"}
 
 # What each folder, with those below it, may include besides itself. Outside formats, any folder
 # that is not in SEALED may also include all of formats.
@@ -43,13 +44,14 @@ USES: dict[str, set[str]] = {
     "dom0/cli": {"dom0/debug", "dom0/vmcore", "dom0/view", "dom0/live", "dom0/host", *RECORDING,
                  *READING},
     "guest-agent/lib": {"formats/base"},
-    "guest-agent/os": set(),
-    "guest-agent/agent": {"guest-agent/lib", "guest-agent/sources/programs"},
-    "guest-agent/sources/programs": {"guest-agent/lib", "guest-agent/agent"},
-    "guest-agent/sources/sockets": {"guest-agent/os", "guest-agent/agent"},
-    "guest-agent/sources/tracefs": {"guest-agent/os", "guest-agent/agent"},
-    "guest-agent/debug": {"guest-agent/lib", "guest-agent/os", "guest-agent/agent",
-                          "guest-agent/sources/programs"},
+    "guest-agent/arch": set(),
+    "guest-agent/os": {"guest-agent/arch"},
+    "guest-agent/agent": {"guest-agent/arch", "guest-agent/lib"},
+    "guest-agent/sources": {"guest-agent/agent"},
+    "guest-agent/sources/programs": {"guest-agent/lib", *AGENT},
+    "guest-agent/sources/sockets": AGENT,
+    "guest-agent/sources/tracefs": AGENT,
+    "guest-agent/debug": {"guest-agent/lib", *AGENT},
     # Others build against these two, and the built-in reports are plugins like theirs.
     "dom0/analysis/include": set(),
     "guest-agent/lib/include": set(),

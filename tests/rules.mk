@@ -52,7 +52,7 @@ $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
 $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
-	$(patsubst %,guest-agent/os/%.c,images maps names)))
+	$(patsubst %,guest-agent/os/%.c,images maps names proc)) $(AGENT_ARCH)/abi.c)
 
 $(BUILD)/unit/tracing: $(call objects,guest-agent/sources/programs/cpu_buffer_reader.c \
 	$(patsubst %,guest-agent/lib/%.c,rcu ring_writer routes write))

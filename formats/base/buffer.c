@@ -73,3 +73,19 @@ void *xt_array_grow(void *array, size_t count, size_t element_size)
 	}
 	return memset(elements + count * element_size, 0, element_size);
 }
+
+size_t xt_array_sort_unique(void *list, size_t count, size_t element_size,
+			    int (*compare)(const void *, const void *))
+{
+	uint8_t *elements = list;
+	size_t kept = count != 0;
+
+	if (count)
+		qsort(list, count, element_size, compare);
+	for (size_t i = 1; i < count; i++) {
+		if (compare(elements + i * element_size, elements + (kept - 1) * element_size))
+			memmove(elements + kept++ * element_size, elements + i * element_size,
+				element_size);
+	}
+	return kept;
+}

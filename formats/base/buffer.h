@@ -58,3 +58,7 @@ static inline struct xt_span xt_buffer_borrow(const struct xt_buffer *buffer)
  * is zeroed and returned; NULL means no memory, and the array is as it was.
  */
 void *xt_array_grow(void *array, size_t count, size_t element_size);
+
+/* Sort @list and drop its duplicates. Returns how many elements are left. */
+size_t xt_array_sort_unique(void *list, size_t count, size_t element_size,
+			    int (*compare)(const void *, const void *));

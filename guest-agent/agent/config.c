@@ -11,7 +11,6 @@
 #include "guest-agent/lib/protocol.h"
 
 #define SPACES " \t"
-#define ALL_KINDS ((1U << XT_PROBE_KINDS) - 1)
 #define FAIL(err, ...) XT_FAIL(err, EINVAL, "bad-config", __VA_ARGS__)
 
 struct reader {
@@ -22,7 +21,7 @@ struct reader {
 void xt_config_init(struct xt_config *config)
 {
 	*config = (struct xt_config){
-		.kinds = ALL_KINDS,
+		.kinds = XT_ALL_KINDS,
 		.allows_pointers = true,
 		.home = 0,
 		.max_bytes = 256 * XT_MIB,
@@ -45,12 +44,12 @@ static int refuse_kind(const char *text, size_t len, struct xt_error *err)
 	for (size_t kind = 0; kind < XT_PROBE_KINDS; kind++)
 		xt_nearest_offer(&nearest, xt_probe_kinds[kind]);
 	return FAIL(err, "\"%s\" is not a kind of probe; give all, none, or some of %s%s", word,
-		    xt_list_kinds(ALL_KINDS).text, xt_nearest_hint(&nearest).text);
+		    xt_list_kinds(XT_ALL_KINDS).text, xt_nearest_hint(&nearest).text);
 }
 
 static int set_kinds(struct xt_config *config, const char *value, struct xt_error *err)
 {
-	config->kinds = strcasecmp(value, "all") == 0 ? ALL_KINDS : 0;
+	config->kinds = strcasecmp(value, "all") == 0 ? XT_ALL_KINDS : 0;
 	if (config->kinds || strcasecmp(value, "none") == 0)
 		return 0;
 	while (*value) {

@@ -8,6 +8,7 @@
 #define XT_CONFIG_PATH "/etc/xentrail/agent.conf"
 
 enum {
+	XT_ALL_KINDS = (1U << XT_PROBE_KINDS) - 1,
 	XT_ANY_HOME = -1,
 	XT_MAX_DOMID = 0x7fef,
 };

@@ -56,7 +56,7 @@ static void clean_up(const struct xt_config *config, pid_t agent)
 	struct xt_error unused;
 
 	(void)agent;
-	xt_sources_sweep(config, 0);
+	xt_sources_clean_up(XT_ALL_KINDS, config, 0);
 	if (xt_xs_handshake_open(&store, &unused) == 0)
 		xt_xs_handshake_leave(store);
 	xt_xs_handshake_close(store);
@@ -200,7 +200,7 @@ static void bury_run(struct daemon *daemon, struct call *call, int status)
 	if (WIFSIGNALED(status))
 		xt_note(daemon->notes, "run-died", "a run's process died of signal %d",
 			WTERMSIG(status));
-	xt_sources_sweep(daemon->config, call->pid);
+	xt_sources_clean_up(XT_ALL_KINDS, daemon->config, call->pid);
 	xt_xs_handshake_remove_channel(daemon->store, call->token);
 	daemon->slots &= ~((uint64_t)1 << call->slot);
 	call->pid = 0;
@@ -298,7 +298,7 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 
 	struct xt_kind_list abilities =
 		xt_list_abilities(daemon->config, xt_sources_find_kinds(daemon->config));
-	xt_sources_sweep(daemon->config, 0);
+	xt_sources_clean_up(XT_ALL_KINDS, daemon->config, 0);
 	xt_xs_handshake_leave(daemon->store);
 	write_info(daemon, abilities.text);
 	daemon->home = xt_xs_handshake_find_home(daemon->store);

@@ -189,13 +189,18 @@ static int print_config(const struct xt_config *config)
 	return print("\n");
 }
 
+static void clean_up(const struct xt_config *config, pid_t agent)
+{
+	xt_sources_clean_up(XT_ALL_KINDS, config, agent);
+}
+
 static int serve_socket(const struct xt_config *config, int socket, struct xt_error *err)
 {
 	struct xt_serving serving = { config, xt_transport_of_socket(socket),
 				      xt_supervisor_catch_signals(false) };
 	struct xt_supervisor supervisor;
 	int result = xt_supervisor_create(&supervisor, false, err)
-			     ?: xt_supervisor_start_warden(&supervisor, xt_sources_sweep, config, err)
+			     ?: xt_supervisor_start_warden(&supervisor, clean_up, config, err)
 			     ?: xt_supervisor_start_holder(&supervisor, config, err);
 
 	serving.notify_socket = supervisor.notify_socket[0];

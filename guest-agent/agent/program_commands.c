@@ -5,7 +5,7 @@
 
 #include "formats/base/units.h"
 #include "guest-agent/agent/commands.h"
-#include "guest-agent/agent/mark.h"
+#include "guest-agent/agent/own_events.h"
 #include "guest-agent/agent/standalone.h"
 #include "guest-agent/lib/include/xentrail/tracepoint.h"
 
@@ -33,6 +33,7 @@ static int add_probe(void *context, const char *text, const struct xt_probe *pro
 	if (!place || !(*place = strdup(text)))
 		return XT_FAIL_MEMORY(err);
 	request->options.probe_count++;
+	request->config.kinds |= 1U << probe->kind;
 	return 0;
 }
 
@@ -157,6 +158,7 @@ int xt_command_run(int argc, char **argv)
 
 	/* The configuration guards a guest from its home, and there is none here. */
 	xt_config_init(&request.config);
+	request.config.kinds = 1U << XT_PROBE_EVENT;
 
 	int status = parse_run(argc, argv, &request);
 	if (status == XT_GO_ON)

@@ -46,7 +46,7 @@ static int answer_hello(struct xt_agent_run *run, const struct xt_kv *request, s
 	xt_kv_add_text(&item, "arch", system.machine);
 	xt_kv_add_text(&item, "abilities",
 		       xt_list_abilities(run->config, xt_sources_find_kinds(run->config)).text);
-	xt_kv_add_number(&item, "cpus", run->sources.setup.cpu_count);
+	xt_kv_add_number(&item, "cpus", run->sources.env.cpu_count);
 	xt_kv_add_number(&item, "clock_khz", run->sources.clock.khz);
 	xt_kv_add_number(&item, "is_tsc", run->sources.clock.is_tsc);
 	xt_kv_add_number(&item, "is_emulated", run->sources.clock.is_emulated);
@@ -204,7 +204,7 @@ static int answer_resume(struct xt_agent_run *run, const struct xt_kv *request,
 			 struct xt_error *err)
 {
 	(void)request;
-	if (xt_sources_has_polls(&run->sources) || run->sources.setup.programs)
+	if (run->sources.count)
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "home resumed a run that has new probes");
 	if (xt_agent_run_resume(run, err))

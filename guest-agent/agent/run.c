@@ -86,7 +86,7 @@ static void save(struct xt_agent_run *run)
 	if (!cause || run->has_noted_disk)
 		return;
 	run->has_noted_disk = true;
-	xt_note(&run->sources.setup.notes, "disk-full",
+	xt_note(&run->sources.env.notes, "disk-full",
 		"cannot write in %.500s: %s; events that find no room are counted as lost",
 		run->config->spool, strerror(cause));
 }
@@ -94,7 +94,7 @@ static void save(struct xt_agent_run *run)
 int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err)
 {
 	if (run->class_messages.failed || xt_packet_writer_init(&run->sources.writer, &run->limit,
-								run->sources.setup.cpu_count, -1))
+								run->sources.env.cpu_count, -1))
 		return XT_FAIL_MEMORY(err);
 
 	int result = xt_run_dir_tidy(run->config, err) ?: make_run_dir(run, err);

@@ -1,7 +1,5 @@
 #include "guest-agent/agent/serve.h"
 
-#include <stdlib.h>
-
 #include "formats/base/clock.h"
 #include "guest-agent/agent/relay.h"
 #include "guest-agent/agent/run.h"
@@ -9,8 +7,6 @@
 enum {
 	FLUSH_MS = 500,
 	FOLLOW_MS = XT_WIRE_PROMISE_MS / 2,
-	/* Old kernels wake us for every event, and our own reading may be what is traced. */
-	REST_MS = 5,
 	HOME_CHECK_MS = 1000,
 	GREETING_MS = 30000,
 	LINGER_MS = 2000,
@@ -22,23 +18,13 @@ enum {
 	MAX_DEFERRED_BYTES = XT_WIRE_MAX_BODY_BYTES,
 };
 
-enum {
-	POLL_CHANNEL,
-	POLL_SIGNALS,
-	POLL_PROGRAMS,
-	POLL_SOURCE,
-};
-
 struct server {
 	const struct xt_serving *serving;
 	struct xt_agent_run run;
 	struct xt_buffer deferred; /* requests that wait for the end of a pull */
-	struct pollfd *polls;
-	bool is_busy; /* there is more to do at once */
-	bool is_source_urgent;
+	bool is_busy;		   /* there is more to do at once */
 	bool is_agent_ending;
 	uint64_t began_ns;
-	uint64_t drained_ns;
 	uint64_t flushed_ns;
 	uint64_t checked_ns;
 };
@@ -126,22 +112,19 @@ static void collect(struct server *server)
 {
 	struct xt_agent_run *run = &server->run;
 	uint64_t now_ns = xt_monotonic_ns();
-	bool is_due = now_ns >= find_flush_deadline(server);
+	bool must_flush = now_ns >= find_flush_deadline(server);
 
 	if (run->phase != XT_AGENT_RUN_RUNNING ||
-	    (!is_due && !server->is_source_urgent && now_ns < xt_sources_due_ns(&run->sources)))
+	    (!must_flush && now_ns < xt_sources_due_ns(&run->sources)))
 		return;
 
 	uint64_t time = xt_node_time();
-	server->is_source_urgent = xt_sources_drain(&run->sources, time);
+	bool has_more = xt_sources_drain(&run->sources, time);
 	xt_agent_run_notify_classes(run);
-	server->is_busy |= server->is_source_urgent;
-	server->drained_ns = xt_monotonic_ns();
-	if (!is_due)
+	if (!must_flush)
 		return;
-	/* Events are drained in their order, so a source that broke off has given all before its
-	 * last. */
-	if (server->is_source_urgent)
+	/* A round that ended early is complete only up to the last event that it wrote. */
+	if (has_more)
 		time = xt_max(run->state.time,
 			      xt_packet_writer_sum(&run->sources.writer).last_time);
 	xt_agent_run_flush(run, time);
@@ -189,8 +172,7 @@ static uint64_t find_deadline(const struct server *server)
 	if (server->run.phase == XT_AGENT_RUN_UNGREETED)
 		deadline_ns = after_ms(server->began_ns, GREETING_MS);
 	if (server->run.phase == XT_AGENT_RUN_RUNNING)
-		deadline_ns = xt_min(find_flush_deadline(server),
-				     xt_sources_due_ns(&server->run.sources));
+		deadline_ns = find_flush_deadline(server);
 	if (server->serving->is_home_gone)
 		deadline_ns = xt_min(deadline_ns, after_ms(server->checked_ns, HOME_CHECK_MS));
 	return deadline_ns;
@@ -209,28 +191,14 @@ static struct pollfd poll_channel(const struct xt_channel *channel, bool is_read
 static void wait_for_work(struct server *server)
 {
 	struct xt_agent_run *run = &server->run;
-	uint64_t deadline_ns = find_deadline(server);
-	uint64_t rested_ns = after_ms(server->drained_ns, REST_MS);
-	size_t count = POLL_SOURCE;
+	struct pollfd polls[] = { poll_channel(&run->channel, is_listening(server)),
+				  { server->serving->signals, POLLIN } };
 
-	server->polls[POLL_CHANNEL] = poll_channel(&run->channel, is_listening(server));
-	server->polls[POLL_SIGNALS] = (struct pollfd){ server->serving->signals, POLLIN };
-	server->polls[POLL_PROGRAMS] = (struct pollfd){ xt_sources_fd(&run->sources), POLLIN };
-	if (run->phase == XT_AGENT_RUN_RUNNING && xt_monotonic_ns() >= rested_ns)
-		count += xt_sources_fill_polls(&run->sources, server->polls + POLL_SOURCE);
-	else if (run->phase == XT_AGENT_RUN_RUNNING && xt_sources_has_polls(&run->sources))
-		deadline_ns = xt_min(deadline_ns, rested_ns);
-	if (poll(server->polls, count, xt_poll_timeout_ms(deadline_ns)) <= 0)
-		return;
-	if (server->polls[POLL_CHANNEL].revents)
+	xt_sources_wait(&run->sources, polls, XT_COUNT(polls), find_deadline(server));
+	if (polls[0].revents)
 		xt_channel_wake(&run->channel);
-	if (server->polls[POLL_PROGRAMS].revents) {
-		xt_sources_serve(&run->sources);
-		xt_agent_run_notify_classes(run);
-	}
-	server->is_agent_ending = server->polls[POLL_SIGNALS].revents;
-	for (size_t i = POLL_SOURCE; i < count; i++)
-		server->is_source_urgent |= server->polls[i].revents != 0;
+	server->is_agent_ending = polls[1].revents;
+	xt_agent_run_notify_classes(run);
 }
 
 static int take_turn(struct server *server, struct xt_error *err)
@@ -266,12 +234,9 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 {
 	struct server server = { serving, .began_ns = xt_monotonic_ns() };
 	struct xt_agent_run *run = &server.run;
+	int result = 0;
 
 	xt_agent_run_init(run, serving->config, serving->transport);
-	server.polls =
-		calloc(POLL_SOURCE + xt_sources_most_polls(&run->sources), sizeof(*server.polls));
-
-	int result = server.polls ? 0 : -ENOMEM;
 	while (!result && !server.is_agent_ending) {
 		result = take_turn(&server, err);
 		if (result || run->phase == XT_AGENT_RUN_ENDED)
@@ -287,6 +252,5 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 		send_last_words(&run->channel);
 	xt_agent_run_release(run);
 	xt_buffer_release(&server.deferred);
-	free(server.polls);
 	return result == -EPIPE ? 0 : result;
 }

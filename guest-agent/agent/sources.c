@@ -1,21 +1,47 @@
 #include "guest-agent/agent/sources.h"
 
-#include <fnmatch.h>
+#include <assert.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "guest-agent/agent/socket_source.h"
-#include "guest-agent/sources/programs/app_listener.h"
-#include "guest-agent/sources/programs/programs.h"
+#include "formats/base/clock.h"
 
-#define OF_PROGRAMS (1U << XT_PROBE_EVENT)
-#define OF_SOCKETS (1U << XT_PROBE_SOCKET)
+/* Old kernels wake us for every event, and our own reading may be what is traced. */
+#define REST_NS (5 * XT_NS_PER_MS)
+
+/* A bare glob is matched against the kinds that need no file or protocol to be named. */
+#define BARE_KINDS                                                                    \
+	(1U << XT_PROBE_TRACEPOINT | 1U << XT_PROBE_SYSCALL | 1U << XT_PROBE_KPROBE | \
+	 1U << XT_PROBE_EVENT)
+
+/* NULL if no source arms @kind. */
+static const struct xt_source_ops *find_ops(enum xt_probe_kind kind)
+{
+	const struct xt_source_ops *const *row = xt_source_table;
+
+	while (*row && !((*row)->kinds & 1U << kind))
+		row++;
+	return *row;
+}
+
+static int check_supported(enum xt_probe_kind kind, struct xt_error *err)
+{
+	const struct xt_source_ops *ops = find_ops(kind);
+
+	if (!ops)
+		return XT_FAIL(err, ENOTSUP, "probe-unsupported", "this agent was built without %s",
+			       xt_probe_kinds[kind]);
+	return ops->check ? ops->check(kind, err) : 0;
+}
 
 unsigned int xt_sources_find_kinds(const struct xt_config *config)
 {
 	struct xt_error unused;
-	unsigned int sockets = xt_sockets_check_node(&unused) ? 0 : OF_SOCKETS;
+	unsigned int kinds = 0;
 
-	return (xt_kernel_source_find_kinds() | OF_PROGRAMS | sockets) & config->kinds;
+	for (enum xt_probe_kind kind = 0; kind < XT_PROBE_KINDS; kind++)
+		kinds |= (check_supported(kind, &unused) == 0) << kind;
+	return kinds & config->kinds;
 }
 
 void xt_sources_init(struct xt_sources *sources, const struct xt_config *config,
@@ -23,7 +49,7 @@ void xt_sources_init(struct xt_sources *sources, const struct xt_config *config,
 {
 	*sources = (struct xt_sources){ xt_node_clock_describe() };
 	sources->classes.clock_khz = sources->clock.khz;
-	sources->setup = (struct xt_kernel_source_setup){
+	sources->env = (struct xt_source_env){
 		.config = config,
 		.clock = &sources->clock,
 		.cpu_count = xt_min(xt_max(sysconf(_SC_NPROCESSORS_CONF), 1), XT_MAX_VCPUS),
@@ -33,33 +59,45 @@ void xt_sources_init(struct xt_sources *sources, const struct xt_config *config,
 	};
 }
 
-static void *destroy_source(void *source)
+static void destroy(struct xt_event_source *source)
 {
-	xt_kernel_source_destroy(source);
+	if (source->ops->release)
+		source->ops->release(source);
+	free(source);
+}
+
+static void *destroy_all(void *list)
+{
+	for (struct xt_event_source **source = list; *source; source++)
+		destroy(*source);
 	return NULL;
 }
 
 void xt_sources_begin_removal(struct xt_sources *sources)
 {
-	xt_programs_destroy(sources->setup.programs);
-	sources->setup.programs = NULL;
-	xt_sockets_destroy(sources->setup.sockets);
-	sources->setup.sockets = NULL;
-	if (!sources->source)
-		return;
-	sources->is_removing =
-		pthread_create(&sources->remover, NULL, destroy_source, sources->source) == 0;
-	if (!sources->is_removing)
-		xt_kernel_source_destroy(sources->source);
-	sources->source = NULL;
+	size_t slow_count = 0;
+
+	assert(!sources->count || !*sources->slow);
+	for (size_t i = 0; i < sources->count; i++) {
+		if (sources->list[i]->ops->is_slow_to_release)
+			sources->slow[slow_count++] = sources->list[i];
+		else
+			destroy(sources->list[i]);
+	}
+	sources->count = 0;
+	sources->is_running = false;
+	if (slow_count && pthread_create(&sources->remover, NULL, destroy_all, sources->slow)) {
+		destroy_all(sources->slow);
+		*sources->slow = NULL;
+	}
 }
 
 void xt_sources_remove_probes(struct xt_sources *sources)
 {
 	xt_sources_begin_removal(sources);
-	if (sources->is_removing)
+	if (*sources->slow)
 		pthread_join(sources->remover, NULL);
-	sources->is_removing = false;
+	*sources->slow = NULL;
 }
 
 void xt_sources_release(struct xt_sources *sources)
@@ -69,46 +107,35 @@ void xt_sources_release(struct xt_sources *sources)
 	xt_classes_release(&sources->classes);
 }
 
-static int prepare_programs(struct xt_sources *sources, struct xt_error *err)
-{
-	sources->setup.programs = sources->setup.programs ?: xt_programs_create(&sources->setup);
-	return sources->setup.programs ? 0 : XT_FAIL_MEMORY(err);
-}
-
-static int list_sockets(const char *pattern, xt_name_taker *take, void *context)
-{
-	static const char *const probes[] = { "socket:tcp", "socket:udp", "socket:unix" };
-
-	for (size_t i = 0; i < XT_COUNT(probes); i++) {
-		if (!*pattern || fnmatch(pattern, strchr(probes[i], ':') + 1, FNM_CASEFOLD) == 0)
-			take(context, probes[i], NULL);
-	}
-	return 0;
-}
-
-int xt_sources_list(struct xt_sources *sources, const char *pattern, xt_name_taker *take,
+int xt_sources_list(struct xt_sources *sources, const char *pattern, xt_probe_lister *take,
 		    void *context, struct xt_error *err)
 {
-	unsigned int kinds = xt_sources_find_kinds(sources->setup.config);
-	size_t len = strcspn(pattern, ":");
-	bool is_of_programs = kinds & OF_PROGRAMS && pattern[len] &&
-			      xt_probe_find_kind(pattern, len) == XT_PROBE_EVENT;
+	unsigned int kinds = xt_sources_find_kinds(sources->env.config);
+	const char *colon = strchr(pattern, ':');
 
-	if (kinds & OF_SOCKETS && pattern[len] &&
-	    xt_probe_find_kind(pattern, len) == XT_PROBE_SOCKET)
-		return list_sockets(pattern + len + 1, take, context);
-	if (!is_of_programs && xt_kernel_source_list(pattern, kinds, take, context, err))
-		return -EINVAL;
-	if (!is_of_programs && (pattern[len] || !(kinds & OF_PROGRAMS)))
+	if (!colon) {
+		for (enum xt_probe_kind kind = 0; kind < XT_PROBE_KINDS; kind++) {
+			/* An agent that is not root may be unable to listen for programs. */
+			if (kinds & BARE_KINDS & 1U << kind &&
+			    find_ops(kind)->list(&sources->env, kind, pattern, take, context,
+						 err) &&
+			    geteuid() == 0)
+				return -EINVAL;
+		}
 		return 0;
+	}
 
-	/* Those of the run itself may be at work. */
-	struct xt_programs *programs = xt_programs_create(&sources->setup);
-	const char *names = is_of_programs ? pattern + len + 1 : pattern;
-	int result = programs ? xt_programs_list(programs, *names ? names : "*", take, context, err)
-			      : XT_FAIL_MEMORY(err);
-	xt_programs_destroy(programs);
-	return is_of_programs || geteuid() == 0 ? result : 0;
+	enum xt_probe_kind kind = xt_probe_find_kind(pattern, colon - pattern);
+	if (kind == XT_PROBE_KINDS)
+		return XT_FAIL(
+			err, EINVAL, "bad-probe",
+			"a pattern begins with a kind, as in kprobe:tcp_*, or is a bare name such as *tcp*");
+	if (!(kinds & 1U << kind))
+		return XT_FAIL(
+			err, EPERM, "probe-not-allowed",
+			"the agent offers no %s: its kernel lacks them, or its configuration does not allow them",
+			xt_probe_kinds[kind]);
+	return find_ops(kind)->list(&sources->env, kind, colon + 1, take, context, err);
 }
 
 static bool follows_pointers(const struct xt_probe *probe)
@@ -141,60 +168,45 @@ static int check_allowed(const struct xt_config *config, const struct xt_probe *
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
 			"the agent's configuration has \"follow-pointers = no\", which forbids stacks and payload");
-	if (probe->kind == XT_PROBE_SOCKET)
-		return xt_sockets_check_node(err);
 	if (probe->kind == XT_PROBE_UPROBE && probe->offset && !config->allows_uprobe_offsets)
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
 			"an offset that is inside an instruction would crash the program; the agent's owner can set \"uprobe-offsets = yes\"");
-	if (probe->kind != XT_PROBE_EVENT && !(xt_kernel_source_find_kinds() & 1U << probe->kind))
-		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
-			       "this kernel's tracefs offers no %s, or the agent is not root",
-			       kind);
-	return 0;
+	return check_supported(probe->kind, err);
 }
 
-static int add_kernel_probe(struct xt_sources *sources, const struct xt_probe *probe,
-			    struct xt_error *err)
+/* Where the source of @ops is in the list, or where it belongs. */
+static size_t find_index(const struct xt_sources *sources, const struct xt_source_ops *ops)
 {
-	size_t first = sources->classes.count;
+	size_t index = 0;
 
-	if (!sources->source && xt_kernel_source_create(&sources->setup, &sources->source, err))
-		return -EINVAL;
-	if (xt_kernel_source_add(sources->source, probe, err) == 0 &&
-	    xt_classes_set_filter(&sources->classes, first, probe->filter, err) == 0)
-		return 0;
-	xt_kernel_source_cut(sources->source, first);
-	return -EINVAL;
+	for (const struct xt_source_ops *const *row = xt_source_table; *row != ops; row++)
+		index += index < sources->count && sources->list[index]->ops == *row;
+	return index;
 }
 
-static int add_socket_probe(struct xt_sources *sources, const struct xt_probe *probe,
-			    struct xt_error *err)
+/* Create the source of @ops unless it exists, and arm @probe unless that is NULL. */
+static int use_source(struct xt_sources *sources, const struct xt_source_ops *ops,
+		      const struct xt_probe *probe, struct xt_error *err)
 {
-	size_t first = sources->classes.count;
-	struct xt_sockets *sockets = NULL;
+	size_t index = find_index(sources, ops);
+	struct xt_event_source **slot = &sources->list[index];
 
-	if (sources->setup.sockets)
-		return XT_FAIL(err, EINVAL, "bad-probe",
-			       "a node takes one socket probe in a session; join the two");
-	if (xt_sockets_create(&sources->setup, probe, &sockets, err) ||
-	    xt_classes_set_filter(&sources->classes, first, probe->filter, err)) {
-		xt_sockets_destroy(sockets);
+	if (index < sources->count && (*slot)->ops == ops)
+		return probe ? ops->arm(*slot, probe, err) : 0;
+
+	struct xt_event_source *source = calloc(1, ops->size);
+	if (!source)
+		return XT_FAIL_MEMORY(err);
+	*source = (struct xt_event_source){ ops, &sources->env, UINT64_MAX, UINT64_MAX, -1 };
+	if ((ops->init && ops->init(source, err)) || (probe && ops->arm(source, probe, err))) {
+		destroy(source);
 		return -EINVAL;
 	}
-	sources->setup.sockets = sockets;
+	assert(sources->count < XT_COUNT(sources->list));
+	memmove(slot + 1, slot, (sources->count++ - index) * sizeof(struct xt_event_source *));
+	*slot = source;
 	return 0;
-}
-
-static int add_by_kind(struct xt_sources *sources, const struct xt_probe *probe,
-		       struct xt_error *err)
-{
-	if (probe->kind == XT_PROBE_SOCKET)
-		return add_socket_probe(sources, probe, err);
-	if (probe->kind != XT_PROBE_EVENT)
-		return add_kernel_probe(sources, probe, err);
-	return prepare_programs(sources, err)
-		       ?: xt_programs_add_probe(sources->setup.programs, probe, err);
 }
 
 int xt_sources_add_probe(struct xt_sources *sources, const char *text, struct xt_error *err)
@@ -202,109 +214,125 @@ int xt_sources_add_probe(struct xt_sources *sources, const char *text, struct xt
 	size_t first = sources->classes.count;
 	struct xt_probe probe;
 
-	if (xt_probe_parse(text, &probe, err) || check_allowed(sources->setup.config, &probe, err))
+	assert(!sources->is_running);
+	if (xt_probe_parse(text, &probe, err) || check_allowed(sources->env.config, &probe, err))
 		return -EINVAL;
 
-	int result = add_by_kind(sources, &probe, err);
+	int result = use_source(sources, find_ops(probe.kind), &probe, err);
 	if (result)
 		xt_classes_cut(&sources->classes, first);
 	return result;
 }
 
-/* Programs come first, since we may have to wait for one, and read the others meanwhile. */
 int xt_sources_start(struct xt_sources *sources, struct xt_error *err)
 {
-	if (sources->setup.config->kinds & OF_PROGRAMS &&
-	    (prepare_programs(sources, err) || xt_programs_start(sources->setup.programs, err)))
-		return -EIO;
-	if (sources->source && xt_kernel_source_start(sources->source, err))
-		return -EIO;
-	return sources->setup.sockets ? xt_sockets_start(sources->setup.sockets, err) : 0;
-}
-
-int xt_sources_fd(const struct xt_sources *sources)
-{
-	return sources->setup.programs ? xt_programs_fd(sources->setup.programs) : -1;
-}
-
-void xt_sources_serve(struct xt_sources *sources)
-{
-	xt_programs_serve(sources->setup.programs);
+	assert(sources->writer.streams && !sources->is_running);
+	for (const struct xt_source_ops *const *row = xt_source_table; *row; row++) {
+		if ((*row)->starts_without_probes && (*row)->kinds & sources->env.config->kinds &&
+		    use_source(sources, *row, NULL, err))
+			return -EIO;
+	}
+	for (size_t i = 0; i < sources->count; i++) {
+		if (sources->list[i]->ops->start(sources->list[i], err))
+			return -EIO;
+	}
+	sources->is_running = true;
+	return 0;
 }
 
 uint64_t xt_sources_due_ns(const struct xt_sources *sources)
 {
-	const struct xt_kernel_source_setup *setup = &sources->setup;
+	uint64_t due_ns = sources->is_urgent ? 0 : UINT64_MAX;
 
-	return xt_min(setup->programs ? xt_programs_due_ns(setup->programs) : UINT64_MAX,
-		      setup->sockets ? xt_sockets_due_ns(setup->sockets) : UINT64_MAX);
+	for (size_t i = 0; i < sources->count; i++)
+		due_ns = xt_min(due_ns, sources->list[i]->due_ns);
+	return sources->is_running ? due_ns : UINT64_MAX;
 }
 
-size_t xt_sources_fill_polls(const struct xt_sources *sources, struct pollfd *polls)
+void xt_sources_wait(struct xt_sources *sources, struct pollfd *polls, size_t count,
+		     uint64_t deadline_ns)
 {
-	size_t count = sources->source ? xt_kernel_source_fill_polls(sources->source, polls) : 0;
+	size_t running = sources->is_running ? sources->count : 0;
+	uint64_t rested_ns = sources->drained_ns + REST_NS;
+	bool has_rested = xt_monotonic_ns() >= rested_ns;
+	/* The caller's, then each source's request_fd, and then those that ask for a round. */
+	struct pollfd all[count + running * (1 + sources->env.cpu_count)];
+	size_t total = count + running;
 
-	if (sources->setup.sockets)
-		polls[count++] = (struct pollfd){ xt_sockets_fd(sources->setup.sockets), POLLIN };
-	return count;
+	memcpy(all, polls, count * sizeof(*polls));
+	for (size_t i = 0; i < running; i++) {
+		struct xt_event_source *source = sources->list[i];
+
+		all[count + i] = (struct pollfd){ source->request_fd, POLLIN };
+		if (source->ops->fill_polls && has_rested)
+			total += source->ops->fill_polls(source, all + total);
+		else if (source->ops->fill_polls)
+			deadline_ns = xt_min(deadline_ns, rested_ns);
+	}
+	poll(all, total, xt_poll_timeout_ms(xt_min(deadline_ns, xt_sources_due_ns(sources))));
+	memcpy(polls, all, count * sizeof(*polls));
+	for (size_t i = 0; i < running; i++) {
+		if (all[count + i].revents)
+			sources->list[i]->ops->serve(sources->list[i]);
+	}
+	for (size_t i = count + running; i < total; i++)
+		sources->is_urgent |= all[i].revents != 0;
 }
 
-void xt_kernel_source_deliver_after_sockets(const struct xt_kernel_source_setup *setup,
-					    uint32_t cpu, const struct xt_packet_event *event)
+/* Returns true if a source ended the round early. */
+static bool merge(struct xt_event_source *const *list, size_t count, uint64_t time)
 {
-	if (!xt_classes_keep(setup->classes, cpu, event))
-		return;
-	if (setup->programs)
-		xt_programs_advance(setup->programs, event->time);
-	xt_packet_writer_add(setup->writer, cpu, event);
-}
+	for (;;) {
+		struct xt_event_source *earliest = NULL;
+		uint64_t first = UINT64_MAX;
+		uint64_t until = time;
 
-void xt_kernel_source_deliver(const struct xt_kernel_source_setup *setup, uint32_t cpu,
-			      const struct xt_packet_event *event)
-{
-	if (setup->sockets)
-		xt_sockets_advance(setup->sockets, event->time);
-	xt_kernel_source_deliver_after_sockets(setup, cpu, event);
+		for (size_t i = 0; i < count; i++) {
+			uint64_t watermark = list[i]->watermark;
+
+			until = xt_min(until, xt_max(first, watermark));
+			earliest = watermark < first ? list[i] : earliest;
+			first = xt_min(first, watermark);
+		}
+		if (!earliest || first > until)
+			return false;
+		if (earliest->ops->advance(earliest, until))
+			return true;
+		assert(earliest->watermark > until);
+	}
 }
 
 bool xt_sources_drain(struct xt_sources *sources, uint64_t time)
 {
-	struct xt_programs *programs = sources->setup.programs;
-	struct xt_sockets *sockets = sources->setup.sockets;
-
-	if (programs)
-		xt_programs_begin_round(programs, time);
-	if (sockets)
-		xt_sockets_begin_round(sockets);
-
-	bool has_broken_off = sources->source && xt_kernel_source_drain(sources->source, time);
-	if (sockets && !has_broken_off)
-		xt_sockets_advance(sockets, time);
-	if (programs && !has_broken_off)
-		xt_programs_advance(programs, time);
-	if (programs)
-		xt_programs_end_round(programs);
-	return has_broken_off;
+	assert(sources->is_running && time < UINT64_MAX);
+	for (size_t i = 0; i < sources->count; i++)
+		sources->list[i]->ops->begin_round(sources->list[i], time);
+	sources->is_urgent = merge(sources->list, sources->count, time);
+	for (size_t i = 0; i < sources->count; i++) {
+		if (sources->list[i]->ops->end_round)
+			sources->list[i]->ops->end_round(sources->list[i]);
+	}
+	sources->drained_ns = xt_monotonic_ns();
+	return sources->is_urgent;
 }
 
 void xt_sources_stop(struct xt_sources *sources)
 {
-	struct xt_programs *programs = sources->setup.programs;
-
-	if (sources->setup.sockets)
-		xt_sockets_stop(sources->setup.sockets);
-	if (sources->source)
-		xt_kernel_source_stop(sources->source);
-	if (programs)
-		xt_programs_stop(programs);
-	while (xt_sources_drain(sources, UINT64_MAX))
+	for (size_t i = sources->count; i--;)
+		sources->list[i]->ops->stop(sources->list[i]);
+	while (xt_sources_drain(sources, UINT64_MAX - 1))
 		continue;
-	if (programs)
-		xt_programs_finish(programs);
+	for (size_t i = 0; i < sources->count; i++) {
+		if (sources->list[i]->ops->finish)
+			sources->list[i]->ops->finish(sources->list[i]);
+	}
+	sources->is_running = false;
 }
 
-void xt_sources_sweep(const struct xt_config *config, pid_t pid)
+void xt_sources_clean_up(unsigned int kinds, const struct xt_config *config, pid_t pid)
 {
-	xt_app_listener_sweep(config->sockets, pid);
-	xt_kernel_source_sweep(pid);
+	for (const struct xt_source_ops *const *row = xt_source_table; *row; row++) {
+		if ((*row)->kinds & kinds && (*row)->clean_up)
+			(*row)->clean_up(config, pid);
+	}
 }

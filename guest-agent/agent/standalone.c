@@ -13,20 +13,11 @@
 #include "guest-agent/agent/child.h"
 #include "guest-agent/agent/sources.h"
 #include "guest-agent/agent/supervisor.h"
-#include "guest-agent/sources/programs/app_listener.h"
 
 #define FLUSH_NS (500 * XT_NS_PER_MS)
 /* Left on the disk for the last counts. */
 #define RESERVE_BYTES XT_MIB
 #define SPOOL_NAME ".spool"
-
-enum {
-	POLL_SIGNALS,
-	POLL_PROGRAMS,
-	POLL_KERNEL,
-	/* Old kernels wake us for every event. */
-	REST_MS = 5,
-};
 
 struct standalone {
 	const struct xt_standalone_options *options;
@@ -83,7 +74,7 @@ static int begin_node_dir(struct standalone *standalone, struct xt_error *err)
 	*facts = (struct xt_node_dir_facts){
 		.domain = XT_DOMAIN_UNKNOWN,
 		.agent = XT_VERSION,
-		.vcpus = standalone->sources.setup.cpu_count,
+		.vcpus = standalone->sources.env.cpu_count,
 		.clock_khz = standalone->sources.clock.khz,
 		.max_bytes = standalone->options->limit.max_bytes,
 		.overwrites = standalone->options->limit.overwrites,
@@ -115,7 +106,7 @@ static int begin_packing(struct standalone *standalone, struct xt_error *err)
 			return XT_FAIL_ERRNO(err, "cannot-write", "cannot write in %.500s",
 					     standalone->recording.path);
 	}
-	if (xt_packet_writer_init(writer, limit, standalone->sources.setup.cpu_count,
+	if (xt_packet_writer_init(writer, limit, standalone->sources.env.cpu_count,
 				  standalone->spool))
 		return XT_FAIL_MEMORY(err);
 	writer->spool.sink = limit->overwrites ? NULL : store_packet;
@@ -142,41 +133,17 @@ static int prepare(struct standalone *standalone, struct xt_error *err)
 	return begin_node_dir(standalone, err) ?: begin_packing(standalone, err) ?: xt_sources_start(&standalone->sources, err);
 }
 
-static void wait_for_work(struct standalone *standalone, struct pollfd *polls, uint64_t deadline_ns,
-			  uint64_t rested_ns, bool *is_urgent)
+static void follow(struct xt_sources *sources, struct xt_child_process *child)
 {
-	size_t count = POLL_KERNEL;
-
-	polls[POLL_PROGRAMS] = (struct pollfd){ xt_sources_fd(&standalone->sources), POLLIN };
-	if (xt_monotonic_ns() >= rested_ns)
-		count += xt_sources_fill_polls(&standalone->sources, polls + POLL_KERNEL);
-	else if (xt_sources_has_polls(&standalone->sources))
-		deadline_ns = xt_min(deadline_ns, rested_ns);
-	poll(polls, count, xt_poll_timeout_ms(*is_urgent ? 0 : deadline_ns));
-	if (polls[POLL_PROGRAMS].revents)
-		xt_sources_serve(&standalone->sources);
-	for (size_t i = POLL_KERNEL; i < count; i++)
-		*is_urgent |= polls[i].revents != 0;
-}
-
-static void follow(struct standalone *standalone, struct xt_child_process *child,
-		   struct pollfd *polls)
-{
-	struct xt_sources *sources = &standalone->sources;
+	struct pollfd signals = { child->signals, POLLIN };
 	uint64_t flush_ns = xt_monotonic_ns() + FLUSH_NS;
-	uint64_t rested_ns = 0;
-	bool is_urgent = false;
 
-	polls[POLL_SIGNALS] = (struct pollfd){ child->signals, POLLIN };
-	while (!polls[POLL_SIGNALS].revents || !xt_child_has_ended(child)) {
-		wait_for_work(standalone, polls, xt_min(flush_ns, xt_sources_due_ns(sources)),
-			      rested_ns, &is_urgent);
+	while (!signals.revents || !xt_child_has_ended(child)) {
+		xt_sources_wait(sources, &signals, 1, flush_ns);
 
 		uint64_t now_ns = xt_monotonic_ns();
-		if (!is_urgent && now_ns < xt_min(flush_ns, xt_sources_due_ns(sources)))
-			continue;
-		is_urgent = xt_sources_drain(sources, xt_node_time());
-		rested_ns = xt_monotonic_ns() + REST_MS * XT_NS_PER_MS;
+		if (now_ns >= xt_min(flush_ns, xt_sources_due_ns(sources)))
+			xt_sources_drain(sources, xt_node_time());
 		if (now_ns < flush_ns)
 			continue;
 		xt_packet_writer_flush(&sources->writer, xt_node_time());
@@ -249,15 +216,12 @@ static int finish(struct standalone *standalone, struct xt_error *err)
 static int record(struct standalone *standalone, struct xt_child_process *child,
 		  struct xt_error *err)
 {
-	struct pollfd *polls =
-		calloc(POLL_KERNEL + xt_sources_most_polls(&standalone->sources), sizeof(*polls));
-	int result = polls ? prepare(standalone, err) : XT_FAIL_MEMORY(err);
+	int result = prepare(standalone, err)
+			     ?: xt_child_start(child, standalone->options->command,
+					       standalone->sources.env.config->sockets, err);
 
-	result = result
-			 ?: xt_child_start(child, standalone->options->command,
-					   standalone->sources.setup.config->sockets, err);
 	if (result == 0) {
-		follow(standalone, child, polls);
+		follow(&standalone->sources, child);
 		result = finish(standalone, err);
 	} else {
 		xt_node_dir_discard(&standalone->node_dir);
@@ -266,33 +230,14 @@ static int record(struct standalone *standalone, struct xt_child_process *child,
 		unlinkat(standalone->recording.dir, SPOOL_NAME, AT_REMOVEDIR);
 	if (!child->pid)
 		xt_recording_writer_discard(&standalone->recording);
-	free(polls);
 	return result;
 }
 
-static bool has_kernel_probe(const struct xt_standalone_options *options)
+/* Only the kinds in use are cleaned up, so a run of programs alone never touches tracefs. */
+static void clean_up(const struct xt_config *config, pid_t pid)
 {
-	struct xt_probe probe;
-	struct xt_error unused;
-
-	for (size_t i = 0; i < options->probe_count; i++) {
-		if (!xt_probe_parse(options->probes[i], &probe, &unused) &&
-		    probe.kind < XT_PROBE_EVENT)
-			return true;
-	}
-	return false;
-}
-
-static void sweep_sockets(const struct xt_config *config, pid_t pid)
-{
-	xt_app_listener_sweep(config->sockets, pid);
+	xt_sources_clean_up(config->kinds, config, pid);
 	rmdir(config->sockets);
-}
-
-static void sweep_all(const struct xt_config *config, pid_t pid)
-{
-	sweep_sockets(config, pid);
-	xt_kernel_source_sweep(pid);
 }
 
 /* A program that changes its user must still be able to find the socket. */
@@ -316,7 +261,7 @@ int xt_standalone_run(const struct xt_standalone_options *options, struct xt_con
 	xt_sources_init(&standalone.sources, config, *notes);
 
 	int result = xt_supervisor_create(&supervisor, false, err) ?: make_sockets_dir(config, err)
-		     ?: xt_supervisor_start_warden(&supervisor, has_kernel_probe(options) ? sweep_all : sweep_sockets, config, err)
+		     ?: xt_supervisor_start_warden(&supervisor, clean_up, config, err)
 		     ?: record(&standalone, &child, err);
 	if (child.status >= 0)
 		*status = child.status;

@@ -102,17 +102,17 @@ static int check_sharing(const struct arming *arming, struct xt_error *err)
 
 static int arm_all(struct arming *arming, struct xt_error *err)
 {
-	struct xt_process_proc_list proc_list = { 0 };
+	struct xt_proc_list processes = { 0 };
 	const struct xt_seized *seized = &arming->seized;
 	int result = xt_whose_parse(get_text(arming->request, "by"), &arming->whose, err)
-			     ?: xt_targets_choose(&proc_list, get_text(arming->request, "process"),
+			     ?: xt_targets_choose(&processes, get_text(arming->request, "process"),
 						  arming->holder->config, err);
 
-	for (size_t i = 0; !result && i < proc_list.count; i++)
-		result = proc_list.list[i].is_chosen
-				 ? prepare_spot(arming, proc_list.list[i].pid, err)
+	for (size_t i = 0; !result && i < processes.count; i++)
+		result = processes.list[i].is_chosen
+				 ? prepare_spot(arming, processes.list[i].pid, err)
 				 : 0;
-	free(proc_list.list);
+	free(processes.list);
 	xt_images_clear(&arming->images);
 	result = result ?: check_sharing(arming, err);
 	for (struct xt_spot *spot = arming->holder->spots; !result && spot; spot = spot->next)

@@ -1,21 +1,14 @@
 /* Answering `xentrail attach`. */
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/ptrace.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
 #include "formats/base/units.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/debug/holding.h"
 #include "guest-agent/debug/memory.h"
 #include "guest-agent/debug/targets.h"
-
-struct registers {
-	struct user_regs_struct plain;
-	struct user_fpregs_struct vector;
-};
-
-_Static_assert(sizeof(struct registers) == XT_HALT_REGISTER_BYTES, "the protocol's registers");
 
 static struct xt_debugger *find_waiting(const struct xt_spot *spot)
 {
@@ -23,14 +16,8 @@ static struct xt_debugger *find_waiting(const struct xt_spot *spot)
 								   : NULL;
 }
 
-static bool read_registers(pid_t tid, struct registers *registers)
-{
-	return ptrace(PTRACE_GETREGS, tid, NULL, &registers->plain) == 0 &&
-	       ptrace(PTRACE_GETFPREGS, tid, NULL, &registers->vector) == 0;
-}
-
 static void show(const struct xt_spot *spot, pid_t tid, enum xt_halt_reason reason,
-		 const struct registers *registers)
+		 const struct xt_thread_registers *registers)
 {
 	struct xt_debugger *debugger = &spot->watcher->debugger;
 	struct xt_kv item = { 0 };
@@ -42,7 +29,7 @@ static void show(const struct xt_spot *spot, pid_t tid, enum xt_halt_reason reas
 	xt_kv_add_number(&item, "tid", tid);
 	xt_kv_add_number(&item, "reason", reason);
 	xt_kv_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && spot->halt.is_ahead);
-	xt_kv_add_hex(&item, "registers", registers, sizeof(*registers));
+	xt_kv_add_hex(&item, "registers", registers->bytes, sizeof(registers->bytes));
 	xt_kv_add_text(&item, "program", xt_find_program(spot->pid).path);
 	xt_channel_send_item(&spot->watcher->channel, XT_WIRE_SHOWN, &item);
 }
@@ -59,14 +46,13 @@ static uint64_t find_body(const struct xt_spot *spot, uint64_t address)
 void xt_debugger_show_halt(struct xt_holder *holder, struct xt_spot *spot)
 {
 	struct xt_halt *halt = &spot->halt;
-	struct registers registers;
+	struct xt_thread_registers registers;
 
-	if (!find_waiting(spot) || !read_registers(halt->tid, &registers))
+	if (!find_waiting(spot) ||
+	    !xt_arch_read_registers(halt->tid, halt->is_ahead ? &halt->at_trap : NULL, &registers))
 		return;
-	if (halt->is_ahead)
-		memcpy(&registers.plain, &halt->at_trap, sizeof(halt->at_trap));
 
-	uint64_t ip = registers.plain.rip;
+	uint64_t ip = registers.ip;
 	bool is_at_trap = halt->reason == XT_SHOWN_HIT && xt_spot_wants_trap(spot, ip);
 	if (halt->is_ahead && !is_at_trap && find_body(spot, ip)) {
 		xt_halt_step(holder, spot, XT_SHOWN_HIT, ip, find_body(spot, ip));
@@ -78,9 +64,9 @@ void xt_debugger_show_halt(struct xt_holder *holder, struct xt_spot *spot)
 
 static void show_if_stopped(struct xt_spot *spot, pid_t tid)
 {
-	struct registers registers;
+	struct xt_thread_registers registers;
 
-	if (read_registers(tid, &registers))
+	if (xt_arch_read_registers(tid, NULL, &registers))
 		show(spot, tid, XT_SHOWN_GLANCE, &registers);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/ptrace.h>
 
 #include "formats/base/clock.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/debug/holding.h"
 #include "guest-agent/debug/memory.h"
 
@@ -73,13 +74,13 @@ void xt_halt_hold(struct xt_holder *holder, struct xt_spot *spot)
  * A step sets the trap flag, which would kill the process if we died meanwhile. A system call may
  * take any time, so it is passed without that flag.
  */
-static void run_instruction(struct xt_spot *spot, const struct user_regs_struct *registers)
+static void run_instruction(struct xt_spot *spot, const struct xt_thread_registers *registers)
 {
-	uint8_t code[2] = { 0 };
+	uint8_t code[XT_INSTRUCTION_START_BYTES] = { 0 };
 
-	xt_memory_read(spot->pid, registers->rip, code, sizeof(code));
+	xt_memory_read(spot->pid, registers->ip, code, sizeof(code));
 
-	bool is_call = xt_is_system_call(code) || xt_tracee_will_restart(registers);
+	bool is_call = xt_arch_is_system_call(code) || registers->will_restart;
 	spot->halt.phase = is_call ? XT_HALT_ENTERING_CALL : XT_HALT_STEPPING;
 	xt_tracee_resume(spot->halt.tid, is_call ? PTRACE_SYSCALL : PTRACE_SINGLESTEP, 0);
 }
@@ -88,12 +89,12 @@ static void run_instruction(struct xt_spot *spot, const struct user_regs_struct 
 static bool step_on(struct xt_spot *spot, bool has_moved)
 {
 	const struct xt_halt *halt = &spot->halt;
-	struct user_regs_struct registers;
+	struct xt_thread_registers registers;
 
-	if (ptrace(PTRACE_GETREGS, halt->tid, NULL, &registers))
+	if (!xt_arch_read_registers(halt->tid, NULL, &registers))
 		return false;
-	if (has_moved && (registers.rip < halt->step_from || registers.rip >= halt->step_to ||
-			  xt_spot_wants_trap(spot, registers.rip)))
+	if (has_moved && (registers.ip < halt->step_from || registers.ip >= halt->step_to ||
+			  xt_spot_wants_trap(spot, registers.ip)))
 		return false;
 	run_instruction(spot, &registers);
 	return true;

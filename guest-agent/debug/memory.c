@@ -9,10 +9,7 @@
 #include <unistd.h>
 
 #include "formats/base/io.h"
-
-enum {
-	TRAP_BYTE = 0xcc,
-};
+#include "guest-agent/arch/arch.h"
 
 static void restore_from_file(pid_t pid, const struct xt_mapping *mapping, uint64_t address,
 			      uint8_t *bytes, size_t len)
@@ -22,7 +19,7 @@ static void restore_from_file(pid_t pid, const struct xt_mapping *mapping, uint6
 	int fd = from < to ? open(xt_mapping_link(pid, mapping).text, O_RDONLY | O_CLOEXEC) : -1;
 
 	for (uint64_t at = from; fd >= 0 && at < to; at++) {
-		if (bytes[at - address] == TRAP_BYTE)
+		if (bytes[at - address] == xt_arch.trap_byte)
 			xt_pread_all(fd, &bytes[at - address], 1,
 				     at - mapping->start + mapping->offset);
 	}
@@ -54,7 +51,7 @@ size_t xt_memory_read(pid_t pid, uint64_t address, uint8_t *bytes, size_t len)
 
 	if (got <= 0)
 		return 0;
-	if (memchr(bytes, TRAP_BYTE, got))
+	if (memchr(bytes, xt_arch.trap_byte, got))
 		xt_maps_read(&maps);
 	for (size_t i = 0; i < maps.count; i++)
 		restore_from_file(pid, &maps.mappings[i], address, bytes, got);
@@ -89,7 +86,7 @@ static int open_if_run(pid_t pid, const char *path)
 	xt_maps_read(&maps);
 	for (size_t i = 0; fd < 0 && i < maps.count; i++) {
 		const struct xt_mapping *mapping = &maps.mappings[i];
-		struct xt_mapping_link link = xt_mapping_link(pid, mapping);
+		struct xt_proc_path link = xt_mapping_link(pid, mapping);
 
 		if (!mapping->path || stat(link.text, &mapped) || !S_ISREG(mapped.st_mode))
 			continue;
@@ -103,15 +100,13 @@ static int open_if_run(pid_t pid, const char *path)
 
 static bool is_harmless(pid_t pid, const char *path)
 {
-	char own[64];
+	struct xt_proc_path own = xt_proc_path("%d/", pid);
 
-	snprintf(own, sizeof(own), "/proc/%d/task/%d/maps", pid, pid);
-	if (strcmp(path, own) == 0)
+	if (strcmp(path, xt_proc_path("%d/task/%d/maps", pid, pid).text) == 0)
 		return true;
-	snprintf(own, sizeof(own), "/proc/%d/", pid);
-	if (strncmp(path, own, strlen(own)) == 0)
-		return strcmp(path + strlen(own), "maps") == 0 ||
-		       strcmp(path + strlen(own), "auxv") == 0;
+	if (strncmp(path, own.text, strlen(own.text)) == 0)
+		return strcmp(path + strlen(own.text), "maps") == 0 ||
+		       strcmp(path + strlen(own.text), "auxv") == 0;
 	return strncmp(path, XT_BUILD_ID_DIR, strlen(XT_BUILD_ID_DIR)) == 0 && !strstr(path, "..");
 }
 

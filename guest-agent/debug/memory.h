@@ -6,15 +6,6 @@
 #include "formats/base/error.h"
 #include "guest-agent/os/maps.h"
 
-enum {
-	XT_INSTRUCTION_START_BYTES = 5, /* the longest prefix of vectors, and an opcode */
-};
-
-static inline bool xt_is_system_call(const uint8_t code[2])
-{
-	return (code[0] == 0x0f && code[1] == 0x05) || (code[0] == 0xcd && code[1] == 0x80);
-}
-
 bool xt_memory_is_code(pid_t pid, uint64_t address);
 
 /* As it would be without any trap. Returns how many bytes it got. */

@@ -2,9 +2,8 @@
 #include <stdio.h>
 
 #include "formats/base/clock.h"
-#include "guest-agent/agent/mark.h"
+#include "guest-agent/agent/own_events.h"
 #include "guest-agent/debug/holding.h"
-#include "guest-agent/sources/programs/class_table.h"
 
 #define ADD(out, field) xt_buffer_add(out, &(field), sizeof(field))
 

@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+#include "guest-agent/arch/x86_64/registers.h"
+
 enum {
 	XT_MAX_RULES = 1024,
 	XT_RULE_TEXT_BYTES = 64,
@@ -44,12 +46,6 @@ struct xt_rule {
 	__u64 passed;
 	__u64 missed;
 	__u32 deaf_tid; /* the last that was missed because it blocks the signal */
-};
-
-/* In the order of the kernel's pt_regs, with which user_regs_struct begins. */
-struct xt_saved_registers {
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	__u64 orig_ax, ip, cs, flags, sp, ss;
 };
 
 /* By a thread's id, from its trap until the holder has seen its signal. */

@@ -18,7 +18,7 @@ enum {
 static bool scan_descriptors(struct xt_sharing *sharing, const struct xt_listeners *all)
 {
 	struct xt_listeners *own = &sharing->listeners;
-	DIR *fds = xt_proc_open_numbers(sharing->pid, "fd");
+	DIR *fds = opendir(xt_proc_path("%d/fd", sharing->pid).text);
 	bool has_space = true;
 
 	for (int fd; (fd = xt_proc_next_number(fds)) >= 0;) {
@@ -39,7 +39,7 @@ static bool scan_descriptors(struct xt_sharing *sharing, const struct xt_listene
 
 static bool list_threads(struct xt_sharing *sharing)
 {
-	DIR *tids = xt_proc_open_numbers(sharing->pid, "task");
+	DIR *tids = opendir(xt_proc_path("%d/task", sharing->pid).text);
 	bool has_space = true;
 
 	for (pid_t tid; (tid = xt_proc_next_number(tids)) >= 0;) {

@@ -1,34 +1,24 @@
 #include "guest-agent/debug/targets.h"
 
 #include <arpa/inet.h>
-#include <elf.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "formats/base/io.h"
 #include "formats/base/nearest.h"
-#include "formats/base/units.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/lib/protocol.h"
+#include "guest-agent/os/symbols.h"
 
 #define DELETED " (deleted)"
-
-static struct xt_label name_in_proc(uint32_t pid, const char *name)
-{
-	struct xt_label path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/%u/%s", pid, name);
-	return path;
-}
 
 struct xt_program_path xt_find_program(uint32_t pid)
 {
 	struct xt_program_path program = { "" };
 
-	if (readlink(name_in_proc(pid, "exe").text, program.path, sizeof(program.path) - 1) < 0)
+	if (readlink(xt_proc_path("%u/exe", pid).text, program.path, sizeof(program.path) - 1) < 0)
 		*program.path = '\0';
 	return program;
 }
@@ -52,17 +42,6 @@ static bool is_allowed(const struct xt_config *config, struct xt_program_path pr
 	return false;
 }
 
-static bool is_x86_64(uint32_t pid)
-{
-	int fd = open(name_in_proc(pid, "exe").text, O_RDONLY | O_CLOEXEC);
-	Elf64_Ehdr header;
-	bool is_it = fd >= 0 && xt_pread_all(fd, &header, sizeof(header), 0) == 0 &&
-		     header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64;
-
-	xt_close(&fd);
-	return is_it;
-}
-
 static int check_process(uint32_t pid, const struct xt_config *config, struct xt_error *err)
 {
 	struct xt_program_path program = xt_find_program(pid);
@@ -74,24 +53,24 @@ static int check_process(uint32_t pid, const struct xt_config *config, struct xt
 			program.path, pid);
 	if (strcmp(program.path, xt_find_program(getpid()).path) == 0)
 		return XT_FAIL(err, EPERM, "break-not-allowed", "the agent cannot halt itself");
-	if (!is_x86_64(pid))
+	if (!xt_binary_is_native(xt_proc_path("%u/exe", pid).text))
 		return XT_FAIL(err, ENOTSUP, "break-cannot-halt",
-			       "%.300s is not an x86-64 program, and only those can be halted",
-			       program.path);
+			       "%.300s is not an %s program, and only those can be halted",
+			       program.path, xt_arch.name);
 	return 0;
 }
 
-int xt_targets_choose(struct xt_process_proc_list *proc_list, const char *word,
+int xt_targets_choose(struct xt_proc_list *processes, const char *word,
 		      const struct xt_config *config, struct xt_error *err)
 {
 	uint64_t pid = word[strspn(word, "0123456789")] ? 0 : strtoull(word, NULL, 10);
 	struct xt_nearest nearest = { .typed = word };
 	bool has_any = false;
 
-	if (xt_process_proc_list_take(proc_list, err))
+	if (xt_proc_list_read(processes, err))
 		return -EIO;
-	for (struct xt_process *process = proc_list->list;
-	     process < proc_list->list + proc_list->count; process++) {
+	for (struct xt_process *process = processes->list;
+	     process < processes->list + processes->count; process++) {
 		struct xt_program_path program = xt_find_program(process->pid);
 
 		if (!*program.path)
@@ -130,7 +109,7 @@ static int find_uid(const char *value, struct xt_rule *rule, struct xt_error *er
 	if (parse_number(value, sizeof(uid_t), &rule->number))
 		return 0;
 
-	struct xt_label path = name_in_proc(rule->pid, "root/etc/passwd");
+	struct xt_proc_path path = xt_proc_path("%u/root/etc/passwd", rule->pid);
 	struct stat status;
 	FILE *file = stat(path.text, &status) == 0 && S_ISREG(status.st_mode)
 			     ? fopen(path.text, "re")

@@ -5,7 +5,7 @@
 #include "guest-agent/agent/config.h"
 #include "guest-agent/debug/places.h"
 #include "guest-agent/debug/rule.h"
-#include "guest-agent/os/proc_list.h"
+#include "guest-agent/os/proc.h"
 
 /* Empty for a process that has ended, or is the kernel's. */
 struct xt_program_path {
@@ -15,7 +15,7 @@ struct xt_program_path {
 struct xt_program_path xt_find_program(uint32_t pid);
 
 /* Choose the processes that have @word as their name or id. All must be allowed. */
-int xt_targets_choose(struct xt_process_proc_list *proc_list, const char *word,
+int xt_targets_choose(struct xt_proc_list *processes, const char *word,
 		      const struct xt_config *config, struct xt_error *err);
 
 /* The rule by which a thread of that process is serving the user whose value is @value. */

@@ -1,7 +1,6 @@
 #include "guest-agent/debug/tracee.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -9,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/debug/rule.h"
 
 /* With the last, a stop at a system call bears no true signal that our death could deliver. */
@@ -16,10 +16,6 @@
 
 enum {
 	SYSTEM_CALL_STOP = SIGTRAP | 0x80,
-	/* What the kernel leaves in a call's result, to have it begun again. */
-	FIRST_RESTART_CODE = 512,
-	RESTART_WITHOUT_HANDLER = 514,
-	LAST_RESTART_CODE = 516,
 };
 
 struct status {
@@ -31,12 +27,10 @@ struct status {
 static struct status read_status(pid_t tid)
 {
 	struct status status = { 'X' };
-	char line[256];
+	FILE *file = fopen(xt_proc_path("%d/status", tid).text, "re");
+	char line[XT_PROC_LINE_BYTES];
 
-	snprintf(line, sizeof(line), "/proc/%d/status", tid);
-
-	FILE *file = fopen(line, "re");
-	while (file && fgets(line, sizeof(line), file)) {
+	while (xt_proc_next_line(file, line)) {
 		const char *value = line + strcspn(line, "\t");
 
 		if (strncmp(line, "State:\t", strlen("State:\t")) == 0)
@@ -46,33 +40,12 @@ static struct status read_status(pid_t tid)
 		else if (strncmp(line, "SigBlk:", strlen("SigBlk:")) == 0)
 			status.blocked = strtoull(value, NULL, 16);
 	}
-	if (file)
-		fclose(file);
 	return status;
 }
 
 static bool has_ended(const struct status *status)
 {
 	return status->state == 'X' || status->state == 'Z';
-}
-
-DIR *xt_proc_open_numbers(pid_t pid, const char *dir)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, dir);
-	return opendir(path);
-}
-
-int xt_proc_next_number(DIR *numbers)
-{
-	for (struct dirent *entry; numbers && (entry = readdir(numbers));) {
-		if (*entry->d_name != '.')
-			return (int)strtol(entry->d_name, NULL, 10);
-	}
-	if (numbers)
-		closedir(numbers);
-	return -1;
 }
 
 /* Returns 1 if it was not ours before, 0, or an error. */
@@ -103,7 +76,7 @@ int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *er
 {
 	/* One that is not ours yet may make another meanwhile. */
 	for (bool has_new = true; has_new;) {
-		DIR *threads = xt_proc_open_numbers(pid, "task");
+		DIR *threads = opendir(xt_proc_path("%d/task", pid).text);
 
 		has_new = false;
 		*seized = (struct xt_seized){ 0 };
@@ -124,7 +97,7 @@ int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *er
 
 void xt_tracee_interrupt_all(pid_t pid)
 {
-	DIR *threads = xt_proc_open_numbers(pid, "task");
+	DIR *threads = opendir(xt_proc_path("%d/task", pid).text);
 
 	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;)
 		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
@@ -142,7 +115,7 @@ pid_t xt_tracee_interrupt_one(pid_t pid, pid_t wished)
 	if (wished && xt_tracee_belongs(wished, pid) && interrupt_if_alive(wished))
 		return wished;
 
-	DIR *threads = xt_proc_open_numbers(pid, "task");
+	DIR *threads = opendir(xt_proc_path("%d/task", pid).text);
 	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;) {
 		if (interrupt_if_alive(tid)) {
 			closedir(threads);
@@ -168,39 +141,9 @@ struct xt_stop xt_tracee_parse_stop(pid_t tid, int status)
 	return stop;
 }
 
-/* The calls that any stop ends with EINTR, even with no handler, before they have done anything. */
-static bool may_begin_again(uint64_t call)
-{
-	static const int calls[] = {
-		SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_semop,
-		SYS_semtimedop, SYS_accept,	 SYS_accept4,	   SYS_rt_sigtimedwait,
-		SYS_read,	SYS_readv,	 SYS_recvfrom,	   SYS_recvmsg,
-		SYS_recvmmsg,	SYS_write,	 SYS_writev,	   SYS_sendto,
-		SYS_sendmsg,	SYS_sendmmsg,	 SYS_io_getevents,
-	};
-
-	for (size_t i = 0; i < XT_COUNT(calls); i++) {
-		if (call == (uint64_t)calls[i])
-			return true;
-	}
-	return false;
-}
-
-/* If a handler does run, the kernel turns this code into EINTR again. */
-static void hide_interruption(pid_t tid)
-{
-	struct user_regs_struct registers;
-
-	if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) || (int64_t)registers.rax != -EINTR ||
-	    !may_begin_again(registers.orig_rax))
-		return;
-	registers.rax = -RESTART_WITHOUT_HANDLER;
-	ptrace(PTRACE_SETREGS, tid, NULL, &registers);
-}
-
 void xt_tracee_pass(const struct xt_stop *stop, int request)
 {
-	hide_interruption(stop->tid);
+	xt_arch_hide_interruption(stop->tid);
 	xt_tracee_resume(stop->tid,
 			 stop->is_job && request != PTRACE_DETACH ? PTRACE_LISTEN : request,
 			 stop->signal);
@@ -209,10 +152,4 @@ void xt_tracee_pass(const struct xt_stop *stop, int request)
 void xt_tracee_resume(pid_t tid, int request, int signal)
 {
 	syscall(SYS_ptrace, request, tid, 0L, (long)signal);
-}
-
-bool xt_tracee_will_restart(const struct user_regs_struct *registers)
-{
-	return (int64_t)registers->orig_rax >= 0 && -registers->rax >= FIRST_RESTART_CODE &&
-	       -registers->rax <= LAST_RESTART_CODE;
 }

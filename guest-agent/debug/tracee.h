@@ -6,15 +6,9 @@
  */
 #pragma once
 
-#include <dirent.h>
 #include <sys/types.h>
-#include <sys/user.h>
 
-#include "formats/base/error.h"
-
-/* A process's "task" or "fd" in /proc. The second closes it at its end, and then returns -1. */
-DIR *xt_proc_open_numbers(pid_t pid, const char *dir);
-int xt_proc_next_number(DIR *numbers);
+#include "guest-agent/os/proc.h"
 
 struct xt_seized {
 	size_t threads;
@@ -47,6 +41,3 @@ struct xt_stop xt_tracee_parse_stop(pid_t tid, int status);
 void xt_tracee_pass(const struct xt_stop *stop, int request);
 
 void xt_tracee_resume(pid_t tid, int request, int signal);
-
-/* Whether it was stopped within a system call, which it will begin again. */
-bool xt_tracee_will_restart(const struct user_regs_struct *registers);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "formats/base/io.h"
-#include "formats/wire/halt.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/debug/memory.h"
 #include "guest-agent/os/bpf_image.h"
 
@@ -93,20 +93,6 @@ struct xt_trap *xt_trap_set_find(const struct xt_trap_set *set, uint64_t address
 	return NULL;
 }
 
-/* The kernel accepts these, and must not: other threads would come to harm. */
-static bool is_unfit_for_trap(const uint8_t code[XT_INSTRUCTION_START_BYTES])
-{
-	size_t opcode_at = *code == 0xc5 ? 2 : *code == 0xc4 ? 3 : *code == 0x62 ? 4 : 0;
-	uint8_t opcode = code[opcode_at];
-
-	/* No signal reaches a thread until the instruction under a trap has ended. */
-	if (xt_is_system_call(code))
-		return true;
-	/* It takes a vector instruction with such an opcode for a jump or a NOP, and skips it. */
-	return opcode_at && (opcode / 16 == 7 || opcode == 0x0f || opcode == 0x90 ||
-			     opcode == 0xe8 || opcode == 0xe9 || opcode == 0xeb);
-}
-
 static int refuse_instruction(uint64_t address, struct xt_error *err)
 {
 	return XT_FAIL(err, ENOTSUP, "break-instruction",
@@ -127,7 +113,7 @@ static int attach(struct xt_traps *traps, const struct xt_maps *maps, uint64_t c
 			       "%#" PRIx64 " is not in the code of a program or a library",
 			       trap->address);
 	xt_memory_read((pid_t)maps->pid, trap->address, code, sizeof(code));
-	if (is_unfit_for_trap(code))
+	if (!xt_arch_can_trap(code))
 		return refuse_instruction(trap->address, err);
 	trap->link = bpf_program__attach_uprobe_opts(
 		bpf_object__find_program_by_name(traps->bpf, "at_trap"), (pid_t)maps->pid,

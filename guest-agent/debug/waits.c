@@ -1,17 +1,15 @@
 #include "guest-agent/debug/waits.h"
 
 #include <poll.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "formats/base/buffer.h"
 #include "guest-agent/debug/memory.h"
+#include "guest-agent/os/proc.h"
 
 enum {
-	LINE_BYTES = 512,
 	/* Of a longer list for poll() or select(), the start tells enough. */
 	MAX_POLLED = 1024,
 	TCP_STATE_LISTEN = 0xa,
@@ -32,27 +30,6 @@ struct counting {
 	const struct xt_listeners *listeners;
 	struct xt_syscall_wait wait;
 };
-
-XT_PRINTF(1, 2) static FILE *open_formatted(const char *format, ...)
-{
-	char path[64];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(path, sizeof(path), format, arguments);
-	va_end(arguments);
-	return fopen(path, "re");
-}
-
-/* At the end it closes @file, which may be NULL. */
-static bool next_line(FILE *file, char line[LINE_BYTES])
-{
-	if (file && fgets(line, LINE_BYTES, file))
-		return true;
-	if (file)
-		fclose(file);
-	return false;
-}
 
 static const char *find_column(const char *line, int column)
 {
@@ -82,9 +59,9 @@ static void add_listener(struct xt_listeners *listeners, uint64_t inode, bool ha
 /* The kernel lists them first, and may have a great many connections after them. */
 static void read_tcp_listeners(struct xt_listeners *listeners, FILE *file)
 {
-	char line[LINE_BYTES];
+	char line[XT_PROC_LINE_BYTES];
 
-	for (bool is_heading = true; next_line(file, line); is_heading = false) {
+	for (bool is_heading = true; xt_proc_next_line(file, line); is_heading = false) {
 		if (is_heading)
 			continue;
 		if (read_column(line, TCP_STATE, 16) != TCP_STATE_LISTEN) {
@@ -101,15 +78,15 @@ static void read_tcp_listeners(struct xt_listeners *listeners, FILE *file)
 struct xt_listeners xt_listeners_read(pid_t pid, bool only_tcp)
 {
 	struct xt_listeners listeners = { 0 };
-	FILE *file = only_tcp ? NULL : open_formatted("/proc/%d/net/unix", pid);
-	char line[LINE_BYTES];
+	FILE *file = only_tcp ? NULL : fopen(xt_proc_path("%d/net/unix", pid).text, "re");
+	char line[XT_PROC_LINE_BYTES];
 
-	while (next_line(file, line)) {
+	while (xt_proc_next_line(file, line)) {
 		if (read_column(line, UNIX_FLAGS, 16) & UNIX_FLAG_LISTEN)
 			add_listener(&listeners, read_column(line, UNIX_INODE, 10), false);
 	}
-	read_tcp_listeners(&listeners, open_formatted("/proc/%d/net/tcp", pid));
-	read_tcp_listeners(&listeners, open_formatted("/proc/%d/net/tcp6", pid));
+	read_tcp_listeners(&listeners, fopen(xt_proc_path("%d/net/tcp", pid).text, "re"));
+	read_tcp_listeners(&listeners, fopen(xt_proc_path("%d/net/tcp6", pid).text, "re"));
 	return listeners;
 }
 
@@ -126,11 +103,9 @@ const struct xt_listening_socket *xt_listeners_find(const struct xt_listeners *l
 struct xt_descriptor xt_descriptor_read(pid_t pid, int fd)
 {
 	static const char socket[] = "socket:[";
-	char path[64];
 	char target[64] = "";
 
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
-	if (readlink(path, target, sizeof(target) - 1) < 0)
+	if (readlink(xt_proc_path("%d/fd/%d", pid, fd).text, target, sizeof(target) - 1) < 0)
 		return (struct xt_descriptor){ 0 };
 	if (strncmp(target, socket, strlen(socket)) == 0)
 		return (struct xt_descriptor){ strtoull(target + strlen(socket), NULL, 10) };
@@ -156,10 +131,10 @@ static void count(struct counting *counting, int fd)
 struct xt_syscall_wait xt_wait_of_epoll(pid_t pid, int fd, const struct xt_listeners *listeners)
 {
 	struct counting counting = { pid, listeners, { XT_WAIT_EPOLL, fd } };
-	FILE *file = open_formatted("/proc/%d/fdinfo/%d", pid, fd);
-	char line[LINE_BYTES];
+	FILE *file = fopen(xt_proc_path("%d/fdinfo/%d", pid, fd).text, "re");
+	char line[XT_PROC_LINE_BYTES];
 
-	while (next_line(file, line)) {
+	while (xt_proc_next_line(file, line)) {
 		if (strncmp(line, "tfd:", strlen("tfd:")) == 0)
 			count(&counting, (int)read_column(line, 1, 10));
 	}
@@ -190,33 +165,24 @@ static void count_selected(struct counting *counting, uint64_t address, uint64_t
 	}
 }
 
-static void read_of_thread(pid_t pid, pid_t tid, const char *name, char line[LINE_BYTES])
-{
-	FILE *file = open_formatted("/proc/%d/task/%d/%s", pid, tid, name);
-
-	*line = '\0';
-	if (next_line(file, line))
-		fclose(file);
-}
-
 /* After any stop, poll() goes on under another call's number, with its arguments in place. */
 static long find_call(pid_t pid, pid_t tid, const char *line)
 {
 	long call = *line ? strtol(line, NULL, 10) : -1;
-	char function[LINE_BYTES];
+	char function[XT_PROC_LINE_BYTES] = "";
 
 	if (call != SYS_restart_syscall)
 		return call;
-	read_of_thread(pid, tid, "wchan", function);
+	xt_proc_read(xt_proc_path("%d/task/%d/wchan", pid, tid), function, sizeof(function));
 	return strstr(function, "poll") ? SYS_poll : call;
 }
 
 struct xt_syscall_wait xt_wait_of_thread(pid_t pid, pid_t tid, const struct xt_listeners *listeners)
 {
 	struct counting counting = { pid, listeners, { XT_WAIT_OTHER } };
-	char line[LINE_BYTES];
+	char line[XT_PROC_LINE_BYTES] = "";
 
-	read_of_thread(pid, tid, "syscall", line);
+	xt_proc_read(xt_proc_path("%d/task/%d/syscall", pid, tid), line, sizeof(line));
 	if (strncmp(line, "running", strlen("running")) == 0)
 		return (struct xt_syscall_wait){ XT_WAIT_RUNNING };
 

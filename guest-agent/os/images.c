@@ -9,6 +9,7 @@
 
 #include "formats/base/hash.h"
 #include "formats/base/io.h"
+#include "guest-agent/os/proc.h"
 
 #define MAX_SECTION_BYTES (256 * XT_MIB)
 #define MAX_VDSO_BYTES (64 * XT_KIB)
@@ -40,44 +41,35 @@ static struct xt_image *add_image(struct xt_images *images, const uint64_t ident
 	return image;
 }
 
-/* By way of @place, so that it is the very file which was seen to be no device. */
-static int reopen(int place)
-{
-	char link[32];
-
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
-	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 struct xt_image *xt_images_find_file(struct xt_images *images, const char *link, const char *path)
 {
-	int place = open(link, O_PATH | O_CLOEXEC);
+	int handle = open(link, O_PATH | O_CLOEXEC);
 	struct xt_image *image = NULL;
 	struct stat status;
 
-	if (place >= 0 && fstat(place, &status) == 0 && S_ISREG(status.st_mode)) {
+	if (handle >= 0 && fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
 		const uint64_t identity[4] = { status.st_dev, status.st_ino, status.st_mtim.tv_sec,
 					       status.st_mtim.tv_nsec };
 
 		image = find_known(images, identity);
 		if (!image) {
 			image = add_image(images, identity, path);
+			/* Through @handle, so that it is the very file that was found to be
+			 * regular. */
 			if (image)
-				image->fd = reopen(place);
+				image->fd = open(xt_proc_path("self/fd/%d", handle).text,
+						 O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 		}
 	}
-	xt_close(&place);
+	xt_close(&handle);
 	return image;
 }
 
 static char *read_memory(uint32_t pid, uint64_t start, size_t len)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%u/mem", pid);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	int fd = open(xt_proc_path("%u/mem", pid).text, O_RDONLY | O_CLOEXEC);
 	char *bytes = fd >= 0 ? malloc(len) : NULL;
+
 	if (bytes && xt_pread_all(fd, bytes, len, start)) {
 		free(bytes);
 		bytes = NULL;

@@ -68,14 +68,11 @@ static void add_mapping(struct xt_maps *maps, const struct xt_mapping *parsed)
 /* Returns whether the process has memory at @sp. */
 static bool read_mappings(struct xt_maps *maps, uint64_t sp)
 {
-	char path[32];
+	FILE *file = fopen(xt_proc_path("%u/maps", maps->pid).text, "re");
 	char *line = NULL;
 	size_t capacity = 0;
 	bool has_stack = false;
 
-	snprintf(path, sizeof(path), "/proc/%u/maps", maps->pid);
-
-	FILE *file = fopen(path, "re");
 	if (!file)
 		return false;
 	while (getline(&line, &capacity, file) > 0) {
@@ -123,13 +120,9 @@ struct xt_mapping *xt_maps_search(const struct xt_maps *maps, uint64_t address)
 	return NULL;
 }
 
-struct xt_mapping_link xt_mapping_link(uint32_t pid, const struct xt_mapping *mapping)
+struct xt_proc_path xt_mapping_link(uint32_t pid, const struct xt_mapping *mapping)
 {
-	struct xt_mapping_link link;
-
-	snprintf(link.text, sizeof(link.text), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
-		 mapping->start, mapping->end);
-	return link;
+	return xt_proc_path("%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
 }
 
 static struct xt_image *seek_image(uint32_t pid, const struct xt_mapping *mapping,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guest-agent/os/images.h"
+#include "guest-agent/os/proc.h"
 
 struct xt_mapping {
 	uint64_t start;
@@ -22,11 +23,7 @@ struct xt_maps {
 };
 
 /* A name by which root can open the very file that is mapped. */
-struct xt_mapping_link {
-	char text[64];
-};
-
-struct xt_mapping_link xt_mapping_link(uint32_t pid, const struct xt_mapping *mapping);
+struct xt_proc_path xt_mapping_link(uint32_t pid, const struct xt_mapping *mapping);
 
 /* Read them now. There are none if the process has ended. */
 void xt_maps_read(struct xt_maps *maps);

@@ -48,22 +48,26 @@ static void walk_table(Elf *elf, Elf_Scn *table, size_t names, xt_function_taker
 	}
 }
 
-bool xt_image_walk_functions(const struct xt_image *image, xt_function_taker *take, void *context)
+bool xt_elf_walk_functions(Elf *elf, xt_function_taker *take, void *context)
 {
-	Elf *const files[] = { image->elf, image->debug_elf };
 	bool has_all = false;
 	GElf_Shdr header;
 
-	for (size_t i = 0; i < XT_COUNT(files); i++) {
-		for (Elf_Scn *section = elf_nextscn(files[i], NULL);
-		     section && gelf_getshdr(section, &header);
-		     section = elf_nextscn(files[i], section)) {
-			if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
-				walk_table(files[i], section, header.sh_link, take, context);
-			has_all |= header.sh_type == SHT_SYMTAB;
-		}
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &header))
+			continue;
+		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
+			walk_table(elf, section, header.sh_link, take, context);
+		has_all |= header.sh_type == SHT_SYMTAB;
 	}
 	return has_all;
+}
+
+bool xt_image_walk_functions(const struct xt_image *image, xt_function_taker *take, void *context)
+{
+	bool has_all = xt_elf_walk_functions(image->elf, take, context);
+
+	return xt_elf_walk_functions(image->debug_elf, take, context) || has_all;
 }
 
 struct seeking {

@@ -14,6 +14,7 @@ struct xt_function {
 typedef void xt_function_taker(void *context, const struct xt_function *function);
 
 /* One may come several times. Returns false if the file is stripped of all but its exports. */
+bool xt_elf_walk_functions(Elf *elf, xt_function_taker *take, void *context);
 bool xt_image_walk_functions(const struct xt_image *image, xt_function_taker *take, void *context);
 
 /* Its name is NULL if no symbol covers @address. */

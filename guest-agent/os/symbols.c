@@ -9,16 +9,12 @@
 
 #include "formats/base/buffer.h"
 #include "formats/base/io.h"
+#include "guest-agent/arch/arch.h"
+#include "guest-agent/os/names.h"
 
 #define PROGRAM_DIRS "{/usr/local/sbin,/usr/local/bin,/usr/sbin,/usr/bin,/sbin,/bin}"
 #define LIBRARY_DIRS "{/usr/local,/usr,}/{lib64,lib,lib/*-linux-*}"
 #define BARE_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
-
-#ifdef __x86_64__
-#define NATIVE_MACHINE EM_X86_64
-#else
-#define NATIVE_MACHINE EM_AARCH64
-#endif
 
 /* Only a regular file is opened, since merely opening a device can have an effect. */
 static int open_elf(struct xt_binary *binary, const char *path, struct xt_error *err)
@@ -41,11 +37,11 @@ static int open_elf(struct xt_binary *binary, const char *path, struct xt_error 
 		return XT_FAIL(err, EINVAL, "probe-not-elf",
 			       "%.500s is not a compiled program or a shared library", path);
 	binary->is_native =
-		header.e_machine == NATIVE_MACHINE && header.e_ident[EI_CLASS] == ELFCLASS64;
+		header.e_machine == xt_arch.elf_machine && header.e_ident[EI_CLASS] == ELFCLASS64;
 	return 0;
 }
 
-static bool is_native_elf(const char *path)
+bool xt_binary_is_native(const char *path)
 {
 	struct xt_binary binary = { .fd = -1 };
 	struct xt_error unused;
@@ -74,7 +70,7 @@ static int search(const char *pattern, char path[PATH_MAX], struct xt_error *err
 	for (size_t i = 0; i < found.gl_pathc && !result; i++) {
 		const char *other = found.gl_pathv[i];
 
-		if (!is_native_elf(other))
+		if (!xt_binary_is_native(other))
 			continue;
 		if (!*path)
 			snprintf(path, PATH_MAX, "%s", other);
@@ -123,30 +119,17 @@ static bool find_offset(Elf *elf, uint64_t address, uint64_t *offset)
 	return false;
 }
 
-static int add_symbols(struct xt_binary *binary, Elf_Scn *section, const GElf_Shdr *header)
+static void add_symbol(void *context, const struct xt_function *function)
 {
-	Elf_Data *table = elf_getdata(section, NULL);
-	GElf_Sym entry;
+	struct xt_binary *binary = context;
+	struct xt_symbol symbol = { function->name, 0, function->size, function->is_indirect };
 
-	for (int i = 0; table && gelf_getsym(table, i, &entry); i++) {
-		int type = GELF_ST_TYPE(entry.st_info);
-		struct xt_symbol symbol = { elf_strptr(binary->elf, header->sh_link, entry.st_name),
-					    .size = entry.st_size,
-					    .is_indirect = type == STT_GNU_IFUNC };
-
-		if ((type != STT_FUNC && !symbol.is_indirect) || entry.st_shndx == SHN_UNDEF ||
-		    !symbol.name || !*symbol.name ||
-		    !find_offset(binary->elf, entry.st_value, &symbol.offset))
-			continue;
-
-		struct xt_symbol *place =
-			xt_array_grow(&binary->symbols, binary->symbol_count, sizeof(symbol));
-		if (!place)
-			return -ENOMEM;
-		*place = symbol;
-		binary->symbol_count++;
-	}
-	return 0;
+	if (!*symbol.name || !find_offset(binary->elf, function->address, &symbol.offset))
+		return;
+	if (xt_array_grow(&binary->symbols, binary->symbol_count, sizeof(symbol)))
+		binary->symbols[binary->symbol_count++] = symbol;
+	else
+		binary->oom = true;
 }
 
 static bool is_go_section(const char *name)
@@ -163,21 +146,6 @@ static int compare_symbols(const void *first, const void *second)
 	return strcmp(a->name, b->name) ?: (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static void sort_symbols(struct xt_binary *binary)
-{
-	size_t count = binary->symbol_count;
-
-	if (!count)
-		return;
-	qsort(binary->symbols, count, sizeof(*binary->symbols), compare_symbols);
-	binary->symbol_count = 1;
-	for (size_t i = 1; i < count; i++) {
-		if (compare_symbols(&binary->symbols[i],
-				    &binary->symbols[binary->symbol_count - 1]))
-			binary->symbols[binary->symbol_count++] = binary->symbols[i];
-	}
-}
-
 int xt_binary_open(struct xt_binary *binary, const char *name, struct xt_error *err)
 {
 	char path[PATH_MAX] = "";
@@ -190,15 +158,14 @@ int xt_binary_open(struct xt_binary *binary, const char *name, struct xt_error *
 		return -EINVAL;
 	elf_getshdrstrndx(binary->elf, &names);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-		if (!gelf_getshdr(section, &header))
-			continue;
-		binary->is_go |= is_go_section(elf_strptr(binary->elf, names, header.sh_name));
-		if ((header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
-		    add_symbols(binary, section, &header))
-			return XT_FAIL_MEMORY(err);
+		if (gelf_getshdr(section, &header))
+			binary->is_go |=
+				is_go_section(elf_strptr(binary->elf, names, header.sh_name));
 	}
-	sort_symbols(binary);
-	return 0;
+	xt_elf_walk_functions(binary->elf, add_symbol, binary);
+	binary->symbol_count = xt_array_sort_unique(binary->symbols, binary->symbol_count,
+						    sizeof(*binary->symbols), compare_symbols);
+	return binary->oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
 void xt_binary_close(struct xt_binary *binary)

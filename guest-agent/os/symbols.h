@@ -21,8 +21,11 @@ struct xt_binary {
 	bool is_native;		   /* of the agent's own architecture and word size */
 	struct xt_symbol *symbols; /* by name; no two have both the same name and offset */
 	size_t symbol_count;
+	bool oom;
 };
 
 /* @name is a whole path, a program's name, or a library's such as "libc". Close it in any case. */
 int xt_binary_open(struct xt_binary *binary, const char *name, struct xt_error *err);
 void xt_binary_close(struct xt_binary *binary);
+
+bool xt_binary_is_native(const char *path);

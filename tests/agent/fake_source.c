@@ -10,14 +10,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "guest-agent/agent/kernel_source.h"
-#include "guest-agent/agent/node_clock.h"
+#include "guest-agent/agent/source.h"
 
 #define FIELDS XT_COMMON_FIELDS " count:u64 text:string"
 
 enum {
 	MAX_PROBES = 16,
-	EVENTS_IN_TURN = 4096,
+	EVENTS_IN_ROUND = 4096,
 	BURST_TEXT_BYTES = 200,
 };
 
@@ -29,9 +28,9 @@ struct __attribute__((packed)) payload {
 	char text[BURST_TEXT_BYTES + 1];
 };
 
-struct xt_kernel_source {
-	const struct xt_kernel_source_setup *setup;
-	uint64_t cycles_in_ms;
+struct fake {
+	struct xt_event_source source;
+	int events_left; /* in this round */
 	uint64_t start_time;
 	uint64_t stop_time;
 	size_t probe_count;
@@ -40,100 +39,76 @@ struct xt_kernel_source {
 		uint16_t class;
 		uint64_t count;
 	} probes[MAX_PROBES];
+	struct fake_probe *earliest;
 };
 
-unsigned int xt_kernel_source_find_kinds(void)
-{
-	return 1U << XT_PROBE_KPROBE | 1U << XT_PROBE_TRACEPOINT;
-}
-
-int xt_kernel_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take,
-			  void *context, struct xt_error *err)
+static int list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
+		xt_probe_lister *take, void *context, struct xt_error *err)
 {
 	static const char *const names[] = { "kprobe:burst", "kprobe:steady" };
 
-	(void)err;
-	for (size_t i = 0; i < XT_COUNT(names) && kinds & 1U << XT_PROBE_KPROBE; i++) {
-		if (fnmatch(pattern, names[i], 0) == 0)
+	(void)env, (void)err;
+	for (size_t i = 0; i < XT_COUNT(names) && kind == XT_PROBE_KPROBE; i++) {
+		if (fnmatch(glob, names[i] + strlen("kprobe:"), 0) == 0)
 			take(context, names[i], "count:u64 text:string");
 	}
 	return 0;
 }
 
-int xt_kernel_source_create(const struct xt_kernel_source_setup *setup,
-			    struct xt_kernel_source **out, struct xt_error *err)
+static int arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 {
-	*out = calloc(1, sizeof(**out));
-	if (!*out)
-		return XT_FAIL_MEMORY(err);
-	(*out)->setup = setup;
-	(*out)->cycles_in_ms = setup->clock->khz;
-	return 0;
-}
-
-void xt_kernel_source_destroy(struct xt_kernel_source *source)
-{
-	free(source);
-}
-
-int xt_kernel_source_add(struct xt_kernel_source *source, const struct xt_probe *probe,
-			 struct xt_error *err)
-{
+	struct fake *fake = self;
 	bool is_burst = strcmp(probe->name, "burst") == 0;
 
 	if (probe->kind != XT_PROBE_KPROBE || (!is_burst && strcmp(probe->name, "steady") != 0) ||
-	    source->probe_count == MAX_PROBES)
+	    fake->probe_count == MAX_PROBES)
 		return XT_FAIL(err, ENOENT, "probe-no-symbol", "the kernel has no function \"%s\"",
 			       probe->name);
 
-	int class = xt_classes_add(source->setup->classes,
+	int class = xt_classes_add(fake->source.env->classes,
 				   is_burst ? "kprobe.burst" : "kprobe.steady", FIELDS, err);
-	if (class < 0)
+	if (class < 0 ||
+	    xt_classes_set_filter(fake->source.env->classes, class, probe->filter, err))
 		return -EINVAL;
-	source->probes[source->probe_count++] = (struct fake_probe){ is_burst, class };
+	fake->probes[fake->probe_count++] = (struct fake_probe){ is_burst, class };
 	return 0;
 }
 
-void xt_kernel_source_cut(struct xt_kernel_source *source, size_t first)
+static int start(void *self, struct xt_error *err)
 {
-	while (source->probe_count && source->probes[source->probe_count - 1].class >= first)
-		source->probe_count--;
-}
+	struct fake *fake = self;
 
-int xt_kernel_source_start(struct xt_kernel_source *source, struct xt_error *err)
-{
 	(void)err;
-	source->start_time = xt_node_time();
-	source->stop_time = UINT64_MAX;
+	fake->start_time = xt_node_time();
+	fake->stop_time = UINT64_MAX;
 	return 0;
 }
 
-void xt_kernel_source_stop(struct xt_kernel_source *source)
+static void stop(void *self)
 {
-	source->stop_time = xt_node_time();
+	((struct fake *)self)->stop_time = xt_node_time();
 }
 
 /* When the probe's next event happens; UINT64_MAX if it has no more. */
-static uint64_t find_next_time(const struct xt_kernel_source *source,
-			       const struct fake_probe *probe)
+static uint64_t find_next_time(const struct fake *fake, const struct fake_probe *probe)
 {
-	uint64_t max_bytes = source->setup->writer->limit.max_bytes;
+	uint64_t max_bytes = fake->source.env->writer->limit.max_bytes;
 	uint64_t event_bytes = XT_PACKET_EVENT_HEAD_BYTES + sizeof(struct payload);
-	uint64_t time = source->start_time + probe->count * source->cycles_in_ms;
+	uint64_t time = fake->start_time + probe->count * fake->source.env->clock->khz;
 
 	if (!probe->is_burst)
-		return time <= source->stop_time ? time : UINT64_MAX;
+		return time <= fake->stop_time ? time : UINT64_MAX;
 	return probe->count * event_bytes > max_bytes + max_bytes / 4
 		       ? UINT64_MAX
-		       : xt_min(source->start_time + probe->count, source->stop_time);
+		       : xt_min(fake->start_time + probe->count, fake->stop_time);
 }
 
-static void emit(struct xt_kernel_source *source, struct fake_probe *probe, uint64_t time)
+static void emit(struct fake *fake, struct fake_probe *probe, uint64_t time)
 {
-	const struct xt_kernel_source_setup *setup = source->setup;
+	const struct xt_source_env *env = fake->source.env;
 	struct payload payload = { 101, 100, "fake", probe->count };
 	size_t text_bytes = probe->is_burst ? BURST_TEXT_BYTES : 2;
-	uint32_t cpu = probe->count++ % xt_min(setup->cpu_count, 2);
+	uint32_t cpu = probe->count++ % xt_min(env->cpu_count, 2);
 	const struct xt_packet_event event = {
 		probe->class,
 		time,
@@ -141,36 +116,51 @@ static void emit(struct xt_kernel_source *source, struct fake_probe *probe, uint
 	};
 
 	memset(payload.text, 'x', text_bytes);
-	xt_kernel_source_deliver(setup, cpu, &event);
+	xt_source_deliver(env, cpu, &event);
 }
 
-bool xt_kernel_source_drain(struct xt_kernel_source *source, uint64_t time)
+static void choose_earliest(struct fake *fake)
 {
-	for (int i = 0; i < EVENTS_IN_TURN; i++) {
-		struct fake_probe *earliest = NULL;
-		uint64_t least = UINT64_MAX;
+	fake->source.watermark = UINT64_MAX;
+	for (size_t i = 0; i < fake->probe_count; i++) {
+		uint64_t next = find_next_time(fake, &fake->probes[i]);
 
-		for (size_t place = 0; place < source->probe_count; place++) {
-			uint64_t next = find_next_time(source, &source->probes[place]);
-
-			earliest = next < least ? &source->probes[place] : earliest;
-			least = xt_min(least, next);
+		if (next < fake->source.watermark) {
+			fake->earliest = &fake->probes[i];
+			fake->source.watermark = next;
 		}
-		if (!earliest || least > time)
-			return false;
-		emit(source, earliest, least);
 	}
-	return true;
 }
 
-size_t xt_kernel_source_fill_polls(const struct xt_kernel_source *source, struct pollfd *polls)
+static void begin_round(void *self, uint64_t time)
 {
-	(void)source;
-	(void)polls;
-	return 0;
+	(void)time;
+	((struct fake *)self)->events_left = EVENTS_IN_ROUND;
+	choose_earliest(self);
 }
 
-void xt_kernel_source_sweep(pid_t pid)
+static bool advance(void *self, uint64_t time)
 {
-	(void)pid;
+	struct fake *fake = self;
+
+	do {
+		emit(fake, fake->earliest, fake->source.watermark);
+		choose_earliest(fake);
+	} while (--fake->events_left && fake->source.watermark <= time);
+	return !fake->events_left;
 }
+
+static const struct xt_source_ops fake_source = {
+	.kinds = 1U << XT_PROBE_KPROBE | 1U << XT_PROBE_TRACEPOINT,
+	.size = sizeof(struct fake),
+	.list = list,
+	.arm = arm,
+	.start = start,
+	.begin_round = begin_round,
+	.advance = advance,
+	.stop = stop,
+};
+
+extern const struct xt_source_ops xt_programs_source;
+
+const struct xt_source_ops *const xt_source_table[] = { &xt_programs_source, &fake_source, NULL };

@@ -45,14 +45,14 @@ int xt_app_list_open(struct xt_app_list *app_list, struct xt_error *err)
 	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	struct rlimit files = { 0 };
 
-	app_list->prefault_bytes = xt_min(app_list->setup->config->program_prefault_bytes,
+	app_list->prefault_bytes = xt_min(app_list->env->config->program_prefault_bytes,
 					  memory_bytes / PREFAULT_SHARES_IN_MEMORY);
 	xt_allow_many_files();
 	getrlimit(RLIMIT_NOFILE, &files);
 	/* A program takes a descriptor, and at first another for its notification. */
 	app_list->most =
 		xt_min((xt_max(files.rlim_cur, 2 * OWN_FILES) - OWN_FILES) / 2, MAX_PROGRAMS);
-	if (xt_app_listener_open(&app_list->listener, app_list->setup->config->sockets, err))
+	if (xt_app_listener_open(&app_list->listener, app_list->env->config->sockets, err))
 		return -EIO;
 	app_list->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (app_list->epoll >= 0 && watch(app_list, app_list->listener.socket, NULL) == 0)
@@ -91,7 +91,7 @@ static bool has_space_for(const struct xt_app_list *app_list, uid_t user)
 
 static void enrol(struct xt_app_list *app_list, int socket)
 {
-	struct xt_program *program = xt_program_create(app_list->setup, socket);
+	struct xt_program *program = xt_program_create(app_list->env, socket);
 
 	if (!program) {
 		close(socket);
@@ -109,7 +109,7 @@ static void enrol(struct xt_app_list *app_list, int socket)
 		return;
 	}
 	if (is_news(app_list, TOO_MANY))
-		xt_note(&app_list->setup->notes, "limit",
+		xt_note(&app_list->env->notes, "limit",
 			"process %d (%s), and any more, is not traced: a session has up to %zu programs, and half of them for one user",
 			program->pid, program->comm, app_list->most);
 	xt_program_destroy(program);
@@ -126,7 +126,7 @@ void xt_app_list_dismiss(struct xt_app_list *app_list, struct xt_program *progra
 			 const struct xt_error *why)
 {
 	if (is_news(app_list, MISBEHAVED))
-		xt_note(&app_list->setup->notes, why->tag,
+		xt_note(&app_list->env->notes, why->tag,
 			"process %d (%s), and any more like it, is traced no further: %.700s",
 			program->pid, program->comm, why->text);
 	hang_up(program);
@@ -134,7 +134,7 @@ void xt_app_list_dismiss(struct xt_app_list *app_list, struct xt_program *progra
 
 static void answer(struct xt_app_list *app_list, struct xt_program *program)
 {
-	const struct xt_notes *notes = &app_list->setup->notes;
+	const struct xt_notes *notes = &app_list->env->notes;
 	const struct xt_ring_terms terms = { app_list->overwrites, app_list->prefault_bytes };
 	uint64_t had_bytes = xt_program_prefault_bytes(program);
 	struct xt_error err;
@@ -209,7 +209,7 @@ void xt_app_list_call(struct xt_app_list *app_list, void (*meanwhile)(void *cont
 			meanwhile(app_list->context);
 	}
 	if (count && is_news(app_list, SILENT))
-		xt_note(&app_list->setup->notes, "program-silent",
+		xt_note(&app_list->env->notes, "program-silent",
 			"process %d and %zu more did not answer in %d s; one that is stopped is traced once it goes on",
 			notifications->pid, count - 1, XT_PROGRAM_TIMEOUT_S);
 	while (count)

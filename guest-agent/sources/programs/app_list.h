@@ -8,7 +8,7 @@
 
 /* Fill in the first group, and open it. */
 struct xt_app_list {
-	const struct xt_kernel_source_setup *setup;
+	const struct xt_source_env *env;
 	xt_offer_judge *judge;
 	void *context;
 	bool overwrites;

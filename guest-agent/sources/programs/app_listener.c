@@ -12,6 +12,7 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "guest-agent/lib/protocol.h"
+#include "guest-agent/os/proc.h"
 
 #define SOCKET_PREFIX "session-"
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -57,9 +58,9 @@ void xt_app_listener_close(struct xt_app_listener *listener)
 	xt_close(&listener->socket);
 }
 
-void xt_app_listener_sweep(const char *dir, pid_t pid)
+void xt_app_listener_clean_up(const struct xt_config *config, pid_t pid)
 {
-	DIR *entries = opendir(dir);
+	DIR *entries = opendir(config->sockets);
 
 	if (!entries)
 		return;
@@ -77,16 +78,15 @@ void xt_app_listener_sweep(const char *dir, pid_t pid)
 static void list_notify_sockets(struct notify_sockets *notify_sockets)
 {
 	FILE *table = fopen("/proc/net/unix", "re");
-	char line[512];
+	char line[XT_PROC_LINE_BYTES];
 
-	if (!table)
-		return;
-	while (notify_sockets->count < MAX_NOTIFY_SOCKETS && fgets(line, sizeof(line), table)) {
+	while (xt_proc_next_line(table, line)) {
 		const char *name = strstr(line, " @" XT_NOTIFY_SOCKET_PREFIX);
 		struct sockaddr_un *notify_socket =
-			name ? xt_array_grow(&notify_sockets->list, notify_sockets->count,
-					     sizeof(*notify_socket))
-			     : NULL;
+			name && notify_sockets->count < MAX_NOTIFY_SOCKETS
+				? xt_array_grow(&notify_sockets->list, notify_sockets->count,
+						sizeof(*notify_socket))
+				: NULL;
 
 		if (!notify_socket)
 			continue;
@@ -96,7 +96,6 @@ static void list_notify_sockets(struct notify_sockets *notify_sockets)
 		       xt_min(strcspn(name, "\n"), sizeof(notify_socket->sun_path) - 2));
 		notify_sockets->count++;
 	}
-	fclose(table);
 }
 
 static int compare_notify_sockets(const void *first, const void *second)
@@ -127,13 +126,10 @@ size_t xt_notify_on_notify_sockets(struct xt_notify **notifications, size_t most
 	list_notify_sockets(&notify_sockets);
 	list_notify_sockets(&notify_sockets);
 	*notifications = calloc(notify_sockets.count + 1, sizeof(**notifications));
-	if (notify_sockets.count)
-		qsort(notify_sockets.list, notify_sockets.count, sizeof(*notify_sockets.list),
-		      compare_notify_sockets);
+	notify_sockets.count =
+		xt_array_sort_unique(notify_sockets.list, notify_sockets.count,
+				     sizeof(*notify_sockets.list), compare_notify_sockets);
 	for (size_t i = 0; *notifications && i < notify_sockets.count; i++) {
-		if (i && compare_notify_sockets(&notify_sockets.list[i - 1],
-						&notify_sockets.list[i]) == 0)
-			continue;
 		(*notifications)[count] = notify(&notify_sockets.list[i]);
 		/* Beyond so many they are still woken, but not waited for. */
 		if (count == most)

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 #include <sys/un.h>
 
-#include "formats/base/error.h"
+#include "guest-agent/agent/config.h"
 
 /* Start it as XT_NO_LISTENER. */
 struct xt_app_listener {
@@ -19,7 +19,7 @@ int xt_app_listener_open(struct xt_app_listener *listener, const char *dir, stru
 void xt_app_listener_close(struct xt_app_listener *listener);
 
 /* Remove the sockets that the process @pid left; or with 0, those that any did. */
-void xt_app_listener_sweep(const char *dir, pid_t pid);
+void xt_app_listener_clean_up(const struct xt_config *config, pid_t pid);
 
 struct xt_notify {
 	int socket; /* it is hung up once the program has all its answers */

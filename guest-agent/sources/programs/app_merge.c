@@ -9,13 +9,6 @@ enum {
 	MAX_AHEAD_MS = 1000,
 };
 
-struct xt_waiting_cpu_buffer {
-	uint64_t time; /* on the node's clock */
-	struct xt_program *program;
-	struct xt_cpu_buffer_reader *reader;
-	struct xt_cpu_buffer_record record;
-};
-
 void xt_app_merge_begin_round(struct xt_app_merge *merge)
 {
 	merge->count = 0;
@@ -25,7 +18,7 @@ void xt_app_merge_begin_round(struct xt_app_merge *merge)
 static uint64_t convert_time(const struct xt_app_merge *merge, const struct xt_program *program,
 			     uint64_t time)
 {
-	const struct xt_node_clock *clock = program->setup->clock;
+	const struct xt_node_clock *clock = program->env->clock;
 
 	if (program->ring.has_tsc || !clock->is_tsc)
 		return time;
@@ -39,7 +32,7 @@ static uint64_t convert_time(const struct xt_app_merge *merge, const struct xt_p
 
 static bool peek(const struct xt_app_merge *merge, struct xt_waiting_cpu_buffer *cpu_buffer)
 {
-	uint64_t most_ahead = (uint64_t)cpu_buffer->program->setup->clock->khz * MAX_AHEAD_MS;
+	uint64_t most_ahead = (uint64_t)cpu_buffer->program->env->clock->khz * MAX_AHEAD_MS;
 
 	while (xt_cpu_buffer_peek(cpu_buffer->reader, &cpu_buffer->record)) {
 		cpu_buffer->time =
@@ -76,7 +69,7 @@ static void sink_first(struct xt_app_merge *merge)
 
 void xt_app_merge_add_program(struct xt_app_merge *merge, struct xt_program *program)
 {
-	for (uint32_t i = 0; program->cpu_buffers && i < program->ring.cpu_buffer_count; i++) {
+	for (uint32_t i = 0; i < program->cpu_buffer_count; i++) {
 		struct xt_waiting_cpu_buffer cpu_buffer = { .program = program,
 							    .reader = &program->cpu_buffers[i] };
 
@@ -109,20 +102,15 @@ static void deliver(struct xt_app_merge *merge, const struct xt_waiting_cpu_buff
 	if (!event.payload.len)
 		cpu_buffer->reader->lost++;
 	else if (xt_app_classes_keeps(merge->app_classes, cpu_buffer->reader->cpu_buffer, &event))
-		xt_packet_writer_add(cpu_buffer->program->setup->writer,
+		xt_packet_writer_add(cpu_buffer->program->env->writer,
 				     cpu_buffer->reader->cpu_buffer, &event);
-}
-
-bool xt_app_merge_has_passed(const struct xt_app_merge *merge, uint64_t time)
-{
-	return !merge->count || merge->heap->time > time;
 }
 
 void xt_app_merge_advance(struct xt_app_merge *merge, uint64_t time)
 {
 	struct xt_waiting_cpu_buffer *first = merge->heap;
 
-	while (!xt_app_merge_has_passed(merge, time)) {
+	while (merge->count && first->time <= time) {
 		deliver(merge, first);
 		xt_cpu_buffer_pass(first->reader);
 		if (!peek(merge, first))

@@ -8,6 +8,13 @@
 
 #include "guest-agent/sources/programs/program.h"
 
+struct xt_waiting_cpu_buffer {
+	uint64_t time; /* on the node's clock */
+	struct xt_program *program;
+	struct xt_cpu_buffer_reader *reader;
+	struct xt_cpu_buffer_record record;
+};
+
 /* Fill in the first, and zero the rest. */
 struct xt_app_merge {
 	const struct xt_app_classes *app_classes;
@@ -26,7 +33,10 @@ void xt_app_merge_add_program(struct xt_app_merge *merge, struct xt_program *pro
 /* Give the packet writer the round's events up to @time. */
 void xt_app_merge_advance(struct xt_app_merge *merge, uint64_t time);
 
-/* Whether the round has none left up to @time. */
-bool xt_app_merge_has_passed(const struct xt_app_merge *merge, uint64_t time);
+/* Of the round's next event, or UINT64_MAX. */
+static inline uint64_t xt_app_merge_next_time(const struct xt_app_merge *merge)
+{
+	return merge->count ? merge->heap->time : UINT64_MAX;
+}
 
 void xt_app_merge_release(struct xt_app_merge *merge);

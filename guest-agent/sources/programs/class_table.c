@@ -100,7 +100,7 @@ static int charge(struct xt_app_classes *app_classes, uid_t user, uint64_t paper
 static int add_class(struct xt_app_classes *app_classes, const struct xt_offered_event *event,
 		     struct xt_error *err)
 {
-	struct xt_classes *classes = app_classes->setup->classes;
+	struct xt_classes *classes = app_classes->env->classes;
 	struct xt_buffer fields = { 0 };
 
 	if (xt_class_name_is_reserved(event->name))
@@ -146,7 +146,7 @@ static struct xt_app_classes_entry *add_entry(struct xt_app_classes *app_classes
 		return entry;
 	}
 	free(entry);
-	xt_classes_cut(app_classes->setup->classes, class);
+	xt_classes_cut(app_classes->env->classes, class);
 	(void)XT_FAIL_MEMORY(err);
 	return NULL;
 }
@@ -205,7 +205,7 @@ static struct xt_app_classes_entry *find_or_add(struct xt_app_classes *app_class
 
 	struct xt_app_classes_entry *entry = add_entry(app_classes, event, &err);
 	if (!entry && !app_classes->has_refused)
-		xt_note(&app_classes->setup->notes, err.tag,
+		xt_note(&app_classes->env->notes, err.tag,
 			"the event %.80s of user %u, and any more like it, is not recorded: %.700s",
 			event->name, event->user, err.text);
 	app_classes->has_refused |= !entry;
@@ -231,8 +231,8 @@ bool xt_app_classes_keeps(const struct xt_app_classes *app_classes, uint32_t cpu
 
 	if (entry->keeps_all || !entry->is_matched)
 		return true;
-	return xt_classes_test(app_classes->setup->classes, entry->filters, entry->filter_count,
-			       cpu, event);
+	return xt_classes_test(app_classes->env->classes, entry->filters, entry->filter_count, cpu,
+			       event);
 }
 
 /* Returns how many classes it matches, or an error if its filter fits none of them. */
@@ -249,7 +249,7 @@ static int check_probe(const struct xt_app_classes *app_classes, const struct xt
 			matches[count++] = class;
 	}
 	if (count && probe->filter &&
-	    xt_classes_check_filter(app_classes->setup->classes, matches, count, probe->filter_text,
+	    xt_classes_check_filter(app_classes->env->classes, matches, count, probe->filter_text,
 				    err))
 		return -EINVAL;
 	return count;
@@ -291,8 +291,8 @@ static int prepare_probe(struct xt_app_classes *app_classes, struct xt_event_pro
 			find_or_add(app_classes, &known[i]);
 	}
 	/* So that a trigger can name them before any breakpoint is set. */
-	for (size_t i = 0;
-	     *app_classes->setup->config->breakable && i < XT_COUNT(breakpoint_events); i++) {
+	for (size_t i = 0; *app_classes->env->config->breakable && i < XT_COUNT(breakpoint_events);
+	     i++) {
 		if (xt_event_name_matches(probe->pattern, breakpoint_events[i].name))
 			find_or_add(app_classes, &breakpoint_events[i]);
 	}
@@ -305,7 +305,7 @@ int xt_app_classes_add_probe(struct xt_app_classes *app_classes, const struct xt
 {
 	struct xt_event_probe *added =
 		xt_array_grow(&app_classes->probes, app_classes->probe_count, sizeof(*added));
-	size_t first_class = app_classes->setup->classes->count;
+	size_t first_class = app_classes->env->classes->count;
 
 	if (!added)
 		return XT_FAIL_MEMORY(err);
@@ -322,7 +322,7 @@ int xt_app_classes_add_probe(struct xt_app_classes *app_classes, const struct xt
 
 void xt_app_classes_explain(const struct xt_app_classes *app_classes)
 {
-	const struct xt_notes *notes = &app_classes->setup->notes;
+	const struct xt_notes *notes = &app_classes->env->notes;
 
 	for (size_t i = 0; i < app_classes->probe_count; i++) {
 		const char *pattern = app_classes->probes[i].pattern;

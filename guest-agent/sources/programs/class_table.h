@@ -6,16 +6,8 @@
  */
 #pragma once
 
-#include "guest-agent/agent/kernel_source.h"
-
-/* The agent writes these itself, and every run takes them from a trusted user. */
-#define XT_MARK_NAME "mark"
-#define XT_MARK_FIELDS "text:string"
-#define XT_HALT_FIELDS "breakpoint:u32 user:string place:string process:u32 thread:u32"
-#define XT_HIT_NAME "breakpoint.hit"
-#define XT_HIT_FIELDS XT_HALT_FIELDS " late:u64@ns halted:u8"
-#define XT_RELEASE_NAME "breakpoint.release"
-#define XT_RELEASE_FIELDS XT_HALT_FIELDS " held:u64@ns timed_out:u8"
+#include "guest-agent/agent/own_events.h"
+#include "guest-agent/agent/source.h"
 
 struct xt_offered_event {
 	const char *name;
@@ -31,7 +23,7 @@ void *xt_offered_event_copy(const struct xt_offered_event *event, size_t holder_
 
 /* Fill in the first, and zero the rest. */
 struct xt_app_classes {
-	const struct xt_kernel_source_setup *setup;
+	const struct xt_source_env *env;
 	struct xt_event_probe *probes;
 	size_t probe_count;
 	struct xt_app_classes_entry **entries; /* by class, with NULL for those of other probes */

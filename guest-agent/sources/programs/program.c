@@ -19,19 +19,10 @@ _Static_assert(COMMON_BYTES + XENTRAIL_MAX_PAYLOAD_BYTES == UINT16_MAX, "a packe
 
 static bool read_comm(pid_t pid, uint32_t tid, char comm[XT_COMM_BYTES])
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/task/%u/comm", pid, tid);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t len = fd < 0 ? 0 : read(fd, comm, XT_COMM_BYTES);
-	xt_close(&fd);
-	if (len > 0)
-		comm[len - 1] = '\0';
-	return len > 0;
+	return xt_proc_read(xt_proc_path("%d/task/%u/comm", pid, tid), comm, XT_COMM_BYTES);
 }
 
-struct xt_program *xt_program_create(const struct xt_kernel_source_setup *setup, int socket)
+struct xt_program *xt_program_create(const struct xt_source_env *env, int socket)
 {
 	struct xt_program *program = NULL;
 	struct ucred peer;
@@ -39,7 +30,7 @@ struct xt_program *xt_program_create(const struct xt_kernel_source_setup *setup,
 	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ||
 	    !(program = malloc(sizeof(*program))))
 		return NULL;
-	*program = (struct xt_program){ setup, socket, .pid = peer.pid, .user = peer.uid,
+	*program = (struct xt_program){ env, socket, .pid = peer.pid, .user = peer.uid,
 					.called_time = xt_node_time() };
 	read_comm(peer.pid, peer.pid, program->comm);
 	xt_program_begin_era(program);
@@ -48,7 +39,7 @@ struct xt_program *xt_program_create(const struct xt_kernel_source_setup *setup,
 
 void xt_program_destroy(struct xt_program *program)
 {
-	for (uint32_t i = 0; program->cpu_buffers && i < program->ring.cpu_buffer_count; i++)
+	for (uint32_t i = 0; i < program->cpu_buffer_count; i++)
 		xt_cpu_buffer_reader_release(&program->cpu_buffers[i]);
 	if (program->cpu_buffers)
 		munmap(program->ring.memory, xt_ring_bytes(&program->ring));
@@ -60,17 +51,17 @@ void xt_program_destroy(struct xt_program *program)
 /* Returns its descriptor, or -1. It is sealed, since shrinking it would make our reads fault. */
 static int make_ring(struct xt_program *program, bool overwrites)
 {
-	const struct xt_kernel_source_setup *setup = program->setup;
+	const struct xt_source_env *env = program->env;
 	struct xt_app_ring *ring = &program->ring;
 	int fd = memfd_create("xentrail-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
 	*ring = (struct xt_app_ring){
 		.memory = MAP_FAILED,
-		.cpu_buffer_count = setup->cpu_count,
-		.block_bytes = xt_round_up(setup->config->program_buffer_bytes / XT_RING_BLOCKS,
+		.cpu_buffer_count = env->cpu_count,
+		.block_bytes = xt_round_up(env->config->program_buffer_bytes / XT_RING_BLOCKS,
 					   XT_RING_MIN_BLOCK_BYTES),
 		.overwrites = overwrites,
-		.has_tsc = setup->clock->is_tsc && program->troubles & XT_OFFER_HAS_TSC,
+		.has_tsc = env->clock->is_tsc && program->troubles & XT_OFFER_HAS_TSC,
 	};
 	if (fd >= 0 && ftruncate(fd, (off_t)xt_ring_bytes(ring)) == 0 &&
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
@@ -82,9 +73,11 @@ static int make_ring(struct xt_program *program, bool overwrites)
 		if (!program->cpu_buffers)
 			munmap(ring->memory, xt_ring_bytes(ring));
 	}
-	if (!program->cpu_buffers)
+	if (program->cpu_buffers)
+		program->cpu_buffer_count = ring->cpu_buffer_count;
+	else
 		xt_close(&fd);
-	for (uint32_t i = 0; program->cpu_buffers && i < ring->cpu_buffer_count; i++)
+	for (uint32_t i = 0; i < program->cpu_buffer_count; i++)
 		xt_cpu_buffer_reader_init(&program->cpu_buffers[i], ring, i);
 	return fd;
 }
@@ -235,7 +228,7 @@ size_t xt_program_copy_record(struct xt_program *program, const struct xt_cpu_bu
 
 	uint8_t *own = space + sizeof(ids) + strlen(comm) + 1;
 	memcpy(own, record->payload, head->payload_bytes);
-	if (!xt_class_fits(&program->setup->classes->list[head->class].class, XT_COMMON_FIELD_COUNT,
+	if (!xt_class_fits(&program->env->classes->list[head->class].class, XT_COMMON_FIELD_COUNT,
 			   (struct xt_span){ own, head->payload_bytes }))
 		return 0;
 	return own - space + head->payload_bytes;

@@ -1,8 +1,8 @@
 /* A program: one process that has called a run. Nothing that it says or writes is believed. */
 #pragma once
 
-#include "guest-agent/agent/thread.h"
 #include "guest-agent/lib/protocol.h"
+#include "guest-agent/os/proc.h"
 #include "guest-agent/sources/programs/class_table.h"
 #include "guest-agent/sources/programs/cpu_buffer_reader.h"
 
@@ -11,7 +11,7 @@ enum {
 };
 
 struct xt_program {
-	const struct xt_kernel_source_setup *setup;
+	const struct xt_source_env *env;
 	int socket; /* -1 once it has hung up */
 	uint64_t hung_up_time;
 	pid_t pid;
@@ -21,6 +21,7 @@ struct xt_program {
 
 	struct xt_app_ring ring;
 	struct xt_cpu_buffer_reader *cpu_buffers; /* NULL until an event is wanted */
+	uint32_t cpu_buffer_count;		  /* likewise 0 */
 	uint32_t prefault_blocks;		  /* in each CPU buffer */
 	uint64_t called_time;
 	uint64_t lost;
@@ -32,7 +33,7 @@ struct xt_program {
 };
 
 /* It takes over @socket, unless it returns NULL. */
-struct xt_program *xt_program_create(const struct xt_kernel_source_setup *setup, int socket);
+struct xt_program *xt_program_create(const struct xt_source_env *env, int socket);
 void xt_program_destroy(struct xt_program *program);
 
 /* Returns a class, or XT_NOT_WANTED. */

@@ -3,11 +3,7 @@
 #include <arpa/inet.h>
 
 #include "formats/base/units.h"
-
-enum {
-	X32_BIT = 1 << 30,
-	I386_SOCKETCALL = 102,
-};
+#include "guest-agent/arch/arch.h"
 
 _Static_assert((int)XT_BPF_TCP == XT_SOCKET_TCP && (int)XT_BPF_UDP == XT_SOCKET_UDP &&
 		       (int)XT_BPF_UNIX_STREAM == XT_SOCKET_UNIX_STREAM &&
@@ -15,41 +11,6 @@ _Static_assert((int)XT_BPF_TCP == XT_SOCKET_TCP && (int)XT_BPF_UDP == XT_SOCKET_
 		       (int)XT_BPF_PEEKS == XT_SOCKET_PEEKS &&
 		       (int)XT_BPF_UNPLACED == XT_SOCKET_UNPLACED,
 	       "the programs number protocols and flags as the format does");
-
-/* By their numbers. preadv2 and pwritev2 work on sockets, and send and recv are their longer kin.
- */
-static const uint8_t calls_of_64_bits[] = {
-	[0] = XT_CALL_READ,	 [1] = XT_CALL_WRITE,	   [19] = XT_CALL_READV,
-	[20] = XT_CALL_WRITEV,	 [40] = XT_CALL_SENDFILE,  [44] = XT_CALL_SENDTO,
-	[45] = XT_CALL_RECVFROM, [46] = XT_CALL_SENDMSG,   [47] = XT_CALL_RECVMSG,
-	[275] = XT_CALL_SPLICE,	 [299] = XT_CALL_RECVMMSG, [307] = XT_CALL_SENDMMSG,
-	[327] = XT_CALL_READV,	 [328] = XT_CALL_WRITEV,
-};
-static const uint8_t calls_of_32_bits[] = {
-	[3] = XT_CALL_READ,	  [4] = XT_CALL_WRITE,	    [145] = XT_CALL_READV,
-	[146] = XT_CALL_WRITEV,	  [187] = XT_CALL_SENDFILE, [239] = XT_CALL_SENDFILE,
-	[313] = XT_CALL_SPLICE,	  [337] = XT_CALL_RECVMMSG, [345] = XT_CALL_SENDMMSG,
-	[369] = XT_CALL_SENDTO,	  [370] = XT_CALL_SENDMSG,  [371] = XT_CALL_RECVFROM,
-	[372] = XT_CALL_RECVMSG,  [378] = XT_CALL_READV,    [379] = XT_CALL_WRITEV,
-	[417] = XT_CALL_RECVMMSG,
-};
-static const uint8_t calls_of_socketcall[] = {
-	[9] = XT_CALL_SENDTO,	 [10] = XT_CALL_RECVFROM, [11] = XT_CALL_SENDTO,
-	[12] = XT_CALL_RECVFROM, [16] = XT_CALL_SENDMSG,  [17] = XT_CALL_RECVMSG,
-	[19] = XT_CALL_RECVMMSG, [20] = XT_CALL_SENDMMSG,
-};
-
-#define LOOK_UP(calls, number) \
-	((uint32_t)(number) < sizeof(calls) ? (calls)[number] : XT_CALL_OTHER)
-
-static uint8_t find_call(const struct xt_bpf_record *record)
-{
-	if (!record->is_32_bit)
-		return LOOK_UP(calls_of_64_bits, record->syscall & ~X32_BIT);
-	if (record->syscall == I386_SOCKETCALL)
-		return LOOK_UP(calls_of_socketcall, record->socketcall);
-	return LOOK_UP(calls_of_32_bits, record->syscall);
-}
 
 static const char *format_address(struct xt_formatted_address *address, const uint32_t words[4])
 {
@@ -131,7 +92,8 @@ const struct xt_bpf_stack *xt_socket_translate(struct xt_socket_translator *tran
 		.pid = record->pid,
 		.comm = translator->comm,
 		.protocol = record->protocol,
-		.call = find_call(record),
+		.call = xt_arch_find_socket_call(record->is_32_bit, record->syscall,
+						 record->socketcall),
 		.flags = record->flags,
 		.socket = record->socket,
 		.peer = record->peer,

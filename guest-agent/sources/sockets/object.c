@@ -36,10 +36,10 @@ static void find_memory(const struct xt_socket_object *object, const struct xt_n
 			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2");
 }
 
-static uint32_t find_ring_bytes(const struct xt_kernel_source_setup *setup,
+static uint32_t find_ring_bytes(const struct xt_source_env *env,
 				const struct xt_socket_choice *choice)
 {
-	uint64_t wanted = setup->config->buffer_bytes * setup->cpu_count *
+	uint64_t wanted = env->config->buffer_bytes * env->cpu_count *
 			  (choice->wants_stacks ? RING_GROWTH_FOR_STACKS : 1);
 	uint64_t bytes = MIN_RING_BYTES;
 
@@ -53,10 +53,10 @@ static int size_map(const struct xt_socket_object *object, const char *name, uin
 	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object->bpf, name), entries);
 }
 
-static int configure(struct xt_socket_object *object, const struct xt_kernel_source_setup *setup,
+static int configure(struct xt_socket_object *object, const struct xt_source_env *env,
 		     const struct xt_socket_choice *choice)
 {
-	uint32_t ring_bytes = find_ring_bytes(setup, choice);
+	uint32_t ring_bytes = find_ring_bytes(env, choice);
 	uint32_t data_bytes = xt_round_up(choice->payload_bytes, sizeof(uint64_t));
 	struct xt_bpf_settings settings = {
 		.agent_pid = getpid(),
@@ -101,21 +101,20 @@ static int attach(struct xt_socket_object *object, struct xt_error *err)
 	return 0;
 }
 
-int xt_socket_object_load(struct xt_socket_object *object,
-			  const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
-			  struct xt_error *err)
+int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_env *env,
+			  const struct xt_probe *probe, struct xt_error *err)
 {
 	int cpu_count = libbpf_num_possible_cpus();
 
 	object->cpu_count = cpu_count;
 	object->bpf = xt_bpf_open(sockets_image());
-	if (cpu_count <= 0 || !object->bpf || configure(object, setup, &probe->sockets))
+	if (cpu_count <= 0 || !object->bpf || configure(object, env, &probe->sockets))
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot prepare the BPF programs");
 	if (xt_socket_hooks_choose(object->bpf, probe, err))
 		return -ENOTSUP;
 	if (bpf_object__load(object->bpf))
 		return xt_bpf_explain_refusal("load the BPF programs that record sockets", err);
-	find_memory(object, &setup->notes);
+	find_memory(object, &env->notes);
 	return xt_socket_counters_open(object, err) ?: attach(object, err);
 }
 

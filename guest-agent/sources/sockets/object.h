@@ -1,7 +1,7 @@
 /* The BPF object in the kernel: loaded for one run, attached, and switched on and off. */
 #pragma once
 
-#include "guest-agent/agent/kernel_source.h"
+#include "guest-agent/agent/source.h"
 #include "guest-agent/sources/sockets/record.h"
 
 struct xt_socket_object {
@@ -14,9 +14,8 @@ struct xt_socket_object {
 };
 
 /* @object starts zeroed, and must be released even if this fails. It records nothing yet. */
-int xt_socket_object_load(struct xt_socket_object *object,
-			  const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
-			  struct xt_error *err);
+int xt_socket_object_load(struct xt_socket_object *object, const struct xt_source_env *env,
+			  const struct xt_probe *probe, struct xt_error *err);
 void xt_socket_object_release(struct xt_socket_object *object);
 
 /* The descriptor of one of its maps. */

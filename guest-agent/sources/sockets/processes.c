@@ -3,13 +3,13 @@
 #include <bpf/bpf.h>
 #include <stdlib.h>
 
-#include "guest-agent/os/proc_list.h"
+#include "guest-agent/os/proc.h"
 
-static void choose_pids(struct xt_process_proc_list *proc_list,
-			const struct xt_socket_choice *choice, const struct xt_notes *notes)
+static void choose_pids(struct xt_proc_list *processes, const struct xt_socket_choice *choice,
+			const struct xt_notes *notes)
 {
 	for (size_t i = 0; i < choice->pid_count; i++) {
-		struct xt_process *process = xt_process_proc_list_find(proc_list, choice->pids[i]);
+		struct xt_process *process = xt_proc_list_find(processes, choice->pids[i]);
 
 		if (process)
 			process->is_chosen = true;
@@ -20,34 +20,33 @@ static void choose_pids(struct xt_process_proc_list *proc_list,
 }
 
 /* The programs compare names themselves. Only a launcher must stay chosen if it takes another. */
-static void choose_names(struct xt_process_proc_list *proc_list,
-			 const struct xt_socket_choice *choice,
-			 const struct xt_kernel_source_setup *setup)
+static void choose_names(struct xt_proc_list *processes, const struct xt_socket_choice *choice,
+			 const struct xt_source_env *env)
 {
 	for (size_t i = 0; i < choice->name_count; i++) {
 		bool is_running = false;
 
-		for (size_t j = 0; j < proc_list->count; j++) {
-			bool has_name = strcmp(proc_list->list[j].name, choice->names[i]) == 0;
+		for (size_t j = 0; j < processes->count; j++) {
+			bool has_name = strcmp(processes->list[j].name, choice->names[i]) == 0;
 
-			proc_list->list[j].is_chosen |= has_name && choice->wants_children;
+			processes->list[j].is_chosen |= has_name && choice->wants_children;
 			is_running |= has_name;
 		}
-		if (!is_running && !setup->config->is_for_one_program)
-			xt_note(&setup->notes, "no-process",
+		if (!is_running && !env->config->is_for_one_program)
+			xt_note(&env->notes, "no-process",
 				"no process here is called \"%s\" yet; any that starts will be recorded",
 				choice->names[i]);
 	}
 }
 
-static void choose_descendants(struct xt_process_proc_list *proc_list)
+static void choose_descendants(struct xt_proc_list *processes)
 {
 	for (bool has_grown = true; has_grown;) {
 		has_grown = false;
-		for (size_t i = 0; i < proc_list->count; i++) {
-			struct xt_process *process = &proc_list->list[i];
+		for (size_t i = 0; i < processes->count; i++) {
+			struct xt_process *process = &processes->list[i];
 			const struct xt_process *parent =
-				xt_process_proc_list_find(proc_list, process->parent);
+				xt_proc_list_find(processes, process->parent);
 
 			if (!process->is_chosen && parent && parent->is_chosen)
 				has_grown = process->is_chosen = true;
@@ -56,27 +55,27 @@ static void choose_descendants(struct xt_process_proc_list *proc_list)
 }
 
 int xt_socket_processes_choose(int chosen, const struct xt_socket_choice *choice,
-			       const struct xt_kernel_source_setup *setup, struct xt_error *err)
+			       const struct xt_source_env *env, struct xt_error *err)
 {
-	struct xt_process_proc_list proc_list = { 0 };
+	struct xt_proc_list processes = { 0 };
 	const uint8_t yes = 1;
 
 	if (!choice->name_count && !choice->pid_count)
 		return 0;
 
-	int result = xt_process_proc_list_take(&proc_list, err);
+	int result = xt_proc_list_read(&processes, err);
 	if (!result) {
-		choose_pids(&proc_list, choice, &setup->notes);
-		choose_names(&proc_list, choice, setup);
+		choose_pids(&processes, choice, &env->notes);
+		choose_names(&processes, choice, env);
 	}
 	if (choice->wants_children)
-		choose_descendants(&proc_list);
-	for (size_t i = 0; !result && i < proc_list.count; i++) {
-		if (proc_list.list[i].is_chosen &&
-		    bpf_map_update_elem(chosen, &proc_list.list[i].pid, &yes, BPF_ANY))
+		choose_descendants(&processes);
+	for (size_t i = 0; !result && i < processes.count; i++) {
+		if (processes.list[i].is_chosen &&
+		    bpf_map_update_elem(chosen, &processes.list[i].pid, &yes, BPF_ANY))
 			result = XT_FAIL_ERRNO(err, "probe-failed", "cannot choose the process %u",
-					       proc_list.list[i].pid);
+					       processes.list[i].pid);
 	}
-	free(proc_list.list);
+	free(processes.list);
 	return result;
 }

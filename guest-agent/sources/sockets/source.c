@@ -1,6 +1,12 @@
-/* A run's socket source: its life, and the way from the BPF ring to the packet writer. */
+/*
+ * The source of socket events, on BPF
+ *
+ * All that it puts in the kernel is held by descriptors, so a dead process leaves nothing behind.
+ */
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
@@ -8,7 +14,7 @@
 
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
-#include "guest-agent/agent/socket_source.h"
+#include "guest-agent/agent/source.h"
 #include "guest-agent/sources/sockets/counters.h"
 #include "guest-agent/sources/sockets/events.h"
 #include "guest-agent/sources/sockets/hooks.h"
@@ -20,7 +26,7 @@
 #define COUNTING_NS (100 * XT_NS_PER_MS)
 
 struct xt_sockets {
-	const struct xt_kernel_source_setup *setup;
+	struct xt_event_source source;
 	struct xt_socket_object object;
 	struct ring_buffer *ring;
 	/* An epoll that fires when the programs ask. The ring itself is readable at any record. */
@@ -42,13 +48,11 @@ struct xt_sockets {
 	uint64_t round_ns; /* when this round began */
 };
 
-int xt_sockets_check_node(struct xt_error *err)
+static int check(enum xt_probe_kind kind, struct xt_error *err)
 {
 	struct stat status;
 
-#ifndef __x86_64__
-	return XT_FAIL(err, ENOTSUP, "probe-unsupported", "sockets are recorded only on x86-64");
-#endif
+	(void)kind;
 	if (stat(BTF_PATH, &status) || !status.st_size)
 		return XT_FAIL(
 			err, ENOTSUP, "no-btf",
@@ -56,6 +60,19 @@ int xt_sockets_check_node(struct xt_error *err)
 			"), which recording sockets needs; boot one that has CONFIG_DEBUG_INFO_BTF. Other probes work without it");
 	if (geteuid() != 0)
 		return XT_FAIL(err, EPERM, "probe-unsupported", "only root can record sockets");
+	return 0;
+}
+
+static int list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
+		xt_probe_lister *take, void *context, struct xt_error *err)
+{
+	static const char *const probes[] = { "socket:tcp", "socket:udp", "socket:unix" };
+
+	(void)env, (void)kind, (void)err;
+	for (size_t i = 0; i < XT_COUNT(probes); i++) {
+		if (!*glob || fnmatch(glob, strchr(probes[i], ':') + 1, FNM_CASEFOLD) == 0)
+			take(context, probes[i], NULL);
+	}
 	return 0;
 }
 
@@ -75,15 +92,15 @@ static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record)
 {
 	uint64_t time = record->tsc ?: sockets->latest;
 	uint64_t blur = record->tsc ? 0 : bound_untimed(sockets, record->cpu);
-	const struct xt_kernel_source_setup *setup = sockets->setup;
-	uint32_t cpu = xt_min(record->cpu, setup->cpu_count - 1);
+	const struct xt_source_env *env = sockets->source.env;
+	uint32_t cpu = xt_min(record->cpu, env->cpu_count - 1);
 	struct xt_socket_event event;
 	const struct xt_bpf_stack *stack =
 		xt_socket_translate(&sockets->translator, record, &event);
 
 	/* The packet writer moves an event that comes late to the end of its stream. */
-	blur = xt_max(blur, xt_max(setup->writer->streams[cpu].counts.last_time, time) - time);
-	event.blur_ns = xt_min(xt_cycles_to_ns(blur, setup->clock->khz), UINT32_MAX);
+	blur = xt_max(blur, xt_max(env->writer->streams[cpu].counts.last_time, time) - time);
+	event.blur_ns = xt_min(xt_cycles_to_ns(blur, env->clock->khz), UINT32_MAX);
 	sockets->latest = time;
 
 	sockets->frames.len = 0;
@@ -95,13 +112,13 @@ static void emit(struct xt_sockets *sockets, const struct xt_bpf_record *record)
 	xt_socket_encode(&sockets->payload, &event);
 	if (sockets->frames.failed || sockets->payload.failed) {
 		sockets->frames.failed = sockets->payload.failed = false;
-		xt_packet_writer_discard(setup->writer, cpu, 1);
+		xt_packet_writer_discard(env->writer, cpu, 1);
 		return;
 	}
 
 	const struct xt_packet_event packed = { sockets->classes[event.is_receive], time,
 						xt_buffer_borrow(&sockets->payload) };
-	xt_kernel_source_deliver_after_sockets(setup, cpu, &packed);
+	xt_source_deliver(env, cpu, &packed);
 }
 
 /* libbpf cannot leave a record in the ring, so one that is not yet due is copied. */
@@ -112,6 +129,7 @@ static int take_record(void *context, void *data, size_t size)
 
 	if (record->tsc > sockets->until && xt_buffer_reserve(&sockets->held, size)) {
 		xt_buffer_add(&sockets->held, data, size);
+		sockets->source.watermark = record->tsc;
 		return -EAGAIN;
 	}
 	sockets->held.failed = false;
@@ -119,30 +137,30 @@ static int take_record(void *context, void *data, size_t size)
 	return 0;
 }
 
-void xt_sockets_advance(struct xt_sockets *sockets, uint64_t time)
+static bool advance(void *self, uint64_t time)
 {
-	if (sockets->held.len) {
-		const struct xt_bpf_record *record = (const void *)sockets->held.data;
+	struct xt_sockets *sockets = self;
 
-		if (record->tsc > time)
-			return;
-		emit(sockets, record);
-		sockets->held.len = 0;
-	}
+	assert(sockets->source.watermark <= time);
+	if (sockets->held.len)
+		emit(sockets, (const void *)sockets->held.data);
+	sockets->held.len = 0;
+	sockets->source.watermark = UINT64_MAX;
 	sockets->until = time;
 	ring_buffer__consume(sockets->ring);
+	return false;
 }
 
 static void count_losses(struct xt_sockets *sockets)
 {
-	const struct xt_kernel_source_setup *setup = sockets->setup;
+	const struct xt_source_env *env = sockets->source.env;
 	uint64_t *now = sockets->losses + sockets->object.cpu_count;
 	uint32_t key = 0;
 
 	if (bpf_map_lookup_elem(xt_socket_object_map(&sockets->object, "losses"), &key, now))
 		return;
 	for (size_t cpu = 0; cpu < sockets->object.cpu_count; cpu++) {
-		xt_packet_writer_discard(setup->writer, xt_min(cpu, setup->cpu_count - 1),
+		xt_packet_writer_discard(env->writer, xt_min(cpu, env->cpu_count - 1),
 					 now[cpu] - sockets->losses[cpu]);
 		sockets->losses[cpu] = now[cpu];
 	}
@@ -154,15 +172,20 @@ static void count_misses(struct xt_sockets *sockets)
 	uint64_t misses =
 		xt_max(xt_socket_hooks_count_misses(sockets->object.bpf), sockets->misses);
 
-	xt_packet_writer_discard(sockets->setup->writer, 0, misses - sockets->misses);
+	xt_packet_writer_discard(sockets->source.env->writer, 0, misses - sockets->misses);
 	sockets->misses = misses;
 	sockets->counted_ns = xt_monotonic_ns();
 }
 
-void xt_sockets_begin_round(struct xt_sockets *sockets)
+static void begin_round(void *self, uint64_t time)
 {
+	struct xt_sockets *sockets = self;
 	struct epoll_event unused;
 
+	(void)time;
+	/* Only reading the ring tells what it holds. */
+	if (!sockets->held.len)
+		sockets->source.watermark = 0;
 	epoll_wait(sockets->event_fd, &unused, 1, 0);
 	sockets->round_ns = xt_monotonic_ns();
 	sockets->renewed_cpu = UINT32_MAX;
@@ -171,22 +194,26 @@ void xt_sockets_begin_round(struct xt_sockets *sockets)
 		count_misses(sockets);
 }
 
-int xt_sockets_fd(const struct xt_sockets *sockets)
+static size_t fill_polls(void *self, struct pollfd *polls)
 {
-	return sockets->event_fd;
+	*polls = (struct pollfd){ ((struct xt_sockets *)self)->event_fd, POLLIN };
+	return 1;
 }
 
-/* A stack must be read while its process lives, and nothing rings for what was left behind. */
-uint64_t xt_sockets_due_ns(const struct xt_sockets *sockets)
+/* A stack must be read while its process lives, and nothing wakes us for a held record. */
+static void end_round(void *self)
 {
-	return sockets->stacks && sockets->held.len ? sockets->round_ns + 5 * XT_NS_PER_MS
-						    : UINT64_MAX;
+	struct xt_sockets *sockets = self;
+
+	sockets->source.due_ns = sockets->stacks && sockets->held.len
+					 ? sockets->round_ns + 5 * XT_NS_PER_MS
+					 : UINT64_MAX;
 }
 
 static int add_classes(struct xt_sockets *sockets, struct xt_error *err)
 {
 	static const char *const names[] = { XT_SOCKET_SEND_CLASS, XT_SOCKET_RECEIVE_CLASS };
-	struct xt_classes *classes = sockets->setup->classes;
+	struct xt_classes *classes = sockets->source.env->classes;
 
 	for (size_t is_receive = 0; is_receive < XT_COUNT(names); is_receive++) {
 		int id = xt_classes_add(classes, names[is_receive], xt_socket_fields(is_receive),
@@ -217,48 +244,38 @@ static int open_ring(struct xt_sockets *sockets, struct xt_error *err)
 	return sockets->losses ? 0 : XT_FAIL_MEMORY(err);
 }
 
-static int prepare(struct xt_sockets *sockets, const struct xt_probe *probe, struct xt_error *err)
+static int arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 {
+	struct xt_sockets *sockets = self;
 	struct xt_socket_object *object = &sockets->object;
+	const struct xt_source_env *env = sockets->source.env;
+	size_t first = env->classes->count;
 
+	if (object->bpf)
+		return XT_FAIL(err, EINVAL, "bad-probe",
+			       "a node takes one socket probe in a session; join the two");
+	sockets->event_fd = -1;
 	if (probe->sockets.wants_stacks && !(sockets->stacks = xt_stacks_new()))
 		return XT_FAIL_MEMORY(err);
 	if (add_classes(sockets, err) ||
-	    xt_socket_object_load(object, sockets->setup, probe, err) || open_ring(sockets, err))
+	    xt_classes_set_filter(env->classes, first, probe->filter, err) ||
+	    xt_socket_object_load(object, env, probe, err) || open_ring(sockets, err))
 		return -EIO;
 	sockets->translator = (struct xt_socket_translator){
 		object->stream_data_bytes,
 		object->datagram_data_bytes,
 		probe->sockets.payload_bytes,
-		sockets->setup->clock->khz,
+		env->clock->khz,
 	};
 	/* Only now, or a child that was born meanwhile would be missed. */
 	return xt_socket_processes_choose(xt_socket_object_map(object, "chosen"), &probe->sockets,
-					  sockets->setup, err);
+					  env, err);
 }
 
-int xt_sockets_create(const struct xt_kernel_source_setup *setup, const struct xt_probe *probe,
-		      struct xt_sockets **out, struct xt_error *err)
+static void release(void *self)
 {
-	struct xt_sockets *sockets = calloc(1, sizeof(*sockets));
+	struct xt_sockets *sockets = self;
 
-	if (!sockets)
-		return XT_FAIL_MEMORY(err);
-	sockets->setup = setup;
-	sockets->event_fd = -1;
-
-	int result = prepare(sockets, probe, err);
-	if (result)
-		xt_sockets_destroy(sockets);
-	else
-		*out = sockets;
-	return result;
-}
-
-void xt_sockets_destroy(struct xt_sockets *sockets)
-{
-	if (!sockets)
-		return;
 	xt_close(&sockets->event_fd);
 	ring_buffer__free(sockets->ring);
 	xt_socket_object_release(&sockets->object);
@@ -267,11 +284,12 @@ void xt_sockets_destroy(struct xt_sockets *sockets)
 	xt_buffer_release(&sockets->frames);
 	xt_buffer_release(&sockets->payload);
 	free(sockets->losses);
-	free(sockets);
 }
 
-int xt_sockets_start(struct xt_sockets *sockets, struct xt_error *err)
+static int start(void *self, struct xt_error *err)
 {
+	struct xt_sockets *sockets = self;
+
 	sockets->latest = xt_node_time();
 	sockets->misses = xt_socket_hooks_count_misses(sockets->object.bpf);
 	if (xt_socket_object_switch(&sockets->object, true))
@@ -279,8 +297,25 @@ int xt_sockets_start(struct xt_sockets *sockets, struct xt_error *err)
 	return 0;
 }
 
-void xt_sockets_stop(struct xt_sockets *sockets)
+static void stop(void *self)
 {
+	struct xt_sockets *sockets = self;
+
 	xt_socket_object_switch(&sockets->object, false);
 	count_misses(sockets);
 }
+
+const struct xt_source_ops xt_sockets_source = {
+	.kinds = 1U << XT_PROBE_SOCKET,
+	.size = sizeof(struct xt_sockets),
+	.check = check,
+	.list = list,
+	.release = release,
+	.arm = arm,
+	.start = start,
+	.fill_polls = fill_polls,
+	.begin_round = begin_round,
+	.advance = advance,
+	.end_round = end_round,
+	.stop = stop,
+};

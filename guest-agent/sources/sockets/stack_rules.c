@@ -3,14 +3,8 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-/* DWARF's numbers for the registers. */
-struct numbers {
-	uint64_t sp;
-	uint64_t bp;
-};
+#include "guest-agent/arch/arch.h"
 
-static const struct numbers i386_numbers = { .sp = 4, .bp = 5 };
-static const struct numbers x86_64_numbers = { .sp = 7, .bp = 6 };
 static const struct xt_recipe unknown = { XT_BASE_UNKNOWN };
 
 struct xt_stack_rules xt_stack_rules_of_frame_pointer(bool is_32_bit)
@@ -24,7 +18,7 @@ struct xt_stack_rules xt_stack_rules_of_frame_pointer(bool is_32_bit)
 	};
 }
 
-static struct xt_recipe from_register(const struct numbers *numbers, uint64_t number,
+static struct xt_recipe from_register(const struct xt_dwarf_registers *numbers, uint64_t number,
 				      uint64_t offset)
 {
 	if (number != numbers->sp && number != numbers->bp)
@@ -34,7 +28,8 @@ static struct xt_recipe from_register(const struct numbers *numbers, uint64_t nu
 }
 
 /* Compilers give no other forms, but for the stubs of a PLT, which are never on a stack. */
-static struct xt_recipe translate(const struct numbers *numbers, const Dwarf_Op *ops, size_t count)
+static struct xt_recipe translate(const struct xt_dwarf_registers *numbers, const Dwarf_Op *ops,
+				  size_t count)
 {
 	struct xt_recipe recipe = unknown;
 
@@ -57,7 +52,8 @@ static struct xt_recipe translate(const struct numbers *numbers, const Dwarf_Op 
 	return recipe;
 }
 
-static struct xt_recipe find_saved(Dwarf_Frame *frame, const struct numbers *numbers, int number)
+static struct xt_recipe find_saved(Dwarf_Frame *frame, const struct xt_dwarf_registers *numbers,
+				   int number)
 {
 	Dwarf_Op space[3];
 	Dwarf_Op *ops;
@@ -78,7 +74,8 @@ static struct xt_recipe find_saved(Dwarf_Frame *frame, const struct numbers *num
 struct xt_stack_rules xt_stack_rules_find(const struct xt_image *image, uint64_t address,
 					  bool is_32_bit)
 {
-	const struct numbers *numbers = is_32_bit ? &i386_numbers : &x86_64_numbers;
+	const struct xt_dwarf_registers *numbers =
+		is_32_bit ? &xt_arch.dwarf_32_bit : &xt_arch.dwarf;
 	struct xt_stack_rules rules = { 0 };
 	Dwarf_Frame *frame;
 	Dwarf_Op *ops;

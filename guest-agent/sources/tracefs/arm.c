@@ -14,39 +14,40 @@ enum {
 };
 
 /* Not tracefs_event_enable(), which takes its names for regular expressions. */
-int xt_kernel_source_switch_event(const struct xt_kernel_source *source, const char *system,
-				  const char *event, bool is_on)
+int xt_tracefs_switch_event(const struct xt_tracefs *tracefs, const char *system, const char *event,
+			    bool is_on)
 {
 	const char *text = is_on ? "1" : "0";
 
-	return tracefs_event_file_write(source->instance, system, event, "enable", text) < 0 ? -1
-											     : 0;
+	return tracefs_event_file_write(tracefs->instance, system, event, "enable", text) < 0 ? -1
+											      : 0;
 }
 
-static bool is_in_use(const struct xt_kernel_source *source, uint16_t id)
+static bool is_in_use(const struct xt_tracefs *tracefs, uint16_t id)
 {
-	return source->latest_bindings[id] || id == source->threads.birth.id ||
-	       id == source->threads.rename.id;
+	return tracefs->latest_bindings[id] || id == tracefs->threads.birth.id ||
+	       id == tracefs->threads.rename.id;
 }
 
 /* It is no longer among the source's, or never was. */
-static void undo(const struct xt_kernel_source *source, struct xt_binding *binding)
+static void undo(const struct xt_tracefs *tracefs, struct xt_binding *binding)
 {
-	if (binding->layout.fields && !is_in_use(source, binding->layout.id))
-		xt_kernel_source_switch_event(source, binding->system, binding->event, false);
+	if (binding->layout.fields && !is_in_use(tracefs, binding->layout.id))
+		xt_tracefs_switch_event(tracefs, binding->system, binding->event, false);
 	if (binding->is_dynamic)
 		xt_dynamic_remove(binding->system, binding->event);
 	xt_kernel_layout_release(&binding->layout);
 }
 
-void xt_kernel_source_cut(struct xt_kernel_source *source, size_t first)
+/* Remove the probes of the classes from @first on. */
+static void disarm(struct xt_tracefs *tracefs, size_t first)
 {
-	while (source->binding_count &&
-	       source->bindings[source->binding_count - 1].class >= first) {
-		struct xt_binding *binding = &source->bindings[--source->binding_count];
+	while (tracefs->binding_count &&
+	       tracefs->bindings[tracefs->binding_count - 1].class >= first) {
+		struct xt_binding *binding = &tracefs->bindings[--tracefs->binding_count];
 
-		source->latest_bindings[binding->layout.id] = binding->earlier;
-		undo(source, binding);
+		tracefs->latest_bindings[binding->layout.id] = binding->earlier;
+		undo(tracefs, binding);
 	}
 }
 
@@ -74,14 +75,14 @@ static int check_symbol(const struct xt_definition *definition, struct xt_error 
 	return 0;
 }
 
-static int define(struct xt_kernel_source *source, struct xt_definition *definition,
+static int define(struct xt_tracefs *tracefs, struct xt_definition *definition,
 		  struct xt_binding *binding, struct xt_error *err)
 {
 	struct xt_label group = xt_dynamic_group(getpid());
 
 	snprintf(binding->system, sizeof(binding->system), "%s", group.text);
 	snprintf(binding->event, sizeof(binding->event), "%s_%u", group.text,
-		 source->dynamic_count++);
+		 tracefs->dynamic_count++);
 
 	int result = xt_dynamic_create(binding->event, definition, err);
 	binding->is_dynamic = result == 0;
@@ -95,20 +96,20 @@ static int define(struct xt_kernel_source *source, struct xt_definition *definit
 	return 0;
 }
 
-static int enable(struct xt_kernel_source *source, struct xt_definition *definition,
+static int enable(struct xt_tracefs *tracefs, struct xt_definition *definition,
 		  struct xt_binding *binding, struct xt_error *err)
 {
 	const struct xt_probe_target *target = definition->target;
 	int result = target->symbol ? check_symbol(definition, err) : 0;
 
 	if (!result && xt_dynamic_is_needed(definition->probe, target)) {
-		result = define(source, definition, binding, err);
+		result = define(tracefs, definition, binding, err);
 	} else if (!result) {
 		snprintf(binding->system, sizeof(binding->system), "%s", target->system);
 		snprintf(binding->event, sizeof(binding->event), "%s", target->name);
 		result = xt_kernel_layout_read(&binding->layout, target->system, target->name, err);
 	}
-	if (!result && xt_kernel_source_switch_event(source, binding->system, binding->event, true))
+	if (!result && xt_tracefs_switch_event(tracefs, binding->system, binding->event, true))
 		result = XT_FAIL(err, EIO, "probe-failed", "the kernel cannot arm %.300s: %s",
 				 target->name,
 				 errno == KERNEL_ENOTSUPP ? "it cannot probe that instruction"
@@ -116,7 +117,7 @@ static int enable(struct xt_kernel_source *source, struct xt_definition *definit
 	return result;
 }
 
-static int add_class(struct xt_kernel_source *source, const struct xt_definition *definition,
+static int add_class(struct xt_tracefs *tracefs, const struct xt_definition *definition,
 		     const struct xt_binding *binding, struct xt_error *err)
 {
 	const struct xt_probe_target *target = definition->target;
@@ -140,37 +141,37 @@ static int add_class(struct xt_kernel_source *source, const struct xt_definition
 
 	const char *text = xt_buffer_borrow_text(&fields);
 	int class = fields.failed ? XT_FAIL_MEMORY(err)
-				  : xt_classes_add(source->setup->classes, name, text, err);
+				  : xt_classes_add(tracefs->source.env->classes, name, text, err);
 	xt_buffer_release(&fields);
 	return class;
 }
 
 /* With @shares_class, it joins the latest class and adds none. */
-static int bind_target(struct xt_kernel_source *source, struct xt_definition *definition,
+static int bind_target(struct xt_tracefs *tracefs, struct xt_definition *definition,
 		       bool shares_class, struct xt_error *err)
 {
 	struct xt_binding *binding =
-		xt_array_grow(&source->bindings, source->binding_count, sizeof(*binding));
+		xt_array_grow(&tracefs->bindings, tracefs->binding_count, sizeof(*binding));
 
 	if (!binding)
 		return XT_FAIL_MEMORY(err);
 
-	int class = enable(source, definition, binding, err);
+	int class = enable(tracefs, definition, binding, err);
 	if (class == 0)
 		class = shares_class ? binding[-1].class
-				     : add_class(source, definition, binding, err);
+				     : add_class(tracefs, definition, binding, err);
 	if (class < 0) {
-		undo(source, binding);
+		undo(tracefs, binding);
 		return class;
 	}
 	binding->class = class;
-	binding->earlier = source->latest_bindings[binding->layout.id];
-	source->latest_bindings[binding->layout.id] = ++source->binding_count;
+	binding->earlier = tracefs->latest_bindings[binding->layout.id];
+	tracefs->latest_bindings[binding->layout.id] = ++tracefs->binding_count;
 	return 0;
 }
 
 /* A wildcard passes over what cannot be probed, as long as something can, and says so. */
-static int bind_all(struct xt_kernel_source *source, const struct xt_probe *probe,
+static int bind_all(struct xt_tracefs *tracefs, const struct xt_probe *probe,
 		    const struct xt_targets *targets, struct xt_error *err)
 {
 	const char *bound = NULL;
@@ -183,7 +184,7 @@ static int bind_all(struct xt_kernel_source *source, const struct xt_probe *prob
 		/* Several functions of a program can have one name. */
 		bool shares_class = target->symbol && bound && strcmp(bound, target->name) == 0;
 		struct xt_error *why = refused ? &later : err;
-		int result = bind_target(source, &definition, shares_class, why);
+		int result = bind_target(tracefs, &definition, shares_class, why);
 
 		if (result && (!xt_probe_has_wildcards(probe) || strcmp(why->tag, "limit") == 0)) {
 			*err = *why;
@@ -193,7 +194,7 @@ static int bind_all(struct xt_kernel_source *source, const struct xt_probe *prob
 		refused += result != 0;
 	}
 	if (bound && refused)
-		xt_note(&source->setup->notes, "probe-skipped",
+		xt_note(&tracefs->source.env->notes, "probe-skipped",
 			"%zu of the %zu matches of \"%s\" cannot be probed; the first: %.500s",
 			refused, targets->count, probe->name, err->text);
 	return bound ? 0 : -EINVAL;
@@ -217,17 +218,22 @@ static int check_targets(const struct xt_probe *probe, const struct xt_targets *
 	return 0;
 }
 
-int xt_kernel_source_add(struct xt_kernel_source *source, const struct xt_probe *probe,
-			 struct xt_error *err)
+int xt_tracefs_arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 {
+	struct xt_tracefs *tracefs = self;
+	struct xt_classes *classes = tracefs->source.env->classes;
+	size_t first = classes->count;
 	bool is_assumed = (probe->kind == XT_PROBE_KPROBE || probe->kind == XT_PROBE_KRETPROBE) &&
 			  !*probe->scope && !xt_probe_has_wildcards(probe);
 	struct xt_targets targets;
 	int result = (is_assumed ? xt_targets_assume : xt_targets_find)(&targets, probe, err);
 
 	result = result ?: check_targets(probe, &targets, err);
-	if (!result && (result = bind_all(source, probe, &targets, err)) == -ENOENT && is_assumed)
+	if (!result && (result = bind_all(tracefs, probe, &targets, err)) == -ENOENT && is_assumed)
 		xt_targets_explain_none(probe, err);
 	xt_targets_release(&targets);
+	result = result ?: xt_classes_set_filter(classes, first, probe->filter, err);
+	if (result)
+		disarm(tracefs, first);
 	return result;
 }

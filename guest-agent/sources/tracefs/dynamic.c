@@ -7,22 +7,7 @@
 #include <unistd.h>
 
 #include "formats/base/nearest.h"
-
-#ifdef __x86_64__
-static const char *const c_registers[] = { "di", "si", "dx", "cx", "r8", "r9" };
-static const char *const go_registers[] = {
-	"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"
-};
-enum {
-	FIRST_STACK_WORD = 1
-}; /* after the return address */
-#else
-static const char *const c_registers[] = { "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7" };
-static const char *const go_registers[] = { "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7" };
-enum {
-	FIRST_STACK_WORD = 0
-};
-#endif
+#include "guest-agent/arch/arch.h"
 
 /* Where a value starts from, in the kernel's words, and its type unless the user gave one. */
 struct origin {
@@ -95,18 +80,17 @@ static int find_field(const struct xt_probe_target *target, const struct xt_kern
 static int find_register(const struct xt_binary *binary, unsigned int index, struct origin *origin,
 			 struct xt_error *err)
 {
-	const char *const *registers = binary->is_go ? go_registers : c_registers;
-	size_t count = binary->is_go ? XT_COUNT(go_registers) : XT_COUNT(c_registers);
+	const struct xt_argument_registers *registers = binary->is_go ? &xt_arch.go : &xt_arch.c;
 
 	if (!binary->is_native)
 		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
 			       "%.500s is not a 64-bit program, so its arguments cannot be read",
 			       binary->path);
-	if (index < count)
-		snprintf(origin->text, sizeof(origin->text), "%%%s", registers[index]);
+	if (index < registers->count)
+		snprintf(origin->text, sizeof(origin->text), "%%%s", registers->names[index]);
 	else
 		snprintf(origin->text, sizeof(origin->text), "$stack%zu",
-			 index - count + FIRST_STACK_WORD);
+			 index - registers->count + xt_arch.first_stack_word);
 	return 0;
 }
 

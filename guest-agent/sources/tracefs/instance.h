@@ -1,7 +1,7 @@
-/* The source on tracefs, as its two halves share it: arm.c sets probes, and source.c reads them. */
+/* What the files of the tracefs source share. arm.c sets probes, and source.c reads them. */
 #pragma once
 
-#include "guest-agent/agent/kernel_source.h"
+#include "guest-agent/agent/source.h"
 #include "guest-agent/sources/tracefs/layout.h"
 #include "guest-agent/sources/tracefs/rings.h"
 #include "guest-agent/sources/tracefs/threads.h"
@@ -16,8 +16,8 @@ struct xt_binding {
 	uint32_t earlier; /* the binding before it of the same event, from 1; or 0 */
 };
 
-struct xt_kernel_source {
-	const struct xt_kernel_source_setup *setup;
+struct xt_tracefs {
+	struct xt_event_source source;
 	struct tracefs_instance *instance;
 	struct xt_rings *rings;
 	struct xt_threads threads;
@@ -27,8 +27,14 @@ struct xt_kernel_source {
 	unsigned int dynamic_count;
 	uint64_t misses_at_start;
 	struct xt_buffer payload;
+	size_t records_left; /* in this round */
 };
 
 /* Returns 0, or -1 with errno set. */
-int xt_kernel_source_switch_event(const struct xt_kernel_source *source, const char *system,
-				  const char *event, bool is_on);
+int xt_tracefs_switch_event(const struct xt_tracefs *tracefs, const char *system, const char *event,
+			    bool is_on);
+
+/* Operations of the source, from arm.c and list.c. */
+int xt_tracefs_arm(void *self, const struct xt_probe *probe, struct xt_error *err);
+int xt_tracefs_list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
+		    xt_probe_lister *take, void *context, struct xt_error *err);

@@ -1,9 +1,7 @@
-/* What this kernel has: its kinds of probe, and the probes that match a pattern. */
+/* Listing the kernel's probes that match a glob. */
 #include <stdio.h>
-#include <tracefs.h>
 
-#include "guest-agent/agent/kernel_source.h"
-#include "guest-agent/sources/tracefs/layout.h"
+#include "guest-agent/sources/tracefs/instance.h"
 #include "guest-agent/sources/tracefs/targets.h"
 
 enum {
@@ -12,28 +10,9 @@ enum {
 };
 
 struct listing {
-	xt_name_taker *take;
+	xt_probe_lister *take;
 	void *context;
 };
-
-unsigned int xt_kernel_source_find_kinds(void)
-{
-	unsigned int kinds = 0;
-
-	tep_set_loglevel(TEP_LOG_NONE);
-	tracefs_set_loglevel(TEP_LOG_NONE);
-	/* It mounts tracefs if need be. */
-	if (!tracefs_tracing_dir() || !tracefs_dir_exists(NULL, "instances"))
-		return 0;
-	kinds |= 1U << XT_PROBE_TRACEPOINT;
-	if (tracefs_dir_exists(NULL, "events/syscalls"))
-		kinds |= 1U << XT_PROBE_SYSCALL;
-	if (tracefs_file_exists(NULL, "kprobe_events"))
-		kinds |= 1U << XT_PROBE_KPROBE | 1U << XT_PROBE_KRETPROBE;
-	if (tracefs_file_exists(NULL, "uprobe_events"))
-		kinds |= 1U << XT_PROBE_UPROBE | 1U << XT_PROBE_URETPROBE;
-	return kinds;
-}
 
 static void format_probe(const struct xt_probe *probe, const struct xt_probe_target *target,
 			 struct xt_buffer *out)
@@ -88,46 +67,22 @@ static int list_matches(const struct listing *listing, const struct xt_probe *pr
 	return result;
 }
 
-/* What follows the kind: [SCOPE:]NAME, with the part that is left out matching anything. */
-static int list_kind(const struct listing *listing, enum xt_probe_kind kind, const char *rest,
-		     struct xt_error *err)
+/* @glob is [SCOPE:]NAME. A part that is left out matches anything. */
+int xt_tracefs_list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
+		    xt_probe_lister *take, void *context, struct xt_error *err)
 {
 	struct xt_probe probe = { .kind = kind };
-	const char *colon = strchr(rest, ':');
+	const char *colon = strchr(glob, ':');
 
+	(void)env;
 	if (colon)
-		snprintf(probe.scope, sizeof(probe.scope), "%.*s", (int)(colon - rest), rest);
+		snprintf(probe.scope, sizeof(probe.scope), "%.*s", (int)(colon - glob), glob);
 	else if (kind >= XT_PROBE_UPROBE)
-		snprintf(probe.scope, sizeof(probe.scope), "%s", rest);
+		snprintf(probe.scope, sizeof(probe.scope), "%s", glob);
 	else if (kind == XT_PROBE_TRACEPOINT)
 		snprintf(probe.scope, sizeof(probe.scope), "*");
 
-	const char *name = colon ? colon + 1 : kind >= XT_PROBE_UPROBE ? "" : rest;
+	const char *name = colon ? colon + 1 : kind >= XT_PROBE_UPROBE ? "" : glob;
 	snprintf(probe.name, sizeof(probe.name), "%s", *name ? name : "*");
-	return list_matches(listing, &probe, err);
-}
-
-int xt_kernel_source_list(const char *pattern, unsigned int kinds, xt_name_taker *take,
-			  void *context, struct xt_error *err)
-{
-	const struct listing listing = { take, context };
-	size_t len = strcspn(pattern, ":");
-	enum xt_probe_kind kind = pattern[len] ? xt_probe_find_kind(pattern, len) : XT_PROBE_KINDS;
-
-	if (kind != XT_PROBE_KINDS && !(kinds & 1U << kind))
-		return XT_FAIL(
-			err, EPERM, "probe-not-allowed",
-			"the agent offers no %s: its kernel lacks them, or its configuration does not allow them",
-			xt_probe_kinds[kind]);
-	if (kind != XT_PROBE_KINDS)
-		return list_kind(&listing, kind, pattern + len + 1, err);
-	if (pattern[len])
-		return XT_FAIL(
-			err, EINVAL, "bad-probe",
-			"a pattern begins with a kind, as in kprobe:tcp_*, or is a bare name such as *tcp*");
-	for (kind = 0; kind <= XT_PROBE_KPROBE; kind++) {
-		if (kinds & 1U << kind && list_kind(&listing, kind, pattern, err))
-			return -EINVAL;
-	}
-	return 0;
+	return list_matches(&(struct listing){ take, context }, &probe, err);
 }

@@ -1,5 +1,6 @@
 #include "guest-agent/sources/tracefs/rings.h"
 
+#include <assert.h>
 #include <kbuffer.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +24,7 @@ struct ring {
 struct xt_rings {
 	struct tracefs_instance *instance;
 	size_t page_bytes;
-	struct ring *taken; /* whose record is on loan */
+	struct ring *earliest; /* the one that has the next record, or NULL */
 	uint32_t count;
 	struct ring list[];
 };
@@ -87,42 +88,44 @@ static void read_page(const struct xt_rings *rings, struct ring *ring)
 	}
 }
 
-static void step_over_taken(struct xt_rings *rings)
+static uint64_t choose_earliest(struct xt_rings *rings)
 {
-	struct ring *ring = rings->taken;
+	uint64_t time = UINT64_MAX;
 
-	if (!ring)
-		return;
-	ring->record = kbuffer_next_event(ring->parser, &ring->time);
-	read_page(rings, ring);
-	rings->taken = NULL;
+	rings->earliest = NULL;
+	for (struct ring *ring = rings->list; ring < rings->list + rings->count; ring++) {
+		if (ring->record && ring->time < time) {
+			rings->earliest = ring;
+			time = ring->time;
+		}
+	}
+	return time;
 }
 
-void xt_rings_refresh(struct xt_rings *rings)
+uint64_t xt_rings_refresh(struct xt_rings *rings)
 {
-	step_over_taken(rings);
 	for (uint32_t cpu = 0; cpu < rings->count; cpu++)
 		read_page(rings, &rings->list[cpu]);
+	return choose_earliest(rings);
 }
 
-bool xt_rings_take(struct xt_rings *rings, uint64_t time, struct xt_ring_record *record)
+struct xt_ring_record xt_rings_peek(const struct xt_rings *rings)
 {
-	struct ring *earliest = NULL;
+	const struct ring *ring = rings->earliest;
 
-	step_over_taken(rings);
-	for (struct ring *ring = rings->list; ring < rings->list + rings->count; ring++) {
-		if (ring->record && (!earliest || ring->time < earliest->time))
-			earliest = ring;
-	}
-	if (!earliest || earliest->time > time)
-		return false;
-	rings->taken = earliest;
-	*record = (struct xt_ring_record){
-		earliest - rings->list,
-		earliest->time,
-		{ earliest->record, kbuffer_event_size(earliest->parser) },
-	};
-	return true;
+	assert(ring);
+	return (struct xt_ring_record){ ring - rings->list,
+					ring->time,
+					{ ring->record, kbuffer_event_size(ring->parser) } };
+}
+
+uint64_t xt_rings_next(struct xt_rings *rings)
+{
+	struct ring *ring = rings->earliest;
+
+	ring->record = kbuffer_next_event(ring->parser, &ring->time);
+	read_page(rings, ring);
+	return choose_earliest(rings);
 }
 
 uint64_t xt_rings_take_losses(struct xt_rings *rings, uint32_t cpu)

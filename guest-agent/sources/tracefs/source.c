@@ -1,4 +1,8 @@
-/* A run's tracefs instance: its life, and the way from its records to events. */
+/*
+ * The source of the kernel's tracepoints, kprobes and uprobes, in a tracefs instance of the run
+ *
+ * These outlive the process, so their names have its id, by which another can remove them.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <tracefs.h>
@@ -9,77 +13,26 @@
 #include "guest-agent/sources/tracefs/instance.h"
 
 enum {
-	RECORDS_IN_TURN = 4096,
+	RECORDS_IN_ROUND = 4096,
 };
 
-static int set(const struct xt_kernel_source *source, const char *file, const char *value,
-	       struct xt_error *err)
+static int check(enum xt_probe_kind kind, struct xt_error *err)
 {
-	if (tracefs_instance_file_write(source->instance, file, value) < 0)
-		return XT_FAIL_ERRNO(err, "probe-failed", "cannot set tracefs's %s to %s", file,
-				     value);
-	return 0;
-}
+	static const char *const needed[XT_PROBE_KINDS] = {
+		[XT_PROBE_TRACEPOINT] = "events",    [XT_PROBE_SYSCALL] = "events/syscalls",
+		[XT_PROBE_KPROBE] = "kprobe_events", [XT_PROBE_KRETPROBE] = "kprobe_events",
+		[XT_PROBE_UPROBE] = "uprobe_events", [XT_PROBE_URETPROBE] = "uprobe_events",
+	};
 
-static int prepare(struct xt_kernel_source *source, struct xt_error *err)
-{
-	const struct xt_kernel_source_setup *setup = source->setup;
-	struct xt_error unused;
-	char kib[32];
-
-	/* A process that had our id may have left something. */
-	xt_kernel_source_sweep(getpid());
-	source->instance = tracefs_instance_create(xt_dynamic_group(getpid()).text);
-	if (!source->instance)
-		return XT_FAIL_ERRNO(err, "probe-failed", "cannot make an instance in tracefs");
-	snprintf(kib, sizeof(kib), "%ju", (uintmax_t)(setup->config->buffer_bytes / XT_KIB));
-	/* A full ring drops the newest, so that what is read has no holes within it. */
-	if (set(source, "tracing_on", "0", err) || set(source, "options/overwrite", "0", err) ||
-	    set(source, "trace_clock", setup->clock->tracefs_name, err) ||
-	    set(source, "buffer_size_kb", kib, err) || xt_threads_init(&source->threads, err))
-		return -EIO;
-	set(source, "buffer_percent", "25", &unused);
-	/* No layout has the memory that Linux 6.19 copies at system calls, so it need not be read.
-	 */
-	set(source, "syscall_user_buf_size", "0", &unused);
-	if (xt_kernel_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_BIRTH, true) ||
-	    xt_kernel_source_switch_event(source, XT_THREADS_SYSTEM, XT_THREADS_RENAME, true))
-		return XT_FAIL_ERRNO(err, "probe-failed", "cannot follow the names of threads");
-	return xt_rings_open(source->instance, setup->cpu_count, &source->rings, err);
-}
-
-int xt_kernel_source_create(const struct xt_kernel_source_setup *setup,
-			    struct xt_kernel_source **out, struct xt_error *err)
-{
-	struct xt_kernel_source *source = calloc(1, sizeof(*source));
-
-	if (!source)
-		return XT_FAIL_MEMORY(err);
-	source->setup = setup;
-	source->latest_bindings = calloc(UINT16_MAX + 1, sizeof(*source->latest_bindings));
-
-	int result = source->latest_bindings ? prepare(source, err) : XT_FAIL_MEMORY(err);
-	if (result)
-		xt_kernel_source_destroy(source);
-	else
-		*out = source;
-	return result;
-}
-
-void xt_kernel_source_destroy(struct xt_kernel_source *source)
-{
-	if (!source)
-		return;
-	xt_rings_close(source->rings);
-	tracefs_instance_free(source->instance);
-	xt_kernel_source_sweep(getpid());
-	for (size_t i = 0; i < source->binding_count; i++)
-		xt_kernel_layout_release(&source->bindings[i].layout);
-	xt_threads_release(&source->threads);
-	xt_buffer_release(&source->payload);
-	free(source->latest_bindings);
-	free(source->bindings);
-	free(source);
+	tep_set_loglevel(TEP_LOG_NONE);
+	tracefs_set_loglevel(TEP_LOG_NONE);
+	/* The first call mounts tracefs if need be. */
+	if (tracefs_tracing_dir() && tracefs_dir_exists(NULL, "instances") &&
+	    (tracefs_dir_exists(NULL, needed[kind]) || tracefs_file_exists(NULL, needed[kind])))
+		return 0;
+	return XT_FAIL(err, ENOTSUP, "probe-unsupported",
+		       "this kernel's tracefs offers no %s, or the agent is not root",
+		       xt_probe_kinds[kind]);
 }
 
 /* The kernel refuses while its rings are open, so a living run's instance is safe. */
@@ -101,51 +54,113 @@ static int remove_instance(const char *name, void *context)
 	return 0;
 }
 
-void xt_kernel_source_sweep(pid_t pid)
+static void clean_up(const struct xt_config *config, pid_t pid)
 {
-	if (!xt_kernel_source_find_kinds())
+	struct xt_error unused;
+
+	(void)config;
+	if (check(XT_PROBE_TRACEPOINT, &unused))
 		return;
 	tracefs_instances_walk(remove_instance, &pid);
 	xt_dynamic_sweep(pid);
 }
 
-static void show_who_runs(const struct xt_kernel_source *source)
+static int set(const struct xt_tracefs *tracefs, const char *file, const char *value,
+	       struct xt_error *err)
 {
-	for (size_t i = 0; i < source->binding_count; i++) {
-		if (strcmp(source->bindings[i].event, "sched_switch") == 0) {
-			xt_force_switch_cpus(source->setup->cpu_count);
+	if (tracefs_instance_file_write(tracefs->instance, file, value) < 0)
+		return XT_FAIL_ERRNO(err, "probe-failed", "cannot set tracefs's %s to %s", file,
+				     value);
+	return 0;
+}
+
+static int init(void *self, struct xt_error *err)
+{
+	struct xt_tracefs *tracefs = self;
+	const struct xt_source_env *env = tracefs->source.env;
+	struct xt_error unused;
+	char kib[32];
+
+	tracefs->latest_bindings = calloc(UINT16_MAX + 1, sizeof(*tracefs->latest_bindings));
+	if (!tracefs->latest_bindings)
+		return XT_FAIL_MEMORY(err);
+	/* A process that had our id may have left something. */
+	clean_up(NULL, getpid());
+	tracefs->instance = tracefs_instance_create(xt_dynamic_group(getpid()).text);
+	if (!tracefs->instance)
+		return XT_FAIL_ERRNO(err, "probe-failed", "cannot make an instance in tracefs");
+	snprintf(kib, sizeof(kib), "%ju", (uintmax_t)(env->config->buffer_bytes / XT_KIB));
+	/* A full ring drops the newest, so that what is read has no holes within it. */
+	if (set(tracefs, "tracing_on", "0", err) || set(tracefs, "options/overwrite", "0", err) ||
+	    set(tracefs, "trace_clock", env->clock->tracefs_name, err) ||
+	    set(tracefs, "buffer_size_kb", kib, err) || xt_threads_init(&tracefs->threads, err))
+		return -EIO;
+	set(tracefs, "buffer_percent", "25", &unused);
+	/* No layout has the memory that Linux 6.19 copies at system calls, so it need not be read.
+	 */
+	set(tracefs, "syscall_user_buf_size", "0", &unused);
+	if (xt_tracefs_switch_event(tracefs, XT_THREADS_SYSTEM, XT_THREADS_BIRTH, true) ||
+	    xt_tracefs_switch_event(tracefs, XT_THREADS_SYSTEM, XT_THREADS_RENAME, true))
+		return XT_FAIL_ERRNO(err, "probe-failed", "cannot follow the names of threads");
+	return xt_rings_open(tracefs->instance, env->cpu_count, &tracefs->rings, err);
+}
+
+static void release(void *self)
+{
+	struct xt_tracefs *tracefs = self;
+
+	xt_rings_close(tracefs->rings);
+	tracefs_instance_free(tracefs->instance);
+	clean_up(NULL, getpid());
+	for (size_t i = 0; i < tracefs->binding_count; i++)
+		xt_kernel_layout_release(&tracefs->bindings[i].layout);
+	xt_threads_release(&tracefs->threads);
+	xt_buffer_release(&tracefs->payload);
+	free(tracefs->latest_bindings);
+	free(tracefs->bindings);
+}
+
+static void show_who_runs(const struct xt_tracefs *tracefs)
+{
+	for (size_t i = 0; i < tracefs->binding_count; i++) {
+		if (strcmp(tracefs->bindings[i].event, "sched_switch") == 0) {
+			xt_force_switch_cpus(tracefs->source.env->cpu_count);
 			return;
 		}
 	}
 }
 
-int xt_kernel_source_start(struct xt_kernel_source *source, struct xt_error *err)
+static int start(void *self, struct xt_error *err)
 {
-	source->misses_at_start = xt_dynamic_count_misses();
-	if (set(source, "tracing_on", "1", err))
+	struct xt_tracefs *tracefs = self;
+
+	tracefs->misses_at_start = xt_dynamic_count_misses();
+	if (set(tracefs, "tracing_on", "1", err))
 		return -EIO;
 	/* Only now, or a thread that changed its name meanwhile would keep the old one. */
-	xt_threads_scan(&source->threads);
-	show_who_runs(source);
+	xt_threads_scan(&tracefs->threads);
+	show_who_runs(tracefs);
 	return 0;
 }
 
-void xt_kernel_source_stop(struct xt_kernel_source *source)
+static void stop(void *self)
 {
-	show_who_runs(source);
-	tracefs_trace_off(source->instance);
+	struct xt_tracefs *tracefs = self;
+
+	show_who_runs(tracefs);
+	tracefs_trace_off(tracefs->instance);
 
 	/* The kernel does not say on which CPU they were. */
 	uint64_t misses = xt_dynamic_count_misses();
-	xt_packet_writer_discard(source->setup->writer, 0,
-				 misses - xt_min(misses, source->misses_at_start));
+	xt_packet_writer_discard(tracefs->source.env->writer, 0,
+				 misses - xt_min(misses, tracefs->misses_at_start));
 }
 
-static void emit(struct xt_kernel_source *source, const struct xt_binding *binding,
+static void emit(struct xt_tracefs *tracefs, const struct xt_binding *binding,
 		 const struct xt_thread *thread, const struct xt_ring_record *record)
 {
-	const struct xt_kernel_source_setup *setup = source->setup;
-	struct xt_buffer *payload = &source->payload;
+	const struct xt_source_env *env = tracefs->source.env;
+	struct xt_buffer *payload = &tracefs->payload;
 
 	payload->len = 0;
 	xt_buffer_add(payload, &thread->tid, sizeof(thread->tid));
@@ -154,47 +169,82 @@ static void emit(struct xt_kernel_source *source, const struct xt_binding *bindi
 	xt_kernel_layout_encode(&binding->layout, record->bytes, payload);
 	if (payload->failed) {
 		payload->failed = false;
-		xt_packet_writer_discard(setup->writer, record->cpu, 1);
+		xt_packet_writer_discard(env->writer, record->cpu, 1);
 		return;
 	}
 
 	const struct xt_packet_event event = { binding->class, record->time,
 					       xt_buffer_borrow(payload) };
-	xt_kernel_source_deliver(setup, record->cpu, &event);
+	xt_source_deliver(env, record->cpu, &event);
 }
 
-static void take_record(struct xt_kernel_source *source, const struct xt_ring_record *record)
+static void take_record(struct xt_tracefs *tracefs, const struct xt_ring_record *record)
 {
 	struct xt_kernel_record_head head;
 
 	if (record->bytes.len < sizeof(head))
 		return;
 	memcpy(&head, record->bytes.data, sizeof(head));
-	for (uint32_t place = source->latest_bindings[head.id]; place;
-	     place = source->bindings[place - 1].earlier)
-		emit(source, &source->bindings[place - 1],
-		     xt_threads_find(&source->threads, head.tid, record->cpu), record);
-	xt_threads_follow(&source->threads, &head, record->bytes);
+	for (uint32_t place = tracefs->latest_bindings[head.id]; place;
+	     place = tracefs->bindings[place - 1].earlier)
+		emit(tracefs, &tracefs->bindings[place - 1],
+		     xt_threads_find(&tracefs->threads, head.tid, record->cpu), record);
+	xt_threads_follow(&tracefs->threads, &head, record->bytes);
 }
 
-bool xt_kernel_source_drain(struct xt_kernel_source *source, uint64_t time)
+static void begin_round(void *self, uint64_t time)
 {
-	struct xt_ring_record record;
-	size_t count = 0;
+	struct xt_tracefs *tracefs = self;
 
-	xt_rings_refresh(source->rings);
-	for (; count < RECORDS_IN_TURN && xt_rings_take(source->rings, time, &record); count++)
-		take_record(source, &record);
-	for (uint32_t cpu = 0; cpu < source->setup->cpu_count; cpu++) {
-		uint64_t losses = xt_rings_take_losses(source->rings, cpu);
+	(void)time;
+	tracefs->records_left = RECORDS_IN_ROUND;
+	tracefs->source.watermark = xt_rings_refresh(tracefs->rings);
+}
 
-		xt_packet_writer_discard(source->setup->writer, cpu, losses);
-		source->threads.era += losses != 0;
+static bool advance(void *self, uint64_t time)
+{
+	struct xt_tracefs *tracefs = self;
+
+	do {
+		struct xt_ring_record record = xt_rings_peek(tracefs->rings);
+
+		take_record(tracefs, &record);
+		tracefs->source.watermark = xt_rings_next(tracefs->rings);
+	} while (--tracefs->records_left && tracefs->source.watermark <= time);
+	return !tracefs->records_left;
+}
+
+static void end_round(void *self)
+{
+	struct xt_tracefs *tracefs = self;
+
+	for (uint32_t cpu = 0; cpu < tracefs->source.env->cpu_count; cpu++) {
+		uint64_t losses = xt_rings_take_losses(tracefs->rings, cpu);
+
+		xt_packet_writer_discard(tracefs->source.env->writer, cpu, losses);
+		tracefs->threads.era += losses != 0;
 	}
-	return count == RECORDS_IN_TURN;
 }
 
-size_t xt_kernel_source_fill_polls(const struct xt_kernel_source *source, struct pollfd *polls)
+static size_t fill_polls(void *self, struct pollfd *polls)
 {
-	return xt_rings_fill_polls(source->rings, polls);
+	return xt_rings_fill_polls(((struct xt_tracefs *)self)->rings, polls);
 }
+
+const struct xt_source_ops xt_tracefs_source = {
+	.kinds = (1U << (XT_PROBE_URETPROBE + 1)) - 1,
+	.size = sizeof(struct xt_tracefs),
+	.is_slow_to_release = true,
+	.check = check,
+	.list = xt_tracefs_list,
+	.clean_up = clean_up,
+	.init = init,
+	.release = release,
+	.arm = xt_tracefs_arm,
+	.start = start,
+	.fill_polls = fill_polls,
+	.begin_round = begin_round,
+	.advance = advance,
+	.end_round = end_round,
+	.stop = stop,
+};

@@ -175,16 +175,8 @@ int xt_targets_find(struct xt_targets *targets, const struct xt_probe *probe, st
 		return -EINVAL;
 	if (search.has_failed)
 		return XT_FAIL_MEMORY(err);
-	if (!targets->count)
-		return 0;
-
-	size_t count = targets->count;
-	qsort(targets->list, count, sizeof(*targets->list), compare_targets);
-	targets->count = 1;
-	for (size_t i = 1; i < count; i++) {
-		if (compare_targets(&targets->list[i], &targets->list[targets->count - 1]))
-			targets->list[targets->count++] = targets->list[i];
-	}
+	targets->count = xt_array_sort_unique(targets->list, targets->count, sizeof(*targets->list),
+					      compare_targets);
 	return 0;
 }
 

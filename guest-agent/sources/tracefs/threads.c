@@ -1,13 +1,7 @@
 #include "guest-agent/sources/tracefs/threads.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#include "formats/base/io.h"
 
 enum {
 	TABLE_PLACES = 1 << 16,
@@ -30,67 +24,39 @@ void xt_threads_release(struct xt_threads *threads)
 	xt_kernel_layout_release(&threads->rename);
 }
 
-static void read_text(uint32_t tid, const char *name, char *text, size_t size)
-{
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%u/%s", tid, name);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t len = fd < 0 ? 0 : read(fd, text, size - 1);
-	text[len > 0 ? len - (text[len - 1] == '\n') : 0] = '\0';
-	xt_close(&fd);
-}
-
 static struct xt_thread *learn(struct xt_threads *threads, uint32_t tid, uint32_t pid)
 {
 	struct xt_thread *thread = &threads->table[tid % TABLE_PLACES];
 
 	*thread = (struct xt_thread){ tid, pid, .era = threads->era };
-	read_text(tid, "comm", thread->comm, sizeof(thread->comm));
+	xt_proc_read(xt_proc_path("%u/comm", tid), thread->comm, sizeof(thread->comm));
 	/* /proc adds what a worker is doing, which is not part of its name. */
 	if (strncmp(thread->comm, "kworker/", strlen("kworker/")) == 0)
 		thread->comm[strcspn(thread->comm, "+-")] = '\0';
 	return thread;
 }
 
-/* Skips what is not a number. Returns 0 at the end. */
-static uint32_t read_id(DIR *dir)
-{
-	uint32_t id = 0;
-
-	for (const struct dirent *entry; !id && dir && (entry = readdir(dir));)
-		id = strtoul(entry->d_name, NULL, 10);
-	return id;
-}
-
 void xt_threads_scan(struct xt_threads *threads)
 {
 	DIR *processes = opendir("/proc");
 
-	for (uint32_t pid; (pid = read_id(processes));) {
-		char path[64];
+	for (int pid; (pid = xt_proc_next_number(processes)) >= 0;) {
+		DIR *tasks = opendir(xt_proc_path("%d/task", pid).text);
 
-		snprintf(path, sizeof(path), "/proc/%u/task", pid);
-
-		DIR *tasks = opendir(path);
-		for (uint32_t tid; (tid = read_id(tasks));)
+		for (int tid; (tid = xt_proc_next_number(tasks)) >= 0;)
 			learn(threads, tid, pid);
-		if (tasks)
-			closedir(tasks);
 	}
-	if (processes)
-		closedir(processes);
 }
 
 static struct xt_thread *find(struct xt_threads *threads, uint32_t tid)
 {
 	struct xt_thread *thread = &threads->table[tid % TABLE_PLACES];
-	char status[512];
 
 	if (thread->tid == tid && thread->era == threads->era)
 		return thread;
-	read_text(tid, "status", status, sizeof(status));
+
+	char status[512] = "";
+	xt_proc_read(xt_proc_path("%u/status", tid), status, sizeof(status));
 
 	const char *line = strstr(status, "\nTgid:");
 	thread->era = threads->era;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "guest-agent/agent/thread.h"
+#include "guest-agent/os/proc.h"
 #include "guest-agent/sources/tracefs/layout.h"
 
 /* Start it zeroed. */

@@ -1,5 +1,9 @@
-#include "guest-agent/sources/programs/programs.h"
-
+/*
+ * The source of the events that programs write through libxentrail
+ *
+ * A writer makes no system call, so nothing tells us that a ring has filled. We read them at
+ * intervals, which are shorter while they have more.
+ */
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +26,7 @@ enum {
 };
 
 struct xt_programs {
-	const struct xt_kernel_source_setup *setup;
+	struct xt_event_source source;
 	struct xt_app_classes app_classes;
 	struct xt_app_list app_list;
 
@@ -35,36 +39,32 @@ struct xt_programs {
 
 	uint64_t stop_time;
 	uint64_t round_time;
-	uint64_t due_ns;
 	uint64_t era_ns;
 	struct xt_app_merge merge;
 };
 
-struct xt_programs *xt_programs_create(const struct xt_kernel_source_setup *setup)
+static int init(void *self, struct xt_error *err)
 {
-	struct xt_programs *programs = calloc(1, sizeof(*programs));
+	struct xt_programs *programs = self;
 
-	if (!programs)
-		return NULL;
-	programs->setup = setup;
-	programs->app_classes.setup = setup;
-	programs->app_list = (struct xt_app_list){ setup, .context = programs,
+	(void)err;
+	programs->app_classes.env = programs->source.env;
+	programs->app_list = (struct xt_app_list){ programs->source.env, .context = programs,
 						   .listener = XT_NO_LISTENER, .epoll = -1 };
 	programs->merge.app_classes = &programs->app_classes;
 	programs->stop_time = UINT64_MAX;
-	return programs;
+	return 0;
 }
 
-void xt_programs_destroy(struct xt_programs *programs)
+static void release(void *self)
 {
-	if (!programs)
-		return;
+	struct xt_programs *programs = self;
+
 	xt_app_list_close(&programs->app_list);
 	xt_app_merge_release(&programs->merge);
 	xt_app_classes_release(&programs->app_classes);
 	tdestroy(programs->known_tree, free);
 	free(programs->known);
-	free(programs);
 }
 
 static uint16_t remember(void *context, const struct xt_offered_event *event)
@@ -89,7 +89,7 @@ static uint16_t remember(void *context, const struct xt_offered_event *event)
 /* Then we hang up, so that they offer it all again at the start. */
 static int scan(struct xt_programs *programs, struct xt_error *err)
 {
-	if (programs->has_scanned || programs->setup->config->is_for_one_program)
+	if (programs->has_scanned || programs->source.env->config->is_for_one_program)
 		return 0;
 	programs->app_list.judge = remember;
 	if (xt_app_list_open(&programs->app_list, err))
@@ -103,25 +103,29 @@ static int scan(struct xt_programs *programs, struct xt_error *err)
 	return 0;
 }
 
-int xt_programs_list(struct xt_programs *programs, const char *pattern, xt_name_taker *take,
-		     void *context, struct xt_error *err)
+/* It scans with a source of its own, since the run's may be recording. */
+static int list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
+		xt_probe_lister *take, void *context, struct xt_error *err)
 {
-	if (scan(programs, err))
-		return -EIO;
-	for (size_t i = 0; i < programs->known_count; i++) {
-		const struct xt_offered_event *event = &programs->known[i];
+	struct xt_programs programs = { .source.env = env };
+	int result = init(&programs, err) ?: scan(&programs, err);
+
+	for (size_t i = 0; i < programs.known_count; i++) {
+		const struct xt_offered_event *event = &programs.known[i];
 		char probe[sizeof("event:") + XT_MAX_NAME_BYTES];
 
-		snprintf(probe, sizeof(probe), "event:%s", event->name);
-		if (xt_event_name_matches(pattern, event->name))
+		snprintf(probe, sizeof(probe), "%s:%s", xt_probe_kinds[kind], event->name);
+		if (!*glob || xt_event_name_matches(glob, event->name))
 			take(context, probe, event->fields);
 	}
-	return 0;
+	release(&programs);
+	return result;
 }
 
-int xt_programs_add_probe(struct xt_programs *programs, const struct xt_probe *probe,
-			  struct xt_error *err)
+static int arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 {
+	struct xt_programs *programs = self;
+
 	return scan(programs, err)
 		       ?: xt_app_classes_add_probe(&programs->app_classes, probe, programs->known,
 						   programs->known_count, err);
@@ -132,57 +136,32 @@ static uint16_t admit(void *context, const struct xt_offered_event *event)
 	return xt_app_classes_admit(&((struct xt_programs *)context)->app_classes, event);
 }
 
-static void do_round(void *context)
+static void serve(void *self)
 {
-	struct xt_programs *programs = context;
+	struct xt_programs *programs = self;
 
-	xt_programs_begin_round(programs, xt_node_time());
-	xt_programs_advance(programs, UINT64_MAX);
-	xt_programs_end_round(programs);
-}
-
-int xt_programs_start(struct xt_programs *programs, struct xt_error *err)
-{
-	bool has_probes = programs->app_classes.probe_count;
-
-	programs->app_list.judge = admit;
-	programs->app_list.overwrites = programs->setup->writer->limit.overwrites;
-	if (xt_app_list_open(&programs->app_list, err)) {
-		if (!has_probes && geteuid() == 0)
-			xt_note(&programs->setup->notes, err->tag,
-				"%.800s; so marks are not recorded", err->text);
-		return has_probes ? -EIO : 0;
-	}
-	if (has_probes && programs->has_scanned)
-		xt_app_list_call(&programs->app_list, do_round);
-	return 0;
-}
-
-int xt_programs_fd(const struct xt_programs *programs)
-{
-	return programs->app_list.epoll;
-}
-
-void xt_programs_serve(struct xt_programs *programs)
-{
 	xt_app_list_serve(&programs->app_list);
 	/* A program that has just come may write at any rate. */
-	programs->due_ns = xt_min(programs->due_ns, xt_monotonic_ns() + BUSY_ROUND_NS);
-}
-
-uint64_t xt_programs_due_ns(const struct xt_programs *programs)
-{
-	return programs->app_list.count ? programs->due_ns : UINT64_MAX;
+	programs->source.due_ns =
+		xt_min(programs->source.due_ns, xt_monotonic_ns() + BUSY_ROUND_NS);
 }
 
 static void abandon(struct xt_program *program)
 {
-	for (uint32_t i = 0; program->cpu_buffers && i < program->ring.cpu_buffer_count; i++)
+	for (uint32_t i = 0; i < program->cpu_buffer_count; i++)
 		program->cpu_buffers[i].is_abandoned = true;
 }
 
-void xt_programs_begin_round(struct xt_programs *programs, uint64_t time)
+static void set_watermark(struct xt_programs *programs)
 {
+	uint64_t next_time = xt_app_merge_next_time(&programs->merge);
+
+	programs->source.watermark = next_time <= programs->round_time ? next_time : UINT64_MAX;
+}
+
+static void begin_round(void *self, uint64_t time)
+{
+	struct xt_programs *programs = self;
 	struct xt_app_merge *merge = &programs->merge;
 
 	/* Its system call also gives what was committed before @time a moment to become visible. */
@@ -191,7 +170,7 @@ void xt_programs_begin_round(struct xt_programs *programs, uint64_t time)
 	programs->round_time = xt_min(time, programs->stop_time);
 	xt_app_merge_begin_round(merge);
 
-	uint64_t linger = (uint64_t)programs->setup->clock->khz * LINGER_MS;
+	uint64_t linger = (uint64_t)programs->source.env->clock->khz * LINGER_MS;
 	bool is_new_era = merge->round_ns >= programs->era_ns + ERA_NS;
 	if (is_new_era)
 		programs->era_ns = merge->round_ns;
@@ -204,11 +183,16 @@ void xt_programs_begin_round(struct xt_programs *programs, uint64_t time)
 			abandon(program);
 		xt_app_merge_add_program(merge, program);
 	}
+	set_watermark(programs);
 }
 
-void xt_programs_advance(struct xt_programs *programs, uint64_t time)
+static bool advance(void *self, uint64_t time)
 {
+	struct xt_programs *programs = self;
+
 	xt_app_merge_advance(&programs->merge, xt_min(time, programs->round_time));
+	set_watermark(programs);
+	return false;
 }
 
 /* Nobody makes an event in every cycle. Larger claims could overflow the run's counts. */
@@ -223,7 +207,7 @@ static bool count_losses(const struct xt_programs *programs, struct xt_program *
 			return false;
 		program->lost += lost;
 		program->cpu_buffers[i].lost = 0;
-		xt_packet_writer_discard(programs->setup->writer, i, lost);
+		xt_packet_writer_discard(programs->source.env->writer, i, lost);
 	}
 	return true;
 }
@@ -235,10 +219,11 @@ static bool is_done(const struct xt_program *program, bool was_whole)
 				    : program->socket < 0;
 }
 
-void xt_programs_end_round(struct xt_programs *programs)
+static void end_round(void *self)
 {
+	struct xt_programs *programs = self;
 	struct xt_app_list *app_list = &programs->app_list;
-	bool was_whole = xt_app_merge_has_passed(&programs->merge, programs->round_time);
+	bool was_whole = programs->source.watermark == UINT64_MAX;
 	uint32_t most_blocks = 0;
 	bool has_rings = false;
 	struct xt_error err;
@@ -248,11 +233,9 @@ void xt_programs_end_round(struct xt_programs *programs)
 		struct xt_program *program = app_list->programs[i];
 		bool is_sane = !program->cpu_buffers || count_losses(programs, program);
 
-		for (uint32_t cpu_buffer = 0;
-		     program->cpu_buffers && cpu_buffer < program->ring.cpu_buffer_count;
-		     cpu_buffer++)
-			most_blocks = xt_max(most_blocks,
-					     program->cpu_buffers[cpu_buffer].blocks_in_round);
+		for (uint32_t cpu = 0; cpu < program->cpu_buffer_count; cpu++)
+			most_blocks =
+				xt_max(most_blocks, program->cpu_buffers[cpu].blocks_in_round);
 		has_rings |= program->cpu_buffers != NULL;
 		if (!is_sane) {
 			xt_error_set(
@@ -263,16 +246,43 @@ void xt_programs_end_round(struct xt_programs *programs)
 		if (!is_sane || is_done(program, was_whole))
 			xt_app_list_remove(app_list, i);
 	}
-	programs->due_ns =
+	programs->source.due_ns =
 		!has_rings ? UINT64_MAX
 		: most_blocks >= URGENT_BLOCKS
 			? 0
 			: xt_monotonic_ns() + (most_blocks ? BUSY_ROUND_NS : QUIET_ROUND_NS);
 }
 
-void xt_programs_stop(struct xt_programs *programs)
+static void do_round(void *self)
 {
-	programs->stop_time = xt_node_time();
+	begin_round(self, xt_node_time());
+	advance(self, UINT64_MAX);
+	end_round(self);
+}
+
+/* It returns once the programs that are running have begun to write. */
+static int start(void *self, struct xt_error *err)
+{
+	struct xt_programs *programs = self;
+	bool has_probes = programs->app_classes.probe_count;
+
+	programs->app_list.judge = admit;
+	programs->app_list.overwrites = programs->source.env->writer->limit.overwrites;
+	if (xt_app_list_open(&programs->app_list, err)) {
+		if (!has_probes && geteuid() == 0)
+			xt_note(&programs->source.env->notes, err->tag,
+				"%.800s; so marks are not recorded", err->text);
+		return has_probes ? -EIO : 0;
+	}
+	programs->source.request_fd = programs->app_list.epoll;
+	if (has_probes && programs->has_scanned)
+		xt_app_list_call(&programs->app_list, do_round);
+	return 0;
+}
+
+static void stop(void *self)
+{
+	((struct xt_programs *)self)->stop_time = xt_node_time();
 }
 
 static bool has_stragglers(const struct xt_app_list *app_list)
@@ -280,21 +290,21 @@ static bool has_stragglers(const struct xt_app_list *app_list)
 	for (size_t i = 0; i < app_list->count; i++) {
 		const struct xt_program *program = app_list->programs[i];
 
-		for (uint32_t cpu_buffer = 0;
-		     program->cpu_buffers && cpu_buffer < program->ring.cpu_buffer_count;
-		     cpu_buffer++) {
-			if (program->socket >= 0 &&
-			    program->cpu_buffers[cpu_buffer].straggler_count ==
-				    program->cpu_buffers[cpu_buffer].stragglers_seen &&
-			    program->cpu_buffers[cpu_buffer].straggler_count)
+		for (uint32_t cpu = 0; program->socket >= 0 && cpu < program->cpu_buffer_count;
+		     cpu++) {
+			const struct xt_cpu_buffer_reader *reader = &program->cpu_buffers[cpu];
+
+			if (reader->straggler_count &&
+			    reader->straggler_count == reader->stragglers_seen)
 				return true;
 		}
 	}
 	return false;
 }
 
-void xt_programs_finish(struct xt_programs *programs)
+static void finish(void *self)
 {
+	struct xt_programs *programs = self;
 	struct xt_app_list *app_list = &programs->app_list;
 
 	for (int i = 0; i < STRAGGLER_WAITS && has_stragglers(app_list); i++) {
@@ -307,3 +317,21 @@ void xt_programs_finish(struct xt_programs *programs)
 	xt_app_list_close(app_list);
 	xt_app_classes_explain(&programs->app_classes);
 }
+
+const struct xt_source_ops xt_programs_source = {
+	.kinds = 1U << XT_PROBE_EVENT,
+	.size = sizeof(struct xt_programs),
+	.starts_without_probes = true, /* for marks and breakpoints */
+	.list = list,
+	.clean_up = xt_app_listener_clean_up,
+	.init = init,
+	.release = release,
+	.arm = arm,
+	.start = start,
+	.serve = serve,
+	.begin_round = begin_round,
+	.advance = advance,
+	.end_round = end_round,
+	.stop = stop,
+	.finish = finish,
+};

@@ -1,11 +1,10 @@
-#include "guest-agent/agent/node_clock.h"
+/* The TSC, its rate as Xen gives it, and marks by CPUID. */
+#include "guest-agent/arch/clock.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "formats/base/clock.h"
-
-#ifdef __x86_64__
 
 enum {
 	FIRST_HYPERVISOR_LEAF = 0x40000000,
@@ -19,11 +18,6 @@ enum {
 
 struct registers {
 	uint32_t eax, ebx, ecx, edx;
-};
-
-struct sample {
-	uint64_t tsc;
-	uint64_t ns;
 };
 
 uint64_t xt_node_time(void)
@@ -74,40 +68,33 @@ static void ask_xen(struct xt_node_clock *clock)
 	}
 }
 
-/* The best of a few, since we may be preempted between the two clocks. */
-static struct sample take_sample(void)
+/* The best of a few tries, since we may be preempted between the two clocks. */
+void xt_node_clock_pair(uint64_t *time, uint64_t *ns)
 {
-	struct sample best = { 0 };
-	uint64_t least = UINT64_MAX;
+	uint64_t narrowest = UINT64_MAX;
 
 	for (int i = 0; i < SAMPLE_TRIES; i++) {
 		uint64_t before = xt_node_time();
-		uint64_t ns = xt_monotonic_ns();
+		uint64_t now_ns = xt_monotonic_ns();
 		uint64_t width = xt_node_time() - before;
 
-		if (width < least)
-			best = (struct sample){ before + width / 2, ns };
-		least = xt_min(least, width);
+		if (i && width >= narrowest)
+			continue;
+		*time = before + width / 2;
+		*ns = now_ns;
+		narrowest = width;
 	}
-	return best;
-}
-
-void xt_node_clock_pair(uint64_t *time, uint64_t *ns)
-{
-	struct sample sample = take_sample();
-
-	*time = sample.tsc;
-	*ns = sample.ns;
 }
 
 static uint32_t measure_khz(void)
 {
-	struct sample first = take_sample();
+	uint64_t tsc[2];
+	uint64_t ns[2];
 
+	xt_node_clock_pair(&tsc[0], &ns[0]);
 	xt_sleep_ns(MEASURING_MS * XT_NS_PER_MS);
-
-	struct sample last = take_sample();
-	return (uint32_t)((double)(last.tsc - first.tsc) * 1e6 / (double)(last.ns - first.ns));
+	xt_node_clock_pair(&tsc[1], &ns[1]);
+	return (uint32_t)((double)(tsc[1] - tsc[0]) * 1e6 / (double)(ns[1] - ns[0]));
 }
 
 struct xt_node_clock xt_node_clock_describe(void)
@@ -139,31 +126,3 @@ void xt_node_clock_mark(uint32_t leaf, size_t count, uint64_t *times)
 	for (size_t i = 0; i < count; i++)
 		mark(leaf + i, &times[2 * i]);
 }
-
-#else
-
-uint64_t xt_node_time(void)
-{
-	return xt_monotonic_ns();
-}
-
-void xt_node_clock_pair(uint64_t *time, uint64_t *ns)
-{
-	*ns = xt_monotonic_ns();
-	*time = *ns;
-}
-
-struct xt_node_clock xt_node_clock_describe(void)
-{
-	return (struct xt_node_clock){ .khz = XT_NS_PER_MS, .tracefs_name = "mono" };
-}
-
-/* With no CPUID, Xen sees no mark, and home falls back on round trips. */
-void xt_node_clock_mark(uint32_t leaf, size_t count, uint64_t *times)
-{
-	(void)leaf;
-	for (size_t i = 0; i < 2 * count; i++)
-		times[i] = xt_node_time();
-}
-
-#endif

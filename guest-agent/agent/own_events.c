@@ -1,9 +1,8 @@
-#include "guest-agent/agent/mark.h"
+#include "guest-agent/agent/own_events.h"
 
 #include <stdlib.h>
 
 #include "guest-agent/lib/protocol.h"
-#include "guest-agent/sources/programs/class_table.h"
 
 void xt_own_events_register(const struct xt_config *config, struct xentrail_provider *provider)
 {
