@@ -1,5 +1,6 @@
 #include "dom0/analysis/compare.h"
 
+#include <assert.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -9,7 +10,7 @@ enum {
 	SIDES,
 };
 
-/* What one key stands for on each side. */
+/* The rows that have one key, in each of the two traces. */
 struct pair {
 	const char *key;
 	const struct xt_cell *rows[SIDES];
@@ -37,8 +38,8 @@ static const struct xtp_layout changes_layout = {
 	},
 };
 
-/* It releases @text. */
-static const char *keep(struct xt_results *out, struct xt_buffer *text)
+/* Move @text into the results. */
+static const char *keep_text(struct xt_results *out, struct xt_buffer *text)
 {
 	const char *copy = xt_results_copy_text(out, xt_buffer_borrow_text(text));
 
@@ -47,7 +48,7 @@ static const char *keep(struct xt_results *out, struct xt_buffer *text)
 	return copy ?: "";
 }
 
-/* A guest gets a new id whenever it boots, so its name comes first. */
+/* A guest gets a new id whenever it boots, so its name is its key if it has one. */
 static const char *format_key(struct xt_results *out, const struct xtp_table *table,
 			      const struct xt_cell *row)
 {
@@ -69,7 +70,7 @@ static const char *format_key(struct xt_results *out, const struct xtp_table *ta
 		else
 			xt_cell_format(&row[i], column->type, &key);
 	}
-	return keep(out, &key);
+	return keep_text(out, &key);
 }
 
 static int compare_keys(const void *first, const void *second)
@@ -77,12 +78,13 @@ static int compare_keys(const void *first, const void *second)
 	return strcmp(((const struct pair *)first)->key, ((const struct pair *)second)->key);
 }
 
-static void keep_node(void *node)
+/* The pairs are in the arena, so tdestroy() has nothing to free. */
+static void ignore_pair(void *node)
 {
 	(void)node;
 }
 
-/* In the order in which they are met. */
+/* The pairs are in the order of the first trace's rows, and then of the second's. */
 static struct pair *pair_rows(struct xt_results *out, const struct xtp_table *const tables[SIDES],
 			      size_t top)
 {
@@ -111,7 +113,7 @@ static struct pair *pair_rows(struct xt_results *out, const struct xtp_table *co
 			pair->is_wanted |= !tables[side]->is_ranked || row < top;
 		}
 	}
-	tdestroy(tree, keep_node);
+	tdestroy(tree, ignore_pair);
 	return first;
 }
 
@@ -143,7 +145,7 @@ static void add_change(struct xtp_table *changes, const char *report,
 		values[side] = xtp_real(xt_cell_weigh(&pair->rows[side][place], column->type));
 		units[side] = name_unit(&pair->rows[side][place], column->type);
 		xt_cell_format(&pair->rows[side][place], column->type, &text);
-		texts[side] = keep(changes->results, &text);
+		texts[side] = keep_text(changes->results, &text);
 	}
 	if (values[BEFORE].real == 0 && values[AFTER].real == 0)
 		return;
@@ -159,13 +161,13 @@ static void add_change(struct xtp_table *changes, const char *report,
 				 : !units[AFTER]	    ? "gone"
 				 : values[BEFORE].real == 0 ? "new"
 							    : "-");
-	xt_results_add_row(changes,
-			   (struct xtp_cell[]){ xtp_text(report), xtp_text(table->layout.name),
-						xtp_text(pair->key), xtp_text(column->key),
-						xtp_text(units[BEFORE] ?: units[AFTER]),
-						values[BEFORE], values[AFTER],
-						xtp_text(texts[BEFORE]), xtp_text(texts[AFTER]),
-						change, xtp_text(keep(changes->results, &text)) });
+	xt_results_add_row(
+		changes,
+		(struct xtp_cell[]){ xtp_text(report), xtp_text(table->layout.name),
+				     xtp_text(pair->key), xtp_text(column->key),
+				     xtp_text(units[BEFORE] ?: units[AFTER]), values[BEFORE],
+				     values[AFTER], xtp_text(texts[BEFORE]), xtp_text(texts[AFTER]),
+				     change, xtp_text(keep_text(changes->results, &text)) });
 }
 
 static void compare_tables(struct xtp_table *changes, const char *report,
@@ -192,6 +194,7 @@ void xt_compare(const struct xt_results *before, const struct xt_results *after,
 	/* Both have the same sections, but a plugin may leave out a table that would be empty. */
 	for (const struct xt_section *earlier = before->sections; changes && earlier;
 	     earlier = earlier->next, later = later->next) {
+		assert(later && strcmp(earlier->name, later->name) == 0);
 		for (const struct xtp_table *table = earlier->first; earlier->is_shown && table;
 		     table = table->next) {
 			if (table->layout.name)

@@ -1,5 +1,6 @@
 #include "dom0/analysis/results.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -68,6 +69,7 @@ struct xtp_table *xt_results_add_table(struct xt_results *results, struct xt_sec
 
 	while (layout->columns[count].key)
 		count++;
+	assert(count <= XT_MAX_COLUMNS);
 
 	struct xtp_column *columns =
 		xt_results_allocate(results, count + added + 1, sizeof(*columns));
@@ -214,6 +216,7 @@ const struct xtp_table *xt_results_find_table(const struct xt_results *results, 
 
 void xt_results_move(struct xt_results *to, struct xt_results *from)
 {
+	assert(!to->sections);
 	*to = *from;
 	*from = (struct xt_results){ 0 };
 	to->trace = NULL;

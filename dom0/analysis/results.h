@@ -11,7 +11,7 @@
 
 enum {
 	XT_MAX_COLUMNS = 32,
-	XT_ONLY_IN_TEXT = 1 << 16, /* a column's flag, for the host's own tables */
+	XT_ONLY_IN_TEXT = 1 << 16, /* a column's flag, for tables that no plugin makes */
 };
 
 struct xt_cell {
@@ -27,7 +27,7 @@ struct xt_cell {
 struct xtp_table {
 	struct xt_results *results;
 	const char *line;
-	struct xtp_layout layout; /* with the columns that the host adds */
+	struct xtp_layout layout; /* with the buckets' columns added */
 	size_t column_count;
 	struct xt_cell **rows;
 	size_t row_count;
@@ -35,7 +35,7 @@ struct xtp_table {
 	struct xtp_table *next;
 };
 
-/* One report's. */
+/* The tables and lines of one report. */
 struct xt_section {
 	const char *name;
 	bool is_shown; /* it was asked for, and not only needed */
@@ -55,7 +55,7 @@ struct xt_results {
 	bool oom;
 };
 
-/* These give NULL for want of memory, which the results remember, and all accept it. */
+/* Out of memory, these set @oom and return NULL. They all accept such a NULL. */
 void *xt_results_allocate(struct xt_results *results, size_t count, size_t element_size);
 const char *xt_results_copy_text(struct xt_results *results, const char *text);
 struct xt_section *xt_results_add_section(struct xt_results *results, const char *name,
@@ -71,7 +71,7 @@ void xt_results_add_buckets(struct xtp_table *table, const struct xtp_cell *cell
 void xt_section_rank(struct xt_section *section);
 const struct xtp_table *xt_results_find_table(const struct xt_results *results, const char *section,
 					      const char *name);
-/* Into the empty @to. They then no longer have a trace. */
+/* Move the results into the empty @to, where they no longer refer to their trace. */
 void xt_results_move(struct xt_results *to, struct xt_results *from);
 void xt_results_release(struct xt_results *results);
 

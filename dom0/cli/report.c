@@ -1,4 +1,4 @@
-/* `xentrail report` and `xentrail why`: the plugins' answers, as text, JSON or CSV. */
+/* `xentrail report` and `xentrail why`: the plugins' answers, in any form. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,8 +28,7 @@ struct request {
 	bool as_html;
 	const struct xt_cursor *cursor; /* while the trace is open */
 
-	/* While traces are read to be compared: where one's results go, and their list in the
-	 * answer. */
+	/* These are set while two traces are read for a comparison. */
 	struct xt_results *kept;
 	struct xt_answer *traces;
 };

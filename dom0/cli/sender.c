@@ -55,7 +55,7 @@ static int follow(struct request *request, struct xt_cursor *cursor, struct xt_e
 
 		if (xt_find_next_step(xt_peers_borrow(step, 0), cursor, &next, err))
 			return -EIO;
-		/* That would be the request before. */
+		/* A socket that the walk has used already leads to an earlier request. */
 		if (!next.serial || has_used_socket(request, &next))
 			return 0;
 		request->is_cut_short = request->step_count == MAX_STEPS;

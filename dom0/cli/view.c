@@ -1,14 +1,11 @@
-/* `xentrail view`: its command line, and the address that it prints. */
-#include <ctype.h>
+/* `xentrail view`: the trace on a timeline, in a browser. */
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
-#include "dom0/view/listener.h"
-#include "dom0/view/server.h"
-#include "dom0/view/stop.h"
+#include "dom0/view/serve.h"
 
 struct request {
 	struct xt_reading reading;
@@ -95,60 +92,6 @@ static int check(struct request *request, struct xt_error *err)
 	return find_paths(request, err);
 }
 
-static void print_filters(const struct xt_texts *filters)
-{
-	struct xt_buffer all = { 0 };
-
-	for (size_t i = 0; i < filters->count; i++)
-		xt_buffer_printf(&all, filters->count == 1 ? "%s%s" : "%s(%s)", i ? " && " : "",
-				 filters->list[i]);
-	printf("%s", all.len ? "#filter=" : "");
-	for (size_t i = 0; i < all.len; i++)
-		printf(isalnum(all.data[i]) ? "%c" : "%%%02X", all.data[i]);
-	xt_buffer_release(&all);
-}
-
-static void announce(const struct request *request, const struct xt_view_listener *listener,
-		     const struct xt_guard *guard)
-{
-	struct xt_notes notes = xt_console_notes(request->reading.console);
-	const char *name = listener->address.name;
-
-	if (!listener->is_loopback)
-		xt_note(&notes, "not-loopback",
-			"other machines can connect, and neither the token nor the trace is encrypted; an ssh tunnel is safer");
-	printf(strchr(name, ':') ? "http://[%s]:%u/%s/" : "http://%s:%u/%s/", name, listener->port,
-	       guard->token);
-	print_filters(&request->reading.trace.filters);
-	putchar('\n');
-	fflush(stdout);
-}
-
-static int serve(struct request *request, struct xt_error *err)
-{
-	struct xt_notes notes = xt_console_notes(request->reading.console);
-	struct xt_viewer *viewer = &request->viewer;
-	struct xt_server *server = NULL;
-	struct xt_view_listener listener;
-	struct xt_guard guard;
-	struct xt_view_stop stop;
-
-	int result = xt_view_stop_open(&stop, err) ?: xt_guard_init(&guard, listener.address.name, err)
-			     ?: xt_view_listen(&listener, request->listen ?: "0", err)
-			     ?: xt_server_create(viewer, &guard, listener.socket, &server, err)
-			     ?: xt_viewer_begin(viewer, &notes, err);
-	if (result == 0)
-		announce(request, &listener, &guard);
-	/* With --control, the page can go on to another trace. */
-	while (result == 0 && xt_server_take_turn(server, stop.fd)) {
-		if (viewer->reader.phase == XT_READER_FAILED && !viewer->dir)
-			result = XT_FAIL(err, EIO, "not-open", "the viewer has no trace to show");
-	}
-	xt_server_destroy(server);
-	xt_view_stop_close(&stop);
-	return result;
-}
-
 int xt_command_view(int argc, char **argv, struct xt_console *console)
 {
 	struct request request = { { console }, { .read = read_trace, .context = &request } };
@@ -160,6 +103,7 @@ int xt_command_view(int argc, char **argv, struct xt_console *console)
 		{ 'o', "output", "DIR", "where those are saved (the working folder)",
 		  .text = &request.output },
 	};
+	struct xt_notes notes = xt_console_notes(console);
 	struct xt_error err;
 
 	xt_reading_add_options(options, &request.reading);
@@ -169,7 +113,10 @@ int xt_command_view(int argc, char **argv, struct xt_console *console)
 
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
 	if (status == XT_PROCEED)
-		status = check(&request, &err) || serve(&request, &err)
+		status = check(&request, &err) ||
+					 xt_viewer_serve(&request.viewer, request.listen ?: "0",
+							 &request.reading.trace.filters, &notes,
+							 &err)
 				 ? xt_arguments_fail(&syntax, &err, console)
 				 : XT_EXIT_DONE;
 	xt_viewer_release(&request.viewer);

@@ -25,7 +25,7 @@ int xt_formatting_open(const char *defs_path, double mhz, struct xt_notes notes,
 		       struct xt_formatting **out, struct xt_error *err);
 void xt_formatting_close(struct xt_formatting *formatting); /* accepts NULL */
 
-/* End the run between two records once a handler, set without SA_RESTART, has set *@stop. */
+/* End between two records once *@stop is set. Its signal's handler must not have SA_RESTART. */
 void xt_formatting_watch(struct xt_formatting *formatting, const volatile sig_atomic_t *stop);
 
 int xt_formatting_add(struct xt_formatting *formatting, uint32_t cpu,

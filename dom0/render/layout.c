@@ -19,7 +19,7 @@ static json_t *format_text(const struct xt_cell *cell, enum xtp_type type)
 	return value;
 }
 
-/* Among several hosts, a domain's name is not enough. */
+/* With several hosts, a domain is shown as HOST/DOMAIN. */
 static json_t *format_column(const struct xtp_table *table, const struct xt_cell *row,
 			     size_t column)
 {
@@ -37,7 +37,7 @@ static json_t *format_column(const struct xtp_table *table, const struct xt_cell
 	return both;
 }
 
-/* A known cell of that type and, unless it is NULL, that key; or NULL. */
+/* The first cell of @type whose column has @key, or any key for NULL. NULL if it is not known. */
 static const struct xtp_cell *find_cell(const struct xtp_table *table, const struct xt_cell *row,
 					enum xtp_type type, const char *key)
 {

@@ -1,4 +1,5 @@
-/* Ends and messages as the commands show them. Text from a guest is made safe as it is printed. */
+/* Sends, receives and messages as the commands show them. Text from a guest is made safe as it is
+ * printed. */
 #pragma once
 
 #include "dom0/analysis/flows/traffic.h"
@@ -9,7 +10,7 @@ struct xt_sock_event_text {
 	char text[XT_NODE_NAME_BYTES + 96];
 };
 
-/* For scripts. */
+/* The reasons as JSON and `flows --messages` name them. */
 extern const char *const xt_unlinked_tags[XT_UNLINKED_REASONS];
 
 /* It fails, with the remedy, if the trace has no sockets. */
@@ -33,7 +34,7 @@ struct xt_sock_event_text xt_sock_event_format_address(const struct xt_sock_even
 /* "writev of 120 bytes, tcp 10.0.0.1:41000 > 10.0.0.2:80" */
 struct xt_sock_event_text xt_sock_event_format_call(const struct xt_sock_event *end);
 
-/* To follow "because". */
+/* Why bytes have no link, as a clause that follows "because". */
 const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_sock_event *end,
 				enum xt_unlinked reason);
 

@@ -51,7 +51,7 @@ static void add_histogram(struct xt_buffer *out, const json_t *histogram)
 {
 	const json_t *buckets = json_object_get(histogram, "buckets");
 	const json_t *value;
-	uint64_t most = 1;
+	uint64_t peak = 1;
 	size_t i;
 
 	xt_buffer_printf(out, "<figure class=\"histogram\"><figcaption>");
@@ -59,7 +59,7 @@ static void add_histogram(struct xt_buffer *out, const json_t *histogram)
 		add_element(out, "span", "", json_string_value(value));
 	xt_buffer_printf(out, "</figcaption><table>");
 	json_array_foreach (buckets, i, value)
-		most = xt_max(most, json_integer_value(json_object_get(value, "count")));
+		peak = xt_max(peak, json_integer_value(json_object_get(value, "count")));
 	json_array_foreach (buckets, i, value) {
 		uint64_t count = json_integer_value(json_object_get(value, "count"));
 
@@ -68,7 +68,7 @@ static void add_histogram(struct xt_buffer *out, const json_t *histogram)
 		add_element(out, "td", "number", xt_format_count(count).text);
 		xt_buffer_printf(
 			out, "<td class=\"bar\"><div style=\"width:%.1f%%\"%s></div></td></tr>\n",
-			100 * (double)count / (double)most, count ? "" : " hidden");
+			100 * (double)count / (double)peak, count ? "" : " hidden");
 	}
 	xt_buffer_printf(out, "</table></figure>\n");
 }
@@ -97,7 +97,7 @@ static void add_item(struct xt_buffer *out, const json_t *item)
 static void add_head(struct xt_buffer *out, const struct xt_cursor *cursor)
 {
 	const struct xt_trace *trace = cursor->trace;
-	struct xt_counts tally = xt_trace_sum_tallies(trace);
+	struct xt_counts counts = xt_trace_sum_tallies(trace);
 
 	xt_buffer_printf(out, "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
 			      "<meta http-equiv=\"Content-Security-Policy\" "
@@ -115,8 +115,8 @@ static void add_head(struct xt_buffer *out, const struct xt_cursor *cursor)
 	xt_text_add_markup(out, xt_trace_borrow_name(trace));
 	xt_buffer_printf(
 		out, ", which has %s records; %s%s were lost.%s By xentrail " XT_VERSION ".</p>\n",
-		xt_format_count(tally.records).text, tally.gaps || trace->breaks ? "at least " : "",
-		xt_format_count(tally.lost).text,
+		xt_format_count(counts.records).text,
+		counts.gaps || trace->breaks ? "at least " : "", xt_format_count(counts.lost).text,
 		trace->ending == XT_ENDING_INCOMPLETE
 			? " <strong>It is incomplete: some records are missing.</strong>"
 		: trace->ending == XT_ENDING_CONTINUED ? " It is continued in a later part."
