@@ -7,8 +7,8 @@ GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
 RECORDING := $(COLLECT) $(filter-out $(GUESTS),$(call in,xen ringd session))
 READING := $(call in,state trace trace/input trace/xen trace/index trace/ctf trace/foreign trace/live) \
 	$(call in,analysis analysis/reports analysis/reports/why analysis/flows render export) \
-	formats/recording/pool_manifest.c formats/recording/json_file.c formats/wire/probe.c \
-	formats/wire/socket_choice.c
+	$(patsubst %,formats/recording/%.c,json_file node_facts pool_manifest) \
+	formats/wire/probe.c formats/wire/socket_choice.c
 VIEW := $(call in,view)
 PAGE := $(sort $(wildcard dom0/view/page/*))
 VMCORE := $(call in,vmcore)

@@ -70,6 +70,9 @@ endif
 $(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
 	$(LINK)
 
+$(BUILD)/bench-probed: $(call objects,tests/bench/probed.c $(FORMATS) formats/ctf/packet.c)
+	$(LINK)
+
 $(BUILD)/bench-chatter: $(call objects,tests/bench/chatter.c $(FORMATS) formats/types/types.c \
 		$(patsubst %,formats/ctf/%.c,class class_xml packet socket tsdl))
 	$(LINK)
@@ -112,7 +115,7 @@ demo lab-shell:
 bench:
 	@tests/setup build lab xen bench node browser
 	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/bench-chatter $(BUILD)/fake-xentrail \
-		$(TRACED_BENCHES) $(NODE_MODULES)
+		$(BUILD)/bench-probed $(TRACED_BENCHES) $(NODE_MODULES)
 	@XENTRAIL_BUILD='$(abspath $(BUILD))' TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 

@@ -36,21 +36,34 @@ json_t *xt_json_file_domain(uint32_t domain)
 	return domain == XT_DOMAIN_UNKNOWN ? json_null() : json_integer(domain);
 }
 
-uint64_t xt_json_file_get_number(const json_t *document, const char *key)
+bool xt_json_file_find_number(const json_t *object, const char *key, uint64_t max, uint64_t *number)
 {
-	json_int_t number = json_integer_value(json_object_get(document, key));
+	const json_t *value = json_object_get(object, key);
+	const char *digits = json_string_value(value);
+	bool is_digits = digits && *digits && !digits[strspn(digits, "0123456789")];
 
-	return number > 0 ? number : 0;
+	errno = 0;
+
+	uint64_t found =
+		is_digits ? strtoull(digits, NULL, 10) : (uint64_t)json_integer_value(value);
+	if (errno || found > max ||
+	    !(is_digits || (json_is_integer(value) && json_integer_value(value) >= 0)))
+		return false;
+	*number = found;
+	return true;
 }
 
-uint64_t xt_json_file_get_tsc(const json_t *document, const char *key)
+uint64_t xt_json_file_get_number(const json_t *document, const char *key)
 {
-	return strtoull(json_string_value(json_object_get(document, key)) ?: "0", NULL, 10);
+	uint64_t number = 0;
+
+	xt_json_file_find_number(document, key, UINT64_MAX, &number);
+	return number;
 }
 
 void xt_json_file_get_text(const json_t *document, const char *key, char *text, size_t size)
 {
-	snprintf(text, size, "%s", json_string_value(json_object_get(document, key)) ?: "");
+	snprintf(text, size, "%s", xt_json_file_borrow_text(document, key) ?: "");
 }
 
 int xt_file_replace(int dir, const char *name, struct xt_span contents, bool must_last)

@@ -10,6 +10,7 @@
 
 #include "formats/base/io.h"
 #include "formats/base/units.h"
+#include "formats/recording/node_facts.h"
 
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
 #define FACTS "node.json"
@@ -88,24 +89,26 @@ static int write_facts(const struct xt_node_dir *node_dir, const struct xt_node_
 static bool read_facts(const struct xt_node_dir *node_dir, struct xt_node_dir_facts *facts)
 {
 	json_t *document = xt_json_file_read(node_dir->own_dir, FACTS);
+	struct xt_node_facts read;
 
+	xt_node_facts_decode(document, &read);
 	*facts = (struct xt_node_dir_facts){
-		.domain = xt_json_file_get_number(document, "domain"),
-		.vcpus = xt_json_file_get_number(document, "vcpus"),
-		.clock_khz = xt_json_file_get_number(document, "clock_khz"),
-		.max_bytes = xt_json_file_get_number(document, "max_bytes"),
-		.overwrites = json_is_true(json_object_get(document, "overwrites")),
-		.started_tsc = xt_json_file_get_tsc(document, "started_tsc"),
-		.ended_tsc = xt_json_file_get_tsc(document, "ended_tsc"),
-		.is_pulled = json_is_true(json_object_get(document, "is_pulled")),
-		.stored = xt_json_file_get_number(document, "stored"),
+		.domain = read.domain,
+		.vcpus = read.vcpus,
+		.clock_khz = read.clock_khz,
+		.max_bytes = read.max_bytes,
+		.overwrites = read.overwrites,
+		.started_tsc = read.started_tsc,
+		.ended_tsc = read.ended_tsc,
+		.is_pulled = read.is_pulled,
+		.stored = read.stored,
 	};
-	xt_json_file_get_text(document, "name", facts->name, sizeof(facts->name));
-	xt_json_file_get_text(document, "uuid", facts->uuid, sizeof(facts->uuid));
-	xt_json_file_get_text(document, "kernel", facts->kernel, sizeof(facts->kernel));
-	xt_json_file_get_text(document, "agent", facts->agent, sizeof(facts->agent));
-	xt_json_file_get_text(document, "run", facts->run, sizeof(facts->run));
-	xt_json_file_get_text(document, "ending", facts->ending, sizeof(facts->ending));
+	snprintf(facts->name, sizeof(facts->name), "%s", read.name ?: "");
+	snprintf(facts->uuid, sizeof(facts->uuid), "%s", read.uuid ?: "");
+	snprintf(facts->kernel, sizeof(facts->kernel), "%s", read.kernel ?: "");
+	snprintf(facts->agent, sizeof(facts->agent), "%s", read.agent ?: "");
+	snprintf(facts->run, sizeof(facts->run), "%s", read.run ?: "");
+	snprintf(facts->ending, sizeof(facts->ending), "%s", read.ending ?: "");
 	json_decref(document);
 	return xt_wire_is_run(facts->run) && facts->clock_khz;
 }

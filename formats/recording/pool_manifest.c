@@ -92,7 +92,7 @@ static int load_host(struct xt_pool_manifest *manifest, const json_t *object, st
 	xt_error_set(&host->fault, borrow_text(object, "tag"), "%s", borrow_text(object, "fault"));
 	for (size_t i = 0; i < json_array_size(soundings); i++) {
 		const json_t *each = json_array_get(soundings, i);
-		struct xt_sounding sounding = { xt_json_file_get_tsc(each, "tsc"),
+		struct xt_sounding sounding = { xt_json_file_get_number(each, "tsc"),
 						xt_json_file_get_number(each, "time_ns"),
 						xt_json_file_get_number(each, "bound_ns") };
 

@@ -92,14 +92,14 @@ def format_time(ns):
     return f"{ns // 10**9}.{ns % 10**9:09}s"
 
 
-def list_commands(folder):
+def list_commands(folder, options):
     """Xen's stream alone may give no clock, and then a range is in cycles."""
-    info = xentrail("info", "--json", "t", cwd=folder).json
+    info = xentrail("info", "--json", *options, "t", cwd=folder).json
     length, unit = ((info["duration_ns"], "ns") if info["duration_ns"]
                     else (info["duration_cycles"], "cycles"))
     yield from fill(COMMANDS, REPORTS=REPORTS,
                     RANGE=f"--from {length // 3}{unit} --to {length * 3 // 4}{unit}")
-    messages = xentrail("flows", "--messages", "--json", "t", cwd=folder)
+    messages = xentrail("flows", "--messages", "--json", *options, "t", cwd=folder)
     links = [link for link in map(json.loads, messages.out.splitlines())
              if link["send"] and link["receive"]]
     for link in links[::len(links) // 5 + 1]:
@@ -142,7 +142,8 @@ def copy_sample(trace, folder):
 def make_outputs(folder, *options):
     """Each command, with all that it gives for the trace `t` in that folder."""
     (folder / "rules").write_bytes(Run("xentrail-gen", "defs").raw_out)
-    return {**{command: run(command, folder, options) for command in list_commands(folder)},
+    return {**{command: run(command, folder, options) for command
+               in list_commands(folder, options)},
             **dict(ask_viewer(folder, options))}
 
 

@@ -192,3 +192,6 @@ def test_records_inside_a_gap_do_not_make_its_time_known():
         change(SECOND + 3 * MS, 2, 0, RUNNABLE, RUNNING), record(ENTRY, SECOND + 99 * MS))
     data += window(0, loss(SECOND + MS, SECOND + 100 * MS, 0), record(ENTRY, SECOND + 100 * MS))
     assert times(report(data + ENDED, "runstate"), "running") == {(1, 0): MS, (2, 0): 0}
+    entries = xentrail("dump", "--json", "--filter", 'event == "hvm.entry"', "-",
+                       input=data + ENDED).json_lines
+    assert entries[0]["domain"] is None

@@ -22,7 +22,7 @@ static const char *join(struct xt_path *path, const char *dir, const char *name)
 
 static bool has_our_format(const json_t *manifest)
 {
-	return strcmp(xt_stored_borrow_text(manifest, "format") ?: "", FORMAT) == 0;
+	return strcmp(xt_json_file_borrow_text(manifest, "format") ?: "", FORMAT) == 0;
 }
 
 bool xt_is_recording(const char *dir)
@@ -86,24 +86,24 @@ static int take_lists(struct xt_recording *recording, const json_t *manifest)
 		const json_t *each = json_array_get(left_out, i);
 
 		lacks_memory = xt_recording_add_omission(
-			recording, (struct xt_omission){ xt_stored_borrow_text(each, "node"),
-							 xt_stored_borrow_text(each, "tag"),
-							 xt_stored_borrow_text(each, "text") });
+			recording, (struct xt_omission){ xt_json_file_borrow_text(each, "node"),
+							 xt_json_file_borrow_text(each, "tag"),
+							 xt_json_file_borrow_text(each, "text") });
 	}
 	return lacks_memory ? -ENOMEM : 0;
 }
 
 static void describe_host(struct xt_recording *recording, const json_t *manifest)
 {
-	const char *name = xt_stored_borrow_text(manifest, "host");
-	const char *time = xt_stored_borrow_text(manifest, "time");
+	const char *name = xt_json_file_borrow_text(manifest, "host");
+	const char *time = xt_json_file_borrow_text(manifest, "time");
 
 	xt_kv_add_text(&recording->host, "kind", "host");
 	if (name)
 		xt_kv_add_text(&recording->host, "name", name);
 	if (time)
 		xt_kv_add_text(&recording->host, "time", time);
-	if (xt_stored_get_number(manifest, "tsc", INT64_MAX, &recording->tsc))
+	if (xt_json_file_find_number(manifest, "tsc", INT64_MAX, &recording->tsc))
 		xt_kv_add_tsc(&recording->host, "tsc", recording->tsc);
 	xt_kv_add_number(&recording->host, "cpu_khz", recording->cpu_khz);
 }
@@ -114,13 +114,13 @@ static int take_manifest(struct xt_recording *recording, const json_t *manifest,
 	uint64_t version = 0;
 	uint64_t khz = 0;
 
-	xt_stored_get_number(manifest, "version", UINT64_MAX, &version);
+	xt_json_file_find_number(manifest, "version", UINT64_MAX, &version);
 	if (version > XT_RECORDING_VERSION)
 		return XT_FAIL(err, EPROTONOSUPPORT, "newer-format",
 			       "%s is a recording of version %" PRIu64
 			       ", and this xentrail reads version %d; use a later xentrail",
 			       recording->dir, version, XT_RECORDING_VERSION);
-	if (!version || !xt_stored_get_number(manifest, "cpu_khz", UINT32_MAX, &khz) || !khz)
+	if (!version || !xt_json_file_find_number(manifest, "cpu_khz", UINT32_MAX, &khz) || !khz)
 		return XT_FAIL(
 			err, EBADMSG, "damaged",
 			"%s/manifest.json lacks a valid version or cpu_khz; its xen.trace can still be read by name",

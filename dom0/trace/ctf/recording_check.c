@@ -70,10 +70,11 @@ static bool is_listed_as(const json_t *listed, const json_t *pulled, const char 
 {
 	uint64_t tsc = 0;
 
-	if (xt_stored_get_number(json_object_get(pulled, name), "ended_tsc", UINT64_MAX, &tsc) &&
+	if (xt_json_file_find_number(json_object_get(pulled, name), "ended_tsc", UINT64_MAX,
+				     &tsc) &&
 	    tsc != run->ended_tsc)
 		return false;
-	return xt_stored_get_number(listed, name, UINT64_MAX, &tsc) &&
+	return xt_json_file_find_number(listed, name, UINT64_MAX, &tsc) &&
 	       tsc == run->source.started_tsc;
 }
 
@@ -101,8 +102,8 @@ static bool has_listed_streams(const struct xt_run *run, const json_t *streams)
 		uint64_t bytes = 0;
 		uint64_t fingerprint = 0;
 
-		if (!xt_stored_get_number(listed, "bytes", UINT64_MAX, &bytes) ||
-		    !xt_stored_get_number(listed, "fingerprint", UINT64_MAX, &fingerprint) ||
+		if (!xt_json_file_find_number(listed, "bytes", UINT64_MAX, &bytes) ||
+		    !xt_json_file_find_number(listed, "fingerprint", UINT64_MAX, &fingerprint) ||
 		    bytes != stream->version.size || fingerprint != stream->version.fingerprint)
 			return false;
 	}
@@ -244,11 +245,11 @@ int xt_recording_check_manifest(struct xt_recording *recording, const json_t *ma
 	uint64_t home = 0;
 
 	listed->is_expected = capture ? !json_is_null(capture)
-				      : xt_stored_get_number(manifest, "home_domain", 0, &home);
+				      : xt_json_file_find_number(manifest, "home_domain", 0, &home);
 	listed->is_compressed = json_is_true(json_object_get(capture, "is_compressed"));
 	listed->has_fingerprint =
-		xt_stored_get_number(capture, "bytes", INT64_MAX, &listed->bytes) &&
-		xt_stored_get_number(capture, "fingerprint", UINT64_MAX, &listed->fingerprint);
+		xt_json_file_find_number(capture, "bytes", INT64_MAX, &listed->bytes) &&
+		xt_json_file_find_number(capture, "fingerprint", UINT64_MAX, &listed->fingerprint);
 	if (json_is_object(runs))
 		return check_listed_runs(recording, runs, json_object_get(manifest, "pulled"),
 					 notes);

@@ -8,9 +8,7 @@
 #include "dom0/trace/ctf/stored_json.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
-
-/* Centuries at any rate, and far from where sums overflow. */
-#define MAX_TSC ((uint64_t)INT64_MAX)
+#include "formats/recording/node_facts.h"
 
 enum {
 	LONGEST_TEXT_BYTES = 255,
@@ -27,10 +25,8 @@ static char *join(struct xt_run *run, const char *name)
 	return path;
 }
 
-static bool copy_text(struct xt_run *run, const json_t *root, const char *key, const char **copy)
+static bool copy_text(struct xt_run *run, const char *text, const char **copy)
 {
-	const char *text = xt_stored_borrow_text(root, key);
-
 	*copy = text ? xt_arena_copy_text(&run->arena, text, strnlen(text, LONGEST_TEXT_BYTES))
 		     : NULL;
 	return *copy || !text;
@@ -39,28 +35,24 @@ static bool copy_text(struct xt_run *run, const json_t *root, const char *key, c
 static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 		      struct xt_error *err)
 {
-	uint64_t domain = XT_DOMAIN_UNKNOWN;
-	uint64_t khz = 0;
+	struct xt_node_facts facts;
+	bool is_valid = xt_node_facts_decode(root, &facts);
 
-	if (!copy_text(run, root, "name", &run->name) ||
-	    !copy_text(run, root, "uuid", &run->uuid) || !copy_text(run, root, "run", &run->id) ||
-	    !copy_text(run, root, "kernel", &run->kernel) ||
-	    !copy_text(run, root, "agent", &run->agent) ||
-	    !copy_text(run, root, "ending", &run->ending))
+	if (!copy_text(run, facts.name, &run->name) || !copy_text(run, facts.uuid, &run->uuid) ||
+	    !copy_text(run, facts.run, &run->id) || !copy_text(run, facts.kernel, &run->kernel) ||
+	    !copy_text(run, facts.agent, &run->agent) ||
+	    !copy_text(run, facts.ending, &run->ending))
 		return XT_FAIL_MEMORY(err);
-	if (!run->name ||
-	    (!json_is_null(json_object_get(root, "domain")) &&
-	     !xt_stored_get_number(root, "domain", XT_DOMAIN_IDLE - 1, &domain)) ||
-	    !xt_stored_get_number(root, "started_tsc", MAX_TSC, &run->source.started_tsc))
+	if (!is_valid)
 		return XT_FAIL(err, EBADMSG, "damaged",
 			       "%s lacks a valid name, domain or started_tsc", path);
-	xt_stored_get_number(root, "clock_khz", UINT32_MAX, &khz);
-	xt_stored_get_number(root, "ended_tsc", MAX_TSC, &run->ended_tsc);
-	xt_stored_get_number(root, "stored", UINT64_MAX, &run->stored);
-	run->clock_khz = khz;
-	run->is_pulled = json_is_true(json_object_get(root, "is_pulled"));
-	run->source.domain = domain;
-	run->source.overwrites = json_is_true(json_object_get(root, "overwrites"));
+	run->clock_khz = facts.clock_khz;
+	run->ended_tsc = facts.ended_tsc;
+	run->stored = facts.stored;
+	run->is_pulled = facts.is_pulled;
+	run->source.domain = facts.domain;
+	run->source.started_tsc = facts.started_tsc;
+	run->source.overwrites = facts.overwrites;
 	return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "dom0/trace/ctf/stored_json.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "dom0/trace/input/dir.h"
@@ -46,21 +45,4 @@ json_t *xt_stored_load(const char *path, struct xt_error *err)
 		return root;
 	json_decref(root);
 	return NULL;
-}
-
-bool xt_stored_get_number(const json_t *object, const char *key, uint64_t most, uint64_t *number)
-{
-	const json_t *value = json_object_get(object, key);
-	const char *digits = json_string_value(value);
-	bool is_digits = digits && *digits && !digits[strspn(digits, "0123456789")];
-
-	errno = 0;
-
-	uint64_t found =
-		is_digits ? strtoull(digits, NULL, 10) : (uint64_t)json_integer_value(value);
-	if (errno || found > most ||
-	    !(is_digits || (json_is_integer(value) && json_integer_value(value) >= 0)))
-		return false;
-	*number = found;
-	return true;
 }
