@@ -74,7 +74,7 @@ static int set_up_child(const struct xt_spawn *how, pid_t parent, const sigset_t
 		return -1;
 	if (!how->keeps_all_fds)
 		close_other_fds(how, *link);
-	set_signals(how, *mask);
+	set_signals(how, *(how->mask ?: mask));
 	return 0;
 }
 

@@ -37,8 +37,9 @@ struct xt_spawn {
 	struct xt_fd_list kept;	  /* these keep their numbers; -1 is skipped */
 	bool keeps_all_fds;
 
-	bool keeps_signals; /* our mask, and SIGINT and SIGTERM if we ignore them */
-	uint64_t ignored;   /* XT_SIGNAL() bits, which it both ignores and blocks */
+	bool keeps_signals;   /* our mask, and SIGINT and SIGTERM if we ignore them */
+	const sigset_t *mask; /* if set, the mask that is kept in place of ours */
+	uint64_t ignored;     /* XT_SIGNAL() bits, which it both ignores and blocks */
 
 	/* If set, the child calls it while it still has our descriptors. Returns 0, or -1 with
 	 * errno set. */

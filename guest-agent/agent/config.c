@@ -64,24 +64,6 @@ static int set_kinds(struct xt_config *config, const char *value, struct xt_erro
 	return 0;
 }
 
-static int parse_yes_or_no(const char *value, bool *is_yes, struct xt_error *err)
-{
-	*is_yes = strcasecmp(value, "yes") == 0;
-	if (!*is_yes && strcasecmp(value, "no") != 0)
-		return FAIL(err, "\"%.40s\" is neither yes nor no", value);
-	return 0;
-}
-
-static int set_pointers(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return parse_yes_or_no(value, &config->allows_pointers, err);
-}
-
-static int set_uprobe_offsets(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return parse_yes_or_no(value, &config->allows_uprobe_offsets, err);
-}
-
 static int set_home(struct xt_config *config, const char *value, struct xt_error *err)
 {
 	if (strcasecmp(value, "any") == 0)
@@ -93,44 +75,6 @@ static int set_home(struct xt_config *config, const char *value, struct xt_error
 	else
 		return FAIL(err, "\"%.40s\" is not a home; give any, dom0 or a domain's id", value);
 	return 0;
-}
-
-static int parse_size(const char *value, uint64_t least, uint64_t most, uint64_t *bytes,
-		      struct xt_error *err)
-{
-	if (xt_parse_size(value, 1, bytes, err))
-		return -EINVAL;
-	if (*bytes < least || *bytes > most)
-		return FAIL(err, "%.40s is not between %s and %s; give a size such as 16M", value,
-			    xt_format_size(least).text, xt_format_size(most).text);
-	return 0;
-}
-
-static int set_max_data(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return parse_size(value, 4 * XT_KIB, 1024 * XT_GIB, &config->max_bytes, err);
-}
-
-static int set_buffer_size(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return parse_size(value, 4 * XT_KIB, XT_GIB, &config->buffer_bytes, err);
-}
-
-int xt_config_set_program_buffer(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return parse_size(value, XT_RING_BLOCKS * XT_RING_MIN_BLOCK_BYTES,
-			  XT_RING_BLOCKS * XT_RING_MAX_BLOCK_BYTES, &config->program_buffer_bytes,
-			  err);
-}
-
-static int set_program_prefault(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return parse_size(value, 0, XT_GIB, &config->program_prefault_bytes, err);
-}
-
-static int set_keep_abandoned(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return xt_parse_duration(value, XT_NS_PER_S, &config->keep_abandoned_ns, err);
 }
 
 static int set_breakable(struct xt_config *config, const char *value, struct xt_error *err)
@@ -168,42 +112,68 @@ static int set_max_halt(struct xt_config *config, const char *value, struct xt_e
 	return 0;
 }
 
-static int set_dir(char dir[PATH_MAX], const char *value, struct xt_error *err)
-{
-	if (*value != '/' || strlen(value) >= PATH_MAX)
-		return FAIL(err, "give a folder's whole path, such as %s", dir);
-	snprintf(dir, PATH_MAX, "%s", value);
-	return 0;
-}
-
-static int set_spool(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return set_dir(config->spool, value, err);
-}
-
-static int set_sockets(struct xt_config *config, const char *value, struct xt_error *err)
-{
-	return set_dir(config->sockets, value, err);
-}
+#define AT(member) offsetof(struct xt_config, member)
 
 static const struct key {
 	const char *name;
+	enum {
+		OTHER,
+		YES_OR_NO,
+		SIZE,
+		DURATION,
+		DIRECTORY
+	} type;
+	size_t offset;
+	uint64_t min;
+	uint64_t max;
 	int (*set)(struct xt_config *config, const char *value, struct xt_error *err);
 } keys[] = {
-	{ "allow", set_kinds },
-	{ "follow-pointers", set_pointers },
-	{ "uprobe-offsets", set_uprobe_offsets },
-	{ "break", set_breakable },
-	{ "max-halt", set_max_halt },
-	{ "home", set_home },
-	{ "max-data", set_max_data },
-	{ "buffer-size", set_buffer_size },
-	{ "keep-abandoned", set_keep_abandoned },
-	{ "spool", set_spool },
-	{ "program-buffer-size", xt_config_set_program_buffer },
-	{ "program-prefault", set_program_prefault },
-	{ "program-sockets", set_sockets },
+	{ "allow", .set = set_kinds },
+	{ "follow-pointers", YES_OR_NO, AT(allows_pointers) },
+	{ "uprobe-offsets", YES_OR_NO, AT(allows_uprobe_offsets) },
+	{ "break", .set = set_breakable },
+	{ "max-halt", .set = set_max_halt },
+	{ "home", .set = set_home },
+	{ "max-data", SIZE, AT(max_bytes), 4 * XT_KIB, 1024 * XT_GIB },
+	{ "buffer-size", SIZE, AT(buffer_bytes), 4 * XT_KIB, XT_GIB },
+	{ "keep-abandoned", DURATION, AT(keep_abandoned_ns) },
+	{ "spool", DIRECTORY, AT(spool) },
+	{ "program-buffer-size", SIZE, AT(program_buffer_bytes), XT_MIN_PROGRAM_BUFFER_BYTES,
+	  XT_MAX_PROGRAM_BUFFER_BYTES },
+	{ "program-prefault", SIZE, AT(program_prefault_bytes), 0, XT_GIB },
+	{ "program-sockets", DIRECTORY, AT(sockets) },
 };
+
+static int set(struct xt_config *config, const struct key *key, const char *value,
+	       struct xt_error *err)
+{
+	void *member = (char *)config + key->offset;
+
+	switch (key->type) {
+	case YES_OR_NO:
+		*(bool *)member = strcasecmp(value, "yes") == 0;
+		if (!*(bool *)member && strcasecmp(value, "no") != 0)
+			return FAIL(err, "\"%.40s\" is neither yes nor no", value);
+		return 0;
+	case SIZE:
+		if (xt_parse_size(value, 1, member, err))
+			return -EINVAL;
+		if (*(uint64_t *)member < key->min || *(uint64_t *)member > key->max)
+			return FAIL(err, "%.40s is not between %s and %s; give a size such as 16M",
+				    value, xt_format_size(key->min).text,
+				    xt_format_size(key->max).text);
+		return 0;
+	case DURATION:
+		return xt_parse_duration(value, XT_NS_PER_S, member, err);
+	case DIRECTORY:
+		if (*value != '/' || strlen(value) >= PATH_MAX)
+			return FAIL(err, "give a folder's whole path, such as %s", (char *)member);
+		snprintf(member, PATH_MAX, "%s", value);
+		return 0;
+	default:
+		return key->set(config, value, err);
+	}
+}
 
 static int set_unquoted(struct xt_config *config, const struct key *key, const char *value,
 			struct xt_error *err)
@@ -215,7 +185,7 @@ static int set_unquoted(struct xt_config *config, const struct key *key, const c
 	if (!bare)
 		return XT_FAIL_MEMORY(err);
 
-	int result = *bare ? key->set(config, bare, err) : FAIL(err, "%s has no value", key->name);
+	int result = *bare ? set(config, key, bare, err) : FAIL(err, "%s has no value", key->name);
 	free(bare);
 	return result;
 }

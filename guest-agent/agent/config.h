@@ -4,11 +4,14 @@
 #include <limits.h>
 
 #include "formats/wire/probe.h"
+#include "guest-agent/lib/ring.h"
 
 #define XT_CONFIG_PATH "/etc/xentrail/agent.conf"
 
 enum {
 	XT_ALL_KINDS = (1U << XT_PROBE_KINDS) - 1,
+	XT_MIN_PROGRAM_BUFFER_BYTES = XT_RING_BLOCKS * XT_RING_MIN_BLOCK_BYTES,
+	XT_MAX_PROGRAM_BUFFER_BYTES = XT_RING_BLOCKS * XT_RING_MAX_BLOCK_BYTES,
 	XT_ANY_HOME = -1,
 	XT_MAX_DOMID = 0x7fef,
 };
@@ -37,8 +40,6 @@ void xt_config_init(struct xt_config *config);
 int xt_config_parse(struct xt_config *config, struct xt_span text, const char *name,
 		    struct xt_error *err);
 int xt_config_read(struct xt_config *config, const char *path, struct xt_error *err);
-
-int xt_config_set_program_buffer(struct xt_config *config, const char *value, struct xt_error *err);
 
 /* The names of @kinds, with commas between. */
 struct xt_kind_list {

@@ -1,10 +1,8 @@
 #include "guest-agent/agent/daemon.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/signalfd.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -12,6 +10,7 @@
 
 #include "formats/base/destination.h"
 #include "formats/base/io.h"
+#include "formats/base/signals.h"
 #include "formats/wire/keys.h"
 #include "guest-agent/agent/liveness.h"
 #include "guest-agent/agent/run_dir.h"
@@ -64,13 +63,13 @@ static void clean_up(const struct xt_config *config, pid_t agent)
 
 static int serve_call(const struct daemon *daemon, const struct call *call)
 {
+	struct xt_error err;
 	struct xt_serving serving = {
 		.config = daemon->config,
-		.signals = xt_supervisor_catch_signals(false),
+		.signals = xt_signals_take(0, &err),
 		.notify_socket = daemon->supervisor.notify_socket[0],
 		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
 	};
-	struct xt_error err;
 
 	/* Making a channel takes a transaction, of which xenstore lets a guest have ten at once. */
 	xt_supervisor_hold_turn(&daemon->supervisor, true);
@@ -239,7 +238,7 @@ static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
 	for (;;) {
 		poll(polls, XT_COUNT(polls), -1);
 		xt_eventfd_silence(daemon->event_fd);
-		while (read(daemon->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		while (xt_signals_read(daemon->signals, &signal)) {
 			if (signal.ssi_signo != SIGCHLD)
 				return 0;
 		}
@@ -284,7 +283,7 @@ static int write_ready_file(const char *path, struct xt_error *err)
 
 static int begin(struct daemon *daemon, const char *ready_path, struct xt_error *err)
 {
-	daemon->signals = xt_supervisor_catch_signals(true);
+	daemon->signals = xt_signals_take(XT_SIGNAL(SIGCHLD), err);
 	daemon->event_fd = xt_eventfd_create();
 	if (daemon->signals < 0 || daemon->event_fd < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot wait for signals");

@@ -14,7 +14,9 @@
 #define XT_RELEASE_NAME "breakpoint.release"
 #define XT_RELEASE_FIELDS XT_HALT_FIELDS " held:u64@ns timed_out:u8"
 
-void xt_own_events_register(const struct xt_config *config, struct xentrail_provider *provider);
+/* Have libxentrail, here and in our children, find the sessions of @config. Returns 0 or -1. */
+int xt_own_events_add_dir(const struct xt_config *config);
+
 void xt_own_event_write(const struct xentrail_event *event, struct xt_span payload);
 
 /* Returns whether any session took it. @text fits an event. */

@@ -1,9 +1,9 @@
-#include "guest-agent/agent/relay.h"
-
+/* Relaying a breakpoint's or a debugger's messages between home and the debug server. */
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
+#include "guest-agent/agent/serve.h"
 
 enum {
 	HOME_CHECK_MS = 1000,

@@ -1,7 +1,6 @@
 #include "guest-agent/agent/serve.h"
 
 #include "formats/base/clock.h"
-#include "guest-agent/agent/relay.h"
 #include "guest-agent/agent/run.h"
 
 enum {

@@ -16,3 +16,10 @@ struct xt_serving {
 
 /* When it returns, the probes are gone. A channel that merely closed is no error. */
 int xt_serve(const struct xt_serving *serving, struct xt_error *err);
+
+/* A run that serves a breakpoint or a debugger only relays between home and the debug server. */
+int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
+	     const struct xt_wire_message *first, struct xt_error *err);
+
+/* In the holder. Returns a socket, -EPIPE if no more can come, or another error. */
+int xt_relay_receive_socket(int notify_socket);

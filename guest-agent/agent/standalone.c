@@ -11,6 +11,7 @@
 #include "formats/base/io.h"
 #include "formats/recording/node_dir.h"
 #include "guest-agent/agent/child.h"
+#include "guest-agent/agent/own_events.h"
 #include "guest-agent/agent/sources.h"
 #include "guest-agent/agent/supervisor.h"
 
@@ -123,10 +124,10 @@ static int prepare(struct standalone *standalone, struct xt_error *err)
 
 	if (xt_recording_writer_create(&standalone->recording, options->output, &origin, err))
 		return -EIO;
-	for (size_t i = 0; i < options->probe_count; i++) {
-		xt_recording_writer_add_probe(&standalone->recording, options->probes[i]);
-		if (xt_sources_add_probe(&standalone->sources, options->probes[i], err)) {
-			xt_error_prefix(err, "%.200s", options->probes[i]);
+	for (size_t i = 0; i < options->probes.count; i++) {
+		xt_recording_writer_add_probe(&standalone->recording, options->probes.list[i]);
+		if (xt_sources_add_probe(&standalone->sources, options->probes.list[i], err)) {
+			xt_error_prefix(err, "%.200s", options->probes.list[i]);
 			return -EINVAL;
 		}
 	}
@@ -217,8 +218,7 @@ static int record(struct standalone *standalone, struct xt_child_process *child,
 		  struct xt_error *err)
 {
 	int result = prepare(standalone, err)
-			     ?: xt_child_start(child, standalone->options->command,
-					       standalone->sources.env.config->sockets, err);
+			     ?: xt_child_start(child, standalone->options->command, err);
 
 	if (result == 0) {
 		follow(&standalone->sources, child);
@@ -246,7 +246,7 @@ static int make_sockets_dir(struct xt_config *config, struct xt_error *err)
 	snprintf(config->sockets, sizeof(config->sockets), "/tmp/xentrail-XXXXXX");
 	if (!mkdtemp(config->sockets) || (geteuid() == 0 && chmod(config->sockets, 0755)))
 		return XT_FAIL_ERRNO(err, "no-socket", "cannot make a folder in /tmp");
-	return 0;
+	return xt_own_events_add_dir(config) ? XT_FAIL_MEMORY(err) : 0;
 }
 
 int xt_standalone_run(const struct xt_standalone_options *options, struct xt_config *config,
@@ -256,8 +256,9 @@ int xt_standalone_run(const struct xt_standalone_options *options, struct xt_con
 	struct xt_child_process child;
 	struct xt_supervisor supervisor;
 
+	if (xt_child_prepare(&child, err))
+		return -EIO;
 	config->is_for_one_program = true;
-	xt_child_prepare(&child);
 	xt_sources_init(&standalone.sources, config, *notes);
 
 	int result = xt_supervisor_create(&supervisor, false, err) ?: make_sockets_dir(config, err)

@@ -1,14 +1,14 @@
 /* `xentrail-agent run`: a recording of one program and its children, with no home and no Xen. */
 #pragma once
 
+#include "formats/base/words.h"
 #include "guest-agent/agent/config.h"
 #include "guest-agent/agent/packet_writer.h"
 
 struct xt_standalone_options {
 	const char *output;
-	char *const *command;
-	const char *const *probes;
-	size_t probe_count;
+	char **command;
+	struct xt_words probes;
 	struct xt_limit limit;
 };
 

@@ -1,16 +1,13 @@
 #include "guest-agent/agent/supervisor.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
-#include "guest-agent/agent/holder.h"
+#include "formats/base/spawn.h"
 
 #define LOCK_PATH "/run/xentrail-agent.lock"
 
@@ -19,27 +16,6 @@ enum {
 	BYTE_OF_AGENT,
 	BYTE_OF_TURN,
 };
-
-int xt_supervisor_catch_signals(bool hears_children)
-{
-	sigset_t signals;
-
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	/* A blocked signal is delivered even if it is ignored, which would undo nohup. */
-	if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
-		signal(SIGHUP, SIG_DFL);
-		sigaddset(&signals, SIGHUP);
-	}
-	if (hears_children)
-		sigaddset(&signals, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-}
 
 /* Children do not inherit the first lock, and do share the second. */
 static int take_locks(struct xt_supervisor *supervisor, struct xt_error *err)
@@ -72,21 +48,20 @@ int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struc
 int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
 			       const struct xt_config *config, struct xt_error *err)
 {
+	/* In its own session, so that a signal to the agent's process group does not reach it. */
+	const struct xt_spawn how = { .name = "xentrail-warden",
+				      .has_own_session = true,
+				      .placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL),
+				      .kept = XT_FDS(supervisor->lock, supervisor->lifeline[0]),
+				      .keeps_signals = true };
 	pid_t agent = getpid();
 	char unused;
 
-	supervisor->warden = fork();
+	supervisor->warden = xt_fork(&how);
 	if (supervisor->warden < 0)
-		return XT_FAIL_ERRNO(err, "no-process", "cannot start the warden");
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start the clean-up process");
 	if (supervisor->warden > 0)
 		return 0;
-
-	/* What is sent to the agent's process group does not reach it. */
-	setsid();
-	prctl(PR_SET_NAME, "xentrail-warden");
-	close(STDIN_FILENO);
-	close(STDOUT_FILENO);
-	xt_close_all_but((int[]){ supervisor->lock, supervisor->lifeline[0] }, 2);
 	while (read(supervisor->lifeline[0], &unused, 1) < 0 && errno == EINTR)
 		continue;
 	clean_up(config, agent);
@@ -96,17 +71,13 @@ int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *cle
 static pid_t fork_member(const struct xt_supervisor *supervisor, const char *name,
 			 int notify_socket)
 {
-	pid_t agent = getpid();
-	pid_t pid = fork();
+	const struct xt_spawn how = { .name = name,
+				      .death_signal = SIGTERM,
+				      .kept = XT_FDS(supervisor->lock, supervisor->lifeline[1],
+						     notify_socket),
+				      .keeps_signals = true };
 
-	if (pid)
-		return pid;
-	prctl(PR_SET_NAME, name);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	if (getppid() != agent)
-		_exit(1);
-	xt_close_all_but((int[]){ supervisor->lock, supervisor->lifeline[1], notify_socket }, 3);
-	return 0;
+	return xt_fork(&how);
 }
 
 pid_t xt_supervisor_fork_run(const struct xt_supervisor *supervisor)

@@ -25,9 +25,6 @@ struct xt_supervisor {
 	pid_t holder;
 };
 
-/* Block the signals that end an agent, and with @hears_children SIGCHLD. Returns their signalfd. */
-int xt_supervisor_catch_signals(bool hears_children);
-
 /* With @is_daemon, refuse if the domain has an agent, and wait if the last one is still ending. */
 int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struct xt_error *err);
 
@@ -47,3 +44,9 @@ void xt_supervisor_hold_turn(const struct xt_supervisor *supervisor, bool is_hel
 
 /* Wait for every child. The warden is the last to go. */
 void xt_supervisor_dissolve(struct xt_supervisor *supervisor);
+
+/*
+ * The debug server's main loop, in guest-agent/debug. It serves the sockets that come through
+ * @handoff, and returns once it has had some and all have closed.
+ */
+void xt_holder_run(const struct xt_config *config, int handoff);

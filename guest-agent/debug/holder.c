@@ -1,16 +1,12 @@
 /* The holder's loop: its channels, its threads' stops, and its time-outs. */
-#include "guest-agent/agent/holder.h"
-
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
-#include "guest-agent/agent/relay.h"
+#include "formats/base/signals.h"
+#include "guest-agent/agent/serve.h"
 #include "guest-agent/agent/supervisor.h"
 #include "guest-agent/debug/holding.h"
 
@@ -125,7 +121,7 @@ static void take_signals(struct loop *loop)
 	struct signalfd_siginfo signal;
 	struct xt_error why;
 
-	while (read(loop->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+	while (xt_signals_read(loop->signals, &signal)) {
 		if (signal.ssi_signo == SIGCHLD)
 			continue;
 		xt_close(&loop->notify_socket);
@@ -230,8 +226,9 @@ static void take_turn(struct loop *loop)
 
 void xt_holder_run(const struct xt_config *config, int notify_socket)
 {
+	struct xt_error unused;
 	struct loop loop = { .holder.config = config,
-			     .signals = xt_supervisor_catch_signals(true),
+			     .signals = xt_signals_take(XT_SIGNAL(SIGCHLD), &unused),
 			     .notify_socket = notify_socket };
 
 	xt_allow_many_files();

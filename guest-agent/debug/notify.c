@@ -22,7 +22,8 @@ static struct xentrail_provider provider = { XENTRAIL_TRACEPOINT_VERSION, XT_COU
 
 void xt_notify_prepare(const struct xt_config *config)
 {
-	xt_own_events_register(config, &provider);
+	xt_own_events_add_dir(config);
+	xentrail_register(&provider);
 }
 
 static void write_event(size_t which, const struct xt_spot *spot, pid_t tid, uint64_t since_ns,

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "guest-agent/agent/holder.h"
-#include "guest-agent/agent/relay.h"
+#include "guest-agent/agent/serve.h"
+#include "guest-agent/agent/supervisor.h"
 
 void xt_holder_run(const struct xt_config *config, int notify_socket)
 {
