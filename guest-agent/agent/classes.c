@@ -1,5 +1,6 @@
 #include "guest-agent/agent/classes.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ struct trial {
 	bool is_decoded;
 };
 
-/* 1 if @other is @name; N if it is what @name becomes with _N; else 0. */
+/* Returns 1 if @other is @name, N if it is @name with the suffix _N, and otherwise 0. */
 static unsigned long find_number(const char *other, const char *name, size_t len)
 {
 	const char *suffix = strrchr(other, '_');
@@ -31,7 +32,7 @@ static unsigned long find_number(const char *other, const char *name, size_t len
 	return *end || number == 1 ? 0 : number;
 }
 
-/* In one pass, since any program can bring a thousand events of one name. */
+/* Add the lowest free suffix. One pass, since a program may offer 1,000 events of one name. */
 static void make_unique(const struct xt_classes *classes, char *name, size_t len)
 {
 	bool is_taken[XT_MAX_CLASSES + 2] = { false };
@@ -67,26 +68,26 @@ static void choose_name(const struct xt_classes *classes, const char *wanted,
 	make_unique(classes, name, len);
 }
 
-static uint64_t measure_papers(const struct xt_class *class)
+static uint64_t measure_metadata(const struct xt_class *class)
 {
-	struct xt_buffer papers = { 0 };
+	struct xt_buffer metadata = { 0 };
 
-	xt_class_describe(&papers, class);
-	xt_class_declare(&papers, class);
+	xt_class_describe(&metadata, class);
+	xt_class_declare(&metadata, class);
 
-	uint64_t bytes = papers.failed ? XT_CLASSES_MAX_PAPER_BYTES + 1 : papers.len;
-	xt_buffer_release(&papers);
+	uint64_t bytes = metadata.failed ? XT_CLASSES_MAX_PAPER_BYTES + 1 : metadata.len;
+	xt_buffer_release(&metadata);
 	return bytes;
 }
 
-/* Home would end the run at one that passes its limit. */
+/* Enforce the limit on metadata here, since home would end the whole run for it. */
 static int prepare(const struct xt_classes *classes, struct xt_run_class *added, const char *name,
 		   const char *fields, struct xt_error *err)
 {
 	if (xt_class_parse(&added->class, &added->arena, classes->count, name, fields, err))
 		return -EINVAL;
-	added->paper_bytes = measure_papers(&added->class);
-	if (classes->paper_bytes + added->paper_bytes > XT_CLASSES_MAX_PAPER_BYTES)
+	added->metadata_bytes = measure_metadata(&added->class);
+	if (classes->metadata_bytes + added->metadata_bytes > XT_CLASSES_MAX_PAPER_BYTES)
 		return XT_FAIL(err, E2BIG, "limit",
 			       "the events' descriptions pass the limit of %s; use fewer wildcards",
 			       xt_format_size(XT_CLASSES_MAX_PAPER_BYTES).text);
@@ -107,7 +108,7 @@ int xt_classes_add(struct xt_classes *classes, const char *wanted, const char *f
 		xt_arena_release(&added->arena);
 		return -EINVAL;
 	}
-	classes->paper_bytes += added->paper_bytes;
+	classes->metadata_bytes += added->metadata_bytes;
 	return (int)classes->count++;
 }
 
@@ -116,7 +117,7 @@ static bool is_known_here(enum xt_origin origin)
 	return origin <= XT_FROM_PAYLOAD || origin == XT_FROM_CPU || origin == XT_FROM_EVENT;
 }
 
-/* The first name that only home could give a value, or NULL. */
+/* The first name in the filter whose value only home knows, or NULL. */
 static const char *find_foreign_name(const struct xt_node *node)
 {
 	const char *name = NULL;
@@ -205,11 +206,12 @@ int xt_classes_set_filter(struct xt_classes *classes, size_t first, const char *
 
 void xt_classes_cut(struct xt_classes *classes, size_t first)
 {
+	assert(first <= classes->count);
 	for (size_t i = first; i < classes->count; i++) {
 		if (i + 1 == classes->count ||
 		    classes->list[i + 1].filter != classes->list[i].filter)
 			xt_filter_destroy(classes->list[i].filter);
-		classes->paper_bytes -= classes->list[i].paper_bytes;
+		classes->metadata_bytes -= classes->list[i].metadata_bytes;
 		xt_arena_release(&classes->list[i].arena);
 	}
 	classes->count = first;

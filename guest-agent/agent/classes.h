@@ -8,7 +8,7 @@
 struct xt_run_class {
 	struct xt_class class;
 	const char *fields;
-	uint64_t paper_bytes;	  /* that it takes at home */
+	uint64_t metadata_bytes;  /* that its XML and TSDL take in a recording */
 	struct xt_filter *filter; /* or NULL; a probe's classes lie together, and share it */
 	struct xt_arena arena;
 };
@@ -17,12 +17,12 @@ struct xt_run_class {
 struct xt_classes {
 	struct xt_run_class *list;
 	size_t count;
-	uint64_t paper_bytes;
+	uint64_t metadata_bytes;
 	uint32_t clock_khz;	 /* for fields in cycles */
 	struct xt_values values; /* of the event that is being tested */
 };
 
-/* Add one whose name is @wanted, or as near as is valid and unique. Returns its id, or an error. */
+/* Add a class, with @wanted made valid and unique as its name. Returns its id, or an error. */
 int xt_classes_add(struct xt_classes *classes, const char *wanted, const char *fields,
 		   struct xt_error *err);
 
@@ -30,7 +30,7 @@ int xt_classes_add(struct xt_classes *classes, const char *wanted, const char *f
 int xt_classes_set_filter(struct xt_classes *classes, size_t first, const char *text,
 			  struct xt_error *err);
 
-/* Refuse a filter that could hold for none of these classes. */
+/* Refuse a filter that none of these classes could match. */
 int xt_classes_check_filter(const struct xt_classes *classes, const uint16_t *ids, size_t count,
 			    const char *text, struct xt_error *err);
 
@@ -46,7 +46,7 @@ void xt_classes_release(struct xt_classes *classes);
 bool xt_classes_test(struct xt_classes *classes, struct xt_filter *const *filters, size_t count,
 		     uint32_t cpu, const struct xt_packet_event *event);
 
-/* Whether its class's filter does. */
+/* Whether the filter of @event's class keeps it. */
 static inline bool xt_classes_keep(struct xt_classes *classes, uint32_t cpu,
 				   const struct xt_packet_event *event)
 {

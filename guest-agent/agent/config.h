@@ -30,13 +30,13 @@ struct xt_config {
 	char breakable[PATH_MAX]; /* globs of programs, with commas between */
 	char spool[PATH_MAX];
 	char sockets[PATH_MAX];
-	bool is_for_one_program; /* which is yet to start, so no notification socket is knocked on
+	bool is_for_one_program; /* which has not started yet, so running programs are not notified
 				  */
 };
 
 void xt_config_init(struct xt_config *config);
 
-/* These change what the file names. Errors name the line. */
+/* These change only the keys that the file has. Errors name the line. */
 int xt_config_parse(struct xt_config *config, struct xt_span text, const char *name,
 		    struct xt_error *err);
 int xt_config_read(struct xt_config *config, const char *path, struct xt_error *err);

@@ -1,5 +1,6 @@
 #include "guest-agent/agent/daemon.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,9 +27,9 @@ enum {
 	EXIT_NO_CHANNEL = 3,
 };
 
-/* It is remembered until its key is gone and its process has ended, so it is answered once. */
+/* A request for a channel. We keep it until its key and its process are gone, to answer it once. */
 struct call {
-	char token[XT_TOKEN_DIGITS + 1]; /* empty if this place is free */
+	char token[XT_TOKEN_DIGITS + 1]; /* empty if this entry is free */
 	bool is_listed;
 	pid_t pid; /* or 0 */
 	size_t slot;
@@ -67,18 +68,18 @@ static int serve_call(const struct daemon *daemon, const struct call *call)
 	struct xt_serving serving = {
 		.config = daemon->config,
 		.signals = xt_signals_take(0, &err),
-		.notify_socket = daemon->supervisor.notify_socket[0],
+		.handoff = daemon->supervisor.handoff[0],
 		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
 	};
 
 	/* Making a channel takes a transaction, of which xenstore lets a guest have ten at once. */
-	xt_supervisor_hold_turn(&daemon->supervisor, true);
+	xt_supervisor_serialize(&daemon->supervisor, true);
 
 	int status = xt_vchan_serve(daemon->home, xt_xs_handshake_channel_path(call->token).text,
 				    call->slot, &serving.transport, &err)
 			     ? EXIT_NO_CHANNEL
 			     : EXIT_SUCCESS;
-	xt_supervisor_hold_turn(&daemon->supervisor, false);
+	xt_supervisor_serialize(&daemon->supervisor, false);
 	if (!status && xt_serve(&serving, &err))
 		status = EXIT_FAILURE;
 	if (status)
@@ -108,7 +109,7 @@ static int start_run(struct daemon *daemon, struct call *call, struct xt_error *
 	return 0;
 }
 
-/* An empty token finds a free place. */
+/* An empty token finds a free entry. */
 static struct call *find_call(struct daemon *daemon, const char *token)
 {
 	for (size_t i = 0; i < MAX_CALLS; i++) {
@@ -161,8 +162,8 @@ static void end_runs(const struct daemon *daemon)
 	}
 }
 
-/* The old page goes last, so that no agent info names one that is gone. */
-static int show_info(struct daemon *daemon, int home, struct xt_error *err)
+/* Withdraw the old page last, so that xenstore never names a page that is gone. */
+static int publish_info(struct daemon *daemon, int home, struct xt_error *err)
 {
 	struct xt_liveness old = daemon->liveness;
 	char info[sizeof(daemon->info) + 64];
@@ -172,12 +173,12 @@ static int show_info(struct daemon *daemon, int home, struct xt_error *err)
 		snprintf(info + len, sizeof(info) - len, "page=%" PRIu32 "\npage_reader=%d\n",
 			 daemon->liveness.grant, home);
 
-	int result = xt_xs_handshake_show_info(daemon->store, info, home, err);
+	int result = xt_xs_handshake_publish(daemon->store, info, home, err);
 	xt_liveness_withdraw(&old);
 	return result;
 }
 
-static void look_around(struct daemon *daemon)
+static void read_xenstore(struct daemon *daemon)
 {
 	int home = xt_xs_handshake_find_home(daemon->store);
 	struct xt_error err;
@@ -186,16 +187,17 @@ static void look_around(struct daemon *daemon)
 		end_runs(daemon);
 	/* A guest that was restored or has migrated finds a new xenstore. */
 	if ((home != daemon->home || !xt_xs_handshake_has_info(daemon->store)) &&
-	    show_info(daemon, home, &err))
+	    publish_info(daemon, home, &err))
 		daemon->notes->deliver(daemon->notes->context, &err);
 	daemon->home = home;
 	take_calls(daemon);
 }
 
-static void bury_run(struct daemon *daemon, struct call *call, int status)
+static void reap_run(struct daemon *daemon, struct call *call, int status)
 {
 	struct xt_error why;
 
+	assert(daemon->slots >> call->slot & 1);
 	if (WIFSIGNALED(status))
 		xt_note(daemon->notes, "run-died", "a run's process died of signal %d",
 			WTERMSIG(status));
@@ -211,20 +213,20 @@ static void bury_run(struct daemon *daemon, struct call *call, int status)
 	xt_xs_handshake_refuse(daemon->store, call->token, &why);
 }
 
-static int bury_children(struct daemon *daemon, struct xt_error *err)
+static int reap_children(struct daemon *daemon, struct xt_error *err)
 {
 	int status = 0;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		if (pid == daemon->supervisor.warden &&
-		    xt_supervisor_start_warden(&daemon->supervisor, clean_up, daemon->config, err))
+		if (pid == daemon->supervisor.cleanup_pid &&
+		    xt_supervisor_start_cleanup(&daemon->supervisor, clean_up, daemon->config, err))
 			return -ECHILD;
-		if (pid == daemon->supervisor.holder &&
-		    xt_supervisor_start_holder(&daemon->supervisor, daemon->config, err))
+		if (pid == daemon->supervisor.debug_pid &&
+		    xt_supervisor_start_debug(&daemon->supervisor, daemon->config, err))
 			return -ECHILD;
 		for (size_t i = 0; i < MAX_CALLS; i++) {
 			if (daemon->calls[i].pid == pid)
-				bury_run(daemon, &daemon->calls[i], status);
+				reap_run(daemon, &daemon->calls[i], status);
 		}
 	}
 	return 0;
@@ -242,9 +244,9 @@ static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
 			if (signal.ssi_signo != SIGCHLD)
 				return 0;
 		}
-		if (bury_children(daemon, err))
+		if (reap_children(daemon, err))
 			return -ECHILD;
-		look_around(daemon);
+		read_xenstore(daemon);
 	}
 }
 
@@ -290,8 +292,8 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 
 	int result = xt_run_dir_tidy(daemon->config, err);
 	if ((result && result != -ENOSPC) ||
-	    xt_supervisor_start_warden(&daemon->supervisor, clean_up, daemon->config, err) ||
-	    xt_supervisor_start_holder(&daemon->supervisor, daemon->config, err) ||
+	    xt_supervisor_start_cleanup(&daemon->supervisor, clean_up, daemon->config, err) ||
+	    xt_supervisor_start_debug(&daemon->supervisor, daemon->config, err) ||
 	    xt_xs_handshake_open(&daemon->store, err))
 		return -EIO;
 
@@ -301,7 +303,8 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 	xt_xs_handshake_leave(daemon->store);
 	write_info(daemon, abilities.text);
 	daemon->home = xt_xs_handshake_find_home(daemon->store);
-	if (xt_xs_handshake_watch(daemon->event_fd, err) || show_info(daemon, daemon->home, err) ||
+	if (xt_xs_handshake_watch(daemon->event_fd, err) ||
+	    publish_info(daemon, daemon->home, err) ||
 	    (ready_path && write_ready_file(ready_path, err)))
 		return -EIO;
 	xt_note(daemon->notes, "ready", "ready as process %d, offering %s", getpid(),
@@ -320,7 +323,7 @@ int xt_daemon_run(const struct xt_config *config, const char *ready_path,
 	int result = begin(&daemon, ready_path, err) ?: wait_for_calls(&daemon, err);
 	xt_liveness_withdraw(&daemon.liveness);
 	end_runs(&daemon);
-	xt_supervisor_dissolve(&daemon.supervisor);
+	xt_supervisor_finish(&daemon.supervisor);
 	xt_xs_handshake_close(daemon.store);
 	return result;
 }

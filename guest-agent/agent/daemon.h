@@ -1,6 +1,4 @@
-/* The agent proper: it shows its agent info, sleeps until home calls, and starts a process for each
- * call.
- */
+/* The daemon: it announces itself in xenstore, and starts a process for each call from home. */
 #pragma once
 
 #include "guest-agent/agent/config.h"

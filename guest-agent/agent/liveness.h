@@ -1,9 +1,8 @@
 /*
- * The page by which home tells a living agent from an agent info that a killed one left (see
- * keys.h)
+ * A granted page, by which home tells a live agent from the xenstore key of a killed one
  *
- * Nothing in xenstore goes with a process. A grant does, however the process ends, and it stays
- * while the guest is paused or starved.
+ * A xenstore key outlives its process. A grant goes however the process ends, and stays while the
+ * guest is paused or starved. See formats/wire/keys.h.
  */
 #pragma once
 

@@ -241,12 +241,12 @@ static int serve_socket(const struct xt_config *config, int socket, struct xt_er
 				      xt_signals_take(0, err) };
 	struct xt_supervisor supervisor;
 	int result = xt_supervisor_create(&supervisor, false, err)
-			     ?: xt_supervisor_start_warden(&supervisor, clean_up, config, err)
-			     ?: xt_supervisor_start_holder(&supervisor, config, err);
+			     ?: xt_supervisor_start_cleanup(&supervisor, clean_up, config, err)
+			     ?: xt_supervisor_start_debug(&supervisor, config, err);
 
-	serving.notify_socket = supervisor.notify_socket[0];
+	serving.handoff = supervisor.handoff[0];
 	result = result ?: xt_serve(&serving, err);
-	xt_supervisor_dissolve(&supervisor);
+	xt_supervisor_finish(&supervisor);
 	return result;
 }
 

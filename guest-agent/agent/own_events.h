@@ -1,5 +1,4 @@
-/* The agent's own events, which it writes as any program would: a mark, and those of breakpoints.
- */
+/* The agent's own events, marks and breakpoints, which it writes through libxentrail. */
 #pragma once
 
 #include "guest-agent/agent/config.h"

@@ -1,5 +1,6 @@
 #include "guest-agent/agent/packet_writer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -9,7 +10,9 @@ enum {
 	SEGMENTS_IN_LIMIT = 8,
 	PACKETS_IN_LIMIT = 32,
 	MIN_PACKET_BYTES = 512,
-	/* By how much packets that only carry counts may pass the limit, before the last ones. */
+	/*
+	 * Packets that carry only counts may exceed the limit by this, and the final ones by more.
+	 */
 	COUNTS_ALLOWANCE_BYTES = 64 * 1024,
 };
 
@@ -48,11 +51,12 @@ void xt_packet_writer_release(struct xt_packet_writer *writer)
 
 void xt_packet_writer_discard(struct xt_packet_writer *writer, uint32_t cpu, uint64_t count)
 {
+	assert(cpu < writer->stream_count);
 	writer->streams[cpu].counts.discarded += count;
 	writer->streams[cpu].owes_counts |= count != 0;
 }
 
-/* A stream whose last packet goes needs another, or nobody would learn what was overwritten. */
+/* If a stream loses its last packet, it needs a new one to report what was overwritten. */
 static void overwrite_oldest(struct xt_packet_writer *writer)
 {
 	const struct xt_spool_segment *oldest = writer->spool.segments;
@@ -91,7 +95,7 @@ static void count_packet(struct xt_packet_stream *stream, const struct xt_packet
 	stream->counts.events = packet->events_before + packet->event_count;
 	stream->counts.last_serial = packet->serial;
 	if (is_on_disk)
-		stream->counts.told_discarded = packet->discarded;
+		stream->counts.stored_discarded = packet->discarded;
 	stream->owes_counts = false;
 }
 
@@ -108,7 +112,9 @@ static int store(struct xt_packet_writer *writer, const struct xt_packet *packet
 		int result = xt_spool_add(spool, packet, data, false);
 
 		writer->disk_errno = writer->disk_errno ?: -result;
-		/* If others are filling the disk, what we free is gone; so the newest stays. */
+		/*
+		 * Keep the newest segment, since another process may take any space that we free.
+		 */
 		if (!overwrites || spool->segment_count < 2 ||
 		    (result != -ENOSPC && result != -EDQUOT))
 			return result;
@@ -141,7 +147,7 @@ static bool is_within_limit(struct xt_packet_writer *writer, size_t bytes)
 {
 	if (writer->limit.overwrites)
 		return bytes <= writer->limit.max_bytes;
-	/* Once full it stays so, or small events would go on where large ones had stopped. */
+	/* Stay full, or small events would be recorded after large ones had stopped. */
 	writer->is_full |= writer->made_bytes + bytes > writer->limit.max_bytes;
 	return !writer->is_full;
 }
@@ -185,7 +191,7 @@ void xt_packet_writer_flush(struct xt_packet_writer *writer, uint64_t time)
 		overwrite_oldest(writer);
 }
 
-static void notify_counts(struct xt_packet_writer *writer, uint32_t cpu, uint64_t time)
+static void emit_counts(struct xt_packet_writer *writer, uint32_t cpu, uint64_t time)
 {
 	struct xt_packet_stream *stream = &writer->streams[cpu];
 	uint8_t head[XT_PACKET_HEAD_BYTES];
@@ -203,7 +209,7 @@ static void notify_counts(struct xt_packet_writer *writer, uint32_t cpu, uint64_
 	writer->made_bytes += packet.bytes;
 }
 
-void xt_packet_writer_notify_counts(struct xt_packet_writer *writer, uint64_t time, bool is_final)
+void xt_packet_writer_emit_counts(struct xt_packet_writer *writer, uint64_t time, bool is_final)
 {
 	uint64_t most = writer->limit.max_bytes + COUNTS_ALLOWANCE_BYTES - XT_PACKET_HEAD_BYTES;
 
@@ -211,7 +217,7 @@ void xt_packet_writer_notify_counts(struct xt_packet_writer *writer, uint64_t ti
 		uint64_t used = writer->limit.overwrites ? writer->spool.bytes : writer->made_bytes;
 
 		if (writer->streams[cpu].owes_counts && (is_final || used <= most))
-			notify_counts(writer, cpu, time);
+			emit_counts(writer, cpu, time);
 	}
 }
 
@@ -245,7 +251,7 @@ int xt_packet_writer_load(struct xt_packet_writer *writer, struct xt_error *err)
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		const struct xt_stream_counts *counts = &writer->streams[i].counts;
 
-		writer->streams[i].owes_counts = counts->discarded != counts->told_discarded ||
+		writer->streams[i].owes_counts = counts->discarded != counts->stored_discarded ||
 						 (writer->limit.overwrites && counts->packets &&
 						  counts->last_serial < first);
 	}

@@ -14,14 +14,14 @@ struct xt_limit {
 	uint64_t keep_cycles; /* while it overwrites; 0 is for ever */
 };
 
-/* What must outlive the agent for a stream to be finished. */
+/* What is saved to disk, so that another process can finish a stream. */
 struct xt_stream_counts {
 	uint64_t packets;
 	uint64_t events; /* in those */
 	uint64_t discarded;
 	uint64_t last_time;
 	uint64_t last_serial;
-	uint64_t told_discarded; /* by the last packet on the disk */
+	uint64_t stored_discarded; /* by the last packet on the disk */
 };
 
 struct xt_packet_stream {
@@ -43,7 +43,7 @@ struct xt_packet_writer {
 	int disk_errno; /* of the first packet that could not be written */
 };
 
-/* @dir is as in the spool. Returns 0 or -ENOMEM. */
+/* @dir is the spool's. Returns 0 or -ENOMEM. */
 int xt_packet_writer_init(struct xt_packet_writer *writer, const struct xt_limit *limit,
 			  size_t stream_count, int dir);
 void xt_packet_writer_release(struct xt_packet_writer *writer); /* accepts a zeroed one */
@@ -56,13 +56,13 @@ void xt_packet_writer_discard(struct xt_packet_writer *writer, uint32_t cpu, uin
 void xt_packet_writer_flush(struct xt_packet_writer *writer, uint64_t time);
 
 /* After flushing, make a packet for each stream whose counts no packet carries. */
-void xt_packet_writer_notify_counts(struct xt_packet_writer *writer, uint64_t time, bool is_final);
+void xt_packet_writer_emit_counts(struct xt_packet_writer *writer, uint64_t time, bool is_final);
 
-/* Delete what can be of the packets before @serial, which home has. */
+/* Delete the segments that hold only packets before @serial, which home has stored. */
 void xt_packet_writer_forget(struct xt_packet_writer *writer, uint64_t serial);
 
-/* With the streams' counts as they were last saved, catch up with what is in the folder. */
+/* Bring the streams' saved counts up to date with the packets in the spool. */
 int xt_packet_writer_load(struct xt_packet_writer *writer, struct xt_error *err);
 
-/* The sums of events and of discarded, and the latest time. */
+/* The streams' total of events and of discarded events, and their latest time. */
 struct xt_stream_counts xt_packet_writer_sum(const struct xt_packet_writer *writer);

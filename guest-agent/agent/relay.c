@@ -10,33 +10,32 @@ enum {
 	MAX_BACKLOG_BYTES = 2 * XT_WIRE_MAX_BODY_BYTES,
 };
 
-int xt_relay_receive_socket(int notify_socket)
+int xt_relay_receive_socket(int handoff)
 {
 	int socket;
 	char unused;
 
-	if (xt_receive_with_fds(notify_socket, &unused, 1, &socket, 1) == 0)
+	if (xt_receive_with_fds(handoff, &unused, 1, &socket, 1) == 0)
 		return -EPIPE;
 	return socket >= 0 ? socket : -EAGAIN;
 }
 
-static int call_holder(int notify_socket, struct xt_channel *holder, struct xt_error *err)
+static int connect_server(int handoff, struct xt_channel *server, struct xt_error *err)
 {
 	int ends[2] = { -1, -1 };
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return XT_FAIL_ERRNO(err, "no-process", "cannot make a socket");
-	holder->transport = xt_transport_of_socket(ends[0]);
+	server->transport = xt_transport_of_socket(ends[0]);
 
-	int result =
-		xt_send_with_fds(notify_socket, "", 1, &ends[1], 1)
-			? XT_FAIL_ERRNO(err, "no-process", "cannot reach the holder of breakpoints")
-			: 0;
+	int result = xt_send_with_fds(handoff, "", 1, &ends[1], 1)
+			     ? XT_FAIL_ERRNO(err, "no-process", "cannot reach the debug server")
+			     : 0;
 	xt_close(&ends[1]);
 	return result;
 }
 
-/* Returns false once @from has gone, or does harm. */
+/* Returns false once @from has closed, sent a bad message, or filled the backlog of @to. */
 static bool pass_on(struct xt_channel *from, struct xt_channel *to)
 {
 	struct xt_wire_message message;
@@ -53,13 +52,13 @@ static bool pass_on(struct xt_channel *from, struct xt_channel *to)
 int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
 	     const struct xt_wire_message *first, struct xt_error *err)
 {
-	struct xt_channel holder = { 0 };
-	int result = call_holder(serving->notify_socket, &holder, err);
+	struct xt_channel server = { 0 };
+	int result = connect_server(serving->handoff, &server, err);
 
-	xt_channel_send(&holder, first->type, first->body);
-	while (!result && pass_on(home, &holder) && pass_on(&holder, home)) {
+	xt_channel_send(&server, first->type, first->body);
+	while (!result && pass_on(home, &server) && pass_on(&server, home)) {
 		struct pollfd polls[] = { xt_channel_pollfd(home),
-					  xt_channel_pollfd(&holder),
+					  xt_channel_pollfd(&server),
 					  { serving->signals, POLLIN } };
 
 		poll(polls, XT_COUNT(polls), HOME_CHECK_MS);
@@ -70,6 +69,6 @@ int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
 		if (polls[0].revents)
 			xt_channel_wake(home);
 	}
-	xt_channel_close(&holder);
+	xt_channel_close(&server);
 	return result;
 }

@@ -63,7 +63,10 @@ static void send_name(void *context, const char *probe, const char *fields)
 	if (fields)
 		xt_kv_add_text(&item, "fields", fields);
 	xt_channel_send_item(&run->channel, XT_WIRE_NAME, &item);
-	/* Home hears from us during a long list. A failure shows again at the next flush. */
+	/*
+	 * Flush during a long list, so that home does not time out. An error shows at the next
+	 * flush.
+	 */
 	if (xt_channel_backlog(&run->channel) > 4 * XT_KIB)
 		xt_channel_flush(&run->channel);
 }
@@ -81,7 +84,7 @@ static int answer_probe(struct xt_agent_run *run, const struct xt_kv *request, s
 {
 	if (xt_sources_add_probe(&run->sources, xt_kv_borrow_text(request, "probe") ?: "", err))
 		return refuse(run, err);
-	xt_agent_run_notify_classes(run);
+	xt_agent_run_announce(run);
 	return send_done(run);
 }
 
@@ -252,6 +255,6 @@ int xt_agent_run_answer(struct xt_agent_run *run, const struct xt_wire_message *
 	}
 	if (!(requests[request->type].phases & 1U << run->phase))
 		return XT_FAIL(err, EBADMSG, "bad-message",
-			       "home sent a message of type %d out of its turn", request->type);
+			       "home sent a message of type %d out of sequence", request->type);
 	return requests[request->type].answer(run, &request->item, err);
 }

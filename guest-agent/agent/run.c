@@ -1,5 +1,6 @@
 #include "guest-agent/agent/run.h"
 
+#include <assert.h>
 #include <unistd.h>
 
 static void send_note(void *context, const struct xt_error *note)
@@ -54,14 +55,14 @@ void xt_agent_run_send_classes(struct xt_agent_run *run, size_t from_byte)
 	run->channel.out.failed |= messages->failed;
 }
 
-void xt_agent_run_notify_classes(struct xt_agent_run *run)
+void xt_agent_run_announce(struct xt_agent_run *run)
 {
-	size_t told_bytes = run->class_messages.len;
+	size_t sent_bytes = run->class_messages.len;
 
-	while (run->classes_told < run->sources.classes.count)
-		add_class_message(run, run->classes_told++);
-	xt_agent_run_send_classes(run, told_bytes);
-	if (run->class_messages.len > told_bytes && run->run_dir.state >= 0)
+	while (run->classes_sent < run->sources.classes.count)
+		add_class_message(run, run->classes_sent++);
+	xt_agent_run_send_classes(run, sent_bytes);
+	if (run->class_messages.len > sent_bytes && run->run_dir.state >= 0)
 		xt_run_dir_save_classes(&run->run_dir, xt_buffer_borrow(&run->class_messages));
 }
 
@@ -74,7 +75,7 @@ static int make_run_dir(struct xt_agent_run *run, struct xt_error *err)
 	return result;
 }
 
-/* A full disk stops no run. It may have room again later. */
+/* A full disk does not stop the run, since space may be freed later. */
 static void save(struct xt_agent_run *run)
 {
 	struct xt_error unused;
@@ -93,6 +94,7 @@ static void save(struct xt_agent_run *run)
 
 int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err)
 {
+	assert(run->phase == XT_AGENT_RUN_PREPARING);
 	if (run->class_messages.failed || xt_packet_writer_init(&run->sources.writer, &run->limit,
 								run->sources.env.cpu_count, -1))
 		return XT_FAIL_MEMORY(err);
@@ -106,7 +108,7 @@ int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err)
 		xt_run_dir_delete(&run->run_dir);
 		return -EIO;
 	}
-	xt_agent_run_notify_classes(run);
+	xt_agent_run_announce(run);
 	run->phase = XT_AGENT_RUN_RUNNING;
 	return 0;
 }
@@ -116,7 +118,7 @@ void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time)
 	xt_packet_writer_flush(&run->sources.writer, time);
 	run->state.time = time;
 	save(run);
-	xt_sender_promise(&run->sender, &run->sources.writer.spool, time);
+	xt_sender_watermark(&run->sender, &run->sources.writer.spool, time);
 }
 
 static void drain_all(struct xt_agent_run *run, bool is_final)
@@ -125,10 +127,10 @@ static void drain_all(struct xt_agent_run *run, bool is_final)
 
 	while (!is_final && xt_sources_drain(&run->sources, time))
 		continue;
-	xt_agent_run_notify_classes(run);
+	xt_agent_run_announce(run);
 	time = is_final ? xt_max(time, xt_packet_writer_sum(&run->sources.writer).last_time) : time;
 	xt_packet_writer_flush(&run->sources.writer, time);
-	xt_packet_writer_notify_counts(&run->sources.writer, time, is_final);
+	xt_packet_writer_emit_counts(&run->sources.writer, time, is_final);
 	xt_agent_run_flush(run, time);
 }
 
@@ -160,7 +162,7 @@ int xt_agent_run_resume(struct xt_agent_run *run, struct xt_error *err)
 	}
 	run->state.time =
 		xt_max(run->state.time, xt_packet_writer_sum(&run->sources.writer).last_time);
-	xt_packet_writer_notify_counts(&run->sources.writer, run->state.time, true);
+	xt_packet_writer_emit_counts(&run->sources.writer, run->state.time, true);
 	save(run);
 	run->phase = XT_AGENT_RUN_STOPPED;
 	return 0;

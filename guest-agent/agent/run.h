@@ -1,7 +1,7 @@
 /*
  * A run: this node's part in one session
  *
- * run.c takes it through its life, requests.c answers home, and serve.c waits for whatever is next.
+ * run.c starts, flushes and stops it, requests.c answers home, and serve.c has its main loop.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct xt_agent_run {
 	struct xt_limit limit;
 
 	struct xt_sources sources;
-	size_t classes_told;
+	size_t classes_sent;
 	struct xt_buffer class_messages;
 	struct xt_run_dir run_dir;
 	struct xt_run_state state;
@@ -37,29 +37,29 @@ struct xt_agent_run {
 void xt_agent_run_init(struct xt_agent_run *run, const struct xt_config *config,
 		       struct xt_transport transport);
 
-/* The probes go, and the data stays. */
+/* Remove the probes, and keep the data. */
 void xt_agent_run_release(struct xt_agent_run *run);
 
 /* Tell home and the run directory of the classes that are new. */
-void xt_agent_run_notify_classes(struct xt_agent_run *run);
+void xt_agent_run_announce(struct xt_agent_run *run);
 void xt_agent_run_send_classes(struct xt_agent_run *run, size_t from_byte);
 
 int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err);
 
-/* Put the events that have been drained, which are all up to @time, safely in the spool. */
+/* Write the drained events, which are complete up to @time, to the spool. */
 void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time);
 
-/* The same with all up to now, and with the counts. */
+/* Drain and flush all events up to now, with the counts. */
 void xt_agent_run_catch_up(struct xt_agent_run *run);
 
 /* It leaves the probes, idle, for the caller to remove. */
 void xt_agent_run_stop(struct xt_agent_run *run, bool is_complete);
 
-/* Take up a run that is on the run directory, as a stopped one. */
+/* Load a run from its directory, as a stopped one. */
 int xt_agent_run_resume(struct xt_agent_run *run, struct xt_error *err);
 
 void xt_agent_run_forget(struct xt_agent_run *run, uint64_t serial);
 
-/* Answer a request. An error is the end of the run. */
+/* Answer a request. An error ends the run. */
 int xt_agent_run_answer(struct xt_agent_run *run, const struct xt_wire_message *request,
 			struct xt_error *err);

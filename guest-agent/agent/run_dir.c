@@ -92,7 +92,7 @@ static int make_dir(struct xt_run_dir *run_dir, const struct xt_config *config,
 			       config->spool, run_dir->run);
 	}
 	run_dir->dir = openat(run_dir->parent, run_dir->run, DIR_FLAGS | O_NOFOLLOW);
-	/* Whoever is tidying may hold it for a moment. */
+	/* Wait for the lock, since xt_run_dir_tidy() in another process may hold it briefly. */
 	if (run_dir->dir < 0 || flock(run_dir->dir, LOCK_EX))
 		return fail_at(config, err);
 	return 0;
@@ -197,7 +197,7 @@ int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, 
 	if (errno == ENOENT)
 		return XT_FAIL(
 			err, ENOENT, "no-run",
-			"it keeps no data of the run %s; that goes after keep-abandoned, or with a spool that is in memory",
+			"the agent has no data of the run %s; it is deleted after keep-abandoned, and a spool in memory is lost at a reboot",
 			run);
 	return XT_FAIL_ERRNO(err, "bad-spool", "cannot open %.500s/%s", config->spool, run);
 }
@@ -239,8 +239,8 @@ static bool take_state(struct xt_span in, int dir, struct xt_run_state *state,
 	return true;
 }
 
-/* The last may be torn, if the agent died while a program was bringing it. */
-static bool keep_whole_classes(struct xt_buffer *classes)
+/* Drop the last class if it is torn, as it is if the agent died while writing it. */
+static bool drop_torn_class(struct xt_buffer *classes)
 {
 	struct xt_span in = xt_buffer_borrow(classes);
 	struct xt_wire_message message;
@@ -260,14 +260,14 @@ int xt_run_dir_load(const struct xt_run_dir *run_dir, struct xt_buffer *classes,
 		    struct xt_error *err)
 {
 	struct xt_buffer saved = { 0 };
-	bool is_good = read_file(run_dir, "classes", classes) && keep_whole_classes(classes) &&
+	bool is_good = read_file(run_dir, "classes", classes) && drop_torn_class(classes) &&
 		       read_file(run_dir, "state", &saved) &&
 		       take_state(xt_buffer_borrow(&saved), run_dir->dir, state, writer);
 
 	xt_buffer_release(&saved);
 	if (!is_good)
 		return XT_FAIL(err, EBADMSG, "bad-spool",
-			       "what it keeps of the run %s is damaged, or from another release",
+			       "the agent's data of the run %s is damaged, or from another release",
 			       run_dir->run);
 	return xt_packet_writer_load(writer, err);
 }
@@ -284,7 +284,7 @@ static void delete_run(int parent, int dir, const char *run)
 	struct dirent **entries;
 	int count = scandirat(dir, ".", &entries, NULL, NULL);
 
-	/* First, so that half a run is never taken up. */
+	/* The state goes first, so that a half-deleted run is never resumed. */
 	unlinkat(dir, "state", 0);
 	for (int i = 0; i < count; i++) {
 		unlinkat(dir, entries[i]->d_name, 0);

@@ -42,7 +42,7 @@ int xt_run_dir_save_classes(struct xt_run_dir *run_dir, struct xt_span classes);
 int xt_run_dir_save(const struct xt_run_dir *run_dir, const struct xt_run_state *state,
 		    const struct xt_packet_writer *writer);
 
-/* Take up a run, and make @writer from it. */
+/* Open an existing run, and fill in @writer from it. */
 int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, const char *run,
 		    struct xt_error *err);
 int xt_run_dir_load(const struct xt_run_dir *run_dir, struct xt_buffer *classes,

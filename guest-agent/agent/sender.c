@@ -4,7 +4,7 @@
 
 void xt_sender_pull(struct xt_sender *sender, const struct xt_spool *spool, uint64_t from)
 {
-	/* A pull that goes on from the last need not search. */
+	/* A pull that continues the last one keeps its cursor. */
 	if (from != sender->pull.serial) {
 		xt_close(&sender->pull.fd);
 		sender->pull = XT_CURSOR_AT(from);
@@ -20,15 +20,15 @@ void xt_sender_follow(struct xt_sender *sender, const struct xt_spool *spool)
 	sender->is_following = true;
 }
 
-void xt_sender_promise(struct xt_sender *sender, const struct xt_spool *spool, uint64_t time)
+void xt_sender_watermark(struct xt_sender *sender, const struct xt_spool *spool, uint64_t time)
 {
-	/* One that still waits is not put off, or a follower that lags would never get any. */
+	/* Keep a pending watermark, or a follower that lags would never be sent one. */
 	if (!sender->is_following ||
-	    (sender->has_promise && sender->promise_serial != spool->next_serial))
+	    (sender->has_watermark && sender->watermark_serial != spool->next_serial))
 		return;
-	sender->has_promise = true;
-	sender->promise_time = time;
-	sender->promise_serial = spool->next_serial;
+	sender->has_watermark = true;
+	sender->watermark_time = time;
+	sender->watermark_serial = spool->next_serial;
 }
 
 /* The next packet at @cursor, if there is one before @end. It returns as xt_sender_queue(). */
@@ -57,15 +57,15 @@ static int queue_packet(const struct xt_spool *spool, struct xt_spool_cursor *cu
 static int queue_for_follower(struct xt_sender *sender, const struct xt_spool *spool,
 			      struct xt_channel *channel, struct xt_error *err)
 {
-	uint64_t end = sender->has_promise ? sender->promise_serial : spool->next_serial;
+	uint64_t end = sender->has_watermark ? sender->watermark_serial : spool->next_serial;
 	int result = queue_packet(spool, &sender->follow, end, XT_WIRE_FRESH, channel, err);
 	struct xt_kv item = { 0 };
 
-	if (result || !sender->has_promise)
+	if (result || !sender->has_watermark)
 		return result;
-	xt_kv_add_tsc(&item, "time", sender->promise_time);
+	xt_kv_add_tsc(&item, "time", sender->watermark_time);
 	xt_channel_send_item(channel, XT_WIRE_PROMISE, &item);
-	sender->has_promise = false;
+	sender->has_watermark = false;
 	return 1;
 }
 

@@ -17,10 +17,10 @@ struct xt_sender {
 
 	bool is_following;
 	struct xt_spool_cursor follow;
-	/* A promise that waits for the packets before its serial. */
-	bool has_promise;
-	uint64_t promise_time;
-	uint64_t promise_serial;
+	/* A watermark, to be sent after the packets before its serial. */
+	bool has_watermark;
+	uint64_t watermark_time;
+	uint64_t watermark_serial;
 };
 
 #define XT_NO_SENDER ((struct xt_sender){ .pull.fd = -1, .follow.fd = -1 })
@@ -28,8 +28,8 @@ struct xt_sender {
 void xt_sender_pull(struct xt_sender *sender, const struct xt_spool *spool, uint64_t from);
 void xt_sender_follow(struct xt_sender *sender, const struct xt_spool *spool);
 
-/* Say that the spool has every event up to @time. */
-void xt_sender_promise(struct xt_sender *sender, const struct xt_spool *spool, uint64_t time);
+/* Tell a follower, in PROMISE, that the spool has every event up to @time. */
+void xt_sender_watermark(struct xt_sender *sender, const struct xt_spool *spool, uint64_t time);
 
 /* Queue the next message. Returns 1, 0 if there is none, or an error. */
 int xt_sender_queue(struct xt_sender *sender, const struct xt_spool *spool,

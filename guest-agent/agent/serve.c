@@ -9,10 +9,10 @@ enum {
 	HOME_CHECK_MS = 1000,
 	GREETING_MS = 30000,
 	LINGER_MS = 2000,
-	/* So much is done of one thing before the others have their turn. */
+	/* Limits for each turn of the loop, so that no job starves the others. */
 	REQUESTS_IN_TURN = 64,
 	PACKETS_IN_TURN = 4,
-	/* A home that asks and does not listen is not heard either. */
+	/* We stop reading requests from a home that does not read our answers. */
 	MAX_BACKLOG_BYTES = 2 * XT_WIRE_MAX_BODY_BYTES,
 	MAX_DEFERRED_BYTES = XT_WIRE_MAX_BODY_BYTES,
 };
@@ -54,13 +54,13 @@ static int hand_over(struct server *server, const struct xt_wire_message *reques
 static int take_request(struct server *server, const struct xt_wire_message *request,
 			struct xt_error *err)
 {
-	bool cuts_in = request->type == XT_WIRE_PING || request->type == XT_WIRE_MARK ||
-		       request->type == XT_WIRE_STORED;
+	bool is_immediate = request->type == XT_WIRE_PING || request->type == XT_WIRE_MARK ||
+			    request->type == XT_WIRE_STORED;
 
 	if ((request->type == XT_WIRE_BREAK || request->type == XT_WIRE_ATTACH) &&
 	    server->run.phase == XT_AGENT_RUN_PREPARING)
 		return hand_over(server, request, err);
-	if (cuts_in || (!server->run.sender.is_pulling && !server->deferred.len))
+	if (is_immediate || (!server->run.sender.is_pulling && !server->deferred.len))
 		return xt_agent_run_answer(&server->run, request, err);
 	xt_wire_add(&server->deferred, request->type, request->body);
 	if (server->deferred.failed || server->deferred.len > MAX_DEFERRED_BYTES)
@@ -92,7 +92,7 @@ static int take_requests(struct server *server, struct xt_error *err)
 		if (result == -EAGAIN)
 			return 0;
 		if (result)
-			xt_error_prefix(err, "the agent cannot understand its home");
+			xt_error_prefix(err, "the agent got a bad message from its home");
 		/* Each answer leaves at once, since home times some of them. */
 		result = result ?: take_request(server, &request, err) ?: xt_channel_flush(channel);
 		if (result)
@@ -119,7 +119,7 @@ static void collect(struct server *server)
 
 	uint64_t time = xt_node_time();
 	bool has_more = xt_sources_drain(&run->sources, time);
-	xt_agent_run_notify_classes(run);
+	xt_agent_run_announce(run);
 	if (!must_flush)
 		return;
 	/* A round that ended early is complete only up to the last event that it wrote. */
@@ -154,7 +154,8 @@ static int check_home(struct server *server, struct xt_error *err)
 
 	if (server->run.phase == XT_AGENT_RUN_UNGREETED &&
 	    now_ns >= after_ms(server->began_ns, GREETING_MS))
-		return XT_FAIL(err, ETIMEDOUT, "no-greeting", "home called, and then said nothing");
+		return XT_FAIL(err, ETIMEDOUT, "no-greeting",
+			       "home opened a channel, but sent no HELLO");
 	if (!server->serving->is_home_gone || now_ns < after_ms(server->checked_ns, HOME_CHECK_MS))
 		return 0;
 	server->checked_ns = now_ns;
@@ -177,7 +178,7 @@ static uint64_t find_deadline(const struct server *server)
 	return deadline_ns;
 }
 
-/* A socket that we are not reading would be readable for ever. */
+/* While we do not read, polling for input would return at once. */
 static struct pollfd poll_channel(const struct xt_channel *channel, bool is_reading)
 {
 	struct pollfd wanted = xt_channel_pollfd(channel);
@@ -197,7 +198,7 @@ static void wait_for_work(struct server *server)
 	if (polls[0].revents)
 		xt_channel_wake(&run->channel);
 	server->is_agent_ending = polls[1].revents;
-	xt_agent_run_notify_classes(run);
+	xt_agent_run_announce(run);
 }
 
 static int take_turn(struct server *server, struct xt_error *err)
@@ -215,7 +216,7 @@ static int take_turn(struct server *server, struct xt_error *err)
 	return result;
 }
 
-static void send_last_words(struct xt_channel *channel)
+static void flush_before_close(struct xt_channel *channel)
 {
 	uint64_t deadline_ns = after_ms(xt_monotonic_ns(), LINGER_MS);
 
@@ -248,7 +249,7 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err)
 	if (result && result != -EPIPE)
 		xt_channel_send_error(&run->channel, XT_WIRE_FAILED, err);
 	if (result != -EPIPE)
-		send_last_words(&run->channel);
+		flush_before_close(&run->channel);
 	xt_agent_run_release(run);
 	xt_buffer_release(&server.deferred);
 	return result == -EPIPE ? 0 : result;

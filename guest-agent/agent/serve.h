@@ -8,9 +8,8 @@ struct xt_serving {
 	const struct xt_config *config;
 	struct xt_transport transport; /* taken over */
 	int signals;		       /* readable when the agent ends */
-	int notify_socket;	       /* to the holder of breakpoints */
-	/* A domain that is destroyed closes no channel. If this is set, it is asked now and then.
-	 */
+	int handoff;		       /* to the debug server */
+	/* Optional, and called periodically: a destroyed domain does not close its channel. */
 	bool (*is_home_gone)(const struct xt_transport *transport);
 };
 
@@ -21,5 +20,5 @@ int xt_serve(const struct xt_serving *serving, struct xt_error *err);
 int xt_relay(const struct xt_serving *serving, struct xt_channel *home,
 	     const struct xt_wire_message *first, struct xt_error *err);
 
-/* In the holder. Returns a socket, -EPIPE if no more can come, or another error. */
-int xt_relay_receive_socket(int notify_socket);
+/* In the debug server. Returns a socket, -EPIPE if no more can come, or another error. */
+int xt_relay_receive_socket(int handoff);

@@ -1,5 +1,6 @@
 #include "guest-agent/agent/spool.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -88,6 +89,7 @@ int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const u
 	struct xt_spool_segment *last =
 		spool->segment_count ? &spool->segments[spool->segment_count - 1] : NULL;
 
+	assert(packet->serial == spool->next_serial);
 	if (spool->sink) {
 		int result = spool->sink(spool->context, packet, data, is_in_memory);
 
@@ -99,7 +101,10 @@ int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const u
 	if (xt_pwrite_all(last->fd, data, packet->bytes, last->bytes)) {
 		int result = xt_negative(-errno);
 
-		/* If a torn packet must stay, nothing may be written over a part of it. */
+		/*
+		 * If the torn packet cannot be cut off, close the segment, so that it stays the
+		 * last.
+		 */
 		if (ftruncate(last->fd, (off_t)last->bytes) && !is_in_memory)
 			xt_close(&last->fd);
 		return result;
@@ -110,6 +115,7 @@ int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const u
 
 void xt_spool_drop_oldest(struct xt_spool *spool)
 {
+	assert(spool->segment_count);
 	spool->bytes -= spool->segments->bytes;
 	delete_segment(spool, spool->segments);
 	memmove(spool->segments, spool->segments + 1,
@@ -194,7 +200,7 @@ int xt_spool_peek(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
 	while (place < spool->segment_count && spool->segments[place].next_serial <= cursor->serial)
 		place++;
 	if (place == spool->segment_count) {
-		/* An open file would keep the room of a segment that has been deleted. */
+		/* An open file would keep the disk space of a deleted segment. */
 		if (!place)
 			xt_close(&cursor->fd);
 		return -ENOENT;

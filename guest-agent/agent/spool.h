@@ -25,7 +25,7 @@ struct xt_spool {
 	/* A segment ends when it is so large, or spans so many cycles. */
 	uint64_t segment_bytes;
 	uint64_t segment_cycles;
-	/* If there is one, it takes the packets instead, and returns as xt_spool_add(). */
+	/* If set, it gets the packets instead of the disk. It returns as xt_spool_add() does. */
 	int (*sink)(void *context, const struct xt_packet *packet, const uint8_t *data,
 		    bool is_urgent);
 	void *context;
@@ -36,7 +36,7 @@ struct xt_spool {
 	uint64_t next_serial;
 };
 
-/* A reader's place. Start it as XT_CURSOR_AT(serial). */
+/* A reader's position. Start it as XT_CURSOR_AT(serial). */
 struct xt_spool_cursor {
 	uint64_t serial;
 	int fd;

@@ -12,6 +12,6 @@ struct xt_standalone_options {
 	struct xt_limit limit;
 };
 
-/* *@status is the program's, as a shell gives it, if that was started; and else it is left. */
+/* If the program was started, *@status gets its exit status, as a shell gives it. */
 int xt_standalone_run(const struct xt_standalone_options *options, struct xt_config *config,
 		      const struct xt_notes *notes, int *status, struct xt_error *err);

@@ -11,13 +11,13 @@
 
 #define LOCK_PATH "/run/xentrail-agent.lock"
 
-/* What a process locks in that file for itself alone. */
+/* Bytes of that file for POSIX locks, which each process holds alone. */
 enum {
 	BYTE_OF_AGENT,
-	BYTE_OF_TURN,
+	BYTE_OF_SERIALIZING,
 };
 
-/* Children do not inherit the first lock, and do share the second. */
+/* Children do not inherit the POSIX lock, but they do share the flock(). */
 static int take_locks(struct xt_supervisor *supervisor, struct xt_error *err)
 {
 	struct flock own = { .l_type = F_WRLCK, .l_start = BYTE_OF_AGENT, .l_len = 1 };
@@ -40,13 +40,13 @@ int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struc
 {
 	*supervisor = (struct xt_supervisor){ -1, { -1, -1 }, { -1, -1 } };
 	if (pipe2(supervisor->lifeline, O_CLOEXEC) ||
-	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, supervisor->notify_socket))
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, supervisor->handoff))
 		return XT_FAIL_ERRNO(err, "no-process", "cannot make a pipe");
 	return is_daemon ? take_locks(supervisor, err) : 0;
 }
 
-int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
-			       const struct xt_config *config, struct xt_error *err)
+int xt_supervisor_start_cleanup(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
+				const struct xt_config *config, struct xt_error *err)
 {
 	/* In its own session, so that a signal to the agent's process group does not reach it. */
 	const struct xt_spawn how = { .name = "xentrail-warden",
@@ -57,10 +57,10 @@ int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *cle
 	pid_t agent = getpid();
 	char unused;
 
-	supervisor->warden = xt_fork(&how);
-	if (supervisor->warden < 0)
+	supervisor->cleanup_pid = xt_fork(&how);
+	if (supervisor->cleanup_pid < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot start the clean-up process");
-	if (supervisor->warden > 0)
+	if (supervisor->cleanup_pid > 0)
 		return 0;
 	while (read(supervisor->lifeline[0], &unused, 1) < 0 && errno == EINTR)
 		continue;
@@ -68,13 +68,12 @@ int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *cle
 	_exit(0);
 }
 
-static pid_t fork_member(const struct xt_supervisor *supervisor, const char *name,
-			 int notify_socket)
+static pid_t fork_child(const struct xt_supervisor *supervisor, const char *name, int handoff)
 {
 	const struct xt_spawn how = { .name = name,
 				      .death_signal = SIGTERM,
 				      .kept = XT_FDS(supervisor->lock, supervisor->lifeline[1],
-						     notify_socket),
+						     handoff),
 				      .keeps_signals = true };
 
 	return xt_fork(&how);
@@ -82,39 +81,38 @@ static pid_t fork_member(const struct xt_supervisor *supervisor, const char *nam
 
 pid_t xt_supervisor_fork_run(const struct xt_supervisor *supervisor)
 {
-	return fork_member(supervisor, "xentrail-run", supervisor->notify_socket[0]);
+	return fork_child(supervisor, "xentrail-run", supervisor->handoff[0]);
 }
 
-int xt_supervisor_start_holder(struct xt_supervisor *supervisor, const struct xt_config *config,
-			       struct xt_error *err)
+int xt_supervisor_start_debug(struct xt_supervisor *supervisor, const struct xt_config *config,
+			      struct xt_error *err)
 {
 	if (!*config->breakable)
 		return 0;
-	supervisor->holder =
-		fork_member(supervisor, "xentrail-holder", supervisor->notify_socket[1]);
-	if (supervisor->holder < 0)
-		return XT_FAIL_ERRNO(err, "no-process", "cannot start the holder of breakpoints");
-	if (supervisor->holder > 0)
+	supervisor->debug_pid = fork_child(supervisor, "xentrail-holder", supervisor->handoff[1]);
+	if (supervisor->debug_pid < 0)
+		return XT_FAIL_ERRNO(err, "no-process", "cannot start the debug server");
+	if (supervisor->debug_pid > 0)
 		return 0;
-	xt_holder_run(config, supervisor->notify_socket[1]);
+	xt_debug_server_run(config, supervisor->handoff[1]);
 	_exit(0);
 }
 
-void xt_supervisor_hold_turn(const struct xt_supervisor *supervisor, bool is_held)
+void xt_supervisor_serialize(const struct xt_supervisor *supervisor, bool is_held)
 {
 	struct flock turn = { .l_type = is_held ? F_WRLCK : F_UNLCK,
-			      .l_start = BYTE_OF_TURN,
+			      .l_start = BYTE_OF_SERIALIZING,
 			      .l_len = 1 };
 
 	fcntl(supervisor->lock, F_SETLKW, &turn);
 }
 
-void xt_supervisor_dissolve(struct xt_supervisor *supervisor)
+void xt_supervisor_finish(struct xt_supervisor *supervisor)
 {
 	xt_close(&supervisor->lifeline[0]);
 	xt_close(&supervisor->lifeline[1]);
-	xt_close(&supervisor->notify_socket[0]);
-	xt_close(&supervisor->notify_socket[1]);
+	xt_close(&supervisor->handoff[0]);
+	xt_close(&supervisor->handoff[1]);
 	while (wait(NULL) > 0 || errno == EINTR)
 		continue;
 	xt_close(&supervisor->lock);

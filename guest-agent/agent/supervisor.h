@@ -3,8 +3,8 @@
  *
  *   xentrail-agent        waits for calls; when a run's process dies, it removes that one's probes
  *     xentrail-run        one for each run; when the agent dies, it saves its data and stops
- *     xentrail-holder     if breakpoints are allowed, it holds all of them
- *     xentrail-warden     waits until all the others are gone, and removes what they left
+ *     xentrail-holder     the debug server, if breakpoints are allowed
+ *     xentrail-warden     the clean-up process: it waits until all the others have exited
  *
  * Probes in tracefs outlive the process that made them, so whichever is killed, another must remain
  * to remove them. If all are killed at once, the next agent does it.
@@ -18,35 +18,35 @@
 typedef void xt_cleaner(const struct xt_config *config, pid_t agent);
 
 struct xt_supervisor {
-	int lock;	      /* held by all of them, or -1 */
-	int lifeline[2];      /* a pipe that only the warden reads, and nobody writes */
-	int notify_socket[2]; /* runs send sockets into the first, for the holder */
-	pid_t warden;
-	pid_t holder;
+	int lock;	 /* held by all of them, or -1 */
+	int lifeline[2]; /* a pipe that nobody writes; the clean-up process waits for its end */
+	int handoff[2];	 /* runs send sockets into the first, for the debug server */
+	pid_t cleanup_pid;
+	pid_t debug_pid;
 };
 
 /* With @is_daemon, refuse if the domain has an agent, and wait if the last one is still ending. */
 int xt_supervisor_create(struct xt_supervisor *supervisor, bool is_daemon, struct xt_error *err);
 
-/* Start the warden. It calls @clean_up with the caller's id. */
-int xt_supervisor_start_warden(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
-			       const struct xt_config *config, struct xt_error *err);
+/* Start the clean-up process, which will call @clean_up with the caller's id. */
+int xt_supervisor_start_cleanup(struct xt_supervisor *supervisor, xt_cleaner *clean_up,
+				const struct xt_config *config, struct xt_error *err);
 
-/* Start a holder, if @config allows breakpoints. */
-int xt_supervisor_start_holder(struct xt_supervisor *supervisor, const struct xt_config *config,
-			       struct xt_error *err);
+/* Start the debug server, if @config allows breakpoints. */
+int xt_supervisor_start_debug(struct xt_supervisor *supervisor, const struct xt_config *config,
+			      struct xt_error *err);
 
-/* As fork(). The child has no descriptor of its parent's to care for. */
+/* As fork(). The child keeps only the supervisor's descriptors. */
 pid_t xt_supervisor_fork_run(const struct xt_supervisor *supervisor);
 
-/* Wait for, or give up, a turn that only one process has at a time. */
-void xt_supervisor_hold_turn(const struct xt_supervisor *supervisor, bool is_held);
+/* Take or release a lock that only one of these processes holds at a time. */
+void xt_supervisor_serialize(const struct xt_supervisor *supervisor, bool is_held);
 
-/* Wait for every child. The warden is the last to go. */
-void xt_supervisor_dissolve(struct xt_supervisor *supervisor);
+/* Wait for every child. The clean-up process exits last. */
+void xt_supervisor_finish(struct xt_supervisor *supervisor);
 
 /*
  * The debug server's main loop, in guest-agent/debug. It serves the sockets that come through
  * @handoff, and returns once it has had some and all have closed.
  */
-void xt_holder_run(const struct xt_config *config, int handoff);
+void xt_debug_server_run(const struct xt_config *config, int handoff);

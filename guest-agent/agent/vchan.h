@@ -4,7 +4,7 @@
 #include "formats/wire/channel.h"
 
 /*
- * @slot is the least that no other run has, from 0. The first few get large rings, and all the
+ * @slot is the lowest number that no other run has. The first few get large rings, and all the
  * slots together stay within the 1,024 pages that Linux lets programs grant.
  */
 int xt_vchan_serve(int home, const char *path, size_t slot, struct xt_transport *transport,

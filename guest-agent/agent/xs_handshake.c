@@ -105,10 +105,10 @@ int xt_xs_handshake_find_home(struct xs_handle *store)
 	return read_domid(store, XT_KEY_OF_HOME, 0);
 }
 
-int xt_xs_handshake_show_info(struct xs_handle *store, const char *info, int home,
-			      struct xt_error *err)
+int xt_xs_handshake_publish(struct xs_handle *store, const char *info, int home,
+			    struct xt_error *err)
 {
-	/* Only dom0 can lack the key. */
+	/* Only dom0 has no key "domid". */
 	int self = read_domid(store, "domid", 0);
 	struct xs_permissions readers[] = { { self, XS_PERM_NONE }, { home, XS_PERM_READ } };
 	unsigned int count = home > 0 && home != self ? 2 : 1;

@@ -1,4 +1,4 @@
-/* The agent's side of formats/wire/keys.h: its agent info, who its home is, and home's calls. */
+/* The agent's side of formats/wire/keys.h: its announcement, its home, and home's calls. */
 #pragma once
 
 #include "formats/base/error.h"
@@ -14,17 +14,17 @@ int xt_xs_handshake_open(struct xs_handle **store, struct xt_error *err);
 void xt_xs_handshake_close(struct xs_handle *store); /* accepts NULL */
 
 /*
- * Ring @event_fd whenever home or its calls may have changed. It takes a thread that waits for
- * good, since the static libxenstore has none of its own, and so nothing to poll.
+ * Signal @event_fd whenever home or its calls may have changed. It starts a thread that never ends,
+ * since the static libxenstore has no descriptor to poll.
  */
 int xt_xs_handshake_watch(int event_fd, struct xt_error *err);
 
-/* The home's id, or XT_NO_HOME if what is written there is none. */
+/* The home's id, or XT_NO_HOME if the key holds no valid one. */
 int xt_xs_handshake_find_home(struct xs_handle *store);
 
 /* Write @info, and let @home read it and what we write later. */
-int xt_xs_handshake_show_info(struct xs_handle *store, const char *info, int home,
-			      struct xt_error *err);
+int xt_xs_handshake_publish(struct xs_handle *store, const char *info, int home,
+			    struct xt_error *err);
 bool xt_xs_handshake_has_info(struct xs_handle *store);
 
 /* Remove the agent info and every channel. */

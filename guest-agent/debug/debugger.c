@@ -6,118 +6,118 @@
 #include "formats/base/io.h"
 #include "formats/base/units.h"
 #include "guest-agent/arch/arch.h"
-#include "guest-agent/debug/holding.h"
 #include "guest-agent/debug/memory.h"
+#include "guest-agent/debug/server.h"
 #include "guest-agent/debug/targets.h"
 
-static struct xt_debugger *find_waiting(const struct xt_spot *spot)
+static struct xt_debugger *find_waiting(const struct xt_site *site)
 {
-	return spot->watcher && spot->watcher->debugger.is_waiting ? &spot->watcher->debugger
-								   : NULL;
+	return site->attached && site->attached->debugger.is_waiting ? &site->attached->debugger
+								     : NULL;
 }
 
-static void show(const struct xt_spot *spot, pid_t tid, enum xt_halt_reason reason,
+static void show(const struct xt_site *site, pid_t tid, enum xt_halt_reason reason,
 		 const struct xt_thread_registers *registers)
 {
-	struct xt_debugger *debugger = &spot->watcher->debugger;
+	struct xt_debugger *debugger = &site->attached->debugger;
 	struct xt_kv item = { 0 };
 
 	debugger->is_waiting = false;
 	debugger->is_behind = false;
-	debugger->glancing_tid = 0;
-	xt_kv_add_number(&item, "pid", spot->pid);
+	debugger->sampled_tid = 0;
+	xt_kv_add_number(&item, "pid", site->pid);
 	xt_kv_add_number(&item, "tid", tid);
 	xt_kv_add_number(&item, "reason", reason);
-	xt_kv_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && spot->halt.is_ahead);
+	xt_kv_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && site->halt.is_ahead);
 	xt_kv_add_hex(&item, "registers", registers->bytes, sizeof(registers->bytes));
-	xt_kv_add_text(&item, "program", xt_find_program(spot->pid).path);
-	xt_channel_send_item(&spot->watcher->channel, XT_WIRE_SHOWN, &item);
+	xt_kv_add_text(&item, "program", xt_find_program(site->pid).path);
+	xt_channel_send_item(&site->attached->channel, XT_WIRE_SHOWN, &item);
 }
 
-static uint64_t find_body(const struct xt_spot *spot, uint64_t address)
+static uint64_t find_body(const struct xt_site *site, uint64_t address)
 {
-	for (size_t i = 0; i < spot->places.count; i++) {
-		if (spot->places.list[i].address == address)
-			return spot->places.list[i].body;
+	for (size_t i = 0; i < site->places.count; i++) {
+		if (site->places.list[i].address == address)
+			return site->places.list[i].body;
 	}
 	return 0;
 }
 
-void xt_debugger_show_halt(struct xt_holder *holder, struct xt_spot *spot)
+void xt_debugger_show_halt(struct xt_debug_server *server, struct xt_site *site)
 {
-	struct xt_halt *halt = &spot->halt;
+	struct xt_halt *halt = &site->halt;
 	struct xt_thread_registers registers;
 
-	if (!find_waiting(spot) ||
+	if (!find_waiting(site) ||
 	    !xt_arch_read_registers(halt->tid, halt->is_ahead ? &halt->at_trap : NULL, &registers))
 		return;
 
 	uint64_t ip = registers.ip;
-	bool is_at_trap = halt->reason == XT_SHOWN_HIT && xt_spot_wants_trap(spot, ip);
-	if (halt->is_ahead && !is_at_trap && find_body(spot, ip)) {
-		xt_halt_step(holder, spot, XT_SHOWN_HIT, ip, find_body(spot, ip));
+	bool is_at_trap = halt->reason == XT_SHOWN_HIT && xt_site_wants_trap(site, ip);
+	if (halt->is_ahead && !is_at_trap && find_body(site, ip)) {
+		xt_halt_step(server, site, XT_SHOWN_HIT, ip, find_body(site, ip));
 		return;
 	}
 	halt->is_shown = true;
-	show(spot, halt->tid, is_at_trap ? XT_SHOWN_TRAP : halt->reason, &registers);
+	show(site, halt->tid, is_at_trap ? XT_SHOWN_TRAP : halt->reason, &registers);
 }
 
-static void show_if_stopped(struct xt_spot *spot, pid_t tid)
+static void show_if_stopped(struct xt_site *site, pid_t tid)
 {
 	struct xt_thread_registers registers;
 
 	if (xt_arch_read_registers(tid, NULL, &registers))
-		show(spot, tid, XT_SHOWN_GLANCE, &registers);
+		show(site, tid, XT_SHOWN_GLANCE, &registers);
 }
 
-/* gdb must be shown some thread. One that may be serving another user is not held for that. */
-static void glance(struct xt_spot *spot)
+/* gdb must be shown some thread, so stop one just long enough to read its registers. */
+static void sample_thread(struct xt_site *site)
 {
-	struct xt_debugger *debugger = &spot->watcher->debugger;
+	struct xt_debugger *debugger = &site->attached->debugger;
 
-	debugger->glancing_tid = xt_tracee_interrupt_one(spot->pid, spot->halt.tid);
+	debugger->sampled_tid = xt_tracee_interrupt_one(site->pid, site->halt.tid);
 	/* It may be halted for another breakpoint. */
-	show_if_stopped(spot, debugger->glancing_tid);
+	show_if_stopped(site, debugger->sampled_tid);
 }
 
-void xt_debugger_show_glance(struct xt_spot *spot, pid_t tid, bool has_ended)
+void xt_debugger_show_sample(struct xt_site *site, pid_t tid, bool has_ended)
 {
-	const struct xt_debugger *debugger = find_waiting(spot);
+	const struct xt_debugger *debugger = find_waiting(site);
 
-	if (!debugger || debugger->glancing_tid != tid)
+	if (!debugger || debugger->sampled_tid != tid)
 		return;
 	if (has_ended)
-		glance(spot);
+		sample_thread(site);
 	else
-		show_if_stopped(spot, tid);
+		show_if_stopped(site, tid);
 }
 
-void xt_debugger_lose_step(struct xt_spot *spot)
+void xt_debugger_lose_step(struct xt_site *site)
 {
-	if (find_waiting(spot))
-		glance(spot);
+	if (find_waiting(site))
+		sample_thread(site);
 }
 
-static bool is_better(const struct xt_spot *spot, const struct xt_spot *other)
+static bool is_better(const struct xt_site *site, const struct xt_site *other)
 {
 	if (!other || other->halt.phase != XT_HALT_HELD)
-		return !other || spot->halt.phase == XT_HALT_HELD || spot->pid < other->pid;
-	return spot->halt.phase == XT_HALT_HELD && spot->halt.began_ns < other->halt.began_ns;
+		return !other || site->halt.phase == XT_HALT_HELD || site->pid < other->pid;
+	return site->halt.phase == XT_HALT_HELD && site->halt.began_ns < other->halt.began_ns;
 }
 
-static int answer_attach(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_attach(struct xt_debug_server *server, struct xt_debug_client *client,
 			 const struct xt_kv *request, struct xt_error *err)
 {
 	const char *key = xt_kv_borrow_text(request, "key") ?: "";
-	struct xt_spot *best = NULL;
+	struct xt_site *best = NULL;
 	bool is_there = false;
 
-	for (struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
-		if (!spot->owner || strcmp(spot->owner->breakpoint.key, key) != 0)
+	for (struct xt_site *site = server->sites; site; site = site->next) {
+		if (!site->owner || strcmp(site->owner->breakpoint.key, key) != 0)
 			continue;
 		is_there = true;
-		if (!spot->watcher && is_better(spot, best))
-			best = spot;
+		if (!site->attached && is_better(site, best))
+			best = site;
 	}
 	if (!is_there)
 		return XT_FAIL(err, ENOENT, "break-ended",
@@ -125,16 +125,16 @@ static int answer_attach(struct xt_holder *holder, struct xt_holder_client *clie
 	if (!best)
 		return XT_FAIL(err, EBUSY, "break-attached",
 			       "another debugger is attached to that breakpoint; detach it first");
-	best->watcher = client;
-	client->debugger = (struct xt_debugger){ .spot = best, .is_waiting = true, .file = -1 };
+	best->attached = client;
+	client->debugger = (struct xt_debugger){ .site = best, .is_waiting = true, .file = -1 };
 	if (best->halt.phase == XT_HALT_HELD)
-		xt_halt_hold(holder, best);
+		xt_halt_hold(server, best);
 	else
-		glance(best);
+		sample_thread(best);
 	return 0;
 }
 
-/* Addresses and offsets are written as times are. */
+/* Addresses and offsets are decimal texts, like times. */
 static uint64_t get_address(const struct xt_kv *request, const char *key)
 {
 	uint64_t address = 0;
@@ -143,44 +143,44 @@ static uint64_t get_address(const struct xt_kv *request, const char *key)
 	return address;
 }
 
-static int answer_go(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_go(struct xt_debug_server *server, struct xt_debug_client *client,
 		     const struct xt_kv *request, struct xt_error *err)
 {
-	struct xt_spot *spot = client->debugger.spot;
-	struct xt_halt *halt = &spot->halt;
+	struct xt_site *site = client->debugger.site;
+	struct xt_halt *halt = &site->halt;
 	bool is_held = halt->phase == XT_HALT_HELD;
 	bool steps = xt_wire_number(request, "steps");
 
 	(void)err;
 	client->debugger.is_waiting = true;
 	if (is_held && !halt->is_shown) {
-		xt_debugger_show_halt(holder, spot);
+		xt_debugger_show_halt(server, site);
 	} else if (is_held && steps) {
-		xt_halt_step(holder, spot, XT_SHOWN_STEP, get_address(request, "from"),
+		xt_halt_step(server, site, XT_SHOWN_STEP, get_address(request, "from"),
 			     get_address(request, "to"));
 	} else if (is_held) {
-		spot->rule->followed_tid = halt->tid;
-		xt_halt_end(spot, false);
+		site->rule->followed_tid = halt->tid;
+		xt_halt_end(site, false);
 	} else if (steps) {
-		glance(spot);
+		sample_thread(site);
 	}
 	return 0;
 }
 
-static int answer_interrupt(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_interrupt(struct xt_debug_server *server, struct xt_debug_client *client,
 			    const struct xt_kv *request, struct xt_error *err)
 {
-	struct xt_spot *spot = client->debugger.spot;
+	struct xt_site *site = client->debugger.site;
 
-	(void)holder;
+	(void)server;
 	(void)request;
 	(void)err;
 	if (!client->debugger.is_waiting)
 		return 0;
-	if (spot->halt.phase == XT_HALT_NONE || spot->halt.is_ending)
-		glance(spot);
+	if (site->halt.phase == XT_HALT_NONE || site->halt.is_ending)
+		sample_thread(site);
 	else
-		xt_halt_interrupt(spot);
+		xt_halt_interrupt(site);
 	return 0;
 }
 
@@ -189,44 +189,46 @@ static size_t get_length(const struct xt_kv *request)
 	return xt_min(xt_wire_number(request, "length"), XT_HALT_MAX_DATA_BYTES);
 }
 
-static int answer_read(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_read(struct xt_debug_server *server, struct xt_debug_client *client,
 		       const struct xt_kv *request, struct xt_error *err)
 {
 	uint8_t bytes[XT_HALT_MAX_DATA_BYTES];
 	uint64_t address = get_address(request, "address");
-	const struct xt_spot *spot = client->debugger.spot;
+	const struct xt_site *site = client->debugger.site;
 
-	(void)holder;
-	/* Its code is still what it was, and gdb cannot go on without reading that. */
-	if (client->debugger.is_behind && !xt_memory_is_code(spot->pid, address))
+	(void)server;
+	/*
+	 * After a time-out only code may be read: it is unchanged, and gdb cannot go on without it.
+	 */
+	if (client->debugger.is_behind && !xt_memory_is_code(site->pid, address))
 		return XT_FAIL(err, ETIME, "break-timed-out",
 			       "the halt has timed out, and its thread has gone on");
 	xt_channel_send(&client->channel, XT_WIRE_DATA,
-			(struct xt_span){ bytes, xt_memory_read(spot->pid, address, bytes,
+			(struct xt_span){ bytes, xt_memory_read(site->pid, address, bytes,
 								get_length(request)) });
 	return 0;
 }
 
-static int send_done(struct xt_holder_client *client)
+static int send_done(struct xt_debug_client *client)
 {
 	xt_channel_send_item(&client->channel, XT_WIRE_DONE, NULL);
 	return 0;
 }
 
-static int answer_write(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_write(struct xt_debug_server *server, struct xt_debug_client *client,
 			const struct xt_kv *request, struct xt_error *err)
 {
-	const struct xt_spot *spot = client->debugger.spot;
+	const struct xt_site *site = client->debugger.site;
 	struct xt_buffer bytes = { 0 };
 
-	(void)holder;
-	if (spot->halt.phase != XT_HALT_HELD || !spot->halt.is_shown)
+	(void)server;
+	if (site->halt.phase != XT_HALT_HELD || !site->halt.is_shown)
 		return XT_FAIL(err, EPERM, "break-not-halted",
 			       "memory can be written only while a thread is halted");
 
 	int result =
 		xt_hex_parse(&bytes, xt_kv_borrow_text(request, "bytes") ?: "")
-			? xt_memory_write(spot->pid, get_address(request, "address"),
+			? xt_memory_write(site->pid, get_address(request, "address"),
 					  xt_buffer_borrow(&bytes), err)
 			: XT_FAIL(err, EBADMSG, "bad-message", "the bytes are not hexadecimal");
 	xt_buffer_release(&bytes);
@@ -234,7 +236,7 @@ static int answer_write(struct xt_holder *holder, struct xt_holder_client *clien
 }
 
 /* gdb takes its traps out at every stop. Ours stay, unwanted, since each takes long to remove. */
-static int answer_trap(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_trap(struct xt_debug_server *server, struct xt_debug_client *client,
 		       const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_debugger *debugger = &client->debugger;
@@ -242,7 +244,7 @@ static int answer_trap(struct xt_holder *holder, struct xt_holder_client *client
 	struct xt_trap *trap = xt_trap_set_find(&debugger->traps, address);
 
 	if (xt_wire_number(request, "is_set"))
-		return xt_traps_set(&holder->traps, &debugger->traps, debugger->spot->rule, true,
+		return xt_traps_set(&server->traps, &debugger->traps, debugger->site->rule, true,
 				    address, err)
 			       ?: send_done(client);
 	if (trap)
@@ -257,17 +259,17 @@ static void close_file(struct xt_debugger *debugger)
 	debugger->file_path = NULL;
 }
 
-static int answer_file(struct xt_holder *holder, struct xt_holder_client *client,
+static int answer_file(struct xt_debug_server *server, struct xt_debug_client *client,
 		       const struct xt_kv *request, struct xt_error *err)
 {
 	struct xt_debugger *debugger = &client->debugger;
 	const char *path = xt_kv_borrow_text(request, "path") ?: "";
 	uint8_t bytes[XT_HALT_MAX_DATA_BYTES];
 
-	(void)holder;
+	(void)server;
 	if (!debugger->file_path || strcmp(debugger->file_path, path) != 0) {
 		close_file(debugger);
-		debugger->file = xt_memory_open_file(debugger->spot->pid, path, err);
+		debugger->file = xt_memory_open_file(debugger->site->pid, path, err);
 		if (debugger->file < 0)
 			return -ENOENT;
 		debugger->file_path = strdup(path);
@@ -281,38 +283,39 @@ static int answer_file(struct xt_holder *holder, struct xt_holder_client *client
 	return 0;
 }
 
-int xt_debugger_answer(struct xt_holder *holder, struct xt_holder_client *client,
+int xt_debugger_answer(struct xt_debug_server *server, struct xt_debug_client *client,
 		       const struct xt_wire_message *request, struct xt_error *err)
 {
-	static int (*const answers[XT_WIRE_TYPES])(struct xt_holder *, struct xt_holder_client *,
-						   const struct xt_kv *, struct xt_error *) = {
+	static int (*const answers[XT_WIRE_TYPES])(struct xt_debug_server *,
+						   struct xt_debug_client *, const struct xt_kv *,
+						   struct xt_error *) = {
 		[XT_WIRE_ATTACH] = answer_attach,	[XT_WIRE_GO] = answer_go,
 		[XT_WIRE_INTERRUPT] = answer_interrupt, [XT_WIRE_READ] = answer_read,
 		[XT_WIRE_WRITE] = answer_write,		[XT_WIRE_TRAP] = answer_trap,
 		[XT_WIRE_FILE] = answer_file,
 	};
-	bool is_attached = client->debugger.spot;
+	bool is_attached = client->debugger.site;
 
 	if (!answers[request->type] || *client->breakpoint.key ||
 	    is_attached == (request->type == XT_WIRE_ATTACH))
 		return XT_FAIL(err, EBADMSG, "bad-message",
-			       "home sent a message of type %d out of its turn", request->type);
-	return answers[request->type](holder, client, &request->item, err);
+			       "home sent a message of type %d out of sequence", request->type);
+	return answers[request->type](server, client, &request->item, err);
 }
 
-void xt_debugger_leave(struct xt_holder *holder, struct xt_holder_client *client)
+void xt_debugger_leave(struct xt_debug_server *server, struct xt_debug_client *client)
 {
 	struct xt_debugger *debugger = &client->debugger;
-	struct xt_spot *spot = debugger->spot;
+	struct xt_site *site = debugger->site;
 
-	if (!spot)
+	if (!site)
 		return;
-	spot->rule->followed_tid = 0;
-	spot->watcher = NULL;
-	/* One that it has not been shown waits for the next debugger. */
-	if (spot->halt.is_shown || spot->halt.phase != XT_HALT_HELD)
-		xt_halt_end(spot, false);
-	xt_traps_remove(&holder->traps, &debugger->traps, spot->owner->channel.transport.fd);
+	site->rule->followed_tid = 0;
+	site->attached = NULL;
+	/* A halt that this debugger has not seen is kept for the next. */
+	if (site->halt.is_shown || site->halt.phase != XT_HALT_HELD)
+		xt_halt_end(site, false);
+	xt_traps_remove(&server->traps, &debugger->traps, site->owner->channel.transport.fd);
 	close_file(debugger);
 	*debugger = (struct xt_debugger){ 0 };
 }

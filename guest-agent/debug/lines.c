@@ -12,7 +12,7 @@ struct row {
 	const char *path;
 };
 
-struct hunt {
+struct lookup {
 	const char *file;
 	int wanted_line;
 	int best_line;
@@ -60,24 +60,24 @@ static bool find_copy(Dwarf_Die *unit, uint64_t address, Dwarf_Die *copy)
 }
 
 /* A unit's rows come in the order of their addresses. */
-static void consider(struct hunt *hunt, Dwarf_Die *unit, const struct row *row)
+static void consider(struct lookup *lookup, Dwarf_Die *unit, const struct row *row)
 {
-	struct xt_line_search *found = &hunt->found;
+	struct xt_line_search *found = &lookup->found;
 	Dwarf_Die copy;
 
 	found->has_file = true;
-	if (row->line < hunt->wanted_line || row->line > hunt->best_line ||
+	if (row->line < lookup->wanted_line || row->line > lookup->best_line ||
 	    !find_copy(unit, row->address, &copy))
 		return;
-	if (row->line < hunt->best_line)
+	if (row->line < lookup->best_line)
 		found->count = 0;
-	hunt->best_line = row->line;
+	lookup->best_line = row->line;
 	for (size_t i = 0; i < xt_min(found->count, XT_MAX_PLACES); i++) {
-		if (hunt->copies[i] == dwarf_dieoffset(&copy))
+		if (lookup->copies[i] == dwarf_dieoffset(&copy))
 			return;
 	}
 	if (found->count < XT_MAX_PLACES) {
-		hunt->copies[found->count] = dwarf_dieoffset(&copy);
+		lookup->copies[found->count] = dwarf_dieoffset(&copy);
 		found->addresses[found->count] = row->address;
 	}
 	found->count++;
@@ -85,7 +85,7 @@ static void consider(struct hunt *hunt, Dwarf_Die *unit, const struct row *row)
 
 struct xt_line_search xt_lines_find(const struct xt_image *image, const char *file, int line)
 {
-	struct hunt hunt = { file, line, INT_MAX };
+	struct lookup lookup = { file, line, INT_MAX };
 	Dwarf_CU *at = NULL;
 	Dwarf_Die unit;
 
@@ -99,10 +99,10 @@ struct xt_line_search xt_lines_find(const struct xt_image *image, const char *fi
 			continue;
 		for (size_t i = 0; i < count; i++) {
 			if (read_row(lines, i, &row) && is_same_file(row.path, file))
-				consider(&hunt, &unit, &row);
+				consider(&lookup, &unit, &row);
 		}
 	}
-	return hunt.found;
+	return lookup.found;
 }
 
 bool xt_lines_has_boundary(const struct xt_image *image, uint64_t address)
@@ -115,7 +115,9 @@ bool xt_lines_has_boundary(const struct xt_image *image, uint64_t address)
 	if (xt_image_find_unit(image, address, &unit) &&
 	    dwarf_lineaddr(dwarf_getsrc_die(&unit, address), &start) == 0 && start == address)
 		return true;
-	/* A stripped program still has these. The one of the return from a signal begins early. */
+	/*
+	 * A stripped program still has call frame tables. A signal trampoline's entry begins early.
+	 */
 	if (dwarf_cfi_addrframe(image->eh_frame, address, &frame))
 		return false;
 	dwarf_frame_info(frame, &start, NULL, &is_signal);

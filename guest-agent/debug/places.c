@@ -13,7 +13,7 @@
 #define DIGITS "0123456789"
 
 struct search {
-	const struct xt_search_ground *ground;
+	const struct xt_debuggee *debuggee;
 	char scope[256]; /* before the colon: a library, a source file, or nothing */
 	const char *name;
 	struct xt_places *places;
@@ -28,14 +28,15 @@ struct search {
 	bool has_program_lines;
 };
 
-static struct xt_image *load(const struct xt_search_ground *ground, struct xt_mapping *mapping)
+static struct xt_image *load(const struct xt_debuggee *debuggee, struct xt_mapping *mapping)
 {
-	struct xt_image *image = mapping->path && *mapping->path == '/'
-					 ? xt_maps_find_image(ground->maps, mapping, ground->images)
-					 : NULL;
+	struct xt_image *image =
+		mapping->path && *mapping->path == '/'
+			? xt_maps_find_image(debuggee->maps, mapping, debuggee->images)
+			: NULL;
 
 	if (image)
-		xt_images_load(ground->images, image);
+		xt_images_load(debuggee->images, image);
 	return image && image->elf ? image : NULL;
 }
 
@@ -53,9 +54,9 @@ static uint64_t find_bias(const struct xt_mapping *mapping)
 	return 0;
 }
 
-static bool is_program(const struct xt_search_ground *ground, const struct xt_mapping *mapping)
+static bool is_program(const struct xt_debuggee *debuggee, const struct xt_mapping *mapping)
 {
-	return mapping->path && strcmp(mapping->path, ground->program) == 0;
+	return mapping->path && strcmp(mapping->path, debuggee->program) == 0;
 }
 
 /* "libc" means libc.so.6 too. */
@@ -129,7 +130,7 @@ static void seek_function(struct search *search, const struct xt_image *image)
 		return;
 	search->has_library = true;
 	if (!xt_image_walk_functions(image, take_function, search))
-		search->is_program_stripped |= is_program(search->ground, search->mapping);
+		search->is_program_stripped |= is_program(search->debuggee, search->mapping);
 }
 
 static void seek_line(struct search *search, const struct xt_image *image)
@@ -137,7 +138,7 @@ static void seek_line(struct search *search, const struct xt_image *image)
 	struct xt_line_search found = xt_lines_find(
 		image, search->scope, (int)xt_min(strtoul(search->name, NULL, 10), 1 << 30));
 
-	search->has_program_lines |= image->dwarf && is_program(search->ground, search->mapping);
+	search->has_program_lines |= image->dwarf && is_program(search->debuggee, search->mapping);
 	search->has_source |= found.has_file;
 	search->has_too_many |= found.count > XT_MAX_PLACES;
 	for (size_t i = 0; i < xt_min(found.count, XT_MAX_PLACES); i++)
@@ -148,16 +149,16 @@ static void seek_line(struct search *search, const struct xt_image *image)
 static void visit_files(struct search *search,
 			void (*seek)(struct search *search, const struct xt_image *image))
 {
-	const struct xt_maps *maps = search->ground->maps;
+	const struct xt_maps *maps = search->debuggee->maps;
 
 	for (size_t i = 0; i < 2 * maps->count && !search->places->count; i++) {
 		bool wants_program = i < maps->count;
 
 		search->mapping = &maps->mappings[wants_program ? i : i - maps->count];
 
-		bool has_turn = is_program(search->ground, search->mapping) == wants_program;
+		bool has_turn = is_program(search->debuggee, search->mapping) == wants_program;
 		const struct xt_image *image =
-			has_turn ? load(search->ground, search->mapping) : NULL;
+			has_turn ? load(search->debuggee, search->mapping) : NULL;
 		if (image)
 			seek(search, image);
 	}
@@ -166,13 +167,13 @@ static void visit_files(struct search *search,
 static int refuse_library(const struct search *search, struct xt_error *err)
 {
 	return XT_FAIL(err, ENOENT, "break-no-file",
-		       "%.200s has loaded nothing that is called %.100s", search->ground->program,
+		       "%.200s has loaded nothing that is called %.100s", search->debuggee->program,
 		       search->scope);
 }
 
 static int find_function(struct search *search, struct xt_error *err)
 {
-	const char *program = search->ground->program;
+	const char *program = search->debuggee->program;
 
 	search->nearest.typed = search->name;
 	visit_files(search, seek_function);
@@ -200,7 +201,7 @@ static int find_function(struct search *search, struct xt_error *err)
 
 static int find_line(struct search *search, struct xt_error *err)
 {
-	const char *program = search->ground->program;
+	const char *program = search->debuggee->program;
 
 	visit_files(search, seek_line);
 	if (search->places->count)
@@ -223,18 +224,18 @@ static int find_line(struct search *search, struct xt_error *err)
 /* An address is as `nm` shows it; or else, if no library is named, as the process has it. */
 static bool locate(struct search *search, struct xt_mapping *mapping, uint64_t *address)
 {
-	const struct xt_search_ground *ground = search->ground;
+	const struct xt_debuggee *debuggee = search->debuggee;
 
-	if (!load(ground, mapping))
+	if (!load(debuggee, mapping))
 		return false;
 
 	uint64_t bias = find_bias(mapping);
 	bool is_meant =
-		*search->scope ? is_called(mapping, search->scope) : is_program(ground, mapping);
+		*search->scope ? is_called(mapping, search->scope) : is_program(debuggee, mapping);
 	search->has_library |= is_meant;
-	if (is_meant && xt_maps_search(ground->maps, *address + bias) == mapping)
+	if (is_meant && xt_maps_search(debuggee->maps, *address + bias) == mapping)
 		return true;
-	if (*search->scope || xt_maps_search(ground->maps, *address) != mapping)
+	if (*search->scope || xt_maps_search(debuggee->maps, *address) != mapping)
 		return false;
 	*address -= bias;
 	return true;
@@ -242,23 +243,23 @@ static bool locate(struct search *search, struct xt_mapping *mapping, uint64_t *
 
 static int find_address(struct search *search, struct xt_error *err)
 {
-	const struct xt_search_ground *ground = search->ground;
+	const struct xt_debuggee *debuggee = search->debuggee;
 	char *end;
 	uint64_t address = strtoull(search->name, &end, 16);
 
-	for (size_t i = 0; !*end && !search->mapping && i < ground->maps->count; i++) {
-		if (locate(search, &ground->maps->mappings[i], &address))
-			search->mapping = &ground->maps->mappings[i];
+	for (size_t i = 0; !*end && !search->mapping && i < debuggee->maps->count; i++) {
+		if (locate(search, &debuggee->maps->mappings[i], &address))
+			search->mapping = &debuggee->maps->mappings[i];
 	}
 	if (!*end && !search->has_library)
 		return refuse_library(search, err);
 	if (!search->mapping)
 		return XT_FAIL(err, EINVAL, "break-no-code",
 			       "%.40s is no address in the code of %.200s", search->name,
-			       *search->scope ? search->scope : ground->program);
+			       *search->scope ? search->scope : debuggee->program);
 
 	const struct xt_image *image = search->mapping->image;
-	if (!ground->allows_any_address &&
+	if (!debuggee->allows_any_address &&
 	    xt_image_find_function(image, address).address != address &&
 	    !xt_lines_has_boundary(image, address))
 		return XT_FAIL(
@@ -269,11 +270,11 @@ static int find_address(struct search *search, struct xt_error *err)
 	return 0;
 }
 
-int xt_places_find(const struct xt_search_ground *ground, const char *text,
-		   struct xt_places *places, struct xt_error *err)
+int xt_places_find(const struct xt_debuggee *debuggee, const char *text, struct xt_places *places,
+		   struct xt_error *err)
 {
 	const char *colon = strrchr(text, ':');
-	struct search search = { ground, .name = colon ? colon + 1 : text, .places = places };
+	struct search search = { debuggee, .name = colon ? colon + 1 : text, .places = places };
 	bool is_line = colon && *search.name && !search.name[strspn(search.name, DIGITS)];
 
 	*places = (struct xt_places){ 0 };
@@ -308,11 +309,11 @@ static uint64_t find_section(Elf *elf, const char *wanted)
 	return 0;
 }
 
-uint64_t xt_places_find_section(const struct xt_search_ground *ground, const char *name)
+uint64_t xt_places_find_section(const struct xt_debuggee *debuggee, const char *name)
 {
-	for (size_t i = 0; i < ground->maps->count; i++) {
-		struct xt_mapping *mapping = &ground->maps->mappings[i];
-		const struct xt_image *image = load(ground, mapping);
+	for (size_t i = 0; i < debuggee->maps->count; i++) {
+		struct xt_mapping *mapping = &debuggee->maps->mappings[i];
+		const struct xt_image *image = load(debuggee, mapping);
 		uint64_t address = image ? find_section(image->elf, name) : 0;
 
 		if (address)

@@ -12,7 +12,10 @@ enum {
 struct xt_place {
 	uint64_t address;
 	bool is_entry; /* of a function */
-	/* Unoptimised code has its arguments where a debugger looks only from here on; or 0. */
+	/*
+	 * The end of the prologue, after which unoptimised code has its arguments in the frame; or
+	 * 0.
+	 */
 	uint64_t body;
 };
 
@@ -23,7 +26,7 @@ struct xt_places {
 	char where[256]; /* the first, in words */
 };
 
-struct xt_search_ground {
+struct xt_debuggee {
 	struct xt_maps *maps;
 	struct xt_images *images;
 	const char *program; /* its path */
@@ -31,8 +34,8 @@ struct xt_search_ground {
 };
 
 /* @text is "FILE:LINE", "[LIBRARY:]FUNCTION" or "[LIBRARY:]0xADDRESS". */
-int xt_places_find(const struct xt_search_ground *ground, const char *text,
-		   struct xt_places *places, struct xt_error *err);
+int xt_places_find(const struct xt_debuggee *debuggee, const char *text, struct xt_places *places,
+		   struct xt_error *err);
 
 /* The address at which the process has a section of its program or of a library; or 0. */
-uint64_t xt_places_find_section(const struct xt_search_ground *ground, const char *name);
+uint64_t xt_places_find_section(const struct xt_debuggee *debuggee, const char *name);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What the BPF program and the holder share. They are built together, so it has no version. */
+/*
+ * What the BPF program and the debug server share. They are built together, so it has no version.
+ */
 #pragma once
 
 #include <linux/types.h>
@@ -11,8 +13,7 @@ enum {
 	XT_RULE_TEXT_BYTES = 64,
 	XT_RULE_MAX_READS = 4,
 	XT_HIT_MAX_COOKIES = 8,
-	/* The signal that halts a thread. A program ignores it, should nobody be there to take it.
-	 */
+	/* SIGURG halts a thread. It is ignored by default, so it is harmless if we have died. */
 	XT_HALT_SIGNAL = 23,
 };
 
@@ -27,7 +28,7 @@ enum {
 /* A trap's cookie is its rule's serial, and perhaps this. The serial's low bits are its index. */
 #define XT_COOKIE_OF_DEBUGGER (1ULL << 63)
 
-/* Whose request halts a thread of one process. The holder has these in its own memory. */
+/* Which requests halt a thread of one process. The debug server maps these into its memory. */
 struct xt_rule {
 	__u64 serial; /* 0 while it is not in force; never used twice */
 	__u32 pid;
@@ -42,13 +43,13 @@ struct xt_rule {
 	__u32 peer[4]; /* IPv4 is mapped into IPv6 */
 	char text[XT_RULE_TEXT_BYTES];
 
-	/* These are the program's to write. */
+	/* The BPF program writes these. */
 	__u64 passed;
 	__u64 missed;
-	__u32 deaf_tid; /* the last that was missed because it blocks the signal */
+	__u32 masked_tid; /* the last that was missed because it blocks the signal */
 };
 
-/* By a thread's id, from its trap until the holder has seen its signal. */
+/* By a thread's id, from its trap until the debug server has seen its signal. */
 struct xt_hit {
 	__u64 ns;
 	__u64 count; /* 0 means that it is being stepped, and no trap counts */

@@ -89,8 +89,8 @@ void xt_sharing_release(struct xt_sharing *sharing)
 	*sharing = (struct xt_sharing){ 0 };
 }
 
-/* Where several threads wait on one epoll set, the others go on with it. */
-static bool has_stand_in(const struct xt_sharing *sharing, const struct xt_syscall_wait *wait)
+/* If another thread waits on the same epoll set, it serves the clients meanwhile. */
+static bool has_other_waiter(const struct xt_sharing *sharing, const struct xt_syscall_wait *wait)
 {
 	for (size_t i = 0; wait->kind == XT_WAIT_EPOLL && i < sharing->thread_count; i++) {
 		const struct xt_syscall_wait *other = &sharing->threads[i].wait;
@@ -125,7 +125,8 @@ pid_t xt_sharing_find_event_loop(const struct xt_sharing *sharing)
 	for (size_t i = 0; i < sharing->thread_count; i++) {
 		const struct xt_thread_wait *thread = &sharing->threads[i];
 
-		if (waits_for_many(sharing, &thread->wait) && !has_stand_in(sharing, &thread->wait))
+		if (waits_for_many(sharing, &thread->wait) &&
+		    !has_other_waiter(sharing, &thread->wait))
 			return thread->tid;
 	}
 	return 0;
@@ -147,7 +148,7 @@ bool xt_sharing_is_shared(const struct xt_sharing *sharing, pid_t tid, bool has_
 
 		if (sharing->threads[i].tid != tid)
 			continue;
-		if (waits_for_one(sharing, wait) || has_stand_in(sharing, wait))
+		if (waits_for_one(sharing, wait) || has_other_waiter(sharing, wait))
 			return false;
 		return waits_for_many(sharing, wait) || (wait->listeners && !has_siblings) ||
 		       (wait->kind == XT_WAIT_EPOLL && sharing->listeners.count);

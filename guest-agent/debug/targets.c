@@ -23,7 +23,7 @@ struct xt_program_path xt_find_program(uint32_t pid)
 	return program;
 }
 
-/* By its file, since a process may give itself any name. An upgrade may have replaced that. */
+/* Match the executable, since a process can rename itself. An upgrade may have deleted the file. */
 static bool is_allowed(const struct xt_config *config, struct xt_program_path program)
 {
 	size_t len = strlen(program.path);
@@ -138,16 +138,15 @@ static int parse_peer(const char *value, struct xt_rule *rule, struct xt_error *
 		       "\"%s\" is not an IP address; give the user's with --is", value);
 }
 
-static int find_tag(const struct xt_search_ground *ground, struct xt_rule *rule,
-		    struct xt_error *err)
+static int find_tag(const struct xt_debuggee *debuggee, struct xt_rule *rule, struct xt_error *err)
 {
-	rule->tag_distance_at = xt_places_find_section(ground, XT_USER_SECTION);
+	rule->tag_distance_at = xt_places_find_section(debuggee, XT_USER_SECTION);
 	if (rule->tag_distance_at)
 		return 0;
 	return XT_FAIL(
 		err, ENOENT, "break-no-tag",
 		"%.300s is not linked with xentrail_set_user(), so its threads have no tags; tell users apart with --by uid, --by peer, or a value such as --by arg0:string",
-		ground->program);
+		debuggee->program);
 }
 
 static int follow_argument(const struct xt_places *places, const struct xt_probe_argument *argument,
@@ -174,11 +173,11 @@ static int follow_argument(const struct xt_places *places, const struct xt_probe
 	return 0;
 }
 
-int xt_targets_make_rule(const struct xt_search_ground *ground, const struct xt_places *places,
+int xt_targets_make_rule(const struct xt_debuggee *debuggee, const struct xt_places *places,
 			 const struct xt_whose *whose, const char *value, struct xt_rule *rule,
 			 struct xt_error *err)
 {
-	*rule = (struct xt_rule){ .pid = ground->maps->pid };
+	*rule = (struct xt_rule){ .pid = debuggee->maps->pid };
 	if (!*value || strlen(value) >= sizeof(rule->text))
 		return XT_FAIL(err, EINVAL, "break-no-user", "a user has from 1 to %zu bytes",
 			       sizeof(rule->text) - 1);
@@ -186,7 +185,7 @@ int xt_targets_make_rule(const struct xt_search_ground *ground, const struct xt_
 	switch (whose->kind) {
 	case XT_BY_TAG:
 		rule->by = XT_RULE_BY_TAG;
-		return find_tag(ground, rule, err);
+		return find_tag(debuggee, rule, err);
 	case XT_BY_UID:
 		rule->by = XT_RULE_BY_UID;
 		return find_uid(value, rule, err);

@@ -11,7 +11,7 @@
 #include "guest-agent/arch/arch.h"
 #include "guest-agent/debug/rule.h"
 
-/* With the last, a stop at a system call bears no true signal that our death could deliver. */
+/* With TRACESYSGOOD, a stop at a system call has no real signal to deliver if we die. */
 #define OPTIONS (PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
 
 enum {
@@ -48,7 +48,7 @@ static bool has_ended(const struct status *status)
 	return status->state == 'X' || status->state == 'Z';
 }
 
-/* Returns 1 if it was not ours before, 0, or an error. */
+/* Returns 1 if the thread is newly seized, 0 if not, or an error. */
 static int seize(pid_t pid, pid_t tid, struct xt_seized *seized, struct xt_error *err)
 {
 	bool is_new = syscall(SYS_ptrace, PTRACE_SEIZE, tid, 0L, (long)OPTIONS) == 0;
@@ -68,13 +68,13 @@ static int seize(pid_t pid, pid_t tid, struct xt_seized *seized, struct xt_error
 			"the threads of process %d cannot be halted, since ptrace is refused: %s; see kernel.yama.ptrace_scope",
 			pid, strerror(cause));
 	seized->threads++;
-	seized->deaf_threads += status.blocked >> (XT_HALT_SIGNAL - 1) & 1;
+	seized->masked_threads += status.blocked >> (XT_HALT_SIGNAL - 1) & 1;
 	return is_new;
 }
 
 int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *err)
 {
-	/* One that is not ours yet may make another meanwhile. */
+	/* Repeat, since a thread that is not yet seized may create another. */
 	for (bool has_new = true; has_new;) {
 		DIR *threads = opendir(xt_proc_path("%d/task", pid).text);
 
@@ -110,10 +110,10 @@ static bool interrupt_if_alive(pid_t tid)
 	return !has_ended(&status) && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
 }
 
-pid_t xt_tracee_interrupt_one(pid_t pid, pid_t wished)
+pid_t xt_tracee_interrupt_one(pid_t pid, pid_t preferred)
 {
-	if (wished && xt_tracee_belongs(wished, pid) && interrupt_if_alive(wished))
-		return wished;
+	if (preferred && xt_tracee_belongs(preferred, pid) && interrupt_if_alive(preferred))
+		return preferred;
 
 	DIR *threads = opendir(xt_proc_path("%d/task", pid).text);
 	for (pid_t tid; (tid = xt_proc_next_number(threads)) >= 0;) {

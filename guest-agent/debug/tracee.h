@@ -12,17 +12,17 @@
 
 struct xt_seized {
 	size_t threads;
-	size_t deaf_threads; /* that block the signal which halts */
+	size_t masked_threads; /* that block the signal which halts */
 };
 
-/* Those that it makes later come by themselves. After a failure, some may be seized. */
+/* Threads that start later are seized automatically. After a failure, some may be seized. */
 int xt_tracee_seize_all(pid_t pid, struct xt_seized *seized, struct xt_error *err);
 
 /* Each will stop, and can then be let go. */
 void xt_tracee_interrupt_all(pid_t pid);
 
-/* Returns the one that will stop: @wished, or else any other that lives; or 0. */
-pid_t xt_tracee_interrupt_one(pid_t pid, pid_t wished);
+/* Interrupt @preferred, or else any other live thread. Returns its id, or 0. */
+pid_t xt_tracee_interrupt_one(pid_t pid, pid_t preferred);
 
 bool xt_tracee_belongs(pid_t tid, pid_t pid);
 

@@ -30,7 +30,7 @@ XT_EMBED_BPF(breakpoints)
 struct removal {
 	struct xt_traps *traps;
 	struct xt_trap_set set;
-	int witness;
+	int held_socket;
 };
 
 static int load(struct xt_traps *traps, struct xt_error *err)
@@ -160,20 +160,20 @@ static void remove_now(struct removal *removal)
 	for (size_t i = 0; i < removal->set.count; i++)
 		bpf_link__destroy(removal->set.list[i].link);
 	free(removal->set.list);
-	xt_close(&removal->witness);
+	xt_close(&removal->held_socket);
 	removal->traps->removals--;
 }
 
-static void *remove_aside(void *removal)
+static void *remove_in_thread(void *removal)
 {
 	remove_now(removal);
 	free(removal);
 	return NULL;
 }
 
-void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int witness)
+void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int held_socket)
 {
-	struct removal removal = { traps, *set, fcntl(witness, F_DUPFD_CLOEXEC, 0) };
+	struct removal removal = { traps, *set, fcntl(held_socket, F_DUPFD_CLOEXEC, 0) };
 	struct removal *copy = set->count ? malloc(sizeof(*copy)) : NULL;
 	pthread_t thread;
 
@@ -181,7 +181,7 @@ void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int witnes
 	traps->removals++;
 	if (copy)
 		*copy = removal;
-	if (copy && pthread_create(&thread, NULL, remove_aside, copy) == 0) {
+	if (copy && pthread_create(&thread, NULL, remove_in_thread, copy) == 0) {
 		pthread_detach(thread);
 		return;
 	}
@@ -189,7 +189,7 @@ void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int witnes
 	remove_now(&removal);
 }
 
-bool xt_traps_are_going(const struct xt_traps *traps)
+bool xt_traps_are_removing(const struct xt_traps *traps)
 {
 	return traps->removals;
 }

@@ -40,21 +40,21 @@ struct xt_trap_set {
 int xt_traps_add_rule(struct xt_traps *traps, const struct xt_rule *wanted, struct xt_rule **rule,
 		      struct xt_error *err);
 
-/* Have one at @address of the process of @rule, unless @set has. */
+/* Set a trap at @address in the process of @rule, unless @set has one. */
 int xt_traps_set(struct xt_traps *traps, struct xt_trap_set *set, const struct xt_rule *rule,
 		 bool is_debuggers, uint64_t address, struct xt_error *err);
 
 struct xt_trap *xt_trap_set_find(const struct xt_trap_set *set, uint64_t address);
 
 /*
- * The kernel takes long over each, so a thread does it. That keeps the socket @witness open
- * meanwhile, so its peer can tell when they are gone.
+ * Removal is slow, so a thread does it. That holds a copy of the socket @held_socket until it is
+ * done, so the peer sees the hang-up only when the traps are gone.
  */
-void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int witness);
-bool xt_traps_are_going(const struct xt_traps *traps);
+void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int held_socket);
+bool xt_traps_are_removing(const struct xt_traps *traps);
 
 /* Returns whether the thread's signal was sent by a trap. */
 bool xt_traps_take_hit(struct xt_traps *traps, pid_t tid, struct xt_hit *hit);
 
-/* Make the traps pass over a thread; or no longer, which also forgets its hit. */
+/* Have the traps ignore a thread. Unmuting also forgets its hit. */
 void xt_traps_mute(struct xt_traps *traps, pid_t tid, bool is_muted);

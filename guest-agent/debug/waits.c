@@ -25,7 +25,7 @@ enum {
 	UNIX_INODE = 6,
 };
 
-struct counting {
+struct counter {
 	pid_t pid;
 	const struct xt_listeners *listeners;
 	struct xt_syscall_wait wait;
@@ -112,17 +112,17 @@ struct xt_descriptor xt_descriptor_read(pid_t pid, int fd)
 	return (struct xt_descriptor){ .is_epoll = strcmp(target, "anon_inode:[eventpoll]") == 0 };
 }
 
-static void count(struct counting *counting, int fd)
+static void count(struct counter *counter, int fd)
 {
-	struct xt_syscall_wait *wait = &counting->wait;
+	struct xt_syscall_wait *wait = &counter->wait;
 
 	if (fd < 0 || wait->connections == XT_MANY_CONNECTIONS)
 		return;
 
-	uint64_t socket = xt_descriptor_read(counting->pid, fd).socket;
+	uint64_t socket = xt_descriptor_read(counter->pid, fd).socket;
 	if (!socket)
 		wait->others++;
-	else if (xt_listeners_find(counting->listeners, socket))
+	else if (xt_listeners_find(counter->listeners, socket))
 		wait->listeners++;
 	else
 		wait->connections++;
@@ -130,38 +130,38 @@ static void count(struct counting *counting, int fd)
 
 struct xt_syscall_wait xt_wait_of_epoll(pid_t pid, int fd, const struct xt_listeners *listeners)
 {
-	struct counting counting = { pid, listeners, { XT_WAIT_EPOLL, fd } };
+	struct counter counter = { pid, listeners, { XT_WAIT_EPOLL, fd } };
 	FILE *file = fopen(xt_proc_path("%d/fdinfo/%d", pid, fd).text, "re");
 	char line[XT_PROC_LINE_BYTES];
 
 	while (xt_proc_next_line(file, line)) {
 		if (strncmp(line, "tfd:", strlen("tfd:")) == 0)
-			count(&counting, (int)read_column(line, 1, 10));
+			count(&counter, (int)read_column(line, 1, 10));
 	}
-	return counting.wait;
+	return counter.wait;
 }
 
-static void count_polled(struct counting *counting, uint64_t address, uint64_t length)
+static void count_polled(struct counter *counter, uint64_t address, uint64_t length)
 {
 	struct pollfd list[MAX_POLLED];
-	size_t got = xt_memory_read(counting->pid, address, (uint8_t *)list,
+	size_t got = xt_memory_read(counter->pid, address, (uint8_t *)list,
 				    xt_min(length, MAX_POLLED) * sizeof(*list));
 
-	counting->wait.kind = XT_WAIT_POLL;
+	counter->wait.kind = XT_WAIT_POLL;
 	for (size_t i = 0; i < got / sizeof(*list); i++)
-		count(counting, list[i].fd);
+		count(counter, list[i].fd);
 }
 
-static void count_selected(struct counting *counting, uint64_t address, uint64_t length)
+static void count_selected(struct counter *counter, uint64_t address, uint64_t length)
 {
 	uint8_t bits[MAX_POLLED / 8] = { 0 };
 
 	length = xt_min(length, MAX_POLLED);
-	xt_memory_read(counting->pid, address, bits, (length + 7) / 8);
-	counting->wait.kind = XT_WAIT_POLL;
+	xt_memory_read(counter->pid, address, bits, (length + 7) / 8);
+	counter->wait.kind = XT_WAIT_POLL;
 	for (int fd = 0; fd < (int)length; fd++) {
 		if (bits[fd / 8] >> fd % 8 & 1)
-			count(counting, fd);
+			count(counter, fd);
 	}
 }
 
@@ -179,7 +179,7 @@ static long find_call(pid_t pid, pid_t tid, const char *line)
 
 struct xt_syscall_wait xt_wait_of_thread(pid_t pid, pid_t tid, const struct xt_listeners *listeners)
 {
-	struct counting counting = { pid, listeners, { XT_WAIT_OTHER } };
+	struct counter counter = { pid, listeners, { XT_WAIT_OTHER } };
 	char line[XT_PROC_LINE_BYTES] = "";
 
 	xt_proc_read(xt_proc_path("%d/task/%d/syscall", pid, tid), line, sizeof(line));
@@ -195,11 +195,11 @@ struct xt_syscall_wait xt_wait_of_thread(pid_t pid, pid_t tid, const struct xt_l
 		return xt_wait_of_epoll(pid, (int)first, listeners);
 	case SYS_poll:
 	case SYS_ppoll:
-		count_polled(&counting, first, second);
+		count_polled(&counter, first, second);
 		break;
 	case SYS_select:
 	case SYS_pselect6:
-		count_selected(&counting, second, first);
+		count_selected(&counter, second, first);
 		break;
 	case SYS_accept:
 	case SYS_accept4:
@@ -207,11 +207,11 @@ struct xt_syscall_wait xt_wait_of_thread(pid_t pid, pid_t tid, const struct xt_l
 	case SYS_readv:
 	case SYS_recvfrom:
 	case SYS_recvmsg:
-		counting.wait.kind = XT_WAIT_ONE;
-		count(&counting, (int)first);
+		counter.wait.kind = XT_WAIT_ONE;
+		count(&counter, (int)first);
 		break;
 	default:
 		break;
 	}
-	return counting.wait;
+	return counter.wait;
 }

@@ -40,16 +40,16 @@ static void unlock(void)
 	pthread_mutex_unlock(&library.lock);
 }
 
-/* It may become another user, so it gives up its parent's rings and gets its own. */
+/* A forked child may change its user, so it drops its parent's rings and gets its own. */
 static void become_child(void)
 {
 	struct callers_state state = save_state();
 
-	while (library.links) {
-		struct xt_session_conn *link = library.links;
+	while (library.conns) {
+		struct xt_session_conn *conn = library.conns;
 
-		library.links = link->next;
-		xt_session_conn_retire(link, library.providers);
+		library.conns = conn->next;
+		xt_session_conn_retire(conn, library.providers);
 	}
 	library.has_thread = false;
 	library.is_listening = false;
@@ -75,11 +75,11 @@ static void begin(void)
 
 static void add_provider(struct xentrail_provider *provider)
 {
-	struct xentrail_provider **place = &library.providers;
+	struct xentrail_provider **link = &library.providers;
 
-	while (*place)
-		place = &(*place)->next;
-	*place = provider;
+	while (*link)
+		link = &(*link)->next;
+	*link = provider;
 	provider->next = NULL;
 	provider->state[XT_PROVIDER_SERIAL] = ++library.last_serial;
 	if (!library.has_thread)
@@ -108,13 +108,13 @@ void xentrail_register(struct xentrail_provider *provider)
 /* It makes no system call, since a program that ends may have forbidden itself any. */
 void xentrail_unregister(struct xentrail_provider *provider)
 {
-	struct xentrail_provider **place = &library.providers;
+	struct xentrail_provider **link = &library.providers;
 
 	lock();
-	while (*place && *place != provider)
-		place = &(*place)->next;
-	if (*place && !--provider->state[XT_PROVIDER_USERS]) {
-		*place = provider->next;
+	while (*link && *link != provider)
+		link = &(*link)->next;
+	if (*link && !--provider->state[XT_PROVIDER_USERS]) {
+		*link = provider->next;
 		xt_routes_remove(provider, NULL);
 	}
 	unlock();

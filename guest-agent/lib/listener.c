@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-	MAX_LINKS = 128,
+	MAX_CONNS = 128,
 	MAX_NOTIFICATIONS = 64,
 	RCU_POLL_MS = 100,
 	RCU_POLLS = 20,
@@ -23,7 +23,7 @@ struct listener {
 	int notify_socket;
 	int notifications[MAX_NOTIFICATIONS];
 	size_t notify_count;
-	size_t link_count;
+	size_t conn_count;
 };
 
 static bool take_own_files(void)
@@ -69,22 +69,22 @@ static int open_notify_socket(struct xt_library *library)
 	return notify_socket;
 }
 
-static void add_link(struct listener *listener, const struct sockaddr_un *address)
+static void add_conn(struct listener *listener, const struct sockaddr_un *address)
 {
-	struct xt_session_conn **place = &listener->library->links;
+	struct xt_session_conn **link = &listener->library->conns;
 
-	for (; *place; place = &(*place)->next) {
-		if (strcmp((*place)->address.sun_path, address->sun_path) == 0)
+	for (; *link; link = &(*link)->next) {
+		if (strcmp((*link)->address.sun_path, address->sun_path) == 0)
 			return;
 	}
-	if (listener->link_count < MAX_LINKS)
-		*place = xt_session_conn_open(address);
-	if (*place && listener->library->is_forking)
-		(*place)->troubles = XT_OFFER_IS_FORKING;
-	listener->link_count += *place != NULL;
+	if (listener->conn_count < MAX_CONNS)
+		*link = xt_session_conn_open(address);
+	if (*link && listener->library->is_forking)
+		(*link)->offer_flags = XT_OFFER_IS_FORKING;
+	listener->conn_count += *link != NULL;
 }
 
-static void look_through(struct listener *listener, const char *path, size_t len)
+static void scan_dir(struct listener *listener, const char *path, size_t len)
 {
 	struct sockaddr_un address = { AF_UNIX };
 
@@ -100,18 +100,18 @@ static void look_through(struct listener *listener, const char *path, size_t len
 		    len + strlen(entry->d_name) + 2 > sizeof(address.sun_path))
 			continue;
 		stpcpy(stpcpy(address.sun_path + len, "/"), entry->d_name);
-		add_link(listener, &address);
+		add_conn(listener, &address);
 	}
 	closedir(dir);
 }
 
 static void look_for_sessions(struct listener *listener)
 {
-	look_through(listener, XT_PROGRAM_SOCKETS, strlen(XT_PROGRAM_SOCKETS));
+	scan_dir(listener, XT_PROGRAM_SOCKETS, strlen(XT_PROGRAM_SOCKETS));
 	for (const char *path = listener->library->dirs ?: ""; *path; path += *path == ':') {
 		size_t len = strcspn(path, ":");
 
-		look_through(listener, path, len);
+		scan_dir(listener, path, len);
 		path += len;
 	}
 }
@@ -133,21 +133,21 @@ static void answer_notify_socket(struct listener *listener)
 	look_for_sessions(listener);
 }
 
-static void step_links(struct listener *listener)
+static void step_conns(struct listener *listener)
 {
 	struct xt_library *library = listener->library;
 	bool is_settled = true;
 
-	for (struct xt_session_conn **place = &library->links, *link; (link = *place);) {
-		if (!library->must_end && xt_session_conn_step(link, library->providers)) {
-			is_settled &= !link->is_offering || link->troubles & XT_OFFER_WENT_ON;
-			place = &link->next;
+	for (struct xt_session_conn **link = &library->conns, *conn; (conn = *link);) {
+		if (!library->must_end && xt_session_conn_step(conn, library->providers)) {
+			is_settled &= !conn->is_offering || conn->offer_flags & XT_OFFER_WENT_ON;
+			link = &conn->next;
 			continue;
 		}
-		*place = link->next;
-		listener->link_count--;
-		close(link->socket);
-		xt_session_conn_retire(link, library->providers);
+		*link = conn->next;
+		listener->conn_count--;
+		close(conn->socket);
+		xt_session_conn_retire(conn, library->providers);
 	}
 	if (!is_settled)
 		return;
@@ -159,21 +159,21 @@ static void step_links(struct listener *listener)
 static void serve(struct listener *listener)
 {
 	struct xt_library *library = listener->library;
-	struct pollfd polls[1 + MAX_LINKS];
+	struct pollfd polls[1 + MAX_CONNS];
 	unsigned int idle_polls = 0;
 
 	look_for_sessions(listener);
 	for (;;) {
 		size_t count = 0;
 
-		step_links(listener);
+		step_conns(listener);
 
 		bool awaits_rcu = xt_rcu_advance() && idle_polls < RCU_POLLS;
 		if (library->must_end)
 			return;
 		polls[count++] = (struct pollfd){ listener->notify_socket, POLLIN, 0 };
-		for (const struct xt_session_conn *link = library->links; link; link = link->next)
-			polls[count++] = (struct pollfd){ link->socket, POLLIN, 0 };
+		for (const struct xt_session_conn *conn = library->conns; conn; conn = conn->next)
+			polls[count++] = (struct pollfd){ conn->socket, POLLIN, 0 };
 		pthread_mutex_unlock(&library->lock);
 
 		int ready = poll(polls, count, awaits_rcu ? RCU_POLL_MS : -1);
@@ -184,7 +184,7 @@ static void serve(struct listener *listener)
 	}
 }
 
-/* Its descriptors go with it. */
+/* The thread's descriptors are closed when it ends. */
 static void *listen_for_sessions(void *argument)
 {
 	struct listener listener = { argument, .notify_socket = -1 };
@@ -239,17 +239,17 @@ void xt_listener_await(struct xt_library *library)
 	uint64_t serial = library->last_serial;
 	struct timespec deadline;
 
-	if (library->settled_serial && !library->links)
+	if (library->settled_serial && !library->conns)
 		return;
-	if (library->links)
+	if (library->conns)
 		notify(library);
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += XT_PROGRAM_TIMEOUT_S;
 	while (library->is_listening && library->settled_serial < serial) {
 		if (pthread_cond_timedwait(&library->has_settled, &library->lock, &deadline) == 0)
 			continue;
-		for (struct xt_session_conn *link = library->links; link; link = link->next)
-			link->troubles |= link->is_offering ? XT_OFFER_WENT_ON : 0;
+		for (struct xt_session_conn *conn = library->conns; conn; conn = conn->next)
+			conn->offer_flags |= conn->is_offering ? XT_OFFER_WENT_ON : 0;
 		return;
 	}
 }

@@ -1,8 +1,8 @@
 /*
- * The listener: the library's one thread, which keeps a link to each session
+ * The listener: the library's one thread, which keeps a connection to each session
  *
- * It has every signal blocked, and a table of descriptors of its own. So a daemon that closes all
- * its files does not close ours, no child inherits them, and exec hangs them up.
+ * It has every signal blocked, and its own table of descriptors. So a daemon that closes all its
+ * files does not close ours, no child inherits them, and exec closes them.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct xt_library {
 	bool is_forking; /* a new child waits for its sessions */
 	struct sockaddr_un notify_socket;
 	socklen_t notify_socket_len;
-	struct xt_session_conn *links;
+	struct xt_session_conn *conns;
 
 	/* The sessions have answered for the providers up to this one. */
 	uint64_t settled_serial;

@@ -1,10 +1,10 @@
 /*
- * How a program and a session meet
+ * How a program and a session connect
  *
- * Each session listens on a socket of its own, in a folder that programs look through as they
- * start. A program that is running already is found by its notification socket, a socket in the
- * abstract namespace. A notification is a connection to that: the program looks through the folder
- * again, and hangs up once it has every session's answer. So an idle program never wakes.
+ * Each session listens on its own socket, in a folder that programs scan as they start. A program
+ * that is already running is found by its notification socket, in the abstract namespace. When a
+ * session connects to that, the program scans the folder again, and hangs up once it has every
+ * session's answer. So an idle program never wakes.
  *
  *   program                            session
  *   offer: NAME \0 FIELDS \0 ...   ->  answer: a class for each; with the first that is wanted,
@@ -47,7 +47,7 @@ struct xt_offer_head {
 enum {
 	XT_ANSWER_HAS_TSC = 1 << 0,
 	XT_ANSWER_OVERWRITES = 1 << 1,
-	/* Times the number of each CPU buffer's first blocks that the program is to prefault. */
+	/* The upper byte is how many blocks of each CPU buffer the program should prefault. */
 	XT_ANSWER_PREFAULT_BLOCK = 1 << 8,
 };
 
@@ -55,7 +55,7 @@ enum {
 struct xt_offer_answer {
 	uint16_t version;
 	uint16_t flags;
-	uint32_t cpu_buffer_count;
+	uint32_t cpu_count;
 	uint32_t block_bytes;
 	uint16_t classes[XT_OFFER_MAX_EVENTS];
 };

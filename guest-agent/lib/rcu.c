@@ -59,7 +59,7 @@ bool xt_rcu_advance(void)
 	return false;
 }
 
-/* One of those counted may be this thread, if a signal handler forked. So nothing old is freed. */
+/* If a signal handler forked, this thread may itself be counted. So nothing old is freed. */
 bool xt_rcu_restart(void)
 {
 	if (is_quiet(0) && is_quiet(1))

@@ -1,8 +1,8 @@
 /*
  * The ring: memory that one process shares with one session
  *
- *   | CPU buffer 0's head | CPU buffer 1's head | ... | CPU buffer 0's blocks | CPU buffer 1's
- * blocks | ... block:    | slot | slot | ... | record | record | ...
+ *   ring:    | head 0 | head 1 | ... | blocks of CPU buffer 0 | blocks of CPU buffer 1 | ...
+ *   block:   | slot | slot | ... | record | record | ...
  *
  * There is a CPU buffer for each CPU, but any thread may write in any CPU buffer, and may be
  * interrupted, or die, at any instruction. So no writer ever waits for another, and neither does
@@ -27,7 +27,7 @@
  * reader never gets, it knows by the numbers that it skips; events that found no room are in
  * @dropped.
  *
- * Every word is little-endian. The agent believes none of them.
+ * Every word is little-endian. The agent trusts none of them.
  */
 #pragma once
 
@@ -63,7 +63,7 @@ struct xt_ring_entry {
 /* Each side has its own copy. */
 struct xt_app_ring {
 	uint8_t *memory;
-	uint32_t cpu_buffer_count;
+	uint32_t cpu_count;
 	uint32_t block_bytes;
 	bool overwrites;
 	bool has_tsc; /* else times are CLOCK_MONOTONIC */
@@ -90,8 +90,7 @@ static inline uint32_t xt_cursor_block(uint64_t cursor)
 	return cursor % XT_CURSOR_CLOSED / XT_CURSOR_BLOCK;
 }
 
-/* A block's state:   | its first record's number:45 | records, once sealed:16 | pin:1 | phase:2 |
- */
+/* A block's state:   | first record's number:45 | records, once sealed:16 | pin:1 | phase:2 | */
 enum xt_block_phase {
 	XT_BLOCK_FREE, /* its slots are zero */
 	XT_BLOCK_CLAIMED,
@@ -124,42 +123,40 @@ static inline uint64_t xt_ring_distance(uint64_t from_number, uint64_t to_number
 	return xt_block_first((to_number - from_number) * XT_BLOCK_FIRST);
 }
 
-static inline uint32_t xt_ring_most_slots(const struct xt_app_ring *ring)
+static inline uint32_t xt_ring_max_slots(const struct xt_app_ring *ring)
 {
 	return ring->block_bytes / XT_RING_BYTES_PER_SLOT;
 }
 
-static inline uint32_t xt_ring_most_units(const struct xt_app_ring *ring)
+static inline uint32_t xt_ring_max_units(const struct xt_app_ring *ring)
 {
-	return (ring->block_bytes - xt_ring_most_slots(ring) * sizeof(uint32_t)) /
+	return (ring->block_bytes - xt_ring_max_slots(ring) * sizeof(uint32_t)) /
 	       XT_RING_UNIT_BYTES;
 }
 
 static inline uint64_t xt_ring_bytes(const struct xt_app_ring *ring)
 {
-	return ring->cpu_buffer_count *
+	return ring->cpu_count *
 	       (sizeof(struct xt_ring_cpu_buffer) + (uint64_t)XT_RING_BLOCKS * ring->block_bytes);
 }
 
 static inline struct xt_ring_cpu_buffer *xt_ring_cpu_buffer(const struct xt_app_ring *ring,
-							    uint32_t cpu_buffer)
+							    uint32_t cpu)
 {
-	return (struct xt_ring_cpu_buffer *)ring->memory + cpu_buffer;
+	return (struct xt_ring_cpu_buffer *)ring->memory + cpu;
 }
 
-static inline uint32_t *xt_ring_slots(const struct xt_app_ring *ring, uint32_t cpu_buffer,
-				      uint32_t block)
+static inline uint32_t *xt_ring_slots(const struct xt_app_ring *ring, uint32_t cpu, uint32_t block)
 {
-	uint8_t *blocks = (uint8_t *)xt_ring_cpu_buffer(ring, ring->cpu_buffer_count);
+	uint8_t *blocks = (uint8_t *)xt_ring_cpu_buffer(ring, ring->cpu_count);
 
-	return (uint32_t *)(blocks +
-			    ((size_t)cpu_buffer * XT_RING_BLOCKS + block) * ring->block_bytes);
+	return (uint32_t *)(blocks + ((size_t)cpu * XT_RING_BLOCKS + block) * ring->block_bytes);
 }
 
 static inline struct xt_ring_entry *xt_ring_entry(const struct xt_app_ring *ring, uint32_t *slots,
 						  uint32_t unit)
 {
-	return (struct xt_ring_entry *)((uint8_t *)(slots + xt_ring_most_slots(ring)) +
+	return (struct xt_ring_entry *)((uint8_t *)(slots + xt_ring_max_slots(ring)) +
 					(size_t)unit * XT_RING_UNIT_BYTES);
 }
 

@@ -4,9 +4,9 @@ enum {
 	NO_BLOCK = XT_RING_BLOCKS,
 };
 
-void xt_ring_drop(const struct xt_app_ring *ring, uint32_t cpu_buffer)
+void xt_ring_drop(const struct xt_app_ring *ring, uint32_t cpu)
 {
-	uint64_t *dropped = &xt_ring_cpu_buffer(ring, cpu_buffer)->dropped;
+	uint64_t *dropped = &xt_ring_cpu_buffer(ring, cpu)->dropped;
 	uint64_t count;
 
 	/* An atomic addition would carry the wrong way on a big-endian machine. */
@@ -15,7 +15,7 @@ void xt_ring_drop(const struct xt_app_ring *ring, uint32_t cpu_buffer)
 	while (!xt_ring_swap(dropped, count, count + 1));
 }
 
-/* The lowest, so that little memory is touched while the reader keeps up. */
+/* Claim the lowest free block, so that little memory is touched while the reader keeps up. */
 static uint32_t claim_free(struct xt_ring_cpu_buffer *head)
 {
 	uint32_t block = 0;
@@ -56,10 +56,10 @@ static bool are_committed(const uint32_t *slots, uint32_t count)
 	return true;
 }
 
-static uint32_t claim_oldest(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint64_t cursor,
+static uint32_t claim_oldest(const struct xt_app_ring *ring, uint32_t cpu, uint64_t cursor,
 			     uint64_t next_number)
 {
-	struct xt_ring_cpu_buffer *head = xt_ring_cpu_buffer(ring, cpu_buffer);
+	struct xt_ring_cpu_buffer *head = xt_ring_cpu_buffer(ring, cpu);
 	/* The next block's number comes from the state of the cursor's own. */
 	uint32_t passed_over = 1U << xt_cursor_block(cursor);
 
@@ -70,8 +70,8 @@ static uint32_t claim_oldest(const struct xt_app_ring *ring, uint32_t cpu_buffer
 		if (block == NO_BLOCK || xt_ring_load(&head->cursor) != cursor)
 			return NO_BLOCK;
 
-		uint32_t *slots = xt_ring_slots(ring, cpu_buffer, block);
-		uint32_t count = xt_min(xt_block_records(state), xt_ring_most_slots(ring));
+		uint32_t *slots = xt_ring_slots(ring, cpu, block);
+		uint32_t count = xt_min(xt_block_records(state), xt_ring_max_slots(ring));
 		if (are_committed(slots, count) &&
 		    xt_ring_swap(&head->states[block], state, XT_BLOCK_CLAIMED)) {
 			xt_ring_clear_slots(slots, count);
@@ -87,7 +87,10 @@ static void install(struct xt_ring_cpu_buffer *head, uint64_t cursor, uint32_t b
 	uint64_t opened = (cursor / XT_CURSOR_GENERATION + 1) * XT_CURSOR_GENERATION +
 			  block * XT_CURSOR_BLOCK;
 
-	/* If we are late, the block may have had this very state, which somebody may yet seal. */
+	/*
+	 * Check first: a late store could repeat an old state of the block, which a writer may yet
+	 * seal.
+	 */
 	if (xt_ring_load(&head->cursor) == cursor) {
 		xt_ring_store(&head->states[block], first * XT_BLOCK_FIRST | XT_BLOCK_LIVE);
 		if (xt_ring_swap(&head->cursor, cursor, opened))
@@ -96,9 +99,9 @@ static void install(struct xt_ring_cpu_buffer *head, uint64_t cursor, uint32_t b
 	xt_ring_store(&head->states[block], XT_BLOCK_FREE);
 }
 
-bool xt_ring_turn(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint64_t cursor)
+bool xt_ring_switch_block(const struct xt_app_ring *ring, uint32_t cpu, uint64_t cursor)
 {
-	struct xt_ring_cpu_buffer *head = xt_ring_cpu_buffer(ring, cpu_buffer);
+	struct xt_ring_cpu_buffer *head = xt_ring_cpu_buffer(ring, cpu);
 
 	if (!(cursor & XT_CURSOR_CLOSED)) {
 		xt_ring_swap(&head->cursor, cursor, cursor | XT_CURSOR_CLOSED);
@@ -119,7 +122,7 @@ bool xt_ring_turn(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint64_t 
 	uint64_t next_number = xt_block_first(state) + xt_cursor_slots(cursor);
 	uint32_t block = claim_free(head);
 	if (block == NO_BLOCK && ring->overwrites)
-		block = claim_oldest(ring, cpu_buffer, cursor, next_number);
+		block = claim_oldest(ring, cpu, cursor, next_number);
 	if (block != NO_BLOCK)
 		install(head, cursor, block, next_number);
 	return xt_ring_load(&head->cursor) != cursor;

@@ -1,4 +1,4 @@
-/* Writing in a ring. The usual case is inline, and the turn to another block is not. */
+/* Writing in a ring. The usual case is inline, and the switch to another block is not. */
 #pragma once
 
 #include <time.h>
@@ -23,9 +23,9 @@ struct xt_reservation {
 };
 
 /* @cursor had no room. Returns false if no block is to be had, and true to try again. */
-bool xt_ring_turn(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint64_t cursor);
+bool xt_ring_switch_block(const struct xt_app_ring *ring, uint32_t cpu, uint64_t cursor);
 
-void xt_ring_drop(const struct xt_app_ring *ring, uint32_t cpu_buffer);
+void xt_ring_drop(const struct xt_app_ring *ring, uint32_t cpu);
 
 /* Where there is no TSC, the vDSO reads the machine's own counter. */
 static inline uint64_t xt_ring_time(const struct xt_app_ring *ring)
@@ -42,7 +42,7 @@ static inline uint64_t xt_ring_time(const struct xt_app_ring *ring)
 	return now.tv_sec * XT_NS_PER_S + now.tv_nsec;
 }
 
-/* The agent had these lines last, and our next atomic operation would wait for them to come. */
+/* The agent touched these cache lines last, and our next atomic operation would wait for them. */
 static inline void xt_ring_prefetch(const void *here, size_t distance)
 {
 #ifdef __x86_64__
@@ -53,19 +53,19 @@ static inline void xt_ring_prefetch(const void *here, size_t distance)
 }
 
 static inline __attribute__((always_inline)) struct xt_reservation
-xt_ring_reserve(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32_t payload_bytes)
+xt_ring_reserve(const struct xt_app_ring *ring, uint32_t cpu, uint32_t payload_bytes)
 {
 	uint32_t units = (sizeof(struct xt_ring_entry) + payload_bytes + XT_RING_UNIT_BYTES - 1) /
 			 XT_RING_UNIT_BYTES;
-	uint64_t *shared = &xt_ring_cpu_buffer(ring, cpu_buffer)->cursor;
+	uint64_t *shared = &xt_ring_cpu_buffer(ring, cpu)->cursor;
 
-	while (units <= xt_ring_most_units(ring)) {
+	while (units <= xt_ring_max_units(ring)) {
 		uint64_t cursor = xt_ring_load(shared);
 
 		if (cursor & XT_CURSOR_CLOSED ||
-		    xt_cursor_slots(cursor) >= xt_ring_most_slots(ring) ||
-		    xt_cursor_units(cursor) + units > xt_ring_most_units(ring)) {
-			if (xt_ring_turn(ring, cpu_buffer, cursor))
+		    xt_cursor_slots(cursor) >= xt_ring_max_slots(ring) ||
+		    xt_cursor_units(cursor) + units > xt_ring_max_units(ring)) {
+			if (xt_ring_switch_block(ring, cpu, cursor))
 				continue;
 			break;
 		}
@@ -75,7 +75,7 @@ xt_ring_reserve(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32_t pa
 		if (!xt_ring_swap(shared, cursor, cursor + XT_CURSOR_SLOT + units))
 			continue;
 
-		uint32_t *slots = xt_ring_slots(ring, cpu_buffer, xt_cursor_block(cursor));
+		uint32_t *slots = xt_ring_slots(ring, cpu, xt_cursor_block(cursor));
 		struct xt_ring_entry *entry = xt_ring_entry(ring, slots, xt_cursor_units(cursor));
 		for (size_t at = 0; at < xt_min(units * XT_RING_UNIT_BYTES, XT_RING_AHEAD_BYTES);
 		     at += XT_RING_LINE_BYTES)
@@ -85,7 +85,7 @@ xt_ring_reserve(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32_t pa
 		return (struct xt_reservation){ entry, slots + xt_cursor_slots(cursor),
 						xt_cursor_units(cursor) + 1 };
 	}
-	xt_ring_drop(ring, cpu_buffer);
+	xt_ring_drop(ring, cpu);
 	return (struct xt_reservation){ 0 };
 }
 

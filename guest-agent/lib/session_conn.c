@@ -14,11 +14,11 @@ enum {
 
 static void dispose(struct xt_retiree *retiree)
 {
-	struct xt_session_conn *link = (struct xt_session_conn *)retiree;
+	struct xt_session_conn *conn = (struct xt_session_conn *)retiree;
 
-	if (link->ring.memory)
-		munmap(link->ring.memory, xt_ring_bytes(&link->ring));
-	free(link);
+	if (conn->ring.memory)
+		munmap(conn->ring.memory, xt_ring_bytes(&conn->ring));
+	free(conn);
 }
 
 /* Events can hold secrets, so they go only to one who could read our memory anyway. */
@@ -34,43 +34,43 @@ static bool is_trusted(int socket)
 struct xt_session_conn *xt_session_conn_open(const struct sockaddr_un *address)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	struct xt_session_conn *link = NULL;
+	struct xt_session_conn *conn = NULL;
 
 	if (fd < 0)
 		return NULL;
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0 && is_trusted(fd))
-		link = malloc(sizeof(*link));
-	if (link)
-		*link = (struct xt_session_conn){ .retiree.dispose = dispose,
+		conn = malloc(sizeof(*conn));
+	if (conn)
+		*conn = (struct xt_session_conn){ .retiree.dispose = dispose,
 						  .address = *address,
 						  .socket = fd };
 	else
 		close(fd);
-	return link;
+	return conn;
 }
 
 /* The provider of the next events to offer, or NULL. Providers come and go meanwhile. */
-static struct xentrail_provider *find_next(struct xt_session_conn *link,
+static struct xentrail_provider *find_next(struct xt_session_conn *conn,
 					   struct xentrail_provider *provider)
 {
-	while (provider && (provider->state[XT_PROVIDER_SERIAL] < link->serial ||
-			    (provider->state[XT_PROVIDER_SERIAL] == link->serial &&
-			     link->first_event == provider->event_count)))
+	while (provider && (provider->state[XT_PROVIDER_SERIAL] < conn->serial ||
+			    (provider->state[XT_PROVIDER_SERIAL] == conn->serial &&
+			     conn->first_event == provider->event_count)))
 		provider = provider->next;
-	if (provider && provider->state[XT_PROVIDER_SERIAL] != link->serial) {
-		link->serial = provider->state[XT_PROVIDER_SERIAL];
-		link->first_event = 0;
+	if (provider && provider->state[XT_PROVIDER_SERIAL] != conn->serial) {
+		conn->serial = provider->state[XT_PROVIDER_SERIAL];
+		conn->first_event = 0;
 	}
 	return provider;
 }
 
-static size_t add_events(struct xt_session_conn *link, const struct xentrail_provider *provider,
+static size_t add_events(struct xt_session_conn *conn, const struct xentrail_provider *provider,
 			 char *text)
 {
 	char *end = text;
 
-	for (uint32_t i = link->first_event;
-	     i < provider->event_count && link->offered_count < XT_OFFER_MAX_EVENTS; i++) {
+	for (uint32_t i = conn->first_event;
+	     i < provider->event_count && conn->offered_count < XT_OFFER_MAX_EVENTS; i++) {
 		const struct xentrail_event *event = &provider->events[i];
 
 		if (sizeof(struct xt_offer_head) + (end - text) + strlen(event->name) +
@@ -78,42 +78,40 @@ static size_t add_events(struct xt_session_conn *link, const struct xentrail_pro
 		    XT_OFFER_MAX_BYTES)
 			break;
 		end = stpcpy(stpcpy(end, event->name) + 1, event->fields) + 1;
-		link->offered_count++;
+		conn->offered_count++;
 	}
 	return end - text;
 }
 
-static bool offer(struct xt_session_conn *link, struct xentrail_provider *providers)
+static bool offer(struct xt_session_conn *conn, struct xentrail_provider *providers)
 {
-	const struct xentrail_provider *provider = find_next(link, providers);
+	const struct xentrail_provider *provider = find_next(conn, providers);
 
-	if (!provider && !link->troubles)
+	if (!provider && !conn->offer_flags)
 		return true;
 
 	struct xt_offer_head *head = malloc(XT_OFFER_MAX_BYTES);
 	if (!head)
 		return false;
 	head->version = htole16(XT_PROGRAM_PROTOCOL);
-	head->flags = htole16(link->troubles | (XT_CAN_READ_TSC ? XT_OFFER_HAS_TSC : 0));
-	link->troubles = 0;
-	link->offered_count = 0;
-	link->is_offering = true;
+	head->flags = htole16(conn->offer_flags | (XT_CAN_READ_TSC ? XT_OFFER_HAS_TSC : 0));
+	conn->offer_flags = 0;
+	conn->offered_count = 0;
+	conn->is_offering = true;
 
 	size_t len =
-		sizeof(*head) + (provider ? add_events(link, provider, (char *)(head + 1)) : 0);
-	bool is_sent = (!provider || link->offered_count) &&
-		       send(link->socket, head, len, MSG_NOSIGNAL) == (ssize_t)len;
+		sizeof(*head) + (provider ? add_events(conn, provider, (char *)(head + 1)) : 0);
+	bool is_sent = (!provider || conn->offered_count) &&
+		       send(conn->socket, head, len, MSG_NOSIGNAL) == (ssize_t)len;
 	free(head);
 	return is_sent;
 }
 
-/* So that writers take no page faults. They begin with a CPU buffer's first blocks, and return to
- * them.
- */
-static void prefault(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32_t block_count)
+/* Spare writers the page faults. They use a CPU buffer's first blocks most. */
+static void prefault(const struct xt_app_ring *ring, uint32_t cpu, uint32_t block_count)
 {
 	size_t page_bytes = sysconf(_SC_PAGESIZE);
-	uint8_t *first = (uint8_t *)xt_ring_slots(ring, cpu_buffer, 0);
+	uint8_t *first = (uint8_t *)xt_ring_slots(ring, cpu, 0);
 	const uint8_t *end = first + (size_t)block_count * ring->block_bytes;
 
 	first -= (uintptr_t)first % page_bytes;
@@ -124,10 +122,10 @@ static void prefault(const struct xt_app_ring *ring, uint32_t cpu_buffer, uint32
 		(void)*page;
 }
 
-static void map_ring(struct xt_session_conn *link, const struct xt_offer_answer *answer, int fd)
+static void map_ring(struct xt_session_conn *conn, const struct xt_offer_answer *answer, int fd)
 {
 	struct xt_app_ring ring = {
-		.cpu_buffer_count = le32toh(answer->cpu_buffer_count),
+		.cpu_count = le32toh(answer->cpu_count),
 		.block_bytes = le32toh(answer->block_bytes),
 		.overwrites = le16toh(answer->flags) & XT_ANSWER_OVERWRITES,
 		.has_tsc = le16toh(answer->flags) & XT_ANSWER_HAS_TSC,
@@ -135,37 +133,36 @@ static void map_ring(struct xt_session_conn *link, const struct xt_offer_answer 
 	uint32_t block_count =
 		xt_min(le16toh(answer->flags) / XT_ANSWER_PREFAULT_BLOCK, XT_RING_BLOCKS);
 
-	if (link->ring.memory || xt_ring_bytes(&ring) > SIZE_MAX / 2)
+	if (conn->ring.memory || xt_ring_bytes(&ring) > SIZE_MAX / 2)
 		return;
 	ring.memory = mmap(NULL, xt_ring_bytes(&ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring.memory == MAP_FAILED)
 		return;
 	/* The session has the events, and a core would be larger by every untouched page. */
 	madvise(ring.memory, xt_ring_bytes(&ring), MADV_DONTDUMP);
-	for (uint32_t cpu_buffer = 0; block_count && cpu_buffer < ring.cpu_buffer_count;
-	     cpu_buffer++)
-		prefault(&ring, cpu_buffer, block_count);
-	link->ring = ring;
+	for (uint32_t cpu = 0; block_count && cpu < ring.cpu_count; cpu++)
+		prefault(&ring, cpu, block_count);
+	conn->ring = ring;
 }
 
-static void enable(struct xt_session_conn *link, const struct xt_offer_answer *answer,
+static void enable(struct xt_session_conn *conn, const struct xt_offer_answer *answer,
 		   struct xentrail_provider *provider)
 {
-	while (provider && provider->state[XT_PROVIDER_SERIAL] != link->serial)
+	while (provider && provider->state[XT_PROVIDER_SERIAL] != conn->serial)
 		provider = provider->next;
-	for (uint32_t i = 0; provider && i < link->offered_count; i++) {
-		struct xentrail_event *event = &provider->events[link->first_event + i];
+	for (uint32_t i = 0; provider && i < conn->offered_count; i++) {
+		struct xentrail_event *event = &provider->events[conn->first_event + i];
 		uint16_t class = le16toh(answer->classes[i]);
 
 		if (class != XT_NOT_WANTED &&
-		    (!link->ring.memory || !xt_routes_add(event, &link->ring, class)))
-			link->troubles |= XT_OFFER_CANNOT_MAP;
+		    (!conn->ring.memory || !xt_routes_add(event, &conn->ring, class)))
+			conn->offer_flags |= XT_OFFER_CANNOT_MAP;
 	}
-	link->first_event += link->offered_count;
-	link->is_offering = false;
+	conn->first_event += conn->offered_count;
+	conn->is_offering = false;
 }
 
-static bool callback(struct xt_session_conn *link, struct xentrail_provider *providers)
+static bool take_answer(struct xt_session_conn *conn, struct xentrail_provider *providers)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 	struct xt_offer_answer answer;
@@ -173,7 +170,7 @@ static bool callback(struct xt_session_conn *link, struct xentrail_provider *pro
 				  .msg_iovlen = 1,
 				  .msg_control = control,
 				  .msg_controllen = sizeof(control) };
-	ssize_t len = recvmsg(link->socket, &message, MSG_CMSG_CLOEXEC);
+	ssize_t len = recvmsg(conn->socket, &message, MSG_CMSG_CLOEXEC);
 	int fd = -1;
 
 	if (len <= 0)
@@ -183,30 +180,30 @@ static bool callback(struct xt_session_conn *link, struct xentrail_provider *pro
 	if (rights && rights->cmsg_type == SCM_RIGHTS)
 		memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
 
-	bool is_right = link->is_offering && le16toh(answer.version) == XT_PROGRAM_PROTOCOL &&
+	bool is_right = conn->is_offering && le16toh(answer.version) == XT_PROGRAM_PROTOCOL &&
 			(size_t)len == offsetof(struct xt_offer_answer, classes) +
-					       link->offered_count * sizeof(*answer.classes);
+					       conn->offered_count * sizeof(*answer.classes);
 	if (is_right && fd >= 0)
-		map_ring(link, &answer, fd);
+		map_ring(conn, &answer, fd);
 	if (fd >= 0)
 		close(fd);
 	if (is_right)
-		enable(link, &answer, providers);
+		enable(conn, &answer, providers);
 	return is_right;
 }
 
-bool xt_session_conn_step(struct xt_session_conn *link, struct xentrail_provider *providers)
+bool xt_session_conn_step(struct xt_session_conn *conn, struct xentrail_provider *providers)
 {
-	return callback(link, providers) && (link->is_offering || offer(link, providers));
+	return take_answer(conn, providers) && (conn->is_offering || offer(conn, providers));
 }
 
-void xt_session_conn_retire(struct xt_session_conn *link, struct xentrail_provider *providers)
+void xt_session_conn_retire(struct xt_session_conn *conn, struct xentrail_provider *providers)
 {
 	for (struct xentrail_provider *provider = providers; provider; provider = provider->next)
-		xt_routes_remove(provider, &link->ring);
+		xt_routes_remove(provider, &conn->ring);
 	/* A late writer needs the addresses, but not the memory; and a child must not keep it. */
-	if (link->ring.memory)
-		(void)!mmap(link->ring.memory, xt_ring_bytes(&link->ring), PROT_READ | PROT_WRITE,
+	if (conn->ring.memory)
+		(void)!mmap(conn->ring.memory, xt_ring_bytes(&conn->ring), PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-	xt_rcu_retire(&link->retiree);
+	xt_rcu_retire(&conn->retiree);
 }

@@ -1,4 +1,4 @@
-/* A link: a program's side of one session. Nothing here waits, and all needs the library's lock. */
+/* A program's connection to one session. Nothing here waits, and all needs the library's lock. */
 #pragma once
 
 #include <sys/un.h>
@@ -24,14 +24,14 @@ struct xt_session_conn {
 	uint32_t first_event;
 	bool is_offering;
 	uint32_t offered_count;
-	uint16_t troubles; /* flags for the next offer */
+	uint16_t offer_flags; /* flags for the next offer */
 };
 
 /* NULL if nobody whom we trust listens there. */
 struct xt_session_conn *xt_session_conn_open(const struct sockaddr_un *address);
 
-/* Take an answer if one has come, and make the next offer. Returns false if the link is over. */
-bool xt_session_conn_step(struct xt_session_conn *link, struct xentrail_provider *providers);
+/* Take an answer if one has come, and make the next offer. Returns false if the session is over. */
+bool xt_session_conn_step(struct xt_session_conn *conn, struct xentrail_provider *providers);
 
 /* It leaves the socket to the caller, since the child of a fork has none. */
-void xt_session_conn_retire(struct xt_session_conn *link, struct xentrail_provider *providers);
+void xt_session_conn_retire(struct xt_session_conn *conn, struct xentrail_provider *providers);

@@ -4,7 +4,7 @@
 
 #include "guest-agent/lib/protocol.h"
 
-/* That puts it equally far from every thread's pointer. musl's dlopen() would refuse it. */
+/* This model keeps it at one offset from every thread pointer. musl's dlopen() would refuse it. */
 #ifdef __GLIBC__
 #define BESIDE_THREAD __attribute__((tls_model("initial-exec")))
 #else
@@ -13,7 +13,7 @@
 
 static _Thread_local char user[XENTRAIL_MAX_USER_BYTES + 1] BESIDE_THREAD;
 
-/* How far. It has a section, since a stripped program keeps those, and not its symbols. */
+/* That offset. It has its own section, since stripping keeps sections and removes symbols. */
 static int64_t distance __attribute__((section(XT_USER_SECTION), used));
 
 static void publish_distance(void)

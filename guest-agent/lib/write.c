@@ -23,13 +23,13 @@ static inline __attribute__((always_inline)) void *reserve_next(struct xentrail_
 		if (!ring)
 			continue;
 
-		uint32_t cpu_buffer = write->cpu < ring->cpu_buffer_count ? write->cpu : 0;
+		uint32_t cpu = write->cpu < ring->cpu_count ? write->cpu : 0;
 		if (write->bytes > XENTRAIL_MAX_PAYLOAD_BYTES) {
-			xt_ring_drop(ring, cpu_buffer);
+			xt_ring_drop(ring, cpu);
 			continue;
 		}
 
-		struct xt_reservation space = xt_ring_reserve(ring, cpu_buffer, write->bytes);
+		struct xt_reservation space = xt_ring_reserve(ring, cpu, write->bytes);
 		if (!space.entry)
 			continue;
 		space.entry->thread = htole32(write->thread);

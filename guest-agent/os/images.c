@@ -98,8 +98,8 @@ struct xt_image *xt_images_find_vdso(struct xt_images *images, uint32_t pid, uin
 	return image;
 }
 
-/* Count the size of the sections whose names have @word, if there is room for them. */
-static bool afford(struct xt_images *images, Elf *elf, const char *word)
+/* Charge the sections whose names contain @word to the budget. Returns false if they exceed it. */
+static bool charge_sections(struct xt_images *images, Elf *elf, const char *word)
 {
 	uint64_t total = images->section_bytes;
 	size_t names;
@@ -133,8 +133,8 @@ static Elf *begin_elf(struct xt_images *images, int fd)
 	Elf *elf = fd >= 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
 
 	/* .symtab and .strtab; .dynsym and .dynstr; .eh_frame. */
-	if (afford(images, elf, "tab") && afford(images, elf, ".dyn") &&
-	    afford(images, elf, ".eh_"))
+	if (charge_sections(images, elf, "tab") && charge_sections(images, elf, ".dyn") &&
+	    charge_sections(images, elf, ".eh_"))
 		return elf;
 	elf_end(elf);
 	return NULL;
@@ -159,7 +159,8 @@ static int open_debug_file(Elf *elf)
 
 static Dwarf *begin_dwarf(struct xt_images *images, Elf *elf)
 {
-	return afford(images, elf, "debug_") ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	return charge_sections(images, elf, "debug_") ? dwarf_begin_elf(elf, DWARF_C_READ, NULL)
+						      : NULL;
 }
 
 void xt_images_load(struct xt_images *images, struct xt_image *image)

@@ -13,8 +13,7 @@
 
 enum {
 	MAX_MAPPINGS = 1024,
-	/* However often addresses miss, reading one process takes one part in this many of the
-	 * time. */
+	/* However often lookups miss, rereading one process takes at most 1/20 of the time. */
 	REST_FOR_EACH_READ = 20,
 };
 
@@ -140,8 +139,10 @@ static struct xt_image *seek_image(uint32_t pid, const struct xt_mapping *mappin
 	if (image || *mapping->path != '/')
 		return image;
 
-	/* That needs CAP_SYS_ADMIN. A replaced file's path ends in " (deleted)", and so is not
-	 * found. */
+	/*
+	 * That needs CAP_SYS_ADMIN, so try the path. A replaced file's ends in " (deleted)", and is
+	 * not found.
+	 */
 	snprintf(link, sizeof(link), "/proc/%u/root%s", pid, mapping->path);
 	return xt_images_find_file(images, link, mapping->path);
 }

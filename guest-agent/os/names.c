@@ -13,7 +13,7 @@ enum {
 	MAX_NAME_BYTES = 255,
 };
 
-/* A function is told by its name's start, and a file by its path's end. */
+/* Long names are cut: a function keeps its start, and a file its end. */
 static void add_frame(struct xt_buffer *frames, const char *function, const char *file,
 		      uint32_t line)
 {
@@ -70,7 +70,7 @@ bool xt_image_walk_functions(const struct xt_image *image, xt_function_taker *ta
 	return xt_elf_walk_functions(image->debug_elf, take, context) || has_all;
 }
 
-struct seeking {
+struct lookup {
 	uint64_t address;
 	struct xt_function best;
 };
@@ -78,20 +78,20 @@ struct seeking {
 /* Of send, __send and __libc_send, the one that programs call. */
 static void keep_plainest(void *context, const struct xt_function *function)
 {
-	struct seeking *seeking = context;
-	const char *best = seeking->best.name;
+	struct lookup *lookup = context;
+	const char *best = lookup->best.name;
 
-	if (seeking->address - function->address < function->size &&
+	if (lookup->address - function->address < function->size &&
 	    (!best || strspn(function->name, "_") < strspn(best, "_")))
-		seeking->best = *function;
+		lookup->best = *function;
 }
 
 struct xt_function xt_image_find_function(const struct xt_image *image, uint64_t address)
 {
-	struct seeking seeking = { address };
+	struct lookup lookup = { address };
 
-	xt_image_walk_functions(image, keep_plainest, &seeking);
-	return seeking.best;
+	xt_image_walk_functions(image, keep_plainest, &lookup);
+	return lookup.best;
 }
 
 bool xt_image_find_unit(const struct xt_image *image, uint64_t address, Dwarf_Die *unit)
@@ -134,8 +134,10 @@ static void add_inlined(Dwarf_Die *unit, uint64_t address, struct xt_socket_fram
 {
 	Dwarf_Die *lexical = NULL;
 	Dwarf_Die *scopes = NULL;
-	/* The first gives the scopes of the innermost function's definition, and not of its
-	 * callers. */
+	/*
+	 * dwarf_getscopes() gives the scopes of the inlined function's definition, and not its
+	 * callers.
+	 */
 	int count = dwarf_getscopes(unit, address, &lexical) > 0
 			    ? dwarf_getscopes_die(&lexical[0], &scopes)
 			    : 0;

@@ -16,7 +16,7 @@ struct xt_thread {
 	uint32_t tid;
 	uint32_t pid; /* 0, with an empty name, if the thread had gone before we knew it */
 	char comm[XT_COMM_BYTES];
-	uint32_t era; /* of the cache that holds it, when it was looked up */
+	uint32_t generation; /* of the cache that holds it, when it was looked up */
 };
 
 struct xt_proc_path {

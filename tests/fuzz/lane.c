@@ -42,7 +42,7 @@ static void read_records(struct xt_cpu_buffer_reader *reader, unsigned int most)
 	while (most-- && xt_cpu_buffer_peek(reader, &record)) {
 		assert(record.payload > reader->ring->memory &&
 		       record.payload + record.head.payload_bytes <= end);
-		xt_cpu_buffer_pass(reader);
+		xt_cpu_buffer_skip(reader);
 	}
 }
 

@@ -106,7 +106,7 @@ static void read_round(void)
 		check(stamp.n >= expected[stamp.writer], "events come once and in order");
 		expected[stamp.writer] = stamp.n + 1;
 		present++;
-		xt_cpu_buffer_pass(&reader);
+		xt_cpu_buffer_skip(&reader);
 	}
 }
 

@@ -106,7 +106,7 @@ struct xt_node_clock xt_node_clock_describe(void)
 	return clock;
 }
 
-/* One copy of the code, so that warming it warms what the marks run. */
+/* Not inlined, so that the warm-up calls load the very code that the marks run. */
 __attribute__((noinline)) static void mark(uint32_t leaf, uint64_t times[2])
 {
 	uint64_t before = xt_node_time();

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* At a trap: decide whose request the thread is serving, and signal it if that is the rule's user.
- */
+/* At a trap: signal the thread if it is serving the user that the rule names. */
 #include <linux/bpf.h>
 #include <stdbool.h>
 
@@ -85,7 +84,7 @@ struct {
 	__type(value, struct peer);
 } peers SEC(".maps");
 
-/* It is passed whenever TCP has given a program bytes, so a read that found none does not count. */
+/* This runs whenever TCP has given a program bytes, so an empty read does not count. */
 SEC("tp_btf/tcp_rcv_space_adjust")
 int BPF_PROG(note_peer, struct sock *sk)
 {
@@ -184,7 +183,10 @@ static __always_inline bool serves_user(const struct xt_rule *rule, struct task_
 	case XT_RULE_BY_PEER:
 		return has_peer(rule, task);
 	default:
-		/* Elsewhere than at the function's entry, the last verdict there holds. */
+		/*
+		 * Arguments are known only at the entry, so a debugger's trap keeps the verdict
+		 * from there.
+		 */
 		return is_debuggers || has_value(rule, registers);
 	}
 }
@@ -240,10 +242,10 @@ int at_trap(struct xt_saved_registers *registers)
 		return 0;
 	}
 
-	bool is_deaf = task->blocked.sig[0] & 1UL << (XT_HALT_SIGNAL - 1);
-	if (is_deaf)
-		rule->deaf_tid = tid;
-	if (is_deaf || !halt(tid, cookie, registers))
+	bool is_masked = task->blocked.sig[0] & 1UL << (XT_HALT_SIGNAL - 1);
+	if (is_masked)
+		rule->masked_tid = tid;
+	if (is_masked || !halt(tid, cookie, registers))
 		__sync_fetch_and_add(&rule->missed, 1);
 	return 0;
 }

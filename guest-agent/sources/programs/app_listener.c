@@ -21,7 +21,7 @@ enum {
 	MAX_NOTIFY_SOCKETS = 64 * 1024,
 };
 
-struct notify_sockets {
+struct addresses {
 	struct sockaddr_un *list;
 	size_t count;
 };
@@ -75,26 +75,25 @@ void xt_app_listener_clean_up(const struct xt_config *config, pid_t pid)
 	closedir(entries);
 }
 
-static void list_notify_sockets(struct notify_sockets *notify_sockets)
+static void list_notify_sockets(struct addresses *found)
 {
 	FILE *table = fopen("/proc/net/unix", "re");
 	char line[XT_PROC_LINE_BYTES];
 
 	while (xt_proc_next_line(table, line)) {
 		const char *name = strstr(line, " @" XT_NOTIFY_SOCKET_PREFIX);
-		struct sockaddr_un *notify_socket =
-			name && notify_sockets->count < MAX_NOTIFY_SOCKETS
-				? xt_array_grow(&notify_sockets->list, notify_sockets->count,
-						sizeof(*notify_socket))
+		struct sockaddr_un *address =
+			name && found->count < MAX_NOTIFY_SOCKETS
+				? xt_array_grow(&found->list, found->count, sizeof(*address))
 				: NULL;
 
-		if (!notify_socket)
+		if (!address)
 			continue;
 		name += strlen(" @");
-		notify_socket->sun_family = AF_UNIX;
-		memcpy(notify_socket->sun_path + 1, name,
-		       xt_min(strcspn(name, "\n"), sizeof(notify_socket->sun_path) - 2));
-		notify_sockets->count++;
+		address->sun_family = AF_UNIX;
+		memcpy(address->sun_path + 1, name,
+		       xt_min(strcspn(name, "\n"), sizeof(address->sun_path) - 2));
+		found->count++;
 	}
 }
 
@@ -103,39 +102,37 @@ static int compare_notify_sockets(const void *first, const void *second)
 	return memcmp(first, second, sizeof(struct sockaddr_un));
 }
 
-static struct xt_notify notify(const struct sockaddr_un *notify_socket)
+static struct xt_notification notify(const struct sockaddr_un *address)
 {
-	socklen_t len =
-		offsetof(struct sockaddr_un, sun_path) + 1 + strlen(notify_socket->sun_path + 1);
+	socklen_t len = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1);
 	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	struct ucred peer = { 0 };
 
 	if (fd >= 0 &&
-	    (connect(fd, (const struct sockaddr *)notify_socket, len) ||
+	    (connect(fd, (const struct sockaddr *)address, len) ||
 	     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) })))
 		xt_close(&fd);
-	return (struct xt_notify){ fd, peer.pid };
+	return (struct xt_notification){ fd, peer.pid };
 }
 
-size_t xt_notify_on_notify_sockets(struct xt_notify **notifications, size_t most)
+size_t xt_notify_programs(struct xt_notification **notifications, size_t max_count)
 {
-	struct notify_sockets notify_sockets = { 0 };
+	struct addresses found = { 0 };
 	size_t count = 0;
 
-	/* The kernel's list can skip a socket while others close. */
-	list_notify_sockets(&notify_sockets);
-	list_notify_sockets(&notify_sockets);
-	*notifications = calloc(notify_sockets.count + 1, sizeof(**notifications));
-	notify_sockets.count =
-		xt_array_sort_unique(notify_sockets.list, notify_sockets.count,
-				     sizeof(*notify_sockets.list), compare_notify_sockets);
-	for (size_t i = 0; *notifications && i < notify_sockets.count; i++) {
-		(*notifications)[count] = notify(&notify_sockets.list[i]);
-		/* Beyond so many they are still woken, but not waited for. */
-		if (count == most)
+	/* Read the kernel's list twice, since it can skip a socket while others close. */
+	list_notify_sockets(&found);
+	list_notify_sockets(&found);
+	*notifications = calloc(found.count + 1, sizeof(**notifications));
+	found.count = xt_array_sort_unique(found.list, found.count, sizeof(*found.list),
+					   compare_notify_sockets);
+	for (size_t i = 0; *notifications && i < found.count; i++) {
+		(*notifications)[count] = notify(&found.list[i]);
+		/* Programs past the limit are woken too, but not waited for. */
+		if (count == max_count)
 			xt_close(&(*notifications)[count].socket);
 		count += (*notifications)[count].socket >= 0;
 	}
-	free(notify_sockets.list);
+	free(found.list);
 	return count;
 }

@@ -1,5 +1,4 @@
-/* The listener: a run's socket for programs, and its notifications on their notification sockets.
- * See protocol.h. */
+/* A run's socket for programs, and the waking of those that already run. See lib/protocol.h. */
 #pragma once
 
 #include <sys/types.h>
@@ -21,11 +20,13 @@ void xt_app_listener_close(struct xt_app_listener *listener);
 /* Remove the sockets that the process @pid left; or with 0, those that any did. */
 void xt_app_listener_clean_up(const struct xt_config *config, pid_t pid);
 
-struct xt_notify {
+struct xt_notification {
 	int socket; /* it is hung up once the program has all its answers */
 	pid_t pid;
 };
 
-/* On every notification socket, up to @most. Returns how many; the caller closes them, and frees
- * the array. */
-size_t xt_notify_on_notify_sockets(struct xt_notify **notifications, size_t most);
+/*
+ * Wake every running program. Returns how many to wait for, which is at most @max_count. The caller
+ * closes their sockets, and frees the array.
+ */
+size_t xt_notify_programs(struct xt_notification **notifications, size_t max_count);

@@ -5,7 +5,7 @@
 #include "formats/base/clock.h"
 
 enum {
-	/* A record that is further ahead of now was not written by a clock. */
+	/* A record that is further in the future has a corrupt time. */
 	MAX_AHEAD_MS = 1000,
 };
 
@@ -30,34 +30,33 @@ static uint64_t convert_time(const struct xt_app_merge *merge, const struct xt_p
 	       xt_min(xt_ns_to_cycles(merge->round_ns - time, clock->khz), merge->round_time);
 }
 
-static bool peek(const struct xt_app_merge *merge, struct xt_waiting_cpu_buffer *cpu_buffer)
+static bool peek(const struct xt_app_merge *merge, struct xt_merge_entry *entry)
 {
-	uint64_t most_ahead = (uint64_t)cpu_buffer->program->env->clock->khz * MAX_AHEAD_MS;
+	uint64_t max_ahead = (uint64_t)entry->program->env->clock->khz * MAX_AHEAD_MS;
 
-	while (xt_cpu_buffer_peek(cpu_buffer->reader, &cpu_buffer->record)) {
-		cpu_buffer->time =
-			convert_time(merge, cpu_buffer->program, cpu_buffer->record.head.time);
+	while (xt_cpu_buffer_peek(entry->reader, &entry->record)) {
+		entry->time = convert_time(merge, entry->program, entry->record.head.time);
 		/* We may have been paused since the round began. */
-		if (cpu_buffer->time <= merge->round_time + most_ahead ||
-		    cpu_buffer->time <= xt_node_time() + most_ahead)
+		if (entry->time <= merge->round_time + max_ahead ||
+		    entry->time <= xt_node_time() + max_ahead)
 			return true;
-		cpu_buffer->reader->lost++;
-		xt_cpu_buffer_pass(cpu_buffer->reader);
+		entry->reader->lost++;
+		xt_cpu_buffer_skip(entry->reader);
 	}
 	return false;
 }
 
-static void swap(struct xt_waiting_cpu_buffer *first, struct xt_waiting_cpu_buffer *second)
+static void swap(struct xt_merge_entry *first, struct xt_merge_entry *second)
 {
-	struct xt_waiting_cpu_buffer kept = *first;
+	struct xt_merge_entry kept = *first;
 
 	*first = *second;
 	*second = kept;
 }
 
-static void sink_first(struct xt_app_merge *merge)
+static void sift_down(struct xt_app_merge *merge)
 {
-	struct xt_waiting_cpu_buffer *heap = merge->heap;
+	struct xt_merge_entry *heap = merge->heap;
 
 	for (size_t at = 0, child; (child = 2 * at + 1) < merge->count; at = child) {
 		child += child + 1 < merge->count && heap[child + 1].time < heap[child].time;
@@ -69,53 +68,52 @@ static void sink_first(struct xt_app_merge *merge)
 
 void xt_app_merge_add_program(struct xt_app_merge *merge, struct xt_program *program)
 {
-	for (uint32_t i = 0; i < program->cpu_buffer_count; i++) {
-		struct xt_waiting_cpu_buffer cpu_buffer = { .program = program,
-							    .reader = &program->cpu_buffers[i] };
+	for (uint32_t i = 0; i < program->cpu_count; i++) {
+		struct xt_merge_entry entry = { .program = program,
+						.reader = &program->readers[i] };
 
-		xt_cpu_buffer_begin_round(cpu_buffer.reader);
-		if (!peek(merge, &cpu_buffer))
+		xt_cpu_buffer_begin_round(entry.reader);
+		if (!peek(merge, &entry))
 			continue;
 		if (merge->count == merge->capacity) {
-			if (!xt_array_grow(&merge->heap, merge->capacity, sizeof(cpu_buffer)))
+			if (!xt_array_grow(&merge->heap, merge->capacity, sizeof(entry)))
 				return;
 			merge->capacity++;
 		}
 
-		struct xt_waiting_cpu_buffer *heap = merge->heap;
+		struct xt_merge_entry *heap = merge->heap;
 		size_t at = merge->count++;
-		for (heap[at] = cpu_buffer; at && heap[at].time < heap[(at - 1) / 2].time;
+		for (heap[at] = entry; at && heap[at].time < heap[(at - 1) / 2].time;
 		     at = (at - 1) / 2)
 			swap(&heap[at], &heap[(at - 1) / 2]);
 	}
 }
 
-static void deliver(struct xt_app_merge *merge, const struct xt_waiting_cpu_buffer *cpu_buffer)
+static void deliver(struct xt_app_merge *merge, const struct xt_merge_entry *entry)
 {
 	const struct xt_packet_event event = {
-		cpu_buffer->record.head.class,
-		xt_max(cpu_buffer->time, cpu_buffer->program->called_time),
-		{ merge->payload, xt_program_copy_record(cpu_buffer->program, &cpu_buffer->record,
-							 merge->payload) },
+		entry->record.head.class,
+		xt_max(entry->time, entry->program->connect_time),
+		{ merge->payload,
+		  xt_program_copy_record(entry->program, &entry->record, merge->payload) },
 	};
 
 	if (!event.payload.len)
-		cpu_buffer->reader->lost++;
-	else if (xt_app_classes_keeps(merge->app_classes, cpu_buffer->reader->cpu_buffer, &event))
-		xt_packet_writer_add(cpu_buffer->program->env->writer,
-				     cpu_buffer->reader->cpu_buffer, &event);
+		entry->reader->lost++;
+	else if (xt_app_classes_keeps(merge->classes, entry->reader->cpu, &event))
+		xt_packet_writer_add(entry->program->env->writer, entry->reader->cpu, &event);
 }
 
 void xt_app_merge_advance(struct xt_app_merge *merge, uint64_t time)
 {
-	struct xt_waiting_cpu_buffer *first = merge->heap;
+	struct xt_merge_entry *first = merge->heap;
 
 	while (merge->count && first->time <= time) {
 		deliver(merge, first);
-		xt_cpu_buffer_pass(first->reader);
+		xt_cpu_buffer_skip(first->reader);
 		if (!peek(merge, first))
 			*first = merge->heap[--merge->count];
-		sink_first(merge);
+		sift_down(merge);
 	}
 }
 

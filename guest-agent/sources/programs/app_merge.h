@@ -8,7 +8,7 @@
 
 #include "guest-agent/sources/programs/program.h"
 
-struct xt_waiting_cpu_buffer {
+struct xt_merge_entry {
 	uint64_t time; /* on the node's clock */
 	struct xt_program *program;
 	struct xt_cpu_buffer_reader *reader;
@@ -17,8 +17,8 @@ struct xt_waiting_cpu_buffer {
 
 /* Fill in the first, and zero the rest. */
 struct xt_app_merge {
-	const struct xt_app_classes *app_classes;
-	struct xt_waiting_cpu_buffer *heap;
+	const struct xt_app_classes *classes;
+	struct xt_merge_entry *heap;
 	size_t count;
 	size_t capacity;
 	/* One moment on both clocks, at the beginning of the round. */

@@ -18,8 +18,8 @@ struct xt_offered_event {
 /* By name, and then by fields. */
 int xt_offered_event_compare(const void *first, const void *second);
 
-/* At the beginning of a zeroed structure of @holder_bytes, for the caller to free; or NULL. */
-void *xt_offered_event_copy(const struct xt_offered_event *event, size_t holder_bytes);
+/* Copy @event to the start of a zeroed structure of @struct_bytes. The caller frees it. */
+void *xt_offered_event_copy(const struct xt_offered_event *event, size_t struct_bytes);
 
 /* Fill in the first, and zero the rest. */
 struct xt_app_classes {
@@ -34,25 +34,24 @@ struct xt_app_classes {
 	bool has_refused;
 };
 
-/* It admits those of @known that it matches. If that fails, the caller cuts off their classes. */
-int xt_app_classes_add_probe(struct xt_app_classes *app_classes, const struct xt_probe *probe,
+/* Adds the classes of the @known events that match. On failure the caller cuts those off. */
+int xt_app_classes_add_probe(struct xt_app_classes *table, const struct xt_probe *probe,
 			     const struct xt_offered_event *known, size_t known_count,
 			     struct xt_error *err);
 
 /* Returns its class, or XT_NOT_WANTED. */
-uint16_t xt_app_classes_admit(struct xt_app_classes *app_classes,
-			      const struct xt_offered_event *event);
+uint16_t xt_app_classes_admit(struct xt_app_classes *table, const struct xt_offered_event *event);
 
 /* Whether any probe that matches its class keeps @event. */
-bool xt_app_classes_keeps(const struct xt_app_classes *app_classes, uint32_t cpu,
+bool xt_app_classes_keeps(const struct xt_app_classes *table, uint32_t cpu,
 			  const struct xt_packet_event *event);
 
-/* At the end: note the probes that matched nothing, and filters that could not. */
-void xt_app_classes_explain(const struct xt_app_classes *app_classes);
+/* Note the probes that matched no event, and the filters that fit none. */
+void xt_app_classes_explain(const struct xt_app_classes *table);
 
-void xt_app_classes_release(struct xt_app_classes *app_classes);
+void xt_app_classes_release(struct xt_app_classes *table);
 
 bool xt_event_name_matches(const char *pattern, const char *name);
 
-/* Root, or whoever the agent is. */
+/* True for root and for the agent's own user. */
 bool xt_user_is_trusted(uid_t user);

@@ -1,5 +1,6 @@
 #include "guest-agent/sources/programs/cpu_buffer_reader.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "formats/base/buffer.h"
@@ -7,7 +8,7 @@
 enum {
 	NO_BLOCK = XT_RING_BLOCKS,
 	MAX_STRAGGLERS = 4096,
-	/* Writers seldom win a race against us twice. A program that means to can win them all. */
+	/* An honest writer seldom wins a race twice, but a hostile one could win them all. */
 	TRIES = 8,
 };
 
@@ -19,13 +20,13 @@ enum finding {
 
 static struct xt_ring_cpu_buffer *head_of(const struct xt_cpu_buffer_reader *reader)
 {
-	return xt_ring_cpu_buffer(reader->ring, reader->cpu_buffer);
+	return xt_ring_cpu_buffer(reader->ring, reader->cpu);
 }
 
 void xt_cpu_buffer_reader_init(struct xt_cpu_buffer_reader *reader, const struct xt_app_ring *ring,
-			       uint32_t cpu_buffer)
+			       uint32_t cpu)
 {
-	*reader = (struct xt_cpu_buffer_reader){ ring, cpu_buffer, .block = NO_BLOCK };
+	*reader = (struct xt_cpu_buffer_reader){ ring, cpu, .block = NO_BLOCK };
 	xt_ring_store(&head_of(reader)->states[0], XT_BLOCK_LIVE);
 }
 
@@ -63,19 +64,20 @@ void xt_cpu_buffer_begin_round(struct xt_cpu_buffer_reader *reader)
 
 static void unpin(struct xt_cpu_buffer_reader *reader, uint32_t block)
 {
+	assert(reader->pins[block].users);
 	if (--reader->pins[block].users)
 		return;
-	xt_ring_clear_slots(xt_ring_slots(reader->ring, reader->cpu_buffer, block),
+	xt_ring_clear_slots(xt_ring_slots(reader->ring, reader->cpu, block),
 			    reader->pins[block].records);
 	xt_ring_store(&head_of(reader)->states[block], XT_BLOCK_FREE);
 }
 
-static enum finding look_at(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_place place,
+static enum finding look_at(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_slot at,
 			    struct xt_cpu_buffer_record *record)
 {
-	uint32_t *slots = xt_ring_slots(reader->ring, reader->cpu_buffer, place.block);
-	uint32_t commit = xt_ring_load_slot(&slots[place.slot]);
-	uint64_t space = (uint64_t)xt_ring_most_units(reader->ring) * XT_RING_UNIT_BYTES;
+	uint32_t *slots = xt_ring_slots(reader->ring, reader->cpu, at.block);
+	uint32_t commit = xt_ring_load_slot(&slots[at.slot]);
+	uint64_t space = (uint64_t)xt_ring_max_units(reader->ring) * XT_RING_UNIT_BYTES;
 	uint64_t end = ((uint64_t)commit - 1) * XT_RING_UNIT_BYTES + sizeof(record->head);
 
 	reader->peeked_bytes = 0;
@@ -90,10 +92,13 @@ static enum finding look_at(struct xt_cpu_buffer_reader *reader, struct xt_cpu_b
 					le16toh(entry->class), le16toh(entry->payload_bytes) };
 	record->payload = (const uint8_t *)(entry + 1);
 
-	/* Slots that all named one long record would make gigabytes of work out of a block. */
+	/*
+	 * Bound a block's total, or slots that all named one long record would be gigabytes of
+	 * work.
+	 */
 	uint32_t bytes = sizeof(record->head) + record->head.payload_bytes;
 	if (end + record->head.payload_bytes > space ||
-	    reader->pins[place.block].bytes + bytes > space)
+	    reader->pins[at.block].bytes + bytes > space)
 		return INVALID;
 	reader->peeked_bytes = bytes;
 	return WHOLE;
@@ -157,7 +162,7 @@ static bool open_block(struct xt_cpu_buffer_reader *reader)
 	return false;
 }
 
-/* Whether the block that we have has a record for us. If it never will, we let go of it. */
+/* Whether the pinned block has another record. It is unpinned if it never will. */
 static bool has_more_in_block(struct xt_cpu_buffer_reader *reader)
 {
 	uint32_t block = reader->block;
@@ -170,7 +175,7 @@ static bool has_more_in_block(struct xt_cpu_buffer_reader *reader)
 	uint64_t records =
 		may_grow ? reader->end_number - reader->block_first
 			 : xt_block_records(xt_ring_load(&head_of(reader)->states[block]));
-	reader->pins[block].records = xt_min(records, xt_ring_most_slots(reader->ring));
+	reader->pins[block].records = xt_min(records, xt_ring_max_slots(reader->ring));
 	if (slot < reader->pins[block].records)
 		return true;
 	if (!may_grow) {
@@ -180,7 +185,7 @@ static bool has_more_in_block(struct xt_cpu_buffer_reader *reader)
 	return false;
 }
 
-static bool find_next_place(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_place *place)
+static bool find_next_place(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_slot *at)
 {
 	while (reader->block == NO_BLOCK || !has_more_in_block(reader)) {
 		if (reader->block != NO_BLOCK ||
@@ -188,19 +193,19 @@ static bool find_next_place(struct xt_cpu_buffer_reader *reader, struct xt_cpu_b
 		    !open_block(reader))
 			return false;
 	}
-	*place = (struct xt_cpu_buffer_place){ reader->block,
-					       reader->next_number - reader->block_first };
+	*at = (struct xt_cpu_buffer_slot){ reader->block,
+					   reader->next_number - reader->block_first };
 	return true;
 }
 
-static bool add_straggler(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_place place)
+static bool add_straggler(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_slot at)
 {
 	if (reader->straggler_count == MAX_STRAGGLERS ||
-	    !xt_array_grow(&reader->stragglers, reader->straggler_count, sizeof(place)))
+	    !xt_array_grow(&reader->stragglers, reader->straggler_count, sizeof(at)))
 		return false;
-	reader->stragglers[reader->straggler_count++] = place;
+	reader->stragglers[reader->straggler_count++] = at;
 	reader->stragglers_seen++;
-	reader->pins[place.block].users++;
+	reader->pins[at.block].users++;
 	reader->next_number++;
 	return true;
 }
@@ -209,28 +214,28 @@ bool xt_cpu_buffer_peek(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffe
 {
 	for (;;) {
 		bool is_straggler = reader->stragglers_seen < reader->straggler_count;
-		struct xt_cpu_buffer_place place;
+		struct xt_cpu_buffer_slot at;
 
 		if (is_straggler)
-			place = reader->stragglers[reader->stragglers_seen];
-		else if (!find_next_place(reader, &place))
+			at = reader->stragglers[reader->stragglers_seen];
+		else if (!find_next_place(reader, &at))
 			return false;
 
-		enum finding finding = look_at(reader, place, record);
+		enum finding finding = look_at(reader, at, record);
 		if (finding == WHOLE)
 			return true;
 		if (finding == INVALID) {
 			add_losses(reader, 1);
-			xt_cpu_buffer_pass(reader);
+			xt_cpu_buffer_skip(reader);
 		} else if (is_straggler) {
 			reader->stragglers_seen++;
-		} else if (!add_straggler(reader, place)) {
+		} else if (!add_straggler(reader, at)) {
 			return false;
 		}
 	}
 }
 
-void xt_cpu_buffer_pass(struct xt_cpu_buffer_reader *reader)
+void xt_cpu_buffer_skip(struct xt_cpu_buffer_reader *reader)
 {
 	if (reader->stragglers_seen == reader->straggler_count) {
 		reader->pins[reader->block].bytes += reader->peeked_bytes;
@@ -238,7 +243,7 @@ void xt_cpu_buffer_pass(struct xt_cpu_buffer_reader *reader)
 		return;
 	}
 
-	struct xt_cpu_buffer_place *straggler = &reader->stragglers[reader->stragglers_seen];
+	struct xt_cpu_buffer_slot *straggler = &reader->stragglers[reader->stragglers_seen];
 	reader->pins[straggler->block].bytes += reader->peeked_bytes;
 	unpin(reader, straggler->block);
 	memmove(straggler, straggler + 1,

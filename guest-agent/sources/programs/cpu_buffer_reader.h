@@ -8,14 +8,14 @@
 
 #include "guest-agent/lib/ring.h"
 
-struct xt_cpu_buffer_place {
+struct xt_cpu_buffer_slot {
 	uint16_t block;
 	uint16_t slot;
 };
 
 struct xt_cpu_buffer_reader {
 	const struct xt_app_ring *ring;
-	uint32_t cpu_buffer;
+	uint32_t cpu;
 	/* Set it once no writer is left, and unfinished records count as lost. */
 	bool is_abandoned;
 	uint64_t lost; /* the caller may take it */
@@ -39,7 +39,7 @@ struct xt_cpu_buffer_reader {
 	uint32_t peeked_bytes;
 
 	/* Records that were unfinished when we came to them, in their order. */
-	struct xt_cpu_buffer_place *stragglers;
+	struct xt_cpu_buffer_slot *stragglers;
 	size_t straggler_count;
 	size_t stragglers_seen;
 };
@@ -51,11 +51,11 @@ struct xt_cpu_buffer_record {
 
 /* It also prepares the CPU buffer, whose memory is zero, for writers. */
 void xt_cpu_buffer_reader_init(struct xt_cpu_buffer_reader *reader, const struct xt_app_ring *ring,
-			       uint32_t cpu_buffer);
+			       uint32_t cpu);
 void xt_cpu_buffer_reader_release(struct xt_cpu_buffer_reader *reader);
 
 void xt_cpu_buffer_begin_round(struct xt_cpu_buffer_reader *reader);
 
 /* The round's next record, if it has one. It stays the next until it is passed. */
 bool xt_cpu_buffer_peek(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_record *record);
-void xt_cpu_buffer_pass(struct xt_cpu_buffer_reader *reader);
+void xt_cpu_buffer_skip(struct xt_cpu_buffer_reader *reader);

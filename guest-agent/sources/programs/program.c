@@ -11,7 +11,7 @@
 #include "guest-agent/lib/include/xentrail/tracepoint.h"
 
 enum {
-	LOOKUPS_IN_ERA = 1024,
+	LOOKUPS_PER_EXPIRY = 1024,
 	COMMON_BYTES = 2 * sizeof(uint32_t) + XT_COMM_BYTES,
 };
 
@@ -31,20 +31,20 @@ struct xt_program *xt_program_create(const struct xt_source_env *env, int socket
 	    !(program = malloc(sizeof(*program))))
 		return NULL;
 	*program = (struct xt_program){ env, socket, .pid = peer.pid, .user = peer.uid,
-					.called_time = xt_node_time() };
+					.connect_time = xt_node_time() };
 	read_comm(peer.pid, peer.pid, program->comm);
-	xt_program_begin_era(program);
+	xt_program_expire_names(program);
 	return program;
 }
 
 void xt_program_destroy(struct xt_program *program)
 {
-	for (uint32_t i = 0; i < program->cpu_buffer_count; i++)
-		xt_cpu_buffer_reader_release(&program->cpu_buffers[i]);
-	if (program->cpu_buffers)
+	for (uint32_t i = 0; i < program->cpu_count; i++)
+		xt_cpu_buffer_reader_release(&program->readers[i]);
+	if (program->readers)
 		munmap(program->ring.memory, xt_ring_bytes(&program->ring));
 	xt_close(&program->socket);
-	free(program->cpu_buffers);
+	free(program->readers);
 	free(program);
 }
 
@@ -57,39 +57,38 @@ static int make_ring(struct xt_program *program, bool overwrites)
 
 	*ring = (struct xt_app_ring){
 		.memory = MAP_FAILED,
-		.cpu_buffer_count = env->cpu_count,
+		.cpu_count = env->cpu_count,
 		.block_bytes = xt_round_up(env->config->program_buffer_bytes / XT_RING_BLOCKS,
 					   XT_RING_MIN_BLOCK_BYTES),
 		.overwrites = overwrites,
-		.has_tsc = env->clock->is_tsc && program->troubles & XT_OFFER_HAS_TSC,
+		.has_tsc = env->clock->is_tsc && program->offer_flags & XT_OFFER_HAS_TSC,
 	};
 	if (fd >= 0 && ftruncate(fd, (off_t)xt_ring_bytes(ring)) == 0 &&
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
 		ring->memory =
 			mmap(NULL, xt_ring_bytes(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring->memory != MAP_FAILED) {
-		program->cpu_buffers =
-			calloc(ring->cpu_buffer_count, sizeof(*program->cpu_buffers));
-		if (!program->cpu_buffers)
+		program->readers = calloc(ring->cpu_count, sizeof(*program->readers));
+		if (!program->readers)
 			munmap(ring->memory, xt_ring_bytes(ring));
 	}
-	if (program->cpu_buffers)
-		program->cpu_buffer_count = ring->cpu_buffer_count;
+	if (program->readers)
+		program->cpu_count = ring->cpu_count;
 	else
 		xt_close(&fd);
-	for (uint32_t i = 0; i < program->cpu_buffer_count; i++)
-		xt_cpu_buffer_reader_init(&program->cpu_buffers[i], ring, i);
+	for (uint32_t i = 0; i < program->cpu_count; i++)
+		xt_cpu_buffer_reader_init(&program->readers[i], ring, i);
 	return fd;
 }
 
-static void plan_prefault(struct xt_program *program, uint64_t most_bytes)
+static void plan_prefault(struct xt_program *program, uint64_t max_bytes)
 {
 	const struct xt_app_ring *ring = &program->ring;
 
-	/* Many a child soon ends, or executes another program. */
-	if (!(program->troubles & XT_OFFER_IS_FORKING))
-		program->prefault_blocks = xt_min(
-			most_bytes / ring->cpu_buffer_count / ring->block_bytes, XT_RING_BLOCKS);
+	/* A forked child often exits or executes another program soon. */
+	if (!(program->offer_flags & XT_OFFER_IS_FORKING))
+		program->prefault_blocks =
+			xt_min(max_bytes / ring->cpu_count / ring->block_bytes, XT_RING_BLOCKS);
 }
 
 static int send_answer(const struct xt_program *program, struct xt_offer_answer *answer,
@@ -101,7 +100,7 @@ static int send_answer(const struct xt_program *program, struct xt_offer_answer 
 	answer->flags = htole16((program->ring.has_tsc ? XT_ANSWER_HAS_TSC : 0) |
 				(program->ring.overwrites ? XT_ANSWER_OVERWRITES : 0) |
 				program->prefault_blocks * XT_ANSWER_PREFAULT_BLOCK);
-	answer->cpu_buffer_count = htole32(program->ring.cpu_buffer_count);
+	answer->cpu_count = htole32(program->ring.cpu_count);
 	answer->block_bytes = htole32(program->ring.block_bytes);
 	return xt_send_with_fds(program->socket, answer, len, &ring_fd, ring_fd >= 0);
 }
@@ -119,14 +118,15 @@ static int count_events(const char *text, size_t len)
 }
 
 /* Returns whether any is wanted. */
-static bool judge_events(struct xt_program *program, const char *text, size_t count,
-			 xt_offer_judge *judge, void *context, struct xt_offer_answer *answer)
+static bool classify_events(struct xt_program *program, const char *text, size_t count,
+			    xt_event_classifier *classify, void *context,
+			    struct xt_offer_answer *answer)
 {
 	bool is_any_wanted = false;
 
 	for (size_t i = 0; i < count; i++) {
 		struct xt_offered_event event = { text, text + strlen(text) + 1, program->user };
-		uint16_t class = judge(context, &event);
+		uint16_t class = classify(context, &event);
 
 		text = event.fields + strlen(event.fields) + 1;
 		answer->classes[i] = htole16(class);
@@ -152,7 +152,7 @@ static int receive_offer(struct xt_program *program, char *text, struct xt_error
 		return XT_FAIL(err, EPROTONOSUPPORT, "protocol",
 			       "its libxentrail speaks protocol %u, and this agent %d",
 			       le16toh(head.version), XT_PROGRAM_PROTOCOL);
-	program->troubles |= le16toh(head.flags);
+	program->offer_flags |= le16toh(head.flags);
 
 	int count = (size_t)len < sizeof(head) || message.msg_flags & MSG_TRUNC
 			    ? -1
@@ -160,8 +160,8 @@ static int receive_offer(struct xt_program *program, char *text, struct xt_error
 	return count < 0 ? XT_FAIL(err, EBADMSG, "bad-program", "it broke the protocol") : count;
 }
 
-int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt_offer_judge *judge,
-		      void *context, struct xt_error *err)
+int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms,
+		      xt_event_classifier *classify, void *context, struct xt_error *err)
 {
 	char text[XT_OFFER_MAX_BYTES];
 	struct xt_offer_answer answer;
@@ -170,7 +170,8 @@ int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt
 
 	if (count < 0)
 		return count == -EAGAIN ? 0 : count;
-	if (judge_events(program, text, count, judge, context, &answer) && !program->cpu_buffers) {
+	if (classify_events(program, text, count, classify, context, &answer) &&
+	    !program->readers) {
 		ring_fd = make_ring(program, terms.overwrites);
 		if (ring_fd < 0)
 			return XT_FAIL_ERRNO(err, "no-memory", "the agent cannot make its buffers");
@@ -183,24 +184,24 @@ int xt_program_answer(struct xt_program *program, struct xt_ring_terms terms, xt
 	if (send_answer(program, &answer, count, ring_fd))
 		result = errno == EPIPE || errno == ECONNRESET
 				 ? -EPIPE
-				 : XT_FAIL_ERRNO(err, "bad-program", "it takes no answer");
+				 : XT_FAIL_ERRNO(err, "bad-program", "cannot send it an answer");
 	xt_close(&ring_fd);
 	return result;
 }
 
-void xt_program_begin_era(struct xt_program *program)
+void xt_program_expire_names(struct xt_program *program)
 {
-	program->era++;
-	program->lookups_left = LOOKUPS_IN_ERA;
+	program->generation++;
+	program->lookups_left = LOOKUPS_PER_EXPIRY;
 }
 
 /* After an exec, /proc has the names of the next program. */
 static const char *find_comm(struct xt_program *program, uint32_t tid)
 {
 	struct xt_thread *known = &program->names[tid % XT_PROGRAM_NAMES];
-	bool is_same = known->era && known->tid == tid;
+	bool is_same = known->generation && known->tid == tid;
 
-	if (is_same && known->era == program->era)
+	if (is_same && known->generation == program->generation)
 		return known->comm;
 	if (program->socket < 0 || !program->lookups_left)
 		return is_same ? known->comm : program->comm;
@@ -208,7 +209,7 @@ static const char *find_comm(struct xt_program *program, uint32_t tid)
 	if (!read_comm(program->pid, tid, known->comm) && !is_same)
 		memcpy(known->comm, program->comm, sizeof(known->comm));
 	known->tid = tid;
-	known->era = program->era;
+	known->generation = program->generation;
 	return known->comm;
 }
 

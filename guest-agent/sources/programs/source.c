@@ -17,7 +17,7 @@
 #define LINGER_MS 100
 #define QUIET_ROUND_NS (10 * XT_NS_PER_MS)
 #define BUSY_ROUND_NS XT_NS_PER_MS
-#define ERA_NS XT_NS_PER_S
+#define NAME_EXPIRY_NS XT_NS_PER_S
 #define MAX_SCAN_BYTES (16 * XT_MIB)
 
 enum {
@@ -27,8 +27,8 @@ enum {
 
 struct xt_programs {
 	struct xt_event_source source;
-	struct xt_app_classes app_classes;
-	struct xt_app_list app_list;
+	struct xt_app_classes classes;
+	struct xt_app_list apps;
 
 	/* What the programs that were running had, before the start. */
 	bool has_scanned;
@@ -39,7 +39,7 @@ struct xt_programs {
 
 	uint64_t stop_time;
 	uint64_t round_time;
-	uint64_t era_ns;
+	uint64_t expiry_ns;
 	struct xt_app_merge merge;
 };
 
@@ -48,10 +48,10 @@ static int init(void *self, struct xt_error *err)
 	struct xt_programs *programs = self;
 
 	(void)err;
-	programs->app_classes.env = programs->source.env;
-	programs->app_list = (struct xt_app_list){ programs->source.env, .context = programs,
-						   .listener = XT_NO_LISTENER, .epoll = -1 };
-	programs->merge.app_classes = &programs->app_classes;
+	programs->classes.env = programs->source.env;
+	programs->apps = (struct xt_app_list){ programs->source.env, .context = programs,
+					       .listener = XT_NO_LISTENER, .epoll = -1 };
+	programs->merge.classes = &programs->classes;
 	programs->stop_time = UINT64_MAX;
 	return 0;
 }
@@ -60,9 +60,9 @@ static void release(void *self)
 {
 	struct xt_programs *programs = self;
 
-	xt_app_list_close(&programs->app_list);
+	xt_app_list_close(&programs->apps);
 	xt_app_merge_release(&programs->merge);
-	xt_app_classes_release(&programs->app_classes);
+	xt_app_classes_release(&programs->classes);
 	tdestroy(programs->known_tree, free);
 	free(programs->known);
 }
@@ -86,16 +86,18 @@ static uint16_t remember(void *context, const struct xt_offered_event *event)
 	return XT_NOT_WANTED;
 }
 
-/* Then we hang up, so that they offer it all again at the start. */
+/*
+ * Learn the events of running programs. We then disconnect, so they offer them again at the start.
+ */
 static int scan(struct xt_programs *programs, struct xt_error *err)
 {
 	if (programs->has_scanned || programs->source.env->config->is_for_one_program)
 		return 0;
-	programs->app_list.judge = remember;
-	if (xt_app_list_open(&programs->app_list, err))
+	programs->apps.classify = remember;
+	if (xt_app_list_open(&programs->apps, err))
 		return -EIO;
-	xt_app_list_call(&programs->app_list, NULL);
-	xt_app_list_close(&programs->app_list);
+	xt_app_list_wake(&programs->apps, NULL);
+	xt_app_list_close(&programs->apps);
 	programs->has_scanned = true;
 	if (programs->known_count)
 		qsort(programs->known, programs->known_count, sizeof(*programs->known),
@@ -127,29 +129,29 @@ static int arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 	struct xt_programs *programs = self;
 
 	return scan(programs, err)
-		       ?: xt_app_classes_add_probe(&programs->app_classes, probe, programs->known,
+		       ?: xt_app_classes_add_probe(&programs->classes, probe, programs->known,
 						   programs->known_count, err);
 }
 
 static uint16_t admit(void *context, const struct xt_offered_event *event)
 {
-	return xt_app_classes_admit(&((struct xt_programs *)context)->app_classes, event);
+	return xt_app_classes_admit(&((struct xt_programs *)context)->classes, event);
 }
 
 static void serve(void *self)
 {
 	struct xt_programs *programs = self;
 
-	xt_app_list_serve(&programs->app_list);
-	/* A program that has just come may write at any rate. */
+	xt_app_list_serve(&programs->apps);
+	/* A new program may write at any rate. */
 	programs->source.due_ns =
 		xt_min(programs->source.due_ns, xt_monotonic_ns() + BUSY_ROUND_NS);
 }
 
 static void abandon(struct xt_program *program)
 {
-	for (uint32_t i = 0; i < program->cpu_buffer_count; i++)
-		program->cpu_buffers[i].is_abandoned = true;
+	for (uint32_t i = 0; i < program->cpu_count; i++)
+		program->readers[i].is_abandoned = true;
 }
 
 static void set_watermark(struct xt_programs *programs)
@@ -165,20 +167,20 @@ static void begin_round(void *self, uint64_t time)
 	struct xt_app_merge *merge = &programs->merge;
 
 	/* Its system call also gives what was committed before @time a moment to become visible. */
-	if (programs->app_list.count)
-		xt_app_list_serve(&programs->app_list);
+	if (programs->apps.count)
+		xt_app_list_serve(&programs->apps);
 	programs->round_time = xt_min(time, programs->stop_time);
 	xt_app_merge_begin_round(merge);
 
 	uint64_t linger = (uint64_t)programs->source.env->clock->khz * LINGER_MS;
-	bool is_new_era = merge->round_ns >= programs->era_ns + ERA_NS;
-	if (is_new_era)
-		programs->era_ns = merge->round_ns;
-	for (size_t i = 0; i < programs->app_list.count; i++) {
-		struct xt_program *program = programs->app_list.programs[i];
+	bool have_expired = merge->round_ns >= programs->expiry_ns + NAME_EXPIRY_NS;
+	if (have_expired)
+		programs->expiry_ns = merge->round_ns;
+	for (size_t i = 0; i < programs->apps.count; i++) {
+		struct xt_program *program = programs->apps.programs[i];
 
-		if (is_new_era)
-			xt_program_begin_era(program);
+		if (have_expired)
+			xt_program_expire_names(program);
 		if (program->socket < 0 && programs->round_time >= program->hung_up_time + linger)
 			abandon(program);
 		xt_app_merge_add_program(merge, program);
@@ -195,62 +197,63 @@ static bool advance(void *self, uint64_t time)
 	return false;
 }
 
-/* Nobody makes an event in every cycle. Larger claims could overflow the run's counts. */
+/*
+ * Returns false if it claims more losses than cycles have passed, which could overflow our counts.
+ */
 static bool count_losses(const struct xt_programs *programs, struct xt_program *program)
 {
-	uint64_t most = (xt_node_time() - program->called_time) * program->ring.cpu_buffer_count;
+	uint64_t most = (xt_node_time() - program->connect_time) * program->ring.cpu_count;
 
-	for (uint32_t i = 0; i < program->ring.cpu_buffer_count; i++) {
-		uint64_t lost = program->cpu_buffers[i].lost;
+	for (uint32_t i = 0; i < program->ring.cpu_count; i++) {
+		uint64_t lost = program->readers[i].lost;
 
 		if (lost > most - xt_min(most, program->lost))
 			return false;
 		program->lost += lost;
-		program->cpu_buffers[i].lost = 0;
+		program->readers[i].lost = 0;
 		xt_packet_writer_discard(programs->source.env->writer, i, lost);
 	}
 	return true;
 }
 
-/* One that has hung up gets one whole round after its linger, however it goes on writing. */
-static bool is_done(const struct xt_program *program, bool was_whole)
+/* A program that has hung up gets one complete round after LINGER_MS, even if it still writes. */
+static bool is_done(const struct xt_program *program, bool was_complete)
 {
-	return program->cpu_buffers ? was_whole && program->cpu_buffers->is_abandoned
-				    : program->socket < 0;
+	return program->readers ? was_complete && program->readers->is_abandoned
+				: program->socket < 0;
 }
 
 static void end_round(void *self)
 {
 	struct xt_programs *programs = self;
-	struct xt_app_list *app_list = &programs->app_list;
-	bool was_whole = programs->source.watermark == UINT64_MAX;
-	uint32_t most_blocks = 0;
+	struct xt_app_list *apps = &programs->apps;
+	bool was_complete = programs->source.watermark == UINT64_MAX;
+	uint32_t max_blocks = 0;
 	bool has_rings = false;
 	struct xt_error err;
 
 	programs->merge.count = 0;
-	for (size_t i = app_list->count; i--;) {
-		struct xt_program *program = app_list->programs[i];
-		bool is_sane = !program->cpu_buffers || count_losses(programs, program);
+	for (size_t i = apps->count; i--;) {
+		struct xt_program *program = apps->programs[i];
+		bool is_sane = !program->readers || count_losses(programs, program);
 
-		for (uint32_t cpu = 0; cpu < program->cpu_buffer_count; cpu++)
-			most_blocks =
-				xt_max(most_blocks, program->cpu_buffers[cpu].blocks_in_round);
-		has_rings |= program->cpu_buffers != NULL;
+		for (uint32_t cpu = 0; cpu < program->cpu_count; cpu++)
+			max_blocks = xt_max(max_blocks, program->readers[cpu].blocks_in_round);
+		has_rings |= program->readers != NULL;
 		if (!is_sane) {
 			xt_error_set(
 				&err, "bad-program",
 				"its buffers have been written over; look for a stray pointer");
-			xt_app_list_dismiss(app_list, program, &err);
+			xt_app_list_drop(apps, program, &err);
 		}
-		if (!is_sane || is_done(program, was_whole))
-			xt_app_list_remove(app_list, i);
+		if (!is_sane || is_done(program, was_complete))
+			xt_app_list_remove(apps, i);
 	}
 	programs->source.due_ns =
 		!has_rings ? UINT64_MAX
-		: most_blocks >= URGENT_BLOCKS
+		: max_blocks >= URGENT_BLOCKS
 			? 0
-			: xt_monotonic_ns() + (most_blocks ? BUSY_ROUND_NS : QUIET_ROUND_NS);
+			: xt_monotonic_ns() + (max_blocks ? BUSY_ROUND_NS : QUIET_ROUND_NS);
 }
 
 static void do_round(void *self)
@@ -264,19 +267,19 @@ static void do_round(void *self)
 static int start(void *self, struct xt_error *err)
 {
 	struct xt_programs *programs = self;
-	bool has_probes = programs->app_classes.probe_count;
+	bool has_probes = programs->classes.probe_count;
 
-	programs->app_list.judge = admit;
-	programs->app_list.overwrites = programs->source.env->writer->limit.overwrites;
-	if (xt_app_list_open(&programs->app_list, err)) {
+	programs->apps.classify = admit;
+	programs->apps.overwrites = programs->source.env->writer->limit.overwrites;
+	if (xt_app_list_open(&programs->apps, err)) {
 		if (!has_probes && geteuid() == 0)
 			xt_note(&programs->source.env->notes, err->tag,
 				"%.800s; so marks are not recorded", err->text);
 		return has_probes ? -EIO : 0;
 	}
-	programs->source.request_fd = programs->app_list.epoll;
+	programs->source.request_fd = programs->apps.epoll;
 	if (has_probes && programs->has_scanned)
-		xt_app_list_call(&programs->app_list, do_round);
+		xt_app_list_wake(&programs->apps, do_round);
 	return 0;
 }
 
@@ -285,14 +288,13 @@ static void stop(void *self)
 	((struct xt_programs *)self)->stop_time = xt_node_time();
 }
 
-static bool has_stragglers(const struct xt_app_list *app_list)
+static bool has_stragglers(const struct xt_app_list *apps)
 {
-	for (size_t i = 0; i < app_list->count; i++) {
-		const struct xt_program *program = app_list->programs[i];
+	for (size_t i = 0; i < apps->count; i++) {
+		const struct xt_program *program = apps->programs[i];
 
-		for (uint32_t cpu = 0; program->socket >= 0 && cpu < program->cpu_buffer_count;
-		     cpu++) {
-			const struct xt_cpu_buffer_reader *reader = &program->cpu_buffers[cpu];
+		for (uint32_t cpu = 0; program->socket >= 0 && cpu < program->cpu_count; cpu++) {
+			const struct xt_cpu_buffer_reader *reader = &program->readers[cpu];
 
 			if (reader->straggler_count &&
 			    reader->straggler_count == reader->stragglers_seen)
@@ -305,17 +307,17 @@ static bool has_stragglers(const struct xt_app_list *app_list)
 static void finish(void *self)
 {
 	struct xt_programs *programs = self;
-	struct xt_app_list *app_list = &programs->app_list;
+	struct xt_app_list *apps = &programs->apps;
 
-	for (int i = 0; i < STRAGGLER_WAITS && has_stragglers(app_list); i++) {
+	for (int i = 0; i < STRAGGLER_WAITS && has_stragglers(apps); i++) {
 		xt_sleep_ns(XT_NS_PER_MS);
 		do_round(programs);
 	}
-	for (size_t i = 0; i < app_list->count; i++)
-		abandon(app_list->programs[i]);
+	for (size_t i = 0; i < apps->count; i++)
+		abandon(apps->programs[i]);
 	do_round(programs);
-	xt_app_list_close(app_list);
-	xt_app_classes_explain(&programs->app_classes);
+	xt_app_list_close(apps);
+	xt_app_classes_explain(&programs->classes);
 }
 
 const struct xt_source_ops xt_programs_source = {

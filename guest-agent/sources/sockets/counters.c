@@ -1,5 +1,12 @@
-#include "guest-agent/sources/sockets/counters.h"
-
+/*
+ * The counters through which BPF reads the TSC, one for each CPU
+ *
+ * BPF's own clocks will not do. In a guest they follow Xen's, and stand still whenever a vCPU has
+ * moved to a CPU whose clock is behind. But perf has a counter of the TSC, and reading it leaves
+ * the TSC's very value in the counter's structure. So sockets and tracefs have the same clock.
+ *
+ * A counter ends when its CPU goes offline, and a CPU that is offline cannot be given one.
+ */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
@@ -7,6 +14,8 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "guest-agent/sources/sockets/object.h"
 
 #define TYPE_PATH "/sys/bus/event_source/devices/msr/type"
 
@@ -29,7 +38,7 @@ static int open_counter(uint32_t cpu)
 	return fd < 0 ? -errno : fd;
 }
 
-/* In this order, so that no program reads one counter and then looks into another. */
+/* Delete the old counter first, so that no BPF program pairs it with the new address. */
 static int install(const struct xt_socket_object *object, struct xt_bpf_counter *counter)
 {
 	int counters = xt_socket_object_map(object, "counters");

@@ -15,14 +15,16 @@ enum {
 };
 
 enum {
-	/* Without it some detail is unknown, or the kernel lacks that traffic too. */
+	/* Without this hook some detail is unknown, or the kernel has no such traffic either. */
 	OPTIONAL = 1 << 0,
-	/* The kernel skips a program that is already running on the CPU. Where no interrupt can
-	 * be the cause, another thread's event is lost. */
+	/*
+	 * The kernel skips a program that is already running on the CPU. For hooks that no
+	 * interrupt reaches, that means that another thread's event is lost.
+	 */
 	MISSES_LOSE = 1 << 1,
 };
 
-/* What ends or checks a piece of work is attached after what it relies on, or harmless alone. */
+/* In the order of attaching: each hook follows those it relies on, or is harmless without them. */
 const struct xt_socket_hook xt_socket_hooks[] = {
 	{ "forget_process", CHOICE },
 	{ "choose_child", CHILDREN },
@@ -68,7 +70,7 @@ static unsigned int find_uses(const struct xt_probe *probe)
 			    : strcasecmp(probe->name, "unix") == 0 ? UNIX
 								   : ALL;
 
-	/* They have no ports. */
+	/* Unix sockets have no ports. */
 	if (choice->port_count)
 		uses &= ~UNIX;
 	if (choice->name_count || choice->pid_count)
@@ -82,7 +84,7 @@ static const char *find_target(const struct bpf_program *program)
 }
 
 /* libbpf then looks in the BTF of the kernel and of its modules, and keeps what it has read. */
-static bool aim(struct bpf_program *program, const char *target)
+static bool set_target(struct bpf_program *program, const char *target)
 {
 	return bpf_program__set_attach_target(program, 0, target) == 0;
 }
@@ -94,9 +96,9 @@ int xt_socket_hooks_choose(struct bpf_object *bpf, const struct xt_probe *probe,
 
 	for (const struct xt_socket_hook *hook = xt_socket_hooks; hook->program; hook++) {
 		struct bpf_program *program = bpf_object__find_program_by_name(bpf, hook->program);
-		bool is_wanted =
-			hook->uses & uses && (!hook->only_with || aim(program, hook->only_with));
-		bool is_there = is_wanted && aim(program, find_target(program));
+		bool is_wanted = hook->uses & uses &&
+				 (!hook->only_with || set_target(program, hook->only_with));
+		bool is_there = is_wanted && set_target(program, find_target(program));
 
 		if (is_wanted && !is_there && !(hook->traits & OPTIONAL))
 			return XT_FAIL(

@@ -9,7 +9,7 @@ struct xt_socket_hook {
 	const char *program;
 	unsigned int uses; /* it is loaded if the run has any of these */
 	unsigned int traits;
-	const char *only_with; /* a function that tells the kernels where it belongs, or NULL */
+	const char *only_with; /* load it only if the kernel has this function; or NULL */
 };
 
 /* In the order in which to attach them, and ended by an empty one. */

@@ -6,7 +6,6 @@
 
 #include "formats/ctf/socket.h"
 #include "guest-agent/os/bpf_image.h"
-#include "guest-agent/sources/sockets/counters.h"
 #include "guest-agent/sources/sockets/hooks.h"
 
 #define MAX_RING_BYTES (256 * XT_MIB)
@@ -15,7 +14,7 @@
 enum {
 	/* A record with a stack is some fifty times as large as one without. */
 	RING_GROWTH_FOR_STACKS = 8,
-	/* The agent is woken when the ring is so far full. */
+	/* The agent is woken when a quarter of the ring is full. */
 	WAKING_FRACTION = 4,
 };
 

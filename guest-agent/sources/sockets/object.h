@@ -23,3 +23,13 @@ int xt_socket_object_map(const struct xt_socket_object *object, const char *name
 
 /* Returns 0, or a negative errno. */
 int xt_socket_object_switch(const struct xt_socket_object *object, bool is_on);
+
+/* Give each online CPU a counter of the TSC. They are closed with @object. */
+int xt_socket_counters_open(const struct xt_socket_object *object, struct xt_error *err);
+
+/* Give @cpu a new counter. Returns 0, or a negative errno. */
+int xt_socket_counter_renew(const struct xt_socket_object *object, uint32_t cpu);
+
+/* Put the ids of the chosen processes in the map @chosen, and note each choice that has none. */
+int xt_socket_processes_choose(int chosen, const struct xt_socket_choice *choice,
+			       const struct xt_source_env *env, struct xt_error *err);

@@ -1,9 +1,9 @@
-#include "guest-agent/sources/sockets/processes.h"
-
+/* Choosing among the running processes. The BPF programs choose those that start later. */
 #include <bpf/bpf.h>
 #include <stdlib.h>
 
 #include "guest-agent/os/proc.h"
+#include "guest-agent/sources/sockets/object.h"
 
 static void choose_pids(struct xt_proc_list *processes, const struct xt_socket_choice *choice,
 			const struct xt_notes *notes)
@@ -19,7 +19,7 @@ static void choose_pids(struct xt_proc_list *processes, const struct xt_socket_c
 	}
 }
 
-/* The programs compare names themselves. Only a launcher must stay chosen if it takes another. */
+/* BPF compares names itself. We list only parents, which must stay chosen if they are renamed. */
 static void choose_names(struct xt_proc_list *processes, const struct xt_socket_choice *choice,
 			 const struct xt_source_env *env)
 {

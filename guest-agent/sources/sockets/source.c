@@ -15,11 +15,9 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "guest-agent/agent/source.h"
-#include "guest-agent/sources/sockets/counters.h"
 #include "guest-agent/sources/sockets/events.h"
 #include "guest-agent/sources/sockets/hooks.h"
 #include "guest-agent/sources/sockets/object.h"
-#include "guest-agent/sources/sockets/processes.h"
 #include "guest-agent/sources/sockets/stacks.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -29,7 +27,7 @@ struct xt_sockets {
 	struct xt_event_source source;
 	struct xt_socket_object object;
 	struct ring_buffer *ring;
-	/* An epoll that fires when the programs ask. The ring itself is readable at any record. */
+	/* An epoll that fires when BPF asks for a wake-up. The ring is readable at any record. */
 	int event_fd;
 	struct xt_socket_translator translator;
 	struct xt_stacks *stacks; /* or NULL */
@@ -42,7 +40,7 @@ struct xt_sockets {
 	struct xt_buffer frames;
 	struct xt_buffer payload;
 
-	uint64_t *losses; /* for each CPU, as counted so far; then room to read them */
+	uint64_t *losses; /* for each CPU, as counted so far; then space to read them */
 	uint64_t misses;
 	uint64_t counted_ns;
 	uint64_t round_ns; /* when this round began */
@@ -77,8 +75,8 @@ static int list(const struct xt_source_env *env, enum xt_probe_kind kind, const 
 }
 
 /*
- * A CPU that has just come online has no counter. Its event came after the one before it in the
- * ring, and before now. Returns how far apart those are.
+ * A CPU that has just come online has no counter, so its event has no time. It happened between the
+ * previous event in the ring and now. Returns the length of that interval.
  */
 static uint64_t bound_untimed(struct xt_sockets *sockets, uint32_t cpu)
 {
@@ -267,7 +265,7 @@ static int arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 		probe->sockets.payload_bytes,
 		env->clock->khz,
 	};
-	/* Only now, or a child that was born meanwhile would be missed. */
+	/* Do this after attaching, or a child that was forked in between would be missed. */
 	return xt_socket_processes_choose(xt_socket_object_map(object, "chosen"), &probe->sockets,
 					  env, err);
 }

@@ -9,7 +9,7 @@
 #include "guest-agent/os/names.h"
 #include "guest-agent/sources/sockets/stack_rules.h"
 
-/* Both tables are caches: a newcomer takes the slot of whatever was there. */
+/* Both tables are direct-mapped caches. */
 enum {
 	PROCESS_BITS = 10,
 	SITE_BITS = 13,
@@ -201,7 +201,10 @@ uint16_t xt_stacks_describe(struct xt_stacks *stacks, uint32_t pid, const char *
 		const struct xt_mapping *mapping =
 			xt_maps_find(maps, &stacks->images, address, stack->sp, now_ns);
 
-		/* A register that was no frame pointer has led to something that is no code. */
+		/*
+		 * The frame pointer held some other value, and has led to an address that is not
+		 * code.
+		 */
 		if (!mapping && count && maps->count)
 			break;
 

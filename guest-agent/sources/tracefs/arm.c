@@ -29,7 +29,7 @@ static bool is_in_use(const struct xt_tracefs *tracefs, uint16_t id)
 	       id == tracefs->threads.rename.id;
 }
 
-/* It is no longer among the source's, or never was. */
+/* @binding is not in the list: it has been removed, or was never added. */
 static void undo(const struct xt_tracefs *tracefs, struct xt_binding *binding)
 {
 	if (binding->layout.fields && !is_in_use(tracefs, binding->layout.id))
@@ -170,7 +170,7 @@ static int bind_target(struct xt_tracefs *tracefs, struct xt_definition *definit
 	return 0;
 }
 
-/* A wildcard passes over what cannot be probed, as long as something can, and says so. */
+/* A wildcard skips what cannot be probed, with a note. It fails only if nothing can be. */
 static int bind_all(struct xt_tracefs *tracefs, const struct xt_probe *probe,
 		    const struct xt_targets *targets, struct xt_error *err)
 {

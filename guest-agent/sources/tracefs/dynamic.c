@@ -168,7 +168,7 @@ static int format_fetches(struct xt_definition *definition, struct xt_buffer *ou
 static void format_target(const char *event, const struct xt_definition *definition,
 			  struct xt_buffer *out)
 {
-	/* So many calls of a function may be under way, and asleep, before a return is missed. */
+	/* r512 lets 512 calls be under way, or asleep, before a return is missed. */
 	static const char *const types[XT_PROBE_KINDS] = { "e", "e", "p", "r512", "p", "r" };
 	const struct xt_probe *probe = definition->probe;
 	const struct xt_probe_target *target = definition->target;

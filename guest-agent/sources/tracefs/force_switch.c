@@ -1,12 +1,10 @@
-#include "guest-agent/sources/tracefs/force_switch.h"
-
+/* Forcing a context switch on each CPU, by running an empty thread there. */
 #include <pthread.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include "formats/base/common.h"
+#include "guest-agent/sources/tracefs/instance.h"
 
 enum {
 	STACK_BYTES = 256 << 10,

@@ -38,3 +38,9 @@ int xt_tracefs_switch_event(const struct xt_tracefs *tracefs, const char *system
 int xt_tracefs_arm(void *self, const struct xt_probe *probe, struct xt_error *err);
 int xt_tracefs_list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
 		    xt_probe_lister *take, void *context, struct xt_error *err);
+
+/*
+ * Make every CPU switch once: only a switch tells who runs, and a spinning thread may cause none in
+ * a whole trace. It waits only briefly for a CPU that a real-time thread holds.
+ */
+void xt_force_switch_cpus(uint32_t cpu_count);

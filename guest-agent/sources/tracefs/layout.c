@@ -100,7 +100,7 @@ int xt_kernel_layout_read(struct xt_kernel_layout *layout, const char *system, c
 	int result;
 
 	*layout = (struct xt_kernel_layout){ 0 };
-	/* Only a format whose way of printing it cannot follow is still returned. */
+	/* The event is returned even if its print format cannot be parsed, so ignore the result. */
 	if (format && parser) {
 		tep_set_long_size(parser, sizeof(long));
 		tep_parse_format(parser, &parsed, format, size, system);

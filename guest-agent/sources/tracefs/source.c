@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "guest-agent/sources/tracefs/dynamic.h"
-#include "guest-agent/sources/tracefs/force_switch.h"
 #include "guest-agent/sources/tracefs/instance.h"
 
 enum {
@@ -96,8 +95,7 @@ static int init(void *self, struct xt_error *err)
 	    set(tracefs, "buffer_size_kb", kib, err) || xt_threads_init(&tracefs->threads, err))
 		return -EIO;
 	set(tracefs, "buffer_percent", "25", &unused);
-	/* No layout has the memory that Linux 6.19 copies at system calls, so it need not be read.
-	 */
+	/* We never record the user memory that Linux 6.19 copies at system calls. */
 	set(tracefs, "syscall_user_buf_size", "0", &unused);
 	if (xt_tracefs_switch_event(tracefs, XT_THREADS_SYSTEM, XT_THREADS_BIRTH, true) ||
 	    xt_tracefs_switch_event(tracefs, XT_THREADS_SYSTEM, XT_THREADS_RENAME, true))
@@ -120,7 +118,7 @@ static void release(void *self)
 	free(tracefs->bindings);
 }
 
-static void show_who_runs(const struct xt_tracefs *tracefs)
+static void force_switches(const struct xt_tracefs *tracefs)
 {
 	for (size_t i = 0; i < tracefs->binding_count; i++) {
 		if (strcmp(tracefs->bindings[i].event, "sched_switch") == 0) {
@@ -137,9 +135,9 @@ static int start(void *self, struct xt_error *err)
 	tracefs->misses_at_start = xt_dynamic_count_misses();
 	if (set(tracefs, "tracing_on", "1", err))
 		return -EIO;
-	/* Only now, or a thread that changed its name meanwhile would keep the old one. */
+	/* Scan after enabling, or a thread that was renamed in between would keep its old name. */
 	xt_threads_scan(&tracefs->threads);
-	show_who_runs(tracefs);
+	force_switches(tracefs);
 	return 0;
 }
 
@@ -147,7 +145,7 @@ static void stop(void *self)
 {
 	struct xt_tracefs *tracefs = self;
 
-	show_who_runs(tracefs);
+	force_switches(tracefs);
 	tracefs_trace_off(tracefs->instance);
 
 	/* The kernel does not say on which CPU they were. */
@@ -222,7 +220,7 @@ static void end_round(void *self)
 		uint64_t losses = xt_rings_take_losses(tracefs->rings, cpu);
 
 		xt_packet_writer_discard(tracefs->source.env->writer, cpu, losses);
-		tracefs->threads.era += losses != 0;
+		tracefs->threads.generation += losses != 0;
 	}
 }
 

@@ -12,7 +12,7 @@
 #define WILDCARDS "*?["
 #define KERNEL_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
 
-/* A walk over all that there is of one kind. With @nearest, it gathers nothing. */
+/* A walk over all targets of one kind. With @nearest, it only looks for a similar name. */
 struct search {
 	const struct xt_probe *probe;
 	struct xt_targets *targets;

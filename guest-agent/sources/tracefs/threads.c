@@ -28,7 +28,7 @@ static struct xt_thread *learn(struct xt_threads *threads, uint32_t tid, uint32_
 {
 	struct xt_thread *thread = &threads->table[tid % TABLE_PLACES];
 
-	*thread = (struct xt_thread){ tid, pid, .era = threads->era };
+	*thread = (struct xt_thread){ tid, pid, .generation = threads->generation };
 	xt_proc_read(xt_proc_path("%u/comm", tid), thread->comm, sizeof(thread->comm));
 	/* /proc adds what a worker is doing, which is not part of its name. */
 	if (strncmp(thread->comm, "kworker/", strlen("kworker/")) == 0)
@@ -52,14 +52,14 @@ static struct xt_thread *find(struct xt_threads *threads, uint32_t tid)
 {
 	struct xt_thread *thread = &threads->table[tid % TABLE_PLACES];
 
-	if (thread->tid == tid && thread->era == threads->era)
+	if (thread->tid == tid && thread->generation == threads->generation)
 		return thread;
 
 	char status[512] = "";
 	xt_proc_read(xt_proc_path("%u/status", tid), status, sizeof(status));
 
 	const char *line = strstr(status, "\nTgid:");
-	thread->era = threads->era;
+	thread->generation = threads->generation;
 	if (!line && thread->tid == tid)
 		return thread;
 	return learn(threads, tid, line ? strtoul(line + strlen("\nTgid:"), NULL, 10) : 0);
@@ -104,7 +104,7 @@ void xt_threads_follow(struct xt_threads *threads, const struct xt_kernel_record
 		uint32_t pid = is_thread ? find(threads, head->tid)->pid : tid;
 		struct xt_thread *thread = &threads->table[tid % TABLE_PLACES];
 
-		*thread = (struct xt_thread){ tid, pid, .era = threads->era };
+		*thread = (struct xt_thread){ tid, pid, .generation = threads->generation };
 		set_comm(thread, &threads->birth, "comm", record);
 	} else if (head->id == threads->rename.id) {
 		/* Some kernels do not say whose name it is. It is nearly always the caller's. */

@@ -13,7 +13,8 @@
 /* Start it zeroed. */
 struct xt_threads {
 	struct xt_thread *table;
-	uint32_t era; /* add one when records were lost, and each thread is looked up again */
+	uint32_t
+		generation; /* add one when records were lost, and each thread is looked up again */
 	struct xt_thread idle;
 	struct xt_kernel_layout birth;
 	struct xt_kernel_layout rename;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Reading the TSC, through the counters that the agent opens. ../counters.h says why. */
+/* Reading the TSC, through the counters that the agent opens. ../counters.c says why. */
 #pragma once
 
 #include "guest-agent/sources/sockets/bpf/kernel.h"

@@ -18,7 +18,7 @@ struct {
 	__uint(max_entries, PAGE_SIZE);
 } ring SEC(".maps");
 
-/* Hashes of the places from which calls have come. A newcomer takes the slot of what was there. */
+/* A direct-mapped cache of the hashes of call sites. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1 << SITE_BITS);

@@ -246,7 +246,7 @@ int BPF_PROG(tcp_unlocking, struct sock *sk)
 	return 0;
 }
 
-/* A call that was asleep when we came returns unseen. To be given these bytes, it has the lock. */
+/* We missed the entry of a call that slept before we attached. It must hold the lock by now. */
 static __always_inline void adopt_lock(struct sock *sk, __u32 seq)
 {
 	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
@@ -255,7 +255,7 @@ static __always_inline void adopt_lock(struct sock *sk, __u32 seq)
 		note_lock(sk);
 }
 
-/* This alone tells of a peek. */
+/* No other hook sees a peek. */
 static __always_inline int see_bytes(struct sk_buff *skb, __u32 offset, __u32 len)
 {
 	struct sock *sk = skb->sk;

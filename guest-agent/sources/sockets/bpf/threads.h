@@ -111,7 +111,7 @@ static __always_inline bool has_chosen_port(__u16 local, __u16 remote)
 	return !settings.port_count;
 }
 
-/* The current thread, if it has been taken up before. */
+/* The state of the current thread, if it has one already. */
 static __always_inline struct thread *find_thread(void)
 {
 	return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);

@@ -11,7 +11,7 @@
 #include "guest-agent/sources/sockets/bpf/ring.h"
 #include "guest-agent/sources/sockets/bpf/tags.h"
 
-/* Not 0, since sendfile may add to a buffer that began before we did. */
+/* Counts do not start at 0, since sendfile may add to a buffer that is older than our hooks. */
 #define FIRST_PLACE (1ULL << 32)
 
 /* How many bytes have been queued for each socket. */

@@ -5,9 +5,9 @@
 #include "guest-agent/agent/serve.h"
 #include "guest-agent/agent/supervisor.h"
 
-void xt_holder_run(const struct xt_config *config, int notify_socket)
+void xt_debug_server_run(const struct xt_config *config, int handoff)
 {
 	(void)config;
-	poll(&(struct pollfd){ notify_socket, POLLIN }, 1, -1);
-	close(xt_relay_receive_socket(notify_socket));
+	poll(&(struct pollfd){ handoff, POLLIN }, 1, -1);
+	close(xt_relay_receive_socket(handoff));
 }

@@ -1,4 +1,4 @@
-/* The holder's loop: its channels, its threads' stops, and its time-outs. */
+/* The debug server's main loop: its channels, its threads' stops, and its time-outs. */
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -8,16 +8,16 @@
 #include "formats/base/signals.h"
 #include "guest-agent/agent/serve.h"
 #include "guest-agent/agent/supervisor.h"
-#include "guest-agent/debug/holding.h"
+#include "guest-agent/debug/server.h"
 
-#define TALLY_NS (500 * XT_NS_PER_MS)
+#define COUNTS_NS (500 * XT_NS_PER_MS)
 #define ENDING_CHECK_NS (10 * XT_NS_PER_MS)
 
 enum {
 	MAX_CLIENTS = 128,
-	/* A home that does not listen is dropped. */
+	/* A home that does not read our answers is disconnected. */
 	MAX_BACKLOG_BYTES = 1024 * 1024,
-	/* So much is done of one thing before the others have their turn. */
+	/* Limits for each turn of the loop, so that no job starves the others. */
 	REQUESTS_IN_TURN = 16,
 	STOPS_IN_TURN = 256,
 };
@@ -29,36 +29,36 @@ enum {
 };
 
 struct loop {
-	struct xt_holder holder;
+	struct xt_debug_server server;
 	int signals;
-	int notify_socket; /* -1 once we are ending */
+	int handoff; /* -1 once we are ending */
 	size_t client_count;
 	bool is_busy;
-	uint64_t tally_due_ns;
+	uint64_t counts_due_ns;
 };
 
 static void admit(struct loop *loop)
 {
-	int socket = xt_relay_receive_socket(loop->notify_socket);
-	struct xt_holder_client *client =
+	int socket = xt_relay_receive_socket(loop->handoff);
+	struct xt_debug_client *client =
 		socket >= 0 && loop->client_count < MAX_CLIENTS ? calloc(1, sizeof(*client)) : NULL;
 
 	if (socket == -EPIPE)
-		xt_close(&loop->notify_socket);
+		xt_close(&loop->handoff);
 	if (!client) {
 		xt_close(&socket);
 		return;
 	}
-	if (!loop->tally_due_ns)
-		xt_notify_prepare(loop->holder.config);
-	loop->tally_due_ns = xt_monotonic_ns();
+	if (!loop->counts_due_ns)
+		xt_notify_prepare(loop->server.config);
+	loop->counts_due_ns = xt_monotonic_ns();
 	client->channel.transport = xt_transport_of_socket(socket);
-	client->next = loop->holder.clients;
-	loop->holder.clients = client;
+	client->next = loop->server.clients;
+	loop->server.clients = client;
 	loop->client_count++;
 }
 
-static void answer(struct xt_holder *holder, struct xt_holder_client *client,
+static void answer(struct xt_debug_server *server, struct xt_debug_client *client,
 		   const struct xt_wire_message *request)
 {
 	struct xt_error err;
@@ -66,12 +66,12 @@ static void answer(struct xt_holder *holder, struct xt_holder_client *client,
 	if (request->type == XT_WIRE_BYE)
 		client->is_leaving = true;
 	else if (request->type == XT_WIRE_BREAK
-			 ? xt_breakpoint_arm(holder, client, &request->item, &err)
-			 : xt_debugger_answer(holder, client, request, &err))
+			 ? xt_breakpoint_arm(server, client, &request->item, &err)
+			 : xt_debugger_answer(server, client, request, &err))
 		xt_channel_send_error(&client->channel, XT_WIRE_REFUSED, &err);
 }
 
-static void take_requests(struct loop *loop, struct xt_holder_client *client)
+static void take_requests(struct loop *loop, struct xt_debug_client *client)
 {
 	struct xt_wire_message request;
 	struct xt_error err;
@@ -84,14 +84,14 @@ static void take_requests(struct loop *loop, struct xt_holder_client *client)
 		if (result)
 			client->is_leaving = true;
 		else
-			answer(&loop->holder, client, &request);
+			answer(&loop->server, client, &request);
 	}
 	loop->is_busy = true;
 }
 
 static void take_stops(struct loop *loop)
 {
-	struct xt_holder *holder = &loop->holder;
+	struct xt_debug_server *server = &loop->server;
 	int status;
 
 	for (int i = 0; i < STOPS_IN_TURN; i++) {
@@ -100,17 +100,17 @@ static void take_stops(struct loop *loop)
 		if (tid <= 0)
 			return;
 		if (!WIFSTOPPED(status)) {
-			xt_halt_lose_thread(holder, tid);
-			xt_breakpoints_lose_process(holder, tid, "has ended");
+			xt_halt_lose_thread(server, tid);
+			xt_breakpoints_lose_process(server, tid, "has ended");
 			continue;
 		}
 
 		struct xt_stop stop = xt_tracee_parse_stop(tid, status);
 		if (stop.event == PTRACE_EVENT_EXEC) {
-			xt_breakpoints_lose_process(holder, tid, "has become another program");
+			xt_breakpoints_lose_process(server, tid, "has become another program");
 			xt_tracee_pass(&stop, PTRACE_DETACH);
 		} else {
-			xt_halt_take_stop(holder, &stop);
+			xt_halt_take_stop(server, &stop);
 		}
 	}
 	loop->is_busy = true;
@@ -124,73 +124,75 @@ static void take_signals(struct loop *loop)
 	while (xt_signals_read(loop->signals, &signal)) {
 		if (signal.ssi_signo == SIGCHLD)
 			continue;
-		xt_close(&loop->notify_socket);
+		xt_close(&loop->handoff);
 		xt_error_set(&why, "agent-died", "its agent has ended or died");
-		for (struct xt_holder_client *client = loop->holder.clients; client;
+		for (struct xt_debug_client *client = loop->server.clients; client;
 		     client = client->next)
 			xt_notify_end(client, &why);
 	}
 }
 
-static void time_out(struct xt_spot *spot)
+static void time_out(struct xt_site *site)
 {
-	struct xt_label limit = xt_format_duration(spot->owner->breakpoint.timeout_ns);
+	struct xt_label limit = xt_format_duration(site->owner->breakpoint.timeout_ns);
 
-	xt_halt_end(spot, true);
-	if (!spot->watcher)
+	xt_halt_end(site, true);
+	if (!site->attached)
 		return;
-	spot->watcher->debugger.is_behind = true;
+	site->attached->debugger.is_behind = true;
 	xt_notify_note(
-		spot->watcher, "break-timed-out",
+		site->attached, "break-timed-out",
 		"thread %d has gone on, after its time-out of %s; `continue` waits for the next hit",
-		spot->halt.tid, limit.text);
+		site->halt.tid, limit.text);
 }
 
 /* Returns when it is next due. */
-static uint64_t keep_time(struct loop *loop)
+static uint64_t run_timers(struct loop *loop)
 {
-	struct xt_holder *holder = &loop->holder;
+	struct xt_debug_server *server = &loop->server;
 	uint64_t now_ns = xt_monotonic_ns();
 
-	if (!holder->clients)
-		return loop->notify_socket < 0 ? now_ns + ENDING_CHECK_NS : UINT64_MAX;
-	if (now_ns >= loop->tally_due_ns) {
-		loop->tally_due_ns = now_ns + TALLY_NS;
-		for (struct xt_holder_client *client = holder->clients; client;
+	if (!server->clients)
+		return loop->handoff < 0 ? now_ns + ENDING_CHECK_NS : UINT64_MAX;
+	if (now_ns >= loop->counts_due_ns) {
+		loop->counts_due_ns = now_ns + COUNTS_NS;
+		for (struct xt_debug_client *client = server->clients; client;
 		     client = client->next)
-			xt_breakpoint_notify_tally(holder, client);
+			xt_breakpoint_send_counts(server, client);
 	}
 
-	uint64_t due_ns = loop->tally_due_ns;
-	for (struct xt_spot *spot = holder->spots; spot; spot = spot->next) {
-		if (spot->halt.phase == XT_HALT_NONE || spot->halt.is_ending)
+	uint64_t due_ns = loop->counts_due_ns;
+	for (struct xt_site *site = server->sites; site; site = site->next) {
+		if (site->halt.phase == XT_HALT_NONE || site->halt.is_ending)
 			continue;
-		if (now_ns >= spot->halt.deadline_ns)
-			time_out(spot);
+		if (now_ns >= site->halt.deadline_ns)
+			time_out(site);
 		else
-			due_ns = xt_min(xt_min(due_ns, spot->halt.deadline_ns),
-					xt_halt_check_backlog(spot, now_ns));
+			due_ns = xt_min(xt_min(due_ns, site->halt.deadline_ns),
+					xt_halt_check_backlog(site, now_ns));
 	}
 	return due_ns;
 }
 
-static void dismiss(struct loop *loop, struct xt_holder_client *client)
+static void dismiss(struct loop *loop, struct xt_debug_client *client)
 {
-	xt_debugger_leave(&loop->holder, client);
-	xt_breakpoint_delete(&loop->holder, client);
-	xt_breakpoint_notify_tally(&loop->holder, client);
+	xt_debugger_leave(&loop->server, client);
+	xt_breakpoint_delete(&loop->server, client);
+	xt_breakpoint_send_counts(&loop->server, client);
 	xt_channel_flush(&client->channel);
 	xt_channel_close(&client->channel);
 	free(client);
 	loop->is_busy = true;
-	/* The next holder begins afresh, and small. */
+	/*
+	 * Exit with the last client. The daemon starts a new server, which has none of our memory.
+	 */
 	if (!--loop->client_count)
-		xt_close(&loop->notify_socket);
+		xt_close(&loop->handoff);
 }
 
 static void send_answers(struct loop *loop)
 {
-	for (struct xt_holder_client *client, **link = &loop->holder.clients; (client = *link);) {
+	for (struct xt_debug_client *client, **link = &loop->server.clients; (client = *link);) {
 		if (xt_channel_flush(&client->channel) ||
 		    xt_channel_backlog(&client->channel) > MAX_BACKLOG_BYTES ||
 		    client->is_leaving) {
@@ -200,19 +202,19 @@ static void send_answers(struct loop *loop)
 			link = &client->next;
 		}
 	}
-	xt_breakpoints_free_deleted(&loop->holder);
+	xt_breakpoints_free_deleted(&loop->server);
 }
 
 static void take_turn(struct loop *loop)
 {
 	struct pollfd polls[POLL_CLIENTS + MAX_CLIENTS];
-	uint64_t due_ns = keep_time(loop);
+	uint64_t due_ns = run_timers(loop);
 	size_t count = POLL_CLIENTS;
 
 	send_answers(loop);
 	polls[POLL_SIGNALS] = (struct pollfd){ loop->signals, POLLIN };
-	polls[POLL_NOTIFY_SOCKET] = (struct pollfd){ loop->notify_socket, POLLIN };
-	for (struct xt_holder_client *client = loop->holder.clients; client; client = client->next)
+	polls[POLL_NOTIFY_SOCKET] = (struct pollfd){ loop->handoff, POLLIN };
+	for (struct xt_debug_client *client = loop->server.clients; client; client = client->next)
 		polls[count++] = xt_channel_pollfd(&client->channel);
 	poll(polls, count, loop->is_busy ? 0 : xt_poll_timeout_ms(due_ns));
 	loop->is_busy = false;
@@ -220,19 +222,19 @@ static void take_turn(struct loop *loop)
 		admit(loop);
 	take_signals(loop);
 	take_stops(loop);
-	for (struct xt_holder_client *client = loop->holder.clients; client; client = client->next)
+	for (struct xt_debug_client *client = loop->server.clients; client; client = client->next)
 		take_requests(loop, client);
 }
 
-void xt_holder_run(const struct xt_config *config, int notify_socket)
+void xt_debug_server_run(const struct xt_config *config, int handoff)
 {
 	struct xt_error unused;
-	struct loop loop = { .holder.config = config,
+	struct loop loop = { .server.config = config,
 			     .signals = xt_signals_take(XT_SIGNAL(SIGCHLD), &unused),
-			     .notify_socket = notify_socket };
+			     .handoff = handoff };
 
 	xt_allow_many_files();
-	while (loop.notify_socket >= 0 || loop.holder.clients || loop.holder.spots ||
-	       xt_traps_are_going(&loop.holder.traps))
+	while (loop.handoff >= 0 || loop.server.clients || loop.server.sites ||
+	       xt_traps_are_removing(&loop.server.traps))
 		take_turn(&loop);
 }
