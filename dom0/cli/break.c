@@ -7,7 +7,7 @@
 #include "dom0/cli/session_console.h"
 #include "dom0/cli/start.h"
 #include "dom0/debug/breakpoint.h"
-#include "dom0/render/json.h"
+#include "dom0/render/answer.h"
 #include "dom0/render/table.h"
 #include "formats/base/units.h"
 #include "formats/wire/halt.h"
@@ -114,70 +114,60 @@ static void fill_in_defaults(struct xt_break_options *options)
 	route->server = route->server ?: options->node;
 }
 
-static const char *get_text(const struct xt_listed *session, const char *key)
+static void describe(struct xt_answer *row, const struct xt_listed *session)
 {
-	return xt_kv_borrow_text(&session->entry, key);
-}
-
-static void describe(struct xt_json *json, json_t *object, const struct xt_listed *session)
-{
-	static const char *const texts[] = { "node", "process", "at",	 "where",
-					     "user", "by",	"server" };
-	static const char *const numbers[] = { "domain", "timeout_ns", "halts",	    "missed",
-					       "passed", "halted_pid", "halted_tid" };
+	static const struct {
+		const char *key;
+		const char *column; /* or NULL */
+		bool is_number;
+	} details[] = {
+		{ "node", "NODE" },
+		{ "process", "PROCESS" },
+		{ "at", "AT" },
+		{ "where" },
+		{ "user", "USER" },
+		{ "by" },
+		{ "server", "ROUTE" },
+		{ "domain", NULL, true },
+		{ "timeout_ns", NULL, true },
+		{ "halts", "HALTS", true },
+		{ "missed", "MISSED", true },
+		{ "passed", "PASSED", true },
+		{ "halted_pid", NULL, true },
+		{ "halted_tid", NULL, true },
+	};
+	uint64_t tid = xt_kv_number(&session->entry, "break_halted_tid");
 	char key[32];
 
-	xt_json_set(json, object, "id", xt_json_count(session->pid));
-	xt_json_set(json, object, "name", xt_json_text(session->name));
-	for (size_t i = 0; i < XT_COUNT(texts); i++) {
-		snprintf(key, sizeof(key), "break_%s", texts[i]);
-		xt_json_set(json, object, texts[i], xt_json_text(get_text(session, key)));
+	xt_answer_set(row, "id", XT_AS_ID(session->pid));
+	xt_answer_set(row, "name", XT_AS_TEXT(session->name));
+	xt_answer_show(row, "ID", "%s", session->label.text);
+	for (size_t i = 0; i < XT_COUNT(details); i++) {
+		snprintf(key, sizeof(key), "break_%s", details[i].key);
+
+		const char *text = xt_kv_borrow_text(&session->entry, key);
+		xt_answer_set(row, details[i].key,
+			      text && details[i].is_number
+				      ? XT_AS_COUNT(xt_kv_number(&session->entry, key))
+				      : XT_AS_TEXT(text));
+		if (details[i].column)
+			xt_answer_show(row, details[i].column, "%s", text ?: "-");
 	}
-	for (size_t i = 0; i < XT_COUNT(numbers); i++) {
-		snprintf(key, sizeof(key), "break_%s", numbers[i]);
-		xt_json_set(json, object, numbers[i],
-			    get_text(session, key)
-				    ? xt_json_count(xt_kv_number(&session->entry, key))
-				    : json_null());
-	}
+	xt_answer_show(row, "STATE", tid ? "thread %" PRIu64 " is halted" : "armed", tid);
 }
 
-static int print_json(const struct xt_session_list *listing)
+static int print(const struct xt_session_list *listing, bool as_json, struct xt_error *err)
 {
-	struct xt_json json = { 0 };
-	json_t *list = json_array();
+	struct xt_answer *answer = xt_answer_create(as_json ? XT_FORM_JSON : XT_FORM_TEXT);
+	struct xt_answer *table =
+		xt_answer_add_table(answer, "breakpoints",
+				    "ID NODE PROCESS AT USER ROUTE >HALTS >MISSED >PASSED STATE");
 
 	for (size_t i = 0; i < listing->count; i++) {
 		if (xt_listed_is_breakpoint(&listing->sessions[i]))
-			describe(&json, xt_json_append(&json, list, json_object()),
-				 &listing->sessions[i]);
+			describe(xt_answer_add_row(table), &listing->sessions[i]);
 	}
-	return xt_json_print(&json, list);
-}
-
-static int print_text(const struct xt_session_list *listing)
-{
-	static const char *const columns[] = { "break_node",   "break_process", "break_at",
-					       "break_user",   "break_server",	"break_halts",
-					       "break_missed", "break_passed" };
-	struct xt_table table = { .alignments = "llllllrrrl" };
-
-	xt_table_add_headings(&table, "ID NODE PROCESS AT USER ROUTE HALTS MISSED PASSED STATE");
-	for (const struct xt_listed *session = listing->sessions;
-	     session < listing->sessions + listing->count; session++) {
-		uint64_t tid = xt_kv_number(&session->entry, "break_halted_tid");
-
-		if (!xt_listed_is_breakpoint(session))
-			continue;
-		xt_table_add(&table, "%s", xt_listed_label(session).text);
-		for (size_t i = 0; i < XT_COUNT(columns); i++)
-			xt_table_add(&table, "%s", get_text(session, columns[i]) ?: "-");
-		if (tid)
-			xt_table_add(&table, "thread %" PRIu64 " is halted", tid);
-		else
-			xt_table_add(&table, "armed");
-	}
-	return xt_table_print(&table);
+	return xt_answer_print(table, err);
 }
 
 static int list_or_delete(const struct request *request, struct xt_console *console)
@@ -187,8 +177,8 @@ static int list_or_delete(const struct request *request, struct xt_console *cons
 	struct xt_error err;
 	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
 
-	if (!result && request->lists && (request->as_json ? print_json : print_text)(&listing))
-		result = XT_FAIL_MEMORY(&err);
+	if (!result && request->lists)
+		result = print(&listing, request->as_json, &err);
 	for (size_t i = 0; !result && i < request->deleted.count; i++)
 		result = xt_break_find(&listing, request->deleted.list[i], &err) ? 0 : -ESRCH;
 

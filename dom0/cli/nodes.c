@@ -4,7 +4,7 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/session_console.h"
-#include "dom0/render/json.h"
+#include "dom0/render/answer.h"
 #include "dom0/render/table.h"
 #include "dom0/session/agents/guest_match.h"
 
@@ -29,77 +29,44 @@ static bool is_listed(const struct request *request, const struct xt_guest *gues
 	return is_meant;
 }
 
-static json_t *list_abilities(struct xt_json *json, const char *abilities)
+static void add_abilities(struct xt_answer *row, const struct xt_guest *guest, uint32_t home)
 {
-	json_t *list = json_array();
-	char word[sizeof(((struct xt_agent_info *)0)->abilities)];
+	struct xt_answer *list = xt_answer_add_list(row, "abilities");
+	const struct xt_agent_info *info = &guest->info;
+	char word[sizeof(info->abilities)];
 
-	for (const char *at = abilities; *at; at += *at == ',') {
+	for (const char *at = info->abilities; *at; at += *at == ',') {
 		snprintf(word, sizeof(word), "%.*s", (int)strcspn(at, ","), at);
-		xt_json_append(json, list, xt_json_text(word));
+		xt_answer_set(list, NULL, XT_AS_TEXT(word));
 		at += strcspn(at, ",");
 	}
-	return list;
+	if (!info->is_there)
+		xt_answer_show(row, "ABILITIES", "none: it has no agent");
+	else if (guest->home != home)
+		xt_answer_show(row, "ABILITIES", "none here: its home is domain %u", guest->home);
+	else if (xt_agent_info_refuses(info, home))
+		xt_answer_show(row, "ABILITIES", "none here: it accepts only domain %u as its home",
+			       info->accepted_home);
+	else if (info->protocol != XT_WIRE_VERSION)
+		xt_answer_show(row, "ABILITIES", "none: it speaks protocol %u", info->protocol);
+	else
+		xt_answer_show(row, "ABILITIES", "%s", *info->abilities ? info->abilities : "none");
 }
 
-static int print_json(const struct request *request)
+static void add_node(struct xt_answer *row, const struct xt_guest *guest, uint32_t home)
 {
-	struct xt_json json = { 0 };
-	json_t *list = json_array();
+	const struct xt_agent_info *info = &guest->info;
 
-	for (const struct xt_guest *guest = request->list; guest < request->list + request->count;
-	     guest++) {
-		const struct xt_agent_info *info = &guest->info;
-		json_t *node = is_listed(request, guest)
-				       ? xt_json_append(&json, list, json_object())
-				       : NULL;
-
-		if (!node)
-			continue;
-		xt_json_set(&json, node, "name", xt_json_text(guest->name));
-		xt_json_set(&json, node, "domain", xt_json_count(guest->domain));
-		xt_json_set(&json, node, "uuid", xt_json_text(*guest->uuid ? guest->uuid : NULL));
-		xt_json_set(&json, node, "home_domain", xt_json_count(guest->home));
-		xt_json_set(&json, node, "kernel",
-			    xt_json_text(info->is_there ? info->kernel : NULL));
-		xt_json_set(&json, node, "version",
-			    xt_json_text(info->is_there ? info->version : NULL));
-		xt_json_set(&json, node, "protocol",
-			    info->is_there ? xt_json_count(info->protocol) : json_null());
-		xt_json_set(&json, node, "abilities", list_abilities(&json, info->abilities));
-	}
-	return xt_json_print(&json, list);
-}
-
-static int print_text(const struct request *request)
-{
-	const struct xt_home *home = xt_guests_borrow_home(request->guests);
-	struct xt_table table = { .alignments = "lrlll" };
-
-	xt_table_add_headings(&table, "NAME ID KERNEL VERSION ABILITIES");
-	for (const struct xt_guest *guest = request->list; guest < request->list + request->count;
-	     guest++) {
-		const struct xt_agent_info *info = &guest->info;
-
-		if (!is_listed(request, guest))
-			continue;
-		xt_table_add(&table, "%s", guest->name);
-		xt_table_add(&table, "%u", guest->domain);
-		xt_table_add(&table, "%s", *info->kernel ? info->kernel : "-");
-		xt_table_add(&table, "%s", *info->version ? info->version : "-");
-		if (!info->is_there)
-			xt_table_add(&table, "none: it has no agent");
-		else if (guest->home != home->domain)
-			xt_table_add(&table, "none here: its home is domain %u", guest->home);
-		else if (xt_agent_info_refuses(info, home->domain))
-			xt_table_add(&table, "none here: it accepts only domain %u as its home",
-				     info->accepted_home);
-		else if (info->protocol != XT_WIRE_VERSION)
-			xt_table_add(&table, "none: it speaks protocol %u", info->protocol);
-		else
-			xt_table_add(&table, "%s", *info->abilities ? info->abilities : "none");
-	}
-	return xt_table_print(&table);
+	xt_answer_put(row, "name", "NAME", XT_AS_TEXT(guest->name));
+	xt_answer_put(row, "domain", "ID", XT_AS_ID(guest->domain));
+	xt_answer_set(row, "uuid", XT_IF_KNOWN(*guest->uuid, XT_AS_TEXT(guest->uuid)));
+	xt_answer_set(row, "home_domain", XT_AS_ID(guest->home));
+	xt_answer_set(row, "kernel", XT_IF_KNOWN(info->is_there, XT_AS_TEXT(info->kernel)));
+	xt_answer_show(row, "KERNEL", "%s", *info->kernel ? info->kernel : "-");
+	xt_answer_set(row, "version", XT_IF_KNOWN(info->is_there, XT_AS_TEXT(info->version)));
+	xt_answer_show(row, "VERSION", "%s", *info->version ? info->version : "-");
+	xt_answer_set(row, "protocol", XT_IF_KNOWN(info->is_there, XT_AS_ID(info->protocol)));
+	add_abilities(row, guest, home);
 }
 
 static int list_nodes(struct request *request, struct xt_error *err)
@@ -111,7 +78,16 @@ static int list_nodes(struct request *request, struct xt_error *err)
 		    !xt_guests_find(request->list, request->count, word, err))
 			return -ENOENT;
 	}
-	return (request->as_json ? print_json : print_text)(request) ? XT_FAIL_MEMORY(err) : 0;
+
+	struct xt_answer *answer = xt_answer_create(request->as_json ? XT_FORM_JSON : XT_FORM_TEXT);
+	struct xt_answer *table =
+		xt_answer_add_table(answer, "nodes", "NAME >ID KERNEL VERSION ABILITIES");
+	for (size_t i = 0; i < request->count; i++) {
+		if (is_listed(request, &request->list[i]))
+			add_node(xt_answer_add_row(table), &request->list[i],
+				 xt_guests_borrow_home(request->guests)->domain);
+	}
+	return xt_answer_print(table, err);
 }
 
 /* A grant that the agent refuses would leave the guest with no home. Dom0 can always take it. */

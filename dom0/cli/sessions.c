@@ -1,8 +1,7 @@
 /* `xentrail sessions`: what is being recorded. */
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
-#include "dom0/render/json.h"
-#include "dom0/render/table.h"
+#include "dom0/render/answer.h"
 #include "dom0/session/list.h"
 #include "formats/base/clock.h"
 
@@ -17,94 +16,61 @@ static int refuse_operand(void *unused, const char *text, struct xt_error *err)
 	return XT_FAIL(err, EINVAL, "usage", "it lists every session, and takes no \"%s\"", text);
 }
 
-static uint64_t measure_age_ns(const struct xt_listed *session)
+static void add_nodes_and_probes(struct xt_answer *row, const struct xt_listed *session)
 {
-	uint64_t now_ns = xt_monotonic_ns();
-
-	return now_ns - xt_min(session->started_ns, now_ns);
-}
-
-static void add_nodes_and_probes(struct xt_table *list, const struct xt_listed *session)
-{
+	struct xt_answer *node_list = xt_answer_add_list(row, "nodes");
+	struct xt_answer *probe_list = xt_answer_add_list(row, "probes");
+	const char *more = session->lists_are_cut ? "+" : "";
 	struct xt_buffer names = { 0 };
 	struct xt_kv_field field;
-	const char *more = session->lists_are_cut ? "+" : "";
 	size_t nodes = 0;
 	size_t probes = 0;
 
 	for (size_t position = 0; xt_kv_next(&session->entry, &position, &field);) {
-		probes += strcmp(field.key, "probe") == 0;
-		if (strcmp(field.key, "node") == 0 && nodes++ < NODES_SHOWN)
-			xt_buffer_printf(&names, "%s%s", names.len ? "," : "", field.text);
+		if (strcmp(field.key, "probe") == 0) {
+			xt_answer_set(probe_list, NULL, XT_AS_TEXT(field.text));
+			probes++;
+		} else if (strcmp(field.key, "node") == 0) {
+			xt_answer_set(node_list, NULL, XT_AS_TEXT(field.text));
+			if (nodes++ < NODES_SHOWN)
+				xt_buffer_printf(&names, "%s%s", names.len ? "," : "", field.text);
+		}
 	}
 	if (nodes > NODES_SHOWN)
 		xt_buffer_printf(&names, " and %zu%s more", nodes - NODES_SHOWN, more);
-	xt_table_add(list, "%s", nodes ? xt_buffer_borrow_text(&names) : "-");
-	xt_table_add(list, "%zu%s", probes, more);
-	xt_buffer_release(&names);
+	xt_answer_show(row, "NODES", "%s", nodes ? xt_buffer_borrow_text(&names) : "-");
+	xt_answer_show(row, "PROBES", "%zu%s", probes, more);
+	xt_answer_set(row, "lists_complete", XT_AS_BOOL(!session->lists_are_cut));
+	xt_answer_release_buffer(row, &names);
 }
 
-static int print_text(const struct xt_session_list *listing)
+static int print(const struct xt_session_list *listing, enum xt_form form, struct xt_error *err)
 {
-	struct xt_table list = { .alignments = "rlllllrll" };
+	struct xt_answer *answer = xt_answer_create(form);
+	struct xt_answer *table = xt_answer_add_table(
+		answer, "sessions", ">ID NAME KIND STATE EVENTS NODES >PROBES OUTPUT PROGRESS");
+	uint64_t now_ns = xt_monotonic_ns();
 
-	xt_table_add_headings(&list, "ID NAME KIND STATE EVENTS NODES PROBES OUTPUT PROGRESS");
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct xt_listed *session = &listing->sessions[i];
+		struct xt_answer *row = xt_answer_add_row(table);
 
-		xt_table_add(&list, "%d", session->pid);
-		xt_table_add(&list, "%s", session->name ?: "-");
-		xt_table_add(&list, "%s", session->is_flight_recorder ? "flight" : "stream");
-		xt_table_add(&list, "%s", session->state);
-		xt_table_add(&list, "%s", session->events ?: "-");
-		add_nodes_and_probes(&list, session);
-		xt_table_add(&list, "%s", session->output ?: "-");
-		xt_table_add(&list, "%s", *session->progress ? session->progress : "-");
+		xt_answer_put(row, "id", "ID", XT_AS_ID(session->pid));
+		xt_answer_put(row, "name", "NAME", XT_AS_TEXT(session->name));
+		xt_answer_put(row, "state", "STATE", XT_AS_TEXT(session->state));
+		xt_answer_set(row, "progress", XT_AS_TEXT(session->progress));
+		xt_answer_show(row, "PROGRESS", "%s", *session->progress ? session->progress : "-");
+		xt_answer_set(row, "started", XT_AS_TEXT(session->started));
+		xt_answer_set(row, "age_ns",
+			      XT_AS_NS(now_ns - xt_min(session->started_ns, now_ns)));
+		xt_answer_put(row, "output", "OUTPUT", XT_AS_TEXT(session->output));
+		xt_answer_put(row, "events", "EVENTS", XT_AS_TEXT(session->events));
+		xt_answer_set(row, "flight_recorder", XT_AS_BOOL(session->is_flight_recorder));
+		xt_answer_show(row, "KIND", session->is_flight_recorder ? "flight" : "stream");
+		xt_answer_set(row, "whole_host", XT_AS_BOOL(session->is_whole_host));
+		add_nodes_and_probes(row, session);
 	}
-	return xt_table_print(&list);
-}
-
-static json_t *list_values(struct xt_json *json, const struct xt_listed *session, const char *key)
-{
-	json_t *array = json_array();
-	struct xt_kv_field field;
-
-	for (size_t position = 0; xt_kv_next(&session->entry, &position, &field);) {
-		if (strcmp(field.key, key) == 0)
-			xt_json_append(json, array, xt_json_text(field.text));
-	}
-	return array;
-}
-
-static json_t *describe(struct xt_json *json, const struct xt_listed *session)
-{
-	json_t *object = json_object();
-
-	xt_json_set(json, object, "id", xt_json_count(session->pid));
-	xt_json_set(json, object, "name", xt_json_text(session->name));
-	xt_json_set(json, object, "state", xt_json_text(session->state));
-	xt_json_set(json, object, "progress", xt_json_text(session->progress));
-	xt_json_set(json, object, "started", xt_json_text(session->started));
-	xt_json_set(json, object, "age_ns", xt_json_count(measure_age_ns(session)));
-	xt_json_set(json, object, "output", xt_json_text(session->output));
-	xt_json_set(json, object, "events", xt_json_text(session->events));
-	xt_json_set(json, object, "flight_recorder", json_boolean(session->is_flight_recorder));
-	xt_json_set(json, object, "whole_host", json_boolean(session->is_whole_host));
-	xt_json_set(json, object, "nodes", list_values(json, session, "node"));
-	xt_json_set(json, object, "probes", list_values(json, session, "probe"));
-	xt_json_set(json, object, "lists_complete", json_boolean(!session->lists_are_cut));
-	return object;
-}
-
-static int print_json(const struct xt_session_list *listing)
-{
-	struct xt_json json = { 0 };
-	json_t *root = json_object();
-	json_t *array = xt_json_set(&json, root, "sessions", json_array());
-
-	for (size_t i = 0; i < listing->count; i++)
-		xt_json_append(&json, array, describe(&json, &listing->sessions[i]));
-	return xt_json_print(&json, root);
+	return xt_answer_print(answer, err);
 }
 
 int xt_command_sessions(int argc, char **argv, struct xt_console *console)
@@ -132,8 +98,8 @@ int xt_command_sessions(int argc, char **argv, struct xt_console *console)
 		return status;
 
 	int result = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err);
-	if (result == 0 && (as_json ? print_json(&listing) : print_text(&listing)))
-		result = XT_FAIL_MEMORY(&err);
+	if (result == 0)
+		result = print(&listing, as_json ? XT_FORM_JSON : XT_FORM_TEXT, &err);
 	xt_session_list_close(&listing);
 	return result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

@@ -1,9 +1,8 @@
 /* `xentrail start`: have the daemon run `xentrail record`. */
-#include <inttypes.h>
 
+#include "dom0/cli/start.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/host_options.h"
-#include "dom0/cli/start.h"
 #include "dom0/render/table.h"
 #include "dom0/session/daemon/proto.h"
 
@@ -18,10 +17,7 @@ int xt_start_session(const char *kind, char *const *words, size_t count, const c
 		return xt_console_fail(console, &err);
 	if (result)
 		return result == XT_EXIT_USAGE ? XT_EXIT_USAGE : XT_EXIT_FAILED;
-	if (name)
-		xt_print_line("%s", name);
-	else
-		xt_print_line("%" PRIu64, id);
+	xt_print_line("%s", xt_session_label(name, (pid_t)id).text);
 	return XT_EXIT_DONE;
 }
 

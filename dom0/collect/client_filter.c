@@ -8,11 +8,14 @@
 
 enum {
 	LOSS_BYTES = 2 * XT_LOST_RECORD_BYTES,
-	/* Each time that we add to a record we have dropped a longer one, but for the first. */
+	/*
+	 * Adding a TSC grows a record by 8 bytes. We add one only after dropping a larger record,
+	 * except at the start of a window, so 8 spare bytes are enough.
+	 */
 	STAMP_BYTES = 8,
 };
 
-/* What has to be said before a CPU's next record. */
+/* The losses and gaps that must be written before a CPU's next record. */
 struct missing {
 	uint64_t count;
 	enum xt_gap gap;
@@ -301,7 +304,7 @@ static void gather_states(struct xt_client_filter *filter, const struct xt_windo
 	}
 }
 
-/* They get a time between that of @next and of what its CPU had before. */
+/* The states get a time between their CPU's last record and @next. */
 static void write_stray_states(struct xt_client_filter *filter, const struct xt_window *next)
 {
 	struct filter_cpu *state = &filter->states[next->cpu];

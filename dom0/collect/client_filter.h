@@ -24,7 +24,7 @@ struct xt_window {
 
 enum xt_gap {
 	XT_GAP_NONE,
-	/* If the next record is Xen's LOST record, that says it better. */
+	/* Dropped if the next record is Xen's own LOST record, which has a count. */
 	XT_GAP_UNLESS_COUNTED,
 	XT_GAP_CERTAIN,
 	/* Only some kinds of record went missing, so it reaches back past the others. */

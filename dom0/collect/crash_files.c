@@ -16,11 +16,9 @@
 
 enum {
 	LOOP_GAP_S = 3600,
-	/* A snapshot begins with its description, which is far shorter on a host of 1,000 guests.
-	 */
+	/* A snapshot begins with its description, which is shorter even with 1,000 guests. */
 	HEAD_BYTES = 4 * 1024 * 1024,
-	/* A guest that reboots in order but leaves no sign of it is suspected, and a host has many.
-	 */
+	/* An orderly reboot that leaves no sign is suspected too, and a host has many. */
 	SUSPECTED_PER_KEPT = 10,
 };
 

@@ -1,7 +1,7 @@
 /*
  * Choosing records by domain, by the rule of the patched Xen's own filter
  *
- * Xen keeps the union of what all sessions want, and a stock Xen keeps everything, so each feed
+ * Xen keeps the union of what all sessions want, and a stock Xen keeps everything, so each client
  * filters again. Most records do not name their domain: they belong to whoever the CPU's last
  * runstate record left running. While that is not known, they are kept.
  *

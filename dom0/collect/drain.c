@@ -171,8 +171,7 @@ int xt_drain_discard(struct xt_drain *drain, struct xt_error *err)
 		if (state->ring.unread)
 			xt_ring_release(&state->ring, state->ring.unread);
 		state->ring.may_have_lost = false;
-		/* An empty ring cannot lose, so a LOST record that comes first is about the past.
-		 */
+		/* An empty ring loses nothing, so a leading LOST record is about the past. */
 		state->skips_old_loss = true;
 	}
 	return result;

@@ -416,8 +416,7 @@ int xt_flight_list(const char *dir, const struct xt_notes *notes, struct xt_reco
 	return result;
 }
 
-/* Its other descriptors of the recorder come and go. The one that stays is the only write-only one.
- */
+/* Of the collector's descriptors of the recorder, only the write-only one stays open. */
 static bool find_anonymous(pid_t pid, char path[PATH_MAX])
 {
 	const struct dirent *entry = NULL;

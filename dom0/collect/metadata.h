@@ -1,5 +1,5 @@
 /*
- * The metadata set: the latest word on everything that a session describes
+ * The metadata set: the latest state of everything that a session describes
  *
  * Every output takes its metadata records from here: all of them when it begins, and then
  * what has changed. Any thread may call.
@@ -9,8 +9,7 @@
 #include "formats/xentrace/kv.h"
 
 enum {
-	/* Past this, the oldest retired key/value record goes, so that a rebooting guest cannot
-	 * fill memory. */
+	/* Past this the oldest retired record goes, so a rebooting guest cannot fill memory. */
 	XT_METADATA_MAX_RETIRED = 1024,
 };
 

@@ -14,8 +14,7 @@
 enum {
 	/* Higher levels gain little on traces, and dom0's time is what we are short of. */
 	COMPRESSION_LEVEL = 1,
-	/* A write returns only when all of it is taken, and a slow pipe must not look like a
-	 * blocked one. */
+	/* A write returns only when complete, and a slow pipe must not look blocked. */
 	PIPE_WRITE_BYTES = 32 * 1024,
 };
 
@@ -314,7 +313,7 @@ int xt_output_close(struct xt_output *output, int result, struct xt_error *err)
 {
 	struct xt_error second;
 
-	/* That all is gone matters more than an earlier failure. */
+	/* Losing the whole file matters more than an earlier failure. */
 	result = remake_if_removed(output, err) ?: result;
 
 	int closed = xt_target_close(&output->target, result ? &second : err);

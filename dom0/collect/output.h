@@ -75,6 +75,5 @@ int xt_output_mark_end(struct xt_output *output, uint32_t cpu, const char *cause
 /* See xt_target_rotate(). The batch must be empty. */
 int xt_output_rotate(struct xt_output *output, char part[PATH_MAX], struct xt_error *err);
 
-/* Close and commit the target, and free the rest. If @result is an error already, that one is kept.
- */
+/* Close and commit the target, and free the rest. An error in @result is kept. */
 int xt_output_close(struct xt_output *output, int result, struct xt_error *err);

@@ -34,8 +34,7 @@ struct xt_ring {
 	uint32_t unread; /* of what the last sample found */
 	bool may_have_lost;
 	uint32_t prod_when_full;
-	/* It stayed half full, so Xen's interrupt, which marks that line being crossed, will not
-	 * come. */
+	/* It stayed over half full, and Xen interrupts only when that mark is crossed. */
 	bool needs_pass;
 	/* Somebody else moved cons, and so took records. The caller clears it. */
 	bool was_disturbed;

@@ -12,26 +12,23 @@ struct xt_rotation_list_file {
 	char *path;
 };
 
-static void remove_file(struct xt_rotation_list *rotation_list, size_t index,
-			const struct xt_notes *notes)
+static void remove_file(struct xt_rotation_list *list, size_t index, const struct xt_notes *notes)
 {
-	struct xt_rotation_list_file *file = &rotation_list->files[index];
+	struct xt_rotation_list_file *file = &list->files[index];
 
 	if (unlink(file->path) && errno != ENOENT)
 		xt_note(notes, "cannot-remove", "cannot remove the old file %s: %s", file->path,
 			strerror(errno));
 	free(file->path);
-	memmove(file, file + 1, (--rotation_list->count - index) * sizeof(*file));
+	memmove(file, file + 1, (--list->count - index) * sizeof(*file));
 }
 
-void xt_rotation_list_add(struct xt_rotation_list *rotation_list, const char *group,
-			  const char *path, size_t keep, const struct xt_notes *notes)
+void xt_rotation_list_add(struct xt_rotation_list *list, const char *group, const char *path,
+			  size_t keep, const struct xt_notes *notes)
 {
 	struct xt_rotation_list_file added = { .path = strdup(path) };
 	struct xt_rotation_list_file *slot =
-		added.path
-			? xt_array_grow(&rotation_list->files, rotation_list->count, sizeof(*slot))
-			: NULL;
+		added.path ? xt_array_grow(&list->files, list->count, sizeof(*slot)) : NULL;
 
 	if (!slot) {
 		xt_note(notes, "no-memory", "out of memory, so %s will not be removed later", path);
@@ -40,19 +37,19 @@ void xt_rotation_list_add(struct xt_rotation_list *rotation_list, const char *gr
 	}
 	snprintf(added.group, sizeof(added.group), "%s", group);
 	*slot = added;
-	rotation_list->count++;
+	list->count++;
 
 	size_t newer = 0;
-	for (size_t i = rotation_list->count; i-- > 0;) {
-		if (strcmp(rotation_list->files[i].group, added.group) == 0 && ++newer > keep)
-			remove_file(rotation_list, i, notes);
+	for (size_t i = list->count; i-- > 0;) {
+		if (strcmp(list->files[i].group, added.group) == 0 && ++newer > keep)
+			remove_file(list, i, notes);
 	}
 }
 
-void xt_rotation_list_release(struct xt_rotation_list *rotation_list)
+void xt_rotation_list_release(struct xt_rotation_list *list)
 {
-	for (size_t i = 0; i < rotation_list->count; i++)
-		free(rotation_list->files[i].path);
-	free(rotation_list->files);
-	*rotation_list = (struct xt_rotation_list){ 0 };
+	for (size_t i = 0; i < list->count; i++)
+		free(list->files[i].path);
+	free(list->files);
+	*list = (struct xt_rotation_list){ 0 };
 }

@@ -10,6 +10,6 @@ struct xt_rotation_list {
 };
 
 /* Remember @path, and remove the oldest files of its @group until @keep are left. */
-void xt_rotation_list_add(struct xt_rotation_list *rotation_list, const char *group,
-			  const char *path, size_t keep, const struct xt_notes *notes);
-void xt_rotation_list_release(struct xt_rotation_list *rotation_list);
+void xt_rotation_list_add(struct xt_rotation_list *list, const char *group, const char *path,
+			  size_t keep, const struct xt_notes *notes);
+void xt_rotation_list_release(struct xt_rotation_list *list);

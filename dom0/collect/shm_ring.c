@@ -185,8 +185,7 @@ static bool has_waited_enough(struct xt_shm_ring *shm, uint64_t pin)
 
 static bool can_pass_pin(struct xt_shm_ring *shm, int index, uint64_t end)
 {
-	/* Pairs with xt_shm_ring_pin(): we see its pin, or it sees the tail that we stored before.
-	 */
+	/* Pairs with xt_shm_ring_pin(): we see its pin, or it sees our new tail. */
 	uint64_t pin = atomic_load(&shm->header->pins[index]);
 
 	if (pin == XT_SHM_RING_NO_PIN || end - pin <= shm->shape.capacity)

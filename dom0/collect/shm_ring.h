@@ -4,7 +4,7 @@
  *   | header | entry | entry | entry |        | entry | skip |
  *                                    ^ head   ^ tail
  *
- * An entry is one window as it will stand in the file, behind a tally of it, so that whoever
+ * An entry is one window as it will stand in the file, after its counts, so that whoever
  * saves it neither copies nor decodes. Positions only grow, and are taken modulo the capacity.
  * The owner alone moves head. There are two modes:
  *
@@ -109,8 +109,7 @@ static inline size_t xt_entry_window_bytes(const struct xt_entry *entry)
 	return XT_WINDOW_HEADER_BYTES + (size_t)entry->window[2];
 }
 
-/* The room that holds two LOST records for each CPU. Only those may use the last of a shared ring.
- */
+/* The space for two LOST records for each CPU, which nothing else may use. */
 uint64_t xt_shm_ring_closing_bytes(uint32_t cpu_count);
 
 /* Each takes over @fd, even when it fails. Formatting needs an empty file. */
@@ -162,7 +161,6 @@ int xt_shm_ring_copy_next(struct xt_shm_ring *shm, struct xt_shm_ring_cursor *cu
 /* A queue's reader is done with everything before @position. */
 void xt_shm_ring_release(struct xt_shm_ring *shm, uint64_t position);
 
-/* Open-file locks on one byte, which never wait: 0, or -1 with errno set; and whether another file
- * has it. */
-int xt_shm_ring_lock(int fd, int byte);
-bool xt_shm_ring_is_locked(int fd, int byte);
+/* Open-file locks on one byte, which never wait. */
+int xt_shm_ring_lock(int fd, int byte);	      /* 0, or -1 with errno set */
+bool xt_shm_ring_is_locked(int fd, int byte); /* by another open file */

@@ -48,8 +48,7 @@ static int begin_part(struct xt_output_stream *stream, bool follows_whole_pass,
 		xt_rotation_list_add(&stream->parts, "", finished, stream->rotation.keep_parts - 1,
 				     &stream->notes);
 
-	/* The metadata set runs ahead of the queue, so what retired during the last part comes too.
-	 */
+	/* Metadata runs ahead of the queue, so what retired in the last part is included. */
 	uint64_t since = stream->edition_at_part;
 	stream->edition_at_part = stream->edition;
 	return describe(stream, since, true, err);

@@ -1,7 +1,7 @@
 /*
  * Streams: a queue, written out as it fills
  *
- * A stream puts the metadata set's news between windows, and splits its output into parts. Each
+ * A stream puts new metadata records between windows, and splits its output into parts. Each
  * part is a whole capture, with its own description. The newest is always at the path that the
  * user gave.
  */

@@ -35,8 +35,7 @@ int xt_target_open_by_rule(struct xt_target *target, const char *path,
 /* The same, for a name of our own choosing. It keeps every trace. */
 int xt_target_open(struct xt_target *target, const char *path, struct xt_error *err);
 
-/* Give @found, unless NULL, each of @base.@kind1, @base.@kind2, … that exists. Returns the highest.
- */
+/* Give @found, unless NULL, each @base.@kindN that exists. Returns the highest N. */
 unsigned long xt_target_list_numbered(const char *base, const char *kind,
 				      void (*found)(void *context, const char *path,
 						    unsigned long number),

@@ -85,10 +85,9 @@ int xt_break_conn_call(struct xt_break_conn *conn, struct xt_error *err)
 	struct xt_wire_message welcome;
 	struct xt_kv hello = { 0 };
 	char run[XT_WIRE_RUN_DIGITS + 1];
-	uint64_t number = 0;
+	uint64_t number = xt_random_word();
 
 	conn->opened_ns = xt_monotonic_ns();
-	xt_draw_random(&number, sizeof(number));
 	if (connect_to_agent(conn, number, err))
 		return -EIO;
 	snprintf(run, sizeof(run), "%016" PRIx64, number);
@@ -120,13 +119,6 @@ int xt_break_conn_charge(struct xt_break_conn *conn, struct xt_error *err)
 	return 0;
 }
 
-static int fail_for_loss(const struct xt_break_conn *conn, struct xt_error *err)
-{
-	if (xt_guests_is_alive(conn->guests, conn->guest.domain))
-		return XT_FAIL(err, EPIPE, "agent-died", "its agent has ended or died");
-	return XT_FAIL(err, EPIPE, "destroyed", "the guest has shut down or been destroyed");
-}
-
 /* Returns -EAGAIN if there is none for the caller yet. */
 static int receive(struct xt_break_conn *conn, struct xt_wire_message *message,
 		   struct xt_error *err)
@@ -144,7 +136,9 @@ static int receive(struct xt_break_conn *conn, struct xt_wire_message *message,
 		xt_note(&conn->notes, note.tag, "%s: %s", conn->guest.name, note.text);
 	}
 	if (result || message->type != XT_WIRE_FAILED)
-		return result == -EPIPE ? fail_for_loss(conn, err) : result;
+		return result == -EPIPE
+			       ? xt_guests_explain_loss(conn->guests, conn->guest.domain, err)
+			       : result;
 	xt_wire_read_error(&message->item, err);
 	return -ECONNABORTED;
 }
@@ -177,7 +171,7 @@ int xt_break_conn_await(struct xt_break_conn *conn, int own_fd, uint64_t deadlin
 			continue;
 		/* A domain that is destroyed closes no channel. */
 		if (!xt_guests_is_alive(conn->guests, conn->guest.domain))
-			return fail_for_loss(conn, err);
+			return xt_guests_explain_loss(conn->guests, conn->guest.domain, err);
 		check_ns = now_ns + LIFE_CHECK_NS;
 	}
 }

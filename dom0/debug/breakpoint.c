@@ -28,7 +28,7 @@ struct session {
 	struct xt_ready_file ready_file;
 	struct xt_break_conn conn;
 	char key[XT_BREAK_KEY_DIGITS + 1];
-	char label[XT_SESSION_NAME_MAX + 1];
+	struct xt_session_label label;
 	char where[256];
 	char balancer[PATH_MAX];
 	bool has_lost_route;
@@ -91,10 +91,8 @@ static int ask_for_breakpoint(struct session *session, struct xt_wire_message *a
 {
 	const struct xt_break_options *options = session->options;
 	struct xt_kv request = { 0 };
-	uint64_t key = 0;
 
-	xt_draw_random(&key, sizeof(key));
-	snprintf(session->key, sizeof(session->key), "%016" PRIx64, key);
+	snprintf(session->key, sizeof(session->key), "%016" PRIx64, xt_random_word());
 	xt_kv_add_text(&request, "key", session->key);
 	xt_kv_add_number(&request, "id", getpid());
 	xt_kv_add_text(&request, "user", options->user);
@@ -126,7 +124,7 @@ static int arm(struct session *session, struct xt_error *err)
 	xt_log_log(session->log, XTL_NOTICE,
 		   "breakpoint %s, for %s: %s, in %" PRIu64 " %s of %s with %" PRIu64
 		   " threads; a halt lasts %s%s",
-		   session->label, options->user, session->where, processes,
+		   session->label.text, options->user, session->where, processes,
 		   processes == 1 ? "process" : "processes", session->conn.guest.name,
 		   xt_wire_number(&set.item, "threads"),
 		   xt_format_duration(session->timeout_ns).text,
@@ -184,7 +182,7 @@ static int begin(struct session *session, struct xt_error *err)
 	publish(session);
 	if (xt_ready_file_publish(&session->ready_file, err))
 		return -EIO;
-	options->on_set(session->label);
+	options->on_set(session->label.text);
 	return 0;
 }
 
@@ -210,7 +208,7 @@ static void on_halted(struct session *session, const struct xt_kv *item)
 			   "thread %" PRIu64 " of process %" PRIu64
 			   " has halted for %s: gdb -ex 'target remote | xentrail attach %s'",
 			   session->halted_tid, session->halted_pid, session->options->user,
-			   session->label);
+			   session->label.text);
 }
 
 static void on_released(struct session *session, const struct xt_kv *item)
@@ -289,7 +287,8 @@ static int keep(struct session *session, struct xt_error *err)
 	session->loop.on_tick = NULL;
 	if (result == -EINTR)
 		return 0;
-	xt_error_prefix(err, "breakpoint %s is gone: %s", session->label, session->conn.guest.name);
+	xt_error_prefix(err, "breakpoint %s is gone: %s", session->label.text,
+			session->conn.guest.name);
 	return result;
 }
 
@@ -309,7 +308,7 @@ static void disarm(struct session *session)
 	xt_log_log(session->log, XTL_NOTICE,
 		   "breakpoint %s is deleted; hits of %s: %" PRIu64 " halted, %" PRIu64
 		   " missed; hits of others: %" PRIu64 " passed%s%s",
-		   session->label, session->options->user, session->halts, session->missed,
+		   session->label.text, session->options->user, session->halts, session->missed,
 		   session->passed,
 		   session->stalled_ns ? "; any other clients of the process were stalled for "
 				       : "",
@@ -326,13 +325,9 @@ bool xt_break_keep(struct xt_break_options *options, struct xt_session_registry 
 		.loop = { &session, .tick_ns = RENEW_NS },
 		.ready_file = { options->ready_path },
 		.conn = { xt_log_notes(log), options->wait_ns, &session.loop },
+		.label = xt_session_label(options->name, getpid()),
 	};
 	struct xt_error err;
-
-	if (options->name)
-		snprintf(session.label, sizeof(session.label), "%s", options->name);
-	else
-		snprintf(session.label, sizeof(session.label), "%d", getpid());
 
 	bool was_stopped = begin(&session, &err) == 0 && keep(&session, &err) == 0;
 	if (!was_stopped)

@@ -120,8 +120,7 @@ static int answer_thread(struct xt_gdb_stub *stub, const char *rest, struct xt_e
 	return 0;
 }
 
-/* gdb asks for this at each stop that it shows, and not at those that it passes, as within `next`.
- */
+/* gdb asks for this at each stop that it shows, and not at those within a `next`. */
 static int answer_thread_list(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
 {
 	if (stub->is_ahead)

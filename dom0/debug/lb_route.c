@@ -302,12 +302,6 @@ static int write_route_file(DIR *dir, struct xt_lb_route *route, struct xt_error
 	return XT_FAIL_ERRNO(err, "write-failed", "cannot write in " DIRECTORY);
 }
 
-static void ignore_note(void *context, const struct xt_error *note)
-{
-	(void)context;
-	(void)note;
-}
-
 /* It keeps none of our files, or a pipe's reader would wait for it. */
 static void start_sweeper(void)
 {
@@ -319,7 +313,7 @@ static void start_sweeper(void)
 					.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL) }))
 		return;
 	flock(open(path, O_RDONLY | O_CLOEXEC), LOCK_SH);
-	xt_lb_routes_sweep(&(struct xt_notes){ ignore_note });
+	xt_lb_routes_sweep(&xt_no_notes);
 	_exit(0);
 }
 

@@ -66,8 +66,8 @@ int xt_capture_child_fork(struct xt_capture_child *child, const struct xt_sessio
 {
 	static const struct xt_spawn how = {
 		.death_signal = SIGTERM,
-		.has_own_group =
-			true, /* Ctrl-C is for the parent, which must stop the nodes first */
+		/* Ctrl-C is for the parent, which must stop the nodes first. */
+		.has_own_group = true,
 		.keeps_all_fds = true,
 		.keeps_signals = true,
 		.ignored = XT_SIGNAL(SIGTTOU),

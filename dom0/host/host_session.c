@@ -313,6 +313,7 @@ static void conclude(struct session *session)
 static bool fork_capture_child(struct session *session)
 {
 	struct xt_session_options *capture = &session->capture;
+	struct xt_kv details = { 0 };
 	struct xt_error err;
 
 	*capture = *session->options->session;
@@ -334,7 +335,9 @@ static bool fork_capture_child(struct session *session)
 	if (xt_loop_open(&session->loop, &err) ||
 	    xt_capture_child_fork(&session->child, capture, session->log, &err))
 		return fail(session, &err);
-	xt_session_registry_set_collector(session->registry, session->child.pid);
+	xt_kv_add_number(&details, "collector_pid", session->child.pid);
+	xt_session_registry_set_details(session->registry, &details);
+	xt_kv_release(&details);
 	return true;
 }
 

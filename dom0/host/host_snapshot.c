@@ -1,5 +1,6 @@
 #include "dom0/host/host_snapshot.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -59,6 +60,7 @@ int xt_host_snapshot_begin(struct xt_host_snapshot *snapshot, const char *reason
 	struct xt_recording_writer *recording = &snapshot->recording;
 	const struct xt_agent_set *agents = snapshot->agents;
 
+	assert(!xt_host_snapshot_is_open(snapshot) && !snapshot->has_thread);
 	int result = xt_recording_writer_create_snapshot(recording, agents->plan.recording,
 							 crash_dir, err);
 	if (result == 0 && reason)

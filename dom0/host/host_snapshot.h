@@ -12,7 +12,7 @@ struct xt_host_snapshot {
 	struct xt_agent_set *agents;
 	const struct xt_session_options *options;
 	pid_t collector; /* whose flight recorder it is; 0 if there is none */
-	int event_fd;	 /* rings when the hypervisor's part is saved */
+	int event_fd;	 /* signalled when the hypervisor's part is saved */
 
 	struct xt_recording_writer recording; /* open while it is being taken */
 	bool has_thread;

@@ -66,7 +66,7 @@ int xt_client_create(const struct xt_request *request, int fds[XT_CONTROL_MAX_FD
 	client->event_fd = fds[1];
 	int result = xt_shm_ring_open(&client->shm, fds[0], err);
 	if (result == 0) {
-		xt_shm_ring_prefault(&client->shm, XT_EVENTFD_BYTES);
+		xt_shm_ring_prefault(&client->shm, XT_WAKE_BYTES);
 		client->filter =
 			xt_client_filter_create(&client->shm, request->selection, &request->cpus);
 		result = client->filter ? 0 : XT_FAIL_MEMORY(err);

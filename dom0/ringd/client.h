@@ -6,7 +6,7 @@
 
 enum {
 	/* Waking a session costs more than writing this much. */
-	XT_EVENTFD_BYTES = 512 * 1024,
+	XT_WAKE_BYTES = 512 * 1024,
 };
 
 struct xt_client {
@@ -15,8 +15,8 @@ struct xt_client {
 	struct xt_request request;
 	struct xt_shm_ring shm;
 	struct xt_client_filter *filter;
-	uint64_t rang_ns;
-	uint64_t rang_at_bytes;
+	uint64_t woken_ns;
+	uint64_t woken_at_bytes;
 };
 
 /* It takes over @fds, which are the shared ring and perhaps an eventfd. */

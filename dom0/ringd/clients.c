@@ -1,5 +1,6 @@
 #include "dom0/ringd/clients.h"
 
+#include <assert.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,6 +34,7 @@ static int apply_demand(struct xt_clients *clients, struct xt_error *err)
 
 static int remove_client(struct xt_clients *clients, size_t index, struct xt_error *err)
 {
+	assert(index < clients->count);
 	xt_client_destroy(clients->all[index]);
 	clients->all[index] = clients->all[--clients->count];
 	connect_filters(clients);

@@ -27,8 +27,7 @@ struct xt_clients {
 	uint64_t defended_tsc; /* Xen's masks were still ours at this time */
 };
 
-/* It takes over @fds, which are the shared ring and perhaps an eventfd. The first client takes the
- * rings. */
+/* It takes over @fds, as xt_client_create() does. The first client takes the rings. */
 int xt_clients_join(struct xt_clients *clients, int socket, const struct xt_request *request,
 		    int fds[XT_CONTROL_MAX_FDS], struct xt_welcome *welcome, struct xt_error *err);
 

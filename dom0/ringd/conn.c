@@ -17,19 +17,21 @@ enum {
 	ATTEMPTS = 8,
 };
 
-static void reap(struct xt_ringd_conn *link, int options)
+static void reap(struct xt_ringd_conn *conn, int options)
 {
-	if (link->child && waitpid(link->child, NULL, options) != 0)
-		link->child = 0;
+	if (conn->child && waitpid(conn->child, NULL, options) != 0)
+		conn->child = 0;
 }
 
 /* We connect first, so that the new owner finds a client, and exits if that one is gone. */
-static int start_owner(struct xt_ringd_conn *link, int lock, struct xt_error *err)
+static int start_owner(struct xt_ringd_conn *conn, int lock, struct xt_error *err)
 {
-	int listener = xt_control_listen(err);
-	int socket = listener < 0 ? listener : xt_control_connect(err);
+	int listener = xt_listen_for_packets(XT_CONTROL_SOCKET);
+	int socket = listener < 0 ? XT_FAIL_ERRNO(err, "cannot-open",
+						  "cannot listen on " XT_CONTROL_SOCKET)
+				  : xt_control_connect(err);
 	/* A session starts its threads after it has first joined. */
-	bool has_threads = link->has_threads || link->request.flags & XT_REQUEST_REJOIN;
+	bool has_threads = conn->has_threads || conn->request.flags & XT_REQUEST_REJOIN;
 	int pid = socket < 0 ? socket : xt_owner_spawn(listener, lock, has_threads, err);
 
 	xt_close(&listener);
@@ -38,12 +40,12 @@ static int start_owner(struct xt_ringd_conn *link, int lock, struct xt_error *er
 		xt_close(&socket);
 		return pid;
 	}
-	reap(link, WNOHANG);
-	link->child = pid;
+	reap(conn, WNOHANG);
+	conn->child = pid;
 	return socket;
 }
 
-static int reach_owner(struct xt_ringd_conn *link, struct xt_error *err)
+static int reach_owner(struct xt_ringd_conn *conn, struct xt_error *err)
 {
 	uint64_t deadline_ns = xt_monotonic_ns() + CONNECT_TIMEOUT_NS;
 
@@ -54,7 +56,7 @@ static int reach_owner(struct xt_ringd_conn *link, struct xt_error *err)
 
 		int lock = xt_control_lock(err);
 		if (lock != -EWOULDBLOCK)
-			return lock < 0 ? lock : start_owner(link, lock, err);
+			return lock < 0 ? lock : start_owner(conn, lock, err);
 		xt_sleep_ns(CONNECT_STEP_NS);
 	}
 	return XT_FAIL(
@@ -63,26 +65,26 @@ static int reach_owner(struct xt_ringd_conn *link, struct xt_error *err)
 }
 
 /* Returns whether @message is one that may come at any time. */
-static bool take_aside(struct xt_ringd_conn *link, const struct xt_control_msg *message)
+static bool take_unrequested(struct xt_ringd_conn *conn, const struct xt_control_msg *message)
 {
 	if (message->type == XT_CONTROL_MSG_NOTE)
-		link->notes.deliver(link->notes.context, &message->error);
+		conn->notes.deliver(conn->notes.context, &message->error);
 	if (message->type == XT_CONTROL_MSG_SYNCED) {
-		link->drained = message->drained;
-		link->has_drained = true;
+		conn->drained = message->drained;
+		conn->has_drained = true;
 	}
 	return message->type == XT_CONTROL_MSG_NOTE || message->type == XT_CONTROL_MSG_SYNCED;
 }
 
-/* Read up to the first message that is not an aside. Any failure closes the link. */
-static int receive(struct xt_ringd_conn *link, struct xt_control_msg *message, uint64_t deadline_ns,
+/* Read up to the first message that is an answer. Any failure closes the connection. */
+static int receive(struct xt_ringd_conn *conn, struct xt_control_msg *message, uint64_t deadline_ns,
 		   struct xt_error *err)
 {
 	int result;
 
 	do
-		result = xt_control_await(link->socket, message, deadline_ns);
-	while (result == 0 && take_aside(link, message));
+		result = xt_control_await(conn->socket, message, deadline_ns);
+	while (result == 0 && take_unrequested(conn, message));
 
 	if (result == -ETIMEDOUT && !deadline_ns)
 		return 0;
@@ -102,81 +104,81 @@ static int receive(struct xt_ringd_conn *link, struct xt_control_msg *message, u
 			message->version, XT_CONTROL_VERSION);
 	}
 	if (result)
-		xt_close(&link->socket);
+		xt_close(&conn->socket);
 	return result;
 }
 
-int xt_ringd_conn_join(struct xt_ringd_conn *link, struct xt_error *err)
+int xt_ringd_conn_join(struct xt_ringd_conn *conn, struct xt_error *err)
 {
-	const int fds[] = { link->shm_fd, link->event_fd };
-	size_t fd_count = link->only_keeps ? 0 : link->event_fd < 0 ? 1 : 2;
-	uint32_t type = link->only_keeps ? XT_CONTROL_MSG_KEEP : XT_CONTROL_MSG_JOIN;
+	const int fds[] = { conn->shm_fd, conn->event_fd };
+	size_t fd_count = conn->only_keeps ? 0 : conn->event_fd < 0 ? 1 : 2;
+	uint32_t type = conn->only_keeps ? XT_CONTROL_MSG_KEEP : XT_CONTROL_MSG_JOIN;
 	int result = -EPIPE;
 
 	for (int attempt = 0; result == -EPIPE && attempt < ATTEMPTS; attempt++) {
-		struct xt_control_msg message = { .type = type, .request = link->request };
+		struct xt_control_msg message = { .type = type, .request = conn->request };
 
-		result = reach_owner(link, err);
-		link->socket = result < 0 ? -1 : result;
+		result = reach_owner(conn, err);
+		conn->socket = result < 0 ? -1 : result;
 		if (result < 0)
 			break;
 		/* If this fails the owner has hung up, and receiving tells why. */
-		xt_control_send(link->socket, &message, fds, fd_count);
-		result = receive(link, &message, xt_monotonic_ns() + JOIN_TIMEOUT_NS, err);
+		xt_control_send(conn->socket, &message, fds, fd_count);
+		result = receive(conn, &message, xt_monotonic_ns() + JOIN_TIMEOUT_NS, err);
 		if (result == 0)
-			link->welcome = message.welcome;
+			conn->welcome = message.welcome;
 	}
 	return result;
 }
 
-static int rejoin(struct xt_ringd_conn *link, struct xt_error *err)
+static int rejoin(struct xt_ringd_conn *conn, struct xt_error *err)
 {
-	uint32_t dead_pid = link->welcome.owner_pid;
+	uint32_t dead_pid = conn->welcome.owner_pid;
 
-	link->request.flags |= XT_REQUEST_REJOIN;
-	int result = xt_ringd_conn_join(link, err);
+	conn->request.flags |= XT_REQUEST_REJOIN;
+	int result = xt_ringd_conn_join(conn, err);
 	if (result)
 		xt_error_prefix(err, "the rings' owner died, and no other could take over");
 	else
-		xt_note(&link->notes, "took-over",
+		xt_note(&conn->notes, "took-over",
 			"the rings' owner (pid %u) died; pid %u has taken over%s", dead_pid,
-			link->welcome.owner_pid, link->only_keeps ? "" : ", and the gap is marked");
-	reap(link, WNOHANG);
+			conn->welcome.owner_pid, conn->only_keeps ? "" : ", and the gap is marked");
+	reap(conn, WNOHANG);
 	return result;
 }
 
-int xt_ringd_conn_listen(struct xt_ringd_conn *link, struct xt_error *err)
+int xt_ringd_conn_listen(struct xt_ringd_conn *conn, struct xt_error *err)
 {
 	struct xt_control_msg message;
-	int result = receive(link, &message, 0, err);
+	int result = receive(conn, &message, 0, err);
 
-	return result == -EPIPE ? rejoin(link, err) : result;
+	return result == -EPIPE ? rejoin(conn, err) : result;
 }
 
-void xt_ringd_conn_choose(struct xt_ringd_conn *link, const struct xt_domain_set *domains)
+void xt_ringd_conn_choose(struct xt_ringd_conn *conn, const struct xt_domain_set *domains)
 {
-	link->request.domains = *domains;
+	conn->request.domains = *domains;
 	/* If the owner has died, the next one gets the new request. */
 	xt_control_send(
-		link->socket,
-		&(struct xt_control_msg){ .type = XT_CONTROL_MSG_CHOOSE, .request = link->request },
+		conn->socket,
+		&(struct xt_control_msg){ .type = XT_CONTROL_MSG_CHOOSE, .request = conn->request },
 		NULL, 0);
 }
 
-int xt_ringd_conn_leave(struct xt_ringd_conn *link, struct xt_error *err)
+int xt_ringd_conn_leave(struct xt_ringd_conn *conn, struct xt_error *err)
 {
-	for (int attempt = 0; link->socket >= 0; attempt++) {
+	for (int attempt = 0; conn->socket >= 0; attempt++) {
 		struct xt_control_msg message = { .type = XT_CONTROL_MSG_LEAVE };
 
-		xt_control_send(link->socket, &message, NULL, 0);
-		int result = receive(link, &message, xt_monotonic_ns() + LEAVE_TIMEOUT_NS, err);
+		xt_control_send(conn->socket, &message, NULL, 0);
+		int result = receive(conn, &message, xt_monotonic_ns() + LEAVE_TIMEOUT_NS, err);
 		if (result == 0) {
-			xt_close(&link->socket);
-			reap(link, message.was_last ? 0 : WNOHANG);
+			xt_close(&conn->socket);
+			reap(conn, message.was_last ? 0 : WNOHANG);
 		}
 		/* Even now it takes an owner to drain the rings and switch tracing off. */
 		if (result == -EPIPE && attempt < ATTEMPTS)
-			result = rejoin(link, err);
+			result = rejoin(conn, err);
 		if (result)
 			return result;
 	}

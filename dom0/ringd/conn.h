@@ -1,4 +1,4 @@
-/* A session's link to the rings' owner, which it starts if there is none. */
+/* A session's connection to the rings' owner, which it starts if there is none. */
 #pragma once
 
 #include <sys/types.h>
@@ -21,16 +21,16 @@ struct xt_ringd_conn {
 	struct xt_drained drained;
 };
 
-int xt_ringd_conn_join(struct xt_ringd_conn *link, struct xt_error *err);
+int xt_ringd_conn_join(struct xt_ringd_conn *conn, struct xt_error *err);
 
 /*
- * Call when link->socket is readable. If the owner has died we join or start the next, and the
+ * Call when conn->socket is readable. If the owner has died we join or start the next, and the
  * socket changes. After a failure we are a client no longer.
  */
-int xt_ringd_conn_listen(struct xt_ringd_conn *link, struct xt_error *err);
+int xt_ringd_conn_listen(struct xt_ringd_conn *conn, struct xt_error *err);
 
 /* Change the domains of a request that has XT_REQUEST_FILTER. It never waits. */
-void xt_ringd_conn_choose(struct xt_ringd_conn *link, const struct xt_domain_set *domains);
+void xt_ringd_conn_choose(struct xt_ringd_conn *conn, const struct xt_domain_set *domains);
 
 /* Afterwards the shared ring has all that it will get. */
-int xt_ringd_conn_leave(struct xt_ringd_conn *link, struct xt_error *err);
+int xt_ringd_conn_leave(struct xt_ringd_conn *conn, struct xt_error *err);

@@ -9,15 +9,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "dom0/ringd/runtime.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
 #define LOCK_PATH XT_RUNTIME_DIR "/owner.lock"
-#define SOCKET_PATH XT_RUNTIME_DIR "/control"
 #define SYNC_TIMEOUT_NS (5 * XT_NS_PER_S)
 
-static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
+static const struct sockaddr_un address = { AF_UNIX, XT_CONTROL_SOCKET };
 
 bool xt_control_peer_is_trusted(int socket)
 {
@@ -36,10 +34,10 @@ int xt_control_connect(struct xt_error *err)
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address))) {
 		if (errno == ENOENT || errno == EAGAIN)
 			errno = ECONNREFUSED;
-		result = XT_FAIL_ERRNO(err, "no-owner", "cannot connect to " SOCKET_PATH);
+		result = XT_FAIL_ERRNO(err, "no-owner", "cannot connect to " XT_CONTROL_SOCKET);
 	} else if (!xt_control_peer_is_trusted(fd)) {
 		result = XT_FAIL(err, EPERM, "peer-refused",
-				 "another user's program listens on " SOCKET_PATH
+				 "another user's program listens on " XT_CONTROL_SOCKET
 				 "; stop it, and give " XT_RUNTIME_DIR " to root");
 	}
 	if (result)
@@ -57,18 +55,6 @@ int xt_control_lock(struct xt_error *err)
 		return fd;
 	xt_close(&fd);
 	return XT_FAIL_ERRNO(err, "cannot-open", "cannot lock " LOCK_PATH);
-}
-
-int xt_control_listen(struct xt_error *err)
-{
-	int fd = xt_listen_for_packets(SOCKET_PATH);
-
-	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH) : fd;
-}
-
-void xt_control_unlink(void)
-{
-	unlink(SOCKET_PATH);
 }
 
 int xt_control_send(int socket, struct xt_control_msg *message, const int *fds, size_t fd_count)

@@ -23,7 +23,11 @@
 #pragma once
 
 #include "dom0/collect/domain_filter.h"
+#include "dom0/ringd/runtime.h"
 #include "formats/base/cpuset.h"
+
+/* The holder of the lock listens here. */
+#define XT_CONTROL_SOCKET XT_RUNTIME_DIR "/control"
 
 enum {
 	XT_CONTROL_VERSION = 1,
@@ -56,7 +60,7 @@ enum xt_request_flag {
 struct xt_request {
 	uint64_t selection;
 	uint64_t poll_ns;    /* the longest wait between passes; UINT64_MAX for no limit */
-	uint64_t latency_ns; /* how long a little data may wait before the eventfd rings */
+	uint64_t latency_ns; /* how long a little data may wait before the eventfd fires */
 	uint32_t window_bytes;
 	uint32_t pages; /* if there are no buffers yet */
 	uint32_t flags;
@@ -100,10 +104,6 @@ int xt_control_connect(struct xt_error *err);
 
 /* The right to be the owner, for as long as the descriptor is open. -EWOULDBLOCK if taken. */
 int xt_control_lock(struct xt_error *err);
-
-/* These two are for the holder of the lock. */
-int xt_control_listen(struct xt_error *err);
-void xt_control_unlink(void);
 
 bool xt_control_peer_is_trusted(int socket);
 

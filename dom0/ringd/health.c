@@ -44,7 +44,7 @@ static bool must_have_switched(const struct xt_health *health, const struct xt_c
 
 	if (idled_ns > elapsed_ns || elapsed_ns - idled_ns < xt_max(NOTICEABLE_NS, elapsed_ns / 10))
 		return false;
-	/* Under the null scheduler one vCPU may run on without a word, if it has had its first. */
+	/* Under the null scheduler a vCPU can run for ever with no record after its first. */
 	return idled_ns > NOTICEABLE_NS || !cpu->now.windows;
 }
 

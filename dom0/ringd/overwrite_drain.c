@@ -44,8 +44,7 @@ static int drain_stopped_rings(struct xt_tracing *tracing, struct xt_shm_ring *s
 	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
 		if (xt_cpuset_has(&overwritten, cpu))
 			whole_from_tsc = xt_max(whole_from_tsc, drain->cpus[cpu].first_tsc);
-		/* What a full ring has refused meanwhile is after the snapshot, and Xen counts it.
-		 */
+		/* What a full ring refused meanwhile follows the snapshot, and Xen counts it. */
 		drain->cpus[cpu].ring.may_have_lost = false;
 	}
 	if (whole_from_tsc)

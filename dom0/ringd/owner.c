@@ -50,8 +50,7 @@ int xt_owner_spawn(int listener, int lock, bool has_threads, struct xt_error *er
 		.has_own_session = true,
 		/* It may outlive the first session, and must not keep that one's pipes open. */
 		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL, listener, lock),
-		/* `killall` reaches the sessions too, and they need the owner in order to end well.
-		 */
+		/* `killall` reaches the sessions too, and they need the owner to end well. */
 		.ignored = XT_SIGNAL(SIGINT) | XT_SIGNAL(SIGTERM) | XT_SIGNAL(SIGHUP) |
 			   XT_SIGNAL(SIGQUIT) | XT_SIGNAL(SIGUSR1) | XT_SIGNAL(SIGALRM) |
 			   XT_SIGNAL(SIGPIPE) | XT_SIGNAL(SIGXFSZ),
@@ -77,7 +76,7 @@ bool xt_owner_is_called(char **argv)
 /* This comes before our last answer, so that whoever hears that can start a new owner. */
 static void resign(struct owner *owner)
 {
-	xt_control_unlink();
+	unlink(XT_CONTROL_SOCKET);
 	close(LISTENER_FD);
 	close(LOCK_FD);
 	owner->has_resigned = true;
@@ -222,17 +221,11 @@ static void run_once(struct owner *owner)
 		accept_client(owner);
 }
 
-static void show_nothing(void *context, const char *line)
-{
-	(void)context;
-	(void)line;
-}
-
 int xt_owner_main(void)
 {
 	/* What matters reaches the sessions as notes, and they do the logging. */
 	struct xt_log log;
-	xt_log_init(&log, false, show_nothing, NULL);
+	xt_log_init(&log, false, NULL, NULL);
 
 	if (fcntl(LISTENER_FD, F_GETFD) < 0 || fcntl(LOCK_FD, F_GETFD) < 0 || chdir("/"))
 		return EXIT_FAILURE;

@@ -40,26 +40,25 @@ void xt_clients_mark_gap_everywhere(struct xt_clients *clients, struct xt_client
 }
 
 /* A long write costs dom0 its credit with Xen's scheduler, and small rings overflow meanwhile. */
-static uint64_t choose_event_fd_bytes(const struct xt_clients *clients,
-				      const struct xt_client *client)
+static uint64_t choose_wake_bytes(const struct xt_clients *clients, const struct xt_client *client)
 {
 	uint64_t ring_bytes = (uint64_t)clients->tracing.map.pages * XT_PAGE_BYTES;
 
-	return xt_min(xt_min(XT_EVENTFD_BYTES, 2 * ring_bytes), client->shm.shape.capacity / 8);
+	return xt_min(xt_min(XT_WAKE_BYTES, 2 * ring_bytes), client->shm.shape.capacity / 8);
 }
 
-static void ring_event_fds(struct xt_clients *clients, uint64_t now_ns)
+static void wake_clients(struct xt_clients *clients, uint64_t now_ns)
 {
 	for (size_t i = 0; i < clients->count; i++) {
 		struct xt_client *client = clients->all[i];
-		uint64_t waiting = client->shm.header->bytes - client->rang_at_bytes;
-		bool is_due = now_ns - client->rang_ns >= client->request.latency_ns ||
-			      waiting >= choose_event_fd_bytes(clients, client);
+		uint64_t waiting = client->shm.header->bytes - client->woken_at_bytes;
+		bool is_due = now_ns - client->woken_ns >= client->request.latency_ns ||
+			      waiting >= choose_wake_bytes(clients, client);
 
 		if (client->event_fd >= 0 && waiting && is_due) {
 			xt_eventfd_signal(client->event_fd);
-			client->rang_ns = now_ns;
-			client->rang_at_bytes += waiting;
+			client->woken_ns = now_ns;
+			client->woken_at_bytes += waiting;
 		}
 	}
 }
@@ -71,7 +70,7 @@ static int pass_at(struct xt_clients *clients, uint64_t now_ns, struct xt_error 
 	if (result == 0 && !clients->tracing.applied.overwrites)
 		result = xt_drain_pass(&clients->tracing.drain, now_ns, err);
 	clients->passed_ns = now_ns;
-	ring_event_fds(clients, now_ns);
+	wake_clients(clients, now_ns);
 	return result;
 }
 
@@ -140,8 +139,7 @@ int xt_clients_pass_and_check(struct xt_clients *clients, struct xt_error *err)
 		for (size_t i = 0; i < clients->count; i++)
 			xt_clients_explain_cpus(clients, clients->all[i], &changed);
 	}
-	/* Such a CPU has no next record to bring its gap, and each part of a capture must show it.
-	 */
+	/* Such a CPU has no next record to carry its gap, and every part must show it. */
 	for (size_t i = 0; clients->health.is_losing_records && i < clients->count; i++)
 		xt_client_filter_flush_losses(clients->all[i]->filter, clients->passed_ns,
 					      tracing->drain.settled_tsc, false);
@@ -203,14 +201,6 @@ int xt_clients_overwrite_drain(struct xt_clients *clients, bool is_last, struct 
 		      : xt_overwrite_drain(&clients->tracing, &clients->all[0]->shm, is_last, err);
 }
 
-static void sync_overwritten(struct xt_clients *clients)
-{
-	struct xt_error err;
-
-	if (xt_clients_overwrite_drain(clients, false, &err))
-		send_note_to_all(clients, &err);
-}
-
 void xt_clients_sync(struct xt_clients *clients)
 {
 	struct xt_error met_again_at_next_pass;
@@ -218,7 +208,10 @@ void xt_clients_sync(struct xt_clients *clients)
 	if (!clients->count)
 		return;
 	if (clients->tracing.applied.overwrites) {
-		sync_overwritten(clients);
+		struct xt_error err;
+
+		if (xt_clients_overwrite_drain(clients, false, &err))
+			send_note_to_all(clients, &err);
 		return;
 	}
 	xt_clients_settle(clients, &met_again_at_next_pass);

@@ -21,35 +21,35 @@ enum {
 struct xt_ring_client {
 	struct xt_xen *xen;
 	struct xt_shm_ring queue;
-	struct xt_ringd_conn link;
+	struct xt_ringd_conn conn;
 	uint64_t watermark_tsc;
 
-	/* The host's TSC had reached this by then. */
+	/* The host's TSC had reached @seen_tsc by @seen_ns. */
 	uint64_t seen_tsc;
 	uint64_t seen_ns;
 
-	/* The question that is open. */
+	/* The SYNC that has no answer yet. */
 	bool is_asking;
 	uint64_t asked_tsc;
 	uint32_t asked_pid;
 	uint64_t last_doubt_tsc;
 };
 
-static int join(struct xt_ring_client *ring_client, const struct xt_ring_client_options *options,
+static int join(struct xt_ring_client *client, const struct xt_ring_client_options *options,
 		struct xt_error *err)
 {
-	uint32_t cpu_count = xt_xen_borrow_host(ring_client->xen)->cpu_count;
-	struct xt_ringd_conn *link = &ring_client->link;
+	uint32_t cpu_count = xt_xen_borrow_host(client->xen)->cpu_count;
+	struct xt_ringd_conn *conn = &client->conn;
 
 	int result = xt_shm_ring_create_queue(
-		&ring_client->queue, options->queue_bytes ?: DEFAULT_QUEUE_BYTES, cpu_count, err);
+		&client->queue, options->queue_bytes ?: DEFAULT_QUEUE_BYTES, cpu_count, err);
 	if (result)
 		return result;
-	link->event_fd = xt_eventfd_create();
-	if (link->event_fd < 0)
+	conn->event_fd = xt_eventfd_create();
+	if (conn->event_fd < 0)
 		return XT_FAIL_ERRNO(err, "no-memory", "cannot create an eventfd");
 
-	link->request = (struct xt_request){
+	conn->request = (struct xt_request){
 		.selection = options->selection,
 		.poll_ns = UNASKED_NS,
 		.latency_ns = UNASKED_NS,
@@ -58,152 +58,149 @@ static int join(struct xt_ring_client *ring_client, const struct xt_ring_client_
 		.flags = XT_REQUEST_DISCARD | (options->only_listens ? XT_REQUEST_ONLY_LISTEN : 0),
 		.cpus = options->cpus ? *options->cpus : xt_cpuset_first(cpu_count),
 	};
-	link->shm_fd = ring_client->queue.fd;
-	link->notes = options->notes;
-	link->has_threads = true;
-	return xt_ringd_conn_join(link, err);
+	conn->shm_fd = client->queue.fd;
+	conn->notes = options->notes;
+	conn->has_threads = true;
+	return xt_ringd_conn_join(conn, err);
 }
 
 int xt_ring_client_open(const struct xt_ring_client_options *options, struct xt_ring_client **out,
 			struct xt_error *err)
 {
-	struct xt_ring_client *ring_client = calloc(1, sizeof(*ring_client));
-	if (!ring_client)
+	struct xt_ring_client *client = calloc(1, sizeof(*client));
+	if (!client)
 		return XT_FAIL_MEMORY(err);
 
-	ring_client->xen = options->xen;
-	ring_client->link.socket = -1;
-	ring_client->link.event_fd = -1;
-	int result = join(ring_client, options, err);
+	client->xen = options->xen;
+	client->conn.socket = -1;
+	client->conn.event_fd = -1;
+	int result = join(client, options, err);
 	if (result)
-		xt_ring_client_close(ring_client);
+		xt_ring_client_close(client);
 	else
-		*out = ring_client;
+		*out = client;
 	return result;
 }
 
-void xt_ring_client_close(struct xt_ring_client *ring_client)
+void xt_ring_client_close(struct xt_ring_client *client)
 {
 	struct xt_error err;
 
-	if (!ring_client)
+	if (!client)
 		return;
-	if (xt_ringd_conn_leave(&ring_client->link, &err))
-		ring_client->link.notes.deliver(ring_client->link.notes.context, &err);
-	xt_close(&ring_client->link.event_fd);
-	xt_shm_ring_close(&ring_client->queue);
-	free(ring_client);
+	if (xt_ringd_conn_leave(&client->conn, &err))
+		client->conn.notes.deliver(client->conn.notes.context, &err);
+	xt_close(&client->conn.event_fd);
+	xt_shm_ring_close(&client->queue);
+	free(client);
 }
 
-void xt_ring_client_fill_poll(const struct xt_ring_client *ring_client,
+void xt_ring_client_fill_poll(const struct xt_ring_client *client,
 			      struct pollfd fds[XT_RING_CLIENT_FDS])
 {
-	fds[0] = (struct pollfd){ ring_client->link.socket, POLLIN, 0 };
-	fds[1] = (struct pollfd){ ring_client->link.event_fd, POLLIN, 0 };
+	fds[0] = (struct pollfd){ client->conn.socket, POLLIN, 0 };
+	fds[1] = (struct pollfd){ client->conn.event_fd, POLLIN, 0 };
 }
 
 /* A TSC that the host has certainly reached by @now_ns, or 0. */
-static uint64_t reckon_tsc(const struct xt_ring_client *ring_client, uint64_t now_ns)
+static uint64_t estimate_tsc(const struct xt_ring_client *client, uint64_t now_ns)
 {
-	uint64_t passed_ns = now_ns - ring_client->seen_ns;
+	uint64_t passed_ns = now_ns - client->seen_ns;
 
-	if (!ring_client->seen_tsc)
+	if (!client->seen_tsc)
 		return 0;
-	return ring_client->seen_tsc +
-	       xt_ns_to_cycles(passed_ns - passed_ns / DRIFT_PARTS,
-			       xt_xen_borrow_host(ring_client->xen)->cpu_khz);
+	return client->seen_tsc + xt_ns_to_cycles(passed_ns - passed_ns / DRIFT_PARTS,
+						  xt_xen_borrow_host(client->xen)->cpu_khz);
 }
 
-static void see_tsc(struct xt_ring_client *ring_client, uint64_t tsc)
+static void see_tsc(struct xt_ring_client *client, uint64_t tsc)
 {
 	uint64_t now_ns = xt_monotonic_ns();
 
-	if (tsc > reckon_tsc(ring_client, now_ns)) {
-		ring_client->seen_tsc = tsc;
-		ring_client->seen_ns = now_ns;
+	if (tsc > estimate_tsc(client, now_ns)) {
+		client->seen_tsc = tsc;
+		client->seen_ns = now_ns;
 	}
 }
 
-void xt_ring_client_ask(struct xt_ring_client *ring_client)
+void xt_ring_client_ask(struct xt_ring_client *client)
 {
 	struct xt_control_msg message = { .type = XT_CONTROL_MSG_SYNC, .is_for_client = true };
 
-	if (ring_client->is_asking)
+	if (client->is_asking)
 		return;
-	if (!xt_xen_read_host_tsc(ring_client->xen, &ring_client->asked_tsc))
-		ring_client->asked_tsc = reckon_tsc(ring_client, xt_monotonic_ns());
-	ring_client->asked_pid = ring_client->link.welcome.owner_pid;
-	ring_client->is_asking = true;
+	if (!xt_xen_read_host_tsc(client->xen, &client->asked_tsc))
+		client->asked_tsc = estimate_tsc(client, xt_monotonic_ns());
+	client->asked_pid = client->conn.welcome.owner_pid;
+	client->is_asking = true;
 	/* If this fails the owner has hung up, and reading finds that out. */
-	xt_control_send(ring_client->link.socket, &message, NULL, 0);
+	xt_control_send(client->conn.socket, &message, NULL, 0);
 }
 
-static void take_answer(struct xt_ring_client *ring_client)
+static void take_answer(struct xt_ring_client *client)
 {
-	const struct xt_drained *drained = &ring_client->link.drained;
-	uint64_t tsc = ring_client->asked_tsc;
+	const struct xt_drained *drained = &client->conn.drained;
+	uint64_t tsc = client->asked_tsc;
 
 	/* Xen tells of a loss with the CPU's next record. An idle CPU has none, so we wait once. */
-	if (drained->doubt_tsc && drained->doubt_tsc != ring_client->last_doubt_tsc)
+	if (drained->doubt_tsc && drained->doubt_tsc != client->last_doubt_tsc)
 		tsc = xt_min(tsc, drained->doubt_tsc);
-	ring_client->last_doubt_tsc = drained->doubt_tsc;
-	ring_client->watermark_tsc = xt_max(ring_client->watermark_tsc, tsc);
-	ring_client->link.has_drained = false;
-	ring_client->is_asking = false;
+	client->last_doubt_tsc = drained->doubt_tsc;
+	client->watermark_tsc = xt_max(client->watermark_tsc, tsc);
+	client->conn.has_drained = false;
+	client->is_asking = false;
 }
 
-static int read_queue(struct xt_ring_client *ring_client, xt_window_handler *deliver, void *context,
+static int read_queue(struct xt_ring_client *client, xt_window_handler *deliver, void *context,
 		      struct xt_error *err)
 {
-	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(&ring_client->queue);
+	struct xt_shm_ring_cursor cursor = xt_shm_ring_read_queue(&client->queue);
 	const struct xt_entry *entry = NULL;
 	int found;
 
-	see_tsc(ring_client, xt_max(ring_client->queue.header->newest_tsc,
-				    ring_client->link.drained.newest_tsc));
-	while ((found = xt_shm_ring_next(&ring_client->queue, &cursor, &entry)) > 0) {
+	see_tsc(client, xt_max(client->queue.header->newest_tsc, client->conn.drained.newest_tsc));
+	while ((found = xt_shm_ring_next(&client->queue, &cursor, &entry)) > 0) {
 		deliver(context, entry->window[1], entry->window + XT_WINDOW_HEADER_BYTES / 4,
 			entry->window[2]);
-		xt_shm_ring_release(&ring_client->queue, cursor.at);
+		xt_shm_ring_release(&client->queue, cursor.at);
 	}
 	return found ? XT_FAIL(err, EBADMSG, "bad-queue", "the queue's memory is damaged") : 0;
 }
 
-int xt_ring_client_read(struct xt_ring_client *ring_client, xt_window_handler *deliver,
-			void *context, struct xt_error *err)
+int xt_ring_client_read(struct xt_ring_client *client, xt_window_handler *deliver, void *context,
+			struct xt_error *err)
 {
-	xt_eventfd_silence(ring_client->link.event_fd);
+	xt_eventfd_silence(client->conn.event_fd);
 
 	/* The answer first: all that it vouches for was in the queue before it was sent. */
-	int result = xt_ringd_conn_listen(&ring_client->link, err);
+	int result = xt_ringd_conn_listen(&client->conn, err);
 	if (result == 0)
-		result = read_queue(ring_client, deliver, context, err);
+		result = read_queue(client, deliver, context, err);
 	if (result)
 		return result;
 
-	if (ring_client->link.has_drained) {
-		take_answer(ring_client);
-	} else if (ring_client->is_asking &&
-		   ring_client->asked_pid != ring_client->link.welcome.owner_pid) {
-		ring_client->is_asking = false;
-		xt_ring_client_ask(ring_client);
+	if (client->conn.has_drained) {
+		take_answer(client);
+	} else if (client->is_asking && client->asked_pid != client->conn.welcome.owner_pid) {
+		client->is_asking = false;
+		xt_ring_client_ask(client);
 	}
 	return 0;
 }
 
-static int await_answer(struct xt_ring_client *ring_client, xt_window_handler *deliver,
-			void *context, struct xt_error *err)
+static int await_answer(struct xt_ring_client *client, xt_window_handler *deliver, void *context,
+			struct xt_error *err)
 {
 	uint64_t deadline_ns = xt_monotonic_ns() + DRAIN_TIMEOUT_NS;
 	int result = 0;
 
-	while (result == 0 && ring_client->is_asking) {
+	while (result == 0 && client->is_asking) {
 		struct pollfd fds[XT_RING_CLIENT_FDS];
 
-		xt_ring_client_fill_poll(ring_client, fds);
+		xt_ring_client_fill_poll(client, fds);
 		poll(fds, XT_RING_CLIENT_FDS, xt_poll_timeout_ms(deadline_ns));
-		result = xt_ring_client_read(ring_client, deliver, context, err);
-		if (result == 0 && ring_client->is_asking && xt_monotonic_ns() >= deadline_ns)
+		result = xt_ring_client_read(client, deliver, context, err);
+		if (result == 0 && client->is_asking && xt_monotonic_ns() >= deadline_ns)
 			return XT_FAIL(
 				err, ETIMEDOUT, "no-owner",
 				"the xentrail-owner process does not answer; kill it with SIGKILL, and another will take over");
@@ -211,18 +208,18 @@ static int await_answer(struct xt_ring_client *ring_client, xt_window_handler *d
 	return result;
 }
 
-int xt_ring_client_drain(struct xt_ring_client *ring_client, xt_window_handler *deliver,
-			 void *context, struct xt_error *err)
+int xt_ring_client_drain(struct xt_ring_client *client, xt_window_handler *deliver, void *context,
+			 struct xt_error *err)
 {
-	/* An open question is about an earlier moment. */
-	int result = await_answer(ring_client, deliver, context, err);
+	/* A SYNC that is already on its way is about an earlier moment. */
+	int result = await_answer(client, deliver, context, err);
 	if (result)
 		return result;
-	xt_ring_client_ask(ring_client);
-	return await_answer(ring_client, deliver, context, err);
+	xt_ring_client_ask(client);
+	return await_answer(client, deliver, context, err);
 }
 
-uint64_t xt_ring_client_watermark(const struct xt_ring_client *ring_client)
+uint64_t xt_ring_client_watermark(const struct xt_ring_client *client)
 {
-	return ring_client->watermark_tsc;
+	return client->watermark_tsc;
 }

@@ -41,28 +41,28 @@ struct xt_ring_client;
 /* When it returns, Xen is tracing the selection. It starts the owner if there is none. */
 int xt_ring_client_open(const struct xt_ring_client_options *options, struct xt_ring_client **out,
 			struct xt_error *err);
-void xt_ring_client_close(struct xt_ring_client *ring_client); /* accepts NULL */
+void xt_ring_client_close(struct xt_ring_client *client); /* accepts NULL */
 
 /* When one of these is ready, call xt_ring_client_read(). They change if the owner does. */
-void xt_ring_client_fill_poll(const struct xt_ring_client *ring_client,
+void xt_ring_client_fill_poll(const struct xt_ring_client *client,
 			      struct pollfd fds[XT_RING_CLIENT_FDS]);
 
 /* Ask the owner to drain up to this moment, unless it has yet to answer. It never waits. */
-void xt_ring_client_ask(struct xt_ring_client *ring_client);
+void xt_ring_client_ask(struct xt_ring_client *client);
 
 /*
  * Deliver the windows that have come. It waits only if the owner has died, for the next. After a
  * failure, only closing is left.
  */
-int xt_ring_client_read(struct xt_ring_client *ring_client, xt_window_handler *deliver,
-			void *context, struct xt_error *err);
+int xt_ring_client_read(struct xt_ring_client *client, xt_window_handler *deliver, void *context,
+			struct xt_error *err);
 
 /* Ask, and read until all up to this moment has been delivered. It gives up after five seconds. */
-int xt_ring_client_drain(struct xt_ring_client *ring_client, xt_window_handler *deliver,
-			 void *context, struct xt_error *err);
+int xt_ring_client_drain(struct xt_ring_client *client, xt_window_handler *deliver, void *context,
+			 struct xt_error *err);
 
 /*
  * Every CPU's records from before this TSC have been delivered; 0 until that is known of any. It
  * never goes back. A record that Xen was just writing can be a little older, and come later.
  */
-uint64_t xt_ring_client_watermark(const struct xt_ring_client *ring_client);
+uint64_t xt_ring_client_watermark(const struct xt_ring_client *client);

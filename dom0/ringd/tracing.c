@@ -55,15 +55,12 @@ static void name_holder(char *holder, size_t size)
 		return;
 	for (size_t i = 0; i < processes.gl_pathc; i++) {
 		long pid = strtol(processes.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-		FILE *file = fopen(processes.gl_pathv[i], "re");
-		char name[17] = "";
+		char name[64];
 
-		if (file && fscanf(file, "%16s", name) == 1 &&
+		if (xt_read_word(processes.gl_pathv[i], name) &&
 		    (strstr(name, "xentrace") || strstr(name, "xenbaked")) &&
 		    uses_event_channels(pid))
-			snprintf(holder, size, "%s (pid %ld)", name, pid);
-		if (file)
-			fclose(file);
+			snprintf(holder, size, "%.16s (pid %ld)", name, pid);
 	}
 	globfree(&processes);
 }
@@ -195,7 +192,7 @@ static int prepare_rings(struct xt_tracing *tracing, struct xt_sizing sizing, st
 	return 0;
 }
 
-static void let_go(struct xt_tracing *tracing)
+static void release(struct xt_tracing *tracing)
 {
 	xt_drain_release(&tracing->drain);
 	if (tracing->xen)
@@ -234,7 +231,7 @@ int xt_tracing_take(struct xt_tracing *tracing, struct xt_log *log, int state_fd
 	if (result == 0)
 		result = prepare_rings(tracing, sizing, err);
 	if (result)
-		let_go(tracing);
+		release(tracing);
 	return result;
 }
 
@@ -396,6 +393,6 @@ int xt_tracing_give_back(struct xt_tracing *tracing, const struct xt_demand *lef
 	}
 	if (result == 0 && ftruncate(tracing->state_fd, 0))
 		result = XT_FAIL_ERRNO(err, "write-failed", "cannot clear the owner's lock file");
-	let_go(tracing);
+	release(tracing);
 	return result;
 }

@@ -163,8 +163,7 @@ static void add_ring(struct xt_buffer *text, struct xt_span ring)
 	}
 }
 
-/* A key/value record's text ends at a NUL, and a guest must not be able to hide the rest behind
- * one. */
+/* A value ends at a NUL, and a guest must not be able to hide the rest behind one. */
 static void add_log(struct xt_kv *item, const char *key, struct xt_buffer *log)
 {
 	for (size_t i = 0; i < log->len; i++) {

@@ -6,6 +6,7 @@
 
 #include "dom0/session/features.h"
 #include "formats/base/clock.h"
+#include "formats/base/io.h"
 #include "formats/xentrace/classes.h"
 
 /* Add what @text holds, and empty it. */
@@ -33,19 +34,6 @@ static void add_clock(struct xt_kv *item, struct xt_xen *xen)
 	if (has_tsc)
 		xt_kv_add_tsc(item, "tsc", tsc);
 	xt_kv_add_number(item, "cpu_khz", xt_xen_borrow_host(xen)->cpu_khz);
-}
-
-/* Xen reboots whenever dom0 does. */
-static void add_boot(struct xt_kv *item)
-{
-	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-	char id[40];
-
-	if (!file)
-		return;
-	if (fscanf(file, "%39s", id) == 1)
-		xt_kv_add_text(item, "boot", id);
-	fclose(file);
 }
 
 static void add_online_cpus(struct xt_kv *item, struct xt_xen *xen)
@@ -81,13 +69,16 @@ void xt_describe_host(struct xt_metadata *metadata, struct xt_xen *xen, const ch
 	struct xt_buffer text = { 0 };
 	struct xt_kv item = { 0 };
 	struct utsname dom0;
+	char boot[64];
 
 	xt_kv_add_text(&item, "kind", "host");
 	if (uname(&dom0) == 0) {
 		xt_kv_add_text(&item, "name", dom0.nodename);
 		xt_kv_add_text(&item, "arch", dom0.machine);
 	}
-	add_boot(&item);
+	/* Xen reboots whenever dom0 does. */
+	if (xt_read_word("/proc/sys/kernel/random/boot_id", boot))
+		xt_kv_add_text(&item, "boot", boot);
 	add_clock(&item, xen);
 	if (*host->cpu_vendor)
 		xt_kv_add_text(&item, "cpu_vendor", host->cpu_vendor);

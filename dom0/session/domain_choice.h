@@ -14,7 +14,7 @@
 /* Start it with an eventfd of -1, and zero the rest. */
 struct xt_domain_choice {
 	const char *list; /* borrowed */
-	int event_fd;	  /* rings when the set changes */
+	int event_fd;	  /* signalled when the set changes */
 	pthread_mutex_t lock;
 	struct xt_domain_set set;
 };

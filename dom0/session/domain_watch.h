@@ -25,8 +25,7 @@ struct xt_domain_watch_options {
 	void (*ended)(void *context, struct xt_kv *crash);
 	void *context;
 	const char *console_dir;
-	/* May be NULL. Each domain watcher calls it for each domain, and once more when that has
-	 * gone. */
+	/* May be NULL. Each update calls it for each domain, and once more when that has gone. */
 	void (*counted)(void *context, uint32_t id, const char *name, bool is_present);
 	void *counted_context;
 };
@@ -37,5 +36,5 @@ struct xt_domain_watch;
 int xt_domain_watch_start(const struct xt_domain_watch_options *options,
 			  struct xt_domain_watch **out, struct xt_error *err);
 
-/* Take a last domain watcher and free it. It accepts NULL. For false, see xt_worker_join(). */
-bool xt_domain_watch_stop(struct xt_domain_watch *domain_watch);
+/* Update once more, and free it. It accepts NULL. For false, see xt_worker_join(). */
+bool xt_domain_watch_stop(struct xt_domain_watch *watch);

@@ -66,6 +66,7 @@ int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_e
 			       xt_kv_number(entry, "version"), XT_SESSION_REGISTRY_VERSION);
 
 	session->name = xt_kv_borrow_text(entry, "name");
+	session->label = xt_session_label(session->name, session->pid);
 	session->output = xt_kv_borrow_text(entry, "output");
 	session->events = xt_kv_borrow_text(entry, "events");
 	session->started = xt_kv_borrow_text(entry, "started") ?: "";
@@ -206,10 +207,10 @@ int xt_session_list_signal(const struct xt_session_list *listing, const struct x
 
 	if (result && errno == ESRCH)
 		return XT_FAIL(err, ESRCH, "session-ended", "session %s has just ended",
-			       xt_listed_label(session).text);
+			       session->label.text);
 	if (result)
 		return XT_FAIL_ERRNO(err, "cannot-signal", "cannot signal session %s",
-				     xt_listed_label(session).text);
+				     session->label.text);
 	return 0;
 }
 
@@ -223,14 +224,14 @@ bool xt_session_list_claim_asking(const struct xt_session_list *listing,
 	return fcntl(listing->locks, F_SETLK, &lock) == 0;
 }
 
-struct xt_session_label xt_listed_label(const struct xt_listed *session)
+struct xt_session_label xt_session_label(const char *name, pid_t id)
 {
 	struct xt_session_label label;
 
-	if (session->name)
-		snprintf(label.text, sizeof(label.text), "%s", session->name);
+	if (name)
+		snprintf(label.text, sizeof(label.text), "%s", name);
 	else
-		snprintf(label.text, sizeof(label.text), "%d", session->pid);
+		snprintf(label.text, sizeof(label.text), "%d", id);
 	return label;
 }
 

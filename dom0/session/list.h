@@ -1,8 +1,16 @@
 /* The session registry (registry.h) from outside: finding, signalling and following sessions. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "dom0/session/registry.h"
-#include "formats/xentrace/kv.h"
+
+/* A session's name, or else its id. */
+struct xt_session_label {
+	char text[XT_SESSION_NAME_MAX + 1];
+};
+
+struct xt_session_label xt_session_label(const char *name, pid_t id);
 
 /* A running session. Its texts are borrowed from its entry, and are not safe to show unescaped. */
 struct xt_listed {
@@ -16,6 +24,7 @@ struct xt_listed {
 	const char *started;
 	const char *state;
 	const char *progress;
+	struct xt_session_label label;
 	uint64_t started_ns;
 	uint64_t collector_pid; /* or 0 */
 	bool is_flight_recorder;
@@ -54,13 +63,6 @@ bool xt_session_list_claim_asking(const struct xt_session_list *listing,
 
 /* Fill all but @session's slot and pid from an entry's aligned bytes. Release its entry. */
 int xt_listed_parse(struct xt_listed *session, struct xt_span bytes, struct xt_error *err);
-
-/* Its name, or else its id. */
-struct xt_session_label {
-	char text[XT_SESSION_NAME_MAX + 1];
-};
-
-struct xt_session_label xt_listed_label(const struct xt_listed *session);
 
 /* Follows a session's log, which stays readable after its end. Fill in the first group. */
 struct xt_follower {

@@ -168,12 +168,12 @@ static int save_host(struct xt_recorders *found, const struct xt_listed *session
 	    saving->output.reserve_bytes != XT_DEFAULT_RESERVE_BYTES)
 		xt_note(&notes, "no-effect",
 			"session %s records the whole host, and saves by its own options, not by -z, -r or --no-describe",
-			xt_listed_label(session).text);
+			session->label.text);
 	if (saving->path && strcmp(saving->path, "-") == 0)
 		return XT_FAIL(
 			err, EINVAL, "not-a-file",
 			"session %s records the whole host, so its snapshot is a folder; name one",
-			xt_listed_label(session).text);
+			session->label.text);
 	if (saving->path && xt_move_check(saving->path, err))
 		return -EINVAL;
 
@@ -223,8 +223,7 @@ int xt_recorders_find(struct xt_recorders *found, struct xt_error *err)
 	if (result || (found->dir_was_given && !found->wants_alive))
 		return result;
 
-	/* Those in the folder can be saved without the registry, unless one is asked for by name.
-	 */
+	/* Only a recorder that is asked for by name needs the registry. */
 	found->has_listing = true;
 	result = xt_session_list_open(&found->listing, XT_SESSION_REGISTRY_DIR, &notes, err);
 	if (result || found->dir_was_given)

@@ -1,5 +1,4 @@
-/* Saving flight recorders from outside their sessions: `xentrail snapshot` and `xentrail recover`.
- */
+/* Saving flight recorders from outside their sessions, for `snapshot` and `recover`. */
 #pragma once
 
 #include "dom0/collect/flight.h"

@@ -36,7 +36,6 @@ struct xt_session_registry {
 	struct xt_kv details;
 	enum xt_session_state state;
 	char progress[256];
-	pid_t collector;
 };
 
 int xt_session_registry_check_name(const char *name, struct xt_error *err)
@@ -110,8 +109,6 @@ static void encode_entry(const struct xt_session_registry *registry, struct xt_b
 	xt_kv_add_text(&entry, "state", states[registry->state]);
 	xt_kv_add_text(&entry, "progress", registry->progress);
 	add_part(&entry, &registry->details);
-	if (registry->collector)
-		xt_kv_add_number(&entry, "collector_pid", registry->collector);
 
 	/* The lists come last, and a reader can tell if there was no room for all of them. */
 	size_t listed = entry.pairs.len + registry->nodes.pairs.len + registry->probes.pairs.len;
@@ -309,14 +306,6 @@ void xt_session_registry_set_details(struct xt_session_registry *registry,
 		return;
 	xt_kv_release(&registry->details);
 	xt_kv_copy(&registry->details, details);
-	write_entry(registry);
-}
-
-void xt_session_registry_set_collector(struct xt_session_registry *registry, pid_t pid)
-{
-	if (!registry)
-		return;
-	registry->collector = pid;
 	write_entry(registry);
 }
 

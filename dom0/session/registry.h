@@ -12,8 +12,6 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "dom0/ringd/runtime.h"
 #include "formats/base/error.h"
 #include "formats/xentrace/kv.h"
@@ -80,9 +78,6 @@ void xt_session_registry_set_nodes(struct xt_session_registry *registry, const c
 /* More values for the entry, which replace the last. */
 void xt_session_registry_set_details(struct xt_session_registry *registry,
 				     const struct xt_kv *details);
-
-/* The child that records the hypervisor for a whole-host session. */
-void xt_session_registry_set_collector(struct xt_session_registry *registry, pid_t pid);
 
 /*
  * A snapshot is complete at @path, or else has failed with @err. @began_ns is xt_monotonic_ns()

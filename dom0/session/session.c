@@ -358,36 +358,28 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 		   struct xt_log *log)
 {
 	struct xt_session_options fitted = *options;
+	struct session session = {
+		&fitted,
+		hooks,
+		log,
+		xt_log_notes(log),
+		.choice.event_fd = -1,
+		.conn.socket = -1,
+		.loop = { &session, .on_snapshot = on_snapshot,
+			  .tick_ns = hooks->progress_interval_ns ?: PROGRESS_INTERVAL_NS },
+		.ready_file = { options->ready_path },
+	};
 	struct xt_error err;
 
-	struct session *session = calloc(1, sizeof(*session));
-	if (!session) {
-		xt_log_log(log, XTL_ERROR, "out of memory [no-memory]");
-		return -ENOMEM;
+	if (succeeded(&session, xt_xen_open(log, &session.xen, &err) ?: plan(&session, &err),
+		      &err)) {
+		/* A thread that is stuck may yet use our stack. */
+		if (!run(&session))
+			_exit(session.result ? EXIT_FAILURE : EXIT_SUCCESS);
+		xt_sink_release(&session.sink);
 	}
-	session->options = &fitted;
-	session->choice.event_fd = -1;
-	session->hooks = hooks;
-	session->log = log;
-	session->notes = xt_log_notes(log);
-	session->conn.socket = -1;
-	session->loop =
-		(struct xt_loop){ session, .on_snapshot = on_snapshot,
-				  .tick_ns = hooks->progress_interval_ns ?: PROGRESS_INTERVAL_NS };
-	session->ready_file.path = options->ready_path;
-
-	if (succeeded(session, xt_xen_open(log, &session->xen, &err), &err) &&
-	    succeeded(session, plan(session, &err), &err)) {
-		/* A thread that is stuck may yet use any of it, or of our caller's stack. */
-		if (!run(session))
-			_exit(session->result ? EXIT_FAILURE : EXIT_SUCCESS);
-		xt_sink_release(&session->sink);
-	}
-
-	int result = session->result;
-	xt_close(&session->choice.event_fd);
-	xt_loop_close(&session->loop);
-	xt_xen_close(session->xen);
-	free(session);
-	return result;
+	xt_close(&session.choice.event_fd);
+	xt_loop_close(&session.loop);
+	xt_xen_close(session.xen);
+	return session.result;
 }

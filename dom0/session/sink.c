@@ -14,7 +14,7 @@ enum {
 	MIN_ROUNDS = 8,
 };
 
-static void spread_news(void *context)
+static void on_metadata_change(void *context)
 {
 	struct xt_sink *sink = context;
 	struct xt_error err;
@@ -147,7 +147,7 @@ int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options,
 	if (result)
 		return result;
 
-	sink->metadata = xt_metadata_create(spread_news, sink);
+	sink->metadata = xt_metadata_create(on_metadata_change, sink);
 	if (!sink->metadata)
 		return XT_FAIL_MEMORY(err);
 	if (options->flight_bytes)

@@ -26,8 +26,7 @@ struct xt_sink {
 	struct xt_snapshot_writer snapshot_writer;
 };
 
-/* Open the output, without changing it, and make the shared ring. Release it whatever this returns.
- */
+/* Open the output, without changing it, and make the shared ring. Always release it. */
 int xt_sink_open(struct xt_sink *sink, const struct xt_session_options *options, struct xt_xen *xen,
 		 struct xt_log *log, struct xt_error *err);
 

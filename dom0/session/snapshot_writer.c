@@ -13,19 +13,18 @@ enum {
 	MAX_WAITING_CRASHES = 256,
 };
 
-void xt_snapshot_writer_request_snapshot(struct xt_snapshot_writer *snapshot_writer)
+void xt_snapshot_writer_request_snapshot(struct xt_snapshot_writer *writer)
 {
-	snapshot_writer->wants_snapshot = true;
-	xt_eventfd_signal(snapshot_writer->event_fd);
+	writer->wants_snapshot = true;
+	xt_eventfd_signal(writer->event_fd);
 }
 
-static void announce(struct xt_snapshot_writer *snapshot_writer, const struct xt_crash *crash,
-		     bool is_saved)
+static void announce(struct xt_snapshot_writer *writer, const struct xt_crash *crash, bool is_saved)
 {
 	struct xt_buffer text = { 0 };
 
 	xt_crash_format(crash, &text);
-	xt_log_log(snapshot_writer->log, XTL_WARN, "%s%s [%s]", xt_buffer_borrow_text(&text),
+	xt_log_log(writer->log, XTL_WARN, "%s%s [%s]", xt_buffer_borrow_text(&text),
 		   is_saved ? ""
 			    : "; it gets no file, since too many like it are waiting to be saved",
 		   !is_saved				? "crash-not-saved"
@@ -36,35 +35,35 @@ static void announce(struct xt_snapshot_writer *snapshot_writer, const struct xt
 
 void xt_snapshot_writer_request_crash(void *context, struct xt_kv *item)
 {
-	struct xt_snapshot_writer *snapshot_writer = context;
+	struct xt_snapshot_writer *writer = context;
 	struct xt_crash crash = xt_crash_read(item);
-	struct xt_waiting_crashes *waiting = &snapshot_writer->waiting[crash.verdict];
+	struct xt_waiting_crashes *waiting = &writer->waiting[crash.verdict];
 	/* More of the lesser ends than are kept would only be written to be removed. */
-	uint64_t limit = crash.verdict < XT_CRASH_SUSPECTED ? snapshot_writer->options->crashes_kept
-							    : UINT64_MAX;
+	uint64_t limit =
+		crash.verdict < XT_CRASH_SUSPECTED ? writer->options->crashes_kept : UINT64_MAX;
 
-	pthread_mutex_lock(&snapshot_writer->lock);
+	pthread_mutex_lock(&writer->lock);
 	struct xt_kv *slot = waiting->count < xt_min(limit, MAX_WAITING_CRASHES)
 				     ? xt_array_grow(&waiting->items, waiting->count, sizeof(*item))
 				     : NULL;
 	if (slot)
 		waiting->items[waiting->count++] = *item;
-	pthread_mutex_unlock(&snapshot_writer->lock);
+	pthread_mutex_unlock(&writer->lock);
 
 	if (!slot) {
-		announce(snapshot_writer, &crash, false);
+		announce(writer, &crash, false);
 		xt_kv_release(item);
 	}
-	xt_eventfd_signal(snapshot_writer->event_fd);
+	xt_eventfd_signal(writer->event_fd);
 }
 
 /* The gravest goes first, because the recorder forgets while each is written. */
-static bool take_crash(struct xt_snapshot_writer *snapshot_writer, struct xt_kv *item)
+static bool take_crash(struct xt_snapshot_writer *writer, struct xt_kv *item)
 {
-	struct xt_waiting_crashes *waiting = &snapshot_writer->waiting[XT_CRASH_CERTAIN];
+	struct xt_waiting_crashes *waiting = &writer->waiting[XT_CRASH_CERTAIN];
 
-	pthread_mutex_lock(&snapshot_writer->lock);
-	while (!waiting->count && waiting > snapshot_writer->waiting)
+	pthread_mutex_lock(&writer->lock);
+	while (!waiting->count && waiting > writer->waiting)
 		waiting--;
 
 	bool found = waiting->count;
@@ -72,27 +71,27 @@ static bool take_crash(struct xt_snapshot_writer *snapshot_writer, struct xt_kv 
 		*item = waiting->items[0];
 		memmove(waiting->items, waiting->items + 1, --waiting->count * sizeof(*item));
 	}
-	pthread_mutex_unlock(&snapshot_writer->lock);
+	pthread_mutex_unlock(&writer->lock);
 	return found;
 }
 
 /* Save to @output, and close it. */
-static int save(struct xt_snapshot_writer *snapshot_writer, struct xt_output *output,
+static int save(struct xt_snapshot_writer *writer, struct xt_output *output,
 		const struct xt_crash *crash, struct xt_error *err)
 {
 	struct xt_snapshot snapshot;
 
-	int result = xt_snapshot_take(&snapshot, snapshot_writer->recorder_path, err);
+	int result = xt_snapshot_take(&snapshot, writer->recorder_path, err);
 	if (result) {
 		xt_target_abandon(&output->target);
 	} else {
 		if (crash) {
 			xt_kv_encode(crash->item, &snapshot.description);
 			xt_crash_files_make_space(
-				&snapshot_writer->crash_files, crash->verdict,
+				&writer->crash_files, crash->verdict,
 				output->options.reserve_bytes + snapshot.description.len +
 					(snapshot.cursor.end - snapshot.cursor.at));
-		} else if (!snapshot_writer->options->describe) {
+		} else if (!writer->options->describe) {
 			snapshot.description.len = 0;
 		}
 		result = xt_snapshot_save(&snapshot, output, err);
@@ -105,66 +104,63 @@ static int save(struct xt_snapshot_writer *snapshot_writer, struct xt_output *ou
  * Choose the name beside which files are saved, and learn what is there. If the output's folder has
  * been moved, its open file shows where to.
  */
-static void find_base(struct xt_snapshot_writer *snapshot_writer)
+static void find_base(struct xt_snapshot_writer *writer)
 {
-	const struct xt_session_options *options = snapshot_writer->options;
+	const struct xt_session_options *options = writer->options;
 	char given[PATH_MAX];
 	char moved[PATH_MAX];
 	char link[32];
 
-	snprintf(given, sizeof(given), "%s", *snapshot_writer->base ? snapshot_writer->base : options->recording_path ?: snapshot_writer->output->target.name);
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", snapshot_writer->output->target.fd);
+	snprintf(given, sizeof(given), "%s", *writer->base ? writer->base : options->recording_path ?: writer->output->target.name);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", writer->output->target.fd);
 	memcpy(moved, given, sizeof(moved));
 
 	bool has_moved = access(dirname(moved), F_OK) && realpath(link, moved);
-	if (*snapshot_writer->base && !has_moved)
+	if (*writer->base && !has_moved)
 		return;
 	if (!has_moved)
-		memcpy(snapshot_writer->base, given, sizeof(given));
+		memcpy(writer->base, given, sizeof(given));
 	else if (options->recording_path)
-		snprintf(snapshot_writer->base, sizeof(snapshot_writer->base), "%s",
-			 dirname(moved));
+		snprintf(writer->base, sizeof(writer->base), "%s", dirname(moved));
 	else
-		snprintf(snapshot_writer->base, sizeof(snapshot_writer->base), "%s/%s",
-			 dirname(moved), basename(given));
-	xt_crash_files_release(&snapshot_writer->crash_files);
-	snapshot_writer->crash_files =
-		(struct xt_crash_files){ snapshot_writer->base, options->crashes_kept,
-					 xt_log_notes(snapshot_writer->log) };
+		snprintf(writer->base, sizeof(writer->base), "%s/%s", dirname(moved),
+			 basename(given));
+	xt_crash_files_release(&writer->crash_files);
+	writer->crash_files = (struct xt_crash_files){ writer->base, options->crashes_kept,
+						       xt_log_notes(writer->log) };
 	if (options->on_crash)
-		xt_crash_files_scan(&snapshot_writer->crash_files);
+		xt_crash_files_scan(&writer->crash_files);
 }
 
 /* @path gets the name of the file, or of its folder. */
-static int open_beside(struct xt_snapshot_writer *snapshot_writer, const struct xt_crash *crash,
+static int open_beside(struct xt_snapshot_writer *writer, const struct xt_crash *crash,
 		       struct xt_target *target, char path[PATH_MAX], struct xt_error *err)
 {
 	char capture[PATH_MAX + sizeof(XT_CRASH_CAPTURE) + 1];
 
-	if (!crash || !snapshot_writer->options->recording_path) {
+	if (!crash || !writer->options->recording_path) {
 		int result = xt_target_open_numbered(
 			target,
-			snapshot_writer->options->recording_path
-				? snapshot_writer->output->target.name
-				: snapshot_writer->base,
+			writer->options->recording_path ? writer->output->target.name
+							: writer->base,
 			crash ? xt_crash_files_kind(crash->verdict) : "snap", err);
 
 		memcpy(path, target->name, PATH_MAX);
 		return result;
 	}
-	if (xt_crash_files_make_dir(&snapshot_writer->crash_files, crash->verdict, path, err))
+	if (xt_crash_files_make_dir(&writer->crash_files, crash->verdict, path, err))
 		return -EIO;
 	snprintf(capture, sizeof(capture), "%s/" XT_CRASH_CAPTURE, path);
 	return xt_target_open(target, capture, err);
 }
 
 /* Returns true if anything was saved at @path. */
-static bool save_beside(struct xt_snapshot_writer *snapshot_writer, const struct xt_crash *crash,
+static bool save_beside(struct xt_snapshot_writer *writer, const struct xt_crash *crash,
 			char path[PATH_MAX])
 {
-	const struct xt_target *base = &snapshot_writer->output->target;
-	struct xt_notes notes = xt_log_notes(snapshot_writer->log);
-	struct xt_output output = { .options = snapshot_writer->output->options };
+	const struct xt_target *base = &writer->output->target;
+	struct xt_notes notes = xt_log_notes(writer->log);
+	struct xt_output output = { .options = writer->output->options };
 	struct xt_error err;
 
 	if (!base->has_path || !base->is_file) {
@@ -177,14 +173,14 @@ static bool save_beside(struct xt_snapshot_writer *snapshot_writer, const struct
 	    output.options.reserve_bytes == XT_DEFAULT_RESERVE_BYTES)
 		output.options.reserve_bytes /= 10;
 	xt_control_sync(&notes);
-	if ((open_beside(snapshot_writer, crash, &output.target, path, &err)
-		     ?: save(snapshot_writer, &output, crash, &err)) == 0) {
-		xt_summary_of_snapshot(snapshot_writer->log, &output,
-				       xt_xen_borrow_host(snapshot_writer->xen)->cpu_khz);
+	if ((open_beside(writer, crash, &output.target, path, &err)
+		     ?: save(writer, &output, crash, &err)) == 0) {
+		xt_summary_of_snapshot(writer->log, &output,
+				       xt_xen_borrow_host(writer->xen)->cpu_khz);
 		return true;
 	}
 	xt_error_prefix(&err, "the snapshot failed, and recording goes on");
-	xt_log_error(snapshot_writer->log, &err);
+	xt_log_error(writer->log, &err);
 	if (output.target.was_created && !output.written.records) {
 		remove(output.target.name);
 		rmdir(path);
@@ -192,48 +188,47 @@ static bool save_beside(struct xt_snapshot_writer *snapshot_writer, const struct
 	return output.written.records;
 }
 
-static void save_crash(struct xt_snapshot_writer *snapshot_writer, struct xt_kv *item)
+static void save_crash(struct xt_snapshot_writer *writer, struct xt_kv *item)
 {
-	const struct xt_session_options *options = snapshot_writer->options;
+	const struct xt_session_options *options = writer->options;
 	struct xt_crash crash = xt_crash_read(item);
 	time_t now = time(NULL);
 	char path[PATH_MAX] = "";
 
-	announce(snapshot_writer, &crash, true);
-	if (xt_crash_files_is_repeat(&snapshot_writer->crash_files, &crash, now)) {
+	announce(writer, &crash, true);
+	if (xt_crash_files_is_repeat(&writer->crash_files, &crash, now)) {
 		xt_kv_add_number(item, "repeat", 1);
 		crash = xt_crash_read(item);
 	}
-	if (!save_beside(snapshot_writer, &crash, path))
+	if (!save_beside(writer, &crash, path))
 		return;
-	xt_crash_files_add(&snapshot_writer->crash_files, path, &crash, now);
+	xt_crash_files_add(&writer->crash_files, path, &crash, now);
 	if (options->recording_path)
 		options->crash_saved(options->crash_context, path);
 }
 
 int xt_snapshot_writer_step(void *context, bool is_last, struct xt_error *err)
 {
-	struct xt_snapshot_writer *snapshot_writer = context;
+	struct xt_snapshot_writer *writer = context;
 	struct xt_kv crash;
 	char path[PATH_MAX] = "";
 
-	find_base(snapshot_writer);
-	while (take_crash(snapshot_writer, &crash)) {
-		save_crash(snapshot_writer, &crash);
+	find_base(writer);
+	while (take_crash(writer, &crash)) {
+		save_crash(writer, &crash);
 		xt_kv_release(&crash);
 	}
-	if (atomic_exchange(&snapshot_writer->wants_snapshot, false))
-		save_beside(snapshot_writer, NULL, path);
-	return is_last ? save(snapshot_writer, snapshot_writer->output, NULL, err) : 0;
+	if (atomic_exchange(&writer->wants_snapshot, false))
+		save_beside(writer, NULL, path);
+	return is_last ? save(writer, writer->output, NULL, err) : 0;
 }
 
-void xt_snapshot_writer_release(struct xt_snapshot_writer *snapshot_writer)
+void xt_snapshot_writer_release(struct xt_snapshot_writer *writer)
 {
-	for (size_t i = 0; i < XT_COUNT(snapshot_writer->waiting); i++) {
-		while (snapshot_writer->waiting[i].count)
-			xt_kv_release(&snapshot_writer->waiting[i]
-					       .items[--snapshot_writer->waiting[i].count]);
-		free(snapshot_writer->waiting[i].items);
+	for (size_t i = 0; i < XT_COUNT(writer->waiting); i++) {
+		while (writer->waiting[i].count)
+			xt_kv_release(&writer->waiting[i].items[--writer->waiting[i].count]);
+		free(writer->waiting[i].items);
 	}
-	xt_crash_files_release(&snapshot_writer->crash_files);
+	xt_crash_files_release(&writer->crash_files);
 }

@@ -25,7 +25,7 @@ struct xt_snapshot_writer {
 	struct xt_crash_files crash_files;
 };
 
-void xt_snapshot_writer_request_snapshot(struct xt_snapshot_writer *snapshot_writer);
+void xt_snapshot_writer_request_snapshot(struct xt_snapshot_writer *writer);
 
 /* For xt_domain_watch_options.ended. */
 void xt_snapshot_writer_request_crash(void *context, struct xt_kv *item);
@@ -33,4 +33,4 @@ void xt_snapshot_writer_request_crash(void *context, struct xt_kv *item);
 /* For xt_worker.step. A snapshot that fails is logged, and only the last save can fail it. */
 int xt_snapshot_writer_step(void *context, bool is_last, struct xt_error *err);
 
-void xt_snapshot_writer_release(struct xt_snapshot_writer *snapshot_writer);
+void xt_snapshot_writer_release(struct xt_snapshot_writer *writer);

@@ -19,7 +19,7 @@ static void repeat(void *context, const char *line)
 {
 	struct watch *watch = context;
 
-	xt_log_log(watch->log, XTL_NOTICE, "%s: %s", xt_listed_label(watch->session).text, line);
+	xt_log_log(watch->log, XTL_NOTICE, "%s: %s", watch->session->label.text, line);
 }
 
 static int open_watch(struct watch *watch, struct xt_error *err)
@@ -27,7 +27,7 @@ static int open_watch(struct watch *watch, struct xt_error *err)
 	watch->follower = (struct xt_follower){ .callback = repeat, .context = watch };
 	if (xt_follower_open(&watch->follower, watch->listing, watch->session))
 		return XT_FAIL(err, ESRCH, "session-ended", "session %s has just ended",
-			       xt_listed_label(watch->session).text);
+			       watch->session->label.text);
 	return 0;
 }
 
@@ -63,16 +63,16 @@ static bool ask_to_stop(struct watch *watch, bool *has_failed)
 /* Returns whether it ended well. */
 static bool report_end(struct watch *watch, void (*on_end)(const char *label, uint64_t status))
 {
-	struct xt_session_label label = xt_listed_label(watch->session);
+	const char *label = watch->session->label.text;
 
 	xt_follower_close(&watch->follower);
 	if (watch->follower.has_status)
-		on_end(label.text, watch->follower.status);
+		on_end(label, watch->follower.status);
 	else
 		xt_log_log(
 			watch->log, XTL_ERROR,
 			"session %s was killed, or gave up on its output, which may be incomplete [session-died]",
-			label.text);
+			label);
 	return watch->follower.has_status && !watch->follower.status;
 }
 
@@ -122,7 +122,7 @@ static void wait_for_snapshot(struct watch *watch, uint64_t *explain_ns)
 	if (xt_monotonic_ns() >= *explain_ns) {
 		xt_log_log(watch->log, XTL_NOTICE,
 			   "still waiting for session %s to save its snapshot [waiting]",
-			   xt_listed_label(watch->session).text);
+			   watch->session->label.text);
 		*explain_ns = UINT64_MAX;
 	}
 	xt_sleep_ns(POLL_INTERVAL_NS);
@@ -149,10 +149,10 @@ static int ask_for_snapshot(struct watch *watch, struct xt_buffer *path, struct 
 	if (follower->snapshot_began_ns < asked_ns)
 		return XT_FAIL(err, ESRCH, "session-ended",
 			       "session %s ended before it had saved a snapshot; see what %s holds",
-			       xt_listed_label(session).text, session->output ?: "its output");
+			       session->label.text, session->output ?: "its output");
 	if (!follower->snapshot.len) {
 		*err = follower->snapshot_error;
-		xt_error_prefix(err, "session %s", xt_listed_label(session).text);
+		xt_error_prefix(err, "session %s", session->label.text);
 		return -EIO;
 	}
 	xt_buffer_add(path, follower->snapshot.data, follower->snapshot.len);

@@ -1,5 +1,4 @@
-/* Asking the sessions of other processes to stop or to save, and logging their messages meanwhile.
- */
+/* Asking other processes' sessions to stop or to save, and logging what they say meanwhile. */
 #pragma once
 
 #include "dom0/session/list.h"

@@ -1,5 +1,6 @@
 #include "dom0/session/worker.h"
 
+#include <assert.h>
 #include <poll.h>
 
 #include "formats/base/clock.h"
@@ -49,6 +50,7 @@ static void *run(void *argument)
 
 int xt_worker_start(struct xt_worker *worker, struct xt_error *err)
 {
+	assert(worker->is_prepared && !worker->is_started);
 	errno = pthread_create(&worker->thread, NULL, run, worker);
 	if (errno)
 		return XT_FAIL_ERRNO(err, "no-thread", "cannot start a thread");

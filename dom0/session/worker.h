@@ -16,12 +16,12 @@ struct xt_worker {
 	/* Called at the start and after each wake-up, until it fails or has had @is_last. */
 	int (*step)(void *context, bool is_last, struct xt_error *err);
 	void *context;
-	/* If not 0: it also wakes this often, and whenever @other_event_fd, unless -1, rings. */
+	/* If not 0: it also wakes this often, and at @other_event_fd unless that is -1. */
 	uint64_t interval_ns;
 	int other_event_fd;
 
 	int event_fd;	   /* wakes it */
-	int done_event_fd; /* it rings this as it ends */
+	int done_event_fd; /* signalled as it ends */
 	pthread_t thread;
 	bool is_prepared;
 	bool is_started;
@@ -31,7 +31,7 @@ struct xt_worker {
 	struct xt_error error;
 };
 
-/* Preparing makes the eventfds, which may ring before it starts. */
+/* Preparing makes the eventfds, which may be signalled before it starts. */
 int xt_worker_prepare(struct xt_worker *worker, struct xt_error *err);
 int xt_worker_start(struct xt_worker *worker, struct xt_error *err);
 

@@ -11,8 +11,7 @@ enum {
 	PROOF_WORDS = 128,
 	/* Xen may want room for a record, padding, a LOST record, and a reserve for another. */
 	FULL_WORDS = 40,
-	/* Damage shows only at a header, and the first ones that it hits may still look possible.
-	 */
+	/* Damage shows only at a header, and the first damaged ones may look valid. */
 	DOUBTFUL_RECORDS = 3,
 	NOWHERE = INT32_MAX,
 };
@@ -355,8 +354,7 @@ static void load(struct ring *ring, const struct xt_core *core, const uint32_t *
 		ring->laps->absent_pages += !is_there;
 		if (is_there && i == 0)
 			read_indices(ring, page[0], page[1]);
-		/* Some dumpers write zeros for what they leave out. But a record can end in zeros.
-		 */
+		/* Some dumpers write zeros for what they omit, but a record can end so. */
 		bool may_be_zero = ring->head && page_of(ring->head - 1) == i &&
 				   (ring->head - 1 + INDEX_WORDS) % PAGE_WORDS < LONGEST_RECORD;
 		ring->is_blank[i] =

@@ -43,8 +43,7 @@ struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen, const struct 
 bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
 			     struct xt_buffer *out);
 
-/* It needs a domctl too. Xen does not tell a vCPU that waits from a capped one: both are unknown.
- */
+/* It needs a domctl too. Xen reports a waiting vCPU like a capped one, so both are unknown. */
 enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id who, uint16_t *cpu);
 
 /* Whether a vCPU is unplugged, or its domain has shut down or is gone. */

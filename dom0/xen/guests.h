@@ -64,6 +64,15 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 /* False once it has shut down, crashed or gone. */
 bool xt_guests_is_alive(struct xt_guests *guests, uint32_t domain);
 
+/* Say why the channel to the agent of @domain has closed. Returns -EPIPE. */
+static inline int xt_guests_explain_loss(struct xt_guests *guests, uint32_t domain,
+					 struct xt_error *err)
+{
+	if (xt_guests_is_alive(guests, domain))
+		return XT_FAIL(err, EPIPE, "agent-died", "its agent has ended or died");
+	return XT_FAIL(err, EPIPE, "destroyed", "the guest has shut down or been destroyed");
+}
+
 /* Readable when some domain may have ended; or -1. The second function resets it. */
 int xt_guests_news_fd(const struct xt_guests *guests);
 void xt_guests_take_news(struct xt_guests *guests);

@@ -12,7 +12,7 @@ static void write_message(xentoollog_logger *logger, xentoollog_level level, int
 	struct xt_buffer line = { 0 };
 	char text[2 * sizeof(struct xt_error)];
 
-	if (!log->verbose && (library || level < XTL_INFO))
+	if (!log->show || (!log->verbose && (library || level < XTL_INFO)))
 		return;
 	/* At this level libxencall only counts its buffers. */
 	if (library && level == XTL_DEBUG)

@@ -7,7 +7,7 @@
 
 struct xt_log {
 	xentoollog_logger logger;
-	/* Shows one line. It is called from several threads. */
+	/* Shows one line, unless it is NULL. It is called from several threads. */
 	void (*show)(void *context, const char *line);
 	void *context;
 	bool verbose;

@@ -13,30 +13,20 @@
 #include "dom0/xen/domain.h"
 #include "dom0/xen/sysctl.h"
 #include "dom0/xen/tbuf.h"
-
-static bool read_word(const char *path, char word[64])
-{
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return false;
-
-	bool found = fscanf(file, "%63s", word) == 1;
-	fclose(file);
-	return found;
-}
+#include "formats/base/io.h"
 
 static bool runs_under_xen(void)
 {
 	char type[64];
 
-	return read_word("/sys/hypervisor/type", type) && strcmp(type, "xen") == 0;
+	return xt_read_word("/sys/hypervisor/type", type) && strcmp(type, "xen") == 0;
 }
 
 static bool is_known_to_be_a_guest(void)
 {
 	char features[64];
 
-	return read_word("/sys/hypervisor/properties/features", features) &&
+	return xt_read_word("/sys/hypervisor/properties/features", features) &&
 	       !(strtoull(features, NULL, 16) >> XENFEAT_dom0 & 1);
 }
 

@@ -61,3 +61,11 @@ void xt_note(const struct xt_notes *notes, const char *tag, const char *format, 
 	va_end(arguments);
 	notes->deliver(notes->context, &note);
 }
+
+static void ignore_note(void *context, const struct xt_error *note)
+{
+	(void)context;
+	(void)note;
+}
+
+const struct xt_notes xt_no_notes = { ignore_note };

@@ -42,5 +42,8 @@ static inline int xt_negative(int result)
 /* Put "<text>: " in front of the error, to say where it happened. */
 XT_PRINTF(2, 3) void xt_error_prefix(struct xt_error *err, const char *format, ...);
 
+/* For notes that nobody is there to read. */
+extern const struct xt_notes xt_no_notes;
+
 XT_PRINTF(3, 4)
 void xt_note(const struct xt_notes *notes, const char *tag, const char *format, ...);

@@ -171,3 +171,14 @@ void xt_fill_standard_streams(void)
 			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 	}
 }
+
+bool xt_read_word(const char *path, char word[64])
+{
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return false;
+
+	bool found = fscanf(file, "%63s", word) == 1;
+	fclose(file);
+	return found;
+}

@@ -32,10 +32,13 @@ void xt_close_all_but(const int *kept, size_t count);
 /* Close *@fd unless it is negative, and make it -1. Leaves errno alone. */
 void xt_close(int *fd);
 
-/* An eventfd is an eventfd that only wakes: it never blocks, and rings do not add up. */
+/* An eventfd that only wakes: it never blocks, and its signals do not add up. */
 int xt_eventfd_create(void);
 void xt_eventfd_signal(int event_fd);
 void xt_eventfd_silence(int event_fd);
+
+/* The first word of a file such as those of /proc, or false. */
+bool xt_read_word(const char *path, char word[64]);
 
 /* Raise the limit on open files as far as we may. */
 void xt_allow_many_files(void);

@@ -96,8 +96,7 @@ static pid_t start(const struct xt_spawn *how, int *link, bool reports)
 	if (link && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -1;
 
-	/* No handler of ours may run in the child, and no signal that it is to ignore may end it.
-	 */
+	/* No signal may reach the child before it has its own mask. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	pid_t pid = fork();

@@ -16,35 +16,35 @@ enum {
 	ANCHORS_KEPT = 1024,
 };
 
-static void thin_older_half(struct xt_node_metadata *node_metadata)
+static void thin_older_half(struct xt_node_metadata *metadata)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < node_metadata->anchor_count; i++) {
-		if (i % 2 == 0 || i >= node_metadata->anchor_count / 2)
-			node_metadata->anchors[kept++] = node_metadata->anchors[i];
+	for (size_t i = 0; i < metadata->anchor_count; i++) {
+		if (i % 2 == 0 || i >= metadata->anchor_count / 2)
+			metadata->anchors[kept++] = metadata->anchors[i];
 	}
-	node_metadata->anchor_count = kept;
+	metadata->anchor_count = kept;
 }
 
 static void add_anchor(struct xt_agent_conn *run, const struct xt_anchor *anchor)
 {
 	const struct xt_agent_conn_listener *listener = &run->plan->listener;
-	struct xt_node_metadata *node_metadata = &run->node_metadata;
+	struct xt_node_metadata *metadata = &run->node_metadata;
 	struct xt_error err;
 
-	if (node_metadata->anchor_count == ANCHORS_KEPT)
-		thin_older_half(node_metadata);
+	if (metadata->anchor_count == ANCHORS_KEPT)
+		thin_older_half(metadata);
 
 	struct xt_anchor *place =
-		xt_array_grow(&node_metadata->anchors, node_metadata->anchor_count, sizeof(*place));
+		xt_array_grow(&metadata->anchors, metadata->anchor_count, sizeof(*place));
 	if (!place) {
 		(void)XT_FAIL_MEMORY(&err);
 		xt_agent_conn_fail_at_home(run, &err);
 		return;
 	}
 	*place = *anchor;
-	node_metadata->anchor_count++;
+	metadata->anchor_count++;
 	if (run->stage != XT_STAGE_RUNNING)
 		xt_agent_conn_log(
 			run, "its clock is aligned to within %s, by %s",
@@ -109,9 +109,8 @@ int xt_agent_clock_on_pong(struct xt_agent_conn *run, const struct xt_kv *item,
 void xt_agent_clock_ask_for_marks(struct xt_agent_conn *run)
 {
 	struct xt_kv item = { 0 };
-	uint32_t drawn = 0;
+	uint32_t drawn = xt_random_word();
 
-	xt_draw_random(&drawn, sizeof(drawn));
 	run->marks = (struct xt_cpuid_marks){ XT_WIRE_MARK_LEAVES | (drawn * XT_WIRE_MAX_MARKS &
 								     XT_WIRE_MARK_LEAF_MASK) };
 	xt_kv_add_number(&item, "leaf", run->marks.first_leaf);

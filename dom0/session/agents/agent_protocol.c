@@ -1,5 +1,6 @@
 #include "dom0/session/agents/agent_protocol.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -124,6 +125,8 @@ static bool may_have_classes(const struct xt_agent_conn *run)
 
 static void on_verdict_on_probe(struct xt_agent_conn *run, const struct xt_wire_message *message)
 {
+	assert(run->probes_answered < run->probe_count);
+
 	const char *probe = run->probes[run->probes_answered++];
 	struct xt_error refusal;
 
@@ -307,10 +310,8 @@ static int on_message(struct xt_agent_conn *run, const struct xt_wire_message *m
 static void name_run(struct xt_agent_conn *run)
 {
 	const struct xt_guest *guest = &run->guest;
-	uint64_t number = 0;
 
-	xt_draw_random(&number, sizeof(number));
-	snprintf(run->facts.run, sizeof(run->facts.run), "%016" PRIx64, number);
+	snprintf(run->facts.run, sizeof(run->facts.run), "%016" PRIx64, xt_random_word());
 	if (!*run->facts.name)
 		snprintf(run->facts.name, sizeof(run->facts.name), "%s", guest->name);
 	snprintf(run->facts.uuid, sizeof(run->facts.uuid), "%s", guest->uuid);
@@ -320,14 +321,12 @@ static void name_run(struct xt_agent_conn *run)
 
 void xt_agent_protocol_call(struct xt_agent_conn *run, const struct xt_guest *guest)
 {
-	uint32_t number = 0;
 	struct xt_error err;
 
 	run->guest = *guest;
 	if (!xt_agent_conn_has_started(run))
 		name_run(run);
-	xt_draw_random(&number, sizeof(number));
-	snprintf(run->token.text, sizeof(run->token.text), "%08x", number);
+	snprintf(run->token.text, sizeof(run->token.text), "%08x", (uint32_t)xt_random_word());
 	run->has_failed = false;
 	run->anchoring = (struct xt_anchoring){ 0 };
 	run->marks_owed = 0;
@@ -366,13 +365,9 @@ static void try_to_connect(struct xt_agent_conn *run)
 
 static void lose_channel(struct xt_agent_conn *run)
 {
-	bool is_alive = xt_guests_is_alive(run->plan->guests, run->guest.domain);
 	struct xt_error err;
 
-	if (is_alive)
-		xt_error_set(&err, "agent-died", "its agent has ended or died");
-	else
-		xt_error_set(&err, "destroyed", "the guest has shut down or been destroyed");
+	xt_guests_explain_loss(run->plan->guests, run->guest.domain, &err);
 	xt_agent_conn_cut(run, err.tag, &err);
 }
 

@@ -15,57 +15,49 @@ enum {
 
 static void scan_window(void *context, uint32_t cpu, const uint32_t *records, size_t len)
 {
-	struct xt_cpuid_sync *cpuid_sync = context;
+	struct xt_cpuid_sync *sync = context;
 
 	if (cpu < XT_MAX_CPUS)
-		xt_cpuid_marks_scan(&cpuid_sync->scans[cpu], cpuid_sync->marks,
-				    cpuid_sync->mark_count, records, len);
+		xt_cpuid_marks_scan(&sync->scans[cpu], sync->marks, sync->mark_count, records, len);
 }
 
-static void ignore_note(void *context, const struct xt_error *note)
+static int open_ring_client(struct xt_cpuid_sync *sync, size_t run_count, struct xt_error *err)
 {
-	(void)context;
-	(void)note;
-}
-
-static int open_ring_client(struct xt_cpuid_sync *cpuid_sync, size_t run_count,
-			    struct xt_error *err)
-{
-	cpuid_sync->marks = calloc(run_count, sizeof(struct xt_cpuid_marks *));
-	cpuid_sync->scans = calloc(XT_MAX_CPUS, sizeof(*cpuid_sync->scans));
-	if (!cpuid_sync->marks || !cpuid_sync->scans)
+	sync->marks = calloc(run_count, sizeof(struct xt_cpuid_marks *));
+	sync->scans = calloc(XT_MAX_CPUS, sizeof(*sync->scans));
+	if (!sync->marks || !sync->scans)
 		return XT_FAIL_MEMORY(err);
-	if (!cpuid_sync->xen && xt_xen_open(cpuid_sync->plan->log, &cpuid_sync->xen, err))
+	if (!sync->xen && xt_xen_open(sync->plan->log, &sync->xen, err))
 		return -EIO;
-	/* The session's own capture hears the owner's notes too. */
+	/* The session's own capture gets the owner's notes too. */
 	return xt_ring_client_open(
 		&(struct xt_ring_client_options){
-			.xen = cpuid_sync->xen,
+			.xen = sync->xen,
 			.selection = xt_selection_of_mask(MASK_EXITS_AND_HANDLERS) |
 				     xt_selection_of_mask(XT_MASK_RUNSTATES),
-			.pages = cpuid_sync->pages,
-			.notes = { ignore_note } },
-		&cpuid_sync->ring_client, err);
+			.pages = sync->pages,
+			.notes = xt_no_notes },
+		&sync->ring_client, err);
 }
 
-static void close_ring_client(struct xt_cpuid_sync *cpuid_sync)
+static void close_ring_client(struct xt_cpuid_sync *sync)
 {
-	xt_ring_client_close(cpuid_sync->ring_client);
-	free(cpuid_sync->marks);
-	free(cpuid_sync->scans);
-	cpuid_sync->ring_client = NULL;
-	cpuid_sync->marks = NULL;
-	cpuid_sync->scans = NULL;
-	cpuid_sync->mark_count = 0;
+	xt_ring_client_close(sync->ring_client);
+	free(sync->marks);
+	free(sync->scans);
+	sync->ring_client = NULL;
+	sync->marks = NULL;
+	sync->scans = NULL;
+	sync->mark_count = 0;
 }
 
-static void give_up(struct xt_cpuid_sync *cpuid_sync, const struct xt_error *err)
+static void give_up(struct xt_cpuid_sync *sync, const struct xt_error *err)
 {
-	xt_note(&cpuid_sync->plan->notes, "loose-clock",
+	xt_note(&sync->plan->notes, "loose-clock",
 		"HVM guests' clocks are aligned by round trips alone, since their marks cannot be traced: %s",
 		err->text);
-	cpuid_sync->has_failed = true;
-	close_ring_client(cpuid_sync);
+	sync->has_failed = true;
+	close_ring_client(sync);
 }
 
 static size_t count_in(enum xt_marking marking, struct xt_agent_conn *const *runs, size_t count)
@@ -77,46 +69,45 @@ static size_t count_in(enum xt_marking marking, struct xt_agent_conn *const *run
 	return found;
 }
 
-static void begin_round(struct xt_cpuid_sync *cpuid_sync, struct xt_agent_conn *const *runs,
-			size_t count)
+static void begin_round(struct xt_cpuid_sync *sync, struct xt_agent_conn *const *runs, size_t count)
 {
 	struct xt_error err;
 
-	if (!cpuid_sync->has_failed && open_ring_client(cpuid_sync, count, &err))
-		give_up(cpuid_sync, &err);
+	if (!sync->has_failed && open_ring_client(sync, count, &err))
+		give_up(sync, &err);
 	for (size_t i = 0; i < count; i++) {
 		if (runs[i]->marking != XT_CPUID_MARKS_WANTED)
 			continue;
-		if (!cpuid_sync->ring_client) {
+		if (!sync->ring_client) {
 			xt_agent_clock_end_marks(runs[i]);
 			continue;
 		}
 		xt_agent_clock_ask_for_marks(runs[i]);
-		cpuid_sync->marks[cpuid_sync->mark_count++] = &runs[i]->marks;
+		sync->marks[sync->mark_count++] = &runs[i]->marks;
 	}
-	cpuid_sync->deadline_ns = xt_monotonic_ns() + ROUND_NS;
+	sync->deadline_ns = xt_monotonic_ns() + ROUND_NS;
 }
 
-uint64_t xt_cpuid_sync_step(struct xt_cpuid_sync *cpuid_sync, struct xt_agent_conn *const *runs,
+uint64_t xt_cpuid_sync_step(struct xt_cpuid_sync *sync, struct xt_agent_conn *const *runs,
 			    size_t count)
 {
 	struct xt_error err;
 
-	if (!cpuid_sync->ring_client) {
+	if (!sync->ring_client) {
 		if (!count_in(XT_CPUID_MARKS_WANTED, runs, count))
 			return UINT64_MAX;
-		begin_round(cpuid_sync, runs, count);
+		begin_round(sync, runs, count);
 		return 0;
 	}
 
 	bool is_over = !count_in(XT_CPUID_MARKS_ASKED, runs, count) ||
-		       xt_monotonic_ns() >= cpuid_sync->deadline_ns;
-	if ((is_over ? xt_ring_client_drain : xt_ring_client_read)(cpuid_sync->ring_client,
-								   scan_window, cpuid_sync, &err))
-		give_up(cpuid_sync, &err);
+		       xt_monotonic_ns() >= sync->deadline_ns;
+	if ((is_over ? xt_ring_client_drain : xt_ring_client_read)(sync->ring_client, scan_window,
+								   sync, &err))
+		give_up(sync, &err);
 	else if (!is_over)
 		return xt_monotonic_ns() + READ_INTERVAL_NS;
-	close_ring_client(cpuid_sync);
+	close_ring_client(sync);
 	for (size_t i = 0; i < count; i++) {
 		if (runs[i]->marking == XT_CPUID_MARKS_ASKED ||
 		    runs[i]->marking == XT_CPUID_MARKS_MADE)
@@ -125,9 +116,9 @@ uint64_t xt_cpuid_sync_step(struct xt_cpuid_sync *cpuid_sync, struct xt_agent_co
 	return 0;
 }
 
-void xt_cpuid_sync_release(struct xt_cpuid_sync *cpuid_sync)
+void xt_cpuid_sync_release(struct xt_cpuid_sync *sync)
 {
-	close_ring_client(cpuid_sync);
-	xt_xen_close(cpuid_sync->xen);
-	cpuid_sync->xen = NULL;
+	close_ring_client(sync);
+	xt_xen_close(sync->xen);
+	sync->xen = NULL;
 }

@@ -23,6 +23,6 @@ struct xt_cpuid_sync {
 };
 
 /* Begin, go on with or end a round. Returns when it is next due. */
-uint64_t xt_cpuid_sync_step(struct xt_cpuid_sync *cpuid_sync, struct xt_agent_conn *const *runs,
+uint64_t xt_cpuid_sync_step(struct xt_cpuid_sync *sync, struct xt_agent_conn *const *runs,
 			    size_t count);
-void xt_cpuid_sync_release(struct xt_cpuid_sync *cpuid_sync);
+void xt_cpuid_sync_release(struct xt_cpuid_sync *sync);

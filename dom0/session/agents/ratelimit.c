@@ -10,18 +10,18 @@ enum {
 	WORTHWHILE_BYTES = 4096,
 };
 
-void xt_ratelimit_charge(struct xt_ratelimit *ratelimit, const struct xt_ratelimit_charge *turn,
+void xt_ratelimit_charge(struct xt_ratelimit *limit, const struct xt_ratelimit_charge *charge,
 			 uint64_t now_ns)
 {
 	uint64_t price_ns =
-		turn->was_woken && turn->bytes < WORTHWHILE_BYTES ? NS_PER_IDLE_WAKE : 0;
+		charge->was_woken && charge->bytes < WORTHWHILE_BYTES ? NS_PER_IDLE_WAKE : 0;
 
-	if (!turn->is_pull)
-		price_ns += turn->bytes * NS_PER_BYTE + turn->messages * NS_PER_MESSAGE;
-	ratelimit->paid_up_ns = xt_max(ratelimit->paid_up_ns, now_ns) + price_ns;
+	if (!charge->is_pull)
+		price_ns += charge->bytes * NS_PER_BYTE + charge->messages * NS_PER_MESSAGE;
+	limit->paid_up_ns = xt_max(limit->paid_up_ns, now_ns) + price_ns;
 }
 
-uint64_t xt_ratelimit_resume_ns(const struct xt_ratelimit *ratelimit)
+uint64_t xt_ratelimit_resume_ns(const struct xt_ratelimit *limit)
 {
-	return ratelimit->paid_up_ns - xt_min(ratelimit->paid_up_ns, MAX_DEBT_NS);
+	return limit->paid_up_ns - xt_min(limit->paid_up_ns, MAX_DEBT_NS);
 }

@@ -20,8 +20,8 @@ struct xt_ratelimit_charge {
 	bool is_pull;	/* so the node's limit and a deadline bound what it sends */
 };
 
-void xt_ratelimit_charge(struct xt_ratelimit *ratelimit, const struct xt_ratelimit_charge *turn,
+void xt_ratelimit_charge(struct xt_ratelimit *limit, const struct xt_ratelimit_charge *charge,
 			 uint64_t now_ns);
 
 /* Its channel is not to be polled before this. */
-uint64_t xt_ratelimit_resume_ns(const struct xt_ratelimit *ratelimit);
+uint64_t xt_ratelimit_resume_ns(const struct xt_ratelimit *limit);

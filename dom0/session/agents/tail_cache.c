@@ -8,16 +8,16 @@ struct xt_cached_packet {
 	uint8_t bytes[];
 };
 
-static void drop_oldest(struct xt_tail_cache *tail_cache)
+static void drop_oldest(struct xt_tail_cache *cache)
 {
-	struct xt_cached_packet *oldest = tail_cache->oldest;
+	struct xt_cached_packet *oldest = cache->oldest;
 
-	tail_cache->oldest = oldest->next;
-	tail_cache->bytes -= sizeof(*oldest) + oldest->head.bytes;
+	cache->oldest = oldest->next;
+	cache->bytes -= sizeof(*oldest) + oldest->head.bytes;
 	free(oldest);
 }
 
-int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *head,
+int xt_tail_cache_add(struct xt_tail_cache *cache, const struct xt_packet *head,
 		      struct xt_span packet, uint64_t max_bytes)
 {
 	struct xt_cached_packet *added = malloc(sizeof(*added) + packet.len);
@@ -26,18 +26,18 @@ int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *
 		return -ENOMEM;
 	*added = (struct xt_cached_packet){ .head = *head };
 	memcpy(added->bytes, packet.data, packet.len);
-	*(tail_cache->oldest ? &tail_cache->newest->next : &tail_cache->oldest) = added;
-	tail_cache->newest = added;
-	tail_cache->bytes += sizeof(*added) + packet.len;
-	while (tail_cache->oldest && tail_cache->bytes > max_bytes)
-		drop_oldest(tail_cache);
+	*(cache->oldest ? &cache->newest->next : &cache->oldest) = added;
+	cache->newest = added;
+	cache->bytes += sizeof(*added) + packet.len;
+	while (cache->oldest && cache->bytes > max_bytes)
+		drop_oldest(cache);
 	return 0;
 }
 
-int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_dir *node_dir,
+int xt_tail_cache_pour(const struct xt_tail_cache *cache, struct xt_node_dir *node_dir,
 		       struct xt_error *err)
 {
-	for (const struct xt_cached_packet *at = tail_cache->oldest; at; at = at->next) {
+	for (const struct xt_cached_packet *at = cache->oldest; at; at = at->next) {
 		if (at->head.serial < node_dir->next_serial)
 			continue;
 
@@ -49,8 +49,8 @@ int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_di
 	return 0;
 }
 
-void xt_tail_cache_release(struct xt_tail_cache *tail_cache)
+void xt_tail_cache_release(struct xt_tail_cache *cache)
 {
-	while (tail_cache->oldest)
-		drop_oldest(tail_cache);
+	while (cache->oldest)
+		drop_oldest(cache);
 }

@@ -16,11 +16,11 @@ struct xt_tail_cache {
 };
 
 /* It drops the oldest to stay within @max_bytes. Returns 0 or -ENOMEM. */
-int xt_tail_cache_add(struct xt_tail_cache *tail_cache, const struct xt_packet *head,
+int xt_tail_cache_add(struct xt_tail_cache *cache, const struct xt_packet *head,
 		      struct xt_span packet, uint64_t max_bytes);
 
 /* Give @node_dir those that are later than all that it has. Only home's own faults are errors. */
-int xt_tail_cache_pour(const struct xt_tail_cache *tail_cache, struct xt_node_dir *node_dir,
+int xt_tail_cache_pour(const struct xt_tail_cache *cache, struct xt_node_dir *node_dir,
 		       struct xt_error *err);
 
-void xt_tail_cache_release(struct xt_tail_cache *tail_cache);
+void xt_tail_cache_release(struct xt_tail_cache *cache);

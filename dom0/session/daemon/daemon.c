@@ -68,7 +68,7 @@ static int keep_owner(struct daemon *daemon, struct xt_error *err)
 static void stop_listening(struct daemon *daemon)
 {
 	if (daemon->listener >= 0)
-		xt_daemon_proto_unlink();
+		unlink(XT_DAEMON_SOCKET);
 	xt_close(&daemon->listener);
 }
 
@@ -170,9 +170,9 @@ static int begin(struct daemon *daemon, struct xt_error *err)
 		return -EIO;
 	if (keep_owner(daemon, err))
 		lose_owner(daemon, err);
-	daemon->listener = xt_daemon_proto_listen(err);
+	daemon->listener = xt_listen_for_packets(XT_DAEMON_SOCKET);
 	if (daemon->listener < 0)
-		return -EIO;
+		return XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " XT_DAEMON_SOCKET);
 	return xt_ready_file_publish(&daemon->ready_file, err) ?: leave_working_dir(daemon, err);
 }
 

@@ -10,19 +10,17 @@
 #include <unistd.h>
 
 #include "dom0/ringd/control.h"
-#include "dom0/ringd/runtime.h"
 #include "formats/base/io.h"
 #include "formats/base/units.h"
 
 #define LOCK_PATH XT_RUNTIME_DIR "/home.lock"
-#define SOCKET_PATH XT_RUNTIME_DIR "/home"
 
 enum {
 	/* The largest key/value record, with its records' headers. */
 	PACKET_MAX_BYTES = 2 * XT_KV_MAX_BYTES,
 };
 
-static const struct sockaddr_un address = { AF_UNIX, SOCKET_PATH };
+static const struct sockaddr_un address = { AF_UNIX, XT_DAEMON_SOCKET };
 
 static int explain_no_connection(struct xt_error *err)
 {
@@ -33,7 +31,7 @@ static int explain_no_connection(struct xt_error *err)
 	if (errno == EACCES)
 		return XT_FAIL(err, EACCES, "not-root",
 			       XT_RUNTIME_DIR " is private; run this as root");
-	return XT_FAIL_ERRNO(err, "no-daemon", "cannot connect to " SOCKET_PATH);
+	return XT_FAIL_ERRNO(err, "no-daemon", "cannot connect to " XT_DAEMON_SOCKET);
 }
 
 static int connect_to_daemon(struct xt_error *err)
@@ -45,7 +43,7 @@ static int connect_to_daemon(struct xt_error *err)
 		result = explain_no_connection(err);
 	else if (!xt_control_peer_is_trusted(fd))
 		result = XT_FAIL(err, EPERM, "peer-refused",
-				 "another user's program listens on " SOCKET_PATH
+				 "another user's program listens on " XT_DAEMON_SOCKET
 				 "; run this as the user of `xentrail home`");
 	if (result)
 		xt_close(&fd);
@@ -73,18 +71,6 @@ int xt_daemon_proto_lock(struct xt_error *err)
 		result = XT_FAIL_ERRNO(err, "cannot-open", "cannot lock " LOCK_PATH);
 	xt_close(&fd);
 	return result;
-}
-
-int xt_daemon_proto_listen(struct xt_error *err)
-{
-	int fd = xt_listen_for_packets(SOCKET_PATH);
-
-	return fd < 0 ? XT_FAIL_ERRNO(err, "cannot-open", "cannot listen on " SOCKET_PATH) : fd;
-}
-
-void xt_daemon_proto_unlink(void)
-{
-	unlink(SOCKET_PATH);
 }
 
 struct xt_kv xt_daemon_proto_begin(const char *kind)
@@ -115,7 +101,7 @@ static int decode(const uint32_t *records, size_t len, struct xt_kv *packet, str
 
 	if (xt_kv_decode(records, len, packet))
 		return XT_FAIL(err, EPROTO, "protocol",
-			       "a message on " SOCKET_PATH " makes no sense");
+			       "a message on " XT_DAEMON_SOCKET " makes no sense");
 	xt_kv_get_number(packet, "version", &version);
 	if (version != XT_DAEMON_PROTO_VERSION && !xt_kv_is(packet, "failed"))
 		return XT_FAIL(

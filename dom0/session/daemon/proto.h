@@ -13,8 +13,12 @@
  */
 #pragma once
 
+#include "dom0/ringd/runtime.h"
 #include "formats/base/error.h"
 #include "formats/xentrace/kv.h"
+
+/* The holder of the lock listens here. */
+#define XT_DAEMON_SOCKET XT_RUNTIME_DIR "/home"
 
 enum {
 	XT_DAEMON_PROTO_VERSION = 1,
@@ -30,10 +34,6 @@ int xt_daemon_proto_start(const char *kind, char *const *words, size_t count,
 
 /* The right to be the daemon, for as long as the descriptor that it returns is open; or -errno. */
 int xt_daemon_proto_lock(struct xt_error *err);
-
-/* These two are for the holder of the lock. */
-int xt_daemon_proto_listen(struct xt_error *err);
-void xt_daemon_proto_unlink(void);
 
 struct xt_kv xt_daemon_proto_begin(const char *kind);
 

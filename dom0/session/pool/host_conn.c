@@ -1,5 +1,6 @@
 #include "dom0/session/pool/host_conn.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "dom0/session/pool/ssh.h"
@@ -11,11 +12,11 @@
 enum {
 	/* The quickest of them is kept. */
 	PINGS_OF_SOUNDING = 32,
-	/* In a row, with nothing gained. */
+	/* This many in a row, with no bytes gained, end the connection. */
 	MAX_REDIALS = 3,
 };
 
-/* No daemon steps or slews it. */
+/* NTP neither steps nor slews this clock. */
 static uint64_t read_raw_clock(void)
 {
 	struct timespec now;
@@ -59,7 +60,7 @@ static void end(struct xt_host_conn *conn)
 	save_manifest(conn);
 }
 
-/* For what its part will lack for good. */
+/* For a fault that leaves its part incomplete for good. */
 static void record_fault(struct xt_host_conn *conn, const struct xt_error *fault)
 {
 	notify(conn, fault, "");
@@ -189,42 +190,14 @@ static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_message *mes
 	return 0;
 }
 
-static int take_output(struct xt_host_conn *conn, const struct xt_ssh_message *message,
-		       struct xt_error *err)
+static void take_output(struct xt_host_conn *conn, const struct xt_ssh_message *message)
 {
 	struct xt_buffer line = { 0 };
 
-	(void)err;
 	xt_buffer_add(&line, message->data.data, message->data.len);
 	conn->plan->callback(conn->plan->context, conn, xt_buffer_borrow_text(&line),
 			     xt_kv_is(&message->item, "printed"));
 	xt_buffer_release(&line);
-	return 0;
-}
-
-static int take_start(struct xt_host_conn *conn, const struct xt_ssh_message *message,
-		      struct xt_error *err)
-{
-	(void)message;
-	(void)err;
-	conn->stage = XT_HOST_CONN_RECORDING;
-	conn->has_started = true;
-	return 0;
-}
-
-static int take_end(struct xt_host_conn *conn, const struct xt_ssh_message *message,
-		    struct xt_error *err)
-{
-	(void)message;
-	(void)err;
-	begin_sounding(conn, XT_HOST_CONN_SOUNDING_AGAIN);
-	return 0;
-}
-
-static int take_file(struct xt_host_conn *conn, const struct xt_ssh_message *message,
-		     struct xt_error *err)
-{
-	return xt_copy_expect(&conn->copy, &message->item, err);
 }
 
 static void leave(struct xt_host_conn *conn, enum xt_pool_manifest_state state)
@@ -277,21 +250,6 @@ static int take_list(struct xt_host_conn *conn, const struct xt_ssh_message *mes
 		       ?: go_on_copying(conn, err);
 }
 
-static int take_data(struct xt_host_conn *conn, const struct xt_ssh_message *message,
-		     struct xt_error *err)
-{
-	return xt_copy_take(&conn->copy, message->data, err) ?: go_on_copying(conn, err);
-}
-
-static int take_removal(struct xt_host_conn *conn, const struct xt_ssh_message *message,
-			struct xt_error *err)
-{
-	(void)message;
-	(void)err;
-	end(conn);
-	return 0;
-}
-
 static int take_failure(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 			struct xt_error *err)
 {
@@ -304,32 +262,36 @@ static int take_failure(struct xt_host_conn *conn, const struct xt_ssh_message *
 static int take_message(struct xt_host_conn *conn, const struct xt_ssh_message *message,
 			struct xt_error *err)
 {
-	static const struct {
-		const char *kind;
-		enum xt_host_conn_stage first;
-		enum xt_host_conn_stage last;
-		int (*take)(struct xt_host_conn *, const struct xt_ssh_message *,
-			    struct xt_error *);
-	} takers[] = {
-		{ "data", XT_HOST_CONN_COPYING, XT_HOST_CONN_COPYING, take_data },
-		{ "pong", XT_HOST_CONN_SOUNDING, XT_HOST_CONN_REMOVING, take_pong },
-		{ "said", XT_HOST_CONN_STARTING, XT_HOST_CONN_RECORDING, take_output },
-		{ "printed", XT_HOST_CONN_STARTING, XT_HOST_CONN_RECORDING, take_output },
-		{ "started", XT_HOST_CONN_STARTING, XT_HOST_CONN_STARTING, take_start },
-		{ "ended", XT_HOST_CONN_STARTING, XT_HOST_CONN_RECORDING, take_end },
-		{ "file", XT_HOST_CONN_LISTING, XT_HOST_CONN_LISTING, take_file },
-		{ "listed", XT_HOST_CONN_LISTING, XT_HOST_CONN_LISTING, take_list },
-		{ "removed", XT_HOST_CONN_REMOVING, XT_HOST_CONN_REMOVING, take_removal },
-		{ "failed", XT_HOST_CONN_SOUNDING, XT_HOST_CONN_REMOVING, take_failure },
-	};
+	const struct xt_kv *item = &message->item;
+	enum xt_host_conn_stage stage = conn->stage;
+	bool is_capturing = stage == XT_HOST_CONN_STARTING || stage == XT_HOST_CONN_RECORDING;
 
-	for (size_t i = 0; i < XT_COUNT(takers); i++) {
-		if (xt_kv_is(&message->item, takers[i].kind) && conn->stage >= takers[i].first &&
-		    conn->stage <= takers[i].last)
-			return takers[i].take(conn, message, err);
+	assert(!is_dialling(conn) && stage != XT_HOST_CONN_OVER);
+	if (stage == XT_HOST_CONN_COPYING && xt_kv_is(item, "data"))
+		return xt_copy_take(&conn->copy, message->data, err) ?: go_on_copying(conn, err);
+	if (stage == XT_HOST_CONN_LISTING && xt_kv_is(item, "file"))
+		return xt_copy_expect(&conn->copy, item, err);
+	if (stage == XT_HOST_CONN_LISTING && xt_kv_is(item, "listed"))
+		return take_list(conn, message, err);
+	if (xt_kv_is(item, "pong"))
+		return take_pong(conn, message, err);
+	if (xt_kv_is(item, "failed"))
+		return take_failure(conn, message, err);
+
+	if (is_capturing && (xt_kv_is(item, "said") || xt_kv_is(item, "printed"))) {
+		take_output(conn, message);
+	} else if (stage == XT_HOST_CONN_STARTING && xt_kv_is(item, "started")) {
+		conn->stage = XT_HOST_CONN_RECORDING;
+		conn->has_started = true;
+	} else if (is_capturing && xt_kv_is(item, "ended")) {
+		begin_sounding(conn, XT_HOST_CONN_SOUNDING_AGAIN);
+	} else if (stage == XT_HOST_CONN_REMOVING && xt_kv_is(item, "removed")) {
+		end(conn);
+	} else {
+		return XT_FAIL(err, EBADMSG, "protocol", "it says \"%.40s\" out of turn",
+			       xt_kv_borrow_text(item, "kind") ?: "");
 	}
-	return XT_FAIL(err, EBADMSG, "protocol", "it says \"%.40s\" out of turn",
-		       xt_kv_borrow_text(&message->item, "kind") ?: "");
+	return 0;
 }
 
 /* Returns -EAGAIN once all that has come is taken. */

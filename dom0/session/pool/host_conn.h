@@ -1,5 +1,5 @@
 /*
- * A connection: the business with one host, from its ssh's start until its part is here
+ * The connection to one host, from its ssh's start until its part is here
  *
  * Once the host may have data, a broken connection is dialled again. That only copies: the remote
  * helper has stopped the capture, and the host's TSC may be another boot's.

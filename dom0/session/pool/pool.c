@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "dom0/session/ready_file.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/random.h"
 
 #define PROGRESS_INTERVAL_NS (XT_NS_PER_S / 4)
 
@@ -191,16 +191,6 @@ static int enter_dir(struct pool *pool, struct xt_error *err)
 	return 0;
 }
 
-static int draw_id(char id[XT_POOL_MANIFEST_ID_BYTES], struct xt_error *err)
-{
-	uint64_t number = 0;
-
-	if (getrandom(&number, sizeof(number), 0) != sizeof(number))
-		return XT_FAIL_ERRNO(err, "no-random", "cannot draw a random number");
-	snprintf(id, XT_POOL_MANIFEST_ID_BYTES, "%016" PRIx64, number);
-	return 0;
-}
-
 static int create_dir(struct pool *pool, struct xt_error *err)
 {
 	const struct xt_pool_options *options = pool->options;
@@ -211,8 +201,8 @@ static int create_dir(struct pool *pool, struct xt_error *err)
 		 : options->session->output.compress ? "xen.trace.zst"
 						     : "xen.trace");
 	for (size_t i = 0; i <= manifest->host_count; i++) {
-		if (draw_id(i ? manifest->hosts[i - 1].store : manifest->id, err))
-			return -EIO;
+		snprintf(i ? manifest->hosts[i - 1].store : manifest->id, XT_POOL_MANIFEST_ID_BYTES,
+			 "%016" PRIx64, xt_random_word());
 	}
 	/* Only an empty one can be removed. */
 	rmdir(pool->plan.path);

@@ -67,23 +67,12 @@ static const char *borrow_text(const struct xt_ssh_message *message, const char 
 	return xt_kv_borrow_text(&message->item, key) ?: "";
 }
 
-static int answer_ping(struct helper *helper, const struct xt_ssh_message *message,
-		       struct xt_error *err)
+static void answer_ping(struct helper *helper)
 {
 	struct xt_kv pong = { 0 };
 
-	(void)message;
-	(void)err;
 	xt_kv_add_number(&pong, "tsc", xt_read_tsc());
 	xt_ssh_channel_send(&helper->channel, "pong", &pong);
-	return 0;
-}
-
-static int take_word(struct helper *helper, const struct xt_ssh_message *message,
-		     struct xt_error *err)
-{
-	xt_words_add(&helper->words, "%.*s", (int)message->data.len, message->data.data);
-	return helper->words.oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
 static int enter_store(const void *store)
@@ -131,17 +120,6 @@ static void stop_capture(const struct helper *helper)
 {
 	if (helper->capture)
 		xt_ask_to_stop(helper->capture, false);
-}
-
-static int steer_capture(struct helper *helper, const struct xt_ssh_message *message,
-			 struct xt_error *err)
-{
-	(void)err;
-	if (xt_kv_is(&message->item, "stop"))
-		stop_capture(helper);
-	else if (helper->capture)
-		kill(helper->capture, SIGUSR1);
-	return 0;
 }
 
 static void reap_capture(void *context)
@@ -241,10 +219,8 @@ static int send_data(struct helper *helper, struct xt_error *err)
 	return result;
 }
 
-static int remove_store(struct helper *helper, const struct xt_ssh_message *message,
-			struct xt_error *err)
+static int remove_store(struct helper *helper, struct xt_error *err)
 {
-	(void)message;
 	if (!helper->has_listed)
 		return XT_FAIL(err, EBADMSG, "protocol", "a store is removed only after its list");
 	helper->has_listed = false;
@@ -256,23 +232,31 @@ static int remove_store(struct helper *helper, const struct xt_ssh_message *mess
 
 static int handle(struct helper *helper, const struct xt_ssh_message *message, struct xt_error *err)
 {
-	static const struct {
-		const char *kind;
-		int (*handle)(struct helper *, const struct xt_ssh_message *, struct xt_error *);
-	} handlers[] = {
-		{ "ping", answer_ping },       { "word", take_word },
-		{ "record", begin_capture },   { "stop", steer_capture },
-		{ "snapshot", steer_capture }, { "list", request_list },
-		{ "fetch", open_file },	       { "remove", remove_store },
-	};
+	const struct xt_kv *item = &message->item;
 
-	for (size_t i = 0; i < XT_COUNT(handlers); i++) {
-		if (xt_kv_is(&message->item, handlers[i].kind))
-			return handlers[i].handle(helper, message, err);
-	}
-	return XT_FAIL(err, EBADMSG, "protocol",
-		       "this xentrail knows no order \"%.40s\"; upgrade it",
-		       borrow_text(message, "kind"));
+	if (xt_kv_is(item, "record"))
+		return begin_capture(helper, message, err);
+	if (xt_kv_is(item, "list"))
+		return request_list(helper, message, err);
+	if (xt_kv_is(item, "fetch"))
+		return open_file(helper, message, err);
+	if (xt_kv_is(item, "remove"))
+		return remove_store(helper, err);
+
+	/* A word that does not fit is noticed when the capture begins. */
+	if (xt_kv_is(item, "word"))
+		xt_words_add(&helper->words, "%.*s", (int)message->data.len, message->data.data);
+	else if (xt_kv_is(item, "ping"))
+		answer_ping(helper);
+	else if (xt_kv_is(item, "stop"))
+		stop_capture(helper);
+	else if (!xt_kv_is(item, "snapshot"))
+		return XT_FAIL(err, EBADMSG, "protocol",
+			       "this xentrail knows no order \"%.40s\"; upgrade it",
+			       borrow_text(message, "kind"));
+	else if (helper->capture)
+		kill(helper->capture, SIGUSR1);
+	return 0;
 }
 
 static void report_failure(struct helper *helper, const struct xt_error *err)
