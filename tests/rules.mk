@@ -15,6 +15,7 @@ suite = $(1) && echo ran >>$(or $(TALLY),/dev/null) $(if $(ONLY),|| [ $$? = 5 ])
 TEST_COMMANDS := quick check check-without-xen test test-lab test-package
 SANITIZED := BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+THREADED := BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread'
 # ThreadSanitizer cannot start where addresses are as random as newer kernels make them.
 UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
@@ -140,12 +141,13 @@ run-check:
 	@$(AGAIN) host-tests
 	@$(AGAIN) browser-tests
 	@$(AGAIN) $(SANITIZED) host-tests
-	@$(AGAIN) BUILD=$(BUILD)/threaded CFLAGS='-O1 -g -fsanitize=thread' thread-tests
+	@$(AGAIN) $(THREADED) thread-tests
 
 # The test of ClickHouse uses helpers of tests/cli. They come last, since one name is in both.
 run-test-lab:
 	@tests/setup build check lab xen node browser
 	@$(AGAIN) lab-programs $(NODE_MODULES)
+	@$(AGAIN) $(THREADED) $(BUILD)/threaded/xentrail
 	@$(call suite,PYTHONPATH='$(PYTHONPATH):$(CURDIR)/tests/cli' $(PYTEST) tests/lab)
 
 run-test:

@@ -10,6 +10,7 @@
 
 #include "dom0/xen/domain.h"
 #include "dom0/xen/vchan.h"
+#include "dom0/xen/xenstore.h"
 
 #define KEY_OF_GRANTS "xentrail/guests"
 #define KEY_OF_RATE "xentrail/cpu_khz"
@@ -71,14 +72,14 @@ static int find_home(struct xt_guests *guests, struct xt_error *err)
 	struct xt_home *home = &guests->home;
 	uint64_t tsc;
 
-	guests->store = xs_open(0);
+	guests->store = (struct xs_handle *)xt_xenstore_open();
 	home->domain = guests->store ? read_number(guests, "domid") : 0;
 	if (home->domain) {
 		read_key(guests, "name", home->name, sizeof(home->name));
 		home->cpu_khz = read_number(guests, KEY_OF_RATE);
 		return 0;
 	}
-	/* This knows best why a machine is no dom0, or we are not root. */
+	/* xt_xen_open() gives the better reason if this is no dom0, or we are not root. */
 	if (xt_xen_open(guests->log, &guests->xen, err))
 		return -ENODEV;
 	if (!guests->store)
@@ -148,7 +149,7 @@ static bool read_info_number(const char *info, const char *key, uint32_t *number
 	return *digits;
 }
 
-/* Where we cannot look at the agent's page, its agent info is believed. */
+/* Where we cannot map the agent's page, we believe xenstore. */
 static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char *info,
 			   const char *instance)
 {

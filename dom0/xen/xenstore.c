@@ -11,7 +11,13 @@
 
 struct xt_xenstore *xt_xenstore_open(void)
 {
-	return (struct xt_xenstore *)xs_open(0);
+	/* libxenstore builds the socket's path in a static buffer. */
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&lock);
+	struct xs_handle *store = xs_open(0);
+	pthread_mutex_unlock(&lock);
+	return (struct xt_xenstore *)store;
 }
 
 void xt_xenstore_close(struct xt_xenstore *store)
@@ -88,10 +94,10 @@ bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path)
 	return read_device_state(store, path) == XenbusStateClosed;
 }
 
-static void *ring_on_changes(void *argument)
+static void *signal_changes(void *argument)
 {
 	int event_fd = *(int *)argument;
-	struct xs_handle *store = xs_open(0);
+	struct xs_handle *store = (struct xs_handle *)xt_xenstore_open();
 	unsigned int count;
 	char **event;
 
@@ -115,7 +121,7 @@ int xt_xenstore_watch_domains(void)
 
 	if (argument && event_fd >= 0) {
 		*argument = event_fd;
-		if (pthread_create(&thread, NULL, ring_on_changes, argument) == 0) {
+		if (pthread_create(&thread, NULL, signal_changes, argument) == 0) {
 			pthread_detach(thread);
 			return event_fd;
 		}
