@@ -1,4 +1,8 @@
-"""The stock xenalyze as the judge of a capture, past the two beginnings at which it aborts."""
+"""The stock xenalyze as the judge of a capture.
+
+It aborts at two beginnings that a snapshot or a rotated part can have, since those are cut out of a
+longer stream. Only they may be trimmed: in a plain capture that could hide the collector's fault.
+"""
 
 import re
 import struct
@@ -54,7 +58,17 @@ def beginning_at(capture, tsc):
     return b"".join([first[cpu] for cpu in sorted(first)] + later)
 
 
+def check(done):
+    assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
+    assert "Total time:" in done.stdout
+    return done.stdout
+
+
 def xenalyze(path):
+    return check(summarise(path))
+
+
+def xenalyze_snapshot_or_part(path):
     done = summarise(path)
     for retry in range(RETRIES):
         if not AWKWARD_BEGINNING.search(done.stdout + done.stderr):
@@ -64,6 +78,4 @@ def xenalyze(path):
         shorter.write_bytes(
             beginning_at(capture, find_common_beginning(capture) + retry * STEP_CYCLES))
         done = summarise(shorter)
-    assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
-    assert "Total time:" in done.stdout
-    return done.stdout
+    return check(done)

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 from host import read_json, summary, tags
-from stock_reader import xenalyze
+from stock_reader import xenalyze, xenalyze_snapshot_or_part
 from stream import ZSTD_MAGIC, Capture
 
 
@@ -95,7 +95,7 @@ def test_parts_by_size_hold_everything_and_each_stands_alone(host):
     for path in paths:
         assert path.stat().st_size <= 128 * 1024
         assert "web" in domains_by_name(read_json(path, "info"))
-        xenalyze(path)
+        xenalyze_snapshot_or_part(path)
     assert read_json(paths[1], "info")["part"]["number"] == 2
     joined = Capture(b"".join(path.read_bytes() for path in paths))
     assert (len(joined.records), joined.lost) == summary(result.err)

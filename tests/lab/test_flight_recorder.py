@@ -8,7 +8,7 @@ import time
 import pytest
 from host import summary, tags
 from recordings import begin
-from stock_reader import xenalyze
+from stock_reader import xenalyze_snapshot_or_part
 
 
 def test_a_ring_far_smaller_than_the_buffers_keeps_the_newest(host):
@@ -22,7 +22,7 @@ def test_a_ring_far_smaller_than_the_buffers_keeps_the_newest(host):
         start = everything.on(cpu).index(capture.on(cpu)[0])
         assert start > 1000
         assert everything.on(cpu)[start:start + len(capture.on(cpu))] == capture.on(cpu)
-    xenalyze(host.share / "t")
+    xenalyze_snapshot_or_part(host.share / "t")
     assert host.run("ls /dev/shm").out == ""
 
 
@@ -166,7 +166,7 @@ def test_recover_gets_the_ring_back_after_sigkill(host, owner_too):
     capture = host.capture("t")
     assert len(capture.records) == summary(result.err)[0] and len(capture.data) > 32 * 1024
     assert "web" in [domain["name"] for domain in host.info("t")["domains"]]
-    xenalyze(host.share / "t")
+    xenalyze_snapshot_or_part(host.share / "t")
     assert host.run("ls /dev/shm").out == ""
     host.assert_at_rest()
 
