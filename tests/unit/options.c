@@ -112,8 +112,8 @@ static void a_stock_option_keeps_its_prefix_and_is_forwarded_by_its_name(void **
 	xt_options_find(options, "cpu-mask")->forwarded = &words;
 	assert_int_equal(PARSE(options, &fault, "--c", "1", "--co"), XT_OPTIONS_PARSED);
 	assert_int_equal(words.count, 2);
-	assert_string_equal(words.list[0], "--cpu-mask=1");
-	assert_string_equal(words.list[1], "--compress");
+	for (size_t i = 0; i < words.count; i++)
+		assert_string_equal(words.list[i], i ? "--compress" : "--cpu-mask=1");
 	xt_words_release(&words);
 }
 
