@@ -8,7 +8,6 @@
 #include "dom0/cli/start.h"
 #include "dom0/debug/breakpoint.h"
 #include "dom0/render/answer.h"
-#include "dom0/render/table.h"
 #include "formats/base/units.h"
 #include "formats/wire/halt.h"
 

@@ -1,6 +1,8 @@
 #include "dom0/cli/console.h"
 
+#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -93,6 +95,23 @@ int xt_console_fail(struct xt_console *console, const struct xt_error *err)
 	xt_console_show_live(console, NULL);
 	log_tagged(console, err);
 	return XT_EXIT_FAILED;
+}
+
+void xt_print_line(const char *format, ...)
+{
+	struct xt_buffer line = { 0 };
+	char *text = NULL;
+	va_list values;
+
+	va_start(values, format);
+	int len = vasprintf(&text, format, values);
+	va_end(values);
+	if (len < 0)
+		return;
+	xt_text_escape(&line, text, len, XT_TEXT_FOR_TERMINAL);
+	puts(xt_buffer_borrow_text(&line));
+	xt_buffer_release(&line);
+	free(text);
 }
 
 int xt_console_finish(struct xt_console *console, int status)

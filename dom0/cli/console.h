@@ -37,5 +37,8 @@ struct xt_notes xt_console_notes(struct xt_console *console);
 /* Show @err, and return XT_EXIT_FAILED. */
 int xt_console_fail(struct xt_console *console, const struct xt_error *err);
 
+/* Print a line to stdout, made as safe as a message. */
+XT_PRINTF(1, 2) void xt_print_line(const char *format, ...);
+
 /* Flush stdout. Returns @status, or XT_EXIT_FAILED if what was printed did not arrive. */
 int xt_console_finish(struct xt_console *console, int status);

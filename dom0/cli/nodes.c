@@ -5,7 +5,6 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/session_console.h"
 #include "dom0/render/answer.h"
-#include "dom0/render/table.h"
 #include "dom0/session/agents/guest_match.h"
 
 struct request {

@@ -5,7 +5,6 @@
 #include "dom0/cli/host_options.h"
 #include "dom0/cli/session_console.h"
 #include "dom0/render/json.h"
-#include "dom0/render/table.h"
 #include "dom0/session/agents/agent_query.h"
 
 static void print_json(const char *probe, const char *fields)

@@ -4,14 +4,8 @@
 #include "dom0/analysis/trace_request.h"
 #include "dom0/cli/arguments.h"
 #include "dom0/render/answer.h"
-#include "dom0/render/json.h"
 #include "formats/base/destination.h"
 #include "formats/base/units.h"
-
-enum {
-	XT_KEY_JSON = XT_KEY_LONG_ONLY,
-	XT_KEY_OF_COMMAND,
-};
 
 #define XT_ABOUT_FILES \
 	"A FILE is a capture, a recording, a folder of captures or of CTF, or - for stdin. It may\nbe packed with gzip, bzip2, xz, zstd, tar or zip."

@@ -5,7 +5,6 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/host_options.h"
 #include "dom0/cli/session_console.h"
-#include "dom0/render/table.h"
 #include "dom0/session/pool/pool.h"
 
 #define DEFAULT_HOST_TIMEOUT_NS (30 * XT_NS_PER_S)

@@ -1,10 +1,8 @@
 /* `xentrail snapshot` and `xentrail recover`: saving a flight recorder from outside its session. */
-#include <inttypes.h>
-
 #include "dom0/cli/commands.h"
 #include "dom0/cli/saving.h"
 #include "dom0/cli/session_console.h"
-#include "dom0/render/table.h"
+#include "dom0/render/answer.h"
 #include "dom0/session/recorders.h"
 #include "formats/base/units.h"
 
@@ -16,17 +14,21 @@ struct request {
 
 static int print_list(const struct xt_recorder *recorders, size_t count, struct xt_error *err)
 {
-	struct xt_table list = { .alignments = "rlrrl" };
+	struct xt_answer *table = xt_answer_add_table(xt_answer_create(XT_FORM_TEXT), NULL,
+						      ">PID STATE >HOLDS >MEMORY OUTPUT");
 
-	xt_table_add_headings(&list, "PID STATE HOLDS MEMORY OUTPUT");
 	for (size_t i = 0; i < count; i++) {
-		xt_table_add(&list, "%" PRIu64, recorders[i].pid);
-		xt_table_add(&list, "%s", recorders[i].is_alive ? "recording" : "dead");
-		xt_table_add(&list, "%s", xt_format_duration(recorders[i].held_ns).text);
-		xt_table_add(&list, "%s", xt_format_size(recorders[i].memory_bytes).text);
-		xt_table_add(&list, "%s", *recorders[i].output ? recorders[i].output : "-");
+		const struct xt_recorder *each = &recorders[i];
+		struct xt_answer *row = xt_answer_add_row(table);
+
+		xt_answer_put(row, NULL, "PID", XT_AS_ID(each->pid));
+		xt_answer_put(row, NULL, "STATE",
+			      XT_AS_TEXT(each->is_alive ? "recording" : "dead"));
+		xt_answer_put(row, NULL, "HOLDS", XT_AS_NS(each->held_ns));
+		xt_answer_put(row, NULL, "MEMORY", XT_AS_BYTES(each->memory_bytes));
+		xt_answer_put(row, NULL, "OUTPUT", XT_AS_TEXT(*each->output ? each->output : NULL));
 	}
-	return xt_table_print(&list) ? XT_FAIL_MEMORY(err) : 0;
+	return xt_answer_print(table, err);
 }
 
 static void print_path(const char *path)

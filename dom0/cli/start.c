@@ -3,7 +3,6 @@
 #include "dom0/cli/start.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/host_options.h"
-#include "dom0/render/table.h"
 #include "dom0/session/daemon/proto.h"
 
 int xt_start_session(const char *kind, char *const *words, size_t count, const char *name,

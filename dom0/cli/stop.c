@@ -5,7 +5,6 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/session_console.h"
 #include "dom0/cli/start.h"
-#include "dom0/render/table.h"
 #include "dom0/session/watch.h"
 
 static void print_end(const char *label, uint64_t status)
