@@ -132,6 +132,13 @@ host-tests: host-programs $(SEED_PROGRAMS)
 thread-tests: $(BUILD)/unit/tracing
 	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests tests/unit/tracing.c)
 
+# The scan's worker, the second thread of `dump`, and cursors that share a trace.
+.PHONY: reading-thread-tests
+thread-tests: reading-thread-tests
+reading-thread-tests: $(BUILD)/unit/reading $(BUILD)/xentrail
+	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests -n auto tests/unit/reading.c \
+		tests/cli/test_dump.py tests/cli/test_recording.py)
+
 run-quick:
 	@tests/setup build check
 	@$(AGAIN) host-tests

@@ -10,6 +10,7 @@
 #include "dom0/analysis/flows/totals.h"
 #include "dom0/export/event_context.h"
 #include "dom0/export/event_format.h"
+#include "dom0/trace/index/index.h"
 #include "dom0/trace/input/plugin_path.h"
 #include "dom0/trace/inputs.h"
 #include "formats/base/io.h"
@@ -83,6 +84,36 @@ static void replay(const struct xt_trace *trace, const struct xt_schema_registry
 				     &(struct xt_listener){ callback, &reading }, &err);
 	assert(result == 0 && reading.recorded == xt_trace_sum_tallies(trace).records);
 	xt_event_format_destroy(reading.formatter);
+}
+
+/* The input also serves as changes to the run's true index, so seeds outlive its format. */
+static void seek_by_index(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
+			  struct xt_span changes)
+{
+	struct reading reading = { trace, xt_event_format_create(trace, schemas, XT_LINES_JSON) };
+	struct xt_run *run = trace->runs[0];
+	struct xt_buffer index = { 0 };
+	struct xt_error err = { 0 };
+
+	xt_run_index_encode(run, &index);
+	for (size_t i = 0; i < run->stream_count; i++) {
+		free(run->streams[i].checkpoints);
+		run->streams[i].checkpoints = NULL;
+	}
+	/* Few changes leave enough of it sound to get past its checks. */
+	for (size_t i = 3; index.len && i <= xt_min(changes.len, 24); i += 3) {
+		const uint8_t *change = changes.data + changes.len - i;
+
+		index.data[(change[0] << 8 | change[1]) % index.len] ^= change[2];
+	}
+	xt_run_index_decode(xt_buffer_borrow(&index), run);
+
+	int result = xt_trace_replay(trace,
+				     (struct xt_range){ trace->end_time / 4 * 3, trace->end_time },
+				     &(struct xt_listener){ callback, &reading }, &err);
+	assert(result == 0);
+	xt_event_format_destroy(reading.formatter);
+	xt_buffer_release(&index);
 }
 
 static int drop_results(void *context, struct xt_results *results, struct xt_error *err)
@@ -165,7 +196,7 @@ static void match(const struct xt_trace *trace, const struct xt_schema_registry 
 	xt_cursor_release(&cursor);
 }
 
-static void read_recording(const char *dir)
+static void read_recording(const char *dir, struct xt_span input)
 {
 	struct xt_scratch scratch = { 0 };
 	struct xt_trace_options options = {
@@ -188,6 +219,8 @@ static void read_recording(const char *dir)
 		replay(trace, &schemas);
 		report(trace, &schemas);
 		match(trace, &schemas);
+		if (trace->run_count)
+			seek_by_index(trace, &schemas, input);
 	}
 	xt_trace_close(trace);
 	xt_inputs_release(&inputs);
@@ -206,7 +239,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		mkdirat(root, dirs[i], 0700);
 	write_files(root, (struct xt_span){ data, size });
 	if (xt_is_recording(dir.text))
-		read_recording(dir.text);
+		read_recording(dir.text, (struct xt_span){ data, size });
 	for (size_t i = 0; i < XT_COUNT(files); i++)
 		unlinkat(root, files[i], 0);
 	for (size_t i = XT_COUNT(dirs); i--;)

@@ -2,12 +2,15 @@
  * Properties of reading, on seeded random captures: what was written is what is read, in whatever
  * form it is stored, wherever it is cut, and wherever reading begins.
  */
+#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <zstd.h>
 
+#include "dom0/trace/cursor.h"
 #include "dom0/trace/index/index.h"
-#include "dom0/trace/replay.h"
+#include "dom0/trace/inputs.h"
+#include "formats/base/hash.h"
 #include "tests/unit/support/traces.h"
 
 enum {
@@ -310,6 +313,114 @@ TEST(with_an_index_a_seek_unpacks_only_the_frames_that_it_needs)
 	free(written.list);
 }
 
+/* One cursor's work, and a digest of all that it was given. */
+struct job {
+	struct xt_cursor cursor;
+	uint64_t digest;
+	uint64_t events;
+	int result;
+};
+
+static void digest_interval(void *context, const struct xt_interval *interval)
+{
+	struct job *job = context;
+
+	job->digest =
+		XT_DIGEST(job->digest, interval->state, interval->from_time, interval->to_time);
+}
+
+static void digest_event(void *context, const struct xt_event *event)
+{
+	struct job *job = context;
+
+	xt_cursor_follow(&job->cursor, event);
+	if (!xt_cursor_has_event(&job->cursor, event))
+		return;
+	job->digest = XT_DIGEST(job->digest, event->time, event->cpu, xt_event_id(event));
+	job->events++;
+}
+
+static void *run_job(void *context)
+{
+	struct job *job = context;
+	struct xt_cursor *cursor = &job->cursor;
+	struct xt_error err;
+
+	job->result = xt_cursor_add_filter(cursor, "event !~ \"hvm.*\"", &(size_t){ 0 }, &err) ||
+		      xt_cursor_prepare(cursor, &err) ||
+		      xt_cursor_track(cursor, false, digest_interval, job, &err) ||
+		      xt_trace_replay(cursor->trace, cursor->range,
+				      &(struct xt_listener){ digest_event, job }, &err) ||
+		      xt_cursor_finish_host(cursor, 0, false, &err);
+	xt_cursor_release(cursor);
+	return NULL;
+}
+
+/* The threads go first, so that they are the ones to unpack whatever is unpacked on demand. */
+static void expect_threads_to_agree(const struct xt_trace *trace,
+				    const struct xt_schema_registry *schemas)
+{
+	const struct xt_cursor whole = { trace, schemas, xt_trace_range(trace) };
+	struct job together[4];
+	struct job alone[XT_COUNT(together)];
+	pthread_t threads[XT_COUNT(together)];
+
+	for (size_t i = 0; i < XT_COUNT(together); i++) {
+		together[i] = alone[i] = (struct job){ xt_cursor_within(
+			&whole, trace->end_time / 8 * i, trace->end_time) };
+		require(pthread_create(&threads[i], NULL, run_job, &together[i]) == 0);
+	}
+	for (size_t i = 0; i < XT_COUNT(together); i++)
+		pthread_join(threads[i], NULL);
+	for (size_t i = 0; i < XT_COUNT(together); i++) {
+		run_job(&alone[i]);
+		assert_int_equal(together[i].result | alone[i].result, 0);
+		assert_true(alone[i].events > 0);
+		assert_int_equal(together[i].digest, alone[i].digest);
+	}
+}
+
+TEST(cursors_on_several_threads_share_a_compressed_capture)
+{
+	struct xt_event_set set = xt_xen_events;
+	struct entries written = { 0 };
+	struct xt_buffer file = invent_capture(3, 20000, &written);
+
+	write_in_frames(&file);
+	xt_trace_close(open_indexed(false));
+
+	struct xt_trace *trace = open_indexed(true);
+	expect_threads_to_agree(trace,
+				&(struct xt_schema_registry){ .sets = &set, .set_count = 1 });
+	xt_trace_close(trace);
+	xt_buffer_release(&file);
+	free(written.list);
+}
+
+TEST(cursors_on_several_threads_share_a_recording)
+{
+	const char *path = "tests/samples/recording-v1";
+	struct heard heard = { 0 };
+	struct xt_trace_options options = make_trace_options(&heard);
+	struct xt_schema_registry schemas = { 0 };
+	struct xt_scratch scratch = { 0 };
+	struct xt_inputs inputs = { 0 };
+	struct xt_trace *trace = NULL;
+	struct xt_error err;
+
+	options.capture.scratch = &scratch;
+	require(xt_schema_registry_add(&schemas, &xt_xen_events) == 0);
+	require(xt_inputs_gather(&inputs, &path, 1, &options.capture, &schemas, &err) == 0);
+	options.recordings = inputs.recordings;
+	options.recording_count = inputs.recording_count;
+	require(xt_trace_open(NULL, 0, &options, &trace, &err) == 0);
+	assert_int_equal(trace->run_count, 2);
+	expect_threads_to_agree(trace, &schemas);
+	xt_trace_close(trace);
+	xt_inputs_release(&inputs);
+	xt_schema_registry_release(&schemas);
+}
+
 TEST(an_index_is_not_trusted_after_a_change_that_keeps_the_length)
 {
 	struct entries written = { 0 };
@@ -364,6 +475,8 @@ int main(void)
 		in_scratch_dir(
 			a_seek_gives_the_same_events_as_reading_from_the_start_even_past_damage),
 		in_scratch_dir(with_an_index_a_seek_unpacks_only_the_frames_that_it_needs),
+		in_scratch_dir(cursors_on_several_threads_share_a_compressed_capture),
+		cmocka_unit_test(cursors_on_several_threads_share_a_recording),
 		in_scratch_dir(an_index_is_not_trusted_after_a_change_that_keeps_the_length),
 		cmocka_unit_test(checkpoints_thin_out_instead_of_growing_with_the_trace),
 	};
