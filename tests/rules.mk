@@ -136,7 +136,8 @@ thread-tests: $(BUILD)/unit/tracing
 .PHONY: reading-thread-tests
 thread-tests: reading-thread-tests
 reading-thread-tests: $(BUILD)/unit/reading $(BUILD)/xentrail
-	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests -n auto tests/unit/reading.c \
+	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests -n auto \
+		$(addprefix tests/unit/reading.c::cursors_on_several_threads_share_a_,recording compressed_capture) \
 		tests/cli/test_dump.py tests/cli/test_recording.py)
 
 run-quick:

@@ -13,8 +13,8 @@
 #define NS_PER_DAY (XT_NS_PER_S * 3600 * 24)
 
 /*
- * The first tables have a string's length where these have the recording. With these bits it is an
- * impossible one, so an insertion into the wrong table fails at once, and adds no nonsense.
+ * Tables of the first schema have a string's length where these have the recording's key. These
+ * bits make that length impossible, so loading rows into the wrong table fails at once.
  */
 #define RECORDING_BITS 0x8080808080808080
 
@@ -132,7 +132,10 @@ static const struct xt_counts *borrow_tally(const struct xt_segment *segment)
 	return &segment->capture->scan.facts.tally;
 }
 
-/* That of the first capture which reaches @tsc, so that it does not depend on the others. */
+/*
+ * The key of the first capture that reaches @tsc. It must not depend on which other captures are
+ * read.
+ */
 static uint64_t find_recording(struct host *host, const struct xt_traced_host *traced, uint64_t tsc)
 {
 	const struct xt_segment *segment = host->segment ?: traced->segments;

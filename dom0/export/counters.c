@@ -19,7 +19,7 @@ struct xt_counters {
 	struct counter busy;
 	struct counter runnable;
 	uint32_t open_gaps;
-	uint64_t era; /* each gap begins one, in which no earlier wait is known to go on */
+	uint64_t era; /* counts gaps; a wait from before one is not known to go on */
 	bool is_busy[XT_MAX_CPUS];
 	struct xt_vcpu_table vcpu_table;
 	uint64_t runnable_in_era[XT_VCPU_TABLE_MAX_VCPUS]; /* by the vCPU table's place, less 1; or

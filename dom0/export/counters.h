@@ -2,7 +2,7 @@
  * A host's counters in a Perfetto trace
  *
  * They count what is known as time goes by. Unlike a vCPU's stretches they take nothing back,
- * which would mean holding every change until the last vCPU had been heard from.
+ * which would mean holding every change until the last vCPU had been with_records from.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "dom0/export/dump.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -124,6 +125,7 @@ static void *copy_long(struct batch *batch, const void *data, size_t len)
 	void *copy = batch->long_copies + batch->long_used;
 
 	batch->long_used += xt_round_up(len, sizeof(uint64_t));
+	assert(batch->long_used <= LONG_COPIES_BYTES);
 	return len ? memcpy(copy, data, len) : copy;
 }
 

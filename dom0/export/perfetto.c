@@ -200,7 +200,10 @@ static void follow_current(struct exporter *exporter, struct cpu *cpu, const str
 
 	if (!xt_is_same_vcpu(event->running, cpu->running)) {
 		complete_switch(exporter, cpu);
-		/* No record says when the last one left, so it is shown as far as it was seen. */
+		/*
+		 * No record says when the previous vCPU left, so its slice ends at the CPU's last
+		 * event.
+		 */
 		if (!xt_is_same_vcpu(event->running, cpu->running)) {
 			hand_over(exporter, cpu, cpu->last_time, event->running, "switch");
 			cpu->running_since_time = event->time;
@@ -250,7 +253,10 @@ static void end_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_
 	if (--cpu->open_gaps)
 		return;
 	add_gap(exporter, cpu, event->time);
-	/* It says who runs, but only context switches would say for how long. */
+	/*
+	 * A LOST record names the running vCPU. Without context switches we would never see it
+	 * leave.
+	 */
 	if (cpu->has_context_switches)
 		follow_current(exporter, cpu, event);
 }

@@ -31,7 +31,7 @@ uint64_t xt_key_of_boot(const struct xt_capture *capture)
 	return mix(hash, capture->scan.facts.tally.first_tsc);
 }
 
-/* By its words, since their meaning depends on what is known of the host. */
+/* Hash Xen's record by its raw words. Its decoded fields depend on what is known of the host. */
 static uint64_t digest_record(const struct xt_event *event)
 {
 	const uint32_t *payload = xt_record_payload(event->record);
@@ -43,7 +43,10 @@ static uint64_t digest_record(const struct xt_event *event)
 	return hash;
 }
 
-/* By its meaning, since ids are given out as a trace is read. A loss's times are aligned ones. */
+/*
+ * Hash a CTF record by its name and fields, since its id depends on what else is read. A loss's
+ * times depend on the clock map, so only its count is used.
+ */
 static uint64_t digest_fields(const struct xt_trace *trace, const struct xt_event *event,
 			      const struct xt_event_type_ref *type_ref, struct xt_span fields)
 {

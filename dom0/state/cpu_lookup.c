@@ -1,5 +1,6 @@
 #include "dom0/state/cpu_lookup.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -44,6 +45,7 @@ static size_t hash(struct xt_vcpu_id who)
 
 static struct cpu *find_cpu(struct xt_cpu_lookup *cpu_lookup, uint16_t cpu)
 {
+	assert(cpu < XT_MAX_CPUS);
 	while (cpu_lookup->cpu_count <= cpu)
 		cpu_lookup->cpus[cpu_lookup->cpu_count++].running = XT_NOBODY;
 	return &cpu_lookup->cpus[cpu];
@@ -67,8 +69,12 @@ void xt_cpu_lookup_follow(struct xt_cpu_lookup *cpu_lookup, const struct xt_even
 		cpu->open_gaps++;
 		cpu->running = XT_NOBODY;
 	} else if (event->kind == XT_EVENT_ENDS_GAP) {
+		assert(cpu->open_gaps);
 		cpu->open_gaps--;
-		/* It says who runs, but only context switches would say for how long. */
+		/*
+		 * A LOST record names the running vCPU. Without context switches we would never see
+		 * it leave.
+		 */
 		if (cpu->has_context_switches)
 			xt_cpu_lookup_set_running(cpu_lookup, event->cpu, event->running);
 	} else if (event->kind == XT_EVENT_IS_RECORD && xt_is_somebody(event->running) &&

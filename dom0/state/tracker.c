@@ -1,5 +1,6 @@
 #include "dom0/state/tracker.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -43,7 +44,10 @@ struct xt_tracker {
 	struct vcpu *vcpus;
 	size_t count;
 
-	/* Those that the next gap on any CPU will hide, so that a gap need not visit all. */
+	/*
+	 * The vCPUs whose state a gap on any CPU makes unknown. A list spares each gap a pass over
+	 * all.
+	 */
 	place first_exposed;
 	size_t open_gaps;
 	uint64_t gap_end_time;
@@ -281,7 +285,7 @@ static void cut(struct xt_tracker *tracker, struct vcpu *vcpu, enum xt_runstate 
 	vcpu->since_time = time;
 }
 
-static void lose_sight(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t time)
+static void make_unknown(struct xt_tracker *tracker, struct vcpu *vcpu, uint64_t time)
 {
 	cut(tracker, vcpu, vcpu->state, time, XT_RUNSTATE_UNKNOWN, XT_NO_CPU);
 	announce(tracker, vcpu);
@@ -303,15 +307,15 @@ static void begin_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	tracker->open_gaps++;
 	tracker->cpus[event->cpu].open_gaps++;
 	if (running)
-		lose_sight(tracker, vcpu_at(tracker, running), event->time);
+		make_unknown(tracker, vcpu_at(tracker, running), event->time);
 	while (tracker->first_exposed) {
 		struct vcpu *vcpu = vcpu_at(tracker, tracker->first_exposed);
 
 		tracker->first_exposed = vcpu->next_exposed;
 		vcpu->is_exposed = false;
 		if (vcpu->state != XT_RUNNING && vcpu->state != XT_RUNSTATE_UNKNOWN)
-			lose_sight(tracker, vcpu,
-				   bound_wake(&tracker->coverage, vcpu, event->time));
+			make_unknown(tracker, vcpu,
+				     bound_wake(&tracker->coverage, vcpu, event->time));
 	}
 }
 
@@ -319,10 +323,12 @@ static void put_on_cpu(struct xt_tracker *tracker, struct vcpu *vcpu, const stru
 {
 	struct cpu *cpu = &tracker->cpus[event->cpu];
 
-	/* Its leaving may be unrecorded. In the middle of a switch, a LOST record still names it.
+	/*
+	 * The previous vCPU may have left without a record: in the middle of a switch, a LOST
+	 * record still names it.
 	 */
 	if (cpu->running && cpu->running != place_of(tracker, vcpu))
-		lose_sight(tracker, vcpu_at(tracker, cpu->running), event->time);
+		make_unknown(tracker, vcpu_at(tracker, cpu->running), event->time);
 	vcpu->cpu = event->cpu;
 	/* A gap can have records in it, as when another program has changed the event mask. */
 	if (cpu->open_gaps)
@@ -340,7 +346,10 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	tracker->cpus[event->cpu].open_gaps--;
 	tracker->gap_end_time = xt_max(tracker->gap_end_time, event->time);
 	tracker->cpus[event->cpu].gap_end_time = event->time;
-	/* It says who runs, but only runstate records would say for how long. */
+	/*
+	 * A LOST record names the running vCPU. Without runstate records we would never see it
+	 * leave.
+	 */
 	if (!tracker->has_seen_runstates || !xt_loss_decode(event->record, &loss) ||
 	    loss.running.domain == XT_DOMAIN_UNKNOWN)
 		return;
@@ -352,7 +361,9 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	}
 }
 
-/* Since when a vCPU that was out of sight has been in the state that @event ends. */
+/*
+ * For a vCPU whose state was unknown: since when it has surely been in the state that @event ends.
+ */
 static uint64_t find_known_since(const struct xt_tracker *tracker, const struct xt_event *event,
 				 enum xt_runstate state)
 {
@@ -393,7 +404,10 @@ static enum xt_runstate catch_up(struct xt_tracker *tracker, struct vcpu *vcpu,
 		return state;
 	}
 
-	/* Before the start, a reader that has sought leaves records out. */
+	/*
+	 * A replay that began at a checkpoint skips records before its range, so a mismatch there
+	 * proves nothing.
+	 */
 	bool is_surprise = event->time >= tracker->coverage.start_time;
 	vcpu->has_unrecorded_changes |= is_surprise;
 	tracker->stats.unrecorded_changes += is_surprise;
@@ -448,8 +462,7 @@ static void follow_switch(struct xt_tracker *tracker, const struct xt_event *eve
 }
 
 /* Whether a record would show that the vCPU which runs on @cpu at @event has left it. */
-static bool is_in_sight(const struct xt_tracker *tracker, const struct xt_event *event,
-			uint16_t cpu)
+static bool is_traced(const struct xt_tracker *tracker, const struct xt_event *event, uint16_t cpu)
 {
 	const struct xt_coverage *coverage = &tracker->coverage;
 
@@ -472,7 +485,7 @@ static void take_statedump(struct xt_tracker *tracker, const struct xt_event *ev
 		return;
 
 	bool runs = statedump->state == XT_RUNNING;
-	bool is_hidden = runs && !is_in_sight(tracker, event, statedump->cpu);
+	bool is_hidden = runs && !is_traced(tracker, event, statedump->cpu);
 	if (is_hidden && vcpu->state == XT_RUNSTATE_UNKNOWN)
 		return;
 	there.cpu = statedump->cpu;
@@ -497,6 +510,7 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 
 	if (event->ctf)
 		return;
+	assert(event->cpu < XT_MAX_CPUS);
 	if (event->kind == XT_EVENT_BEGINS_GAP)
 		begin_gap(context, event);
 	else if (event->kind == XT_EVENT_ENDS_GAP)
@@ -513,8 +527,8 @@ void xt_tracker_follow(void *context, const struct xt_event *event)
 }
 
 /* Up to when a state is known that no record has ended by @time. */
-static uint64_t find_end_of_sight(const struct xt_coverage *coverage, const struct vcpu *vcpu,
-				  uint64_t time)
+static uint64_t find_known_until(const struct xt_coverage *coverage, const struct vcpu *vcpu,
+				 uint64_t time)
 {
 	if (!coverage->last_time || time < coverage->last_time)
 		return time;
@@ -531,15 +545,16 @@ void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 
 		if (!vcpu->has_been_named && vcpu->first_state != XT_RUNSTATE_UNKNOWN &&
 		    (vcpu->first_state == XT_RUNNING || !tracker->open_gaps)) {
-			lose_sight(tracker, vcpu, xt_min(tracker->coverage.whole_from_time, time));
+			make_unknown(tracker, vcpu,
+				     xt_min(tracker->coverage.whole_from_time, time));
 			state = vcpu->first_state;
 		}
-		/* One that has been seen to change unrecorded may well have done so again. */
+		/* A vCPU that has changed state without a record once may have done so again. */
 		if (state != XT_RUNNING && vcpu->has_unrecorded_changes)
 			state = XT_RUNSTATE_UNKNOWN;
 		if (state != XT_RUNSTATE_UNKNOWN && state == vcpu->state &&
-		    find_end_of_sight(coverage, vcpu, time) < time) {
-			lose_sight(tracker, vcpu, find_end_of_sight(coverage, vcpu, time));
+		    find_known_until(coverage, vcpu, time) < time) {
+			make_unknown(tracker, vcpu, find_known_until(coverage, vcpu, time));
 			state = XT_RUNSTATE_UNKNOWN;
 		}
 		deliver_interval(tracker, vcpu, state, time, XT_RUNSTATE_UNKNOWN, vcpu->cpu);

@@ -1,4 +1,5 @@
 /* A cursor's trackers: what they cannot learn from its range, and what they could not tell. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "dom0/trace/cursor.h"
@@ -54,8 +55,10 @@ static void expect_vcpus(const struct xt_traced_host *host, bool stops_early,
 
 		if (scan->facts.losses)
 			first_gap_tsc = xt_min(first_gap_tsc, scan->facts.first_loss_tsc);
-		/* A first record at the very end of what is whole still vouches for the time
-		 * before. */
+		/*
+		 * Add 1, since a first record at the last complete instant still tells the state
+		 * before it.
+		 */
 		if (host->segments[segment].hole_end_tsc)
 			first_gap_tsc =
 				xt_min(first_gap_tsc, host->segments[segment].whole_to_tsc + 1);
@@ -156,6 +159,7 @@ int xt_cursor_finish_host(const struct xt_cursor *cursor, size_t host, bool expl
 {
 	struct xt_state_stats stats;
 
+	assert(cursor->hosts && host < cursor->trace->host_count);
 	if (xt_tracker_finish(cursor->hosts[host].tracker, &stats))
 		return XT_FAIL_MEMORY(err);
 	if (explains)

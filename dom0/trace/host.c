@@ -74,10 +74,10 @@ static enum xt_vendor find_vendor(const struct xt_capture *capture)
 {
 	const char *text = borrow_stated(capture, "cpu_vendor");
 	enum xt_vendor stated = XT_VENDOR_UNKNOWN;
-	struct xt_error unheard_of;
+	struct xt_error unknown_vendor;
 
 	if (text)
-		xt_parse_vendor(text, &stated, &unheard_of);
+		xt_parse_vendor(text, &stated, &unknown_vendor);
 	return stated ?: xt_host_detect_vendor(&capture->scan.facts.detected);
 }
 
@@ -112,7 +112,10 @@ bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_ca
 	if (find_vendor(capture) && find_vendor(first) &&
 	    find_vendor(capture) != find_vendor(first))
 		return false;
-	/* It would be given the host's clock rate and names, so something must speak for that. */
+	/*
+	 * A nameless capture would take over the host's clock rate and names, so require a matching
+	 * rate or a nearby time.
+	 */
 	if (!name && first_name && !khz && !is_near(host, capture))
 		return false;
 	return (!name || !first_name || strcmp(name, first_name) == 0) &&
@@ -187,10 +190,10 @@ static void choose_vendor(struct xt_traced_host *host, const struct xt_host_dete
 	const char *text = xt_description_borrow_text(&host->description, "host", "cpu_vendor");
 	enum xt_vendor inferred = xt_host_detect_vendor(detected);
 	enum xt_vendor stated = XT_VENDOR_UNKNOWN;
-	struct xt_error unheard_of;
+	struct xt_error unknown_vendor;
 
 	if (text)
-		xt_parse_vendor(text, &stated, &unheard_of);
+		xt_parse_vendor(text, &stated, &unknown_vendor);
 	host->platform.vendor = given ?: stated ?: inferred;
 	host->vendor_source = given	 ? XT_FROM_OPTION
 			      : stated	 ? XT_FROM_TRACE

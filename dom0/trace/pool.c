@@ -28,7 +28,10 @@ static long double measure_ns(uint64_t from_tsc, uint64_t to_tsc, uint32_t khz)
 	return ((long double)to_tsc - (long double)from_tsc) * XT_NS_PER_MS / khz;
 }
 
-/* The stated rate stands, unless the soundings disprove it. Returns 0 if they are absurd. */
+/*
+ * Use the rate that the host states, unless the clock samples rule it out. Returns 0 if they give
+ * no possible rate.
+ */
 static uint32_t fit_rate(const struct xt_sounding *first, const struct xt_sounding *last,
 			 uint32_t khz)
 {

@@ -52,8 +52,8 @@ static void take_run_hints(struct xt_traced_host *host, const struct xt_segment 
 }
 
 /* Among rotated parts, who runs on a CPU as one begins may be said only in another. */
-static void share_currents(const struct xt_segment *first, const struct xt_segment *end,
-			   uint32_t cpu)
+static void share_running(const struct xt_segment *first, const struct xt_segment *end,
+			  uint32_t cpu)
 {
 	struct xt_vcpu_id running = XT_NOBODY;
 	bool has_settled = false;
@@ -93,11 +93,11 @@ static void join_parts(struct xt_traced_host *host)
 		for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0);
 		     end - first > 1 && cpu < XT_MAX_CPUS;
 		     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
-			share_currents(first, end, cpu);
+			share_running(first, end, cpu);
 	}
 }
 
-/* The corrections of the capture that has most to go on serve for all. */
+/* Use the skews of the capture with the most runstate changes for all of the host's captures. */
 static void choose_skews(struct xt_traced_host *host)
 {
 	for (const struct xt_segment *segment = host->segments;
@@ -289,8 +289,8 @@ static bool has_time_slices(const char *scheduler)
  * does at the end of each slice. Under the others, only a vCPU that no record names can have one.
  * Returns 1, 0 or -ENOMEM.
  */
-static int shows_every_holder(const struct xt_traced_host *host, const struct xt_segment *segment,
-			      uint64_t cycles)
+static int shows_every_running_vcpu(const struct xt_traced_host *host,
+				    const struct xt_segment *segment, uint64_t cycles)
 {
 	const struct xt_scan *scan = &segment->capture->scan;
 	const char *usual = xt_description_borrow_text(&scan->description, "host", "scheduler");
@@ -324,13 +324,13 @@ static int find_idle_cpus(struct xt_traced_host *host, struct xt_segment *first,
 			  const struct xt_segment *end)
 {
 	struct xt_cpuset silent = xt_capture_list_traced_cpus(first->capture);
-	struct xt_cpuset heard = xt_scan_list_cpus(&first->capture->scan);
+	struct xt_cpuset with_records = xt_scan_list_cpus(&first->capture->scan);
 	uint64_t last_tsc = xt_max(end[-1].whole_to_tsc, first->whole_from_tsc);
-	int shows_all = shows_every_holder(host, first, last_tsc - first->whole_from_tsc);
+	int shows_all = shows_every_running_vcpu(host, first, last_tsc - first->whole_from_tsc);
 
 	if (shows_all <= 0 || !borrow_facts(first)->changes)
 		return shows_all < 0 ? shows_all : 0;
-	xt_cpuset_join(&silent, &heard);
+	xt_cpuset_join(&silent, &with_records);
 	for (uint32_t cpu = xt_cpuset_next(&silent, 0); cpu < XT_MAX_CPUS;
 	     cpu = xt_cpuset_next(&silent, cpu + 1)) {
 		uint32_t core = cpu / host->siblings * host->siblings;

@@ -12,7 +12,7 @@
 enum {
 	MAX_ANCHORS = 2048,
 	KEPT_PARTS = MAX_ANCHORS / 2,
-	/* With so many, most of them outvote the nominal rate. */
+	/* From so many segments on, their median replaces the nominal rate. */
 	VOTING_SEGMENTS = 3,
 };
 
@@ -204,7 +204,7 @@ static int compare_slopes(const void *first, const void *second)
 	return (a > b) - (a < b);
 }
 
-/* The median, with a vote for each segment that is long enough to have an opinion. */
+/* The median slope of the segments that are long enough to measure one. */
 static struct rate guess_rate(struct xt_clock_map *clock_map)
 {
 	size_t count = 0;

@@ -1,5 +1,7 @@
 #include "dom0/trace/ctf/packet_reader.h"
 
+#include <assert.h>
+
 /* So that a count is a number in JSON, whatever a guest claims. */
 #define MAX_COUNT ((uint64_t)1 << 53)
 
@@ -35,7 +37,7 @@ static bool is_in_window(const struct xt_node_source *source, struct xt_aligned 
 	       aligned.host_tsc <= source->to_tsc;
 }
 
-/* A packet's time that is nonsense moves nothing. */
+/* A packet's time that lies outside the run is ignored, so it cannot move the stream's time. */
 static uint64_t find_tsc(const struct xt_packet_reader *reader, uint64_t node_time)
 {
 	struct xt_aligned aligned = xt_clock_map_map(reader->source->clock_map, node_time);
@@ -100,6 +102,7 @@ bool xt_packet_reader_begin_packet(struct xt_packet_reader *reader, const struct
 		excess(excess(head->events_before, last->events_before), last->event_count);
 	bool is_overwritten_start = !reader->has_begun && reader->source->overwrites && absent;
 
+	assert(!reader->is_packet_open && head->bytes >= XT_PACKET_HEAD_BYTES);
 	if (reader->has_begun && head->number <= last->number) {
 		count(&counts->repeated, head->event_count);
 		return false;

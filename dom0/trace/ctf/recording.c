@@ -43,11 +43,11 @@ bool xt_is_recording(const char *dir)
 }
 
 /* NULL stays NULL. */
-static const char *keep(struct xt_recording *recording, const char *text, bool *lacks_memory)
+static const char *keep(struct xt_recording *recording, const char *text, bool *oom)
 {
 	const char *copy = text ? xt_arena_copy_text(&recording->arena, text, strlen(text)) : NULL;
 
-	*lacks_memory |= text && !copy;
+	*oom |= text && !copy;
 	return copy;
 }
 
@@ -55,15 +55,15 @@ int xt_recording_add_omission(struct xt_recording *recording, struct xt_omission
 {
 	struct xt_omission *omission =
 		xt_array_grow(&recording->omissions, recording->omission_count, sizeof(*omission));
-	bool lacks_memory = false;
+	bool oom = false;
 
 	if (!omission)
 		return -ENOMEM;
 	recording->omission_count++;
-	*omission = (struct xt_omission){ keep(recording, given.node, &lacks_memory),
-					  keep(recording, given.tag ?: "", &lacks_memory),
-					  keep(recording, given.text ?: "", &lacks_memory) };
-	return lacks_memory ? -ENOMEM : 0;
+	*omission = (struct xt_omission){ keep(recording, given.node, &oom),
+					  keep(recording, given.tag ?: "", &oom),
+					  keep(recording, given.text ?: "", &oom) };
+	return oom ? -ENOMEM : 0;
 }
 
 static int take_lists(struct xt_recording *recording, const json_t *manifest)
@@ -74,23 +74,22 @@ static int take_lists(struct xt_recording *recording, const json_t *manifest)
 	recording->probes =
 		xt_arena_allocate(&recording->arena, json_array_size(probes), sizeof(char *));
 
-	bool lacks_memory = !recording->probes;
-	for (size_t i = 0; !lacks_memory && i < json_array_size(probes); i++) {
+	bool oom = !recording->probes;
+	for (size_t i = 0; !oom && i < json_array_size(probes); i++) {
 		const char *probe = json_string_value(json_array_get(probes, i));
 
 		if (probe)
-			recording->probes[recording->probe_count++] =
-				keep(recording, probe, &lacks_memory);
+			recording->probes[recording->probe_count++] = keep(recording, probe, &oom);
 	}
-	for (size_t i = 0; !lacks_memory && i < json_array_size(left_out); i++) {
+	for (size_t i = 0; !oom && i < json_array_size(left_out); i++) {
 		const json_t *each = json_array_get(left_out, i);
 
-		lacks_memory = xt_recording_add_omission(
+		oom = xt_recording_add_omission(
 			recording, (struct xt_omission){ xt_json_file_borrow_text(each, "node"),
 							 xt_json_file_borrow_text(each, "tag"),
 							 xt_json_file_borrow_text(each, "text") });
 	}
-	return lacks_memory ? -ENOMEM : 0;
+	return oom ? -ENOMEM : 0;
 }
 
 static void describe_host(struct xt_recording *recording, const json_t *manifest)
@@ -208,16 +207,15 @@ int xt_recording_open(const char *dir, struct xt_node_catalog *catalog,
 {
 	const struct xt_notes *notes = &options->notes;
 	struct xt_recording *recording = calloc(1, sizeof(*recording));
-	bool lacks_memory = false;
+	bool oom = false;
 	struct xt_path path;
 
 	*out = recording;
 	if (!recording)
 		return XT_FAIL_MEMORY(err);
-	recording->dir = keep(recording, dir, &lacks_memory);
-	recording->name =
-		keep(recording, xt_scratch_name(options->scratch, dir).text, &lacks_memory);
-	if (lacks_memory)
+	recording->dir = keep(recording, dir, &oom);
+	recording->name = keep(recording, xt_scratch_name(options->scratch, dir).text, &oom);
+	if (oom)
 		return XT_FAIL_MEMORY(err);
 
 	if (access(join(&path, dir, "manifest.json"), F_OK))

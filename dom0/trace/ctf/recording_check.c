@@ -203,7 +203,10 @@ static int check_probes(struct xt_recording *recording, const struct xt_notes *n
 	struct xt_error unused;
 	int result = 0;
 
-	/* What was left out may be what a probe names by other words. */
+	/*
+	 * A probe may name an omitted node by a pattern, a UUID or an id, so it proves no other
+	 * loss.
+	 */
 	if (!recording->is_complete || recording->omission_count || is_in_pool(recording))
 		return 0;
 	for (size_t i = 0; result == 0 && i < recording->probe_count; i++) {

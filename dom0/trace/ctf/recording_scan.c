@@ -7,10 +7,13 @@
 #include "formats/recording/contents.h"
 
 enum {
-	/* A node's byte takes several times as long to check as Xen's, and it has many streams. */
+	/*
+	 * Against a capture's: a node's bytes are slower to scan, and a seek reads from many
+	 * streams.
+	 */
 	INDEX_SHARE = 4,
 	SPACING_SHARE = 32,
-	/* So many, whatever the size, keep the index quick to load. */
+	/* A larger recording has them further apart, so that its index stays quick to load. */
 	MAX_CHECKPOINTS = 32 * 1024,
 };
 

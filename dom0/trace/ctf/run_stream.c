@@ -53,7 +53,10 @@ bool xt_run_is_wanted(const struct xt_run *run, const struct xt_listener *listen
 	       listener->wants_of_node(listener->context, run, XT_EVENT_LOST);
 }
 
-/* A file's own is made up: it tells from when that vCPU is out of sight. */
+/*
+ * The run's last gap counts as one loss. A cut file adds a made-up gap, which says from when that
+ * vCPU's events are missing.
+ */
 static void push_gap(struct run_stream *own, struct xt_merger *merger)
 {
 	const struct xt_run *run = own->shared->run;

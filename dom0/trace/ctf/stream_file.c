@@ -1,5 +1,6 @@
 #include "dom0/trace/ctf/stream_file.h"
 
+#include <assert.h>
 #include <fcntl.h>
 
 #include "dom0/trace/input/input_stream.h"
@@ -215,6 +216,7 @@ bool xt_stream_file_follow(const struct xt_stream_file *file, const struct xt_ct
 
 void xt_stream_file_seek(struct xt_stream_file *file, const struct xt_stream_checkpoint *checkpoint)
 {
+	assert(!file->offset && !file->reader.has_begun);
 	file->offset = file->packet_end = checkpoint->offset;
 	file->reader.has_begun = true;
 	file->reader.last_tsc = checkpoint->last_tsc;

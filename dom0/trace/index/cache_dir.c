@@ -81,7 +81,7 @@ static int compare_newest_first(const void *first, const void *second)
 	return (a < b) - (a > b);
 }
 
-void xt_cache_dir_prune(int dir, uint64_t most_bytes)
+void xt_cache_dir_prune(int dir, uint64_t max_bytes)
 {
 	DIR *listing = fdopendir(dir);
 	struct entry *entries = NULL;
@@ -111,7 +111,7 @@ void xt_cache_dir_prune(int dir, uint64_t most_bytes)
 		qsort(entries, count, sizeof(*entries), compare_newest_first);
 	for (size_t i = 0; i < count; i++) {
 		bytes += entries[i].bytes;
-		if (bytes > most_bytes)
+		if (bytes > max_bytes)
 			unlinkat(dir, entries[i].name, 0);
 	}
 	free(entries);

@@ -10,4 +10,4 @@ int xt_cache_dir_open_file(int dir, const char *name);
 int xt_cache_dir_create_file(int dir, const char *name);
 
 /* Nothing tells us when a trace is deleted, so the oldest files go. It closes @dir. */
-void xt_cache_dir_prune(int dir, uint64_t most_bytes);
+void xt_cache_dir_prune(int dir, uint64_t max_bytes);

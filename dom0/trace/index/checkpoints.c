@@ -41,53 +41,53 @@ struct xt_checkpoint_builder {
 
 struct xt_checkpoint_builder *xt_checkpoint_builder_create(uint64_t spacing_bytes)
 {
-	struct xt_checkpoint_builder *memory = calloc(1, sizeof(*memory));
+	struct xt_checkpoint_builder *builder = calloc(1, sizeof(*builder));
 
-	if (memory) {
-		memory->spacing_bytes = spacing_bytes;
-		memory->due_offset = spacing_bytes;
+	if (builder) {
+		builder->spacing_bytes = spacing_bytes;
+		builder->due_offset = spacing_bytes;
 	}
-	return memory;
+	return builder;
 }
 
-void xt_checkpoint_builder_destroy(struct xt_checkpoint_builder *memory)
+void xt_checkpoint_builder_destroy(struct xt_checkpoint_builder *builder)
 {
-	if (!memory)
+	if (!builder)
 		return;
-	xt_vcpu_table_release(&memory->vcpu_table);
-	free(memory->latest);
-	free(memory->vcpus);
-	free(memory);
+	xt_vcpu_table_release(&builder->vcpu_table);
+	free(builder->latest);
+	free(builder->vcpus);
+	free(builder);
 }
 
-static void keep(struct xt_checkpoint_builder *memory, struct kept *kept, uint32_t cpu,
+static void keep(struct xt_checkpoint_builder *builder, struct kept *kept, uint32_t cpu,
 		 const uint32_t *record, uint64_t tsc)
 {
 	kept->cpu = cpu;
 	kept->tsc = tsc;
-	kept->sequence = ++memory->sequence;
+	kept->sequence = ++builder->sequence;
 	xt_record_copy_with_tsc(kept->record, record, tsc);
-	memory->cpu_count = xt_max(memory->cpu_count, cpu + 1);
+	builder->cpu_count = xt_max(builder->cpu_count, cpu + 1);
 }
 
 /* Sets @place to 0 for a vCPU beyond a limit. Returns 0 or -ENOMEM. */
-static int meet(struct xt_checkpoint_builder *memory, const struct xt_statedump *found,
+static int meet(struct xt_checkpoint_builder *builder, const struct xt_statedump *found,
 		uint64_t tsc, uint32_t *place)
 {
 	bool oom = false;
 
-	*place = xt_vcpu_table_enter(&memory->vcpu_table, found->who, &oom);
+	*place = xt_vcpu_table_enter(&builder->vcpu_table, found->who, &oom);
 	if (!*place)
 		return oom ? -ENOMEM : 0;
 
-	size_t count = memory->vcpu_count;
+	size_t count = builder->vcpu_count;
 	bool is_new = *place > count;
-	if (is_new && (!xt_array_grow(&memory->latest, count, sizeof(*memory->latest)) ||
-		       !xt_array_grow(&memory->vcpus, count, sizeof(*memory->vcpus))))
+	if (is_new && (!xt_array_grow(&builder->latest, count, sizeof(*builder->latest)) ||
+		       !xt_array_grow(&builder->vcpus, count, sizeof(*builder->vcpus))))
 		return -ENOMEM;
-	memory->vcpu_count += is_new;
+	builder->vcpu_count += is_new;
 
-	struct xt_vcpu_facts *facts = &memory->vcpus[*place - 1];
+	struct xt_vcpu_facts *facts = &builder->vcpus[*place - 1];
 	if (is_new)
 		facts->first_change_tsc = UINT64_MAX;
 	if (is_new || tsc < facts->first_tsc) {
@@ -99,7 +99,7 @@ static int meet(struct xt_checkpoint_builder *memory, const struct xt_statedump 
 	return 0;
 }
 
-int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *memory, uint32_t cpu,
+int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *builder, uint32_t cpu,
 			       const uint32_t *record, uint64_t tsc)
 {
 	struct xt_transition transition;
@@ -110,15 +110,15 @@ int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *memory, uint32_t cp
 	if (is_change) {
 		found = (struct xt_statedump){ transition.who, transition.from, cpu };
 	} else if (!xt_statedump_decode(record, &found)) {
-		keep(memory, &memory->cpus[cpu].loss, cpu, record, tsc);
+		keep(builder, &builder->cpus[cpu].loss, cpu, record, tsc);
 		return 0;
 	}
-	if (meet(memory, &found, tsc, &place))
+	if (meet(builder, &found, tsc, &place))
 		return -ENOMEM;
 	if (!place)
 		return 0;
 
-	struct xt_vcpu_facts *facts = &memory->vcpus[place - 1];
+	struct xt_vcpu_facts *facts = &builder->vcpus[place - 1];
 	if (tsc >= facts->last_tsc) {
 		facts->last_tsc = tsc;
 		facts->last_state = is_change ? transition.to : found.state;
@@ -130,35 +130,35 @@ int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *memory, uint32_t cp
 	}
 
 	/* In a file, a later window of another CPU may hold an earlier record. */
-	struct latest *both = &memory->latest[place - 1];
+	struct latest *both = &builder->latest[place - 1];
 	struct kept *latest = is_change ? &both->change : &both->statedump;
 	if (tsc > latest->tsc || (tsc == latest->tsc && cpu >= latest->cpu))
-		keep(memory, latest, cpu, record, tsc);
+		keep(builder, latest, cpu, record, tsc);
 	return 0;
 }
 
-void xt_checkpoint_builder_set_cpu(struct xt_checkpoint_builder *memory, uint32_t cpu, uint64_t tsc,
-				   const struct xt_cpu_state *state)
+void xt_checkpoint_builder_set_cpu(struct xt_checkpoint_builder *builder, uint32_t cpu,
+				   uint64_t tsc, const struct xt_cpu_state *state)
 {
 	uint32_t padding[1 + sizeof(*state) / 4] = { XT_CPU_STATE_HEADER & ~XT_HEADER_HAS_TSC };
 
 	memcpy(padding + 1, state, sizeof(*state));
-	keep(memory, &memory->cpus[cpu].state, cpu, padding, tsc);
+	keep(builder, &builder->cpus[cpu].state, cpu, padding, tsc);
 }
 
-struct xt_vcpu_facts *xt_checkpoint_builder_take_vcpus(struct xt_checkpoint_builder *memory,
+struct xt_vcpu_facts *xt_checkpoint_builder_take_vcpus(struct xt_checkpoint_builder *builder,
 						       size_t *count)
 {
-	struct xt_vcpu_facts *vcpus = memory->vcpus;
+	struct xt_vcpu_facts *vcpus = builder->vcpus;
 
-	*count = memory->vcpu_count;
-	memory->vcpus = NULL;
+	*count = builder->vcpu_count;
+	builder->vcpus = NULL;
 	return vcpus;
 }
 
-bool xt_checkpoint_builder_is_due(const struct xt_checkpoint_builder *memory, uint64_t offset)
+bool xt_checkpoint_builder_is_due(const struct xt_checkpoint_builder *builder, uint64_t offset)
 {
-	return offset >= memory->due_offset;
+	return offset >= builder->due_offset;
 }
 
 static int compare_kept(const void *first, const void *second)
@@ -194,27 +194,27 @@ static void write_windows(const struct kept **all, size_t count, struct xt_buffe
 	}
 }
 
-static int write_preamble(const struct xt_checkpoint_builder *memory, struct xt_buffer *out)
+static int write_preamble(const struct xt_checkpoint_builder *builder, struct xt_buffer *out)
 {
-	const struct kept **all = calloc(2 * (memory->vcpu_count + memory->cpu_count) + 1,
+	const struct kept **all = calloc(2 * (builder->vcpu_count + builder->cpu_count) + 1,
 					 sizeof(const struct kept *));
 	size_t count = 0;
 
 	if (!all)
 		return -ENOMEM;
-	for (size_t i = 0; i < memory->vcpu_count; i++) {
-		const struct latest *latest = &memory->latest[i];
+	for (size_t i = 0; i < builder->vcpu_count; i++) {
+		const struct latest *latest = &builder->latest[i];
 
 		if (latest->change.sequence)
 			all[count++] = &latest->change;
 		if (latest->statedump.sequence && latest->statedump.tsc >= latest->change.tsc)
 			all[count++] = &latest->statedump;
 	}
-	for (size_t cpu = 0; cpu < memory->cpu_count; cpu++) {
-		if (memory->cpus[cpu].loss.sequence)
-			all[count++] = &memory->cpus[cpu].loss;
-		if (memory->cpus[cpu].state.sequence)
-			all[count++] = &memory->cpus[cpu].state;
+	for (size_t cpu = 0; cpu < builder->cpu_count; cpu++) {
+		if (builder->cpus[cpu].loss.sequence)
+			all[count++] = &builder->cpus[cpu].loss;
+		if (builder->cpus[cpu].state.sequence)
+			all[count++] = &builder->cpus[cpu].state;
 	}
 	qsort(all, count, sizeof(const struct kept *), compare_kept);
 	write_windows(all, count, out);
@@ -241,25 +241,25 @@ static void thin_out(struct xt_checkpoints *checkpoints)
 	checkpoints->count = count;
 }
 
-int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_checkpoint_builder *memory,
+int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_checkpoint_builder *builder,
 		       uint64_t offset, uint64_t tsc)
 {
 	struct xt_buffer *preambles = &checkpoints->preambles;
 
 	if (preambles->len + checkpoints->count * sizeof(*checkpoints->list) > MAX_BYTES) {
 		thin_out(checkpoints);
-		memory->spacing_bytes *= 2;
+		builder->spacing_bytes *= 2;
 	}
 
 	size_t before = preambles->len;
 	struct xt_checkpoint *checkpoint =
 		xt_array_grow(&checkpoints->list, checkpoints->count, sizeof(*checkpoint));
-	if (!checkpoint || write_preamble(memory, preambles))
+	if (!checkpoint || write_preamble(builder, preambles))
 		return -ENOMEM;
 	*checkpoint = (struct xt_checkpoint){ offset, tsc, before, preambles->len - before };
 	checkpoints->count++;
-	memory->due_offset = offset + xt_max(memory->spacing_bytes,
-					     MIN_SPACING_PER_BYTE * checkpoint->preamble_len);
+	builder->due_offset = offset + xt_max(builder->spacing_bytes,
+					      MIN_SPACING_PER_BYTE * checkpoint->preamble_len);
 	return 0;
 }
 

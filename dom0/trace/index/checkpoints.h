@@ -57,21 +57,21 @@ struct xt_vcpu_facts {
 struct xt_checkpoint_builder;
 
 struct xt_checkpoint_builder *xt_checkpoint_builder_create(uint64_t spacing_bytes);
-void xt_checkpoint_builder_destroy(struct xt_checkpoint_builder *memory); /* accepts NULL */
+void xt_checkpoint_builder_destroy(struct xt_checkpoint_builder *builder); /* accepts NULL */
 
 /* Keep a runstate record, a state dump or a LOST record, of the time @tsc. Returns 0 or -ENOMEM. */
-int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *memory, uint32_t cpu,
+int xt_checkpoint_builder_keep(struct xt_checkpoint_builder *builder, uint32_t cpu,
 			       const uint32_t *record, uint64_t tsc);
-void xt_checkpoint_builder_set_cpu(struct xt_checkpoint_builder *memory, uint32_t cpu, uint64_t tsc,
-				   const struct xt_cpu_state *state);
+void xt_checkpoint_builder_set_cpu(struct xt_checkpoint_builder *builder, uint32_t cpu,
+				   uint64_t tsc, const struct xt_cpu_state *state);
 
 /* The caller frees them. */
-struct xt_vcpu_facts *xt_checkpoint_builder_take_vcpus(struct xt_checkpoint_builder *memory,
+struct xt_vcpu_facts *xt_checkpoint_builder_take_vcpus(struct xt_checkpoint_builder *builder,
 						       size_t *count);
 
-bool xt_checkpoint_builder_is_due(const struct xt_checkpoint_builder *memory, uint64_t offset);
+bool xt_checkpoint_builder_is_due(const struct xt_checkpoint_builder *builder, uint64_t offset);
 
 /* Returns 0 or -ENOMEM. */
-int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_checkpoint_builder *memory,
+int xt_checkpoints_add(struct xt_checkpoints *checkpoints, struct xt_checkpoint_builder *builder,
 		       uint64_t offset, uint64_t tsc);
 void xt_checkpoints_release(struct xt_checkpoints *checkpoints);

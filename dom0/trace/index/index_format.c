@@ -25,13 +25,13 @@ static void transfer_bytes(struct transfer *transfer, void *data, size_t len)
 	transfer->in.len -= len;
 }
 
-/* When reading, it is 0 unless what is left could hold so many things of @least_bytes. */
-static size_t transfer_count(struct transfer *transfer, size_t known, size_t least_bytes)
+/* When reading, it is 0 unless what is left could hold so many things of @min_bytes. */
+static size_t transfer_count(struct transfer *transfer, size_t known, size_t min_bytes)
 {
 	uint64_t count = known;
 
 	transfer_bytes(transfer, &count, sizeof(count));
-	transfer->has_failed |= !transfer->out && count > transfer->in.len / least_bytes;
+	transfer->has_failed |= !transfer->out && count > transfer->in.len / min_bytes;
 	return transfer->has_failed ? 0 : count;
 }
 

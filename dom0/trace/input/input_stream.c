@@ -138,7 +138,7 @@ ssize_t xt_layer_fill(struct xt_layer *layer, struct xt_error *err)
 void xt_layer_end_early(struct xt_layer *layer, const char *cause)
 {
 	struct xt_input_stream *input = layer->input;
-	/* The layers above the first that ends early are cut by it. */
+	/* Report only the lowest layer that ends early: those above it end because it did. */
 	bool is_news = input->notes && !input->state.lacks_end;
 
 	layer->has_ended = true;

@@ -19,7 +19,7 @@ struct archive *xt_libarchive_create_reader(const struct xt_libarchive *lib, int
 {
 	struct archive *reader = lib->archive_read_new();
 
-	/* Not all that it knows, since it would run other programs for some of those. */
+	/* Enable only these formats. For some others, libarchive would run external programs. */
 	if (reader && packings & XT_PACKING_COMPRESSED) {
 		lib->archive_read_support_filter_bzip2(reader);
 		lib->archive_read_support_filter_xz(reader);

@@ -34,7 +34,7 @@ int xt_source_open(struct xt_source *source, const char *path, struct xt_error *
 	if (fstat(source->file_fd, &source->file))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", source->name);
 
-	/* A file that cannot be read here fails where it is read in earnest. */
+	/* A read error is ignored here. The scan will meet it again and report it. */
 	if (S_ISREG(source->file.st_mode))
 		xt_file_version_take(&source->version, source->file_fd, &source->file);
 
@@ -78,14 +78,14 @@ static void end_copying(struct copying *copying)
 }
 
 /* Returns 1 if it copied something, 0 at the end, or an error. */
-static int copy_piece(struct copying *copying, uint64_t most_bytes, struct xt_error *err)
+static int copy_piece(struct copying *copying, uint64_t max_bytes, struct xt_error *err)
 {
 	struct xt_source *source = copying->source;
 	ssize_t len = 0;
 
 	do
 		len = xt_input_stream_read(copying->input, copying->piece,
-					   xt_min(most_bytes, PIECE_BYTES), err);
+					   xt_min(max_bytes, PIECE_BYTES), err);
 	while (len == -EINTR);
 	if (len <= 0)
 		return (int)len;
@@ -206,7 +206,7 @@ int xt_source_fail_changed(const struct xt_source *source, struct xt_error *err)
 
 int xt_source_check_unchanged(const struct xt_source *source, struct xt_error *err)
 {
-	/* A whole copy owes nothing more to its file. */
+	/* Once the file is copied in full, a later change to it does no harm. */
 	bool needs_file =
 		S_ISREG(source->file.st_mode) && (source->copy_fd < 0 || source->is_block_copied);
 

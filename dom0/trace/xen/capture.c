@@ -17,7 +17,10 @@
 
 enum {
 	DAMAGE_NOTES = 10,
-	/* A few strange departures are gaps that Xen did not count. */
+	/*
+	 * A few vCPUs may leave a CPU that another has just entered, where Xen lost records without
+	 * counting them.
+	 */
 	MIN_STRANGE_DEPARTURES = 8,
 	DEPARTURES_PER_STRANGE = 20,
 	MIN_UNBALANCED = 8,
@@ -151,7 +154,7 @@ int xt_capture_open(const char *path, const struct xt_capture_options *options,
 	int result = xt_source_open(&capture->source, path, err);
 	if (strcmp(path, "-") != 0)
 		capture->source.name = own_path;
-	/* No later command will meet this file. */
+	/* A file in scratch space is deleted as we exit, so an index of it would never be used. */
 	if (xt_scratch_holds(options->scratch, path))
 		own_options.index_from_bytes = UINT64_MAX;
 	if (result == 0)

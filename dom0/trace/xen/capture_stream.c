@@ -6,6 +6,7 @@
  * what the capture has no record of: who runs as it begins, a gap for each damaged place, and a gap
  * from its end up to the next capture.
  */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "dom0/trace/stream.h"
@@ -27,12 +28,13 @@ struct walk {
 	struct reader **readers; /* by CPU, for those that have records */
 };
 
+/* A stream goes from FIRST_WINDOW through WINDOWS and HOLE. One with no records begins at HOLE. */
 enum stage {
-	STAGE_FIRST_WINDOW,
+	STAGE_FIRST_WINDOW, /* the merger has yet to be told who runs */
 	STAGE_WINDOWS,
 	/* Instead of all the others: a second stream for the gaps that the first meets too late. */
 	STAGE_OVERLAPS,
-	STAGE_HOLE,
+	STAGE_HOLE, /* the gap from the end of its records up to the next capture */
 	STAGE_OVER,
 };
 
@@ -100,6 +102,7 @@ static int walk_window(struct xt_replay *replay, struct walk *walk)
 
 static void take_from_queue(struct reader *reader)
 {
+	assert(reader->queue_at + sizeof(reader->current) <= reader->queue.len);
 	memcpy(&reader->current, reader->queue.data + reader->queue_at, sizeof(reader->current));
 	reader->queue_at += sizeof(reader->current);
 	if (2 * reader->queue_at >= reader->queue.len) {

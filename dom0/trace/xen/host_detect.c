@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #define RUN_NS (250 * XT_NS_PER_MS)
-/* In less time than this, the noise at a run's ends could pass a thousandth. */
+/* Over a shorter time, the error at the ends of a run could exceed 0.1%. */
 #define MIN_NS (2 * XT_NS_PER_MS)
 #define SHORT_NS (50 * XT_NS_PER_MS)
 #define SAFE_NS 4e9
@@ -89,10 +89,10 @@ static double rate_khz(const struct xt_switch_run *run)
 	return (double)run->cycles * XT_NS_PER_MS / (double)run->ns;
 }
 
-/* Xen cuts the nanoseconds to 32 bits. Until short turns give a rough rate, we take 1 GHz. */
+/* Xen truncates the nanoseconds to 32 bits. Until short runs give a rough rate, assume 1 GHz. */
 static bool may_have_wrapped(const struct xt_detector *detector, uint64_t cycles)
 {
-	const struct xt_switch_run *rough = &detector->short_turns;
+	const struct xt_switch_run *rough = &detector->short_runs;
 	double khz = rough->ns < MIN_NS ? 1e6 : rate_khz(rough);
 
 	return (double)cycles * XT_NS_PER_MS > khz * SAFE_NS;
@@ -111,8 +111,8 @@ static void on_switch(struct xt_detector *detector, uint32_t cpu, uint64_t tsc, 
 		return;
 	}
 	if (ran_ns < SHORT_NS) {
-		detector->short_turns.cycles += cycles;
-		detector->short_turns.ns += ran_ns;
+		detector->short_runs.cycles += cycles;
+		detector->short_runs.ns += ran_ns;
 	}
 	run->cycles += cycles;
 	run->ns += ran_ns;

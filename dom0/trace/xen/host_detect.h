@@ -39,7 +39,7 @@ struct xt_host_detect {
 struct xt_detector {
 	struct xt_host_detect detected;
 	uint64_t exits;
-	struct xt_switch_run short_turns;
+	struct xt_switch_run short_runs;
 	struct xt_switch_run runs[XT_HOST_DETECT_RUNS];
 	size_t run_count;
 	struct {

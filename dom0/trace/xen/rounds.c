@@ -1,7 +1,10 @@
 #include "dom0/trace/xen/rounds.h"
 
 enum {
-	/* A round that is cut this early is far rarer than a capture that ends well. */
+	/*
+	 * A last round that is so much shorter than usual is far more likely a normal end than a
+	 * cut.
+	 */
 	BRIEF_ROUNDS_PER_ROUND = 16,
 	/* The stock tool wakes ten times a second, and that makes records. */
 	DEFAULT_ROUND_CYCLES = 300 * 1000 * 1000,
@@ -21,7 +24,7 @@ void xt_rounds_add(struct xt_rounds *rounds, const struct xt_checked_window *win
 						    : 0;
 		rounds->before_round_tsc = rounds->latest_tsc;
 	}
-	rounds->splits_turns |= window->first_tsc < rounds->cpus[cpu].before_tsc;
+	rounds->splits_runs |= window->first_tsc < rounds->cpus[cpu].before_tsc;
 	rounds->splits_passes |= window->first_tsc < rounds->before_round_tsc;
 	if (window->first_tsc < rounds->revisited_tsc)
 		rounds->lag_cycles =
@@ -47,18 +50,21 @@ uint64_t xt_rounds_bound_any(const struct xt_rounds *rounds)
 					      2 * xt_min(rounds->lag_cycles, UINT64_MAX / 2));
 }
 
-static uint64_t bound_turns(const struct xt_rounds *rounds)
+static uint64_t bound_runs(const struct xt_rounds *rounds)
 {
-	uint64_t turn_tsc = rounds->before_round_tsc;
+	uint64_t run_tsc = rounds->before_round_tsc;
 	uint64_t bound_tsc = rounds->latest_tsc;
 
-	/* A CPU that wrote nothing had its turn just before the next one that did. */
+	/*
+	 * The collector reads CPUs in order, so one that wrote no window was read just before the
+	 * next that did.
+	 */
 	for (uint32_t cpu = rounds->cpu_count; cpu--;) {
 		uint64_t last_round = rounds->count - (cpu > rounds->last_cpu);
 
 		if (rounds->cpus[cpu].round == last_round)
-			turn_tsc = rounds->cpus[cpu].before_tsc;
-		bound_tsc = xt_min(bound_tsc, xt_max(turn_tsc, rounds->cpus[cpu].last_tsc));
+			run_tsc = rounds->cpus[cpu].before_tsc;
+		bound_tsc = xt_min(bound_tsc, xt_max(run_tsc, rounds->cpus[cpu].last_tsc));
 	}
 	return bound_tsc;
 }
@@ -66,7 +72,7 @@ static uint64_t bound_turns(const struct xt_rounds *rounds)
 uint64_t xt_rounds_bound_stock(const struct xt_rounds *rounds)
 {
 	/* Our drop-in's captures look like the stock tool's. */
-	return rounds->splits_turns ? xt_rounds_bound_any(rounds) : bound_turns(rounds);
+	return rounds->splits_runs ? xt_rounds_bound_any(rounds) : bound_runs(rounds);
 }
 
 uint64_t xt_rounds_bound_ours(const struct xt_rounds *rounds, uint64_t cpu_count)

@@ -27,7 +27,7 @@ struct xt_rounds {
 	uint64_t revisited_tsc;
 	uint64_t lag_cycles; /* the most by which a window began before that */
 	/* Some window is too old to begin with what its CPU logged after its last turn. */
-	bool splits_turns;
+	bool splits_runs;
 	bool splits_passes; /* or after the last round */
 	struct {
 		uint64_t round; /* of its last window, from 1 */

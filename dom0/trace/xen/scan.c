@@ -72,12 +72,15 @@ static int take_item(struct xt_scan *scan, const struct xt_kv *item, int decoded
 		facts->has_ended = true;
 		facts->ending = XT_ENDING_COMPLETE;
 	}
-	/* What was appended to an end needs one of its own, even if it has no records. */
+	/* Windows after an end record need an end record of their own, even if they are empty. */
 	if (xt_kv_is(item, "host"))
 		facts->ending = XT_ENDING_UNKNOWN;
 	if (xt_kv_is(item, "part")) {
 		xt_kv_get_number(item, "number", &facts->last_part);
-		/* Where parts have been joined, only the first one's beginning is a beginning. */
+		/*
+		 * Where rotated parts were joined with cat, only the first part's first round
+		 * starts the capture.
+		 */
 		if (facts->tally.records)
 			return 0;
 		facts->first_part = facts->last_part;
@@ -85,7 +88,7 @@ static int take_item(struct xt_scan *scan, const struct xt_kv *item, int decoded
 	return xt_description_add(&scan->description, item, facts->tally.last_tsc);
 }
 
-/* What a describing window in the midst of a file says of the records after it. */
+/* What a window of metadata in the middle of a file says of the records after it. */
 struct opening {
 	bool has_host;
 	bool is_same_host;
@@ -226,7 +229,7 @@ static int count_window(struct xt_scanner *scanner, const struct xt_checked_wind
 		cpu->last_seen = scanner->windows + 1;
 	}
 	if (cpu->has_time)
-		xt_checkpoint_builder_set_cpu(scanner->memory, window->cpu, cpu->latest_tsc,
+		xt_checkpoint_builder_set_cpu(scanner->builder, window->cpu, cpu->latest_tsc,
 					      &cpu->state);
 	scanner->windows++;
 	scanner->scan->facts.classes |= window->classes;
@@ -326,7 +329,7 @@ static int add_checkpoint(struct xt_scanner *scanner)
 	struct xt_scan *scan = scanner->scan;
 
 	if (scanner->timeless_cpus || !scan->facts.has_time ||
-	    xt_checkpoints_add(&scan->checkpoints, scanner->memory, scan->facts.end,
+	    xt_checkpoints_add(&scan->checkpoints, scanner->builder, scan->facts.end,
 			       scan->facts.tally.last_tsc) == 0)
 		return 0;
 	return XT_FAIL_MEMORY(scanner->err);
@@ -379,7 +382,7 @@ static int walk(struct xt_scanner *scanner, const struct xt_progress *progress)
 	facts->last_part = 1;
 	while (result == 0 && !facts->is_cut && !facts->has_successor &&
 	       size - facts->end >= XT_WINDOW_HEADER_BYTES) {
-		if (xt_checkpoint_builder_is_due(scanner->memory, facts->end))
+		if (xt_checkpoint_builder_is_due(scanner->builder, facts->end))
 			result = add_checkpoint(scanner);
 		if (result == 0)
 			result = take_window(scanner);
@@ -389,7 +392,7 @@ static int walk(struct xt_scanner *scanner, const struct xt_progress *progress)
 	study_end(scanner);
 	xt_scanner_choose_run_hints(scanner);
 	facts->detected = xt_detector_conclude(&scanner->detector);
-	/* Among several captures, one at the end lets a seek pass over this one. */
+	/* A checkpoint at the very end lets a seek into a later capture skip this one. */
 	return result ? result : add_checkpoint(scanner);
 }
 
@@ -408,7 +411,7 @@ int xt_scan_take(struct xt_scan *scan, struct xt_source *source, uint64_t checkp
 	scanner->scan = scan;
 	scanner->source = source;
 	scanner->err = err;
-	scanner->memory = xt_checkpoint_builder_create(checkpoint_spacing);
+	scanner->builder = xt_checkpoint_builder_create(checkpoint_spacing);
 	scanner->scan_records =
 		(struct xt_scan_records){ XT_SCANNED_CLASSES | CLASS_HVM, xt_scanner_wants_record };
 	scanner->cache.source = source;
@@ -418,7 +421,7 @@ int xt_scan_take(struct xt_scan *scan, struct xt_source *source, uint64_t checkp
 		source, &(struct xt_scan_records){ XT_SCANNED_CLASSES, xt_scanner_wants_record },
 		xt_max(checkpoint_spacing / 2, 1));
 
-	int result = scanner->memory ? walk(scanner, progress) : XT_FAIL_MEMORY(err);
+	int result = scanner->builder ? walk(scanner, progress) : XT_FAIL_MEMORY(err);
 	xt_scan_worker_stop(scanner->worker);
 	if (result == 0 && !scanner->windows && xt_window_is_past_last_cpu(source, 0))
 		result = XT_FAIL(err, E2BIG, "limit",
@@ -430,9 +433,9 @@ int xt_scan_take(struct xt_scan *scan, struct xt_source *source, uint64_t checkp
 			"%s is not a Xen trace, since it has no window of records; " XT_ABOUT_PACKINGS,
 			source->name);
 	if (result == 0)
-		scan->vcpus = xt_checkpoint_builder_take_vcpus(scanner->memory, &scan->vcpu_count);
+		scan->vcpus = xt_checkpoint_builder_take_vcpus(scanner->builder, &scan->vcpu_count);
 	xt_buffer_release(&scanner->scan_records.records);
-	xt_checkpoint_builder_destroy(scanner->memory);
+	xt_checkpoint_builder_destroy(scanner->builder);
 	free(scanner);
 	return result;
 }

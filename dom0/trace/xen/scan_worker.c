@@ -6,8 +6,8 @@
 
 enum {
 	REPORTS = 2,
-	MIN_STRETCHES = 4,
-	/* Beyond these, the rest of a stretch is left to the scan. */
+	MIN_CHUNKS = 4,
+	/* Beyond these, the rest of a chunk is left to the scan. */
 	MAX_FINDINGS = 8192,
 	MAX_EXTRACTED_BYTES = 2 * 1024 * 1024,
 };
@@ -18,7 +18,7 @@ struct finding {
 	size_t extracted_len;
 };
 
-/* On one stretch. */
+/* On one chunk. */
 struct report {
 	struct xt_buffer findings;
 	struct xt_scan_records scan_records;
@@ -26,13 +26,13 @@ struct report {
 };
 
 struct xt_scan_worker {
-	uint64_t stretch_bytes;
+	uint64_t chunk_bytes;
 	pthread_t thread;
 	uint64_t held; /* the scan's own: 1 + the report that it is using, or 0 */
 
 	pthread_mutex_t lock; /* for these three */
 	pthread_cond_t changed;
-	uint64_t made;	 /* report n is on stretch 2n + 1 */
+	uint64_t made;	 /* report n is on chunk 2n + 1 */
 	uint64_t wanted; /* those before it are needed no more */
 	bool is_over;
 
@@ -68,7 +68,7 @@ static bool check_window(struct xt_scan_worker *worker, struct report *report, u
 static void make_report(struct xt_scan_worker *worker, uint64_t number)
 {
 	struct report *report = &worker->reports[number % REPORTS];
-	uint64_t start = (2 * number + 1) * worker->stretch_bytes;
+	uint64_t start = (2 * number + 1) * worker->chunk_bytes;
 	struct xt_error err;
 
 	report->findings.len = 0;
@@ -79,7 +79,7 @@ static void make_report(struct xt_scan_worker *worker, uint64_t number)
 		if (xt_window_find_next(&worker->cache, &worker->next_header, &err))
 			return;
 	}
-	while (worker->next_header < start + worker->stretch_bytes &&
+	while (worker->next_header < start + worker->chunk_bytes &&
 	       report->findings.len < MAX_FINDINGS * sizeof(struct finding) &&
 	       check_window(worker, report, &worker->next_header))
 		continue;
@@ -109,18 +109,18 @@ static void *go_ahead(void *context)
 
 struct xt_scan_worker *xt_scan_worker_start(struct xt_source *source,
 					    const struct xt_scan_records *scan_records,
-					    uint64_t stretch_bytes)
+					    uint64_t chunk_bytes)
 {
 	cpu_set_t cpus;
 
-	if (source->size / stretch_bytes < MIN_STRETCHES ||
+	if (source->size / chunk_bytes < MIN_CHUNKS ||
 	    (sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) == 1))
 		return NULL;
 
 	struct xt_scan_worker *worker = calloc(1, sizeof(*worker));
 	if (!worker)
 		return NULL;
-	worker->stretch_bytes = stretch_bytes;
+	worker->chunk_bytes = chunk_bytes;
 	worker->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	worker->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	worker->cache.source = source;
@@ -165,10 +165,10 @@ static struct report *await_report(struct xt_scan_worker *worker, uint64_t numbe
 const struct xt_checked_window *xt_scan_worker_find(struct xt_scan_worker *worker, uint64_t offset,
 						    struct xt_span *extracted)
 {
-	if (!worker || offset / worker->stretch_bytes % 2 == 0)
+	if (!worker || offset / worker->chunk_bytes % 2 == 0)
 		return NULL;
 
-	struct report *report = await_report(worker, offset / worker->stretch_bytes / 2);
+	struct report *report = await_report(worker, offset / worker->chunk_bytes / 2);
 	for (; report->used < report->findings.len; report->used += sizeof(struct finding)) {
 		const struct finding *finding =
 			(const struct finding *)(report->findings.data + report->used);

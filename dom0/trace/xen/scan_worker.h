@@ -1,7 +1,7 @@
 /*
  * The scan worker: a second thread that checks windows ahead of the scan
  *
- * The file is cut into stretches, and the scan worker takes every second one. It does not know
+ * The file is cut into chunks, and the scan worker takes every second one. It does not know
  * where windows begin there, so it looks for the first thing that seems to be a header. The scan
  * uses a finding only if it comes to exactly that offset, and otherwise checks the window itself.
  * So the scan worker can change nothing but the time taken.
@@ -16,7 +16,7 @@ struct xt_scan_worker;
  */
 struct xt_scan_worker *xt_scan_worker_start(struct xt_source *source,
 					    const struct xt_scan_records *scan_records,
-					    uint64_t stretch_bytes);
+					    uint64_t chunk_bytes);
 void xt_scan_worker_stop(struct xt_scan_worker *worker); /* accepts NULL */
 
 /*

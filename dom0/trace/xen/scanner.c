@@ -118,7 +118,7 @@ static int study_statedump(struct xt_scanner *scanner, uint32_t id, const uint32
 			all->highest_ids.vcpu = xt_max(all->highest_ids.vcpu, statedump->who.vcpu);
 		}
 	}
-	return xt_checkpoint_builder_keep(scanner->memory, id, record, run_hint.tsc);
+	return xt_checkpoint_builder_keep(scanner->builder, id, record, run_hint.tsc);
 }
 
 void xt_scanner_choose_run_hints(struct xt_scanner *scanner)
@@ -192,7 +192,7 @@ static int study_record(struct xt_scanner *scanner, uint32_t id, const uint32_t 
 		all->first_loss_tsc = all->losses++ ? xt_min(all->first_loss_tsc, loss.first_tsc)
 						    : loss.first_tsc;
 		xt_detector_interrupt(&scanner->detector, id);
-		return xt_checkpoint_builder_keep(scanner->memory, id, record, cpu->latest_tsc);
+		return xt_checkpoint_builder_keep(scanner->builder, id, record, cpu->latest_tsc);
 	}
 	if (xt_statedump_decode(record, &statedump))
 		return study_statedump(scanner, id, record, &statedump);
@@ -208,7 +208,7 @@ static int study_record(struct xt_scanner *scanner, uint32_t id, const uint32_t 
 	all->slice_ends += transition.from == XT_RUNNING && transition.to <= XT_RUNNABLE &&
 			   transition.who.domain != XT_DOMAIN_IDLE;
 	all->first_round_changes += id >= scanner->first_round_cpu;
-	return xt_checkpoint_builder_keep(scanner->memory, id, record, cpu->latest_tsc);
+	return xt_checkpoint_builder_keep(scanner->builder, id, record, cpu->latest_tsc);
 }
 
 /* A replay makes up the same gap, since nothing tells whose records damage took. */

@@ -39,7 +39,7 @@ struct xt_scanner {
 	uint32_t first_round_cpu;
 	/* Those with records but no time yet. A checkpoint could not say when they were. */
 	size_t timeless_cpus;
-	struct xt_checkpoint_builder *memory;
+	struct xt_checkpoint_builder *builder;
 	struct xt_scan_records scan_records;
 	struct xt_scan_worker *worker; /* or NULL */
 	struct xt_detector detector;

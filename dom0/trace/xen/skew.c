@@ -13,7 +13,10 @@ enum {
 	MAX_SAMPLES = 256 * 1024,
 	PROOF_WEIGHT = 3,
 	MIN_IMPOSSIBLE = 3,
-	/* A fit is taken if it leaves a fourth of the contradictions, and at once at a fiftieth. */
+	/*
+	 * A fit is accepted if at most a quarter of the contradictions remain. At a fiftieth, no
+	 * other is tried.
+	 */
 	FAIR_FIT_DIVISOR = 4,
 	GOOD_FIT_DIVISOR = 50,
 	/* Only for thresholds, when the rate is not known. */
@@ -115,7 +118,10 @@ static bool fit_cpus(struct fitting *fitting)
 	return has_skew;
 }
 
-/* One where no record can be missing is proof, and it takes several at a ragged start or end. */
+/*
+ * One contradiction proves skew where no record can be missing. Near the start or the end, where
+ * some can, it takes several.
+ */
 static size_t weigh_contradictions(const struct xt_skew_samples *samples)
 {
 	size_t weight = 0;
@@ -206,7 +212,10 @@ static int fit_best(struct fitting *fitting, struct xt_scan *scan, struct xt_err
 		size_t left = try_fit(fitting, originals, i % 2, &is_proved);
 		/* No shift of the counters would mend what missing records had caused. */
 		mends_some |= left < before;
-		/* The nearest skew has nothing else to speak for it. */
+		/*
+		 * With no wake-up time to go by, only the contradictions support a fit, so it must
+		 * be a good one.
+		 */
 		if (!fitting->wake_ns && left > before / GOOD_FIT_DIVISOR)
 			continue;
 		for (size_t cpu = 0; left < least && cpu < fitting->cpu_count; cpu++)
@@ -219,8 +228,8 @@ static int fit_best(struct fitting *fitting, struct xt_scan *scan, struct xt_err
 		return 0;
 	}
 
-	struct xt_cpuset heard = xt_scan_list_cpus(scan);
-	int64_t lowest = fitting->best_skews[xt_cpuset_next(&heard, 0)];
+	struct xt_cpuset with_records = xt_scan_list_cpus(scan);
+	int64_t lowest = fitting->best_skews[xt_cpuset_next(&with_records, 0)];
 	for (size_t cpu = 0; cpu < scan->cpu_count; cpu++)
 		scan->cpus[cpu].facts.skew_cycles = fitting->best_skews[cpu] - lowest;
 	return 0;

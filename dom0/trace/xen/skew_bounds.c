@@ -129,7 +129,7 @@ static void forbid_around(struct xt_skew_bounds *bounds, const struct xt_skew_sa
 		     i < NEIGHBOURS &&
 		     (each = xt_skew_samples_at(samples, is_later ? each->later : each->earlier));
 		     i++) {
-			/* Two runs meet each other twice, and once is enough. */
+			/* Each pair of runs is visited from both sides. Count it once. */
 			if (each->cpu != run->cpu &&
 			    (is_wake(each) || (is_later && each->end_tsc > each->tsc)))
 				add(bounds, (struct xt_skew_bound){
@@ -163,7 +163,10 @@ static void add_lag(struct xt_skew_bounds *bounds, const struct xt_skew_sample *
 					    ahead->cpu });
 }
 
-/* A skew that is longer than a run takes a wake-up right past it: one lacks, or comes twice. */
+/*
+ * A skew that is longer than a run moves the wake-up past that run, so one run has no wake-up and
+ * another has two.
+ */
 static void forbid_disorder(struct xt_skew_bounds *bounds, const struct xt_skew_samples *samples,
 			    const struct xt_skew_sample *sample, bool is_one_sided)
 {

@@ -5,7 +5,7 @@
 #include "formats/xentrace/classes.h"
 #include "formats/xentrace/patches.h"
 
-/* A step of time up to this needs no thought, and one back by more is damage. */
+/* A step of time up to this is accepted without checks. A larger step backwards is damage. */
 #define DEFAULT_STEP ((uint64_t)1 << 32)
 /* No CPU's clock runs so far ahead in one step: it is more than ten years. */
 #define IMPOSSIBLE_LEAP ((uint64_t)1 << 60)
@@ -40,8 +40,8 @@ int xt_window_begin(struct xt_checked_window *window, struct xt_cache *cache, ui
 }
 
 /* Returns the latest time so far. */
-static uint64_t take_unusual_step(struct xt_checked_window *window, uint64_t latest_tsc,
-				  uint64_t tsc)
+static uint64_t take_abnormal_step(struct xt_checked_window *window, uint64_t latest_tsc,
+				   uint64_t tsc)
 {
 	uint64_t before_tsc = xt_max(latest_tsc, window->floor_tsc);
 
@@ -78,7 +78,7 @@ static bool look_closely(struct xt_checked_window *window, struct xt_scan_record
 		window->tally.lost += loss.count;
 		window->tally.gaps += loss.count == 0;
 	}
-	/* These come with either of two subclasses, and so speak for neither. */
+	/* Xen logs these under either of two subclasses, so they do not show which was enabled. */
 	if (event != XT_EVENT_VCPU_STATE && event != XT_EVENT_VCPU_TSC)
 		window->classes |=
 			xt_selection_of_mask(event | (event & CLASS_SCHED ? 0 : SUBCLASSES));
@@ -95,7 +95,7 @@ static size_t check_records(struct xt_checked_window *window, struct xt_scan_rec
 	const uint32_t classes = scan_records->classes;
 	const size_t words = len / sizeof(*records);
 	uint64_t latest_tsc = window->tally.last_tsc;
-	uint64_t usual_step = 0;
+	uint64_t normal_step = 0;
 	uint64_t count = 0;
 	uint32_t headers = 0;
 	size_t at = 0;
@@ -109,11 +109,11 @@ static size_t check_records(struct xt_checked_window *window, struct xt_scan_rec
 		if (header & XT_HEADER_HAS_TSC) {
 			uint64_t tsc = xt_record_tsc(records + at);
 
-			if (tsc - latest_tsc < usual_step && tsc >= latest_tsc) {
+			if (tsc - latest_tsc < normal_step && tsc >= latest_tsc) {
 				latest_tsc = tsc;
 			} else {
-				latest_tsc = take_unusual_step(window, latest_tsc, tsc);
-				usual_step = latest_tsc >= window->floor_tsc ? DEFAULT_STEP : 0;
+				latest_tsc = take_abnormal_step(window, latest_tsc, tsc);
+				normal_step = latest_tsc >= window->floor_tsc ? DEFAULT_STEP : 0;
 			}
 		}
 		if (header & classes || !(header & CLASSES_AND_SUBCLASSES))

@@ -5,7 +5,7 @@
 #define LOG_LINE(describer, ...) xt_buffer_printf(&(describer)->events, __VA_ARGS__)
 
 enum {
-	/* One of CTF's levels can take two of ours. */
+	/* One level of nesting in CTF can need two in our descriptions. */
 	DEEPEST = XT_MAX_NESTING / 2 - 2,
 	/* For each of an event's three contexts. The rest is its payload's. */
 	CONTEXT_BYTES = 256,
