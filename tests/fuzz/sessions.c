@@ -17,7 +17,7 @@ static void check_entry(const uint8_t *data, size_t size)
 		check_error(&err);
 	} else {
 		assert(strlen(session.state) + strlen(session.progress) < size);
-		assert(session.name || strcmp(xt_listed_label(&session).text, "1") == 0);
+		assert(session.name || strcmp(session.label.text, "1") == 0);
 	}
 	xt_kv_release(&session.entry);
 	free(aligned);
