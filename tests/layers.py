@@ -39,7 +39,7 @@ USES: dict[str, set[str]] = {
     "dom0/export": {"dom0/state", "dom0/trace", "dom0/analysis"},
     "dom0/render": READING,
     "dom0/view": READING,
-    "dom0/live": {"dom0/cli", *RECORDING, *READING},
+    "dom0/live": {*RECORDING, *READING},
     "dom0/host": {"dom0/live", *RECORDING},
     "dom0/cli": {"dom0/debug", "dom0/vmcore", "dom0/view", "dom0/live", "dom0/host", *RECORDING,
                  *READING},

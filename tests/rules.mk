@@ -48,7 +48,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd zlib libelf libdw) -ldl -lm
 
 $(BUILD)/unit/live_merge: $(call objects,dom0/session/worker.c \
-	$(patsubst %,dom0/live/%.c,printer scene live_merge))
+	$(patsubst %,dom0/live/%.c,printer live_merge))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
 $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "dom0/cli/reading.h"
 #include "formats/base/units.h"
 
 #define DEFAULT_MAX_BYTES (256 * XT_MIB)
@@ -194,6 +195,12 @@ static const char *find_conflict(const struct xt_host_request *request)
 	return NULL;
 }
 
+static int refuse_filter(void *console, const struct xt_filter_fault *fault, struct xt_error *err)
+{
+	xt_point_at_fault(console, fault->option, fault->text, fault->at, err);
+	return XT_EXIT_USAGE;
+}
+
 int xt_host_request_settle(struct xt_host_request *request, struct xt_console *console,
 			   struct xt_error *err)
 {
@@ -204,7 +211,9 @@ int xt_host_request_settle(struct xt_host_request *request, struct xt_console *c
 
 	for (size_t i = 0; i < XT_COUNT(times); i++)
 		*times[i] = xt_min(*times[i], XT_LONGEST_NS);
-	host->live.console = console;
+	host->live.notes = xt_console_notes(console);
+	host->refuse_filter = refuse_filter;
+	host->context = console;
 	host->live.style = request->as_json ? XT_LINES_JSON : XT_LINES_TEXT;
 	host->live.filters = request->filters.list;
 	host->live.filter_count = request->filters.count;

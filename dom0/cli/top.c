@@ -14,69 +14,36 @@
 #define MIN_INTERVAL_NS (100 * XT_NS_PER_MS)
 #define MAX_INTERVAL_NS (3600 * XT_NS_PER_S)
 
-enum {
-	KEY_JSON = XT_KEY_LONG_ONLY,
-	KEY_PROMETHEUS,
-	KEY_NO_RATES,
-};
-
 struct request {
-	uint64_t interval_ns;
+	struct xt_top_options top;
 	uint64_t count; /* 0 for no end */
 	bool as_json;
-	bool has_rates;
 	const char *prometheus_path;
 };
 
-static volatile sig_atomic_t is_told_to_stop;
+static volatile sig_atomic_t must_stop;
 
-static int parse_interval(const char *text, uint64_t *ns, struct xt_error *err)
+static int refuse_operand(void *context, const char *text, struct xt_error *err)
 {
-	if (xt_parse_duration(text, XT_NS_PER_S, ns, err))
-		return -EINVAL;
-	if (*ns < MIN_INTERVAL_NS || *ns > MAX_INTERVAL_NS)
-		return XT_FAIL(err, EINVAL, "usage", "give a time from 100ms to an hour");
-	return 0;
+	(void)context;
+	return XT_FAIL(err, EINVAL, "usage",
+		       "top watches the running host, and takes no file such as \"%s\"", text);
 }
 
-static int apply(void *context, int key, const char *value, struct xt_error *err)
-{
-	struct request *request = context;
-
-	switch (key) {
-	case 'i':
-		return parse_interval(value, &request->interval_ns, err);
-	case 'n':
-		if (xt_parse_count(value, &request->count, err))
-			return -EINVAL;
-		return request->count ? 0 : XT_FAIL(err, EINVAL, "usage", "give 1 or more");
-	case KEY_JSON:
-		request->as_json = true;
-		return 0;
-	case KEY_PROMETHEUS:
-		request->prometheus_path = value;
-		return *value ? 0 : XT_FAIL(err, EINVAL, "usage", "name a file");
-	case KEY_NO_RATES:
-		request->has_rates = false;
-		return 0;
-	default:
-		return XT_FAIL(err, EINVAL, "usage",
-			       "top watches the running host, and takes no file such as \"%s\"",
-			       value);
-	}
-}
-
-static void note_signal(int signal_number)
+static void on_signal(int signal_number)
 {
 	(void)signal_number;
-	is_told_to_stop = true;
+	must_stop = true;
 }
 
-/* A second signal kills, in case stdout is stalled. The rings' owner tidies up after either. */
+/*
+ * Sessions block their signals, but we write to stdout ourselves and it may stall. So a second
+ * signal must kill. The rings' owner tidies up after either.
+ */
 static sigset_t take_signals(void)
 {
 	static const int wanted[] = { SIGINT, SIGTERM };
-	struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESETHAND };
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESETHAND };
 	sigset_t set;
 
 	sigemptyset(&set);
@@ -115,69 +82,48 @@ static int show(const struct request *request, const struct xt_top_sample *sampl
 	return 0;
 }
 
-static int watch(const struct request *request, struct xt_top_sampler *sampler,
-		 struct xt_error *err)
+static int show_all(const struct request *request, struct xt_top_sampler *sampler,
+		    struct xt_error *err)
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + request->interval_ns;
-	uint64_t shown = 0;
-	int result = 0;
+	const struct xt_top_sample *sample = NULL;
 
-	while (result == 0 && !is_told_to_stop && !ferror(stdout) &&
-	       (!request->count || shown < request->count)) {
-		const struct xt_top_sample *sample = NULL;
+	for (uint64_t i = 0; (!request->count || i < request->count) && !ferror(stdout); i++) {
+		int result = xt_top_sampler_next(sampler, &sample, err);
 
-		if (xt_monotonic_ns() < deadline_ns) {
-			result = xt_top_sampler_follow(sampler, deadline_ns, err);
-			continue;
-		}
-		result = xt_top_sampler_read(sampler, &sample, err)
-				 ?: show(request, sample, !shown++, err);
-		/* After a stall we go on from now, rather than catch up in short periods. */
-		deadline_ns = xt_max(deadline_ns + request->interval_ns,
-				     xt_monotonic_ns() + request->interval_ns / 2);
+		if (result || !sample)
+			return result;
+		if (show(request, sample, i == 0, err))
+			return -EIO;
 	}
-	return result;
+	return 0;
 }
 
-static int run(const struct request *request, struct xt_console *console)
+static int run(struct request *request, struct xt_console *console)
 {
-	struct xt_notes notes = xt_console_notes(console);
 	sigset_t signals = take_signals();
 	struct xt_top_sampler *sampler = NULL;
-	struct xt_xen *xen = NULL;
 	struct xt_error err;
 	struct xt_log log;
 
 	xt_log_init(&log, false, xt_console_log, console);
 	/* Threads that start now leave the signals to this one. */
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	int result =
-		xt_xen_open(&log, &xen, &err)
-			?: xt_top_sampler_open(xen, request->has_rates, &notes, &sampler, &err);
+	int result = xt_xen_open(&log, &request->top.xen, &err)
+			     ?: xt_top_sampler_open(&request->top, &sampler, &err);
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 	if (result == 0)
-		result = watch(request, sampler, &err);
+		result = show_all(request, sampler, &err);
 
 	int status = result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 	/* A thread that is stuck may yet use our stack. */
 	if (!xt_top_sampler_close(sampler))
 		_exit(xt_console_finish(console, status));
-	xt_xen_close(xen);
+	xt_xen_close(request->top.xen);
 	return status;
 }
 
 int xt_command_top(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_option options[] = {
-		{ 'i', "interval", "TIME", "the length of a period (1s)", false },
-		{ 'n', "count", "N", "stop after so many periods", false },
-		{ KEY_JSON, "json", NULL, "print JSON, an object a line", false },
-		{ KEY_PROMETHEUS, "prometheus", "FILE",
-		  "keep counters in this file, and print no table", false },
-		{ KEY_NO_RATES, "no-rates", NULL,
-		  "leave out exits and hypercalls, which cost the\nmost to trace", false },
-		{ 0 },
-	};
 	static const struct xt_syntax syntax = {
 		.command = "xentrail top",
 		.operands = "",
@@ -186,11 +132,24 @@ int xt_command_top(int argc, char **argv, struct xt_console *console)
 		.examples = "xentrail top -n 1\n"
 			    "xentrail top --json -i 500ms -n 2",
 		.manual = "xentrail-top(1)",
-		.options = options,
-		.apply = apply,
 	};
-	struct request request = { .interval_ns = XT_NS_PER_S, .has_rates = true };
+	struct request request = { { XT_NS_PER_S, true, &must_stop, xt_console_notes(console) } };
+	const struct xt_option options[] = {
+		{ 'i', "interval", "TIME", "the length of a period (1s)",
+		  .ns = &request.top.interval_ns, .min = MIN_INTERVAL_NS, .max = MAX_INTERVAL_NS,
+		  .refusal = "give a time from 100ms to an hour" },
+		{ 'n', "count", "N", "stop after so many periods", .count = &request.count,
+		  .min = 1, .refusal = "give 1 or more" },
+		{ 0, "json", NULL, "print JSON, an object a line", .flag = &request.as_json },
+		{ 0, "prometheus", "FILE", "keep counters in this file, and print no table",
+		  .text = &request.prometheus_path, .min = 1, .refusal = "name a file" },
+		{ 0, "no-rates", NULL,
+		  "leave out exits and hypercalls, which cost the\nmost to trace",
+		  .cleared = &request.top.has_rates },
+		{ 0, XT_OPERANDS, .parse = refuse_operand },
+		{ 0 },
+	};
 
-	enum xt_parse_outcome outcome = xt_arguments_parse(&syntax, argc, argv, &request, console);
-	return outcome == XT_PARSED ? run(&request, console) : xt_arguments_status(outcome);
+	int status = xt_arguments_read(&syntax, options, argc, argv, console);
+	return status == XT_PROCEED ? run(&request, console) : status;
 }

@@ -1,6 +1,6 @@
 /*
  * A line has three parts: when, where, and what. The second changes only at a context switch, and
- * has all the text that needs escaping, so it is made once and remembered.
+ * has all the text that needs escaping, so it is made once and cached.
  */
 #include "dom0/export/event_format.h"
 
@@ -21,9 +21,12 @@ enum {
 	LINE_SPACE = 512,
 	NAME_SPACE = XT_MAX_NAME_BYTES + 1,
 	/* One long name must not push every line to the right. */
-	WIDEST_COLUMN = 24,
+	MAX_COLUMN_WIDTH = 24,
+	/* A live trace has no end to measure, so its columns shift after 999 s. */
+	LIVE_SECONDS_DIGITS = 3,
 };
 
+/* The cached second part. */
 struct place {
 	uint64_t key; /* 0 if it is unused */
 	uint16_t node;
@@ -31,8 +34,8 @@ struct place {
 	struct xt_buffer text;
 };
 
-/* The text of a number that grows slowly, but for its last eight digits. */
-struct odometer {
+/* The cached text of a time's leading digits, which rarely change: all but the last eight. */
+struct digit_cache {
 	uint64_t base; /* the number with those as zeros; 0 if there is no text */
 	size_t len;
 	char text[2 * XT_DIGITS_SPACE];
@@ -54,9 +57,9 @@ struct xt_event_format {
 	struct xt_event_decoder event_decoder;
 	struct widths widths;
 	const struct xt_event *event; /* that is being written */
-	struct odometer ns;
-	struct odometer cycles;
-	struct odometer tsc;
+	struct digit_cache ns;
+	struct digit_cache cycles;
+	struct digit_cache tsc;
 	struct place places[PLACES];
 };
 
@@ -70,32 +73,28 @@ static size_t count_digits(uint64_t number)
 static void widen(size_t *width, const char *text)
 {
 	if (text)
-		*width = xt_max(*width, xt_min(strlen(text), WIDEST_COLUMN));
+		*width = xt_max(*width, xt_min(strlen(text), MAX_COLUMN_WIDTH));
+}
+
+static void widen_vcpu(struct widths *widths, uint16_t domain, size_t vcpu)
+{
+	widths->vcpu =
+		xt_max(widths->vcpu, strlen("dv") + count_digits(domain) + count_digits(vcpu));
 }
 
 static void measure_host(struct widths *widths, const struct xt_traced_host *host)
 {
 	for (size_t i = 0; i < host->domains.count; i++)
 		widen(&widths->domain_name, host->domains.list[i].shown);
-	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->cpus, cpu + 1))
-		widths->cpu = xt_max(widths->cpu, count_digits(cpu));
-	for (size_t i = 0; i < host->segment_count; i++) {
-		const struct xt_scan *scan = &host->segments[i].capture->scan;
-		struct xt_vcpu_id highest = scan->facts.highest_ids;
-
-		widths->cpu = xt_max(widths->cpu, count_digits(xt_max(scan->cpu_count, 1) - 1));
-		widths->vcpu = xt_max(widths->vcpu, strlen("dv") + count_digits(highest.domain) +
-							    count_digits(highest.vcpu));
-	}
+	widths->cpu = xt_max(widths->cpu, count_digits(xt_max(host->cpu_count, 1) - 1));
+	widen_vcpu(widths, host->highest_ids.domain, host->highest_ids.vcpu);
 }
 
 static void measure_run(struct widths *widths, const struct xt_run *run)
 {
 	widen(&widths->node, XEN_AS_NODE);
 	widen(&widths->node, run->name);
-	widths->vcpu = xt_max(widths->vcpu, strlen("dv") + count_digits(run->source.domain) +
-						    count_digits(xt_max(run->stream_count, 1) - 1));
+	widen_vcpu(widths, run->source.domain, xt_max(run->stream_count, 1) - 1);
 }
 
 static struct widths measure(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
@@ -103,9 +102,13 @@ static struct widths measure(const struct xt_trace *trace, const struct xt_schem
 	struct widths widths = { .event = strlen("0x00000000") };
 	const struct xt_event_type *type;
 
-	widths.time = count_digits(
-		trace->cpu_khz ? xt_cycles_to_ns(trace->end_time, trace->cpu_khz) / XT_NS_PER_S
-			       : trace->end_time);
+	if (xt_trace_is_live(trace))
+		widths.time = LIVE_SECONDS_DIGITS;
+	else if (trace->cpu_khz)
+		widths.time = count_digits(xt_cycles_to_ns(trace->end_time, trace->cpu_khz) /
+					   XT_NS_PER_S);
+	else
+		widths.time = count_digits(trace->end_time);
 	for (size_t i = 0; i < trace->host_count; i++) {
 		measure_host(&widths, &trace->hosts[i]);
 		if (trace->host_count > 1)
@@ -296,17 +299,17 @@ static char *put_seconds(char *at, uint64_t ns, size_t width)
 	return xt_put_decimal8(at, ns % XT_TEN_TO_THE_8);
 }
 
-static inline char *put_slowly(char *at, struct odometer *odometer, uint64_t number, size_t width,
+static inline char *put_cached(char *at, struct digit_cache *cache, uint64_t number, size_t width,
 			       char *(*put)(char *at, uint64_t number, size_t width))
 {
 	if (number < XT_TEN_TO_THE_8)
 		return put(at, number, width);
-	if (number - odometer->base >= XT_TEN_TO_THE_8) {
-		odometer->base = number - number % XT_TEN_TO_THE_8;
-		odometer->len = put(odometer->text, number, width) - odometer->text - 8;
+	if (number - cache->base >= XT_TEN_TO_THE_8) {
+		cache->base = number - number % XT_TEN_TO_THE_8;
+		cache->len = put(cache->text, number, width) - cache->text - 8;
 	}
-	memcpy(at, odometer->text, XT_DIGITS_SPACE);
-	return xt_put_decimal8(at + odometer->len, number - odometer->base);
+	memcpy(at, cache->text, XT_DIGITS_SPACE);
+	return xt_put_decimal8(at + cache->len, number - cache->base);
 }
 
 static char *put_text_time(char *at, struct xt_event_format *formatter)
@@ -316,8 +319,8 @@ static char *put_text_time(char *at, struct xt_event_format *formatter)
 	size_t width = formatter->widths.time;
 
 	if (!khz)
-		return PUT(put_slowly(at, &formatter->cycles, time, width, put_aligned), " cycles");
-	return PUT(put_slowly(at, &formatter->ns, xt_cycles_to_ns(time, khz), width, put_seconds),
+		return PUT(put_cached(at, &formatter->cycles, time, width, put_aligned), " cycles");
+	return PUT(put_cached(at, &formatter->ns, xt_cycles_to_ns(time, khz), width, put_seconds),
 		   "s");
 }
 
@@ -330,14 +333,14 @@ static char *put_keyed_time(char *at, struct xt_event_format *formatter)
 	if (is_json)
 		at = PUT(at, "{\"time_ns\":");
 	if (khz)
-		at = put_slowly(at, &formatter->ns, xt_cycles_to_ns(event->time, khz), 0,
+		at = put_cached(at, &formatter->ns, xt_cycles_to_ns(event->time, khz), 0,
 				put_aligned);
 	else if (is_json)
 		at = PUT(at, "null");
 	at = is_json ? PUT(at, ",\"time_cycles\":") : PUT(at, ",");
-	at = put_slowly(at, &formatter->cycles, event->time, 0, put_aligned);
+	at = put_cached(at, &formatter->cycles, event->time, 0, put_aligned);
 	at = is_json ? PUT(at, ",\"tsc\":\"") : PUT(at, ",");
-	at = put_slowly(at, &formatter->tsc, event->tsc, 0, put_aligned);
+	at = put_cached(at, &formatter->tsc, event->tsc, 0, put_aligned);
 	return is_json ? PUT(at, "\"") : at;
 }
 

@@ -16,7 +16,7 @@ void xt_event_format_destroy(struct xt_event_format *formatter); /* accepts NULL
 /* What comes before the first line; often nothing. */
 const char *xt_lines_borrow_heading(enum xt_line_style style);
 
-/* Append one line. For want of memory it sets out->failed. */
+/* Append one line. If memory runs out, it sets out->failed. */
 void xt_event_format_add(struct xt_event_format *formatter, const struct xt_event *event,
 			 struct xt_buffer *out);
 

@@ -205,11 +205,16 @@ static bool confirm_nodes(struct session *session)
 static bool start(struct session *session)
 {
 	struct xt_capture_child *child = &session->child;
+	struct xt_filter_fault fault;
 	struct xt_error err;
 
 	log_step(session, 5, "starting");
-	if (session->live_reader)
-		session->status = xt_live_reader_start(session->live_reader);
+	if (session->live_reader && xt_live_reader_start(session->live_reader, &fault, &err)) {
+		if (!fault.text)
+			return fail(session, &err);
+		session->status =
+			session->options->refuse_filter(session->options->context, &fault, &err);
+	}
 	if (!may_go_on(session))
 		return false;
 	session->is_reading_live = session->live_reader;

@@ -20,6 +20,10 @@ struct xt_host_options {
 	/* What to print and what triggers. The session adds what is said there of Xen. */
 	struct xt_live_reader_options live;
 	struct xt_trigger_limits limits;
+	/* It shows what is wrong with a filter, and returns an exit status. */
+	int (*refuse_filter)(void *context, const struct xt_filter_fault *fault,
+			     struct xt_error *err);
+	void *context;
 };
 
 static inline bool xt_host_options_have_triggers(const struct xt_host_options *options)

@@ -8,9 +8,9 @@ static void on_ready(void *reader, struct xt_agent_conn *run)
 	xt_node_metadata_describe(&run->node_metadata, 0, &xml);
 	run->live_xml_bytes = run->node_metadata.xml_events.len;
 	run->live_run = xt_live_reader_add_run(
-		reader, &(struct xt_live_reader_node){ facts->name, facts->domain,
-						       *facts->uuid ? facts->uuid : NULL,
-						       facts->clock_khz, xt_buffer_borrow(&xml) });
+		reader, &(struct xt_live_node){ facts->name, facts->domain,
+						*facts->uuid ? facts->uuid : NULL, facts->clock_khz,
+						xt_buffer_borrow(&xml) });
 	xt_buffer_release(&xml);
 	for (size_t i = 0; i < run->node_metadata.anchor_count; i++)
 		xt_live_reader_add_anchor(reader, run->live_run, &run->node_metadata.anchors[i]);

@@ -1,17 +1,17 @@
 /*
- * The live merge: what the live reader decides. live_reader.c is how it waits and listens.
+ * The live merge: how far a live trace may advance, which events are printed, and which are
+ * triggers
  *
- * It has no thread, clock or hypervisor of its own, and is told the time.
+ * It has no thread, clock or hypervisor of its own. live_reader.c has those, and passes in the
+ * time.
  */
 #pragma once
 
-#include "dom0/live/scene.h"
+#include "dom0/live/queue.h"
 
 struct xt_live_merge_options {
-	const struct xt_live_reader_options *given; /* all but its Xen; the rate must be known */
-	uint32_t cpu_count;			    /* 0 with no hypervisor */
-	struct xt_platform platform;
-	struct xt_notes notes;
+	const struct xt_live_reader_options *given; /* its Xen, name and rate are not used */
+	struct xt_traced_host host;		    /* as for xt_live_trace_create() */
 	void (*print)(void *context, struct xt_span lines);
 	bool (*is_down)(void *context, struct xt_vcpu_id who); /* for good, and not just paused */
 	void *context;
@@ -19,34 +19,30 @@ struct xt_live_merge_options {
 
 struct xt_live_merge;
 
-struct xt_live_merge *
-xt_live_merge_create(const struct xt_live_merge_options *options); /* or NULL */
-void xt_live_merge_destroy(struct xt_live_merge *live_merge);	   /* accepts NULL */
+/* NULL means no memory. */
+struct xt_live_merge *xt_live_merge_create(const struct xt_live_merge_options *options);
+void xt_live_merge_destroy(struct xt_live_merge *merge); /* accepts NULL */
 
-struct xt_scene *xt_live_merge_borrow_scene(struct xt_live_merge *live_merge);
+/* For adding Xen's records and the domains. */
+struct xt_live_trace *xt_live_merge_borrow_trace(struct xt_live_merge *merge);
 
-/* These are as in live_reader.h. Runs are numbered from 0. One whose events are refused gets a
- * note. */
-void xt_live_merge_add_run(struct xt_live_merge *live_merge,
-			   const struct xt_live_reader_node *node);
-void xt_live_merge_add_classes(struct xt_live_merge *live_merge, int run,
-			       struct xt_span events_xml);
-void xt_live_merge_add_anchor(struct xt_live_merge *live_merge, int run,
-			      const struct xt_anchor *anchor);
-void xt_live_merge_add_packet(struct xt_live_merge *live_merge, int run, struct xt_span packet);
-void xt_live_merge_set_watermark(struct xt_live_merge *live_merge, int run, uint64_t node_time);
-void xt_live_merge_end_run(struct xt_live_merge *live_merge, int run);
+/* Runs are numbered from 0. One whose events are refused gets a note. */
+void xt_live_merge_receive(struct xt_live_merge *merge, const struct xt_msg *msg);
 
-/* An xt_window_handler. */
-void xt_live_merge_add_window(void *context, uint32_t cpu, const uint32_t *records, size_t len);
+/* Compile the filters against the events and domains so far. -EINVAL comes with @fault. */
+int xt_live_merge_compile(struct xt_live_merge *merge, struct xt_filter_fault *fault,
+			  struct xt_error *err);
+
+/* Whether the lines, the filters or the triggers need to know who runs. */
+bool xt_live_merge_needs_running(const struct xt_live_merge *merge);
 
 /*
  * Print and match what can be, at @now_tsc. Xen's records are complete up to @xen_tsc, which is 0
  * while that is not known, and XT_STREAM_ENDED if no more will come. Returns 0 or -ENOMEM.
  */
-int xt_live_merge_advance(struct xt_live_merge *live_merge, uint64_t now_tsc, uint64_t xen_tsc);
+int xt_live_merge_advance(struct xt_live_merge *merge, uint64_t now_tsc, uint64_t xen_tsc);
 
 /* Print and match the rest, and say what was late or not seen. Returns 0 or -ENOMEM. */
-int xt_live_merge_finish(struct xt_live_merge *live_merge);
+int xt_live_merge_finish(struct xt_live_merge *merge);
 
-bool xt_live_merge_take_trigger(struct xt_live_merge *live_merge, struct xt_trigger *trigger);
+bool xt_live_merge_take_trigger(struct xt_live_merge *merge, struct xt_trigger *trigger);

@@ -1,7 +1,7 @@
 /*
  * The live reader: it follows a recording as it is made, to print its events and to notice triggers
  *
- * It has a thread and a ring client on Xen's rings of its own, and is told what the nodes send.
+ * It has a thread and a ring client on Xen's rings of its own, and is given what the nodes send.
  * Only starting and finishing wait. The other calls copy into a bounded queue, and whatever is
  * dropped, there or for a slow reader of the output, is counted in a note. The recording loses
  * nothing by it.
@@ -13,15 +13,13 @@
  */
 #pragma once
 
-#include "dom0/cli/console.h"
 #include "dom0/export/line_style.h"
+#include "dom0/trace/live/live_trace.h"
 #include "dom0/xen/xen.h"
-#include "formats/base/cpuset.h"
-#include "formats/ctf/anchor.h"
 
 /* What the pointers point to must outlive the live reader. */
 struct xt_live_reader_options {
-	struct xt_console *console; /* for notes */
+	struct xt_notes notes; /* several threads deliver them */
 
 	bool prints; /* to stdout */
 	enum xt_line_style style;
@@ -38,20 +36,17 @@ struct xt_live_reader_options {
 	uint32_t pages;		      /* as in xt_ring_client_options */
 	bool only_listens;
 
-	const char *host_name; /* NULL for this machine's */
 	/* The rate of the clock that anchors call the host's; with @xen, 0 means Xen's. */
 	uint32_t cpu_khz;
-	/* That clock as the live reader starts, from which times count; with @xen it may be 0. */
+	/* That clock's value at the start, from which times count; with @xen it may be 0. */
 	uint64_t first_tsc;
 };
 
-/* One life of one node. Everything is copied. */
-struct xt_live_reader_node {
-	const char *name;
-	uint32_t domain;
-	const char *uuid; /* or NULL */
-	uint32_t clock_khz;
-	struct xt_span events_xml; /* whole, from XT_CLASS_XML_BEGIN to XT_CLASS_XML_END */
+/* Where a filter is wrong. */
+struct xt_filter_fault {
+	const char *option;
+	const char *text;
+	size_t at;
 };
 
 struct xt_trigger {
@@ -66,44 +61,42 @@ int xt_live_reader_create(const struct xt_live_reader_options *options, struct x
 			  struct xt_error *err);
 
 /* Before starting, or later. Returns the run's number, or -ENOMEM, which the calls below ignore. */
-int xt_live_reader_add_run(struct xt_live_reader *live_reader,
-			   const struct xt_live_reader_node *node);
+int xt_live_reader_add_run(struct xt_live_reader *reader, const struct xt_live_node *node);
 
 /*
  * Compile the filters against the events of Xen and of the runs so far, and join the rings. It
- * shows what went wrong itself, and returns an exit status: XT_EXIT_USAGE for a bad filter. Signals
- * that the process handles must be blocked by now, as it starts threads.
+ * starts threads, so signals that the process handles must be blocked by now. After a failure,
+ * @fault has a text only if a filter is wrong.
  */
-int xt_live_reader_start(struct xt_live_reader *live_reader);
+int xt_live_reader_start(struct xt_live_reader *reader, struct xt_filter_fault *fault,
+			 struct xt_error *err);
 
 /* A run's packets wait for its first anchor. */
-bool xt_live_reader_add_classes(struct xt_live_reader *live_reader, int run,
-				struct xt_span events_xml);
-void xt_live_reader_add_anchor(struct xt_live_reader *live_reader, int run,
+bool xt_live_reader_add_classes(struct xt_live_reader *reader, int run, struct xt_span events_xml);
+void xt_live_reader_add_anchor(struct xt_live_reader *reader, int run,
 			       const struct xt_anchor *anchor);
 
 /* One whole packet, whose head has been checked. */
-void xt_live_reader_add_packet(struct xt_live_reader *live_reader, int run, struct xt_span packet);
+void xt_live_reader_add_packet(struct xt_live_reader *reader, int run, struct xt_span packet);
 
 /* All the run's events from before @node_time have been added. */
-void xt_live_reader_set_watermark(struct xt_live_reader *live_reader, int run, uint64_t node_time);
-void xt_live_reader_end_run(struct xt_live_reader *live_reader, int run);
+void xt_live_reader_set_watermark(struct xt_live_reader *reader, int run, uint64_t node_time);
+void xt_live_reader_end_run(struct xt_live_reader *reader, int run);
 
 /* Readable when there is a trigger to take. */
-int xt_live_reader_event_fd(const struct xt_live_reader *live_reader);
+int xt_live_reader_event_fd(const struct xt_live_reader *reader);
 
 /* The first trigger since the last call, or false. */
-bool xt_live_reader_take_trigger(struct xt_live_reader *live_reader, struct xt_trigger *trigger);
+bool xt_live_reader_take_trigger(struct xt_live_reader *reader, struct xt_trigger *trigger);
 
 /* Leave the rings, so that Xen's events end here. Nodes' packets may still be added. */
-void xt_live_reader_stop_xen(struct xt_live_reader *live_reader);
+void xt_live_reader_stop_xen(struct xt_live_reader *reader);
 
 /*
  * Print and match the rest, and say what was late or dropped. It gives a stalled output a few
  * seconds. A trigger may be left to take.
  */
-void xt_live_reader_finish(struct xt_live_reader *live_reader);
+void xt_live_reader_finish(struct xt_live_reader *reader);
 
-/* It accepts NULL, and one not finished. False means that xenstore hangs: do not close @xen then.
- */
-bool xt_live_reader_destroy(struct xt_live_reader *live_reader);
+/* It accepts NULL, and finishes first. False means that xenstore hangs: do not close @xen then. */
+bool xt_live_reader_destroy(struct xt_live_reader *reader);

@@ -18,10 +18,10 @@ struct xt_printer {
 	struct xt_worker worker;
 	_Atomic uint64_t written_lines;
 
-	pthread_mutex_t lock; /* for this alone */
+	pthread_mutex_t lock; /* guards the waiting lines */
 	struct xt_buffer waiting;
 
-	/* The caller's thread's. */
+	/* Only the caller's thread uses these. */
 	struct xt_notes notes;
 	uint64_t given_lines;
 	bool has_explained;
@@ -43,7 +43,7 @@ static int write_waiting(void *context, bool is_last, struct xt_error *err)
 	int result = 0;
 
 	(void)is_last;
-	/* The recording must go on when `head` has had enough. */
+	/* The recording must go on when a reader such as `head` exits. */
 	sigemptyset(&broken_pipe);
 	sigaddset(&broken_pipe, SIGPIPE);
 	pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);

@@ -1,5 +1,4 @@
-/* The printer: lines go out on a thread of their own, and are dropped and counted if they pile up.
- */
+/* The printer: a thread that writes lines. If they pile up, they are dropped and counted. */
 #pragma once
 
 #include "formats/base/error.h"
@@ -9,7 +8,7 @@ struct xt_printer;
 int xt_printer_start(int fd, const struct xt_notes *notes, struct xt_printer **out,
 		     struct xt_error *err);
 
-/* Whole lines. It never waits for the output. */
+/* Only complete lines. It never waits for the output. */
 void xt_printer_add(struct xt_printer *printer, struct xt_span lines);
 
 /*

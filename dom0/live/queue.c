@@ -1,27 +1,29 @@
 #include "dom0/live/queue.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "formats/base/io.h"
 
-#define EVENT_FD_BYTES XT_MIB
-/* A run may always have its usual share, so that a flood from one costs the others nothing. */
-#define DEFAULT_BYTES XT_MIB
-#define CROWDED_BYTES (32 * XT_MIB)
+#define WAKE_BYTES XT_MIB
+/* Past the shared limit a run still gets this, so that a flood from one costs the others nothing.
+ */
+#define GUARANTEED_BYTES XT_MIB
+#define MAX_SHARED_BYTES (32 * XT_MIB)
 #define MAX_BYTES_FOR_PACKETS (128 * XT_MIB)
 #define MAX_BYTES (256 * XT_MIB)
 
-struct envelope {
-	struct envelope *next;
+struct entry {
+	struct entry *next;
 	struct xt_msg msg;
-	uint8_t enclosed[];
+	uint8_t copies[];
 };
 
 struct xt_queue {
 	int event_fd;
 	pthread_mutex_t lock; /* for all below */
-	struct envelope *first;
-	struct envelope **end;
+	struct entry *first;
+	struct entry **end;
 	size_t bytes;
 	size_t *packet_bytes; /* of each run */
 	size_t run_count;
@@ -47,7 +49,7 @@ void xt_queue_destroy(struct xt_queue *queue)
 {
 	if (!queue)
 		return;
-	for (struct envelope *next; queue->first; queue->first = next) {
+	for (struct entry *next; queue->first; queue->first = next) {
 		next = queue->first->next;
 		free(queue->first);
 	}
@@ -69,7 +71,7 @@ static size_t measure_text(const char *text)
 
 static size_t measure(const struct xt_msg *msg)
 {
-	size_t bytes = sizeof(struct envelope);
+	size_t bytes = sizeof(struct entry);
 
 	if (msg->kind == XT_MSG_PACKET)
 		bytes += msg->packet.len;
@@ -80,7 +82,7 @@ static size_t measure(const struct xt_msg *msg)
 }
 
 /* Returns the copy. */
-static const void *enclose(uint8_t **space, const void *data, size_t len)
+static const void *copy_bytes(uint8_t **space, const void *data, size_t len)
 {
 	if (!len)
 		return data;
@@ -88,25 +90,25 @@ static const void *enclose(uint8_t **space, const void *data, size_t len)
 	return *space - len;
 }
 
-static struct envelope *seal(const struct xt_msg *msg)
+static struct entry *make_entry(const struct xt_msg *msg)
 {
-	struct envelope *envelope = malloc(measure(msg));
-	if (!envelope)
+	struct entry *entry = malloc(measure(msg));
+	if (!entry)
 		return NULL;
 
-	struct xt_live_reader_node *node = &envelope->msg.node;
-	uint8_t *space = envelope->enclosed;
+	struct xt_live_node *node = &entry->msg.node;
+	uint8_t *space = entry->copies;
 
-	*envelope = (struct envelope){ .msg = *msg };
+	*entry = (struct entry){ .msg = *msg };
 	if (msg->kind == XT_MSG_PACKET)
-		envelope->msg.packet.data = enclose(&space, msg->packet.data, msg->packet.len);
+		entry->msg.packet.data = copy_bytes(&space, msg->packet.data, msg->packet.len);
 	if (msg->kind == XT_MSG_RUN || msg->kind == XT_MSG_CLASSES) {
-		node->name = enclose(&space, node->name, measure_text(node->name));
-		node->uuid = enclose(&space, node->uuid, measure_text(node->uuid));
+		node->name = copy_bytes(&space, node->name, measure_text(node->name));
+		node->uuid = copy_bytes(&space, node->uuid, measure_text(node->uuid));
 		node->events_xml.data =
-			enclose(&space, node->events_xml.data, node->events_xml.len);
+			copy_bytes(&space, node->events_xml.data, node->events_xml.len);
 	}
-	return envelope;
+	return entry;
 }
 
 static bool admit_packet(struct xt_queue *queue, const struct xt_msg *msg)
@@ -119,7 +121,7 @@ static bool admit_packet(struct xt_queue *queue, const struct xt_msg *msg)
 	}
 
 	size_t *own_bytes = &queue->packet_bytes[msg->run];
-	if (queue->bytes >= CROWDED_BYTES && *own_bytes >= DEFAULT_BYTES)
+	if (queue->bytes >= MAX_SHARED_BYTES && *own_bytes >= GUARANTEED_BYTES)
 		return false;
 	*own_bytes += measure(msg);
 	return true;
@@ -128,22 +130,22 @@ static bool admit_packet(struct xt_queue *queue, const struct xt_msg *msg)
 bool xt_queue_post(struct xt_queue *queue, const struct xt_msg *msg)
 {
 	bool is_packet = msg->kind == XT_MSG_PACKET;
-	struct envelope *envelope = seal(msg);
+	struct entry *entry = make_entry(msg);
 
 	pthread_mutex_lock(&queue->lock);
-	bool fits = envelope && (is_packet ? admit_packet(queue, msg) : queue->bytes < MAX_BYTES);
+	bool fits = entry && (is_packet ? admit_packet(queue, msg) : queue->bytes < MAX_BYTES);
 	if (fits) {
-		*queue->end = envelope;
-		queue->end = &envelope->next;
+		*queue->end = entry;
+		queue->end = &entry->next;
 		queue->bytes += measure(msg);
 	}
 	queue->refused_packets += is_packet && !fits;
-	bool is_much = queue->bytes >= EVENT_FD_BYTES;
+	bool must_wake = queue->bytes >= WAKE_BYTES;
 	pthread_mutex_unlock(&queue->lock);
 
 	if (!fits)
-		free(envelope);
-	if (is_much)
+		free(entry);
+	if (must_wake)
 		xt_eventfd_signal(queue->event_fd);
 	return fits;
 }
@@ -161,7 +163,7 @@ void xt_queue_deliver(struct xt_queue *queue,
 {
 	xt_eventfd_silence(queue->event_fd);
 	pthread_mutex_lock(&queue->lock);
-	struct envelope *envelope = queue->first;
+	struct entry *entry = queue->first;
 	queue->first = NULL;
 	queue->end = &queue->first;
 	queue->bytes = 0;
@@ -169,9 +171,9 @@ void xt_queue_deliver(struct xt_queue *queue,
 		queue->packet_bytes[i] = 0;
 	pthread_mutex_unlock(&queue->lock);
 
-	for (struct envelope *next; envelope; envelope = next) {
-		next = envelope->next;
-		deliver(context, &envelope->msg);
-		free(envelope);
+	for (struct entry *next; entry; entry = next) {
+		next = entry->next;
+		deliver(context, &entry->msg);
+		free(entry);
 	}
 }

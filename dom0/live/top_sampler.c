@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
-#include "dom0/live/live_domains.h"
-#include "dom0/ringd/ring_client.h"
-#include "dom0/trace/live/live_source.h"
+#include "dom0/live/live_host.h"
+#include "dom0/live/top_stats.h"
 #include "formats/base/clock.h"
 #include "formats/xentrace/classes.h"
 
@@ -24,36 +23,23 @@ struct idleness {
 };
 
 struct xt_top_sampler {
-	struct xt_xen *xen;
-	struct xt_ring_client *ring_client;
-	struct xt_live_source *live_source;
-	struct xt_top_stats *meter;
-	uint64_t asked_ns;
+	struct xt_top_options options;
+	struct xt_live_host host;
+	struct xt_top_stats *stats;
+	uint64_t edition;     /* of the trace, when the rows were made */
+	uint64_t deadline_ns; /* of the last period */
 	struct idleness idleness;
-
-	struct xt_live_domains live_domains;
-	struct xt_description description;
-	struct xt_domains domains;
 	struct xt_top_sample sample;
 };
 
-static void take_window(void *context, uint32_t cpu, const uint32_t *records, size_t len)
-{
-	xt_live_source_add(((struct xt_top_sampler *)context)->live_source, cpu, records, len);
-}
-
-static void take_event(void *context, const struct xt_event *event)
-{
-	xt_top_stats_follow(((struct xt_top_sampler *)context)->meter, event);
-}
-
 static void read_idleness(struct xt_top_sampler *sampler, struct idleness *idleness)
 {
-	idleness->read_ns =
-		xt_xen_read_idle_ns(sampler->xen, idleness->idle_ns) ? 0 : xt_monotonic_ns();
+	idleness->read_ns = xt_xen_read_idle_ns(sampler->options.xen, idleness->idle_ns)
+				    ? 0
+				    : xt_monotonic_ns();
 }
 
-/* Xen's own account holds even where records were lost. */
+/* Xen's idle times are right even where records were lost. */
 static void measure_busy(struct xt_top_sampler *sampler)
 {
 	const struct idleness *before = &sampler->idleness;
@@ -79,11 +65,9 @@ static struct xt_top_row make_row(const struct xt_top_sample *old,
 				  const struct xt_known_domain *domain)
 {
 	struct xt_top_row row = { .id = domain->id, .name = domain->name, .shown = domain->shown };
-	uint64_t vcpus = 0;
 
 	snprintf(row.uuid, sizeof(row.uuid), "%s", domain->uuid ?: "");
-	xt_kv_get_number(domain->item, "vcpus", &vcpus);
-	row.vcpus = xt_min(vcpus, XT_MAX_VCPUS);
+	row.vcpus = xt_min(xt_kv_number(domain->item, "vcpus"), XT_MAX_VCPUS);
 	for (size_t i = 0; i < old->row_count; i++) {
 		if (old->rows[i].id == row.id && strcmp(old->rows[i].uuid, row.uuid) == 0)
 			row.total = old->rows[i].total;
@@ -91,16 +75,23 @@ static struct xt_top_row make_row(const struct xt_top_sample *old,
 	return row;
 }
 
-static int make_rows(struct xt_top_sampler *sampler)
+/* The rows borrow the trace's names, so this is the only place that updates its domains. */
+static int update_rows(struct xt_top_sampler *sampler, struct xt_error *err)
 {
-	struct xt_top_row *rows = calloc(sampler->domains.count + 1, sizeof(*rows));
+	struct xt_live_trace *live = sampler->host.trace;
+	const struct xt_domains *domains = &xt_live_trace_cursor(live).trace->hosts->domains;
 	size_t count = 0;
 
+	xt_live_host_update_domains(&sampler->host);
+	if (sampler->edition == xt_live_trace_edition(live))
+		return 0;
+	sampler->edition = xt_live_trace_edition(live);
+
+	struct xt_top_row *rows = calloc(domains->count + 1, sizeof(*rows));
 	if (!rows)
-		return -ENOMEM;
+		return XT_FAIL_MEMORY(err);
 	for (uint32_t id = 0; id < XT_DOMAIN_IDLE; id++) {
-		const struct xt_known_domain *domain =
-			xt_domains_find(&sampler->domains, id, UINT64_MAX);
+		const struct xt_known_domain *domain = xt_domains_find(domains, id, UINT64_MAX);
 
 		if (domain && !xt_kv_borrow_text(domain->item, "ended"))
 			rows[count++] = make_row(&sampler->sample, domain);
@@ -111,51 +102,40 @@ static int make_rows(struct xt_top_sampler *sampler)
 	return 0;
 }
 
-static int update_rows(struct xt_top_sampler *sampler)
+static int begin_period(struct xt_top_sampler *sampler, struct xt_error *err)
 {
-	struct xt_description fresh = { 0 };
-
-	int result = xt_live_domains_read(&sampler->live_domains, &fresh);
-	if (result <= 0) {
-		xt_description_release(&fresh);
-		return result;
-	}
-	xt_domains_release(&sampler->domains);
-	xt_description_release(&sampler->description);
-	sampler->description = fresh;
-	return xt_domains_gather(&sampler->domains, &sampler->description) ?: make_rows(sampler);
-}
-
-static void give_hints(struct xt_top_sampler *sampler)
-{
+	uint64_t time = xt_ring_client_watermark(sampler->host.ring_client);
 	size_t vcpu_count = 0;
 
 	for (size_t i = 0; i < sampler->sample.row_count; i++)
 		vcpu_count += sampler->sample.rows[i].vcpus;
-	xt_top_stats_forget_departed(sampler->meter, vcpu_count);
+	if (xt_top_stats_begin_period(sampler->stats, time, vcpu_count, err))
+		return -ENOMEM;
 	for (size_t i = 0; i < sampler->sample.row_count; i++) {
 		const struct xt_top_row *row = &sampler->sample.rows[i];
 
 		for (struct xt_vcpu_id who = { row->id }; who.vcpu < row->vcpus; who.vcpu++) {
 			uint16_t cpu = 0;
 
-			if (!xt_top_stats_wants_hint(sampler->meter, who))
+			if (!xt_top_stats_wants_hint(sampler->stats, who))
 				continue;
 
-			enum xt_runstate state = xt_domain_read_runstate(sampler->xen, who, &cpu);
-			xt_top_stats_hint(sampler->meter, who, state, cpu);
+			enum xt_runstate state =
+				xt_domain_read_runstate(sampler->options.xen, who, &cpu);
+			xt_top_stats_hint(sampler->stats, who, state, cpu);
 		}
 	}
+	return 0;
 }
 
-/* Where the host's TSC cannot be read it takes a record, which our own sleep brings about. */
+/* Where the host's TSC cannot be read, a watermark needs a record. Our own sleep makes one. */
 static int find_first_watermark(struct xt_top_sampler *sampler, struct xt_error *err)
 {
 	for (int step = 0; step < FIRST_RECORD_STEPS; step++) {
 		read_idleness(sampler, &sampler->idleness);
 
-		int result = xt_ring_client_drain(sampler->ring_client, take_window, sampler, err);
-		if (result || xt_ring_client_watermark(sampler->ring_client))
+		int result = xt_live_host_read(&sampler->host, true, err);
+		if (result || xt_ring_client_watermark(sampler->host.ring_client))
 			return result;
 		xt_sleep_ns(FIRST_RECORD_STEP_NS);
 	}
@@ -163,37 +143,32 @@ static int find_first_watermark(struct xt_top_sampler *sampler, struct xt_error 
 		       "Xen has written no record, so its clock is not known; see `xl dmesg`");
 }
 
-int xt_top_sampler_open(struct xt_xen *xen, bool has_rates, const struct xt_notes *notes,
-			struct xt_top_sampler **out, struct xt_error *err)
+int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_sampler **out,
+			struct xt_error *err)
 {
-	const struct xt_host *host = xt_xen_borrow_host(xen);
-	uint32_t mask = XT_MASK_RUNSTATES | (has_rates ? MASK_EXITS | MASK_PV_ENTRIES : 0);
-	struct xt_ring_client_options options = { xen, xt_selection_of_mask(mask),
-						  .notes = *notes };
+	struct xt_traced_host host = xt_live_host_describe(options->xen);
+	uint32_t mask = XT_MASK_RUNSTATES | (options->has_rates ? MASK_EXITS | MASK_PV_ENTRIES : 0);
+	struct xt_ring_client_options rings = { options->xen, xt_selection_of_mask(mask),
+						.notes = options->notes };
 	struct xt_top_sampler *sampler = *out = calloc(1, sizeof(*sampler));
 
 	if (sampler)
-		sampler->live_source = xt_live_source_create(host->cpu_count, take_event, sampler);
-	if (!sampler || !sampler->live_source)
+		sampler->stats = xt_top_stats_create(&host);
+	if (!sampler || !sampler->stats)
 		return XT_FAIL_MEMORY(err);
-	sampler->xen = xen;
-	sampler->sample.has_rates = has_rates;
+	sampler->options = *options;
+	sampler->host.trace = xt_top_stats_borrow_trace(sampler->stats);
+	sampler->sample.has_rates = options->has_rates;
 
-	int result = xt_live_domains_start(&sampler->live_domains, xen, notes, err);
+	int result = xt_live_host_watch_domains(&sampler->host, options->xen, &options->notes, err);
 	if (result == 0)
-		result = xt_ring_client_open(&options, &sampler->ring_client, err);
+		result = xt_ring_client_open(&rings, &sampler->host.ring_client, err);
 	if (result == 0)
 		result = find_first_watermark(sampler, err);
-	if (result)
-		return result;
-
-	sampler->meter = xt_top_stats_create(xt_ring_client_watermark(sampler->ring_client),
-					     strcmp(host->cpu_vendor, "AuthenticAMD") == 0 ||
-						     strcmp(host->cpu_vendor, "HygonGenuine") == 0);
-	if (!sampler->meter || update_rows(sampler))
-		return XT_FAIL_MEMORY(err);
-	give_hints(sampler);
-	return 0;
+	if (result == 0)
+		result = update_rows(sampler, err) ?: begin_period(sampler, err);
+	sampler->deadline_ns = xt_monotonic_ns();
+	return result;
 }
 
 bool xt_top_sampler_close(struct xt_top_sampler *sampler)
@@ -201,40 +176,11 @@ bool xt_top_sampler_close(struct xt_top_sampler *sampler)
 	if (!sampler)
 		return true;
 
-	xt_ring_client_close(sampler->ring_client);
-	bool has_stopped = xt_live_domains_stop(&sampler->live_domains);
-	xt_live_source_destroy(sampler->live_source);
-	xt_top_stats_destroy(sampler->meter);
-	xt_domains_release(&sampler->domains);
-	xt_description_release(&sampler->description);
+	bool has_stopped = xt_live_host_release(&sampler->host);
+	xt_top_stats_destroy(sampler->stats);
 	free(sampler->sample.rows);
 	free(sampler);
 	return has_stopped;
-}
-
-static int catch_up(struct xt_top_sampler *sampler, struct xt_error *err)
-{
-	return xt_live_source_run(sampler->live_source,
-				  xt_ring_client_watermark(sampler->ring_client))
-		       ? XT_FAIL_MEMORY(err)
-		       : 0;
-}
-
-int xt_top_sampler_follow(struct xt_top_sampler *sampler, uint64_t deadline_ns,
-			  struct xt_error *err)
-{
-	struct pollfd fds[XT_RING_CLIENT_FDS];
-	uint64_t now_ns = xt_monotonic_ns();
-
-	if (now_ns - sampler->asked_ns >= ASK_INTERVAL_NS) {
-		xt_ring_client_ask(sampler->ring_client);
-		sampler->asked_ns = now_ns;
-	}
-	xt_ring_client_fill_poll(sampler->ring_client, fds);
-	poll(fds, XT_RING_CLIENT_FDS,
-	     xt_poll_timeout_ms(xt_min(deadline_ns, sampler->asked_ns + ASK_INTERVAL_NS)));
-	return xt_ring_client_read(sampler->ring_client, take_window, sampler, err)
-		       ?: catch_up(sampler, err);
 }
 
 static void fill_row(struct xt_top_row *row, const struct xt_period *period, uint32_t khz)
@@ -249,7 +195,8 @@ static void fill_row(struct xt_top_row *row, const struct xt_period *period, uin
 		row->period.ns[state] = xt_cycles_to_ns(usage->cycles[state], khz);
 		known_cycles += usage->cycles[state];
 	}
-	/* Xen may be too new to tell how many there are, or have been asked before it made them. */
+	/* The count of vCPUs is missing on a Xen that is too new, or if we asked before they
+	 * existed. */
 	if (period_ns)
 		row->vcpus =
 			xt_max(row->vcpus, (known_cycles + period->cycles - 1) / period->cycles);
@@ -275,23 +222,40 @@ static void fill_sample(struct xt_top_sample *sample, const struct xt_period *pe
 		fill_row(&sample->rows[i], period, khz);
 }
 
-int xt_top_sampler_read(struct xt_top_sampler *sampler, const struct xt_top_sample **sample,
-			struct xt_error *err)
+static int end_period(struct xt_top_sampler *sampler, struct xt_error *err)
 {
 	sampler->sample.period = (struct xt_top_host){ 0 };
 	measure_busy(sampler);
 
-	int result = xt_ring_client_drain(sampler->ring_client, take_window, sampler, err)
-			     ?: catch_up(sampler, err);
+	int result = xt_live_host_read(&sampler->host, true, err);
 	if (result)
 		return result;
 
 	const struct xt_period *period = xt_top_stats_end_period(
-		sampler->meter, xt_ring_client_watermark(sampler->ring_client));
-	if (!period || update_rows(sampler))
+		sampler->stats, xt_ring_client_watermark(sampler->host.ring_client));
+	if (!period || update_rows(sampler, err))
 		return XT_FAIL_MEMORY(err);
-	fill_sample(&sampler->sample, period, xt_xen_borrow_host(sampler->xen)->cpu_khz);
-	give_hints(sampler);
-	*sample = &sampler->sample;
-	return 0;
+	fill_sample(&sampler->sample, period, xt_xen_borrow_host(sampler->options.xen)->cpu_khz);
+	return begin_period(sampler, err);
+}
+
+int xt_top_sampler_next(struct xt_top_sampler *sampler, const struct xt_top_sample **sample,
+			struct xt_error *err)
+{
+	const struct xt_top_options *options = &sampler->options;
+	struct xt_live_host *host = &sampler->host;
+	int result = 0;
+
+	/* After a stall we go on from now, rather than catch up in short periods. */
+	sampler->deadline_ns = xt_max(sampler->deadline_ns + options->interval_ns,
+				      xt_monotonic_ns() + options->interval_ns / 2);
+	while (result == 0 && !*options->stop && xt_monotonic_ns() < sampler->deadline_ns) {
+		xt_live_host_wait(host, -1, ASK_INTERVAL_NS, sampler->deadline_ns);
+		result = xt_live_host_read(host, false, err);
+		if (result == 0 &&
+		    xt_live_trace_advance(host->trace, xt_ring_client_watermark(host->ring_client)))
+			result = XT_FAIL_MEMORY(err);
+	}
+	*sample = result || *options->stop ? NULL : &sampler->sample;
+	return *sample ? end_period(sampler, err) : result;
 }

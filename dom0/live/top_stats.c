@@ -1,5 +1,6 @@
 #include "dom0/live/top_stats.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "formats/base/buffer.h"
@@ -20,8 +21,8 @@ enum {
 };
 
 struct vcpu {
-	bool is_known;	 /* at the end of the last period */
-	bool is_sighted; /* the tracker had a word on it in this one */
+	bool is_known; /* at the end of the last period */
+	bool is_seen;  /* a record has shown its state in this one */
 	bool has_hint;
 	enum xt_runstate hint;
 	uint16_t hinted_cpu;
@@ -29,167 +30,160 @@ struct vcpu {
 };
 
 struct xt_top_stats {
-	struct xt_tracker *tracker;
-	bool is_amd;
+	struct xt_live_trace *live;
+	struct xt_cursor cursor; /* its range begins with the period */
 	bool oom;
-	bool is_spent; /* the period has been handed out */
-	uint64_t start_time;
 	size_t open_gaps;
 	bool has_had_gap;
 	struct vcpu *vcpus; /* as in the vCPU table */
 	size_t count;
 	uint32_t domain_count; /* none of a higher id has any usage */
 	struct xt_period period;
-	struct xt_usage nobodys[XT_MAX_CPUS];
+	struct xt_usage unattributed[XT_MAX_CPUS]; /* while it was not known who ran there */
 	struct xt_vcpu_table vcpu_table;
 };
 
-static struct vcpu *find_or_add(struct xt_top_stats *meter, struct xt_vcpu_id who)
+static struct vcpu *find_or_add(struct xt_top_stats *stats, struct xt_vcpu_id who)
 {
-	uint32_t place = meter->oom ? 0 : xt_vcpu_table_enter(&meter->vcpu_table, who, &meter->oom);
+	uint32_t place = stats->oom ? 0 : xt_vcpu_table_enter(&stats->vcpu_table, who, &stats->oom);
 
-	if (place > meter->count) {
-		meter->oom = !xt_array_grow(&meter->vcpus, meter->count, sizeof(*meter->vcpus));
-		meter->count += !meter->oom;
+	if (place > stats->count) {
+		stats->oom = !xt_array_grow(&stats->vcpus, stats->count, sizeof(*stats->vcpus));
+		stats->count += !stats->oom;
 	}
-	return place && !meter->oom ? &meter->vcpus[place - 1] : NULL;
+	return place && !stats->oom ? &stats->vcpus[place - 1] : NULL;
 }
 
-static struct xt_usage *borrow_usage(struct xt_top_stats *meter, uint16_t domain)
+static struct xt_usage *borrow_usage(struct xt_top_stats *stats, uint16_t domain)
 {
-	meter->domain_count = xt_max(meter->domain_count, domain + 1);
-	return &meter->period.domains[domain];
+	stats->domain_count = xt_max(stats->domain_count, domain + 1);
+	return &stats->period.domains[domain];
 }
 
 static void on_interval(void *context, const struct xt_interval *interval)
 {
-	struct xt_top_stats *meter = context;
+	struct xt_top_stats *stats = context;
 	struct vcpu *vcpu =
-		interval->who.domain < XT_DOMAIN_IDLE ? find_or_add(meter, interval->who) : NULL;
+		interval->who.domain < XT_DOMAIN_IDLE ? find_or_add(stats, interval->who) : NULL;
 
 	if (!vcpu)
 		return;
 	vcpu->is_known = interval->state != XT_RUNSTATE_UNKNOWN;
-	vcpu->is_sighted |= vcpu->is_known || interval->after != XT_RUNSTATE_UNKNOWN;
+	vcpu->is_seen |= vcpu->is_known || interval->after != XT_RUNSTATE_UNKNOWN;
 	if (vcpu->is_known)
-		borrow_usage(meter, interval->who.domain)->cycles[interval->state] +=
+		borrow_usage(stats, interval->who.domain)->cycles[interval->state] +=
 			interval->to_time - interval->from_time;
 }
 
-static struct xt_tracker *create_tracker(struct xt_top_stats *meter)
+static bool is_hypercall_exit(const struct xt_top_stats *stats, const uint32_t *record)
 {
-	struct xt_coverage coverage = { meter->start_time, UINT64_MAX };
-
-	return xt_tracker_create(&coverage, on_interval, meter);
-}
-
-struct xt_top_stats *xt_top_stats_create(uint64_t time, bool is_amd)
-{
-	struct xt_top_stats *meter = calloc(1, sizeof(*meter));
-	if (!meter)
-		return NULL;
-
-	meter->is_amd = is_amd;
-	meter->start_time = time;
-	meter->tracker = create_tracker(meter);
-	if (meter->tracker)
-		return meter;
-	free(meter);
-	return NULL;
-}
-
-void xt_top_stats_destroy(struct xt_top_stats *meter)
-{
-	if (!meter)
-		return;
-	xt_tracker_destroy(meter->tracker);
-	xt_vcpu_table_release(&meter->vcpu_table);
-	free(meter->vcpus);
-	free(meter);
-}
-
-/* Only what was used, so that the pages of all other domains stay untouched. */
-static void clear_if_spent(struct xt_top_stats *meter)
-{
-	if (!meter->is_spent)
-		return;
-	memset(&meter->period, 0,
-	       offsetof(struct xt_period, domains) + meter->domain_count * sizeof(struct xt_usage));
-	meter->domain_count = 0;
-	meter->is_spent = false;
-}
-
-static bool is_hypercall_exit(const struct xt_top_stats *meter, const uint32_t *record)
-{
+	bool is_amd = stats->cursor.trace->hosts->platform.vendor == XT_VENDOR_AMD;
 	uint32_t id = xt_header_event(record[0]);
 
 	if (id & EXIT_NESTED || !xt_header_payload_words(record[0]))
 		return false;
-	return xt_record_payload(record)[0] == (meter->is_amd ? REASON_VMMCALL : REASON_VMCALL);
+	return xt_record_payload(record)[0] == (is_amd ? REASON_VMMCALL : REASON_VMCALL);
 }
 
-static void count_record(struct xt_top_stats *meter, const struct xt_event *event)
+static void count_record(struct xt_top_stats *stats, const struct xt_event *event)
 {
 	uint32_t id = xt_header_event(event->record[0]);
 	uint32_t plain = id & ~(EXIT_LONG_MODE | EXIT_NESTED);
 	bool is_exit = plain == EVENT_EXIT || plain == EVENT_AMD_EXIT;
-	bool is_call = is_exit ? is_hypercall_exit(meter, event->record) : id == EVENT_PV_HYPERCALL;
+	bool is_call = is_exit ? is_hypercall_exit(stats, event->record) : id == EVENT_PV_HYPERCALL;
 	struct xt_usage *usage = event->running.domain < XT_DOMAIN_IDLE
-					 ? borrow_usage(meter, event->running.domain)
-					 : &meter->nobodys[event->cpu];
+					 ? borrow_usage(stats, event->running.domain)
+					 : &stats->unattributed[event->cpu];
 
 	usage->exits += is_exit;
 	usage->hypercalls += is_call;
-	meter->period.exits += is_exit;
-	meter->period.hypercalls += is_call;
+	stats->period.exits += is_exit;
+	stats->period.hypercalls += is_call;
 }
 
-void xt_top_stats_follow(void *context, const struct xt_event *event)
+static void on_event(void *context, const struct xt_event *event)
 {
-	struct xt_top_stats *meter = context;
+	struct xt_top_stats *stats = context;
 	struct xt_loss loss;
 
-	clear_if_spent(meter);
-	xt_tracker_follow(meter->tracker, event);
+	xt_cursor_follow(&stats->cursor, event);
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
-		meter->open_gaps++;
-		meter->has_had_gap = true;
+		stats->open_gaps++;
+		stats->has_had_gap = true;
 	} else if (event->kind == XT_EVENT_ENDS_GAP && xt_loss_decode(event->record, &loss)) {
-		meter->open_gaps--;
-		meter->period.lost_records += loss.count;
-		meter->period.gaps += !loss.count;
-	} else if (event->time >= meter->start_time) {
-		count_record(meter, event);
+		assert(stats->open_gaps);
+		stats->open_gaps--;
+		stats->period.lost_records += loss.count;
+		stats->period.gaps += !loss.count;
+	} else if (event->time >= stats->cursor.range.from_time) {
+		count_record(stats, event);
 	}
 }
 
-void xt_top_stats_forget_departed(struct xt_top_stats *meter, size_t vcpu_count)
+struct xt_top_stats *xt_top_stats_create(const struct xt_traced_host *host)
 {
-	if (meter->open_gaps || meter->count <= vcpu_count + MAX_DEPARTED)
-		return;
+	static const struct xt_interest xen_only = { .wants_all = true };
+	struct xt_top_stats *stats = calloc(1, sizeof(*stats));
 
-	struct xt_tracker *fresh = create_tracker(meter);
-	if (!fresh)
-		return;
-	xt_tracker_destroy(meter->tracker);
-	meter->tracker = fresh;
-	free(meter->vcpus);
-	meter->vcpus = NULL;
-	meter->count = 0;
-	xt_vcpu_table_release(&meter->vcpu_table);
+	if (stats)
+		stats->live = xt_live_trace_create(
+			host, &(struct xt_listener){ on_event, stats, .interest = &xen_only },
+			&(struct xt_notes){ 0 });
+	if (!stats || !stats->live) {
+		free(stats);
+		return NULL;
+	}
+	stats->cursor = xt_live_trace_cursor(stats->live);
+	return stats;
 }
 
-bool xt_top_stats_wants_hint(struct xt_top_stats *meter, struct xt_vcpu_id who)
+void xt_top_stats_destroy(struct xt_top_stats *stats)
 {
-	const struct vcpu *vcpu = find_or_add(meter, who);
+	if (!stats)
+		return;
+	xt_cursor_release(&stats->cursor);
+	xt_live_trace_destroy(stats->live);
+	xt_vcpu_table_release(&stats->vcpu_table);
+	free(stats->vcpus);
+	free(stats);
+}
+
+struct xt_live_trace *xt_top_stats_borrow_trace(struct xt_top_stats *stats)
+{
+	return stats->live;
+}
+
+int xt_top_stats_begin_period(struct xt_top_stats *stats, uint64_t time, size_t vcpu_count,
+			      struct xt_error *err)
+{
+	/* Clear only what was used, so that the pages of all other domains stay untouched. */
+	memset(&stats->period, 0,
+	       offsetof(struct xt_period, domains) + stats->domain_count * sizeof(struct xt_usage));
+	memset(stats->unattributed, 0, sizeof(stats->unattributed));
+	stats->domain_count = 0;
+	stats->has_had_gap = stats->open_gaps;
+	stats->cursor.range.from_time = time;
+	if (stats->cursor.hosts && (stats->open_gaps || stats->count <= vcpu_count + MAX_DEPARTED))
+		return 0;
+
+	free(stats->vcpus);
+	stats->vcpus = NULL;
+	stats->count = 0;
+	xt_vcpu_table_release(&stats->vcpu_table);
+	return xt_cursor_track(&stats->cursor, true, on_interval, stats, err);
+}
+
+bool xt_top_stats_wants_hint(struct xt_top_stats *stats, struct xt_vcpu_id who)
+{
+	const struct vcpu *vcpu = find_or_add(stats, who);
 
 	return vcpu && !vcpu->is_known;
 }
 
-void xt_top_stats_hint(struct xt_top_stats *meter, struct xt_vcpu_id who, enum xt_runstate state,
+void xt_top_stats_hint(struct xt_top_stats *stats, struct xt_vcpu_id who, enum xt_runstate state,
 		       uint16_t cpu)
 {
-	struct vcpu *vcpu = find_or_add(meter, who);
+	struct vcpu *vcpu = find_or_add(stats, who);
 
 	if (!vcpu)
 		return;
@@ -199,32 +193,30 @@ void xt_top_stats_hint(struct xt_top_stats *meter, struct xt_vcpu_id who, enum x
 	vcpu->domain = who.domain;
 }
 
-static void follow_hint(struct xt_top_stats *meter, const struct vcpu *vcpu, uint16_t domain)
+static void follow_hint(struct xt_top_stats *stats, const struct vcpu *vcpu)
 {
-	struct xt_usage *usage = borrow_usage(meter, domain);
+	struct xt_usage *usage = borrow_usage(stats, vcpu->domain);
 
-	usage->cycles[vcpu->hint] += meter->period.cycles;
+	usage->cycles[vcpu->hint] += stats->period.cycles;
 	if (vcpu->hint == XT_RUNNING) {
-		usage->exits += meter->nobodys[vcpu->hinted_cpu].exits;
-		usage->hypercalls += meter->nobodys[vcpu->hinted_cpu].hypercalls;
+		usage->exits += stats->unattributed[vcpu->hinted_cpu].exits;
+		usage->hypercalls += stats->unattributed[vcpu->hinted_cpu].hypercalls;
 	}
 }
 
-const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *meter, uint64_t time)
+const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *stats, uint64_t time)
 {
-	clear_if_spent(meter);
-	xt_tracker_advance(meter->tracker, time);
-	meter->period.cycles = time - meter->start_time;
-	for (size_t i = 0; i < meter->count; i++) {
-		struct vcpu *vcpu = &meter->vcpus[i];
+	assert(time >= stats->cursor.range.from_time);
+	if (xt_live_trace_advance(stats->live, time))
+		return NULL;
+	xt_cursor_advance(&stats->cursor, time);
+	stats->period.cycles = time - stats->cursor.range.from_time;
+	for (size_t i = 0; i < stats->count; i++) {
+		struct vcpu *vcpu = &stats->vcpus[i];
 
-		if (vcpu->has_hint && !vcpu->is_sighted && !meter->has_had_gap)
-			follow_hint(meter, vcpu, vcpu->domain);
+		if (vcpu->has_hint && !vcpu->is_seen && !stats->has_had_gap)
+			follow_hint(stats, vcpu);
 		*vcpu = (struct vcpu){ .is_known = vcpu->is_known };
 	}
-	memset(meter->nobodys, 0, sizeof(meter->nobodys));
-	meter->has_had_gap = meter->open_gaps;
-	meter->start_time = time;
-	meter->is_spent = true;
-	return meter->oom ? NULL : &meter->period;
+	return stats->oom ? NULL : &stats->period;
 }

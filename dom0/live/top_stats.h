@@ -1,5 +1,5 @@
 /*
- * The meter: what each domain did in one period after another, from the merger's events
+ * The statistics of `top`: what each domain did in one period after another, from a live trace
  *
  * A vCPU that never changes state has no record, so the tracker cannot tell a busy one from an idle
  * one. The caller may ask Xen, and give the answer as a hint. That counts only if the period then
@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "dom0/state/tracker.h"
+#include "dom0/trace/live/live_trace.h"
 
 struct xt_usage {
 	uint64_t cycles[XT_RUNSTATE_UNKNOWN]; /* of all its vCPUs; the rest is unknown */
@@ -27,22 +27,27 @@ struct xt_period {
 
 struct xt_top_stats;
 
-/* The first period begins at @time. @is_amd tells how to read VM exits. NULL means no memory. */
-struct xt_top_stats *xt_top_stats_create(uint64_t time, bool is_amd);
-void xt_top_stats_destroy(struct xt_top_stats *meter); /* accepts NULL */
+/* @host is as for xt_live_trace_create(). NULL means no memory. */
+struct xt_top_stats *xt_top_stats_create(const struct xt_traced_host *host);
+void xt_top_stats_destroy(struct xt_top_stats *stats); /* accepts NULL */
 
-/* An xt_event_handler. */
-void xt_top_stats_follow(void *context, const struct xt_event *event);
+/* The caller adds to it, and may advance it within a period. */
+struct xt_live_trace *xt_top_stats_borrow_trace(struct xt_top_stats *stats);
 
-/* Between periods: if it knows of far more vCPUs than the @vcpu_count that exist, start afresh. */
-void xt_top_stats_forget_departed(struct xt_top_stats *meter, size_t vcpu_count);
+/*
+ * Begin a period at @time, which for all but the first is where the last one ended. If the tracker
+ * has far more vCPUs than the @vcpu_count that exist, it starts afresh.
+ */
+int xt_top_stats_begin_period(struct xt_top_stats *stats, uint64_t time, size_t vcpu_count,
+			      struct xt_error *err);
 
 /* Whether the last period ended with the vCPU's state unknown to the tracker. */
-bool xt_top_stats_wants_hint(struct xt_top_stats *meter, struct xt_vcpu_id who);
+bool xt_top_stats_wants_hint(struct xt_top_stats *stats, struct xt_vcpu_id who);
 
 /* What Xen said of a vCPU at some moment of this period. @cpu counts if it was running. */
-void xt_top_stats_hint(struct xt_top_stats *meter, struct xt_vcpu_id who, enum xt_runstate state,
+void xt_top_stats_hint(struct xt_top_stats *stats, struct xt_vcpu_id who, enum xt_runstate state,
 		       uint16_t cpu);
 
-/* End the period at @time. The answer is valid until the next event. NULL means no memory. */
-const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *meter, uint64_t time);
+/* Advance to @time, and end the period. The answer lasts until the next begins. NULL means no
+ * memory. */
+const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *stats, uint64_t time);

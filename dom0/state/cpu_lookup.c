@@ -16,20 +16,17 @@ struct cpu {
 
 struct xt_cpu_lookup {
 	uint64_t whole_from_time;
-	uint64_t end_time;
 	size_t cpu_count;
 	struct cpu cpus[XT_MAX_CPUS];
 	uint16_t hints[1 << HINT_BITS]; /* by a hash of a vCPU, where it last began to run */
 };
 
-struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time, uint64_t end_time)
+struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time)
 {
 	struct xt_cpu_lookup *cpu_lookup = calloc(1, sizeof(*cpu_lookup));
 
-	if (cpu_lookup) {
+	if (cpu_lookup)
 		cpu_lookup->whole_from_time = whole_from_time;
-		cpu_lookup->end_time = end_time;
-	}
 	return cpu_lookup;
 }
 
@@ -97,7 +94,7 @@ uint16_t xt_cpu_lookup_find_cpu(const struct xt_cpu_lookup *cpu_lookup,
 {
 	uint16_t hint = cpu_lookup->hints[hash(event->running)];
 
-	if (event->kind != XT_EVENT_IS_RECORD || event->time > cpu_lookup->end_time)
+	if (event->kind != XT_EVENT_IS_RECORD)
 		return XT_NO_CPU;
 	if (holds(cpu_lookup, hint, event))
 		return hint;

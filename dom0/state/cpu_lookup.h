@@ -6,8 +6,8 @@
 
 struct xt_cpu_lookup;
 
-/* Xen's records tell nothing outside these times. NULL means no memory. */
-struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time, uint64_t end_time);
+/* Before @whole_from_time, some CPU's records may be missing. NULL means no memory. */
+struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time);
 void xt_cpu_lookup_destroy(struct xt_cpu_lookup *cpu_lookup); /* accepts NULL */
 
 /* As xt_merger_set_running(). */

@@ -153,6 +153,7 @@ int xt_cursor_prepare(struct xt_cursor *cursor, struct xt_error *err)
 		for (size_t k = 0; trace->options.recording_count && k < needs->node_name_count;
 		     k++)
 			check_node_name(trace, needs->node_names[k]);
+		xt_filter_forget_texts(cursor->filters[i]);
 		needs_running |= needs->running;
 		needs_names |= needs->names;
 	}

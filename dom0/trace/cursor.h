@@ -40,7 +40,7 @@ struct xt_cursor xt_cursor_within(const struct xt_cursor *other, uint64_t from_t
 int xt_cursor_add_filter(struct xt_cursor *cursor, const char *text, size_t *fault_at,
 			 struct xt_error *err);
 
-/* After the last filter. It refuses those that the trace cannot answer. */
+/* After the last filter, and when a live trace changes. It refuses what cannot be answered. */
 int xt_cursor_prepare(struct xt_cursor *cursor, struct xt_error *err);
 void xt_cursor_release(struct xt_cursor *cursor);
 

@@ -95,8 +95,12 @@ int xt_cursor_track(struct xt_cursor *cursor, bool advances, xt_interval_handler
 		cursor->hosts[i].tracker = xt_tracker_create(&coverage, deliver, context);
 		if (!cursor->hosts[i].tracker)
 			return XT_FAIL_MEMORY(err);
-		expect_vcpus(&trace->hosts[i], advances || coverage.end_time < trace->end_time,
-			     cursor->hosts[i].tracker);
+		/* A live trace also lists domains that have gone, which must not be tracked again.
+		 */
+		if (!xt_trace_is_live(trace))
+			expect_vcpus(&trace->hosts[i],
+				     advances || coverage.end_time < trace->end_time,
+				     cursor->hosts[i].tracker);
 	}
 	cursor->notes_matches = cursor->hosts && xt_cursor_needs_events(cursor);
 	return cursor->hosts ? 0 : XT_FAIL_MEMORY(err);

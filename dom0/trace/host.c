@@ -249,8 +249,15 @@ int xt_traced_host_complete(struct xt_traced_host *host, const struct xt_host_hi
 	host->xen_last_tsc = host->last_tsc;
 	if (join_descriptions(host) || xt_segments_find_idle_cpus(host))
 		return -ENOMEM;
-	for (size_t i = 0; i < host->segment_count; i++)
-		xt_host_detect_add(&detected, &host->segments[i].capture->scan.facts.detected);
+	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
+		host->cpu_count = xt_cpuset_has(&host->cpus, cpu) ? cpu + 1 : host->cpu_count;
+	for (size_t i = 0; i < host->segment_count; i++) {
+		const struct xt_scan *scan = &host->segments[i].capture->scan;
+
+		xt_host_detect_add(&detected, &scan->facts.detected);
+		host->cpu_count = xt_max(host->cpu_count, scan->cpu_count);
+		xt_traced_host_note_ids(host, scan->facts.highest_ids);
+	}
 	choose_rate(host, &detected, host->node ? 0 : hints->cpu_hz, notes);
 	choose_vendor(host, &detected, host->node ? XT_VENDOR_UNKNOWN : hints->vendor, notes);
 	choose_release(host, &detected, hints->release);

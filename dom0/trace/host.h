@@ -49,9 +49,11 @@ struct xt_traced_host {
 	const struct xt_traced_host *before_restart;
 	struct xt_cpuset cpus;	   /* those that have records, or that a record says are running */
 	struct xt_cpuset all_cpus; /* with those that logged nothing */
-	uint32_t siblings;	   /* see xt_capture_count_siblings() */
-	const struct xt_scan *skews; /* whose CPUs have the skews to correct; or NULL */
-	uint64_t skew_cycles;	     /* the largest between two CPUs */
+	uint32_t cpu_count;	   /* 1 + the highest CPU in any capture */
+	struct xt_vcpu_id highest_ids; /* of any domain and any vCPU, but the idle ones */
+	uint32_t siblings;	       /* see xt_capture_count_siblings() */
+	const struct xt_scan *skews;   /* whose CPUs have the skews to correct; or NULL */
+	uint64_t skew_cycles;	       /* the largest between two CPUs */
 	/* Within these, two captures may have the same record. The second is 0 if none can. */
 	uint64_t overlap_from_tsc;
 	uint64_t overlap_to_tsc;
@@ -93,6 +95,12 @@ bool xt_traced_host_find_wall_time(const struct xt_traced_host *host, long doubl
 
 /* Of a time in a metadata record. Returns false if @text is NULL, or is none. */
 bool xt_parse_wall_time(const char *text, long double *wall_ns);
+
+static inline void xt_traced_host_note_ids(struct xt_traced_host *host, struct xt_vcpu_id ids)
+{
+	host->highest_ids.domain = xt_max(host->highest_ids.domain, ids.domain);
+	host->highest_ids.vcpu = xt_max(host->highest_ids.vcpu, ids.vcpu);
+}
 
 static inline int64_t xt_traced_host_find_skew(const struct xt_traced_host *host, uint32_t cpu)
 {

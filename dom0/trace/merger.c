@@ -24,7 +24,7 @@ struct stream {
 	bool is_scaled;
 	bool follows_running;
 	const struct xt_interest *interest; /* or NULL */
-	bool has_told_silence;
+	bool found_silence;
 };
 
 struct xt_merger {
@@ -32,8 +32,10 @@ struct xt_merger {
 	void *context;
 	size_t count;
 	struct stream **heap; /* the earliest first */
+	struct stream *streams;
+	bool has_heap; /* no stream has been added since it was built */
+	bool has_interest;
 	struct xt_interest interest;
-	struct stream streams[];
 };
 
 uint64_t xt_time_scale_apply(const struct xt_time_scale *clock, uint64_t tsc)
@@ -41,11 +43,11 @@ uint64_t xt_time_scale_apply(const struct xt_time_scale *clock, uint64_t tsc)
 	uint64_t cycles = tsc - xt_min(tsc, clock->first_tsc);
 
 	if (clock->host_khz != clock->timeline_khz) {
-		uint64_t whole_ms = cycles / clock->host_khz;
+		uint64_t ms = cycles / clock->host_khz;
 
-		if (whole_ms >= LATEST / clock->timeline_khz)
+		if (ms >= LATEST / clock->timeline_khz)
 			return LATEST;
-		cycles = whole_ms * clock->timeline_khz +
+		cycles = ms * clock->timeline_khz +
 			 cycles % clock->host_khz * clock->timeline_khz / clock->host_khz;
 	}
 	return clock->first_time + xt_min(cycles, LATEST - clock->first_time);
@@ -69,7 +71,7 @@ static bool is_before(const struct stream *a, const struct stream *b)
 }
 
 /* A stream's time only grows, so it only ever moves down. */
-static void sink(struct xt_merger *merger, size_t place)
+static void sift_down(struct xt_merger *merger, size_t place)
 {
 	struct stream **heap = merger->heap;
 	struct stream *stream = heap[place];
@@ -93,10 +95,14 @@ static inline void advance_time(struct stream *stream, uint64_t tsc)
 					: xt_min(event->tsc - stream->clock.first_tsc, LATEST);
 }
 
-static void begin_stream(struct stream *stream, const struct xt_merger_stream *given)
+bool xt_merger_add_stream(struct xt_merger *merger, const struct xt_merger_stream *given)
 {
 	const struct xt_time_scale *clock = &given->clock;
+	struct stream *stream = xt_array_grow(&merger->streams, merger->count, sizeof(*stream));
 
+	merger->has_heap = false;
+	if (!stream || !xt_array_grow(&merger->heap, merger->count, sizeof(struct stream *)))
+		return false;
 	*stream = (struct stream){
 		.event = { .tsc = clock->first_tsc,
 			   .host = given->host,
@@ -108,8 +114,11 @@ static void begin_stream(struct stream *stream, const struct xt_merger_stream *g
 		.clock = *clock,
 		.is_scaled = clock->first_time || clock->host_khz != clock->timeline_khz,
 		.follows_running = given->follows_running,
+		.interest = merger->has_interest ? &merger->interest : NULL,
 	};
 	advance_time(stream, given->first_tsc);
+	merger->count++;
+	return true;
 }
 
 static void build_heap(struct xt_merger *merger)
@@ -117,42 +126,17 @@ static void build_heap(struct xt_merger *merger)
 	for (size_t i = 0; i < merger->count; i++)
 		merger->heap[i] = &merger->streams[i];
 	for (size_t place = merger->count / 2; place--;)
-		sink(merger, place);
+		sift_down(merger, place);
+	merger->has_heap = true;
 }
 
-struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
-				   xt_event_handler *deliver, void *context)
+struct xt_merger *xt_merger_create(xt_event_handler *deliver, void *context)
 {
-	struct xt_merger *merger = calloc(1, sizeof(*merger) + count * sizeof(merger->streams[0]));
-	struct stream **heap = calloc(count + 1, sizeof(struct stream *));
+	struct xt_merger *merger = calloc(1, sizeof(*merger));
 
-	if (!merger || !heap) {
-		free(merger);
-		free(heap);
-		return NULL;
-	}
-	*merger = (struct xt_merger){ deliver, context, count, heap };
-	for (size_t i = 0; i < count; i++)
-		begin_stream(&merger->streams[i], &streams[i]);
-	build_heap(merger);
+	if (merger)
+		*merger = (struct xt_merger){ deliver, context };
 	return merger;
-}
-
-bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stream *stream)
-{
-	size_t count = (*merger)->count + 1;
-	struct stream **heap = realloc((*merger)->heap, count * sizeof(struct stream *));
-	if (!heap)
-		return false;
-	(*merger)->heap = heap;
-
-	struct xt_merger *grown = realloc(*merger, sizeof(*grown) + count * sizeof(struct stream));
-	if (!grown)
-		return false;
-	begin_stream(&grown->streams[grown->count++], stream);
-	build_heap(grown);
-	*merger = grown;
-	return true;
 }
 
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest)
@@ -161,6 +145,8 @@ void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *intere
 					   XT_EVENT_OLD_SWITCH, XT_EVENT_VCPU_STATE };
 	bool *ids = merger->interest.ids;
 
+	assert(!merger->count);
+	merger->has_interest = true;
 	merger->interest = *interest;
 	merger->interest.silence_cycles = interest->silence_cycles ?: UINT64_MAX;
 	if (interest->wants_all)
@@ -170,18 +156,18 @@ void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *intere
 	for (uint32_t states = 0; states < 16; states++)
 		ids[xt_interest_place(XT_EVENT_RUNSTATE | states / 4 << 8 | states % 4 << 4)] =
 			true;
-	for (size_t i = 0; i < merger->count; i++)
-		merger->streams[i].interest = &merger->interest;
 }
 
 void xt_merger_destroy(struct xt_merger *merger)
 {
-	if (merger)
-		free(merger->heap);
+	if (!merger)
+		return;
+	free(merger->heap);
+	free(merger->streams);
 	free(merger);
 }
 
-/* Look at a record that may be more than an event. Returns whether it is one at all. */
+/* Decode a record that may be a loss, a context switch or metadata. False if it is no event. */
 static bool examine(struct stream *stream, const uint32_t *record)
 {
 	struct xt_event *event = &stream->event;
@@ -209,11 +195,11 @@ static bool examine(struct stream *stream, const uint32_t *record)
 static inline const uint32_t *skim(struct stream *stream, const uint32_t *record)
 {
 	const struct xt_interest *interest = stream->interest;
-	const uint64_t silence = stream->has_told_silence ? UINT64_MAX : interest->silence_cycles;
+	const uint64_t silence = stream->found_silence ? UINT64_MAX : interest->silence_cycles;
 	const uint32_t *const first = record;
 	uint64_t tsc = stream->event.tsc;
 
-	stream->has_told_silence = false;
+	stream->found_silence = false;
 	while (record < stream->end) {
 		uint32_t header = record[0];
 		const uint32_t *next = record + xt_header_total_words(header);
@@ -224,7 +210,7 @@ static inline const uint32_t *skim(struct stream *stream, const uint32_t *record
 		uint64_t own_tsc =
 			header & XT_HEADER_HAS_TSC ? xt_max(xt_record_tsc(record), tsc) : tsc;
 		if (own_tsc - tsc > (record == first ? silence : interest->silence_cycles)) {
-			stream->has_told_silence = xt_header_event(header) != XT_EVENT_LOST;
+			stream->found_silence = xt_header_event(header) != XT_EVENT_LOST;
 			break;
 		}
 		if (interest->ids[xt_interest_place(header)])
@@ -246,7 +232,7 @@ static inline void look_ahead(struct stream *stream, const uint32_t *record)
 	while (record < stream->end) {
 		if (stream->interest)
 			record = skim(stream, record);
-		if (stream->has_told_silence) {
+		if (stream->found_silence) {
 			stream->event.kind = XT_EVENT_BEGINS_SILENCE;
 			stream->has_event = true;
 		}
@@ -282,7 +268,7 @@ void xt_merger_push(struct xt_merger *merger, const uint32_t *records, size_t le
 	stream->event.is_made_up = origin != XT_RECORDED;
 	stream->event.is_hole = origin == XT_MADE_UP_FOR_HOLE;
 	look_ahead(stream, records);
-	sink(merger, 0);
+	sift_down(merger, 0);
 }
 
 static void step_to_ctf(struct stream *stream, const struct xt_ctf_record *record)
@@ -305,17 +291,18 @@ void xt_merger_push_ctf(struct xt_merger *merger, const struct xt_ctf_record *re
 	stream->ctf_end = records + count;
 	stream->has_event = true;
 	step_to_ctf(stream, records);
-	sink(merger, 0);
+	sift_down(merger, 0);
 }
 
 void xt_merger_set_watermark(struct xt_merger *merger, uint64_t tsc)
 {
 	struct stream *stream = merger->heap[0];
 
+	assert(!stream->has_event);
 	advance_time(stream, tsc);
 	if (tsc == XT_STREAM_ENDED)
 		stream->event.time = XT_STREAM_ENDED;
-	sink(merger, 0);
+	sift_down(merger, 0);
 }
 
 void xt_merger_set_running(struct xt_merger *merger, struct xt_vcpu_id who)
@@ -351,7 +338,7 @@ static inline bool step_to_plain(struct stream *stream, const uint32_t *record)
 	return true;
 }
 
-/* The earliest stream stays so until this time. */
+/* The time up to which the top of the heap stays the earliest stream. */
 static uint64_t find_burst_limit(const struct xt_merger *merger, uint64_t until)
 {
 	for (size_t child = 1; child <= 2 && child < merger->count; child++)
@@ -397,6 +384,8 @@ static void deliver_burst(struct xt_merger *merger, struct stream *stream, uint6
 
 bool xt_merger_run(struct xt_merger *merger, uint64_t until, struct xt_wait *wait)
 {
+	if (!merger->has_heap)
+		build_heap(merger);
 	until = xt_min(until, LATEST);
 	while (merger->count && merger->heap[0]->event.time <= until) {
 		struct stream *earliest = merger->heap[0];
@@ -414,7 +403,7 @@ bool xt_merger_run(struct xt_merger *merger, uint64_t until, struct xt_wait *wai
 			deliver_ctf_burst(merger, earliest, until);
 		else
 			deliver_burst(merger, earliest, until);
-		sink(merger, 0);
+		sift_down(merger, 0);
 	}
 	return false;
 }

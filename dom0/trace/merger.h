@@ -26,7 +26,7 @@ struct xt_time_scale {
 	uint32_t timeline_khz;
 };
 
-/* It saturates, at first_time and short of XT_STREAM_ENDED. */
+/* The result is at least first_time, and less than XT_STREAM_ENDED. */
 uint64_t xt_time_scale_apply(const struct xt_time_scale *clock, uint64_t tsc);
 
 /* The same for a CPU whose counter is ahead of the host's by @skew_cycles. */
@@ -37,7 +37,7 @@ struct xt_merger_stream {
 	uint16_t cpu;
 	struct xt_time_scale clock;
 	uint64_t first_tsc;   /* its watermark, and the TSC of any records before its first */
-	bool follows_running; /* its records tell who runs */
+	bool follows_running; /* its records show who runs */
 	uint32_t capture;
 	/* For the events of a CTF stream. */
 	uint16_t node;
@@ -48,8 +48,7 @@ enum {
 	XT_INTEREST_BITS = 13,
 };
 
-/* Which of Xen's records a listener cares for. Stepping over a record costs a fraction of
- * delivering it. */
+/* Which of Xen's records a listener wants. Skipping one costs far less than delivering it. */
 struct xt_interest {
 	uint64_t silence_cycles; /* a longer one on a CPU is an event; 0 for none */
 	bool wants_all;
@@ -59,7 +58,7 @@ struct xt_interest {
 	 * mix.
 	 */
 	bool takes_cpu_order;
-	/* By hash, so some others come too. Those that tell who runs, and losses, always do. */
+	/* Indexed by a hash, so some other ids come too. Context switches and losses always do. */
 	bool ids[1 << XT_INTEREST_BITS];
 };
 
@@ -71,16 +70,17 @@ static inline size_t xt_interest_place(uint32_t id)
 
 struct xt_merger;
 
-/* Streams are numbered from 0. Of events with one time, those of the lower stream come first. */
-struct xt_merger *xt_merger_create(const struct xt_merger_stream *streams, size_t count,
-				   xt_event_handler *deliver, void *context);
+struct xt_merger *xt_merger_create(xt_event_handler *deliver, void *context); /* or NULL */
+void xt_merger_destroy(struct xt_merger *merger);			      /* accepts NULL */
 
-/* It moves the merger, which must not have been narrowed. False means no memory. */
-bool xt_merger_add_stream(struct xt_merger **merger, const struct xt_merger_stream *stream);
-
-/* Without this, every record is delivered, and no silence. */
+/* Before the first stream. Without this, every record is delivered, and no silence. */
 void xt_merger_narrow(struct xt_merger *merger, const struct xt_interest *interest);
-void xt_merger_destroy(struct xt_merger *merger); /* accepts NULL */
+
+/*
+ * Streams are numbered from 0. Of events with one time, those of the lower stream come first. Not
+ * while the merger waits for a stream. False means no memory.
+ */
+bool xt_merger_add_stream(struct xt_merger *merger, const struct xt_merger_stream *given);
 
 /*
  * Give records to the stream that the merger waits for. They are borrowed until it is named again.

@@ -22,6 +22,7 @@ struct sink {
 
 struct pipeline {
 	struct xt_replay replay;
+	size_t merged_count; /* the streams that the merger has been given */
 	struct xt_overlap *overlap;
 	struct xt_siblings *siblings;
 	uint32_t (*open_gaps)[XT_MAX_CPUS]; /* by host, or NULL */
@@ -33,7 +34,7 @@ void *xt_replay_add_stream(struct xt_replay *replay, size_t bytes)
 {
 	struct xt_stream *stream = xt_arena_allocate(&replay->arena, 1, bytes);
 
-	assert(bytes >= sizeof(*stream) && !replay->merger);
+	assert(bytes >= sizeof(*stream));
 	if (!stream ||
 	    !xt_array_grow(&replay->streams, replay->stream_count, sizeof(struct xt_stream *)))
 		return NULL;
@@ -82,19 +83,20 @@ static bool add_cpu_lookup(struct xt_replay *replay, uint16_t number)
 		replay->cpu_lookups = xt_arena_allocate(&replay->arena, replay->trace->host_count,
 							sizeof(struct xt_cpu_lookup *));
 	if (replay->cpu_lookups && !replay->cpu_lookups[number])
-		replay->cpu_lookups[number] =
-			xt_cpu_lookup_create(host->coverage.whole_from_time,
-					     xt_time_scale_apply(&host->clock, host->xen_last_tsc));
+		replay->cpu_lookups[number] = xt_cpu_lookup_create(host->coverage.whole_from_time);
 	return replay->cpu_lookups && replay->cpu_lookups[number];
 }
 
-/* Xen's streams go first, and tell the lookups who runs as they open. */
+/* The lookups are made first, since Xen's streams give them who runs at their checkpoints. */
 static int open_streams(struct xt_replay *replay)
 {
 	const struct xt_trace *trace = replay->trace;
 	bool *is_wanted = xt_arena_allocate(&replay->arena, trace->run_count, sizeof(*is_wanted));
 	size_t node_streams = 0;
 
+	/* The runs of a live trace are yet to come. */
+	if (xt_trace_is_live(trace) && !replay->listener->interest && !add_cpu_lookup(replay, 0))
+		return -ENOMEM;
 	for (size_t i = 0; is_wanted && i < trace->run_count; i++) {
 		is_wanted[i] = xt_run_is_wanted(trace->runs[i], replay->listener);
 		if (is_wanted[i] && !add_cpu_lookup(replay, trace->runs[i]->host))
@@ -118,7 +120,7 @@ static void ignore_event(void *context, const struct xt_event *event)
 	(void)event;
 }
 
-/* A node does not know on which physical CPU it ran, but Xen's records do. */
+/* A node does not know on which physical CPU it ran. Xen's records do, as far as they reach. */
 static void look_up_cpu(void *context, const struct xt_event *event)
 {
 	const struct pipeline *pipeline = context;
@@ -127,7 +129,8 @@ static void look_up_cpu(void *context, const struct xt_event *event)
 
 	if (event->node) {
 		placed = *event;
-		placed.cpu = xt_cpu_lookup_find_cpu(lookup, event);
+		if (event->tsc <= pipeline->replay.trace->hosts[event->host].xen_last_tsc)
+			placed.cpu = xt_cpu_lookup_find_cpu(lookup, event);
 		event = &placed;
 	} else if (lookup) {
 		xt_cpu_lookup_follow(lookup, event);
@@ -221,14 +224,9 @@ static int create_merger(struct pipeline *pipeline)
 	struct xt_replay *replay = &pipeline->replay;
 	const struct xt_listener *listener = replay->listener;
 	struct sink first = { listener->callback ?: ignore_event, listener->context };
-	struct xt_merger_stream *streams = calloc(replay->stream_count + 1, sizeof(*streams));
 
-	for (size_t i = 0; streams && i < replay->stream_count; i++)
-		streams[i] = replay->streams[i]->merged;
-	if (streams && add_stages(pipeline, &first))
-		replay->merger = xt_merger_create(streams, replay->stream_count, first.deliver,
-						  first.context);
-	free(streams);
+	if (add_stages(pipeline, &first))
+		replay->merger = xt_merger_create(first.deliver, first.context);
 	if (replay->merger && listener->interest) {
 		struct xt_interest interest = *listener->interest;
 
@@ -240,10 +238,12 @@ static int create_merger(struct pipeline *pipeline)
 	return replay->merger ? 0 : -ENOMEM;
 }
 
-static void release(struct pipeline *pipeline)
+void xt_replay_close(struct xt_replay *replay)
 {
-	struct xt_replay *replay = &pipeline->replay;
+	struct pipeline *pipeline = (struct pipeline *)replay;
 
+	if (!replay)
+		return;
 	for (size_t i = 0; i < replay->stream_count; i++) {
 		if (replay->streams[i]->release)
 			replay->streams[i]->release(replay->streams[i]);
@@ -256,9 +256,49 @@ static void release(struct pipeline *pipeline)
 	xt_overlap_destroy(pipeline->overlap);
 	xt_siblings_destroy(pipeline->siblings);
 	xt_arena_release(&replay->arena);
+	free(pipeline);
 }
 
-/* A file that is written over may still have whole windows, where the scan found others. */
+struct xt_replay *xt_replay_open(const struct xt_trace *trace, struct xt_range range,
+				 const struct xt_listener *listener, struct xt_error *err)
+{
+	struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
+	if (!pipeline)
+		return NULL;
+
+	pipeline->replay = (struct xt_replay){ trace, range, listener, err };
+	if (open_streams(&pipeline->replay) == 0 && create_merger(pipeline) == 0)
+		return &pipeline->replay;
+	xt_replay_close(&pipeline->replay);
+	return NULL;
+}
+
+int xt_replay_advance(struct xt_replay *replay, uint64_t to_time)
+{
+	struct pipeline *pipeline = (struct pipeline *)replay;
+	const bool *stop = replay->listener->stop;
+	struct xt_wait wait;
+	int result = 0;
+
+	/* A file's stream has chosen what to read by the range that it was opened with. */
+	assert(xt_trace_is_live(replay->trace) || to_time == replay->range.to_time);
+	replay->range.to_time = xt_max(replay->range.to_time, to_time);
+	for (size_t *next = &pipeline->merged_count; *next < replay->stream_count; ++*next) {
+		if (!xt_merger_add_stream(replay->merger, &replay->streams[*next]->merged))
+			return XT_FAIL_MEMORY(replay->err);
+	}
+	while (result == 0 && !(stop && *stop) &&
+	       xt_merger_run(replay->merger, replay->range.to_time, &wait)) {
+		struct xt_stream *stream = replay->streams[wait.stream];
+
+		result = stream->next_batch(stream, replay, &wait);
+	}
+	if (result == 0 && pipeline->overlap && xt_overlap_oom(pipeline->overlap))
+		return XT_FAIL_MEMORY(replay->err);
+	return result;
+}
+
+/* A file that was overwritten during the replay may still parse, with other records in it. */
 static int check_unchanged(const struct xt_trace *trace, struct xt_error *err)
 {
 	for (size_t host = 0; host < trace->host_count; host++) {
@@ -274,20 +314,10 @@ static int check_unchanged(const struct xt_trace *trace, struct xt_error *err)
 int xt_trace_replay(const struct xt_trace *trace, struct xt_range range,
 		    const struct xt_listener *listener, struct xt_error *err)
 {
-	struct pipeline pipeline = { { trace, range, listener, err } };
-	struct xt_replay *replay = &pipeline.replay;
-	struct xt_wait wait;
+	struct xt_replay *replay = xt_replay_open(trace, range, listener, err);
+	int result = replay ? xt_replay_advance(replay, range.to_time) : XT_FAIL_MEMORY(err);
 
-	int result = open_streams(replay) || create_merger(&pipeline) ? XT_FAIL_MEMORY(err) : 0;
-	while (result == 0 && !(listener->stop && *listener->stop) &&
-	       xt_merger_run(replay->merger, range.to_time, &wait)) {
-		struct xt_stream *stream = replay->streams[wait.stream];
-
-		result = stream->next_batch(stream, replay, &wait);
-	}
-	if (result == 0 && pipeline.overlap && xt_overlap_oom(pipeline.overlap))
-		result = XT_FAIL_MEMORY(err);
-	release(&pipeline);
+	xt_replay_close(replay);
 	return result ?: check_unchanged(trace, err);
 }
 

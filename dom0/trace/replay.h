@@ -4,7 +4,7 @@
 #include "dom0/trace/trace.h"
 
 enum {
-	/* So much can be read at the record of Xen's event, if it is recorded and in the range. */
+	/* This many bytes are readable at xt_event.record, if it is recorded and in the range. */
 	XT_REPLAY_READABLE_BYTES = 64,
 };
 
@@ -28,9 +28,9 @@ struct xt_listener {
  * It begins at checkpoints, so events come from before @range too: enough of them to establish the
  * state of every vCPU and the thread on each vCPU of a node, but not all. None comes from after it.
  *
- * Damage is delivered as a gap on every CPU, since nothing tells whose records it took, and so is
- * the time between two captures, and an end that may lack some CPUs' windows. Who runs as a capture
- * begins is a made-up record.
+ * Three things are delivered as a gap on every CPU: damage, since we cannot know whose records it
+ * destroyed; the time between two captures; and an end that may lack some CPUs' windows. A made-up
+ * record says who runs as a capture begins.
  */
 int xt_trace_replay(const struct xt_trace *trace, struct xt_range range,
 		    const struct xt_listener *listener, struct xt_error *err);

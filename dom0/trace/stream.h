@@ -2,8 +2,9 @@
  * Streams: where a replay gets its events
  *
  * There are four kinds: a CPU's records in a capture, a vCPU's packets in a node's run, a CPU's
- * events in a foreign trace, and those of a running host. Each kind opens its streams at the last
- * checkpoint before the replay's range, and leaves out those that the listener does not want.
+ * events in a foreign trace, and those of a running host. The first three open their streams at the
+ * last checkpoint before the replay's range, and leave out those that the listener does not want. A
+ * running host adds its streams as they appear, to a replay that stays open.
  *
  * A stream gives a batch at a time, so the merger makes no indirect call to fetch an event.
  */
@@ -39,7 +40,18 @@ struct xt_replay {
 	uint64_t total_bytes;
 };
 
-/* A zeroed stream of @bytes, which its kind fills in. Equal times go by this order. */
+/* It opens the streams of all files. It borrows its arguments. NULL means no memory. */
+struct xt_replay *xt_replay_open(const struct xt_trace *trace, struct xt_range range,
+				 const struct xt_listener *listener, struct xt_error *err);
+void xt_replay_close(struct xt_replay *replay); /* accepts NULL */
+
+/* Deliver the events up to @to_time. Only a live trace may move the end of the range by this. */
+int xt_replay_advance(struct xt_replay *replay, uint64_t to_time);
+
+/*
+ * A zeroed stream of @bytes, which its kind fills in before the next advance. Events with equal
+ * times come in the order in which their streams were added.
+ */
 void *xt_replay_add_stream(struct xt_replay *replay, size_t bytes);
 
 /* For the progress line. A kind adds to @total_bytes as it opens a stream. */

@@ -68,6 +68,12 @@ int xt_trace_open(const char *const *paths, size_t count, const struct xt_trace_
 		  struct xt_trace **out, struct xt_error *err);
 void xt_trace_close(struct xt_trace *trace); /* accepts NULL */
 
+/* A running host has no end yet: see live/live_trace.h. */
+static inline bool xt_trace_is_live(const struct xt_trace *trace)
+{
+	return trace->end_time == XT_STREAM_ENDED;
+}
+
 /* For naming a cache: it changes with the files, and with where their events lie in time. */
 uint64_t xt_trace_digest(const struct xt_trace *trace);
 

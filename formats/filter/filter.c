@@ -57,6 +57,11 @@ void xt_filter_destroy(struct xt_filter *filter)
 	free(filter);
 }
 
+void xt_filter_forget_texts(struct xt_filter *filter)
+{
+	filter->edition++;
+}
+
 const struct xt_filter_needs *xt_filter_borrow_needs(const struct xt_filter *filter)
 {
 	return &filter->needs;
@@ -161,8 +166,8 @@ static bool is_like(const struct trial *trial, const struct xt_scalar *value)
 
 	size_t place = ((uintptr_t)value->text * 0x9e3779b1U >> 16) % XT_GLOB_MEMORY;
 	struct xt_glob_result *result = &trial->node->glob_results[place];
-	if (result->text != value->text)
-		*result = (struct xt_glob_result){ value->text,
+	if (result->text != value->text || result->edition != trial->filter->edition)
+		*result = (struct xt_glob_result){ value->text, trial->filter->edition,
 						   fnmatch(glob, value->text, flags) == 0 };
 	return result->matches;
 }

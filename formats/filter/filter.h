@@ -14,7 +14,7 @@
 
 #define XT_SUBJECT_UNKNOWN UINT32_MAX
 
-/* What a filter looks at. The texts are NULL if they are not known, and must outlive the filter. */
+/* What a filter looks at. The texts are NULL if they are not known. */
 struct xt_subject {
 	uint64_t time; /* cycles since the trace began */
 	uint64_t tsc;
@@ -46,6 +46,9 @@ void xt_filter_destroy(struct xt_filter *filter); /* accepts NULL */
 
 /* It remembers the results of globs, so a filter belongs to one thread. */
 bool xt_filter_matches(struct xt_filter *filter, const struct xt_subject *subject);
+
+/* It remembers them by a text's address, so call this once any text has been freed. */
+void xt_filter_forget_texts(struct xt_filter *filter);
 
 /* What a filter needs of a trace. */
 struct xt_filter_needs {

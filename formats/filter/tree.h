@@ -97,6 +97,7 @@ enum {
 
 struct xt_glob_result {
 	const char *text;
+	uint32_t edition;
 	bool matches;
 };
 
@@ -114,6 +115,7 @@ struct xt_filter {
 	struct xt_arena arena;
 	struct xt_node *root;
 	struct xt_filter_needs needs;
+	uint32_t edition; /* results of globs from an earlier one are stale */
 	struct xt_buffer scratch;
 };
 

@@ -41,6 +41,11 @@ static bool is_down(void *context, struct xt_vcpu_id who)
 	return who.domain == ((struct bench *)context)->down_domain;
 }
 
+static void receive(struct bench *bench, struct xt_msg msg)
+{
+	xt_live_merge_receive(bench->live_merge, &msg);
+}
+
 static void add_node(struct bench *bench, const char *name, const char *event)
 {
 	struct xt_buffer xml = { 0 };
@@ -53,11 +58,10 @@ static void add_node(struct bench *bench, const char *name, const char *event)
 	xt_class_describe(&xml, &class);
 	xt_arena_release(&arena);
 	xt_buffer_printf(&xml, XT_CLASS_XML_END);
-	xt_live_merge_add_run(bench->live_merge,
-			      &(struct xt_live_reader_node){ name, bench->runs + 1, NULL, KHZ,
-							     xt_buffer_borrow(&xml) });
-	xt_live_merge_add_anchor(bench->live_merge, bench->runs++,
-				 &(struct xt_anchor){ START + NODE_AHEAD, START, 1 });
+	struct xt_live_node node = { name, bench->runs + 1, NULL, KHZ, xt_buffer_borrow(&xml) };
+	struct xt_anchor anchor = { START + NODE_AHEAD, START, 1 };
+	receive(bench, (struct xt_msg){ XT_MSG_RUN, .node = node });
+	receive(bench, (struct xt_msg){ XT_MSG_ANCHOR, bench->runs++, .anchor = anchor });
 	xt_buffer_release(&xml);
 }
 
@@ -65,9 +69,9 @@ static int begin(struct bench *bench, int nodes, struct xt_filter_fault *fault)
 {
 	struct xt_live_merge_options options = {
 		&bench->given,
-		.cpu_count = 2,
-		.platform = { XT_RELEASE(4, 17), XT_RELEASE(4, 17), XT_VENDOR_INTEL, 8, 4 },
-		.notes = listen_with(&bench->heard),
+		{ .cpu_count = 2,
+		  .cpu_khz = KHZ,
+		  .platform = { XT_RELEASE(4, 17), XT_RELEASE(4, 17), XT_VENDOR_INTEL, 8, 4 } },
 		.print = keep_lines,
 		.is_down = is_down,
 		.context = bench,
@@ -75,14 +79,14 @@ static int begin(struct bench *bench, int nodes, struct xt_filter_fault *fault)
 	struct xt_error err;
 
 	bench->given.style = XT_LINES_JSON;
-	bench->given.cpu_khz = KHZ;
+	bench->given.notes = listen_with(&bench->heard);
 	bench->given.first_tsc = START;
 	bench->given.selection = xt_selection_of_mask(MASK_PV);
 	bench->live_merge = xt_live_merge_create(&options);
 	require(bench->live_merge);
 	for (int node = 0; node < nodes; node++)
 		add_node(bench, node ? "db" : "web", "kprobe.send");
-	return xt_scene_compile(xt_live_merge_borrow_scene(bench->live_merge), fault, &err);
+	return xt_live_merge_compile(bench->live_merge, fault, &err);
 }
 
 static void set_up(struct bench *bench, int nodes)
@@ -106,7 +110,8 @@ static uint64_t at(uint64_t ms)
 
 static void give(struct bench *bench, uint32_t cpu, struct made_record record)
 {
-	xt_live_merge_add_window(bench->live_merge, cpu, record.words, record.len);
+	xt_live_trace_add_window(xt_live_merge_borrow_trace(bench->live_merge), cpu, record.words,
+				 record.len);
 }
 
 static void send_event(struct bench *bench, int run, uint64_t ms, uint32_t size)
@@ -129,13 +134,13 @@ static void send_event(struct bench *bench, int run, uint64_t ms, uint32_t size)
 	xt_buffer_add(&packet, encoded, sizeof(encoded));
 	xt_packet_add_event(
 		&packet, &(struct xt_packet_event){ 0, time, { (uint8_t *)&size, sizeof(size) } });
-	xt_live_merge_add_packet(bench->live_merge, run, xt_buffer_borrow(&packet));
+	receive(bench, (struct xt_msg){ XT_MSG_PACKET, run, .packet = xt_buffer_borrow(&packet) });
 	xt_buffer_release(&packet);
 }
 
-static void promise(struct bench *bench, int run, uint64_t ms)
+static void set_watermark(struct bench *bench, int run, uint64_t ms)
 {
-	xt_live_merge_set_watermark(bench->live_merge, run, at(ms) + NODE_AHEAD);
+	receive(bench, (struct xt_msg){ XT_MSG_WATERMARK, run, .node_time = at(ms) + NODE_AHEAD });
 }
 
 static void advance(struct bench *bench, uint64_t ms)
@@ -177,12 +182,12 @@ TEST(events_wait_for_every_source_and_come_in_order)
 	give(&bench, 1, make_record(at(60), CALL, 0));
 	give(&bench, 0, make_record(at(30), CALL, 0));
 	send_event(&bench, 0, 40, 1);
-	promise(&bench, 0, 100);
+	set_watermark(&bench, 0, 100);
 	advance(&bench, 100);
 	expect_times(&bench, "");
 
 	send_event(&bench, 1, 20, 2);
-	promise(&bench, 1, 50);
+	set_watermark(&bench, 1, 50);
 	advance(&bench, 110);
 	assert_non_null(strstr(xt_buffer_borrow_text(&bench.printed), "\"node\":\"db\""));
 	assert_non_null(strstr(xt_buffer_borrow_text(&bench.printed), "\"fields\":{\"size\":2}"));
@@ -222,14 +227,14 @@ TEST(a_rebooted_guest_joins_with_events_of_its_own)
 
 	set_up(&bench, 1);
 	send_event(&bench, 0, 10, 1);
-	xt_live_merge_end_run(bench.live_merge, 0);
+	receive(&bench, (struct xt_msg){ XT_MSG_WATERMARK, 0, .node_time = XT_STREAM_ENDED });
 	give(&bench, 0, make_record(at(15), CALL, 0));
 	advance(&bench, 20);
 	expect_times(&bench, "10 ");
 
 	add_node(&bench, "web", "kprobe.other");
 	send_event(&bench, 1, 30, 1);
-	promise(&bench, 1, 40);
+	set_watermark(&bench, 1, 40);
 	advance(&bench, 40);
 	assert_non_null(strstr(xt_buffer_borrow_text(&bench.printed), "\"kprobe.other\""));
 	expect_times(&bench, "30 ");
@@ -243,7 +248,7 @@ TEST(an_event_from_the_far_future_holds_nothing_up)
 	set_up(&bench, 1);
 	send_event(&bench, 0, 9999999, 1);
 	send_event(&bench, 0, 10, 1);
-	promise(&bench, 0, 9999999);
+	set_watermark(&bench, 0, 9999999);
 	advance(&bench, 20);
 	expect_times(&bench, "10 ");
 	assert_int_equal(xt_live_merge_finish(bench.live_merge), 0);
@@ -267,6 +272,57 @@ TEST(only_what_the_session_chose_is_printed_or_matched)
 	expect_times(&bench, "2 4 ");
 	expect_trigger(&bench, 2, "pv.hypercall on CPU 0, in d1v0, at 2.00 ms");
 	expect_trigger(&bench, 0, NULL);
+	tear_down(&bench);
+}
+
+TEST(a_nodes_event_has_a_cpu_only_if_it_is_on_time_and_xen_is_complete)
+{
+	const char *filter = "event ~ \"kprobe.*\" && cpu == 1";
+	struct bench bench = { .given = { .prints = true, .filters = &filter, 1 } };
+
+	set_up(&bench, 1);
+	give(&bench, 1, make_change(at(1), web, XT_RUNNABLE, XT_RUNNING));
+	send_event(&bench, 0, 10, 1);
+	set_watermark(&bench, 0, 100);
+	advance(&bench, 100);
+	send_event(&bench, 0, 20, 1);
+	send_event(&bench, 0, 105, 1);
+	send_event(&bench, 0, 120, 1);
+	set_watermark(&bench, 0, 110);
+	advance(&bench, 110);
+	assert_int_equal(xt_live_merge_finish(bench.live_merge), 0);
+	expect_times(&bench, "10 105 ");
+	tear_down(&bench);
+}
+
+static void name_web(struct bench *bench, const char *name)
+{
+	struct xt_buffer records = { 0 };
+	struct xt_kv item = { 0 };
+
+	xt_kv_add_text(&item, "kind", "domain");
+	xt_kv_add_number(&item, "domain", web.domain);
+	xt_kv_add_text(&item, "name", name);
+	xt_kv_encode(&item, &records);
+	xt_live_trace_set_domains(xt_live_merge_borrow_trace(bench->live_merge), &records);
+	xt_kv_release(&item);
+	xt_buffer_release(&records);
+}
+
+/* A new name may lie at the address of one that was freed. */
+TEST(a_filter_follows_a_domain_that_is_renamed)
+{
+	const char *filter = "domain ~ \"web*\"";
+	struct bench bench = { .given = { .prints = true, .filters = &filter, 1 } };
+
+	set_up(&bench, 0);
+	give(&bench, 0, make_change(at(1), web, XT_RUNNABLE, XT_RUNNING));
+	for (uint64_t ms = 10; ms <= 90; ms += 10) {
+		name_web(&bench, ms % 30 ? "db01" : "web1");
+		give(&bench, 0, make_record(at(ms), CALL, 0));
+		advance(&bench, ms + 1);
+	}
+	expect_times(&bench, "30 60 90 ");
 	tear_down(&bench);
 }
 
@@ -366,6 +422,8 @@ int main(void)
 		cmocka_unit_test(a_rebooted_guest_joins_with_events_of_its_own),
 		cmocka_unit_test(an_event_from_the_far_future_holds_nothing_up),
 		cmocka_unit_test(only_what_the_session_chose_is_printed_or_matched),
+		cmocka_unit_test(a_nodes_event_has_a_cpu_only_if_it_is_on_time_and_xen_is_complete),
+		cmocka_unit_test(a_filter_follows_a_domain_that_is_renamed),
 		cmocka_unit_test(a_long_wait_fires_once_even_before_it_ends),
 		cmocka_unit_test(a_pause_fires_and_a_shutdown_does_not),
 		cmocka_unit_test(a_wait_is_not_guessed_across_a_loss_or_beyond_the_watermark),

@@ -1,7 +1,6 @@
 /* The figures of `xentrail top`, from records that arrive as they would live. */
 #include "dom0/live/top_stats.h"
 
-#include "dom0/trace/live/live_source.h"
 #include "tests/unit/support/live.h"
 #include "tests/unit/support/testing.h"
 
@@ -17,35 +16,48 @@ static const struct xt_vcpu_id web = { 1, 0 };
 static const struct xt_vcpu_id quiet = { 2, 0 };
 
 struct bench {
-	struct xt_top_stats *meter;
-	struct xt_live_source *live_source;
+	struct xt_top_stats *stats;
+	struct xt_period *period; /* a copy of the last */
+	size_t vcpu_count;
 };
+
+static void begin_at(struct bench *bench, uint64_t tsc)
+{
+	struct xt_error err;
+
+	assert_int_equal(xt_top_stats_begin_period(bench->stats, tsc, bench->vcpu_count, &err), 0);
+}
 
 static struct bench set_up(void)
 {
-	struct xt_top_stats *meter = xt_top_stats_create(START, false);
+	struct xt_traced_host host = { .cpu_count = 2, .platform.vendor = XT_VENDOR_INTEL };
+	struct bench bench = { xt_top_stats_create(&host), malloc(sizeof(struct xt_period)) };
 
-	return (struct bench){ meter, xt_live_source_create(2, xt_top_stats_follow, meter) };
+	require(bench.stats && bench.period);
+	begin_at(&bench, START);
+	return bench;
 }
 
 static void tear_down(struct bench *bench)
 {
-	xt_live_source_destroy(bench->live_source);
-	xt_top_stats_destroy(bench->meter);
+	xt_top_stats_destroy(bench->stats);
+	free(bench->period);
 }
 
 static void give(struct bench *bench, uint32_t cpu, struct made_record record)
 {
-	xt_live_source_add(bench->live_source, cpu, record.words, record.len);
+	xt_live_trace_add_window(xt_top_stats_borrow_trace(bench->stats), cpu, record.words,
+				 record.len);
 }
 
 static const struct xt_period *end_at(struct bench *bench, uint64_t tsc)
 {
-	assert_int_equal(xt_live_source_run(bench->live_source, tsc), 0);
+	const struct xt_period *period = xt_top_stats_end_period(bench->stats, tsc);
 
-	const struct xt_period *period = xt_top_stats_end_period(bench->meter, tsc);
 	require(period);
-	return period;
+	*bench->period = *period;
+	begin_at(bench, tsc);
+	return bench->period;
 }
 
 static void check(const struct xt_period *period, struct xt_vcpu_id who, uint64_t running,
@@ -66,7 +78,7 @@ TEST(states_are_cut_at_the_watermark_whatever_has_arrived)
 	check(end_at(&bench, 2000), web, 700, 200, 100);
 	check(end_at(&bench, 3000), web, 500, 0, 500);
 	check(end_at(&bench, 4000), web, 0, 0, 1000);
-	assert_false(xt_top_stats_wants_hint(bench.meter, web));
+	assert_false(xt_top_stats_wants_hint(bench.stats, web));
 	tear_down(&bench);
 }
 
@@ -75,8 +87,8 @@ TEST(a_vcpu_with_no_record_is_unknown_unless_xen_was_asked)
 	struct bench bench = set_up();
 
 	check(end_at(&bench, 2000), quiet, 0, 0, 0);
-	assert_true(xt_top_stats_wants_hint(bench.meter, quiet));
-	xt_top_stats_hint(bench.meter, quiet, XT_RUNNING, 1);
+	assert_true(xt_top_stats_wants_hint(bench.stats, quiet));
+	xt_top_stats_hint(bench.stats, quiet, XT_RUNNING, 1);
 	give(&bench, 1, make_record(2100, EXIT, 0));
 
 	const struct xt_period *period = end_at(&bench, 3000);
@@ -89,18 +101,18 @@ TEST(a_record_or_a_gap_spoils_a_hint)
 {
 	struct bench bench = set_up();
 
-	xt_top_stats_hint(bench.meter, web, XT_RUNNING, 0);
+	xt_top_stats_hint(bench.stats, web, XT_RUNNING, 0);
 	give(&bench, 0, make_change(1400, web, XT_RUNNING, XT_BLOCKED));
 	check(end_at(&bench, 2000), web, 400, 0, 600);
 
-	xt_top_stats_hint(bench.meter, quiet, XT_BLOCKED, 0);
+	xt_top_stats_hint(bench.stats, quiet, XT_BLOCKED, 0);
 	give(&bench, 1, make_loss(2250, 2500, 7));
 
 	const struct xt_period *period = end_at(&bench, 3000);
 	check(period, quiet, 0, 0, 0);
 	check(period, web, 0, 0, 250);
 	assert_int_equal(period->lost_records, 7);
-	assert_true(xt_top_stats_wants_hint(bench.meter, web));
+	assert_true(xt_top_stats_wants_hint(bench.stats, web));
 	assert_int_equal(end_at(&bench, 4000)->lost_records, 0);
 	tear_down(&bench);
 }
@@ -129,11 +141,12 @@ TEST(departed_vcpus_are_forgotten_and_the_rest_learnt_again)
 	for (uint16_t domain = 1; domain <= 5000; domain++)
 		give(&bench, 0,
 		     make_change(1500, (struct xt_vcpu_id){ domain }, XT_BLOCKED, XT_OFFLINE));
+	bench.vcpu_count = 5000;
 	end_at(&bench, 2000);
-	xt_top_stats_forget_departed(bench.meter, 5000);
-	assert_false(xt_top_stats_wants_hint(bench.meter, quiet));
-	xt_top_stats_forget_departed(bench.meter, 1);
-	assert_true(xt_top_stats_wants_hint(bench.meter, quiet));
+	assert_false(xt_top_stats_wants_hint(bench.stats, quiet));
+	bench.vcpu_count = 1;
+	begin_at(&bench, 2000);
+	assert_true(xt_top_stats_wants_hint(bench.stats, quiet));
 	give(&bench, 0, make_change(2600, web, XT_BLOCKED, XT_RUNNABLE));
 	check(end_at(&bench, 3000), web, 0, 400, 600);
 	tear_down(&bench);
