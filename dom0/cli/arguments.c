@@ -1,7 +1,6 @@
 #include "dom0/cli/arguments.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 enum {
 	HELP_COLUMN = 32,
@@ -62,54 +61,4 @@ int xt_arguments_fail(const struct xt_syntax *syntax, const struct xt_error *err
 {
 	return strcmp(err->tag, "usage") == 0 ? xt_arguments_refuse(syntax, err, console)
 					      : xt_console_fail(console, err);
-}
-
-struct keyed {
-	const struct xt_syntax *syntax;
-	void *context;
-	int key;
-	bool has_value;
-};
-
-static int apply_key(void *context, const char *text, struct xt_error *err)
-{
-	const struct keyed *keyed = context;
-
-	return keyed->syntax->apply(keyed->context, keyed->key, keyed->has_value ? text : NULL,
-				    err);
-}
-
-enum xt_parse_outcome xt_arguments_parse(const struct xt_syntax *syntax, int argc, char **argv,
-					 void *context, struct xt_console *console)
-{
-	struct xt_option options[XT_MAX_OPTIONS] = { { XT_KEY_OPERAND, XT_OPERANDS, "" } };
-	struct keyed keys[XT_MAX_OPTIONS];
-	struct xt_syntax stock = *syntax;
-
-	xt_options_add(options, syntax->options);
-	if (syntax->shared_options)
-		xt_options_add(options, syntax->shared_options);
-	for (size_t i = 0; options[i].name; i++) {
-		keys[i] = (struct keyed){ syntax, context, options[i].key, options[i].value };
-		options[i].key = i && options[i].key < XT_KEY_LONG_ONLY ? options[i].key : 0;
-		options[i].parse = apply_key;
-		options[i].context = &keys[i];
-	}
-	stock.is_stock = false;
-
-	int status = xt_arguments_read(&stock, options, argc, argv, console);
-	if (status != XT_EXIT_DONE)
-		return status == XT_PROCEED ? XT_PARSED : XT_REFUSED;
-	return strncmp(argv[optind - 1], "--h", 3) == 0 ? XT_HELPED : XT_HELPED_SHORT;
-}
-
-int xt_arguments_take_file(const char **operand, const char *value, struct xt_error *err)
-{
-	if (*operand)
-		return XT_FAIL(err, EINVAL, "usage", "give one file, not both \"%s\" and \"%s\"",
-			       *operand, value);
-	if (!*value)
-		return XT_FAIL(err, EINVAL, "usage", "the file's name is empty");
-	*operand = value;
-	return 0;
 }
