@@ -108,7 +108,7 @@ int xt_gdb_close_file(struct xt_gdb_stub *stub, const char *rest, struct xt_erro
 }
 
 /* "ANNEX:OFFSET,LENGTH" */
-static int reply_with_part(struct xt_gdb_stub *stub, const char *rest, const void *whole,
+static int reply_with_part(struct xt_gdb_stub *stub, const char *rest, const void *object,
 			   size_t size)
 {
 	rest += strcspn(rest, ":");
@@ -118,7 +118,7 @@ static int reply_with_part(struct xt_gdb_stub *stub, const char *rest, const voi
 	uint64_t len = xt_min(xt_gdb_take_number(&rest), size - offset);
 	reply_with(stub, offset + len == size ? "l" : "m");
 	if (len)
-		xt_buffer_add(&stub->reply, (const uint8_t *)whole + offset, len);
+		xt_buffer_add(&stub->reply, (const uint8_t *)object + offset, len);
 	return 0;
 }
 

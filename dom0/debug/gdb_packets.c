@@ -42,9 +42,9 @@ enum xt_gdb_input xt_gdb_take(struct xt_buffer *in, struct xt_buffer *body)
 	xt_buffer_add(body, in->data + 1, end - in->data - 1);
 	snprintf(sum, sizeof(sum), "%02x", sum_of(body->data, body->len));
 
-	bool is_complete = strncasecmp(sum, (const char *)end + 1, CHECKSUM_BYTES) == 0;
+	bool is_intact = strncasecmp(sum, (const char *)end + 1, CHECKSUM_BYTES) == 0;
 	xt_buffer_consume(in, end - in->data + 1 + CHECKSUM_BYTES);
-	return is_complete ? XT_GDB_PACKET : XT_GDB_DAMAGED;
+	return is_intact ? XT_GDB_PACKET : XT_GDB_DAMAGED;
 }
 
 void xt_gdb_add_packet(struct xt_buffer *out, struct xt_span body)

@@ -195,25 +195,15 @@ static int answer_write(struct xt_gdb_stub *stub, const char *rest, struct xt_er
 	return ask(stub, XT_WIRE_WRITE, &request, &unused, err);
 }
 
-static int change_trap(struct xt_gdb_stub *stub, const char *rest, bool is_set,
-		       struct xt_error *err)
+/* "Z" sets one, and "z" clears it. */
+static int answer_trap(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
 {
 	struct xt_kv request = { 0 };
 	struct xt_span unused;
 
 	xt_kv_add_tsc(&request, "address", xt_gdb_take_number(&rest));
-	xt_kv_add_number(&request, "is_set", is_set);
+	xt_kv_add_number(&request, "is_set", *stub->request.data == 'Z');
 	return ask(stub, XT_WIRE_TRAP, &request, &unused, err);
-}
-
-static int answer_set_trap(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
-{
-	return change_trap(stub, rest, true, err);
-}
-
-static int answer_clear_trap(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
-{
-	return change_trap(stub, rest, false, err);
 }
 
 /* "c", "s" or "rFROM,TO". The first action is that of our one thread. No signal is passed on. */
@@ -281,8 +271,8 @@ static const struct command {
 	{ "P", "", refuse_registers },
 	{ "m", "", answer_read },
 	{ "M", "OK", answer_write },
-	{ "Z0,", "OK", answer_set_trap },
-	{ "z0,", "OK", answer_clear_trap },
+	{ "Z0,", "OK", answer_trap },
+	{ "z0,", "OK", answer_trap },
 };
 
 /* gdb shows no reason for an error, and tries one thing many times. */

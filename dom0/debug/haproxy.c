@@ -31,6 +31,8 @@ enum {
 	DISABLED_IN_CONFIGURATION = 0x04, /* which stays after it has been enabled */
 };
 
+static const char *const show_servers[] = { "show servers state", NULL };
+
 int xt_haproxy_check_word(const char *word, struct xt_error *err)
 {
 	for (const char *at = word; *at; at++) {
@@ -163,15 +165,10 @@ static int first_line_len(const char *text)
 	return (int)xt_min(strcspn(text, "\n"), 200);
 }
 
-static int show_servers(const char *socket, struct xt_buffer *answer, struct xt_error *err)
-{
-	return ask(socket, (const char *[]){ "show servers state", NULL }, answer, err);
-}
-
 int xt_haproxy_check_server(const char *socket, const char *server, struct xt_error *err)
 {
 	struct xt_buffer answer = { 0 };
-	int result = show_servers(socket, &answer, err);
+	int result = ask(socket, show_servers, &answer, err);
 
 	if (!result && !find_line(xt_buffer_borrow_text(&answer), WORD_SERVER, server))
 		result = FAIL(
@@ -240,7 +237,7 @@ int xt_haproxy_list_backends(const char *socket, const char *server, struct xt_b
 			     struct xt_error *err)
 {
 	struct xt_buffer answer = { 0 };
-	int result = show_servers(socket, &answer, err);
+	int result = ask(socket, show_servers, &answer, err);
 
 	for (const char *line = xt_buffer_borrow_text(&answer); *line; line = next_line(line)) {
 		const char *backend = skip_words(line, WORD_BACKEND);
@@ -289,7 +286,7 @@ int xt_haproxy_drain(const char *socket, const char *server, const char *backend
 		     struct xt_error *err)
 {
 	struct xt_buffer answer = { 0 };
-	int result = show_servers(socket, &answer, err);
+	int result = ask(socket, show_servers, &answer, err);
 	int alone = 0;
 
 	for (const char *at = backends; !result && *at && *at != '\n'; at = skip_words(at, 1)) {

@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #include "dom0/debug/haproxy.h"
-#include "dom0/ringd/runtime.h"
+#include "dom0/session/list.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/base/spawn.h"
-#include "formats/xentrace/kv.h"
 
 #define DIRECTORY XT_RUNTIME_DIR "/routes"
+#define OWN_FILE xt_session_label(NULL, getpid()).text
 #define HOOK_TIMEOUT_NS (20 * XT_NS_PER_S)
 #define HOOK_CHECK_NS (10 * XT_NS_PER_MS)
 
@@ -71,7 +71,7 @@ static int run_hook(const struct xt_lb_route *route, const char *verb, struct xt
 		       : await_hook(route->hook, pid, err);
 }
 
-/* Only an entry that is still ours. One of an HAProxy that has ended has gone with it. */
+/* Remove only an entry that is still ours. If HAProxy has ended, the entry went with it. */
 static int remove_route(const struct xt_lb_route *route, struct xt_error *err)
 {
 	struct xt_haproxy_entry entry;
@@ -161,9 +161,9 @@ static bool drains_same_server(const struct xt_lb_route *route, const struct xt_
 	return other->drains && are_equal(other->server, route->server);
 }
 
-/* Whether a living process has such a one at the same balancer. Release @rival. */
+/* Whether a living process has a route at the same balancer that @matches. Release @rival. */
 static bool find_rival(const struct xt_lb_route *route,
-		       bool (*is_such)(const struct xt_lb_route *, const struct xt_lb_route *),
+		       bool (*matches)(const struct xt_lb_route *, const struct xt_lb_route *),
 		       struct route_file *rival)
 {
 	DIR *dir = opendir(DIRECTORY);
@@ -172,7 +172,7 @@ static bool find_rival(const struct xt_lb_route *route,
 
 	while (dir && !is_found && next_route_file(dir, rival))
 		is_found = rival->is_alive && are_equal(other->haproxy, route->haproxy) &&
-			   are_equal(other->hook, route->hook) && is_such(route, other);
+			   are_equal(other->hook, route->hook) && matches(route, other);
 	if (dir)
 		closedir(dir);
 	return is_found;
@@ -269,14 +269,6 @@ static int choose_backends(struct xt_lb_route *route, struct xt_error *err)
 	return result;
 }
 
-static struct xt_label name_own_file(void)
-{
-	struct xt_label name;
-
-	snprintf(name.text, sizeof(name.text), "%d", getpid());
-	return name;
-}
-
 static int write_route_file(DIR *dir, struct xt_lb_route *route, struct xt_error *err)
 {
 	const char *const pairs[][2] = {
@@ -291,8 +283,7 @@ static int write_route_file(DIR *dir, struct xt_lb_route *route, struct xt_error
 		if (pairs[i][1])
 			xt_kv_add_text(&item, pairs[i][0], pairs[i][1]);
 	}
-	route->file = openat(dirfd(dir), name_own_file().text,
-			     O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	route->file = openat(dirfd(dir), OWN_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	route->is_claimed = route->file >= 0 && flock(route->file, LOCK_EX) == 0 &&
 			    xt_write_all(route->file, item.pairs.data, item.pairs.len) == 0;
 	xt_kv_release(&item);
@@ -305,9 +296,9 @@ static int write_route_file(DIR *dir, struct xt_lb_route *route, struct xt_error
 /* It keeps none of our files, or a pipe's reader would wait for it. */
 static void start_sweeper(void)
 {
-	char path[sizeof(DIRECTORY) + sizeof(struct xt_label)];
+	char path[sizeof(DIRECTORY) + sizeof(struct xt_session_label)];
 
-	snprintf(path, sizeof(path), DIRECTORY "/%s", name_own_file().text);
+	snprintf(path, sizeof(path), DIRECTORY "/%s", OWN_FILE);
 	if (xt_fork(&(struct xt_spawn){ .name = "xentrail-route",
 					.has_own_session = true,
 					.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL) }))
@@ -387,7 +378,7 @@ int xt_lb_route_close(struct xt_lb_route *route, struct xt_error *err)
 	if (!dir)
 		return end_drain(route, err) ?: remove_route(route, err);
 
-	int result = retire(dir, name_own_file().text, route, err);
+	int result = retire(dir, OWN_FILE, route, err);
 	closedir(dir);
 	return result;
 }

@@ -40,16 +40,9 @@ static void notify_crash(void *context, const char *dir)
 	notify(*(int *)context, PACKET_CRASH, dir, 0);
 }
 
-static void notify_started(void *context, const struct xt_cpuset *cpus)
-{
-	(void)cpus;
-	notify_progress(context, "");
-}
-
 static int serve(int socket, struct xt_session_options options, struct xt_log *log)
 {
-	const struct xt_session_hooks hooks = { .started = notify_started,
-						.progress = notify_progress,
+	const struct xt_session_hooks hooks = { .progress = notify_progress,
 						.context = &socket,
 						.progress_interval_ns = PROGRESS_INTERVAL_NS };
 	char go;

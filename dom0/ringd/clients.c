@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "dom0/ringd/passes.h"
-#include "formats/base/io.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
 

@@ -73,7 +73,7 @@ bool xt_owner_is_called(char **argv)
 	return argv[0] && strcmp(argv[0], OWNER_NAME) == 0;
 }
 
-/* This comes before our last answer, so that whoever hears that can start a new owner. */
+/* This comes before our last answer, so that its receiver can start a new owner. */
 static void resign(struct owner *owner)
 {
 	unlink(XT_CONTROL_SOCKET);

@@ -157,10 +157,9 @@ const struct xt_listed *xt_session_list_find(const struct xt_session_list *listi
 {
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct xt_listed *session = &listing->sessions[i];
-		char id[16];
 
-		snprintf(id, sizeof(id), "%d", session->pid);
-		if (strcmp(word, id) == 0 || (session->name && strcmp(word, session->name) == 0))
+		if (strcmp(word, session->label.text) == 0 ||
+		    strcmp(word, xt_session_label(NULL, session->pid).text) == 0)
 			return session;
 	}
 	xt_error_set(err, "no-session",

@@ -72,18 +72,6 @@ static void on_snapshot(void *context)
 			"SIGUSR1 saves a flight recorder, and this capture is not one; see -M");
 }
 
-static int choose_cpus(struct session *session, struct xt_error *err)
-{
-	const char *cpus = session->options->cpus;
-	int result =
-		xt_cpuset_parse(cpus ? cpus : "all", xt_xen_borrow_host(session->xen)->cpu_count,
-				&session->conn.request.cpus, err);
-
-	if (result)
-		xt_error_prefix(err, "-c");
-	return result;
-}
-
 static bool overwrites_in_xen(const struct session *session)
 {
 	return session->options->overwrites && session->features & XT_FEATURE_OVERWRITE;
@@ -104,10 +92,14 @@ static int fit_recorder_to_rings(struct session *session, struct xt_error *err)
 
 static int plan(struct session *session, struct xt_error *err)
 {
+	const struct xt_host *host = xt_xen_borrow_host(session->xen);
 	const struct xt_session_options *options = session->options;
 
-	session->features = xt_xen_borrow_host(session->xen)->features;
-	int result = choose_cpus(session, err);
+	session->features = host->features;
+	int result = xt_cpuset_parse(options->cpus ?: "all", host->cpu_count,
+				     &session->conn.request.cpus, err);
+	if (result)
+		xt_error_prefix(err, "-c");
 	if (result == 0 && *options->domains)
 		result = xt_domain_choice_resolve(&session->choice, options->domains, session->xen,
 						  err);
@@ -185,7 +177,8 @@ static void announce(struct session *session)
 	const struct xt_session_options *options = session->options;
 	const struct xt_welcome *welcome = &session->conn.welcome;
 
-	session->hooks->started(session->hooks->context, &session->conn.request.cpus);
+	if (session->hooks->started)
+		session->hooks->started(session->hooks->context, &session->conn.request.cpus);
 	mention_orphans(session);
 	xt_summary_of_buffers(&session->notes, options, welcome,
 			      session->features & XT_FEATURE_RESIZE);

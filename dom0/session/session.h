@@ -14,9 +14,10 @@
 #include "dom0/xen/log.h"
 
 struct xt_session_hooks {
-	void (*started)(void *context, const struct xt_cpuset *cpus);
-	void (*progress)(void *context, const char *line); /* a NULL line takes the last one away */
-	void (*stopped)(void *context);			   /* or NULL */
+	void (*started)(void *context, const struct xt_cpuset *cpus); /* or NULL */
+	/* As recording begins, at intervals, and with a NULL line as it ends. */
+	void (*progress)(void *context, const char *line);
+	void (*stopped)(void *context); /* or NULL */
 	void *context;
 	uint64_t progress_interval_ns; /* 0 for often enough for a terminal */
 };

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <poll.h>
 
-#include "formats/base/clock.h"
 #include "formats/base/io.h"
 
 int xt_worker_prepare(struct xt_worker *worker, struct xt_error *err)

@@ -219,14 +219,14 @@ bool xt_core_read_page(const struct xt_core *core, uint64_t frame, void *page)
 	return false;
 }
 
-/* The bytes of whole pages from @offset on that are a hole, up to @most. */
-static uint64_t measure_hole(const struct xt_core *core, uint64_t offset, uint64_t most)
+/* The bytes of whole pages from @offset on that are a hole, up to @max_bytes. */
+static uint64_t measure_hole(const struct xt_core *core, uint64_t offset, uint64_t max_bytes)
 {
 	off_t data = lseek(core->fd, (off_t)offset, SEEK_DATA);
 
 	if (data < 0)
-		return errno == ENXIO ? most : 0;
-	return xt_min(((uint64_t)data - offset) & ~(uint64_t)(XT_CORE_PAGE_BYTES - 1), most);
+		return errno == ENXIO ? max_bytes : 0;
+	return xt_min(((uint64_t)data - offset) & ~(uint64_t)(XT_CORE_PAGE_BYTES - 1), max_bytes);
 }
 
 /* Returns how many of the pages could not be read. */

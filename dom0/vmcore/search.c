@@ -21,7 +21,7 @@ struct findings {
 	struct finds signatures;
 	uint64_t signed_tables[MAX_LISTED];
 	struct finds tables;
-	bool lacks_memory;
+	bool oom;
 };
 
 static void add_find(struct finds *finds, uint64_t frame)
@@ -50,7 +50,7 @@ static void examine_page(void *context, uint64_t frame, const void *page)
 		int result = xt_ring_table_load(&table, findings->core, frame, &reason);
 		if (result == 0)
 			add_find(&findings->tables, frame);
-		findings->lacks_memory |= result == -ENOMEM;
+		findings->oom |= result == -ENOMEM;
 		xt_ring_table_release(&table);
 	}
 }
@@ -131,8 +131,8 @@ int xt_search_rings(const struct xt_search *search, struct xt_ring_table *table,
 	if (!frame) {
 		int result = xt_core_scan(search->core, &visitor, search->notes, err);
 		if (result == 0)
-			result = findings.lacks_memory ? XT_FAIL_MEMORY(err)
-						       : choose(search, &findings, &frame, err);
+			result = findings.oom ? XT_FAIL_MEMORY(err)
+					      : choose(search, &findings, &frame, err);
 		if (result)
 			return result;
 	}

@@ -76,7 +76,7 @@ static void begin_window(struct saving *saving)
 	xt_buffer_add(&saving->entry, headers, sizeof(headers));
 }
 
-static int write_window(struct saving *saving, uint32_t cpu, struct xt_counts *tally,
+static int write_window(struct saving *saving, uint32_t cpu, struct xt_counts *counts,
 			struct xt_error *err)
 {
 	struct xt_entry *entry = (struct xt_entry *)saving->entry.data;
@@ -86,8 +86,8 @@ static int write_window(struct saving *saving, uint32_t cpu, struct xt_counts *t
 	size_t len = saving->entry.len - sizeof(*entry) - XT_WINDOW_HEADER_BYTES;
 	xt_window_encode(entry->window, cpu, len);
 	xt_counts_records(entry->window + XT_WINDOW_HEADER_BYTES / 4, len, &entry->tally, NULL);
-	*tally = entry->tally;
-	if (!tally->records)
+	*counts = entry->tally;
+	if (!counts->records)
 		return 0;
 
 	if (!saving->has_begun) {
@@ -102,17 +102,17 @@ static int write_window(struct saving *saving, uint32_t cpu, struct xt_counts *t
 }
 
 static void note_flaws(const struct xt_vmcore *vmcore, uint32_t cpu,
-		       const struct xt_ring_recover *laps)
+		       const struct xt_ring_recover *ring)
 {
-	if (laps->absent_pages)
+	if (ring->absent_pages)
 		xt_note(vmcore->notes, "dump-missing-pages",
 			"the dump lacks %u of the %u pages of CPU %u's ring; the records of the others are kept",
-			laps->absent_pages, vmcore->table->ring_pages, cpu);
-	if (laps->has_bad_index)
+			ring->absent_pages, vmcore->table->ring_pages, cpu);
+	if (ring->has_bad_index)
 		xt_note(vmcore->notes, "dump-bad-index",
 			"CPU %u's ring has impossible indices (cons %#x, prod %#x), at which Xen stops tracing; its records are found without them",
-			cpu, laps->cons, laps->prod);
-	if (laps->is_damaged)
+			cpu, ring->cons, ring->prod);
+	if (ring->is_damaged)
 		xt_note(vmcore->notes, "dump-damaged",
 			"parts of CPU %u's ring hold no records that Xen can have written there, and are left out",
 			cpu);
@@ -122,26 +122,26 @@ static int save_ring(struct saving *saving, uint32_t cpu, struct xt_error *err)
 {
 	const struct xt_vmcore *vmcore = saving->vmcore;
 	const uint32_t *frames = xt_ring_table_frames(vmcore->table, cpu);
-	struct xt_counts tally = { 0 };
-	struct xt_ring_recover laps;
+	struct xt_counts counts = { 0 };
+	struct xt_ring_recover ring;
 
 	if (!frames)
 		return 0;
 	begin_window(saving);
-	if (xt_ring_recover_read(&laps, vmcore->core, frames, vmcore->table->ring_pages,
+	if (xt_ring_recover_read(&ring, vmcore->core, frames, vmcore->table->ring_pages,
 				 &saving->entry))
 		return XT_FAIL_MEMORY(err);
-	note_flaws(vmcore, cpu, &laps);
+	note_flaws(vmcore, cpu, &ring);
 
-	int result = write_window(saving, cpu, &tally, err);
-	saving->last_tscs[cpu] = tally.last_tsc;
-	if (laps.lacks_start)
-		saving->whole_from_tsc = xt_max(saving->whole_from_tsc, tally.first_tsc);
-	if (laps.is_full)
+	int result = write_window(saving, cpu, &counts, err);
+	saving->last_tscs[cpu] = counts.last_tsc;
+	if (ring.lacks_start)
+		saving->whole_from_tsc = xt_max(saving->whole_from_tsc, counts.first_tsc);
+	if (ring.is_full)
 		xt_cpuset_add(&saving->full, cpu);
 	/* In overwrite mode a ring is always full, and lacks nothing new. */
-	if (laps.lacks_end ||
-	    (laps.is_full && !(vmcore->table->signature.features & XT_FEATURE_OVERWRITE)))
+	if (ring.lacks_end ||
+	    (ring.is_full && !(vmcore->table->signature.features & XT_FEATURE_OVERWRITE)))
 		xt_cpuset_add(&saving->unfinished, cpu);
 	return result;
 }
@@ -156,12 +156,12 @@ static int write_last_gap(struct saving *saving, uint32_t cpu, struct xt_error *
 		.end_tsc = all->last_tsc,
 	};
 	uint32_t record[XT_LOST_RECORD_BYTES / 4];
-	struct xt_counts tally;
+	struct xt_counts counts;
 
 	xt_loss_encode(record, &gap);
 	begin_window(saving);
 	xt_buffer_add(&saving->entry, record, sizeof(record));
-	return write_window(saving, cpu, &tally, err);
+	return write_window(saving, cpu, &counts, err);
 }
 
 static void note_full_rings(const struct saving *saving)

@@ -54,7 +54,7 @@ void xt_log_error(struct xt_log *log, const struct xt_error *err)
 
 static void log_note(void *log, const struct xt_error *note)
 {
-	xt_log_log(log, XTL_NOTICE, "%s [%s]", note->text, note->tag);
+	xt_log_error(log, note);
 }
 
 struct xt_notes xt_log_notes(struct xt_log *log)

@@ -26,7 +26,7 @@ $(addprefix run-fuzzer/,capture file_order index packed recording reports): \
 
 # It brings its own guests, and so needs none of Xen's libraries.
 $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/session/agents/%.c,\
-	ratelimit agent_conn agent_protocol agent_clock agent_pull anchoring cpuid_marks tail_cache))
+	ratelimit agent_conn agent_protocol agent_clock agent_pull cpuid_marks tail_cache))
 
 $(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
 

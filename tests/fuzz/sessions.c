@@ -51,12 +51,13 @@ static void check_words(const struct xt_daemon_request *order)
 	struct xt_error err;
 
 	int result = xt_daemon_proto_compose_start(&packet, "start", order->dir,
-						   (char *const *)order->words, order->count, &err)
+						   (char *const *)order->words.list,
+						   order->words.count, &err)
 			     ?: xt_daemon_proto_parse_start(&packet, &again, &err);
-	assert(result == 0 && again.count == order->count);
-	for (size_t i = 0; i < order->count; i++)
-		assert(strcmp(again.words[i], order->words[i]) == 0);
-	free(again.words);
+	assert(result == 0 && again.words.count == order->words.count);
+	for (size_t i = 0; i < order->words.count; i++)
+		assert(strcmp(again.words.list[i], order->words.list[i]) == 0);
+	free(again.words.list);
 	xt_kv_release(&packet);
 }
 
@@ -77,7 +78,7 @@ static void check_order(const uint8_t *data, size_t size)
 		check_error(&err);
 	else
 		check_words(&order);
-	free(order.words);
+	free(order.words.list);
 	xt_kv_release(&packet);
 	xt_close(&ends[1]);
 }

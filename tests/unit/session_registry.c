@@ -216,12 +216,12 @@ TEST(an_order_of_version_1_is_understood)
 	require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
 	require(xt_write_all(ends[0], sample.data, sample.len) == 0);
 	require(xt_daemon_proto_receive(ends[1], &packet, &err) == 0);
-	require(xt_daemon_proto_parse_start(&packet, &order, &err) == 0 && order.count == 3);
+	require(xt_daemon_proto_parse_start(&packet, &order, &err) == 0 && order.words.count == 3);
 	assert_string_equal(order.dir, "/var/log/xen");
-	assert_string_equal(order.words[0], "-e");
-	assert_string_equal(order.words[2], "my trace");
+	assert_string_equal(order.words.list[0], "-e");
+	assert_string_equal(order.words.list[2], "my trace");
 
-	free(order.words);
+	free(order.words.list);
 	xt_kv_release(&packet);
 	xt_buffer_release(&sample);
 	close(ends[0]);

@@ -78,9 +78,33 @@ uint64_t xt_agent_clock_step(struct xt_agent_conn *run)
 	if (is_resting)
 		xt_agent_clock_begin_anchor(run, false);
 	if (run->stage < XT_STAGE_PULLING && run->marking == XT_CPUID_MARKS_IDLE &&
-	    xt_anchoring_wants_ping(&run->anchoring))
+	    run->anchoring.trips_left && !run->anchoring.sent_tsc) {
+		run->anchoring.sent_ns = xt_monotonic_ns();
+		run->anchoring.sent_tsc = xt_read_tsc();
 		xt_channel_send_item(&run->channel, XT_WIRE_PING, NULL);
+	}
 	return UINT64_MAX;
+}
+
+/* Returns true, with the burst's @anchor, after its last trip. */
+static bool end_trip(struct xt_anchoring *anchoring, uint64_t node_time, struct xt_anchor *anchor)
+{
+	uint64_t sent_tsc = anchoring->sent_tsc;
+	uint64_t now_tsc = xt_max(xt_read_tsc(), sent_tsc);
+	uint64_t half = (now_tsc - sent_tsc + 1) / 2;
+
+	anchoring->sent_tsc = 0;
+	anchoring->may_share_counter &= node_time >= sent_tsc && node_time <= now_tsc;
+	if (!anchoring->has_best || half < anchoring->best.bound_cycles)
+		anchoring->best = (struct xt_anchor){ node_time, sent_tsc + half, half,
+						      XT_ANCHOR_ROUND_TRIP };
+	anchoring->has_best = --anchoring->trips_left;
+	if (anchoring->trips_left)
+		return false;
+	*anchor = anchoring->may_share_counter
+			  ? (struct xt_anchor){ node_time, node_time, 0, XT_ANCHOR_SAME_COUNTER }
+			  : anchoring->best;
+	return true;
 }
 
 int xt_agent_clock_on_pong(struct xt_agent_conn *run, const struct xt_kv *item,
@@ -91,8 +115,7 @@ int xt_agent_clock_on_pong(struct xt_agent_conn *run, const struct xt_kv *item,
 
 	if (!run->anchoring.sent_tsc || !xt_wire_get_time(item, "time", &time))
 		return XT_MISBEHAVED(err, "it sent a time that nobody asked for");
-	if (!xt_anchoring_take_pong(&run->anchoring, time, &anchor) ||
-	    run->stage == XT_STAGE_LEAVING)
+	if (!end_trip(&run->anchoring, time, &anchor) || run->stage == XT_STAGE_LEAVING)
 		return 0;
 
 	uint64_t now_ns = xt_monotonic_ns();

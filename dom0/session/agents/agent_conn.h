@@ -95,6 +95,8 @@ struct xt_agent_conn {
 	size_t live_xml_bytes;		/* of its classes, that the listener has had */
 
 	enum xt_agent_conn_stage stage;
+	uint64_t due_ns; /* when its set is next to step it */
+	bool is_settled; /* its set has dealt with its end */
 	struct xt_guest guest;
 	struct xt_run_token token;
 	struct xt_channel channel;

@@ -327,6 +327,8 @@ void xt_agent_protocol_call(struct xt_agent_conn *run, const struct xt_guest *gu
 	if (!xt_agent_conn_has_started(run))
 		name_run(run);
 	snprintf(run->token.text, sizeof(run->token.text), "%08x", (uint32_t)xt_random_word());
+	run->due_ns = 0;
+	run->is_settled = false;
 	run->has_failed = false;
 	run->anchoring = (struct xt_anchoring){ 0 };
 	run->marks_owed = 0;

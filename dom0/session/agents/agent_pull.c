@@ -1,7 +1,5 @@
 #include "dom0/session/agents/agent_pull.h"
 
-#include <stdio.h>
-
 #include "formats/base/clock.h"
 
 #define COMMIT_INTERVAL_NS (2 * XT_NS_PER_S)

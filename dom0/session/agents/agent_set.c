@@ -17,11 +17,6 @@ enum {
 	MIN_RUN_BYTES = 64 * 1024,
 };
 
-struct xt_agent_set_place {
-	uint64_t due_ns;
-	bool is_settled; /* its end has been dealt with */
-};
-
 struct xt_agent_conn *xt_agent_set_add_run(struct xt_agent_set *agents)
 {
 	struct pollfd *fds = realloc(agents->fds, (agents->run_count + 2 + XT_AGENT_SET_OWN_FDS) *
@@ -30,7 +25,6 @@ struct xt_agent_conn *xt_agent_set_add_run(struct xt_agent_set *agents)
 
 	agents->fds = fds ?: agents->fds;
 	if (!fds || !run ||
-	    !xt_array_grow(&agents->places, agents->run_count, sizeof(*agents->places)) ||
 	    !xt_array_grow(&agents->runs, agents->run_count, sizeof(struct xt_agent_conn *))) {
 		xt_log_log(agents->plan.log, XTL_ERROR, "out of memory [no-memory]");
 		agents->has_failed = true;
@@ -84,7 +78,7 @@ void xt_agent_set_call_nodes(struct xt_agent_set *agents)
 static void wake_all(struct xt_agent_set *agents)
 {
 	for (size_t i = 0; i < agents->run_count; i++)
-		agents->places[i].due_ns = 0;
+		agents->runs[i]->due_ns = 0;
 }
 
 void xt_agent_set_set_goal(struct xt_agent_set *agents, enum xt_agent_conn_goal goal)
@@ -106,7 +100,7 @@ bool xt_agent_set_is_at_goal(const struct xt_agent_set *agents)
 	for (size_t i = 0; i < agents->run_count; i++) {
 		enum xt_agent_conn_stage stage = agents->runs[i]->stage;
 
-		if (stage == XT_STAGE_OVER ? !agents->places[i].is_settled
+		if (stage == XT_STAGE_OVER ? !agents->runs[i]->is_settled
 					   : stage != stages[agents->goal])
 			return false;
 	}
@@ -170,17 +164,6 @@ static bool is_missed(const struct xt_agent_set_node *node)
 	return node->is_missed && !node->is_given_up && !node->is_resuming;
 }
 
-static void resume_node(struct xt_agent_set *agents, struct xt_agent_set_node *node,
-			const struct xt_guest *guest)
-{
-	for (size_t i = 0; i < agents->run_count; i++) {
-		if (agents->runs[i] == node->run)
-			agents->places[i] = (struct xt_agent_set_place){ 0 };
-	}
-	node->is_resuming = true;
-	xt_agent_protocol_call(node->run, guest);
-}
-
 static void call_again(struct xt_agent_set *agents, struct xt_agent_set_node *node,
 		       const struct xt_guest *guest)
 {
@@ -215,10 +198,15 @@ static void look_for_missed(struct xt_agent_set *agents)
 
 		const struct xt_guest *guest =
 			xt_guests_find_again(list, count, node->guest.uuid, node->guest.name);
-		if (guest && xt_guest_check(guest, home, &err) == 0 &&
-		    (!*node->failed_instance ||
-		     strcmp(guest->info.instance, node->failed_instance) != 0))
-			(node->wants_resuming ? resume_node : call_again)(agents, node, guest);
+		if (!guest || xt_guest_check(guest, home, &err) ||
+		    (*node->failed_instance &&
+		     strcmp(guest->info.instance, node->failed_instance) == 0))
+			continue;
+		node->is_resuming = node->wants_resuming;
+		if (node->is_resuming)
+			xt_agent_protocol_call(node->run, guest);
+		else
+			call_again(agents, node, guest);
 	}
 	free(list);
 }
@@ -242,7 +230,7 @@ static void look_for_ended(struct xt_agent_set *agents, bool has_news)
 		for (int turns = 0; turns < 4 && xt_agent_protocol_step(run) == 0; turns++)
 			continue;
 		xt_agent_conn_cut(run, err.tag, &err);
-		agents->places[i].due_ns = 0;
+		run->due_ns = 0;
 	}
 }
 
@@ -259,7 +247,7 @@ static uint64_t wait_for_work(struct xt_agent_set *agents, struct xt_loop *loop,
 		agents->fds[i] = is_throttled ? (struct pollfd){ -1 }
 					      : xt_channel_pollfd(&agents->runs[i]->channel);
 		deadline_ns =
-			xt_min(deadline_ns, is_throttled ? resume_ns : agents->places[i].due_ns);
+			xt_min(deadline_ns, is_throttled ? resume_ns : agents->runs[i]->due_ns);
 	}
 	*news = (struct pollfd){ xt_guests_news_fd(agents->plan.guests), POLLIN, 0 };
 	for (size_t i = 0; i < own_count; i++)
@@ -273,18 +261,17 @@ static uint64_t wait_for_work(struct xt_agent_set *agents, struct xt_loop *loop,
 static void serve_runs(struct xt_agent_set *agents, uint64_t now_ns)
 {
 	for (size_t i = 0; i < agents->run_count; i++) {
-		struct xt_agent_set_place *place = &agents->places[i];
 		struct xt_agent_conn *run = agents->runs[i];
 
 		if (xt_ratelimit_resume_ns(&run->ratelimit) > now_ns)
 			continue;
 		if (agents->fds[i].revents)
 			xt_agent_protocol_wake(run);
-		else if (place->due_ns > now_ns && !xt_channel_backlog(&run->channel))
+		else if (run->due_ns > now_ns && !xt_channel_backlog(&run->channel))
 			continue;
-		place->due_ns = xt_agent_protocol_step(run);
-		if (run->stage == XT_STAGE_OVER && !place->is_settled) {
-			place->is_settled = true;
+		run->due_ns = xt_agent_protocol_step(run);
+		if (run->stage == XT_STAGE_OVER && !run->is_settled) {
+			run->is_settled = true;
 			settle(agents, run);
 		}
 	}
@@ -310,7 +297,7 @@ void xt_agent_set_work(struct xt_agent_set *agents, struct xt_loop *loop, struct
 		/* Somebody else has queued a message. */
 		if (xt_channel_backlog(&run->channel))
 			xt_channel_flush(&run->channel);
-		agents->places[i].due_ns = xt_min(agents->places[i].due_ns, run->deadline_ns);
+		run->due_ns = xt_min(run->due_ns, run->deadline_ns);
 		agents->plan.ending_count +=
 			run->stage >= XT_STAGE_STOPPING && run->stage <= XT_STAGE_PULLING;
 	}
@@ -421,6 +408,5 @@ void xt_agent_set_release(struct xt_agent_set *agents)
 		free(agents->nodes[i].probes);
 	free(agents->nodes);
 	free(agents->runs);
-	free(agents->places);
 	free(agents->fds);
 }

@@ -38,7 +38,6 @@ struct xt_agent_set {
 	uint64_t max_bytes;
 
 	enum xt_agent_conn_goal goal;
-	struct xt_agent_set_place *places;
 	struct xt_agent_conn **runs;
 	size_t run_count;
 	struct pollfd *fds;

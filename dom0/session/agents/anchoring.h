@@ -30,13 +30,13 @@ struct xt_anchoring {
 	struct xt_anchor best;
 };
 
-/* Returns whether to send a PING now. */
-bool xt_anchoring_wants_ping(struct xt_anchoring *anchoring);
-
-/* Returns true, with the burst's @anchor, after its last trip. */
-bool xt_anchoring_take_pong(struct xt_anchoring *anchoring, uint64_t node_time,
-			    struct xt_anchor *anchor);
-
 /* The host's TSC at @node_time, by one anchor and the two rates. It saturates. */
-uint64_t xt_anchor_extend(const struct xt_anchor *anchor, uint64_t node_time, uint32_t node_khz,
-			  uint32_t host_khz);
+static inline uint64_t xt_anchor_extend(const struct xt_anchor *anchor, uint64_t node_time,
+					uint32_t node_khz, uint32_t host_khz)
+{
+	long double tsc =
+		(long double)anchor->host_tsc +
+		((long double)node_time - (long double)anchor->node_time) * host_khz / node_khz;
+
+	return tsc <= 0 ? 0 : tsc >= (long double)UINT64_MAX ? UINT64_MAX : (uint64_t)tsc;
+}

@@ -114,8 +114,8 @@ static int spawn(struct xt_job *job, const struct xt_daemon_request *request, st
 	xt_words_add(&argv, "xentrail");
 	xt_words_add(&argv, "%s", request->command);
 	xt_words_add(&argv, "--ready-file=/proc/self/fd/3");
-	for (size_t i = 0; i < request->count; i++)
-		xt_words_add(&argv, "%s", request->words[i]);
+	for (size_t i = 0; i < request->words.count; i++)
+		xt_words_add(&argv, "%s", request->words.list[i]);
 
 	int messages = xt_line_reader_open(&job->messages);
 	int ready = xt_line_reader_open(&job->ready);
@@ -144,7 +144,7 @@ static void take_request(struct xt_job *job)
 		result = spawn(job, &request, &err);
 	if (result)
 		xt_job_refuse(job, &err);
-	free(request.words);
+	free(request.words.list);
 	xt_kv_release(&packet);
 }
 

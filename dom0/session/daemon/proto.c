@@ -167,14 +167,9 @@ int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_req
 			"the daemon is xentrail " XT_VERSION
 			", and did not understand this request; use the same program for both");
 	for (size_t position = 0; xt_kv_next(packet, &position, &field);) {
-		if (strcmp(field.key, "word") != 0)
-			continue;
-
-		const char **word = xt_array_grow(&request->words, request->count, sizeof(*word));
-		if (!word)
-			return XT_FAIL_MEMORY(err);
-		*word = field.text;
-		request->count++;
+		if (strcmp(field.key, "word") == 0 &&
+		    xt_texts_add(&request->words, field.text, err))
+			return -ENOMEM;
 	}
 	return 0;
 }

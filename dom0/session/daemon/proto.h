@@ -15,6 +15,7 @@
 
 #include "dom0/ringd/runtime.h"
 #include "formats/base/error.h"
+#include "formats/base/options.h"
 #include "formats/xentrace/kv.h"
 
 /* The holder of the lock listens here. */
@@ -46,12 +47,11 @@ int xt_daemon_proto_receive(int socket, struct xt_kv *packet, struct xt_error *e
 int xt_daemon_proto_compose_start(struct xt_kv *packet, const char *kind, const char *dir,
 				  char *const *words, size_t count, struct xt_error *err);
 
-/* Borrowed from a packet, but for the array, which the caller frees. */
+/* Borrowed from a packet, but for the list, which the caller frees. */
 struct xt_daemon_request {
 	const char *command;
 	const char *dir;
-	const char **words;
-	size_t count;
+	struct xt_texts words;
 };
 
 int xt_daemon_proto_parse_start(const struct xt_kv *packet, struct xt_daemon_request *request,

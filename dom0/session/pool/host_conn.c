@@ -1,10 +1,14 @@
 #include "dom0/session/pool/host_conn.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include "dom0/session/pool/ssh.h"
 #include "formats/base/clock.h"
+#include "formats/base/io.h"
+#include "formats/base/spawn.h"
 
 #define PING_EVERY_NS XT_NS_PER_S
 #define REDIAL_AFTER_NS (XT_NS_PER_S / 2)
@@ -14,6 +18,8 @@ enum {
 	PINGS_OF_SOUNDING = 32,
 	/* This many in a row, with no bytes gained, end the connection. */
 	MAX_REDIALS = 3,
+	/* Fewer and longer reads, when copying. */
+	PIPE_BYTES = 1024 * 1024,
 };
 
 /* NTP neither steps nor slews this clock. */
@@ -51,10 +57,23 @@ static void save_manifest(struct xt_host_conn *conn)
 	conn->has_failed = true;
 }
 
+static void hang_up(struct xt_host_conn *conn)
+{
+	xt_line_reader_close(&conn->ssh_stderr);
+	xt_ssh_channel_close(&conn->channel);
+	if (conn->ssh > 0) {
+		/* Not SIGKILL, since it may have the terminal's echo to restore. */
+		kill(conn->ssh, SIGTERM);
+		kill(conn->ssh, SIGCONT);
+		waitpid(conn->ssh, NULL, 0);
+	}
+	conn->ssh = 0;
+	xt_copy_release(&conn->copy);
+}
+
 static void end(struct xt_host_conn *conn)
 {
-	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->ssh_stderr);
-	xt_copy_release(&conn->copy);
+	hang_up(conn);
 	conn->stage = XT_HOST_CONN_OVER;
 	conn->due_ns = UINT64_MAX;
 	save_manifest(conn);
@@ -97,8 +116,7 @@ static void lose_channel(struct xt_host_conn *conn, const struct xt_error *why)
 		give_up(conn, why);
 		return;
 	}
-	xt_ssh_hang_up(&conn->ssh, &conn->channel, &conn->ssh_stderr);
-	xt_copy_release(&conn->copy);
+	hang_up(conn);
 	if (conn->stage <= XT_HOST_CONN_RECORDING) {
 		struct xt_error cut;
 
@@ -111,19 +129,47 @@ static void lose_channel(struct xt_host_conn *conn, const struct xt_error *why)
 	conn->due_ns = xt_monotonic_ns() + conn->redials * REDIAL_AFTER_NS;
 }
 
+/* The system's ssh, with the user's keys and configuration. The manifest has checked @host. */
+static pid_t spawn_ssh(const char *host, int in, int out, int errors)
+{
+	const struct xt_spawn how = {
+		.death_signal = SIGTERM,
+		.placed = XT_FDS(in, out, errors),
+		/*
+		 * It stays on our terminal, to ask for a password, but Ctrl-C is only for us.
+		 * Ignoring it is not enough, since the client of a ControlMaster sets handlers. Nor
+		 * is blocking it, since a shell on the way to a ProxyCommand may clear the mask.
+		 */
+		.ignored = XT_SIGNAL(SIGINT) | XT_SIGNAL(SIGQUIT) | XT_SIGNAL(SIGHUP),
+	};
+
+	return xt_spawn(&how, "ssh",
+			(const char *[]){ "ssh", "-T", "--", host, "xentrail", "envoy", NULL });
+}
+
 static void dial(struct xt_host_conn *conn)
 {
+	int to[2] = { -1, -1 };
+	int from[2] = { -1, -1 };
+	int errors = xt_line_reader_open(&conn->ssh_stderr);
 	struct xt_error err;
 
 	conn->stage = conn->host->state == XT_POOL_MANIFEST_PENDING ? XT_HOST_CONN_REDIALLING
 								    : XT_HOST_CONN_DIALLING;
 	conn->pinged_ns = 0;
 	conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
-	conn->ssh = xt_ssh_dial(conn->host->name, &conn->channel, &conn->ssh_stderr);
-	if (conn->ssh < 0) {
+	conn->ssh = errors < 0 || pipe2(to, O_CLOEXEC) || pipe2(from, O_CLOEXEC)
+			    ? -1
+			    : spawn_ssh(conn->host->name, to[0], from[1], errors);
+	if (conn->ssh < 0)
 		xt_error_set_errno(&err, "cannot-start", "cannot start ssh");
+	xt_close(&to[0]);
+	xt_close(&from[1]);
+	xt_close(&errors);
+	fcntl(from[0], F_SETPIPE_SZ, PIPE_BYTES);
+	xt_ssh_channel_open(&conn->channel, from[0], to[1]);
+	if (conn->ssh < 0)
 		give_up(conn, &err);
-	}
 }
 
 static bool is_dialling(const struct xt_host_conn *conn)

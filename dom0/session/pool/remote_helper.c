@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -114,12 +113,6 @@ static int begin_capture(struct helper *helper, const struct xt_ssh_message *mes
 		return XT_FAIL_ERRNO(err, "cannot-start", "cannot start the capture");
 	helper->capture = pid;
 	return 0;
-}
-
-static void stop_capture(const struct helper *helper)
-{
-	if (helper->capture)
-		xt_ask_to_stop(helper->capture, false);
 }
 
 static void reap_capture(void *context)
@@ -248,14 +241,14 @@ static int handle(struct helper *helper, const struct xt_ssh_message *message, s
 		xt_words_add(&helper->words, "%.*s", (int)message->data.len, message->data.data);
 	else if (xt_kv_is(item, "ping"))
 		answer_ping(helper);
-	else if (xt_kv_is(item, "stop"))
-		stop_capture(helper);
-	else if (!xt_kv_is(item, "snapshot"))
+	else if (xt_kv_is(item, "stop") && helper->capture)
+		xt_ask_to_stop(helper->capture, false);
+	else if (xt_kv_is(item, "snapshot") && helper->capture)
+		kill(helper->capture, SIGUSR1);
+	else if (!xt_kv_is(item, "stop") && !xt_kv_is(item, "snapshot"))
 		return XT_FAIL(err, EBADMSG, "protocol",
 			       "this xentrail knows no order \"%.40s\"; upgrade it",
 			       borrow_text(message, "kind"));
-	else if (helper->capture)
-		kill(helper->capture, SIGUSR1);
 	return 0;
 }
 
@@ -275,7 +268,8 @@ static void hang_up(void *context)
 	xt_ssh_channel_close(&helper->channel);
 	xt_close(&helper->file);
 	helper->owes_list = false;
-	stop_capture(helper);
+	if (helper->capture)
+		xt_ask_to_stop(helper->capture, false);
 }
 
 static void attend_channel(struct helper *helper)
