@@ -1,7 +1,10 @@
 """Command lines of home, start, sessions and stop. The rest of them needs Xen."""
 
+import json
+import subprocess
+
 import pytest
-from programs import xentrail
+from programs import BUILD, need_xen, xentrail
 
 
 @pytest.mark.parametrize("line, tag, said", [
@@ -44,3 +47,11 @@ def test_start_has_the_options_of_record_for_this_host():
     assert start[0].startswith("Usage: xentrail start")
     assert "--probe" in start[2] and start[2].splitlines() == [
         line for line in record[2].splitlines() if not line.lstrip().startswith("--host")]
+
+
+@pytest.mark.parametrize("command, empty", [("sessions", {"sessions": []}), ("break", [])])
+def test_an_empty_list_is_json_too(command, empty):
+    need_xen()
+    out = subprocess.check_output(["unshare", "-rm", "sh", "-c", "mount -t tmpfs none /run && "
+                                   f"{BUILD}/xentrail {command} --json"])
+    assert json.loads(out) == empty
