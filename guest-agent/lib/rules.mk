@@ -37,6 +37,6 @@ install-lib-shared: $(BUILD)/$(LIB_SONAME)
 
 install-lib-development: $(BUILD)/libxentrail.a
 	$(PLACE) data $(LIBDIR) $<
-	$(PLACE) conn $(LIBDIR)/libxentrail.so $(LIB_SONAME)
+	$(PLACE) link $(LIBDIR)/libxentrail.so $(LIB_SONAME)
 	$(PLACE) data $(PREFIX)/include/xentrail $(LIB_HEADERS)
 	$(PLACE) template $(LIBDIR)/pkgconfig guest-agent/lib/xentrail.pc.in
