@@ -46,7 +46,8 @@ static int set_user(void *text, const char *value, struct xt_error *err)
 
 static int set_by(void *text, const char *value, struct xt_error *err)
 {
-	return set_text(text, value, err) ?: xt_whose_parse(value, &(struct xt_whose){ 0 }, err);
+	return set_text(text, value, err)
+		       ?: xt_user_key_parse(value, &(struct xt_user_key){ 0 }, err);
 }
 
 static int set_name(void *text, const char *value, struct xt_error *err)

@@ -118,19 +118,18 @@ static int arm(struct session *session, struct xt_error *err)
 	}
 	snprintf(session->where, sizeof(session->where), "%s",
 		 xt_kv_borrow_text(&set.item, "where") ?: "");
-	session->timeout_ns = xt_wire_number(&set.item, "timeout_ns");
+	session->timeout_ns = xt_kv_number(&set.item, "timeout_ns");
 
-	uint64_t processes = xt_wire_number(&set.item, "processes");
+	uint64_t processes = xt_kv_number(&set.item, "processes");
 	xt_log_log(session->log, XTL_NOTICE,
 		   "breakpoint %s, for %s: %s, in %" PRIu64 " %s of %s with %" PRIu64
 		   " threads; a halt lasts %s%s",
 		   session->label.text, options->user, session->where, processes,
 		   processes == 1 ? "process" : "processes", session->conn.guest.name,
-		   xt_wire_number(&set.item, "threads"),
-		   xt_format_duration(session->timeout_ns).text,
+		   xt_kv_number(&set.item, "threads"), xt_format_duration(session->timeout_ns).text,
 		   session->timeout_ns < options->timeout_ns ? ", the most that the guest allows"
 							     : "");
-	if (!options->may_stall_others && !xt_wire_number(&set.item, "guards_others"))
+	if (!options->may_stall_others && !xt_kv_number(&set.item, "guards_others"))
 		xt_note(&session->conn.notes, "agent-too-old",
 			"the agent of %s is too old to tell whether a halt stalls other clients; install this release's there",
 			session->conn.guest.name);
@@ -197,11 +196,11 @@ static bool may_log(struct session *session)
 
 static void on_halted(struct session *session, const struct xt_kv *item)
 {
-	bool is_hit = !xt_wire_number(item, "is_debuggers");
+	bool is_hit = !xt_kv_number(item, "is_debuggers");
 
 	session->halts += is_hit;
-	session->halted_pid = xt_wire_number(item, "pid");
-	session->halted_tid = xt_wire_number(item, "tid");
+	session->halted_pid = xt_kv_number(item, "pid");
+	session->halted_tid = xt_kv_number(item, "tid");
 	publish(session);
 	if (is_hit && may_log(session))
 		xt_log_log(session->log, XTL_NOTICE,
@@ -213,14 +212,14 @@ static void on_halted(struct session *session, const struct xt_kv *item)
 
 static void on_released(struct session *session, const struct xt_kv *item)
 {
-	uint64_t tid = xt_wire_number(item, "tid");
-	bool has_timed_out = xt_wire_number(item, "timed_out");
+	uint64_t tid = xt_kv_number(item, "tid");
+	bool has_timed_out = xt_kv_number(item, "timed_out");
 
-	session->stalled_ns += xt_wire_number(item, "stalled_ns");
+	session->stalled_ns += xt_kv_number(item, "stalled_ns");
 	if (tid == session->halted_tid)
 		session->halted_tid = 0;
 	publish(session);
-	if ((xt_wire_number(item, "is_debuggers") && !has_timed_out) || !may_log(session))
+	if ((xt_kv_number(item, "is_debuggers") && !has_timed_out) || !may_log(session))
 		return;
 	if (has_timed_out)
 		xt_note(&session->conn.notes, "break-timed-out",
@@ -238,8 +237,8 @@ static int on_message(struct session *session, const struct xt_wire_message *mes
 	} else if (message->type == XT_WIRE_RELEASED) {
 		on_released(session, &message->item);
 	} else if (message->type == XT_WIRE_TALLY) {
-		session->passed = xt_wire_number(&message->item, "passed");
-		session->missed = xt_wire_number(&message->item, "missed");
+		session->passed = xt_kv_number(&message->item, "passed");
+		session->missed = xt_kv_number(&message->item, "missed");
 		publish(session);
 	} else {
 		return xt_break_conn_refuse_message(message, err);

@@ -39,7 +39,7 @@ static int answer_why(struct xt_gdb_stub *stub, const char *rest, struct xt_erro
 	static const char *const stops[] = {
 		[XT_SHOWN_HIT] = "T00",	   [XT_SHOWN_TRAP] = "T05swbreak:;",
 		[XT_SHOWN_STEP] = "T05",   [XT_SHOWN_INTERRUPTED] = "T02",
-		[XT_SHOWN_GLANCE] = "T00",
+		[XT_SHOWN_SAMPLE] = "T00",
 	};
 
 	(void)rest;
@@ -64,11 +64,11 @@ static bool take_registers(struct xt_gdb_stub *stub, const char *digits)
 
 int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_kv *shown, struct xt_error *err)
 {
-	uint64_t pid = xt_wire_number(shown, "pid");
-	uint64_t tid = xt_wire_number(shown, "tid");
-	uint64_t reason = xt_wire_number(shown, "reason");
+	uint64_t pid = xt_kv_number(shown, "pid");
+	uint64_t tid = xt_kv_number(shown, "tid");
+	uint64_t reason = xt_kv_number(shown, "reason");
 
-	if (!pid || !tid || xt_max(pid, tid) > INT32_MAX || reason > XT_SHOWN_GLANCE ||
+	if (!pid || !tid || xt_max(pid, tid) > INT32_MAX || reason > XT_SHOWN_SAMPLE ||
 	    (stub->pid && !stub->is_running) ||
 	    !take_registers(stub, xt_kv_borrow_text(shown, "registers")))
 		return XT_FAIL(err, EBADMSG, "bad-message",
@@ -80,9 +80,9 @@ int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_kv *shown, struct
 	/* gdb aborts if a step ends in another thread. */
 	stub->tid = stub->is_stepping ? stub->tid : tid;
 	stub->reason = reason;
-	stub->is_ahead = xt_wire_number(shown, "is_ahead");
+	stub->is_ahead = xt_kv_number(shown, "is_ahead");
 	*stub->last_tag = '\0';
-	if (reason == XT_SHOWN_GLANCE)
+	if (reason == XT_SHOWN_SAMPLE)
 		xt_note(&stub->notes, "break-not-halted",
 			"no thread is halted, and thread %u is shown as it was a moment ago; `continue` waits for the next hit",
 			(uint32_t)tid);

@@ -38,3 +38,8 @@ void xt_arena_release(struct xt_arena *arena)
 		free(block);
 	}
 }
+
+void xt_arena_keep(void *item)
+{
+	(void)item;
+}

@@ -13,3 +13,6 @@ void *xt_arena_allocate(struct xt_arena *arena, size_t count, size_t element_siz
 /* A copy of @len bytes with a NUL after them, or NULL. */
 char *xt_arena_copy_text(struct xt_arena *arena, const char *text, size_t len);
 void xt_arena_release(struct xt_arena *arena);
+
+/* For tdestroy(), on a tree whose items are in an arena. It does nothing. */
+void xt_arena_keep(void *item);

@@ -1,5 +1,6 @@
 #include "formats/base/buffer.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,7 @@ const char *xt_buffer_borrow_text(struct xt_buffer *buffer)
 
 void xt_buffer_consume(struct xt_buffer *buffer, size_t len)
 {
+	assert(len <= buffer->len);
 	buffer->len -= len;
 	if (buffer->len)
 		memmove(buffer->data, buffer->data + len, buffer->len);

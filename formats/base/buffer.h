@@ -6,9 +6,7 @@
  */
 #pragma once
 
-#include <string.h>
-
-#include "formats/base/common.h"
+#include "formats/base/span.h"
 
 struct xt_buffer {
 	uint8_t *data;
@@ -58,6 +56,11 @@ static inline struct xt_span xt_buffer_borrow(const struct xt_buffer *buffer)
  * is zeroed and returned; NULL means no memory, and the array is as it was.
  */
 void *xt_array_grow(void *array, size_t count, size_t element_size);
+
+/* Append a value to such an array, and count it. It yields false if there is no memory. */
+#define XT_APPEND(list, count, ...)                                    \
+	(xt_array_grow(&(list), count, sizeof(__typeof__(*(list)))) && \
+	 ((list)[(count)++] = __VA_ARGS__, true))
 
 /* Sort @list and drop its duplicates. Returns how many elements are left. */
 size_t xt_array_sort_unique(void *list, size_t count, size_t element_size,

@@ -9,7 +9,7 @@ uint64_t xt_monotonic_ns(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * XT_NS_PER_S + now.tv_nsec;
+	return xt_timespec_to_ns(now);
 }
 
 void xt_sleep_ns(uint64_t duration_ns)

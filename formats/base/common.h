@@ -10,6 +10,11 @@
 #define XT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define XT_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
+#define XT_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define XT_DIGITS "0123456789"
+#define XT_BYTE_ORDER_MARK "\xef\xbb\xbf" /* in UTF-8 */
+#define XT_WORD_CHARACTERS XT_LETTERS XT_DIGITS "_"
+
 #define XT_KIB ((uint64_t)1 << 10)
 #define XT_MIB ((uint64_t)1 << 20)
 #define XT_GIB ((uint64_t)1 << 30)

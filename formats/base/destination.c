@@ -31,7 +31,7 @@ static bool dir_has_file(const char *dir, const struct stat *file)
 	return entry;
 }
 
-/* Of a folder only the traces are read, so a report can lie beside its captures. */
+/* Only the traces in an input folder are read, so a report may be written beside them. */
 static const char *find_input(const struct xt_overwrite *rule, const struct stat *output,
 			      bool may_be_trace)
 {
@@ -94,7 +94,7 @@ int xt_destination_check(const char *path, const struct xt_overwrite *rule, stru
 	return 0;
 }
 
-/* It follows a link, which rename() would replace. */
+/* Resolve a symbolic link, which rename() would replace. */
 static int choose_paths(struct xt_destination *destination, const char *path, char **pattern,
 			struct xt_error *err)
 {

@@ -1,5 +1,6 @@
 #include "formats/base/io.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -66,6 +67,7 @@ int xt_send_with_fds(int socket, const void *data, size_t len, const int *fds, s
 	struct msghdr packet = { .msg_iov = &bytes, .msg_iovlen = 1 };
 	union rights rights = { .bytes = { 0 } };
 
+	assert(fd_count <= XT_MAX_PASSED_FDS);
 	if (fd_count) {
 		packet.msg_control = &rights;
 		packet.msg_controllen = CMSG_SPACE(fd_count * sizeof(*fds));
@@ -81,12 +83,15 @@ ssize_t xt_receive_with_fds(int socket, void *data, size_t len, int *fds, size_t
 {
 	struct iovec bytes = { data, len };
 	union rights rights = { .bytes = { 0 } };
-	/* With no room to spare, the kernel closes any further ones. */
+	/* Give no spare space, so that the kernel closes any further descriptors. */
 	struct msghdr packet = { .msg_iov = &bytes,
 				 .msg_iovlen = 1,
 				 .msg_control = &rights,
 				 .msg_controllen =
 					 fd_count ? CMSG_LEN(fd_count * sizeof(*fds)) : 0 };
+
+	assert(fd_count <= XT_MAX_PASSED_FDS);
+
 	ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
 	for (size_t i = 0; i < fd_count; i++)
@@ -135,9 +140,9 @@ void xt_eventfd_signal(int event_fd)
 
 void xt_eventfd_silence(int event_fd)
 {
-	eventfd_t rings;
+	eventfd_t count;
 
-	eventfd_read(event_fd, &rings);
+	eventfd_read(event_fd, &count);
 }
 
 void xt_allow_many_files(void)
@@ -166,7 +171,7 @@ int xt_listen_for_packets(const char *path)
 void xt_fill_standard_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-		/* The wrong way round, so that using the stream still fails. */
+		/* Open it in the wrong direction, so that using the stream still fails. */
 		if (fcntl(fd, F_GETFD) < 0)
 			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 	}

@@ -7,7 +7,7 @@
 
 #define XT_FUNCTION_POINTER(function) __typeof__(function) *(function);
 
-/* After the first that is missing it looks for no more, so dlerror() still names that one. */
+/* It stops looking after the first missing function, so that dlerror() still names that one. */
 static inline void *xt_find_function(void *library, const char *name, bool *has_all)
 {
 	void *function = *has_all ? dlsym(library, name) : NULL;

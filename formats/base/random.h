@@ -1,4 +1,4 @@
-/* Random bytes for ids and tokens. What must be secret, as the viewer's token, needs more. */
+/* Random bytes for ids and seeds. They are not fit for secrets, such as the viewer's token. */
 #pragma once
 
 #include "formats/base/common.h"

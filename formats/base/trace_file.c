@@ -26,12 +26,6 @@ static bool is_text(struct xt_span sample)
 	return true;
 }
 
-static bool has_prefix(struct xt_span text, size_t at, const char *prefix)
-{
-	return text.len - at >= strlen(prefix) &&
-	       memcmp(text.data + at, prefix, strlen(prefix)) == 0;
-}
-
 /* The manifest of a recording or of a pool, however it is indented. */
 static bool is_manifest(struct xt_span start)
 {
@@ -44,7 +38,7 @@ static bool is_manifest(struct xt_span start)
 	size_t at = found - start.data + strlen(key);
 	while (at < start.len && (start.data[at] == ':' || isspace(start.data[at])))
 		at++;
-	return has_prefix(start, at, "\"xentrail-");
+	return xt_span_skip(&start, at) && xt_span_starts_with(start, "\"xentrail-");
 }
 
 /* A node's anchors and descriptions are text, in a folder beside its CTF metadata. */
@@ -65,7 +59,7 @@ static bool contents_may_be_trace(int fd, uint64_t size, xt_export_test *is_expo
 	struct xt_span sample = { bytes, xt_min(size, sizeof(bytes)) };
 
 	if (xt_pread_all(fd, bytes, sample.len, 0) || is_manifest(sample) ||
-	    has_prefix(sample, 0, "/* CTF "))
+	    xt_span_starts_with(sample, "/* CTF "))
 		return true;
 	if (!is_text(sample))
 		return !is_export || !is_export(sample);

@@ -118,6 +118,21 @@ int xt_parse_rate(const char *text, uint64_t *hz, struct xt_error *err)
 	return parse(text, &rate, 1, hz, err);
 }
 
+bool xt_take_decimal(const char **text, uint64_t *number)
+{
+	size_t len = strspn(*text, XT_DIGITS);
+
+	errno = 0;
+	*number = len ? strtoull(*text, NULL, 10) : 0;
+	*text += len;
+	return len && !errno;
+}
+
+bool xt_parse_decimal(const char *text, uint64_t max, uint64_t *number)
+{
+	return xt_take_decimal(&text, number) && !*text && *number <= max;
+}
+
 struct xt_label xt_format_count(uint64_t count)
 {
 	struct xt_label label = { 0 };

@@ -18,6 +18,12 @@ int xt_parse_size(const char *text, uint64_t bare, uint64_t *bytes, struct xt_er
 int xt_parse_duration(const char *text, uint64_t bare, uint64_t *ns, struct xt_error *err);
 int xt_parse_rate(const char *text, uint64_t *hz, struct xt_error *err);
 
+/* Take plain decimal digits from the front of *@text. False if there are none, or too many. */
+bool xt_take_decimal(const char **text, uint64_t *number);
+
+/* The same for all of @text, with a limit. */
+bool xt_parse_decimal(const char *text, uint64_t max, uint64_t *number);
+
 struct xt_label xt_format_count(uint64_t count); /* 1,234,567 */
 struct xt_label xt_format_size(uint64_t bytes);	 /* 1.2 MiB */
 struct xt_label xt_format_duration(uint64_t ns); /* 8.32 ms */
@@ -27,5 +33,5 @@ struct xt_label xt_format_cycles(uint64_t cycles, uint64_t khz);
 /* @khz must not be 0. The result saturates. */
 uint64_t xt_cycles_to_ns(uint64_t cycles, uint64_t khz);
 
-/* The fewest cycles that make @ns or more. Likewise. */
+/* The fewest cycles that make @ns or more. @khz must not be 0, and the result saturates. */
 uint64_t xt_ns_to_cycles(uint64_t ns, uint64_t khz);

@@ -1,8 +1,8 @@
 #include "formats/ctf/anchor.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
+
+#include "formats/base/units.h"
 
 const char *const xt_anchor_methods[XT_ANCHOR_METHODS] = {
 	[XT_ANCHOR_ROUND_TRIP] = "round-trip",
@@ -18,14 +18,7 @@ void xt_anchor_format(struct xt_buffer *out, const struct xt_anchor *anchor)
 
 static bool take_number(const char **at, uint64_t *number)
 {
-	size_t digits = strspn(*at, "0123456789");
-
-	errno = 0;
-	*number = strtoull(*at, NULL, 10);
-	if (!digits || errno || (*at)[digits] != ' ')
-		return false;
-	*at += digits + 1;
-	return true;
+	return xt_take_decimal(at, number) && *(*at)++ == ' ';
 }
 
 bool xt_anchor_parse(const char *line, struct xt_anchor *anchor)

@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define DIGITS "0123456789"
-#define WORD LETTERS DIGITS "_"
+#include "formats/base/units.h"
 
 struct known_name {
 	const char *text;
@@ -99,22 +97,17 @@ static bool accept_sign(struct parser *parser, char sign)
 
 static const char *take_word(struct parser *parser)
 {
-	size_t len = strspn(parser->at, WORD);
+	size_t len = strspn(parser->at, XT_WORD_CHARACTERS);
 
-	if (!len || len > XT_MAX_NAME_BYTES || strspn(parser->at, DIGITS))
+	if (!len || len > XT_MAX_NAME_BYTES || strspn(parser->at, XT_DIGITS))
 		return NULL;
 	parser->at += len;
 	return note_memory(parser, xt_arena_copy_text(parser->arena, parser->at - len, len));
 }
 
-static bool take_number(struct parser *parser, uint64_t most, uint64_t *number)
+static bool take_number(struct parser *parser, uint64_t max, uint64_t *number)
 {
-	size_t len = strspn(parser->at, DIGITS);
-
-	errno = 0;
-	*number = len ? strtoull(parser->at, NULL, 10) : 0;
-	parser->at += len;
-	return len && !errno && *number <= most;
+	return xt_take_decimal(&parser->at, number) && *number <= max;
 }
 
 /* Returns its place in @words, or 0. */
@@ -129,7 +122,7 @@ static unsigned int take_choice(struct parser *parser, const char *const *words,
 
 static bool take_name(struct parser *parser, const struct xt_member *integer, struct xt_name *name)
 {
-	uint64_t most = UINT64_MAX >> (64 - integer->width) >> integer->is_signed;
+	uint64_t max = UINT64_MAX >> (64 - integer->width) >> integer->is_signed;
 
 	name->text = take_word(parser);
 	if (!name->text || !accept_sign(parser, '='))
@@ -142,21 +135,15 @@ static bool take_name(struct parser *parser, const struct xt_member *integer, st
 	}
 
 	bool is_negative = integer->is_signed && accept_sign(parser, '-');
-	bool fits = take_number(parser, most + is_negative, &name->value);
+	bool fits = take_number(parser, max + is_negative, &name->value);
 	name->value = is_negative ? -name->value : name->value;
 	return fits;
 }
 
-static int compare_texts(const void *first, const void *second)
-{
-	return strcasecmp(((const struct xt_name *)first)->text,
-			  ((const struct xt_name *)second)->text);
-}
-
 static bool are_distinct(struct xt_name *list, size_t count)
 {
-	qsort(list, count, sizeof(*list), compare_texts);
-	while (--count && compare_texts(&list[count - 1], &list[count]))
+	qsort(list, count, sizeof(*list), xt_name_compare_texts);
+	while (--count && xt_name_compare_texts(&list[count - 1], &list[count]))
 		continue;
 	return !count;
 }
@@ -221,12 +208,8 @@ static bool take_scalar(struct parser *parser, struct xt_member *member)
 
 static bool add_member(struct parser *parser, struct scope *scope, const struct xt_member *member)
 {
-	struct xt_member *place =
-		note_memory(parser, xt_array_grow(&scope->list, scope->count, sizeof(*member)));
-
-	if (place)
-		scope->list[scope->count++] = *member;
-	return place;
+	parser->oom |= !XT_APPEND(scope->list, scope->count, *member);
+	return !parser->oom;
 }
 
 /* The length or the case of @user. */
@@ -254,7 +237,7 @@ static bool take_structure(struct parser *parser, struct xt_member *structure)
 	return is_right;
 }
 
-/* With no name of its own, its cases' names join those around it, but may repeat each other. */
+/* An unnamed union's fields share the outer scope, but its cases may repeat each other's names. */
 static bool take_union(struct parser *parser, struct scope *outer, struct xt_member *member,
 		       bool has_name)
 {
@@ -361,16 +344,13 @@ static bool enter_name(struct parser *parser, const struct scope *scope, const c
 		    strcasecmp(parser->names[i].text, name) == 0)
 			return refuse(parser, "two fields have one name");
 	}
-	if (!note_memory(parser,
-			 xt_array_grow(&parser->names, parser->name_count, sizeof(*parser->names))))
-		return false;
-	parser->names[parser->name_count++].text = name;
-	return true;
+	parser->oom |= !XT_APPEND(parser->names, parser->name_count, (struct known_name){ name });
+	return !parser->oom;
 }
 
 static bool take_field(struct parser *parser, struct scope *scope)
 {
-	const char *name = strspn(parser->at, LETTERS) ? take_word(parser) : NULL;
+	const char *name = strspn(parser->at, XT_LETTERS) ? take_word(parser) : NULL;
 	struct xt_member member;
 
 	if (!accept_sign(parser, ':') ||
@@ -404,9 +384,9 @@ static bool take_fields(struct parser *parser, struct scope *scope, struct xt_me
 
 static bool is_class_name(const char *name)
 {
-	size_t len = strspn(name, WORD ".");
+	size_t len = strspn(name, XT_WORD_CHARACTERS ".");
 
-	return strspn(name, LETTERS) && !name[len] && len <= XT_MAX_NAME_BYTES &&
+	return strspn(name, XT_LETTERS) && !name[len] && len <= XT_MAX_NAME_BYTES &&
 	       name[len - 1] != '.' && !strstr(name, "..");
 }
 

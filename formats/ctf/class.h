@@ -72,5 +72,5 @@ void xt_class_describe(struct xt_buffer *xml, const struct xt_class *class);
 void xt_class_declare(struct xt_buffer *metadata, const struct xt_class *class);
 #define XT_CLASS_CTF_BEGIN "\nevent {"
 
-/* A node's classes, both described and declared, may take so much. */
-#define XT_CLASSES_MAX_PAPER_BYTES (8 * XT_MIB)
+/* The limit on a node's classes, in XML and TSDL together. */
+#define XT_CLASSES_MAX_METADATA_BYTES (8 * XT_MIB)

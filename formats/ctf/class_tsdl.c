@@ -1,29 +1,11 @@
-/* A class in CTF's metadata. Readers take one underscore off a name, which keeps off keywords. */
+/* A class in TSDL. Readers strip one underscore from a name, so each gets one to avoid keywords. */
+#include <stdio.h>
+
 #include "formats/ctf/class.h"
 #include "formats/ctf/tsdl.h"
 
 static void declare_structure(struct xt_buffer *out, const struct xt_member *whole,
 			      unsigned int depth);
-
-static void declare_case_field(struct xt_buffer *out, const struct xt_member *choices,
-			       unsigned int depth)
-{
-	xt_tsdl_declare_cases(out, choices->member_count);
-	xt_buffer_printf(out, " __n%u;", choices->source.slot);
-	xt_tsdl_begin_line(out, depth);
-}
-
-static void declare_variant(struct xt_buffer *out, const struct xt_member *choices,
-			    unsigned int depth)
-{
-	xt_buffer_printf(out, "variant <__n%u> {", choices->source.slot);
-	for (uint32_t i = 0; i < choices->member_count; i++) {
-		xt_tsdl_begin_line(out, depth + 1);
-		declare_structure(out, &choices->members[i], depth + 1);
-		xt_buffer_printf(out, " case%u;", i);
-	}
-	xt_tsdl_end_block(out, depth);
-}
 
 static void declare_member(struct xt_buffer *out, const struct xt_member *member,
 			   unsigned int depth)
@@ -38,8 +20,10 @@ static void declare_member(struct xt_buffer *out, const struct xt_member *member
 		xt_tsdl_begin_line(out, depth);
 	}
 	if (base->kind == XT_UNION) {
-		declare_case_field(out, base, depth);
-		declare_variant(out, base, depth);
+		char tag[16];
+
+		snprintf(tag, sizeof(tag), "__n%u", base->source.slot);
+		xt_tsdl_declare_variant(out, base, tag, declare_structure, depth);
 	} else if (base->kind == XT_STRUCT) {
 		declare_structure(out, base, depth);
 	} else {

@@ -72,16 +72,10 @@ static void declare_type(struct xt_buffer *out, const struct xt_member *member, 
 static void declare_union(struct xt_buffer *out, const struct xt_member *member, const char *name,
 			  unsigned int depth)
 {
-	xt_tsdl_declare_cases(out, member->member_count);
-	xt_buffer_printf(out, " __%s_case;", name);
-	xt_tsdl_begin_line(out, depth);
-	xt_buffer_printf(out, "variant <__%s_case> {", name);
-	for (uint32_t i = 0; i < member->member_count; i++) {
-		xt_tsdl_begin_line(out, depth + 1);
-		declare_structure(out, &member->members[i], depth + 1);
-		xt_buffer_printf(out, " case%u;", i);
-	}
-	xt_tsdl_end_block(out, depth);
+	char tag[NAME_SPACE + sizeof("___case")];
+
+	snprintf(tag, sizeof(tag), "__%s_case", name);
+	xt_tsdl_declare_variant(out, member, tag, declare_structure, depth);
 	xt_buffer_printf(out, " _%s;", name);
 }
 

@@ -4,30 +4,16 @@
 #include <inttypes.h>
 
 #include "formats/base/text.h"
-
-#define PACKET_MAGIC 0xc1fc1fc1
+#include "formats/ctf/tsdl.h"
 
 enum {
 	SCHEMA_VERSION = 1,
 	PACKET_HEAD_BYTES = 4 + 4 + 6 * 8 + 2 + 2,
 };
 
-static const char preamble[] =
-	"/* CTF 1.8 */\n\n"
-	"typealias integer { size = 16; align = 8; signed = false; } := uint16_t;\n"
-	"typealias integer { size = 32; align = 8; signed = false; } := uint32_t;\n"
-	"typealias integer { size = 64; align = 8; signed = false; } := uint64_t;\n"
+static const char preamble[] = XT_TSDL_UNSIGNED_TYPES
 	"typealias integer { size = 16; align = 8; signed = true; } := int16_t;\n"
-	"typealias integer { size = 32; align = 8; signed = false; base = 16; } := hex32_t;\n\n"
-	"trace {\n"
-	"\tmajor = 1;\n"
-	"\tminor = 8;\n"
-	"\tbyte_order = le;\n"
-	"\tpacket.header := struct {\n"
-	"\t\tuint32_t magic;\n"
-	"\t\tuint32_t stream_instance_id;\n"
-	"\t};\n"
-	"};\n\n";
+	"typealias integer { size = 32; align = 8; signed = false; base = 16; } := hex32_t;\n" XT_TSDL_TRACE;
 
 static const char stream_up_to_host[] =
 	"typealias integer { size = 64; align = 8; signed = false; map = clock.tsc.value; }"
@@ -130,7 +116,7 @@ void xt_ctf_add_packet_head(struct xt_buffer *out, const struct xt_ctf_packet *p
 	uint64_t bits =
 		8 * ((uint64_t)PACKET_HEAD_BYTES + (packet->has_node ? 2 : 0) + event_bytes);
 
-	xt_ctf_add_integer(out, PACKET_MAGIC, 4);
+	xt_ctf_add_integer(out, XT_CTF_PACKET_MAGIC, 4);
 	xt_ctf_add_integer(out, packet->stream, 4);
 	xt_ctf_add_integer(out, packet->begin_time, 8);
 	xt_ctf_add_integer(out, packet->end_time, 8);

@@ -1,12 +1,14 @@
 #include "formats/ctf/packet.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MAGIC 0xc1fc1fc1
+#include "formats/base/io.h"
+#include "formats/ctf/tsdl.h"
 
 struct head {
 	uint32_t magic;
@@ -32,22 +34,7 @@ struct __attribute__((packed)) event_head {
 _Static_assert(sizeof(struct head) == XT_PACKET_HEAD_BYTES, "the head has no padding");
 
 static const char up_to_clock[] =
-	"/* CTF 1.8 */\n\n"
-	"typealias integer { size = 16; align = 8; signed = false; } := uint16_t;\n"
-	"typealias integer { size = 32; align = 8; signed = false; } := uint32_t;\n"
-	"typealias integer { size = 64; align = 8; signed = false; } := uint64_t;\n\n"
-	"trace {\n"
-	"\tmajor = 1;\n"
-	"\tminor = 8;\n"
-	"\tbyte_order = le;\n"
-	"\tpacket.header := struct {\n"
-	"\t\tuint32_t magic;\n"
-	"\t\tuint32_t stream_instance_id;\n"
-	"\t};\n"
-	"};\n\n"
-	"env {\n"
-	"\ttracer_name = \"xentrail-agent\";\n"
-	"};\n\n";
+	XT_TSDL_UNSIGNED_TYPES XT_TSDL_TRACE "env {\n\ttracer_name = \"xentrail-agent\";\n};\n\n";
 
 static const char after_clock[] =
 	"typealias integer { size = 64; align = 8; signed = false; map = clock.node.value; }"
@@ -75,7 +62,7 @@ static const char after_clock[] =
 void xt_packet_encode_head(uint8_t head[XT_PACKET_HEAD_BYTES], const struct xt_packet *packet)
 {
 	const struct head encoded = {
-		.magic = htole32(MAGIC),
+		.magic = htole32(XT_CTF_PACKET_MAGIC),
 		.stream = htole32(packet->stream),
 		.content_bits = htole32(8 * packet->bytes),
 		.packet_bits = htole32(8 * packet->bytes),
@@ -110,8 +97,8 @@ int xt_packet_decode_head(const uint8_t head[XT_PACKET_HEAD_BYTES], struct xt_pa
 		.vcpu = le32toh(encoded.vcpu),
 		.event_count = le32toh(encoded.event_count),
 	};
-	if (le32toh(encoded.magic) != MAGIC || encoded.content_bits != encoded.packet_bits ||
-	    le32toh(encoded.packet_bits) % 8)
+	if (le32toh(encoded.magic) != XT_CTF_PACKET_MAGIC ||
+	    encoded.content_bits != encoded.packet_bits || le32toh(encoded.packet_bits) % 8)
 		return XT_FAIL(err, EBADMSG, "bad-packet", "a packet has no valid head");
 	if (packet->bytes < XT_PACKET_HEAD_BYTES || packet->bytes > XT_PACKET_MAX_BYTES ||
 	    packet->event_count >
@@ -127,11 +114,21 @@ int xt_packet_decode_head(const uint8_t head[XT_PACKET_HEAD_BYTES], struct xt_pa
 	return 0;
 }
 
+int xt_packet_read_head(int fd, uint64_t offset, struct xt_packet *packet, struct xt_error *err)
+{
+	uint8_t head[XT_PACKET_HEAD_BYTES];
+
+	if (xt_pread_all(fd, head, sizeof(head), offset))
+		return XT_FAIL_ERRNO(err, "bad-spool", "cannot read a packet");
+	return xt_packet_decode_head(head, packet, err);
+}
+
 void xt_packet_add_event(struct xt_buffer *out, const struct xt_packet_event *event)
 {
 	const struct event_head head = { htole16(event->class), htole16(event->payload.len),
 					 htole64(event->time) };
 
+	assert(event->payload.len <= UINT16_MAX);
 	xt_buffer_add(out, &head, sizeof(head));
 	xt_buffer_add(out, event->payload.data, event->payload.len);
 }

@@ -48,6 +48,9 @@ void xt_packet_encode_head(uint8_t head[XT_PACKET_HEAD_BYTES], const struct xt_p
 int xt_packet_decode_head(const uint8_t head[XT_PACKET_HEAD_BYTES], struct xt_packet *packet,
 			  struct xt_error *err);
 
+/* The same, for the head at @offset in a file of packets. */
+int xt_packet_read_head(int fd, uint64_t offset, struct xt_packet *packet, struct xt_error *err);
+
 /* The payload has at most UINT16_MAX bytes. */
 void xt_packet_add_event(struct xt_buffer *out, const struct xt_packet_event *event);
 

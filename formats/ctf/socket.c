@@ -11,7 +11,7 @@
 #define TAIL_FIELDS " stack:[]{address:address function:string file:string line:u32} payload:bytes"
 
 #define ADD(out, field) xt_buffer_add(out, &(field), sizeof(field))
-#define TAKE(in, field) take(in, &(field), sizeof(field))
+#define TAKE(in, field) xt_span_take(in, &(field), sizeof(field))
 
 const char *const xt_socket_protocols[XT_SOCKET_PROTOCOLS] = {
 	"tcp",
@@ -56,15 +56,6 @@ bool xt_socket_has_fields(const struct xt_member *payload, bool is_receive)
 static void add_text(struct xt_buffer *out, const char *text)
 {
 	xt_buffer_add(out, text, strlen(text) + 1);
-}
-
-static inline bool take(struct xt_span *in, void *value, size_t len)
-{
-	if (in->len < len)
-		return false;
-	memcpy(value, in->data, len);
-	*in = (struct xt_span){ in->data + len, in->len - len };
-	return true;
 }
 
 static inline bool take_text(struct xt_span *in, const char **text)

@@ -68,10 +68,19 @@ void xt_tsdl_declare_scalar(struct xt_buffer *out, const struct xt_member *membe
 		declare_integer(out, member, depth);
 }
 
-void xt_tsdl_declare_cases(struct xt_buffer *out, uint32_t count)
+void xt_tsdl_declare_variant(struct xt_buffer *out, const struct xt_member *choices,
+			     const char *tag, xt_tsdl_declarer *declare_case, unsigned int depth)
 {
 	xt_buffer_printf(out, "enum : uint16_t {");
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = 0; i < choices->member_count; i++)
 		xt_buffer_printf(out, "%s case%u = %u", i ? "," : "", i, i);
-	xt_buffer_printf(out, " }");
+	xt_buffer_printf(out, " } %s;", tag);
+	xt_tsdl_begin_line(out, depth);
+	xt_buffer_printf(out, "variant <%s> {", tag);
+	for (uint32_t i = 0; i < choices->member_count; i++) {
+		xt_tsdl_begin_line(out, depth + 1);
+		declare_case(out, &choices->members[i], depth + 1);
+		xt_buffer_printf(out, " case%u;", i);
+	}
+	xt_tsdl_end_block(out, depth);
 }

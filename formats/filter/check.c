@@ -110,7 +110,7 @@ static void search_payloads(const struct xt_schema_registry *schemas, const stru
 
 	search->furthest = path;
 	search->nearest.typed = path->name;
-	/* Of two names that are as near, one that every event has is the likelier. */
+	/* Offer the built-in names first, so that they win a tie. */
 	for (size_t origin = XT_FROM_TIME; origin < XT_ORIGIN_COUNT; origin++)
 		xt_nearest_offer(&search->nearest, xt_origin_names[origin]);
 	search_members(search, xt_raw_structure(sizeof(uint32_t)), path);
@@ -176,13 +176,7 @@ static int explain_no_field(struct xt_compiler *compiler, const struct xt_operan
 static int note_name(struct xt_compiler *compiler, const char ***names, size_t *count,
 		     const char *name)
 {
-	const char **place = xt_array_grow(names, *count, sizeof(name));
-
-	if (!place)
-		return XT_FAIL_MEMORY(compiler->err);
-	*place = name;
-	++*count;
-	return 0;
+	return XT_APPEND(*names, *count, name) ? 0 : XT_FAIL_MEMORY(compiler->err);
 }
 
 static int check_text(struct xt_compiler *compiler, const struct xt_operand *field,
@@ -257,10 +251,10 @@ static int check_number(struct xt_compiler *compiler, const struct xt_operand *f
 
 static int check_literal(struct xt_compiler *compiler, const struct xt_operand *field,
 			 const struct profile *profile, const struct xt_operand *literal,
-			 enum xt_operator verb)
+			 enum xt_operator op)
 {
-	bool is_glob = verb == XT_LIKE || verb == XT_UNLIKE;
-	bool is_order = verb >= XT_LESS && verb <= XT_AT_MIN;
+	bool is_glob = op == XT_LIKE || op == XT_UNLIKE;
+	bool is_order = op >= XT_LESS && op <= XT_GREATER_OR_EQUAL;
 
 	if (!literal->literal.text || (is_order && literal->literal.kind))
 		return check_number(compiler, field, profile, literal);
@@ -303,7 +297,7 @@ static int check_field(struct xt_compiler *compiler, const struct xt_node *node,
 		return field->mask ? check_mask(compiler, field, profile) : 0;
 	if (!profile->is_container)
 		return explain_no_field(compiler, field, &search, field == &node->right);
-	if (node->verb == XT_IS_NULL && !field->mask)
+	if (node->op == XT_IS_NULL && !field->mask)
 		return 0;
 	return XT_FILTER_FAIL(compiler, field->at,
 			      "\"%s\" has fields of its own; name one, after a dot",
@@ -315,27 +309,28 @@ static int check_set(struct xt_compiler *compiler, const struct xt_node *node,
 {
 	for (const struct xt_choice *choice = node->choices; choice; choice = choice->next) {
 		if (check_literal(compiler, &node->left, profile, &choice->first,
-				  choice->last ? XT_AT_MIN : XT_EQUAL) ||
+				  choice->last ? XT_GREATER_OR_EQUAL : XT_EQUAL) ||
 		    (choice->last &&
-		     check_literal(compiler, &node->left, profile, choice->last, XT_AT_MAX)))
+		     check_literal(compiler, &node->left, profile, choice->last, XT_LESS_OR_EQUAL)))
 			return -EINVAL;
 	}
 	return 0;
 }
 
 /* Put the field on the left, as in 5 < cpu. */
-static void turn_round(struct xt_node *node)
+static void swap_operands(struct xt_node *node)
 {
 	static const enum xt_operator mirrors[] = {
-		[XT_EQUAL] = XT_EQUAL,	 [XT_UNEQUAL] = XT_UNEQUAL, [XT_LESS] = XT_GREATER,
-		[XT_AT_MAX] = XT_AT_MIN, [XT_GREATER] = XT_LESS,    [XT_AT_MIN] = XT_AT_MAX,
+		[XT_EQUAL] = XT_EQUAL,	[XT_UNEQUAL] = XT_UNEQUAL,
+		[XT_LESS] = XT_GREATER, [XT_LESS_OR_EQUAL] = XT_GREATER_OR_EQUAL,
+		[XT_GREATER] = XT_LESS, [XT_GREATER_OR_EQUAL] = XT_LESS_OR_EQUAL,
 	};
 	struct xt_operand left = node->left;
 
-	if (node->verb < XT_EQUAL || node->verb > XT_AT_MIN || left.origin != XT_FROM_LITERAL ||
-	    node->right.origin == XT_FROM_LITERAL)
+	if (node->op < XT_EQUAL || node->op > XT_GREATER_OR_EQUAL ||
+	    left.origin != XT_FROM_LITERAL || node->right.origin == XT_FROM_LITERAL)
 		return;
-	node->verb = mirrors[node->verb];
+	node->op = mirrors[node->op];
 	node->left = node->right;
 	node->right = left;
 }
@@ -345,7 +340,7 @@ static int check_test(struct xt_compiler *compiler, struct xt_node *node)
 	struct profile left;
 	struct profile right;
 
-	turn_round(node);
+	swap_operands(node);
 	if (node->left.origin == XT_FROM_LITERAL)
 		return XT_FILTER_FAIL(
 			compiler, node->left.at,
@@ -354,14 +349,14 @@ static int check_test(struct xt_compiler *compiler, struct xt_node *node)
 		return 0;
 	if (check_field(compiler, node, &node->left, &left))
 		return -EINVAL;
-	if (node->verb == XT_IS_TRUE || node->verb == XT_IS_NULL)
+	if (node->op == XT_IS_TRUE || node->op == XT_IS_NULL)
 		return 0;
 	if (node->choices)
 		return check_set(compiler, node, &left);
 	if (node->right.origin == XT_FROM_LITERAL && node->right.mask)
 		return XT_FILTER_FAIL(compiler, node->right.mask->at, "a mask goes after a field");
 	if (node->right.origin == XT_FROM_LITERAL)
-		return check_literal(compiler, &node->left, &left, &node->right, node->verb);
+		return check_literal(compiler, &node->left, &left, &node->right, node->op);
 	if (check_field(compiler, node, &node->right, &right))
 		return -EINVAL;
 	note_conversion(compiler, left.units, right.units);
@@ -370,7 +365,7 @@ static int check_test(struct xt_compiler *compiler, struct xt_node *node)
 
 int xt_filter_check(struct xt_compiler *compiler, struct xt_node *node)
 {
-	if (node->verb > XT_NOT)
+	if (node->op > XT_NOT)
 		return check_test(compiler, node);
 	for (struct xt_node *child = node->first_child; child; child = child->next) {
 		if (xt_filter_check(compiler, child))

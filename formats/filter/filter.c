@@ -164,7 +164,7 @@ static bool is_like(const struct trial *trial, const struct xt_scalar *value)
 		return fnmatch(glob, copy, flags) == 0;
 	}
 
-	size_t place = ((uintptr_t)value->text * 0x9e3779b1U >> 16) % XT_GLOB_MEMORY;
+	size_t place = ((uintptr_t)value->text * 0x9e3779b1U >> 16) % XT_GLOB_CACHE_SIZE;
 	struct xt_glob_result *result = &trial->node->glob_results[place];
 	if (result->text != value->text || result->edition != trial->filter->edition)
 		*result = (struct xt_glob_result){ value->text, trial->filter->edition,
@@ -172,25 +172,25 @@ static bool is_like(const struct trial *trial, const struct xt_scalar *value)
 	return result->matches;
 }
 
-static bool compare(enum xt_operator verb, const struct xt_scalar *left,
+static bool compare(enum xt_operator op, const struct xt_scalar *left,
 		    const struct xt_scalar *right)
 {
-	if (verb == XT_EQUAL || verb == XT_UNEQUAL)
-		return are_equal(left, right) == (verb == XT_EQUAL);
+	if (op == XT_EQUAL || op == XT_UNEQUAL)
+		return are_equal(left, right) == (op == XT_EQUAL);
 
 	int order = compare_numbers(left, right);
 	if (order == 0)
-		return verb == XT_AT_MAX || verb == XT_AT_MIN;
+		return op == XT_LESS_OR_EQUAL || op == XT_GREATER_OR_EQUAL;
 	if (order == UNORDERED)
 		return false;
-	return (order < 0) == (verb == XT_LESS || verb == XT_AT_MAX);
+	return (order < 0) == (op == XT_LESS || op == XT_LESS_OR_EQUAL);
 }
 
 static bool is_among(const struct xt_scalar *value, const struct xt_choice *choice)
 {
 	for (; choice; choice = choice->next) {
-		if (choice->last ? compare(XT_AT_MIN, value, &choice->first.literal) &&
-					   compare(XT_AT_MAX, value, &choice->last->literal)
+		if (choice->last ? compare(XT_GREATER_OR_EQUAL, value, &choice->first.literal) &&
+					   compare(XT_LESS_OR_EQUAL, value, &choice->last->literal)
 				 : are_equal(value, &choice->first.literal))
 			return true;
 	}
@@ -202,21 +202,21 @@ static bool passes(const struct trial *trial, const struct xt_scalar *value)
 	struct xt_node *node = trial->node;
 
 	if (trial->left)
-		return compare(node->verb, trial->left, value);
-	switch (node->verb) {
+		return compare(node->op, trial->left, value);
+	switch (node->op) {
 	case XT_IS_NULL:
 		return true;
 	case XT_IS_TRUE:
 		return value->kind ? to_real(value) != 0 : value->text_len != 0;
 	case XT_LIKE:
 	case XT_UNLIKE:
-		return is_like(trial, value) == (node->verb == XT_LIKE);
+		return is_like(trial, value) == (node->op == XT_LIKE);
 	case XT_IN:
 	case XT_NOT_IN:
-		return is_among(value, node->choices) == (node->verb == XT_IN);
+		return is_among(value, node->choices) == (node->op == XT_IN);
 	default:
 		if (node->right.origin == XT_FROM_LITERAL)
-			return compare(node->verb, value, &node->right.literal);
+			return compare(node->op, value, &node->right.literal);
 		return try_operand(&(struct trial){ trial->filter, node, trial->subject,
 						    &node->right, value });
 	}
@@ -311,7 +311,7 @@ static bool try_value(const struct trial *trial, const struct xt_value *value,
 
 	if (!xt_value_is_container(value))
 		return !step && try_leaf(trial, value);
-	if (!step && trial->node->verb == XT_IS_NULL)
+	if (!step && trial->node->op == XT_IS_NULL)
 		return true;
 	if (value->member->kind != XT_ARRAY)
 		return step && step->name && try_members(trial, value + 1, end, step);
@@ -402,14 +402,14 @@ static bool try_operand(const struct trial *trial)
 
 static bool holds(struct xt_filter *filter, struct xt_node *node, const struct xt_subject *subject)
 {
-	if (node->verb > XT_NOT)
+	if (node->op > XT_NOT)
 		return try_operand(
 			       &(struct trial){ filter, node, subject, .operand = &node->left }) !=
-		       (node->verb == XT_IS_NULL);
-	if (node->verb == XT_NOT)
+		       (node->op == XT_IS_NULL);
+	if (node->op == XT_NOT)
 		return !holds(filter, node->first_child, subject);
 
-	bool is_decisive = node->verb == XT_ANY_OF;
+	bool is_decisive = node->op == XT_ANY_OF;
 	for (struct xt_node *child = node->first_child; child; child = child->next) {
 		if (holds(filter, child, subject) == is_decisive)
 			return is_decisive;

@@ -3,9 +3,8 @@
  *
  *   domain == "db" && event ~ "hvm.*" && time > 1.5s
  *
- * Compiling checks every name against the descriptions, so that a slip of the keyboard is an
- * error and not an empty answer. Running asks for an event's payload only if it has to.
- * docs/filters.md has the language.
+ * Compiling checks every name against the descriptions, so that a typo is an error and not an empty
+ * answer. Running asks for an event's payload only if it has to. docs/filters.md has the language.
  */
 #pragma once
 

@@ -35,15 +35,16 @@ const char *const xt_origin_names[XT_ORIGIN_COUNT] = {
 };
 
 static const char *const comparisons[] = {
-	[XT_EQUAL] = "==",  [XT_UNEQUAL] = "!=", [XT_LESS] = "<", [XT_AT_MAX] = "<=",
-	[XT_GREATER] = ">", [XT_AT_MIN] = ">=",	 [XT_LIKE] = "~", [XT_UNLIKE] = "!~",
+	[XT_EQUAL] = "==",	   [XT_UNEQUAL] = "!=", [XT_LESS] = "<",
+	[XT_LESS_OR_EQUAL] = "<=", [XT_GREATER] = ">",	[XT_GREATER_OR_EQUAL] = ">=",
+	[XT_LIKE] = "~",	   [XT_UNLIKE] = "!~",
 };
 
-static struct xt_node *parse_list(struct parser *parser, enum xt_operator verb);
+static struct xt_node *parse_list(struct parser *parser, enum xt_operator op);
 
-static bool sees(const struct parser *parser, const char *formatting)
+static bool sees(const struct parser *parser, const char *word)
 {
-	return xt_token_is(parser->compiler, &parser->token, formatting);
+	return xt_token_is(parser->compiler, &parser->token, word);
 }
 
 static int advance(struct parser *parser)
@@ -189,14 +190,14 @@ static int parse_set(struct parser *parser, struct xt_node *node)
 
 static int parse_null(struct parser *parser, struct xt_node *node)
 {
-	struct xt_node *test = node->verb == XT_UNEQUAL ? allocate(parser, 1, sizeof(*test)) : node;
+	struct xt_node *test = node->op == XT_UNEQUAL ? allocate(parser, 1, sizeof(*test)) : node;
 
 	if (!test)
 		return -ENOMEM;
 	test->left = node->left;
-	test->verb = XT_IS_NULL;
+	test->op = XT_IS_NULL;
 	if (test != node)
-		*node = (struct xt_node){ .verb = XT_NOT, .first_child = test };
+		*node = (struct xt_node){ .op = XT_NOT, .first_child = test };
 	return advance(parser);
 }
 
@@ -204,27 +205,27 @@ static int parse_null(struct parser *parser, struct xt_node *node)
 static int parse_comparison(struct parser *parser, struct xt_node *node)
 {
 	if (sees(parser, "not") || sees(parser, "in")) {
-		node->verb = sees(parser, "not") ? XT_NOT_IN : XT_IN;
-		if ((node->verb == XT_NOT_IN && advance(parser)) || expect(parser, "in"))
+		node->op = sees(parser, "not") ? XT_NOT_IN : XT_IN;
+		if ((node->op == XT_NOT_IN && advance(parser)) || expect(parser, "in"))
 			return -EINVAL;
 		return parse_set(parser, node);
 	}
-	for (size_t verb = XT_EQUAL; verb < XT_COUNT(comparisons); verb++) {
-		if (sees(parser, comparisons[verb]))
-			node->verb = verb;
+	for (size_t op = XT_EQUAL; op < XT_COUNT(comparisons); op++) {
+		if (sees(parser, comparisons[op]))
+			node->op = op;
 	}
-	if (node->verb == XT_IS_TRUE)
+	if (node->op == XT_IS_TRUE)
 		return 0;
 	if (advance(parser))
 		return -EINVAL;
-	if (sees(parser, "null") && (node->verb == XT_EQUAL || node->verb == XT_UNEQUAL))
+	if (sees(parser, "null") && (node->op == XT_EQUAL || node->op == XT_UNEQUAL))
 		return parse_null(parser, node);
-	if (node->verb != XT_LIKE && node->verb != XT_UNLIKE)
+	if (node->op != XT_LIKE && node->op != XT_UNLIKE)
 		return parse_operand(parser, &node->right);
 
 	if (!parser->token.literal.text)
 		return fail_expecting(parser, "a glob in quotes");
-	node->glob_results = allocate(parser, XT_GLOB_MEMORY, sizeof(*node->glob_results));
+	node->glob_results = allocate(parser, XT_GLOB_CACHE_SIZE, sizeof(*node->glob_results));
 	return node->glob_results ? parse_literal(parser, &node->right) : -ENOMEM;
 }
 
@@ -248,11 +249,11 @@ static struct xt_node *parse_nested(struct parser *parser)
 	if (!inner || (is_group && expect(parser, ")")))
 		return NULL;
 	if (is_group)
-		return inner->verb == XT_IS_TRUE && parse_comparison(parser, inner) ? NULL : inner;
+		return inner->op == XT_IS_TRUE && parse_comparison(parser, inner) ? NULL : inner;
 
 	struct xt_node *negation = allocate(parser, 1, sizeof(*negation));
 	if (negation)
-		*negation = (struct xt_node){ .verb = XT_NOT, .first_child = inner };
+		*negation = (struct xt_node){ .op = XT_NOT, .first_child = inner };
 	return negation;
 }
 
@@ -264,34 +265,34 @@ static struct xt_node *parse_negation(struct parser *parser)
 	struct xt_node *test = allocate(parser, 1, sizeof(*test));
 	if (!test)
 		return NULL;
-	test->verb = XT_IS_TRUE;
+	test->op = XT_IS_TRUE;
 	return parse_operand(parser, &test->left) || parse_comparison(parser, test) ? NULL : test;
 }
 
-static bool sees_joint(const struct parser *parser, enum xt_operator verb)
+static bool sees_connective(const struct parser *parser, enum xt_operator op)
 {
-	return verb == XT_ANY_OF ? sees(parser, "||") || sees(parser, "or")
-				 : sees(parser, "&&") || sees(parser, "and");
+	return op == XT_ANY_OF ? sees(parser, "||") || sees(parser, "or")
+			       : sees(parser, "&&") || sees(parser, "and");
 }
 
-static struct xt_node *parse_part(struct parser *parser, enum xt_operator verb)
+static struct xt_node *parse_part(struct parser *parser, enum xt_operator op)
 {
-	return verb == XT_ANY_OF ? parse_list(parser, XT_ALL_OF) : parse_negation(parser);
+	return op == XT_ANY_OF ? parse_list(parser, XT_ALL_OF) : parse_negation(parser);
 }
 
-static struct xt_node *parse_list(struct parser *parser, enum xt_operator verb)
+static struct xt_node *parse_list(struct parser *parser, enum xt_operator op)
 {
-	struct xt_node *last = parse_part(parser, verb);
+	struct xt_node *last = parse_part(parser, op);
 
-	if (!last || !sees_joint(parser, verb))
+	if (!last || !sees_connective(parser, op))
 		return last;
 
 	struct xt_node *list = allocate(parser, 1, sizeof(*list));
 	if (!list)
 		return NULL;
-	*list = (struct xt_node){ .verb = verb, .first_child = last };
-	for (; sees_joint(parser, verb); last = last->next) {
-		last->next = advance(parser) ? NULL : parse_part(parser, verb);
+	*list = (struct xt_node){ .op = op, .first_child = last };
+	for (; sees_connective(parser, op); last = last->next) {
+		last->next = advance(parser) ? NULL : parse_part(parser, op);
 		if (!last->next)
 			return NULL;
 	}

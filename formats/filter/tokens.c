@@ -3,12 +3,10 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#define DIGITS "0123456789"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 /* A decimal fraction has at most this denominator, so that 1.1s is exact. */
 #define FINEST_FRACTION ((uint64_t)1000000000)
 
-/* The longer come first. */
+/* Longer signs come first, since the first match is taken. */
 static const char *const signs[] = { "&&", "||", "==", "!=", "<=", ">=", "!~", "..", "<", ">", "!",
 				     "~",  "&",	 "(",  ")",  "{",  "}",	 "[",  "]",  ",", "." };
 
@@ -42,11 +40,10 @@ static const struct suffix {
 	{ "GHz", 1000000000, XT_UNIT_HZ },
 };
 
-bool xt_token_is(const struct xt_compiler *compiler, const struct xt_token *token,
-		 const char *formatting)
+bool xt_token_is(const struct xt_compiler *compiler, const struct xt_token *token, const char *word)
 {
-	return token->kind != XT_TOKEN_LITERAL && token->len == strlen(formatting) &&
-	       strncasecmp(compiler->text + token->at, formatting, token->len) == 0;
+	return token->kind != XT_TOKEN_LITERAL && token->len == strlen(word) &&
+	       strncasecmp(compiler->text + token->at, word, token->len) == 0;
 }
 
 static const struct suffix *find_suffix(const char *text, size_t len)
@@ -63,7 +60,7 @@ static size_t measure_suffix(const char *text)
 {
 	size_t micro = strncmp(text, "µ", strlen("µ")) == 0 ? strlen("µ") : 0;
 
-	return micro + strspn(text + micro, LETTERS DIGITS "_");
+	return micro + strspn(text + micro, XT_WORD_CHARACTERS);
 }
 
 /* Multiply by @factor and add the decimals, if that makes a whole number. */
@@ -97,7 +94,7 @@ static const char *take_suffix(struct xt_compiler *compiler, const char *text,
 
 	size_t len = measure_suffix(text);
 	*suffix = find_suffix(text, len);
-	/* Elsewhere "m" is minutes. */
+	/* Refuse "m", which means minutes in options and would be taken for M here. */
 	if (*suffix && !(len == 1 && *text == 'm'))
 		return text + len;
 	(void)XT_FILTER_FAIL(
@@ -120,7 +117,7 @@ static int take_number(struct xt_compiler *compiler, struct xt_token *token)
 	uint64_t whole = strtoull(digits, &end, is_hex ? 16 : 10);
 	bool is_too_large = errno;
 	const char *decimals = end + 1;
-	size_t decimal_count = !is_hex && *end == '.' ? strspn(decimals, DIGITS) : 0;
+	size_t decimal_count = !is_hex && *end == '.' ? strspn(decimals, XT_DIGITS) : 0;
 	const char *after =
 		take_suffix(compiler, decimal_count ? decimals + decimal_count : end, &suffix);
 	if (!after)
@@ -208,9 +205,9 @@ int xt_token_advance(struct xt_compiler *compiler, struct xt_token *token)
 	*token = (struct xt_token){ .at = start - compiler->text };
 	if (!*start)
 		return 0;
-	if (strspn(start, LETTERS "_")) {
+	if (strspn(start, XT_LETTERS "_")) {
 		token->kind = XT_TOKEN_NAME;
-		token->len = strspn(start, LETTERS DIGITS "_");
+		token->len = strspn(start, XT_WORD_CHARACTERS);
 		return 0;
 	}
 

@@ -20,6 +20,6 @@ struct xt_token {
 /* Replace @token, which starts zeroed, with the one after it. */
 int xt_token_advance(struct xt_compiler *compiler, struct xt_token *token);
 
-/* Whether it is the name or sign @formatting, in either case. */
+/* Whether it is the name or sign @word, in either case. */
 bool xt_token_is(const struct xt_compiler *compiler, const struct xt_token *token,
-		 const char *formatting);
+		 const char *word);

@@ -37,7 +37,7 @@ enum xt_origin {
 	XT_FROM_EVENT,
 	XT_FROM_ID,
 	XT_FROM_NODE,
-	/* From here on they say who, and not what. */
+	/* The rest describe who was running, and not the event. */
 	XT_FROM_HOST,
 	XT_FROM_DOMAIN,
 	XT_FROM_DOMAIN_NAME,
@@ -75,9 +75,9 @@ enum xt_operator {
 	XT_EQUAL,
 	XT_UNEQUAL,
 	XT_LESS,
-	XT_AT_MAX,
+	XT_LESS_OR_EQUAL,
 	XT_GREATER,
-	XT_AT_MIN,
+	XT_GREATER_OR_EQUAL,
 	XT_LIKE,
 	XT_UNLIKE,
 	XT_IN,
@@ -92,7 +92,7 @@ struct xt_choice {
 };
 
 enum {
-	XT_GLOB_MEMORY = 256,
+	XT_GLOB_CACHE_SIZE = 256,
 };
 
 struct xt_glob_result {
@@ -102,7 +102,7 @@ struct xt_glob_result {
 };
 
 struct xt_node {
-	enum xt_operator verb;
+	enum xt_operator op;
 	struct xt_node *first_child;
 	struct xt_node *next;
 	struct xt_operand left;

@@ -58,7 +58,7 @@ static void add_layout(struct rule *rule, const struct xt_layout *layout)
 	while (fixed.member_count < layout->payload.member_count &&
 	       !fixed.members[fixed.member_count].is_variable)
 		fixed.member_count++;
-	/* That it does not fit the longest payload is no matter: it has placed its values. */
+	/* The layout need not fit this payload, since we want only the positions of its values. */
 	rule->out->failed |= xt_values_decode(values, &fixed, &blank) == -ENOMEM;
 	for (size_t i = 0; i < values->count; i++)
 		rule->all_bits = xt_max(rule->all_bits, find_end_bit(rule, &values->list[i]));

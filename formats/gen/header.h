@@ -8,7 +8,7 @@
 
 #include "formats/gen/gen.h"
 
-/* After a failure the work goes on harmlessly, and the first error stands. */
+/* After a failure generation continues harmlessly, and the first error is kept. */
 struct xt_header {
 	const char *prefix; /* of types and constants */
 	struct xt_arena arena;

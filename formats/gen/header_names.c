@@ -26,7 +26,7 @@ static const char reserved[] =
 	" void volatile while xor xor_eq NULL EOF errno stdin stdout stderr unix linux i386 complex"
 	" noreturn typeof_unqual contract_assert ";
 
-/* The other macros and types that come with a generated header, and their likes to come. */
+/* Other macros and types of the included headers, and names that later versions may add. */
 static const char *const reserved_patterns[] = {
 	"xt_*",
 	"xentrail_*",
@@ -89,14 +89,9 @@ bool xt_header_claim(struct xt_header *header, const char *name, const void *own
 	return first && *first == claim;
 }
 
-static void keep_claim(void *claim)
-{
-	(void)claim;
-}
-
 void xt_header_release(struct xt_header *header)
 {
-	tdestroy(header->names, keep_claim);
+	tdestroy(header->names, xt_arena_keep);
 	xt_buffer_release(&header->types);
 	xt_arena_release(&header->arena);
 }

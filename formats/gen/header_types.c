@@ -56,7 +56,7 @@ void xt_header_define_names(struct xt_header *header, const struct xt_member *in
 		bool is_negative = integer->is_signed && (int64_t)name->value < 0;
 
 		xt_header_claim(header, constant, name);
-		/* C has no negative constants, and the least has no positive twin. */
+		/* C has no negative literals, and the most negative value cannot be negated. */
 		if (is_negative)
 			xt_buffer_printf(&header->types, "#define %s (-%" PRIu64 " - 1)", constant,
 					 ~name->value);

@@ -1,50 +1,31 @@
 /* Descriptions as constant C tables, so that starting a command parses no XML. */
 #include <inttypes.h>
-#include <search.h>
-#include <stdlib.h>
 
+#include "formats/base/hash_map.h"
 #include "formats/gen/gen.h"
-
-/* A table that has been written. Types share theirs with every member that uses them. */
-struct table {
-	const void *address;
-	unsigned int number;
-};
 
 struct writer {
 	struct xt_buffer *out;
-	void *tables; /* a tsearch() tree */
-	unsigned int count;
+	struct xt_hash_map numbers; /* by address, since all uses of a type share its tables */
 };
-
-static int compare_tables(const void *first, const void *second)
-{
-	uintptr_t a = (uintptr_t)((const struct table *)first)->address;
-	uintptr_t b = (uintptr_t)((const struct table *)second)->address;
-
-	return (a > b) - (a < b);
-}
 
 /* Returns 0 if the table at @address has not been written. */
 static unsigned int find_table(struct writer *writer, const void *address)
 {
-	struct table **found =
-		tfind(&(struct table){ address, 0 }, &writer->tables, compare_tables);
+	const union xt_hash_value *found =
+		xt_hash_map_find(&writer->numbers, XT_HASH_KEY((uintptr_t)address));
 
-	return found ? (*found)->number : 0;
+	return found ? found->number : 0;
 }
 
 static void begin_table(struct writer *writer, const char *type, const void *address)
 {
-	struct table *table = malloc(sizeof(*table));
+	union xt_hash_value next = { writer->numbers.count + 1 };
 
-	if (table)
-		*table = (struct table){ address, ++writer->count };
-	if (!table || !tsearch(table, &writer->tables, compare_tables)) {
-		free(table);
-		writer->out->failed = true;
-	}
-	xt_buffer_printf(writer->out, "\nstatic const %s table%u[] = {\n", type, writer->count);
+	writer->out->failed |=
+		!xt_hash_map_add(&writer->numbers, XT_HASH_KEY((uintptr_t)address), next);
+	xt_buffer_printf(writer->out, "\nstatic const %s table%" PRIu64 "[] = {\n", type,
+			 next.number);
 }
 
 static void end_table(struct writer *writer)
@@ -251,5 +232,5 @@ void xt_gen_tables(const struct xt_schema_registry *schemas, struct xt_buffer *o
 	xt_buffer_printf(
 		out, "\nconst struct xt_event_set xt_xen_events = { %zu, types, %zu, events };\n",
 		type_count, event_count);
-	tdestroy(writer.tables, free);
+	xt_hash_map_release(&writer.numbers);
 }

@@ -66,13 +66,14 @@ void xt_json_file_get_text(const json_t *document, const char *key, char *text, 
 	snprintf(text, size, "%s", xt_json_file_borrow_text(document, key) ?: "");
 }
 
-int xt_file_replace(int dir, const char *name, struct xt_span contents, bool must_last)
+int xt_file_replace(int dir, const char *name, struct xt_span contents, bool is_durable)
 {
 	int fd = openat(dir, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
 			0600);
 	bool is_done = fd >= 0 && xt_write_all(fd, contents.data, contents.len) == 0 &&
-		       (!must_last || fsync(fd) == 0) &&
-		       renameat(dir, UNFINISHED, dir, name) == 0 && (!must_last || fsync(dir) == 0);
+		       (!is_durable || fsync(fd) == 0) &&
+		       renameat(dir, UNFINISHED, dir, name) == 0 &&
+		       (!is_durable || fsync(dir) == 0);
 	int cause = errno;
 
 	xt_close(&fd);
@@ -82,7 +83,7 @@ int xt_file_replace(int dir, const char *name, struct xt_span contents, bool mus
 	return is_done ? 0 : -1;
 }
 
-int xt_json_file_write(int dir, const char *name, const json_t *document, bool must_last)
+int xt_json_file_write(int dir, const char *name, const json_t *document, bool is_durable)
 {
 	char *dumped = document ? json_dumps(document, JSON_INDENT(2)) : NULL;
 	struct xt_buffer text = { .failed = !dumped };
@@ -92,7 +93,7 @@ int xt_json_file_write(int dir, const char *name, const json_t *document, bool m
 	errno = ENOMEM;
 
 	int result =
-		text.failed ? -1 : xt_file_replace(dir, name, xt_buffer_borrow(&text), must_last);
+		text.failed ? -1 : xt_file_replace(dir, name, xt_buffer_borrow(&text), is_durable);
 	xt_buffer_release(&text);
 	return result;
 }

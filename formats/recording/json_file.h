@@ -1,4 +1,4 @@
-/* The JSON files of a recording. A reader finds the old one or the new, whenever we die. */
+/* The JSON files of a recording. Each is replaced atomically. */
 #pragma once
 
 #include <jansson.h>
@@ -24,7 +24,7 @@ uint64_t xt_json_file_get_number(const json_t *document, const char *key);
 void xt_json_file_get_text(const json_t *document, const char *key, char *text, size_t size);
 
 /* These return 0, or -1 with errno set. A NULL @document is ENOMEM. */
-int xt_json_file_write(int dir, const char *name, const json_t *document, bool must_last);
-int xt_file_replace(int dir, const char *name, struct xt_span contents, bool must_last);
+int xt_json_file_write(int dir, const char *name, const json_t *document, bool is_durable);
+int xt_file_replace(int dir, const char *name, struct xt_span contents, bool is_durable);
 
 json_t *xt_json_file_read(int dir, const char *name); /* or NULL */

@@ -1,5 +1,6 @@
 #include "formats/recording/node_dir.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
@@ -29,46 +30,44 @@ struct xt_node_dir_stream {
 	bool is_dirty;
 };
 
-static int fail_to_write(const struct xt_node_dir *node_dir, struct xt_error *err)
+static int fail_to_write(const struct xt_node_dir *node, struct xt_error *err)
 {
 	return XT_FAIL_ERRNO(err, errno == ENOSPC || errno == EDQUOT ? "disk-full" : "cannot-write",
-			     "cannot write to %s/nodes/%s", node_dir->recording->path,
-			     node_dir->name);
+			     "cannot write to %s/nodes/%s", node->recording->path, node->name);
 }
 
-/* A name is the toolstack's, but may hold anything. */
-static int make_dir(struct xt_node_dir *node_dir, const char *node)
+/* A node's name comes from the toolstack, and may have any character. */
+static int make_dir(struct xt_node_dir *node, const char *name)
 {
 	size_t len = 0;
 
-	for (; node[len]; len++) {
-		bool is_plain = (isascii(node[len]) && isalnum(node[len])) ||
-				(len && strchr(".-", node[len]));
+	for (; name[len]; len++) {
+		bool is_plain = (isascii(name[len]) && isalnum(name[len])) ||
+				(len && strchr(".-", name[len]));
 
-		node_dir->name[len] = (char)(is_plain ? node[len] : '_');
+		node->name[len] = (char)(is_plain ? name[len] : '_');
 	}
 	if (!len)
-		node_dir->name[len++] = '_';
-	for (unsigned int number = 2; mkdirat(node_dir->recording->nodes, node_dir->name, 0700);
-	     number++) {
+		node->name[len++] = '_';
+	for (unsigned int number = 2; mkdirat(node->recording->nodes, node->name, 0700); number++) {
 		if (errno != EEXIST)
 			return -1;
-		snprintf(node_dir->name + len, sizeof(node_dir->name) - len, "~%u", number);
+		snprintf(node->name + len, sizeof(node->name) - len, "~%u", number);
 	}
 	return 0;
 }
 
-static int open_dirs(struct xt_node_dir *node_dir, bool makes_own)
+static int open_dirs(struct xt_node_dir *node, bool makes_own)
 {
-	node_dir->dir = openat(node_dir->recording->nodes, node_dir->name, DIR_FLAGS);
-	if (node_dir->dir < 0 || (makes_own && mkdirat(node_dir->dir, "xentrail", 0700)))
+	node->dir = openat(node->recording->nodes, node->name, DIR_FLAGS);
+	if (node->dir < 0 || (makes_own && mkdirat(node->dir, "xentrail", 0700)))
 		return -1;
-	node_dir->own_dir = openat(node_dir->dir, "xentrail", DIR_FLAGS);
-	return node_dir->own_dir < 0 ? -1 : 0;
+	node->own_dir = openat(node->dir, "xentrail", DIR_FLAGS);
+	return node->own_dir < 0 ? -1 : 0;
 }
 
-static int write_facts(const struct xt_node_dir *node_dir, const struct xt_node_dir_facts *facts,
-		       bool must_last)
+static int write_facts(const struct xt_node_dir *node, const struct xt_node_dir_facts *facts,
+		       bool is_durable)
 {
 	json_t *document = json_pack(
 		"{s:o,s:o,s:o,s:o,s:o,s:i,s:I,s:s,s:I,s:b,s:o,s:o,s:o,s:b,s:I}", "name",
@@ -81,14 +80,14 @@ static int write_facts(const struct xt_node_dir *node_dir, const struct xt_node_
 		xt_json_file_tsc(facts->ended_tsc), "ending", xt_json_file_text(facts->ending),
 		"is_pulled", facts->is_pulled, "stored", (json_int_t)facts->stored);
 
-	int result = xt_json_file_write(node_dir->own_dir, FACTS, document, must_last);
+	int result = xt_json_file_write(node->own_dir, FACTS, document, is_durable);
 	json_decref(document);
 	return result;
 }
 
-static bool read_facts(const struct xt_node_dir *node_dir, struct xt_node_dir_facts *facts)
+static bool read_facts(const struct xt_node_dir *node, struct xt_node_dir_facts *facts)
 {
-	json_t *document = xt_json_file_read(node_dir->own_dir, FACTS);
+	json_t *document = xt_json_file_read(node->own_dir, FACTS);
 	struct xt_node_facts read;
 
 	xt_node_facts_decode(document, &read);
@@ -114,7 +113,7 @@ static bool read_facts(const struct xt_node_dir *node_dir, struct xt_node_dir_fa
 }
 
 /* It empties @text. */
-static int write_paper(int dir, const char *name, struct xt_buffer *text)
+static int write_text(int dir, const char *name, struct xt_buffer *text)
 {
 	errno = ENOMEM;
 
@@ -124,94 +123,93 @@ static int write_paper(int dir, const char *name, struct xt_buffer *text)
 }
 
 /* @text has the beginning of the metadata. */
-static int write_classes(struct xt_node_dir *node_dir, const struct xt_node_metadata *node_metadata,
+static int write_classes(struct xt_node_dir *node, const struct xt_node_metadata *metadata,
 			 struct xt_buffer *text)
 {
-	xt_buffer_add(text, node_metadata->ctf_events.data, node_metadata->ctf_events.len);
-	if (write_paper(node_dir->dir, "metadata", text))
+	xt_buffer_add(text, metadata->ctf_events.data, metadata->ctf_events.len);
+	if (write_text(node->dir, "metadata", text))
 		return -1;
-	xt_node_metadata_describe(node_metadata, 0, text);
+	xt_node_metadata_describe(metadata, 0, text);
 
 	size_t len = text->len;
-	if (write_paper(node_dir->own_dir, "events.xml", text))
+	if (write_text(node->own_dir, "events.xml", text))
 		return -1;
-	node_dir->xml_bytes = len;
+	node->xml_bytes = len;
 	return 0;
 }
 
-static int write_node_metadata(struct xt_node_dir *node_dir, const struct xt_node_dir_facts *facts,
-			       const struct xt_node_metadata *node_metadata)
+static int write_metadata(struct xt_node_dir *node, const struct xt_node_dir_facts *facts,
+			  const struct xt_node_metadata *metadata)
 {
-	const struct xt_recording_writer *recording = node_dir->recording;
-	const struct xt_anchor *anchor = &node_metadata->anchors[node_metadata->anchor_count - 1];
+	assert(metadata->anchor_count);
+
+	const struct xt_recording_writer *recording = node->recording;
+	const struct xt_anchor *anchor = &metadata->anchors[metadata->anchor_count - 1];
 	uint64_t origin_ns = (uint64_t)recording->wall_ns_at_zero +
 			     xt_cycles_to_ns(anchor->host_tsc, recording->cpu_khz) -
 			     xt_cycles_to_ns(anchor->node_time, facts->clock_khz);
 	struct xt_buffer text = { 0 };
 
 	xt_packet_declare_trace(&text, facts->clock_khz, (int64_t)origin_ns);
-	if (write_classes(node_dir, node_metadata, &text))
+	if (write_classes(node, metadata, &text))
 		return -1;
-	for (size_t i = 0; i < node_metadata->anchor_count; i++)
-		xt_anchor_format(&text, &node_metadata->anchors[i]);
-	return write_paper(node_dir->own_dir, ANCHORS, &text);
+	for (size_t i = 0; i < metadata->anchor_count; i++)
+		xt_anchor_format(&text, &metadata->anchors[i]);
+	return write_text(node->own_dir, ANCHORS, &text);
 }
 
-int xt_node_dir_create(struct xt_node_dir *node_dir, struct xt_recording_writer *recording,
+int xt_node_dir_create(struct xt_node_dir *node, struct xt_recording_writer *recording,
 		       const struct xt_node_dir_facts *facts,
-		       const struct xt_node_metadata *node_metadata, struct xt_error *err)
+		       const struct xt_node_metadata *metadata, struct xt_error *err)
 {
-	*node_dir = (struct xt_node_dir){ recording, .dir = -1, .own_dir = -1, .latest_file = -1 };
-	if (make_dir(node_dir, facts->name) || open_dirs(node_dir, true) ||
-	    write_node_metadata(node_dir, facts, node_metadata) ||
-	    write_facts(node_dir, facts, false))
-		return fail_to_write(node_dir, err);
+	*node = (struct xt_node_dir){ recording, .dir = -1, .own_dir = -1, .latest_file = -1 };
+	if (make_dir(node, facts->name) || open_dirs(node, true) ||
+	    write_metadata(node, facts, metadata) || write_facts(node, facts, false))
+		return fail_to_write(node, err);
 	return 0;
 }
 
 /* A pull that was resumed knows the classes, but not how the clock was declared. */
-int xt_node_dir_update_node_metadata(struct xt_node_dir *node_dir,
-				     const struct xt_node_metadata *node_metadata,
-				     struct xt_error *err)
+int xt_node_dir_update_node_metadata(struct xt_node_dir *node,
+				     const struct xt_node_metadata *metadata, struct xt_error *err)
 {
 	char head[METADATA_HEAD_BYTES] = "";
 	struct xt_buffer text = { 0 };
 
-	if (strlen(XT_CLASS_XML_BEGIN XT_CLASS_XML_END) + node_metadata->xml_events.len <=
-	    node_dir->xml_bytes)
+	if (strlen(XT_CLASS_XML_BEGIN XT_CLASS_XML_END) + metadata->xml_events.len <=
+	    node->xml_bytes)
 		return 0;
 
-	int fd = openat(node_dir->dir, "metadata", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = openat(node->dir, "metadata", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	bool is_read = fd >= 0 && read(fd, head, sizeof(head) - 1) > 0;
 	xt_close(&fd);
 	if (!is_read)
-		return fail_to_write(node_dir, err);
+		return fail_to_write(node, err);
 
 	const char *classes = strstr(head, XT_CLASS_CTF_BEGIN);
 	xt_buffer_add(&text, head, classes ? (size_t)(classes - head) : strlen(head));
-	node_dir->is_dirty = true;
-	return write_classes(node_dir, node_metadata, &text) ? fail_to_write(node_dir, err) : 0;
+	node->is_dirty = true;
+	return write_classes(node, metadata, &text) ? fail_to_write(node, err) : 0;
 }
 
-static struct xt_node_dir_stream *find_stream(struct xt_node_dir *node_dir, uint32_t number)
+static struct xt_node_dir_stream *find_stream(struct xt_node_dir *node, uint32_t number)
 {
-	for (; node_dir->stream_count <= number; node_dir->stream_count++) {
-		if (!xt_array_grow(&node_dir->streams, node_dir->stream_count,
-				   sizeof(*node_dir->streams)))
+	while (node->stream_count <= number) {
+		if (!XT_APPEND(node->streams, node->stream_count, (struct xt_node_dir_stream){ 0 }))
 			return NULL;
 	}
-	return &node_dir->streams[number];
+	return &node->streams[number];
 }
 
-static int open_stream(const struct xt_node_dir *node_dir, uint32_t number, int flags)
+static int open_stream(const struct xt_node_dir *node, uint32_t number, int flags)
 {
 	char name[32];
 
 	snprintf(name, sizeof(name), XT_STREAM_PREFIX "%u", number);
-	return openat(node_dir->dir, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
+	return openat(node->dir, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
 }
 
-static void count_packet(struct xt_node_dir *node_dir, struct xt_node_dir_stream *stream,
+static void count_packet(struct xt_node_dir *node, struct xt_node_dir_stream *stream,
 			 const struct xt_packet *head)
 {
 	*stream = (struct xt_node_dir_stream){ stream->bytes + head->bytes,
@@ -220,37 +218,35 @@ static void count_packet(struct xt_node_dir *node_dir, struct xt_node_dir_stream
 					       head->discarded,
 					       head->events_before + head->event_count,
 					       true };
-	node_dir->bytes += head->bytes;
-	node_dir->events += head->event_count;
-	node_dir->is_dirty = true;
+	node->bytes += head->bytes;
+	node->events += head->event_count;
+	node->is_dirty = true;
 }
 
 /* Home may have been killed in the middle of a packet. */
-static int recall_stream(struct xt_node_dir *node_dir, uint32_t number)
+static int recall_stream(struct xt_node_dir *node, uint32_t number)
 {
-	struct xt_node_dir_stream *stream = find_stream(node_dir, number);
-	int fd = open_stream(node_dir, number, 0);
-	uint8_t bytes[XT_PACKET_HEAD_BYTES];
+	struct xt_node_dir_stream *stream = find_stream(node, number);
+	int fd = open_stream(node, number, 0);
 	struct xt_packet head;
 	struct xt_error torn;
 	struct stat file;
 	int result = -1;
 
 	if (stream && fd >= 0 && fstat(fd, &file) == 0) {
-		while (xt_pread_all(fd, bytes, sizeof(bytes), stream->bytes) == 0 &&
-		       xt_packet_decode_head(bytes, &head, &torn) == 0 &&
+		while (xt_packet_read_head(fd, stream->bytes, &head, &torn) == 0 &&
 		       stream->bytes + head.bytes <= (uint64_t)file.st_size)
-			count_packet(node_dir, stream, &head);
+			count_packet(node, stream, &head);
 		result = ftruncate(fd, (off_t)stream->bytes);
 	}
 	xt_close(&fd);
 	return result;
 }
 
-static int recall_streams(struct xt_node_dir *node_dir)
+static int recall_streams(struct xt_node_dir *node)
 {
 	struct dirent **entries = NULL;
-	int count = scandirat(node_dir->dir, ".", &entries, NULL, NULL);
+	int count = scandirat(node->dir, ".", &entries, NULL, NULL);
 	int result = count < 0 ? -1 : 0;
 
 	for (int i = 0; i < count; i++) {
@@ -258,32 +254,31 @@ static int recall_streams(struct xt_node_dir *node_dir)
 
 		if (result == 0 && xt_packet_parse_stream_name(entries[i]->d_name, &number) &&
 		    number < XT_PACKET_MAX_STREAMS)
-			result = recall_stream(node_dir, number);
+			result = recall_stream(node, number);
 		free(entries[i]);
 	}
 	free(entries);
 	return result;
 }
 
-int xt_node_dir_reopen(struct xt_node_dir *node_dir, struct xt_recording_writer *recording,
+int xt_node_dir_reopen(struct xt_node_dir *node, struct xt_recording_writer *recording,
 		       const char *name, struct xt_node_dir_facts *facts, struct xt_error *err)
 {
-	*node_dir = (struct xt_node_dir){ recording, .dir = -1, .own_dir = -1, .latest_file = -1 };
-	snprintf(node_dir->name, sizeof(node_dir->name), "%.*s", (int)sizeof(node_dir->name) - 1,
-		 name);
-	if (open_dirs(node_dir, false) || !read_facts(node_dir, facts))
+	*node = (struct xt_node_dir){ recording, .dir = -1, .own_dir = -1, .latest_file = -1 };
+	snprintf(node->name, sizeof(node->name), "%.*s", (int)sizeof(node->name) - 1, name);
+	if (open_dirs(node, false) || !read_facts(node, facts))
 		return XT_FAIL(err, EINVAL, "damaged", "%s/nodes/%s has no valid xentrail/" FACTS,
 			       recording->path, name);
-	node_dir->next_serial = facts->stored;
+	node->next_serial = facts->stored;
 
 	struct stat xml;
-	node_dir->xml_bytes = fstatat(node_dir->own_dir, "events.xml", &xml, 0) ? 0 : xml.st_size;
-	return !facts->is_pulled && recall_streams(node_dir) ? fail_to_write(node_dir, err) : 0;
+	node->xml_bytes = fstatat(node->own_dir, "events.xml", &xml, 0) ? 0 : xml.st_size;
+	return !facts->is_pulled && recall_streams(node) ? fail_to_write(node, err) : 0;
 }
 
-bool xt_node_dir_read_anchor(const struct xt_node_dir *node_dir, struct xt_anchor *anchor)
+bool xt_node_dir_read_anchor(const struct xt_node_dir *node, struct xt_anchor *anchor)
 {
-	int fd = openat(node_dir->own_dir, ANCHORS, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = openat(node->own_dir, ANCHORS, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 	struct xt_anchor next;
 	char line[128];
@@ -301,51 +296,50 @@ bool xt_node_dir_read_anchor(const struct xt_node_dir *node_dir, struct xt_ancho
 	return has_any;
 }
 
-int xt_node_dir_add_anchor(struct xt_node_dir *node_dir, const struct xt_anchor *anchor,
+int xt_node_dir_add_anchor(struct xt_node_dir *node, const struct xt_anchor *anchor,
 			   struct xt_error *err)
 {
-	int fd = openat(node_dir->own_dir, ANCHORS, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW);
+	int fd = openat(node->own_dir, ANCHORS, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW);
 	struct xt_buffer line = { 0 };
 
 	xt_anchor_format(&line, anchor);
 
-	int result =
-		fd < 0 || xt_write_all(fd, line.data, line.len) ? fail_to_write(node_dir, err) : 0;
+	int result = fd < 0 || xt_write_all(fd, line.data, line.len) ? fail_to_write(node, err) : 0;
 	xt_close(&fd);
 	xt_buffer_release(&line);
 	return result;
 }
 
-static int append(struct xt_node_dir *node_dir, const struct xt_packet *head, struct xt_span packet,
+static int append(struct xt_node_dir *node, const struct xt_packet *head, struct xt_span packet,
 		  struct xt_error *err)
 {
-	uint64_t offset = node_dir->streams[head->stream].bytes;
+	uint64_t offset = node->streams[head->stream].bytes;
 
-	if (!xt_recording_writer_claim_space(node_dir->recording, packet.len))
+	if (!xt_recording_writer_claim_space(node->recording, packet.len))
 		return XT_FAIL(err, ENOSPC, "disk-full",
 			       "the disk of %s is full, but for the %s that -r leaves free",
-			       node_dir->recording->path,
-			       xt_format_size(node_dir->recording->reserve_bytes).text);
+			       node->recording->path,
+			       xt_format_size(node->recording->reserve_bytes).text);
 
-	if (node_dir->latest_stream != head->stream)
-		xt_close(&node_dir->latest_file);
-	if (node_dir->latest_file < 0)
-		node_dir->latest_file = open_stream(node_dir, head->stream, O_CREAT);
-	node_dir->latest_stream = head->stream;
+	if (node->latest_stream != head->stream)
+		xt_close(&node->latest_file);
+	if (node->latest_file < 0)
+		node->latest_file = open_stream(node, head->stream, O_CREAT);
+	node->latest_stream = head->stream;
 
-	int fd = node_dir->latest_file;
+	int fd = node->latest_file;
 	int result = fd < 0 || xt_pwrite_all(fd, packet.data, packet.len, offset)
-			     ? fail_to_write(node_dir, err)
+			     ? fail_to_write(node, err)
 			     : 0;
 	if (result && fd >= 0 && ftruncate(fd, (off_t)offset))
 		xt_error_prefix(err, "its last packet is torn");
 	return result;
 }
 
-int xt_node_dir_add_packet(struct xt_node_dir *node_dir, const struct xt_packet *head,
+int xt_node_dir_add_packet(struct xt_node_dir *node, const struct xt_packet *head,
 			   struct xt_span packet, struct xt_error *err)
 {
-	struct xt_node_dir_stream *stream = find_stream(node_dir, head->stream);
+	struct xt_node_dir_stream *stream = find_stream(node, head->stream);
 	if (!stream)
 		return XT_FAIL_MEMORY(err);
 
@@ -356,11 +350,11 @@ int xt_node_dir_add_packet(struct xt_node_dir *node_dir, const struct xt_packet 
 		return XT_FAIL(err, EBADMSG, "bad-packet",
 			       "a packet's time or counts go back from those of the one before");
 
-	int result = is_known ? 1 : append(node_dir, head, packet, err);
+	int result = is_known ? 1 : append(node, head, packet, err);
 	if (result == 0)
-		count_packet(node_dir, stream, head);
+		count_packet(node, stream, head);
 	if (result >= 0)
-		node_dir->next_serial = xt_max(node_dir->next_serial, head->serial + 1);
+		node->next_serial = xt_max(node->next_serial, head->serial + 1);
 	return result;
 }
 
@@ -372,70 +366,70 @@ static int sync_file(int fd)
 	return result;
 }
 
-/* Packets would be of no use without these. */
-static int sync_node_metadata(const struct xt_node_dir *node_dir)
+/* Sync the files without which packets cannot be read. */
+static int sync_metadata(const struct xt_node_dir *node)
 {
-	return sync_file(openat(node_dir->dir, "metadata", O_RDONLY | O_CLOEXEC)) ||
-	       sync_file(openat(node_dir->own_dir, "events.xml", O_RDONLY | O_CLOEXEC)) ||
-	       sync_file(openat(node_dir->own_dir, ANCHORS, O_RDONLY | O_CLOEXEC)) ||
-	       fsync(node_dir->dir) || fsync(node_dir->recording->nodes);
+	return sync_file(openat(node->dir, "metadata", O_RDONLY | O_CLOEXEC)) ||
+	       sync_file(openat(node->own_dir, "events.xml", O_RDONLY | O_CLOEXEC)) ||
+	       sync_file(openat(node->own_dir, ANCHORS, O_RDONLY | O_CLOEXEC)) ||
+	       fsync(node->dir) || fsync(node->recording->nodes);
 }
 
-int xt_node_dir_commit(struct xt_node_dir *node_dir, struct xt_node_dir_facts *facts,
-		       const struct xt_node_metadata *node_metadata, struct xt_error *err)
+int xt_node_dir_commit(struct xt_node_dir *node, struct xt_node_dir_facts *facts,
+		       const struct xt_node_metadata *metadata, struct xt_error *err)
 {
-	if (xt_node_dir_update_node_metadata(node_dir, node_metadata, err))
+	if (xt_node_dir_update_node_metadata(node, metadata, err))
 		return -EIO;
-	for (uint32_t i = 0; i < node_dir->stream_count; i++) {
-		if (node_dir->streams[i].is_dirty && sync_file(open_stream(node_dir, i, 0)))
-			return fail_to_write(node_dir, err);
-		node_dir->streams[i].is_dirty = false;
+	for (uint32_t i = 0; i < node->stream_count; i++) {
+		if (node->streams[i].is_dirty && sync_file(open_stream(node, i, 0)))
+			return fail_to_write(node, err);
+		node->streams[i].is_dirty = false;
 	}
-	if (node_dir->is_dirty && sync_node_metadata(node_dir))
-		return fail_to_write(node_dir, err);
-	node_dir->is_dirty = false;
-	facts->stored = node_dir->next_serial;
-	return write_facts(node_dir, facts, true) ? fail_to_write(node_dir, err) : 0;
+	if (node->is_dirty && sync_metadata(node))
+		return fail_to_write(node, err);
+	node->is_dirty = false;
+	facts->stored = node->next_serial;
+	return write_facts(node, facts, true) ? fail_to_write(node, err) : 0;
 }
 
-uint64_t xt_node_dir_count_discarded(const struct xt_node_dir *node_dir)
+uint64_t xt_node_dir_count_discarded(const struct xt_node_dir *node)
 {
 	uint64_t sum = 0;
 
-	for (size_t i = 0; i < node_dir->stream_count; i++)
-		sum += node_dir->streams[i].discarded;
+	for (size_t i = 0; i < node->stream_count; i++)
+		sum += node->streams[i].discarded;
 	return sum;
 }
 
-uint64_t xt_node_dir_count_missing(const struct xt_node_dir *node_dir)
+uint64_t xt_node_dir_count_missing(const struct xt_node_dir *node)
 {
 	uint64_t made = 0;
 
-	for (size_t i = 0; i < node_dir->stream_count; i++)
-		made += node_dir->streams[i].events_made;
-	return made - xt_min(made, node_dir->events);
+	for (size_t i = 0; i < node->stream_count; i++)
+		made += node->streams[i].events_made;
+	return made - xt_min(made, node->events);
 }
 
-void xt_node_dir_discard(struct xt_node_dir *node_dir)
+void xt_node_dir_discard(struct xt_node_dir *node)
 {
 	static const char *const names[] = { "xentrail/" FACTS, "xentrail/" ANCHORS,
 					     "xentrail/events.xml", "metadata" };
 
-	if (!node_dir->recording || node_dir->bytes)
+	if (!node->recording || node->bytes)
 		return;
 	for (size_t i = 0; i < XT_COUNT(names); i++)
-		unlinkat(node_dir->dir, names[i], 0);
-	unlinkat(node_dir->dir, "xentrail", AT_REMOVEDIR);
-	unlinkat(node_dir->recording->nodes, node_dir->name, AT_REMOVEDIR);
+		unlinkat(node->dir, names[i], 0);
+	unlinkat(node->dir, "xentrail", AT_REMOVEDIR);
+	unlinkat(node->recording->nodes, node->name, AT_REMOVEDIR);
 }
 
-void xt_node_dir_release(struct xt_node_dir *node_dir)
+void xt_node_dir_release(struct xt_node_dir *node)
 {
-	if (!node_dir->recording)
+	if (!node->recording)
 		return;
-	xt_close(&node_dir->latest_file);
-	xt_close(&node_dir->own_dir);
-	xt_close(&node_dir->dir);
-	free(node_dir->streams);
-	*node_dir = (struct xt_node_dir){ 0 };
+	xt_close(&node->latest_file);
+	xt_close(&node->own_dir);
+	xt_close(&node->dir);
+	free(node->streams);
+	*node = (struct xt_node_dir){ 0 };
 }

@@ -51,11 +51,11 @@ struct xt_node_dir {
 /* Release it whatever these return. There must be an anchor. */
 int xt_node_dir_create(struct xt_node_dir *node_dir, struct xt_recording_writer *recording,
 		       const struct xt_node_dir_facts *facts,
-		       const struct xt_node_metadata *node_metadata, struct xt_error *err);
+		       const struct xt_node_metadata *metadata, struct xt_error *err);
 int xt_node_dir_reopen(struct xt_node_dir *node_dir, struct xt_recording_writer *recording,
 		       const char *name, struct xt_node_dir_facts *facts, struct xt_error *err);
 
-/* The latest in its file. */
+/* The latest anchor in its file. */
 bool xt_node_dir_read_anchor(const struct xt_node_dir *node_dir, struct xt_anchor *anchor);
 int xt_node_dir_add_anchor(struct xt_node_dir *node_dir, const struct xt_anchor *anchor,
 			   struct xt_error *err);
@@ -66,17 +66,16 @@ int xt_node_dir_add_packet(struct xt_node_dir *node_dir, const struct xt_packet 
 
 /* Write the classes that have come since it was made. */
 int xt_node_dir_update_node_metadata(struct xt_node_dir *node_dir,
-				     const struct xt_node_metadata *node_metadata,
-				     struct xt_error *err);
+				     const struct xt_node_metadata *metadata, struct xt_error *err);
 
-/* That, and put the packets on disk, and then @facts, whose @stored it raises. */
+/* Write new classes, sync the packets, and then write @facts, with its @stored updated. */
 int xt_node_dir_commit(struct xt_node_dir *node_dir, struct xt_node_dir_facts *facts,
-		       const struct xt_node_metadata *node_metadata, struct xt_error *err);
+		       const struct xt_node_metadata *metadata, struct xt_error *err);
 
-/* Of the packets that it has. */
+/* Events that the node discarded, and events in packets that never arrived. */
 uint64_t xt_node_dir_count_discarded(const struct xt_node_dir *node_dir);
 uint64_t xt_node_dir_count_missing(const struct xt_node_dir *node_dir);
 
-/* Leave no trace of one that has no packet. */
+/* Remove the folder, unless it has a packet. */
 void xt_node_dir_discard(struct xt_node_dir *node_dir);
 void xt_node_dir_release(struct xt_node_dir *node_dir);

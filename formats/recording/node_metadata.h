@@ -1,10 +1,10 @@
-/* Node metadata: what is known of a run's events and clock, as it goes into files. */
+/* What is known of a run's classes and clock, as it goes into files. */
 #pragma once
 
 #include "formats/ctf/anchor.h"
 #include "formats/ctf/class.h"
 
-/* Start them zeroed. */
+/* Start it zeroed. */
 struct xt_node_metadata {
 	uint32_t class_count;
 	struct xt_buffer xml_events;
@@ -13,12 +13,12 @@ struct xt_node_metadata {
 	size_t anchor_count;
 };
 
-/* The next one. Returns 0, -EBADMSG or -ENOMEM. */
-int xt_node_metadata_add_class(struct xt_node_metadata *node_metadata, const char *name,
+/* Add the next class. Returns 0, -EBADMSG or -ENOMEM. */
+int xt_node_metadata_add_class(struct xt_node_metadata *metadata, const char *name,
 			       const char *fields, struct xt_error *err);
 
 /* A whole events.xml, of the classes from byte @from of @xml_events on. */
-void xt_node_metadata_describe(const struct xt_node_metadata *node_metadata, size_t from,
+void xt_node_metadata_describe(const struct xt_node_metadata *metadata, size_t from,
 			       struct xt_buffer *xml);
 
-void xt_node_metadata_release(struct xt_node_metadata *node_metadata);
+void xt_node_metadata_release(struct xt_node_metadata *metadata);

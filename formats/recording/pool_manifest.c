@@ -10,7 +10,7 @@
 #include "formats/recording/json_file.h"
 
 #define FORMAT "xentrail-pool"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:%"
+#define NAME_CHARACTERS XT_WORD_CHARACTERS ".-@:%"
 
 static const char *const state_words[] = { "failed", "pending", "copied" };
 

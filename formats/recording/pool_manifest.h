@@ -52,7 +52,7 @@ int xt_pool_manifest_add(struct xt_pool_manifest *manifest, const char *name, si
 			 struct xt_error *err);
 void xt_pool_manifest_release(struct xt_pool_manifest *manifest);
 
-/* When they are too many, each two neighbours but the first give way to their better. */
+/* When the list is full, it keeps the first, and the tighter of each later pair. */
 void xt_pool_manifest_add_sounding(struct xt_pool_manifest_host *host, struct xt_sounding sounding);
 
 bool xt_pool_manifest_is_in(const char *dir);

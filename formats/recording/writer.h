@@ -1,4 +1,4 @@
-/* A recording writer: a recording that is being written. docs/formats.md has its files. */
+/* A recording that is being written. docs/formats.md has its files. */
 #pragma once
 
 #include <limits.h>
@@ -53,6 +53,6 @@ int xt_recording_writer_list_pulled(struct xt_recording_writer *recording, struc
 /* Whether so much can be written without touching the reserve. */
 bool xt_recording_writer_claim_space(struct xt_recording_writer *recording, uint64_t bytes);
 
-/* Leave no trace of one in which nothing has been recorded. */
+/* Remove the recording, unless something has been recorded in it. */
 void xt_recording_writer_discard(struct xt_recording_writer *recording);
 void xt_recording_writer_release(struct xt_recording_writer *recording); /* accepts a zeroed one */

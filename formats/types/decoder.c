@@ -5,7 +5,10 @@
 
 enum {
 	CACHE_BITS = 10,
-	/* A meaning is in one of so many places, so that two which are often used can share one. */
+	/*
+	 * The cache is set-associative, so that two frequent ids with one hash do not evict each
+	 * other.
+	 */
 	CACHE_WAYS = 4,
 };
 
@@ -13,7 +16,7 @@ struct xt_decoder {
 	const struct xt_schema_registry *schemas;
 	struct xt_platform platform;
 	struct xt_values values;
-	struct xt_decode_stats decode_stats;
+	struct xt_decode_stats stats;
 	unsigned int misses;
 	struct xt_event_type_ref cache[(1 << CACHE_BITS) + CACHE_WAYS];
 };
@@ -95,64 +98,61 @@ static bool may_suit(const struct xt_layout *layout, const struct xt_platform *p
 }
 
 static struct xt_payload make_blank(const struct xt_decoder *decoder,
-				    const struct xt_event_type_ref *meaning)
+				    const struct xt_event_type_ref *ref)
 {
 	static const uint8_t zeros[XT_MAX_EVENT_BYTES];
 
-	return (struct xt_payload){ meaning->id,
-				    { zeros, meaning->payload_bytes },
+	return (struct xt_payload){ ref->id,
+				    { zeros, ref->payload_bytes },
 				    decoder->platform.long_bytes };
 }
 
 static bool may_fit(struct xt_decoder *decoder, const struct xt_layout *layout,
-		    const struct xt_event_type_ref *meaning)
+		    const struct xt_event_type_ref *ref)
 {
-	struct xt_payload blank = make_blank(decoder, meaning);
+	struct xt_payload blank = make_blank(decoder, ref);
 
-	if (!xt_layout_has_id(layout, meaning->id) ||
-	    (layout->has_bytes && layout->bytes != meaning->payload_bytes) ||
-	    layout->payload.least_bits > 8 * meaning->payload_bytes)
+	if (!xt_layout_has_id(layout, ref->id) ||
+	    (layout->has_bytes && layout->bytes != ref->payload_bytes) ||
+	    layout->payload.least_bits > 8 * ref->payload_bytes)
 		return false;
 	/* Whether a fixed layout fits does not depend on the values. */
 	return layout->payload.is_variable ||
 	       xt_values_decode(&decoder->values, &layout->payload, &blank) != -EBADMSG;
 }
 
-static void make_plan(struct xt_decoder *decoder, struct xt_event_type_ref *meaning)
+static void make_plan(struct xt_decoder *decoder, struct xt_event_type_ref *ref)
 {
-	const struct xt_layout *first =
-		&meaning->type->layouts[__builtin_ctzll(meaning->candidates)];
-	struct xt_payload blank = make_blank(decoder, meaning);
+	const struct xt_layout *first = &ref->type->layouts[__builtin_ctzll(ref->candidates)];
+	struct xt_payload blank = make_blank(decoder, ref);
 
-	meaning->has_plan = xt_values_decode(&decoder->values, &first->payload, &blank) == 0 &&
-			    xt_plan_make(&meaning->plan, &first->payload, &decoder->values, &blank);
+	ref->has_plan = xt_values_decode(&decoder->values, &first->payload, &blank) == 0 &&
+			xt_plan_make(&ref->plan, &first->payload, &decoder->values, &blank);
 }
 
-static void learn(struct xt_decoder *decoder, struct xt_event_type_ref *meaning)
+static void resolve(struct xt_decoder *decoder, struct xt_event_type_ref *ref)
 {
 	const struct xt_platform *platform = &decoder->platform;
-	const struct xt_event_type *type =
-		xt_schema_registry_find_event(decoder->schemas, meaning->id);
+	const struct xt_event_type *type = xt_schema_registry_find_event(decoder->schemas, ref->id);
 
-	meaning->type = type;
-	meaning->name_len =
-		type ? snprintf(meaning->name, sizeof(meaning->name), "%s", type->name)
-		     : snprintf(meaning->name, sizeof(meaning->name), "0x%08x", meaning->id);
+	ref->type = type;
+	ref->name_len = type ? snprintf(ref->name, sizeof(ref->name), "%s", type->name)
+			     : snprintf(ref->name, sizeof(ref->name), "0x%08x", ref->id);
 	for (size_t i = 0; type && i < type->layout_count; i++) {
 		const struct xt_layout *layout = &type->layouts[i];
 		uint64_t bit = (uint64_t)1 << i;
 
-		if (!may_suit(layout, platform) || !may_fit(decoder, layout, meaning))
+		if (!may_suit(layout, platform) || !may_fit(decoder, layout, ref))
 			continue;
 		if (xt_layout_suits(layout, platform))
-			meaning->candidates |= bit;
+			ref->candidates |= bit;
 		else if (suits_all_releases(layout, platform))
-			meaning->need_vendor |= bit;
+			ref->need_vendor |= bit;
 		else
-			meaning->need_release |= bit;
+			ref->need_release |= bit;
 	}
-	if (meaning->candidates)
-		make_plan(decoder, meaning);
+	if (ref->candidates)
+		make_plan(decoder, ref);
 }
 
 const struct xt_event_type_ref *xt_decoder_find(struct xt_decoder *decoder, uint32_t id,
@@ -169,56 +169,54 @@ const struct xt_event_type_ref *xt_decoder_find(struct xt_decoder *decoder, uint
 	if (way == CACHE_WAYS)
 		way = decoder->misses++ % CACHE_WAYS;
 	ways[way] = (struct xt_event_type_ref){ .id = id, .payload_bytes = payload_bytes };
-	learn(decoder, &ways[way]);
+	resolve(decoder, &ways[way]);
 	return &ways[way];
 }
 
-static void add_decode_stat(struct xt_decode_stats *sum, enum xt_decode_stat decode_stat,
-			    uint64_t count, uint32_t id)
+static void add_stat(struct xt_decode_stats *sum, enum xt_decode_stat stat, uint64_t count,
+		     uint32_t id)
 {
-	if (count && (!sum->counts[decode_stat] || id < sum->lowest_ids[decode_stat]))
-		sum->lowest_ids[decode_stat] = id;
-	sum->counts[decode_stat] += count;
+	if (count && (!sum->counts[stat] || id < sum->lowest_ids[stat]))
+		sum->lowest_ids[stat] = id;
+	sum->counts[stat] += count;
 }
 
-/* Count an event for which some of the layouts in @preferred were passed over, if any were. */
-static bool count_ignorance(struct xt_decoder *decoder, const struct xt_event_type_ref *meaning,
-			    uint64_t preferred)
+/* If a layout in @preferred was skipped for lack of the release or the vendor, count the event. */
+static bool count_skipped(struct xt_decoder *decoder, const struct xt_event_type_ref *ref,
+			  uint64_t preferred)
 {
-	if (!((meaning->need_release | meaning->need_vendor) & preferred))
+	if (!((ref->need_release | ref->need_vendor) & preferred))
 		return false;
-	add_decode_stat(&decoder->decode_stats,
-			meaning->need_vendor & preferred ? XT_NEEDS_VENDOR : XT_NEEDS_RELEASE, 1,
-			meaning->id);
+	add_stat(&decoder->stats, ref->need_vendor & preferred ? XT_NEEDS_VENDOR : XT_NEEDS_RELEASE,
+		 1, ref->id);
 	return true;
 }
 
 const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
-					  const struct xt_event_type_ref *meaning,
-					  const void *payload)
+					  const struct xt_event_type_ref *ref, const void *payload)
 {
 	struct xt_values *values = &decoder->values;
-	const struct xt_payload whole = { meaning->id,
-					  { payload, meaning->payload_bytes },
+	const struct xt_payload whole = { ref->id,
+					  { payload, ref->payload_bytes },
 					  decoder->platform.long_bytes };
 
-	for (uint64_t left = meaning->candidates; left; left &= left - 1) {
+	for (uint64_t left = ref->candidates; left; left &= left - 1) {
 		int first = __builtin_ctzll(left);
 		int result = 0;
 
-		if (meaning->has_plan)
-			xt_plan_follow(&meaning->plan, &whole, values);
+		if (ref->has_plan)
+			xt_plan_follow(&ref->plan, &whole, values);
 		else
-			result = xt_values_decode(values, &meaning->type->layouts[first].payload,
+			result = xt_values_decode(values, &ref->type->layouts[first].payload,
 						  &whole);
 		if (result == 0)
-			count_ignorance(decoder, meaning, ((uint64_t)1 << first) - 1);
+			count_skipped(decoder, ref, ((uint64_t)1 << first) - 1);
 		if (result != -EBADMSG)
 			return result ? NULL : values;
 	}
-	if (!count_ignorance(decoder, meaning, UINT64_MAX))
-		add_decode_stat(&decoder->decode_stats,
-				meaning->type ? XT_FITS_NO_LAYOUT : XT_UNDESCRIBED, 1, meaning->id);
+	if (!count_skipped(decoder, ref, UINT64_MAX))
+		add_stat(&decoder->stats, ref->type ? XT_FITS_NO_LAYOUT : XT_UNDESCRIBED, 1,
+			 ref->id);
 
 	const struct xt_member *raw = xt_raw_structure(decoder->platform.word_bytes);
 	return xt_values_decode(values, raw, &whole) == -ENOMEM ? NULL : values;
@@ -227,6 +225,5 @@ const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
 void xt_decoder_add_decode_stats(const struct xt_decoder *decoder, struct xt_decode_stats *sum)
 {
 	for (size_t i = 0; i < XT_DECODE_STAT_COUNT; i++)
-		add_decode_stat(sum, i, decoder->decode_stats.counts[i],
-				decoder->decode_stats.lowest_ids[i]);
+		add_stat(sum, i, decoder->stats.counts[i], decoder->stats.lowest_ids[i]);
 }

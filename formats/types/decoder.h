@@ -31,7 +31,7 @@ struct xt_decode_stats {
 	uint32_t lowest_ids[XT_DECODE_STAT_COUNT];
 };
 
-/* What an id means. It is valid until the decoder is next asked for one. */
+/* An id and a length, resolved. It is valid until the next xt_decoder_find(). */
 struct xt_event_type_ref {
 	const struct xt_event_type *type; /* or NULL */
 	char name[XT_MAX_NAME_BYTES + 1]; /* with no type, the id in hexadecimal */
@@ -39,7 +39,9 @@ struct xt_event_type_ref {
 
 	uint32_t id;
 	uint32_t payload_bytes;
-	/* A bit for each layout: those to try, and those passed over for want of knowing. */
+	/*
+	 * A bit for each layout: those to try, and those skipped for lack of the release or vendor.
+	 */
 	uint64_t candidates;
 	uint64_t need_release;
 	uint64_t need_vendor;
@@ -62,14 +64,13 @@ const struct xt_event_type_ref *xt_decoder_find(struct xt_decoder *decoder, uint
 						size_t payload_bytes);
 
 /*
- * The values of @payload, whose length @meaning was found for; or its raw words, if no layout
+ * The values of @payload, whose length @ref was found for; or its raw words, if no layout
  * fits. They are valid until the next call. NULL means no memory.
  */
 const struct xt_values *xt_decoder_decode(struct xt_decoder *decoder,
-					  const struct xt_event_type_ref *meaning,
-					  const void *payload);
+					  const struct xt_event_type_ref *ref, const void *payload);
 
-/* Add to @sum what xt_decoder_decode() has fallen short of. */
+/* Add to @sum the events that xt_decoder_decode() could not decode in full. */
 void xt_decoder_add_decode_stats(const struct xt_decoder *decoder, struct xt_decode_stats *sum);
 
 /* Whether @layout is sure to hold on @platform, leaving aside the id and the length. */

@@ -4,6 +4,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "formats/base/hash_map.h"
 #include "formats/base/typed_file.h"
 #include "formats/types/loader.h"
 
@@ -11,13 +12,6 @@
 
 enum {
 	MAX_ID = 0x0fffffff,
-};
-
-/* Which event of this file has an id. */
-struct claim {
-	uint32_t id;
-	uint32_t id_mask;
-	const struct xt_event_type *event;
 };
 
 struct file {
@@ -29,7 +23,7 @@ struct file {
 	/* tsearch() trees. */
 	void *type_names;
 	void *event_names;
-	void *claims;
+	struct xt_hash_map id_owners; /* the event that has each id and mask */
 };
 
 void *xt_loader_allocate(struct xt_loader *loader, size_t count, size_t element_size)
@@ -45,14 +39,6 @@ static int compare_event_names(const void *first, const void *second)
 {
 	return strcasecmp(((const struct xt_event_type *)first)->name,
 			  ((const struct xt_event_type *)second)->name);
-}
-
-static int compare_claims(const void *first, const void *second)
-{
-	const struct claim *a = first;
-	const struct claim *b = second;
-
-	return a->id != b->id ? (int)a->id - (int)b->id : (int)a->id_mask - (int)b->id_mask;
 }
 
 /* It takes the place of a type of the same name from an earlier file. */
@@ -154,31 +140,30 @@ static int load_conditions(struct xt_loader *loader, const xmlNode *node, struct
 	return 0;
 }
 
-static int claim_ids(struct file *file, const xmlNode *node, const struct xt_event_type *event,
+static int claim_ids(struct file *file, const xmlNode *node, struct xt_event_type *event,
 		     const struct xt_layout *layout)
 {
 	struct xt_xml *xml = &file->loader.xml;
-	struct claim *claims = xt_loader_allocate(&file->loader, layout->id_count, sizeof(*claims));
 
-	if (!claims)
-		return -ENOMEM;
 	if (!layout->id_count && !file->loader.schemas->is_for_programs)
 		return XT_XML_FAIL(
 			xml, node,
 			"<%s> needs the attribute \"id\", unless it is for `xentrail-gen header`",
 			node->name);
 	for (size_t i = 0; i < layout->id_count; i++) {
-		claims[i] =
-			(struct claim){ layout->ids[i] & ~layout->id_mask, layout->id_mask, event };
+		struct xt_hash_key key =
+			XT_HASH_KEY(layout->ids[i] & ~layout->id_mask, layout->id_mask);
+		const union xt_hash_value *found = xt_hash_map_find(&file->id_owners, key);
+		const struct xt_event_type *owner = found ? found->pointer : event;
 
-		struct claim **first = tsearch(&claims[i], &file->claims, compare_claims);
-		if (!first)
+		if (!found && !xt_hash_map_add(&file->id_owners, key,
+					       (union xt_hash_value){ .pointer = event }))
 			return XT_FAIL_MEMORY(xml->err);
-		if ((*first)->event != event)
+		if (owner != event)
 			return XT_XML_FAIL(
 				xml, node,
 				"\"%s\" already has the id %#x; for two forms of one event, use <layout>",
-				(*first)->event->name, layout->ids[i]);
+				owner->name, layout->ids[i]);
 	}
 	return 0;
 }
@@ -294,11 +279,6 @@ static int load_root(struct file *file, xmlNode *root)
 	return xt_schema_registry_add(schemas, &file->set) ? XT_FAIL_MEMORY(loader->xml.err) : 0;
 }
 
-void xt_keep_tree_node(void *node)
-{
-	(void)node;
-}
-
 int xt_schema_registry_load(struct xt_schema_registry *schemas, const char *name,
 			    struct xt_span xml, struct xt_error *err)
 {
@@ -308,10 +288,10 @@ int xt_schema_registry_load(struct xt_schema_registry *schemas, const char *name
 	int result = xt_xml_parse(&file.loader.xml, xml);
 	if (result == 0)
 		result = load_root(&file, file.loader.xml.root);
-	tdestroy(file.loader.types, xt_keep_tree_node);
-	tdestroy(file.type_names, xt_keep_tree_node);
-	tdestroy(file.event_names, xt_keep_tree_node);
-	tdestroy(file.claims, xt_keep_tree_node);
+	tdestroy(file.loader.types, xt_arena_keep);
+	tdestroy(file.type_names, xt_arena_keep);
+	tdestroy(file.event_names, xt_arena_keep);
+	xt_hash_map_release(&file.id_owners);
 	xt_xml_release(&file.loader.xml);
 	return result;
 }

@@ -37,7 +37,7 @@ int xt_load_alignment(struct xt_loader *loader, const xmlNode *node, bool *is_pa
 	return result;
 }
 
-/* Let @whole sum up @part, which it holds @times at the least. */
+/* Add @part, which @whole holds at least @times, to the totals of @whole. */
 static int absorb(struct xt_loader *loader, const xmlNode *node, struct xt_member *whole,
 		  const struct xt_member *part, uint64_t times)
 {
@@ -209,8 +209,8 @@ static int refuse_name_twice(struct xt_loader *loader, const xmlNode *node, stru
 }
 
 /*
- * Enter @member's name. A union with no name brings those of its cases, which may repeat each
- * other, as stand-ins that nothing can refer to.
+ * Enter @member's name. An unnamed union enters its cases' names, which may repeat each other, as
+ * placeholders that no tag or length may refer to.
  */
 static int enter_names(struct xt_loader *loader, struct scope *scope, struct xt_member *member)
 {
@@ -263,7 +263,7 @@ static int load_scope(struct xt_loader *loader, xmlNode *node, struct scope *sco
 			result = absorb(loader, child, whole, member, 1);
 		scope->count++;
 	}
-	tdestroy(scope->names, xt_keep_tree_node);
+	tdestroy(scope->names, xt_arena_keep);
 	return result;
 }
 

@@ -170,9 +170,9 @@ static unsigned int count_value_bits(const struct xt_member *type)
 
 bool xt_type_holds(const struct xt_member *type, uint64_t value, bool is_negative)
 {
-	uint64_t most = UINT64_MAX >> (64 - count_value_bits(type)) >> type->is_signed;
+	uint64_t max = UINT64_MAX >> (64 - count_value_bits(type)) >> type->is_signed;
 
-	return is_negative ? type->is_signed && ~value <= most : value <= most;
+	return is_negative ? type->is_signed && ~value <= max : value <= max;
 }
 
 static int load_value(struct xt_xml *xml, const xmlNode *node, const struct xt_member *type,
@@ -211,12 +211,6 @@ static int load_name(struct xt_xml *xml, xmlNode *node, const struct xt_member *
 	return 0;
 }
 
-static int compare_texts(const void *first, const void *second)
-{
-	return strcasecmp(((const struct xt_name *)first)->text,
-			  ((const struct xt_name *)second)->text);
-}
-
 static int compare_values(const void *first, const void *second)
 {
 	uint64_t a = ((const struct xt_name *)first)->value;
@@ -229,9 +223,9 @@ static int compare_values(const void *first, const void *second)
 static int refuse_repeats(struct xt_xml *xml, const xmlNode *node, struct xt_name *list,
 			  size_t count)
 {
-	qsort(list, count, sizeof(*list), compare_texts);
+	qsort(list, count, sizeof(*list), xt_name_compare_texts);
 	for (size_t i = 1; i < count; i++) {
-		if (compare_texts(&list[i - 1], &list[i]) == 0)
+		if (xt_name_compare_texts(&list[i - 1], &list[i]) == 0)
 			return XT_XML_FAIL(xml, node,
 					   "this <%s> has the name \"%s\" twice; rename one",
 					   node->name, list[i].text);

@@ -16,9 +16,6 @@ struct xt_loader {
 /* Zeroed room in the schema registry. If it is NULL, the error has been set. */
 void *xt_loader_allocate(struct xt_loader *loader, size_t count, size_t element_size);
 
-/* For tdestroy(), since what the trees hold is in the schema registry's arena. */
-void xt_keep_tree_node(void *node);
-
 /* load_types.c */
 
 /* Orders members by name, in either case. */

@@ -31,12 +31,12 @@ static enum step_kind classify(const struct xt_member *member, uint8_t length_sl
 
 struct xt_payload_check xt_payload_check_make(const struct xt_member *structure)
 {
-	struct xt_payload_check payload_check = { 1 };
+	struct xt_payload_check check = { 1 };
 	uint8_t length_slot = 0;
 
 	for (const struct xt_member *member = structure->members;
 	     member < structure->members + structure->member_count; member++) {
-		struct xt_payload_check_step *step = &payload_check.steps[payload_check.count - 1];
+		struct xt_payload_check_step *step = &check.steps[check.count - 1];
 
 		step->kind = classify(member, length_slot);
 		if (step->kind == END && is_plain_number(member) &&
@@ -44,23 +44,23 @@ struct xt_payload_check xt_payload_check_make(const struct xt_member *structure)
 			step->skipped_bytes += member->width / 8;
 			continue;
 		}
-		if (step->kind == END || payload_check.count++ == XT_PAYLOAD_CHECK_STEPS)
+		if (step->kind == END || check.count++ == XT_PAYLOAD_CHECK_STEPS)
 			return (struct xt_payload_check){ 0 };
 		if (step->kind == LENGTH)
 			length_slot = member->slot;
 		if (step->kind == SEQUENCE && is_plain_number(member->members))
 			step->element_bytes = member->members->width / 8;
 	}
-	return payload_check;
+	return check;
 }
 
-bool xt_payload_check_fits(const struct xt_payload_check *payload_check, struct xt_span bytes)
+bool xt_payload_check_fits(const struct xt_payload_check *check, struct xt_span bytes)
 {
 	uint16_t length = 0;
 	size_t at = 0;
 
-	for (const struct xt_payload_check_step *step = payload_check->steps;
-	     step < payload_check->steps + payload_check->count; step++) {
+	for (const struct xt_payload_check_step *step = check->steps;
+	     step < check->steps + check->count; step++) {
 		at += step->skipped_bytes;
 		if (step->kind == STRING && at < bytes.len) {
 			at += strnlen((const char *)bytes.data + at, bytes.len - at) + 1;

@@ -1,8 +1,8 @@
 /*
- * Payload checks: a quick look at a payload, for whoever only checks
+ * Validating a payload quickly, without decoding it
  *
- * One knows only packed numbers, strings that end with a NUL, and sequences of numbers, and passes
- * over a whole run of numbers in one step.
+ * It handles only packed numbers, strings that end with a NUL, and sequences of numbers. It skips a
+ * whole run of numbers in one step.
  */
 #pragma once
 
@@ -23,5 +23,5 @@ struct xt_payload_check {
 
 struct xt_payload_check xt_payload_check_make(const struct xt_member *structure);
 
-/* True means that decoding would succeed. False means nothing. */
-bool xt_payload_check_fits(const struct xt_payload_check *payload_check, struct xt_span bytes);
+/* True means that decoding would succeed. After false, only decoding can tell. */
+bool xt_payload_check_fits(const struct xt_payload_check *check, struct xt_span bytes);

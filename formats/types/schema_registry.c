@@ -6,13 +6,7 @@
 
 int xt_schema_registry_add(struct xt_schema_registry *schemas, const struct xt_event_set *set)
 {
-	struct xt_event_set *copy = xt_array_grow(&schemas->sets, schemas->set_count, sizeof(*set));
-	if (!copy)
-		return -ENOMEM;
-
-	*copy = *set;
-	schemas->set_count++;
-	return 0;
+	return XT_APPEND(schemas->sets, schemas->set_count, *set) ? 0 : -ENOMEM;
 }
 
 void xt_schema_registry_release(struct xt_schema_registry *schemas)

@@ -1,5 +1,4 @@
-/* The schema registry: all the descriptions that a command knows, with the later ones taking
- * precedence. */
+/* All the descriptions that a command knows. Later ones take precedence. */
 #pragma once
 
 #include "formats/base/arena.h"

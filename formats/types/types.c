@@ -51,6 +51,12 @@ const struct xt_name *xt_names_find_text(const struct xt_names *names, const cha
 	return NULL;
 }
 
+int xt_name_compare_texts(const void *first, const void *second)
+{
+	return strcasecmp(((const struct xt_name *)first)->text,
+			  ((const struct xt_name *)second)->text);
+}
+
 bool xt_layout_has_id(const struct xt_layout *layout, uint32_t id)
 {
 	for (size_t i = 0; i < layout->id_count; i++) {

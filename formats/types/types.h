@@ -169,6 +169,9 @@ const struct xt_name *xt_names_find(const struct xt_names *names, uint64_t value
 /* The value that is called @text, in either case, or NULL. */
 const struct xt_name *xt_names_find_text(const struct xt_names *names, const char *text);
 
+/* For qsort(): orders names by their texts, in either case. */
+int xt_name_compare_texts(const void *first, const void *second);
+
 bool xt_layout_has_id(const struct xt_layout *layout, uint32_t id);
 
 /* Read "4.17", which may go on as in "4.17.5-pre". */

@@ -6,15 +6,14 @@
 #include <string.h>
 
 #include "formats/base/nearest.h"
+#include "formats/base/span.h"
 #include "formats/types/types.h"
 
 #define BLANKS " \t\r\n"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-#define DIGITS "0123456789"
 
 enum {
-	/* libxml2 stops past this, with advice for programmers. No sound description comes near. */
-	LIBRARYS_DEEPEST = 256,
+	/* libxml2 stops at this depth, with a message that is of no use to our users. */
+	LIBXML_MAX_DEPTH = 256,
 };
 
 struct parsing {
@@ -48,7 +47,7 @@ static void on_error(void *context, xmlError *error)
 			     "this is not XML; a description begins with <events version=\"1\">");
 	else if (error->code == XML_ERR_NO_MEMORY)
 		fail_parsing(context, error->line, "out of memory");
-	else if (parser->nameNr > LIBRARYS_DEEPEST)
+	else if (parser->nameNr > LIBXML_MAX_DEPTH)
 		fail_parsing(context, error->line, too_deep);
 	else
 		fail_parsing(context, error->line, error->message ? error->message : "bad XML");
@@ -78,16 +77,9 @@ static void ignore_error(void *context, xmlError *error)
 /* XML allows nothing before its declaration, but editors and scripts put blank lines there. */
 static void skip_leading_blanks(struct xt_xml *xml, struct xt_span *text)
 {
-	static const uint8_t utf8_mark[] = { 0xef, 0xbb, 0xbf };
-	size_t at = 0;
-
-	if (text->len >= sizeof(utf8_mark) && memcmp(text->data, utf8_mark, sizeof(utf8_mark)) == 0)
-		at = sizeof(utf8_mark);
-	for (; at < text->len && isspace(text->data[at]); at++)
-		xml->skipped_lines += text->data[at] == '\n';
-	text->len -= at;
-	if (at)
-		text->data += at;
+	xt_span_skip_prefix(text, XT_BYTE_ORDER_MARK);
+	for (; text->len && isspace(*text->data); xt_span_skip(text, 1))
+		xml->skipped_lines += *text->data == '\n';
 }
 
 int xt_xml_parse(struct xt_xml *xml, struct xt_span text)
@@ -295,9 +287,9 @@ int xt_xml_get_name(struct xt_xml *xml, const xmlNode *node, bool may_have_dots,
 	if (result || !text)
 		return result;
 
-	size_t len = strspn(text, may_have_dots ? LETTERS DIGITS "." : LETTERS DIGITS);
-	if (!strspn(text, LETTERS) || text[len] || text[len - 1] == '.' || strstr(text, "..") ||
-	    len > XT_MAX_NAME_BYTES)
+	size_t len = strspn(text, may_have_dots ? XT_WORD_CHARACTERS "." : XT_WORD_CHARACTERS);
+	if (!strspn(text, XT_LETTERS "_") || text[len] || text[len - 1] == '.' ||
+	    strstr(text, "..") || len > XT_MAX_NAME_BYTES)
 		return XT_XML_FAIL(
 			xml, node,
 			"\"%.80s\" cannot be a name; use up to %d letters, digits and underscores%s, beginning with a letter",
@@ -313,7 +305,7 @@ bool xt_xml_parse_integer(const char *text, uint64_t *value, bool *is_negative)
 
 	bool is_hex = strncasecmp(text, "0x", 2) == 0;
 	const char *digits = text + (is_hex ? 2 : 0);
-	if (!*digits || digits[strspn(digits, is_hex ? DIGITS "abcdefABCDEF" : DIGITS)])
+	if (!*digits || digits[strspn(digits, is_hex ? XT_DIGITS "abcdefABCDEF" : XT_DIGITS)])
 		return false;
 
 	errno = 0;
@@ -323,8 +315,8 @@ bool xt_xml_parse_integer(const char *text, uint64_t *value, bool *is_negative)
 	return !errno && (!*is_negative || (int64_t)*value < 0);
 }
 
-int xt_xml_get_number(struct xt_xml *xml, const xmlNode *node, const char *attribute,
-		      uint32_t least, uint32_t most, uint32_t *number)
+int xt_xml_get_number(struct xt_xml *xml, const xmlNode *node, const char *attribute, uint32_t min,
+		      uint32_t max, uint32_t *number)
 {
 	const char *text = NULL;
 	uint64_t value = 0;
@@ -333,9 +325,9 @@ int xt_xml_get_number(struct xt_xml *xml, const xmlNode *node, const char *attri
 	int result = xt_xml_get_text(xml, node, attribute, &text);
 	if (result || !text)
 		return result;
-	if (!xt_xml_parse_integer(text, &value, &is_negative) || value < least || value > most)
+	if (!xt_xml_parse_integer(text, &value, &is_negative) || value < min || value > max)
 		return XT_XML_FAIL(xml, node, "%s=\"%.80s\" must be a number from %u to %u",
-				   attribute, text, least, most);
+				   attribute, text, min, max);
 	*number = value;
 	return 0;
 }

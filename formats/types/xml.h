@@ -1,7 +1,7 @@
 /*
  * Reading elements and attributes, for the loader
  *
- * We check a file ourselves, and not against the schema, since most faults (an unknown type, a
+ * We check a file ourselves, and not against the schema, since max faults (an unknown type, a
  * tag that names no field) are beyond a schema, and its messages offer no remedy. The words of
  * the language may have either case. Each function that fails gives -EINVAL or -ENOMEM.
  */
@@ -48,8 +48,8 @@ int xt_xml_require(struct xt_xml *xml, const xmlNode *node, const char *attribut
 int xt_xml_get_text(struct xt_xml *xml, const xmlNode *node, const char *attribute,
 		    const char **text);
 int xt_xml_get_name(struct xt_xml *xml, const xmlNode *node, bool may_have_dots, const char **name);
-int xt_xml_get_number(struct xt_xml *xml, const xmlNode *node, const char *attribute,
-		      uint32_t least, uint32_t most, uint32_t *number);
+int xt_xml_get_number(struct xt_xml *xml, const xmlNode *node, const char *attribute, uint32_t min,
+		      uint32_t max, uint32_t *number);
 /* *@choice is a place in @words. */
 int xt_xml_get_choice(struct xt_xml *xml, const xmlNode *node, const char *attribute,
 		      const char *const *words, size_t count, unsigned int *choice);

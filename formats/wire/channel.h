@@ -46,7 +46,7 @@ static inline size_t xt_channel_backlog(const struct xt_channel *channel)
 	return channel->out.len - channel->out_sent;
 }
 
-/* These only queue. The second releases @item, which may be NULL. */
+/* These only queue. xt_channel_send_item() releases @item, which may be NULL. */
 void xt_channel_send(struct xt_channel *channel, enum xt_wire_type type, struct xt_span body);
 void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, struct xt_kv *item);
 void xt_channel_send_error(struct xt_channel *channel, enum xt_wire_type type,

@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int xt_whose_parse(const char *text, struct xt_whose *whose, struct xt_error *err)
+int xt_user_key_parse(const char *text, struct xt_user_key *by, struct xt_error *err)
 {
 	static const char *const words[] = { "tag", "uid", "peer" };
 	struct xt_probe probe;
 	char as_probe[256];
 
 	for (size_t kind = 0; kind < XT_COUNT(words); kind++) {
-		*whose = (struct xt_whose){ kind };
+		*by = (struct xt_user_key){ kind };
 		if (strcasecmp(text, words[kind]) == 0)
 			return 0;
 	}
@@ -22,9 +22,9 @@ int xt_whose_parse(const char *text, struct xt_whose *whose, struct xt_error *er
 	snprintf(as_probe, sizeof(as_probe), "uprobe:file:function(user=%s)", text);
 	if (xt_probe_parse(as_probe, &probe, err))
 		return -EINVAL;
-	*whose = (struct xt_whose){ XT_BY_ARGUMENT, probe.arguments[0] };
+	*by = (struct xt_user_key){ XT_BY_ARGUMENT, probe.arguments[0] };
 	/* The upper half of a register that holds an int may be anything. */
-	if (!whose->argument.type)
+	if (!by->argument.type)
 		return XT_FAIL(err, EINVAL, "bad-by",
 			       "give the value's type, as in %s:string or %s:u32", text, text);
 	return 0;

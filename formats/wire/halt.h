@@ -49,28 +49,28 @@ enum xt_halt_reason {
 	XT_SHOWN_TRAP, /* at one of the debugger's own */
 	XT_SHOWN_STEP,
 	XT_SHOWN_INTERRUPTED, /* in the midst of a step */
-	XT_SHOWN_GLANCE,      /* it is not halted, and these were its registers a moment ago */
+	XT_SHOWN_SAMPLE,      /* it is not halted, and these were its registers a moment ago */
 };
 
-/* How the kernel tells whose request a thread is serving. */
-enum xt_whose_kind {
+/* How BPF tells which user a thread is serving. */
+enum xt_user_key_kind {
 	XT_BY_TAG,
 	XT_BY_UID,
 	XT_BY_PEER,
 	XT_BY_ARGUMENT,
 };
 
-struct xt_whose {
-	enum xt_whose_kind kind;
+struct xt_user_key {
+	enum xt_user_key_kind kind;
 	struct xt_probe_argument argument; /* its type is never NULL */
 };
 
 /* "tag", "uid", "peer", or a value as in a probe: "arg1:u32", "*(arg0+8):string". */
-int xt_whose_parse(const char *text, struct xt_whose *whose, struct xt_error *err);
+int xt_user_key_parse(const char *text, struct xt_user_key *by, struct xt_error *err);
 
 void xt_hex_add(struct xt_buffer *out, const void *bytes, size_t len);
 
-/* Add the bytes that @digits spell. Returns false if it is anything else. */
+/* Append the bytes that the hexadecimal @digits stand for. Returns false for any other text. */
 bool xt_hex_parse(struct xt_buffer *out, const char *digits);
 
 void xt_kv_add_hex(struct xt_kv *item, const char *key, const void *bytes, size_t len);

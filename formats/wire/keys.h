@@ -1,12 +1,14 @@
 /*
  * How home and an agent meet in xenstore, below the guest's /local/domain/ID
  *
- *   data/xentrail/agent     The agent's agent info: lines of KEY=VALUE, with protocol, version,
- * kernel, abilities, and an instance that differs at each start. It is removed when the agent ends.
- * Home may read it. It may also have accepts, the one domain whose calls are taken; and page, a
- * grant that the domain page_reader can map. That page begins with the instance for as long as the
- * agent lives, since one that is killed leaves its agent info. xentrail/home           The id of
- * the domain that may trace this one; 0 if there is none. Only dom0 can write here.
+ *   data/xentrail/agent     The agent's announcement, which home may read, and which the agent
+ *                           removes when it ends. It has lines of KEY=VALUE: protocol, version,
+ *                           kernel, abilities, and an instance that differs at each start. It may
+ *                           also have accepts, the one domain whose calls are taken; and page, a
+ *                           grant that the domain page_reader can map. A killed agent leaves the
+ *                           key, so that page begins with the instance only while the agent lives.
+ *   xentrail/home           The id of the domain that may trace this one; 0 if there is no key.
+ *                           Only dom0 can write here.
  *   xentrail/calls/TOKEN    Home asks for a channel, and removes this once it has one. Only dom0
  *                           and home can write here.
  *   data/xentrail/c/TOKEN   The agent serves a vchan there, to home alone. If it will not, it

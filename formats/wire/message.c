@@ -1,7 +1,8 @@
 #include "formats/wire/message.h"
 
 #include <endian.h>
-#include <stdlib.h>
+
+#include "formats/base/units.h"
 
 struct header {
 	uint32_t length;
@@ -53,8 +54,7 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 	if (!xt_kv_has_whole_pairs(&message->item))
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "it sent a malformed message of type %u", type);
-	in->data += sizeof(header) + len;
-	in->len -= sizeof(header) + len;
+	xt_span_skip(in, sizeof(header) + len);
 	return 0;
 }
 
@@ -79,17 +79,7 @@ void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span b
 
 bool xt_wire_get_time(const struct xt_kv *item, const char *key, uint64_t *time)
 {
-	const char *text = xt_kv_borrow_text(item, key) ?: "";
-	size_t digits = strspn(text, "0123456789");
-
-	errno = 0;
-	*time = strtoull(text, NULL, 10);
-	return digits && !text[digits] && !errno;
-}
-
-uint64_t xt_wire_number(const struct xt_kv *item, const char *key)
-{
-	return xt_kv_number(item, key);
+	return xt_parse_decimal(xt_kv_borrow_text(item, key) ?: "", UINT64_MAX, time);
 }
 
 void xt_wire_read_error(const struct xt_kv *item, struct xt_error *err)

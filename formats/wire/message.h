@@ -1,11 +1,10 @@
 /*
  * Messages between home and an agent:   | length:4 | type:2 | version:2 | body:length |
  *
- * A body is a key/value record's pairs (see kv.h), with the keys in braces below; or else a
- * packet. Keys that are not known are passed over. Every version keeps the header and FAILED as
- * they are, so that two versions refuse each other in words. One channel carries one run: a node's
- * part in one session. The agent answers requests in their order. "time" is always on the node's
- * own clock.
+ * A body is a packet, or else key/value pairs (see kv.h) with the keys in braces below. Unknown
+ * keys are ignored. Every version keeps the header and FAILED as they are, so that a mismatch gets
+ * a clear error. One channel carries one run: a node's part in one session. The agent answers
+ * requests in order. "time" is always on the node's own clock.
  *
  *   home           agent
  *   HELLO {run}    WELCOME {version kernel arch abilities cpus clock_khz is_tsc is_emulated}
@@ -50,7 +49,7 @@ enum {
 	/* Only leaves of this range are marks, so that home learns nothing from CPUID. */
 	XT_WIRE_MARK_LEAVES = 0x50000000,
 	XT_WIRE_MARK_LEAF_MASK = 0x0fffffff,
-	/* While it follows, an agent promises at least this often. */
+	/* After FOLLOW, an agent sends PROMISE at least this often. */
 	XT_WIRE_PROMISE_MS = 100,
 };
 
@@ -123,12 +122,8 @@ void xt_wire_add(struct xt_buffer *out, enum xt_wire_type type, struct xt_span b
 /* The same with a body of @len bytes that the caller fills in. Returns where, or NULL. */
 uint8_t *xt_wire_add_space(struct xt_buffer *out, enum xt_wire_type type, size_t len);
 
-/* Times are texts, since they may pass what a key/value record's numbers hold: see xt_kv_add_tsc().
- */
+/* Times are texts, since they may exceed the range of a pair's numbers: see xt_kv_add_tsc(). */
 bool xt_wire_get_time(const struct xt_kv *item, const char *key, uint64_t *time);
-
-/* The number, or 0. */
-uint64_t xt_wire_number(const struct xt_kv *item, const char *key);
 
 /* The tag and text of FAILED, REFUSED or NOTE. A tag that is not a plain word is replaced. */
 void xt_wire_read_error(const struct xt_kv *item, struct xt_error *err);

@@ -5,13 +5,10 @@
 #include <string.h>
 
 #include "formats/base/nearest.h"
-#include "formats/base/typed_lines.h"
+#include "formats/base/typed_file.h"
 
 #define SPACES " \t"
-#define DIGITS "0123456789"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define WORD LETTERS DIGITS "_"
-#define PATTERN WORD ".$@-*?[]!"
+#define PATTERN XT_WORD_CHARACTERS ".$@-*?[]!"
 
 #define FAIL(parser, ...) XT_FAIL((parser)->err, EINVAL, "bad-probe", __VA_ARGS__)
 
@@ -100,7 +97,8 @@ static int take_text(struct parser *parser, size_t len, char *text, size_t size,
 static int take_word(struct parser *parser, char word[XT_MAX_NAME_BYTES + 1], const char *what)
 {
 	parser->at += strspn(parser->at, SPACES);
-	return take_text(parser, strspn(parser->at, WORD), word, XT_MAX_NAME_BYTES + 1, what);
+	return take_text(parser, strspn(parser->at, XT_WORD_CHARACTERS), word,
+			 XT_MAX_NAME_BYTES + 1, what);
 }
 
 static int take_offset(struct parser *parser, uint32_t *offset)
@@ -108,7 +106,7 @@ static int take_offset(struct parser *parser, uint32_t *offset)
 	char *end;
 
 	parser->at += strspn(parser->at, SPACES);
-	if (!strspn(parser->at, DIGITS))
+	if (!strspn(parser->at, XT_DIGITS))
 		return expected(parser, "an offset");
 
 	uint64_t number = strtoull(parser->at, &end, strncasecmp(parser->at, "0x", 2) ? 10 : 16);
@@ -164,7 +162,10 @@ static int parse_node_and_kind(struct parser *parser, const char *text)
 	probe->kind_at = parser->at - text;
 	probe->kind = xt_probe_find_kind(parser->at, len);
 	parser->at += len + 1;
-	/* Without its node, such a text would mean something else. */
+	/*
+	 * Home sends the text without its node, and the agent would then take this kind for the
+	 * node.
+	 */
 	if (begins_with_kind(parser->at))
 		return FAIL(parser, "a probe has one kind, and \"%.40s\" begins with another",
 			    parser->at);
@@ -232,7 +233,7 @@ static int parse_origin(struct parser *parser, struct xt_probe_argument *argumen
 	}
 	if (is_return)
 		return FAIL(parser, "a return probe has only retval, and no \"%s\"", word);
-	if (strncasecmp(word, "arg", 3) != 0 || !word[3] || word[3 + strspn(word + 3, DIGITS)]) {
+	if (strncasecmp(word, "arg", 3) != 0 || !word[3] || word[3 + strspn(word + 3, XT_DIGITS)]) {
 		argument->origin = XT_PROBE_FROM_FIELD;
 		if (kind > XT_PROBE_SYSCALL)
 			return FAIL(parser, "\"%s\" is not a value; use arg0, arg1 and so on",
@@ -311,7 +312,7 @@ static int parse_type(struct parser *parser, struct xt_probe_argument *argument)
 
 static int check_name(struct parser *parser, const char *name)
 {
-	if (!strspn(name, LETTERS))
+	if (!strspn(name, XT_LETTERS))
 		return FAIL(parser, "the name \"%s\" does not begin with a letter", name);
 	if (!strcasecmp(name, "tid") || !strcasecmp(name, "pid") || !strcasecmp(name, "comm"))
 		return FAIL(parser, "every event has a \"%s\" already; choose another name", name);

@@ -1,7 +1,7 @@
 /*
  * Probes, as people type them:   [NODE:]KIND:TARGET[(NAME=VALUE[:TYPE], ...)] [/FILTER/]
  *
- * Home parses one to find its node and to refuse a slip early. It sends the text, which the agent
+ * Home parses one to find its node and to catch a typo early. It sends the text, which the agent
  * parses again: only the agent knows what exists, and so only it checks names and the filter.
  * docs/probes.md has the language.
  */

@@ -1,7 +1,6 @@
 #include "formats/wire/socket_choice.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 
 #include "formats/base/nearest.h"
 #include "formats/base/units.h"
@@ -12,22 +11,6 @@
 enum {
 	MAX_PID = 1 << 22,
 };
-
-static int set_stacks(struct xt_socket_choice *choice, const char *value, struct xt_error *err)
-{
-	(void)value;
-	(void)err;
-	choice->wants_stacks = true;
-	return 0;
-}
-
-static int set_children(struct xt_socket_choice *choice, const char *value, struct xt_error *err)
-{
-	(void)value;
-	(void)err;
-	choice->wants_children = true;
-	return 0;
-}
 
 static int set_payload(struct xt_socket_choice *choice, const char *value, struct xt_error *err)
 {
@@ -70,19 +53,11 @@ static int add_name(struct xt_socket_choice *choice, const char *value, struct x
 	return 0;
 }
 
-/* Returns 0 if it is not a decimal number from 1 to @most. */
-static uint32_t parse_number(const char *value, uint32_t most)
-{
-	uint64_t number = value[strspn(value, "0123456789")] ? 0 : strtoull(value, NULL, 10);
-
-	return number <= most ? number : 0;
-}
-
 static int add_pid(struct xt_socket_choice *choice, const char *value, struct xt_error *err)
 {
-	uint32_t pid = parse_number(value, MAX_PID);
+	uint64_t pid = 0;
 
-	if (!pid)
+	if (!xt_parse_decimal(value, MAX_PID, &pid) || !pid)
 		return FAIL(err, "\"%.40s\" is not a process's id; give a number from 1 to %d",
 			    value, MAX_PID);
 	if (check_space(choice->pid_count, "pids", err))
@@ -93,9 +68,9 @@ static int add_pid(struct xt_socket_choice *choice, const char *value, struct xt
 
 static int add_port(struct xt_socket_choice *choice, const char *value, struct xt_error *err)
 {
-	uint16_t port = parse_number(value, UINT16_MAX);
+	uint64_t port = 0;
 
-	if (!port)
+	if (!xt_parse_decimal(value, UINT16_MAX, &port) || !port)
 		return FAIL(err, "\"%.40s\" is not a port; give a number from 1 to %d", value,
 			    UINT16_MAX);
 	if (check_space(choice->port_count, "ports", err))
@@ -109,10 +84,14 @@ static const struct key {
 	int (*set)(struct xt_socket_choice *choice, const char *value, struct xt_error *err);
 	const char *example; /* of its value; NULL if it takes none */
 	bool takes_list;
+	size_t flag_offset; /* if it takes no value */
 } keys[] = {
-	{ "stacks", set_stacks },	  { "children", set_children },
-	{ "payload", set_payload, "64" }, { "process", add_name, "nginx", true },
-	{ "pid", add_pid, "1234", true }, { "port", add_port, "80", true },
+	{ "stacks", .flag_offset = offsetof(struct xt_socket_choice, wants_stacks) },
+	{ "children", .flag_offset = offsetof(struct xt_socket_choice, wants_children) },
+	{ "payload", set_payload, "64" },
+	{ "process", add_name, "nginx", true },
+	{ "pid", add_pid, "1234", true },
+	{ "port", add_port, "80", true },
 };
 
 static int set_each(struct xt_socket_choice *choice, const struct key *key, const char *list,
@@ -146,8 +125,11 @@ int xt_socket_choice_set(struct xt_socket_choice *choice, const char *name, cons
 		if (!value && key->example)
 			return FAIL(err, "%s needs a value, as in %s=%s", key->name, key->name,
 				    key->example);
-		return value && key->takes_list ? set_each(choice, key, value, err)
-						: key->set(choice, value, err);
+		if (value)
+			return key->takes_list ? set_each(choice, key, value, err)
+					       : key->set(choice, value, err);
+		*(bool *)((char *)choice + key->flag_offset) = true;
+		return 0;
 	}
 	return FAIL(
 		err,

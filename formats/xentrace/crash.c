@@ -9,7 +9,7 @@ enum {
 
 /* Linux, and then the BSDs. */
 static const char *const panics[] = { "Kernel panic", "panic: ", NULL };
-/* A console's ring is too small for a whole panic, but only a panic ends in these. */
+/* A panic may not fit in the console's ring, but only a panic ends with these. */
 static const char *const panic_endings[] = { "end Kernel panic", "Kernel Offset: ", "Rebooting in ",
 					     NULL };
 static const char *const shutdowns[] = { "reboot: Restarting system",
@@ -42,40 +42,29 @@ static bool has_value(const struct xt_kv *item, const char *key, const char *val
 	return strcmp(xt_kv_borrow_text(item, key) ?: "", value) == 0;
 }
 
-static bool begins_with(struct xt_span line, const char *start)
-{
-	return line.len >= strlen(start) && memcmp(line.data, start, strlen(start)) == 0;
-}
-
-static struct xt_span skip(struct xt_span text, size_t len)
-{
-	return (struct xt_span){ text.data + len, text.len - len };
-}
-
 /* Without its stamps, such as "[    5.120000] " or "[  T73]". */
 static struct xt_span skip_stamps(struct xt_span line)
 {
 	const uint8_t *end;
 
-	while (begins_with(line, "[") && (end = memchr(line.data, ']', line.len))) {
-		line = skip(line, end + 1 - line.data);
-		line = skip(line, begins_with(line, " "));
+	while (xt_span_starts_with(line, "[") && (end = memchr(line.data, ']', line.len))) {
+		xt_span_skip(&line, end + 1 - line.data);
+		xt_span_skip_prefix(&line, " ");
 	}
 	return line;
 }
 
-/* A program's own words may lie anywhere in a line, and the kernel's begin it. */
+/* Match only at the start, where the kernel's messages are. A program's may be anywhere. */
 static bool is_one_of(struct xt_span line, const char *const *starts)
 {
 	line = skip_stamps(line);
-	line = skip(line, begins_with(line, "---[ ") ? strlen("---[ ") : 0);
-	while (*starts && !begins_with(line, *starts))
+	xt_span_skip_prefix(&line, "---[ ");
+	while (*starts && !xt_span_starts_with(line, *starts))
 		starts++;
 	return *starts;
 }
 
-/* A log goes on through reboots. What ended one boot shows only once the next has begun or ended.
- */
+/* A log spans reboots. A boot's ending is known to be old once the next has begun or ended. */
 static struct xt_span skip_earlier_boots(struct xt_span log)
 {
 	struct xt_span kept = log;
@@ -102,8 +91,8 @@ static bool contains(struct xt_span line, const char *text)
 }
 
 /*
- * The guest's last word on its end counts, unless that comes from the kernel which kdump started
- * after a panic. Returns true if it is an orderly shutdown.
+ * Find the line that explains the guest's end: the last, unless kdump's kernel wrote that after a
+ * panic. Returns true if it is an orderly shutdown.
  */
 static bool find_panic(struct xt_crash *crash)
 {
@@ -136,14 +125,14 @@ static bool find_panic(struct xt_crash *crash)
 static long find_subject(struct xt_span line, struct xt_span *rest)
 {
 	static const char *const starts[] = { "Domain ", "Watchdog timer fired for domain ", "d" };
-	bool is_xens = begins_with(line, "(XEN) ");
-	size_t at = !is_xens && begins_with(line, "(d") ? strlen("(d") : 0;
+	bool is_xens = xt_span_skip_prefix(&line, "(XEN) ");
+	size_t at = !is_xens && xt_span_starts_with(line, "(d") ? strlen("(d") : 0;
 	long id = -1;
 
 	if (is_xens)
-		line = skip_stamps(skip(line, strlen("(XEN) ")));
+		line = skip_stamps(line);
 	for (size_t i = 0; is_xens && !at && i < XT_COUNT(starts); i++)
-		at = begins_with(line, starts[i]) ? strlen(starts[i]) : 0;
+		at = xt_span_starts_with(line, starts[i]) ? strlen(starts[i]) : 0;
 	for (; at && at < line.len && line.data[at] >= '0' && line.data[at] <= '9' &&
 	       id <= UINT16_MAX;
 	     at++)
@@ -163,8 +152,10 @@ static bool find_xen_line(struct xt_crash *crash)
 	while (!has_crashed && xt_log_next_line(&log, &line)) {
 		if (find_subject(line, &line) != (long)id)
 			continue;
-		has_crashed = (begins_with(line, "Domain ") && contains(line, " crashed ")) ||
-			      begins_with(line, "Watchdog ") || contains(line, " VIRIDIAN CRASH: ");
+		has_crashed =
+			(xt_span_starts_with(line, "Domain ") && contains(line, " crashed ")) ||
+			xt_span_starts_with(line, "Watchdog ") ||
+			contains(line, " VIRIDIAN CRASH: ");
 		if (has_crashed || contains(line, " Triple fault "))
 			crash->xen_line = line;
 	}

@@ -9,7 +9,7 @@
 
 #include "formats/xentrace/kv.h"
 
-/* From the least grave. */
+/* In order of severity. */
 enum xt_crash_verdict {
 	XT_CRASH_ORDERLY,   /* it restarted, and had shut down first */
 	XT_CRASH_DESTROYED, /* it went without a reason, and nothing shows a crash */
@@ -21,8 +21,8 @@ enum xt_crash_verdict {
 struct xt_crash {
 	const struct xt_kv *item;
 	enum xt_crash_verdict verdict;
-	struct xt_span panic;	  /* the line in which the guest gave up */
-	struct xt_span xen_line;  /* the line in which Xen told of its end */
+	struct xt_span panic;	  /* the guest's line that reports the panic */
+	struct xt_span xen_line;  /* Xen's line that reports the domain's end */
 	struct xt_span guest_log; /* without its earlier boots */
 };
 

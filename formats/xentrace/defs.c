@@ -8,8 +8,6 @@
 #include "formats/xentrace/defs_id.h"
 #include "formats/xentrace/record.h"
 
-#define BYTE_ORDER_MARK "\ufeff"
-
 struct parser {
 	struct xt_defs *defs;
 	const struct xt_notes *notes;
@@ -18,22 +16,6 @@ struct parser {
 	bool has_noted_id;
 	bool has_noted_encoding;
 };
-
-static void advance(struct xt_span *text, size_t len)
-{
-	text->data += len;
-	text->len -= len;
-}
-
-static bool take(struct xt_span *text, const char *start)
-{
-	size_t len = strlen(start);
-
-	if (text->len < len || memcmp(text->data, start, len) != 0)
-		return false;
-	advance(text, len);
-	return true;
-}
 
 /* A blank is whatever Python's \s matches. */
 static bool take_blank(struct xt_span *text)
@@ -46,7 +28,7 @@ static bool take_blank(struct xt_span *text)
 	};
 
 	for (size_t i = 0; i < XT_COUNT(blanks); i++) {
-		if (take(text, blanks[i]))
+		if (xt_span_skip_prefix(text, blanks[i]))
 			return true;
 	}
 	return false;
@@ -59,9 +41,9 @@ static struct xt_span take_line(struct xt_span *text)
 
 	while (line.len < text->len && line.data[line.len] != '\n' && line.data[line.len] != '\r')
 		line.len++;
-	advance(text, line.len);
-	take(text, "\r");
-	take(text, "\n");
+	xt_span_skip(text, line.len);
+	xt_span_skip_prefix(text, "\r");
+	xt_span_skip_prefix(text, "\n");
 	return line;
 }
 
@@ -71,7 +53,7 @@ static struct xt_span take_word(struct xt_span *text)
 	struct xt_span word = { text->data, 0 };
 
 	for (; text->len && !take_blank(text); word.len++)
-		advance(text, 1);
+		xt_span_skip(text, 1);
 	while (take_blank(text))
 		continue;
 	return word;
@@ -110,18 +92,14 @@ static int add_rule(struct parser *parser, int64_t id, struct xt_span template,
 		parser->has_noted_encoding = true;
 	}
 
-	struct xt_defs_rule *rule = xt_array_grow(&defs->rules, defs->count, sizeof(*rule));
-	if (!rule)
-		return XT_FAIL_MEMORY(err);
-	*rule = (struct xt_defs_rule){ id, parser->line, template };
-	defs->count++;
-	return 0;
+	struct xt_defs_rule rule = { id, parser->line, template };
+	return XT_APPEND(defs->rules, defs->count, rule) ? 0 : XT_FAIL_MEMORY(err);
 }
 
 static int parse_line(struct parser *parser, struct xt_span line, struct xt_error *err)
 {
 	/* Files that were joined have marks on later lines too. */
-	while (take_blank(&line) || take(&line, BYTE_ORDER_MARK))
+	while (take_blank(&line) || xt_span_skip_prefix(&line, XT_BYTE_ORDER_MARK))
 		continue;
 	if (!line.len || line.data[0] == '#')
 		return 0;
@@ -130,8 +108,9 @@ static int parse_line(struct parser *parser, struct xt_span line, struct xt_erro
 	int64_t id = 0;
 	int result = xt_defs_id_parse(take_word(&rest), &id, err);
 
-	if (result && (memchr(line.data, '\0', line.len) || take(&line, "\xff\xfe") ||
-		       take(&line, "\xfe\xff")))
+	if (result &&
+	    (memchr(line.data, '\0', line.len) || xt_span_skip_prefix(&line, "\xff\xfe") ||
+	     xt_span_skip_prefix(&line, "\xfe\xff")))
 		return XT_FAIL(
 			err, EILSEQ, "not-utf8",
 			"this is UTF-16, or not text at all; name a file of rules that is saved as UTF-8");

@@ -6,7 +6,7 @@
 enum {
 	OLD_TSC_AT = 4,
 	OLD_EVENT_AT = 12,
-	/* So many old records are looked at. */
+	/* How many old records are examined. */
 	SAMPLE_RECORDS = 64,
 };
 

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/base/hash_map.h"
 #include "formats/xentrace/template.h"
 
 enum {
@@ -15,11 +15,6 @@ enum {
 	EVENT_MISTAKEN_SUBCALL = 0x20100e,
 	HYPERCALL_NUMBER_BITS = 0xfffff,
 	RECENT_EVENT_BITS = 10,
-};
-
-struct stray_cpu {
-	uint32_t number;
-	uint64_t last_tsc;
 };
 
 struct recent_event {
@@ -36,11 +31,10 @@ struct xt_formatter {
 	struct {
 		uint64_t count;
 		uint64_t total_cycles;
-		uint64_t most_cycles;
+		uint64_t max_cycles;
 	} irqs;
 	uint64_t last_tsc[XT_MAX_CPUS];
-	void *stray_cpus; /* a tree of tsearch() */
-	size_t stray_count;
+	struct xt_hash_map stray_tscs; /* the same for CPUs from XT_MAX_CPUS up */
 	struct recent_event recent[1 << RECENT_EVENT_BITS];
 	struct xt_template *templates[]; /* for each rule, once it has been used */
 };
@@ -66,7 +60,7 @@ void xt_formatter_destroy(struct xt_formatter *formatter)
 		return;
 	for (size_t i = 0; i < formatter->defs->count; i++)
 		xt_template_destroy(formatter->templates[i]);
-	tdestroy(formatter->stray_cpus, free);
+	xt_hash_map_release(&formatter->stray_tscs);
 	free(formatter);
 }
 
@@ -87,47 +81,28 @@ static int count_irq(struct xt_formatter *formatter, uint32_t cpu, uint64_t *wor
 	uint64_t cycles = words[2] - words[1];
 	formatter->irqs.count++;
 	formatter->irqs.total_cycles += cycles;
-	formatter->irqs.most_cycles = xt_max(formatter->irqs.most_cycles, cycles);
+	formatter->irqs.max_cycles = xt_max(formatter->irqs.max_cycles, cycles);
 	words[1] = formatter->irqs.count;
 	words[2] = formatter->irqs.total_cycles;
-	words[3] = formatter->irqs.most_cycles;
+	words[3] = formatter->irqs.max_cycles;
 	return 0;
-}
-
-static int compare_cpus(const void *a, const void *b)
-{
-	const struct stray_cpu *left = a;
-	const struct stray_cpu *right = b;
-
-	return (left->number > right->number) - (left->number < right->number);
 }
 
 static int find_stray_tsc(struct xt_formatter *formatter, uint32_t cpu, uint64_t **last_tsc,
 			  struct xt_error *err)
 {
-	struct stray_cpu wanted = { .number = cpu };
-	struct stray_cpu **found = tfind(&wanted, &formatter->stray_cpus, compare_cpus);
+	struct xt_hash_map *tscs = &formatter->stray_tscs;
+	bool is_new = !xt_hash_map_find(tscs, XT_HASH_KEY(cpu));
 
-	if (found) {
-		*last_tsc = &(*found)->last_tsc;
-		return 0;
-	}
-	if (formatter->stray_count == XT_FORMATTER_MAX_STRAY_CPUS)
+	if (is_new && tscs->count == XT_FORMATTER_MAX_STRAY_CPUS)
 		return XT_FAIL(
 			err, E2BIG, "limit",
 			"CPU %" PRIu32
 			" passes the limit of %d CPUs with numbers from %d up; the trace is probably damaged, which `xentrail info` would show",
 			cpu, XT_FORMATTER_MAX_STRAY_CPUS, XT_MAX_CPUS);
-
-	struct stray_cpu *stray = malloc(sizeof(*stray));
-	if (stray)
-		*stray = wanted;
-	if (!stray || !tsearch(stray, &formatter->stray_cpus, compare_cpus)) {
-		free(stray);
+	if (is_new && !xt_hash_map_add(tscs, XT_HASH_KEY(cpu), (union xt_hash_value){ 0 }))
 		return XT_FAIL_MEMORY(err);
-	}
-	formatter->stray_count++;
-	*last_tsc = &stray->last_tsc;
+	*last_tsc = &xt_hash_map_find(tscs, XT_HASH_KEY(cpu))->number;
 	return 0;
 }
 

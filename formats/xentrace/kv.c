@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "formats/base/units.h"
 #include "formats/xentrace/record.h"
 
 enum {
@@ -72,12 +72,7 @@ static bool parse_pair(const char *pair, struct xt_kv_field *field)
 	*field = (struct xt_kv_field){ .text = pair + key_len + 1,
 				       .is_number = pair[key_len] == '#' };
 	memcpy(field->key, pair, key_len);
-	if (!field->is_number)
-		return true;
-
-	size_t digits = strspn(field->text, "0123456789");
-	field->number = strtoull(field->text, NULL, 10);
-	return digits && !field->text[digits] && field->number <= INT64_MAX;
+	return !field->is_number || xt_parse_decimal(field->text, INT64_MAX, &field->number);
 }
 
 bool xt_kv_next(const struct xt_kv *item, size_t *position, struct xt_kv_field *field)

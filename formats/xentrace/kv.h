@@ -1,16 +1,16 @@
 /*
- * Metadata records
+ * Key/value records
  *
- * The stock stream says nothing about itself. We add key/value records: lists of named values, such
- * as the host's clock rate or a domain's name. A key/value record travels in records with two
- * unused GEN ids and no timestamp, which the stock tools pass over:
+ * The stock stream says nothing about itself. We add lists of named values, such as the host's
+ * clock rate or a domain's name. Each travels in trace records with two unused GEN ids and no
+ * timestamp, which the stock tools skip:
  *
  *   BEGIN:  | magic | version | length |
- *   DATA:   | the next 28 bytes of the key/value record |   as many as the length needs
- *   key/value record:   "kind=domain\0domain#3\0name=web\0…"      = starts text, # a decimal number
+ *   DATA:   | the next 28 bytes of the pairs |   as many as the length needs
+ *   pairs:  "kind=domain\0domain#3\0name=web\0…"      = starts text, # a decimal number
  *
- * A reader keeps the kinds and keys that it does not know, so adding some needs no new
- * version. docs/formats.md lists them.
+ * A reader keeps the kinds and keys that it does not know, so adding some needs no new version.
+ * docs/formats.md lists them.
  */
 #pragma once
 
@@ -65,6 +65,5 @@ void xt_kv_encode(const struct xt_kv *item, struct xt_buffer *records);
  */
 int xt_kv_decode(const uint32_t *records, size_t len, struct xt_kv *item);
 
-/* Likewise the first key/value record of @kind among @records, which are aligned. Returns false if
- * there is none. */
+/* Decode the first of @kind among @records, which are aligned. Returns false if there is none. */
 bool xt_kv_find(struct xt_span records, const char *kind, struct xt_kv *item);

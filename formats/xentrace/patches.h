@@ -11,12 +11,10 @@
 /* More commands of XEN_SYSCTL_tbuf_op, whose structure is unchanged. A stock Xen gives EINVAL. */
 enum {
 	XT_TBUF_GET_FEATURES = 0x5800, /* out: evt_mask */
-	/* Out: evt_mask; cpu_mask, unless its pointer is null; size, in pages; buffer_mfn, a mode.
-	 */
+	/* Out: evt_mask; cpu_mask, unless it is null; size, in pages; buffer_mfn, the mode. */
 	XT_TBUF_GET_STATE = 0x5801,
 	XT_TBUF_LOG_STATE = 0x5802,
-	/* In: size, a mode. It enables, or changes the mode. The stock command means a mode of 0.
-	 */
+	/* In: size, a mode. It enables, or changes the mode. The stock command is mode 0. */
 	XT_TBUF_START = 0x5803,
 	XT_TBUF_SET_DOMAINS = 0x5804, /* in: cpu_mask, with a bit for each domain's id */
 	/* In: size. EBUSY while tracing is on, or any page is mapped. Tracing stays off. */

@@ -77,7 +77,7 @@ uint32_t *xt_record_copy_with_tsc(uint32_t *out, const uint32_t *record, uint64_
 }
 
 /* Returns whether it counts as a record. */
-static bool tally_framing(const uint32_t *record, struct xt_counts *tally, uint32_t *events)
+static bool count_framing(const uint32_t *record, struct xt_counts *counts, uint32_t *events)
 {
 	uint32_t event = xt_header_event(record[0]);
 	struct xt_loss loss;
@@ -85,8 +85,8 @@ static bool tally_framing(const uint32_t *record, struct xt_counts *tally, uint3
 	if (event == XT_EVENT_PADDING || xt_event_is_describing(event))
 		return false;
 	if (xt_loss_decode(record, &loss)) {
-		tally->lost += loss.count;
-		tally->gaps += loss.count == 0;
+		counts->lost += loss.count;
+		counts->gaps += loss.count == 0;
 	} else {
 		*events |= event | (record[0] == XT_WINDOW_HEADER_WORD ? XT_EVENTS_HAVE_WINDOW : 0);
 	}
@@ -103,7 +103,7 @@ uint64_t xt_records_first_tsc(const uint32_t *record, const uint32_t *end)
 	return 0;
 }
 
-size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *tally,
+size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *counts,
 			 uint32_t *events)
 {
 	const uint32_t *last_timed = NULL;
@@ -113,7 +113,7 @@ size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *
 	uint32_t headers = 0;
 	uint32_t rare_events = 0;
 
-	*tally = (struct xt_counts){ 0 };
+	*counts = (struct xt_counts){ 0 };
 	while (at < words) {
 		uint32_t header = records[at];
 		size_t next = at + xt_header_total_words(header);
@@ -123,7 +123,7 @@ size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *
 		if (header & XT_HEADER_HAS_TSC)
 			last_timed = records + at;
 		if ((header & FRAMING_MASK) == FRAMING_BASE) {
-			count += tally_framing(records + at, tally, &rare_events);
+			count += count_framing(records + at, counts, &rare_events);
 		} else {
 			headers |= header;
 			count++;
@@ -131,10 +131,10 @@ size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *
 		at = next;
 	}
 
-	tally->records = count;
+	counts->records = count;
 	if (last_timed) {
-		tally->first_tsc = xt_records_first_tsc(records, records + at);
-		tally->last_tsc = xt_record_tsc(last_timed);
+		counts->first_tsc = xt_records_first_tsc(records, records + at);
+		counts->last_tsc = xt_record_tsc(last_timed);
 	}
 	if (events)
 		*events = xt_header_event(headers) | rare_events;

@@ -67,7 +67,7 @@ struct xt_transition {
 	enum xt_runstate to;
 };
 
-/* What some records amount to. */
+/* Totals of some records. */
 struct xt_counts {
 	uint64_t records;   /* all but window headers, padding and metadata records */
 	uint64_t lost;	    /* the counts in LOST records */
@@ -136,10 +136,10 @@ uint32_t *xt_record_copy_with_tsc(uint32_t *out, const uint32_t *record, uint64_
 uint64_t xt_records_first_tsc(const uint32_t *record, const uint32_t *end);
 
 /*
- * Tally the whole records among @len bytes, and return their length. If @events is not NULL
+ * Count the whole records among @len bytes, and return their length. If @events is not NULL
  * it gets the OR of their event ids, leaving out losses, padding and metadata records, and
  * XT_EVENTS_HAVE_WINDOW if a window's header is among them, which only damage brings about.
  */
-size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *tally,
+size_t xt_counts_records(const uint32_t *records, size_t len, struct xt_counts *counts,
 			 uint32_t *events);
 void xt_counts_add(struct xt_counts *sum, const struct xt_counts *part);

@@ -8,8 +8,7 @@
 #include "formats/base/units.h"
 
 enum {
-	/* Literal text is copied in whole pieces, so its source and its target have one to spare.
-	 */
+	/* Literal text is copied in whole pieces, so both buffers have one spare piece. */
 	PIECE_BYTES = 32,
 	MAX_SHOWN_BYTES = 60,
 	/* A result of parsing, beside 0 and the negative errnos. */

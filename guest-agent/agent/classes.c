@@ -75,7 +75,7 @@ static uint64_t measure_metadata(const struct xt_class *class)
 	xt_class_describe(&metadata, class);
 	xt_class_declare(&metadata, class);
 
-	uint64_t bytes = metadata.failed ? XT_CLASSES_MAX_PAPER_BYTES + 1 : metadata.len;
+	uint64_t bytes = metadata.failed ? XT_CLASSES_MAX_METADATA_BYTES + 1 : metadata.len;
 	xt_buffer_release(&metadata);
 	return bytes;
 }
@@ -87,10 +87,10 @@ static int prepare(const struct xt_classes *classes, struct xt_run_class *added,
 	if (xt_class_parse(&added->class, &added->arena, classes->count, name, fields, err))
 		return -EINVAL;
 	added->metadata_bytes = measure_metadata(&added->class);
-	if (classes->metadata_bytes + added->metadata_bytes > XT_CLASSES_MAX_PAPER_BYTES)
+	if (classes->metadata_bytes + added->metadata_bytes > XT_CLASSES_MAX_METADATA_BYTES)
 		return XT_FAIL(err, E2BIG, "limit",
 			       "the events' descriptions pass the limit of %s; use fewer wildcards",
-			       xt_format_size(XT_CLASSES_MAX_PAPER_BYTES).text);
+			       xt_format_size(XT_CLASSES_MAX_METADATA_BYTES).text);
 	added->fields = xt_arena_copy_text(&added->arena, fields, strlen(fields));
 	return added->fields ? 0 : XT_FAIL_MEMORY(err);
 }

@@ -5,7 +5,6 @@
 
 #include "formats/base/nearest.h"
 #include "formats/base/typed_file.h"
-#include "formats/base/typed_lines.h"
 #include "formats/base/units.h"
 #include "formats/wire/halt.h"
 #include "guest-agent/lib/protocol.h"
@@ -66,12 +65,12 @@ static int set_kinds(struct xt_config *config, const char *value, struct xt_erro
 
 static int set_home(struct xt_config *config, const char *value, struct xt_error *err)
 {
+	uint64_t id = 0;
+
 	if (strcasecmp(value, "any") == 0)
 		config->home = XT_ANY_HOME;
-	else if (strcasecmp(value, "dom0") == 0)
-		config->home = 0;
-	else if (!value[strspn(value, "0123456789")] && strtoull(value, NULL, 10) <= XT_MAX_DOMID)
-		config->home = (int)strtol(value, NULL, 10);
+	else if (strcasecmp(value, "dom0") == 0 || xt_parse_decimal(value, XT_MAX_DOMID, &id))
+		config->home = (int)id;
 	else
 		return FAIL(err, "\"%.40s\" is not a home; give any, dom0 or a domain's id", value);
 	return 0;

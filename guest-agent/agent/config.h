@@ -30,8 +30,7 @@ struct xt_config {
 	char breakable[PATH_MAX]; /* globs of programs, with commas between */
 	char spool[PATH_MAX];
 	char sockets[PATH_MAX];
-	bool is_for_one_program; /* which has not started yet, so running programs are not notified
-				  */
+	bool is_for_one_program; /* which has not started, so we wake no others */
 };
 
 void xt_config_init(struct xt_config *config);

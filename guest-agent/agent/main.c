@@ -202,8 +202,7 @@ static int parse_options(struct request *request, bool is_run, int argc, char **
 static int read_config(const char *path, struct xt_config *config, struct xt_error *err)
 {
 	struct stat status;
-	/* A file that cannot be read is an error, since the defaults may allow more than it does.
-	 */
+	/* An unreadable file is an error, since the defaults may allow more than it does. */
 	bool has_file = path || lstat(XT_CONFIG_PATH, &status) == 0 || errno != ENOENT;
 
 	return has_file ? xt_config_read(config, path ?: XT_CONFIG_PATH, err) : 0;

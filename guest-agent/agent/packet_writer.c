@@ -211,12 +211,12 @@ static void emit_counts(struct xt_packet_writer *writer, uint32_t cpu, uint64_t 
 
 void xt_packet_writer_emit_counts(struct xt_packet_writer *writer, uint64_t time, bool is_final)
 {
-	uint64_t most = writer->limit.max_bytes + COUNTS_ALLOWANCE_BYTES - XT_PACKET_HEAD_BYTES;
+	uint64_t max = writer->limit.max_bytes + COUNTS_ALLOWANCE_BYTES - XT_PACKET_HEAD_BYTES;
 
 	for (size_t cpu = 0; cpu < writer->stream_count; cpu++) {
 		uint64_t used = writer->limit.overwrites ? writer->spool.bytes : writer->made_bytes;
 
-		if (writer->streams[cpu].owes_counts && (is_final || used <= most))
+		if (writer->streams[cpu].owes_counts && (is_final || used <= max))
 			emit_counts(writer, cpu, time);
 	}
 }

@@ -94,11 +94,11 @@ static int answer_limit(struct xt_agent_run *run, const struct xt_kv *request, s
 
 	(void)err;
 	run->limit = (struct xt_limit){
-		.max_bytes = xt_min(xt_wire_number(request, "max_bytes") ?: UINT64_MAX,
+		.max_bytes = xt_min(xt_kv_number(request, "max_bytes") ?: UINT64_MAX,
 				    run->config->max_bytes),
-		.overwrites = xt_wire_number(request, "overwrites"),
+		.overwrites = xt_kv_number(request, "overwrites"),
 		.keep_cycles =
-			xt_ns_to_cycles(xt_wire_number(request, "keep_ns"), run->sources.clock.khz),
+			xt_ns_to_cycles(xt_kv_number(request, "keep_ns"), run->sources.clock.khz),
 	};
 	xt_kv_add_number(&item, "max_bytes", run->limit.max_bytes);
 	xt_channel_send_item(&run->channel, XT_WIRE_AGREED, &item);
@@ -133,8 +133,8 @@ static bool is_mark(uint64_t leaf)
 
 static int answer_mark(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	uint64_t leaf = xt_wire_number(request, "leaf");
-	uint64_t count = xt_wire_number(request, "count");
+	uint64_t leaf = xt_kv_number(request, "leaf");
+	uint64_t count = xt_kv_number(request, "count");
 	uint64_t times[2 * XT_WIRE_MAX_MARKS];
 	struct xt_buffer text = { 0 };
 	struct xt_kv item = { 0 };
@@ -163,7 +163,7 @@ static int answer_pull(struct xt_agent_run *run, const struct xt_kv *request, st
 {
 	(void)err;
 	xt_agent_run_catch_up(run);
-	xt_sender_pull(&run->sender, &run->sources.writer.spool, xt_wire_number(request, "from"));
+	xt_sender_pull(&run->sender, &run->sources.writer.spool, xt_kv_number(request, "from"));
 	return 0;
 }
 
@@ -172,7 +172,7 @@ static int answer_stored(struct xt_agent_run *run, const struct xt_kv *request,
 {
 	(void)err;
 	if (run->sources.writer.streams)
-		xt_agent_run_forget(run, xt_wire_number(request, "next"));
+		xt_agent_run_forget(run, xt_kv_number(request, "next"));
 	return 0;
 }
 

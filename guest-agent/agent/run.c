@@ -81,7 +81,10 @@ static void save(struct xt_agent_run *run)
 	struct xt_error unused;
 	int result = run->run_dir.state < 0 ? make_run_dir(run, &unused) : 0;
 
-	result = result ?: xt_run_dir_save_classes(&run->run_dir, xt_buffer_borrow(&run->class_messages)) ?: xt_run_dir_save(&run->run_dir, &run->state, &run->sources.writer);
+	if (!result)
+		result = xt_run_dir_save_classes(&run->run_dir,
+						 xt_buffer_borrow(&run->class_messages));
+	result = result ?: xt_run_dir_save(&run->run_dir, &run->state, &run->sources.writer);
 
 	int cause = run->sources.writer.disk_errno ?: -result;
 	if (!cause || run->has_noted_disk)

@@ -142,11 +142,8 @@ static void add_words(struct xt_buffer *out, const void *words, size_t count)
 
 static bool take_words(struct xt_span *in, void *words, size_t count)
 {
-	if (!in->data || in->len < count * sizeof(uint64_t))
+	if (!xt_span_take(in, words, count * sizeof(uint64_t)))
 		return false;
-	memcpy(words, in->data, count * sizeof(uint64_t));
-	in->data += count * sizeof(uint64_t);
-	in->len -= count * sizeof(uint64_t);
 	for (uint64_t *word = words; count--; word++)
 		*word = le64toh(*word);
 	return true;

@@ -65,8 +65,7 @@ struct xt_source_ops {
 	int (*arm)(void *self, const struct xt_probe *probe, struct xt_error *err);
 	int (*start)(void *self, struct xt_error *err);
 
-	/* Optional. Descriptors that ask for a round, at most one for each CPU. Returns how many.
-	 */
+	/* Optional. Fill in what asks for a round, at most one for each CPU; return the count. */
 	size_t (*fill_polls)(void *self, struct pollfd *polls);
 	void (*serve)(void *self); /* only with a request_fd */
 

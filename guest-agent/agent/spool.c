@@ -122,15 +122,6 @@ void xt_spool_drop_oldest(struct xt_spool *spool)
 		--spool->segment_count * sizeof(*spool->segments));
 }
 
-static int read_head(int fd, uint64_t offset, struct xt_packet *packet, struct xt_error *err)
-{
-	uint8_t head[XT_PACKET_HEAD_BYTES];
-
-	if (xt_pread_all(fd, head, sizeof(head), offset))
-		return XT_FAIL_ERRNO(err, "bad-spool", "cannot read the spool");
-	return xt_packet_decode_head(head, packet, err);
-}
-
 static int load_segment(struct xt_spool *spool, uint64_t first_serial,
 			void (*visit)(void *context, const struct xt_packet *), void *context,
 			struct xt_error *err)
@@ -149,7 +140,7 @@ static int load_segment(struct xt_spool *spool, uint64_t first_serial,
 		xt_close(&fd);
 		return XT_FAIL_ERRNO(err, "bad-spool", "cannot read the spool");
 	}
-	while (read_head(fd, segment->bytes, &packet, err) == 0 &&
+	while (xt_packet_read_head(fd, segment->bytes, &packet, err) == 0 &&
 	       packet.serial == segment->next_serial &&
 	       segment->bytes + packet.bytes <= (uint64_t)status.st_size) {
 		count_in(spool, segment, &packet);
@@ -218,7 +209,7 @@ int xt_spool_peek(const struct xt_spool *spool, struct xt_spool_cursor *cursor,
 	if (cursor->fd < 0)
 		return XT_FAIL(err, EIO, "bad-spool", "cannot open a file of the spool: %m");
 	for (;; cursor->offset += packet->bytes) {
-		if (read_head(cursor->fd, cursor->offset, packet, err))
+		if (xt_packet_read_head(cursor->fd, cursor->offset, packet, err))
 			return -EIO;
 		if (packet->serial >= cursor->serial)
 			return 0;

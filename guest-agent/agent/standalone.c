@@ -83,10 +83,9 @@ static int begin_node_dir(struct standalone *run, struct xt_error *err)
 		 *system.nodename ? system.nodename : "node");
 	snprintf(facts->kernel, sizeof(facts->kernel), "%s", system.release);
 	snprintf(facts->run, sizeof(facts->run), "%016jx", (uintmax_t)now);
-	if (!xt_array_grow(&run->metadata.anchors, 0, sizeof(struct xt_anchor)))
+	if (!XT_APPEND(run->metadata.anchors, run->metadata.anchor_count,
+		       (struct xt_anchor){ now, now, 0, XT_ANCHOR_SAME_COUNTER }))
 		return XT_FAIL_MEMORY(err);
-	run->metadata.anchors[run->metadata.anchor_count++] =
-		(struct xt_anchor){ now, now, 0, XT_ANCHOR_SAME_COUNTER };
 	return xt_recording_writer_save(&run->recording, false, err)
 		       ?: xt_node_dir_create(&run->node_dir, &run->recording, facts, &run->metadata,
 					     err);

@@ -94,10 +94,10 @@ static int read_domid(struct xs_handle *store, const char *key, int absent)
 	if (!text)
 		return errno == ENOENT ? absent : XT_NO_HOME;
 
-	uint64_t id =
-		len && strspn(text, "0123456789") == len ? strtoull(text, NULL, 10) : UINT64_MAX;
+	uint64_t id = 0;
+	bool is_valid = strlen(text) == len && xt_parse_decimal(text, XT_MAX_DOMID, &id);
 	free(text);
-	return id <= XT_MAX_DOMID ? (int)id : XT_NO_HOME;
+	return is_valid ? (int)id : XT_NO_HOME;
 }
 
 int xt_xs_handshake_find_home(struct xs_handle *store)

@@ -10,7 +10,7 @@ struct arming {
 	struct xt_debug_server *server;
 	struct xt_debug_client *client;
 	const struct xt_kv *request;
-	struct xt_whose whose;
+	struct xt_user_key by;
 	struct xt_images images;
 	struct xt_seized seized;
 };
@@ -53,7 +53,7 @@ static int prepare_site(struct arming *arming, uint32_t pid, struct xt_error *er
 	xt_maps_read(&maps);
 
 	int result = xt_places_find(&debuggee, get_text(arming->request, "place"), &places, err)
-			     ?: xt_targets_make_rule(&debuggee, &places, &arming->whose,
+			     ?: xt_targets_make_rule(&debuggee, &places, &arming->by,
 						     get_text(arming->request, "is"), &rule, err)
 			     ?: add_site(arming, pid, &places, &rule, err);
 	xt_maps_clear(&maps);
@@ -106,7 +106,7 @@ static int arm_all(struct arming *arming, struct xt_error *err)
 {
 	struct xt_proc_list processes = { 0 };
 	const struct xt_seized *seized = &arming->seized;
-	int result = xt_whose_parse(get_text(arming->request, "by"), &arming->whose, err)
+	int result = xt_user_key_parse(get_text(arming->request, "by"), &arming->by, err)
 			     ?: xt_targets_choose(&processes, get_text(arming->request, "process"),
 						  arming->server->config, err);
 
@@ -156,9 +156,9 @@ int xt_breakpoint_arm(struct xt_debug_server *server, struct xt_debug_client *cl
 			       "home sent a breakpoint out of sequence");
 	snprintf(breakpoint->key, sizeof(breakpoint->key), "%s", get_text(request, "key"));
 	snprintf(breakpoint->user, sizeof(breakpoint->user), "%s", get_text(request, "user"));
-	breakpoint->id = xt_wire_number(request, "id");
-	breakpoint->may_stall_others = xt_wire_number(request, "may_stall_others");
-	breakpoint->timeout_ns = xt_min(xt_wire_number(request, "timeout_ns") ?: UINT64_MAX,
+	breakpoint->id = xt_kv_number(request, "id");
+	breakpoint->may_stall_others = xt_kv_number(request, "may_stall_others");
+	breakpoint->timeout_ns = xt_min(xt_kv_number(request, "timeout_ns") ?: UINT64_MAX,
 					server->config->max_halt_ns);
 	if (arm_all(&arming, err)) {
 		client->is_leaving = true;

@@ -28,7 +28,7 @@ static void show(const struct xt_site *site, pid_t tid, enum xt_halt_reason reas
 	xt_kv_add_number(&item, "pid", site->pid);
 	xt_kv_add_number(&item, "tid", tid);
 	xt_kv_add_number(&item, "reason", reason);
-	xt_kv_add_number(&item, "is_ahead", reason != XT_SHOWN_GLANCE && site->halt.is_ahead);
+	xt_kv_add_number(&item, "is_ahead", reason != XT_SHOWN_SAMPLE && site->halt.is_ahead);
 	xt_kv_add_hex(&item, "registers", registers->bytes, sizeof(registers->bytes));
 	xt_kv_add_text(&item, "program", xt_find_program(site->pid).path);
 	xt_channel_send_item(&site->attached->channel, XT_WIRE_SHOWN, &item);
@@ -67,7 +67,7 @@ static void show_if_stopped(struct xt_site *site, pid_t tid)
 	struct xt_thread_registers registers;
 
 	if (xt_arch_read_registers(tid, NULL, &registers))
-		show(site, tid, XT_SHOWN_GLANCE, &registers);
+		show(site, tid, XT_SHOWN_SAMPLE, &registers);
 }
 
 /* gdb must be shown some thread, so stop one just long enough to read its registers. */
@@ -149,7 +149,7 @@ static int answer_go(struct xt_debug_server *server, struct xt_debug_client *cli
 	struct xt_site *site = client->debugger.site;
 	struct xt_halt *halt = &site->halt;
 	bool is_held = halt->phase == XT_HALT_HELD;
-	bool steps = xt_wire_number(request, "steps");
+	bool steps = xt_kv_number(request, "steps");
 
 	(void)err;
 	client->debugger.is_waiting = true;
@@ -186,7 +186,7 @@ static int answer_interrupt(struct xt_debug_server *server, struct xt_debug_clie
 
 static size_t get_length(const struct xt_kv *request)
 {
-	return xt_min(xt_wire_number(request, "length"), XT_HALT_MAX_DATA_BYTES);
+	return xt_min(xt_kv_number(request, "length"), XT_HALT_MAX_DATA_BYTES);
 }
 
 static int answer_read(struct xt_debug_server *server, struct xt_debug_client *client,
@@ -243,7 +243,7 @@ static int answer_trap(struct xt_debug_server *server, struct xt_debug_client *c
 	uint64_t address = get_address(request, "address");
 	struct xt_trap *trap = xt_trap_set_find(&debugger->traps, address);
 
-	if (xt_wire_number(request, "is_set"))
+	if (xt_kv_number(request, "is_set"))
 		return xt_traps_set(&server->traps, &debugger->traps, debugger->site->rule, true,
 				    address, err)
 			       ?: send_done(client);

@@ -10,8 +10,6 @@
 #include "guest-agent/debug/lines.h"
 #include "guest-agent/os/names.h"
 
-#define DIGITS "0123456789"
-
 struct search {
 	const struct xt_debuggee *debuggee;
 	char scope[256]; /* before the colon: a library, a source file, or nothing */
@@ -275,7 +273,7 @@ int xt_places_find(const struct xt_debuggee *debuggee, const char *text, struct 
 {
 	const char *colon = strrchr(text, ':');
 	struct search search = { debuggee, .name = colon ? colon + 1 : text, .places = places };
-	bool is_line = colon && *search.name && !search.name[strspn(search.name, DIGITS)];
+	bool is_line = colon && *search.name && !search.name[strspn(search.name, XT_DIGITS)];
 
 	*places = (struct xt_places){ 0 };
 	if (strstr(text, "::"))

@@ -26,13 +26,10 @@ static bool scan_descriptors(struct xt_sharing *sharing, const struct xt_listene
 		const struct xt_listening_socket *listener =
 			xt_listeners_find(all, descriptor.socket);
 
-		if (listener && xt_array_grow(&own->list, own->count, sizeof(*listener)))
-			own->list[own->count++] = *listener;
-		else if (descriptor.is_epoll &&
-			 xt_array_grow(&sharing->epoll_fds, sharing->epoll_count, sizeof(fd)))
-			sharing->epoll_fds[sharing->epoll_count++] = fd;
-		else if (listener || descriptor.is_epoll)
-			has_space = false;
+		if (listener)
+			has_space &= XT_APPEND(own->list, own->count, *listener);
+		else if (descriptor.is_epoll)
+			has_space &= XT_APPEND(sharing->epoll_fds, sharing->epoll_count, fd);
 	}
 	return has_space;
 }
@@ -42,13 +39,9 @@ static bool list_threads(struct xt_sharing *sharing)
 	DIR *tids = opendir(xt_proc_path("%d/task", sharing->pid).text);
 	bool has_space = true;
 
-	for (pid_t tid; (tid = xt_proc_next_number(tids)) >= 0;) {
-		if (xt_array_grow(&sharing->threads, sharing->thread_count,
-				  sizeof(*sharing->threads)))
-			sharing->threads[sharing->thread_count++] = (struct xt_thread_wait){ tid };
-		else
-			has_space = false;
-	}
+	for (pid_t tid; (tid = xt_proc_next_number(tids)) >= 0;)
+		has_space &= XT_APPEND(sharing->threads, sharing->thread_count,
+				       (struct xt_thread_wait){ tid });
 	return has_space;
 }
 

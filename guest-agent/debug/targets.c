@@ -174,7 +174,7 @@ static int follow_argument(const struct xt_places *places, const struct xt_probe
 }
 
 int xt_targets_make_rule(const struct xt_debuggee *debuggee, const struct xt_places *places,
-			 const struct xt_whose *whose, const char *value, struct xt_rule *rule,
+			 const struct xt_user_key *by, const char *value, struct xt_rule *rule,
 			 struct xt_error *err)
 {
 	*rule = (struct xt_rule){ .pid = debuggee->maps->pid };
@@ -182,7 +182,7 @@ int xt_targets_make_rule(const struct xt_debuggee *debuggee, const struct xt_pla
 		return XT_FAIL(err, EINVAL, "break-no-user", "a user has from 1 to %zu bytes",
 			       sizeof(rule->text) - 1);
 	memcpy(rule->text, value, strlen(value));
-	switch (whose->kind) {
+	switch (by->kind) {
 	case XT_BY_TAG:
 		rule->by = XT_RULE_BY_TAG;
 		return find_tag(debuggee, rule, err);
@@ -193,6 +193,6 @@ int xt_targets_make_rule(const struct xt_debuggee *debuggee, const struct xt_pla
 		rule->by = XT_RULE_BY_PEER;
 		return parse_peer(value, rule, err);
 	default:
-		return follow_argument(places, &whose->argument, value, rule, err);
+		return follow_argument(places, &by->argument, value, rule, err);
 	}
 }

@@ -20,5 +20,5 @@ int xt_targets_choose(struct xt_proc_list *processes, const char *word,
 
 /* The rule by which a thread of that process is serving the user whose value is @value. */
 int xt_targets_make_rule(const struct xt_debuggee *debuggee, const struct xt_places *places,
-			 const struct xt_whose *whose, const char *value, struct xt_rule *rule,
+			 const struct xt_user_key *by, const char *value, struct xt_rule *rule,
 			 struct xt_error *err);

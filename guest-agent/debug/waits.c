@@ -48,12 +48,8 @@ static uint64_t read_column(const char *line, int column, int base)
 
 static void add_listener(struct xt_listeners *listeners, uint64_t inode, bool has_backlog)
 {
-	struct xt_listening_socket *listener =
-		xt_array_grow(&listeners->list, listeners->count, sizeof(*listener));
-
-	if (listener)
-		listeners->list[listeners->count++] =
-			(struct xt_listening_socket){ inode, has_backlog };
+	(void)XT_APPEND(listeners->list, listeners->count,
+			(struct xt_listening_socket){ inode, has_backlog });
 }
 
 /* The kernel lists them first, and may have a great many connections after them. */

@@ -54,8 +54,7 @@ struct xt_image *xt_images_find_file(struct xt_images *images, const char *link,
 		image = find_known(images, identity);
 		if (!image) {
 			image = add_image(images, identity, path);
-			/* Through @handle, so that it is the very file that was found to be
-			 * regular. */
+			/* Reopen the very file that was found to be regular. */
 			if (image)
 				image->fd = open(xt_proc_path("self/fd/%d", handle).text,
 						 O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -50,20 +50,6 @@ static bool parse_line(char *line, struct xt_mapping *mapping, bool *is_code)
 	return true;
 }
 
-static void add_mapping(struct xt_maps *maps, const struct xt_mapping *parsed)
-{
-	struct xt_mapping *mapping =
-		maps->count < MAX_MAPPINGS
-			? xt_array_grow(&maps->mappings, maps->count, sizeof(*mapping))
-			: NULL;
-
-	if (!mapping)
-		return;
-	maps->count++;
-	*mapping = *parsed;
-	mapping->path = parsed->path ? strdup(parsed->path) : NULL;
-}
-
 /* Returns whether the process has memory at @sp. */
 static bool read_mappings(struct xt_maps *maps, uint64_t sp)
 {
@@ -81,8 +67,9 @@ static bool read_mappings(struct xt_maps *maps, uint64_t sp)
 		if (!parse_line(line, &mapping, &is_code))
 			continue;
 		has_stack |= sp >= mapping.start && sp < mapping.end;
-		if (is_code)
-			add_mapping(maps, &mapping);
+		if (is_code && maps->count < MAX_MAPPINGS &&
+		    XT_APPEND(maps->mappings, maps->count, mapping) && mapping.path)
+			maps->mappings[maps->count - 1].path = strdup(mapping.path);
 	}
 	free(line);
 	fclose(file);

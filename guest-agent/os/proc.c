@@ -86,11 +86,8 @@ int xt_proc_list_read(struct xt_proc_list *processes, struct xt_error *err)
 	if (!dir)
 		return XT_FAIL_ERRNO(err, "probe-failed", "cannot list the processes in /proc");
 	for (int pid; (pid = xt_proc_next_number(dir)) >= 0;) {
-		if (!read_process(pid, &process))
-			continue;
-		if (xt_array_grow(&processes->list, processes->count, sizeof(process)))
-			processes->list[processes->count++] = process;
-		else
+		if (read_process(pid, &process) &&
+		    !XT_APPEND(processes->list, processes->count, process))
 			result = XT_FAIL_MEMORY(err);
 	}
 	if (processes->count)

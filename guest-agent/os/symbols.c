@@ -14,7 +14,7 @@
 
 #define PROGRAM_DIRS "{/usr/local/sbin,/usr/local/bin,/usr/sbin,/usr/bin,/sbin,/bin}"
 #define LIBRARY_DIRS "{/usr/local,/usr,}/{lib64,lib,lib/*-linux-*}"
-#define BARE_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
+#define BARE_NAME XT_WORD_CHARACTERS ".+-"
 
 /* Only a regular file is opened, since merely opening a device can have an effect. */
 static int open_elf(struct xt_binary *binary, const char *path, struct xt_error *err)
@@ -124,12 +124,8 @@ static void add_symbol(void *context, const struct xt_function *function)
 	struct xt_binary *binary = context;
 	struct xt_symbol symbol = { function->name, 0, function->size, function->is_indirect };
 
-	if (!*symbol.name || !find_offset(binary->elf, function->address, &symbol.offset))
-		return;
-	if (xt_array_grow(&binary->symbols, binary->symbol_count, sizeof(symbol)))
-		binary->symbols[binary->symbol_count++] = symbol;
-	else
-		binary->oom = true;
+	if (*symbol.name && find_offset(binary->elf, function->address, &symbol.offset))
+		binary->oom |= !XT_APPEND(binary->symbols, binary->symbol_count, symbol);
 }
 
 static bool is_go_section(const char *name)

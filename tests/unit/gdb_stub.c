@@ -112,7 +112,7 @@ TEST(a_thread_is_shown_only_when_gdb_waits_for_one_and_if_it_makes_sense)
 	assert_string_equal(send_bytes(&bench, "\003"), "");
 	assert_int_equal(bench.told, XT_WIRE_INTERRUPT);
 	assert_int_equal(show(&bench, 0, XT_SHOWN_HIT, XT_HALT_REGISTER_BYTES), -EBADMSG);
-	assert_int_equal(show(&bench, 3, XT_SHOWN_GLANCE + 1, XT_HALT_REGISTER_BYTES), -EBADMSG);
+	assert_int_equal(show(&bench, 3, XT_SHOWN_SAMPLE + 1, XT_HALT_REGISTER_BYTES), -EBADMSG);
 	assert_int_equal(show(&bench, 3, XT_SHOWN_HIT, XT_HALT_REGISTER_BYTES - 1), -EBADMSG);
 	assert_int_equal(show(&bench, 3, XT_SHOWN_HIT, XT_HALT_REGISTER_BYTES), 0);
 	assert_string_equal(xt_buffer_borrow_text(&bench.stub.out), "$T00thread:3;#d4");

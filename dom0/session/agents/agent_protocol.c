@@ -50,19 +50,19 @@ static int learn_of_node(struct xt_agent_conn *run, const struct xt_kv *item, st
 {
 	const struct xt_home *home = xt_guests_borrow_home(run->plan->guests);
 	struct xt_node_dir_facts *facts = &run->facts;
-	uint64_t khz = xt_wire_number(item, "clock_khz");
-	bool is_tsc = xt_wire_number(item, "is_tsc");
+	uint64_t khz = xt_kv_number(item, "clock_khz");
+	bool is_tsc = xt_kv_number(item, "is_tsc");
 
 	if (khz < MIN_KHZ || khz > MAX_KHZ)
 		return XT_MISBEHAVED(err, "its clock has no plausible rate");
 	facts->clock_khz = khz;
-	facts->vcpus = xt_min(xt_wire_number(item, "cpus"), XT_MAX_VCPUS);
+	facts->vcpus = xt_min(xt_kv_number(item, "cpus"), XT_MAX_VCPUS);
 	snprintf(facts->kernel, sizeof(facts->kernel), "%s",
 		 xt_kv_borrow_text(item, "kernel") ?: "");
 	snprintf(facts->agent, sizeof(facts->agent), "%s",
 		 xt_kv_borrow_text(item, "version") ?: "");
 	run->anchoring.may_share_counter =
-		is_tsc && !run->guest.is_hvm && !xt_wire_number(item, "is_emulated");
+		is_tsc && !run->guest.is_hvm && !xt_kv_number(item, "is_emulated");
 	run->marks_due_ns = is_tsc && run->guest.is_hvm && home->has_host_tsc ? 0 : UINT64_MAX;
 	return 0;
 }
@@ -102,7 +102,7 @@ static int on_name(struct xt_agent_conn *run, const struct xt_kv *item, struct x
 
 static int on_class(struct xt_agent_conn *run, const struct xt_kv *item, struct xt_error *err)
 {
-	uint64_t id = xt_wire_number(item, "id");
+	uint64_t id = xt_kv_number(item, "id");
 
 	/* A run that is resumed tells them all again. */
 	if (run->stage == XT_STAGE_RESUMING && id == run->repeated_classes &&
@@ -151,7 +151,7 @@ static void on_verdict_on_probe(struct xt_agent_conn *run, const struct xt_wire_
 static int on_agreement(struct xt_agent_conn *run, const struct xt_kv *item, struct xt_error *err)
 {
 	uint64_t asked = run->facts.max_bytes;
-	uint64_t agreed = xt_wire_number(item, "max_bytes");
+	uint64_t agreed = xt_kv_number(item, "max_bytes");
 
 	if (!agreed || agreed > asked)
 		return XT_MISBEHAVED(err, "it agreed to a limit that was not on offer");
@@ -183,7 +183,7 @@ static void on_stopped(struct xt_agent_conn *run)
 static void on_resumed(struct xt_agent_conn *run, const struct xt_kv *item)
 {
 	struct xt_node_dir_facts *facts = &run->facts;
-	bool was_cut = xt_wire_number(item, "was_cut");
+	bool was_cut = xt_kv_number(item, "was_cut");
 	struct xt_anchor anchor;
 	uint64_t time = 0;
 

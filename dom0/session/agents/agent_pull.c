@@ -208,7 +208,7 @@ uint64_t xt_agent_pull_step(struct xt_agent_conn *run)
 /* No later packet tells of the last ones. Readers find the gap by what is said to be stored. */
 static void note_missing_end(struct xt_agent_conn *run, const struct xt_kv *item)
 {
-	uint64_t next = xt_min(xt_wire_number(item, "next"), INT64_MAX);
+	uint64_t next = xt_min(xt_kv_number(item, "next"), INT64_MAX);
 
 	if (run->facts.overwrites || next <= run->node_dir.next_serial)
 		return;

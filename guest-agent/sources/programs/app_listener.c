@@ -82,18 +82,14 @@ static void list_notify_sockets(struct addresses *found)
 
 	while (xt_proc_next_line(table, line)) {
 		const char *name = strstr(line, " @" XT_NOTIFY_SOCKET_PREFIX);
-		struct sockaddr_un *address =
-			name && found->count < MAX_NOTIFY_SOCKETS
-				? xt_array_grow(&found->list, found->count, sizeof(*address))
-				: NULL;
+		struct sockaddr_un address = { AF_UNIX };
 
-		if (!address)
+		if (!name || found->count == MAX_NOTIFY_SOCKETS)
 			continue;
 		name += strlen(" @");
-		address->sun_family = AF_UNIX;
-		memcpy(address->sun_path + 1, name,
-		       xt_min(strcspn(name, "\n"), sizeof(address->sun_path) - 2));
-		found->count++;
+		memcpy(address.sun_path + 1, name,
+		       xt_min(strcspn(name, "\n"), sizeof(address.sun_path) - 2));
+		(void)XT_APPEND(found->list, found->count, address);
 	}
 }
 

@@ -88,7 +88,7 @@ static int charge(struct xt_app_classes *table, uid_t user, uint64_t metadata_by
 		return XT_FAIL_MEMORY(err);
 	if (!xt_user_is_trusted(user) &&
 	    (share->classes == XT_MAX_CLASSES / USER_SHARES ||
-	     share->metadata_bytes + metadata_bytes > XT_CLASSES_MAX_PAPER_BYTES / USER_SHARES))
+	     share->metadata_bytes + metadata_bytes > XT_CLASSES_MAX_METADATA_BYTES / USER_SHARES))
 		return XT_FAIL(err, E2BIG, "limit",
 			       "that user has a quarter of the session's kinds of event already");
 	share->classes++;
@@ -121,12 +121,9 @@ static int add_class(struct xt_app_classes *table, const struct xt_offered_event
 
 static bool grow_entries(struct xt_app_classes *table, size_t count)
 {
-	for (; table->entry_count < count; table->entry_count++) {
-		if (!xt_array_grow(&table->entries, table->entry_count,
-				   sizeof(struct xt_app_classes_entry *)))
-			return false;
-	}
-	return true;
+	while (table->entry_count < count && XT_APPEND(table->entries, table->entry_count, NULL))
+		continue;
+	return table->entry_count >= count;
 }
 
 static struct xt_app_classes_entry *
@@ -158,10 +155,8 @@ static void try_probes(const struct xt_app_classes *table, struct xt_app_classes
 			continue;
 		entry->is_matched = true;
 		/* With no memory for a filter, too many events are better than too few. */
-		if (probe->filter &&
-		    xt_array_grow(&entry->filters, entry->filter_count, sizeof(struct xt_filter *)))
-			entry->filters[entry->filter_count++] = probe->filter;
-		else
+		if (!probe->filter ||
+		    !XT_APPEND(entry->filters, entry->filter_count, probe->filter))
 			entry->keeps_all = true;
 	}
 }

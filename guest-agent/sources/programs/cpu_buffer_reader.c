@@ -201,9 +201,8 @@ static bool find_next_place(struct xt_cpu_buffer_reader *reader, struct xt_cpu_b
 static bool add_straggler(struct xt_cpu_buffer_reader *reader, struct xt_cpu_buffer_slot at)
 {
 	if (reader->straggler_count == MAX_STRAGGLERS ||
-	    !xt_array_grow(&reader->stragglers, reader->straggler_count, sizeof(at)))
+	    !XT_APPEND(reader->stragglers, reader->straggler_count, at))
 		return false;
-	reader->stragglers[reader->straggler_count++] = at;
 	reader->stragglers_seen++;
 	reader->pins[at.block].users++;
 	reader->next_number++;

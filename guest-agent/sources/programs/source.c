@@ -202,12 +202,12 @@ static bool advance(void *self, uint64_t time)
  */
 static bool count_losses(const struct xt_programs *programs, struct xt_program *program)
 {
-	uint64_t most = (xt_node_time() - program->connect_time) * program->ring.cpu_count;
+	uint64_t max = (xt_node_time() - program->connect_time) * program->ring.cpu_count;
 
 	for (uint32_t i = 0; i < program->ring.cpu_count; i++) {
 		uint64_t lost = program->readers[i].lost;
 
-		if (lost > most - xt_min(most, program->lost))
+		if (lost > max - xt_min(max, program->lost))
 			return false;
 		program->lost += lost;
 		program->readers[i].lost = 0;

@@ -10,7 +10,7 @@
 #include "formats/base/nearest.h"
 
 #define WILDCARDS "*?["
-#define KERNEL_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
+#define KERNEL_NAME XT_WORD_CHARACTERS "."
 
 /* A walk over all targets of one kind. With @nearest, it only looks for a similar name. */
 struct search {
@@ -41,19 +41,14 @@ static void gather(struct search *search, const struct xt_probe_target *target)
 {
 	struct xt_targets *targets = search->targets;
 	struct xt_probe_target copy = *target;
-	struct xt_probe_target *place =
-		xt_array_grow(&targets->list, targets->count, sizeof(*place));
 
 	copy.name = xt_arena_copy_text(&targets->arena, target->name, strlen(target->name));
 	if (target->system)
 		copy.system =
 			xt_arena_copy_text(&targets->arena, target->system, strlen(target->system));
-	if (!place || !copy.name || (target->system && !copy.system)) {
+	if (!copy.name || (target->system && !copy.system) ||
+	    !XT_APPEND(targets->list, targets->count, copy))
 		search->has_failed = true;
-		return;
-	}
-	*place = copy;
-	targets->count++;
 }
 
 /* @name is what people call @target. */
