@@ -22,7 +22,7 @@ UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 ifneq ($(XEN),1)
 # What these test is of the recording half, and includes a header of Xen.
-UNIT_TESTS := $(filter-out %/queue %/live_merge,$(UNIT_TESTS))
+UNIT_TESTS := $(filter-out %/queue %/live_merge %/live_reader,$(UNIT_TESTS))
 endif
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/ringd/control.c \
 	$(wildcard tests/unit/support/*.c)
@@ -49,6 +49,8 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 
 $(BUILD)/unit/live_merge: $(call objects,dom0/session/worker.c \
 	$(patsubst %,dom0/live/%.c,printer live_merge))
+$(BUILD)/unit/live_reader: $(call objects,dom0/session/worker.c dom0/session/domain_watch.c \
+	$(patsubst %,dom0/live/%.c,printer queue live_host live_merge live_reader))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
 $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
@@ -129,8 +131,9 @@ host-tests: host-programs $(SEED_PROGRAMS)
 	@$(call suite,$(PYTEST) -p c_tests -n auto $(UNIT_TESTS:$(BUILD)/%=tests/%.c) \
 		$(FUZZ_TARGETS:%=tests/fuzz/%.c) tests/cli)
 
-thread-tests: $(BUILD)/unit/tracing
-	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests tests/unit/tracing.c)
+THREADED_UNITS := $(filter %/tracing %/live_merge %/live_reader,$(UNIT_TESTS))
+thread-tests: $(THREADED_UNITS)
+	@$(call suite,$(UNRANDOMISED) env $(PYTEST) -p c_tests $(THREADED_UNITS:$(BUILD)/%=tests/%.c))
 
 # The scan's worker, the second thread of `dump`, and cursors that share a trace.
 .PHONY: reading-thread-tests

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "dom0/live/printer.h"
-#include "formats/ctf/class.h"
 #include "formats/xentrace/classes.h"
 #include "tests/unit/support/live.h"
 #include "tests/unit/support/testing.h"
@@ -48,18 +47,10 @@ static void receive(struct bench *bench, struct xt_msg msg)
 
 static void add_node(struct bench *bench, const char *name, const char *event)
 {
-	struct xt_buffer xml = { 0 };
-	struct xt_arena arena = { 0 };
-	struct xt_class class;
-	struct xt_error err;
-
-	assert_int_equal(xt_class_parse(&class, &arena, 0, event, "size:u32", &err), 0);
-	xt_buffer_printf(&xml, XT_CLASS_XML_BEGIN);
-	xt_class_describe(&xml, &class);
-	xt_arena_release(&arena);
-	xt_buffer_printf(&xml, XT_CLASS_XML_END);
+	struct xt_buffer xml = describe_sized_event(event);
 	struct xt_live_node node = { name, bench->runs + 1, NULL, KHZ, xt_buffer_borrow(&xml) };
 	struct xt_anchor anchor = { START + NODE_AHEAD, START, 1 };
+
 	receive(bench, (struct xt_msg){ XT_MSG_RUN, .node = node });
 	receive(bench, (struct xt_msg){ XT_MSG_ANCHOR, bench->runs++, .anchor = anchor });
 	xt_buffer_release(&xml);
@@ -116,24 +107,9 @@ static void give(struct bench *bench, uint32_t cpu, struct made_record record)
 
 static void send_event(struct bench *bench, int run, uint64_t ms, uint32_t size)
 {
-	uint64_t time = at(ms) + NODE_AHEAD;
-	uint64_t number = bench->packets[run]++;
-	struct xt_packet head = {
-		.bytes = XT_PACKET_HEAD_BYTES + XT_PACKET_EVENT_HEAD_BYTES + sizeof(size),
-		.begin_time = time,
-		.end_time = time,
-		.number = number,
-		.events_before = number,
-		.serial = number,
-		.event_count = 1,
-	};
-	uint8_t encoded[XT_PACKET_HEAD_BYTES];
-	struct xt_buffer packet = { 0 };
+	struct xt_buffer packet =
+		make_sized_packet(bench->packets[run]++, at(ms) + NODE_AHEAD, size);
 
-	xt_packet_encode_head(encoded, &head);
-	xt_buffer_add(&packet, encoded, sizeof(encoded));
-	xt_packet_add_event(
-		&packet, &(struct xt_packet_event){ 0, time, { (uint8_t *)&size, sizeof(size) } });
 	receive(bench, (struct xt_msg){ XT_MSG_PACKET, run, .packet = xt_buffer_borrow(&packet) });
 	xt_buffer_release(&packet);
 }
