@@ -160,20 +160,21 @@ static const char *next_name(DIR *dir)
 	return NULL;
 }
 
-static bool is_empty_dir(const char *path)
+bool xt_dir_is_empty(const char *path, const char *ignored)
 {
 	DIR *dir = opendir(path);
 	if (!dir)
 		return false;
 
-	bool is_empty = !next_name(dir);
+	const char *name = next_name(dir);
+	bool is_empty = !name || (strcmp(name, ignored) == 0 && !next_name(dir));
 	closedir(dir);
 	return is_empty;
 }
 
 int xt_destination_check_dir(const char *path, struct xt_error *err)
 {
-	if (access(path, F_OK) == 0 && !is_empty_dir(path))
+	if (access(path, F_OK) == 0 && !xt_dir_is_empty(path, ""))
 		return XT_FAIL(err, EEXIST, "output-exists",
 			       "%s exists, and is not an empty folder; remove it, or name another",
 			       path);

@@ -55,3 +55,6 @@ int xt_destination_finish(struct xt_destination *destination, int result, struct
 
 /* Refuse @path unless it is new, or an empty folder. */
 int xt_destination_check_dir(const char *path, struct xt_error *err);
+
+/* Whether @path is a folder with nothing in it, except perhaps an entry called @ignored. */
+bool xt_dir_is_empty(const char *path, const char *ignored);

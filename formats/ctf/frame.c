@@ -54,28 +54,21 @@ static void declare_clock(struct xt_buffer *out, const struct xt_ctf_trace *trac
 	xt_buffer_printf(out, "};\n\n");
 }
 
-static void declare_host(struct xt_buffer *out, const struct xt_ctf_trace *trace)
+/* A field whose values are @names. If @zero is not NULL, it is the first. */
+static void declare_enum(struct xt_buffer *out, const char *field, const char *zero,
+			 const char *const *names, size_t count)
 {
+	size_t first = zero != NULL;
+
 	xt_buffer_printf(out, "\t\tenum : uint16_t {");
-	for (size_t i = 0; i < trace->host_count; i++) {
-		const char *name = trace->host_names[i];
+	for (size_t i = 0; i < first + count; i++) {
+		const char *name = i < first ? zero : names[i - first];
 
 		xt_buffer_printf(out, "%s ", i ? "," : "");
 		xt_text_add_literal(out, name && *name ? name : "unnamed");
 		xt_buffer_printf(out, " = %zu", i);
 	}
-	xt_buffer_printf(out, " } host;\n");
-}
-
-static void declare_node(struct xt_buffer *out, const struct xt_ctf_trace *trace)
-{
-	xt_buffer_printf(out, "\t\tenum : uint16_t { \"(xen)\" = 0");
-	for (size_t i = 0; i < trace->node_count; i++) {
-		xt_buffer_printf(out, ", ");
-		xt_text_add_literal(out, *trace->node_names[i] ? trace->node_names[i] : "unnamed");
-		xt_buffer_printf(out, " = %zu", i + 1);
-	}
-	xt_buffer_printf(out, " } node;\n");
+	xt_buffer_printf(out, " } %s;\n", field);
 }
 
 void xt_ctf_declare_trace(struct xt_buffer *out, const struct xt_ctf_trace *trace)
@@ -87,9 +80,9 @@ void xt_ctf_declare_trace(struct xt_buffer *out, const struct xt_ctf_trace *trac
 	xt_buffer_printf(out, "};\n\n");
 	declare_clock(out, trace);
 	xt_buffer_printf(out, "%s", stream_up_to_host);
-	declare_host(out, trace);
+	declare_enum(out, "host", NULL, trace->host_names, trace->host_count);
 	if (trace->node_count)
-		declare_node(out, trace);
+		declare_enum(out, "node", "(xen)", trace->node_names, trace->node_count);
 	xt_buffer_printf(out, "%s", stream_after_host);
 }
 

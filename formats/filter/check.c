@@ -5,7 +5,6 @@
  * if it could hold for none of them.
  */
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "formats/base/nearest.h"
 #include "formats/filter/tree.h"

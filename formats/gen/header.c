@@ -51,7 +51,7 @@ static void add_to_table(struct xt_header *header, struct parts *parts,
 {
 	struct xt_buffer text = { 0 };
 
-	xt_header_add_fields(header, &event->layouts->payload, &text);
+	xt_header_add_fields(header, &event->layouts->payload, true, &text);
 
 	const char *fields = xt_buffer_borrow_text(&text);
 	size_t at = 0;

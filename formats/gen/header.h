@@ -48,8 +48,8 @@ void xt_header_add_parameters(struct xt_header *header, const struct xt_member *
 			      struct xt_buffer *arguments);
 
 /* header_class.c */
-void xt_header_add_fields(struct xt_header *header, const struct xt_member *payload,
-			  struct xt_buffer *out);
+void xt_header_add_fields(struct xt_header *header, const struct xt_member *whole,
+			  bool is_outermost, struct xt_buffer *out);
 
 /* header_fill.c */
 void xt_header_add_fill(struct xt_header *header, const struct xt_member *payload,

@@ -4,9 +4,6 @@
 #include "formats/ctf/fields.h"
 #include "formats/gen/header.h"
 
-static void add_members(struct xt_header *header, const struct xt_member *whole, bool is_outermost,
-			struct xt_buffer *out);
-
 static void add_names(const struct xt_member *integer, struct xt_buffer *out)
 {
 	const struct xt_names *names = integer->names;
@@ -46,7 +43,8 @@ static void add_union(struct xt_header *header, const struct xt_member *choices,
 {
 	for (size_t i = 0; i < choices->member_count; i++) {
 		xt_buffer_printf(out, i ? "|" : "<");
-		add_members(header, &choices->members[i], is_outermost && !choices->name, out);
+		xt_header_add_fields(header, &choices->members[i], is_outermost && !choices->name,
+				     out);
 	}
 	xt_buffer_printf(out, choices->members[choices->member_count - 1].tag_count && !is_element
 				      ? "|>"
@@ -67,7 +65,7 @@ static void add_type(struct xt_header *header, const struct xt_member *member, b
 		add_union(header, member, is_outermost && !is_element, is_element, out);
 	} else if (member->kind == XT_STRUCT) {
 		xt_buffer_printf(out, "{");
-		add_members(header, member, false, out);
+		xt_header_add_fields(header, member, false, out);
 		xt_buffer_printf(out, "}");
 	} else {
 		add_number(member, out);
@@ -83,8 +81,8 @@ static const char *choose_prefix(const char *name, bool is_outermost)
 	return *name == '_' ? "arg" : is_outermost && is_common ? "arg_" : "";
 }
 
-static void add_members(struct xt_header *header, const struct xt_member *whole, bool is_outermost,
-			struct xt_buffer *out)
+void xt_header_add_fields(struct xt_header *header, const struct xt_member *whole,
+			  bool is_outermost, struct xt_buffer *out)
 {
 	const char *before = "";
 
@@ -102,10 +100,4 @@ static void add_members(struct xt_header *header, const struct xt_member *whole,
 		add_type(header, member, is_outermost, out);
 		before = " ";
 	}
-}
-
-void xt_header_add_fields(struct xt_header *header, const struct xt_member *payload,
-			  struct xt_buffer *out)
-{
-	add_members(header, payload, true, out);
 }

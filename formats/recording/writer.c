@@ -1,9 +1,7 @@
 #include "formats/recording/writer.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -12,6 +10,7 @@
 #include <unistd.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/destination.h"
 #include "formats/base/io.h"
 #include "formats/recording/contents.h"
 
@@ -60,21 +59,6 @@ static int open_nodes(struct xt_recording_writer *recording, struct xt_error *er
 		       : 0;
 }
 
-static bool is_empty(const char *path)
-{
-	DIR *dir = opendir(path);
-	const struct dirent *entry = NULL;
-
-	if (!dir)
-		return false;
-	while ((entry = readdir(dir)) &&
-	       (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-		strcmp(entry->d_name, "lost+found") == 0))
-		continue;
-	closedir(dir);
-	return !entry;
-}
-
 static json_t *begin_manifest(struct xt_recording_writer *recording,
 			      const struct xt_recording_writer_origin *home)
 {
@@ -106,7 +90,7 @@ int xt_recording_writer_create(struct xt_recording_writer *recording, const char
 				     recording->path);
 	if (lock_dir(recording, err))
 		return -EIO;
-	if (!is_empty(recording->path))
+	if (!xt_dir_is_empty(recording->path, "lost+found"))
 		return XT_FAIL(
 			err, EEXIST, "not-empty",
 			"%s is not empty, and a recording overwrites nothing; name a new folder",

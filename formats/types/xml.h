@@ -1,7 +1,7 @@
 /*
  * Reading elements and attributes, for the loader
  *
- * We check a file ourselves, and not against the schema, since max faults (an unknown type, a
+ * We check a file ourselves, and not against the schema, since most faults (an unknown type, a
  * tag that names no field) are beyond a schema, and its messages offer no remedy. The words of
  * the language may have either case. Each function that fails gives -EINVAL or -ENOMEM.
  */

@@ -77,6 +77,16 @@ void xt_channel_send_error(struct xt_channel *channel, enum xt_wire_type type,
 	xt_channel_send_item(channel, type, &item);
 }
 
+static void send_note(void *channel, const struct xt_error *note)
+{
+	xt_channel_send_error(channel, XT_WIRE_NOTE, note);
+}
+
+struct xt_notes xt_channel_notes(struct xt_channel *channel)
+{
+	return (struct xt_notes){ send_note, channel };
+}
+
 int xt_channel_flush(struct xt_channel *channel)
 {
 	const struct xt_transport *transport = &channel->transport;

@@ -52,6 +52,9 @@ void xt_channel_send_item(struct xt_channel *channel, enum xt_wire_type type, st
 void xt_channel_send_error(struct xt_channel *channel, enum xt_wire_type type,
 			   const struct xt_error *error);
 
+/* Notes that are queued on @channel, as NOTE. */
+struct xt_notes xt_channel_notes(struct xt_channel *channel);
+
 /* Queue a message whose body the caller fills in at once, to save a copy. Or NULL. */
 uint8_t *xt_channel_send_space(struct xt_channel *channel, enum xt_wire_type type, size_t len);
 

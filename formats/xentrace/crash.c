@@ -1,8 +1,5 @@
 #include "formats/xentrace/crash.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 enum {
 	MAX_LINE_BYTES = 200,
 };

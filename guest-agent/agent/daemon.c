@@ -59,7 +59,7 @@ static void clean_up(const struct xt_config *config, pid_t agent)
 	xt_sources_clean_up(XT_ALL_KINDS, config, 0);
 	if (xt_xs_handshake_open(&store, &unused) == 0)
 		xt_xs_handshake_leave(store);
-	xt_xs_handshake_close(store);
+	xs_close(store);
 }
 
 static int serve_call(const struct daemon *daemon, const struct call *call)
@@ -324,6 +324,6 @@ int xt_daemon_run(const struct xt_config *config, const char *ready_path,
 	xt_liveness_withdraw(&daemon.liveness);
 	end_runs(&daemon);
 	xt_supervisor_finish(&daemon.supervisor);
-	xt_xs_handshake_close(daemon.store);
+	xs_close(daemon.store);
 	return result;
 }

@@ -1,6 +1,5 @@
 /* Relaying a breakpoint's or a debugger's messages between home and the debug server. */
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "formats/base/io.h"
 #include "guest-agent/agent/serve.h"

@@ -9,12 +9,13 @@
 #define IN(phase) (1U << XT_AGENT_RUN_##phase)
 #define ONCE_GREETED (IN(PREPARING) | IN(RUNNING) | IN(STOPPED))
 
-static void send_time(struct xt_agent_run *run, enum xt_wire_type type)
+static int send_time(struct xt_agent_run *run, enum xt_wire_type type, uint64_t time)
 {
 	struct xt_kv item = { 0 };
 
-	xt_kv_add_tsc(&item, "time", xt_node_time());
+	xt_kv_add_tsc(&item, "time", time);
 	xt_channel_send_item(&run->channel, type, &item);
+	return 0;
 }
 
 static int refuse(struct xt_agent_run *run, const struct xt_error *err)
@@ -107,23 +108,17 @@ static int answer_limit(struct xt_agent_run *run, const struct xt_kv *request, s
 
 static int answer_start(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
-	struct xt_kv item = { 0 };
-
 	(void)request;
-	if (xt_agent_run_start(run, err))
-		return -EIO;
-	/* No event is earlier. */
-	xt_kv_add_tsc(&item, "time", run->state.time);
-	xt_channel_send_item(&run->channel, XT_WIRE_STARTED, &item);
-	return 0;
+	/* No event is earlier than the time that we send. */
+	return xt_agent_run_start(run, err) ? -EIO
+					    : send_time(run, XT_WIRE_STARTED, run->state.time);
 }
 
 static int answer_ping(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
 {
 	(void)request;
 	(void)err;
-	send_time(run, XT_WIRE_PONG);
-	return 0;
+	return send_time(run, XT_WIRE_PONG, xt_node_time());
 }
 
 static bool is_mark(uint64_t leaf)

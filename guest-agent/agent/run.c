@@ -3,13 +3,6 @@
 #include <assert.h>
 #include <unistd.h>
 
-static void send_note(void *context, const struct xt_error *note)
-{
-	struct xt_agent_run *run = context;
-
-	xt_channel_send_error(&run->channel, XT_WIRE_NOTE, note);
-}
-
 void xt_agent_run_init(struct xt_agent_run *run, const struct xt_config *config,
 		       struct xt_transport transport)
 {
@@ -20,7 +13,7 @@ void xt_agent_run_init(struct xt_agent_run *run, const struct xt_config *config,
 		.run_dir = XT_NO_RUN_DIR,
 		.sender = XT_NO_SENDER,
 	};
-	xt_sources_init(&run->sources, config, (struct xt_notes){ send_note, run });
+	xt_sources_init(&run->sources, config, xt_channel_notes(&run->channel));
 }
 
 void xt_agent_run_release(struct xt_agent_run *run)

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xenstore.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
@@ -28,12 +27,6 @@ int xt_xs_handshake_open(struct xs_handle **store, struct xt_error *err)
 {
 	*store = xs_open(0);
 	return *store ? 0 : XT_FAIL_ERRNO(err, "no-xen", "cannot reach xenstore");
-}
-
-void xt_xs_handshake_close(struct xs_handle *store)
-{
-	if (store)
-		xs_close(store);
 }
 
 static void *watch(void *context)
@@ -61,7 +54,7 @@ static int open_watching(struct xs_handle **store, struct xt_error *err)
 			return 0;
 		if (errno != EINVAL || tries == WATCH_TRIES)
 			return XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
-		xt_xs_handshake_close(*store);
+		xs_close(*store);
 	}
 	return -ENODEV;
 }
@@ -79,7 +72,7 @@ int xt_xs_handshake_watch(int event_fd, struct xt_error *err)
 	if (!result && (errno = pthread_create(&thread, NULL, watch, watcher)))
 		result = XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
 	if (result) {
-		xt_xs_handshake_close(watcher->store);
+		xs_close(watcher->store);
 		free(watcher);
 	}
 	return result;

@@ -1,6 +1,8 @@
 /* The agent's side of formats/wire/keys.h: its announcement, its home, and home's calls. */
 #pragma once
 
+#include <xenstore.h>
+
 #include "formats/base/error.h"
 #include "formats/base/units.h"
 
@@ -8,10 +10,7 @@ enum {
 	XT_NO_HOME = -1,
 };
 
-struct xs_handle;
-
 int xt_xs_handshake_open(struct xs_handle **store, struct xt_error *err);
-void xt_xs_handshake_close(struct xs_handle *store); /* accepts NULL */
 
 /*
  * Signal @event_fd whenever home or its calls may have changed. It starts a thread that never ends,

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/base/units.h"
 #include "guest-agent/debug/server.h"
 #include "guest-agent/debug/targets.h"
 
@@ -33,6 +32,7 @@ static int add_site(struct arming *arming, uint32_t pid, const struct xt_places 
 		return -EIO;
 	}
 	site->next = server->sites;
+	site->server = server;
 	site->owner = arming->client;
 	site->pid = (pid_t)pid;
 	site->places = *places;
@@ -138,17 +138,16 @@ static void confirm(const struct arming *arming)
 	xt_kv_add_number(&item, "timeout_ns", client->breakpoint.timeout_ns);
 	xt_channel_send_item(&client->channel, XT_WIRE_SET, &item);
 	if (arming->seized.masked_threads)
-		xt_notify_note(
-			client, "break-cannot-halt",
+		xt_note(&client->notes, "break-cannot-halt",
 			"%zu of the %zu threads block SIGURG, and cannot be halted while they do",
 			arming->seized.masked_threads, arming->seized.threads);
 }
 
-int xt_breakpoint_arm(struct xt_debug_server *server, struct xt_debug_client *client,
-		      const struct xt_kv *request, struct xt_error *err)
+int xt_breakpoint_arm(struct xt_debug_client *client, const struct xt_kv *request,
+		      struct xt_error *err)
 {
 	struct xt_breakpoint *breakpoint = &client->breakpoint;
-	struct arming arming = { server, client, request };
+	struct arming arming = { client->server, client, request };
 
 	if (*breakpoint->key || client->debugger.site ||
 	    strlen(get_text(request, "key")) != XT_BREAK_KEY_DIGITS)
@@ -159,7 +158,7 @@ int xt_breakpoint_arm(struct xt_debug_server *server, struct xt_debug_client *cl
 	breakpoint->id = xt_kv_number(request, "id");
 	breakpoint->may_stall_others = xt_kv_number(request, "may_stall_others");
 	breakpoint->timeout_ns = xt_min(xt_kv_number(request, "timeout_ns") ?: UINT64_MAX,
-					server->config->max_halt_ns);
+					client->server->config->max_halt_ns);
 	if (arm_all(&arming, err)) {
 		client->is_leaving = true;
 		return -EINVAL;
@@ -168,8 +167,7 @@ int xt_breakpoint_arm(struct xt_debug_server *server, struct xt_debug_client *cl
 	return 0;
 }
 
-static void delete_site(struct xt_debug_server *server, struct xt_site *site,
-			const struct xt_error *why)
+static void delete_site(struct xt_site *site, const struct xt_error *why)
 {
 	struct xt_debug_client *owner = site->owner;
 
@@ -179,20 +177,20 @@ static void delete_site(struct xt_debug_server *server, struct xt_site *site,
 	xt_halt_end(site, false);
 	xt_notify_end(site->attached, why);
 	if (site->attached)
-		xt_debugger_leave(server, site->attached);
-	xt_traps_remove(&server->traps, &site->traps, owner->channel.transport.fd);
+		xt_debugger_leave(site->attached);
+	xt_traps_remove(&site->server->traps, &site->traps, owner->channel.transport.fd);
 	site->owner = NULL;
 	site->rule = NULL;
 }
 
-void xt_breakpoint_delete(struct xt_debug_server *server, struct xt_debug_client *client)
+void xt_breakpoint_delete(struct xt_debug_client *client)
 {
 	struct xt_error why;
 
 	xt_error_set(&why, "break-ended", "the breakpoint was deleted");
-	for (struct xt_site *site = server->sites; site; site = site->next) {
+	for (struct xt_site *site = client->server->sites; site; site = site->next) {
 		if (site->owner == client)
-			delete_site(server, site, &why);
+			delete_site(site, &why);
 	}
 }
 
@@ -216,10 +214,10 @@ void xt_breakpoints_lose_process(struct xt_debug_server *server, pid_t pid, cons
 		if (site->pid != pid)
 			continue;
 		if (owner)
-			delete_site(server, site, &why);
+			delete_site(site, &why);
 		site->halt.phase = XT_HALT_NONE;
 		if (owner && has_sites(server, owner))
-			xt_notify_note(owner, why.tag, "%s", why.text);
+			xt_note(&owner->notes, why.tag, "%s", why.text);
 		else
 			xt_notify_end(owner, &why);
 	}
@@ -250,7 +248,7 @@ void xt_breakpoints_free_deleted(struct xt_debug_server *server)
 	}
 }
 
-void xt_breakpoint_send_counts(struct xt_debug_server *server, struct xt_debug_client *client)
+void xt_breakpoint_send_counts(struct xt_debug_client *client)
 {
 	struct xt_breakpoint *breakpoint = &client->breakpoint;
 	uint64_t passed = breakpoint->passed;
@@ -258,7 +256,7 @@ void xt_breakpoint_send_counts(struct xt_debug_server *server, struct xt_debug_c
 	uint32_t masked_tid = 0;
 	struct xt_kv item = { 0 };
 
-	for (const struct xt_site *site = server->sites; site; site = site->next) {
+	for (const struct xt_site *site = client->server->sites; site; site = site->next) {
 		if (site->owner != client)
 			continue;
 		passed += site->rule->passed;
@@ -266,8 +264,7 @@ void xt_breakpoint_send_counts(struct xt_debug_server *server, struct xt_debug_c
 		masked_tid = site->rule->masked_tid ?: masked_tid;
 	}
 	if (masked_tid && !breakpoint->has_noted_mask)
-		xt_notify_note(
-			client, "break-cannot-halt",
+		xt_note(&client->notes, "break-cannot-halt",
 			"thread %u served %s and was not halted, since it blocks SIGURG; have the program unblock it, which is ignored by default",
 			masked_tid, breakpoint->user);
 	breakpoint->has_noted_mask |= masked_tid != 0;

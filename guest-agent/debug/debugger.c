@@ -1,10 +1,8 @@
 /* Answering `xentrail attach`. */
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "formats/base/io.h"
-#include "formats/base/units.h"
 #include "guest-agent/arch/arch.h"
 #include "guest-agent/debug/memory.h"
 #include "guest-agent/debug/server.h"
@@ -43,7 +41,7 @@ static uint64_t find_body(const struct xt_site *site, uint64_t address)
 	return 0;
 }
 
-void xt_debugger_show_halt(struct xt_debug_server *server, struct xt_site *site)
+void xt_debugger_show_halt(struct xt_site *site)
 {
 	struct xt_halt *halt = &site->halt;
 	struct xt_thread_registers registers;
@@ -55,7 +53,7 @@ void xt_debugger_show_halt(struct xt_debug_server *server, struct xt_site *site)
 	uint64_t ip = registers.ip;
 	bool is_at_trap = halt->reason == XT_SHOWN_HIT && xt_site_wants_trap(site, ip);
 	if (halt->is_ahead && !is_at_trap && find_body(site, ip)) {
-		xt_halt_step(server, site, XT_SHOWN_HIT, ip, find_body(site, ip));
+		xt_halt_step(site, XT_SHOWN_HIT, ip, find_body(site, ip));
 		return;
 	}
 	halt->is_shown = true;
@@ -105,14 +103,14 @@ static bool is_better(const struct xt_site *site, const struct xt_site *other)
 	return site->halt.phase == XT_HALT_HELD && site->halt.began_ns < other->halt.began_ns;
 }
 
-static int answer_attach(struct xt_debug_server *server, struct xt_debug_client *client,
-			 const struct xt_kv *request, struct xt_error *err)
+static int answer_attach(struct xt_debug_client *client, const struct xt_kv *request,
+			 struct xt_error *err)
 {
 	const char *key = xt_kv_borrow_text(request, "key") ?: "";
 	struct xt_site *best = NULL;
 	bool is_there = false;
 
-	for (struct xt_site *site = server->sites; site; site = site->next) {
+	for (struct xt_site *site = client->server->sites; site; site = site->next) {
 		if (!site->owner || strcmp(site->owner->breakpoint.key, key) != 0)
 			continue;
 		is_there = true;
@@ -128,7 +126,7 @@ static int answer_attach(struct xt_debug_server *server, struct xt_debug_client 
 	best->attached = client;
 	client->debugger = (struct xt_debugger){ .site = best, .is_waiting = true, .file = -1 };
 	if (best->halt.phase == XT_HALT_HELD)
-		xt_halt_hold(server, best);
+		xt_halt_hold(best);
 	else
 		sample_thread(best);
 	return 0;
@@ -143,8 +141,8 @@ static uint64_t get_address(const struct xt_kv *request, const char *key)
 	return address;
 }
 
-static int answer_go(struct xt_debug_server *server, struct xt_debug_client *client,
-		     const struct xt_kv *request, struct xt_error *err)
+static int answer_go(struct xt_debug_client *client, const struct xt_kv *request,
+		     struct xt_error *err)
 {
 	struct xt_site *site = client->debugger.site;
 	struct xt_halt *halt = &site->halt;
@@ -154,9 +152,9 @@ static int answer_go(struct xt_debug_server *server, struct xt_debug_client *cli
 	(void)err;
 	client->debugger.is_waiting = true;
 	if (is_held && !halt->is_shown) {
-		xt_debugger_show_halt(server, site);
+		xt_debugger_show_halt(site);
 	} else if (is_held && steps) {
-		xt_halt_step(server, site, XT_SHOWN_STEP, get_address(request, "from"),
+		xt_halt_step(site, XT_SHOWN_STEP, get_address(request, "from"),
 			     get_address(request, "to"));
 	} else if (is_held) {
 		site->rule->followed_tid = halt->tid;
@@ -167,12 +165,11 @@ static int answer_go(struct xt_debug_server *server, struct xt_debug_client *cli
 	return 0;
 }
 
-static int answer_interrupt(struct xt_debug_server *server, struct xt_debug_client *client,
-			    const struct xt_kv *request, struct xt_error *err)
+static int answer_interrupt(struct xt_debug_client *client, const struct xt_kv *request,
+			    struct xt_error *err)
 {
 	struct xt_site *site = client->debugger.site;
 
-	(void)server;
 	(void)request;
 	(void)err;
 	if (!client->debugger.is_waiting)
@@ -189,14 +186,13 @@ static size_t get_length(const struct xt_kv *request)
 	return xt_min(xt_kv_number(request, "length"), XT_HALT_MAX_DATA_BYTES);
 }
 
-static int answer_read(struct xt_debug_server *server, struct xt_debug_client *client,
-		       const struct xt_kv *request, struct xt_error *err)
+static int answer_read(struct xt_debug_client *client, const struct xt_kv *request,
+		       struct xt_error *err)
 {
 	uint8_t bytes[XT_HALT_MAX_DATA_BYTES];
 	uint64_t address = get_address(request, "address");
 	const struct xt_site *site = client->debugger.site;
 
-	(void)server;
 	/*
 	 * After a time-out only code may be read: it is unchanged, and gdb cannot go on without it.
 	 */
@@ -215,13 +211,12 @@ static int send_done(struct xt_debug_client *client)
 	return 0;
 }
 
-static int answer_write(struct xt_debug_server *server, struct xt_debug_client *client,
-			const struct xt_kv *request, struct xt_error *err)
+static int answer_write(struct xt_debug_client *client, const struct xt_kv *request,
+			struct xt_error *err)
 {
 	const struct xt_site *site = client->debugger.site;
 	struct xt_buffer bytes = { 0 };
 
-	(void)server;
 	if (site->halt.phase != XT_HALT_HELD || !site->halt.is_shown)
 		return XT_FAIL(err, EPERM, "break-not-halted",
 			       "memory can be written only while a thread is halted");
@@ -236,16 +231,16 @@ static int answer_write(struct xt_debug_server *server, struct xt_debug_client *
 }
 
 /* gdb takes its traps out at every stop. Ours stay, unwanted, since each takes long to remove. */
-static int answer_trap(struct xt_debug_server *server, struct xt_debug_client *client,
-		       const struct xt_kv *request, struct xt_error *err)
+static int answer_trap(struct xt_debug_client *client, const struct xt_kv *request,
+		       struct xt_error *err)
 {
 	struct xt_debugger *debugger = &client->debugger;
 	uint64_t address = get_address(request, "address");
 	struct xt_trap *trap = xt_trap_set_find(&debugger->traps, address);
 
 	if (xt_kv_number(request, "is_set"))
-		return xt_traps_set(&server->traps, &debugger->traps, debugger->site->rule, true,
-				    address, err)
+		return xt_traps_set(&client->server->traps, &debugger->traps, debugger->site->rule,
+				    true, address, err)
 			       ?: send_done(client);
 	if (trap)
 		trap->is_wanted = false;
@@ -259,14 +254,13 @@ static void close_file(struct xt_debugger *debugger)
 	debugger->file_path = NULL;
 }
 
-static int answer_file(struct xt_debug_server *server, struct xt_debug_client *client,
-		       const struct xt_kv *request, struct xt_error *err)
+static int answer_file(struct xt_debug_client *client, const struct xt_kv *request,
+		       struct xt_error *err)
 {
 	struct xt_debugger *debugger = &client->debugger;
 	const char *path = xt_kv_borrow_text(request, "path") ?: "";
 	uint8_t bytes[XT_HALT_MAX_DATA_BYTES];
 
-	(void)server;
 	if (!debugger->file_path || strcmp(debugger->file_path, path) != 0) {
 		close_file(debugger);
 		debugger->file = xt_memory_open_file(debugger->site->pid, path, err);
@@ -283,11 +277,10 @@ static int answer_file(struct xt_debug_server *server, struct xt_debug_client *c
 	return 0;
 }
 
-int xt_debugger_answer(struct xt_debug_server *server, struct xt_debug_client *client,
-		       const struct xt_wire_message *request, struct xt_error *err)
+int xt_debugger_answer(struct xt_debug_client *client, const struct xt_wire_message *request,
+		       struct xt_error *err)
 {
-	static int (*const answers[XT_WIRE_TYPES])(struct xt_debug_server *,
-						   struct xt_debug_client *, const struct xt_kv *,
+	static int (*const answers[XT_WIRE_TYPES])(struct xt_debug_client *, const struct xt_kv *,
 						   struct xt_error *) = {
 		[XT_WIRE_ATTACH] = answer_attach,	[XT_WIRE_GO] = answer_go,
 		[XT_WIRE_INTERRUPT] = answer_interrupt, [XT_WIRE_READ] = answer_read,
@@ -300,10 +293,10 @@ int xt_debugger_answer(struct xt_debug_server *server, struct xt_debug_client *c
 	    is_attached == (request->type == XT_WIRE_ATTACH))
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "home sent a message of type %d out of sequence", request->type);
-	return answers[request->type](server, client, &request->item, err);
+	return answers[request->type](client, &request->item, err);
 }
 
-void xt_debugger_leave(struct xt_debug_server *server, struct xt_debug_client *client)
+void xt_debugger_leave(struct xt_debug_client *client)
 {
 	struct xt_debugger *debugger = &client->debugger;
 	struct xt_site *site = debugger->site;
@@ -315,7 +308,8 @@ void xt_debugger_leave(struct xt_debug_server *server, struct xt_debug_client *c
 	/* A halt that this debugger has not seen is kept for the next. */
 	if (site->halt.is_shown || site->halt.phase != XT_HALT_HELD)
 		xt_halt_end(site, false);
-	xt_traps_remove(&server->traps, &debugger->traps, site->owner->channel.transport.fd);
+	xt_traps_remove(&client->server->traps, &debugger->traps,
+			site->owner->channel.transport.fd);
 	close_file(debugger);
 	*debugger = (struct xt_debugger){ 0 };
 }

@@ -60,7 +60,7 @@ void xt_halt_end(struct xt_site *site, bool has_timed_out)
 		resume(site);
 }
 
-void xt_halt_hold(struct xt_debug_server *server, struct xt_site *site)
+void xt_halt_hold(struct xt_site *site)
 {
 	struct xt_halt *halt = &site->halt;
 
@@ -68,7 +68,7 @@ void xt_halt_hold(struct xt_debug_server *server, struct xt_site *site)
 	halt->phase = XT_HALT_HELD;
 	halt->is_shown = false;
 	halt->deadline_ns = xt_monotonic_ns() + site->owner->breakpoint.timeout_ns;
-	xt_debugger_show_halt(server, site);
+	xt_debugger_show_halt(site);
 }
 
 /*
@@ -101,8 +101,7 @@ static bool continue_step(struct xt_site *site, bool has_moved)
 	return true;
 }
 
-void xt_halt_step(struct xt_debug_server *server, struct xt_site *site, enum xt_halt_reason reason,
-		  uint64_t from, uint64_t to)
+void xt_halt_step(struct xt_site *site, enum xt_halt_reason reason, uint64_t from, uint64_t to)
 {
 	struct xt_halt *halt = &site->halt;
 	bool was_ahead = halt->is_ahead;
@@ -112,18 +111,18 @@ void xt_halt_step(struct xt_debug_server *server, struct xt_site *site, enum xt_
 	halt->step_from = from;
 	halt->step_to = to;
 	halt->is_ahead = false;
-	xt_traps_mute(&server->traps, halt->tid, true);
+	xt_traps_mute(&site->server->traps, halt->tid, true);
 	if (continue_step(site, was_ahead))
 		return;
-	xt_traps_mute(&server->traps, halt->tid, false);
-	xt_halt_hold(server, site);
+	xt_traps_mute(&site->server->traps, halt->tid, false);
+	xt_halt_hold(site);
 }
 
-static void finish_step(struct xt_debug_server *server, struct xt_site *site)
+static void finish_step(struct xt_site *site)
 {
-	xt_traps_mute(&server->traps, site->halt.tid, false);
+	xt_traps_mute(&site->server->traps, site->halt.tid, false);
 	if (!site->halt.is_ending) {
-		xt_halt_hold(server, site);
+		xt_halt_hold(site);
 		return;
 	}
 	xt_debugger_lose_step(site);
@@ -138,17 +137,16 @@ static void park(struct xt_halt *halt)
 	xt_tracee_resume(halt->tid, PTRACE_CONT, 0);
 }
 
-static void take_stop_in_call(struct xt_debug_server *server, struct xt_site *site,
-			      const struct xt_stop *stop)
+static void take_stop_in_call(struct xt_site *site, const struct xt_stop *stop)
 {
 	struct xt_halt *halt = &site->halt;
 	bool is_interrupted = halt->reason == XT_SHOWN_INTERRUPTED;
 
 	if (stop->is_at_system_call && halt->phase == XT_HALT_IN_CALL) {
 		if (!continue_step(site, true))
-			finish_step(server, site);
+			finish_step(site);
 	} else if (is_interrupted && stop->event == PTRACE_EVENT_STOP && !stop->is_job) {
-		finish_step(server, site);
+		finish_step(site);
 	} else {
 		halt->phase = stop->is_at_system_call ? XT_HALT_IN_CALL : halt->phase;
 		/* Any stop consumes a pending interrupt. */
@@ -158,15 +156,14 @@ static void take_stop_in_call(struct xt_debug_server *server, struct xt_site *si
 	}
 }
 
-static void take_stop_in_step(struct xt_debug_server *server, struct xt_site *site,
-			      const struct xt_stop *stop)
+static void take_stop_in_step(struct xt_site *site, const struct xt_stop *stop)
 {
 	struct xt_halt *halt = &site->halt;
 
 	if (is_in_call(halt))
-		take_stop_in_call(server, site, stop);
+		take_stop_in_call(site, stop);
 	else if (halt->phase == XT_HALT_PARKING && !stop->is_job)
-		finish_step(server, site);
+		finish_step(site);
 	else if (stop->signal != SIGTRAP)
 		xt_tracee_pass(stop,
 			       halt->phase == XT_HALT_PARKING ? PTRACE_CONT : PTRACE_SINGLESTEP);
@@ -237,8 +234,8 @@ static bool may_stall_others(struct xt_site *site, pid_t tid, const char *eviden
 		return false;
 	}
 	if (!breakpoint->has_noted_stall)
-		xt_notify_note(site->owner, XT_STALL_TAG, "thread %d stays halted, though %s", tid,
-			       evidence);
+		xt_note(&site->owner->notes, XT_STALL_TAG, "thread %d stays halted, though %s", tid,
+			evidence);
 	breakpoint->has_noted_stall = true;
 	return true;
 }
@@ -298,13 +295,13 @@ static void take_hit(struct xt_debug_server *server, pid_t tid, const struct xt_
 	for (struct xt_site *other = server->sites; other; other = other->next) {
 		if (other != site && other->pid == site->pid && other->attached)
 			xt_debugger_show_sample(other, tid, false);
-		else if (other->owner == site->owner && other != site && !site->attached)
-			xt_notify_note(
-				other->attached, "break-elsewhere",
+		else if (other->owner == site->owner && other != site && other->attached &&
+			 !site->attached)
+			xt_note(&other->attached->notes, "break-elsewhere",
 				"a thread has halted in another process, %d; attach anew for it",
 				site->pid);
 	}
-	xt_halt_hold(server, site);
+	xt_halt_hold(site);
 }
 
 void xt_halt_take_stop(struct xt_debug_server *server, const struct xt_stop *stop)
@@ -314,7 +311,7 @@ void xt_halt_take_stop(struct xt_debug_server *server, const struct xt_stop *sto
 
 	for (struct xt_site *site = server->sites; site; site = site->next) {
 		if (site->halt.tid == stop->tid && is_moving(&site->halt)) {
-			take_stop_in_step(server, site, stop);
+			take_stop_in_step(site, stop);
 			return;
 		}
 	}

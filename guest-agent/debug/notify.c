@@ -1,5 +1,3 @@
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "formats/base/clock.h"
 #include "guest-agent/agent/own_events.h"
@@ -76,20 +74,6 @@ void xt_notify_release(const struct xt_site *site, bool has_timed_out)
 	if (site->halt.stalls_others)
 		xt_kv_add_number(&item, "stalled_ns", xt_monotonic_ns() - site->halt.began_ns);
 	xt_channel_send_item(&site->owner->channel, XT_WIRE_RELEASED, &item);
-}
-
-void xt_notify_note(struct xt_debug_client *client, const char *tag, const char *format, ...)
-{
-	struct xt_error note;
-	va_list arguments;
-
-	if (!client)
-		return;
-	snprintf(note.tag, sizeof(note.tag), "%s", tag);
-	va_start(arguments, format);
-	vsnprintf(note.text, sizeof(note.text), format, arguments);
-	va_end(arguments);
-	xt_channel_send_error(&client->channel, XT_WIRE_NOTE, &note);
 }
 
 void xt_notify_end(struct xt_debug_client *client, const struct xt_error *why)

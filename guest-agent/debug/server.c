@@ -53,21 +53,21 @@ static void admit(struct loop *loop)
 		xt_notify_prepare(loop->server.config);
 	loop->counts_due_ns = xt_monotonic_ns();
 	client->channel.transport = xt_transport_of_socket(socket);
+	client->server = &loop->server;
+	client->notes = xt_channel_notes(&client->channel);
 	client->next = loop->server.clients;
 	loop->server.clients = client;
 	loop->client_count++;
 }
 
-static void answer(struct xt_debug_server *server, struct xt_debug_client *client,
-		   const struct xt_wire_message *request)
+static void answer(struct xt_debug_client *client, const struct xt_wire_message *request)
 {
 	struct xt_error err;
 
 	if (request->type == XT_WIRE_BYE)
 		client->is_leaving = true;
-	else if (request->type == XT_WIRE_BREAK
-			 ? xt_breakpoint_arm(server, client, &request->item, &err)
-			 : xt_debugger_answer(server, client, request, &err))
+	else if (request->type == XT_WIRE_BREAK ? xt_breakpoint_arm(client, &request->item, &err)
+						: xt_debugger_answer(client, request, &err))
 		xt_channel_send_error(&client->channel, XT_WIRE_REFUSED, &err);
 }
 
@@ -84,7 +84,7 @@ static void take_requests(struct loop *loop, struct xt_debug_client *client)
 		if (result)
 			client->is_leaving = true;
 		else
-			answer(&loop->server, client, &request);
+			answer(client, &request);
 	}
 	loop->is_busy = true;
 }
@@ -140,8 +140,7 @@ static void time_out(struct xt_site *site)
 	if (!site->attached)
 		return;
 	site->attached->debugger.is_behind = true;
-	xt_notify_note(
-		site->attached, "break-timed-out",
+	xt_note(&site->attached->notes, "break-timed-out",
 		"thread %d has gone on, after its time-out of %s; `continue` waits for the next hit",
 		site->halt.tid, limit.text);
 }
@@ -158,7 +157,7 @@ static uint64_t run_timers(struct loop *loop)
 		loop->counts_due_ns = now_ns + COUNTS_NS;
 		for (struct xt_debug_client *client = server->clients; client;
 		     client = client->next)
-			xt_breakpoint_send_counts(server, client);
+			xt_breakpoint_send_counts(client);
 	}
 
 	uint64_t due_ns = loop->counts_due_ns;
@@ -176,9 +175,9 @@ static uint64_t run_timers(struct loop *loop)
 
 static void dismiss(struct loop *loop, struct xt_debug_client *client)
 {
-	xt_debugger_leave(&loop->server, client);
-	xt_breakpoint_delete(&loop->server, client);
-	xt_breakpoint_send_counts(&loop->server, client);
+	xt_debugger_leave(client);
+	xt_breakpoint_delete(client);
+	xt_breakpoint_send_counts(client);
 	xt_channel_flush(&client->channel);
 	xt_channel_close(&client->channel);
 	free(client);
@@ -235,6 +234,6 @@ void xt_debug_server_run(const struct xt_config *config, int handoff)
 
 	xt_allow_many_files();
 	while (loop.handoff >= 0 || loop.server.clients || loop.server.sites ||
-	       xt_traps_are_removing(&loop.server.traps))
+	       loop.server.traps.removals)
 		take_turn(&loop);
 }

@@ -50,7 +50,9 @@ struct xt_debugger {
 /* One channel from home, which serves a breakpoint or a debugger. */
 struct xt_debug_client {
 	struct xt_debug_client *next;
+	struct xt_debug_server *server;
 	struct xt_channel channel;
+	struct xt_notes notes; /* on that channel */
 	bool is_leaving;
 	struct xt_breakpoint breakpoint; /* if it has a key */
 	struct xt_debugger debugger;	 /* if it has a site */
@@ -94,6 +96,7 @@ struct xt_halt {
 /* A breakpoint in one process. */
 struct xt_site {
 	struct xt_site *next;
+	struct xt_debug_server *server;
 	struct xt_debug_client *owner; /* NULL once it is deleted, while its thread ends a step */
 	struct xt_debug_client *attached;
 	pid_t pid;
@@ -112,10 +115,10 @@ struct xt_debug_server {
 };
 
 /* breakpoint.c */
-int xt_breakpoint_arm(struct xt_debug_server *server, struct xt_debug_client *client,
-		      const struct xt_kv *request, struct xt_error *err);
-void xt_breakpoint_delete(struct xt_debug_server *server, struct xt_debug_client *client);
-void xt_breakpoint_send_counts(struct xt_debug_server *server, struct xt_debug_client *client);
+int xt_breakpoint_arm(struct xt_debug_client *client, const struct xt_kv *request,
+		      struct xt_error *err);
+void xt_breakpoint_delete(struct xt_debug_client *client);
+void xt_breakpoint_send_counts(struct xt_debug_client *client);
 void xt_breakpoints_lose_process(struct xt_debug_server *server, pid_t pid, const char *how);
 void xt_breakpoints_free_deleted(struct xt_debug_server *server);
 
@@ -123,21 +126,20 @@ void xt_breakpoints_free_deleted(struct xt_debug_server *server);
 void xt_halt_take_stop(struct xt_debug_server *server, const struct xt_stop *stop);
 void xt_halt_lose_thread(struct xt_debug_server *server, pid_t tid);
 /* Show it to the debugger, and begin its time-out anew. */
-void xt_halt_hold(struct xt_debug_server *server, struct xt_site *site);
-void xt_halt_step(struct xt_debug_server *server, struct xt_site *site, enum xt_halt_reason reason,
-		  uint64_t from, uint64_t to);
+void xt_halt_hold(struct xt_site *site);
+void xt_halt_step(struct xt_site *site, enum xt_halt_reason reason, uint64_t from, uint64_t to);
 /* If the check is due, see whether other clients are waiting. Returns when it is next due. */
 uint64_t xt_halt_check_backlog(struct xt_site *site, uint64_t now_ns);
 void xt_halt_interrupt(struct xt_site *site);
 void xt_halt_end(struct xt_site *site, bool has_timed_out);
 
 /* debugger.c. The show and lose functions do nothing unless a debugger waits for SHOWN. */
-int xt_debugger_answer(struct xt_debug_server *server, struct xt_debug_client *client,
-		       const struct xt_wire_message *request, struct xt_error *err);
-void xt_debugger_show_halt(struct xt_debug_server *server, struct xt_site *site);
+int xt_debugger_answer(struct xt_debug_client *client, const struct xt_wire_message *request,
+		       struct xt_error *err);
+void xt_debugger_show_halt(struct xt_site *site);
 void xt_debugger_show_sample(struct xt_site *site, pid_t tid, bool has_ended);
 void xt_debugger_lose_step(struct xt_site *site);
-void xt_debugger_leave(struct xt_debug_server *server, struct xt_debug_client *client);
+void xt_debugger_leave(struct xt_debug_client *client);
 
 static inline bool xt_site_wants_trap(const struct xt_site *site, uint64_t address)
 {
@@ -151,6 +153,4 @@ static inline bool xt_site_wants_trap(const struct xt_site *site, uint64_t addre
 void xt_notify_prepare(const struct xt_config *config);
 void xt_notify_hit(const struct xt_site *site, pid_t tid, uint64_t hit_ns, bool halts);
 void xt_notify_release(const struct xt_site *site, bool has_timed_out);
-XT_PRINTF(3, 4)
-void xt_notify_note(struct xt_debug_client *client, const char *tag, const char *format, ...);
 void xt_notify_end(struct xt_debug_client *client, const struct xt_error *why);

@@ -189,11 +189,6 @@ void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int held_s
 	remove_now(&removal);
 }
 
-bool xt_traps_are_removing(const struct xt_traps *traps)
-{
-	return traps->removals;
-}
-
 bool xt_traps_take_hit(struct xt_traps *traps, pid_t tid, struct xt_hit *hit)
 {
 	return bpf_map_lookup_elem(traps->hits, &tid, hit) == 0 && hit->count &&

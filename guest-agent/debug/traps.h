@@ -51,7 +51,6 @@ struct xt_trap *xt_trap_set_find(const struct xt_trap_set *set, uint64_t address
  * done, so the peer sees the hang-up only when the traps are gone.
  */
 void xt_traps_remove(struct xt_traps *traps, struct xt_trap_set *set, int held_socket);
-bool xt_traps_are_removing(const struct xt_traps *traps);
 
 /* Returns whether the thread's signal was sent by a trap. */
 bool xt_traps_take_hit(struct xt_traps *traps, pid_t tid, struct xt_hit *hit);

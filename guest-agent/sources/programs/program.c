@@ -1,7 +1,6 @@
 #include "guest-agent/sources/programs/program.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>

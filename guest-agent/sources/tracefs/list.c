@@ -9,11 +9,6 @@ enum {
 	MAX_WITH_FIELDS = 256,
 };
 
-struct listing {
-	xt_probe_lister *take;
-	void *context;
-};
-
 static void format_probe(const struct xt_probe *probe, const struct xt_probe_target *target,
 			 struct xt_buffer *out)
 {
@@ -28,7 +23,7 @@ static void format_probe(const struct xt_probe *probe, const struct xt_probe_tar
 				 target->name, quote);
 }
 
-static void list_target(const struct listing *listing, const struct xt_probe *probe,
+static void list_target(xt_probe_lister *take, void *context, const struct xt_probe *probe,
 			const struct xt_probe_target *target, bool wants_fields)
 {
 	struct xt_kernel_layout layout = { 0 };
@@ -40,14 +35,14 @@ static void list_target(const struct listing *listing, const struct xt_probe *pr
 	if (wants_fields &&
 	    xt_kernel_layout_read(&layout, target->system, target->name, &unused) == 0)
 		xt_kernel_layout_format(&layout, &fields);
-	listing->take(listing->context, xt_buffer_borrow_text(&name),
-		      fields.len && !fields.failed ? xt_buffer_borrow_text(&fields) + 1 : NULL);
+	take(context, xt_buffer_borrow_text(&name),
+	     fields.len && !fields.failed ? xt_buffer_borrow_text(&fields) + 1 : NULL);
 	xt_kernel_layout_release(&layout);
 	xt_buffer_release(&fields);
 	xt_buffer_release(&name);
 }
 
-static int list_matches(const struct listing *listing, const struct xt_probe *probe,
+static int list_matches(xt_probe_lister *take, void *context, const struct xt_probe *probe,
 			struct xt_error *err)
 {
 	struct xt_targets targets;
@@ -61,7 +56,7 @@ static int list_matches(const struct listing *listing, const struct xt_probe *pr
 			       strncmp(target->name, "sys_exit_", strlen("sys_exit_")) == 0;
 
 		if (!is_repeat && !is_exit && !(target->symbol && target->symbol->is_indirect))
-			list_target(listing, probe, target, wants_fields);
+			list_target(take, context, probe, target, wants_fields);
 	}
 	xt_targets_release(&targets);
 	return result;
@@ -84,5 +79,5 @@ int xt_tracefs_list(const struct xt_source_env *env, enum xt_probe_kind kind, co
 
 	const char *name = colon ? colon + 1 : kind >= XT_PROBE_UPROBE ? "" : glob;
 	snprintf(probe.name, sizeof(probe.name), "%s", *name ? name : "*");
-	return list_matches(&(struct listing){ take, context }, &probe, err);
+	return list_matches(take, context, &probe, err);
 }
