@@ -16,7 +16,7 @@ static int explain(struct xt_answer *answer, struct xt_flow_query *query, struct
 	struct xt_message_path path = { 0 };
 	struct xt_lead_up lead_up = { 0 };
 	result = xt_path_trace(cursor->trace, cursor->schemas, &link, &path, err)
-			 ?: xt_lead_up_trace(cursor, link.send, &lead_up, err);
+			 ?: xt_lead_up_trace(query->links, link.send, &lead_up, err);
 	if (result == 0)
 		xt_render_explanation(
 			answer, &(struct xt_explanation){ cursor->trace, &link, &path, &lead_up });
@@ -25,11 +25,14 @@ static int explain(struct xt_answer *answer, struct xt_flow_query *query, struct
 	return result;
 }
 
-static int read_trace(void *query, struct xt_cursor *cursor, struct xt_error *err)
+static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
 {
-	struct xt_answer *answer = xt_reading_begin_answer(query, false);
+	struct xt_answer *answer = xt_reading_begin_answer(context, false);
+	struct xt_flow_query *query = context;
 
-	return xt_reading_print(query, answer, explain(answer, query, cursor, err), err);
+	int result = explain(answer, query, cursor, err);
+	xt_link_table_close(query->links);
+	return xt_reading_print(context, answer, result, err);
 }
 
 int xt_command_explain(int argc, char **argv, struct xt_console *console)

@@ -1,7 +1,5 @@
 #include "dom0/cli/flow_query.h"
 
-#include "dom0/analysis/flows/totals.h"
-
 static int parse_event(void *name, const char *text, struct xt_error *err)
 {
 	return xt_event_name_parse(text, name, err);
@@ -54,34 +52,18 @@ int xt_flow_query_find(struct xt_flow_query *query, struct xt_cursor *cursor,
 		       struct xt_peers *found, struct xt_answer *answer, struct xt_error *err)
 {
 	const struct xt_trace *trace = cursor->trace;
-	struct xt_selection_result places;
+	struct xt_selection places;
 
 	query->place.time = trace->end_time;
 	if (check_options(query, err) || xt_require_traffic(cursor, err) ||
 	    xt_trace_resolve_instant(trace, &query->at, true, &query->place.time, err) ||
-	    xt_selection_result_find(&places, &query->place, cursor, err))
+	    xt_link_table_open(cursor, &query->links, err) ||
+	    xt_select(&query->place, query->links, &places, err))
 		return -EINVAL;
 	if (places.count == 1 && !places.has_more)
-		return xt_peers_find(found, places.list, &query->other, cursor, err);
+		return xt_peers_find(found, places.list, &query->other, query->links, err);
 	xt_render_place_choices(answer, xt_flow_query_command(query, cursor), &places);
 	return XT_FLOW_QUERY_HAS_LISTED;
-}
-
-static int find_slowest(struct xt_cursor *cursor, struct xt_message *message, struct xt_error *err)
-{
-	struct xt_totals totals = { .most_extremes = 1 };
-
-	int result = xt_require_traffic(cursor, err) ?: xt_totals_gather(&totals, cursor, err);
-	if (result == 0 && !totals.slowest.count)
-		result = XT_FAIL(
-			err, ENOENT, "no-messages", "%s",
-			xt_cursor_has_range(cursor)
-				? "no message has an end in that range; `xentrail flows` lists some"
-				: "no message has both its ends in the trace; record both nodes");
-	if (result == 0)
-		*message = totals.slowest.list->message;
-	xt_totals_release(&totals);
-	return result;
 }
 
 int xt_flow_query_find_message(struct xt_flow_query *query, struct xt_cursor *cursor,
@@ -92,7 +74,7 @@ int xt_flow_query_find_message(struct xt_flow_query *query, struct xt_cursor *cu
 	struct xt_peers found;
 
 	if (!has_place(query) && !query->at.is_given && !*query->other.node)
-		return find_slowest(cursor, message, err);
+		return xt_require_traffic(cursor, err) ?: xt_link_table_open(cursor, &query->links, err) ?: xt_find_slowest(query->links, message, err);
 
 	int result = xt_flow_query_find(query, cursor, &found, answer, err);
 	if (result)

@@ -11,6 +11,7 @@ struct xt_flow_query {
 	struct xt_selector place;
 	struct xt_instant at;
 	struct xt_event_name other;
+	struct xt_link_table *links; /* a search opens it, and the command closes it */
 };
 
 enum {
@@ -23,7 +24,7 @@ static inline struct xt_flow_command xt_flow_query_command(const struct xt_flow_
 							   struct xt_cursor *cursor)
 {
 	return (struct xt_flow_command){ query->command, &query->reading.trace, &query->place.event,
-					 &query->other, cursor };
+					 &query->other,	 cursor->trace,		query->links };
 }
 
 /*

@@ -7,7 +7,8 @@ struct looking {
 	const struct xt_sock_event *end;
 	const struct xt_trace *trace;
 	struct xt_event_format *formatter;
-	uint64_t second; /* in cycles */
+	uint64_t first_time; /* from here on there are enough events before it */
+	size_t earlier_count;
 	size_t line_count;
 	bool has_met_end;
 	bool is_over;
@@ -23,28 +24,38 @@ static void drop_first_line(struct looking *looking)
 	looking->line_count--;
 }
 
-static bool is_of_process(const struct looking *looking, const struct xt_flow_event *flow_event)
+/* A loss has no thread, and may have been any process's. */
+static bool is_of_process(void *context, const struct xt_actor *actor)
 {
-	uint32_t tid = 0;
-	uint32_t pid = looking->end->pid;
+	const struct xt_sock_event *end = ((const struct looking *)context)->end;
 
-	/* A loss has no thread, and may have been any process's. */
-	xt_flow_event_find_thread(flow_event, &tid, &pid);
-	return flow_event->event->node == looking->end->run + 1 && pid == looking->end->pid &&
+	return actor->run == end->run && (actor->kind == XT_ACTOR_NONE || actor->pid == end->pid);
+}
+
+static bool is_shown(struct looking *looking, const struct xt_flow_event *flow_event)
+{
+	return is_of_process(looking, &flow_event->actor) &&
 	       xt_event_is_recorded(flow_event->event);
 }
 
-static void callback(void *context, const struct xt_flow_event *flow_event)
+static void count_earlier(void *context, const struct xt_flow_event *flow_event)
+{
+	struct looking *looking = context;
+
+	if (flow_event->event->time == looking->end->time || !is_shown(looking, flow_event))
+		return;
+	looking->first_time = xt_min(looking->first_time, flow_event->event->time);
+	looking->is_over = ++looking->earlier_count >= looking->nearby->context;
+}
+
+static void add_line(void *context, const struct xt_flow_event *flow_event)
 {
 	struct looking *looking = context;
 	struct xt_event_context *nearby = looking->nearby;
-	uint64_t time = flow_event->event->time;
 
-	looking->is_over |= time > looking->end->time + looking->second;
-	if (looking->is_over || time + looking->second < looking->end->time ||
-	    !is_of_process(looking, flow_event))
+	if (looking->is_over || !is_shown(looking, flow_event))
 		return;
-	if (flow_event->end && flow_event->end->serial == looking->end->serial) {
+	if (flow_event->socket && xt_sock_event_compare(flow_event->socket, looking->end) == 0) {
 		const struct xt_socket_event *details = flow_event->details;
 
 		xt_buffer_add(&nearby->frames, details->frames.data, details->frames.len);
@@ -52,8 +63,8 @@ static void callback(void *context, const struct xt_flow_event *flow_event)
 		nearby->own_line = looking->line_count;
 		looking->has_met_end = true;
 	}
-	if (flow_event->end && nearby->add_end)
-		nearby->add_end(&nearby->lines, looking->trace, flow_event->end);
+	if (flow_event->socket && nearby->add_end)
+		nearby->add_end(&nearby->lines, looking->trace, flow_event->socket);
 	else
 		xt_event_format_add(looking->formatter, flow_event->event, &nearby->lines);
 	looking->line_count++;
@@ -64,21 +75,31 @@ static void callback(void *context, const struct xt_flow_event *flow_event)
 }
 
 int xt_event_context_gather(struct xt_event_context *nearby, const struct xt_sock_event *end,
-			    struct xt_cursor *cursor, struct xt_error *err)
+			    struct xt_link_table *links, struct xt_error *err)
 {
+	const struct xt_cursor *cursor = xt_link_table_borrow_cursor(links);
+	uint64_t second = (uint64_t)cursor->trace->cpu_khz * 1000;
 	struct looking looking = {
 		nearby,
 		end,
 		cursor->trace,
 		xt_event_format_create(cursor->trace, cursor->schemas, nearby->style),
-		(uint64_t)cursor->trace->cpu_khz * 1000,
+		end->time,
 	};
+	struct xt_link_search search = { { end->time - xt_min(second, end->time), end->time },
+					 true,
+					 is_of_process,
+					 { count_earlier, &looking, &looking.is_over } };
 
 	if (!looking.formatter)
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_traffic_replay(
-		cursor, &(struct xt_traffic_listener){ callback, &looking, &looking.is_over }, err);
+	int result = xt_link_table_search(links, &search, err);
+	looking.is_over = false;
+	search.range = (struct xt_range){ looking.first_time, end->time + second };
+	search.goes_back = false;
+	search.listener.callback = add_line;
+	result = result ?: xt_link_table_search(links, &search, err);
 	xt_event_format_destroy(looking.formatter);
 	if (nearby->frames.failed || nearby->payload.failed || nearby->lines.failed)
 		return XT_FAIL_MEMORY(err);

@@ -1,7 +1,8 @@
-/* An end in full: its stack, its payload, and its process's events within a second of it. */
+/* A socket event in full: its stack, its payload, and its process's events within a second of it.
+ */
 #pragma once
 
-#include "dom0/analysis/flows/traffic.h"
+#include "dom0/analysis/flows/link_table.h"
 #include "dom0/export/line_style.h"
 
 enum {
@@ -24,5 +25,5 @@ struct xt_event_context {
 
 /* Release @nearby whatever this returns. */
 int xt_event_context_gather(struct xt_event_context *nearby, const struct xt_sock_event *end,
-			    struct xt_cursor *cursor, struct xt_error *err);
+			    struct xt_link_table *links, struct xt_error *err);
 void xt_event_context_release(struct xt_event_context *nearby);

@@ -1,6 +1,6 @@
 #include "dom0/export/perfetto_nodes.h"
 
-#include "dom0/analysis/flows/matcher.h"
+#include "dom0/analysis/flows/link_table.h"
 
 struct arrows {
 	struct xt_tracks *tracks;
@@ -97,6 +97,6 @@ int xt_perfetto_add_arrows(struct xt_tracks *tracks, struct xt_cursor *cursor, s
 
 	if (!xt_traffic_is_recorded(cursor))
 		return 0;
-	return xt_match(cursor,
-			&(struct xt_match_listener){ .link = add_arrow, .context = &arrows }, err);
+	return xt_links_stream(
+		cursor, &(struct xt_match_listener){ .link = add_arrow, .context = &arrows }, err);
 }

@@ -278,7 +278,7 @@ static void set_lead_up(struct xt_answer *answer, const struct xt_explanation *e
 {
 	const struct xt_lead_up *lead_up = explanation->lead_up;
 
-	if (!lead_up->receive.serial) {
+	if (!lead_up->receive.exists) {
 		xt_answer_set(answer, "lead_up", XT_AS_NULL);
 		return;
 	}

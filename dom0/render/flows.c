@@ -108,7 +108,7 @@ static void put_party(struct xt_answer *row, const struct xt_trace *trace,
 		      const struct xt_connection_totals *connection, bool is_receive)
 {
 	const struct xt_sock_event *end = &connection->ends[is_receive];
-	bool has_end = end->serial;
+	bool has_end = end->exists;
 	struct xt_sock_event_text address = xt_sock_event_format_address(
 		has_end ? end : &connection->ends[!is_receive], has_end);
 	struct xt_answer *party = xt_answer_add_object(row, is_receive ? "to" : "from");
@@ -263,7 +263,7 @@ int xt_print_messages(struct xt_cursor *cursor, enum xt_form form, struct xt_err
 {
 	struct listing listing = { cursor->trace, form };
 
-	int result = xt_match(
+	int result = xt_links_stream(
 		cursor, &(struct xt_match_listener){ NULL, print_link, print_unlinked, &listing },
 		err);
 	return result == 0 && listing.oom ? XT_FAIL_MEMORY(err) : result;

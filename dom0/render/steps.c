@@ -37,7 +37,7 @@ static void put_command(struct xt_answer *object, struct xt_flow_command command
 			const struct xt_sock_event *own, const struct xt_sock_event *other,
 			const char *remark)
 {
-	const struct xt_trace *trace = command.cursor->trace;
+	const struct xt_trace *trace = command.trace;
 	const struct xt_event_name *named = command.event;
 	struct xt_buffer line = { 0 };
 
@@ -61,7 +61,7 @@ static void put_command(struct xt_answer *object, struct xt_flow_command command
 }
 
 void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command command,
-			     const struct xt_selection_result *places)
+			     const struct xt_selection *places)
 {
 	struct xt_answer *list = xt_answer_add_list(answer, "choices");
 
@@ -69,8 +69,8 @@ void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command co
 		       places->count, places->has_more ? "of them" : "places fit");
 	for (const struct xt_sock_event *end = places->list; end < places->list + places->count;
 	     end++)
-		put_command(xt_render_sock_event(list, NULL, command.cursor->trace, end), command,
-			    end, NULL, "");
+		put_command(xt_render_sock_event(list, NULL, command.trace, end), command, end,
+			    NULL, "");
 	xt_answer_set(answer, "has_more", XT_AS_BOOL(places->has_more));
 }
 
@@ -78,7 +78,7 @@ void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command co
 static struct xt_answer *add_peers(struct xt_answer *parent, const char *key,
 				   struct xt_flow_command command, const struct xt_peers *peers)
 {
-	const struct xt_trace *trace = command.cursor->trace;
+	const struct xt_trace *trace = command.trace;
 	const char *kind = peers->own.is_receive ? "sends" : "receives";
 	struct xt_answer *list = xt_answer_add_list(parent, key);
 	struct xt_answer *object = NULL;
@@ -220,7 +220,7 @@ static void add_short_line(struct xt_buffer *lines, const struct xt_trace *trace
 	xt_buffer_printf(lines, "\n");
 }
 
-static int put_only_peer(struct xt_answer *object, struct xt_cursor *cursor,
+static int put_only_peer(struct xt_answer *object, struct xt_flow_command command,
 			 const struct xt_peers *step, size_t context, struct xt_error *err)
 {
 	struct xt_event_context nearby =
@@ -228,10 +228,10 @@ static int put_only_peer(struct xt_answer *object, struct xt_cursor *cursor,
 			? (struct xt_event_context){ context, XT_LINES_TEXT, add_short_line }
 			: (struct xt_event_context){ context, XT_LINES_JSON };
 
-	int result = xt_event_context_gather(&nearby, xt_peers_borrow(step, 0), cursor, err);
+	int result = xt_event_context_gather(&nearby, xt_peers_borrow(step, 0), command.links, err);
 	if (result == 0) {
-		show_end(object, cursor->trace, xt_peers_borrow(step, 0));
-		show_link(object, cursor->trace, step->list);
+		show_end(object, command.trace, xt_peers_borrow(step, 0));
+		show_link(object, command.trace, step->list);
 		add_stack(object, xt_buffer_borrow(&nearby.frames));
 		add_payload(object, xt_buffer_borrow(&nearby.payload));
 		add_nearby(object, &nearby);
@@ -244,7 +244,7 @@ int xt_render_steps(struct xt_answer *answer, struct xt_flow_command command,
 		    const struct xt_peers *steps, size_t count, size_t context,
 		    struct xt_error *err)
 {
-	const struct xt_trace *trace = command.cursor->trace;
+	const struct xt_trace *trace = command.trace;
 	struct xt_answer *list = xt_answer_add_list(answer, "steps");
 
 	for (const struct xt_peers *step = steps; step < steps + count; step++) {
@@ -260,7 +260,7 @@ int xt_render_steps(struct xt_answer *answer, struct xt_flow_command command,
 		show_end(object, trace, &step->own);
 
 		struct xt_answer *peer = add_peers(object, "others", command, step);
-		if (step->total == 1 && put_only_peer(peer, command.cursor, step, context, err))
+		if (step->total == 1 && put_only_peer(peer, command, step, context, err))
 			return -EIO;
 		xt_answer_set(object, "unlinked_bytes", XT_AS_BYTES(step->unlinked_bytes));
 		xt_answer_set(object, "reason", XT_AS_TEXT(reason));

@@ -15,11 +15,12 @@ struct xt_flow_command {
 	const struct xt_trace_request *request;
 	const struct xt_event_name *event;
 	const struct xt_event_name *other;
-	struct xt_cursor *cursor;
+	const struct xt_trace *trace;
+	struct xt_link_table *links;
 };
 
 void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command command,
-			     const struct xt_selection_result *places);
+			     const struct xt_selection *places);
 void xt_render_peer_choices(struct xt_answer *answer, struct xt_flow_command command,
 			    const struct xt_peers *peers);
 

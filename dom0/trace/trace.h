@@ -111,6 +111,11 @@ static inline struct xt_range xt_trace_range(const struct xt_trace *trace)
 	return (struct xt_range){ trace->start_time, trace->end_time };
 }
 
+static inline bool xt_range_has(struct xt_range range, uint64_t time)
+{
+	return time >= range.from_time && time <= range.to_time;
+}
+
 /* Where it begins, which for an empty one is its end. */
 static inline uint64_t xt_range_start(struct xt_range range)
 {

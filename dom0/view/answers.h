@@ -15,7 +15,7 @@ struct xt_view_ctx {
 	const struct xt_cursor *whole;
 	struct xt_view_lanes lanes;
 	struct xt_overview overview;
-	struct xt_arrows arrows;
+	struct xt_link_table *links; /* NULL if no sockets were recorded */
 };
 
 enum xt_question_kind {

@@ -264,7 +264,9 @@ static int draw(struct picture *picture, struct xt_json *json, json_t *root, str
 		picture->grid = (struct xt_grid){ from >> finest,
 						  (to >> finest) - (from >> finest) + 1, finest };
 	if (make_rows(picture, err) || (picture->is_exact ? paint : look_up)(picture, err) ||
-	    xt_arrows_find(&picture->view->arrows, from, to, &picture->messages, err))
+	    (picture->view->links &&
+	     xt_arrows_find(picture->view->links, &picture->view->lanes,
+			    (struct xt_range){ from, to }, &picture->messages, err)))
 		return -EIO;
 	xt_json_set(json, root, "is_coarse", json_boolean(is_coarse));
 	xt_json_set(json, root, "bytes", xt_json_count(bytes));

@@ -107,21 +107,25 @@ static void take_questions(struct xt_reader_side *side, const struct xt_view_ctx
 int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 		    struct xt_error *err)
 {
-	struct xt_view_ctx view = { whole, .overview.fd = -1, .arrows.fd = -1 };
+	struct xt_view_ctx view = { whole, .overview.fd = -1 };
+	struct xt_cursor all = xt_cursor_within(whole, 0, UINT64_MAX);
 	int result = xt_view_lanes_list(&view.lanes, whole->trace) ? XT_FAIL_MEMORY(err) : 0;
 
 	if (view.lanes.are_cut)
 		xt_note(&whole->trace->options.capture.notes, "limit",
 			"the timeline has only the limit of %d lanes, and leaves some vCPUs out",
 			XT_MAX_LANES);
-	result = result ?: xt_overview_open(&view.overview, whole, &view.lanes, err)
-				?: xt_arrows_match(&view.arrows, whole, &view.lanes, err);
+	result = result ?: xt_overview_open(&view.overview, whole, &view.lanes, err);
+	if (result == 0 && xt_traffic_is_recorded(whole))
+		result = xt_link_table_open(&all, &view.links, err);
+	if (view.links)
+		xt_link_table_explain(view.links);
 	if (result == 0) {
 		xt_trace_explain_losses(whole->trace, "the timeline marks each place");
 		notify(side, (struct news){ READY }, "");
 		take_questions(side, &view);
 	}
-	xt_arrows_close(&view.arrows);
+	xt_link_table_close(view.links);
 	xt_overview_close(&view.overview);
 	xt_view_lanes_release(&view.lanes);
 	return result;

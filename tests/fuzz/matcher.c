@@ -32,8 +32,8 @@ static void check_link(void *context, const struct xt_link *link)
 			       xt_max(send->first, receive->first) ==
 		       link->bytes);
 	}
-	books->accounted[receive->serial] += link->bytes;
-	books->accounted[send->serial] += xt_sock_event_peeks(receive) ? 0 : link->bytes;
+	books->accounted[receive->tsc] += link->bytes;
+	books->accounted[send->tsc] += xt_sock_event_peeks(receive) ? 0 : link->bytes;
 }
 
 static void note_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
@@ -42,13 +42,13 @@ static void note_unlinked(void *context, const struct xt_sock_event *end, uint32
 	struct books *books = context;
 
 	assert(bytes && bytes <= end->bytes && reason < XT_UNLINKED_REASONS);
-	books->accounted[end->serial] += bytes;
+	books->accounted[end->tsc] += bytes;
 }
 
 static struct xt_sock_event make_end(const uint8_t *data, size_t serial)
 {
 	return (struct xt_sock_event){
-		.serial = serial,
+		.tsc = serial, /* the matcher has no use for it */
 		.time = 1000 + 10 * serial,
 		.began = 1000 + 10 * serial - data[5],
 		.socket = data[1] % 8,

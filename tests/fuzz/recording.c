@@ -140,17 +140,18 @@ static void report(const struct xt_trace *trace, const struct xt_schema_registry
 	xt_plugin_set_release(&plugins);
 }
 
-static void look_at(const struct xt_sock_event *end, struct xt_cursor *cursor)
+static void look_at(const struct xt_sock_event *end, struct xt_link_table *links)
 {
 	struct xt_event_context nearby = { 2, XT_LINES_TEXT };
-	struct xt_peers found;
+	struct xt_peers *steps = calloc(XT_MAX_STEPS, sizeof(*steps));
 	struct xt_error err = { 0 };
-	struct xt_sock_event next;
+	size_t count = 1;
 
-	int result = xt_peers_find(&found, end, &(struct xt_event_name){ 0 }, cursor, &err) ||
-		     xt_find_next_step(end, cursor, &next, &err) ||
-		     xt_event_context_gather(&nearby, end, cursor, &err);
-	assert(result == 0 && found.count && nearby.lines.len);
+	int result = xt_peers_find(steps, end, &(struct xt_event_name){ 0 }, links, &err) ||
+		     xt_peers_follow(steps, &count, links, &err) ||
+		     xt_event_context_gather(&nearby, end, links, &err);
+	assert(result == 0 && steps->count && nearby.lines.len);
+	free(steps);
 	xt_event_context_release(&nearby);
 }
 
@@ -163,15 +164,16 @@ static uint64_t add_up(const struct xt_message_path *path)
 	return sum;
 }
 
-static void explain(const struct xt_message *message, struct xt_cursor *cursor)
+static void explain(const struct xt_message *message, struct xt_link_table *links)
 {
+	const struct xt_cursor *cursor = xt_link_table_borrow_cursor(links);
 	const struct xt_link link = xt_message_borrow_link(message);
 	struct xt_message_path path = { 0 };
 	struct xt_lead_up lead_up = { 0 };
 	struct xt_error err = { 0 };
 
 	int result = xt_path_trace(cursor->trace, cursor->schemas, &link, &path, &err) ||
-		     xt_lead_up_trace(cursor, link.send, &lead_up, &err);
+		     xt_lead_up_trace(links, link.send, &lead_up, &err);
 	assert(result == 0 && add_up(&path) == (uint64_t)xt_link_latency(&link));
 	assert(add_up(&lead_up.path) == lead_up.cycles);
 	xt_path_release(&path);
@@ -182,16 +184,24 @@ static void match(const struct xt_trace *trace, const struct xt_schema_registry 
 {
 	struct xt_cursor cursor = { trace, schemas, xt_trace_range(trace) };
 	struct xt_totals totals = { .most_extremes = 2 };
+	struct xt_link_table *links = NULL;
+	struct xt_message slowest;
 	struct xt_error err = { 0 };
 
-	int result = xt_cursor_prepare(&cursor, &err) || xt_totals_gather(&totals, &cursor, &err);
+	int result = xt_cursor_prepare(&cursor, &err) || xt_totals_gather(&totals, &cursor, &err) ||
+		     xt_link_table_open(&cursor, &links, &err);
 	assert(result == 0);
-	if (totals.slowest.count) {
-		look_at(&totals.slowest.list->message.send, &cursor);
-		look_at(&totals.slowest.list->message.receive, &cursor);
+	result = xt_find_slowest(links, &slowest, &err);
+	assert((result == 0) == (totals.slowest.count != 0));
+	if (result == 0) {
+		assert(xt_sock_event_compare(&slowest.send, &totals.slowest.list->message.send) ==
+		       0);
+		look_at(&slowest.send, links);
+		look_at(&slowest.receive, links);
 	}
-	if (totals.slowest.count && trace->cpu_khz)
-		explain(&totals.slowest.list->message, &cursor);
+	if (result == 0 && trace->cpu_khz)
+		explain(&slowest, links);
+	xt_link_table_close(links);
 	xt_totals_release(&totals);
 	xt_cursor_release(&cursor);
 }

@@ -12,7 +12,7 @@
 
 enum {
 	MAX_HELD = 1 << 17,
-	MAX_IN_GROUP = 4096,
+	MAX_IN_GROUP = XT_MAX_CANDIDATES,
 	MEMORY_BITS = 1 << 24,
 	/* Hosts are placed by their wall clocks, which we take to agree so well. */
 	BETWEEN_HOSTS_MS = 1000,
@@ -164,7 +164,7 @@ static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
 		.candidate_count = walk->reach,
 	};
 	send->is_linked |= !xt_sock_event_peeks(receive);
-	matching->listener->link(matching->listener->context, &link);
+	xt_matching_link(matching, &link);
 }
 
 /* Link what can be, and let go of all but at most @kept of the newest sends, if they are unread. */

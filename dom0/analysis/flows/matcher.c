@@ -4,7 +4,6 @@
 
 #include "dom0/analysis/flows/matching.h"
 #include "dom0/analysis/flows/routes.h"
-#include "formats/base/units.h"
 
 struct matcher {
 	struct xt_matching matching;
@@ -40,14 +39,16 @@ static void callback(void *context, const struct xt_flow_event *flow_event)
 	struct matcher *matcher = context;
 	const struct xt_match_listener *listener = matcher->matching.listener;
 	const struct xt_event *event = flow_event->event;
-	const struct xt_sock_event *end = flow_event->end;
+	const struct xt_sock_event *end = flow_event->socket;
 
+	if (matcher->matching.writer)
+		xt_link_writer_add_event(matcher->matching.writer, flow_event);
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_loss(&matcher->matching.losses[event->node - 1], event);
 	if (!end || (listener->only && !is_on_route(end, &matcher->only)))
 		return;
-	if (listener->end)
-		listener->end(listener->context, end);
+	if (listener->event)
+		listener->event(listener->context, end);
 	if (end->flags & XT_SOCKET_UNPLACED)
 		xt_matching_leave_unlinked(&matcher->matching, end, end->bytes,
 					   XT_UNLINKED_UNPLACED);
@@ -58,30 +59,28 @@ static void callback(void *context, const struct xt_flow_event *flow_event)
 }
 
 int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,
-	     struct xt_error *err)
+	     struct xt_link_writer *writer, uint64_t *given_up, struct xt_error *err)
 {
+	static const struct xt_match_listener nobody = { 0 };
 	const struct xt_trace *trace = cursor->trace;
 	struct matcher matcher = {
-		{ trace, listener, calloc(trace->run_count + 1, sizeof(struct xt_run_losses)) },
+		{ trace, listener ?: &nobody,
+		  calloc(trace->run_count + 1, sizeof(struct xt_run_losses)), writer },
 		xt_streams_create(&matcher.matching),
 		xt_datagrams_create(&matcher.matching),
 	};
 	struct xt_matching *matching = &matcher.matching;
 	const struct xt_traffic_listener feed = { callback, &matcher, &matching->oom };
 
-	if (listener->only)
+	if (listener && listener->only)
 		matcher.only = xt_sock_event_find_route(listener->only);
 	matching->oom = !matching->losses || !matcher.streams || !matcher.datagrams;
 
-	int result = matching->oom ? 0 : xt_traffic_replay(cursor, &feed, err);
+	int result =
+		matching->oom ? 0 : xt_traffic_replay(cursor, xt_trace_range(trace), &feed, err);
 	xt_streams_finish(matcher.streams);
 	xt_datagrams_finish(matcher.datagrams);
 	free(matching->losses);
-	if (result || matching->oom)
-		return result ?: XT_FAIL_MEMORY(err);
-	if (matching->given_up && !listener->only)
-		xt_note(&trace->options.capture.notes, "match-limit",
-			"%s sends and receives were let go to make room, so an other end that came much later has no link; `xentrail sender` would still find it",
-			xt_format_count(matching->given_up).text);
-	return 0;
+	*given_up = matching->given_up;
+	return result == 0 && matching->oom ? XT_FAIL_MEMORY(err) : result;
 }

@@ -1,6 +1,7 @@
 /* What the matcher's two halves share: streams.c, and datagrams.c. */
 #pragma once
 
+#include "dom0/analysis/flows/link_file.h"
 #include "dom0/analysis/flows/matcher.h"
 
 /* When one run lost events, so far. */
@@ -14,15 +15,26 @@ struct xt_run_losses {
 struct xt_matching {
 	const struct xt_trace *trace;
 	const struct xt_match_listener *listener;
-	struct xt_run_losses *losses; /* by run */
-	uint64_t given_up;	      /* ends that were let go early, to make room */
+	struct xt_run_losses *losses;  /* by run */
+	struct xt_link_writer *writer; /* or NULL */
+	uint64_t given_up;	       /* ends that were let go early, to make room */
 	bool oom;
 };
+
+static inline void xt_matching_link(const struct xt_matching *matching, const struct xt_link *link)
+{
+	if (matching->writer)
+		xt_link_writer_add_link(matching->writer, link);
+	if (matching->listener->link)
+		matching->listener->link(matching->listener->context, link);
+}
 
 static inline void xt_matching_leave_unlinked(const struct xt_matching *matching,
 					      const struct xt_sock_event *end, uint32_t bytes,
 					      enum xt_unlinked reason)
 {
+	if (matching->writer)
+		xt_link_writer_add_unlinked(matching->writer, end, bytes, reason);
 	if (matching->listener->unlinked)
 		matching->listener->unlinked(matching->listener->context, end, bytes, reason);
 }

@@ -1,27 +1,13 @@
 #include "dom0/analysis/flows/path_lead_up.h"
 
 #include "dom0/analysis/flows/path_walk.h"
-#include "dom0/analysis/flows/traffic.h"
+#include "dom0/analysis/flows/selector.h"
 
-struct search {
-	const struct xt_sock_event *send;
-	struct xt_sock_event last; /* of its thread, before it */
-	bool is_over;
-};
-
-static void consider(void *context, const struct xt_flow_event *flow_event)
+/* A gap counts too, since the thread's true last call may have been lost in it. */
+static bool may_be_last_call(const struct xt_sock_event *send, const struct xt_actor *actor)
 {
-	struct search *search = context;
-	const struct xt_sock_event *end = flow_event->end;
-
-	search->is_over |= end && end->serial >= search->send->serial;
-	if (search->is_over || flow_event->event->node != search->send->run + 1)
-		return;
-	/* The thread's true last event may have been lost. */
-	if (flow_event->event->kind != XT_EVENT_IS_RECORD)
-		search->last = (struct xt_sock_event){ 0 };
-	else if (end && end->tid == search->send->tid)
-		search->last = *end;
+	return actor->kind == XT_ACTOR_NONE ||
+	       (actor->kind != XT_ACTOR_OTHER && actor->tid == send->tid);
 }
 
 static void follow_sender(struct xt_walk *walk)
@@ -42,22 +28,21 @@ static void follow_sender(struct xt_walk *walk)
 	}
 }
 
-int xt_lead_up_trace(struct xt_cursor *cursor, const struct xt_sock_event *send,
+int xt_lead_up_trace(struct xt_link_table *links, const struct xt_sock_event *send,
 		     struct xt_lead_up *lead_up, struct xt_error *err)
 {
-	struct search search = { send };
+	const struct xt_cursor *cursor = xt_link_table_borrow_cursor(links);
+	struct xt_sock_event last;
 
-	if (xt_traffic_replay(cursor,
-			      &(struct xt_traffic_listener){ consider, &search, &search.is_over },
-			      err))
+	if (xt_find_neighbour(links, send, true, may_be_last_call, &last, err))
 		return -EIO;
-	if (!search.last.is_receive || search.last.time >= send->began)
+	if (!last.is_receive || last.time >= send->began)
 		return 0;
-	lead_up->receive = search.last;
-	lead_up->cycles = send->began - search.last.time;
+	lead_up->receive = last;
+	lead_up->cycles = send->began - last.time;
 
 	/* It is walked as if the thread had sent itself a message. */
-	struct xt_sock_event from = search.last;
+	struct xt_sock_event from = last;
 	struct xt_sock_event to = *send;
 
 	from.began = from.time;

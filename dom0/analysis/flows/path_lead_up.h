@@ -6,15 +6,15 @@
  */
 #pragma once
 
+#include "dom0/analysis/flows/link_table.h"
 #include "dom0/analysis/flows/path.h"
 
 /* Start it zeroed, and release its path. */
 struct xt_lead_up {
-	struct xt_sock_event
-		receive; /* it has no serial if the thread's last event was no receive */
+	struct xt_sock_event receive; /* it does not exist unless it was the thread's last call */
 	uint64_t cycles;
 	struct xt_message_path path; /* "asleep" and "busy" are said of the sender's vCPU */
 };
 
-int xt_lead_up_trace(struct xt_cursor *cursor, const struct xt_sock_event *send,
+int xt_lead_up_trace(struct xt_link_table *links, const struct xt_sock_event *send,
 		     struct xt_lead_up *lead_up, struct xt_error *err);

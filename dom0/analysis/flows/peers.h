@@ -1,8 +1,11 @@
 /* Peers: the other ends of one send or receive, and the next step along a request. */
 #pragma once
 
-#include "dom0/analysis/flows/matcher.h"
-#include "dom0/analysis/flows/place.h"
+#include "dom0/analysis/flows/selector.h"
+
+enum {
+	XT_MAX_STEPS = 32,
+};
 
 struct xt_peers {
 	struct xt_sock_event own;
@@ -19,7 +22,11 @@ struct xt_peers {
 
 /* If @only names an event, the others are left out. */
 int xt_peers_find(struct xt_peers *peers, const struct xt_sock_event *own,
-		  const struct xt_event_name *only, struct xt_cursor *cursor, struct xt_error *err);
+		  const struct xt_event_name *only, struct xt_link_table *links,
+		  struct xt_error *err);
+
+/* The slowest message with an end in the cursor's range. Finding none is an error. */
+int xt_find_slowest(struct xt_link_table *links, struct xt_message *message, struct xt_error *err);
 
 static inline const struct xt_sock_event *xt_peers_borrow(const struct xt_peers *found,
 							  size_t place)
@@ -30,11 +37,12 @@ static inline const struct xt_sock_event *xt_peers_borrow(const struct xt_peers 
 }
 
 /*
- * What the thread of a send had received last, or what that of a receive sent next. Nothing in
- * the data says so: it is the order of one thread's calls. @next has no serial if there is none.
+ * Add to the *@count steps, up to XT_MAX_STEPS: from each send to what its thread had received
+ * last, or from each receive to what it sent next. Nothing in the data says so: it is the order of
+ * one thread's calls.
  *
  * A request comes from an earlier request, and a reply leads to a later reply. So a walk passes
  * over other calls to the next tier, and ends at the client.
  */
-int xt_find_next_step(const struct xt_sock_event *from, struct xt_cursor *cursor,
-		      struct xt_sock_event *next, struct xt_error *err);
+int xt_peers_follow(struct xt_peers *steps, size_t *count, struct xt_link_table *links,
+		    struct xt_error *err);

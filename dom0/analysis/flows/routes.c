@@ -17,16 +17,9 @@ struct xt_route_slots {
 	struct xt_route *routes[SLOTS];
 };
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93;
-	return hash ^ hash >> 32;
-}
-
 uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed)
 {
-	return mix(mix(mix(mix(seed, key->scope), key->from), key->to), key->content);
+	return XT_DIGEST(seed, key->scope, key->from, key->to, key->content);
 }
 
 static uint64_t hash_address(const char *address, uint16_t port)
@@ -39,7 +32,7 @@ static uint64_t hash_address(const char *address, uint16_t port)
 
 		for (size_t i = 0; i < len; i++)
 			word = word << 8 | (uint8_t)*address++;
-		hash = mix(mix(hash, 0), word);
+		hash = xt_hash_word(xt_hash_word(hash, 0), word);
 		left -= len;
 	}
 	return hash;
@@ -73,6 +66,20 @@ struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *end)
 	if (end->protocol == XT_SOCKET_UNIX_STREAM)
 		key.from = 0;
 	return key;
+}
+
+uint64_t xt_sock_event_hash_side(const struct xt_sock_event *end, enum xt_route_side side)
+{
+	struct xt_route_key key = xt_sock_event_find_route(end);
+
+	/* A TCP socket is sure only of its own origin. */
+	if (end->protocol == XT_SOCKET_TCP)
+		key = (struct xt_route_key){
+			.from = (uint32_t)(side == XT_OWN_SIDE
+						   ? end->socket
+						   : end->peer + (side == XT_PEER_SIDE_SLIPPED))
+		};
+	return xt_route_key_hash(&key, end->is_receive == (side == XT_OWN_SIDE)) % XT_SIDE_HASHES;
 }
 
 int xt_route_table_init(struct xt_route_table *routes)

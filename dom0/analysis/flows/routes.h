@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "dom0/analysis/flows/sock_event.h"
+#include "formats/base/hash_map.h"
 
 struct xt_route_key {
 	uint64_t scope; /* the protocol, and where the rest has its meaning */
@@ -34,6 +35,13 @@ struct xt_route_table {
 
 enum {
 	XT_MAX_ROUTES = 1 << 16,
+	XT_SIDE_HASHES = 1 << 23,
+};
+
+enum xt_route_side {
+	XT_OWN_SIDE,
+	XT_PEER_SIDE,
+	XT_PEER_SIDE_SLIPPED, /* TCP may have its peer's origin one too low */
 };
 
 int xt_route_table_init(struct xt_route_table *routes);	    /* 0 or -ENOMEM */
@@ -60,3 +68,6 @@ uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed);
 
 /* The way that @end's data takes, which the other end names alike. For TCP, see socket.h. */
 struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *end);
+
+/* A number below XT_SIDE_HASHES for all the sends, or all the receives, on @end's route. */
+uint64_t xt_sock_event_hash_side(const struct xt_sock_event *end, enum xt_route_side side);

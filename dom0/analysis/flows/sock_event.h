@@ -1,7 +1,9 @@
 /*
- * Ends and links: a socket event as the matcher holds it, and the bytes that two have in common
+ * Socket events as the matcher holds them, and links: the bytes that two have in common
  *
- * Times are the timeline's. An end has a fixed size, so it leaves out the stack and the payload.
+ * Times are the timeline's. An event has a fixed size, so it leaves out the stack and the payload.
+ * Its time and its twin are its id, whatever part of the trace is read. A user names it by them
+ * too.
  */
 #pragma once
 
@@ -11,10 +13,10 @@
 enum {
 	XT_SOCK_EVENT_COMM_BYTES = 16,
 	XT_SOCK_EVENT_ADDRESS_BYTES = 46, /* as INET6_ADDRSTRLEN. A longer path is cut */
+	XT_MAX_CANDIDATES = 4096,
 };
 
 struct xt_sock_event {
-	uint64_t serial; /* among the trace's socket events, from 1 */
 	uint64_t time;
 	uint64_t tsc;
 	uint64_t began;	     /* its call */
@@ -38,6 +40,7 @@ struct xt_sock_event {
 	uint8_t protocol;
 	uint8_t call;
 	uint8_t flags;
+	bool exists; /* a zeroed one stands for none */
 	bool is_receive;
 	bool is_chosen; /* it is in the range, and passes the filters */
 	char comm[XT_SOCK_EVENT_COMM_BYTES];
@@ -77,6 +80,31 @@ enum xt_unlinked {
 	XT_UNLINKED_LIMIT,
 	XT_UNLINKED_REASONS,
 };
+
+typedef void xt_unlinked_handler(void *context, const struct xt_sock_event *event, uint32_t bytes,
+				 enum xt_unlinked reason);
+
+/* In the order of the trace. */
+static inline int xt_sock_event_compare(const struct xt_sock_event *a,
+					const struct xt_sock_event *b)
+{
+	if (a->time != b->time)
+		return a->time < b->time ? -1 : 1;
+	return (a->twin > b->twin) - (a->twin < b->twin);
+}
+
+/* Whether only its peer's side has a well-known port or a path. */
+static inline bool xt_sock_event_is_client(const struct xt_sock_event *event)
+{
+	/* Linux gives one of these to a socket that was not bound. */
+	const uint16_t first_port = 32768;
+	const uint16_t last_port = 60999;
+
+	if (event->protocol != XT_SOCKET_TCP && event->protocol != XT_SOCKET_UDP)
+		return !*event->local && *event->remote;
+	return event->local_port >= first_port && event->local_port <= last_port &&
+	       (event->remote_port < first_port || event->remote_port > last_port);
+}
 
 static inline struct xt_message xt_link_keep(const struct xt_link *link)
 {

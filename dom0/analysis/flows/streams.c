@@ -183,7 +183,6 @@ static uint64_t find_position(const struct stream *stream, const struct xt_sock_
 
 static void link_overlap(struct xt_streams *streams, struct held *a, struct held *b)
 {
-	const struct xt_match_listener *listener = streams->matching->listener;
 	struct held *send = a->end.is_receive ? b : a;
 	struct held *receive = a->end.is_receive ? a : b;
 	uint64_t from = xt_max(a->position, b->position);
@@ -194,7 +193,7 @@ static void link_overlap(struct xt_streams *streams, struct held *a, struct held
 
 	const struct xt_link link = { &send->end, &receive->end, beyond - from,
 				      beyond == find_beyond(receive) };
-	listener->link(listener->context, &link);
+	xt_matching_link(streams->matching, &link);
 	receive->open_bytes -= xt_min(link.bytes, receive->open_bytes);
 	if (xt_sock_event_peeks(&receive->end))
 		return;

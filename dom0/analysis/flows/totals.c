@@ -50,7 +50,7 @@ static struct xt_connection_totals *find_connection(struct xt_totals *totals,
 
 	struct xt_connection_totals *connection =
 		xt_map_find(&totals->connections, find_process_key(end), hash);
-	if (connection && !connection->ends[end->is_receive].serial)
+	if (connection && !connection->ends[end->is_receive].exists)
 		connection->ends[end->is_receive] = *end;
 	return connection;
 }
@@ -135,7 +135,7 @@ int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct 
 	if (!totals->slowest.list || !totals->earliest.list)
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_match(cursor, &listener, err);
+	int result = xt_links_stream(cursor, &listener, err);
 	return result == 0 && *oom ? XT_FAIL_MEMORY(err) : result;
 }
 

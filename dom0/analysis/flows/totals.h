@@ -1,7 +1,7 @@
 /* Totals of a trace's traffic: by process, by connection, and the messages that stand out. */
 #pragma once
 
-#include "dom0/analysis/flows/matcher.h"
+#include "dom0/analysis/flows/link_table.h"
 #include "dom0/analysis/histogram.h"
 #include "dom0/analysis/map.h"
 
@@ -24,8 +24,7 @@ struct xt_process_totals {
 
 /* One direction, between two processes. */
 struct xt_connection_totals {
-	struct xt_sock_event
-		ends[2]; /* its first, by is_receive. One that is missing has no serial */
+	struct xt_sock_event ends[2]; /* its first, by is_receive. One of them may not exist */
 	struct xt_amount linked;
 	uint64_t inferred;
 	uint64_t unlinked_bytes;
@@ -36,7 +35,7 @@ struct xt_connection_totals {
 static inline const struct xt_sock_event *
 xt_connection_borrow_end(const struct xt_connection_totals *connection)
 {
-	return &connection->ends[!connection->ends->serial];
+	return &connection->ends[!connection->ends->exists];
 }
 
 static inline int64_t xt_connection_mean_latency(const struct xt_connection_totals *connection)

@@ -12,6 +12,7 @@ struct socket_class {
 struct traffic {
 	struct xt_cursor *cursor;
 	const struct xt_traffic_listener *listener;
+	uint64_t from_time;
 	struct socket_class *classes; /* by id */
 	size_t class_count;
 	double cycles_per_ns;
@@ -118,8 +119,8 @@ static void set_times(struct traffic *traffic, const struct xt_event *event,
 
 	if (host_khz && host_khz != trace->cpu_khz)
 		bound = to_cycles(traffic, xt_cycles_to_ns(bound, host_khz));
-	end->twin = end->serial && is_same_ns(traffic, end->time, event->time) ? end->twin + 1 : 0;
-	end->serial++;
+	end->twin = end->exists && is_same_ns(traffic, end->time, event->time) ? end->twin + 1 : 0;
+	end->exists = true;
 	end->time = event->time;
 	end->tsc = event->tsc;
 	end->began = event->time - xt_min(to_cycles(traffic, details->took_ns), event->time);
@@ -153,6 +154,7 @@ static void make_end(struct traffic *traffic, const struct xt_event *event,
 	end->flags = details->flags;
 	end->is_receive = details->is_receive;
 	end->is_chosen = xt_cursor_has_event(traffic->cursor, event);
+	memset(end->comm, 0, sizeof(end->comm));
 	copy_text(end->comm, sizeof(end->comm), details->comm);
 	copy_text(end->local, sizeof(end->local), details->local);
 	copy_text(end->remote, sizeof(end->remote), details->remote);
@@ -161,16 +163,32 @@ static void make_end(struct traffic *traffic, const struct xt_event *event,
 static void callback(void *context, const struct xt_event *event)
 {
 	struct traffic *traffic = context;
-	struct xt_flow_event flow_event = { event };
+	struct xt_flow_event flow_event = { event, .actor.run = event->node - 1 };
+	struct xt_actor *actor = &flow_event.actor;
 	struct xt_socket_event details;
 
 	if (!event->node)
 		return;
 	if (decode(traffic, event, &details)) {
 		make_end(traffic, event, &details);
-		flow_event = (struct xt_flow_event){ event, &traffic->end, &details };
+		flow_event.socket = &traffic->end;
+		flow_event.details = &details;
+		*actor = (struct xt_actor){ details.tid, details.pid, actor->run,
+					    details.is_receive ? XT_ACTOR_RECEIVES : XT_ACTOR_SENDS,
+					    xt_sock_event_is_client(&traffic->end) };
+		memcpy(actor->comm, traffic->end.comm, sizeof(actor->comm));
+	} else if (event->kind == XT_EVENT_IS_RECORD &&
+		   event->ctf->payload.len >= sizeof(actor->tid) + sizeof(actor->pid)) {
+		/* Every class begins with XT_COMMON_FIELDS. */
+		memcpy(&actor->tid, event->ctf->payload.data, sizeof(actor->tid));
+		memcpy(&actor->pid, event->ctf->payload.data + sizeof(actor->tid),
+		       sizeof(actor->pid));
+		actor->kind = XT_ACTOR_OTHER;
+	} else {
+		actor->kind = XT_ACTOR_NONE;
 	}
-	traffic->listener->callback(traffic->listener->context, &flow_event);
+	if (event->time >= traffic->from_time)
+		traffic->listener->callback(traffic->listener->context, &flow_event);
 }
 
 static bool wants_of_node(void *context, const struct xt_run *run, uint32_t id)
@@ -181,34 +199,23 @@ static bool wants_of_node(void *context, const struct xt_run *run, uint32_t id)
 	return true;
 }
 
-int xt_traffic_replay(struct xt_cursor *cursor, const struct xt_traffic_listener *listener,
-		      struct xt_error *err)
+int xt_traffic_replay(struct xt_cursor *cursor, struct xt_range range,
+		      const struct xt_traffic_listener *listener, struct xt_error *err)
 {
 	static const struct xt_interest nothing_of_xen = { 0 };
-	struct traffic traffic = { cursor, listener,
+	struct traffic traffic = { cursor, listener, range.from_time,
 				   .cycles_per_ns = cursor->trace->cpu_khz / (double)XT_NS_PER_MS };
+
+	/* An event's twin counts those before it in its ns, which may begin before the range. */
+	range.from_time -= xt_min((uint64_t)traffic.cycles_per_ns + 1, range.from_time);
 
 	int result =
 		find_classes(&traffic)
 			? XT_FAIL_MEMORY(err)
-			: xt_trace_replay(cursor->trace, xt_trace_range(cursor->trace),
+			: xt_trace_replay(cursor->trace, range,
 					  &(struct xt_listener){ callback, &traffic, listener->stop,
 								 &nothing_of_xen, wants_of_node },
 					  err);
 	free(traffic.classes);
 	return result == 0 && cursor->oom ? XT_FAIL_MEMORY(err) : result;
-}
-
-bool xt_flow_event_find_thread(const struct xt_flow_event *flow_event, uint32_t *tid, uint32_t *pid)
-{
-	if (flow_event->event->kind != XT_EVENT_IS_RECORD)
-		return false;
-
-	/* Every class begins with XT_COMMON_FIELDS. */
-	struct xt_span payload = flow_event->event->ctf->payload;
-	if (payload.len < sizeof(*tid) + sizeof(*pid))
-		return false;
-	memcpy(tid, payload.data, sizeof(*tid));
-	memcpy(pid, payload.data + sizeof(*tid), sizeof(*pid));
-	return true;
 }

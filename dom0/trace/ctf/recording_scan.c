@@ -7,11 +7,7 @@
 #include "formats/recording/contents.h"
 
 enum {
-	/*
-	 * Against a capture's: a node's bytes are slower to scan, and a seek reads from many
-	 * streams.
-	 */
-	INDEX_SHARE = 4,
+	/* Against a capture's, since a seek reads from many streams. */
 	SPACING_SHARE = 32,
 	/* A larger recording has them further apart, so that its index stays quick to load. */
 	MAX_CHECKPOINTS = 32 * 1024,
@@ -171,7 +167,7 @@ static int scan_runs(struct xt_recording *recording, const struct xt_capture_opt
 		&options->progress,
 		xt_max(options->checkpoint_spacing / SPACING_SHARE, bytes / MAX_CHECKPOINTS),
 		.uses_index =
-			bytes >= options->index_from_bytes / INDEX_SHARE &&
+			bytes >= options->index_from_bytes / XT_NODE_INDEX_SHARE &&
 			!(options->scratch && xt_scratch_holds(options->scratch, recording->dir)),
 	};
 	for (struct xt_run *run = recording->runs; run < end; run++) {

@@ -13,6 +13,8 @@
 enum {
 	/* It changes with any of the scan's structures, or with what the scan finds. */
 	XT_INDEX_VERSION = 7,
+	/* Nodes' events are slower to scan, so they are indexed from this share of the size. */
+	XT_NODE_INDEX_SHARE = 4,
 };
 
 /* Fill the empty @scan, and what xt_source_resume() needs. On false, both are as they were. */

@@ -1,12 +1,12 @@
 /*
- * Places: the sends or receives that a user means
+ * Selectors: the sends or receives that a user means
  *
- * An event stands for itself if it is an end of the wanted kind. Any other event of a node stands
- * for the most recent such end of its thread, or else of its process.
+ * A socket event of the wanted direction stands for itself. Any other event of a node stands for
+ * the most recent such event of its thread, or else of its process.
  */
 #pragma once
 
-#include "dom0/analysis/flows/traffic.h"
+#include "dom0/analysis/flows/link_table.h"
 
 enum {
 	XT_MAX_PLACES = 20,
@@ -34,7 +34,7 @@ struct xt_selector {
 	uint64_t time;		       /* at which the process is meant */
 };
 
-struct xt_selection_result {
+struct xt_selection {
 	size_t count;
 	bool has_more;
 	struct xt_sock_event list[XT_MAX_PLACES]; /* in time order */
@@ -45,8 +45,17 @@ bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace 
 			const struct xt_sock_event *end);
 
 /* It borrows @text, which is [NODE:]NAME or [NODE:]PID. */
-int xt_selector_set_process(struct xt_selector *place, const char *text, struct xt_error *err);
+int xt_selector_set_process(struct xt_selector *selector, const char *text, struct xt_error *err);
 
 /* Finding none is an error. */
-int xt_selection_result_find(struct xt_selection_result *places, const struct xt_selector *place,
-			     struct xt_cursor *cursor, struct xt_error *err);
+int xt_select(const struct xt_selector *selector, struct xt_link_table *links,
+	      struct xt_selection *selection, struct xt_error *err);
+
+typedef bool xt_actor_test(const struct xt_sock_event *from, const struct xt_actor *actor);
+
+/*
+ * The event of @from's run that comes next after it, or last before it, among those that @fits
+ * accepts. *@found does not exist if there is none, or if that is not a socket event.
+ */
+int xt_find_neighbour(struct xt_link_table *links, const struct xt_sock_event *from, bool goes_back,
+		      xt_actor_test *fits, struct xt_sock_event *found, struct xt_error *err);
