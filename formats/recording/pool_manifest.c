@@ -70,22 +70,26 @@ bool xt_pool_manifest_is_in(const char *dir)
 	return stat(path, &file) == 0 && S_ISREG(file.st_mode);
 }
 
+static const char *borrow_text(const json_t *object, const char *key)
+{
+	return xt_json_file_borrow_text(object, key) ?: "";
+}
+
 static int load_host(struct xt_pool_manifest *manifest, const json_t *object, struct xt_error *err)
 {
-	const char *name = xt_json_file_borrow_text(object, "name");
+	const char *name = borrow_text(object, "name");
 	const json_t *soundings = json_object_get(object, "soundings");
 
 	if (xt_pool_manifest_add(manifest, name, strlen(name), err))
 		return -EINVAL;
 
 	struct xt_pool_manifest_host *host = &manifest->hosts[manifest->host_count - 1];
-	while (strcmp(state_words[host->state], xt_json_file_borrow_text(object, "state")) != 0) {
+	while (strcmp(state_words[host->state], borrow_text(object, "state")) != 0) {
 		if (host->state++ == XT_POOL_MANIFEST_COPIED)
 			return XT_FAIL(err, EINVAL, "bad-manifest", "%s has no known state", name);
 	}
 	xt_json_file_get_text(object, "store", host->store, sizeof(host->store));
-	xt_error_set(&host->fault, xt_json_file_borrow_text(object, "tag"), "%s",
-		     xt_json_file_borrow_text(object, "fault"));
+	xt_error_set(&host->fault, borrow_text(object, "tag"), "%s", borrow_text(object, "fault"));
 	for (size_t i = 0; i < json_array_size(soundings); i++) {
 		const json_t *each = json_array_get(soundings, i);
 		struct xt_sounding sounding = { xt_json_file_get_number(each, "tsc"),
@@ -106,14 +110,13 @@ static int load_document(struct xt_pool_manifest *manifest, const json_t *docume
 	const json_t *hosts = json_object_get(document, "hosts");
 	uint64_t version = xt_json_file_get_number(document, "version");
 
-	if (strcmp(xt_json_file_borrow_text(document, "format"), FORMAT) == 0 &&
+	if (strcmp(borrow_text(document, "format"), FORMAT) == 0 &&
 	    version > XT_POOL_MANIFEST_VERSION)
 		return XT_FAIL(err, EINVAL, "newer-format", "it is from a later xentrail; upgrade");
 	xt_json_file_get_text(document, "id", manifest->id, sizeof(manifest->id));
 	xt_json_file_get_text(document, "output", manifest->output, sizeof(manifest->output));
-	if (strcmp(xt_json_file_borrow_text(document, "format"), FORMAT) != 0 || !version ||
-	    !*manifest->id || !*manifest->output || strchr(manifest->output, '/') ||
-	    !json_array_size(hosts))
+	if (strcmp(borrow_text(document, "format"), FORMAT) != 0 || !version || !*manifest->id ||
+	    !*manifest->output || strchr(manifest->output, '/') || !json_array_size(hosts))
 		return XT_FAIL(err, EINVAL, "bad-manifest",
 			       "it is unreadable or damaged; name the hosts' own folders instead");
 	for (size_t i = 0; i < json_array_size(hosts); i++) {
