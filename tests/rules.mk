@@ -57,6 +57,9 @@ $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
 	$(patsubst %,guest-agent/os/%.c,images maps names proc)) $(AGENT_ARCH)/abi.c)
 
+$(BUILD)/unit/agent_sources: $(call objects,$(WIRE) $(AGENT_ARCH)/clock.c \
+	$(patsubst %,guest-agent/agent/%.c,classes packet_writer sources spool))
+
 $(BUILD)/unit/tracing: $(call objects,guest-agent/sources/programs/cpu_buffer_reader.c \
 	$(patsubst %,guest-agent/lib/%.c,rcu ring_writer routes write))
 
