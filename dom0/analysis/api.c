@@ -14,24 +14,24 @@ static struct xt_plugin_instance *instance_of(struct xtp_run *run)
 	return (struct xt_plugin_instance *)run;
 }
 
-static struct xt_analysis_run *pass_of(struct xtp_run *run)
+static struct xt_analysis_run *analysis_of(struct xtp_run *run)
 {
 	return instance_of(run)->pass;
 }
 
 void *xt_run_borrow_context(struct xtp_run *run)
 {
-	return pass_of(run)->request->context;
+	return analysis_of(run)->request->context;
 }
 
 static const char *label(struct xtp_run *run, unsigned int field)
 {
-	return xt_router_borrow_label(pass_of(run)->router, field);
+	return xt_router_borrow_label(analysis_of(run)->router, field);
 }
 
 static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 {
-	struct xt_analysis_run *pass = pass_of(run);
+	struct xt_analysis_run *pass = analysis_of(run);
 	struct xt_vcpu_id vcpu = { who.domain, who.vcpu };
 
 	return who.host < pass->trace.host_count &&
@@ -41,7 +41,7 @@ static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 /* It releases @text. */
 static const char *keep_text(struct xtp_run *run, struct xt_buffer *text)
 {
-	struct xt_results *results = &pass_of(run)->results;
+	struct xt_results *results = &analysis_of(run)->results;
 	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
 
 	results->oom |= text->failed;
@@ -74,7 +74,7 @@ static const char *describe_crash(struct xtp_run *run, const struct xt_traced_ho
 
 static const char *describe(struct xtp_run *run, struct xtp_who who, const char *key)
 {
-	const struct xt_trace *trace = pass_of(run)->cursor->trace;
+	const struct xt_trace *trace = analysis_of(run)->cursor->trace;
 
 	if (who.host >= trace->host_count)
 		return NULL;
@@ -93,11 +93,10 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 
 static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t address)
 {
-	const struct xt_analysis_request *request = pass_of(run)->request;
-
+	const struct xt_analysis_request *request = analysis_of(run)->request;
 	struct xt_buffer text = { 0 };
 
-	/* The first file that has it gives the name, but each is asked, to tell whether it fits. */
+	/* The first match gives the name. All are searched, to note any that never match. */
 	for (size_t i = 0; i < request->symbol_file_count; i++) {
 		struct xt_symbol_file *file = &request->symbol_files[i];
 		uint64_t offset = 0;
@@ -117,7 +116,7 @@ static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t addr
 
 static const char *option(struct xtp_run *run, const char *key)
 {
-	const struct xt_analysis_request *request = pass_of(run)->request;
+	const struct xt_analysis_request *request = analysis_of(run)->request;
 	size_t len = strlen(key);
 
 	for (size_t i = request->setting_count; i--;) {
@@ -130,7 +129,7 @@ static const char *option(struct xtp_run *run, const char *key)
 
 static bool has_class(struct xtp_run *run, const char *name)
 {
-	const struct xt_trace *trace = pass_of(run)->cursor->trace;
+	const struct xt_trace *trace = analysis_of(run)->cursor->trace;
 	struct xt_event_choice choice = { 0 };
 	struct xt_error unknown;
 
@@ -148,7 +147,7 @@ static bool has_class(struct xtp_run *run, const char *name)
 
 static uint64_t last_change(struct xtp_run *run, struct xtp_who who)
 {
-	struct xt_analysis_run *pass = pass_of(run);
+	struct xt_analysis_run *pass = analysis_of(run);
 
 	if (who.host >= pass->trace.host_count || who.domain >= XTP_IDLE)
 		return 0;
@@ -175,16 +174,16 @@ static uint64_t last_change(struct xtp_run *run, struct xtp_who who)
 
 static void *allocate(struct xtp_run *run, size_t bytes)
 {
-	return xt_results_allocate(&pass_of(run)->results, 1, bytes);
+	return xt_results_allocate(&analysis_of(run)->results, 1, bytes);
 }
 
-static struct xtp_map *new_map(struct xtp_run *run, size_t value_bytes, size_t most)
+static struct xtp_map *new_map(struct xtp_run *run, size_t value_bytes, size_t max_count)
 {
-	struct xt_results *results = &pass_of(run)->results;
+	struct xt_results *results = &analysis_of(run)->results;
 	struct xtp_map *map = allocate(run, sizeof(*map));
 
 	if (map) {
-		*map = (struct xtp_map){ &results->arena, &results->oom, value_bytes, most,
+		*map = (struct xtp_map){ &results->arena, &results->oom, value_bytes, max_count,
 					 .next = instance_of(run)->maps };
 		instance_of(run)->maps = map;
 	}
@@ -193,7 +192,7 @@ static struct xtp_map *new_map(struct xtp_run *run, size_t value_bytes, size_t m
 
 static struct xtp_histogram *new_histogram(struct xtp_run *run)
 {
-	struct xt_results *results = &pass_of(run)->results;
+	struct xt_results *results = &analysis_of(run)->results;
 	struct xtp_histogram *histogram = allocate(run, sizeof(*histogram));
 
 	if (histogram)
@@ -203,7 +202,7 @@ static struct xtp_histogram *new_histogram(struct xtp_run *run)
 
 XT_PRINTF(3, 4) static void fail(struct xtp_run *run, const char *tag, const char *format, ...)
 {
-	struct xt_analysis_run *pass = pass_of(run);
+	struct xt_analysis_run *pass = analysis_of(run);
 	char text[sizeof(pass->err->text)];
 	va_list arguments;
 
@@ -224,7 +223,7 @@ static struct xtp_table *add_table(struct xtp_run *run, const struct xtp_layout 
 		count++;
 	if (layout->columns && !layout->columns[count].key && count <= XT_MAX_COLUMNS &&
 	    (count || layout->shape == XTP_BUCKETS))
-		return xt_results_add_table(&pass_of(run)->results, instance_of(run)->section,
+		return xt_results_add_table(&analysis_of(run)->results, instance_of(run)->section,
 					    layout);
 	fail(run, "bad-plugin",
 	     "a table of the plugin \"%s\" needs from 1 to %d columns of known types",
@@ -236,7 +235,7 @@ static const struct xtp_table *find_table(struct xtp_run *run, const char *plugi
 {
 	for (const char *const *need = instance_of(run)->plugin->needs; need && *need; need++) {
 		if (strcmp(*need, plugin) == 0)
-			return xt_results_find_table(&pass_of(run)->results, plugin, name);
+			return xt_results_find_table(&analysis_of(run)->results, plugin, name);
 	}
 	return NULL;
 }
@@ -255,9 +254,9 @@ static struct xtp_cell cell(const struct xtp_table *table, size_t row, const cha
 	return (struct xtp_cell){ 0 };
 }
 
-XT_PRINTF(2, 3) static void say(struct xtp_run *run, const char *format, ...)
+XT_PRINTF(2, 3) static void add_line(struct xtp_run *run, const char *format, ...)
 {
-	struct xt_results *results = &pass_of(run)->results;
+	struct xt_results *results = &analysis_of(run)->results;
 	char *line = NULL;
 	va_list arguments;
 
@@ -271,9 +270,9 @@ XT_PRINTF(2, 3) static void say(struct xtp_run *run, const char *format, ...)
 	free(line);
 }
 
-static const char *spell(struct xtp_run *run, enum xtp_type type, struct xtp_cell given)
+static const char *format_cell(struct xtp_run *run, enum xtp_type type, struct xtp_cell given)
 {
-	struct xt_cell resolved = xt_results_resolve(&pass_of(run)->results, type, given);
+	struct xt_cell resolved = xt_results_resolve(&analysis_of(run)->results, type, given);
 	struct xt_buffer text = { 0 };
 
 	xt_cell_format(&resolved, type, &text);
@@ -282,13 +281,13 @@ static const char *spell(struct xtp_run *run, enum xtp_type type, struct xtp_cel
 
 XT_PRINTF(3, 4) static void note(struct xtp_run *run, const char *tag, const char *format, ...)
 {
-	struct xt_analysis_run *pass = pass_of(run);
+	struct xt_analysis_run *pass = analysis_of(run);
 	struct xt_buffer *given = &pass->notes_given;
 	char text[sizeof(pass->err->text)];
 	char key[256];
 	va_list arguments;
 
-	/* A plugin's note is the same for every interval, or nearly. */
+	/* With --interval, give each tag of a plugin only once. */
 	snprintf(key, sizeof(key), "[%s %s]", instance_of(run)->plugin->name, tag);
 	if (pass->request->interval_cycles && strstr(xt_buffer_borrow_text(given), key))
 		return;
@@ -322,8 +321,8 @@ const struct xtp_api xt_plugin_api = {
 	.find_table = find_table,
 	.count_rows = count_rows,
 	.cell = cell,
-	.say = say,
-	.spell = spell,
+	.say = add_line,
+	.spell = format_cell,
 	.note = note,
 	.fail = fail,
 	.last_change = last_change,

@@ -1,5 +1,7 @@
 #include "dom0/analysis/histogram.h"
 
+#include <assert.h>
+
 enum {
 	STEP_BITS = 5,
 	STEPS = 1 << STEP_BITS,
@@ -42,7 +44,7 @@ struct xtp_totals xt_histogram_totals(const struct xtp_histogram *histogram)
 	return histogram ? histogram->totals : (struct xtp_totals){ 0 };
 }
 
-/* The least value that @percent of all do not exceed. */
+/* The smallest value that @percent of all do not exceed. */
 uint64_t xt_histogram_percentile(const struct xtp_histogram *histogram, double percent)
 {
 	struct xtp_totals totals = xt_histogram_totals(histogram);
@@ -68,6 +70,7 @@ uint64_t xt_histogram_count_octave(const struct xtp_histogram *histogram, size_t
 {
 	uint64_t count = 0;
 
+	assert(octave < XT_OCTAVES);
 	*from = find_start(octave);
 	*to = octave + 1 < XT_OCTAVES ? find_start(octave + 1) : UINT64_MAX;
 	for (size_t i = 0; histogram->octaves[octave] && i < STEPS; i++)

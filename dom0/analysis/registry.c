@@ -34,7 +34,7 @@ static const struct xtp_plugin *const built_in[] = {
 	&xt_report_grants,
 };
 
-/* The plugins whose needs are being met, from the innermost. */
+/* The stack of plugins whose dependencies are being added, the innermost first. */
 struct chain {
 	const char *name;
 	const struct chain *outer;
@@ -127,6 +127,14 @@ static void format_cycle(const struct chain *link, const char *start, struct xt_
 	xt_buffer_printf(out, "%s needs ", link->name);
 }
 
+static int check_count(size_t count, struct xt_error *err)
+{
+	if (count < XT_MAX_PLUGINS)
+		return 0;
+	return XT_FAIL(err, E2BIG, "limit", "more than the limit of %d plugins are needed",
+		       XT_MAX_PLUGINS);
+}
+
 static int refuse_cycle(const char *name, const struct chain *needer, struct xt_error *err)
 {
 	struct xt_buffer cycle = { 0 };
@@ -136,11 +144,7 @@ static int refuse_cycle(const char *name, const struct chain *needer, struct xt_
 	for (; link && strcmp(link->name, name) != 0; link = link->outer)
 		depth++;
 	if (!link)
-		return depth < XT_MAX_PLUGINS
-			       ? 0
-			       : XT_FAIL(err, E2BIG, "limit",
-					 "more than the limit of %d plugins are needed",
-					 XT_MAX_PLUGINS);
+		return check_count(depth, err);
 	format_cycle(needer, name, &cycle);
 	xt_error_set(err, "plugin-cycle",
 		     "plugins need each other: %s%s; one of them must do without",
@@ -175,9 +179,7 @@ static int add(struct xt_plugin_set *plugins, const char *name, const struct cha
 	for (const char *const *need = plugin.definition.needs; result == 0 && need && *need;
 	     need++)
 		result = add(plugins, *need, &(struct chain){ name, needer }, err);
-	if (result == 0 && plugins->count == XT_MAX_PLUGINS)
-		result = XT_FAIL(err, E2BIG, "limit",
-				 "more than the limit of %d plugins are needed", XT_MAX_PLUGINS);
+	result = result ?: check_count(plugins->count, err);
 	if (result == 0)
 		plugins->plugins[plugins->count++] = plugin;
 	else if (plugin.library)
@@ -199,7 +201,7 @@ void xt_plugin_set_release(struct xt_plugin_set *plugins)
 	plugins->count = 0;
 }
 
-/* Whether @entry of @dir is what its name would load. If so, that is in @entry and @file. */
+/* Whether @entry is the file that its name would load. It cuts the suffix, and fills in @file. */
 static bool is_reachable(const struct xt_path *dir, char *entry, struct xt_path *file)
 {
 	char *suffix = strrchr(entry, '.');

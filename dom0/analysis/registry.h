@@ -1,4 +1,4 @@
-/* Finding plugins, and putting them in the order of their needs. */
+/* Finding plugins, and sorting them by their dependencies. */
 #pragma once
 
 #include "dom0/analysis/include/xentrail/plugin.h"
@@ -9,7 +9,7 @@ enum {
 };
 
 struct xt_plugin {
-	struct xtp_plugin definition; /* zeroed beyond what an older one has */
+	struct xtp_plugin definition; /* members that a plugin built earlier lacks are zero */
 	bool is_asked;
 	void *library; /* NULL if it is built in */
 };

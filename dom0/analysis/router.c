@@ -1,4 +1,5 @@
-/* From a record's header to the plugins that want it. What is worked out once is remembered. */
+/* From a record's header to the plugins that want it. Routes are cached by header. */
+#include <assert.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 
@@ -17,7 +18,7 @@ struct subscriber {
 	uint8_t field_count;
 	uint32_t places[XTP_FIELDS]; /* among the values, while those keep their shape */
 	const struct xt_member *members[XTP_FIELDS];
-	struct xtp_event seen; /* kept, since most of it is the same each time */
+	struct xtp_event given; /* kept, since most of it is the same each time */
 };
 
 struct route {
@@ -29,7 +30,7 @@ struct route {
 	bool has_shape;
 	size_t shape_count;
 	const struct xt_member *shape[XT_PLAN_STEPS];
-	/* The payload whose fields the subscribers have. Hot paths repeat theirs. */
+	/* The payload that was decoded last. Frequent events often repeat it, and skip decoding. */
 	bool has_payload;
 	uint32_t payload[XT_RECORD_MAX_WORDS];
 	struct xt_event_type_ref type_ref;
@@ -38,8 +39,8 @@ struct route {
 struct xt_router {
 	struct xt_analysis_run *pass;
 	struct xt_event_decoder event_decoder;
-	/* Of the event that a plugin is hearing. */
-	const struct subscriber *hearing;
+	/* These three are set while a plugin's event callback runs. */
+	const struct subscriber *current;
 	const struct xt_event *event;
 	const struct route *route;
 	struct xt_buffer label;
@@ -122,7 +123,7 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 {
 	const struct xt_event_type *type;
 
-	/* An event with no description goes by its id, which only a glob's start can tell. */
+	/* Such a glob may match an event with no description, whose name is its id: 0x... */
 	for (size_t i = 0; i < router->pass->instance_count; i++) {
 		const struct xtp_plugin *plugin = router->pass->instances[i].plugin;
 
@@ -137,12 +138,18 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 	}
 }
 
-static __attribute__((noinline)) void lay_route(struct xt_router *router, struct route *route,
-						const struct xt_event *event)
+static __attribute__((noinline)) void build_route(struct xt_router *router, struct route *route,
+						  const struct xt_event *event)
 {
 	struct xt_analysis_run *pass = router->pass;
 
 	route->type_ref = *xt_event_decoder_find(&router->event_decoder, event);
+
+	const struct xtp_event given = {
+		.name = route->type_ref.type ? route->type_ref.type->name : NULL,
+		.id = route->type_ref.id,
+		.node = event->node ? pass->trace.nodes[event->node - 1] : NULL,
+	};
 	for (size_t i = 0; i < pass->instance_count; i++) {
 		const struct xtp_plugin *plugin = pass->instances[i].plugin;
 		const struct xtp_want *want = xt_plugin_find_want(plugin, route->type_ref.name);
@@ -153,18 +160,8 @@ static __attribute__((noinline)) void lay_route(struct xt_router *router, struct
 		pass->results.oom |= want && !subscriber;
 		if (!subscriber)
 			continue;
-		*subscriber =
-			(struct subscriber){ &pass->instances[i], want,
-					     .seen = {
-						     .name = route->type_ref.type
-								     ? route->type_ref.type->name
-								     : NULL,
-						     .id = route->type_ref.id,
-						     .want = want - plugin->wants,
-						     .node = event->node ? pass->trace.nodes
-										   [event->node - 1]
-									 : NULL,
-					     } };
+		*subscriber = (struct subscriber){ &pass->instances[i], want, .given = given };
+		subscriber->given.want = want - plugin->wants;
 		while (subscriber->field_count < XTP_FIELDS &&
 		       want->fields[subscriber->field_count])
 			subscriber->field_count++;
@@ -189,7 +186,7 @@ static inline struct route *find_route(struct xt_router *router, const struct xt
 		way = router->misses++ % ROUTE_WAYS;
 	free(ways[way].subscribers);
 	ways[way] = (struct route){ .key = key };
-	lay_route(router, &ways[way], event);
+	build_route(router, &ways[way], event);
 	return &ways[way];
 }
 
@@ -213,13 +210,13 @@ static void find_places(struct route *route, const struct xt_values *values)
 
 	for (struct subscriber *each = route->subscribers; each < route->subscribers + route->count;
 	     each++) {
-		each->seen.present = 0;
+		each->given.present = 0;
 		for (size_t i = 0; i < each->field_count; i++) {
 			const struct xt_value *value =
 				xt_values_find(values, each->want->fields[i]);
 
-			each->seen.present |= (value != NULL) << i;
-			each->seen.values[i] = 0;
+			each->given.present |= (value != NULL) << i;
+			each->given.values[i] = 0;
 			each->places[i] = value ? value - values->list : 0;
 		}
 	}
@@ -248,19 +245,19 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 		find_places(route, values);
 	for (struct subscriber *each = route->subscribers; each < route->subscribers + route->count;
 	     each++) {
-		for (unsigned int left = each->seen.present; left; left &= left - 1) {
+		for (unsigned int left = each->given.present; left; left &= left - 1) {
 			unsigned int field = __builtin_ctz(left);
 			const struct xt_value *value = &values->list[each->places[field]];
 
 			each->members[field] = value->member;
-			each->seen.values[field] =
+			each->given.values[field] =
 				value->member->kind == XT_INTEGER ? value->integer : 0;
 		}
 	}
 	if (event->ctf)
 		return true;
 
-	/* An event that is not decoded in full must be counted each time. */
+	/* Do not cache an event that is not decoded in full: the decoder must count each. */
 	route->has_payload = type_ref->payload_bytes ==
 				     xt_header_payload_words(event->record[0]) * sizeof(uint32_t) &&
 			     !(type_ref->need_release | type_ref->need_vendor) &&
@@ -285,19 +282,19 @@ deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, 
 	router->route = route;
 	for (size_t i = 0; i < route->count; i++) {
 		struct subscriber *subscriber = &route->subscribers[i];
-		struct xtp_event *seen = &subscriber->seen;
+		struct xtp_event *given = &subscriber->given;
 
-		seen->time = event->time;
-		seen->running =
+		given->time = event->time;
+		given->running =
 			(struct xtp_who){ event->host, event->running.domain, event->running.vcpu };
-		seen->cpu = event->cpu;
-		seen->is_chosen = is_chosen;
+		given->cpu = event->cpu;
+		given->is_chosen = is_chosen;
 		if (is_ctf)
-			seen->clock_bound = event->ctf->bound_cycles;
-		router->hearing = subscriber;
-		subscriber->instance->plugin->event(&subscriber->instance->run, seen);
+			given->clock_bound = event->ctf->bound_cycles;
+		router->current = subscriber;
+		subscriber->instance->plugin->event(&subscriber->instance->run, given);
 	}
-	router->hearing = NULL;
+	router->current = NULL;
 }
 
 void xt_router_deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen)
@@ -307,6 +304,7 @@ void xt_router_deliver(struct xt_router *router, const struct xt_event *event, b
 
 void xt_router_deliver_ctf(struct xt_router *router, const struct xt_event *event, bool is_chosen)
 {
+	assert(event->ctf);
 	deliver(router, event, is_chosen, true);
 }
 
@@ -324,18 +322,18 @@ static const char *borrow_string(struct xt_router *router, size_t place)
 
 const char *xt_router_borrow_label(struct xt_router *router, unsigned int field)
 {
-	const struct subscriber *hearing = router->hearing;
+	const struct subscriber *current = router->current;
 
-	if (!hearing || field >= XTP_FIELDS || !(hearing->seen.present >> field & 1))
+	if (!current || field >= XTP_FIELDS || !(current->given.present >> field & 1))
 		return NULL;
 
-	const struct xt_member *member = hearing->members[field];
+	const struct xt_member *member = current->members[field];
 	if (member->kind == XT_STRING)
-		return borrow_string(router, hearing->places[field]);
+		return borrow_string(router, current->places[field]);
 
 	const struct xt_name *name =
 		member->kind == XT_INTEGER && member->names
-			? xt_names_find(member->names, hearing->seen.values[field])
+			? xt_names_find(member->names, current->given.values[field])
 			: NULL;
 	return name ? name->text : NULL;
 }

@@ -147,8 +147,7 @@ static bool parse_address(const char *text, uint64_t *address)
 	return isxdigit((unsigned char)*text) && !*end && !errno;
 }
 
-/* A name may have spaces. After it, kallsyms has a tab and [MODULE], and `nm -l` a tab and a line.
- */
+/* A name may have spaces. A tab follows it, with [MODULE] in kallsyms or a line in `nm -l`. */
 static const char *take_name(char *rest)
 {
 	char *name = rest + strspn(rest, BLANKS);
@@ -243,7 +242,7 @@ static int compare_symbols(const void *first, const void *second)
 	return (a->name > b->name) - (a->name < b->name);
 }
 
-static int put_in_order(struct xt_symbols *symbols, struct xt_error *err)
+static int sort_symbols(struct xt_symbols *symbols, struct xt_error *err)
 {
 	struct symbol *all = symbols->all;
 	size_t kept = 1;
@@ -268,11 +267,11 @@ static int put_in_order(struct xt_symbols *symbols, struct xt_error *err)
 
 static int read_file(struct xt_symbols *symbols, FILE *file, struct xt_error *err)
 {
-	/* One byte is all that a pipe can be given back, and no text begins with this one. */
+	/* ungetc() guarantees only one byte, which is enough: no text begins with that of ELF. */
 	bool is_elf = ungetc(getc(file), file) == ELFMAG0;
 	int result = is_elf ? read_elf(symbols, fileno(file), err) : read_text(symbols, file, err);
 
-	return result ? result : put_in_order(symbols, err);
+	return result ? result : sort_symbols(symbols, err);
 }
 
 int xt_symbols_load(const char *path, struct xt_symbols **out, struct xt_error *err)

@@ -6,8 +6,7 @@
 #include "formats/base/io.h"
 
 #define WAKE_BYTES XT_MIB
-/* Past the shared limit a run still gets this, so that a flood from one costs the others nothing.
- */
+/* A run gets this even past the shared limit, so one run's flood costs the others nothing. */
 #define GUARANTEED_BYTES XT_MIB
 #define MAX_SHARED_BYTES (32 * XT_MIB)
 #define MAX_BYTES_FOR_PACKETS (128 * XT_MIB)

@@ -195,8 +195,7 @@ static void fill_row(struct xt_top_row *row, const struct xt_period *period, uin
 		row->period.ns[state] = xt_cycles_to_ns(usage->cycles[state], khz);
 		known_cycles += usage->cycles[state];
 	}
-	/* The count of vCPUs is missing on a Xen that is too new, or if we asked before they
-	 * existed. */
+	/* We lack the count of vCPUs if Xen is too new, or we asked before they existed. */
 	if (period_ns)
 		row->vcpus =
 			xt_max(row->vcpus, (known_cycles + period->cycles - 1) / period->cycles);

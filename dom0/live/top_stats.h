@@ -48,6 +48,5 @@ bool xt_top_stats_wants_hint(struct xt_top_stats *stats, struct xt_vcpu_id who);
 void xt_top_stats_hint(struct xt_top_stats *stats, struct xt_vcpu_id who, enum xt_runstate state,
 		       uint16_t cpu);
 
-/* Advance to @time, and end the period. The answer lasts until the next begins. NULL means no
- * memory. */
+/* Advance to @time, and end the period. The next one overwrites it. NULL means no memory. */
 const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *stats, uint64_t time);

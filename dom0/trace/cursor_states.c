@@ -95,8 +95,7 @@ int xt_cursor_track(struct xt_cursor *cursor, bool advances, xt_interval_handler
 		cursor->hosts[i].tracker = xt_tracker_create(&coverage, deliver, context);
 		if (!cursor->hosts[i].tracker)
 			return XT_FAIL_MEMORY(err);
-		/* A live trace also lists domains that have gone, which must not be tracked again.
-		 */
+		/* A live trace also lists domains that have gone, which need no tracking. */
 		if (!xt_trace_is_live(trace))
 			expect_vcpus(&trace->hosts[i],
 				     advances || coverage.end_time < trace->end_time,

@@ -180,8 +180,7 @@ static void send_until_triggered(struct xt_live_reader *reader)
 		xt_live_reader_end_run(reader, run);
 		xt_sleep_ns(30 * XT_NS_PER_MS);
 	}
-	/* A wait without a timeout would order the two threads, and hide a race over the trigger.
-	 */
+	/* One long wait would order the two threads, and hide a race over the trigger. */
 	for (int ms = 0; !xt_live_reader_take_trigger(reader, &trigger); ms++) {
 		require(ms < TIMEOUT_MS);
 		poll(&(struct pollfd){ xt_live_reader_event_fd(reader), POLLIN }, 1, 1);

@@ -13,7 +13,7 @@ enum {
 	XT_ROWS_WITH_PERCENTILES = 512,
 };
 
-/* A map with its recent entries at hand, since most events repeat a few keys. */
+/* A map with a cache of its recent entries, since most events repeat a few keys. */
 struct xt_cached_map {
 	struct xtp_map *map;
 	struct xt_recent_entry {
@@ -23,26 +23,26 @@ struct xt_cached_map {
 	} recent[1 << XT_CACHED_MAP_RECENT_BITS];
 };
 
-static inline void xt_cached_map_begin(struct xtp_run *run, struct xt_cached_map *tally,
-				       size_t value_bytes, size_t most)
+static inline void xt_cached_map_begin(struct xtp_run *run, struct xt_cached_map *cached,
+				       size_t value_bytes, size_t max)
 {
-	tally->map = run->api->new_map(run, value_bytes, most);
+	cached->map = run->api->new_map(run, value_bytes, max);
 }
 
 /* NULL if the entry is new and the map is full. */
-static inline void *xt_cached_map_find(struct xtp_run *run, struct xt_cached_map *tally,
+static inline void *xt_cached_map_find(struct xtp_run *run, struct xt_cached_map *cached,
 				       uint64_t first, uint64_t second)
 {
 	uint64_t hash = first * 0x9e3779b97f4a7c15 + second * 0xc2b2ae3d27d4eb4f;
-	struct xt_recent_entry *recent = &tally->recent[hash >> (64 - XT_CACHED_MAP_RECENT_BITS)];
+	struct xt_recent_entry *recent = &cached->recent[hash >> (64 - XT_CACHED_MAP_RECENT_BITS)];
 
 	if (recent->first != first || recent->second != second || !recent->value)
 		*recent = (struct xt_recent_entry){ first, second,
-						    run->api->find(tally->map, first, second) };
+						    run->api->find(cached->map, first, second) };
 	return recent->value;
 }
 
-/* A key of some bytes, by FNV-1a. */
+/* FNV-1a. Reports use only the plugins' header, so they cannot share that of formats/base. */
 static inline uint64_t xt_hash_bytes(const void *bytes, size_t len)
 {
 	uint64_t hash = 0xcbf29ce484222325;
@@ -52,7 +52,7 @@ static inline uint64_t xt_hash_bytes(const void *bytes, size_t len)
 	return hash;
 }
 
-/* A key of a host, a domain and 32 bits more, which are its low ones. */
+/* A key of a host and a domain, with @detail in its low 32 bits. */
 static inline uint64_t xt_owned_key(struct xtp_who owner, uint32_t detail)
 {
 	return (uint64_t)owner.host << 48 | (uint64_t)owner.domain << 32 | detail;
@@ -73,7 +73,7 @@ static inline struct xtp_cell xt_number_if(bool is_known, uint64_t number)
 	return is_known ? xtp_number(number) : (struct xtp_cell){ 0 };
 }
 
-/* While an event is being heard: the name of a field's value, or else its number. */
+/* Only in the event callback: the name of a field's value, or else its number. */
 static inline const char *xt_name_value(struct xtp_run *run, const struct xtp_event *event,
 					unsigned int field)
 {
@@ -100,7 +100,7 @@ static inline bool xt_expect_class(struct xtp_run *run, const char *class, const
 	return false;
 }
 
-/* For a report that has heard none of its events, which only a patched Xen logs. */
+/* For a report that got none of its events, which only a patched Xen logs. */
 static inline void xt_note_missing_hook(struct xtp_run *run, const char *events,
 					const char *classes, const char *patch)
 {
@@ -111,15 +111,15 @@ static inline void xt_note_missing_hook(struct xtp_run *run, const char *events,
 		       classes, patch);
 }
 
-/* Exact totals of some durations, with their histogram if one could be spared. */
+/* Exact totals of some durations, with a histogram unless the report has too many. */
 struct xt_durations {
 	uint64_t count;
 	uint64_t sum;
-	uint64_t most;
+	uint64_t max;
 	struct xtp_histogram *histogram;
 };
 
-/* @asked counts the report's calls. */
+/* *@asked counts the rows of the report that have wanted one. */
 static inline void xt_durations_keep_histogram(struct xtp_run *run, struct xt_durations *durations,
 					       size_t *asked)
 {
@@ -141,8 +141,8 @@ static inline void xt_durations_add(struct xtp_run *run, struct xt_durations *du
 {
 	durations->count++;
 	durations->sum += ticks;
-	if (ticks > durations->most)
-		durations->most = ticks;
+	if (ticks > durations->max)
+		durations->max = ticks;
 	if (durations->histogram)
 		run->api->add_sample(durations->histogram, ticks);
 }
@@ -152,9 +152,9 @@ static inline struct xtp_cell xt_sum_cell(const struct xt_durations *durations)
 	return xt_number_if(durations->count, durations->sum);
 }
 
-static inline struct xtp_cell xt_most_cell(const struct xt_durations *durations)
+static inline struct xtp_cell xt_max_cell(const struct xt_durations *durations)
 {
-	return xt_number_if(durations->count, durations->most);
+	return xt_number_if(durations->count, durations->max);
 }
 
 static inline struct xtp_cell xt_mean_cell(const struct xt_durations *durations)
@@ -177,5 +177,5 @@ static inline struct xtp_cell xt_load_cell(const struct xtp_trace *trace,
 					   const struct xt_durations *durations)
 {
 	return xtp_share((double)durations->sum,
-			 durations->count ? (double)(trace->to - trace->from) : 0);
+			 durations->count ? (double)xt_range_ticks(trace) : 0);
 }

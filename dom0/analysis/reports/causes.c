@@ -31,6 +31,7 @@ size_t xt_stalls_offer(struct xt_stall *list, size_t count, size_t max_count,
 {
 	size_t place = 0;
 
+	assert(max_count && count <= max_count);
 	if (count == max_count && measure(stall) <= measure(&list[count - 1]))
 		return count;
 	for (; place < count && measure(&list[place]) >= measure(stall); place++) {

@@ -1,5 +1,7 @@
-/* What a vCPU's time can go on. docs/why.md has the rules by which each is told. */
+/* The causes to which a vCPU's time is charged. docs/why.md has the rule for each. */
 #pragma once
+
+#include <assert.h>
 
 #include "dom0/analysis/reports/reports.h"
 
@@ -33,6 +35,7 @@ static inline const char *xt_cause_word(enum xt_cause cause)
 		"asleep",   "absent", "unknown",
 	};
 
+	assert(cause < XT_CAUSES);
 	return words[cause];
 }
 
@@ -41,7 +44,7 @@ static inline bool xt_is_stall(const struct xtp_trace *trace, uint64_t ticks)
 	return ticks >= xt_ticks_of_us(trace, 1000 * XT_STALL_MS);
 }
 
-/* A stretch in which a vCPU wanted to run, and could not. */
+/* An interval in which a vCPU wanted to run, and could not. */
 struct xt_stall {
 	uint64_t from;
 	uint64_t to;

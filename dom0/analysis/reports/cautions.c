@@ -7,7 +7,7 @@
 
 enum {
 	NODES_NAMED = 5,
-	/* A shorter ragged end changes no answer. */
+	/* CPUs whose records end within this fraction of the range need no caution. */
 	TAILS_PER_RANGE = 20,
 };
 
@@ -111,7 +111,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 		xt_caution(
 			&cautions, "unmeasured-skew",
 			"The CPUs' counters differ by an amount that cannot be measured, so waits and sleep are not known.");
-	if (tail > (trace->to - trace->from) / TAILS_PER_RANGE)
+	if (tail > xt_range_ticks(trace) / TAILS_PER_RANGE)
 		xt_caution(
 			&cautions, "ragged-end",
 			"In the last %s some CPUs' records may be missing, so some of that time is unknown.",

@@ -1,10 +1,10 @@
 /*
- * `clocks`: a check of the nodes' clocks that owes nothing to their anchors
+ * `clocks`: a check of the nodes' clocks that does not depend on their anchors
  *
  * A guest can make an event only while Xen runs its vCPU. So each event, give or take its bound,
- * should touch a stay that is running. A stay is heard only when it ends, so events wait for
- * theirs. If too many do, neighbours are joined, and a group that cannot be judged as one is not
- * judged.
+ * should touch a stay that is running. A stay is delivered only when it ends, so events are queued
+ * until then. If the queue fills, neighbours are merged into a group. A group whose events might
+ * not all get the same answer counts as unknown.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -14,9 +14,9 @@
 #include "dom0/analysis/reports/setting.h"
 
 /* Below this share, the clock is not as good as its bound says. */
-#define SOUND_SHARE 0.999
-/* Of ticks: years at any rate, and small enough for sums to fit. */
-#define LONGEST ((int64_t)1 << 60)
+#define MIN_GOOD_SHARE 0.999
+/* This is years at any clock rate, and small enough for sums not to overflow. */
+#define MAX_TICKS ((int64_t)1 << 60)
 
 enum {
 	MAX_GROUPS = 256,
@@ -69,7 +69,7 @@ static void take_shift(struct xtp_run *run, const char *text)
 	double ticks;
 
 	if (unit != text && xt_find_unit(unit + strspn(unit, " "), run->trace->khz, &ticks) &&
-	    fabs(number * ticks) < (double)LONGEST)
+	    fabs(number * ticks) < (double)MAX_TICKS)
 		clocks->shift = llround(number * ticks);
 	else
 		run->api->fail(
@@ -154,27 +154,27 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	}
 }
 
-static int64_t least(int64_t a, int64_t b)
+static int64_t earlier(int64_t a, int64_t b)
 {
 	return a < b ? a : b;
 }
 
-static int64_t most(int64_t a, int64_t b)
+static int64_t later(int64_t a, int64_t b)
 {
 	return a > b ? a : b;
 }
 
-/* Those in the middle are the furthest from any change of state. */
+/* Merge the middle half of the queue, which is the furthest from any change of state. */
 static void join_groups(struct vcpu *vcpu)
 {
 	const size_t quarter = MAX_GROUPS / 4;
 	struct group *joined = &vcpu->groups[quarter];
 
 	for (const struct group *next = joined + 1; next < &vcpu->groups[3 * quarter]; next++)
-		*joined = (struct group){ least(joined->first_early, next->first_early),
-					  most(joined->last_early, next->last_early),
-					  least(joined->first_late, next->first_late),
-					  most(joined->last_late, next->last_late),
+		*joined = (struct group){ earlier(joined->first_early, next->first_early),
+					  later(joined->last_early, next->last_early),
+					  earlier(joined->first_late, next->first_late),
+					  later(joined->last_late, next->last_late),
 					  joined->count + next->count };
 	memmove(joined + 1, &vcpu->groups[3 * quarter], quarter * sizeof(*joined));
 	vcpu->group_count = 2 * quarter + 1;
@@ -182,7 +182,7 @@ static void join_groups(struct vcpu *vcpu)
 
 static int64_t to_ticks(uint64_t ticks)
 {
-	return ticks < LONGEST ? (int64_t)ticks : LONGEST;
+	return ticks < MAX_TICKS ? (int64_t)ticks : MAX_TICKS;
 }
 
 static void on_event(struct xtp_run *run, const struct xtp_event *event)
@@ -198,7 +198,7 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 	int64_t late = early + 2 * to_ticks(event->clock_bound);
 
 	node->events++;
-	node->bound = most((int64_t)node->bound, to_ticks(event->clock_bound));
+	node->bound = xt_larger(node->bound, to_ticks(event->clock_bound));
 	if (!vcpu)
 		return;
 	if (vcpu->group_count == MAX_GROUPS)
@@ -230,7 +230,7 @@ static void report(struct xtp_run *run)
 	const struct xtp_api *api = run->api;
 	const struct clocks *clocks = run->state;
 	struct xtp_table *table = api->add_table(run, &layout);
-	size_t unsound = 0;
+	size_t bad_count = 0;
 	struct vcpu *vcpu;
 	uint64_t keys[2];
 
@@ -248,11 +248,11 @@ static void report(struct xtp_run *run)
 						  xtp_number(node->events - judged),
 						  xtp_number(node->not_running), share,
 						  xt_number_if(node->events, node->bound) });
-		unsound += share.is_known && share.real < SOUND_SHARE;
+		bad_count += share.is_known && share.real < MIN_GOOD_SHARE;
 	}
-	if (unsound)
+	if (bad_count)
 		api->say(run, "The clock of %zu node%s is further off than its bound says.",
-			 unsound, unsound == 1 ? "" : "s");
+			 bad_count, bad_count == 1 ? "" : "s");
 	if (!run->trace->node_count)
 		api->note(
 			run, "no-nodes",

@@ -1,5 +1,5 @@
 /*
- * Turns: who held each CPU of one host, lately
+ * The recent turns (time slices) on each CPU of one host
  *
  * Which CPU a wait was for is known only when it ends, so each CPU's latest turns are kept. The
  * part of a wait that reaches back beyond them is charged to nobody.
@@ -27,9 +27,9 @@ struct xt_turns {
 /* For every stay of the host. */
 void xt_turns_watch(struct xt_turns *turns, struct xtp_run *run, const struct xtp_stay *stay);
 
-/* The turn on @cpu that is @age before its latest; NULL if that is gone, or ended by @since. */
+/* The turn @age before the latest on @cpu. NULL if it was overwritten, or ended by @since. */
 const struct xt_turn *xt_turns_recall(const struct xt_turns *turns, uint16_t cpu, uint64_t since,
 				      uint64_t age);
 
-/* Of all its turns, and not only those that are kept. */
+/* The totals cover all its turns, and not only those that are kept. */
 struct xt_cpu_use xt_turns_sum(const struct xt_turns *turns, uint16_t cpu);

@@ -1,7 +1,7 @@
 /*
  * `evtchn-latency`: from a send on an event channel until its target runs. It needs xen-patches.
  *
- * A stay is heard only when it ends, so each send waits with its target for the stay that decides.
+ * A stay is delivered only when it ends, so sends are queued by target until that stay comes.
  */
 #include <stdlib.h>
 
@@ -9,7 +9,7 @@
 
 enum {
 	MAX_ROWS = 8 * 1024,
-	/* Past so many for one target, a send joins a recent one of its row. */
+	/* Past this many for one target, a send is merged with a recent one of its row. */
 	MAX_SINGLE_SENDS = 64 * 1024,
 	RECENT_SENDS = 256,
 	MAX_SPACE = 1024 * 1024, /* in sends, of all targets */
@@ -31,7 +31,7 @@ struct row {
 	uint64_t found_running;
 };
 
-/* Several have only the first one's time, which is enough if the target was running. */
+/* Merged sends keep only the first one's time, which is enough if the target was running. */
 struct send {
 	struct row *row;
 	uint64_t time;
@@ -129,7 +129,7 @@ static void count_send(struct xtp_run *run, const struct send *send, uint64_t ti
 		xt_pairing_count(run, &state->pairing, &send->row->durations, ticks);
 }
 
-/* @is_hidden if the tracker is just losing sight of the target, for a gap not yet heard. */
+/* @is_hidden means that a gap has ended the target's stay, but is not yet reported to us. */
 static void abandon(struct xtp_run *run, const struct send *send, uint16_t host, bool is_hidden)
 {
 	struct latency *state = run->state;

@@ -6,10 +6,10 @@
  *	exit |-- running --|-- blocked --|-- runnable --|-- running --| entry
  *	          cost          sleep           wait          cost
  *
- * Only the running parts are Xen's work. Counted whole, a halt would dwarf every other reason.
+ * Only the running parts are Xen's work. Counted in full, a halt would dwarf every other reason.
  *
- * A trace without runstates cannot be split so. Exits are then timed whole, and have no cost. If it
- * does not even say who runs, an exit ends at its CPU's next entry, which may be another vCPU's.
+ * A trace without runstates cannot be split so. Exits are then timed in full, and have no cost. If
+ *it does not even say who runs, an exit ends at its CPU's next entry, which may be another vCPU's.
  */
 #include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/io_names.h"
@@ -63,13 +63,13 @@ struct account {
 struct open_exit {
 	bool is_open;
 	uint64_t time;
-	uint64_t gap_marks; /* as many as had been heard by then */
+	uint64_t gap_marks; /* how many starts and ends of gaps had come by then */
 	uint64_t sleep;
 	uint64_t wait;
 	/* Each may be NULL. */
 	struct account *reason;
 	struct account *target;
-	struct xt_hot_entry *address;
+	struct xt_topk_entry *address;
 	uint64_t address_keys[2];
 };
 
@@ -188,7 +188,7 @@ static void on_access(struct xtp_run *run, const struct xtp_event *event, struct
 		exit->target = target;
 }
 
-/* A gap on a CPU that the vCPU has since left is told by its stays instead, if it has any. */
+/* A gap on a CPU that the vCPU has since left shows in its stays, if the trace has runstates. */
 static bool follows_gap(struct xtp_run *run, const struct xtp_event *entry,
 			const struct open_exit *exit)
 {
@@ -369,7 +369,7 @@ static void report_vcpus(struct xtp_run *run, struct xtp_map *vcpus)
 	}
 }
 
-/* Those of an account's times that are known to be Xen's work. */
+/* Without runstates the times include sleep, so none of them counts as Xen's work. */
 static const struct xt_durations *known_costs(struct xtp_run *run, const struct account *account)
 {
 	static const struct xt_durations none;
@@ -415,7 +415,7 @@ static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 			xt_mean_cell(&account->costs),
 			xt_percentile_cell(run, &account->costs, 50),
 			xt_percentile_cell(run, &account->costs, 99),
-			xt_most_cell(&account->costs),
+			xt_max_cell(&account->costs),
 			xt_number_if(costs->count, account->sleep),
 			xt_number_if(costs->count, account->wait),
 			xtp_number(account->count - costs->count),
@@ -493,8 +493,8 @@ static void report_addresses(struct xtp_run *run, const struct xt_topk *addresse
 						  columns };
 	struct xtp_table *table = run->api->add_table(run, &layout);
 
-	for (size_t i = 0; i < XT_HOT_PLACES; i++) {
-		const struct xt_hot_entry *entry = &addresses->places[i];
+	for (size_t i = 0; i < XT_TOPK_SLOTS; i++) {
+		const struct xt_topk_entry *entry = &addresses->slots[i];
 		if (!entry->count)
 			continue;
 
@@ -510,10 +510,10 @@ static void report_addresses(struct xtp_run *run, const struct xt_topk *addresse
 
 		run->api->add_row(table, cells);
 	}
-	xt_note_left_out(run, addresses, layout.name);
+	xt_topk_note_left_out(run, addresses, layout.name);
 }
 
-static void explain_whole_times(struct xtp_run *run)
+static void explain_uncosted_times(struct xtp_run *run)
 {
 	const struct exits *exits = run->state;
 
@@ -537,7 +537,7 @@ static void report(struct xtp_run *run)
 	if (xt_expect_class(run, "hvm.entryexit", "exits"))
 		xt_expect_class(run, "hvm.handler", "ports, MSRs or MMIO addresses");
 	if (exits->count && !exits->has_runstates)
-		explain_whole_times(run);
+		explain_uncosted_times(run);
 	xt_note_missing_histograms(run, exits->histograms);
 
 	report_reasons(run, exits->reasons.map);

@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/counters.h"
 
 /* The op of all Viridian's hypercalls, whose numbers Xen does not log. */
 #define VIRIDIAN_OP UINT32_MAX
@@ -42,13 +42,8 @@ static const struct xtp_want wants[] = {
 	{ 0 },
 };
 
-struct counter {
-	uint64_t count;
-	const char *name;
-	const char *detail; /* a command or a trap; or NULL */
-};
-
 struct hypercalls {
+	bool has_multicalls;
 	struct xt_cached_map calls[CALL_KINDS]; /* by domain and op */
 	struct xt_cached_map commands;		/* by domain and op, and command and want */
 	struct xt_cached_map entries;		/* by domain and want, and trap */
@@ -59,42 +54,47 @@ static void begin(struct xtp_run *run)
 	struct hypercalls *state = run->state;
 
 	for (int kind = 0; kind < CALL_KINDS; kind++)
-		xt_cached_map_begin(run, &state->calls[kind], sizeof(struct counter), MAX_ROWS);
-	xt_cached_map_begin(run, &state->commands, sizeof(struct counter), MAX_ROWS);
-	xt_cached_map_begin(run, &state->entries, sizeof(struct counter), MAX_ROWS);
+		xt_cached_map_begin(run, &state->calls[kind], sizeof(struct xt_counter), MAX_ROWS);
+	xt_cached_map_begin(run, &state->commands, sizeof(struct xt_counter), MAX_ROWS);
+	xt_cached_map_begin(run, &state->entries, sizeof(struct xt_counter), MAX_ROWS);
 }
 
 static void count_call(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct hypercalls *state = run->state;
 	uint64_t key = xt_owned_key(event->running, event->values[FIELD_OP]);
-	struct counter *call = xt_cached_map_find(run, &state->calls[event->want], key, 0);
+	uint32_t op = event->values[FIELD_OP];
+	struct xtp_cell *cells = xt_counters_add(run, &state->calls[event->want], key, 0);
 
-	if (call && !call->count++)
-		call->name = xt_name_value(run, event, FIELD_OP);
+	if (cells) {
+		cells[0] = xtp_text(xt_name_value(run, event, FIELD_OP));
+		cells[1] = xt_number_if(op != VIRIDIAN_OP, op);
+		state->has_multicalls |= event->want == WANT_HYPERCALL &&
+					 strcmp(cells[0].text ?: "", "multicall") == 0;
+	}
 	if (!xt_has_field(event, FIELD_CMD))
 		return;
-
-	struct counter *command = xt_cached_map_find(
-		run, &state->commands, key, event->values[FIELD_CMD] * CALL_KINDS + event->want);
-	if (command && !command->count++) {
-		command->name = xt_name_value(run, event, FIELD_OP);
-		command->detail = xt_name_value(run, event, FIELD_CMD);
+	cells = xt_counters_add(run, &state->commands, key,
+				event->values[FIELD_CMD] * CALL_KINDS + event->want);
+	if (cells) {
+		cells[0] = xtp_text(xt_name_value(run, event, FIELD_OP));
+		cells[1] = xtp_text(xt_name_value(run, event, FIELD_CMD));
+		cells[2] = xtp_number(event->want == WANT_SUBCALL);
 	}
 }
 
 static void count_entry(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct hypercalls *state = run->state;
-	struct counter *entry =
-		xt_cached_map_find(run, &state->entries, xt_owned_key(event->running, event->want),
-				   event->values[FIELD_VECTOR]);
+	struct xtp_cell *cells =
+		xt_counters_add(run, &state->entries, xt_owned_key(event->running, event->want),
+				event->values[FIELD_VECTOR]);
 
-	if (!entry || entry->count++)
+	if (!cells)
 		return;
-	entry->name = wants[event->want].event + strlen("pv.");
+	cells[0] = xtp_text(wants[event->want].event + strlen("pv."));
 	if (xt_has_field(event, FIELD_VECTOR))
-		entry->detail = xt_name_value(run, event, FIELD_VECTOR);
+		cells[1] = xtp_text(xt_name_value(run, event, FIELD_VECTOR));
 }
 
 static void on_event(struct xtp_run *run, const struct xtp_event *event)
@@ -108,9 +108,8 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 }
 
 static const struct xtp_column call_columns[] = {
-	{ "domain", XTP_DOMAIN, XTP_KEY },	  { "op", XTP_TEXT, XTP_KEY },
-	{ "number", XTP_ID, XTP_NOT_IN_TEXT },	  { "count", XTP_COUNT, XTP_RANKS },
-	{ "per_second", XTP_REAL, XTP_COMPARED }, { 0 },
+	XT_COUNTER_COLUMNS({ "op", XTP_TEXT, XTP_KEY }, { "number", XTP_ID, XTP_NOT_IN_TEXT }),
+	{ 0 },
 };
 
 static const struct xtp_layout call_layouts[CALL_KINDS] = {
@@ -119,94 +118,13 @@ static const struct xtp_layout call_layouts[CALL_KINDS] = {
 	[WANT_VMMCALL] = { "vmmcalls", "HVM hypercalls", XTP_ROWS, call_columns },
 };
 
-static void report_calls(struct xtp_run *run, struct xtp_map *calls, int kind)
-{
-	struct xtp_table *table = run->api->add_table(run, &call_layouts[kind]);
-	const struct counter *call;
-	uint64_t keys[2];
+static const struct xtp_layout commands_layout =
+	XT_COUNTER_LAYOUT("commands", "PV hypercalls by command", { "op", XTP_TEXT, XTP_KEY },
+			  { "cmd", XTP_TEXT, XTP_KEY }, { "subcall", XTP_BOOL, XTP_KEY });
 
-	for (size_t i = 0; (call = run->api->entry(calls, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_text(call->name),
-			xt_number_if((uint32_t)keys[0] != VIRIDIAN_OP, (uint32_t)keys[0]),
-			xtp_number(call->count),
-			xt_per_second(run->trace, call->count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
-
-static void report_commands(struct xtp_run *run, struct xtp_map *commands)
-{
-	static const struct xtp_column columns[] = {
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "op", XTP_TEXT, XTP_KEY },
-		{ "cmd", XTP_TEXT, XTP_KEY },
-		{ "subcall", XTP_BOOL, XTP_KEY },
-		{ "count", XTP_COUNT, XTP_RANKS },
-		{ "per_second", XTP_REAL, XTP_COMPARED },
-		{ 0 },
-	};
-	static const struct xtp_layout layout = { "commands", "PV hypercalls by command", XTP_ROWS,
-						  columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
-	const struct counter *command;
-	uint64_t keys[2];
-
-	for (size_t i = 0; (command = run->api->entry(commands, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_text(command->name),
-			xtp_text(command->detail),
-			xtp_number(keys[1] % CALL_KINDS == WANT_SUBCALL),
-			xtp_number(command->count),
-			xt_per_second(run->trace, command->count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
-
-static void report_entries(struct xtp_run *run, struct xtp_map *entries)
-{
-	static const struct xtp_column columns[] = {
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "kind", XTP_TEXT, XTP_KEY },
-		{ "trap", XTP_TEXT, XTP_KEY },
-		{ "count", XTP_COUNT, XTP_RANKS },
-		{ "per_second", XTP_REAL, XTP_COMPARED },
-		{ 0 },
-	};
-	static const struct xtp_layout layout = { "pv_entries", "Other entries of PV guests",
-						  XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
-	const struct counter *entry;
-	uint64_t keys[2];
-
-	for (size_t i = 0; (entry = run->api->entry(entries, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_text(entry->name),
-			xtp_text(entry->detail),
-			xtp_number(entry->count),
-			xt_per_second(run->trace, entry->count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
-
-static bool has_multicalls(struct xtp_run *run, struct xtp_map *calls)
-{
-	const struct counter *call;
-
-	for (size_t i = 0; (call = run->api->entry(calls, i, NULL)); i++)
-		if (call->name && !strcmp(call->name, "multicall"))
-			return true;
-	return false;
-}
+static const struct xtp_layout entries_layout =
+	XT_COUNTER_LAYOUT("pv_entries", "Other entries of PV guests", { "kind", XTP_TEXT, XTP_KEY },
+			  { "trap", XTP_TEXT, XTP_KEY });
 
 static void report(struct xtp_run *run)
 {
@@ -214,13 +132,13 @@ static void report(struct xtp_run *run)
 
 	xt_expect_class(run, "pv.entry", "PV hypercalls");
 	xt_expect_class(run, "hvm.handler", "HVM hypercalls");
-	if (has_multicalls(run, state->calls[WANT_HYPERCALL].map))
+	if (state->has_multicalls)
 		xt_expect_class(run, "pv.subcall", "calls within multicalls");
 
 	for (int kind = 0; kind < CALL_KINDS; kind++)
-		report_calls(run, state->calls[kind].map, kind);
-	report_commands(run, state->commands.map);
-	report_entries(run, state->entries.map);
+		xt_counters_report(run, &state->calls[kind], &call_layouts[kind]);
+	xt_counters_report(run, &state->commands, &commands_layout);
+	xt_counters_report(run, &state->entries, &entries_layout);
 }
 
 const struct xtp_plugin xt_report_hypercalls = {

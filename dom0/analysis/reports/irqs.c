@@ -1,7 +1,7 @@
 /* Interrupts: those that the host handles, those that stop a guest, and those given to one. */
 #include <string.h>
 
-#include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/counters.h"
 
 enum {
 	MAX_IRQS = 2 * 1024,
@@ -49,8 +49,8 @@ static void begin(struct xtp_run *run)
 
 	xt_cached_map_begin(run, &irqs->handled, sizeof(struct xt_durations), MAX_IRQS);
 	xt_cached_map_begin(run, &irqs->on_cpus, sizeof(struct xt_durations), MAX_IRQS_ON_CPUS);
-	xt_cached_map_begin(run, &irqs->injected, sizeof(uint64_t), MAX_VECTORS);
-	xt_cached_map_begin(run, &irqs->exits, sizeof(uint64_t), MAX_VECTORS);
+	xt_cached_map_begin(run, &irqs->injected, sizeof(struct xt_counter), MAX_VECTORS);
+	xt_cached_map_begin(run, &irqs->exits, sizeof(struct xt_counter), MAX_VECTORS);
 }
 
 static void count_handled(struct xtp_run *run, const struct xtp_event *event)
@@ -71,28 +71,27 @@ static void count_handled(struct xtp_run *run, const struct xtp_event *event)
 		xt_durations_add(run, on_cpu, ticks);
 }
 
-static void count_vector(struct xtp_run *run, const struct xtp_event *event,
-			 struct xt_cached_map *tally)
+static void count_vector(struct xtp_run *run, const struct xtp_event *event)
 {
+	struct irqs *irqs = run->state;
+	bool is_exit = event->want >= WANT_EXITS;
 	uint64_t vector =
 		xt_has_field(event, FIELD_VECTOR) ? event->values[FIELD_VECTOR] : NO_VECTOR;
-	uint64_t *count =
-		xt_cached_map_find(run, tally, xt_owned_key(event->running, event->want), vector);
+	struct xtp_cell *cells = xt_counters_add(run, is_exit ? &irqs->exits : &irqs->injected,
+						 xt_owned_key(event->running, event->want), vector);
 
-	if (count)
-		++*count;
+	if (cells && is_exit)
+		*cells++ = xtp_text(wants[event->want].event + strlen("hvm."));
+	if (cells)
+		*cells = xt_number_if(vector != NO_VECTOR, vector);
 }
 
 static void on_event(struct xtp_run *run, const struct xtp_event *event)
 {
-	struct irqs *irqs = run->state;
-
 	if (!event->is_chosen)
 		return;
-	if (event->want >= WANT_EXITS)
-		count_vector(run, event, &irqs->exits);
-	else if (event->want == WANT_INJECTED)
-		count_vector(run, event, &irqs->injected);
+	if (event->want != WANT_HANDLED)
+		count_vector(run, event);
 	else if (xt_has_field(event, FIELD_END))
 		count_handled(run, event);
 }
@@ -128,7 +127,7 @@ static void report_handled(struct xtp_run *run, struct xtp_map *handled)
 			xt_mean_cell(irq),
 			xt_percentile_cell(run, irq, 50),
 			xt_percentile_cell(run, irq, 99),
-			xt_most_cell(irq),
+			xt_max_cell(irq),
 		};
 
 		run->api->add_row(table, cells);
@@ -161,69 +160,19 @@ static void report_cpus(struct xtp_run *run, struct xtp_map *on_cpus)
 			xtp_number(irq->count),
 			xt_per_second(run->trace, irq->count),
 			xt_sum_cell(irq),
-			xt_most_cell(irq),
+			xt_max_cell(irq),
 		};
 
 		run->api->add_row(table, cells);
 	}
 }
 
-static void report_injected(struct xtp_run *run, struct xtp_map *injected)
-{
-	static const struct xtp_column columns[] = {
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "vector", XTP_ID, XTP_KEY },
-		{ "count", XTP_COUNT, XTP_RANKS },
-		{ "per_second", XTP_REAL, XTP_COMPARED },
-		{ 0 },
-	};
-	static const struct xtp_layout layout = { "injected", "Interrupts injected into guests",
-						  XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
-	const uint64_t *count;
-	uint64_t keys[2];
+static const struct xtp_layout injected_layout = XT_COUNTER_LAYOUT(
+	"injected", "Interrupts injected into guests", { "vector", XTP_ID, XTP_KEY });
 
-	for (size_t i = 0; (count = run->api->entry(injected, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xt_number_if(keys[1] != NO_VECTOR, keys[1]),
-			xtp_number(*count),
-			xt_per_second(run->trace, *count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
-
-static void report_exits(struct xtp_run *run, struct xtp_map *exits)
-{
-	static const struct xtp_column columns[] = {
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "cause", XTP_TEXT, XTP_KEY },
-		{ "vector", XTP_ID, XTP_KEY },
-		{ "count", XTP_COUNT, XTP_RANKS },
-		{ "per_second", XTP_REAL, XTP_COMPARED },
-		{ 0 },
-	};
-	static const struct xtp_layout layout = { "interrupt_exits",
-						  "Exits that the host's interrupts caused",
-						  XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
-	const uint64_t *count;
-	uint64_t keys[2];
-
-	for (size_t i = 0; (count = run->api->entry(exits, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_text(wants[(uint32_t)keys[0]].event + strlen("hvm.")),
-			xt_number_if(keys[1] != NO_VECTOR, keys[1]),
-			xtp_number(*count),
-			xt_per_second(run->trace, *count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
+static const struct xtp_layout exits_layout =
+	XT_COUNTER_LAYOUT("interrupt_exits", "Exits that the host's interrupts caused",
+			  { "cause", XTP_TEXT, XTP_KEY }, { "vector", XTP_ID, XTP_KEY });
 
 static void report(struct xtp_run *run)
 {
@@ -238,8 +187,8 @@ static void report(struct xtp_run *run)
 
 	report_handled(run, irqs->handled.map);
 	report_cpus(run, irqs->on_cpus.map);
-	report_injected(run, irqs->injected.map);
-	report_exits(run, irqs->exits.map);
+	xt_counters_report(run, &irqs->injected, &injected_layout);
+	xt_counters_report(run, &irqs->exits, &exits_layout);
 }
 
 const struct xtp_plugin xt_report_irqs = {

@@ -1,7 +1,7 @@
 /* Memory: grants, changes to what backs a guest's frames, and the faults that Xen resolves. */
 #include <string.h>
 
-#include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/counters.h"
 #include "dom0/analysis/reports/topk.h"
 
 enum {
@@ -45,13 +45,6 @@ static const struct xtp_want wants[] = {
 	{ 0 },
 };
 
-struct counter {
-	uint64_t count;
-	const char *name;
-	uint64_t pages;
-	bool lacks_pages;
-};
-
 struct memory {
 	struct xt_cached_map grants;	    /* by domain and peer, and want */
 	struct xt_cached_map frames;	    /* by owner and want, and type */
@@ -64,10 +57,10 @@ static void begin(struct xtp_run *run)
 {
 	struct memory *memory = run->state;
 
-	xt_cached_map_begin(run, &memory->grants, sizeof(uint64_t), MAX_ROWS);
-	xt_cached_map_begin(run, &memory->frames, sizeof(struct counter), MAX_ROWS);
-	xt_cached_map_begin(run, &memory->shadow, sizeof(struct counter), MAX_ROWS);
-	xt_cached_map_begin(run, &memory->nested_faults, sizeof(struct counter), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->grants, sizeof(struct xt_counter), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->frames, sizeof(struct xt_counter), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->shadow, sizeof(struct xt_counter), MAX_ROWS);
+	xt_cached_map_begin(run, &memory->nested_faults, sizeof(struct xt_counter), MAX_ROWS);
 }
 
 /* A record may have any number where a domain's belongs. */
@@ -82,28 +75,38 @@ static struct xtp_who domain_in_field(const struct xtp_event *event, unsigned in
 static void count_grant(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct memory *memory = run->state;
-	uint64_t key = xt_owned_key(event->running, domain_in_field(event, FIELD_PEER).domain);
-	uint64_t *count = xt_cached_map_find(run, &memory->grants, key, event->want);
+	struct xtp_who peer = domain_in_field(event, FIELD_PEER);
+	struct xtp_cell *cells = xt_counters_add(
+		run, &memory->grants, xt_owned_key(event->running, peer.domain), event->want);
 
-	if (count)
-		++*count;
+	if (cells) {
+		cells[0] = xtp_domain(peer);
+		cells[1] = xtp_text(wants[event->want].event + strlen("mem.grant_"));
+	}
 }
 
 static void count_frames(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct memory *memory = run->state;
 	uint64_t key = xt_owned_key(domain_in_field(event, FIELD_OWNER), event->want);
-	struct counter *frames =
+	struct xt_counter *frames =
 		xt_cached_map_find(run, &memory->frames, key, event->values[FIELD_NEW_TYPE]);
 
 	if (!frames)
 		return;
-	if (!frames->count++ && xt_has_field(event, FIELD_NEW_TYPE))
-		frames->name = xt_name_value(run, event, FIELD_NEW_TYPE);
-	if (xt_has_field(event, FIELD_ORDER) && event->values[FIELD_ORDER] <= MAX_ORDER)
-		frames->pages += (uint64_t)1 << event->values[FIELD_ORDER];
+
+	struct xtp_cell *pages = &frames->cells[2];
+	if (!frames->count++) {
+		frames->cells[0] = xtp_text(wants[event->want].event + strlen("mem."));
+		if (xt_has_field(event, FIELD_NEW_TYPE))
+			frames->cells[1] = xtp_text(xt_name_value(run, event, FIELD_NEW_TYPE));
+		*pages = xtp_number(0);
+	}
+	if (pages->is_known && xt_has_field(event, FIELD_ORDER) &&
+	    event->values[FIELD_ORDER] <= MAX_ORDER)
+		pages->number += (uint64_t)1 << event->values[FIELD_ORDER];
 	else
-		frames->lacks_pages = true;
+		*pages = (struct xtp_cell){ 0 };
 }
 
 static void count_nested_fault(struct xtp_run *run, const struct xtp_event *event)
@@ -114,9 +117,9 @@ static void count_nested_fault(struct xtp_run *run, const struct xtp_event *even
 		return;
 
 	uint64_t key = xt_owned_key(event->running, event->values[FIELD_TYPE]);
-	struct counter *faults = xt_cached_map_find(run, &memory->nested_faults, key, 0);
-	if (faults && !faults->count++)
-		faults->name = xt_name_value(run, event, FIELD_TYPE);
+	struct xtp_cell *cells = xt_counters_add(run, &memory->nested_faults, key, 0);
+	if (cells)
+		cells[0] = xtp_text(xt_name_value(run, event, FIELD_TYPE));
 
 	uint64_t page = event->values[FIELD_GPA] / PAGE_BYTES * PAGE_BYTES;
 	xt_topk_count(&memory->faulting_pages, xt_owned_key(event->running, 0), page);
@@ -126,10 +129,10 @@ static void count_shadow(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct memory *memory = run->state;
 	uint64_t key = xt_owned_key(event->running, event->id & ~SHADOW_PAGING_BITS);
-	struct counter *kind = xt_cached_map_find(run, &memory->shadow, key, 0);
+	struct xtp_cell *cells = xt_counters_add(run, &memory->shadow, key, 0);
 
-	if (kind && !kind->count++)
-		kind->name = event->name + strlen("shadow.");
+	if (cells)
+		cells[0] = xtp_text(event->name + strlen("shadow."));
 }
 
 static void on_event(struct xtp_run *run, const struct xtp_event *event)
@@ -146,100 +149,26 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 		count_grant(run, event);
 }
 
-static void report_grants(struct xtp_run *run, struct xtp_map *grants)
-{
-	static const struct xtp_column columns[] = {
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "peer", XTP_DOMAIN, XTP_KEY },
-		{ "kind", XTP_TEXT, XTP_KEY },
-		{ "count", XTP_COUNT, XTP_RANKS },
-		{ "per_second", XTP_REAL, XTP_COMPARED },
-		{ 0 },
-	};
-	static const struct xtp_layout layout = { "grants", "Grants", XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
-	const uint64_t *count;
-	uint64_t keys[2];
+static const struct xtp_layout grants_layout = XT_COUNTER_LAYOUT(
+	"grants", "Grants", { "peer", XTP_DOMAIN, XTP_KEY }, { "kind", XTP_TEXT, XTP_KEY });
 
-	for (size_t i = 0; (count = run->api->entry(grants, i, keys)); i++) {
-		struct xtp_cell owner = xt_owner_cell(keys[0]);
-		const struct xtp_cell cells[] = {
-			owner,
-			xtp_domain((struct xtp_who){ owner.who.host, (uint16_t)keys[0] }),
-			xtp_text(wants[keys[1]].event + strlen("mem.grant_")),
-			xtp_number(*count),
-			xt_per_second(run->trace, *count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
-
-static void report_frames(struct xtp_run *run, struct xtp_map *all_frames)
-{
-	static const struct xtp_column columns[] = {
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "kind", XTP_TEXT, XTP_KEY },
-		{ "p2m_type", XTP_TEXT, XTP_KEY },
-		{ "count", XTP_COUNT, XTP_RANKS },
-		{ "per_second", XTP_REAL, XTP_COMPARED },
+static const struct xtp_layout frames_layout = {
+	"frames",
+	"Changes to guests' frames",
+	XTP_ROWS,
+	(const struct xtp_column[]){
+		XT_COUNTER_COLUMNS({ "kind", XTP_TEXT, XTP_KEY },
+				   { "p2m_type", XTP_TEXT, XTP_KEY }),
 		{ "pages", XTP_COUNT },
 		{ 0 },
-	};
-	static const struct xtp_layout layout = { "frames", "Changes to guests' frames", XTP_ROWS,
-						  columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
-	const struct counter *frames;
-	uint64_t keys[2];
-
-	for (size_t i = 0; (frames = run->api->entry(all_frames, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_text(wants[(uint32_t)keys[0]].event + strlen("mem.")),
-			xtp_text(frames->name),
-			xtp_number(frames->count),
-			xt_per_second(run->trace, frames->count),
-			xt_number_if(!frames->lacks_pages, frames->pages),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
-
-static const struct xtp_column shadow_columns[] = {
-	{ "domain", XTP_DOMAIN, XTP_KEY },
-	{ "kind", XTP_TEXT, XTP_KEY },
-	{ "count", XTP_COUNT, XTP_RANKS },
-	{ "per_second", XTP_REAL, XTP_COMPARED },
-	{ 0 },
+	},
 };
 
-static const struct xtp_column nested_fault_columns[] = {
-	{ "domain", XTP_DOMAIN, XTP_KEY },
-	{ "p2m_type", XTP_TEXT, XTP_KEY },
-	{ "count", XTP_COUNT, XTP_RANKS },
-	{ "per_second", XTP_REAL, XTP_COMPARED },
-	{ 0 },
-};
+static const struct xtp_layout shadow_layout =
+	XT_COUNTER_LAYOUT("shadow", "Shadow paging", { "kind", XTP_TEXT, XTP_KEY });
 
-static void report_by_name(struct xtp_run *run, struct xtp_map *counters,
-			   const struct xtp_layout *layout)
-{
-	struct xtp_table *table = run->api->add_table(run, layout);
-	const struct counter *counter;
-	uint64_t keys[2];
-
-	for (size_t i = 0; (counter = run->api->entry(counters, i, keys)); i++) {
-		const struct xtp_cell cells[] = {
-			xt_owner_cell(keys[0]),
-			xtp_text(counter->name),
-			xtp_number(counter->count),
-			xt_per_second(run->trace, counter->count),
-		};
-
-		run->api->add_row(table, cells);
-	}
-}
+static const struct xtp_layout nested_faults_layout =
+	XT_COUNTER_LAYOUT("nested_faults", "Nested page faults", { "p2m_type", XTP_TEXT, XTP_KEY });
 
 static void report_faulting_pages(struct xtp_run *run, const struct xt_topk *pages)
 {
@@ -253,8 +182,8 @@ static void report_faulting_pages(struct xtp_run *run, const struct xt_topk *pag
 						  XTP_ROWS, columns };
 	struct xtp_table *table = run->api->add_table(run, &layout);
 
-	for (size_t i = 0; i < XT_HOT_PLACES; i++) {
-		const struct xt_hot_entry *entry = &pages->places[i];
+	for (size_t i = 0; i < XT_TOPK_SLOTS; i++) {
+		const struct xt_topk_entry *entry = &pages->slots[i];
 		const struct xtp_cell cells[] = {
 			xt_owner_cell(entry->first),
 			xtp_number(entry->second),
@@ -264,25 +193,21 @@ static void report_faulting_pages(struct xtp_run *run, const struct xt_topk *pag
 		if (entry->count)
 			run->api->add_row(table, cells);
 	}
-	xt_note_left_out(run, pages, layout.name);
+	xt_topk_note_left_out(run, pages, layout.name);
 }
 
 static void report(struct xtp_run *run)
 {
-	static const struct xtp_layout shadow = { "shadow", "Shadow paging", XTP_ROWS,
-						  shadow_columns };
-	static const struct xtp_layout nested_faults = { "nested_faults", "Nested page faults",
-							 XTP_ROWS, nested_fault_columns };
 	struct memory *memory = run->state;
 
 	xt_expect_class(run, "mem", "grants or changes to frames");
 	xt_expect_class(run, "shadow", "shadow paging");
 	xt_expect_class(run, "hvm.handler", "nested page faults");
 
-	report_grants(run, memory->grants.map);
-	report_frames(run, memory->frames.map);
-	report_by_name(run, memory->shadow.map, &shadow);
-	report_by_name(run, memory->nested_faults.map, &nested_faults);
+	xt_counters_report(run, &memory->grants, &grants_layout);
+	xt_counters_report(run, &memory->frames, &frames_layout);
+	xt_counters_report(run, &memory->shadow, &shadow_layout);
+	xt_counters_report(run, &memory->nested_faults, &nested_faults_layout);
 	report_faulting_pages(run, &memory->faulting_pages);
 }
 

@@ -41,7 +41,7 @@ static bool did_others_run(const struct xtp_trace *trace, const struct xtp_stay 
 	       (domain->quiet_from > stay->from + slack || domain->quiet_to + slack < stay->to);
 }
 
-/* In one go, a cap takes back what the vCPUs overdrew in a few periods. */
+/* A cap holds a vCPU only for as long as it takes to repay a few periods of overrun. */
 static bool may_be_cap(const struct xtp_trace *trace, uint64_t ticks,
 		       const struct xt_domain_clues *domain)
 {

@@ -22,8 +22,7 @@ struct xt_domain_clues {
 	uint32_t vcpus;
 	/* When its last vCPU stopped for good, if the capture says that it did; else UINT64_MAX. */
 	uint64_t shutdown_time;
-	/* Its last stay of running ended at the first. Before that, none ran between the other two.
-	 */
+	/* When it last ran, and the last interval before that in which no vCPU of it ran. */
 	uint64_t ran_until;
 	uint64_t quiet_from;
 	uint64_t quiet_to;
@@ -47,7 +46,7 @@ struct xt_stay_clues {
 
 struct xt_domain_clues xt_domain_clues_read(struct xtp_run *run, struct xtp_who who);
 
-/* For each of its stays of running. */
+/* Call this for each of its running stays. */
 static inline void xt_domain_clues_follow(struct xt_domain_clues *domain,
 					  const struct xtp_trace *trace,
 					  const struct xtp_stay *stay)

@@ -1,5 +1,7 @@
 #include "dom0/analysis/reports/pairing.h"
 
+#include <assert.h>
+
 struct gaps {
 	uint64_t begun;
 	uint64_t ended;
@@ -38,6 +40,7 @@ bool xt_pairing_spans_gap(struct xtp_run *run, struct xt_pairing *pairing, uint1
 {
 	const struct gaps *gaps = xt_cached_map_find(run, &pairing->gaps, host, cpu);
 
+	assert(!gaps || mark <= gaps->ended);
 	return !gaps || gaps->begun != mark;
 }
 

@@ -26,14 +26,14 @@ struct xt_pairing {
 	xt_percentile_cell(run, durations, 50), \
 	xt_percentile_cell(run, durations, 95), \
 	xt_percentile_cell(run, durations, 99), \
-	xt_most_cell(durations)
+	xt_max_cell(durations)
 /* clang-format on */
 
 void xt_pairing_begin(struct xtp_run *run, struct xt_pairing *pairing);
 void xt_pairing_on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time,
 		       bool begins);
 
-/* Take a mark at the first event, of a CPU or with XTP_NO_CPU of all; and ask at the second. */
+/* Take a mark at the first event, and check it at the second. XTP_NO_CPU stands for all CPUs. */
 uint64_t xt_pairing_mark(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,
 			 uint16_t cpu);
 bool xt_pairing_spans_gap(struct xtp_run *run, struct xt_pairing *pairing, uint16_t host,

@@ -86,7 +86,7 @@ static void count_turn(struct xtp_run *run, const struct xtp_stay *stay, struct 
 
 	if (!vcpu)
 		return;
-	/* Where it ran while nothing was known of it is not known either, unless switches tell. */
+	/* It may have moved while its state was unknown, unless switches bound that stay. */
 	if (stay->state != XTP_RUNNING) {
 		vcpu->has_run &= stay->before == XTP_RUNNING && stay->after == XTP_RUNNING;
 		return;
@@ -137,7 +137,7 @@ static struct xtp_cell make_part(const struct xtp_trace *trace, uint64_t ticks)
 {
 	struct xtp_cell cell = xtp_number(ticks);
 
-	cell.real = xtp_share((double)ticks, (double)(trace->to - trace->from)).real;
+	cell.real = xtp_share((double)ticks, (double)xt_range_ticks(trace)).real;
 	return cell;
 }
 
@@ -147,7 +147,7 @@ static void report_cpus(struct xtp_run *run)
 	struct pcpu *state = run->state;
 	struct xtp_table *facts = run->api->add_table(run, &host_layout);
 	struct xtp_table *table = run->api->add_table(run, &cpus_layout);
-	uint64_t length = trace->to - trace->from;
+	uint64_t length = xt_range_ticks(trace);
 	double busy = 0;
 	double idle = 0;
 	double all = 0;
@@ -160,8 +160,7 @@ static void report_cpus(struct xtp_run *run)
 			if (!cpu)
 				continue;
 
-			uint64_t unknown =
-				cpu->busy + cpu->idle < length ? length - cpu->busy - cpu->idle : 0;
+			uint64_t unknown = xt_excess(length, cpu->busy + cpu->idle);
 			run->api->add_row(table,
 					  (struct xtp_cell[]){
 						  xtp_domain((struct xtp_who){ host }),
@@ -191,11 +190,11 @@ static void report(struct xtp_run *run)
 	struct xtp_table *occupancy = api->add_table(run, &occupancy_layout);
 	for (size_t i = 0; (held = api->entry(state->occupancy, i, keys)); i++)
 		api->add_row(occupancy,
-			     (struct xtp_cell[]){
-				     xtp_number((uint16_t)keys[0]),
-				     xtp_domain(xtp_who_of_key(keys[1])), xtp_number(*held),
-				     xtp_share((double)*held,
-					       (double)(run->trace->to - run->trace->from)) });
+			     (struct xtp_cell[]){ xtp_number((uint16_t)keys[0]),
+						  xtp_domain(xtp_who_of_key(keys[1])),
+						  xtp_number(*held),
+						  xtp_share((double)*held,
+							    (double)xt_range_ticks(run->trace)) });
 
 	struct xtp_table *migrations = api->add_table(run, &migrations_layout);
 	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {

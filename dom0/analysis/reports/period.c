@@ -21,7 +21,7 @@ enum {
 	MAX_WORST = 100,
 };
 
-/* Of ticks: years at any rate, and small enough for sums and differences to fit. */
+/* In ticks. It is years at any clock rate, and small enough for sums not to overflow. */
 #define MAX_PERIOD 1e18
 
 struct interval {
@@ -47,7 +47,7 @@ struct fit {
 struct source {
 	bool is_chosen;
 	uint64_t open_gaps;
-	uint64_t gap_after_events; /* 1 more than had been chosen at its last gap */
+	uint64_t gap_after_events; /* 1 + the count of chosen events at its last gap */
 };
 
 struct period {
@@ -236,7 +236,7 @@ static void add_interval(struct xtp_run *run, const struct interval *interval)
 	judge(period, interval);
 }
 
-/* From now on, its gaps count. */
+/* The filter has chosen one of this source's events, so its gaps count from now on. */
 static void choose_source(struct xtp_run *run, const struct xtp_node *node)
 {
 	struct period *period = run->state;

@@ -1,4 +1,4 @@
-/* Pieces of the sentences that reports say. Each lasts as long as the report, and is never NULL. */
+/* Pieces of reports' sentences. Each lasts as long as the report, and is never NULL. */
 #pragma once
 
 #include "dom0/analysis/reports/reports.h"

@@ -7,8 +7,16 @@
 	.version = XTP_VERSION, .size = sizeof(struct xtp_plugin), .name = (report_name), \
 	.state_bytes = sizeof(state_type)
 
+/* clang-format off */
+/* A column for each enum xtp_state. */
+#define XT_STATE_COLUMNS(flags) \
+	{ "running", XTP_DURATION, flags }, { "runnable", XTP_DURATION, flags }, \
+	{ "blocked", XTP_DURATION, flags }, { "offline", XTP_DURATION, flags }, \
+	{ "unknown", XTP_DURATION, flags }
+/* clang-format on */
+
 enum {
-	/* For their maps: as many as a trace can have. */
+	/* The sizes of reports' maps: as many as a trace can have. */
 	XT_REPORT_MAX_VCPUS = 256 * 1024,
 	XT_REPORT_MAX_CPUS = 64 * 1024,
 	XT_MAX_HISTOGRAMS = 4096,
@@ -61,9 +69,14 @@ static inline uint64_t xt_ticks_of_us(const struct xtp_trace *trace, uint64_t us
 	return us * (trace->khz ?: XT_DEFAULT_KHZ) / 1000;
 }
 
+static inline uint64_t xt_range_ticks(const struct xtp_trace *trace)
+{
+	return trace->to - trace->from;
+}
+
 /* How many happened in a second; not known if the clock rate is not. */
 static inline struct xtp_cell xt_per_second(const struct xtp_trace *trace, uint64_t count)
 {
 	return xtp_share((double)count * trace->khz * 1000,
-			 trace->khz ? (double)(trace->to - trace->from) : 0);
+			 trace->khz ? (double)xt_range_ticks(trace) : 0);
 }

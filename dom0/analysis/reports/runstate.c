@@ -1,4 +1,5 @@
 /* `runstate`: how long each vCPU ran, waited and slept, and each domain as a whole. */
+#include "dom0/analysis/reports/phrases.h"
 #include "dom0/analysis/reports/sweep.h"
 
 #define NS_PER_MS 1000000
@@ -16,8 +17,8 @@ enum domain_state {
 
 struct vcpu {
 	uint64_t ticks[XTP_STATES];
-	uint64_t absent; /* it is among the unknown */
-	uint64_t heard_until;
+	uint64_t absent; /* this is also counted as unknown */
+	uint64_t delivered_until;
 	bool is_named;
 	struct xt_sweep *sweep;
 };
@@ -45,11 +46,7 @@ static const struct xtp_layout vcpus_layout = {
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpu", XTP_ID, XTP_KEY },
-		{ "running", XTP_DURATION, 0 },
-		{ "runnable", XTP_DURATION, 0 },
-		{ "blocked", XTP_DURATION, 0 },
-		{ "offline", XTP_DURATION, 0 },
-		{ "unknown", XTP_DURATION, 0 },
+		XT_STATE_COLUMNS(0),
 		{ 0 },
 	},
 };
@@ -62,11 +59,7 @@ static const struct xtp_layout text_layout = {
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, 0 },
 		{ "vcpu", XTP_TEXT, XTP_ALIGNS_RIGHT },
-		{ "running", XTP_DURATION, 0 },
-		{ "runnable", XTP_DURATION, 0 },
-		{ "blocked", XTP_DURATION, 0 },
-		{ "offline", XTP_DURATION, 0 },
-		{ "unknown", XTP_DURATION, 0 },
+		XT_STATE_COLUMNS(0),
 		{ 0 },
 	},
 };
@@ -78,11 +71,7 @@ static const struct xtp_layout domains_layout = {
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, XTP_KEY },
 		{ "vcpu_count", XTP_COUNT, XTP_NOT_IN_TEXT },
-		{ "running", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ "runnable", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ "blocked", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ "offline", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ "unknown", XTP_DURATION, XTP_NOT_IN_TEXT },
+		XT_STATE_COLUMNS(XTP_NOT_IN_TEXT),
 		{ "cpus_used", XTP_REAL, XTP_NOT_IN_TEXT | XTP_COMPARED },
 		{ "waited_share", XTP_SHARE, XTP_NOT_IN_TEXT | XTP_COMPARED },
 		{ "offline_share", XTP_SHARE, XTP_NOT_IN_TEXT | XTP_COMPARED },
@@ -132,13 +121,13 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	vcpu->absent += stay->is_absent ? stay->to - stay->from : 0;
 	vcpu->is_named |= stay->state != XTP_UNKNOWN || stay->after != XTP_UNKNOWN ||
 			  (!stay->borders_absence && (stay->began || stay->to < run->trace->to));
-	/* One of which the trace says nothing, as of a vCPU that is down, would hide the others. */
+	/* A vCPU with no records, such as one that is down, would make every mix unknown. */
 	if (!vcpu->is_named)
 		return;
 	vcpu->sweep = vcpu->sweep ?: run->api->find(state->sweeps, xtp_domain_key(stay->who), 0);
 	if (vcpu->sweep)
 		xt_sweep_add(vcpu->sweep, run, stay, state->gap_ends[stay->who.host],
-			     &vcpu->heard_until);
+			     &vcpu->delivered_until);
 }
 
 static uint64_t convert_to_ns(uint64_t ticks, uint32_t khz)
@@ -155,8 +144,8 @@ static void fill_parts(const struct xtp_trace *trace, const uint64_t *ticks, siz
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		cells[i] = xtp_number(ticks[i] < INT64_MAX ? ticks[i] : INT64_MAX);
-		cells[i].real = xtp_share((double)ticks[i], (double)(trace->to - trace->from)).real;
+		cells[i] = xtp_number(xt_smaller(ticks[i], INT64_MAX));
+		cells[i].real = xtp_share((double)ticks[i], (double)xt_range_ticks(trace)).real;
 		cells[i].ns =
 			convert_to_ns(sum + ticks[i], trace->khz) - convert_to_ns(sum, trace->khz);
 		sum += ticks[i];
@@ -179,17 +168,17 @@ static enum domain_state classify(unsigned int mix)
 static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_table *text,
 		       const struct sum *sum)
 {
-	double length = (double)(run->trace->to - run->trace->from);
+	double length = (double)xt_range_ticks(run->trace);
 	double running = (double)sum->ticks[XTP_RUNNING];
 	double wanted = running + (double)sum->ticks[XTP_RUNNABLE];
 	struct xtp_cell row[2 + XTP_STATES + 3 + DOMAIN_STATES + 1] = { xtp_domain(sum->who),
 									xtp_number(sum->vcpus) };
 	struct xtp_cell *cell = row + 2;
-	uint64_t states[DOMAIN_STATES] = { [MIX_UNKNOWN] = run->trace->to - run->trace->from };
+	uint64_t states[DOMAIN_STATES] = { [MIX_UNKNOWN] = xt_range_ticks(run->trace) };
 	uint64_t mixes[XT_MIXES] = { 0 };
 
 	for (size_t i = 0; i < XTP_STATES; i++, cell++) {
-		*cell = xtp_number(sum->ticks[i] < INT64_MAX ? sum->ticks[i] : INT64_MAX);
+		*cell = xtp_number(xt_smaller(sum->ticks[i], INT64_MAX));
 		cell->ns = sum->ns[i];
 		cell->real = xtp_share((double)sum->ticks[i], length * (double)sum->vcpus).real;
 	}
@@ -213,7 +202,7 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_
 	if (sum->absent)
 		run->api->say(run, "%s did not exist for %s of this, which counts as unknown.",
 			      run->api->spell(run, XTP_DOMAIN, xtp_domain(sum->who)),
-			      run->api->spell(run, XTP_DURATION, xtp_number(sum->absent)));
+			      xt_format_ticks(run, sum->absent));
 }
 
 static void report(struct xtp_run *run)
@@ -224,8 +213,7 @@ static void report(struct xtp_run *run)
 	struct sum sum = { 0 };
 	uint64_t keys[2];
 
-	api->say(run, "Runstates over %s",
-		 api->spell(run, XTP_DURATION, xtp_number(run->trace->to - run->trace->from)));
+	api->say(run, "Runstates over %s", xt_format_ticks(run, xt_range_ticks(run->trace)));
 
 	struct xtp_table *vcpus = api->add_table(run, &vcpus_layout);
 	struct xtp_table *text = api->add_table(run, &text_layout);

@@ -10,8 +10,8 @@
 
 enum {
 	WORST_WAITS = 3,
-	MAX_HAPPENINGS = 1000,
-	HAPPENINGS_IN_TEXT = 6,
+	MAX_CHANGES = 1000,
+	CHANGES_IN_TEXT = 6,
 	MAX_STALLS = 20,
 	STALLS_IN_TEXT = 5,
 };
@@ -22,15 +22,15 @@ enum want {
 	WANT_SHUTDOWN,
 };
 
-struct happening {
+struct lifecycle_change {
 	uint64_t time;
 	struct xtp_who who;
 	char what[48];
 };
 
 struct summary {
-	struct happening happenings[MAX_HAPPENINGS];
-	uint64_t happening_count;
+	struct lifecycle_change changes[MAX_CHANGES];
+	uint64_t change_count;
 	uint64_t long_silences;
 	struct xt_silence longest;
 	struct xt_cached_map domains;
@@ -107,7 +107,7 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 	if (!domain || !is_long || !run->api->is_chosen(run, stay->who))
 		return;
 
-	/* `why` tells the kinds of wait apart, and here one stands for all. */
+	/* Only `why` separates the causes of a wait. Here XT_HOST_FULL stands for any of them. */
 	const struct xt_stall stall = {
 		stay->from,
 		stay->to,
@@ -127,17 +127,17 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 	struct summary *state = run->state;
 
 	if (!(event->present & 1) || event->values[0] >= XTP_IDLE ||
-	    state->happening_count++ >= MAX_HAPPENINGS)
+	    state->change_count++ >= MAX_CHANGES)
 		return;
 
-	struct happening *happening = &state->happenings[state->happening_count - 1];
-	happening->time = event->time;
-	happening->who = (struct xtp_who){ event->running.host, event->values[0], 0 };
+	struct lifecycle_change *change = &state->changes[state->change_count - 1];
+	change->time = event->time;
+	change->who = (struct xtp_who){ event->running.host, event->values[0], 0 };
 	if (event->want == WANT_SHUTDOWN)
-		snprintf(happening->what, sizeof(happening->what), "shut down (%s)",
+		snprintf(change->what, sizeof(change->what), "shut down (%s)",
 			 run->api->label(run, 1) ?: "unknown reason");
 	else
-		snprintf(happening->what, sizeof(happening->what), "%s",
+		snprintf(change->what, sizeof(change->what), "%s",
 			 event->want == WANT_CREATE ? "was created" : "was destroyed");
 }
 
@@ -159,7 +159,7 @@ static void report_host(struct xtp_run *run)
 	const struct xtp_trace *trace = run->trace;
 	struct xtp_cell busy = api->cell(api->find_table(run, "pcpu", "host"), 0, "busy_share");
 	size_t cpus = api->count_rows(api->find_table(run, "pcpu", "cpus"));
-	const char *length = api->spell(run, XTP_DURATION, xtp_number(trace->to - trace->from));
+	const char *length = xt_format_ticks(run, xt_range_ticks(trace));
 
 	api->add_row(api->add_table(run, &host_layout),
 		     (struct xtp_cell[]){ busy, xtp_number(cpus) });
@@ -252,21 +252,20 @@ static void report_lifecycle(struct xtp_run *run)
 	const struct summary *state = run->state;
 	struct xtp_table *table = api->add_table(run, &lifecycle_layout);
 
-	for (size_t i = 0; i < state->happening_count && i < MAX_HAPPENINGS; i++) {
-		const struct happening *happening = &state->happenings[i];
-		const struct xtp_cell row[] = { xtp_number(happening->time),
-						xtp_domain(happening->who),
-						xtp_text(happening->what) };
+	for (size_t i = 0; i < state->change_count && i < MAX_CHANGES; i++) {
+		const struct lifecycle_change *change = &state->changes[i];
+		const struct xtp_cell row[] = { xtp_number(change->time), xtp_domain(change->who),
+						xtp_text(change->what) };
 
 		api->add_row(table, row);
-		if (i < HAPPENINGS_IN_TEXT)
+		if (i < CHANGES_IN_TEXT)
 			api->say(run, "At %s, %s %s.", api->spell(run, XTP_TIME, row[0]),
-				 api->spell(run, XTP_DOMAIN, row[1]), happening->what);
+				 api->spell(run, XTP_DOMAIN, row[1]), change->what);
 	}
-	if (state->happening_count > HAPPENINGS_IN_TEXT)
+	if (state->change_count > CHANGES_IN_TEXT)
 		api->say(run, "There are %s more such events; `xentrail dump` has them.",
 			 api->spell(run, XTP_COUNT,
-				    xtp_number(state->happening_count - HAPPENINGS_IN_TEXT)));
+				    xtp_number(state->change_count - CHANGES_IN_TEXT)));
 }
 
 static void caution_of_classes(struct xt_cautions *cautions)
@@ -313,8 +312,7 @@ static void report(struct xtp_run *run)
 		xt_caution(
 			&cautions, "silence",
 			"No CPU logged anything for %s from %s, the longest of %s such stretches.",
-			api->spell(run, XTP_DURATION,
-				   xtp_number(state->longest.to - state->longest.from)),
+			xt_format_ticks(run, state->longest.to - state->longest.from),
 			api->spell(run, XTP_TIME, xtp_number(state->longest.from)),
 			api->spell(run, XTP_COUNT, xtp_number(state->long_silences)));
 	caution_of_classes(&cautions);

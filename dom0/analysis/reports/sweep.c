@@ -1,9 +1,11 @@
 #include "dom0/analysis/reports/sweep.h"
 
+#include <assert.h>
+
 struct xt_piece {
 	struct xt_piece *earlier;
 	uint64_t end;
-	uint32_t pins; /* how many vCPUs have been heard up to its end */
+	uint32_t pins; /* how many vCPUs' delivered stays end with it */
 	uint64_t ticks[XT_MIXES];
 };
 
@@ -48,14 +50,15 @@ static bool absorb_earlier(struct xt_sweep *sweep, struct xt_piece *piece)
 }
 
 void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_stay *stay,
-		  uint64_t mark, uint64_t *heard_until)
+		  uint64_t mark, uint64_t *delivered_until)
 {
 	static const unsigned int bits[XTP_STATES] = { XT_MIX_RUNNING, XT_MIX_RUNNABLE,
 						       XT_MIX_BLOCKED, XT_MIX_BLOCKED,
 						       XT_MIX_UNKNOWN };
-	uint64_t from = *heard_until;
+	uint64_t from = *delivered_until;
 	struct xt_piece *piece = NULL;
 
+	assert(stay->state < XTP_STATES && stay->from <= stay->to);
 	if (stay->to <= from || stay->to == stay->from)
 		return;
 	bool has_moved = sweep->mark != mark;
@@ -69,15 +72,14 @@ void xt_sweep_add(struct xt_sweep *sweep, struct xtp_run *run, const struct xtp_
 			continue;
 		if (piece->end >= stay->to) {
 			piece->pins++;
-			*heard_until = piece->end;
+			*delivered_until = piece->end;
 		}
-		/* Where within a piece each mix lay is forgotten, so a part of one cannot be had.
-		 */
+		/* A piece keeps only totals, so one covered in part becomes unknown. */
 		add_state(piece, piece->end > stay->to ? XT_MIX_UNKNOWN : bits[stay->state]);
 	}
 	if (piece)
 		piece->pins--;
-	/* Only the piece that lost a pin, and the old mark, can have come free. */
+	/* Only the piece that lost a pin, and the one at the old mark, can now be merged. */
 	for (piece = sweep->last; piece && (has_moved || piece->end >= from);) {
 		if (!absorb_earlier(sweep, piece))
 			piece = piece->earlier;

@@ -41,10 +41,9 @@ void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,
 	for (; place && measure(&worst->waits[place - 1].stay) < measure(stay); place--)
 		worst->waits[place] = worst->waits[place - 1];
 
-	uint64_t from = latest->from > stay->began ? latest->from : stay->began;
-	uint64_t to = latest->to < stay->to ? latest->to : stay->to;
+	uint64_t silent = xt_overlap(latest->from, latest->to, stay->began, stay->to);
 	worst->waits[place] = (struct xt_wait_seen){
-		*stay, to > from && (double)(to - from) >= SILENT_SHARE * (double)measure(stay)
+		*stay, silent && (double)silent >= SILENT_SHARE * (double)measure(stay)
 	};
 }
 

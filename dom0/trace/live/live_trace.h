@@ -65,8 +65,7 @@ void xt_live_run_add_packet(struct xt_live_run *run, struct xt_span packet);
 /* All its events from before @node_time have been added. XT_STREAM_ENDED ends the run. */
 void xt_live_run_set_watermark(struct xt_live_run *run, uint64_t node_time);
 
-/* Drop nodes' events from after @last_tsc, and return the TSC before which all runs are complete.
- */
+/* Drop nodes' events from after @last_tsc. Returns the TSC before which all runs are complete. */
 uint64_t xt_live_trace_bound_runs(struct xt_live_trace *live, uint64_t last_tsc);
 
 /* Nodes' events that were not delivered: dropped, too far ahead, or still without an anchor. */

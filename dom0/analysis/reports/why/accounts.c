@@ -3,7 +3,7 @@
 
 enum {
 	MAX_PARTS = 1024 * 1024,
-	/* A shorter stretch without a CPU is not worth listing. */
+	/* A shorter time without a CPU is not worth listing. */
 	MIN_STALL_US = 1000,
 };
 

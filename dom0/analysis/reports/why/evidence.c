@@ -31,7 +31,7 @@ static const char *format_access(struct xtp_run *run, uint64_t access)
 			 number, name ? xt_format(run, " (%s)", name) : "");
 }
 
-static void say_crash(struct xtp_run *run, const struct xt_why_domain *domain)
+static void describe_crash(struct xtp_run *run, const struct xt_why_domain *domain)
 {
 	const struct xtp_api *api = run->api;
 	const uint64_t *words = domain->bug_check;
@@ -53,14 +53,14 @@ static void say_crash(struct xtp_run *run, const struct xt_why_domain *domain)
 			"The trace has no log of its console; `xentrail record --on-crash` saves one.");
 }
 
-static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_life(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_life *life = &verdict->life;
 	const struct xt_why_domain *next = life->successor;
 	const struct xtp_host *const *hosts = run->trace->hosts;
 
 	if (verdict->kind == XT_VERDICT_CRASHED)
-		say_crash(run, life->domain);
+		describe_crash(run, life->domain);
 	if (next && next->who.host != life->domain->who.host)
 		run->api->say(run, "It was domain %u on %s, and then domain %u on %s.",
 			      life->domain->who.domain, hosts[life->domain->who.host]->name,
@@ -83,7 +83,7 @@ static void say_life(struct xtp_run *run, const struct xt_verdict *verdict)
 			"An HVM guest's panic reaches Xen in the same way, so it may have crashed.");
 }
 
-static void say_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const char *all = describe(run, verdict->who, "affinity");
 	uint16_t vcpu = verdict->stall ? verdict->stall->who.vcpu : verdict->worst->number;
@@ -102,7 +102,7 @@ static void say_confinement(struct xtp_run *run, const struct xt_verdict *verdic
 			      pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
 }
 
-static void say_limit(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_limit(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const char *cap = describe(run, verdict->who, "cap");
 	const char *budget = describe(run, verdict->who, "budget_us");
@@ -122,7 +122,7 @@ static void say_limit(struct xtp_run *run, const struct xt_verdict *verdict)
 			      "It was taken off its CPU again and again, and the CPU then idled.");
 }
 
-static void say_backend(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_backend(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_part *holder =
 		xt_why_find_largest(verdict->guest->lists[XT_BACKEND_HOLDERS]);
@@ -135,7 +135,7 @@ static void say_backend(struct xtp_run *run, const struct xt_verdict *verdict)
 			      xt_format_domain(run, verdict->who.host, holder->key));
 }
 
-static void say_device(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_device(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_part *access =
 		xt_why_find_largest(verdict->guest->lists[XT_DEVICE_ACCESSES]);
@@ -153,7 +153,7 @@ static void say_device(struct xtp_run *run, const struct xt_verdict *verdict)
 			"It kept going offline as it ran, until another domain woke it. The trace does not say for which device.");
 }
 
-static void say_exits(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_exits(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_part *reason =
 		xt_why_find_largest(verdict->guest->lists[XT_EXIT_COSTS]);
@@ -171,7 +171,7 @@ static void say_exits(struct xtp_run *run, const struct xt_verdict *verdict)
 				      : "");
 }
 
-static void say_neighbour(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_neighbour(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_part *largest = NULL;
 
@@ -186,35 +186,35 @@ static void say_neighbour(struct xtp_run *run, const struct xt_verdict *verdict)
 			      xt_format_domain(run, verdict->who.host, largest->key));
 }
 
-static void say_cause(struct xtp_run *run, const struct xt_verdict *verdict)
+static void describe_cause(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	enum xt_cause cause = verdict->cause;
 
 	if (cause == XT_PINNED)
-		say_confinement(run, verdict);
+		describe_confinement(run, verdict);
 	if (cause == XT_CAPPED)
-		say_limit(run, verdict);
+		describe_limit(run, verdict);
 	if (cause == XT_BACKEND_STARVED)
-		say_backend(run, verdict);
+		describe_backend(run, verdict);
 	if (cause == XT_BACKEND_STARVED || cause == XT_DEVICE_MODEL)
-		say_device(run, verdict);
+		describe_device(run, verdict);
 	if (cause == XT_IN_XEN)
-		say_exits(run, verdict);
+		describe_exits(run, verdict);
 	if (cause == XT_LOCK_HOLDER)
 		run->api->say(
 			run,
 			"While one waited for a CPU, the others kept exiting at one PAUSE instruction.");
 	if (cause == XT_HOST_FULL || cause == XT_PINNED || cause == XT_LOCK_HOLDER)
-		say_neighbour(run, verdict);
+		describe_neighbour(run, verdict);
 }
 
-void xt_why_say_evidence(struct xtp_run *run, const struct xt_verdict *verdict)
+void xt_why_report_evidence(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
 	if (verdict->kind >= XT_VERDICT_RESTARTED)
-		say_life(run, verdict);
+		describe_life(run, verdict);
 	else if (verdict->kind == XT_VERDICT_CAUSE)
-		say_cause(run, verdict);
+		describe_cause(run, verdict);
 	if (verdict->kind < XT_VERDICT_RESTARTED && domain && domain->was_created &&
 	    domain->has_run)
 		run->api->say(run, "It was started at %s.",

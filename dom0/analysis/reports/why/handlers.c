@@ -1,5 +1,4 @@
-/* What events add to the stays: Xen's work for a guest, spinning, budgets, and how a domain ends.
- */
+/* What events add to stays: Xen's work for a guest, spinning, budgets, and a domain's end. */
 #include "dom0/analysis/reports/why/why.h"
 
 enum want {
@@ -20,12 +19,12 @@ enum want {
 };
 
 enum {
-	/* Windows writes a bug check's code and parameters to the first five, and then sets a bit.
-	 */
+	/* Windows writes a bug check's code and parameters to five MSRs, then sets a bit. */
 	MSR_CRASH_CODE = 0x40000100,
 	MSR_CRASH_CONTROL = MSR_CRASH_CODE + XT_BUG_CHECK_WORDS,
 	CRASH_NOTIFY_BIT = 63,
-	/* The CPU exits at a PAUSE only after a spell of spinning, so these leave no room for work.
+	/* The CPU exits at a PAUSE only after spinning for a while, so exits this close leave no
+	 * time for work.
 	 */
 	MAX_SPIN_STEP_US = 2000,
 	PAGE_MASK = 0xfff,
@@ -189,7 +188,7 @@ static void on_access(struct xt_why_vcpu *vcpu, const struct xtp_event *event)
 static void on_shutdown(struct xt_why_domain *domain, enum xt_domain_ending ending,
 			const struct xtp_event *event)
 {
-	/* Windows announces a crash so, and then writes its dump. */
+	/* Windows reports a crash with this code first, and then writes its dump. */
 	if (!domain || (event->want == WANT_SHUTDOWN_CODE && ending != XT_CRASHED))
 		return;
 	note_ending(domain, ending, event->time);
@@ -197,7 +196,7 @@ static void on_shutdown(struct xt_why_domain *domain, enum xt_domain_ending endi
 		domain->clues.shutdown_time = xt_smaller(domain->clues.shutdown_time, event->time);
 }
 
-/* Of the events that name the domain which they are about. */
+/* Handle an event whose domain is in a field, and need not be the running one. */
 static void on_of_domain(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct xtp_who who = { event->running.host, event->values[0], event->values[1] };
@@ -215,8 +214,7 @@ static void on_of_domain(struct xtp_run *run, const struct xtp_event *event)
 	if (!vcpu)
 		return;
 	if (event->want == WANT_SLEEP) {
-		/* A pause that finds it offline already, as qemu's own do, is not why it went
-		 * there. */
+		/* qemu pauses a vCPU that is offline already, so that is not the cause. */
 		vcpu->was_put_to_sleep |= vcpu->state != XTP_OFFLINE;
 	} else if (event->want == WANT_BURN && xt_has_field(event, 2)) {
 		vcpu->is_out_of_budget = (int64_t)event->values[2] <= 0 && !event->values[3];

@@ -5,8 +5,7 @@ enum {
 	/* A guest that runs on for so long after it has suspended was only checkpointed. */
 	SUSPENDING_US = 100 * 1000,
 	UUID_BYTES = 36,
-	/* While xapi migrates a guest, what follows these is 0 in the sender, and 1 in the
-	 * receiver. */
+	/* As xapi migrates a guest, the rest is 0 in the sender's UUID, and 1 in the other. */
 	KEPT_UUID_BYTES = 24,
 	MAX_UUID_SEARCHES = 256,
 };
@@ -131,13 +130,13 @@ static struct xt_why_life read_life(struct xtp_run *run, const struct xt_why_dom
 				    domain->ending_time };
 	uint64_t stopped = domain->clues.shutdown_time;
 
-	/* Its console tells of a panic that reached Xen as a reboot. */
+	/* A panic may reach Xen as a reboot, and then only the console shows it. */
 	if (described < XT_WATCHDOG && xt_why_has_crash_verdict(run, domain, "crashed"))
 		described = XT_CRASHED;
 	if (life.ending == XT_SUSPENDED && !life.successor &&
 	    domain->clues.ran_until > life.time + xt_ticks_of_us(trace, SUSPENDING_US))
 		life.ending = XT_LIVES;
-	/* The collector's word is of the whole trace, and the domain's last record tells when. */
+	/* The crash's metadata has no time in the trace, so use the domain's last record. */
 	if (described > life.ending && stopped >= trace->from && stopped <= trace->to) {
 		life.has_time = life.ending || stopped;
 		life.time = life.ending	      ? life.time

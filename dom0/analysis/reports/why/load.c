@@ -5,7 +5,7 @@
 #include "dom0/analysis/reports/cached_map.h"
 
 enum {
-	/* Each switch to idle visits them. A set that does not fit counts that CPU as busy. */
+	/* Each switch to idle visits a CPU's sets. Any further set counts that CPU as busy. */
 	MAX_SETS_OF_CPU = 32,
 };
 

@@ -11,7 +11,7 @@
 #include "dom0/analysis/reports/reports.h"
 
 enum {
-	/* With fewer than one in so many idle, CPUs count as all busy. */
+	/* If fewer than one CPU in this many is idle, all count as busy. */
 	XT_CPUS_PER_SPARE = 10,
 };
 
@@ -53,13 +53,13 @@ struct xt_load_mark {
 	double idle_cpus; /* summed over the CPUs */
 };
 
-/* Returns false for want of memory. */
+/* Returns false if memory runs out. */
 bool xt_load_begin(struct xt_load *load, struct xtp_run *run, uint16_t host);
 
 /* A vCPU's own list of CPUs in a domain's affinity, which ends at a space; or NULL. */
 const char *xt_find_own_affinity(const char *affinity, uint16_t vcpu);
 
-/* By what the capture says of @who, or with @trusts_affinity false, by its pool alone. Or NULL. */
+/* The CPUs that @who may use, by its pool and, if @trusts_affinity, its affinity. Or NULL. */
 struct xt_allowed *xt_load_find_allowed(struct xt_load *load, struct xtp_run *run,
 					struct xtp_who who, bool trusts_affinity);
 

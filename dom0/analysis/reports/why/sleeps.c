@@ -26,8 +26,9 @@ static void move_delay(struct xtp_run *run, struct xt_why_guest *guest,
 }
 
 /*
- * A device model has the request for all of @stay, so each of its waits meanwhile counts. Those
- * that have left its ring are known only in sum, and only if it also answered the last request.
+ * A device model has the request for all of @stay, so each of its waits meanwhile counts. Waits
+ * that its ring no longer holds are known only as a sum, and only if it also answered the last
+ * request.
  */
 static void move_to_device_model(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 				 const struct xt_why_vcpu *backend, const struct xtp_stay *stay,
@@ -49,8 +50,9 @@ static void move_to_device_model(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 }
 
 /*
- * Of a sleep that @backend ends, the time that went on the backend's own waits: the one for taking
- * the request, if the guest woke it, and the one for answering. The guest's timer may have cut its
+ * Charge @backend's own waits during a sleep that it ends: the wait before it took the request,
+ * if the guest woke it, and the wait before it answered.
+ * The guest's timer may have cut its
  * sleep into pieces, so some may belong to those before.
  */
 static void move_to_backend(struct xtp_run *run, struct xt_why_vcpu *vcpu,
@@ -119,7 +121,7 @@ static enum xt_cause judge_sleep(struct xtp_run *run, const struct xt_why_vcpu *
 				    domain->stopped_from <= stay->from + slack &&
 				    domain->stopped_to >= xt_excess(stay->to, slack),
 	};
-	/* The clues follow stays as they end, and know nothing of one that goes on. */
+	/* The clues are updated as stays end, so they lack any stay that is still open. */
 	struct xt_domain_clues so_far = domain->clues;
 	if (domain->running) {
 		so_far.ran_until = stay->to;

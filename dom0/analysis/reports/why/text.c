@@ -8,11 +8,11 @@
 /* With less of its time known, the first line must say so. */
 #define WELL_KNOWN_SHARE 0.9
 
-/* With less lost or unknown than this, nothing outside the guest is left to blame. */
+/* If less time than this is lost or unknown, the cause must be inside the guest. */
 #define NEGLIGIBLE_SHARE 0.05
 
 enum {
-	/* Most I/O takes less, and so does most waiting on a host that is at ease. */
+	/* Most I/O takes less, and so does most waiting on a lightly loaded host. */
 	BRIEF_STALL_US = 15 * 1000,
 };
 
@@ -115,7 +115,7 @@ static const char *format_steady(struct xtp_run *run, const struct xt_verdict *v
 	}
 }
 
-/* What else a pause may have been. */
+/* The other causes that the trace cannot tell from a pause. */
 static const char *format_other_readings(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
@@ -181,7 +181,7 @@ static const char *format_ending(struct xtp_run *run, const struct xt_verdict *v
 	return text;
 }
 
-/* What is too little for a verdict, but too much to pass over; or NULL. */
+/* Describe a loss that is too small for a verdict, but worth a mention; or NULL. */
 static const char *format_lesser_loss(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_stall *stall = verdict->guest->stalls;
@@ -351,7 +351,7 @@ static const char *format_step_for_cause(struct xtp_run *run, const struct xt_ve
 	}
 }
 
-void xt_why_say_next_step(struct xtp_run *run, const struct xt_verdict *verdict)
+void xt_why_report_next_step(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const char *step = "`xentrail record -T 10s NEW-FILE` records all that this needs";
 

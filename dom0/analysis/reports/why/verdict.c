@@ -7,11 +7,11 @@
 #define NOTABLE_SHARE 0.1
 /* A guest that wants less than this of one vCPU's time is asleep. */
 #define AWAKE_SHARE 0.05
-/* A vCPU of which less is known says nothing of the rest of its time. */
+/* If less of a vCPU's time is known, we do not extrapolate to the rest. */
 #define MIN_KNOWN_SHARE 0.05
 
 enum {
-	/* A slot ends again and again, and a long tasklet comes once. */
+	/* A scheduler's slot withholds the CPU repeatedly, whereas a long tasklet does so once. */
 	MIN_WITHHELD_WAITS = 3,
 	MIN_LENGTH_US = 100,
 };
@@ -72,8 +72,7 @@ static void settle_limits(struct xtp_run *run, struct xt_why_guest *guest)
 	}
 }
 
-/* A guest that never asked for anything was only told of what came by itself, such as broadcasts.
- */
+/* A guest that made no request did not wait: only traffic such as broadcasts woke it. */
 static void settle_backends(struct xt_why_guest *guest)
 {
 	size_t kept = 0;
@@ -138,7 +137,7 @@ static void measure_host(struct xtp_run *run, struct xt_verdict *verdict)
 	verdict->unseen_cpus = host->unseen_cpus;
 }
 
-/* The three kinds of wait for a CPU are weighed together, and the largest speaks for them. */
+/* The three kinds of wait for a CPU are added up, and the largest names the verdict. */
 static uint64_t weigh(const uint64_t causes[XT_CAUSES], enum xt_cause cause)
 {
 	bool is_wait = cause >= XT_HOST_FULL && cause <= XT_SLOW_WAKING;
@@ -186,15 +185,14 @@ static void find_steady_cause(struct xt_verdict *verdict)
 	}
 }
 
-/* Nothing was found, which means something only if little is unknown. */
+/* No cause was found. That is an answer only if little of the time is unknown. */
 static enum xt_verdict_kind judge_untroubled(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xtp_host *host = run->trace->hosts[verdict->who.host];
 	double awake = (double)verdict->states[XTP_RUNNING] + (double)verdict->states[XTP_RUNNABLE];
 	uint64_t unknown = verdict->causes[XT_NOT_KNOWN_WHY];
 	bool shows_only_running = host->lacks_cpus || !run->api->has_class(run, "sched.min");
-	/* One that never leaves its CPU may have no record, and looks like one that never gets any.
-	 */
+	/* A vCPU that never leaves its CPU may have no record, like one that never runs. */
 	bool may_hide_busy_vcpu = verdict->unseen_cpus && 2 * unknown > verdict->length;
 
 	if (verdict->known_share < 0.5 || verdict->vanished || verdict->unexplained ||
@@ -244,7 +242,7 @@ struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest)
 	struct xt_verdict verdict = { guest, choose_domain(run, guest), XT_VERDICT_UNKNOWN };
 
 	verdict.length = xtp_host_ticks(run->trace, verdict.who.host);
-	verdict.outside_ticks = run->trace->to - run->trace->from - verdict.length;
+	verdict.outside_ticks = xt_range_ticks(run->trace) - verdict.length;
 	measure_host(run, &verdict);
 	if (!guest->domains)
 		return verdict;

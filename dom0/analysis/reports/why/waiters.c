@@ -31,7 +31,7 @@ struct waiter {
 	struct xtp_cell share;
 };
 
-static void say_waiter(struct xtp_run *run, const struct waiter *waiter)
+static void describe_waiter(struct xtp_run *run, const struct waiter *waiter)
 {
 	const struct xtp_api *api = run->api;
 	const char *waited = api->spell(run, XTP_DURATION, waiter->waited);
@@ -85,6 +85,6 @@ void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest
 	     knows_any && i < WAITERS_IN_TEXT && first[i].share.real >= MIN_SHOWN_SHARE; i++) {
 		if (!i)
 			api->say(run, "Inside it, these were kept waiting:");
-		say_waiter(run, &first[i]);
+		describe_waiter(run, &first[i]);
 	}
 }

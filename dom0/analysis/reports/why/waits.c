@@ -4,8 +4,7 @@
 #include "dom0/analysis/reports/why/why.h"
 
 enum {
-	/* Xen runs its own tasklets in the idle vCPU, which preempts a guest for far less than
-	 * this. */
+	/* Xen's tasklets run in the idle vCPU, and preempt a guest for far less than this. */
 	MIN_WITHHELD_US = 1000,
 	/* A wait is a lock holder's if its siblings spin for at least this part of it. */
 	WAIT_PER_SPIN = 4,
@@ -28,15 +27,15 @@ static uint64_t measure_idle(const struct xt_turns *turns, uint16_t cpu,
 static uint16_t choose_cpu(const struct xt_turns *turns, uint32_t siblings,
 			   const struct xtp_stay *wait)
 {
-	uint64_t least_idle = UINT64_MAX;
+	uint64_t min_idle = UINT64_MAX;
 	uint16_t chosen = wait->cpu;
 
 	for (uint32_t i = 0; siblings > 1 && wait->cpu != XTP_NO_CPU && i < siblings; i++) {
 		uint16_t cpu = wait->cpu - wait->cpu % siblings + i;
 		uint64_t idle = measure_idle(turns, cpu, wait);
 
-		chosen = idle < least_idle ? cpu : chosen;
-		least_idle = xt_smaller(idle, least_idle);
+		chosen = idle < min_idle ? cpu : chosen;
+		min_idle = xt_smaller(idle, min_idle);
 	}
 	return chosen;
 }
@@ -62,7 +61,7 @@ static uint64_t charge_holders(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 		} else if (turn->domain == *main_holder) {
 			lead += ticks;
 		} else if (ticks > lead) {
-			/* This vote finds a domain that held the CPU for most of the time. */
+			/* A majority vote finds a domain that had most of the time. */
 			*main_holder = turn->domain;
 			lead = ticks - lead;
 		} else {
@@ -105,7 +104,7 @@ static void divide_by_load(const struct xt_allowed *allowed, uint32_t cpu_count,
 	causes[XT_HOST_FULL] = length - causes[XT_SLOW_WAKING] - causes[XT_PINNED];
 }
 
-static void charge_whole(uint64_t causes[XT_CAUSES], enum xt_cause cause, uint64_t length)
+static void charge_all(uint64_t causes[XT_CAUSES], enum xt_cause cause, uint64_t length)
 {
 	causes[XT_HOST_FULL] = causes[XT_PINNED] = causes[XT_SLOW_WAKING] = 0;
 	causes[cause] = length;
@@ -120,13 +119,13 @@ static void find_limits(struct xtp_run *run, struct xt_why_vcpu *vcpu, uint64_t 
 		domain->has_budget || domain->was_capped || domain->guest->ran_out_of_budget;
 
 	if (vcpu->is_out_of_budget || (is_limited && vcpu->left_cpu_idle)) {
-		charge_whole(causes, XT_CAPPED, length);
+		charge_all(causes, XT_CAPPED, length);
 	} else if (domain->has_budget || (domain->was_capped && domain->clues.is_credit2)) {
 		causes[XT_CAPPED] = causes[XT_SLOW_WAKING];
 		causes[XT_SLOW_WAKING] = 0;
 	} else if (vcpu->left_cpu_idle && !domain->is_unlimited && vcpu->account &&
 		   length >= xt_ticks_of_us(run->trace, MIN_WITHHELD_US)) {
-		charge_whole(causes, XT_SLOW_WAKING, length);
+		charge_all(causes, XT_SLOW_WAKING, length);
 		vcpu->account->withheld += length;
 		domain->guest->withheld_waits++;
 	}
@@ -168,7 +167,7 @@ void xt_why_divide_wait(struct xtp_run *run, struct xt_why_vcpu *vcpu, const str
 		return;
 	if (vcpu->is_marked && !causes[XT_CAPPED] && length &&
 	    WAIT_PER_SPIN * (vcpu->domain->spin_ticks - vcpu->spin_mark) >= length)
-		charge_whole(causes, XT_LOCK_HOLDER, length);
+		charge_all(causes, XT_LOCK_HOLDER, length);
 	if (causes[XT_PINNED])
 		guest->confinement = vcpu->allowed->confinement;
 	guest->beside_idle += xt_excess(xt_smaller(growth.any_idle, length), own_idle);

@@ -24,11 +24,7 @@ static const struct xtp_layout facts_layout = {
 	(const struct xtp_column[]){
 		{ "domain", XTP_DOMAIN, 0 },
 		{ "verdict", XTP_TEXT, 0 },
-		{ "running", XTP_DURATION, 0 },
-		{ "runnable", XTP_DURATION, 0 },
-		{ "blocked", XTP_DURATION, 0 },
-		{ "offline", XTP_DURATION, 0 },
-		{ "unknown", XTP_DURATION, 0 },
+		XT_STATE_COLUMNS(0),
 		{ "waited_share", XTP_SHARE, 0 },
 		{ "offline_share", XTP_SHARE, 0 },
 		{ "host_busy_share", XTP_SHARE, 0 },
@@ -102,8 +98,7 @@ static void add_facts(struct xtp_run *run, const struct xt_verdict *verdict)
 			xtp_domain(verdict->who), xtp_text(xt_verdict_word(verdict)),
 			xtp_number(ticks[XTP_RUNNING]), xtp_number(ticks[XTP_RUNNABLE]),
 			xtp_number(ticks[XTP_BLOCKED]), xtp_number(ticks[XTP_OFFLINE]),
-			xtp_number(xt_excess((run->trace->to - run->trace->from) *
-						     verdict->guest->vcpus,
+			xtp_number(xt_excess(xt_range_ticks(run->trace) * verdict->guest->vcpus,
 					     known)),
 			xtp_share((double)ticks[XTP_RUNNABLE], wanted),
 			xtp_share((double)ticks[XTP_OFFLINE], wanted + (double)ticks[XTP_OFFLINE]),
@@ -293,14 +288,14 @@ static void report_guest(struct xtp_run *run, struct xt_why_guest *guest)
 	uint64_t waited = verdict.states[XTP_RUNNABLE];
 	add_facts(run, &verdict);
 	run->api->say(run, "%s", xt_why_format_verdict(run, &verdict));
-	xt_why_say_evidence(run, &verdict);
+	xt_why_report_evidence(run, &verdict);
 	report_causes(run, &verdict);
 	report_holders(run, &verdict, (double)waited >= MIN_SHOWN_SHARE * (double)verdict.length);
 	xt_why_report_waiters(run, guest, waited);
 	report_stalls(run, guest);
 	run->api->say(run, "%s", "");
 	report_not_examined(run, guest->has_exits, has_agent(run->trace, guest));
-	xt_why_say_next_step(run, &verdict);
+	xt_why_report_next_step(run, &verdict);
 	report_cautions(run, &verdict);
 }
 

@@ -57,10 +57,10 @@ struct xt_why_guest {
 	struct xt_why_domain *domains; /* the last that was met comes first */
 	struct xt_why_account *accounts;
 	uint64_t vcpus;
-	bool is_asked; /* else only what concerns others is followed */
+	bool is_asked; /* the user asked about it; else only its effect on others is followed */
 	bool has_exits;
 	bool ran_out_of_budget; /* RTDS's records say so */
-	bool has_asked;		/* or may have, of a backend or of its device model */
+	bool has_asked;		/* it may have made a request of a backend or device model */
 	uint64_t withheld_waits;
 	uint64_t beside_idle;
 	enum xt_confinement confinement; /* of the vCPU that was last pinned */
@@ -111,7 +111,7 @@ struct xt_why_domain {
 	bool is_out_of_sight;
 	uint64_t first_awake;
 	uint64_t absent_from;	      /* or 0 */
-	enum xt_domain_ending ending; /* the gravest that a record tells */
+	enum xt_domain_ending ending; /* the gravest that a record shows */
 	uint64_t ending_time;
 	bool has_bug_check;
 	uint64_t bug_check[XT_BUG_CHECK_WORDS];
@@ -308,10 +308,10 @@ const char *xt_verdict_word(const struct xt_verdict *verdict);
 /* text.c */
 const char *xt_why_format_verdict(struct xtp_run *run, const struct xt_verdict *verdict);
 const char *xt_why_format_cause(enum xt_cause cause);
-void xt_why_say_next_step(struct xtp_run *run, const struct xt_verdict *verdict);
+void xt_why_report_next_step(struct xtp_run *run, const struct xt_verdict *verdict);
 
 /* waiters.c: the table "kept_waiting", and its first lines as text, if the trace has nodes. */
 void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest, uint64_t waited);
 
 /* evidence.c */
-void xt_why_say_evidence(struct xtp_run *run, const struct xt_verdict *verdict);
+void xt_why_report_evidence(struct xtp_run *run, const struct xt_verdict *verdict);
