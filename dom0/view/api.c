@@ -35,7 +35,7 @@ static json_t *list_words(const struct xt_words *words)
 	return list;
 }
 
-static int notify_status(struct xt_api_call *call, struct xt_error *err)
+static int answer_status(struct xt_api_call *call, struct xt_error *err)
 {
 	static const char *const phases[] = { "absent", "opening", "ready", "failed" };
 	const struct xt_viewer *viewer = call->viewer;
@@ -53,13 +53,13 @@ static int notify_status(struct xt_api_call *call, struct xt_error *err)
 }
 
 /* Decimal digits from the front of *@text. */
-static bool take_number(const char **text, uint64_t most, uint64_t *number)
+static bool take_number(const char **text, uint64_t max, uint64_t *number)
 {
 	size_t len = strspn(*text, "0123456789");
 
 	*number = strtoull(*text, NULL, 10);
 	*text += len;
-	return len && *number <= most;
+	return len && *number <= max;
 }
 
 static int get_number(const struct xt_api_call *call, const char *key, uint64_t *number,
@@ -142,7 +142,7 @@ static int make_report(struct xt_api_call *call, struct xt_error *err)
 	return read_trace_after(call, name, err);
 }
 
-static int log_why(struct xt_api_call *call, struct xt_error *err)
+static int run_why(struct xt_api_call *call, struct xt_error *err)
 {
 	const char *domain = xt_api_borrow(call, "domain");
 
@@ -163,25 +163,25 @@ static const struct route {
 	const char *options;
 	bool is_control;
 } routes[] = {
-	{ "status", notify_status },
+	{ "status", answer_status },
 	{ "outline", ask_reader },
 	{ "filter", ask_reader, "filter " },
 	{ "picture", ask_reader, "from to count lanes filter exact " },
 	{ "events", ask_reader, "from to count lanes filter skip " },
 	{ "reports", run_alone, NULL, "report --list --json " },
 	{ "report", make_report, "name ", "report --layout ", "from= to= filter= set= top= " },
-	{ "why", log_why, "domain ", "why --layout ", "from= to= " },
+	{ "why", run_why, "domain ", "why --layout ", "from= to= " },
 	{ "sender", read_trace, NULL, "sender --json --context=0 ", "event= other= follow " },
 	{ "receiver", read_trace, NULL, "receiver --json --context=0 ", "event= other= follow " },
 	{ "explain", read_trace, NULL, "explain --json ", "event= other= " },
 	{ "nodes", run_alone, NULL, "nodes --json ", NULL, true },
 	{ "sessions", run_alone, NULL, "sessions --json ", NULL, true },
-	{ "probes", xt_steer_list_probes, "node pattern ", "probes --json -- ", NULL, true },
-	{ "start", xt_steer_start, NULL, "start ",
+	{ "probes", xt_control_api_list_probes, "node pattern ", "probes --json -- ", NULL, true },
+	{ "start", xt_control_api_start, NULL, "start ",
 	  "name= evt-mask= on= probe= threads sockets stacks keep= time-interval= ", true },
-	{ "snapshot", xt_steer_snapshot, NULL, "snapshot ", "session= ", true },
-	{ "stop", xt_steer_stop, "session ", "stop -- ", NULL, true },
-	{ "open", xt_steer_open, "result ", NULL, NULL, true },
+	{ "snapshot", xt_control_api_snapshot, NULL, "snapshot ", "session= ", true },
+	{ "stop", xt_control_api_stop, "session ", "stop -- ", NULL, true },
+	{ "open", xt_control_api_open, "result ", NULL, NULL, true },
 };
 
 static bool has_word(const char *list, const char *word, const char *ending)
@@ -247,7 +247,7 @@ int xt_viewer_open_trace(struct xt_viewer *viewer, struct xt_error *err)
 int xt_viewer_begin(struct xt_viewer *viewer, const struct xt_notes *notes, struct xt_error *err)
 {
 	xt_scripts_load(&viewer->scripts, notes);
-	/* If the host has its own, this one ends at once. */
+	/* If the host already has a daemon, this one exits at once. */
 	if (viewer->dir)
 		viewer->daemon = xt_task_spawn((const char *[]){ "xentrail", "home", NULL },
 					       (int[]){ XT_DEV_NULL, XT_DEV_NULL }, false);

@@ -1,7 +1,7 @@
 /*
  * What the page can ask for, under api/
  *
- * The timeline and its events are the reader's to answer. All else is a command of this program,
+ * The reader answers for the timeline and its events. Everything else is a command of this program,
  * run as a user would run it, so that the page and the command line cannot disagree. What a browser
  * sends becomes only the value of an option that is named here, and never a path.
  */
@@ -13,7 +13,7 @@
 
 /* Fill in the first group, and zero the rest. */
 struct xt_viewer {
-	struct xt_words paths;	 /* of the trace; whole ones */
+	struct xt_words paths;	 /* of the trace */
 	struct xt_words options; /* for every command that reads it */
 	const char *dir;	 /* with --control, where outputs go; else NULL */
 	xt_reader_main *read;
@@ -21,7 +21,7 @@ struct xt_viewer {
 
 	struct xt_reader reader;
 	struct xt_scripts scripts;
-	struct xt_words results; /* within the folder, the only ones that the page can open */
+	struct xt_words results; /* names in @dir; the page can open no others */
 	uint64_t snapshot_count;
 	pid_t daemon;
 };
@@ -42,7 +42,7 @@ struct xt_api_request {
 struct xt_api_outcome {
 	json_t *answer;
 	struct xt_task task;
-	char *result; /* and perhaps the name of what the task makes, for the caller to free */
+	char *result; /* the name of the task's output, or NULL; the caller frees it */
 };
 
 /* Release @viewer whatever this returns. */
@@ -51,7 +51,7 @@ void xt_viewer_release(struct xt_viewer *viewer);
 
 /*
  * Fails with -ENOENT for no such route, -EPERM for one that needs --control, -EPROTO for the wrong
- * method, -EINVAL for wrong parameters, and otherwise for what may pass.
+ * method, -EINVAL for wrong parameters, and with any other errno if a retry may succeed.
  */
 int xt_viewer_take(struct xt_viewer *viewer, const struct xt_api_request *request,
 		   struct xt_api_outcome *outcome, struct xt_error *err);
@@ -70,10 +70,10 @@ typedef int xt_api_handler(struct xt_api_call *call, struct xt_error *err);
 const char *xt_api_borrow(const struct xt_api_call *call, const char *key);
 int xt_api_run(struct xt_api_call *call, enum xt_task_manner manner, struct xt_error *err);
 
-xt_api_handler xt_steer_list_probes;
-xt_api_handler xt_steer_start;
-xt_api_handler xt_steer_stop;
-xt_api_handler xt_steer_snapshot;
-xt_api_handler xt_steer_open;
+xt_api_handler xt_control_api_list_probes;
+xt_api_handler xt_control_api_start;
+xt_api_handler xt_control_api_stop;
+xt_api_handler xt_control_api_snapshot;
+xt_api_handler xt_control_api_open;
 
 int xt_viewer_open_trace(struct xt_viewer *viewer, struct xt_error *err);

@@ -52,14 +52,14 @@ static int make_result(struct xt_api_call *call, const char *name, struct xt_err
 				     : XT_FAIL_MEMORY(err);
 }
 
-int xt_steer_start(struct xt_api_call *call, struct xt_error *err)
+int xt_control_api_start(struct xt_api_call *call, struct xt_error *err)
 {
 	const char *name = xt_api_borrow(call, "name");
 
 	return check_name(name, err) ?: make_result(call, name, err);
 }
 
-int xt_steer_snapshot(struct xt_api_call *call, struct xt_error *err)
+int xt_control_api_snapshot(struct xt_api_call *call, struct xt_error *err)
 {
 	const char *session = xt_api_borrow(call, "session");
 	char name[MAX_NAME_BYTES + 32];
@@ -73,7 +73,7 @@ int xt_steer_snapshot(struct xt_api_call *call, struct xt_error *err)
 	return make_result(call, name, err);
 }
 
-int xt_steer_stop(struct xt_api_call *call, struct xt_error *err)
+int xt_control_api_stop(struct xt_api_call *call, struct xt_error *err)
 {
 	const char *session = xt_api_borrow(call, "session");
 
@@ -83,14 +83,14 @@ int xt_steer_stop(struct xt_api_call *call, struct xt_error *err)
 	return xt_api_run(call, XT_TASK_CONTROLS, err);
 }
 
-int xt_steer_list_probes(struct xt_api_call *call, struct xt_error *err)
+int xt_control_api_list_probes(struct xt_api_call *call, struct xt_error *err)
 {
 	xt_words_add(&call->words, "%s", xt_api_borrow(call, "node") ?: "");
 	xt_words_add(&call->words, "%s", xt_api_borrow(call, "pattern") ?: "*");
 	return xt_api_run(call, XT_TASK_LISTS, err);
 }
 
-int xt_steer_open(struct xt_api_call *call, struct xt_error *err)
+int xt_control_api_open(struct xt_api_call *call, struct xt_error *err)
 {
 	struct xt_viewer *viewer = call->viewer;
 	const char *name = xt_api_borrow(call, "result") ?: "";

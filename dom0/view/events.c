@@ -15,7 +15,7 @@ struct page {
 	struct xt_json *json;
 	json_t *rows;
 	struct xt_buffer line;
-	uint64_t met;
+	uint64_t seen_count;
 	uint64_t bytes;
 	bool has_more;
 };
@@ -29,13 +29,13 @@ static bool is_in_lanes(const struct xt_question *question, uint16_t lane)
 	return !question->lane_count;
 }
 
-static void callback(void *context, const struct xt_event *event)
+static void on_event(void *context, const struct xt_event *event)
 {
 	struct page *page = context;
 	const struct xt_question *question = page->question;
 	uint16_t lane = xt_view_lanes_place_event(&page->view->lanes, event);
 
-	if (!is_in_lanes(question, lane) || page->met++ < question->skip)
+	if (!is_in_lanes(question, lane) || page->seen_count++ < question->skip)
 		return;
 	page->has_more = json_array_size(page->rows) >= xt_min(question->count, MAX_EVENTS) ||
 			 page->bytes > MAX_BYTES;
@@ -47,7 +47,8 @@ static void callback(void *context, const struct xt_event *event)
 
 	json_t *row = xt_json_append(page->json, page->rows, json_object());
 	xt_json_set(page->json, row, "lane", lane == XT_NO_LANE ? json_null() : json_integer(lane));
-	/* It stays a text, since neither jansson nor a browser keeps all digits of every number. */
+	/* The event is sent as text, since neither jansson nor a browser keeps all digits of every
+	 * number. */
 	xt_json_set(page->json, row, "line",
 		    page->line.failed ? NULL : xt_json_text(xt_buffer_borrow_text(&page->line)));
 }
@@ -65,7 +66,7 @@ int xt_answer_events(const struct xt_view_ctx *view, const struct xt_question *q
 		page.formatter =
 			xt_event_format_create(cursor.trace, cursor.schemas, XT_LINES_JSON);
 		result = page.formatter ? xt_cursor_replay(&cursor,
-							   &(struct xt_listener){ callback, &page,
+							   &(struct xt_listener){ on_event, &page,
 										  &page.has_more },
 							   err)
 					: XT_FAIL_MEMORY(err);

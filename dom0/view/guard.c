@@ -51,7 +51,7 @@ static bool is_our_name(const struct xt_guard *guard, const char *host)
 		inet_pton(*host == '[' ? AF_INET6 : AF_INET, address.name, &unused) == 1);
 }
 
-/* In a time that does not tell how much of it is right. */
+/* Compare in constant time, so that timing does not reveal a correct prefix. */
 static bool has_token(const struct xt_guard *guard, const char *path)
 {
 	unsigned int difference = 0;

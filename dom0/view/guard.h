@@ -1,5 +1,5 @@
 /*
- * Who may ask
+ * Access control for the viewer
  *
  * Every path begins with a random token. A cookie would also be sent to every other port of this
  * machine. Host must be an address or localhost, since another site's name can be made to lead
@@ -15,7 +15,7 @@ enum {
 
 struct xt_guard {
 	char token[XT_VIEW_TOKEN_DIGITS + 1];
-	const char *own_name; /* one more that Host may have */
+	const char *own_name; /* another name that the Host header may have */
 };
 
 int xt_guard_init(struct xt_guard *guard, const char *own_name, struct xt_error *err);

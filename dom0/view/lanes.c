@@ -30,7 +30,7 @@ static void add(struct listing *listing, enum xt_lane_kind kind, struct xt_vcpu_
 	struct xt_view_lane lane = listing->next;
 	uint16_t place = xt_view_lanes_find(lanes, kind, lane.host, who);
 
-	/* A node has one for all its runs. */
+	/* All of a node's runs share one lane. */
 	if (place != XT_NO_LANE) {
 		lanes->list[place].from_time = xt_min(lanes->list[place].from_time, lane.from_time);
 		lanes->list[place].to_time = xt_max(lanes->list[place].to_time, lane.to_time);
@@ -86,7 +86,7 @@ uint64_t xt_view_run_end_time(const struct xt_trace *trace, const struct xt_run 
 				   xt_max(run->last_tsc, xt_run_is_cut(run) ? 0 : run->ended_tsc));
 }
 
-/* Its streams are called stream-VCPU. One that has none still has its losses. */
+/* A run's files are called stream-VCPU. A run with none still needs a lane for its losses. */
 static void add_run(struct listing *listing, const struct xt_trace *trace, const struct xt_run *run)
 {
 	const struct xt_time_scale *clock = &trace->hosts[run->host].clock;
@@ -112,7 +112,7 @@ static int compare_lanes(const void *first, const void *second)
 	return (make_key(first) > make_key(second)) - (make_key(first) < make_key(second));
 }
 
-static bool put_in_order(struct xt_view_lanes *lanes)
+static bool sort_lanes(struct xt_view_lanes *lanes)
 {
 	if (lanes->count)
 		qsort(lanes->list, lanes->count, sizeof(*lanes->list), compare_lanes);
@@ -171,7 +171,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 	for (size_t i = 0; i < trace->run_count; i++)
 		add_run(&listing, trace, trace->runs[i]);
 	add_vcpus(&listing, trace);
-	if (listing.oom || !put_in_order(lanes))
+	if (listing.oom || !sort_lanes(lanes))
 		return -ENOMEM;
 	if (lanes->count)
 		follow_guests(lanes, trace);

@@ -21,7 +21,7 @@ struct xt_view_lane {
 	uint16_t host;
 	uint16_t domain; /* 0 for a CPU */
 	uint16_t number;
-	uint16_t colour; /* of its domain: 0 for dom0, and the guests take turns at the others */
+	uint16_t colour; /* of its domain: 0 for dom0, and the guests cycle through the others */
 	/* Outside these, nothing of it was being recorded. */
 	uint64_t from_time;
 	uint64_t to_time;
@@ -60,5 +60,5 @@ static inline uint16_t xt_view_lanes_place_event(const struct xt_view_lanes *lan
 		       : xt_view_lanes_find_cpu(lanes, event->host, event->cpu);
 }
 
-/* After this, a node's run tells nothing. */
+/* The time after which a node's run has no data. */
 uint64_t xt_view_run_end_time(const struct xt_trace *trace, const struct xt_run *run);

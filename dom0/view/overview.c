@@ -18,7 +18,7 @@
 enum {
 	/* It changes with the layout, or with what the rasteriser paints. */
 	VERSION = 3,
-	/* The columns that a range has here, at best, when it becomes too slow to replay. */
+	/* The finest level has up to this many in the longest range that is quick to replay. */
 	COLUMNS_IN_QUICK_RANGE = 1024,
 	MIN_COLUMNS = 4096,
 	TRACE_BYTES_FOR_A_BYTE = 32,
@@ -200,7 +200,7 @@ static uint64_t take_fingerprint(const struct xt_trace *trace, const struct xt_v
 	return hash;
 }
 
-/* Returns false if the cache cannot have it. */
+/* Returns false if it can be neither loaded from the cache nor built there. */
 static bool take_from_cache(struct xt_overview *overview, const struct xt_cursor *whole,
 			    const struct xt_view_lanes *lanes)
 {
@@ -237,7 +237,7 @@ int xt_overview_open(struct xt_overview *overview, const struct xt_cursor *whole
 	if (bytes <= XT_QUICK_BYTES || !lanes->count)
 		return 0;
 
-	/* The coarser levels take as much again. */
+	/* The coarser levels together are as large as the finest. */
 	uint64_t affordable = xt_min(bytes / TRACE_BYTES_FOR_A_BYTE, MAX_FILE_BYTES) / 2 /
 			      sizeof(struct xt_pixel) / lanes->count;
 	uint64_t wished = bytes / XT_QUICK_BYTES * COLUMNS_IN_QUICK_RANGE;

@@ -10,7 +10,7 @@
 
 #include "dom0/view/raster.h"
 
-/* So much is replayed within the time of a zoom. */
+/* This many bytes can be replayed within the time that a zoom may take. */
 #define XT_QUICK_BYTES (16 * XT_MIB)
 
 struct xt_overview {

@@ -7,7 +7,7 @@
 enum {
 	MAX_COLUMNS = 4096,
 	MAX_PIXELS = 128 * 1024,
-	/* A lane that has so few strokes is sent as those too, for their exact times. */
+	/* A lane with no more strokes than this also sends them, for their exact times. */
 	MAX_STROKES_OF_LANE = 400,
 	MAX_STROKES = 16 * 1024,
 };
@@ -15,7 +15,7 @@ enum {
 struct row {
 	struct xt_pixel *pixels;
 	struct xt_stroke *strokes;
-	size_t stroke_count; /* it goes one past the limit, and is then of no use */
+	size_t stroke_count; /* one past the limit means that the strokes are not sent */
 };
 
 struct picture {
@@ -23,7 +23,7 @@ struct picture {
 	const struct xt_question *question;
 	struct xt_grid grid;
 	bool is_exact;
-	size_t most_strokes;
+	size_t max_strokes;
 	struct row rows[XT_MAX_LANES_ASKED];
 	struct row *rows_of_lanes[XT_MAX_LANES];
 	struct xt_thread_names threads;
@@ -32,8 +32,8 @@ struct picture {
 	struct xt_arena arena;
 };
 
-static int take_pixels(void *context, size_t row, uint64_t column, const struct xt_pixel *pixels,
-		       size_t count, struct xt_error *err)
+static int on_pixels(void *context, size_t row, uint64_t column, const struct xt_pixel *pixels,
+		     size_t count, struct xt_error *err)
 {
 	const struct picture *picture = context;
 
@@ -42,8 +42,8 @@ static int take_pixels(void *context, size_t row, uint64_t column, const struct 
 	return 0;
 }
 
-/* It leads to where its target next runs, or else to the edge. */
-static void take_signal(void *context, uint64_t time, uint16_t from_lane, uint16_t to_lane)
+/* A signal's arrow ends where its target next runs, or else at the picture's edge. */
+static void on_signal(void *context, uint64_t time, uint16_t from_lane, uint16_t to_lane)
 {
 	struct picture *picture = context;
 
@@ -64,14 +64,14 @@ static void end_signals(struct xt_arrow_list *signals, uint16_t lane,
 	}
 }
 
-static void take_stroke(void *context, uint16_t lane, const struct xt_stroke *stroke)
+static void on_stroke(void *context, uint16_t lane, const struct xt_stroke *stroke)
 {
 	struct picture *picture = context;
 	struct row *row = picture->rows_of_lanes[lane];
 
 	if (stroke->value == XT_RUNNING)
 		end_signals(&picture->signals, lane, stroke);
-	if (!row || row->stroke_count > picture->most_strokes)
+	if (!row || row->stroke_count > picture->max_strokes)
 		return;
 
 	const struct xt_stroke *end = row->strokes + row->stroke_count;
@@ -92,9 +92,9 @@ static int paint(struct picture *picture, struct xt_error *err)
 		question->filter,
 		&picture->threads,
 		picture,
-		take_pixels,
-		take_stroke,
-		take_signal,
+		on_pixels,
+		on_stroke,
+		on_signal,
 	};
 
 	return xt_paint(&painting, picture->view->whole, err);
@@ -114,7 +114,7 @@ static int make_rows(struct picture *picture, struct xt_error *err)
 {
 	const struct xt_question *question = picture->question;
 
-	picture->most_strokes =
+	picture->max_strokes =
 		xt_min(MAX_STROKES / (question->lane_count + 1), MAX_STROKES_OF_LANE);
 	for (size_t i = 0; i < question->lane_count; i++) {
 		struct row *row = &picture->rows[i];
@@ -126,7 +126,7 @@ static int make_rows(struct picture *picture, struct xt_error *err)
 		picture->rows_of_lanes[lane] = row;
 		row->pixels = xt_arena_allocate(&picture->arena, picture->grid.count,
 						sizeof(*row->pixels));
-		row->strokes = xt_arena_allocate(&picture->arena, picture->most_strokes + 1,
+		row->strokes = xt_arena_allocate(&picture->arena, picture->max_strokes + 1,
 						 sizeof(*row->strokes));
 		if (!row->pixels || !row->strokes)
 			return XT_FAIL_MEMORY(err);
@@ -188,7 +188,7 @@ static void add_row(struct picture *picture, size_t place, struct xt_json *json,
 				? json_object_get(root, "threads")
 				: NULL;
 	json_t *object = xt_json_append(json, json_object_get(root, "lanes"), json_object());
-	bool has_strokes = picture->is_exact && row->stroke_count <= picture->most_strokes;
+	bool has_strokes = picture->is_exact && row->stroke_count <= picture->max_strokes;
 	json_t *strokes =
 		xt_json_set(json, object, "strokes", has_strokes ? json_array() : json_null());
 

@@ -2,20 +2,20 @@
 
 #include <math.h>
 
-struct xt_grid xt_grid_fit(uint64_t from_time, uint64_t to_time, uint64_t most_columns)
+struct xt_grid xt_grid_fit(uint64_t from_time, uint64_t to_time, uint64_t max_columns)
 {
 	unsigned int shift = 0;
 
-	while ((to_time >> shift) - (from_time >> shift) >= most_columns)
+	while ((to_time >> shift) - (from_time >> shift) >= max_columns)
 		shift++;
 	return (struct xt_grid){ from_time >> shift, (to_time >> shift) - (from_time >> shift) + 1,
 				 shift };
 }
 
-/* With no room, the smallest counts as "other" from then on. So a share is never overstated. */
+/* If the mix is full, its smallest share moves to "other". So no share is ever overstated. */
 static void add_value(struct xt_mix *mix, uint16_t value, float share)
 {
-	size_t least = 0;
+	size_t smallest = 0;
 
 	for (size_t i = 0; i < XT_MIX_VALUES; i++) {
 		if (mix->values[i] == value || mix->shares[i] == 0) {
@@ -23,11 +23,11 @@ static void add_value(struct xt_mix *mix, uint16_t value, float share)
 			mix->shares[i] += share;
 			return;
 		}
-		least = mix->shares[i] < mix->shares[least] ? i : least;
+		smallest = mix->shares[i] < mix->shares[smallest] ? i : smallest;
 	}
-	mix->other += mix->shares[least];
-	mix->values[least] = value;
-	mix->shares[least] = share;
+	mix->other += mix->shares[smallest];
+	mix->values[smallest] = value;
+	mix->shares[smallest] = share;
 }
 
 void xt_mix_add(struct xt_mix *mix, uint16_t value, float share)
@@ -42,7 +42,7 @@ void xt_mix_add(struct xt_mix *mix, uint16_t value, float share)
 		mix->lost += share;
 }
 
-/* A half goes to the even side, or each level of the overview would add a little. */
+/* Round half to even, or each level of the overview would inflate the shares. */
 static uint8_t round_share(float share)
 {
 	return share > 0 ? xt_max(xt_min(lrintf(XT_WHOLE_SHARE * share), XT_WHOLE_SHARE), 1) : 0;

@@ -18,7 +18,7 @@ enum xt_special_value {
 	XT_VALUE_NOTHING = 0xfffc,
 	XT_VALUE_OTHER,
 	XT_VALUE_UNKNOWN,
-	XT_VALUE_LOST, /* it lies over the others */
+	XT_VALUE_LOST, /* it is drawn over the others */
 };
 
 /* No share is rounded down to 0, so that nothing brief vanishes. page/picture.js reads these. */
@@ -31,7 +31,7 @@ struct xt_pixel {
 	uint32_t events;
 };
 
-/* A pixel in the making, with shares from 0 to 1. Start it zeroed. */
+/* A pixel that is being accumulated, with shares from 0 to 1. Start it zeroed. */
 struct xt_mix {
 	uint16_t values[XT_MIX_VALUES];
 	float shares[XT_MIX_VALUES];
@@ -48,8 +48,8 @@ struct xt_grid {
 	unsigned int shift;
 };
 
-/* The finest that covers the range with @most_columns, which is 2 or more. */
-struct xt_grid xt_grid_fit(uint64_t from_time, uint64_t to_time, uint64_t most_columns);
+/* The finest that covers the range with @max_columns, which is 2 or more. */
+struct xt_grid xt_grid_fit(uint64_t from_time, uint64_t to_time, uint64_t max_columns);
 
 static inline uint64_t xt_grid_time(const struct xt_grid *grid, uint64_t column)
 {
@@ -59,5 +59,5 @@ static inline uint64_t xt_grid_time(const struct xt_grid *grid, uint64_t column)
 void xt_mix_add(struct xt_mix *mix, uint16_t value, float share);
 struct xt_pixel xt_mix_finish(const struct xt_mix *mix);
 
-/* One for the time of both. */
+/* Merge two adjacent pixels into one. */
 struct xt_pixel xt_pixels_join(const struct xt_pixel pair[2]);

@@ -17,8 +17,8 @@ enum {
 	MAX_NOTES = 100,
 };
 
-/* Both ends are this program, so it has no version. */
-struct news {
+/* From the reader to the server. Both are this program, so it has no version. */
+struct message {
 	enum {
 		PROGRESS,
 		LINE,
@@ -29,11 +29,11 @@ struct news {
 	char text[1200];
 };
 
-static void notify(const struct xt_reader_side *side, struct news news, const char *text)
+static void notify(const struct xt_reader_side *side, struct message message, const char *text)
 {
-	snprintf(news.text, sizeof(news.text), "%s", text);
+	snprintf(message.text, sizeof(message.text), "%s", text);
 	if (side->socket >= 0)
-		send(side->socket, &news, sizeof(news), MSG_NOSIGNAL);
+		send(side->socket, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
 void xt_reader_notify_progress(void *context, const char *work, uint64_t done, uint64_t total)
@@ -44,16 +44,16 @@ void xt_reader_notify_progress(void *context, const char *work, uint64_t done, u
 	if (now_ns < side->next_progress_ns)
 		return;
 	side->next_progress_ns = now_ns + PROGRESS_INTERVAL_NS;
-	notify(side, (struct news){ PROGRESS, done, total }, work);
+	notify(side, (struct message){ PROGRESS, done, total }, work);
 }
 
 void xt_reader_notify_line(void *context, const char *line)
 {
-	notify(context, (struct news){ LINE }, line);
+	notify(context, (struct message){ LINE }, line);
 }
 
 /* The kernel sends SIGIO, which kills, when the server closes its end. */
-static void end_when_unwanted(int socket)
+static void die_on_hangup(int socket)
 {
 	fcntl(socket, F_SETOWN, getpid());
 	fcntl(socket, F_SETFL, O_ASYNC);
@@ -74,7 +74,7 @@ static _Noreturn void work(const struct xt_view_ctx *view, const struct xt_quest
 	json_t *root = json_object();
 	struct xt_error err;
 
-	end_when_unwanted(STDERR_FILENO);
+	die_on_hangup(STDERR_FILENO);
 
 	int result = answers[question->kind](view, question, &json, root, &err);
 	if (result == 0 && xt_json_print(&json, root))
@@ -122,7 +122,7 @@ int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 		xt_link_table_explain(view.links);
 	if (result == 0) {
 		xt_trace_explain_losses(whole->trace, "the timeline marks each place");
-		notify(side, (struct news){ READY }, "");
+		notify(side, (struct message){ READY }, "");
 		take_questions(side, &view);
 	}
 	xt_link_table_close(view.links);
@@ -173,20 +173,20 @@ int xt_reader_borrow_fd(const struct xt_reader *reader)
 
 void xt_reader_listen(struct xt_reader *reader)
 {
-	struct news news;
+	struct message message;
 	ssize_t got;
 
-	while ((got = recv(reader->socket, &news, sizeof(news), MSG_DONTWAIT)) > 0) {
-		if (news.kind == READY)
+	while ((got = recv(reader->socket, &message, sizeof(message), MSG_DONTWAIT)) > 0) {
+		if (message.kind == READY)
 			reader->phase = XT_READER_READY;
-		if (news.kind == LINE && json_array_size(reader->notes) < MAX_NOTES)
-			json_array_append_new(reader->notes, xt_json_text(news.text));
-		if (news.kind != PROGRESS)
+		if (message.kind == LINE && json_array_size(reader->notes) < MAX_NOTES)
+			json_array_append_new(reader->notes, xt_json_text(message.text));
+		if (message.kind != PROGRESS)
 			continue;
 		json_decref(reader->progress);
-		reader->progress =
-			json_pack("{sososo}", "work", xt_json_text(news.text), "done",
-				  xt_json_count(news.done), "total", xt_json_count(news.total));
+		reader->progress = json_pack("{sososo}", "work", xt_json_text(message.text), "done",
+					     xt_json_count(message.done), "total",
+					     xt_json_count(message.total));
 	}
 	if (got == 0 || errno != EAGAIN)
 		end_process(reader);

@@ -19,7 +19,7 @@ enum {
 	IDLE_SECONDS = 30,
 };
 
-/* With the last, the browser itself refuses to make markup of any text. */
+/* Trusted Types makes the browser itself refuse to turn any text into markup. */
 static const char *const headers[][2] = {
 	{ "Cache-Control", "no-store" },
 	{ "Referrer-Policy", "same-origin" },
@@ -189,7 +189,7 @@ static void take_request(struct xt_server *server, struct exchange *exchange, co
 		refuse(exchange, choose_status(result), &err, is_api);
 }
 
-/* For the sake of a slow tunnel. Returns whether it did. */
+/* Compress the reply, in case the tunnel is slow. Returns whether it did. */
 static bool pack(const struct xt_server *server, struct exchange *exchange)
 {
 	struct xt_buffer packed = { 0 };

@@ -25,7 +25,7 @@ export function pause(ms) {
 }
 
 /** @param {Parameters} parameters */
-function spell(parameters) {
+function formatQuery(parameters) {
   const query = new URLSearchParams();
   for (const [key, value] of Object.entries(parameters)) {
     for (const each of [value].flat()) {
@@ -45,7 +45,7 @@ function spell(parameters) {
  */
 export async function ask(route, parameters = {}, options = {}) {
   for (let tries = 1; ; tries++) {
-    const response = await fetch(`api/${route}?${spell(parameters)}`, options).catch((error) => {
+    const response = await fetch(`api/${route}?${formatQuery(parameters)}`, options).catch((error) => {
       options.signal?.throwIfAborted();
       throw new Refusal([`The server does not answer (${error.message}). ` +
         "Is `xentrail view` still running?"]);
@@ -84,7 +84,7 @@ export function describeFailure(error) {
 }
 
 /** One question at a time: a new one cancels the last, whose worker then ends. */
-export class Line {
+export class LatestRequest {
   #controller = new AbortController();
 
   cancel() {
@@ -102,7 +102,7 @@ export class Line {
   }
 }
 
-const PATIENCE_MS = 200;
+const BUSY_DELAY_MS = 200;
 
 /**
  * Fill an element with what the work makes, or else with why it failed. It says so if that is slow.
@@ -111,7 +111,7 @@ const PATIENCE_MS = 200;
  * @param {() => Promise<import("./dom.js").Child[]>} work
  */
 export async function present(element, doing, work) {
-  const timer = setTimeout(() => fill(element, paragraph(doing, "faint busy")), PATIENCE_MS);
+  const timer = setTimeout(() => fill(element, paragraph(doing, "faint busy")), BUSY_DELAY_MS);
   element.ariaBusy = "true";
   try {
     fill(element, ...await work());

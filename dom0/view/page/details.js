@@ -1,7 +1,7 @@
 // The selected event in full.
 import { present } from "./api.js";
 import { byId, make, paragraph } from "./dom.js";
-import { spellEventTime, spellField, spellRunner, spellValue } from "./fields.js";
+import { formatEventTime, formatField, formatRunner, formatValue } from "./fields.js";
 import { offerMessageActions } from "./messages.js";
 import { findSelected } from "./selection.js";
 import { trace } from "./trace.js";
@@ -15,15 +15,15 @@ function listPairs(pairs) {
 }
 
 /** @param {number[]} bytes */
-function spellPayload(bytes) {
+function formatPayload(bytes) {
   return bytes.map((byte) => byte >= 32 && byte < 127 && byte !== 92
     ? String.fromCharCode(byte)
     : `\\x${byte.toString(16).padStart(2, "0")}`).join("");
 }
 
 /** @param {Frame} frame */
-function spellFrame(frame) {
-  return spellValue(`${frame.function} at ${frame.file}${frame.line ? `:${frame.line}` : ""}`);
+function formatFrame(frame) {
+  return formatValue(`${frame.function} at ${frame.file}${frame.line ? `:${frame.line}` : ""}`);
 }
 
 /** @param {import("./selection.js").TraceEvent} event */
@@ -32,16 +32,16 @@ function describe(event) {
   const stack = /** @type {Frame[]} */ (isSocket && event.fields.stack || []);
   const payload = /** @type {number[]} */ (isSocket && event.fields.payload || []);
   const keys = Object.keys(event.fields).filter((key) => !isSocket || !["stack", "payload"].includes(key));
-  const where = [spellRunner(event), event.cpu === null ? "" : `on CPU ${event.cpu}`].join(" ");
+  const where = [formatRunner(event), event.cpu === null ? "" : `on CPU ${event.cpu}`].join(" ");
   return [
-    make("h3", {}, `${event.event ?? event.id} at ${spellEventTime(event)}`),
+    make("h3", {}, `${event.event ?? event.id} at ${formatEventTime(event)}`),
     paragraph(`${where}. ${trace.events[event.event ?? ""]?.doc ?? ""}`.replace(/^ *\. /, "")),
     isSocket && offerMessageActions(event),
-    listPairs(keys.map((key) => [key, spellField(event, key)])),
+    listPairs(keys.map((key) => [key, formatField(event, key)])),
     stack.length > 0 && make("h3", {}, "Stack"),
-    listPairs(stack.map((frame, i) => [`#${i}`, spellFrame(frame)])),
+    listPairs(stack.map((frame, i) => [`#${i}`, formatFrame(frame)])),
     payload.length > 0 && make("h3", {}, "Payload"),
-    make("code", { className: "wraps" }, spellPayload(payload)),
+    make("code", { className: "wraps" }, formatPayload(payload)),
   ];
 }
 

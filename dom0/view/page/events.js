@@ -1,8 +1,8 @@
 // The table of events, which follows the timeline.
-import { Line, present } from "./api.js";
+import { LatestRequest, present } from "./api.js";
 import { showDetails } from "./details.js";
 import { button, byId, make, noteList, paragraph, table } from "./dom.js";
-import { spellEventTime, spellFields, spellRunner } from "./fields.js";
+import { formatEventTime, formatFields, formatRunner } from "./fields.js";
 import { isSelected, readRows, selecting } from "./selection.js";
 import { change, onChange, view } from "./state.js";
 import { trace } from "./trace.js";
@@ -12,7 +12,7 @@ import { trace } from "./trace.js";
 const PAGE_EVENTS = 100;
 const SETTLE_MS = 120;
 
-const line = new Line();
+const request = new LatestRequest();
 /** Of each page up to the one that is shown. */
 let starts = /** @type {Start[]} */ ([]);
 let rows = /** @type {import("./selection.js").EventRow[]} */ ([]);
@@ -35,8 +35,8 @@ function makeTable() {
   const headings = [trace.cpu_khz ? ">Time" : ">Cycles", ...hasHosts ? ["Host"] : [],
     ">CPU", "Running", "Event", "Fields"];
   return table(headings, rows.map((row) => ({
-    cells: [spellEventTime(row.event), ...hasHosts ? [row.event.host] : [], String(row.event.cpu ?? ""),
-      spellRunner(row.event), row.event.event ?? row.event.id, spellFields(row.event)],
+    cells: [formatEventTime(row.event), ...hasHosts ? [row.event.host] : [], String(row.event.cpu ?? ""),
+      formatRunner(row.event), row.event.event ?? row.event.id, formatFields(row.event)],
     follow: () => {
       change(selecting(row));
       markSelected();
@@ -61,7 +61,7 @@ function turnBack() {
 async function load() {
   const element = byId("event-table");
   await present(element, "Looking for events", async () => {
-    const { answer, notes } = await line.ask("events",
+    const { answer, notes } = await request.ask("events",
       { ...starts.at(-1), to: view.to, filter: view.filter, count: PAGE_EVENTS });
     [rows, hasMore] = [readRows(answer.rows), answer.has_more];
     const none = view.filter ? "No event in view matches the filter." : "There is no event in view.";
@@ -91,7 +91,7 @@ async function reload() {
 
 function follow() {
   clearTimeout(timer);
-  line.cancel();
+  request.cancel();
   byId("event-table").ariaBusy = "true";
   if (view.tab === "events") {
     timer = setTimeout(reload, SETTLE_MS);

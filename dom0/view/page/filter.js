@@ -1,10 +1,10 @@
 // The filter's box. Only a filter that the server accepts reaches the view.
-import { isCancelled, Line } from "./api.js";
+import { isCancelled, LatestRequest } from "./api.js";
 import { complete } from "./completion.js";
 import { byId, fill, make, noteList, paragraph } from "./dom.js";
 import { change, onChange, view } from "./state.js";
 
-const line = new Line();
+const request = new LatestRequest();
 const input = /** @type {HTMLInputElement} */ (byId("filter"));
 let offer = complete("!!");
 let chosen = -1;
@@ -53,9 +53,9 @@ function pointAt(text, column) {
   return make("pre", {}, signs.slice(0, column).join(""), make("mark", {}, word || "…"), rest);
 }
 
-/** Returns whether it is sound. @param {string} text */
+/** Returns whether the filter is valid. @param {string} text */
 async function check(text) {
-  const { answer, notes } = await line.ask("filter", { filter: text }).catch((error) => {
+  const { answer, notes } = await request.ask("filter", { filter: text }).catch((error) => {
     if (isCancelled(error)) {
       throw error;
     }
@@ -100,7 +100,7 @@ function press(event) {
   event.preventDefault();
 }
 
-/** One from the address may be wrong too. */
+/** A filter in the page's address needs checking too. */
 async function takeFromView() {
   if (input.value.trim() !== view.filter) {
     input.value = view.filter;

@@ -4,7 +4,7 @@ import { selectNext } from "./events.js";
 import { TIMELINE_KEYS, zoomToSelection } from "./gestures.js";
 import { change, onChange, view } from "./state.js";
 import { changeColours } from "./timeline.js";
-import { spellCount, spellDuration, spellMany, spellTime, trace } from "./trace.js";
+import { formatCount, formatDuration, formatMany, formatTime, trace } from "./trace.js";
 
 const SPLITTER_STEP = 30;
 
@@ -35,15 +35,15 @@ export function startHeader() {
 export function describeTrace(paths, notes) {
   const name = paths.map((path) => path.split("/").at(-1)).join(", ");
   const hasLosses = trace.lost_records > 0 || !trace.lost_records_exact;
-  const losses = `${trace.lost_records_exact ? "" : "at least "}${spellCount(trace.lost_records)} lost`;
+  const losses = `${trace.lost_records_exact ? "" : "at least "}${formatCount(trace.lost_records)} lost`;
   const ending = trace.ending && trace.ending !== "complete" ? `, ${trace.ending}` : "";
   document.title = `${name} - xentrail`;
   Object.assign(byId("trace-name"), { textContent: name, title: paths.join("\n") });
-  fill(byId("facts"), `${spellDuration(trace.end)}, ${spellMany(trace.records, "record")}, `,
+  fill(byId("facts"), `${formatDuration(trace.end)}, ${formatMany(trace.records, "record")}, `,
     make("span", { className: hasLosses ? "alarm" : "" }, losses, ending));
   fill(byId("notes"), make("h3", {}, "About this trace"), noteList(notes));
   Object.assign(byId("show-notes"), {
-    hidden: !notes.length, textContent: spellMany(notes.length, "note"), onclick: () => openDialog("notes"),
+    hidden: !notes.length, textContent: formatMany(notes.length, "note"), onclick: () => openDialog("notes"),
   });
 }
 
@@ -52,7 +52,7 @@ function showRange() {
   byId("range").hidden = !range;
   if (range) {
     fill(byId("range"), make("span", { className: "buttons" },
-      `${spellDuration(range.to - range.from)} selected, from ${spellTime(range.from, 1000)}`,
+      `${formatDuration(range.to - range.from)} selected, from ${formatTime(range.from, 1000)}`,
       button("Zoom", zoomToSelection), button("Report", () => change({ tab: "reports" })),
       button("Clear", () => change({ range: null, lane: null }))));
   }

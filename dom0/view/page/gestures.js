@@ -3,7 +3,7 @@ import { byId } from "./dom.js";
 import { findUnder, showTooltip } from "./hover.js";
 import { findTime, scene } from "./scene.js";
 import { selectNearest } from "./selection.js";
-import { around, change, fit, jump, LEAST_CYCLES, onChange, view } from "./state.js";
+import { around, change, fit, jump, MIN_CYCLES, onChange, view } from "./state.js";
 import { trace } from "./trace.js";
 
 const CLICK_SLACK = 3;
@@ -20,7 +20,7 @@ onChange(["range"], () => void (isEventLater = false));
  * @param {number} time stays where it is
  */
 function zoom(factor, time) {
-  const limited = Math.max(factor, LEAST_CYCLES / (view.to - view.from));
+  const limited = Math.max(factor, MIN_CYCLES / (view.to - view.from));
   change(fit(time - (time - view.from) * limited, time + (view.to - time) * limited));
 }
 

@@ -4,7 +4,7 @@ import { byId, fill, make } from "./dom.js";
 import { nameValue } from "./picture.js";
 import { findRow, findTime, placeArrow, scene } from "./scene.js";
 import { view } from "./state.js";
-import { nameLane, spellDuration, spellMany, spellTime, toUnits, trace } from "./trace.js";
+import { nameLane, formatDuration, formatMany, formatTime, toUnits, trace } from "./trace.js";
 
 /** @typedef {{ x: number, y: number }} Point */
 
@@ -45,9 +45,9 @@ export function findUnder(point) {
 
 /** @param {import("./picture.js").Arrow} arrow */
 function describeArrow([from, fromLane, to, toLane, bytes]) {
-  const took = to === null ? "Its target does not run in this view" : spellDuration(to - from);
+  const took = to === null ? "Its target does not run in this view" : formatDuration(to - from);
   return [
-    bytes ? `A message of ${spellMany(bytes, "byte")}` : "An event channel",
+    bytes ? `A message of ${formatMany(bytes, "byte")}` : "An event channel",
     `From: ${nameLane(trace.lanes[fromLane])}`,
     `To: ${nameLane(trace.lanes[toLane])}`,
     bytes || to === null ? took : `${took} until its target ran`,
@@ -67,7 +67,7 @@ function describeStroke(lane, [from, to, value, detail], picture) {
     name += ` on CPU ${detail}`;
   }
   const isCut = to >= Math.min(picture.to, trace.end) || from === 0;
-  return `${name} for ${isCut ? "at least " : ""}${spellDuration(to - from)}, from ${spellTime(from)}`;
+  return `${name} for ${isCut ? "at least " : ""}${formatDuration(to - from)}, from ${formatTime(from)}`;
 }
 
 /**
@@ -84,7 +84,7 @@ function describePixel(lane, { parts, unknown }, { answer }) {
   ];
   const words = shares.filter(({ share }) => share)
     .map(({ name, share }) => `${name} ${share < 0.01 ? "<1" : Math.round(100 * share)}%`);
-  return words.length ? `Of ${spellDuration(answer.column_cycles)}: ${words.join(", ")}` : "";
+  return words.length ? `Of ${formatDuration(answer.column_cycles)}: ${words.join(", ")}` : "";
 }
 
 /** @param {Point} point */
@@ -99,10 +99,10 @@ function describe(point) {
   }
   const pixel = strip.read(picture.findColumn(time));
   return [
-    `${nameLane(row.lane)}, at ${spellTime(time, toUnits(view.to - view.from) / scene.width)}`,
+    `${nameLane(row.lane)}, at ${formatTime(time, toUnits(view.to - view.from) / scene.width)}`,
     stroke ? describeStroke(row.lane, stroke, picture) : describePixel(row.lane, pixel, picture),
     pixel.isLost ? "Records are missing here" : "",
-    events ? `${spellMany(events, view.filter ? "matching event" : "event")} near here` : "",
+    events ? `${formatMany(events, view.filter ? "matching event" : "event")} near here` : "",
   ].filter(Boolean);
 }
 

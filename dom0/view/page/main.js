@@ -35,9 +35,9 @@ function announce(heading, ...children) {
 /** @param {NonNullable<Status["progress"]>} progress */
 function showProgress({ work, done, total }) {
   /** @param {number} bytes */
-  const spell = (bytes) => `${Math.round(bytes / 2 ** 20).toLocaleString("en-US")} MiB`;
+  const formatBytes = (bytes) => `${Math.round(bytes / 2 ** 20).toLocaleString("en-US")} MiB`;
   announce("Opening the trace", make("progress", total ? { max: total, value: done } : {}),
-    paragraph(`${work}: ${spell(done)}${total ? ` of ${spell(total)}` : ""}`, ""),
+    paragraph(`${work}: ${formatBytes(done)}${total ? ` of ${formatBytes(total)}` : ""}`, ""),
     paragraph("A large capture is indexed once, and opens at once from then on."));
 }
 

@@ -1,10 +1,10 @@
 // From one end of a message to the other, and where its time went.
-import { Line, present, Refusal } from "./api.js";
+import { LatestRequest, present, Refusal } from "./api.js";
 import { bar, button, make, noteList, paragraph, table } from "./dom.js";
-import { spellValue } from "./fields.js";
+import { formatValue } from "./fields.js";
 import { listEvents, selecting } from "./selection.js";
 import { around, jump, view } from "./state.js";
-import { IDLE_DOMAIN, spellCount, spellNs, spellSeconds, toCycles } from "./trace.js";
+import { IDLE_DOMAIN, formatCount, formatNs, formatSeconds, toCycles } from "./trace.js";
 
 /**
  * As the commands' JSON has it.
@@ -41,7 +41,7 @@ const REASONS = {
   "limit": "too many ends were waiting at once",
 };
 
-const line = new Line();
+const request = new LatestRequest();
 
 /**
  * Select it, with both ends in view.
@@ -66,9 +66,9 @@ async function goTo(end, otherTime) {
  */
 function listEnds(ends, choose) {
   return table([">Time", "Process", ">Bytes", ">Latency"], ends.map((end) => ({
-    cells: [spellSeconds(end.time_ns), spellValue(`${end.node}:${end.comm}[${end.pid}]`),
-      spellCount(end.link?.bytes ?? end.bytes),
-      end.link && spellNs(end.link.latency_ns) + (end.link.inferred ? ", inferred" : "")],
+    cells: [formatSeconds(end.time_ns), formatValue(`${end.node}:${end.comm}[${end.pid}]`),
+      formatCount(end.link?.bytes ?? end.bytes),
+      end.link && formatNs(end.link.latency_ns) + (end.link.inferred ? ", inferred" : "")],
     follow: () => choose(end),
   })));
 }
@@ -79,11 +79,11 @@ function listEnds(ends, choose) {
  * @param {number} time
  */
 async function findOthers(route, name, time) {
-  const { answer } = await line.ask(route, { event: name });
+  const { answer } = await request.ask(route, { event: name });
   const step = answer.steps?.[0] ?? { ...answer, others: answer.choices };
   const others = /** @type {End[]} */ (step.others);
   const unlinked = step.unlinked_bytes > 0 &&
-    paragraph(`${spellCount(step.unlinked_bytes)} bytes have no link: ${REASONS[step.reason]}.`, "");
+    paragraph(`${formatCount(step.unlinked_bytes)} bytes have no link: ${REASONS[step.reason]}.`, "");
   if (others.length === 1 && !unlinked && !others[0].link?.inferred) {
     await goTo(others[0], time);
     return [];
@@ -97,9 +97,9 @@ async function findOthers(route, name, time) {
 }
 
 /** @param {Part} part */
-function spellPart({ label, holders: [holder] }) {
+function formatPart({ label, holders: [holder] }) {
   const name = holder?.domain === IDLE_DOMAIN ? null : holder?.name ?? holder?.comm ?? holder?.domain;
-  return spellValue(label + (name || name === 0 ? ` (${name})` : ""));
+  return formatValue(label + (name || name === 0 ? ` (${name})` : ""));
 }
 
 /**
@@ -108,15 +108,15 @@ function spellPart({ label, holders: [holder] }) {
  * @returns {Promise<import("./dom.js").Child[]>}
  */
 async function explain(outcome, question) {
-  const { answer } = await line.ask("explain", question);
+  const { answer } = await request.ask("explain", question);
   if (answer.choices) {
     return [paragraph("Several messages fit. Choose one:", ""), listEnds(answer.choices, (end) =>
       present(outcome, "Explaining", () => explain(outcome, { ...question, other: end.event })))];
   }
   const parts = /** @type {Part[]} */ (answer.parts).map((part) => ({
-    cells: [(part.estimated ? "~" : "") + spellNs(part.duration_ns),
+    cells: [(part.estimated ? "~" : "") + formatNs(part.duration_ns),
       make("div", { className: "share" }, bar(part.duration_ns / answer.latency_ns)), part.node,
-      make("span", { className: "wraps" }, spellPart(part))],
+      make("span", { className: "wraps" }, formatPart(part))],
     follow: () => {
       const range = { from: Math.round(toCycles(part.first_ns)), to: Math.round(toCycles(part.last_ns)) };
       jump({ range, ...around({ from: toCycles(answer.send.began_ns), to: toCycles(answer.receive.time_ns) }) });
@@ -124,11 +124,11 @@ async function explain(outcome, question) {
   }));
   const bound = answer.clock_bound_ns === null
     ? "nothing bounds the difference of the clocks"
-    : `the clocks agree to within ${spellNs(answer.clock_bound_ns)}`;
+    : `the clocks agree to within ${formatNs(answer.clock_bound_ns)}`;
   return [
     paragraph(answer.verdict, "verdict"),
     table([">Time", "", "Where", "Part"], parts),
-    paragraph(`${spellNs(answer.latency_ns)} in all; ${bound}. ~ marks an estimate.`),
+    paragraph(`${formatNs(answer.latency_ns)} in all; ${bound}. ~ marks an estimate.`),
     noteList(answer.cautions.map((/** @type {{ text: string }} */ caution) => caution.text)),
   ];
 }
@@ -136,7 +136,7 @@ async function explain(outcome, question) {
 /** @param {import("./selection.js").TraceEvent} event a send or a receive */
 export function offerMessageActions(event) {
   const outcome = make("div", { id: "outcome" });
-  const name = `${event.node}@${spellSeconds(event.time_ns ?? 0)}`;
+  const name = `${event.node}@${formatSeconds(event.time_ns ?? 0)}`;
   const route = event.event === "socket.send" ? "receiver" : "sender";
   return make("div", {},
     make("p", { className: "buttons" },

@@ -4,7 +4,7 @@ import { button, make, noteList, paragraph, table } from "./dom.js";
 
 /** @typedef {{ name: string, domain: number, kernel: string, abilities: string[] }} Node */
 
-const MOST_PROBES_SHOWN = 60;
+const MAX_PROBES_SHOWN = 60;
 const CLASSES = {
   "sched.min": "runstates",
   "sched": "all of the scheduler",
@@ -65,10 +65,10 @@ async function findProbes(form, pattern, probes) {
   const found = /** @type {{ probe: string, fields: string | null }[]} */ (
     (await order("probes", { node: String(node), pattern: glob })).answer);
   return [
-    ...found.slice(0, MOST_PROBES_SHOWN).map(({ probe, fields }) => button(probe, () => {
+    ...found.slice(0, MAX_PROBES_SHOWN).map(({ probe, fields }) => button(probe, () => {
       probes.value = `${probes.value.trimEnd()}\n${probe}\n`.trimStart();
     }, { title: fields ?? "" })),
-    found.length > MOST_PROBES_SHOWN && paragraph(`and ${found.length - MOST_PROBES_SHOWN} more`),
+    found.length > MAX_PROBES_SHOWN && paragraph(`and ${found.length - MAX_PROBES_SHOWN} more`),
   ];
 }
 

@@ -1,10 +1,10 @@
 // Drawing the scene: the lanes, and the ruler above them.
 import { colour, colourOfValue, contrast, NOTHING, UNKNOWN } from "./colours.js";
 import { nameValue } from "./picture.js";
-import { LEAST_LABELLED_HEIGHT } from "./rows.js";
+import { MIN_LABELLED_HEIGHT } from "./rows.js";
 import { findMiddle, findX, listRowsInSight, placeArrow, scene } from "./scene.js";
 import { view } from "./state.js";
-import { spellTime, toCycles, toUnits, trace } from "./trace.js";
+import { formatTime, toCycles, toUnits, trace } from "./trace.js";
 
 /** @typedef {CanvasRenderingContext2D} Pen */
 /** @typedef {import("./picture.js").Picture} Picture */
@@ -86,7 +86,7 @@ function paintStrokes(pen, { lane, y, height }, strokes, { answer }) {
     const label = nameValue(lane, value, answer.threads) + (lane.kind === "cpu" ? ` v${detail}` : "");
     pen.fillStyle = ink;
     pen.fillRect(x, y, width, height);
-    if (height >= LEAST_LABELLED_HEIGHT - 2 && width > 30 && pen.measureText(label).width + 10 < width) {
+    if (height >= MIN_LABELLED_HEIGHT - 2 && width > 30 && pen.measureText(label).width + 10 < width) {
       pen.fillStyle = contrast(ink);
       pen.fillText(label, Math.max(x, 0) + 5, y + height / 2 + 0.5);
     }
@@ -161,7 +161,7 @@ function paintRow(pen, { index, lane, top, height }) {
   const { picture } = scene;
   const strip = picture?.strips.get(index);
   const whole = { lane, y: top - scene.scroll, height: height - (height > 4 ? 1 : 0) };
-  const hasMarks = lane.kind !== "vcpu" && height >= LEAST_LABELLED_HEIGHT;
+  const hasMarks = lane.kind !== "vcpu" && height >= MIN_LABELLED_HEIGHT;
   const inset = hasMarks ? MARK_HEIGHT + 1 : 0;
   const band = { lane, y: whole.y + inset, height: whole.height - inset };
 
@@ -229,10 +229,10 @@ export function paintLanes(canvas) {
     paintRow(pen, row);
   }
   pen.fillStyle = pen.strokeStyle = colour("text");
-  for (const volley of [scene.picture?.answer.signals, scene.picture?.answer.messages]) {
-    // Many would hide the lanes.
-    pen.globalAlpha = Math.min(3.5 / Math.sqrt(volley?.arrows.length ?? 1), 0.85);
-    volley?.arrows.forEach((arrow) => paintArrow(pen, arrow));
+  for (const list of [scene.picture?.answer.signals, scene.picture?.answer.messages]) {
+    // Arrows fade as they grow many, or they would hide the lanes.
+    pen.globalAlpha = Math.min(3.5 / Math.sqrt(list?.arrows.length ?? 1), 0.85);
+    list?.arrows.forEach((arrow) => paintArrow(pen, arrow));
   }
   pen.globalAlpha = 1;
   paintSelection(pen, scene.height);
@@ -244,7 +244,7 @@ export function paintLanes(canvas) {
 }
 
 /**
- * In a narrow lane they are easily missed.
+ * Losses are easily missed in a narrow lane, so they get marks of their own.
  * @param {Pen} pen
  * @param {number} height
  */
@@ -273,7 +273,7 @@ export function paintRuler(canvas) {
     pen.fillStyle = colour("line");
     pen.fillRect(Math.round(findX(time)), 11, 1, height);
     pen.fillStyle = colour("faint");
-    pen.fillText(spellTime(time, step), findX(time) + 5, 18);
+    pen.fillText(formatTime(time, step), findX(time) + 5, 18);
   }
   pen.fillStyle = colour("runnable");
   for (const { from, to } of scene.intervals) {

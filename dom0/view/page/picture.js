@@ -4,7 +4,7 @@ import { nameDomain } from "./trace.js";
 
 /** @typedef {[from: number, to: number, value: number, detail: number]} Stroke */
 /** @typedef {[from: number, fromLane: number, to: number | null, toLane: number, bytes: number]} Arrow */
-/** @typedef {{ count: number, arrows: Arrow[] }} Volley */
+/** @typedef {{ count: number, arrows: Arrow[] }} ArrowList */
 
 /**
  * @typedef {object} Answer
@@ -14,8 +14,8 @@ import { nameDomain } from "./trace.js";
  * @property {number} bytes
  * @property {boolean} is_exact
  * @property {boolean} is_coarse
- * @property {Volley} messages
- * @property {Volley} signals
+ * @property {ArrowList} messages
+ * @property {ArrowList} signals
  * @property {Record<string, [tid: number, comm: string]>} threads
  * @property {{ lane: number, pixels: string, strokes: Stroke[] | null }[]} lanes
  */
@@ -26,7 +26,7 @@ import { nameDomain } from "./trace.js";
 const PIXEL = { bytes: 16, values: 0, shares: 6, other: 9, unknown: 10, lost: 11, events: 12 };
 const VALUES = 3;
 const WHOLE = 255;
-const LEAST_STACKED_HEIGHT = 7;
+const MIN_STACKED_HEIGHT = 7;
 
 export class Strip {
   /** @type {HTMLCanvasElement | null} */
@@ -97,7 +97,7 @@ export class Strip {
     if (this.#image && key === this.#imageKey) {
       return this.#image;
     }
-    const isStacked = height >= LEAST_STACKED_HEIGHT;
+    const isStacked = height >= MIN_STACKED_HEIGHT;
     const image = new ImageData(this.columns, isStacked ? height : 1);
     const inks = /** @type {Map<number, number[]>} */ (new Map());
     /** @param {number} value */
@@ -140,7 +140,7 @@ function stack(image, column, parts, findInk) {
   for (const { value, share } of parts) {
     const ink = findInk(value);
     level += share * image.height;
-    // Even the least gets a pixel, if there is one left.
+    // Even the smallest share gets a pixel, if there is one left.
     const end = Math.min(Math.max(Math.round(level), y + 1), image.height);
     const opacity = Math.min(0.3 + share * image.height, 1);
     for (; y < end; y++) {

@@ -1,17 +1,17 @@
 // The summary, and any report for the selected range.
-import { ask, describeFailure, Line, present } from "./api.js";
+import { ask, describeFailure, LatestRequest, present } from "./api.js";
 import { colour, nameColourOfDomain } from "./colours.js";
 import { byId, fill, make, noteList, paragraph } from "./dom.js";
 import { scene } from "./scene.js";
 import { change, onChange, view } from "./state.js";
 import { drawLayout, goToPlace, listIntervals } from "./tables.js";
 import { repaint } from "./timeline.js";
-import { domains, nameDomainAmongHosts, spellDuration, trace } from "./trace.js";
+import { domains, nameDomainAmongHosts, formatDuration, trace } from "./trace.js";
 
 const TOP_ROWS = 50;
 const SETTLE_MS = 250;
 
-const line = new Line();
+const request = new LatestRequest();
 const intervals = /** @type {Record<string, import("./state.js").Range[]>} */ ({});
 let scripts = /** @type {string[]} */ ([]);
 let shownQuestion = "";
@@ -31,7 +31,7 @@ const FOR_SCRIPTS = Object.freeze({
   /** @type {(domain: number, host?: string | null) => string} */
   colourOfDomain: (domain, host) =>
     colour(nameColourOfDomain({ host: Math.max(trace.hosts.indexOf(host ?? ""), 0), domain })),
-  spellDuration,
+  spellDuration: formatDuration,
 });
 
 /**
@@ -61,10 +61,10 @@ function runReport() {
   shownQuestion = JSON.stringify(makeQuestion());
   return present(byId("report"), "Reading the range", async () => {
     if (name === "why" && !view.subject) {
-      line.cancel();
+      request.cancel();
       return [paragraph("Choose the domain that was slow.")];
     }
-    const { answer, notes } = await line.ask(name === "why" ? "why" : "report", makeQuestion());
+    const { answer, notes } = await request.ask(name === "why" ? "why" : "report", makeQuestion());
     intervals.reports = listIntervals(answer.layout);
     markIntervals();
     return [
@@ -90,7 +90,7 @@ function follow() {
 
 function showScope() {
   const { range, filter, report } = view;
-  const time = range ? `the selected ${spellDuration(range.to - range.from)}` : "the whole trace";
+  const time = range ? `the selected ${formatDuration(range.to - range.from)}` : "the whole trace";
   byId("scope").textContent = `Of ${time}${filter && report !== "why" ? ", with the filter" : ""}.` +
     (range ? "" : " Drag along the ruler to select a range.");
 }

@@ -1,6 +1,6 @@
 // Where each lane lies, and the labels at their left.
 import { button, make } from "./dom.js";
-import { keyOf, nameDomain, nameLane, spellMany, trace } from "./trace.js";
+import { keyOf, nameDomain, nameLane, formatMany, trace } from "./trace.js";
 
 /**
  * @typedef {object} Row
@@ -10,7 +10,7 @@ import { keyOf, nameDomain, nameLane, spellMany, trace } from "./trace.js";
  * @property {number} height
  */
 
-export const LEAST_LABELLED_HEIGHT = 13;
+export const MIN_LABELLED_HEIGHT = 13;
 const ALL_CPUS_HEIGHT = 256;
 const HEADING_HEIGHT = 22;
 const GROUP_GAP = 5;
@@ -45,7 +45,7 @@ function makeLabel({ index, lane, top, height }, isFirst) {
   const own = { cpu: `CPU ${lane.number}`, vcpu: `vCPU ${lane.number}`, guest: "inside" }[lane.kind];
   const label = make("div", { title: nameLane(lane) }, ...owner, make("span", {}, own));
   label.dataset.lane = String(index);
-  return place(label, top, Math.max(height, LEAST_LABELLED_HEIGHT));
+  return place(label, top, Math.max(height, MIN_LABELLED_HEIGHT));
 }
 
 /**
@@ -56,9 +56,9 @@ export function layOut(areCpusWide, switchWidth) {
   const cpuCount = trace.lanes.filter((lane) => lane.kind === "cpu").length;
   const usual = chooseHeight(trace.lanes.length);
   const narrow = Math.max(Math.floor(ALL_CPUS_HEIGHT / Math.max(cpuCount, 1)), 1);
-  const canNarrow = narrow < LEAST_LABELLED_HEIGHT;
+  const canNarrow = narrow < MIN_LABELLED_HEIGHT;
   const cpuHeight = canNarrow && !areCpusWide ? narrow : usual;
-  const labelStep = 2 ** Math.max(Math.ceil(Math.log2(LEAST_LABELLED_HEIGHT / cpuHeight)), 0);
+  const labelStep = 2 ** Math.max(Math.ceil(Math.log2(MIN_LABELLED_HEIGHT / cpuHeight)), 0);
   const rows = /** @type {Row[]} */ ([]);
   const labels = /** @type {HTMLElement[]} */ ([]);
   let top = 0;
@@ -70,7 +70,7 @@ export function layOut(areCpusWide, switchWidth) {
     if (earlier?.host !== lane.host && (trace.hosts.length > 1 || canNarrow)) {
       const own = trace.lanes.filter((each) => each.kind === "cpu" && each.host === lane.host);
       labels.push(place(make("div", { className: "heading" }, make("b", {}, trace.hosts[lane.host]),
-        make("span", {}, spellMany(own.length, "CPU")),
+        make("span", {}, formatMany(own.length, "CPU")),
         canNarrow && button(areCpusWide ? "Narrow" : "Widen", switchWidth)), top, HEADING_HEIGHT));
       top += HEADING_HEIGHT + 2;
     }

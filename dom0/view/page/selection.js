@@ -20,7 +20,7 @@ import { change, view } from "./state.js";
 
 /** @typedef {{ lane: number | null, event: TraceEvent }} EventRow */
 
-const MOST_EVENTS = 500;
+const MAX_EVENTS = 500;
 
 /** @type {EventRow | null} */
 let latest = null;
@@ -66,7 +66,7 @@ export function selecting(row) {
  */
 export async function listEvents({ from, to }, lane, filter = "") {
   const range = { from: Math.max(Math.floor(from), 0), to: Math.ceil(to) };
-  return readRows((await ask("events", { ...range, lanes: lane, filter, count: MOST_EVENTS })).answer.rows);
+  return readRows((await ask("events", { ...range, lanes: lane, filter, count: MAX_EVENTS })).answer.rows);
 }
 
 export async function findSelected() {

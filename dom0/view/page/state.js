@@ -4,10 +4,10 @@ import { trace } from "./trace.js";
 /** @typedef {{ from: number, to: number }} Range */
 /** @typedef {{ time: number, lane: number | null, id: string }} EventMark */
 
-export const LEAST_CYCLES = 64;
+export const MIN_CYCLES = 64;
 const WRITE_DELAY_MS = 150;
 
-const USUAL = {
+const DEFAULTS = {
   from: 0,
   to: 1,
   filter: "",
@@ -22,20 +22,20 @@ const USUAL = {
 };
 const TEXTS = /** @type {const} */ (["filter", "focus", "tab", "report", "subject", "settings"]);
 
-/** @typedef {typeof USUAL} View */
+/** @typedef {typeof DEFAULTS} View */
 
-export const view = { ...USUAL };
+export const view = { ...DEFAULTS };
 
-/** @type {{ keys: (keyof View)[], hear: () => void }[]} */
+/** @type {{ keys: (keyof View)[], callback: () => void }[]} */
 const listeners = [];
 let writeTimer = 0;
 
 /**
  * @param {(keyof View)[]} keys
- * @param {() => void} hear
+ * @param {() => void} callback
  */
-export function onChange(keys, hear) {
-  listeners.push({ keys, hear });
+export function onChange(keys, callback) {
+  listeners.push({ keys, callback });
 }
 
 /**
@@ -44,14 +44,14 @@ export function onChange(keys, hear) {
  * @param {number} to
  */
 export function fit(from, to) {
-  const length = Math.round(Math.min(Math.max(to - from, LEAST_CYCLES), trace.end));
+  const length = Math.round(Math.min(Math.max(to - from, MIN_CYCLES), trace.end));
   const start = Math.min(Math.max(Math.round((from + to - length) / 2), 0), trace.end - length);
   return { from: start, to: start + length };
 }
 
-function spell() {
+function formatAddress() {
   const words = new URLSearchParams({ from: String(view.from), to: String(view.to) });
-  for (const key of TEXTS.filter((each) => view[each] !== USUAL[each])) {
+  for (const key of TEXTS.filter((each) => view[each] !== DEFAULTS[each])) {
     words.set(key, view[key]);
   }
   if (view.range) {
@@ -71,22 +71,22 @@ export function change(changes) {
   const earlier = { ...view };
   Object.assign(view, changes);
   clearTimeout(writeTimer);
-  writeTimer = setTimeout(() => history.replaceState(null, "", spell()), WRITE_DELAY_MS);
-  for (const { keys, hear } of listeners) {
+  writeTimer = setTimeout(() => history.replaceState(null, "", formatAddress()), WRITE_DELAY_MS);
+  for (const { keys, callback } of listeners) {
     if (keys.some((key) => JSON.stringify(earlier[key]) !== JSON.stringify(view[key]))) {
-      hear();
+      callback();
     }
   }
 }
 
 /** A change that Back undoes. @param {Partial<View>} changes */
 export function jump(changes) {
-  history.replaceState(null, "", spell());
+  history.replaceState(null, "", formatAddress());
   change(changes);
-  history.pushState(null, "", spell());
+  history.pushState(null, "", formatAddress());
 }
 
-/** With as much again on each side. @param {Range} range */
+/** The range, widened by its own length on each side. @param {Range} range */
 export function around({ from, to }) {
   return fit(2 * from - to, 2 * to - from);
 }
@@ -102,7 +102,7 @@ export function readAddress() {
   const [time, lane, id] = (words.get("event") ?? "").split("-");
   const eventTime = parseNumber(time);
   change({
-    ...Object.fromEntries(TEXTS.map((key) => [key, words.get(key) ?? USUAL[key]])),
+    ...Object.fromEntries(TEXTS.map((key) => [key, words.get(key) ?? DEFAULTS[key]])),
     ...fit(parseNumber(words.get("from")) ?? trace.from, parseNumber(words.get("to")) ?? trace.to),
     range: from !== null && to && to > from ? { from, to } : null,
     event: eventTime === null ? null : { time: eventTime, lane: parseNumber(lane), id: id ?? "" },

@@ -1,7 +1,7 @@
 // Any report, from the layout that `report --layout` gives. Nothing here knows one by name.
 import { bar, make, paragraph, table } from "./dom.js";
 import { around, jump } from "./state.js";
-import { keyOf, spellCount, toCycles, trace } from "./trace.js";
+import { keyOf, formatCount, toCycles, trace } from "./trace.js";
 
 /**
  * @typedef {object} Place
@@ -50,14 +50,14 @@ function drawHistogram({ cells, buckets }) {
     make("figcaption", {}, ...cells.map((cell) => make("span", {}, cell))),
     make("table", {}, ...buckets.map(({ from, to, count }) =>
       make("tr", { title: `From ${from} to ${to}` }, make("td", { className: "number" }, from),
-        make("td", { className: "number" }, spellCount(count)),
+        make("td", { className: "number" }, formatCount(count)),
         make("td", { className: "bar" }, bar(count / most))))));
 }
 
 /** @param {Item} item */
 function drawBody({ shape, columns, rows = [], histograms, more }) {
   const labels = columns.map(({ label }) => label);
-  const rest = more > 0 && paragraph(`and ${spellCount(more)} more`);
+  const rest = more > 0 && paragraph(`and ${formatCount(more)} more`);
   if (histograms) {
     return [...histograms.map(drawHistogram), rest];
   }

@@ -1,5 +1,5 @@
 // The timeline: keeping its picture fresh, its legend, and its caption.
-import { ask, isCancelled, Line } from "./api.js";
+import { ask, isCancelled, LatestRequest } from "./api.js";
 import { forgetColours, STATES } from "./colours.js";
 import { button, byId, fill, make } from "./dom.js";
 import { listenToPointer } from "./gestures.js";
@@ -8,14 +8,14 @@ import { Picture } from "./picture.js";
 import { layOut } from "./rows.js";
 import { listRowsInSight, scene } from "./scene.js";
 import { change, onChange, view } from "./state.js";
-import { domains, nameDomainAmongHosts, spellDuration, spellMany } from "./trace.js";
+import { domains, nameDomainAmongHosts, formatDuration, formatMany } from "./trace.js";
 
-const MOST_LANES = 512;
-const MOST_IN_LEGEND = 64;
+const MAX_LANES = 512;
+const MAX_IN_LEGEND = 64;
 const SPARE_HEIGHT = 60;
-const MOST_FILTERED_BYTES = 2 ** 31;
+const MAX_FILTERED_BYTES = 2 ** 31;
 
-const refining = new Line();
+const refining = new LatestRequest();
 let isPainting = false;
 let isAsking = false;
 let isStale = false;
@@ -28,7 +28,7 @@ export function repaint() {
   isPainting = true;
   requestAnimationFrame(() => {
     isPainting = false;
-    byId("span").textContent = `${spellDuration(view.to - view.from)} in view`;
+    byId("span").textContent = `${formatDuration(view.to - view.from)} in view`;
     paintRuler(/** @type {HTMLCanvasElement} */ (byId("axis")));
     paintLanes(/** @type {HTMLCanvasElement} */ (byId("lanes")));
   });
@@ -45,9 +45,9 @@ function setCaption(text, className = "faint") {
 /** @param {Picture} picture */
 function show(picture) {
   const { messages, signals } = picture.answer;
-  const hidden = [{ volley: messages, name: "message" }, { volley: signals, name: "channel event" }]
-    .filter(({ volley }) => volley.count > volley.arrows.length)
-    .map(({ volley, name }) => spellMany(volley.count, name));
+  const hidden = [{ list: messages, name: "message" }, { list: signals, name: "channel event" }]
+    .filter(({ list }) => list.count > list.arrows.length)
+    .map(({ list, name }) => formatMany(list.count, name));
   scene.picture = picture;
   if (picture.filter !== view.filter) {
     setCaption("Zoom in to see where the filter matches");
@@ -68,7 +68,7 @@ function fail(error) {
 /** The first answer is always quick. If it is too coarse, or lacks the filter, a slow one follows. */
 async function fetchPicture() {
   const { from, to, filter } = view;
-  const lanes = listRowsInSight(SPARE_HEIGHT).slice(0, MOST_LANES).map((row) => row.index).join();
+  const lanes = listRowsInSight(SPARE_HEIGHT).slice(0, MAX_LANES).map((row) => row.index).join();
   const question = { from, to, filter, lanes, count: Math.ceil(1.5 * scene.width) };
 
   isAsking = true;
@@ -81,7 +81,7 @@ async function fetchPicture() {
   if (isStale) {
     return fetchPicture();
   }
-  if (picture.answer.is_coarse || (picture.filter !== filter && picture.answer.bytes < MOST_FILTERED_BYTES)) {
+  if (picture.answer.is_coarse || (picture.filter !== filter && picture.answer.bytes < MAX_FILTERED_BYTES)) {
     setCaption("Reading the details", "faint busy");
     show(new Picture((await refining.ask("picture", { ...question, exact: true })).answer, filter));
   }
@@ -132,7 +132,7 @@ function revealLane() {
 }
 
 function fillLegend() {
-  const owners = [...domains].slice(0, MOST_IN_LEGEND).map(([key, lane]) => {
+  const owners = [...domains].slice(0, MAX_IN_LEGEND).map(([key, lane]) => {
     const own = button(nameDomainAmongHosts(lane), () => change({ focus: view.focus === key ? "" : key }),
       { ariaPressed: String(view.focus === key), title: `Pick out domain ${lane.domain}` });
     own.prepend(make("i", { className: `d${lane.colour}` }));

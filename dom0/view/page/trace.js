@@ -67,7 +67,7 @@ export function nameLane(lane) {
 }
 
 /** @param {number} count */
-export function spellCount(count) {
+export function formatCount(count) {
   return count.toLocaleString("en-US");
 }
 
@@ -75,12 +75,12 @@ export function spellCount(count) {
  * @param {number} count
  * @param {string} thing
  */
-export function spellMany(count, thing) {
-  return `${spellCount(count)} ${thing}${count === 1 ? "" : "s"}`;
+export function formatMany(count, thing) {
+  return `${formatCount(count)} ${thing}${count === 1 ? "" : "s"}`;
 }
 
 /** @param {number} ns */
-export function spellNs(ns) {
+export function formatNs(ns) {
   const units = /** @type {const} */ ([[1e9, "s"], [1e6, "ms"], [1e3, "us"]]);
   const unit = units.find(([size]) => Math.abs(ns) >= size);
   return unit ? `${(ns / unit[0]).toFixed(2)} ${unit[1]}` : `${Math.round(ns)} ns`;
@@ -97,12 +97,12 @@ export function toCycles(units) {
 }
 
 /** @param {number} cycles */
-export function spellDuration(cycles) {
-  return trace.cpu_khz ? spellNs(toUnits(cycles)) : spellMany(Math.round(cycles), "cycle");
+export function formatDuration(cycles) {
+  return trace.cpu_khz ? formatNs(toUnits(cycles)) : formatMany(Math.round(cycles), "cycle");
 }
 
 /** As `dump` writes it. @param {number} ns */
-export function spellSeconds(ns) {
+export function formatSeconds(ns) {
   return `${Math.floor(ns / 1e9)}.${String(ns % 1e9).padStart(9, "0")}`;
 }
 
@@ -110,9 +110,9 @@ export function spellSeconds(ns) {
  * @param {number} cycles
  * @param {number} step the finest difference that must show, in units
  */
-export function spellTime(cycles, step = 1) {
+export function formatTime(cycles, step = 1) {
   if (!trace.cpu_khz) {
-    return spellCount(Math.round(cycles));
+    return formatCount(Math.round(cycles));
   }
   const digits = Math.min(Math.max(9 - Math.floor(Math.log10(step) + 1e-9), 0), 9);
   return `${(toUnits(cycles) / 1e9).toFixed(digits)} s`;
