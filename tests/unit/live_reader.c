@@ -156,8 +156,8 @@ static size_t count_in(struct xt_buffer *text, const char *word)
 	size_t count = 0;
 
 	for (size_t at = 0; at + strlen(word) <= text->len; at++)
-		count +=
-			text->data[at] == *word && memcmp(text->data + at, word, strlen(word)) == 0;
+		count += text->data[at] == (uint8_t)*word &&
+			 memcmp(text->data + at, word, strlen(word)) == 0;
 	return count;
 }
 

@@ -160,10 +160,12 @@ struct xt_live_run *xt_live_trace_add_run(struct xt_live_trace *live,
 
 	struct xt_live_run *run = xt_arena_allocate(&live->replay->arena, 1, sizeof(*run));
 	const char *name = xt_arena_copy_text(&live->replay->arena, node->name, strlen(node->name));
-	if (run && name && xt_array_grow(&trace->runs, trace->run_count, sizeof(struct xt_run *)))
-		source.clock_map = xt_clock_map_create(node->clock_khz, trace->cpu_khz);
-	if (!source.clock_map) {
-		live->oom = XT_FAIL_MEMORY(err);
+	source.clock_map = xt_clock_map_create(node->clock_khz, trace->cpu_khz);
+	if (!run || !name || !source.clock_map ||
+	    !xt_array_grow(&trace->runs, trace->run_count, sizeof(struct xt_run *))) {
+		xt_clock_map_destroy(source.clock_map);
+		live->oom = true;
+		(void)XT_FAIL_MEMORY(err);
 		return NULL;
 	}
 	*run = (struct xt_live_run){ { .name = name, .source = source }, live };
