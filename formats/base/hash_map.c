@@ -52,8 +52,10 @@ static bool grow(struct xt_hash_map *map, size_t key_words)
 		if (map->tags[at])
 			insert(&larger, key_at(map, at), *slot_at(map, at));
 	}
-	xt_hash_map_release(map);
+
+	struct xt_hash_map old = *map;
 	*map = larger;
+	xt_hash_map_release(&old);
 	return true;
 }
 

@@ -135,20 +135,15 @@ void xt_packet_add_event(struct xt_buffer *out, const struct xt_packet_event *ev
 
 bool xt_packet_take_event(struct xt_span *events, struct xt_packet_event *event)
 {
+	struct xt_span rest = *events;
 	struct event_head head;
 
-	if (events->len < sizeof(head))
-		return false;
-	memcpy(&head, events->data, sizeof(head));
-
-	size_t len = le16toh(head.length);
-	if (len > events->len - sizeof(head))
+	if (!xt_span_take(&rest, &head, sizeof(head)) || le16toh(head.length) > rest.len)
 		return false;
 	*event = (struct xt_packet_event){ le16toh(head.class),
 					   le64toh(head.time),
-					   { events->data + sizeof(head), len } };
-	events->data += sizeof(head) + len;
-	events->len -= sizeof(head) + len;
+					   { rest.data, le16toh(head.length) } };
+	xt_span_skip(events, sizeof(head) + event->payload.len);
 	return true;
 }
 

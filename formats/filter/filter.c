@@ -31,16 +31,16 @@ int xt_filter_compile(const char *text, const struct xt_schema_registry *schemas
 
 	if (!compiler.filter)
 		return XT_FAIL_MEMORY(err);
-	if (xt_filter_parse(&compiler) || xt_filter_check(&compiler, compiler.filter->root)) {
+
+	/* A string is never longer than its event, so running needs no more memory than this. */
+	int result = xt_buffer_reserve(&compiler.filter->scratch, XT_MAX_EVENT_BYTES + 1)
+			     ? 0
+			     : XT_FAIL_MEMORY(err);
+	if (result || xt_filter_parse(&compiler) ||
+	    xt_filter_check(&compiler, compiler.filter->root)) {
 		xt_filter_destroy(compiler.filter);
 		*fault_at = compiler.fault_at;
 		return strcmp(err->tag, "bad-filter") == 0 ? -EINVAL : -ENOMEM;
-	}
-	/* A string is never longer than its event, so running needs no more memory. */
-	compiler.filter->scratch.len = 0;
-	if (!xt_buffer_reserve(&compiler.filter->scratch, XT_MAX_EVENT_BYTES + 1)) {
-		xt_filter_destroy(compiler.filter);
-		return XT_FAIL_MEMORY(err);
 	}
 	*out = compiler.filter;
 	return 0;

@@ -66,17 +66,22 @@ void xt_json_file_get_text(const json_t *document, const char *key, char *text, 
 	snprintf(text, size, "%s", xt_json_file_borrow_text(document, key) ?: "");
 }
 
-int xt_file_replace(int dir, const char *name, struct xt_span contents, bool is_durable)
+int xt_file_replace(int dir, const char *name, struct xt_buffer *contents, bool is_durable)
 {
-	int fd = openat(dir, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
-			0600);
-	bool is_done = fd >= 0 && xt_write_all(fd, contents.data, contents.len) == 0 &&
+	errno = ENOMEM;
+
+	int fd = contents->failed
+			 ? -1
+			 : openat(dir, UNFINISHED,
+				  O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+	bool is_done = fd >= 0 && xt_write_all(fd, contents->data, contents->len) == 0 &&
 		       (!is_durable || fsync(fd) == 0) &&
 		       renameat(dir, UNFINISHED, dir, name) == 0 &&
 		       (!is_durable || fsync(dir) == 0);
 	int cause = errno;
 
 	xt_close(&fd);
+	xt_buffer_release(contents);
 	if (!is_done)
 		unlinkat(dir, UNFINISHED, 0);
 	errno = cause;
@@ -90,12 +95,7 @@ int xt_json_file_write(int dir, const char *name, const json_t *document, bool i
 
 	xt_buffer_printf(&text, "%s\n", dumped ?: "");
 	free(dumped);
-	errno = ENOMEM;
-
-	int result =
-		text.failed ? -1 : xt_file_replace(dir, name, xt_buffer_borrow(&text), is_durable);
-	xt_buffer_release(&text);
-	return result;
+	return xt_file_replace(dir, name, &text, is_durable);
 }
 
 json_t *xt_json_file_read(int dir, const char *name)

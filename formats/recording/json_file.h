@@ -23,8 +23,8 @@ bool xt_json_file_find_number(const json_t *object, const char *key, uint64_t ma
 uint64_t xt_json_file_get_number(const json_t *document, const char *key);
 void xt_json_file_get_text(const json_t *document, const char *key, char *text, size_t size);
 
-/* These return 0, or -1 with errno set. A NULL @document is ENOMEM. */
+/* These return 0, or -1 with errno set. A NULL @document is ENOMEM. @contents is released. */
 int xt_json_file_write(int dir, const char *name, const json_t *document, bool is_durable);
-int xt_file_replace(int dir, const char *name, struct xt_span contents, bool is_durable);
+int xt_file_replace(int dir, const char *name, struct xt_buffer *contents, bool is_durable);
 
 json_t *xt_json_file_read(int dir, const char *name); /* or NULL */

@@ -112,27 +112,17 @@ static bool read_facts(const struct xt_node_dir *node, struct xt_node_dir_facts 
 	return xt_wire_is_run(facts->run) && facts->clock_khz;
 }
 
-/* It empties @text. */
-static int write_text(int dir, const char *name, struct xt_buffer *text)
-{
-	errno = ENOMEM;
-
-	int result = text->failed ? -1 : xt_file_replace(dir, name, xt_buffer_borrow(text), false);
-	xt_buffer_release(text);
-	return result;
-}
-
 /* @text has the beginning of the metadata. */
 static int write_classes(struct xt_node_dir *node, const struct xt_node_metadata *metadata,
 			 struct xt_buffer *text)
 {
 	xt_buffer_add(text, metadata->ctf_events.data, metadata->ctf_events.len);
-	if (write_text(node->dir, "metadata", text))
+	if (xt_file_replace(node->dir, "metadata", text, false))
 		return -1;
 	xt_node_metadata_describe(metadata, 0, text);
 
 	size_t len = text->len;
-	if (write_text(node->own_dir, "events.xml", text))
+	if (xt_file_replace(node->own_dir, "events.xml", text, false))
 		return -1;
 	node->xml_bytes = len;
 	return 0;
@@ -155,7 +145,7 @@ static int write_metadata(struct xt_node_dir *node, const struct xt_node_dir_fac
 		return -1;
 	for (size_t i = 0; i < metadata->anchor_count; i++)
 		xt_anchor_format(&text, &metadata->anchors[i]);
-	return write_text(node->own_dir, ANCHORS, &text);
+	return xt_file_replace(node->own_dir, ANCHORS, &text, false);
 }
 
 int xt_node_dir_create(struct xt_node_dir *node, struct xt_recording_writer *recording,

@@ -14,12 +14,9 @@ size_t xt_wire_count_missing(struct xt_span in)
 {
 	struct header header;
 
-	if (in.len < sizeof(header))
+	if (!xt_span_take(&in, &header, sizeof(header)))
 		return 0;
-	memcpy(&header, in.data, sizeof(header));
-
-	uint64_t whole = sizeof(header) + (uint64_t)le32toh(header.length);
-	return whole - xt_min(whole, in.len);
+	return le32toh(header.length) - xt_min(le32toh(header.length), in.len);
 }
 
 int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_error *err)

@@ -179,13 +179,11 @@ static enum shape choose_shape(const struct xt_template_field *field)
 static int add_step(struct xt_template *template, const char *text, const char *text_end,
 		    struct xt_template_field field, struct xt_error *err)
 {
-	struct step *step = xt_array_grow(&template->steps, template->count, sizeof(*step));
+	struct step step = { text, text_end - text, choose_shape(&field), field };
 
-	if (!step)
+	if (!XT_APPEND(template->steps, template->count, step))
 		return XT_FAIL_MEMORY(err);
-	*step = (struct step){ text, text_end - text, choose_shape(&field), field };
-	template->count++;
-	template->space += step->text_len + (field.conversion ? xt_field_space(&field) : 0);
+	template->space += step.text_len + (field.conversion ? xt_field_space(&field) : 0);
 	return 0;
 }
 

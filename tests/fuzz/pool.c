@@ -47,13 +47,14 @@ static void read_manifest(const uint8_t *data, size_t size)
 {
 	struct xt_pool_manifest manifest = { 0 };
 	struct xt_error err;
+	struct xt_buffer contents = { 0 };
 	char path[256];
 
+	xt_buffer_add(&contents, data, size);
 	snprintf(path, sizeof(path), "%s/xentrail-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 
 	int dir = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-	int result =
-		xt_file_replace(dir, XT_POOL_MANIFEST_FILE, (struct xt_span){ data, size }, false);
+	int result = xt_file_replace(dir, XT_POOL_MANIFEST_FILE, &contents, false);
 	assert(result == 0);
 	if (xt_pool_manifest_load(&manifest, path, &err))
 		check_error(&err);

@@ -122,7 +122,7 @@ size_t xt_notify_programs(struct xt_notification **notifications, size_t max_cou
 	*notifications = calloc(found.count + 1, sizeof(**notifications));
 	found.count = xt_array_sort_unique(found.list, found.count, sizeof(*found.list),
 					   compare_notify_sockets);
-	for (size_t i = 0; *notifications && i < found.count; i++) {
+	for (size_t i = 0; *notifications && found.list && i < found.count; i++) {
 		(*notifications)[count] = notify(&found.list[i]);
 		/* Programs past the limit are woken too, but not waited for. */
 		if (count == max_count)

@@ -75,11 +75,9 @@ void xt_app_merge_add_program(struct xt_app_merge *merge, struct xt_program *pro
 		xt_cpu_buffer_begin_round(entry.reader);
 		if (!peek(merge, &entry))
 			continue;
-		if (merge->count == merge->capacity) {
-			if (!xt_array_grow(&merge->heap, merge->capacity, sizeof(entry)))
-				return;
-			merge->capacity++;
-		}
+		if (merge->count == merge->capacity &&
+		    !XT_APPEND(merge->heap, merge->capacity, entry))
+			return;
 
 		struct xt_merge_entry *heap = merge->heap;
 		size_t at = merge->count++;

@@ -202,9 +202,9 @@ static bool advance(void *self, uint64_t time)
  */
 static bool count_losses(const struct xt_programs *programs, struct xt_program *program)
 {
-	uint64_t max = (xt_node_time() - program->connect_time) * program->ring.cpu_count;
+	uint64_t max = (xt_node_time() - program->connect_time) * program->cpu_count;
 
-	for (uint32_t i = 0; i < program->ring.cpu_count; i++) {
+	for (uint32_t i = 0; i < program->cpu_count; i++) {
 		uint64_t lost = program->readers[i].lost;
 
 		if (lost > max - xt_min(max, program->lost))
@@ -235,11 +235,11 @@ static void end_round(void *self)
 	programs->merge.count = 0;
 	for (size_t i = apps->count; i--;) {
 		struct xt_program *program = apps->programs[i];
-		bool is_sane = !program->readers || count_losses(programs, program);
+		bool is_sane = count_losses(programs, program);
 
 		for (uint32_t cpu = 0; cpu < program->cpu_count; cpu++)
 			max_blocks = xt_max(max_blocks, program->readers[cpu].blocks_in_round);
-		has_rings |= program->readers != NULL;
+		has_rings |= program->cpu_count != 0;
 		if (!is_sane) {
 			xt_error_set(
 				&err, "bad-program",
