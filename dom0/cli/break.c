@@ -220,13 +220,26 @@ static int keep(struct xt_break_options *options, struct xt_console *console)
 					 xt_status_of(xt_break_keep(options, registry, &log)));
 }
 
-static int run(struct request *request, const struct xt_syntax *syntax, struct xt_console *console)
+static const struct xt_syntax syntax = {
+	.command = "xentrail break",
+	.operands = "",
+	.about =
+		"Set a breakpoint that halts only the thread which serves one user, and send that user's\n"
+		"requests to its guest. It prints its id for `xentrail attach`, and lasts until Ctrl-C.",
+	.examples =
+		"xentrail break --on web2 --process store --at handle_order --user alice --name mine --background\n"
+		"xentrail break --list\n"
+		"xentrail break --delete mine",
+	.manual = "xentrail-break(1)",
+};
+
+static int run(struct request *request, struct xt_console *console)
 {
 	struct xt_notes notes = xt_console_notes(console);
 	struct xt_error err;
 
 	if (check(request, &err))
-		return xt_arguments_refuse(syntax, &err, console);
+		return xt_arguments_refuse(&syntax, &err, console);
 	xt_lb_routes_sweep(&notes);
 	if (request->lists || request->deleted.count)
 		return list_or_delete(request, console);
@@ -238,18 +251,6 @@ static int run(struct request *request, const struct xt_syntax *syntax, struct x
 
 int xt_command_break(int argc, char **argv, struct xt_console *console)
 {
-	static const struct xt_syntax syntax = {
-		.command = "xentrail break",
-		.operands = "",
-		.about =
-			"Set a breakpoint that halts only the thread which serves one user, and send that user's\n"
-			"requests to its guest. It prints its id for `xentrail attach`, and lasts until Ctrl-C.",
-		.examples =
-			"xentrail break --on web2 --process store --at handle_order --user alice --name mine --background\n"
-			"xentrail break --list\n"
-			"xentrail break --delete mine",
-		.manual = "xentrail-break(1)",
-	};
 	struct request request = { .options = { .timeout_ns = 60 * XT_NS_PER_S,
 						.wait_ns = XT_BREAK_TIMEOUT_NS,
 						.on_set = print_label } };
@@ -305,7 +306,7 @@ int xt_command_break(int argc, char **argv, struct xt_console *console)
 
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
 	if (status == XT_PROCEED)
-		status = run(&request, &syntax, console);
+		status = run(&request, console);
 	xt_words_release(&request.words);
 	free(request.deleted.list);
 	return status;

@@ -99,8 +99,7 @@ int xt_check_session_name(void *unused, const char *name, struct xt_error *err)
 	return xt_session_registry_check_name(name, err);
 }
 
-void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
-			    struct xt_option *table)
+static void add_capture_rows(struct xt_record_options *options, struct xt_option *table)
 {
 	struct xt_session_options *session = &options->session;
 	const struct xt_option rows[] = {
@@ -147,6 +146,16 @@ void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
 		  .ns = &session->rotation.duration_ns, .min = 1 },
 		{ 0, "keep-parts", "N", "remove all but the last N parts",
 		  .count = &session->rotation.keep_parts, .min = 1 },
+		{ 0 },
+	};
+
+	xt_options_add(table, rows);
+}
+
+static void add_flight_and_session_rows(struct xt_record_options *options, struct xt_option *table)
+{
+	struct xt_session_options *session = &options->session;
+	const struct xt_option rows[] = {
 		{ 'M', "memory-buffer", "SIZE", "flight recorder: keep this much of the newest",
 		  true, .bytes = &session->flight_bytes, .parse = check_flight_size,
 		  .context = &session->flight_bytes },
@@ -177,6 +186,13 @@ void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
 	};
 
 	xt_options_add(table, rows);
+}
+
+void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
+			    struct xt_option *table)
+{
+	add_capture_rows(options, table);
+	add_flight_and_session_rows(options, table);
 	*options = (struct xt_record_options){
 		.is_drop_in = is_drop_in,
 		.session = {

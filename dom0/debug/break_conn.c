@@ -148,11 +148,12 @@ int xt_break_conn_await(struct xt_break_conn *conn, int own_fd, uint64_t deadlin
 {
 	uint64_t check_ns = xt_monotonic_ns() + LIFE_CHECK_NS;
 
-	/* The loop has a turn before each message, so that a flood keeps no signal waiting. */
+	/* A loop that takes signals has a turn before each message, or a flood would hold them. */
 	for (uint64_t wake_ns = 0;; wake_ns = xt_min(deadline_ns, check_ns)) {
 		struct pollfd fds[] = { xt_channel_pollfd(&conn->channel), { own_fd, POLLIN } };
 
-		xt_loop_wait(conn->loop, fds, XT_COUNT(fds), wake_ns);
+		if (wake_ns || conn->loop->is_open)
+			xt_loop_wait(conn->loop, fds, XT_COUNT(fds), wake_ns);
 		if (fds[0].revents)
 			xt_channel_wake(&conn->channel);
 		if (conn->loop->stop >= (conn->is_ending ? XT_STOP_ABANDON : XT_STOP_FINISH))

@@ -1,13 +1,16 @@
 #include "formats/base/io.h"
 
 #include <assert.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -101,21 +104,34 @@ ssize_t xt_receive_with_fds(int socket, void *data, size_t len, int *fds, size_t
 	return got;
 }
 
+static void close_unless_kept(int fd, const int *kept, size_t count)
+{
+	while (count && kept[count - 1] != fd)
+		count--;
+	if (!count && fd > STDERR_FILENO)
+		close(fd);
+}
+
+/* Linux 4.4 has no close_range, and opendir() allocates, which a child of threads may not. */
 void xt_close_all_but(const int *kept, size_t count)
 {
-	int last = STDERR_FILENO;
+	int dir = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_Alignas(struct dirent64) char entries[4096];
+	const struct dirent64 *entry;
+	ssize_t len;
 
-	for (size_t i = 0; i < count; i++)
-		last = kept[i] > last ? kept[i] : last;
-	for (int fd = STDERR_FILENO + 1; fd < last; fd++) {
-		size_t at = 0;
+	for (int fd = dir < 0 ? getdtablesize() : 0; fd--;)
+		close_unless_kept(fd, kept, count);
+	while ((len = syscall(SYS_getdents64, dir, entries, sizeof(entries))) > 0) {
+		for (ssize_t at = 0; at < len; at += entry->d_reclen) {
+			entry = (const void *)(entries + at);
 
-		while (at < count && kept[at] != fd)
-			at++;
-		if (at == count)
-			close(fd);
+			int fd = (int)strtol(entry->d_name, NULL, 10);
+			if (fd != dir)
+				close_unless_kept(fd, kept, count);
+		}
 	}
-	closefrom(last + 1);
+	xt_close(&dir);
 }
 
 void xt_close(int *fd)
