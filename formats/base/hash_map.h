@@ -72,6 +72,15 @@ xt_hash_map_find(const struct xt_hash_map *map, struct xt_hash_key key)
 	return NULL;
 }
 
+/* Begin to fetch the slots that a search for @key will read. The map must not be empty. */
+static inline void xt_hash_map_prefetch(const struct xt_hash_map *map, struct xt_hash_key key)
+{
+	size_t at = xt_hash_map_hash(map, key) & map->mask;
+
+	__builtin_prefetch(&map->slots[at * (1 + key.count)]);
+	__builtin_prefetch(&map->slots[((at + 2) & map->mask) * (1 + key.count)]);
+}
+
 /* @key must be new. Returns false if there is no memory, and the map is then as it was. */
 bool xt_hash_map_add(struct xt_hash_map *map, struct xt_hash_key key, union xt_hash_value value);
 

@@ -61,10 +61,9 @@ struct xt_datagrams *xt_datagrams_create(struct xt_matching *matching)
 {
 	struct xt_datagrams *datagrams = calloc(1, sizeof(*datagrams));
 
-	if (!datagrams || xt_route_table_init(&datagrams->routes)) {
-		free(datagrams);
+	if (!datagrams)
 		return NULL;
-	}
+	TAILQ_INIT(&datagrams->routes.by_use);
 	datagrams->matching = matching;
 	return datagrams;
 }
@@ -218,7 +217,7 @@ static void prefetch_ends(const struct group *group)
 
 static void make_space(struct xt_datagrams *datagrams)
 {
-	while (datagrams->held_count >= MAX_HELD || datagrams->routes.count == XT_MAX_ROUTES) {
+	while (datagrams->held_count >= MAX_HELD || datagrams->routes.map.count == XT_MAX_ROUTES) {
 		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
 		size_t unreceived = settle(datagrams, (struct group *)idlest, 0);
 		size_t bit = find_memory_bit(&idlest->key);
@@ -271,12 +270,12 @@ void xt_datagrams_finish(struct xt_datagrams *datagrams)
 {
 	if (!datagrams)
 		return;
-	while (datagrams->routes.count) {
+	while (datagrams->routes.map.count) {
 		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
 
 		settle(datagrams, (struct group *)idlest, 0);
 		xt_route_table_remove(&datagrams->routes, idlest);
 	}
-	xt_route_table_release(&datagrams->routes);
+	xt_hash_map_release(&datagrams->routes.map);
 	free(datagrams);
 }

@@ -1,25 +1,12 @@
 #include "dom0/analysis/flows/routes.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-#include "formats/base/clock.h"
-
-enum {
-	SLOTS = 2 * XT_MAX_ROUTES,
-	NEIGHBOURS = 8,
-};
-
-/* Most searches find nothing, and read only the tags, which stay in the CPU's cache. */
-struct xt_route_slots {
-	uint8_t tags[SLOTS]; /* from the hash; 0 if the slot is free */
-	uint32_t homes[SLOTS];
-	struct xt_route *routes[SLOTS];
-};
+#define MAP_KEY(key) XT_HASH_KEY((key)->scope, (key)->from, (key)->to, (key)->content)
 
 uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed)
 {
-	return XT_DIGEST(seed, key->scope, key->from, key->to, key->content);
+	return xt_hash_map_hash(&(struct xt_hash_map){ .seed = seed }, MAP_KEY(key));
 }
 
 static uint64_t hash_address(const char *address, uint16_t port)
@@ -82,52 +69,10 @@ uint64_t xt_sock_event_hash_side(const struct xt_sock_event *end, enum xt_route_
 	return xt_route_key_hash(&key, end->is_receive == (side == XT_OWN_SIDE)) % XT_SIDE_HASHES;
 }
 
-int xt_route_table_init(struct xt_route_table *routes)
-{
-	*routes = (struct xt_route_table){ calloc(1, sizeof(struct xt_route_slots)),
-					   xt_monotonic_ns() };
-	TAILQ_INIT(&routes->by_use);
-	return routes->slots ? 0 : -ENOMEM;
-}
-
-void xt_route_table_release(struct xt_route_table *routes)
-{
-	free(routes->slots);
-}
-
-static uint64_t hash_key(const struct xt_route_table *routes, const struct xt_route_key *key)
-{
-	struct xt_route_key coarse = *key;
-
-	/* TCP's neighbours are looked for together, so it is quicker if they lie together. */
-	if (key->scope == XT_SOCKET_TCP) {
-		coarse.from /= NEIGHBOURS;
-		coarse.to /= NEIGHBOURS;
-	}
-	return xt_route_key_hash(&coarse, routes->seed);
-}
-
-static uint8_t make_tag(uint64_t hash)
-{
-	return hash >> 56 ?: 1;
-}
-
-/* The slot that has @key, or else the free one where it belongs. */
-static size_t find_slot(const struct xt_route_slots *slots, const struct xt_route_key *key,
-			uint64_t hash)
-{
-	size_t at = hash % SLOTS;
-
-	while (slots->tags[at] && (slots->tags[at] != make_tag(hash) ||
-				   memcmp(&slots->routes[at]->key, key, sizeof(*key)) != 0))
-		at = (at + 1) % SLOTS;
-	return at;
-}
-
 struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct xt_route_key *key)
 {
-	size_t at = find_slot(routes->slots, key, hash_key(routes, key));
-	struct xt_route *route = routes->slots->tags[at] ? routes->slots->routes[at] : NULL;
+	const union xt_hash_value *found = xt_hash_map_find(&routes->map, MAP_KEY(key));
+	struct xt_route *route = found ? found->pointer : NULL;
 
 	if (route) {
 		TAILQ_REMOVE(&routes->by_use, route, by_use);
@@ -141,54 +86,27 @@ struct xt_route *xt_route_table_add(struct xt_route_table *routes, const struct 
 {
 	struct xt_route *route = calloc(1, bytes);
 
-	if (!route)
+	if (!route || !xt_hash_map_add(&routes->map, MAP_KEY(key),
+				       (union xt_hash_value){ .pointer = route })) {
+		free(route);
 		return NULL;
-	route->key = *key;
-	route->hash = hash_key(routes, key);
-
-	size_t at = find_slot(routes->slots, key, route->hash);
-	routes->slots->tags[at] = make_tag(route->hash);
-	routes->slots->homes[at] = route->hash % SLOTS;
-	routes->slots->routes[at] = route;
-	TAILQ_INSERT_TAIL(&routes->by_use, route, by_use);
-	routes->count++;
-	routes->route_bytes = bytes;
-	return route;
-}
-
-/* Those after it move up, if a search for them would otherwise end there. */
-static void free_slot(struct xt_route_slots *slots, size_t hole)
-{
-	for (size_t at = (hole + 1) % SLOTS; slots->tags[at]; at = (at + 1) % SLOTS) {
-		if ((at - slots->homes[at]) % SLOTS < (at - hole) % SLOTS)
-			continue;
-		slots->tags[hole] = slots->tags[at];
-		slots->homes[hole] = slots->homes[at];
-		slots->routes[hole] = slots->routes[at];
-		hole = at;
 	}
-	slots->tags[hole] = 0;
-}
-
-/* When the table is full, the idlest go one after another, and have long left the cache. */
-static void prefetch_idlest(const struct xt_route_table *routes)
-{
-	const struct xt_route *idlest = TAILQ_FIRST(&routes->by_use);
-	const char *next = idlest ? (const char *)TAILQ_NEXT(idlest, by_use) : NULL;
-
-	if (!next)
-		return;
-	__builtin_prefetch(&routes->slots->homes[idlest->hash % SLOTS]);
-	__builtin_prefetch(&routes->slots->routes[idlest->hash % SLOTS]);
-	__builtin_prefetch(&routes->slots->tags[idlest->hash % SLOTS]);
-	xt_prefetch(next, routes->route_bytes);
+	route->key = *key;
+	routes->route_bytes = bytes;
+	TAILQ_INSERT_TAIL(&routes->by_use, route, by_use);
+	return route;
 }
 
 void xt_route_table_remove(struct xt_route_table *routes, struct xt_route *route)
 {
-	free_slot(routes->slots, find_slot(routes->slots, &route->key, route->hash));
+	xt_hash_map_remove(&routes->map, MAP_KEY(&route->key));
 	TAILQ_REMOVE(&routes->by_use, route, by_use);
-	routes->count--;
 	free(route);
-	prefetch_idlest(routes);
+
+	/* When the table is full, routes are evicted one after another, and are cold by then. */
+	const struct xt_route *idlest = TAILQ_FIRST(&routes->by_use);
+	if (idlest) {
+		xt_hash_map_prefetch(&routes->map, MAP_KEY(&idlest->key));
+		xt_prefetch(TAILQ_NEXT(idlest, by_use), routes->route_bytes);
+	}
 }

@@ -21,14 +21,12 @@ struct xt_route_key {
 /* The first member of its user's structure. */
 struct xt_route {
 	struct xt_route_key key;
-	uint64_t hash;
 	TAILQ_ENTRY(xt_route) by_use;
 };
 
+/* Zero it, and initialise its list. Release its map once it is empty. */
 struct xt_route_table {
-	struct xt_route_slots *slots;
-	uint64_t seed; /* so that a guest cannot aim at one bucket */
-	size_t count;
+	struct xt_hash_map map;
 	size_t route_bytes;
 	TAILQ_HEAD(, xt_route) by_use; /* the idlest first */
 };
@@ -43,9 +41,6 @@ enum xt_route_side {
 	XT_PEER_SIDE,
 	XT_PEER_SIDE_SLIPPED, /* TCP may have its peer's origin one too low */
 };
-
-int xt_route_table_init(struct xt_route_table *routes);	    /* 0 or -ENOMEM */
-void xt_route_table_release(struct xt_route_table *routes); /* once it is empty */
 
 /* Finding one counts as using it. */
 struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct xt_route_key *key);

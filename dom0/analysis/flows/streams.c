@@ -61,10 +61,9 @@ struct xt_streams *xt_streams_create(struct xt_matching *matching)
 {
 	struct xt_streams *streams = calloc(1, sizeof(*streams));
 
-	if (!streams || xt_route_table_init(&streams->routes)) {
-		free(streams);
+	if (!streams)
 		return NULL;
-	}
+	TAILQ_INIT(&streams->routes.by_use);
 	streams->matching = matching;
 	TAILQ_INIT(&streams->by_age);
 	return streams;
@@ -159,7 +158,7 @@ static struct stream *find_stream(struct xt_streams *streams, const struct xt_so
 
 	if (stream)
 		return stream;
-	if (streams->routes.count == XT_MAX_ROUTES)
+	if (streams->routes.map.count == XT_MAX_ROUTES)
 		close_stream(streams, (struct stream *)TAILQ_FIRST(&streams->routes.by_use), true);
 	stream = (struct stream *)xt_route_table_add(&streams->routes, key, sizeof(*stream));
 	if (!stream)
@@ -374,8 +373,8 @@ void xt_streams_finish(struct xt_streams *streams)
 {
 	if (!streams)
 		return;
-	while (streams->routes.count)
+	while (streams->routes.map.count)
 		close_stream(streams, (struct stream *)TAILQ_FIRST(&streams->routes.by_use), false);
-	xt_route_table_release(&streams->routes);
+	xt_hash_map_release(&streams->routes.map);
 	free(streams);
 }
