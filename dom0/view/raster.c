@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "dom0/state/thread_tracker.h"
+
 #define SLAB_BYTES (8 * XT_MIB)
 #define SWITCH_EVENT "tracepoint.sched.sched_switch"
 #define SIGNAL_EVENT "hw.evtchn_send"
@@ -10,9 +12,8 @@ struct lane {
 	struct xt_mix *mixes; /* its row of the slab, or NULL */
 	uint64_t until_time;  /* of its latest stroke */
 	bool is_switching;    /* a record ended that, so a hole before the next is Xen's own time */
-	bool knows_thread;
-	uint16_t thread;
-	uint32_t open_gaps;
+	struct xt_thread_tracker turn; /* a CPU's lane uses only its count of gaps */
+	uint16_t thread;	       /* the value that the turn is drawn with */
 	uint64_t gap_from_time;
 	bool is_lost;		 /* else the gap is time that was not recorded */
 	uint64_t thread_to_time; /* when the run that told of the thread stopped tracing */
@@ -24,7 +25,7 @@ struct host {
 
 struct raster {
 	const struct xt_painting *painting;
-	const struct xt_view_lanes *list;
+	const struct xt_view_lanes *lane_list;
 	struct xt_cursor cursor;
 	struct xt_event_decoder event_decoder;
 	struct xt_intern thread_numbers;
@@ -73,7 +74,7 @@ static void draw_anywhere(struct raster *raster, uint16_t lane, const struct xt_
 
 static void draw(struct raster *raster, uint16_t lane, struct xt_stroke stroke)
 {
-	const struct xt_view_lane *span = &raster->list->list[lane];
+	const struct xt_view_lane *span = &raster->lane_list->list[lane];
 
 	raster->lanes[lane].until_time = xt_max(raster->lanes[lane].until_time, stroke.to_time);
 	stroke.from_time = xt_max(stroke.from_time, span->from_time);
@@ -84,7 +85,7 @@ static void draw(struct raster *raster, uint16_t lane, struct xt_stroke stroke)
 /* Nothing has said who had the CPU up to @time. A foreign trace is not expected to. */
 static void draw_hole(struct raster *raster, uint16_t lane, uint64_t time)
 {
-	if (!raster->cursor.trace->hosts[raster->list->list[lane].host].node)
+	if (!raster->cursor.trace->hosts[raster->lane_list->list[lane].host].node)
 		draw(raster, lane,
 		     (struct xt_stroke){ raster->lanes[lane].until_time, time, XT_VALUE_UNKNOWN });
 }
@@ -110,8 +111,8 @@ static void on_interval(void *context, const struct xt_interval *interval)
 {
 	struct raster *raster = context;
 	const struct host *host = &raster->hosts[interval->host];
-	uint16_t lane =
-		xt_view_lanes_find(raster->list, XT_LANE_OF_VCPU, interval->host, interval->who);
+	uint16_t lane = xt_view_lanes_find(raster->lane_list, XT_LANE_OF_VCPU, interval->host,
+					   interval->who);
 	uint16_t value = interval->state == XT_RUNSTATE_UNKNOWN ? XT_VALUE_UNKNOWN
 			 : interval->state == XT_BLOCKED	? XT_VALUE_NOTHING
 								: interval->state;
@@ -129,7 +130,7 @@ static void draw_thread(struct raster *raster, uint16_t number, uint64_t from, u
 {
 	const struct lane *lane = &raster->lanes[number];
 
-	if (!lane->knows_thread)
+	if (!lane->turn.knows_thread)
 		return;
 	draw(raster, number,
 	     (struct xt_stroke){ from, xt_min(to, lane->thread_to_time), lane->thread });
@@ -142,7 +143,7 @@ static void draw_thread(struct raster *raster, uint16_t number, uint64_t from, u
 /* Draw what goes on beyond the slab. */
 static void end_lane(struct raster *raster, uint16_t number, uint64_t time)
 {
-	const struct xt_view_lane *span = &raster->list->list[number];
+	const struct xt_view_lane *span = &raster->lane_list->list[number];
 	struct lane *lane = &raster->lanes[number];
 	uint64_t since_time = lane->until_time;
 
@@ -152,7 +153,7 @@ static void end_lane(struct raster *raster, uint16_t number, uint64_t time)
 		draw_thread(raster, number, since_time, time);
 		lane->until_time = since_time;
 	}
-	if (lane->open_gaps && lane->is_lost)
+	if (lane->turn.open_gaps && lane->is_lost)
 		fill(raster, number, lane->gap_from_time, time, XT_VALUE_LOST);
 	draw_anywhere(raster, number,
 		      &(struct xt_stroke){ 0, xt_min(span->from_time, time), XT_VALUE_UNKNOWN });
@@ -175,7 +176,7 @@ static void end_slab(struct raster *raster)
 	size_t count = xt_min(raster->slab_columns, painting->grid.count - raster->column);
 
 	xt_cursor_advance(&raster->cursor, time);
-	for (size_t i = 0; i < raster->list->count; i++)
+	for (size_t i = 0; i < raster->lane_list->count; i++)
 		end_lane(raster, i, time);
 	for (size_t row = 0; !raster->has_failed && row < painting->row_count; row++) {
 		struct xt_mix *mixes = &raster->mixes[row * raster->slab_columns];
@@ -200,16 +201,16 @@ static void follow_gap(struct raster *raster, uint16_t number, const struct xt_e
 
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
 		draw_thread(raster, number, lane->until_time, event->time);
-		lane->knows_thread = false;
 		lane->is_switching = false;
-		if (!lane->open_gaps++) {
+		if (!lane->turn.open_gaps) {
 			lane->gap_from_time = event->time;
 			lane->is_lost = false;
 		}
 		lane->is_lost |= !event->is_hole;
-	} else if (lane->open_gaps && !--lane->open_gaps && lane->is_lost) {
+	} else if (lane->turn.open_gaps == 1 && lane->is_lost) {
 		fill(raster, number, lane->gap_from_time, event->time + 1, XT_VALUE_LOST);
 	}
+	xt_thread_tracker_gap(&lane->turn, event->time, event->kind == XT_EVENT_BEGINS_GAP);
 }
 
 static void on_gap(struct raster *raster, uint16_t lane, const struct xt_event *event)
@@ -218,8 +219,8 @@ static void on_gap(struct raster *raster, uint16_t lane, const struct xt_event *
 
 	if (lane != XT_NO_LANE)
 		follow_gap(raster, lane, event);
-	for (size_t i = 0; is_of_all && i < raster->list->count; i++) {
-		const struct xt_view_lane *each = &raster->list->list[i];
+	for (size_t i = 0; is_of_all && i < raster->lane_list->count; i++) {
+		const struct xt_view_lane *each = &raster->lane_list->list[i];
 
 		if (each->kind == XT_LANE_OF_GUEST && each->host == event->host &&
 		    each->domain == event->running.domain)
@@ -260,7 +261,7 @@ static uint16_t number_thread(struct raster *raster, uint32_t tid, const struct 
 	return names->count++;
 }
 
-/* Returns whether it is one. */
+/* Returns whether @event is a context switch. */
 static bool follow_switch(struct raster *raster, uint16_t number, const struct xt_event *event)
 {
 	const struct xt_event_type_ref *type_ref =
@@ -274,16 +275,18 @@ static bool follow_switch(struct raster *raster, uint16_t number, const struct x
 		xt_event_decoder_decode(&raster->event_decoder, event, type_ref);
 	draw_thread(raster, number, lane->until_time, event->time);
 	lane->until_time = event->time;
-	lane->knows_thread = values && !lane->open_gaps;
 	lane->thread_to_time = xt_view_run_end_time(raster->cursor.trace,
 						    raster->cursor.trace->runs[event->node - 1]);
+	xt_thread_tracker_switch(&lane->turn, event->time, get_number(values, "next_pid"));
 	if (values)
-		lane->thread = number_thread(raster, get_number(values, "next_pid"),
-					     xt_values_find(values, "next_comm"));
+		lane->thread =
+			number_thread(raster, lane->turn.tid, xt_values_find(values, "next_comm"));
+	else
+		xt_thread_tracker_forget(&lane->turn, event->time);
 	return true;
 }
 
-static void notify_signal(struct raster *raster, const struct xt_event *event)
+static void take_signal(struct raster *raster, const struct xt_event *event)
 {
 	const struct xt_values *values =
 		xt_event_decoder_decode(&raster->event_decoder, event,
@@ -295,8 +298,8 @@ static void notify_signal(struct raster *raster, const struct xt_event *event)
 	if (values && xt_values_find(values, "target_vcpu"))
 		raster->painting->take_signal(
 			raster->painting->context, event->time,
-			xt_view_lanes_find(raster->list, XT_LANE_OF_VCPU, event->host, from),
-			xt_view_lanes_find(raster->list, XT_LANE_OF_VCPU, event->host, to));
+			xt_view_lanes_find(raster->lane_list, XT_LANE_OF_VCPU, event->host, from),
+			xt_view_lanes_find(raster->lane_list, XT_LANE_OF_VCPU, event->host, to));
 }
 
 static void count_event(struct raster *raster, uint16_t lane, const struct xt_event *event)
@@ -313,14 +316,14 @@ static void count_event(struct raster *raster, uint16_t lane, const struct xt_ev
 	if (mixes)
 		mixes[(event->time - raster->from_time) >> raster->painting->grid.shift].events++;
 	if (xt_event_id(event) == raster->signal_id)
-		notify_signal(raster, event);
+		take_signal(raster, event);
 }
 
 static void callback(void *context, const struct xt_event *event)
 {
 	struct raster *raster = context;
 	const struct host *host = &raster->hosts[event->host];
-	uint16_t lane = event->node ? xt_view_lanes_place_event(raster->list, event)
+	uint16_t lane = event->node ? xt_view_lanes_place_event(raster->lane_list, event)
 				    : host->cpu_lanes[event->cpu];
 
 	while (event->time >= raster->to_time && has_slab(raster))
@@ -357,7 +360,7 @@ static bool prepare(struct raster *raster)
 	raster->mixes =
 		calloc(painting->row_count + 1, raster->slab_columns * sizeof(struct xt_mix));
 	raster->pixels = calloc(raster->slab_columns, sizeof(struct xt_pixel));
-	raster->lanes = calloc(raster->list->count + 1, sizeof(struct lane));
+	raster->lanes = calloc(raster->lane_list->count + 1, sizeof(struct lane));
 	raster->hosts = calloc(cursor->trace->host_count, sizeof(struct host));
 	if (!raster->mixes || !raster->pixels || !raster->lanes || !raster->hosts ||
 	    xt_event_decoder_init(&raster->event_decoder, cursor->trace, cursor->schemas))
@@ -368,7 +371,7 @@ static bool prepare(struct raster *raster)
 	for (size_t host = 0; host < cursor->trace->host_count; host++) {
 		for (size_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
 			raster->hosts[host].cpu_lanes[cpu] =
-				xt_view_lanes_find_cpu(raster->list, host, cpu);
+				xt_view_lanes_find_cpu(raster->lane_list, host, cpu);
 	}
 	return true;
 }

@@ -1,8 +1,8 @@
 /*
  * The rasteriser: one replay, turned into pixels
  *
- * A tracker tells of a state only when it ends, which may be hours later. So the rasteriser works
- * in slabs of columns, and has the trackers tell all at the end of each, as `report --interval`
+ * A tracker reports a state only when it ends, which may be hours later. So the rasteriser works
+ * in slabs of columns, and flushes the trackers at the end of each, as `report --interval`
  * does. Its memory then depends on neither the length of the range nor the number of columns.
  */
 #pragma once

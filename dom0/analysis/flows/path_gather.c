@@ -1,5 +1,4 @@
-/* Gathering a scheduling context. It is a plugin that reports nothing, so that it hears what `why`
- * does. */
+/* Gathering a scheduling context. It is a plugin, so that it sees the same states as `why`. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,6 +6,7 @@
 #include "dom0/analysis/flows/path_context.h"
 #include "dom0/analysis/reports/cpu_history.h"
 #include "dom0/analysis/reports/offline.h"
+#include "dom0/state/thread_tracker.h"
 #include "formats/base/units.h"
 
 enum {
@@ -65,9 +65,8 @@ struct gathering {
 	struct xtp_map *pauses;
 
 	/* Of the receiver's vCPU. */
-	struct xt_thread_turn turn;
-	bool knows_thread;
-	uint32_t open_gaps;
+	struct xt_thread_tracker turn;
+	bool has_preempted; /* as in xt_thread_turn */
 	uint32_t open_xen_gaps;
 };
 
@@ -77,7 +76,7 @@ static void begin(struct xtp_run *run)
 
 	state->places = run->api->new_map(run, sizeof(size_t), XT_REPORT_MAX_VCPUS);
 	state->pauses = run->api->new_map(run, sizeof(struct pause), XT_REPORT_MAX_VCPUS);
-	state->turn.from = run->trace->from;
+	state->turn.since = run->trace->from;
 }
 
 /* As xt_array_grow(), but it counts. It also gives NULL once too much has been kept. */
@@ -249,13 +248,12 @@ static void on_pause(struct xtp_run *run, const struct xtp_event *event)
 		pause->ended_time = event->time;
 }
 
-/* A turn's thread is the one that the switch after it names, if the one before agrees. */
 static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 	struct xt_sched_context *sched = state->sched;
 	const struct xt_sock_event *receive = state->link->receive;
-	struct xt_thread_turn *turn = &state->turn;
+	struct xt_thread_tracker *turn = &state->turn;
 	uint32_t tid = event->values[SWITCH_PREV_TID];
 	uint32_t next_tid = event->values[SWITCH_NEXT_TID];
 
@@ -264,25 +262,24 @@ static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 		return;
 	sched->has_switches = true;
 
-	bool is_sure = !state->open_gaps && (!state->knows_thread || turn->tid == tid);
+	bool is_sure = xt_thread_tracker_confirms(turn, tid);
 	struct xt_thread_turn *space =
-		is_sure && turn->from < event->time
-			? add_entry(run, &sched->turns, &sched->turn_count, sizeof(*turn))
+		is_sure && turn->since < event->time
+			? add_entry(run, &sched->turns, &sched->turn_count, sizeof(*space))
 			: NULL;
 	if (space) {
-		*space = (struct xt_thread_turn){ turn->from, event->time, tid, "",
-						  turn->has_preempted };
+		*space = (struct xt_thread_turn){ turn->since, event->time, tid, "",
+						  state->has_preempted };
 		snprintf(space->comm, sizeof(space->comm), "%s",
 			 run->api->label(run, SWITCH_PREV_COMM) ?: "");
 	}
 
-	bool is_preempted = is_sure && turn->has_preempted;
+	bool is_preempted = is_sure && state->has_preempted;
 	if (tid == receive->tid)
 		is_preempted = !(event->values[SWITCH_PREV_STATE] & SLEEPING_STATES);
 	/* A vCPU that goes idle has lost the thread to another. */
-	*turn = (struct xt_thread_turn){ event->time, 0, next_tid, "",
-					 is_preempted && next_tid && next_tid != receive->tid };
-	state->knows_thread = true;
+	state->has_preempted = is_preempted && next_tid && next_tid != receive->tid;
+	xt_thread_tracker_switch(turn, event->time, next_tid);
 }
 
 static void on_event(struct xtp_run *run, const struct xtp_event *event)
@@ -318,9 +315,8 @@ static void on_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16
 	if (!is_of_domain(receive, node->who) ||
 	    (vcpu != XTP_ALL_VCPUS && vcpu != receive->who.vcpu))
 		return;
-	state->open_gaps += begins ? 1 : -1;
-	state->turn = (struct xt_thread_turn){ time };
-	state->knows_thread = false;
+	xt_thread_tracker_gap(&state->turn, time, begins);
+	state->has_preempted = false;
 }
 
 static int finish(void *context, struct xt_results *results, struct xt_error *err)

@@ -3,12 +3,14 @@
  *
  * A guest's switches cut a vCPU's time into turns, and Xen's records cut it into stays. Each is
  * known only as it ends: a stay's state by the record after it, and a turn's thread by the switch
- * after it, which must agree with the one before. So a vCPU keeps two lists: what has been heard of
- * its present turn, by CPU; and the turns that have ended within its present stay, by thread.
+ * after it, which must agree with the one before. So a vCPU keeps two lists: the stays that have
+ * ended within its present turn, by CPU; and the turns that have ended within its present stay, by
+ * thread.
  */
 #include <string.h>
 
 #include "dom0/analysis/reports/cached_map.h"
+#include "dom0/state/thread_tracker.h"
 
 #define IDLE_NAME "(idle)"
 #define UNKNOWN_TID UINT64_MAX
@@ -47,24 +49,22 @@ struct vcpu {
 	struct xtp_who who;
 	struct thread *unknown;
 	const struct xtp_node *node; /* or NULL */
-	uint32_t open_gaps;
+	struct xt_thread_tracker turn;
 
-	uint64_t turn_from;
-	struct thread *current; /* or NULL */
-	struct part *heard;
+	struct part *ended_stays;
 	uint64_t waited; /* in this turn, since it last slept */
 	uint64_t waited_and_slept;
 
-	uint64_t heard_until;
-	struct part *unheard;
+	uint64_t stays_until;
+	struct part *ended_turns;
 	struct thread *woken; /* the first that followed the idle thread, among those; or NULL */
 };
 
 struct threads {
 	struct xtp_map *vcpus;
 	struct xtp_map *threads;
-	struct xtp_map *heard;
-	struct xtp_map *unheard;
+	struct xtp_map *ended_stays;
+	struct xtp_map *ended_turns;
 	struct xtp_map *holdings;
 	uint64_t switches;
 };
@@ -75,8 +75,8 @@ static void begin(struct xtp_run *run)
 
 	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_REPORT_MAX_VCPUS);
 	state->threads = run->api->new_map(run, sizeof(struct thread), MAX_THREADS);
-	state->heard = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
-	state->unheard = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
+	state->ended_stays = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
+	state->ended_turns = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
 	state->holdings = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
 }
 
@@ -115,8 +115,8 @@ static struct vcpu *find_vcpu(struct xtp_run *run, struct xtp_who who)
 	if (vcpu && !vcpu->unknown)
 		*vcpu = (struct vcpu){
 			who, find_thread(run, who, UNKNOWN_TID), find_first_node(run->trace, who),
-			.turn_from = run->trace->from,
-			.heard_until =
+			.turn.since = run->trace->from,
+			.stays_until =
 				xt_larger(run->trace->from, run->trace->hosts[who.host]->whole_from)
 		};
 	return vcpu && vcpu->unknown ? vcpu : NULL;
@@ -162,12 +162,12 @@ static void charge(struct xtp_run *run, struct thread *thread, const struct xtp_
 		thread->waited += ticks;
 }
 
-/* How much of the time from @from to @to is in the present turn, with no switch unseen. */
-static uint64_t measure_in_sight(const struct vcpu *vcpu, uint64_t from, uint64_t to)
+/* How much of the time from @from to @to is in the present turn, and can hide no switch. */
+static uint64_t measure_in_turn(const struct vcpu *vcpu, uint64_t from, uint64_t to)
 {
-	if (!vcpu->node || vcpu->open_gaps)
+	if (!vcpu->node || vcpu->turn.open_gaps)
 		return 0;
-	from = xt_larger(xt_larger(from, vcpu->turn_from), vcpu->node->whole_from);
+	from = xt_larger(xt_larger(from, vcpu->turn.since), vcpu->node->whole_from);
 	return xt_larger(xt_smaller(to, vcpu->node->whole_to), from) - from;
 }
 
@@ -179,9 +179,9 @@ static void end_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time, stru
 	struct thread *holder = thread ?: vcpu->unknown;
 	struct thread *waiter = holder->tid ? holder : next ?: vcpu->unknown;
 
-	for (; vcpu->heard; vcpu->heard = vcpu->heard->next) {
-		hold(run, holder, vcpu->heard->cpu, vcpu->heard->ticks);
-		vcpu->heard->ticks = 0;
+	for (; vcpu->ended_stays; vcpu->ended_stays = vcpu->ended_stays->next) {
+		hold(run, holder, vcpu->ended_stays->cpu, vcpu->ended_stays->ticks);
+		vcpu->ended_stays->ticks = 0;
 	}
 	/* If the vCPU woke up and slept again with no switch, only an interrupt waited. */
 	holder->waited += vcpu->waited_and_slept;
@@ -190,24 +190,32 @@ static void end_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time, stru
 	vcpu->waited_and_slept = 0;
 
 	if (thread)
-		add_part(run, state->unheard, vcpu, &vcpu->unheard,
-			 (struct part){ measure_in_sight(vcpu, vcpu->heard_until, time),
+		add_part(run, state->ended_turns, vcpu, &vcpu->ended_turns,
+			 (struct part){ measure_in_turn(vcpu, vcpu->stays_until, time),
 					.thread = thread });
 	if (!holder->tid && !vcpu->woken)
 		vcpu->woken = next;
-	vcpu->turn_from = xt_larger(time, vcpu->turn_from);
-	vcpu->current = next;
+}
+
+/* No switch ends the turn, so it is that of the thread that the last one named. */
+static void cut_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time)
+{
+	end_turn(run, vcpu, time,
+		 vcpu->turn.knows_thread ? find_thread(run, vcpu->who, vcpu->turn.tid) : NULL,
+		 NULL);
+	xt_thread_tracker_forget(&vcpu->turn, time);
 }
 
 /* Returns how much of @stay the turns that have ended account for. */
-static uint64_t charge_unheard(struct xtp_run *run, struct vcpu *vcpu, const struct xtp_stay *stay)
+static uint64_t charge_ended_turns(struct xtp_run *run, struct vcpu *vcpu,
+				   const struct xtp_stay *stay)
 {
 	/* A stay that only a later record established may end among them. */
-	bool has_all = stay->to >= vcpu->turn_from && stay->from <= vcpu->heard_until;
+	bool has_all = stay->to >= vcpu->turn.since && stay->from <= vcpu->stays_until;
 	uint64_t ticks = 0;
 
-	for (; vcpu->unheard; vcpu->unheard = vcpu->unheard->next) {
-		struct part *part = vcpu->unheard;
+	for (; vcpu->ended_turns; vcpu->ended_turns = vcpu->ended_turns->next) {
+		struct part *part = vcpu->ended_turns;
 		bool is_waking = stay->state == XTP_RUNNABLE && !part->thread->tid && vcpu->woken;
 
 		if (has_all) {
@@ -232,15 +240,16 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *given)
 		return;
 	if (run->trace->has_filter && !run->api->is_chosen(run, stay.who))
 		stay.state = XTP_UNKNOWN;
-	if (stay.to <= vcpu->heard_until) {
+	if (stay.to <= vcpu->stays_until) {
 		charge(run, vcpu->unknown, &stay, stay.to - stay.from);
 		return;
 	}
 
-	uint64_t named = charge_unheard(run, vcpu, &stay);
-	uint64_t own = measure_in_sight(vcpu, xt_larger(stay.from, vcpu->heard_until), stay.to);
+	uint64_t named = charge_ended_turns(run, vcpu, &stay);
+	uint64_t own = measure_in_turn(vcpu, xt_larger(stay.from, vcpu->stays_until), stay.to);
 	if (stay.state == XTP_RUNNING &&
-	    !add_part(run, state->heard, vcpu, &vcpu->heard, (struct part){ own, stay.cpu }))
+	    !add_part(run, state->ended_stays, vcpu, &vcpu->ended_stays,
+		      (struct part){ own, stay.cpu }))
 		own = 0;
 	if (stay.state == XTP_RUNNABLE)
 		vcpu->waited += own;
@@ -249,7 +258,7 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *given)
 		vcpu->waited = 0;
 	}
 	charge(run, vcpu->unknown, &stay, stay.to - stay.from - named - own);
-	vcpu->heard_until = stay.to;
+	vcpu->stays_until = stay.to;
 }
 
 static struct thread *name_thread(struct xtp_run *run, const struct xtp_event *event,
@@ -279,10 +288,13 @@ static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 		prev->pid = xtp_number(event->values[FIELD_PID]);
 	state->switches++;
 	if (vcpu->node != event->node)
-		end_turn(run, vcpu, event->time, vcpu->current, NULL);
+		cut_turn(run, vcpu, event->time);
 	vcpu->node = event->node;
-	end_turn(run, vcpu, event->time, !vcpu->current || vcpu->current == prev ? prev : NULL,
-		 vcpu->open_gaps ? NULL : next);
+	end_turn(run, vcpu, event->time,
+		 xt_thread_tracker_confirms(&vcpu->turn, event->values[FIELD_PREV_TID]) ? prev
+											: NULL,
+		 vcpu->turn.open_gaps ? NULL : next);
+	xt_thread_tracker_switch(&vcpu->turn, event->time, event->values[FIELD_NEXT_TID]);
 }
 
 /* A gap in all of a node's vCPUs comes with one in each that had any event. */
@@ -296,8 +308,8 @@ static void on_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t nu
 
 	if (!vcpu)
 		return;
-	end_turn(run, vcpu, time, vcpu->current, NULL);
-	vcpu->open_gaps += begins ? 1 : -1;
+	cut_turn(run, vcpu, time);
+	xt_thread_tracker_gap(&vcpu->turn, time, begins);
 }
 
 static const struct xtp_layout threads_layout = {
@@ -387,7 +399,7 @@ static void report(struct xtp_run *run)
 
 	for (size_t i = 0; (vcpu = run->api->entry(state->vcpus, i, NULL)); i++) {
 		if (vcpu->unknown)
-			end_turn(run, vcpu, vcpu->heard_until, vcpu->current, NULL);
+			cut_turn(run, vcpu, vcpu->stays_until);
 	}
 	report_threads(run);
 	report_cpus(run);
