@@ -75,7 +75,7 @@ int xt_overview_read(const struct xt_overview *overview, uint16_t lane, const st
 static int fail_writing(struct xt_error *err)
 {
 	return XT_FAIL_ERRNO(err, "no-temporary",
-			     "cannot write the overview, for which TMPDIR must have room");
+			     "cannot write the overview, which needs free space in TMPDIR");
 }
 
 static int write_pixels(void *context, size_t lane, uint64_t column, const struct xt_pixel *pixels,

@@ -113,8 +113,7 @@ int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 
 	if (view.lanes.are_cut)
 		xt_note(&whole->trace->options.capture.notes, "limit",
-			"the timeline has only the limit of %d lanes, and leaves some vCPUs out",
-			XT_MAX_LANES);
+			"showing the first %d lanes; some vCPUs are omitted", XT_MAX_LANES);
 	result = result ?: xt_overview_open(&view.overview, whole, &view.lanes, err);
 	if (result == 0 && xt_traffic_is_recorded(whole))
 		result = xt_link_table_open(&all, &view.links, err);
