@@ -1,7 +1,7 @@
 /* Any text as the value of each kind of option. What is accepted must survive being respelled. */
 #include <stdlib.h>
 
-#include "dom0/analysis/flows/place.h"
+#include "dom0/analysis/flows/selector.h"
 #include "dom0/export/formatting.h"
 #include "dom0/trace/instant.h"
 #include "formats/base/options.h"
