@@ -108,6 +108,7 @@ def test_it_merges_with_xen_by_wall_clock(xen, ticks):
         "2.000000000s", "app/ust", "cpu5"]
     info = xentrail("info", "--json", xen, ticks).json
     assert (info["records"], info["cpus"], info["captures"][1]["cpus"]) == (5, [0], [5])
+    assert info["captures"][1]["ending"] is None
     assert "app/ust, 3 records" in xentrail("info", xen, ticks).out
 
 

@@ -151,6 +151,7 @@ static int finish(struct job *job, struct xt_capture *capture)
 	xt_kv_release(&host);
 	xt_description_close(&capture->scan.description);
 	capture->scan.facts = (struct xt_scan_facts){ *counts, .has_time = counts->records > 0,
+						      .ending = XT_ENDING_UNKNOWN,
 						      .whole_to_tsc = counts->last_tsc };
 	return oom ? XT_FAIL_MEMORY(job->conversion.err)
 		   : xt_foreign_spool_flush(job->spool, job->conversion.err);
