@@ -49,7 +49,7 @@ int xt_command_explain(int argc, char **argv, struct xt_console *console)
 	};
 	struct xt_flow_query query = { .reading.console = console,
 				       .command = syntax.command,
-				       .place.wanted = XT_WANTS_EITHER };
+				       .selector.wanted = XT_WANTS_EITHER };
 	struct xt_option options[XT_MAX_OPTIONS] = { 0 };
 
 	xt_flow_query_add_options(options, &query);

@@ -5,18 +5,18 @@ static int parse_event(void *name, const char *text, struct xt_error *err)
 	return xt_event_name_parse(text, name, err);
 }
 
-static int parse_process(void *place, const char *text, struct xt_error *err)
+static int parse_process(void *selector, const char *text, struct xt_error *err)
 {
-	return xt_selector_set_process(place, text, err);
+	return xt_selector_set_process(selector, text, err);
 }
 
 void xt_flow_query_add_options(struct xt_option *options, struct xt_flow_query *query)
 {
 	const struct xt_option shared[] = {
 		{ 0, "event", "NODE@TIME", "begin at this event, by its node and time in `dump`",
-		  .parse = parse_event, &query->place.event },
+		  .parse = parse_event, &query->selector.event },
 		{ 0, "process", "[NODE:]NAME", "or at this process, by name or pid",
-		  .parse = parse_process, &query->place },
+		  .parse = parse_process, &query->selector },
 		{ 0, "at", "TIME", "and at this time, instead of the end",
 		  .parse = xt_reading_parse_instant, &query->at },
 		{ 0, "other", "NODE@TIME", "of several other ends, take this one",
@@ -29,19 +29,19 @@ void xt_flow_query_add_options(struct xt_option *options, struct xt_flow_query *
 }
 
 /* Whether the user named a place at all: by an event, a process or a filter. */
-static bool has_place(const struct xt_flow_query *query)
+static bool has_selector(const struct xt_flow_query *query)
 {
-	return *query->place.event.node || query->place.process ||
+	return *query->selector.event.node || query->selector.process ||
 	       query->reading.trace.filters.count;
 }
 
 static int check_options(const struct xt_flow_query *query, struct xt_error *err)
 {
-	if (*query->place.event.node && query->place.process)
+	if (*query->selector.event.node && query->selector.process)
 		return XT_FAIL(err, EINVAL, "usage", "give either --event or --process");
-	if (query->at.is_given && !query->place.process)
+	if (query->at.is_given && !query->selector.process)
 		return XT_FAIL(err, EINVAL, "usage", "--at needs --process");
-	if (!has_place(query))
+	if (!has_selector(query))
 		return XT_FAIL(
 			err, EINVAL, "usage",
 			"say where to begin: --event NODE@TIME, --process NAME --at TIME, or --filter");
@@ -52,17 +52,17 @@ int xt_flow_query_find(struct xt_flow_query *query, struct xt_cursor *cursor,
 		       struct xt_peers *found, struct xt_answer *answer, struct xt_error *err)
 {
 	const struct xt_trace *trace = cursor->trace;
-	struct xt_selection places;
+	struct xt_selection selection;
 
-	query->place.time = trace->end_time;
+	query->selector.time = trace->end_time;
 	if (check_options(query, err) || xt_require_traffic(cursor, err) ||
-	    xt_trace_resolve_instant(trace, &query->at, true, &query->place.time, err) ||
+	    xt_trace_resolve_instant(trace, &query->at, true, &query->selector.time, err) ||
 	    xt_link_table_open(cursor, &query->links, err) ||
-	    xt_select(&query->place, query->links, &places, err))
+	    xt_select(&query->selector, query->links, &selection, err))
 		return -EINVAL;
-	if (places.count == 1 && !places.has_more)
-		return xt_peers_find(found, places.list, &query->other, query->links, err);
-	xt_render_place_choices(answer, xt_flow_query_command(query, cursor), &places);
+	if (selection.count == 1 && !selection.has_more)
+		return xt_peers_find(found, selection.list, &query->other, query->links, err);
+	xt_render_place_choices(answer, xt_flow_query_command(query, cursor), &selection);
 	return XT_FLOW_QUERY_HAS_LISTED;
 }
 
@@ -73,7 +73,7 @@ int xt_flow_query_find_message(struct xt_flow_query *query, struct xt_cursor *cu
 	const struct xt_trace *trace = cursor->trace;
 	struct xt_peers found;
 
-	if (!has_place(query) && !query->at.is_given && !*query->other.node)
+	if (!has_selector(query) && !query->at.is_given && !*query->other.node)
 		return xt_require_traffic(cursor, err) ?: xt_link_table_open(cursor, &query->links, err) ?: xt_find_slowest(query->links, message, err);
 
 	int result = xt_flow_query_find(query, cursor, &found, answer, err);

@@ -8,7 +8,7 @@
 struct xt_flow_query {
 	struct xt_reading reading;
 	const char *command; /* "xentrail sender", and any options that a choice should keep */
-	struct xt_selector place;
+	struct xt_selector selector;
 	struct xt_instant at;
 	struct xt_event_name other;
 	struct xt_link_table *links; /* a search opens it, and the command closes it */
@@ -23,8 +23,9 @@ void xt_flow_query_add_options(struct xt_option *options, struct xt_flow_query *
 static inline struct xt_flow_command xt_flow_query_command(const struct xt_flow_query *query,
 							   struct xt_cursor *cursor)
 {
-	return (struct xt_flow_command){ query->command, &query->reading.trace, &query->place.event,
-					 &query->other,	 cursor->trace,		query->links };
+	return (struct xt_flow_command){ query->command,	 &query->reading.trace,
+					 &query->selector.event, &query->other,
+					 cursor->trace,		 query->links };
 }
 
 /*

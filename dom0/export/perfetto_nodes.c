@@ -64,19 +64,21 @@ void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_cursor *curs
 }
 
 static void add_arrow_end(const struct arrows *arrows, const struct xt_link *link,
-			  const struct xt_sock_event *end)
+			  const struct xt_sock_event *sock)
 {
 	struct xt_packets *packets = arrows->tracks->packets;
-	const struct xt_event where = { .tsc = end->tsc, .running = end->who, .host = end->host };
+	const struct xt_event where = { .tsc = sock->tsc,
+					.running = sock->who,
+					.host = sock->host };
 
 	xt_packets_open(packets, XT_INSTANT,
 			find_track(arrows->tracks, XT_TRACK_VCPU_EVENTS, &where),
-			end->is_receive ? end->time : end->began);
+			sock->is_receive ? sock->time : sock->began);
 	xt_packets_name_lasting(packets, link->is_inferred ? "message (inferred)" : "message");
-	xt_packets_annotate_text(packets, "comm", end->comm);
-	xt_packets_annotate_number(packets, "pid", end->pid);
+	xt_packets_annotate_text(packets, "comm", sock->comm);
+	xt_packets_annotate_number(packets, "pid", sock->pid);
 	xt_packets_annotate_number(packets, "bytes", link->bytes);
-	xt_packets_join_arrow(packets, arrows->count, end->is_receive);
+	xt_packets_join_arrow(packets, arrows->count, sock->is_receive);
 	xt_packets_close(packets);
 }
 

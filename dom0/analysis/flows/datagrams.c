@@ -13,7 +13,7 @@
 enum {
 	MAX_HELD = 1 << 17,
 	MAX_IN_GROUP = XT_MAX_CANDIDATES,
-	MEMORY_BITS = 1 << 24,
+	EVICTED_BITS = 1 << 24,
 	/* Hosts are placed by their wall clocks, which we take to agree so well. */
 	BETWEEN_HOSTS_MS = 1000,
 };
@@ -21,7 +21,7 @@ enum {
 struct held {
 	struct held *next;
 	bool is_linked;
-	struct xt_sock_event end;
+	struct xt_sock_event sock;
 };
 
 struct group {
@@ -32,28 +32,28 @@ struct group {
 	bool has_had_twins; /* that are no longer held */
 };
 
-/* A group's ends of one kind, in time order. */
-struct row {
+/* A group's sends, or its receives, in time order. */
+struct side {
 	size_t count;
 	struct held *held[MAX_IN_GROUP];
-	const struct xt_sock_event *ends[MAX_IN_GROUP];
+	const struct xt_sock_event *events[MAX_IN_GROUP];
 };
 
 struct xt_datagrams {
 	struct xt_matching *matching;
 	struct xt_route_table routes;
 	size_t held_count;
-	struct row sends;
-	struct row receives;
-	/* By hash, the groups that were let go with a send that nobody had received. */
-	uint8_t memory[MEMORY_BITS / 8];
+	struct side sends;
+	struct side receives;
+	/* A bit, by hash, for each group that was evicted with a send that nobody had received. */
+	uint8_t evicted_unread[EVICTED_BITS / 8];
 };
 
 /* Where the walk through a group's sends has come to. */
 struct walk {
 	size_t reach; /* those before it are early enough for the receive */
 	size_t next;  /* those before it have been received or passed over */
-	size_t spare; /* so many must have been dropped on the way */
+	size_t spare; /* how many more sends must have been dropped on the way */
 	bool is_doubtful;
 };
 
@@ -68,20 +68,20 @@ struct xt_datagrams *xt_datagrams_create(struct xt_matching *matching)
 	return datagrams;
 }
 
-static void line_up(struct xt_datagrams *datagrams, const struct group *group)
+static void split_by_direction(struct xt_datagrams *datagrams, const struct group *group)
 {
-	struct row *rows[] = { &datagrams->sends, &datagrams->receives };
-	size_t places[] = { 0, 0 };
+	struct side *sides[] = { &datagrams->sends, &datagrams->receives };
+	size_t counts[] = { 0, 0 };
 
 	for (const struct held *held = group->newest; held; held = held->next)
-		places[held->end.is_receive]++;
-	rows[0]->count = places[0];
-	rows[1]->count = places[1];
+		counts[held->sock.is_receive]++;
+	sides[0]->count = counts[0];
+	sides[1]->count = counts[1];
 	for (struct held *held = group->newest; held; held = held->next) {
-		size_t place = --places[held->end.is_receive];
+		size_t at = --counts[held->sock.is_receive];
 
-		rows[held->end.is_receive]->held[place] = held;
-		rows[held->end.is_receive]->ends[place] = &held->end;
+		sides[held->sock.is_receive]->held[at] = held;
+		sides[held->sock.is_receive]->events[at] = &held->sock;
 	}
 }
 
@@ -92,7 +92,7 @@ static size_t extend_reach(const struct xt_datagrams *datagrams, size_t reach,
 	uint64_t between_hosts = (uint64_t)datagrams->matching->trace->cpu_khz * BETWEEN_HOSTS_MS;
 
 	for (; reach < datagrams->sends.count; reach++) {
-		const struct xt_link link = { datagrams->sends.ends[reach], receive };
+		const struct xt_link link = { datagrams->sends.events[reach], receive };
 		uint64_t bound = xt_link_bound(&link);
 
 		if (link.send->began >
@@ -105,15 +105,15 @@ static size_t extend_reach(const struct xt_datagrams *datagrams, size_t reach,
 static struct walk begin_walk(const struct xt_datagrams *datagrams, const struct group *group,
 			      bool goes_on)
 {
-	const struct row *receives = &datagrams->receives;
-	size_t sent = extend_reach(datagrams, 0, receives->ends[receives->count - 1]);
+	const struct side *receives = &datagrams->receives;
+	size_t sent = extend_reach(datagrams, 0, receives->events[receives->count - 1]);
 	size_t taken = 0;
 
 	for (size_t i = 0; i < receives->count; i++)
-		taken += !xt_sock_event_peeks(receives->ends[i]);
-	/* As many as were on their way at first may still be. */
+		taken += !xt_sock_event_peeks(receives->events[i]);
+	/* If the group goes on, assume that as many are in flight at its end as at its start. */
 	size_t on_their_way =
-		goes_on ? xt_max(extend_reach(datagrams, 0, receives->ends[0]), 1) - 1 : 0;
+		goes_on ? xt_max(extend_reach(datagrams, 0, receives->events[0]), 1) - 1 : 0;
 	return (struct walk){ .spare = sent - xt_min(xt_max(taken, 1) + on_their_way, sent),
 			      .is_doubtful = group->has_had_twins || sent > 1 || taken > 1 };
 }
@@ -132,7 +132,7 @@ static size_t choose_send(const struct xt_datagrams *datagrams, struct walk *wal
 	if (walk->next == walk->reach)
 		return walk->next - 1;
 	for (; walk->spare && walk->next + 1 < walk->reach &&
-	       datagrams->sends.ends[walk->next + 1]->began <= arrived;
+	       datagrams->sends.events[walk->next + 1]->began <= arrived;
 	     walk->spare--)
 		walk->next++;
 	return xt_sock_event_peeks(receive) ? walk->next : walk->next++;
@@ -151,15 +151,15 @@ static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
 	}
 
 	struct held *send = datagrams->sends.held[choose_send(datagrams, walk, receive)];
-	const struct xt_run_losses *losses = &matching->losses[send->end.run];
+	const struct xt_run_losses *losses = &matching->losses[send->sock.run];
 	bool may_lack_twin = losses->has_any && losses->first_time <= receive->time;
 	const struct xt_link link = {
-		&send->end,
+		&send->sock,
 		receive,
 		receive->bytes,
 		.has_last_byte = true,
 		.is_inferred = walk->is_doubtful || may_lack_twin,
-		.candidates = datagrams->sends.ends,
+		.candidates = datagrams->sends.events,
 		.candidate_count = walk->reach,
 	};
 	send->is_linked |= !xt_sock_event_peeks(receive);
@@ -169,16 +169,16 @@ static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
 /* Link what can be, and let go of all but at most @kept of the newest sends, if they are unread. */
 static size_t settle(struct xt_datagrams *datagrams, struct group *group, size_t kept)
 {
-	struct row *sends = &datagrams->sends;
-	struct row *receives = &datagrams->receives;
+	struct side *sends = &datagrams->sends;
+	struct side *receives = &datagrams->receives;
 	size_t unreceived = 0;
 
-	line_up(datagrams, group);
+	split_by_direction(datagrams, group);
 
 	struct walk walk =
 		receives->count ? begin_walk(datagrams, group, kept) : (struct walk){ 0 };
 	for (size_t i = 0; i < receives->count; i++) {
-		link_receive(datagrams, &walk, receives->ends[i]);
+		link_receive(datagrams, &walk, receives->events[i]);
 		free(receives->held[i]);
 	}
 	datagrams->held_count -= group->count;
@@ -195,21 +195,21 @@ static size_t settle(struct xt_datagrams *datagrams, struct group *group, size_t
 		}
 		unreceived += !send->is_linked;
 		if (!send->is_linked)
-			xt_matching_leave_unlinked(datagrams->matching, &send->end, send->end.bytes,
-						   XT_UNLINKED_NOT_RECORDED);
+			xt_matching_leave_unlinked(datagrams->matching, &send->sock,
+						   send->sock.bytes, XT_UNLINKED_NOT_RECORDED);
 		free(send);
 	}
 	datagrams->held_count += group->count;
 	return unreceived;
 }
 
-static size_t find_memory_bit(const struct xt_route_key *key)
+static size_t find_evicted_bit(const struct xt_route_key *key)
 {
-	return xt_route_key_hash(key, 0) % MEMORY_BITS;
+	return xt_route_key_hash(key, 0) % EVICTED_BITS;
 }
 
-/* Those of the group that goes next have long left the cache. It may be NULL. */
-static void prefetch_ends(const struct group *group)
+/* Prefetch the next group to be evicted, which is cold by now. @group may be NULL. */
+static void prefetch_events(const struct group *group)
 {
 	for (size_t i = 0; group && i < XT_COUNT(group->first_two); i++)
 		xt_prefetch(group->first_two[i], sizeof(struct held));
@@ -220,42 +220,42 @@ static void make_space(struct xt_datagrams *datagrams)
 	while (datagrams->held_count >= MAX_HELD || datagrams->routes.map.count == XT_MAX_ROUTES) {
 		struct xt_route *idlest = TAILQ_FIRST(&datagrams->routes.by_use);
 		size_t unreceived = settle(datagrams, (struct group *)idlest, 0);
-		size_t bit = find_memory_bit(&idlest->key);
+		size_t bit = find_evicted_bit(&idlest->key);
 
 		datagrams->matching->given_up += unreceived;
 		if (unreceived)
-			datagrams->memory[bit / 8] |= 1U << bit % 8;
+			datagrams->evicted_unread[bit / 8] |= 1U << bit % 8;
 		xt_route_table_remove(&datagrams->routes, idlest);
-		prefetch_ends((struct group *)TAILQ_FIRST(&datagrams->routes.by_use));
+		prefetch_events((struct group *)TAILQ_FIRST(&datagrams->routes.by_use));
 	}
 }
 
-static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_sock_event *end)
+static struct group *find_group(struct xt_datagrams *datagrams, const struct xt_sock_event *sock)
 {
-	const struct xt_route_key key = xt_sock_event_find_route(end);
+	const struct xt_route_key key = xt_sock_event_find_route(sock);
 	struct group *group = (struct group *)xt_route_table_find(&datagrams->routes, &key);
 
 	if (group)
 		return group;
 
-	size_t bit = find_memory_bit(&key);
+	size_t bit = find_evicted_bit(&key);
 	group = (struct group *)xt_route_table_add(&datagrams->routes, &key, sizeof(*group));
 	if (group && datagrams->matching->given_up)
-		group->has_had_twins = datagrams->memory[bit / 8] >> bit % 8 & 1;
+		group->has_had_twins = datagrams->evicted_unread[bit / 8] >> bit % 8 & 1;
 	return group;
 }
 
-void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_sock_event *end)
+void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_sock_event *sock)
 {
 	make_space(datagrams);
 
-	struct group *group = find_group(datagrams, end);
+	struct group *group = find_group(datagrams, sock);
 	struct held *held = group ? malloc(sizeof(*held)) : NULL;
 	if (!held) {
 		datagrams->matching->oom = true;
 		return;
 	}
-	*held = (struct held){ group->newest, false, *end };
+	*held = (struct held){ group->newest, false, *sock };
 	group->newest = held;
 	if (group->count < XT_COUNT(group->first_two))
 		group->first_two[group->count] = held;

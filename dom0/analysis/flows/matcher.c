@@ -12,11 +12,11 @@ struct matcher {
 	struct xt_route_key only;
 };
 
-static bool is_on_route(const struct xt_sock_event *end, const struct xt_route_key *route)
+static bool is_on_route(const struct xt_sock_event *sock, const struct xt_route_key *route)
 {
-	struct xt_route_key own = xt_sock_event_find_route(end);
+	struct xt_route_key own = xt_sock_event_find_route(sock);
 
-	if (end->protocol != XT_SOCKET_TCP)
+	if (sock->protocol != XT_SOCKET_TCP)
 		return memcmp(&own, route, sizeof(own)) == 0;
 	return own.scope == route->scope && xt_origins_are_near(own.from, route->from) &&
 	       xt_origins_are_near(own.to, route->to);
@@ -39,23 +39,23 @@ static void callback(void *context, const struct xt_flow_event *flow_event)
 	struct matcher *matcher = context;
 	const struct xt_match_listener *listener = matcher->matching.listener;
 	const struct xt_event *event = flow_event->event;
-	const struct xt_sock_event *end = flow_event->socket;
+	const struct xt_sock_event *sock = flow_event->socket;
 
 	if (matcher->matching.writer)
 		xt_link_writer_add_event(matcher->matching.writer, flow_event);
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_loss(&matcher->matching.losses[event->node - 1], event);
-	if (!end || (listener->only && !is_on_route(end, &matcher->only)))
+	if (!sock || (listener->only && !is_on_route(sock, &matcher->only)))
 		return;
 	if (listener->event)
-		listener->event(listener->context, end);
-	if (end->flags & XT_SOCKET_UNPLACED)
-		xt_matching_leave_unlinked(&matcher->matching, end, end->bytes,
+		listener->event(listener->context, sock);
+	if (sock->flags & XT_SOCKET_UNPLACED)
+		xt_matching_leave_unlinked(&matcher->matching, sock, sock->bytes,
 					   XT_UNLINKED_UNPLACED);
-	else if (xt_sock_event_is_datagram(end))
-		xt_datagrams_add(matcher->datagrams, end);
-	else if (end->bytes)
-		xt_streams_add(matcher->streams, end);
+	else if (xt_sock_event_is_datagram(sock))
+		xt_datagrams_add(matcher->datagrams, sock);
+	else if (sock->bytes)
+		xt_streams_add(matcher->streams, sock);
 }
 
 int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,

@@ -17,7 +17,7 @@ struct xt_matching {
 	const struct xt_match_listener *listener;
 	struct xt_run_losses *losses;  /* by run */
 	struct xt_link_writer *writer; /* or NULL */
-	uint64_t given_up;	       /* ends that were let go early, to make room */
+	uint64_t given_up;	       /* events that were let go early, to make room */
 	bool oom;
 };
 
@@ -30,22 +30,22 @@ static inline void xt_matching_link(const struct xt_matching *matching, const st
 }
 
 static inline void xt_matching_leave_unlinked(const struct xt_matching *matching,
-					      const struct xt_sock_event *end, uint32_t bytes,
+					      const struct xt_sock_event *sock, uint32_t bytes,
 					      enum xt_unlinked reason)
 {
 	if (matching->writer)
-		xt_link_writer_add_unlinked(matching->writer, end, bytes, reason);
+		xt_link_writer_add_unlinked(matching->writer, sock, bytes, reason);
 	if (matching->listener->unlinked)
-		matching->listener->unlinked(matching->listener->context, end, bytes, reason);
+		matching->listener->unlinked(matching->listener->context, sock, bytes, reason);
 }
 
 /* Creating gives NULL for want of memory. Finishing settles what is held, and accepts NULL. */
 struct xt_streams *xt_streams_create(struct xt_matching *matching);
-void xt_streams_add(struct xt_streams *streams, const struct xt_sock_event *end);
+void xt_streams_add(struct xt_streams *streams, const struct xt_sock_event *sock);
 void xt_streams_finish(struct xt_streams *streams);
 
 struct xt_datagrams *xt_datagrams_create(struct xt_matching *matching);
-void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_sock_event *end);
+void xt_datagrams_add(struct xt_datagrams *datagrams, const struct xt_sock_event *sock);
 void xt_datagrams_finish(struct xt_datagrams *datagrams);
 
 /* Whether two of TCP's origins may be one. */

@@ -72,9 +72,9 @@ int xt_sched_context_gather(const struct xt_trace *trace, const struct xt_schema
 			    struct xt_error *err);
 void xt_sched_context_release(struct xt_sched_context *sched);
 
-static inline struct xtp_who xt_sock_event_vcpu(const struct xt_sock_event *end)
+static inline struct xtp_who xt_sock_event_vcpu(const struct xt_sock_event *sock)
 {
-	return (struct xtp_who){ end->host, end->who.domain, end->who.vcpu };
+	return (struct xtp_who){ sock->host, sock->who.domain, sock->who.vcpu };
 }
 
 /* Each of the rest accepts NULL for a lane, as one of which nothing is known. */

@@ -60,8 +60,8 @@ struct gathering {
 	const struct xt_link *link;
 	struct xt_sched_context *sched;
 	size_t entries;
-	struct xt_turns turns[2]; /* of the receiver's host, and of another */
-	struct xtp_map *places;	  /* of the vCPUs among the lanes, from 1 */
+	struct xt_turns turns[2];     /* of the receiver's host, and of another */
+	struct xtp_map *lane_numbers; /* of the vCPUs among the lanes, from 1 */
 	struct xtp_map *pauses;
 
 	/* Of the receiver's vCPU. */
@@ -74,7 +74,7 @@ static void begin(struct xtp_run *run)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
-	state->places = run->api->new_map(run, sizeof(size_t), XT_REPORT_MAX_VCPUS);
+	state->lane_numbers = run->api->new_map(run, sizeof(size_t), XT_REPORT_MAX_VCPUS);
 	state->pauses = run->api->new_map(run, sizeof(struct pause), XT_REPORT_MAX_VCPUS);
 	state->turn.since = run->trace->from;
 }
@@ -97,9 +97,9 @@ static void *add_entry(struct xtp_run *run, void *array, size_t *count, size_t s
 	return entry;
 }
 
-static bool is_of_domain(const struct xt_sock_event *end, struct xtp_who who)
+static bool is_of_domain(const struct xt_sock_event *sock, struct xtp_who who)
 {
-	return xtp_domain_key(xt_sock_event_vcpu(end)) == xtp_domain_key(who);
+	return xtp_domain_key(xt_sock_event_vcpu(sock)) == xtp_domain_key(who);
 }
 
 static bool is_on_path(const struct xt_link *link, struct xtp_who who)
@@ -112,14 +112,14 @@ static struct xt_lane *find_lane(struct xtp_run *run, struct xtp_who who)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 	struct xt_sched_context *sched = state->sched;
-	size_t *place = run->api->find(state->places, xtp_vcpu_key(who), 0);
+	size_t *number = run->api->find(state->lane_numbers, xtp_vcpu_key(who), 0);
 
-	if (place && !*place &&
+	if (number && !*number &&
 	    add_entry(run, &sched->lanes, &sched->lane_count, sizeof(struct xt_lane))) {
-		*place = sched->lane_count;
-		sched->lanes[*place - 1].who = who;
+		*number = sched->lane_count;
+		sched->lanes[*number - 1].who = who;
 	}
-	return place && *place ? &sched->lanes[*place - 1] : NULL;
+	return number && *number ? &sched->lanes[*number - 1] : NULL;
 }
 
 static void add_interval(struct xtp_run *run, struct xt_lane *lane,
@@ -345,7 +345,7 @@ static const struct xtp_plugin path_plugin = {
 };
 
 /* Between hosts the receive may seem to come first, and its waits reach back from it. */
-static struct xt_cursor narrow(const struct xt_cursor *whole, const struct xt_link *link)
+static struct xt_cursor narrow(const struct xt_cursor *all, const struct xt_link *link)
 {
 	const struct xt_sock_event *receive = link->receive;
 	uint64_t margin = xt_max(link->send->bound, receive->bound) + 1;
@@ -354,12 +354,12 @@ static struct xt_cursor narrow(const struct xt_cursor *whole, const struct xt_li
 
 	if (link->send->host != receive->host) {
 		uint64_t ns = xt_max(receive->waits.first_arrived, receive->waits.last_arrived);
-		uint64_t lain =
-			xt_min(xt_ns_to_cycles(ns, whole->trace->cpu_khz ?: 1), receive->time);
+		uint64_t queued =
+			xt_min(xt_ns_to_cycles(ns, all->trace->cpu_khz ?: 1), receive->time);
 
-		from = xt_min(from, xt_min(receive->began, receive->time - lain));
+		from = xt_min(from, xt_min(receive->began, receive->time - queued));
 	}
-	return xt_cursor_within(whole, from - xt_min(margin, from), to + xt_min(margin, ~to));
+	return xt_cursor_within(all, from - xt_min(margin, from), to + xt_min(margin, ~to));
 }
 
 int xt_sched_context_gather(const struct xt_trace *trace, const struct xt_schema_registry *schemas,

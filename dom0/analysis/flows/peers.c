@@ -3,29 +3,29 @@
 #include "dom0/analysis/flows/routes.h"
 
 struct gathering {
-	struct xt_peers *found;
+	struct xt_peers *peers;
 	const struct xt_event_name *only;
 	const struct xt_trace *trace;
 };
 
 static void add(const struct gathering *gathering, const struct xt_link *link, bool is_rival)
 {
-	struct xt_peers *found = gathering->found;
-	const struct xt_sock_event *other = found->own.is_receive ? link->send : link->receive;
-	size_t place = found->count;
+	struct xt_peers *peers = gathering->peers;
+	const struct xt_sock_event *other = peers->own.is_receive ? link->send : link->receive;
+	size_t at = peers->count;
 
 	if (*gathering->only->node && !xt_event_name_fits(gathering->only, gathering->trace, other))
 		return;
-	found->total++;
+	peers->total++;
 	/* Rivals go last, and give way when there is no room. */
-	while (!is_rival && place && found->list[place - 1].is_rival)
-		place--;
-	if (place == XT_MAX_PLACES)
+	while (!is_rival && at && peers->list[at - 1].is_rival)
+		at--;
+	if (at == XT_MAX_CHOICES)
 		return;
-	found->count = xt_min(found->count + 1, XT_MAX_PLACES);
-	memmove(&found->list[place + 1], &found->list[place],
-		(found->count - 1 - place) * sizeof(*found->list));
-	found->list[place] = (struct xt_peer){ xt_link_keep(link), is_rival };
+	peers->count = xt_min(peers->count + 1, XT_MAX_CHOICES);
+	memmove(&peers->list[at + 1], &peers->list[at],
+		(peers->count - 1 - at) * sizeof(*peers->list));
+	peers->list[at] = (struct xt_peer){ xt_link_keep(link), is_rival };
 }
 
 static void add_rivals_of_receive(const struct gathering *gathering, const struct xt_link *link)
@@ -42,7 +42,7 @@ static void add_rivals_of_receive(const struct gathering *gathering, const struc
 static void take_link(void *context, const struct xt_link *link)
 {
 	const struct gathering *gathering = context;
-	const struct xt_sock_event *own = &gathering->found->own;
+	const struct xt_sock_event *own = &gathering->peers->own;
 
 	if (xt_sock_event_compare(own->is_receive ? link->receive : link->send, own) == 0) {
 		add(gathering, link, false);
@@ -58,16 +58,16 @@ static void take_link(void *context, const struct xt_link *link)
 	}
 }
 
-static void take_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
+static void take_unlinked(void *context, const struct xt_sock_event *sock, uint32_t bytes,
 			  enum xt_unlinked reason)
 {
-	struct xt_peers *found = ((const struct gathering *)context)->found;
+	struct xt_peers *peers = ((const struct gathering *)context)->peers;
 
-	if (xt_sock_event_compare(end, &found->own) != 0)
+	if (xt_sock_event_compare(sock, &peers->own) != 0)
 		return;
-	found->unlinked_bytes = bytes;
-	found->has_reason = true;
-	found->reason = reason;
+	peers->unlinked_bytes = bytes;
+	peers->has_reason = true;
+	peers->reason = reason;
 }
 
 static void find_side(void *context, uint64_t hash)
@@ -107,7 +107,7 @@ static int may_lack_peer(const struct xt_peers *peers, struct xt_link_table *lin
 
 static int gather(struct gathering *gathering, struct xt_link_table *links, struct xt_error *err)
 {
-	struct xt_peers *peers = gathering->found;
+	struct xt_peers *peers = gathering->peers;
 	const struct xt_sock_event own = peers->own;
 	const struct xt_row_listener rows = { gathering, take_link, take_unlinked };
 	const struct xt_range instant = { own.time, own.time };
@@ -213,13 +213,14 @@ static bool leads_one_way(const struct xt_peers *step)
 }
 
 static bool has_used_socket(const struct xt_peers *steps, size_t count,
-			    const struct xt_sock_event *end)
+			    const struct xt_sock_event *sock)
 {
 	for (size_t i = 0; i < count; i++) {
 		const struct xt_sock_event *own = &steps[i].own;
 
-		if (own->run == end->run && own->socket == end->socket && own->peer == end->peer &&
-		    own->local_port == end->local_port && own->remote_port == end->remote_port)
+		if (own->run == sock->run && own->socket == sock->socket &&
+		    own->peer == sock->peer && own->local_port == sock->local_port &&
+		    own->remote_port == sock->remote_port)
 			return true;
 	}
 	return false;

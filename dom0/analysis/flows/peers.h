@@ -14,7 +14,7 @@ struct xt_peers {
 	struct xt_peer {
 		struct xt_message message;
 		bool is_rival; /* a datagram that it may have been, but that order did not choose */
-	} list[XT_MAX_PLACES];
+	} list[XT_MAX_CHOICES];
 	uint32_t unlinked_bytes;
 	bool has_reason;
 	enum xt_unlinked reason;
@@ -28,12 +28,11 @@ int xt_peers_find(struct xt_peers *peers, const struct xt_sock_event *own,
 /* The slowest message with an end in the cursor's range. Finding none is an error. */
 int xt_find_slowest(struct xt_link_table *links, struct xt_message *message, struct xt_error *err);
 
-static inline const struct xt_sock_event *xt_peers_borrow(const struct xt_peers *found,
-							  size_t place)
+static inline const struct xt_sock_event *xt_peers_borrow(const struct xt_peers *peers, size_t at)
 {
-	const struct xt_message *message = &found->list[place].message;
+	const struct xt_message *message = &peers->list[at].message;
 
-	return found->own.is_receive ? &message->send : &message->receive;
+	return peers->own.is_receive ? &message->send : &message->receive;
 }
 
 /*

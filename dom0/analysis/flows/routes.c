@@ -30,43 +30,43 @@ static bool is_loopback(const char *address)
 	return strncmp(address, "127.", strlen("127.")) == 0 || strcmp(address, "::1") == 0;
 }
 
-struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *end)
+struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *sock)
 {
-	uint64_t own = end->socket;
-	uint64_t other = end->peer;
-	uint64_t place = 0;
+	uint64_t own = sock->socket;
+	uint64_t other = sock->peer;
+	uint64_t scope = 0;
 
-	if (end->protocol == XT_SOCKET_UDP) {
-		own = hash_address(end->local, end->local_port);
-		other = hash_address(end->remote, end->remote_port);
-		if (is_loopback(end->local) || is_loopback(end->remote))
-			place = 1 + ((uint64_t)end->host << 16 | end->who.domain);
-	} else if (end->protocol != XT_SOCKET_TCP) {
-		place = end->run;
+	if (sock->protocol == XT_SOCKET_UDP) {
+		own = hash_address(sock->local, sock->local_port);
+		other = hash_address(sock->remote, sock->remote_port);
+		if (is_loopback(sock->local) || is_loopback(sock->remote))
+			scope = 1 + ((uint64_t)sock->host << 16 | sock->who.domain);
+	} else if (sock->protocol != XT_SOCKET_TCP) {
+		scope = sock->run;
 	}
 
-	struct xt_route_key key = { place << 8 | end->protocol, end->is_receive ? other : own,
-				    end->is_receive ? own : other };
-	if (xt_sock_event_is_datagram(end))
-		key.content = (uint64_t)end->bytes << 32 | end->hash;
+	struct xt_route_key key = { scope << 8 | sock->protocol, sock->is_receive ? other : own,
+				    sock->is_receive ? own : other };
+	if (xt_sock_event_is_datagram(sock))
+		key.content = (uint64_t)sock->bytes << 32 | sock->hash;
 	/* A stream has one sender, which the receiver may no longer know once it has closed. */
-	if (end->protocol == XT_SOCKET_UNIX_STREAM)
+	if (sock->protocol == XT_SOCKET_UNIX_STREAM)
 		key.from = 0;
 	return key;
 }
 
-uint64_t xt_sock_event_hash_side(const struct xt_sock_event *end, enum xt_route_side side)
+uint64_t xt_sock_event_hash_side(const struct xt_sock_event *sock, enum xt_route_side side)
 {
-	struct xt_route_key key = xt_sock_event_find_route(end);
+	struct xt_route_key key = xt_sock_event_find_route(sock);
 
 	/* A TCP socket is sure only of its own origin. */
-	if (end->protocol == XT_SOCKET_TCP)
+	if (sock->protocol == XT_SOCKET_TCP)
 		key = (struct xt_route_key){
 			.from = (uint32_t)(side == XT_OWN_SIDE
-						   ? end->socket
-						   : end->peer + (side == XT_PEER_SIDE_SLIPPED))
+						   ? sock->socket
+						   : sock->peer + (side == XT_PEER_SIDE_SLIPPED))
 		};
-	return xt_route_key_hash(&key, end->is_receive == (side == XT_OWN_SIDE)) % XT_SIDE_HASHES;
+	return xt_route_key_hash(&key, sock->is_receive == (side == XT_OWN_SIDE)) % XT_SIDE_HASHES;
 }
 
 struct xt_route *xt_route_table_find(struct xt_route_table *routes, const struct xt_route_key *key)

@@ -61,8 +61,8 @@ static inline void xt_prefetch(const void *start, size_t bytes)
 
 uint64_t xt_route_key_hash(const struct xt_route_key *key, uint64_t seed);
 
-/* The way that @end's data takes, which the other end names alike. For TCP, see socket.h. */
-struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *end);
+/* The way that @sock's data takes, which the other end names alike. For TCP, see socket.h. */
+struct xt_route_key xt_sock_event_find_route(const struct xt_sock_event *sock);
 
-/* A number below XT_SIDE_HASHES for all the sends, or all the receives, on @end's route. */
-uint64_t xt_sock_event_hash_side(const struct xt_sock_event *end, enum xt_route_side side);
+/* A number below XT_SIDE_HASHES for all the sends, or all the receives, on @sock's route. */
+uint64_t xt_sock_event_hash_side(const struct xt_sock_event *sock, enum xt_route_side side);

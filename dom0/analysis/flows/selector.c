@@ -19,7 +19,7 @@ struct search {
 	size_t names_offered;
 	/* The events that were meant. One that only stands for a socket event does not exist. */
 	size_t meant_count;
-	struct xt_sock_event meant[XT_MAX_PLACES];
+	struct xt_sock_event meant[XT_MAX_CHOICES];
 };
 
 struct neighbour {
@@ -74,10 +74,10 @@ static bool is_named(const struct xt_event_name *name, const struct xt_trace *tr
 }
 
 bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace *trace,
-			const struct xt_sock_event *end)
+			const struct xt_sock_event *sock)
 {
-	return is_named(name, trace, end->run, end->time) &&
-	       (!name->number || name->number == end->twin + 1);
+	return is_named(name, trace, sock->run, sock->time) &&
+	       (!name->number || name->number == sock->twin + 1);
 }
 
 int xt_selector_set_process(struct xt_selector *selector, const char *text, struct xt_error *err)
@@ -144,7 +144,7 @@ static void add_to_selection(struct xt_selection *selection, const struct xt_soc
 		at--;
 	if (at && xt_sock_event_compare(&list[at - 1], event) == 0)
 		return;
-	if (selection->count < XT_MAX_PLACES) {
+	if (selection->count < XT_MAX_CHOICES) {
 		memmove(&list[at + 1], &list[at], (selection->count++ - at) * sizeof(*list));
 		list[at] = *event;
 		return;
@@ -171,7 +171,7 @@ static void consider_event(void *context, const struct xt_flow_event *event)
 		return;
 	if (actor->kind == XT_ACTOR_NONE || !xt_cursor_has_event(search->cursor, event->event))
 		return;
-	if (search->meant_count == XT_MAX_PLACES)
+	if (search->meant_count == XT_MAX_CHOICES)
 		search->selection->has_more = true;
 	else if (socket && wanted != (socket->is_receive ? XT_WANTS_SEND : XT_WANTS_RECEIVE))
 		search->meant[search->meant_count++] = *socket;

@@ -9,7 +9,7 @@
 #include "dom0/analysis/flows/link_table.h"
 
 enum {
-	XT_MAX_PLACES = 20,
+	XT_MAX_CHOICES = 20,
 };
 
 enum xt_wanted {
@@ -37,12 +37,12 @@ struct xt_selector {
 struct xt_selection {
 	size_t count;
 	bool has_more;
-	struct xt_sock_event list[XT_MAX_PLACES]; /* in time order */
+	struct xt_sock_event list[XT_MAX_CHOICES]; /* in time order */
 };
 
 int xt_event_name_parse(const char *text, struct xt_event_name *name, struct xt_error *err);
 bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace *trace,
-			const struct xt_sock_event *end);
+			const struct xt_sock_event *sock);
 
 /* It borrows @text, which is [NODE:]NAME or [NODE:]PID. */
 int xt_selector_set_process(struct xt_selector *selector, const char *text, struct xt_error *err);

@@ -69,7 +69,7 @@ struct xt_message {
 	bool is_inferred;
 };
 
-/* Why some of an end's bytes have no link. */
+/* Why some of an event's bytes have no link. */
 enum xt_unlinked {
 	XT_UNLINKED_NOT_RECORDED, /* the other end is not in the trace */
 	XT_UNLINKED_LOST,	  /* the other end's node lost events at that time */
@@ -118,14 +118,14 @@ static inline struct xt_link xt_message_borrow_link(const struct xt_message *mes
 				 message->has_last_byte, message->is_inferred };
 }
 
-static inline bool xt_sock_event_is_datagram(const struct xt_sock_event *end)
+static inline bool xt_sock_event_is_datagram(const struct xt_sock_event *sock)
 {
-	return end->protocol == XT_SOCKET_UDP || end->protocol == XT_SOCKET_UNIX_DATAGRAM;
+	return sock->protocol == XT_SOCKET_UDP || sock->protocol == XT_SOCKET_UNIX_DATAGRAM;
 }
 
-static inline bool xt_sock_event_peeks(const struct xt_sock_event *end)
+static inline bool xt_sock_event_peeks(const struct xt_sock_event *sock)
 {
-	return end->is_receive && end->flags & XT_SOCKET_PEEKS;
+	return sock->is_receive && sock->flags & XT_SOCKET_PEEKS;
 }
 
 /* From the start of the sender's call to the receive. Clocks that disagree can make it negative. */

@@ -8,36 +8,36 @@ static void add(struct xt_amount *amount, uint32_t bytes)
 	amount->bytes += bytes;
 }
 
-static uint64_t find_process_key(const struct xt_sock_event *end)
+static uint64_t find_process_key(const struct xt_sock_event *sock)
 {
-	return (uint64_t)end->run << 32 | end->pid;
+	return (uint64_t)sock->run << 32 | sock->pid;
 }
 
-static void count_end(void *context, const struct xt_sock_event *end)
+static void count_event(void *context, const struct xt_sock_event *sock)
 {
 	struct xt_totals *totals = context;
 
-	if (!end->is_chosen || xt_sock_event_peeks(end))
+	if (!sock->is_chosen || xt_sock_event_peeks(sock))
 		return;
 
 	struct xt_process_totals *process =
-		xt_map_find(&totals->processes, find_process_key(end), 0);
+		xt_map_find(&totals->processes, find_process_key(sock), 0);
 	if (!process)
 		return;
 	/* Threads may have names of their own, and a process may run another program. */
-	if (!*process->comm || end->tid == end->pid)
-		memcpy(process->comm, end->comm, sizeof(process->comm));
-	process->run = end->run;
-	process->pid = end->pid;
-	add(&process->moved[end->is_receive], end->bytes);
+	if (!*process->comm || sock->tid == sock->pid)
+		memcpy(process->comm, sock->comm, sizeof(process->comm));
+	process->run = sock->run;
+	process->pid = sock->pid;
+	add(&process->moved[sock->is_receive], sock->bytes);
 }
 
 static struct xt_connection_totals *find_connection(struct xt_totals *totals,
-						    const struct xt_sock_event *end)
+						    const struct xt_sock_event *sock)
 {
-	struct xt_route_key route = xt_sock_event_find_route(end);
+	struct xt_route_key route = xt_sock_event_find_route(sock);
 
-	route.content = end->is_receive;
+	route.content = sock->is_receive;
 
 	uint64_t hash = xt_route_key_hash(&route, 0);
 	uint8_t *marks = &totals->connection_marks[hash / 8 % sizeof(totals->connection_marks)];
@@ -49,25 +49,25 @@ static struct xt_connection_totals *find_connection(struct xt_totals *totals,
 	}
 
 	struct xt_connection_totals *connection =
-		xt_map_find(&totals->connections, find_process_key(end), hash);
-	if (connection && !connection->ends[end->is_receive].exists)
-		connection->ends[end->is_receive] = *end;
+		xt_map_find(&totals->connections, find_process_key(sock), hash);
+	if (connection && !connection->ends[sock->is_receive].exists)
+		connection->ends[sock->is_receive] = *sock;
 	return connection;
 }
 
 static void offer(struct xt_extremes *extremes, size_t most, const struct xt_link *link,
 		  int64_t weight)
 {
-	size_t place = extremes->count;
+	size_t at = extremes->count;
 
-	while (place && extremes->list[place - 1].weight < weight)
-		place--;
-	if (place == most)
+	while (at && extremes->list[at - 1].weight < weight)
+		at--;
+	if (at == most)
 		return;
 	extremes->count = xt_min(extremes->count + 1, most);
-	memmove(&extremes->list[place + 1], &extremes->list[place],
-		(extremes->count - 1 - place) * sizeof(*extremes->list));
-	extremes->list[place] = (struct xt_extreme){ weight, xt_link_keep(link) };
+	memmove(&extremes->list[at + 1], &extremes->list[at],
+		(extremes->count - 1 - at) * sizeof(*extremes->list));
+	extremes->list[at] = (struct xt_extreme){ weight, xt_link_keep(link) };
 }
 
 static void count_link(void *context, const struct xt_link *link)
@@ -102,24 +102,25 @@ static void count_link(void *context, const struct xt_link *link)
 		connection->worst_latency = latency;
 }
 
-static void count_unlinked(void *context, const struct xt_sock_event *end, uint32_t bytes,
+static void count_unlinked(void *context, const struct xt_sock_event *sock, uint32_t bytes,
 			   enum xt_unlinked reason)
 {
 	struct xt_totals *totals = context;
 
-	if (!end->is_chosen || xt_sock_event_peeks(end))
+	if (!sock->is_chosen || xt_sock_event_peeks(sock))
 		return;
-	add(&totals->unlinked[end->is_receive][reason], bytes);
+	add(&totals->unlinked[sock->is_receive][reason], bytes);
 
 	struct xt_connection_totals *connection =
-		reason == XT_UNLINKED_REPEATED ? NULL : find_connection(totals, end);
+		reason == XT_UNLINKED_REPEATED ? NULL : find_connection(totals, sock);
 	if (connection)
 		connection->unlinked_bytes += bytes;
 }
 
 int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err)
 {
-	const struct xt_match_listener listener = { count_end, count_link, count_unlinked, totals };
+	const struct xt_match_listener listener = { count_event, count_link, count_unlinked,
+						    totals };
 	struct xt_arena *arena = &totals->arena;
 	bool *oom = &totals->oom;
 

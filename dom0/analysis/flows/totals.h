@@ -53,8 +53,8 @@ struct xt_extremes {
 };
 
 /*
- * Fill in how many extremes to keep, and zero the rest. It counts ends that are chosen, and
- * messages with such an end. Peeks are left out.
+ * Fill in how many extremes to keep, and zero the rest. It counts socket events that are chosen,
+ * and messages with such an event. Peeks are left out.
  */
 struct xt_totals {
 	size_t most_extremes;
@@ -67,7 +67,7 @@ struct xt_totals {
 	/* Received before they were sent, by more than the bound. The weight is that excess. */
 	uint64_t early;
 	struct xt_extremes earliest;
-	/* Their refusals are the ends and the messages that found no row. */
+	/* Their refusals are the events and the messages that found no row. */
 	struct xtp_map processes;
 	/* A bit for each connection that has a row, by hash, which spares the others a search. */
 	uint8_t connection_marks[32 * 1024];

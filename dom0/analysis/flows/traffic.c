@@ -16,7 +16,7 @@ struct traffic {
 	struct socket_class *classes; /* by id */
 	size_t class_count;
 	double cycles_per_ns;
-	struct xt_sock_event end;
+	struct xt_sock_event sock;
 };
 
 static bool is_class(const struct xt_event_type *type, bool is_receive)
@@ -115,49 +115,50 @@ static void set_times(struct traffic *traffic, const struct xt_event *event,
 	const struct xt_trace *trace = traffic->cursor->trace;
 	uint64_t bound = xt_min(event->ctf->bound_cycles, (uint64_t)1 << 60);
 	uint32_t host_khz = trace->hosts[event->host].cpu_khz;
-	struct xt_sock_event *end = &traffic->end;
+	struct xt_sock_event *sock = &traffic->sock;
 
 	if (host_khz && host_khz != trace->cpu_khz)
 		bound = to_cycles(traffic, xt_cycles_to_ns(bound, host_khz));
-	end->twin = end->exists && is_same_ns(traffic, end->time, event->time) ? end->twin + 1 : 0;
-	end->exists = true;
-	end->time = event->time;
-	end->tsc = event->tsc;
-	end->began = event->time - xt_min(to_cycles(traffic, details->took_ns), event->time);
-	end->bound = bound + to_cycles(traffic, details->blur_ns);
-	end->pool = trace->hosts[event->host].pool;
-	end->pool_bound =
-		end->pool ? to_cycles(traffic, trace->hosts[event->host].pool_bound_ns) : 0;
-	end->waits = details->waits;
+	sock->twin =
+		sock->exists && is_same_ns(traffic, sock->time, event->time) ? sock->twin + 1 : 0;
+	sock->exists = true;
+	sock->time = event->time;
+	sock->tsc = event->tsc;
+	sock->began = event->time - xt_min(to_cycles(traffic, details->took_ns), event->time);
+	sock->bound = bound + to_cycles(traffic, details->blur_ns);
+	sock->pool = trace->hosts[event->host].pool;
+	sock->pool_bound =
+		sock->pool ? to_cycles(traffic, trace->hosts[event->host].pool_bound_ns) : 0;
+	sock->waits = details->waits;
 }
 
-static void make_end(struct traffic *traffic, const struct xt_event *event,
-		     const struct xt_socket_event *details)
+static void make_sock_event(struct traffic *traffic, const struct xt_event *event,
+			    const struct xt_socket_event *details)
 {
-	struct xt_sock_event *end = &traffic->end;
+	struct xt_sock_event *sock = &traffic->sock;
 
 	set_times(traffic, event, details);
-	end->socket = details->socket;
-	end->peer = details->peer;
-	end->first = details->first;
-	end->bytes = details->bytes;
-	end->hash = details->hash;
-	end->tid = details->tid;
-	end->pid = details->pid;
-	end->who = event->running;
-	end->host = event->host;
-	end->run = event->node - 1;
-	end->local_port = details->local_port;
-	end->remote_port = details->remote_port;
-	end->protocol = details->protocol;
-	end->call = details->call;
-	end->flags = details->flags;
-	end->is_receive = details->is_receive;
-	end->is_chosen = xt_cursor_has_event(traffic->cursor, event);
-	memset(end->comm, 0, sizeof(end->comm));
-	copy_text(end->comm, sizeof(end->comm), details->comm);
-	copy_text(end->local, sizeof(end->local), details->local);
-	copy_text(end->remote, sizeof(end->remote), details->remote);
+	sock->socket = details->socket;
+	sock->peer = details->peer;
+	sock->first = details->first;
+	sock->bytes = details->bytes;
+	sock->hash = details->hash;
+	sock->tid = details->tid;
+	sock->pid = details->pid;
+	sock->who = event->running;
+	sock->host = event->host;
+	sock->run = event->node - 1;
+	sock->local_port = details->local_port;
+	sock->remote_port = details->remote_port;
+	sock->protocol = details->protocol;
+	sock->call = details->call;
+	sock->flags = details->flags;
+	sock->is_receive = details->is_receive;
+	sock->is_chosen = xt_cursor_has_event(traffic->cursor, event);
+	memset(sock->comm, 0, sizeof(sock->comm));
+	copy_text(sock->comm, sizeof(sock->comm), details->comm);
+	copy_text(sock->local, sizeof(sock->local), details->local);
+	copy_text(sock->remote, sizeof(sock->remote), details->remote);
 }
 
 static void callback(void *context, const struct xt_event *event)
@@ -170,13 +171,13 @@ static void callback(void *context, const struct xt_event *event)
 	if (!event->node)
 		return;
 	if (decode(traffic, event, &details)) {
-		make_end(traffic, event, &details);
-		flow_event.socket = &traffic->end;
+		make_sock_event(traffic, event, &details);
+		flow_event.socket = &traffic->sock;
 		flow_event.details = &details;
 		*actor = (struct xt_actor){ details.tid, details.pid, actor->run,
 					    details.is_receive ? XT_ACTOR_RECEIVES : XT_ACTOR_SENDS,
-					    xt_sock_event_is_client(&traffic->end) };
-		memcpy(actor->comm, traffic->end.comm, sizeof(actor->comm));
+					    xt_sock_event_is_client(&traffic->sock) };
+		memcpy(actor->comm, traffic->sock.comm, sizeof(actor->comm));
 	} else if (event->kind == XT_EVENT_IS_RECORD &&
 		   event->ctf->payload.len >= sizeof(actor->tid) + sizeof(actor->pid)) {
 		/* Every class begins with XT_COMMON_FIELDS. */
