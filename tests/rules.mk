@@ -104,7 +104,7 @@ $(BUILD)/fake-agent: $(call objects,$(AGENT_CORE) $(wildcard tests/agent/*.c))
 
 host-programs lab-programs: $(BUILD)/xentrail-agent $(BUILD)/fake-agent
 lab-programs: $(BUILD)/lab/lab-probed-fixed $(BUILD)/lab/lab-probed-go $(TRAFFIC_VARIANTS)
-host-programs: $(PROGRAMS) $(SOURCE_PLUGINS) $(UNIT_TESTS)
+host-programs: $(PROGRAMS) $(SOURCE_PLUGINS) $(UNIT_TESTS) $(BUILD)/bench-chatter
 lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
 
 setup:

@@ -2,7 +2,7 @@
 
 ONLY=names runs some of: dump, reports, packed, huge, view, clickhouse (reading); blocked, cpu,
 memory, small (recording); pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
-overhead, hooks, neighbour (xen-patches); matching, socket-cost (sockets); breakpoints;
+overhead, hooks, neighbour (xen-patches); matching, links, socket-cost (sockets); breakpoints;
 node-index (reading recordings).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
@@ -35,7 +35,8 @@ BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
 NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
 # These need no Xen, or boot their own.
 OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
-          patched.neighbour, matching.matching, socket_cost.socket_cost, breakpoints.breakpoints,
+          patched.neighbour, matching.matching, matching.links,
+          socket_cost.socket_cost, breakpoints.breakpoints,
           node_index.node_index]
 
 

@@ -272,15 +272,20 @@ def test_a_range_and_a_filter_choose_messages_by_either_end(tmp_path, web, db):
     assert Matched(out, "--filter", 'node == "db" && bytes > 20').links == [(20, 25, 21)]
 
 
-def test_sends_that_nobody_reads_are_let_go_and_counted(web, db, match):
+def test_sends_that_nobody_reads_are_let_go_and_counted(tmp_path, web, db, match):
     client, server = tcp(web, db)
+    patient, late = tcp(web, db, (5000, 7000), (40001, 80))
     server.receive(0, 1)
+    patient.send(0, 5)
     for number in range(2**17 + 3):
         client.send(1 + number, 1)
+    late.receive(10**6, 5)
     matched = match()
     assert matched.run.tags == ["match-limit"]
-    assert [time for time, _, reason in matched.unlinked if reason == "limit"] == [2, 3]
-    assert len(matched.unlinked) == 2**17 + 2
+    assert [time for time, _, reason in matched.unlinked if reason == "limit"] == [2, 3, 4]
+    assert len(matched.unlinked) == 2**17 + 4
+    [step] = xentrail("sender", "--json", "--event", "db@0.001", tmp_path / "out").json["steps"]
+    assert [(other["time_ns"], other["bytes"]) for other in step["others"]] == [(0, 5)]
 
 
 @pytest.mark.parametrize("seed", range(3))

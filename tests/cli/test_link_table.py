@@ -1,0 +1,92 @@
+"""The table of links is only a cache, and spares a question most of the trace."""
+
+import resource
+import shutil
+import signal
+import subprocess
+
+import pytest
+from chatter import count_bytes, measure_bytes_read, write_chatter
+
+from programs import BUILD, xentrail
+
+QUESTIONS = (
+    ["explain"],
+    ["explain", "--from", "1ms", "--to", "2ms"],
+    ["explain", "--event", "db@0.000005120"],
+    ["explain", "--process", "db:postgres"],
+    ["sender", "--process", "100", "--at", "3ms"],
+    ["sender", "--follow", "--process", "nginx", "--at", "3ms"],
+    ["sender", "--follow", "--process", "nginx"],
+)
+
+
+@pytest.fixture
+def tables(index_folder):
+    return index_folder.with_name("links")
+
+
+@pytest.fixture
+def out(tmp_path):
+    """It is just large enough for the cache."""
+    return write_chatter(BUILD, tmp_path / "out", "lasting", 20_000)
+
+
+def ask(*words, **settings):
+    run = xentrail(*words, "--json", **settings)
+    assert (run.status, run.err) == (0, "")
+    return run.json
+
+
+@pytest.mark.parametrize("question", QUESTIONS, ids=" ".join)
+def test_no_answer_depends_on_the_cache(out, tables, question):
+    right = ask(*question, "--no-index", out)
+    assert not tables.exists()
+    assert ask(*question, out) == right
+    [table] = tables.iterdir()
+    assert table.stat().st_mode & 0o077 == 0
+    saved, written = table.read_bytes(), table.stat().st_mtime_ns
+    assert ask(*question, out) == right
+    assert table.stat().st_mtime_ns == written
+
+    header, directory = 32, int.from_bytes(saved[16:24], "little")
+    for damaged in (saved[:header] + b"\x81" * (directory - header) + saved[directory:],
+                    saved[:-9] + b"\xff" * 9, saved[:len(saved) // 2], bytes(header) + saved[header:]):
+        table.write_bytes(damaged)
+        assert ask(*question, out) == right
+        assert table.read_bytes() == saved
+
+
+def test_a_cache_that_cannot_be_written_is_passed_over(out, tables):
+    def allow_small_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    assert ask("flows", out, preexec_fn=allow_small_files) == ask("flows", "--no-index", out)
+    assert not list(tables.iterdir())
+    tables.rmdir()
+    tables.touch()
+    assert ask("explain", out) == ask("explain", "--no-index", out)
+
+
+def test_a_recording_that_has_changed_gets_a_new_table(out, tables):
+    before = ask("explain", "--process", "nginx", out)
+    shutil.rmtree(out)
+    write_chatter(BUILD, out, "lasting", 21_000)
+    after = ask("explain", "--process", "nginx", "--no-index", out)
+    assert ask("explain", "--process", "nginx", out) == after != before
+
+
+def test_small_and_packed_recordings_leave_no_table(tmp_path, out, tables):
+    subprocess.run(["tar", "-C", tmp_path, "-cf", tmp_path / "out.tar", "out"], check=True)
+    ask("explain", tmp_path / "out.tar")
+    ask("explain", write_chatter(BUILD, tmp_path / "small", "lasting", 1000))
+    assert not tables.exists()
+
+
+def test_after_flows_a_question_reads_under_a_twentieth(tmp_path):
+    out = write_chatter(BUILD, tmp_path / "out", "lasting", 700_000)
+    ask("flows", out)
+    for question in QUESTIONS:
+        assert measure_bytes_read([BUILD / "xentrail", *question, out]) < count_bytes(out) / 20, question
+    shutil.rmtree(out)
