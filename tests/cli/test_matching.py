@@ -272,6 +272,19 @@ def test_a_range_and_a_filter_choose_messages_by_either_end(tmp_path, web, db):
     assert Matched(out, "--filter", 'node == "db" && bytes > 20').links == [(20, 25, 21)]
 
 
+def test_a_send_between_like_datagrams_is_no_rival_of_theirs(tmp_path, web, db):
+    (client, server), (asker, answerer) = tcp(web, db), udp(web, db)
+    asker.send(0, 10)
+    client.send(1, 10)
+    asker.send(2, 10)
+    for time, socket in enumerate((answerer, server, answerer), 10):
+        socket.receive(time, 10)
+    out = write_traffic(tmp_path / "out", web, db)
+    for event, receives in (("web@1ns", [11]), ("web@2ns", [12, 10])):
+        [step] = xentrail("receiver", "--json", "--event", event, out).json["steps"]
+        assert [other["time_ns"] for other in step["others"]] == receives
+
+
 def test_sends_that_nobody_reads_are_let_go_and_counted(tmp_path, web, db, match):
     client, server = tcp(web, db)
     patient, late = tcp(web, db, (5000, 7000), (40001, 80))

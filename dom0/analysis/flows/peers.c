@@ -1,5 +1,7 @@
 #include "dom0/analysis/flows/peers.h"
 
+#include <stdlib.h>
+
 #include "dom0/analysis/flows/routes.h"
 
 struct gathering {
@@ -39,6 +41,11 @@ static void add_rivals_of_receive(const struct gathering *gathering, const struc
 	}
 }
 
+static int compare_with_candidate(const void *own, const void *candidate)
+{
+	return xt_sock_event_compare(own, *(const struct xt_sock_event *const *)candidate);
+}
+
 static void take_link(void *context, const struct xt_link *link)
 {
 	const struct gathering *gathering = context;
@@ -49,8 +56,8 @@ static void take_link(void *context, const struct xt_link *link)
 		if (own->is_receive)
 			add_rivals_of_receive(gathering, link);
 	} else if (!own->is_receive && link->candidate_count &&
-		   xt_sock_event_compare(link->candidates[0], own) <= 0 &&
-		   xt_sock_event_compare(link->candidates[link->candidate_count - 1], own) >= 0) {
+		   bsearch(own, link->candidates, link->candidate_count,
+			   sizeof(struct xt_sock_event *), compare_with_candidate)) {
 		struct xt_link rival = *link;
 
 		rival.send = own;

@@ -56,7 +56,8 @@ struct xt_link {
 	bool has_last_byte; /* of the receive */
 	/* A datagram that others are like, or may be: its order chose among the candidates. */
 	bool is_inferred;
-	const struct xt_sock_event *const *candidates; /* the sends that the receive may have had */
+	/* The sends that the receive may have had, in the order of the trace. */
+	const struct xt_sock_event *const *candidates;
 	size_t candidate_count;
 };
 
