@@ -1,4 +1,4 @@
-"""Large recordings of sockets, made up by tests/bench/chatter.c; and what a command reads of one."""
+"""Large recordings that tests/bench/chatter.c makes up, and how much of one a command reads."""
 
 import json
 import subprocess
@@ -31,6 +31,6 @@ def count_bytes(folder: Path) -> int:
 
 def measure_bytes_read(command: list[str | Path]) -> int:
     """From any file, the caches too. A shell's count takes in that of a child that has ended."""
-    said = subprocess.check_output(["sh", "-c", '"$@" >/dev/null && cat /proc/$$/io', "sh", *command],
-                                   text=True)
+    said = subprocess.check_output(
+        ["sh", "-c", '"$@" >/dev/null && cat /proc/$$/io', "sh", *command], text=True)
     return int(said.partition("rchar:")[2].split()[0])

@@ -105,8 +105,8 @@ def ask_questions(out: Path, folder: Path) -> Iterator[str]:
 
 
 def links() -> Iterator[str]:
-    yield (f"50 million socket events, after `flows` (targets: a question reads {READ_TARGET_PERCENT}%; "
-           f"a zoom takes {ZOOM_TARGET_MS} ms, in {VIEWER_TARGET_MB} MB)")
+    yield (f"50 million socket events, after `flows` (targets: a question reads "
+           f"{READ_TARGET_PERCENT}%; a zoom takes {ZOOM_TARGET_MS} ms, in {VIEWER_TARGET_MB} MB)")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR") or "/var/tmp") as name:
         folder = Path(name)
         os.environ["XDG_CACHE_HOME"] = str(folder / "cache")

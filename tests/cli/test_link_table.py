@@ -51,7 +51,8 @@ def test_no_answer_depends_on_the_cache(out, tables, question):
 
     header, directory = 32, int.from_bytes(saved[16:24], "little")
     for damaged in (saved[:header] + b"\x81" * (directory - header) + saved[directory:],
-                    saved[:-9] + b"\xff" * 9, saved[:len(saved) // 2], bytes(header) + saved[header:]):
+                    saved[:-9] + b"\xff" * 9, saved[:len(saved) // 2],
+                    bytes(header) + saved[header:]):
         table.write_bytes(damaged)
         assert ask(*question, out) == right
         assert table.read_bytes() == saved
@@ -88,5 +89,6 @@ def test_after_flows_a_question_reads_under_a_twentieth(tmp_path):
     out = write_chatter(BUILD, tmp_path / "out", "lasting", 700_000)
     ask("flows", out)
     for question in QUESTIONS:
-        assert measure_bytes_read([BUILD / "xentrail", *question, out]) < count_bytes(out) / 20, question
+        read = measure_bytes_read([BUILD / "xentrail", *question, out])
+        assert read < count_bytes(out) / 20, question
     shutil.rmtree(out)
