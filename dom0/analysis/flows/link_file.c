@@ -239,11 +239,11 @@ static int decode_row(struct decoder *decoder, uint64_t kind, const uint64_t *ro
 		return -EBADMSG;
 	} else if (kind == XT_BLOCK_LINKS) {
 		return decode_link(decoder, row);
-	} else if (row[WORD_DETAIL] < XT_UNLINKED_REASONS) {
+	} else {
+		if (row[WORD_DETAIL] >= XT_UNLINKED_REASONS)
+			return -EBADMSG;
 		listener->unlinked(listener->context, &decoder->first, row[WORD_BYTES],
 				   row[WORD_DETAIL]);
-	} else {
-		return -EBADMSG;
 	}
 	return 0;
 }
@@ -287,12 +287,14 @@ static void end_block(struct xt_link_writer *writer, struct open_block *open)
 	struct xt_link_file *file = writer->file;
 	struct xt_buffer *bytes = &open->bytes;
 
+	if (!open->rows)
+		return;
 	xt_buffer_add(bytes, &(uint64_t){ 0 }, -bytes->len % sizeof(uint64_t));
 	open->block.offset = writer->offset;
 	open->block.bytes = bytes->len;
 	open->block.checksum = checksum_block(bytes);
 	writer->offset += bytes->len;
-	if (open->rows && !writer->failure) {
+	if (!writer->failure) {
 		if (bytes->failed ||
 		    !xt_array_grow(&file->blocks, file->block_count, sizeof(*file->blocks)))
 			writer->failure = ENOMEM;

@@ -11,6 +11,8 @@
 #include "dom0/analysis/flows/link_file.h"
 #include "dom0/analysis/flows/matcher.h"
 
+struct xt_link_table;
+
 /*
  * Give @listener every event and link in full. That needs a pass over the trace whatever is stored,
  * so this runs the matcher, and leaves the table in the cache for later questions.

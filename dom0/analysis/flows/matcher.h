@@ -9,7 +9,6 @@
 
 #include "dom0/analysis/flows/traffic.h"
 
-struct xt_link_table;
 struct xt_link_writer;
 
 /* Any callback may be NULL. */

@@ -13,28 +13,28 @@ struct moments {
 	uint64_t resumed;
 };
 
-static uint64_t place_wait(const struct xt_walk *walk, uint64_t ns)
+static uint64_t convert_wait(const struct xt_walk *walk, uint64_t ns)
 {
 	uint64_t time = walk->link->receive->time;
 	uint64_t cycles = xt_ns_to_cycles(ns, walk->khz);
 
-	/* What came before the trace began is still known. */
+	/* A wait that began before the trace is still known, so it must not become 0. */
 	return ns ? time - xt_min(cycles, time - !!time) : 0;
 }
 
-static struct moments place_waits(const struct xt_walk *walk)
+static struct moments convert_waits(const struct xt_walk *walk)
 {
 	const struct xt_link *link = walk->link;
 	const struct xt_socket_waits *waits = &link->receive->waits;
 	bool has_first_byte = (int32_t)(link->send->first - link->receive->first) <= 0;
-	uint64_t first = place_wait(walk, waits->first_arrived);
-	uint64_t last = place_wait(walk, waits->last_arrived);
+	uint64_t first = convert_wait(walk, waits->first_arrived);
+	uint64_t last = convert_wait(walk, waits->last_arrived);
 	uint64_t arrived = has_first_byte || first == last ? first : 0;
 
 	if (link->has_last_byte && last)
 		arrived = last;
-	return (struct moments){ arrived, arrived ?: last, place_wait(walk, waits->woken),
-				 place_wait(walk, waits->resumed) };
+	return (struct moments){ arrived, arrived ?: last, convert_wait(walk, waits->woken),
+				 convert_wait(walk, waits->resumed) };
 }
 
 /* From the receive back to @floor, since when the message has surely been in the socket. */
@@ -64,12 +64,12 @@ static void walk_back(struct xt_walk *walk)
 {
 	const struct xt_sock_event *send = walk->link->send;
 	const struct xt_sock_event *receive = walk->link->receive;
-	struct moments moments = place_waits(walk);
+	struct moments moments = convert_waits(walk);
 	uint64_t floor = send->host == receive->host ? send->began : 0;
 	uint64_t arrived = moments.surely_arrived;
 
 	if (!arrived) {
-		/* It was there by the time that the call began, or woke; or else not until later.
+		/* Assume that it had arrived when the call began or woke, if it was sent by then.
 		 */
 		arrived = xt_max(receive->began, moments.woken);
 		arrived = arrived > xt_max(floor, moments.woken ? 0 : send->time) ? arrived

@@ -62,7 +62,7 @@ struct xt_thread_turn xt_sched_context_look_back(const struct xt_sched_context *
 }
 
 const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_context *sched,
-						    struct xtp_who liked, uint64_t time)
+						    struct xtp_who preferred, uint64_t time)
 {
 	const struct xt_lane *found = NULL;
 	uint64_t latest = 0;
@@ -75,9 +75,9 @@ const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_contex
 		if (interval.state != XTP_RUNNING)
 			interval = xt_lane_look_back(lane, time + 1);
 		if (interval.state != XTP_RUNNING ||
-		    xtp_domain_key(lane->who) != xtp_domain_key(liked))
+		    xtp_domain_key(lane->who) != xtp_domain_key(preferred))
 			continue;
-		if (lane->who.vcpu == liked.vcpu)
+		if (lane->who.vcpu == preferred.vcpu)
 			return lane;
 		if (interval.from >= latest) {
 			found = lane;

@@ -81,9 +81,10 @@ static inline struct xtp_who xt_sock_event_vcpu(const struct xt_sock_event *sock
 const struct xt_lane *xt_sched_context_find_lane(const struct xt_sched_context *sched,
 						 struct xtp_who who);
 
-/* Of @liked's domain, the vCPU that runs at @time: @liked, or else the last to have begun. */
+/* Of @preferred's domain, the vCPU that runs at @time: @preferred, or else the last to have begun.
+ */
 const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_context *sched,
-						    struct xtp_who liked, uint64_t time);
+						    struct xtp_who preferred, uint64_t time);
 
 /* Within the span, the first or the last moment at which @who's domain runs; or else @from. */
 uint64_t xt_sched_context_find_first_run(const struct xt_sched_context *sched, struct xtp_who who,
@@ -96,7 +97,7 @@ const struct xt_mark *xt_sched_context_find_mark(const struct xt_sched_context *
 						 enum xt_mark_kind kind, uint64_t from,
 						 uint64_t to);
 
-/* These two give what holds just before @time, which is not 0; so it begins before that. */
+/* These two give the interval that covers the cycle before @time, which must not be 0. */
 struct xt_sched_interval xt_lane_look_back(const struct xt_lane *lane, uint64_t time);
 
 /* Its tid is 0 if no thread is known to have had the vCPU. */

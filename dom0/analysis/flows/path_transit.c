@@ -22,7 +22,7 @@ static struct xtp_who find_backend(const struct xt_walk *walk)
 }
 
 /* The vCPU that took the packet need not be the one that later read it. */
-static const struct xt_lane *find_taker(const struct xt_walk *walk)
+static const struct xt_lane *find_receiving_vcpu(const struct xt_walk *walk)
 {
 	struct xtp_who reader = xt_sock_event_vcpu(walk->link->receive);
 
@@ -83,14 +83,14 @@ static const struct xt_mark *find_delivery(const struct xt_walk *walk, uint64_t 
 						     xt_max(from, floor), walk->now);
 }
 
-/* Back to when dom0 gave it the message. Returns whether a mark says when that was. */
+/* Follow the receiver back to dom0's delivery. Returns whether a mark says when that was. */
 static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 {
-	const struct xt_lane *lane = find_taker(walk);
+	const struct xt_lane *lane = find_receiving_vcpu(walk);
 	struct xtp_who backend = find_backend(walk);
 	struct xt_run_up run_up = xt_lane_find_run_up(lane, walk->now, walk->link->send->began,
 						      xt_walk_timeout(walk));
-	/* What woke it was delivered while it still slept. */
+	/* The packet that woke the vCPU was delivered while it still slept. */
 	uint64_t floor = run_up.was_woken ? xt_lane_look_back(lane, run_up.from).from : run_up.from;
 	const struct xt_mark *mark = find_delivery(walk, floor);
 	uint64_t given;
@@ -102,7 +102,7 @@ static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 			xt_sched_context_find_first_run(walk->sched, backend, departure, walk->now);
 
 		given = xt_max(run_up.from, first);
-		/* While both ran it may have been with either, and is put down to dom0. */
+		/* While both domains ran, either may have had the message. Charge dom0. */
 		if (!run_up.was_woken || first > run_up.from)
 			given = xt_sched_context_find_last_run(walk->sched, backend, given,
 							       xt_max(run_up.absent, given));
@@ -176,7 +176,7 @@ static void cross_domains(struct xt_walk *walk)
 
 static void stay_within_domain(struct xt_walk *walk)
 {
-	const struct xt_lane *lane = find_taker(walk);
+	const struct xt_lane *lane = find_receiving_vcpu(walk);
 	uint64_t sent = walk->link->send->time;
 
 	xt_walk_follow(walk, lane,

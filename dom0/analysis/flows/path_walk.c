@@ -4,10 +4,11 @@
 
 /* Linux polls a network device for two ticks at a time, which is 8 ms at the usual rate. */
 #define TIMEOUT_NS (10 * XT_NS_PER_MS)
-/* After a long absence it has timers and a backlog to catch up on, for up to this part of that. */
+/* After a wait, a vCPU works off timers and a backlog, for up to this fraction of the wait. */
 #define CATCHING_UP_FRACTION 10
 
-/* A part that is met again begins earlier, so it moves to the end. */
+/* Parts are kept latest first. One that the walk meets again now begins earlier, so it goes last.
+ */
 static struct xt_part *take_part(struct xt_walk *walk, struct xt_charge charge)
 {
 	struct xt_message_path *path = walk->path;
@@ -67,16 +68,16 @@ static void follow_threads(struct xt_walk *walk, uint64_t to, struct xt_charge c
 {
 	while (walk->now > to) {
 		struct xt_thread_turn turn = xt_sched_context_look_back(walk->sched, walk->now);
-		struct xt_charge its = charge;
+		struct xt_charge actual = charge;
 		struct xt_cpu_holder holder = { turn.tid };
 
 		if (turn.has_preempted)
-			its.kind = XT_PART_SCHEDULING;
+			actual.kind = XT_PART_SCHEDULING;
 		memcpy(holder.comm, turn.comm, sizeof(holder.comm));
 
-		bool is_named = its.kind == XT_PART_SCHEDULING && turn.tid &&
+		bool is_named = actual.kind == XT_PART_SCHEDULING && turn.tid &&
 				turn.tid != walk->link->receive->tid;
-		xt_walk_step(walk, xt_max(turn.from, to), its, is_named ? &holder : NULL);
+		xt_walk_step(walk, xt_max(turn.from, to), actual, is_named ? &holder : NULL);
 	}
 }
 
@@ -88,20 +89,20 @@ void xt_walk_follow(struct xt_walk *walk, const struct xt_lane *lane, uint64_t t
 		uint64_t from = xt_max(interval.from, to);
 		const struct xt_cpu_holder holder = { interval.holder };
 		bool is_held = interval.holder != XTP_NOBODY;
-		struct xt_charge its = charge;
+		struct xt_charge actual = charge;
 
 		if (interval.state == XTP_UNKNOWN)
 			walk->path->unseen_cycles += walk->now - from;
 		if (interval.state == XTP_RUNNABLE)
-			its.kind = XT_PART_CPU_WAIT;
+			actual.kind = XT_PART_CPU_WAIT;
 		if (interval.state == XTP_OFFLINE)
-			its.kind = interval.awaits_device_model ? XT_PART_DEVICE_MODEL
-				   : is_held			? XT_PART_PAUSED
-								: XT_PART_OFFLINE;
-		if (is_of_receiving_thread(its.kind))
-			follow_threads(walk, from, its);
+			actual.kind = interval.awaits_device_model ? XT_PART_DEVICE_MODEL
+				      : is_held			   ? XT_PART_PAUSED
+								   : XT_PART_OFFLINE;
+		if (is_of_receiving_thread(actual.kind))
+			follow_threads(walk, from, actual);
 		else
-			xt_walk_step(walk, from, its, is_held ? &holder : NULL);
+			xt_walk_step(walk, from, actual, is_held ? &holder : NULL);
 	}
 }
 
@@ -110,7 +111,7 @@ uint64_t xt_walk_timeout(const struct xt_walk *walk)
 	return xt_ns_to_cycles(TIMEOUT_NS, walk->khz);
 }
 
-/* Whether it had been away for so long, and since then awake, that at @time it was catching up. */
+/* Whether the vCPU was still working off a long wait at @time, and had not slept since. */
 static bool was_catching_up(const struct xt_lane *lane, uint64_t time, uint64_t floor,
 			    uint64_t *returned)
 {

@@ -33,7 +33,7 @@ void xt_walk_step(struct xt_walk *walk, uint64_t to, struct xt_charge charge,
 void xt_walk_follow(struct xt_walk *walk, const struct xt_lane *lane, uint64_t to,
 		    struct xt_charge charge);
 
-/* What led up to a vCPU's doing something. */
+/* The time for which a vCPU had a piece of work before it did it. */
 struct xt_run_up {
 	uint64_t from;	  /* before this it cannot have had the work, as far as is known */
 	uint64_t absent;  /* when its first wait since then began; or else the end */

@@ -1,5 +1,6 @@
 #include "dom0/analysis/flows/peers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "dom0/analysis/flows/routes.h"
@@ -243,6 +244,7 @@ static bool is_next_step(const struct xt_sock_event *from, const struct xt_actor
 int xt_peers_follow(struct xt_peers *steps, size_t *count, struct xt_link_table *links,
 		    struct xt_error *err)
 {
+	assert(*count);
 	for (; leads_one_way(&steps[*count - 1]); ++*count) {
 		const struct xt_sock_event *from = xt_peers_borrow(&steps[*count - 1], 0);
 		struct xt_sock_event next;
