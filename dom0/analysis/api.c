@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/analysis_run.h"
-#include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
 #include "formats/xentrace/crash.h"
 

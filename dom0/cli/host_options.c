@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "dom0/cli/reading.h"
-#include "formats/base/units.h"
 
 #define DEFAULT_MAX_BYTES (256 * XT_MIB)
 #define DEFAULT_FLIGHT_MAX_BYTES (32 * XT_MIB)

@@ -4,7 +4,6 @@
 #include "dom0/cli/session_console.h"
 #include "dom0/render/answer.h"
 #include "dom0/session/recorders.h"
-#include "formats/base/units.h"
 
 struct request {
 	struct xt_recorders recorders;

@@ -8,7 +8,6 @@
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/live/top_sampler.h"
-#include "formats/base/clock.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 #define MIN_INTERVAL_NS (100 * XT_NS_PER_MS)

@@ -1,9 +1,7 @@
 #include "dom0/collect/crash_files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -1,5 +1,3 @@
-#include "dom0/export/clickhouse.h"
-
 /*
  * RowBinary names no columns, so other columns need a table of another name.
  *

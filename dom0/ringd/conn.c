@@ -1,7 +1,6 @@
 #include "dom0/ringd/conn.h"
 
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "dom0/ringd/owner.h"
 #include "formats/base/clock.h"

@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "dom0/trace/foreign/conversion.h"
 #include "dom0/trace/input/dir.h"

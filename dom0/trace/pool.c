@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/base/units.h"
-
 /* How far two sound oscillators may drift apart, where no sounding says. */
 #define DRIFT 2e-4L
 /* Beyond it, the soundings are not of this capture's counter. */

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "formats/base/io.h"
 #include "guest-agent/arch/arch.h"

@@ -1,6 +1,5 @@
 /* Gathering a scheduling context. It is a plugin, so that it sees the same states as `why`. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "dom0/analysis/analysis.h"
 #include "dom0/analysis/flows/path_context.h"

@@ -1,7 +1,5 @@
 #include "dom0/analysis/reports/io_names.h"
 
-#include <stddef.h>
-
 struct named_range {
 	uint32_t first;
 	uint32_t last;

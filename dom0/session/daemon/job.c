@@ -1,12 +1,10 @@
 #include "dom0/session/daemon/job.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "dom0/session/daemon/proto.h"

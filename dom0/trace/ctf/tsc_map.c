@@ -1,6 +1,5 @@
 #include "dom0/trace/ctf/tsc_map.h"
 
-#include "formats/base/cpuset.h"
 #include "formats/xentrace/patches.h"
 
 bool xt_tsc_setting_decode(const uint32_t *record, uint64_t tsc, struct xt_tsc_setting *setting)

@@ -9,7 +9,6 @@
 
 #include "dom0/trace/foreign/spool.h"
 #include "dom0/trace/input/plugin_path.h"
-#include "formats/base/units.h"
 #include "formats/types/load.h"
 
 #define CTF_PLUGIN "sources/ctf.so"

@@ -1,7 +1,6 @@
 #include "guest-agent/sources/sockets/hooks.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
 enum {

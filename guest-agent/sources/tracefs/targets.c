@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <tracefs.h>
-#include <unistd.h>
 
 #include "formats/base/buffer.h"
 #include "formats/base/nearest.h"

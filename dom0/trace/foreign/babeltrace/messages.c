@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/base/cpuset.h"
-
 /*
  * A loss is told before the packet that says which CPU it was on. Lost packets end where that
  * begins. Lost events lie anywhere up to its end.
