@@ -9,10 +9,6 @@
 /* GEN and SCHED: no other record is of any use to the tracker. */
 #define TRACKED_CLASSES 0x30000
 
-#define EACH_INSTANCE(instance, pass)                                    \
-	for (struct xt_plugin_instance * (instance) = (pass)->instances; \
-	     (instance) < (pass)->instances + (pass)->instance_count; (instance)++)
-
 static uint64_t find_least_silence(uint32_t khz)
 {
 	return khz ?: SILENCE_KHZ;
@@ -41,7 +37,7 @@ static void on_interval(void *context, const struct xt_interval *interval)
 	struct xt_analysis_run *pass = context;
 	const struct xtp_stay stay = make_stay(interval);
 
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (instance->plugin->stay && instance->has_begun)
 			instance->plugin->stay(&instance->run, &stay);
 	}
@@ -52,7 +48,7 @@ static void on_entry(void *context, const struct xt_interval *interval)
 	struct xt_analysis_run *pass = context;
 	const struct xtp_stay stay = make_stay(interval);
 
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (instance->plugin->enter && instance->has_begun)
 			instance->plugin->enter(&instance->run, &stay);
 	}
@@ -60,7 +56,7 @@ static void on_entry(void *context, const struct xt_interval *interval)
 
 static void notify_gap(struct xt_host_state *host_state, uint16_t cpu, uint64_t time, bool begins)
 {
-	EACH_INSTANCE (instance, host_state->pass) {
+	XT_EACH (instance, host_state->pass->instances, host_state->pass->instance_count) {
 		if (instance->plugin->gap)
 			instance->plugin->gap(&instance->run, host_state->host, cpu,
 					      xt_max(time, host_state->pass->trace.from), begins);
@@ -71,7 +67,7 @@ static void notify_silence(struct xt_host_state *host_state, uint64_t time)
 {
 	const struct xtp_trace *trace = &host_state->pass->trace;
 
-	EACH_INSTANCE (instance, host_state->pass) {
+	XT_EACH (instance, host_state->pass->instances, host_state->pass->instance_count) {
 		if (instance->plugin->silence &&
 		    host_state->silence_end > xt_max(time, trace->from))
 			instance->plugin->silence(&instance->run, host_state->host,
@@ -184,11 +180,11 @@ static void end_range(struct xt_analysis_run *pass)
 {
 	const struct xt_analysis_request *request = pass->request;
 
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (!pass->has_failed)
 			make_report(instance);
 	}
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (instance->has_begun && instance->plugin->end)
 			instance->plugin->end(&instance->run);
 		for (struct xtp_map *map = instance->maps; map; map = map->next)
@@ -334,10 +330,9 @@ static bool begin_host(struct xt_analysis_run *pass, uint16_t number)
 	struct xtp_host *told = &host_state->told;
 	*told = describe_host(trace, host);
 	told->cpus = cpus;
-	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1))
+	XT_EACH_CPU (cpu, &host->all_cpus)
 		cpus[told->cpu_count++] = cpu;
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (instance->plugin->enter)
 			xt_tracker_notify_entries(pass->cursor->hosts[number].tracker, on_entry);
 	}
@@ -393,7 +388,7 @@ static void finish(struct xt_analysis_run *pass)
 	struct xt_decode_stats decode_stats = { 0 };
 	bool follows_states = false;
 
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		follows_states |= instance->plugin->stay != NULL && !instance->plugin->wants;
 	}
 	reach(pass, pass->cursor->range.to_time);
@@ -429,7 +424,7 @@ static void run(struct xt_analysis_run *pass)
 	bool follows_states = false;
 
 	xt_router_mark_interest(pass->router, &interest);
-	EACH_INSTANCE (instance, pass) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		follows_states |= instance->plugin->stay != NULL;
 		interest.takes_cpu_order &=
 			!instance->plugin->event || instance->plugin->takes_cpu_order;

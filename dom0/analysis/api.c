@@ -54,9 +54,7 @@ static const char *describe_crash(struct xtp_run *run, const struct xt_traced_ho
 	struct xt_crash gravest = { 0 };
 	struct xt_buffer text = { 0 };
 
-	for (size_t i = 0; i < host->description.count; i++) {
-		const struct xt_kv *item = &host->description.items[i];
-
+	XT_EACH (item, host->description.items, host->description.count) {
 		if (!xt_kv_is(item, "crash") || xt_kv_number(item, "domain") != domain)
 			continue;
 
@@ -96,8 +94,7 @@ static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t addr
 	struct xt_buffer text = { 0 };
 
 	/* The first match gives the name. All are searched, to note any that never match. */
-	for (size_t i = 0; i < request->symbol_file_count; i++) {
-		struct xt_symbol_file *file = &request->symbol_files[i];
+	XT_EACH (file, request->symbol_files, request->symbol_file_count) {
 		uint64_t offset = 0;
 
 		if (!file->is_for_all && xtp_domain_key(file->who) != xtp_domain_key(who))
@@ -160,8 +157,7 @@ static uint64_t last_change(struct xtp_run *run, struct xtp_who who)
 	for (size_t segment = 0; *tscs && is_new && segment < host->segment_count; segment++) {
 		const struct xt_scan *scan = &host->segments[segment].capture->scan;
 
-		for (size_t i = 0; i < scan->vcpu_count; i++) {
-			const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
+		XT_EACH (vcpu, scan->vcpus, scan->vcpu_count) {
 			if (vcpu->who.domain < XTP_IDLE && vcpu->first_change_tsc != UINT64_MAX)
 				(*tscs)[vcpu->who.domain] =
 					xt_max((*tscs)[vcpu->who.domain], vcpu->last_tsc);

@@ -11,9 +11,7 @@ struct xt_open_node_gap {
 
 static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_schema_registry *schemas)
 {
-	const struct xt_event_type *type;
-
-	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));) {
+	XT_EACH_EVENT_TYPE (type, schemas) {
 		if ((type->layouts->ids[0] & XT_NODE_CLASS) == XT_NODE_CLASS &&
 		    xt_plugin_find_want(plugin, type->name))
 			return true;
@@ -75,8 +73,7 @@ bool xt_analysis_run_describe_nodes(struct xt_analysis_run *pass)
 static void notify(struct xt_analysis_run *pass, struct xt_open_node_gap gap, uint64_t time,
 		   bool begins)
 {
-	for (struct xt_plugin_instance *instance = pass->instances;
-	     instance < pass->instances + pass->instance_count; instance++) {
+	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (instance->plugin->node_gap)
 			instance->plugin->node_gap(&instance->run, pass->trace.nodes[gap.node - 1],
 						   gap.vcpu, xt_max(time, pass->trace.from),

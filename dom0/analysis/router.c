@@ -121,8 +121,6 @@ static void mark_layout(const struct xt_layout *layout, struct xt_interest *inte
 
 void xt_router_mark_interest(const struct xt_router *router, struct xt_interest *interest)
 {
-	const struct xt_event_type *type;
-
 	/* Such a glob may match an event with no description, whose name is its id: 0x... */
 	for (size_t i = 0; i < router->pass->instance_count; i++) {
 		const struct xtp_plugin *plugin = router->pass->instances[i].plugin;
@@ -130,8 +128,7 @@ void xt_router_mark_interest(const struct xt_router *router, struct xt_interest 
 		for (const struct xtp_want *want = plugin->wants; want && want->event; want++)
 			interest->wants_all |= strchr("0*?[", *want->event) != NULL;
 	}
-	for (size_t position = 0;
-	     (type = xt_schema_registry_next_event(router->pass->cursor->schemas, &position));) {
+	XT_EACH_EVENT_TYPE (type, router->pass->cursor->schemas) {
 		for (size_t i = 0; i < type->layout_count && is_wanted(router->pass, type->name);
 		     i++)
 			mark_layout(&type->layouts[i], interest);
@@ -208,8 +205,7 @@ static void find_places(struct route *route, const struct xt_values *values)
 	for (size_t i = 0; route->has_shape && i < values->count; i++)
 		route->shape[i] = values->list[i].member;
 
-	for (struct subscriber *each = route->subscribers; each < route->subscribers + route->count;
-	     each++) {
+	XT_EACH (each, route->subscribers, route->count) {
 		each->given.present = 0;
 		for (size_t i = 0; i < each->field_count; i++) {
 			const struct xt_value *value =
@@ -243,8 +239,7 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 		return false;
 	if (!keeps_shape(route, values))
 		find_places(route, values);
-	for (struct subscriber *each = route->subscribers; each < route->subscribers + route->count;
-	     each++) {
+	XT_EACH (each, route->subscribers, route->count) {
 		for (unsigned int left = each->given.present; left; left &= left - 1) {
 			unsigned int field = __builtin_ctz(left);
 			const struct xt_value *value = &values->list[each->places[field]];
@@ -280,8 +275,7 @@ deliver(struct xt_router *router, const struct xt_event *event, bool is_chosen, 
 	}
 	router->event = event;
 	router->route = route;
-	for (size_t i = 0; i < route->count; i++) {
-		struct subscriber *subscriber = &route->subscribers[i];
+	XT_EACH (subscriber, route->subscribers, route->count) {
 		struct xtp_event *given = &subscriber->given;
 
 		given->time = event->time;

@@ -51,8 +51,7 @@ static int print(const struct xt_session_list *listing, enum xt_form form, struc
 		answer, "sessions", ">ID NAME KIND STATE EVENTS NODES >PROBES OUTPUT PROGRESS");
 	uint64_t now_ns = xt_monotonic_ns();
 
-	for (size_t i = 0; i < listing->count; i++) {
-		const struct xt_listed *session = &listing->sessions[i];
+	XT_EACH (session, listing->sessions, listing->count) {
 		struct xt_answer *row = xt_answer_add_row(table);
 
 		xt_answer_put(row, "id", "ID", XT_AS_ID(session->pid));

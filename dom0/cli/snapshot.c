@@ -16,8 +16,7 @@ static int print_list(const struct xt_recorder *recorders, size_t count, struct 
 	struct xt_answer *table = xt_answer_add_table(xt_answer_create(XT_FORM_TEXT), NULL,
 						      ">PID STATE >HOLDS >MEMORY OUTPUT");
 
-	for (size_t i = 0; i < count; i++) {
-		const struct xt_recorder *each = &recorders[i];
+	XT_EACH (each, recorders, count) {
 		struct xt_answer *row = xt_answer_add_row(table);
 
 		xt_answer_put(row, NULL, "PID", XT_AS_ID(each->pid));

@@ -66,9 +66,7 @@ static void forget_oldest_retired(struct xt_metadata *metadata)
 {
 	struct listing *oldest = NULL;
 
-	for (size_t i = 0; i < metadata->count; i++) {
-		struct listing *listing = &metadata->listings[i];
-
+	XT_EACH (listing, metadata->listings, metadata->count) {
 		if (listing->retired && (!oldest || listing->edition < oldest->edition))
 			oldest = listing;
 	}

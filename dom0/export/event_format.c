@@ -100,7 +100,6 @@ static void measure_run(struct widths *widths, const struct xt_run *run)
 static struct widths measure(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
 	struct widths widths = { .event = strlen("0x00000000") };
-	const struct xt_event_type *type;
 
 	if (xt_trace_is_live(trace))
 		widths.time = LIVE_SECONDS_DIGITS;
@@ -116,7 +115,7 @@ static struct widths measure(const struct xt_trace *trace, const struct xt_schem
 	}
 	for (size_t i = 0; i < trace->run_count; i++)
 		measure_run(&widths, trace->runs[i]);
-	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));)
+	XT_EACH_EVENT_TYPE (type, schemas)
 		widths.event = xt_max(widths.event, strlen(type->name));
 	return widths;
 }

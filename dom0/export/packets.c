@@ -201,9 +201,7 @@ static void add_flags(struct xt_buffer *out, const struct xt_value *value)
 	size_t start = xt_protobuf_begin(out, ANNOTATION_STRING);
 	uint64_t left = value->integer;
 
-	for (size_t i = 0; i < names->count; i++) {
-		const struct xt_name *flag = &names->list[i];
-
+	XT_EACH (flag, names->list, names->count) {
 		if (!(left & flag->value))
 			continue;
 		left &= ~flag->value;

@@ -331,8 +331,7 @@ static size_t count_cpu_numbers(const struct xt_traced_host *host)
 {
 	size_t count = 0;
 
-	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1))
+	XT_EACH_CPU (cpu, &host->all_cpus)
 		count = cpu + 1;
 	return count;
 }
@@ -376,7 +375,7 @@ static void end_host(struct exporter *exporter, uint16_t number)
 	size_t count = count_cpu_numbers(&exporter->trace->hosts[number]);
 	uint64_t end_time = exporter->cursor->range.to_time;
 
-	for (struct cpu *cpu = host->cpus; cpu < host->cpus + count; cpu++) {
+	XT_EACH (cpu, host->cpus, count) {
 		complete_switch(exporter, cpu);
 		hand_over(exporter, cpu, end_time, XT_NOBODY, "end");
 		if (cpu->open_gaps)

@@ -111,9 +111,7 @@ static int begin_period(struct xt_top_sampler *sampler, struct xt_error *err)
 		vcpu_count += sampler->sample.rows[i].vcpus;
 	if (xt_top_stats_begin_period(sampler->stats, time, vcpu_count, err))
 		return -ENOMEM;
-	for (size_t i = 0; i < sampler->sample.row_count; i++) {
-		const struct xt_top_row *row = &sampler->sample.rows[i];
-
+	XT_EACH (row, sampler->sample.rows, sampler->sample.row_count) {
 		for (struct xt_vcpu_id who = { row->id }; who.vcpu < row->vcpus; who.vcpu++) {
 			uint16_t cpu = 0;
 

@@ -179,9 +179,8 @@ static struct cell *add_cells(struct document *document, struct block *block)
 {
 	struct cell *cells = block ? allocate(document, block->column_count, sizeof(*cells)) : NULL;
 
-	if (!cells ||
-	    !remember_failure(document,
-			      xt_array_grow(&block->rows, block->row_count, sizeof(struct row))))
+	if (!cells || !remember_failure(document, xt_array_grow(&block->rows, block->row_count,
+								sizeof(struct row))))
 		return NULL;
 	block->rows[block->row_count] = (struct row){ cells, 0, block->row_count };
 	block->row_count++;
@@ -446,8 +445,9 @@ static void print_block(const struct document *document, struct block *block)
 
 		*width = measure(borrow_cell(document, block, NULL, i));
 		for (size_t row = 0; row < count; row++)
-			*width = xt_max(*width,
-					measure(borrow_cell(document, block, &block->rows[row], i)));
+			*width =
+				xt_max(*width,
+				       measure(borrow_cell(document, block, &block->rows[row], i)));
 	}
 	if (block->has_headings)
 		print_row(document, block, NULL);

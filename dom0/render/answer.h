@@ -1,8 +1,8 @@
 /*
  * An answer: what a command prints, built once for all forms
  *
- * It is a tree of objects, lists and tables of typed values. A value has a key, under which JSON and
- * CSV have it; a label, under which text has it; or both:
+ * It is a tree of objects, lists and tables of typed values. A value has a key, under which JSON
+ *and CSV have it; a label, under which text has it; or both:
  *
  *	struct xt_answer *answer = xt_answer_create(form);
  *	struct xt_answer *table = xt_answer_add_table(answer, "nodes", "NAME >EVENTS");
@@ -58,7 +58,8 @@ struct xt_answer *xt_answer_add_table(struct xt_answer *parent, const char *key,
 void xt_answer_add_column(struct xt_answer *table, const char *heading, bool aligns_right);
 struct xt_answer *xt_answer_add_row(struct xt_answer *table);
 
-/* Text has the heaviest rows first, and no more than the limit. The other forms have all, as added. */
+/* Text has the heaviest rows first, and no more than the limit. The other forms have all, as added.
+ */
 void xt_answer_weigh(struct xt_answer *row, uint64_t weight);
 void xt_answer_limit(struct xt_answer *table, size_t max_rows);
 
@@ -67,7 +68,8 @@ void xt_answer_set(struct xt_answer *part, const char *key, struct xt_datum datu
 void xt_answer_put(struct xt_answer *part, const char *key, const char *label,
 		   struct xt_datum datum);
 /* In a row, a NULL @label means the next column. */
-XT_PRINTF(3, 4) void xt_answer_show(struct xt_answer *part, const char *label, const char *format, ...);
+XT_PRINTF(3, 4)
+void xt_answer_show(struct xt_answer *part, const char *label, const char *format, ...);
 
 /* It takes over @value, of which NULL means no memory. */
 void xt_answer_set_json(struct xt_answer *part, const char *key, json_t *value);

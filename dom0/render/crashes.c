@@ -52,8 +52,7 @@ static void add_crashes(struct xt_buffer *out, const struct style *style,
 			const struct xt_trace *trace)
 {
 	for (int verdict = XT_CRASH_CERTAIN; verdict >= 0; verdict--) {
-		for (const struct xt_traced_host *host = trace->hosts;
-		     host < trace->hosts + trace->host_count; host++) {
+		XT_EACH (host, trace->hosts, trace->host_count) {
 			for (size_t i = 0; i < host->description.count; i++) {
 				if (!xt_kv_is(&host->description.items[i], "crash"))
 					continue;

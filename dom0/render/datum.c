@@ -31,7 +31,8 @@ json_t *xt_datum_to_json(struct xt_datum datum)
 		return xt_json_verbatim(datum.text, strlen(datum.text));
 	default:
 		if (datum.type == XT_DATUM_UINT64 && datum.number > INT64_MAX)
-			return xt_json_verbatim(digits, xt_put_decimal(digits, datum.number) - digits);
+			return xt_json_verbatim(digits,
+						xt_put_decimal(digits, datum.number) - digits);
 		return has_sign(datum) ? json_integer((json_int_t)datum.number)
 				       : xt_json_count(datum.number);
 	}
@@ -46,8 +47,9 @@ void xt_datum_format(struct xt_datum datum, struct xt_buffer *out)
 	else if (datum.type == XT_DATUM_BYTES)
 		xt_buffer_printf(out, "%s", xt_format_size(datum.number).text);
 	else if (datum.type == XT_DATUM_NS)
-		xt_buffer_printf(out, "%s%s", is_negative ? "-" : "",
-				 xt_format_duration(is_negative ? -datum.number : datum.number).text);
+		xt_buffer_printf(
+			out, "%s%s", is_negative ? "-" : "",
+			xt_format_duration(is_negative ? -datum.number : datum.number).text);
 	else if (datum.type == XT_DATUM_BOOL)
 		xt_buffer_printf(out, "%s", datum.number ? "yes" : "no");
 	else if (datum.type == XT_DATUM_NULL || datum.type >= XT_DATUM_TEXT)

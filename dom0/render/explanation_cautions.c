@@ -63,8 +63,7 @@ static void list_guest_cautions(const struct xt_explanation *explanation,
 	if (path->lacks_waking)
 		xt_note(cautions, "unknown-waking",
 			"When the receiver was woken and ran again is not known, so its return includes that.");
-	for (const struct xt_part *part = path->parts; part < path->parts + path->part_count;
-	     part++) {
+	XT_EACH (part, path->parts, path->part_count) {
 		if (part->kind == XT_PART_SCHEDULING && path->lacks_threads &&
 		    is_notable(explanation, (double)part->cycles))
 			xt_note(cautions, "no-threads",

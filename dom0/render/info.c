@@ -274,8 +274,7 @@ static void set_cpus(struct xt_answer *object, const struct xt_cpuset *cpus)
 {
 	struct xt_answer *list = xt_answer_add_list(object, "cpus");
 
-	for (uint32_t cpu = xt_cpuset_next(cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(cpus, cpu + 1))
+	XT_EACH_CPU (cpu, cpus)
 		xt_answer_set(list, NULL, XT_AS_ID(cpu));
 }
 
@@ -363,8 +362,7 @@ int xt_render_info(struct xt_answer *answer, struct xt_cursor *cursor, struct xt
 		return 0;
 
 	struct xt_answer *captures = xt_answer_add_list(answer, "captures");
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		for (size_t i = 0; i < host->segment_count; i++)
 			set_capture(xt_answer_add_object(captures, NULL), trace, host,
 				    host->segments[i].capture);

@@ -9,8 +9,9 @@ static void put_clock(struct xt_answer *row, const struct xt_trace *trace, const
 	uint64_t anchors = run->clock.anchors;
 
 	xt_answer_put(row, "clock_method", "CLOCK", XT_IF_KNOWN(anchors, XT_AS_TEXT(method)));
-	xt_answer_put(row, "clock_bound_ns", "BOUND",
-		      XT_IF_KNOWN(anchors, XT_AS_NS(xt_cycles_to_ns(run->clock.bound_cycles, khz))));
+	xt_answer_put(
+		row, "clock_bound_ns", "BOUND",
+		XT_IF_KNOWN(anchors, XT_AS_NS(xt_cycles_to_ns(run->clock.bound_cycles, khz))));
 	xt_answer_set(row, "clock_jumps", XT_AS_COUNT(run->clock.jumps));
 	xt_answer_put(row, "anchors", "ANCHORS", XT_AS_COUNT(anchors));
 }
@@ -21,8 +22,9 @@ static void put_node(struct xt_answer *row, const struct xt_trace *trace, const 
 
 	xt_answer_put(row, "name", "NODE", XT_AS_TEXT(run->name));
 	xt_answer_set(row, "host", XT_AS_TEXT(trace->hosts[run->host].name));
-	xt_answer_put(row, "domain", "DOMAIN",
-		      XT_IF_KNOWN(run->source.domain != XT_DOMAIN_UNKNOWN, XT_AS_ID(run->source.domain)));
+	xt_answer_put(
+		row, "domain", "DOMAIN",
+		XT_IF_KNOWN(run->source.domain != XT_DOMAIN_UNKNOWN, XT_AS_ID(run->source.domain)));
 	xt_answer_set(row, "uuid", XT_AS_TEXT(run->uuid));
 	xt_answer_put(row, "kernel", "KERNEL", XT_AS_TEXT(run->kernel));
 	xt_answer_set(row, "agent", XT_AS_TEXT(run->agent));
@@ -87,14 +89,16 @@ void xt_render_recordings(struct xt_answer *answer, const struct xt_trace *trace
 			xt_answer_line(probes, "Probe %s", recording->probes[k]);
 		}
 		for (size_t k = 0; k < recording->omission_count; k++)
-			put_omission(xt_answer_add_object(left_out, NULL), &recording->omissions[k]);
+			put_omission(xt_answer_add_object(left_out, NULL),
+				     &recording->omissions[k]);
 		if (recording->run_count)
 			add_nodes(nodes, trace, recording);
 		is_complete &= recording->is_complete;
 	}
 	xt_answer_set(answer, "is_complete", XT_AS_BOOL(is_complete));
 	xt_answer_set(answer, "xen_lost_records", XT_AS_COUNT(trace->tally.lost));
-	xt_answer_set(answer, "xen_lost_records_exact", XT_AS_BOOL(!trace->tally.gaps && !trace->breaks));
+	xt_answer_set(answer, "xen_lost_records_exact",
+		      XT_AS_BOOL(!trace->tally.gaps && !trace->breaks));
 	/* These two replace Xen's own figures. */
 	xt_answer_set(answer, "lost_records", XT_AS_COUNT(all.lost));
 	xt_answer_set(answer, "lost_records_exact", XT_AS_BOOL(!all.gaps && !trace->breaks));

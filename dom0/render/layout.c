@@ -149,9 +149,7 @@ static void describe_table(struct xt_json *json, json_t *object, const struct xt
 	xt_json_set(json, object, "name", xt_json_text(layout->name));
 	xt_json_set(json, object, "title", xt_json_text(layout->title));
 	xt_json_set(json, object, "shape", json_string(shapes[layout->shape % XT_COUNT(shapes)]));
-	for (size_t i = 0; i < table->column_count; i++) {
-		const struct xtp_column *column = &layout->columns[i];
-
+	XT_EACH (column, layout->columns, table->column_count) {
 		if (xt_column_is_shown(table, column))
 			xt_json_append(json, columns,
 				       json_pack("{so so sb}", "key", xt_json_text(column->key),

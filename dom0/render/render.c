@@ -171,7 +171,8 @@ static void show_row(struct xt_answer *row, const struct xtp_table *table,
 			continue;
 		if (is_subject(column) && table->results->has_many_hosts)
 			xt_answer_show(row, NULL, "%s", cell->host ?: "-");
-		if (is_subject(column) && cell->given.is_known && cell->given.who.domain != XTP_IDLE)
+		if (is_subject(column) && cell->given.is_known &&
+		    cell->given.who.domain != XTP_IDLE)
 			xt_answer_show(row, NULL, "%u", cell->given.who.domain);
 		else
 			show_cell(row, NULL, cell, column->type);

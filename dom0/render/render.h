@@ -18,7 +18,8 @@ void xt_render_csv(struct xt_answer *answer, const struct xtp_table *table,
 /* How to show them, for a page: a list of lines and tables, with each cell as text has it. */
 json_t *xt_render_layout(const struct xt_results *results, size_t top, struct xt_json *json);
 
-static inline bool xt_column_is_shown(const struct xtp_table *table, const struct xtp_column *column)
+static inline bool xt_column_is_shown(const struct xtp_table *table,
+				      const struct xtp_column *column)
 {
 	return !(column->flags & XTP_NOT_IN_TEXT) &&
 	       (column->type != XTP_HOST || table->results->has_many_hosts);

@@ -67,8 +67,7 @@ void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command co
 
 	xt_answer_line(answer, "%s%zu %s:", places->has_more ? "Many places fit; here are " : "",
 		       places->count, places->has_more ? "of them" : "places fit");
-	for (const struct xt_sock_event *end = places->list; end < places->list + places->count;
-	     end++)
+	XT_EACH (end, places->list, places->count)
 		put_command(xt_render_sock_event(list, NULL, command.trace, end), command, end,
 			    NULL, "");
 	xt_answer_set(answer, "has_more", XT_AS_BOOL(places->has_more));
@@ -247,7 +246,7 @@ int xt_render_steps(struct xt_answer *answer, struct xt_flow_command command,
 	const struct xt_trace *trace = command.trace;
 	struct xt_answer *list = xt_answer_add_list(answer, "steps");
 
-	for (const struct xt_peers *step = steps; step < steps + count; step++) {
+	XT_EACH (step, steps, count) {
 		struct xt_answer *object = xt_answer_add_object(list, NULL);
 		const char *reason = step->has_reason ? xt_unlinked_tags[step->reason] : NULL;
 

@@ -97,8 +97,7 @@ void xt_health_explain(const struct xt_health *health, const struct xt_cpuset *c
 {
 	struct xt_cpuset affected[XT_CONDITION_COUNT] = { 0 };
 
-	for (uint32_t cpu = xt_cpuset_next(cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(cpus, cpu + 1))
+	XT_EACH_CPU (cpu, cpus)
 		xt_cpuset_add(&affected[health->cpus[cpu].condition], cpu);
 
 	for (int condition = XT_CPU_FINE + 1; condition < XT_CONDITION_COUNT; condition++) {

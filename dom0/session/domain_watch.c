@@ -251,8 +251,7 @@ static bool list_domains(struct xt_domain_watch *watch)
 /* A renamed guest still writes to the log of its old name, which another may have by now. */
 static void find_shared_log(struct xt_domain_watch *watch, struct xt_crash_evidence *evidence)
 {
-	for (struct watched *other = watch->domains; other < watch->domains + watch->count;
-	     other++) {
+	XT_EACH (other, watch->domains, watch->count) {
 		if (&other->evidence != evidence && other->is_present && !other->ending &&
 		    strcmp(other->evidence.log_name, evidence->log_name) == 0)
 			other->evidence.shares_log_name = evidence->shares_log_name = true;
@@ -295,9 +294,7 @@ static void update(struct xt_domain_watch *watch)
 		if (!watch->domains[i].is_present)
 			follow_absence(watch, &watch->domains[i]);
 	}
-	for (size_t i = 0; i < watch->count; i++) {
-		struct watched *known = &watch->domains[i];
-
+	XT_EACH (known, watch->domains, watch->count) {
 		if (!known->is_retired) {
 			known->is_retired = !known->is_present || known->domain.is_dying;
 			if (!known->is_retired)
@@ -308,9 +305,7 @@ static void update(struct xt_domain_watch *watch)
 			watch->options.counted(watch->options.counted_context, known->domain.id,
 					       known->name, known->is_present);
 	}
-	for (size_t i = 0; i < watch->count; i++) {
-		struct watched *known = &watch->domains[i];
-
+	XT_EACH (known, watch->domains, watch->count) {
 		if (known->is_present)
 			watch->domains[kept++] = *known;
 		else

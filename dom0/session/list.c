@@ -155,9 +155,7 @@ void xt_session_list_close(struct xt_session_list *listing)
 const struct xt_listed *xt_session_list_find(const struct xt_session_list *listing,
 					     const char *word, struct xt_error *err)
 {
-	for (size_t i = 0; i < listing->count; i++) {
-		const struct xt_listed *session = &listing->sessions[i];
-
+	XT_EACH (session, listing->sessions, listing->count) {
 		if (strcmp(word, session->label.text) == 0 ||
 		    strcmp(word, xt_session_label(NULL, session->pid).text) == 0)
 			return session;

@@ -59,8 +59,7 @@ static int choose_hosts(struct xt_recorders *found, struct xt_error *err)
 	if (found->session && resolve_session(found, err))
 		return -ESRCH;
 
-	for (size_t i = 0; i < found->listing.count; i++) {
-		const struct xt_listed *session = &found->listing.sessions[i];
+	XT_EACH (session, found->listing.sessions, found->listing.count) {
 		bool is_meant = !found->dir_was_given;
 
 		for (size_t k = 0; k < found->count; k++)
@@ -79,8 +78,7 @@ static int choose(struct xt_recorders *found, bool has_path, struct xt_error *er
 	size_t chosen = 0;
 	size_t of_other_kind = 0;
 
-	for (size_t i = 0; i < found->count; i++) {
-		const struct xt_recorder *recorder = &found->list[i];
+	XT_EACH (recorder, found->list, found->count) {
 		bool is_meant = !found->pid || recorder->pid == found->pid;
 
 		for (size_t k = 0; k < found->host_count; k++)

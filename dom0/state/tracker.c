@@ -539,8 +539,7 @@ void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time)
 {
 	const struct xt_coverage *coverage = &tracker->coverage;
 
-	for (size_t i = 0; i < tracker->count; i++) {
-		struct vcpu *vcpu = &tracker->vcpus[i];
+	XT_EACH (vcpu, tracker->vcpus, tracker->count) {
 		enum xt_runstate state = vcpu->state;
 
 		if (!vcpu->has_been_named && vcpu->first_state != XT_RUNSTATE_UNKNOWN &&

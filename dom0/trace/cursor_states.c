@@ -8,8 +8,7 @@
 /* A vCPU that never changes state has no record, and would be missing from the answers. */
 static void expect_described(const struct xt_domains *domains, struct xt_tracker *tracker)
 {
-	for (size_t i = 0; i < domains->count; i++) {
-		const struct xt_known_domain *domain = &domains->list[i];
+	XT_EACH (domain, domains->list, domains->count) {
 		uint64_t count = 0;
 
 		xt_kv_get_number(domain->item, "vcpus", &count);
@@ -62,9 +61,7 @@ static void expect_vcpus(const struct xt_traced_host *host, bool stops_early,
 		if (host->segments[segment].hole_end_tsc)
 			first_gap_tsc =
 				xt_min(first_gap_tsc, host->segments[segment].whole_to_tsc + 1);
-		for (size_t i = 0; i < scan->vcpu_count; i++) {
-			const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
-
+		XT_EACH (vcpu, scan->vcpus, scan->vcpu_count) {
 			xt_tracker_expect(
 				tracker,
 				&(struct xt_initial_state){

@@ -59,8 +59,7 @@ static void add_absence(struct gathering *gathering, uint16_t domain, uint64_t f
 
 static void study_records(struct gathering *gathering, const struct xt_scan *scan)
 {
-	for (size_t i = 0; i < scan->vcpu_count; i++) {
-		const struct xt_vcpu_facts *vcpu = &scan->vcpus[i];
+	XT_EACH (vcpu, scan->vcpus, scan->vcpu_count) {
 		struct activity *activity = &gathering->activities[vcpu->who.domain];
 
 		activity->first_tsc = activity->has_records
@@ -72,9 +71,7 @@ static void study_records(struct gathering *gathering, const struct xt_scan *sca
 		activity->ends_awake |= vcpu->last_state <= XT_RUNNABLE;
 		activity->ends_offline |= vcpu->last_state == XT_OFFLINE;
 	}
-	for (size_t i = 0; i < scan->life_event_count; i++) {
-		const struct xt_life_event *event = &scan->life_events[i];
-
+	XT_EACH (event, scan->life_events, scan->life_event_count) {
 		gathering->activities[event->domain].is_created |= event->is_creation;
 		gathering->activities[event->domain].is_destroyed |= !event->is_creation;
 		add_event(gathering, *event);

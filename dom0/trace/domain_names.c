@@ -39,9 +39,7 @@ static void search_host(struct search *search, const struct xt_traced_host *host
 	uint16_t given = 0;
 	const char *uuid = NULL;
 
-	for (size_t i = 0; i < host->domains.count; i++) {
-		const struct xt_known_domain *domain = &host->domains.list[i];
-
+	XT_EACH (domain, host->domains.list, host->domains.count) {
 		search->named += domain->name != NULL;
 		xt_nearest_offer(&search->nearest, domain->name ?: "");
 		if (is_called(domain, search->text)) {
@@ -124,9 +122,7 @@ static const char *borrow_sole_uuid(const struct xt_trace *trace, const char *te
 	for (size_t host = 0; host < trace->host_count; host++) {
 		const struct xt_domains *domains = &trace->hosts[host].domains;
 
-		for (size_t i = 0; i < domains->count; i++) {
-			const struct xt_known_domain *domain = &domains->list[i];
-
+		XT_EACH (domain, domains->list, domains->count) {
 			if (!is_called(domain, text))
 				continue;
 			if (!domain->id || !domain->uuid ||

@@ -74,8 +74,7 @@ static uint64_t find_host_bound(const struct xt_trace *trace)
 	uint64_t widest_ns = 0;
 	uint64_t next_ns = 0;
 
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		if (!host->pool || host->pool != trace->hosts->pool)
 			return UINT64_MAX;
 		next_ns = xt_max(next_ns, xt_min(widest_ns, host->pool_bound_ns));

@@ -325,8 +325,7 @@ uint64_t xt_trace_weigh(const struct xt_trace *trace, struct xt_range range)
 {
 	uint64_t bytes = 0;
 
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		for (size_t i = 0; i < host->segment_count; i++)
 			bytes += host->node ? xt_foreign_weigh(host, range)
 					    : xt_capture_weigh(host->segments[i].capture,

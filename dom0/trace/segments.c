@@ -100,8 +100,7 @@ static void join_parts(struct xt_traced_host *host)
 /* Use the skews of the capture with the most runstate changes for all of the host's captures. */
 static void choose_skews(struct xt_traced_host *host)
 {
-	for (const struct xt_segment *segment = host->segments;
-	     segment < host->segments + host->segment_count; segment++) {
+	XT_EACH (segment, host->segments, host->segment_count) {
 		const struct xt_scan *scan = &segment->capture->scan;
 		int64_t least = 0;
 		int64_t most = 0;
@@ -131,8 +130,7 @@ static void measure_span(struct xt_traced_host *host)
 {
 	uint64_t first_tsc = UINT64_MAX;
 
-	for (const struct xt_segment *segment = host->segments;
-	     segment < host->segments + host->segment_count; segment++) {
+	XT_EACH (segment, host->segments, host->segment_count) {
 		const struct xt_scan *scan = &segment->capture->scan;
 
 		if (scan->facts.has_time && !host->skews) {
@@ -162,8 +160,7 @@ static void list_all_cpus(struct xt_traced_host *host)
 	bool is_listed = false;
 
 	host->all_cpus = host->cpus;
-	for (const struct xt_segment *segment = host->segments;
-	     segment < host->segments + host->segment_count; segment++) {
+	XT_EACH (segment, host->segments, host->segment_count) {
 		struct xt_cpuset traced = xt_capture_list_traced_cpus(segment->capture);
 
 		xt_cpuset_join(&host->all_cpus, &traced);
@@ -171,8 +168,7 @@ static void list_all_cpus(struct xt_traced_host *host)
 			     !borrow_facts(segment)->changes ||
 			     xt_capture_lacks_cpus(segment->capture);
 	}
-	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->cpus, cpu + 1)) {
+	XT_EACH_CPU (cpu, &host->cpus) {
 		has_odd |= cpu % 2;
 		highest = cpu;
 	}
@@ -243,8 +239,7 @@ static void find_overlap(struct xt_traced_host *host)
 {
 	uint64_t last_tsc = 0;
 
-	for (const struct xt_segment *segment = host->segments;
-	     segment < host->segments + host->segment_count; segment++) {
+	XT_EACH (segment, host->segments, host->segment_count) {
 		const struct xt_counts *tally = &borrow_facts(segment)->tally;
 
 		if (last_tsc && tally->records && tally->first_tsc <= last_tsc &&
@@ -262,8 +257,7 @@ void xt_segments_join(struct xt_traced_host *host)
 {
 	qsort(host->segments, host->segment_count, sizeof(*host->segments), compare_segments);
 	host->siblings = 1;
-	for (const struct xt_segment *segment = host->segments;
-	     segment < host->segments + host->segment_count; segment++) {
+	XT_EACH (segment, host->segments, host->segment_count) {
 		struct xt_cpuset cpus = xt_capture_list_cpus(segment->capture);
 
 		xt_cpuset_join(&host->cpus, &cpus);
@@ -306,9 +300,7 @@ static int shows_every_running_vcpu(const struct xt_traced_host *host,
 		return -ENOMEM;
 	for (size_t i = 0; i < scan->vcpu_count; i++)
 		named[scan->vcpus[i].who.domain]++;
-	for (size_t i = 0; i < host->domains.count; i++) {
-		const struct xt_known_domain *domain = &host->domains.list[i];
-
+	XT_EACH (domain, host->domains.list, host->domains.count) {
 		if (domain->id < XT_DOMAIN_IDLE &&
 		    named[domain->id] < (xt_kv_number(domain->item, "vcpus") ?: XT_MAX_VCPUS))
 			shows_all &= is_long &&
@@ -331,8 +323,7 @@ static int find_idle_cpus(struct xt_traced_host *host, struct xt_segment *first,
 	if (shows_all <= 0 || !borrow_facts(first)->changes)
 		return shows_all < 0 ? shows_all : 0;
 	xt_cpuset_join(&silent, &with_records);
-	for (uint32_t cpu = xt_cpuset_next(&silent, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&silent, cpu + 1)) {
+	XT_EACH_CPU (cpu, &silent) {
 		uint32_t core = cpu / host->siblings * host->siblings;
 		bool is_idle = true;
 

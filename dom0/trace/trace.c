@@ -112,8 +112,7 @@ static struct xt_traced_host *find_host(struct xt_trace *trace, const struct xt_
 	struct xt_traced_host *named = NULL;
 	size_t named_count = 0;
 
-	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		if (!xt_traced_host_admits(host, capture) ||
 		    xt_pool_are_apart(host->segments[0].capture, capture))
 			continue;
@@ -201,8 +200,7 @@ static void measure_coverage(const struct xt_trace *trace, struct xt_traced_host
 	const struct xt_segment *last = host->last_segment;
 	bool has_changes = false;
 
-	for (struct xt_segment *segment = host->segments;
-	     segment < host->segments + host->segment_count; segment++) {
+	XT_EACH (segment, host->segments, host->segment_count) {
 		const struct xt_scan_facts *facts = &segment->capture->scan.facts;
 
 		coverage->lacks_cpus |= xt_capture_lacks_cpus(segment->capture);
@@ -264,8 +262,7 @@ static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
 	struct xt_range shared = { UINT64_MAX, 0 };
 	struct xt_counts duplicates = { 0 };
 
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		uint64_t from_tsc =
 			host->overlap_from_tsc - xt_min(host->overlap_from_tsc, host->skew_cycles);
 
@@ -296,8 +293,7 @@ static int subtract_duplicates(struct xt_trace *trace, struct xt_error *err)
 
 static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 {
-	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		host->before_restart = find_before_restart(trace, host->segments[0].capture);
 		if (xt_traced_host_complete(host, &trace->options.hints,
 					    &trace->options.capture.notes))
@@ -314,8 +310,7 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 	trace->cpu_khz = trace->hosts->cpu_khz;
 	if (xt_trace_join_nodes(trace, err))
 		return -EINVAL;
-	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++)
+	XT_EACH (host, trace->hosts, trace->host_count)
 		host->clock =
 			(struct xt_time_scale){ host->first_tsc, 0, host->cpu_khz, trace->cpu_khz };
 	if (trace->host_count > 1 && xt_trace_place_hosts(trace, err))
@@ -363,8 +358,7 @@ static int apply_scope(struct xt_trace *trace, struct xt_error *err)
 	while (trace->hosts[trace->host_count - 1].node)
 		drop_last_host(trace);
 	trace->start_time = UINT64_MAX;
-	for (struct xt_traced_host *host = trace->hosts; host < trace->hosts + trace->host_count;
-	     host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		if (drops_time && host->xen_last_tsc) {
 			host->first_tsc = host->xen_first_tsc;
 			host->last_tsc = host->xen_last_tsc;
@@ -411,8 +405,7 @@ uint64_t xt_trace_digest(const struct xt_trace *trace)
 	uint64_t digest =
 		XT_DIGEST(trace->cpu_khz, trace->end_time, xt_trace_sum_tallies(trace).records);
 
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
 		digest = XT_DIGEST(digest, host->clock.first_tsc, host->clock.first_time,
 				   host->cpu_khz, host->pool, host->pool_bound_ns);
 		for (size_t i = 0; i < host->segment_count; i++) {

@@ -37,8 +37,7 @@ static int join_recording(struct xt_trace *trace, const struct xt_recording *rec
 		return XT_FAIL(err, E2BIG, "limit",
 			       "the recordings have more than the limit of %s runs of nodes",
 			       xt_format_count(MAX_RUNS).text);
-	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
-	     run++) {
+	XT_EACH (run, recording->runs, recording->run_count) {
 		if (!xt_array_grow(&trace->runs, trace->run_count, sizeof(struct xt_run *)))
 			return XT_FAIL_MEMORY(err);
 		trace->runs[trace->run_count++] = run;

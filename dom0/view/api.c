@@ -199,9 +199,7 @@ static int compose(struct xt_api_call *call, const struct route *route, struct x
 	xt_words_add(&call->words, "xentrail");
 	for (const char *at = route->command ?: ""; *at; at += strcspn(at, " ") + 1)
 		xt_words_add(&call->words, "%.*s", (int)strcspn(at, " "), at);
-	for (size_t i = 0; i < call->request->parameter_count; i++) {
-		const struct xt_parameter *parameter = &call->request->parameters[i];
-
+	XT_EACH (parameter, call->request->parameters, call->request->parameter_count) {
 		if (has_word(route->options, parameter->key, "= "))
 			xt_words_add(&call->words, "--%s=%s", parameter->key, parameter->value);
 		else if (has_word(route->options, parameter->key, " "))

@@ -142,7 +142,7 @@ static const char *borrow_uuid(const struct xt_view_lane *lane, const struct xt_
 /* A guest keeps its colour when it migrates. */
 static void follow_guests(struct xt_view_lanes *lanes, const struct xt_trace *trace)
 {
-	for (struct xt_view_lane *lane = lanes->list; lane < lanes->list + lanes->count; lane++) {
+	XT_EACH (lane, lanes->list, lanes->count) {
 		const char *uuid = borrow_uuid(lane, trace);
 
 		for (const struct xt_view_lane *earlier = lanes->list;
@@ -164,8 +164,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 		const struct xt_cpuset *cpus = &trace->hosts[host].all_cpus;
 
 		begin_host(&listing, trace, host);
-		for (uint32_t cpu = xt_cpuset_next(cpus, 0); cpu < XT_MAX_CPUS;
-		     cpu = xt_cpuset_next(cpus, cpu + 1))
+		XT_EACH_CPU (cpu, cpus)
 			add(&listing, XT_LANE_OF_CPU, (struct xt_vcpu_id){ 0, cpu });
 	}
 	for (size_t i = 0; i < trace->run_count; i++)

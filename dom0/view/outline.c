@@ -27,8 +27,7 @@ static void add_hosts(struct xt_json *json, json_t *root, const struct xt_trace 
 	json_t *hosts = xt_json_set(json, root, "hosts", json_array());
 	json_t *nodes = xt_json_set(json, root, "nodes", json_array());
 
-	for (const struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count; host++)
+	XT_EACH (host, trace->hosts, trace->host_count)
 		xt_json_append(json, hosts, xt_json_text(xt_traced_host_borrow_label(host)));
 	for (size_t i = 0; i < trace->run_count; i++)
 		xt_json_append(json, nodes, xt_json_text(trace->runs[i]->name));
@@ -38,8 +37,7 @@ static void add_hosts(struct xt_json *json, json_t *root, const struct xt_trace 
 static void add_fields(struct xt_json *json, json_t *own, json_t *values,
 		       const struct xt_member *structure)
 {
-	for (const struct xt_member *member = structure->members;
-	     member < structure->members + structure->member_count; member++) {
+	XT_EACH (member, structure->members, structure->member_count) {
 		if (!member->name)
 			add_fields(json, own, values, member);
 		if (!member->name || member->is_hidden)
@@ -60,9 +58,8 @@ static void add_vocabulary(struct xt_json *json, json_t *root,
 {
 	json_t *events = xt_json_set(json, root, "events", json_object());
 	json_t *values = xt_json_set(json, root, "values", json_object());
-	const struct xt_event_type *type;
 
-	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));) {
+	XT_EACH_EVENT_TYPE (type, schemas) {
 		json_t *event = xt_json_set(json, events, type->name, json_object());
 		json_t *fields = xt_json_set(json, event, "fields", json_object());
 

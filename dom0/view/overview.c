@@ -194,8 +194,7 @@ static uint64_t take_fingerprint(const struct xt_trace *trace, const struct xt_v
 {
 	uint64_t hash = XT_DIGEST(VERSION, xt_trace_digest(trace));
 
-	for (const struct xt_view_lane *lane = lanes->list; lane < lanes->list + lanes->count;
-	     lane++)
+	XT_EACH (lane, lanes->list, lanes->count)
 		hash = XT_DIGEST(hash, lane->kind, lane->host, lane->from_time, lane->to_time);
 	return hash;
 }

@@ -154,7 +154,7 @@ static json_t *encode_base64(const uint8_t *bytes, size_t len)
 
 static json_t *encode_pixels(struct xt_pixel *pixels, size_t count)
 {
-	for (struct xt_pixel *pixel = pixels; pixel < pixels + count; pixel++) {
+	XT_EACH (pixel, pixels, count) {
 		for (size_t i = 0; i < XT_PIXEL_VALUES; i++)
 			pixel->values[i] = htole16(pixel->values[i]);
 		pixel->events = htole32(pixel->events);

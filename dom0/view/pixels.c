@@ -90,7 +90,7 @@ struct xt_pixel xt_pixels_join(const struct xt_pixel pair[2])
 	struct xt_mix mix = { .events = xt_min((uint64_t)pair[0].events + pair[1].events,
 					       UINT32_MAX) };
 
-	for (const struct xt_pixel *pixel = pair; pixel < pair + 2; pixel++) {
+	XT_EACH (pixel, pair, 2) {
 		for (size_t i = 0; i < XT_PIXEL_VALUES; i++)
 			xt_mix_add(&mix, pixel->values[i], half * (float)pixel->shares[i]);
 		mix.other += half * (float)pixel->other;

@@ -339,9 +339,7 @@ static void callback(void *context, const struct xt_event *event)
 
 static uint32_t find_signal_id(const struct xt_schema_registry *schemas)
 {
-	const struct xt_event_type *type;
-
-	for (size_t position = 0; (type = xt_schema_registry_next_event(schemas, &position));) {
+	XT_EACH_EVENT_TYPE (type, schemas) {
 		if (strcmp(type->name, SIGNAL_EVENT) == 0)
 			return type->layouts->ids[0];
 	}

@@ -45,9 +45,7 @@ static int check_magic(const struct xt_core *core, struct xt_error *err)
 
 	if (pread(core->fd, start, sizeof(start), 0) < 0)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot read %s", core->name);
-	for (size_t i = 0; i < XT_COUNT(foreign_formats); i++) {
-		const struct foreign_format *format = &foreign_formats[i];
-
+	XT_EACH (format, foreign_formats, XT_COUNT(foreign_formats)) {
 		if (memcmp(start, format->magic, strlen(format->magic)) == 0)
 			return XT_FAIL(err, EBADMSG, "dump-compressed",
 				       "%s is %s, and only a plain ELF core can be read; %s",

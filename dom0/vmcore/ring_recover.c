@@ -324,9 +324,7 @@ static void join_pieces(const struct ring *ring, struct xt_buffer *records)
 	uint32_t end = NOWHERE;
 	uint64_t tsc = 0;
 
-	for (size_t i = 0; i < ring->count; i++) {
-		const struct piece *piece = &ring->pieces[i];
-
+	XT_EACH (piece, ring->pieces, ring->count) {
 		if (piece->from == piece->to)
 			continue;
 		if (end == NOWHERE) {

@@ -8,6 +8,11 @@
 #define XT_VERSION "0.1.0"
 
 #define XT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+/* Point @item at each element in turn. An empty @list may be NULL, and no list may move meanwhile.
+ */
+#define XT_EACH(item, list, count)                                  \
+	for (__typeof__ (&*(list))(item) = (count) ? (list) : NULL; \
+	     (item) && (item) < (list) + (count); (item)++)
 #define XT_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
 #define XT_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -37,3 +37,7 @@ int xt_cpuset_parse(const char *text, uint32_t cpu_count, struct xt_cpuset *set,
 
 void xt_cpuset_format_list(const struct xt_cpuset *set, struct xt_buffer *out); /* 0-3,8 */
 void xt_cpuset_format_mask(const struct xt_cpuset *set, struct xt_buffer *out); /* 0x10f */
+
+#define XT_EACH_CPU(cpu, set)                                             \
+	for (uint32_t(cpu) = xt_cpuset_next(set, 0); (cpu) < XT_MAX_CPUS; \
+	     (cpu) = xt_cpuset_next(set, (cpu) + 1))

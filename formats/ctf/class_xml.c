@@ -15,7 +15,7 @@ static void describe_names(struct xt_buffer *xml, const struct xt_member *member
 	const char *element = names->are_flags ? "flags" : "enum";
 	xt_buffer_printf(xml, "  <%s name=\"%s\" type=\"%c%u\">\n", element, names->type_name,
 			 member->is_signed ? 's' : 'u', member->width);
-	for (const struct xt_name *name = names->list; name < names->list + names->count; name++) {
+	XT_EACH (name, names->list, names->count) {
 		bool is_negative = member->is_signed && (int64_t)name->value < 0;
 
 		if (names->are_flags)

@@ -26,8 +26,7 @@ static bool joins_its_neighbours(const struct xt_member *member)
 /* Whether the values of the case @choice can begin with @first or, if that is NULL, be none. */
 static bool can_begin_with(const struct xt_member *choice, const struct xt_member *first)
 {
-	for (size_t i = 0; i < choice->member_count; i++) {
-		const struct xt_member *member = &choice->members[i];
+	XT_EACH (member, choice->members, choice->member_count) {
 		bool can_be_empty = false;
 
 		if (!xt_ctf_has_member(member))
@@ -145,9 +144,7 @@ static bool encode_value(struct xt_buffer *out, const struct xt_member *member,
 static bool encode_members(struct xt_buffer *out, const struct xt_member *whole,
 			   struct cursor *cursor)
 {
-	for (size_t i = 0; i < whole->member_count; i++) {
-		const struct xt_member *member = &whole->members[i];
-
+	XT_EACH (member, whole->members, whole->member_count) {
 		if (!xt_ctf_has_member(member))
 			continue;
 		if (joins_its_neighbours(member) ? !encode_union(out, member, cursor)

@@ -73,9 +73,7 @@ static void search_below(struct search *search, const struct xt_member *member,
 static void search_members(struct search *search, const struct xt_member *whole,
 			   const struct xt_step *step)
 {
-	for (size_t i = 0; i < whole->member_count; i++) {
-		const struct xt_member *member = &whole->members[i];
-
+	XT_EACH (member, whole->members, whole->member_count) {
 		if (member->is_hidden)
 			continue;
 		if (!member->name)

@@ -74,8 +74,7 @@ static void add_layout(struct rule *rule, const struct xt_layout *layout)
 
 static void write_id_fields(const struct rule *rule)
 {
-	for (size_t i = 0; i < rule->shared.count; i++) {
-		const struct xt_value *value = &rule->shared.list[i];
+	XT_EACH (value, rule->shared.list, rule->shared.count) {
 		const struct xt_member *member = value->member;
 
 		if (!member->is_in_id)
@@ -127,9 +126,7 @@ static void write_rule(struct rule *rule, const struct xt_event_type *event)
 	rule->has_layout = false;
 	rule->shared.count = 0;
 	rule->all_bits = 0;
-	for (size_t i = 0; i < event->layout_count; i++) {
-		const struct xt_layout *layout = &event->layouts[i];
-
+	XT_EACH (layout, event->layouts, event->layout_count) {
 		if (xt_layout_has_id(layout, rule->id) && xt_layout_suits(layout, rule->platform))
 			add_layout(rule, layout);
 	}

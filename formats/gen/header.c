@@ -124,8 +124,7 @@ static void add_functions(struct xt_header *header, const struct xt_event_type *
 
 static void define_types(struct xt_header *header, const struct xt_event_set *set)
 {
-	for (const struct xt_member *type = set->types; type < set->types + set->type_count;
-	     type++) {
+	XT_EACH (type, set->types, set->type_count) {
 		if (type->kind == XT_INTEGER && type->names)
 			xt_header_define_names(header, type);
 		else if (type->kind == XT_STRUCT)

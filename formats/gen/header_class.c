@@ -9,7 +9,7 @@ static void add_names(const struct xt_member *integer, struct xt_buffer *out)
 	const struct xt_names *names = integer->names;
 	const char *before = names->are_flags ? "&(" : "=(";
 
-	for (const struct xt_name *name = names->list; name < names->list + names->count; name++) {
+	XT_EACH (name, names->list, names->count) {
 		if (!xt_ctf_can_hold(integer, name->value))
 			continue;
 		xt_buffer_printf(out, "%s%s=", before, name->text);
@@ -86,8 +86,7 @@ void xt_header_add_fields(struct xt_header *header, const struct xt_member *whol
 {
 	const char *before = "";
 
-	for (size_t i = 0; i < whole->member_count; i++) {
-		const struct xt_member *member = &whole->members[i];
+	XT_EACH (member, whole->members, whole->member_count) {
 		const char *name = member->name ?: "";
 
 		if (member->is_in_id)

@@ -50,7 +50,7 @@ void xt_header_define_names(struct xt_header *header, const struct xt_member *in
 
 	if (!xt_header_claim(header, type, names))
 		return;
-	for (const struct xt_name *name = names->list; name < names->list + names->count; name++) {
+	XT_EACH (name, names->list, names->count) {
 		const char *constant =
 			to_upper_case(xt_header_text(header, "%s_%s", type, name->text));
 		bool is_negative = integer->is_signed && (int64_t)name->value < 0;

@@ -93,9 +93,7 @@ static void write_members(struct xt_buffer *out, const struct xt_member *whole)
 {
 	size_t shown = 0;
 
-	for (size_t i = 0; i < whole->member_count; i++) {
-		const struct xt_member *member = &whole->members[i];
-
+	XT_EACH (member, whole->members, whole->member_count) {
 		if (member->kind == XT_PADDING || member->is_hidden)
 			continue;
 		xt_buffer_printf(out, "%s", shown++ ? ", " : "");

@@ -148,9 +148,7 @@ static void write_below(struct writer *writer, const struct xt_member *member)
 
 static void write_layouts(struct writer *writer, const struct xt_event_type *event)
 {
-	for (size_t i = 0; i < event->layout_count; i++) {
-		const struct xt_layout *layout = &event->layouts[i];
-
+	XT_EACH (layout, event->layouts, event->layout_count) {
 		write_below(writer, &layout->payload);
 		if (find_table(writer, layout->ids))
 			continue;
@@ -161,9 +159,7 @@ static void write_layouts(struct writer *writer, const struct xt_event_type *eve
 	}
 
 	begin_table(writer, "struct xt_layout", event->layouts);
-	for (size_t i = 0; i < event->layout_count; i++) {
-		const struct xt_layout *layout = &event->layouts[i];
-
+	XT_EACH (layout, event->layouts, event->layout_count) {
 		xt_buffer_printf(writer->out, "\t{");
 		SET_NUMBER(layout, id_count);
 		SET_TABLE(layout, ids);

@@ -145,8 +145,7 @@ static json_t *describe_host(const struct xt_pool_manifest_host *host)
 {
 	json_t *soundings = json_array();
 
-	for (const struct xt_sounding *each = host->soundings;
-	     each < host->soundings + host->sounding_count; each++)
+	XT_EACH (each, host->soundings, host->sounding_count)
 		json_array_append_new(soundings,
 				      json_pack("{so sI sI}", "tsc", xt_json_file_tsc(each->tsc),
 						"time_ns", (json_int_t)each->time_ns, "bound_ns",

@@ -34,8 +34,7 @@ struct xt_payload_check xt_payload_check_make(const struct xt_member *structure)
 	struct xt_payload_check check = { 1 };
 	uint8_t length_slot = 0;
 
-	for (const struct xt_member *member = structure->members;
-	     member < structure->members + structure->member_count; member++) {
+	XT_EACH (member, structure->members, structure->member_count) {
 		struct xt_payload_check_step *step = &check.steps[check.count - 1];
 
 		step->kind = classify(member, length_slot);
@@ -59,8 +58,7 @@ bool xt_payload_check_fits(const struct xt_payload_check *check, struct xt_span 
 	uint16_t length = 0;
 	size_t at = 0;
 
-	for (const struct xt_payload_check_step *step = check->steps;
-	     step < check->steps + check->count; step++) {
+	XT_EACH (step, check->steps, check->count) {
 		at += step->skipped_bytes;
 		if (step->kind == STRING && at < bytes.len) {
 			at += strnlen((const char *)bytes.data + at, bytes.len - at) + 1;

@@ -23,3 +23,8 @@ const struct xt_event_type *xt_schema_registry_next_event(const struct xt_schema
 /* The last event that has a layout for @id, or NULL. It looks at them all. */
 const struct xt_event_type *xt_schema_registry_find_event(const struct xt_schema_registry *schemas,
 							  uint32_t id);
+
+#define XT_EACH_EVENT_TYPE(type, schemas)                   \
+	for (size_t next_ = 0, once_ = 1; once_; once_ = 0) \
+		for (const struct xt_event_type *(type);    \
+		     ((type) = xt_schema_registry_next_event(schemas, &next_));)

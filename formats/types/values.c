@@ -179,9 +179,7 @@ static bool decode_string(struct cursor *cursor, const struct frame *frame,
 static inline bool decode_members(struct cursor *cursor, struct frame *frame,
 				  const struct xt_member *whole)
 {
-	for (size_t i = 0; i < whole->member_count; i++) {
-		const struct xt_member *member = &whole->members[i];
-
+	XT_EACH (member, whole->members, whole->member_count) {
 		if (member->kind == XT_INTEGER ? !decode_number(cursor, frame, member)
 					       : !decode_member(cursor, frame, member, false))
 			return false;
@@ -207,8 +205,7 @@ static bool decode_union(struct cursor *cursor, struct frame *frame, const struc
 {
 	uint64_t tag = recall(frame, member->source);
 
-	for (size_t i = 0; i < member->member_count; i++) {
-		const struct xt_member *choice = &member->members[i];
+	XT_EACH (choice, member->members, member->member_count) {
 		bool is_chosen = !choice->tag_count;
 
 		for (size_t k = 0; k < choice->tag_count; k++)

@@ -116,7 +116,7 @@ int xt_socket_choice_set(struct xt_socket_choice *choice, const char *name, cons
 {
 	struct xt_nearest nearest = { .typed = name };
 
-	for (const struct key *key = keys; key < keys + XT_COUNT(keys); key++) {
+	XT_EACH (key, keys, XT_COUNT(keys)) {
 		xt_nearest_offer(&nearest, key->name);
 		if (strcasecmp(name, key->name) != 0)
 			continue;

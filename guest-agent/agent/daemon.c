@@ -146,7 +146,7 @@ static void take_calls(struct daemon *daemon)
 			take_call(daemon, tokens[i]);
 	}
 	free(tokens);
-	for (struct call *call = daemon->calls; call < daemon->calls + MAX_CALLS; call++) {
+	XT_EACH (call, daemon->calls, MAX_CALLS) {
 		if (!*call->token || call->is_listed || call->pid)
 			continue;
 		xt_xs_handshake_remove_channel(daemon->store, call->token);

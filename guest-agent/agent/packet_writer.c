@@ -61,13 +61,10 @@ static void overwrite_oldest(struct xt_packet_writer *writer)
 {
 	const struct xt_spool_segment *oldest = writer->spool.segments;
 
-	for (size_t i = 0; i < writer->stream_count; i++) {
-		struct xt_packet_stream *stream = &writer->streams[i];
-
+	XT_EACH (stream, writer->streams, writer->stream_count)
 		stream->owes_counts |= stream->counts.packets &&
 				       stream->counts.last_serial >= oldest->first_serial &&
 				       stream->counts.last_serial < oldest->next_serial;
-	}
 	xt_spool_drop_oldest(&writer->spool);
 }
 

@@ -309,8 +309,7 @@ static uint64_t find_section(Elf *elf, const char *wanted)
 
 uint64_t xt_places_find_section(const struct xt_debuggee *debuggee, const char *name)
 {
-	for (size_t i = 0; i < debuggee->maps->count; i++) {
-		struct xt_mapping *mapping = &debuggee->maps->mappings[i];
+	XT_EACH (mapping, debuggee->maps->mappings, debuggee->maps->count) {
 		const struct xt_image *image = load(debuggee, mapping);
 		uint64_t address = image ? find_section(image->elf, name) : 0;
 

@@ -50,9 +50,7 @@ static bool sample_running(struct xt_sharing *sharing)
 {
 	bool has_running = false;
 
-	for (size_t i = 0; i < sharing->thread_count; i++) {
-		struct xt_thread_wait *thread = &sharing->threads[i];
-
+	XT_EACH (thread, sharing->threads, sharing->thread_count) {
 		if (thread->wait.kind == XT_WAIT_RUNNING)
 			thread->wait =
 				xt_wait_of_thread(sharing->pid, thread->tid, &sharing->listeners);
@@ -115,9 +113,7 @@ static bool waits_for_one(const struct xt_sharing *sharing, const struct xt_sysc
 
 pid_t xt_sharing_find_event_loop(const struct xt_sharing *sharing)
 {
-	for (size_t i = 0; i < sharing->thread_count; i++) {
-		const struct xt_thread_wait *thread = &sharing->threads[i];
-
+	XT_EACH (thread, sharing->threads, sharing->thread_count) {
 		if (waits_for_many(sharing, &thread->wait) &&
 		    !has_other_waiter(sharing, &thread->wait))
 			return thread->tid;

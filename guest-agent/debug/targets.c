@@ -69,8 +69,7 @@ int xt_targets_choose(struct xt_proc_list *processes, const char *word,
 
 	if (xt_proc_list_read(processes, err))
 		return -EIO;
-	for (struct xt_process *process = processes->list;
-	     process < processes->list + processes->count; process++) {
+	XT_EACH (process, processes->list, processes->count) {
 		struct xt_program_path program = xt_find_program(process->pid);
 
 		if (!*program.path)

@@ -194,9 +194,7 @@ uint64_t xt_image_find_address(const struct xt_image *image, uint64_t offset)
 
 void xt_images_clear(struct xt_images *images)
 {
-	for (size_t i = 0; i < images->count; i++) {
-		struct xt_image *image = &images->all[i];
-
+	XT_EACH (image, images->all, images->count) {
 		dwarf_cfi_end(image->eh_frame);
 		dwarf_end(image->dwarf);
 		elf_end(image->debug_elf);

@@ -102,7 +102,7 @@ static void put_in_order(struct xt_message_path *path)
 		path->parts[i] = path->parts[path->part_count - 1 - i];
 		path->parts[path->part_count - 1 - i] = late;
 	}
-	for (struct xt_part *part = path->parts; part < path->parts + path->part_count; part++) {
+	XT_EACH (part, path->parts, path->part_count) {
 		if (part->holder_count)
 			qsort(part->holders, part->holder_count, sizeof(*part->holders),
 			      compare_holders);
@@ -153,8 +153,7 @@ const struct xt_part *xt_path_find_largest(const struct xt_message_path *path,
 {
 	const struct xt_part *largest = NULL;
 
-	for (const struct xt_part *part = path->parts; part < path->parts + path->part_count;
-	     part++) {
+	XT_EACH (part, path->parts, path->part_count) {
 		if (part != other && (!largest || part->cycles > largest->cycles))
 			largest = part;
 	}

@@ -67,8 +67,7 @@ const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_contex
 	const struct xt_lane *found = NULL;
 	uint64_t latest = 0;
 
-	for (size_t i = 0; i < sched->lane_count; i++) {
-		const struct xt_lane *lane = &sched->lanes[i];
+	XT_EACH (lane, sched->lanes, sched->lane_count) {
 		struct xt_sched_interval interval = xt_lane_look_back(lane, time);
 
 		/* One that begins or ends just then counts. */
@@ -93,9 +92,7 @@ static bool find_runs(const struct xt_sched_context *sched, struct xtp_who who, 
 {
 	*first = UINT64_MAX;
 	*last = from;
-	for (size_t i = 0; i < sched->lane_count; i++) {
-		const struct xt_lane *lane = &sched->lanes[i];
-
+	XT_EACH (lane, sched->lanes, sched->lane_count) {
 		if (xtp_domain_key(lane->who) != xtp_domain_key(who))
 			continue;
 		for (size_t k = 0; k < lane->count && lane->intervals[k].from < to; k++) {

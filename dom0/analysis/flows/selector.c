@@ -215,8 +215,7 @@ static int select_events(struct search *search, struct xt_link_table *links, str
 							     &search->selection->has_more },
 			      err))
 		return -EIO;
-	for (size_t i = 0; i < search->meant_count; i++) {
-		const struct xt_sock_event *meant = &search->meant[i];
+	XT_EACH (meant, search->meant, search->meant_count) {
 		struct xt_sock_event found = *meant;
 
 		if (!found.exists &&

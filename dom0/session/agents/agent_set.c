@@ -189,8 +189,7 @@ static void look_for_missed(struct xt_agent_set *agents)
 	struct xt_error err;
 	size_t count = 0;
 
-	for (struct xt_agent_set_node *node = agents->nodes;
-	     node < agents->nodes + agents->node_count; node++) {
+	XT_EACH (node, agents->nodes, agents->node_count) {
 		if (!is_missed(node))
 			continue;
 		if (!list && xt_guests_list(agents->plan.guests, &list, &count, &err))

@@ -76,8 +76,7 @@ bool xt_cpuid_marks_make_anchor(const struct xt_cpuid_marks *marks, uint32_t nod
 	uint64_t latest_tsc = UINT64_MAX;
 	size_t found = 0;
 
-	for (const struct xt_mark *mark = marks->list; mark < marks->list + XT_CPUID_MARKS;
-	     mark++) {
+	XT_EACH (mark, marks->list, XT_CPUID_MARKS) {
 		const struct xt_anchor exit = { mark->before_time, mark->exit_tsc };
 		const struct xt_anchor entry = { mark->after_time, mark->entry_tsc };
 

@@ -29,7 +29,7 @@ const struct xt_guest *xt_guests_find(const struct xt_guest *list, size_t count,
 	struct xt_nearest nearest = { .typed = word };
 	const struct xt_guest *found = NULL;
 
-	for (const struct xt_guest *guest = list; guest < list + count; guest++) {
+	XT_EACH (guest, list, count) {
 		xt_nearest_offer(&nearest, guest->name);
 		if (!xt_guest_is_meant(guest, word))
 			continue;
@@ -51,7 +51,7 @@ const struct xt_guest *xt_guests_find(const struct xt_guest *list, size_t count,
 const struct xt_guest *xt_guests_find_again(const struct xt_guest *list, size_t count,
 					    const char *uuid, const char *name)
 {
-	for (const struct xt_guest *guest = list; guest < list + count; guest++) {
+	XT_EACH (guest, list, count) {
 		if (*uuid ? strcmp(guest->uuid, uuid) == 0 : strcmp(guest->name, name) == 0)
 			return guest;
 	}

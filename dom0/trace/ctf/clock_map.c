@@ -404,8 +404,7 @@ int xt_clock_map_adopt(struct xt_clock_map *clock_map, const struct xt_tsc_map *
 	struct xt_clock_map_facts facts = xt_clock_map_describe(clock_map);
 	size_t confirmations = 0;
 
-	for (size_t i = 0; i < clock_map->anchor_count; i++) {
-		const struct xt_anchor *anchor = &clock_map->anchors[i];
+	XT_EACH (anchor, clock_map->anchors, clock_map->anchor_count) {
 		struct xt_aligned aligned;
 
 		if (anchor->host_tsc < map->pieces[0].setting.tsc ||

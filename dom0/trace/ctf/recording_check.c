@@ -54,9 +54,7 @@ static bool has_dir(const struct xt_recording *recording, const char *name)
 		if (strcmp(borrow_dir_name(&recording->runs[i]), name) == 0)
 			return true;
 	}
-	for (size_t i = 0; i < recording->omission_count; i++) {
-		const struct xt_omission *omission = &recording->omissions[i];
-
+	XT_EACH (omission, recording->omissions, recording->omission_count) {
 		if (strcmp(omission->tag, "bad-node") == 0 &&
 		    strcmp(omission->node ?: "", name) == 0)
 			return true;
@@ -96,8 +94,7 @@ static const char *find_in_list(const struct xt_recording *recording, json_t *li
 
 static bool has_listed_streams(const struct xt_run *run, const json_t *streams)
 {
-	for (size_t i = 0; i < run->stream_count; i++) {
-		const struct xt_run_file *stream = &run->streams[i];
+	XT_EACH (stream, run->streams, run->stream_count) {
 		const json_t *listed = json_object_get(streams, basename(stream->path));
 		uint64_t bytes = 0;
 		uint64_t fingerprint = 0;
@@ -171,8 +168,7 @@ static int check_listed_runs(struct xt_recording *recording, const json_t *runs,
 /* @word is a probe's node: a name, a pattern, a UUID or an id. */
 static bool has_node(const struct xt_recording *recording, const char *word)
 {
-	for (const struct xt_run *run = recording->runs;
-	     run < recording->runs + recording->run_count; run++) {
+	XT_EACH (run, recording->runs, recording->run_count) {
 		char id[8];
 
 		snprintf(id, sizeof(id), "%u", run->source.domain);

@@ -116,8 +116,7 @@ static uint64_t find_next_start(const struct xt_recording *recording, const stru
 {
 	uint64_t next_tsc = UINT64_MAX;
 
-	for (const struct xt_run *other = recording->runs;
-	     other < recording->runs + recording->run_count; other++) {
+	XT_EACH (other, recording->runs, recording->run_count) {
 		if (other->source.started_tsc > run->source.started_tsc &&
 		    strcmp(other->name, run->name) == 0)
 			next_tsc = xt_min(next_tsc, other->source.started_tsc);
@@ -134,8 +133,7 @@ static void lay_last_gaps(struct xt_recording *recording)
 	uint64_t first_tsc = xt_min(xen->has_time ? xen->tally.first_tsc : end_tsc,
 				    nodes->records ? nodes->first_tsc : end_tsc);
 
-	for (struct xt_run *run = recording->runs; run < recording->runs + recording->run_count;
-	     run++) {
+	XT_EACH (run, recording->runs, recording->run_count) {
 		if (!run->has_last_gap)
 			continue;
 		run->gap_first_tsc = xt_max(xt_min(run->gap_first_tsc, end_tsc), first_tsc);

@@ -26,9 +26,7 @@ static int compare_vcpus(const void *first, const void *second)
 static uint64_t find_start_tsc(const struct xt_run *run, const struct xt_scan *xen,
 			       struct xt_vcpu_id who)
 {
-	for (size_t i = 0; i < xen->vcpu_count; i++) {
-		const struct xt_vcpu_facts *vcpu = &xen->vcpus[i];
-
+	XT_EACH (vcpu, xen->vcpus, xen->vcpu_count) {
 		if (xt_is_same_vcpu(vcpu->who, who) && vcpu->first_state == XT_OFFLINE)
 			return xt_max(vcpu->first_change_tsc, run->source.started_tsc);
 	}

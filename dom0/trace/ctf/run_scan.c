@@ -77,8 +77,7 @@ static void digest_inputs(struct xt_run *run, const struct xt_run_scan_options *
 	run->digest = XT_DIGEST(run->digest, options->host_khz, options->checkpoint_spacing,
 				run->clock_khz, source->overwrites, source->classes.digest,
 				source->from_tsc, source->to_tsc, source->started_tsc);
-	for (const struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
-	     file++) {
+	XT_EACH (file, run->streams, run->stream_count) {
 		const struct xt_file_version *version = &file->version;
 
 		run->digest =
@@ -177,8 +176,7 @@ static void sum_files(struct xt_run *run, const struct xt_notes *notes)
 	};
 	size_t flaws = 0;
 
-	for (struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
-	     file++) {
+	XT_EACH (file, run->streams, run->stream_count) {
 		add_findings(run, &file->facts);
 		file->packets.first = file->facts.first_packet;
 		file->packets.end = file->facts.end_packet;

@@ -173,8 +173,7 @@ uint64_t xt_run_weigh(const struct xt_run *run, const struct xt_time_scale *cloc
 {
 	uint64_t bytes = 0;
 
-	for (const struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
-	     file++) {
+	XT_EACH (file, run->streams, run->stream_count) {
 		size_t first = count_checkpoints_before(file, clock, xt_range_start(range));
 		size_t end = count_checkpoints_before(file, clock, range.to_time + 1);
 

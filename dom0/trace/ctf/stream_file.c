@@ -193,7 +193,7 @@ bool xt_stream_file_follow(const struct xt_stream_file *file, const struct xt_ct
 {
 	const struct xt_packet_reader *reader = &file->reader;
 
-	for (const struct xt_ctf_record *record = records; record < records + count; record++) {
+	XT_EACH (record, records, count) {
 		if (record->kind != XT_EVENT_IS_RECORD) {
 			checkpoint->switch_offset = 0;
 		} else if (record->id == reader->source->classes.switch_id) {

@@ -47,7 +47,7 @@ enum xt_tsc_verdict xt_tsc_map_build(struct xt_tsc_map *map, const struct xt_tsc
 		return XT_TSC_IS_NOT_STATED;
 	*map = (struct xt_tsc_map){ { { settings[0], to_tsc } }, 1 };
 	map->pieces[0].setting.tsc = from_tsc;
-	for (const struct xt_tsc_setting *next = settings; next < settings + count; next++) {
+	XT_EACH (next, settings, count) {
 		uint8_t *place = &places[next->who.vcpu];
 
 		if (*place && is_same_function(next, &map->pieces[*place - 1].setting))

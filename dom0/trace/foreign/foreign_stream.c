@@ -89,8 +89,7 @@ uint64_t xt_foreign_weigh(const struct xt_traced_host *host, struct xt_range ran
 	const struct xt_foreign_spool *spool = host->segments->capture->foreign;
 	uint64_t bytes = 0;
 
-	for (const struct xt_foreign_cpu *cpu = spool->by_cpu; cpu < spool->by_cpu + XT_MAX_CPUS;
-	     cpu++) {
+	XT_EACH (cpu, spool->by_cpu, XT_MAX_CPUS) {
 		size_t last = find_block(cpu, &host->clock, range.to_time);
 
 		for (size_t i = find_block(cpu, &host->clock, range.from_time);
@@ -105,8 +104,7 @@ int xt_foreign_open_streams(struct xt_replay *replay, uint16_t number)
 	const struct xt_traced_host *host = &replay->trace->hosts[number];
 	const struct xt_foreign_spool *spool = host->segments->capture->foreign;
 
-	for (uint32_t id = xt_cpuset_next(&spool->cpus, 0); id < XT_MAX_CPUS;
-	     id = xt_cpuset_next(&spool->cpus, id + 1)) {
+	XT_EACH_CPU (id, &spool->cpus) {
 		const struct xt_foreign_cpu *cpu = &spool->by_cpu[id];
 		struct foreign_stream *foreign = xt_replay_add_stream(replay, sizeof(*foreign));
 		if (!foreign)

@@ -38,7 +38,7 @@ int xt_foreign_spool_add(struct xt_foreign_spool *spool, struct xt_foreign_momen
 
 int xt_foreign_spool_flush(struct xt_foreign_spool *spool, struct xt_error *err)
 {
-	for (struct xt_foreign_cpu *cpu = spool->by_cpu; cpu < spool->by_cpu + XT_MAX_CPUS; cpu++) {
+	XT_EACH (cpu, spool->by_cpu, XT_MAX_CPUS) {
 		if (cpu->unwritten.len && write_block(spool->source, cpu, err))
 			return -EIO;
 		xt_buffer_release(&cpu->unwritten);

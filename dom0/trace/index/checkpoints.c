@@ -202,9 +202,7 @@ static int write_preamble(const struct xt_checkpoint_builder *builder, struct xt
 
 	if (!all)
 		return -ENOMEM;
-	for (size_t i = 0; i < builder->vcpu_count; i++) {
-		const struct latest *latest = &builder->latest[i];
-
+	XT_EACH (latest, builder->latest, builder->vcpu_count) {
 		if (latest->change.sequence)
 			all[count++] = &latest->change;
 		if (latest->statedump.sequence && latest->statedump.tsc >= latest->change.tsc)

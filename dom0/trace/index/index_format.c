@@ -104,9 +104,7 @@ static void transfer_all(struct transfer *transfer, struct xt_source *source, st
 	TRANSFER(scan->facts);
 	size_t count = transfer_count(transfer, scan->cpu_count, sizeof(struct xt_cpu_facts));
 	scan->cpu_count = make_space(transfer, &scan->cpus, count, sizeof(*scan->cpus));
-	for (size_t i = 0; i < scan->cpu_count; i++) {
-		struct xt_cpu_scan *cpu = &scan->cpus[i];
-
+	XT_EACH (cpu, scan->cpus, scan->cpu_count) {
 		TRANSFER(cpu->facts);
 		TRANSFER_ARRAY(cpu->idle_spans, cpu->idle_span_count);
 		TRANSFER_ARRAY(cpu->overlaps, cpu->overlap_count);
@@ -192,8 +190,7 @@ bool xt_index_decode(struct xt_span bytes, struct xt_source *source, struct xt_s
 
 static void transfer_run(struct transfer *transfer, struct xt_run *run)
 {
-	for (struct xt_run_file *file = run->streams; file < run->streams + run->stream_count;
-	     file++) {
+	XT_EACH (file, run->streams, run->stream_count) {
 		TRANSFER(file->facts);
 		TRANSFER_ARRAY(file->checkpoints, file->checkpoint_count);
 	}
@@ -210,9 +207,7 @@ static bool is_sound_file(const struct xt_run_file *file)
 	bool holds = file->facts.flaw <= XT_STREAM_IS_UNREADABLE;
 	uint64_t offset = 0;
 
-	for (size_t i = 0; i < file->checkpoint_count; i++) {
-		const struct xt_stream_checkpoint *checkpoint = &file->checkpoints[i];
-
+	XT_EACH (checkpoint, file->checkpoints, file->checkpoint_count) {
 		holds = holds && checkpoint->offset > offset &&
 			checkpoint->offset <= file->version.size &&
 			checkpoint->switch_offset <= checkpoint->offset;

@@ -397,8 +397,7 @@ int xt_capture_open_streams(struct xt_replay *replay, uint16_t host_number,
 		return -ENOMEM;
 	*walk = (struct walk){ segment,	    &segment->capture->source, scan,
 			       piece_bytes, scan->facts.start,	       .readers = readers };
-	for (uint32_t cpu = xt_cpuset_next(&host->all_cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->all_cpus, cpu + 1)) {
+	XT_EACH_CPU (cpu, &host->all_cpus) {
 		struct xt_merger_stream stream = {
 			host_number, cpu,
 			xt_time_scale_shift(&host->clock, xt_traced_host_find_skew(host, cpu)),

@@ -86,8 +86,9 @@ void xt_ending_judge_trace(struct xt_trace *trace)
 {
 	/* Foreign traces come last. They have no mark, and do not put Xen's captures in doubt. */
 	trace->ending = trace->hosts->node ? XT_ENDING_UNKNOWN : XT_ENDING_COMPLETE;
-	for (struct xt_traced_host *host = trace->hosts;
-	     host < trace->hosts + trace->host_count && !host->node; host++) {
+	XT_EACH (host, trace->hosts, trace->host_count) {
+		if (host->node)
+			break;
 		for (size_t i = 0; i < host->segment_count; i++) {
 			enum xt_ending ending = judge_segment(trace, host, i);
 

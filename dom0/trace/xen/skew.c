@@ -52,7 +52,7 @@ static struct cpu *choose_next(struct fitting *fitting)
 {
 	struct cpu *best = NULL;
 
-	for (struct cpu *cpu = fitting->cpus; cpu < fitting->cpus + fitting->cpu_count; cpu++) {
+	XT_EACH (cpu, fitting->cpus, fitting->cpu_count) {
 		if (!cpu->is_fitted && (!best || cpu->links > best->links ||
 					(cpu->links == best->links && cpu->count > best->count)))
 			best = cpu;
@@ -126,8 +126,7 @@ static size_t weigh_contradictions(const struct xt_skew_samples *samples)
 {
 	size_t weight = 0;
 
-	for (const struct xt_skew_sample *each = samples->list;
-	     each < samples->list + samples->count; each++) {
+	XT_EACH (each, samples->list, samples->count) {
 		if (xt_skew_samples_contradict(samples, each))
 			weight += each->is_within ? PROOF_WEIGHT : 1;
 	}
@@ -279,8 +278,7 @@ void xt_skew_explain(const struct xt_traced_host *host, const struct xt_notes *n
 	struct xt_cpuset skewed = { 0 };
 	struct xt_buffer list = { 0 };
 
-	for (uint32_t cpu = xt_cpuset_next(&host->cpus, 0); cpu < XT_MAX_CPUS;
-	     cpu = xt_cpuset_next(&host->cpus, cpu + 1)) {
+	XT_EACH_CPU (cpu, &host->cpus) {
 		if (xt_traced_host_find_skew(host, cpu))
 			xt_cpuset_add(&skewed, cpu);
 	}

@@ -68,8 +68,7 @@ static bool counts_from_leaving(const struct xt_skew_samples *samples, int64_t q
 {
 	int64_t votes = 0;
 
-	for (const struct xt_skew_sample *run = samples->list; run < samples->list + samples->count;
-	     run++) {
+	XT_EACH (run, samples->list, samples->count) {
 		const struct xt_skew_sample *leaving =
 			run->is_stated ? find_origin(samples, run, true) : NULL;
 
@@ -94,8 +93,7 @@ void xt_skew_bounds_add_stated(struct xt_skew_bounds *bounds, const struct xt_sk
 	int64_t errors[255];
 	size_t error_count = 0;
 
-	for (const struct xt_skew_sample *run = samples->list; run < samples->list + samples->count;
-	     run++) {
+	XT_EACH (run, samples->list, samples->count) {
 		const struct xt_skew_sample *origin =
 			run->is_stated && !run->follows_gap ? find_origin(samples, run, is_leaving)
 							    : NULL;
@@ -201,8 +199,7 @@ void xt_skew_bounds_add_forbidden(struct xt_skew_bounds *bounds,
 	size_t stride = samples->count * NEIGHBOURS / (2 * (size_t)MAX_BOUNDS) + 1;
 	size_t runs = 0;
 
-	for (const struct xt_skew_sample *run = samples->list; run < samples->list + samples->count;
-	     run++) {
+	XT_EACH (run, samples->list, samples->count) {
 		if (run->end_tsc > run->tsc && runs++ % stride == 0)
 			forbid_around(bounds, samples, run);
 	}
@@ -211,8 +208,7 @@ void xt_skew_bounds_add_forbidden(struct xt_skew_bounds *bounds,
 void xt_skew_bounds_add_guessed(struct xt_skew_bounds *bounds,
 				const struct xt_skew_samples *samples, bool is_one_sided)
 {
-	for (const struct xt_skew_sample *each = samples->list;
-	     each < samples->list + samples->count; each++) {
+	XT_EACH (each, samples->list, samples->count) {
 		if (each->is_within && xt_skew_samples_contradict(samples, each))
 			forbid_disorder(bounds, samples, each, is_one_sided);
 	}

@@ -112,8 +112,7 @@ static int list(const struct xt_source_env *env, enum xt_probe_kind kind, const 
 	struct xt_programs programs = { .source.env = env };
 	int result = init(&programs, err) ?: scan(&programs, err);
 
-	for (size_t i = 0; i < programs.known_count; i++) {
-		const struct xt_offered_event *event = &programs.known[i];
+	XT_EACH (event, programs.known, programs.known_count) {
 		char probe[sizeof("event:") + XT_MAX_NAME_BYTES];
 
 		snprintf(probe, sizeof(probe), "%s:%s", xt_probe_kinds[kind], event->name);

@@ -43,8 +43,7 @@ static void choose_descendants(struct xt_proc_list *processes)
 {
 	for (bool has_grown = true; has_grown;) {
 		has_grown = false;
-		for (size_t i = 0; i < processes->count; i++) {
-			struct xt_process *process = &processes->list[i];
+		XT_EACH (process, processes->list, processes->count) {
 			const struct xt_process *parent =
 				xt_proc_list_find(processes, process->parent);
 

@@ -33,7 +33,7 @@ static struct xt_recipe translate(const struct xt_dwarf_registers *numbers, cons
 {
 	struct xt_recipe recipe = unknown;
 
-	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+	XT_EACH (op, ops, count) {
 		if (recipe.is_stored)
 			return unknown;
 		if (op->atom == DW_OP_call_frame_cfa)

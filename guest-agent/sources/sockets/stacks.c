@@ -129,9 +129,7 @@ static uint64_t read_word(const struct walk *walk, uint64_t address)
 	if (read_from(stack->sp, stack->bytes, xt_min(stack->len, sizeof(stack->bytes)), address,
 		      &word, word_bytes))
 		return word;
-	for (size_t i = 0; i < xt_min(stack->link_count, XT_BPF_MAX_LINKS); i++) {
-		const struct xt_bpf_link *link = &stack->links[i];
-
+	XT_EACH (link, stack->links, xt_min(stack->link_count, XT_BPF_MAX_LINKS)) {
 		if (read_from(link->address, link->bytes, sizeof(link->bytes), address, &word,
 			      word_bytes))
 			break;

@@ -178,8 +178,7 @@ static int bind_all(struct xt_tracefs *tracefs, const struct xt_probe *probe,
 	struct xt_error later;
 	size_t refused = 0;
 
-	for (size_t i = 0; i < targets->count; i++) {
-		const struct xt_probe_target *target = &targets->list[i];
+	XT_EACH (target, targets->list, targets->count) {
 		struct xt_definition definition = { probe, target, &targets->binary };
 		/* Several functions of a program can have one name. */
 		bool shares_class = target->symbol && bound && strcmp(bound, target->name) == 0;

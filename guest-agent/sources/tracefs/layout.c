@@ -185,9 +185,7 @@ uint64_t xt_kernel_field_number(const struct xt_kernel_field *field, struct xt_s
 void xt_kernel_layout_encode(const struct xt_kernel_layout *layout, struct xt_span record,
 			     struct xt_buffer *out)
 {
-	for (size_t i = 0; i < layout->field_count; i++) {
-		const struct xt_kernel_field *field = &layout->fields[i];
-
+	XT_EACH (field, layout->fields, layout->field_count) {
 		if (field->type->kind == XT_INTEGER) {
 			uint64_t number = xt_kernel_field_number(field, record);
 

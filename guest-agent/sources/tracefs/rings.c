@@ -93,7 +93,7 @@ static uint64_t choose_earliest(struct xt_rings *rings)
 	uint64_t time = UINT64_MAX;
 
 	rings->earliest = NULL;
-	for (struct ring *ring = rings->list; ring < rings->list + rings->count; ring++) {
+	XT_EACH (ring, rings->list, rings->count) {
 		if (ring->record && ring->time < time) {
 			rings->earliest = ring;
 			time = ring->time;

@@ -127,9 +127,7 @@ static int search_symbols(struct search *search, struct xt_error *err)
 
 	if (xt_binary_open(binary, search->probe->scope, err))
 		return -EINVAL;
-	for (size_t i = 0; i < binary->symbol_count; i++) {
-		const struct xt_symbol *symbol = &binary->symbols[i];
-
+	XT_EACH (symbol, binary->symbols, binary->symbol_count) {
 		consider(search, symbol->name,
 			 &(struct xt_probe_target){ NULL, symbol->name, symbol });
 	}
