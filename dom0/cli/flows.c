@@ -2,7 +2,6 @@
 #include "dom0/render/flows.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
-#include "dom0/trace/trace_nodes.h"
 
 enum {
 	DEFAULT_TOP = 10,

@@ -55,17 +55,12 @@ static bool is_like(const struct xt_crash_file *file, const struct xt_crash_file
 static bool remember(struct xt_crash_files *files, const char *path, struct xt_crash_file file)
 {
 	file.path = strdup(path);
-
-	struct xt_crash_file *slot =
-		file.path ? xt_array_grow(&files->files, files->count, sizeof(file)) : NULL;
-	if (!slot) {
+	if (!file.path || !XT_APPEND(files->files, files->count, file)) {
 		xt_note(&files->notes, "no-memory",
 			"out of memory, so %s will not be removed later", path);
 		free(file.path);
 		return false;
 	}
-	*slot = file;
-	files->count++;
 	return true;
 }
 
@@ -112,7 +107,7 @@ static int compare_numbers(const void *first, const void *second)
 	const struct xt_crash_file *a = first;
 	const struct xt_crash_file *b = second;
 
-	return (a->number > b->number) - (a->number < b->number);
+	return XT_COMPARE(a->number, b->number);
 }
 
 void xt_crash_files_scan(struct xt_crash_files *files)

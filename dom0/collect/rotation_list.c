@@ -27,17 +27,13 @@ void xt_rotation_list_add(struct xt_rotation_list *list, const char *group, cons
 			  size_t keep, const struct xt_notes *notes)
 {
 	struct xt_rotation_list_file added = { .path = strdup(path) };
-	struct xt_rotation_list_file *slot =
-		added.path ? xt_array_grow(&list->files, list->count, sizeof(*slot)) : NULL;
 
-	if (!slot) {
+	snprintf(added.group, sizeof(added.group), "%s", group);
+	if (!added.path || !XT_APPEND(list->files, list->count, added)) {
 		xt_note(notes, "no-memory", "out of memory, so %s will not be removed later", path);
 		free(added.path);
 		return;
 	}
-	snprintf(added.group, sizeof(added.group), "%s", group);
-	*slot = added;
-	list->count++;
 
 	size_t newer = 0;
 	for (size_t i = list->count; i-- > 0;) {

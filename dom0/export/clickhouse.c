@@ -40,7 +40,7 @@ struct exporter {
 	const struct xt_trace *trace;
 	struct xt_writer writer;
 	uint64_t origin_ns;
-	struct xt_event_decoder event_decoder;
+	struct xt_event_decoder decoder;
 	struct xt_buffer scratch;
 	struct xt_buffer fields;
 	struct name names[REMEMBERED_NAMES];
@@ -106,18 +106,18 @@ static struct exporter *create(const struct xt_trace *trace, int fd)
 static int finish(struct exporter *exporter, struct xt_cursor *cursor, int result,
 		  struct xt_error *err)
 {
-	struct xt_decode_stats decode_stats = { 0 };
+	struct xt_decode_stats stats = { 0 };
 
 	result = xt_writer_finish(&exporter->writer, result, err);
-	if (result == 0 && exporter->event_decoder.trace)
-		xt_event_decoder_add_decode_stats(&exporter->event_decoder, &decode_stats);
+	if (result == 0 && exporter->decoder.trace)
+		xt_event_decoder_add_decode_stats(&exporter->decoder, &stats);
 	if (result == 0)
-		xt_cursor_explain(cursor, &decode_stats);
+		xt_cursor_explain(cursor, &stats);
 	for (size_t i = 0; i < REMEMBERED_NAMES; i++)
 		xt_buffer_release(&exporter->names[i].encoded);
 	xt_buffer_release(&exporter->scratch);
 	xt_buffer_release(&exporter->fields);
-	xt_event_decoder_release(&exporter->event_decoder);
+	xt_event_decoder_release(&exporter->decoder);
 	free(exporter);
 	return result;
 }
@@ -180,10 +180,9 @@ static void add_event(void *context, const struct xt_event *event)
 {
 	struct exporter *exporter = context;
 	const struct xt_domains *domains = &exporter->trace->hosts[event->host].domains;
-	const struct xt_event_type_ref *type_ref =
-		xt_event_decoder_find(&exporter->event_decoder, event);
+	const struct xt_event_type_ref *type_ref = xt_event_decoder_find(&exporter->decoder, event);
 	const struct xt_values *values =
-		xt_event_decoder_decode(&exporter->event_decoder, event, type_ref);
+		xt_event_decoder_decode(&exporter->decoder, event, type_ref);
 	struct host *host = &exporter->hosts[event->host];
 	struct xt_buffer *fields = &exporter->fields;
 	uint64_t ns = find_ns(exporter, event->time);
@@ -218,7 +217,7 @@ int xt_clickhouse_export_events(struct xt_cursor *cursor, int fd, struct xt_erro
 		return XT_FAIL_MEMORY(err);
 
 	const struct xt_listener listener = { add_event, exporter, &exporter->writer.has_failed };
-	int result = xt_event_decoder_init(&exporter->event_decoder, cursor->trace, cursor->schemas)
+	int result = xt_event_decoder_init(&exporter->decoder, cursor->trace, cursor->schemas)
 			     ? XT_FAIL_MEMORY(err)
 			     : xt_cursor_replay(cursor, &listener, err);
 	return finish(exporter, cursor, result, err);

@@ -27,7 +27,7 @@ struct stream {
 struct exporter {
 	struct xt_cursor *cursor;
 	const struct xt_trace *trace;
-	struct xt_event_decoder event_decoder;
+	struct xt_event_decoder decoder;
 	int dir_fd;
 	struct xt_writer metadata; /* a stream's failure is kept here too */
 	struct xt_intern classes;
@@ -178,10 +178,9 @@ static uint32_t find_class(struct exporter *exporter, const struct xt_event_type
 
 static void add_event(struct exporter *exporter, const struct xt_event *event)
 {
-	const struct xt_event_type_ref *type_ref =
-		xt_event_decoder_find(&exporter->event_decoder, event);
+	const struct xt_event_type_ref *type_ref = xt_event_decoder_find(&exporter->decoder, event);
 	const struct xt_values *values =
-		xt_event_decoder_decode(&exporter->event_decoder, event, type_ref);
+		xt_event_decoder_decode(&exporter->decoder, event, type_ref);
 	const struct xt_member *structure =
 		values ? encode(exporter, event, type_ref, values) : NULL;
 	struct stream *stream = find_stream(exporter, event);
@@ -252,10 +251,9 @@ static void begin(struct exporter *exporter)
 static int run(struct exporter *exporter, struct xt_error *err)
 {
 	struct xt_writer *metadata = &exporter->metadata;
-	struct xt_decode_stats decode_stats = { 0 };
+	struct xt_decode_stats stats = { 0 };
 
-	if (xt_event_decoder_init(&exporter->event_decoder, exporter->trace,
-				  exporter->cursor->schemas))
+	if (xt_event_decoder_init(&exporter->decoder, exporter->trace, exporter->cursor->schemas))
 		return XT_FAIL_MEMORY(err);
 	begin(exporter);
 
@@ -274,8 +272,8 @@ static int run(struct exporter *exporter, struct xt_error *err)
 	metadata->fd = open_file(exporter, "metadata");
 	if (metadata->fd < 0)
 		xt_writer_fail(metadata, errno);
-	xt_event_decoder_add_decode_stats(&exporter->event_decoder, &decode_stats);
-	xt_cursor_explain(exporter->cursor, &decode_stats);
+	xt_event_decoder_add_decode_stats(&exporter->decoder, &stats);
+	xt_cursor_explain(exporter->cursor, &stats);
 	return 0;
 }
 
@@ -297,6 +295,6 @@ int xt_export_ctf(struct xt_cursor *cursor, int dir_fd, struct xt_error *err)
 	xt_buffer_release(&exporter.scratch);
 	xt_intern_release(&exporter.stream_numbers);
 	xt_intern_release(&exporter.classes);
-	xt_event_decoder_release(&exporter.event_decoder);
+	xt_event_decoder_release(&exporter.decoder);
 	return result;
 }

@@ -195,7 +195,7 @@ static int fail_writing(int failure, struct xt_error *err)
 static int dump_with(struct dumper *dumper, struct xt_cursor *cursor, const char *heading,
 		     struct xt_error *err)
 {
-	struct xt_decode_stats decode_stats = { 0 };
+	struct xt_decode_stats stats = { 0 };
 
 	if (!dumper->own_formatter || !dumper->helper_formatter)
 		return XT_FAIL_MEMORY(err);
@@ -205,9 +205,9 @@ static int dump_with(struct dumper *dumper, struct xt_cursor *cursor, const char
 	int result = run(dumper, cursor, err);
 	if (result || dumper->failure)
 		return result ?: fail_writing(dumper->failure, err);
-	xt_event_format_add_decode_stats(dumper->own_formatter, &decode_stats);
-	xt_event_format_add_decode_stats(dumper->helper_formatter, &decode_stats);
-	xt_cursor_explain(cursor, &decode_stats);
+	xt_event_format_add_decode_stats(dumper->own_formatter, &stats);
+	xt_event_format_add_decode_stats(dumper->helper_formatter, &stats);
+	xt_cursor_explain(cursor, &stats);
 	return 0;
 }
 

@@ -54,7 +54,7 @@ struct widths {
 struct xt_event_format {
 	const struct xt_trace *trace;
 	enum xt_line_style style;
-	struct xt_event_decoder event_decoder;
+	struct xt_event_decoder decoder;
 	struct widths widths;
 	const struct xt_event *event; /* that is being written */
 	struct digit_cache ns;
@@ -131,7 +131,7 @@ struct xt_event_format *xt_event_format_create(const struct xt_trace *trace,
 	formatter->trace = trace;
 	formatter->style = style;
 	formatter->widths = measure(trace, schemas);
-	if (xt_event_decoder_init(&formatter->event_decoder, trace, schemas) == 0)
+	if (xt_event_decoder_init(&formatter->decoder, trace, schemas) == 0)
 		return formatter;
 	xt_event_format_destroy(formatter);
 	return NULL;
@@ -143,14 +143,14 @@ void xt_event_format_destroy(struct xt_event_format *formatter)
 		return;
 	for (size_t i = 0; i < PLACES; i++)
 		xt_buffer_release(&formatter->places[i].text);
-	xt_event_decoder_release(&formatter->event_decoder);
+	xt_event_decoder_release(&formatter->decoder);
 	free(formatter);
 }
 
 void xt_event_format_add_decode_stats(const struct xt_event_format *formatter,
 				      struct xt_decode_stats *sum)
 {
-	xt_event_decoder_add_decode_stats(&formatter->event_decoder, sum);
+	xt_event_decoder_add_decode_stats(&formatter->decoder, sum);
 }
 
 const char *xt_lines_borrow_heading(enum xt_line_style style)
@@ -371,9 +371,9 @@ void xt_event_format_add(struct xt_event_format *formatter, const struct xt_even
 	formatter->event = event;
 
 	const struct xt_event_type_ref *type_ref =
-		xt_event_decoder_find(&formatter->event_decoder, event);
+		xt_event_decoder_find(&formatter->decoder, event);
 	const struct xt_values *values =
-		xt_event_decoder_decode(&formatter->event_decoder, event, type_ref);
+		xt_event_decoder_decode(&formatter->decoder, event, type_ref);
 	const struct xt_buffer *place = borrow_place(formatter);
 	char *at = (char *)xt_buffer_reserve(out, LINE_SPACE + place->len);
 	if (!values || place->failed || !at) {

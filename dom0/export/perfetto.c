@@ -41,7 +41,7 @@ struct host {
 struct exporter {
 	struct xt_cursor *cursor;
 	const struct xt_trace *trace;
-	struct xt_event_decoder event_decoder;
+	struct xt_event_decoder decoder;
 	struct xt_state_intervals intervals;
 	struct xt_packets packets;
 	struct xt_tracks tracks;
@@ -279,8 +279,7 @@ static void add_instant(struct exporter *exporter, const struct cpu *cpu,
 
 static void add_record(struct exporter *exporter, struct cpu *cpu, const struct xt_event *event)
 {
-	const struct xt_event_type_ref *type_ref =
-		xt_event_decoder_find(&exporter->event_decoder, event);
+	const struct xt_event_type_ref *type_ref = xt_event_decoder_find(&exporter->decoder, event);
 	bool is_exit = strcmp(type_ref->name, "hvm.exit") == 0;
 
 	if (cpu->exit_track && strcmp(type_ref->name, "hvm.entry") == 0) {
@@ -294,7 +293,7 @@ static void add_record(struct exporter *exporter, struct cpu *cpu, const struct 
 		return;
 
 	const struct xt_values *values =
-		xt_event_decoder_decode(&exporter->event_decoder, event, type_ref);
+		xt_event_decoder_decode(&exporter->decoder, event, type_ref);
 	if (!values)
 		xt_writer_fail(&exporter->packets.writer, ENOMEM);
 	else if (!is_exit || !is_guest(cpu->running) || !begin_exit(exporter, cpu, event, values))
@@ -306,8 +305,8 @@ static void take_event(void *context, const struct xt_event *event)
 	struct exporter *exporter = context;
 
 	if (event->node) {
-		xt_perfetto_add_node_event(&exporter->tracks, exporter->cursor,
-					   &exporter->event_decoder, event);
+		xt_perfetto_add_node_event(&exporter->tracks, exporter->cursor, &exporter->decoder,
+					   event);
 		return;
 	}
 
@@ -397,10 +396,10 @@ static int run(struct exporter *exporter, struct xt_error *err)
 {
 	const struct xt_trace *trace = exporter->trace;
 	const bool *has_failed = &exporter->packets.writer.has_failed;
-	struct xt_decode_stats decode_stats = { 0 };
+	struct xt_decode_stats stats = { 0 };
 
 	if (!exporter->hosts ||
-	    xt_event_decoder_init(&exporter->event_decoder, trace, exporter->cursor->schemas))
+	    xt_event_decoder_init(&exporter->decoder, trace, exporter->cursor->schemas))
 		return XT_FAIL_MEMORY(err);
 	for (size_t i = 0; i < trace->host_count; i++) {
 		if (begin_host(exporter, i))
@@ -417,8 +416,8 @@ static int run(struct exporter *exporter, struct xt_error *err)
 
 	for (size_t i = 0; i < trace->host_count; i++)
 		end_host(exporter, i);
-	xt_event_decoder_add_decode_stats(&exporter->event_decoder, &decode_stats);
-	xt_cursor_explain(exporter->cursor, &decode_stats);
+	xt_event_decoder_add_decode_stats(&exporter->decoder, &stats);
+	xt_cursor_explain(exporter->cursor, &stats);
 	return xt_state_intervals_finish(&exporter->intervals, err)
 		       ?: xt_perfetto_add_arrows(&exporter->tracks, exporter->cursor, err);
 }
@@ -441,7 +440,7 @@ int xt_export_perfetto(struct xt_cursor *cursor, int fd, struct xt_error *err)
 	free(exporter.hosts);
 	xt_tracks_release(&exporter.tracks);
 	xt_state_intervals_release(&exporter.intervals);
-	xt_event_decoder_release(&exporter.event_decoder);
+	xt_event_decoder_release(&exporter.decoder);
 	return result;
 }
 

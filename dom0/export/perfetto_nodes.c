@@ -40,8 +40,7 @@ static void add_loss(struct xt_tracks *tracks, const struct xt_event *event)
 }
 
 void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_cursor *cursor,
-				struct xt_event_decoder *event_decoder,
-				const struct xt_event *event)
+				struct xt_event_decoder *decoder, const struct xt_event *event)
 {
 	struct xt_packets *packets = tracks->packets;
 
@@ -50,8 +49,8 @@ void xt_perfetto_add_node_event(struct xt_tracks *tracks, struct xt_cursor *curs
 	if (event->kind != XT_EVENT_IS_RECORD || !xt_cursor_has_event(cursor, event))
 		return;
 
-	const struct xt_event_type_ref *type_ref = xt_event_decoder_find(event_decoder, event);
-	const struct xt_values *values = xt_event_decoder_decode(event_decoder, event, type_ref);
+	const struct xt_event_type_ref *type_ref = xt_event_decoder_find(decoder, event);
+	const struct xt_values *values = xt_event_decoder_decode(decoder, event, type_ref);
 	if (!values) {
 		xt_writer_fail(&packets->writer, ENOMEM);
 		return;

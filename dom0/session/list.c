@@ -109,7 +109,7 @@ static int compare_ages(const void *left, const void *right)
 	const struct xt_listed *a = left;
 	const struct xt_listed *b = right;
 
-	return (a->started_ns > b->started_ns) - (a->started_ns < b->started_ns);
+	return XT_COMPARE(a->started_ns, b->started_ns);
 }
 
 int xt_session_list_open(struct xt_session_list *listing, const char *dir,

@@ -43,14 +43,11 @@ void xt_snapshot_writer_request_crash(void *context, struct xt_kv *item)
 		crash.verdict < XT_CRASH_SUSPECTED ? writer->options->crashes_kept : UINT64_MAX;
 
 	pthread_mutex_lock(&writer->lock);
-	struct xt_kv *slot = waiting->count < xt_min(limit, MAX_WAITING_CRASHES)
-				     ? xt_array_grow(&waiting->items, waiting->count, sizeof(*item))
-				     : NULL;
-	if (slot)
-		waiting->items[waiting->count++] = *item;
+	bool is_queued = waiting->count < xt_min(limit, MAX_WAITING_CRASHES) &&
+			 XT_APPEND(waiting->items, waiting->count, *item);
 	pthread_mutex_unlock(&writer->lock);
 
-	if (!slot) {
+	if (!is_queued) {
 		announce(writer, &crash, false);
 		xt_kv_release(item);
 	}

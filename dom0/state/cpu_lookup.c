@@ -23,16 +23,16 @@ struct xt_cpu_lookup {
 
 struct xt_cpu_lookup *xt_cpu_lookup_create(uint64_t whole_from_time)
 {
-	struct xt_cpu_lookup *cpu_lookup = calloc(1, sizeof(*cpu_lookup));
+	struct xt_cpu_lookup *lookup = calloc(1, sizeof(*lookup));
 
-	if (cpu_lookup)
-		cpu_lookup->whole_from_time = whole_from_time;
-	return cpu_lookup;
+	if (lookup)
+		lookup->whole_from_time = whole_from_time;
+	return lookup;
 }
 
-void xt_cpu_lookup_destroy(struct xt_cpu_lookup *cpu_lookup)
+void xt_cpu_lookup_destroy(struct xt_cpu_lookup *lookup)
 {
-	free(cpu_lookup);
+	free(lookup);
 }
 
 static size_t hash(struct xt_vcpu_id who)
@@ -40,25 +40,24 @@ static size_t hash(struct xt_vcpu_id who)
 	return (who.domain * 0x9e3779b1U + who.vcpu * 0x85ebca6bU) >> (32 - HINT_BITS);
 }
 
-static struct cpu *find_cpu(struct xt_cpu_lookup *cpu_lookup, uint16_t cpu)
+static struct cpu *find_cpu(struct xt_cpu_lookup *lookup, uint16_t cpu)
 {
 	assert(cpu < XT_MAX_CPUS);
-	while (cpu_lookup->cpu_count <= cpu)
-		cpu_lookup->cpus[cpu_lookup->cpu_count++].running = XT_NOBODY;
-	return &cpu_lookup->cpus[cpu];
+	while (lookup->cpu_count <= cpu)
+		lookup->cpus[lookup->cpu_count++].running = XT_NOBODY;
+	return &lookup->cpus[cpu];
 }
 
-void xt_cpu_lookup_set_running(struct xt_cpu_lookup *cpu_lookup, uint16_t cpu,
-			       struct xt_vcpu_id who)
+void xt_cpu_lookup_set_running(struct xt_cpu_lookup *lookup, uint16_t cpu, struct xt_vcpu_id who)
 {
-	find_cpu(cpu_lookup, cpu)->running = who;
-	cpu_lookup->cpus[cpu].has_context_switches |= xt_is_somebody(who);
-	cpu_lookup->hints[hash(who)] = cpu;
+	find_cpu(lookup, cpu)->running = who;
+	lookup->cpus[cpu].has_context_switches |= xt_is_somebody(who);
+	lookup->hints[hash(who)] = cpu;
 }
 
-void xt_cpu_lookup_follow(struct xt_cpu_lookup *cpu_lookup, const struct xt_event *event)
+void xt_cpu_lookup_follow(struct xt_cpu_lookup *lookup, const struct xt_event *event)
 {
-	struct cpu *cpu = find_cpu(cpu_lookup, event->cpu);
+	struct cpu *cpu = find_cpu(lookup, event->cpu);
 	struct xt_context_switch context_switch;
 
 	cpu->has_records = true;
@@ -73,33 +72,31 @@ void xt_cpu_lookup_follow(struct xt_cpu_lookup *cpu_lookup, const struct xt_even
 		 * it leave.
 		 */
 		if (cpu->has_context_switches)
-			xt_cpu_lookup_set_running(cpu_lookup, event->cpu, event->running);
+			xt_cpu_lookup_set_running(lookup, event->cpu, event->running);
 	} else if (event->kind == XT_EVENT_IS_RECORD && xt_is_somebody(event->running) &&
 		   xt_context_switch_decode(event->record, &context_switch)) {
-		xt_cpu_lookup_set_running(cpu_lookup, event->cpu, context_switch.after);
+		xt_cpu_lookup_set_running(lookup, event->cpu, context_switch.after);
 	}
 }
 
-static bool holds(const struct xt_cpu_lookup *cpu_lookup, size_t number,
-		  const struct xt_event *event)
+static bool holds(const struct xt_cpu_lookup *lookup, size_t number, const struct xt_event *event)
 {
-	const struct cpu *cpu = &cpu_lookup->cpus[number];
+	const struct cpu *cpu = &lookup->cpus[number];
 
-	return number < cpu_lookup->cpu_count && xt_is_same_vcpu(cpu->running, event->running) &&
-	       !cpu->open_gaps && (cpu->has_records || event->time >= cpu_lookup->whole_from_time);
+	return number < lookup->cpu_count && xt_is_same_vcpu(cpu->running, event->running) &&
+	       !cpu->open_gaps && (cpu->has_records || event->time >= lookup->whole_from_time);
 }
 
-uint16_t xt_cpu_lookup_find_cpu(const struct xt_cpu_lookup *cpu_lookup,
-				const struct xt_event *event)
+uint16_t xt_cpu_lookup_find_cpu(const struct xt_cpu_lookup *lookup, const struct xt_event *event)
 {
-	uint16_t hint = cpu_lookup->hints[hash(event->running)];
+	uint16_t hint = lookup->hints[hash(event->running)];
 
 	if (event->kind != XT_EVENT_IS_RECORD)
 		return XT_NO_CPU;
-	if (holds(cpu_lookup, hint, event))
+	if (holds(lookup, hint, event))
 		return hint;
-	for (size_t cpu = 0; cpu < cpu_lookup->cpu_count; cpu++) {
-		if (holds(cpu_lookup, cpu, event))
+	for (size_t cpu = 0; cpu < lookup->cpu_count; cpu++) {
+		if (holds(lookup, cpu, event))
 			return cpu;
 	}
 	return XT_NO_CPU;

@@ -1,7 +1,14 @@
-#include "dom0/trace/domain_lives.h"
-
+/*
+ * Lives: when a host's domains did not exist
+ *
+ * Xen makes a vCPU offline, and leaves it so as its domain ends. So its records alone would make a
+ * domain offline from the start of the trace until it first runs, and from its shutdown for ever.
+ * Records of creation and destruction say when it existed, and else the collector's times do. A
+ * capture that has neither cannot tell a pause that reaches one of its ends from an absence.
+ */
 #include <stdlib.h>
 
+#include "dom0/trace/opening.h"
 #include "formats/xentrace/classes.h"
 
 enum {
@@ -31,30 +38,19 @@ struct gathering {
 
 static void add_event(struct gathering *gathering, struct xt_life_event event)
 {
-	struct xt_life_event *space =
-		xt_array_grow(&gathering->events, gathering->event_count, sizeof(event));
-
-	gathering->oom |= !space;
-	gathering->event_count += space != NULL;
-	if (space)
-		*space = event;
+	gathering->oom |= !XT_APPEND(gathering->events, gathering->event_count, event);
 }
 
 static void add_absence(struct gathering *gathering, uint16_t domain, uint64_t from_tsc,
 			uint64_t to_tsc, bool is_certain)
 {
 	struct xt_traced_host *host = gathering->host;
-	struct xt_domain_absence *space =
-		xt_array_grow(&host->absences, host->coverage.absence_count, sizeof(*space));
+	const struct xt_domain_absence absence = {
+		domain, is_certain, from_tsc ? xt_time_scale_apply(&host->clock, from_tsc) : 0,
+		xt_time_scale_apply(&host->clock, to_tsc)
+	};
 
-	gathering->oom |= !space;
-	host->coverage.absence_count += space != NULL;
-	if (space)
-		*space = (struct xt_domain_absence){
-			domain, is_certain,
-			from_tsc ? xt_time_scale_apply(&host->clock, from_tsc) : 0,
-			xt_time_scale_apply(&host->clock, to_tsc)
-		};
+	gathering->oom |= !XT_APPEND(host->absences, host->coverage.absence_count, absence);
 }
 
 static void study_records(struct gathering *gathering, const struct xt_scan *scan)
@@ -120,11 +116,7 @@ static int compare_events(const void *first, const void *second)
 	const struct xt_life_event *a = first;
 	const struct xt_life_event *b = second;
 
-	if (a->domain != b->domain)
-		return a->domain < b->domain ? -1 : 1;
-	if (a->tsc != b->tsc)
-		return a->tsc < b->tsc ? -1 : 1;
-	return (int)b->is_creation - (int)a->is_creation;
+	return XT_COMPARE(a->domain, b->domain) ?: XT_COMPARE(a->tsc, b->tsc) ?: (int)b->is_creation - (int)a->is_creation;
 }
 
 /* A creation and a destruction may each have two records, of which the first counts. */

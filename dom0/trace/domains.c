@@ -4,8 +4,6 @@
 
 #include "formats/base/text.h"
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
 enum {
 	/* A longer name is cut where it is shown, since it would be on every line. */
 	LONGEST_SHOWN_BYTES = 64,
@@ -16,7 +14,7 @@ static const char *show_name(struct xt_domains *domains, const char *name)
 	struct xt_buffer quoted = { 0 };
 	size_t len = strlen(name);
 
-	if (strspn(name, LETTERS) && strspn(name, LETTERS "0123456789._-") == len &&
+	if (strspn(name, XT_LETTERS) && strspn(name, XT_WORD_CHARACTERS ".-") == len &&
 	    len <= LONGEST_SHOWN_BYTES && strcmp(name, "idle") != 0)
 		return name;
 	xt_text_quote(&quoted, name, xt_min(len, LONGEST_SHOWN_BYTES), XT_TEXT_FOR_TERMINAL);

@@ -64,8 +64,8 @@ void xt_event_decoder_add_decode_stats(const struct xt_event_decoder *decoder,
 		xt_decoder_add_decode_stats(decoder->decoders[i], sum);
 }
 
-void xt_decode_stats_explain(const struct xt_decode_stats *decode_stats,
-			     const struct xt_trace *trace, const struct xt_schema_registry *schemas)
+void xt_decode_stats_explain(const struct xt_decode_stats *stats, const struct xt_trace *trace,
+			     const struct xt_schema_registry *schemas)
 {
 	static const struct {
 		const char *tag;
@@ -82,8 +82,8 @@ void xt_decode_stats_explain(const struct xt_decode_stats *decode_stats,
 	};
 
 	for (size_t i = 0; i < XT_DECODE_STAT_COUNT; i++) {
-		uint64_t count = decode_stats->counts[i];
-		uint32_t id = decode_stats->lowest_ids[i];
+		uint64_t count = stats->counts[i];
+		uint32_t id = stats->lowest_ids[i];
 
 		if (!count)
 			continue;

@@ -63,6 +63,5 @@ void xt_event_decoder_add_decode_stats(const struct xt_event_decoder *decoder,
 				       struct xt_decode_stats *sum);
 
 /* Tell the trace's notes what could not be decoded, and what would help. */
-void xt_decode_stats_explain(const struct xt_decode_stats *decode_stats,
-			     const struct xt_trace *trace,
+void xt_decode_stats_explain(const struct xt_decode_stats *stats, const struct xt_trace *trace,
 			     const struct xt_schema_registry *schemas);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "dom0/trace/segments.h"
+#include "dom0/trace/opening.h"
 #include "dom0/trace/xen/skew.h"
 #include "formats/base/units.h"
 
@@ -124,14 +124,9 @@ bool xt_traced_host_admits(const struct xt_traced_host *host, const struct xt_ca
 
 int xt_traced_host_add(struct xt_traced_host *host, struct xt_capture *capture)
 {
-	struct xt_segment *segment =
-		xt_array_grow(&host->segments, host->segment_count, sizeof(*segment));
-	if (!segment)
+	if (!XT_APPEND(host->segments, host->segment_count, (struct xt_segment){ capture }))
 		return -ENOMEM;
-
-	segment->capture = capture;
 	host->node = capture->node;
-	host->segment_count++;
 	return 0;
 }
 

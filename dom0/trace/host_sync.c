@@ -1,12 +1,12 @@
-#include "dom0/trace/host_sync.h"
-
+/* Laying several hosts on one timeline. */
 #include <stdlib.h>
 
+#include "dom0/trace/opening.h"
 #include "dom0/trace/pool.h"
 #include "formats/base/units.h"
 
 struct place {
-	struct xt_berth berth;
+	struct xt_pool_position position;
 	bool has_time;
 };
 
@@ -14,7 +14,7 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 		      struct xt_error *err)
 {
 	struct xt_traced_host *host = &trace->hosts[number];
-	struct xt_berth *berth = &places[number].berth;
+	struct xt_pool_position *position = &places[number].position;
 	const struct xt_traced_host *last = &trace->hosts[trace->host_count - 1];
 	bool is_one_file =
 		last->before_restart && last->segments[0].capture->number == trace->host_count;
@@ -31,36 +31,37 @@ static int find_place(struct xt_trace *trace, struct place *places, size_t numbe
 			"%s cannot be merged with another host's captures without its clock rate; give --cpu-hz",
 			xt_traced_host_borrow_file(host));
 	host->name = host->name ?: xt_traced_host_borrow_file(host);
-	if (!xt_pool_find_berth(host, &trace->options.capture.notes, berth) ||
-	    !berth->is_measured) {
-		trace->options.lacks_input |= berth->is_foreign;
-		places[number].has_time = xt_traced_host_find_wall_time(host, &berth->wall_ns);
+	if (!xt_pool_find_position(host, &trace->options.capture.notes, position) ||
+	    !position->is_measured) {
+		trace->options.lacks_input |= position->is_foreign;
+		places[number].has_time = xt_traced_host_find_wall_time(host, &position->wall_ns);
 		return 0;
 	}
 
 	size_t first = 0;
-	while (!places[first].berth.is_measured ||
-	       strcmp(places[first].berth.pool, berth->pool) != 0)
+	while (!places[first].position.is_measured ||
+	       strcmp(places[first].position.pool, position->pool) != 0)
 		first++;
 	places[number].has_time = true;
-	host->clock.host_khz = berth->khz;
+	host->clock.host_khz = position->khz;
 	host->pool = first + 1;
-	host->pool_bound_ns = berth->bound_ns;
+	host->pool_bound_ns = position->bound_ns;
 	return 0;
 }
 
 /* Hosts that were never given a name all have the same. */
-static int notify_namesakes_apart(struct xt_trace *trace, const struct place *places,
-				  struct xt_error *err)
+static int rename_namesakes(struct xt_trace *trace, const struct place *places,
+			    struct xt_error *err)
 {
 	for (size_t i = 0; i < trace->host_count; i++) {
 		struct xt_traced_host *host = &trace->hosts[i];
 		bool has_namesake = false;
 
-		for (size_t k = 0; *places[i].berth.name && k < trace->host_count; k++)
-			has_namesake |= strcmp(trace->hosts[k].name, host->name) == 0 &&
-					strcmp(places[k].berth.name, places[i].berth.name) != 0;
-		if (has_namesake && !(host->alias = strdup(places[i].berth.name)))
+		for (size_t k = 0; *places[i].position.name && k < trace->host_count; k++)
+			has_namesake |=
+				strcmp(trace->hosts[k].name, host->name) == 0 &&
+				strcmp(places[k].position.name, places[i].position.name) != 0;
+		if (has_namesake && !(host->alias = strdup(places[i].position.name)))
 			return XT_FAIL_MEMORY(err);
 	}
 	for (size_t i = 0; i < trace->host_count; i++)
@@ -112,13 +113,13 @@ static void lay_out(struct xt_trace *trace, const struct place *places)
 
 	for (size_t i = 0; i < trace->host_count; i++) {
 		if (places[i].has_time &&
-		    (!has_origin || places[i].berth.wall_ns < trace->origin_ns))
-			trace->origin_ns = places[i].berth.wall_ns;
+		    (!has_origin || places[i].position.wall_ns < trace->origin_ns))
+			trace->origin_ns = places[i].position.wall_ns;
 		has_origin |= places[i].has_time;
 	}
 	for (size_t i = 0; i < trace->host_count; i++) {
 		long double ns =
-			places[i].has_time ? places[i].berth.wall_ns - trace->origin_ns : 0;
+			places[i].has_time ? places[i].position.wall_ns - trace->origin_ns : 0;
 		long double cycles = ns * trace->cpu_khz / XT_NS_PER_MS;
 		const struct xt_traced_host *before = trace->hosts[i].before_restart;
 
@@ -136,7 +137,7 @@ int xt_trace_place_hosts(struct xt_trace *trace, struct xt_error *err)
 
 	for (size_t i = 0; result == 0 && i < trace->host_count; i++)
 		result = find_place(trace, places, i, err);
-	result = result ?: notify_namesakes_apart(trace, places, err);
+	result = result ?: rename_namesakes(trace, places, err);
 	if (result == 0) {
 		lay_out(trace, places);
 		explain(trace, places);

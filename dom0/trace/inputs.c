@@ -1,6 +1,5 @@
 #include "dom0/trace/inputs.h"
 
-#include <dirent.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,41 +21,29 @@ struct gathering {
 /* Returns 0 to go on. */
 typedef int entry_visitor(struct gathering *gathering, const char *path, bool is_dir);
 
-static int is_visible(const struct dirent *entry)
-{
-	return entry->d_name[0] != '.';
-}
-
-static bool join(struct xt_path *path, const char *dir, const char *name)
-{
-	return snprintf(path->text, sizeof(path->text), "%s/%s", dir, name) < PATH_MAX;
-}
-
 static bool has_metadata(const char *dir)
 {
 	struct xt_path path;
 	struct stat file;
 
-	return join(&path, dir, "metadata") && stat(path.text, &file) == 0 && S_ISREG(file.st_mode);
+	return stat(xt_path_join(&path, dir, "metadata"), &file) == 0 && S_ISREG(file.st_mode);
 }
 
 /* A link does not count as a folder, since it could lead in a circle. Sets errno if negative. */
 static int visit_entries(struct gathering *gathering, const char *dir, entry_visitor *visit)
 {
-	struct dirent **entries = NULL;
-	int count = scandir(dir, &entries, is_visible, versionsort);
-	int result = count < 0 ? -1 : 0;
+	struct xt_words names;
+	int result = xt_words_list_dir(&names, AT_FDCWD, dir, "");
 
-	for (int i = 0; i < count; i++) {
+	for (size_t i = 0; result == 0 && i < names.count; i++) {
 		struct xt_path path;
 		struct stat file;
 
-		if (result == 0 && join(&path, dir, entries[i]->d_name))
+		if (*xt_path_join(&path, dir, names.list[i]))
 			result = visit(gathering, path.text,
 				       lstat(path.text, &file) == 0 && S_ISDIR(file.st_mode));
-		free(entries[i]);
 	}
-	free(entries);
+	xt_words_release(&names);
 	return result;
 }
 
@@ -133,7 +120,7 @@ static int gather_host(struct gathering *gathering, const char *pool, const char
 	struct xt_path path;
 	struct stat file;
 
-	if (!join(&dir, pool, host))
+	if (!*xt_path_join(&dir, pool, host))
 		return XT_FAIL(gathering->err, ENAMETOOLONG, "cannot-open", "%s is too long", pool);
 	if (!xt_dir_find_capture(dir.text, output, &path))
 		return visit_entries(gathering, dir.text, is_part) > 0

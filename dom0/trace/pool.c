@@ -59,7 +59,7 @@ static struct interval enclose(struct interval a, struct interval b)
 
 /* At a steady rate, no error between two soundings is greater than at both. The rest check that. */
 static void fit(const struct xt_traced_host *host, const struct xt_pool_manifest_host *entry,
-		struct xt_berth *berth)
+		struct xt_pool_position *position)
 {
 	const struct xt_sounding *first = entry->soundings;
 	const struct xt_sounding *last = first + entry->sounding_count - 1;
@@ -79,10 +79,10 @@ static void fit(const struct xt_traced_host *host, const struct xt_pool_manifest
 	long double unsounded_ns = fmaxl(measure_ns(host->first_tsc, first->tsc, khz),
 					 measure_ns(last->tsc, host->last_tsc, khz));
 	long double bound_ns = (all.most - all.least) / 2 + DRIFT * fmaxl(unsounded_ns, 0);
-	berth->is_measured = bound_ns < UINT32_MAX;
-	berth->khz = khz;
-	berth->wall_ns = (all.least + all.most) / 2;
-	berth->bound_ns = (uint64_t)fminl(ceill(bound_ns), UINT32_MAX);
+	position->is_measured = bound_ns < UINT32_MAX;
+	position->khz = khz;
+	position->wall_ns = (all.least + all.most) / 2;
+	position->bound_ns = (uint64_t)fminl(ceill(bound_ns), UINT32_MAX);
 }
 
 /* A host is sounded before it starts, and after it has stopped unless it was lost. */
@@ -129,15 +129,15 @@ bool xt_pool_are_apart(const struct xt_capture *a, const struct xt_capture *b)
 	return are_apart;
 }
 
-bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes *notes,
-			struct xt_berth *berth)
+bool xt_pool_find_position(const struct xt_traced_host *host, const struct xt_notes *notes,
+			   struct xt_pool_position *position)
 {
 	char *path = copy_location(host->segments[0].capture);
 	const char *name = path ? climb(path) : NULL;
 	struct xt_pool_manifest manifest = { 0 };
 	struct xt_error err;
 
-	*berth = (struct xt_berth){ 0 };
+	*position = (struct xt_pool_position){ 0 };
 	if (name && xt_pool_manifest_load(&manifest, path, &err)) {
 		notes->deliver(notes->context, &err);
 		xt_pool_manifest_release(&manifest);
@@ -145,22 +145,22 @@ bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes
 	for (size_t i = 0; name && i < manifest.host_count; i++) {
 		if (strcmp(manifest.hosts[i].name, name) != 0)
 			continue;
-		memcpy(berth->pool, manifest.id, sizeof(berth->pool));
-		memcpy(berth->name, manifest.hosts[i].name, sizeof(berth->name));
+		memcpy(position->pool, manifest.id, sizeof(position->pool));
+		memcpy(position->name, manifest.hosts[i].name, sizeof(position->name));
 		/* Only a capture that states a TSC is known to count as its dom0 does. */
 		const char *tsc = xt_description_borrow_text(&host->description, "host", "tsc");
 		if (!manifest.hosts[i].sounding_count || !tsc)
 			continue;
-		berth->is_foreign =
+		position->is_foreign =
 			!began_between_soundings(host, &manifest.hosts[i], strtoull(tsc, NULL, 10));
-		if (berth->is_foreign)
+		if (position->is_foreign)
 			xt_note(notes, "foreign-capture",
 				"%s was not begun while %s recorded for this pool: it is another's, and is placed by its own wall clock",
 				xt_traced_host_borrow_file(host), name);
 		else
-			fit(host, &manifest.hosts[i], berth);
+			fit(host, &manifest.hosts[i], position);
 	}
 	xt_pool_manifest_release(&manifest);
 	free(path);
-	return *berth->pool;
+	return *position->pool;
 }

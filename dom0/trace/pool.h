@@ -6,7 +6,7 @@
 #include "dom0/trace/host.h"
 #include "formats/recording/pool_manifest.h"
 
-struct xt_berth {
+struct xt_pool_position {
 	char pool[XT_POOL_MANIFEST_ID_BYTES];
 	char name[XT_POOL_MANIFEST_NAME_BYTES];
 	bool is_foreign; /* its capture is not the one that this host made; a note has said so */
@@ -20,5 +20,5 @@ struct xt_berth {
 bool xt_pool_are_apart(const struct xt_capture *a, const struct xt_capture *b);
 
 /* Returns false if it is of no pool. */
-bool xt_pool_find_berth(const struct xt_traced_host *host, const struct xt_notes *notes,
-			struct xt_berth *berth);
+bool xt_pool_find_position(const struct xt_traced_host *host, const struct xt_notes *notes,
+			   struct xt_pool_position *position);

@@ -1,7 +1,7 @@
-#include "dom0/trace/segments.h"
-
+/* How a host's captures lie in time: where they join, overlap or leave holes, and on which CPUs. */
 #include <stdlib.h>
 
+#include "dom0/trace/opening.h"
 #include "formats/base/units.h"
 
 /* Longer than the time slice of credit and credit2, as they are usually set. */
@@ -19,9 +19,7 @@ static int compare_segments(const void *first, const void *second)
 	uint64_t a_tsc = borrow_facts(a)->tally.first_tsc;
 	uint64_t b_tsc = borrow_facts(b)->tally.first_tsc;
 
-	if (a_tsc != b_tsc)
-		return a_tsc < b_tsc ? -1 : 1;
-	return strverscmp(a->capture->path, b->capture->path);
+	return XT_COMPARE(a_tsc, b_tsc) ?: strverscmp(a->capture->path, b->capture->path);
 }
 
 static struct xt_cpu_facts *find_cpu(const struct xt_segment *segment, uint32_t cpu)

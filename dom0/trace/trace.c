@@ -3,12 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "dom0/trace/domain_lives.h"
-#include "dom0/trace/host_sync.h"
 #include "dom0/trace/input/dir.h"
+#include "dom0/trace/opening.h"
 #include "dom0/trace/pool.h"
 #include "dom0/trace/replay.h"
-#include "dom0/trace/trace_nodes.h"
 #include "formats/base/hash.h"
 #include "formats/base/units.h"
 

@@ -129,6 +129,7 @@ static inline uint64_t xt_range_cycles(struct xt_range range)
 
 /* If it has LOST records, say so in its notes, ending with @consequence; and what nodes lost. */
 void xt_trace_explain_losses(const struct xt_trace *trace, const char *consequence);
+void xt_trace_explain_node_losses(const struct xt_trace *trace);
 
 /* What to call it in a message. */
 static inline const char *xt_trace_borrow_name(const struct xt_trace *trace)

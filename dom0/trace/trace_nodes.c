@@ -1,7 +1,7 @@
-#include "dom0/trace/trace_nodes.h"
-
+/* What a trace's recordings add to it. */
 #include <stdlib.h>
 
+#include "dom0/trace/opening.h"
 #include "formats/base/units.h"
 
 enum {
@@ -38,9 +38,8 @@ static int join_recording(struct xt_trace *trace, const struct xt_recording *rec
 			       "the recordings have more than the limit of %s runs of nodes",
 			       xt_format_count(MAX_RUNS).text);
 	XT_EACH (run, recording->runs, recording->run_count) {
-		if (!xt_array_grow(&trace->runs, trace->run_count, sizeof(struct xt_run *)))
+		if (!XT_APPEND(trace->runs, trace->run_count, run))
 			return XT_FAIL_MEMORY(err);
-		trace->runs[trace->run_count++] = run;
 		run->source.number = trace->run_count;
 		run->host = number;
 	}

@@ -130,7 +130,7 @@ static int compare_addresses(const void *first, const void *second)
 	const struct xt_core_segment *a = first;
 	const struct xt_core_segment *b = second;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return XT_COMPARE(a->address, b->address);
 }
 
 /* Keep whole pages, each once: kdump lists the kernel's text twice. */

@@ -43,7 +43,7 @@ struct ring {
 	bool *is_blank; /* for each page */
 	struct piece *pieces;
 	size_t count;
-	bool lacks_memory;
+	bool oom;
 	struct xt_ring_recover *laps;
 };
 
@@ -147,15 +147,10 @@ static void add_piece(struct ring *ring, const struct stretch *stretch, uint32_t
 
 	if (from == to)
 		return;
-	struct piece *piece = xt_array_grow(&ring->pieces, ring->count, sizeof(*piece));
-	if (!piece) {
-		ring->lacks_memory = true;
-		return;
-	}
 	xt_counts_records(ring->data + from, (size_t)(to - from) * 4, &tally, NULL);
-	*piece = (struct piece){ from, to, tally.first_tsc, tally.last_tsc,
-				 stretch->is_vouched_for };
-	ring->count++;
+	ring->oom |= !XT_APPEND(ring->pieces, ring->count,
+				(struct piece){ from, to, tally.first_tsc, tally.last_tsc,
+						stretch->is_vouched_for });
 }
 
 /* Take the records from @from on, and return where they stop making sense. */
@@ -280,7 +275,7 @@ static int compare_times(const void *first, const void *second)
 	const struct piece *a = first;
 	const struct piece *b = second;
 
-	return (a->first_tsc > b->first_tsc) - (a->first_tsc < b->first_tsc);
+	return XT_COMPARE(a->first_tsc, b->first_tsc);
 }
 
 static void read_by_times(struct ring *ring)
@@ -379,8 +374,8 @@ int xt_ring_recover_read(struct xt_ring_recover *laps, const struct xt_core *cor
 	};
 
 	*laps = (struct xt_ring_recover){ 0 };
-	ring.lacks_memory = !words || !ring.is_blank;
-	if (!ring.lacks_memory) {
+	ring.oom = !words || !ring.is_blank;
+	if (!ring.oom) {
 		ring.data = words + INDEX_WORDS;
 		load(&ring, core, frames, pages, words);
 		if (ring.head == NOWHERE)
@@ -393,5 +388,5 @@ int xt_ring_recover_read(struct xt_ring_recover *laps, const struct xt_core *cor
 	free(ring.pieces);
 	free(ring.is_blank);
 	free(words);
-	return ring.lacks_memory || records->failed ? -ENOMEM : 0;
+	return ring.oom || records->failed ? -ENOMEM : 0;
 }

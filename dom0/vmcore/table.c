@@ -147,7 +147,7 @@ static int compare_frames(const void *first, const void *second)
 	uint32_t a = *(const uint32_t *)first;
 	uint32_t b = *(const uint32_t *)second;
 
-	return (a > b) - (a < b);
+	return XT_COMPARE(a, b);
 }
 
 static int check_frames_differ(const struct xt_ring_table *table, struct xt_error *err)

@@ -13,6 +13,8 @@
 #define XT_EACH(item, list, count)                                  \
 	for (__typeof__ (&*(list))(item) = (count) ? (list) : NULL; \
 	     (item) && (item) < (list) + (count); (item)++)
+/* -1, 0 or 1, for qsort(). Keys are chained with ?: */
+#define XT_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define XT_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
 #define XT_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -23,12 +23,8 @@ struct getopt_tables {
 
 int xt_texts_add(struct xt_texts *texts, const char *text, struct xt_error *err)
 {
-	const char **place = xt_array_grow(&texts->list, texts->count, sizeof(text));
-	if (!place)
+	if (!XT_APPEND(texts->list, texts->count, text))
 		return XT_FAIL_MEMORY(err);
-
-	*place = text;
-	texts->count++;
 	return 0;
 }
 

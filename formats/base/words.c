@@ -1,5 +1,7 @@
 #include "formats/base/words.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +29,27 @@ void xt_words_release(struct xt_words *words)
 		free(words->list[i]);
 	free(words->list);
 	*words = (struct xt_words){ 0 };
+}
+
+int xt_words_list_dir(struct xt_words *names, int at, const char *dir, const char *prefix)
+{
+	struct dirent **entries = NULL;
+	int count = scandirat(at, dir, &entries, NULL, versionsort);
+
+	*names = (struct xt_words){ 0 };
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (*name != '.' && strncmp(name, prefix, strlen(prefix)) == 0)
+			xt_words_add(names, "%s", name);
+		free(entries[i]);
+	}
+	free(entries);
+	if (!names->oom)
+		return count < 0 ? -1 : 0;
+	xt_words_release(names);
+	errno = ENOMEM;
+	return -1;
 }
 
 const char *xt_list_take(const char **list, size_t *len)

@@ -13,6 +13,12 @@ XT_PRINTF(2, 3) void xt_words_add(struct xt_words *words, const char *format, ..
 void xt_words_release(struct xt_words *words);
 
 /*
+ * The names in @dir, relative to @at, that begin with @prefix and are not hidden. Numbers in them
+ * ascend. Returns 0, or -1 with errno set and @names empty.
+ */
+int xt_words_list_dir(struct xt_words *names, int at, const char *dir, const char *prefix);
+
+/*
  * Take the next word of a list with commas, without the spaces around it. It may be empty. *@list
  * becomes NULL after the last.
  */

@@ -130,7 +130,7 @@ static int compare_numbers(const struct xt_scalar *first, const struct xt_scalar
 	}
 	if (first->is_negative != second->is_negative)
 		return first->is_negative ? -1 : 1;
-	return (first->bits > second->bits) - (first->bits < second->bits);
+	return XT_COMPARE(first->bits, second->bits);
 }
 
 static bool are_equal(const struct xt_scalar *value, const struct xt_scalar *other)

@@ -1,14 +1,13 @@
 #include "formats/recording/contents.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "formats/base/fingerprint.h"
 #include "formats/base/io.h"
+#include "formats/base/words.h"
 #include "formats/ctf/packet.h"
 #include "formats/recording/json_file.h"
 #include "formats/xentrace/format_variant.h"
@@ -51,41 +50,35 @@ static json_t *read_facts(int nodes_dir, const char *name)
 
 json_t *xt_contents_list_runs(int nodes_dir)
 {
-	struct dirent **entries = NULL;
-	int count = scandirat(nodes_dir, ".", &entries, NULL, versionsort);
-	json_t *runs = count < 0 ? NULL : json_object();
+	struct xt_words names;
+	json_t *runs = xt_words_list_dir(&names, nodes_dir, ".", "") ? NULL : json_object();
 
-	for (int i = 0; i < count; i++) {
-		json_t *facts = read_facts(nodes_dir, entries[i]->d_name);
+	XT_EACH (name, names.list, names.count) {
+		json_t *facts = read_facts(nodes_dir, *name);
 
-		json_object_set(runs, entries[i]->d_name, json_object_get(facts, "started_tsc"));
+		json_object_set(runs, *name, json_object_get(facts, "started_tsc"));
 		json_decref(facts);
-		free(entries[i]);
 	}
-	free(entries);
+	xt_words_release(&names);
 	return runs;
 }
 
 static json_t *list_streams(int nodes_dir, const char *name)
 {
 	int dir = openat(nodes_dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct dirent **entries = NULL;
-	int count = scandirat(dir, ".", &entries, NULL, versionsort);
-	json_t *streams = count < 0 ? NULL : json_object();
-	uint32_t number = 0;
+	struct xt_words names;
+	json_t *streams =
+		xt_words_list_dir(&names, dir, ".", XT_STREAM_PREFIX) ? NULL : json_object();
 
-	for (int i = 0; i < count; i++) {
-		const char *stream = entries[i]->d_name;
+	XT_EACH (stream, names.list, names.count) {
+		if (xt_packet_parse_stream_name(*stream, &(uint32_t){ 0 })) {
+			int fd = openat(dir, *stream, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-		if (xt_packet_parse_stream_name(stream, &number)) {
-			int fd = openat(dir, stream, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-			json_object_set_new(streams, stream, describe_file(fd));
+			json_object_set_new(streams, *stream, describe_file(fd));
 			xt_close(&fd);
 		}
-		free(entries[i]);
 	}
-	free(entries);
+	xt_words_release(&names);
 	xt_close(&dir);
 	return streams;
 }

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 #include "formats/base/io.h"
 #include "formats/base/units.h"
+#include "formats/base/words.h"
 #include "formats/recording/node_facts.h"
 
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
@@ -235,19 +235,16 @@ static int recall_stream(struct xt_node_dir *node, uint32_t number)
 
 static int recall_streams(struct xt_node_dir *node)
 {
-	struct dirent **entries = NULL;
-	int count = scandirat(node->dir, ".", &entries, NULL, NULL);
-	int result = count < 0 ? -1 : 0;
+	struct xt_words names;
+	int result = xt_words_list_dir(&names, node->dir, ".", XT_STREAM_PREFIX);
+	uint32_t number = 0;
 
-	for (int i = 0; i < count; i++) {
-		uint32_t number = 0;
-
-		if (result == 0 && xt_packet_parse_stream_name(entries[i]->d_name, &number) &&
+	for (size_t i = 0; result == 0 && i < names.count; i++) {
+		if (xt_packet_parse_stream_name(names.list[i], &number) &&
 		    number < XT_PACKET_MAX_STREAMS)
 			result = recall_stream(node, number);
-		free(entries[i]);
 	}
-	free(entries);
+	xt_words_release(&names);
 	return result;
 }
 

@@ -216,7 +216,7 @@ static int compare_values(const void *first, const void *second)
 	uint64_t a = ((const struct xt_name *)first)->value;
 	uint64_t b = ((const struct xt_name *)second)->value;
 
-	return (a > b) - (a < b);
+	return XT_COMPARE(a, b);
 }
 
 /* Leaves the list in the order of values. */

@@ -128,7 +128,7 @@ static int compare_ids(const void *a, const void *b)
 	const struct xt_defs_rule *left = a;
 	const struct xt_defs_rule *right = b;
 
-	return (left->id > right->id) - (left->id < right->id);
+	return XT_COMPARE(left->id, right->id);
 }
 
 static void keep_last_of_each_id(struct xt_defs *defs)

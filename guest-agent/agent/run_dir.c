@@ -309,7 +309,7 @@ static int compare_newest_first(const void *first, const void *second)
 	const struct abandoned *a = first;
 	const struct abandoned *b = second;
 
-	return (a->changed < b->changed) - (a->changed > b->changed);
+	return XT_COMPARE(b->changed, a->changed);
 }
 
 static bool is_abandoned(int parent, const char *run, struct abandoned *found)

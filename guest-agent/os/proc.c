@@ -74,7 +74,7 @@ static int compare_pids(const void *left, const void *right)
 	const struct xt_process *a = left;
 	const struct xt_process *b = right;
 
-	return (a->pid > b->pid) - (a->pid < b->pid);
+	return XT_COMPARE(a->pid, b->pid);
 }
 
 int xt_proc_list_read(struct xt_proc_list *processes, struct xt_error *err)

@@ -139,7 +139,7 @@ static int compare_symbols(const void *first, const void *second)
 	const struct xt_symbol *a = first;
 	const struct xt_symbol *b = second;
 
-	return strcmp(a->name, b->name) ?: (a->offset > b->offset) - (a->offset < b->offset);
+	return strcmp(a->name, b->name) ?: XT_COMPARE(a->offset, b->offset);
 }
 
 int xt_binary_open(struct xt_binary *binary, const char *name, struct xt_error *err)

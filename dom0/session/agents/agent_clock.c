@@ -35,16 +35,11 @@ static void add_anchor(struct xt_agent_conn *run, const struct xt_anchor *anchor
 
 	if (metadata->anchor_count == ANCHORS_KEPT)
 		thin_older_half(metadata);
-
-	struct xt_anchor *place =
-		xt_array_grow(&metadata->anchors, metadata->anchor_count, sizeof(*place));
-	if (!place) {
+	if (!XT_APPEND(metadata->anchors, metadata->anchor_count, *anchor)) {
 		(void)XT_FAIL_MEMORY(&err);
 		xt_agent_conn_fail_at_home(run, &err);
 		return;
 	}
-	*place = *anchor;
-	metadata->anchor_count++;
 	if (run->stage != XT_STAGE_RUNNING)
 		xt_agent_conn_log(
 			run, "its clock is aligned to within %s, by %s",

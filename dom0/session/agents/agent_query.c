@@ -1,12 +1,12 @@
 #include "dom0/session/agents/agent_query.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 
 #include "dom0/session/agents/agent_protocol.h"
 #include "dom0/session/agents/agent_set.h"
 #include "dom0/session/agents/guest_match.h"
 #include "formats/base/io.h"
+#include "formats/base/words.h"
 
 struct query {
 	struct xt_agent_set agents;
@@ -88,33 +88,25 @@ static int resume(struct query *query, const char *dir, struct xt_error *err)
 	return 0;
 }
 
-static int is_visible(const struct dirent *entry)
-{
-	return entry->d_name[0] != '.';
-}
-
 static int pull(struct query *query, const char *path, uint64_t reserve_bytes, struct xt_error *err)
 {
 	struct xt_agent_set *agents = &query->agents;
-	struct dirent **entries = NULL;
+	struct xt_words names;
 
 	if (xt_recording_writer_reopen(&query->recording, path, err) || find_guests(query, err))
 		return -EIO;
 	query->recording.reserve_bytes = reserve_bytes;
 	xt_allow_many_files();
-
-	int count = scandirat(query->recording.nodes, ".", &entries, is_visible, versionsort);
-	if (count < 0)
+	if (xt_words_list_dir(&names, query->recording.nodes, ".", ""))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s/nodes",
 				     query->recording.path);
-	for (int i = 0; i < count; i++) {
-		if (resume(query, entries[i]->d_name, err)) {
+	XT_EACH (name, names.list, names.count) {
+		if (resume(query, *name, err)) {
 			xt_log_error(agents->plan.log, err);
 			agents->has_failed = true;
 		}
-		free(entries[i]);
 	}
-	free(entries);
+	xt_words_release(&names);
 	wait_for_runs(agents);
 	xt_agent_set_conclude(agents);
 	if (!agents->run_count && !agents->has_failed)

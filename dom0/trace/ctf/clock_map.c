@@ -201,7 +201,7 @@ static int compare_slopes(const void *first, const void *second)
 	double a = ((const struct rate *)first)->value;
 	double b = ((const struct rate *)second)->value;
 
-	return (a > b) - (a < b);
+	return XT_COMPARE(a, b);
 }
 
 /* The median slope of the segments that are long enough to measure one. */
@@ -300,9 +300,7 @@ static int compare_times(const void *first, const void *second)
 	const struct xt_anchor *a = first;
 	const struct xt_anchor *b = second;
 
-	if (a->node_time != b->node_time)
-		return a->node_time < b->node_time ? -1 : 1;
-	return (a->host_tsc > b->host_tsc) - (a->host_tsc < b->host_tsc);
+	return XT_COMPARE(a->node_time, b->node_time) ?: XT_COMPARE(a->host_tsc, b->host_tsc);
 }
 
 static int compare_bounds(const void *first, const void *second)
@@ -310,9 +308,7 @@ static int compare_bounds(const void *first, const void *second)
 	const struct xt_anchor *a = first;
 	const struct xt_anchor *b = second;
 
-	if (a->bound_cycles != b->bound_cycles)
-		return a->bound_cycles < b->bound_cycles ? -1 : 1;
-	return compare_times(a, b);
+	return XT_COMPARE(a->bound_cycles, b->bound_cycles) ?: compare_times(a, b);
 }
 
 static void refresh(struct xt_clock_map *clock_map)

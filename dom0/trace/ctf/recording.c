@@ -1,8 +1,6 @@
 #include "dom0/trace/ctf/recording.h"
 
-#include <dirent.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,13 +10,6 @@
 #include "formats/recording/contents.h"
 
 #define FORMAT "xentrail-recording"
-
-static const char *join(struct xt_path *path, const char *dir, const char *name)
-{
-	if (snprintf(path->text, sizeof(path->text), "%s/%s", dir, name) >= PATH_MAX)
-		*path->text = '\0';
-	return path->text;
-}
 
 static bool has_our_format(const json_t *manifest)
 {
@@ -31,13 +22,13 @@ bool xt_is_recording(const char *dir)
 	struct xt_path path;
 
 	/* A copy that was cut short may have stopped before the manifest. */
-	if (access(join(&path, dir, "manifest.json"), F_OK))
-		return errno == ENOENT && access(join(&path, dir, "nodes/"), F_OK) == 0 &&
+	if (access(xt_path_join(&path, dir, "manifest.json"), F_OK))
+		return errno == ENOENT && access(xt_path_join(&path, dir, "nodes/"), F_OK) == 0 &&
 		       xt_dir_find_capture(dir, XT_CAPTURE_FILE, &path);
 
 	json_t *manifest = xt_stored_load(path.text, &unused);
-	bool is_one =
-		manifest ? has_our_format(manifest) : access(join(&path, dir, "nodes"), F_OK) == 0;
+	bool is_one = manifest ? has_our_format(manifest)
+			       : access(xt_path_join(&path, dir, "nodes"), F_OK) == 0;
 	json_decref(manifest);
 	return is_one;
 }
@@ -53,17 +44,13 @@ static const char *keep(struct xt_recording *recording, const char *text, bool *
 
 int xt_recording_add_omission(struct xt_recording *recording, struct xt_omission given)
 {
-	struct xt_omission *omission =
-		xt_array_grow(&recording->omissions, recording->omission_count, sizeof(*omission));
 	bool oom = false;
-
-	if (!omission)
-		return -ENOMEM;
-	recording->omission_count++;
-	*omission = (struct xt_omission){ keep(recording, given.node, &oom),
+	const struct xt_omission kept = { keep(recording, given.node, &oom),
 					  keep(recording, given.tag ?: "", &oom),
 					  keep(recording, given.text ?: "", &oom) };
-	return oom ? -ENOMEM : 0;
+
+	return !oom && XT_APPEND(recording->omissions, recording->omission_count, kept) ? 0
+											: -ENOMEM;
 }
 
 static int take_lists(struct xt_recording *recording, const json_t *manifest)
@@ -157,7 +144,8 @@ static int add_run(struct xt_recording *recording, const char *nodes, const char
 	if (!run)
 		return XT_FAIL_MEMORY(err);
 
-	int result = xt_run_open(run, join(&path, nodes, name), catalog, &options->notes, err);
+	int result =
+		xt_run_open(run, xt_path_join(&path, nodes, name), catalog, &options->notes, err);
 	if (result == 0) {
 		keep_unless_copy(recording, run, &options->notes);
 		return 0;
@@ -175,29 +163,20 @@ static int add_run(struct xt_recording *recording, const char *nodes, const char
 		       : 0;
 }
 
-static int is_visible(const struct dirent *entry)
-{
-	return entry->d_name[0] != '.';
-}
-
 static int open_runs(struct xt_recording *recording, struct xt_node_catalog *catalog,
 		     const struct xt_capture_options *options, struct xt_error *err)
 {
-	struct dirent **entries = NULL;
+	struct xt_words names;
 	struct xt_path nodes;
-	int count =
-		scandir(join(&nodes, recording->dir, "nodes"), &entries, is_visible, versionsort);
 	int result = 0;
 
-	if (count < 0 && errno != ENOENT)
+	if (xt_words_list_dir(&names, AT_FDCWD, xt_path_join(&nodes, recording->dir, "nodes"),
+			      "") &&
+	    errno != ENOENT)
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s", nodes.text);
-	for (int i = 0; i < count; i++) {
-		result = result
-				 ?: add_run(recording, nodes.text, entries[i]->d_name, catalog,
-					    options, err);
-		free(entries[i]);
-	}
-	free(entries);
+	for (size_t i = 0; result == 0 && i < names.count; i++)
+		result = add_run(recording, nodes.text, names.list[i], catalog, options, err);
+	xt_words_release(&names);
 	return result;
 }
 
@@ -218,7 +197,7 @@ int xt_recording_open(const char *dir, struct xt_node_catalog *catalog,
 	if (oom)
 		return XT_FAIL_MEMORY(err);
 
-	if (access(join(&path, dir, "manifest.json"), F_OK))
+	if (access(xt_path_join(&path, dir, "manifest.json"), F_OK))
 		return xt_recording_lack_manifest(recording, notes)
 			       ? XT_FAIL_MEMORY(err)
 			       : open_runs(recording, catalog, options, err);

@@ -13,21 +13,6 @@ enum {
 	MAX_CHECKPOINTS = 32 * 1024,
 };
 
-static int make_empty_capture(const struct xt_recording *recording, struct xt_capture **out,
-			      struct xt_error *err)
-{
-	struct xt_capture *capture = calloc(1, sizeof(*capture));
-	if (!capture)
-		return XT_FAIL_MEMORY(err);
-
-	*out = capture;
-	capture->path = strdup(recording->name);
-	capture->location = realpath(recording->dir, NULL);
-	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
-	capture->scan.facts.ending = XT_ENDING_UNKNOWN;
-	return capture->path ? 0 : XT_FAIL_MEMORY(err);
-}
-
 /* Returns 1 if there is none to read. */
 static int open_own_capture(struct xt_recording *recording,
 			    const struct xt_capture_options *options, struct xt_capture **capture,
@@ -62,8 +47,11 @@ static int open_capture(struct xt_recording *recording, const struct xt_capture_
 	if (result <= 0)
 		return result;
 	xt_capture_close(*capture);
-	*capture = NULL;
-	return make_empty_capture(recording, capture, err);
+	*capture = xt_capture_create(recording->name);
+	if (!*capture)
+		return XT_FAIL_MEMORY(err);
+	(*capture)->location = realpath(recording->dir, NULL);
+	return 0;
 }
 
 static bool has_domain(const struct xt_description *description, uint16_t domain)

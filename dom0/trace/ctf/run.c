@@ -1,6 +1,5 @@
 #include "dom0/trace/ctf/run.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include "dom0/trace/ctf/stored_json.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
+#include "formats/base/words.h"
 #include "formats/recording/node_facts.h"
 
 enum {
@@ -54,11 +54,6 @@ static int take_facts(struct xt_run *run, const json_t *root, const char *path,
 	run->source.started_tsc = facts.started_tsc;
 	run->source.overwrites = facts.overwrites;
 	return 0;
-}
-
-static int is_stream(const struct dirent *entry)
-{
-	return strncmp(entry->d_name, XT_STREAM_PREFIX, strlen(XT_STREAM_PREFIX)) == 0;
 }
 
 static struct xt_run_file describe_stream(const char *path)
@@ -117,19 +112,16 @@ static int add_stream(struct xt_run *run, const char *name, const struct xt_note
 
 static int list_streams(struct xt_run *run, const struct xt_notes *notes, struct xt_error *err)
 {
-	struct dirent **entries = NULL;
-	int count = scandir(run->dir, &entries, is_stream, versionsort);
+	struct xt_words names;
 
-	if (count < 0)
+	if (xt_words_list_dir(&names, AT_FDCWD, run->dir, XT_STREAM_PREFIX))
 		return XT_FAIL_ERRNO(err, "cannot-open", "cannot list %s", run->dir);
-	run->streams = xt_arena_allocate(&run->arena, count, sizeof(*run->streams));
+	run->streams = xt_arena_allocate(&run->arena, names.count, sizeof(*run->streams));
 
 	int result = run->streams ? 0 : -ENOMEM;
-	for (int i = 0; i < count; i++) {
-		result = result ?: add_stream(run, entries[i]->d_name, notes);
-		free(entries[i]);
-	}
-	free(entries);
+	for (size_t i = 0; result == 0 && i < names.count; i++)
+		result = add_stream(run, names.list[i], notes);
+	xt_words_release(&names);
 	return result ? XT_FAIL_MEMORY(err) : 0;
 }
 

@@ -9,9 +9,7 @@ static int compare_times(const void *first, const void *second)
 	const struct xt_tsc_setting *a = first;
 	const struct xt_tsc_setting *b = second;
 
-	if (a->tsc != b->tsc)
-		return a->tsc < b->tsc ? -1 : 1;
-	return a->who.vcpu - b->who.vcpu;
+	return XT_COMPARE(a->tsc, b->tsc) ?: a->who.vcpu - b->who.vcpu;
 }
 
 static int compare_vcpus(const void *first, const void *second)

@@ -105,12 +105,10 @@ static int scan_file(struct xt_run *run, size_t index, const struct xt_run_scan_
 		if (!xt_stream_file_follow(&file, records, count, &checkpoint) ||
 		    checkpoint.offset < due_offset)
 			continue;
-		if (!xt_array_grow(&found->checkpoints, found->checkpoint_count,
-				   sizeof(checkpoint))) {
+		if (!XT_APPEND(found->checkpoints, found->checkpoint_count, checkpoint)) {
 			count = XT_FAIL_MEMORY(err);
 			break;
 		}
-		found->checkpoints[found->checkpoint_count++] = checkpoint;
 		due_offset = checkpoint.offset + options->checkpoint_spacing;
 		xt_progress_report(options->progress, "checking", file.offset, file.version->size);
 	}

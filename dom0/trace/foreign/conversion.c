@@ -149,9 +149,9 @@ static int finish(struct job *job, struct xt_capture *capture)
 	bool oom = host.pairs.failed || xt_description_add(&capture->scan.description, &host, 0);
 	xt_kv_release(&host);
 	xt_description_close(&capture->scan.description);
-	capture->scan.facts = (struct xt_scan_facts){ *counts, .has_time = counts->records > 0,
-						      .ending = XT_ENDING_UNKNOWN,
-						      .whole_to_tsc = counts->last_tsc };
+	capture->scan.facts.tally = *counts;
+	capture->scan.facts.has_time = counts->records > 0;
+	capture->scan.facts.whole_to_tsc = counts->last_tsc;
 	return oom ? XT_FAIL_MEMORY(job->conversion.err)
 		   : xt_foreign_spool_flush(job->spool, job->conversion.err);
 }
@@ -179,16 +179,14 @@ int xt_convert_ctf(struct xt_converter *converter, const char *dir, const char *
 	if (!converter->plugin && load_plugin(converter, dir, err))
 		return -ENOEXEC;
 
-	struct xt_capture *capture = calloc(1, sizeof(*capture));
+	struct xt_capture *capture = xt_capture_create(xt_scratch_name(options->scratch, dir).text);
 	if (!capture)
 		return XT_FAIL_MEMORY(err);
 
 	*out = capture;
-	capture->path = strdup(xt_scratch_name(options->scratch, dir).text);
 	capture->node = strdup(node);
-	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
 	capture->foreign = calloc(1, sizeof(*capture->foreign));
-	if (!capture->path || !capture->node || !capture->foreign)
+	if (!capture->node || !capture->foreign)
 		return XT_FAIL_MEMORY(err);
 	capture->foreign->source = &capture->source;
 	capture->source.copy_fd = xt_source_create_copy(&capture->source, err);

@@ -8,10 +8,9 @@ static int write_block(struct xt_source *source, struct xt_foreign_cpu *cpu, str
 	struct xt_span bytes = xt_buffer_borrow(&cpu->unwritten);
 	uint64_t offset = source->size;
 
-	if (!xt_array_grow(&cpu->blocks, cpu->block_count, sizeof(*cpu->blocks)))
+	if (!XT_APPEND(cpu->blocks, cpu->block_count,
+		       (struct xt_foreign_block){ offset, cpu->last_clock_ns, bytes.len }))
 		return XT_FAIL_MEMORY(err);
-	cpu->blocks[cpu->block_count++] =
-		(struct xt_foreign_block){ offset, cpu->last_clock_ns, bytes.len };
 	cpu->unwritten.len = 0;
 	source->size += bytes.len;
 	return xt_source_write_copy(source, source->copy_fd, bytes, offset, err);

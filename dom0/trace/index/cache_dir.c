@@ -78,7 +78,7 @@ static int compare_newest_first(const void *first, const void *second)
 	uint64_t a = ((const struct entry *)first)->written_ns;
 	uint64_t b = ((const struct entry *)second)->written_ns;
 
-	return (a < b) - (a > b);
+	return XT_COMPARE(b, a);
 }
 
 void xt_cache_dir_prune(int dir, uint64_t max_bytes)

@@ -166,9 +166,7 @@ static int compare_kept(const void *first, const void *second)
 	const struct kept *a = *(const struct kept *const *)first;
 	const struct kept *b = *(const struct kept *const *)second;
 
-	if (a->cpu != b->cpu)
-		return a->cpu < b->cpu ? -1 : 1;
-	return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+	return XT_COMPARE(a->cpu, b->cpu) ?: XT_COMPARE(a->sequence, b->sequence);
 }
 
 static size_t record_bytes(const struct kept *kept)

@@ -1,9 +1,7 @@
 #include "dom0/trace/input/dir.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,9 +20,11 @@ struct walk {
 	bool has_trace;
 };
 
-static int is_visible(const struct dirent *entry)
+const char *xt_path_join(struct xt_path *path, const char *dir, const char *name)
 {
-	return entry->d_name[0] != '.';
+	if (snprintf(path->text, sizeof(path->text), "%s/%s", dir, name) >= PATH_MAX)
+		*path->text = '\0';
+	return path->text;
 }
 
 static void pass_over(const struct walk *walk, const char *path, const char *what)
@@ -61,10 +61,10 @@ static int visit_file(struct walk *walk, const char *path)
 /* The files of a recording's nodes are no captures. */
 static bool is_nodes_dir(const char *dir, const char *name)
 {
-	char manifest[PATH_MAX + sizeof("/manifest.json")];
+	struct xt_path path;
 
-	snprintf(manifest, sizeof(manifest), "%s/manifest.json", dir);
-	return strcmp(name, "nodes") == 0 && access(manifest, F_OK) == 0;
+	return strcmp(name, "nodes") == 0 &&
+	       access(xt_path_join(&path, dir, "manifest.json"), F_OK) == 0;
 }
 
 static int visit_entries(struct walk *walk, const char *dir);
@@ -85,15 +85,14 @@ static int visit_entry(struct walk *walk, const char *dir, const char *name)
 
 static int visit_entries(struct walk *walk, const char *dir)
 {
-	struct dirent **entries = NULL;
-	int count = scandir(dir, &entries, is_visible, versionsort);
-	int result = count < 0 ? XT_FAIL_ERRNO(walk->err, "cannot-open", "cannot list %s", dir) : 0;
+	struct xt_words names;
+	int result = 0;
 
-	for (int i = 0; i < count; i++) {
-		result = result ?: visit_entry(walk, dir, entries[i]->d_name);
-		free(entries[i]);
-	}
-	free(entries);
+	if (xt_words_list_dir(&names, AT_FDCWD, dir, ""))
+		return XT_FAIL_ERRNO(walk->err, "cannot-open", "cannot list %s", dir);
+	for (size_t i = 0; result == 0 && i < names.count; i++)
+		result = visit_entry(walk, dir, names.list[i]);
+	xt_words_release(&names);
 	return result;
 }
 
@@ -132,6 +131,5 @@ bool xt_dir_find_capture(const char *dir, const char *name, struct xt_path *path
 {
 	struct xt_path plain;
 
-	snprintf(plain.text, sizeof(plain.text), "%s/%s", dir, name);
-	return xt_find_maybe_compressed(plain.text, path);
+	return xt_find_maybe_compressed(xt_path_join(&plain, dir, name), path);
 }

@@ -1,7 +1,13 @@
 /* The files that a path stands for. */
 #pragma once
 
+#include <fcntl.h>
+
 #include "dom0/trace/input/scratch.h"
+#include "formats/base/words.h"
+
+/* Returns the text of @path, which is empty if it would be too long. */
+const char *xt_path_join(struct xt_path *path, const char *dir, const char *name);
 
 /* Called for each file. It returns 0 to go on. */
 typedef int xt_path_visitor(void *context, const char *path, struct xt_error *err);

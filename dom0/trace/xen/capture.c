@@ -135,25 +135,34 @@ static int take_scan(struct xt_capture *capture, const struct xt_capture_options
 	return result;
 }
 
+struct xt_capture *xt_capture_create(const char *name)
+{
+	struct xt_capture *capture = calloc(1, sizeof(*capture));
+
+	if (!capture || !(capture->path = strdup(name))) {
+		free(capture);
+		return NULL;
+	}
+	capture->source = (struct xt_source){ .name = capture->path, .file_fd = -1, .copy_fd = -1 };
+	capture->scan.facts.ending = XT_ENDING_UNKNOWN;
+	return capture;
+}
+
 int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err)
 {
-	struct xt_capture *capture = calloc(1, sizeof(*capture));
-	char *own_path = strdup(xt_scratch_name(options->scratch, path).text);
+	struct xt_capture *capture =
+		xt_capture_create(xt_scratch_name(options->scratch, path).text);
 	struct xt_capture_options own_options = *options;
 
-	if (!capture || !own_path) {
-		free(capture);
-		free(own_path);
+	if (!capture)
 		return XT_FAIL_MEMORY(err);
-	}
-	capture->path = own_path;
 	capture->number = 1;
 	capture->location = realpath(path, NULL);
 
 	int result = xt_source_open(&capture->source, path, err);
 	if (strcmp(path, "-") != 0)
-		capture->source.name = own_path;
+		capture->source.name = capture->path;
 	/* A file in scratch space is deleted as we exit, so an index of it would never be used. */
 	if (xt_scratch_holds(options->scratch, path))
 		own_options.index_from_bytes = UINT64_MAX;

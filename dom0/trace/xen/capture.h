@@ -27,6 +27,9 @@ struct xt_capture {
 	size_t number; /* in its file, from 1 */
 };
 
+/* One that has no file and no record yet, which users call @name. NULL means no memory. */
+struct xt_capture *xt_capture_create(const char *name);
+
 /* What is wrong with the file goes to the notes. */
 int xt_capture_open(const char *path, const struct xt_capture_options *options,
 		    struct xt_capture **out, struct xt_error *err);

@@ -6,10 +6,7 @@
 
 static bool have_same_uuid(const struct xt_kv *a, const struct xt_kv *b)
 {
-	const char *first = xt_kv_borrow_text(a, "uuid");
-	const char *second = xt_kv_borrow_text(b, "uuid");
-
-	return strcmp(first ? first : "", second ? second : "") == 0;
+	return strcmp(xt_kv_borrow_text(a, "uuid") ?: "", xt_kv_borrow_text(b, "uuid") ?: "") == 0;
 }
 
 /* Rotated parts repeat their key/value records, and may have been joined with cat. */

@@ -165,7 +165,7 @@ static int compare_rates(const void *first, const void *second)
 	double a = rate_khz(first);
 	double b = rate_khz(second);
 
-	return (a > b) - (a < b);
+	return XT_COMPARE(a, b);
 }
 
 struct xt_host_detect xt_detector_conclude(struct xt_detector *detector)

@@ -153,7 +153,7 @@ static void watch_first_round(struct xt_scanner *scanner, const struct xt_checke
 }
 
 /* Returns 0 or -ENOMEM. @before is the CPU as it stood before the window. */
-static int note_surprises(struct xt_scanner *scanner, const struct xt_checked_window *window,
+static int note_lookahead(struct xt_scanner *scanner, const struct xt_checked_window *window,
 			  const struct xt_scanner_cpu *before)
 {
 	struct xt_cpu_scan *cpu = &scanner->scan->cpus[window->cpu];
@@ -162,23 +162,14 @@ static int note_surprises(struct xt_scanner *scanner, const struct xt_checked_wi
 
 	if (scanner->windows - before->last_seen > XT_IDLE_SPAN_WINDOWS ||
 	    offset - cpu->facts.end > IDLE_SPAN_BYTES) {
-		struct xt_idle_span *idle_span =
-			xt_array_grow(&cpu->idle_spans, cpu->idle_span_count, sizeof(*idle_span));
-		if (!idle_span)
+		if (!XT_APPEND(cpu->idle_spans, cpu->idle_span_count,
+			       (struct xt_idle_span){ cpu->facts.end, offset }))
 			return -ENOMEM;
-
-		*idle_span = (struct xt_idle_span){ cpu->facts.end, offset };
-		cpu->idle_span_count++;
 	}
 	if (window->opens_with_loss && !loss->count && loss->first_tsc &&
 	    loss->first_tsc < before->latest_tsc) {
-		struct xt_loss *overlap =
-			xt_array_grow(&cpu->overlaps, cpu->overlap_count, sizeof(*overlap));
-		if (!overlap)
+		if (!XT_APPEND(cpu->overlaps, cpu->overlap_count, *loss))
 			return -ENOMEM;
-
-		*overlap = *loss;
-		cpu->overlap_count++;
 	}
 	return 0;
 }
@@ -217,7 +208,7 @@ static int count_window(struct xt_scanner *scanner, const struct xt_checked_wind
 	if (window->has_time)
 		count_time(scanner, window);
 	if (window->tally.records) {
-		if (note_surprises(scanner, window, before))
+		if (note_lookahead(scanner, window, before))
 			return XT_FAIL_MEMORY(scanner->err);
 		watch_first_round(scanner, window);
 		scanner->scan->facts.has_ended = false;

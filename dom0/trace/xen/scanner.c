@@ -53,6 +53,13 @@ static void count_siblings(struct xt_scan_facts *all, struct xt_scanner_cpu *cpu
 	all->siblings = xt_max(all->siblings, cpu->siblings);
 }
 
+static void raise_highest_ids(struct xt_scan_facts *all, struct xt_vcpu_id who)
+{
+	if (who.domain < XT_DOMAIN_IDLE)
+		all->highest_ids = (struct xt_vcpu_id){ xt_max(all->highest_ids.domain, who.domain),
+							xt_max(all->highest_ids.vcpu, who.vcpu) };
+}
+
 static void follow_context_switch(struct xt_scanner *scanner, uint32_t id, const uint32_t *record)
 {
 	struct xt_scan_facts *all = &scanner->scan->facts;
@@ -66,10 +73,7 @@ static void follow_context_switch(struct xt_scanner *scanner, uint32_t id, const
 		facts->first_running = context_switch.before;
 		cpu->settled_tsc = cpu->latest_tsc;
 	}
-	if (context_switch.at.domain < XT_DOMAIN_IDLE) {
-		all->highest_ids.domain = xt_max(all->highest_ids.domain, context_switch.at.domain);
-		all->highest_ids.vcpu = xt_max(all->highest_ids.vcpu, context_switch.at.vcpu);
-	}
+	raise_highest_ids(all, context_switch.at);
 	facts->context_switches++;
 	cpu->state.running = context_switch.after;
 	cpu->state.has_settled = true;
@@ -112,11 +116,7 @@ static int study_statedump(struct xt_scanner *scanner, uint32_t id, const uint32
 			run_hints->first = run_hint;
 		if (run_hint.tsc > run_hints->last.tsc)
 			run_hints->last = run_hint;
-		if (statedump->who.domain < XT_DOMAIN_IDLE) {
-			all->highest_ids.domain =
-				xt_max(all->highest_ids.domain, statedump->who.domain);
-			all->highest_ids.vcpu = xt_max(all->highest_ids.vcpu, statedump->who.vcpu);
-		}
+		raise_highest_ids(all, statedump->who);
 	}
 	return xt_checkpoint_builder_keep(scanner->builder, id, record, run_hint.tsc);
 }
@@ -144,9 +144,8 @@ static int keep_tsc_setting(struct xt_scanner *scanner, const struct xt_tsc_sett
 	if (*count == XT_MAX_TSC_SETTINGS_OF_DOMAIN ||
 	    scan->tsc_setting_count == XT_MAX_TSC_SETTINGS)
 		return 0;
-	if (!xt_array_grow(&scan->tsc_settings, scan->tsc_setting_count, sizeof(*setting)))
+	if (!XT_APPEND(scan->tsc_settings, scan->tsc_setting_count, *setting))
 		return -ENOMEM;
-	scan->tsc_settings[scan->tsc_setting_count++] = *setting;
 	++*count;
 	return 0;
 }
@@ -160,11 +159,11 @@ static int keep_life_event(struct xt_scan *scan, const uint32_t *record, uint64_
 	    xt_record_payload(record)[0] >= XT_DOMAIN_IDLE ||
 	    scan->life_event_count == XT_MAX_LIFE_EVENTS)
 		return 0;
-	if (!xt_array_grow(&scan->life_events, scan->life_event_count, sizeof(*scan->life_events)))
+	if (!XT_APPEND(scan->life_events, scan->life_event_count,
+		       (struct xt_life_event){ tsc, xt_record_payload(record)[0],
+					       event == EVENT_DOMAIN_ADD ||
+						       event == EVENT_DOMAIN_CREATE }))
 		return -ENOMEM;
-	scan->life_events[scan->life_event_count++] =
-		(struct xt_life_event){ tsc, xt_record_payload(record)[0],
-					event == EVENT_DOMAIN_ADD || event == EVENT_DOMAIN_CREATE };
 	return 0;
 }
 

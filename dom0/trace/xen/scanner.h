@@ -52,7 +52,7 @@ struct xt_scanner {
 
 bool xt_scanner_wants_record(const uint32_t *record);
 
-/* Take in the records that have been gleaned from @window. Returns 0 or -ENOMEM. */
+/* Take in the records that have been extracted from @window. Returns 0 or -ENOMEM. */
 int xt_scanner_study_scan_records(struct xt_scanner *scanner,
 				  const struct xt_checked_window *window);
 

@@ -138,11 +138,7 @@ static int compare_corrected(const void *first, const void *second)
 	const struct xt_skew_sample *a = first;
 	const struct xt_skew_sample *b = second;
 
-	if (a->vcpu != b->vcpu)
-		return a->vcpu < b->vcpu ? -1 : 1;
-	if (a->tsc != b->tsc)
-		return a->tsc < b->tsc ? -1 : 1;
-	return (a->earlier > b->earlier) - (a->earlier < b->earlier);
+	return XT_COMPARE(a->vcpu, b->vcpu) ?: XT_COMPARE(a->tsc, b->tsc) ?: XT_COMPARE(a->earlier, b->earlier);
 }
 
 /* The samples are of no other use afterwards. */

@@ -30,12 +30,8 @@ static void add(struct xt_skew_bounds *bounds, struct xt_skew_bound bound)
 		bound, { -bound.high, -bound.low, bound.other, bound.cpu, mirrored[bound.kind] }
 	};
 
-	for (size_t i = 0; i < XT_COUNT(both) && bounds->count < MAX_BOUNDS; i++) {
-		if (xt_array_grow(&bounds->list, bounds->count, sizeof(bound)))
-			bounds->list[bounds->count++] = both[i];
-		else
-			bounds->oom = true;
-	}
+	for (size_t i = 0; i < XT_COUNT(both) && bounds->count < MAX_BOUNDS; i++)
+		bounds->oom |= !XT_APPEND(bounds->list, bounds->count, both[i]);
 }
 
 /* Of the vCPU's changes that switch_infnext may count from, the nearest to what @run states. */
@@ -82,8 +78,7 @@ static bool counts_from_leaving(const struct xt_skew_samples *samples, int64_t q
 
 static int compare_numbers(const void *first, const void *second)
 {
-	return (*(const int64_t *)first > *(const int64_t *)second) -
-	       (*(const int64_t *)first < *(const int64_t *)second);
+	return XT_COMPARE(*(const int64_t *)first, *(const int64_t *)second);
 }
 
 void xt_skew_bounds_add_stated(struct xt_skew_bounds *bounds, const struct xt_skew_samples *samples,

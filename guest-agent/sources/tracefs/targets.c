@@ -156,7 +156,7 @@ static int compare_targets(const void *first, const void *second)
 	const struct xt_probe_target *b = second;
 
 	return strcmp(a->system ?: "", b->system ?: "")
-		       ?: strcmp(a->name, b->name) ?: (a->symbol > b->symbol) - (a->symbol < b->symbol);
+		       ?: strcmp(a->name, b->name) ?: XT_COMPARE(a->symbol, b->symbol);
 }
 
 int xt_targets_find(struct xt_targets *targets, const struct xt_probe *probe, struct xt_error *err)

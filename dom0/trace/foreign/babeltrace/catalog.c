@@ -82,7 +82,7 @@ static int compare_classes(const void *first, const void *second)
 	uintptr_t a = (uintptr_t)((const struct xt_ctf_event_shape *)first)->class;
 	uintptr_t b = (uintptr_t)((const struct xt_ctf_event_shape *)second)->class;
 
-	return (a > b) - (a < b);
+	return XT_COMPARE(a, b);
 }
 
 int xt_ctf_class_table_fill(struct xt_ctf_class_table *class_table, const bt_trace_class *trace,

@@ -110,16 +110,11 @@ static int take_event(struct xt_ctf_reader *reader, const bt_message *message)
 static int keep_loss(struct xt_ctf_reader *reader, struct xt_ctf_pending_loss loss,
 		     const bt_clock_snapshot *beginning)
 {
-	struct xt_ctf_pending_loss *place =
-		xt_array_grow(&reader->losses, reader->loss_count, sizeof(loss));
-	if (!place)
-		return XT_FAIL_MEMORY(reader->conversion->err);
-
 	if (!read_clock(reader, beginning, &loss.first_clock_ns))
 		loss.first_clock_ns = reader->latest.clock_ns;
-	*place = loss;
-	reader->loss_count++;
-	return 0;
+	return XT_APPEND(reader->losses, reader->loss_count, loss)
+		       ? 0
+		       : XT_FAIL_MEMORY(reader->conversion->err);
 }
 
 static int take_lost_events(struct xt_ctf_reader *reader, const bt_message *message)
