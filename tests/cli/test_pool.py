@@ -121,6 +121,11 @@ def test_if_all_fail_no_folder_is_left(hosts, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_without_ssh_no_host_is_reached(tmp_path):
+    run = xentrail("record", "--host", "a", tmp_path / "out", env={"PATH": str(tmp_path)})
+    assert run.status == 1 and "no-host" in run.tags and "cannot start ssh" in run.err
+
+
 def test_a_node_that_no_host_has_is_named(hosts):
     hosts.add("a", "web")
     hosts.add("b", "db")

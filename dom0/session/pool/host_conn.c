@@ -162,7 +162,9 @@ static void dial(struct xt_host_conn *conn)
 			    ? -1
 			    : spawn_ssh(conn->host->name, to[0], from[1], errors);
 	if (conn->ssh < 0)
-		xt_error_set_errno(&err, "cannot-start", "cannot start ssh");
+		xt_error_set_errno(&err,
+				   errno == ENOENT || errno == EACCES ? "no-host" : "cannot-start",
+				   "cannot start ssh");
 	xt_close(&to[0]);
 	xt_close(&from[1]);
 	xt_close(&errors);
