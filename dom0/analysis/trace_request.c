@@ -1,5 +1,7 @@
 #include "dom0/analysis/trace_request.h"
 
+#include <signal.h>
+
 #include "dom0/analysis/analysis.h"
 #include "dom0/trace/inputs.h"
 #include "formats/base/io.h"
@@ -34,6 +36,8 @@ static int gather_inputs(const struct xt_trace_request *request, struct resource
 
 	/* A folder of rotated parts may have thousands of files, and all stay open. */
 	xt_allow_many_files();
+	/* A cache that passes `ulimit -f` must fail as a write does, and not end the command. */
+	signal(SIGXFSZ, SIG_IGN);
 	if (xt_schema_registry_add(&resources->schemas, &xt_xen_events))
 		return XT_FAIL_MEMORY(err);
 

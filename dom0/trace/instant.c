@@ -61,7 +61,9 @@ int xt_trace_resolve_range(const struct xt_trace *trace, const struct xt_instant
 	if (from_time > trace->unscoped_end_time)
 		xt_note(&trace->options.capture.notes, "empty-range",
 			"--from is after the end of %s, which is %s long",
-			xt_trace_borrow_name(trace),
+			trace->options.foreign_count && trace->options.scope
+				? "the trace"
+				: xt_trace_borrow_name(trace),
 			xt_format_cycles(trace->unscoped_end_time, trace->cpu_khz).text);
 	*range = (struct xt_range){ xt_max(from_time, trace->start_time),
 				    xt_min(to_time, trace->end_time) };

@@ -405,7 +405,8 @@ uint64_t xt_trace_digest(const struct xt_trace *trace)
 
 	XT_EACH (host, trace->hosts, trace->host_count) {
 		digest = XT_DIGEST(digest, host->clock.first_tsc, host->clock.first_time,
-				   host->cpu_khz, host->pool, host->pool_bound_ns);
+				   host->cpu_khz, host->clock.host_khz, host->clock.timeline_khz,
+				   host->pool, host->pool_bound_ns);
 		for (size_t i = 0; i < host->segment_count; i++) {
 			const struct stat *file = &host->segments[i].capture->source.file;
 

@@ -2,13 +2,15 @@
 
 import resource
 import shutil
-import signal
 import subprocess
 
 import pytest
 from chatter import count_bytes, measure_bytes_read, write_chatter
 
+from pools import member, sounding, write_logbook
 from programs import BUILD, xentrail
+from recordings import MS, SECOND, US
+from traffic import Talker, tcp, write_traffic
 
 QUESTIONS = (
     ["explain"],
@@ -60,7 +62,6 @@ def test_no_answer_depends_on_the_cache(out, tables, question):
 
 def test_a_cache_that_cannot_be_written_is_passed_over(out, tables):
     def allow_small_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 
     assert ask("flows", out, preexec_fn=allow_small_files) == ask("flows", "--no-index", out)
@@ -68,6 +69,34 @@ def test_a_cache_that_cannot_be_written_is_passed_over(out, tables):
     tables.rmdir()
     tables.touch()
     assert ask("explain", out) == ask("explain", "--no-index", out)
+
+
+def test_with_no_space_on_any_disk_the_table_is_in_memory(tmp_path, monkeypatch):
+    out = write_chatter(BUILD, tmp_path / "out", "lasting", 80_000)
+    right = ask("explain", out)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "none"))
+    assert count_bytes(out) > 16 * 2**20 and ask("explain", "--no-index", out) == right
+
+
+def test_a_host_whose_measured_rate_has_changed_gets_a_new_table(tmp_path, tables):
+    """Its start, its bound and the trace's end all stay as they were."""
+    web, db = Talker("web", 1), Talker("db", 2)
+    client, server = tcp(web, db)
+    for time in range(MS, 801 * MS, 40 * US):
+        client.send(time)
+        server.receive(time + 20 * US)
+    web.note(900 * MS, "end")
+    write_traffic(tmp_path / "alpha/recording", web, host="alpha")
+    write_traffic(tmp_path / "beta/recording", db, host="beta")
+    first, answers = MS + 20 * US, []
+    for slow in 0, 100 * US:
+        beta = member("beta") | {"soundings": [sounding(first, first),
+                                               sounding(first + SECOND - slow, first + SECOND)]}
+        write_logbook(tmp_path, member("alpha"), beta, output="recording")
+        answers += [xentrail("receiver", "--event", "web@0.4", *options, tmp_path).out
+                    for options in ([], ["--no-index"])]
+    assert answers[0] == answers[1] != answers[2] == answers[3]
+    assert len(list(tables.iterdir())) == 2
 
 
 def test_a_recording_that_has_changed_gets_a_new_table(out, tables):

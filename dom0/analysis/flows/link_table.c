@@ -95,26 +95,28 @@ static int match_into_cache(struct xt_cursor *cursor, const struct xt_match_list
 	return result;
 }
 
+/* With no cache the table goes to TMPDIR, or to memory if it is small or there is no space. */
 static int build(const struct xt_cursor *cursor, struct xt_link_file *file, struct xt_error *err)
 {
 	const struct xt_trace *trace = cursor->trace;
 	struct xt_cursor unfiltered = xt_cursor_within(cursor, 0, UINT64_MAX);
+	bool is_small = xt_trace_weigh(trace, xt_trace_range(trace)) <= MAX_SMALL_TRACE_BYTES;
 	int failure = 0;
 
 	int result = match_into_cache(&unfiltered, NULL, file, err);
-	if (result || file->fd >= 0)
-		return result;
-	xt_link_file_close(file);
-	if (xt_trace_weigh(trace, xt_trace_range(trace)) <= MAX_SMALL_TRACE_BYTES)
-		file->fd = memfd_create("links", MFD_CLOEXEC);
-	if (file->fd < 0)
-		file->fd = xt_temporary_create(xt_trace_borrow_name(trace), err);
-	if (file->fd < 0 || match(&unfiltered, NULL, file, &failure, err))
-		return -EIO;
+	for (int in_memory = is_small; result == 0 && file->fd < 0 && in_memory < 2; in_memory++) {
+		xt_link_file_close(file);
+		file->fd = in_memory ? memfd_create("links", MFD_CLOEXEC)
+				     : xt_temporary_create(xt_trace_borrow_name(trace), err);
+		failure = errno;
+		if (file->fd >= 0)
+			result = match(&unfiltered, NULL, file, &failure, err);
+	}
 	errno = failure;
-	return failure ? XT_FAIL_ERRNO(err, "no-temporary",
-				       "cannot keep the messages, for which TMPDIR must have room")
-		       : 0;
+	return result || file->fd >= 0
+		       ? result
+		       : XT_FAIL_ERRNO(err, "no-temporary",
+				       "cannot keep the table of links, in TMPDIR or in memory");
 }
 
 static void explain_limit(const struct xt_trace *trace, uint64_t given_up)
@@ -197,10 +199,16 @@ const struct xt_link_block *xt_link_table_next(const struct xt_link_table *table
 	return NULL;
 }
 
-static int fail_damaged(struct xt_error *err)
+/* The saved table is removed, so that the next command makes it afresh. */
+static int fail_damaged(const struct xt_link_table *table, struct xt_error *err)
 {
+	char name[24];
+	int dir = open_dir(table->cursor->trace, &table->file, name);
+
+	unlinkat(dir, name, 0);
+	xt_close(&dir);
 	return XT_FAIL(err, EBADMSG, "damaged",
-		       "the table of links does not fit the trace; try again with --no-index");
+		       "the table of links does not fit the trace; try again");
 }
 
 /*
@@ -218,7 +226,8 @@ static int replace_file(struct xt_link_table *table, const struct xt_link_block 
 		xt_link_file_close(&fresh);
 		result = build(table->cursor, &fresh, err);
 		if (result == 0 && !xt_link_file_read(fresh.fd, block, &table->bytes))
-			result = table->bytes.failed ? XT_FAIL_MEMORY(err) : fail_damaged(err);
+			result = table->bytes.failed ? XT_FAIL_MEMORY(err)
+						     : fail_damaged(table, err);
 	}
 	xt_close(&table->file.fd);
 	table->file.fd = fresh.fd;
@@ -235,7 +244,7 @@ int xt_link_table_read(struct xt_link_table *table, const struct xt_link_block *
 
 	int result = xt_link_block_decode(table->cursor->trace, block->kind,
 					  xt_buffer_borrow(&table->bytes), listener);
-	return result == -ENOMEM ? XT_FAIL_MEMORY(err) : result ? fail_damaged(err) : 0;
+	return result == -ENOMEM ? XT_FAIL_MEMORY(err) : result ? fail_damaged(table, err) : 0;
 }
 
 int xt_link_table_scan(struct xt_link_table *table, enum xt_link_block_kind kind,
@@ -304,5 +313,5 @@ int xt_link_table_fetch(struct xt_link_table *table, struct xt_sock_event *stub,
 	if (xt_traffic_replay(table->cursor, (struct xt_range){ stub->time, stub->time },
 			      &(struct xt_traffic_listener){ fill_stub, stub }, err))
 		return -EIO;
-	return stub->exists ? 0 : fail_damaged(err);
+	return stub->exists ? 0 : fail_damaged(table, err);
 }
