@@ -9,11 +9,6 @@
 /* GEN and SCHED: no other record is of any use to the tracker. */
 #define TRACKED_CLASSES 0x30000
 
-static uint64_t find_least_silence(uint32_t khz)
-{
-	return khz ?: SILENCE_KHZ;
-}
-
 static struct xtp_stay make_stay(const struct xt_interval *interval)
 {
 	return (struct xtp_stay){
@@ -54,67 +49,65 @@ static void on_entry(void *context, const struct xt_interval *interval)
 	}
 }
 
-static void notify_gap(struct xt_host_state *host_state, uint16_t cpu, uint64_t time, bool begins)
+static void notify_gap(struct xt_host_state *state, uint16_t cpu, uint64_t time, bool begins)
 {
-	XT_EACH (instance, host_state->pass->instances, host_state->pass->instance_count) {
+	XT_EACH (instance, state->pass->instances, state->pass->instance_count) {
 		if (instance->plugin->gap)
-			instance->plugin->gap(&instance->run, host_state->host, cpu,
-					      xt_max(time, host_state->pass->trace.from), begins);
+			instance->plugin->gap(&instance->run, state->host, cpu,
+					      xt_max(time, state->pass->trace.from), begins);
 	}
 }
 
-static void notify_silence(struct xt_host_state *host_state, uint64_t time)
+static void notify_silence(struct xt_host_state *state, uint64_t time)
 {
-	const struct xtp_trace *trace = &host_state->pass->trace;
+	const struct xtp_trace *trace = &state->pass->trace;
 
-	XT_EACH (instance, host_state->pass->instances, host_state->pass->instance_count) {
-		if (instance->plugin->silence &&
-		    host_state->silence_end > xt_max(time, trace->from))
-			instance->plugin->silence(&instance->run, host_state->host,
+	XT_EACH (instance, state->pass->instances, state->pass->instance_count) {
+		if (instance->plugin->silence && state->silence_end > xt_max(time, trace->from))
+			instance->plugin->silence(&instance->run, state->host,
 						  xt_max(time, trace->from),
-						  xt_min(host_state->silence_end, trace->to));
+						  xt_min(state->silence_end, trace->to));
 	}
 }
 
-static void on_silence(struct xt_host_state *host_state, const struct xt_event *event)
+static void on_silence(struct xt_host_state *state, const struct xt_event *event)
 {
-	const struct xt_analysis_run *pass = host_state->pass;
-	const struct xtp_host *host = &host_state->told;
-	uint64_t least = event->time + find_least_silence(pass->trace.khz);
-	const struct xt_traced_host *traced = &pass->cursor->trace->hosts[host_state->host];
+	const struct xt_analysis_run *pass = state->pass;
+	const struct xtp_host *host = &state->told;
+	uint64_t least = event->time + (pass->trace.khz ?: SILENCE_KHZ);
+	const struct xt_traced_host *traced = &pass->cursor->trace->hosts[state->host];
 	const struct xt_time_scale clock =
 		xt_time_scale_shift(&traced->clock, xt_traced_host_find_skew(traced, event->cpu));
 	uint64_t until = xt_time_scale_apply(&clock, xt_record_tsc(event->record));
 
-	host_state->silent_until[event->cpu] = until;
+	state->silent_until[event->cpu] = until;
 	for (size_t i = 0; until >= least && i < host->cpu_count; i++)
-		until = xt_min(until, host_state->silent_until[host->cpus[i]]);
+		until = xt_min(until, state->silent_until[host->cpus[i]]);
 	if (until < least)
 		return;
-	host_state->silence_end = until;
-	notify_silence(host_state, event->time);
+	state->silence_end = until;
+	notify_silence(state, event->time);
 }
 
 /* A new interval's plugins must know of the gaps and the silence that go on into it. */
-static void notify_what_goes_on(struct xt_host_state *host_state)
+static void notify_what_goes_on(struct xt_host_state *state)
 {
-	const struct xtp_trace *trace = &host_state->pass->trace;
-	const struct xtp_host *host = &host_state->told;
+	const struct xtp_trace *trace = &state->pass->trace;
+	const struct xtp_host *host = &state->told;
 
 	for (size_t i = 0; i < host->cpu_count; i++) {
-		for (uint32_t open = host_state->open_gaps[host->cpus[i]]; open; open--)
-			notify_gap(host_state, host->cpus[i], trace->from, true);
+		for (uint32_t open = state->open_gaps[host->cpus[i]]; open; open--)
+			notify_gap(state, host->cpus[i], trace->from, true);
 	}
-	notify_silence(host_state, trace->from);
-	xt_tracker_repeat_entries(host_state->pass->cursor->hosts[host_state->host].tracker);
+	notify_silence(state, trace->from);
+	xt_tracker_repeat_entries(state->pass->cursor->hosts[state->host].tracker);
 }
 
-static void measure_span(struct xt_host_state *host_state)
+static void measure_span(struct xt_host_state *state)
 {
-	const struct xtp_trace *range = &host_state->pass->trace;
-	const struct xt_traced_host *host =
-		&host_state->pass->cursor->trace->hosts[host_state->host];
-	struct xtp_host *told = &host_state->told;
+	const struct xtp_trace *range = &state->pass->trace;
+	const struct xt_traced_host *host = &state->pass->cursor->trace->hosts[state->host];
+	struct xtp_host *told = &state->told;
 
 	told->from = range->from;
 	told->to = range->to;
@@ -213,7 +206,7 @@ static void reach(struct xt_analysis_run *pass, uint64_t time)
 static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 					     const struct xt_event *event)
 {
-	struct xt_host_state *host_state = &pass->host_states[event->host];
+	struct xt_host_state *state = &pass->host_states[event->host];
 	struct xt_cursor *cursor = pass->cursor;
 
 	if (event->time >= pass->trace.to)
@@ -221,7 +214,7 @@ static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 	if (pass->has_failed)
 		return;
 	if (event->kind == XT_EVENT_BEGINS_SILENCE) {
-		on_silence(host_state, event);
+		on_silence(state, event);
 		return;
 	}
 	if (event->record && event->record[0] & TRACKED_CLASSES)
@@ -229,8 +222,8 @@ static __attribute__((noinline)) void on_any(struct xt_analysis_run *pass,
 	if (event->kind != XT_EVENT_IS_RECORD && event->node) {
 		xt_analysis_run_on_node_gap(pass, event);
 	} else if (event->kind != XT_EVENT_IS_RECORD) {
-		host_state->open_gaps[event->cpu] += event->kind == XT_EVENT_BEGINS_GAP ? 1 : -1;
-		notify_gap(host_state, event->cpu, event->time, event->kind == XT_EVENT_BEGINS_GAP);
+		state->open_gaps[event->cpu] += event->kind == XT_EVENT_BEGINS_GAP ? 1 : -1;
+		notify_gap(state, event->cpu, event->time, event->kind == XT_EVENT_BEGINS_GAP);
 	}
 	if (!xt_event_is_recorded(event) || event->time < cursor->range.from_time)
 		return;
@@ -268,7 +261,7 @@ static void warn_of_reused_ids(const struct xt_trace *trace, const struct xt_tra
 }
 
 /* A CPU that logged nothing has no record to end a silence. */
-static void mark_silent_cpus(struct xt_host_state *host_state, const struct xt_traced_host *host)
+static void mark_silent_cpus(struct xt_host_state *state, const struct xt_traced_host *host)
 {
 	struct xt_cpuset heard = { 0 };
 
@@ -277,9 +270,9 @@ static void mark_silent_cpus(struct xt_host_state *host_state, const struct xt_t
 
 		xt_cpuset_join(&heard, &cpus);
 	}
-	for (size_t i = 0; i < host_state->told.cpu_count; i++) {
-		if (!xt_cpuset_has(&heard, host_state->told.cpus[i]))
-			host_state->silent_until[host_state->told.cpus[i]] = UINT64_MAX;
+	for (size_t i = 0; i < state->told.cpu_count; i++) {
+		if (!xt_cpuset_has(&heard, state->told.cpus[i]))
+			state->silent_until[state->told.cpus[i]] = UINT64_MAX;
 	}
 }
 
@@ -312,22 +305,22 @@ static bool begin_host(struct xt_analysis_run *pass, uint16_t number)
 {
 	const struct xt_trace *trace = pass->cursor->trace;
 	const struct xt_traced_host *host = &trace->hosts[number];
-	struct xt_host_state *host_state = &pass->host_states[number];
+	struct xt_host_state *state = &pass->host_states[number];
 	uint16_t *cpus =
 		xt_arena_allocate(&pass->arena, xt_cpuset_count(&host->all_cpus), sizeof(*cpus));
 
-	*host_state = (struct xt_host_state){
+	*state = (struct xt_host_state){
 		.pass = pass,
 		.host = number,
-		.silent_until = xt_arena_allocate(&pass->arena, XT_MAX_CPUS,
-						  sizeof(*host_state->silent_until)),
-		.open_gaps = xt_arena_allocate(&pass->arena, XT_MAX_CPUS,
-					       sizeof(*host_state->open_gaps)),
+		.silent_until =
+			xt_arena_allocate(&pass->arena, XT_MAX_CPUS, sizeof(*state->silent_until)),
+		.open_gaps =
+			xt_arena_allocate(&pass->arena, XT_MAX_CPUS, sizeof(*state->open_gaps)),
 	};
-	if (!cpus || !host_state->silent_until || !host_state->open_gaps)
+	if (!cpus || !state->silent_until || !state->open_gaps)
 		return false;
 
-	struct xtp_host *told = &host_state->told;
+	struct xtp_host *told = &state->told;
 	*told = describe_host(trace, host);
 	told->cpus = cpus;
 	XT_EACH_CPU (cpu, &host->all_cpus)
@@ -336,7 +329,7 @@ static bool begin_host(struct xt_analysis_run *pass, uint16_t number)
 		if (instance->plugin->enter)
 			xt_tracker_notify_entries(pass->cursor->hosts[number].tracker, on_entry);
 	}
-	mark_silent_cpus(host_state, host);
+	mark_silent_cpus(state, host);
 	if (!pass->request->is_quiet)
 		warn_of_reused_ids(trace, host);
 	return true;
@@ -388,9 +381,8 @@ static void finish(struct xt_analysis_run *pass)
 	struct xt_decode_stats decode_stats = { 0 };
 	bool follows_states = false;
 
-	XT_EACH (instance, pass->instances, pass->instance_count) {
+	XT_EACH (instance, pass->instances, pass->instance_count)
 		follows_states |= instance->plugin->stay != NULL && !instance->plugin->wants;
-	}
 	reach(pass, pass->cursor->range.to_time);
 	for (size_t i = 0; !pass->has_failed && i < trace->host_count; i++)
 		pass->has_failed |=
@@ -429,7 +421,7 @@ static void run(struct xt_analysis_run *pass)
 		interest.takes_cpu_order &=
 			!instance->plugin->event || instance->plugin->takes_cpu_order;
 		if (instance->plugin->silence)
-			interest.silence_cycles = find_least_silence(trace->cpu_khz);
+			interest.silence_cycles = trace->cpu_khz ?: SILENCE_KHZ;
 	}
 	pass->has_failed = follows_states && xt_cursor_choose_vcpus(pass->cursor, pass->err);
 	begin_range(pass, xt_range_start(pass->cursor->range));

@@ -37,17 +37,6 @@ static bool is_chosen(struct xtp_run *run, struct xtp_who who)
 	       xt_cursor_has_vcpu(pass->cursor, who.host, vcpu, UINT64_MAX);
 }
 
-/* It releases @text. */
-static const char *keep_text(struct xtp_run *run, struct xt_buffer *text)
-{
-	struct xt_results *results = &analysis_of(run)->results;
-	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
-
-	results->oom |= text->failed;
-	xt_buffer_release(text);
-	return copy ?: "";
-}
-
 static const char *describe_crash(struct xtp_run *run, const struct xt_traced_host *host,
 				  uint16_t domain, const char *key)
 {
@@ -65,7 +54,7 @@ static const char *describe_crash(struct xtp_run *run, const struct xt_traced_ho
 	if (!gravest.item)
 		return NULL;
 	if (xt_crash_add_finding(&gravest, key, &text))
-		return keep_text(run, &text);
+		return xt_results_keep_text(&analysis_of(run)->results, &text);
 	return xt_kv_borrow_text(gravest.item, key);
 }
 
@@ -107,7 +96,8 @@ static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t addr
 		if (name && !text.len)
 			xt_buffer_printf(&text, "%s+0x%" PRIx64, name, offset);
 	}
-	return text.len || text.failed ? keep_text(run, &text) : NULL;
+	return text.len || text.failed ? xt_results_keep_text(&analysis_of(run)->results, &text)
+				       : NULL;
 }
 
 static const char *option(struct xtp_run *run, const char *key)
@@ -271,7 +261,7 @@ static const char *format_cell(struct xtp_run *run, enum xtp_type type, struct x
 	struct xt_buffer text = { 0 };
 
 	xt_cell_format(&resolved, type, &text);
-	return keep_text(run, &text);
+	return xt_results_keep_text(&analysis_of(run)->results, &text);
 }
 
 XT_PRINTF(3, 4) static void note(struct xtp_run *run, const char *tag, const char *format, ...)

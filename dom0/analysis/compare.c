@@ -38,16 +38,6 @@ static const struct xtp_layout changes_layout = {
 	},
 };
 
-/* Move @text into the results. */
-static const char *keep_text(struct xt_results *out, struct xt_buffer *text)
-{
-	const char *copy = xt_results_copy_text(out, xt_buffer_borrow_text(text));
-
-	out->oom |= text->failed;
-	xt_buffer_release(text);
-	return copy ?: "";
-}
-
 /* A guest gets a new id whenever it boots, so its name is its key if it has one. */
 static const char *format_key(struct xt_results *out, const struct xtp_table *table,
 			      const struct xt_cell *row)
@@ -70,18 +60,12 @@ static const char *format_key(struct xt_results *out, const struct xtp_table *ta
 		else
 			xt_cell_format(&row[i], column->type, &key);
 	}
-	return keep_text(out, &key);
+	return xt_results_keep_text(out, &key);
 }
 
 static int compare_keys(const void *first, const void *second)
 {
 	return strcmp(((const struct pair *)first)->key, ((const struct pair *)second)->key);
-}
-
-/* The pairs are in the arena, so tdestroy() has nothing to free. */
-static void ignore_pair(void *node)
-{
-	(void)node;
 }
 
 /* The pairs are in the order of the first trace's rows, and then of the second's. */
@@ -113,7 +97,7 @@ static struct pair *pair_rows(struct xt_results *out, const struct xtp_table *co
 			pair->is_wanted |= !tables[side]->is_ranked || row < top;
 		}
 	}
-	tdestroy(tree, ignore_pair);
+	tdestroy(tree, xt_arena_keep);
 	return first;
 }
 
@@ -145,7 +129,7 @@ static void add_change(struct xtp_table *changes, const char *report,
 		values[side] = xtp_real(xt_cell_weigh(&pair->rows[side][place], column->type));
 		units[side] = name_unit(&pair->rows[side][place], column->type);
 		xt_cell_format(&pair->rows[side][place], column->type, &text);
-		texts[side] = keep_text(changes->results, &text);
+		texts[side] = xt_results_keep_text(changes->results, &text);
 	}
 	if (values[BEFORE].real == 0 && values[AFTER].real == 0)
 		return;
@@ -162,18 +146,21 @@ static void add_change(struct xtp_table *changes, const char *report,
 				 : values[BEFORE].real == 0 ? "new"
 							    : "-");
 	xt_results_add_row(
-		changes,
-		(struct xtp_cell[]){ xtp_text(report), xtp_text(table->layout.name),
-				     xtp_text(pair->key), xtp_text(column->key),
-				     xtp_text(units[BEFORE] ?: units[AFTER]), values[BEFORE],
-				     values[AFTER], xtp_text(texts[BEFORE]), xtp_text(texts[AFTER]),
-				     change, xtp_text(keep_text(changes->results, &text)) });
+		changes, (struct xtp_cell[]){
+				 xtp_text(report), xtp_text(table->layout.name),
+				 xtp_text(pair->key), xtp_text(column->key),
+				 xtp_text(units[BEFORE] ?: units[AFTER]), values[BEFORE],
+				 values[AFTER], xtp_text(texts[BEFORE]), xtp_text(texts[AFTER]),
+				 change, xtp_text(xt_results_keep_text(changes->results, &text)) });
 }
 
+/* Either may be NULL. */
 static void compare_tables(struct xtp_table *changes, const char *report,
-			   const struct xtp_table *const tables[SIDES], size_t top)
+			   const struct xtp_table *before, const struct xtp_table *after,
+			   size_t top)
 {
-	const struct xtp_table *table = tables[BEFORE] ?: tables[AFTER];
+	const struct xtp_table *const tables[SIDES] = { before, after };
+	const struct xtp_table *table = before ?: after;
 
 	for (const struct pair *pair = pair_rows(changes->results, tables, top); pair;
 	     pair = pair->next) {
@@ -198,19 +185,16 @@ void xt_compare(const struct xt_results *before, const struct xt_results *after,
 		for (const struct xtp_table *table = earlier->first; earlier->is_shown && table;
 		     table = table->next) {
 			if (table->layout.name)
-				compare_tables(
-					changes, earlier->name,
-					(const struct xtp_table *[]){
-						table, xt_results_find_table(after, earlier->name,
-									     table->layout.name) },
-					top);
+				compare_tables(changes, earlier->name, table,
+					       xt_results_find_table(after, earlier->name,
+								     table->layout.name),
+					       top);
 		}
 		for (const struct xtp_table *table = later->first; later->is_shown && table;
 		     table = table->next) {
 			if (table->layout.name &&
 			    !xt_results_find_table(before, later->name, table->layout.name))
-				compare_tables(changes, later->name,
-					       (const struct xtp_table *[]){ NULL, table }, top);
+				compare_tables(changes, later->name, NULL, table, top);
 		}
 	}
 }

@@ -9,24 +9,16 @@ struct xt_open_node_gap {
 	uint16_t vcpu;
 };
 
-static bool wants_a_class(const struct xtp_plugin *plugin, const struct xt_schema_registry *schemas)
-{
-	XT_EACH_EVENT_TYPE (type, schemas) {
-		if ((type->layouts->ids[0] & XT_NODE_CLASS) == XT_NODE_CLASS &&
-		    xt_plugin_find_want(plugin, type->name))
-			return true;
-	}
-	return false;
-}
-
 bool xt_plugin_set_spans_nodes(const struct xt_plugin_set *plugins,
 			       const struct xt_schema_registry *schemas)
 {
-	for (size_t i = 0; i < plugins->count; i++) {
-		const struct xtp_plugin *plugin = &plugins->plugins[i].definition;
-
-		if (!plugin->keeps_to_xen && wants_a_class(plugin, schemas))
-			return true;
+	XT_EACH_EVENT_TYPE (type, schemas) {
+		XT_EACH (plugin, plugins->plugins, plugins->count) {
+			if ((type->layouts->ids[0] & XT_NODE_CLASS) == XT_NODE_CLASS &&
+			    !plugin->definition.keeps_to_xen &&
+			    xt_plugin_find_want(&plugin->definition, type->name))
+				return true;
+		}
 	}
 	return false;
 }
@@ -90,12 +82,7 @@ void xt_analysis_run_on_node_gap(struct xt_analysis_run *pass, const struct xt_e
 	if (!pass->trace.is_interval)
 		return;
 	if (begins) {
-		struct xt_open_node_gap *kept =
-			xt_array_grow(&pass->node_gaps, pass->node_gap_count, sizeof(gap));
-
-		pass->results.oom |= !kept;
-		if (kept)
-			pass->node_gaps[pass->node_gap_count++] = gap;
+		pass->results.oom |= !XT_APPEND(pass->node_gaps, pass->node_gap_count, gap);
 		return;
 	}
 	for (size_t i = pass->node_gap_count; i--;) {

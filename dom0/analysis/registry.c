@@ -13,7 +13,7 @@
 #include "formats/base/buffer.h"
 #include "formats/base/nearest.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define NAME_CHARACTERS XT_WORD_CHARACTERS "-"
 #define SUFFIX ".so"
 
 static const struct xtp_plugin *const built_in[] = {

@@ -27,6 +27,15 @@ const char *xt_results_copy_text(struct xt_results *results, const char *text)
 	return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
+const char *xt_results_keep_text(struct xt_results *results, struct xt_buffer *text)
+{
+	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
+
+	results->oom |= text->failed;
+	xt_buffer_release(text);
+	return copy ?: "";
+}
+
 struct xt_section *xt_results_add_section(struct xt_results *results, const char *name,
 					  bool is_shown)
 {
@@ -130,16 +139,11 @@ void xt_results_add_row(struct xtp_table *table, const struct xtp_cell *cells)
 
 	struct xt_results *results = table->results;
 	struct xt_cell *row = xt_results_allocate(results, table->column_count, sizeof(*row));
-	struct xt_cell **place =
-		row ? xt_array_grow(&table->rows, table->row_count, sizeof(struct xt_cell *))
-		    : NULL;
-	results->oom |= !place;
-	if (!place)
+	if (!row)
 		return;
 	for (size_t i = 0; i < table->column_count; i++)
 		row[i] = xt_results_resolve(results, table->layout.columns[i].type, cells[i]);
-	*place = row;
-	table->row_count++;
+	results->oom |= !XT_APPEND(table->rows, table->row_count, row);
 }
 
 void xt_results_add_buckets(struct xtp_table *table, const struct xtp_cell *cells,

@@ -67,6 +67,9 @@ void xt_results_add_row(struct xtp_table *table, const struct xtp_cell *cells);
 void xt_results_add_buckets(struct xtp_table *table, const struct xtp_cell *cells,
 			    const struct xtp_histogram *histogram);
 
+/* Move @text into the results, and release it. Out of memory, it gives "". */
+const char *xt_results_keep_text(struct xt_results *results, struct xt_buffer *text);
+
 /* Put the rows of each ranked table in order. */
 void xt_section_rank(struct xt_section *section);
 const struct xtp_table *xt_results_find_table(const struct xt_results *results, const char *section,

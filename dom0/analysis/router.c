@@ -33,12 +33,12 @@ struct route {
 	/* The payload that was decoded last. Frequent events often repeat it, and skip decoding. */
 	bool has_payload;
 	uint32_t payload[XT_RECORD_MAX_WORDS];
-	struct xt_event_type_ref type_ref;
+	struct xt_event_type_ref ref;
 };
 
 struct xt_router {
 	struct xt_analysis_run *pass;
-	struct xt_event_decoder event_decoder;
+	struct xt_event_decoder decoder;
 	/* These three are set while a plugin's event callback runs. */
 	const struct subscriber *current;
 	const struct xt_event *event;
@@ -55,8 +55,8 @@ struct xt_router *xt_router_create(struct xt_analysis_run *pass)
 		return NULL;
 
 	router->pass = pass;
-	if (xt_event_decoder_init(&router->event_decoder, pass->cursor->trace,
-				  pass->cursor->schemas) == 0)
+	if (xt_event_decoder_init(&router->decoder, pass->cursor->trace, pass->cursor->schemas) ==
+	    0)
 		return router;
 	xt_router_destroy(router);
 	return NULL;
@@ -68,7 +68,7 @@ void xt_router_destroy(struct xt_router *router)
 		return;
 	for (size_t i = 0; i < XT_COUNT(router->routes); i++)
 		free(router->routes[i].subscribers);
-	xt_event_decoder_release(&router->event_decoder);
+	xt_event_decoder_release(&router->decoder);
 	xt_buffer_release(&router->label);
 	free(router);
 }
@@ -140,16 +140,16 @@ static __attribute__((noinline)) void build_route(struct xt_router *router, stru
 {
 	struct xt_analysis_run *pass = router->pass;
 
-	route->type_ref = *xt_event_decoder_find(&router->event_decoder, event);
+	route->ref = *xt_event_decoder_find(&router->decoder, event);
 
 	const struct xtp_event given = {
-		.name = route->type_ref.type ? route->type_ref.type->name : NULL,
-		.id = route->type_ref.id,
+		.name = route->ref.type ? route->ref.type->name : NULL,
+		.id = route->ref.id,
 		.node = event->node ? pass->trace.nodes[event->node - 1] : NULL,
 	};
 	for (size_t i = 0; i < pass->instance_count; i++) {
 		const struct xtp_plugin *plugin = pass->instances[i].plugin;
-		const struct xtp_want *want = xt_plugin_find_want(plugin, route->type_ref.name);
+		const struct xtp_want *want = xt_plugin_find_want(plugin, route->ref.name);
 		struct subscriber *subscriber =
 			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber))
 			     : NULL;
@@ -191,7 +191,7 @@ static bool keeps_shape(const struct route *route, const struct xt_values *value
 {
 	if (!route->has_shape || route->shape_count != values->count)
 		return false;
-	for (size_t i = 0; !route->type_ref.has_plan && i < values->count; i++) {
+	for (size_t i = 0; !route->ref.has_plan && i < values->count; i++) {
 		if (route->shape[i] != values->list[i].member)
 			return false;
 	}
@@ -231,9 +231,8 @@ static bool repeats_payload(const struct route *route, const uint32_t *record)
 static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, struct route *route,
 						   const struct xt_event *event)
 {
-	const struct xt_event_type_ref *type_ref = &route->type_ref;
-	const struct xt_values *values =
-		xt_event_decoder_decode(&router->event_decoder, event, type_ref);
+	const struct xt_event_type_ref *ref = &route->ref;
+	const struct xt_values *values = xt_event_decoder_decode(&router->decoder, event, ref);
 
 	if (!values)
 		return false;
@@ -253,10 +252,9 @@ static __attribute__((noinline)) bool fetch_fields(struct xt_router *router, str
 		return true;
 
 	/* Do not cache an event that is not decoded in full: the decoder must count each. */
-	route->has_payload = type_ref->payload_bytes ==
+	route->has_payload = ref->payload_bytes ==
 				     xt_header_payload_words(event->record[0]) * sizeof(uint32_t) &&
-			     !(type_ref->need_release | type_ref->need_vendor) &&
-			     !xt_values_are_raw(values);
+			     !(ref->need_release | ref->need_vendor) && !xt_values_are_raw(values);
 	for (size_t i = 0; i < xt_header_payload_words(event->record[0]); i++)
 		route->payload[i] = xt_record_payload(event->record)[i];
 	return true;
@@ -304,8 +302,8 @@ void xt_router_deliver_ctf(struct xt_router *router, const struct xt_event *even
 
 static const char *borrow_string(struct xt_router *router, size_t place)
 {
-	const struct xt_values *values = xt_event_decoder_decode(
-		&router->event_decoder, router->event, &router->route->type_ref);
+	const struct xt_values *values =
+		xt_event_decoder_decode(&router->decoder, router->event, &router->route->ref);
 
 	router->label.len = 0;
 	if (values)
@@ -334,5 +332,5 @@ const char *xt_router_borrow_label(struct xt_router *router, unsigned int field)
 
 void xt_router_add_decode_stats(const struct xt_router *router, struct xt_decode_stats *sum)
 {
-	xt_event_decoder_add_decode_stats(&router->event_decoder, sum);
+	xt_event_decoder_add_decode_stats(&router->decoder, sum);
 }

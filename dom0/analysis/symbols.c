@@ -20,7 +20,6 @@ enum {
 };
 
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct symbol {
 	uint64_t address;
@@ -45,12 +44,8 @@ static int add_symbol(struct xt_symbols *symbols, struct symbol symbol, const ch
 
 	symbol.name = symbols->names.len;
 	xt_buffer_add(&symbols->names, name, strlen(name) + 1);
-
-	struct symbol *space = xt_array_grow(&symbols->all, symbols->count, sizeof(*space));
-	if (!space || symbols->names.failed)
+	if (symbols->names.failed || !XT_APPEND(symbols->all, symbols->count, symbol))
 		return XT_FAIL_MEMORY(err);
-	*space = symbol;
-	symbols->count++;
 	return 0;
 }
 
@@ -94,7 +89,8 @@ static int read_elf_table(struct xt_symbols *symbols, Elf *elf, Elf_Scn *section
 	return result;
 }
 
-static int read_elf_sections(struct xt_symbols *symbols, Elf *elf, struct xt_error *err)
+/* @elf is NULL if libelf refused the file, and gelf_getehdr() then fails. */
+static int read_elf(struct xt_symbols *symbols, Elf *elf, struct xt_error *err)
 {
 	Elf_Scn *section = NULL;
 	GElf_Ehdr file_header;
@@ -114,19 +110,6 @@ static int read_elf_sections(struct xt_symbols *symbols, Elf *elf, struct xt_err
 		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
 			result = read_elf_table(symbols, elf, section, header.sh_link, err);
 	}
-	return result;
-}
-
-static int read_elf(struct xt_symbols *symbols, int fd, struct xt_error *err)
-{
-	elf_version(EV_CURRENT);
-
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (!elf)
-		return fail_elf(err);
-
-	int result = read_elf_sections(symbols, elf, err);
-	elf_end(elf);
 	return result;
 }
 
@@ -202,11 +185,11 @@ static void skip_rest_of_line(FILE *file)
 
 static int read_text(struct xt_symbols *symbols, FILE *file, struct xt_error *err)
 {
-	const size_t mark_bytes = strlen(BYTE_ORDER_MARK);
+	const size_t mark_bytes = strlen(XT_BYTE_ORDER_MARK);
 	char line[MAX_LINE_BYTES];
 
 	for (size_t number = 1; fgets(line, sizeof(line), file); number++) {
-		bool has_mark = !strncmp(line, BYTE_ORDER_MARK, mark_bytes);
+		bool has_mark = !strncmp(line, XT_BYTE_ORDER_MARK, mark_bytes);
 		bool is_complete = strchr(line, '\n') || feof(file);
 		int result;
 
@@ -269,9 +252,13 @@ static int read_file(struct xt_symbols *symbols, FILE *file, struct xt_error *er
 {
 	/* ungetc() guarantees only one byte, which is enough: no text begins with that of ELF. */
 	bool is_elf = ungetc(getc(file), file) == ELFMAG0;
-	int result = is_elf ? read_elf(symbols, fileno(file), err) : read_text(symbols, file, err);
 
-	return result ? result : sort_symbols(symbols, err);
+	elf_version(EV_CURRENT);
+
+	Elf *elf = is_elf ? elf_begin(fileno(file), ELF_C_READ, NULL) : NULL;
+	int result = is_elf ? read_elf(symbols, elf, err) : read_text(symbols, file, err);
+	elf_end(elf);
+	return result ?: sort_symbols(symbols, err);
 }
 
 int xt_symbols_load(const char *path, struct xt_symbols **out, struct xt_error *err)

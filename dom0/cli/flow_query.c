@@ -86,6 +86,6 @@ int xt_flow_query_find_message(struct xt_flow_query *query, struct xt_cursor *cu
 	*message = found.list->message;
 	if (found.total == 1)
 		return 0;
-	xt_render_peer_choices(answer, xt_flow_query_command(query, cursor), &found);
+	xt_render_peers(answer, "choices", xt_flow_query_command(query, cursor), &found);
 	return XT_FLOW_QUERY_HAS_LISTED;
 }

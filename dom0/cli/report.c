@@ -8,7 +8,6 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
 #include "dom0/render/basics.h"
-#include "dom0/render/report.h"
 #include "dom0/view/report_page.h"
 
 #define COMPARE "compare"

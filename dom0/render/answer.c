@@ -153,12 +153,8 @@ struct xt_answer *xt_answer_add_list(struct xt_answer *parent, const char *key)
 
 static void add_column(struct document *document, struct block *block, struct column column)
 {
-	struct column *place = remember_failure(
-		document, xt_array_grow(&block->columns, block->column_count, sizeof(column)));
-
 	assert(!block->row_count);
-	if (place)
-		block->columns[block->column_count++] = column;
+	document->json.oom |= !XT_APPEND(block->columns, block->column_count, column);
 }
 
 static struct block *add_block(struct document *document, size_t column_count)

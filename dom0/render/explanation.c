@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+/* A doubt about less than this share of the latency is not worth a caution. */
+#define NOTABLE_SHARE 0.1
+
 enum {
 	HOLDERS_IN_TEXT = 3,
 };
@@ -44,29 +47,28 @@ static const struct {
 				  "The trace does not show where it was" },
 };
 
-static const struct xt_sock_event *find_end(const struct xt_explanation *explanation,
+static const struct xt_sock_event *find_end(const struct xt_explanation *given,
 					    const struct xt_part *part)
 {
-	return part->side == XT_SIDE_SENDER ? explanation->link->send : explanation->link->receive;
+	return part->side == XT_SIDE_SENDER ? given->link->send : given->link->receive;
 }
 
 /* The node of a part, or dom0; NULL if it is nowhere in particular. */
-static const char *borrow_place(const struct xt_explanation *explanation,
-				const struct xt_part *part)
+static const char *borrow_place(const struct xt_explanation *given, const struct xt_part *part)
 {
 	if (part->side == XT_SIDE_NONE)
 		return NULL;
 	if (part->side == XT_SIDE_BACKEND)
 		return "dom0";
-	return explanation->trace->runs[find_end(explanation, part)->run]->name;
+	return given->trace->runs[find_end(given, part)->run]->name;
 }
 
-static const char *borrow_domain_name(const struct xt_explanation *explanation,
+static const char *borrow_domain_name(const struct xt_explanation *given,
 				      const struct xt_part *part, uint32_t domain)
 {
-	const struct xt_sock_event *end = find_end(explanation, part);
+	const struct xt_sock_event *end = find_end(given, part);
 	const struct xt_known_domain *known =
-		xt_domains_find(&explanation->trace->hosts[end->host].domains, domain, end->tsc);
+		xt_domains_find(&given->trace->hosts[end->host].domains, domain, end->tsc);
 
 	return known ? known->name : NULL;
 }
@@ -78,10 +80,10 @@ static const char *label_part(const struct xt_part *part)
 	return wordings[part->kind].label;
 }
 
-static void add_holder(struct xt_buffer *out, const struct xt_explanation *explanation,
+static void add_holder(struct xt_buffer *out, const struct xt_explanation *given,
 		       const struct xt_part *part, const struct xt_cpu_holder *holder)
 {
-	const char *name = borrow_domain_name(explanation, part, holder->id);
+	const char *name = borrow_domain_name(given, part, holder->id);
 
 	if (part->kind == XT_PART_SCHEDULING) {
 		xt_buffer_printf(out, "behind %s (thread %" PRIu32 ")", holder->comm, holder->id);
@@ -96,14 +98,13 @@ static void add_holder(struct xt_buffer *out, const struct xt_explanation *expla
 	}
 }
 
-const struct xt_part *xt_explanation_find_culprit(const struct xt_explanation *explanation)
+/* The largest part; or NULL if the clocks leave no time to share out. */
+static const struct xt_part *find_culprit(const struct xt_explanation *given)
 {
-	return xt_link_latency(explanation->link) > 0
-		       ? xt_path_find_largest(explanation->path, NULL)
-		       : NULL;
+	return xt_link_latency(given->link) > 0 ? xt_path_find_largest(given->path, NULL) : NULL;
 }
 
-static void add_main_holder(struct xt_buffer *out, const struct xt_explanation *explanation,
+static void add_main_holder(struct xt_buffer *out, const struct xt_explanation *given,
 			    const struct xt_part *part)
 {
 	if (!part->holder_count || part->holders->cycles <= (uint64_t)part->cycles / 2)
@@ -111,43 +112,41 @@ static void add_main_holder(struct xt_buffer *out, const struct xt_explanation *
 	xt_buffer_printf(out, part->kind == XT_PART_PAUSED ? " " : ", ");
 	if (part->holders->cycles < (uint64_t)part->cycles)
 		xt_buffer_printf(out, "mostly ");
-	add_holder(out, explanation, part, part->holders);
+	add_holder(out, given, part, part->holders);
 }
 
-static void add_verdict(struct xt_buffer *out, const struct xt_explanation *explanation)
+static void add_verdict(struct xt_buffer *out, const struct xt_explanation *given)
 {
-	const struct xt_trace *trace = explanation->trace;
-	const struct xt_part *part = xt_explanation_find_culprit(explanation);
+	const struct xt_trace *trace = given->trace;
+	const struct xt_part *part = find_culprit(given);
 
 	if (!part) {
 		xt_buffer_printf(out, "The clocks do not put the receive after the send.");
 		return;
 	}
 	if (wordings[part->kind].is_of_process)
-		xt_buffer_printf(
-			out, "%s ",
-			xt_sock_event_format_process(trace, find_end(explanation, part)).text);
+		xt_buffer_printf(out, "%s ", xt_format_process(trace, find_end(given, part)).text);
 	else if (part->side != XT_SIDE_NONE)
-		xt_buffer_printf(out, "%s ", borrow_place(explanation, part));
+		xt_buffer_printf(out, "%s ", borrow_place(given, part));
 	xt_buffer_printf(out, "%s", wordings[part->kind].verdict);
-	add_main_holder(out, explanation, part);
+	add_main_holder(out, given, part);
 	xt_buffer_printf(out, ": %s of the message's %s.",
 			 xt_format_latency(trace, part->cycles).text,
-			 xt_format_latency(trace, xt_link_latency(explanation->link)).text);
+			 xt_format_latency(trace, xt_link_latency(given->link)).text);
 }
 
 /* Text has it only if it is longer than the latency. */
-static void show_lead_up(struct xt_answer *answer, const struct xt_explanation *explanation)
+static void show_lead_up(struct xt_answer *answer, const struct xt_explanation *given)
 {
-	const struct xt_trace *trace = explanation->trace;
-	const struct xt_lead_up *lead_up = explanation->lead_up;
+	const struct xt_trace *trace = given->trace;
+	const struct xt_lead_up *lead_up = given->lead_up;
 	const struct xt_part *part = xt_path_find_largest(&lead_up->path, NULL);
 	struct xt_buffer holder = { 0 };
 
-	if (!part || (int64_t)lead_up->cycles <= xt_link_latency(explanation->link))
+	if (!part || (int64_t)lead_up->cycles <= xt_link_latency(given->link))
 		return;
 	xt_answer_line(answer, "Before that, %s took %s from its receive at %s to this send.",
-		       xt_sock_event_format_process(trace, &lead_up->receive).text,
+		       xt_format_process(trace, &lead_up->receive).text,
 		       xt_format_cycles(lead_up->cycles, trace->cpu_khz).text,
 		       xt_sock_event_name(trace, &lead_up->receive).text);
 	if (part->kind == XT_PART_UNACCOUNTED)
@@ -158,18 +157,18 @@ static void show_lead_up(struct xt_answer *answer, const struct xt_explanation *
 				 part->kind == XT_PART_BUSY ? "ran" : "slept");
 	else
 		xt_answer_append(answer, "it %s", wordings[part->kind].verdict);
-	add_main_holder(&holder, explanation, part);
+	add_main_holder(&holder, given, part);
 	xt_answer_append(answer, "%s.", xt_buffer_borrow_text(&holder));
 	xt_answer_release_buffer(answer, &holder);
 }
 
-static void show_amount(struct xt_answer *row, const struct xt_explanation *explanation,
-			int64_t cycles, bool is_estimated)
+static void show_amount(struct xt_answer *row, const struct xt_explanation *given, int64_t cycles,
+			bool is_estimated)
 {
-	int64_t total = xt_link_latency(explanation->link);
+	int64_t total = xt_link_latency(given->link);
 
 	xt_answer_show(row, "TIME", "%s%s", is_estimated ? "~" : "",
-		       xt_format_latency(explanation->trace, cycles).text);
+		       xt_format_latency(given->trace, cycles).text);
 	if (total > 0)
 		xt_answer_show(row, "SHARE", "%.1f%%", 100 * (double)cycles / (double)total);
 	else
@@ -177,7 +176,7 @@ static void show_amount(struct xt_answer *row, const struct xt_explanation *expl
 }
 
 /* Text has them after the part's label. */
-static void add_holders(struct xt_answer *row, const struct xt_explanation *explanation,
+static void add_holders(struct xt_answer *row, const struct xt_explanation *given,
 			const struct xt_part *part)
 {
 	struct xt_answer *list = xt_answer_add_list(row, "holders");
@@ -189,20 +188,18 @@ static void add_holders(struct xt_answer *row, const struct xt_explanation *expl
 		bool is_thread = part->kind == XT_PART_SCHEDULING;
 
 		xt_answer_set(object, is_thread ? "tid" : "domain", XT_AS_ID(holder->id));
-		xt_answer_set(
-			object, is_thread ? "comm" : "name",
-			XT_AS_TEXT(is_thread ? holder->comm
-					     : borrow_domain_name(explanation, part, holder->id)));
-		xt_answer_set(object, "duration_ns",
-			      xt_cycles_as_ns(explanation->trace, holder->cycles));
+		xt_answer_set(object, is_thread ? "comm" : "name",
+			      XT_AS_TEXT(is_thread ? holder->comm
+						   : borrow_domain_name(given, part, holder->id)));
+		xt_answer_set(object, "duration_ns", xt_cycles_as_ns(given->trace, holder->cycles));
 		if (i >= HOLDERS_IN_TEXT)
 			continue;
 		xt_buffer_printf(&text, i ? "; " : ", ");
-		add_holder(&text, explanation, part, holder);
+		add_holder(&text, given, part, holder);
 		if (holder->cycles != (uint64_t)part->cycles)
 			xt_buffer_printf(
 				&text, " for %s",
-				xt_format_cycles(holder->cycles, explanation->trace->cpu_khz).text);
+				xt_format_cycles(holder->cycles, given->trace->cpu_khz).text);
 	}
 	if (part->holder_count > HOLDERS_IN_TEXT)
 		xt_buffer_printf(&text, "; and %zu more", part->holder_count - HOLDERS_IN_TEXT);
@@ -210,10 +207,10 @@ static void add_holders(struct xt_answer *row, const struct xt_explanation *expl
 	xt_answer_release_buffer(row, &text);
 }
 
-static void put_part(struct xt_answer *row, const struct xt_explanation *explanation,
+static void put_part(struct xt_answer *row, const struct xt_explanation *given,
 		     const struct xt_message_path *path, const struct xt_part *part)
 {
-	const struct xt_trace *trace = explanation->trace;
+	const struct xt_trace *trace = given->trace;
 	uint64_t before = 0;
 
 	/* Rounding the running sum, and not each part, keeps them adding up to the whole. */
@@ -225,58 +222,57 @@ static void put_part(struct xt_answer *row, const struct xt_explanation *explana
 	xt_answer_set(row, "part", XT_AS_TEXT(wordings[part->kind].tag));
 	xt_answer_set(row, "label", XT_AS_TEXT(label_part(part)));
 	xt_answer_set(row, "side", XT_AS_TEXT(side_tags[part->side]));
-	xt_answer_put(row, "node", "WHERE", XT_AS_TEXT(borrow_place(explanation, part)));
+	xt_answer_put(row, "node", "WHERE", XT_AS_TEXT(borrow_place(given, part)));
 	xt_answer_set(row, "duration_ns", XT_AS_NS(ns));
 	xt_answer_set(row, "first_ns", xt_cycles_as_ns(trace, part->first_time));
 	xt_answer_set(row, "last_ns", xt_cycles_as_ns(trace, part->last_time));
 	xt_answer_set(row, "estimated", XT_AS_BOOL(part->is_estimated));
-	show_amount(row, explanation, part->cycles, part->is_estimated);
-	add_holders(row, explanation, part);
+	show_amount(row, given, part->cycles, part->is_estimated);
+	add_holders(row, given, part);
 }
 
 static struct xt_answer *add_parts(struct xt_answer *parent, const char *headings,
-				   const struct xt_explanation *explanation,
+				   const struct xt_explanation *given,
 				   const struct xt_message_path *path)
 {
 	struct xt_answer *table = xt_answer_add_table(parent, "parts", headings);
 
 	for (size_t i = 0; i < path->part_count; i++)
-		put_part(xt_answer_add_row(table), explanation, path, &path->parts[i]);
+		put_part(xt_answer_add_row(table), given, path, &path->parts[i]);
 	return table;
 }
 
-static void show_total(struct xt_answer *table, const struct xt_explanation *explanation)
+static void show_total(struct xt_answer *table, const struct xt_explanation *given)
 {
 	struct xt_answer *row = xt_answer_add_row(table);
-	uint64_t bound = xt_link_bound(explanation->link);
+	uint64_t bound = xt_link_bound(given->link);
 	bool has_estimates = false;
 
-	show_amount(row, explanation, xt_link_latency(explanation->link), false);
+	show_amount(row, given, xt_link_latency(given->link), false);
 	if (bound == UINT64_MAX)
 		xt_answer_show(row, "PART", "in all; nothing bounds the clocks' error");
 	else
 		xt_answer_show(row, "PART", "in all; the clocks agree to within %s",
-			       xt_format_cycles(bound, explanation->trace->cpu_khz).text);
-	for (size_t i = 0; i < explanation->path->part_count; i++)
-		has_estimates |= explanation->path->parts[i].is_estimated;
+			       xt_format_cycles(bound, given->trace->cpu_khz).text);
+	for (size_t i = 0; i < given->path->part_count; i++)
+		has_estimates |= given->path->parts[i].is_estimated;
 	if (has_estimates)
 		xt_answer_line(table, "~ Only runstates say where the message then was.");
 }
 
-static void set_largest(struct xt_answer *answer, const struct xt_explanation *explanation)
+static void set_largest(struct xt_answer *answer, const struct xt_explanation *given)
 {
-	const struct xt_part *culprit = xt_explanation_find_culprit(explanation);
+	const struct xt_part *culprit = find_culprit(given);
 
 	if (culprit)
-		put_part(xt_answer_add_object(answer, "largest"), explanation, explanation->path,
-			 culprit);
+		put_part(xt_answer_add_object(answer, "largest"), given, given->path, culprit);
 	else
 		xt_answer_set(answer, "largest", XT_AS_NULL);
 }
 
-static void set_lead_up(struct xt_answer *answer, const struct xt_explanation *explanation)
+static void set_lead_up(struct xt_answer *answer, const struct xt_explanation *given)
 {
-	const struct xt_lead_up *lead_up = explanation->lead_up;
+	const struct xt_lead_up *lead_up = given->lead_up;
 
 	if (!lead_up->receive.exists) {
 		xt_answer_set(answer, "lead_up", XT_AS_NULL);
@@ -284,19 +280,19 @@ static void set_lead_up(struct xt_answer *answer, const struct xt_explanation *e
 	}
 
 	struct xt_answer *object = xt_answer_add_object(answer, "lead_up");
-	xt_render_sock_event(object, "receive", explanation->trace, &lead_up->receive);
-	xt_answer_set(object, "duration_ns", xt_cycles_as_ns(explanation->trace, lead_up->cycles));
-	add_parts(object, NULL, explanation, &lead_up->path);
+	xt_render_sock_event(object, "receive", given->trace, &lead_up->receive);
+	xt_answer_set(object, "duration_ns", xt_cycles_as_ns(given->trace, lead_up->cycles));
+	add_parts(object, NULL, given, &lead_up->path);
 }
 
 static void show_end(struct xt_answer *answer, const char *label, const struct xt_trace *trace,
 		     const struct xt_sock_event *end)
 {
 	xt_answer_show(answer, label, "%s  %s  %s", xt_sock_event_name(trace, end).text,
-		       xt_sock_event_format_process(trace, end).text,
-		       xt_sock_event_format_call(end).text);
+		       xt_format_process(trace, end).text, xt_format_call(end).text);
 }
 
+/* What could not be known, or makes the answer less sure than it looks. */
 struct cautions {
 	struct xt_answer *list;
 	size_t count;
@@ -316,29 +312,83 @@ static void add_caution(void *context, const struct xt_error *caution)
 	xt_answer_line(object, "- %s", caution->text);
 }
 
-void xt_render_explanation(struct xt_answer *answer, const struct xt_explanation *explanation)
+static void list_link_cautions(const struct xt_explanation *given, const struct xt_notes *cautions)
+{
+	const struct xt_link *link = given->link;
+	const struct xt_part *first = find_culprit(given);
+	const struct xt_part *second = xt_path_find_largest(given->path, first);
+	uint64_t bound = xt_link_bound(link);
+
+	if (link->is_inferred)
+		xt_note(cautions, "inferred",
+			"Other datagrams are like this one, so only their order links its two ends.");
+	if (bound == UINT64_MAX)
+		xt_note(cautions, "two-hosts",
+			"The hosts are aligned only by their wall clocks, whose difference is in the total.");
+	else if (first && second && bound &&
+		 (uint64_t)first->cycles - (uint64_t)second->cycles <= bound)
+		xt_note(cautions, "within-bound",
+			"The two largest parts differ by less than the clocks may.");
+	if (first && bound != UINT64_MAX && link->receive->time < link->send->time)
+		xt_note(cautions, "overtaken",
+			"The receive returned before the sender's call did. The rest of that call is left out.");
+}
+
+static void list_path_cautions(const struct xt_explanation *given, const struct xt_notes *cautions)
+{
+	const struct xt_message_path *path = given->path;
+	struct xt_label unseen = xt_format_cycles(path->unseen_cycles, given->trace->cpu_khz);
+
+	if (path->spans_loss)
+		xt_note(cautions, "lost",
+			"Xen lost records meanwhile. Larger buffers (-S) or fewer classes (-e) would help.");
+	if (path->is_past_limit)
+		xt_note(cautions, "limit",
+			"More than a million things happened meanwhile, and the later ones were not kept.");
+	if (path->unseen_cycles)
+		xt_note(cautions, "unknown-state",
+			"For %s the trace lacks Xen's runstates, so a wait for a CPU or a pause may hide in any part.%s",
+			unseen.text,
+			path->spans_loss || path->is_past_limit
+				? ""
+				: " `record -e sched.min` in dom0 has them.");
+	if (path->lacks_arrival)
+		xt_note(cautions, "unknown-arrival",
+			"When it reached the socket is not known, so its way there is unaccounted for.");
+	if (path->lacks_waking)
+		xt_note(cautions, "unknown-waking",
+			"When the receiver was woken and ran again is not known, so its return includes that.");
+	XT_EACH (part, path->parts, path->part_count) {
+		if (part->kind == XT_PART_SCHEDULING && path->lacks_threads && part->cycles > 0 &&
+		    (double)part->cycles >= NOTABLE_SHARE * (double)xt_link_latency(given->link))
+			xt_note(cautions, "no-threads",
+				"`record --threads` would name the threads that had the vCPU instead.");
+	}
+}
+
+void xt_render_explanation(struct xt_answer *answer, const struct xt_explanation *given)
 {
 	struct xt_buffer verdict = { 0 };
 
-	add_verdict(&verdict, explanation);
+	add_verdict(&verdict, given);
 	xt_answer_line(answer, "%s", xt_buffer_borrow_text(&verdict));
-	show_lead_up(answer, explanation);
+	show_lead_up(answer, given);
 	xt_answer_blank_line(answer);
-	xt_render_message(answer, explanation->trace, explanation->link);
-	show_end(answer, "From", explanation->trace, explanation->link->send);
-	show_end(answer, "To", explanation->trace, explanation->link->receive);
+	xt_render_message(answer, given->trace, given->link);
+	show_end(answer, "From", given->trace, given->link->send);
+	show_end(answer, "To", given->trace, given->link->receive);
 	xt_answer_blank_line(answer);
 
-	struct xt_answer *parts =
-		add_parts(answer, ">TIME >SHARE WHERE PART", explanation, explanation->path);
+	struct xt_answer *parts = add_parts(answer, ">TIME >SHARE WHERE PART", given, given->path);
 	if (xt_answer_is_text(answer))
-		show_total(parts, explanation);
+		show_total(parts, given);
 	else
-		set_largest(answer, explanation);
+		set_largest(answer, given);
 	xt_answer_set(answer, "verdict", XT_AS_TEXT(xt_buffer_borrow_text(&verdict)));
 	xt_answer_release_buffer(answer, &verdict);
-	set_lead_up(answer, explanation);
+	set_lead_up(answer, given);
 
 	struct cautions cautions = { xt_answer_add_list(answer, "cautions") };
-	xt_explanation_list_cautions(explanation, &(struct xt_notes){ add_caution, &cautions });
+	list_link_cautions(given, &(struct xt_notes){ add_caution, &cautions });
+	list_path_cautions(given, &(struct xt_notes){ add_caution, &cautions });
 }

@@ -1,5 +1,7 @@
 #include "dom0/render/flows.h"
 
+#include <stdlib.h>
+
 static void add_extremes(struct xt_answer *answer, const char *key, const char *title,
 			 const struct xt_trace *trace, const struct xt_extremes *extremes)
 {
@@ -18,10 +20,8 @@ static void add_extremes(struct xt_answer *answer, const char *key, const char *
 		xt_answer_show(row, NULL, "%s",
 			       xt_format_latency(trace, xt_link_latency(&link)).text);
 		xt_answer_show(row, NULL, "%s", xt_format_count(link.bytes).text);
-		xt_answer_show(row, NULL, "%s",
-			       xt_sock_event_format_process(trace, link.send).text);
-		xt_answer_show(row, NULL, "%s",
-			       xt_sock_event_format_process(trace, link.receive).text);
+		xt_answer_show(row, NULL, "%s", xt_format_process(trace, link.send).text);
+		xt_answer_show(row, NULL, "%s", xt_format_process(trace, link.receive).text);
 		xt_answer_show(row, NULL, "%s", xt_sock_event_name(trace, link.send).text);
 		xt_answer_show(row, NULL, "%s", xt_sock_event_name(trace, link.receive).text);
 		xt_answer_show(row, NULL, "%s", link.is_inferred ? "inferred" : "");
@@ -32,7 +32,7 @@ static void add_unlinked(struct xt_answer *answer, const struct xt_totals *total
 {
 	struct xt_answer *side =
 		xt_answer_add_object(answer, is_receive ? "unlinked_receives" : "unlinked_sends");
-	struct xt_amount sum = xt_totals_sum_unlinked(totals, is_receive);
+	struct xt_amount sum = totals->unlinked[is_receive];
 	const char *separator = ":";
 
 	xt_answer_put(side, "count", is_receive ? "Unlinked receives" : "Unlinked sends",
@@ -43,7 +43,7 @@ static void add_unlinked(struct xt_answer *answer, const struct xt_totals *total
 
 	struct xt_answer *reasons = xt_answer_add_object(side, "reasons");
 	for (size_t i = 0; i < XT_UNLINKED_REASONS; i++) {
-		uint64_t count = totals->unlinked[is_receive][i].count;
+		uint64_t count = totals->reasons[is_receive][i];
 
 		if (!count)
 			continue;
@@ -91,7 +91,6 @@ static void put_process(struct xt_answer *row, const struct xt_trace *trace, con
 	const struct xt_process_totals *process = entry;
 	const struct xt_run *run = trace->runs[process->run];
 
-	xt_answer_weigh(row, process->moved[false].bytes + process->moved[true].bytes);
 	xt_answer_set(row, "host", XT_AS_TEXT(trace->hosts[run->host].name));
 	xt_answer_set(row, "node", XT_AS_TEXT(run->name));
 	xt_answer_show(row, "NODE", "%s", xt_run_format(trace, process->run).text);
@@ -109,8 +108,8 @@ static void put_party(struct xt_answer *row, const struct xt_trace *trace,
 {
 	const struct xt_sock_event *end = &connection->ends[is_receive];
 	bool has_end = end->exists;
-	struct xt_sock_event_text address = xt_sock_event_format_address(
-		has_end ? end : &connection->ends[!is_receive], has_end);
+	struct xt_sock_event_text address =
+		xt_format_address(has_end ? end : &connection->ends[!is_receive], has_end);
 	struct xt_answer *party = xt_answer_add_object(row, is_receive ? "to" : "from");
 
 	xt_answer_set(party, "host", XT_AS_TEXT(has_end ? trace->hosts[end->host].name : NULL));
@@ -119,7 +118,7 @@ static void put_party(struct xt_answer *row, const struct xt_trace *trace,
 	xt_answer_set(party, "comm", XT_AS_TEXT(has_end ? end->comm : NULL));
 	xt_answer_set(party, "address", XT_AS_TEXT(address.text));
 	xt_answer_show(row, is_receive ? "TO" : "FROM", "%s",
-		       has_end ? xt_sock_event_format_process(trace, end).text : "?");
+		       has_end ? xt_format_process(trace, end).text : "?");
 	xt_answer_append(row, " %s", address.text);
 }
 
@@ -127,12 +126,11 @@ static void put_connection(struct xt_answer *row, const struct xt_trace *trace, 
 {
 	const struct xt_connection_totals *connection = entry;
 	const struct xt_amount *linked = &connection->linked;
-	uint64_t unlinked = connection->unlinked_bytes;
+	uint64_t unlinked = connection->all_bytes - linked->bytes;
+	const struct xt_sock_event *end = &connection->ends[!connection->ends->exists];
+	int64_t mean = (int64_t)(connection->latency_sum / (double)xt_max(linked->count, 1));
 
-	xt_answer_weigh(row, linked->bytes + unlinked);
-	xt_answer_put(
-		row, "protocol", "PROTOCOL",
-		XT_AS_TEXT(xt_socket_protocols[xt_connection_borrow_end(connection)->protocol]));
+	xt_answer_put(row, "protocol", "PROTOCOL", XT_AS_TEXT(xt_socket_protocols[end->protocol]));
 	put_party(row, trace, connection, false);
 	put_party(row, trace, connection, true);
 	xt_answer_put(row, "messages", "MESSAGES", XT_AS_COUNT(linked->count));
@@ -140,25 +138,46 @@ static void put_connection(struct xt_answer *row, const struct xt_trace *trace, 
 	xt_answer_set(row, "inferred", XT_AS_COUNT(connection->inferred));
 	xt_answer_set(row, "unlinked_bytes", XT_AS_BYTES(unlinked));
 	xt_answer_show(row, "UNLINKED", "%s", unlinked ? xt_format_size(unlinked).text : "-");
-	xt_answer_put(row, "mean_latency_ns", "MEAN",
-		      as_latency(trace, linked->count, xt_connection_mean_latency(connection)));
+	xt_answer_put(row, "mean_latency_ns", "MEAN", as_latency(trace, linked->count, mean));
 	xt_answer_put(row, "worst_latency_ns", "WORST",
 		      as_latency(trace, linked->count, connection->worst_latency));
 }
 
+struct ranked {
+	uint64_t bytes;
+	size_t place;
+};
+
+static int compare_ranked(const void *first, const void *second)
+{
+	const struct ranked *a = first, *b = second;
+
+	if (a->bytes != b->bytes)
+		return a->bytes < b->bytes ? 1 : -1;
+	return (a->place > b->place) - (a->place < b->place);
+}
+
+/* Text has the @top rows with the most bytes. They are chosen first, since formatting is slow. */
 static void add_totals(struct xt_answer *answer, const char *key, const char *headings,
 		       void (*put)(struct xt_answer *, const struct xt_trace *, const void *),
 		       const struct xt_trace *trace, struct xtp_map *map, size_t top)
 {
-	const void *entry;
+	struct ranked *order = xt_arena_allocate(map->arena, map->count, sizeof(*order));
+	bool is_text = xt_answer_is_text(answer);
 
+	*map->oom |= !order;
+	if (!order)
+		return;
+	for (size_t i = 0; i < map->count; i++)
+		order[i] =
+			(struct ranked){ is_text ? *(uint64_t *)xt_map_entry(map, i, NULL) : 0, i };
+	qsort(order, map->count, sizeof(*order), compare_ranked);
 	if (map->count)
 		xt_answer_blank_line(answer);
 
 	struct xt_answer *table = xt_answer_add_table(answer, key, map->count ? headings : NULL);
-	xt_answer_limit(table, top);
-	for (size_t i = 0; (entry = xt_map_entry(map, i, NULL)); i++)
-		put(xt_answer_add_row(table), trace, entry);
+	XT_EACH (each, order, is_text ? xt_min(map->count, top) : map->count)
+		put(xt_answer_add_row(table), trace, xt_map_entry(map, each->place, NULL));
 	if (map->count > top)
 		xt_answer_line(answer, "and %s more %s; --top shows them",
 			       xt_format_count(map->count - top).text, key);
@@ -225,9 +244,9 @@ static void print_link(void *context, const struct xt_link *link)
 	if (xt_answer_is_text(answer))
 		xt_answer_line(answer, "%s %s > %s %s  bytes=%u latency=%s%s%s",
 			       xt_sock_event_name(trace, link->send).text,
-			       xt_sock_event_format_process(trace, link->send).text,
+			       xt_format_process(trace, link->send).text,
 			       xt_sock_event_name(trace, link->receive).text,
-			       xt_sock_event_format_process(trace, link->receive).text, link->bytes,
+			       xt_format_process(trace, link->receive).text, link->bytes,
 			       xt_format_latency(trace, xt_link_latency(link)).text,
 			       xt_sock_event_peeks(link->receive) ? " peek" : "",
 			       link->is_inferred ? " inferred" : "");
@@ -253,9 +272,8 @@ static void print_unlinked(void *context, const struct xt_sock_event *end, uint3
 	xt_answer_set(answer, "bytes", XT_AS_BYTES(bytes));
 	xt_answer_set(answer, "reason", XT_AS_TEXT(xt_unlinked_tags[reason]));
 	xt_answer_line(answer, "%s%s %s%s  bytes=%u %s", end->is_receive ? "? > " : "",
-		       xt_sock_event_name(trace, end).text,
-		       xt_sock_event_format_process(trace, end).text, end->is_receive ? "" : " > ?",
-		       bytes, xt_unlinked_tags[reason]);
+		       xt_sock_event_name(trace, end).text, xt_format_process(trace, end).text,
+		       end->is_receive ? "" : " > ?", bytes, xt_unlinked_tags[reason]);
 	listing->oom |= xt_answer_print(answer, &err) != 0;
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "dom0/render/basics.h"
 #include "formats/base/units.h"
 
 enum {
@@ -98,21 +99,6 @@ static void set_table(struct xt_answer *object, const struct xtp_table *table)
 			xt_answer_set(list, NULL, first_datum(layout->columns, table->rows[i]));
 		else
 			set_cells(list ? xt_answer_add_row(list) : object, table, table->rows[i]);
-	}
-}
-
-void xt_render_csv(struct xt_answer *answer, const struct xtp_table *table,
-		   const struct xt_cell *range, bool with_heading)
-{
-	static const struct xtp_column range_columns[] = { { "interval_start", XTP_TIME, 0 },
-							   { "interval", XTP_DURATION, 0 } };
-
-	for (size_t line = !with_heading; line <= table->row_count; line++) {
-		struct xt_answer *row = xt_answer_add_row(answer);
-
-		for (size_t i = 0; range && i < XT_COUNT(range_columns); i++)
-			set_cell(row, &range_columns[i], line ? &range[i] : NULL);
-		set_cells(row, table, line ? table->rows[line - 1] : NULL);
 	}
 }
 
@@ -281,7 +267,8 @@ static void set_section(struct xt_answer *object, const struct xt_section *secti
 	}
 }
 
-void xt_render_results(struct xt_answer *answer, const struct xt_results *results, size_t top)
+/* One report's keys go into @answer. Several go under "reports", each by its name. */
+static void add_sections(struct xt_answer *answer, const struct xt_results *results, size_t top)
 {
 	const struct xt_section *section;
 	bool has_text = false;
@@ -298,4 +285,94 @@ void xt_render_results(struct xt_answer *answer, const struct xt_results *result
 			set_section(reports ? xt_answer_add_object(reports, section->name) : answer,
 				    section);
 	}
+}
+
+static bool is_table(const char *wanted, const struct xt_section *section,
+		     const struct xtp_table *table)
+{
+	size_t len = strlen(section->name);
+
+	if (!wanted)
+		return table->layout.shape != XTP_FACTS;
+	if (strncmp(wanted, section->name, len) == 0 && wanted[len] == '.')
+		wanted += len + 1;
+	return strcmp(wanted, table->layout.name) == 0;
+}
+
+static const struct xtp_table *find_table(const struct xt_results *results, const char *wanted,
+					  struct xt_error *err)
+{
+	struct xt_buffer names = { 0 };
+
+	for (const struct xt_section *section = results->sections; section;
+	     section = section->next) {
+		for (const struct xtp_table *table = section->first; section->is_shown && table;
+		     table = table->next) {
+			if (!table->layout.name)
+				continue;
+			if (is_table(wanted, section, table)) {
+				xt_buffer_release(&names);
+				return table;
+			}
+			xt_buffer_printf(&names, " %s.%s", section->name, table->layout.name);
+		}
+	}
+	xt_error_set(err, "usage", "--table: name one of:%s",
+		     names.len ? xt_buffer_borrow_text(&names) : " none");
+	xt_buffer_release(&names);
+	return NULL;
+}
+
+/* With --interval, each row begins with the start and the length of its own. */
+static int render_csv(struct xt_answer *answer, const struct xt_report_style *style,
+		      struct xt_results *results, struct xt_error *err)
+{
+	static const struct xtp_column range_columns[] = { { "interval_start", XTP_TIME, 0 },
+							   { "interval", XTP_DURATION, 0 } };
+	const struct xtp_table *table = find_table(results, style->table, err);
+	bool has_intervals = style->request->interval.is_given;
+	struct xt_cell range[2] = { 0 };
+
+	if (!table)
+		return -EINVAL;
+	if (has_intervals) {
+		range[0] = xt_results_resolve(results, XTP_TIME, xtp_number(results->from_time));
+		range[1] = xt_results_resolve(results, XTP_DURATION,
+					      xtp_number(results->to_time - results->from_time));
+	}
+	for (size_t line = style->is_sequel; line <= table->row_count; line++) {
+		struct xt_answer *row = xt_answer_add_row(answer);
+
+		for (size_t i = 0; has_intervals && i < XT_COUNT(range_columns); i++)
+			set_cell(row, &range_columns[i], line ? &range[i] : NULL);
+		set_cells(row, table, line ? table->rows[line - 1] : NULL);
+	}
+	return 0;
+}
+
+int xt_render_report(struct xt_answer *answer, const struct xt_report_style *style,
+		     struct xt_results *results, struct xt_error *err)
+{
+	const struct xt_trace *trace = results->trace; /* a comparison has none */
+	size_t top = style->top ?: SIZE_MAX;
+	struct xt_json json = { 0 };
+
+	if (style->is_csv)
+		return render_csv(answer, style, results, err);
+	if (style->is_sequel)
+		xt_answer_blank_line(answer);
+	if (style->request->residence)
+		xt_answer_line(answer, "== On %s", style->request->residence);
+	if (trace)
+		xt_render_basics(answer, trace, results->to_time - results->from_time);
+	if (trace && style->request->interval.is_given) {
+		xt_render_time(answer, "start", trace, results->from_time);
+		xt_answer_line(answer, "== From %s to %s",
+			       xt_format_cycles(results->from_time, trace->cpu_khz).text,
+			       xt_format_cycles(results->to_time, trace->cpu_khz).text);
+	}
+	add_sections(answer, results, top);
+	if (style->has_layout)
+		xt_answer_set_json(answer, "layout", xt_render_layout(results, top, &json));
+	return json.oom ? XT_FAIL_MEMORY(err) : 0;
 }

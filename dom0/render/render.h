@@ -1,19 +1,22 @@
 /* The plugins' results, as an answer or for a page. */
 #pragma once
 
-#include "dom0/analysis/results.h"
+#include "dom0/analysis/report_request.h"
 #include "dom0/render/answer.h"
 #include "dom0/render/json.h"
 
-/*
- * One report's keys go into @answer. Several go under "reports", each by its name. Of a ranked
- * table, text has the first @top rows.
- */
-void xt_render_results(struct xt_answer *answer, const struct xt_results *results, size_t top);
+struct xt_report_style {
+	const struct xt_report_request *request;
+	bool is_csv;
+	const char *table; /* for CSV; NULL for the first */
+	bool has_layout;
+	uint64_t top;	/* 0 for all rows */
+	bool is_sequel; /* an earlier interval, or host, has been printed */
+};
 
-/* For CSV. Given a @range of two cells, each row begins with its start and its length. */
-void xt_render_csv(struct xt_answer *answer, const struct xtp_table *table,
-		   const struct xt_cell *range, bool with_heading);
+/* The answer of `xentrail report` and `xentrail why`, for one range or interval. */
+int xt_render_report(struct xt_answer *answer, const struct xt_report_style *style,
+		     struct xt_results *results, struct xt_error *err);
 
 /* How to show them, for a page: a list of lines and tables, with each cell as text has it. */
 json_t *xt_render_layout(const struct xt_results *results, size_t top, struct xt_json *json);

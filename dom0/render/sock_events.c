@@ -47,8 +47,8 @@ struct xt_sock_event_text xt_run_format(const struct xt_trace *trace, uint16_t r
 	return node;
 }
 
-struct xt_sock_event_text xt_sock_event_format_process(const struct xt_trace *trace,
-						       const struct xt_sock_event *end)
+struct xt_sock_event_text xt_format_process(const struct xt_trace *trace,
+					    const struct xt_sock_event *end)
 {
 	struct xt_sock_event_text process;
 
@@ -62,8 +62,7 @@ static bool has_ports(const struct xt_sock_event *end)
 	return end->protocol == XT_SOCKET_TCP || end->protocol == XT_SOCKET_UDP;
 }
 
-struct xt_sock_event_text xt_sock_event_format_address(const struct xt_sock_event *end,
-						       bool is_local)
+struct xt_sock_event_text xt_format_address(const struct xt_sock_event *end, bool is_local)
 {
 	const char *host = is_local ? end->local : end->remote;
 	unsigned int port = is_local ? end->local_port : end->remote_port;
@@ -77,7 +76,7 @@ struct xt_sock_event_text xt_sock_event_format_address(const struct xt_sock_even
 	return address;
 }
 
-struct xt_sock_event_text xt_sock_event_format_call(const struct xt_sock_event *end)
+struct xt_sock_event_text xt_format_call(const struct xt_sock_event *end)
 {
 	const char *kind = end->is_receive ? "receive" : "send";
 	struct xt_sock_event_text call;
@@ -86,9 +85,8 @@ struct xt_sock_event_text xt_sock_event_format_call(const struct xt_sock_event *
 		 xt_sock_event_peeks(end) ? "peeking " : "",
 		 end->call == XT_CALL_OTHER ? kind : xt_socket_calls[end->call],
 		 xt_format_count(end->bytes).text, end->bytes == 1 ? "byte" : "bytes",
-		 xt_socket_protocols[end->protocol],
-		 xt_sock_event_format_address(end, !end->is_receive).text,
-		 xt_sock_event_format_address(end, end->is_receive).text);
+		 xt_socket_protocols[end->protocol], xt_format_address(end, !end->is_receive).text,
+		 xt_format_address(end, end->is_receive).text);
 	return call;
 }
 
@@ -162,8 +160,8 @@ struct xt_answer *xt_render_sock_event(struct xt_answer *parent, const char *key
 	xt_answer_set(object, "protocol", XT_AS_TEXT(xt_socket_protocols[end->protocol]));
 	xt_answer_set(object, "call", XT_AS_TEXT(xt_socket_calls[end->call]));
 	xt_answer_set(object, "peek", XT_AS_BOOL(xt_sock_event_peeks(end)));
-	xt_answer_set(object, "local", XT_AS_TEXT(xt_sock_event_format_address(end, true).text));
-	xt_answer_set(object, "remote", XT_AS_TEXT(xt_sock_event_format_address(end, false).text));
+	xt_answer_set(object, "local", XT_AS_TEXT(xt_format_address(end, true).text));
+	xt_answer_set(object, "remote", XT_AS_TEXT(xt_format_address(end, false).text));
 	xt_answer_set(object, "first", XT_AS_COUNT(end->first));
 	xt_answer_set(object, "bytes", XT_AS_BYTES(end->bytes));
 	return object;

@@ -24,15 +24,14 @@ struct xt_sock_event_text xt_sock_event_name(const struct xt_trace *trace,
 struct xt_sock_event_text xt_run_format(const struct xt_trace *trace, uint16_t run);
 
 /* web:nginx[412] */
-struct xt_sock_event_text xt_sock_event_format_process(const struct xt_trace *trace,
-						       const struct xt_sock_event *end);
+struct xt_sock_event_text xt_format_process(const struct xt_trace *trace,
+					    const struct xt_sock_event *end);
 
 /* 10.0.0.1:80, [::1]:80, or a path; and "-" for none. */
-struct xt_sock_event_text xt_sock_event_format_address(const struct xt_sock_event *end,
-						       bool is_local);
+struct xt_sock_event_text xt_format_address(const struct xt_sock_event *end, bool is_local);
 
 /* "writev of 120 bytes, tcp 10.0.0.1:41000 > 10.0.0.2:80" */
-struct xt_sock_event_text xt_sock_event_format_call(const struct xt_sock_event *end);
+struct xt_sock_event_text xt_format_call(const struct xt_sock_event *end);
 
 /* Why bytes have no link, as a clause that follows "because". */
 const char *xt_unlinked_explain(const struct xt_trace *trace, const struct xt_sock_event *end,

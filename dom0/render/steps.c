@@ -7,7 +7,7 @@
 #include "dom0/export/event_context.h"
 #include "formats/base/text.h"
 
-#define SAFE_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
+#define SAFE_IN_SHELL XT_WORD_CHARACTERS "-+=./:,@%"
 
 /* A guest chose its node's name, and the command is there to be pasted into root's shell. */
 static void add_word(struct xt_buffer *out, const char *word)
@@ -52,9 +52,8 @@ static void put_command(struct xt_answer *object, struct xt_flow_command command
 		add_word(&line, command.request->paths.list[i]);
 	xt_answer_set(object, "command", XT_AS_TEXT(xt_buffer_borrow_text(&line)));
 	if (remark) {
-		xt_answer_line(object, "  %s  %s%s",
-			       xt_sock_event_format_process(trace, other ?: own).text,
-			       xt_sock_event_format_call(other ?: own).text, remark);
+		xt_answer_line(object, "  %s  %s%s", xt_format_process(trace, other ?: own).text,
+			       xt_format_call(other ?: own).text, remark);
 		xt_answer_line(object, "    %s", xt_buffer_borrow_text(&line));
 	}
 	xt_answer_release_buffer(object, &line);
@@ -73,9 +72,8 @@ void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command co
 	xt_answer_set(answer, "has_more", XT_AS_BOOL(places->has_more));
 }
 
-/* Text lists them only if there are several. Returns the last. */
-static struct xt_answer *add_peers(struct xt_answer *parent, const char *key,
-				   struct xt_flow_command command, const struct xt_peers *peers)
+struct xt_answer *xt_render_peers(struct xt_answer *parent, const char *key,
+				  struct xt_flow_command command, const struct xt_peers *peers)
 {
 	const struct xt_trace *trace = command.trace;
 	const char *kind = peers->own.is_receive ? "sends" : "receives";
@@ -106,21 +104,14 @@ static struct xt_answer *add_peers(struct xt_answer *parent, const char *key,
 	return object;
 }
 
-void xt_render_peer_choices(struct xt_answer *answer, struct xt_flow_command command,
-			    const struct xt_peers *peers)
-{
-	add_peers(answer, "choices", command, peers);
-}
-
 static void show_end(struct xt_answer *answer, const struct xt_trace *trace,
 		     const struct xt_sock_event *end)
 {
 	xt_answer_line(answer, "%-9s %s  %s", end->is_receive ? "Received" : "Sent",
-		       xt_sock_event_name(trace, end).text,
-		       xt_sock_event_format_process(trace, end).text);
+		       xt_sock_event_name(trace, end).text, xt_format_process(trace, end).text);
 	if (end->tid != end->pid)
 		xt_answer_append(answer, " thread %" PRIu32, end->tid);
-	xt_answer_line(answer, "          %s", xt_sock_event_format_call(end).text);
+	xt_answer_line(answer, "          %s", xt_format_call(end).text);
 }
 
 static void show_link(struct xt_answer *answer, const struct xt_trace *trace,
@@ -211,7 +202,7 @@ static void add_short_line(struct xt_buffer *lines, const struct xt_trace *trace
 			   const struct xt_sock_event *end)
 {
 	struct xt_sock_event_text name = xt_sock_event_name(trace, end);
-	struct xt_sock_event_text call = xt_sock_event_format_call(end);
+	struct xt_sock_event_text call = xt_format_call(end);
 
 	xt_text_escape(lines, name.text, strlen(name.text), XT_TEXT_FOR_TERMINAL);
 	xt_buffer_printf(lines, "  thread %" PRIu32 "  ", end->tid);
@@ -258,7 +249,7 @@ int xt_render_steps(struct xt_answer *answer, struct xt_flow_command command,
 		xt_render_sock_event(object, "from", trace, &step->own);
 		show_end(object, trace, &step->own);
 
-		struct xt_answer *peer = add_peers(object, "others", command, step);
+		struct xt_answer *peer = xt_render_peers(object, "others", command, step);
 		if (step->total == 1 && put_only_peer(peer, command, step, context, err))
 			return -EIO;
 		xt_answer_set(object, "unlinked_bytes", XT_AS_BYTES(step->unlinked_bytes));

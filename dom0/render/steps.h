@@ -21,8 +21,10 @@ struct xt_flow_command {
 
 void xt_render_place_choices(struct xt_answer *answer, struct xt_flow_command command,
 			     const struct xt_selection *places);
-void xt_render_peer_choices(struct xt_answer *answer, struct xt_flow_command command,
-			    const struct xt_peers *peers);
+
+/* Text lists them only if there are several. Returns the last. */
+struct xt_answer *xt_render_peers(struct xt_answer *parent, const char *key,
+				  struct xt_flow_command command, const struct xt_peers *peers);
 
 /* An end that is the only one is shown with its stack, and @context events on each side of it. */
 int xt_render_steps(struct xt_answer *answer, struct xt_flow_command command,

@@ -34,15 +34,15 @@ static void follow_loss(struct xt_run_losses *losses, const struct xt_event *eve
 		losses->open_gaps--;
 }
 
-static void callback(void *context, const struct xt_flow_event *flow_event)
+static void callback(void *context, const struct xt_flow_event *flow)
 {
 	struct matcher *matcher = context;
 	const struct xt_match_listener *listener = matcher->matching.listener;
-	const struct xt_event *event = flow_event->event;
-	const struct xt_sock_event *sock = flow_event->socket;
+	const struct xt_event *event = flow->event;
+	const struct xt_sock_event *sock = flow->socket;
 
 	if (matcher->matching.writer)
-		xt_link_writer_add_event(matcher->matching.writer, flow_event);
+		xt_link_writer_add_event(matcher->matching.writer, flow);
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_loss(&matcher->matching.losses[event->node - 1], event);
 	if (!sock || (listener->only && !is_on_route(sock, &matcher->only)))

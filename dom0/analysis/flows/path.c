@@ -41,8 +41,7 @@ static struct moments convert_waits(const struct xt_walk *walk)
 static void follow_program(struct xt_walk *walk, const struct moments *moments, uint64_t floor)
 {
 	const struct xt_sock_event *receive = walk->link->receive;
-	const struct xt_lane *lane =
-		xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(receive));
+	const struct xt_lane *lane = xt_sched_find_lane(walk->sched, xt_sock_event_vcpu(receive));
 	uint64_t woken = xt_max(moments->woken, floor);
 	uint64_t resumed = xt_max(moments->resumed, woken);
 	struct xt_charge charge = { XT_PART_RETURN, XT_SIDE_RECEIVER };
@@ -78,10 +77,7 @@ static void walk_back(struct xt_walk *walk)
 	walk->path->lacks_arrival = !moments.arrived;
 	walk->path->lacks_waking = receive->began < arrived && (!moments.woken || !moments.resumed);
 	follow_program(walk, &moments, xt_max(arrived, floor));
-	if (moments.arrived)
-		xt_walk_transit(walk);
-	else
-		xt_walk_unknown_transit(walk);
+	xt_walk_transit(walk, moments.arrived);
 }
 
 static int compare_holders(const void *a, const void *b)

@@ -11,8 +11,7 @@ void xt_sched_context_release(struct xt_sched_context *sched)
 	free(sched->turns);
 }
 
-const struct xt_lane *xt_sched_context_find_lane(const struct xt_sched_context *sched,
-						 struct xtp_who who)
+const struct xt_lane *xt_sched_find_lane(const struct xt_sched_context *sched, struct xtp_who who)
 {
 	for (size_t i = 0; i < sched->lane_count; i++) {
 		if (xtp_vcpu_key(sched->lanes[i].who) == xtp_vcpu_key(who))
@@ -50,8 +49,7 @@ struct xt_sched_interval xt_lane_look_back(const struct xt_lane *lane, uint64_t 
 	return (struct xt_sched_interval){ known_to, time, XTP_UNKNOWN, XTP_NOBODY };
 }
 
-struct xt_thread_turn xt_sched_context_look_back(const struct xt_sched_context *sched,
-						 uint64_t time)
+struct xt_thread_turn xt_sched_look_back(const struct xt_sched_context *sched, uint64_t time)
 {
 	size_t count = count_earlier(sched->turns, sched->turn_count, sizeof(*sched->turns), time);
 	uint64_t known_to = count ? sched->turns[count - 1].to : 0;
@@ -61,8 +59,8 @@ struct xt_thread_turn xt_sched_context_look_back(const struct xt_sched_context *
 	return (struct xt_thread_turn){ known_to, time };
 }
 
-const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_context *sched,
-						    struct xtp_who preferred, uint64_t time)
+const struct xt_lane *xt_sched_find_current(const struct xt_sched_context *sched,
+					    struct xtp_who preferred, uint64_t time)
 {
 	const struct xt_lane *found = NULL;
 	uint64_t latest = 0;
@@ -86,12 +84,12 @@ const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_contex
 	return found;
 }
 
-/* The first and the last moment of the span at which the domain runs. False if it does not. */
-static bool find_runs(const struct xt_sched_context *sched, struct xtp_who who, uint64_t from,
-		      uint64_t to, uint64_t *first, uint64_t *last)
+struct xt_range xt_sched_find_runs(const struct xt_sched_context *sched, struct xtp_who who,
+				   uint64_t from, uint64_t to)
 {
-	*first = UINT64_MAX;
-	*last = from;
+	uint64_t first = UINT64_MAX;
+	uint64_t last = from;
+
 	XT_EACH (lane, sched->lanes, sched->lane_count) {
 		if (xtp_domain_key(lane->who) != xtp_domain_key(who))
 			continue;
@@ -100,34 +98,15 @@ static bool find_runs(const struct xt_sched_context *sched, struct xtp_who who, 
 
 			if (interval->state != XTP_RUNNING || interval->to <= from)
 				continue;
-			*first = xt_min(*first, xt_max(interval->from, from));
-			*last = xt_max(*last, xt_min(interval->to, to));
+			first = xt_min(first, xt_max(interval->from, from));
+			last = xt_max(last, xt_min(interval->to, to));
 		}
 	}
-	return *first != UINT64_MAX;
+	return (struct xt_range){ first == UINT64_MAX ? from : first, last };
 }
 
-uint64_t xt_sched_context_find_first_run(const struct xt_sched_context *sched, struct xtp_who who,
-					 uint64_t from, uint64_t to)
-{
-	uint64_t first;
-	uint64_t last;
-
-	return find_runs(sched, who, from, to, &first, &last) ? first : from;
-}
-
-uint64_t xt_sched_context_find_last_run(const struct xt_sched_context *sched, struct xtp_who who,
-					uint64_t from, uint64_t to)
-{
-	uint64_t first;
-	uint64_t last;
-
-	find_runs(sched, who, from, to, &first, &last);
-	return last;
-}
-
-const struct xt_mark *xt_sched_context_find_mark(const struct xt_sched_context *sched,
-						 enum xt_mark_kind kind, uint64_t from, uint64_t to)
+const struct xt_mark *xt_sched_find_mark(const struct xt_sched_context *sched,
+					 enum xt_mark_kind kind, uint64_t from, uint64_t to)
 {
 	const struct xt_mark *marks = sched->marks;
 

@@ -78,28 +78,23 @@ static inline struct xtp_who xt_sock_event_vcpu(const struct xt_sock_event *sock
 }
 
 /* Each of the rest accepts NULL for a lane, as one of which nothing is known. */
-const struct xt_lane *xt_sched_context_find_lane(const struct xt_sched_context *sched,
-						 struct xtp_who who);
+const struct xt_lane *xt_sched_find_lane(const struct xt_sched_context *sched, struct xtp_who who);
 
 /* Of @preferred's domain, the vCPU that runs at @time: @preferred, or else the last to have begun.
  */
-const struct xt_lane *xt_sched_context_find_current(const struct xt_sched_context *sched,
-						    struct xtp_who preferred, uint64_t time);
+const struct xt_lane *xt_sched_find_current(const struct xt_sched_context *sched,
+					    struct xtp_who preferred, uint64_t time);
 
-/* Within the span, the first or the last moment at which @who's domain runs; or else @from. */
-uint64_t xt_sched_context_find_first_run(const struct xt_sched_context *sched, struct xtp_who who,
-					 uint64_t from, uint64_t to);
-uint64_t xt_sched_context_find_last_run(const struct xt_sched_context *sched, struct xtp_who who,
-					uint64_t from, uint64_t to);
+/* Within the span, the first and the last moment at which @who's domain runs; or else @from. */
+struct xt_range xt_sched_find_runs(const struct xt_sched_context *sched, struct xtp_who who,
+				   uint64_t from, uint64_t to);
 
 /* The first of its kind within the span, or NULL. */
-const struct xt_mark *xt_sched_context_find_mark(const struct xt_sched_context *sched,
-						 enum xt_mark_kind kind, uint64_t from,
-						 uint64_t to);
+const struct xt_mark *xt_sched_find_mark(const struct xt_sched_context *sched,
+					 enum xt_mark_kind kind, uint64_t from, uint64_t to);
 
 /* These two give the interval that covers the cycle before @time, which must not be 0. */
 struct xt_sched_interval xt_lane_look_back(const struct xt_lane *lane, uint64_t time);
 
 /* Its tid is 0 if no thread is known to have had the vCPU. */
-struct xt_thread_turn xt_sched_context_look_back(const struct xt_sched_context *sched,
-						 uint64_t time);
+struct xt_thread_turn xt_sched_look_back(const struct xt_sched_context *sched, uint64_t time);

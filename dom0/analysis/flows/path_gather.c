@@ -78,22 +78,24 @@ static void begin(struct xtp_run *run)
 	state->turn.since = run->trace->from;
 }
 
-/* As xt_array_grow(), but it counts. It also gives NULL once too much has been kept. */
-static void *add_entry(struct xtp_run *run, void *array, size_t *count, size_t size)
+/* As XT_APPEND(), with the element's address. It also gives false once too much has been kept. */
+static bool append(struct xtp_run *run, void *array, size_t *count, const void *entry, size_t size)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
 	if (state->entries++ >= XT_SCHED_CONTEXT_MAX_ENTRIES) {
 		state->sched->is_past_limit = true;
-		return NULL;
+		return false;
 	}
 
-	void *entry = xt_array_grow(array, *count, size);
-	if (entry)
-		++*count;
-	else
+	void *space = xt_array_grow(array, *count, size);
+	if (!space) {
 		run->api->fail(run, "no-memory", "out of memory");
-	return entry;
+		return false;
+	}
+	memcpy(space, entry, size);
+	++*count;
+	return true;
 }
 
 static bool is_of_domain(const struct xt_sock_event *sock, struct xtp_who who)
@@ -114,23 +116,17 @@ static struct xt_lane *find_lane(struct xtp_run *run, struct xtp_who who)
 	size_t *number = run->api->find(state->lane_numbers, xtp_vcpu_key(who), 0);
 
 	if (number && !*number &&
-	    add_entry(run, &sched->lanes, &sched->lane_count, sizeof(struct xt_lane))) {
+	    append(run, &sched->lanes, &sched->lane_count, &(struct xt_lane){ who },
+		   sizeof(struct xt_lane)))
 		*number = sched->lane_count;
-		sched->lanes[*number - 1].who = who;
-	}
 	return number && *number ? &sched->lanes[*number - 1] : NULL;
 }
 
 static void add_interval(struct xtp_run *run, struct xt_lane *lane,
 			 struct xt_sched_interval interval)
 {
-	struct xt_sched_interval *space =
-		interval.from < interval.to
-			? add_entry(run, &lane->intervals, &lane->count, sizeof(interval))
-			: NULL;
-
-	if (space)
-		*space = interval;
+	if (interval.from < interval.to)
+		append(run, &lane->intervals, &lane->count, &interval, sizeof(interval));
 }
 
 static void add_wait(struct xtp_run *run, struct xt_turns *turns, struct xt_lane *lane,
@@ -168,14 +164,13 @@ static void add_offline(struct xtp_run *run, struct xt_lane *lane, const struct 
 {
 	const struct xt_domain_clues clues = xt_domain_clues_read(run, stay->who);
 	uint16_t pauser = find_pauser(run, stay);
+	enum xt_cause cause =
+		xt_offline_cause(run->trace, stay, &clues, &(struct xt_stay_clues){ 0 });
 
 	add_interval(
 		run, lane,
-		(struct xt_sched_interval){
-			stay->from, stay->to, XTP_OFFLINE, pauser,
-			pauser == XTP_NOBODY && xt_offline_cause(run->trace, stay, &clues,
-								 &(struct xt_stay_clues){ 0 }) ==
-							XT_DEVICE_MODEL });
+		(struct xt_sched_interval){ stay->from, stay->to, XTP_OFFLINE, pauser,
+					    pauser == XTP_NOBODY && cause == XT_DEVICE_MODEL });
 }
 
 static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
@@ -202,10 +197,8 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 static void add_mark(struct xtp_run *run, struct xt_mark mark)
 {
 	struct xt_sched_context *sched = ((struct gathering *)xt_run_borrow_context(run))->sched;
-	struct xt_mark *space = add_entry(run, &sched->marks, &sched->mark_count, sizeof(mark));
 
-	if (space)
-		*space = mark;
+	append(run, &sched->marks, &sched->mark_count, &mark, sizeof(mark));
 }
 
 static void on_mark(struct xtp_run *run, const struct xtp_event *event)
@@ -262,15 +255,13 @@ static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 	sched->has_switches = true;
 
 	bool is_sure = xt_thread_tracker_confirms(turn, tid);
-	struct xt_thread_turn *space =
-		is_sure && turn->since < event->time
-			? add_entry(run, &sched->turns, &sched->turn_count, sizeof(*space))
-			: NULL;
-	if (space) {
-		*space = (struct xt_thread_turn){ turn->since, event->time, tid, "",
-						  state->has_preempted };
-		snprintf(space->comm, sizeof(space->comm), "%s",
+	if (is_sure && turn->since < event->time) {
+		struct xt_thread_turn ended = { turn->since, event->time, tid, "",
+						state->has_preempted };
+
+		snprintf(ended.comm, sizeof(ended.comm), "%s",
 			 run->api->label(run, SWITCH_PREV_COMM) ?: "");
+		append(run, &sched->turns, &sched->turn_count, &ended, sizeof(ended));
 	}
 
 	bool is_preempted = is_sure && state->has_preempted;

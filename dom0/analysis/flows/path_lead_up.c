@@ -14,7 +14,7 @@ static void follow_sender(struct xt_walk *walk)
 {
 	uint64_t floor = walk->link->send->time;
 	const struct xt_lane *lane =
-		xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(walk->link->receive));
+		xt_sched_find_lane(walk->sched, xt_sock_event_vcpu(walk->link->receive));
 
 	while (walk->now > floor) {
 		struct xt_sched_interval interval = xt_lane_look_back(lane, walk->now);

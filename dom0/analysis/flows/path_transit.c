@@ -26,13 +26,13 @@ static const struct xt_lane *find_receiving_vcpu(const struct xt_walk *walk)
 {
 	struct xtp_who reader = xt_sock_event_vcpu(walk->link->receive);
 
-	return xt_sched_context_find_current(walk->sched, reader, walk->now)
-		       ?: xt_sched_context_find_lane(walk->sched, reader);
+	return xt_sched_find_current(walk->sched, reader, walk->now)
+		       ?: xt_sched_find_lane(walk->sched, reader);
 }
 
 static const struct xt_lane *find_sender(const struct xt_walk *walk)
 {
-	return xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(walk->link->send));
+	return xt_sched_find_lane(walk->sched, xt_sock_event_vcpu(walk->link->send));
 }
 
 /* When the call was done with the message. It may not have returned until after the arrival. */
@@ -51,19 +51,13 @@ static uint64_t find_departure(const struct xt_walk *walk)
 	return time;
 }
 
-static void follow_call(struct xt_walk *walk)
-{
-	xt_walk_follow(walk, find_sender(walk), walk->link->send->began,
-		       (struct xt_charge){ XT_PART_CALL, XT_SIDE_SENDER });
-}
-
 /* The earliest mark that can have given the receiver all of the message, after @floor; or NULL. */
 static const struct xt_mark *find_delivery(const struct xt_walk *walk, uint64_t floor)
 {
 	const struct xt_sched_context *sched = walk->sched;
 	uint64_t from = walk->link->send->began;
 	const struct xt_mark *taken =
-		xt_sched_context_find_mark(sched, XT_MARK_COPY_FROM_SENDER, from, walk->now);
+		xt_sched_find_mark(sched, XT_MARK_COPY_FROM_SENDER, from, walk->now);
 	const struct xt_mark *found = NULL;
 	uint64_t bytes = 0;
 
@@ -79,8 +73,8 @@ static const struct xt_mark *find_delivery(const struct xt_walk *walk, uint64_t 
 			break;
 	}
 	return found
-		       ?: xt_sched_context_find_mark(sched, XT_MARK_RECEIVER_SIGNALLED,
-						     xt_max(from, floor), walk->now);
+		       ?: xt_sched_find_mark(sched, XT_MARK_RECEIVER_SIGNALLED, xt_max(from, floor),
+					     walk->now);
 }
 
 /* Follow the receiver back to dom0's delivery. Returns whether a mark says when that was. */
@@ -99,13 +93,14 @@ static bool follow_receiver(struct xt_walk *walk, uint64_t departure)
 		given = xt_max(mark->time, run_up.from);
 	} else {
 		uint64_t first =
-			xt_sched_context_find_first_run(walk->sched, backend, departure, walk->now);
+			xt_sched_find_runs(walk->sched, backend, departure, walk->now).from_time;
 
 		given = xt_max(run_up.from, first);
 		/* While both domains ran, either may have had the message. Charge dom0. */
 		if (!run_up.was_woken || first > run_up.from)
-			given = xt_sched_context_find_last_run(walk->sched, backend, given,
-							       xt_max(run_up.absent, given));
+			given = xt_sched_find_runs(walk->sched, backend, given,
+						   xt_max(run_up.absent, given))
+					.to_time;
 	}
 	xt_walk_follow(walk, lane, given,
 		       (struct xt_charge){ XT_PART_KERNEL, XT_SIDE_RECEIVER, !mark });
@@ -120,7 +115,7 @@ static void follow_backend(struct xt_walk *walk, uint64_t floor, bool is_marked)
 
 	do {
 		const struct xt_lane *lane =
-			xt_sched_context_find_current(walk->sched, find_backend(walk), walk->now);
+			xt_sched_find_current(walk->sched, find_backend(walk), walk->now);
 
 		before = walk->now;
 		run_up = xt_lane_find_run_up(lane, before, floor, run_up.timeout);
@@ -134,10 +129,10 @@ static const struct xt_mark *find_signal(const struct xt_walk *walk)
 {
 	uint64_t from = walk->link->send->began;
 	const struct xt_mark *taken =
-		xt_sched_context_find_mark(walk->sched, XT_MARK_COPY_FROM_SENDER, from, walk->now);
+		xt_sched_find_mark(walk->sched, XT_MARK_COPY_FROM_SENDER, from, walk->now);
 
-	return xt_sched_context_find_mark(walk->sched, XT_MARK_SENDER_SIGNALS, from,
-					  taken ? taken->time : walk->now);
+	return xt_sched_find_mark(walk->sched, XT_MARK_SENDER_SIGNALS, from,
+				  taken ? taken->time : walk->now);
 }
 
 /* A send is recorded before its bytes leave. They were on their way out if it has run since. */
@@ -185,36 +180,22 @@ static void stay_within_domain(struct xt_walk *walk)
 	xt_walk_approach(walk, lane, sent, sender_unaccounted);
 }
 
-static void cross_hosts(struct xt_walk *walk)
+void xt_walk_transit(struct xt_walk *walk, bool knows_arrival)
 {
-	xt_walk_step(walk, walk->link->send->time, (struct xt_charge){ XT_PART_NETWORK }, NULL);
-}
+	const struct xt_sock_event *send = walk->link->send;
+	const struct xt_sock_event *receive = walk->link->receive;
+	struct xt_charge between_hosts = { knows_arrival ? XT_PART_NETWORK : XT_PART_UNACCOUNTED };
 
-void xt_walk_transit(struct xt_walk *walk)
-{
-	const struct xt_link *link = walk->link;
-
-	if (link->send->host != link->receive->host)
-		cross_hosts(walk);
-	else if (link->send->who.domain == link->receive->who.domain)
+	if (send->host != receive->host)
+		xt_walk_step(walk, send->time, between_hosts, NULL);
+	else if (!knows_arrival)
+		xt_walk_approach(walk, xt_sched_find_lane(walk->sched, xt_sock_event_vcpu(receive)),
+				 send->time,
+				 (struct xt_charge){ XT_PART_UNACCOUNTED, XT_SIDE_RECEIVER, true });
+	else if (send->who.domain == receive->who.domain)
 		stay_within_domain(walk);
-	else if (walk->now > link->send->began)
+	else if (walk->now > send->began)
 		cross_domains(walk);
-	follow_call(walk);
-}
-
-void xt_walk_unknown_transit(struct xt_walk *walk)
-{
-	const struct xt_link *link = walk->link;
-
-	if (link->send->host != link->receive->host)
-		xt_walk_step(walk, link->send->time, (struct xt_charge){ XT_PART_UNACCOUNTED },
-			     NULL);
-	else
-		xt_walk_approach(
-			walk,
-			xt_sched_context_find_lane(walk->sched, xt_sock_event_vcpu(link->receive)),
-			link->send->time,
-			(struct xt_charge){ XT_PART_UNACCOUNTED, XT_SIDE_RECEIVER, true });
-	follow_call(walk);
+	xt_walk_follow(walk, find_sender(walk), send->began,
+		       (struct xt_charge){ XT_PART_CALL, XT_SIDE_SENDER });
 }

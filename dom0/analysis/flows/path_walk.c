@@ -32,11 +32,8 @@ static bool add_holder(struct xt_part *part, const struct xt_cpu_holder *holder,
 
 	while (i < part->holder_count && part->holders[i].id != holder->id)
 		i++;
-	if (i == part->holder_count) {
-		if (!xt_array_grow(&part->holders, i, sizeof(*holder)))
-			return false;
-		part->holders[part->holder_count++] = *holder;
-	}
+	if (i == part->holder_count && !XT_APPEND(part->holders, part->holder_count, *holder))
+		return false;
 	part->holders[i].cycles += cycles;
 	return true;
 }
@@ -67,7 +64,7 @@ static bool is_of_receiving_thread(enum xt_part_kind kind)
 static void follow_threads(struct xt_walk *walk, uint64_t to, struct xt_charge charge)
 {
 	while (walk->now > to) {
-		struct xt_thread_turn turn = xt_sched_context_look_back(walk->sched, walk->now);
+		struct xt_thread_turn turn = xt_sched_look_back(walk->sched, walk->now);
 		struct xt_charge actual = charge;
 		struct xt_cpu_holder holder = { turn.tid };
 

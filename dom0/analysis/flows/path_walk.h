@@ -55,8 +55,5 @@ struct xt_run_up xt_lane_find_run_up(const struct xt_lane *lane, uint64_t time, 
 void xt_walk_approach(struct xt_walk *walk, const struct xt_lane *lane, uint64_t to,
 		      struct xt_charge charge);
 
-/* From where the message reached the receiver's socket, back to the start of the sender's call. */
-void xt_walk_transit(struct xt_walk *walk);
-
-/* The same, from some time after it did. */
-void xt_walk_unknown_transit(struct xt_walk *walk);
+/* From the message's arrival in the socket, or else some time after, back to the sender's call. */
+void xt_walk_transit(struct xt_walk *walk, bool knows_arrival);

@@ -123,14 +123,12 @@ int xt_find_neighbour(struct xt_link_table *links, const struct xt_sock_event *f
 	struct neighbour search = { from, goes_back, fits, found };
 	const struct xt_range range = { goes_back ? 0 : from->time,
 					goes_back ? from->time : UINT64_MAX };
+	const struct xt_traffic_listener listener = { consider_neighbour, &search,
+						      &search.is_found };
 
 	*found = (struct xt_sock_event){ 0 };
 	return xt_link_table_search(
-		links,
-		&(struct xt_link_search){ range,
-					  goes_back,
-					  wants_neighbour,
-					  { consider_neighbour, &search, &search.is_found } },
+		links, &(struct xt_link_search){ range, goes_back, wants_neighbour, listener },
 		err);
 }
 
@@ -288,19 +286,14 @@ static int select_processes(struct search *search, struct xt_link_table *links,
 	struct xt_cursor *cursor = search->cursor;
 	const struct xt_range range = { cursor->range.from_time,
 					xt_min(cursor->range.to_time, search->selector->time) };
+	struct xt_traffic_listener listener = { consider_process, search };
 
 	/* The table cannot tell which events pass a filter. */
 	if (cursor->filter_count)
-		return xt_traffic_replay(cursor, range,
-					 &(struct xt_traffic_listener){ consider_process, search },
-					 err);
-	return xt_link_table_search(links,
-				    &(struct xt_link_search){ range,
-							      true,
-							      is_new_process,
-							      { consider_process, search,
-								&search->selection->has_more } },
-				    err);
+		return xt_traffic_replay(cursor, range, &listener, err);
+	listener.stop = &search->selection->has_more;
+	return xt_link_table_search(
+		links, &(struct xt_link_search){ range, true, is_new_process, listener }, err);
 }
 
 static int check_node(const struct xt_trace *trace, const char *node, struct xt_error *err)

@@ -29,6 +29,7 @@ static void count_event(void *context, const struct xt_sock_event *sock)
 		memcpy(process->comm, sock->comm, sizeof(process->comm));
 	process->run = sock->run;
 	process->pid = sock->pid;
+	process->all_bytes += sock->bytes;
 	add(&process->moved[sock->is_receive], sock->bytes);
 }
 
@@ -95,6 +96,7 @@ static void count_link(void *context, const struct xt_link *link)
 		connection->ends[true] = *link->receive;
 		connection->worst_latency = latency;
 	}
+	connection->all_bytes += link->bytes;
 	add(&connection->linked, link->bytes);
 	connection->inferred += link->is_inferred;
 	connection->latency_sum += (double)latency;
@@ -109,12 +111,13 @@ static void count_unlinked(void *context, const struct xt_sock_event *sock, uint
 
 	if (!sock->is_chosen || xt_sock_event_peeks(sock))
 		return;
-	add(&totals->unlinked[sock->is_receive][reason], bytes);
+	add(&totals->unlinked[sock->is_receive], bytes);
+	totals->reasons[sock->is_receive][reason]++;
 
 	struct xt_connection_totals *connection =
 		reason == XT_UNLINKED_REPEATED ? NULL : find_connection(totals, sock);
 	if (connection)
-		connection->unlinked_bytes += bytes;
+		connection->all_bytes += bytes;
 }
 
 int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err)
@@ -145,15 +148,4 @@ void xt_totals_release(struct xt_totals *totals)
 	xt_map_release(&totals->processes);
 	xt_map_release(&totals->connections);
 	xt_arena_release(&totals->arena);
-}
-
-struct xt_amount xt_totals_sum_unlinked(const struct xt_totals *totals, bool is_receive)
-{
-	struct xt_amount sum = { 0 };
-
-	for (size_t i = 0; i < XT_UNLINKED_REASONS; i++) {
-		sum.count += totals->unlinked[is_receive][i].count;
-		sum.bytes += totals->unlinked[is_receive][i].bytes;
-	}
-	return sum;
 }

@@ -15,7 +15,9 @@ struct xt_amount {
 	uint64_t bytes;
 };
 
+/* Each of these two begins with the sum of its bytes, by which rows are ranked. */
 struct xt_process_totals {
+	uint64_t all_bytes;
 	uint16_t run;
 	uint32_t pid;
 	char comm[XT_SOCK_EVENT_COMM_BYTES];
@@ -24,24 +26,13 @@ struct xt_process_totals {
 
 /* One direction, between two processes. */
 struct xt_connection_totals {
+	uint64_t all_bytes;
 	struct xt_sock_event ends[2]; /* its first, by is_receive. One of them may not exist */
 	struct xt_amount linked;
 	uint64_t inferred;
-	uint64_t unlinked_bytes;
 	double latency_sum;
 	int64_t worst_latency;
 };
-
-static inline const struct xt_sock_event *
-xt_connection_borrow_end(const struct xt_connection_totals *connection)
-{
-	return &connection->ends[!connection->ends->exists];
-}
-
-static inline int64_t xt_connection_mean_latency(const struct xt_connection_totals *connection)
-{
-	return (int64_t)(connection->latency_sum / (double)xt_max(connection->linked.count, 1));
-}
 
 /* The messages with the greatest weight, the heaviest first. */
 struct xt_extremes {
@@ -61,8 +52,9 @@ struct xt_totals {
 
 	struct xt_amount linked;
 	uint64_t inferred;
-	struct xt_amount unlinked[2][XT_UNLINKED_REASONS]; /* by is_receive */
-	struct xtp_histogram latencies;			   /* a negative one counts as 0 */
+	struct xt_amount unlinked[2]; /* by is_receive */
+	uint64_t reasons[2][XT_UNLINKED_REASONS];
+	struct xtp_histogram latencies; /* a negative one counts as 0 */
 	struct xt_extremes slowest;
 	/* Received before they were sent, by more than the bound. The weight is that excess. */
 	uint64_t early;
@@ -79,6 +71,3 @@ struct xt_totals {
 /* Release @totals whatever this returns. */
 int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err);
 void xt_totals_release(struct xt_totals *totals);
-
-/* For all reasons. */
-struct xt_amount xt_totals_sum_unlinked(const struct xt_totals *totals, bool is_receive);

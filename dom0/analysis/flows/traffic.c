@@ -31,12 +31,8 @@ static bool is_class(const struct xt_event_type *type, bool is_receive)
 
 bool xt_traffic_is_recorded(const struct xt_cursor *cursor)
 {
-	const struct xt_event_type *type;
-
-	for (size_t position = 0;
-	     cursor->trace->run_count &&
-	     (type = xt_schema_registry_next_event(cursor->schemas, &position));) {
-		if (is_class(type, false) || is_class(type, true))
+	XT_EACH_EVENT_TYPE (type, cursor->schemas) {
+		if (cursor->trace->run_count && (is_class(type, false) || is_class(type, true)))
 			return true;
 	}
 	return false;
@@ -52,19 +48,13 @@ static int compare_classes(const void *a, const void *b)
 
 static int find_classes(struct traffic *traffic)
 {
-	const struct xt_event_type *type;
-
-	for (size_t position = 0;
-	     (type = xt_schema_registry_next_event(traffic->cursor->schemas, &position));) {
+	XT_EACH_EVENT_TYPE (type, traffic->cursor->schemas) {
 		bool is_receive = is_class(type, true);
 
-		if (!is_receive && !is_class(type, false))
-			continue;
-		if (!xt_array_grow(&traffic->classes, traffic->class_count,
-				   sizeof(*traffic->classes)))
+		if ((is_receive || is_class(type, false)) &&
+		    !XT_APPEND(traffic->classes, traffic->class_count,
+			       (struct socket_class){ type->layouts->ids[0], is_receive }))
 			return -ENOMEM;
-		traffic->classes[traffic->class_count++] =
-			(struct socket_class){ type->layouts->ids[0], is_receive };
 	}
 	if (traffic->class_count)
 		qsort(traffic->classes, traffic->class_count, sizeof(*traffic->classes),

@@ -2,28 +2,21 @@
 
 #include <string.h>
 
-static const struct xtp_layout layout = {
-	"stalls",
-	NULL,
-	XTP_INTERVALS,
-	(const struct xtp_column[]){ { "domain", XTP_DOMAIN, 0 },
-				     { "vcpu", XTP_ID, 0 },
-				     { "start", XTP_TIME, 0 },
-				     { "duration", XTP_DURATION, XTP_RANKS },
-				     { "cause", XTP_TEXT, 0 },
-				     { "at_least", XTP_BOOL, 0 },
-				     { 0 } },
+static const struct xtp_column columns[] = {
+	{ "domain", XTP_DOMAIN, 0 },
+	{ "vcpu", XTP_ID, 0 },
+	{ "start", XTP_TIME, 0 },
+	{ "duration", XTP_DURATION, XTP_RANKS },
+	{ "cause", XTP_TEXT, 0 },
+	{ "at_least", XTP_BOOL, 0 },
+	{ 0 },
 };
-
-static uint64_t measure(const struct xt_stall *stall)
-{
-	return stall->to - stall->from;
-}
 
 static bool is_same(const struct xt_stall *a, const struct xt_stall *b)
 {
 	return a->cause == b->cause && xtp_domain_key(a->who) == xtp_domain_key(b->who) &&
-	       2 * xt_overlap(a->from, a->to, b->from, b->to) > xt_smaller(measure(a), measure(b));
+	       2 * xt_overlap(a->from, a->to, b->from, b->to) >
+		       xt_smaller(xt_stall_ticks(a), xt_stall_ticks(b));
 }
 
 size_t xt_stalls_offer(struct xt_stall *list, size_t count, size_t max_count,
@@ -32,9 +25,9 @@ size_t xt_stalls_offer(struct xt_stall *list, size_t count, size_t max_count,
 	size_t place = 0;
 
 	assert(max_count && count <= max_count);
-	if (count == max_count && measure(stall) <= measure(&list[count - 1]))
+	if (count == max_count && xt_stall_ticks(stall) <= xt_stall_ticks(&list[count - 1]))
 		return count;
-	for (; place < count && measure(&list[place]) >= measure(stall); place++) {
+	for (; place < count && xt_stall_ticks(&list[place]) >= xt_stall_ticks(stall); place++) {
 		if (is_same(&list[place], stall))
 			return count;
 	}
@@ -50,14 +43,13 @@ size_t xt_stalls_offer(struct xt_stall *list, size_t count, size_t max_count,
 
 struct xtp_table *xt_stalls_add_table(struct xtp_run *run)
 {
-	return run->api->add_table(run, &layout);
+	return xt_add_table(run, "stalls", NULL, XTP_INTERVALS, columns);
 }
 
 void xt_stalls_add_row(struct xtp_run *run, struct xtp_table *table, const struct xt_stall *stall,
 		       const char *cause)
 {
-	run->api->add_row(table,
-			  (struct xtp_cell[]){ xtp_domain(stall->who), xtp_number(stall->who.vcpu),
-					       xtp_number(stall->from), xtp_number(measure(stall)),
-					       xtp_text(cause), xtp_number(stall->is_open) });
+	XT_ADD_ROW(run, table, xtp_domain(stall->who), xtp_number(stall->who.vcpu),
+		   xtp_number(stall->from), xtp_number(xt_stall_ticks(stall)), xtp_text(cause),
+		   xtp_number(stall->is_open));
 }

@@ -53,6 +53,11 @@ struct xt_stall {
 	bool is_open; /* it may have lasted longer */
 };
 
+static inline uint64_t xt_stall_ticks(const struct xt_stall *stall)
+{
+	return stall->to - stall->from;
+}
+
 /*
  * Keep the @max_count longest in @list, the longest first, and return how many there now are. A
  * pause stops all of a domain's vCPUs, so stalls of one domain and cause that overlap count once.

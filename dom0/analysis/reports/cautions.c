@@ -11,11 +11,10 @@ enum {
 	TAILS_PER_RANGE = 20,
 };
 
-static const struct xtp_layout layout = {
-	"cautions",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){ { "tag", XTP_TEXT, 0 }, { "text", XTP_TEXT, 0 }, { 0 } },
+static const struct xtp_column columns[] = {
+	{ "tag", XTP_TEXT, 0 },
+	{ "text", XTP_TEXT, 0 },
+	{ 0 },
 };
 
 void xt_caution(struct xt_cautions *cautions, const char *tag, const char *format, ...)
@@ -27,10 +26,10 @@ void xt_caution(struct xt_cautions *cautions, const char *tag, const char *forma
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	run->api->add_row(cautions->table, (struct xtp_cell[]){ xtp_text(tag), xtp_text(text) });
+	XT_ADD_ROW(run, cautions->table, xtp_text(tag), xtp_text(text));
 	if (!cautions->count++)
-		run->api->say(run, "Take care:");
-	run->api->say(run, "- %s", text);
+		XT_SAY(run, "Take care:");
+	XT_SAY(run, "- %s", text);
 }
 
 static void caution_of_node(struct xt_cautions *cautions, const struct xtp_node *node)
@@ -40,7 +39,7 @@ static void caution_of_node(struct xt_cautions *cautions, const struct xtp_node 
 
 	if (node->lost_events)
 		xt_caution(cautions, "node-losses", "The node %s lost %s events.", name,
-			   run->api->spell(run, XTP_COUNT, xtp_number(node->lost_events)));
+			   xt_format_number(run, node->lost_events));
 	if (node->is_cut)
 		xt_caution(cautions, "node-cut", "The last events of the node %s are missing (%s).",
 			   name,
@@ -69,7 +68,8 @@ static void caution_of_nodes(struct xt_cautions *cautions)
 struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 {
 	const struct xtp_trace *trace = run->trace;
-	struct xt_cautions cautions = { run, run->api->add_table(run, &layout), 0 };
+	struct xt_cautions cautions = { run, xt_add_table(run, "cautions", NULL, XTP_ROWS, columns),
+					0 };
 	bool lacks_cpus = false;
 	bool is_still_skewed = false;
 	uint64_t skew = 0;
@@ -82,13 +82,12 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 	if (trace->lost_records)
 		xt_caution(&cautions, "losses",
 			   "%s records were lost. The time that this hides is left out.",
-			   run->api->spell(run, XTP_COUNT, xtp_number(trace->lost_records)));
+			   xt_format_number(run, trace->lost_records));
 	if (trace->uncounted_gaps > trace->incomplete_captures)
-		xt_caution(&cautions, "gaps",
-			   "The trace has gaps of unknown size, or damage, in %s places.",
-			   run->api->spell(
-				   run, XTP_COUNT,
-				   xtp_number(trace->uncounted_gaps - trace->incomplete_captures)));
+		xt_caution(
+			&cautions, "gaps",
+			"The trace has gaps of unknown size, or damage, in %s places.",
+			xt_format_number(run, trace->uncounted_gaps - trace->incomplete_captures));
 	if (trace->is_rate_estimated)
 		xt_caution(&cautions, "estimated-clock",
 			   "The clock rate is an estimate. Shares do not depend on it.");

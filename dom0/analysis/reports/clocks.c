@@ -208,28 +208,25 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 		judge_until(node, vcpu, borrow_stay(vcpu, 0)->to);
 }
 
-static const struct xtp_layout layout = {
-	"nodes",
-	"Events that fall while Xen has their vCPU running",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "node", XTP_TEXT, XTP_KEY },
-		{ "domain", XTP_DOMAIN, XTP_NOT_IN_TEXT },
-		{ "events", XTP_COUNT, 0 },
-		{ "judged", XTP_COUNT, 0 },
-		{ "unknown", XTP_COUNT, 0 },
-		{ "not_running", XTP_COUNT, 0 },
-		{ "share", XTP_SHARE, XTP_COMPARED },
-		{ "bound", XTP_DURATION, XTP_COMPARED },
-		{ 0 },
-	},
+static const struct xtp_column columns[] = {
+	{ "node", XTP_TEXT, XTP_KEY },
+	{ "domain", XTP_DOMAIN, XTP_NOT_IN_TEXT },
+	{ "events", XTP_COUNT, 0 },
+	{ "judged", XTP_COUNT, 0 },
+	{ "unknown", XTP_COUNT, 0 },
+	{ "not_running", XTP_COUNT, 0 },
+	{ "share", XTP_SHARE, XTP_COMPARED },
+	{ "bound", XTP_DURATION, XTP_COMPARED },
+	{ 0 },
 };
 
 static void report(struct xtp_run *run)
 {
 	const struct xtp_api *api = run->api;
 	const struct clocks *clocks = run->state;
-	struct xtp_table *table = api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "nodes", "Events that fall while Xen has their vCPU running",
+			     XTP_ROWS, columns);
 	size_t bad_count = 0;
 	struct vcpu *vcpu;
 	uint64_t keys[2];
@@ -239,20 +236,18 @@ static void report(struct xtp_run *run)
 	for (size_t i = 0; clocks->nodes && i < run->trace->node_count; i++) {
 		const struct node *node = &clocks->nodes[i];
 		uint64_t judged = node->running + node->not_running;
-		struct xtp_cell share = xtp_share((double)node->running, (double)judged);
+		struct xtp_cell share = xt_ratio(node->running, judged);
 
-		api->add_row(table,
-			     (struct xtp_cell[]){ xtp_text(run->trace->nodes[i]->name),
-						  xtp_domain(run->trace->nodes[i]->who),
-						  xtp_number(node->events), xtp_number(judged),
-						  xtp_number(node->events - judged),
-						  xtp_number(node->not_running), share,
-						  xt_number_if(node->events, node->bound) });
+		XT_ADD_ROW(run, table, xtp_text(run->trace->nodes[i]->name),
+			   xtp_domain(run->trace->nodes[i]->who), xtp_number(node->events),
+			   xtp_number(judged), xtp_number(node->events - judged),
+			   xtp_number(node->not_running), share,
+			   xt_number_if(node->events, node->bound));
 		bad_count += share.is_known && share.real < MIN_GOOD_SHARE;
 	}
 	if (bad_count)
-		api->say(run, "The clock of %zu node%s is further off than its bound says.",
-			 bad_count, bad_count == 1 ? "" : "s");
+		XT_SAY(run, "The clock of %zu node%s is further off than its bound says.",
+		       bad_count, bad_count == 1 ? "" : "s");
 	if (!run->trace->node_count)
 		api->note(
 			run, "no-nodes",

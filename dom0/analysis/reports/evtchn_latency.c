@@ -177,24 +177,21 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 		memmove(target->sends, target->sends + done, target->count * sizeof(struct send));
 }
 
-static const struct xtp_layout layout = {
-	"pairs",
-	"Event channels, from the send until the target runs",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "target", XTP_DOMAIN, XTP_KEY },
-		{ "count", XTP_COUNT },
-		{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
-		{ "running", XTP_COUNT },
-		XT_LATENCY_COLUMNS,
-		{ 0 },
-	},
+static const struct xtp_column columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "target", XTP_DOMAIN, XTP_KEY },
+	{ "count", XTP_COUNT },
+	{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
+	{ "running", XTP_COUNT },
+	XT_LATENCY_COLUMNS,
+	{ 0 },
 };
 
 static void report_rows(struct xtp_run *run, struct xtp_map *rows)
 {
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "pairs", "Event channels, from the send until the target runs",
+			     XTP_ROWS, columns);
 	const struct row *row;
 	uint64_t keys[2];
 

@@ -319,9 +319,8 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_
 
 static void report_domains(struct xtp_run *run, struct xtp_map *vcpus)
 {
-	static const struct xtp_layout layout = { "domains", "Exits by domain", XTP_ROWS,
-						  domain_columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "domains", "Exits by domain", XTP_ROWS, domain_columns);
 	struct account sum = { 0 };
 	const struct vcpu *vcpu;
 	uint64_t domain = 0;
@@ -349,8 +348,7 @@ static void report_vcpus(struct xtp_run *run, struct xtp_map *vcpus)
 		{ "count", XTP_COUNT, XTP_RANKS }, { "per_second", XTP_REAL, XTP_COMPARED },
 		{ "cost", XTP_DURATION },	   { 0 },
 	};
-	static const struct xtp_layout layout = { "vcpus", "Exits by vCPU", XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table = xt_add_table(run, "vcpus", "Exits by vCPU", XTP_ROWS, columns);
 	const struct vcpu *vcpu;
 	uint64_t keys[2];
 
@@ -397,8 +395,8 @@ static void report_reasons(struct xtp_run *run, struct xtp_map *reasons)
 		{ "uncosted", XTP_COUNT, XTP_NOT_IN_TEXT },
 		{ 0 },
 	};
-	static const struct xtp_layout layout = { "reasons", "Exits by reason", XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "reasons", "Exits by reason", XTP_ROWS, columns);
 	const struct account *account;
 	uint64_t keys[2];
 
@@ -447,13 +445,6 @@ static const struct xtp_layout target_layouts[SPACES] = {
 		   TARGET_COLUMNS("address", XTP_ADDRESS, NULL) },
 };
 
-static const char *name_target(enum space space, uint64_t target)
-{
-	if (space == MMIO)
-		return NULL;
-	return space == PORTS ? xt_port_name(target) : xt_msr_name(target);
-}
-
 static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum space space)
 {
 	struct xtp_table *table = run->api->add_table(run, &target_layouts[space]);
@@ -471,7 +462,9 @@ static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum sp
 			xt_sum_cell(costs),
 			xt_mean_cell(&account->costs),
 			xt_number_if(costs->count, account->sleep),
-			xtp_text(name_target(space, keys[1])),
+			xtp_text(space == MMIO
+					 ? NULL
+					 : (space == PORTS ? xt_port_name : xt_msr_name)(keys[1])),
 		};
 
 		run->api->add_row(table, cells);
@@ -489,9 +482,8 @@ static void report_addresses(struct xtp_run *run, const struct xt_topk *addresse
 		{ "symbol", XTP_TEXT },
 		{ 0 },
 	};
-	static const struct xtp_layout layout = { "addresses", "Hottest guest addresses", XTP_ROWS,
-						  columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "addresses", "Hottest guest addresses", XTP_ROWS, columns);
 
 	for (size_t i = 0; i < XT_TOPK_SLOTS; i++) {
 		const struct xt_topk_entry *entry = &addresses->slots[i];
@@ -510,7 +502,7 @@ static void report_addresses(struct xtp_run *run, const struct xt_topk *addresse
 
 		run->api->add_row(table, cells);
 	}
-	xt_topk_note_left_out(run, addresses, layout.name);
+	xt_topk_note_left_out(run, addresses, "addresses");
 }
 
 static void explain_uncosted_times(struct xtp_run *run)
@@ -521,13 +513,12 @@ static void explain_uncosted_times(struct xtp_run *run)
 		run, "no-runstates",
 		"no exit has a cost, since the trace has no runstates to tell it from sleep; "
 		"`-e sched.min,hvm` records both");
-	run->api->say(run, "These times run from an exit to the next entry. They include sleep and "
-			   "waiting for a CPU, so they are not Xen's cost.");
+	XT_SAY(run, "These times run from an exit to the next entry. They include sleep and "
+		    "waiting for a CPU, so they are not Xen's cost.");
 	if (exits->count_by_cpu)
-		run->api->say(run,
-			      "The trace does not say which vCPU ran. After an exit that gave up "
-			      "the CPU, that CPU's next entry may be another vCPU's, and the time "
-			      "is then not how long the guest was out.");
+		XT_SAY(run, "The trace does not say which vCPU ran. After an exit that gave up "
+			    "the CPU, that CPU's next entry may be another vCPU's, and the time "
+			    "is then not how long the guest was out.");
 }
 
 static void report(struct xtp_run *run)

@@ -99,29 +99,25 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 	}
 }
 
-static const struct xtp_layout layout = {
-	"pairs",
-	"Grants that a domain used of its peer's",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "peer", XTP_DOMAIN, XTP_KEY },
-		{ "maps", XTP_COUNT },
-		{ "unmaps", XTP_COUNT },
-		{ "copies", XTP_COUNT },
-		{ "mapped_bytes", XTP_COUNT },
-		{ "read_bytes", XTP_COUNT },
-		{ "written_bytes", XTP_COUNT },
-		{ "bytes", XTP_COUNT, XTP_RANKS },
-		{ "bytes_per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
-		{ 0 },
-	},
+static const struct xtp_column columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "peer", XTP_DOMAIN, XTP_KEY },
+	{ "maps", XTP_COUNT },
+	{ "unmaps", XTP_COUNT },
+	{ "copies", XTP_COUNT },
+	{ "mapped_bytes", XTP_COUNT },
+	{ "read_bytes", XTP_COUNT },
+	{ "written_bytes", XTP_COUNT },
+	{ "bytes", XTP_COUNT, XTP_RANKS },
+	{ "bytes_per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
+	{ 0 },
 };
 
 static void report(struct xtp_run *run)
 {
 	struct grants *state = run->state;
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table = xt_add_table(
+		run, "pairs", "Grants that a domain used of its peer's", XTP_ROWS, columns);
 	const struct row *row;
 	uint64_t keys[2];
 

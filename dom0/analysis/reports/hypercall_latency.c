@@ -136,27 +136,23 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 	}
 }
 
-static const struct xtp_layout layout = {
-	"calls",
-	"Hypercalls, from entry to return",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "op", XTP_TEXT, XTP_KEY },
-		{ "number", XTP_ID, XTP_NOT_IN_TEXT },
-		{ "count", XTP_COUNT },
-		{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
-		XT_LATENCY_COLUMNS,
-		{ "errors", XTP_COUNT },
-		{ "preemptions", XTP_COUNT },
-		{ 0 },
-	},
+static const struct xtp_column columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "op", XTP_TEXT, XTP_KEY },
+	{ "number", XTP_ID, XTP_NOT_IN_TEXT },
+	{ "count", XTP_COUNT },
+	{ "per_second", XTP_REAL, XTP_COMPARED | XTP_NOT_IN_TEXT },
+	XT_LATENCY_COLUMNS,
+	{ "errors", XTP_COUNT },
+	{ "preemptions", XTP_COUNT },
+	{ 0 },
 };
 
 static void report(struct xtp_run *run)
 {
 	struct latency *state = run->state;
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "calls", "Hypercalls, from entry to return", XTP_ROWS, columns);
 	const struct row *row;
 	struct call *call;
 	uint64_t keys[2];

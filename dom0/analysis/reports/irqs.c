@@ -111,8 +111,7 @@ static void report_handled(struct xtp_run *run, struct xtp_map *handled)
 		{ "max", XTP_DURATION },
 		{ 0 },
 	};
-	static const struct xtp_layout layout = { "irqs", "Host interrupts", XTP_ROWS, columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table = xt_add_table(run, "irqs", "Host interrupts", XTP_ROWS, columns);
 	const struct xt_durations *irq;
 	uint64_t keys[2];
 
@@ -146,9 +145,8 @@ static void report_cpus(struct xtp_run *run, struct xtp_map *on_cpus)
 		{ "max", XTP_DURATION },
 		{ 0 },
 	};
-	static const struct xtp_layout layout = { "irq_cpus", "Host interrupts by CPU", XTP_ROWS,
-						  columns };
-	struct xtp_table *table = run->api->add_table(run, &layout);
+	struct xtp_table *table =
+		xt_add_table(run, "irq_cpus", "Host interrupts by CPU", XTP_ROWS, columns);
 	const struct xt_durations *irq;
 	uint64_t keys[2];
 

@@ -60,17 +60,16 @@ void xt_pairing_report(struct xtp_run *run, const struct xt_pairing *pairing, co
 		{ "unpaired", XTP_COUNT },
 		{ 0 },
 	};
-	static const struct xtp_layout layout = { "left_out", NULL, XTP_FACTS, columns };
 	const struct xtp_api *api = run->api;
 	const struct xtp_cell cells[] = { xtp_number(pairing->across_gaps),
 					  xtp_number(pairing->unpaired) };
 
-	api->add_row(api->add_table(run, &layout), cells);
+	api->add_row(xt_add_table(run, "left_out", NULL, XTP_FACTS, columns), cells);
 	if (pairing->across_gaps)
-		api->say(run, "%s that span lost records are not counted: %s.", things,
-			 api->spell(run, XTP_COUNT, cells[0]));
+		XT_SAY(run, "%s that span lost records are not counted: %s.", things,
+		       api->spell(run, XTP_COUNT, cells[0]));
 	if (pairing->unpaired)
-		api->say(run, "%s %s are not counted: %s.", things, unpaired,
-			 api->spell(run, XTP_COUNT, cells[1]));
+		XT_SAY(run, "%s %s are not counted: %s.", things, unpaired,
+		       api->spell(run, XTP_COUNT, cells[1]));
 	xt_note_missing_histograms(run, pairing->histograms);
 }

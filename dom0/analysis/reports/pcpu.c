@@ -21,53 +21,34 @@ struct pcpu {
 	struct xtp_map *vcpus;
 };
 
-static const struct xtp_layout host_layout = {
-	"host",
-	NULL,
-	XTP_FACTS,
-	(const struct xtp_column[]){
-		{ "busy_share", XTP_SHARE, XTP_COMPARED }, { "known_share", XTP_SHARE, 0 }, { 0 } },
+static const struct xtp_column host_columns[] = {
+	{ "busy_share", XTP_SHARE, XTP_COMPARED },
+	{ "known_share", XTP_SHARE, 0 },
+	{ 0 },
 };
 
-static const struct xtp_layout cpus_layout = {
-	"cpus",
-	"Physical CPUs",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "host", XTP_HOST, XTP_KEY },
-		{ "cpu", XTP_ID, XTP_KEY },
-		{ "busy", XTP_DURATION, 0 },
-		{ "idle", XTP_DURATION, 0 },
-		{ "unknown", XTP_DURATION, 0 },
-		{ "turns", XTP_COUNT, 0 },
-		{ "migrations_in", XTP_COUNT, 0 },
-		{ 0 },
-	},
+static const struct xtp_column cpus_columns[] = {
+	{ "host", XTP_HOST, XTP_KEY },	   { "cpu", XTP_ID, XTP_KEY },
+	{ "busy", XTP_DURATION, 0 },	   { "idle", XTP_DURATION, 0 },
+	{ "unknown", XTP_DURATION, 0 },	   { "turns", XTP_COUNT, 0 },
+	{ "migrations_in", XTP_COUNT, 0 }, { 0 },
 };
 
-static const struct xtp_layout occupancy_layout = {
-	"occupancy",
-	"Who held them",
-	XTP_ROWS,
-	(const struct xtp_column[]){ { "cpu", XTP_ID, XTP_KEY },
-				     { "domain", XTP_DOMAIN, XTP_KEY },
-				     { "running", XTP_DURATION, 0 },
-				     { "share", XTP_SHARE, 0 },
-				     { 0 } },
+static const struct xtp_column occupancy_columns[] = {
+	{ "cpu", XTP_ID, XTP_KEY },
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "running", XTP_DURATION, 0 },
+	{ "share", XTP_SHARE, 0 },
+	{ 0 },
 };
 
-static const struct xtp_layout migrations_layout = {
-	"migrations",
-	"Moves from one CPU to another",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "vcpu", XTP_ID, XTP_KEY },
-		{ "turns", XTP_COUNT, 0 },
-		{ "migrations", XTP_COUNT, XTP_RANKS },
-		{ "migrations_per_second", XTP_REAL, XTP_COMPARED },
-		{ 0 },
-	},
+static const struct xtp_column migrations_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "vcpu", XTP_ID, XTP_KEY },
+	{ "turns", XTP_COUNT, 0 },
+	{ "migrations", XTP_COUNT, XTP_RANKS },
+	{ "migrations_per_second", XTP_REAL, XTP_COMPARED },
+	{ 0 },
 };
 
 static void begin(struct xtp_run *run)
@@ -135,18 +116,17 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 
 static struct xtp_cell make_part(const struct xtp_trace *trace, uint64_t ticks)
 {
-	struct xtp_cell cell = xtp_number(ticks);
-
-	cell.real = xtp_share((double)ticks, (double)xt_range_ticks(trace)).real;
-	return cell;
+	return (struct xtp_cell){ true, .number = ticks,
+				  xt_ratio(ticks, xt_range_ticks(trace)).real };
 }
 
 static void report_cpus(struct xtp_run *run)
 {
 	const struct xtp_trace *trace = run->trace;
 	struct pcpu *state = run->state;
-	struct xtp_table *facts = run->api->add_table(run, &host_layout);
-	struct xtp_table *table = run->api->add_table(run, &cpus_layout);
+	struct xtp_table *facts = xt_add_table(run, "host", NULL, XTP_FACTS, host_columns);
+	struct xtp_table *table =
+		xt_add_table(run, "cpus", "Physical CPUs", XTP_ROWS, cpus_columns);
 	uint64_t length = xt_range_ticks(trace);
 	double busy = 0;
 	double idle = 0;
@@ -161,20 +141,16 @@ static void report_cpus(struct xtp_run *run)
 				continue;
 
 			uint64_t unknown = xt_excess(length, cpu->busy + cpu->idle);
-			run->api->add_row(table,
-					  (struct xtp_cell[]){
-						  xtp_domain((struct xtp_who){ host }),
-						  xtp_number(id), make_part(trace, cpu->busy),
-						  make_part(trace, cpu->idle),
-						  make_part(trace, unknown), xtp_number(cpu->turns),
-						  xtp_number(cpu->arrivals) });
+			XT_ADD_ROW(run, table, xtp_domain((struct xtp_who){ host }), xtp_number(id),
+				   make_part(trace, cpu->busy), make_part(trace, cpu->idle),
+				   make_part(trace, unknown), xtp_number(cpu->turns),
+				   xtp_number(cpu->arrivals));
 			busy += (double)cpu->busy;
 			idle += (double)cpu->idle;
 			all += (double)xtp_host_ticks(trace, host);
 		}
 	}
-	run->api->add_row(facts, (struct xtp_cell[]){ xtp_share(busy, busy + idle),
-						      xtp_share(busy + idle, all) });
+	XT_ADD_ROW(run, facts, xtp_share(busy, busy + idle), xtp_share(busy + idle, all));
 }
 
 static void report(struct xtp_run *run)
@@ -187,25 +163,22 @@ static void report(struct xtp_run *run)
 
 	report_cpus(run);
 
-	struct xtp_table *occupancy = api->add_table(run, &occupancy_layout);
+	struct xtp_table *occupancy =
+		xt_add_table(run, "occupancy", "Who held them", XTP_ROWS, occupancy_columns);
 	for (size_t i = 0; (held = api->entry(state->occupancy, i, keys)); i++)
-		api->add_row(occupancy,
-			     (struct xtp_cell[]){ xtp_number((uint16_t)keys[0]),
-						  xtp_domain(xtp_who_of_key(keys[1])),
-						  xtp_number(*held),
-						  xtp_share((double)*held,
-							    (double)xt_range_ticks(run->trace)) });
+		XT_ADD_ROW(run, occupancy, xtp_number((uint16_t)keys[0]),
+			   xtp_domain(xtp_who_of_key(keys[1])), xtp_number(*held),
+			   xt_ratio(*held, xt_range_ticks(run->trace)));
 
-	struct xtp_table *migrations = api->add_table(run, &migrations_layout);
+	struct xtp_table *migrations = xt_add_table(
+		run, "migrations", "Moves from one CPU to another", XTP_ROWS, migrations_columns);
 	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {
 		struct xtp_who who = xtp_who_of_key(keys[0]);
 
 		if (vcpu->migrations && api->is_chosen(run, who))
-			api->add_row(migrations,
-				     (struct xtp_cell[]){
-					     xtp_domain(who), xtp_number(who.vcpu),
-					     xtp_number(vcpu->turns), xtp_number(vcpu->migrations),
-					     xt_per_second(run->trace, vcpu->migrations) });
+			XT_ADD_ROW(run, migrations, xtp_domain(who), xtp_number(who.vcpu),
+				   xtp_number(vcpu->turns), xtp_number(vcpu->migrations),
+				   xt_per_second(run->trace, vcpu->migrations));
 	}
 }
 

@@ -247,11 +247,10 @@ static void choose_source(struct xtp_run *run, const struct xtp_node *node)
 	source->is_chosen = true;
 	period->open_gaps += source->open_gaps;
 	period->has_met_gap |= source->open_gaps || source->gap_after_events > period->events;
-	if (node && node->whole_from > period->whole_from)
-		period->whole_from = node->whole_from;
+	period->whole_from = xt_larger(period->whole_from, node ? node->whole_from : 0);
 	for (uint32_t i = 0; !node && i < run->trace->host_count; i++)
-		if (run->trace->hosts[i]->whole_from > period->whole_from)
-			period->whole_from = run->trace->hosts[i]->whole_from;
+		period->whole_from =
+			xt_larger(period->whole_from, run->trace->hosts[i]->whole_from);
 }
 
 static void on_event(struct xtp_run *run, const struct xtp_event *event)
@@ -345,7 +344,6 @@ static const struct xtp_column fact_columns[] = {
 
 static void report_facts(struct xtp_run *run)
 {
-	static const struct xtp_layout layout = { "period", "Period", XTP_FACTS, fact_columns };
 	const struct period *period = run->state;
 	const struct fit *fit = &period->fit;
 	struct xtp_totals totals = run->api->totals(period->histogram);
@@ -374,7 +372,7 @@ static void report_facts(struct xtp_run *run)
 		xt_number_if(has_beats, period->extra),
 	};
 
-	run->api->add_row(run->api->add_table(run, &layout), cells);
+	run->api->add_row(xt_add_table(run, "period", "Period", XTP_FACTS, fact_columns), cells);
 }
 
 static void report_worst(struct xtp_run *run)
@@ -428,8 +426,6 @@ static void note_doubts(struct xtp_run *run)
 static void report(struct xtp_run *run)
 {
 	static const struct xtp_column no_columns[] = { { 0 } };
-	static const struct xtp_layout buckets = { "histogram", "Intervals", XTP_BUCKETS,
-						   no_columns };
 	const struct period *period = run->state;
 
 	if (!period->is_released)
@@ -437,7 +433,8 @@ static void report(struct xtp_run *run)
 	note_doubts(run);
 	report_facts(run);
 	report_worst(run);
-	run->api->add_buckets(run->api->add_table(run, &buckets), NULL, period->histogram);
+	run->api->add_buckets(xt_add_table(run, "histogram", "Intervals", XTP_BUCKETS, no_columns),
+			      NULL, period->histogram);
 }
 
 static const struct xtp_want wants[] = { { "*" }, { 0 } };

@@ -10,6 +10,11 @@ static inline const char *xt_format_ticks(struct xtp_run *run, uint64_t ticks)
 	return run->api->spell(run, XTP_DURATION, xtp_number(ticks));
 }
 
+static inline const char *xt_format_number(struct xtp_run *run, uint64_t count)
+{
+	return run->api->spell(run, XTP_COUNT, xtp_number(count));
+}
+
 static inline const char *xt_format_domain(struct xtp_run *run, uint16_t host, uint16_t domain)
 {
 	return run->api->spell(run, XTP_DOMAIN, xtp_domain((struct xtp_who){ host, domain }));

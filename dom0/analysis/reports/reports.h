@@ -7,6 +7,9 @@
 	.version = XTP_VERSION, .size = sizeof(struct xtp_plugin), .name = (report_name), \
 	.state_bytes = sizeof(state_type)
 
+#define XT_SAY(run, ...) (run)->api->say(run, __VA_ARGS__)
+#define XT_ADD_ROW(run, table, ...) (run)->api->add_row(table, (struct xtp_cell[]){ __VA_ARGS__ })
+
 /* clang-format off */
 /* A column for each enum xtp_state. */
 #define XT_STATE_COLUMNS(flags) \
@@ -72,6 +75,19 @@ static inline uint64_t xt_ticks_of_us(const struct xtp_trace *trace, uint64_t us
 static inline uint64_t xt_range_ticks(const struct xtp_trace *trace)
 {
 	return trace->to - trace->from;
+}
+
+/* The host copies the layout, and borrows only its texts. */
+static inline struct xtp_table *xt_add_table(struct xtp_run *run, const char *name,
+					     const char *title, enum xtp_shape shape,
+					     const struct xtp_column *columns)
+{
+	return run->api->add_table(run, &(struct xtp_layout){ name, title, shape, columns });
+}
+
+static inline struct xtp_cell xt_ratio(uint64_t part, uint64_t whole)
+{
+	return xtp_share((double)part, (double)whole);
 }
 
 /* How many happened in a second; not known if the clock rate is not. */

@@ -39,52 +39,37 @@ struct sum {
 	uint64_t absent;
 };
 
-static const struct xtp_layout vcpus_layout = {
-	"vcpus",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "vcpu", XTP_ID, XTP_KEY },
-		XT_STATE_COLUMNS(0),
-		{ 0 },
-	},
+static const struct xtp_column vcpus_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "vcpu", XTP_ID, XTP_KEY },
+	XT_STATE_COLUMNS(0),
+	{ 0 },
 };
 
 /* The same, with a row for the whole of each domain that has several. */
-static const struct xtp_layout text_layout = {
-	NULL,
-	"",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, 0 },
-		{ "vcpu", XTP_TEXT, XTP_ALIGNS_RIGHT },
-		XT_STATE_COLUMNS(0),
-		{ 0 },
-	},
+static const struct xtp_column text_columns[] = {
+	{ "domain", XTP_DOMAIN, 0 },
+	{ "vcpu", XTP_TEXT, XTP_ALIGNS_RIGHT },
+	XT_STATE_COLUMNS(0),
+	{ 0 },
 };
 
-static const struct xtp_layout domains_layout = {
-	"domains",
-	"Each domain, by what its vCPUs did at the same time",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "vcpu_count", XTP_COUNT, XTP_NOT_IN_TEXT },
-		XT_STATE_COLUMNS(XTP_NOT_IN_TEXT),
-		{ "cpus_used", XTP_REAL, XTP_NOT_IN_TEXT | XTP_COMPARED },
-		{ "waited_share", XTP_SHARE, XTP_NOT_IN_TEXT | XTP_COMPARED },
-		{ "offline_share", XTP_SHARE, XTP_NOT_IN_TEXT | XTP_COMPARED },
-		{ "full_run", XTP_DURATION, 0 },
-		{ "partial_run", XTP_DURATION, 0 },
-		{ "concurrency_hazard", XTP_DURATION, 0 },
-		{ "full_contention", XTP_DURATION, 0 },
-		{ "partial_contention", XTP_DURATION, 0 },
-		{ "all_blocked", XTP_DURATION, 0 },
-		{ "any_unknown", XTP_DURATION, 0 },
-		{ "absent", XTP_DURATION, XTP_NOT_IN_TEXT },
-		{ 0 },
-	},
+static const struct xtp_column domains_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "vcpu_count", XTP_COUNT, XTP_NOT_IN_TEXT },
+	XT_STATE_COLUMNS(XTP_NOT_IN_TEXT),
+	{ "cpus_used", XTP_REAL, XTP_NOT_IN_TEXT | XTP_COMPARED },
+	{ "waited_share", XTP_SHARE, XTP_NOT_IN_TEXT | XTP_COMPARED },
+	{ "offline_share", XTP_SHARE, XTP_NOT_IN_TEXT | XTP_COMPARED },
+	{ "full_run", XTP_DURATION, 0 },
+	{ "partial_run", XTP_DURATION, 0 },
+	{ "concurrency_hazard", XTP_DURATION, 0 },
+	{ "full_contention", XTP_DURATION, 0 },
+	{ "partial_contention", XTP_DURATION, 0 },
+	{ "all_blocked", XTP_DURATION, 0 },
+	{ "any_unknown", XTP_DURATION, 0 },
+	{ "absent", XTP_DURATION, XTP_NOT_IN_TEXT },
+	{ 0 },
 };
 
 static void begin(struct xtp_run *run)
@@ -145,7 +130,7 @@ static void fill_parts(const struct xtp_trace *trace, const uint64_t *ticks, siz
 
 	for (size_t i = 0; i < count; i++) {
 		cells[i] = xtp_number(xt_smaller(ticks[i], INT64_MAX));
-		cells[i].real = xtp_share((double)ticks[i], (double)xt_range_ticks(trace)).real;
+		cells[i].real = xt_ratio(ticks[i], xt_range_ticks(trace)).real;
 		cells[i].ns =
 			convert_to_ns(sum + ticks[i], trace->khz) - convert_to_ns(sum, trace->khz);
 		sum += ticks[i];
@@ -200,9 +185,9 @@ static void add_domain(struct xtp_run *run, struct xtp_table *table, struct xtp_
 	if (sum->vcpus > 1)
 		run->api->add_row(text, row);
 	if (sum->absent)
-		run->api->say(run, "%s did not exist for %s of this, which counts as unknown.",
-			      run->api->spell(run, XTP_DOMAIN, xtp_domain(sum->who)),
-			      xt_format_ticks(run, sum->absent));
+		XT_SAY(run, "%s did not exist for %s of this, which counts as unknown.",
+		       run->api->spell(run, XTP_DOMAIN, xtp_domain(sum->who)),
+		       xt_format_ticks(run, sum->absent));
 }
 
 static void report(struct xtp_run *run)
@@ -213,11 +198,13 @@ static void report(struct xtp_run *run)
 	struct sum sum = { 0 };
 	uint64_t keys[2];
 
-	api->say(run, "Runstates over %s", xt_format_ticks(run, xt_range_ticks(run->trace)));
+	XT_SAY(run, "Runstates over %s", xt_format_ticks(run, xt_range_ticks(run->trace)));
 
-	struct xtp_table *vcpus = api->add_table(run, &vcpus_layout);
-	struct xtp_table *text = api->add_table(run, &text_layout);
-	struct xtp_table *domains = api->add_table(run, &domains_layout);
+	struct xtp_table *vcpus = xt_add_table(run, "vcpus", NULL, XTP_ROWS, vcpus_columns);
+	struct xtp_table *text = xt_add_table(run, NULL, "", XTP_ROWS, text_columns);
+	struct xtp_table *domains =
+		xt_add_table(run, "domains", "Each domain, by what its vCPUs did at the same time",
+			     XTP_ROWS, domains_columns);
 	for (size_t i = 0; (vcpu = api->entry(state->vcpus, i, keys)); i++) {
 		struct xtp_who who = xtp_who_of_key(keys[0]);
 		struct xtp_cell row[2 + XTP_STATES] = { xtp_domain(who), xtp_number(who.vcpu) };
@@ -243,11 +230,10 @@ static void report(struct xtp_run *run)
 	}
 	if (sum.vcpus)
 		add_domain(run, domains, text, &sum);
-	api->say(
-		run,
-		"A vCPU is runnable while it waits for a CPU, and blocked while it sleeps. It is offline");
-	api->say(run, "while it is paused, capped or down, or waits for its device model.");
-	api->say(run, "In a hazard, one runs while another waits.");
+	XT_SAY(run,
+	       "A vCPU is runnable while it waits for a CPU, and blocked while it sleeps. It is offline");
+	XT_SAY(run, "while it is paused, capped or down, or waits for its device model.");
+	XT_SAY(run, "In a hazard, one runs while another waits.");
 }
 
 const struct xtp_plugin xt_report_runstate = {

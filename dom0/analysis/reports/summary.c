@@ -50,38 +50,24 @@ static const struct xtp_want wants[] = {
 	{ 0 },
 };
 
-static const struct xtp_layout host_layout = {
-	"host",
-	NULL,
-	XTP_FACTS,
-	(const struct xtp_column[]){
-		{ "busy_share", XTP_SHARE, XTP_COMPARED }, { "cpu_count", XTP_COUNT, 0 }, { 0 } },
+static const struct xtp_column host_columns[] = {
+	{ "busy_share", XTP_SHARE, XTP_COMPARED },
+	{ "cpu_count", XTP_COUNT, 0 },
+	{ 0 },
 };
 
-static const struct xtp_layout domains_layout = {
-	"domains",
-	"",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "vcpus", XTP_COUNT, 0 },
-		{ "running", XTP_DURATION, XTP_RANKS },
-		{ "host_share", XTP_SHARE, XTP_COMPARED },
-		{ "runnable", XTP_DURATION, 0 },
-		{ "waited_share", XTP_SHARE, XTP_COMPARED },
-		{ "offline_share", XTP_SHARE, 0 },
-		{ 0 },
-	},
+static const struct xtp_column domains_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },	{ "vcpus", XTP_COUNT, 0 },
+	{ "running", XTP_DURATION, XTP_RANKS }, { "host_share", XTP_SHARE, XTP_COMPARED },
+	{ "runnable", XTP_DURATION, 0 },	{ "waited_share", XTP_SHARE, XTP_COMPARED },
+	{ "offline_share", XTP_SHARE, 0 },	{ 0 },
 };
 
-static const struct xtp_layout lifecycle_layout = {
-	"lifecycle",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){ { "time", XTP_TIME, 0 },
-				     { "domain", XTP_DOMAIN, 0 },
-				     { "what", XTP_TEXT, 0 },
-				     { 0 } },
+static const struct xtp_column lifecycle_columns[] = {
+	{ "time", XTP_TIME, 0 },
+	{ "domain", XTP_DOMAIN, 0 },
+	{ "what", XTP_TEXT, 0 },
+	{ 0 },
 };
 
 static void begin(struct xtp_run *run)
@@ -161,33 +147,30 @@ static void report_host(struct xtp_run *run)
 	size_t cpus = api->count_rows(api->find_table(run, "pcpu", "cpus"));
 	const char *length = xt_format_ticks(run, xt_range_ticks(trace));
 
-	api->add_row(api->add_table(run, &host_layout),
-		     (struct xtp_cell[]){ busy, xtp_number(cpus) });
+	XT_ADD_ROW(run, xt_add_table(run, "host", NULL, XTP_FACTS, host_columns), busy,
+		   xtp_number(cpus));
 	if (busy.is_known)
-		api->say(run, "Over %s, %zu CPU%s %.0f%% busy.", length, cpus,
-			 cpus == 1 ? " was" : "s were", 100 * busy.real);
+		XT_SAY(run, "Over %s, %zu CPU%s %.0f%% busy.", length, cpus,
+		       cpus == 1 ? " was" : "s were", 100 * busy.real);
 	else
-		api->say(run, "Over %s, nothing says how busy the CPUs were.", length);
+		XT_SAY(run, "Over %s, nothing says how busy the CPUs were.", length);
 }
 
 static void report_domains(struct xtp_run *run)
 {
 	const struct xtp_api *api = run->api;
 	const struct xtp_table *all = api->find_table(run, "runstate", "domains");
-	struct xtp_table *table = api->add_table(run, &domains_layout);
+	struct xtp_table *table = xt_add_table(run, "domains", "", XTP_ROWS, domains_columns);
 
 	for (size_t i = 0; i < api->count_rows(all); i++) {
 		struct xtp_cell domain = api->cell(all, i, "domain");
 
-		api->add_row(table,
-			     (struct xtp_cell[]){
-				     domain, api->cell(all, i, "vcpu_count"),
-				     xtp_number(api->cell(all, i, "running").number),
-				     xtp_share(api->cell(all, i, "cpus_used").real,
-					       run->trace->hosts[domain.who.host]->cpu_count),
-				     xtp_number(api->cell(all, i, "runnable").number),
-				     api->cell(all, i, "waited_share"),
-				     api->cell(all, i, "offline_share") });
+		XT_ADD_ROW(run, table, domain, api->cell(all, i, "vcpu_count"),
+			   xtp_number(api->cell(all, i, "running").number),
+			   xtp_share(api->cell(all, i, "cpus_used").real,
+				     run->trace->hosts[domain.who.host]->cpu_count),
+			   xtp_number(api->cell(all, i, "runnable").number),
+			   api->cell(all, i, "waited_share"), api->cell(all, i, "offline_share"));
 	}
 }
 
@@ -214,15 +197,14 @@ static void report_stalls(struct xtp_run *run)
 				  stall->cause == XT_HOST_FULL ? "cpu-wait"
 							       : xt_cause_word(stall->cause));
 		if (i < STALLS_IN_TEXT)
-			run->api->say(run, "At %s, %s %s for %s%s.",
-				      xt_format_moment(run, stall->who.host, stall->from),
-				      xt_format_domain(run, stall->who.host, stall->who.domain),
-				      format_stall(run, stall), stall->is_open ? "at least " : "",
-				      xt_format_ticks(run, stall->to - stall->from));
+			XT_SAY(run, "At %s, %s %s for %s%s.",
+			       xt_format_moment(run, stall->who.host, stall->from),
+			       xt_format_domain(run, stall->who.host, stall->who.domain),
+			       format_stall(run, stall), stall->is_open ? "at least " : "",
+			       xt_format_ticks(run, xt_stall_ticks(stall)));
 	}
 	if (state->stall_count > STALLS_IN_TEXT)
-		run->api->say(run,
-			      "There are more stalls; `xentrail why FILE` has each guest's worst.");
+		XT_SAY(run, "There are more stalls; `xentrail why FILE` has each guest's worst.");
 }
 
 /* Returns whether the host was silent during one of them that is long enough to be a stall. */
@@ -250,7 +232,7 @@ static void report_lifecycle(struct xtp_run *run)
 {
 	const struct xtp_api *api = run->api;
 	const struct summary *state = run->state;
-	struct xtp_table *table = api->add_table(run, &lifecycle_layout);
+	struct xtp_table *table = xt_add_table(run, "lifecycle", NULL, XTP_ROWS, lifecycle_columns);
 
 	for (size_t i = 0; i < state->change_count && i < MAX_CHANGES; i++) {
 		const struct lifecycle_change *change = &state->changes[i];
@@ -259,13 +241,12 @@ static void report_lifecycle(struct xtp_run *run)
 
 		api->add_row(table, row);
 		if (i < CHANGES_IN_TEXT)
-			api->say(run, "At %s, %s %s.", api->spell(run, XTP_TIME, row[0]),
-				 api->spell(run, XTP_DOMAIN, row[1]), change->what);
+			XT_SAY(run, "At %s, %s %s.", api->spell(run, XTP_TIME, row[0]),
+			       api->spell(run, XTP_DOMAIN, row[1]), change->what);
 	}
 	if (state->change_count > CHANGES_IN_TEXT)
-		api->say(run, "There are %s more such events; `xentrail dump` has them.",
-			 api->spell(run, XTP_COUNT,
-				    xtp_number(state->change_count - CHANGES_IN_TEXT)));
+		XT_SAY(run, "There are %s more such events; `xentrail dump` has them.",
+		       xt_format_number(run, state->change_count - CHANGES_IN_TEXT));
 }
 
 static void caution_of_classes(struct xt_cautions *cautions)
@@ -314,7 +295,7 @@ static void report(struct xtp_run *run)
 			"No CPU logged anything for %s from %s, the longest of %s such stretches.",
 			xt_format_ticks(run, state->longest.to - state->longest.from),
 			api->spell(run, XTP_TIME, xtp_number(state->longest.from)),
-			api->spell(run, XTP_COUNT, xtp_number(state->long_silences)));
+			xt_format_number(run, state->long_silences));
 	caution_of_classes(&cautions);
 }
 

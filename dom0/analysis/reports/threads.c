@@ -312,35 +312,25 @@ static void on_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t nu
 	xt_thread_tracker_gap(&vcpu->turn, time, begins);
 }
 
-static const struct xtp_layout threads_layout = {
-	"threads",
-	"Threads",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "pid", XTP_ID, 0 },
-		{ "tid", XTP_ID, XTP_KEY },
-		{ "comm", XTP_TEXT, 0 },
-		{ "running", XTP_DURATION, XTP_RANKS },
-		{ "waited", XTP_DURATION, 0 },
-		{ "waited_share", XTP_SHARE, XTP_COMPARED },
-		{ 0 },
-	},
+static const struct xtp_column threads_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "pid", XTP_ID, 0 },
+	{ "tid", XTP_ID, XTP_KEY },
+	{ "comm", XTP_TEXT, 0 },
+	{ "running", XTP_DURATION, XTP_RANKS },
+	{ "waited", XTP_DURATION, 0 },
+	{ "waited_share", XTP_SHARE, XTP_COMPARED },
+	{ 0 },
 };
 
-static const struct xtp_layout cpus_layout = {
-	"cpus",
-	"Who held each CPU",
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "cpu", XTP_ID, XTP_KEY },
-		{ "domain", XTP_DOMAIN, XTP_KEY },
-		{ "tid", XTP_ID, XTP_KEY },
-		{ "comm", XTP_TEXT, 0 },
-		{ "running", XTP_DURATION, XTP_RANKS },
-		{ "share", XTP_SHARE, XTP_COMPARED },
-		{ 0 },
-	},
+static const struct xtp_column cpus_columns[] = {
+	{ "cpu", XTP_ID, XTP_KEY },
+	{ "domain", XTP_DOMAIN, XTP_KEY },
+	{ "tid", XTP_ID, XTP_KEY },
+	{ "comm", XTP_TEXT, 0 },
+	{ "running", XTP_DURATION, XTP_RANKS },
+	{ "share", XTP_SHARE, XTP_COMPARED },
+	{ 0 },
 };
 
 static struct xtp_cell tid_cell(const struct thread *thread)
@@ -356,39 +346,34 @@ static struct xtp_cell comm_cell(const struct thread *thread)
 static void report_threads(struct xtp_run *run)
 {
 	const struct threads *state = run->state;
-	struct xtp_table *table = run->api->add_table(run, &threads_layout);
+	struct xtp_table *table =
+		xt_add_table(run, "threads", "Threads", XTP_ROWS, threads_columns);
 	const struct thread *thread;
 
 	for (size_t i = 0; (thread = run->api->entry(state->threads, i, NULL)); i++) {
 		if (thread->running || thread->waited)
-			run->api->add_row(
-				table,
-				(struct xtp_cell[]){
-					xtp_domain(thread->domain), thread->pid, tid_cell(thread),
-					comm_cell(thread), xtp_number(thread->running),
-					xtp_number(thread->waited),
-					xtp_share((double)thread->waited,
-						  (double)(thread->waited + thread->running)) });
+			XT_ADD_ROW(run, table, xtp_domain(thread->domain), thread->pid,
+				   tid_cell(thread), comm_cell(thread), xtp_number(thread->running),
+				   xtp_number(thread->waited),
+				   xt_ratio(thread->waited, thread->waited + thread->running));
 	}
 }
 
 static void report_cpus(struct xtp_run *run)
 {
 	const struct threads *state = run->state;
-	struct xtp_table *table = run->api->add_table(run, &cpus_layout);
+	struct xtp_table *table =
+		xt_add_table(run, "cpus", "Who held each CPU", XTP_ROWS, cpus_columns);
 	const struct part *holding;
 
 	for (size_t i = 0; (holding = run->api->entry(state->holdings, i, NULL)); i++) {
 		const struct thread *thread = holding->thread;
 
-		run->api->add_row(
-			table,
-			(struct xtp_cell[]){ xt_number_if(holding->cpu != XTP_NO_CPU, holding->cpu),
-					     xtp_domain(thread->domain), tid_cell(thread),
-					     comm_cell(thread), xtp_number(holding->ticks),
-					     xtp_share((double)holding->ticks,
-						       (double)xtp_host_ticks(
-							       run->trace, thread->domain.host)) });
+		XT_ADD_ROW(
+			run, table, xt_number_if(holding->cpu != XTP_NO_CPU, holding->cpu),
+			xtp_domain(thread->domain), tid_cell(thread), comm_cell(thread),
+			xtp_number(holding->ticks),
+			xt_ratio(holding->ticks, xtp_host_ticks(run->trace, thread->domain.host)));
 	}
 }
 

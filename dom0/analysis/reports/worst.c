@@ -49,19 +49,16 @@ void xt_worst_offer(struct xt_worst *worst, const struct xtp_stay *stay,
 
 struct xtp_table *xt_worst_add_table(struct xtp_run *run, const char *title)
 {
-	return run->api->add_table(
-		run, &(struct xtp_layout){ "worst_waits", title, XTP_INTERVALS, columns });
+	return xt_add_table(run, "worst_waits", title, XTP_INTERVALS, columns);
 }
 
 void xt_worst_add_row(struct xtp_run *run, struct xtp_table *table, const struct xt_wait_seen *wait)
 {
 	const struct xtp_stay *stay = &wait->stay;
 
-	run->api->add_row(
-		table,
-		(struct xtp_cell[]){
-			xtp_domain(stay->who), xtp_number(stay->who.vcpu), xtp_number(stay->began),
-			xtp_number(measure(stay)), xtp_text(xt_wait_cause(stay->before)),
-			stay->cpu == XTP_NO_CPU ? (struct xtp_cell){ 0 } : xtp_number(stay->cpu),
-			xtp_number(wait->was_silent), xtp_number(!xt_is_complete_wait(stay)) });
+	XT_ADD_ROW(run, table, xtp_domain(stay->who), xtp_number(stay->who.vcpu),
+		   xtp_number(stay->began), xtp_number(measure(stay)),
+		   xtp_text(xt_wait_cause(stay->before)),
+		   stay->cpu == XTP_NO_CPU ? (struct xtp_cell){ 0 } : xtp_number(stay->cpu),
+		   xtp_number(wait->was_silent), xtp_number(!xt_is_complete_wait(stay)));
 }

@@ -13,7 +13,7 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 
 static double find_percent(const struct xt_why_part *part, uint64_t whole)
 {
-	return 100 * xtp_share((double)xt_smaller(part->ticks, whole), (double)whole).real;
+	return 100 * xt_ratio(xt_smaller(part->ticks, whole), whole).real;
 }
 
 static const char *format_access(struct xtp_run *run, uint64_t access)
@@ -33,24 +33,22 @@ static const char *format_access(struct xtp_run *run, uint64_t access)
 
 static void describe_crash(struct xtp_run *run, const struct xt_why_domain *domain)
 {
-	const struct xtp_api *api = run->api;
 	const uint64_t *words = domain->bug_check;
 	const char *panic = describe(run, domain->who, "crash.panic");
 	const char *by_xen = describe(run, domain->who, "crash.xen_line");
 
 	if (domain->has_bug_check)
-		api->say(run,
-			 "The bug check's parameters are 0x%" PRIx64 ", 0x%" PRIx64 ", 0x%" PRIx64
-			 " and 0x%" PRIx64 ".",
-			 words[1], words[2], words[3], words[4]);
+		XT_SAY(run,
+		       "The bug check's parameters are 0x%" PRIx64 ", 0x%" PRIx64 ", 0x%" PRIx64
+		       " and 0x%" PRIx64 ".",
+		       words[1], words[2], words[3], words[4]);
 	if (panic)
-		api->say(run, "Its console says: %s", panic);
+		XT_SAY(run, "Its console says: %s", panic);
 	if (by_xen)
-		api->say(run, "Xen's log says: %s", by_xen);
-	if (!api->describe(run, domain->who, "crash.reason") && !domain->has_bug_check)
-		api->say(
-			run,
-			"The trace has no log of its console; `xentrail record --on-crash` saves one.");
+		XT_SAY(run, "Xen's log says: %s", by_xen);
+	if (!run->api->describe(run, domain->who, "crash.reason") && !domain->has_bug_check)
+		XT_SAY(run,
+		       "The trace has no log of its console; `xentrail record --on-crash` saves one.");
 }
 
 static void describe_life(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -62,25 +60,24 @@ static void describe_life(struct xtp_run *run, const struct xt_verdict *verdict)
 	if (verdict->kind == XT_VERDICT_CRASHED)
 		describe_crash(run, life->domain);
 	if (next && next->who.host != life->domain->who.host)
-		run->api->say(run, "It was domain %u on %s, and then domain %u on %s.",
-			      life->domain->who.domain, hosts[life->domain->who.host]->name,
-			      next->who.domain, hosts[next->who.host]->name);
+		XT_SAY(run, "It was domain %u on %s, and then domain %u on %s.",
+		       life->domain->who.domain, hosts[life->domain->who.host]->name,
+		       next->who.domain, hosts[next->who.host]->name);
 	else if (next)
-		run->api->say(run, "It was domain %u, and came back as domain %u at %s.",
-			      life->domain->who.domain, next->who.domain,
-			      xt_format_moment(run, next->who.host, next->first_awake));
+		XT_SAY(run, "It was domain %u, and came back as domain %u at %s.",
+		       life->domain->who.domain, next->who.domain,
+		       xt_format_moment(run, next->who.host, next->first_awake));
 	else if (life->ending != XT_SOFT_RESET && !life->domain->has_bug_check)
-		run->api->say(run, "The trace does not show it coming back.");
+		XT_SAY(run, "The trace does not show it coming back.");
 	if (life->count > 1)
-		run->api->say(run, "In all, it stopped %" PRIu64 " times.", life->count);
+		XT_SAY(run, "In all, it stopped %" PRIu64 " times.", life->count);
 	if (verdict->kind != XT_VERDICT_RESTARTED || life->ending < XT_REBOOTED)
 		return;
 	if (xt_why_has_crash_verdict(run, life->domain, "orderly"))
-		run->api->say(run, "It had shut down in good order.");
+		XT_SAY(run, "It had shut down in good order.");
 	else if (!life->domain->clues.lacks_device_model)
-		run->api->say(
-			run,
-			"An HVM guest's panic reaches Xen in the same way, so it may have crashed.");
+		XT_SAY(run,
+		       "An HVM guest's panic reaches Xen in the same way, so it may have crashed.");
 }
 
 static void describe_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -91,15 +88,14 @@ static void describe_confinement(struct xtp_run *run, const struct xt_verdict *v
 	const char *pool_cpus = describe(run, verdict->who, "pool_cpus");
 
 	if (!affinity)
-		run->api->say(run, "The capture does not say which CPUs it may use.");
+		XT_SAY(run, "The capture does not say which CPUs it may use.");
 	else
-		run->api->say(run, "%s affinity %s %.*s, in the pool %s%s.",
-			      strchr(all, ' ') ? xt_format(run, "Its vCPU %u's", vcpu) : "Its",
-			      verdict->guest->confinement || !pool_cpus ? "is"
-									: "changed, and was last",
-			      (int)strcspn(affinity, " "), affinity,
-			      describe(run, verdict->who, "pool_name") ?: "that it was in",
-			      pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
+		XT_SAY(run, "%s affinity %s %.*s, in the pool %s%s.",
+		       strchr(all, ' ') ? xt_format(run, "Its vCPU %u's", vcpu) : "Its",
+		       verdict->guest->confinement || !pool_cpus ? "is" : "changed, and was last",
+		       (int)strcspn(affinity, " "), affinity,
+		       describe(run, verdict->who, "pool_name") ?: "that it was in",
+		       pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
 }
 
 static void describe_limit(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -108,18 +104,16 @@ static void describe_limit(struct xtp_run *run, const struct xt_verdict *verdict
 	const char *budget = describe(run, verdict->who, "budget_us");
 
 	if (cap && strcmp(cap, "0") != 0)
-		run->api->say(run, "Its cap is %s%% of a CPU.", cap);
+		XT_SAY(run, "Its cap is %s%% of a CPU.", cap);
 	else if (budget)
-		run->api->say(run, "Its budget is %s us in every %s us.", budget,
-			      describe(run, verdict->who, "period_us") ?: "?");
+		XT_SAY(run, "Its budget is %s us in every %s us.", budget,
+		       describe(run, verdict->who, "period_us") ?: "?");
 	else if (verdict->guest->ran_out_of_budget)
-		run->api->say(run, "The scheduler's records show it using up its budget.");
+		XT_SAY(run, "The scheduler's records show it using up its budget.");
 	else if (verdict->guest->domains->was_capped)
-		run->api->say(run,
-			      "The scheduler itself kept taking it offline and putting it back.");
+		XT_SAY(run, "The scheduler itself kept taking it offline and putting it back.");
 	else
-		run->api->say(run,
-			      "It was taken off its CPU again and again, and the CPU then idled.");
+		XT_SAY(run, "It was taken off its CPU again and again, and the CPU then idled.");
 }
 
 static void describe_backend(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -128,11 +122,11 @@ static void describe_backend(struct xtp_run *run, const struct xt_verdict *verdi
 		xt_why_find_largest(verdict->guest->lists[XT_BACKEND_HOLDERS]);
 
 	if (holder && holder->key == XTP_NOBODY)
-		run->api->say(run, "The backend was capped, or who ran in its place is not known.");
+		XT_SAY(run, "The backend was capped, or who ran in its place is not known.");
 	else if (holder)
-		run->api->say(run, "For %.0f%% of that time, %s ran in the backend's place.",
-			      find_percent(holder, verdict->causes[XT_BACKEND_STARVED]),
-			      xt_format_domain(run, verdict->who.host, holder->key));
+		XT_SAY(run, "For %.0f%% of that time, %s ran in the backend's place.",
+		       find_percent(holder, verdict->causes[XT_BACKEND_STARVED]),
+		       xt_format_domain(run, verdict->who.host, holder->key));
 }
 
 static void describe_device(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -145,12 +139,11 @@ static void describe_device(struct xtp_run *run, const struct xt_verdict *verdic
 	     part = part->next)
 		all += part->ticks;
 	if (access)
-		run->api->say(run, "%.0f%% of its waiting for emulated devices was for %s.",
-			      find_percent(access, all), format_access(run, access->key));
+		XT_SAY(run, "%.0f%% of its waiting for emulated devices was for %s.",
+		       find_percent(access, all), format_access(run, access->key));
 	else if (verdict->cause == XT_DEVICE_MODEL && !verdict->stall)
-		run->api->say(
-			run,
-			"It kept going offline as it ran, until another domain woke it. The trace does not say for which device.");
+		XT_SAY(run,
+		       "It kept going offline as it ran, until another domain woke it. The trace does not say for which device.");
 }
 
 static void describe_exits(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -162,13 +155,12 @@ static void describe_exits(struct xtp_run *run, const struct xt_verdict *verdict
 	uint64_t all = verdict->causes[XT_IN_XEN];
 
 	if (reason)
-		run->api->say(run, "%.0f%% of Xen's work for it was for \"%s\"%s.",
-			      find_percent(reason, all), reason->name,
-			      access && 4 * access->ticks >= all
-				      ? xt_format(run, ", and %.0f%% for %s",
-						  find_percent(access, all),
-						  format_access(run, access->key))
-				      : "");
+		XT_SAY(run, "%.0f%% of Xen's work for it was for \"%s\"%s.",
+		       find_percent(reason, all), reason->name,
+		       access && 4 * access->ticks >= all
+			       ? xt_format(run, ", and %.0f%% for %s", find_percent(access, all),
+					   format_access(run, access->key))
+			       : "");
 }
 
 static void describe_neighbour(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -182,8 +174,8 @@ static void describe_neighbour(struct xtp_run *run, const struct xt_verdict *ver
 			largest = part;
 	}
 	if (largest && find_percent(largest, verdict->states[XTP_RUNNABLE]) >= 10)
-		run->api->say(run, "The neighbour that most often ran in its place was %s.",
-			      xt_format_domain(run, verdict->who.host, largest->key));
+		XT_SAY(run, "The neighbour that most often ran in its place was %s.",
+		       xt_format_domain(run, verdict->who.host, largest->key));
 }
 
 static void describe_cause(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -201,9 +193,8 @@ static void describe_cause(struct xtp_run *run, const struct xt_verdict *verdict
 	if (cause == XT_IN_XEN)
 		describe_exits(run, verdict);
 	if (cause == XT_LOCK_HOLDER)
-		run->api->say(
-			run,
-			"While one waited for a CPU, the others kept exiting at one PAUSE instruction.");
+		XT_SAY(run,
+		       "While one waited for a CPU, the others kept exiting at one PAUSE instruction.");
 	if (cause == XT_HOST_FULL || cause == XT_PINNED || cause == XT_LOCK_HOLDER)
 		describe_neighbour(run, verdict);
 }
@@ -217,6 +208,6 @@ void xt_why_report_evidence(struct xtp_run *run, const struct xt_verdict *verdic
 		describe_cause(run, verdict);
 	if (verdict->kind < XT_VERDICT_RESTARTED && domain && domain->was_created &&
 	    domain->has_run)
-		run->api->say(run, "It was started at %s.",
-			      xt_format_moment(run, domain->who.host, domain->first_awake));
+		XT_SAY(run, "It was started at %s.",
+		       xt_format_moment(run, domain->who.host, domain->first_awake));
 }

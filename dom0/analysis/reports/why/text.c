@@ -100,7 +100,7 @@ static const char *format_steady(struct xtp_run *run, const struct xt_verdict *v
 	case XT_DEVICE_MODEL:
 		return guest->has_exits || !guest->stall_count ||
 				       guest->stalls[0].cause != XT_DEVICE_MODEL ||
-				       guest->stalls[0].to - guest->stalls[0].from <
+				       xt_stall_ticks(guest->stalls) <
 					       xt_ticks_of_us(run->trace, BRIEF_STALL_US)
 			       ? "was slow because it waited for its device model (qemu)"
 			       : "was slow because it waited for its device model (qemu), or else was paused again and again";
@@ -133,7 +133,7 @@ static const char *format_stall(struct xtp_run *run, const struct xt_verdict *ve
 {
 	const struct xt_stall *stall = verdict->stall;
 	const char *span = xt_format(run, "for %s%s at %s", stall->is_open ? "at least " : "",
-				     xt_format_ticks(run, stall->to - stall->from),
+				     xt_format_ticks(run, xt_stall_ticks(stall)),
 				     xt_format_moment(run, verdict->who.host, stall->from));
 
 	if (stall->cause == XT_PAUSED)
@@ -193,9 +193,9 @@ static const char *format_lesser_loss(struct xtp_run *run, const struct xt_verdi
 		return xt_format(run, "a vCPU lost %.0f%% of the time, mostly %s",
 				 100 * verdict->lost_share, xt_why_format_cause(largest));
 	if (verdict->guest->stall_count &&
-	    stall->to - stall->from >= xt_ticks_of_us(run->trace, 1000 * XT_STALL_MS / 2))
+	    xt_stall_ticks(stall) >= xt_ticks_of_us(run->trace, 1000 * XT_STALL_MS / 2))
 		return xt_format(run, "for %s at %s it was %s",
-				 xt_format_ticks(run, stall->to - stall->from),
+				 xt_format_ticks(run, xt_stall_ticks(stall)),
 				 xt_format_moment(run, verdict->who.host, stall->from),
 				 xt_why_format_cause(stall->cause));
 	return NULL;
@@ -237,7 +237,7 @@ static const char *format_unknown(struct xtp_run *run, const struct xt_verdict *
 			run,
 			"had its vCPU %u offline for at least %s at %s, while others ran; the trace does not show whether that waited for its device model (qemu) or was unplugged",
 			verdict->unexplained->who.vcpu,
-			xt_format_ticks(run, verdict->unexplained->to - verdict->unexplained->from),
+			xt_format_ticks(run, xt_stall_ticks(verdict->unexplained)),
 			xt_format_moment(run, verdict->who.host, verdict->unexplained->from));
 	if (verdict->vanished)
 		return xt_format(
@@ -255,28 +255,26 @@ static const char *format_unknown(struct xtp_run *run, const struct xt_verdict *
 const char *xt_why_format_verdict(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
-	const char *text = NULL;
-	bool is_of_all_time = true;
+	bool is_of_all_time = verdict->kind < XT_VERDICT_RESTARTED &&
+			      verdict->kind != XT_VERDICT_UNKNOWN && !verdict->stall;
+	const char *text =
+		"was asleep: it hardly asked for a CPU, and the trace does not show what it was waiting for";
 
-	if (verdict->kind >= XT_VERDICT_RESTARTED || verdict->kind == XT_VERDICT_UNKNOWN) {
-		text = verdict->kind == XT_VERDICT_UNKNOWN ? format_unknown(run, verdict)
-							   : format_ending(run, verdict);
-		is_of_all_time = false;
-	} else if (verdict->stall) {
+	if (verdict->kind >= XT_VERDICT_RESTARTED)
+		text = format_ending(run, verdict);
+	else if (verdict->kind == XT_VERDICT_UNKNOWN)
+		text = format_unknown(run, verdict);
+	else if (verdict->stall)
 		text = format_stall(run, verdict);
-		is_of_all_time = false;
-	} else if (verdict->kind == XT_VERDICT_CAUSE) {
+	else if (verdict->kind == XT_VERDICT_CAUSE)
 		text = format_steady(run, verdict);
-	} else if (verdict->kind == XT_VERDICT_SERVED) {
+	else if (verdict->kind == XT_VERDICT_SERVED)
 		text = format_served(run, verdict);
-	} else {
-		text = "was asleep: it hardly asked for a CPU, and the trace does not show what it was waiting for";
-	}
 	if (!is_of_all_time && verdict->worst && verdict->kind != XT_VERDICT_UNKNOWN &&
 	    (verdict->kind != XT_VERDICT_CAUSE || verdict->cause != verdict->steady_cause))
 		text = xt_format(run, "%s. Besides, it spent %.0f%% of its time %s", text,
-				 100 * xtp_share((double)verdict->causes[verdict->steady_cause],
-						 (double)(verdict->length * verdict->guest->vcpus))
+				 100 * xt_ratio(verdict->causes[verdict->steady_cause],
+						verdict->length * verdict->guest->vcpus)
 						 .real,
 				 xt_why_format_cause(verdict->steady_cause));
 	if (verdict->kind < XT_VERDICT_RESTARTED && verdict->life.ending && verdict->life.has_time)
@@ -377,5 +375,5 @@ void xt_why_report_next_step(struct xtp_run *run, const struct xt_verdict *verdi
 			run,
 			"with an agent in it, `xentrail record --on %u --threads DIR` looks inside",
 			verdict->who.domain);
-	run->api->say(run, "Next: %s.", step);
+	XT_SAY(run, "Next: %s.", step);
 }

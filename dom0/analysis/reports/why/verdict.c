@@ -1,4 +1,5 @@
 /* From a guest's accounts to its verdict. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "dom0/analysis/reports/why/why.h"
@@ -98,7 +99,7 @@ static void add_up(struct xt_verdict *verdict)
 		uint64_t known = sum_known(causes);
 		uint64_t left = xt_excess(verdict->length, known);
 		uint64_t unknown = xt_excess(causes[XT_NOT_KNOWN_WHY], verdict->outside_ticks);
-		double lost = (double)sum_causes(causes, XT_HOST_FULL, XT_LOCK_HOLDER);
+		uint64_t lost = sum_causes(causes, XT_HOST_FULL, XT_LOCK_HOLDER);
 
 		causes[XT_NOT_KNOWN_WHY] = xt_smaller(unknown, left);
 		causes[XT_ABSENT] = left - causes[XT_NOT_KNOWN_WHY];
@@ -107,13 +108,10 @@ static void add_up(struct xt_verdict *verdict)
 		for (size_t state = 0; state < XTP_STATES; state++)
 			verdict->states[state] += account->states[state];
 
-		double known_share =
-			xtp_share((double)known, (double)(known + causes[XT_NOT_KNOWN_WHY])).real;
-		double lost_share = xtp_share(lost, (double)verdict->length).real;
-		verdict->known_share =
-			known_share > verdict->known_share ? known_share : verdict->known_share;
+		verdict->known_share = fmax(verdict->known_share,
+					    xt_ratio(known, known + causes[XT_NOT_KNOWN_WHY]).real);
 		verdict->lost_share =
-			lost_share > verdict->lost_share ? lost_share : verdict->lost_share;
+			fmax(verdict->lost_share, xt_ratio(lost, verdict->length).real);
 	}
 }
 
@@ -253,8 +251,7 @@ struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest)
 		return verdict;
 	find_steady_cause(&verdict);
 	verdict.life = xt_why_find_life(run, guest);
-	if (guest->stall_count &&
-	    xt_is_stall(run->trace, guest->stalls[0].to - guest->stalls[0].from))
+	if (guest->stall_count && xt_is_stall(run->trace, xt_stall_ticks(guest->stalls)))
 		verdict.stall = &guest->stalls[0];
 	if (xt_is_stall(run->trace, guest->unexplained.to - guest->unexplained.from))
 		verdict.unexplained = &guest->unexplained;

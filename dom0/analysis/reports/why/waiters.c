@@ -3,25 +3,14 @@
 
 #include "dom0/analysis/reports/why/why.h"
 
-/* Less than this would be shown as 0%. */
-#define MIN_SHOWN_SHARE 0.005
-
 enum {
 	WAITERS_IN_TEXT = 5,
 };
 
-static const struct xtp_layout layout = {
-	"kept_waiting",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "pid", XTP_ID, 0 },
-		{ "tid", XTP_ID, 0 },
-		{ "comm", XTP_TEXT, 0 },
-		{ "waited", XTP_DURATION, XTP_RANKS },
-		{ "share", XTP_SHARE, 0 },
-		{ 0 },
-	},
+static const struct xtp_column columns[] = {
+	{ "pid", XTP_ID, 0 },	   { "tid", XTP_ID, 0 },
+	{ "comm", XTP_TEXT, 0 },   { "waited", XTP_DURATION, XTP_RANKS },
+	{ "share", XTP_SHARE, 0 }, { 0 },
 };
 
 struct waiter {
@@ -38,28 +27,21 @@ static void describe_waiter(struct xtp_run *run, const struct waiter *waiter)
 	double percent = 100 * waiter->share.real;
 
 	if (!waiter->tid.is_known)
-		api->say(run, "  %3.0f%%  threads that are not known, for %s", percent, waited);
+		XT_SAY(run, "  %3.0f%%  threads that are not known, for %s", percent, waited);
 	else if (!waiter->tid.number)
-		api->say(run, "  %3.0f%%  interrupts that woke no thread, for %s", percent, waited);
+		XT_SAY(run, "  %3.0f%%  interrupts that woke no thread, for %s", percent, waited);
 	else
-		api->say(run, "  %3.0f%%  %s (thread %" PRIu64 "), for %s", percent,
-			 api->spell(run, XTP_TEXT, waiter->comm), waiter->tid.number, waited);
-}
-
-static bool is_of_guest(const struct xt_why_guest *guest, struct xtp_who who)
-{
-	const struct xt_why_domain *domain = guest->domains;
-
-	while (domain && xtp_domain_key(domain->who) != xtp_domain_key(who))
-		domain = domain->next;
-	return domain;
+		XT_SAY(run, "  %3.0f%%  %s (thread %" PRIu64 "), for %s", percent,
+		       api->spell(run, XTP_TEXT, waiter->comm), waiter->tid.number, waited);
 }
 
 void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest, uint64_t waited)
 {
 	const struct xtp_api *api = run->api;
 	const struct xtp_table *threads = api->find_table(run, "threads", "threads");
-	struct xtp_table *table = run->trace->node_count ? api->add_table(run, &layout) : NULL;
+	struct xtp_table *table =
+		run->trace->node_count ? xt_add_table(run, "kept_waiting", NULL, XTP_ROWS, columns)
+				       : NULL;
 	struct waiter first[WAITERS_IN_TEXT + 1] = { 0 };
 	bool knows_any = false;
 
@@ -70,21 +52,20 @@ void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest
 		size_t place = WAITERS_IN_TEXT;
 
 		if (!waiter.waited.number ||
-		    !is_of_guest(guest, api->cell(threads, i, "domain").who))
+		    !xt_why_guest_has(guest, api->cell(threads, i, "domain").who))
 			continue;
-		waiter.share = xtp_share((double)waiter.waited.number, (double)waited);
-		api->add_row(table,
-			     (struct xtp_cell[]){ api->cell(threads, i, "pid"), waiter.tid,
-						  waiter.comm, waiter.waited, waiter.share });
+		waiter.share = xt_ratio(waiter.waited.number, waited);
+		XT_ADD_ROW(run, table, api->cell(threads, i, "pid"), waiter.tid, waiter.comm,
+			   waiter.waited, waiter.share);
 		knows_any |= waiter.tid.is_known;
 		for (; place && first[place - 1].share.real < waiter.share.real; place--)
 			first[place] = first[place - 1];
 		first[place] = waiter;
 	}
 	for (size_t i = 0;
-	     knows_any && i < WAITERS_IN_TEXT && first[i].share.real >= MIN_SHOWN_SHARE; i++) {
+	     knows_any && i < WAITERS_IN_TEXT && first[i].share.real >= XT_MIN_SHOWN_SHARE; i++) {
 		if (!i)
-			api->say(run, "Inside it, these were kept waiting:");
+			XT_SAY(run, "Inside it, these were kept waiting:");
 		describe_waiter(run, &first[i]);
 	}
 }

@@ -6,8 +6,6 @@
 
 #include "dom0/analysis/reports/cautions.h"
 
-/* Less than this would be shown as 0%. */
-#define MIN_SHOWN_SHARE 0.005
 #define MAX_UNMENTIONED_SHARE 0.1
 
 enum {
@@ -17,62 +15,44 @@ enum {
 	WORST_PER_MEAN = 2,
 };
 
-static const struct xtp_layout facts_layout = {
-	"facts",
-	NULL,
-	XTP_FACTS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, 0 },
-		{ "verdict", XTP_TEXT, 0 },
-		XT_STATE_COLUMNS(0),
-		{ "waited_share", XTP_SHARE, 0 },
-		{ "offline_share", XTP_SHARE, 0 },
-		{ "host_busy_share", XTP_SHARE, 0 },
-		{ "beside_idle_share", XTP_SHARE, 0 },
-		{ "vcpu_count", XTP_COUNT, 0 },
-		{ "stopped", XTP_TIME, 0 },
-		{ "down", XTP_DURATION, 0 },
-		{ 0 },
-	},
+static const struct xtp_column facts_columns[] = {
+	{ "domain", XTP_DOMAIN, 0 },
+	{ "verdict", XTP_TEXT, 0 },
+	XT_STATE_COLUMNS(0),
+	{ "waited_share", XTP_SHARE, 0 },
+	{ "offline_share", XTP_SHARE, 0 },
+	{ "host_busy_share", XTP_SHARE, 0 },
+	{ "beside_idle_share", XTP_SHARE, 0 },
+	{ "vcpu_count", XTP_COUNT, 0 },
+	{ "stopped", XTP_TIME, 0 },
+	{ "down", XTP_DURATION, 0 },
+	{ 0 },
 };
 
-static const struct xtp_layout causes_layout = {
-	"causes",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){ { "cause", XTP_TEXT, XTP_KEY },
-				     { "duration", XTP_DURATION, XTP_RANKS },
-				     { "share", XTP_SHARE, 0 },
-				     { "worst_vcpu", XTP_ID, 0 },
-				     { "worst_vcpu_share", XTP_SHARE, 0 },
-				     { 0 } },
+static const struct xtp_column causes_columns[] = {
+	{ "cause", XTP_TEXT, XTP_KEY },
+	{ "duration", XTP_DURATION, XTP_RANKS },
+	{ "share", XTP_SHARE, 0 },
+	{ "worst_vcpu", XTP_ID, 0 },
+	{ "worst_vcpu_share", XTP_SHARE, 0 },
+	{ 0 },
 };
 
-static const struct xtp_layout holders_layout = {
-	"ran_instead",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){
-		{ "domain", XTP_DOMAIN, 0 }, { "share", XTP_SHARE, XTP_RANKS }, { 0 } },
+static const struct xtp_column holders_columns[] = {
+	{ "domain", XTP_DOMAIN, 0 },
+	{ "share", XTP_SHARE, XTP_RANKS },
+	{ 0 },
 };
 
-static const struct xtp_layout not_examined_layout = {
-	"not_examined",
-	NULL,
-	XTP_LIST,
-	(const struct xtp_column[]){ { "what", XTP_TEXT, 0 }, { 0 } },
+static const struct xtp_column not_examined_columns[] = {
+	{ "what", XTP_TEXT, 0 },
+	{ 0 },
 };
 
-static const struct xtp_layout guests_layout = {
-	"guests",
-	NULL,
-	XTP_ROWS,
-	(const struct xtp_column[]){ { "domain", XTP_DOMAIN, XTP_KEY },
-				     { "verdict", XTP_TEXT, 0 },
-				     { "lost_share", XTP_SHARE, 0 },
-				     { "longest_stall", XTP_DURATION, 0 },
-				     { "summary", XTP_TEXT, 0 },
-				     { 0 } },
+static const struct xtp_column guests_columns[] = {
+	{ "domain", XTP_DOMAIN, XTP_KEY }, { "verdict", XTP_TEXT, 0 },
+	{ "lost_share", XTP_SHARE, 0 },	   { "longest_stall", XTP_DURATION, 0 },
+	{ "summary", XTP_TEXT, 0 },	   { 0 },
 };
 
 static void on_silence(struct xtp_run *run, uint16_t host, uint64_t from, uint64_t to)
@@ -92,20 +72,16 @@ static void add_facts(struct xtp_run *run, const struct xt_verdict *verdict)
 		ticks[XTP_RUNNING] + ticks[XTP_RUNNABLE] + ticks[XTP_BLOCKED] + ticks[XTP_OFFLINE];
 	bool has_stopped = life->ending && life->has_time;
 
-	run->api->add_row(
-		run->api->add_table(run, &facts_layout),
-		(struct xtp_cell[]){
-			xtp_domain(verdict->who), xtp_text(xt_verdict_word(verdict)),
-			xtp_number(ticks[XTP_RUNNING]), xtp_number(ticks[XTP_RUNNABLE]),
-			xtp_number(ticks[XTP_BLOCKED]), xtp_number(ticks[XTP_OFFLINE]),
-			xtp_number(xt_excess(xt_range_ticks(run->trace) * verdict->guest->vcpus,
-					     known)),
-			xtp_share((double)ticks[XTP_RUNNABLE], wanted),
-			xtp_share((double)ticks[XTP_OFFLINE], wanted + (double)ticks[XTP_OFFLINE]),
-			verdict->busy_share,
-			xtp_share((double)verdict->guest->beside_idle, (double)ticks[XTP_RUNNABLE]),
-			xtp_number(verdict->guest->vcpus), xt_number_if(has_stopped, life->time),
-			xt_number_if(has_stopped && life->successor, life->down) });
+	XT_ADD_ROW(run, xt_add_table(run, "facts", NULL, XTP_FACTS, facts_columns),
+		   xtp_domain(verdict->who), xtp_text(xt_verdict_word(verdict)),
+		   xtp_number(ticks[XTP_RUNNING]), xtp_number(ticks[XTP_RUNNABLE]),
+		   xtp_number(ticks[XTP_BLOCKED]), xtp_number(ticks[XTP_OFFLINE]),
+		   xtp_number(xt_excess(xt_range_ticks(run->trace) * verdict->guest->vcpus, known)),
+		   xtp_share((double)ticks[XTP_RUNNABLE], wanted),
+		   xtp_share((double)ticks[XTP_OFFLINE], wanted + (double)ticks[XTP_OFFLINE]),
+		   verdict->busy_share, xt_ratio(verdict->guest->beside_idle, ticks[XTP_RUNNABLE]),
+		   xtp_number(verdict->guest->vcpus), xt_number_if(has_stopped, life->time),
+		   xt_number_if(has_stopped && life->successor, life->down));
 }
 
 static void report_cause(struct xtp_run *run, struct xtp_table *table,
@@ -122,37 +98,34 @@ static void report_cause(struct xtp_run *run, struct xtp_table *table,
 			worst = each;
 	}
 
-	struct xtp_cell worst_share =
-		xtp_share((double)worst->causes[cause], (double)verdict->length);
+	struct xtp_cell worst_share = xt_ratio(worst->causes[cause], verdict->length);
 	bool is_loss = cause != XT_OWN_WORK && cause < XT_ASLEEP;
-	run->api->add_row(table,
-			  (struct xtp_cell[]){ xtp_text(xt_cause_word(cause)), xtp_number(ticks),
-					       share, xtp_number(worst->number), worst_share });
-	if (share.real >= MIN_SHOWN_SHARE ||
+	XT_ADD_ROW(run, table, xtp_text(xt_cause_word(cause)), xtp_number(ticks), share,
+		   xtp_number(worst->number), worst_share);
+	if (share.real >= XT_MIN_SHOWN_SHARE ||
 	    (verdict->kind == XT_VERDICT_CAUSE && cause == verdict->cause))
-		run->api->say(run, "  %3.0f%%  %9s  %s%s", 100 * share.real,
-			      xt_format_ticks(run, ticks), xt_why_format_cause(cause),
-			      is_loss && worst_share.real >= WORST_PER_MEAN * share.real
-				      ? xt_format(run, " (%.0f%% of vCPU %u)",
-						  100 * worst_share.real, worst->number)
-				      : "");
+		XT_SAY(run, "  %3.0f%%  %9s  %s%s", 100 * share.real, xt_format_ticks(run, ticks),
+		       xt_why_format_cause(cause),
+		       is_loss && worst_share.real >= WORST_PER_MEAN * share.real
+			       ? xt_format(run, " (%.0f%% of vCPU %u)", 100 * worst_share.real,
+					   worst->number)
+			       : "");
 }
 
 static void report_causes(struct xtp_run *run, const struct xt_verdict *verdict)
 {
-	struct xtp_table *table = run->api->add_table(run, &causes_layout);
+	struct xtp_table *table = xt_add_table(run, "causes", NULL, XTP_ROWS, causes_columns);
 	uint64_t vcpus = verdict->guest->vcpus;
 	bool is_done[XT_CAUSES] = { false };
 
 	if (!vcpus || !verdict->length)
 		return;
-	run->api->say(run, "%s", "");
-	run->api->say(run, "In %s%s, its %s:", xt_format_ticks(run, verdict->length),
-		      verdict->busy_share.is_known
-			      ? xt_format(run, ", on a host that was %.0f%% busy",
-					  100 * verdict->busy_share.real)
-			      : "",
-		      vcpus == 1 ? "vCPU was" : xt_format(run, "%" PRIu64 " vCPUs were", vcpus));
+	XT_SAY(run, "%s", "");
+	XT_SAY(run, "In %s%s, its %s:", xt_format_ticks(run, verdict->length),
+	       verdict->busy_share.is_known ? xt_format(run, ", on a host that was %.0f%% busy",
+							100 * verdict->busy_share.real)
+					    : "",
+	       vcpus == 1 ? "vCPU was" : xt_format(run, "%" PRIu64 " vCPUs were", vcpus));
 	for (size_t i = 0; i < XT_CAUSES; i++) {
 		enum xt_cause largest = XT_CAUSES;
 
@@ -169,33 +142,31 @@ static void report_causes(struct xtp_run *run, const struct xt_verdict *verdict)
 
 static void report_holders(struct xtp_run *run, const struct xt_verdict *verdict, bool is_shown)
 {
-	const struct xtp_api *api = run->api;
-	struct xtp_table *table = api->add_table(run, &holders_layout);
+	struct xtp_table *table = xt_add_table(run, "ran_instead", NULL, XTP_ROWS, holders_columns);
 	struct xtp_cell first[HOLDERS_IN_TEXT + 1] = { 0 };
 
 	for (const struct xt_why_part *part = verdict->guest->lists[XT_RAN_INSTEAD]; part;
 	     part = part->next) {
-		struct xtp_cell share =
-			xtp_share((double)part->ticks, (double)verdict->states[XTP_RUNNABLE]);
+		struct xtp_cell share = xt_ratio(part->ticks, verdict->states[XTP_RUNNABLE]);
 		size_t place = HOLDERS_IN_TEXT;
 
 		share.who = (struct xtp_who){ verdict->who.host, part->key, 0 };
 		if (part->ticks)
-			api->add_row(table, (struct xtp_cell[]){ xtp_domain(share.who), share });
+			XT_ADD_ROW(run, table, xtp_domain(share.who), share);
 		for (; place && first[place - 1].real < share.real; place--)
 			first[place] = first[place - 1];
 		first[place] = share;
 	}
-	for (size_t i = 0; is_shown && i < HOLDERS_IN_TEXT && first[i].real >= MIN_SHOWN_SHARE;
+	for (size_t i = 0; is_shown && i < HOLDERS_IN_TEXT && first[i].real >= XT_MIN_SHOWN_SHARE;
 	     i++) {
 		uint16_t domain = first[i].who.domain;
 
 		if (!i)
-			api->say(run, "While it waited, the CPU that it then got was held by:");
-		api->say(run, "  %3.0f%%  %s", 100 * first[i].real,
-			 domain == verdict->who.domain ? "its own other vCPUs"
-			 : domain == XTP_IDLE	       ? "nobody: it was idle, or waking up"
-					      : xt_format_domain(run, verdict->who.host, domain));
+			XT_SAY(run, "While it waited, the CPU that it then got was held by:");
+		XT_SAY(run, "  %3.0f%%  %s", 100 * first[i].real,
+		       domain == verdict->who.domain ? "its own other vCPUs"
+		       : domain == XTP_IDLE	     ? "nobody: it was idle, or waking up"
+					    : xt_format_domain(run, verdict->who.host, domain));
 	}
 }
 
@@ -208,13 +179,12 @@ static void report_stalls(struct xtp_run *run, const struct xt_why_guest *guest)
 
 		xt_stalls_add_row(run, table, stall, xt_cause_word(stall->cause));
 		if (!i)
-			run->api->say(run, "The longest times for which it could not run:");
+			XT_SAY(run, "The longest times for which it could not run:");
 		if (i < STALLS_IN_TEXT)
-			run->api->say(run, "  %s%s at %s, vCPU %u: %s",
-				      stall->is_open ? "at least " : "",
-				      xt_format_ticks(run, stall->to - stall->from),
-				      run->api->spell(run, XTP_TIME, xtp_number(stall->from)),
-				      stall->who.vcpu, xt_why_format_cause(stall->cause));
+			XT_SAY(run, "  %s%s at %s, vCPU %u: %s", stall->is_open ? "at least " : "",
+			       xt_format_ticks(run, xt_stall_ticks(stall)),
+			       run->api->spell(run, XTP_TIME, xtp_number(stall->from)),
+			       stall->who.vcpu, xt_why_format_cause(stall->cause));
 	}
 	table = xt_worst_add_table(run, NULL);
 	for (size_t i = 0; i < guest->worst.count; i++)
@@ -223,29 +193,27 @@ static void report_stalls(struct xtp_run *run, const struct xt_why_guest *guest)
 
 static bool has_agent(const struct xtp_trace *trace, const struct xt_why_guest *guest)
 {
-	for (const struct xt_why_domain *domain = guest->domains; domain; domain = domain->next) {
-		for (size_t i = 0; i < trace->node_count; i++) {
-			if (xtp_domain_key(trace->nodes[i]->who) == xtp_domain_key(domain->who) &&
-			    trace->nodes[i]->events)
-				return true;
-		}
+	for (size_t i = 0; i < trace->node_count; i++) {
+		if (trace->nodes[i]->events && xt_why_guest_has(guest, trace->nodes[i]->who))
+			return true;
 	}
 	return false;
 }
 
 static void report_not_examined(struct xtp_run *run, bool has_exits, bool has_inside)
 {
-	struct xtp_table *table = run->api->add_table(run, &not_examined_layout);
+	struct xtp_table *table =
+		xt_add_table(run, "not_examined", NULL, XTP_LIST, not_examined_columns);
 	const char *const words[] = { "disk", "network", has_exits ? NULL : "exits",
 				      has_inside ? NULL : "inside" };
 
 	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++) {
 		if (words[i])
-			run->api->add_row(table, (struct xtp_cell[]){ xtp_text(words[i]) });
+			XT_ADD_ROW(run, table, xtp_text(words[i]));
 	}
-	run->api->say(run, "Not examined: disks, networks%s%s.",
-		      has_exits ? "" : ", Xen's work on exits and hypercalls",
-		      has_inside ? "" : ", what ran inside");
+	XT_SAY(run, "Not examined: disks, networks%s%s.",
+	       has_exits ? "" : ", Xen's work on exits and hypercalls",
+	       has_inside ? "" : ", what ran inside");
 }
 
 static void report_cautions(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -287,13 +255,14 @@ static void report_guest(struct xtp_run *run, struct xt_why_guest *guest)
 	const struct xt_verdict verdict = xt_why_judge(run, guest);
 	uint64_t waited = verdict.states[XTP_RUNNABLE];
 	add_facts(run, &verdict);
-	run->api->say(run, "%s", xt_why_format_verdict(run, &verdict));
+	XT_SAY(run, "%s", xt_why_format_verdict(run, &verdict));
 	xt_why_report_evidence(run, &verdict);
 	report_causes(run, &verdict);
-	report_holders(run, &verdict, (double)waited >= MIN_SHOWN_SHARE * (double)verdict.length);
+	report_holders(run, &verdict,
+		       (double)waited >= XT_MIN_SHOWN_SHARE * (double)verdict.length);
 	xt_why_report_waiters(run, guest, waited);
 	report_stalls(run, guest);
-	run->api->say(run, "%s", "");
+	XT_SAY(run, "%s", "");
 	report_not_examined(run, guest->has_exits, has_agent(run->trace, guest));
 	xt_why_report_next_step(run, &verdict);
 	report_cautions(run, &verdict);
@@ -328,7 +297,7 @@ static void report_all(struct xtp_run *run)
 {
 	const struct xtp_api *api = run->api;
 	const struct xt_why *why = run->state;
-	struct xtp_table *table = api->add_table(run, &guests_layout);
+	struct xtp_table *table = xt_add_table(run, "guests", NULL, XTP_ROWS, guests_columns);
 	struct xt_why_guest *guest;
 	size_t count = 0;
 	bool has_exits = false;
@@ -353,22 +322,19 @@ static void report_all(struct xtp_run *run)
 					   : NULL;
 		const char *line = xt_why_format_verdict(run, verdict);
 
-		api->add_row(table, (struct xtp_cell[]){ xtp_domain(verdict->who),
-							 xtp_text(xt_verdict_word(verdict)),
-							 xtp_real(verdict->lost_share),
-							 xt_number_if(verdict->guest->stall_count,
-								      stall->to - stall->from),
-							 xtp_text(line) });
-		api->say(run, "%-15s  %s%s%s", xt_verdict_word(verdict), host ?: "",
-			 host ? ": " : "", line);
+		XT_ADD_ROW(run, table, xtp_domain(verdict->who), xtp_text(xt_verdict_word(verdict)),
+			   xtp_real(verdict->lost_share),
+			   xt_number_if(verdict->guest->stall_count, xt_stall_ticks(stall)),
+			   xtp_text(line));
+		XT_SAY(run, "%-15s  %s%s%s", xt_verdict_word(verdict), host ?: "", host ? ": " : "",
+		       line);
 	}
 	if (!count)
-		api->say(
-			run,
-			"The trace has no runstates of any guest; record with -e sched.min, or with all events.");
-	api->say(run, "%s", "");
+		XT_SAY(run,
+		       "The trace has no runstates of any guest; record with -e sched.min, or with all events.");
+	XT_SAY(run, "%s", "");
 	report_not_examined(run, has_exits, run->trace->node_count);
-	api->say(run, "Next: `xentrail why DOMAIN FILE` gives the evidence for one guest.");
+	XT_SAY(run, "Next: `xentrail why DOMAIN FILE` gives the evidence for one guest.");
 	xt_cautions_begin(run);
 }
 

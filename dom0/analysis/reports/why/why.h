@@ -14,6 +14,9 @@
 #include "dom0/analysis/reports/why/load.h"
 #include "dom0/analysis/reports/worst.h"
 
+/* Less than this would be shown as 0%. */
+#define XT_MIN_SHOWN_SHARE 0.005
+
 enum {
 	XT_WHY_STALLS = 10,
 	XT_WHY_DELAYS = 8,
@@ -116,6 +119,15 @@ struct xt_why_domain {
 	bool has_bug_check;
 	uint64_t bug_check[XT_BUG_CHECK_WORDS];
 };
+
+static inline bool xt_why_guest_has(const struct xt_why_guest *guest, struct xtp_who who)
+{
+	const struct xt_why_domain *domain = guest->domains;
+
+	while (domain && xtp_domain_key(domain->who) != xtp_domain_key(who))
+		domain = domain->next;
+	return domain;
+}
 
 /* The time that a wait was for a CPU that others held. */
 struct xt_why_delay {
