@@ -1,5 +1,6 @@
 #include "dom0/cli/arguments.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 enum {
@@ -54,6 +55,17 @@ int xt_arguments_refuse(const struct xt_syntax *syntax, const struct xt_error *e
 
 	xt_note(&notes, err->tag, "%s; see `%s --help`", err->text, syntax->command);
 	return syntax->is_stock ? XT_EXIT_FAILED : XT_EXIT_USAGE;
+}
+
+int xt_usage(const struct xt_syntax *syntax, struct xt_console *console, const char *format, ...)
+{
+	struct xt_error err = { "usage" };
+	va_list values;
+
+	va_start(values, format);
+	vsnprintf(err.text, sizeof(err.text), format, values);
+	va_end(values);
+	return xt_arguments_refuse(syntax, &err, console);
 }
 
 int xt_arguments_fail(const struct xt_syntax *syntax, const struct xt_error *err,

@@ -28,6 +28,10 @@ int xt_arguments_read(const struct xt_syntax *syntax, const struct xt_option *op
 int xt_arguments_refuse(const struct xt_syntax *syntax, const struct xt_error *err,
 			struct xt_console *console);
 
-/* The same if @err has the tag "usage", and xt_console_fail() if not. */
+/* The same, for a fault that has no xt_error yet. */
+XT_PRINTF(3, 4)
+int xt_usage(const struct xt_syntax *syntax, struct xt_console *console, const char *format, ...);
+
+/* As xt_arguments_refuse() if @err has the tag "usage", and xt_console_fail() if not. */
 int xt_arguments_fail(const struct xt_syntax *syntax, const struct xt_error *err,
 		      struct xt_console *console);

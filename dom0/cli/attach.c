@@ -11,7 +11,7 @@ static int take_word(void *context, const char *value, struct xt_error *err)
 	const char **word = context;
 
 	if (*word)
-		return XT_FAIL(err, EINVAL, "usage", "give one breakpoint; each needs its own gdb");
+		return XT_FAIL_USAGE(err, "give one breakpoint; each needs its own gdb");
 	*word = value;
 	return 0;
 }
@@ -36,12 +36,10 @@ int xt_command_attach(int argc, char **argv, struct xt_console *console)
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
 	if (status != XT_PROCEED)
 		return status;
-	if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO)) {
-		xt_error_set(
-			&err, "usage",
+	if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO))
+		return xt_usage(
+			&syntax, console,
 			"this speaks only to gdb; run: gdb -ex 'target remote | xentrail attach %.64s'",
 			word ?: "ID");
-		return xt_arguments_refuse(&syntax, &err, console);
-	}
 	return xt_attach(word, &log, &err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

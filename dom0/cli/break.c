@@ -28,10 +28,10 @@ static int set_text(void *context, const char *value, struct xt_error *err)
 	const char **text = context;
 
 	if (!*value)
-		return XT_FAIL(err, EINVAL, "usage", "it is empty");
+		return XT_FAIL_USAGE(err, "it is empty");
 	if (*text)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "it is given twice; each breakpoint is a command of its own");
+		return XT_FAIL_USAGE(err,
+				     "it is given twice; each breakpoint is a command of its own");
 	*text = value;
 	return 0;
 }
@@ -60,19 +60,18 @@ static int parse_time(void *context, const char *value, struct xt_error *err)
 	uint64_t *ns = context;
 
 	if (!*value)
-		return XT_FAIL(err, EINVAL, "usage", "it is empty");
+		return XT_FAIL_USAGE(err, "it is empty");
 	if (xt_parse_duration(value, XT_NS_PER_S, ns, err))
 		return -EINVAL;
 	if (!*ns || *ns > XT_NS_PER_S * 3600 * 24)
-		return XT_FAIL(err, EINVAL, "usage", "give more than 0, and at most 24h");
+		return XT_FAIL_USAGE(err, "give more than 0, and at most 24h");
 	return 0;
 }
 
 static int refuse_operand(void *unused, const char *value, struct xt_error *err)
 {
 	(void)unused;
-	return XT_FAIL(err, EINVAL, "usage", "\"%.80s\" is not an option; give the place with --at",
-		       value);
+	return XT_FAIL_USAGE(err, "\"%.80s\" is not an option; give the place with --at", value);
 }
 
 static int check(const struct request *request, struct xt_error *err)
@@ -82,18 +81,16 @@ static int check(const struct request *request, struct xt_error *err)
 	bool sets = request->words.count || request->is_for_background;
 
 	if (sets + request->lists + (request->deleted.count > 0) > 1)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "either set a breakpoint, or --list, or --delete");
+		return XT_FAIL_USAGE(err, "either set a breakpoint, or --list, or --delete");
 	if (request->lists || request->deleted.count)
 		return 0;
 	if (!options->node || !options->process || !options->place || !options->user)
-		return XT_FAIL(err, EINVAL, "usage", "give --on, --process, --at and --user");
+		return XT_FAIL_USAGE(err, "give --on, --process, --at and --user");
 	if ((route->haproxy || route->map) + (route->hook != NULL) + options->is_unrouted > 1)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "route by either HAProxy or a hook, or give --no-route");
+		return XT_FAIL_USAGE(err, "route by either HAProxy or a hook, or give --no-route");
 	if (request->is_for_background && options->ready_path)
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"--ready-file is not needed, since --background returns once it is set");
 	return 0;
 }

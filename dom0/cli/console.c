@@ -7,10 +7,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/base/text.h"
+#include "formats/base/units.h"
 
 #define ERASE_LINE "\r\033[K"
+#define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)
 
 void xt_console_init(struct xt_console *console, const char *program)
 {
@@ -75,6 +78,20 @@ void xt_console_show_live(void *context, const char *line)
 		write_out(&out);
 	}
 	pthread_mutex_unlock(&console->lock);
+}
+
+void xt_console_show_progress(void *context, const char *work, uint64_t done, uint64_t total)
+{
+	struct xt_console *console = context;
+	uint64_t now_ns = xt_monotonic_ns();
+	char line[128];
+
+	if (now_ns < console->next_progress_ns)
+		return;
+	console->next_progress_ns = now_ns + PROGRESS_INTERVAL_NS;
+	snprintf(line, sizeof(line), "%s: %s%s%s", work, xt_format_size(done).text,
+		 total ? " of " : "", total ? xt_format_size(total).text : "");
+	xt_console_show_live(console, line);
 }
 
 static void log_tagged(void *console, const struct xt_error *note)

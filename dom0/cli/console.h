@@ -10,6 +10,8 @@
 
 #include "formats/base/error.h"
 
+#define XT_FAIL_USAGE(err, ...) XT_FAIL(err, EINVAL, "usage", __VA_ARGS__)
+
 enum xt_exit_status {
 	XT_EXIT_DONE = 0,
 	XT_EXIT_FAILED = 1,
@@ -21,6 +23,7 @@ struct xt_console {
 	bool is_terminal;
 	pthread_mutex_t lock; /* for stderr and the live line */
 	char live[256];
+	uint64_t next_progress_ns; /* for the one thread that shows progress */
 	/* If set, it gets each message too. */
 	void (*copy)(void *context, const char *line);
 	void *copy_context;
@@ -28,9 +31,10 @@ struct xt_console {
 
 void xt_console_init(struct xt_console *console, const char *program);
 
-/* These two take a console, and have the types that xt_log and xt_session_hooks want. */
+/* These take a console, and have the types that xt_log and xt_progress want. */
 void xt_console_log(void *context, const char *line);
 void xt_console_show_live(void *context, const char *line); /* NULL takes it away */
+void xt_console_show_progress(void *context, const char *work, uint64_t done, uint64_t total);
 
 struct xt_notes xt_console_notes(struct xt_console *console);
 

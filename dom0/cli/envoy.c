@@ -9,8 +9,7 @@ static int refuse(void *unused, const char *text, struct xt_error *err)
 {
 	(void)unused;
 	(void)text;
-	return XT_FAIL(err, EINVAL, "usage",
-		       "`envoy` is only for `record --host` to run through ssh");
+	return XT_FAIL_USAGE(err, "`envoy` is only for `record --host` to run through ssh");
 }
 
 int xt_command_helper(int argc, char **argv, struct xt_console *console)

@@ -72,10 +72,9 @@ static bool is_binary_export(struct xt_span start)
 
 static int refuse_terminal(enum format format, struct xt_error *err)
 {
-	return XT_FAIL(err, EINVAL, "usage",
-		       "%s's format is binary, and the output is a terminal; %s",
-		       format == PERFETTO ? "Perfetto" : "ClickHouse",
-		       format == PERFETTO ? "give -o FILE" : "pipe it to clickhouse-client");
+	return XT_FAIL_USAGE(err, "%s's format is binary, and the output is a terminal; %s",
+			     format == PERFETTO ? "Perfetto" : "ClickHouse",
+			     format == PERFETTO ? "give -o FILE" : "pipe it to clickhouse-client");
 }
 
 static int write_schema(const struct request *request, struct xt_error *err)
@@ -132,17 +131,16 @@ static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *
 			err, EINVAL, "no-clock",
 			"--format %s needs the clock rate, which is not known; give --cpu-hz",
 			format_names[request->format]);
-	if (!request->reading.output)
+	if (!reading->output)
 		xt_reading_begin_streaming(reading);
 
 	int result = request->format == CTF
-			     ? xt_destination_open_dir(&destination, request->reading.output, err)
-			     : xt_destination_open_file(&destination, request->reading.output,
-							&rule, err);
+			     ? xt_destination_open_dir(&destination, reading->output, err)
+			     : xt_destination_open_file(&destination, reading->output, &rule, err);
 	if (result == 0) {
 		result = write_export(request, cursor, destination.fd, err);
-		if (result && request->reading.output && strcmp(err->tag, "write-failed") == 0)
-			xt_error_prefix(err, "%s", request->reading.output);
+		if (result && reading->output && strcmp(err->tag, "write-failed") == 0)
+			xt_error_prefix(err, "%s", reading->output);
 	}
 	result = xt_destination_finish(&destination, result, err);
 	if (result == 0)
@@ -157,13 +155,12 @@ static int set_format(void *context, const char *name, struct xt_error *err)
 	enum format format = find_format(name);
 
 	if (!format)
-		return XT_FAIL(
-			err, EINVAL, "usage",
-			"\"%s\" is not a format; give perfetto, ctf, csv, jsonl or clickhouse",
+		return XT_FAIL_USAGE(
+			err, "\"%s\" is not a format; give perfetto, ctf, csv, jsonl or clickhouse",
 			name);
 	if (request->format && request->format != format)
-		return XT_FAIL(err, EINVAL, "usage", "give one format, not both %s and %s",
-			       format_names[request->format], format_names[format]);
+		return XT_FAIL_USAGE(err, "give one format, not both %s and %s",
+				     format_names[request->format], format_names[format]);
 	request->format = format;
 	return 0;
 }
@@ -173,19 +170,19 @@ static int complete(struct request *request, struct xt_error *err)
 {
 	request->format = request->format ?: find_format_of_path(request->reading.output);
 	if (!request->format)
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"give --format, or -o with a name that ends in .pftrace, .ctf, .csv or .jsonl");
 	if (request->table && (request->format == PERFETTO || request->format == CTF))
-		return XT_FAIL(err, EINVAL, "usage",
-			       "--table is only for csv, jsonl and clickhouse");
+		return XT_FAIL_USAGE(err, "--table is only for csv, jsonl and clickhouse");
 	if (request->table == SCHEMA)
 		return request->format == CLICKHOUSE && !request->reading.trace.paths.count
 			       ? 0
-			       : XT_FAIL(err, EINVAL, "usage",
+			       : XT_FAIL_USAGE(
+					 err,
 					 "--table schema goes with --clickhouse, and reads no trace");
 	if (request->format == CTF && !request->reading.output)
-		return XT_FAIL(err, EINVAL, "usage", "a CTF trace is a folder; name it with -o");
+		return XT_FAIL_USAGE(err, "a CTF trace is a folder; name it with -o");
 	if (is_binary(request->format) && !request->reading.output && isatty(STDOUT_FILENO))
 		return refuse_terminal(request->format, err);
 	return 0;

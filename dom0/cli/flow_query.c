@@ -38,12 +38,12 @@ static bool has_selector(const struct xt_flow_query *query)
 static int check_options(const struct xt_flow_query *query, struct xt_error *err)
 {
 	if (*query->selector.event.node && query->selector.process)
-		return XT_FAIL(err, EINVAL, "usage", "give either --event or --process");
+		return XT_FAIL_USAGE(err, "give either --event or --process");
 	if (query->at.is_given && !query->selector.process)
-		return XT_FAIL(err, EINVAL, "usage", "--at needs --process");
+		return XT_FAIL_USAGE(err, "--at needs --process");
 	if (!has_selector(query))
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"say where to begin: --event NODE@TIME, --process NAME --at TIME, or --filter");
 	return 0;
 }

@@ -13,13 +13,6 @@ struct request {
 	bool lists_messages;
 };
 
-static int print_messages(struct xt_reading *reading, struct xt_cursor *cursor,
-			  struct xt_error *err)
-{
-	xt_reading_begin_streaming(reading);
-	return xt_print_messages(cursor, reading->as_json ? XT_FORM_JSON_LINE : XT_FORM_TEXT, err);
-}
-
 static int print_totals(struct xt_reading *reading, struct xt_cursor *cursor, size_t top,
 			struct xt_error *err)
 {
@@ -40,11 +33,14 @@ static int print_totals(struct xt_reading *reading, struct xt_cursor *cursor, si
 static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
 {
 	struct request *request = context;
+	enum xt_form form = request->reading.as_json ? XT_FORM_JSON_LINE : XT_FORM_TEXT;
 
-	if (xt_require_traffic(cursor, err) ||
-	    (request->lists_messages
-		     ? print_messages(context, cursor, err)
-		     : print_totals(context, cursor, request->top ?: SIZE_MAX, err)))
+	if (xt_require_traffic(cursor, err))
+		return -EIO;
+	if (request->lists_messages)
+		xt_reading_begin_streaming(context);
+	if (request->lists_messages ? xt_print_messages(cursor, form, err)
+				    : print_totals(context, cursor, request->top ?: SIZE_MAX, err))
 		return -EIO;
 	xt_trace_explain_node_losses(cursor->trace);
 	return 0;

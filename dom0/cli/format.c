@@ -65,10 +65,9 @@ static int run(struct request *request)
 	const struct xt_trace_request *trace = &reading->trace;
 	struct xt_error err;
 
-	if (!request->defs_path) {
-		xt_error_set(&err, "usage", "name a DEFS file; `xentrail-gen defs` writes one");
-		return xt_arguments_refuse(&syntax, &err, reading->console);
-	}
+	if (!request->defs_path)
+		return xt_usage(&syntax, reading->console,
+				"name a DEFS file; `xentrail-gen defs` writes one");
 	if ((!trace->paths.count && xt_reading_add_path(reading, "-", &err)) ||
 	    xt_formatting_open(request->defs_path, request->mhz, xt_console_notes(reading->console),
 			       &request->formatting, &err))

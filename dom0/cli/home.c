@@ -7,8 +7,7 @@
 static int refuse_operand(void *unused, const char *text, struct xt_error *err)
 {
 	(void)unused;
-	return XT_FAIL(err, EINVAL, "usage",
-		       "it takes no \"%s\"; `xentrail start` starts a session", text);
+	return XT_FAIL_USAGE(err, "it takes no \"%s\"; `xentrail start` starts a session", text);
 }
 
 int xt_command_home(int argc, char **argv, struct xt_console *console)

@@ -19,8 +19,7 @@ static int add_nodes(void *context, const char *list, struct xt_error *err)
 		const char *at = xt_list_take(&list, &len);
 
 		if (!len)
-			return XT_FAIL(err, EINVAL, "usage",
-				       "a name is missing; write web,db,dom0");
+			return XT_FAIL_USAGE(err, "a name is missing; write web,db,dom0");
 		xt_words_add(&choice->names, "%.*s", (int)len, at);
 	}
 	return choice->names.oom ? XT_FAIL_MEMORY(err) : 0;
@@ -60,6 +59,10 @@ static int set_socket_choice(void *context, const char *text, struct xt_error *e
 	return xt_socket_choice_set(&request->sockets, name, text == name ? NULL : text, err);
 }
 
+#define OF_SOCKETS(request)                                                      \
+	.given_name = &(request)->option_of_sockets, .parse = set_socket_choice, \
+	.context = (request)
+
 void xt_host_request_init(struct xt_host_request *request)
 {
 	struct xt_host_options *host = &request->host;
@@ -76,22 +79,15 @@ void xt_host_request_init(struct xt_host_request *request)
 		{ 0, "sockets", NULL, "record each send and receive, for `xentrail flows`",
 		  .flag = &request->wants_sockets },
 		{ 0, "stacks", NULL, "with --sockets: and the program's stack",
-		  .given_name = &request->option_of_sockets, .parse = set_socket_choice,
-		  .context = request },
+		  OF_SOCKETS(request) },
 		{ 0, "payload", "N", "and the first N bytes of each (0; up to 4096)",
-		  .given_name = &request->option_of_sockets, .parse = set_socket_choice,
-		  .context = request },
+		  OF_SOCKETS(request) },
 		{ 0, "process", "NAME,...", "only of the processes with these names",
-		  .given_name = &request->option_of_sockets, .parse = set_socket_choice,
-		  .context = request },
-		{ 0, "pid", "N,...", "or with these ids", .given_name = &request->option_of_sockets,
-		  .parse = set_socket_choice, .context = request },
-		{ 0, "children", NULL, "and of all their descendants",
-		  .given_name = &request->option_of_sockets, .parse = set_socket_choice,
-		  .context = request },
+		  OF_SOCKETS(request) },
+		{ 0, "pid", "N,...", "or with these ids", OF_SOCKETS(request) },
+		{ 0, "children", NULL, "and of all their descendants", OF_SOCKETS(request) },
 		{ 0, "port", "N,...", "only TCP and UDP from or to these ports",
-		  .given_name = &request->option_of_sockets, .parse = set_socket_choice,
-		  .context = request },
+		  OF_SOCKETS(request) },
 		{ 0, "best-effort", NULL, "go on without a node or probe that fails",
 		  .flag = &host->nodes.is_best_effort, .given_name = &request->option_of_nodes },
 		{ 0, "skip-absent", NULL, "go on without a node that is not on this host",
@@ -138,7 +134,7 @@ static int add_socket_probe(struct xt_host_request *request, struct xt_error *er
 	struct xt_buffer probe = { 0 };
 
 	if (xt_socket_choice_check(&request->sockets, err))
-		return XT_FAIL(err, EINVAL, "usage", "--children needs --process or --pid");
+		return XT_FAIL_USAGE(err, "--children needs --process or --pid");
 	xt_socket_choice_format(&request->sockets, &probe);
 
 	const char *text = xt_buffer_borrow_text(&probe);
@@ -160,8 +156,7 @@ static int complete_probes(struct xt_host_request *request, struct xt_error *err
 	if (choice->names.oom)
 		return XT_FAIL_MEMORY(err);
 	if (request->option_of_sockets && !request->wants_sockets)
-		return XT_FAIL(err, EINVAL, "usage", "--%s needs --sockets",
-			       request->option_of_sockets);
+		return XT_FAIL_USAGE(err, "--%s needs --sockets", request->option_of_sockets);
 	if (request->wants_sockets && add_socket_probe(request, err))
 		return -EINVAL;
 	return request->wants_threads ? add_probe(choice, THREADS_PROBE, err) : 0;
@@ -210,7 +205,7 @@ int xt_host_request_settle(struct xt_host_request *request, struct xt_console *c
 
 	for (size_t i = 0; i < XT_COUNT(times); i++)
 		*times[i] = xt_min(*times[i], XT_LONGEST_NS);
-	host->live.notes = xt_console_notes(console);
+	host->live.notes = notes;
 	host->refuse_filter = refuse_filter;
 	host->context = console;
 	host->live.style = request->as_json ? XT_LINES_JSON : XT_LINES_TEXT;
@@ -225,12 +220,12 @@ int xt_host_request_settle(struct xt_host_request *request, struct xt_console *c
 
 	const char *conflict = find_conflict(request);
 	if (conflict)
-		return XT_FAIL(err, EINVAL, "usage", "%s", conflict);
+		return XT_FAIL_USAGE(err, "%s", conflict);
 	if (request->option_of_nodes && !host->nodes.names.count)
-		return XT_FAIL(err, EINVAL, "usage", "--%s needs --on", request->option_of_nodes);
+		return XT_FAIL_USAGE(err, "--%s needs --on", request->option_of_nodes);
 	if (request->option_of_triggers && !request->record.is_triggered)
-		return XT_FAIL(err, EINVAL, "usage", "--%s needs --trigger or --trigger-wait",
-			       request->option_of_triggers);
+		return XT_FAIL_USAGE(err, "--%s needs --trigger or --trigger-wait",
+				     request->option_of_triggers);
 	if (!host->max_bytes)
 		host->max_bytes =
 			host->session->flight_bytes ? DEFAULT_FLIGHT_MAX_BYTES : DEFAULT_MAX_BYTES;

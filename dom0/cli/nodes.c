@@ -192,8 +192,7 @@ int xt_command_grant(int argc, char **argv, struct xt_console *console)
 
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
 	if (status == XT_PROCEED && request.words.count < 2)
-		status = xt_arguments_refuse(
-			&syntax, &(struct xt_error){ "usage", "give HOME GUEST..." }, console);
+		status = xt_usage(&syntax, console, "give HOME GUEST...");
 	else if (status == XT_PROCEED)
 		status = run(&request, grant, console);
 	free(request.words.list);

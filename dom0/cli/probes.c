@@ -43,8 +43,7 @@ int xt_command_probes(int argc, char **argv, struct xt_console *console)
 
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
 	if (status == XT_PROCEED && (words.count < 1 || words.count > 2))
-		status = xt_arguments_refuse(
-			&syntax, &(struct xt_error){ "usage", "give NODE [PATTERN]" }, console);
+		status = xt_usage(&syntax, console, "give NODE [PATTERN]");
 	else if (status == XT_PROCEED)
 		status = xt_status_of(
 			xt_agent_query_probes(words.list[0], words.count > 1 ? words.list[1] : "*",

@@ -38,8 +38,7 @@ int xt_command_pull(int argc, char **argv, struct xt_console *console)
 	if (status != XT_PROCEED)
 		return status;
 	if (!path)
-		return xt_arguments_refuse(&syntax, &(struct xt_error){ "usage", "give FOLDER" },
-					   console);
+		return xt_usage(&syntax, console, "give FOLDER");
 	return xt_status_of((xt_pool_manifest_is_in(path) ? xt_pool_pull : xt_agent_query_pull)(
 		path, xt_min(timeout_ns, XT_LONGEST_NS), reserve_bytes, &log));
 }

@@ -9,7 +9,6 @@
 #include "formats/base/text.h"
 
 #define PROGRESS_DELAY_NS (500 * XT_NS_PER_MS)
-#define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)
 #define MIN_HZ ((uint64_t)1000000)
 #define MAX_HZ ((uint64_t)100000000000)
 
@@ -24,10 +23,10 @@ int xt_reading_add_path(void *context, const char *path, struct xt_error *err)
 	struct xt_texts *paths = &reading->trace.paths;
 
 	if (!*path)
-		return XT_FAIL(err, EINVAL, "usage", "the file's name is empty");
+		return XT_FAIL_USAGE(err, "the file's name is empty");
 	for (size_t i = 0; strcmp(path, "-") == 0 && i < paths->count; i++) {
 		if (strcmp(paths->list[i], "-") == 0)
-			return XT_FAIL(err, EINVAL, "usage", "stdin can be read only once");
+			return XT_FAIL_USAGE(err, "stdin can be read only once");
 	}
 	return xt_texts_add(paths, path, err) ?: xt_texts_add(&reading->inputs, path, err);
 }
@@ -45,7 +44,7 @@ int xt_reading_check_form(void *context, const char *text, struct xt_error *err)
 
 	(void)text;
 	return reading->as_csv && reading->as_json
-		       ? XT_FAIL(err, EINVAL, "usage", "give either --json or --csv")
+		       ? XT_FAIL_USAGE(err, "give either --json or --csv")
 		       : 0;
 }
 
@@ -82,7 +81,7 @@ static int parse_rate(void *context, const char *text, struct xt_error *err)
 	return 0;
 }
 
-struct xt_option *xt_reading_add_options(struct xt_option *options, struct xt_reading *reading)
+void xt_reading_add_options(struct xt_option *options, struct xt_reading *reading)
 {
 	struct xt_trace_request *trace = &reading->trace;
 	const struct xt_option shared[] = {
@@ -109,7 +108,7 @@ struct xt_option *xt_reading_add_options(struct xt_option *options, struct xt_re
 		{ 0 },
 	};
 
-	return xt_options_add(options, shared);
+	xt_options_add(options, shared);
 }
 
 void xt_reading_release(struct xt_reading *reading)
@@ -127,23 +126,9 @@ struct xt_overwrite xt_reading_overwrite_rule(const struct xt_reading *reading)
 				      reading->inputs.count };
 }
 
-static void show_progress(void *context, const char *work, uint64_t done, uint64_t total)
-{
-	struct xt_reading *reading = context;
-	uint64_t now_ns = xt_monotonic_ns();
-	char line[128];
-
-	if (now_ns < reading->next_progress_ns)
-		return;
-	reading->next_progress_ns = now_ns + PROGRESS_INTERVAL_NS;
-	snprintf(line, sizeof(line), "%s: %s%s%s", work, xt_format_size(done).text,
-		 total ? " of " : "", total ? xt_format_size(total).text : "");
-	xt_console_show_live(reading->console, line);
-}
-
 void xt_reading_end_progress(struct xt_reading *reading)
 {
-	reading->next_progress_ns = UINT64_MAX;
+	reading->console->next_progress_ns = UINT64_MAX;
 	xt_console_show_live(reading->console, NULL);
 }
 
@@ -194,17 +179,16 @@ int xt_reading_run(struct xt_reading *reading, const struct xt_syntax *syntax,
 	struct xt_trace_request *trace = &reading->trace;
 	struct xt_error err;
 
-	if (!trace->paths.count) {
-		xt_error_set(&err, "usage", "name a capture file, or - for stdin");
-		return xt_arguments_refuse(syntax, &err, reading->console);
-	}
+	if (!trace->paths.count)
+		return xt_usage(syntax, reading->console, "name a capture file, or - for stdin");
 	/* Opening the trace may take a while, and so may the answer. */
 	if (xt_destination_check(reading->output, &rule, &err))
 		return xt_console_fail(reading->console, &err);
 	trace->notes = xt_console_notes(reading->console);
 	if (!trace->progress.report && reading->console->is_terminal)
-		trace->progress = (struct xt_progress){ show_progress, reading };
-	reading->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
+		trace->progress =
+			(struct xt_progress){ xt_console_show_progress, reading->console };
+	reading->console->next_progress_ns = xt_monotonic_ns() + PROGRESS_DELAY_NS;
 
 	int result = xt_trace_request_run(trace, read, reading, &err);
 	xt_reading_end_progress(reading);

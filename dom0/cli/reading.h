@@ -21,11 +21,10 @@ struct xt_reading {
 	xt_export_test *is_export;
 	bool as_json;
 	bool as_csv;
-	uint64_t next_progress_ns;
 };
 
-/* Append the options that choose and describe the trace. Returns the first. */
-struct xt_option *xt_reading_add_options(struct xt_option *options, struct xt_reading *reading);
+/* Append the options that choose and describe the trace. */
+void xt_reading_add_options(struct xt_option *options, struct xt_reading *reading);
 void xt_reading_release(struct xt_reading *reading);
 
 /* For xt_option.parse. The first three take a struct xt_reading, and the last an xt_instant. */

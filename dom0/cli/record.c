@@ -56,12 +56,9 @@ static int settle_pool(struct xt_pool_options *pool, const struct xt_host_reques
 	const char *path = pool->session->path;
 
 	if (!pool->manifest.host_count)
-		return pool->timeout_ns
-			       ? XT_FAIL(err, EINVAL, "usage", "--host-timeout needs --host")
-			       : 0;
+		return pool->timeout_ns ? XT_FAIL_USAGE(err, "--host-timeout needs --host") : 0;
 	if (!path || strcmp(path, "-") == 0)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "with --host the output is a folder; name a new one");
+		return XT_FAIL_USAGE(err, "with --host the output is a folder; name a new one");
 	pool->timeout_ns = xt_min(pool->timeout_ns ?: DEFAULT_HOST_TIMEOUT_NS, XT_LONGEST_NS);
 	if (request->host.live.prints)
 		pool->print = request->as_json ? print_json : print_with_host;

@@ -45,8 +45,8 @@ static int add_domains(void *context, const char *text, struct xt_error *err)
 		while (len && isspace((unsigned char)text[len - 1]))
 			len--;
 		if (!len)
-			return XT_FAIL(err, EINVAL, "usage",
-				       "a name is empty; give names or ids, such as web,db");
+			return XT_FAIL_USAGE(err,
+					     "a name is empty; give names or ids, such as web,db");
 		if (used + len + 2 > sizeof(session->domains))
 			return XT_FAIL(err, EINVAL, "limit",
 				       "the list is longer than %zu bytes; give ids, not names",
@@ -93,7 +93,7 @@ static int check_cpus(void *unused, const char *text, struct xt_error *err)
 	return xt_cpuset_parse(text, XT_MAX_CPUS, &(struct xt_cpuset){ 0 }, err);
 }
 
-int xt_check_session_name(void *unused, const char *name, struct xt_error *err)
+static int check_name(void *unused, const char *name, struct xt_error *err)
 {
 	(void)unused;
 	return xt_session_registry_check_name(name, err);
@@ -176,7 +176,7 @@ static void add_flight_and_session_rows(struct xt_record_options *options, struc
 		{ 0, "ready-file", "FILE", "write the pid here once recording has begun",
 		  .text = &session->ready_path },
 		{ 0, "name", "NAME", "a name for `xentrail sessions`, `stop` and `snapshot`",
-		  .text = &options->name, .parse = xt_check_session_name },
+		  .text = &options->name, .parse = check_name },
 		{ 't', "log-thresh", "N", "does nothing", true, .given = &options->has_threshold },
 		{ 'v', "verbose", NULL, "say more, and let Xen's libraries speak",
 		  .flag = &options->verbose },
@@ -250,7 +250,7 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 
 	const char *conflict = find_conflict(options);
 	if (conflict)
-		return XT_FAIL(err, EINVAL, "usage", "%s", conflict);
+		return XT_FAIL_USAGE(err, "%s", conflict);
 	if (options->has_threshold)
 		xt_note(notes, "no-effect",
 			"-t does nothing: Xen wakes the collector when a buffer is half full");

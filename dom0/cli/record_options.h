@@ -26,9 +26,6 @@ struct xt_record_options {
 void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
 			    struct xt_option *table);
 
-/* An xt_option's parse(), for a session's name. */
-int xt_check_session_name(void *unused, const char *name, struct xt_error *err);
-
 /* After parsing: fill in what follows from the options, and refuse those that conflict. */
 int xt_record_options_settle(struct xt_record_options *options, const struct xt_notes *notes,
 			     struct xt_error *err);

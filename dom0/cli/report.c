@@ -89,7 +89,7 @@ static int parse_interval(void *context, const char *text, struct xt_error *err)
 static int add_setting(void *settings, const char *text, struct xt_error *err)
 {
 	if (!strchr(text, '=') || *text == '=')
-		return XT_FAIL(err, EINVAL, "usage", "write KEY=VALUE, as in period=10ms");
+		return XT_FAIL_USAGE(err, "write KEY=VALUE, as in period=10ms");
 	return xt_texts_add(settings, text, err);
 }
 
@@ -160,12 +160,11 @@ static int check_html(const struct request *request, struct xt_error *err)
 	const struct xt_reading *reading = &request->reading;
 
 	if (!request->as_html)
-		return reading->output ? XT_FAIL(err, EINVAL, "usage", "--output needs --html") : 0;
+		return reading->output ? XT_FAIL_USAGE(err, "--output needs --html") : 0;
 	if (reading->as_csv || reading->as_json || request->report.interval.is_given)
-		return XT_FAIL(err, EINVAL, "usage",
-			       "--html goes with none of --json, --csv and --interval");
+		return XT_FAIL_USAGE(err, "--html goes with none of --json, --csv and --interval");
 	if (!reading->output && isatty(STDOUT_FILENO))
-		return XT_FAIL(err, EINVAL, "usage", "name the file, as in --html -o report.html");
+		return XT_FAIL_USAGE(err, "name the file, as in --html -o report.html");
 	return 0;
 }
 
@@ -200,8 +199,8 @@ static int choose_reports(struct request *request, bool *compares, struct xt_err
 		return add_reports(plugins, paths->list[0], compares, err);
 	if (*compares &&
 	    (paths->count != 2 || request->report.interval.is_given || request->as_html))
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"`compare` takes two captures or folders, and neither --interval nor --html");
 	return plugins->count ? 0
 			      : add_reports(plugins, *compares ? COMPARED_BY_DEFAULT : "summary",
@@ -317,9 +316,9 @@ static int find_subject(struct request *request, struct xt_error *err)
 	bool exists = strcmp(first, "-") == 0 || access(first, F_OK) == 0;
 
 	if (paths->count == 1 && !exists && !strpbrk(first, "./"))
-		return XT_FAIL(err, EINVAL, "usage",
-			       "there is no file \"%s\"; if it is a guest, name a capture after it",
-			       first);
+		return XT_FAIL_USAGE(
+			err, "there is no file \"%s\"; if it is a guest, name a capture after it",
+			first);
 	if (paths->count > 1 && !(exists && strpbrk(first, "./"))) {
 		request->report.subject = first;
 		memmove(paths->list, paths->list + 1, --paths->count * sizeof(*paths->list));

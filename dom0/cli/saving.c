@@ -1,18 +1,9 @@
 #include "dom0/cli/saving.h"
 
-#include <stdio.h>
-
 #include "dom0/vmcore/search.h"
 #include "dom0/vmcore/vmcore.h"
-#include "formats/base/clock.h"
 #include "formats/base/signals.h"
-
-#define PROGRESS_INTERVAL_NS (200 * XT_NS_PER_MS)
-
-struct progress {
-	struct xt_console *console;
-	uint64_t next_ns;
-};
+#include "formats/base/units.h"
 
 void xt_saving_add_options(struct xt_saving *saving, struct xt_option *table)
 {
@@ -49,18 +40,9 @@ void xt_dump_add_options(struct xt_dump_request *request, struct xt_option *tabl
 	xt_options_add(table, rows);
 }
 
-static void show_progress(void *context, uint64_t done, uint64_t total)
+static void show_progress(void *console, uint64_t done, uint64_t total)
 {
-	struct progress *progress = context;
-	uint64_t now_ns = xt_monotonic_ns();
-	char line[160];
-
-	if (now_ns < progress->next_ns)
-		return;
-	progress->next_ns = now_ns + PROGRESS_INTERVAL_NS;
-	snprintf(line, sizeof(line), "searching the dump: %s of %s", xt_format_size(done).text,
-		 xt_format_size(total).text);
-	xt_console_show_live(progress->console, line);
+	xt_console_show_progress(console, "searching the dump", done, total);
 }
 
 static void summarise(const struct xt_output *output, uint32_t cpu_khz, struct xt_console *console)
@@ -85,11 +67,10 @@ static int recover(const struct xt_dump_request *request, struct xt_console *con
 		   struct xt_error *err)
 {
 	const struct xt_notes notes = xt_console_notes(console);
-	struct progress progress = { console };
 	struct xt_output output = { .target.fd = -1 };
 	struct xt_ring_table table = { 0 };
 	struct xt_core core;
-	const struct xt_search search = { &core, &notes, request->frame, show_progress, &progress };
+	const struct xt_search search = { &core, &notes, request->frame, show_progress, console };
 	const struct xt_vmcore vmcore = { &core, &table, &notes, request->saving.describe };
 
 	/* The output comes before the search, which can take an hour. */
@@ -114,13 +95,11 @@ int xt_recover_dump(const struct xt_dump_request *request, const struct xt_synta
 {
 	struct xt_error err;
 
-	if (!request->dump || !request->saving.path) {
-		xt_error_set(&err, "usage", "%s",
-			     request->dump
-				     ? "--dump needs a file to write to as well, or - for stdout"
-				     : "--frame needs --dump");
-		return xt_arguments_refuse(syntax, &err, console);
-	}
+	if (!request->dump)
+		return xt_usage(syntax, console, "--frame needs --dump");
+	if (!request->saving.path)
+		return xt_usage(syntax, console,
+				"--dump needs a file to write to as well, or - for stdout");
 	xt_signals_survive_writes();
 	return recover(request, console, &err) ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 }

@@ -13,7 +13,7 @@ enum {
 static int refuse_operand(void *unused, const char *text, struct xt_error *err)
 {
 	(void)unused;
-	return XT_FAIL(err, EINVAL, "usage", "it lists every session, and takes no \"%s\"", text);
+	return XT_FAIL_USAGE(err, "it lists every session, and takes no \"%s\"", text);
 }
 
 static void add_nodes_and_probes(struct xt_answer *row, const struct xt_listed *session)

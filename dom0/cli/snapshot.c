@@ -57,8 +57,12 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 	struct request request = { { wants_alive, XT_FLIGHT_DIR, .log = &log } };
 	struct xt_recorders *found = &request.recorders;
 	struct xt_option table[XT_MAX_OPTIONS] = { 0 };
-	const char *conflict = NULL;
-	struct xt_error err;
+	const struct xt_option choosing[] = {
+		{ 0, "pid", "PID", "which collector's, if there are several",
+		  .count = &found->pid },
+		{ 0, "list", NULL, "only list the flight recorders", .flag = &request.only_list },
+		{ 0 },
+	};
 
 	if (wants_alive)
 		table[0] = (struct xt_option){ 0, "session", "NAME|ID",
@@ -66,12 +70,7 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 					       .text = &found->session };
 	else
 		xt_dump_add_options(&request.from_dump, table);
-	xt_options_add(table, (struct xt_option[]){
-				      { 0, "pid", "PID", "which collector's, if there are several",
-					.count = &found->pid },
-				      { 0, "list", NULL, "only list the flight recorders",
-					.flag = &request.only_list },
-				      { 0 } });
+	xt_options_add(table, choosing);
 	xt_saving_add_options(&request.from_dump.saving, table);
 	xt_options_add(table,
 		       (struct xt_option[]){
@@ -86,14 +85,13 @@ static int run(const struct xt_syntax *syntax, bool wants_alive, int argc, char 
 
 	bool is_dump = request.from_dump.dump || request.from_dump.frame;
 	if (is_dump && (found->pid || request.only_list || found->dir_was_given))
-		conflict = "--pid, --list and --ring-dir are for flight recorders, not for a dump";
-	else if (found->session && found->pid)
-		conflict = "give --session or --pid, not both";
-	else
-		return is_dump ? xt_recover_dump(&request.from_dump, syntax, console)
-			       : save(&request, console);
-	xt_error_set(&err, "usage", "%s", conflict);
-	return xt_arguments_refuse(syntax, &err, console);
+		return xt_usage(
+			syntax, console,
+			"--pid, --list and --ring-dir are for flight recorders, not for a dump");
+	if (found->session && found->pid)
+		return xt_usage(syntax, console, "give --session or --pid, not both");
+	return is_dump ? xt_recover_dump(&request.from_dump, syntax, console)
+		       : save(&request, console);
 }
 
 int xt_command_snapshot(int argc, char **argv, struct xt_console *console)

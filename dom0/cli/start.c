@@ -38,16 +38,16 @@ static int refuse_attended(const struct xt_host_options *options, struct xt_erro
 	const char *path = options->session->path;
 
 	if (!path || names_descriptor(path))
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"name a file or folder to record to, since the session outlives this command's stdout");
 	if (options->live.prints)
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"--live prints to this command's stdout, which the session outlives; --follow pulls without printing");
 	if (options->session->ready_path)
-		return XT_FAIL(
-			err, EINVAL, "usage",
+		return XT_FAIL_USAGE(
+			err,
 			"--ready-file is not needed, since `start` returns once recording has begun");
 	return 0;
 }

@@ -44,8 +44,8 @@ int xt_command_stop(int argc, char **argv, struct xt_console *console)
 
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
 	if (status == XT_PROCEED && all == (words.count > 0)) {
-		xt_error_set(&err, "usage", "give either the names or ids of sessions, or --all");
-		status = xt_arguments_refuse(&syntax, &err, console);
+		status = xt_usage(&syntax, console,
+				  "give either the names or ids of sessions, or --all");
 	} else if (status == XT_PROCEED) {
 		status = xt_session_list_open(&listing, XT_SESSION_REGISTRY_DIR, &notes, &err)
 				 ? xt_console_fail(console, &err)

@@ -25,8 +25,8 @@ static volatile sig_atomic_t must_stop;
 static int refuse_operand(void *context, const char *text, struct xt_error *err)
 {
 	(void)context;
-	return XT_FAIL(err, EINVAL, "usage",
-		       "top watches the running host, and takes no file such as \"%s\"", text);
+	return XT_FAIL_USAGE(err, "top watches the running host, and takes no file such as \"%s\"",
+			     text);
 }
 
 static void on_signal(int signal_number)

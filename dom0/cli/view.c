@@ -64,8 +64,8 @@ static int find_paths(struct request *request, struct xt_error *err)
 			return XT_FAIL_ERRNO(err, "cannot-open", "cannot open %s", paths->list[i]);
 		if (strcmp(paths->list[i], "-") == 0 || stat(absolute, &file) ||
 		    !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
-			return XT_FAIL(
-				err, EINVAL, "usage",
+			return XT_FAIL_USAGE(
+				err,
 				"the viewer reads a trace many times, so save %s in a file first",
 				paths->list[i]);
 		xt_words_add(&request->viewer.paths, "%s", absolute);
@@ -78,9 +78,9 @@ static int check(struct request *request, struct xt_error *err)
 	const char *output = request->output ?: ".";
 
 	if (!request->wants_control && request->output)
-		return XT_FAIL(err, EINVAL, "usage", "--output needs --control");
+		return XT_FAIL_USAGE(err, "--output needs --control");
 	if (!request->wants_control && !request->reading.trace.paths.count)
-		return XT_FAIL(err, EINVAL, "usage", "name a trace, or give --control");
+		return XT_FAIL_USAGE(err, "name a trace, or give --control");
 	if (!request->wants_control)
 		return find_paths(request, err);
 	if (!XT_WITH_XEN)
@@ -94,7 +94,7 @@ static int check(struct request *request, struct xt_error *err)
 
 int xt_command_view(int argc, char **argv, struct xt_console *console)
 {
-	struct request request = { { console }, { .read = read_trace, .context = &request } };
+	struct request request = { { console }, { .read = read_trace, .context = &request }, "0" };
 	struct xt_option options[XT_MAX_OPTIONS] = {
 		{ 0, "listen", "[ADDRESS:]PORT", "listen there (127.0.0.1, and any free port)",
 		  .text = &request.listen },
@@ -103,6 +103,7 @@ int xt_command_view(int argc, char **argv, struct xt_console *console)
 		{ 'o', "output", "DIR", "where those are saved (the working folder)",
 		  .text = &request.output },
 	};
+	const struct xt_texts *filters = &request.reading.trace.filters;
 	struct xt_notes notes = xt_console_notes(console);
 	struct xt_error err;
 
@@ -112,13 +113,13 @@ int xt_command_view(int argc, char **argv, struct xt_console *console)
 		option->forwarded = &request.viewer.options;
 
 	int status = xt_arguments_read(&syntax, options, argc, argv, console);
-	if (status == XT_PROCEED)
-		status = check(&request, &err) ||
-					 xt_viewer_serve(&request.viewer, request.listen ?: "0",
-							 &request.reading.trace.filters, &notes,
-							 &err)
-				 ? xt_arguments_fail(&syntax, &err, console)
-				 : XT_EXIT_DONE;
+	if (status == XT_PROCEED) {
+		int result = check(&request, &err)
+				     ?: xt_viewer_serve(&request.viewer, request.listen, filters,
+							&notes, &err);
+
+		status = result ? xt_arguments_fail(&syntax, &err, console) : XT_EXIT_DONE;
+	}
 	xt_viewer_release(&request.viewer);
 	xt_reading_release(&request.reading);
 	return status;

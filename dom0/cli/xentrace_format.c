@@ -52,15 +52,15 @@ static int parse_options(int argc, char **argv, double *mhz, struct xt_error *er
 		if (option == -1)
 			break;
 		if (option == ':')
-			return XT_FAIL(err, EINVAL, "usage", "-c: its MHZ is missing");
+			return XT_FAIL_USAGE(err, "-c: its MHZ is missing");
 		if (option != 'c')
-			return XT_FAIL(err, EINVAL, "usage", "there is no option %s", argument);
+			return XT_FAIL_USAGE(err, "there is no option %s", argument);
 		if (xt_formatting_parse_mhz(optarg, mhz, err)) {
 			xt_error_prefix(err, "-c");
 			return -EINVAL;
 		}
 	}
-	return optind < argc ? 0 : XT_FAIL(err, EINVAL, "usage", "DEFS is missing");
+	return optind < argc ? 0 : XT_FAIL_USAGE(err, "DEFS is missing");
 }
 
 /* glibc counts these blanks and marks of direction as visible, and Python does not. */

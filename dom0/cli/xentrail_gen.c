@@ -7,8 +7,6 @@
 #include "formats/gen/gen.h"
 #include "formats/types/load.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-
 enum product {
 	PRODUCT_NONE,
 	PRODUCT_CHECK,
@@ -37,15 +35,13 @@ static int add_operand(void *context, const char *word, struct xt_error *err)
 
 	if (request->product)
 		return xt_texts_add(&request->paths, word, err);
-	for (size_t product = PRODUCT_CHECK; product < PRODUCT_COUNT; product++) {
-		if (strcmp(words[product], word) == 0)
-			request->product = product;
+	while (++request->product < PRODUCT_COUNT) {
+		if (strcmp(words[request->product], word) == 0)
+			return 0;
 	}
-	if (request->product)
-		return 0;
-	return XT_FAIL(err, EINVAL, "usage",
-		       "there is no command \"%s\"; write check, header, defs, reference or tables",
-		       word);
+	return XT_FAIL_USAGE(
+		err, "there is no command \"%s\"; write check, header, defs, reference or tables",
+		word);
 }
 
 static int set_release(void *context, const char *text, struct xt_error *err)
@@ -63,11 +59,11 @@ static int set_release(void *context, const char *text, struct xt_error *err)
 static int set_prefix(void *prefix, const char *text, struct xt_error *err)
 {
 	*(const char **)prefix = text;
-	if (isalpha((unsigned char)*text) && !text[strspn(text, NAME_CHARACTERS)])
+	if (isalpha((unsigned char)*text) && !text[strspn(text, XT_WORD_CHARACTERS)])
 		return 0;
-	return XT_FAIL(err, EINVAL, "usage",
-		       "--prefix \"%.80s\" is not a name in C; use letters, digits and underscores",
-		       text);
+	return XT_FAIL_USAGE(
+		err, "--prefix \"%.80s\" is not a name in C; use letters, digits and underscores",
+		text);
 }
 
 static int parse_vendor(void *vendor, const char *text, struct xt_error *err)
@@ -96,7 +92,7 @@ static int produce_header(const struct request *request, const struct xt_schema_
 
 	snprintf(prefix, sizeof(prefix), "%s%.*s", isalpha((unsigned char)*file) ? "" : "events_",
 		 (int)strcspn(file, "."), file);
-	for (char *at = prefix; *(at += strspn(at, NAME_CHARACTERS));)
+	for (char *at = prefix; *(at += strspn(at, XT_WORD_CHARACTERS));)
 		*at = '_';
 
 	int result = xt_gen_header(schemas, request->prefix ?: prefix, out, err);
@@ -145,12 +141,10 @@ static int run(const struct request *request, struct xt_console *console)
 		puts("xentrail-gen " XT_VERSION);
 		return XT_EXIT_DONE;
 	}
-	if (!request->product || (needs_file && !request->paths.count)) {
-		xt_error_set(&err, "usage", "name %s",
-			     needs_file ? "an XML file"
-					: "a command: check, header, defs, reference or tables");
-		return xt_arguments_refuse(&syntax, &err, console);
-	}
+	if (!request->product || (needs_file && !request->paths.count))
+		return xt_usage(&syntax, console, "name %s",
+				needs_file ? "an XML file"
+					   : "a command: check, header, defs, reference or tables");
 
 	int result = xt_schema_registry_add(&schemas, &xt_xen_events) ? XT_FAIL_MEMORY(&err) : 0;
 	for (size_t i = 0; result == 0 && i < request->paths.count; i++)

@@ -1,8 +1,8 @@
 /* What the page asks about an open trace. docs/viewer.md has the answers' keys. */
 #pragma once
 
+#include "dom0/analysis/flows/link_table.h"
 #include "dom0/render/json.h"
-#include "dom0/view/arrows.h"
 #include "dom0/view/overview.h"
 
 enum {

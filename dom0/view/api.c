@@ -6,6 +6,7 @@
 
 #include "dom0/analysis/registry.h"
 #include "formats/base/spawn.h"
+#include "formats/base/units.h"
 
 #define FAIL(err, ...) XT_FAIL(err, EINVAL, "usage", __VA_ARGS__)
 
@@ -52,22 +53,12 @@ static int answer_status(struct xt_api_call *call, struct xt_error *err)
 	return call->outcome->answer ? 0 : XT_FAIL_MEMORY(err);
 }
 
-/* Decimal digits from the front of *@text. */
-static bool take_number(const char **text, uint64_t max, uint64_t *number)
-{
-	size_t len = strspn(*text, "0123456789");
-
-	*number = strtoull(*text, NULL, 10);
-	*text += len;
-	return len && *number <= max;
-}
-
 static int get_number(const struct xt_api_call *call, const char *key, uint64_t *number,
 		      struct xt_error *err)
 {
 	const char *text = xt_api_borrow(call, key);
 
-	if (text && (!take_number(&text, INT64_MAX, number) || *text))
+	if (text && !xt_parse_decimal(text, INT64_MAX, number))
 		return FAIL(err, "%s is not a whole number below 2^63", key);
 	return 0;
 }
@@ -78,8 +69,8 @@ static int get_lanes(const struct xt_api_call *call, struct xt_question *questio
 	uint64_t lane;
 
 	for (const char *at = xt_api_borrow(call, "lanes") ?: ""; *at; at += *at == ',') {
-		if (question->lane_count == XT_MAX_LANES_ASKED ||
-		    !take_number(&at, XT_MAX_LANES, &lane))
+		if (question->lane_count == XT_MAX_LANES_ASKED || !xt_take_decimal(&at, &lane) ||
+		    lane > XT_MAX_LANES)
 			return FAIL(err, "lanes is a list of up to %d numbers", XT_MAX_LANES_ASKED);
 		question->lanes[question->lane_count++] = lane;
 	}

@@ -7,7 +7,7 @@
 
 #include "dom0/view/api.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define NAME_CHARACTERS XT_WORD_CHARACTERS ".-"
 
 enum {
 	MAX_NAME_BYTES = 64,

@@ -58,19 +58,16 @@ int xt_answer_events(const struct xt_view_ctx *view, const struct xt_question *q
 {
 	struct page page = { view, question, NULL, json,
 			     xt_json_set(json, root, "rows", json_array()) };
+	const struct xt_listener listener = { on_event, &page, &page.has_more };
 	struct xt_cursor cursor =
 		xt_cursor_within(view->whole, question->from_time, question->to_time);
 
 	int result = xt_view_set_filter(&cursor, question->filter, &(size_t){ 0 }, err);
-	if (result == 0) {
-		page.formatter =
-			xt_event_format_create(cursor.trace, cursor.schemas, XT_LINES_JSON);
-		result = page.formatter ? xt_cursor_replay(&cursor,
-							   &(struct xt_listener){ on_event, &page,
-										  &page.has_more },
-							   err)
+	page.formatter =
+		result ? NULL : xt_event_format_create(cursor.trace, cursor.schemas, XT_LINES_JSON);
+	if (result == 0)
+		result = page.formatter ? xt_cursor_replay(&cursor, &listener, err)
 					: XT_FAIL_MEMORY(err);
-	}
 	xt_json_set(json, root, "has_more", json_boolean(page.has_more));
 	xt_event_format_destroy(page.formatter);
 	xt_buffer_release(&page.line);

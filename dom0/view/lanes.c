@@ -172,8 +172,7 @@ int xt_view_lanes_list(struct xt_view_lanes *lanes, const struct xt_trace *trace
 	add_vcpus(&listing, trace);
 	if (listing.oom || !sort_lanes(lanes))
 		return -ENOMEM;
-	if (lanes->count)
-		follow_guests(lanes, trace);
+	follow_guests(lanes, trace);
 	return 0;
 }
 

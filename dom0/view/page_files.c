@@ -70,14 +70,13 @@ static void load_script(void *context, const struct xtp_plugin *plugin, const ch
 
 	int result = xt_plugin_check_owner(path.text, &err)
 			     ?: xt_typed_file_read(path.text, &script.text, &err);
-	if (!result && (!xt_array_grow(&scripts->list, scripts->count, sizeof(script)) ||
-			!(script.plugin = strdup(plugin->name))))
+	if (!result && !((script.plugin = strdup(plugin->name)) &&
+			 XT_APPEND(scripts->list, scripts->count, script)))
 		result = XT_FAIL_MEMORY(&err);
 	if (result) {
 		loading->notes->deliver(loading->notes->context, &err);
 		xt_buffer_release(&script.text);
-	} else {
-		scripts->list[scripts->count++] = script;
+		free(script.plugin);
 	}
 }
 

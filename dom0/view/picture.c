@@ -10,6 +10,21 @@ enum {
 	/* A lane with no more strokes than this also sends them, for their exact times. */
 	MAX_STROKES_OF_LANE = 400,
 	MAX_STROKES = 16 * 1024,
+	MAX_ARROWS = 300,
+};
+
+struct arrow {
+	uint64_t from_time;
+	uint64_t to_time;
+	uint16_t from_lane;
+	uint16_t to_lane;
+	uint32_t bytes; /* 0 for an event channel */
+};
+
+/* Those in a range. If there are too many to tell apart, it has only their count. */
+struct arrows {
+	uint64_t count;
+	struct arrow list[MAX_ARROWS];
 };
 
 struct row {
@@ -21,14 +36,15 @@ struct row {
 struct picture {
 	const struct xt_view_ctx *view;
 	const struct xt_question *question;
+	struct xt_range range;
 	struct xt_grid grid;
 	bool is_exact;
 	size_t max_strokes;
 	struct row rows[XT_MAX_LANES_ASKED];
 	struct row *rows_of_lanes[XT_MAX_LANES];
 	struct xt_thread_names threads;
-	struct xt_arrow_list messages;
-	struct xt_arrow_list signals;
+	struct arrows messages;
+	struct arrows signals;
 	struct xt_arena arena;
 };
 
@@ -42,21 +58,69 @@ static int on_pixels(void *context, size_t row, uint64_t column, const struct xt
 	return 0;
 }
 
+static void add_arrow(struct arrows *arrows, const struct arrow *arrow)
+{
+	if (arrows->count < MAX_ARROWS)
+		arrows->list[arrows->count] = *arrow;
+	arrows->count++;
+}
+
+static void add_link(void *context, const struct xt_link *link)
+{
+	struct picture *picture = context;
+	const struct xt_view_lanes *lanes = &picture->view->lanes;
+	const struct xt_sock_event *send = link->send;
+	const struct xt_sock_event *receive = link->receive;
+
+	if (xt_sock_event_peeks(receive) ||
+	    xt_max(send->time, receive->time) < picture->range.from_time ||
+	    xt_min(send->time, receive->time) > picture->range.to_time)
+		return;
+
+	const struct arrow arrow = {
+		send->time,
+		receive->time,
+		xt_view_lanes_find(lanes, XT_LANE_OF_GUEST, send->host, send->who),
+		xt_view_lanes_find(lanes, XT_LANE_OF_GUEST, receive->host, receive->who),
+		link->bytes,
+	};
+	add_arrow(&picture->messages, &arrow);
+}
+
+/* Those that are under way at any time in the range. */
+static int find_messages(struct picture *picture, struct xt_error *err)
+{
+	struct xt_link_table *links = picture->view->links;
+	const struct xt_range range = picture->range;
+
+	for (const struct xt_link_block *block = NULL;
+	     links && (block = xt_link_table_next(links, block, XT_BLOCK_LINKS, range));) {
+		/* Where there are too many to show, a block's count is enough. */
+		if (picture->messages.count + block->messages > MAX_ARROWS &&
+		    xt_range_has(range, block->span.from_time) &&
+		    xt_range_has(range, block->span.to_time))
+			picture->messages.count += block->messages;
+		else if (xt_link_table_read(links, block,
+					    &(struct xt_row_listener){ picture, add_link }, err))
+			return -EIO;
+	}
+	return 0;
+}
+
 /* A signal's arrow ends where its target next runs, or else at the picture's edge. */
 static void on_signal(void *context, uint64_t time, uint16_t from_lane, uint16_t to_lane)
 {
 	struct picture *picture = context;
 
 	if (from_lane != XT_NO_LANE && to_lane != XT_NO_LANE && from_lane != to_lane)
-		xt_arrow_list_add(&picture->signals,
-				  &(struct xt_arrow){ time, UINT64_MAX, from_lane, to_lane });
+		add_arrow(&picture->signals,
+			  &(struct arrow){ time, UINT64_MAX, from_lane, to_lane });
 }
 
-static void end_signals(struct xt_arrow_list *signals, uint16_t lane,
-			const struct xt_stroke *stroke)
+static void end_signals(struct arrows *signals, uint16_t lane, const struct xt_stroke *stroke)
 {
-	for (size_t i = 0; signals->count <= XT_MAX_ARROWS_SHOWN && i < signals->count; i++) {
-		struct xt_arrow *arrow = &signals->list[i];
+	for (size_t i = 0; signals->count <= MAX_ARROWS && i < signals->count; i++) {
+		struct arrow *arrow = &signals->list[i];
 
 		if (arrow->to_lane == lane && arrow->to_time == UINT64_MAX &&
 		    arrow->from_time <= stroke->to_time)
@@ -209,14 +273,14 @@ static void add_row(struct picture *picture, size_t place, struct xt_json *json,
 	xt_json_set(json, object, "pixels", encode_pixels(row->pixels, picture->grid.count));
 }
 
-static json_t *describe_arrow_list(struct xt_json *json, const struct xt_arrow_list *arrow_list)
+static json_t *describe_arrows(struct xt_json *json, const struct arrows *arrows)
 {
 	json_t *object = json_object();
 	json_t *list = xt_json_set(json, object, "arrows", json_array());
 
-	xt_json_set(json, object, "count", xt_json_count(arrow_list->count));
-	for (size_t i = 0; arrow_list->count <= XT_MAX_ARROWS_SHOWN && i < arrow_list->count; i++) {
-		const struct xt_arrow *arrow = &arrow_list->list[i];
+	xt_json_set(json, object, "count", xt_json_count(arrows->count));
+	for (size_t i = 0; arrows->count <= MAX_ARROWS && i < arrows->count; i++) {
+		const struct arrow *arrow = &arrows->list[i];
 
 		xt_json_append(
 			json, list,
@@ -236,8 +300,8 @@ static void describe(struct picture *picture, struct xt_json *json, json_t *root
 	xt_json_set(json, root, "column_cycles", xt_json_count((uint64_t)1 << grid->shift));
 	xt_json_set(json, root, "columns", xt_json_count(grid->count));
 	xt_json_set(json, root, "is_exact", json_boolean(picture->is_exact));
-	xt_json_set(json, root, "messages", describe_arrow_list(json, &picture->messages));
-	xt_json_set(json, root, "signals", describe_arrow_list(json, &picture->signals));
+	xt_json_set(json, root, "messages", describe_arrows(json, &picture->messages));
+	xt_json_set(json, root, "signals", describe_arrows(json, &picture->signals));
 	xt_json_set(json, root, "threads", json_object());
 	xt_json_set(json, root, "lanes", json_array());
 	for (size_t i = 0; i < picture->question->lane_count; i++)
@@ -256,6 +320,7 @@ static int draw(struct picture *picture, struct xt_json *json, json_t *root, str
 				  MAX_PIXELS / (question->lane_count + 1));
 	unsigned int finest = overview->finest.shift;
 
+	picture->range = (struct xt_range){ from, to };
 	picture->grid = xt_grid_fit(from, to, xt_max(columns, 2));
 	picture->is_exact = question->wants_exact || overview->fd < 0 || bytes <= XT_QUICK_BYTES;
 
@@ -264,9 +329,7 @@ static int draw(struct picture *picture, struct xt_json *json, json_t *root, str
 		picture->grid = (struct xt_grid){ from >> finest,
 						  (to >> finest) - (from >> finest) + 1, finest };
 	if (make_rows(picture, err) || (picture->is_exact ? paint : look_up)(picture, err) ||
-	    (picture->view->links &&
-	     xt_arrows_find(picture->view->links, &picture->view->lanes,
-			    (struct xt_range){ from, to }, &picture->messages, err)))
+	    find_messages(picture, err))
 		return -EIO;
 	xt_json_set(json, root, "is_coarse", json_boolean(is_coarse));
 	xt_json_set(json, root, "bytes", xt_json_count(bytes));

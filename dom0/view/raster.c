@@ -27,7 +27,7 @@ struct raster {
 	const struct xt_painting *painting;
 	const struct xt_view_lanes *lane_list;
 	struct xt_cursor cursor;
-	struct xt_event_decoder event_decoder;
+	struct xt_event_decoder decoder;
 	struct xt_intern thread_numbers;
 	uint32_t signal_id;
 	struct host *hosts;
@@ -264,15 +264,13 @@ static uint16_t number_thread(struct raster *raster, uint32_t tid, const struct 
 /* Returns whether @event is a context switch. */
 static bool follow_switch(struct raster *raster, uint16_t number, const struct xt_event *event)
 {
-	const struct xt_event_type_ref *type_ref =
-		xt_event_decoder_find(&raster->event_decoder, event);
+	const struct xt_event_type_ref *type = xt_event_decoder_find(&raster->decoder, event);
 	struct lane *lane = &raster->lanes[number];
 
-	if (strcmp(type_ref->name, SWITCH_EVENT) != 0)
+	if (strcmp(type->name, SWITCH_EVENT) != 0)
 		return false;
 
-	const struct xt_values *values =
-		xt_event_decoder_decode(&raster->event_decoder, event, type_ref);
+	const struct xt_values *values = xt_event_decoder_decode(&raster->decoder, event, type);
 	draw_thread(raster, number, lane->until_time, event->time);
 	lane->until_time = event->time;
 	lane->thread_to_time = xt_view_run_end_time(raster->cursor.trace,
@@ -288,9 +286,8 @@ static bool follow_switch(struct raster *raster, uint16_t number, const struct x
 
 static void take_signal(struct raster *raster, const struct xt_event *event)
 {
-	const struct xt_values *values =
-		xt_event_decoder_decode(&raster->event_decoder, event,
-					xt_event_decoder_find(&raster->event_decoder, event));
+	const struct xt_values *values = xt_event_decoder_decode(
+		&raster->decoder, event, xt_event_decoder_find(&raster->decoder, event));
 	const struct xt_vcpu_id from = { get_number(values, "domain"), get_number(values, "vcpu") };
 	const struct xt_vcpu_id to = { get_number(values, "target_domain"),
 				       get_number(values, "target_vcpu") };
@@ -361,7 +358,7 @@ static bool prepare(struct raster *raster)
 	raster->lanes = calloc(raster->lane_list->count + 1, sizeof(struct lane));
 	raster->hosts = calloc(cursor->trace->host_count, sizeof(struct host));
 	if (!raster->mixes || !raster->pixels || !raster->lanes || !raster->hosts ||
-	    xt_event_decoder_init(&raster->event_decoder, cursor->trace, cursor->schemas))
+	    xt_event_decoder_init(&raster->decoder, cursor->trace, cursor->schemas))
 		return false;
 	for (size_t row = 0; row < painting->row_count; row++)
 		raster->lanes[painting->chosen ? painting->chosen[row] : row].mixes =
@@ -412,7 +409,7 @@ int xt_paint(const struct xt_painting *painting, const struct xt_cursor *whole,
 	free(raster.pixels);
 	free(raster.mixes);
 	xt_intern_release(&raster.thread_numbers);
-	xt_event_decoder_release(&raster.event_decoder);
+	xt_event_decoder_release(&raster.decoder);
 	xt_cursor_release(&raster.cursor);
 	return result;
 }

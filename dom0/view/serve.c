@@ -1,11 +1,78 @@
 #include "dom0/view/serve.h"
 
 #include <ctype.h>
+#include <netdb.h>
+#include <netinet/in.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "dom0/view/listener.h"
 #include "dom0/view/server.h"
 #include "dom0/view/stop.h"
+#include "formats/base/io.h"
+
+enum {
+	BACKLOG = 64,
+};
+
+struct listener {
+	int socket;
+	struct xt_address address;
+	uint16_t port;
+	bool is_loopback;
+};
+
+static int open_socket(const struct addrinfo *address)
+{
+	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd >= 0 && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
+			bind(fd, address->ai_addr, address->ai_addrlen) || listen(fd, BACKLOG)))
+		xt_close(&fd);
+	return fd;
+}
+
+static void describe(struct listener *listener)
+{
+	union {
+		struct sockaddr any;
+		struct sockaddr_in four;
+		struct sockaddr_in6 six;
+	} own = { .six = { 0 } };
+
+	getsockname(listener->socket, &own.any, &(socklen_t){ sizeof(own) });
+
+	bool is_six = own.any.sa_family == AF_INET6;
+	listener->port = ntohs(is_six ? own.six.sin6_port : own.four.sin_port);
+	listener->is_loopback = is_six ? IN6_IS_ADDR_LOOPBACK(&own.six.sin6_addr)
+				       : ntohl(own.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+/* @text is "PORT", "ADDRESS" or "ADDRESS:PORT". With no port, any that is free is taken. */
+static int open_listener(struct listener *listener, const char *text, struct xt_error *err)
+{
+	struct xt_address *address = &listener->address;
+	struct addrinfo *found = NULL;
+
+	*address = (struct xt_address){ "127.0.0.1", text };
+	if ((text[strspn(text, XT_DIGITS)] && !xt_address_split(text, address)) ||
+	    strtoull(address->port, NULL, 10) > UINT16_MAX)
+		return XT_FAIL(
+			err, EINVAL, "usage",
+			"--listen: give a port, or an address such as 127.0.0.1:8080 or [::1]:8080");
+
+	int cause = getaddrinfo(address->name, *address->port ? address->port : "0",
+				&(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
+	if (cause)
+		return XT_FAIL(err, ENOENT, "cannot-listen", "cannot find %s: %s", address->name,
+			       gai_strerror(cause));
+	listener->socket = open_socket(found);
+	if (listener->socket < 0)
+		xt_error_set_errno(err, "cannot-listen", "--listen: cannot listen on %.300s", text);
+	else
+		describe(listener);
+	freeaddrinfo(found);
+	return listener->socket < 0 ? -EIO : 0;
+}
 
 static void print_filters(const struct xt_texts *filters)
 {
@@ -20,7 +87,7 @@ static void print_filters(const struct xt_texts *filters)
 	xt_buffer_release(&all);
 }
 
-static void announce(const struct xt_view_listener *listener, const struct xt_guard *guard,
+static void announce(const struct listener *listener, const struct xt_guard *guard,
 		     const struct xt_texts *filters, const struct xt_notes *notes)
 {
 	const char *name = listener->address.name;
@@ -39,12 +106,12 @@ int xt_viewer_serve(struct xt_viewer *viewer, const char *address, const struct 
 		    const struct xt_notes *notes, struct xt_error *err)
 {
 	struct xt_server *server = NULL;
-	struct xt_view_listener listener;
+	struct listener listener;
 	struct xt_guard guard;
 	struct xt_view_stop stop;
 
 	int result = xt_view_stop_open(&stop, err) ?: xt_guard_init(&guard, listener.address.name, err)
-			     ?: xt_view_listen(&listener, address, err)
+			     ?: open_listener(&listener, address, err)
 			     ?: xt_server_create(viewer, &guard, listener.socket, &server, err)
 			     ?: xt_viewer_begin(viewer, notes, err);
 	if (result == 0)

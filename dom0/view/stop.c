@@ -27,10 +27,9 @@ static int watch_connection(const struct xt_view_stop *stop)
 	bool may_be_remote = (getenv("SSH_CONNECTION") || getenv("SUDO_USER")) &&
 			     !getenv("SSH_TTY") && !isatty(STDERR_FILENO);
 
-	return watch_output(stop, STDERR_FILENO) ||
-			       (may_be_remote && watch_output(stop, STDOUT_FILENO))
-		       ? -1
-		       : 0;
+	return watch_output(stop, STDERR_FILENO)
+		       ?: may_be_remote ? watch_output(stop, STDOUT_FILENO)
+					: 0;
 }
 
 int xt_view_stop_open(struct xt_view_stop *stop, struct xt_error *err)
