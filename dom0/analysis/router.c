@@ -150,20 +150,15 @@ static __attribute__((noinline)) void build_route(struct xt_router *router, stru
 	for (size_t i = 0; i < pass->instance_count; i++) {
 		const struct xtp_plugin *plugin = pass->instances[i].plugin;
 		const struct xtp_want *want = xt_plugin_find_want(plugin, route->ref.name);
-		struct subscriber *subscriber =
-			want ? xt_array_grow(&route->subscribers, route->count, sizeof(*subscriber))
-			     : NULL;
+		struct subscriber subscriber = { &pass->instances[i], want, .given = given };
 
-		pass->results.oom |= want && !subscriber;
-		if (!subscriber)
+		if (!want)
 			continue;
-		*subscriber = (struct subscriber){ &pass->instances[i], want, .given = given };
-		subscriber->given.want = want - plugin->wants;
-		while (subscriber->field_count < XTP_FIELDS &&
-		       want->fields[subscriber->field_count])
-			subscriber->field_count++;
-		route->needs_values |= subscriber->field_count;
-		route->count++;
+		subscriber.given.want = want - plugin->wants;
+		while (subscriber.field_count < XTP_FIELDS && want->fields[subscriber.field_count])
+			subscriber.field_count++;
+		route->needs_values |= subscriber.field_count;
+		pass->results.oom |= !XT_APPEND(route->subscribers, route->count, subscriber);
 	}
 }
 

@@ -16,12 +16,6 @@ struct cell {
 	size_t len;
 };
 
-struct row {
-	struct cell *cells;
-	uint64_t weight;
-	size_t number;
-};
-
 struct column {
 	const char *heading;
 	bool aligns_right;
@@ -32,9 +26,8 @@ struct column {
 struct block {
 	struct column *columns;
 	size_t column_count;
-	struct row *rows;
+	struct cell **rows;
 	size_t row_count;
-	size_t max_rows;
 	bool has_headings;
 	struct block *next;
 };
@@ -44,7 +37,7 @@ struct xt_answer {
 	json_t *json;	     /* NULL if JSON leaves it out */
 	struct block *table; /* of a table or a row that text has */
 	bool is_row;
-	size_t row;
+	struct cell *cells; /* of such a row */
 	size_t next_column;
 };
 
@@ -163,7 +156,6 @@ static struct block *add_block(struct document *document, size_t column_count)
 	if (!block)
 		return NULL;
 
-	block->max_rows = SIZE_MAX;
 	*(document->last ? &document->last->next : &document->first) = block;
 	document->last = block;
 	for (size_t i = 0; i < column_count; i++)
@@ -175,12 +167,10 @@ static struct cell *add_cells(struct document *document, struct block *block)
 {
 	struct cell *cells = block ? allocate(document, block->column_count, sizeof(*cells)) : NULL;
 
-	if (!cells || !remember_failure(document, xt_array_grow(&block->rows, block->row_count,
-								sizeof(struct row))))
-		return NULL;
-	block->rows[block->row_count] = (struct row){ cells, 0, block->row_count };
-	block->row_count++;
-	return cells;
+	if (cells && XT_APPEND(block->rows, block->row_count, cells))
+		return cells;
+	document->json.oom = true;
+	return NULL;
 }
 
 static void add_heading(struct xt_answer *table, const char *heading, size_t len, bool aligns_right)
@@ -233,25 +223,42 @@ struct xt_answer *xt_answer_add_row(struct xt_answer *table)
 {
 	struct xt_answer *row = add_part(table, NULL, json_object);
 
-	if (!row || (row->table && !add_cells(row->document, row->table)))
+	if (!row || (row->table && !(row->cells = add_cells(row->document, row->table))))
 		return NULL;
 	row->is_row = true;
-	row->row = row->table ? row->table->row_count - 1 : 0;
 	row->next_column = 0;
 	end_csv_line(row->document);
 	return row;
 }
 
-void xt_answer_weigh(struct xt_answer *row, uint64_t weight)
+static int compare_places(const void *first, const void *second, void *context)
 {
-	if (row && row->table)
-		row->table->rows[row->row].weight = weight;
+	const uint64_t *weights = context;
+	size_t a = *(const size_t *)first;
+	size_t b = *(const size_t *)second;
+
+	if (weights[a] != weights[b])
+		return weights[a] < weights[b] ? 1 : -1;
+	return (a > b) - (a < b);
 }
 
-void xt_answer_limit(struct xt_answer *table, size_t max_rows)
+struct xt_ranking xt_answer_rank(struct xt_answer *part, size_t count, size_t max_rows,
+				 uint64_t (*weigh)(const void *items, size_t place),
+				 const void *items)
 {
-	if (table && table->table)
-		table->table->max_rows = max_rows;
+	uint64_t *weights = part ? allocate(part->document, count, sizeof(*weights)) : NULL;
+	size_t *places = weights ? allocate(part->document, count, sizeof(*places)) : NULL;
+
+	if (!places)
+		return (struct xt_ranking){ 0 };
+	for (size_t i = 0; i < count; i++) {
+		places[i] = i;
+		weights[i] = weigh(items, i);
+	}
+	if (!xt_answer_is_text(part))
+		return (struct xt_ranking){ places, count };
+	qsort_r(places, count, sizeof(*places), compare_places, weights);
+	return (struct xt_ranking){ places, xt_min(count, max_rows) };
 }
 
 void xt_answer_set_json(struct xt_answer *part, const char *key, json_t *value)
@@ -312,7 +319,7 @@ static bool begin_in_row(struct xt_answer *row, const char *label)
 		column++;
 	assert(column < table->column_count);
 	row->next_column = column + 1;
-	return begin(row->document, &table->rows[row->row].cells[column]);
+	return begin(row->document, &row->cells[column]);
 }
 
 /* Returns false if text has no place for the value. */
@@ -384,26 +391,15 @@ void xt_answer_append(struct xt_answer *part, const char *format, ...)
 	va_end(values);
 }
 
-static int compare_rows(const void *first, const void *second)
-{
-	const struct row *a = first;
-	const struct row *b = second;
-
-	if (a->weight != b->weight)
-		return a->weight < b->weight ? 1 : -1;
-	return (a->number > b->number) - (a->number < b->number);
-}
-
 /* A NULL @row gives the heading. */
 static struct xt_span borrow_cell(const struct document *document, const struct block *block,
-				  const struct row *row, size_t column)
+				  const struct cell *row, size_t column)
 {
 	const char *heading = block->columns[column].heading;
 
-	if (!row || !row->cells[column].len)
+	if (!row || !row[column].len)
 		return (struct xt_span){ (const uint8_t *)heading, row ? 0 : strlen(heading) };
-	return (struct xt_span){ document->text.data + row->cells[column].start,
-				 row->cells[column].len };
+	return (struct xt_span){ document->text.data + row[column].start, row[column].len };
 }
 
 static size_t measure(struct xt_span cell)
@@ -412,7 +408,7 @@ static size_t measure(struct xt_span cell)
 }
 
 static void print_row(const struct document *document, const struct block *block,
-		      const struct row *row)
+		      const struct cell *row)
 {
 	size_t spaces = 0; /* printed only if something follows them */
 
@@ -432,23 +428,20 @@ static void print_row(const struct document *document, const struct block *block
 
 static void print_block(const struct document *document, struct block *block)
 {
-	size_t count = xt_min(block->row_count, block->max_rows);
+	size_t count = block->row_count;
 
-	if (block->row_count > 1)
-		qsort(block->rows, block->row_count, sizeof(*block->rows), compare_rows);
 	for (size_t i = 0; i < block->column_count && count + block->has_headings > 1; i++) {
 		size_t *width = &block->columns[i].width;
 
 		*width = measure(borrow_cell(document, block, NULL, i));
 		for (size_t row = 0; row < count; row++)
-			*width =
-				xt_max(*width,
-				       measure(borrow_cell(document, block, &block->rows[row], i)));
+			*width = xt_max(*width,
+					measure(borrow_cell(document, block, block->rows[row], i)));
 	}
 	if (block->has_headings)
 		print_row(document, block, NULL);
 	for (size_t row = 0; row < count; row++)
-		print_row(document, block, &block->rows[row]);
+		print_row(document, block, block->rows[row]);
 }
 
 /* A failed write is noticed when stdout is flushed. */

@@ -2,7 +2,7 @@
  * An answer: what a command prints, built once for all forms
  *
  * It is a tree of objects, lists and tables of typed values. A value has a key, under which JSON
- *and CSV have it; a label, under which text has it; or both:
+ * and CSV have it; a label, under which text has it; or both:
  *
  *	struct xt_answer *answer = xt_answer_create(form);
  *	struct xt_answer *table = xt_answer_add_table(answer, "nodes", "NAME >EVENTS");
@@ -58,10 +58,18 @@ struct xt_answer *xt_answer_add_table(struct xt_answer *parent, const char *key,
 void xt_answer_add_column(struct xt_answer *table, const char *heading, bool aligns_right);
 struct xt_answer *xt_answer_add_row(struct xt_answer *table);
 
-/* Text has the heaviest rows first, and no more than the limit. The other forms have all, as added.
+struct xt_ranking {
+	const size_t *places; /* it lasts as long as the answer */
+	size_t count;
+};
+
+/*
+ * Choose which of @count @items to add as rows, and in what order. Text has the @max_rows heaviest,
+ * and the other forms have all, in their own order.
  */
-void xt_answer_weigh(struct xt_answer *row, uint64_t weight);
-void xt_answer_limit(struct xt_answer *table, size_t max_rows);
+struct xt_ranking xt_answer_rank(struct xt_answer *part, size_t count, size_t max_rows,
+				 uint64_t (*weigh)(const void *items, size_t place),
+				 const void *items);
 
 /* A value with a key; with a key and a label; and with a label. Setting a key again replaces it. */
 void xt_answer_set(struct xt_answer *part, const char *key, struct xt_datum datum);

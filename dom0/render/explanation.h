@@ -1,7 +1,7 @@
 /* The answer of `xentrail explain`: where one message's time went. */
 #pragma once
 
-#include "dom0/analysis/flows/path_lead_up.h"
+#include "dom0/analysis/flows/path.h"
 #include "dom0/render/sock_events.h"
 
 struct xt_explanation {

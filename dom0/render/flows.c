@@ -1,7 +1,5 @@
 #include "dom0/render/flows.h"
 
-#include <stdlib.h>
-
 static void add_extremes(struct xt_answer *answer, const char *key, const char *title,
 			 const struct xt_trace *trace, const struct xt_extremes *extremes)
 {
@@ -143,41 +141,23 @@ static void put_connection(struct xt_answer *row, const struct xt_trace *trace, 
 		      as_latency(trace, linked->count, connection->worst_latency));
 }
 
-struct ranked {
-	uint64_t bytes;
-	size_t place;
-};
-
-static int compare_ranked(const void *first, const void *second)
+static uint64_t weigh(const void *map, size_t place)
 {
-	const struct ranked *a = first, *b = second;
-
-	if (a->bytes != b->bytes)
-		return a->bytes < b->bytes ? 1 : -1;
-	return (a->place > b->place) - (a->place < b->place);
+	return *(const uint64_t *)xt_map_entry((struct xtp_map *)map, place, NULL);
 }
 
-/* Text has the @top rows with the most bytes. They are chosen first, since formatting is slow. */
 static void add_totals(struct xt_answer *answer, const char *key, const char *headings,
 		       void (*put)(struct xt_answer *, const struct xt_trace *, const void *),
 		       const struct xt_trace *trace, struct xtp_map *map, size_t top)
 {
-	struct ranked *order = xt_arena_allocate(map->arena, map->count, sizeof(*order));
-	bool is_text = xt_answer_is_text(answer);
+	struct xt_ranking shown = xt_answer_rank(answer, map->count, top, weigh, map);
 
-	*map->oom |= !order;
-	if (!order)
-		return;
-	for (size_t i = 0; i < map->count; i++)
-		order[i] =
-			(struct ranked){ is_text ? *(uint64_t *)xt_map_entry(map, i, NULL) : 0, i };
-	qsort(order, map->count, sizeof(*order), compare_ranked);
 	if (map->count)
 		xt_answer_blank_line(answer);
 
 	struct xt_answer *table = xt_answer_add_table(answer, key, map->count ? headings : NULL);
-	XT_EACH (each, order, is_text ? xt_min(map->count, top) : map->count)
-		put(xt_answer_add_row(table), trace, xt_map_entry(map, each->place, NULL));
+	XT_EACH (place, shown.places, shown.count)
+		put(xt_answer_add_row(table), trace, xt_map_entry(map, *place, NULL));
 	if (map->count > top)
 		xt_answer_line(answer, "and %s more %s; --top shows them",
 			       xt_format_count(map->count - top).text, key);

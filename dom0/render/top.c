@@ -64,8 +64,6 @@ static void put_domain(struct xt_answer *row, const struct xt_top_sample *sample
 {
 	const struct xt_top_figures *period = &domain->period;
 
-	/* By what it wanted, so that a guest which is starved is not the one to be left out. */
-	xt_answer_weigh(row, period->ns[XT_RUNNING] + period->ns[XT_RUNNABLE]);
 	xt_answer_put(row, "domain", "ID", XT_AS_ID(domain->id));
 	xt_answer_set(row, "name", XT_AS_TEXT(domain->name));
 	xt_answer_show(row, "NAME", "%s", domain->shown ?: "-");
@@ -88,11 +86,21 @@ static void put_domain(struct xt_answer *row, const struct xt_top_sample *sample
 	}
 }
 
+/* By what it wanted, so that a guest which is starved is not the one to be left out. */
+static uint64_t weigh(const void *rows, size_t place)
+{
+	const uint64_t *ns = ((const struct xt_top_row *)rows)[place].period.ns;
+
+	return ns[XT_RUNNING] + ns[XT_RUNNABLE];
+}
+
 int xt_top_print(const struct xt_top_sample *sample, enum xt_form form, size_t max_lines,
 		 struct xt_error *err)
 {
 	size_t max_rows = max_lines - xt_min(max_lines, LINES_BESIDE_ROWS);
 	struct xt_answer *answer = xt_answer_create(form);
+	struct xt_ranking shown =
+		xt_answer_rank(answer, sample->row_count, max_rows, weigh, sample->rows);
 
 	put_host(answer, sample);
 
@@ -102,9 +110,8 @@ int xt_top_print(const struct xt_top_sample *sample, enum xt_form form, size_t m
 		xt_answer_add_column(table, "EXITS/s", true);
 		xt_answer_add_column(table, "HCALLS/s", true);
 	}
-	xt_answer_limit(table, max_rows);
-	for (size_t i = 0; i < sample->row_count; i++)
-		put_domain(xt_answer_add_row(table), sample, &sample->rows[i]);
+	XT_EACH (place, shown.places, shown.count)
+		put_domain(xt_answer_add_row(table), sample, &sample->rows[*place]);
 	if (sample->row_count > max_rows)
 		xt_answer_line(answer, "and %zu more", sample->row_count - max_rows);
 	return xt_answer_print(answer, err);

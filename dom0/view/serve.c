@@ -5,10 +5,13 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "dom0/view/server.h"
-#include "dom0/view/stop.h"
 #include "formats/base/io.h"
+#include "formats/base/signals.h"
 
 enum {
 	BACKLOG = 64,
@@ -74,6 +77,44 @@ static int open_listener(struct listener *listener, const char *text, struct xt_
 	return listener->socket < 0 ? -EIO : 0;
 }
 
+/* Returns 0, or -1 with errno set. With no events asked for, epoll reports only a closed end. */
+static int watch_output(int stop_fd, int fd)
+{
+	struct stat file;
+
+	if (fstat(fd, &file) || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)))
+		return 0;
+	return epoll_ctl(stop_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ 0 });
+}
+
+/*
+ * ssh gives a command no terminal, and then sends it no signal as the connection ends. It only
+ * closes the command's pipes. A viewer that stayed would go on serving, perhaps as root.
+ *
+ * Through a ControlMaster, sshd closes only stdout. But so does a script that has read the address,
+ * so stdout counts only where ssh may be its reader. sudo hides ssh's variables.
+ */
+static int watch_connection(int stop_fd)
+{
+	bool may_be_remote = (getenv("SSH_CONNECTION") || getenv("SUDO_USER")) &&
+			     !getenv("SSH_TTY") && !isatty(STDERR_FILENO);
+
+	return watch_output(stop_fd, STDERR_FILENO)
+		       ?: may_be_remote ? watch_output(stop_fd, STDOUT_FILENO)
+					: 0;
+}
+
+/* Make @stop_fd readable at a signal, or when the connection is gone. */
+static int watch_for_stop(int stop_fd, int signals, struct xt_error *err)
+{
+	if (signals < 0)
+		return signals;
+	if (epoll_ctl(stop_fd, EPOLL_CTL_ADD, signals, &(struct epoll_event){ EPOLLIN }) ||
+	    (!xt_is_under_nohup() && watch_connection(stop_fd)))
+		return XT_FAIL_ERRNO(err, "no-signals", "cannot watch for signals");
+	return 0;
+}
+
 static void print_filters(const struct xt_texts *filters)
 {
 	struct xt_buffer all = { 0 };
@@ -108,20 +149,22 @@ int xt_viewer_serve(struct xt_viewer *viewer, const char *address, const struct 
 	struct xt_server *server = NULL;
 	struct listener listener;
 	struct xt_guard guard;
-	struct xt_view_stop stop;
+	int stop_fd = epoll_create1(EPOLL_CLOEXEC);
+	int signals = xt_signals_take(0, err);
 
-	int result = xt_view_stop_open(&stop, err) ?: xt_guard_init(&guard, listener.address.name, err)
+	int result = watch_for_stop(stop_fd, signals, err) ?: xt_guard_init(&guard, listener.address.name, err)
 			     ?: open_listener(&listener, address, err)
 			     ?: xt_server_create(viewer, &guard, listener.socket, &server, err)
 			     ?: xt_viewer_begin(viewer, notes, err);
 	if (result == 0)
 		announce(&listener, &guard, filters, notes);
 	/* With --control, the page can go on to another trace. */
-	while (result == 0 && xt_server_take_turn(server, stop.fd)) {
+	while (result == 0 && xt_server_take_turn(server, stop_fd)) {
 		if (viewer->reader.phase == XT_READER_FAILED && !viewer->dir)
 			result = XT_FAIL(err, EIO, "not-open", "the viewer has no trace to show");
 	}
 	xt_server_destroy(server);
-	xt_view_stop_close(&stop);
+	xt_close(&stop_fd);
+	xt_close(&signals);
 	return result;
 }

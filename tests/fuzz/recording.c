@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "dom0/analysis/analysis.h"
-#include "dom0/analysis/flows/path_lead_up.h"
+#include "dom0/analysis/flows/path.h"
 #include "dom0/analysis/flows/peers.h"
 #include "dom0/analysis/flows/totals.h"
 #include "dom0/export/event_context.h"

@@ -27,6 +27,11 @@ static void check_printed(struct xt_answer *answer, const char *expected)
 	assert_string_equal(printed, expected);
 }
 
+static uint64_t weigh(const void *sizes, size_t place)
+{
+	return ((const uint64_t *)sizes)[place];
+}
+
 static struct xt_answer *build(enum xt_form form)
 {
 	static const char *const names[] = { "\033[2J", NULL, "=1,2" };
@@ -39,13 +44,12 @@ static struct xt_answer *build(enum xt_form form)
 	xt_answer_blank_line(answer);
 
 	struct xt_answer *table = xt_answer_add_table(answer, "rows", ">SIZE NAME <");
-	xt_answer_limit(table, 2);
-	for (size_t i = 0; i < XT_COUNT(names); i++) {
+	struct xt_ranking shown = xt_answer_rank(table, XT_COUNT(sizes), 2, weigh, sizes);
+	XT_EACH (place, shown.places, shown.count) {
 		struct xt_answer *row = xt_answer_add_row(table);
 
-		xt_answer_weigh(row, sizes[i]);
-		xt_answer_put(row, "name", "NAME", XT_AS_TEXT(names[i]));
-		xt_answer_put(row, "bytes", "SIZE", XT_AS_BYTES(sizes[i]));
+		xt_answer_put(row, "name", "NAME", XT_AS_TEXT(names[*place]));
+		xt_answer_put(row, "bytes", "SIZE", XT_AS_BYTES(sizes[*place]));
 	}
 	return answer;
 }

@@ -145,8 +145,7 @@ static void link_receive(struct xt_datagrams *datagrams, struct walk *walk,
 
 	walk->reach = extend_reach(datagrams, walk->reach, receive);
 	if (!walk->reach) {
-		xt_matching_leave_unlinked(matching, receive, receive->bytes,
-					   XT_UNLINKED_NOT_RECORDED);
+		xt_matching_unlinked(matching, receive, receive->bytes, XT_UNLINKED_NOT_RECORDED);
 		return;
 	}
 
@@ -195,8 +194,8 @@ static size_t settle(struct xt_datagrams *datagrams, struct group *group, size_t
 		}
 		unreceived += !send->is_linked;
 		if (!send->is_linked)
-			xt_matching_leave_unlinked(datagrams->matching, &send->sock,
-						   send->sock.bytes, XT_UNLINKED_NOT_RECORDED);
+			xt_matching_unlinked(datagrams->matching, &send->sock, send->sock.bytes,
+					     XT_UNLINKED_NOT_RECORDED);
 		free(send);
 	}
 	datagrams->held_count += group->count;

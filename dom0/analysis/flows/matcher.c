@@ -50,8 +50,7 @@ static void callback(void *context, const struct xt_flow_event *flow)
 	if (listener->event)
 		listener->event(listener->context, sock);
 	if (sock->flags & XT_SOCKET_UNPLACED)
-		xt_matching_leave_unlinked(&matcher->matching, sock, sock->bytes,
-					   XT_UNLINKED_UNPLACED);
+		xt_matching_unlinked(&matcher->matching, sock, sock->bytes, XT_UNLINKED_UNPLACED);
 	else if (xt_sock_event_is_datagram(sock))
 		xt_datagrams_add(matcher->datagrams, sock);
 	else if (sock->bytes)

@@ -29,9 +29,9 @@ static inline void xt_matching_link(const struct xt_matching *matching, const st
 		matching->listener->link(matching->listener->context, link);
 }
 
-static inline void xt_matching_leave_unlinked(const struct xt_matching *matching,
-					      const struct xt_sock_event *sock, uint32_t bytes,
-					      enum xt_unlinked reason)
+static inline void xt_matching_unlinked(const struct xt_matching *matching,
+					const struct xt_sock_event *sock, uint32_t bytes,
+					enum xt_unlinked reason)
 {
 	if (matching->writer)
 		xt_link_writer_add_unlinked(matching->writer, sock, bytes, reason);

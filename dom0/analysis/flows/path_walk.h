@@ -13,11 +13,6 @@ struct xt_walk {
 	bool oom;
 };
 
-/* As xt_path_trace(), with @go_back to charge the time. */
-int xt_path_walk(const struct xt_trace *trace, const struct xt_schema_registry *schemas,
-		 const struct xt_link *link, void (*go_back)(struct xt_walk *),
-		 struct xt_message_path *path, struct xt_error *err);
-
 /* What a moment is charged as, unless its vCPU waits or is offline. */
 struct xt_charge {
 	enum xt_part_kind kind;

@@ -107,7 +107,7 @@ static enum xt_unlinked find_reason(const struct xt_streams *streams, const stru
 
 static void retire(struct xt_streams *streams, struct held *held, enum xt_unlinked reason)
 {
-	xt_matching_leave_unlinked(streams->matching, &held->sock, held->open_bytes, reason);
+	xt_matching_unlinked(streams->matching, &held->sock, held->open_bytes, reason);
 	drop(streams, held);
 }
 
@@ -230,8 +230,8 @@ static void link_with_other_side(struct xt_streams *streams, struct held *new)
 	for (struct held *next, *held = TAILQ_FIRST(queue);
 	     held && held->position < find_beyond(new); held = next) {
 		if (!left--) {
-			xt_matching_leave_unlinked(streams->matching, &new->sock, new->open_bytes,
-						   XT_UNLINKED_LIMIT);
+			xt_matching_unlinked(streams->matching, &new->sock, new->open_bytes,
+					     XT_UNLINKED_LIMIT);
 			new->open_bytes = 0;
 			return;
 		}
@@ -344,8 +344,7 @@ void xt_streams_add(struct xt_streams *streams, const struct xt_sock_event *sock
 
 	/* Its two directions could not be told apart. */
 	if (sock->protocol == XT_SOCKET_TCP && xt_origins_are_near(key.from, key.to)) {
-		xt_matching_leave_unlinked(streams->matching, sock, sock->bytes,
-					   XT_UNLINKED_UNPLACED);
+		xt_matching_unlinked(streams->matching, sock, sock->bytes, XT_UNLINKED_UNPLACED);
 		return;
 	}
 
@@ -363,7 +362,7 @@ void xt_streams_add(struct xt_streams *streams, const struct xt_sock_event *sock
 			    .sock = *sock };
 	enum xt_unlinked refusal = admit(&new, &before);
 	if (refusal != XT_UNLINKED_REASONS) {
-		xt_matching_leave_unlinked(streams->matching, sock, sock->bytes, refusal);
+		xt_matching_unlinked(streams->matching, sock, sock->bytes, refusal);
 		return;
 	}
 	widen(&stream->sides[sock->is_receive], &new);

@@ -9,7 +9,7 @@
  * Only the running parts are Xen's work. Counted in full, a halt would dwarf every other reason.
  *
  * A trace without runstates cannot be split so. Exits are then timed in full, and have no cost. If
- *it does not even say who runs, an exit ends at its CPU's next entry, which may be another vCPU's.
+ * it does not even say who runs, an exit ends at its CPU's next entry, perhaps another vCPU's.
  */
 #include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/io_names.h"
@@ -445,6 +445,11 @@ static const struct xtp_layout target_layouts[SPACES] = {
 		   TARGET_COLUMNS("address", XTP_ADDRESS, NULL) },
 };
 
+static const char *name_target(enum space space, uint64_t target)
+{
+	return space == PORTS ? xt_port_name(target) : space == MSRS ? xt_msr_name(target) : NULL;
+}
+
 static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum space space)
 {
 	struct xtp_table *table = run->api->add_table(run, &target_layouts[space]);
@@ -462,9 +467,7 @@ static void report_targets(struct xtp_run *run, struct xtp_map *targets, enum sp
 			xt_sum_cell(costs),
 			xt_mean_cell(&account->costs),
 			xt_number_if(costs->count, account->sleep),
-			xtp_text(space == MMIO
-					 ? NULL
-					 : (space == PORTS ? xt_port_name : xt_msr_name)(keys[1])),
+			xtp_text(name_target(space, keys[1])),
 		};
 
 		run->api->add_row(table, cells);

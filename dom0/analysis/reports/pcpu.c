@@ -117,7 +117,7 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *stay)
 static struct xtp_cell make_part(const struct xtp_trace *trace, uint64_t ticks)
 {
 	return (struct xtp_cell){ true, .number = ticks,
-				  xt_ratio(ticks, xt_range_ticks(trace)).real };
+				  .real = xt_ratio(ticks, xt_range_ticks(trace)).real };
 }
 
 static void report_cpus(struct xtp_run *run)
