@@ -1,7 +1,6 @@
 #include "dom0/collect/crash_files.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -132,14 +131,6 @@ bool xt_crash_files_is_repeat(const struct xt_crash_files *files, const struct x
 	return false;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	(void)status;
-	(void)type;
-	(void)place;
-	return remove(path);
-}
-
 static void forget(struct xt_crash_files *files, size_t index)
 {
 	struct xt_crash_file *file = &files->files[index];
@@ -152,7 +143,7 @@ static void remove_file(struct xt_crash_files *files, size_t index, const char *
 {
 	const char *path = files->files[index].path;
 
-	if (nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT))
+	if (xt_remove_tree(path))
 		xt_note(&files->notes, "cannot-remove", "cannot remove the old file %s: %s", path,
 			strerror(errno));
 	else

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -14,10 +13,6 @@
 
 #include "formats/base/destination.h"
 #include "formats/base/io.h"
-
-enum {
-	OPEN_DIRS = 16,
-};
 
 /* The next entry other than "." and "..". At the end it is NULL, and errno is 0. */
 static const char *read_name(DIR *listing)
@@ -97,19 +92,6 @@ static int copy_dir(int from, int to)
 	return problem || (fsync(to) && errno != EINVAL) ? -1 : 0;
 }
 
-static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)
-{
-	(void)file;
-	(void)type;
-	(void)place;
-	return remove(path);
-}
-
-static int remove_dir(const char *path)
-{
-	return nftw(path, remove_entry, OPEN_DIRS, FTW_DEPTH | FTW_PHYS);
-}
-
 static int copy_into_place(const char *from, const char *to, struct xt_error *err)
 {
 	char temporary[PATH_MAX + 32];
@@ -127,7 +109,7 @@ static int copy_into_place(const char *from, const char *to, struct xt_error *er
 	if (source < 0 || target < 0 || copy_dir(source, target) || rename(temporary, to)) {
 		result = XT_FAIL_ERRNO(err, "write-failed",
 				       "it stays in %s, as it cannot be copied to %s", from, to);
-		remove_dir(temporary);
+		xt_remove_tree(temporary);
 	}
 	xt_close(&source);
 	xt_close(&target);
@@ -143,7 +125,7 @@ int xt_move_dir(const char *from, const char *to, struct xt_error *err)
 				     from, to);
 
 	int result = copy_into_place(from, to, err);
-	if (result == 0 && remove_dir(from))
+	if (result == 0 && xt_remove_tree(from))
 		result = XT_FAIL_ERRNO(err, "cannot-remove", "it is in %s, but %s remains", to,
 				       from);
 	return result;

@@ -95,11 +95,10 @@ int xt_gdb_read_file(struct xt_gdb_stub *stub, const char *rest, struct xt_error
 	return 0;
 }
 
-int xt_gdb_close_file(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+int xt_gdb_close_file(struct xt_gdb_stub *stub, const char *rest, XT_UNUSED struct xt_error *err)
 {
 	char **path = take_file(stub, &rest);
 
-	(void)err;
 	if (!path)
 		return reply_with(stub, BAD_DESCRIPTOR);
 	free(*path);
@@ -132,14 +131,12 @@ int xt_gdb_read_auxv(struct xt_gdb_stub *stub, const char *rest, struct xt_error
 		       ?: reply_with_part(stub, rest, data.data, data.len);
 }
 
-int xt_gdb_read_program(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+int xt_gdb_read_program(struct xt_gdb_stub *stub, const char *rest, XT_UNUSED struct xt_error *err)
 {
-	(void)err;
 	return reply_with_part(stub, rest, stub->program, strlen(stub->program));
 }
 
-int xt_gdb_read_features(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+int xt_gdb_read_features(struct xt_gdb_stub *stub, const char *rest, XT_UNUSED struct xt_error *err)
 {
-	(void)err;
 	return reply_with_part(stub, rest, FEATURES, strlen(FEATURES));
 }

@@ -34,7 +34,8 @@ static void send_reply(struct xt_gdb_stub *stub)
 }
 
 /* gdb would pass over a breakpoint that is not its own, so ours is a stop with no signal. */
-static int answer_why(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_why(struct xt_gdb_stub *stub, XT_UNUSED const char *rest,
+		      XT_UNUSED struct xt_error *err)
 {
 	static const char *const stops[] = {
 		[XT_SHOWN_HIT] = "T00",	   [XT_SHOWN_TRAP] = "T05swbreak:;",
@@ -42,8 +43,6 @@ static int answer_why(struct xt_gdb_stub *stub, const char *rest, struct xt_erro
 		[XT_SHOWN_SAMPLE] = "T00",
 	};
 
-	(void)rest;
-	(void)err;
 	xt_buffer_printf(&stub->reply, "%sthread:", stops[stub->reason]);
 	add_thread(stub);
 	xt_buffer_printf(&stub->reply, ";");
@@ -94,28 +93,25 @@ int xt_gdb_stub_show(struct xt_gdb_stub *stub, const struct xt_kv *shown, struct
 	return 0;
 }
 
-static int answer_supported(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_supported(struct xt_gdb_stub *stub, const char *rest,
+			    XT_UNUSED struct xt_error *err)
 {
-	(void)err;
 	stub->names_processes = strstr(rest, "multiprocess+");
 	xt_buffer_printf(&stub->reply, "PacketSize=%x;%s" ABILITIES, XT_GDB_MAX_PACKET_BYTES,
 			 stub->names_processes ? "multiprocess+;" : "");
 	return 0;
 }
 
-static int answer_no_acknowledgements(struct xt_gdb_stub *stub, const char *rest,
-				      struct xt_error *err)
+static int answer_no_acknowledgements(struct xt_gdb_stub *stub, XT_UNUSED const char *rest,
+				      XT_UNUSED struct xt_error *err)
 {
-	(void)rest;
-	(void)err;
 	stub->skips_acknowledgements = true;
 	return 0;
 }
 
-static int answer_thread(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_thread(struct xt_gdb_stub *stub, XT_UNUSED const char *rest,
+			 XT_UNUSED struct xt_error *err)
 {
-	(void)rest;
-	(void)err;
 	add_thread(stub);
 	return 0;
 }
@@ -132,27 +128,25 @@ static int answer_thread_list(struct xt_gdb_stub *stub, const char *rest, struct
 	return answer_thread(stub, rest, err);
 }
 
-static int answer_is_alive(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_is_alive(struct xt_gdb_stub *stub, const char *rest,
+			   XT_UNUSED struct xt_error *err)
 {
 	const char *tid = strchr(rest, '.') ? strchr(rest, '.') + 1 : rest;
 
-	(void)err;
 	xt_buffer_printf(&stub->reply, "%s", xt_gdb_take_number(&tid) == stub->tid ? "OK" : "E01");
 	return 0;
 }
 
-static int answer_registers(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_registers(struct xt_gdb_stub *stub, XT_UNUSED const char *rest,
+			    XT_UNUSED struct xt_error *err)
 {
-	(void)rest;
-	(void)err;
 	xt_gdb_add_registers(&stub->reply, stub->registers);
 	return 0;
 }
 
-static int refuse_registers(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int refuse_registers(XT_UNUSED struct xt_gdb_stub *stub, XT_UNUSED const char *rest,
+			    struct xt_error *err)
 {
-	(void)stub;
-	(void)rest;
 	return XT_FAIL(
 		err, EPERM, "break-read-only",
 		"registers cannot be changed, nor functions called: the server would crash if gdb died meanwhile");
@@ -207,11 +201,10 @@ static int answer_trap(struct xt_gdb_stub *stub, const char *rest, struct xt_err
 }
 
 /* "c", "s" or "rFROM,TO". The first action is that of our one thread. No signal is passed on. */
-static int answer_go(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_go(struct xt_gdb_stub *stub, const char *rest, XT_UNUSED struct xt_error *err)
 {
 	struct xt_kv request = { 0 };
 
-	(void)err;
 	stub->is_running = true;
 	stub->is_stepping = tolower((uint8_t)*rest) != 'c';
 	xt_kv_add_number(&request, "steps", stub->is_stepping);
@@ -223,10 +216,9 @@ static int answer_go(struct xt_gdb_stub *stub, const char *rest, struct xt_error
 	return 0;
 }
 
-static int answer_detach(struct xt_gdb_stub *stub, const char *rest, struct xt_error *err)
+static int answer_detach(struct xt_gdb_stub *stub, XT_UNUSED const char *rest,
+			 XT_UNUSED struct xt_error *err)
 {
-	(void)rest;
-	(void)err;
 	stub->has_detached = true;
 	return 0;
 }

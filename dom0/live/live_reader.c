@@ -250,10 +250,8 @@ static void *run_rounds(void *context)
 }
 
 /* The session gets the same notes from the owner, and logs them. */
-static void ignore_note(void *context, const struct xt_error *note)
+static void ignore_note(XT_UNUSED void *context, XT_UNUSED const struct xt_error *note)
 {
-	(void)context;
-	(void)note;
 }
 
 static int open_ring_client(struct xt_live_reader *reader, struct xt_error *err)

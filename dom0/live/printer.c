@@ -36,13 +36,12 @@ static uint64_t count_lines(const uint8_t *text, size_t len)
 	return count;
 }
 
-static int write_waiting(void *context, bool is_last, struct xt_error *err)
+static int write_waiting(void *context, XT_UNUSED bool is_last, struct xt_error *err)
 {
 	struct xt_printer *printer = context;
 	sigset_t broken_pipe;
 	int result = 0;
 
-	(void)is_last;
 	/* The recording must go on when a reader such as `head` exits. */
 	sigemptyset(&broken_pipe);
 	sigaddset(&broken_pipe, SIGPIPE);

@@ -314,12 +314,10 @@ static void update(struct xt_domain_watch *watch)
 	watch->count = kept;
 }
 
-static int step(void *context, bool is_last, struct xt_error *err)
+static int step(void *context, XT_UNUSED bool is_last, XT_UNUSED struct xt_error *err)
 {
 	struct xt_domain_watch *watch = context;
 
-	(void)is_last;
-	(void)err;
 	update(watch);
 	if (watch->has_begun)
 		return 0;

@@ -172,9 +172,8 @@ int xt_sink_start(struct xt_sink *sink, uint32_t cpu, struct xt_error *err)
 	return xt_worker_start(&sink->worker, err);
 }
 
-static void merely_interrupt(int signal_number)
+static void merely_interrupt(XT_UNUSED int signal_number)
 {
-	(void)signal_number;
 }
 
 void xt_sink_abandon(struct xt_sink *sink)

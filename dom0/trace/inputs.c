@@ -103,9 +103,8 @@ static int add_xen_path(struct gathering *gathering, const char *path)
 }
 
 /* Such as xen.trace.0001 or xen.trace.0001.zst, but not xen.trace.snap1. */
-static int is_part(struct gathering *gathering, const char *path, bool is_dir)
+static int is_part(XT_UNUSED struct gathering *gathering, const char *path, bool is_dir)
 {
-	(void)gathering;
 	return !is_dir && fnmatch("*.[0-9][0-9][0-9][0-9]*", strrchr(path, '/'), 0) == 0;
 }
 

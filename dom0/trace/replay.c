@@ -114,10 +114,8 @@ static int open_streams(struct xt_replay *replay)
 	return result;
 }
 
-static void ignore_event(void *context, const struct xt_event *event)
+static void ignore_event(XT_UNUSED void *context, XT_UNUSED const struct xt_event *event)
 {
-	(void)context;
-	(void)event;
 }
 
 /* A node does not know on which physical CPU it ran. Xen's records do, as far as they reach. */

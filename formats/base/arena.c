@@ -39,7 +39,6 @@ void xt_arena_release(struct xt_arena *arena)
 	}
 }
 
-void xt_arena_keep(void *item)
+void xt_arena_keep(XT_UNUSED void *item)
 {
-	(void)item;
 }

@@ -15,6 +15,7 @@
 	     (item) && (item) < (list) + (count); (item)++)
 /* -1, 0 or 1, for qsort(). Keys are chained with ?: */
 #define XT_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define XT_UNUSED __attribute__((unused))
 #define XT_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
 #define XT_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -62,10 +62,8 @@ void xt_note(const struct xt_notes *notes, const char *tag, const char *format, 
 	notes->deliver(notes->context, &note);
 }
 
-static void ignore_note(void *context, const struct xt_error *note)
+static void ignore_note(XT_UNUSED void *context, XT_UNUSED const struct xt_error *note)
 {
-	(void)context;
-	(void)note;
 }
 
 const struct xt_notes xt_no_notes = { ignore_note };

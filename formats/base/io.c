@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,4 +203,15 @@ bool xt_read_word(const char *path, char word[64])
 	bool found = fscanf(file, "%63s", word) == 1;
 	fclose(file);
 	return found;
+}
+
+static int remove_entry(const char *path, XT_UNUSED const struct stat *file, XT_UNUSED int type,
+			XT_UNUSED struct FTW *place)
+{
+	return remove(path);
+}
+
+int xt_remove_tree(const char *path)
+{
+	return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

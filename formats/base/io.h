@@ -42,3 +42,6 @@ bool xt_read_word(const char *path, char word[64]);
 
 /* Raise the limit on open files as far as we may. */
 void xt_allow_many_files(void);
+
+/* A file, or a folder with all in it. It follows no link, and stays on one file system. */
+int xt_remove_tree(const char *path);

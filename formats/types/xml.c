@@ -53,25 +53,20 @@ static void on_error(void *context, xmlError *error)
 		fail_parsing(context, error->line, error->message ? error->message : "bad XML");
 }
 
-static void refuse_doctype(void *context, const xmlChar *name, const xmlChar *public_id,
-			   const xmlChar *system_id)
+static void refuse_doctype(void *context, XT_UNUSED const xmlChar *name,
+			   XT_UNUSED const xmlChar *public_id, XT_UNUSED const xmlChar *system_id)
 {
 	xmlParserCtxt *parser = context;
 	const struct parsing *parsing = parser->_private;
 
-	(void)name;
-	(void)public_id;
-	(void)system_id;
 	fail_parsing(parser, parser->input->line,
 		     "a description cannot have a DOCTYPE, nor entities; remove it");
 	parsing->xml->library.xmlStopParser(parser);
 }
 
 /* Faults of encoding come here too, and would go to stderr. The parser then reports its own. */
-static void ignore_error(void *context, xmlError *error)
+static void ignore_error(XT_UNUSED void *context, XT_UNUSED xmlError *error)
 {
-	(void)context;
-	(void)error;
 }
 
 /* XML allows nothing before its declaration, but editors and scripts put blank lines there. */

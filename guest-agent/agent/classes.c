@@ -244,10 +244,8 @@ static const char *borrow_event_name(void *context)
 }
 
 /* A node knows nothing of domains. */
-static const char *borrow_no_name(void *context, uint64_t domain)
+static const char *borrow_no_name(XT_UNUSED void *context, XT_UNUSED uint64_t domain)
 {
-	(void)context;
-	(void)domain;
 	return NULL;
 }
 

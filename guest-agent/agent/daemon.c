@@ -50,12 +50,11 @@ struct daemon {
 	struct call calls[MAX_CALLS];
 };
 
-static void clean_up(const struct xt_config *config, pid_t agent)
+static void clean_up(const struct xt_config *config, XT_UNUSED pid_t agent)
 {
 	struct xs_handle *store;
 	struct xt_error unused;
 
-	(void)agent;
 	xt_sources_clean_up(XT_ALL_KINDS, config, 0);
 	if (xt_xs_handshake_open(&store, &unused) == 0)
 		xt_xs_handshake_leave(store);

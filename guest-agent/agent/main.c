@@ -40,11 +40,10 @@ struct request {
 	struct xt_socket_choice sockets;
 };
 
-static void log_line(void *context, const struct xt_error *note)
+static void log_line(XT_UNUSED void *context, const struct xt_error *note)
 {
 	struct xt_buffer line = { 0 };
 
-	(void)context;
 	xt_buffer_printf(&line, "xentrail-agent: ");
 	xt_text_escape(&line, note->text, strlen(note->text), XT_TEXT_FOR_TERMINAL);
 	xt_buffer_printf(&line, " [%s]\n", note->tag);

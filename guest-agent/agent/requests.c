@@ -89,11 +89,11 @@ static int answer_probe(struct xt_agent_run *run, const struct xt_kv *request, s
 	return send_done(run);
 }
 
-static int answer_limit(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
+static int answer_limit(struct xt_agent_run *run, const struct xt_kv *request,
+			XT_UNUSED struct xt_error *err)
 {
 	struct xt_kv item = { 0 };
 
-	(void)err;
 	run->limit = (struct xt_limit){
 		.max_bytes = xt_min(xt_kv_number(request, "max_bytes") ?: UINT64_MAX,
 				    run->config->max_bytes),
@@ -106,18 +106,17 @@ static int answer_limit(struct xt_agent_run *run, const struct xt_kv *request, s
 	return 0;
 }
 
-static int answer_start(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
+static int answer_start(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
+			struct xt_error *err)
 {
-	(void)request;
 	/* No event is earlier than the time that we send. */
 	return xt_agent_run_start(run, err) ? -EIO
 					    : send_time(run, XT_WIRE_STARTED, run->state.time);
 }
 
-static int answer_ping(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
+static int answer_ping(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
+		       XT_UNUSED struct xt_error *err)
 {
-	(void)request;
-	(void)err;
 	return send_time(run, XT_WIRE_PONG, xt_node_time());
 }
 
@@ -145,27 +144,24 @@ static int answer_mark(struct xt_agent_run *run, const struct xt_kv *request, st
 	return 0;
 }
 
-static int answer_follow(struct xt_agent_run *run, const struct xt_kv *request,
-			 struct xt_error *err)
+static int answer_follow(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
+			 XT_UNUSED struct xt_error *err)
 {
-	(void)request;
-	(void)err;
 	xt_sender_follow(&run->sender, &run->sources.writer.spool);
 	return 0;
 }
 
-static int answer_pull(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
+static int answer_pull(struct xt_agent_run *run, const struct xt_kv *request,
+		       XT_UNUSED struct xt_error *err)
 {
-	(void)err;
 	xt_agent_run_catch_up(run);
 	xt_sender_pull(&run->sender, &run->sources.writer.spool, xt_kv_number(request, "from"));
 	return 0;
 }
 
 static int answer_stored(struct xt_agent_run *run, const struct xt_kv *request,
-			 struct xt_error *err)
+			 XT_UNUSED struct xt_error *err)
 {
-	(void)err;
 	if (run->sources.writer.streams)
 		xt_agent_run_forget(run, xt_kv_number(request, "next"));
 	return 0;
@@ -185,10 +181,9 @@ static int send_stopped(struct xt_agent_run *run)
 	return 0;
 }
 
-static int answer_stop(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
+static int answer_stop(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
+		       XT_UNUSED struct xt_error *err)
 {
-	(void)request;
-	(void)err;
 	if (run->phase == XT_AGENT_RUN_PREPARING) {
 		run->state = (struct xt_run_state){ xt_node_time(), true };
 		run->phase = XT_AGENT_RUN_STOPPED;
@@ -198,10 +193,9 @@ static int answer_stop(struct xt_agent_run *run, const struct xt_kv *request, st
 	return send_stopped(run);
 }
 
-static int answer_resume(struct xt_agent_run *run, const struct xt_kv *request,
+static int answer_resume(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
 			 struct xt_error *err)
 {
-	(void)request;
 	if (run->sources.count)
 		return XT_FAIL(err, EBADMSG, "bad-message",
 			       "home resumed a run that has new probes");
@@ -211,10 +205,9 @@ static int answer_resume(struct xt_agent_run *run, const struct xt_kv *request,
 	return send_stopped(run);
 }
 
-static int answer_bye(struct xt_agent_run *run, const struct xt_kv *request, struct xt_error *err)
+static int answer_bye(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
+		      XT_UNUSED struct xt_error *err)
 {
-	(void)request;
-	(void)err;
 	xt_run_dir_delete(&run->run_dir);
 	xt_sources_remove_probes(&run->sources);
 	run->phase = XT_AGENT_RUN_ENDED;

@@ -142,14 +142,13 @@ static uint64_t get_address(const struct xt_kv *request, const char *key)
 }
 
 static int answer_go(struct xt_debug_client *client, const struct xt_kv *request,
-		     struct xt_error *err)
+		     XT_UNUSED struct xt_error *err)
 {
 	struct xt_site *site = client->debugger.site;
 	struct xt_halt *halt = &site->halt;
 	bool is_held = halt->phase == XT_HALT_HELD;
 	bool steps = xt_kv_number(request, "steps");
 
-	(void)err;
 	client->debugger.is_waiting = true;
 	if (is_held && !halt->is_shown) {
 		xt_debugger_show_halt(site);
@@ -165,13 +164,11 @@ static int answer_go(struct xt_debug_client *client, const struct xt_kv *request
 	return 0;
 }
 
-static int answer_interrupt(struct xt_debug_client *client, const struct xt_kv *request,
-			    struct xt_error *err)
+static int answer_interrupt(struct xt_debug_client *client, XT_UNUSED const struct xt_kv *request,
+			    XT_UNUSED struct xt_error *err)
 {
 	struct xt_site *site = client->debugger.site;
 
-	(void)request;
-	(void)err;
 	if (!client->debugger.is_waiting)
 		return 0;
 	if (site->halt.phase == XT_HALT_NONE || site->halt.is_ending)

@@ -55,9 +55,8 @@ static void pass_said(void *channel, const char *text)
 	xt_ssh_channel_send_data(channel, "said", text, strlen(text));
 }
 
-static void pass_ready(void *channel, const char *pid)
+static void pass_ready(void *channel, XT_UNUSED const char *pid)
 {
-	(void)pid;
 	xt_ssh_channel_send(channel, "started", NULL);
 }
 

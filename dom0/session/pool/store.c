@@ -165,9 +165,8 @@ int xt_store_list(const struct xt_store *store, xt_store_lister *list, void *con
 	return 0;
 }
 
-static int remove_entry(void *context, const FTSENT *entry)
+static int remove_entry(XT_UNUSED void *context, const FTSENT *entry)
 {
-	(void)context;
 	return remove(entry->fts_path);
 }
 

@@ -115,11 +115,10 @@ static int push_events(struct run_stream *own, struct xt_replay *replay)
 }
 
 static int next_batch(struct xt_stream *stream, struct xt_replay *replay,
-		      const struct xt_wait *wait)
+		      XT_UNUSED const struct xt_wait *wait)
 {
 	struct run_stream *own = (struct run_stream *)stream;
 
-	(void)wait;
 	switch (own->stage) {
 	case STAGE_SWITCH:
 		xt_stream_file_recall_switch(&own->file, own->checkpoint, own->batch);

@@ -42,12 +42,11 @@ static struct xt_ctf_record *take_record(struct xt_span *bytes, struct xt_ctf_re
 }
 
 static int next_batch(struct xt_stream *stream, struct xt_replay *replay,
-		      const struct xt_wait *wait)
+		      XT_UNUSED const struct xt_wait *wait)
 {
 	struct foreign_stream *foreign = (struct foreign_stream *)stream;
 	struct xt_ctf_record *end = foreign->batch;
 
-	(void)wait;
 	if (!foreign->unread.len && foreign->next < foreign->end) {
 		const struct xt_foreign_block *block = foreign->next++;
 

@@ -165,12 +165,11 @@ struct filter {
 	struct xt_error *err;
 };
 
-static la_ssize_t give_input(struct archive *reader, void *context, const void **data)
+static la_ssize_t give_input(XT_UNUSED struct archive *reader, void *context, const void **data)
 {
 	struct filter *filter = context;
 	struct xt_layer *below = filter->below;
 
-	(void)reader;
 	filter->last_fill = xt_layer_fill(below, filter->err);
 	if (filter->last_fill < 0)
 		return -1;

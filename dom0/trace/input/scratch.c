@@ -1,7 +1,6 @@
 #include "dom0/trace/input/scratch.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,10 +17,6 @@
 
 #define TEMPLATE "%s/xentrail-XXXXXX"
 #define RESERVE_BYTES (50 * XT_MIB)
-
-enum {
-	OPEN_DIRS = 32,
-};
 
 static const char *choose_dir(void)
 {
@@ -77,20 +72,6 @@ int xt_temporary_write(int fd, struct xt_span bytes, uint64_t offset, uint64_t t
 	return xt_pwrite_all(fd, bytes.data, bytes.len, offset) ? xt_temporary_fail(name, err) : 0;
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *walk)
-{
-	(void)file;
-	(void)kind;
-	(void)walk;
-	remove(path);
-	return 0;
-}
-
-static void remove_tree(const char *dir)
-{
-	nftw(dir, remove_entry, OPEN_DIRS, FTW_DEPTH | FTW_PHYS);
-}
-
 /* Returns 0, or -1 with errno set. */
 static int make_dir(struct xt_scratch *scratch, char *dir)
 {
@@ -109,7 +90,7 @@ static int make_dir(struct xt_scratch *scratch, char *dir)
 	if (scratch->cleaner == 0) {
 		while (read(scratch->cleaner_socket, &unused, 1) < 0 && errno == EINTR)
 			continue;
-		remove_tree(dir);
+		xt_remove_tree(dir);
 		_exit(0);
 	}
 	if (scratch->cleaner > 0)
@@ -151,7 +132,7 @@ int xt_scratch_add(struct xt_scratch *scratch, const char *name, struct xt_path 
 void xt_scratch_release(struct xt_scratch *scratch)
 {
 	if (scratch->dir) {
-		remove_tree(scratch->dir);
+		xt_remove_tree(scratch->dir);
 		/* Closing is not enough, since another child may still hold the socket. */
 		shutdown(scratch->cleaner_socket, SHUT_WR);
 		xt_close(&scratch->cleaner_socket);

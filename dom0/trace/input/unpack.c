@@ -43,11 +43,10 @@ struct extraction {
 static int unpack_in_place(const struct xt_unpacker *unpacker, const char *path, unsigned int depth,
 			   struct xt_error *err);
 
-static la_ssize_t give_input(struct archive *reader, void *context, const void **data)
+static la_ssize_t give_input(XT_UNUSED struct archive *reader, void *context, const void **data)
 {
 	struct extraction *job = context;
 
-	(void)reader;
 	*data = job->piece;
 	if (job->last_read >= 0)
 		job->last_read =
@@ -55,12 +54,12 @@ static la_ssize_t give_input(struct archive *reader, void *context, const void *
 	return job->last_read < 0 ? -1 : job->last_read;
 }
 
-static la_int64_t seek_input(struct archive *reader, void *context, la_int64_t offset, int whence)
+static la_int64_t seek_input(XT_UNUSED struct archive *reader, void *context, la_int64_t offset,
+			     int whence)
 {
 	const struct extraction *job = context;
 	int64_t reached = xt_input_stream_seek(job->input, offset, whence);
 
-	(void)reader;
 	return reached < 0 ? ARCHIVE_FATAL : reached;
 }
 

@@ -63,11 +63,10 @@ static bool has_ended(const struct xt_live_run *run)
 
 /* A batch is one event, so that each is placed in time by the newest anchors. */
 static int next_batch(struct xt_stream *stream, struct xt_replay *replay,
-		      const struct xt_wait *wait)
+		      XT_UNUSED const struct xt_wait *wait)
 {
 	struct xt_live_stream *own = (struct xt_live_stream *)stream;
 
-	(void)wait;
 	for (; own->first && own->run->has_anchor; drop_first(own)) {
 		const struct xt_packet *head = &own->first->head;
 

@@ -49,11 +49,11 @@ static int visit_items(struct xt_scanner *scanner, const struct xt_checked_windo
 	return 0;
 }
 
-static int take_item(struct xt_scan *scan, const struct xt_kv *item, int decoded, void *context)
+static int take_item(struct xt_scan *scan, const struct xt_kv *item, int decoded,
+		     XT_UNUSED void *context)
 {
 	struct xt_scan_facts *facts = &scan->facts;
 
-	(void)context;
 	facts->newer_items += decoded == -EPROTONOSUPPORT;
 	facts->unreadable_items += decoded == -EBADMSG;
 	if (decoded)

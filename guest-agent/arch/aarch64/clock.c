@@ -20,9 +20,8 @@ struct xt_node_clock xt_node_clock_describe(void)
 }
 
 /* With no CPUID, Xen sees no mark, and home falls back on round trips. */
-void xt_node_clock_mark(uint32_t leaf, size_t count, uint64_t *times)
+void xt_node_clock_mark(XT_UNUSED uint32_t leaf, size_t count, uint64_t *times)
 {
-	(void)leaf;
 	for (size_t i = 0; i < 2 * count; i++)
 		times[i] = xt_node_time();
 }

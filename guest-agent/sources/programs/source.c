@@ -43,11 +43,10 @@ struct xt_programs {
 	struct xt_app_merge merge;
 };
 
-static int init(void *self, struct xt_error *err)
+static int init(void *self, XT_UNUSED struct xt_error *err)
 {
 	struct xt_programs *programs = self;
 
-	(void)err;
 	programs->classes.env = programs->source.env;
 	programs->apps = (struct xt_app_list){ programs->source.env, .context = programs,
 					       .listener = XT_NO_LISTENER, .epoll = -1 };

@@ -46,11 +46,10 @@ struct xt_sockets {
 	uint64_t round_ns; /* when this round began */
 };
 
-static int check(enum xt_probe_kind kind, struct xt_error *err)
+static int check(XT_UNUSED enum xt_probe_kind kind, struct xt_error *err)
 {
 	struct stat status;
 
-	(void)kind;
 	if (stat(BTF_PATH, &status) || !status.st_size)
 		return XT_FAIL(
 			err, ENOTSUP, "no-btf",
@@ -175,12 +174,11 @@ static void count_misses(struct xt_sockets *sockets)
 	sockets->counted_ns = xt_monotonic_ns();
 }
 
-static void begin_round(void *self, uint64_t time)
+static void begin_round(void *self, XT_UNUSED uint64_t time)
 {
 	struct xt_sockets *sockets = self;
 	struct epoll_event unused;
 
-	(void)time;
 	/* Only reading the ring tells what it holds. */
 	if (!sockets->held.len)
 		sockets->source.watermark = 0;

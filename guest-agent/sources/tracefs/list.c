@@ -63,13 +63,12 @@ static int list_matches(xt_probe_lister *take, void *context, const struct xt_pr
 }
 
 /* @glob is [SCOPE:]NAME. A part that is left out matches anything. */
-int xt_tracefs_list(const struct xt_source_env *env, enum xt_probe_kind kind, const char *glob,
-		    xt_probe_lister *take, void *context, struct xt_error *err)
+int xt_tracefs_list(XT_UNUSED const struct xt_source_env *env, enum xt_probe_kind kind,
+		    const char *glob, xt_probe_lister *take, void *context, struct xt_error *err)
 {
 	struct xt_probe probe = { .kind = kind };
 	const char *colon = strchr(glob, ':');
 
-	(void)env;
 	if (colon)
 		snprintf(probe.scope, sizeof(probe.scope), "%.*s", (int)(colon - glob), glob);
 	else if (kind >= XT_PROBE_UPROBE)

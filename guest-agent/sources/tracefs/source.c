@@ -53,11 +53,10 @@ static int remove_instance(const char *name, void *context)
 	return 0;
 }
 
-static void clean_up(const struct xt_config *config, pid_t pid)
+static void clean_up(XT_UNUSED const struct xt_config *config, pid_t pid)
 {
 	struct xt_error unused;
 
-	(void)config;
 	if (check(XT_PROBE_TRACEPOINT, &unused))
 		return;
 	tracefs_instances_walk(remove_instance, &pid);
@@ -190,11 +189,10 @@ static void take_record(struct xt_tracefs *tracefs, const struct xt_ring_record 
 	xt_threads_follow(&tracefs->threads, &head, record->bytes);
 }
 
-static void begin_round(void *self, uint64_t time)
+static void begin_round(void *self, XT_UNUSED uint64_t time)
 {
 	struct xt_tracefs *tracefs = self;
 
-	(void)time;
 	tracefs->records_left = RECORDS_IN_ROUND;
 	tracefs->source.watermark = xt_rings_refresh(tracefs->rings);
 }
