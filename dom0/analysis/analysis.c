@@ -399,11 +399,10 @@ static void finish(struct xt_analysis_run *pass)
 }
 
 /* A filter on events chooses vCPUs by them, whichever the plugins want. */
-static bool wants_of_node(void *context, const struct xt_run *run, uint32_t id)
+static bool wants_of_node(void *context, XT_UNUSED const struct xt_run *run, uint32_t id)
 {
 	const struct xt_analysis_run *pass = context;
 
-	(void)run;
 	return pass->cursor->notes_matches || xt_router_wants_of_node(pass->router, id);
 }
 

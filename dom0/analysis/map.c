@@ -55,7 +55,7 @@ void *xt_map_entry(struct xtp_map *map, size_t index, uint64_t keys[2])
 	if (!map || index >= map->count)
 		return NULL;
 	if (!map->is_sorted)
-		qsort(map->entries, map->count, sizeof(struct xt_map_entry *), compare_entries);
+		XT_SORT(map->entries, map->count, compare_entries);
 	map->is_sorted = true;
 	if (keys)
 		memcpy(keys, map->entries[index]->keys, sizeof(map->entries[index]->keys));

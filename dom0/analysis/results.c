@@ -20,7 +20,7 @@ void *xt_results_allocate(struct xt_results *results, size_t count, size_t eleme
 	return space;
 }
 
-const char *xt_results_copy_text(struct xt_results *results, const char *text)
+static const char *copy_text(struct xt_results *results, const char *text)
 {
 	char *copy = text ? xt_results_allocate(results, strlen(text) + 1, 1) : NULL;
 
@@ -29,7 +29,7 @@ const char *xt_results_copy_text(struct xt_results *results, const char *text)
 
 const char *xt_results_keep_text(struct xt_results *results, struct xt_buffer *text)
 {
-	const char *copy = xt_results_copy_text(results, xt_buffer_borrow_text(text));
+	const char *copy = copy_text(results, xt_buffer_borrow_text(text));
 
 	results->oom |= text->failed;
 	xt_buffer_release(text);
@@ -63,7 +63,7 @@ static struct xtp_table *add_item(struct xt_results *results, struct xt_section 
 
 void xt_results_add_line(struct xt_results *results, struct xt_section *section, const char *line)
 {
-	const char *copy = xt_results_copy_text(results, line);
+	const char *copy = copy_text(results, line);
 	struct xtp_table *item = copy ? add_item(results, section) : NULL;
 
 	if (item)
@@ -101,9 +101,9 @@ static void resolve_who(struct xt_results *results, enum xtp_type type, struct x
 	const struct xt_known_domain *domain =
 		host ? xt_domains_find(&host->domains, who.domain, UINT64_MAX) : NULL;
 
-	cell->host = xt_results_copy_text(results, host ? host->name : NULL);
-	cell->name = xt_results_copy_text(results, domain ? domain->name : NULL);
-	cell->uuid = xt_results_copy_text(results, domain ? domain->uuid : NULL);
+	cell->host = copy_text(results, host ? host->name : NULL);
+	cell->name = copy_text(results, domain ? domain->name : NULL);
+	cell->uuid = copy_text(results, domain ? domain->uuid : NULL);
 	cell->given.is_known = type == XTP_HOST ? cell->host != NULL : who.domain <= XTP_IDLE;
 }
 
@@ -112,7 +112,7 @@ struct xt_cell xt_results_resolve(struct xt_results *results, enum xtp_type type
 {
 	struct xt_cell cell = { given };
 
-	cell.given.text = type == XTP_TEXT ? xt_results_copy_text(results, given.text) : NULL;
+	cell.given.text = type == XTP_TEXT ? copy_text(results, given.text) : NULL;
 	if (type == XTP_TEXT && !cell.given.text)
 		cell.given.is_known = false;
 	if (!cell.given.is_known)

@@ -57,7 +57,6 @@ struct xt_results {
 
 /* Out of memory, these set @oom and return NULL. They all accept such a NULL. */
 void *xt_results_allocate(struct xt_results *results, size_t count, size_t element_size);
-const char *xt_results_copy_text(struct xt_results *results, const char *text);
 struct xt_section *xt_results_add_section(struct xt_results *results, const char *name,
 					  bool is_shown);
 void xt_results_add_line(struct xt_results *results, struct xt_section *section, const char *line);

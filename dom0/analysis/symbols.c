@@ -236,7 +236,7 @@ static int sort_symbols(struct xt_symbols *symbols, struct xt_error *err)
 			"it has no symbols; give an ELF file that is whole and not stripped, "
 			"a System.map, or a copy of the guest's /proc/kallsyms");
 
-	qsort(all, symbols->count, sizeof(*all), compare_symbols);
+	XT_SORT(all, symbols->count, compare_symbols);
 	if (!all[symbols->count - 1].address)
 		return XT_FAIL(err, ENODATA, "no-symbols",
 			       "every address is 0; copy /proc/kallsyms as root");

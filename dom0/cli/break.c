@@ -68,9 +68,8 @@ static int parse_time(void *context, const char *value, struct xt_error *err)
 	return 0;
 }
 
-static int refuse_operand(void *unused, const char *value, struct xt_error *err)
+static int refuse_operand(XT_UNUSED void *unused, const char *value, struct xt_error *err)
 {
-	(void)unused;
 	return XT_FAIL_USAGE(err, "\"%.80s\" is not an option; give the place with --at", value);
 }
 

@@ -3,7 +3,7 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
-#include "dom0/export/dump.h"
+#include "dom0/export/export.h"
 
 static int read_trace(void *context, struct xt_cursor *cursor, struct xt_error *err)
 {

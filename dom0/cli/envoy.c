@@ -5,10 +5,8 @@
 #include "dom0/cli/commands.h"
 #include "dom0/session/pool/remote_helper.h"
 
-static int refuse(void *unused, const char *text, struct xt_error *err)
+static int refuse(XT_UNUSED void *unused, XT_UNUSED const char *text, struct xt_error *err)
 {
-	(void)unused;
-	(void)text;
 	return XT_FAIL_USAGE(err, "`envoy` is only for `record --host` to run through ssh");
 }
 

@@ -3,11 +3,7 @@
 
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
-#include "dom0/export/clickhouse.h"
-#include "dom0/export/ctf.h"
-#include "dom0/export/dump.h"
-#include "dom0/export/perfetto.h"
-#include "dom0/export/state_table.h"
+#include "dom0/export/export.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/format_variant.h"
 

@@ -4,9 +4,8 @@
 #include "dom0/cli/session_console.h"
 #include "dom0/session/daemon/daemon.h"
 
-static int refuse_operand(void *unused, const char *text, struct xt_error *err)
+static int refuse_operand(XT_UNUSED void *unused, const char *text, struct xt_error *err)
 {
-	(void)unused;
 	return XT_FAIL_USAGE(err, "it takes no \"%s\"; `xentrail start` starts a session", text);
 }
 

@@ -31,18 +31,16 @@ int xt_reading_add_path(void *context, const char *path, struct xt_error *err)
 	return xt_texts_add(paths, path, err) ?: xt_texts_add(&reading->inputs, path, err);
 }
 
-int xt_reading_set_output(void *context, const char *path, struct xt_error *err)
+int xt_reading_set_output(void *context, const char *path, XT_UNUSED struct xt_error *err)
 {
-	(void)err;
 	((struct xt_reading *)context)->output = strcmp(path, "-") == 0 ? NULL : path;
 	return 0;
 }
 
-int xt_reading_check_form(void *context, const char *text, struct xt_error *err)
+int xt_reading_check_form(void *context, XT_UNUSED const char *text, struct xt_error *err)
 {
 	const struct xt_reading *reading = context;
 
-	(void)text;
 	return reading->as_csv && reading->as_json
 		       ? XT_FAIL_USAGE(err, "give either --json or --csv")
 		       : 0;

@@ -38,9 +38,8 @@ static void print_with_host(const char *host, const char *line)
 	xt_print_line("%s  %s", host, line);
 }
 
-static void print_json(const char *host, const char *line)
+static void print_json(XT_UNUSED const char *host, const char *line)
 {
-	(void)host;
 	xt_print_line("%s", line);
 }
 

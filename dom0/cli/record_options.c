@@ -87,15 +87,13 @@ static int add_events(void *choice, const char *text, struct xt_error *err)
 	return xt_event_choice_add(choice, text, err);
 }
 
-static int check_cpus(void *unused, const char *text, struct xt_error *err)
+static int check_cpus(XT_UNUSED void *unused, const char *text, struct xt_error *err)
 {
-	(void)unused;
 	return xt_cpuset_parse(text, XT_MAX_CPUS, &(struct xt_cpuset){ 0 }, err);
 }
 
-static int check_name(void *unused, const char *name, struct xt_error *err)
+static int check_name(XT_UNUSED void *unused, const char *name, struct xt_error *err)
 {
-	(void)unused;
 	return xt_session_registry_check_name(name, err);
 }
 

@@ -51,11 +51,10 @@ static int print_results(void *context, struct xt_results *results, struct xt_er
 	return xt_reading_print(reading, answer, result, err);
 }
 
-static int keep_results(void *context, struct xt_results *results, struct xt_error *err)
+static int keep_results(void *context, struct xt_results *results, XT_UNUSED struct xt_error *err)
 {
 	struct request *request = context;
 
-	(void)err;
 	xt_render_basics(xt_answer_add_object(request->traces, NULL), results->trace,
 			 results->to_time - results->from_time);
 	xt_results_move(request->kept, results);

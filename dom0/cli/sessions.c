@@ -10,9 +10,8 @@ enum {
 	NODES_SHOWN = 3,
 };
 
-static int refuse_operand(void *unused, const char *text, struct xt_error *err)
+static int refuse_operand(XT_UNUSED void *unused, const char *text, struct xt_error *err)
 {
-	(void)unused;
 	return XT_FAIL_USAGE(err, "it lists every session, and takes no \"%s\"", text);
 }
 

@@ -22,16 +22,14 @@ struct request {
 
 static volatile sig_atomic_t must_stop;
 
-static int refuse_operand(void *context, const char *text, struct xt_error *err)
+static int refuse_operand(XT_UNUSED void *context, const char *text, struct xt_error *err)
 {
-	(void)context;
 	return XT_FAIL_USAGE(err, "top watches the running host, and takes no file such as \"%s\"",
 			     text);
 }
 
-static void on_signal(int signal_number)
+static void on_signal(XT_UNUSED int signal_number)
 {
-	(void)signal_number;
 	must_stop = true;
 }
 

@@ -26,9 +26,8 @@
 
 static volatile sig_atomic_t is_stopped;
 
-static void stop(int number)
+static void stop(XT_UNUSED int number)
 {
-	(void)number;
 	is_stopped = 1;
 }
 

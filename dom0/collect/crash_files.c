@@ -115,8 +115,7 @@ void xt_crash_files_scan(struct xt_crash_files *files)
 				files);
 	xt_target_list_numbered(files->base, xt_crash_files_kind(XT_CRASH_ORDERLY), scan_one,
 				files);
-	if (files->count)
-		qsort(files->files, files->count, sizeof(*files->files), compare_numbers);
+	XT_SORT(files->files, files->count, compare_numbers);
 }
 
 bool xt_crash_files_is_repeat(const struct xt_crash_files *files, const struct xt_crash *crash,

@@ -1,8 +1,14 @@
-#include "dom0/export/clickhouse.h"
-
+/*
+ * Tables for ClickHouse, and their rows as RowBinary
+ *
+ * A row's key is made of what any capture that has the row agrees on: the boot of its host, the
+ * clock as it was recorded, and the content. So it replaces the same row of another export.
+ * Databases hold the keys, so how they are made must never change.
+ */
 #include <endian.h>
 #include <stdlib.h>
 
+#include "dom0/export/export.h"
 #include "dom0/export/row_keys.h"
 #include "dom0/export/state_intervals.h"
 #include "dom0/export/writer.h"
@@ -132,10 +138,7 @@ static const struct xt_counts *borrow_tally(const struct xt_segment *segment)
 	return &segment->capture->scan.facts.tally;
 }
 
-/*
- * The key of the first capture that reaches @tsc. It must not depend on which other captures are
- * read.
- */
+/* The key of the first capture that reaches @tsc, so that other captures do not affect it. */
 static uint64_t find_recording(struct host *host, const struct xt_traced_host *traced, uint64_t tsc)
 {
 	const struct xt_segment *segment = host->segment ?: traced->segments;

@@ -1,10 +1,15 @@
-#include "dom0/export/ctf.h"
-
+/*
+ * A trace in the Common Trace Format, 1.8: a file for each CPU, and the metadata
+ *
+ * A layout is declared when an event first has it, so the metadata is written last. That also
+ * keeps a folder that was never finished from being read.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "dom0/export/export.h"
 #include "dom0/export/intern.h"
 #include "dom0/export/writer.h"
 #include "formats/base/io.h"

@@ -1,9 +1,17 @@
-#include "dom0/export/dump.h"
-
+/*
+ * Dumping: every event that passes the cursor, as a line
+ *
+ * Merging must be done in order, but it is the lesser part. So the caller's thread merges events
+ * into batches, and it and one more thread turn whichever batch is waiting into text and write
+ * those that are ready, in order. Neither has a fixed share, so both stay busy, whether the
+ * filter, the spelling or the output is the slow part.
+ */
 #include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "dom0/export/event_format.h"
+#include "dom0/export/export.h"
 #include "formats/base/io.h"
 
 enum {

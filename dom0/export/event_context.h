@@ -1,5 +1,4 @@
-/* A socket event in full: its stack, its payload, and its process's events within a second of it.
- */
+/* A socket event in full: its stack, its payload, and its process's events within a second. */
 #pragma once
 
 #include "dom0/analysis/flows/link_table.h"

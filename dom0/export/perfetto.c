@@ -1,10 +1,14 @@
-#include "dom0/export/perfetto.h"
-
+/*
+ * A trace for Perfetto. docs/exporting.md lists its tracks.
+ *
+ * No two slices of a track overlap, so that no end can be taken for another's.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "dom0/export/counters.h"
+#include "dom0/export/export.h"
 #include "dom0/export/perfetto_nodes.h"
 #include "dom0/export/state_intervals.h"
 
@@ -200,10 +204,7 @@ static void follow_current(struct exporter *exporter, struct cpu *cpu, const str
 
 	if (!xt_is_same_vcpu(event->running, cpu->running)) {
 		complete_switch(exporter, cpu);
-		/*
-		 * No record says when the previous vCPU left, so its slice ends at the CPU's last
-		 * event.
-		 */
+		/* No record says when the previous vCPU left, so end at the CPU's last event. */
 		if (!xt_is_same_vcpu(event->running, cpu->running)) {
 			hand_over(exporter, cpu, cpu->last_time, event->running, "switch");
 			cpu->running_since_time = event->time;
@@ -253,10 +254,7 @@ static void end_gap(struct exporter *exporter, struct cpu *cpu, const struct xt_
 	if (--cpu->open_gaps)
 		return;
 	add_gap(exporter, cpu, event->time);
-	/*
-	 * A LOST record names the running vCPU. Without context switches we would never see it
-	 * leave.
-	 */
+	/* A LOST record names the running vCPU, but only a context switch shows it leave. */
 	if (cpu->has_context_switches)
 		follow_current(exporter, cpu, event);
 }

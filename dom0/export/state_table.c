@@ -1,5 +1,5 @@
-#include "dom0/export/state_table.h"
-
+/* The table of runstates: a row for each stretch. docs/exporting.md has the columns. */
+#include "dom0/export/export.h"
 #include "dom0/export/state_intervals.h"
 #include "dom0/export/writer.h"
 #include "formats/base/digits.h"

@@ -1,5 +1,4 @@
-/* The counters of `xentrail top`, as a file for the textfile collector of Prometheus's node
- * exporter. */
+/* The counters of `xentrail top`, for the textfile collector of Prometheus's node exporter. */
 #include <inttypes.h>
 #include <sys/stat.h>
 

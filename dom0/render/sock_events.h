@@ -1,5 +1,4 @@
-/* Sends, receives and messages as the commands show them. Text from a guest is made safe as it is
- * printed. */
+/* Sends, receives and messages as commands show them. Guests' text is made safe when printed. */
 #pragma once
 
 #include "dom0/analysis/flows/traffic.h"

@@ -140,7 +140,7 @@ int xt_session_list_open(struct xt_session_list *listing, const char *dir,
 		else
 			listing->count++;
 	}
-	qsort(listing->sessions, listing->count, sizeof(*listing->sessions), compare_ages);
+	XT_SORT(listing->sessions, listing->count, compare_ages);
 	return 0;
 }
 

@@ -67,10 +67,7 @@ void xt_cpu_lookup_follow(struct xt_cpu_lookup *lookup, const struct xt_event *e
 	} else if (event->kind == XT_EVENT_ENDS_GAP) {
 		assert(cpu->open_gaps);
 		cpu->open_gaps--;
-		/*
-		 * A LOST record names the running vCPU. Without context switches we would never see
-		 * it leave.
-		 */
+		/* A LOST record names the running vCPU, but only a switch shows it leave. */
 		if (cpu->has_context_switches)
 			xt_cpu_lookup_set_running(lookup, event->cpu, event->running);
 	} else if (event->kind == XT_EVENT_IS_RECORD && xt_is_somebody(event->running) &&

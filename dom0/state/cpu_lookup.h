@@ -1,5 +1,4 @@
-/* The CPU lookup: on which CPU a node's event happened, by who Xen had running where. One a host.
- */
+/* On which of a host's CPUs a node's event happened, by who Xen had running where. */
 #pragma once
 
 #include "dom0/state/event.h"

@@ -44,10 +44,7 @@ struct xt_tracker {
 	struct vcpu *vcpus;
 	size_t count;
 
-	/*
-	 * The vCPUs whose state a gap on any CPU makes unknown. A list spares each gap a pass over
-	 * all.
-	 */
+	/* The vCPUs that a gap on any CPU makes unknown, so that it need not visit the rest. */
 	place first_exposed;
 	size_t open_gaps;
 	uint64_t gap_end_time;
@@ -346,10 +343,7 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	tracker->cpus[event->cpu].open_gaps--;
 	tracker->gap_end_time = xt_max(tracker->gap_end_time, event->time);
 	tracker->cpus[event->cpu].gap_end_time = event->time;
-	/*
-	 * A LOST record names the running vCPU. Without runstate records we would never see it
-	 * leave.
-	 */
+	/* A LOST record names the running vCPU, but only a runstate record shows it leave. */
 	if (!tracker->has_seen_runstates || !xt_loss_decode(event->record, &loss) ||
 	    loss.running.domain == XT_DOMAIN_UNKNOWN)
 		return;
@@ -361,9 +355,7 @@ static void end_gap(struct xt_tracker *tracker, const struct xt_event *event)
 	}
 }
 
-/*
- * For a vCPU whose state was unknown: since when it has surely been in the state that @event ends.
- */
+/* Since when a vCPU of unknown state has surely been in the state that @event ends. */
 static uint64_t find_known_since(const struct xt_tracker *tracker, const struct xt_event *event,
 				 enum xt_runstate state)
 {

@@ -63,8 +63,7 @@ struct xt_interval {
 	enum xt_runstate before;
 	enum xt_runstate after;
 	uint16_t cpu; /* where it ran, or else where it runs next; or XT_NO_CPU */
-	/* Where the record that ended it was logged, and who ran there; or XT_NO_CPU and XT_NOBODY.
-	 */
+	/* Where the record that ended it was logged, and who ran there, if a record did. */
 	uint16_t ending_cpu;
 	struct xt_vcpu_id ended_by;
 	uint16_t host;
@@ -114,6 +113,5 @@ void xt_tracker_expect(struct xt_tracker *tracker, const struct xt_initial_state
 /* Deliver what each vCPU has done up to @time, and make that the start of the coverage. */
 void xt_tracker_advance(struct xt_tracker *tracker, uint64_t time);
 
-/* Deliver each vCPU's last interval, even an empty one. Returns 0, or -ENOMEM if any call lacked
- * memory. */
+/* Deliver each vCPU's last interval, even an empty one. Returns 0, or any call's -ENOMEM. */
 int xt_tracker_finish(struct xt_tracker *tracker, struct xt_state_stats *stats);

@@ -54,10 +54,7 @@ static void expect_vcpus(const struct xt_traced_host *host, bool stops_early,
 
 		if (scan->facts.losses)
 			first_gap_tsc = xt_min(first_gap_tsc, scan->facts.first_loss_tsc);
-		/*
-		 * Add 1, since a first record at the last complete instant still tells the state
-		 * before it.
-		 */
+		/* A first record at the last complete instant still tells the state before it. */
 		if (host->segments[segment].hole_end_tsc)
 			first_gap_tsc =
 				xt_min(first_gap_tsc, host->segments[segment].whole_to_tsc + 1);

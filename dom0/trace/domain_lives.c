@@ -126,7 +126,7 @@ static void add_certain_absences(struct gathering *gathering)
 	uint64_t absent_since_tsc = 0;
 	bool is_absent = false;
 
-	qsort(gathering->events, gathering->event_count, sizeof(*end), compare_events);
+	XT_SORT(gathering->events, gathering->event_count, compare_events);
 	for (const struct xt_life_event *event = gathering->events; event < end; event++) {
 		if (event == gathering->events || event[-1].domain != event->domain) {
 			is_absent = event->is_creation;

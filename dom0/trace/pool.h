@@ -1,6 +1,4 @@
-/* A host of a pool's capture: its place in time, by the soundings in the pool manifest above its
- * files.
- */
+/* A pool host's place in time, by the clock samples in the pool.json above its files. */
 #pragma once
 
 #include "dom0/trace/host.h"

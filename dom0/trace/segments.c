@@ -253,7 +253,7 @@ static void find_overlap(struct xt_traced_host *host)
 
 void xt_segments_join(struct xt_traced_host *host)
 {
-	qsort(host->segments, host->segment_count, sizeof(*host->segments), compare_segments);
+	XT_SORT(host->segments, host->segment_count, compare_segments);
 	host->siblings = 1;
 	XT_EACH (segment, host->segments, host->segment_count) {
 		struct xt_cpuset cpus = xt_capture_list_cpus(segment->capture);

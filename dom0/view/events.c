@@ -47,8 +47,7 @@ static void on_event(void *context, const struct xt_event *event)
 
 	json_t *row = xt_json_append(page->json, page->rows, json_object());
 	xt_json_set(page->json, row, "lane", lane == XT_NO_LANE ? json_null() : json_integer(lane));
-	/* The event is sent as text, since neither jansson nor a browser keeps all digits of every
-	 * number. */
+	/* Send it as text, since neither jansson nor a browser keeps every digit of a number. */
 	xt_json_set(page->json, row, "line",
 		    page->line.failed ? NULL : xt_json_text(xt_buffer_borrow_text(&page->line)));
 }

@@ -114,8 +114,7 @@ static int compare_lanes(const void *first, const void *second)
 
 static bool sort_lanes(struct xt_view_lanes *lanes)
 {
-	if (lanes->count)
-		qsort(lanes->list, lanes->count, sizeof(*lanes->list), compare_lanes);
+	XT_SORT(lanes->list, lanes->count, compare_lanes);
 	xt_intern_release(&lanes->places);
 	lanes->places = (struct xt_intern){ 0 };
 	for (size_t i = 0, guests = 0; i < lanes->count; i++) {

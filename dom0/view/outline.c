@@ -69,14 +69,12 @@ static void add_vocabulary(struct xt_json *json, json_t *root,
 	}
 }
 
-int xt_answer_outline(const struct xt_view_ctx *view, const struct xt_question *question,
-		      struct xt_json *json, json_t *root, struct xt_error *err)
+int xt_answer_outline(const struct xt_view_ctx *view, XT_UNUSED const struct xt_question *question,
+		      struct xt_json *json, json_t *root, XT_UNUSED struct xt_error *err)
 {
 	const struct xt_trace *trace = view->whole->trace;
 	struct xt_counts tally = xt_trace_sum_tallies(trace);
 
-	(void)question;
-	(void)err;
 	xt_json_set(json, root, "end", xt_json_count(trace->end_time));
 	xt_json_set(json, root, "from", xt_json_count(xt_range_start(view->whole->range)));
 	xt_json_set(json, root, "to", xt_json_count(view->whole->range.to_time));

@@ -49,11 +49,10 @@ struct picture {
 };
 
 static int on_pixels(void *context, size_t row, uint64_t column, const struct xt_pixel *pixels,
-		     size_t count, struct xt_error *err)
+		     size_t count, XT_UNUSED struct xt_error *err)
 {
 	const struct picture *picture = context;
 
-	(void)err;
 	memcpy(picture->rows[row].pixels + column, pixels, count * sizeof(*pixels));
 	return 0;
 }

@@ -65,12 +65,12 @@ static void refuse(struct exchange *exchange, unsigned int status, const struct 
 		xt_buffer_printf(&exchange->reply, "xentrail: %s [%s]\n", why->text, why->tag);
 }
 
-static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, const char *key,
-				     size_t key_len, const char *value, size_t value_len)
+static enum MHD_Result add_parameter(void *context, XT_UNUSED enum MHD_ValueKind kind,
+				     const char *key, size_t key_len, const char *value,
+				     size_t value_len)
 {
 	struct parameters *parameters = context;
 
-	(void)kind;
 	value = value ?: "";
 	parameters->are_bad = parameters->count == MAX_PARAMETERS || strlen(key) != key_len ||
 			      strlen(value) != value_len;
@@ -266,14 +266,11 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
 	return exchange->status ? send_reply(server, exchange) : MHD_YES;
 }
 
-static void end_exchange(void *context, struct MHD_Connection *connection, void **own,
-			 enum MHD_RequestTerminationCode code)
+static void end_exchange(XT_UNUSED void *context, XT_UNUSED struct MHD_Connection *connection,
+			 void **own, XT_UNUSED enum MHD_RequestTerminationCode code)
 {
 	struct exchange *exchange = *own;
 
-	(void)context;
-	(void)connection;
-	(void)code;
 	if (!exchange)
 		return;
 	json_decref(exchange->outcome.answer);

@@ -47,11 +47,10 @@ struct svg {
 };
 
 static int take_pixels(void *context, size_t row, uint64_t column, const struct xt_pixel *pixels,
-		       size_t count, struct xt_error *err)
+		       size_t count, XT_UNUSED struct xt_error *err)
 {
 	const struct svg *svg = context;
 
-	(void)err;
 	memcpy(svg->pixels + row * svg->grid.count + column, pixels, count * sizeof(*pixels));
 	return 0;
 }

@@ -21,9 +21,8 @@ enum {
 	NICENESS = 10,
 };
 
-static int yield_to_others(const void *context)
+static int yield_to_others(XT_UNUSED const void *context)
 {
-	(void)context;
 	setpriority(PRIO_PROCESS, 0, NICENESS);
 	return 0;
 }

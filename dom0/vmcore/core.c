@@ -139,7 +139,7 @@ static void tidy_segments(struct xt_core *core)
 	uint64_t covered = 0;
 	size_t kept = 0;
 
-	qsort(core->segments, core->count, sizeof(*core->segments), compare_addresses);
+	XT_SORT(core->segments, core->count, compare_addresses);
 	for (size_t i = 0; i < core->count; i++) {
 		struct xt_core_segment segment = core->segments[i];
 		uint64_t from = xt_max(xt_round_up(segment.address, XT_CORE_PAGE_BYTES), covered);

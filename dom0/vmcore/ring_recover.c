@@ -281,8 +281,7 @@ static int compare_times(const void *first, const void *second)
 static void read_by_times(struct ring *ring)
 {
 	read_stretch(ring, (struct stretch){ 0, ring->size, true });
-	if (ring->count)
-		qsort(ring->pieces, ring->count, sizeof(*ring->pieces), compare_times);
+	XT_SORT(ring->pieces, ring->count, compare_times);
 }
 
 /* Empty the pieces whose place in time is doubtful: they may be of an earlier boot. */

@@ -159,7 +159,7 @@ static int check_frames_differ(const struct xt_ring_table *table, struct xt_erro
 	if (!sorted)
 		return XT_FAIL_MEMORY(err);
 	memcpy(sorted, table->words + get_offset(table->words, 0), count * sizeof(*sorted));
-	qsort(sorted, count, sizeof(*sorted), compare_frames);
+	XT_SORT(sorted, count, compare_frames);
 	for (size_t i = 1; i < count; i++)
 		is_repeated |= sorted[i] && sorted[i] == sorted[i - 1];
 	free(sorted);

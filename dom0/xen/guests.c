@@ -268,7 +268,7 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 	free(ids);
 	if (!*list)
 		return XT_FAIL_MEMORY(err);
-	qsort(*list, *count, sizeof(**list), compare_ids);
+	XT_SORT(*list, *count, compare_ids);
 	return 0;
 }
 

@@ -8,13 +8,15 @@
 #define XT_VERSION "0.1.0"
 
 #define XT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-/* Point @item at each element in turn. An empty @list may be NULL, and no list may move meanwhile.
- */
+/* Point @item at each element in turn. @list must not move meanwhile. If empty it may be NULL. */
 #define XT_EACH(item, list, count)                                  \
 	for (__typeof__ (&*(list))(item) = (count) ? (list) : NULL; \
 	     (item) && (item) < (list) + (count); (item)++)
 /* -1, 0 or 1, for qsort(). Keys are chained with ?: */
 #define XT_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+/* qsort() may not be given NULL, which an empty list can be. */
+#define XT_SORT(list, count, compare) \
+	((count) ? qsort(list, count, sizeof(__typeof__(*(list))), compare) : (void)0)
 #define XT_UNUSED __attribute__((unused))
 #define XT_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 

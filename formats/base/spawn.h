@@ -41,8 +41,7 @@ struct xt_spawn {
 	const sigset_t *mask; /* if set, the mask that is kept in place of ours */
 	uint64_t ignored;     /* XT_SIGNAL() bits, which it both ignores and blocks */
 
-	/* If set, the child calls it while it still has our descriptors. Returns 0, or -1 with
-	 * errno set. */
+	/* The child calls it, if set, while it has our descriptors. Returns 0, or -1 and errno. */
 	int (*prepare)(const void *context);
 	const void *context;
 };

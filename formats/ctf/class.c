@@ -142,7 +142,7 @@ static bool take_name(struct parser *parser, const struct xt_member *integer, st
 
 static bool are_distinct(struct xt_name *list, size_t count)
 {
-	qsort(list, count, sizeof(*list), xt_name_compare_texts);
+	XT_SORT(list, count, xt_name_compare_texts);
 	while (--count && xt_name_compare_texts(&list[count - 1], &list[count]))
 		continue;
 	return !count;

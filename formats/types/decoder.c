@@ -5,10 +5,7 @@
 
 enum {
 	CACHE_BITS = 10,
-	/*
-	 * The cache is set-associative, so that two frequent ids with one hash do not evict each
-	 * other.
-	 */
+	/* The cache is set-associative, so two frequent ids with one hash can both stay in it. */
 	CACHE_WAYS = 4,
 };
 

@@ -39,9 +39,7 @@ struct xt_event_type_ref {
 
 	uint32_t id;
 	uint32_t payload_bytes;
-	/*
-	 * A bit for each layout: those to try, and those skipped for lack of the release or vendor.
-	 */
+	/* A bit for each layout: those to try, and those that need the release or the vendor. */
 	uint64_t candidates;
 	uint64_t need_release;
 	uint64_t need_vendor;

@@ -223,14 +223,14 @@ static int compare_values(const void *first, const void *second)
 static int refuse_repeats(struct xt_xml *xml, const xmlNode *node, struct xt_name *list,
 			  size_t count)
 {
-	qsort(list, count, sizeof(*list), xt_name_compare_texts);
+	XT_SORT(list, count, xt_name_compare_texts);
 	for (size_t i = 1; i < count; i++) {
 		if (xt_name_compare_texts(&list[i - 1], &list[i]) == 0)
 			return XT_XML_FAIL(xml, node,
 					   "this <%s> has the name \"%s\" twice; rename one",
 					   node->name, list[i].text);
 	}
-	qsort(list, count, sizeof(*list), compare_values);
+	XT_SORT(list, count, compare_values);
 	for (size_t i = 1; i < count; i++) {
 		if (list[i - 1].value == list[i].value)
 			return XT_XML_FAIL(xml, node,

@@ -162,10 +162,7 @@ static int parse_node_and_kind(struct parser *parser, const char *text)
 	probe->kind_at = parser->at - text;
 	probe->kind = xt_probe_find_kind(parser->at, len);
 	parser->at += len + 1;
-	/*
-	 * Home sends the text without its node, and the agent would then take this kind for the
-	 * node.
-	 */
+	/* Home sends the text without its node, so the agent would take this kind for the node. */
 	if (begins_with_kind(parser->at))
 		return FAIL(parser, "a probe has one kind, and \"%.40s\" begins with another",
 			    parser->at);

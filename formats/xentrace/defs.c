@@ -138,7 +138,7 @@ static void keep_last_of_each_id(struct xt_defs *defs)
 
 	if (!defs->count)
 		return;
-	qsort(rules, defs->count, sizeof(*rules), compare_ids);
+	XT_SORT(rules, defs->count, compare_ids);
 	for (size_t i = 0; i < defs->count; i++) {
 		if (!kept || rules[kept - 1].id != rules[i].id)
 			rules[kept++] = rules[i];

@@ -13,9 +13,7 @@ bool xt_liveness_share(struct xt_liveness *liveness, int home, const char *insta
 	*liveness = (struct xt_liveness){ home < 0 ? NULL : xengntshr_open(NULL, 0) };
 	if (!liveness->device)
 		return false;
-	/*
-	 * A grant that home has mapped outlives us, so have the kernel clear byte 0 when we exit.
-	 */
+	/* A grant that home has mapped outlives us, so the kernel must clear byte 0 at exit. */
 	liveness->page =
 		xengntshr_share_page_notify(liveness->device, home, &liveness->grant, false, 0, -1);
 	if (!liveness->page)

@@ -10,9 +10,7 @@ enum {
 	SEGMENTS_IN_LIMIT = 8,
 	PACKETS_IN_LIMIT = 32,
 	MIN_PACKET_BYTES = 512,
-	/*
-	 * Packets that carry only counts may exceed the limit by this, and the final ones by more.
-	 */
+	/* Packets with only counts may exceed the limit by this, and the final ones by more. */
 	COUNTS_ALLOWANCE_BYTES = 64 * 1024,
 };
 
@@ -109,9 +107,7 @@ static int store(struct xt_packet_writer *writer, const struct xt_packet *packet
 		int result = xt_spool_add(spool, packet, data, false);
 
 		writer->disk_errno = writer->disk_errno ?: -result;
-		/*
-		 * Keep the newest segment, since another process may take any space that we free.
-		 */
+		/* Keep the newest segment: another process may take any space that we free. */
 		if (!overwrites || spool->segment_count < 2 ||
 		    (result != -ENOSPC && result != -EDQUOT))
 			return result;

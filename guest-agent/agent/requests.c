@@ -64,10 +64,7 @@ static void send_name(void *context, const char *probe, const char *fields)
 	if (fields)
 		xt_kv_add_text(&item, "fields", fields);
 	xt_channel_send_item(&run->channel, XT_WIRE_NAME, &item);
-	/*
-	 * Flush during a long list, so that home does not time out. An error shows at the next
-	 * flush.
-	 */
+	/* Flush during a long list, or home would time out. An error shows at the next flush. */
 	if (xt_channel_backlog(&run->channel) > 4 * XT_KIB)
 		xt_channel_flush(&run->channel);
 }

@@ -361,7 +361,7 @@ int xt_run_dir_tidy(const struct xt_config *config, struct xt_error *err)
 		free(entries[i]);
 	}
 	if (found) {
-		qsort(runs, found, sizeof(*runs), compare_newest_first);
+		XT_SORT(runs, found, compare_newest_first);
 		delete_abandoned(parent, runs, found, config);
 	}
 	free(runs);

@@ -101,10 +101,7 @@ int xt_spool_add(struct xt_spool *spool, const struct xt_packet *packet, const u
 	if (xt_pwrite_all(last->fd, data, packet->bytes, last->bytes)) {
 		int result = xt_negative(-errno);
 
-		/*
-		 * If the torn packet cannot be cut off, close the segment, so that it stays the
-		 * last.
-		 */
+		/* A torn packet that cannot be cut off must stay last, so close the segment. */
 		if (ftruncate(last->fd, (off_t)last->bytes) && !is_in_memory)
 			xt_close(&last->fd);
 		return result;

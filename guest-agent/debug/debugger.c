@@ -190,9 +190,7 @@ static int answer_read(struct xt_debug_client *client, const struct xt_kv *reque
 	uint64_t address = get_address(request, "address");
 	const struct xt_site *site = client->debugger.site;
 
-	/*
-	 * After a time-out only code may be read: it is unchanged, and gdb cannot go on without it.
-	 */
+	/* After a time-out only code may be read: it is unchanged, and gdb needs it to go on. */
 	if (client->debugger.is_behind && !xt_memory_is_code(site->pid, address))
 		return XT_FAIL(err, ETIME, "break-timed-out",
 			       "the halt has timed out, and its thread has gone on");

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * What the BPF program and the debug server share. They are built together, so it has no version.
- */
+/* What the BPF program and the debug server share. Both are built at once, so it has no version. */
 #pragma once
 
 #include <linux/types.h>

@@ -182,9 +182,7 @@ static void dismiss(struct loop *loop, struct xt_debug_client *client)
 	xt_channel_close(&client->channel);
 	free(client);
 	loop->is_busy = true;
-	/*
-	 * Exit with the last client. The daemon starts a new server, which has none of our memory.
-	 */
+	/* Exit with the last client. The daemon starts a new server, with none of our memory. */
 	if (!--loop->client_count)
 		xt_close(&loop->handoff);
 }

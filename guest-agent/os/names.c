@@ -134,10 +134,7 @@ static void add_inlined(Dwarf_Die *unit, uint64_t address, struct xt_socket_fram
 {
 	Dwarf_Die *lexical = NULL;
 	Dwarf_Die *scopes = NULL;
-	/*
-	 * dwarf_getscopes() gives the scopes of the inlined function's definition, and not its
-	 * callers.
-	 */
+	/* dwarf_getscopes() gives the scopes of an inlined function's definition, not its call. */
 	int count = dwarf_getscopes(unit, address, &lexical) > 0
 			    ? dwarf_getscopes_die(&lexical[0], &scopes)
 			    : 0;

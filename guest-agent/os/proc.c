@@ -90,8 +90,7 @@ int xt_proc_list_read(struct xt_proc_list *processes, struct xt_error *err)
 		    !XT_APPEND(processes->list, processes->count, process))
 			result = XT_FAIL_MEMORY(err);
 	}
-	if (processes->count)
-		qsort(processes->list, processes->count, sizeof(process), compare_pids);
+	XT_SORT(processes->list, processes->count, compare_pids);
 	return result;
 }
 

@@ -1,8 +1,7 @@
 /* Any bytes as the file that an output would replace. */
 #include <stdlib.h>
 
-#include "dom0/export/clickhouse.h"
-#include "dom0/export/perfetto.h"
+#include "dom0/export/export.h"
 #include "formats/base/io.h"
 #include "formats/base/trace_file.h"
 #include "formats/xentrace/format_variant.h"

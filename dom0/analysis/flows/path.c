@@ -100,9 +100,7 @@ static void put_in_order(struct xt_message_path *path)
 		path->parts[path->part_count - 1 - i] = late;
 	}
 	XT_EACH (part, path->parts, path->part_count) {
-		if (part->holder_count)
-			qsort(part->holders, part->holder_count, sizeof(*part->holders),
-			      compare_holders);
+		XT_SORT(part->holders, part->holder_count, compare_holders);
 	}
 }
 

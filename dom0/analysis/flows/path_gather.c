@@ -285,11 +285,11 @@ static void on_event(struct xtp_run *run, const struct xtp_event *event)
 }
 
 /* What is over before the range comes with the time of its start. */
-static void on_gap(struct xtp_run *run, uint16_t host, uint16_t cpu, uint64_t time, bool begins)
+static void on_gap(struct xtp_run *run, uint16_t host, XT_UNUSED uint16_t cpu, uint64_t time,
+		   bool begins)
 {
 	struct gathering *state = xt_run_borrow_context(run);
 
-	(void)cpu;
 	if (host != state->link->send->host && host != state->link->receive->host)
 		return;
 	state->open_xen_gaps += begins ? 1 : -1;
@@ -309,13 +309,12 @@ static void on_node_gap(struct xtp_run *run, const struct xtp_node *node, uint16
 	state->has_preempted = false;
 }
 
-static int finish(void *context, struct xt_results *results, struct xt_error *err)
+static int finish(void *context, XT_UNUSED struct xt_results *results,
+		  XT_UNUSED struct xt_error *err)
 {
 	struct gathering *state = context;
 	struct xt_sched_context *sched = state->sched;
 
-	(void)results;
-	(void)err;
 	sched->spans_loss |= state->open_xen_gaps;
 	if (sched->spans_loss || sched->is_past_limit)
 		sched->mark_count = 0;

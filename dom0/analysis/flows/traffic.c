@@ -56,9 +56,7 @@ static int find_classes(struct traffic *traffic)
 			       (struct socket_class){ type->layouts->ids[0], is_receive }))
 			return -ENOMEM;
 	}
-	if (traffic->class_count)
-		qsort(traffic->classes, traffic->class_count, sizeof(*traffic->classes),
-		      compare_classes);
+	XT_SORT(traffic->classes, traffic->class_count, compare_classes);
 	return 0;
 }
 
@@ -182,11 +180,9 @@ static void callback(void *context, const struct xt_event *event)
 		traffic->listener->callback(traffic->listener->context, &flow_event);
 }
 
-static bool wants_of_node(void *context, const struct xt_run *run, uint32_t id)
+static bool wants_of_node(XT_UNUSED void *context, XT_UNUSED const struct xt_run *run,
+			  XT_UNUSED uint32_t id)
 {
-	(void)context;
-	(void)run;
-	(void)id;
 	return true;
 }
 

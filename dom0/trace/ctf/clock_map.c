@@ -223,7 +223,7 @@ static struct rate guess_rate(struct xt_clock_map *clock_map)
 	}
 	if (count < VOTING_SEGMENTS)
 		return clock_map->rate;
-	qsort(clock_map->slopes, count, sizeof(*clock_map->slopes), compare_slopes);
+	XT_SORT(clock_map->slopes, count, compare_slopes);
 	return clock_map->slopes[count / 2];
 }
 
@@ -319,8 +319,7 @@ static void refresh(struct xt_clock_map *clock_map)
 	clock_map->sync_point_count = 0;
 	clock_map->rate =
 		(struct rate){ clock_map->nominal_rate, clock_map->nominal_rate * NOMINAL_ERROR };
-	qsort(clock_map->anchors, clock_map->anchor_count, sizeof(*clock_map->anchors),
-	      compare_bounds);
+	XT_SORT(clock_map->anchors, clock_map->anchor_count, compare_bounds);
 	*facts = (struct xt_clock_map_facts){ facts->anchors, clock_map->anchors->method,
 					      .last_host_tsc = facts->last_host_tsc };
 	if (!clock_map->has_other_counter)
@@ -352,7 +351,7 @@ static void thin_out(struct xt_clock_map *clock_map)
 	size_t kept = 0;
 
 	refresh(clock_map);
-	qsort(all, count, sizeof(*all), compare_times);
+	XT_SORT(all, count, compare_times);
 	for (size_t i = 0; i < count; i++)
 		is_fixed[i] = is_beside_jump(clock_map, i);
 

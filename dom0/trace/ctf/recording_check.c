@@ -199,10 +199,7 @@ static int check_probes(struct xt_recording *recording, const struct xt_notes *n
 	struct xt_error unused;
 	int result = 0;
 
-	/*
-	 * A probe may name an omitted node by a pattern, a UUID or an id, so it proves no other
-	 * loss.
-	 */
+	/* A probe may name an omitted node by a pattern, a UUID or an id, so check no further. */
 	if (!recording->is_complete || recording->omission_count || is_in_pool(recording))
 		return 0;
 	for (size_t i = 0; result == 0 && i < recording->probe_count; i++) {

@@ -55,8 +55,7 @@ struct xt_run {
 	struct xt_clock_map_facts clock; /* its bound covers every event */
 	struct xt_node_counts counts;
 	uint64_t whole_from_tsc; /* before this, a flight recorder overwrote events; or 0 */
-	/* Of its packets, or 0. Starting and stopping take time, so only here did it surely trace.
-	 */
+	/* Of its packets, or 0. Starting and stopping take time, so it surely traced only here. */
 	uint64_t first_tsc;
 	uint64_t last_tsc;
 	uint64_t next_serial; /* after that of its last packet */
@@ -97,6 +96,10 @@ struct xt_run_scan_options {
 
 /* Read its anchors, and check all its packets unless the index has what that would find. */
 int xt_run_scan(struct xt_run *run, struct xt_run_scan_options *options, struct xt_error *err);
+
+/* A step of the scan, once its anchors and its window are known. Returns 0 or -ENOMEM. */
+int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_scan *xen,
+			     const struct xt_notes *notes);
 
 /* Whether it ended before its time, or not all of it arrived. */
 bool xt_run_is_cut(const struct xt_run *run);

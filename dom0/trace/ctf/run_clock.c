@@ -1,7 +1,7 @@
-#include "dom0/trace/ctf/run_clock.h"
-
+/* A run's clock from the TSC settings in its recording's capture, where they can be believed. */
 #include <stdlib.h>
 
+#include "dom0/trace/ctf/run.h"
 #include "formats/base/hash.h"
 
 static int compare_times(const void *first, const void *second)
@@ -40,7 +40,7 @@ static size_t keep_relevant(const struct xt_run *run, const struct xt_scan *xen,
 	size_t kept = 0;
 	int vcpu = -1;
 
-	qsort(settings, count, sizeof(*settings), compare_vcpus);
+	XT_SORT(settings, count, compare_vcpus);
 	for (size_t i = 0; i < count; i++) {
 		struct xt_tsc_setting setting = settings[i];
 		bool is_first = setting.who.vcpu != vcpu;
@@ -54,7 +54,7 @@ static size_t keep_relevant(const struct xt_run *run, const struct xt_scan *xen,
 		setting.tsc = xt_max(setting.tsc, start_tsc);
 		settings[kept++] = setting;
 	}
-	qsort(settings, kept, sizeof(*settings), compare_times);
+	XT_SORT(settings, kept, compare_times);
 	return kept;
 }
 

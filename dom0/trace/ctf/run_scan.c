@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "dom0/trace/ctf/run_clock.h"
 #include "dom0/trace/index/index.h"
 #include "formats/base/hash.h"
 #include "formats/base/units.h"

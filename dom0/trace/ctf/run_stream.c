@@ -1,5 +1,4 @@
-/* The streams of a node's run: one for each file, and one for the gap that ends a run which is cut.
- */
+/* The streams of a node's run: one for each file, and one for the gap that ends a cut run. */
 #include "dom0/trace/stream.h"
 
 enum {

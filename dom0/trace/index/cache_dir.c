@@ -107,8 +107,7 @@ void xt_cache_dir_prune(int dir, uint64_t max_bytes)
 		entry->written_ns = xt_timespec_to_ns(file.st_mtim);
 		count++;
 	}
-	if (count)
-		qsort(entries, count, sizeof(*entries), compare_newest_first);
+	XT_SORT(entries, count, compare_newest_first);
 	for (size_t i = 0; i < count; i++) {
 		bytes += entries[i].bytes;
 		if (bytes > max_bytes)

@@ -212,7 +212,7 @@ static int write_preamble(const struct xt_checkpoint_builder *builder, struct xt
 		if (builder->cpus[cpu].state.sequence)
 			all[count++] = &builder->cpus[cpu].state;
 	}
-	qsort(all, count, sizeof(const struct kept *), compare_kept);
+	XT_SORT(all, count, compare_kept);
 	write_windows(all, count, out);
 	free(all);
 	return out->failed ? -ENOMEM : 0;

@@ -205,10 +205,7 @@ void xt_index_save(struct xt_source *source, struct xt_scan *scan)
 	struct xt_buffer plain = { 0 };
 	struct identity identity;
 
-	/*
-	 * Unpacking such a file gives warnings, which a later command would miss if it used an
-	 * index.
-	 */
+	/* Unpacking such a file gives warnings, which a command that used an index would miss. */
 	if (source->lacks_end || source->form.old_record_bytes || !identify(source, &identity))
 		return;
 	xt_index_encode(source, scan, &plain);

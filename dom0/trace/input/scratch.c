@@ -75,8 +75,7 @@ int xt_temporary_write(int fd, struct xt_span bytes, uint64_t offset, uint64_t t
 /* Returns 0, or -1 with errno set. */
 static int make_dir(struct xt_scratch *scratch, char *dir)
 {
-	/* The cleaner keeps all signals blocked and leaves our session, so what ends us spares it.
-	 */
+	/* The cleaner blocks all signals and leaves our session, so what ends us spares it. */
 	static const struct xt_spawn cleaner = {
 		.has_own_session = true,
 		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL),

@@ -293,8 +293,7 @@ uint32_t xt_capture_find_khz(const struct xt_capture *capture)
 		       ?: xt_host_detect_khz(&capture->scan.facts.detected);
 }
 
-/* Returns false if @list is NULL or malformed, or the capture does not say how many CPUs there are.
- */
+/* Returns false if @list is NULL or malformed, or the capture does not state its CPU count. */
 static bool parse_cpus(const struct xt_capture *capture, const char *list, struct xt_cpuset *cpus)
 {
 	uint64_t count = get_number(capture, "host", "cpu_count");

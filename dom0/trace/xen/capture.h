@@ -16,8 +16,7 @@ struct xt_capture {
 	char *path;	/* what users call it */
 	char *location; /* where its file really is, or NULL */
 	char *node;	/* the name of a foreign trace; NULL for Xen's */
-	/* A foreign trace has its events here. Its scan has only their counts and its description.
-	 */
+	/* A foreign trace's events. Its scan has only their counts, and its description. */
 	struct xt_foreign_spool *foreign;
 	struct xt_source source;
 	struct xt_scan scan;

@@ -178,8 +178,7 @@ static void push_hole(struct xt_replay *replay, struct reader *reader, const str
 		push_gap(replay, reader, tsc, segment->hole_end_tsc, XT_MADE_UP_FOR_HOLE);
 }
 
-/* Return true if a damaged place before @offset has no gap on this CPU yet, and note that it has.
- */
+/* Return true if damage before @offset is not yet reported for this CPU, and mark it reported. */
 static bool mark_damage(struct reader *reader, uint64_t offset)
 {
 	const struct xt_scan *scan = reader->walk->scan;

@@ -177,7 +177,7 @@ struct xt_host_detect xt_detector_conclude(struct xt_detector *detector)
 
 	for (uint32_t cpu = 0; cpu < XT_MAX_CPUS; cpu++)
 		end_run(detector, cpu);
-	qsort(runs, detector->run_count, sizeof(*runs), compare_rates);
+	XT_SORT(runs, detector->run_count, compare_rates);
 	for (size_t i = 0; i < detector->run_count; i++)
 		all_ns += runs[i].ns;
 	for (uint64_t ns = runs[0].ns; 2 * ns < all_ns;)

@@ -64,7 +64,6 @@ void xt_host_detect_add(struct xt_host_detect *sum, const struct xt_host_detect 
 uint32_t xt_host_detect_khz(const struct xt_host_detect *detected);
 enum xt_vendor xt_host_detect_vendor(const struct xt_host_detect *detected);
 
-/* The oldest and the newest release, of those from Xen 3.2 on, that can have written the records.
- */
+/* The oldest and the newest release, from Xen 3.2 on, that can have written the records. */
 void xt_host_detect_releases(const struct xt_host_detect *detected, uint32_t *least,
 			     uint32_t *most);

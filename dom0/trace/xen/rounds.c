@@ -1,10 +1,7 @@
 #include "dom0/trace/xen/rounds.h"
 
 enum {
-	/*
-	 * A last round that is so much shorter than usual is far more likely a normal end than a
-	 * cut.
-	 */
+	/* A last round so much shorter than usual is far more likely a normal end than a cut. */
 	BRIEF_ROUNDS_PER_ROUND = 16,
 	/* The stock tool wakes ten times a second, and that makes records. */
 	DEFAULT_ROUND_CYCLES = 300 * 1000 * 1000,

@@ -346,8 +346,7 @@ static void study_end(struct xt_scanner *scanner)
 		facts->whole_to_tsc = xt_rounds_bound_ours(rounds, xt_kv_number(host, "cpu_count"));
 	else
 		facts->whole_to_tsc = xt_rounds_bound_stock(rounds);
-	/* A snapshot is taken after a whole pass, and one that was cut would hardly end so evenly.
-	 */
+	/* A snapshot follows a whole pass, and one that was cut would hardly end so evenly. */
 	if (host && !xt_kv_number(host, "marks_end") && !facts->is_cut &&
 	    xt_description_borrow(&scanner->scan->description, "snapshot") &&
 	    xt_rounds_end_within(rounds, xt_kv_number(host, "cpu_khz") / 2))

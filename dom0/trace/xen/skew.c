@@ -106,7 +106,7 @@ static bool fit_cpus(struct fitting *fitting)
 	memset(fitting->cpus, 0, fitting->cpu_count * sizeof(*fitting->cpus));
 	if (!bounds->count)
 		return false;
-	qsort(bounds->list, bounds->count, sizeof(*bounds->list), compare_cpus);
+	XT_SORT(bounds->list, bounds->count, compare_cpus);
 	for (size_t i = bounds->count; i--;) {
 		fitting->cpus[bounds->list[i].cpu].first = i;
 		fitting->cpus[bounds->list[i].cpu].count++;
@@ -148,7 +148,7 @@ static size_t weigh_contradictions_left(struct fitting *fitting)
 
 	for (size_t i = 0; i < samples->count; i++)
 		samples->list[i].tsc -= fitting->cpus[samples->list[i].cpu].skew;
-	qsort(samples->list, samples->count, sizeof(*samples->list), compare_corrected);
+	XT_SORT(samples->list, samples->count, compare_corrected);
 	for (size_t i = 0; i < samples->count; i++) {
 		samples->list[i].follows_gap |=
 			!i || samples->list[i - 1].vcpu != samples->list[i].vcpu;

@@ -100,7 +100,7 @@ void xt_skew_bounds_add_stated(struct xt_skew_bounds *bounds, const struct xt_sk
 		else if (origin && error_count < XT_COUNT(errors))
 			errors[error_count++] = llabs(skew);
 	}
-	qsort(errors, error_count, sizeof(*errors), compare_numbers);
+	XT_SORT(errors, error_count, compare_numbers);
 	/* With no run to measure it by, a switch may have taken as long as any does. */
 	bounds->switch_cycles = error_count  ? (uint64_t)errors[error_count * 3 / 4]
 				: is_leaving ? xt_ns_to_cycles(QUICK_NS, khz)
@@ -323,7 +323,7 @@ int64_t xt_skew_bounds_fit(struct xt_skew_bound *list, size_t count, int64_t usu
 {
 	size_t forbidding = 0;
 
-	qsort(list, count, sizeof(*list), compare_bounds);
+	XT_SORT(list, count, compare_bounds);
 	while (forbidding < count && list[forbidding].kind != XT_BOUND_STATES)
 		forbidding++;
 

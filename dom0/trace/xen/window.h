@@ -59,8 +59,7 @@ bool xt_window_follows(const struct xt_checked_window *window, uint64_t tsc);
 int xt_window_check_leap(struct xt_checked_window *window, struct xt_source *source,
 			 uint64_t *budget, struct xt_error *err);
 
-/* Whether the host's counter has restarted: a finished window goes far back, and so does the next.
- */
+/* Whether the host's counter has restarted: a finished window and the next both go far back. */
 int xt_window_check_restart(const struct xt_checked_window *window, struct xt_source *source,
 			    bool *restarts, struct xt_error *err);
 

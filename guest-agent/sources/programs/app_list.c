@@ -99,9 +99,7 @@ static void accept_program(struct xt_app_list *apps, int socket)
 		close(socket);
 		return;
 	}
-	/*
-	 * libxentrail does not connect to another unprivileged user, so this is no client of ours.
-	 */
+	/* libxentrail never connects to another unprivileged user, so this is not our client. */
 	if (geteuid() && !xt_user_is_trusted(program->user)) {
 		xt_program_destroy(program);
 		return;

@@ -98,9 +98,7 @@ static int scan(struct xt_programs *programs, struct xt_error *err)
 	xt_app_list_wake(&programs->apps, NULL);
 	xt_app_list_close(&programs->apps);
 	programs->has_scanned = true;
-	if (programs->known_count)
-		qsort(programs->known, programs->known_count, sizeof(*programs->known),
-		      xt_offered_event_compare);
+	XT_SORT(programs->known, programs->known_count, xt_offered_event_compare);
 	return 0;
 }
 
@@ -195,9 +193,7 @@ static bool advance(void *self, uint64_t time)
 	return false;
 }
 
-/*
- * Returns false if it claims more losses than cycles have passed, which could overflow our counts.
- */
+/* Returns false if it claims more losses than cycles have passed. Our counts could overflow. */
 static bool count_losses(const struct xt_programs *programs, struct xt_program *program)
 {
 	uint64_t max = (xt_node_time() - program->connect_time) * program->cpu_count;

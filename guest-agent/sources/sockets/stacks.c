@@ -199,10 +199,7 @@ uint16_t xt_stacks_describe(struct xt_stacks *stacks, uint32_t pid, const char *
 		const struct xt_mapping *mapping =
 			xt_maps_find(maps, &stacks->images, address, stack->sp, now_ns);
 
-		/*
-		 * The frame pointer held some other value, and has led to an address that is not
-		 * code.
-		 */
+		/* The frame pointer held another value, and led to an address that is not code. */
 		if (!mapping && count && maps->count)
 			break;
 

@@ -103,8 +103,7 @@ int xt_ctf_class_table_fill(struct xt_ctf_class_table *class_table, const bt_tra
 	}
 	if (result == 0 && class_table->event_count) {
 		result = end_file(&filling);
-		qsort(class_table->events, class_table->event_count, sizeof(*class_table->events),
-		      compare_classes);
+		XT_SORT(class_table->events, class_table->event_count, compare_classes);
 	}
 	xt_ctf_scope_release(&filling.names);
 	xt_buffer_release(&filling.describer.enums);
