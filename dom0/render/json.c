@@ -50,8 +50,8 @@ json_t *xt_json_verbatim(const char *text, size_t len)
 
 	xt_buffer_add(&coded, "", 1);
 	for (size_t i = 0; i < len; i++)
-		xt_buffer_add(&coded, (char[]){ 'a' + (text[i] >> 4 & 15), 'a' + (text[i] & 15) },
-			      2);
+		xt_buffer_add(&coded,
+			      (uint8_t[]){ 'a' + (text[i] >> 4 & 15), 'a' + (text[i] & 15) }, 2);
 
 	json_t *value = coded.failed ? NULL : json_stringn((char *)coded.data, coded.len);
 	xt_buffer_release(&coded);
