@@ -200,6 +200,11 @@ static void seek(struct run_stream *own, const struct xt_run_file *file, uint64_
 int xt_run_open_streams(struct xt_replay *replay, const struct xt_run *run, size_t piece_bytes)
 {
 	const struct xt_time_scale *clock = &replay->trace->hosts[run->host].clock;
+	uint64_t bytes = xt_run_weigh(run, clock, replay->range);
+	/* For a short range, the first touch of a large buffer costs more than the reads it saves.
+	 */
+	piece_bytes = xt_min(piece_bytes, xt_max(bytes / (run->stream_count + 1) / 8, 16 * XT_KIB));
+
 	size_t class_count = run->source.classes.count;
 	size_t capacity = xt_max(piece_bytes / PIECE_BYTES_FOR_RECORD, 2);
 	struct shared *shared = xt_arena_allocate(&replay->arena, 1, sizeof(*shared));
@@ -233,6 +238,6 @@ int xt_run_open_streams(struct xt_replay *replay, const struct xt_run *run, size
 		own->file = xt_run_open_file(run, i, piece_bytes, &shared->space);
 		seek(own, &run->streams[i], replay->range.from_time);
 	}
-	replay->total_bytes += xt_run_weigh(run, clock, replay->range);
+	replay->total_bytes += bytes;
 	return 0;
 }

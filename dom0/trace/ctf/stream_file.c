@@ -203,7 +203,10 @@ bool xt_stream_file_follow(const struct xt_stream_file *file, const struct xt_ct
 			checkpoint->switch_vcpu = record->vcpu;
 		}
 	}
-	checkpoint->offset = file->packet_end;
+	checkpoint->offset = reader->is_packet_open ? file->offset : file->packet_end;
+	checkpoint->packet_end = file->packet_end;
+	checkpoint->end_time = reader->packet.end_time;
+	checkpoint->left_events = reader->is_packet_open ? reader->left_events : 0;
 	checkpoint->last_tsc = reader->last_tsc;
 	checkpoint->number = reader->packet.number;
 	checkpoint->discarded = reader->packet.discarded;
@@ -211,16 +214,23 @@ bool xt_stream_file_follow(const struct xt_stream_file *file, const struct xt_ct
 		reader->packet.events_before +
 		xt_min(reader->packet.event_count, ~reader->packet.events_before);
 	checkpoint->vcpu = reader->packet.vcpu;
-	return reader->has_begun && !reader->is_packet_open && !file->flaw;
+	return reader->has_begun && !file->flaw &&
+	       (!reader->is_packet_open || (reader->left_bytes && !reader->is_gap_open &&
+					    !reader->has_gap_within && !reader->lost_before));
 }
 
 void xt_stream_file_seek(struct xt_stream_file *file, const struct xt_stream_checkpoint *checkpoint)
 {
 	assert(!file->offset && !file->reader.has_begun);
-	file->offset = file->packet_end = checkpoint->offset;
+	file->offset = checkpoint->offset;
+	file->packet_end = checkpoint->packet_end;
+	file->reader.is_packet_open = checkpoint->offset < checkpoint->packet_end;
+	file->reader.left_bytes = checkpoint->packet_end - checkpoint->offset;
+	file->reader.left_events = checkpoint->left_events;
 	file->reader.has_begun = true;
 	file->reader.last_tsc = checkpoint->last_tsc;
-	file->reader.packet = (struct xt_packet){ .number = checkpoint->number,
+	file->reader.packet = (struct xt_packet){ .end_time = checkpoint->end_time,
+						  .number = checkpoint->number,
 						  .discarded = checkpoint->discarded,
 						  .events_before = checkpoint->events_through,
 						  .vcpu = checkpoint->vcpu };

@@ -36,20 +36,23 @@ enum xt_stream_flaw {
 	XT_STREAM_IS_UNREADABLE,
 };
 
-/* A place between packets, with all that reading on from there needs. The index stores it. */
+/* A place outside any gap, with all that reading on from there needs. The index stores it. */
 struct xt_stream_checkpoint {
 	uint64_t offset;
 	uint64_t last_tsc; /* no event before it is later */
-	/* Of the packet before, since the next one's counts go on from these. */
+	/* Of the packet that it lies in, or just after. The next one's counts go on from these. */
+	uint64_t packet_end;
+	uint64_t end_time;
 	uint64_t number;
 	uint64_t discarded;
 	uint64_t events_through;
+	uint32_t left_events;
+	uint32_t vcpu;
 	/* The last context switch, unless a gap has come since; else its offset is 0. */
 	uint64_t switch_offset; /* of its payload */
 	uint64_t switch_tsc;
-	uint16_t switch_bytes;
-	uint16_t switch_vcpu;
-	uint32_t vcpu; /* of the packet before */
+	uint32_t switch_bytes;
+	uint32_t switch_vcpu;
 };
 
 /* xt_run_open_file() makes one. */

@@ -210,7 +210,9 @@ static bool is_sound_file(const struct xt_run_file *file)
 	XT_EACH (checkpoint, file->checkpoints, file->checkpoint_count) {
 		holds = holds && checkpoint->offset > offset &&
 			checkpoint->offset <= file->version.size &&
-			checkpoint->switch_offset <= checkpoint->offset;
+			checkpoint->packet_end - checkpoint->offset <= XT_PACKET_MAX_BYTES &&
+			checkpoint->switch_offset <= checkpoint->offset &&
+			checkpoint->switch_bytes <= UINT16_MAX;
 		offset = checkpoint->offset;
 	}
 	return holds;
