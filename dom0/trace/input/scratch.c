@@ -81,18 +81,20 @@ static int make_dir(struct xt_scratch *scratch, char *dir)
 		.placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL),
 		.keeps_signals = true,
 	};
-	char unused;
+	char unused = 0;
 
 	if (!mkdtemp(dir))
 		return -1;
 	scratch->cleaner = xt_fork_connected(&cleaner, &scratch->cleaner_socket);
 	if (scratch->cleaner == 0) {
+		xt_write_all(scratch->cleaner_socket, &unused, 1);
 		while (read(scratch->cleaner_socket, &unused, 1) < 0 && errno == EINTR)
 			continue;
 		xt_remove_tree(dir);
 		_exit(0);
 	}
-	if (scratch->cleaner > 0)
+	/* Until it has left our process group, a SIGKILL to that would take it too. */
+	if (scratch->cleaner > 0 && read(scratch->cleaner_socket, &unused, 1) >= 0)
 		return 0;
 	rmdir(dir);
 	return -1;
