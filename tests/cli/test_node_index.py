@@ -96,7 +96,8 @@ def test_once_indexed_little_is_read(out):
     xen_size = (out / "xen.trace").stat().st_size
     assert count_bytes_read("info", out) > size
     opening = count_bytes_read("info", out)
-    assert opening < size / 20
+    # Starting reads libraries, and a sanitizer also reads its own memory map.
+    assert opening - count_bytes_read("--version") < size / 30
     assert count_bytes_read("report", "runstate", out) < opening + 2 * xen_size
     assert count_bytes_read("dump", "--from=50ms", "--to=50.1ms", out) < size / 5
 
