@@ -1,8 +1,10 @@
 #include "dom0/export/packets.h"
 
 #include <inttypes.h>
+#include <search.h>
 
 #include "dom0/export/protobuf.h"
+#include "formats/base/arena.h"
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 
@@ -64,20 +66,26 @@ static void add_text(struct xt_buffer *out, uint32_t field, const char *text, si
 	xt_protobuf_end(out, start);
 }
 
+/* Equal texts share a number, or the output would depend on which strings the linker merged. */
 static uint32_t intern(struct xt_packets *packets, uint32_t table, const char *name)
 {
-	uint32_t iid = xt_intern_find(&packets->names, name, table);
-	if (iid)
-		return iid;
+	struct xt_hash_key key = XT_HASH_KEY((uintptr_t)name, table);
+	const union xt_hash_value *known = xt_hash_map_find(&packets->iids, key);
+	if (known)
+		return known->number;
 
-	iid = xt_intern_add(&packets->names, name, table);
-	size_t start = xt_protobuf_begin(&packets->new_names, table);
-	xt_protobuf_add_number(&packets->new_names, INTERNED_IID, iid);
-	add_text(&packets->new_names, INTERNED_TEXT, name, strlen(name));
-	xt_protobuf_end(&packets->new_names, start);
-	if (!iid || packets->new_names.failed)
+	const char **first = tsearch(name, &packets->texts, (comparison_fn_t)strcmp);
+	bool is_new = !first || *first == name;
+	union xt_hash_value iid = { is_new ? ++packets->last_iid : intern(packets, table, *first) };
+	if (is_new) {
+		size_t start = xt_protobuf_begin(&packets->new_names, table);
+		xt_protobuf_add_number(&packets->new_names, INTERNED_IID, iid.number);
+		add_text(&packets->new_names, INTERNED_TEXT, name, strlen(name));
+		xt_protobuf_end(&packets->new_names, start);
+	}
+	if (!first || !xt_hash_map_add(&packets->iids, key, iid) || packets->new_names.failed)
 		xt_writer_fail(&packets->writer, ENOMEM);
-	return iid;
+	return iid.number;
 }
 
 static void begin_packet(struct xt_packets *packets)
@@ -264,7 +272,8 @@ void xt_packets_annotate_values(struct xt_packets *packets, const struct xt_valu
 
 int xt_packets_finish(struct xt_packets *packets, int result, struct xt_error *err)
 {
-	xt_intern_release(&packets->names);
+	xt_hash_map_release(&packets->iids);
+	tdestroy(packets->texts, xt_arena_keep);
 	xt_buffer_release(&packets->new_names);
 	return xt_writer_finish(&packets->writer, result, err);
 }

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "dom0/export/intern.h"
 #include "dom0/export/writer.h"
+#include "formats/base/hash_map.h"
 #include "formats/types/values.h"
 
 /* Fill in the rate and the writer's descriptor, and zero the rest. */
@@ -15,7 +15,9 @@ struct xt_packets {
 	struct xt_writer writer;
 
 	bool has_begun;
-	struct xt_intern names;
+	struct xt_hash_map iids; /* by a name's address and its table */
+	void *texts;		 /* a tsearch() tree of the names */
+	uint32_t last_iid;
 	struct xt_buffer new_names; /* that the open packet must define */
 	size_t packet_start;
 	size_t event_start;
@@ -48,7 +50,7 @@ void xt_packets_close(struct xt_packets *packets);
 /* Make the open event one end of the arrow that has this number. */
 void xt_packets_join_arrow(struct xt_packets *packets, uint64_t arrow, bool is_head);
 
-/* A lasting name, like a key, is interned by its address, so it must never change. */
+/* A lasting name, like a key, is remembered by its address, so it must never change. */
 void xt_packets_name_lasting(struct xt_packets *packets, const char *name);
 void xt_packets_name(struct xt_packets *packets, const char *name);
 void xt_packets_annotate_text(struct xt_packets *packets, const char *key, const char *text);

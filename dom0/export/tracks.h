@@ -1,6 +1,7 @@
 /* The tree of tracks in a Perfetto trace. Each is described, after its parents, when first used. */
 #pragma once
 
+#include "dom0/export/intern.h"
 #include "dom0/export/packets.h"
 #include "dom0/trace/trace.h"
 

@@ -31,6 +31,8 @@ class Trace:
             for track in map(decode, packet[60]):
                 self.add_track(track)
             events += [(packet[8][0], *self.read_event(decode(each))) for each in packet[11]]
+        for table in self.event_names, self.keys:
+            assert len(set(table.values())) == len(table)
         self.pair(sorted(events, key=lambda event: event[0]))
 
     def add_track(self, track):
