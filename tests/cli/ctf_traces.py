@@ -1,5 +1,6 @@
-"""Writing small CTF 1.8 traces like LTTng's, and having the command babeltrace2 read them."""
+"""Writing small CTF traces like LTTng's, and having the command babeltrace2 read them."""
 
+import json
 import re
 import struct
 import subprocess
@@ -50,6 +51,46 @@ def write_trace(folder, classes, *streams, host="web", absolute=True, channels=1
     (folder / "metadata").write_text(text)
     for number, data in enumerate(streams):
         (folder / f"channel_{number}").write_bytes(data)
+    return folder
+
+
+def write_ctf_2(folder):
+    """Two events `app:request`, a microsecond apart, with the kinds of field that CTF 2 adds."""
+    def fixed(kind, bits, **more):
+        return {"type": f"fixed-length-{kind}", "length": bits, "byte-order": "little-endian",
+                **more}
+
+    def stamp(role):
+        return fixed("unsigned-integer", 64, roles=[role])
+
+    def structure(**members):
+        return {"type": "structure", "member-classes": [
+            {"name": name, "field-class": member} for name, member in members.items()]}
+
+    text = {"type": "null-terminated-string"}
+    fragments = [
+        {"type": "preamble", "version": 2},
+        {"type": "trace-class", "environment": {"hostname": "web"}},
+        {"type": "clock-class", "id": "monotonic", "frequency": 10**9, "origin": "unix-epoch",
+         "offset-from-origin": {"seconds": EPOCH_S}},
+        {"type": "data-stream-class", "default-clock-class-id": "monotonic",
+         "packet-context-field-class": structure(
+             begin=stamp("default-clock-timestamp"), end=stamp("packet-end-default-clock-timestamp")),
+         "event-record-header-field-class": structure(at=stamp("default-clock-timestamp"))},
+        {"type": "event-record-class", "name": "app:request", "payload-field-class": structure(
+            state=fixed("unsigned-integer", 8, mappings={"idle": [[0, 0]], "busy": [[1, 1]]}),
+            is_cached=fixed("boolean", 8), flags=fixed("bit-array", 16),
+            digest={"type": "static-length-blob", "length": 2},
+            size={"type": "variable-length-unsigned-integer"},
+            detail={"type": "variant", "selector-field-location": {"path": ["state"]}, "options": [
+                {"selector-field-ranges": [[0, 0]], "field-class": fixed("signed-integer", 8)},
+                {"selector-field-ranges": [[1, 1]], "field-class": text, "name": "path"}]})}]
+    metadata = "".join(f"\x1e{json.dumps(fragment)}\n" for fragment in fragments).encode()
+    folder.mkdir(parents=True)
+    (folder / "metadata").write_bytes(metadata)
+    (folder / "channel_0").write_bytes(
+        struct.pack("<3QBBH2s", 1000, 2000, 1000, 0, 4, 0x102, b"ab") + b"\xac\x02\xff"
+        + struct.pack("<QBBH2s", 2000, 1, 0, 0, b"cd") + b"\x07/index\0")
     return folder
 
 

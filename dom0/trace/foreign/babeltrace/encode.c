@@ -91,6 +91,13 @@ static void put_field(struct xt_ctf_payload *payload, const struct xt_ctf_shape 
 		put_number(payload, bt_field_integer_signed_get_value(field),
 			   shape->reserved_bytes);
 		break;
+	case XT_CTF_BOOLEAN:
+		put_number(payload, bt_field_bool_get_value(field) != 0, shape->reserved_bytes);
+		break;
+	case XT_CTF_BIT_ARRAY:
+		put_number(payload, bt_field_bit_array_get_value_as_integer(field),
+			   shape->reserved_bytes);
+		break;
 	case XT_CTF_FLOAT:
 		put_float(payload, bt_field_real_single_precision_get_value(field));
 		break;

@@ -123,7 +123,7 @@ static struct xt_ctf_shape describe_variant(struct xt_ctf_describer *describer,
 		shape.parts[i] = describe_named(
 			describer, &holder,
 			bt_field_class_variant_option_borrow_field_class_const(option),
-			bt_field_class_variant_option_get_name(option));
+			bt_field_class_variant_option_get_name(option) ?: "option");
 		LOG_LINE(describer, "</case>");
 		shape.reserved_bytes = xt_max(shape.reserved_bytes, shape.parts[i].reserved_bytes);
 	}
@@ -227,6 +227,12 @@ static struct xt_ctf_shape describe(struct xt_ctf_describer *describer, struct h
 {
 	if (xt_ctf_class_is(class, BT_FIELD_CLASS_TYPE_INTEGER))
 		return xt_ctf_describe_integer(describer, class, name);
+	if (xt_ctf_class_is(class, BT_FIELD_CLASS_TYPE_BOOL))
+		return describe_plain(describer, name, "u8",
+				      (struct xt_ctf_shape){ XT_CTF_BOOLEAN, 1 });
+	if (xt_ctf_class_is(class, BT_FIELD_CLASS_TYPE_BIT_ARRAY))
+		return describe_plain(describer, name, "u64",
+				      (struct xt_ctf_shape){ XT_CTF_BIT_ARRAY, sizeof(uint64_t) });
 	if (xt_ctf_class_is(class, BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL))
 		return describe_plain(describer, name, "f32",
 				      (struct xt_ctf_shape){ XT_CTF_FLOAT, sizeof(float) });

@@ -6,6 +6,7 @@
 #include "dom0/trace/foreign/babeltrace/metadata.h"
 
 struct graph {
+	bool is_ctf_2;
 	const bt_plugin *ctf;
 	const bt_plugin *utils;
 	bt_value *parameters;
@@ -53,7 +54,8 @@ static bool add_components(struct graph *graph, struct xt_ctf_reader *reader)
 		bt_plugin_borrow_filter_component_class_by_name_const(graph->utils, "muxer");
 	bt_value *inputs = NULL;
 
-	graph->graph = bt_graph_create(0);
+	/* CTF 2 needs version 1 of the protocol between the components. */
+	graph->graph = bt_graph_create(graph->is_ctf_2 ? 1 : 0);
 	graph->parameters = graph->graph ? bt_value_map_create() : NULL;
 	return files && muxer && graph->parameters &&
 	       !bt_value_map_insert_empty_array_entry(graph->parameters, "inputs", &inputs) &&
@@ -117,7 +119,7 @@ static void explain_changes(const struct xt_conversion *conversion,
 	} explanations[XT_CTF_CHANGE_COUNT] = {
 		[XT_CTF_RENAMED] = { "ctf-renamed", "names that are respelled or numbered" },
 		[XT_CTF_LEFT_OUT] = { "ctf-left-out",
-				      "fields that are left out as too deep or too large" },
+				      "fields that are left out as too deep, too large, optional or BLOBs" },
 		[XT_CTF_WRAPPED] = { "ctf-wrapped", "lists that are put into a member \"items\"" },
 		[XT_CTF_UNLABELLED] = { "ctf-unlabelled",
 					"labels that are shown as numbers, having no one value of their own" },
@@ -145,7 +147,7 @@ static int convert(struct xt_conversion *conversion)
 	struct graph graph = { 0 };
 	int result = 0;
 
-	if (xt_ctf_check_metadata(conversion->dir, conversion->err))
+	if (xt_ctf_check_metadata(conversion->dir, &graph.is_ctf_2, conversion->err))
 		return -EBADMSG;
 	if (!find_plugin("ctf", &graph.ctf) || !find_plugin("utils", &graph.utils))
 		result = XT_FAIL(
