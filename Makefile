@@ -9,13 +9,13 @@
 # make fuzz       fuzz each parser for SECONDS=30; ONLY=name picks one
 # make soak       hours of random faults, limits, fuzzing and repeats; ONLY=host picks a part
 # make lib        only libxentrail, for tracepoints; with CC= and AR= for another machine
-# make static     xentrace and xentrail-agent in build/static, for machines that have no compiler
+# make static     xentrail, xentrace and xentrail-agent in build/static, each as one file
 # make xen        a Xen 4.17 with xen-patches, from Debian's source or from XEN_SRC=FOLDER
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs
 # make install    into $(DESTDIR)$(PREFIX); make uninstall takes it out again
 # make deb        Debian packages in build/deb
-# make rpm        the static collector for XenServer and XCP-ng, in build/rpm
+# make rpm        those three and their units for XenServer and XCP-ng, in build/rpm
 # make arm64      the collector and the reader for 64-bit Arm, in build/arm64
 
 BUILD ?= build
@@ -27,8 +27,11 @@ PKG_CONFIG ?= pkg-config
 # Apart from CFLAGS, so that a packager adds to them. The headers of Xen refuse strict C11.
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D__XEN_TOOLS__ -DXT_WITH_XEN=$(XEN) -I.
 # Unlike gcc, clang would warn of any initializer that leaves the last members zero.
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers
+# CI and `make lint` set WERROR=1. A new compiler's new warning must not stop a user's build.
+FATAL_WARNINGS := $(if $(filter 1,$(WERROR)),-Werror)
+WARNINGS += $(FATAL_WARNINGS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(1)))
 libraries = $(shell $(PKG_CONFIG) $(2) --libs $(1))
@@ -36,13 +39,19 @@ LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) -pthread
 # The target changes only when the text does, and then what depends on it is built again.
 remember = mkdir -p $(@D) && { echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@; }
 
-.PHONY: all clean FORCE
+.PHONY: all setup clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 all:
 
+setup:
+	@tests/setup build
+
+# The rules ask the compiler and pkg-config, which `make setup` may have yet to install.
+ifneq ($(MAKECMDGOALS),setup)
 include formats/rules.mk dom0/rules.mk guest-agent/rules.mk xen-patches/rules.mk docs/rules.mk \
 	dom0/package/rules.mk tests/rules.mk
+endif
 
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 

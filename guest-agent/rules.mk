@@ -46,8 +46,8 @@ have-agent-libraries:
 # The verifier needs -O2, and libbpf needs -g, whatever CFLAGS says.
 $(BPF_OBJECTS): $(BUILD)/obj/bpf/%.o: %.c | have-agent-libraries
 	@mkdir -p $(@D)
-	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map='$(CURDIR)'=. -mcpu=v3 -Wall -Werror \
-		-MMD -MP -c -o $@ $<
+	$(BPF_CC) $(BPF_LANGUAGE) -O2 -g -fdebug-prefix-map='$(CURDIR)'=. -mcpu=v3 -Wall \
+		$(FATAL_WARNINGS) -MMD -MP -c -o $@ $<
 
 $(call objects,guest-agent/sources/sockets/object.c guest-agent/debug/traps.c): $(BPF_OBJECTS)
 

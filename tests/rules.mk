@@ -32,7 +32,7 @@ LAB_TOOLS := $(patsubst tests/lab/tools/%.c,$(BUILD)/lab/lab-%,$(wildcard tests/
 C_FILES = $(shell find formats dom0 guest-agent tests docs -name '*.[ch]')
 SHELL_FILES := .ci/run tests/setup $(wildcard tests/lab/root/*) xen-patches/build
 SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
-	$(addprefix dom0/package/,place keep-flight make-deb make-rpm postinst.in prerm.in postrm.in)
+	$(addprefix dom0/package/,place keep-flight link-static make-deb make-rpm postinst.in prerm.in postrm.in)
 # BPF keeps addresses as numbers, and libbpf's macros name parameters that a program need not use.
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
@@ -41,7 +41,7 @@ GDB_STUB := $(wildcard dom0/debug/gdb_*.c) $(WIRE)
 
 include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 
-.PHONY: setup golden demo lab-shell bench lint format $(TEST_COMMANDS) $(TEST_COMMANDS:%=run-%)
+.PHONY: golden demo lab-shell bench lint format $(TEST_COMMANDS) $(TEST_COMMANDS:%=run-%)
 .PHONY: host-programs host-tests thread-tests lab-programs
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
@@ -106,9 +106,6 @@ host-programs lab-programs: $(BUILD)/xentrail-agent $(BUILD)/fake-agent
 lab-programs: $(BUILD)/lab/lab-probed-fixed $(BUILD)/lab/lab-probed-go $(TRAFFIC_VARIANTS)
 host-programs: $(PROGRAMS) $(SOURCE_PLUGINS) $(UNIT_TESTS) $(BUILD)/bench-chatter
 lab-programs: $(PROGRAMS) static $(LAB_TOOLS)
-
-setup:
-	@tests/setup build
 
 golden: all
 	@XENTRAIL_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/cli/golden.py
@@ -187,6 +184,7 @@ lint:
 	$(PYTHON) -m mypy --config-file tests/mypy.ini --cache-dir $(BUILD)/mypy
 	mandoc -T lint -W warning docs/man/*.1
 	@$(AGAIN) lint-page
+	@$(AGAIN) WERROR=1 $(if $(FATAL_WARNINGS),,BUILD=$(BUILD)/strict) all
 	@$(AGAIN) -k $(TIDIED)
 
 format:

@@ -10,11 +10,8 @@
 #include "formats/types/types.h"
 
 #define BLANKS " \t\r\n"
-
-enum {
-	/* libxml2 stops at this depth, with a message that is of no use to our users. */
-	LIBXML_MAX_DEPTH = 256,
-};
+/* The rest of this message is of no use to our users, and its code differs between releases. */
+#define LIBXML_TOO_DEEP "Excessive depth"
 
 struct parsing {
 	struct xt_xml *xml;
@@ -35,7 +32,6 @@ static void fail_parsing(xmlParserCtxt *parser, long line, const char *cause)
 
 static void on_error(void *context, xmlError *error)
 {
-	const xmlParserCtxt *parser = context;
 	char too_deep[64];
 
 	if (error->level < XML_ERR_ERROR)
@@ -47,7 +43,7 @@ static void on_error(void *context, xmlError *error)
 			     "this is not XML; a description begins with <events version=\"1\">");
 	else if (error->code == XML_ERR_NO_MEMORY)
 		fail_parsing(context, error->line, "out of memory");
-	else if (parser->nameNr > LIBXML_MAX_DEPTH)
+	else if (error->message && strstr(error->message, LIBXML_TOO_DEEP))
 		fail_parsing(context, error->line, too_deep);
 	else
 		fail_parsing(context, error->line, error->message ? error->message : "bad XML");

@@ -46,9 +46,11 @@ static bool identify(const struct xt_source *source, struct identity *identity)
 	const struct stat *file = &source->file;
 	size_t len = xt_min(file->st_size, SAMPLE_BYTES);
 
-	*identity = (struct identity){ "xtrlindx", XT_INDEX_VERSION, file->st_size,
-				       xt_timespec_to_ns(file->st_mtim),
+	*identity = (struct identity){ .version = XT_INDEX_VERSION,
+				       .size = file->st_size,
+				       .modified_ns = xt_timespec_to_ns(file->st_mtim),
 				       .changed_ns = xt_timespec_to_ns(file->st_ctim) };
+	memcpy(identity->magic, "xtrlindx", sizeof(identity->magic));
 	return S_ISREG(file->st_mode) && !source->start &&
 	       xt_pread_all(source->file_fd, identity->head, len, 0) == 0 &&
 	       xt_pread_all(source->file_fd, identity->tail, len, file->st_size - len) == 0;
@@ -117,7 +119,8 @@ bool xt_index_load(struct xt_source *source, struct xt_scan *scan)
 /* Its index goes by the name of its first file. Returns false if it is not worth one. */
 static bool identify_run(const struct xt_run *run, struct identity *identity)
 {
-	*identity = (struct identity){ "xtrlnode", XT_INDEX_VERSION, .digest = run->digest };
+	*identity = (struct identity){ .version = XT_INDEX_VERSION, .digest = run->digest };
+	memcpy(identity->magic, "xtrlnode", sizeof(identity->magic));
 	for (size_t i = 0; i < run->stream_count; i++)
 		identity->size += run->streams[i].version.size;
 	return identity->size >= MIN_RUN_BYTES && !run->streams->is_unreadable;
