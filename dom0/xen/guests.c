@@ -11,6 +11,7 @@
 #include "dom0/xen/domain.h"
 #include "dom0/xen/vchan.h"
 #include "dom0/xen/xenstore.h"
+#include "formats/base/io.h"
 
 #define KEY_OF_GRANTS "xentrail/guests"
 #define KEY_OF_RATE "xentrail/cpu_khz"
@@ -104,9 +105,7 @@ int xt_guests_open(struct xt_log *log, struct xt_guests **out, struct xt_error *
 		return result;
 	}
 	guests->grants = xengnttab_open(&log->logger, 0);
-	guests->news_fd = xs_watch(guests->store, "@releaseDomain", "xentrail")
-				  ? xs_fileno(guests->store)
-				  : -1;
+	guests->news_fd = -1;
 	*out = guests;
 	return 0;
 }
@@ -272,17 +271,18 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 	return 0;
 }
 
-int xt_guests_news_fd(const struct xt_guests *guests)
+int xt_guests_news_fd(struct xt_guests *guests)
 {
+	/* The watch lasts as long as the process, so only a caller that waits for news starts it.
+	 */
+	if (guests->news_fd < 0)
+		guests->news_fd = xt_xenstore_watch_domains();
 	return guests->news_fd;
 }
 
 void xt_guests_take_news(struct xt_guests *guests)
 {
-	char **event;
-
-	while ((event = xs_check_watch(guests->store)))
-		free(event);
+	xt_eventfd_silence(guests->news_fd);
 }
 
 int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,

@@ -74,7 +74,7 @@ static inline int xt_guests_explain_loss(struct xt_guests *guests, uint32_t doma
 }
 
 /* Readable when some domain may have ended; or -1. The second function resets it. */
-int xt_guests_news_fd(const struct xt_guests *guests);
+int xt_guests_news_fd(struct xt_guests *guests);
 void xt_guests_take_news(struct xt_guests *guests);
 
 int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,

@@ -9,6 +9,10 @@
 
 #include "formats/base/io.h"
 
+enum {
+	WATCH_TRIES = 100,
+};
+
 struct xt_xenstore *xt_xenstore_open(void)
 {
 	/* libxenstore builds the socket's path in a static buffer. */
@@ -94,39 +98,58 @@ bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path)
 	return read_device_state(store, path) == XenbusStateClosed;
 }
 
+struct watcher {
+	const char *path;
+	int event_fd;
+};
+
+/*
+ * The static libxenstore hangs up if an event comes before the answer to a request. So a connection
+ * has one watch and no other use, and even that watch's own first event may need another try.
+ */
 static void *signal_changes(void *argument)
 {
-	int event_fd = *(int *)argument;
-	struct xs_handle *store = (struct xs_handle *)xt_xenstore_open();
+	struct watcher watcher = *(struct watcher *)argument;
+	bool is_watching = false;
 	unsigned int count;
 	char **event;
 
 	free(argument);
-	if (store && xs_watch(store, "@introduceDomain", "xentrail") &&
-	    xs_watch(store, "@releaseDomain", "xentrail")) {
-		while ((event = xs_read_watch(store, &count))) {
+	for (int tries = 0; !is_watching && tries < WATCH_TRIES; tries++) {
+		struct xs_handle *store = (struct xs_handle *)xt_xenstore_open();
+
+		is_watching = store && xs_watch(store, watcher.path, "xentrail");
+		while (is_watching && (event = xs_read_watch(store, &count))) {
 			free(event);
-			xt_eventfd_signal(event_fd);
+			xt_eventfd_signal(watcher.event_fd);
 		}
+		xs_close(store);
 	}
-	xs_close(store);
 	return NULL;
+}
+
+static bool start_watcher(const char *path, int event_fd)
+{
+	struct watcher *watcher = malloc(sizeof(*watcher));
+	pthread_t thread;
+
+	if (watcher)
+		*watcher = (struct watcher){ path, event_fd };
+	if (!watcher || pthread_create(&thread, NULL, signal_changes, watcher)) {
+		free(watcher);
+		return false;
+	}
+	pthread_detach(thread);
+	return true;
 }
 
 int xt_xenstore_watch_domains(void)
 {
-	pthread_t thread;
-	int *argument = malloc(sizeof(*argument));
 	int event_fd = xt_eventfd_create();
 
-	if (argument && event_fd >= 0) {
-		*argument = event_fd;
-		if (pthread_create(&thread, NULL, signal_changes, argument) == 0) {
-			pthread_detach(thread);
-			return event_fd;
-		}
-	}
-	free(argument);
-	xt_close(&event_fd);
-	return -1;
+	if (event_fd >= 0 && start_watcher("@releaseDomain", event_fd))
+		start_watcher("@introduceDomain", event_fd);
+	else
+		xt_close(&event_fd);
+	return event_fd;
 }

@@ -28,6 +28,6 @@ bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path);
 
 /*
  * An eventfd (see io.h) that fires whenever a domain appears, shuts down or goes, or -1. It and
- * its thread last as long as the process: the static libxenstore can only wait by blocking.
+ * its threads last as long as the process: the static libxenstore can only wait by blocking.
  */
 int xt_xenstore_watch_domains(void);

@@ -109,7 +109,7 @@ bool xt_guests_is_alive(struct xt_guests *guests, uint32_t domain)
 	return read_guest(guests, &(struct xt_guest){ domain });
 }
 
-int xt_guests_news_fd(const struct xt_guests *guests)
+int xt_guests_news_fd(struct xt_guests *guests)
 {
 	(void)guests;
 	return -1;
