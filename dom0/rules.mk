@@ -34,7 +34,8 @@ PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
 ifeq ($(XEN),1)
 XENTRAIL += $(RECORDING) $(GUESTS) $(WIRE) $(ARCHIVING) \
 	$(call in,session/agents session/daemon session/pool debug host live) \
-	$(filter-out $(call cli,xentrace xentrace_format xentrail_gen recover_without_xen),$(call in,cli))
+	$(filter-out $(call cli,xentrace xentrace_format xentrail_gen recover_without_xen static_link), \
+		$(call in,cli))
 XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan xengnttab
 PROGRAMS += $(BUILD)/xentrace
 else
@@ -62,7 +63,7 @@ $(call objects,dom0/view/page_files.c): $(PAGE)
 
 .PHONY: static install-host install-drop-ins install-development have-libraries
 all: $(PROGRAMS) $(SOURCE_PLUGINS)
-static: $(BUILD)/static/xentrace
+static: $(BUILD)/static/xentrace $(BUILD)/static/xentrail
 
 have-libraries:
 	@$(PKG_CONFIG) --short-errors --print-errors --exists $(XENTRAIL_PACKAGES) libxml-2.0 libmicrohttpd \
@@ -78,8 +79,17 @@ $(PREFIXED_OBJECTS): $(PREFIXED)/obj/%.o: %.c $(BUILD)/compile-command $(PREFIXE
 	@mkdir -p $(@D)
 	$(COMPILE) $(PLUGIN_FOLDER_FLAG) -MMD -MP -c -o $@ $<
 
-$(PREFIXED)/xentrail: $(call objects,$(filter-out $(PREFIXED_SOURCES),$(XENTRAIL))) $(PREFIXED_OBJECTS)
+XENTRAIL_OBJECTS := $(call objects,$(filter-out $(PREFIXED_SOURCES),$(XENTRAIL))) $(PREFIXED_OBJECTS)
+
+$(PREFIXED)/xentrail: $(XENTRAIL_OBJECTS)
 	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl -lm
+
+# pkg-config would also name what the unused parts of the last three libraries need.
+$(BUILD)/static/xentrail: $(XENTRAIL_OBJECTS) $(call objects,$(call cli,static_link)) \
+		dom0/package/link-static
+	$(LINK) -static -Wl,--strip-debug $$(dom0/package/link-static $(CC)) -Wl,--start-group \
+		$(call libraries,$(XENTRAIL_PACKAGES),--static) -larchive -lxml2 -lmicrohttpd \
+		-lnettle -lbz2 -llzma -lm -Wl,--end-group
 
 $(BUILD)/xentrace_format: $(call objects,$(XENTRACE_FORMAT))
 	$(LINK) $(call libraries,libzstd zlib) -ldl

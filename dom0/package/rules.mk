@@ -56,5 +56,5 @@ deb:
 rpm:
 	$(refuse_without_xen)
 	@tests/setup build rpm
-	@$(AGAIN) $(BUILD)/static/xentrace
-	@VERSION=$(VERSION) dom0/package/make-rpm $(BUILD)/static/xentrace $(BUILD)/rpm
+	@$(AGAIN) static
+	@VERSION=$(VERSION) dom0/package/make-rpm $(BUILD)/static $(BUILD)/rpm

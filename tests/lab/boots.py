@@ -7,6 +7,7 @@ from agents import start_agent
 from shop import Shop
 from xenlab import Disk, Network, Sshd
 from xenlab.network import add_web
+from xenlab.xenserver import add_dom0, register_with_xapi
 
 
 @dataclass
@@ -67,6 +68,16 @@ def prepare_network(host):
     start_agent(host)
     for guest in host.guests.values():
         start_agent(host.network.connect(guest))
+
+
+def prepare_xenserver(host):
+    host.network = Network(host)
+    host.guests["web"] = host.network.create_guest("web", add_web, memory=384, vcpus=2, cpus="1")
+    host.guests["db"] = host.network.create_guest("db", add_web, memory=384)
+    start_agent(host)
+    for guest in host.guests.values():
+        start_agent(host.network.connect(guest), "static-xentrail-agent")
+        register_with_xapi(host, guest)
 
 
 def prepare_shop(host):
@@ -144,5 +155,9 @@ BOOTS = {
     "stock-panic": Boot(machine=DOOMED),
     "4.14": Boot(machine={"xen": "4.14"}),
     "4.20": Boot(machine={"xen": "4.20"}),
+    # As the boot "network", in a dom0 like XenServer's, and web has two vCPUs on one CPU.
+    **{f"xenserver-{release}": Boot(prepare_xenserver, {
+        "xen": release, "xen_options": "dom0_max_vcpus=1", "overlay": add_dom0(release)})
+       for release in ("4.14", "4.17", "4.20")},
     "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),
 }

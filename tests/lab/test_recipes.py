@@ -5,6 +5,7 @@ import re
 import time
 
 import pytest
+from boots import BOOTS
 from host import ALL_EVENTS, read_json, summary, tags
 from manual import MAN_PAGES, find_man_examples, read_man_page, read_recipes
 from recordings import lend_libxml2
@@ -216,11 +217,13 @@ def follow_data(host, record, ask):
 SCENARIOS = {"A guest is slow": ("agents", follow_slow_guest),
              "It crashes at night": ("busy", follow_crash),
              "Where did this data come from?": ("network", follow_data)}
+LIKE_XENSERVER = [name for name in BOOTS if name.startswith("xenserver-")]
 
 
 @pytest.mark.parametrize("follow, blocks", [
-    pytest.param(SCENARIOS[question][1], blocks, id=SCENARIOS[question][1].__name__,
-                 marks=pytest.mark.boot(SCENARIOS[question][0]))
-    for question, blocks in read_recipes().items()])
+    pytest.param(SCENARIOS[question][1], blocks, id=f"{SCENARIOS[question][1].__name__}-{boot}",
+                 marks=pytest.mark.boot(boot))
+    for question, blocks in read_recipes().items()
+    for boot in (SCENARIOS[question][0], *LIKE_XENSERVER)])
 def test_a_recipe_answers_its_question(host, follow, blocks):
     follow(host, *blocks)

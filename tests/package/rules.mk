@@ -1,6 +1,6 @@
 # Builds for other machines, and the tests of installing.
 ARM64 := $(BUILD)/arm64
-ARM64_PROGRAMS := xentrail xentrail-gen xentrace_format xentrace static/xentrace
+ARM64_PROGRAMS := xentrail xentrail-gen xentrace_format xentrace static/xentrace static/xentrail
 
 WITHOUT_XEN := $(BUILD)/without-xen
 HIDDEN_XEN := $(BUILD)/hidden-xen

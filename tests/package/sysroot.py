@@ -7,7 +7,8 @@ from pathlib import Path
 from xenlab.debian import RELEASE, Archive, cached
 
 PACKAGES = ["libc6-dev", "libxen-dev", "libzstd-dev", "libjansson-dev", "libxml2-dev", "libelf-dev",
-            "libmicrohttpd-dev", "libarchive-dev", "zlib1g-dev"]
+            "libmicrohttpd-dev", "libarchive-dev", "zlib1g-dev", "nettle-dev", "libbz2-dev",
+            "liblzma-dev"]
 
 
 def _fetch(folder: Path) -> None:

@@ -184,3 +184,15 @@ def test_the_flight_recorder_outlasts_home_and_a_kill_and_loses_no_file(host, sy
     assert records("flight") > 0
     assert host.run(f"ls /dev/shm; stat -c %a {RECORDED}").out == "700\n"
     host.assert_at_rest()
+
+
+def test_the_flight_unit_of_the_rpm_starts_and_saves(host, systemd):
+    shutil.copy(the_rpm(), host.share / "collector.rpm")
+    systemd.run(f"""mkdir -p unpacked {RECORDED}; cd unpacked
+        rpm2cpio /share/collector.rpm | cpio -id; mkdir -p /run/systemd/system
+        sed 's|/usr/|/tmp/unpacked/usr/|g' usr/lib/systemd/system/xentrail-flight.service \\
+            >/run/systemd/system/from-rpm.service
+        systemctl daemon-reload; systemctl start from-rpm; systemctl stop from-rpm""")
+    assert systemd.show("from-rpm", "Result") == "success", systemd.log
+    assert "/tmp/unpacked/usr/bin/xentrail" in systemd.show("from-rpm", "ExecStart")
+    assert read_json(host.fetch(f"{RECORDED}/flight"), "info")["ending"] == "complete"

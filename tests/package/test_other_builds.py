@@ -1,6 +1,7 @@
-"""What `make arm64` and `make without-xen` built gives the answers of the usual build."""
+"""What `make static`, `make arm64` and `make without-xen` built gives the answers of the usual build."""
 
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -10,6 +11,7 @@ from trees import attempt, environment, files_in, make, run
 
 WITHOUT_XEN = BUILD / "without-xen"
 HIDDEN_XEN = BUILD / "hidden-xen"
+STATIC = BUILD / "static/xentrail"
 QUESTIONS = [
     "info --json capture-v1.trace.zst",
     "dump --json events-4.17-patched.trace.zst",
@@ -36,6 +38,35 @@ def test_the_readers_agree_to_the_byte(question):
     assert len(native) > 100
     assert answer(on_arm64("xentrail"), question) == native
     assert answer([WITHOUT_XEN / "xentrail"], question) == native
+    assert answer([STATIC], question) == native
+    assert answer(on_arm64("static/xentrail"), question) == native
+
+
+@pytest.mark.parametrize("pack", ["tar -cjf", "tar -cJf", "zip -qr"])
+def test_the_static_xentrail_unpacks_and_reads_xml_with_no_other_file(pack, tmp_path):
+    shutil.copytree(SAMPLES / "recording-v1", tmp_path / "enregistré")
+    run(*pack.split(), "packed", "enregistré", cwd=tmp_path)
+    packed, = tmp_path.glob("packed*")
+    done = attempt(STATIC, "dump", "--json", packed, env=environment(LD_DEBUG="files"))
+    assert (done.stdout, done.stderr) == (run(BUILD / "xentrail", "dump", "--json", packed), "")
+    assert '"node":"web"' in done.stdout.replace(" ", "")
+
+
+def test_the_static_xentrail_names_an_encoding_that_it_lacks(tmp_path):
+    (tmp_path / "own.xml").write_text(
+        '<?xml version="1.0" encoding="windows-1252"?><events version="1"/>')
+    question = "dump", "--events", tmp_path / "own.xml", SAMPLES / "capture-v1.trace.zst"
+    run(BUILD / "xentrail", *question)
+    done = attempt(STATIC, *question)
+    assert done.returncode == 1 and "own.xml:1: Unsupported encoding windows-1252" in done.stderr
+
+
+def test_the_static_xentrail_refuses_plugins_in_words(tmp_path):
+    shutil.copy(BUILD / "plugins/sources/ctf.so", tmp_path / "own.so")
+    for question in (("dump", SAMPLES / "lttng-ust"),
+                     ("report", "own", SAMPLES / "capture-v1.trace.zst")):
+        done = attempt(STATIC, *question, env=environment(XENTRAIL_PLUGIN_PATH=str(tmp_path)))
+        assert done.returncode == 1 and done.stderr.endswith("[static-build]\n")
 
 
 def test_the_formatter_and_its_rules_are_the_same_on_arm64(tmp_path):

@@ -12,6 +12,11 @@ from xenlab import parts
 # Each dates from rpm 4.6 or earlier.
 OLD_RPM_FEATURES = {"rpmlib(CompressedFileNames)", "rpmlib(FileDigests)",
                     "rpmlib(PayloadFilesHavePrefix)"}
+# Each is in the table of systemd 219's parser.
+OLD_SYSTEMD_SETTINGS = set("""
+    Description Documentation ConditionPathExists After Before WantedBy Type Environment
+    RuntimeDirectory WorkingDirectory ExecStartPre ExecStart ExecStartPost ExecStopPost KillMode
+    Restart RestartSec RestartPreventExitStatus""".split())
 SONAME = rb"\0(lib[\w+-]+\.so(?:\.\d+)+)(?=\0)"
 WANTED = "etc/systemd/system/multi-user.target.wants"
 
@@ -117,11 +122,30 @@ def test_the_rpm_asks_nothing_that_rpm_4_11_lacks():
     assert "(none)" not in query("--qf", "%{SIGMD5} %{SHA1HEADER}")
 
 
-def test_the_rpm_holds_the_static_collector(tmp_path):
+@pytest.fixture
+def rpm_root(tmp_path):
     archive = subprocess.run(["rpm2cpio", the_rpm()], capture_output=True, check=True).stdout
     subprocess.run([parts.tools() / "bin/busybox", "cpio", "-id"], input=archive, cwd=tmp_path,
                    capture_output=True, check=True)
-    collector = tmp_path / "usr/lib/xentrail/bin/xentrace"
-    assert run(collector, "-V") == "xentrace v1.2\n"
-    assert "no dynamic section" in attempt("readelf", "-d", collector).stdout
-    assert (tmp_path / "usr/lib/xentrail/man/man1/xentrace.1.gz").is_file()
+    return tmp_path
+
+
+def test_the_rpm_holds_the_static_programs(rpm_root):
+    for name in "usr/lib/xentrail/bin/xentrace", "usr/bin/xentrail", "usr/bin/xentrail-agent":
+        program = rpm_root / name
+        assert run(program, "-V") == run(BUILD / program.name, "-V")
+        assert "no dynamic section" in attempt("readelf", "-d", program).stdout
+    assert (rpm_root / "usr/lib/xentrail/man/man1/xentrace.1.gz").is_file()
+    assert (rpm_root / "usr/share/man/man1/xentrail.1.gz").is_file()
+
+
+def test_the_units_of_the_rpm_use_only_what_systemd_219_has(rpm_root):
+    units = list((rpm_root / "usr/lib/systemd/system").iterdir())
+    settings = {setting for unit in units
+                for setting in re.findall(r"(?m)^(\w+)=(.*)", unit.read_text())}
+    assert len(units) == 3 and {name for name, _ in settings} <= OLD_SYSTEMD_SETTINGS
+    assert {value for name, value in settings if name == "Type"} == {"simple"}
+    ours = {path for _, value in settings for path in re.findall(r"/usr/[\w/-]+", value)}
+    assert len(ours) == 3 and all((rpm_root / path[1:]).is_file() for path in ours)
+    # In place of LogsDirectory=.
+    assert re.search(r"(?m)^drwx------ .* /var/log/xentrail$", run("rpm", "-qplv", the_rpm()))

@@ -53,6 +53,10 @@ static int load_plugin(struct xt_converter *converter, const char *dir, struct x
 	struct xt_path file;
 	void *library = NULL;
 
+	if (xt_plugin_check_loader("its plugin " CTF_PLUGIN, err)) {
+		xt_error_prefix(err, "%s is a CTF trace", dir);
+		return -ENOEXEC;
+	}
 	if (!find_plugin(&file))
 		return XT_FAIL(
 			err, ENOENT, "missing-plugin",

@@ -41,8 +41,21 @@ int xt_plugin_check_owner(const char *path, struct xt_error *err)
 	return 0;
 }
 
+int xt_plugin_check_loader(const char *path, struct xt_error *err)
+{
+	/* Only a program with a dynamic loader can open itself. */
+	if (dlopen(NULL, RTLD_LAZY))
+		return 0;
+	return XT_FAIL(err, ENOEXEC, "static-build",
+		       "%s cannot be loaded, since this xentrail is static and plugins are shared "
+		       "libraries; copy the trace to a machine with the usual build",
+		       path);
+}
+
 int xt_plugin_open(const char *path, int flags, void **library, struct xt_error *err)
 {
+	if (xt_plugin_check_loader(path, err))
+		return -ENOEXEC;
 	if (xt_plugin_check_owner(path, err))
 		return -EPERM;
 	*library = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);

@@ -32,7 +32,9 @@ class Machine:
 
     def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
                  cpu_options: str = "", memory_mb: int = 3584, has_ssh: bool = False,
-                 wired_to: "Machine | None" = None, threads_per_core: int = 1):
+                 wired_to: "Machine | None" = None, threads_per_core: int = 1,
+                 overlay: image.Filler | None = None):
+        """What `overlay` adds replaces dom0's own files, before its daemons start."""
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
@@ -43,6 +45,7 @@ class Machine:
         self._cpu_options = cpu_options
         self._memory_mb = memory_mb
         self._has_ssh = has_ssh
+        self._overlay = overlay
         self._station = 2 if wired_to else 1
         self._wire: list[socket.socket] = []
         if wired_to:
@@ -86,6 +89,8 @@ class Machine:
         self._claim_logs()
         shutil.rmtree(self.logs, ignore_errors=True)
         (self.share / "jobs").mkdir(parents=True)
+        if self._overlay:
+            (self.share / "overlay.cpio").write_bytes(image.packed(self._overlay))
         self._port, theirs = socket.socketpair()
         self._monitor, their_monitor = socket.socketpair()
         self._replies: TextIO | None = None
