@@ -22,7 +22,7 @@ UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 ifneq ($(XEN),1)
 # What these test is of the recording half, and includes a header of Xen.
-UNIT_TESTS := $(filter-out %/queue %/live_merge %/live_reader,$(UNIT_TESTS))
+UNIT_TESTS := $(filter-out %/domctl %/queue %/live_merge %/live_reader,$(UNIT_TESTS))
 endif
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/ringd/control.c \
 	$(wildcard tests/unit/support/*.c)
@@ -53,6 +53,7 @@ $(BUILD)/unit/live_reader: $(call objects,dom0/session/worker.c dom0/session/dom
 	$(patsubst %,dom0/live/%.c,printer queue live_host live_merge live_reader))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
+$(BUILD)/unit/domctl: $(call objects,dom0/xen/domctl.c)
 $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
 	$(patsubst %,guest-agent/os/%.c,images maps names proc)) $(AGENT_ARCH)/abi.c)

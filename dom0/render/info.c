@@ -214,8 +214,9 @@ static void set_item(struct xt_answer *object, const struct xt_kv *item)
 
 static void show_domain(struct xt_answer *row, const struct xt_kv *domain)
 {
-	static const char *const keys[] = { "domain", "name",	  "type",      "vcpus", "weight",
-					    "cap",    "affinity", "pool_name", "uuid" };
+	static const char *const keys[] = { "domain", "name", "type", "vcpus", "weight", "cap" };
+	const char *hard = text_or_dash(domain, "affinity");
+	const char *soft = xt_kv_borrow_text(domain, "soft_affinity");
 	bool was_created = xt_kv_borrow_text(domain, "created");
 	const char *end = xt_kv_borrow_text(domain, "shutdown")
 				  ?: xt_kv_borrow_text(domain, "ended") ? "destroyed"
@@ -223,6 +224,12 @@ static void show_domain(struct xt_answer *row, const struct xt_kv *domain)
 
 	for (size_t i = 0; i < XT_COUNT(keys); i++)
 		xt_answer_show(row, NULL, "%s", text_or_dash(domain, keys[i]));
+	if (soft && strcmp(soft, hard) != 0)
+		xt_answer_show(row, NULL, "%s (soft %s)", hard, soft);
+	else
+		xt_answer_show(row, NULL, "%s", hard);
+	xt_answer_show(row, NULL, "%s", text_or_dash(domain, "pool_name"));
+	xt_answer_show(row, NULL, "%s", text_or_dash(domain, "uuid"));
 	xt_answer_show(row, NULL, "%s%s%s", was_created ? "created" : "",
 		       was_created && *end ? ", " : "", end);
 }

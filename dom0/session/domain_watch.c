@@ -23,7 +23,7 @@ struct watched {
 	char pool_name[64];
 	struct xt_crash_evidence evidence;
 	struct xt_scheduling scheduling;
-	struct xt_buffer affinity;
+	struct xt_affinity affinity;
 	struct xt_label created; /* empty if it was there before us */
 	uint64_t asked_ns;
 	bool is_present;
@@ -75,7 +75,7 @@ static void ask_xenstore(struct xt_domain_watch *watch, struct watched *known)
 
 static void ask_scheduler(struct xt_domain_watch *watch, struct watched *known)
 {
-	struct xt_buffer affinity = { 0 };
+	struct xt_affinity affinity = { 0 };
 
 	if (!known->domain.vcpus)
 		return;
@@ -84,13 +84,14 @@ static void ask_scheduler(struct xt_domain_watch *watch, struct watched *known)
 		xt_domain_read_scheduling(watch->options.xen, &known->domain);
 	bool has_affinity = xt_domain_read_affinity(watch->options.xen, &known->domain, &affinity);
 	/* A domain that has just gone answers nothing. */
-	if (has_affinity || !known->affinity.len)
+	if (has_affinity || !known->affinity.hard.len)
 		known->scheduling = scheduling;
 	if (has_affinity) {
-		known->affinity.len = 0;
-		xt_buffer_add(&known->affinity, affinity.data, affinity.len);
+		xt_affinity_release(&known->affinity);
+		known->affinity = affinity;
+	} else {
+		xt_affinity_release(&affinity);
 	}
-	xt_buffer_release(&affinity);
 }
 
 static void add_if_known(struct xt_kv *item, const char *key, const char *text)
@@ -130,7 +131,8 @@ static void publish(struct xt_domain_watch *watch, struct watched *known)
 		xt_kv_add_number(&item, "budget_us", known->scheduling.budget_us);
 		xt_kv_add_number(&item, "period_us", known->scheduling.period_us);
 	}
-	add_if_known(&item, "affinity", xt_buffer_borrow_text(&known->affinity));
+	add_if_known(&item, "affinity", xt_buffer_borrow_text(&known->affinity.hard));
+	add_if_known(&item, "soft_affinity", xt_buffer_borrow_text(&known->affinity.soft));
 	add_if_known(&item, "created", known->created.text);
 	add_if_known(&item, "shutdown", domain->shutdown);
 	if (known->is_retired)
@@ -309,7 +311,7 @@ static void update(struct xt_domain_watch *watch)
 		if (known->is_present)
 			watch->domains[kept++] = *known;
 		else
-			xt_buffer_release(&known->affinity);
+			xt_affinity_release(&known->affinity);
 	}
 	watch->count = kept;
 }
@@ -370,7 +372,7 @@ bool xt_domain_watch_stop(struct xt_domain_watch *watch)
 		return false;
 
 	for (size_t i = 0; i < watch->count; i++)
-		xt_buffer_release(&watch->domains[i].affinity);
+		xt_affinity_release(&watch->domains[i].affinity);
 	free(watch->domains);
 	xt_xenstore_close(watch->store);
 	xt_close(&watch->ready_event_fd);

@@ -4,21 +4,22 @@
 #include <sys/mman.h>
 #include <xenforeignmemory.h>
 
-#include "dom0/xen/sysctl.h"
+#include "dom0/xen/domctl.h"
 #include "formats/base/cpuset.h"
 
 /* It needs the types that xenctrl.h brings. */
 #include <xen/io/console.h>
 
 enum {
-	/* Up to this version, a domain's facts begin alike and differ only after the pool. */
-	NEWEST_CHECKED_SYSCTL_VERSION = 0x15,
+	/* Xen 4.22's. Up to it, a domain's facts begin alike and differ only after the pool. */
+	NEWEST_CHECKED_SYSCTL_VERSION = 0x16,
 };
 
 bool xt_domains_are_readable(const struct xt_xen *xen)
 {
-	return xen->sysctl_version <= NEWEST_CHECKED_SYSCTL_VERSION ||
-	       xen->sysctl_version == XEN_SYSCTL_INTERFACE_VERSION;
+	return xen->sysctl_version == XEN_SYSCTL_INTERFACE_VERSION ||
+	       (xen->sysctl_version <= NEWEST_CHECKED_SYSCTL_VERSION &&
+		XEN_SYSCTL_INTERFACE_VERSION <= NEWEST_CHECKED_SYSCTL_VERSION);
 }
 
 static void format_uuid(const uint8_t *bytes, char *text)
@@ -80,102 +81,171 @@ int xt_domain_find(struct xt_xen *xen, uint32_t from, struct xt_domain *domain)
 	return result;
 }
 
-static void read_pool(struct xt_xen *xen, uint32_t pool, struct xt_scheduling *scheduling)
+/* Returns the id of the pool's scheduler, or 0. */
+static uint32_t read_pool(struct xt_xen *xen, uint32_t pool, struct xt_cpuset *cpus)
 {
 	struct xen_sysctl request = { .cmd = XEN_SYSCTL_cpupool_op };
 	struct xen_sysctl_cpupool_op *info = &request.u.cpupool_op;
-	uint8_t *bits = xt_sysctl_alloc(xen, sizeof(scheduling->pool_cpus.bits));
+	struct xt_cpuset *shared = xt_sysctl_alloc(xen, sizeof(*shared));
 
-	if (!bits)
-		return;
+	if (!shared)
+		return 0;
 	info->op = XEN_SYSCTL_CPUPOOL_OP_INFO;
 	info->cpupool_id = pool;
-	set_xen_guest_handle_raw(info->cpumap.bitmap, bits);
+	set_xen_guest_handle_raw(info->cpumap.bitmap, shared->bits);
 	info->cpumap.nr_bits = xen->host.cpu_count;
-	if (xt_sysctl(xen, &request) == 0 && info->cpupool_id == pool) {
-		scheduling->scheduler = xt_scheduler_name(info->sched_id);
-		memcpy(scheduling->pool_cpus.bits, bits, (xen->host.cpu_count + 7) / 8);
+
+	bool is_found = xt_sysctl(xen, &request) == 0 && info->cpupool_id == pool;
+	if (is_found)
+		*cpus = *shared;
+	xt_sysctl_free(xen, shared);
+	return is_found ? info->sched_id : 0;
+}
+
+static void read_weight(struct xt_xen *xen, uint32_t id, uint32_t scheduler,
+			struct xt_scheduling *found)
+{
+	struct xen_domctl request = {
+		.cmd = XEN_DOMCTL_scheduler_op,
+		.domain = id,
+		.u.scheduler_op = { .sched_id = scheduler, .cmd = XEN_DOMCTL_SCHEDOP_getinfo },
+	};
+	const struct xen_domctl_scheduler_op *info = &request.u.scheduler_op;
+	bool is_credit = scheduler == XEN_SCHEDULER_CREDIT;
+
+	if (xt_domctl(xen, &request))
+		return;
+	found->has_weight = true;
+	found->weight = is_credit ? info->u.credit.weight : info->u.credit2.weight;
+	found->cap_percent = is_credit ? info->u.credit.cap : info->u.credit2.cap;
+}
+
+static void read_budget(struct xt_xen *xen, uint32_t id, struct xt_scheduling *found)
+{
+	struct xen_domctl request = {
+		.cmd = XEN_DOMCTL_scheduler_op,
+		.domain = id,
+		.u.scheduler_op = { .sched_id = XEN_SCHEDULER_RTDS,
+				    .cmd = XEN_DOMCTL_SCHEDOP_getvcpuinfo,
+				    .u.v.nr_vcpus = 1 },
+	};
+	struct xen_domctl_schedparam_vcpu *first = xt_sysctl_alloc(xen, sizeof(*first));
+
+	if (!first)
+		return;
+	set_xen_guest_handle_raw(request.u.scheduler_op.u.v.vcpus, first);
+	if (xt_domctl(xen, &request) == 0) {
+		found->budget_us = first->u.rtds.budget;
+		found->period_us = first->u.rtds.period;
 	}
-	xt_sysctl_free(xen, bits);
+	xt_sysctl_free(xen, first);
 }
 
 struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen, const struct xt_domain *domain)
 {
 	struct xt_scheduling found = { 0 };
-	struct xen_domctl_sched_credit credit;
-	struct xen_domctl_sched_credit2 credit2;
-	struct xen_domctl_schedparam_vcpu first = { .vcpuid = 0 };
+	uint32_t scheduler = read_pool(xen, domain->pool, &found.pool_cpus);
 
-	read_pool(xen, domain->pool, &found);
-
-	const char *scheduler = found.scheduler ?: "";
-	if (strcmp(scheduler, "credit2") == 0 &&
-	    xc_sched_credit2_domain_get(xen->control, domain->id, &credit2) == 0) {
-		found.has_weight = true;
-		found.weight = credit2.weight;
-		found.cap_percent = credit2.cap;
-	} else if (strcmp(scheduler, "credit") == 0 &&
-		   xc_sched_credit_domain_get(xen->control, domain->id, &credit) == 0) {
-		found.has_weight = true;
-		found.weight = credit.weight;
-		found.cap_percent = credit.cap;
-	} else if (strcmp(scheduler, "rtds") == 0 &&
-		   xc_sched_rtds_vcpu_get(xen->control, domain->id, &first, 1) == 0) {
-		found.budget_us = first.u.rtds.budget;
-		found.period_us = first.u.rtds.period;
-	}
+	found.scheduler = xt_scheduler_name(scheduler);
+	if (scheduler == XEN_SCHEDULER_CREDIT || scheduler == XEN_SCHEDULER_CREDIT2)
+		read_weight(xen, domain->id, scheduler, &found);
+	else if (scheduler == XEN_SCHEDULER_RTDS)
+		read_budget(xen, domain->id, &found);
 	return found;
 }
 
+struct vcpu_affinity {
+	struct xt_cpuset hard;
+	struct xt_cpuset soft;
+};
+
 static bool read_vcpu_affinity(struct xt_xen *xen, uint32_t id, uint32_t vcpu,
-			       struct xt_cpuset *cpus)
+			       struct vcpu_affinity *found)
 {
-	struct xt_cpuset hard = { 0 };
-	struct xt_cpuset soft = { 0 };
+	struct xen_domctl request = { .cmd = XEN_DOMCTL_getvcpuaffinity, .domain = id };
+	struct xen_domctl_vcpuaffinity *maps = &request.u.vcpuaffinity;
+	struct vcpu_affinity *shared = xt_sysctl_alloc(xen, sizeof(*shared));
 
-	if (xc_vcpu_getaffinity(xen->control, id, (int)vcpu, hard.bits, soft.bits,
-				XEN_VCPUAFFINITY_HARD))
+	if (!shared)
 		return false;
+	maps->vcpu = vcpu;
+	maps->flags = XEN_VCPUAFFINITY_HARD | XEN_VCPUAFFINITY_SOFT;
+	set_xen_guest_handle_raw(maps->cpumap_hard.bitmap, shared->hard.bits);
+	set_xen_guest_handle_raw(maps->cpumap_soft.bitmap, shared->soft.bits);
+	maps->cpumap_hard.nr_bits = maps->cpumap_soft.nr_bits = xen->host.cpu_count;
 
-	/* "Any CPU" comes back with the spare bits of the last byte set. */
-	*cpus = (struct xt_cpuset){ 0 };
-	for (uint32_t cpu = 0; cpu < xen->host.cpu_count; cpu++) {
-		if (xt_cpuset_has(&hard, cpu))
-			xt_cpuset_add(cpus, cpu);
+	bool is_read = xt_domctl(xen, &request) == 0;
+	*found = *shared;
+	xt_sysctl_free(xen, shared);
+
+	/* "Any CPU" may come back with the spare bits of the last byte set. */
+	const struct xt_cpuset all = xt_cpuset_first(xen->host.cpu_count);
+	xt_cpuset_intersect(&found->hard, &all);
+	xt_cpuset_intersect(&found->soft, &all);
+	return is_read;
+}
+
+/* The CPU lists of a domain's vCPUs, as they are added to @text. */
+struct cpu_lists {
+	struct xt_buffer *text;
+	struct xt_cpuset first;
+	size_t end_of_first;
+	bool differ;
+};
+
+static void add_cpu_list(struct cpu_lists *lists, uint32_t vcpu, const struct xt_cpuset *cpus)
+{
+	if (vcpu)
+		xt_buffer_printf(lists->text, " ");
+	xt_cpuset_format_list(cpus, lists->text);
+	if (vcpu == 0) {
+		lists->first = *cpus;
+		lists->end_of_first = lists->text->len;
 	}
-	return true;
+	lists->differ |= memcmp(&lists->first, cpus, sizeof(*cpus)) != 0;
 }
 
 bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
-			     struct xt_buffer *out)
+			     struct xt_affinity *out)
 {
-	struct xt_cpuset first;
-	struct xt_cpuset cpus;
-	bool all_alike = true;
+	struct cpu_lists hard = { .text = &out->hard };
+	struct cpu_lists soft = { .text = &out->soft };
 
-	if (!domain->vcpus || !read_vcpu_affinity(xen, domain->id, 0, &first))
-		return false;
-	xt_cpuset_format_list(&first, out);
+	for (uint32_t vcpu = 0; vcpu < domain->vcpus; vcpu++) {
+		struct vcpu_affinity found;
 
-	size_t end_of_first = out->len;
-	for (uint32_t vcpu = 1; vcpu < domain->vcpus; vcpu++) {
-		if (!read_vcpu_affinity(xen, domain->id, vcpu, &cpus))
+		if (!read_vcpu_affinity(xen, domain->id, vcpu, &found))
 			return false;
-		all_alike &= memcmp(&first, &cpus, sizeof(cpus)) == 0;
-		xt_buffer_printf(out, " ");
-		xt_cpuset_format_list(&cpus, out);
+		add_cpu_list(&hard, vcpu, &found.hard);
+		add_cpu_list(&soft, vcpu, &found.soft);
 	}
-	if (all_alike)
-		out->len = end_of_first;
-	return true;
+	if (!hard.differ)
+		out->hard.len = hard.end_of_first;
+	if (!soft.differ)
+		out->soft.len = soft.end_of_first;
+	return domain->vcpus > 0;
+}
+
+static bool read_vcpu(struct xt_xen *xen, struct xt_vcpu_id who,
+		      struct xen_domctl_getvcpuinfo *info)
+{
+	struct xen_domctl request = {
+		.cmd = XEN_DOMCTL_getvcpuinfo,
+		.domain = who.domain,
+		.u.getvcpuinfo.vcpu = who.vcpu,
+	};
+	bool is_read = xt_domctl(xen, &request) == 0;
+
+	*info = request.u.getvcpuinfo;
+	return is_read;
 }
 
 enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id who, uint16_t *cpu)
 {
 	struct xt_domain domain;
-	xc_vcpuinfo_t info;
+	struct xen_domctl_getvcpuinfo info;
 
-	if (xc_vcpu_getinfo(xen->control, who.domain, who.vcpu, &info))
+	if (!read_vcpu(xen, who, &info))
 		return XT_RUNSTATE_UNKNOWN;
 	*cpu = info.cpu;
 	if (info.running)
@@ -193,13 +263,13 @@ enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id w
 bool xt_domain_is_vcpu_down(struct xt_xen *xen, struct xt_vcpu_id who)
 {
 	struct xt_domain domain;
-	xc_vcpuinfo_t info;
+	struct xen_domctl_getvcpuinfo info;
 	int result = xt_domain_find(xen, who.domain, &domain);
 
 	if (result == -ENOENT ||
 	    (result == 0 && (domain.id != who.domain || domain.is_dying || domain.shutdown)))
 		return true;
-	return xc_vcpu_getinfo(xen->control, who.domain, who.vcpu, &info) == 0 && !info.online;
+	return read_vcpu(xen, who, &info) && !info.online;
 }
 
 uint32_t xt_domain_read_console(struct xt_xen *xen, uint32_t id, uint64_t frame,

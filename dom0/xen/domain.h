@@ -28,6 +28,18 @@ struct xt_scheduling {
 	struct xt_cpuset pool_cpus; /* empty if they are not known */
 };
 
+/* Each is one CPU list if every vCPU has the same, and otherwise one for each, between spaces. */
+struct xt_affinity {
+	struct xt_buffer hard;
+	struct xt_buffer soft;
+};
+
+static inline void xt_affinity_release(struct xt_affinity *affinity)
+{
+	xt_buffer_release(&affinity->hard);
+	xt_buffer_release(&affinity->soft);
+}
+
 /* False on a release whose layout of a domain's facts we have not checked. */
 bool xt_domains_are_readable(const struct xt_xen *xen);
 
@@ -35,13 +47,12 @@ bool xt_domains_are_readable(const struct xt_xen *xen);
 int xt_domain_find(struct xt_xen *xen, uint32_t from, struct xt_domain *domain);
 
 /*
- * These two need domctls, which libxenctrl can send to its own release only. On another they
- * leave out what they cannot read. The affinity is one CPU list if every vCPU has the same,
- * and otherwise a list for each, with spaces between.
+ * These two need domctls, and leave out what they cannot read on a release that is not checked.
+ * @out starts empty, and the caller releases it whatever the result.
  */
 struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen, const struct xt_domain *domain);
 bool xt_domain_read_affinity(struct xt_xen *xen, const struct xt_domain *domain,
-			     struct xt_buffer *out);
+			     struct xt_affinity *out);
 
 /* It needs a domctl too. Xen reports a waiting vCPU like a capped one, so both are unknown. */
 enum xt_runstate xt_domain_read_runstate(struct xt_xen *xen, struct xt_vcpu_id who, uint16_t *cpu);

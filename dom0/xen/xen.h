@@ -1,8 +1,8 @@
 /*
  * The running hypervisor
  *
- * This folder alone calls Xen's libraries. A handle works on any release: see sysctl.h.
- * Several threads may use one handle at once.
+ * This folder alone calls Xen's libraries. A handle works on any release: see sysctl.h and
+ * domctl.h. Several threads may use one handle at once.
  */
 #pragma once
 

@@ -132,7 +132,7 @@ UNREACHED(struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen UNUS
 							 const struct xt_domain *domain UNUSED))
 UNREACHED(bool xt_domain_read_affinity(struct xt_xen *xen UNUSED,
 				       const struct xt_domain *domain UNUSED,
-				       struct xt_buffer *out UNUSED))
+				       struct xt_affinity *out UNUSED))
 UNREACHED(void xt_crash_evidence_watch(struct xt_crash_evidence *evidence UNUSED,
 				       const struct xt_crash_evidence_source *source UNUSED))
 UNREACHED(void xt_crash_evidence_gather(struct xt_crash_evidence *evidence UNUSED,

@@ -80,22 +80,44 @@ static void describe_life(struct xtp_run *run, const struct xt_verdict *verdict)
 		       "An HVM guest's panic reaches Xen in the same way, so it may have crashed.");
 }
 
+/* The vCPU that the verdict is about. */
+static uint16_t find_vcpu(const struct xt_verdict *verdict)
+{
+	return verdict->stall ? verdict->stall->who.vcpu : verdict->worst->number;
+}
+
+static const char *format_owner(struct xtp_run *run, const char *affinity, uint16_t vcpu)
+{
+	return strchr(affinity, ' ') ? xt_format(run, "Its vCPU %u's", vcpu) : "Its";
+}
+
 static void describe_confinement(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const char *all = describe(run, verdict->who, "affinity");
-	uint16_t vcpu = verdict->stall ? verdict->stall->who.vcpu : verdict->worst->number;
+	uint16_t vcpu = find_vcpu(verdict);
 	const char *affinity = xt_find_own_affinity(all, vcpu);
 	const char *pool_cpus = describe(run, verdict->who, "pool_cpus");
 
 	if (!affinity)
 		XT_SAY(run, "The capture does not say which CPUs it may use.");
 	else
-		XT_SAY(run, "%s affinity %s %.*s, in the pool %s%s.",
-		       strchr(all, ' ') ? xt_format(run, "Its vCPU %u's", vcpu) : "Its",
+		XT_SAY(run, "%s affinity %s %.*s, in the pool %s%s.", format_owner(run, all, vcpu),
 		       verdict->guest->confinement || !pool_cpus ? "is" : "changed, and was last",
 		       (int)strcspn(affinity, " "), affinity,
 		       describe(run, verdict->who, "pool_name") ?: "that it was in",
 		       pool_cpus ? xt_format(run, ", which has CPU %s", pool_cpus) : "");
+}
+
+static void describe_soft_affinity(struct xtp_run *run, const struct xt_verdict *verdict)
+{
+	struct xtp_who who = verdict->who;
+
+	who.vcpu = find_vcpu(verdict);
+	const char *all = describe(run, who, "soft_affinity");
+	const char *own = xt_find_own_affinity(all, who.vcpu);
+	if (own && xt_has_soft_affinity(run, who))
+		XT_SAY(run, "%s soft affinity is %.*s, which is a preference and not a limit.",
+		       format_owner(run, all, who.vcpu), (int)strcspn(own, " "), own);
 }
 
 static void describe_limit(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -184,6 +206,8 @@ static void describe_cause(struct xtp_run *run, const struct xt_verdict *verdict
 
 	if (cause == XT_PINNED)
 		describe_confinement(run, verdict);
+	if (cause == XT_PINNED || cause == XT_SLOW_WAKING)
+		describe_soft_affinity(run, verdict);
 	if (cause == XT_CAPPED)
 		describe_limit(run, verdict);
 	if (cause == XT_BACKEND_STARVED)

@@ -92,6 +92,19 @@ static struct xt_allowed read_allowed(struct xtp_run *run, struct xtp_who who, b
 	return allowed;
 }
 
+bool xt_has_soft_affinity(struct xtp_run *run, struct xtp_who who)
+{
+	const char *soft =
+		xt_find_own_affinity(run->api->describe(run, who, "soft_affinity"), who.vcpu);
+	if (!soft)
+		return false;
+
+	struct xt_allowed allowed = read_allowed(run, who, true);
+	keep_listed(allowed.cpus, soft);
+	uint32_t preferred = count_cpus(allowed.cpus);
+	return preferred && preferred < allowed.count;
+}
+
 struct xt_allowed *xt_load_find_allowed(struct xt_load *load, struct xtp_run *run,
 					struct xtp_who who, bool trusts_affinity)
 {

@@ -59,6 +59,9 @@ bool xt_load_begin(struct xt_load *load, struct xtp_run *run, uint16_t host);
 /* A vCPU's own list of CPUs in a domain's affinity, which ends at a space; or NULL. */
 const char *xt_find_own_affinity(const char *affinity, uint16_t vcpu);
 
+/* Whether @who prefers some, but not all, of the CPUs that it may use. Xen ignores any other. */
+bool xt_has_soft_affinity(struct xtp_run *run, struct xtp_who who);
+
 /* The CPUs that @who may use, by its pool and, if @trusts_affinity, its affinity. Or NULL. */
 struct xt_allowed *xt_load_find_allowed(struct xt_load *load, struct xtp_run *run,
 					struct xtp_who who, bool trusts_affinity);
