@@ -21,10 +21,11 @@ class Guests:
         self.env = os.environ | {"XENTRAIL_FAKE_GUESTS": str(self.folder)}
         self._listeners: list[socket.socket] = []
 
-    def add(self, name: str, serve: Server | None = None) -> Server | None:
+    def add(self, name: str, serve: Server | None = None, uuid: str = "") -> Server | None:
         place = self.folder / str(2 + len(list(self.folder.iterdir())))
         place.mkdir()
         (place / "name").write_text(name)
+        (place / "uuid").write_text(uuid)
         if serve:
             listener = socket.create_server(str(place / "socket"), family=socket.AF_UNIX)
             self._listeners.append(listener)

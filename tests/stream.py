@@ -41,6 +41,8 @@ class Capture:
                 ["zstd", "-dc"], input=self.data, stdout=subprocess.PIPE, check=True).stdout
         everything = list(self._parse())
         self.is_described = any(record.event == ITEM_BEGIN for record in everything)
+        self.described_words = [
+            word for record in everything if record.event == ITEM_DATA for word in record.words]
         self.records = [
             record for record in everything if record.event not in (PADDING, ITEM_BEGIN, ITEM_DATA)]
         self.losses = [record for record in self.records if record.event == LOST]

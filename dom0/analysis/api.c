@@ -74,7 +74,9 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 
 	const struct xt_known_domain *domain =
 		xt_domains_find(&host->domains, who.domain, UINT64_MAX);
-	return domain ? xt_kv_borrow_text(domain->item, key) : NULL;
+	if (!domain)
+		return NULL;
+	return strcmp(key, "uuid") == 0 ? domain->uuid : xt_kv_borrow_text(domain->item, key);
 }
 
 static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t address)

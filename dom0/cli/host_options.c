@@ -14,6 +14,7 @@ static int add_nodes(void *context, const char *list, struct xt_error *err)
 {
 	struct xt_node_choice *choice = context;
 
+	xt_words_add(&choice->lists, "%s", list);
 	while (list) {
 		size_t len = 0;
 		const char *at = xt_list_take(&list, &len);
@@ -22,7 +23,7 @@ static int add_nodes(void *context, const char *list, struct xt_error *err)
 			return XT_FAIL_USAGE(err, "a name is missing; write web,db,dom0");
 		xt_words_add(&choice->names, "%.*s", (int)len, at);
 	}
-	return choice->names.oom ? XT_FAIL_MEMORY(err) : 0;
+	return choice->names.oom || choice->lists.oom ? XT_FAIL_MEMORY(err) : 0;
 }
 
 static int take_probe(void *context, const char *text, const struct xt_probe *probe,
@@ -234,6 +235,7 @@ int xt_host_request_settle(struct xt_host_request *request, struct xt_console *c
 
 void xt_host_request_release(struct xt_host_request *request)
 {
+	xt_words_release(&request->host.nodes.lists);
 	xt_words_release(&request->host.nodes.names);
 	xt_words_release(&request->host.nodes.probes);
 	free(request->host.nodes.targets);

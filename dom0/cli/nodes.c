@@ -23,8 +23,9 @@ static bool is_listed(const struct request *request, const struct xt_guest *gues
 {
 	bool is_meant = !request->words.count && (guest->info.is_there || request->wants_all);
 
-	for (size_t i = 0; i < request->words.count; i++)
-		is_meant |= xt_guest_is_meant(guest, request->words.list[i]);
+	XT_EACH (word, request->words.list, request->words.count)
+		is_meant |= xt_guest_is_meant(
+			guest, *word, xt_guests_is_pattern(request->list, request->count, *word));
 	return is_meant;
 }
 
@@ -73,7 +74,7 @@ static int list_nodes(struct request *request, struct xt_error *err)
 	for (size_t i = 0; i < request->words.count; i++) {
 		const char *word = request->words.list[i];
 
-		if (!xt_is_node_pattern(word) &&
+		if (!xt_guests_is_pattern(request->list, request->count, word) &&
 		    !xt_guests_find(request->list, request->count, word, err))
 			return -ENOENT;
 	}

@@ -6,6 +6,7 @@
 #include "dom0/collect/flight.h"
 #include "dom0/xen/tbuf.h"
 #include "formats/base/units.h"
+#include "formats/base/words.h"
 
 #define DEFAULT_FLIGHT_BYTES (128 * XT_MIB)
 #define MIN_FLIGHT_BYTES (4 * XT_KIB)
@@ -35,26 +36,22 @@ static int parse_pages(void *context, const char *text, struct xt_error *err)
 static int add_domains(void *context, const char *text, struct xt_error *err)
 {
 	struct xt_session_options *session = context;
+	size_t used = strlen(session->domains);
+	const char *list = text;
+	size_t len = 0;
 
 	do {
-		text += strspn(text, " \t");
-		size_t span = strcspn(text, ",");
-		size_t len = span;
-		size_t used = strlen(session->domains);
-
-		while (len && isspace((unsigned char)text[len - 1]))
-			len--;
+		xt_list_take(&list, &len);
 		if (!len)
 			return XT_FAIL_USAGE(err,
 					     "a name is empty; give names or ids, such as web,db");
-		if (used + len + 2 > sizeof(session->domains))
-			return XT_FAIL(err, EINVAL, "limit",
-				       "the list is longer than %zu bytes; give ids, not names",
-				       sizeof(session->domains) - 2);
-		snprintf(session->domains + used, len + 2, "%s%.*s", used ? "," : "", (int)len,
-			 text);
-		text += span;
-	} while (*text++);
+	} while (list);
+	if (used + strlen(text) + 2 > sizeof(session->domains))
+		return XT_FAIL(err, EINVAL, "limit",
+			       "the list is longer than %zu bytes; give ids, not names",
+			       sizeof(session->domains) - 2);
+	/* Only the host's domains can tell which commas belong to names. */
+	snprintf(session->domains + used, sizeof(session->domains) - used, "%s\n", text);
 	return 0;
 }
 
@@ -105,7 +102,7 @@ static void add_capture_rows(struct xt_record_options *options, struct xt_option
 		  .parse = add_events, .context = &options->events },
 		{ 'c', "cpu-mask", "CPUS", "a list such as 0,2-5, or a mask (all)", true,
 		  .text = &session->cpus, .parse = check_cpus },
-		{ 0, "domain", "DOMAINS", "names or ids, such as web,db (all)",
+		{ 0, "domain", "DOMAINS", "names, ids or UUIDs, such as web,db (all)",
 		  .parse = add_domains, .context = session },
 		{ 'S', "trace-buf-size", "SIZE",
 		  "Xen's buffer for each CPU, in pages or with a\nunit (xentrace 32, record 512); without\nxen-patches it is fixed until reboot",

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "dom0/trace/domain_names.h"
+
 const char *const xt_unlinked_tags[XT_UNLINKED_REASONS] = {
 	[XT_UNLINKED_NOT_RECORDED] = "not-recorded",
 	[XT_UNLINKED_LOST] = "lost",
@@ -26,13 +28,16 @@ struct xt_sock_event_text xt_sock_event_name(const struct xt_trace *trace,
 					     const struct xt_sock_event *end)
 {
 	uint64_t ns = xt_cycles_to_ns(end->time, trace->cpu_khz);
+	const struct xt_run *run = trace->runs[end->run];
 	struct xt_sock_event_text name;
+	struct xt_error twins;
 	char number[16] = "";
 
+	bool needs_uuid = run->uuid && xt_trace_check_node_twins(trace, run->name, &twins);
 	if (end->twin)
 		snprintf(number, sizeof(number), "#%" PRIu32, end->twin + 1);
 	snprintf(name.text, sizeof(name.text), "%.*s@%" PRIu64 ".%09" PRIu64 "%s",
-		 XT_NODE_NAME_BYTES, trace->runs[end->run]->name, ns / XT_NS_PER_S,
+		 XT_NODE_NAME_BYTES, needs_uuid ? run->uuid : run->name, ns / XT_NS_PER_S,
 		 ns % XT_NS_PER_S, number);
 	return name;
 }

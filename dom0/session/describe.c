@@ -52,18 +52,24 @@ static void add_online_cpus(struct xt_kv *item, struct xt_xen *xen)
 	add_buffer(item, "online_cpus", &list);
 }
 
-static void add_domains(struct xt_kv *item, const char *as_typed, const struct xt_domain_set *set)
+static void add_domains(struct xt_kv *item, const struct xt_words *words,
+			const struct xt_domain_set *set)
 {
+	struct xt_buffer as_typed = { 0 };
 	struct xt_buffer ids = { 0 };
 
-	xt_kv_add_text(item, "chosen_domains", as_typed);
+	for (size_t i = 0; i < words->count; i++)
+		xt_buffer_printf(&as_typed, "%s%s", i ? "," : "", words->list[i]);
+	xt_kv_add_text(item, "chosen_domains", xt_buffer_borrow_text(&as_typed));
+	xt_buffer_release(&as_typed);
 	for (size_t i = 0; i < set->count; i++)
 		xt_buffer_printf(&ids, "%s%u", i ? "," : "", set->ids[i]);
 	add_buffer(item, "chosen_ids", &ids);
 }
 
-void xt_describe_host(struct xt_metadata *metadata, struct xt_xen *xen, const char *domains,
-		      const struct xt_request *request, const struct xt_welcome *welcome)
+void xt_describe_host(struct xt_metadata *metadata, struct xt_xen *xen,
+		      const struct xt_words *domains, const struct xt_request *request,
+		      const struct xt_welcome *welcome)
 {
 	const struct xt_host *host = xt_xen_borrow_host(xen);
 	struct xt_buffer text = { 0 };
@@ -94,7 +100,7 @@ void xt_describe_host(struct xt_metadata *metadata, struct xt_xen *xen, const ch
 	add_buffer(&item, "events", &text);
 	xt_cpuset_format_list(&request->cpus, &text);
 	add_buffer(&item, "cpu_mask", &text);
-	if (*domains)
+	if (domains->count)
 		add_domains(&item, domains, &request->domains);
 	xt_features_format(host->features, &text);
 	add_buffer(&item, "xen_features", &text);

@@ -1,5 +1,6 @@
 #include "dom0/session/domain_watch.h"
 
+#include <ctype.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "dom0/session/worker.h"
 #include "dom0/xen/xenstore.h"
 #include "formats/base/clock.h"
+#include "formats/base/guest_uuid.h"
 #include "formats/base/io.h"
 
 #define INTERVAL_NS (15 * XT_NS_PER_S)
@@ -18,8 +20,10 @@
 /* What we know of one domain. Facts stay when their source has gone. */
 struct watched {
 	struct xt_domain domain;
+	char key[64]; /* in the metadata set */
 	char name[256];
 	char type[8];
+	bool has_unique_name;
 	char pool_name[64];
 	struct xt_crash_evidence evidence;
 	struct xt_scheduling scheduling;
@@ -58,6 +62,16 @@ static struct xt_crash_evidence_source find_evidence_source(const struct xt_doma
 						  known->name };
 }
 
+/* libxl writes the type in lower case, and allows no twins. xapi writes it in capitals. */
+static void read_type(struct xt_xenstore *store, struct watched *known)
+{
+	read_text(known->type, sizeof(known->type),
+		  xt_xenstore_read(store, "/libxl/%u/type", known->domain.id));
+	known->has_unique_name = islower((unsigned char)*known->type);
+	for (char *at = known->type; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+}
+
 static void ask_xenstore(struct xt_domain_watch *watch, struct watched *known)
 {
 	struct xt_xenstore *store = watch->store;
@@ -65,9 +79,9 @@ static void ask_xenstore(struct xt_domain_watch *watch, struct watched *known)
 
 	read_text(known->name, sizeof(known->name),
 		  xt_xenstore_read(store, "/local/domain/%u/name", id));
+	xt_xenstore_find_lasting_uuid(store, &known->domain);
 	if (!*known->type)
-		read_text(known->type, sizeof(known->type),
-			  xt_xenstore_read(store, "/libxl/%u/type", id));
+		read_type(store, known);
 	if (known->domain.vcpus && !*known->pool_name)
 		read_text(known->pool_name, sizeof(known->pool_name),
 			  xt_xenstore_read(store, "/local/pool/%u/name", known->domain.pool));
@@ -104,7 +118,6 @@ static void publish(struct xt_domain_watch *watch, struct watched *known)
 	const struct xt_domain *domain = &known->domain;
 	struct xt_buffer pool_cpus = { 0 };
 	struct xt_kv item = { 0 };
-	char key[64];
 
 	xt_kv_add_text(&item, "kind", "domain");
 	xt_kv_add_number(&item, "domain", domain->id);
@@ -136,8 +149,7 @@ static void publish(struct xt_domain_watch *watch, struct watched *known)
 	if (known->is_retired)
 		xt_kv_add_text(&item, "ended", xt_wall_time().text);
 
-	snprintf(key, sizeof(key), "domain %u %s", domain->id, domain->uuid);
-	xt_metadata_put(watch->options.metadata, key, &item, known->is_retired);
+	xt_metadata_put(watch->options.metadata, known->key, &item, known->is_retired);
 	xt_kv_release(&item);
 }
 
@@ -152,8 +164,7 @@ static void report_end(struct xt_domain_watch *watch, struct watched *known, con
 	xt_kv_add_text(&crash, "time", xt_wall_time().text);
 	xt_kv_add_number(&crash, "domain", known->domain.id);
 	add_if_known(&crash, "name", known->name);
-	/* Only libxl has a type in xenstore, and it refuses a second guest of one name. */
-	if (*known->name && *known->type)
+	if (*known->name && known->has_unique_name)
 		xt_kv_add_number(&crash, "unique_name", 1);
 	xt_kv_add_text(&crash, "uuid", known->domain.uuid);
 	xt_kv_add_text(&crash, "reason", reason);
@@ -179,7 +190,7 @@ static void follow_end(struct xt_domain_watch *watch, struct watched *known)
 		report_end(watch, known, reason);
 }
 
-/* xapi changes the UUID of a domain that migrates, and that is no end. */
+/* A domain that was given quite another UUID has not ended. */
 static void follow_absence(struct xt_domain_watch *watch, struct watched *known)
 {
 	for (size_t i = 0; i < watch->count; i++) {
@@ -189,40 +200,29 @@ static void follow_absence(struct xt_domain_watch *watch, struct watched *known)
 	follow_end(watch, known);
 }
 
-static struct watched *find_or_add(struct xt_domain_watch *watch, const struct xt_domain *domain)
+/* It gives @domain its lasting UUID. */
+static struct watched *find_or_add(struct xt_domain_watch *watch, struct xt_domain *domain)
 {
-	for (size_t i = 0; i < watch->count; i++) {
-		const struct xt_domain *other = &watch->domains[i].domain;
+	XT_EACH (other, watch->domains, watch->count) {
+		const char *uuid =
+			other->domain.id == domain->id
+				? xt_uuid_choose_lasting(other->domain.uuid, domain->uuid)
+				: NULL;
 
-		if (other->id == domain->id && strcmp(other->uuid, domain->uuid) == 0)
-			return &watch->domains[i];
+		if (uuid) {
+			memmove(domain->uuid, uuid, sizeof(domain->uuid));
+			return other;
+		}
 	}
 
 	struct watched *known = xt_array_grow(&watch->domains, watch->count, sizeof(*known));
 	if (!known)
 		return NULL;
 	watch->count++;
+	snprintf(known->key, sizeof(known->key), "domain %u %s", domain->id, domain->uuid);
 	if (watch->has_begun)
 		known->created = xt_wall_time();
 	return known;
-}
-
-/* Where Xen's own list cannot be read, xenstore has the ids and UUIDs. */
-static int find_domain(struct xt_domain_watch *watch, uint32_t from, struct xt_domain *domain)
-{
-	int result = xt_domain_find(watch->options.xen, from, domain);
-	if (result != -ENOTSUP)
-		return result;
-
-	long id = xt_xenstore_find_domain(watch->store, from);
-	if (id < 0)
-		return -ENOENT;
-	*domain = (struct xt_domain){ .id = id };
-	char *path = xt_xenstore_read(watch->store, "/local/domain/%ld/vm", id);
-	if (path && strncmp(path, "/vm/", 4) == 0)
-		snprintf(domain->uuid, sizeof(domain->uuid), "%s", path + 4);
-	free(path);
-	return 0;
 }
 
 /* Returns false if the list is incomplete. */
@@ -233,7 +233,8 @@ static bool list_domains(struct xt_domain_watch *watch)
 
 	for (size_t i = 0; i < watch->count; i++)
 		watch->domains[i].is_present = false;
-	for (uint32_t from = 0; (result = find_domain(watch, from, &domain)) == 0;
+	for (uint32_t from = 0; (result = xt_xenstore_list_domain(watch->store, watch->options.xen,
+								  from, &domain)) == 0;
 	     from = domain.id + 1) {
 		struct watched *known = find_or_add(watch, &domain);
 		if (!known)
@@ -302,8 +303,11 @@ static void update(struct xt_domain_watch *watch)
 			publish(watch, known);
 		}
 		if (watch->options.counted)
-			watch->options.counted(watch->options.counted_context, known->domain.id,
-					       known->name, known->is_present);
+			watch->options.counted(watch->options.counted_context,
+					       &(struct xt_domain_ref){ known->domain.id,
+									known->name,
+									known->domain.uuid },
+					       known->is_present);
 	}
 	XT_EACH (known, watch->domains, watch->count) {
 		if (known->is_present)

@@ -3,7 +3,8 @@
  *
  * A thread lists the domains whenever xenstore reports one arriving or leaving, and now and
  * then for changes of name, weight and affinity, and keeps the metadata set up to date. A domain
- * is its id together with its UUID, since ids are reused.
+ * is its id together with its UUID, since ids are reused. It keeps that UUID while xapi gives it
+ * a temporary one: see guest_uuid.h.
  *
  * It asks Xen first and xenstore second. That sees a crash before the toolstack has destroyed
  * the evidence, and still lists the domains when xenstored hangs.
@@ -12,6 +13,7 @@
 
 #include "dom0/collect/metadata.h"
 #include "dom0/xen/domain.h"
+#include "formats/base/domain_match.h"
 #include "formats/base/units.h"
 
 struct xt_domain_watch_options {
@@ -26,7 +28,7 @@ struct xt_domain_watch_options {
 	void *context;
 	const char *console_dir;
 	/* May be NULL. Each update calls it for each domain, and once more when that has gone. */
-	void (*counted)(void *context, uint32_t id, const char *name, bool is_present);
+	void (*counted)(void *context, const struct xt_domain_ref *domain, bool is_present);
 	void *counted_context;
 };
 

@@ -8,7 +8,7 @@ struct xt_session_options {
 	/* What to trace. */
 	uint64_t selection;
 	uint64_t named_subclasses; /* the part of it that was asked for by a subclass's name */
-	char domains[2048];	   /* names and ids with commas between; empty for all */
+	char domains[8192];	   /* a line for each --domain, as typed; empty for all */
 	const char *cpus;	   /* as typed, or NULL for all */
 	uint32_t pages;
 	bool pages_were_given;

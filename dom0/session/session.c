@@ -150,7 +150,7 @@ static int start_domain_watch(struct session *session, struct xt_error *err)
 	/* `xentrail snapshot` describes a flight recorder even if its own session would not. */
 	if (!session->options->describe && !session->options->flight_bytes && !domain_watch.counted)
 		return 0;
-	xt_describe_host(session->sink.metadata, session->xen, session->options->domains,
+	xt_describe_host(session->sink.metadata, session->xen, &session->choice.words,
 			 &session->conn.request, &session->conn.welcome);
 	return xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
 }
@@ -371,7 +371,7 @@ int xt_session_run(const struct xt_session_options *options, const struct xt_ses
 			_exit(session.result ? EXIT_FAILURE : EXIT_SUCCESS);
 		xt_sink_release(&session.sink);
 	}
-	xt_close(&session.choice.event_fd);
+	xt_domain_choice_release(&session.choice);
 	xt_loop_close(&session.loop);
 	xt_xen_close(session.xen);
 	return session.result;

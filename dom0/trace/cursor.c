@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "dom0/trace/domain_names.h"
 #include "formats/base/nearest.h"
 
 struct passage {
@@ -51,33 +52,6 @@ static const char *borrow_domain_uuid(void *cursor, uint64_t id)
 	return domain ? domain->uuid : NULL;
 }
 
-static void check_domain_name(const struct xt_trace *trace, const char *name)
-{
-	struct xt_nearest nearest = { .typed = name };
-	size_t named = 0;
-
-	if (strcmp(name, "idle") == 0 || strcmp(name, "Domain-0") == 0)
-		return;
-	for (size_t host = 0; host < trace->host_count; host++) {
-		const struct xt_domains *domains = &trace->hosts[host].domains;
-
-		for (size_t i = 0; i < domains->count; i++) {
-			if (!domains->list[i].name)
-				continue;
-			if (strcmp(domains->list[i].name, name) == 0)
-				return;
-			xt_nearest_offer(&nearest, domains->list[i].name);
-			named++;
-		}
-	}
-	xt_nearest_offer(&nearest, "idle");
-	if (strcasecmp(name, "dom0") == 0)
-		nearest = (struct xt_nearest){ .best = "Domain-0" };
-	xt_note(&trace->options.capture.notes, "no-such-domain",
-		"%s has no domain called \"%s\"%s%s", xt_trace_borrow_name(trace), name,
-		named ? "" : ", as it names none; use the number", xt_nearest_hint(&nearest).text);
-}
-
 static void check_node_name(const struct xt_trace *trace, const char *name)
 {
 	struct xt_nearest nearest = { .typed = name };
@@ -85,8 +59,9 @@ static void check_node_name(const struct xt_trace *trace, const char *name)
 	for (size_t i = 0; i < trace->run_count + trace->host_count; i++) {
 		const char *own = i < trace->run_count ? trace->runs[i]->name
 						       : trace->hosts[i - trace->run_count].node;
+		const char *uuid = i < trace->run_count ? trace->runs[i]->uuid : NULL;
 
-		if (own && strcmp(own, name) == 0)
+		if (xt_domain_is_called(&(struct xt_domain_ref){ 0, own, uuid }, name))
 			return;
 		if (own)
 			xt_nearest_offer(&nearest, own);
@@ -149,7 +124,7 @@ int xt_cursor_prepare(struct xt_cursor *cursor, struct xt_error *err)
 				err, EINVAL, "no-clock",
 				"--filter needs the clock rate, which is not known; give --cpu-hz, or compare with a time such as 3000000cycles");
 		for (size_t k = 0; k < needs->domain_name_count; k++)
-			check_domain_name(trace, needs->domain_names[k]);
+			xt_trace_check_domain_name(trace, needs->domain_names[k]);
 		for (size_t k = 0; trace->options.recording_count && k < needs->node_name_count;
 		     k++)
 			check_node_name(trace, needs->node_names[k]);

@@ -2,60 +2,63 @@
 
 #include <stdlib.h>
 
-#include "formats/base/nearest.h"
-
 struct search {
-	const char *text;
-	struct xt_nearest nearest;
-	size_t named;
+	struct xt_domain_search guests;
+	bool takes_ids;
+	bool has_names;
 	size_t hosts_found;
-	size_t found_on_host;
-	bool has_several_uuids;
 	uint16_t host;
+
+	/* Of that host, which is the last to have any. */
+	size_t found_on_host;
 	uint16_t domain;
+	bool has_overlap;
 };
 
 static bool parse_id(const char *text, uint16_t *id)
 {
-	const char *digits =
-		strcmp(text, "Domain-0") == 0 || strcmp(text, "dom0") == 0 ? "0" : text;
-	char *end = NULL;
-	unsigned long number = strtoul(digits, &end, 10);
+	uint32_t number = 0;
 
+	if (!xt_domain_parse_id(text, &number) || number >= XT_DOMAIN_IDLE)
+		return false;
 	*id = number;
-	return *digits >= '0' && *digits <= '9' && !*end && number < XT_DOMAIN_IDLE;
+	return true;
 }
 
-static bool is_called(const struct xt_known_domain *domain, const char *text)
+/* The collector may notice both changes at once, and then stamps the creation first. */
+static bool is_successor(const struct xt_known_domain *earlier, const struct xt_known_domain *later)
 {
-	return (domain->name && strcmp(domain->name, text) == 0) ||
-	       (domain->uuid && strcasecmp(domain->uuid, text) == 0);
+	long double ended_ns = 0;
+	long double created_ns = 0;
+
+	return xt_parse_wall_time(xt_kv_borrow_text(earlier->item, "ended"), &ended_ns) &&
+	       xt_parse_wall_time(xt_kv_borrow_text(later->item, "created"), &created_ns) &&
+	       ended_ns < created_ns + XT_NS_PER_S;
 }
 
-static void search_host(struct search *search, const struct xt_traced_host *host, uint16_t number)
+static void search_host(struct search *search, const struct xt_trace *trace, uint16_t number)
 {
+	const struct xt_traced_host *host = &trace->hosts[number];
+	const struct xt_known_domain *last = NULL;
 	size_t found = 0;
 	uint16_t id = 0;
-	uint16_t given = 0;
-	const char *uuid = NULL;
 
-	XT_EACH (domain, host->domains.list, host->domains.count) {
-		search->named += domain->name != NULL;
-		xt_nearest_offer(&search->nearest, domain->name ?: "");
-		if (is_called(domain, search->text)) {
-			search->has_several_uuids |=
-				!domain->uuid || (uuid && strcasecmp(uuid, domain->uuid) != 0);
-			uuid = domain->uuid;
-			id = domain->id;
-			found++;
-		}
-	}
 	/* A number is always an id, even if some guest has it as its name. */
-	if (parse_id(search->text, &given)) {
-		id = given;
-		found = 1;
+	bool is_id = search->takes_ids && parse_id(search->guests.word, &id);
+	for (size_t i = 0; !is_id && i < host->domains.count; i++) {
+		const struct xt_known_domain *domain = &host->domains.list[i];
+		struct xt_domain_ref ref = xt_known_domain_borrow_ref(domain);
+
+		ref.host = trace->host_count > 1 ? host->name : NULL;
+		search->has_names |= domain->name != NULL;
+		if (!xt_domain_search_offer(&search->guests, &ref))
+			continue;
+		search->has_overlap |= last && !is_successor(last, domain);
+		last = domain;
+		id = domain->id;
+		found++;
 	}
-	if (!found)
+	if (!found && !is_id)
 		return;
 	search->domain = id;
 	search->hosts_found++;
@@ -63,37 +66,107 @@ static void search_host(struct search *search, const struct xt_traced_host *host
 	search->host = number;
 }
 
+static int fail_for_absence(const struct xt_trace *trace, const struct search *search,
+			    const char *text, struct xt_error *err)
+{
+	return XT_FAIL(err, ENOENT, "no-such-domain", "%s has no domain called \"%s\"%s%s",
+		       xt_trace_borrow_name(trace), text,
+		       search->has_names ? "" : ", as it names none; use the number",
+		       xt_nearest_hint(&search->guests.nearest).text);
+}
+
+/* The length of the HOST/ at the front of @text, or 0. A label may have slashes of its own. */
+static size_t measure_host(const struct xt_trace *trace, const char *text)
+{
+	size_t longest = 0;
+
+	for (size_t i = 0; trace->host_count > 1 && i < trace->host_count; i++) {
+		size_t len = strlen(trace->hosts[i].name);
+
+		if (strncmp(text, trace->hosts[i].name, len) == 0 && text[len] == '/')
+			longest = xt_max(longest, len + 1);
+	}
+	return longest;
+}
+
 int xt_trace_find_domain(const struct xt_trace *trace, const char *text, bool means_guest,
 			 uint16_t *host, uint16_t *domain, struct xt_error *err)
 {
-	const char *slash = trace->host_count > 1 ? strrchr(text, '/') : NULL;
-	struct search search = { .text = slash ? slash + 1 : text };
+	size_t host_len = measure_host(trace, text);
+	struct search search = { .guests.word = text + host_len,
+				 .takes_ids = true,
+				 .has_names = trace->host_count > 1 && strchr(text, '/') };
+	struct xt_error twins = { 0 };
 
-	search.nearest.typed = search.text;
 	for (size_t i = 0; i < trace->host_count; i++) {
 		const char *name = trace->hosts[i].name;
 
-		if (slash && (strlen(name) != (size_t)(slash - text) ||
-			      memcmp(name, text, slash - text) != 0))
-			continue;
-		search_host(&search, &trace->hosts[i], i);
+		if (!host_len ||
+		    (strlen(name) == host_len - 1 && !memcmp(name, text, host_len - 1)))
+			search_host(&search, trace, i);
 	}
 	if (!search.hosts_found)
-		return XT_FAIL(err, ENOENT, "no-such-domain", "%s has no domain called \"%s\"%s%s",
-			       xt_trace_borrow_name(trace), text,
-			       search.named || slash ? "" : ", as it names none; use the number",
-			       xt_nearest_hint(&search.nearest).text);
+		return fail_for_absence(trace, &search, text, err);
+
+	bool has_twins = xt_domain_search_check(&search.guests, &twins);
 	if (search.hosts_found > 1)
 		return XT_FAIL(
 			err, EINVAL, "several-hosts",
-			"\"%s\" could be on %zu hosts or boots; write HOST/%s, or give only one's captures",
-			text, search.hosts_found, search.text);
-	if (search.found_on_host > 1 && (search.has_several_uuids || !means_guest))
+			"\"%s\" could be on %zu hosts or boots; write HOST/%s, or give only one's captures%s%s",
+			text, search.hosts_found, search.guests.word, has_twins ? ". " : "",
+			twins.text);
+	if (has_twins && search.has_overlap)
+		return xt_domain_search_check(&search.guests, err);
+	if (has_twins)
+		xt_note(&trace->options.capture.notes, twins.tag,
+			"%s, or this is of the last, domain %u", twins.text, search.domain);
+	else if (search.found_on_host > 1 && !means_guest)
 		xt_note(&trace->options.capture.notes, "several-domains",
 			"%zu domains have been called \"%s\"; this is the last, domain %u, and `xentrail info` lists the others",
 			search.found_on_host, text, search.domain);
 	*host = search.host;
 	*domain = search.domain;
+	return 0;
+}
+
+void xt_trace_check_domain_name(const struct xt_trace *trace, const char *name)
+{
+	const struct xt_notes *notes = &trace->options.capture.notes;
+	struct search search = { .guests = { name, .nearest.typed = name } };
+	struct xt_error note;
+
+	if (strcmp(name, "idle") == 0 || strcmp(name, "Domain-0") == 0)
+		return;
+	for (size_t i = 0; i < trace->host_count; i++)
+		search_host(&search, trace, i);
+	if (xt_domain_search_check(&search.guests, &note))
+		xt_note(notes, note.tag, "%s, or the filter is of them all", note.text);
+	/* A filter knows dom0 only by the name that it has in the trace. */
+	if (search.guests.guest_count && xt_domain_is_called(search.guests.guests, name))
+		return;
+	xt_nearest_offer(&search.guests.nearest, "idle");
+	if (strcasecmp(name, "dom0") == 0)
+		search.guests.nearest = (struct xt_nearest){ .best = "Domain-0" };
+	fail_for_absence(trace, &search, name, &note);
+	xt_note(notes, note.tag, "%s", note.text);
+}
+
+int xt_trace_check_node_twins(const struct xt_trace *trace, const char *name, struct xt_error *err)
+{
+	for (size_t host = 0; host < trace->host_count; host++) {
+		struct xt_domain_search search = { name };
+
+		for (size_t i = 0; i < trace->run_count; i++) {
+			const struct xt_domain_ref node = xt_run_borrow_ref(trace->runs[i]);
+
+			/* Without UUIDs, twins cannot be told from a guest that has rebooted. */
+			if (trace->runs[i]->host == host && node.uuid &&
+			    xt_domain_is_meant(&node, name))
+				xt_domain_search_offer(&search, &node);
+		}
+		if (xt_domain_search_check(&search, err))
+			return -ENOTUNIQ;
+	}
 	return 0;
 }
 
@@ -123,7 +196,9 @@ static const char *borrow_sole_uuid(const struct xt_trace *trace, const char *te
 		const struct xt_domains *domains = &trace->hosts[host].domains;
 
 		XT_EACH (domain, domains->list, domains->count) {
-			if (!is_called(domain, text))
+			const struct xt_domain_ref ref = xt_known_domain_borrow_ref(domain);
+
+			if (!xt_domain_is_called(&ref, text))
 				continue;
 			if (!domain->id || !domain->uuid ||
 			    (uuid && strcmp(uuid, domain->uuid) != 0))
@@ -138,13 +213,13 @@ size_t xt_trace_follow_guest(const struct xt_trace *trace, const char *text,
 			     struct xt_residence residences[XT_MAX_HOSTS])
 {
 	uint16_t id = 0;
-	struct search search = { .text = parse_id(text, &id) ? NULL
-							     : borrow_sole_uuid(trace, text) };
+	struct search search = { .guests.word = parse_id(text, &id)
+							? NULL
+							: borrow_sole_uuid(trace, text) };
 	size_t count = 0;
 
-	search.nearest.typed = text;
-	for (size_t host = 0; search.text && host < trace->host_count; host++) {
-		search_host(&search, &trace->hosts[host], host);
+	for (size_t host = 0; search.guests.word && host < trace->host_count; host++) {
+		search_host(&search, trace, host);
 		if (search.hosts_found > count)
 			residences[count++] = (struct xt_residence){ host, search.domain };
 	}

@@ -9,6 +9,9 @@ void xt_segments_join(struct xt_traced_host *host);
 /* Then, once the host's domains are known. Returns 0 or -ENOMEM. */
 int xt_segments_find_idle_cpus(struct xt_traced_host *host);
 
+/* Once the hosts are complete: give migrating domains their guests' UUIDs. Returns 0 or -ENOMEM. */
+int xt_trace_replace_temporary_uuids(struct xt_trace *trace);
+
 /* Once the hosts are complete: number the runs, and widen each host's span to its nodes'. */
 int xt_trace_join_nodes(struct xt_trace *trace, struct xt_error *err);
 

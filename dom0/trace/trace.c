@@ -298,6 +298,8 @@ static int lay_timeline(struct xt_trace *trace, struct xt_error *err)
 			return XT_FAIL_MEMORY(err);
 		trace->rate_source = xt_max(trace->rate_source, host->rate_source);
 	}
+	if (xt_trace_replace_temporary_uuids(trace))
+		return XT_FAIL_MEMORY(err);
 	/* A machine's clock has one rate in all its boots. */
 	for (size_t i = trace->host_count; i--;) {
 		const struct xt_traced_host *before = trace->hosts[i].before_restart;

@@ -67,15 +67,26 @@ static bool write_key(struct xt_guests *guests, const char *path, const char *va
 	return xs_write(guests->store, XBT_NULL, path, value, strlen(value));
 }
 
+/* xapi gives dom0 a UUID, and xl leaves it all zeros. */
+static void copy_uuid(char uuid[37], const struct xt_domain *domain)
+{
+	if (domain->id || domain->uuid[strspn(domain->uuid, "0-")])
+		memcpy(uuid, domain->uuid, sizeof(domain->uuid));
+}
+
 static int find_home(struct xt_guests *guests, struct xt_error *err)
 {
 	struct xt_home *home = &guests->home;
+	struct xt_domain dom0;
+	char path[64];
 	uint64_t tsc;
 
 	guests->store = (struct xs_handle *)xt_xenstore_open();
 	home->domain = guests->store ? read_number(guests, "domid") : 0;
 	if (home->domain) {
 		read_key(guests, "name", home->name, sizeof(home->name));
+		read_key(guests, "vm", path, sizeof(path));
+		sscanf(path, "/vm/%36s", home->uuid);
 		home->cpu_khz = read_number(guests, KEY_OF_RATE);
 		return 0;
 	}
@@ -86,6 +97,8 @@ static int find_home(struct xt_guests *guests, struct xt_error *err)
 		return XT_FAIL(err, ENODEV, "no-xenstore",
 			       "cannot reach xenstore, where agents are found; start xenstored");
 	snprintf(home->name, sizeof(home->name), "dom0");
+	if (xt_domain_find(guests->xen, 0, &dom0) == 0)
+		copy_uuid(home->uuid, &dom0);
 	home->cpu_khz = xt_xen_borrow_host(guests->xen)->cpu_khz;
 	home->has_host_tsc = xt_xen_read_host_tsc(guests->xen, &tsc);
 	return 0;
@@ -196,8 +209,7 @@ static bool ask_xen(struct xt_guests *guests, struct xt_guest *guest)
 			return false;
 		guest->is_hvm = domain.is_hvm;
 		guest->vcpus = domain.vcpus;
-		if (guest->domain)
-			snprintf(guest->uuid, sizeof(guest->uuid), "%s", domain.uuid);
+		copy_uuid(guest->uuid, &domain);
 	}
 	if (!guest->domain)
 		snprintf(guest->name, sizeof(guest->name), "dom0");

@@ -43,6 +43,7 @@ struct xt_home {
 	char name[XT_NODE_NAME_BYTES];
 	uint32_t cpu_khz;
 	bool has_host_tsc; /* its counter is the one that stamps Xen's records */
+	char uuid[37];	   /* or empty */
 };
 
 struct xt_run_token {

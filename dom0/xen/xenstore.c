@@ -7,6 +7,7 @@
 #include <xen/io/xenbus.h>
 #include <xenstore.h>
 
+#include "formats/base/guest_uuid.h"
 #include "formats/base/io.h"
 
 struct xt_xenstore *xt_xenstore_open(void)
@@ -38,7 +39,8 @@ char *xt_xenstore_read(struct xt_xenstore *store, const char *path_format, ...)
 	return xs_read((struct xs_handle *)store, XBT_NULL, path, NULL);
 }
 
-long xt_xenstore_find_domain(struct xt_xenstore *store, uint32_t from)
+/* The lowest id, from @from on, of a domain that has a folder; -1 if there is none. */
+static long find_lowest_id(struct xt_xenstore *store, uint32_t from)
 {
 	unsigned int count = 0;
 	long lowest = -1;
@@ -54,6 +56,38 @@ long xt_xenstore_find_domain(struct xt_xenstore *store, uint32_t from)
 	}
 	free(ids);
 	return lowest;
+}
+
+int xt_xenstore_list_domain(struct xt_xenstore *store, struct xt_xen *xen, uint32_t from,
+			    struct xt_domain *domain)
+{
+	int result = xt_domain_find(xen, from, domain);
+	if (result != -ENOTSUP)
+		return result;
+
+	long id = find_lowest_id(store, from);
+	if (id < 0)
+		return -ENOENT;
+	*domain = (struct xt_domain){ .id = id };
+	char *path = xt_xenstore_read(store, "/local/domain/%ld/vm", id);
+	if (path && strncmp(path, "/vm/", 4) == 0)
+		snprintf(domain->uuid, sizeof(domain->uuid), "%s", path + 4);
+	free(path);
+	return 0;
+}
+
+void xt_xenstore_find_lasting_uuid(struct xt_xenstore *store, struct xt_domain *domain)
+{
+	/* The first is a receiver's, and the second a sender's. No guest can write either. */
+	static const char *const keys[] = { "final-uuid", "origin-uuid" };
+
+	for (size_t i = 0; i < XT_COUNT(keys) && xt_uuid_is_temporary(domain->uuid); i++) {
+		char *uuid = xt_xenstore_read(store, "/vm/%s/%s", domain->uuid, keys[i]);
+
+		if (xt_uuid_may_be_one_guest(domain->uuid, uuid))
+			snprintf(domain->uuid, sizeof(domain->uuid), "%s", uuid);
+		free(uuid);
+	}
 }
 
 static long read_device_state(struct xt_xenstore *store, const char *path)

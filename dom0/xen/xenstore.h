@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "formats/base/common.h"
+#include "dom0/xen/domain.h"
 
 enum {
 	XT_DEVICE_PATH_BYTES = 64,
@@ -18,8 +18,12 @@ void xt_xenstore_close(struct xt_xenstore *store); /* accepts NULL */
 /* A node's value, for the caller to free; NULL if there is none, or no @store. */
 XT_PRINTF(2, 3) char *xt_xenstore_read(struct xt_xenstore *store, const char *path_format, ...);
 
-/* The lowest id, from @from on, of a domain that has a folder; -1 if there is none. */
-long xt_xenstore_find_domain(struct xt_xenstore *store, uint32_t from);
+/* As xt_domain_find(). Where Xen's list cannot be read, @store has the id and the UUID. */
+int xt_xenstore_list_domain(struct xt_xenstore *store, struct xt_xen *xen, uint32_t from,
+			    struct xt_domain *domain);
+
+/* If xapi is migrating @domain, give it the UUID of its guest in place of the temporary one. */
+void xt_xenstore_find_lasting_uuid(struct xt_xenstore *store, struct xt_domain *domain);
 
 /* The folder of a disk or, failing that, an interface that @domain has connected; or empty. */
 void xt_xenstore_find_connected_device(struct xt_xenstore *store, uint32_t domain,

@@ -54,11 +54,11 @@ int xt_words_list_dir(struct xt_words *names, int at, const char *dir, const cha
 
 const char *xt_list_take(const char **list, size_t *len)
 {
-	const char *word = *list + strspn(*list, " ");
+	const char *word = *list + strspn(*list, XT_LIST_SPACES);
 
 	*len = strcspn(word, ",");
 	*list = word[*len] ? word + *len + 1 : NULL;
-	while (*len && word[*len - 1] == ' ')
+	while (*len && strchr(XT_LIST_SPACES, word[*len - 1]))
 		--*len;
 	return word;
 }

@@ -3,6 +3,8 @@
 
 #include "formats/base/common.h"
 
+#define XT_LIST_SPACES " \t\r\n"
+
 struct xt_words {
 	char **list; /* it ends with NULL */
 	size_t count;

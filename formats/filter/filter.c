@@ -143,6 +143,9 @@ static bool are_equal(const struct xt_scalar *value, const struct xt_scalar *oth
 		return value->bits == flag->value;
 	if (value->kind && other->kind && compare_numbers(value, other) == 0)
 		return true;
+	if (value->uuid && other->text && strlen(value->uuid) == other->text_len &&
+	    strncasecmp(value->uuid, other->text, other->text_len) == 0)
+		return true;
 	if (!value->text || !other->text || value->text_len != other->text_len)
 		return false;
 	return value->has_any_case ? strncasecmp(value->text, other->text, value->text_len) == 0
@@ -258,6 +261,7 @@ static void name_domain(struct xt_scalar *scalar, const struct xt_subject *subje
 	if (!name && scalar->bits == 0)
 		name = "Domain-0";
 	set_text(scalar, scalar->bits == XT_DOMAIN_IDLE ? "idle" : name);
+	scalar->uuid = subject->borrow_domain_uuid(subject->context, scalar->bits);
 }
 
 static bool try_leaf(const struct trial *trial, const struct xt_value *value)
@@ -347,6 +351,8 @@ static struct xt_scalar find_identity(const struct xt_subject *subject, enum xt_
 
 	if (origin == XT_FROM_HOST || origin == XT_FROM_NODE)
 		set_text(&scalar, origin == XT_FROM_HOST ? subject->host : subject->node);
+	if (origin == XT_FROM_NODE && subject->node && subject->domain != XT_SUBJECT_UNKNOWN)
+		scalar.uuid = subject->borrow_domain_uuid(subject->context, subject->domain);
 	if (origin < XT_FROM_DOMAIN || subject->domain == XT_SUBJECT_UNKNOWN ||
 	    (origin == XT_FROM_VCPU && subject->vcpu == XT_SUBJECT_UNKNOWN))
 		return scalar;

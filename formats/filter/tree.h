@@ -23,6 +23,7 @@ struct xt_scalar {
 	size_t text_len;
 	bool is_lasting; /* the text ends with a NUL, and stays where it is */
 	bool has_any_case;
+	const char *uuid; /* of a domain or a node, which equals it too; or NULL */
 	const struct xt_names *flags;
 };
 

@@ -146,19 +146,33 @@ static int explain_no_kind(struct parser *parser)
 		hint.text);
 }
 
+/* The length of the node at the front of @text, or -1. A label may have colons of its own. */
+static long measure_node(const char *text)
+{
+	for (const char *colon = strchr(text, ':'); colon; colon = strchr(colon + 1, ':')) {
+		if (begins_with_kind(colon + 1))
+			return colon - text;
+		/* A node may itself be called "k", but is then the first word alone. */
+		if (begins_with_kind(text))
+			break;
+	}
+	return -1;
+}
+
 static int parse_node_and_kind(struct parser *parser, const char *text)
 {
 	struct xt_probe *probe = parser->probe;
-	size_t len = strcspn(parser->at, ":");
+	long node_len = measure_node(parser->at);
 
-	/* A node may itself be called "k". */
-	if (parser->at[len] && begins_with_kind(parser->at + len + 1)) {
-		if (take_text(parser, len, probe->node, sizeof(probe->node), "a node"))
+	if (node_len >= 0) {
+		if (take_text(parser, node_len, probe->node, sizeof(probe->node), "a node"))
 			return -EINVAL;
-		len = strcspn(++parser->at, ":");
+		parser->at++;
 	}
 	if (!begins_with_kind(parser->at))
 		return explain_no_kind(parser);
+
+	size_t len = strcspn(parser->at, ":");
 	probe->kind_at = parser->at - text;
 	probe->kind = xt_probe_find_kind(parser->at, len);
 	parser->at += len + 1;

@@ -1,7 +1,7 @@
 /*
  * Guests without Xen, for build/fake-xentrail
  *
- * Each is a folder $XENTRAIL_FAKE_GUESTS/ID with the files `name` and, if it has an agent,
+ * Each is a folder $XENTRAIL_FAKE_GUESTS/ID with the files `name`, `uuid` and, if it has an agent,
  * `socket`. We are domain 1, called "home", so nothing asks for the hypervisor.
  */
 #include "dom0/xen/guests.h"
@@ -62,16 +62,25 @@ static struct sockaddr_un locate(const struct xt_guests *guests, uint32_t domain
 	return address;
 }
 
-static bool read_guest(const struct xt_guests *guests, struct xt_guest *guest)
+static bool read_text(struct sockaddr_un file, char *text, size_t size)
 {
-	int fd = open(locate(guests, guest->domain, "name").sun_path, O_RDONLY | O_CLOEXEC);
-	struct stat agent;
+	int fd = open(file.sun_path, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
 		return false;
 
-	bool has_name = read(fd, guest->name, sizeof(guest->name) - 1) > 0;
+	bool has_text = read(fd, text, size - 1) > 0;
 	close(fd);
+	return has_text;
+}
+
+static bool read_guest(const struct xt_guests *guests, struct xt_guest *guest)
+{
+	struct stat agent;
+
+	if (!read_text(locate(guests, guest->domain, "name"), guest->name, sizeof(guest->name)))
+		return false;
+	read_text(locate(guests, guest->domain, "uuid"), guest->uuid, sizeof(guest->uuid));
 	guest->vcpus = 256;
 	guest->home = guests->home.domain;
 	if (stat(locate(guests, guest->domain, "socket").sun_path, &agent) == 0) {
@@ -80,7 +89,7 @@ static bool read_guest(const struct xt_guests *guests, struct xt_guest *guest)
 		snprintf(guest->info.instance, sizeof(guest->info.instance), "%ld",
 			 agent.st_mtim.tv_nsec);
 	}
-	return has_name;
+	return true;
 }
 
 int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *count,

@@ -4,6 +4,7 @@
 #include "dom0/analysis/flows/selector.h"
 #include "dom0/export/formatting.h"
 #include "dom0/trace/instant.h"
+#include "formats/base/domain_match.h"
 #include "formats/base/options.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
@@ -116,6 +117,29 @@ static void check_place(const char *text, struct xt_error *err)
 		assert(*place.process && strncmp(text, place.node, strlen(place.node)) == 0);
 }
 
+static void check_domains(const char *text, struct xt_error *err)
+{
+	const struct xt_domain_ref domains[] = {
+		{ 1, "a, b", "11111111-2222-3333-4444-555555555555" },
+		{ 2, "a" },
+		{ 3, text, text },
+	};
+	struct xt_domain_search search = { text };
+	struct xt_words words = { 0 };
+
+	if (xt_domain_list_split(text, domains, XT_COUNT(domains), &words, err))
+		check_error(err);
+	XT_EACH (word, words.list, words.count)
+		assert(**word && strstr(text, *word));
+	xt_words_release(&words);
+	XT_EACH (domain, domains, XT_COUNT(domains))
+		xt_domain_search_offer(&search, domain);
+	assert(!*text == !search.guest_count);
+	if (xt_domain_search_check(&search, err))
+		check_error(err);
+	*err = (struct xt_error){ 0 };
+}
+
 enum {
 	MAX_WORDS = 32,
 };
@@ -198,6 +222,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_release(text, &err);
 	check_mhz(text, &err);
 	check_place(text, &err);
+	check_domains(text, &err);
 	check_command_line(text);
 	free(text);
 	return 0;

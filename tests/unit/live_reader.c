@@ -47,7 +47,8 @@ bool xt_xen_read_host_tsc(struct xt_xen *xen UNUSED, uint64_t *tsc)
 	return true;
 }
 
-int xt_domain_find(struct xt_xen *xen UNUSED, uint32_t from, struct xt_domain *domain)
+int xt_xenstore_list_domain(struct xt_xenstore *store UNUSED, struct xt_xen *xen UNUSED,
+			    uint32_t from, struct xt_domain *domain)
 {
 	*domain = (struct xt_domain){ .id = from };
 	return from <= newest_domain ? 0 : -ENOENT;
@@ -116,6 +117,11 @@ void xt_ring_client_close(struct xt_ring_client *client UNUSED)
 {
 }
 
+void xt_xenstore_find_lasting_uuid(struct xt_xenstore *store UNUSED,
+				   struct xt_domain *domain UNUSED)
+{
+}
+
 void xt_xenstore_close(struct xt_xenstore *store UNUSED)
 {
 }
@@ -127,7 +133,6 @@ void xt_xenstore_close(struct xt_xenstore *store UNUSED)
 		abort();       \
 	}
 UNREACHED(bool xt_domain_is_vcpu_down(struct xt_xen *xen UNUSED, struct xt_vcpu_id who UNUSED))
-UNREACHED(long xt_xenstore_find_domain(struct xt_xenstore *store UNUSED, uint32_t from UNUSED))
 UNREACHED(struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen UNUSED,
 							 const struct xt_domain *domain UNUSED))
 UNREACHED(bool xt_domain_read_affinity(struct xt_xen *xen UNUSED,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dom0/trace/domain_names.h"
 #include "formats/base/nearest.h"
 #include "formats/base/units.h"
 
@@ -66,11 +67,17 @@ int xt_event_name_parse(const char *text, struct xt_event_name *name, struct xt_
 	return 0;
 }
 
+static bool is_node(const struct xt_trace *trace, uint16_t run, const char *word)
+{
+	const struct xt_domain_ref node = xt_run_borrow_ref(trace->runs[run]);
+
+	return xt_domain_is_meant(&node, word);
+}
+
 static bool is_named(const struct xt_event_name *name, const struct xt_trace *trace, uint16_t run,
 		     uint64_t time)
 {
-	return xt_cycles_to_ns(time, trace->cpu_khz) == name->ns &&
-	       strcmp(trace->runs[run]->name, name->node) == 0;
+	return xt_cycles_to_ns(time, trace->cpu_khz) == name->ns && is_node(trace, run, name->node);
 }
 
 bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace *trace,
@@ -84,6 +91,7 @@ int xt_selector_set_process(struct xt_selector *selector, const char *text, stru
 {
 	const char *colon = strchr(text, ':');
 
+	selector->process_text = text;
 	selector->process = colon ? colon + 1 : text;
 	if (!*selector->process)
 		return XT_FAIL(err, EINVAL, "usage",
@@ -233,8 +241,7 @@ static bool is_of_process(struct search *search, const struct xt_actor *actor)
 	const struct xt_selector *selector = search->selector;
 
 	if (!has_direction(actor, selector->wanted != XT_WANTS_SEND) ||
-	    (*selector->node &&
-	     strcmp(search->cursor->trace->runs[actor->run]->name, selector->node) != 0))
+	    (*selector->node && !is_node(search->cursor->trace, actor->run, selector->node)))
 		return false;
 	/* The kernel cuts a long name short. */
 	if (actor->pid == search->pid ||
@@ -301,13 +308,30 @@ static int check_node(const struct xt_trace *trace, const char *node, struct xt_
 	struct xt_nearest nearest = { .typed = node };
 
 	for (size_t i = 0; *node && i < trace->run_count; i++) {
-		if (strcmp(trace->runs[i]->name, node) == 0)
+		if (is_node(trace, i, node))
 			return 0;
 		xt_nearest_offer(&nearest, trace->runs[i]->name);
 	}
 	return *node ? XT_FAIL(err, ENOENT, "no-such-node", "no node is called \"%s\"%s", node,
 			       xt_nearest_hint(&nearest).text)
 		     : 0;
+}
+
+/* A node's label may have colons, so the node is the longest name that the trace has. */
+static void split_process(struct xt_selector *selector, const struct xt_trace *trace)
+{
+	const char *text = selector->process_text;
+
+	for (size_t i = 0; *selector->node && i < trace->run_count; i++) {
+		const char *name = trace->runs[i]->name;
+		size_t len = strlen(name);
+
+		if (len > strlen(selector->node) && len < sizeof(selector->node) &&
+		    strncmp(text, name, len) == 0 && text[len] == ':' && text[len + 1]) {
+			memcpy(selector->node, name, len + 1);
+			selector->process = text + len + 1;
+		}
+	}
 }
 
 static int fail_to_find(const struct search *search, struct xt_error *err)
@@ -331,9 +355,13 @@ static int fail_to_find(const struct search *search, struct xt_error *err)
 	return XT_FAIL(err, ENOENT, "no-such-event", "no event of a node passes the filter");
 }
 
-int xt_select(const struct xt_selector *selector, struct xt_link_table *links,
+int xt_select(struct xt_selector *selector, struct xt_link_table *links,
 	      struct xt_selection *selection, struct xt_error *err)
 {
+	const struct xt_trace *trace = xt_link_table_borrow_cursor(links)->trace;
+
+	split_process(selector, trace);
+
 	const char *process = selector->process;
 	struct search search = { selector,
 				 xt_link_table_borrow_cursor(links),
@@ -344,8 +372,8 @@ int xt_select(const struct xt_selector *selector, struct xt_link_table *links,
 	*selection = (struct xt_selection){ 0 };
 	if (process && strspn(process, "0123456789") == strlen(process))
 		search.pid = strtoull(process, NULL, 10);
-	if (check_node(search.cursor->trace, process ? selector->node : selector->event.node,
-		       err) ||
+	if (check_node(trace, process ? selector->node : selector->event.node, err) ||
+	    xt_trace_check_node_twins(trace, selector->node, err) ||
 	    (process ? select_processes : select_events)(&search, links, err))
 		return -ENOENT;
 	return selection->count ? 0 : fail_to_find(&search, err);

@@ -31,6 +31,7 @@ struct xt_selector {
 	struct xt_event_name event;
 	char node[XT_NODE_NAME_BYTES]; /* of the process; or empty */
 	const char *process;	       /* a name or a pid; or NULL */
+	const char *process_text;      /* those two, as they were typed */
 	uint64_t time;		       /* at which the process is meant */
 };
 
@@ -48,7 +49,7 @@ bool xt_event_name_fits(const struct xt_event_name *name, const struct xt_trace 
 int xt_selector_set_process(struct xt_selector *selector, const char *text, struct xt_error *err);
 
 /* Finding none is an error. */
-int xt_select(const struct xt_selector *selector, struct xt_link_table *links,
+int xt_select(struct xt_selector *selector, struct xt_link_table *links,
 	      struct xt_selection *selection, struct xt_error *err);
 
 typedef bool xt_actor_test(const struct xt_sock_event *from, const struct xt_actor *actor);

@@ -1,51 +1,49 @@
 #include "dom0/session/agents/guest_match.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
-#include <strings.h>
 
-#include "formats/base/nearest.h"
+#include "formats/base/guest_uuid.h"
 
-static bool is_id(uint32_t domain, const char *word)
+bool xt_guests_is_pattern(const struct xt_guest *list, size_t count, const char *word)
 {
-	char id[16];
-
-	snprintf(id, sizeof(id), "%u", domain);
-	return strcmp(word, id) == 0 || (!domain && strcasecmp(word, "Domain-0") == 0);
+	if (!strpbrk(word, "*?["))
+		return strcmp(word, "all") == 0;
+	XT_EACH (guest, list, count) {
+		if (strcmp(guest->name, word) == 0)
+			return false;
+	}
+	return true;
 }
 
-bool xt_guest_is_meant(const struct xt_guest *guest, const char *word)
+bool xt_guest_is_meant(const struct xt_guest *guest, const char *word, bool is_pattern)
 {
-	if (strcmp(guest->name, word) == 0 || is_id(guest->domain, word) ||
-	    (*guest->uuid && strcasecmp(guest->uuid, word) == 0))
-		return true;
-	return guest->info.is_there && xt_is_node_pattern(word) &&
+	const struct xt_domain_ref domain = xt_guest_borrow_ref(guest);
+
+	if (!is_pattern)
+		return xt_domain_is_meant(&domain, word);
+	return guest->info.is_there &&
 	       (strcmp(word, "all") == 0 || fnmatch(word, guest->name, 0) == 0);
 }
 
 const struct xt_guest *xt_guests_find(const struct xt_guest *list, size_t count, const char *word,
 				      struct xt_error *err)
 {
-	struct xt_nearest nearest = { .typed = word };
+	struct xt_domain_search search = { word };
 	const struct xt_guest *found = NULL;
 
 	XT_EACH (guest, list, count) {
-		xt_nearest_offer(&nearest, guest->name);
-		if (!xt_guest_is_meant(guest, word))
-			continue;
-		if (found) {
-			xt_error_set(err, "several-domains",
-				     "\"%s\" may mean domain %u or %u; give the id or the UUID",
-				     word, found->domain, guest->domain);
-			return NULL;
-		}
-		found = guest;
+		const struct xt_domain_ref domain = xt_guest_borrow_ref(guest);
+
+		/* A guest that migrates within this host does not run in its receiver yet. */
+		if (xt_domain_search_offer(&search, &domain) &&
+		    (!found || xt_uuid_is_temporary(found->uuid)))
+			found = guest;
 	}
 	if (!found)
 		xt_error_set(err, "no-such-domain",
 			     "there is no domain \"%s\" (`xentrail nodes --all` lists them)%s",
-			     word, xt_nearest_hint(&nearest).text);
-	return found;
+			     word, xt_nearest_hint(&search.nearest).text);
+	return xt_domain_search_check(&search, err) ? NULL : found;
 }
 
 const struct xt_guest *xt_guests_find_again(const struct xt_guest *list, size_t count,
@@ -78,7 +76,9 @@ int xt_guest_check(const struct xt_guest *guest, const struct xt_home *home, str
 
 int xt_home_check(const struct xt_home *home, const char *word, struct xt_error *err)
 {
-	if (word ? strcmp(word, home->name) == 0 || is_id(home->domain, word) : !home->domain)
+	const struct xt_domain_ref domain = { home->domain, home->name, home->uuid };
+
+	if (word ? xt_domain_is_meant(&domain, word) : !home->domain)
 		return 0;
 	if (!word)
 		return XT_FAIL(

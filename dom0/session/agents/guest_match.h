@@ -2,11 +2,20 @@
 #pragma once
 
 #include "dom0/xen/guests.h"
+#include "formats/base/domain_match.h"
 
-/* A name, an id or a UUID; or a glob, or "all", which mean only guests that have an agent. */
-bool xt_guest_is_meant(const struct xt_guest *guest, const char *word);
+static inline struct xt_domain_ref xt_guest_borrow_ref(const struct xt_guest *guest)
+{
+	return (struct xt_domain_ref){ guest->domain, guest->name, guest->uuid };
+}
 
-/* The one guest that @word names, or NULL with an error that suggests another. */
+/* Whether @word is "all", or a glob that is not itself the name of a guest. */
+bool xt_guests_is_pattern(const struct xt_guest *list, size_t count, const char *word);
+
+/* A name, an id or a UUID; or a pattern, which means only guests that have an agent. */
+bool xt_guest_is_meant(const struct xt_guest *guest, const char *word, bool is_pattern);
+
+/* The one guest that @word names, or NULL with an error that suggests another or lists twins. */
 const struct xt_guest *xt_guests_find(const struct xt_guest *list, size_t count, const char *word,
 				      struct xt_error *err);
 
@@ -22,8 +31,3 @@ int xt_home_check(const struct xt_home *home, const char *word, struct xt_error 
 
 /* Whether nodes can be aligned with what @home records. */
 int xt_home_check_clock(const struct xt_home *home, struct xt_error *err);
-
-static inline bool xt_is_node_pattern(const char *word)
-{
-	return strpbrk(word, "*?[") || strcmp(word, "all") == 0;
-}

@@ -10,6 +10,7 @@ struct selection {
 	struct xt_guest *guests;
 	size_t count;
 	bool *are_chosen;
+	struct xt_words words; /* of --on */
 };
 
 /* Returns 0 if the session can do without. */
@@ -25,10 +26,17 @@ static int do_without(const struct selection *selection, const char *node,
 	return 0;
 }
 
+static bool is_pattern(const struct selection *selection, const char *word)
+{
+	return xt_guests_is_pattern(selection->guests, selection->count, word);
+}
+
 static bool is_skipped(const struct selection *selection, const char *word)
 {
+	bool is_glob = is_pattern(selection, word);
+
 	for (size_t i = 0; i < selection->count; i++) {
-		if (xt_guest_is_meant(&selection->guests[i], word))
+		if (xt_guest_is_meant(&selection->guests[i], word, is_glob))
 			return false;
 	}
 	return selection->choice->skips_absent;
@@ -40,20 +48,30 @@ static int skip(const struct selection *selection, const char *word)
 	return 0;
 }
 
+static int choose_one(struct selection *selection, const char *word, struct xt_error *err)
+{
+	const struct xt_guest *guest =
+		xt_guests_find(selection->guests, selection->count, word, err);
+
+	if (!guest)
+		return do_without(selection, word, err);
+	selection->are_chosen[guest - selection->guests] = true;
+	return 0;
+}
+
 static int choose(struct selection *selection, const char *word, struct xt_error *err)
 {
 	const struct xt_home *home = xt_guests_borrow_home(selection->agents->plan.guests);
-	bool is_pattern = xt_is_node_pattern(word);
 	bool has_any = false;
 
 	if (is_skipped(selection, word))
 		return skip(selection, word);
-	if (!is_pattern && !xt_guests_find(selection->guests, selection->count, word, err))
-		return do_without(selection, word, err);
+	if (!is_pattern(selection, word))
+		return choose_one(selection, word, err);
 	for (size_t i = 0; i < selection->count; i++) {
 		const struct xt_guest *guest = &selection->guests[i];
 
-		if (!xt_guest_is_meant(guest, word) || (is_pattern && guest->home != home->domain))
+		if (!xt_guest_is_meant(guest, word, true) || guest->home != home->domain)
 			continue;
 		selection->are_chosen[i] = true;
 		has_any = true;
@@ -70,8 +88,11 @@ static int choose(struct selection *selection, const char *word, struct xt_error
 static int check_probes_node(const struct selection *selection, const char *probe, const char *node,
 			     struct xt_error *err)
 {
+	bool is_glob = is_pattern(selection, node);
+
 	for (size_t i = 0; i < selection->count; i++) {
-		if (selection->are_chosen[i] && xt_guest_is_meant(&selection->guests[i], node))
+		if (selection->are_chosen[i] &&
+		    xt_guest_is_meant(&selection->guests[i], node, is_glob))
 			return 0;
 	}
 	if (is_skipped(selection, node))
@@ -81,17 +102,28 @@ static int check_probes_node(const struct selection *selection, const char *prob
 	return do_without(selection, node, err);
 }
 
-static int give_probes(struct xt_agent_set_node *node, const struct xt_node_choice *choice)
+static bool has_probe(const struct xt_agent_set_node *node, const char *text)
 {
+	XT_EACH (probe, node->probes, node->probe_count) {
+		if (strcmp(*probe, text) == 0)
+			return true;
+	}
+	return false;
+}
+
+static int give_probes(struct xt_agent_set_node *node, const struct selection *selection)
+{
+	const struct xt_node_choice *choice = selection->choice;
+
+	node->probe_count = 0;
 	node->probes = calloc(choice->probes.count + 1, sizeof(*node->probes));
 	for (size_t i = 0; node->probes && i < choice->probes.count; i++) {
-		const struct xt_probe_node *target = &choice->targets[i];
-		const char *text = choice->probes.list[i] + target->kind_at;
-		bool is_wanted = !*target->node || xt_guest_is_meant(&node->guest, target->node);
+		const char *word = choice->targets[i].node;
+		const char *text = choice->probes.list[i] + choice->targets[i].kind_at;
 
-		for (size_t k = 0; is_wanted && k < node->probe_count; k++)
-			is_wanted = strcmp(node->probes[k], text) != 0;
-		if (is_wanted)
+		if ((!*word ||
+		     xt_guest_is_meant(&node->guest, word, is_pattern(selection, word))) &&
+		    !has_probe(node, text))
 			node->probes[node->probe_count++] = text;
 	}
 	return node->probes ? 0 : -ENOMEM;
@@ -116,15 +148,33 @@ static int add_node(struct selection *selection, const struct xt_guest *guest, s
 		return XT_FAIL_MEMORY(err);
 	agents->node_count++;
 	node->guest = *guest;
-	return give_probes(node, selection->choice) ? XT_FAIL_MEMORY(err) : 0;
+	return give_probes(node, selection) ? XT_FAIL_MEMORY(err) : 0;
+}
+
+static int split_lists(struct selection *selection, struct xt_error *err)
+{
+	const struct xt_words *lists = &selection->choice->lists;
+	struct xt_domain_ref *domains = calloc(selection->count + 1, sizeof(*domains));
+	int result = domains ? 0 : XT_FAIL_MEMORY(err);
+
+	for (size_t i = 0; domains && i < selection->count; i++)
+		domains[i] = xt_guest_borrow_ref(&selection->guests[i]);
+	for (size_t i = 0; result == 0 && i < lists->count; i++)
+		result = xt_domain_list_split(lists->list[i], domains, selection->count,
+					      &selection->words, err);
+	free(domains);
+	return result;
 }
 
 static int select_all(struct selection *selection, struct xt_error *err)
 {
 	const struct xt_node_choice *choice = selection->choice;
+	const struct xt_words *words = choice->lists.count ? &selection->words : &choice->names;
 
-	for (size_t i = 0; i < choice->names.count; i++) {
-		if (choose(selection, choice->names.list[i], err))
+	if (split_lists(selection, err))
+		return -EINVAL;
+	XT_EACH (word, words->list, words->count) {
+		if (choose(selection, *word, err))
 			return -ENOENT;
 	}
 	for (size_t i = 0; i < choice->probes.count; i++) {
@@ -151,6 +201,7 @@ int xt_node_select(struct xt_agent_set *agents, const struct xt_node_choice *cho
 	selection.are_chosen = calloc(selection.count + 1, sizeof(*selection.are_chosen));
 
 	int result = selection.are_chosen ? select_all(&selection, err) : XT_FAIL_MEMORY(err);
+	xt_words_release(&selection.words);
 	free(selection.are_chosen);
 	free(selection.guests);
 	return result;

@@ -14,7 +14,8 @@ struct xt_probe_node {
 };
 
 struct xt_node_choice {
-	struct xt_words names;	       /* or ids, or globs */
+	struct xt_words lists;	       /* each --on, as it was typed */
+	struct xt_words names;	       /* those cut at every comma; or else the probes' nodes */
 	struct xt_words probes;	       /* as they were typed */
 	struct xt_probe_node *targets; /* one for each probe */
 	bool is_best_effort;

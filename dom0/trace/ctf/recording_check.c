@@ -169,12 +169,10 @@ static int check_listed_runs(struct xt_recording *recording, const json_t *runs,
 static bool has_node(const struct xt_recording *recording, const char *word)
 {
 	XT_EACH (run, recording->runs, recording->run_count) {
-		char id[8];
+		const struct xt_domain_ref domain = xt_run_borrow_ref(run);
 
-		snprintf(id, sizeof(id), "%u", run->source.domain);
-		if (strcmp(word, "all") == 0 || strcmp(word, run->name) == 0 ||
-		    fnmatch(word, run->name, 0) == 0 || strcasecmp(word, run->uuid ?: "") == 0 ||
-		    strcmp(word, id) == 0)
+		if (strcmp(word, "all") == 0 || fnmatch(word, run->name, 0) == 0 ||
+		    xt_domain_is_meant(&domain, word))
 			return true;
 	}
 	for (size_t i = 0; i < recording->omission_count; i++) {

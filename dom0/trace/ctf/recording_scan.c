@@ -106,7 +106,7 @@ static uint64_t find_next_start(const struct xt_recording *recording, const stru
 
 	XT_EACH (other, recording->runs, recording->run_count) {
 		if (other->source.started_tsc > run->source.started_tsc &&
-		    strcmp(other->name, run->name) == 0)
+		    strcmp(other->uuid ?: other->name, run->uuid ?: run->name) == 0)
 			next_tsc = xt_min(next_tsc, other->source.started_tsc);
 	}
 	return next_tsc;

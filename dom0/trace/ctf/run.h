@@ -3,6 +3,7 @@
 
 #include "dom0/trace/ctf/stream_file.h"
 #include "dom0/trace/xen/scan.h"
+#include "formats/base/domain_match.h"
 
 /* What a scan finds in one stream. The index stores it as it is, so it has only integers. */
 struct xt_stream_facts {
@@ -103,3 +104,8 @@ int xt_run_follow_xens_clock(struct xt_run *run, const struct xt_scan *xen,
 
 /* Whether it ended before its time, or not all of it arrived. */
 bool xt_run_is_cut(const struct xt_run *run);
+
+static inline struct xt_domain_ref xt_run_borrow_ref(const struct xt_run *run)
+{
+	return (struct xt_domain_ref){ run->source.domain, run->name, run->uuid };
+}

@@ -4,10 +4,6 @@
 enum {
 	/* A guest that runs on for so long after it has suspended was only checkpointed. */
 	SUSPENDING_US = 100 * 1000,
-	UUID_BYTES = 36,
-	/* As xapi migrates a guest, the rest is 0 in the sender's UUID, and 1 in the other. */
-	KEPT_UUID_BYTES = 24,
-	MAX_UUID_SEARCHES = 256,
 };
 
 enum xt_domain_ending xt_why_parse_ending(const char *reason)
@@ -29,44 +25,18 @@ enum xt_domain_ending xt_why_parse_ending(const char *reason)
 	return XT_LIVES;
 }
 
-static bool is_migrating(const char *uuid)
-{
-	return strlen(uuid) == UUID_BYTES && strspn(uuid, "0-") < KEPT_UUID_BYTES &&
-	       (!strcmp(uuid + KEPT_UUID_BYTES, "000000000000") ||
-		!strcmp(uuid + KEPT_UUID_BYTES, "000000000001"));
-}
-
-static bool have_one_uuid(struct xtp_run *run, struct xtp_who a, struct xtp_who b)
-{
-	const char *first = run->api->describe(run, a, "uuid");
-	const char *second = first ? run->api->describe(run, b, "uuid") : NULL;
-
-	if (!second || strcmp(first, second) == 0)
-		return second;
-	return (is_migrating(first) || is_migrating(second)) &&
-	       !strncmp(first, second, KEPT_UUID_BYTES) &&
-	       !strcmp(run->api->describe(run, a, "name") ?: "",
-		       run->api->describe(run, b, "name") ?: "");
-}
-
 const char *xt_why_find_uuid(struct xtp_run *run, struct xtp_who who)
 {
 	const char *uuid = who.domain ? run->api->describe(run, who, "uuid") : NULL;
 
-	if (!uuid || !uuid[strspn(uuid, "0-")])
-		return NULL;
-	if (!is_migrating(uuid) ||
-	    ((struct xt_why *)run->state)->uuid_searches++ >= MAX_UUID_SEARCHES)
-		return uuid;
-	for (struct xtp_who other = { who.host, 1 }; other.domain < XTP_IDLE; other.domain++) {
-		const char *its = have_one_uuid(run, who, other)
-					  ? run->api->describe(run, other, "uuid")
-					  : NULL;
+	return uuid && uuid[strspn(uuid, "0-")] ? uuid : NULL;
+}
 
-		if (its && (!is_migrating(its) || (is_migrating(uuid) && strcmp(its, uuid) < 0)))
-			uuid = its;
-	}
-	return uuid;
+static bool have_one_uuid(struct xtp_run *run, struct xtp_who a, struct xtp_who b)
+{
+	const char *uuid = xt_why_find_uuid(run, a);
+
+	return uuid && strcmp(uuid, xt_why_find_uuid(run, b) ?: "") == 0;
 }
 
 static bool is_same_guest(struct xtp_run *run, const struct xt_why_domain *a,

@@ -216,7 +216,6 @@ struct xt_why {
 	struct xtp_map *domains;
 	struct xtp_map *guests;
 	struct xtp_map *accounts;
-	size_t uuid_searches;
 	struct xt_why_guest *subject; /* NULL if all are asked about */
 };
 
