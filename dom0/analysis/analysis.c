@@ -294,6 +294,9 @@ static struct xtp_host describe_host(const struct xt_trace *trace,
 	};
 	long double wall_ns = 0;
 
+	if (host->first_segment)
+		told.keep_ns =
+			xt_capture_find_shortfall(host->first_segment->capture, &told.held_ns);
 	if (host->cpu_khz && xt_traced_host_find_wall_time(host, &wall_ns))
 		wall_ns -= (long double)xt_cycles_to_ns(
 			xt_time_scale_apply(&host->clock, host->first_tsc), trace->cpu_khz);

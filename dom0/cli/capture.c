@@ -35,7 +35,7 @@ static void on_start(void *context, const struct xt_cpuset *cpus)
 	struct recording *recording = context;
 	struct xt_notes notes = xt_console_notes(recording->console);
 
-	if (recording->options->is_drop_in)
+	if (recording->options->session.is_drop_in)
 		echo_masks(recording->options, cpus);
 	if (!recording->registry)
 		xt_note(&notes, "not-listed", "%s; `xentrail sessions` will not show it",
@@ -56,7 +56,7 @@ static void on_stop(void *context)
 {
 	const struct xt_record_options *options = ((struct recording *)context)->options;
 
-	if (options->is_drop_in && options->session.flight_bytes)
+	if (options->session.is_drop_in && options->session.flight_bytes)
 		fputs("Dumping memory buffer.\n", stderr);
 }
 

@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "dom0/collect/budget.h"
 #include "dom0/collect/flight.h"
 #include "dom0/xen/tbuf.h"
 #include "formats/base/units.h"
 
-#define DEFAULT_FLIGHT_BYTES (128 * XT_MIB)
 #define MIN_FLIGHT_BYTES (4 * XT_KIB)
 #define MIN_QUEUE_BYTES (64 * XT_KIB)
 #define MIN_PART_BYTES (64 * XT_KIB)
@@ -135,7 +135,8 @@ static void add_capture_rows(struct xt_record_options *options, struct xt_option
 		  .flag = &session->output.compress },
 		{ 0, "force", NULL, "replace FILE even if it is a trace (xentrace does)",
 		  .flag = &session->output.force },
-		{ 0, "queue", "SIZE", "memory for records that wait for the disk (64M)",
+		{ 0, "queue", "SIZE",
+		  "memory for records that wait for the disk\n(by the host's size, from 64M)",
 		  .bytes = &session->queue_bytes, .min = MIN_QUEUE_BYTES,
 		  .given = &options->has_queue },
 		{ 0, "rotate-size", "SIZE", "begin a new part at this size",
@@ -157,7 +158,8 @@ static void add_flight_and_session_rows(struct xt_record_options *options, struc
 		{ 'M', "memory-buffer", "SIZE", "flight recorder: keep this much of the newest",
 		  true, .bytes = &session->flight_bytes, .parse = check_flight_size,
 		  .context = &session->flight_bytes },
-		{ 0, "keep", "TIME", "flight recorder: keep this long, within -M (128M)",
+		{ 0, "keep", "TIME",
+		  "flight recorder: keep this long, within -M\n(by the host's size, from 128M)",
 		  .ns = &session->keep_ns, .min = 1 },
 		{ 0, "overwrite", NULL, "flight recorder: keep it in Xen's own buffers",
 		  .flag = &session->overwrites },
@@ -192,14 +194,13 @@ void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
 	add_capture_rows(options, table);
 	add_flight_and_session_rows(options, table);
 	*options = (struct xt_record_options){
-		.is_drop_in = is_drop_in,
 		.session = {
 			.discard = !is_drop_in,
 			.describe = !is_drop_in,
 			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
 			.output.force = is_drop_in,
 			.output.truncates = is_drop_in,
-			.queue_bytes = 64 * XT_MIB,
+			.is_drop_in = is_drop_in,
 			.flight_dir = XT_FLIGHT_DIR,
 			.crashes_kept = 5,
 			.console_dir = "/var/log/xen/console",
@@ -238,12 +239,13 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 	/* Only their numbers put parts in order, and show that one is missing. */
 	if (!options->has_describe && xt_rotation_is_on(&session->rotation))
 		session->describe = true;
+	session->describes_shortfall = !options->has_describe;
 	if (!session->pages)
-		session->pages = options->is_drop_in ? STOCK_PAGES : GOOD_PAGES;
+		session->pages = session->is_drop_in ? STOCK_PAGES : GOOD_PAGES;
 	if (!session->flight_bytes &&
 	    (session->keep_ns || session->on_crash || session->overwrites || options->is_triggered))
-		session->flight_bytes = DEFAULT_FLIGHT_BYTES;
-	if (!options->is_drop_in && session->path && xt_target_is_named_compressed(session->path))
+		session->flight_bytes = XT_MIN_DEFAULT_FLIGHT_BYTES;
+	if (!session->is_drop_in && session->path && xt_target_is_named_compressed(session->path))
 		session->output.compress = true;
 
 	const char *conflict = find_conflict(options);

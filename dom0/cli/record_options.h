@@ -8,8 +8,7 @@
 
 struct xt_record_options {
 	struct xt_session_options session;
-	const char *name; /* or NULL */
-	bool is_drop_in;
+	const char *name;  /* or NULL */
 	bool is_triggered; /* which makes it a flight recorder */
 	bool verbose;
 	bool wants_version;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "dom0/collect/budget.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
@@ -23,10 +24,6 @@
 #define SLOT_BYTES (32 * XT_MIB)
 /* Of each, enough for a thousand domains is claimed with the ring. */
 #define CLAIMED_SLOT_BYTES (256 * XT_KIB)
-
-/* Recording goes on in the spare room while a snapshot waits for its disk. */
-#define MIN_SPARE_BYTES XT_MIB
-#define MAX_SPARE_BYTES (8 * XT_MIB)
 
 static uint64_t slot_offset(const struct xt_shm_ring *shm, uint64_t serial)
 {
@@ -47,23 +44,10 @@ static int claim_memory(const struct xt_shm_ring *shm, const char *place, struct
 	return 0;
 }
 
-/* UINT64_MAX if Linux does not say. */
-static uint64_t read_available_memory(void)
-{
-	static const char key[] = "MemAvailable:";
-	char text[512] = "";
-	int fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
-	const char *line =
-		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, key) : NULL;
-
-	xt_close(&fd);
-	return line ? strtoull(line + strlen(key), NULL, 10) * XT_KIB : UINT64_MAX;
-}
-
 /* No tmpfs limits it, and claiming too much would have Linux kill dom0's other processes. */
 static int create_anonymous(uint64_t capacity, struct xt_error *err)
 {
-	uint64_t available = read_available_memory();
+	uint64_t available = xt_read_available_memory();
 
 	if (capacity > available / 4 * 3)
 		return XT_FAIL(
@@ -108,9 +92,7 @@ int xt_flight_create(struct xt_flight *flight, const char *dir, struct xt_shm_ri
 	*flight = (struct xt_flight){ .alive_fd = -1,
 				      .is_anonymous = !dir,
 				      .describing = PTHREAD_MUTEX_INITIALIZER };
-	shape.capacity = shape.limit +
-			 xt_min(xt_max(shape.limit, MIN_SPARE_BYTES), MAX_SPARE_BYTES) +
-			 xt_shm_ring_closing_bytes(shape.cpu_count);
+	shape.capacity += xt_shm_ring_closing_bytes(shape.cpu_count);
 	snprintf(flight->path, sizeof(flight->path), "%s/" FILE_PREFIX "%d-%" PRIx64, place,
 		 getpid(), xt_monotonic_ns());
 
@@ -168,6 +150,25 @@ uint64_t xt_flight_held_ns(const struct xt_shm_ring *shm)
 	return xt_cycles_to_ns(newest_tsc - oldest_tsc, shm->shape.cpu_khz);
 }
 
+static struct xt_shortfall measure_shortfall(const struct xt_shm_ring *shm, uint64_t forgotten_tsc,
+					     uint64_t newest_tsc)
+{
+	const struct xt_shm_ring_shape *shape = &shm->shape;
+	uint64_t cycles = newest_tsc - xt_min(newest_tsc, forgotten_tsc);
+	uint64_t held_ns = shape->cpu_khz ? xt_cycles_to_ns(cycles, shape->cpu_khz) : UINT64_MAX;
+
+	if (held_ns >= shape->keep_ns)
+		return (struct xt_shortfall){ 0 };
+	return (struct xt_shortfall){ shape->keep_ns, held_ns, shape->limit };
+}
+
+struct xt_shortfall xt_flight_measure_shortfall(const struct xt_shm_ring *shm)
+{
+	if (!shm->header->forgot_early)
+		return (struct xt_shortfall){ 0 };
+	return measure_shortfall(shm, shm->header->forgotten_tsc, shm->header->newest_tsc);
+}
+
 static int read_description(const struct xt_shm_ring *shm, struct xt_buffer *records,
 			    struct xt_error *err)
 {
@@ -222,6 +223,7 @@ int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_e
 	if (result == 0) {
 		/* After the pin, so that it is not too early. */
 		snapshot->forgotten_tsc = snapshot->shm.header->forgotten_tsc;
+		snapshot->forgot_early = snapshot->shm.header->forgot_early;
 		snapshot->is_recovered =
 			!xt_shm_ring_is_locked(snapshot->shm.fd, XT_SHM_RING_LOCK_ALIVE);
 		uint64_t pass_end = snapshot->shm.header->pass_end;
@@ -251,6 +253,10 @@ static int write_description(struct xt_snapshot *snapshot, struct xt_output *out
 		xt_kv_add_number(&item, "overwritten", snapshot->shm.header->overwritten);
 	if (snapshot->cursor.at || snapshot->forgotten_tsc)
 		xt_kv_add_tsc(&item, "whole_from_tsc", snapshot->forgotten_tsc);
+	if (snapshot->shortfall.keep_ns) {
+		xt_kv_add_number(&item, "keep_ns", xt_min(snapshot->shortfall.keep_ns, INT64_MAX));
+		xt_kv_add_number(&item, "held_ns", snapshot->shortfall.held_ns);
+	}
 	xt_kv_encode(&item, &snapshot->description);
 	xt_kv_release(&item);
 
@@ -318,10 +324,24 @@ static void end_on_whole_pass(struct xt_snapshot *snapshot)
 		cursor->end = xt_min(cursor->end, snapshot->pass_end);
 }
 
+static uint64_t find_newest_tsc(const struct xt_snapshot *snapshot)
+{
+	struct xt_shm_ring_cursor ahead = snapshot->cursor;
+	const struct xt_entry *entry = NULL;
+	uint64_t newest_tsc = 0;
+
+	while (xt_shm_ring_next(&snapshot->shm, &ahead, &entry) > 0)
+		newest_tsc = xt_max(newest_tsc, entry->tally.last_tsc);
+	return newest_tsc;
+}
+
 int xt_snapshot_save(struct xt_snapshot *snapshot, struct xt_output *output, struct xt_error *err)
 {
 	if (!snapshot->is_recovered && !output->has_lost_source)
 		end_on_whole_pass(snapshot);
+	if (snapshot->forgot_early)
+		snapshot->shortfall = measure_shortfall(&snapshot->shm, snapshot->forgotten_tsc,
+							find_newest_tsc(snapshot));
 
 	int result = xt_output_begin(output, err);
 

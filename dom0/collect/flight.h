@@ -27,8 +27,8 @@ struct xt_flight {
 };
 
 /*
- * Of @shape, the capacity is ours to choose. All of the memory is claimed now. Without a @dir,
- * the recorder is anonymous.
+ * The capacity of @shape is its limit and the spare room. All of the memory is claimed now. Without
+ * a @dir, the recorder is anonymous.
  */
 int xt_flight_create(struct xt_flight *flight, const char *dir, struct xt_shm_ring_shape shape,
 		     struct xt_error *err);
@@ -46,6 +46,15 @@ void xt_flight_close(struct xt_flight *flight, bool is_saved);
 /* The time from the oldest record that @shm holds to the newest. */
 uint64_t xt_flight_held_ns(const struct xt_shm_ring *shm);
 
+/* All 0, unless a recorder is too small for the time that it was asked to keep. */
+struct xt_shortfall {
+	uint64_t keep_ns;
+	uint64_t held_ns; /* for which it has every CPU's records */
+	uint64_t ring_bytes;
+};
+
+struct xt_shortfall xt_flight_measure_shortfall(const struct xt_shm_ring *shm);
+
 /* What a recorder holds at one moment. It keeps recording while the snapshot is open. */
 struct xt_snapshot {
 	struct xt_shm_ring shm;
@@ -56,6 +65,8 @@ struct xt_snapshot {
 	uint64_t pass_end; /* before the cursor's end, if it was taken in the middle of a pass */
 	uint32_t describing_cpu;
 	uint64_t forgotten_tsc;
+	bool forgot_early;
+	struct xt_shortfall shortfall; /* once it is saved */
 };
 
 int xt_snapshot_take(struct xt_snapshot *snapshot, const char *path, struct xt_error *err);

@@ -241,6 +241,11 @@ uint32_t *xt_shm_ring_reserve(struct xt_shm_ring *shm, size_t len, bool closing)
 	return entry_at(shm, shm->reserved_at)->window + XT_WINDOW_HEADER_BYTES / 4;
 }
 
+static bool has_expired(const struct xt_shm_ring *shm, const struct xt_entry *entry)
+{
+	return shm->shape.keep_ns && shm->round_ns - entry->drained_ns > shm->shape.keep_ns;
+}
+
 static bool must_forget(const struct xt_shm_ring *shm, uint64_t at, uint64_t new_head)
 {
 	const struct xt_entry *entry = entry_at(shm, at);
@@ -250,7 +255,7 @@ static bool must_forget(const struct xt_shm_ring *shm, uint64_t at, uint64_t new
 	/* A round goes whole, unless it is the one being written. */
 	if (at < shm->round_at && !(entry->flags & XT_ENTRY_BEGINS_ROUND))
 		return true;
-	return shm->shape.keep_ns && shm->round_ns - entry->drained_ns > shm->shape.keep_ns;
+	return has_expired(shm, entry);
 }
 
 static void forget_oldest(struct xt_shm_ring *shm, uint64_t new_head)
@@ -263,8 +268,10 @@ static void forget_oldest(struct xt_shm_ring *shm, uint64_t new_head)
 		uint32_t size = entry->size;
 
 		if (!(entry->flags & XT_ENTRY_SKIP) &&
-		    entry->tally.last_tsc > header->forgotten_tsc)
+		    entry->tally.last_tsc > header->forgotten_tsc) {
+			header->forgot_early = shm->shape.keep_ns && !has_expired(shm, entry);
 			header->forgotten_tsc = entry->tally.last_tsc;
+		}
 		/* Only damage gives such a size. It must not stall the other sessions. */
 		tail = size && size % ENTRY_ALIGNMENT == 0 ? tail + size : shm->reserved_at;
 	}

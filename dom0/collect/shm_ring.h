@@ -75,6 +75,8 @@ struct xt_shm_ring_header {
 	_Atomic uint64_t delivered_tsc[XT_MAX_CPUS];
 	_Atomic uint64_t overwritten; /* records, in Xen's own rings */
 	_Atomic uint64_t pass_end;    /* the head as the last whole pass left it; 0 if not known */
+	/* The newest that is held no more went for want of room, before keep_ns had passed. */
+	_Atomic uint64_t forgot_early;
 };
 
 struct xt_entry {

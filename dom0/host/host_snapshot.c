@@ -24,8 +24,10 @@ static int save_recorder(struct xt_host_snapshot *snapshot, const char *recorder
 	int result =
 		xt_snapshot_take(&taken, recorder, err) ?: xt_snapshot_save(&taken, &output, err);
 	xt_target_abandon(&output.target);
-	if (result == 0)
+	if (result == 0) {
+		xt_summary_of_shortfall(&snapshot->agents->plan.notes, path, &taken.shortfall);
 		xt_summary_of_snapshot(snapshot->agents->plan.log, &output, taken.cpu_khz);
+	}
 	xt_snapshot_release(&taken);
 	return result;
 }

@@ -157,6 +157,8 @@ static void show_metadata(struct xt_answer *answer, const struct xt_traced_host 
 	const struct xt_kv *snapshot = xt_description_borrow(&host->description, "snapshot");
 	const char *part = xt_description_borrow_text(&host->segments->capture->scan.description,
 						      "part", "number");
+	uint64_t held_ns;
+	uint64_t keep_ns = xt_capture_find_shortfall(host->segments->capture, &held_ns);
 
 	for (size_t i = 0; item && i < XT_COUNT(fields); i++) {
 		if (!fields[i].is_optional || xt_kv_borrow_text(item, fields[i].key))
@@ -172,6 +174,9 @@ static void show_metadata(struct xt_answer *answer, const struct xt_traced_host 
 			       xt_kv_borrow_text(snapshot, "whole_from_tsc")
 				       ? " that had overwritten older records"
 				       : "");
+	if (keep_ns)
+		xt_answer_show(answer, "Held", "only the last %s of the %s of --keep",
+			       xt_format_duration(held_ns).text, xt_format_duration(keep_ns).text);
 	if (part)
 		xt_answer_show(answer, "Part", "%s%s", part,
 			       host->segment_count > 1 ? ", and later ones" : "");

@@ -4,10 +4,11 @@
 
 #include "dom0/collect/shm_ring.h"
 #include "dom0/ringd/conn.h"
+#include "dom0/ringd/host_budget.h"
+#include "dom0/xen/tbuf.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 
-#define DEFAULT_QUEUE_BYTES (16 * XT_MIB)
 /* Readers ask when they want fresh records, so the owner need not hurry by itself. */
 #define UNASKED_NS XT_NS_PER_S
 #define DRAIN_TIMEOUT_NS (5 * XT_NS_PER_S)
@@ -40,14 +41,7 @@ static int join(struct xt_ring_client *client, const struct xt_ring_client_optio
 {
 	uint32_t cpu_count = xt_xen_borrow_host(client->xen)->cpu_count;
 	struct xt_ringd_conn *conn = &client->conn;
-
-	int result = xt_shm_ring_create_queue(
-		&client->queue, options->queue_bytes ?: DEFAULT_QUEUE_BYTES, cpu_count, err);
-	if (result)
-		return result;
-	conn->event_fd = xt_eventfd_create();
-	if (conn->event_fd < 0)
-		return XT_FAIL_ERRNO(err, "no-memory", "cannot create an eventfd");
+	struct xt_budget budget;
 
 	conn->request = (struct xt_request){
 		.selection = options->selection,
@@ -58,10 +52,25 @@ static int join(struct xt_ring_client *client, const struct xt_ring_client_optio
 		.flags = XT_REQUEST_DISCARD | (options->only_listens ? XT_REQUEST_ONLY_LISTEN : 0),
 		.cpus = options->cpus ? *options->cpus : xt_cpuset_first(cpu_count),
 	};
+
+	int result =
+		xt_budget_measure(&budget, client->xen, &conn->request.cpus, conn->request.pages,
+				  NULL, err)
+			?: xt_shm_ring_create_queue(&client->queue, xt_budget_queue_bytes(&budget),
+						    cpu_count, err);
+	if (result)
+		return result;
+	conn->event_fd = xt_eventfd_create();
+	if (conn->event_fd < 0)
+		return XT_FAIL_ERRNO(err, "no-memory", "cannot create an eventfd");
+
 	conn->shm_fd = client->queue.fd;
 	conn->notes = options->notes;
 	conn->has_threads = true;
-	return xt_ringd_conn_join(conn, err);
+	result = xt_ringd_conn_join(conn, err);
+	if (result == 0 && conn->welcome.has_allocated)
+		xt_tbuf_log_memory(client->xen, conn->welcome.pages);
+	return result;
 }
 
 int xt_ring_client_open(const struct xt_ring_client_options *options, struct xt_ring_client **out,

@@ -27,7 +27,6 @@ struct xt_ring_client_options {
 	struct xt_xen *xen; /* borrowed until the ring client is closed */
 	uint64_t selection;
 	const struct xt_cpuset *cpus; /* NULL for all */
-	uint64_t queue_bytes;	      /* 0 for 16 MiB; only what is used takes memory */
 	uint32_t pages;		      /* of each ring, if Xen has none yet; 0 as for `record` */
 	bool only_listens;	      /* somebody else switches tracing on */
 	struct xt_notes notes;	      /* what the owner has to say */

@@ -38,16 +38,11 @@ static void add_clock(struct xt_kv *item, struct xt_xen *xen)
 
 static void add_online_cpus(struct xt_kv *item, struct xt_xen *xen)
 {
-	uint64_t idle_ns[XT_MAX_CPUS];
-	struct xt_cpuset online = { 0 };
 	struct xt_buffer list = { 0 };
+	struct xt_cpuset online;
 
-	if (xt_xen_read_idle_ns(xen, idle_ns))
+	if (xt_xen_read_online_cpus(xen, &online))
 		return;
-	for (uint32_t cpu = 0; cpu < xt_xen_borrow_host(xen)->cpu_count; cpu++) {
-		if (idle_ns[cpu])
-			xt_cpuset_add(&online, cpu);
-	}
 	xt_cpuset_format_list(&online, &list);
 	add_buffer(item, "online_cpus", &list);
 }

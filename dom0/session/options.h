@@ -23,13 +23,15 @@ struct xt_session_options {
 	const char *path; /* NULL for stdout */
 	struct xt_output_options output;
 	bool describe;
-	uint64_t queue_bytes;
+	bool describes_shortfall; /* a file that holds less than keep_ns, even without @describe */
+	uint64_t queue_bytes;	  /* 0 to size it by the host */
 	struct xt_rotation rotation;
 
 	/* A flight recorder, if flight_bytes is not 0. */
 	uint64_t flight_bytes;
-	bool flight_bytes_were_given;
-	bool overwrites; /* in Xen's own rings, if it can */
+	bool flight_bytes_were_given; /* or else the session sizes it by the host */
+	uint64_t spare_bytes;	      /* the session sets this */
+	bool overwrites;	      /* in Xen's own rings, if it can */
 	uint64_t keep_ns;
 	const char *flight_dir;
 	bool flight_dir_was_given;
@@ -45,5 +47,6 @@ struct xt_session_options {
 	void *crash_context;
 
 	const char *ready_path; /* gets our pid once recording has begun */
+	bool is_drop_in;	/* it is `xentrace`, whose output scripts know */
 	bool is_capture_child;	/* its parent is the session, as far as the user knows */
 };

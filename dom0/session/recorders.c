@@ -133,6 +133,7 @@ static int save(struct xt_recorders *found, const struct xt_recorder *recorder,
 		const struct xt_saving *saving, void (*on_saved)(const char *path),
 		struct xt_error *err)
 {
+	struct xt_notes notes = xt_log_notes(found->log);
 	struct xt_snapshot snapshot = { 0 };
 	struct xt_output output = { .target.fd = -1 };
 
@@ -144,6 +145,8 @@ static int save(struct xt_recorders *found, const struct xt_recorder *recorder,
 		result = xt_snapshot_save(&snapshot, &output, err);
 	xt_target_abandon(&output.target);
 
+	if (result == 0)
+		xt_summary_of_shortfall(&notes, output.target.name, &snapshot.shortfall);
 	if (result == 0 || output.written.records)
 		xt_summary_of_snapshot(found->log, &output, snapshot.cpu_khz);
 	if (result == 0 && !saving->path)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "dom0/ringd/conn.h"
+#include "dom0/ringd/host_budget.h"
 #include "dom0/session/describe.h"
 #include "dom0/session/domain_choice.h"
 #include "dom0/session/features.h"
@@ -34,12 +35,14 @@ struct session {
 	struct xt_xen *xen;
 	uint32_t features;
 	struct xt_domain_choice choice;
+	struct xt_budget budget;
 	struct xt_sink sink;
 	struct xt_ringd_conn conn;
 	struct xt_domain_watch *domain_watch;
 	struct xt_loop loop;
 	struct xt_ready_file ready_file;
 	uint64_t began_ns;
+	bool has_noted_shortfall;
 	int result;
 };
 
@@ -77,16 +80,26 @@ static bool overwrites_in_xen(const struct session *session)
 	return session->options->overwrites && session->features & XT_FEATURE_OVERWRITE;
 }
 
-/* The recorder needs room for one drain of the rings, with its windows' headers. */
-static int fit_recorder_to_rings(struct session *session, struct xt_error *err)
+static int choose_sizes(struct session *session, struct xt_error *err)
 {
 	struct xt_session_options *options = session->options;
-	struct xt_tbuf_state found;
+	struct xt_budget *budget = &session->budget;
 
-	int result = xt_tbuf_query(session->xen, &found, err);
-	uint64_t bytes = (uint64_t)xt_max(found.pages, options->pages) * XT_PAGE_BYTES *
-			 xt_cpuset_count(&session->conn.request.cpus);
-	options->flight_bytes = bytes + bytes / 8 + XT_MIB;
+	int result =
+		xt_budget_measure(budget, session->xen, &session->conn.request.cpus, options->pages,
+				  options->flight_bytes ? options->flight_dir : NULL, err);
+	if (!options->flight_bytes) {
+		options->queue_bytes = options->queue_bytes ?: xt_budget_queue_bytes(budget);
+		return result;
+	}
+	if (!options->flight_bytes_were_given && overwrites_in_xen(session)) {
+		/* It needs room for one pass, and for the CPUs that may yet come online. */
+		budget->cpu_count = xt_cpuset_count(&session->conn.request.cpus);
+		options->flight_bytes = xt_budget_pass_bytes(budget);
+	} else if (!options->flight_bytes_were_given) {
+		options->flight_bytes = xt_budget_flight_bytes(budget, options->keep_ns);
+	}
+	options->spare_bytes = xt_budget_spare_bytes(budget, options->flight_bytes);
 	return result;
 }
 
@@ -103,9 +116,7 @@ static int plan(struct session *session, struct xt_error *err)
 	if (result == 0 && *options->domains)
 		result = xt_domain_choice_resolve(&session->choice, options->domains, session->xen,
 						  err);
-	if (result == 0 && overwrites_in_xen(session) && !options->flight_bytes_were_given)
-		result = fit_recorder_to_rings(session, err);
-	return result;
+	return result ?: choose_sizes(session, err);
 }
 
 static int join(struct session *session, struct xt_error *err)
@@ -182,6 +193,9 @@ static void announce(struct session *session)
 	mention_orphans(session);
 	xt_summary_of_buffers(&session->notes, options, welcome,
 			      session->features & XT_FEATURE_RESIZE);
+	if (welcome->has_allocated && !options->is_drop_in)
+		xt_tbuf_log_memory(session->xen, welcome->pages);
+	xt_summary_of_queue(&session->notes, options, welcome, session->budget.cpu_count);
 	xt_features_explain(session->features, options, &session->notes);
 	if (*options->domains && !(session->features & XT_FEATURE_FILTER) &&
 	    xt_xen_has_core_scheduling(session->xen))
@@ -199,14 +213,11 @@ static void announce(struct session *session)
 			"the flight recorder is armed, in Xen's own buffers of %s for each CPU; `kill -USR1 %d` or `xentrail snapshot` saves it",
 			xt_format_size((uint64_t)welcome->pages * XT_PAGE_BYTES).text, getpid());
 	else if (options->flight_bytes)
-		xt_note(&session->notes, "armed",
-			"the flight recorder is armed, with a ring of %s; `kill -USR1 %d` or `xentrail snapshot` saves it",
-			xt_format_size(options->flight_bytes).text, getpid());
+		xt_summary_of_recorder(&session->notes, options);
 }
 
-static void show_progress(void *context)
+static void show_progress(struct session *session)
 {
-	struct session *session = context;
 	uint64_t elapsed_ns = xt_monotonic_ns() - session->began_ns;
 	char line[256];
 
@@ -218,13 +229,26 @@ static void show_progress(void *context)
 	session->hooks->progress(session->hooks->context, line);
 }
 
+static void on_tick(void *context)
+{
+	struct session *session = context;
+	struct xt_shortfall shortfall = xt_flight_measure_shortfall(session->sink.shm);
+
+	/* Once is enough, since each file that is saved says so again. */
+	if (shortfall.keep_ns && !session->has_noted_shortfall) {
+		xt_summary_of_shortfall(&session->notes, "the flight recorder", &shortfall);
+		session->has_noted_shortfall = true;
+	}
+	show_progress(session);
+}
+
 static int record(struct session *session, uint64_t end_ns, struct xt_error *err)
 {
 	int result = 0;
 
 	announce(session);
 	xt_ready_file_confirm(&session->ready_file);
-	session->loop.on_tick = show_progress;
+	session->loop.on_tick = on_tick;
 	while (result == 0 && !session->loop.stop && !session->sink.worker.is_done &&
 	       xt_monotonic_ns() < end_ns) {
 		struct pollfd fds[] = {

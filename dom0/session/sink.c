@@ -91,6 +91,7 @@ static int open_flight_recorder(struct xt_sink *sink, struct xt_xen *xen, struct
 	const struct xt_session_options *options = sink->options;
 	const struct xt_target *target = &sink->output.target;
 	struct xt_shm_ring_shape shape = {
+		.capacity = options->flight_bytes + options->spare_bytes,
 		.limit = options->flight_bytes,
 		.keep_ns = options->keep_ns,
 		.cpu_count = xt_xen_borrow_host(xen)->cpu_count,
@@ -193,12 +194,9 @@ void xt_sink_abandon(struct xt_sink *sink)
 
 static void report_flight(struct xt_sink *sink, const struct xt_notes *notes)
 {
-	const struct xt_session_options *options = sink->options;
 	const struct xt_shm_ring *shm = sink->shm;
-	uint64_t held_ns = xt_summary_of_snapshot(sink->log, &sink->output, shm->shape.cpu_khz);
-	bool is_full = shm->header->head > shm->shape.limit &&
-		       shm->header->head - shm->header->tail > shm->shape.limit / 2;
 
+	xt_summary_of_snapshot(sink->log, &sink->output, shm->shape.cpu_khz);
 	if (shm->header->overwritten)
 		xt_note(notes, "overwritten",
 			"Xen overwrote %s older records in its buffers; a larger -S holds more",
@@ -210,11 +208,6 @@ static void report_flight(struct xt_sink *sink, const struct xt_notes *notes)
 		xt_note(notes, "recoverable",
 			"the flight recorder stays in %s; save it with `xentrail recover FILE`",
 			sink->flight.path);
-	else if (held_ns < options->keep_ns && is_full)
-		xt_note(notes, "ring-too-small",
-			"a ring of %s held less than the %s of --keep; give a larger -M",
-			xt_format_size(options->flight_bytes).text,
-			xt_format_duration(options->keep_ns).text);
 }
 
 void xt_sink_report(struct xt_sink *sink, uint32_t pages)

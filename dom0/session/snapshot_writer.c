@@ -76,6 +76,7 @@ static bool take_crash(struct xt_snapshot_writer *writer, struct xt_kv *item)
 static int save(struct xt_snapshot_writer *writer, struct xt_output *output,
 		const struct xt_crash *crash, struct xt_error *err)
 {
+	struct xt_notes notes = xt_log_notes(writer->log);
 	struct xt_snapshot snapshot;
 
 	int result = xt_snapshot_take(&snapshot, writer->recorder_path, err);
@@ -88,11 +89,14 @@ static int save(struct xt_snapshot_writer *writer, struct xt_output *output,
 				&writer->crash_files, crash->verdict,
 				output->options.reserve_bytes + snapshot.description.len +
 					(snapshot.cursor.end - snapshot.cursor.at));
-		} else if (!writer->options->describe) {
+		} else if (!writer->options->describe &&
+			   !(writer->options->describes_shortfall && snapshot.forgot_early)) {
 			snapshot.description.len = 0;
 		}
 		result = xt_snapshot_save(&snapshot, output, err);
 	}
+	if (result == 0)
+		xt_summary_of_shortfall(&notes, output->target.name, &snapshot.shortfall);
 	xt_snapshot_release(&snapshot);
 	return result;
 }

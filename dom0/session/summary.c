@@ -1,6 +1,7 @@
 #include "dom0/session/summary.h"
 
-#include "dom0/collect/flight.h"
+#include <unistd.h>
+
 #include "dom0/xen/tbuf.h"
 #include "formats/base/units.h"
 
@@ -47,6 +48,59 @@ void xt_summary_of_buffers(const struct xt_notes *notes, const struct xt_session
 			in_force.text, COMFORTABLE_PAGES);
 }
 
+void xt_summary_of_queue(const struct xt_notes *notes, const struct xt_session_options *options,
+			 const struct xt_welcome *welcome, uint32_t cpu_count)
+{
+	uint64_t buffers_bytes = (uint64_t)welcome->pages * XT_PAGE_BYTES * cpu_count;
+
+	if (!options->flight_bytes && options->queue_bytes < buffers_bytes)
+		xt_note(notes, "queue-small",
+			"the queue of %s is smaller than Xen's buffers, which hold %s, so a burst can overflow it however fast the output is; give a larger --queue",
+			xt_format_size(options->queue_bytes).text,
+			xt_format_size(buffers_bytes).text);
+}
+
+/* What comes in @wanted_ns, if @bytes come in @ns. */
+static struct xt_label format_scaled_size(uint64_t bytes, uint64_t ns, uint64_t wanted_ns)
+{
+	double scaled = (double)bytes * (double)wanted_ns / (double)ns;
+
+	return xt_format_size(scaled < (double)INT64_MAX ? (uint64_t)scaled : INT64_MAX);
+}
+
+void xt_summary_of_recorder(const struct xt_notes *notes, const struct xt_session_options *options)
+{
+	char rate[160] = "";
+
+	if (options->keep_ns)
+		snprintf(rate, sizeof(rate), ", which holds %s at up to %s a second",
+			 xt_format_duration(options->keep_ns).text,
+			 format_scaled_size(options->flight_bytes, options->keep_ns, XT_NS_PER_S)
+				 .text);
+	xt_note(notes, "armed",
+		"the flight recorder is armed, with a ring of %s%s; `kill -USR1 %d` or `xentrail snapshot` saves it",
+		xt_format_size(options->flight_bytes).text, rate, getpid());
+}
+
+void xt_summary_of_shortfall(const struct xt_notes *notes, const char *name,
+			     const struct xt_shortfall *shortfall)
+{
+	char needed[96] = "";
+
+	if (!shortfall->keep_ns)
+		return;
+	if (shortfall->held_ns)
+		snprintf(needed, sizeof(needed), " (about %s at this rate)",
+			 format_scaled_size(shortfall->ring_bytes, shortfall->held_ns,
+					    shortfall->keep_ns)
+				 .text);
+	xt_note(notes, "ring-too-small",
+		"%s holds only the last %s of the %s of --keep, since a ring of %s is too small; give a larger -M%s, or trace less with -e or -c",
+		name, xt_format_duration(shortfall->held_ns).text,
+		xt_format_duration(shortfall->keep_ns).text,
+		xt_format_size(shortfall->ring_bytes).text, needed);
+}
+
 void xt_summary_of_progress(char *line, size_t size, const struct xt_shm_ring *shm,
 			    uint64_t elapsed_ns)
 {
@@ -77,8 +131,7 @@ static void log_written(struct xt_log *log, const struct xt_output *output, cons
 		   xt_format_count(written->lost).text, gaps);
 }
 
-uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *output,
-				uint32_t cpu_khz)
+void xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *output, uint32_t cpu_khz)
 {
 	uint64_t cycles = output->written.last_tsc -
 			  xt_min(output->written.first_tsc, output->written.last_tsc);
@@ -87,7 +140,6 @@ uint64_t xt_summary_of_snapshot(struct xt_log *log, const struct xt_output *outp
 
 	snprintf(detail, sizeof(detail), ", the last %s", xt_format_duration(held_ns).text);
 	log_written(log, output, detail);
-	return held_ns;
 }
 
 void xt_summary_of_stream(struct xt_log *log, const struct xt_output_stream *stream)

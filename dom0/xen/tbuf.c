@@ -94,6 +94,24 @@ int xt_tbuf_resize(struct xt_xen *xen, uint32_t pages, struct xt_error *err)
 	return allocate(xen, XT_TBUF_RESIZE, pages, err);
 }
 
+void xt_tbuf_log_memory(struct xt_xen *xen, uint32_t pages)
+{
+	uint64_t bytes = (uint64_t)pages * XT_PAGE_BYTES;
+	struct xt_cpuset online;
+
+	/* Only the CPUs that are online get a buffer. */
+	if (xt_xen_read_online_cpus(xen, &online))
+		return;
+
+	uint32_t count = xt_cpuset_count(&online);
+	xt_log_log(xen->log, XTL_NOTICE,
+		   "the trace buffers take %s of Xen's memory (%s for each of %u %s) until %s",
+		   xt_format_size(count * bytes).text, xt_format_size(bytes).text, count,
+		   count == 1 ? "CPU" : "CPUs",
+		   xen->host.features & XT_FEATURE_RESIZE ? "it reboots or -S resizes them"
+							  : "it reboots");
+}
+
 int xt_tbuf_set_event_mask(struct xt_xen *xen, uint32_t mask, struct xt_error *err)
 {
 	struct xen_sysctl_tbuf_op operation = {
@@ -216,6 +234,34 @@ static size_t count_table_pages(const struct xt_tbuf_map *map)
 	return xt_round_up(map->table_bytes, XT_PAGE_BYTES) / XT_PAGE_BYTES;
 }
 
+static int map_table(struct xt_xen *xen, const struct xt_tbuf_state *state, struct xt_tbuf_map *map,
+		     struct xt_error *err)
+{
+	map->table_bytes = state->table_bytes;
+	map->table = map_frames(xen, PROT_READ, count_table_pages(map), NULL, state->table_frame);
+	return map->table ? 0
+			  : XT_FAIL_ERRNO(err, "map-failed",
+					  "cannot map Xen's table of trace buffers");
+}
+
+int xt_tbuf_read_pages(struct xt_xen *xen, uint32_t *pages, struct xt_error *err)
+{
+	struct xt_tbuf_map map = { 0 };
+	struct xt_tbuf_state state;
+
+	int result = xt_tbuf_query(xen, &state, err);
+	*pages = state.pages;
+	/* A patched Xen has told us, and could not resize while we had its table mapped. */
+	if (result || !state.table_frame || xen->host.features & XT_FEATURE_GET_STATE)
+		return result;
+
+	result = map_table(xen, &state, &map, err);
+	if (map.table)
+		*pages = map.table[0];
+	xt_tbuf_unmap(xen, &map);
+	return result;
+}
+
 int xt_tbuf_map(struct xt_xen *xen, struct xt_tbuf_map *map, struct xt_error *err)
 {
 	struct xt_tbuf_state state;
@@ -228,13 +274,7 @@ int xt_tbuf_map(struct xt_xen *xen, struct xt_tbuf_map *map, struct xt_error *er
 	if (!map->buffers)
 		return XT_FAIL_MEMORY(err);
 
-	map->table_bytes = state.table_bytes;
-	map->table = map_frames(xen, PROT_READ, count_table_pages(map), NULL, state.table_frame);
-	if (map->table)
-		result = xt_tbuf_map_more(xen, map, err);
-	else
-		result =
-			XT_FAIL_ERRNO(err, "map-failed", "cannot map Xen's table of trace buffers");
+	result = map_table(xen, &state, map, err) ?: xt_tbuf_map_more(xen, map, err);
 	if (result)
 		xt_tbuf_unmap(xen, map);
 	return result;

@@ -37,6 +37,12 @@ struct xt_tbuf_map {
 
 int xt_tbuf_query(struct xt_xen *xen, struct xt_tbuf_state *state, struct xt_error *err);
 
+/* The pages of each CPU's buffer, or 0 if there are none yet. It changes nothing. */
+int xt_tbuf_read_pages(struct xt_xen *xen, uint32_t *pages, struct xt_error *err);
+
+/* Tell the user what buffers of @pages, which have just been allocated, take of Xen's memory. */
+void xt_tbuf_log_memory(struct xt_xen *xen, uint32_t pages);
+
 /* Xen may grant fewer @pages, and says so only on its console. Tracing is on afterwards. */
 int xt_tbuf_allocate(struct xt_xen *xen, uint32_t pages, struct xt_error *err);
 

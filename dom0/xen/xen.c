@@ -159,6 +159,19 @@ int xt_xen_read_idle_ns(struct xt_xen *xen, uint64_t *idle_ns)
 	return result;
 }
 
+int xt_xen_read_online_cpus(struct xt_xen *xen, struct xt_cpuset *cpus)
+{
+	uint64_t idle_ns[XT_MAX_CPUS] = { 0 };
+	int result = xt_xen_read_idle_ns(xen, idle_ns);
+
+	*cpus = (struct xt_cpuset){ 0 };
+	for (uint32_t cpu = 0; result == 0 && cpu < xen->host.cpu_count; cpu++) {
+		if (idle_ns[cpu])
+			xt_cpuset_add(cpus, cpu);
+	}
+	return result;
+}
+
 int xt_xen_read_console(struct xt_xen *xen, size_t limit, struct xt_buffer *out)
 {
 	enum {

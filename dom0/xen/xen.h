@@ -8,6 +8,7 @@
 
 #include "dom0/xen/log.h"
 #include "formats/base/buffer.h"
+#include "formats/base/cpuset.h"
 
 struct xt_xen;
 
@@ -34,6 +35,9 @@ bool xt_xen_has_core_scheduling(struct xt_xen *xen);
 
 /* Each CPU's time in the idle domain, or 0 for one that is offline. Returns 0 or -errno. */
 int xt_xen_read_idle_ns(struct xt_xen *xen, uint64_t *idle_ns);
+
+/* Returns 0 or -errno. */
+int xt_xen_read_online_cpus(struct xt_xen *xen, struct xt_cpuset *cpus);
 
 /* Append the last @limit bytes of the hypervisor's console. Returns 0 or -errno. */
 int xt_xen_read_console(struct xt_xen *xen, size_t limit, struct xt_buffer *out);

@@ -16,9 +16,11 @@ struct recorder {
 
 static void start(struct recorder *recorder, uint64_t limit, uint64_t keep_ns)
 {
-	struct xt_shm_ring_shape shape = {
-		.limit = limit, .keep_ns = keep_ns, .cpu_count = RIG_CPUS, .cpu_khz = 1000
-	};
+	struct xt_shm_ring_shape shape = { .capacity = limit + XT_MIB,
+					   .limit = limit,
+					   .keep_ns = keep_ns,
+					   .cpu_count = RIG_CPUS,
+					   .cpu_khz = 1000 };
 
 	rig_init(&recorder->rig, 65536);
 	recorder->rig.drain.window_bytes = xt_min(limit / 8, XT_WINDOW_MAX_BYTES);

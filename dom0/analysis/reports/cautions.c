@@ -65,6 +65,29 @@ static void caution_of_nodes(struct xt_cautions *cautions)
 			   count - NODES_NAMED);
 }
 
+static const char *format_ns(struct xtp_run *run, uint64_t ns)
+{
+	return run->api->spell(run, XTP_DURATION, (struct xtp_cell){ .is_known = true, .ns = ns });
+}
+
+static void caution_of_shortfall(struct xt_cautions *cautions)
+{
+	struct xtp_run *run = cautions->run;
+	const struct xtp_host *shortest = NULL;
+
+	for (size_t i = 0; i < run->trace->host_count; i++) {
+		const struct xtp_host *host = run->trace->hosts[i];
+
+		if (host->keep_ns && (!shortest || host->held_ns < shortest->held_ns))
+			shortest = host;
+	}
+	if (shortest)
+		xt_caution(
+			cautions, "ring-too-small",
+			"A flight recorder held only the last %s of the %s that it was asked to keep. A cause from before that does not show.",
+			format_ns(run, shortest->held_ns), format_ns(run, shortest->keep_ns));
+}
+
 struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 {
 	const struct xtp_trace *trace = run->trace;
@@ -79,6 +102,7 @@ struct xt_cautions xt_cautions_begin(struct xtp_run *run)
 		xt_caution(
 			&cautions, "incomplete",
 			"A capture lacks its end, so what happened after its last record is not known.");
+	caution_of_shortfall(&cautions);
 	if (trace->lost_records)
 		xt_caution(&cautions, "losses",
 			   "%s records were lost. The time that this hides is left out.",

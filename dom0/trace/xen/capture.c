@@ -92,11 +92,24 @@ static void explain_times(const struct xt_capture *capture, const struct xt_note
 			name);
 }
 
+static void explain_shortfall(const struct xt_capture *capture, const struct xt_notes *notes)
+{
+	uint64_t held_ns;
+	uint64_t keep_ns = xt_capture_find_shortfall(capture, &held_ns);
+
+	if (keep_ns)
+		xt_note(notes, "ring-too-small",
+			"%s holds only the last %s of the %s of --keep, since its flight recorder was too small; what happened before is not known",
+			capture->source.name, xt_format_duration(held_ns).text,
+			xt_format_duration(keep_ns).text);
+}
+
 static void explain(struct xt_capture *capture, const struct xt_notes *notes)
 {
 	if (!capture->source.form.old_record_bytes)
 		explain_damage(capture, notes);
 	xt_ending_explain(capture, notes);
+	explain_shortfall(capture, notes);
 	explain_description(capture, notes);
 	explain_times(capture, notes);
 	xt_description_close(&capture->scan.description);
@@ -270,6 +283,14 @@ uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_kn
 	/* A stock capture may be a flight recorder's too, and does not say. */
 	return xt_max(is_described ? stated_tsc : scan->facts.first_round_tsc,
 		      scan->facts.tally.first_tsc);
+}
+
+uint64_t xt_capture_find_shortfall(const struct xt_capture *capture, uint64_t *held_ns)
+{
+	uint64_t keep_ns = get_number(capture, "snapshot", "keep_ns");
+
+	*held_ns = get_number(capture, "snapshot", "held_ns");
+	return *held_ns < keep_ns ? keep_ns : 0;
 }
 
 /* A flight recorder's CPUs begin at different times, which unbalances its first round. */

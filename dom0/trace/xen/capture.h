@@ -63,6 +63,9 @@ static inline uint64_t xt_capture_count_breaks(const struct xt_capture *capture)
 /* Before this, some CPU's records may be missing. *@is_known tells whether they are. */
 uint64_t xt_capture_whole_from_tsc(const struct xt_capture *capture, bool *is_known);
 
+/* The time that a flight recorder was asked to keep, if it held only *@held_ns; or else 0. */
+uint64_t xt_capture_find_shortfall(const struct xt_capture *capture, uint64_t *held_ns);
+
 /* Whether it says, or its runstates show, that some of the host's CPUs were not traced. */
 bool xt_capture_lacks_cpus(const struct xt_capture *capture);
 

@@ -131,6 +131,9 @@ struct xtp_host {
 	uint64_t skew;	   /* the most by which CPUs' counters differed, which is corrected */
 	bool is_still_skewed; /* by how much could not be measured, so lacks_cpus is set */
 	uint64_t epoch_ns;    /* the time 0 on its wall clock, since 1970; or 0 */
+	/* If its flight recorder was too small, the time that was asked and that held; or 0. */
+	uint64_t keep_ns;
+	uint64_t held_ns;
 };
 
 struct xtp_trace {
