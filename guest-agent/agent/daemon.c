@@ -64,23 +64,27 @@ static void clean_up(const struct xt_config *config, XT_UNUSED pid_t agent)
 static int serve_call(const struct daemon *daemon, const struct call *call)
 {
 	struct xt_error err;
+	struct xt_vchan vchan;
 	struct xt_serving serving = {
 		.config = daemon->config,
 		.signals = xt_signals_take(0, &err),
 		.handoff = daemon->supervisor.handoff[0],
-		.is_home_gone = daemon->home ? xt_vchan_is_peer_gone : NULL,
+		.is_home_gone = xt_vchan_is_peer_gone,
 	};
 
 	/* Making a channel takes a transaction, of which xenstore lets a guest have ten at once. */
 	xt_supervisor_serialize(&daemon->supervisor, true);
 
-	int status = xt_vchan_serve(daemon->home, xt_xs_handshake_channel_path(call->token).text,
-				    call->slot, &serving.transport, &err)
-			     ? EXIT_NO_CHANNEL
-			     : EXIT_SUCCESS;
+	int status =
+		xt_vchan_serve(&vchan, daemon->home, xt_xs_handshake_channel_path(call->token).text,
+			       call->slot, &serving.transport, &err)
+			? EXIT_NO_CHANNEL
+			: EXIT_SUCCESS;
 	xt_supervisor_serialize(&daemon->supervisor, false);
 	if (!status && xt_serve(&serving, &err))
 		status = EXIT_FAILURE;
+	if (vchan.stale_fd >= 0)
+		xt_supervisor_keep_until_reboot(vchan.stale_fd);
 	if (status)
 		daemon->notes->deliver(daemon->notes->context, &err);
 	return status;

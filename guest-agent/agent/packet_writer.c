@@ -156,8 +156,8 @@ void xt_packet_writer_add(struct xt_packet_writer *writer, uint32_t cpu,
 		close_packet(writer, cpu);
 	if (!stream->open_events)
 		bytes += XT_PACKET_HEAD_BYTES;
-	if (event->payload.len > UINT16_MAX || !is_within_limit(writer, bytes) ||
-	    !xt_buffer_reserve(&stream->open, bytes)) {
+	if (writer->is_closed || event->payload.len > UINT16_MAX ||
+	    !is_within_limit(writer, bytes) || !xt_buffer_reserve(&stream->open, bytes)) {
 		stream->open.failed = false;
 		xt_packet_writer_discard(writer, cpu, 1);
 		return;

@@ -40,6 +40,7 @@ struct xt_packet_writer {
 	uint64_t packet_bytes; /* at which one is closed */
 	uint64_t made_bytes;   /* of all packets, the open ones too */
 	bool is_full;
+	bool is_closed; /* every further event is discarded */
 	int disk_errno; /* of the first packet that could not be written */
 };
 

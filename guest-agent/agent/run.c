@@ -10,6 +10,7 @@ void xt_agent_run_init(struct xt_agent_run *run, const struct xt_config *config,
 		.config = config,
 		.channel.transport = transport,
 		.limit.max_bytes = config->max_bytes,
+		.incarnation = xt_incarnation_find(),
 		.run_dir = XT_NO_RUN_DIR,
 		.sender = XT_NO_SENDER,
 	};
@@ -109,6 +110,16 @@ int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err)
 	return 0;
 }
 
+uint64_t xt_agent_run_check_time(struct xt_agent_run *run)
+{
+	uint64_t time = xt_node_time();
+
+	if (!xt_incarnation_has_ended(&run->incarnation))
+		return time;
+	run->sources.writer.is_closed = true;
+	return xt_max(run->state.time, xt_packet_writer_sum(&run->sources.writer).last_time);
+}
+
 void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time)
 {
 	xt_packet_writer_flush(&run->sources.writer, time);
@@ -119,7 +130,7 @@ void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time)
 
 static void drain_all(struct xt_agent_run *run, bool is_final)
 {
-	uint64_t time = xt_node_time();
+	uint64_t time = xt_agent_run_check_time(run);
 
 	while (!is_final && xt_sources_drain(&run->sources, time))
 		continue;
@@ -140,6 +151,7 @@ void xt_agent_run_stop(struct xt_agent_run *run, bool is_complete)
 {
 	if (run->phase != XT_AGENT_RUN_RUNNING)
 		return;
+	xt_agent_run_check_time(run);
 	xt_sources_stop(&run->sources);
 	run->state.is_complete = is_complete;
 	drain_all(run, true);

@@ -23,6 +23,7 @@ struct xt_agent_run {
 	enum xt_agent_run_phase phase;
 	char id[XT_WIRE_RUN_DIGITS + 1];
 	struct xt_limit limit;
+	struct xt_incarnation incarnation;
 
 	struct xt_sources sources;
 	size_t classes_sent;
@@ -45,6 +46,13 @@ void xt_agent_run_announce(struct xt_agent_run *run);
 void xt_agent_run_send_classes(struct xt_agent_run *run, size_t from_byte);
 
 int xt_agent_run_start(struct xt_agent_run *run, struct xt_error *err);
+
+/*
+ * The time up to which events may be drained. Once the guest has been restored or migrated, it
+ * stays at the last one written, and the writer is closed: the run's anchors cannot place later
+ * events, and a clock that stood still meanwhile does not tell them from those just before.
+ */
+uint64_t xt_agent_run_check_time(struct xt_agent_run *run);
 
 /* Write the drained events, which are complete up to @time, to the spool. */
 void xt_agent_run_flush(struct xt_agent_run *run, uint64_t time);

@@ -117,7 +117,7 @@ static void collect(struct server *server)
 	    (!must_flush && now_ns < xt_sources_due_ns(&run->sources)))
 		return;
 
-	uint64_t time = xt_node_time();
+	uint64_t time = xt_agent_run_check_time(run);
 	bool has_more = xt_sources_drain(&run->sources, time);
 	xt_agent_run_announce(run);
 	if (!must_flush)
@@ -156,6 +156,8 @@ static int check_home(struct server *server, struct xt_error *err)
 	    now_ns >= after_ms(server->began_ns, GREETING_MS))
 		return XT_FAIL(err, ETIMEDOUT, "no-greeting",
 			       "home opened a channel, but sent no HELLO");
+	if (server->run.sources.writer.is_closed)
+		return -EPIPE;
 	if (!server->serving->is_home_gone || now_ns < after_ms(server->checked_ns, HOME_CHECK_MS))
 		return 0;
 	server->checked_ns = now_ns;

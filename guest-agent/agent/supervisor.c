@@ -1,6 +1,7 @@
 #include "guest-agent/agent/supervisor.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -96,6 +97,43 @@ int xt_supervisor_start_debug(struct xt_supervisor *supervisor, const struct xt_
 		return 0;
 	xt_debug_server_run(config, supervisor->handoff[1]);
 	_exit(0);
+}
+
+/* systemd kills all that is in a service's cgroup when it stops the service. */
+static void leave_cgroup(void)
+{
+	static const char *const roots[] = { "/sys/fs/cgroup/cgroup.procs",
+					     "/sys/fs/cgroup/unified/cgroup.procs",
+					     "/sys/fs/cgroup/systemd/cgroup.procs" };
+
+	for (size_t i = 0; i < XT_COUNT(roots); i++) {
+		int fd = open(roots[i], O_WRONLY | O_CLOEXEC);
+
+		if (fd >= 0)
+			xt_write_all(fd, "0", 1);
+		xt_close(&fd);
+	}
+}
+
+void xt_supervisor_keep_until_reboot(int fd)
+{
+	sigset_t all;
+	const struct xt_spawn how = { .name = "xentrail-stale",
+				      .has_own_session = true,
+				      .placed = XT_FDS(XT_DEV_NULL, XT_DEV_NULL, XT_DEV_NULL),
+				      .kept = XT_FDS(fd),
+				      .keeps_signals = true,
+				      .mask = &all };
+
+	sigfillset(&all);
+	malloc_trim(0);
+	if (xt_fork(&how))
+		return;
+	leave_cgroup();
+	/* At shutdown, systemd spares a process whose name begins so. */
+	*program_invocation_name = '@';
+	for (;;)
+		pause();
 }
 
 void xt_supervisor_serialize(const struct xt_supervisor *supervisor, bool is_held)

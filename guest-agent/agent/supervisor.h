@@ -5,6 +5,7 @@
  *     xentrail-run        one for each run; when the agent dies, it saves its data and stops
  *     xentrail-holder     the debug server, if breakpoints are allowed
  *     xentrail-warden     the clean-up process: it waits until all the others have exited
+ *   xentrail-stale        keeps an event channel from before a restore open; see vchan.c
  *
  * Probes in tracefs outlive the process that made them, so whichever is killed, another must remain
  * to remove them. If all are killed at once, the next agent does it.
@@ -50,3 +51,6 @@ void xt_supervisor_finish(struct xt_supervisor *supervisor);
  * @handoff, and returns once it has had some and all have closed.
  */
 void xt_debug_server_run(const struct xt_config *config, int handoff);
+
+/* Leave a process that has @fd and our mappings, and that outlives the agent and its service. */
+void xt_supervisor_keep_until_reboot(int fd);

@@ -1,7 +1,7 @@
 #include "guest-agent/agent/vchan.h"
 
 #include <libxenvchan.h>
-#include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -13,14 +13,9 @@ enum {
 	LATE_RING_BYTES = 16 * 1024,
 };
 
-struct link {
-	struct libxenvchan *vchan;
-	int home;
-};
-
 static struct libxenvchan *vchan_of(const struct xt_transport *transport)
 {
-	return ((struct link *)transport->context)->vchan;
+	return ((struct xt_vchan *)transport->context)->vchan;
 }
 
 static ssize_t read_vchan(const struct xt_transport *transport, void *data, size_t len)
@@ -38,28 +33,38 @@ static void acknowledge_vchan(const struct xt_transport *transport)
 	libxenvchan_wait(vchan_of(transport));
 }
 
+/*
+ * Linux forgets a program's event channels at a restore, and then hits a BUG() when their device is
+ * closed, or unbinds whichever channel has the same port by then. Unmapping the control page drops
+ * a reference to that port too. So after a restore only the rings are given back.
+ */
 static void close_vchan(const struct xt_transport *transport)
 {
-	libxenvchan_close(vchan_of(transport));
-	free(transport->context);
+	struct xt_vchan *link = transport->context;
+	struct libxenvchan *vchan = link->vchan;
+
+	if (!xt_incarnation_has_ended(&link->incarnation)) {
+		libxenvchan_close(vchan);
+		return;
+	}
+	munmap(vchan->read.buffer, (size_t)1 << vchan->read.order);
+	munmap(vchan->write.buffer, (size_t)1 << vchan->write.order);
+	link->stale_fd = transport->fd;
 }
 
-int xt_vchan_serve(int home, const char *path, size_t slot, struct xt_transport *transport,
-		   struct xt_error *err)
+int xt_vchan_serve(struct xt_vchan *link, int home, const char *path, size_t slot,
+		   struct xt_transport *transport, struct xt_error *err)
 {
 	size_t bytes = !slot		    ? FIRST_RING_BYTES
 		       : slot < EARLY_SLOTS ? EARLY_RING_BYTES
 					    : LATE_RING_BYTES;
-	struct link *link = calloc(1, sizeof(*link));
 
-	if (!link)
-		return XT_FAIL_MEMORY(err);
-	link->home = home;
+	*link = (struct xt_vchan){ .home = home,
+				   .incarnation = xt_incarnation_find(),
+				   .stale_fd = -1 };
 	link->vchan = libxenvchan_server_init(NULL, home, path, REQUEST_RING_BYTES, bytes);
-	if (!link->vchan) {
-		free(link);
+	if (!link->vchan)
 		return XT_FAIL_ERRNO(err, "no-channel", "cannot grant the pages of a channel");
-	}
 	link->vchan->blocking = 0;
 	*transport = (struct xt_transport){
 		.read = read_vchan,
@@ -78,9 +83,12 @@ int xt_vchan_serve(int home, const char *path, size_t slot, struct xt_transport 
  */
 bool xt_vchan_is_peer_gone(const struct xt_transport *transport)
 {
-	const struct link *link = transport->context;
+	const struct xt_vchan *link = transport->context;
 
-	return xenevtchn_bind_interdomain(link->vchan->event, link->home, 0) < 0 && errno == ESRCH;
+	if (xt_incarnation_has_ended(&link->incarnation))
+		return true;
+	return link->home && xenevtchn_bind_interdomain(link->vchan->event, link->home, 0) < 0 &&
+	       errno == ESRCH;
 }
 
 int xt_vchan_check_devices(struct xt_error *err)

@@ -10,6 +10,19 @@ struct xt_node_clock {
 	const char *tracefs_name;
 };
 
+/*
+ * A guest's incarnation ends when it is restored or migrated, and with it the event channels and
+ * the clock's relation to the host's. A checkpoint that resumes in place ends nothing.
+ */
+struct xt_incarnation {
+	uint32_t leaf; /* of CPUID, in which Xen counts them; or 0 */
+	uint32_t count;
+	bool is_pv;
+};
+
+struct xt_incarnation xt_incarnation_find(void);
+bool xt_incarnation_has_ended(const struct xt_incarnation *incarnation);
+
 /* Where Xen does not tell the rate, this takes some milliseconds to measure it. */
 struct xt_node_clock xt_node_clock_describe(void);
 

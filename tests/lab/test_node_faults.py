@@ -4,7 +4,7 @@ import signal
 import struct
 
 import pytest
-from agents import start_agent, stop_agent
+from agents import LOG, start_agent, stop_agent
 from host import tags
 from recordings import LEFTOVERS, READ, READ_OFTEN, READS, SYNCS, Recording, begin
 
@@ -114,6 +114,35 @@ def test_an_agent_is_found_after_its_guest_is_saved_and_restored(host):
     guest.save_and_restore()
     host.run(f"until xenstore-read /local/domain/{guest.domid}/data/xentrail/agent; "
              f"do sleep 0.5; done; xentrail record --on moved {SYNCS} -T 1ms out")
+
+
+@pytest.mark.parametrize("tsc_mode", ["native", "always_emulate"])
+def test_a_guest_that_is_saved_and_restored_keeps_its_events_and_its_kernel(host, tsc_mode):
+    """An emulated TSC stands still while the guest is saved, as that of an HVM guest does."""
+    guest = host.create_guest("moved", tsc_mode=tsc_mode).wait_for_boot()
+    guest.run("cd /sys/fs/cgroup; mount -t cgroup2 none .; mkdir $PWD/agent")
+    start_agent(guest, "echo 0 >/sys/fs/cgroup/agent/cgroup.procs; xentrail-agent")
+    job = begin(host, f"--on moved {SYNCS}")
+    # The run is held, so that it is sure to have its probe when the guest is back.
+    guest.run("sync; sleep 1.5; kill -STOP $(pidof xentrail-run); pidof xentrail-run >run")
+    job.signal(signal.SIGSTOP)
+    guest.save_and_restore()
+    guest.run("sync; sync; sync; kill -CONT $(cat run)")
+    await_no_probes(guest)
+    job.signal(signal.SIGCONT)
+    job.expect(r"(?s)node-back.*moved: has started")
+    guest.run("sync; sync")
+    job.stop().checked()
+
+    recording = Recording(host)
+    assert recording.endings("moved") == [("destroyed", True), STOPPED]
+    assert [(run["events"], run["discarded"]) for run in recording.runs("moved")] == [
+        (1, 3), (2, 0)]
+    stop_agent(guest)
+    stale, = guest.run("pidof xentrail-stale").out.split()
+    assert guest.run(f"kill {stale}; sleep 0.3; cat /proc/{stale}/cgroup").out == "0::/\n"
+    assert guest.run(f"cat /proc/sys/kernel/tainted; {LEFTOVERS}").out == "0\n"
+    assert "run-died" not in tags(guest.run(f"cat {LOG}").out)
 
 
 def test_home_is_killed(host):

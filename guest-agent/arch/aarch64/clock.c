@@ -25,3 +25,14 @@ void xt_node_clock_mark(XT_UNUSED uint32_t leaf, size_t count, uint64_t *times)
 	for (size_t i = 0; i < 2 * count; i++)
 		times[i] = xt_node_time();
 }
+
+/* Xen cannot save an Arm guest. */
+struct xt_incarnation xt_incarnation_find(void)
+{
+	return (struct xt_incarnation){ 0 };
+}
+
+bool xt_incarnation_has_ended(XT_UNUSED const struct xt_incarnation *incarnation)
+{
+	return false;
+}

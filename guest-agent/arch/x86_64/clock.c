@@ -42,13 +42,13 @@ static struct registers ask_cpuid(bool is_pv, uint32_t leaf, uint32_t subleaf)
 	return r;
 }
 
-static void ask_xen(struct xt_node_clock *clock)
+struct xt_incarnation xt_incarnation_find(void)
 {
 	FILE *file = fopen("/sys/hypervisor/guest_type", "re");
 	char type[8] = "";
 
 	if (!file)
-		return;
+		return (struct xt_incarnation){ 0 };
 
 	bool is_pv = fgets(type, sizeof(type), file) && strcmp(type, "PV\n") == 0;
 	fclose(file);
@@ -56,16 +56,32 @@ static void ask_xen(struct xt_node_clock *clock)
 	     base += HYPERVISOR_LEAF_STEP) {
 		struct registers found = ask_cpuid(is_pv, base, 0);
 		const uint32_t signature[] = { found.ebx, found.ecx, found.edx };
+		uint32_t leaf = base + XEN_TIME_LEAF;
 
-		if (memcmp(signature, "XenVMMXenVMM", sizeof(signature)) != 0 ||
-		    found.eax < base + XEN_TIME_LEAF)
-			continue;
-		found = ask_cpuid(is_pv, base + XEN_TIME_LEAF, 0);
-		clock->is_emulated = found.eax & 1;
-		/* A PV dom0 has no rate of its own, and reads the host's counter. */
-		clock->khz = found.ecx ?: ask_cpuid(is_pv, base + XEN_TIME_LEAF, 2).eax;
-		return;
+		if (memcmp(signature, "XenVMMXenVMM", sizeof(signature)) == 0 && found.eax >= leaf)
+			return (struct xt_incarnation){ leaf, ask_cpuid(is_pv, leaf, 0).edx,
+							is_pv };
 	}
+	return (struct xt_incarnation){ 0 };
+}
+
+bool xt_incarnation_has_ended(const struct xt_incarnation *incarnation)
+{
+	return incarnation->leaf &&
+	       ask_cpuid(incarnation->is_pv, incarnation->leaf, 0).edx != incarnation->count;
+}
+
+static void ask_xen(struct xt_node_clock *clock)
+{
+	struct xt_incarnation xen = xt_incarnation_find();
+
+	if (!xen.leaf)
+		return;
+
+	struct registers found = ask_cpuid(xen.is_pv, xen.leaf, 0);
+	clock->is_emulated = found.eax & 1;
+	/* A PV dom0 has no rate of its own, and reads the host's counter. */
+	clock->khz = found.ecx ?: ask_cpuid(xen.is_pv, xen.leaf, 2).eax;
 }
 
 /* The best of a few tries, since we may be preempted between the two clocks. */
