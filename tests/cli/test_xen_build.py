@@ -29,10 +29,34 @@ def test_a_folder_that_is_not_xen_is_named(source, tmp_path):
     assert "name the top folder" in refusal(source / "xen", tmp_path / "out")
 
 
-def test_another_release_is_named(source, tmp_path):
+def set_minor_version(source, minor):
     makefile = source / "xen/Makefile"
-    makefile.write_text(makefile.read_text().replace("17", "20"))
-    assert "is Xen 4.20" in refusal(source, tmp_path / "out")
+    makefile.write_text(makefile.read_text().replace("17", minor))
+
+
+@pytest.mark.parametrize("minor", ["2", "19", "21"])
+def test_another_release_is_named_and_nothing_is_written(source, tmp_path, minor):
+    set_minor_version(source, minor)
+    assert f"is Xen 4.{minor}; name the source of 4.17 or 4.20" in refusal(source, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("minor, writer", [("17", "__trace_var"), ("20", "trace")])
+def test_the_series_is_that_of_the_sources_release(source, tmp_path, minor, writer):
+    set_minor_version(source, minor)
+    refusal(source, tmp_path / "out")
+    assert f"@@ void {writer}(" in (tmp_path / "out/xen/common/trace.c.rej").read_text()
+
+
+def test_both_series_add_the_same_interface():
+    def added_to_public_headers(patch):
+        diffs = patch.read_text().split("diff --git a/")
+        return [line for diff in diffs if diff.startswith("xen/include/public/")
+                for line in diff.splitlines() if line.startswith("+")]
+
+    old, new = ({patch.name: added_to_public_headers(patch) for patch in folder.glob("*.patch")}
+                for folder in (PROJECT / "xen-patches", PROJECT / "xen-patches/4.20"))
+    assert old == new and any(new.values())
 
 
 def test_a_folder_of_the_user_is_not_replaced(source):
