@@ -21,7 +21,7 @@ def _add_script(archive: Initramfs, name: str, command: str) -> None:
     archive.add(f"/usr/bin/{name}", f'#!/bin/sh\nexec {command} "$@"\n'.encode())
 
 
-def _add_toolstack(archive: Initramfs, release: str) -> None:
+def add_toolstack(archive: Initramfs, release: str) -> None:
     """Each release's tools speak only to its own Xen, and need its own C library."""
     root = parts.toolstack(release)
     folders = [root / folder for folder in LIBRARY_FOLDERS]
@@ -33,15 +33,19 @@ def _add_toolstack(archive: Initramfs, release: str) -> None:
         needed = output_of(loader, "--library-path", ":".join(map(str, folders)), "--list", path)
         files |= {path, *map(Path, re.findall(r"(?m)^\s*lib\S+ => (/\S+)", needed))}
         _add_script(archive, name, f"/opt/xen/{LOADER} --library-path /opt/xen /opt/xen/{program}")
+    # The oxenstored of 4.20 does not start without its plugin.
+    for plugin in root.glob(f"usr/lib/xen-{release}/ocaml/xsd_glue/xenctrl_plugin/*.cmxs"):
+        archive.add(f"/{plugin.relative_to(root)}", plugin.read_bytes())
     for file in files:
         archive.add(f"/opt/xen/{file.name}", file.read_bytes())
-    archive.add("/etc/xen/oxenstored.conf", (parts.tools() / "etc/xen/oxenstored.conf").read_bytes())
+    settings = "etc/xen/oxenstored.conf"
+    archive.add(f"/{settings}", (parts.tools() / settings).read_bytes())
 
 
 def add_dom0(release: str) -> Filler:
     """oxenstored, and only our static programs, with the system calls of Linux 4.19."""
     def fill(archive: Initramfs) -> None:
-        _add_toolstack(archive, release)
+        add_toolstack(archive, release)
         for name in "xentrail", "xentrace", "xentrail-agent":
             archive.add(f"/opt/static/{name}", (BUILD / "static" / name).read_bytes())
             _add_script(archive, name, f"lab-old-kernel --4.19 /opt/static/{name}")
