@@ -7,7 +7,7 @@ from agents import start_agent
 from shop import Shop
 from xenlab import Disk, Network, Sshd
 from xenlab.network import add_web
-from xenlab.xenserver import add_dom0, register_with_xapi
+from xenlab.xenserver import add_dom0, add_toolstack, register_with_xapi
 
 
 @dataclass
@@ -107,6 +107,10 @@ def prepare_patched(host):
         guest.wait_for_boot()
 
 
+def with_own_toolstack(release):
+    return {"xen": release, "overlay": lambda archive: add_toolstack(archive, release)}
+
+
 THREE_CPUS = {"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}
 # It stays as it is after a crash, an NMI makes Xen panic, and its memory makes a small dump.
 DOOMED = {"memory_mb": 1024, "xen_options": "dom0_mem=768M,max:768M noreboot nmi=fatal"}
@@ -153,8 +157,8 @@ BOOTS = {
     "xen-panic": Boot(machine={"xen": "4.17-patched", **DOOMED}),
     "dom0-crash": Boot(machine={"xen": "4.17-patched", **DOOMED}),
     "stock-panic": Boot(machine=DOOMED),
-    "4.14": Boot(machine={"xen": "4.14"}),
-    "4.20": Boot(machine={"xen": "4.20"}),
+    "4.14": Boot(machine=with_own_toolstack("4.14")),
+    "4.20": Boot(machine=with_own_toolstack("4.20")),
     # As the boot "network", in a dom0 like XenServer's, and web has two vCPUs on one CPU.
     **{f"xenserver-{release}": Boot(prepare_xenserver, {
         "xen": release, "xen_options": "dom0_max_vcpus=1", "overlay": add_dom0(release)})
