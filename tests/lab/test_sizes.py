@@ -5,6 +5,8 @@ import signal
 
 import pytest
 from host import read_json, tags
+from recordings import SYNCS, Recording, begin
+from stream import Capture
 
 MIB = 2**20
 
@@ -26,8 +28,8 @@ def share_bytes(host):
 
 
 def test_a_flight_recorder_grows_with_its_time_and_cpus_up_to_a_share_of_memory(host):
-    assert ring_bytes(host, "--keep 11s") == 140 * MIB
-    assert ring_bytes(host, "--keep 11s -c 1") == 128 * MIB
+    assert ring_bytes(host, "--keep 10500ms") == 134 * MIB
+    assert ring_bytes(host, "--keep 10500ms -c 1") == 128 * MIB
     assert ring_bytes(host, "--keep 1h") == share_bytes(host) * 4 // 5 // MIB * MIB
     host.run("mkdir disk; mount -t tmpfs -o size=140m tmpfs disk")
     assert ring_bytes(host, "--keep 1h --ring-dir disk") == 128 * MIB
@@ -50,8 +52,10 @@ def test_a_ring_that_is_too_small_says_so_at_once_and_in_each_file(host):
 
     for name in "t.snap1", "named", "t", "killed":
         info = host.info(name)
+        last_tsc = max(record.tsc for record in Capture(host.share / name).records)
+        cycles = last_tsc - int(info["snapshot"]["whole_from_tsc"])
         assert info["snapshot"]["keep_ns"] == 3600 * 10**9
-        assert 0 < info["snapshot"]["held_ns"] <= info["duration_ns"]
+        assert info["snapshot"]["held_ns"] == cycles * 10**6 // info["cpu_khz"]
     cautions = read_json(host.fetch("t"), "why", "web")["cautions"]
     assert "ring-too-small" in [each["tag"] for each in cautions]
 
@@ -95,6 +99,16 @@ def test_a_queue_grows_with_the_buffers_that_xen_already_has(host, command):
     host.run(f"until grep -q xentrail-queue /proc/{job.pid}/maps; do usleep 50000; done")
     assert queue_bytes(host, job) == pytest.approx(share_bytes(host), abs=MIB)
     job.stop()
+
+
+@pytest.mark.boot("agents")
+def test_a_whole_host_snapshot_says_that_it_is_short(host):
+    job = begin(host, f"--keep 1h -M 16K --on web {SYNCS}")
+    job.expect(r"the flight recorder holds only")
+    job.signal(signal.SIGUSR1)
+    job.expect(r"(?s)snap1/xen\.trace holds only.*saved the whole host")
+    job.stop().checked()
+    assert Recording(host, "out.snap1").info["snapshot"]["keep_ns"] == 3600 * 10**9
 
 
 @pytest.mark.boot("patched")
