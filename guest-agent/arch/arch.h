@@ -22,6 +22,12 @@ struct xt_arch {
 		const char *names[9];
 	} c, go;
 	size_t first_stack_word; /* where the next argument is, at a function's entry */
+	/*
+	 * The kernel's function for a system call has this prefix, and gets a struct pt_regs. These
+	 * are the offsets in it of the call's number, and then of its arguments.
+	 */
+	const char *syscall_prefix;
+	uint16_t syscall_offsets[7];
 	/* DWARF's numbers for the stack pointer and the frame pointer. */
 	struct xt_dwarf_registers {
 		uint64_t sp;

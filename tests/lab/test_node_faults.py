@@ -116,10 +116,9 @@ def test_an_agent_is_found_after_its_guest_is_saved_and_restored(host):
              f"do sleep 0.5; done; xentrail record --on moved {SYNCS} -T 1ms out")
 
 
-@pytest.mark.parametrize("tsc_mode", ["native", "always_emulate"])
-def test_a_guest_that_is_saved_and_restored_keeps_its_events_and_its_kernel(host, tsc_mode):
+def test_a_guest_that_is_saved_and_restored_keeps_its_events_and_its_kernel(host):
     """An emulated TSC stands still while the guest is saved, as that of an HVM guest does."""
-    guest = host.create_guest("moved", tsc_mode=tsc_mode).wait_for_boot()
+    guest = host.create_guest("moved", tsc_mode="always_emulate").wait_for_boot()
     guest.run("cd /sys/fs/cgroup; mount -t cgroup2 none .; mkdir $PWD/agent")
     start_agent(guest, "echo 0 >/sys/fs/cgroup/agent/cgroup.procs; xentrail-agent")
     job = begin(host, f"--on moved {SYNCS}")

@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 from agents import LOG, PID_FILE, start_agent, stop_agent
 from host import read_events, read_json, tags
-from xenlab.recent import boot_recent_guest
+from xenlab.recent import boot_faulty_guest, boot_recent_guest
 
 pytestmark = pytest.mark.boot("agents")
 
@@ -35,15 +35,19 @@ def fetch(host, job):
     return host.share / f"probes-{job.pid}"
 
 
+def fields_by_event(path):
+    found = defaultdict(list)
+    for event in read_events(path):
+        found[event["event"]].append(event["fields"])
+    return found
+
+
 def record(host, node, work, *probes):
     """The fields of the node's events by their names, and what `work` printed in it."""
     job = begin(host, node, options(*probes))
     printed = host.guests[node].run(work).out
     job.stop().checked()
-    found = defaultdict(list)
-    for event in read_events(fetch(host, job)):
-        found[event["event"]].append(event["fields"])
-    return found, printed
+    return fields_by_event(fetch(host, job)), printed
 
 
 def column(events, name):
@@ -139,6 +143,57 @@ def test_a_recent_kernel_gives_memory_only_to_a_probe_that_asks_for_it(host):
     refused = host.run("xentrail record --on recent -p 'syscall:write(b=__buf_val)' -T 1 no",
                        check=False)
     assert tags(refused.err) == {"probe-no-field"}
+
+
+def test_a_kprobe_reads_arguments_from_registers_and_the_stack(host):
+    """As on kernels that have no $argN. The two functions are called with the same values."""
+    db = host.guests["db"]
+    names = ["addr", "len", "prot", "flags", "fd", "off"]
+    values = ", ".join(f"{name}=arg{i}:s32" for i, name in enumerate(names))
+    job = begin(host, "db", options(
+        f'kprobe:ksys_mmap_pgoff({values}) /comm == "lab-probed"/',
+        'syscall:mmap /comm == "lab-probed"/',
+        'kprobe:do_mmap(list=*arg7) /comm == "lab-probed"/'))
+    assert "$arg" not in db.run(f"lab-probed 1; cat {TRACEFS}/dynamic_events").out
+    job.stop().checked()
+    found = fields_by_event(fetch(host, job))
+    calls = found["tracepoint.syscalls.sys_enter_mmap"]
+    assert len(calls) > 3 and any(call["off"] for call in calls)
+    assert [[probed[name] % 2**32 for name in names]
+            for probed in found["kprobe.ksys_mmap_pgoff"]] == [
+        [(call[name] >> 12 * (name == "off")) % 2**32 for name in names] for call in calls]
+    # The eighth is an empty list, which points to itself in the kernel's stack.
+    assert {event["list"] >> 48 for event in found["kprobe.do_mmap"]} == {0xFFFF}
+
+
+@pytest.mark.parametrize("has_fault", [True, False])
+def test_a_char_pointer_is_read_whole_or_refused(host, has_fault):
+    guest = boot_faulty_guest(host, "faulty") if has_fault else host.guests["db"]
+    if has_fault:
+        start_agent(guest)
+    job = begin(host, guest.name, "--best-effort " + options(
+        "syscall:openat(nr=__syscall_nr, at=dfd, path=arg1:string, result=retval) "
+        '/comm == "caller"/',
+        "tracepoint:syscalls:sys_enter_mount(" + ", ".join(
+            f"{name}=arg{i}:ustring" for name, i in dict(dev=0, on=1, fs=2, data=4).items())
+        + ", flags=arg3)",
+        "tracepoint:rcu:rcu_utilization(what=s:string)"))
+    armed = guest.run(f"cat {TRACEFS}/dynamic_events; ls {TRACEFS}/instances").out
+    assert ("__x64_sys_openat" in armed) == has_fault and "_check" not in armed
+    guest.run("lab-probed 2; mkdir -p there; mount -t tmpfs -o ro,size=8k disk there; umount there")
+    said = job.stop().checked().err
+    found = fields_by_event(fetch(host, job))
+    assert [(event["nr"], event["at"], event["path"])
+            for event in found["tracepoint.syscalls.sys_enter_openat"][:2]] == [
+        (257, AT_FDCWD, "/no/such/file")] * 2
+    assert column(found["tracepoint.syscalls.sys_exit_openat"][:2], "result") == [-ENOENT] * 2
+    mount, = found["tracepoint.syscalls.sys_enter_mount"]
+    assert [mount[name] for name in ("dev", "on", "fs", "data")] == [
+        "disk", "there", "tmpfs", "size=8k"] and mount["flags"] & 0xFF == 1
+    texts = set(column(found["tracepoint.rcu.rcu_utilization"], "what"))
+    assert ("probe-unsupported" in tags(said)) == has_fault
+    assert not texts if has_fault else "Start context switch" in texts
+    assert guest.run(LEFTOVERS).out == ""
 
 
 def test_events_do_not_wait_for_many_probes_to_be_removed(host):

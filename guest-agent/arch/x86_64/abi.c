@@ -15,6 +15,8 @@ const struct xt_arch xt_arch = {
 	.c = { 6, { "di", "si", "dx", "cx", "r8", "r9" } },
 	.go = { 9, { "ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11" } },
 	.first_stack_word = 1, /* after the return address */
+	.syscall_prefix = "__x64_sys_",
+	.syscall_offsets = { 120, 112, 104, 96, 56, 72, 64 }, /* orig_ax, di, si, dx, r10, r8, r9 */
 	.dwarf = { .sp = 7, .bp = 6 },
 	.dwarf_32_bit = { .sp = 4, .bp = 5 },
 	.trap_byte = 0xcc, /* int3 */

@@ -179,7 +179,8 @@ static int bind_all(struct xt_tracefs *tracefs, const struct xt_probe *probe,
 	size_t refused = 0;
 
 	XT_EACH (target, targets->list, targets->count) {
-		struct xt_definition definition = { probe, target, &targets->binary };
+		struct xt_definition definition = { probe, target, &targets->binary,
+						    &tracefs->eprobe_check };
 		/* Several functions of a program can have one name. */
 		bool shares_class = target->symbol && bound && strcmp(bound, target->name) == 0;
 		struct xt_error *why = refused ? &later : err;

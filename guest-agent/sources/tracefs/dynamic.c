@@ -54,38 +54,67 @@ static int explain_no_field(const struct xt_probe_target *target,
 		       argument->field, xt_nearest_hint(&nearest).text);
 }
 
-static int find_field(const struct xt_probe_target *target, const struct xt_kernel_layout *layout,
+/* Or NULL. */
+static const struct xt_kernel_field *look_up_field(const struct xt_kernel_layout *layout,
+						   const struct xt_probe_argument *argument)
+{
+	size_t place = argument->index + !!xt_kernel_layout_find(layout, "__syscall_nr");
+
+	if (argument->origin == XT_PROBE_FROM_ARGUMENT)
+		return place < layout->field_count ? &layout->fields[place] : NULL;
+	return xt_kernel_layout_find(
+		layout, argument->origin == XT_PROBE_FROM_RETVAL ? "ret" : argument->field);
+}
+
+static int find_field(const struct xt_definition *definition, const struct xt_kernel_layout *layout,
 		      const struct xt_probe_argument *argument, struct origin *origin,
 		      struct xt_error *err)
 {
-	size_t place = argument->index + !!xt_kernel_layout_find(layout, "__syscall_nr");
-	const struct xt_kernel_field *field = NULL;
+	const struct xt_kernel_field *field = look_up_field(layout, argument);
 
-	if (argument->origin == XT_PROBE_FROM_ARGUMENT)
-		field = place < layout->field_count ? &layout->fields[place] : NULL;
-	else
-		field = xt_kernel_layout_find(
-			layout, argument->origin == XT_PROBE_FROM_RETVAL ? "ret" : argument->field);
 	if (!field)
-		return explain_no_field(target, layout, argument, err);
+		return explain_no_field(definition->target, layout, argument, err);
 	if (field->type->kind == XT_ARRAY)
 		return XT_FAIL(err, EINVAL, "probe-no-field",
 			       "\"%s\" is an array, which only a probe with no values records",
 			       field->name);
-	snprintf(origin->text, sizeof(origin->text), "$%s", field->name);
+	if (definition->is_syscall_by_kprobe)
+		snprintf(origin->text, sizeof(origin->text), "+%u(%%%s)",
+			 xt_arch.syscall_offsets[field - layout->fields], xt_arch.c.names[0]);
+	else
+		snprintf(origin->text, sizeof(origin->text), "$%s", field->name);
 	origin->type = field->type->name;
 	return 0;
 }
 
-static int find_register(const struct xt_binary *binary, unsigned int index, struct origin *origin,
-			 struct xt_error *err)
+/* Where an event probe would misread a value, a system call gets a kprobe on its function. */
+static int avoid_misreading(struct xt_definition *definition, const struct xt_kernel_layout *layout,
+			    struct xt_error *err)
 {
-	const struct xt_argument_registers *registers = binary->is_go ? &xt_arch.go : &xt_arch.c;
+	const struct xt_probe *probe = definition->probe;
+	const struct xt_probe_target *target = definition->target;
 
-	if (!binary->is_native)
-		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
-			       "%.500s is not a 64-bit program, so its arguments cannot be read",
-			       binary->path);
+	XT_EACH (argument, probe->arguments, probe->argument_count) {
+		const struct xt_kernel_field *field = look_up_field(layout, argument);
+
+		if (!field || !field->is_char_pointer ||
+		    xt_eprobe_check_passes(definition->eprobe_check))
+			continue;
+		if (strcmp(target->system, "syscalls") != 0 ||
+		    layout->field_count > XT_COUNT(xt_arch.syscall_offsets))
+			return XT_FAIL(
+				err, ENOTSUP, "probe-unsupported",
+				"this kernel's event probes cannot read \"%s\" of %.300s, which is a char *; use a kprobe, or a kernel with the fix of June 2026",
+				field->name, target->name);
+		definition->is_syscall_by_kprobe = true;
+	}
+	return 0;
+}
+
+/* Not $argN, which came with Linux 4.20. */
+static int find_register(const struct xt_argument_registers *registers, unsigned int index,
+			 struct origin *origin)
+{
 	if (index < registers->count)
 		snprintf(origin->text, sizeof(origin->text), "%%%s", registers->names[index]);
 	else
@@ -100,10 +129,11 @@ static int find_origin(const struct xt_definition *definition,
 		       struct xt_error *err)
 {
 	enum xt_probe_kind kind = definition->probe->kind;
+	const struct xt_binary *binary = definition->binary;
 
 	*origin = (struct origin){ "$retval", "s64" };
 	if (kind <= XT_PROBE_SYSCALL)
-		return find_field(definition->target, layout, argument, origin, err);
+		return find_field(definition, layout, argument, origin, err);
 	if (argument->origin == XT_PROBE_FROM_RETVAL)
 		return 0;
 	origin->type = "u64";
@@ -111,13 +141,16 @@ static int find_origin(const struct xt_definition *definition,
 		return XT_FAIL(
 			err, EINVAL, "bad-probe",
 			"arguments are known only at a function's entry, and not at an offset");
-	if (kind == XT_PROBE_UPROBE)
-		return find_register(definition->binary, argument->index, origin, err);
-	snprintf(origin->text, sizeof(origin->text), "$arg%u", argument->index + 1);
-	return 0;
+	if (kind != XT_PROBE_UPROBE)
+		return find_register(&xt_arch.c, argument->index, origin);
+	if (!binary->is_native)
+		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
+			       "%.500s is not a 64-bit program, so its arguments cannot be read",
+			       binary->path);
+	return find_register(binary->is_go ? &xt_arch.go : &xt_arch.c, argument->index, origin);
 }
 
-/* Append such as " v0=+8(+0($arg1)):u32", and note the value. */
+/* Append such as " v0=+8(+0(%di)):u32", and note the value. */
 static void add_fetch(struct xt_definition *definition, const struct xt_probe_argument *argument,
 		      const struct origin *origin, struct xt_buffer *out)
 {
@@ -153,6 +186,7 @@ static int format_fetches(struct xt_definition *definition, struct xt_buffer *ou
 			     ? xt_kernel_layout_read(&layout, target->system, target->name, err)
 			     : 0;
 
+	result = result ?: avoid_misreading(definition, &layout, err);
 	for (size_t i = 0; i < probe->argument_count && !result; i++) {
 		if (!applies(probe, target, &probe->arguments[i]))
 			continue;
@@ -173,9 +207,12 @@ static void format_target(const char *event, const struct xt_definition *definit
 	const struct xt_probe *probe = definition->probe;
 	const struct xt_probe_target *target = definition->target;
 
-	xt_buffer_printf(out, "%s:%s/%s ", types[probe->kind], xt_dynamic_group(getpid()).text,
-			 event);
-	if (probe->kind <= XT_PROBE_SYSCALL)
+	xt_buffer_printf(out, "%s:%s/%s ",
+			 types[definition->is_syscall_by_kprobe ? XT_PROBE_KPROBE : probe->kind],
+			 xt_dynamic_group(getpid()).text, event);
+	if (definition->is_syscall_by_kprobe)
+		xt_buffer_printf(out, "%s%s", xt_arch.syscall_prefix, xt_syscall_of(target->name));
+	else if (probe->kind <= XT_PROBE_SYSCALL)
 		xt_buffer_printf(out, "%s.%s", target->system, target->name);
 	else if (probe->kind >= XT_PROBE_UPROBE)
 		xt_buffer_printf(out, "/proc/self/fd/%d:0x%" PRIx64, definition->binary->fd,
@@ -208,11 +245,15 @@ int xt_dynamic_create(const char *event, struct xt_definition *definition, struc
 	const char *file = kind <= XT_PROBE_SYSCALL ? "dynamic_events"
 			   : kind < XT_PROBE_UPROBE ? "kprobe_events"
 						    : "uprobe_events";
+	struct xt_buffer fetches = { 0 };
 	struct xt_buffer line = { 0 };
+	int result = format_fetches(definition, &fetches, err);
 
 	format_target(event, definition, &line);
-
-	int result = format_fetches(definition, &line, err);
+	xt_buffer_printf(&line, "%s", xt_buffer_borrow_text(&fetches));
+	xt_buffer_release(&fetches);
+	if (!result && line.failed)
+		result = XT_FAIL_MEMORY(err);
 	if (!result && tracefs_instance_file_append(NULL, file, xt_buffer_borrow_text(&line)) < 0)
 		result = explain_refusal(event, definition, errno, err);
 	xt_buffer_release(&line);

@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "formats/base/units.h"
+#include "guest-agent/sources/tracefs/eprobe_check.h"
 #include "guest-agent/sources/tracefs/layout.h"
 #include "guest-agent/sources/tracefs/targets.h"
 
@@ -17,6 +18,8 @@ struct xt_definition {
 	const struct xt_probe *probe;
 	const struct xt_probe_target *target;
 	const struct xt_binary *binary;
+	struct xt_eprobe_check *eprobe_check;
+	bool is_syscall_by_kprobe; /* filled in, where an event probe would misread a value */
 	/* Filled in: the values that apply to this target, in the order of the event's fields. */
 	size_t value_count;
 	struct xt_defined_value {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guest-agent/agent/source.h"
+#include "guest-agent/sources/tracefs/eprobe_check.h"
 #include "guest-agent/sources/tracefs/layout.h"
 #include "guest-agent/sources/tracefs/rings.h"
 #include "guest-agent/sources/tracefs/threads.h"
@@ -25,6 +26,7 @@ struct xt_tracefs {
 	size_t binding_count;
 	uint32_t *latest_bindings; /* for each id of the kernel's, as in @earlier */
 	unsigned int dynamic_count;
+	struct xt_eprobe_check eprobe_check;
 	uint64_t misses_at_start;
 	struct xt_buffer payload;
 	size_t records_left; /* in this round */

@@ -85,6 +85,8 @@ static int take_fields(struct xt_kernel_layout *layout, const struct tep_event *
 				       XT_LAYOUT_MAX_FIELDS);
 		*ours = (struct xt_kernel_field){ "", choose_type(field), choose_placement(field),
 						  field->offset, field->size };
+		ours->is_char_pointer = strcmp(field->type, "char *") == 0 ||
+					strcmp(field->type, "const char *") == 0;
 		snprintf(ours->name, sizeof(ours->name), "%s", field->name);
 	}
 	return 0;

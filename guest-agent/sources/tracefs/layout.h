@@ -22,6 +22,7 @@ struct xt_kernel_field {
 	enum xt_placement placement;
 	uint16_t offset;
 	uint16_t size;
+	bool is_char_pointer;
 };
 
 /* It leaves out the fields that every event has, a probe's own addresses, and users' memory. */

@@ -42,8 +42,11 @@ static int remove_instance(const char *name, void *context)
 
 	if (strncmp(name, XT_TRACEFS_PREFIX, len) != 0)
 		return 0;
-	pid = pid ?: (pid_t)strtol(name + len, NULL, 10);
-	if (strcmp(name, xt_dynamic_group(pid).text) != 0)
+
+	char *end;
+	long owner = strtol(name + len, &end, 10);
+	if (owner <= 0 || (pid && owner != pid) ||
+	    (*end && strcmp(end, XT_EPROBE_CHECK_SUFFIX) != 0))
 		return 0;
 
 	struct tracefs_instance *instance = tracefs_instance_alloc(NULL, name);

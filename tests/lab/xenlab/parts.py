@@ -10,6 +10,7 @@ from . import hypervisors
 from .debian import RELEASE, Archive, cached, output_of
 
 DEBIAN_RELEASE_OF_XEN = {"4.14": "bullseye", "4.17": RELEASE, "4.20": "trixie"}
+FAULTY_KERNEL = "6.1.0-47-amd64"
 RECENT_RELEASE = "forky"
 XZ_MAGIC = b"\xfd7zXZ\x00"
 
@@ -57,6 +58,21 @@ def _fetch_recent_kernel(folder: Path) -> None:
     for module in root.glob("kernel/drivers/xen/*.ko.xz"):
         (folder / module.stem).write_bytes(lzma.decompress(module.read_bytes()))
     shutil.rmtree(folder / "package")
+
+
+def _fetch_faulty_kernel(folder: Path) -> None:
+    archive = Archive(folder, RELEASE)
+    archive.unpack([f"linux-image-{FAULTY_KERNEL}"], folder / "package")
+    archive.remove()
+    (folder / f"package/boot/vmlinuz-{FAULTY_KERNEL}").rename(folder / "vmlinuz")
+    for module in folder.glob("package/lib/modules/*/kernel/drivers/xen/*.ko"):
+        module.rename(folder / module.name)
+    shutil.rmtree(folder / "package")
+
+
+def faulty_kernel() -> Path:
+    """As recent_kernel(), with a Linux whose event probes read one byte of a `char *`."""
+    return cached(f"linux-{FAULTY_KERNEL}", _fetch_faulty_kernel)
 
 
 def recent_kernel() -> Path:
