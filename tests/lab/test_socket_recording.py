@@ -14,6 +14,7 @@ from host import read_events, read_json, tags
 from recordings import Recording, begin
 from socket_truth import Traffic, expect_links, parse_truth
 from xenlab import BUILD
+from xenlab.recent import boot_recent_guest
 
 pytestmark = pytest.mark.boot("network")
 
@@ -341,3 +342,23 @@ def test_the_configuration_can_forbid_sockets_or_their_contents(host, reconfigur
     reconfigure("follow-pointers = no")
     for option in "--stacks", "--payload 8":
         assert "forbids stacks and payload" in refusal(host, f"--sockets {option}")
+
+
+@pytest.mark.boot("agents")
+def test_unix_sockets_are_linked_on_a_recent_kernel(host):
+    guest = boot_recent_guest(host, "recent")
+    start_agent(guest)
+    job = begin(host, f"{PATIENT} -p "
+                f"'recent:socket:unix(payload={PAYLOAD}, children, process=lab-traffic)'")
+    truth = parse_truth(guest.run("ip link set lo up; lab-traffic calls writers").out)
+    job.stop().checked()
+    traffic = Traffic(Recording(host).path, "recent")
+    for name in "stream", "datagram", "seqpacket":
+        check_exactly(traffic, name, truth[name], name == "stream")
+        assert [bytes(event["payload"]).hex() for event in traffic.events_of(name)] == [
+            deed.start[:2 * PAYLOAD] for deed in truth[name]]
+    lines = traffic.lines_of("two-stream")
+    assert all(line["send"] and line["receive"] for line in lines)
+    for tid in {deed.tid for deed in truth["two-stream"]}:
+        assert sum(line["bytes"] for line in lines if line["send"]["tid"] == tid) == sum(
+            deed.count for deed in truth["two-stream"] if deed.tid == tid)

@@ -48,6 +48,8 @@ const struct xt_socket_hook xt_socket_hooks[] = {
 	{ "unix_addressed", UNIX },
 	{ "unix_queueing", UNIX },
 	{ "unix_appended", UNIX, MISSES_LOSE, "unix_stream_sendpage" },
+	{ "unix_filled", UNIX, MISSES_LOSE, "skb_splice_from_iter" },
+	{ "unix_filled_by_splice", UNIX, MISSES_LOSE, "skb_splice_from_iter" },
 	{ "unix_received", UNIX, MISSES_LOSE },
 	{ "unix_read_ended", UNIX, OPTIONAL },
 	{ "unix_copied", UNIX, MISSES_LOSE },

@@ -19,6 +19,7 @@ enum {
 	IPPROTO_UDP = 17,
 	MSG_PEEK = 2,
 	MSG_ERRQUEUE = 0x2000,
+	RCV_SHUTDOWN = 1,
 	SEND_SHUTDOWN = 2,
 	TCP_ESTABLISHED = 1,
 	TCP_SYN_SENT = 2,
@@ -149,6 +150,7 @@ struct sock {
 	socket_lock_t sk_lock;
 	__u16 sk_type, sk_protocol;
 	__u8 sk_shutdown;
+	__u8 sk_scm_rights : 1;
 };
 
 struct socket {
@@ -185,9 +187,11 @@ struct unix_address {
 struct unix_sock {
 	struct unix_address *addr;
 	struct sock *peer;
+	int inq_len;
 };
 
 struct unix_skb_parms {
+	struct scm_fp_list *fp;
 	__u32 consumed;
 };
 

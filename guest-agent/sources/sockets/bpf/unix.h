@@ -3,8 +3,8 @@
  * Unix sockets
  *
  * Their streams have no numbers, so we count. Each buffer is tagged with its place as it is queued,
- * under the receiver's lock, whoever wrote it. A reader takes its place from the tag, so bytes that
- * were queued before we came shift nothing: they have no tag, and are unplaced.
+ * whoever wrote it. A reader takes its place from the tag, so bytes that were queued before we came
+ * shift nothing: they have no tag, and are unplaced.
  */
 #pragma once
 
@@ -95,8 +95,7 @@ static __always_inline __u64 place_bytes(struct sock *receiver, __u64 skb, __u32
 	if (!count)
 		return 0;
 
-	__u64 place = FIRST_PLACE + *count;
-	*count += len;
+	__u64 place = FIRST_PLACE + __sync_fetch_and_add(count, len);
 	if (!earlier || !read_tag(skb, id, earlier, false, &tag))
 		tag.first_arrived_tsc = earlier ? 0 : now_tsc;
 	tag.receiver = id;
@@ -129,6 +128,16 @@ static __always_inline struct thread *begin_stream_send(struct sk_buff *skb, __u
 	find_id(sender);
 	describe_ends(thread, address_of(sender), address_of(receiver));
 	return thread;
+}
+
+static __always_inline void record_stream_send(struct sk_buff *skb)
+{
+	struct thread *thread = begin_stream_send(skb, 0, skb->len);
+
+	if (thread) {
+		keep_data(thread, 0, address_of(skb), 0, skb->len, settings.stream_data_bytes);
+		submit_unix_stream(thread);
+	}
 }
 
 static __always_inline void record_datagram_send(struct sk_buff *skb, struct sock *receiver)
@@ -169,13 +178,52 @@ int BPF_PROG(unix_queueing, struct sk_buff_head *queue, struct sk_buff *skb)
 		record_datagram_send(skb, receiver);
 		return 0;
 	}
-
-	struct thread *thread = begin_stream_send(skb, 0, skb->len);
-	if (thread) {
-		keep_data(thread, 0, address_of(skb), 0, skb->len, settings.stream_data_bytes);
-		submit_unix_stream(thread);
-	}
+	record_stream_send(skb);
 	return 0;
+}
+
+/* Whether the kernel is about to drop @skb, and fail the send. */
+static __always_inline bool is_refused(struct sk_buff *skb, struct sock *receiver)
+{
+	struct unix_skb_parms *parms =
+		(void *)(address_of(skb) + bpf_core_field_offset(struct sk_buff, cb));
+
+	return receiver->sk_shutdown & RCV_SHUTDOWN ||
+	       (bpf_core_field_exists(receiver->sk_scm_rights) && BPF_CORE_READ(parms, fp) &&
+		!BPF_CORE_READ_BITFIELD_PROBED(receiver, sk_scm_rights));
+}
+
+/*
+ * Since Linux counts a stream's bytes in inq_len, it queues them with no call that we can hook. So
+ * a buffer is tagged once it is filled, just before the lock is taken. Two writers' buffers may
+ * then be queued in the other order, which only splits the reader's run.
+ */
+static __always_inline int record_filled(struct sk_buff *skb)
+{
+	if (!bpf_core_field_exists(((struct unix_sock *)0)->inq_len) || !is_unix(skb->sk) ||
+	    skb->sk->sk_type != SOCK_STREAM)
+		return 0;
+
+	struct sock *receiver = find_peer(skb->sk);
+	if (receiver && !is_refused(skb, receiver))
+		record_stream_send(skb);
+	return 0;
+}
+
+SEC("fexit/skb_copy_datagram_from_iter")
+int BPF_PROG(unix_filled, struct sk_buff *skb, int offset, void *from, int len, int result)
+{
+	return result ? 0 : record_filled(skb);
+}
+
+/* The number of its arguments differs between kernels. */
+SEC("fexit/skb_splice_from_iter")
+int BPF_PROG(unix_filled_by_splice, struct sk_buff *skb)
+{
+	__u64 result = 0;
+
+	bpf_get_func_ret(ctx, &result);
+	return (__s64)result > 0 ? record_filled(skb) : 0;
 }
 
 /* Before Linux 6.5, sendfile and splice add their pages to the last buffer, under all its locks. */
