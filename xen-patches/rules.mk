@@ -1,4 +1,5 @@
-DEBIAN_XEN = $$($(PYTHON) -c 'from xenlab.hypervisors import source; print(source())')
+XEN_RELEASE ?= 4.17
+DEBIAN_XEN = $$($(PYTHON) -c 'from xenlab.hypervisors import source; print(source("$(XEN_RELEASE)"))')
 
 .PHONY: xen
 xen:

@@ -8,7 +8,9 @@ from pathlib import Path
 from .debian import RELEASE, Archive, cached, output_of
 from .paths import PROJECT
 
-SERIES = PROJECT / "xen-patches"
+PATCHES = PROJECT / "xen-patches"
+SERIES = {"4.17": PATCHES, "4.20": PATCHES / "4.20"}
+DEBIAN_RELEASE_OF_SOURCE = {"4.17": RELEASE, "4.20": "trixie"}
 # Leaving out what the tests do not need halves the time of a build.
 LEAN = ("EXPERT=y", "DEBUG_INFO=n", "LIVEPATCH=n", "SHADOW_PAGING=n")
 
@@ -17,6 +19,7 @@ LEAN = ("EXPERT=y", "DEBUG_INFO=n", "LIVEPATCH=n", "SHADOW_PAGING=n")
 class Recipe:
     options: tuple[str, ...]
     patched: bool = False
+    release: str = "4.17"
 
 
 RECIPES = {
@@ -30,32 +33,35 @@ RECIPES = {
 }
 
 
-def _fetch_source(folder: Path) -> None:
-    archive = Archive(folder, RELEASE, kind="deb-src")
+def _fetch_source(release: str, folder: Path) -> None:
+    archive = Archive(folder, DEBIAN_RELEASE_OF_SOURCE[release], kind="deb-src")
     archive.unpack_source("xen", folder / "tree")
     archive.remove()
 
 
-def source() -> Path:
-    return cached("xen-source", _fetch_source) / "tree"
+def source(release: str) -> Path:
+    if release not in SERIES:
+        raise SystemExit(f"xen-patches: no series is for Xen {release}; "
+                         f"set XEN_RELEASE to {' or '.join(SERIES)}")
+    return cached(f"xen-source-{release}", lambda folder: _fetch_source(release, folder)) / "tree"
 
 
 def _build(recipe: Recipe, folder: Path) -> None:
     tree = folder / "tree"
     mode = [] if recipe.patched else ["--unpatched"]
-    output_of(SERIES / "build", *mode, source(), tree, *LEAN, *recipe.options)
+    output_of(PATCHES / "build", *mode, source(recipe.release), tree, *LEAN, *recipe.options)
     for name in ("xen", "xen-syms"):
         shutil.copy(tree / "xen" / name, folder / name)
     shutil.rmtree(tree)
 
 
-def series_digest() -> str:
-    series = b"".join(patch.read_bytes() for patch in sorted(SERIES.glob("*.patch")))
+def series_digest(release: str) -> str:
+    series = b"".join(patch.read_bytes() for patch in sorted(SERIES[release].glob("*.patch")))
     return hashlib.sha256(series).hexdigest()[:12]
 
 
 def compiled(version: str) -> Path:
     """A folder with `xen` and `xen-syms`. A change to the series gives a new one."""
     recipe = RECIPES[version]
-    name = f"xen-{version}-{series_digest()}" if recipe.patched else f"xen-{version}"
-    return cached(name, lambda folder: _build(recipe, folder))
+    suffix = f"-{series_digest(recipe.release)}" if recipe.patched else ""
+    return cached(f"xen-{version}{suffix}", lambda folder: _build(recipe, folder))
