@@ -26,9 +26,10 @@ def create(host):
     made = []
 
     def create(uuid, label=LABEL):
+        name = f"new-{len(made)}"
         made.append(int(host.run(
-            f"""xl create -q -p -e /dev/null 'name="new";type="pv";kernel="/guest/vmlinux";"""
-            f"""memory=96;uuid="{uuid}"' && id=$(xl domid new) && """
+            f"""xl create -q -p -e /dev/null 'name="{name}";type="pv";kernel="/guest/vmlinux";"""
+            f"""memory=160;uuid="{uuid}"' && id=$(xl domid {name}) && """
             f"xenstore-write /local/domain/$id/name {shlex.quote(label)} /libxl/$id/type PV && "
             "echo $id").out))
         return made[-1]
@@ -38,7 +39,7 @@ def create(host):
 
 
 def chosen(host, words):
-    host.run(f"xentrail record -e sched.min {words} -T 0.1 t")
+    host.run(f"xentrail record -e sched.min {words} -T 0.1 --force t")
     described = host.info("t")
     return sorted(map(int, described["host"]["chosen_ids"].split(","))), described
 
@@ -63,9 +64,10 @@ def test_agents_are_called_and_granted_by_uuid(host):
     uuids = {node["name"]: node["uuid"]
              for node in json.loads(host.run("xentrail nodes --json").out)}
     record = "xentrail record -r 0 -T 0.2"
-    host.run(f"xentrail grant {uuids['db']} {uuids['web']}")
+    assert host.run(f"xentrail grant {uuids['db']} {uuids['web']}").err == ""
     try:
-        db.run(f"{record} --home {uuids['db']} -p {uuids['web']}:kprobe:ksys_sync out; rm -r out")
+        db.run(f"{record} --home {uuids['db']} -p {uuids['web']}:kprobe:ksys_sync out")
+        db.run("rm -r out")
         assert tags(db.run(f"{record} --home {uuids['web']} -p web:kprobe:ksys_sync out",
                            check=False).err) == {"not-home"}
     finally:
@@ -76,7 +78,7 @@ def test_agents_are_called_and_granted_by_uuid(host):
         host.run(f"{record} --on {QUOTED} -p {QUOTED}:kprobe:ksys_sync /share/labelled")
         relabel(host, db.domid)
         for command in (f"{record} --on {QUOTED} --threads out", f"xentrail grant dom0 {QUOTED}",
-                        f"xentrail break --on {QUOTED} --process p --at f --user arg0 --is 1"):
+                        f"xentrail break --on {QUOTED} --process p --at f --user arg1 --no-route"):
             refused = host.run(command, check=False)
             assert tags(refused.err) == {"several-domains"}, refused.err
             assert uuids["web"] in refused.err and uuids["db"] in refused.err
@@ -92,6 +94,7 @@ def test_a_migration_within_the_host_is_one_guest_and_no_end(host, create):
     def announce(number):
         """The watcher looks at all domains whenever one comes or goes."""
         host.run(f"xl destroy {create(f'{number}{SECOND[1:]}', f'passer-{number}')}")
+        job.expect(rf"to moved\.end{number};")
 
     sender, receiver = create(FIRST), create(RECEIVER)
     host.run(f"xenstore-write /vm/{RECEIVER}/final-uuid {FIRST}")
