@@ -40,7 +40,10 @@ static void add_abilities(struct xt_answer *row, const struct xt_guest *guest, u
 		xt_answer_set(list, NULL, XT_AS_TEXT(word));
 		at += strcspn(at, ",");
 	}
-	if (!info->is_there)
+	if (guest->is_forbidden)
+		xt_answer_show(row, "ABILITIES",
+			       "none here: Xen's security module forbids a channel");
+	else if (!info->is_there)
 		xt_answer_show(row, "ABILITIES", "none: it has no agent");
 	else if (guest->home != home)
 		xt_answer_show(row, "ABILITIES", "none here: its home is domain %u", guest->home);
@@ -104,6 +107,23 @@ static int check_grant(const struct xt_guest *guest, uint32_t home, struct xt_er
 	return 0;
 }
 
+static int check_silo(struct request *request, const struct xt_guest *home, struct xt_error *err)
+{
+	enum xt_silo_mode mode =
+		home->domain ? xt_guests_find_silo_mode(request->guests) : XT_SILO_OFF;
+
+	if (mode == XT_SILO_ON)
+		return XT_FAIL(
+			err, EPERM, "xsm-forbids",
+			"nothing is granted: Xen runs in XSM's SILO mode, which forbids channels between guests, so %s could call no agent; record from dom0",
+			home->name);
+	if (mode == XT_SILO_UNKNOWN)
+		xt_note(&request->notes, "xsm-unknown",
+			"Xen's console no longer shows whether it runs in XSM's SILO mode, as on XenServer, where a grant cannot work; `xentrail nodes` in %s tells",
+			home->name);
+	return 0;
+}
+
 static int grant(struct request *request, struct xt_error *err)
 {
 	const struct xt_texts *words = &request->words;
@@ -113,15 +133,16 @@ static int grant(struct request *request, struct xt_error *err)
 			       "only dom0 can grant guests; run this there");
 	const struct xt_guest *home =
 		xt_guests_find(request->list, request->count, words->list[0], err);
+	if (!home || check_silo(request, home, err))
+		return -EINVAL;
 	for (size_t i = 1; i < words->count; i++) {
 		const struct xt_guest *guest =
-			home ? xt_guests_find(request->list, request->count, words->list[i], err)
-			     : NULL;
+			xt_guests_find(request->list, request->count, words->list[i], err);
 
 		if (!guest || check_grant(guest, home->domain, err))
 			return -EINVAL;
 	}
-	for (size_t i = 1; home && i < words->count; i++) {
+	for (size_t i = 1; i < words->count; i++) {
 		const struct xt_guest *guest =
 			xt_guests_find(request->list, request->count, words->list[i], err);
 

@@ -274,6 +274,8 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 			continue;
 		guest.home = read_number(guests, below(guest.domain, XT_KEY_OF_HOME).text);
 		read_info(guests, guest.domain, &guest.info);
+		guest.is_forbidden =
+			!guests->xen && xt_xsm_forbids_channel(guests->log, guest.domain);
 		(*list)[(*count)++] = guest;
 	}
 	free(ids);
@@ -375,6 +377,11 @@ static bool notify_home(struct xt_guests *guests, const struct xt_guest *guest, 
 	snprintf(text, sizeof(text), "%s %s %s", guest->is_hvm ? "hvm" : "pv",
 		 *guest->uuid ? guest->uuid : "-", guest->name);
 	return write_key(guests, below(home, KEY_OF_GRANTS "/%u", guest->domain).text, text);
+}
+
+enum xt_silo_mode xt_guests_find_silo_mode(struct xt_guests *guests)
+{
+	return xt_xsm_find_silo_mode(guests->xen);
 }
 
 int xt_guests_grant(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home,

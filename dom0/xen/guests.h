@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "dom0/xen/log.h"
+#include "dom0/xen/xsm.h"
 #include "formats/wire/channel.h"
 #include "formats/wire/keys.h"
 
@@ -35,6 +35,7 @@ struct xt_guest {
 	uint32_t vcpus; /* the most that it can have; 0 if that is not known */
 	uint32_t home;
 	struct xt_agent_info info;
+	bool is_forbidden; /* Xen allows no channel between it and this domain */
 };
 
 /* The domain in which we run. */
@@ -86,6 +87,9 @@ int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt
 		      struct xt_transport *transport, struct xt_error *err);
 void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
 			     const struct xt_run_token *token);
+
+/* In dom0. */
+enum xt_silo_mode xt_guests_find_silo_mode(struct xt_guests *guests);
 
 /* In dom0: make @home the one domain that may trace @guest. 0 gives it back to dom0. */
 int xt_guests_grant(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home,

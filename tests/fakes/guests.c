@@ -163,6 +163,12 @@ void xt_guests_withdraw_call(struct xt_guests *guests, uint32_t domain,
 	(void)token;
 }
 
+enum xt_silo_mode xt_guests_find_silo_mode(struct xt_guests *guests)
+{
+	(void)guests;
+	return XT_SILO_UNKNOWN;
+}
+
 int xt_guests_grant(struct xt_guests *guests, const struct xt_guest *guest, uint32_t home,
 		    struct xt_error *err)
 {

@@ -145,9 +145,10 @@ BOOTS = {
     "ssh": Boot(prepare_ssh, {"xen_options": "dom0_max_vcpus=1", "has_ssh": True}),
     # HAProxy and gdb in dom0; web1 and web2 have a server, and agents that allow breakpoints.
     "shop": Boot(prepare_shop, {"xen_options": "dom0_max_vcpus=1"}),
-    # A pool for each scheduler, and a guest to move between them.
+    # A pool for each scheduler, and a guest to move between them. Xen is in SILO mode.
     "schedulers": Boot(prepare_schedulers, {
-        "xen": "4.17-all-schedulers", "cpus": 8, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
+        "xen": "4.17-schedulers-silo", "cpus": 8,
+        "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}),
     # Xen with xen-patches, and two idle PV guests. CPU 2 is free for a PVH guest.
     "patched": Boot(prepare_patched, {"xen": "4.17-patched", **PATCHED}),
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **PATCHED}),

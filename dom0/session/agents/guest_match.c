@@ -63,6 +63,11 @@ int xt_guest_check(const struct xt_guest *guest, const struct xt_home *home, str
 			err, EPERM, "other-home",
 			"%s obeys domain %u as its home; record there, or take it back with `xentrail grant dom0 %u`",
 			guest->name, guest->home, guest->domain);
+	if (guest->is_forbidden)
+		return XT_FAIL(
+			err, EPERM, "xsm-forbids",
+			"Xen's security module, such as SILO on XenServer, forbids a channel from here to %s; in dom0, take it back with `xentrail grant dom0 %u`, and record there",
+			guest->name, guest->domain);
 	if (!guest->info.is_there)
 		return XT_FAIL(err, ENOENT, "no-agent",
 			       "%s has no agent; start xentrail-agent in it", guest->name);

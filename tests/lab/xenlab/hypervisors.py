@@ -23,9 +23,10 @@ class Recipe:
 
 
 RECIPES = {
-    # Debian's 4.17 has only the two credit schedulers.
-    "4.17-all-schedulers": Recipe(
-        ("DEBUG=n", "UNSUPPORTED=y", "SCHED_RTDS=y", "SCHED_NULL=y", "HVM=n")),
+    # Debian's 4.17 has only the two credit schedulers, and no XSM. XenServer's has SILO by default.
+    "4.17-schedulers-silo": Recipe(
+        ("DEBUG=n", "UNSUPPORTED=y", "SCHED_RTDS=y", "SCHED_NULL=y", "HVM=n",
+         "XSM=y", "XSM_FLASK=n", "XSM_SILO=y", "XSM_SILO_DEFAULT=y")),
     "4.17-unpatched": Recipe(("DEBUG=n",)),
     "4.17-patched": Recipe(("DEBUG=n",), patched=True),
     "4.17-patched-debug": Recipe(("DEBUG=y",), patched=True),
