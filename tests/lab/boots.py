@@ -138,6 +138,7 @@ BOOTS = {
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **PATCHED}),
     # Assertions on, and buffers of 2 pages that have been filling since Xen started.
     "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
+    "4.20-patched": Boot(machine={"xen": "4.20-patched-debug", **PATCHED}),
     # Each is crashed by its one scenario.
     "xen-panic": Boot(machine={"xen": "4.17-patched", **DOOMED}),
     "dom0-crash": Boot(machine={"xen": "4.17-patched", **DOOMED}),

@@ -156,6 +156,18 @@ def test_events_that_a_guest_sends_itself(host, make_puppet):
     assert len(select(records, SEND, domain=guest.domid)) == COUNT
 
 
+def borrowed(peer, first, second, count):
+    """The records of `lab-provoke borrow`."""
+    # A PV Linux maps each grant twice, for the program and for itself.
+    return count * [
+        *2 * [(MAP, 0, peer, first, 4096, 0)], *2 * [(UNMAP, 0, peer, first, 4096, 0)],
+        *2 * [(MAP, 0, peer, second, 4096, 1)], *2 * [(UNMAP, 0, peer, second, 4096, 1)],
+        (COPY, 0, peer, 0, 1, first, 0, 100),
+        (COPY, 0, 0, peer, 2, 0, second, 200),
+        (COPY, 0, peer, peer, 3, first, second, 4096),
+    ] + [(COPY, 0, 0, peer, 2, 0, first, 1)]
+
+
 def test_grants_mapped_unmapped_and_copied(host):
     peer = host.guests["web"].domid
     lender = host.guests["web"].start("lab-provoke lend 0")
@@ -164,14 +176,8 @@ def test_grants_mapped_unmapped_and_copied(host):
         host.run(f"lab-provoke borrow {peer} {first} {second} {COUNT}")
     lender.wait().checked()
 
-    # A PV Linux maps each grant twice, for the program and for itself.
-    assert spelled(select(records, MAP, UNMAP, COPY, domain=0)) == COUNT * [
-        *2 * [(MAP, 0, peer, first, 4096, 0)], *2 * [(UNMAP, 0, peer, first, 4096, 0)],
-        *2 * [(MAP, 0, peer, second, 4096, 1)], *2 * [(UNMAP, 0, peer, second, 4096, 1)],
-        (COPY, 0, peer, 0, 1, first, 0, 100),
-        (COPY, 0, 0, peer, 2, 0, second, 200),
-        (COPY, 0, peer, peer, 3, first, second, 4096),
-    ] + [(COPY, 0, 0, peer, 2, 0, first, 1)]
+    assert spelled(select(records, MAP, UNMAP, COPY, domain=0)) == borrowed(
+        peer, first, second, COUNT)
 
 
 CALLS_AND_RESULTS = [(XEN_VERSION, XENVER_PAGESIZE, 4096),

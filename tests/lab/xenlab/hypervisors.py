@@ -30,6 +30,7 @@ RECIPES = {
     "4.17-patched": Recipe(("DEBUG=n",), patched=True),
     "4.17-patched-debug": Recipe(("DEBUG=y",), patched=True),
     "4.17-patched-no-tracing": Recipe(("DEBUG=n", "TRACEBUFFER=n"), patched=True),
+    "4.20-patched-debug": Recipe(("DEBUG=y",), patched=True, release="4.20"),
 }
 
 
