@@ -10,7 +10,7 @@
 # make soak       hours of random faults, limits, fuzzing and repeats; ONLY=host picks a part
 # make lib        only libxentrail, for tracepoints; with CC= and AR= for another machine
 # make static     xentrail, xentrace and xentrail-agent in build/static, each as one file
-# make xen        a Xen 4.17 with xen-patches, from Debian's source or from XEN_SRC=FOLDER
+# make xen        Xen with xen-patches: Debian's 4.17, XEN_RELEASE=4.20, or XEN_SRC=FOLDER
 # make lab-shell  a shell in the lab's dom0
 # make setup      install the Debian packages that building needs
 # make install    into $(DESTDIR)$(PREFIX); make uninstall takes it out again

@@ -243,3 +243,13 @@ void xt_crash_format_xen_log(const struct xt_crash *crash, struct xt_buffer *out
 			is_its = subject == (long)id;
 	}
 }
+
+bool xt_xen_log_has_line(struct xt_span log, const char *start)
+{
+	for (struct xt_span line; xt_log_next_line(&log, &line);) {
+		if (xt_span_skip_prefix(&line, "(XEN) ") &&
+		    xt_span_starts_with(skip_stamps(line), start))
+			return true;
+	}
+	return false;
+}

@@ -38,3 +38,6 @@ void xt_crash_format_xen_log(const struct xt_crash *crash, struct xt_buffer *out
 
 /* Take the next line from @text, without its ending. Returns false if there is none. */
 bool xt_log_next_line(struct xt_span *text, struct xt_span *line);
+
+/* Whether a line that Xen itself printed to its console, and not a guest, begins with @start. */
+bool xt_xen_log_has_line(struct xt_span log, const char *start);

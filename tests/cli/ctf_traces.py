@@ -75,7 +75,8 @@ def write_ctf_2(folder):
          "offset-from-origin": {"seconds": EPOCH_S}},
         {"type": "data-stream-class", "default-clock-class-id": "monotonic",
          "packet-context-field-class": structure(
-             begin=stamp("default-clock-timestamp"), end=stamp("packet-end-default-clock-timestamp")),
+             begin=stamp("default-clock-timestamp"),
+             end=stamp("packet-end-default-clock-timestamp")),
          "event-record-header-field-class": structure(at=stamp("default-clock-timestamp"))},
         {"type": "event-record-class", "name": "app:request", "payload-field-class": structure(
             state=fixed("unsigned-integer", 8, mappings={"idle": [[0, 0]], "busy": [[1, 1]]}),

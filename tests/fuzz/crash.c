@@ -31,6 +31,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	out.len = 0;
 	xt_crash_format_xen_log(&crash, &out);
 	assert(out.len <= size + 1);
+	assert(!xt_xen_log_has_line((struct xt_span){ data, size }, "Domain") ||
+	       memmem(data, size, "(XEN) ", 6));
 
 	xt_kv_release(&item);
 	xt_buffer_release(&out);

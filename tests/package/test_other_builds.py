@@ -1,4 +1,4 @@
-"""What `make static`, `make arm64` and `make without-xen` built gives the answers of the usual build."""
+"""The static build, that for arm64 and that without Xen give the answers of the usual one."""
 
 import shlex
 import shutil

@@ -57,6 +57,5 @@ def register_with_xapi(machine: Machine, guest: Guest) -> None:
     """Turn xl's keys for a PV guest into those that xenopsd writes."""
     home = f"/local/domain/{guest.domid}"
     machine.run(f"""set -e; vm=$(xenstore-read {home}/vm)
-        xenstore-rm /local/pool
         xenstore-write /libxl/{guest.domid}/type PV {home}/domain-type pv \\
             $vm/domains/{guest.domid} {home} $vm/name {shlex.quote(guest.name)}""")
