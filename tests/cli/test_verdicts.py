@@ -203,6 +203,26 @@ def test_waiting_for_qemu_is_no_cap(logs_exits):
     assert ("port 0x3f8" in said(answer)) == logs_exits == ("exits" not in answer["not_examined"])
 
 
+def offline_from_the_start(until, kind):
+    host = Host(2)
+    host.run(0, 1, DOM0)
+    host.states[WEB] = OFFLINE
+    host.move(until, WEB, RUNNABLE, cpu=1)
+    host.run(until + US, 0, WEB)
+    host.log(until + MS, 0, EXIT, CPUID, 0x1000, 0)
+    host.log(until + MS + US, 0, ENTRY)
+    return why(host.capture(4 * SECOND, guest(type=kind), **INTEL))
+
+
+@pytest.mark.parametrize("kind, until, verdict, names_both", [
+    ("hvm", 200 * MS, "unknown", True), ("hvm", 2 * SECOND, "paused", True),
+    ("pvh", 200 * MS, "paused", False)])
+def test_a_stay_whose_exit_came_before_the_trace_may_be_for_qemu(kind, until, verdict, names_both):
+    answer = offline_from_the_start(until, kind)
+    assert answer["verdict"] == verdict and "paused" in answer["text"][0]
+    assert ("device model" in answer["text"][0]) == names_both
+
+
 def test_a_device_model_that_is_preempted_twice_is_starved_and_its_own_pause_is_no_cause():
     host = with_dom0()
     host.log(MS, 0, EXIT, IO, 0x1000, 0)

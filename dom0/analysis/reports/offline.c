@@ -9,6 +9,8 @@ enum {
 	MOVE_US = 100,
 	/* A cap holds a vCPU for most of a period of 10 or 30 ms, and most I/O takes far less. */
 	IO_US = 5 * 1000,
+	/* A qemu that is short of CPU can take up to this. */
+	SLOW_IO_US = 1000 * 1000,
 	CREDIT_PERIOD_US = 30 * 1000,
 	/* A pause or a shutdown has stopped all of a domain's vCPUs by then. */
 	SETTLING_US = 30 * 1000,
@@ -103,5 +105,9 @@ enum xt_cause xt_offline_cause(const struct xtp_trace *trace, const struct xtp_s
 		return XT_CAPPED;
 	if (may_be_io && (!xt_is_stall(trace, ticks) || did_others_run(trace, stay, domain)))
 		return XT_DEVICE_MODEL;
+	/* The exit that would tell a request from a pause came before the trace began. */
+	if (may_be_io && domain->has_device_model && stay->before == XTP_UNKNOWN &&
+	    ticks < xt_ticks_of_us(trace, SLOW_IO_US))
+		return XT_NOT_KNOWN_WHY;
 	return XT_PAUSED;
 }

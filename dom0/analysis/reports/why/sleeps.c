@@ -144,7 +144,8 @@ void xt_why_divide_sleep(struct xtp_run *run, struct xt_why_vcpu *vcpu, const st
 	guest->has_asked |= cause == XT_DEVICE_MODEL;
 	if (cause == XT_NOT_KNOWN_WHY && vcpu->account &&
 	    causes[cause] > guest->unexplained.to - guest->unexplained.from)
-		guest->unexplained = (struct xt_stall){ stay->from, stay->to, stay->who };
+		guest->unexplained = (struct xt_stall){ stay->from, stay->to, stay->who,
+							.is_open = stay->after == XTP_UNKNOWN };
 	if (cause == XT_CAPPED)
 		xt_why_add_delay(vcpu, (struct xt_why_delay){ stay->from, stay->to, causes[cause],
 							      XTP_NOBODY });

@@ -119,7 +119,9 @@ static const char *format_steady(struct xtp_run *run, const struct xt_verdict *v
 static const char *format_other_readings(struct xtp_run *run, const struct xt_verdict *verdict)
 {
 	const struct xt_why_domain *domain = verdict->guest->domains;
-	bool may_be_io = !domain->clues.lacks_device_model && !verdict->guest->has_exits;
+	bool began_unseen = verdict->stall->is_open && verdict->stall->to < domain->clues.ran_until;
+	bool may_be_io =
+		!domain->clues.lacks_device_model && (!verdict->guest->has_exits || began_unseen);
 
 	/* Only the collector says that a domain was stopped from outside. */
 	if (verdict->stall->to >= domain->clues.ran_until &&
@@ -235,10 +237,12 @@ static const char *format_unknown(struct xtp_run *run, const struct xt_verdict *
 	if (verdict->unexplained)
 		return xt_format(
 			run,
-			"had its vCPU %u offline for at least %s at %s, while others ran; the trace does not show whether that waited for its device model (qemu) or was unplugged",
+			"had its vCPU %u offline for at least %s at %s%s; the trace does not show whether that waited for its device model (qemu) or was %s",
 			verdict->unexplained->who.vcpu,
 			xt_format_ticks(run, xt_stall_ticks(verdict->unexplained)),
-			xt_format_moment(run, verdict->who.host, verdict->unexplained->from));
+			xt_format_moment(run, verdict->who.host, verdict->unexplained->from),
+			verdict->unexplained->is_open ? ", while others ran" : "",
+			verdict->unexplained->is_open ? "unplugged" : "paused");
 	if (verdict->vanished)
 		return xt_format(
 			run,

@@ -70,7 +70,8 @@ struct xt_why_guest {
 	struct xt_why_part *lists[XT_WHY_LISTS];
 	struct xt_stall stalls[XT_WHY_STALLS];
 	size_t stall_count;
-	struct xt_stall unexplained; /* the longest time offline whose cause is not known */
+	/* The longest time offline whose cause is not known. It is open if it never ended. */
+	struct xt_stall unexplained;
 	struct xt_worst worst;
 };
 
