@@ -4,6 +4,7 @@ TYPES := $(wildcard formats/types/*.c)
 FILTER := $(wildcard formats/filter/*.c)
 CTF := $(wildcard formats/ctf/*.c)
 WIRE := $(wildcard formats/wire/*.c)
+XENSTORE := $(wildcard formats/xenstore/*.c)
 ARCHIVING := $(wildcard formats/recording/*.c)
 GEN := $(filter-out %/bootstrap.c,$(wildcard formats/gen/*.c))
 

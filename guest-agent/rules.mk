@@ -11,8 +11,8 @@ AGENT_CORE := $(filter-out $(AGENT_ON_XEN),$(wildcard guest-agent/agent/*.c gues
 	$(patsubst %,formats/types/%.c,decoder schema_registry types values)
 AGENT_CORE_PACKAGES := jansson
 ifeq ($(XEN),1)
-AGENT_CORE += $(AGENT_ON_XEN)
-AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn xengnttab
+AGENT_CORE += $(AGENT_ON_XEN) $(XENSTORE)
+AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn xengnttab libsodium libzstd
 endif
 AGENT := $(AGENT_CORE) $(wildcard $(AGENT_ARCH)/*.c \
 	$(patsubst %,guest-agent/%/*.c,sources sources/tracefs sources/sockets debug os))

@@ -25,6 +25,7 @@ USES: dict[str, set[str]] = {
     "formats/ctf": {"formats/base", "formats/types"},
     "formats/filter": {"formats/base", "formats/types", "formats/xentrace"},
     "formats/wire": {"formats/base", "formats/types", "formats/xentrace"},
+    "formats/xenstore": {"formats/base", "formats/wire"},
     "formats/gen": {"formats/base", "formats/types", "formats/xentrace", "formats/ctf"},
     "formats/recording": {"formats/base", "formats/xentrace", "formats/ctf", "formats/wire"},
     "dom0/xen": set(),
@@ -62,7 +63,8 @@ SEALED = {"guest-agent/lib", "guest-agent/lib/include", "dom0/analysis/include",
 
 # The only folders that may include a library's headers.
 LIBRARIES = {
-    r"(lib)?xen(?!trail/).*": ["dom0/xen", "guest-agent/agent"],
+    r"(lib)?xen(?!trail/).*": ["dom0/xen", "guest-agent/agent", "formats/xenstore"],
+    r"sodium\.h": ["formats/xenstore"],
     r"libxml/.*": ["formats/types"],
     r"babeltrace2/.*": ["dom0/trace/foreign/babeltrace"],
     r"microhttpd\.h": ["dom0/view"],

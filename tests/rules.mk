@@ -37,6 +37,7 @@ SHELL_FILES += dom0/cli/completion.bash tests/package/hide-xen \
 BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
+WORKER := dom0/session/worker.c formats/xenstore/watch.c
 GDB_STUB := $(wildcard dom0/debug/gdb_*.c) $(WIRE)
 
 include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
@@ -47,9 +48,9 @@ include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUBJECTS))
 	$(LINK) $(call libraries,cmocka jansson libzstd zlib libelf libdw) -ldl -lm
 
-$(BUILD)/unit/live_merge: $(call objects,dom0/session/worker.c \
+$(BUILD)/unit/live_merge: $(call objects,$(WORKER) \
 	$(patsubst %,dom0/live/%.c,printer live_merge))
-$(BUILD)/unit/live_reader: $(call objects,dom0/session/worker.c dom0/session/domain_watch.c \
+$(BUILD)/unit/live_reader: $(call objects,$(WORKER) dom0/session/domain_watch.c \
 	$(patsubst %,dom0/live/%.c,printer queue live_host live_merge live_reader))
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)

@@ -265,7 +265,7 @@ static void refresh(struct xt_domain_watch *watch, struct watched *known, uint64
 {
 	/* Asking about a thousand domains must not delay the news of a crash. */
 	bool has_news = watch->options.ended && watch->has_begun && known->asked_ns &&
-			poll(&(struct pollfd){ watch->worker.other_event_fd, POLLIN, 0 }, 1, 0) > 0;
+			poll(&(struct pollfd){ watch->worker.watch_fd, POLLIN, 0 }, 1, 0) > 0;
 	bool is_stale = !has_news && now_ns - known->asked_ns >= FRESH_NS;
 
 	if (is_stale) {
@@ -328,6 +328,7 @@ static int step(void *context, XT_UNUSED bool is_last, XT_UNUSED struct xt_error
 	if (watch->has_begun)
 		return 0;
 
+	watch->worker.watch_fd = xt_xenstore_watch_domains();
 	watch->store = xt_xenstore_open();
 	if (!watch->store)
 		xt_note(&watch->options.notes, "no-xenstore",
@@ -351,7 +352,7 @@ int xt_domain_watch_start(const struct xt_domain_watch_options *options,
 	watch->worker.step = step;
 	watch->worker.context = watch;
 	watch->worker.interval_ns = INTERVAL_NS;
-	watch->worker.other_event_fd = xt_xenstore_watch_domains();
+	watch->worker.watch_fd = -1;
 
 	int result = xt_worker_prepare(&watch->worker, err);
 	if (result == 0)
@@ -379,6 +380,7 @@ bool xt_domain_watch_stop(struct xt_domain_watch *watch)
 		xt_affinity_release(&watch->domains[i].affinity);
 	free(watch->domains);
 	xt_xenstore_close(watch->store);
+	xt_close(&watch->worker.watch_fd);
 	xt_close(&watch->ready_event_fd);
 	free(watch);
 	return true;

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "formats/base/io.h"
+#include "formats/xenstore/watch.h"
 
 int xt_worker_prepare(struct xt_worker *worker, struct xt_error *err)
 {
@@ -17,17 +18,17 @@ int xt_worker_prepare(struct xt_worker *worker, struct xt_error *err)
 
 static void wait_for_work(struct xt_worker *worker)
 {
-	struct pollfd event_fds[] = {
+	struct pollfd polls[] = {
 		{ worker->event_fd, POLLIN, 0 },
-		{ worker->interval_ns ? worker->other_event_fd : -1, POLLIN, 0 },
+		{ worker->interval_ns ? worker->watch_fd : -1, POLLIN, 0 },
 	};
 
-	poll(event_fds, XT_COUNT(event_fds),
+	poll(polls, XT_COUNT(polls),
 	     worker->interval_ns ? (int)(worker->interval_ns / XT_NS_PER_MS) : -1);
-	for (size_t i = 0; i < XT_COUNT(event_fds); i++) {
-		if (event_fds[i].revents)
-			xt_eventfd_silence(event_fds[i].fd);
-	}
+	if (polls[0].revents)
+		xt_eventfd_silence(worker->event_fd);
+	if (polls[1].revents)
+		xt_xs_watch_silence(&worker->watch_fd);
 }
 
 static void *run(void *argument)

@@ -16,9 +16,9 @@ struct xt_worker {
 	/* Called at the start and after each wake-up, until it fails or has had @is_last. */
 	int (*step)(void *context, bool is_last, struct xt_error *err);
 	void *context;
-	/* If not 0: it also wakes this often, and at @other_event_fd unless that is -1. */
+	/* If not 0: it also wakes this often, and at the xenstore watch @watch_fd unless -1. */
 	uint64_t interval_ns;
-	int other_event_fd;
+	int watch_fd;
 
 	int event_fd;	   /* wakes it */
 	int done_event_fd; /* signalled as it ends */

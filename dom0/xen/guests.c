@@ -12,12 +12,15 @@
 #include "dom0/xen/vchan.h"
 #include "dom0/xen/xenstore.h"
 #include "formats/base/io.h"
+#include "formats/xenstore/transport.h"
+#include "formats/xenstore/watch.h"
 
 #define KEY_OF_GRANTS "xentrail/guests"
 #define KEY_OF_RATE "xentrail/cpu_khz"
 
 enum {
 	FIRST_RESERVED_DOMAIN = 0x7ff0,
+	REFUSAL_BYTES = 512,
 };
 
 struct xt_guests {
@@ -112,13 +115,13 @@ int xt_guests_open(struct xt_log *log, struct xt_guests **out, struct xt_error *
 		return XT_FAIL_MEMORY(err);
 
 	guests->log = log;
+	guests->news_fd = -1;
 	int result = find_home(guests, err);
 	if (result) {
 		xt_guests_close(guests);
 		return result;
 	}
 	guests->grants = xengnttab_open(&log->logger, 0);
-	guests->news_fd = -1;
 	*out = guests;
 	return 0;
 }
@@ -129,6 +132,7 @@ void xt_guests_close(struct xt_guests *guests)
 		return;
 	if (guests->grants)
 		xengnttab_close(guests->grants);
+	xt_close(&guests->news_fd);
 	xs_close(guests->store);
 	xt_xen_close(guests->xen);
 	free(guests);
@@ -287,8 +291,6 @@ int xt_guests_list(struct xt_guests *guests, struct xt_guest **list, size_t *cou
 
 int xt_guests_news_fd(struct xt_guests *guests)
 {
-	/* The watch lasts as long as the process, so only a caller that waits for news starts it.
-	 */
 	if (guests->news_fd < 0)
 		guests->news_fd = xt_xenstore_watch_domains();
 	return guests->news_fd;
@@ -296,7 +298,7 @@ int xt_guests_news_fd(struct xt_guests *guests)
 
 void xt_guests_take_news(struct xt_guests *guests)
 {
-	xt_eventfd_silence(guests->news_fd);
+	xt_xs_watch_silence(&guests->news_fd);
 }
 
 int xt_guests_call(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
@@ -329,22 +331,32 @@ static int explain_refusal(char *text, struct xt_error *err)
 	return -ECONNREFUSED;
 }
 
+static bool read_channel_key(struct xt_guests *guests, const struct path *dir, const char *key,
+			     char text[REFUSAL_BYTES])
+{
+	char path[2 * sizeof(*dir)];
+
+	snprintf(path, sizeof(path), "%s/%s", dir->text, key);
+	return read_key(guests, path, text, REFUSAL_BYTES);
+}
+
 int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt_run_token *token,
 		      struct xt_transport *transport, struct xt_error *err)
 {
-	char text[512];
+	struct path dir = below(domain, XT_KEY_OF_CHANNELS "/%s", token->text);
+	char text[REFUSAL_BYTES];
 
-	if (read_key(guests,
-		     below(domain, XT_KEY_OF_CHANNELS "/%s/" XT_KEY_OF_REFUSAL, token->text).text,
-		     text, sizeof(text)))
+	if (read_channel_key(guests, &dir, XT_KEY_OF_REFUSAL, text))
 		return explain_refusal(text, err);
-	if (!read_key(guests,
-		      below(domain, XT_KEY_OF_CHANNELS "/%s/event-channel", token->text).text, text,
-		      sizeof(text)))
+	if (read_channel_key(guests, &dir, XT_XS_TRANSPORT_KEY, text))
+		return xt_xs_transport_connect((struct xs_handle *)xt_xenstore_open(), dir.text,
+					       transport)
+			       ? XT_FAIL_ERRNO(err, "no-xenstore",
+					       "cannot open a channel through xenstore")
+			       : 0;
+	if (!read_channel_key(guests, &dir, "event-channel", text))
 		return -EAGAIN;
-	if (xt_vchan_connect(guests->log, domain,
-			     below(domain, XT_KEY_OF_CHANNELS "/%s", token->text).text,
-			     transport) == 0)
+	if (xt_vchan_connect(guests->log, domain, dir.text, transport) == 0)
 		return 0;
 	if (access("/dev/xen/gntdev", F_OK) || access("/dev/xen/evtchn", F_OK))
 		return XT_FAIL(

@@ -53,7 +53,6 @@ struct xt_run_token {
 
 struct xt_guests;
 
-/* It starts a thread, so do not fork afterwards. */
 int xt_guests_open(struct xt_log *log, struct xt_guests **out, struct xt_error *err);
 void xt_guests_close(struct xt_guests *guests); /* accepts NULL */
 

@@ -8,11 +8,7 @@
 #include <xenstore.h>
 
 #include "formats/base/guest_uuid.h"
-#include "formats/base/io.h"
-
-enum {
-	WATCH_TRIES = 100,
-};
+#include "formats/xenstore/watch.h"
 
 struct xt_xenstore *xt_xenstore_open(void)
 {
@@ -132,58 +128,7 @@ bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path)
 	return read_device_state(store, path) == XenbusStateClosed;
 }
 
-struct watcher {
-	const char *path;
-	int event_fd;
-};
-
-/*
- * The static libxenstore hangs up if an event comes before the answer to a request. So a connection
- * has one watch and no other use, and even that watch's own first event may need another try.
- */
-static void *signal_changes(void *argument)
-{
-	struct watcher watcher = *(struct watcher *)argument;
-	bool is_watching = false;
-	unsigned int count;
-	char **event;
-
-	free(argument);
-	for (int tries = 0; !is_watching && tries < WATCH_TRIES; tries++) {
-		struct xs_handle *store = (struct xs_handle *)xt_xenstore_open();
-
-		is_watching = store && xs_watch(store, watcher.path, "xentrail");
-		while (is_watching && (event = xs_read_watch(store, &count))) {
-			free(event);
-			xt_eventfd_signal(watcher.event_fd);
-		}
-		xs_close(store);
-	}
-	return NULL;
-}
-
-static bool start_watcher(const char *path, int event_fd)
-{
-	struct watcher *watcher = malloc(sizeof(*watcher));
-	pthread_t thread;
-
-	if (watcher)
-		*watcher = (struct watcher){ path, event_fd };
-	if (!watcher || pthread_create(&thread, NULL, signal_changes, watcher)) {
-		free(watcher);
-		return false;
-	}
-	pthread_detach(thread);
-	return true;
-}
-
 int xt_xenstore_watch_domains(void)
 {
-	int event_fd = xt_eventfd_create();
-
-	if (event_fd >= 0 && start_watcher("@releaseDomain", event_fd))
-		start_watcher("@introduceDomain", event_fd);
-	else
-		xt_close(&event_fd);
-	return event_fd;
+	return xt_xs_watch_open((const char *[]){ "@releaseDomain", "@introduceDomain", NULL });
 }

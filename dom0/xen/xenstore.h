@@ -30,8 +30,5 @@ void xt_xenstore_find_connected_device(struct xt_xenstore *store, uint32_t domai
 				       char path[XT_DEVICE_PATH_BYTES]);
 bool xt_xenstore_is_device_closed(struct xt_xenstore *store, const char *path);
 
-/*
- * An eventfd (see io.h) that fires whenever a domain appears, shuts down or goes, or -1. It and
- * its threads last as long as the process: the static libxenstore can only wait by blocking.
- */
+/* A watch (see watch.h) that fires whenever a domain appears, shuts down or goes; or -1. */
 int xt_xenstore_watch_domains(void);

@@ -11,8 +11,9 @@
  *                           Only dom0 can write here.
  *   xentrail/calls/TOKEN    Home asks for a channel, and removes this once it has one. Only dom0
  *                           and home can write here.
- *   data/xentrail/c/TOKEN   The agent serves a vchan there, to home alone. If it will not, it
- *                           writes "TAG TEXT" to refused below it, until the call is removed.
+ *   data/xentrail/c/TOKEN   The agent serves a vchan there, to home alone, or else the channel of
+ *                           formats/xenstore/transport.h. If it will not, it writes "TAG TEXT"
+ *                           to refused below it, until the call is removed.
  *
  * The guest grants the pages, since dom0 may grant only 1,024 in all. The paths are short because
  * libxenvchan cuts one at 49 characters.

@@ -13,6 +13,8 @@
 #include "formats/base/io.h"
 #include "formats/base/signals.h"
 #include "formats/wire/keys.h"
+#include "formats/xenstore/transport.h"
+#include "formats/xenstore/watch.h"
 #include "guest-agent/agent/liveness.h"
 #include "guest-agent/agent/run_dir.h"
 #include "guest-agent/agent/serve.h"
@@ -41,7 +43,7 @@ struct daemon {
 	struct xt_supervisor supervisor;
 	struct xs_handle *store;
 	int signals;
-	int event_fd;
+	int watch_fd;
 	int home;
 	char instance[20];
 	char info[512];
@@ -61,26 +63,40 @@ static void clean_up(const struct xt_config *config, XT_UNUSED pid_t agent)
 	xs_close(store);
 }
 
+static int open_channel(const struct daemon *daemon, const struct call *call,
+			struct xt_vchan *vchan, struct xt_serving *serving, struct xt_error *err)
+{
+	struct xt_label path = xt_xs_handshake_channel_path(call->token);
+
+	if (xt_vchan_check_devices(err))
+		return xt_xs_transport_serve(xs_open(0), path.text, daemon->home,
+					     &serving->transport)
+			       ? XT_FAIL_ERRNO(err, "no-channel",
+					       "cannot make the keys of a channel in xenstore")
+			       : 0;
+
+	/* Making a vchan takes a transaction, of which xenstore lets a guest have ten at once. */
+	xt_supervisor_serialize(&daemon->supervisor, true);
+
+	int result = xt_vchan_serve(vchan, daemon->home, path.text, call->slot, &serving->transport,
+				    err);
+	xt_supervisor_serialize(&daemon->supervisor, false);
+	serving->is_home_gone = xt_vchan_is_peer_gone;
+	return result;
+}
+
 static int serve_call(const struct daemon *daemon, const struct call *call)
 {
 	struct xt_error err;
-	struct xt_vchan vchan;
+	struct xt_vchan vchan = { .stale_fd = -1 };
 	struct xt_serving serving = {
 		.config = daemon->config,
 		.signals = xt_signals_take(0, &err),
 		.handoff = daemon->supervisor.handoff[0],
-		.is_home_gone = xt_vchan_is_peer_gone,
 	};
-
-	/* Making a channel takes a transaction, of which xenstore lets a guest have ten at once. */
-	xt_supervisor_serialize(&daemon->supervisor, true);
-
 	int status =
-		xt_vchan_serve(&vchan, daemon->home, xt_xs_handshake_channel_path(call->token).text,
-			       call->slot, &serving.transport, &err)
-			? EXIT_NO_CHANNEL
-			: EXIT_SUCCESS;
-	xt_supervisor_serialize(&daemon->supervisor, false);
+		open_channel(daemon, call, &vchan, &serving, &err) ? EXIT_NO_CHANNEL : EXIT_SUCCESS;
+
 	if (!status && xt_serve(&serving, &err))
 		status = EXIT_FAILURE;
 	if (vchan.stale_fd >= 0)
@@ -212,7 +228,7 @@ static void reap_run(struct daemon *daemon, struct call *call, int status)
 		return;
 	xt_error_set(
 		&why, "no-channel",
-		"the agent could not make a channel; the guest may have no pages left to grant");
+		"the agent could not make a channel; the guest may have no pages left to grant, or no keys in xenstore");
 	xt_xs_handshake_refuse(daemon->store, call->token, &why);
 }
 
@@ -237,12 +253,14 @@ static int reap_children(struct daemon *daemon, struct xt_error *err)
 
 static int wait_for_calls(struct daemon *daemon, struct xt_error *err)
 {
-	struct pollfd polls[] = { { daemon->signals, POLLIN }, { daemon->event_fd, POLLIN } };
 	struct signalfd_siginfo signal;
 
 	for (;;) {
+		struct pollfd polls[] = { { daemon->signals, POLLIN },
+					  { daemon->watch_fd, POLLIN } };
+
 		poll(polls, XT_COUNT(polls), -1);
-		xt_eventfd_silence(daemon->event_fd);
+		xt_xs_watch_silence(&daemon->watch_fd);
 		while (xt_signals_read(daemon->signals, &signal)) {
 			if (signal.ssi_signo != SIGCHLD)
 				return 0;
@@ -289,15 +307,13 @@ static int write_ready_file(const char *path, struct xt_error *err)
 static int begin(struct daemon *daemon, const char *ready_path, struct xt_error *err)
 {
 	daemon->signals = xt_signals_take(XT_SIGNAL(SIGCHLD), err);
-	daemon->event_fd = xt_eventfd_create();
-	if (daemon->signals < 0 || daemon->event_fd < 0)
+	if (daemon->signals < 0)
 		return XT_FAIL_ERRNO(err, "no-process", "cannot wait for signals");
 
 	int result = xt_run_dir_tidy(daemon->config, err);
 	if ((result && result != -ENOSPC) ||
 	    xt_supervisor_start_cleanup(&daemon->supervisor, clean_up, daemon->config, err) ||
-	    xt_supervisor_start_debug(&daemon->supervisor, daemon->config, err) ||
-	    xt_xs_handshake_open(&daemon->store, err))
+	    xt_supervisor_start_debug(&daemon->supervisor, daemon->config, err))
 		return -EIO;
 
 	struct xt_kind_list abilities =
@@ -306,10 +322,12 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 	xt_xs_handshake_leave(daemon->store);
 	write_info(daemon, abilities.text);
 	daemon->home = xt_xs_handshake_find_home(daemon->store);
-	if (xt_xs_handshake_watch(daemon->event_fd, err) ||
+	if (xt_xs_handshake_watch(&daemon->watch_fd, err) ||
 	    publish_info(daemon, daemon->home, err) ||
 	    (ready_path && write_ready_file(ready_path, err)))
 		return -EIO;
+	if (xt_vchan_check_devices(err))
+		daemon->notes->deliver(daemon->notes->context, err);
 	xt_note(daemon->notes, "ready", "ready as process %d, offering %s", getpid(),
 		*abilities.text ? abilities.text : "no kind of probe");
 	return 0;
@@ -318,15 +336,19 @@ static int begin(struct daemon *daemon, const char *ready_path, struct xt_error 
 int xt_daemon_run(const struct xt_config *config, const char *ready_path,
 		  const struct xt_notes *notes, struct xt_error *err)
 {
-	struct daemon daemon = { config, notes };
+	struct daemon daemon = { config, notes, .watch_fd = -1 };
 
-	if (xt_vchan_check_devices(err) || xt_supervisor_create(&daemon.supervisor, true, err))
+	if (xt_xs_handshake_open(&daemon.store, err) ||
+	    xt_supervisor_create(&daemon.supervisor, true, err)) {
+		xs_close(daemon.store);
 		return -EIO;
+	}
 
 	int result = begin(&daemon, ready_path, err) ?: wait_for_calls(&daemon, err);
 	xt_liveness_withdraw(&daemon.liveness);
 	end_runs(&daemon);
 	xt_supervisor_finish(&daemon.supervisor);
+	xt_close(&daemon.watch_fd);
 	xs_close(daemon.store);
 	return result;
 }

@@ -101,8 +101,8 @@ int xt_vchan_check_devices(struct xt_error *err)
 		stpcpy(stpcpy(path, "/dev/xen/"), devices[i]);
 		if (access(path, R_OK | W_OK))
 			return XT_FAIL(
-				err, ENODEV, "no-xen",
-				"cannot use %s: %m; run as root in a Xen domain, after `modprobe xen-%s`",
+				err, ENODEV, "no-vchan",
+				"cannot use %s (%m), so events go through xenstore, which is far slower; if this kernel has the module, run `modprobe xen-%s`",
 				path, devices[i]);
 	}
 	return 0;

@@ -23,5 +23,5 @@ int xt_vchan_serve(struct xt_vchan *link, int home, const char *path, size_t slo
 /* Whether the domain at the other end has ceased to exist, or this guest has left it. */
 bool xt_vchan_is_peer_gone(const struct xt_transport *transport);
 
-/* Whether the devices that a vchan needs are there. */
+/* Whether the devices that a vchan needs are there. If not, @err is a note for the user. */
 int xt_vchan_check_devices(struct xt_error *err);

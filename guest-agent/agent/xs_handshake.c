@@ -1,81 +1,29 @@
 #include "guest-agent/agent/xs_handshake.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/base/clock.h"
-#include "formats/base/io.h"
 #include "formats/wire/keys.h"
+#include "formats/xenstore/watch.h"
 #include "guest-agent/agent/config.h"
 
 /* The parents of the keys in keys.h. */
 #define OUR_DIR "data/xentrail"
 #define HOMES_DIR "xentrail"
 
-enum {
-	WATCH_TRIES = 100,
-};
-
-struct watcher {
-	struct xs_handle *store;
-	int event_fd;
-};
-
 int xt_xs_handshake_open(struct xs_handle **store, struct xt_error *err)
 {
 	*store = xs_open(0);
-	return *store ? 0 : XT_FAIL_ERRNO(err, "no-xen", "cannot reach xenstore");
+	return *store ? 0
+		      : XT_FAIL(err, ENODEV, "no-xen",
+				"cannot reach xenstore: %m; run as root in a Xen domain");
 }
 
-static void *watch(void *context)
+int xt_xs_handshake_watch(int *fd, struct xt_error *err)
 {
-	const struct watcher *watcher = context;
-
-	for (;;) {
-		unsigned int count;
-		char **event = xs_read_watch(watcher->store, &count);
-
-		/* xenstored has gone. We cannot tell for how long, and must not spin. */
-		if (!event)
-			xt_sleep_ns(XT_NS_PER_S);
-		free(event);
-		xt_eventfd_signal(watcher->event_fd);
-	}
-	return NULL;
-}
-
-/* The static libxenstore fails, and hangs up, if the watch's first event overtakes the answer. */
-static int open_watching(struct xs_handle **store, struct xt_error *err)
-{
-	for (int tries = 1; xt_xs_handshake_open(store, err) == 0; tries++) {
-		if (xs_watch(*store, HOMES_DIR, "home"))
-			return 0;
-		if (errno != EINVAL || tries == WATCH_TRIES)
-			return XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
-		xs_close(*store);
-	}
-	return -ENODEV;
-}
-
-int xt_xs_handshake_watch(int event_fd, struct xt_error *err)
-{
-	struct watcher *watcher = calloc(1, sizeof(*watcher));
-	pthread_t thread;
-
-	if (!watcher)
-		return XT_FAIL_MEMORY(err);
-	watcher->event_fd = event_fd;
-
-	int result = open_watching(&watcher->store, err);
-	if (!result && (errno = pthread_create(&thread, NULL, watch, watcher)))
-		result = XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore");
-	if (result) {
-		xs_close(watcher->store);
-		free(watcher);
-	}
-	return result;
+	*fd = xt_xs_watch_open((const char *[]){ HOMES_DIR, NULL });
+	return *fd < 0 ? XT_FAIL_ERRNO(err, "no-xen", "cannot watch xenstore") : 0;
 }
 
 /* Returns the id at @key, @absent if there is no such key, or XT_NO_HOME. */

@@ -12,11 +12,8 @@ enum {
 
 int xt_xs_handshake_open(struct xs_handle **store, struct xt_error *err);
 
-/*
- * Signal @event_fd whenever home or its calls may have changed. It starts a thread that never ends,
- * since the static libxenstore has no descriptor to poll.
- */
-int xt_xs_handshake_watch(int event_fd, struct xt_error *err);
+/* A watch (see watch.h) that fires whenever home or its calls may have changed. */
+int xt_xs_handshake_watch(int *fd, struct xt_error *err);
 
 /* The home's id, or XT_NO_HOME if the key holds no valid one. */
 int xt_xs_handshake_find_home(struct xs_handle *store);

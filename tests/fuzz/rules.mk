@@ -3,8 +3,8 @@ SECONDS ?= 30
 
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 ifneq ($(XEN),1)
-# It links with none of Xen's libraries, but needs a header.
-FUZZ_TARGETS := $(filter-out wire,$(FUZZ_TARGETS))
+# These link with none of Xen's libraries, but need a header of Xen or libsodium.
+FUZZ_TARGETS := $(filter-out wire chunks,$(FUZZ_TARGETS))
 endif
 FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
 FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/ringd/control.c \
@@ -27,6 +27,9 @@ $(addprefix run-fuzzer/,capture file_order index packed recording reports): \
 # It brings its own guests, and so needs none of Xen's libraries.
 $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) $(patsubst %,dom0/session/agents/%.c,\
 	ratelimit agent_conn agent_protocol agent_clock agent_pull cpuid_marks tail_cache))
+
+$(BUILD)/fuzzers/chunks $(BUILD)/seeded/chunks: $(call objects,formats/xenstore/chunks.c)
+$(BUILD)/fuzzers/chunks $(BUILD)/seeded/chunks: FUZZ_LIBRARIES += $(call libraries,libsodium)
 
 $(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
 

@@ -8,7 +8,7 @@ from xenlab.debian import RELEASE, Archive, cached
 
 PACKAGES = ["libc6-dev", "libxen-dev", "libzstd-dev", "libjansson-dev", "libxml2-dev", "libelf-dev",
             "libmicrohttpd-dev", "libarchive-dev", "zlib1g-dev", "nettle-dev", "libbz2-dev",
-            "liblzma-dev"]
+            "liblzma-dev", "libsodium-dev"]
 
 
 def _fetch(folder: Path) -> None:

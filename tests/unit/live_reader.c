@@ -61,7 +61,7 @@ char *xt_xenstore_read(struct xt_xenstore *store UNUSED, const char *path_format
 
 int xt_xenstore_watch_domains(void)
 {
-	return domains_event_fd;
+	return dup(domains_event_fd);
 }
 
 struct xt_xenstore *xt_xenstore_open(void)
