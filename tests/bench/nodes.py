@@ -16,7 +16,7 @@ from fake_guests import Guests
 from targets import verdict
 from xenlab import BUILD, Machine
 
-PULL_MIB, PULL_RUNS = 96, 5
+PULL_MIB, XENSTORE_MIB, PULL_RUNS = 96, 16, 5
 RING_BYTES = 1 << 20
 CROWDS = (25, 50, 125, 250)
 UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -25,6 +25,11 @@ UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 def parse_rate(printed: str) -> float:
     size, seconds = printed.split()
     return int(size) / float(seconds) / 1e6
+
+
+def parse_pull(said: str) -> float:
+    mib, amount, unit = re.findall(r"pulled ([\d.]+) MiB in ([\d.]+) (\S+)", said)[0]
+    return float(mib) * 2**20 / (float(amount) * UNITS_S[unit]) / 1e6
 
 
 def pull(machine: Machine) -> Iterator[str]:
@@ -40,8 +45,7 @@ def pull(machine: Machine) -> Iterator[str]:
             rates[name].append(parse_rate(machine.run(f"lab-vchan read {guest.domid} {file}").out))
         said = machine.run(f"rm bare; xentrail record -v -e sched.min --on source "
                            f"-p kprobe:burst --max-data {PULL_MIB}M -T 8 out").err
-        mib, amount, unit = re.findall(r"pulled ([\d.]+) MiB in ([\d.]+) (\S+)", said)[0]
-        rates["pulling"].append(float(mib) * 2**20 / (float(amount) * UNITS_S[unit]) / 1e6)
+        rates["pulling"].append(parse_pull(said))
     guest.destroy()
 
     yield f"{PULL_MIB} MiB from a guest, in MB/s; median of {PULL_RUNS}"
@@ -52,6 +56,22 @@ def pull(machine: Machine) -> Iterator[str]:
                f"{ratio:.2f} x  " + f"target 0.5 x: {verdict(ratio >= 0.5)}" * (name == "pulling"))
     for name in "the file alone", "bare, into a file":
         yield f"  pulling is {medians['pulling'] / medians[name]:.2f} x {name}"
+
+
+def pull_through_xenstore(machine: Machine) -> Iterator[str]:
+    guest = machine.create_guest("rhel", memory=512, cpus="2").wait_for_boot()
+    guest.run("rmmod xen_gntalloc")
+    start_agent(guest)
+    rates = []
+    for _ in range(PULL_RUNS):
+        job = machine.start("rm -rf out; exec xentrail record -v -e sched.min --on rhel -p "
+                            f"'tracepoint:raw_syscalls:sys_enter' --max-data {XENSTORE_MIB}M out")
+        job.expect("step 6")
+        guest.run("timeout 8 ls -lR /sys /sys /sys /sys >/dev/null 2>&1", check=False)
+        rates.append(parse_pull(job.stop().checked().err))
+    guest.destroy()
+    yield (f"A guest's system calls through xenstore: {statistics.median(rates):.1f} MB/s "
+           f"({min(rates):.1f} to {max(rates):.1f}); median of {PULL_RUNS}")
 
 
 def bounds(machine: Machine) -> Iterator[str]:

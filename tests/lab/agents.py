@@ -1,5 +1,8 @@
 """Starting and ending the agent of a lab domain, which is a Guest, or the Machine for dom0."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from xenlab.guest import Guest
 from xenlab.machine import Machine
 
@@ -23,3 +26,17 @@ def start_agent(domain: Guest | Machine, command: str = "xentrail-agent") -> int
 def stop_agent(domain: Guest | Machine, signal: str = "TERM") -> None:
     """Signal the agent's main process alone, and wait until all its processes have gone."""
     domain.run(f"kill -{signal} $(cat {PID_FILE}); lab-unlocked /run/xentrail-agent.lock")
+
+
+@contextmanager
+def without_vchan(guest: Guest, command: str = "xentrail-agent") -> Iterator[Guest]:
+    """Meanwhile the guest cannot grant pages. Its agent holds the module, so is started again."""
+    stop_agent(guest)
+    guest.run("until rmmod xen_gntalloc; do sleep 0.3; done")
+    try:
+        start_agent(guest, command)
+        yield guest
+    finally:
+        stop_agent(guest)
+        guest.run("insmod /modules/xen-gntalloc.ko")
+        start_agent(guest, command)

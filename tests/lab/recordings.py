@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from host import Host, read_events, read_json
+from xenlab.guest import Guest
 from xenlab.jobs import Job
 
 SYNCS = "-p kprobe:ksys_sync"
@@ -34,6 +35,10 @@ def begin(host: Host, options: str, out: str = "out") -> Job:
     job = host.start(f"xentrail record -v -e sched.min {options} {out}")
     job.expect("step 6")
     return job
+
+
+def await_no_probes(guest: Guest) -> None:
+    guest.run(f'while [ "$({LEFTOVERS})" ]; do sleep 0.3; done', timeout=30)
 
 
 class Recording:

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from agents import start_agent, stop_agent
+from agents import start_agent, stop_agent, without_vchan
 from host import read_events, tags
 from recordings import lend_libxml2
 from shop import AGENT, UNHARMED, USERS, Customers, Gdb, Store, parse_answers
@@ -488,3 +488,15 @@ def test_a_breakpoint_ends_with_its_process(host, shop):
     store.end()
     assert job.wait().status == 1 and "break-process-ended" in tags(job.output)
     assert servers_of(shop, "alice") == BALANCED
+
+
+def test_a_guest_that_cannot_grant_pages_is_debugged_through_xenstore(host, shop):
+    with without_vchan(shop.web2, AGENT):
+        job = set_breakpoint(host)
+        orders = shop.start_orders("alice", store=shop.stores[1])
+        await_halt(job)
+        gdb = attach(host, job.pid)
+        assert values(gdb.ask("print order->user")) == ['"alice"']
+        gdb.ask("detach")
+        assert served(orders)
+        job.stop().checked()

@@ -6,15 +6,12 @@ import struct
 import pytest
 from agents import LOG, start_agent, stop_agent
 from host import tags
-from recordings import LEFTOVERS, READ, READ_OFTEN, READS, SYNCS, Recording, begin
+from recordings import (LEFTOVERS, READ, READ_OFTEN, READS, SYNCS, Recording, await_no_probes,
+                        begin)
 
 pytestmark = pytest.mark.boot("agents")
 
 STOPPED = ("stopped", True)
-
-
-def await_no_probes(guest):
-    guest.run(f'while [ "$({LEFTOVERS})" ]; do sleep 0.3; done', timeout=30)
 
 
 def test_a_guest_that_is_renamed_rebooted_and_destroyed(host):

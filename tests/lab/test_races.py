@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from agents import without_vchan
 from recordings import SYNCS, lend_libxml2
 from shop import Gdb
 from xenlab import BUILD
@@ -32,7 +33,7 @@ def end_a_guest(host):
     host.create_guest("passing").destroy()
 
 
-def test_the_sink_the_domain_watcher_and_its_xenstore_thread_beside_a_new_owner(host):
+def test_the_sink_and_the_domain_watcher_beside_a_new_owner(host):
     job = host.begin(f"{XENTRAIL} record -e sched --domain web,dom0 --rotate-time 300ms t.zst")
     end_a_guest(host)
     host.run(f"kill -KILL {job.owner}")
@@ -65,6 +66,12 @@ def test_a_whole_host_snapshot_beside_the_live_reader(host):
     host.guests["web"].run("sync")
     job.expect("saved the whole host")
     job.stop().checked()
+
+
+def test_the_relay_of_a_channel_through_xenstore(host):
+    with without_vchan(host.guests["web"]):
+        assert "web: its data is safely stored" in host.run(
+            f"{XENTRAIL} record -v -e sched.min --on web {SYNCS} --follow -T 1 out").err
 
 
 @pytest.mark.boot("shop")
