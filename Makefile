@@ -16,7 +16,7 @@
 # make install    into $(DESTDIR)$(PREFIX); make uninstall takes it out again
 # make deb        Debian packages in build/deb
 # make rpm        those three and their units for XenServer and XCP-ng, in build/rpm
-# make arm64      the collector and the reader for 64-bit Arm, in build/arm64
+# make arm64      the programs and the agent for 64-bit Arm, in build/arm64
 
 BUILD ?= build
 XEN ?= 1

@@ -15,16 +15,19 @@ AGENT_CORE += $(AGENT_ON_XEN) $(XENSTORE)
 AGENT_CORE_PACKAGES += xenvchan xenstore xenevtchn xengnttab libsodium libzstd
 endif
 AGENT := $(AGENT_CORE) $(wildcard $(AGENT_ARCH)/*.c \
-	$(patsubst %,guest-agent/%/*.c,sources sources/tracefs sources/sockets debug os))
+	$(patsubst %,guest-agent/%/*.c,sources sources/tracefs sources/sockets os))
+ifneq ($(filter %/x86_64,$(AGENT_ARCH)),)
+AGENT += $(wildcard guest-agent/debug/*.c)
+endif
 AGENT_PACKAGES := $(AGENT_CORE_PACKAGES) libtracefs libtraceevent libelf libbpf libdw
 
-# The BPF programs are compiled once, and lie inside the agent.
+# The BPF programs are compiled once for all architectures, and lie inside the agent.
 BPF_CC ?= $(firstword $(shell command -v clang-14 clang) clang)
 BPF_SOURCES := $(wildcard guest-agent/debug/bpf/*.c guest-agent/sources/*/bpf/*.c)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/obj/bpf/%.o,$(notdir $(BPF_SOURCES)))
 vpath %.c $(dir $(BPF_SOURCES))
 BPF_LANGUAGE := -target bpf -std=gnu11 -D__TARGET_ARCH_x86 -I. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell cc -print-multiarch)
 LANGUAGE += -DXT_BPF_FOLDER=\"$(BUILD)/obj/bpf\"
 
 LANGUAGE += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libtracefs))

@@ -55,6 +55,7 @@ $(BUILD)/unit/live_reader: $(call objects,$(WORKER) dom0/session/domain_watch.c 
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
 $(BUILD)/unit/domctl: $(call objects,dom0/xen/domctl.c)
+$(BUILD)/unit/yield_marks: $(call objects,dom0/session/yield_marks.c)
 $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
 	$(patsubst %,guest-agent/os/%.c,images maps names proc)) $(AGENT_ARCH)/abi.c)
@@ -97,7 +98,7 @@ TRAFFIC_VARIANTS := $(addprefix $(BUILD)/lab/traffic-,bare framed 32)
 $(BUILD)/lab/traffic-bare: VARIANT := $(CC) -fomit-frame-pointer
 $(BUILD)/lab/traffic-framed: VARIANT := $(CC) -fno-omit-frame-pointer
 $(BUILD)/lab/traffic-32: VARIANT := i686-linux-gnu-gcc -static
-$(TRAFFIC_VARIANTS): $(addprefix tests/lab/tools/,traffic.c calls.h pairs.h common.h)
+$(TRAFFIC_VARIANTS): $(addprefix tests/lab/tools/,traffic.c calls.h uring.h pairs.h common.h)
 	@mkdir -p $(@D)
 	$(VARIANT) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) -O2 -g -pthread -o $@ $<
 
@@ -156,12 +157,15 @@ run-check:
 	@$(AGAIN) $(SANITIZED) host-tests
 	@$(AGAIN) $(THREADED) thread-tests
 
+LAB_MARKS := not soak
+
 # The test of ClickHouse uses helpers of tests/cli. They come last, since one name is in both.
 run-test-lab:
 	@tests/setup build check lab xen node browser
 	@$(AGAIN) lab-programs $(NODE_MODULES)
 	@$(AGAIN) $(THREADED) $(BUILD)/threaded/xentrail
-	@$(call suite,PYTHONPATH='$(PYTHONPATH):$(CURDIR)/tests/cli' $(PYTEST) tests/lab)
+	@$(MAKE) --no-print-directory -s arm64-lab
+	@$(call suite,PYTHONPATH='$(PYTHONPATH):$(CURDIR)/tests/cli' $(PYTEST) -m '$(LAB_MARKS)' tests/lab)
 
 run-test:
 	@tests/setup build check lab xen node browser deb rpm arm64 package

@@ -44,7 +44,7 @@ int xt_break_conn_find(struct xt_break_conn *conn, struct xt_log *log, const cha
 	if (!allows_breakpoints(&conn->guest.info))
 		return XT_FAIL(
 			err, EPERM, "break-not-allowed",
-			"the agent of %s allows no breakpoints; its owner can name programs after \"break =\" in its configuration",
+			"the agent of %s allows no breakpoints; on x86-64, its owner can name programs after \"break =\" in its configuration",
 			conn->guest.name);
 	return 0;
 }

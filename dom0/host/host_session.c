@@ -119,13 +119,16 @@ static bool reach_goal(struct session *session, enum xt_agent_conn_goal goal)
 static bool choose_home(struct session *session)
 {
 	const struct xt_host_options *options = session->options;
+	struct xt_host_clock *clock = &session->agents.plan.clock;
 	struct xt_error err;
 
 	if (xt_guests_open(session->log, &session->agents.plan.guests, &err))
 		return fail(session, &err);
 
 	const struct xt_home *home = xt_guests_borrow_home(session->agents.plan.guests);
-	if (xt_home_check(home, options->home, &err) || xt_home_check_clock(home, &err))
+	if (xt_home_check(home, options->home, &err) || xt_home_check_granted(home, &err) ||
+	    (!home->domain &&
+	     xt_host_clock_open(clock, session->log, session->capture.pages, &err)))
 		return fail(session, &err);
 	xt_log_log(session->log, XTL_DETAIL, "step 1: home is %s, domain %u%s", home->name,
 		   home->domain, home->domain ? ", which traces nodes only" : "");
@@ -136,10 +139,11 @@ static bool choose_home(struct session *session)
 	}
 	if (home->domain)
 		xt_capture_child_dismiss(&session->child);
-	if (xt_recording_writer_create(&session->recording, options->session->path,
-				       &(struct xt_recording_writer_origin){
-					       home->domain, home->cpu_khz, xt_read_tsc() },
-				       &err))
+	if (xt_recording_writer_create(
+		    &session->recording, options->session->path,
+		    &(struct xt_recording_writer_origin){ home->domain, home->cpu_khz,
+							  xt_host_clock_read(clock) },
+		    &err))
 		return fail(session, &err);
 	session->recording.reserve_bytes = options->session->output.reserve_bytes;
 	return true;

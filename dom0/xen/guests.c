@@ -83,7 +83,6 @@ static int find_home(struct xt_guests *guests, struct xt_error *err)
 	struct xt_home *home = &guests->home;
 	struct xt_domain dom0;
 	char path[64];
-	uint64_t tsc;
 
 	guests->store = (struct xs_handle *)xt_xenstore_open();
 	home->domain = guests->store ? read_number(guests, "domid") : 0;
@@ -104,7 +103,6 @@ static int find_home(struct xt_guests *guests, struct xt_error *err)
 	if (xt_domain_find(guests->xen, 0, &dom0) == 0)
 		copy_uuid(home->uuid, &dom0);
 	home->cpu_khz = xt_xen_borrow_host(guests->xen)->cpu_khz;
-	home->has_host_tsc = xt_xen_read_host_tsc(guests->xen, &tsc);
 	return 0;
 }
 

@@ -43,8 +43,7 @@ struct xt_home {
 	uint32_t domain;
 	char name[XT_NODE_NAME_BYTES];
 	uint32_t cpu_khz;
-	bool has_host_tsc; /* its counter is the one that stamps Xen's records */
-	char uuid[37];	   /* or empty */
+	char uuid[37]; /* or empty */
 };
 
 struct xt_run_token {

@@ -212,11 +212,28 @@ bool xt_xen_read_host_tsc(struct xt_xen *xen, uint64_t *tsc)
 #ifdef ON_X86
 	struct xt_domain dom0;
 
-	/* A PVH dom0's counter has an offset, which nothing tells us. */
+	/* A PVH dom0's counter has an offset; see host_clock.h. */
 	if (xt_domain_find(xen, 0, &dom0) == 0 && dom0.id == 0 && !dom0.is_hvm)
 		*tsc = __builtin_ia32_rdtsc();
 #else
 	(void)xen;
 #endif
 	return *tsc != 0;
+}
+
+bool xt_xen_emulates_our_tsc(void)
+{
+	unsigned int flags[4] = { 0 };
+
+#ifdef ON_X86
+	/* dom0 has no Viridian leaves, so Xen's come first. */
+	__cpuid_count(0x40000003, 0, flags[0], flags[1], flags[2], flags[3]);
+#endif
+	return flags[0] & 1;
+}
+
+int xt_xen_yield(struct xt_xen *xen)
+{
+	return xencall2(xc_interface_xcall_handle(xen->control), __HYPERVISOR_sched_op,
+			SCHEDOP_yield, 0);
 }

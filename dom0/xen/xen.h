@@ -44,3 +44,9 @@ int xt_xen_read_console(struct xt_xen *xen, size_t limit, struct xt_buffer *out)
 
 /* The counter that stamps trace records, or false if this domain sees another one. */
 bool xt_xen_read_host_tsc(struct xt_xen *xen, uint64_t *tsc);
+
+/* Whether this domain's TSC is made from Xen's system time, and so drifts against the host's. */
+bool xt_xen_emulates_our_tsc(void);
+
+/* Offer this vCPU's CPU to another. Returns 0, or -1 with errno set. */
+int xt_xen_yield(struct xt_xen *xen);

@@ -7,6 +7,7 @@
 #include "formats/base/typed_file.h"
 #include "formats/base/units.h"
 #include "formats/wire/halt.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/lib/protocol.h"
 
 #define SPACES " \t"
@@ -83,6 +84,8 @@ static int set_breakable(struct xt_config *config, const char *value, struct xt_
 	*end = '\0';
 	if (strcasecmp(value, "none") == 0 || strcasecmp(value, "no") == 0)
 		return 0;
+	if (!XT_HAS_BREAKPOINTS)
+		return FAIL(err, "breakpoints work only on x86-64; give none");
 	if (strcasecmp(value, "yes") == 0 || strcasecmp(value, "all") == 0)
 		return FAIL(err, "name the programs that may be halted, such as /usr/sbin/nginx");
 	if (strlen(value) >= sizeof(config->breakable))

@@ -9,6 +9,7 @@
 
 #include "formats/base/io.h"
 #include "formats/base/spawn.h"
+#include "guest-agent/arch/arch.h"
 
 #define LOCK_PATH "/run/xentrail-agent.lock"
 
@@ -95,7 +96,9 @@ int xt_supervisor_start_debug(struct xt_supervisor *supervisor, const struct xt_
 		return XT_FAIL_ERRNO(err, "no-process", "cannot start the debug server");
 	if (supervisor->debug_pid > 0)
 		return 0;
+#if XT_HAS_BREAKPOINTS
 	xt_debug_server_run(config, supervisor->handoff[1]);
+#endif
 	_exit(0);
 }
 

@@ -9,6 +9,12 @@
 
 #include "formats/wire/halt.h"
 
+#ifdef __x86_64__
+#define XT_HAS_BREAKPOINTS 1
+#else
+#define XT_HAS_BREAKPOINTS 0
+#endif
+
 enum {
 	XT_INSTRUCTION_START_BYTES = 5, /* enough to find the opcode */
 };
@@ -28,11 +34,16 @@ struct xt_arch {
 	 */
 	const char *syscall_prefix;
 	uint16_t syscall_offsets[7];
-	/* DWARF's numbers for the stack pointer and the frame pointer. */
+	/* DWARF's numbers for the stack pointer and the frame pointer; 0 if we cannot unwind. */
 	struct xt_dwarf_registers {
 		uint64_t sp;
 		uint64_t bp;
 	} dwarf, dwarf_32_bit;
+	/* Where a kernel that does not say may have its struct pages and all memory, up to a 0. */
+	struct xt_memory_map {
+		uint64_t pages_base;
+		uint64_t memory_base;
+	} memory_maps[4];
 	uint8_t trap_byte; /* that a uprobe puts in the code */
 };
 

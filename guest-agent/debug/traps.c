@@ -40,8 +40,13 @@ static int load(struct xt_traps *traps, struct xt_error *err)
 			       "this kernel has no " KERNEL_BTF
 			       ", which breakpoints need; boot one with CONFIG_DEBUG_INFO_BTF");
 
+	bool has_cookies = libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_get_attach_cookie,
+						   NULL) == 1;
 	struct bpf_object *bpf = xt_bpf_open(breakpoints_image());
 	void *rules = MAP_FAILED;
+	if (bpf)
+		bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "at_trap"),
+					  has_cookies);
 	if (bpf && bpf_object__load(bpf) == 0)
 		rules = mmap(NULL, XT_MAX_RULES * sizeof(struct xt_rule), PROT_READ | PROT_WRITE,
 			     MAP_SHARED, bpf_object__find_map_fd_by_name(bpf, "rules"), 0);
@@ -50,8 +55,8 @@ static int load(struct xt_traps *traps, struct xt_error *err)
 		bpf_object__close(bpf);
 		return -EIO;
 	}
-	*traps =
-		(struct xt_traps){ bpf, NULL, rules, bpf_object__find_map_fd_by_name(bpf, "hits") };
+	*traps = (struct xt_traps){ bpf, NULL, rules, bpf_object__find_map_fd_by_name(bpf, "hits"),
+				    has_cookies };
 	return 0;
 }
 
@@ -101,10 +106,30 @@ static int refuse_instruction(uint64_t address, struct xt_error *err)
 		       address);
 }
 
+/* A copy of the programs with @cookie built in, which shares the maps of @traps; or NULL. */
+static struct bpf_object *load_copy(const struct xt_traps *traps, uint64_t cookie)
+{
+	static const char *const shared[] = { "rules", "hits", "peers" };
+	struct bpf_object *copy = xt_bpf_open(breakpoints_image());
+	if (!copy)
+		return NULL;
+
+	int result = bpf_map__set_initial_value(
+		bpf_object__find_map_by_name(copy, ".rodata.cookie"), &cookie, sizeof(cookie));
+	for (size_t i = 0; !result && i < XT_COUNT(shared); i++)
+		result = bpf_map__reuse_fd(bpf_object__find_map_by_name(copy, shared[i]),
+					   bpf_object__find_map_fd_by_name(traps->bpf, shared[i]));
+	bpf_program__set_autoload(bpf_object__find_program_by_name(copy, "note_peer"), false);
+	if (!result && bpf_object__load(copy) == 0)
+		return copy;
+	bpf_object__close(copy);
+	return NULL;
+}
+
 static int attach(struct xt_traps *traps, const struct xt_maps *maps, uint64_t cookie,
 		  struct xt_trap *trap, struct xt_error *err)
 {
-	LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie);
+	LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = traps->has_cookies ? cookie : 0);
 	const struct xt_mapping *mapping = xt_maps_search(maps, trap->address);
 	uint8_t code[XT_INSTRUCTION_START_BYTES] = { 0 };
 
@@ -115,10 +140,20 @@ static int attach(struct xt_traps *traps, const struct xt_maps *maps, uint64_t c
 	xt_memory_read((pid_t)maps->pid, trap->address, code, sizeof(code));
 	if (!xt_arch_can_trap(code))
 		return refuse_instruction(trap->address, err);
+
+	struct bpf_object *bpf = traps->has_cookies ? traps->bpf : load_copy(traps, cookie);
+	if (!bpf)
+		return xt_bpf_explain_refusal("load the BPF programs of breakpoints", err);
 	trap->link = bpf_program__attach_uprobe_opts(
-		bpf_object__find_program_by_name(traps->bpf, "at_trap"), (pid_t)maps->pid,
+		bpf_object__find_program_by_name(bpf, "at_trap"), (pid_t)maps->pid,
 		xt_mapping_link(maps->pid, mapping).text,
 		trap->address - mapping->start + mapping->offset, &options);
+
+	/* The uprobe holds the copy's program. */
+	int saved = errno;
+	if (bpf != traps->bpf)
+		bpf_object__close(bpf);
+	errno = saved;
 	if (trap->link)
 		return 0;
 	if (errno == KERNELS_ENOTSUPP || errno == ENOTSUP || errno == ENOEXEC)

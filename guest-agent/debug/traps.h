@@ -20,6 +20,7 @@ struct xt_traps {
 	struct bpf_link *peer_link;
 	struct xt_rule *rules;
 	int hits;
+	bool has_cookies;
 	uint64_t rule_count;  /* that there have been */
 	atomic_uint removals; /* that are under way */
 };

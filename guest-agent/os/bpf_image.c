@@ -34,6 +34,6 @@ int xt_bpf_explain_refusal(const char *what, struct xt_error *err)
 {
 	return XT_FAIL(
 		err, EIO, "probe-failed",
-		"the kernel would not %s: %s%s%s; they need Linux 6.1 or later, with BTF and function tracing, and without lockdown",
+		"the kernel would not %s: %s%s%s; they need BTF and function tracing, no lockdown, and for sockets Linux 6.1 or later, or 6.4 on Arm",
 		what, strerror(errno), *first_warning ? "; " : "", first_warning);
 }

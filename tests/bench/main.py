@@ -32,7 +32,7 @@ READING = [reader.dump, reader.reports, reader.packed, reader.huge, viewer.view,
 # The size of Xen's buffers is fixed for a boot.
 BOOTS = {"bench": [collector.blocked, collector.cpu, collector.memory],
          "bench-small": [collector.small]}
-NODES = [nodes.pull, nodes.bounds, idle_agent.agent]
+NODES = [nodes.pull, nodes.pull_through_xenstore, nodes.bounds, idle_agent.agent]
 # These need no Xen, or boot their own.
 OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
           patched.neighbour, matching.matching, matching.links,

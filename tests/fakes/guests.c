@@ -16,7 +16,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "dom0/session/agents/anchoring.h"
+#include "dom0/session/host_clock.h"
 #include "formats/base/clock.h"
 
 struct xt_guests {

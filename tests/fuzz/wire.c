@@ -16,7 +16,7 @@ enum {
 	FLAG_HVM = 8,
 };
 
-static const struct xt_home home = { 0, "dom0", 1000000, true };
+static const struct xt_home home = { 0, "dom0", 1000000 };
 static struct xt_span script;
 static size_t ratelimit; /* so that home can answer one message before it gets the next */
 

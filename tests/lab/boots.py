@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 from agents import start_agent
+from host import ArmHost, Host
 from shop import Shop
 from xenlab import Disk, Network, Sshd
 from xenlab.network import add_web
@@ -14,6 +15,7 @@ from xenlab.xenserver import add_dom0, add_toolstack, register_with_xapi
 class Boot:
     prepare: Callable = lambda host: None
     machine: dict = field(default_factory=dict)
+    kind: type = Host
 
 
 def start_guests(host, **loads):
@@ -53,6 +55,13 @@ def prepare_agents(host):
         "mkdir /etc/xentrail; echo home = any >/etc/xentrail/agent.conf")
     for guest in host.guests.values():
         start_agent(guest.wait_for_boot())
+
+
+def prepare_web(**settings):
+    def prepare(host):
+        host.guests["web"] = host.create_guest("web", **settings)
+        start_agent(host.guests["web"].wait_for_boot())
+    return prepare
 
 
 def prepare_ssh(host):
@@ -139,6 +148,8 @@ BOOTS = {
     # Only web's accepts a home other than dom0.
     # No domain runs on two CPUs at once, for the trap about patched code in docs/lab.md.
     "agents": Boot(prepare_agents, {"xen_options": "dom0_max_vcpus=1"}),
+    # dom0 alone. Its scenarios boot a guest with each Linux.
+    "kernels": Boot(machine={"xen_options": "dom0_max_vcpus=1"}),
     # dom0, web and db on a bridge, each with one vCPU and an agent. The guests have nginx and curl.
     "network": Boot(prepare_network, {"xen_options": "dom0_max_vcpus=1"}),
     # dom0 is called alpha, and can be reached by ssh. web has an agent.
@@ -165,5 +176,11 @@ BOOTS = {
     **{f"xenserver-{release}": Boot(prepare_xenserver, {
         "xen": release, "xen_options": "dom0_max_vcpus=1", "overlay": add_dom0(release)})
        for release in ("4.14", "4.17", "4.20")},
+    # dom0 has CPU 0 to itself, for the trap about PVH in docs/lab.md. web is PV, and has an agent.
+    "pvh-dom0": Boot(prepare_web(cpus="1"), {
+        "xen_options": "dom0=pvh dom0_max_vcpus=1 dom0_vcpus_pin iommu=no-intremap"}),
+    # web has an agent, and a vCPU on each of the two CPUs.
+    "arm": Boot(prepare_web(vcpus=2, cpus=["0", "1"]), {"xen_options": "dom0_max_vcpus=1"},
+                ArmHost),
     "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),
 }

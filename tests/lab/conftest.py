@@ -7,7 +7,6 @@ import pytest
 pytest.register_assert_rewrite("host")
 
 from boots import BOOTS  # noqa: E402
-from host import Host  # noqa: E402
 from xenlab import LabError  # noqa: E402
 
 TIDY_UP = """
@@ -19,6 +18,7 @@ TIDY_UP = """
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "boot(name): the entry of boots.BOOTS that a scenario needs")
+    config.addinivalue_line("markers", "soak: it runs in `make soak`, and not in `make test`")
 
 
 def boot_of(test):
@@ -48,8 +48,9 @@ class Lab:
             self.power_off()
             self._name = name
             try:
-                self._host = self._running.enter_context(Host(name, **BOOTS[name].machine))
-                BOOTS[name].prepare(self._host)
+                boot = BOOTS[name]
+                self._host = self._running.enter_context(boot.kind(name, **boot.machine))
+                boot.prepare(self._host)
             except LabError as error:
                 self._failure = error
                 if self._host:
@@ -57,6 +58,9 @@ class Lab:
         if self._failure:
             pytest.fail(f"the boot {name!r} failed: {self._failure}")
         return self._host
+
+    def is_running(self, host):
+        return host is self._host
 
     def power_off(self):
         self._running.close()

@@ -6,6 +6,7 @@ import subprocess
 
 from stream import Capture
 from xenlab import BUILD, Machine
+from xenlab.arm import ArmMachine
 
 ALL_EVENTS = 0x0FFFF000
 
@@ -63,3 +64,7 @@ class Host(Machine):
     def assert_at_rest(self):
         """Once nobody holds the rings, the mask is as at boot, and no CPU is being traced."""
         assert self.run("lab-tbuf rest").out.split() == [hex(ALL_EVENTS)]
+
+
+class ArmHost(Host, ArmMachine):
+    pass

@@ -16,6 +16,7 @@ READS = """-p 'tracepoint:syscalls:sys_enter_read /count == 1 && comm == "dd"/'"
 READ_OFTEN = "dd if=/dev/zero of=/dev/null bs=1 count=5000"
 READ = "tracepoint.syscalls.sys_enter_read"
 LEFTOVERS = "cat /sys/kernel/tracing/dynamic_events; ls /sys/kernel/tracing/instances"
+TICKS = "-p 'syscall:clock_nanosleep' -p 'tracepoint:sched:sched_switch'"
 LIBXML2 = "/usr/lib/x86_64-linux-gnu/libxml2.so.2"
 _numbers = itertools.count()
 
@@ -61,3 +62,10 @@ class Recording:
     def check_clock(self, node: str, shift: str = "0ms") -> dict[str, Any]:
         report = read_json(self.path, "report", "clocks", "--set", f"shift={shift}")
         return next(row for row in report["nodes"] if row["node"] == node)
+
+
+def check_alignment(recording, node, method, share=0.999):
+    run, = recording.runs(node)
+    check = recording.check_clock(node)
+    assert run["clock_method"] == method and check["judged"] >= 500 and check["share"] >= share
+    return run["clock_bound_ns"]

@@ -2,15 +2,20 @@
 
 import json
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from host import read_events
+from host import read_events, read_json, tags
+from recordings import Recording, begin
 from xenlab import BUILD
 
 Json = dict[str, Any]
+
+PAYLOAD = 21
+PROTOCOLS = {"tcp4": "tcp", "tcp6": "tcp", "udp4": "udp", "udp6": "udp", "stream": "unix_stream",
+             "datagram": "unix_datagram", "seqpacket": "unix_datagram"}
 
 
 @dataclass
@@ -75,3 +80,52 @@ class Traffic:
         return [(line["send"] and places[line["send"]["time_ns"]],
                  line["receive"] and places[line["receive"]["time_ns"]], line["bytes"])
                 for line in self.lines_of(name)]
+
+
+def what_of(event):
+    return "peek" if "peek" in str(event["flags"]) else event["event"].removeprefix("socket.")
+
+
+def check_exactly(traffic, name, deeds, is_stream):
+    assert [(event["tid"], what_of(event), event["call"], event["bytes"])
+            for event in traffic.events_of(name)] == [
+                (deed.tid, deed.what, deed.call, deed.count) for deed in deeds]
+    assert Counter(traffic.links_of(name)) == Counter(expect_links(deeds, is_stream))
+    assert not any(line["inferred"] for line in traffic.lines_of(name))
+
+
+def check_every_call(host, guest):
+    job = begin(host, f"--node-timeout 90 -p '{guest.name}:socket:*(payload={PAYLOAD}, children, "
+                "process=lab-traffic)'", "calls")
+    truth = parse_truth(guest.run("ip link set lo up; lab-traffic calls writers").out)
+    job.stop().checked()
+    path = Recording(host, "calls").path
+    traffic = Traffic(path, guest.name)
+    for name, protocol in PROTOCOLS.items():
+        check_exactly(traffic, name, truth[name], protocol in ("tcp", "unix_stream"))
+        assert [bytes(event["payload"]).hex() for event in traffic.events_of(name)] == [
+            deed.start[:2 * PAYLOAD] for deed in truth[name]]
+        assert bytes(traffic.events_of(f"big-{name}")[0]["payload"]).hex() == (
+            truth[f"big-{name}"][0].start[:2 * PAYLOAD])
+    for name in "two-tcp4", "two-stream":
+        lines = traffic.lines_of(name)
+        assert all(line["send"] and line["receive"] for line in lines)
+        for tid in {deed.tid for deed in truth[name]}:
+            assert sum(line["bytes"] for line in lines if line["send"]["tid"] == tid) == sum(
+                deed.count for deed in truth[name] if deed.tid == tid)
+    assert read_json(path, "flows")["lost_events"] == 0
+
+
+def check_rarer_ways(host, guest):
+    job = begin(host, f"--node-timeout 90 --on {guest.name} --sockets", "rarer")
+    truth = parse_truth(guest.run("ip link set lo up; lab-traffic uring multipath").out)
+    assert "mptcp" in tags(job.stop().checked().err)
+    path = Recording(host, "rarer").path
+    traffic = Traffic(path, guest.name)
+    # A worker of io_uring has a name of its own, so the messages are known by their lengths.
+    sent = [deed.count for name, deeds in truth.items() for deed in deeds
+            if name.startswith("uring-") and deed.what == "send"]
+    assert len(sent) == 2 * len(PROTOCOLS)
+    assert sorted((line["bytes"], bool(line["send"] and line["receive"]))
+                  for line in traffic.lines) == sorted((count, True) for count in sent)
+    assert read_json(path, "flows")["lost_events"] == len(truth["multipath"]) == 6

@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 from agents import LOG, PID_FILE, start_agent, stop_agent
 from host import read_events, read_json, tags
-from xenlab.recent import boot_faulty_guest, boot_recent_guest
+from xenlab.kernels import boot_guest_with
 
 pytestmark = pytest.mark.boot("agents")
 
@@ -75,6 +75,24 @@ def test_user_probes_see_every_call_with_its_values(host):
     assert host.guests["web"].run(LEFTOVERS).out == ""
 
 
+def check_kernel_probes(host, node):
+    """What every kernel can do, whatever it has inlined."""
+    mine = '/comm == "caller"/'
+    found, _ = record(
+        host, node, f"lab-probed {CALLS} 2000",
+        f"kprobe:do_sys_openat2(dfd=arg0:s32, path=arg1:ustring) {mine}",
+        f"kretprobe:do_sys_openat2(result=retval) {mine}", f"syscall:openat {mine}",
+        f"uretprobe:{PROGRAM}:probed_weigh(result=retval)",
+        'tracepoint:sched:sched_switch /prev_comm == "caller"/')
+    assert [(event["dfd"], event["path"]) for event in found["kprobe.do_sys_openat2"][:CALLS]] == [
+        (AT_FDCWD, "/no/such/file")] * CALLS
+    assert column(found["kretprobe.do_sys_openat2"][:CALLS], "result") == [-ENOENT] * CALLS
+    assert column(found["tracepoint.syscalls.sys_exit_openat"][:CALLS], "ret") == [-ENOENT] * CALLS
+    assert column(found["uretprobe.probed_weigh"], "result") == list(range(0, 3 * CALLS, 3))
+    assert len(found["tracepoint.sched.sched_switch"]) >= CALLS // 2
+    assert host.guests[node].run(LEFTOVERS).out == ""
+
+
 def test_kernel_probes_see_every_call_with_its_values(host):
     mine = '/comm == "caller"/'
     found, printed = record(
@@ -124,7 +142,7 @@ def test_kernel_probes_see_every_call_with_its_values(host):
 
 
 def test_a_recent_kernel_gives_memory_only_to_a_probe_that_asks_for_it(host):
-    guest = boot_recent_guest(host, "recent")
+    guest = boot_guest_with(host, "recent")
     start_agent(guest)
     assert "__buf_val" in guest.run(f"cat {TRACEFS}/events/syscalls/sys_enter_write/format").out
     job = begin(host, "recent", options(
@@ -168,7 +186,7 @@ def test_a_kprobe_reads_arguments_from_registers_and_the_stack(host):
 
 @pytest.mark.parametrize("has_fault", [True, False])
 def test_a_char_pointer_is_read_whole_or_refused(host, has_fault):
-    guest = boot_faulty_guest(host, "faulty") if has_fault else host.guests["db"]
+    guest = boot_guest_with(host, "faulty") if has_fault else host.guests["db"]
     if has_fault:
         start_agent(guest)
     job = begin(host, guest.name, "--best-effort " + options(

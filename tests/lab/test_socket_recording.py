@@ -4,7 +4,6 @@ import itertools
 import json
 import shutil
 import subprocess
-from collections import Counter
 from signal import SIGUSR1
 from types import SimpleNamespace
 
@@ -12,15 +11,12 @@ import pytest
 from agents import start_agent, stop_agent
 from host import read_events, read_json, tags
 from recordings import Recording, begin
-from socket_truth import Traffic, expect_links, parse_truth
+from socket_truth import (PAYLOAD, PROTOCOLS, Traffic, check_exactly, check_rarer_ways, parse_truth,
+                          what_of)
 from xenlab import BUILD
-from xenlab.recent import boot_recent_guest
 
 pytestmark = pytest.mark.boot("network")
 
-PAYLOAD = 21
-PROTOCOLS = {"tcp4": "tcp", "tcp6": "tcp", "udp4": "udp", "udp6": "udp", "stream": "unix_stream",
-             "datagram": "unix_datagram", "seqpacket": "unix_datagram"}
 HOOKED = "cat /sys/kernel/tracing/enabled_functions"
 PATIENT = "--node-timeout 60"
 
@@ -75,18 +71,6 @@ def everything(lab):
         return record_everything(host)
     finally:
         host.run("rm -rf out traffic-*")
-
-
-def what_of(event):
-    return "peek" if "peek" in str(event["flags"]) else event["event"].removeprefix("socket.")
-
-
-def check_exactly(traffic, name, deeds, is_stream):
-    assert [(event["tid"], what_of(event), event["call"], event["bytes"])
-            for event in traffic.events_of(name)] == [
-                (deed.tid, deed.what, deed.call, deed.count) for deed in deeds]
-    assert Counter(traffic.links_of(name)) == Counter(expect_links(deeds, is_stream))
-    assert not any(line["inferred"] for line in traffic.lines_of(name))
 
 
 @pytest.mark.parametrize("name", [*PROTOCOLS, *(f"32-{name}" for name in PROTOCOLS)])
@@ -344,21 +328,5 @@ def test_the_configuration_can_forbid_sockets_or_their_contents(host, reconfigur
         assert "forbids stacks and payload" in refusal(host, f"--sockets {option}")
 
 
-@pytest.mark.boot("agents")
-def test_unix_sockets_are_linked_on_a_recent_kernel(host):
-    guest = boot_recent_guest(host, "recent")
-    start_agent(guest)
-    job = begin(host, f"{PATIENT} -p "
-                f"'recent:socket:unix(payload={PAYLOAD}, children, process=lab-traffic)'")
-    truth = parse_truth(guest.run("ip link set lo up; lab-traffic calls writers").out)
-    job.stop().checked()
-    traffic = Traffic(Recording(host).path, "recent")
-    for name in "stream", "datagram", "seqpacket":
-        check_exactly(traffic, name, truth[name], name == "stream")
-        assert [bytes(event["payload"]).hex() for event in traffic.events_of(name)] == [
-            deed.start[:2 * PAYLOAD] for deed in truth[name]]
-    lines = traffic.lines_of("two-stream")
-    assert all(line["send"] and line["receive"] for line in lines)
-    for tid in {deed.tid for deed in truth["two-stream"]}:
-        assert sum(line["bytes"] for line in lines if line["send"]["tid"] == tid) == sum(
-            deed.count for deed in truth["two-stream"] if deed.tid == tid)
+def test_io_uring_is_linked_and_multipath_tcp_is_counted_as_lost(host):
+    check_rarer_ways(host, host.guests["db"])

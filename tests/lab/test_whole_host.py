@@ -9,13 +9,12 @@ import time
 import pytest
 from agents import start_agent, stop_agent
 from host import read_events, read_json, tags
-from recordings import LEFTOVERS, READ_OFTEN, READS, SYNCS, Recording, begin
+from recordings import LEFTOVERS, READ_OFTEN, READS, SYNCS, TICKS, Recording, begin, check_alignment
 
 pytestmark = pytest.mark.boot("agents")
 
 SEND = ("ip link set lo up; nc -ll -p 5000 -e cat & sleep 0.3; for size in 50 300; do "
         "head -c $size /dev/zero | nc 127.0.0.1 5000 >/dev/null; done; kill $!")
-TICKS = "-p 'syscall:clock_nanosleep' -p 'tracepoint:sched:sched_switch'"
 
 
 def test_three_domains_and_the_hypervisor_share_a_timeline(host):
@@ -84,13 +83,6 @@ def test_at_the_agreed_limit_a_node_stops_or_overwrites_and_counts(host):
     for name, kind in (("stops", "discarded"), ("overwrites", "overwritten")):
         run, = Recording(host, name).runs("web")
         assert run["events"] + run[kind] == 5000 and 0 < run["events"] < 64 * 1024 / 40
-
-
-def check_alignment(recording, node, method, share=0.999):
-    run, = recording.runs(node)
-    check = recording.check_clock(node)
-    assert run["clock_method"] == method and check["judged"] >= 500 and check["share"] >= share
-    return run["clock_bound_ns"]
 
 
 def test_a_pv_guests_events_fall_while_xen_runs_it(host):

@@ -1,6 +1,8 @@
 # Builds for other machines, and the tests of installing.
 ARM64 := $(BUILD)/arm64
-ARM64_PROGRAMS := xentrail xentrail-gen xentrace_format xentrace static/xentrace static/xentrail
+ARM64_PROGRAMS := xentrail xentrail-gen xentrace_format xentrace xentrail-agent \
+	$(addprefix static/,xentrace xentrail xentrail-agent)
+ARM64_LAB_TOOLS := $(addprefix lab/lab-,guest in jobs load probed shop tbuf traffic unlocked provoke)
 
 WITHOUT_XEN := $(BUILD)/without-xen
 HIDDEN_XEN := $(BUILD)/hidden-xen
@@ -8,15 +10,18 @@ HIDING_XEN := BUILD=$(WITHOUT_XEN) XEN=0 CPPFLAGS=-I$(HIDDEN_XEN)/include \
 	LDFLAGS=-L$(HIDDEN_XEN)/lib \
 	PKG_CONFIG='PKG_CONFIG_PATH=$(HIDDEN_XEN)/lib/pkgconfig $(PKG_CONFIG)'
 
-.PHONY: arm64 without-xen
+.PHONY: arm64 arm64-lab without-xen
+
+arm64-lab:
+	@$(MAKE) --no-print-directory -s arm64 ARM64_PROGRAMS='$(ARM64_PROGRAMS) $(ARM64_LAB_TOOLS)'
 
 arm64:
 	@tests/setup build arm64
-	@$(AGAIN) $(BOOTSTRAP_GEN)
+	@$(AGAIN) $(BOOTSTRAP_GEN) $(HEADER_GEN)
 	@sysroot=$$($(PYTHON) tests/package/sysroot.py) && \
 		PKG_CONFIG_SYSROOT_DIR=$$sysroot \
 		PKG_CONFIG_LIBDIR=$$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$$sysroot/usr/share/pkgconfig \
-		$(AGAIN) BUILD=$(ARM64) BOOTSTRAP_GEN=$(BOOTSTRAP_GEN) \
+		$(AGAIN) BUILD=$(ARM64) BOOTSTRAP_GEN=$(BOOTSTRAP_GEN) HEADER_GEN=$(HEADER_GEN) \
 		CC="aarch64-linux-gnu-gcc --sysroot=$$sysroot" $(ARM64_PROGRAMS:%=$(ARM64)/%)
 
 without-xen:

@@ -8,7 +8,8 @@ from xenlab.debian import RELEASE, Archive, cached
 
 PACKAGES = ["libc6-dev", "libxen-dev", "libzstd-dev", "libjansson-dev", "libxml2-dev", "libelf-dev",
             "libmicrohttpd-dev", "libarchive-dev", "zlib1g-dev", "nettle-dev", "libbz2-dev",
-            "liblzma-dev", "libsodium-dev"]
+            "liblzma-dev", "libsodium-dev", "libtracefs-dev", "libtraceevent-dev", "libbpf-dev",
+            "libdw-dev"]
 
 
 def _fetch(folder: Path) -> None:

@@ -1,13 +1,15 @@
 # Programs with tracepoints, in build/programs.
 TRACED := $(BUILD)/programs
 TRACED_HEADERS := $(patsubst tests/programs/%.xml,$(TRACED)/%.h,$(wildcard tests/programs/*.xml))
+# A cross build names one that runs on the building machine.
+HEADER_GEN ?= $(BUILD)/xentrail-gen
 TRACED_INCLUDES := -I$(TRACED) -Iguest-agent/lib/include
 TRACED_PROGRAMS := $(addprefix $(TRACED)/,shop drill host tally plugin-shared.so plugin-static.so)
 WITH_SHARED_LIBRARY = -L$(BUILD) -lxentrail -Wl,-rpath,'$(abspath $(BUILD))'
 
-$(TRACED)/%.h: tests/programs/%.xml $(BUILD)/xentrail-gen
+$(TRACED)/%.h: tests/programs/%.xml $(HEADER_GEN)
 	@mkdir -p $(@D)
-	$(BUILD)/xentrail-gen header $< >$@
+	$(HEADER_GEN) header $< >$@
 
 $(BUILD)/obj/tests/programs/%.o: tests/programs/%.c $(BUILD)/compile-command | $(TRACED_HEADERS)
 	@mkdir -p $(@D)

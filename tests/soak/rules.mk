@@ -1,6 +1,6 @@
 MINUTES ?= 20
 
-SOAK_PARTS := host limits fuzz repeat
+SOAK_PARTS := table host limits fuzz repeat
 SOAK_CHOSEN = $(or $(ONLY),$(SOAK_PARTS))
 # ONLY has chosen the parts, and must not choose among their tests too.
 SOAK = $(MAKE) --no-print-directory ONLY=
@@ -14,6 +14,9 @@ $(BUILD)/obj/tests/soak/ticker.o tidy/tests/soak/ticker.c: $(TRACED_HEADERS)
 
 $(BUILD)/lab/lab-ticker: $(BUILD)/obj/tests/soak/ticker.o $(BUILD)/libxentrail.a
 	$(LINK) $(call libraries,xencall)
+
+soak-table:
+	@$(SOAK) test-lab LAB_MARKS=soak
 
 soak-host:
 	@tests/setup build check lab

@@ -66,6 +66,7 @@ bool xt_agent_clock_is_anchoring(const struct xt_agent_conn *run)
 
 uint64_t xt_agent_clock_step(struct xt_agent_conn *run)
 {
+	const struct xt_host_clock *clock = &run->plan->clock;
 	bool is_resting = run->stage == XT_STAGE_RUNNING && !xt_agent_clock_is_anchoring(run);
 
 	if (is_resting && xt_monotonic_ns() < run->anchor_due_ns)
@@ -75,17 +76,18 @@ uint64_t xt_agent_clock_step(struct xt_agent_conn *run)
 	if (run->stage < XT_STAGE_PULLING && run->marking == XT_CPUID_MARKS_IDLE &&
 	    run->anchoring.trips_left && !run->anchoring.sent_tsc) {
 		run->anchoring.sent_ns = xt_monotonic_ns();
-		run->anchoring.sent_tsc = xt_read_tsc();
+		run->anchoring.sent_tsc = xt_host_clock_read(clock) - xt_host_clock_bound(clock);
 		xt_channel_send_item(&run->channel, XT_WIRE_PING, NULL);
 	}
 	return UINT64_MAX;
 }
 
 /* Returns true, with the burst's @anchor, after its last trip. */
-static bool end_trip(struct xt_anchoring *anchoring, uint64_t node_time, struct xt_anchor *anchor)
+static bool end_trip(struct xt_anchoring *anchoring, const struct xt_host_clock *clock,
+		     uint64_t node_time, struct xt_anchor *anchor)
 {
 	uint64_t sent_tsc = anchoring->sent_tsc;
-	uint64_t now_tsc = xt_max(xt_read_tsc(), sent_tsc);
+	uint64_t now_tsc = xt_max(xt_host_clock_read(clock) + xt_host_clock_bound(clock), sent_tsc);
 	uint64_t half = (now_tsc - sent_tsc + 1) / 2;
 
 	anchoring->sent_tsc = 0;
@@ -110,7 +112,8 @@ int xt_agent_clock_on_pong(struct xt_agent_conn *run, const struct xt_kv *item,
 
 	if (!run->anchoring.sent_tsc || !xt_wire_get_time(item, "time", &time))
 		return XT_MISBEHAVED(err, "it sent a time that nobody asked for");
-	if (!end_trip(&run->anchoring, time, &anchor) || run->stage == XT_STAGE_LEAVING)
+	if (!end_trip(&run->anchoring, &run->plan->clock, time, &anchor) ||
+	    run->stage == XT_STAGE_LEAVING)
 		return 0;
 
 	uint64_t now_ns = xt_monotonic_ns();

@@ -51,7 +51,7 @@ void xt_agent_conn_end_snapshot(struct xt_agent_conn *run, const char *ending)
 		return;
 	snprintf(facts.ending, sizeof(facts.ending), "%s", ending);
 	facts.is_pulled = strcmp(ending, "snapshot") == 0;
-	facts.ended_tsc = facts.ended_tsc ?: xt_read_tsc();
+	facts.ended_tsc = facts.ended_tsc ?: xt_host_clock_read(&run->plan->clock);
 	if (!facts.is_pulled && xt_tail_cache_pour(&run->tail_cache, &run->snapshot, &err))
 		xt_log_error(run->plan->log, &err);
 	if (xt_node_dir_commit(&run->snapshot, &facts, &run->node_metadata, &err))
@@ -91,7 +91,7 @@ void xt_agent_conn_cut(struct xt_agent_conn *run, const char *ending, const stru
 		return;
 	if (!*facts->ending || strcmp(ending, "misbehaved") == 0)
 		snprintf(facts->ending, sizeof(facts->ending), "%s", ending);
-	facts->ended_tsc = facts->ended_tsc ?: xt_read_tsc();
+	facts->ended_tsc = facts->ended_tsc ?: xt_host_clock_read(&run->plan->clock);
 	if (run->node_dir.recording &&
 	    xt_node_dir_commit(&run->node_dir, facts, &run->node_metadata, &err) &&
 	    !run->is_homes_fault) {

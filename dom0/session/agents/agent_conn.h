@@ -18,6 +18,7 @@
 #include "dom0/session/agents/cpuid_marks.h"
 #include "dom0/session/agents/ratelimit.h"
 #include "dom0/session/agents/tail_cache.h"
+#include "dom0/session/host_clock.h"
 #include "dom0/xen/guests.h"
 
 enum xt_agent_conn_stage {
@@ -80,6 +81,7 @@ struct xt_agent_conn_plan {
 	uint64_t keep_ns;
 	uint64_t tail_cache_bytes; /* of each run, if it follows and overwrites */
 	size_t ending_count; /* of runs that are stopping or being pulled, and so share home */
+	struct xt_host_clock clock;
 };
 
 /* Fill in the first group, zero the rest, and call it. */

@@ -63,7 +63,7 @@ static int learn_of_node(struct xt_agent_conn *run, const struct xt_kv *item, st
 		 xt_kv_borrow_text(item, "version") ?: "");
 	run->anchoring.may_share_counter =
 		is_tsc && !run->guest.is_hvm && !xt_kv_number(item, "is_emulated");
-	run->marks_due_ns = is_tsc && run->guest.is_hvm && home->has_host_tsc ? 0 : UINT64_MAX;
+	run->marks_due_ns = is_tsc && run->guest.is_hvm && !home->domain ? 0 : UINT64_MAX;
 	return 0;
 }
 
@@ -173,7 +173,7 @@ static void on_started(struct xt_agent_conn *run)
 static void on_stopped(struct xt_agent_conn *run)
 {
 	snprintf(run->facts.ending, sizeof(run->facts.ending), "stopped");
-	run->facts.ended_tsc = xt_read_tsc();
+	run->facts.ended_tsc = xt_host_clock_read(&run->plan->clock);
 	xt_agent_conn_log(run, "has stopped, and is removing its probes");
 	xt_agent_conn_enter(run, XT_STAGE_REALIGNING);
 	xt_agent_clock_begin_anchor(run, true);
@@ -193,7 +193,7 @@ static void on_resumed(struct xt_agent_conn *run, const struct xt_kv *item)
 						run->plan->recording->cpu_khz);
 
 		facts->ended_tsc = xt_max(xt_max(facts->ended_tsc, anchor.host_tsc),
-					  xt_min(tsc, xt_read_tsc()));
+					  xt_min(tsc, xt_host_clock_read(&run->plan->clock)));
 	}
 	facts->ended_tsc = xt_max(facts->ended_tsc, facts->started_tsc);
 	/* One that stopped, and then forgot that it had, has lost its last writes in a crash. */
@@ -440,7 +440,7 @@ static void start(struct xt_agent_conn *run)
 {
 	struct xt_error err;
 
-	run->facts.started_tsc = xt_read_tsc();
+	run->facts.started_tsc = xt_host_clock_read(&run->plan->clock);
 	xt_agent_conn_enter(run, XT_STAGE_STARTING);
 	if (xt_node_dir_create(&run->node_dir, run->plan->recording, &run->facts,
 			       &run->node_metadata, &err)) {

@@ -95,6 +95,9 @@ static int pull(struct query *query, const char *path, uint64_t reserve_bytes, s
 
 	if (xt_recording_writer_reopen(&query->recording, path, err) || find_guests(query, err))
 		return -EIO;
+	if (!xt_guests_borrow_home(agents->plan.guests)->domain &&
+	    xt_host_clock_open(&agents->plan.clock, agents->plan.log, 0, err))
+		return -EIO;
 	query->recording.reserve_bytes = reserve_bytes;
 	xt_allow_many_files();
 	if (xt_words_list_dir(&names, query->recording.nodes, ".", ""))

@@ -285,6 +285,8 @@ void xt_agent_set_work(struct xt_agent_set *agents, struct xt_loop *loop, struct
 		return;
 	}
 
+	xt_host_clock_renew(&agents->plan.clock);
+
 	uint64_t marks_due_ns =
 		xt_cpuid_sync_step(&agents->cpuid_sync, agents->runs, agents->run_count);
 	if (!marks_due_ns)
@@ -399,6 +401,7 @@ void xt_agent_set_conclude(struct xt_agent_set *agents)
 void xt_agent_set_release(struct xt_agent_set *agents)
 {
 	xt_cpuid_sync_release(&agents->cpuid_sync);
+	xt_host_clock_close(&agents->plan.clock);
 	for (size_t i = 0; i < agents->run_count; i++) {
 		xt_agent_conn_release(agents->runs[i]);
 		free(agents->runs[i]);

@@ -9,17 +9,6 @@
 
 #include "formats/ctf/anchor.h"
 
-static inline uint64_t xt_read_tsc(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-	/* Without the fence, the reading could pass the receipt of what it is to follow. */
-	__asm__ volatile("lfence" ::: "memory");
-	return __builtin_ia32_rdtsc();
-#else
-	return 0;
-#endif
-}
-
 /* Start it zeroed. */
 struct xt_anchoring {
 	bool may_share_counter; /* the caller sets it; an answer that disproves it clears it */

@@ -96,16 +96,12 @@ int xt_home_check(const struct xt_home *home, const char *word, struct xt_error 
 		word, home->name, word);
 }
 
-int xt_home_check_clock(const struct xt_home *home, struct xt_error *err)
+int xt_home_check_granted(const struct xt_home *home, struct xt_error *err)
 {
 	if (home->domain && !home->cpu_khz)
 		return XT_FAIL(
 			err, EPERM, "not-home",
 			"this is domain %u, which has been granted no guests; in dom0, run `xentrail grant %u GUEST`",
 			home->domain, home->domain);
-	if (!home->domain && !home->has_host_tsc)
-		return XT_FAIL(
-			err, ENOTSUP, "no-host-clock",
-			"only a PV dom0 on x86 reads the counter that stamps Xen's records, so nodes cannot be aligned with them here; trace the nodes alone from another domain, with --home");
 	return 0;
 }

@@ -29,5 +29,5 @@ int xt_guest_check(const struct xt_guest *guest, const struct xt_home *home, str
 /* Whether @word, as --home, means the domain in which we run. */
 int xt_home_check(const struct xt_home *home, const char *word, struct xt_error *err);
 
-/* Whether nodes can be aligned with what @home records. */
-int xt_home_check_clock(const struct xt_home *home, struct xt_error *err);
+/* Whether @home is dom0, or has been given guests. */
+int xt_home_check_granted(const struct xt_home *home, struct xt_error *err);

@@ -181,11 +181,15 @@ static bool is_dialling(const struct xt_host_conn *conn)
 
 static void ping(struct xt_host_conn *conn)
 {
+	struct xt_kv item = { 0 };
+
 	if (conn->pinged_ns)
 		return;
+	/* A host may have to trace to tell its time, and the first trace sizes its rings. */
+	xt_kv_add_number(&item, "pages", conn->plan->pages);
 	conn->due_ns = xt_monotonic_ns() + conn->plan->timeout_ns;
 	conn->pinged_ns = read_raw_clock();
-	xt_ssh_channel_send(&conn->channel, "ping", NULL);
+	xt_ssh_channel_send(&conn->channel, "ping", &item);
 }
 
 static void begin_sounding(struct xt_host_conn *conn, enum xt_host_conn_stage stage)
@@ -211,7 +215,8 @@ static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_message *mes
 {
 	uint64_t half_ns = (read_raw_clock() - conn->pinged_ns) / 2 + 1;
 	struct xt_sounding sounding = { 0, conn->plan->epoch_ns + conn->pinged_ns + half_ns,
-					half_ns };
+					half_ns + xt_min(xt_kv_number(&message->item, "bound_ns"),
+							 conn->plan->timeout_ns) };
 
 	if (!conn->pinged_ns || !xt_kv_get_number(&message->item, "tsc", &sounding.tsc))
 		return XT_FAIL(err, EBADMSG, "protocol", "it tells a time that was not asked for");

@@ -43,6 +43,7 @@ struct xt_pool_plan {
 	uint64_t timeout_ns;
 	uint64_t reserve_bytes;
 	uint64_t epoch_ns; /* what makes the raw monotonic clock a time since 1970 */
+	uint32_t pages;
 	struct xt_notes notes;
 	/* A line of its capture's stdout, or else of that one's or ssh's stderr. */
 	void (*callback)(void *context, const struct xt_host_conn *conn, const char *line,

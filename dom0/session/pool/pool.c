@@ -293,7 +293,7 @@ bool xt_pool_record(struct xt_pool_options *options, struct xt_log *log)
 	const struct xt_session_options *session = options->session;
 	struct pool pool = { { &options->manifest, session->path, -1, options->words,
 			       options->timeout_ns, session->output.reserve_bytes,
-			       xt_host_conn_find_epoch() },
+			       xt_host_conn_find_epoch(), session->pages },
 			     log,
 			     options };
 	struct xt_error err;

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dom0/session/agents/anchoring.h"
+#include "dom0/session/host_clock.h"
 #include "dom0/session/loop.h"
 #include "dom0/session/pool/ssh_channel.h"
 #include "dom0/session/pool/store.h"
@@ -31,6 +31,10 @@ struct helper {
 	struct xt_ssh_channel channel;
 	struct xt_store store;
 	struct xt_loop loop;
+	struct xt_log log;
+	struct xt_host_clock clock;
+	bool has_opened_clock;
+	bool has_clock;
 
 	struct xt_words words;
 	pid_t capture;
@@ -65,11 +69,26 @@ static const char *borrow_text(const struct xt_ssh_message *message, const char 
 	return xt_kv_borrow_text(&message->item, key) ?: "";
 }
 
-static void answer_ping(struct helper *helper)
+static void answer_ping(struct helper *helper, const struct xt_kv *ping)
 {
 	struct xt_kv pong = { 0 };
+	struct xt_error err;
 
-	xt_kv_add_number(&pong, "tsc", xt_read_tsc());
+	if (!helper->has_opened_clock) {
+		/* Where Xen cannot be opened, the capture says why. */
+		helper->has_clock =
+			xt_host_clock_open(&helper->clock, &helper->log,
+					   xt_kv_number(ping, "pages"), &err) != -ENOTSUP;
+		helper->has_opened_clock = true;
+		if (!helper->has_clock)
+			pass_said(&helper->channel, err.text);
+	}
+	xt_host_clock_renew(&helper->clock);
+
+	uint64_t bound_cycles = xt_host_clock_bound(&helper->clock);
+	xt_kv_add_number(&pong, "tsc", helper->has_clock ? xt_host_clock_read(&helper->clock) : 0);
+	xt_kv_add_number(&pong, "bound_ns",
+			 bound_cycles ? xt_cycles_to_ns(bound_cycles, helper->clock.khz) + 1 : 0);
 	xt_ssh_channel_send(&helper->channel, "pong", &pong);
 }
 
@@ -239,7 +258,7 @@ static int handle(struct helper *helper, const struct xt_ssh_message *message, s
 	if (xt_kv_is(item, "word"))
 		xt_words_add(&helper->words, "%.*s", (int)message->data.len, message->data.data);
 	else if (xt_kv_is(item, "ping"))
-		answer_ping(helper);
+		answer_ping(helper, item);
 	else if (xt_kv_is(item, "stop") && helper->capture)
 		xt_ask_to_stop(helper->capture, false);
 	else if (xt_kv_is(item, "snapshot") && helper->capture)
@@ -323,6 +342,7 @@ int xt_remote_helper_serve(struct xt_error *err)
 
 	if (xt_loop_open(&helper.loop, err))
 		return -EIO;
+	xt_log_init(&helper.log, false, NULL, NULL);
 	xt_ssh_channel_open(&helper.channel, dup(STDIN_FILENO), dup(STDOUT_FILENO));
 	xt_buffer_printf(&helper.channel.unsent,
 			 XT_REMOTE_HELPER_GREETING XT_REMOTE_HELPER_VERSION "\n");
@@ -331,6 +351,7 @@ int xt_remote_helper_serve(struct xt_error *err)
 	while (helper.channel.in >= 0 || helper.capture)
 		take_turn(&helper);
 	xt_words_release(&helper.words);
+	xt_host_clock_close(&helper.clock);
 	xt_store_close(&helper.store);
 	xt_loop_close(&helper.loop);
 	return 0;

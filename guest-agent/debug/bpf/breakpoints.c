@@ -3,6 +3,7 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
@@ -13,6 +14,7 @@ enum {
 	AF_INET = 2,
 	ARGUMENTS_IN_REGISTERS = 6,
 	MAX_HITS = 4096,
+	MAX_PEERS = 16384,
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -34,7 +36,7 @@ struct thread_struct {
 };
 
 struct task_struct {
-	int pid, tgid;
+	__u64 start_time;
 	const struct cred *cred;
 	sigset_t blocked;
 	struct thread_struct thread;
@@ -58,6 +60,12 @@ struct sock {
 
 #pragma clang attribute pop
 
+/* A thread's id may come again, but not with the same time. */
+struct thread_key {
+	__u64 ids;
+	__u64 start_time;
+};
+
 struct peer {
 	__u32 address[4];
 };
@@ -78,29 +86,39 @@ struct {
 } hits SEC(".maps");
 
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_PEERS);
+	__type(key, struct thread_key);
 	__type(value, struct peer);
 } peers SEC(".maps");
+
+/* Before Linux 5.15 an attachment has no cookie, so each gets a copy of the program with its own.
+ */
+const volatile __u64 fixed_cookie SEC(".rodata.cookie");
+
+static __always_inline struct thread_key find_thread_key(struct task_struct *task)
+{
+	return (struct thread_key){ bpf_get_current_pid_tgid(), BPF_CORE_READ(task, start_time) };
+}
 
 /* This runs whenever TCP has given a program bytes, so an empty read does not count. */
 SEC("tp_btf/tcp_rcv_space_adjust")
 int BPF_PROG(note_peer, struct sock *sk)
 {
-	struct peer *peer = bpf_task_storage_get(&peers, bpf_get_current_task_btf(), NULL,
-						 BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct thread_key key = find_thread_key((void *)bpf_get_current_task());
+	struct peer peer = { { 0, 0, bpf_htonl(0xffff), sk->__sk_common.skc_daddr } };
 
-	if (peer && sk->__sk_common.skc_family == AF_INET)
-		*peer = (struct peer){ { 0, 0, bpf_htonl(0xffff), sk->__sk_common.skc_daddr } };
-	else if (peer)
-		bpf_probe_read_kernel(peer, sizeof(*peer), &sk->__sk_common.skc_v6_daddr);
+	if (sk->__sk_common.skc_family != AF_INET)
+		bpf_probe_read_kernel(&peer, sizeof(peer), &sk->__sk_common.skc_v6_daddr);
+	if (bpf_map_update_elem(&peers, &key, &peer, BPF_ANY))
+		bpf_map_delete_elem(&peers, &key);
 	return 0;
 }
 
 static __always_inline bool has_peer(const struct xt_rule *rule, struct task_struct *task)
 {
-	const struct peer *peer = bpf_task_storage_get(&peers, task, NULL, 0);
+	struct thread_key key = find_thread_key(task);
+	const struct peer *peer = bpf_map_lookup_elem(&peers, &key);
 
 	return peer && peer->address[0] == rule->peer[0] && peer->address[1] == rule->peer[1] &&
 	       peer->address[2] == rule->peer[2] && peer->address[3] == rule->peer[3];
@@ -132,7 +150,7 @@ static __always_inline bool has_tag(const struct xt_rule *rule, struct task_stru
 	__u64 distance;
 
 	return read_word(&distance, sizeof(distance), rule->tag_distance_at) && distance &&
-	       has_text(rule, task->thread.fsbase + distance);
+	       has_text(rule, BPF_CORE_READ(task, thread.fsbase) + distance);
 }
 
 static __always_inline bool find_argument(const struct xt_saved_registers *registers, __u64 index,
@@ -179,7 +197,7 @@ static __always_inline bool serves_user(const struct xt_rule *rule, struct task_
 		return has_tag(rule, task);
 	case XT_RULE_BY_UID:
 		/* It follows the effective uid, and setfsuid() too. */
-		return task->cred->fsuid.val == rule->number;
+		return BPF_CORE_READ(task, cred, fsuid.val) == rule->number;
 	case XT_RULE_BY_PEER:
 		return has_peer(rule, task);
 	default:
@@ -223,15 +241,16 @@ static __always_inline bool halt(__u32 tid, __u64 cookie,
 SEC("uprobe")
 int at_trap(struct xt_saved_registers *registers)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 cookie = bpf_get_attach_cookie(registers);
+	struct task_struct *task = (void *)bpf_get_current_task();
+	__u64 ids = bpf_get_current_pid_tgid();
+	__u64 cookie = fixed_cookie ?: bpf_get_attach_cookie(registers);
 	bool is_debuggers = cookie & XT_COOKIE_OF_DEBUGGER;
 	__u32 index = cookie % XT_MAX_RULES;
-	__u32 tid = task->pid;
+	__u32 tid = ids;
 	struct xt_rule *rule = bpf_map_lookup_elem(&rules, &index);
 
-	if (!rule || rule->serial != (cookie & ~XT_COOKIE_OF_DEBUGGER) ||
-	    rule->pid != (__u32)task->tgid || (is_debuggers && rule->followed_tid != tid))
+	if (!rule || rule->serial != (cookie & ~XT_COOKIE_OF_DEBUGGER) || rule->pid != ids >> 32 ||
+	    (is_debuggers && rule->followed_tid != tid))
 		return 0;
 	if (!serves_user(rule, task, registers, is_debuggers)) {
 		if (is_debuggers)
@@ -242,7 +261,7 @@ int at_trap(struct xt_saved_registers *registers)
 		return 0;
 	}
 
-	bool is_masked = task->blocked.sig[0] & 1UL << (XT_HALT_SIGNAL - 1);
+	bool is_masked = BPF_CORE_READ(task, blocked.sig[0]) & 1UL << (XT_HALT_SIGNAL - 1);
 	if (is_masked)
 		rule->masked_tid = tid;
 	if (is_masked || !halt(tid, cookie, registers))

@@ -38,6 +38,9 @@ const struct xt_socket_hook xt_socket_hooks[] = {
 	{ "tcp_spliced", TCP, OPTIONAL },
 	{ "tcp_waited", TCP, MISSES_LOSE },
 	{ "tcp_locked", TCP, MISSES_LOSE },
+	{ "mptcp_sent", TCP, OPTIONAL },
+	{ "mptcp_received", TCP, OPTIONAL },
+	{ "mptcp_spliced", TCP, OPTIONAL },
 
 	{ "udp_arrived", UDP, OPTIONAL },
 	{ "udp_sending", UDP },

@@ -1,10 +1,14 @@
 #include "guest-agent/sources/sockets/object.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "formats/base/io.h"
+#include "formats/base/random.h"
 #include "formats/ctf/socket.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/os/bpf_image.h"
 #include "guest-agent/sources/sockets/hooks.h"
 
@@ -25,14 +29,38 @@ _Static_assert((int)XT_BPF_MAX_CHOICES == XT_MAX_SOCKET_CHOICES &&
 
 XT_EMBED_BPF(sockets)
 
+static bool guess_memory(const struct xt_socket_object *object)
+{
+	struct bpf_program *program = bpf_object__find_program_by_name(object->bpf, "try_memory");
+	uint64_t token = xt_random_word() | 1;
+	int ends[2] = { -1, -1 };
+	bool is_found = false;
+
+	bool has_pipe =
+		pipe2(ends, O_CLOEXEC) == 0 && xt_write_all(ends[1], &token, sizeof(token)) == 0;
+	for (const struct xt_memory_map *map = xt_arch.memory_maps;
+	     has_pipe && !is_found && map->pages_base; map++) {
+		struct xt_bpf_memory_guess guess = { map->pages_base, map->memory_base, token,
+						     ends[0] };
+		LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &guess, .ctx_size_in = sizeof(guess));
+
+		is_found =
+			bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 && run.retval;
+	}
+	xt_close(&ends[0]);
+	xt_close(&ends[1]);
+	return is_found;
+}
+
 static void find_memory(const struct xt_socket_object *object, const struct xt_notes *notes)
 {
 	struct bpf_program *program = bpf_object__find_program_by_name(object->bpf, "find_memory");
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 
-	if (bpf_prog_test_run_opts(bpf_program__fd(program), &run) || !run.retval)
+	if ((bpf_prog_test_run_opts(bpf_program__fd(program), &run) || !run.retval) &&
+	    !guess_memory(object))
 		xt_note(notes, "pages-unknown",
-			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2");
+			"the kernel does not tell where it keeps its pages, so payloads may be missing and long datagrams unplaced; on x86 it needs CONFIG_KALLSYMS_ALL, CONFIG_RANDOMIZE_MEMORY, and kptr_restrict below 2, and on Arm pages of 4 KiB");
 }
 
 static uint32_t find_ring_bytes(const struct xt_source_env *env,
@@ -114,7 +142,9 @@ int xt_socket_object_load(struct xt_socket_object *object, const struct xt_sourc
 	if (bpf_object__load(object->bpf))
 		return xt_bpf_explain_refusal("load the BPF programs that record sockets", err);
 	find_memory(object, &env->notes);
-	return xt_socket_counters_open(object, err) ?: attach(object, err);
+	if (env->clock->is_tsc && xt_socket_counters_open(object, err))
+		return -EIO;
+	return attach(object, err);
 }
 
 void xt_socket_object_release(struct xt_socket_object *object)

@@ -57,6 +57,14 @@ struct xt_bpf_counter {
 	__u32 fd;
 };
 
+/* A guess is right if it finds @token, which the agent has written to a new pipe. */
+struct xt_bpf_memory_guess {
+	__u64 pages_base;
+	__u64 memory_base;
+	__u64 token;
+	__u32 pipe_fd;
+};
+
 struct xt_bpf_record {
 	/* These six are 0 if they are not known. */
 	__u64 tsc;

@@ -15,6 +15,7 @@
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "guest-agent/agent/source.h"
+#include "guest-agent/arch/arch.h"
 #include "guest-agent/sources/sockets/events.h"
 #include "guest-agent/sources/sockets/hooks.h"
 #include "guest-agent/sources/sockets/object.h"
@@ -42,6 +43,7 @@ struct xt_sockets {
 
 	uint64_t *losses; /* for each CPU, as counted so far; then space to read them */
 	uint64_t misses;
+	uint32_t has_seen_mptcp;
 	uint64_t counted_ns;
 	uint64_t round_ns; /* when this round began */
 };
@@ -57,6 +59,13 @@ static int check(XT_UNUSED enum xt_probe_kind kind, struct xt_error *err)
 			"), which recording sockets needs; boot one that has CONFIG_DEBUG_INFO_BTF. Other probes work without it");
 	if (geteuid() != 0)
 		return XT_FAIL(err, EPERM, "probe-unsupported", "only root can record sockets");
+	/* Of all that the programs need of the verifier, this and bpf_get_func_ret() came last. */
+	if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_SYSCALL, NULL) != 1 ||
+	    libbpf_probe_bpf_helper(BPF_PROG_TYPE_SYSCALL, BPF_FUNC_kallsyms_lookup_name, NULL) !=
+		    1)
+		return XT_FAIL(
+			err, ENOTSUP, "probe-unsupported",
+			"this kernel's BPF is too old to record sockets; boot Linux 6.1 or later. Other probes work on this one");
 	return 0;
 }
 
@@ -163,6 +172,19 @@ static void count_losses(struct xt_sockets *sockets)
 	}
 }
 
+static void note_mptcp(struct xt_sockets *sockets)
+{
+	uint32_t key = 0;
+
+	if (sockets->has_seen_mptcp)
+		return;
+	bpf_map_lookup_elem(xt_socket_object_map(&sockets->object, ".data.mptcp"), &key,
+			    &sockets->has_seen_mptcp);
+	if (sockets->has_seen_mptcp)
+		xt_note(&sockets->source.env->notes, "mptcp",
+			"a program uses Multipath TCP, which is not recorded; each of its sends and receives is counted as lost");
+}
+
 /* The kernel does not say on which CPU they were. */
 static void count_misses(struct xt_sockets *sockets)
 {
@@ -172,6 +194,7 @@ static void count_misses(struct xt_sockets *sockets)
 	xt_packet_writer_discard(sockets->source.env->writer, 0, misses - sockets->misses);
 	sockets->misses = misses;
 	sockets->counted_ns = xt_monotonic_ns();
+	note_mptcp(sockets);
 }
 
 static void begin_round(void *self, XT_UNUSED uint64_t time)
@@ -251,6 +274,10 @@ static int arm(void *self, const struct xt_probe *probe, struct xt_error *err)
 		return XT_FAIL(err, EINVAL, "bad-probe",
 			       "a node takes one socket probe in a session; join the two");
 	sockets->event_fd = -1;
+	if (probe->sockets.wants_stacks && !xt_arch.dwarf.sp)
+		return XT_FAIL(err, ENOTSUP, "probe-unsupported",
+			       "stacks cannot be unwound on %s; record the sockets without them",
+			       xt_arch.name);
 	if (probe->sockets.wants_stacks && !(sockets->stacks = xt_stacks_new()))
 		return XT_FAIL_MEMORY(err);
 	if (add_classes(sockets, err) ||

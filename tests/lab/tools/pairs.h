@@ -15,6 +15,7 @@ struct protocol {
 	const char *name;
 	int family;
 	int type;
+	int number;
 };
 
 struct pair {
@@ -76,11 +77,11 @@ static inline socklen_t make_address(int family, int port, union address *addres
 /* With a @port of 0 it is not bound. */
 static inline int open_socket(const struct protocol *protocol, int port)
 {
-	int fd = (int)must(socket(protocol->family, protocol->type, 0), "socket");
+	int fd = (int)must(socket(protocol->family, protocol->type, protocol->number), "socket");
 	union address address;
 
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	if (protocol->family != AF_UNIX && protocol->type == SOCK_STREAM)
+	if (protocol->family != AF_UNIX && protocol->type == SOCK_STREAM && !protocol->number)
 		set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	if (port)
 		must(bind(fd, &address.any, make_address(protocol->family, port, &address)),

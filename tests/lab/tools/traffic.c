@@ -12,6 +12,7 @@
 
 #include "formats/base/common.h"
 #include "tests/lab/tools/calls.h"
+#include "tests/lab/tools/uring.h"
 
 #define NOT_INLINED __attribute__((noinline))
 
@@ -381,6 +382,33 @@ static void play_flood(void)
 	close_pair(pair);
 }
 
+/* Each message has a length of its own. */
+static void play_uring(void)
+{
+	size_t len = MESSAGE_BYTES;
+
+	for (const struct protocol *protocol = protocols; protocol->name; protocol++) {
+		struct pair pair = open_pair(protocol->name, PORT);
+
+		take_name("uring-", protocol->name);
+		for (size_t i = 0; i < XT_COUNT(uring_sends); i++)
+			get(pair.server, &uring_receives[i],
+			    put(pair.client, &uring_sends[i], len++));
+		close_pair(pair);
+	}
+}
+
+static void play_multipath(void)
+{
+	const struct protocol mptcp = { "mptcp", AF_INET, SOCK_STREAM, IPPROTO_MPTCP };
+	struct pair pair = join(&mptcp, open_socket(&mptcp, 0), PORT + 20);
+
+	take_name("multipath", "");
+	for (size_t i = 0; i < 3; i++)
+		get_all(pair.server, put(pair.client, &sends[i], MESSAGE_BYTES));
+	close_pair(pair);
+}
+
 static const struct scene {
 	const char *name;
 	void (*play)(void);
@@ -394,6 +422,8 @@ static const struct scene {
 	{ "writers", play_writers },
 	{ "ports", play_ports },
 	{ "flood", play_flood },
+	{ "uring", play_uring },
+	{ "multipath", play_multipath },
 	{ "wait", await_signal },
 	{ 0 },
 };
@@ -408,7 +438,7 @@ int main(int argc, char **argv)
 			scene++;
 		if (!scene->name)
 			die_of_usage(
-				"calls|wrap|reuse|short|midway|stack|writers|ports|flood|wait...");
+				"calls|wrap|reuse|short|midway|stack|writers|ports|flood|uring|multipath|wait...");
 		scene->play();
 	}
 	return 0;

@@ -56,15 +56,16 @@ class Initramfs:
         for name, program in programs.items():
             self.add(f"/usr/bin/{name}", program.read_bytes())
 
-    def add_modules(self, role: str, names: list[str]) -> None:
-        root = parts.kernel()
+    def add_modules(self, role: str, names: list[str], root: Path | None = None) -> None:
+        root = root or parts.kernel()
         version = next((root / "lib/modules").iterdir()).name
         plan = output_of("/sbin/modprobe", "-d", root, "-S", version, "-C", "/dev/null",
                          "--show-depends", "-a", *names)
-        files = dict.fromkeys(map(Path, re.findall(r"^insmod (.*\.ko)", plan, re.MULTILINE)))
-        for file in files:
-            self.add(f"/modules/{file.name}", file.read_bytes())
-        self.add(f"/modules/{role}.list", "".join(f"{file.name}\n" for file in files).encode())
+        files = {file.name.removesuffix(".xz"): file
+                 for file in map(Path, re.findall(r"^insmod (.*\.ko\S*)", plan, re.MULTILINE))}
+        for name, file in files.items():
+            self.add(f"/modules/{name}", parts.read_module(file))
+        self.add(f"/modules/{role}.list", "".join(f"{name}\n" for name in files).encode())
 
     def pack(self) -> bytes:
         archive = bytearray()
@@ -93,14 +94,21 @@ def load_modules(role: str) -> str:
     return f"for module in $(cat /modules/{role}.list); do insmod /modules/$module; done"
 
 
-def _common() -> Initramfs:
-    image = Initramfs()
+def add_skeleton(image: Initramfs, tools: Path) -> None:
+    """What every domain has, whatever its architecture."""
     for folder in ("/proc", "/sys", "/dev", "/run", "/tmp", "/share", "/var"):
         image.add_folder(folder)
     image.add("/init", (LAB / "root/init").read_bytes())
-    image.add("/bin/busybox", (parts.tools() / "bin/busybox").read_bytes())
+    image.add("/bin/busybox", (tools / "bin/busybox").read_bytes())
     image.add("/etc/passwd", ACCOUNTS.encode())
     image.add("/var/run", b"/run", stat.S_IFLNK)
+    for verb in XENSTORE_TOOLS:
+        image.add(f"/usr/bin/xenstore-{verb}", b"xenstore", stat.S_IFLNK)
+
+
+def _common() -> Initramfs:
+    image = Initramfs()
+    add_skeleton(image, parts.tools())
     # libxenstore cancels its thread, for which the C library loads this one by name.
     unwinder = "/lib/x86_64-linux-gnu/libgcc_s.so.1"
     image.add(unwinder, Path(unwinder).read_bytes())
@@ -111,8 +119,6 @@ def _common() -> Initramfs:
     programs["xenstore"] = parts.tools() / "usr/bin/xenstore"
     image.add_programs(programs)
     image.add("/usr/bin/static-xentrail-agent", (BUILD / "static/xentrail-agent").read_bytes())
-    for verb in XENSTORE_TOOLS:
-        image.add(f"/usr/bin/xenstore-{verb}", b"xenstore", stat.S_IFLNK)
     return image
 
 

@@ -20,6 +20,9 @@ EMULATED_CPU = "max,-smap,-smep,-la57,-pku,-pks,-rdtscp"
 # With XSAVE the emulator sometimes corrupts vector registers.
 XEN_OPTIONS = "console=com1 com1=115200 dom0_mem=1536M,max:1536M spec-ctrl=no xsave=0"
 BOOT_TIMEOUT = 180.0
+# A PVH dom0 needs one. Its addresses are not the machine's, so its devices must go through it.
+IOMMU = ["-machine", "q35,kernel-irqchip=split", "-device", "intel-iommu,intremap=off"]
+BEHIND_IOMMU = "pci,disable-legacy=on,iommu_platform=on"
 # Nothing can leave by it. Only a port of this machine's loopback leads in, to dom0's port 22.
 SSH_CARD = ["-netdev", "user,id=ssh,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22",
             "-device", "virtio-net-pci,netdev=ssh,romfile="]
@@ -53,23 +56,34 @@ class Machine:
         elif has_ssh:
             self._wire = list(socket.socketpair())
 
-    def _qemu_command(self, port_fd: int, monitor_fd: int) -> list[str]:
+    def _link(self, files: dict[str, Path]) -> None:
         # Multiboot splits its module list at spaces and commas, so the names are links in cwd.
-        files = {"xen": parts.hypervisor(self._xen), "vmlinux": parts.kernel() / "vmlinux",
-                 "initramfs": image.dom0_image()}
         for name, target in files.items():
             (self.logs / name).symlink_to(target)
+
+    def _board(self) -> tuple[list[str], str]:
+        """The emulator with what it boots, and the end of a virtio device's name there."""
+        self._link({"xen": parts.hypervisor(self._xen), "vmlinux": parts.kernel() / "vmlinux",
+                    "initramfs": image.dom0_image()})
+        has_iommu = "dom0=pvh" in self._xen_options
         return [
-            "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
-            "-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU + self._cpu_options,
-            "-smp", f"{self.cpus},threads={self._threads_per_core}", "-m", str(self._memory_mb),
+            "qemu-system-x86_64", *(IOMMU if has_iommu else []),
+            "-cpu", EMULATED_CPU + self._cpu_options,
             "-kernel", "xen", "-append", f"{XEN_OPTIONS} {self._xen_options}",
             "-initrd", "vmlinux console=hvc0 quiet mitigations=off,initramfs",
+        ], BEHIND_IOMMU if has_iommu else "pci"
+
+    def _qemu_command(self, port_fd: int, monitor_fd: int) -> list[str]:
+        board, bus = self._board()
+        return [
+            *board, "-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg,thread=multi",
+            "-smp", f"{self.cpus},threads={self._threads_per_core}", "-m", str(self._memory_mb),
             "-chardev", "socket,id=console,path=console,server=on,wait=off,logfile=console.log",
             "-serial", "chardev:console",
-            "-virtfs", "local,path=share,mount_tag=share,security_model=none",
+            "-fsdev", "local,id=share,path=share,security_model=none",
+            "-device", f"virtio-9p-{bus},fsdev=share,mount_tag=share",
             "-chardev", f"socket,id=jobs,fd={port_fd}",
-            "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
+            "-device", f"virtio-serial-{bus}", "-device", "virtserialport,chardev=jobs",
             "-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control",
             *(SSH_CARD if self._has_ssh else []),
             *(["-netdev", f"socket,id=wire,fd={self._wire[0].fileno()}",

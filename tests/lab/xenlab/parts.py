@@ -10,8 +10,12 @@ from . import hypervisors
 from .debian import RELEASE, Archive, cached, output_of
 
 DEBIAN_RELEASE_OF_XEN = {"4.14": "bullseye", "4.17": RELEASE, "4.20": "trixie"}
-FAULTY_KERNEL = "6.1.0-47-amd64"
-RECENT_RELEASE = "forky"
+# Debian's release, and its package. The faulty one's event probes read one byte of a `char *`.
+GUEST_KERNELS = {"5.10": ("bullseye", "linux-image-amd64"),
+                 "faulty": (RELEASE, "linux-image-6.1.0-47-amd64"),
+                 "6.12": ("trixie", "linux-image-amd64"),
+                 "recent": ("forky", "linux-image-amd64")}
+KERNEL_PACKAGES = "linux-image-", "linux-binary-", "linux-modules-"
 XZ_MAGIC = b"\xfd7zXZ\x00"
 
 
@@ -48,36 +52,33 @@ def kernel() -> Path:
     return cached("linux", _fetch_kernel)
 
 
-def _fetch_recent_kernel(folder: Path) -> None:
-    archive = Archive(folder, RECENT_RELEASE)
-    archive.unpack([name for name in archive.with_dependencies(["linux-image-amd64"])
-                    if name.startswith(("linux-binary-", "linux-modules-"))], folder / "package")
+def unpack_kernel(folder: Path, release: str, package: str, architecture: str = "amd64") -> None:
+    """Leaves `vmlinuz`, and the modules under `lib/modules`, wherever the release has them."""
+    archive = Archive(folder, release, architecture=architecture)
+    archive.unpack([name for name in archive.with_dependencies([package])
+                    if name.startswith(KERNEL_PACKAGES)], folder / "package")
     archive.remove()
-    root, = (folder / "package/usr/lib/modules").iterdir()
-    (root / "vmlinuz").rename(folder / "vmlinuz")
-    for module in root.glob("kernel/drivers/xen/*.ko.xz"):
-        (folder / module.stem).write_bytes(lzma.decompress(module.read_bytes()))
+    next(folder.glob("package/**/vmlinuz*")).rename(folder / "vmlinuz")
+    modules = next(folder.glob("package/**/lib/modules/*/kernel")).parent
+    (folder / "lib/modules").mkdir(parents=True)
+    modules.rename(folder / "lib/modules" / modules.name)
     shutil.rmtree(folder / "package")
 
 
-def _fetch_faulty_kernel(folder: Path) -> None:
-    archive = Archive(folder, RELEASE)
-    archive.unpack([f"linux-image-{FAULTY_KERNEL}"], folder / "package")
-    archive.remove()
-    (folder / f"package/boot/vmlinuz-{FAULTY_KERNEL}").rename(folder / "vmlinuz")
-    for module in folder.glob("package/lib/modules/*/kernel/drivers/xen/*.ko"):
-        module.rename(folder / module.name)
-    shutil.rmtree(folder / "package")
+def _fetch_guest_kernel(name: str, folder: Path) -> None:
+    unpack_kernel(folder, *GUEST_KERNELS[name])
+    for module in folder.glob("lib/modules/*/kernel/drivers/xen/*.ko*"):
+        (folder / module.name.removesuffix(".xz")).write_bytes(read_module(module))
+    shutil.rmtree(folder / "lib")
 
 
-def faulty_kernel() -> Path:
-    """As recent_kernel(), with a Linux whose event probes read one byte of a `char *`."""
-    return cached(f"linux-{FAULTY_KERNEL}", _fetch_faulty_kernel)
+def guest_kernel(name: str) -> Path:
+    """A folder with `vmlinuz` of one of GUEST_KERNELS, and its modules for Xen."""
+    return cached(f"linux-{name}", partial(_fetch_guest_kernel, name))
 
 
-def recent_kernel() -> Path:
-    """A folder with `vmlinuz` of Linux 6.19 or later, and its modules for Xen."""
-    return cached("linux-recent", _fetch_recent_kernel)
+def read_module(path: Path) -> bytes:
+    return lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
 
 
 def _fetch_tools(folder: Path) -> None:

@@ -19,9 +19,12 @@ struct {
 	__type(value, __u64);
 } readings SEC(".maps");
 
-/* 0 if this CPU has no counter that runs. */
+/* 0 if this CPU has no counter that runs. An Arm node's clock is CLOCK_MONOTONIC. */
 static __always_inline __u64 read_tsc(void)
 {
+	if (is_arm())
+		return bpf_ktime_get_ns();
+
 	__u32 cpu = bpf_get_smp_processor_id();
 	const volatile __u64 *address = bpf_map_lookup_elem(&readings, &cpu);
 	__u64 tsc = 0;
@@ -35,14 +38,8 @@ static __always_inline __u64 read_tsc(void)
 SEC("syscall")
 int locate_reading(const struct xt_bpf_counter *counter)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	struct file **files = BPF_CORE_READ(task, files, fdt, fd);
-	struct file *file = NULL;
+	struct perf_event *event = find_private_data(counter->fd);
 	__u32 cpu = counter->cpu;
-
-	bpf_probe_read_kernel(&file, sizeof(void *), files + counter->fd);
-
-	struct perf_event *event = BPF_CORE_READ(file, private_data);
 	__u64 address = (__u64)&event->hw.prev_count;
 	return event && bpf_map_update_elem(&readings, &cpu, &address, BPF_ANY) == 0;
 }

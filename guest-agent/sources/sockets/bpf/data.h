@@ -94,6 +94,22 @@ static __always_inline __u64 locate_page(__u64 page)
 	return memory_base + (page - pages_base) / bpf_core_type_size(struct page) * PAGE_SIZE;
 }
 
+/* Where no variable tells those two, the agent offers what they may be. */
+SEC("syscall")
+int try_memory(const struct xt_bpf_memory_guess *guess)
+{
+	struct pipe_inode_info *pipe = find_private_data(guess->pipe_fd);
+	__u64 found = 0;
+
+	pages_base = guess->pages_base;
+	memory_base = guess->memory_base;
+	bpf_probe_read_kernel(&found, sizeof(found),
+			      (void *)locate_page((__u64)BPF_CORE_READ(pipe, bufs, page)));
+	if (found != guess->token)
+		pages_base = 0;
+	return pages_base != 0;
+}
+
 static __always_inline struct skb_shared_info *find_shared_info(struct sk_buff *skb)
 {
 	return (void *)(BPF_CORE_READ(skb, head) + BPF_CORE_READ(skb, end));

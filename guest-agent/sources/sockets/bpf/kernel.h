@@ -34,6 +34,7 @@ enum {
 	PF_IO_WORKER = 0x10,
 	PF_KTHREAD = 0x200000,
 	TS_COMPAT = 2,
+	ARM_TIF_32BIT = 22,
 	MAX_ERRNO = 4095,
 };
 
@@ -53,9 +54,11 @@ typedef struct {
 
 struct pt_regs {
 	unsigned long bp, bx, orig_ax, ip, sp;
+	__s32 syscallno; /* on Arm */
 };
 
 struct thread_info {
+	unsigned long flags;
 	__u32 status;
 };
 
@@ -99,6 +102,14 @@ struct page {
 	unsigned long flags;
 };
 
+struct pipe_buffer {
+	struct page *page;
+};
+
+struct pipe_inode_info {
+	struct pipe_buffer *bufs;
+};
+
 struct sk_buff {
 	struct sk_buff *next, *prev;
 	struct sock *sk;
@@ -132,7 +143,7 @@ struct in6_addr {
 
 struct sock_common {
 	__u32 skc_daddr, skc_rcv_saddr;
-	__u16 skc_dport;
+	__u16 skc_dport, skc_num;
 	unsigned short skc_family;
 	unsigned char skc_state;
 	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
@@ -169,6 +180,7 @@ struct tcp_sock {
 	struct inet_connection_sock inet_conn;
 	__u64 bytes_received, bytes_acked;
 	__u32 rcv_nxt, copied_seq, snd_una, write_seq;
+	bool is_mptcp;
 };
 
 struct tcp_skb_cb {
@@ -221,6 +233,23 @@ struct fragment {
 	__u32 len;
 	__u32 offset;
 };
+
+/* libbpf makes this a constant, so one object serves both architectures. */
+static __always_inline bool is_arm(void)
+{
+	return bpf_core_field_exists(struct pt_regs, syscallno);
+}
+
+/* What the driver keeps for the current process's descriptor @fd. */
+static __always_inline void *find_private_data(__u32 fd)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+	struct file *file = NULL;
+
+	bpf_probe_read_kernel(&file, sizeof(void *), files + fd);
+	return BPF_CORE_READ(file, private_data);
+}
 
 /* The verifier then takes a pointer for a number, which any function may be given. */
 static __always_inline __u64 address_of(const void *pointer)

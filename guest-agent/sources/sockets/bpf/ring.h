@@ -107,8 +107,12 @@ static __always_inline void add_caller(struct thread *thread)
 	record->pid = task->tgid;
 	bpf_get_current_comm(record->comm, sizeof(record->comm));
 	record->syscall = find_syscall(task);
-	record->socketcall = find_registers(task)->bx;
-	record->is_32_bit = task->thread_info.status & TS_COMPAT;
+	if (is_arm()) {
+		record->is_32_bit = task->thread_info.flags >> ARM_TIF_32BIT & 1;
+	} else {
+		record->socketcall = find_registers(task)->bx;
+		record->is_32_bit = task->thread_info.status & TS_COMPAT;
+	}
 	record->began_tsc = record->syscall == thread->began_syscall ? thread->began_tsc : 0;
 	record->woken_tsc = has_slept ? wake->woken_tsc : 0;
 	record->resumed_tsc = has_slept ? wake->resumed_tsc : 0;

@@ -182,10 +182,16 @@ static __always_inline void record_tcp_receive(struct thread *thread, struct soc
 	submit_tcp(thread);
 }
 
+/* A subflow's numbers move in interrupts, and for bytes that any of its siblings may carry too. */
+static __always_inline bool is_subflow(struct tcp_sock *tcp)
+{
+	return bpf_core_field_exists(tcp->is_mptcp) && tcp->is_mptcp;
+}
+
 static __always_inline int note_lock(struct sock *sk)
 {
 	struct tcp_sock *tcp = sk->sk_type == SOCK_STREAM ? bpf_skc_to_tcp_sock(sk) : NULL;
-	struct thread *thread = tcp ? take_thread() : NULL;
+	struct thread *thread = tcp && !is_subflow(tcp) ? take_thread() : NULL;
 
 	if (!thread)
 		return 0;

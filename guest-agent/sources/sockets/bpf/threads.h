@@ -139,8 +139,11 @@ static __always_inline struct pt_regs *find_registers(struct task_struct *task)
 
 static __always_inline __s32 find_syscall(struct task_struct *task)
 {
-	return task->flags & (PF_KTHREAD | PF_IO_WORKER) ? -1
-							 : (__s32)find_registers(task)->orig_ax;
+	if (task->flags & (PF_KTHREAD | PF_IO_WORKER))
+		return -1;
+	if (is_arm())
+		return find_registers(task)->syscallno;
+	return (__s32)find_registers(task)->orig_ax;
 }
 
 static __always_inline int begin_call(void)
