@@ -47,10 +47,13 @@ bool xt_yield_marks_find_offset(const struct xt_yield_marks *marks, uint64_t *of
 
 	XT_EACH (tsc, marks->record_tscs, marks->record_count) {
 		XT_EACH (mark, marks->list, XT_YIELD_MARKS) {
-			if (fits(marks, *tsc - mark->after_tsc))
-				least = xt_min(least, (int64_t)(*tsc - mark->after_tsc));
-			if (fits(marks, *tsc - mark->before_tsc))
-				greatest = xt_max(greatest, (int64_t)(*tsc - mark->before_tsc));
+			int64_t at_end = (int64_t)(*tsc - mark->after_tsc);
+			int64_t at_start = (int64_t)(*tsc - mark->before_tsc);
+
+			if (at_end < least && fits(marks, at_end))
+				least = at_end;
+			if (at_start > greatest && fits(marks, at_start))
+				greatest = at_start;
 		}
 	}
 	if (marks->lacks_records || least > greatest)

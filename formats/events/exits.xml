@@ -260,4 +260,27 @@
     <value name="invalid" value="0xffffffff"/>
   </enum>
 
+  <enum name="arm_exit" doc="The class of a trap on Arm, or from 0x100 on the kind of an interrupt.">
+    <value name="unknown" value="0x0"/>
+    <value name="wfi_wfe" value="0x1"/>
+    <value name="cp15_32" value="0x3"/>
+    <value name="cp15_64" value="0x4"/>
+    <value name="cp14_32" value="0x5"/>
+    <value name="cp14_debug" value="0x6"/>
+    <value name="coprocessor" value="0x7"/>
+    <value name="cp10" value="0x8"/>
+    <value name="cp14_64" value="0xc"/>
+    <value name="hvc32" value="0x12"/>
+    <value name="smc32" value="0x13"/>
+    <value name="hvc64" value="0x16"/>
+    <value name="smc64" value="0x17"/>
+    <value name="system_register" value="0x18"/>
+    <value name="sve" value="0x19"/>
+    <value name="instruction_abort" value="0x20"/>
+    <value name="data_abort" value="0x24"/>
+    <value name="irq" value="0x100"/>
+    <value name="fiq" value="0x101"/>
+    <value name="serror" value="0x102"/>
+  </enum>
+
 </events>

@@ -73,6 +73,11 @@
       <field name="nested" type="u1" show="bool" id-bits="10"
              doc="Only present for the guest of a nested hypervisor."/>
     </layout>
+    <layout id="0x81110" doc="On Arm, with xen-patches.">
+      <field name="reason" type="arm_exit"/>
+      <field name="rip" type="address64"/>
+      <field name="iss" type="hex32" doc="The syndrome of a trap on Arm."/>
+    </layout>
     <layout id="0x81102">
       <field name="reason" type="u32"/>
       <field name="rip" type="address64"/>
@@ -162,7 +167,7 @@
     <layout before="4.1">
       <sequence name="words" type="hex32" length="*"/>
     </layout>
-    <layout doc="On Intel's CPUs.">
+    <layout doc="On Intel's CPUs, and on Arm.">
       <field name="vector" type="u32"/>
     </layout>
     <layout doc="On AMD's CPUs."/>
@@ -240,7 +245,7 @@
       <field name="gpa" type="address64"/>
       <field name="data" type="hex32"/>
     </layout>
-    <layout id="0x82117" doc="The data is in memory.">
+    <layout id="0x82117" doc="The data is in memory, or the host is Arm.">
       <field name="gpa" type="address64"/>
     </layout>
   </event>
@@ -261,7 +266,7 @@
       <field name="gpa" type="address64"/>
       <field name="data" type="hex32"/>
     </layout>
-    <layout id="0x82317" doc="The data is in memory.">
+    <layout id="0x82317" doc="The data is in memory, or the host is Arm.">
       <field name="gpa" type="address64"/>
     </layout>
   </event>

@@ -73,6 +73,13 @@
     <field name="end_cycles" type="u32" doc="The low 32 bits of the TSC after."/>
   </event>
 
+  <event name="hw.irq.guest_pending" id="0x802040"
+         doc="An interrupt has become pending for a vCPU. Needs Arm and xen-patches.">
+    <field name="vcpu" type="u16"/>
+    <field name="domain" type="domid"/>
+    <field name="vector" type="u32" doc="The guest's number for it."/>
+  </event>
+
   <enum name="softirq" doc="Work that Xen has put off, as x86 numbers it with xen-patches.">
     <value name="timer" value="0"/>
     <value name="rcu" value="1"/>

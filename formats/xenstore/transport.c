@@ -195,7 +195,7 @@ static bool send_chunks(struct relay *relay)
 		if (got < 0 && errno == EAGAIN)
 			return true;
 		relay->has_sent_all = got <= 0;
-		relay->unsent = (struct xt_span){ relay->outgoing, xt_max(got, 0) };
+		relay->unsent = (struct xt_span){ relay->outgoing, got > 0 ? got : 0 };
 	}
 	return true;
 }

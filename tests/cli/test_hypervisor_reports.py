@@ -331,6 +331,31 @@ def test_interrupts_are_timed_across_a_wrap_of_the_counter():
         ("interrupt", 240), ("interrupt", None), ("nmi", None)]
 
 
+def test_an_interrupt_on_arm_is_timed_from_pending_to_injected_but_not_across_a_gap():
+    def pending(tsc, vcpu=0):
+        return packed(0x802040, tsc, "HHI", vcpu, 1, 27)
+
+    def injected(tsc):
+        return record(0x82004, tsc, 27, 0)
+
+    # The one at 50 is merged with an earlier one, and that at 110 is for another vCPU.
+    answer = report("irqs", window(
+        0, runs(1), injected(40), injected(400), injected(450), injected(900)), window(
+        1, runs(1, IDLE, 1), pending(50), pending(100), pending(110, 1), pending(500),
+        loss(600, 700, 3))).json
+    assert columns(answer["injection_waits"], "domain", "vector", "count", "max_ns") == [
+        (1, 27, 1, 300)]
+    assert (answer["unpaired"], answer["across_gaps"]) == (2, 1)
+
+
+def test_a_trap_on_arm_is_an_exit_with_arms_reason():
+    answer = report("exits", window(
+        0, runs(1), packed(0x81110, 100, "IQI", 0x24, TEXT, 7), packed(0x82317, None, "Q", 1 << 33),
+        enters(130))).json
+    assert columns(answer["reasons"], "reason", "cost_ns") == [("data_abort", 30)]
+    assert columns(answer["mmio"], "access", "cost_ns") == [("write", 30)]
+
+
 def test_memory_goes_to_the_domain_that_owns_it():
     answer = report("memory", window(
         0, runs(1, 0), record(0x10F001, 2, 5), record(0x10F001, 3, 5), record(0x10F002, 4, 6),

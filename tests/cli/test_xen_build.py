@@ -54,7 +54,8 @@ def test_both_series_add_the_same_interface():
         return [line for diff in diffs if diff.startswith("xen/include/public/")
                 for line in diff.splitlines() if line.startswith("+")]
 
-    old, new = ({patch.name: added_to_public_headers(patch) for patch in folder.glob("*.patch")}
+    old, new = ({patch.name: added_to_public_headers(patch) for patch in folder.glob("*.patch")
+                 if "-arm-" not in patch.name}
                 for folder in (PROJECT / "xen-patches", PROJECT / "xen-patches/4.20"))
     assert old == new and any(new.values())
 

@@ -182,5 +182,6 @@ BOOTS = {
     # web has an agent, and a vCPU on each of the two CPUs.
     "arm": Boot(prepare_web(vcpus=2, cpus=["0", "1"]), {"xen_options": "dom0_max_vcpus=1"},
                 ArmHost),
+    "arm-patched": Boot(machine={"xen": "4.20-patched-debug-arm"}, kind=ArmHost),
     "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),
 }

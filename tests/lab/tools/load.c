@@ -6,12 +6,15 @@
  *   cpuid    runs CPUID, which in a PVH guest is an exit each time
  *   reads    reads a block of /dev/xvda, past the page cache
  */
-#include <cpuid.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "common.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 enum {
 	PAGE_BYTES = 4096,
@@ -35,12 +38,14 @@ static void fault(void)
 	munmap(area, FAULT_AREA_BYTES);
 }
 
+#ifdef __x86_64__
 static void identify_cpu(void)
 {
 	unsigned int registers[4];
 
 	__cpuid(0, registers[0], registers[1], registers[2], registers[3]);
 }
+#endif
 
 static void read_disk(void)
 {
@@ -62,8 +67,10 @@ int main(int argc, char **argv)
 			work = spin;
 		else if (strcmp(argv[1], "faults") == 0)
 			work = fault;
+#ifdef __x86_64__
 		else if (strcmp(argv[1], "cpuid") == 0)
 			work = identify_cpu;
+#endif
 		else if (strcmp(argv[1], "reads") == 0)
 			work = read_disk;
 	}

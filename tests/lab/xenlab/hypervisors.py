@@ -13,6 +13,7 @@ SERIES = {"4.17": PATCHES, "4.20": PATCHES / "4.20"}
 DEBIAN_RELEASE_OF_SOURCE = {"4.17": RELEASE, "4.20": "trixie"}
 # Leaving out what the tests do not need halves the time of a build.
 LEAN = ("EXPERT=y", "DEBUG_INFO=n", "LIVEPATCH=n", "SHADOW_PAGING=n")
+FOR_ARM = ("XEN_TARGET_ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Recipe:
     options: tuple[str, ...]
     patched: bool = False
     release: str = "4.17"
+    environment: tuple[str, ...] = ()
 
 
 RECIPES = {
@@ -32,6 +34,7 @@ RECIPES = {
     "4.17-patched-debug": Recipe(("DEBUG=y",), patched=True),
     "4.17-patched-no-tracing": Recipe(("DEBUG=n", "TRACEBUFFER=n"), patched=True),
     "4.20-patched-debug": Recipe(("DEBUG=y",), patched=True, release="4.20"),
+    "4.20-patched-debug-arm": Recipe(("DEBUG=y",), True, "4.20", FOR_ARM),
 }
 
 
@@ -51,7 +54,8 @@ def source(release: str) -> Path:
 def _build(recipe: Recipe, folder: Path) -> None:
     tree = folder / "tree"
     mode = [] if recipe.patched else ["--unpatched"]
-    output_of(PATCHES / "build", *mode, source(recipe.release), tree, *LEAN, *recipe.options)
+    output_of("env", *recipe.environment, PATCHES / "build", *mode, source(recipe.release), tree,
+              *LEAN, *recipe.options)
     for name in ("xen", "xen-syms"):
         shutil.copy(tree / "xen" / name, folder / name)
     shutil.rmtree(tree)

@@ -15,7 +15,7 @@ GUEST_MODULES = ["xen-evtchn", "xen-gntdev", "xen-gntalloc", "xen-privcmd"]
 DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_pci", "virtio_console", "9pnet_virtio", "9p"]
 # Loaded only by the scenarios that need a real file system.
 DISK_MODULES = ["loop", "crc32c_generic", "ext4"]
-XEN_TOOLS = ["xl", "xenstored", "xenconsoled", "xen-init-dom0", "xen-hptool"]
+XEN_TOOLS = ["xl", "xenstored", "xenconsoled", "xen-init-dom0"]
 SAVE_HELPER = "usr/lib/xen-4.17/bin/libxl-save-helper"
 XENSTORE_TOOLS = ["read", "write", "ls", "rm"]
 LIBRARY_FOLDERS = ["lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu"]
@@ -132,7 +132,7 @@ def dom0_image() -> Path:
     dom0.add_modules("dom0", DOM0_MODULES)
     dom0.add_modules("disk", DISK_MODULES)
     stock = parts.tools() / "usr/lib/xen-4.17/bin"
-    dom0.add_programs({name: stock / name for name in XEN_TOOLS})
+    dom0.add_programs({name: stock / name for name in (*XEN_TOOLS, "xen-hptool")})
     dom0.add_programs({name: BUILD / name for name in ("xentrace_format", "xentrail-gen")})
     dom0.add_programs({"stock-xentrace": stock / "xentrace"})
     dom0.add_libraries([parts.tools() / SAVE_HELPER])

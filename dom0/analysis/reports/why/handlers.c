@@ -68,9 +68,11 @@ static enum reason_kind classify(const char *name)
 		{ "ept_misconfig", REASON_IO },
 		{ "ioio", REASON_IO },
 		{ "npf", REASON_IO },
+		{ "data_abort", REASON_IO },
 		{ "pause", REASON_PAUSE },
 		{ "external_interrupt", REASON_INTERRUPT },
 		{ "intr", REASON_INTERRUPT },
+		{ "irq", REASON_INTERRUPT },
 		{ "triple_fault", REASON_TRIPLE_FAULT },
 		{ "shutdown", REASON_TRIPLE_FAULT },
 	};
