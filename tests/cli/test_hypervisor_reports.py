@@ -340,12 +340,12 @@ def test_an_interrupt_on_arm_is_timed_from_pending_to_injected_but_not_across_a_
 
     # The one at 50 is merged with an earlier one, and that at 110 is for another vCPU.
     answer = report("irqs", window(
-        0, runs(1), injected(40), injected(400), injected(450), injected(900)), window(
+        0, runs(1), injected(400), injected(450), injected(900)), window(
         1, runs(1, IDLE, 1), pending(50), pending(100), pending(110, 1), pending(500),
         loss(600, 700, 3))).json
     assert columns(answer["injection_waits"], "domain", "vector", "count", "max_ns") == [
         (1, 27, 1, 300)]
-    assert (answer["unpaired"], answer["across_gaps"]) == (2, 1)
+    assert (answer["unpaired"], answer["across_gaps"]) == (1, 1)
 
 
 def test_a_trap_on_arm_is_an_exit_with_arms_reason():

@@ -33,8 +33,8 @@ def test_a_guests_events_fall_while_xen_runs_it(host, boot):
 def test_a_pools_bound_holds_for_one_host_under_two_names(host, boot):
     """Both captures have the same records, so their true distance is 0."""
     # In place of the network, since ssh is always given this command.
-    host.run("""printf '#!/bin/sh\\nexec xentrail envoy\\n' >ssh; chmod +x ssh
-        PATH=/tmp:$PATH xentrail record --host alpha,twin --host-timeout 90 -e sched.min -T 2 out""")
+    host.run("""printf '#!/bin/sh\\nexec xentrail envoy\\n' >ssh; chmod +x ssh; PATH=/tmp:$PATH
+        xentrail record --host alpha,twin --host-timeout 90 -e sched.min -T 2 out""")
     pool = Recording(host)
     times = collections.defaultdict(dict)
     for event in read_events(pool.path):

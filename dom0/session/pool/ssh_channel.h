@@ -4,7 +4,7 @@
  * The helper begins with the greeting, since a login shell may have printed anything before it.
  * Then both send:   | record's length:4 | data's length:4 | key/value record | data |
  *
- *   ping                         pong: tsc
+ *   ping: pages                  pong: tsc bound_ns
  *   word, with an argument
  *   record: store, output, patience_ns
  *                                said or printed, with a line; started; ended: status

@@ -14,6 +14,7 @@ from .paths import BUILD
 PROGRAMS = BUILD / "arm64"
 DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_mmio", "virtio_console", "9pnet_virtio", "9p"]
 LIBRARY_FOLDERS = ["lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu"]
+GUEST_SETTINGS: dict[str, object] = {"type": "pvh", "memory": 384, "tsc_mode": None}
 LOADER = "ld-linux-aarch64.so.1"
 # Xen does not pass the emulator's GPIO controller to dom0, whose driver then faults.
 DOM0_OPTIONS = "console=hvc0 quiet mitigations=off initcall_blacklist=pl061_gpio_driver_init"
@@ -94,4 +95,4 @@ class ArmMachine(Machine):
         ], "device"
 
     def create_guest(self, name: str, **settings: object) -> Guest:
-        return super().create_guest(name, **{"type": "pvh", "memory": 384, "tsc_mode": None} | settings)
+        return super().create_guest(name, **GUEST_SETTINGS | settings)
