@@ -13,7 +13,7 @@
 #include "formats/base/common.h"
 
 enum {
-	XT_EVENT_YIELD = 0x28007,
+	XT_EVENT_YIELD = 0x28005,
 	XT_YIELD_MARKS = 16,
 	XT_MAX_YIELD_RECORDS = 512,
 };

@@ -35,6 +35,7 @@ struct helper {
 	struct xt_host_clock clock;
 	bool has_opened_clock;
 	bool has_clock;
+	struct xt_error clock_error;
 
 	struct xt_words words;
 	pid_t capture;
@@ -72,16 +73,13 @@ static const char *borrow_text(const struct xt_ssh_message *message, const char 
 static void answer_ping(struct helper *helper, const struct xt_kv *ping)
 {
 	struct xt_kv pong = { 0 };
-	struct xt_error err;
 
 	if (!helper->has_opened_clock) {
 		/* Where Xen cannot be opened, the capture says why. */
-		helper->has_clock =
-			xt_host_clock_open(&helper->clock, &helper->log,
-					   xt_kv_number(ping, "pages"), &err) != -ENOTSUP;
+		helper->has_clock = xt_host_clock_open(&helper->clock, &helper->log,
+						       xt_kv_number(ping, "pages"),
+						       &helper->clock_error) != -ENOTSUP;
 		helper->has_opened_clock = true;
-		if (!helper->has_clock)
-			pass_said(&helper->channel, err.text);
 	}
 	xt_host_clock_renew(&helper->clock);
 
@@ -130,6 +128,8 @@ static int begin_capture(struct helper *helper, const struct xt_ssh_message *mes
 	if (pid < 0)
 		return XT_FAIL_ERRNO(err, "cannot-start", "cannot start the capture");
 	helper->capture = pid;
+	if (helper->has_opened_clock && !helper->has_clock)
+		pass_said(&helper->channel, helper->clock_error.text);
 	return 0;
 }
 

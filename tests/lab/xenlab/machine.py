@@ -21,7 +21,8 @@ EMULATED_CPU = "max,-smap,-smep,-la57,-pku,-pks,-rdtscp"
 XEN_OPTIONS = "console=com1 com1=115200 dom0_mem=1536M,max:1536M spec-ctrl=no xsave=0"
 BOOT_TIMEOUT = 180.0
 # A PVH dom0 needs one. Its addresses are not the machine's, so its devices must go through it.
-IOMMU = ["-machine", "q35,kernel-irqchip=split", "-device", "intel-iommu,intremap=off"]
+# With the default of 39 address bits, Xen fails to give it any device.
+IOMMU = ["-machine", "q35,kernel-irqchip=split", "-device", "intel-iommu,intremap=off,aw-bits=48"]
 BEHIND_IOMMU = "pci,disable-legacy=on,iommu_platform=on"
 # Nothing can leave by it. Only a port of this machine's loopback leads in, to dom0's port 22.
 SSH_CARD = ["-netdev", "user,id=ssh,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22",
