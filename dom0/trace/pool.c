@@ -147,12 +147,12 @@ bool xt_pool_find_position(const struct xt_traced_host *host, const struct xt_no
 			continue;
 		memcpy(position->pool, manifest.id, sizeof(position->pool));
 		memcpy(position->name, manifest.hosts[i].name, sizeof(position->name));
-		/* Only a capture that states a TSC is known to count as its dom0 does. */
+		/* A capture that states no TSC does not count as its dom0 does. */
 		const char *tsc = xt_description_borrow_text(&host->description, "host", "tsc");
-		if (!manifest.hosts[i].sounding_count || !tsc)
+		if (!manifest.hosts[i].sounding_count || !(tsc || manifest.hosts[i].has_offset))
 			continue;
-		position->is_foreign =
-			!began_between_soundings(host, &manifest.hosts[i], strtoull(tsc, NULL, 10));
+		position->is_foreign = !began_between_soundings(
+			host, &manifest.hosts[i], tsc ? strtoull(tsc, NULL, 10) : host->first_tsc);
 		if (position->is_foreign)
 			xt_note(notes, "foreign-capture",
 				"%s was not begun while %s recorded for this pool: it is another's, and is placed by its own wall clock",

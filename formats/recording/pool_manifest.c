@@ -90,6 +90,7 @@ static int load_host(struct xt_pool_manifest *manifest, const json_t *object, st
 	}
 	xt_json_file_get_text(object, "store", host->store, sizeof(host->store));
 	xt_error_set(&host->fault, borrow_text(object, "tag"), "%s", borrow_text(object, "fault"));
+	host->has_offset = json_is_true(json_object_get(object, "has_offset"));
 	for (size_t i = 0; i < json_array_size(soundings); i++) {
 		const json_t *each = json_array_get(soundings, i);
 		struct xt_sounding sounding = { xt_json_file_get_number(each, "tsc"),
@@ -150,9 +151,11 @@ static json_t *describe_host(const struct xt_pool_manifest_host *host)
 				      json_pack("{so sI sI}", "tsc", xt_json_file_tsc(each->tsc),
 						"time_ns", (json_int_t)each->time_ns, "bound_ns",
 						(json_int_t)each->bound_ns));
-	return json_pack("{ss ss ss so so so}", "name", host->name, "store", host->store, "state",
-			 state_words[host->state], "tag", xt_json_file_text(host->fault.tag),
-			 "fault", xt_json_file_text(host->fault.text), "soundings", soundings);
+	return json_pack("{ss ss ss so so so sb}", "name", host->name, "store", host->store,
+			 "state", state_words[host->state], "tag",
+			 xt_json_file_text(host->fault.tag), "fault",
+			 xt_json_file_text(host->fault.text), "soundings", soundings, "has_offset",
+			 host->has_offset);
 }
 
 int xt_pool_manifest_save(const struct xt_pool_manifest *manifest, int dir)

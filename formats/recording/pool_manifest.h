@@ -37,6 +37,7 @@ struct xt_pool_manifest_host {
 	struct xt_error fault; /* its tag is empty if there was none */
 	struct xt_sounding soundings[XT_POOL_MANIFEST_MAX_SOUNDINGS];
 	size_t sounding_count;
+	bool has_offset; /* dom0's counter has one, which it measured and added to the soundings */
 };
 
 /* Start it zeroed. */

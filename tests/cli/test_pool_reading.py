@@ -34,6 +34,14 @@ def test_soundings_place_the_hosts_whatever_their_wall_clocks_say(pool):
     assert "5.00 us from the pool's clock" in run.out
 
 
+@pytest.mark.parametrize("has_offset, bound", [(True, 1000), (False, None)])
+def test_a_dom0_with_a_counter_of_its_own_needs_its_offset_measured(tmp_path, has_offset, bound):
+    write_part(tmp_path / "a", WORK)
+    write_part(tmp_path / "b", WORK, has_tsc=False)
+    write_logbook(tmp_path, member("a"), member("b", has_offset=has_offset))
+    assert bounds(tmp_path) == [1000, bound]
+
+
 def test_files_that_are_named_within_a_pool_are_placed_too(pool):
     write_logbook(pool, member("a", 7 * MS), member("b"))
     events = xentrail("dump", "--json", "a/xen.trace", "b", cwd=pool).json_lines

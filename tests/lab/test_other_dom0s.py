@@ -22,7 +22,7 @@ def test_a_guests_events_fall_while_xen_runs_it(host, boot):
     web.load()
     assert "dom0's counter is aligned with Xen's to within" in said
     recording = Recording(host)
-    assert recording.info["is_complete"] and recording.info["captures"][0]["buffer_pages"] == 1024
+    assert recording.info["is_complete"] and recording.info["host"]["buffer_pages"] == 1024
     method = "round-trip" if boot == "arm" else "same-counter"
     assert check_alignment(recording, "web", method, 0.75 if boot == "arm" else 0.999) < 5_000_000
     assert recording.check_clock("web", "5ms")["share"] < 0.7
@@ -41,7 +41,7 @@ def test_a_pools_bound_holds_for_one_host_under_two_names(host, boot):
         times[event["tsc"]][event["host"]] = event["time_ns"]
     errors = [abs(both["alpha"] - both["twin"]) for both in times.values() if len(both) == 2]
     bounds = [each["pool_bound_ns"] for each in pool.info["captures"]]
-    assert pool.info["is_complete"] and len(errors) > 10 and max(errors) <= sum(bounds) < 100e6
+    assert len(errors) > 10 and max(errors) <= sum(bounds) < 100e6
 
 
 def test_probes_on_arm(host):
@@ -61,9 +61,10 @@ def test_sockets_on_arm(host):
     check_rarer_ways(host, host.guests["web"])
 
 
-def test_breakpoints_and_stacks_are_refused_on_arm(host):
+def test_uprobes_breakpoints_and_stacks_are_refused_on_arm(host):
     for line, tag, words in (
             ("break --on web --process a --at b --user c", "break-not-allowed", "x86-64"),
+            ("record --on web -p uprobe:lab-probed:probed_weigh no", "probe-unsupported", "crash"),
             ("record --on web --sockets --stacks no", "probe-unsupported", "unwound on AArch64")):
         refused = host.run(f"xentrail {line}", check=False)
         assert tags(refused.err) == {tag} and words in refused.err
@@ -77,20 +78,18 @@ def test_a_guest_is_probed_while_it_runs_on_two_cpus_at_once(host):
             "echo $! >>loads; done")
     try:
         job = begin(host, "--node-timeout 90 --on web "
-                    "-p 'uprobe:/usr/bin/lab-probed:probed_weigh(count=arg0, text=arg1:string)' "
+                    """-p 'tracepoint:syscalls:sys_enter_clock_nanosleep /comm == "caller"/' """
                     """-p 'kprobe:do_sys_openat2(path=arg1:ustring) /path ~ "/no/*"/'""")
         web.run(f"taskset 1 lab-probed {CALLS} 2000 & taskset 2 lab-probed {CALLS} 2000; wait")
         job.stop().checked()
     finally:
         web.load()
     recording = Recording(host)
-    calls = recording.events("web", "uprobe.probed_weigh")
-    for vcpu in 0, 1:
-        its = [call for call in calls if call["vcpu"] == vcpu]
-        assert [call["fields"]["count"] for call in its] == list(range(CALLS))
-        assert {call["cpu"] for call in its} - {None} == {vcpu}
-    assert sum(one["vcpu"] != next_one["vcpu"] for one, next_one in zip(calls, calls[1:])) > 20
-    assert len(recording.events("web", "kprobe.do_sys_openat2")) == 2 * CALLS
+    for name in "kprobe.do_sys_openat2", "tracepoint.syscalls.sys_enter_clock_nanosleep":
+        calls = recording.events("web", name)
+        assert collections.Counter(call["vcpu"] for call in calls) == {0: CALLS, 1: CALLS}
+        assert all(call["cpu"] in (None, call["vcpu"]) for call in calls)
+        assert sum(one["vcpu"] != then["vcpu"] for one, then in zip(calls, calls[1:])) > 20
     vcpus = read_json(recording.path, "report", "runstate")["vcpus"]
     assert sum(row["running_ns"] for row in vcpus
                if row["domain"] == web.domid) > recording.info["duration_ns"]

@@ -82,13 +82,11 @@ def check_kernel_probes(host, node):
         host, node, f"lab-probed {CALLS} 2000",
         f"kprobe:do_sys_openat2(dfd=arg0:s32, path=arg1:ustring) {mine}",
         f"kretprobe:do_sys_openat2(result=retval) {mine}", f"syscall:openat {mine}",
-        f"uretprobe:{PROGRAM}:probed_weigh(result=retval)",
         'tracepoint:sched:sched_switch /prev_comm == "caller"/')
     assert [(event["dfd"], event["path"]) for event in found["kprobe.do_sys_openat2"][:CALLS]] == [
         (AT_FDCWD, "/no/such/file")] * CALLS
     assert column(found["kretprobe.do_sys_openat2"][:CALLS], "result") == [-ENOENT] * CALLS
     assert column(found["tracepoint.syscalls.sys_exit_openat"][:CALLS], "ret") == [-ENOENT] * CALLS
-    assert column(found["uretprobe.probed_weigh"], "result") == list(range(0, 3 * CALLS, 3))
     assert len(found["tracepoint.sched.sched_switch"]) >= CALLS // 2
     assert host.guests[node].run(LEFTOVERS).out == ""
 

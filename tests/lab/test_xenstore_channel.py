@@ -26,7 +26,7 @@ def await_no_channels(host, guest):
     host.run(f'while [ "$(xenstore-ls {keys})" ]; do sleep 0.3; done', timeout=30)
 
 
-@pytest.mark.boot("xenserver-4.17")
+@pytest.mark.boot("xenserver-4.14")
 def test_a_guest_with_neither_grant_module_is_traced_and_the_access_log_learns_nothing(host):
     guest = host.create_guest("rhel").wait_for_boot()
     keys = f"/local/domain/{guest.domid}/data"

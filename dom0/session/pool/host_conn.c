@@ -214,12 +214,13 @@ static int take_pong(struct xt_host_conn *conn, const struct xt_ssh_message *mes
 		     struct xt_error *err)
 {
 	uint64_t half_ns = (read_raw_clock() - conn->pinged_ns) / 2 + 1;
+	uint64_t offset_bound_ns = xt_min(xt_kv_number(&message->item, "bound_ns"), UINT32_MAX);
 	struct xt_sounding sounding = { 0, conn->plan->epoch_ns + conn->pinged_ns + half_ns,
-					half_ns + xt_min(xt_kv_number(&message->item, "bound_ns"),
-							 conn->plan->timeout_ns) };
+					half_ns + offset_bound_ns };
 
 	if (!conn->pinged_ns || !xt_kv_get_number(&message->item, "tsc", &sounding.tsc))
 		return XT_FAIL(err, EBADMSG, "protocol", "it tells a time that was not asked for");
+	conn->host->has_offset |= offset_bound_ns != 0;
 	conn->pinged_ns = 0;
 	conn->due_ns = xt_monotonic_ns() + xt_min(PING_EVERY_NS, conn->plan->timeout_ns);
 	if (conn->stage == XT_HOST_CONN_RECORDING && sounding.tsc)

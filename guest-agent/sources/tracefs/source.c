@@ -5,15 +5,41 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 #include <tracefs.h>
 #include <unistd.h>
 
+#include "formats/base/io.h"
 #include "guest-agent/sources/tracefs/dynamic.h"
 #include "guest-agent/sources/tracefs/instance.h"
 
 enum {
 	RECORDS_IN_ROUND = 4096,
 };
+
+/*
+ * Xen on Arm ignores a guest's writes to MDSCR_EL1. So the single step after a probe's hit never
+ * ends, and runs on into whatever follows the copied instruction.
+ */
+static int check_single_steps(enum xt_probe_kind kind, struct xt_error *err)
+{
+	bool is_user = kind == XT_PROBE_UPROBE || kind == XT_PROBE_URETPROBE;
+	bool is_kernel = kind == XT_PROBE_KPROBE || kind == XT_PROBE_KRETPROBE;
+	struct utsname system = { 0 };
+	char hypervisor[64];
+
+	uname(&system);
+	if (strcmp(system.machine, "aarch64") != 0 ||
+	    !xt_read_word("/sys/hypervisor/type", hypervisor) || strcmp(hypervisor, "xen") != 0)
+		return 0;
+	/* Since Linux 5.10, a kprobe ends its step with a second breakpoint. */
+	if (is_user || (is_kernel && strverscmp(system.release, "5.10") < 0))
+		return XT_FAIL(
+			err, ENOTSUP, "probe-unsupported",
+			"Xen lets no Arm guest step through an instruction, so a %s would crash what it probes; use tracepoints",
+			xt_probe_kinds[kind]);
+	return 0;
+}
 
 static int check(enum xt_probe_kind kind, struct xt_error *err)
 {
@@ -28,7 +54,7 @@ static int check(enum xt_probe_kind kind, struct xt_error *err)
 	/* The first call mounts tracefs if need be. */
 	if (tracefs_tracing_dir() && tracefs_dir_exists(NULL, "instances") &&
 	    (tracefs_dir_exists(NULL, needed[kind]) || tracefs_file_exists(NULL, needed[kind])))
-		return 0;
+		return check_single_steps(kind, err);
 	return XT_FAIL(err, ENOTSUP, "probe-unsupported",
 		       "this kernel's tracefs offers no %s, or the agent is not root",
 		       xt_probe_kinds[kind]);
