@@ -26,7 +26,7 @@ def test_a_guests_events_fall_while_xen_runs_it(host, boot):
     method = "round-trip" if boot == "arm" else "same-counter"
     assert check_alignment(recording, "web", method, 0.75 if boot == "arm" else 0.999) < 5_000_000
     assert recording.check_clock("web", "5ms")["share"] < 0.7
-    assert "web (domain " in host.run("xentrail why web out").out
+    assert read_json(recording.path, "why", "web")["domain"] == web.domid
 
 
 @pytest.mark.parametrize("boot", ON_BOTH)

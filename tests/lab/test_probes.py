@@ -81,7 +81,7 @@ def check_kernel_probes(host, node):
     found, _ = record(
         host, node, f"lab-probed {CALLS} 2000",
         f"kprobe:do_sys_openat2(dfd=arg0:s32, path=arg1:ustring) {mine}",
-        f"kretprobe:do_sys_openat2(result=retval) {mine}", f"syscall:openat {mine}",
+        f"kretprobe:do_sys_openat2(result=retval:s32) {mine}", f"syscall:openat {mine}",
         'tracepoint:sched:sched_switch /prev_comm == "caller"/')
     assert [(event["dfd"], event["path"]) for event in found["kprobe.do_sys_openat2"][:CALLS]] == [
         (AT_FDCWD, "/no/such/file")] * CALLS
