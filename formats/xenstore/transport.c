@@ -227,7 +227,7 @@ static bool finish_sending(struct relay *relay)
 /* Returns whether the peer's keys have changed. */
 static bool wait_for_work(struct relay *relay)
 {
-	short wanted = (has_room(relay) ? POLLIN : 0) | (relay->undelivered.len ? POLLOUT : 0);
+	int wanted = (has_room(relay) ? POLLIN : 0) | (relay->undelivered.len ? POLLOUT : 0);
 	bool is_closing = relay->closing_deadline_ns;
 	struct pollfd polls[] = { { relay->watch, POLLIN },
 				  { is_closing && !wanted ? -1 : relay->socket,
