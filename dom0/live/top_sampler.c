@@ -6,6 +6,7 @@
 #include "dom0/live/top_stats.h"
 #include "formats/base/clock.h"
 #include "formats/xentrace/classes.h"
+#include "formats/xentrace/patches.h"
 
 /* Records are kept until the watermark passes them, so this bounds the memory. */
 #define ASK_INTERVAL_NS (250 * XT_NS_PER_MS)
@@ -145,7 +146,11 @@ int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_samp
 			struct xt_error *err)
 {
 	struct xt_traced_host host = xt_live_host_describe(options->xen);
-	uint32_t mask = XT_MASK_RUNSTATES | (options->has_rates ? MASK_EXITS | MASK_PV_ENTRIES : 0);
+	const struct xt_host *xen = xt_xen_borrow_host(options->xen);
+	/* Arm has no vendor, and logs exits only with the patches that also log its hypercalls. */
+	bool has_rates =
+		options->has_rates && (*xen->cpu_vendor || xen->features & XT_FEATURE_HYPERCALLS);
+	uint32_t mask = XT_MASK_RUNSTATES | (has_rates ? MASK_EXITS | MASK_PV_ENTRIES : 0);
 	struct xt_ring_client_options rings = { options->xen, xt_selection_of_mask(mask),
 						.notes = options->notes };
 	struct xt_top_sampler *sampler = *out = calloc(1, sizeof(*sampler));
@@ -156,7 +161,7 @@ int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_samp
 		return XT_FAIL_MEMORY(err);
 	sampler->options = *options;
 	sampler->host.trace = xt_top_stats_borrow_trace(sampler->stats);
-	sampler->sample.has_rates = options->has_rates;
+	sampler->sample.has_rates = has_rates;
 
 	int result = xt_live_host_watch_domains(&sampler->host, options->xen, &options->notes, err);
 	if (result == 0)

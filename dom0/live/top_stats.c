@@ -8,6 +8,7 @@
 enum {
 	EVENT_EXIT = 0x81002,
 	EVENT_AMD_EXIT = 0x81003, /* from Xen 4.19 */
+	EVENT_ARM_EXIT = 0x81010, /* with xen-patches */
 	EXIT_LONG_MODE = 0x100,
 	EXIT_NESTED = 0x400,
 	EVENT_PV_HYPERCALL = 0x20100d,
@@ -15,6 +16,10 @@ enum {
 	/* Counting these exits spares Xen from tracing the far larger class of their handlers. */
 	REASON_VMCALL = 18,
 	REASON_VMMCALL = 0x81,
+	REASON_HVC32 = 0x12,
+	REASON_HVC64 = 0x16,
+	/* An HVC with another number is a call to the firmware, such as PSCI. */
+	ISS_OF_HYPERCALL = 0xea1,
 
 	/* Far fewer than there are domain ids, so that none is reused before it is forgotten. */
 	MAX_DEPARTED = 4096,
@@ -82,6 +87,12 @@ static bool is_hypercall_exit(const struct xt_top_stats *stats, const uint32_t *
 
 	if (id & EXIT_NESTED || !xt_header_payload_words(record[0]))
 		return false;
+	if ((id & ~EXIT_LONG_MODE) == EVENT_ARM_EXIT) {
+		const uint32_t *trap = xt_record_payload(record);
+
+		return xt_header_payload_words(record[0]) == 4 && trap[3] == ISS_OF_HYPERCALL &&
+		       (trap[0] == REASON_HVC32 || trap[0] == REASON_HVC64);
+	}
 	return xt_record_payload(record)[0] == (is_amd ? REASON_VMMCALL : REASON_VMCALL);
 }
 
@@ -89,7 +100,7 @@ static void count_record(struct xt_top_stats *stats, const struct xt_event *even
 {
 	uint32_t id = xt_header_event(event->record[0]);
 	uint32_t plain = id & ~(EXIT_LONG_MODE | EXIT_NESTED);
-	bool is_exit = plain == EVENT_EXIT || plain == EVENT_AMD_EXIT;
+	bool is_exit = plain == EVENT_EXIT || plain == EVENT_AMD_EXIT || plain == EVENT_ARM_EXIT;
 	bool is_call = is_exit ? is_hypercall_exit(stats, event->record) : id == EVENT_PV_HYPERCALL;
 	struct xt_usage *usage = event->running.domain < XT_DOMAIN_IDLE
 					 ? borrow_usage(stats, event->running.domain)

@@ -163,6 +163,11 @@ static bool read_info_number(const char *info, const char *key, uint32_t *number
 	return *digits;
 }
 
+static bool can_map_grants(const struct xt_guests *guests, uint32_t domain)
+{
+	return domain != guests->home.domain || xt_can_map_own_grants();
+}
+
 /* Where we cannot map the agent's page, we believe xenstore. */
 static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char *info,
 			   const char *instance)
@@ -170,7 +175,8 @@ static bool has_agent_died(struct xt_guests *guests, uint32_t domain, const char
 	uint32_t grant;
 	uint32_t reader;
 
-	if (!guests->grants || !read_info_number(info, "page", &grant) ||
+	if (!guests->grants || !can_map_grants(guests, domain) ||
+	    !read_info_number(info, "page", &grant) ||
 	    !read_info_number(info, "page_reader", &reader) || reader != guests->home.domain)
 		return false;
 
@@ -354,6 +360,10 @@ int xt_guests_connect(struct xt_guests *guests, uint32_t domain, const struct xt
 			       : 0;
 	if (!read_channel_key(guests, &dir, "event-channel", text))
 		return -EAGAIN;
+	if (!can_map_grants(guests, domain))
+		return XT_FAIL(
+			err, ENOTSUP, "no-channel",
+			"its agent offers a vchan, which this domain cannot have with itself; upgrade the agent");
 	if (xt_vchan_connect(guests->log, domain, dir.text, transport) == 0)
 		return 0;
 	if (access("/dev/xen/gntdev", F_OK) || access("/dev/xen/evtchn", F_OK))

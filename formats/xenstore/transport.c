@@ -330,6 +330,7 @@ static int start_relay(struct relay *relay, struct xt_transport *transport)
 	*transport = xt_transport_of_socket(ends[0]);
 	transport->close = close_transport;
 	transport->context = (void *)own;
+	transport->max_stop_ns = own == &home_side ? MAX_MISSED_HEARTBEATS * HEARTBEAT_NS : 0;
 	return 0;
 }
 
@@ -383,4 +384,15 @@ int xt_xs_transport_connect(struct xs_handle *store, const char *dir,
 	struct relay *relay = create_relay(store, dir, false);
 
 	return relay ? start_relay(relay, transport) : -1;
+}
+
+bool xt_can_map_own_grants(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	char type[64];
+
+	return xt_read_word("/sys/hypervisor/guest_type", type) && strcmp(type, "PV") == 0;
+#else
+	return true;
+#endif
 }

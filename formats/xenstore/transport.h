@@ -28,3 +28,9 @@ int xt_xs_transport_serve(struct xs_handle *store, const char *dir, uint32_t hom
 			  struct xt_transport *transport);
 int xt_xs_transport_connect(struct xs_handle *store, const char *dir,
 			    struct xt_transport *transport);
+
+/*
+ * On x86, Xen maps a PVH or HVM domain's own grant by moving the page, and so takes it from under
+ * the kernel. An agent in such a home must use this channel, and grant nothing.
+ */
+bool xt_can_map_own_grants(void);

@@ -45,6 +45,7 @@ struct daemon {
 	int signals;
 	int watch_fd;
 	int home;
+	bool can_grant_to_home;
 	char instance[20];
 	char info[512];
 	struct xt_liveness liveness;
@@ -68,7 +69,7 @@ static int open_channel(const struct daemon *daemon, const struct call *call,
 {
 	struct xt_label path = xt_xs_handshake_channel_path(call->token);
 
-	if (xt_vchan_check_devices(err))
+	if (!daemon->can_grant_to_home || xt_vchan_check_devices(err))
 		return xt_xs_transport_serve(xs_open(0), path.text, daemon->home,
 					     &serving->transport)
 			       ? XT_FAIL_ERRNO(err, "no-channel",
@@ -188,7 +189,11 @@ static int publish_info(struct daemon *daemon, int home, struct xt_error *err)
 	char info[sizeof(daemon->info) + 64];
 	int len = snprintf(info, sizeof(info), "%s", daemon->info);
 
-	if (xt_liveness_share(&daemon->liveness, home, daemon->instance))
+	daemon->liveness = (struct xt_liveness){ 0 };
+	daemon->can_grant_to_home =
+		home != xt_xs_handshake_find_self(daemon->store) || xt_can_map_own_grants();
+	if (daemon->can_grant_to_home &&
+	    xt_liveness_share(&daemon->liveness, home, daemon->instance))
 		snprintf(info + len, sizeof(info) - len, "page=%" PRIu32 "\npage_reader=%d\n",
 			 daemon->liveness.grant, home);
 

@@ -190,7 +190,10 @@ int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, 
 	if (run_dir->state >= 0)
 		return 0;
 	if (errno == EWOULDBLOCK)
-		return XT_FAIL(err, EBUSY, "run-busy", "another channel has the run %s", run);
+		return XT_FAIL(
+			err, EBUSY, "run-busy",
+			"another channel has the run %s; if its home has just died, try again in 20 s",
+			run);
 	if (errno == ENOENT)
 		return XT_FAIL(
 			err, ENOENT, "no-run",

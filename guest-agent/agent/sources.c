@@ -133,7 +133,7 @@ int xt_sources_list(struct xt_sources *sources, const char *pattern, xt_probe_li
 	if (!(kinds & 1U << kind))
 		return XT_FAIL(
 			err, EPERM, "probe-not-allowed",
-			"the agent offers no %s: its kernel lacks them, or its configuration does not allow them",
+			"the agent offers no %s: its kernel or its Xen lacks what they need, or its configuration does not allow them",
 			xt_probe_kinds[kind]);
 	return find_ops(kind)->list(&sources->env, kind, colon + 1, take, context, err);
 }

@@ -46,11 +46,16 @@ int xt_xs_handshake_find_home(struct xs_handle *store)
 	return read_domid(store, XT_KEY_OF_HOME, 0);
 }
 
+/* Only dom0 has no key "domid". */
+int xt_xs_handshake_find_self(struct xs_handle *store)
+{
+	return read_domid(store, "domid", 0);
+}
+
 int xt_xs_handshake_publish(struct xs_handle *store, const char *info, int home,
 			    struct xt_error *err)
 {
-	/* Only dom0 has no key "domid". */
-	int self = read_domid(store, "domid", 0);
+	int self = xt_xs_handshake_find_self(store);
 	struct xs_permissions readers[] = { { self, XS_PERM_NONE }, { home, XS_PERM_READ } };
 	unsigned int count = home > 0 && home != self ? 2 : 1;
 

@@ -17,6 +17,7 @@ int xt_xs_handshake_watch(int *fd, struct xt_error *err);
 
 /* The home's id, or XT_NO_HOME if the key holds no valid one. */
 int xt_xs_handshake_find_home(struct xs_handle *store);
+int xt_xs_handshake_find_self(struct xs_handle *store);
 
 /* Write @info, and let @home read it and what we write later. */
 int xt_xs_handshake_publish(struct xs_handle *store, const char *info, int home,

@@ -1,11 +1,13 @@
 """A PVH dom0 and an Arm one, whose own counters are not the one that stamps Xen's records."""
 
 import collections
+import json
 
 import pytest
 import test_probes as probes
+from agents import start_agent, stop_agent
 from host import read_events, read_json, tags
-from recordings import LEFTOVERS, TICKS, Recording, begin, check_alignment
+from recordings import LEFTOVERS, SYNCS, TICKS, Recording, begin, check_alignment
 from socket_truth import check_every_call, check_rarer_ways
 
 pytestmark = pytest.mark.boot("arm")
@@ -42,6 +44,27 @@ def test_a_pools_bound_holds_for_one_host_under_two_names(host, boot):
     errors = [abs(both["alpha"] - both["twin"]) for both in times.values() if len(both) == 2]
     bounds = [each["pool_bound_ns"] for each in pool.info["captures"]]
     assert len(errors) > 10 and max(errors) <= sum(bounds) < 100e6
+
+
+@pytest.mark.parametrize("boot", ON_BOTH)
+def test_dom0_is_a_node_too(host, boot):
+    start_agent(host)
+    try:
+        assert all("dom0" in host.run("xentrail nodes").out for _ in range(2))
+        job = begin(host, f"--on dom0 {SYNCS}")
+        host.run("sync; sync")
+        job.stop().checked()
+    finally:
+        stop_agent(host)
+    assert len(Recording(host).events("dom0")) == 2
+    assert host.run("cat /proc/sys/kernel/tainted").out == "0\n"
+
+
+def test_a_stock_xen_on_arm_is_not_said_to_have_no_exits(host):
+    sample = json.loads(host.run("xentrail top -n 1 --json").out)
+    assert sample["exits_per_second"] is sample["hypercalls_per_second"] is None
+    assert "only on Xen 4.20 with xen-patches" in host.run(
+        "xentrail record -T 0.1 t; xentrail report exits t").err
 
 
 def test_probes_on_arm(host):

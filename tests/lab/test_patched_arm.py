@@ -1,5 +1,7 @@
 """What the series for 4.20 adds on Arm, with assertions on, and with dom0 alone."""
 
+import json
+
 import pytest
 import test_patched_hooks as hooks
 from host import read_events, read_json
@@ -50,3 +52,9 @@ def test_interrupts_are_followed_from_arrival_to_injection(capture):
     # The timer of a vCPU that sleeps is Xen's own, so not every injection has an arrival.
     assert 0 < arrived["count"] <= injected + 2 and arrived["cost_ns"] > 0
     assert injected - 4 <= waits["count"] <= injected and 0 < waits["median_ns"] < 10e6
+
+
+def test_top_counts_traps_and_hypercalls(host):
+    host.start(f"while :; do lab-provoke call {hooks.NO_SUCH_CALL} 0 100; sleep 0.1; done")
+    sample = json.loads(host.run("xentrail top -n 1 --json").out)
+    assert sample["exits_per_second"] > sample["hypercalls_per_second"] > 100

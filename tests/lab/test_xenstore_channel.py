@@ -3,6 +3,7 @@
 import base64
 import re
 import signal
+import time
 
 import pytest
 from agents import LOG, start_agent, stop_agent, without_vchan
@@ -82,6 +83,18 @@ def test_no_probe_outlives_a_killed_home_and_a_pause_is_not_taken_for_its_death(
     host.run("xentrail pull out")
     after = Recording(host)
     assert after.endings("web") == [("home-died", True)] and len(after.events("web")) == 2
+
+
+@pytest.mark.soak
+def test_a_home_that_was_stopped_does_not_blame_the_agent(host, web):
+    job = begin(host, f"--on web {SYNCS}")
+    time.sleep(1)
+    job.signal(signal.SIGSTOP)
+    await_no_probes(web)
+    job.signal(signal.SIGCONT)
+    job.expect(r"(?s)stopped for over 15.*\[home-died\].*web: has started")
+    job.stop()
+    assert Recording(host).endings("web") == [("home-died", True), STOPPED]
 
 
 def test_a_killed_agent_and_a_forged_status_each_end_the_run_at_once(host, web):

@@ -1,14 +1,10 @@
 /* The offset of dom0's counter lies within the bound, whoever else yields. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "dom0/session/yield_marks.h"
+
 #include <stdlib.h>
 
-#include <cmocka.h>
-
-#include "dom0/session/yield_marks.h"
 #include "formats/xentrace/record.h"
+#include "tests/unit/support/testing.h"
 
 enum {
 	START_TSC = 1000 * 1000 * 1000,

@@ -94,6 +94,21 @@ static inline bool xt_expect_class(struct xtp_run *run, const char *class, const
 {
 	if (run->api->has_class(run, class))
 		return true;
+
+	const char *arch = run->api->describe(run, (struct xtp_who){ 0 }, "host.arch");
+	if (arch && strcmp(arch, "aarch64") == 0 && strncmp(class, "sched", strlen("sched")) != 0) {
+		bool is_patched_in =
+			strncmp(class, "hvm.", strlen("hvm.")) == 0 || strcmp(class, "hw.irq") == 0;
+
+		if (is_patched_in)
+			run->api->note(
+				run, "no-events",
+				"the trace has no %s events, so it shows no %s; on Arm, `-e sched.min,%s` records them only on Xen 4.20 with xen-patches",
+				class, what, class);
+		else
+			run->api->note(run, "no-events", "Xen on Arm logs no %s", what);
+		return false;
+	}
 	run->api->note(run, "no-events",
 		       "the trace has no %s events, so it shows no %s; `-e %s%s` records them",
 		       class, what, strcmp(class, "sched.min") == 0 ? "" : "sched.min,", class);

@@ -111,6 +111,8 @@ struct xt_agent_conn {
 	uint64_t called_ns;
 	uint64_t deadline_ns;
 	uint64_t retry_ns;
+	uint64_t stepped_ns;
+	bool was_stopped; /* for longer than its channel bears */
 
 	size_t probes_answered;
 	size_t probes_armed;

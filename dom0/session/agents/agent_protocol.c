@@ -336,6 +336,7 @@ void xt_agent_protocol_call(struct xt_agent_conn *run, const struct xt_guest *gu
 	run->pulls_given_up = 0;
 	run->pull_credit = 0;
 	run->chatter = 0;
+	run->was_stopped = false;
 	run->called_ns = xt_monotonic_ns();
 	run->retry_ns = run->called_ns + MIN_RETRY_NS;
 	xt_agent_conn_enter(run, XT_STAGE_CALLING);
@@ -370,6 +371,10 @@ static void lose_channel(struct xt_agent_conn *run)
 	struct xt_error err;
 
 	xt_guests_explain_loss(run->plan->guests, run->guest.domain, &err);
+	if (run->was_stopped && strcmp(err.tag, "agent-died") == 0)
+		xt_error_set(&err, "home-died",
+			     "this command was stopped for over %s, so its agent has ended the run",
+			     xt_format_duration(run->channel.transport.max_stop_ns).text);
 	xt_agent_conn_cut(run, err.tag, &err);
 }
 
@@ -518,8 +523,20 @@ static void time_out(struct xt_agent_conn *run)
 	xt_agent_conn_cut(run, "silent", &err);
 }
 
+/* Unless it awaits a PONG, as from a paused guest, a running node has a step every few seconds. */
+static void note_step(struct xt_agent_conn *run)
+{
+	uint64_t max_stop_ns = run->channel.transport.max_stop_ns;
+	uint64_t now_ns = xt_monotonic_ns();
+
+	if (max_stop_ns && run->stage == XT_STAGE_RUNNING && !run->anchoring.sent_tsc)
+		run->was_stopped |= now_ns - run->stepped_ns > max_stop_ns;
+	run->stepped_ns = now_ns;
+}
+
 uint64_t xt_agent_protocol_step(struct xt_agent_conn *run)
 {
+	note_step(run);
 	if (run->stage == XT_STAGE_CALLING)
 		try_to_connect(run);
 	receive(run);

@@ -131,13 +131,15 @@ static uint64_t earn_time(struct xt_agent_conn *run, uint64_t bytes)
 	return bytes * xt_min(shared_ns, MAX_NS_PER_BYTE * XT_KIB) / XT_KIB;
 }
 
-/* Only what brings a pull forward earns time. */
+/* Only what brings a pull forward earns time. A snapshot's packets come after a follower's backlog.
+ */
 static void extend_deadline(struct xt_agent_conn *run, bool is_fresh, const struct xt_packet *head)
 {
 	const struct xt_node_dir *node_dir =
 		run->snapshot.recording ? &run->snapshot : &run->node_dir;
 
-	if (run->deadline_ns == UINT64_MAX || (is_fresh && run->facts.overwrites) ||
+	if (run->deadline_ns == UINT64_MAX ||
+	    (is_fresh && run->facts.overwrites && !run->snapshot.recording) ||
 	    (head->serial < node_dir->next_serial && (is_fresh || !run->plan->follows)))
 		return;
 	run->deadline_ns = xt_min(run->deadline_ns + earn_time(run, head->bytes),
