@@ -208,10 +208,10 @@ def test_a_whole_host_snapshot_is_awaited_and_named(host, daemon):
     assert host.run("xentrail snapshot; cp -r all.snap1 /share").out == "/tmp/all.snap1\n"
     host.guests["web"].run("sync")
     # Two at once, of which one goes to another file system.
-    host.run("xentrail snapshot /share/moved & xentrail snapshot --session all near && wait $!")
+    host.run("xentrail snapshot /share/far & xentrail snapshot --session all near && wait $!")
     host.run("cp -r near /share")
     assert host.run("ls").out.split() == ["all", "all.snap1", "home.pid", "near"]
-    for name, count in (("all.snap1", 1), ("moved", 2), ("near", 2)):
+    for name, count in (("all.snap1", 1), ("far", 2), ("near", 2)):
         assert calls(host.share / name) == {"sync": count}
         assert (host.share / name / "xen.trace").stat().st_size
     taken = host.run("xentrail snapshot near", check=False)

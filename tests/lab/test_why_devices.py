@@ -59,7 +59,8 @@ def test_a_disk_whose_backend_is_starved(host, scheduler, victim, other):
 
 
 def test_a_slow_disk_is_not_blamed_on_the_scheduler(host, victim, other):
-    with reading(host, victim, delay_ms=20):
+    # Each read has its two vCPUs wait for each other, so many reads would plant a second cause.
+    with reading(host, victim, delay_ms=100):
         traces = record(host, "slow-disk"), record_with_stock(host, "slow-disk")
     for trace in traces:
         answer = why(trace, victim.domid)
