@@ -185,3 +185,6 @@ BOOTS = {
     "arm-patched": Boot(machine={"xen": "4.20-patched-debug-arm"}, kind=ArmHost),
     "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),
 }
+
+# These vary another boot, and `make test` has no time for them.
+SOAKED_BOOTS = {"why-credit", "xenserver-4.17", "xenserver-4.20", "no-tracing"}

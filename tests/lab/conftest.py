@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("host")
 
-from boots import BOOTS  # noqa: E402
+from boots import BOOTS, SOAKED_BOOTS  # noqa: E402
 from xenlab import LabError  # noqa: E402
 
 TIDY_UP = """
@@ -26,7 +26,11 @@ def boot_of(test):
     return marker.args[0] if marker else "busy"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for test in items:
+        if boot_of(test) in SOAKED_BOOTS:
+            test.add_marker("soak")
     items.sort(key=lambda test: list(BOOTS).index(boot_of(test)))
 
 

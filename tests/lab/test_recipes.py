@@ -218,12 +218,11 @@ SCENARIOS = {"A guest is slow": ("agents", follow_slow_guest),
              "It crashes at night": ("busy", follow_crash),
              "Where did this data come from?": ("network", follow_data)}
 LIKE_XENSERVER = [name for name in BOOTS if name.startswith("xenserver-")]
-SOAKED = "xenserver-4.17", "xenserver-4.20"
 
 
 @pytest.mark.parametrize("follow, blocks", [
     pytest.param(SCENARIOS[question][1], blocks, id=f"{SCENARIOS[question][1].__name__}-{boot}",
-                 marks=[pytest.mark.boot(boot), *[pytest.mark.soak] * (boot in SOAKED)])
+                 marks=pytest.mark.boot(boot))
     for question, blocks in read_recipes().items()
     for boot in (SCENARIOS[question][0], *LIKE_XENSERVER)])
 def test_a_recipe_answers_its_question(host, follow, blocks):
