@@ -63,14 +63,18 @@ static void put_domain(struct xt_answer *row, const struct xt_top_sample *sample
 		       const struct xt_top_row *domain)
 {
 	const struct xt_top_figures *period = &domain->period;
+	uint64_t total_ns = 0;
 
+	/* Each time is rounded by itself, so only their own sum keeps a share from passing 1. */
+	XT_EACH (ns, period->ns, XT_RUNSTATE_COUNT)
+		total_ns += *ns;
 	xt_answer_put(row, "domain", "ID", XT_AS_ID(domain->id));
 	xt_answer_set(row, "name", XT_AS_TEXT(domain->name));
 	xt_answer_show(row, "NAME", "%s", domain->shown ?: "-");
 	xt_answer_set(row, "uuid", XT_AS_TEXT(*domain->uuid ? domain->uuid : NULL));
 	xt_answer_put(row, "vcpus", "VCPUS", XT_AS_ID(domain->vcpus));
 	for (int state = 0; state < XT_RUNSTATE_COUNT; state++) {
-		double share = divide(period->ns[state], sample->period.ns * domain->vcpus);
+		double share = divide(period->ns[state], total_ns);
 		char key[32];
 
 		snprintf(key, sizeof(key), "%s_share", xt_top_states[state]);
