@@ -5,6 +5,7 @@
 #include "dom0/cli/commands.h"
 #include "dom0/cli/session_console.h"
 #include "dom0/render/answer.h"
+#include "dom0/session/agents/agent_ping.h"
 #include "dom0/session/agents/guest_match.h"
 
 struct request {
@@ -45,6 +46,10 @@ static void add_abilities(struct xt_answer *row, const struct xt_guest *guest, u
 			       "none here: Xen's security module forbids a channel");
 	else if (!info->is_there)
 		xt_answer_show(row, "ABILITIES", "none: it has no agent");
+	else if (info->is_silent)
+		xt_answer_show(
+			row, "ABILITIES",
+			"none now: its agent does not answer; it was killed, or the guest is paused or starved");
 	else if (guest->home != home)
 		xt_answer_show(row, "ABILITIES", "none here: its home is domain %u", guest->home);
 	else if (xt_agent_info_refuses(info, home))
@@ -69,6 +74,7 @@ static void add_node(struct xt_answer *row, const struct xt_guest *guest, uint32
 	xt_answer_set(row, "version", XT_IF_KNOWN(info->is_there, XT_AS_TEXT(info->version)));
 	xt_answer_show(row, "VERSION", "%s", *info->version ? info->version : "-");
 	xt_answer_set(row, "protocol", XT_IF_KNOWN(info->is_there, XT_AS_ID(info->protocol)));
+	xt_answer_set(row, "is_silent", XT_AS_BOOL(info->is_silent));
 	add_abilities(row, guest, home);
 }
 
@@ -81,6 +87,7 @@ static int list_nodes(struct request *request, struct xt_error *err)
 		    !xt_guests_find(request->list, request->count, word, err))
 			return -ENOENT;
 	}
+	xt_agent_ping_all(request->guests, request->list, request->count);
 
 	struct xt_answer *answer = xt_answer_create(request->as_json ? XT_FORM_JSON : XT_FORM_TEXT);
 	struct xt_answer *table =

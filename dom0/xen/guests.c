@@ -195,6 +195,7 @@ static void read_info(struct xt_guests *guests, uint32_t domain, struct xt_agent
 
 	info->is_there = read_key(guests, below(domain, XT_KEY_OF_INFO).text, text, sizeof(text));
 	read_info_number(text, "protocol", &info->protocol);
+	info->takes_pings = read_info_number(text, "pings", &(uint32_t){ 0 });
 	info->has_one_home = read_info_number(text, "accepts", &info->accepted_home);
 	read_info_line(text, "version", info->version, sizeof(info->version));
 	read_info_line(text, "kernel", info->kernel, sizeof(info->kernel));

@@ -18,6 +18,8 @@ struct xt_agent_info {
 	char kernel[72];
 	char abilities[160];
 	char instance[40];
+	bool takes_pings; /* nothing else shows whether it lives */
+	bool is_silent;	  /* it has not answered one */
 	bool has_one_home;
 	uint32_t accepted_home; /* if so */
 };

@@ -46,7 +46,8 @@ int xt_wire_take(struct xt_span *in, struct xt_wire_message *message, struct xt_
 		return -EAGAIN;
 
 	*message = (struct xt_wire_message){ type, { in->data + sizeof(header), len } };
-	if (type != XT_WIRE_PACKET && type != XT_WIRE_FRESH && type != XT_WIRE_DATA)
+	if (type != XT_WIRE_PACKET && type != XT_WIRE_FRESH && type != XT_WIRE_NEWEST &&
+	    type != XT_WIRE_DATA)
 		message->item.pairs = (struct xt_buffer){ (uint8_t *)message->body.data, len };
 	if (!xt_kv_has_whole_pairs(&message->item))
 		return XT_FAIL(err, EBADMSG, "bad-message",

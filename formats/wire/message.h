@@ -17,8 +17,10 @@
  *   MARK {leaf count}
  *                  MARKED {times}: for each leaf from that one on, the time before and after a
  *                  CPUID of it, in decimal with spaces between
- *   FOLLOW         from now on, FRESH for every packet as it is made, and PROMISE {time}
- *                  whenever all the events before that are sent
+ *   FOLLOW {wants_newest}
+ *                  from now on, FRESH for every packet as it is made, and PROMISE {time}
+ *                  whenever all the events before that are sent. If home wants it, and while FRESH
+ *                  lags, also NEWEST for as many of the newest packets as there is time for
  *   PULL {from}    PACKET..., then PULLED {next}: all that the node holds from that serial on,
  *                  with every event up to the request
  *   STORED {next}  nothing; the node may delete the packets before that serial
@@ -83,7 +85,7 @@ enum xt_wire_type {
 	XT_WIRE_STOPPED,
 	XT_WIRE_RESUME,
 	XT_WIRE_BYE,
-	/* halt.h has the rest. */
+	/* halt.h has these, up to TRAP. */
 	XT_WIRE_BREAK,
 	XT_WIRE_SET,
 	XT_WIRE_HALTED,
@@ -98,6 +100,7 @@ enum xt_wire_type {
 	XT_WIRE_DATA,
 	XT_WIRE_WRITE,
 	XT_WIRE_TRAP,
+	XT_WIRE_NEWEST,
 	XT_WIRE_TYPES,
 };
 

@@ -111,6 +111,8 @@ static int start_run(struct daemon *daemon, struct call *call, struct xt_error *
 {
 	int accepted = daemon->config->home;
 
+	if (*call->token == XT_PING_LETTER)
+		return XT_FAIL(err, EINVAL, "alive", "a ping needs no channel");
 	if (accepted != XT_ANY_HOME && accepted != daemon->home)
 		return XT_FAIL(err, EPERM, "home-refused", "the agent " XT_HOME_REFUSAL, accepted,
 			       daemon->home);
@@ -196,6 +198,8 @@ static int publish_info(struct daemon *daemon, int home, struct xt_error *err)
 	    xt_liveness_share(&daemon->liveness, home, daemon->instance))
 		snprintf(info + len, sizeof(info) - len, "page=%" PRIu32 "\npage_reader=%d\n",
 			 daemon->liveness.grant, home);
+	else
+		snprintf(info + len, sizeof(info) - len, "pings=1\n");
 
 	int result = xt_xs_handshake_publish(daemon->store, info, home, err);
 	xt_liveness_withdraw(&old);

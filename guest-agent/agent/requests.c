@@ -141,10 +141,11 @@ static int answer_mark(struct xt_agent_run *run, const struct xt_kv *request, st
 	return 0;
 }
 
-static int answer_follow(struct xt_agent_run *run, XT_UNUSED const struct xt_kv *request,
+static int answer_follow(struct xt_agent_run *run, const struct xt_kv *request,
 			 XT_UNUSED struct xt_error *err)
 {
-	xt_sender_follow(&run->sender, &run->sources.writer.spool);
+	xt_sender_follow(&run->sender, &run->sources.writer.spool,
+			 xt_kv_number(request, "wants_newest"));
 	return 0;
 }
 

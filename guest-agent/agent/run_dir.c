@@ -21,7 +21,8 @@ enum {
 	MAX_ABANDONED_RUNS = 8,
 	MAX_FILE_BYTES = 32 * 1024 * 1024,
 	/* The process that had the run may not yet have seen its channel close. */
-	LOCK_TRIES = 250,
+	/* A channel through xenstore keeps its run for up to 18 s after its home has died. */
+	LOCK_WAIT_MS = 19000,
 	LOCK_PAUSE_MS = 20,
 };
 
@@ -176,9 +177,11 @@ int xt_run_dir_save(const struct xt_run_dir *run_dir, const struct xt_run_state 
 int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, const char *run,
 		    struct xt_error *err)
 {
+	uint64_t deadline_ns = xt_monotonic_ns() + LOCK_WAIT_MS * XT_NS_PER_MS;
+
 	snprintf(run_dir->run, sizeof(run_dir->run), "%s", run);
 	run_dir->parent = open(config->spool, DIR_FLAGS);
-	for (int i = 0; run_dir->parent >= 0 && i < LOCK_TRIES; i++) {
+	while (run_dir->parent >= 0 && xt_monotonic_ns() < deadline_ns) {
 		run_dir->dir = lock_dir(run_dir->parent, run);
 		if (run_dir->dir >= 0 || errno != EWOULDBLOCK)
 			break;
@@ -192,7 +195,7 @@ int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, 
 	if (errno == EWOULDBLOCK)
 		return XT_FAIL(
 			err, EBUSY, "run-busy",
-			"another channel has the run %s; if its home has just died, try again in 20 s",
+			"another channel has the run %s; wait for its session or its pull to end",
 			run);
 	if (errno == ENOENT)
 		return XT_FAIL(

@@ -1,6 +1,9 @@
 #include "guest-agent/agent/sender.h"
 
+#include "formats/base/clock.h"
 #include "formats/base/io.h"
+
+#define MAX_LAG_NS (500 * XT_NS_PER_MS)
 
 void xt_sender_pull(struct xt_sender *sender, const struct xt_spool *spool, uint64_t from)
 {
@@ -13,15 +16,23 @@ void xt_sender_pull(struct xt_sender *sender, const struct xt_spool *spool, uint
 	sender->is_pulling = true;
 }
 
-void xt_sender_follow(struct xt_sender *sender, const struct xt_spool *spool)
+void xt_sender_follow(struct xt_sender *sender, const struct xt_spool *spool, bool wants_newest)
 {
 	if (!sender->is_following)
 		sender->follow = XT_CURSOR_AT(spool->next_serial);
 	sender->is_following = true;
+	sender->wants_newest = wants_newest;
+	sender->caught_up_ns = xt_monotonic_ns();
 }
 
 void xt_sender_watermark(struct xt_sender *sender, const struct xt_spool *spool, uint64_t time)
 {
+	if (sender->follow.serial >= sender->flush_end)
+		sender->caught_up_ns = xt_monotonic_ns();
+	if (sender->flush_end != spool->next_serial) {
+		sender->flush_begin = sender->flush_end;
+		sender->flush_end = spool->next_serial;
+	}
 	/* Keep a pending watermark, or a follower that lags would never be sent one. */
 	if (!sender->is_following ||
 	    (sender->has_watermark && sender->watermark_serial != spool->next_serial))
@@ -84,8 +95,25 @@ static int queue_for_pull(struct xt_sender *sender, const struct xt_spool *spool
 	return 1;
 }
 
-int xt_sender_queue(struct xt_sender *sender, const struct xt_spool *spool,
-		    struct xt_channel *channel, struct xt_error *err)
+static int queue_newest(struct xt_sender *sender, const struct xt_spool *spool,
+			struct xt_channel *channel, struct xt_error *err)
+{
+	if (!sender->wants_newest || xt_monotonic_ns() - sender->caught_up_ns < MAX_LAG_NS) {
+		/* An open file would keep the disk space of a deleted segment. */
+		xt_close(&sender->newest.fd);
+		return 0;
+	}
+	sender->newest.serial = xt_max(sender->newest.serial, sender->follow.serial);
+	if (sender->newest.serial >= sender->newest_end) {
+		sender->newest.serial = xt_max(sender->newest.serial, sender->flush_begin);
+		sender->newest_end = sender->flush_end;
+	}
+	return queue_packet(spool, &sender->newest, sender->newest_end, XT_WIRE_NEWEST, channel,
+			    err);
+}
+
+static int queue_in_order(struct xt_sender *sender, const struct xt_spool *spool,
+			  struct xt_channel *channel, struct xt_error *err)
 {
 	/* The follower gets a packet before the pull does, after which it may be deleted. */
 	bool is_followers_turn = !sender->is_pulling || sender->follow.serial < sender->pull_end ||
@@ -97,8 +125,18 @@ int xt_sender_queue(struct xt_sender *sender, const struct xt_spool *spool,
 	return result || !sender->is_pulling ? result : queue_for_pull(sender, spool, channel, err);
 }
 
+int xt_sender_queue(struct xt_sender *sender, const struct xt_spool *spool,
+		    struct xt_channel *channel, struct xt_error *err)
+{
+	int result = sender->is_newests_turn ? queue_newest(sender, spool, channel, err) : 0;
+
+	sender->is_newests_turn = !result;
+	return result ?: queue_in_order(sender, spool, channel, err);
+}
+
 void xt_sender_release(struct xt_sender *sender)
 {
 	xt_close(&sender->pull.fd);
 	xt_close(&sender->follow.fd);
+	xt_close(&sender->newest.fd);
 }

@@ -94,7 +94,10 @@ char **xt_xs_handshake_list_calls(struct xs_handle *store, unsigned int *count)
 
 bool xt_xs_handshake_is_token(const char *name)
 {
-	return strspn(name, "0123456789abcdef") == XT_TOKEN_DIGITS && !name[XT_TOKEN_DIGITS];
+	size_t skipped = *name == XT_PING_LETTER;
+
+	return skipped + strspn(name + skipped, "0123456789abcdef") == XT_TOKEN_DIGITS &&
+	       !name[XT_TOKEN_DIGITS];
 }
 
 struct xt_label xt_xs_handshake_channel_path(const char *token)

@@ -68,7 +68,8 @@ class Home:
         length, kind, version = struct.unpack("<IHH", self._reader.read(8))
         assert version == 1
         body = self._reader.read(length)
-        content: Any = (parse_packet if kind in (wire.PACKET, wire.FRESH) else parse_pairs)(body)
+        is_packet = kind in (wire.PACKET, wire.FRESH, wire.NEWEST)
+        content: Any = (parse_packet if is_packet else parse_pairs)(body)
         if kind == wire.NOTE:
             self.notes.append(content["tag"])
         if kind in (wire.FRESH, wire.PROMISE):

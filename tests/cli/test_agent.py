@@ -156,6 +156,29 @@ def test_a_follower_gets_every_packet_and_promises_that_hold(call):
     assert promised and fresh == pulled
 
 
+@pytest.mark.parametrize("wants_newest", [0, 1])
+def test_a_follower_that_lags_gets_the_newest_packets_too_if_it_asks(call, wants_newest):
+    home = call()
+    home.greet()
+    home.arm("kprobe:burst")
+    home.arm("kprobe:steady")
+    home.ask(wire.LIMIT, wire.AGREED, max_bytes=16 * MIB, overwrites=1)
+    home.send(wire.FOLLOW, wants_newest=wants_newest)
+    home.ask(wire.START, wire.STARTED)
+    time.sleep(1.5)
+    got = {wire.FRESH: [], wire.NEWEST: []}
+    while len(got[wire.FRESH]) < 20:
+        kind, content = home.receive_any()
+        got.get(kind, []).append(content)
+        time.sleep(0.02)
+    assert bool(got[wire.NEWEST]) == bool(wants_newest)
+    for packets in got.values():
+        assert all(one.serial < other.serial for one, other in zip(packets, packets[1:]))
+    if wants_newest:
+        assert got[wire.NEWEST][-1].begin > got[wire.FRESH][-1].end
+        assert got[wire.NEWEST][0].serial > got[wire.FRESH][-1].serial + 10
+
+
 def test_a_ping_cuts_into_a_pull_and_other_requests_wait(call):
     home = call()
     home.start("kprobe:burst", max_bytes=16 * MIB)

@@ -9,8 +9,8 @@ import time
 
 import pytest
 from programs import BUILD, Run, need_xen, xentrail
-from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NOTE,
-                            PACKET, PONG, PROBE, PULL, PULLED, REFUSED, START, STOPPED,
+from scripted_agent import (AGREED, BYE, CLASS, DONE, FAILED, FRESH, HELLO, LIMIT, NAME, NEWEST,
+                            NOTE, PACKET, PONG, PROBE, PULL, PULLED, REFUSED, START, STOPPED,
                             STORED, WELCOME, Agent, message, packet)
 
 
@@ -116,6 +116,7 @@ LATE_FAULTS = {
     "flood of packets": ({"PULL": oversupply}, "flood"),
     "one packet for ever": (
         {"PULL": lambda *_: itertools.repeat(message(PACKET, packet(0, 0, 3000)))}, "flood"),
+    "unasked newest": ({"STOP": message(NEWEST, packet(0, 0))}, "bad-message"),
     "unasked packet": ({"STOP": message(FRESH, packet(0, 0))}, "bad-message"),
     "false length": ({"PULL": message(PACKET, packet(0, 0) + b"x")}, "bad-message"),
     "no such stream": ({"PULL": message(PACKET, packet(0, 0, stream=1 << 30))}, "bad-packet"),

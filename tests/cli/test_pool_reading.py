@@ -25,6 +25,17 @@ def bounds(path):
     return [each["pool_bound_ns"] for each in xentrail("info", "--json", path).json["captures"]]
 
 
+@pytest.mark.parametrize("arches, remedy", [
+    (("aarch64", "aarch64"), "Xen on Arm logs no"),
+    (("aarch64", "x86_64"), "`-e sched.min,mem` records them"),
+    (("x86_64", "aarch64"), "`-e sched.min,mem` records them")])
+def test_the_advice_for_arm_needs_every_host_to_be_one(tmp_path, arches, remedy):
+    for name, arch in zip("ab", arches):
+        write_part(tmp_path / name, WORK, arch=arch)
+    assert remedy in xentrail("report", "memory", write_logbook(
+        tmp_path, member("a"), member("b"))).err
+
+
 def test_soundings_place_the_hosts_whatever_their_wall_clocks_say(pool):
     write_logbook(pool, member("a", 7 * MS, 3000), member("b", 0, 5000))
     assert (times(pool, "a")[0], times(pool, "b")[0]) == (7 * MS, 0)

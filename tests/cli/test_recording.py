@@ -212,6 +212,15 @@ def test_what_a_flight_recorder_overwrote_at_its_start_is_no_loss(tmp_path):
     assert (dump(out).losses, node_facts(out)[0]["overwritten"]) == ([(1, at(3), at(5))], 3)
 
 
+@pytest.mark.parametrize("arrives, whole_until", [(True, 9), (False, 2)])
+def test_a_cut_run_that_skipped_a_vcpus_last_packets_has_its_gap_from_there(
+        tmp_path, arrives, whole_until):
+    web = Node(overwrites=True, ending="destroyed", is_pulled=False)
+    web.packet(web.send(at(1)), vcpu=2, arrives=False).packet(web.send(at(2)))
+    web.packet(web.send(at(5)), arrives=arrives).packet(web.send(at(9)), vcpu=1)
+    assert dump(write_recording(tmp_path, XEN, web)).losses == [(0, at(whole_until), at(100))]
+
+
 def test_a_cut_run_has_a_gap_up_to_the_next_run_or_the_end(tmp_path):
     first, second = Node(ending="destroyed"), Node(started_tsc=str(at(50)), is_pulled=False)
     first.packet(first.send(at(5)))

@@ -89,14 +89,21 @@ static inline const char *xt_name_value(struct xtp_run *run, const struct xtp_ev
 	return digits;
 }
 
+static inline bool xt_are_all_hosts_arm(struct xtp_run *run)
+{
+	for (struct xtp_who who = { 0 }; who.host < run->trace->host_count; who.host++) {
+		if (strcmp(run->api->describe(run, who, "host.arch") ?: "", "aarch64") != 0)
+			return false;
+	}
+	return run->trace->host_count;
+}
+
 /* Returns whether the trace has records of the class. @what is what the report then lacks. */
 static inline bool xt_expect_class(struct xtp_run *run, const char *class, const char *what)
 {
 	if (run->api->has_class(run, class))
 		return true;
-
-	const char *arch = run->api->describe(run, (struct xtp_who){ 0 }, "host.arch");
-	if (arch && strcmp(arch, "aarch64") == 0 && strncmp(class, "sched", strlen("sched")) != 0) {
+	if (xt_are_all_hosts_arm(run) && strncmp(class, "sched", strlen("sched")) != 0) {
 		bool is_patched_in =
 			strncmp(class, "hvm.", strlen("hvm.")) == 0 || strcmp(class, "hw.irq") == 0;
 

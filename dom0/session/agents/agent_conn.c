@@ -52,7 +52,7 @@ void xt_agent_conn_end_snapshot(struct xt_agent_conn *run, const char *ending)
 	snprintf(facts.ending, sizeof(facts.ending), "%s", ending);
 	facts.is_pulled = strcmp(ending, "snapshot") == 0;
 	facts.ended_tsc = facts.ended_tsc ?: xt_host_clock_read(&run->plan->clock);
-	if (!facts.is_pulled && xt_tail_cache_pour(&run->tail_cache, &run->snapshot, &err))
+	if (!facts.is_pulled && xt_tail_cache_pour(&run->tail_cache, &run->snapshot, false, &err))
 		xt_log_error(run->plan->log, &err);
 	if (xt_node_dir_commit(&run->snapshot, &facts, &run->node_metadata, &err))
 		xt_log_error(run->plan->log, &err);
@@ -65,9 +65,10 @@ void xt_agent_conn_end_snapshot(struct xt_agent_conn *run, const char *ending)
 
 int xt_agent_conn_save_tail_cache(struct xt_agent_conn *run, struct xt_error *err)
 {
-	if (!run->tail_cache.oldest || !run->node_dir.recording)
+	if (!xt_tail_cache_bytes(&run->tail_cache) || !run->node_dir.recording)
 		return 0;
-	return xt_tail_cache_pour(&run->tail_cache, &run->node_dir, err)
+	return xt_tail_cache_pour(&run->tail_cache, &run->node_dir,
+				  strcmp(run->facts.ending, "destroyed") != 0, err)
 		       ?: xt_node_dir_commit(&run->node_dir, &run->facts, &run->node_metadata, err);
 }
 

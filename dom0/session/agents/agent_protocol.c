@@ -299,6 +299,7 @@ static int on_message(struct xt_agent_conn *run, const struct xt_wire_message *m
 		return xt_agent_clock_on_marks(run, &message->item, err);
 	case XT_WIRE_PACKET:
 	case XT_WIRE_FRESH:
+	case XT_WIRE_NEWEST:
 		return xt_agent_pull_on_packet(run, message, err);
 	case XT_WIRE_PULLED:
 		return xt_agent_pull_on_pulled(run, &message->item, err);
@@ -441,6 +442,14 @@ static void become_ready(struct xt_agent_conn *run)
 		listener->ready(listener->context, run);
 }
 
+static void ask_to_follow(struct xt_agent_conn *run)
+{
+	struct xt_kv item = { 0 };
+
+	xt_kv_add_number(&item, "wants_newest", run->facts.overwrites);
+	xt_channel_send_item(&run->channel, XT_WIRE_FOLLOW, &item);
+}
+
 static void start(struct xt_agent_conn *run)
 {
 	struct xt_error err;
@@ -453,7 +462,7 @@ static void start(struct xt_agent_conn *run)
 		return;
 	}
 	if (run->plan->follows)
-		xt_channel_send_item(&run->channel, XT_WIRE_FOLLOW, NULL);
+		ask_to_follow(run);
 	xt_channel_send_item(&run->channel, XT_WIRE_START, NULL);
 }
 
@@ -510,7 +519,12 @@ static void time_out(struct xt_agent_conn *run)
 		xt_note(&run->plan->notes, "probes-remain",
 			"%s has not confirmed in %s that its probes are gone; its agent goes on removing them",
 			run->facts.name, waited.text);
-	if (run->stage == XT_STAGE_PULLING && run->node_dir.bytes > run->bytes_before_pull)
+	if (run->stage == XT_STAGE_CALLING && run->guest.info.takes_pings)
+		xt_error_set(
+			&err, "silent",
+			"its agent has not answered for %s; see whether it was killed or the guest is paused, or raise --node-timeout",
+			waited.text);
+	else if (run->stage == XT_STAGE_PULLING && run->node_dir.bytes > run->bytes_before_pull)
 		xt_error_set(
 			&err, "silent",
 			"its agent sends too slowly, or has stopped; see whether the guest is paused, or raise --node-timeout from %s",

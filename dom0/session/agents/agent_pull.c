@@ -97,6 +97,25 @@ static int store(struct xt_agent_conn *run, struct xt_node_dir *node_dir,
 	return 0;
 }
 
+static int cache(struct xt_agent_conn *run, bool is_ahead, const struct xt_packet *head,
+		 struct xt_span packet, struct xt_error *err)
+{
+	uint64_t max_bytes = xt_min(run->facts.max_bytes, run->plan->tail_cache_bytes);
+
+	return xt_tail_cache_add(&run->tail_cache, is_ahead, head, packet, max_bytes)
+		       ? XT_FAIL_MEMORY(err)
+		       : 0;
+}
+
+static int on_newest(struct xt_agent_conn *run, const struct xt_packet *head, struct xt_span packet,
+		     struct xt_error *err)
+{
+	if (!run->plan->follows || !run->facts.overwrites || !run->is_announced ||
+	    run->stage < XT_STAGE_STARTING)
+		return XT_MISBEHAVED(err, "it sent a packet that nobody asked for");
+	return cache(run, true, head, packet, err);
+}
+
 static int on_fresh(struct xt_agent_conn *run, const struct xt_packet *head, struct xt_span packet,
 		    struct xt_error *err)
 {
@@ -113,10 +132,7 @@ static int on_fresh(struct xt_agent_conn *run, const struct xt_packet *head, str
 		return 0;
 	if (!run->facts.overwrites)
 		return store(run, &run->node_dir, head, packet, err);
-	return xt_tail_cache_add(&run->tail_cache, head, packet,
-				 xt_min(run->facts.max_bytes, run->plan->tail_cache_bytes))
-		       ? XT_FAIL_MEMORY(err)
-		       : 0;
+	return cache(run, false, head, packet, err);
 }
 
 static uint64_t earn_time(struct xt_agent_conn *run, uint64_t bytes)
@@ -131,8 +147,7 @@ static uint64_t earn_time(struct xt_agent_conn *run, uint64_t bytes)
 	return bytes * xt_min(shared_ns, MAX_NS_PER_BYTE * XT_KIB) / XT_KIB;
 }
 
-/* Only what brings a pull forward earns time. A snapshot's packets come after a follower's backlog.
- */
+/* Only what brings a pull forward earns time. A snapshot waits behind a follower's backlog. */
 static void extend_deadline(struct xt_agent_conn *run, bool is_fresh, const struct xt_packet *head)
 {
 	const struct xt_node_dir *node_dir =
@@ -163,6 +178,8 @@ int xt_agent_pull_on_packet(struct xt_agent_conn *run, const struct xt_wire_mess
 	/* Each stream is a file, to be made and flushed. */
 	if (run->guest.vcpus && head.stream >= run->guest.vcpus)
 		return XT_MISBEHAVED(err, "it sent a packet of a vCPU that it does not have");
+	if (message->type == XT_WIRE_NEWEST)
+		return on_newest(run, &head, packet, err);
 	extend_deadline(run, message->type == XT_WIRE_FRESH, &head);
 	if (message->type == XT_WIRE_FRESH)
 		return on_fresh(run, &head, packet, err);

@@ -9,7 +9,9 @@
 struct xt_stream_facts {
 	struct xt_node_counts counts;
 	uint64_t first_packet;
-	uint64_t end_packet; /* 0 if it has none */
+	uint64_t end_packet;   /* 0 if it has none */
+	uint64_t packet_count; /* of those that are there */
+	uint64_t first_serial;
 	uint64_t next_serial;
 	uint64_t first_tsc; /* UINT64_MAX if it has no packet */
 	uint64_t last_tsc;

@@ -115,6 +115,8 @@ static int scan_file(struct xt_run *run, size_t index, const struct xt_run_scan_
 		.counts = reader->counts,
 		.first_packet = file.first_packet,
 		.end_packet = reader->has_begun ? reader->packet.number + 1 : 0,
+		.packet_count = file.packet_count,
+		.first_serial = file.first_serial,
 		.next_serial = file.next_serial,
 		.first_tsc = reader->has_begun ? reader->first_tsc : UINT64_MAX,
 		.last_tsc = reader->last_tsc,
@@ -237,6 +239,28 @@ static void check_stored(struct xt_run *run, const struct xt_notes *notes)
 	run->gap_first_tsc = run->source.started_tsc;
 }
 
+/*
+ * Until when a cut run is known to lack nothing at the ends of its streams. If packets were skipped
+ * that no later one tells of, they can be any stream's last.
+ */
+static uint64_t find_whole_until_tsc(const struct xt_run *run)
+{
+	uint64_t first_serial = run->next_serial;
+	uint64_t earliest_end_tsc = run->last_tsc;
+	uint64_t count = 0;
+
+	XT_EACH (file, run->streams, run->stream_count) {
+		if (!file->facts.packet_count)
+			continue;
+		count += file->facts.packet_count;
+		first_serial = xt_min(first_serial, file->facts.first_serial);
+		earliest_end_tsc = xt_min(earliest_end_tsc, file->facts.last_tsc);
+	}
+	return count < run->next_serial - first_serial && run->packets < run->next_serial
+		       ? earliest_end_tsc
+		       : run->last_tsc;
+}
+
 int xt_run_scan(struct xt_run *run, struct xt_run_scan_options *options, struct xt_error *err)
 {
 	const struct xt_notes *notes = options->notes;
@@ -259,7 +283,7 @@ int xt_run_scan(struct xt_run *run, struct xt_run_scan_options *options, struct 
 	}
 	if (xt_run_is_cut(run) && !run->has_last_gap) {
 		run->has_last_gap = true;
-		run->gap_first_tsc = run->last_tsc ?: run->source.started_tsc;
+		run->gap_first_tsc = find_whole_until_tsc(run) ?: run->source.started_tsc;
 	}
 	explain(run, notes);
 	return 0;

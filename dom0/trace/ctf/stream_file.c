@@ -93,10 +93,13 @@ static bool open_packet(struct xt_stream_file *file, const struct xt_packet *hea
 	const struct xt_packet_range *range = file->read_elsewhere;
 
 	file->next_serial = xt_max(file->next_serial, head->serial + 1);
-	if (!reader->has_begun)
+	if (!reader->has_begun) {
 		file->first_packet = head->number;
+		file->first_serial = head->serial;
+	}
 	if (!xt_packet_reader_begin_packet(reader, head))
 		return false;
+	file->packet_count++;
 	while (range && (head->number < range->first || head->number >= range->end))
 		range = range->earlier;
 	if (range) {

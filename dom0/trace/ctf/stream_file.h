@@ -65,6 +65,8 @@ struct xt_stream_file {
 	const struct xt_packet_range *read_elsewhere; /* they are passed over. It may be NULL */
 	struct xt_packet_reader reader;
 	uint64_t first_packet;
+	uint64_t first_serial;
+	uint64_t packet_count;
 	uint64_t next_serial; /* after the highest that it has met */
 
 	bool has_ended;

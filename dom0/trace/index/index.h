@@ -12,7 +12,7 @@
 
 enum {
 	/* It changes with any of the scan's structures, or with what the scan finds. */
-	XT_INDEX_VERSION = 8,
+	XT_INDEX_VERSION = 9,
 	/* Nodes' events are slower to scan, so they are indexed from this share of the size. */
 	XT_NODE_INDEX_SHARE = 4,
 };
