@@ -20,8 +20,7 @@ struct xt_transport {
 	void (*close)(const struct xt_transport *transport);
 	int fd;
 	void *context;
-	/* If it is not 0, the peer takes us for dead once this process has been stopped for so
-	 * long. */
+	/* If it is not 0, the agent takes home for dead only once that has been stopped so long. */
 	uint64_t max_stop_ns;
 };
 

@@ -330,7 +330,7 @@ static int start_relay(struct relay *relay, struct xt_transport *transport)
 	*transport = xt_transport_of_socket(ends[0]);
 	transport->close = close_transport;
 	transport->context = (void *)own;
-	transport->max_stop_ns = own == &home_side ? MAX_MISSED_HEARTBEATS * HEARTBEAT_NS : 0;
+	transport->max_stop_ns = MAX_MISSED_HEARTBEATS * HEARTBEAT_NS;
 	return 0;
 }
 

@@ -160,7 +160,10 @@ void xt_agent_run_stop(struct xt_agent_run *run, bool is_complete)
 
 int xt_agent_run_resume(struct xt_agent_run *run, struct xt_error *err)
 {
-	if (xt_run_dir_open(&run->run_dir, run->config, run->id, err) ||
+	/* The run's last channel may not have noticed yet that its home is dead. */
+	uint64_t wait_ns = run->channel.transport.max_stop_ns * 3 / 2;
+
+	if (xt_run_dir_open(&run->run_dir, run->config, run->id, wait_ns, err) ||
 	    xt_run_dir_load(&run->run_dir, &run->class_messages, &run->state, &run->sources.writer,
 			    err)) {
 		xt_packet_writer_release(&run->sources.writer);

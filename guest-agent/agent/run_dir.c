@@ -21,8 +21,7 @@ enum {
 	MAX_ABANDONED_RUNS = 8,
 	MAX_FILE_BYTES = 32 * 1024 * 1024,
 	/* The process that had the run may not yet have seen its channel close. */
-	/* A channel through xenstore keeps its run for up to 18 s after its home has died. */
-	LOCK_WAIT_MS = 19000,
+	LOCK_WAIT_MS = 5000,
 	LOCK_PAUSE_MS = 20,
 };
 
@@ -175,9 +174,9 @@ int xt_run_dir_save(const struct xt_run_dir *run_dir, const struct xt_run_state 
 }
 
 int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, const char *run,
-		    struct xt_error *err)
+		    uint64_t extra_wait_ns, struct xt_error *err)
 {
-	uint64_t deadline_ns = xt_monotonic_ns() + LOCK_WAIT_MS * XT_NS_PER_MS;
+	uint64_t deadline_ns = xt_monotonic_ns() + LOCK_WAIT_MS * XT_NS_PER_MS + extra_wait_ns;
 
 	snprintf(run_dir->run, sizeof(run_dir->run), "%s", run);
 	run_dir->parent = open(config->spool, DIR_FLAGS);

@@ -42,9 +42,9 @@ int xt_run_dir_save_classes(struct xt_run_dir *run_dir, struct xt_span classes);
 int xt_run_dir_save(const struct xt_run_dir *run_dir, const struct xt_run_state *state,
 		    const struct xt_packet_writer *writer);
 
-/* Open an existing run, and fill in @writer from it. */
+/* Open an existing run. Its last channel gets some seconds to end, and @extra_wait_ns more. */
 int xt_run_dir_open(struct xt_run_dir *run_dir, const struct xt_config *config, const char *run,
-		    struct xt_error *err);
+		    uint64_t extra_wait_ns, struct xt_error *err);
 int xt_run_dir_load(const struct xt_run_dir *run_dir, struct xt_buffer *classes,
 		    struct xt_run_state *state, struct xt_packet_writer *writer,
 		    struct xt_error *err);

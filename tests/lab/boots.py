@@ -8,7 +8,8 @@ from host import ArmHost, Host
 from shop import Shop
 from xenlab import Disk, Network, Sshd
 from xenlab.network import add_web
-from xenlab.xenserver import add_dom0, add_toolstack, register_with_xapi
+from xenlab.toolstack import add_toolstack
+from xenlab.xenserver import add_dom0, register_with_xapi
 
 
 @dataclass
@@ -116,8 +117,9 @@ def prepare_patched(host):
         guest.wait_for_boot()
 
 
-def with_own_toolstack(release):
-    return {"xen": release, "overlay": lambda archive: add_toolstack(archive, release)}
+def with_own_toolstack(xen, architecture="amd64"):
+    release = xen.partition("-")[0]
+    return {"xen": xen, "overlay": lambda archive: add_toolstack(archive, release, architecture)}
 
 
 THREE_CPUS = {"cpus": 3, "xen_options": "dom0_max_vcpus=2 dom0_vcpus_pin"}
@@ -165,7 +167,7 @@ BOOTS = {
     "patched-debug": Boot(prepare_patched, {"xen": "4.17-patched-debug", **PATCHED}),
     # Assertions on, and buffers of 2 pages that have been filling since Xen started.
     "patched-tiny": Boot(prepare_tiny, {"xen": "4.17-patched-debug", "xen_options": "tbuf_size=2"}),
-    "4.20-patched": Boot(machine={"xen": "4.20-patched-debug", **PATCHED}),
+    "4.20-patched": Boot(prepare_patched, with_own_toolstack("4.20-patched-debug") | PATCHED),
     # Each is crashed by its one scenario.
     "xen-panic": Boot(machine={"xen": "4.17-patched", **DOOMED}),
     "dom0-crash": Boot(machine={"xen": "4.17-patched", **DOOMED}),
@@ -182,9 +184,11 @@ BOOTS = {
     # web has an agent, and a vCPU on each of the two CPUs.
     "arm": Boot(prepare_web(vcpus=2, cpus=["0", "1"]), {"xen_options": "dom0_max_vcpus=1"},
                 ArmHost),
-    "arm-patched": Boot(machine={"xen": "4.20-patched-debug-arm"}, kind=ArmHost),
+    "arm-patched": Boot(machine=with_own_toolstack("4.20-patched-debug-arm", "arm64"),
+                        kind=ArmHost),
+    "migration": Boot(machine={"xen": "4.17-shadow", "xen_options": "dom0_max_vcpus=1"}),
     "no-tracing": Boot(machine={"xen": "4.17-patched-no-tracing"}),
 }
 
 # These vary another boot, and `make test` has no time for them.
-SOAKED_BOOTS = {"why-credit", "xenserver-4.17", "xenserver-4.20", "no-tracing"}
+SOAKED_BOOTS = {"why-credit", "xenserver-4.17", "xenserver-4.20", "migration", "no-tracing"}

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 from agents import LOG, start_agent, stop_agent
-from host import tags
+from host import read_json, tags
 from recordings import (LEFTOVERS, READ, READ_OFTEN, READS, SYNCS, Recording, await_no_probes,
                         begin)
 
@@ -139,6 +139,26 @@ def test_a_guest_that_is_saved_and_restored_keeps_its_events_and_its_kernel(host
     assert guest.run(f"kill {stale}; sleep 0.3; cat /proc/{stale}/cgroup").out == "0::/\n"
     assert guest.run(f"cat /proc/sys/kernel/tainted; {LEFTOVERS}").out == "0\n"
     assert "run-died" not in tags(guest.run(f"cat {LOG}").out)
+
+
+@pytest.mark.boot("migration")
+@pytest.mark.parametrize("preparation", ["true", "rmmod xen_gntalloc"], ids=["vchan", "xenstore"])
+def test_a_guest_that_migrates_keeps_its_events_and_no_probe(host, preparation):
+    guest = host.create_guest("moved").wait_for_boot()
+    guest.run(preparation)
+    start_agent(guest)
+    job = begin(host, f"--on moved {SYNCS}")
+    guest.run("sync; sleep 1.5")
+    guest.migrate()
+    job.expect(r"(?s)node-back.*moved: has started")
+    guest.run("sync; sync")
+    job.stop().checked()
+
+    recording = Recording(host)
+    assert recording.endings("moved") == [("destroyed", True), STOPPED]
+    assert [run["events"] for run in recording.runs("moved")] == [1, 2]
+    assert read_json(recording.path, "why", "moved")["verdict"] == "restarted"
+    assert guest.run(f"cat /proc/sys/kernel/tainted; {LEFTOVERS}").out == "0\n"
 
 
 def test_home_is_killed(host):

@@ -1,4 +1,4 @@
-"""What the series for 4.20 adds on Arm, with assertions on, and with dom0 alone."""
+"""What the series for 4.20 adds on Arm, with assertions on."""
 
 import json
 
@@ -58,3 +58,19 @@ def test_top_counts_traps_and_hypercalls(host):
     host.start(f"while :; do lab-provoke call {hooks.NO_SUCH_CALL} 0 100; sleep 0.1; done")
     sample = json.loads(host.run("xentrail top -n 1 --json").out)
     assert sample["exits_per_second"] > sample["hypercalls_per_second"] > 100
+
+
+def test_a_guests_traps_and_interrupts_are_its_own(host):
+    guest = host.create_guest("web").wait_for_boot()
+    guest.load("spin 1 10")
+    host.run("xentrail record -e sched.min,hvm,hw.irq,dom0op.hypercall -S 4096 -T 2 t; "
+             "xl pause web; "
+             "xentrail record -e sched.min,hvm,hw.irq,dom0op.hypercall -S 4096 -T 0.5 paused")
+    ran, paused = host.fetch("t"), host.fetch("paused")
+    reasons = {row["reason"]: row for row in read_json(ran, "report", "exits")["reasons"]
+               if row["domain"] == guest.domid}
+    # It sleeps some 180 times, and its timer ends each sleep.
+    assert reasons["wfi_wfe"]["count"] > 50 and reasons["wfi_wfe"]["sleep_ns"] > 0.5e9
+    assert sum(row["count"] for row in read_json(ran, "report", "irqs")["injected"]
+               if (row["domain"], row["vector"]) == (guest.domid, VIRTUAL_TIMER)) > 50
+    assert {row["domain"] for row in read_json(paused, "report", "exits")["reasons"]} == {0}

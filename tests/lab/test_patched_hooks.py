@@ -40,8 +40,10 @@ XEN_TEXT = range(0xFFFF82D040000000, 0xFFFF82D080000000)
 
 
 @pytest.fixture(autouse=True, params=[
-    pytest.param(name, marks=pytest.mark.boot(name)) for name in ("patched", "patched-debug")])
-def on_both_builds():
+    pytest.param("patched-debug", marks=pytest.mark.boot("patched-debug")),
+    *(pytest.param(name, marks=[pytest.mark.boot(name), pytest.mark.soak])
+      for name in ("patched", "4.20-patched"))])
+def on_each_build():
     pass
 
 

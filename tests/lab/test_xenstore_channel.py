@@ -1,13 +1,14 @@
 """Guests that cannot grant pages, as RHEL's kernels cannot, so that all goes through xenstore."""
 
 import base64
+import json
 import re
 import signal
 import time
 
 import pytest
 from agents import LOG, start_agent, stop_agent, without_vchan
-from host import tags
+from host import read_events, tags
 from recordings import READ, READ_OFTEN, READS, SYNCS, Recording, await_no_probes, begin
 
 pytestmark = pytest.mark.boot("agents")
@@ -75,12 +76,12 @@ def test_no_probe_outlives_a_killed_home_and_a_pause_is_not_taken_for_its_death(
     web.run("sync")
     host.run("xl pause web; sleep 19; xl unpause web")
     killed.stop(signal.SIGKILL)
-    web.run("sync; until [ $(ls /sys/kernel/tracing/instances | wc -l) = 1 ]; do sleep 1; done")
+    web.run("sync")
+    host.run("xentrail pull out")
     web.run("sync")
     paused.stop().checked()
     await_no_probes(web)
     assert len(Recording(host, "paused").events("web")) == 3
-    host.run("xentrail pull out")
     after = Recording(host)
     assert after.endings("web") == [("home-died", True)] and len(after.events("web")) == 2
 
@@ -119,6 +120,58 @@ def test_a_killed_agent_and_a_forged_status_each_end_the_run_at_once(host, web):
     job.stop()
     assert Recording(host, "forged").endings("db") == [STOPPED]
     await_no_probes(web)
+
+
+def test_nodes_tells_a_live_agent_from_one_that_was_killed_with_all_its_processes(host, web):
+    def find_silent():
+        nodes = json.loads(host.run("xentrail nodes --json").out)
+        return [node["name"] for node in nodes if node["is_silent"]]
+
+    assert find_silent() == []
+    web.run("all=$(grep -l '^xentrail' /proc/[0-9]*/comm | cut -d/ -f3); "
+            "kill -STOP $all; kill -KILL $all")
+    try:
+        assert find_silent() == ["web"]
+        assert "does not answer" in host.run("xentrail nodes web").out
+    finally:
+        start_agent(web)
+    assert find_silent() == []
+    await_no_channels(host, web)
+
+
+@pytest.mark.soak
+def test_the_crash_file_of_a_guest_that_outruns_its_channel_has_its_last_seconds(host):
+    guest = host.create_guest("doomed", memory=512).wait_for_boot()
+    guest.run("rmmod xen_gntalloc")
+    start_agent(guest)
+    # Random text does not compress.
+    guest.run("head -c 3000000 /dev/urandom | base64 | tr -d '\\n' >text")
+    job = begin(host, "-M 8M --on-crash --on doomed -p 'kprobe:ksys_write(text=arg1:ustring)'")
+    guest.run("(while :; do dd if=text of=/dev/null bs=1000; done & "
+              "sleep 20; echo c >/proc/sysrq-trigger) >/dev/null 2>&1 &")
+    job.expect(r"out\.crash1")
+    job.stop()
+    crash = Recording(host, "out.crash1")
+    run, = crash.runs("doomed")
+    assert run["lost"] > run["discarded"], "it has not outrun its channel"
+    last = max(event["time_ns"] for event in read_events(crash.path, "--from", "15s")
+               if event["node"] and event["event"] != "lost")
+    assert crash.info["duration_ns"] - last < 3e9
+
+
+@pytest.mark.soak
+def test_a_large_pull_that_is_cut_is_resumed_whole(host, web):
+    job = begin(host, "--on web -p 'tracepoint:raw_syscalls:*' --max-data 32M")
+    web.run("lab-rate 20000")
+    job.signal(signal.SIGINT)
+    job.expect("pulling its data")
+    time.sleep(4)
+    job.stop(signal.SIGKILL)
+    before, = Recording(host).runs("web")
+    host.run("xentrail pull out")
+    after, = Recording(host).runs("web")
+    assert 0 < before["events"] < after["events"] and not before["is_pulled"]
+    assert after["is_pulled"] and after["lost"] == after["discarded"]
 
 
 def test_a_granted_home_reaches_it(host, web):

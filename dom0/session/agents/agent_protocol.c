@@ -77,6 +77,7 @@ static int on_welcome(struct xt_agent_conn *run, const struct xt_kv *item, struc
 				run->guest.domain);
 		xt_channel_send_item(&run->channel, XT_WIRE_RESUME, NULL);
 		xt_agent_conn_enter(run, XT_STAGE_RESUMING);
+		run->deadline_ns += run->channel.transport.max_stop_ns;
 		xt_agent_pull_begin_ending(run);
 	} else if (run->pattern) {
 		ask(run, XT_WIRE_LIST, "pattern", run->pattern);

@@ -14,7 +14,7 @@
 
 #include <xen/hvm/ioreq.h>
 
-#include "common.h"
+#include "domctl.h"
 
 /* puppet.S has these too. */
 #define FIRST_PORT 0x5000
@@ -81,12 +81,12 @@ int main(int argc, char **argv)
 
 	domid_t domain = number(argv[1]);
 	volatile struct ioreq *request = claim_ranges(domain);
-	xc_interface *xen = xc_interface_open(NULL, NULL, 0);
 	xenevtchn_handle *events = xenevtchn_open(NULL, 0);
 	int port = events ? xenevtchn_bind_interdomain(events, domain, request->vp_eport) : -1;
 
-	if (!xen || port < 0 || xc_domain_unpause(xen, domain))
-		die("starting the guest");
+	if (port < 0)
+		die("binding the guest's port");
+	send_domctl(domain, XEN_DOMCTL_unpausedomain);
 	for (bool is_last = false; !is_last;) {
 		await_request(events, request);
 		is_last = request->addr == LAST_PORT;

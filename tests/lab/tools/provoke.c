@@ -19,7 +19,7 @@
 #include <xenevtchn.h>
 #include <xengnttab.h>
 
-#include "common.h"
+#include "domctl.h"
 
 enum {
 	PAGE_BYTES = 4096,
@@ -169,12 +169,9 @@ static void yield(const long *numbers)
 
 static void pause_domain(const long *numbers)
 {
-	xc_interface *xen = open_xen();
-
-	for (long i = 0; i < 2 * numbers[1]; i++) {
-		if ((i < numbers[1] ? xc_domain_pause : xc_domain_unpause)(xen, numbers[0]))
-			die("pausing");
-	}
+	for (long i = 0; i < 2 * numbers[1]; i++)
+		send_domctl(numbers[0],
+			    i < numbers[1] ? XEN_DOMCTL_pausedomain : XEN_DOMCTL_unpausedomain);
 }
 
 static void shut_down(const long *numbers)

@@ -1,21 +1,19 @@
 """An emulated Arm host. Its domains have the static programs, and few of the lab's tools."""
 
 import functools
-import re
 from pathlib import Path
 
 from . import hypervisors, parts
 from .debian import RELEASE, Archive, cached, output_of
 from .guest import Guest
-from .image import GUEST_MODULES, XEN_TOOLS, Initramfs, add_skeleton
+from .image import GUEST_MODULES, XEN_TOOLS, Initramfs, add_skeleton, needed_libraries
 from .machine import Machine
 from .paths import BUILD
+from .toolstack import LOADERS
 
 PROGRAMS = BUILD / "arm64"
 DOM0_MODULES = GUEST_MODULES + ["xenfs", "virtio_mmio", "virtio_console", "9pnet_virtio", "9p"]
-LIBRARY_FOLDERS = ["lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu"]
 GUEST_SETTINGS: dict[str, object] = {"type": "pvh", "memory": 384, "tsc_mode": None}
-LOADER = "ld-linux-aarch64.so.1"
 # Xen does not pass the emulator's GPIO controller to dom0, whose driver then faults.
 DOM0_OPTIONS = "console=hvc0 quiet mitigations=off initcall_blacklist=pl061_gpio_driver_init"
 
@@ -41,30 +39,16 @@ def kernel() -> Path:
     return cached("linux-arm64", _fetch_kernel)
 
 
-def _add_library(image: Initramfs, name: str, added: set[str]) -> None:
-    if name not in added:
-        added.add(name)
-        folder = next(each for each in LIBRARY_FOLDERS if (tools() / each / name).exists())
-        _add_with_libraries(image, f"/lib/{name}", tools() / folder / name, added)
-
-
-def _add_with_libraries(image: Initramfs, name: str, file: Path, added: set[str]) -> None:
-    image.add(name, file.read_bytes())
-    for needed in re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "-d", file)):
-        _add_library(image, needed, added)
-
-
 def _domain_image(role: str, modules: list[str], programs: list[Path]) -> Initramfs:
     image = Initramfs()
-    added: set[str] = set()
     add_skeleton(image, tools())
     image.add_modules(role, modules, kernel())
-    # libxenstore cancels its thread, for which the C library loads the unwinder by name.
-    for library in LOADER, "libgcc_s.so.1":
-        _add_library(image, library, added)
-    for program in (*programs, *PROGRAMS.glob("lab/lab-*"), PROGRAMS / "static/xentrail-agent",
-                    tools() / "usr/bin/xenstore"):
-        _add_with_libraries(image, f"/usr/bin/{program.name}", program, added)
+    programs = [*programs, *PROGRAMS.glob("lab/lab-*"), PROGRAMS / "static/xentrail-agent",
+                tools() / "usr/bin/xenstore"]
+    for program in programs:
+        image.add(f"/usr/bin/{program.name}", program.read_bytes())
+    for library in needed_libraries(tools(), programs, LOADERS["arm64"]):
+        image.add(f"/lib/{library.name}", library.read_bytes())
     return image
 
 

@@ -88,5 +88,11 @@ class Guest:
             f"xl save {self.domid} /run/saved >&2 && xl restore /run/saved >&2 && "
             f"rm /run/saved && xl domid {shlex.quote(self.name)}").out)
 
+    def migrate(self) -> None:
+        """Migrate it live to its own host. Return once it runs there, as another domain."""
+        self.domid = int(self._machine.run(
+            f"xl migrate -s '' {self.domid} 'xl migrate-receive' >&2 && "
+            f"xl domid {shlex.quote(self.name)}").out)
+
     def destroy(self) -> None:
         self._machine.run(f"xl destroy {self.domid}")

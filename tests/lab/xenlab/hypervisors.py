@@ -29,6 +29,8 @@ RECIPES = {
     "4.17-schedulers-silo": Recipe(
         ("DEBUG=n", "UNSUPPORTED=y", "SCHED_RTDS=y", "SCHED_NULL=y", "HVM=n",
          "XSM=y", "XSM_FLASK=n", "XSM_SILO=y", "XSM_SILO_DEFAULT=y")),
+    # Debian's has no shadow paging, without which a PV guest cannot migrate.
+    "4.17-shadow": Recipe(("DEBUG=n", "SHADOW_PAGING=y", "HVM=n")),
     "4.17-unpatched": Recipe(("DEBUG=n",)),
     "4.17-patched": Recipe(("DEBUG=n",), patched=True),
     "4.17-patched-debug": Recipe(("DEBUG=y",), patched=True),

@@ -22,6 +22,20 @@ LIBRARY_FOLDERS = ["lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu"]
 ACCOUNTS = "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n"
 
 
+def needed_libraries(root: Path, programs: list[Path], loader: str) -> list[Path]:
+    """Those below `root`, which may be of another release or architecture."""
+    # libxenstore cancels its thread, for which the C library loads the unwinder by name.
+    names, found, unread = [loader, "libgcc_s.so.1"], dict[str, Path](), list(programs)
+    while names or unread:
+        if unread:
+            names += re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "-d", unread.pop()))
+        elif (name := names.pop()) not in found:
+            found[name] = next(path for folder in ("lib", "usr/lib")
+                               for path in root.glob(f"{folder}/*-linux-gnu/{name}"))
+            unread.append(found[name])
+    return list(found.values())
+
+
 class Initramfs:
     """A cpio archive in the "newc" format."""
 

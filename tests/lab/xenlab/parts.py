@@ -93,21 +93,21 @@ def tools() -> Path:
     return cached("tools", _fetch_tools)
 
 
-def _fetch_from_release(release: str, package: str, folder: Path) -> None:
-    archive = Archive(folder, release, security=release == RELEASE)
+def _fetch_from_release(release: str, package: str, architecture: str, folder: Path) -> None:
+    archive = Archive(folder, release, security=release == RELEASE, architecture=architecture)
     archive.unpack([*archive.with_libraries([package]), "libc6"], folder)
     archive.remove()
 
 
-def toolstack(version: str) -> Path:
+def toolstack(version: str, architecture: str) -> Path:
     """A root file system with that release's own tools, and all the libraries that they need."""
-    return cached(f"toolstack-{version}", partial(
-        _fetch_from_release, DEBIAN_RELEASE_OF_XEN[version], f"xen-utils-{version}"))
+    return cached(f"toolstack-{version}-{architecture}", partial(
+        _fetch_from_release, DEBIAN_RELEASE_OF_XEN[version], f"xen-utils-{version}", architecture))
 
 
 def babeltrace_2_1() -> Path:
     """A root file system with Debian 13's babeltrace2, and all the libraries that it needs."""
-    return cached("babeltrace-2.1", partial(_fetch_from_release, "trixie", "babeltrace2"))
+    return cached("babeltrace-2.1", partial(_fetch_from_release, "trixie", "babeltrace2", "amd64"))
 
 
 def _fetch_with_libraries(packages: list[str], folder: Path) -> None:
