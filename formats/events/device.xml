@@ -82,4 +82,11 @@
     <field name="fault" type="device_fault"/>
   </event>
 
+  <event name="device.connection" id="0x1f0f9" doc="Sampling of a device has begun or ended in this period.">
+    <field name="domain" type="domid"/>
+    <field name="kind" type="device_kind" bits="16"/>
+    <field name="device" type="u32"/>
+    <field name="is_connected" type="bool32"/>
+  </event>
+
 </events>
