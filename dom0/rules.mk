@@ -4,7 +4,7 @@ cli = $(patsubst %,dom0/cli/%.c,$(1))
 
 COLLECT := $(call in,collect)
 GUESTS := dom0/xen/guests.c dom0/xen/vchan.c
-RECORDING := $(COLLECT) formats/xenstore/watch.c $(filter-out $(GUESTS),$(call in,xen ringd session))
+RECORDING := $(COLLECT) formats/xenstore/watch.c $(filter-out $(GUESTS),$(call in,xen devices ringd session))
 READING := $(call in,state trace trace/input trace/xen trace/index trace/ctf trace/foreign trace/live) \
 	$(call in,analysis analysis/reports analysis/reports/why analysis/flows render export) \
 	$(patsubst %,formats/recording/%.c,json_file node_facts pool_manifest) \
@@ -26,7 +26,7 @@ READING_CLI += $(call cli,flows flow_query sender explain)
 READING_CLI += $(call cli,saving)
 XENTRAIL := $(COMMON) $(DESCRIBING) $(READING) $(VIEW) $(VMCORE) $(READING_CLI)
 
-XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xentoollog
+XEN_PACKAGES := xencontrol xenstore xencall xenforeignmemory xenevtchn xengnttab xentoollog
 XENTRACE_PACKAGES := $(XEN_PACKAGES) libzstd
 XENTRAIL_PACKAGES := jansson libzstd zlib libelf
 PROGRAMS := $(BUILD)/xentrail $(BUILD)/xentrail-gen $(BUILD)/xentrace_format
@@ -36,7 +36,7 @@ XENTRAIL += $(RECORDING) $(GUESTS) $(WIRE) $(XENSTORE) $(ARCHIVING) \
 	$(call in,session/agents session/daemon session/pool debug host live) \
 	$(filter-out $(call cli,xentrace xentrace_format xentrail_gen recover_without_xen static_link), \
 		$(call in,cli))
-XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan xengnttab libsodium
+XENTRAIL_PACKAGES += $(XEN_PACKAGES) xenvchan libsodium
 PROGRAMS += $(BUILD)/xentrace
 else
 XENTRAIL += dom0/collect/output.c dom0/collect/target.c $(call cli,recover_without_xen)

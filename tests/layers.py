@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TOPS = "formats", "dom0", "guest-agent"
-RECORDING = {"dom0/xen", "dom0/collect", "dom0/ringd", "dom0/session"}
+RECORDING = {"dom0/xen", "dom0/collect", "dom0/devices", "dom0/ringd", "dom0/session"}
 READING = {"dom0/state", "dom0/trace", "dom0/analysis", "dom0/render", "dom0/export"}
 AGENT = {"guest-agent/agent", "guest-agent/arch", "guest-agent/os"}
 
@@ -30,7 +30,8 @@ USES: dict[str, set[str]] = {
     "formats/recording": {"formats/base", "formats/xentrace", "formats/ctf", "formats/wire"},
     "dom0/xen": set(),
     "dom0/collect": set(),
-    "dom0/ringd": {"dom0/xen", "dom0/collect"},
+    "dom0/devices": {"dom0/xen", "dom0/collect"},
+    "dom0/ringd": {"dom0/xen", "dom0/collect", "dom0/devices"},
     "dom0/session": RECORDING,
     "dom0/debug": RECORDING,
     "dom0/vmcore": {"dom0/collect"},

@@ -67,7 +67,7 @@ $(BUILD)/unit/tracing: $(call objects,guest-agent/sources/programs/cpu_buffer_re
 	$(patsubst %,guest-agent/lib/%.c,rcu ring_writer routes write))
 
 $(BUILD)/lab/lab-%: $(BUILD)/obj/tests/lab/tools/%.o
-	$(LINK) -Wl,--as-needed $(call libraries,xenvchan xengnttab xendevicemodel $(XEN_PACKAGES))
+	$(LINK) -Wl,--as-needed $(call libraries,xenvchan xendevicemodel $(XEN_PACKAGES))
 
 $(BUILD)/fake-xentrail: $(call objects,$(filter-out $(GUESTS),$(XENTRAIL)) tests/fakes/guests.c)
 	$(LINK) $(call libraries,$(XENTRAIL_PACKAGES)) -ldl -lm

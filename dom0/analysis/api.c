@@ -79,6 +79,17 @@ static const char *describe(struct xtp_run *run, struct xtp_who who, const char 
 	return strcmp(key, "uuid") == 0 ? domain->uuid : xt_kv_borrow_text(domain->item, key);
 }
 
+static const char *read_item(struct xtp_run *run, uint16_t host, size_t place, const char *key)
+{
+	const struct xt_trace *trace = analysis_of(run)->cursor->trace;
+
+	if (host >= trace->host_count || place >= trace->hosts[host].description.count)
+		return NULL;
+	return xt_kv_borrow_text(&trace->hosts[host].description.items[place], key)
+		       ?: strcmp(key, "kind") == 0 ? ""
+						   : NULL;
+}
+
 static const char *symbol(struct xtp_run *run, struct xtp_who who, uint64_t address)
 {
 	const struct xt_analysis_request *request = analysis_of(run)->request;
@@ -313,4 +324,5 @@ const struct xtp_api xt_plugin_api = {
 	.note = note,
 	.fail = fail,
 	.last_change = last_change,
+	.item = read_item,
 };

@@ -1,5 +1,6 @@
 #include "dom0/cli/host_options.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "dom0/cli/reading.h"
@@ -113,6 +114,9 @@ void xt_host_request_init(struct xt_host_request *request)
 		  .texts = &request->triggers },
 		{ 0, "trigger-wait", "TIME", "or when a vCPU has waited, or been paused, so long",
 		  .ns = &host->live.wait_ns, .min = 1 },
+		{ 0, "trigger-stuck", "TIME",
+		  "or when a disk or an interface has answered no\nrequest for so long",
+		  .ns = &request->stuck_ns, .min = 1 },
 		{ 0, "after", "TIME", "record this much more before saving (0)",
 		  .ns = &host->limits.after_ns, .given_name = &request->option_of_triggers },
 		{ 0, "trigger-every", "TIME", "save no more often than this (10s)",
@@ -163,6 +167,22 @@ static int complete_probes(struct xt_host_request *request, struct xt_error *err
 	return request->wants_threads ? add_probe(choice, THREADS_PROBE, err) : 0;
 }
 
+static int add_stuck_trigger(struct xt_host_request *request, struct xt_error *err)
+{
+	const struct xt_session_options *session = &request->record.session;
+
+	if (!session->samples_devices || !session->describe)
+		return XT_FAIL_USAGE(
+			err,
+			"--trigger-stuck needs the samples of devices; leave out --no-devices and --no-describe");
+	snprintf(request->stuck_trigger, sizeof(request->stuck_trigger),
+		 "event ~ \"device.*\" && stuck_us >= %u",
+		 (unsigned int)xt_min(request->stuck_ns / 1000 + 1, UINT32_MAX));
+	return XT_APPEND(request->triggers.list, request->triggers.count, request->stuck_trigger)
+		       ? 0
+		       : XT_FAIL_MEMORY(err);
+}
+
 static const char *find_conflict(const struct xt_host_request *request)
 {
 	const struct xt_session_options *session = &request->record.session;
@@ -206,6 +226,8 @@ int xt_host_request_settle(struct xt_host_request *request, struct xt_console *c
 
 	for (size_t i = 0; i < XT_COUNT(times); i++)
 		*times[i] = xt_min(*times[i], XT_LONGEST_NS);
+	if (request->stuck_ns && add_stuck_trigger(request, err))
+		return -EINVAL;
 	host->live.notes = notes;
 	host->refuse_filter = refuse_filter;
 	host->context = console;

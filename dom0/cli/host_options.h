@@ -20,6 +20,8 @@ struct xt_host_request {
 	struct xt_socket_choice sockets;
 	struct xt_texts filters;
 	struct xt_texts triggers;
+	uint64_t stuck_ns;
+	char stuck_trigger[96];
 
 	/* The last that was given of those that need --on, --sockets, and a trigger. */
 	const char *option_of_nodes;

@@ -125,6 +125,9 @@ static void add_capture_rows(struct xt_record_options *options, struct xt_option
 		  .flag = &session->describe, .given = &options->has_describe },
 		{ 0, "no-describe", NULL, "write only Xen's records (xentrace does)",
 		  .cleared = &session->describe, .given = &options->has_describe },
+		{ 0, "no-devices", NULL,
+		  "do not sample guests' disks and networks\n(xentrace never does)",
+		  .cleared = &session->samples_devices },
 		{ 'r', "reserve-disk-space", "SIZE",
 		  "stop with this much disk left, in MiB or with\na unit; 0 fills the disk (50)",
 		  true, .bytes = &session->output.reserve_bytes, .unit = XT_MIB },
@@ -194,6 +197,7 @@ void xt_record_options_init(struct xt_record_options *options, bool is_drop_in,
 		.session = {
 			.discard = !is_drop_in,
 			.describe = !is_drop_in,
+			.samples_devices = !is_drop_in,
 			.output.reserve_bytes = XT_DEFAULT_RESERVE_BYTES,
 			.output.force = is_drop_in,
 			.output.truncates = is_drop_in,
@@ -236,6 +240,7 @@ int xt_record_options_settle(struct xt_record_options *options, const struct xt_
 	/* Only their numbers put parts in order, and show that one is missing. */
 	if (!options->has_describe && xt_rotation_is_on(&session->rotation))
 		session->describe = true;
+	session->samples_devices &= session->describe;
 	session->describes_shortfall = !options->has_describe;
 	if (!session->pages)
 		session->pages = session->is_drop_in ? STOCK_PAGES : GOOD_PAGES;

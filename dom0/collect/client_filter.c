@@ -356,6 +356,30 @@ void xt_client_filter_push(struct xt_client_filter *filter, const struct xt_wind
 		state->repeated_until_tsc = 0;
 }
 
+bool xt_client_filter_takes_samples(const struct xt_client_filter *filter, uint32_t cpu)
+{
+	return xt_cpuset_has(&filter->cpus, cpu) && !is_missing_any(&filter->states[cpu].missing);
+}
+
+bool xt_client_filter_add_samples(struct xt_client_filter *filter, uint32_t cpu, uint64_t tsc,
+				  struct xt_span records)
+{
+	struct filter_cpu *state = &filter->states[cpu];
+	const uint32_t *record = (const uint32_t *)records.data;
+	uint32_t *space = xt_shm_ring_reserve(filter->shm, records.len, false);
+
+	if (!space)
+		return false;
+	state->written_tsc = xt_max(state->written_tsc, tsc);
+
+	uint32_t *out = space;
+	for (; (const uint8_t *)record < records.data + records.len;
+	     record += xt_header_total_words(*record))
+		out = xt_record_copy_with_tsc(out, record, state->written_tsc);
+	commit_written(filter, cpu, space, out);
+	return true;
+}
+
 void xt_client_filter_mark_gap(struct xt_client_filter *filter, uint32_t cpu, enum xt_gap kind,
 			       uint64_t since_tsc)
 {

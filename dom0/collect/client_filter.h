@@ -55,6 +55,16 @@ void xt_client_filter_begin_round(struct xt_client_filter *filter, uint64_t now_
 void xt_client_filter_end_pass(struct xt_client_filter *filter);
 void xt_client_filter_push(struct xt_client_filter *filter, const struct xt_window *window);
 
+/* Whether it wants @cpu, and has no loss or gap there that waits for Xen's next record. */
+bool xt_client_filter_takes_samples(const struct xt_client_filter *filter, uint32_t cpu);
+
+/*
+ * Add whole records of dom0's samples as one window of such a CPU, with the time @tsc of its last
+ * record. Returns false if there is no room.
+ */
+bool xt_client_filter_add_samples(struct xt_client_filter *filter, uint32_t cpu, uint64_t tsc,
+				  struct xt_span records);
+
 /*
  * Records of @cpu may be missing, uncounted, from @since_tsc or its last record, whichever is
  * later, until its next one.

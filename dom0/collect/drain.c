@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "formats/xentrace/device.h"
+
 int xt_drain_init(struct xt_drain *drain, void *const *buffers, uint32_t cpu_count,
 		  size_t buffer_bytes)
 {
@@ -159,6 +161,46 @@ int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err)
 	for (cpu = 0; cpu < drain->cpu_count; cpu++)
 		drain->needs_pass |= drain->cpus[cpu].ring.needs_pass;
 	return result;
+}
+
+/* The length of the whole samples at the front of @records that fit in @max_bytes. */
+static size_t measure_samples(struct xt_span records, size_t max_bytes)
+{
+	size_t len = 0;
+
+	while (records.len - len >= sizeof(uint32_t)) {
+		uint32_t header = *(const uint32_t *)(records.data + len);
+		size_t next = len + xt_header_total_words(header) * sizeof(header);
+
+		if (!(header & XT_HEADER_HAS_TSC) || !xt_event_is_sample(xt_header_event(header)) ||
+		    next > xt_min(records.len, max_bytes))
+			break;
+		len = next;
+	}
+	return len;
+}
+
+void xt_drain_add_samples(const struct xt_drain *drain, struct xt_client_filter *filter,
+			  uint64_t pass_ns, struct xt_span records)
+{
+	uint64_t newest_tsc = 0;
+	uint32_t newest = 0;
+
+	for (uint32_t cpu = 0; cpu < drain->cpu_count; cpu++) {
+		if (drain->cpus[cpu].last_tsc > newest_tsc &&
+		    xt_client_filter_takes_samples(filter, cpu)) {
+			newest_tsc = drain->cpus[cpu].last_tsc;
+			newest = cpu;
+		}
+	}
+	for (size_t len; newest_tsc && (len = measure_samples(records, drain->window_bytes));) {
+		xt_client_filter_begin_round(filter, pass_ns);
+		if (!xt_client_filter_add_samples(filter, newest, newest_tsc,
+						  (struct xt_span){ records.data, len }))
+			break;
+		xt_span_skip(&records, len);
+	}
+	xt_client_filter_end_pass(filter);
 }
 
 int xt_drain_discard(struct xt_drain *drain, struct xt_error *err)

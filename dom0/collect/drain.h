@@ -50,6 +50,14 @@ void xt_drain_release(struct xt_drain *drain); /* accepts a zeroed one */
 /* A bad ring is an error, after the other rings have been drained. */
 int xt_drain_pass(struct xt_drain *drain, uint64_t now_ns, struct xt_error *err);
 
+/*
+ * Right after a pass, give @filter the aligned @records of formats/xentrace/device.h. They follow
+ * the newest of Xen's, with its time, so no CPU's time goes back. They are left out if Xen has
+ * logged nothing yet, and from the first that is no sample or finds no room.
+ */
+void xt_drain_add_samples(const struct xt_drain *drain, struct xt_client_filter *filter,
+			  uint64_t pass_ns, struct xt_span records);
+
 /* Throw away what the rings hold, and the count of what Xen has lost so far. */
 int xt_drain_discard(struct xt_drain *drain, struct xt_error *err);
 

@@ -1,6 +1,7 @@
 #include "dom0/collect/metadata.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@ struct listing {
 struct xt_metadata {
 	void (*changed)(void *context);
 	void *context;
+	atomic_int open_batches;
 
 	pthread_mutex_t lock; /* for all below; nothing else is taken under it */
 	struct listing *listings;
@@ -94,7 +96,18 @@ void xt_metadata_put(struct xt_metadata *metadata, const char *key, const struct
 	}
 	pthread_mutex_unlock(&metadata->lock);
 
-	if (is_news && metadata->changed)
+	if (is_news && metadata->changed && !metadata->open_batches)
+		metadata->changed(metadata->context);
+}
+
+void xt_metadata_begin_batch(struct xt_metadata *metadata)
+{
+	metadata->open_batches++;
+}
+
+void xt_metadata_end_batch(struct xt_metadata *metadata)
+{
+	if (!--metadata->open_batches && metadata->changed)
 		metadata->changed(metadata->context);
 }
 

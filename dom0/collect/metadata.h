@@ -26,6 +26,10 @@ void xt_metadata_destroy(struct xt_metadata *metadata); /* accepts NULL */
 void xt_metadata_put(struct xt_metadata *metadata, const char *key, const struct xt_kv *item,
 		     bool retired);
 
+/* Between these, changes make only one call of @changed, at the end. Nothing there may wait. */
+void xt_metadata_begin_batch(struct xt_metadata *metadata);
+void xt_metadata_end_batch(struct xt_metadata *metadata);
+
 /*
  * Append the records of what has changed after the edition @since, and with @and_current also
  * of all that is not retired. Returns the present edition; the one before the first is 0.

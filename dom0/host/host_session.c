@@ -367,6 +367,7 @@ static int create_live_reader(struct session *session, struct xt_error *err)
 	live.cpus = session->xen ? &session->cpus : NULL;
 	live.pages = session->capture.pages;
 	live.only_listens = session->capture.only_listen;
+	live.samples_devices = session->capture.samples_devices;
 	live.cpu_khz = session->recording.cpu_khz;
 	live.first_tsc = session->xen ? 0 : xt_read_tsc();
 

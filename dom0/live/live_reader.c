@@ -265,6 +265,8 @@ static int open_ring_client(struct xt_live_reader *reader, struct xt_error *err)
 		.pages = given->pages,
 		.only_listens = given->only_listens,
 		.notes = { ignore_note, NULL },
+		.samples_devices =
+			given->samples_devices && (given->prints || given->trigger_count),
 	};
 
 	if (xt_live_merge_needs_running(reader->merge))

@@ -35,6 +35,7 @@ struct xt_live_reader_options {
 	const struct xt_cpuset *cpus; /* NULL for all */
 	uint32_t pages;		      /* as in xt_ring_client_options */
 	bool only_listens;
+	bool samples_devices;
 
 	/* The rate of the clock that anchors call the host's; with @xen, 0 means Xen's. */
 	uint32_t cpu_khz;

@@ -1,12 +1,18 @@
 #include "dom0/ringd/clients.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "dom0/ringd/passes.h"
+#include "formats/base/io.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
+
+enum {
+	MAX_SAMPLE_BYTES = 16 * 1024 * 1024,
+};
 
 static void connect_filters(struct xt_clients *clients)
 {
@@ -95,6 +101,20 @@ struct xt_drained xt_clients_drain(struct xt_clients *clients, int socket)
 				xt_min(drained.doubt_tsc ?: UINT64_MAX, state->last_tsc);
 	}
 	return drained;
+}
+
+void xt_clients_add_samples(struct xt_clients *clients, int socket, int fd)
+{
+	size_t index = find_client(clients, socket);
+	struct xt_error met_again_at_next_pass;
+	off_t len = lseek(fd, 0, SEEK_END);
+	uint8_t *records = len > 0 && len <= MAX_SAMPLE_BYTES ? malloc(len) : NULL;
+
+	if (records && index < clients->count && xt_pread_all(fd, records, len, 0) == 0 &&
+	    xt_clients_pass(clients, &met_again_at_next_pass) == 0)
+		xt_drain_add_samples(&clients->tracing.drain, clients->all[index]->filter,
+				     clients->passed_ns, (struct xt_span){ records, len });
+	free(records);
 }
 
 /* Pools come and go, so Xen is asked whenever a client's domains are chosen. */
@@ -300,6 +320,7 @@ int xt_clients_join(struct xt_clients *clients, int socket, const struct xt_requ
 		.other_sessions = clients->count,
 		.owner_pid = getpid(),
 		.flags = request->flags,
+		.takes_samples = true,
 	};
 	clients->tracing.has_allocated = false;
 	clients->all[clients->count++] = client;

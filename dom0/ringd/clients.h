@@ -53,5 +53,8 @@ void xt_clients_sync(struct xt_clients *clients);
 /* Bring the shared ring of the client on @socket up to this moment, without waiting for Xen. */
 struct xt_drained xt_clients_drain(struct xt_clients *clients, int socket);
 
+/* Give the client on @socket the samples in the file @fd, as xt_drain_add_samples() does. */
+void xt_clients_add_samples(struct xt_clients *clients, int socket, int fd);
+
 /* If an owner was killed and none of its clients has come to us, put Xen back as it was. */
 void xt_clients_tidy(struct xt_clients *clients);

@@ -1,5 +1,8 @@
 #include "dom0/ringd/conn.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "dom0/ringd/owner.h"
@@ -14,6 +17,8 @@
 enum {
 	/* Each attempt can meet an owner that is just exiting. */
 	ATTEMPTS = 8,
+	/* A few messages. Samples must leave the socket room for LEAVE. */
+	MAX_UNREAD_BYTES = 8192,
 };
 
 static void reap(struct xt_ringd_conn *conn, int options)
@@ -162,6 +167,20 @@ void xt_ringd_conn_choose(struct xt_ringd_conn *conn, const struct xt_domain_set
 		conn->socket,
 		&(struct xt_control_msg){ .type = XT_CONTROL_MSG_CHOOSE, .request = conn->request },
 		NULL, 0);
+}
+
+void xt_ringd_conn_send_samples(struct xt_ringd_conn *conn, struct xt_buffer records)
+{
+	int unread = 0;
+	bool is_wanted = records.len && conn->welcome.takes_samples &&
+			 ioctl(conn->socket, SIOCOUTQ, &unread) == 0 && unread <= MAX_UNREAD_BYTES;
+	int fd = is_wanted ? memfd_create("xentrail-samples", MFD_CLOEXEC) : -1;
+
+	if (fd >= 0 && xt_write_all(fd, records.data, records.len) == 0)
+		xt_control_send(conn->socket,
+				&(struct xt_control_msg){ .type = XT_CONTROL_MSG_SAMPLES }, &fd, 1);
+	xt_close(&fd);
+	xt_buffer_release(&records);
 }
 
 int xt_ringd_conn_leave(struct xt_ringd_conn *conn, struct xt_error *err)

@@ -32,5 +32,11 @@ int xt_ringd_conn_listen(struct xt_ringd_conn *conn, struct xt_error *err);
 /* Change the domains of a request that has XT_REQUEST_FILTER. It never waits. */
 void xt_ringd_conn_choose(struct xt_ringd_conn *conn, const struct xt_domain_set *domains);
 
+/*
+ * Have @records put into the shared ring, and release them. It never waits. What the owner is too
+ * busy for is dropped, and a reader then finds that no period covers that time.
+ */
+void xt_ringd_conn_send_samples(struct xt_ringd_conn *conn, struct xt_buffer records);
+
 /* Afterwards the shared ring has all that it will get. */
 int xt_ringd_conn_leave(struct xt_ringd_conn *conn, struct xt_error *err);

@@ -13,6 +13,9 @@
  *
  * CHOOSE gives a client's request again, with other domains, and has no answer.
  *
+ * SAMPLES brings a file in memory, with records of guests' devices for the client's shared ring. It
+ * has no answer.
+ *
  * KEEP stands in place of JOIN, and is answered in the same way. It keeps the owner alive until
  * LEAVE, and asks nothing of Xen.
  *
@@ -45,6 +48,7 @@ enum xt_control_msg_type {
 	XT_CONTROL_MSG_SYNCED,
 	XT_CONTROL_MSG_KEEP,
 	XT_CONTROL_MSG_CHOOSE,
+	XT_CONTROL_MSG_SAMPLES,
 };
 
 enum xt_request_flag {
@@ -73,7 +77,8 @@ struct xt_welcome {
 	uint32_t has_allocated; /* the buffers were made for this session */
 	uint32_t other_sessions;
 	uint32_t owner_pid;
-	uint32_t flags; /* the request's, which a session of another build may check */
+	uint32_t flags;		/* the request's, which a session of another build may check */
+	uint32_t takes_samples; /* an owner of an older build does not */
 };
 
 /* Each is 0 if there is none. */

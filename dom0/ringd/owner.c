@@ -156,6 +156,9 @@ static void serve(struct owner *owner, size_t index)
 		return;
 	}
 
+	bool has_samples = result == 0 && message.type == XT_CONTROL_MSG_SAMPLES;
+	if (has_samples)
+		xt_clients_add_samples(&owner->clients, socket, fds[0]);
 	xt_close(&fds[0]);
 	xt_close(&fds[1]);
 	if (result == 0 && message.type == XT_CONTROL_MSG_SYNC) {
@@ -175,7 +178,7 @@ static void serve(struct owner *owner, size_t index)
 			dismiss(owner, index, &err);
 	} else if (result == -EPIPE || (result == 0 && message.type == XT_CONTROL_MSG_LEAVE)) {
 		dismiss(owner, index, NULL);
-	} else if (result != -EAGAIN) {
+	} else if (result != -EAGAIN && !has_samples) {
 		xt_error_set(
 			&err, "protocol",
 			"the running capture is xentrail " XT_VERSION

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dom0/collect/shm_ring.h"
+#include "dom0/devices/monitor.h"
 #include "dom0/ringd/conn.h"
 #include "dom0/ringd/host_budget.h"
 #include "dom0/xen/tbuf.h"
@@ -23,6 +24,7 @@ struct xt_ring_client {
 	struct xt_xen *xen;
 	struct xt_shm_ring queue;
 	struct xt_ringd_conn conn;
+	struct xt_device_monitor *devices; /* or NULL */
 	uint64_t watermark_tsc;
 
 	/* The host's TSC had reached @seen_tsc by @seen_ns. */
@@ -84,6 +86,8 @@ int xt_ring_client_open(const struct xt_ring_client_options *options, struct xt_
 	client->conn.socket = -1;
 	client->conn.event_fd = -1;
 	int result = join(client, options, err);
+	if (result == 0 && options->samples_devices)
+		result = xt_device_monitor_start(NULL, &client->devices, err);
 	if (result)
 		xt_ring_client_close(client);
 	else
@@ -97,6 +101,7 @@ void xt_ring_client_close(struct xt_ring_client *client)
 
 	if (!client)
 		return;
+	xt_ringd_conn_send_samples(&client->conn, xt_device_monitor_stop(client->devices));
 	if (xt_ringd_conn_leave(&client->conn, &err))
 		client->conn.notes.deliver(client->conn.notes.context, &err);
 	xt_close(&client->conn.event_fd);
@@ -109,6 +114,7 @@ void xt_ring_client_fill_poll(const struct xt_ring_client *client,
 {
 	fds[0] = (struct pollfd){ client->conn.socket, POLLIN, 0 };
 	fds[1] = (struct pollfd){ client->conn.event_fd, POLLIN, 0 };
+	fds[2] = (struct pollfd){ xt_device_monitor_fd(client->devices), POLLIN, 0 };
 }
 
 /* A TSC that the host has certainly reached by @now_ns, or 0. */
@@ -180,6 +186,7 @@ int xt_ring_client_read(struct xt_ring_client *client, xt_window_handler *delive
 			struct xt_error *err)
 {
 	xt_eventfd_silence(client->conn.event_fd);
+	xt_ringd_conn_send_samples(&client->conn, xt_device_monitor_take(client->devices));
 
 	/* The answer first: all that it vouches for was in the queue before it was sent. */
 	int result = xt_ringd_conn_listen(&client->conn, err);

@@ -20,7 +20,7 @@
 #include "formats/base/cpuset.h"
 
 enum {
-	XT_RING_CLIENT_FDS = 2,
+	XT_RING_CLIENT_FDS = 3,
 };
 
 struct xt_ring_client_options {
@@ -30,6 +30,7 @@ struct xt_ring_client_options {
 	uint32_t pages;		      /* of each ring, if Xen has none yet; 0 as for `record` */
 	bool only_listens;	      /* somebody else switches tracing on */
 	struct xt_notes notes;	      /* what the owner has to say */
+	bool samples_devices;	      /* and so gets the records of formats/xentrace/device.h too */
 };
 
 /* Whole records of one CPU, borrowed for the call. A first one with no TSC has that of the last. */

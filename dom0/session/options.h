@@ -18,6 +18,7 @@ struct xt_session_options {
 	bool discard;
 	bool leave_on;
 	bool only_listen;
+	bool samples_devices;
 
 	/* Where to put it. */
 	const char *path; /* NULL for stdout */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "dom0/devices/monitor.h"
 #include "dom0/ringd/conn.h"
 #include "dom0/ringd/host_budget.h"
 #include "dom0/session/describe.h"
@@ -39,6 +40,7 @@ struct session {
 	struct xt_sink sink;
 	struct xt_ringd_conn conn;
 	struct xt_domain_watch *domain_watch;
+	struct xt_device_monitor *devices; /* or NULL */
 	struct xt_loop loop;
 	struct xt_ready_file ready_file;
 	uint64_t began_ns;
@@ -166,6 +168,18 @@ static int start_domain_watch(struct session *session, struct xt_error *err)
 	return xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
 }
 
+/* Samples get their place in a pass over Xen's rings, and none is made while Xen overwrites. */
+static int start_device_monitor(struct session *session, struct xt_error *err)
+{
+	if (!session->options->samples_devices || overwrites_in_xen(session))
+		return 0;
+	if (session->conn.welcome.takes_samples)
+		return xt_device_monitor_start(session->sink.metadata, &session->devices, err);
+	xt_note(&session->notes, "not-sampled",
+		"guests' disks and networks are not sampled while a capture of an older xentrail runs");
+	return 0;
+}
+
 static void mention_orphans(struct session *session)
 {
 	struct xt_recorder *recorders = NULL;
@@ -255,6 +269,7 @@ static int record(struct session *session, uint64_t end_ns, struct xt_error *err
 			{ session->conn.socket, POLLIN, 0 },
 			{ session->choice.event_fd, POLLIN, 0 },
 			{ session->sink.worker.done_event_fd, POLLIN, 0 },
+			{ xt_device_monitor_fd(session->devices), POLLIN, 0 },
 		};
 
 		xt_loop_wait(&session->loop, fds, XT_COUNT(fds), end_ns);
@@ -265,6 +280,9 @@ static int record(struct session *session, uint64_t end_ns, struct xt_error *err
 
 			xt_ringd_conn_choose(&session->conn, &domains);
 		}
+		if (fds[3].revents)
+			xt_ringd_conn_send_samples(&session->conn,
+						   xt_device_monitor_take(session->devices));
 	}
 	session->loop.on_tick = NULL;
 	session->hooks->progress(session->hooks->context, NULL);
@@ -316,6 +334,7 @@ static bool finish(struct session *session)
 	struct xt_sink *sink = &session->sink;
 	struct xt_error err;
 
+	xt_ringd_conn_send_samples(&session->conn, xt_device_monitor_stop(session->devices));
 	succeeded(session, xt_ringd_conn_leave(&session->conn, &err), &err);
 	xt_ready_file_withdraw(&session->ready_file);
 	bool domain_watch_has_stopped = xt_domain_watch_stop(session->domain_watch);
@@ -359,7 +378,7 @@ static bool run(struct session *session)
 
 	uint64_t end_ns = xt_loop_end_ns(session->options->duration_ns);
 	session->began_ns = xt_monotonic_ns();
-	result = start_domain_watch(session, &err)
+	result = start_domain_watch(session, &err) ?: start_device_monitor(session, &err)
 			 ?: xt_ready_file_write(&session->ready_file, &err);
 	/* Last of all that can fail, because this begins to replace the output. */
 	if (result == 0)

@@ -39,16 +39,23 @@ char *xt_xenstore_read(struct xt_xenstore *store, const char *path_format, ...)
 	return xs_read((struct xs_handle *)store, XBT_NULL, path, NULL);
 }
 
+char **xt_xenstore_list(struct xt_xenstore *store, const char *path, unsigned int *count)
+{
+	char **names =
+		store ? xs_directory((struct xs_handle *)store, XBT_NULL, path, count) : NULL;
+
+	*count = names ? *count : 0;
+	return names;
+}
+
 /* The lowest id, from @from on, of a domain that has a folder; -1 if there is none. */
 static long find_lowest_id(struct xt_xenstore *store, uint32_t from)
 {
 	unsigned int count = 0;
 	long lowest = -1;
 
-	if (!store)
-		return -1;
-	char **ids = xs_directory((struct xs_handle *)store, XBT_NULL, "/local/domain", &count);
-	for (unsigned int i = 0; ids && i < count; i++) {
+	char **ids = xt_xenstore_list(store, "/local/domain", &count);
+	for (unsigned int i = 0; i < count; i++) {
 		long id = strtol(ids[i], NULL, 10);
 
 		if (id >= (long)from && id < UINT16_MAX && (lowest < 0 || id < lowest))
@@ -111,9 +118,9 @@ void xt_xenstore_find_connected_device(struct xt_xenstore *store, uint32_t domai
 		int len = snprintf(path, XT_DEVICE_PATH_BYTES, "/local/domain/%u/device/%s", domain,
 				   kinds[i]);
 		unsigned int count = 0;
-		char **ids = xs_directory((struct xs_handle *)store, XBT_NULL, path, &count);
+		char **ids = xt_xenstore_list(store, path, &count);
 
-		for (unsigned int k = 0; ids && !is_found && k < xt_min(count, max_tried); k++) {
+		for (unsigned int k = 0; !is_found && k < xt_min(count, max_tried); k++) {
 			snprintf(path + len, XT_DEVICE_PATH_BYTES - len, "/%s", ids[k]);
 			is_found = read_device_state(store, path) == XenbusStateConnected;
 		}

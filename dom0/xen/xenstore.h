@@ -18,6 +18,9 @@ void xt_xenstore_close(struct xt_xenstore *store); /* accepts NULL */
 /* A node's value, for the caller to free; NULL if there is none, or no @store. */
 XT_PRINTF(2, 3) char *xt_xenstore_read(struct xt_xenstore *store, const char *path_format, ...);
 
+/* The names in a folder, which the caller frees as one block; or NULL, and *@count is 0. */
+char **xt_xenstore_list(struct xt_xenstore *store, const char *path, unsigned int *count);
+
 /* As xt_domain_find(). Where Xen's list cannot be read, @store has the id and the UUID. */
 int xt_xenstore_list_domain(struct xt_xenstore *store, struct xt_xen *xen, uint32_t from,
 			    struct xt_domain *domain);

@@ -74,11 +74,10 @@
     <field name="in_flight_ms" type="u32" doc="The sum of their times."/>
   </event>
 
-  <event name="device.fault" id="0x1f0f8" doc="For some of a period, a device's rings could not be sampled.">
+  <event name="device.fault" id="0x1f0f8" doc="A device's rings could not be sampled, although xenstore had confirmed them after an earlier failure.">
     <field name="domain" type="domid"/>
     <field name="kind" type="device_kind" bits="16"/>
     <field name="device" type="u32"/>
-    <field name="duration_us" type="u32"/>
     <field name="fault" type="device_fault"/>
   </event>
 

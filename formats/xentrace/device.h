@@ -80,7 +80,6 @@ struct xt_fault_sample {
 	uint16_t domain;
 	uint16_t kind;
 	uint32_t device;
-	uint32_t duration_us;
 	uint32_t fault;
 };
 

@@ -16,6 +16,8 @@ enum xt_cause {
 	XT_DEVICE_MODEL,
 	XT_BACKEND_STARVED,
 	XT_LOCK_HOLDER,
+	XT_DISK,
+	XT_NETWORK,
 	XT_ASLEEP,
 	XT_ABSENT, /* its domain did not exist, was being built or torn down, or had it unplugged */
 	XT_NOT_KNOWN_WHY,
@@ -30,13 +32,18 @@ enum {
 static inline const char *xt_cause_word(enum xt_cause cause)
 {
 	static const char *const words[XT_CAUSES] = {
-		"own-work", "in-xen", "host-full",    "pinned",		 "slow-waking",
-		"capped",   "paused", "device-model", "backend-starved", "lock-holder",
-		"asleep",   "absent", "unknown",
+		"own-work", "in-xen",  "host-full",    "pinned",	  "slow-waking",
+		"capped",   "paused",  "device-model", "backend-starved", "lock-holder",
+		"disk",	    "network", "asleep",       "absent",	  "unknown",
 	};
 
 	assert(cause < XT_CAUSES);
 	return words[cause];
+}
+
+static inline bool xt_cause_is_device(enum xt_cause cause)
+{
+	return cause == XT_DISK || cause == XT_NETWORK;
 }
 
 static inline bool xt_is_stall(const struct xtp_trace *trace, uint64_t ticks)

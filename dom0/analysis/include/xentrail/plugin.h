@@ -284,6 +284,11 @@ struct xtp_api {
 
 	/* When any of a domain's vCPUs last changed its state, in the whole trace; or 0. */
 	uint64_t (*last_change)(struct xtp_run *run, struct xtp_who who);
+	/*
+	 * A value of one of a host's describing records, which docs/formats.md lists; or NULL.
+	 * Places count from 0, and "kind" is NULL only after the last.
+	 */
+	const char *(*item)(struct xtp_run *run, uint16_t host, size_t place, const char *key);
 };
 
 /* One plugin's work on one range. With --interval, each interval has a new one. */

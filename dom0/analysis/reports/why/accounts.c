@@ -80,6 +80,12 @@ struct xt_why_vcpu *xt_why_find_vcpu(struct xtp_run *run, struct xtp_who who)
 	*vcpu = (struct xt_why_vcpu){ who, domain, NULL, allowed, XTP_UNKNOWN, XTP_NO_CPU };
 	if (domain->guest->is_asked && (!run->trace->has_filter || run->api->is_chosen(run, who)))
 		vcpu->account = find_account(run, domain->guest, who.vcpu);
+	vcpu->next = domain->vcpus;
+	domain->vcpus = vcpu;
+	if (vcpu->account) {
+		vcpu->next_of_host = why->hosts[who.host].asked_vcpus;
+		why->hosts[who.host].asked_vcpus = vcpu;
+	}
 	return vcpu;
 }
 
@@ -124,6 +130,7 @@ void xt_why_begin(struct xtp_run *run)
 	for (size_t i = 0; hosts && i < run->trace->host_count; i++)
 		hosts = xt_load_begin(&hosts[i].load, run, i) ? hosts : NULL;
 	why->hosts = hosts;
+	xt_devices_begin(run, &why->devices);
 	if (run->trace->subject.domain != XTP_NOBODY)
 		why->subject = find_guest(run, run->trace->subject);
 }
@@ -196,6 +203,7 @@ void xt_why_on_entry(struct xtp_run *run, const struct xtp_stay *stay)
 		vcpu->domain->waiting--;
 	}
 	follow_siblings(vcpu, stay);
+	xt_why_count_sleep(vcpu, stay->from);
 	vcpu->state = stay->state;
 	vcpu->is_marked = false;
 	vcpu->left_cpu_idle = false;

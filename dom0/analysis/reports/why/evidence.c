@@ -214,6 +214,8 @@ static void describe_cause(struct xtp_run *run, const struct xt_verdict *verdict
 		describe_backend(run, verdict);
 	if (cause == XT_BACKEND_STARVED || cause == XT_DEVICE_MODEL)
 		describe_device(run, verdict);
+	if (xt_cause_is_device(cause))
+		xt_why_describe_device(run, verdict);
 	if (cause == XT_IN_XEN)
 		describe_exits(run, verdict);
 	if (cause == XT_LOCK_HOLDER)

@@ -16,6 +16,7 @@ enum want {
 	WANT_SHUTDOWN,
 	WANT_XENS_SHUTDOWN,
 	WANT_SHUTDOWN_CODE,
+	WANT_FIRST_OF_DEVICES,
 };
 
 enum {
@@ -54,6 +55,7 @@ const struct xtp_want xt_why_wants[] = {
 	[WANT_SHUTDOWN] = { "sched.shutdown", { "domain", "reason" } },
 	[WANT_XENS_SHUTDOWN] = { "dom0op.shutdown", { "domain", "reason" } },
 	[WANT_SHUTDOWN_CODE] = { "sched.shutdown_code", { "domain", "reason" } },
+	XT_DEVICE_WANTS,
 	{ 0 },
 };
 
@@ -230,6 +232,10 @@ void xt_why_on_event(struct xtp_run *run, const struct xtp_event *event)
 {
 	if (event->node)
 		return;
+	if (event->want >= WANT_FIRST_OF_DEVICES) {
+		xt_why_on_sample(run, event, event->want - WANT_FIRST_OF_DEVICES);
+		return;
+	}
 	if (event->want >= WANT_SLEEP) {
 		on_of_domain(run, event);
 		return;

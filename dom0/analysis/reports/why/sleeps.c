@@ -68,6 +68,7 @@ static void move_to_backend(struct xtp_run *run, struct xt_why_vcpu *vcpu,
 	uint64_t own = xt_smaller(answer + request, causes[XT_ASLEEP]);
 	uint64_t earlier = answer + request - own;
 
+	vcpu->domain->last_woken = vcpu;
 	/* A request to a backend that is already awake makes no record. */
 	vcpu->domain->guest->has_asked |= backend->awake_since < stay->began;
 	charge_backend(run, vcpu->domain->guest, backend, last->holder, answer);

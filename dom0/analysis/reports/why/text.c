@@ -29,6 +29,8 @@ const char *xt_why_format_cause(enum xt_cause cause)
 		[XT_DEVICE_MODEL] = "waiting for its device model",
 		[XT_BACKEND_STARVED] = "waiting for a backend that had no CPU",
 		[XT_LOCK_HOLDER] = "preempted, or spinning while another vCPU was",
+		[XT_DISK] = "asleep, while its disk had requests outstanding",
+		[XT_NETWORK] = "asleep, while its packets waited to be sent",
 		[XT_ASLEEP] = "asleep",
 		[XT_ABSENT] = "not there: shut down, not yet started, or unplugged",
 		[XT_NOT_KNOWN_WHY] = "not known",
@@ -108,6 +110,9 @@ static const char *format_steady(struct xtp_run *run, const struct xt_verdict *v
 		return xt_format(
 			run, "was slow because it waited for %s, which itself waited for a CPU",
 			xt_format_domain(run, verdict->who.host, backend ? backend->key : 0));
+	case XT_DISK:
+	case XT_NETWORK:
+		return xt_why_format_device_wait(run, verdict);
 	case XT_LOCK_HOLDER:
 		return "was slow because one of its vCPUs was preempted while others spun, as for a lock";
 	default:
@@ -140,6 +145,9 @@ static const char *format_stall(struct xtp_run *run, const struct xt_verdict *ve
 
 	if (stall->cause == XT_PAUSED)
 		return xt_format(run, "was paused%s %s", format_other_readings(run, verdict), span);
+	if (xt_cause_is_device(stall->cause))
+		return xt_format(run, "got no answer from %s %s",
+				 xt_why_format_device(run, verdict), span);
 	if (verdict->worst && verdict->steady_cause == stall->cause)
 		return xt_format(run, "%s; at worst, %s", format_steady(run, verdict), span);
 	return xt_format(run, "stalled %s: %s %s", span,
@@ -335,6 +343,10 @@ static const char *format_step_for_cause(struct xtp_run *run, const struct xt_ve
 	case XT_BACKEND_STARVED:
 		return xt_format(run, "`xentrail why %u FILE` says why its backend waited",
 				 backend ? (unsigned int)backend->key : 0);
+	case XT_DISK:
+		return "`xentrail report disk FILE` shows every guest's disks, and what backs them";
+	case XT_NETWORK:
+		return "`xentrail report network FILE` shows every guest's interfaces; look for a rate limit, or a full link";
 	case XT_LOCK_HOLDER:
 		return xt_format(
 			run,

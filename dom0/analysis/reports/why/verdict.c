@@ -6,6 +6,8 @@
 
 /* Of one vCPU's time. A cause that takes less did not make the guest slow. */
 #define NOTABLE_SHARE 0.1
+/* Many a guest has requests outstanding for less, which nothing in it waits for. */
+#define NOTABLE_DEVICE_SHARE 0.25
 /* A guest that wants less than this of one vCPU's time is asleep. */
 #define AWAKE_SHARE 0.05
 /* If less of a vCPU's time is known, we do not extrapolate to the rest. */
@@ -99,7 +101,7 @@ static void add_up(struct xt_verdict *verdict)
 		uint64_t known = sum_known(causes);
 		uint64_t left = xt_excess(verdict->length, known);
 		uint64_t unknown = xt_excess(causes[XT_NOT_KNOWN_WHY], verdict->outside_ticks);
-		uint64_t lost = sum_causes(causes, XT_HOST_FULL, XT_LOCK_HOLDER);
+		uint64_t lost = sum_causes(causes, XT_HOST_FULL, XT_NETWORK);
 
 		causes[XT_NOT_KNOWN_WHY] = xt_smaller(unknown, left);
 		causes[XT_ABSENT] = left - causes[XT_NOT_KNOWN_WHY];
@@ -155,6 +157,9 @@ static bool is_notable(const struct xt_verdict *verdict, const struct xt_why_acc
 		return false;
 	if (cause == XT_IN_XEN && 2 * account->causes[XT_IN_XEN] < account->states[XTP_RUNNING])
 		return false;
+	if (xt_cause_is_device(cause))
+		return ticks >= NOTABLE_DEVICE_SHARE * known &&
+		       verdict->causes[cause] > verdict->states[XTP_RUNNING];
 	/* A guest that has little to do is slow, too, if it waits for longer than it works. */
 	return ticks >= NOTABLE_SHARE * known ||
 	       (is_denial && (double)account->causes[cause] >= AWAKE_SHARE * known &&
@@ -164,6 +169,7 @@ static bool is_notable(const struct xt_verdict *verdict, const struct xt_why_acc
 static void find_steady_cause(struct xt_verdict *verdict)
 {
 	const uint64_t *all = verdict->causes;
+	uint64_t best_weight = 0;
 
 	for (enum xt_cause cause = XT_IN_XEN; cause < XT_ASLEEP; cause++) {
 		const struct xt_why_account *worst = NULL;
@@ -175,8 +181,13 @@ static void find_steady_cause(struct xt_verdict *verdict)
 			    (!worst || account->causes[cause] >= worst->causes[cause]))
 				worst = account;
 		}
-		if (worst && (!verdict->worst || weigh(all, cause) > weigh(all, best) ||
-			      (weigh(all, cause) == weigh(all, best) && all[cause] > all[best]))) {
+
+		/* vCPUs that had nothing to do sleep too, so a device counts only for its worst. */
+		uint64_t weight = worst && xt_cause_is_device(cause) ? worst->causes[cause]
+								     : weigh(all, cause);
+		if (worst && (!verdict->worst || weight > best_weight ||
+			      (weight == best_weight && all[cause] > all[best]))) {
+			best_weight = weight;
 			verdict->steady_cause = cause;
 			verdict->worst = worst;
 		}
@@ -246,6 +257,7 @@ struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest)
 		return verdict;
 	settle_limits(run, guest);
 	settle_backends(guest);
+	xt_why_settle_devices(run, guest);
 	add_up(&verdict);
 	if (verdict.length < xt_ticks_of_us(run->trace, MIN_LENGTH_US))
 		return verdict;

@@ -200,20 +200,32 @@ static bool has_agent(const struct xtp_trace *trace, const struct xt_why_guest *
 	return false;
 }
 
-static void report_not_examined(struct xtp_run *run, bool has_exits, bool has_inside)
+static void report_not_examined(struct xtp_run *run,
+				const struct xt_why_devices devices[XT_DEVICE_TYPES],
+				bool has_exits, bool has_inside)
 {
 	struct xtp_table *table =
 		xt_add_table(run, "not_examined", NULL, XTP_LIST, not_examined_columns);
-	const char *const words[] = { "disk", "network", has_exits ? NULL : "exits",
-				      has_inside ? NULL : "inside" };
+	const struct {
+		bool is_examined;
+		const char *word;
+		const char *phrase;
+	} things[] = {
+		{ devices[XT_DISK_TYPE].is_examined, "disk", "disks" },
+		{ devices[XT_NETWORK_TYPE].is_examined, "network", "networks" },
+		{ has_exits, "exits", "Xen's work on exits and hypercalls" },
+		{ has_inside, "inside", "what ran inside" },
+	};
+	const char *text = "";
 
-	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++) {
-		if (words[i])
-			XT_ADD_ROW(run, table, xtp_text(words[i]));
+	for (size_t i = 0; i < sizeof(things) / sizeof(*things); i++) {
+		if (things[i].is_examined)
+			continue;
+		XT_ADD_ROW(run, table, xtp_text(things[i].word));
+		text = xt_format(run, "%s%s%s", text, *text ? ", " : "", things[i].phrase);
 	}
-	XT_SAY(run, "Not examined: disks, networks%s%s.",
-	       has_exits ? "" : ", Xen's work on exits and hypercalls",
-	       has_inside ? "" : ", what ran inside");
+	if (*text)
+		XT_SAY(run, "Not examined: %s.", text);
 }
 
 static void report_cautions(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -263,7 +275,11 @@ static void report_guest(struct xtp_run *run, struct xt_why_guest *guest)
 	xt_why_report_waiters(run, guest, waited);
 	report_stalls(run, guest);
 	XT_SAY(run, "%s", "");
-	report_not_examined(run, guest->has_exits, has_agent(run->trace, guest));
+	report_not_examined(run, guest->devices, guest->has_exits, has_agent(run->trace, guest));
+	for (enum xt_device_type type = 0; type < XT_DEVICE_TYPES && !run->trace->is_interval;
+	     type++)
+		xt_devices_note_missing(run, &((struct xt_why *)run->state)->devices, type,
+					&verdict.who);
 	xt_why_report_next_step(run, &verdict);
 	report_cautions(run, &verdict);
 }
@@ -301,6 +317,7 @@ static void report_all(struct xtp_run *run)
 	struct xt_why_guest *guest;
 	size_t count = 0;
 	bool has_exits = false;
+	struct xt_why_devices devices[XT_DEVICE_TYPES] = { 0 };
 
 	while (api->entry(why->guests, count, NULL))
 		count++;
@@ -311,6 +328,8 @@ static void report_all(struct xtp_run *run)
 		if (guest->vcpus && has_existed(run, guest))
 			verdicts[count++] = xt_why_judge(run, guest);
 		has_exits |= guest->has_exits;
+		for (enum xt_device_type type = 0; type < XT_DEVICE_TYPES; type++)
+			devices[type].is_examined |= guest->devices[type].is_examined;
 	}
 	if (count)
 		qsort(verdicts, count, sizeof(*verdicts), compare_verdicts);
@@ -333,7 +352,7 @@ static void report_all(struct xtp_run *run)
 		XT_SAY(run,
 		       "The trace has no runstates of any guest; record with -e sched.min, or with all events.");
 	XT_SAY(run, "%s", "");
-	report_not_examined(run, has_exits, run->trace->node_count);
+	report_not_examined(run, devices, has_exits, run->trace->node_count);
 	XT_SAY(run, "Next: `xentrail why DOMAIN FILE` gives the evidence for one guest.");
 	xt_cautions_begin(run);
 }

@@ -9,6 +9,7 @@
 
 #include "dom0/analysis/reports/cached_map.h"
 #include "dom0/analysis/reports/cpu_history.h"
+#include "dom0/analysis/reports/devices.h"
 #include "dom0/analysis/reports/offline.h"
 #include "dom0/analysis/reports/phrases.h"
 #include "dom0/analysis/reports/why/load.h"
@@ -32,6 +33,8 @@ struct xt_why_account {
 	uint64_t states[XTP_STATES];
 	/* Waits after a scheduler that the trace does not name had left its CPU idle instead. */
 	uint64_t withheld;
+	/* Of its time blocked, whatever cause that has so far. */
+	uint64_t device_sleep[XT_DEVICE_TYPES];
 };
 
 /* Ticks for which something is responsible: a domain, an exit's reason, or a port. */
@@ -55,6 +58,14 @@ enum xt_why_list {
 	XT_WHY_LISTS,
 };
 
+/* A guest's devices of one type. */
+struct xt_why_devices {
+	const struct xt_sampled_device *busiest; /* these two are NULL if it has none */
+	const struct xt_sampled_device *most_stuck;
+	bool is_examined;
+	bool has_bad_ring;
+};
+
 /* The domains of one host that have one UUID. */
 struct xt_why_guest {
 	struct xt_why_domain *domains; /* the last that was met comes first */
@@ -73,7 +84,14 @@ struct xt_why_guest {
 	/* The longest time offline whose cause is not known. It is open if it never ended. */
 	struct xt_stall unexplained;
 	struct xt_worst worst;
+	struct xt_why_devices devices[XT_DEVICE_TYPES]; /* once it is judged */
 };
+
+static inline const struct xt_why_devices *xt_why_find_devices(const struct xt_why_guest *guest,
+							       enum xt_cause cause)
+{
+	return &guest->devices[cause == XT_DISK ? XT_DISK_TYPE : XT_NETWORK_TYPE];
+}
 
 enum xt_domain_ending {
 	XT_LIVES,
@@ -92,8 +110,10 @@ struct xt_why_domain {
 	struct xt_why_guest *guest;
 	struct xt_why_domain *next; /* of that guest */
 	struct xt_domain_clues clues;
-	bool has_budget;   /* its scheduler gives it a budget or a slot */
-	bool is_unlimited; /* its scheduler is known, and does not */
+	struct xt_why_vcpu *vcpus;
+	struct xt_why_vcpu *last_woken; /* by a backend; or NULL */
+	bool has_budget;		/* its scheduler gives it a budget or a slot */
+	bool is_unlimited;		/* its scheduler is known, and does not */
 	bool was_capped;
 	bool is_backend;
 	uint32_t waiting; /* its vCPUs that wait for a CPU */
@@ -147,6 +167,14 @@ struct xt_why_vcpu {
 	uint16_t cpu;	      /* on which it last ran; or XTP_NO_CPU */
 	struct xt_stall stall;
 	uint64_t stall_cause_ticks;
+	struct xt_why_vcpu *next;	  /* of its domain */
+	struct xt_why_vcpu *next_of_host; /* of those that have an account */
+
+	/* Time blocked: since the last period of samples, and in it but not yet charged to a
+	 * device. */
+	uint64_t new_sleep;
+	uint64_t period_sleep;
+	uint64_t sleep_counted_time;
 
 	/* Of its present wait. */
 	bool is_marked;
@@ -189,6 +217,13 @@ struct xt_why_vcpu {
 	uint64_t spin_ticks;
 };
 
+static inline void xt_why_count_sleep(struct xt_why_vcpu *vcpu, uint64_t time)
+{
+	if (vcpu->state == XTP_BLOCKED)
+		vcpu->new_sleep += xt_excess(time, vcpu->sleep_counted_time);
+	vcpu->sleep_counted_time = xt_larger(time, vcpu->sleep_counted_time);
+}
+
 static inline void xt_why_add_delay(struct xt_why_vcpu *vcpu, struct xt_why_delay delay)
 {
 	vcpu->delays[vcpu->delay_count++ % XT_WHY_DELAYS] = delay;
@@ -205,8 +240,10 @@ struct xt_why_host {
 	struct xt_turns turns;
 	struct xt_silence silence;
 	struct xt_why_vcpu *preempted; /* by the last record */
-	bool is_measured;	       /* the rest is filled in */
-	uint32_t unseen_cpus;	       /* of which less than half is known */
+	struct xt_why_vcpu *asked_vcpus;
+	uint64_t period_end;  /* of the last samples */
+	bool is_measured;     /* the rest is filled in */
+	uint32_t unseen_cpus; /* of which less than half is known */
 	struct xtp_cell busy_share;
 };
 
@@ -217,6 +254,7 @@ struct xt_why {
 	struct xtp_map *domains;
 	struct xtp_map *guests;
 	struct xtp_map *accounts;
+	struct xt_sampled_devices devices;
 	struct xt_why_guest *subject; /* NULL if all are asked about */
 };
 
@@ -316,6 +354,14 @@ struct xt_verdict {
 
 struct xt_verdict xt_why_judge(struct xtp_run *run, struct xt_why_guest *guest);
 const char *xt_verdict_word(const struct xt_verdict *verdict);
+
+/* devices.c */
+void xt_why_on_sample(struct xtp_run *run, const struct xtp_event *event, enum xt_device_want want);
+void xt_why_settle_devices(struct xtp_run *run, struct xt_why_guest *guest);
+/* These three are for a verdict whose cause is a device. The second needs that to be steady. */
+const char *xt_why_format_device(struct xtp_run *run, const struct xt_verdict *verdict);
+const char *xt_why_format_device_wait(struct xtp_run *run, const struct xt_verdict *verdict);
+void xt_why_describe_device(struct xtp_run *run, const struct xt_verdict *verdict);
 
 /* text.c */
 const char *xt_why_format_verdict(struct xtp_run *run, const struct xt_verdict *verdict);
