@@ -7,6 +7,7 @@
 #include "formats/base/text.h"
 #include "formats/base/units.h"
 #include "formats/xentrace/classes.h"
+#include "formats/xentrace/device.h"
 
 #define NODE_TIMEOUT_NS (500 * XT_NS_PER_MS)
 /* A PVH dom0 has no watermark until it has seen a record. */
@@ -66,6 +67,30 @@ static struct vcpu_name name_vcpu(const struct xt_trace *trace, struct xt_vcpu_i
 	return name;
 }
 
+/* Returns false unless @record is a sample of a disk, or of what an interface sends. */
+static bool name_device(const struct xt_trace *trace, const uint32_t *record,
+			struct xt_buffer *words)
+{
+	uint32_t id = xt_header_event(record[0]);
+	struct xt_ring_sample sample;
+
+	if (id != XT_EVENT_DEVICE_DISK && id != XT_EVENT_DEVICE_TX)
+		return false;
+	memcpy(&sample, xt_record_payload(record), sizeof(sample));
+
+	const struct xt_known_domain *domain =
+		xt_domains_find(&trace->hosts->domains, sample.domain, UINT64_MAX);
+	xt_buffer_printf(
+		words, "of %s in d%u",
+		xt_device_name(id == XT_EVENT_DEVICE_DISK ? XT_DEVICE_DISK : XT_DEVICE_NETWORK,
+			       sample.domain, sample.device)
+			.text,
+		sample.domain);
+	if (domain && domain->shown)
+		xt_buffer_printf(words, " (%.100s)", domain->shown);
+	return true;
+}
+
 static void describe_event(struct xt_cursor *cursor, const struct xt_event *event,
 			   struct xt_trigger *trigger)
 {
@@ -76,7 +101,7 @@ static void describe_event(struct xt_cursor *cursor, const struct xt_event *even
 	if (node) {
 		xt_buffer_printf(&words, "in node ");
 		xt_text_escape(&words, node, strlen(node), XT_TEXT_FOR_TERMINAL);
-	} else {
+	} else if (!name_device(cursor->trace, event->record, &words)) {
 		xt_buffer_printf(&words, "on CPU %u", event->cpu);
 		if (event->running.domain < XT_DOMAIN_IDLE)
 			xt_buffer_printf(&words, ", in %s",
@@ -146,6 +171,8 @@ static void flush_lines(struct xt_live_merge *merge)
 /* The ring client also gets records that the session did not choose, to know who runs. */
 static bool is_chosen(const struct xt_live_reader_options *given, const struct xt_event *event)
 {
+	if (!event->node && xt_event_is_sample(xt_header_event(event->record[0])))
+		return true;
 	return event->node || ((!given->cpus || xt_cpuset_has(given->cpus, event->cpu)) &&
 			       (event->kind == XT_EVENT_ENDS_GAP ||
 				xt_selection_has(given->selection, xt_event_id(event))));

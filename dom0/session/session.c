@@ -147,7 +147,19 @@ static int join(struct session *session, struct xt_error *err)
 	return xt_ringd_conn_join(conn, err);
 }
 
-static int start_domain_watch(struct session *session, struct xt_error *err)
+/* Samples get their place in a pass over Xen's rings, and none is made while Xen overwrites. */
+static int start_device_monitor(struct session *session, struct xt_error *err)
+{
+	if (!session->options->samples_devices || overwrites_in_xen(session))
+		return 0;
+	if (session->conn.welcome.takes_samples)
+		return xt_device_monitor_start(session->sink.metadata, &session->devices, err);
+	xt_note(&session->notes, "not-sampled",
+		"guests' disks and networks are not sampled while a capture of an older xentrail runs");
+	return 0;
+}
+
+static int start_describing(struct session *session, struct xt_error *err)
 {
 	struct xt_domain_watch_options domain_watch = {
 		.xen = session->xen,
@@ -165,19 +177,9 @@ static int start_domain_watch(struct session *session, struct xt_error *err)
 		return 0;
 	xt_describe_host(session->sink.metadata, session->xen, &session->choice.words,
 			 &session->conn.request, &session->conn.welcome);
-	return xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
-}
-
-/* Samples get their place in a pass over Xen's rings, and none is made while Xen overwrites. */
-static int start_device_monitor(struct session *session, struct xt_error *err)
-{
-	if (!session->options->samples_devices || overwrites_in_xen(session))
-		return 0;
-	if (session->conn.welcome.takes_samples)
-		return xt_device_monitor_start(session->sink.metadata, &session->devices, err);
-	xt_note(&session->notes, "not-sampled",
-		"guests' disks and networks are not sampled while a capture of an older xentrail runs");
-	return 0;
+	/* It comes first, since the domain watcher waits for its first listing. */
+	return start_device_monitor(session, err)
+		       ?: xt_domain_watch_start(&domain_watch, &session->domain_watch, err);
 }
 
 static void mention_orphans(struct session *session)
@@ -378,8 +380,7 @@ static bool run(struct session *session)
 
 	uint64_t end_ns = xt_loop_end_ns(session->options->duration_ns);
 	session->began_ns = xt_monotonic_ns();
-	result = start_domain_watch(session, &err) ?: start_device_monitor(session, &err)
-			 ?: xt_ready_file_write(&session->ready_file, &err);
+	result = start_describing(session, &err) ?: xt_ready_file_write(&session->ready_file, &err);
 	/* Last of all that can fail, because this begins to replace the output. */
 	if (result == 0)
 		result = xt_sink_start(&session->sink,

@@ -1,5 +1,6 @@
 """What the scenarios of `xentrail why` share: two guests, and ways to record and to ask."""
 
+import contextlib
 import re
 
 import pytest
@@ -46,3 +47,17 @@ def pin(host, **cpus):
     """Each domain that is named may then use only those CPUs."""
     host.run(" && ".join(f"xl vcpu-pin {0 if name == 'dom0' else name} all {allowed}"
                          for name, allowed in cpus.items()))
+
+
+@contextlib.contextmanager
+def reading(host, guest, delay_ms, loads=("reads",), **rings):
+    """It has a CPU to itself."""
+    pin(host, dom0=0, other=0, victim=1)
+    host.disk.set_delay(delay_ms)
+    host.disk.attach(guest, **rings)
+    try:
+        guest.load(*loads)
+        yield
+    finally:
+        guest.load()
+        host.disk.detach(guest)

@@ -1,8 +1,7 @@
 """`xentrail why` on guests that wait for qemu or for a disk, with dom0 at ease and starved."""
 
-import contextlib
-
-from causes import on_both_schedulers, pin, record, record_with_stock, says, why
+import pytest
+from causes import on_both_schedulers, pin, reading, record, record_with_stock, says, why
 from xenlab.hvm import SERIAL_PORT, boot_hvm_guest
 
 pytestmark = on_both_schedulers
@@ -10,12 +9,12 @@ pytestmark = on_both_schedulers
 WRITE_SERIAL_FOREVER = f"mov ${SERIAL_PORT}, %dx; 1: out %al, %dx; jmp 1b"
 
 
-def record_with_dom0_starved(host, scheduler, name):
+def record_with_dom0_starved(host, scheduler, name, seconds=2):
     """`other` leaves dom0 a fifth of its CPU. With less, each command there would take minutes."""
     other = host.guests["other"]
     host.run(f"xl sched-{scheduler} -d other -w 512")
     other.load("spin", "spin")
-    trace = record(host, name)
+    trace = record(host, name, seconds=seconds)
     other.load()
     return trace
 
@@ -37,24 +36,12 @@ def test_a_device_model(host, scheduler, victim, other):
     assert answer["verdict"] == "backend-starved" and says(answer, r"\bother \(")
 
 
-@contextlib.contextmanager
-def reading(host, guest, delay_ms):
-    """It has a CPU to itself."""
-    pin(host, dom0=0, other=0, victim=1)
-    host.disk.set_delay(delay_ms)
-    host.disk.attach(guest)
-    try:
-        guest.load("reads")
-        yield
-    finally:
-        guest.load()
-        host.disk.detach(guest)
-
-
-def test_a_disk_whose_backend_is_starved(host, scheduler, victim, other):
-    with reading(host, victim, delay_ms=0):
-        trace = record_with_dom0_starved(host, scheduler, "backend-starved")
+@pytest.mark.parametrize("delay_ms", [0, pytest.param(5, marks=pytest.mark.soak)])
+def test_a_disk_whose_backend_is_starved(host, scheduler, victim, other, delay_ms):
+    with reading(host, victim, delay_ms):
+        trace = record_with_dom0_starved(host, scheduler, "backend-starved", seconds=5)
     answer = why(trace, "victim")
+    print(*answer["text"], sep="\n")
     assert answer["verdict"] == "backend-starved" and says(answer, r"\bother \(")
 
 
@@ -62,7 +49,7 @@ def test_a_slow_disk_is_not_blamed_on_the_scheduler(host, victim, other):
     # Each read has its two vCPUs wait for each other, so many reads would plant a second cause.
     with reading(host, victim, delay_ms=100):
         traces = record(host, "slow-disk"), record_with_stock(host, "slow-disk")
-    for trace in traces:
-        answer = why(trace, victim.domid)
-        assert answer["verdict"] in ("asleep", "served") and "disk" in answer["not_examined"]
-        assert not says(answer, "cause is inside")
+    sampled, stock = (why(trace, victim.domid) for trace in traces)
+    assert sampled["verdict"] == "disk" and "disk" not in sampled["not_examined"]
+    assert stock["verdict"] in ("asleep", "served") and "disk" in stock["not_examined"]
+    assert not says(stock, "cause is inside")

@@ -5,6 +5,7 @@
  *   ring PEER PORT COUNT      bind to that channel, and send so many, each after the last answer
  *   lend PEER                 grant two pages, until the peer has written to the first byte
  *   borrow PEER A B COUNT     map, unmap and copy those grants, and fail to use one that is none
+ *   scribble PEER             grant a page, and keep filling it with random bytes
  *   call OP ARGUMENT COUNT    make a hypercall, and print each result
  *   yield COUNT               make one multicall of so many yields, and print where each is
  *   pause DOMAIN COUNT        pause so many times over, and then unpause as often
@@ -13,6 +14,7 @@
  */
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <unistd.h>
 #include <xencall.h>
 #include <xenctrl.h>
@@ -167,6 +169,20 @@ static void yield(const long *numbers)
 		die("multicall");
 }
 
+static void scribble(const long *numbers)
+{
+	uint32_t ref = 0;
+	void *page = need(xengntshr_share_pages(need(xengntshr_open(NULL, 0), "gntalloc"),
+						numbers[0], 1, &ref, 1),
+			  "a page");
+
+	printf("ref %u\n", ref);
+	fflush(stdout);
+	while (getrandom(page, PAGE_BYTES, 0) > 0)
+		usleep(10 * 1000);
+	die("getrandom");
+}
+
 static void pause_domain(const long *numbers)
 {
 	for (long i = 0; i < 2 * numbers[1]; i++)
@@ -195,9 +211,10 @@ static const struct {
 	int number_count;
 	void (*obey)(const long *numbers);
 } verbs[] = {
-	{ "listen", 2, listen_to },   { "ring", 3, ring },	    { "lend", 1, lend },
-	{ "borrow", 4, borrow },      { "call", 3, call },	    { "yield", 1, yield },
-	{ "pause", 2, pause_domain }, { "shutdown", 2, shut_down }, { "control", 2, control },
+	{ "scribble", 1, scribble }, { "listen", 2, listen_to },   { "ring", 3, ring },
+	{ "lend", 1, lend },	     { "borrow", 4, borrow },	   { "call", 3, call },
+	{ "yield", 1, yield },	     { "pause", 2, pause_domain }, { "shutdown", 2, shut_down },
+	{ "control", 2, control },
 };
 
 int main(int argc, char **argv)

@@ -38,10 +38,13 @@ class Disk:
         self._machine.run(f"dmsetup reload --noudevsync disk --table '{self._table(delay_ms)}' && "
                           "dmsetup resume --noudevsync disk")
 
-    def attach(self, guest: Guest) -> None:
-        self._machine.run(f"xl block-attach {guest.domid} /dev/dm-0,raw,xvda,rw")
-        guest.run(f"[ -d /sys/module/xen_blkfront ] || {load_modules('frontend')}; "
+    def attach(self, guest: Guest, queues: int = 1, page_order: int = 0) -> None:
+        """Other guests may have it too. A guest uses no more queues than it has vCPUs."""
+        self._machine.run(f"echo {queues} >/sys/module/xen_blkback/parameters/max_queues && "
+                          f"xl block-attach {guest.domid} /dev/dm-0,raw,xvda,rw")
+        guest.run(f"insmod /modules/xen-blkfront.ko max_ring_page_order={page_order}; "
                   "until [ -b /dev/xvda ]; do sleep 0.1; done")
 
     def detach(self, guest: Guest) -> None:
         self._machine.run(f"xl block-detach {guest.domid} xvda")
+        guest.run("until rmmod xen_blkfront; do sleep 0.1; done")

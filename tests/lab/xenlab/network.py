@@ -63,14 +63,15 @@ class Network:
                 f"ip link set {device} up; ip address add {self.ipv4(name)}/24 dev {device}; "
                 f"ip address add {self.ipv6(name)}/64 dev {device}")
 
-    def create_guest(self, name: str, *fills: Filler, **settings: object) -> Guest:
+    def create_guest(self, name: str, *fills: Filler, rate: str = "",
+                     **settings: object) -> Guest:
         """As Machine.create_guest(), with an interface, and with what `fills` add."""
         self._stations.setdefault(name, len(self._stations) + 1)
         archives = [self._machine.share_archive(fill) for fill in (_interface, *fills)]
         ramdisk = "-".join(["/guest/initramfs-network", *(fill.__name__ for fill in fills)])
         self._machine.run(
             f"[ -e {ramdisk} ] || cat /guest/initramfs {' '.join(archives)} >{ramdisk}")
-        vif = f"mac={self._mac(name)},script=/etc/xen/scripts/vif"
+        vif = f"mac={self._mac(name)},script=/etc/xen/scripts/vif" + (rate and f",rate={rate}")
         return self._machine.create_guest(name, ramdisk=ramdisk, vif=[vif], **settings)
 
     def connect(self, guest: Guest) -> Guest:

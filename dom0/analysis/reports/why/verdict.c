@@ -17,6 +17,7 @@ enum {
 	/* A scheduler's slot withholds the CPU repeatedly, whereas a long tasklet does so once. */
 	MIN_WITHHELD_WAITS = 3,
 	MIN_LENGTH_US = 100,
+	WAITS_PER_SEEN_WAIT = 4,
 };
 
 static uint64_t sum_causes(const uint64_t causes[XT_CAUSES], enum xt_cause first,
@@ -166,6 +167,17 @@ static bool is_notable(const struct xt_verdict *verdict, const struct xt_why_acc
 		account->causes[cause] > verdict->states[XTP_RUNNING]);
 }
 
+/*
+ * vCPUs that had nothing to do sleep too, so a device counts only for the worst. And a starved
+ * backend makes a request wait at more points than the two that the trace shows.
+ */
+static uint64_t weigh_device(const struct xt_verdict *verdict, const struct xt_why_account *worst,
+			     enum xt_cause cause)
+{
+	return worst->causes[cause] /
+	       (verdict->steady_cause == XT_BACKEND_STARVED ? WAITS_PER_SEEN_WAIT : 1);
+}
+
 static void find_steady_cause(struct xt_verdict *verdict)
 {
 	const uint64_t *all = verdict->causes;
@@ -182,9 +194,9 @@ static void find_steady_cause(struct xt_verdict *verdict)
 				worst = account;
 		}
 
-		/* vCPUs that had nothing to do sleep too, so a device counts only for its worst. */
-		uint64_t weight = worst && xt_cause_is_device(cause) ? worst->causes[cause]
-								     : weigh(all, cause);
+		uint64_t weight = worst && xt_cause_is_device(cause)
+					  ? weigh_device(verdict, worst, cause)
+					  : weigh(all, cause);
 		if (worst && (!verdict->worst || weight > best_weight ||
 			      (weight == best_weight && all[cause] > all[best]))) {
 			best_weight = weight;
