@@ -22,7 +22,7 @@ UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 ifneq ($(XEN),1)
 # What these test is of the recording half, and includes a header of Xen.
-UNIT_TESTS := $(filter-out %/domctl %/queue %/live_merge %/live_reader,$(UNIT_TESTS))
+UNIT_TESTS := $(filter-out %/discovery %/domctl %/queue %/live_merge %/live_reader,$(UNIT_TESTS))
 endif
 UNIT_SUBJECTS := $(FORMATS) $(DESCRIBING) $(COLLECT) $(READING) dom0/ringd/control.c \
 	$(wildcard tests/unit/support/*.c)
@@ -38,6 +38,8 @@ BPF_UNTIDIED := -performance-no-int-to-ptr,-misc-unused-parameters
 TIDIED = $(patsubst %,tidy/%,$(filter %.c,$(C_FILES)))
 
 WORKER := dom0/session/worker.c formats/xenstore/watch.c
+SAMPLER := dom0/devices/sampler.c dom0/devices/ring_meter.c
+DISCOVERY := dom0/devices/discovery.c dom0/devices/backing.c
 GDB_STUB := $(wildcard dom0/debug/gdb_*.c) $(WIRE)
 
 include $(patsubst %,tests/%/rules.mk,browser fuzz package programs soak)
@@ -55,6 +57,8 @@ $(BUILD)/unit/live_reader: $(call objects,$(WORKER) dom0/session/domain_watch.c 
 $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
 $(BUILD)/unit/domctl: $(call objects,dom0/xen/domctl.c)
+$(BUILD)/unit/sampler: $(call objects,$(SAMPLER))
+$(BUILD)/unit/discovery: $(call objects,$(DISCOVERY))
 $(BUILD)/unit/yield_marks: $(call objects,dom0/session/yield_marks.c)
 $(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
@@ -77,6 +81,9 @@ host-programs: $(BUILD)/fake-xentrail
 endif
 
 $(BUILD)/bench-repeat: $(call objects,tests/bench/repeat.c $(FORMATS))
+	$(LINK)
+
+$(BUILD)/bench-sampler: $(call objects,tests/bench/sampler.c $(FORMATS) $(SAMPLER))
 	$(LINK)
 
 $(BUILD)/bench-probed: $(call objects,tests/bench/probed.c $(FORMATS) formats/ctf/packet.c)
@@ -121,7 +128,7 @@ demo lab-shell:
 bench:
 	@tests/setup build lab xen bench node browser
 	@$(AGAIN) lab-programs $(BUILD)/bench-repeat $(BUILD)/bench-chatter $(BUILD)/fake-xentrail \
-		$(BUILD)/bench-probed $(TRACED_BENCHES) $(NODE_MODULES)
+		$(BUILD)/bench-probed $(BUILD)/bench-sampler $(TRACED_BENCHES) $(NODE_MODULES)
 	@XENTRAIL_BUILD='$(abspath $(BUILD))' TRACE='$(TRACE)' DEFS='$(DEFS)' \
 		$(PYTHON) tests/bench/main.py $(ONLY)
 

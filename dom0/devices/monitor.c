@@ -140,6 +140,10 @@ static void *keep_sampling(void *context)
 	struct xt_device_monitor *monitor = context;
 	struct xt_buffer records = { 0 };
 
+	/* A reading that waited for a backend's thread would too often find its requests answered.
+	 */
+	pthread_setschedparam(pthread_self(), SCHED_FIFO,
+			      &(struct sched_param){ .sched_priority = 1 });
 	for (bool is_last = false; !is_last;) {
 		is_last = monitor->stop;
 		pthread_mutex_lock(&monitor->sampler_lock);

@@ -3,7 +3,7 @@
 ONLY=names runs some of: dump, reports, packed, huge, view, clickhouse (reading); blocked, cpu,
 memory, small (recording); pull, bounds, crowd, agent (nodes); tracepoints, stress (programs);
 overhead, hooks, neighbour (xen-patches); matching, links, socket-cost (sockets); breakpoints;
-node-index (reading recordings).
+node-index (reading recordings); sampling (devices).
 TRACE=file is the capture to read, and leaves out recording unless ONLY names it.
 DEFS=file is for xentrace_format.
 """
@@ -23,6 +23,7 @@ import node_index
 import nodes
 import patched
 import reader
+import sampling
 import socket_cost
 import tracepoints
 import viewer
@@ -37,7 +38,7 @@ NODES = [nodes.pull, nodes.pull_through_xenstore, nodes.bounds, idle_agent.agent
 OTHERS = [nodes.crowd, tracepoints.tracepoints, tracepoints.stress, patched.overhead, patched.hooks,
           patched.neighbour, matching.matching, matching.links,
           socket_cost.socket_cost, breakpoints.breakpoints,
-          node_index.node_index]
+          node_index.node_index, sampling.sampling]
 
 
 def show(lines: Iterable[str]) -> None:

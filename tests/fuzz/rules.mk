@@ -4,7 +4,7 @@ SECONDS ?= 30
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 ifneq ($(XEN),1)
 # These link with none of Xen's libraries, but need a header of Xen or libsodium.
-FUZZ_TARGETS := $(filter-out wire chunks,$(FUZZ_TARGETS))
+FUZZ_TARGETS := $(filter-out wire chunks devices,$(FUZZ_TARGETS))
 endif
 FUZZ_CHOSEN = $(or $(ONLY),$(FUZZ_TARGETS))
 FUZZ_SUBJECTS := $(FORMATS) $(DESCRIBING) $(GEN) $(COLLECT) $(READING) dom0/ringd/control.c \
@@ -30,6 +30,8 @@ $(BUILD)/fuzzers/wire $(BUILD)/seeded/wire: $(call objects,$(WIRE) $(ARCHIVING) 
 
 $(BUILD)/fuzzers/chunks $(BUILD)/seeded/chunks: $(call objects,formats/xenstore/chunks.c)
 $(BUILD)/fuzzers/chunks $(BUILD)/seeded/chunks: FUZZ_LIBRARIES += $(call libraries,libsodium)
+
+$(BUILD)/fuzzers/devices $(BUILD)/seeded/devices: $(call objects,$(SAMPLER) $(DISCOVERY))
 
 $(BUILD)/fuzzers/gdb $(BUILD)/seeded/gdb: $(call objects,$(GDB_STUB))
 

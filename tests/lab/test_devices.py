@@ -48,7 +48,7 @@ def test_the_latency_is_what_the_guest_measures(host, victim, other, delay_ms, r
     assert disk["full_share"] == disk["written_bytes_per_second"] == 0
     answer = why(trace, "victim")
     print(*answer["text"], sep="\n")
-    assert answer["verdict"] == "disk" and says(answer, "dm-0 took .* time went there")
+    assert answer["verdict"] == "disk" and says(answer, "dm-0 finished .* time went there")
     assert "disk" in why(trace, "other")["not_examined"]
     assert f"|-- Domain {victim.domid} --|" in xenalyze(trace)
 

@@ -189,8 +189,10 @@ bool xt_device_is_slow_in_dom0(const struct xtp_trace *trace,
 	struct xtp_cell ring = xt_device_latency(trace, device);
 	struct xtp_cell backing = xt_device_backing_latency(trace, device);
 
-	return ring.is_known && backing.is_known && ring.ns > 4 * backing.ns &&
-	       ring.ns - backing.ns > 1000ULL * MIN_DOM0_DELAY_US;
+	/* A request that is still stuck counts in the ring's latency, and not yet in the device's.
+	 */
+	return device->stuck_us < XT_MIN_STUCK_US && ring.is_known && backing.is_known &&
+	       ring.ns > 4 * backing.ns && ring.ns - backing.ns > 1000ULL * MIN_DOM0_DELAY_US;
 }
 
 static bool shares_store(const struct xt_sampled_device *device,
@@ -244,7 +246,8 @@ void xt_device_explain_disk(struct xtp_run *run, const struct xt_sampled_devices
 		XT_SAY(run,
 		       "dom0 has no figures of its backing device, so a slow device cannot be told from a slow backend.");
 	else
-		XT_SAY(run, "Its backing device %s took %s on average%s.",
+		XT_SAY(run,
+		       "The requests that its backing device %s finished took %s on average%s.",
 		       xt_format_text(run, device->backing), xt_format_duration_cell(run, backing),
 		       xt_device_is_slow_in_dom0(run->trace, device)
 			       ? ", so most of the time went in dom0, before or after the device"

@@ -16,6 +16,11 @@ enum xt_device_type {
 	XT_DEVICE_TYPES,
 };
 
+enum {
+	/* A disk's flush often takes longer than other stalls must. */
+	XT_MIN_STUCK_US = 500 * 1000,
+};
+
 /* The places of XT_DEVICE_WANTS, from the first of them. */
 enum xt_device_want {
 	XT_WANT_PERIOD,

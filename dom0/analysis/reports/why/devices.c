@@ -6,11 +6,6 @@
  */
 #include "dom0/analysis/reports/why/why.h"
 
-enum {
-	/* A disk's flush often takes longer than other stalls must. */
-	MIN_STUCK_US = 500 * 1000,
-};
-
 static enum xt_cause find_cause(enum xt_device_type type)
 {
 	return type == XT_DISK_TYPE ? XT_DISK : XT_NETWORK;
@@ -75,7 +70,7 @@ static void on_rings(struct xtp_run *run, const struct xt_sampled_device *device
 				 ? (event->values[XT_RING_IN_FLIGHT_US] + busy_us / 2) / busy_us
 				 : 1;
 	uint64_t ticks = charge(domain, device->type, percent, xt_larger(depth, 1));
-	if (event->values[XT_RING_STUCK_US] < MIN_STUCK_US ||
+	if (event->values[XT_RING_STUCK_US] < XT_MIN_STUCK_US ||
 	    2 * ticks < xt_ticks_of_us(run->trace, busy_us))
 		return;
 
