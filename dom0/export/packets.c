@@ -32,6 +32,7 @@ enum {
 	EVENT_TRACK = 11,
 	EVENT_NAME = 23,
 	EVENT_COUNTER_VALUE = 30,
+	EVENT_REAL_COUNTER_VALUE = 44,
 	EVENT_FLOW = 47,
 	EVENT_TERMINATING_FLOW = 48,
 
@@ -155,6 +156,13 @@ void xt_packets_count(struct xt_packets *packets, uint32_t track, uint64_t time,
 {
 	xt_packets_open(packets, XT_COUNTER, track, time);
 	xt_protobuf_add_number(&packets->writer.pending, EVENT_COUNTER_VALUE, value);
+	xt_packets_close(packets);
+}
+
+void xt_packets_count_real(struct xt_packets *packets, uint32_t track, uint64_t time, double value)
+{
+	xt_packets_open(packets, XT_COUNTER, track, time);
+	xt_protobuf_add_double(&packets->writer.pending, EVENT_REAL_COUNTER_VALUE, value);
 	xt_packets_close(packets);
 }
 

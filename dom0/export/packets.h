@@ -41,6 +41,7 @@ enum xt_packet_type {
 
 void xt_packets_describe(struct xt_packets *packets, const struct xt_track *track);
 void xt_packets_count(struct xt_packets *packets, uint32_t track, uint64_t time, uint64_t value);
+void xt_packets_count_real(struct xt_packets *packets, uint32_t track, uint64_t time, double value);
 
 /* An event is opened, given any name and annotations, and closed. */
 void xt_packets_open(struct xt_packets *packets, enum xt_packet_type type, uint32_t track,

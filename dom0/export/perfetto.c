@@ -9,6 +9,7 @@
 
 #include "dom0/export/counters.h"
 #include "dom0/export/export.h"
+#include "dom0/export/perfetto_devices.h"
 #include "dom0/export/perfetto_nodes.h"
 #include "dom0/export/state_intervals.h"
 
@@ -38,6 +39,7 @@ struct cpu {
 struct host {
 	struct cpu *cpus; /* by number */
 	struct xt_counters *counters;
+	struct xt_device_follower devices;
 	struct xt_vcpu_table exiting; /* the vCPUs that have had exits */
 	uint16_t *exit_cpus;	      /* by their places, less 1: where the latest was */
 };
@@ -318,6 +320,7 @@ static void take_event(void *context, const struct xt_event *event)
 		if (!cpu->open_gaps)
 			follow_current(exporter, cpu, event);
 		add_record(exporter, cpu, event);
+		xt_device_follower_take(&exporter->hosts[event->host].devices, event);
 	}
 	cpu->last_time = event->time;
 	xt_counters_follow(exporter->hosts[event->host].counters, event,
@@ -341,6 +344,7 @@ static int begin_host(struct exporter *exporter, uint16_t number)
 
 	host->cpus = calloc(count + 1, sizeof(*host->cpus));
 	host->counters = xt_counters_create(&exporter->tracks, number);
+	host->devices = xt_perfetto_begin_devices(&exporter->tracks, number);
 	host->exit_cpus = calloc(XT_VCPU_TABLE_MAX_VCPUS, sizeof(*host->exit_cpus));
 	if (!host->cpus || !host->counters || !host->exit_cpus)
 		return -ENOMEM;
@@ -379,6 +383,7 @@ static void end_host(struct exporter *exporter, uint16_t number)
 			add_gap(exporter, cpu, end_time);
 	}
 	xt_counters_finish(host->counters);
+	xt_perfetto_finish_devices(&host->devices);
 	mark_ending(exporter, number);
 }
 
@@ -386,6 +391,7 @@ static void release_host(struct host *host)
 {
 	free(host->cpus);
 	xt_counters_destroy(host->counters);
+	xt_device_follower_release(&host->devices);
 	xt_vcpu_table_release(&host->exiting);
 	free(host->exit_cpus);
 }

@@ -5,6 +5,7 @@
 enum {
 	NAME_SPACE = 320,
 	RANKS_OF_A_UNIT = 16,
+	FIRST_APPENDED_RANK = (UINT16_MAX + 1) * RANKS_OF_A_UNIT,
 };
 
 static uint32_t find_parent(struct xt_tracks *tracks, struct xt_track_key key)
@@ -81,6 +82,21 @@ uint32_t xt_tracks_find(struct xt_tracks *tracks, struct xt_track_key key)
 
 	return xt_intern_find(&tracks->numbers, key.domain, detail)
 		       ?: describe(tracks, key, detail);
+}
+
+uint32_t xt_tracks_append(struct xt_tracks *tracks, struct xt_track_key parent, const char *name,
+			  bool is_counter)
+{
+	struct xt_track track = { .parent = xt_tracks_find(tracks, parent),
+				  .name = name,
+				  .is_counter = is_counter };
+
+	track.number = xt_intern_add(&tracks->numbers, tracks, tracks->numbers.map.count);
+	track.rank = FIRST_APPENDED_RANK + track.number;
+	if (!track.number)
+		xt_writer_fail(&tracks->packets->writer, ENOMEM);
+	xt_packets_describe(tracks->packets, &track);
+	return track.number;
 }
 
 void xt_tracks_release(struct xt_tracks *tracks)

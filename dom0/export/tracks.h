@@ -40,4 +40,8 @@ struct xt_tracks {
 
 /* Its number. Call it while no packet is open. For want of memory it fails the writer. */
 uint32_t xt_tracks_find(struct xt_tracks *tracks, struct xt_track_key key);
+
+/* The same for a new track that has no key. It comes after the other children of @parent. */
+uint32_t xt_tracks_append(struct xt_tracks *tracks, struct xt_track_key parent, const char *name,
+			  bool is_counter);
 void xt_tracks_release(struct xt_tracks *tracks);

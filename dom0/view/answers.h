@@ -3,6 +3,7 @@
 
 #include "dom0/analysis/flows/link_table.h"
 #include "dom0/render/json.h"
+#include "dom0/view/device_tracks.h"
 #include "dom0/view/overview.h"
 
 enum {
@@ -16,6 +17,7 @@ struct xt_view_ctx {
 	struct xt_view_lanes lanes;
 	struct xt_overview overview;
 	struct xt_link_table *links; /* NULL if no sockets were recorded */
+	struct xt_view_tracks tracks;
 };
 
 enum xt_question_kind {
@@ -23,6 +25,7 @@ enum xt_question_kind {
 	XT_ASKS_PICTURE,
 	XT_ASKS_EVENTS,
 	XT_ASKS_FILTER,
+	XT_ASKS_SAMPLES,
 };
 
 /* A browser chose every value. The filter ends within its room. */
@@ -34,7 +37,7 @@ struct xt_question {
 	uint64_t skip;	/* so many events */
 	uint64_t wants_exact;
 	size_t lane_count;
-	uint16_t lanes[XT_MAX_LANES_ASKED];
+	uint16_t lanes[XT_MAX_LANES_ASKED]; /* or tracks, for samples */
 	char filter[XT_MAX_FILTER_BYTES];
 };
 
@@ -46,3 +49,4 @@ xt_view_answer xt_answer_outline;
 xt_view_answer xt_answer_filter;
 xt_view_answer xt_answer_picture;
 xt_view_answer xt_answer_events;
+xt_view_answer xt_answer_samples;

@@ -70,7 +70,7 @@ static int get_lanes(const struct xt_api_call *call, struct xt_question *questio
 
 	for (const char *at = xt_api_borrow(call, "lanes") ?: ""; *at; at += *at == ',') {
 		if (question->lane_count == XT_MAX_LANES_ASKED || !xt_take_decimal(&at, &lane) ||
-		    lane > XT_MAX_LANES)
+		    lane > UINT16_MAX)
 			return FAIL(err, "lanes is a list of up to %d numbers", XT_MAX_LANES_ASKED);
 		question->lanes[question->lane_count++] = lane;
 	}
@@ -82,7 +82,8 @@ static int ask_reader(struct xt_api_call *call, struct xt_error *err)
 	static const char *const kinds[] = { [XT_ASKS_OUTLINE] = "outline",
 					     [XT_ASKS_PICTURE] = "picture",
 					     [XT_ASKS_EVENTS] = "events",
-					     [XT_ASKS_FILTER] = "filter" };
+					     [XT_ASKS_FILTER] = "filter",
+					     [XT_ASKS_SAMPLES] = "samples" };
 	struct xt_question question = { .to_time = INT64_MAX, .count = 100 };
 	const char *filter = xt_api_borrow(call, "filter") ?: "";
 
@@ -158,6 +159,7 @@ static const struct route {
 	{ "outline", ask_reader },
 	{ "filter", ask_reader, "filter " },
 	{ "picture", ask_reader, "from to count lanes filter exact " },
+	{ "samples", ask_reader, "from to count lanes " },
 	{ "events", ask_reader, "from to count lanes filter skip " },
 	{ "reports", run_alone, NULL, "report --list --json " },
 	{ "report", make_report, "name ", "report --layout ", "from= to= filter= set= top= " },

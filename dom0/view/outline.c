@@ -88,6 +88,7 @@ int xt_answer_outline(const struct xt_view_ctx *view, XT_UNUSED const struct xt_
 	json_t *lanes = xt_json_set(json, root, "lanes", json_array());
 	for (size_t i = 0; i < view->lanes.count; i++)
 		add_lane(json, lanes, trace, &view->lanes.list[i]);
+	xt_view_tracks_describe(&view->tracks, json, root);
 	add_vocabulary(json, root, view->whole->schemas);
 	return 0;
 }

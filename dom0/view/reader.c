@@ -64,10 +64,9 @@ static void die_on_hangup(int socket)
 static _Noreturn void work(const struct xt_view_ctx *view, const struct xt_question *question)
 {
 	static xt_view_answer *const answers[] = {
-		[XT_ASKS_OUTLINE] = xt_answer_outline,
-		[XT_ASKS_PICTURE] = xt_answer_picture,
-		[XT_ASKS_EVENTS] = xt_answer_events,
-		[XT_ASKS_FILTER] = xt_answer_filter,
+		[XT_ASKS_OUTLINE] = xt_answer_outline, [XT_ASKS_PICTURE] = xt_answer_picture,
+		[XT_ASKS_EVENTS] = xt_answer_events,   [XT_ASKS_FILTER] = xt_answer_filter,
+		[XT_ASKS_SAMPLES] = xt_answer_samples,
 	};
 	const struct xt_notes *notes = &view->whole->trace->options.capture.notes;
 	struct xt_json json = { .is_one_line = true };
@@ -115,6 +114,7 @@ int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 		xt_note(&whole->trace->options.capture.notes, "limit",
 			"showing the first %d lanes; some vCPUs are omitted", XT_MAX_LANES);
 	result = result ?: xt_overview_open(&view.overview, whole, &view.lanes, err);
+	result = result ?: xt_view_tracks_read(&view.tracks, whole->trace, err);
 	if (result == 0 && xt_traffic_is_recorded(whole))
 		result = xt_link_table_open(&all, &view.links, err);
 	if (view.links)
@@ -125,6 +125,7 @@ int xt_reader_serve(struct xt_reader_side *side, const struct xt_cursor *whole,
 		take_questions(side, &view);
 	}
 	xt_link_table_close(view.links);
+	xt_view_tracks_release(&view.tracks);
 	xt_overview_close(&view.overview);
 	xt_view_lanes_release(&view.lanes);
 	return result;

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from browser import viewing
 from crowd import make_crowd
+from device_samples import slow_disk
 from programs import PROJECT, SAMPLES, described, xentrail
 from recordings import MS, START, SWITCH, US, Node, capture, turns, write_recording
 from stream import item, loss, packed, record, window
@@ -43,6 +44,19 @@ def test_the_lanes_say_who_ran_and_what_is_not_known(page, address):
     assert "runnable for 8.00 ms" in page.hover("db, vCPU 0", 17 * MS)
     assert "Records are missing here" in page.hover("CPU 1", 85 * MS)
     assert "unknown" in page.hover("db, vCPU 0", 85 * MS)
+
+
+def test_a_guest_has_tracks_for_its_devices(page, tmp_path):
+    (tmp_path / "t").write_bytes(slow_disk())
+    with viewing(tmp_path / "t") as address:
+        page.open(f"{address}#from=0&to={1600 * MS}")
+        latency = "web, xvda latency, ms"
+        assert "25.00 for 250.00 ms" in page.hover(latency, 100 * MS)
+        assert "No sample" in page.hover(latency, 400 * MS)
+        assert "not sampled" in page.hover(latency, 900 * MS)
+        assert "not sampled" in page.hover(latency, 1100 * MS)
+        assert "No sample" in page.hover("web, vif1.0 slots received/s", 1100 * MS)
+        assert find_colour(page, latency, 100 * MS) != find_colour(page, latency, 400 * MS)
 
 
 def test_a_capture_that_lacks_its_end_is_shown_as_incomplete(page, tmp_path):

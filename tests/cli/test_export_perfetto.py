@@ -4,8 +4,10 @@ import struct
 from collections import Counter, defaultdict
 
 import pytest
+from device_samples import slow_disk
 from programs import SAMPLES, described, xentrail
 from protobuf import decode
+from recordings import MS
 from stream import (BLOCKED, IDLE, RUNNABLE, RUNNING, change, item, loss, packed, record, window)
 
 ENTRY, EXIT, HLT, SWITCH = 0x81001, 0x81102, 0x82013, 0x2800A
@@ -45,8 +47,9 @@ class Trace:
     def read_event(self, event):
         assert (event[9] == [COUNTER]) == (event[11][0] in self.counters)
         name = self.event_names[event[10][0]] if event[10] else b"".join(event[23]).decode()
+        values = event[30] or [struct.unpack("<d", raw)[0] for raw in event[44]]
         return (event[9][0], self.paths[event[11][0]], name,
-                event[30][0] if event[30] else self.read_members(event[4]))
+                values[0] if values else self.read_members(event[4]))
 
     def read_members(self, annotations):
         return {self.keys[each[1][0]]: self.read_value(each) for each in map(decode, annotations)}
@@ -105,6 +108,26 @@ def test_cpus_and_vcpus_have_slices_under_their_host():
         ("blocked", 0, 18), ("runnable", 18, 31), ("running", 31, 50), ("blocked", 50, 60)]
     assert trace.counts == {"h/CPUs known to be busy": [(0, 1), (30, 0), (31, 1), (50, 0)],
                             "h/vCPUs known to be runnable": [(18, 1), (31, 0)]}
+
+
+def test_devices_have_counters_under_their_guest():
+    trace = Trace("-", input=slow_disk())
+    counts = {path.removeprefix("h/d1 web/"): [(time / MS, value) for time, value in values]
+              for path, values in trace.counts.items() if path.startswith("h/d")}
+    assert counts == {
+        "xvda in flight": [(0, 2), (250, 1), (510, 0), (1250, 1), (1500, 0)],
+        "xvda latency, ms": [(0, 25), (250, 0), (1250, 5), (1500, 0)],
+        "xvda requests/s": [(0, 80), (250, 0), (510, 0), (1250, 200), (1500, 0)],
+        "xvda bytes read/s": [(10, 8192), (510, 0)],
+        "xvda bytes written/s": [(10, 0), (510, 0)],
+        "vif1.0 slots received/s": [(500, 400), (750, 0)]}
+    assert trace.spans("h/d1 web/xvda not sampled") == [("unknown", 1000 * MS, 1250 * MS)]
+    assert trace.spans("h/devices not sampled") == [
+        ("unknown", 750 * MS, 1000 * MS), ("unknown", 1500 * MS, 1600 * MS)]
+
+    part = Trace("--from", "100ms", "--to", "400ms", "-", input=slow_disk())
+    assert part.counts["h/d1 web/xvda in flight"] == [(100 * MS, 2), (250 * MS, 0)]
+    assert part.spans("h/devices not sampled") == [("unknown", 250 * MS, 400 * MS)]
 
 
 def test_an_exit_lasts_until_the_entry_or_the_switch():

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 import pytest
 from crowd import make_crowd
+from device_samples import slow_disk
 from pools import member, write_logbook, write_part
 from programs import BUILD, SAMPLES, described, need_xen, xentrail
 from recordings import MS, START, SWITCH, Node, capture, turns, write_recording
@@ -44,6 +45,20 @@ def sum_shares(pixels):
                              ("unknown", pixel[7]), ("lost", pixel[8])]:
             sums[value] += share / 255
     return sums
+
+
+def test_samples_of_devices_are_tracks_that_keep_their_peaks(tmp_path):
+    (tmp_path / "t").write_bytes(slow_disk())
+    with serving(tmp_path / "t") as server:
+        tracks = server.ask("outline")["tracks"]
+        places = {track["name"]: place for place, track in enumerate(tracks)}
+        place = places["xvda in flight"]
+        assert (tracks[place]["domain"], tracks[place]["peak"]) == (1, 2)
+        assert server.ask("samples", lanes=place, to=400 * MS, **{"from": 300 * MS})["tracks"] == [
+            [[250 * MS, 510 * MS, 1, 1]]]
+        assert server.ask("samples", lanes=place, count=2)["tracks"] == [
+            [[0, 510 * MS, 2, 2], [1250 * MS, 1500 * MS, 1, 1]]]
+        assert not server.reply("samples", lanes=len(tracks))["ok"]
 
 
 def test_it_listens_on_loopback_behind_a_new_token(small):

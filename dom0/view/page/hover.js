@@ -5,6 +5,7 @@ import { nameValue } from "./picture.js";
 import { findRow, findTime, placeArrow, scene } from "./scene.js";
 import { view } from "./state.js";
 import { nameLane, formatDuration, formatMany, formatTime, toUnits, trace } from "./trace.js";
+import { describeTrackAt } from "./tracks.js";
 
 /** @typedef {{ x: number, y: number }} Point */
 
@@ -94,7 +95,10 @@ function describe(point) {
   if (arrow) {
     return describeArrow(arrow);
   }
-  if (!picture || !row || !strip || time < picture.answer.from || time >= picture.to) {
+  if (!row) {
+    return describeTrackAt(point.y, time);
+  }
+  if (!picture || !strip || time < picture.answer.from || time >= picture.to) {
     return [];
   }
   const pixel = strip.read(picture.findColumn(time));

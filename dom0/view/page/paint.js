@@ -4,7 +4,8 @@ import { nameValue } from "./picture.js";
 import { MIN_LABELLED_HEIGHT } from "./rows.js";
 import { findMiddle, findX, listRowsInSight, placeArrow, scene } from "./scene.js";
 import { view } from "./state.js";
-import { formatTime, toCycles, toUnits, trace } from "./trace.js";
+import { domains, formatTime, keyOf, toCycles, toUnits, trace } from "./trace.js";
+import { listSpans, listTrackRowsInSight } from "./tracks.js";
 
 /** @typedef {CanvasRenderingContext2D} Pen */
 /** @typedef {import("./picture.js").Picture} Picture */
@@ -185,6 +186,31 @@ function paintRow(pen, { index, lane, top, height }) {
 
 /**
  * @param {Pen} pen
+ * @param {import("./rows.js").TrackRow} row
+ */
+function paintTrack(pen, row) {
+  const track = trace.tracks[row.index];
+  const { known, unknown } = listSpans(row);
+  const y = row.top - scene.scroll;
+  const height = row.height - 1;
+
+  pen.fillStyle = colour("lane");
+  pen.fillRect(0, y, scene.width, height);
+  pen.fillStyle = colour(`d${domains.get(keyOf(track))?.colour ?? 0}`);
+  for (const [from, to, value] of known) {
+    const { x, width } = findExtent(from, to);
+    const bar = value ? Math.max(height * value / track.peak, 1) : 0;
+    pen.fillRect(x, y + height - bar, width, bar);
+  }
+  pen.fillStyle = hatch(pen, "unknown");
+  for (const [from, to] of unknown) {
+    const { x, width } = findExtent(from, to);
+    pen.fillRect(x, y, width, height);
+  }
+}
+
+/**
+ * @param {Pen} pen
  * @param {import("./picture.js").Arrow} arrow
  */
 function paintArrow(pen, arrow) {
@@ -227,6 +253,9 @@ export function paintLanes(canvas) {
   const pen = takePen(canvas, scene.height);
   for (const row of listRowsInSight()) {
     paintRow(pen, row);
+  }
+  for (const row of listTrackRowsInSight()) {
+    paintTrack(pen, row);
   }
   pen.fillStyle = pen.strokeStyle = colour("text");
   for (const list of [scene.picture?.answer.signals, scene.picture?.answer.messages]) {

@@ -1,11 +1,20 @@
 // Where each lane lies, and the labels at their left.
 import { button, make } from "./dom.js";
-import { keyOf, nameDomain, nameLane, formatMany, trace } from "./trace.js";
+import { domains, keyOf, nameDomain, nameLane, formatMany, trace } from "./trace.js";
+import { nameTrack } from "./tracks.js";
 
 /**
  * @typedef {object} Row
  * @property {number} index among the trace's lanes
  * @property {import("./trace.js").Lane} lane
+ * @property {number} top
+ * @property {number} height
+ */
+
+/**
+ * @typedef {object} TrackRow
+ * @property {number} index among the trace's tracks
+ * @property {number[]} doubts the tracks that say when it is not known
  * @property {number} top
  * @property {number} height
  */
@@ -48,6 +57,29 @@ function makeLabel({ index, lane, top, height }, isFirst) {
   return place(label, top, Math.max(height, MIN_LABELLED_HEIGHT));
 }
 
+/** The tracks that get a row, by domain. A fault has one only if its device has no figure. */
+function groupTracks() {
+  const groups = /** @type {Map<string, Pick<TrackRow, "index" | "doubts">[]>} */ (new Map());
+  const doubts = /** @type {Map<string, number>} */ (new Map());
+  /** @param {import("./trace.js").Track} track */
+  const keyOfDevice = (track) => `${keyOf(track)}/${track.device}`;
+
+  for (const [index, track] of trace.tracks.entries()) {
+    if (track.kind !== "figure") {
+      doubts.set(track.kind === "fault" ? keyOfDevice(track) : String(track.host), index);
+    }
+  }
+  for (const [index, track] of trace.tracks.entries()) {
+    const isAlone = !index || keyOfDevice(trace.tracks[index - 1]) !== keyOfDevice(track);
+    if (track.kind === "figure" || (track.kind === "fault" && isAlone)) {
+      const group = groups.get(keyOf(track)) ?? [];
+      group.push({ index, doubts: [keyOfDevice(track), String(track.host)].flatMap((key) => doubts.get(key) ?? []) });
+      groups.set(keyOf(track), group);
+    }
+  }
+  return groups;
+}
+
 /**
  * @param {boolean} areCpusWide or else many CPUs share the room of a few
  * @param {() => void} switchWidth
@@ -61,7 +93,21 @@ export function layOut(areCpusWide, switchWidth) {
   const labelStep = 2 ** Math.max(Math.ceil(Math.log2(MIN_LABELLED_HEIGHT / cpuHeight)), 0);
   const rows = /** @type {Row[]} */ ([]);
   const labels = /** @type {HTMLElement[]} */ ([]);
+  const trackRows = /** @type {TrackRow[]} */ ([]);
+  const groups = groupTracks();
   let top = 0;
+
+  /** @param {string} key of a domain */
+  const addTracks = (key) => {
+    for (const each of groups.get(key) ?? []) {
+      const track = trace.tracks[each.index];
+      labels.push(place(make("div", { title: nameTrack(track) },
+        !domains.has(key) && make("b", {}, nameDomain(track)), make("span", {}, track.name)), top, usual));
+      trackRows.push({ ...each, top, height: usual });
+      top += usual;
+    }
+    groups.delete(key);
+  };
 
   for (const [index, lane] of trace.lanes.entries()) {
     const earlier = trace.lanes[index - 1];
@@ -80,6 +126,11 @@ export function layOut(areCpusWide, switchWidth) {
     }
     rows.push(row);
     top += row.height;
+    if (index + 1 === trace.lanes.length || keyOf(trace.lanes[index + 1]) !== keyOf(lane)) {
+      addTracks(keyOf(lane));
+    }
   }
-  return { rows, labels, height: top + GROUP_GAP };
+  // These domains have no lane of their own.
+  [...groups.keys()].forEach(addTracks);
+  return { rows, trackRows, labels, height: top + GROUP_GAP };
 }

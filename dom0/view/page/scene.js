@@ -6,6 +6,7 @@ export const scene = {
   height: 1,
   scroll: 0,
   rows: /** @type {import("./rows.js").Row[]} */ ([]),
+  trackRows: /** @type {import("./rows.js").TrackRow[]} */ ([]),
   picture: /** @type {import("./picture.js").Picture | null} */ (null),
   /** Those of the report that is shown. */
   intervals: /** @type {import("./state.js").Range[]} */ ([]),

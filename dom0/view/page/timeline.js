@@ -9,6 +9,7 @@ import { layOut } from "./rows.js";
 import { listRowsInSight, scene } from "./scene.js";
 import { change, onChange, view } from "./state.js";
 import { domains, nameDomainAmongHosts, formatDuration, formatMany } from "./trace.js";
+import { fetchSamples } from "./tracks.js";
 
 const MAX_LANES = 512;
 const MAX_IN_LEGEND = 64;
@@ -73,7 +74,8 @@ async function fetchPicture() {
 
   isAsking = true;
   isStale = false;
-  const picture = await ask("picture", question).then(({ answer }) => new Picture(answer, filter))
+  const picture = await Promise.all([ask("picture", question), fetchSamples(SPARE_HEIGHT)])
+    .then(([{ answer }]) => new Picture(answer, filter))
     .finally(() => {
       isAsking = false;
     });
@@ -114,11 +116,11 @@ function measure() {
 }
 
 function arrange() {
-  const { rows, labels, height } = layOut(areCpusWide, () => {
+  const { rows, trackRows, labels, height } = layOut(areCpusWide, () => {
     areCpusWide = !areCpusWide;
     arrange();
   });
-  Object.assign(scene, { rows, height: 0 });
+  Object.assign(scene, { rows, trackRows, height: 0 });
   fill(byId("labels"), ...labels);
   byId("labels").style.height = `${height}px`;
   measure();

@@ -10,6 +10,16 @@
  * @property {string | null} [name]
  */
 
+/**
+ * @typedef {object} Track
+ * @property {"figure" | "fault" | "unsampled"} kind the last two say when a device, or a host, was not sampled
+ * @property {number} host
+ * @property {number} domain
+ * @property {string} device
+ * @property {string} name
+ * @property {number} peak
+ */
+
 /** @typedef {{ doc: string | null, fields: Record<string, string> }} EventType with each field's unit */
 
 export const IDLE_DOMAIN = 0x7fff;
@@ -26,6 +36,7 @@ export const trace = {
   hosts: /** @type {string[]} */ ([]),
   nodes: /** @type {string[]} */ ([]),
   lanes: /** @type {Lane[]} */ ([]),
+  tracks: /** @type {Track[]} */ ([]),
   events: /** @type {Record<string, EventType>} */ ({}),
   values: /** @type {Record<string, Record<string, true>>} */ ({}),
 };
