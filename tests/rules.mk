@@ -56,7 +56,8 @@ $(BUILD)/unit/gdb_stub: $(call objects,$(GDB_STUB))
 $(BUILD)/unit/queue: $(call objects,dom0/live/queue.c)
 $(BUILD)/unit/domctl: $(call objects,dom0/xen/domctl.c)
 $(BUILD)/unit/yield_marks: $(call objects,dom0/session/yield_marks.c)
-$(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
+$(BUILD)/unit/top_stats: $(call objects,$(patsubst %,dom0/live/top_%.c,devices stats verdicts))
+$(BUILD)/unit/top_screen: $(call objects,$(patsubst %,dom0/live/top_%.c,screen terminal))
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
 	$(patsubst %,guest-agent/os/%.c,images maps names proc)) $(AGENT_ARCH)/abi.c)
 

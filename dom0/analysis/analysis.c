@@ -27,11 +27,28 @@ static struct xtp_stay make_stay(const struct xt_interval *interval)
 	};
 }
 
+/* A live trace has no record of domains' lives, and only says which are alive at present. */
+static bool is_absent_live(const struct xt_trace *trace, const struct xt_interval *interval)
+{
+	if (interval->state <= XT_RUNNABLE || interval->who.domain >= XT_DOMAIN_IDLE)
+		return false;
+
+	const struct xt_known_domain *domain =
+		xt_domains_find(&trace->hosts->domains, interval->who.domain, UINT64_MAX);
+	return !domain || xt_kv_borrow_text(domain->item, "ended") ||
+	       xt_kv_borrow_text(domain->item, "shutdown");
+}
+
 static void on_interval(void *context, const struct xt_interval *interval)
 {
 	struct xt_analysis_run *pass = context;
-	const struct xtp_stay stay = make_stay(interval);
+	const struct xt_trace *trace = pass->cursor->trace;
+	struct xtp_stay stay = make_stay(interval);
 
+	if (xt_trace_is_live(trace) && is_absent_live(trace, interval)) {
+		stay.state = XTP_UNKNOWN;
+		stay.is_absent = true;
+	}
 	XT_EACH (instance, pass->instances, pass->instance_count) {
 		if (instance->plugin->stay && instance->has_begun)
 			instance->plugin->stay(&instance->run, &stay);
@@ -437,6 +454,15 @@ static void run(struct xt_analysis_run *pass)
 	end_range(pass);
 }
 
+static void release(struct xt_analysis_run *pass)
+{
+	xt_cursor_stop_tracking(pass->cursor);
+	xt_router_destroy(pass->router);
+	free(pass->node_gaps);
+	xt_buffer_release(&pass->notes_given);
+	xt_arena_release(&pass->arena);
+}
+
 int xt_analyse(struct xt_cursor *cursor, const struct xt_analysis_request *request,
 	       struct xt_error *err)
 {
@@ -446,10 +472,54 @@ int xt_analyse(struct xt_cursor *cursor, const struct xt_analysis_request *reque
 		run(&pass);
 	else
 		pass.has_failed = XT_FAIL_MEMORY(err);
-	xt_cursor_stop_tracking(cursor);
-	xt_router_destroy(pass.router);
-	free(pass.node_gaps);
-	xt_buffer_release(&pass.notes_given);
-	xt_arena_release(&pass.arena);
+	release(&pass);
 	return pass.has_failed ? -EIO : 0;
+}
+
+struct xt_analysis_run *xt_live_analysis_open(struct xt_cursor *cursor,
+					      const struct xt_analysis_request *request,
+					      struct xt_error *err)
+{
+	struct xt_analysis_run *pass = calloc(1, sizeof(*pass));
+
+	if (pass) {
+		pass->cursor = cursor;
+		pass->request = request;
+		pass->err = err;
+		if (prepare(pass))
+			return pass;
+	}
+	xt_live_analysis_close(pass);
+	(void)XT_FAIL_MEMORY(err);
+	return NULL;
+}
+
+void xt_live_analysis_close(struct xt_analysis_run *pass)
+{
+	if (!pass)
+		return;
+	/* The period that is under way is given up, and reports nothing. */
+	pass->has_failed = true;
+	end_range(pass);
+	release(pass);
+	free(pass);
+}
+
+void xt_live_analysis_begin_period(struct xt_analysis_run *pass, uint64_t time)
+{
+	begin_range(pass, time);
+}
+
+void xt_live_analysis_follow(struct xt_analysis_run *pass, const struct xt_event *event)
+{
+	callback(pass, event);
+}
+
+int xt_live_analysis_end_period(struct xt_analysis_run *pass, uint64_t time)
+{
+	pass->results.to_time = pass->trace.to = time;
+	measure_span(pass->host_states);
+	xt_cursor_advance(pass->cursor, time);
+	end_range(pass);
+	return pass->has_failed ? -EIO : 0;
 }

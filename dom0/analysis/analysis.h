@@ -42,3 +42,19 @@ void *xt_run_borrow_context(struct xtp_run *run);
 /* What the reports could not know goes to the trace's notes. */
 int xt_analyse(struct xt_cursor *cursor, const struct xt_analysis_request *request,
 	       struct xt_error *err);
+
+/*
+ * The same on a live trace, for one period after another. The trace's listener passes every event
+ * on, and the domains change only between periods. Until a period ends, its plugins see a range
+ * with no end. @cursor and @request are borrowed, and @err takes any failure until it is closed.
+ */
+struct xt_analysis_run *xt_live_analysis_open(struct xt_cursor *cursor,
+					      const struct xt_analysis_request *request,
+					      struct xt_error *err);
+void xt_live_analysis_close(struct xt_analysis_run *pass); /* accepts NULL */
+
+void xt_live_analysis_begin_period(struct xt_analysis_run *pass, uint64_t time);
+void xt_live_analysis_follow(struct xt_analysis_run *pass, const struct xt_event *event);
+
+/* Deliver the period's results. Returns 0 or -EIO. */
+int xt_live_analysis_end_period(struct xt_analysis_run *pass, uint64_t time);

@@ -1,15 +1,14 @@
 /* `xentrail top`: what each domain is doing, live. */
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "dom0/cli/arguments.h"
 #include "dom0/cli/commands.h"
 #include "dom0/live/top_sampler.h"
+#include "dom0/live/top_screen.h"
+#include "dom0/live/top_terminal.h"
 
-#define CLEAR_SCREEN "\033[H\033[J"
 #define MIN_INTERVAL_NS (100 * XT_NS_PER_MS)
 #define MAX_INTERVAL_NS (3600 * XT_NS_PER_S)
 
@@ -31,6 +30,7 @@ static int refuse_operand(XT_UNUSED void *context, const char *text, struct xt_e
 static void on_signal(XT_UNUSED int signal_number)
 {
 	must_stop = true;
+	xt_terminal_restore();
 }
 
 /*
@@ -48,30 +48,22 @@ static sigset_t take_signals(void)
 		sigaddset(&set, wanted[i]);
 		sigaction(wanted[i], &action, NULL);
 	}
+	/* These redraw the screen, or stop us once the terminal is restored. */
+	sigaddset(&set, SIGWINCH);
+	sigaddset(&set, SIGCONT);
+	sigaddset(&set, SIGTSTP);
 	return set;
-}
-
-static int print_text(const struct xt_top_sample *sample, bool is_first, struct xt_error *err)
-{
-	const char *terminal = getenv("TERM");
-	struct winsize size = { 0 };
-
-	if (!isatty(STDOUT_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) {
-		fputs(is_first ? "" : "\n", stdout);
-		return xt_top_print(sample, XT_FORM_TEXT, SIZE_MAX, err);
-	}
-	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-	fputs(CLEAR_SCREEN, stdout);
-	/* The cursor needs the last line. */
-	return xt_top_print(sample, XT_FORM_TEXT, size.ws_row > 1 ? size.ws_row - 1U : SIZE_MAX,
-			    err);
 }
 
 static int show(const struct request *request, const struct xt_top_sample *sample, bool is_first,
 		struct xt_error *err)
 {
-	if (request->as_json ? xt_top_print(sample, XT_FORM_JSON_LINE, SIZE_MAX, err)
-			     : !request->prometheus_path && print_text(sample, is_first, err))
+	bool is_text = !request->as_json && !request->prometheus_path;
+
+	fputs(is_text && !is_first ? "\n" : "", stdout);
+	if ((is_text || request->as_json) &&
+	    xt_top_print(sample, is_text ? XT_FORM_TEXT : XT_FORM_JSON_LINE,
+			 &(struct xt_top_view){ 0 }, err))
 		return -ENOMEM;
 	fflush(stdout);
 	if (request->prometheus_path)
@@ -82,17 +74,27 @@ static int show(const struct request *request, const struct xt_top_sample *sampl
 static int show_all(const struct request *request, struct xt_top_sampler *sampler,
 		    struct xt_error *err)
 {
-	const struct xt_top_sample *sample = NULL;
+	bool has_screen =
+		!request->as_json && !request->prometheus_path && xt_top_screen_is_possible();
+	struct xt_top_screen screen = { 0 };
+	uint64_t count = 0;
+	int result = 0;
 
-	for (uint64_t i = 0; (!request->count || i < request->count) && !ferror(stdout); i++) {
-		int result = xt_top_sampler_next(sampler, &sample, err);
+	if (has_screen && request->count != 1)
+		xt_top_screen_take_keys(&screen);
+	while (result == 0 && !must_stop && !screen.has_quit && !ferror(stdout) &&
+	       (!request->count || count < request->count)) {
+		const struct xt_top_sample *sample;
 
-		if (result || !sample)
-			return result;
-		if (show(request, sample, i == 0, err))
-			return -EIO;
+		result = xt_top_sampler_step(sampler, xt_top_screen_borrow_fd(&screen), &sample,
+					     err);
+		if (result == 0 && has_screen && !must_stop)
+			result = xt_top_screen_update(&screen, sample, err);
+		else if (result == 0 && sample && !has_screen)
+			result = show(request, sample, count == 0, err);
+		count += sample != NULL;
 	}
-	return 0;
+	return result;
 }
 
 static int run(struct request *request, struct xt_console *console)
@@ -110,6 +112,7 @@ static int run(struct request *request, struct xt_console *console)
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 	if (result == 0)
 		result = show_all(request, sampler, &err);
+	xt_terminal_restore();
 
 	int status = result ? xt_console_fail(console, &err) : XT_EXIT_DONE;
 	/* A thread that is stuck may yet use our stack. */
@@ -125,12 +128,12 @@ int xt_command_top(int argc, char **argv, struct xt_console *console)
 		.command = "xentrail top",
 		.operands = "",
 		.about =
-			"Show how much each domain runs, waits for a CPU and sleeps, and how often it\nenters Xen.",
+			"Show how much each domain runs, waits for a CPU and sleeps, what its disks and\nnetwork do, and why it is slow.",
 		.examples = "xentrail top -n 1\n"
 			    "xentrail top --json -i 500ms -n 2",
 		.manual = "xentrail-top(1)",
 	};
-	struct request request = { { XT_NS_PER_S, true, &must_stop, xt_console_notes(console) } };
+	struct request request = { { XT_NS_PER_S, true, true, xt_console_notes(console) } };
 	const struct xt_option options[] = {
 		{ 'i', "interval", "TIME", "the length of a period (1s)",
 		  .ns = &request.top.interval_ns, .min = MIN_INTERVAL_NS, .max = MAX_INTERVAL_NS,
@@ -138,11 +141,13 @@ int xt_command_top(int argc, char **argv, struct xt_console *console)
 		{ 'n', "count", "N", "stop after so many periods", .count = &request.count,
 		  .min = 1, .refusal = "give 1 or more" },
 		{ 0, "json", NULL, "print JSON, an object a line", .flag = &request.as_json },
-		{ 0, "prometheus", "FILE", "keep counters in this file, and print no table",
+		{ 0, "prometheus", "FILE", "keep metrics in this file, and print no table",
 		  .text = &request.prometheus_path, .min = 1, .refusal = "name a file" },
 		{ 0, "no-rates", NULL,
 		  "leave out exits and hypercalls, which cost the\nmost to trace",
 		  .cleared = &request.top.has_rates },
+		{ 0, "no-devices", NULL, "do not sample disks and network interfaces",
+		  .cleared = &request.top.has_devices },
 		{ 0, XT_OPERANDS, .parse = refuse_operand },
 		{ 0 },
 	};

@@ -10,6 +10,7 @@
 
 /* Records are kept until the watermark passes them, so this bounds the memory. */
 #define ASK_INTERVAL_NS (250 * XT_NS_PER_MS)
+#define WARM_UP_NS (100 * XT_NS_PER_MS)
 #define FIRST_RECORD_STEP_NS (10 * XT_NS_PER_MS)
 
 enum {
@@ -28,9 +29,11 @@ struct xt_top_sampler {
 	struct xt_live_host host;
 	struct xt_top_stats *stats;
 	uint64_t edition;     /* of the trace, when the rows were made */
-	uint64_t deadline_ns; /* of the last period */
+	uint64_t deadline_ns; /* of this period */
+	bool has_core_scheduling;
 	struct idleness idleness;
 	struct xt_top_sample sample;
+	struct xt_arena arena; /* has its vCPUs and devices */
 };
 
 static void read_idleness(struct xt_top_sampler *sampler, struct idleness *idleness)
@@ -54,6 +57,11 @@ static void measure_busy(struct xt_top_sampler *sampler)
 
 		if (!before->idle_ns[cpu] || now.idle_ns[cpu] < before->idle_ns[cpu])
 			continue;
+		/* If the CPU then turns out to have no record, it did the same throughout. */
+		if (now.idle_ns[cpu] - before->idle_ns[cpu] > passed_ns / 2)
+			xt_top_stats_hint(sampler->stats,
+					  (struct xt_vcpu_id){ XT_DOMAIN_IDLE, cpu }, XT_RUNNING,
+					  cpu);
 		sample->cpus++;
 		sample->period.cpu_ns += passed_ns;
 		sample->period.busy_ns +=
@@ -65,13 +73,18 @@ static void measure_busy(struct xt_top_sampler *sampler)
 static struct xt_top_row make_row(const struct xt_top_sample *old,
 				  const struct xt_known_domain *domain)
 {
-	struct xt_top_row row = { .id = domain->id, .name = domain->name, .shown = domain->shown };
+	struct xt_top_row row = {
+		.id = domain->id, .name = domain->name, .shown = domain->shown, .is_new = true
+	};
 
 	snprintf(row.uuid, sizeof(row.uuid), "%s", domain->uuid ?: "");
 	row.vcpus = xt_min(xt_kv_number(domain->item, "vcpus"), XT_MAX_VCPUS);
 	for (size_t i = 0; i < old->row_count; i++) {
-		if (old->rows[i].id == row.id && strcmp(old->rows[i].uuid, row.uuid) == 0)
-			row.total = old->rows[i].total;
+		if (old->rows[i].id != row.id || strcmp(old->rows[i].uuid, row.uuid) != 0)
+			continue;
+		row.total = old->rows[i].total;
+		row.is_paused = old->rows[i].is_paused;
+		row.is_new = false;
 	}
 	return row;
 }
@@ -113,6 +126,7 @@ static int begin_period(struct xt_top_sampler *sampler, struct xt_error *err)
 	if (xt_top_stats_begin_period(sampler->stats, time, vcpu_count, err))
 		return -ENOMEM;
 	XT_EACH (row, sampler->sample.rows, sampler->sample.row_count) {
+		row->is_new = false;
 		for (struct xt_vcpu_id who = { row->id }; who.vcpu < row->vcpus; who.vcpu++) {
 			uint16_t cpu = 0;
 
@@ -142,6 +156,34 @@ static int find_first_watermark(struct xt_top_sampler *sampler, struct xt_error 
 		       "Xen has written no record, so its clock is not known; see `xl dmesg`");
 }
 
+/* NULL comes with @err. */
+static const struct xt_period *end_period(struct xt_top_sampler *sampler, struct xt_error *err)
+{
+	sampler->sample.period = (struct xt_top_host){ 0 };
+	measure_busy(sampler);
+	if (xt_live_host_read(&sampler->host, true, err))
+		return NULL;
+
+	const struct xt_period *period = xt_top_stats_end_period(
+		sampler->stats, xt_ring_client_watermark(sampler->host.ring_client));
+	if (period && update_rows(sampler, err) == 0)
+		return period;
+	(void)XT_FAIL_MEMORY(err);
+	return NULL;
+}
+
+/*
+ * A short period that is not shown. Without it, `why` would not know in the first one who has the
+ * CPUs that make no records, and would take a pinned guest's host to be full.
+ */
+static int warm_up(struct xt_top_sampler *sampler, struct xt_error *err)
+{
+	if (begin_period(sampler, err))
+		return -ENOMEM;
+	xt_sleep_ns(WARM_UP_NS);
+	return end_period(sampler, err) ? begin_period(sampler, err) : -EIO;
+}
+
 int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_sampler **out,
 			struct xt_error *err)
 {
@@ -155,6 +197,9 @@ int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_samp
 						.notes = options->notes };
 	struct xt_top_sampler *sampler = *out = calloc(1, sizeof(*sampler));
 
+	host.siblings = 1;
+	if (xt_xen_read_online_cpus(options->xen, &host.all_cpus))
+		host.all_cpus = xt_cpuset_first(host.cpu_count);
 	if (sampler)
 		sampler->stats = xt_top_stats_create(&host);
 	if (!sampler || !sampler->stats)
@@ -162,6 +207,8 @@ int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_samp
 	sampler->options = *options;
 	sampler->host.trace = xt_top_stats_borrow_trace(sampler->stats);
 	sampler->sample.has_rates = has_rates;
+	sampler->sample.has_devices = options->has_devices;
+	sampler->has_core_scheduling = xt_xen_has_core_scheduling(options->xen);
 
 	int result = xt_live_host_watch_domains(&sampler->host, options->xen, &options->notes, err);
 	if (result == 0)
@@ -169,8 +216,8 @@ int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_samp
 	if (result == 0)
 		result = find_first_watermark(sampler, err);
 	if (result == 0)
-		result = update_rows(sampler, err) ?: begin_period(sampler, err);
-	sampler->deadline_ns = xt_monotonic_ns();
+		result = update_rows(sampler, err) ?: warm_up(sampler, err);
+	sampler->deadline_ns = xt_monotonic_ns() + options->interval_ns;
 	return result;
 }
 
@@ -181,6 +228,7 @@ bool xt_top_sampler_close(struct xt_top_sampler *sampler)
 
 	bool has_stopped = xt_live_host_release(&sampler->host);
 	xt_top_stats_destroy(sampler->stats);
+	xt_arena_release(&sampler->arena);
 	free(sampler->sample.rows);
 	free(sampler);
 	return has_stopped;
@@ -218,46 +266,112 @@ static void fill_sample(struct xt_top_sample *sample, const struct xt_period *pe
 	sample->total.hypercalls += sample->period.hypercalls = period->hypercalls;
 	sample->total.lost_records += sample->period.lost_records = period->lost_records;
 	sample->total.gaps += sample->period.gaps = period->gaps;
+	sample->total.sampled_us += sample->period.sampled_us;
 	sample->total.cpu_ns += sample->period.cpu_ns;
 	sample->total.busy_ns += sample->period.busy_ns;
 	for (size_t i = 0; i < sample->row_count; i++)
 		fill_row(&sample->rows[i], period, khz);
 }
 
-static int end_period(struct xt_top_sampler *sampler, struct xt_error *err)
+static bool fill_vcpus(struct xt_top_sampler *sampler, struct xt_top_row *row, uint64_t cycles,
+		       uint32_t khz)
 {
-	sampler->sample.period = (struct xt_top_host){ 0 };
-	measure_busy(sampler);
+	row->vcpu_periods =
+		xt_arena_allocate(&sampler->arena, row->vcpus + 1, sizeof(*row->vcpu_periods));
+	for (uint32_t vcpu = 0; row->vcpu_periods && vcpu < row->vcpus; vcpu++) {
+		const uint64_t *known = xt_top_stats_borrow_vcpu_cycles(
+			sampler->stats, (struct xt_vcpu_id){ row->id, vcpu });
+		uint64_t *ns = row->vcpu_periods[vcpu].ns;
+		uint64_t unknown = cycles;
 
-	int result = xt_live_host_read(&sampler->host, true, err);
-	if (result)
-		return result;
+		for (int state = 0; state < XT_RUNSTATE_UNKNOWN; state++) {
+			ns[state] = xt_cycles_to_ns(known[state], khz);
+			unknown -= xt_min(known[state], unknown);
+		}
+		ns[XT_RUNSTATE_UNKNOWN] = xt_cycles_to_ns(unknown, khz);
+	}
+	return row->vcpu_periods;
+}
 
-	const struct xt_period *period = xt_top_stats_end_period(
-		sampler->stats, xt_ring_client_watermark(sampler->host.ring_client));
-	if (!period || update_rows(sampler, err))
+/* The sample has a copy, since keys may redraw it while the next period is counted. */
+static bool fill_devices(struct xt_top_sampler *sampler)
+{
+	const struct xt_top_devices *all = xt_top_stats_borrow_devices(sampler->stats);
+	struct xt_top_device *copy =
+		xt_arena_allocate(&sampler->arena, all->count + 1, sizeof(*copy));
+	size_t next = 0;
+
+	if (!copy)
+		return false;
+	for (size_t i = 0; i < all->count; i++)
+		copy[i] = all->list[i];
+	sampler->sample.period.sampled_us = all->sampled_us;
+	XT_EACH (row, sampler->sample.rows, sampler->sample.row_count) {
+		while (next < all->count && copy[next].domain < row->id)
+			next++;
+		row->devices = &copy[next];
+		while (next < all->count && copy[next].domain == row->id)
+			next++;
+		row->device_count = &copy[next] - row->devices;
+	}
+	return true;
+}
+
+/* A live trace does not follow a core's siblings, which `why` needs under core scheduling. */
+static void fill_verdict(struct xt_top_sampler *sampler, struct xt_top_row *row,
+			 const struct xt_period *period)
+{
+	bool was_paused = row->is_paused;
+	struct xt_domain domain;
+
+	row->is_paused = period->domains[row->id].is_offline_at_an_end &&
+			 xt_domain_find(sampler->options.xen, row->id, &domain) == 0 &&
+			 domain.id == row->id && domain.is_paused && !domain.shutdown;
+	row->verdict = xt_top_stats_judge(sampler->stats, row->id, was_paused || row->is_paused);
+	if (row->is_new || sampler->has_core_scheduling)
+		row->verdict = (struct xt_top_verdict){ 0 };
+}
+
+static int take_sample(struct xt_top_sampler *sampler, struct xt_error *err)
+{
+	uint32_t khz = xt_xen_borrow_host(sampler->options.xen)->cpu_khz;
+	const struct xt_period *period = end_period(sampler, err);
+
+	if (!period)
+		return -EIO;
+	xt_arena_release(&sampler->arena);
+	if (!fill_devices(sampler))
 		return XT_FAIL_MEMORY(err);
-	fill_sample(&sampler->sample, period, xt_xen_borrow_host(sampler->options.xen)->cpu_khz);
+	fill_sample(&sampler->sample, period, khz);
+	XT_EACH (row, sampler->sample.rows, sampler->sample.row_count) {
+		fill_verdict(sampler, row, period);
+		if (!fill_vcpus(sampler, row, period->cycles, khz))
+			return XT_FAIL_MEMORY(err);
+	}
 	return begin_period(sampler, err);
 }
 
-int xt_top_sampler_next(struct xt_top_sampler *sampler, const struct xt_top_sample **sample,
+int xt_top_sampler_step(struct xt_top_sampler *sampler, int fd, const struct xt_top_sample **sample,
 			struct xt_error *err)
 {
-	const struct xt_top_options *options = &sampler->options;
+	uint64_t interval_ns = sampler->options.interval_ns;
 	struct xt_live_host *host = &sampler->host;
-	int result = 0;
 
-	/* After a stall we go on from now, rather than catch up in short periods. */
-	sampler->deadline_ns = xt_max(sampler->deadline_ns + options->interval_ns,
-				      xt_monotonic_ns() + options->interval_ns / 2);
-	while (result == 0 && !*options->stop && xt_monotonic_ns() < sampler->deadline_ns) {
-		xt_live_host_wait(host, -1, ASK_INTERVAL_NS, sampler->deadline_ns);
-		result = xt_live_host_read(host, false, err);
-		if (result == 0 &&
-		    xt_live_trace_advance(host->trace, xt_ring_client_watermark(host->ring_client)))
-			result = XT_FAIL_MEMORY(err);
+	*sample = NULL;
+	if (xt_monotonic_ns() >= sampler->deadline_ns) {
+		int result = take_sample(sampler, err);
+
+		/* After a stall we go on from now, rather than catch up in short periods. */
+		sampler->deadline_ns = xt_max(sampler->deadline_ns + interval_ns,
+					      xt_monotonic_ns() + interval_ns / 2);
+		*sample = result ? NULL : &sampler->sample;
+		return result;
 	}
-	*sample = result || *options->stop ? NULL : &sampler->sample;
-	return *sample ? end_period(sampler, err) : result;
+	xt_live_host_wait(host, fd, ASK_INTERVAL_NS, sampler->deadline_ns);
+
+	int result = xt_live_host_read(host, false, err);
+	if (result == 0 &&
+	    xt_live_trace_advance(host->trace, xt_ring_client_watermark(host->ring_client)))
+		return XT_FAIL_MEMORY(err);
+	return result;
 }

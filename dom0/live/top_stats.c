@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "formats/base/buffer.h"
+#include "dom0/live/top_verdicts.h"
 
 enum {
 	EVENT_EXIT = 0x81002,
@@ -31,7 +31,8 @@ struct vcpu {
 	bool has_hint;
 	enum xt_runstate hint;
 	uint16_t hinted_cpu;
-	uint16_t domain; /* set with the hint */
+	struct xt_vcpu_id who; /* set with the hint */
+	uint64_t cycles[XT_RUNSTATE_UNKNOWN];
 };
 
 struct xt_top_stats {
@@ -46,6 +47,8 @@ struct xt_top_stats {
 	struct xt_period period;
 	struct xt_usage unattributed[XT_MAX_CPUS]; /* while it was not known who ran there */
 	struct xt_vcpu_table vcpu_table;
+	struct xt_top_devices devices;
+	struct xt_top_verdicts verdicts;
 };
 
 static struct vcpu *find_or_add(struct xt_top_stats *stats, struct xt_vcpu_id who)
@@ -69,15 +72,21 @@ static void on_interval(void *context, const struct xt_interval *interval)
 {
 	struct xt_top_stats *stats = context;
 	struct vcpu *vcpu =
-		interval->who.domain < XT_DOMAIN_IDLE ? find_or_add(stats, interval->who) : NULL;
+		interval->who.domain <= XT_DOMAIN_IDLE ? find_or_add(stats, interval->who) : NULL;
 
 	if (!vcpu)
 		return;
 	vcpu->is_known = interval->state != XT_RUNSTATE_UNKNOWN;
 	vcpu->is_seen |= vcpu->is_known || interval->after != XT_RUNSTATE_UNKNOWN;
-	if (vcpu->is_known)
-		borrow_usage(stats, interval->who.domain)->cycles[interval->state] +=
-			interval->to_time - interval->from_time;
+	if (!vcpu->is_known || interval->who.domain == XT_DOMAIN_IDLE)
+		return;
+
+	struct xt_usage *usage = borrow_usage(stats, interval->who.domain);
+	usage->cycles[interval->state] += interval->to_time - interval->from_time;
+	vcpu->cycles[interval->state] += interval->to_time - interval->from_time;
+	usage->is_offline_at_an_end |=
+		interval->state == XT_OFFLINE && (interval->after == XT_RUNSTATE_UNKNOWN ||
+						  interval->began_time < interval->from_time);
 }
 
 static bool is_hypercall_exit(const struct xt_top_stats *stats, const uint32_t *record)
@@ -118,6 +127,7 @@ static void on_event(void *context, const struct xt_event *event)
 	struct xt_loss loss;
 
 	xt_cursor_follow(&stats->cursor, event);
+	xt_live_analysis_follow(stats->verdicts.analysis, event);
 	if (event->kind == XT_EVENT_BEGINS_GAP) {
 		stats->open_gaps++;
 		stats->has_had_gap = true;
@@ -126,6 +136,8 @@ static void on_event(void *context, const struct xt_event *event)
 		stats->open_gaps--;
 		stats->period.lost_records += loss.count;
 		stats->period.gaps += !loss.count;
+	} else if (xt_event_is_sample(xt_event_id(event))) {
+		stats->oom |= !xt_top_devices_follow(&stats->devices, event->record);
 	} else if (event->time >= stats->cursor.range.from_time) {
 		count_record(stats, event);
 	}
@@ -139,7 +151,7 @@ struct xt_top_stats *xt_top_stats_create(const struct xt_traced_host *host)
 	if (stats)
 		stats->live = xt_live_trace_create(
 			host, &(struct xt_listener){ on_event, stats, .interest = &xen_only },
-			&(struct xt_notes){ 0 });
+			&xt_no_notes);
 	if (!stats || !stats->live) {
 		free(stats);
 		return NULL;
@@ -152,6 +164,8 @@ void xt_top_stats_destroy(struct xt_top_stats *stats)
 {
 	if (!stats)
 		return;
+	xt_top_verdicts_release(&stats->verdicts);
+	free(stats->devices.list);
 	xt_cursor_release(&stats->cursor);
 	xt_live_trace_destroy(stats->live);
 	xt_vcpu_table_release(&stats->vcpu_table);
@@ -164,6 +178,19 @@ struct xt_live_trace *xt_top_stats_borrow_trace(struct xt_top_stats *stats)
 	return stats->live;
 }
 
+static int track_afresh(struct xt_top_stats *stats, struct xt_error *err)
+{
+	struct xt_cursor cursor = xt_live_trace_cursor(stats->live);
+
+	cursor.range = stats->cursor.range;
+	free(stats->vcpus);
+	stats->vcpus = NULL;
+	stats->count = 0;
+	xt_vcpu_table_release(&stats->vcpu_table);
+	return xt_cursor_track(&stats->cursor, true, on_interval, stats, err)
+		       ?: xt_top_verdicts_start(&stats->verdicts, cursor, err);
+}
+
 int xt_top_stats_begin_period(struct xt_top_stats *stats, uint64_t time, size_t vcpu_count,
 			      struct xt_error *err)
 {
@@ -174,14 +201,16 @@ int xt_top_stats_begin_period(struct xt_top_stats *stats, uint64_t time, size_t 
 	stats->domain_count = 0;
 	stats->has_had_gap = stats->open_gaps;
 	stats->cursor.range.from_time = time;
-	if (stats->cursor.hosts && (stats->open_gaps || stats->count <= vcpu_count + MAX_DEPARTED))
-		return 0;
+	XT_EACH (vcpu, stats->vcpus, stats->count)
+		*vcpu = (struct vcpu){ .is_known = vcpu->is_known };
+	xt_top_devices_begin_period(&stats->devices, &stats->cursor.trace->hosts->domains);
 
-	free(stats->vcpus);
-	stats->vcpus = NULL;
-	stats->count = 0;
-	xt_vcpu_table_release(&stats->vcpu_table);
-	return xt_cursor_track(&stats->cursor, true, on_interval, stats, err);
+	size_t max_count = vcpu_count + stats->cursor.trace->hosts->cpu_count + MAX_DEPARTED;
+	if ((!stats->cursor.hosts || (!stats->open_gaps && stats->count > max_count)) &&
+	    track_afresh(stats, err))
+		return -ENOMEM;
+	xt_live_analysis_begin_period(stats->verdicts.analysis, time);
+	return 0;
 }
 
 bool xt_top_stats_wants_hint(struct xt_top_stats *stats, struct xt_vcpu_id who)
@@ -201,14 +230,21 @@ void xt_top_stats_hint(struct xt_top_stats *stats, struct xt_vcpu_id who, enum x
 	vcpu->has_hint = state != XT_RUNSTATE_UNKNOWN && cpu < XT_MAX_CPUS;
 	vcpu->hint = state;
 	vcpu->hinted_cpu = cpu;
-	vcpu->domain = who.domain;
+	vcpu->who = who;
 }
 
-static void follow_hint(struct xt_top_stats *stats, const struct vcpu *vcpu)
+static void follow_hint(struct xt_top_stats *stats, struct vcpu *vcpu, uint64_t time)
 {
-	struct xt_usage *usage = borrow_usage(stats, vcpu->domain);
+	xt_top_verdicts_dump_state(
+		&stats->verdicts, time,
+		&(struct xt_statedump){ vcpu->who, vcpu->hint, vcpu->hinted_cpu });
+	if (vcpu->who.domain >= XT_DOMAIN_IDLE)
+		return;
 
+	struct xt_usage *usage = borrow_usage(stats, vcpu->who.domain);
 	usage->cycles[vcpu->hint] += stats->period.cycles;
+	vcpu->cycles[vcpu->hint] += stats->period.cycles;
+	usage->is_offline_at_an_end |= vcpu->hint == XT_OFFLINE;
 	if (vcpu->hint == XT_RUNNING) {
 		usage->exits += stats->unattributed[vcpu->hinted_cpu].exits;
 		usage->hypercalls += stats->unattributed[vcpu->hinted_cpu].hypercalls;
@@ -226,8 +262,30 @@ const struct xt_period *xt_top_stats_end_period(struct xt_top_stats *stats, uint
 		struct vcpu *vcpu = &stats->vcpus[i];
 
 		if (vcpu->has_hint && !vcpu->is_seen && !stats->has_had_gap)
-			follow_hint(stats, vcpu);
-		*vcpu = (struct vcpu){ .is_known = vcpu->is_known };
+			follow_hint(stats, vcpu, time);
 	}
+	stats->oom |= xt_live_analysis_end_period(stats->verdicts.analysis, time) != 0;
 	return stats->oom ? NULL : &stats->period;
+}
+
+const uint64_t *xt_top_stats_borrow_vcpu_cycles(struct xt_top_stats *stats, struct xt_vcpu_id who)
+{
+	static const struct vcpu unknown;
+
+	return (find_or_add(stats, who) ?: &unknown)->cycles;
+}
+
+const struct xt_top_devices *xt_top_stats_borrow_devices(const struct xt_top_stats *stats)
+{
+	return &stats->devices;
+}
+
+struct xt_top_verdict xt_top_stats_judge(const struct xt_top_stats *stats, uint16_t domain,
+					 bool is_paused)
+{
+	struct xt_top_verdict verdict = stats->verdicts.by_domain[domain];
+	bool is_doubtful = strcmp(verdict.word, "paused") == 0 && !is_paused &&
+			   stats->period.domains[domain].is_offline_at_an_end;
+
+	return is_doubtful ? (struct xt_top_verdict){ 0 } : verdict;
 }

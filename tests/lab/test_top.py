@@ -74,6 +74,12 @@ def test_hypercalls_count_for_the_guest_that_made_them(host, paused, working):
         host.run(f"xl unpause {paused}")
     assert count(found, paused, "hypercalls") == 0
     assert count(found, working, "hypercalls") > 100
+    for period in found:
+        assert period["by_name"][paused]["verdict"] == "paused"
+        assert period["by_name"][paused]["longest_stall_ns"] == pytest.approx(
+            period["duration_ns"], rel=0.01)
+        assert period["by_name"][working]["verdict"] != "paused"
+    assert {period["by_name"][working]["verdict"] for period in found} != {"unknown"}
 
 
 def test_a_vcpu_with_no_record_has_the_state_that_xen_gives(host):
@@ -110,7 +116,8 @@ def test_names_stay_text_and_counters_only_grow(host):
                for text in files.split("\n\n")[:3]]
     assert any(r'name="a\"b\\c\\x0ad\\x1b[2J"' in key for key in samples[0])
     for earlier, later in zip(samples, samples[1:]):
-        assert all(float(later[key]) >= float(value) for key, value in earlier.items())
+        assert all(float(later[key]) >= float(value) for key, value in earlier.items()
+                   if "_total" in key)
     assert samples[0] != samples[2]
     assert host.run("stat -c '%n %a' x.prom*").out == "x.prom 644\n"
     assert tags(host.run("xentrail top -i 100ms --prometheus /tmp", check=False).err) == {
