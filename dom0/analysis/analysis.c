@@ -2,6 +2,7 @@
 
 #include "dom0/analysis/analysis_run.h"
 #include "formats/base/units.h"
+#include "formats/xentrace/device.h"
 
 /* With no known rate, a silence is measured as if the clock ran at this one. */
 #define SILENCE_KHZ 3000000
@@ -512,7 +513,12 @@ void xt_live_analysis_begin_period(struct xt_analysis_run *pass, uint64_t time)
 
 void xt_live_analysis_follow(struct xt_analysis_run *pass, const struct xt_event *event)
 {
-	callback(pass, event);
+	struct xt_event on_time = *event;
+
+	/* A sample has the time of Xen's latest record, which may be of the last period. */
+	if (event->kind == XT_EVENT_IS_RECORD && xt_event_is_sample(xt_event_id(event)))
+		on_time.time = xt_max(event->time, pass->trace.from);
+	callback(pass, &on_time);
 }
 
 int xt_live_analysis_end_period(struct xt_analysis_run *pass, uint64_t time)

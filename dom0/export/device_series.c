@@ -76,6 +76,28 @@ static void add_unsampled(struct xt_device_follower *follower, uint64_t to_time)
 			(struct xt_device_span){ follower->sampled_until_time, to_time });
 }
 
+static void end_fault(struct xt_device_follower *follower, struct xt_device_series *series,
+		      uint64_t time)
+{
+	if (series->open_time)
+		add_span(follower, series,
+			 (struct xt_device_span){ xt_max(series->open_time, series->until_time),
+						  time });
+	series->open_time = 0;
+}
+
+/* The records do not say when in their period sampling ended, or began again. */
+static void follow_connection(struct xt_device_follower *follower,
+			      const struct xt_device_sample *sample, uint64_t time)
+{
+	struct xt_device_series *series = find_or_add(follower, sample, XT_FIGURE_FAULT);
+
+	if (series && sample->is_connected)
+		end_fault(follower, series, time);
+	else if (series && !series->open_time)
+		series->open_time = xt_max(follower->sampled_from_time, 1);
+}
+
 void xt_device_follower_take(struct xt_device_follower *follower, const struct xt_event *event)
 {
 	struct xt_device_sample sample;
@@ -83,16 +105,19 @@ void xt_device_follower_take(struct xt_device_follower *follower, const struct x
 
 	if (event->kind != XT_EVENT_IS_RECORD || !event->record ||
 	    !xt_event_is_sample(xt_event_id(event)) || !follower->trace->cpu_khz ||
-	    !xt_device_sample_decode(event->record, &sample) || !sample.duration_us)
+	    !xt_device_sample_decode(event->record, &sample))
+		return;
+	if (sample.event == XT_EVENT_DEVICE_FAULT || sample.event == XT_EVENT_DEVICE_CONNECTION)
+		follow_connection(follower, &sample, time);
+	if (!sample.duration_us)
 		return;
 
 	double per_second = US_PER_S / sample.duration_us;
 	if (sample.event == XT_EVENT_DEVICE_PERIOD) {
-		add_unsampled(follower, find_start(follower, time, sample.duration_us,
-						   follower->sampled_until_time));
+		follower->sampled_from_time = find_start(follower, time, sample.duration_us,
+							 follower->sampled_until_time);
+		add_unsampled(follower, follower->sampled_from_time);
 		follower->sampled_until_time = time;
-	} else if (sample.event == XT_EVENT_DEVICE_FAULT) {
-		add_figure(follower, &sample, time, XT_FIGURE_FAULT, 0);
 	} else if (sample.event == XT_EVENT_DEVICE_RX) {
 		add_figure(follower, &sample, time, XT_FIGURE_RECEIVED,
 			   per_second * sample.requests);
@@ -115,6 +140,8 @@ void xt_device_follower_take(struct xt_device_follower *follower, const struct x
 
 int xt_device_follower_finish(struct xt_device_follower *follower)
 {
+	XT_EACH (series, follower->list, follower->count)
+		end_fault(follower, series, follower->range.to_time);
 	if (follower->count)
 		add_unsampled(follower, follower->range.to_time);
 	if (follower->is_cut)

@@ -21,7 +21,7 @@ enum xt_device_figure {
 	XT_FIGURE_RECEIVED,
 	XT_FIGURE_IN_BYTES,
 	XT_FIGURE_OUT_BYTES,
-	XT_FIGURE_FAULT,     /* the device could not be sampled */
+	XT_FIGURE_FAULT,     /* the device was unplugged, or could not be sampled */
 	XT_FIGURE_UNSAMPLED, /* no device of the host was */
 };
 
@@ -33,6 +33,7 @@ struct xt_device_series {
 	uint32_t device;
 	size_t place;	     /* the series are numbered from 0 as they are met */
 	uint64_t until_time; /* of its last span, or 0 */
+	uint64_t open_time;  /* of a fault that goes on, when it began; else 0 */
 	uint32_t track;	     /* for the caller */
 };
 
@@ -54,6 +55,7 @@ struct xt_device_follower {
 	struct xt_device_series *list;
 	size_t count;
 	struct xt_hash_map places;
+	uint64_t sampled_from_time; /* these two are of the last period */
 	uint64_t sampled_until_time;
 	bool is_cut; /* at the limit */
 	bool oom;

@@ -16,3 +16,6 @@ bool xt_top_devices_follow(struct xt_top_devices *devices, const uint32_t *recor
 
 /* Forget the last period, and the devices that are unplugged or whose @domains have ended. */
 void xt_top_devices_begin_period(struct xt_top_devices *devices, const struct xt_domains *domains);
+
+/* Whether the verdict of @row found no cause, but had too few samples to clear its devices. */
+bool xt_top_devices_cast_doubt(const struct xt_top_sample *sample, const struct xt_top_row *row);

@@ -194,7 +194,8 @@ int xt_top_sampler_open(const struct xt_top_options *options, struct xt_top_samp
 		options->has_rates && (*xen->cpu_vendor || xen->features & XT_FEATURE_HYPERCALLS);
 	uint32_t mask = XT_MASK_RUNSTATES | (has_rates ? MASK_EXITS | MASK_PV_ENTRIES : 0);
 	struct xt_ring_client_options rings = { options->xen, xt_selection_of_mask(mask),
-						.notes = options->notes };
+						.notes = options->notes,
+						.samples_devices = options->has_devices };
 	struct xt_top_sampler *sampler = *out = calloc(1, sizeof(*sampler));
 
 	host.siblings = 1;
@@ -328,7 +329,8 @@ static void fill_verdict(struct xt_top_sampler *sampler, struct xt_top_row *row,
 			 xt_domain_find(sampler->options.xen, row->id, &domain) == 0 &&
 			 domain.id == row->id && domain.is_paused && !domain.shutdown;
 	row->verdict = xt_top_stats_judge(sampler->stats, row->id, was_paused || row->is_paused);
-	if (row->is_new || sampler->has_core_scheduling)
+	if (row->is_new || sampler->has_core_scheduling ||
+	    xt_top_devices_cast_doubt(&sampler->sample, row))
 		row->verdict = (struct xt_top_verdict){ 0 };
 }
 

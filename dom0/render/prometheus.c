@@ -127,8 +127,8 @@ static void add_devices(struct xt_buffer *out, const struct xt_top_sample *sampl
 		  offsetof(struct xt_top_io, in_bytes), BYTES },
 		{ "device_out_bytes_total", "Bytes that the guest wrote or sent.",
 		  offsetof(struct xt_top_io, out_bytes), BYTES },
-		{ "device_fault_seconds_total", "Time in which a device could not be sampled.",
-		  offsetof(struct xt_top_io, fault_us), MICROSECONDS },
+		{ "device_faults_total", "Failures to sample a device.",
+		  offsetof(struct xt_top_io, faults), COUNT },
 	};
 
 	declare(out, "sampled_seconds_total", "Time in which devices were sampled.");

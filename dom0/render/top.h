@@ -21,7 +21,7 @@ struct xt_top_io {
 	uint64_t in_bytes;
 	uint64_t out_bytes;
 	uint64_t bytes_us; /* the time that those two cover */
-	uint64_t fault_us;
+	uint64_t faults;
 };
 
 struct xt_top_device {
@@ -31,6 +31,7 @@ struct xt_top_device {
 	bool is_unplugged;
 	struct xt_top_io period;
 	struct xt_top_io total;
+	bool is_faulty; /* from a fault until it is sampled again */
 };
 
 /* What `why` says of a domain's period. Zeroed, it is unknown. */

@@ -38,7 +38,7 @@ struct xt_top_io_figures xt_top_measure_io(const struct xt_top_sample *sample,
 {
 	double sampled_us = (double)sample->period.sampled_us;
 
-	if (!io || !sample->period.sampled_us || io->fault_us)
+	if (!io || !sample->period.sampled_us || io->faults)
 		return (struct xt_top_io_figures){ NAN, NAN, NAN, NAN };
 	return (struct xt_top_io_figures){
 		US_PER_S * (double)(io->requests + io->received) / sampled_us,
@@ -71,7 +71,7 @@ static struct xt_top_io_figures measure_kind(const struct xt_top_sample *sample,
 		sum.received += device->period.received;
 		sum.in_flight_us += device->period.in_flight_us;
 		sum.busy_samples += device->period.busy_samples;
-		sum.fault_us += device->period.fault_us;
+		sum.faults += device->period.faults;
 	}
 	return xt_top_measure_io(sample, has_any ? &sum : NULL);
 }

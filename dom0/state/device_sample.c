@@ -52,7 +52,7 @@ static size_t convert(uint32_t event, const union payload *in, struct xt_device_
 		return sizeof(in->bytes);
 	case XT_EVENT_DEVICE_FAULT:
 		*out = (struct xt_device_sample){ event, in->fault.kind, in->fault.domain,
-						  in->fault.device, in->fault.duration_us };
+						  in->fault.device };
 		return sizeof(in->fault);
 	case XT_EVENT_DEVICE_CONNECTION:
 		*out = (struct xt_device_sample){ event, in->connection.kind, in->connection.domain,

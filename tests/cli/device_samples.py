@@ -4,7 +4,7 @@ from programs import described
 from recordings import MS, START
 from stream import BLOCKED, RUNNABLE, RUNNING, change, item, packed, window
 
-PERIOD, DISK, RX, BYTES, FAULT = 0x1F0F2, 0x1F0F3, 0x1F0F5, 0x1F0F6, 0x1F0F8
+PERIOD, DISK, RX, BYTES, FAULT, CONNECTION = (0x1F0F0 + low for low in (2, 3, 5, 6, 8, 9))
 XVDA = 51712
 PERIOD_US = 250_000
 
@@ -28,6 +28,7 @@ def slow_disk():
         period(510), disk(510, 0, 250_000),
         packed(BYTES, START + 510 * MS, "HHIIQQ", 1, 0, XVDA, 2 * PERIOD_US, 4096, 0),
         period(750), packed(RX, START + 750 * MS, "HHIII", 1, 0, 0, PERIOD_US, 100),
-        period(1250), packed(FAULT, START + 1250 * MS, "HHIII", 1, 0, XVDA, PERIOD_US, 1),
+        period(1250), packed(FAULT, START + 1250 * MS, "HHII", 1, 0, XVDA, 1),
+        packed(CONNECTION, START + 1250 * MS, "HHII", 1, 0, XVDA, 1),
         period(1500), disk(1500, 50, 250_000),
         change(START + 1600 * MS, 2, 0, RUNNING, BLOCKED))

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from host import read_json, tags
+from test_why_devices import reading
 
 STATES = ("running", "waiting", "blocked", "offline", "unknown")
 
@@ -136,6 +137,22 @@ def test_it_shares_the_rings_and_outlives_their_owner(host):
     assert periods(result.out)[-1]["by_name"]["batch"]["running_share"] > 0
     assert {event & ~0xFFF for event in host.capture("t").events} <= {0x21000, 0x1F000}
     host.assert_at_rest()
+
+
+@pytest.mark.boot("why-credit2")
+@pytest.mark.parametrize("scheduler", ["credit2"])
+def test_a_slow_disk_shows_in_the_figures_and_the_verdict(host, victim, other):
+    with reading(host, victim, 25):
+        found = periods(host.run("xentrail top --json --no-rates -n 3").out)
+        blind = periods(host.run("xentrail top --json --no-rates --no-devices -n 1").out)
+    slow = found[-1]["by_name"]["victim"]
+    assert 20e6 < slow["disk_mean_latency_ns"] < 200e6 and 4 < slow["disk_requests_per_second"] < 60
+    assert "xvda" in [device["name"] for device in slow["devices"]]
+    assert "disk" in {period["by_name"]["victim"]["verdict"] for period in found}
+    for period in found:
+        assert period["by_name"]["other"]["disk_requests_per_second"] is None
+        assert period["by_name"]["other"]["verdict"] != "disk"
+    assert blind[0]["by_name"]["victim"]["disk_requests_per_second"] is None
 
 
 @pytest.mark.boot("pvh")

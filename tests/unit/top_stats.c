@@ -281,7 +281,7 @@ TEST(samples_count_for_their_own_domain_over_the_time_that_was_sampled)
 
 	give(&bench, 0, make_change(1100, quiet, XT_RUNNABLE, XT_RUNNING));
 	GIVE_SAMPLE(&bench, PERIOD, xt_period_sample, 250000);
-	GIVE_SAMPLE(&bench, FAULT, xt_fault_sample, 2, XT_DEVICE_DISK, 51712, 1000);
+	GIVE_SAMPLE(&bench, FAULT, xt_fault_sample, 2, XT_DEVICE_DISK, 51712);
 	GIVE_SAMPLE(&bench, RX, xt_rx_sample, 1, 0, 0, 250000, 70);
 	GIVE_SAMPLE(&bench, DISK, xt_ring_sample, 1, 4, 51728, 250000, 10, 250000,
 		    .busy_samples = 9);
@@ -308,8 +308,35 @@ TEST(samples_count_for_their_own_domain_over_the_time_that_was_sampled)
 	GIVE_SAMPLE(&bench, PERIOD, xt_period_sample, 250000);
 	require(xt_top_stats_end_period(bench.stats, 3000));
 	assert_true(measure(devices, 0, 2, XT_TOP_DISK_RATE) == 0);
+	assert_true(isnan(measure(devices, 2, 1, XT_TOP_DISK_RATE)));
 	assert_true(isnan(measure(devices, 0, 2, XT_TOP_DISK_LATENCY)));
 	assert_int_equal(devices->list->total.requests, 30);
+	tear_down(&bench);
+}
+
+TEST(sleep_is_blamed_on_a_disk_only_while_that_has_requests)
+{
+	struct bench bench = set_up();
+
+	give(&bench, 0, make_change(1000, web, XT_RUNNING, XT_BLOCKED));
+	give(&bench, 0, make_change(1000, quiet, XT_RUNNABLE, XT_RUNNING));
+	give(&bench, 0, make_change(1001, quiet, XT_RUNNING, XT_BLOCKED));
+	GIVE_SAMPLE(&bench, PERIOD, xt_period_sample, 500000);
+	GIVE_SAMPLE(&bench, DISK, xt_ring_sample, 1, 1, 51712, 500000, 20, 500000, 25000, 100, 0,
+		    50, 50);
+	end_at(&bench, 2000);
+	check_verdict(&bench, web, "disk", 0);
+	check_verdict(&bench, quiet, "asleep", 0);
+	end_at(&bench, 3000);
+	check_verdict(&bench, web, "asleep", 0);
+
+	const struct xt_top_row row = { .verdict = bench.verdicts[web.domain],
+					.devices = xt_top_stats_borrow_devices(bench.stats)->list,
+					.device_count = 1 };
+	struct xt_top_sample sample = { .period.ns = XT_NS_PER_S };
+	assert_true(xt_top_devices_cast_doubt(&sample, &row));
+	sample.period.sampled_us = 750000;
+	assert_false(xt_top_devices_cast_doubt(&sample, &row));
 	tear_down(&bench);
 }
 
@@ -324,6 +351,7 @@ int main(void)
 		cmocka_unit_test(each_period_has_its_own_verdict_and_stall),
 		cmocka_unit_test(a_pause_that_crosses_periods_needs_the_word_of_xen),
 		cmocka_unit_test(samples_count_for_their_own_domain_over_the_time_that_was_sampled),
+		cmocka_unit_test(sleep_is_blamed_on_a_disk_only_while_that_has_requests),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
