@@ -156,7 +156,7 @@ static void show_name(struct xt_answer *row, const char *name, size_t max_bytes)
 	}
 	while (head && (name[head] & 0xc0) == 0x80)
 		head--;
-	while ((name[tail] & 0xc0) == 0x80)
+	while (tail < len && (name[tail] & 0xc0) == 0x80)
 		tail++;
 	xt_answer_show(row, "NAME", "%.*s~%s", (int)head, name, name + tail);
 }
