@@ -60,7 +60,8 @@ $(BUILD)/unit/domctl: $(call objects,dom0/xen/domctl.c)
 $(BUILD)/unit/sampler: $(call objects,$(SAMPLER))
 $(BUILD)/unit/discovery: $(call objects,$(DISCOVERY))
 $(BUILD)/unit/yield_marks: $(call objects,dom0/session/yield_marks.c)
-$(BUILD)/unit/top_stats: $(call objects,dom0/live/top_stats.c)
+$(BUILD)/unit/top_stats: $(call objects,$(patsubst %,dom0/live/top_%.c,devices stats verdicts))
+$(BUILD)/unit/top_screen: $(call objects,$(patsubst %,dom0/live/top_%.c,screen terminal))
 $(BUILD)/unit/stacks: $(call objects,$(wildcard guest-agent/sources/sockets/stack*.c \
 	$(patsubst %,guest-agent/os/%.c,images maps names proc)) $(AGENT_ARCH)/abi.c)
 
