@@ -28,11 +28,15 @@ void xt_flow_query_add_options(struct xt_option *options, struct xt_flow_query *
 	xt_options_add(options, shared);
 }
 
-/* Whether the user named a place at all: by an event, a process or a filter. */
 static bool has_selector(const struct xt_flow_query *query)
 {
 	return *query->selector.event.node || query->selector.process ||
 	       query->reading.trace.filters.count;
+}
+
+bool xt_flow_query_names_place(const struct xt_flow_query *query)
+{
+	return has_selector(query) || query->at.is_given || *query->other.node;
 }
 
 static int check_options(const struct xt_flow_query *query, struct xt_error *err)
@@ -73,7 +77,7 @@ int xt_flow_query_find_message(struct xt_flow_query *query, struct xt_cursor *cu
 	const struct xt_trace *trace = cursor->trace;
 	struct xt_peers found;
 
-	if (!has_selector(query) && !query->at.is_given && !*query->other.node)
+	if (!xt_flow_query_names_place(query))
 		return xt_require_traffic(cursor, err) ?: xt_link_table_open(cursor, &query->links, err) ?: xt_find_slowest(query->links, message, err);
 
 	int result = xt_flow_query_find(query, cursor, &found, answer, err);

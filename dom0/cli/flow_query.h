@@ -20,6 +20,9 @@ enum {
 
 void xt_flow_query_add_options(struct xt_option *options, struct xt_flow_query *query);
 
+/* Whether any option names a place: an event, a process, a time or a filter. */
+bool xt_flow_query_names_place(const struct xt_flow_query *query);
+
 static inline struct xt_flow_command xt_flow_query_command(const struct xt_flow_query *query,
 							   struct xt_cursor *cursor)
 {

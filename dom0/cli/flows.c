@@ -2,6 +2,7 @@
 #include "dom0/render/flows.h"
 #include "dom0/cli/commands.h"
 #include "dom0/cli/reading.h"
+#include "dom0/render/requests.h"
 
 enum {
 	DEFAULT_TOP = 10,
@@ -16,7 +17,8 @@ struct request {
 static int print_totals(struct xt_reading *reading, struct xt_cursor *cursor, size_t top,
 			struct xt_error *err)
 {
-	struct xt_totals totals = { .most_extremes = xt_min(top, XT_TOTALS_MAX_EXTREMES) };
+	struct xt_requests requests = { xt_min(top, XT_MAX_RANKED_REQUESTS) };
+	struct xt_totals totals = { xt_min(top, XT_TOTALS_MAX_EXTREMES), &requests };
 	struct xt_answer *answer = xt_reading_begin_answer(reading, false);
 
 	int result = xt_totals_gather(&totals, cursor, err)
@@ -24,9 +26,11 @@ static int print_totals(struct xt_reading *reading, struct xt_cursor *cursor, si
 	result = xt_reading_print(reading, answer, result, err);
 	if (result == 0) {
 		xt_explain_full_totals(cursor->trace, &totals);
+		xt_explain_request_limit(cursor->trace, &requests);
 		xt_explain_early_receives(cursor->trace, &totals);
 	}
 	xt_totals_release(&totals);
+	xt_requests_release(&requests);
 	return result;
 }
 
@@ -53,7 +57,8 @@ int xt_command_flows(int argc, char **argv, struct xt_console *console)
 		.operands = "RECORDING...",
 		.about =
 			"List the processes and connections of a recording made with --sockets, with their\n"
-			"bytes and latency, and the slowest messages. A RECORDING may be a folder of several.",
+			"bytes and latency, and the slowest requests and messages.\n"
+			"A RECORDING may be a folder of several.",
 		.examples = "xentrail flows talk",
 		.manual = "xentrail-flows(1)",
 	};

@@ -46,7 +46,7 @@ static const struct command {
 	{ "flows", xt_command_flows, "list who talked to whom over sockets, and how fast" },
 	{ "sender", xt_command_sender, "go from a receive to where its bytes were sent" },
 	{ "receiver", xt_command_receiver, "go from a send to where its bytes were received" },
-	{ "explain", xt_command_explain, "say where one message's time went" },
+	{ "explain", xt_command_explain, "say where a request's or a message's time went" },
 	{ "envoy", NEEDS_XEN(xt_command_helper), NULL },
 };
 

@@ -77,6 +77,10 @@ static const char *label_part(const struct xt_part *part)
 {
 	if (part->kind == XT_PART_KERNEL && part->side == XT_SIDE_SENDER)
 		return "the sender's kernel";
+	if (part->kind == XT_PART_ASLEEP && part->side == XT_SIDE_SENDER)
+		return "its vCPU slept";
+	if (part->kind == XT_PART_BUSY && part->side == XT_SIDE_SENDER)
+		return "its vCPU ran";
 	return wordings[part->kind].label;
 }
 
@@ -115,7 +119,7 @@ static void add_main_holder(struct xt_buffer *out, const struct xt_explanation *
 	add_holder(out, given, part, part->holders);
 }
 
-static void add_verdict(struct xt_buffer *out, const struct xt_explanation *given)
+void xt_format_message_verdict(struct xt_buffer *out, const struct xt_explanation *given)
 {
 	const struct xt_trace *trace = given->trace;
 	const struct xt_part *part = find_culprit(given);
@@ -135,13 +139,29 @@ static void add_verdict(struct xt_buffer *out, const struct xt_explanation *give
 			 xt_format_latency(trace, xt_link_latency(given->link)).text);
 }
 
+void xt_format_stay_verdict(struct xt_buffer *out, const struct xt_explanation *given)
+{
+	const struct xt_part *part = xt_path_find_largest(given->path, NULL);
+
+	if (!part || part->kind == XT_PART_UNACCOUNTED)
+		return;
+	xt_buffer_printf(out, " For %s of it, ",
+			 xt_format_latency(given->trace, part->cycles).text);
+	if (part->kind == XT_PART_ASLEEP || part->kind == XT_PART_BUSY)
+		xt_buffer_printf(out, "%s", label_part(part));
+	else
+		xt_buffer_printf(out, "it %s", wordings[part->kind].verdict);
+	add_main_holder(out, given, part);
+	xt_buffer_printf(out, ".");
+}
+
 /* Text has it only if it is longer than the latency. */
 static void show_lead_up(struct xt_answer *answer, const struct xt_explanation *given)
 {
 	const struct xt_trace *trace = given->trace;
 	const struct xt_lead_up *lead_up = given->lead_up;
 	const struct xt_part *part = xt_path_find_largest(&lead_up->path, NULL);
-	struct xt_buffer holder = { 0 };
+	struct xt_buffer verdict = { 0 };
 
 	if (!part || (int64_t)lead_up->cycles <= xt_link_latency(given->link))
 		return;
@@ -149,23 +169,16 @@ static void show_lead_up(struct xt_answer *answer, const struct xt_explanation *
 		       xt_format_process(trace, &lead_up->receive).text,
 		       xt_format_cycles(lead_up->cycles, trace->cpu_khz).text,
 		       xt_sock_event_name(trace, &lead_up->receive).text);
-	if (part->kind == XT_PART_UNACCOUNTED)
-		return;
-	xt_answer_append(answer, " For %s of it, ", xt_format_latency(trace, part->cycles).text);
-	if (part->kind == XT_PART_ASLEEP || part->kind == XT_PART_BUSY)
-		xt_answer_append(answer, "its vCPU %s",
-				 part->kind == XT_PART_BUSY ? "ran" : "slept");
-	else
-		xt_answer_append(answer, "it %s", wordings[part->kind].verdict);
-	add_main_holder(&holder, given, part);
-	xt_answer_append(answer, "%s.", xt_buffer_borrow_text(&holder));
-	xt_answer_release_buffer(answer, &holder);
+	xt_format_stay_verdict(&verdict,
+			       &(struct xt_explanation){ trace, given->link, &lead_up->path });
+	xt_answer_append(answer, "%s", xt_buffer_borrow_text(&verdict));
+	xt_answer_release_buffer(answer, &verdict);
 }
 
 static void show_amount(struct xt_answer *row, const struct xt_explanation *given, int64_t cycles,
 			bool is_estimated)
 {
-	int64_t total = xt_link_latency(given->link);
+	int64_t total = given->whole ?: xt_link_latency(given->link);
 
 	xt_answer_show(row, "TIME", "%s%s", is_estimated ? "~" : "",
 		       xt_format_latency(given->trace, cycles).text);
@@ -207,14 +220,14 @@ static void add_holders(struct xt_answer *row, const struct xt_explanation *give
 	xt_answer_release_buffer(row, &text);
 }
 
-static void put_part(struct xt_answer *row, const struct xt_explanation *given,
-		     const struct xt_message_path *path, const struct xt_part *part)
+void xt_render_part(struct xt_answer *row, const struct xt_explanation *given,
+		    const struct xt_part *part)
 {
 	const struct xt_trace *trace = given->trace;
-	uint64_t before = 0;
+	uint64_t before = given->before;
 
 	/* Rounding the running sum, and not each part, keeps them adding up to the whole. */
-	for (const struct xt_part *earlier = path->parts; earlier < part; earlier++)
+	for (const struct xt_part *earlier = given->path->parts; earlier < part; earlier++)
 		before += earlier->cycles;
 
 	uint64_t ns = (uint64_t)xt_latency_to_ns(trace, (int64_t)(before + part->cycles)) -
@@ -236,9 +249,10 @@ static struct xt_answer *add_parts(struct xt_answer *parent, const char *heading
 				   const struct xt_message_path *path)
 {
 	struct xt_answer *table = xt_answer_add_table(parent, "parts", headings);
+	const struct xt_explanation own = { given->trace, given->link, path };
 
 	for (size_t i = 0; i < path->part_count; i++)
-		put_part(xt_answer_add_row(table), given, path, &path->parts[i]);
+		xt_render_part(xt_answer_add_row(table), &own, &path->parts[i]);
 	return table;
 }
 
@@ -265,7 +279,7 @@ static void set_largest(struct xt_answer *answer, const struct xt_explanation *g
 	const struct xt_part *culprit = find_culprit(given);
 
 	if (culprit)
-		put_part(xt_answer_add_object(answer, "largest"), given, given->path, culprit);
+		xt_render_part(xt_answer_add_object(answer, "largest"), given, culprit);
 	else
 		xt_answer_set(answer, "largest", XT_AS_NULL);
 }
@@ -285,22 +299,16 @@ static void set_lead_up(struct xt_answer *answer, const struct xt_explanation *g
 	add_parts(object, NULL, given, &lead_up->path);
 }
 
-static void show_end(struct xt_answer *answer, const char *label, const struct xt_trace *trace,
-		     const struct xt_sock_event *end)
+void xt_show_sock_event(struct xt_answer *answer, const char *label, const struct xt_trace *trace,
+			const struct xt_sock_event *end)
 {
 	xt_answer_show(answer, label, "%s  %s  %s", xt_sock_event_name(trace, end).text,
 		       xt_format_process(trace, end).text, xt_format_call(end).text);
 }
 
-/* What could not be known, or makes the answer less sure than it looks. */
-struct cautions {
-	struct xt_answer *list;
-	size_t count;
-};
-
-static void add_caution(void *context, const struct xt_error *caution)
+void xt_cautions_add(void *context, const struct xt_error *caution)
 {
-	struct cautions *cautions = context;
+	struct xt_cautions *cautions = context;
 	struct xt_answer *object = xt_answer_add_object(cautions->list, NULL);
 
 	if (!cautions->count++) {
@@ -312,7 +320,7 @@ static void add_caution(void *context, const struct xt_error *caution)
 	xt_answer_line(object, "- %s", caution->text);
 }
 
-static void list_link_cautions(const struct xt_explanation *given, const struct xt_notes *cautions)
+void xt_list_link_cautions(const struct xt_explanation *given, const struct xt_notes *cautions)
 {
 	const struct xt_link *link = given->link;
 	const struct xt_part *first = find_culprit(given);
@@ -334,7 +342,7 @@ static void list_link_cautions(const struct xt_explanation *given, const struct 
 			"The receive returned before the sender's call did. The rest of that call is left out.");
 }
 
-static void list_path_cautions(const struct xt_explanation *given, const struct xt_notes *cautions)
+void xt_list_path_cautions(const struct xt_explanation *given, const struct xt_notes *cautions)
 {
 	const struct xt_message_path *path = given->path;
 	struct xt_label unseen = xt_format_cycles(path->unseen_cycles, given->trace->cpu_khz);
@@ -370,13 +378,13 @@ void xt_render_explanation(struct xt_answer *answer, const struct xt_explanation
 {
 	struct xt_buffer verdict = { 0 };
 
-	add_verdict(&verdict, given);
+	xt_format_message_verdict(&verdict, given);
 	xt_answer_line(answer, "%s", xt_buffer_borrow_text(&verdict));
 	show_lead_up(answer, given);
 	xt_answer_blank_line(answer);
 	xt_render_message(answer, given->trace, given->link);
-	show_end(answer, "From", given->trace, given->link->send);
-	show_end(answer, "To", given->trace, given->link->receive);
+	xt_show_sock_event(answer, "From", given->trace, given->link->send);
+	xt_show_sock_event(answer, "To", given->trace, given->link->receive);
 	xt_answer_blank_line(answer);
 
 	struct xt_answer *parts = add_parts(answer, ">TIME >SHARE WHERE PART", given, given->path);
@@ -388,7 +396,7 @@ void xt_render_explanation(struct xt_answer *answer, const struct xt_explanation
 	xt_answer_release_buffer(answer, &verdict);
 	set_lead_up(answer, given);
 
-	struct cautions cautions = { xt_answer_add_list(answer, "cautions") };
-	list_link_cautions(given, &(struct xt_notes){ add_caution, &cautions });
-	list_path_cautions(given, &(struct xt_notes){ add_caution, &cautions });
+	struct xt_cautions cautions = { xt_answer_add_list(answer, "cautions") };
+	xt_list_link_cautions(given, &(struct xt_notes){ xt_cautions_add, &cautions });
+	xt_list_path_cautions(given, &(struct xt_notes){ xt_cautions_add, &cautions });
 }

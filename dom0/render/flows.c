@@ -1,5 +1,7 @@
 #include "dom0/render/flows.h"
 
+#include "dom0/render/requests.h"
+
 static void add_extremes(struct xt_answer *answer, const char *key, const char *title,
 			 const struct xt_trace *trace, const struct xt_extremes *extremes)
 {
@@ -170,7 +172,9 @@ int xt_render_flows(struct xt_answer *answer, const struct xt_cursor *cursor,
 
 	xt_render_basics(answer, trace, xt_range_cycles(cursor->range));
 	xt_answer_set(answer, "lost_events", XT_AS_COUNT(trace->node_counts.tally.lost));
+	xt_render_request_totals(answer, trace, totals->requests);
 	xt_render_traffic(answer, trace, totals);
+	xt_render_request_tables(answer, trace, totals->requests);
 	add_totals(answer, "processes", "NODE PROCESS >PID >SENDS >SENT >RECEIVES >RECEIVED",
 		   put_process, trace, &totals->processes, top);
 	add_totals(answer, "connections",

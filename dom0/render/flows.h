@@ -4,7 +4,7 @@
 #include "dom0/analysis/flows/totals.h"
 #include "dom0/render/sock_events.h"
 
-/* Text has the @top rows of each table. */
+/* Text has the @top rows of each table. @totals must have its requests. */
 int xt_render_flows(struct xt_answer *answer, const struct xt_cursor *cursor,
 		    struct xt_totals *totals, size_t top, struct xt_error *err);
 

@@ -92,6 +92,7 @@ static void search_below(struct search *search, const struct xt_member *member,
 		search->furthest = step;
 		search->nearest = (struct xt_nearest){ .typed = step->name ?: "" };
 	}
+	search->profile.is_text |= !step && xt_member_is_payload(member);
 	if (member->kind == XT_ARRAY)
 		search_below(search, member->members, step && !step->name ? step->next : step);
 	else if (!step)

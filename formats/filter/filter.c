@@ -163,7 +163,10 @@ static bool is_like(const struct trial *trial, const struct xt_scalar *value)
 		char *copy = (char *)trial->filter->scratch.data;
 		size_t len = xt_min(value->text_len, XT_MAX_EVENT_BYTES);
 
-		*(char *)mempcpy(copy, value->text, len) = '\0';
+		/* A payload may have NULs, at which the match must not end. */
+		for (size_t i = 0; i < len; i++)
+			copy[i] = (char)(value->text[i] ?: '\1');
+		copy[len] = '\0';
 		return fnmatch(glob, copy, flags) == 0;
 	}
 
@@ -293,6 +296,22 @@ static bool try_leaf(const struct trial *trial, const struct xt_value *value)
 	return try_scalar(trial, &scalar);
 }
 
+static bool compares_with_text(const struct xt_node *node)
+{
+	return !node->left.mask &&
+	       (node->choices ? node->choices->first.literal.text : node->right.literal.text);
+}
+
+static bool try_payload(const struct trial *trial, const struct xt_value *array)
+{
+	uint8_t *bytes = trial->filter->scratch.data;
+	size_t len = xt_min(array->size, XT_MAX_EVENT_BYTES);
+
+	for (size_t i = 0; i < len; i++)
+		bytes[i] = array[1 + i].integer;
+	return passes(trial, &(struct xt_scalar){ .text = (const char *)bytes, .text_len = len });
+}
+
 static bool try_value(const struct trial *trial, const struct xt_value *value,
 		      const struct xt_step *step);
 
@@ -319,6 +338,8 @@ static bool try_value(const struct trial *trial, const struct xt_value *value,
 		return true;
 	if (value->member->kind != XT_ARRAY)
 		return step && step->name && try_members(trial, value + 1, end, step);
+	if (!step && compares_with_text(trial->node) && xt_member_is_payload(value->member))
+		return try_payload(trial, value);
 
 	for (const struct xt_value *element = value + 1; element < end;
 	     element = xt_value_next(element), index++) {

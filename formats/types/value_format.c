@@ -202,6 +202,17 @@ static void add_string(const struct formatter *formatter, const struct xt_value 
 	xt_buffer_release(&quoted);
 }
 
+static void add_payload(struct xt_buffer *out, const struct xt_value *array)
+{
+	struct xt_buffer bytes = { 0 };
+
+	for (size_t i = 1; i <= array->size; i++)
+		xt_buffer_add(&bytes, &(uint8_t){ array[i].integer }, 1);
+	xt_text_quote(out, xt_buffer_borrow_text(&bytes), bytes.len, XT_TEXT_FOR_TERMINAL);
+	out->failed |= bytes.failed;
+	xt_buffer_release(&bytes);
+}
+
 static void format_list(const struct formatter *formatter, const struct xt_value *first,
 			const struct xt_value *end, char separator);
 
@@ -212,6 +223,8 @@ static void format_long(const struct formatter *formatter, const struct xt_value
 
 	if (value->member->kind == XT_STRING) {
 		add_string(formatter, value);
+	} else if (!formatter->quotes && xt_member_is_payload(value->member)) {
+		add_payload(formatter->out, value);
 	} else if (xt_value_is_container(value)) {
 		xt_buffer_add(formatter->out, is_array ? "[" : "{", 1);
 		format_list(formatter, value + 1, xt_value_next(value),

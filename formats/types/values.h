@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "formats/types/types.h"
 
 struct xt_value {
@@ -42,6 +44,13 @@ static inline bool xt_value_is_container(const struct xt_value *value)
 static inline const struct xt_value *xt_value_next(const struct xt_value *value)
 {
 	return value + 1 + (xt_value_is_container(value) ? value->size : 0);
+}
+
+/* Whether it is an array of bytes called "payload", as sockets have, which is also a text. */
+static inline bool xt_member_is_payload(const struct xt_member *member)
+{
+	return member->kind == XT_ARRAY && member->members->kind == XT_INTEGER &&
+	       member->members->width == 8 && member->name && strcmp(member->name, "payload") == 0;
 }
 
 /* A field that is within no other; or NULL. */

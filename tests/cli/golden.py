@@ -60,7 +60,9 @@ COMMANDS = """
     flows --messages --json RANGE
     flows --json --filter 'domain == 1'
     explain
-    explain --json RANGE
+    explain --json
+    explain --message
+    explain --message --json RANGE
 """
 AT_A_MESSAGE = """
     sender --follow --event RECEIVE

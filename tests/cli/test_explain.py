@@ -99,7 +99,7 @@ def message(folder, xen, *more_nodes, nodes=None, connect=tcp, sent=(10, 12), **
 
 
 def explain(*arguments):
-    answer = xentrail("explain", "--json", *arguments).json
+    answer = xentrail("explain", "--message", "--json", *arguments).json
     assert sum(part["duration_ns"] for part in answer["parts"]) == answer["latency_ns"]
     answer["path"] = [(part["node"], "~" * part["estimated"] + part["part"],
                        part["duration_ns"] / MS) for part in answer["parts"]]

@@ -14,6 +14,7 @@ from traffic import Talker, tcp, write_traffic
 
 QUESTIONS = (
     ["explain"],
+    ["explain", "--message"],
     ["explain", "--from", "1ms", "--to", "2ms"],
     ["explain", "--event", "db@0.000005120"],
     ["explain", "--process", "db:postgres"],

@@ -7,6 +7,7 @@
 #include "dom0/analysis/analysis.h"
 #include "dom0/analysis/flows/path.h"
 #include "dom0/analysis/flows/peers.h"
+#include "dom0/analysis/flows/round_trip.h"
 #include "dom0/analysis/flows/totals.h"
 #include "dom0/export/event_context.h"
 #include "dom0/export/event_format.h"
@@ -180,10 +181,24 @@ static void explain(const struct xt_message *message, struct xt_link_table *link
 	xt_path_release(&lead_up.path);
 }
 
+static void follow(const struct xt_ranked_request *request, struct xt_link_table *links)
+{
+	struct xt_round_trip trip = { 0 };
+	struct xt_error err = { 0 };
+	uint64_t sum = 0;
+
+	int result = xt_round_trip_trace(&trip, request, links, &err);
+	XT_EACH (leg, trip.legs, trip.leg_count)
+		sum += add_up(&leg->path);
+	assert(result == 0 && sum == request->timing.cycles);
+	xt_round_trip_release(&trip);
+}
+
 static void match(const struct xt_trace *trace, const struct xt_schema_registry *schemas)
 {
 	struct xt_cursor cursor = { trace, schemas, xt_trace_range(trace) };
-	struct xt_totals totals = { .most_extremes = 2 };
+	struct xt_requests requests = { .max_ranked = 2 };
+	struct xt_totals totals = { .most_extremes = 2, &requests };
 	struct xt_link_table *links = NULL;
 	struct xt_message slowest;
 	struct xt_error err = { 0 };
@@ -201,6 +216,9 @@ static void match(const struct xt_trace *trace, const struct xt_schema_registry 
 	}
 	if (result == 0 && trace->cpu_khz)
 		explain(&slowest, links);
+	if (requests.answered.count && trace->cpu_khz)
+		follow(requests.answered.list, links);
+	xt_requests_release(&requests);
 	xt_link_table_close(links);
 	xt_totals_release(&totals);
 	xt_cursor_release(&cursor);

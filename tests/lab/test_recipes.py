@@ -214,9 +214,34 @@ def follow_data(host, record, ask):
     assert "web:curl" in sender and "HEAD /0" in sender
 
 
+def follow_slow_request(host, record, ask, find):
+    command, = record
+    url = f"http://{host.network.ipv4('db')}"
+    web, db = host.guests["web"], host.guests["db"]
+    with nginx(db):
+        job = host.start(command)
+        job.expect("step 6")
+        web.run(f"curl -sSI {url}/0")
+        db.run("kill -STOP $(cat nginx.pid)")
+        try:
+            slow = web.start(f"curl -sSIv {url}/1 2>&1")
+            slow.expect("HEAD /1")
+            time.sleep(2)
+        finally:
+            db.run("kill -CONT $(cat nginx.pid)")
+        slow.wait()
+        job.stop().checked()
+    flows, slowest = type_in(host, ask, lend_libxml2(host))
+    found, = type_in(host, find, lend_libxml2(host))
+    assert flows.index("HEAD /1") < flows.index("HEAD /0")
+    assert re.match(r"The request took [\d.]+ s, .* on the way there", slowest)
+    assert "HEAD /1" in slowest and "HEAD /0" in found
+
+
 SCENARIOS = {"A guest is slow": ("agents", follow_slow_guest),
              "It crashes at night": ("busy", follow_crash),
-             "Where did this data come from?": ("network", follow_data)}
+             "Where did this data come from?": ("network", follow_data),
+             "This request was slow": ("network", follow_slow_request)}
 LIKE_XENSERVER = [name for name in BOOTS if name.startswith("xenserver-")]
 
 

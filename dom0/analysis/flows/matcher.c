@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/flows/matching.h"
+#include "dom0/analysis/flows/requests.h"
 #include "dom0/analysis/flows/routes.h"
 
 struct matcher {
@@ -43,6 +44,8 @@ static void callback(void *context, const struct xt_flow_event *flow)
 
 	if (matcher->matching.writer)
 		xt_link_writer_add_event(matcher->matching.writer, flow);
+	if (listener->requests)
+		xt_requests_add(listener->requests, flow);
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_loss(&matcher->matching.losses[event->node - 1], event);
 	if (!sock || (listener->only && !is_on_route(sock, &matcher->only)))

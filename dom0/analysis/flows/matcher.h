@@ -10,6 +10,7 @@
 #include "dom0/analysis/flows/traffic.h"
 
 struct xt_link_writer;
+struct xt_requests;
 
 /* Any callback may be NULL. */
 struct xt_match_listener {
@@ -19,6 +20,7 @@ struct xt_match_listener {
 	void *context;
 	/* If it is set, only events that could share bytes with it are matched. */
 	const struct xt_sock_event *only;
+	struct xt_requests *requests; /* if it is set, it is given every event too */
 };
 
 /* @listener and @writer may be NULL. *@given_up counts the events that were let go for room. */

@@ -181,6 +181,22 @@ static void follow_sender(struct xt_walk *walk)
 	}
 }
 
+struct xt_message xt_stay_as_message(const struct xt_sock_event *whose, uint64_t from, uint64_t to)
+{
+	struct xt_message stay = { *whose, *whose };
+
+	stay.send.began = stay.send.time = from;
+	stay.receive.began = stay.receive.time = to;
+	stay.receive.waits = (struct xt_socket_waits){ 0 };
+	return stay;
+}
+
+int xt_stay_trace(const struct xt_cursor *cursor, const struct xt_link *stay,
+		  struct xt_message_path *path, struct xt_error *err)
+{
+	return trace_path(cursor->trace, cursor->schemas, stay, follow_sender, path, err);
+}
+
 int xt_lead_up_trace(struct xt_link_table *links, const struct xt_sock_event *send,
 		     struct xt_lead_up *lead_up, struct xt_error *err)
 {
@@ -194,12 +210,7 @@ int xt_lead_up_trace(struct xt_link_table *links, const struct xt_sock_event *se
 	lead_up->receive = last;
 	lead_up->cycles = send->began - last.time;
 
-	/* It is walked as if the thread had sent itself a message. */
-	struct xt_sock_event from = last;
-	struct xt_sock_event to = *send;
-
-	from.began = from.time;
-	to.time = to.began;
-	return trace_path(cursor->trace, cursor->schemas, &(struct xt_link){ &from, &to },
-			  follow_sender, &lead_up->path, err);
+	const struct xt_message stay = xt_stay_as_message(send, last.time, send->began);
+	const struct xt_link link = xt_message_borrow_link(&stay);
+	return xt_stay_trace(cursor, &link, &lead_up->path, err);
 }

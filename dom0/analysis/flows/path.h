@@ -79,6 +79,13 @@ void xt_path_release(struct xt_message_path *path);
 const struct xt_part *xt_path_find_largest(const struct xt_message_path *path,
 					   const struct xt_part *other);
 
+/* A stay is a time in which @whose thread had the work. It is walked as a message to itself. */
+struct xt_message xt_stay_as_message(const struct xt_sock_event *whose, uint64_t from, uint64_t to);
+
+/* Its parts are the sender's, and "asleep" and "busy" are said of the vCPU. */
+int xt_stay_trace(const struct xt_cursor *cursor, const struct xt_link *stay,
+		  struct xt_message_path *path, struct xt_error *err);
+
 /*
  * A message's lead-up: from its thread's receive to the start of the send that came next
  *
@@ -90,7 +97,7 @@ const struct xt_part *xt_path_find_largest(const struct xt_message_path *path,
 struct xt_lead_up {
 	struct xt_sock_event receive; /* it does not exist unless it was the thread's last call */
 	uint64_t cycles;
-	struct xt_message_path path; /* "asleep" and "busy" are said of the sender's vCPU */
+	struct xt_message_path path; /* of that stay */
 };
 
 int xt_lead_up_trace(struct xt_link_table *links, const struct xt_sock_event *send,

@@ -122,8 +122,8 @@ static void count_unlinked(void *context, const struct xt_sock_event *sock, uint
 
 int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err)
 {
-	const struct xt_match_listener listener = { count_event, count_link, count_unlinked,
-						    totals };
+	const struct xt_match_listener listener = { count_event, count_link, count_unlinked, totals,
+						    .requests = totals->requests };
 	struct xt_arena *arena = &totals->arena;
 	bool *oom = &totals->oom;
 
@@ -139,7 +139,12 @@ int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct 
 	if (!totals->slowest.list || !totals->earliest.list)
 		return XT_FAIL_MEMORY(err);
 
+	if (totals->requests && xt_requests_begin(totals->requests, cursor, err))
+		return -ENOMEM;
+
 	int result = xt_links_stream(cursor, &listener, err);
+	if (result == 0 && totals->requests)
+		result = xt_requests_finish(totals->requests, err);
 	return result == 0 && *oom ? XT_FAIL_MEMORY(err) : result;
 }
 

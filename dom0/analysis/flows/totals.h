@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dom0/analysis/flows/link_table.h"
+#include "dom0/analysis/flows/requests.h"
 #include "dom0/analysis/histogram.h"
 #include "dom0/analysis/map.h"
 
@@ -49,6 +50,7 @@ struct xt_extremes {
  */
 struct xt_totals {
 	size_t most_extremes;
+	struct xt_requests *requests; /* if it is set, they are paired in the same pass */
 
 	struct xt_amount linked;
 	uint64_t inferred;
