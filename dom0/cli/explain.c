@@ -10,6 +10,24 @@ struct arguments {
 	bool wants_message;
 };
 
+static int follow_message(struct xt_answer *answer, struct xt_link_table *links,
+			  const struct xt_message *message, struct xt_error *err)
+{
+	const struct xt_cursor *cursor = xt_link_table_borrow_cursor(links);
+	const struct xt_link link = xt_message_borrow_link(message);
+	struct xt_message_path path = { 0 };
+	struct xt_lead_up lead_up = { 0 };
+
+	int result = xt_path_trace(cursor->trace, cursor->schemas, &link, &path, err)
+			     ?: xt_lead_up_trace(links, link.send, &lead_up, err);
+	if (result == 0)
+		xt_render_explanation(
+			answer, &(struct xt_explanation){ cursor->trace, &link, &path, &lead_up });
+	xt_path_release(&path);
+	xt_path_release(&lead_up.path);
+	return result;
+}
+
 static int explain_message(struct xt_answer *answer, struct xt_flow_query *query,
 			   struct xt_cursor *cursor, struct xt_error *err)
 {
@@ -18,18 +36,16 @@ static int explain_message(struct xt_answer *answer, struct xt_flow_query *query
 	int result = xt_flow_query_find_message(query, cursor, &message, answer, err);
 	if (result)
 		return result == XT_FLOW_QUERY_HAS_LISTED ? 0 : result;
+	return follow_message(answer, query->links, &message, err);
+}
 
-	const struct xt_link link = xt_message_borrow_link(&message);
-	struct xt_message_path path = { 0 };
-	struct xt_lead_up lead_up = { 0 };
-	result = xt_path_trace(cursor->trace, cursor->schemas, &link, &path, err)
-			 ?: xt_lead_up_trace(query->links, link.send, &lead_up, err);
-	if (result == 0)
-		xt_render_explanation(
-			answer, &(struct xt_explanation){ cursor->trace, &link, &path, &lead_up });
-	xt_path_release(&path);
-	xt_path_release(&lead_up.path);
-	return result;
+static int explain_slowest_message(struct xt_answer *answer, struct xt_link_table *links,
+				   struct xt_error *err)
+{
+	struct xt_message message;
+
+	return xt_find_slowest(links, &message, err)
+		       ?: follow_message(answer, links, &message, err);
 }
 
 static bool is_same_event(const void *wanted, const struct xt_sock_event *sock)
@@ -42,9 +58,6 @@ static int follow_slowest(struct xt_answer *answer, struct xt_flow_query *query,
 			  struct xt_error *err)
 {
 	struct xt_round_trip trip = { 0 };
-
-	if (!query->links && xt_link_table_open(cursor, &query->links, err))
-		return -EIO;
 
 	int result = xt_round_trip_trace(&trip, requests->answered.list, query->links, err);
 	if (result == 0)
@@ -69,9 +82,11 @@ static int explain_request(struct xt_answer *answer, struct arguments *arguments
 		requests.context = &place.own;
 	}
 
-	int result = xt_require_traffic(cursor, err)
-			     ?: xt_requests_gather(&requests, cursor, xt_trace_range(cursor->trace),
-						   err);
+	if (!query->links &&
+	    (xt_require_traffic(cursor, err) || xt_link_table_open(cursor, &query->links, err)))
+		return -EIO;
+
+	int result = xt_link_table_find_requests(query->links, &requests, err);
 	xt_explain_request_limit(cursor->trace, &requests);
 	if (result == 0 && requests.answered.count) {
 		result = follow_slowest(answer, query, cursor, &requests, err);
@@ -81,7 +96,7 @@ static int explain_request(struct xt_answer *answer, struct arguments *arguments
 			requests.unanswered.count ? "what was sent there has no reply in the trace"
 						  : "no request with a reply is there");
 	} else if (result == 0) {
-		result = explain_message(answer, query, cursor, err);
+		result = explain_slowest_message(answer, query->links, err);
 		if (requests.unanswered.count)
 			xt_note(&cursor->trace->options.capture.notes, "no-reply",
 				"no request has a reply in the trace, so only a message can be explained; `xentrail flows` lists what was not answered");

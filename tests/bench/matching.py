@@ -26,8 +26,7 @@ ROUNDS = 3
 SECONDS_TARGET, MEMORY_TARGET_MB, LINEAR_TARGET = 2, 128, 1.25
 READ_TARGET_PERCENT, ZOOM_TARGET_MS, VIEWER_TARGET_MB = 5, 100, 64
 ZOOMS = 200
-QUESTIONS = ("explain --message", "explain --event db@2.000000000",
-             "explain --process db:postgres",
+QUESTIONS = ("explain", "explain --event db@2.000000000", "explain --process db:postgres",
              "explain --process db:postgres --at 2s", "sender --follow --event db@2.000000000",
              "sender --follow --process nginx", "sender --follow --process nginx --at 2s",
              "sender --process 100")

@@ -61,7 +61,7 @@ def test_flows_sums_processes_and_connections(tiers):
 
 def test_flows_as_text_names_the_slowest_by_its_events(tiers):
     lines = xentrail("flows", "--top", "1", tiers).out.splitlines()
-    assert lines[0].split() == "Messages 12 with 1.2 KiB; 0 inferred".split()
+    assert lines[2].split() == "Messages 12 with 1.2 KiB; 0 inferred".split()
     assert "and 3 more connections; --top shows them" in lines
     assert xentrail("flows", "--top", "0", tiers).out == xentrail("flows", "--top", "99", tiers).out
     assert lines[-1].split() == ["700.00", "us", "105", "web:nginx[9]", "dom0:curl[7]",

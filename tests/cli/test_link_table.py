@@ -15,7 +15,7 @@ from traffic import Talker, tcp, write_traffic
 QUESTIONS = (
     ["explain"],
     ["explain", "--message"],
-    ["explain", "--from", "1ms", "--to", "2ms"],
+    ["explain", "--message", "--from", "1ms", "--to", "2ms"],
     ["explain", "--event", "db@0.000005120"],
     ["explain", "--process", "db:postgres"],
     ["sender", "--process", "100", "--at", "3ms"],
@@ -52,7 +52,7 @@ def test_no_answer_depends_on_the_cache(out, tables, question):
     assert ask(*question, out) == right
     assert table.stat().st_mtime_ns == written
 
-    header, directory = 32, int.from_bytes(saved[16:24], "little")
+    header, directory = 408, int.from_bytes(saved[16:24], "little")
     for damaged in (saved[:header] + b"\x81" * (directory - header) + saved[directory:],
                     saved[:-9] + b"\xff" * 9, saved[:len(saved) // 2],
                     bytes(header) + saved[header:]):

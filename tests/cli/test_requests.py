@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from programs import xentrail
+from chatter import write_chatter
+from programs import BUILD, xentrail
 from recordings import MS, SECOND, START
 from test_explain import DB, WEB, Xen, ns, talker
 from traffic import PEEK, tcp, udp, unix, write_traffic
@@ -233,6 +234,14 @@ def test_a_request_is_found_by_its_payload_or_by_any_of_its_events(tmp_path, web
     assert flows(out)["slowest_requests"][1]["payload_text"] == r"\x00GET /a\x0d\x0a"
     for command in "dump", "flows", "explain":
         assert r'"\x1b\xff\"GET /b"' in xentrail(command, out).out
+
+
+@pytest.mark.parametrize("first", [["flows"], ["flows", "--from", "20ms"], ["info"]])
+def test_the_slowest_does_not_depend_on_who_made_the_table(tmp_path, index_folder, first):
+    out = write_chatter(BUILD, tmp_path / "out", "lasting", 40_000)
+    right = xentrail("explain", "--json", "--no-index", out).json
+    assert xentrail(*first, out).status == 0 and list(index_folder.parent.rglob("links/*"))
+    assert xentrail("explain", "--json", out).json == right
 
 
 def test_a_waiting_request_outlasts_more_sockets_than_there_is_room_for(tmp_path, web, db):

@@ -45,7 +45,8 @@ struct header {
 	uint64_t fingerprint;
 	uint64_t given_up;
 	uint64_t directory_offset;
-	uint64_t checksum; /* of those, and of the directory */
+	uint64_t checksum; /* of the rest, and of the directory */
+	struct xt_slowest_requests requests;
 };
 
 struct open_block {
@@ -87,8 +88,13 @@ struct candidates {
 
 static uint64_t checksum_directory(const struct xt_link_file *file)
 {
-	return xt_hash_words(XT_DIGEST(file->fingerprint, file->given_up),
-			     (const uint64_t *)file->blocks,
+	uint64_t words[sizeof(file->requests) / sizeof(uint64_t)];
+
+	memcpy(words, &file->requests, sizeof(words));
+
+	uint64_t seed =
+		xt_hash_words(XT_DIGEST(file->fingerprint, file->given_up), words, XT_COUNT(words));
+	return xt_hash_words(seed, (const uint64_t *)file->blocks,
 			     file->block_count * sizeof(*file->blocks) / sizeof(uint64_t));
 }
 
@@ -106,6 +112,7 @@ bool xt_link_file_load(struct xt_link_file *file)
 	if (count > header.directory_offset / sizeof(uint64_t))
 		return false;
 	file->given_up = header.given_up;
+	file->requests = header.requests;
 	file->block_count = count;
 	file->blocks = calloc(count + 1, sizeof(*file->blocks));
 	return file->blocks &&
@@ -446,7 +453,7 @@ void xt_link_writer_add_unlinked(struct xt_link_writer *writer, const struct xt_
 static int write_directory(const struct xt_link_file *file, uint64_t offset)
 {
 	const struct header header = { file->fingerprint, file->given_up, offset,
-				       checksum_directory(file) };
+				       checksum_directory(file), file->requests };
 
 	if (xt_pwrite_all(file->fd, file->blocks, file->block_count * sizeof(*file->blocks),
 			  offset) ||

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "dom0/analysis/flows/traffic.h"
+#include "dom0/analysis/flows/requests.h"
 
 enum xt_link_block_kind {
 	XT_BLOCK_LINKS,
@@ -37,6 +37,7 @@ struct xt_link_file {
 	int fd;
 	uint64_t fingerprint; /* of the trace */
 	uint64_t given_up;    /* events that the matcher let go early, to make room */
+	struct xt_slowest_requests requests;
 	struct xt_link_block *blocks;
 	size_t block_count;
 };

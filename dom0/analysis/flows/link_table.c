@@ -20,7 +20,7 @@
 
 enum {
 	/* It changes with the file's layout, or with what the matcher finds. */
-	VERSION = 1,
+	VERSION = 2,
 };
 
 struct xt_link_table {
@@ -68,8 +68,14 @@ static int match(struct xt_cursor *cursor, const struct xt_match_listener *liste
 {
 	struct xt_link_writer *writer =
 		file->fd < 0 ? NULL : xt_link_writer_create(file, cursor->trace);
+	struct xt_requests own = { .max_ranked = 1 };
+	const struct xt_match_listener pairing = { .requests = &own };
+	const struct xt_requests *requests = listener ? listener->requests : &own;
 
-	int result = xt_match(cursor, listener, writer, &file->given_up, err);
+	int result = xt_match(cursor, listener ?: &pairing, writer, &file->given_up, err);
+	if (result == 0 && requests && xt_cursor_is_everything(cursor))
+		file->requests = xt_requests_save(requests);
+	xt_requests_release(&own);
 	*failure = writer ? xt_link_writer_finish(writer, result == 0) : ENOMEM;
 	if (result || *failure)
 		xt_close(&file->fd);
@@ -168,6 +174,16 @@ void xt_link_table_close(struct xt_link_table *table)
 struct xt_cursor *xt_link_table_borrow_cursor(const struct xt_link_table *table)
 {
 	return table->cursor;
+}
+
+int xt_link_table_find_requests(struct xt_link_table *table, struct xt_requests *requests,
+				struct xt_error *err)
+{
+	struct xt_cursor *cursor = table->cursor;
+
+	if (table->file.requests.is_known && !requests->chooses && xt_cursor_is_everything(cursor))
+		return xt_requests_restore(requests, &table->file.requests, cursor, err);
+	return xt_requests_gather(requests, cursor, xt_trace_range(cursor->trace), err);
 }
 
 void xt_link_table_explain(const struct xt_link_table *table)

@@ -25,6 +25,10 @@ int xt_link_table_open(struct xt_cursor *cursor, struct xt_link_table **out, str
 void xt_link_table_close(struct xt_link_table *table); /* accepts NULL */
 struct xt_cursor *xt_link_table_borrow_cursor(const struct xt_link_table *table);
 
+/* The slowest of each kind. Unless they are those of the whole trace, it reads every event. */
+int xt_link_table_find_requests(struct xt_link_table *table, struct xt_requests *requests,
+				struct xt_error *err);
+
 /* If the matcher had to give up on events for want of room, say so in the trace's notes. */
 void xt_link_table_explain(const struct xt_link_table *table);
 bool xt_link_table_has_given_up(const struct xt_link_table *table);

@@ -72,11 +72,13 @@ int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,
 		xt_datagrams_create(&matcher.matching),
 	};
 	struct xt_matching *matching = &matcher.matching;
+	struct xt_requests *requests = matching->listener->requests;
 	const struct xt_traffic_listener feed = { callback, &matcher, &matching->oom };
 
 	if (listener && listener->only)
 		matcher.only = xt_sock_event_find_route(listener->only);
-	matching->oom = !matching->losses || !matcher.streams || !matcher.datagrams;
+	matching->oom = !matching->losses || !matcher.streams || !matcher.datagrams ||
+			(requests && xt_requests_begin(requests, cursor, err));
 
 	int result =
 		matching->oom ? 0 : xt_traffic_replay(cursor, xt_trace_range(trace), &feed, err);
@@ -84,5 +86,7 @@ int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,
 	xt_datagrams_finish(matcher.datagrams);
 	free(matching->losses);
 	*given_up = matching->given_up;
-	return result == 0 && matching->oom ? XT_FAIL_MEMORY(err) : result;
+	if (result == 0 && matching->oom)
+		return XT_FAIL_MEMORY(err);
+	return result == 0 && requests ? xt_requests_finish(requests, err) : result;
 }

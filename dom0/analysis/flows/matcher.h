@@ -20,7 +20,7 @@ struct xt_match_listener {
 	void *context;
 	/* If it is set, only events that could share bytes with it are matched. */
 	const struct xt_sock_event *only;
-	struct xt_requests *requests; /* if it is set, it is given every event too */
+	struct xt_requests *requests; /* if it is set, they are paired in the same pass */
 };
 
 /* @listener and @writer may be NULL. *@given_up counts the events that were let go for room. */

@@ -91,21 +91,6 @@ static bool is_timed_by_client(struct xt_pairing *pairing, const struct endpoint
 	       (!is_stream(server) || precedes(server->request_position, client->next[false]));
 }
 
-static void rank(struct xt_request_ranking *ranking, size_t max, const struct xt_request *request)
-{
-	size_t at = ranking->count;
-
-	ranking->total++;
-	while (at && ranking->list[at - 1].timing.cycles < request->cycles)
-		at--;
-	if (at == max)
-		return;
-	ranking->count = xt_min(ranking->count + 1, max);
-	memmove(&ranking->list[at + 1], &ranking->list[at],
-		(ranking->count - 1 - at) * sizeof(*ranking->list));
-	ranking->list[at].timing = *request;
-}
-
 static bool has_lost_events(const struct xt_pairing *pairing, const struct endpoint *end)
 {
 	const struct run_state *run = &pairing->runs[end->run];
@@ -125,9 +110,9 @@ static void count_answered(struct xt_requests *requests, struct xt_request *requ
 		request->doubts |= 1 << XT_DOUBT_STREAM;
 	request->cycles = request->reply.last.time - request->start_time;
 	xt_histogram_add(&requests->responses, request->cycles);
-	rank(&requests->answered, requests->max_ranked, request);
+	xt_request_ranking_add(&requests->answered, requests->max_ranked, request);
 	if (!request->doubts)
-		rank(&requests->sure, 1, request);
+		xt_request_ranking_add(&requests->sure, 1, request);
 }
 
 /* End the current request, if there is one. No reply can come for it after @now. */
@@ -145,7 +130,7 @@ static void settle(struct xt_requests *requests, struct endpoint *end, uint64_t 
 	} else if (!request->reply.count && !end->is_one_way && is_counted(pairing, end)) {
 		request->doubts |= has_lost_events(pairing, end) << XT_DOUBT_LOST;
 		request->cycles = now - request->start_time;
-		rank(&requests->unanswered, requests->max_ranked, request);
+		xt_request_ranking_add(&requests->unanswered, requests->max_ranked, request);
 	}
 	*request = (struct xt_request){ 0 };
 }
@@ -381,57 +366,6 @@ int xt_requests_begin(struct xt_requests *requests, struct xt_cursor *cursor, st
 		       : XT_FAIL_MEMORY(err);
 }
 
-struct fetch {
-	struct xt_sock_event_id id;
-	struct xt_sock_event *sock;
-	struct xt_ranked_request *ranked;
-};
-
-static void copy_event(void *context, const struct xt_flow_event *event)
-{
-	const struct fetch *fetch = context;
-	struct xt_ranked_request *ranked = fetch->ranked;
-
-	if (!event->socket || event->socket->time != fetch->id.time ||
-	    event->socket->twin != fetch->id.twin)
-		return;
-	*fetch->sock = *event->socket;
-	if (!ranked || !event->details->payload.len)
-		return;
-	ranked->payload_len = xt_min(event->details->payload.len, sizeof(ranked->payload));
-	memcpy(ranked->payload, event->details->payload.data, ranked->payload_len);
-}
-
-int xt_sock_event_fetch(struct xt_cursor *cursor, struct xt_sock_event_id id,
-			struct xt_sock_event *sock, struct xt_ranked_request *ranked,
-			struct xt_error *err)
-{
-	struct fetch fetch = { id, sock, ranked };
-
-	sock->exists = false;
-	if (xt_traffic_replay(cursor, (struct xt_range){ id.time, id.time },
-			      &(struct xt_traffic_listener){ copy_event, &fetch }, err))
-		return -EIO;
-	return sock->exists ? 0
-			    : XT_FAIL(err, EBADMSG, "damaged",
-				      "the trace changed while it was read; try again");
-}
-
-static int fetch_ranked(struct xt_cursor *cursor, struct xt_request_ranking *ranking,
-			struct xt_error *err)
-{
-	XT_EACH (ranked, ranking->list, ranking->count) {
-		const struct xt_request *timing = &ranked->timing;
-
-		if (xt_sock_event_fetch(cursor, timing->request.first, &ranked->first, ranked,
-					err) ||
-		    (timing->reply.count &&
-		     xt_sock_event_fetch(cursor, timing->reply.last, &ranked->last, NULL, err)))
-			return -EIO;
-	}
-	return 0;
-}
-
 int xt_requests_finish(struct xt_requests *requests, struct xt_error *err)
 {
 	struct xt_pairing *pairing = requests->pairing;
@@ -448,7 +382,10 @@ int xt_requests_finish(struct xt_requests *requests, struct xt_error *err)
 	}
 	if (requests->oom)
 		return XT_FAIL_MEMORY(err);
-	return fetch_ranked(pairing->cursor, &requests->answered, err) ?: fetch_ranked(pairing->cursor, &requests->sure, err) ?: fetch_ranked(pairing->cursor, &requests->unanswered, err);
+	if (xt_request_ranking_fetch(&requests->answered, pairing->cursor, err) ||
+	    xt_request_ranking_fetch(&requests->sure, pairing->cursor, err))
+		return -EIO;
+	return xt_request_ranking_fetch(&requests->unanswered, pairing->cursor, err);
 }
 
 void xt_requests_release(struct xt_requests *requests)
@@ -474,4 +411,35 @@ int xt_requests_gather(struct xt_requests *requests, struct xt_cursor *cursor,
 	const struct xt_traffic_listener listener = { add_event, requests, &requests->oom };
 
 	return xt_requests_begin(requests, cursor, err) ?: xt_traffic_replay(cursor, range, &listener, err) ?: xt_requests_finish(requests, err);
+}
+
+static struct xt_request copy_first(const struct xt_request_ranking *ranking)
+{
+	return ranking->count ? ranking->list->timing : (struct xt_request){ 0 };
+}
+
+struct xt_slowest_requests xt_requests_save(const struct xt_requests *requests)
+{
+	return (struct xt_slowest_requests){ true, requests->given_up,
+					     copy_first(&requests->answered),
+					     copy_first(&requests->sure),
+					     copy_first(&requests->unanswered) };
+}
+
+static void restore_first(struct xt_request_ranking *ranking, const struct xt_request *saved)
+{
+	if (saved->request.count)
+		xt_request_ranking_add(ranking, 1, saved);
+}
+
+int xt_requests_restore(struct xt_requests *requests, const struct xt_slowest_requests *saved,
+			struct xt_cursor *cursor, struct xt_error *err)
+{
+	if (xt_requests_begin(requests, cursor, err))
+		return -ENOMEM;
+	requests->given_up = saved->given_up;
+	restore_first(&requests->answered, &saved->answered);
+	restore_first(&requests->sure, &saved->sure);
+	restore_first(&requests->unanswered, &saved->unanswered);
+	return xt_requests_finish(requests, err);
 }

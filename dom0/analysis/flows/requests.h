@@ -10,60 +10,8 @@
  */
 #pragma once
 
-#include "dom0/analysis/flows/traffic.h"
+#include "dom0/analysis/flows/request_ranking.h"
 #include "dom0/analysis/histogram.h"
-
-enum {
-	XT_MAX_RANKED_REQUESTS = 1000,
-	XT_REQUEST_PAYLOAD_BYTES = 128,
-};
-
-enum xt_doubt {
-	XT_DOUBT_LOST,
-	XT_DOUBT_PIPELINED,
-	XT_DOUBT_STREAM,
-	XT_DOUBT_ROLES,
-	XT_DOUBT_DATAGRAM,
-	XT_DOUBTS,
-};
-
-/* The id of a socket event. Those that are ranked in the end are read again in full. */
-struct xt_sock_event_id {
-	uint64_t time;
-	uint32_t twin;
-};
-
-/* One direction of a request, as one socket saw it. */
-struct xt_burst {
-	struct xt_sock_event_id first;
-	struct xt_sock_event_id last;
-	uint64_t count;
-	uint64_t bytes;
-};
-
-struct xt_request {
-	uint64_t start_time; /* when its first send began; at a server, when it arrived */
-	uint64_t cycles;     /* to the end of its reply; or for how long none was seen */
-	struct xt_burst request;
-	struct xt_burst reply;
-	uint8_t doubts; /* a bit for each */
-	bool is_at_server;
-};
-
-struct xt_ranked_request {
-	struct xt_request timing;
-	struct xt_sock_event first; /* of the request */
-	struct xt_sock_event last;  /* of the reply, if it has one */
-	uint8_t payload[XT_REQUEST_PAYLOAD_BYTES];
-	size_t payload_len;
-};
-
-/* The longest is first. */
-struct xt_request_ranking {
-	uint64_t total;
-	size_t count;
-	struct xt_ranked_request *list;
-};
 
 /* Fill in the first three, and zero the rest. It counts the requests with a chosen event. */
 struct xt_requests {
@@ -94,7 +42,17 @@ void xt_requests_release(struct xt_requests *requests);
 int xt_requests_gather(struct xt_requests *requests, struct xt_cursor *cursor,
 		       struct xt_range range, struct xt_error *err);
 
-/* Read an event again. If @ranked is not NULL, it gets the start of the payload. */
-int xt_sock_event_fetch(struct xt_cursor *cursor, struct xt_sock_event_id id,
-			struct xt_sock_event *sock, struct xt_ranked_request *ranked,
-			struct xt_error *err);
+/* What the link table keeps of a whole trace. A request with no event stands for none. */
+struct xt_slowest_requests {
+	uint64_t is_known;
+	uint64_t given_up;
+	struct xt_request answered;
+	struct xt_request sure;
+	struct xt_request unanswered;
+};
+
+struct xt_slowest_requests xt_requests_save(const struct xt_requests *requests);
+
+/* In place of gathering. Each ranking gets only its first, and the totals are not known. */
+int xt_requests_restore(struct xt_requests *requests, const struct xt_slowest_requests *saved,
+			struct xt_cursor *cursor, struct xt_error *err);

@@ -139,12 +139,7 @@ int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct 
 	if (!totals->slowest.list || !totals->earliest.list)
 		return XT_FAIL_MEMORY(err);
 
-	if (totals->requests && xt_requests_begin(totals->requests, cursor, err))
-		return -ENOMEM;
-
 	int result = xt_links_stream(cursor, &listener, err);
-	if (result == 0 && totals->requests)
-		result = xt_requests_finish(totals->requests, err);
 	return result == 0 && *oom ? XT_FAIL_MEMORY(err) : result;
 }
 
