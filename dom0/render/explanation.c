@@ -306,9 +306,9 @@ void xt_show_sock_event(struct xt_answer *answer, const char *label, const struc
 		       xt_format_process(trace, end).text, xt_format_call(end).text);
 }
 
-void xt_cautions_add(void *context, const struct xt_error *caution)
+void xt_caution_list_add(void *context, const struct xt_error *caution)
 {
-	struct xt_cautions *cautions = context;
+	struct xt_caution_list *cautions = context;
 	struct xt_answer *object = xt_answer_add_object(cautions->list, NULL);
 
 	if (!cautions->count++) {
@@ -396,7 +396,7 @@ void xt_render_explanation(struct xt_answer *answer, const struct xt_explanation
 	xt_answer_release_buffer(answer, &verdict);
 	set_lead_up(answer, given);
 
-	struct xt_cautions cautions = { xt_answer_add_list(answer, "cautions") };
-	xt_list_link_cautions(given, &(struct xt_notes){ xt_cautions_add, &cautions });
-	xt_list_path_cautions(given, &(struct xt_notes){ xt_cautions_add, &cautions });
+	struct xt_caution_list cautions = { xt_answer_add_list(answer, "cautions") };
+	xt_list_link_cautions(given, &(struct xt_notes){ xt_caution_list_add, &cautions });
+	xt_list_path_cautions(given, &(struct xt_notes){ xt_caution_list_add, &cautions });
 }

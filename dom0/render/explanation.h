@@ -15,7 +15,7 @@ struct xt_explanation {
 };
 
 /* What could not be known, or makes the answer less sure than it looks. */
-struct xt_cautions {
+struct xt_caution_list {
 	struct xt_answer *list;
 	size_t count;
 };
@@ -31,7 +31,7 @@ void xt_render_part(struct xt_answer *row, const struct xt_explanation *given,
 void xt_show_sock_event(struct xt_answer *answer, const char *label, const struct xt_trace *trace,
 			const struct xt_sock_event *end);
 
-/* The handler of notes whose context is a struct xt_cautions. */
-void xt_cautions_add(void *context, const struct xt_error *caution);
+/* The handler of notes whose context is a struct xt_caution_list. */
+void xt_caution_list_add(void *context, const struct xt_error *caution);
 void xt_list_link_cautions(const struct xt_explanation *given, const struct xt_notes *cautions);
 void xt_list_path_cautions(const struct xt_explanation *given, const struct xt_notes *cautions);

@@ -22,7 +22,7 @@ static const struct {
 				"Datagrams can be dropped or reordered, so only their order pairs these." },
 };
 
-void xt_request_list_doubts(const struct xt_request *request, const struct xt_notes *notes)
+void xt_request_list_doubts(const struct xt_request_timing *request, const struct xt_notes *notes)
 {
 	for (size_t i = 0; i < XT_DOUBTS; i++) {
 		if (request->doubts >> i & 1)
@@ -51,7 +51,7 @@ void xt_show_request_payload(struct xt_answer *part, const char *label,
 	xt_answer_release_buffer(part, &quoted);
 }
 
-static uint64_t time_first_reply(const struct xt_request *request)
+static uint64_t time_first_reply(const struct xt_request_timing *request)
 {
 	return request->reply.first.time - request->start_time;
 }
@@ -59,7 +59,7 @@ static uint64_t time_first_reply(const struct xt_request *request)
 void xt_render_request(struct xt_answer *object, const struct xt_trace *trace,
 		       const struct xt_ranked_request *request)
 {
-	const struct xt_request *timing = &request->timing;
+	const struct xt_request_timing *timing = &request->timing;
 	struct xt_buffer payload = { 0 };
 
 	xt_answer_set(object, timing->reply.count ? "response_ns" : "silent_ns",
@@ -91,7 +91,7 @@ void xt_render_request(struct xt_answer *object, const struct xt_trace *trace,
 static void show_row(struct xt_answer *row, const struct xt_trace *trace,
 		     const struct xt_ranked_request *request)
 {
-	const struct xt_request *timing = &request->timing;
+	const struct xt_request_timing *timing = &request->timing;
 	const char *separator = "guess: ";
 
 	xt_answer_show(row, NULL, "%s", xt_format_cycles(timing->cycles, trace->cpu_khz).text);
@@ -144,7 +144,7 @@ void xt_render_request_tables(struct xt_answer *answer, const struct xt_trace *t
 static void show_responses(struct xt_answer *answer, const struct xt_trace *trace,
 			   const struct xt_requests *requests, uint64_t median, uint64_t p99)
 {
-	const struct xt_request *worst = &requests->answered.list->timing;
+	const struct xt_request_timing *worst = &requests->answered.list->timing;
 	const struct xt_ranked_request *sure = requests->sure.list;
 	uint32_t khz = trace->cpu_khz;
 

@@ -17,7 +17,7 @@ void xt_show_request_payload(struct xt_answer *part, const char *label,
 			     const struct xt_ranked_request *request, size_t max_bytes);
 
 /* Deliver a note for each reason why its pairing is a guess. */
-void xt_request_list_doubts(const struct xt_request *request, const struct xt_notes *notes);
+void xt_request_list_doubts(const struct xt_request_timing *request, const struct xt_notes *notes);
 
 void xt_render_request_totals(struct xt_answer *answer, const struct xt_trace *trace,
 			      const struct xt_requests *requests);

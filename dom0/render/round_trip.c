@@ -62,7 +62,7 @@ static void add_leg_verdict(struct xt_buffer *out, const struct xt_trace *trace,
 static void add_verdict(struct xt_answer *answer, const struct xt_trace *trace,
 			const struct xt_round_trip *trip)
 {
-	const struct xt_request *timing = &trip->request->timing;
+	const struct xt_request_timing *timing = &trip->request->timing;
 	const struct xt_leg *longest = find_longest(trip);
 	struct xt_buffer verdict = { 0 };
 
@@ -137,12 +137,12 @@ static void add_legs(struct xt_answer *answer, const struct xt_trace *trace,
 static void add_cautions(struct xt_answer *answer, const struct xt_trace *trace,
 			 const struct xt_round_trip *trip, const struct xt_requests *requests)
 {
-	const struct xt_request *timing = &trip->request->timing;
+	const struct xt_request_timing *timing = &trip->request->timing;
 	const struct xt_ranked_request *sure = requests->sure.list;
 	const struct xt_ranked_request *silent = requests->unanswered.list;
 	const struct xt_leg *longest = find_longest(trip);
-	struct xt_cautions cautions = { xt_answer_add_list(answer, "cautions") };
-	const struct xt_notes notes = { xt_cautions_add, &cautions };
+	struct xt_caution_list cautions = { xt_answer_add_list(answer, "cautions") };
+	const struct xt_notes notes = { xt_caution_list_add, &cautions };
 
 	xt_request_list_doubts(timing, &notes);
 	if (timing->doubts && requests->sure.count)

@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 from host import read_json
 from programs import SAMPLES
-from talk import DAWDLER, DELAY_MS, FEW, HOGGED, PAUSED, TCP6, TIERS, UDP4, Talk, blamed, unpack
+from talk import (DAWDLER, DELAY_MS, FEW, HOGGED, PAUSED, SLEEPER, TCP6, TIERS, UDP4, Talk, blamed,
+                  port_of, unpack)
 
 MS = 1_000_000
 HOG_MS = 400
@@ -83,3 +84,16 @@ def test_the_patches_say_who_paused_and_when_the_backend_had_it(tmp_path_factory
     assert [holder["domain"] for holder in answer["largest"]["holders"]] == [0]
     assert "backend" in {part["part"] for part in answer["parts"]}
     assert not any(part["estimated"] for part in answer["parts"])
+
+
+def test_the_slowest_requests_are_the_planted_ones_and_each_has_its_own_leg(delays):
+    found = {}
+    for request in delays.totals["slowest_requests"][:3]:
+        answer = read_json(delays.path, "explain", "--request", "--event",
+                           request["request"]["event"])
+        assert answer["response_ns"] > 0.9 * DELAY_MS * MS and not answer["inferred"]
+        assert sum(part["duration_ns"] for part in answer["parts"]) == answer["response_ns"]
+        largest = max(answer["parts"], key=lambda part: part["duration_ns"])
+        found[port_of(request["request"]["remote"])] = largest["leg"], largest["part"]
+    assert found == {PAUSED: ("request", "offline"), DAWDLER: ("server", "asleep"),
+                     SLEEPER: ("request", "asleep")}

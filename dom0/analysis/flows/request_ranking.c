@@ -1,7 +1,7 @@
 #include "dom0/analysis/flows/request_ranking.h"
 
 void xt_request_ranking_add(struct xt_request_ranking *ranking, size_t max,
-			    const struct xt_request *request)
+			    const struct xt_request_timing *request)
 {
 	size_t at = ranking->count;
 
@@ -56,7 +56,7 @@ int xt_request_ranking_fetch(struct xt_request_ranking *ranking, struct xt_curso
 			     struct xt_error *err)
 {
 	XT_EACH (ranked, ranking->list, ranking->count) {
-		const struct xt_request *timing = &ranked->timing;
+		const struct xt_request_timing *timing = &ranked->timing;
 
 		if (xt_sock_event_fetch(cursor, timing->request.first, &ranked->first, ranked,
 					err) ||

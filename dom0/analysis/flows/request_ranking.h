@@ -32,7 +32,7 @@ struct xt_burst {
 };
 
 /* It has no padding, since the link table stores it. */
-struct xt_request {
+struct xt_request_timing {
 	uint64_t start_time; /* when its first send began; at a server, when it arrived */
 	uint64_t cycles;     /* to the end of its reply; or for how long none was seen */
 	struct xt_burst request;
@@ -42,7 +42,7 @@ struct xt_request {
 };
 
 struct xt_ranked_request {
-	struct xt_request timing;
+	struct xt_request_timing timing;
 	struct xt_sock_event first; /* of the request */
 	struct xt_sock_event last;  /* of the reply, if it has one */
 	uint8_t payload[XT_REQUEST_PAYLOAD_BYTES];
@@ -58,7 +58,7 @@ struct xt_request_ranking {
 
 /* Count it, and keep it if it is among the @max longest. */
 void xt_request_ranking_add(struct xt_request_ranking *ranking, size_t max,
-			    const struct xt_request *request);
+			    const struct xt_request_timing *request);
 
 /* Fill in the events and the payloads of those that were kept. */
 int xt_request_ranking_fetch(struct xt_request_ranking *ranking, struct xt_cursor *cursor,

@@ -19,7 +19,7 @@ struct run_state {
 /* One socket; for datagrams, one socket and one peer. Arrays are by is_receive. */
 struct endpoint {
 	struct xt_route route;
-	struct xt_request current; /* there is none while its request has no event */
+	struct xt_request_timing current; /* there is none while its request has no event */
 	uint64_t peer;
 	uint64_t gap_edges; /* of its run, at its last event */
 	uint64_t backlog;   /* by how many its requests' events outnumber its replies' */
@@ -35,7 +35,7 @@ struct endpoint {
 	bool is_timed_by_client;
 };
 
-struct xt_pairing {
+struct xt_request_pairing {
 	struct xt_cursor *cursor;
 	struct xt_route_table endpoints;
 	struct run_state *runs;
@@ -64,7 +64,7 @@ static struct xt_route_key make_key(const struct xt_sock_event *sock)
 				: (struct xt_route_key){ route.scope, route.from, route.to };
 }
 
-static struct endpoint *find_peer(struct xt_pairing *pairing, const struct endpoint *end)
+static struct endpoint *find_peer(struct xt_request_pairing *pairing, const struct endpoint *end)
 {
 	const struct xt_route_key *own = &end->route.key;
 	struct xt_route *found = NULL;
@@ -83,7 +83,7 @@ static struct endpoint *find_peer(struct xt_pairing *pairing, const struct endpo
 	return found == &end->route ? NULL : (struct endpoint *)found;
 }
 
-static bool is_timed_by_client(struct xt_pairing *pairing, const struct endpoint *server)
+static bool is_timed_by_client(struct xt_request_pairing *pairing, const struct endpoint *server)
 {
 	const struct endpoint *client = find_peer(pairing, server);
 
@@ -91,20 +91,20 @@ static bool is_timed_by_client(struct xt_pairing *pairing, const struct endpoint
 	       (!is_stream(server) || precedes(server->request_position, client->next[false]));
 }
 
-static bool has_lost_events(const struct xt_pairing *pairing, const struct endpoint *end)
+static bool has_lost_events(const struct xt_request_pairing *pairing, const struct endpoint *end)
 {
 	const struct run_state *run = &pairing->runs[end->run];
 
 	return run->open_gaps || run->gap_edges != end->gap_edges;
 }
 
-static bool is_counted(struct xt_pairing *pairing, const struct endpoint *end)
+static bool is_counted(struct xt_request_pairing *pairing, const struct endpoint *end)
 {
 	return end->current.request.count && end->is_chosen &&
 	       !(end->is_server && (end->is_timed_by_client || is_timed_by_client(pairing, end)));
 }
 
-static void count_answered(struct xt_requests *requests, struct xt_request *request)
+static void count_answered(struct xt_requests *requests, struct xt_request_timing *request)
 {
 	if (request->reply.last.time - request->reply.first.time > requests->pairing->pause_cycles)
 		request->doubts |= 1 << XT_DOUBT_STREAM;
@@ -118,8 +118,8 @@ static void count_answered(struct xt_requests *requests, struct xt_request *requ
 /* End the current request, if there is one. No reply can come for it after @now. */
 static void settle(struct xt_requests *requests, struct endpoint *end, uint64_t now)
 {
-	struct xt_pairing *pairing = requests->pairing;
-	struct xt_request *request = &end->current;
+	struct xt_request_pairing *pairing = requests->pairing;
+	struct xt_request_timing *request = &end->current;
 	uint64_t asked_cycles = request->request.last.time - request->request.first.time;
 
 	end->is_one_way =
@@ -132,7 +132,7 @@ static void settle(struct xt_requests *requests, struct endpoint *end, uint64_t 
 		request->cycles = now - request->start_time;
 		xt_request_ranking_add(&requests->unanswered, requests->max_ranked, request);
 	}
-	*request = (struct xt_request){ 0 };
+	*request = (struct xt_request_timing){ 0 };
 }
 
 static bool is_waiting(const struct endpoint *end)
@@ -177,7 +177,7 @@ static int classify_address(const struct xt_sock_event *sock, bool is_local)
 static struct endpoint *add_endpoint(struct xt_requests *requests, const struct xt_route_key *key,
 				     const struct xt_sock_event *sock)
 {
-	struct xt_pairing *pairing = requests->pairing;
+	struct xt_request_pairing *pairing = requests->pairing;
 	int order = classify_address(sock, true) - classify_address(sock, false);
 
 	if (pairing->endpoints.map.count >= XT_MAX_ROUTES)
@@ -212,8 +212,8 @@ static void extend(struct xt_burst *burst, const struct xt_sock_event *sock)
 }
 
 /* The time @ns before a receive; or that of the receive, if the wait is not known. */
-static uint64_t go_back(const struct xt_pairing *pairing, const struct xt_sock_event *receive,
-			uint64_t ns)
+static uint64_t go_back(const struct xt_request_pairing *pairing,
+			const struct xt_sock_event *receive, uint64_t ns)
 {
 	return receive->time -
 	       xt_min(xt_ns_to_cycles(ns, pairing->cursor->trace->cpu_khz), receive->time);
@@ -222,8 +222,8 @@ static uint64_t go_back(const struct xt_pairing *pairing, const struct xt_sock_e
 static void add_to_request(struct xt_requests *requests, struct endpoint *end,
 			   const struct xt_sock_event *sock, bool follows_hole)
 {
-	struct xt_pairing *pairing = requests->pairing;
-	struct xt_request *request = &end->current;
+	struct xt_request_pairing *pairing = requests->pairing;
+	struct xt_request_timing *request = &end->current;
 	uint64_t start =
 		end->is_server ? go_back(pairing, sock, sock->waits.first_arrived) : sock->began;
 
@@ -236,7 +236,7 @@ static void add_to_request(struct xt_requests *requests, struct endpoint *end,
 		settle(requests, end, start);
 	}
 	if (!request->request.count) {
-		*request = (struct xt_request){ start, .is_at_server = end->is_server };
+		*request = (struct xt_request_timing){ start, .is_at_server = end->is_server };
 		end->request_position = sock->first;
 		end->is_chosen = false;
 		end->is_timed_by_client = end->is_server && is_timed_by_client(pairing, end);
@@ -254,8 +254,8 @@ static void add_to_request(struct xt_requests *requests, struct endpoint *end,
 static void add_to_reply(struct xt_requests *requests, struct endpoint *end,
 			 const struct xt_sock_event *sock, bool follows_hole)
 {
-	struct xt_pairing *pairing = requests->pairing;
-	struct xt_request *request = &end->current;
+	struct xt_request_pairing *pairing = requests->pairing;
+	struct xt_request_timing *request = &end->current;
 	bool has_lost = follows_hole || has_lost_events(pairing, end);
 
 	/* What arrived before the request is a greeting, or the reply to an earlier one. */
@@ -269,7 +269,7 @@ static void add_to_reply(struct xt_requests *requests, struct endpoint *end,
 	request->doubts |= has_lost << XT_DOUBT_LOST;
 	if (follows_hole && !request->reply.count) {
 		requests->broken += is_counted(pairing, end);
-		*request = (struct xt_request){ 0 };
+		*request = (struct xt_request_timing){ 0 };
 	} else if (has_lost && request->reply.count) {
 		/* These bytes may answer a request that was lost. */
 		settle(requests, end, sock->time);
@@ -279,7 +279,7 @@ static void add_to_reply(struct xt_requests *requests, struct endpoint *end,
 }
 
 /* An event of the server chooses the request that its client is timing. */
-static void choose_at_client(struct xt_pairing *pairing, const struct endpoint *server,
+static void choose_at_client(struct xt_request_pairing *pairing, const struct endpoint *server,
 			     const struct xt_sock_event *sock)
 {
 	struct endpoint *client = find_peer(pairing, server);
@@ -292,7 +292,7 @@ static void choose_at_client(struct xt_pairing *pairing, const struct endpoint *
 
 static void add_sock_event(struct xt_requests *requests, const struct xt_sock_event *sock)
 {
-	struct xt_pairing *pairing = requests->pairing;
+	struct xt_request_pairing *pairing = requests->pairing;
 	const struct xt_route_key key = make_key(sock);
 	struct endpoint *end = (struct endpoint *)xt_route_table_find(&pairing->endpoints, &key)
 				       ?: add_endpoint(requests, &key, sock);
@@ -344,11 +344,11 @@ int xt_requests_begin(struct xt_requests *requests, struct xt_cursor *cursor, st
 {
 	struct xt_arena *arena = &requests->arena;
 	const size_t entry_bytes = sizeof(struct xt_ranked_request);
-	struct xt_pairing *pairing = xt_arena_allocate(arena, 1, sizeof(*pairing));
+	struct xt_request_pairing *pairing = xt_arena_allocate(arena, 1, sizeof(*pairing));
 
 	if (!pairing)
 		return XT_FAIL_MEMORY(err);
-	*pairing = (struct xt_pairing){
+	*pairing = (struct xt_request_pairing){
 		.cursor = cursor,
 		.runs = xt_arena_allocate(arena, cursor->trace->run_count + 1,
 					  sizeof(struct run_state)),
@@ -368,7 +368,7 @@ int xt_requests_begin(struct xt_requests *requests, struct xt_cursor *cursor, st
 
 int xt_requests_finish(struct xt_requests *requests, struct xt_error *err)
 {
-	struct xt_pairing *pairing = requests->pairing;
+	struct xt_request_pairing *pairing = requests->pairing;
 	struct xt_route *route;
 
 	/* A server looks for its client as it settles, so that must still be there. */
@@ -413,9 +413,9 @@ int xt_requests_gather(struct xt_requests *requests, struct xt_cursor *cursor,
 	return xt_requests_begin(requests, cursor, err) ?: xt_traffic_replay(cursor, range, &listener, err) ?: xt_requests_finish(requests, err);
 }
 
-static struct xt_request copy_first(const struct xt_request_ranking *ranking)
+static struct xt_request_timing copy_first(const struct xt_request_ranking *ranking)
 {
-	return ranking->count ? ranking->list->timing : (struct xt_request){ 0 };
+	return ranking->count ? ranking->list->timing : (struct xt_request_timing){ 0 };
 }
 
 struct xt_slowest_requests xt_requests_save(const struct xt_requests *requests)
@@ -426,7 +426,7 @@ struct xt_slowest_requests xt_requests_save(const struct xt_requests *requests)
 					     copy_first(&requests->unanswered) };
 }
 
-static void restore_first(struct xt_request_ranking *ranking, const struct xt_request *saved)
+static void restore_first(struct xt_request_ranking *ranking, const struct xt_request_timing *saved)
 {
 	if (saved->request.count)
 		xt_request_ranking_add(ranking, 1, saved);

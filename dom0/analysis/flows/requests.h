@@ -27,14 +27,14 @@ struct xt_requests {
 	uint64_t broken;   /* requests whose reply began among lost events */
 	uint64_t given_up; /* requests that were let go for room while they waited */
 
-	struct xt_pairing *pairing;
+	struct xt_request_pairing *pairing;
 	struct xt_arena arena;
 	bool oom;
 };
 
 /* Begin, add each event in order, and finish. Release @requests whatever these return. */
 int xt_requests_begin(struct xt_requests *requests, struct xt_cursor *cursor, struct xt_error *err);
-void xt_requests_add(struct xt_requests *requests, const struct xt_flow_event *event);
+void xt_requests_add(struct xt_requests *requests, const struct xt_flow_event *flow);
 int xt_requests_finish(struct xt_requests *requests, struct xt_error *err);
 void xt_requests_release(struct xt_requests *requests);
 
@@ -46,9 +46,9 @@ int xt_requests_gather(struct xt_requests *requests, struct xt_cursor *cursor,
 struct xt_slowest_requests {
 	uint64_t is_known;
 	uint64_t given_up;
-	struct xt_request answered;
-	struct xt_request sure;
-	struct xt_request unanswered;
+	struct xt_request_timing answered;
+	struct xt_request_timing sure;
+	struct xt_request_timing unanswered;
 };
 
 struct xt_slowest_requests xt_requests_save(const struct xt_requests *requests);

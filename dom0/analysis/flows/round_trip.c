@@ -58,7 +58,7 @@ static bool is_answered_by(const struct xt_message *there, const struct xt_messa
 static void cut_at_arrival(struct xt_round_trip *trip, uint32_t khz)
 {
 	const struct xt_sock_event *last = &trip->request->last;
-	const struct xt_request *timing = &trip->request->timing;
+	const struct xt_request_timing *timing = &trip->request->timing;
 	uint64_t arrived =
 		last->time - xt_min(xt_ns_to_cycles(last->waits.last_arrived, khz), timing->cycles);
 
@@ -69,7 +69,7 @@ static void cut_at_arrival(struct xt_round_trip *trip, uint32_t khz)
 static int cut_at_client(struct xt_round_trip *trip, struct xt_link_table *links,
 			 struct xt_error *err)
 {
-	const struct xt_request *timing = &trip->request->timing;
+	const struct xt_request_timing *timing = &trip->request->timing;
 	struct xt_message there;
 	struct xt_message first_back;
 	struct xt_message back;
@@ -99,7 +99,7 @@ static int cut_at_client(struct xt_round_trip *trip, struct xt_link_table *links
 static int cut_at_server(struct xt_round_trip *trip, struct xt_cursor *cursor, struct xt_error *err)
 {
 	const struct xt_ranked_request *request = trip->request;
-	const struct xt_request *timing = &request->timing;
+	const struct xt_request_timing *timing = &request->timing;
 	uint64_t read = timing->request.last.time;
 	struct xt_sock_event send;
 
