@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dom0/analysis/flows/matching.h"
+#include "dom0/analysis/flows/requests.h"
 #include "dom0/analysis/flows/routes.h"
 
 struct matcher {
@@ -43,6 +44,8 @@ static void callback(void *context, const struct xt_flow_event *flow)
 
 	if (matcher->matching.writer)
 		xt_link_writer_add_event(matcher->matching.writer, flow);
+	if (listener->requests)
+		xt_requests_add(listener->requests, flow);
 	if (event->kind == XT_EVENT_BEGINS_GAP || event->kind == XT_EVENT_ENDS_GAP)
 		follow_loss(&matcher->matching.losses[event->node - 1], event);
 	if (!sock || (listener->only && !is_on_route(sock, &matcher->only)))
@@ -69,11 +72,13 @@ int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,
 		xt_datagrams_create(&matcher.matching),
 	};
 	struct xt_matching *matching = &matcher.matching;
+	struct xt_requests *requests = matching->listener->requests;
 	const struct xt_traffic_listener feed = { callback, &matcher, &matching->oom };
 
 	if (listener && listener->only)
 		matcher.only = xt_sock_event_find_route(listener->only);
-	matching->oom = !matching->losses || !matcher.streams || !matcher.datagrams;
+	matching->oom = !matching->losses || !matcher.streams || !matcher.datagrams ||
+			(requests && xt_requests_begin(requests, cursor, err));
 
 	int result =
 		matching->oom ? 0 : xt_traffic_replay(cursor, xt_trace_range(trace), &feed, err);
@@ -81,5 +86,7 @@ int xt_match(struct xt_cursor *cursor, const struct xt_match_listener *listener,
 	xt_datagrams_finish(matcher.datagrams);
 	free(matching->losses);
 	*given_up = matching->given_up;
-	return result == 0 && matching->oom ? XT_FAIL_MEMORY(err) : result;
+	if (result == 0 && matching->oom)
+		return XT_FAIL_MEMORY(err);
+	return result == 0 && requests ? xt_requests_finish(requests, err) : result;
 }

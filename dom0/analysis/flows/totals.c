@@ -122,8 +122,8 @@ static void count_unlinked(void *context, const struct xt_sock_event *sock, uint
 
 int xt_totals_gather(struct xt_totals *totals, struct xt_cursor *cursor, struct xt_error *err)
 {
-	const struct xt_match_listener listener = { count_event, count_link, count_unlinked,
-						    totals };
+	const struct xt_match_listener listener = { count_event, count_link, count_unlinked, totals,
+						    .requests = totals->requests };
 	struct xt_arena *arena = &totals->arena;
 	bool *oom = &totals->oom;
 
