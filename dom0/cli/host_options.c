@@ -247,7 +247,7 @@ int xt_host_request_settle(struct xt_host_request *request, struct xt_console *c
 	if (request->option_of_nodes && !host->nodes.names.count)
 		return XT_FAIL_USAGE(err, "--%s needs --on", request->option_of_nodes);
 	if (request->option_of_triggers && !request->record.is_triggered)
-		return XT_FAIL_USAGE(err, "--%s needs --trigger or --trigger-wait",
+		return XT_FAIL_USAGE(err, "--%s needs --trigger, --trigger-wait or --trigger-stuck",
 				     request->option_of_triggers);
 	if (!host->max_bytes)
 		host->max_bytes =

@@ -1,4 +1,4 @@
-"""`make demo`: boot Xen with three busy guests, say how they fared, and explain a planted delay."""
+"""`make demo`: boot Xen with three guests, say how they fared, and find two planted causes."""
 
 import shutil
 import subprocess
@@ -6,11 +6,13 @@ import sys
 
 from agents import start_agent
 from tiers import HOG_MS, ask, hogged, serve
-from xenlab import BUILD, Guest, LabError, Machine, Network
+from xenlab import BUILD, Disk, Guest, LabError, Machine, Network
 
 RECORD = "xentrail record --on all --threads -p web:syscall:clock_nanosleep -T 5s demo"
 RECORD_SOCKETS = "xentrail record --on web,db --sockets --threads -e sched.min demo-sockets"
+RECORD_DISK = "xentrail record -e sched.min -T 3s demo-disk"
 PORT = 7000
+DISK_DELAY_MS = 25
 
 
 def say(text: str) -> None:
@@ -47,7 +49,18 @@ def record_delay(machine: Machine, address: str, web: Guest, db: Guest, batch: G
     return keep(machine, "demo-sockets")
 
 
-def record() -> tuple[str, str]:
+def record_disk(machine: Machine, db: Guest) -> str:
+    say(f"`db` now reads from a disk that is delayed by {DISK_DELAY_MS} ms")
+    disk = Disk(machine)
+    disk.set_delay(DISK_DELAY_MS)
+    disk.attach(db)
+    db.load("reads")
+    say(f"dom0# {RECORD_DISK}")
+    machine.run(RECORD_DISK)
+    return str(shutil.copy(machine.fetch("demo-disk"), BUILD / "demo-disk.trace"))
+
+
+def record() -> tuple[str, str, str]:
     say("Booting Xen 4.17 and dom0 on two emulated CPUs")
     with Machine("demo", xen_options="dom0_max_vcpus=1") as machine:
         say("Booting three guests: `batch` and `db` compute, and `web` works in bursts")
@@ -57,7 +70,8 @@ def record() -> tuple[str, str]:
         for guest in network.connect(web), network.connect(db), batch.wait_for_boot():
             start_agent(guest)
         return (record_work(machine, {batch: "spin", db: "spin", web: "faults 20 10"}),
-                record_delay(machine, network.ipv4("db"), web, db, batch))
+                record_delay(machine, network.ipv4("db"), web, db, batch),
+                record_disk(machine, db))
 
 
 def show(*commands: list[str]) -> bool:
@@ -70,12 +84,13 @@ def show(*commands: list[str]) -> bool:
 
 def main() -> int:
     try:
-        work, delay = record()
+        work, delay, disk = record()
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
     if not show(["info", work], ["report", "threads", work], ["report", "summary", work],
                 ["flows", "--top", "3", delay], ["explain", delay],
+                ["report", "disk", disk], ["why", "db", disk],
                 ["report", "--html", "-o", str(BUILD / "demo.html"), work]):
         return 1
     say(f"The summary is in {BUILD / 'demo.html'}. To see the recordings in a browser:")

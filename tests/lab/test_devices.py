@@ -8,6 +8,7 @@ from causes import keep, reading, record, says, why
 from host import read_events, read_json, tags
 from recordings import Recording
 from stock_reader import xenalyze
+from xenlab import Disk
 
 pytestmark = pytest.mark.boot("why-credit2")
 
@@ -145,18 +146,20 @@ def test_an_agent_in_dom0_times_each_request(host, victim, other):
     assert 20e6 < timed["median_ns"] <= timed["p99_ns"] < 500e6
 
 
-@pytest.mark.boot("network")
-def test_a_rate_limit_is_blamed_on_the_network_and_an_idle_interface_is_not(host):
-    guest = host.network.connect(host.network.create_guest("sender", rate="2Mb/s"))
-    host.start("nc -l -p 9999 >/dev/null")
-    guest.start(f"until nc {host.network.ipv4('dom0')} 9999 </dev/zero; do sleep 0.3; done")
-    host.run(f"until [ $(cat /sys/class/net/vif{guest.domid}.0/statistics/rx_bytes) -gt 200000 ]; "
-             "do sleep 0.3; done")
-    trace = record(host, "rate-limit", "-e sched.min", seconds=3)
-    rows = {row["name"]: row for row in read_json(trace, "report", "network")["interfaces"]}
-    print(rows, *why(trace, "sender")["text"], sep="\n")
-    assert rows["sender"]["sent_bytes_per_second"] == pytest.approx(250_000, rel=0.4)
-    assert rows["sender"]["busy_share"] > 0.5 > rows["db"]["busy_share"]
-    assert why(trace, "sender")["verdict"] == "network"
-    idle = why(trace, "db")
-    assert idle["verdict"] != "network" and "network" not in idle["not_examined"]
+@pytest.mark.soak
+@pytest.mark.boot("patched")
+def test_the_patches_time_each_request(host):
+    web, disk = host.guests["web"], Disk(host)
+    disk.set_delay(25)
+    disk.attach(web)
+    try:
+        web.load("reads")
+        trace = record(host, "timed-disk", "-e sched.min,hw.evtchn")
+    finally:
+        web.load()
+        disk.detach(web)
+    answer = read_json(trace, "report", "disk")
+    (timed,), (sampled,) = answer["timed"], answer["disks"]
+    print(timed, sampled)
+    assert timed["where"] == "ring" and 20e6 < timed["median_ns"] <= timed["p99_ns"]
+    assert sampled["mean_latency_ns"] == pytest.approx(timed["mean_ns"], rel=0.15)

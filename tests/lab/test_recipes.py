@@ -12,6 +12,7 @@ from recordings import lend_libxml2
 from stock_reader import xenalyze
 from stream import Capture
 from tiers import browsing, nginx
+from xenlab import Disk
 
 SCHED, PV = 0x2, 0x20
 EMULATED_LEAST_HZ = 1e9
@@ -187,6 +188,37 @@ def follow_slow_guest(host, ask, compare, look_inside):
     assert "web" in changes
 
 
+def follow_slow_disk(host, ask):
+    web, disk = host.guests["web"], Disk(host)
+    disk.set_delay(50)
+    disk.attach(web)
+    try:
+        web.load("reads")
+        _, why, report = type_in(host, ask)
+    finally:
+        web.load()
+        disk.detach(web)
+    assert why.startswith(f"web (domain {web.domid}) waited for its disk xvda")
+    assert "xvda of web" in report and "time went there" in report
+
+
+def follow_slow_network(host, ask):
+    shop = host.network.connect(host.network.create_guest("shop", rate="2Mb/s"))
+    host.start("nc -l -p 9999 -e dd of=/dev/null bs=64k")
+    shop.start(f"until nc {host.network.ipv4('dom0')} 9999 </dev/zero; do sleep 0.3; done")
+    host.run(f"until [ $(cat /sys/class/net/vif{shop.domid}.0/statistics/rx_bytes) -gt 200000 ]; "
+             "do sleep 0.3; done")
+    _, why, report = type_in(host, ask)
+    print(why, report)
+    assert why.startswith(f"shop (domain {shop.domid}) waited for its interface")
+    trace = host.fetch("network.trace")
+    rows = {row["name"]: row for row in read_json(trace, "report", "network")["interfaces"]}
+    assert rows["shop"]["sent_bytes_per_second"] == pytest.approx(250_000, rel=0.4)
+    assert rows["shop"]["busy_share"] > 0.5 > rows["db"]["busy_share"]
+    idle = read_json(trace, "why", "db")
+    assert idle["verdict"] != "network" and "network" not in idle["not_examined"]
+
+
 def follow_crash(host, evening, morning):
     shop = host.create_guest("shop").wait_for_boot()
     try:
@@ -239,6 +271,8 @@ def follow_slow_request(host, record, ask, find):
 
 
 SCENARIOS = {"A guest is slow": ("agents", follow_slow_guest),
+             "Its disk is slow": ("network", follow_slow_disk),
+             "Its network is slow": ("network", follow_slow_network),
              "It crashes at night": ("busy", follow_crash),
              "Where did this data come from?": ("network", follow_data),
              "This request was slow": ("network", follow_slow_request)}

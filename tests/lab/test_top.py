@@ -5,8 +5,8 @@ import re
 import signal
 
 import pytest
+from causes import reading
 from host import read_json, tags
-from test_why_devices import reading
 
 STATES = ("running", "waiting", "blocked", "offline", "unknown")
 
