@@ -17,21 +17,12 @@
 #define SUFFIX ".so"
 
 static const struct xtp_plugin *const built_in[] = {
-	&xt_report_summary,
-	&xt_report_runstate,
-	&xt_report_latency,
-	&xt_report_pcpu,
-	&xt_report_exits,
-	&xt_report_hypercalls,
-	&xt_report_irqs,
-	&xt_report_memory,
-	&xt_report_period,
-	&xt_report_threads,
-	&xt_report_clocks,
-	&xt_report_why,
-	&xt_report_hypercall_latency,
-	&xt_report_evtchn_latency,
-	&xt_report_grants,
+	&xt_report_summary,	   &xt_report_runstate,	  &xt_report_latency,
+	&xt_report_pcpu,	   &xt_report_power,	  &xt_report_placement,
+	&xt_report_exits,	   &xt_report_hypercalls, &xt_report_irqs,
+	&xt_report_memory,	   &xt_report_period,	  &xt_report_threads,
+	&xt_report_clocks,	   &xt_report_why,	  &xt_report_hypercall_latency,
+	&xt_report_evtchn_latency, &xt_report_grants,
 };
 
 /* The stack of plugins whose dependencies are being added, the innermost first. */

@@ -8,7 +8,9 @@
 #define DEFAULT_FLIGHT_MAX_BYTES (32 * XT_MIB)
 #define MIN_MAX_BYTES (64 * XT_KIB)
 #define MAX_MAX_BYTES (1024 * XT_GIB)
-#define THREADS_PROBE "tracepoint:sched:sched_switch"
+#define SWITCH_PROBE "tracepoint:sched:sched_switch"
+/* Not sched_wakeup, which the woken thread's own vCPU may log. */
+#define WAKING_PROBE "tracepoint:sched:sched_waking"
 
 static int add_nodes(void *context, const char *list, struct xt_error *err)
 {
@@ -75,7 +77,7 @@ void xt_host_request_init(struct xt_host_request *request)
 		  .parse = add_probe, .context = &host->nodes },
 		{ 0, "probe-file", "FILE", "probes, one on a line", .parse = add_probe_file,
 		  .context = &host->nodes },
-		{ 0, "threads", NULL, "record which thread has each vCPU",
+		{ 0, "threads", NULL, "record which thread has each vCPU, and who wakes it",
 		  .flag = &request->wants_threads },
 		{ 0, "sockets", NULL, "record each send and receive, for `xentrail flows`",
 		  .flag = &request->wants_sockets },
@@ -160,7 +162,9 @@ static int complete_probes(struct xt_host_request *request, struct xt_error *err
 		return XT_FAIL_USAGE(err, "--%s needs --sockets", request->option_of_sockets);
 	if (request->wants_sockets && add_socket_probe(request, err))
 		return -EINVAL;
-	return request->wants_threads ? add_probe(choice, THREADS_PROBE, err) : 0;
+	if (!request->wants_threads)
+		return 0;
+	return add_probe(choice, SWITCH_PROBE, err) ?: add_probe(choice, WAKING_PROBE, err);
 }
 
 static const char *find_conflict(const struct xt_host_request *request)

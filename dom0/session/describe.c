@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dom0/session/features.h"
+#include "dom0/xen/topology.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/classes.h"
@@ -45,6 +46,19 @@ static void add_online_cpus(struct xt_kv *item, struct xt_xen *xen)
 		return;
 	xt_cpuset_format_list(&online, &list);
 	add_buffer(item, "online_cpus", &list);
+}
+
+static void add_topology(struct xt_kv *item, struct xt_xen *xen)
+{
+	struct xt_topology topology = { 0 };
+
+	xt_topology_read(xen, &topology);
+	if (topology.nodes.len)
+		add_buffer(item, "cpu_nodes", &topology.nodes);
+	if (topology.sockets.len)
+		add_buffer(item, "cpu_sockets", &topology.sockets);
+	if (topology.cores.len)
+		add_buffer(item, "cpu_cores", &topology.cores);
 }
 
 static void add_domains(struct xt_kv *item, const struct xt_words *words,
@@ -102,6 +116,7 @@ void xt_describe_host(struct xt_metadata *metadata, struct xt_xen *xen,
 	xt_kv_add_number(&item, "buffer_pages", welcome->pages);
 	xt_kv_add_text(&item, "collector", "xentrail " XT_VERSION);
 	xt_kv_add_number(&item, "marks_end", 1);
+	add_topology(&item, xen);
 	put(metadata, &item, false);
 }
 

@@ -7,6 +7,7 @@
 
 #include "dom0/session/crash_evidence.h"
 #include "dom0/session/worker.h"
+#include "dom0/xen/topology.h"
 #include "dom0/xen/xenstore.h"
 #include "formats/base/clock.h"
 #include "formats/base/guest_uuid.h"
@@ -28,6 +29,8 @@ struct watched {
 	struct xt_crash_evidence evidence;
 	struct xt_scheduling scheduling;
 	struct xt_affinity affinity;
+	uint64_t nodes; /* a bit for each in its node affinity; 0 if that is not known */
+	bool have_nodes_changed;
 	struct xt_label created; /* empty if it was there before us */
 	uint64_t asked_ns;
 	bool is_present;
@@ -108,10 +111,34 @@ static void ask_scheduler(struct xt_domain_watch *watch, struct watched *known)
 	}
 }
 
+static void ask_nodes(struct xt_domain_watch *watch, struct watched *known)
+{
+	/* The toolstack places a new domain before it unpauses it. */
+	bool is_placed = known->domain.vcpus && !(known->domain.is_paused && *known->created.text);
+	uint64_t nodes =
+		is_placed ? xt_topology_read_node_affinity(watch->options.xen, known->domain.id)
+			  : 0;
+
+	known->have_nodes_changed |= nodes && known->nodes && nodes != known->nodes;
+	known->nodes = nodes ?: known->nodes;
+}
+
 static void add_if_known(struct xt_kv *item, const char *key, const char *text)
 {
 	if (text && *text)
 		xt_kv_add_text(item, key, text);
+}
+
+static void add_nodes(struct xt_kv *item, const struct watched *known)
+{
+	struct xt_buffer list = { 0 };
+
+	for (uint64_t left = known->nodes; left; left &= left - 1)
+		xt_buffer_printf(&list, "%s%d", list.len ? "," : "", __builtin_ctzll(left));
+	add_if_known(item, "node_affinity", xt_buffer_borrow_text(&list));
+	xt_buffer_release(&list);
+	if (known->have_nodes_changed)
+		xt_kv_add_number(item, "node_affinity_changed", 1);
 }
 
 static void publish(struct xt_domain_watch *watch, struct watched *known)
@@ -146,6 +173,7 @@ static void publish(struct xt_domain_watch *watch, struct watched *known)
 	}
 	add_if_known(&item, "affinity", xt_buffer_borrow_text(&known->affinity.hard));
 	add_if_known(&item, "soft_affinity", xt_buffer_borrow_text(&known->affinity.soft));
+	add_nodes(&item, known);
 	add_if_known(&item, "created", known->created.text);
 	add_if_known(&item, "shutdown", domain->shutdown);
 	if (known->is_retired)
@@ -270,6 +298,7 @@ static void refresh(struct xt_domain_watch *watch, struct watched *known, uint64
 
 	if (is_stale) {
 		ask_scheduler(watch, known);
+		ask_nodes(watch, known);
 		known->asked_ns = now_ns;
 	}
 	if (!is_stale && *known->name)

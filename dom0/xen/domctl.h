@@ -5,8 +5,9 @@
  * that it was built for. So we stamp requests ourselves, and send them through libxencall.
  *
  * These are alike from Xen 4.13 to 4.22, in their numbers and in every field's place and size:
- * getvcpuinfo, getvcpuaffinity, and scheduler_op's getinfo and getvcpuinfo. Compare the public
- * headers of all those releases before you send another, and these before you add a release.
+ * getvcpuinfo, getvcpuaffinity, getnodeaffinity, and scheduler_op's getinfo and getvcpuinfo.
+ * Compare the public headers of all those releases before you send another, and these before you
+ * add a release.
  */
 #pragma once
 

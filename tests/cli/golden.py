@@ -74,7 +74,7 @@ AT_A_MESSAGE = """
     explain --process PROCESS
 """
 REPORTS = ("runstate,latency,pcpu,exits,hypercalls,irqs,memory,threads,clocks,"
-           "hypercall-latency,evtchn-latency,grants")
+           "hypercall-latency,evtchn-latency,grants,power,placement")
 
 
 def name_digests(trace):

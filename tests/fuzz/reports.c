@@ -13,7 +13,7 @@ enum {
 };
 
 static const char *const reports[] = { "hypercall-latency", "evtchn-latency", "grants", "why",
-				       "summary" };
+				       "summary",	    "placement" };
 
 /* No more was counted than happened, and nothing took longer than the trace. */
 static void check_table(const struct xt_trace *trace, const struct xtp_table *table)

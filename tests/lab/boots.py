@@ -141,6 +141,8 @@ BOOTS = {
     # One core of two threads, which switch together. Only Intel's CPUs tell Xen of their threads.
     "core": Boot(machine={"threads_per_core": 2, "cpu_options": ",vendor=GenuineIntel",
                           "xen_options": "sched-gran=core"}),
+    # Two NUMA nodes of one CPU each.
+    "numa": Boot(machine={"has_numa": True, "xen_options": "dom0_max_vcpus=1"}),
     # CPU 2 is free for a PVH guest, and no scenario takes it offline.
     "pvh": Boot(machine=THREE_CPUS),
     # Two guests of two vCPUs, which do nothing until a scenario says so, and a disk.
@@ -191,4 +193,5 @@ BOOTS = {
 }
 
 # These vary another boot, and `make test` has no time for them.
-SOAKED_BOOTS = {"why-credit", "xenserver-4.17", "xenserver-4.20", "migration", "no-tracing"}
+SOAKED_BOOTS = {"why-credit", "xenserver-4.17", "xenserver-4.20", "migration", "no-tracing",
+                "numa"}

@@ -37,7 +37,7 @@ def test_the_description_agrees_with_the_toolstack(host):
         "domain": web.domid, "name": "web", "type": "pv", "vcpus": 1, "weight": 300, "cap": 0,
         "uuid": host.run(f"xenstore-read /local/domain/{web.domid}/vm").out.strip()[len("/vm/"):],
         "affinity": "1", "soft_affinity": "0-1", "pool": 0, "pool_name": "Pool-0",
-        "pool_cpus": "0-1", "scheduler": "credit2"}
+        "pool_cpus": "0-1", "node_affinity": "0", "scheduler": "credit2"}
     assert re.search(rf"^ +{web.domid} +web +pv +1 +300 ", host.run("xentrail info t").out, re.M)
 
 

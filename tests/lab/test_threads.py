@@ -37,3 +37,19 @@ def test_the_thread_that_held_a_cpu_and_waited_for_it_is_named(host, spinner):
     assert {event["cpu"] for event in switches} - {None} == {1}
     theirs = subprocess.run(["babeltrace2", out / "nodes/web"], capture_output=True, check=True)
     assert len(theirs.stdout.splitlines()) == len(switches)
+
+
+def test_a_thread_is_named_as_a_waker_only_if_no_interrupt_did_it(host, spinner):
+    web = host.guests["web"]
+    loop = web.run("(while sleep 0.1; do :; done) >/dev/null 2>&1 & echo $!").out.strip()
+    try:
+        host.run("xentrail record --on web --threads -e sched.min -T 2 sleeps && "
+                 "cp -r sleeps /share/")
+    finally:
+        web.run(f"kill {loop}")
+    rows = read_json(host.share / "sleeps", "report", "threads")["sleeps"]
+    # The timer ends each `sleep`, whoever it interrupts, and then its exit wakes the shell.
+    assert {row["woken_by"] for row in rows if row["comm"] == "sleep" and row["woken_by"]
+            and row["state"] == "interruptible"} == {"interrupt"}
+    assert {row["waker_comm"] for row in rows if row["tid"] == int(loop) and row["woken_by"]
+            and row["state"] == "interruptible"} == {"sleep"}

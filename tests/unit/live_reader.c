@@ -12,6 +12,7 @@
 
 #include "dom0/ringd/ring_client.h"
 #include "dom0/session/crash_evidence.h"
+#include "dom0/xen/topology.h"
 #include "formats/base/clock.h"
 #include "formats/base/io.h"
 #include "formats/xentrace/classes.h"
@@ -135,6 +136,8 @@ void xt_xenstore_close(struct xt_xenstore *store UNUSED)
 UNREACHED(bool xt_domain_is_vcpu_down(struct xt_xen *xen UNUSED, struct xt_vcpu_id who UNUSED))
 UNREACHED(struct xt_scheduling xt_domain_read_scheduling(struct xt_xen *xen UNUSED,
 							 const struct xt_domain *domain UNUSED))
+UNREACHED(uint64_t xt_topology_read_node_affinity(struct xt_xen *xen UNUSED,
+						  uint32_t domain UNUSED))
 UNREACHED(bool xt_domain_read_affinity(struct xt_xen *xen UNUSED,
 				       const struct xt_domain *domain UNUSED,
 				       struct xt_affinity *out UNUSED))

@@ -33,6 +33,8 @@ extern const struct xtp_plugin xt_report_summary;
 extern const struct xtp_plugin xt_report_runstate;
 extern const struct xtp_plugin xt_report_latency;
 extern const struct xtp_plugin xt_report_pcpu;
+extern const struct xtp_plugin xt_report_power;
+extern const struct xtp_plugin xt_report_placement;
 extern const struct xtp_plugin xt_report_exits;
 extern const struct xtp_plugin xt_report_hypercalls;
 extern const struct xtp_plugin xt_report_hypercall_latency;

@@ -9,7 +9,7 @@
  */
 #include <string.h>
 
-#include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/threads.h"
 #include "dom0/state/thread_tracker.h"
 
 #define IDLE_NAME "(idle)"
@@ -20,34 +20,43 @@ enum {
 	MAX_PARTS = 1024 * 1024,
 };
 
+/* Of Linux's common_flags: the context in which an event was logged. */
+enum {
+	FLAG_HARDIRQ = 0x08,
+	FLAG_SOFTIRQ = 0x10,
+	FLAG_NMI = 0x40,
+};
+
+enum want {
+	WANT_SWITCH,
+	WANT_WAKING,
+};
+
 enum field {
 	FIELD_PID,
 	FIELD_PREV_COMM,
 	FIELD_PREV_TID,
 	FIELD_NEXT_COMM,
 	FIELD_NEXT_TID,
-};
+	FIELD_PREV_STATE,
 
-struct thread {
-	struct xtp_who domain;
-	uint64_t tid;
-	struct xtp_cell pid;
-	char comm[32];
-	uint64_t running;
-	uint64_t waited;
+	FIELD_WAKER_COMM = FIELD_PID + 1,
+	FIELD_WAKER_TID,
+	FIELD_WOKEN_TID,
+	FIELD_FLAGS,
 };
 
 /* Ticks in one of a vCPU's lists, or in the answer. */
 struct part {
 	uint64_t ticks;
 	uint16_t cpu;
-	struct thread *thread;
+	struct xt_guest_thread *thread;
 	struct part *next;
 };
 
 struct vcpu {
 	struct xtp_who who;
-	struct thread *unknown;
+	struct xt_guest_thread *unknown;
 	const struct xtp_node *node; /* or NULL */
 	struct xt_thread_tracker turn;
 
@@ -57,7 +66,8 @@ struct vcpu {
 
 	uint64_t stays_until;
 	struct part *ended_turns;
-	struct thread *woken; /* the first that followed the idle thread, among those; or NULL */
+	struct xt_guest_thread
+		*woken; /* the first that followed the idle thread, among those; or NULL */
 };
 
 struct threads {
@@ -66,7 +76,9 @@ struct threads {
 	struct xtp_map *ended_stays;
 	struct xtp_map *ended_turns;
 	struct xtp_map *holdings;
+	struct xt_thread_sleeps sleeps;
 	uint64_t switches;
+	bool knows_wakers;
 };
 
 static void begin(struct xtp_run *run)
@@ -74,16 +86,17 @@ static void begin(struct xtp_run *run)
 	struct threads *state = run->state;
 
 	state->vcpus = run->api->new_map(run, sizeof(struct vcpu), XT_REPORT_MAX_VCPUS);
-	state->threads = run->api->new_map(run, sizeof(struct thread), MAX_THREADS);
+	state->threads = run->api->new_map(run, sizeof(struct xt_guest_thread), MAX_THREADS);
 	state->ended_stays = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
 	state->ended_turns = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
 	state->holdings = run->api->new_map(run, sizeof(struct part), MAX_PARTS);
+	xt_sleeps_begin(run, &state->sleeps);
 }
 
-static struct thread *find_thread(struct xtp_run *run, struct xtp_who who, uint64_t tid)
+static struct xt_guest_thread *find_thread(struct xtp_run *run, struct xtp_who who, uint64_t tid)
 {
 	struct threads *state = run->state;
-	struct thread *thread = run->api->find(state->threads, xtp_domain_key(who), tid);
+	struct xt_guest_thread *thread = run->api->find(state->threads, xtp_domain_key(who), tid);
 
 	if (thread) {
 		thread->domain = (struct xtp_who){ who.host, who.domain };
@@ -140,7 +153,7 @@ static bool add_part(struct xtp_run *run, struct xtp_map *map, const struct vcpu
 	return part;
 }
 
-static void hold(struct xtp_run *run, struct thread *thread, uint16_t cpu, uint64_t ticks)
+static void hold(struct xtp_run *run, struct xt_guest_thread *thread, uint16_t cpu, uint64_t ticks)
 {
 	struct threads *state = run->state;
 	struct part *holding =
@@ -153,7 +166,7 @@ static void hold(struct xtp_run *run, struct thread *thread, uint16_t cpu, uint6
 		*holding = (struct part){ holding->ticks + ticks, cpu, thread };
 }
 
-static void charge(struct xtp_run *run, struct thread *thread, const struct xtp_stay *stay,
+static void charge(struct xtp_run *run, struct xt_guest_thread *thread, const struct xtp_stay *stay,
 		   uint64_t ticks)
 {
 	if (stay->state == XTP_RUNNING)
@@ -172,12 +185,12 @@ static uint64_t measure_in_turn(const struct vcpu *vcpu, uint64_t from, uint64_t
 }
 
 /* @thread had the turn, and @next follows it. Each may be NULL. */
-static void end_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time, struct thread *thread,
-		     struct thread *next)
+static void end_turn(struct xtp_run *run, struct vcpu *vcpu, uint64_t time,
+		     struct xt_guest_thread *thread, struct xt_guest_thread *next)
 {
 	struct threads *state = run->state;
-	struct thread *holder = thread ?: vcpu->unknown;
-	struct thread *waiter = holder->tid ? holder : next ?: vcpu->unknown;
+	struct xt_guest_thread *holder = thread ?: vcpu->unknown;
+	struct xt_guest_thread *waiter = holder->tid ? holder : next ?: vcpu->unknown;
 
 	for (; vcpu->ended_stays; vcpu->ended_stays = vcpu->ended_stays->next) {
 		hold(run, holder, vcpu->ended_stays->cpu, vcpu->ended_stays->ticks);
@@ -261,10 +274,11 @@ static void on_stay(struct xtp_run *run, const struct xtp_stay *given)
 	vcpu->stays_until = stay.to;
 }
 
-static struct thread *name_thread(struct xtp_run *run, const struct xtp_event *event,
-				  enum field tid, enum field comm)
+static struct xt_guest_thread *name_thread(struct xtp_run *run, const struct xtp_event *event,
+					   enum field tid, enum field comm)
 {
-	struct thread *thread = find_thread(run, event->running, (uint32_t)event->values[tid]);
+	struct xt_guest_thread *thread =
+		find_thread(run, event->running, (uint32_t)event->values[tid]);
 
 	if (thread)
 		snprintf(thread->comm, sizeof(thread->comm), "%s",
@@ -282,14 +296,17 @@ static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 	if (!vcpu)
 		return;
 
-	struct thread *prev = name_thread(run, event, FIELD_PREV_TID, FIELD_PREV_COMM);
-	struct thread *next = name_thread(run, event, FIELD_NEXT_TID, FIELD_NEXT_COMM);
+	struct xt_guest_thread *prev = name_thread(run, event, FIELD_PREV_TID, FIELD_PREV_COMM);
+	struct xt_guest_thread *next = name_thread(run, event, FIELD_NEXT_TID, FIELD_NEXT_COMM);
 	if (prev && xt_has_field(event, FIELD_PID))
 		prev->pid = xtp_number(event->values[FIELD_PID]);
 	state->switches++;
 	if (vcpu->node != event->node)
 		cut_turn(run, vcpu, event->time);
 	vcpu->node = event->node;
+	if (!xt_thread_tracker_confirms(&vcpu->turn, event->values[FIELD_PREV_TID]))
+		xt_sleeps_interrupt(&state->sleeps, event->node, 0);
+	xt_sleeps_switch(run, &state->sleeps, event, prev, event->values[FIELD_PREV_STATE], next);
 	end_turn(run, vcpu, event->time,
 		 xt_thread_tracker_confirms(&vcpu->turn, event->values[FIELD_PREV_TID]) ? prev
 											: NULL,
@@ -297,15 +314,62 @@ static void on_switch(struct xtp_run *run, const struct xtp_event *event)
 	xt_thread_tracker_switch(&vcpu->turn, event->time, event->values[FIELD_NEXT_TID]);
 }
 
+/* An interrupt borrows whichever thread it finds, so only the flags tell that a thread did it. */
+static enum xt_waker classify_waker(const struct xtp_event *event)
+{
+	uint64_t flags = event->values[FIELD_FLAGS];
+
+	if (!xt_has_field(event, FIELD_FLAGS))
+		return XT_WAKER_UNKNOWN;
+	if (flags & (FLAG_HARDIRQ | FLAG_NMI))
+		return XT_WAKER_INTERRUPT;
+	if (flags & FLAG_SOFTIRQ)
+		return XT_WAKER_SOFTIRQ;
+	return event->values[FIELD_WAKER_TID] ? XT_WAKER_THREAD : XT_WAKER_UNKNOWN;
+}
+
+static void on_waking(struct xtp_run *run, const struct xtp_event *event)
+{
+	struct threads *state = run->state;
+	enum xt_waker kind = classify_waker(event);
+
+	if (!event->node || !xt_has_field(event, FIELD_WOKEN_TID))
+		return;
+	state->knows_wakers |= kind != XT_WAKER_UNKNOWN;
+
+	struct xt_guest_thread *waker =
+		kind == XT_WAKER_THREAD
+			? find_thread(run, event->running, (uint32_t)event->values[FIELD_WAKER_TID])
+			: NULL;
+	/* A switch has the kernel's own name for a thread, and this only the agent's. */
+	if (waker && !*waker->comm)
+		name_thread(run, event, FIELD_WAKER_TID, FIELD_WAKER_COMM);
+	if (waker && xt_has_field(event, FIELD_PID))
+		waker->pid = xtp_number(event->values[FIELD_PID]);
+	xt_sleeps_wake(run, &state->sleeps, event,
+		       find_thread(run, event->running, (uint32_t)event->values[FIELD_WOKEN_TID]),
+		       kind, waker);
+}
+
+static void on_event(struct xtp_run *run, const struct xtp_event *event)
+{
+	if (event->want == WANT_SWITCH)
+		on_switch(run, event);
+	else
+		on_waking(run, event);
+}
+
 /* A gap in all of a node's vCPUs comes with one in each that had any event. */
 static void on_gap(struct xtp_run *run, const struct xtp_node *node, uint16_t number, uint64_t time,
 		   bool begins)
 {
+	struct threads *state = run->state;
 	struct vcpu *vcpu = number == XTP_ALL_VCPUS
 				    ? NULL
 				    : find_vcpu(run, (struct xtp_who){ node->who.host,
 								       node->who.domain, number });
 
+	xt_sleeps_interrupt(&state->sleeps, node, begins ? 1 : -1);
 	if (!vcpu)
 		return;
 	cut_turn(run, vcpu, time);
@@ -320,6 +384,8 @@ static const struct xtp_column threads_columns[] = {
 	{ "running", XTP_DURATION, XTP_RANKS },
 	{ "waited", XTP_DURATION, 0 },
 	{ "waited_share", XTP_SHARE, XTP_COMPARED },
+	{ "slept", XTP_DURATION, 0 },
+	{ "held_up", XTP_DURATION, 0 },
 	{ 0 },
 };
 
@@ -333,29 +399,34 @@ static const struct xtp_column cpus_columns[] = {
 	{ 0 },
 };
 
-static struct xtp_cell tid_cell(const struct thread *thread)
+static struct xtp_cell tid_cell(const struct xt_guest_thread *thread)
 {
 	return xt_number_if(thread->tid != UNKNOWN_TID, thread->tid);
 }
 
-static struct xtp_cell comm_cell(const struct thread *thread)
+static struct xtp_cell comm_cell(const struct xt_guest_thread *thread)
 {
 	return xtp_text(thread->tid != UNKNOWN_TID ? thread->comm : NULL);
 }
 
 static void report_threads(struct xtp_run *run)
 {
-	const struct threads *state = run->state;
+	struct threads *state = run->state;
 	struct xtp_table *table =
 		xt_add_table(run, "threads", "Threads", XTP_ROWS, threads_columns);
-	const struct thread *thread;
+	struct xt_guest_thread *thread;
 
 	for (size_t i = 0; (thread = run->api->entry(state->threads, i, NULL)); i++) {
-		if (thread->running || thread->waited)
+		bool can_sleep = thread->tid && thread->tid != UNKNOWN_TID;
+
+		xt_sleeps_finish(run, &state->sleeps, thread);
+		if (thread->running || thread->waited || thread->slept || thread->held_up)
 			XT_ADD_ROW(run, table, xtp_domain(thread->domain), thread->pid,
 				   tid_cell(thread), comm_cell(thread), xtp_number(thread->running),
 				   xtp_number(thread->waited),
-				   xt_ratio(thread->waited, thread->waited + thread->running));
+				   xt_ratio(thread->waited, thread->waited + thread->running),
+				   xt_number_if(can_sleep, thread->slept),
+				   xt_number_if(can_sleep && state->knows_wakers, thread->held_up));
 	}
 }
 
@@ -367,7 +438,7 @@ static void report_cpus(struct xtp_run *run)
 	const struct part *holding;
 
 	for (size_t i = 0; (holding = run->api->entry(state->holdings, i, NULL)); i++) {
-		const struct thread *thread = holding->thread;
+		const struct xt_guest_thread *thread = holding->thread;
 
 		XT_ADD_ROW(
 			run, table, xt_number_if(holding->cpu != XTP_NO_CPU, holding->cpu),
@@ -388,6 +459,7 @@ static void report(struct xtp_run *run)
 	}
 	report_threads(run);
 	report_cpus(run);
+	xt_sleeps_report(run, &state->sleeps);
 	if (!run->is_shown)
 		return;
 	if (!state->switches)
@@ -400,16 +472,20 @@ static void report(struct xtp_run *run)
 
 const struct xtp_plugin xt_report_threads = {
 	XT_REPORT("threads", struct threads),
-	.summary = "which threads of guests held each CPU, and which waited for one",
-	.wants = (const struct xtp_want[]){ { "tracepoint.sched.sched_switch",
-					      { "pid", "prev_comm", "prev_pid", "next_comm",
-						"next_pid" } },
-					    { 0 } },
+	.summary = "which threads of guests held each CPU, waited for one, or slept",
+	.wants =
+		(const struct xtp_want[]){
+			[WANT_SWITCH] = { "tracepoint.sched.sched_switch",
+					  { "pid", "prev_comm", "prev_pid", "next_comm", "next_pid",
+					    "prev_state" } },
+			[WANT_WAKING] = { "tracepoint.sched.sched_waking",
+					  { "pid", "comm", "tid", "arg_pid", "common_flags" } },
+			{ 0 },
+		},
 	.begin = begin,
-	.event = on_switch,
+	.event = on_event,
 	.stay = on_stay,
 	.report = report,
-	.takes_cpu_order = true,
 	.node_gap = on_gap,
 	.keeps_to_xen = true,
 };

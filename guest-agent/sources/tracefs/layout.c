@@ -65,7 +65,23 @@ static bool is_copy_of_user_memory(const struct tep_format_field *field)
 	       choose_placement(field) != XT_IN_PLACE;
 }
 
-static int take_fields(struct xt_kernel_layout *layout, const struct tep_event *event,
+static int take_field(struct xt_kernel_layout *layout, const struct tep_format_field *field,
+		      struct xt_error *err)
+{
+	struct xt_kernel_field *ours = &layout->fields[layout->field_count];
+
+	if (layout->field_count++ == XT_LAYOUT_MAX_FIELDS)
+		return XT_FAIL(err, E2BIG, "limit", "%s has more than the limit of %d fields",
+			       field->event->name, XT_LAYOUT_MAX_FIELDS);
+	*ours = (struct xt_kernel_field){ "", choose_type(field), choose_placement(field),
+					  field->offset, field->size };
+	ours->is_char_pointer =
+		strcmp(field->type, "char *") == 0 || strcmp(field->type, "const char *") == 0;
+	snprintf(ours->name, sizeof(ours->name), "%s", field->name);
+	return 0;
+}
+
+static int take_fields(struct xt_kernel_layout *layout, struct tep_event *event,
 		       struct xt_error *err)
 {
 	layout->id = event->id;
@@ -74,22 +90,17 @@ static int take_fields(struct xt_kernel_layout *layout, const struct tep_event *
 		return XT_FAIL_MEMORY(err);
 	for (const struct tep_format_field *field = event->format.fields; field;
 	     field = field->next) {
-		struct xt_kernel_field *ours = &layout->fields[layout->field_count];
-
-		if (strncmp(field->name, "__probe_", strlen("__probe_")) == 0 ||
-		    is_copy_of_user_memory(field))
-			continue;
-		if (layout->field_count++ == XT_LAYOUT_MAX_FIELDS)
-			return XT_FAIL(err, E2BIG, "limit",
-				       "%s has more than the limit of %d fields", event->name,
-				       XT_LAYOUT_MAX_FIELDS);
-		*ours = (struct xt_kernel_field){ "", choose_type(field), choose_placement(field),
-						  field->offset, field->size };
-		ours->is_char_pointer = strcmp(field->type, "char *") == 0 ||
-					strcmp(field->type, "const char *") == 0;
-		snprintf(ours->name, sizeof(ours->name), "%s", field->name);
+		if (strncmp(field->name, "__probe_", strlen("__probe_")) != 0 &&
+		    !is_copy_of_user_memory(field) && take_field(layout, field, err))
+			return -E2BIG;
 	}
-	return 0;
+
+	/* Only the flags tell whether the thread did the waking, or an interrupt on top of it. */
+	const struct tep_format_field *flags =
+		strcmp(event->system, "sched") == 0 && strcmp(event->name, "sched_waking") == 0
+			? tep_find_common_field(event, "common_flags")
+			: NULL;
+	return flags ? take_field(layout, flags, err) : 0;
 }
 
 int xt_kernel_layout_read(struct xt_kernel_layout *layout, const char *system, const char *event,

@@ -37,13 +37,14 @@ class Machine:
     def __init__(self, name: str, xen: str = "4.17", cpus: int = 2, xen_options: str = "",
                  cpu_options: str = "", memory_mb: int = 3584, has_ssh: bool = False,
                  wired_to: "Machine | None" = None, threads_per_core: int = 1,
-                 overlay: image.Filler | None = None):
+                 has_numa: bool = False, overlay: image.Filler | None = None):
         """What `overlay` adds replaces dom0's own files, before its daemons start."""
         self.logs = LOGS / name
         self.share = self.logs / "share"
         self.cpus = cpus
         self.created: list[Guest] = []
         self._threads_per_core = threads_per_core
+        self._has_numa = has_numa
         self._xen = xen
         self._xen_options = xen_options
         self._cpu_options = cpu_options
@@ -74,11 +75,18 @@ class Machine:
             "-initrd", "vmlinux console=hvc0 quiet mitigations=off,initramfs",
         ], BEHIND_IOMMU if has_iommu else "pci"
 
+    def _numa_options(self) -> list[str]:
+        """Each CPU is a node, with an equal part of the memory."""
+        return [word for node in range(self.cpus if self._has_numa else 0) for word in (
+            "-object", f"memory-backend-ram,id=ram{node},size={self._memory_mb // self.cpus}M",
+            "-numa", f"node,nodeid={node},cpus={node},memdev=ram{node}")]
+
     def _qemu_command(self, port_fd: int, monitor_fd: int) -> list[str]:
         board, bus = self._board()
         return [
             *board, "-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg,thread=multi",
             "-smp", f"{self.cpus},threads={self._threads_per_core}", "-m", str(self._memory_mb),
+            *self._numa_options(),
             "-chardev", "socket,id=console,path=console,server=on,wait=off,logfile=console.log",
             "-serial", "chardev:console",
             "-fsdev", "local,id=share,path=share,security_model=none",

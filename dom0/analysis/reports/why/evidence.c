@@ -208,6 +208,8 @@ static void describe_cause(struct xtp_run *run, const struct xt_verdict *verdict
 		describe_confinement(run, verdict);
 	if (cause == XT_PINNED || cause == XT_SLOW_WAKING)
 		describe_soft_affinity(run, verdict);
+	if (cause == XT_SLOW_WAKING)
+		xt_why_describe_c_states(run, verdict);
 	if (cause == XT_CAPPED)
 		describe_limit(run, verdict);
 	if (cause == XT_BACKEND_STARVED)

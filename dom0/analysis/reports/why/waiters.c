@@ -1,7 +1,11 @@
-/* The guest's threads that were kept waiting, from the report `threads`. */
+/* The guest's threads that were kept waiting, and the one that held others up, from the report
+ * `threads`. */
 #include <inttypes.h>
 
 #include "dom0/analysis/reports/why/why.h"
+
+/* Of the range. A thread that held others up for less is not worth a line. */
+#define MIN_HELD_UP_SHARE 0.1
 
 enum {
 	WAITERS_IN_TEXT = 5,
@@ -33,6 +37,44 @@ static void describe_waiter(struct xtp_run *run, const struct waiter *waiter)
 	else
 		XT_SAY(run, "  %3.0f%%  %s (thread %" PRIu64 "), for %s", percent,
 		       api->spell(run, XTP_TEXT, waiter->comm), waiter->tid.number, waited);
+}
+
+static const struct xtp_column holders_columns[] = {
+	{ "pid", XTP_ID, 0 },
+	{ "tid", XTP_ID, 0 },
+	{ "comm", XTP_TEXT, 0 },
+	{ "held_up", XTP_DURATION, XTP_RANKS },
+	{ 0 },
+};
+
+static void report_holders(struct xtp_run *run, const struct xt_why_guest *guest)
+{
+	const struct xtp_api *api = run->api;
+	const struct xtp_table *threads = api->find_table(run, "threads", "threads");
+	struct xtp_table *table =
+		xt_add_table(run, "held_others_up", NULL, XTP_ROWS, holders_columns);
+	uint64_t most = 0;
+	size_t worst = 0;
+
+	for (size_t i = 0; i < api->count_rows(threads); i++) {
+		struct xtp_cell held_up = api->cell(threads, i, "held_up");
+
+		if (!held_up.number ||
+		    !xt_why_guest_has(guest, api->cell(threads, i, "domain").who))
+			continue;
+		XT_ADD_ROW(run, table, api->cell(threads, i, "pid"), api->cell(threads, i, "tid"),
+			   api->cell(threads, i, "comm"), held_up);
+		if (held_up.number > most) {
+			most = held_up.number;
+			worst = i;
+		}
+	}
+	if (xt_ratio(most, xt_range_ticks(run->trace)).real >= MIN_HELD_UP_SHARE)
+		XT_SAY(run,
+		       "Inside it, threads waited longest for %s (thread %" PRIu64
+		       "): they slept for %s in all while it was busy, until it woke them.",
+		       api->spell(run, XTP_TEXT, api->cell(threads, worst, "comm")),
+		       api->cell(threads, worst, "tid").number, xt_format_ticks(run, most));
 }
 
 void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest, uint64_t waited)
@@ -68,4 +110,6 @@ void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest
 			XT_SAY(run, "Inside it, these were kept waiting:");
 		describe_waiter(run, &first[i]);
 	}
+	if (run->trace->node_count)
+		report_holders(run, guest);
 }

@@ -354,7 +354,7 @@ static void report(struct xtp_run *run)
 const struct xtp_plugin xt_report_why = {
 	XT_REPORT("why", struct xt_why),
 	.summary = "why each guest was slow; `xentrail why DOMAIN FILE` has one's evidence",
-	.needs = (const char *const[]){ "threads", NULL },
+	.needs = (const char *const[]){ "threads", "power", NULL },
 	.wants = xt_why_wants,
 	.begin = xt_why_begin,
 	.event = xt_why_on_event,

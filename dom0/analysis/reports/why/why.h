@@ -325,5 +325,8 @@ void xt_why_report_next_step(struct xtp_run *run, const struct xt_verdict *verdi
 /* waiters.c: the table "kept_waiting", and its first lines as text, if the trace has nodes. */
 void xt_why_report_waiters(struct xtp_run *run, const struct xt_why_guest *guest, uint64_t waited);
 
+/* c_states.c */
+void xt_why_describe_c_states(struct xtp_run *run, const struct xt_verdict *verdict);
+
 /* evidence.c */
 void xt_why_report_evidence(struct xtp_run *run, const struct xt_verdict *verdict);
