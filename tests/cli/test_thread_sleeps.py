@@ -6,8 +6,8 @@ from recordings import MS, START, SWITCH, Node, capture, turns, write_recording
 
 WAKING = ("tracepoint.sched.sched_waking",
           "tid:u32 pid:u32 comm:string arg_pid:s32 common_flags:u8")
-NAMES = {0: "swapper", 10: "writer", 11: "reader", 20: "logger"}
-PIDS = {0: 0, 10: 10, 11: 10, 20: 20}
+NAMES = {0: "swapper", 10: "writer", 11: "reader", 12: "xentrail-run", 20: "logger"}
+PIDS = {0: 0, 10: 10, 11: 10, 12: 10, 20: 20}
 PREEMPTED, SLEEPING, ON_DISK, ZOMBIE, IDLING = 0x100, 1, 2, 0x20, 0x80
 XEN = capture(turns(0, (1, 0, 0, 100 * MS)), turns(1, (1, 1, 0, 100 * MS)))
 
@@ -66,7 +66,8 @@ def test_a_thread_that_may_only_have_been_interrupted_is_not_named(
 
 
 @pytest.mark.parametrize("sleeper, state, held", [
-    (20, SLEEPING, {}), (11, IDLING, {}), (20, ON_DISK, {"writer": 50})])
+    (20, SLEEPING, {}), (11, IDLING, {}), (12, SLEEPING, {}),
+    (20, ON_DISK, {"writer": 50})])
 def test_waiting_for_work_is_not_being_held_up(tmp_path, sleeper, state, held):
     assert holders(one_sleep(tmp_path, Guest(), sleeper, state)) == held
 

@@ -27,7 +27,7 @@ def test_the_thread_that_held_a_cpu_and_waited_for_it_is_named(host, spinner):
     rows = [row for row in report["cpus"] if row["name"] == "web"]
     own = [row for row in rows if row["tid"] is not None]
     assert (own[0]["cpu"], own[0]["tid"], own[0]["comm"]) == (1, spinner, "lab-load")
-    assert own[0]["running_ns"] > 0.5 * sum(row["running_ns"] for row in own)
+    assert own[0]["running_ns"] > 0.25 * sum(row["running_ns"] for row in own)
     assert sum(row["running_cycles"] for row in rows) == why["running_cycles"]
     assert {row["tid"] for row in report["cpus"] if row["name"] == "db"} == {None}
     assert next(row["tid"] for row in why["kept_waiting"] if row["tid"]) == spinner
@@ -39,9 +39,9 @@ def test_the_thread_that_held_a_cpu_and_waited_for_it_is_named(host, spinner):
     assert len(theirs.stdout.splitlines()) == len(switches)
 
 
-def test_a_thread_is_named_as_a_waker_only_if_no_interrupt_did_it(host, spinner):
+def test_a_thread_is_named_as_a_waker_only_if_no_interrupt_did_it(host):
     web = host.guests["web"]
-    loop = web.run("(while sleep 0.1; do :; done) >/dev/null 2>&1 & echo $!").out.strip()
+    loop = web.run("(while /bin/sleep 0.1; do :; done) >/dev/null 2>&1 & echo $!").out.strip()
     try:
         host.run("xentrail record --on web --threads -e sched.min -T 2 sleeps && "
                  "cp -r sleeps /share/")

@@ -7,6 +7,8 @@
  */
 #include "dom0/analysis/reports/threads.h"
 
+#define AGENT_PREFIX "xentrail-"
+
 enum {
 	MAX_SUMS = 1024 * 1024,
 	/* Linux's prev_state from 4.14 on. The first four bits have always been the same. */
@@ -142,10 +144,12 @@ void xt_sleeps_switch(struct xtp_run *run, struct xt_thread_sleeps *sleeps,
 
 /*
  * A sleep that signals can end is also how a thread waits for work, so it counts only within one
- * process, where it may be for a lock.
+ * process, where it may be for a lock. The agent's own waits are only the recording's.
  */
 static bool may_hold_up(const struct xt_guest_thread *waker, const struct xt_guest_thread *woken)
 {
+	if (strncmp(woken->comm, AGENT_PREFIX, strlen(AGENT_PREFIX)) == 0)
+		return false;
 	return woken->status.sleep_state == STATE_UNINTERRUPTIBLE ||
 	       (woken->status.sleep_state == STATE_INTERRUPTIBLE && waker->pid.is_known &&
 		woken->pid.is_known && waker->pid.number == woken->pid.number);
