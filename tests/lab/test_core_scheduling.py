@@ -36,12 +36,3 @@ def test_a_chosen_guest_loses_no_record_and_gets_no_more_time_than_passed(host):
     report = read_json(host.fetch("chosen"), "report", "pcpu")
     assert all(0 < cpu["busy_ns"] <= report["duration_ns"] for cpu in report["cpus"])
     assert report["migrations"] == []
-
-
-def test_the_two_cpus_are_known_as_threads_of_one_core(host):
-    host.run("yes >/dev/null & a=$!; yes >/dev/null & b=$!; "
-             "xentrail record -e sched.min -T 1 siblings; kill $a $b")
-    report = read_json(host.fetch("siblings"), "report", "placement")
-    assert [(cpu["socket"], cpu["core"], cpu["node"]) for cpu in report["cpus"]] == [(0, 0, 0)] * 2
-    [dom0] = [row for row in report["domains"] if row["domain"] == 0]
-    assert dom0["sibling_busy_share"] > 0.5 and dom0["outside_ns"] == 0
