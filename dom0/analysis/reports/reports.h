@@ -35,6 +35,8 @@ extern const struct xtp_plugin xt_report_latency;
 extern const struct xtp_plugin xt_report_pcpu;
 extern const struct xtp_plugin xt_report_disk;
 extern const struct xtp_plugin xt_report_network;
+extern const struct xtp_plugin xt_report_power;
+extern const struct xtp_plugin xt_report_placement;
 extern const struct xtp_plugin xt_report_exits;
 extern const struct xtp_plugin xt_report_hypercalls;
 extern const struct xtp_plugin xt_report_hypercall_latency;
