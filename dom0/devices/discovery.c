@@ -129,10 +129,15 @@ static bool read_queue(const struct folder *queue, struct xt_device *device, uin
 static bool read_rings(const struct folder *frontend, struct xt_device *device)
 {
 	uint32_t pages = device->kind == XT_DEVICE_DISK ? count_pages(frontend) : 0;
+	const struct folder backend = find_backend(frontend->store, device);
+	uint32_t max_queues = 1;
 
 	device->queue_count = 1;
-	read_number(frontend, "multi-queue-num-queues", &device->queue_count);
-	if (!device->queue_count || device->queue_count > XT_DEVICE_MAX_QUEUES || pages > MAX_PAGES)
+	/* A guest that claimed more than its backend serves would slow every guest's sampling. */
+	if (read_number(frontend, "multi-queue-num-queues", &device->queue_count))
+		read_number(&backend, "multi-queue-max-queues", &max_queues);
+	if (!device->queue_count ||
+	    device->queue_count > xt_min(max_queues, XT_DEVICE_MAX_QUEUES) || pages > MAX_PAGES)
 		return false;
 	device->slots =
 		device->kind == XT_DEVICE_DISK ? DISK_SLOTS * xt_max(pages, 1) : NETWORK_SLOTS;

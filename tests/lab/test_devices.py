@@ -40,7 +40,6 @@ def test_the_latency_is_what_the_guest_measures(host, victim, other, delay_ms, r
     count, time_ms = (int(after[place]) - int(before[place]) for place in (0, 3))
     trace = keep(host, "t", f"disk-{delay_ms}-{readers}")
     disk = disks(trace, "--from", "-3s")["victim"]
-    print(delay_ms, time_ms / count, disk)
     assert disk["mean_latency_ns"] == pytest.approx(1e6 * time_ms / count, rel=0.15)
     assert disk["mean_in_flight"] == pytest.approx(readers, rel=0.35)
     disk = disks(trace)["victim"]
@@ -48,7 +47,6 @@ def test_the_latency_is_what_the_guest_measures(host, victim, other, delay_ms, r
     assert (disk["device"], disk["backing"], disk["store"]) == ("xvda", "dm-0", "ram0")
     assert disk["full_share"] == disk["written_bytes_per_second"] == 0
     answer = why(trace, "victim")
-    print(*answer["text"], sep="\n")
     assert answer["verdict"] == "disk" and says(answer, "dm-0 finished .* time went there")
     assert "disk" in why(trace, "other")["not_examined"]
     assert f"|-- Domain {victim.domid} --|" in xenalyze(trace)
@@ -76,10 +74,9 @@ def test_a_stuck_disk_fires_a_trigger_and_is_a_stall(host, victim, other):
             job.expect(r"(?s)triggered by .*device\.disk of xvda in d\d+ \(victim.*t\.snap1", 30)
         finally:
             host.run("dmsetup resume --noudevsync disk")
-        print(job.stop().checked().err)
+        job.stop().checked()
     snapshot = host.fetch("t.snap1")
     answer = why(snapshot, "victim")
-    print(*answer["text"], sep="\n")
     assert answer["verdict"] == "disk" and says(answer, "got no answer from its disk xvda")
     assert 0.5e9 < disks(snapshot)["victim"]["longest_stuck_ns"] < 10e9
 
@@ -97,7 +94,6 @@ def test_nonsense_in_a_ring_spoils_only_its_own_guests_figures(host, victim, oth
     rows = disks(host.fetch("t"))
     assert rows["other"]["requests"] is None and rows["victim"]["mean_latency_ns"] > 20e6
     said = host.run("xentrail report disk t")
-    print(said.out, said.err)
     assert "bad-ring" in tags(said.err) and "so does xvda of other" in said.out
 
 
@@ -141,7 +137,6 @@ def test_an_agent_in_dom0_times_each_request(host, victim, other):
     finally:
         stop_agent(host)
     timed, = read_json(Recording(host).path, "report", "disk")["timed"]
-    print(timed)
     assert timed["where"] == "dm-0" and timed["requests"] > 10
     assert 20e6 < timed["median_ns"] <= timed["p99_ns"] < 500e6
 
@@ -160,6 +155,5 @@ def test_the_patches_time_each_request(host):
         disk.detach(web)
     answer = read_json(trace, "report", "disk")
     (timed,), (sampled,) = answer["timed"], answer["disks"]
-    print(timed, sampled)
     assert timed["where"] == "ring" and 20e6 < timed["median_ns"] <= timed["p99_ns"]
     assert sampled["mean_latency_ns"] == pytest.approx(timed["mean_ns"], rel=0.15)

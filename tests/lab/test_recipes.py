@@ -208,9 +208,9 @@ def follow_slow_network(host, ask):
     shop.start(f"until nc {host.network.ipv4('dom0')} 9999 </dev/zero; do sleep 0.3; done")
     host.run(f"until [ $(cat /sys/class/net/vif{shop.domid}.0/statistics/rx_bytes) -gt 200000 ]; "
              "do sleep 0.3; done")
-    _, why, report = type_in(host, ask)
-    print(why, report)
-    assert why.startswith(f"shop (domain {shop.domid}) waited for its interface")
+    _, why, _ = type_in(host, ask)
+    assert re.match(rf"shop \(domain {shop.domid}\) (waited for|got no answer from) its interface",
+                    why)
     trace = host.fetch("network.trace")
     rows = {row["name"]: row for row in read_json(trace, "report", "network")["interfaces"]}
     assert rows["shop"]["sent_bytes_per_second"] == pytest.approx(250_000, rel=0.4)

@@ -41,7 +41,6 @@ def test_a_disk_whose_backend_is_starved(host, scheduler, victim, other, delay_m
     with reading(host, victim, delay_ms):
         trace = record_with_dom0_starved(host, scheduler, "backend-starved", seconds=5)
     answer = why(trace, "victim")
-    print(*answer["text"], sep="\n")
     assert answer["verdict"] == "backend-starved" and says(answer, r"\bother \(")
 
 

@@ -12,6 +12,9 @@
 #define BACKEND(type)                                          \
 	FRONT "backend=/local/domain/0/backend/" type "/5/768" \
 	      "\n/local/domain/0/backend/" type "/5/768/state=4"
+#define TWO_QUEUES                                                       \
+	FRONT "multi-queue-num-queues=2" FRONT "ring-page-order=1" FRONT \
+	      "queue-0/ring-ref0=20" FRONT "queue-1/ring-ref0=22"
 
 static struct xt_device describe(const char *keys)
 {
@@ -30,9 +33,9 @@ TEST(the_keys_that_a_boot_loaders_driver_left_are_passed_over)
 						"num-ring-pages=4");
 	assert_true(device.slots == 128 && device.grants[0] == 9);
 	assert_string_equal(device.backend, "vbd3");
-	device = describe(BACKEND("vbd") FRONT "ring-ref=8" FRONT "multi-queue-num-queues=2" FRONT
-					       "ring-page-order=1" FRONT
-					       "queue-0/ring-ref0=20" FRONT "queue-1/ring-ref0=22");
+	device = describe(BACKEND("vbd") FRONT
+			  "ring-ref=8" TWO_QUEUES
+			  "\n/local/domain/0/backend/vbd/5/768/multi-queue-max-queues=4");
 	assert_true(device.queue_count == 2 && device.slots == 64 && device.grants[1] == 22);
 }
 
@@ -49,7 +52,7 @@ TEST(a_device_that_cannot_be_sampled_says_why_and_a_made_up_one_is_none)
 		"backend=/local/domain/2/backend/vbd/5/768\n/local/domain/2/backend/vbd/5/768/state=4" FRONT
 		"ring-ref=8");
 	assert_true(!device.queue_count && strstr(device.not_sampled, "driver domain"));
-	device = describe(BACKEND("vbd") FRONT "multi-queue-num-queues=65" FRONT "ring-ref=8");
+	device = describe(BACKEND("vbd") TWO_QUEUES);
 	assert_true(!device.queue_count && !device.is_unused &&
 		    strstr(device.not_sampled, "no rings"));
 	assert_true(describe(BACKEND("vbd") FRONT "device-type=cdrom").is_unused);
