@@ -207,18 +207,12 @@ int xt_device_monitor_start(struct xt_metadata *metadata, struct xt_device_monit
 	monitor->sampler = xt_sampler_create(
 		&(struct xt_sampler_source){ read_rings, read_counters, monitor->copier },
 		xt_random_word());
+	*out = monitor;
 	if (monitor->sampler && monitor->stop_fd >= 0 && monitor->changed_fd >= 0 &&
 	    monitor->records_fd >= 0 && monitor->done_fd >= 0 &&
-	    start_thread(monitor, keep_sampling) && start_thread(monitor, keep_listing)) {
-		*out = monitor;
+	    start_thread(monitor, keep_sampling) && start_thread(monitor, keep_listing))
 		return 0;
-	}
-
-	int result = XT_FAIL_ERRNO(err, "no-thread", "cannot begin to sample guests' devices");
-	monitor->stop = true;
-	xt_eventfd_signal(monitor->stop_fd);
-	leave(monitor);
-	return result;
+	return XT_FAIL_ERRNO(err, "no-thread", "cannot begin to sample guests' devices");
 }
 
 int xt_device_monitor_fd(const struct xt_device_monitor *monitor)

@@ -15,7 +15,7 @@
 
 struct xt_device_monitor;
 
-/* @metadata, which may be NULL, is borrowed until it stops. */
+/* @metadata, which may be NULL, is borrowed until it stops. Stop *@out after a failure too. */
 int xt_device_monitor_start(struct xt_metadata *metadata, struct xt_device_monitor **out,
 			    struct xt_error *err);
 

@@ -85,7 +85,7 @@ static uint32_t find_event(const struct xt_device *device, size_t direction)
 
 static size_t count_directions(const struct xt_device *device)
 {
-	return xt_device_ring_count(device) / device->queue_count;
+	return device->kind == XT_DEVICE_NETWORK ? 2 : 1;
 }
 
 static void flush_rings(struct sampled *each, struct xt_buffer *records)

@@ -24,7 +24,7 @@ def disks(trace, *options):
 
 # Shell builtins alone run between the two readings, so the guest is not held up meanwhile.
 MEASURE = """mkfifo never; exec 3<>never; rm never
-    for seconds in 1 3; do read -t $seconds <&3; read line </sys/block/xvda/stat; echo $line; done"""
+    for wait in 1 3; do read -t $wait <&3; read line </sys/block/xvda/stat; echo $line; done"""
 
 
 @pytest.mark.parametrize("delay_ms, readers, rings", [
@@ -98,7 +98,8 @@ def test_nonsense_in_a_ring_spoils_only_its_own_guests_figures(host, victim, oth
 
 
 @pytest.mark.parametrize("act", [
-    "unplug", *(pytest.param(act, marks=pytest.mark.soak) for act in ("destroy", "save", "reboot"))])
+    "unplug",
+    *(pytest.param(act, marks=pytest.mark.soak) for act in ("destroy", "save", "reboot"))])
 def test_a_stopped_collector_holds_up_no_guest(host, victim, act):
     guest = victim
     if act != "unplug":

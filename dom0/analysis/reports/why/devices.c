@@ -62,7 +62,7 @@ static void on_rings(struct xtp_run *run, const struct xt_sampled_device *device
 	uint64_t busy_us = period_us * percent / 100;
 	uint64_t stuck = xt_ticks_of_us(run->trace, event->values[XT_RING_STUCK_US]);
 
-	if (!domain || !domain->guest->is_asked || !busy_us)
+	if (!domain || !domain->vcpus || !domain->guest->is_asked || !busy_us)
 		return;
 
 	struct xt_why_guest *guest = domain->guest;
