@@ -26,6 +26,7 @@ struct xt_device {
 	uint32_t number;
 	/* It changes whenever the rest has been read again. */
 	uint64_t edition;
+	bool is_late; /* it was not like this at the first listing */
 
 	char backend[16]; /* such as "vbd", "vbd3", "qdisk" or "vif" */
 	uint32_t backend_domain;

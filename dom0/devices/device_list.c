@@ -34,6 +34,7 @@ static void add_device(struct update *update, struct xt_device device)
 		    (old && old->queue_count && device.not_sampled))
 			return;
 		device.edition = ++list->edition;
+		device.is_late = list->has_listed;
 		device.not_sampled = device.not_sampled ?: list->not_sampled;
 		device.queue_count = device.not_sampled ? 0 : device.queue_count;
 	}
@@ -84,6 +85,7 @@ bool xt_device_list_update(struct xt_device_list *list)
 	}
 
 	bool has_changed = list->edition != old_edition || list->count != update.count;
+	list->has_listed = true;
 	find_gone(list, &update);
 	free(list->devices);
 	list->devices = update.devices;
@@ -125,6 +127,8 @@ static void publish(struct xt_metadata *metadata, const struct xt_device *device
 	xt_kv_add_text(&item, "name",
 		       xt_device_name(device->kind, device->domain, device->number).text);
 	xt_kv_add_text(&item, "backend", device->backend);
+	if (is_gone || device->is_late)
+		xt_kv_add_number(&item, "transient", 1);
 	if (device->not_sampled)
 		xt_kv_add_text(&item, "not_sampled", device->not_sampled);
 	else

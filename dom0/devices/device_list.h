@@ -17,6 +17,7 @@ struct xt_device_list {
 	size_t count;
 	struct xt_device *gone; /* since they were last published */
 	size_t gone_count;
+	bool has_listed;
 	uint64_t edition;
 	uint64_t published_edition;
 };

@@ -129,9 +129,13 @@ void xt_device_follower_take(struct xt_device_follower *follower, const struct x
 	} else {
 		add_figure(follower, &sample, time, XT_FIGURE_IN_FLIGHT,
 			   (double)sample.in_flight_us / sample.duration_us);
+		/* A stuck disk's track shows the age of its request, where 0 would say that it is
+		 * fast. */
 		add_figure(follower, &sample, time, XT_FIGURE_LATENCY,
-			   xt_device_latency_us(sample.in_flight_us, sample.requests,
-						sample.busy_samples) /
+			   xt_device_latency_us(
+				   sample.in_flight_us,
+				   sample.requests ?: sample.stuck_us > sample.duration_us,
+				   sample.busy_samples, sample.stuck_us, sample.duration_us) /
 				   US_PER_MS);
 		add_figure(follower, &sample, time, XT_FIGURE_REQUESTS,
 			   per_second * sample.requests);

@@ -43,7 +43,8 @@ struct xt_top_io_figures xt_top_measure_io(const struct xt_top_sample *sample,
 	return (struct xt_top_io_figures){
 		US_PER_S * (double)(io->requests + io->received) / sampled_us,
 		(double)io->in_flight_us / sampled_us,
-		NS_PER_US * xt_device_latency_us(io->in_flight_us, io->requests, io->busy_samples),
+		NS_PER_US * xt_device_latency_us(io->in_flight_us, io->requests, io->busy_samples,
+						 io->stuck_us, sample->period.sampled_us),
 		NS_PER_US * (double)io->stuck_us,
 	};
 }

@@ -76,7 +76,10 @@ bool xt_device_sample_decode(const uint32_t *record, struct xt_device_sample *sa
 	       sample->kind <= XT_DEVICE_NETWORK && sample->domain < XT_DOMAIN_IDLE;
 }
 
-double xt_device_latency_us(uint64_t in_flight_us, uint64_t requests, uint64_t busy_samples)
+double xt_device_latency_us(uint64_t in_flight_us, uint64_t requests, uint64_t busy_samples,
+			    uint64_t stuck_us, uint64_t span_us)
 {
-	return requests && busy_samples ? (double)in_flight_us / (double)requests : NAN;
+	uint64_t total_us = xt_max(in_flight_us, stuck_us > span_us ? stuck_us : 0);
+
+	return requests && busy_samples ? (double)total_us / (double)requests : NAN;
 }

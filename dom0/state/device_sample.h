@@ -28,5 +28,9 @@ static inline uint64_t xt_device_key(uint16_t domain, enum xt_device_kind kind, 
 	return (uint64_t)domain << 33 | (uint64_t)kind << 32 | number;
 }
 
-/* The mean time of a request, or NAN if none was answered or no sample found one. */
-double xt_device_latency_us(uint64_t in_flight_us, uint64_t requests, uint64_t busy_samples);
+/*
+ * The mean time of a request in @span_us, or NAN if none was answered or no sample found one. A
+ * request that outlasted the span has more time than lies in it, which only @stuck_us shows.
+ */
+double xt_device_latency_us(uint64_t in_flight_us, uint64_t requests, uint64_t busy_samples,
+			    uint64_t stuck_us, uint64_t span_us);

@@ -22,8 +22,8 @@ def ring(event=DISK, domain=1, requests=10, busy=96, depth=1, stuck_ms=0, full=0
                            2500 * busy * depth, 1000 * stuck_ms, busy, full, 25, busy // 4)
 
 
-def backing(latency_ms):
-    return BACKING, *payload("2H4I", 1, 0, XVDA, 250_000, 10, 10 * latency_ms)
+def backing(latency_ms, requests=10):
+    return BACKING, *payload("2H4I", 1, 0, XVDA, 250_000, requests, requests * latency_ms)
 
 
 def of_device(event, value, domain=1):
@@ -85,6 +85,29 @@ def test_rates_are_of_the_time_that_was_sampled_and_connected():
     assert (row["sampled_ns"], row["per_second"]) == (SECOND, 20)
 
 
+def test_a_disk_that_came_or_went_is_no_idle_neighbour_elsewhere_in_the_trace():
+    data = capture(lambda period: [ring()] + [ring(domain=2)] * (period > 5),
+                   disk(), disk(2, transient=1))
+    early = report(data, "disk", "--to", "1s")
+    assert len(early["disks"]) == 1 and "lies on" not in " ".join(early["text"])
+    assert len(report(data, "disk", "--from", "1s")["disks"]) == 2
+
+
+def test_a_request_that_outlasts_the_range_has_its_whole_time():
+    def samples(period):
+        return [ring(requests=int(period == 5), busy=100, stuck_ms=250 * (period + 1)),
+                backing(1500, requests=int(period == 5))]
+
+    row, = report(capture(samples, disk(), periods=6), "disk", "--from", "1s")["disks"]
+    assert row["mean_latency_ns"] == row["backing_latency_ns"] == 1500 * MS
+
+
+def test_a_range_that_is_sampled_in_part_is_judged_by_that_part():
+    answer = why(capture(lambda _: [ring(busy=100)], disk()), 1, "--from", "690ms", "--to", "990ms")
+    assert answer["verdict"] == "disk" and "that was sampled" in answer["text"][0]
+    assert "partly-sampled" in [caution["tag"] for caution in answer["cautions"]]
+
+
 def test_a_latency_needs_enough_samples():
     row, = report(capture(lambda _: [ring(busy=4)], disk()), "disk")["disks"]
     assert (row["requests"], row["busy_samples"], row["mean_latency_ns"]) == (80, 8, None)
@@ -104,13 +127,15 @@ def test_an_interfaces_figures():
     assert row.items() >= {"device": "vif1.0", "requests": 80, "mean_latency_ns": 24 * MS,
                            "rx_requests": 56, "rx_full_share": 0.2, "sent_bytes_per_second": 20000,
                            "received_bytes_per_second": 4000}.items()
+    assert report(data, "network")["text"][0].startswith("For 20% of the time, web (domain 1) had")
     answer = why(data)
     assert answer["verdict"] == "network" and answer["not_examined"] == ["disk", "exits", "inside"]
 
 
-@pytest.mark.parametrize("backing_ms, says_dom0", [(23, False), (1, True)])
-def test_why_blames_a_slow_disk_and_tells_its_device_from_dom0(backing_ms, says_dom0):
-    answer = why(capture(lambda _: [ring(), backing(backing_ms)], disk()))
+@pytest.mark.parametrize("device, says_dom0", [
+    (backing(23), False), (backing(1), True), (backing(1, requests=240), False)])
+def test_why_blames_a_slow_disk_and_tells_its_device_from_dom0(device, says_dom0):
+    answer = why(capture(lambda _: [ring(), device], disk()))
     assert answer["verdict"] == "disk" and "disk" not in answer["not_examined"]
     assert sum(each["share"] for each in answer["causes"]) == pytest.approx(1)
     first = answer["text"][0]

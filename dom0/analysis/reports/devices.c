@@ -6,7 +6,9 @@ enum {
 	MAX_DEVICES = 256 * 1024,
 	/* The mean's standard error is about one over the root of this count. */
 	MIN_BUSY_SAMPLES = 10,
+	/* Linux counts some devices' times in ticks of up to 10 ms. */
 	MIN_BACKING_REQUESTS = 5,
+	MIN_BACKING_MS = 100,
 	/* Less than this between the ring's latency and the device's is the backend's usual work.
 	 */
 	MIN_DOM0_DELAY_US = 2000,
@@ -54,6 +56,7 @@ static void read_item(struct xtp_run *run, struct xt_sampled_devices *devices, u
 		return;
 	device->item = place + 1;
 	device->not_sampled = not_sampled;
+	device->is_transient = item(run, host, place, "transient");
 	device->name = item(run, host, place, "name") ?: device->name;
 	device->backend = item(run, host, place, "backend");
 	device->backing = item(run, host, place, "backing");
@@ -75,8 +78,8 @@ void xt_devices_begin(struct xtp_run *run, struct xt_sampled_devices *devices)
 	}
 }
 
-static void add_rings(struct xt_sampled_device *device, const struct xtp_event *event,
-		      uint64_t period_us)
+static void add_rings(const struct xtp_trace *trace, struct xt_sampled_device *device,
+		      const struct xtp_event *event, uint64_t period_us)
 {
 	const uint64_t *values = event->values;
 
@@ -85,10 +88,28 @@ static void add_rings(struct xt_sampled_device *device, const struct xtp_event *
 	device->busy_us += period_us * xt_smaller(values[XT_RING_BUSY_PERCENT], 100) / 100;
 	device->full_us += period_us * xt_smaller(values[XT_RING_FULL_PERCENT], 100) / 100;
 	device->busy_samples += values[XT_RING_BUSY_SAMPLES];
-	if (values[XT_RING_STUCK_US] > device->stuck_us) {
-		device->stuck_us = values[XT_RING_STUCK_US];
-		device->stuck_time = event->time;
-	}
+	device->stuck_us = xt_larger(device->stuck_us, values[XT_RING_STUCK_US]);
+	device->uncompared_us += values[XT_RING_IN_FLIGHT_US];
+	device->uncompared_span_us += period_us;
+
+	/* In its last period it ends before the event, so the start that was found first stays. */
+	uint64_t from = xt_excess(event->time, xt_ticks_of_us(trace, values[XT_RING_STUCK_US]));
+	if (!device->stuck_from || from > device->stuck_from + xt_ticks_of_us(trace, period_us) ||
+	    values[XT_RING_STUCK_US] <= period_us)
+		device->stuck_from = from;
+	device->stuck_from = xt_smaller(device->stuck_from, from);
+}
+
+static void add_backing(struct xt_sampled_device *device, const uint64_t *values)
+{
+	struct xtp_cell part = xt_ratio(xt_smaller(values[4], device->uncompared_span_us),
+					device->uncompared_span_us);
+
+	device->has_backing = true;
+	device->backing_requests += values[2];
+	device->backing_ms += values[3];
+	device->compared_us += (uint64_t)(part.real * (double)device->uncompared_us);
+	device->uncompared_us = device->uncompared_span_us = 0;
 }
 
 /* Until an event says otherwise, a device has been connected since the range began. */
@@ -112,6 +133,8 @@ struct xt_sampled_device *xt_devices_add(struct xtp_run *run, struct xt_sampled_
 		return NULL;
 	if (want == XT_WANT_PERIOD) {
 		host->covered_us += host->period_us = values[0];
+		host->covered_ticks += xt_smaller(xt_ticks_of_us(run->trace, values[0]),
+						  xt_excess(event->time, run->trace->from));
 		return NULL;
 	}
 
@@ -123,8 +146,9 @@ struct xt_sampled_device *xt_devices_add(struct xtp_run *run, struct xt_sampled_
 		     values[XT_RING_DEVICE]);
 	if (!device)
 		return NULL;
+	device->has_events = true;
 	if (want == XT_WANT_DISK || want == XT_WANT_TX) {
-		add_rings(device, event, host->period_us);
+		add_rings(run->trace, device, event, host->period_us);
 	} else if (want == XT_WANT_RX) {
 		device->rx_requests += values[XT_RING_REQUESTS];
 		device->rx_full_us +=
@@ -134,8 +158,7 @@ struct xt_sampled_device *xt_devices_add(struct xtp_run *run, struct xt_sampled_
 		device->in_bytes += values[3];
 		device->out_bytes += values[4];
 	} else if (want == XT_WANT_BACKING) {
-		device->backing_requests += values[2];
-		device->backing_ms += values[3];
+		add_backing(device, values);
 	} else if (want == XT_WANT_FAULT) {
 		*(values[3] == FAULT_NONSENSE ? &device->has_nonsense : &device->is_unreadable) =
 			true;
@@ -157,7 +180,8 @@ const struct xt_sampled_device *xt_devices_find_list(struct xtp_run *run,
 uint64_t xt_device_covered_us(const struct xt_sampled_devices *devices,
 			      const struct xt_sampled_device *device)
 {
-	if (device->not_sampled || device->has_nonsense || device->is_unreadable)
+	if (device->not_sampled || device->has_nonsense || device->is_unreadable ||
+	    !xt_device_is_known(device))
 		return 0;
 	return device->covered_us +
 	       (device->is_disconnected
@@ -166,39 +190,50 @@ uint64_t xt_device_covered_us(const struct xt_sampled_devices *devices,
 }
 
 struct xtp_cell xt_device_latency(const struct xtp_trace *trace,
+				  const struct xt_sampled_devices *devices,
 				  const struct xt_sampled_device *device)
 {
-	if (!device->requests || device->busy_samples < MIN_BUSY_SAMPLES || device->has_nonsense ||
-	    device->is_unreadable)
+	uint64_t covered_us = xt_device_covered_us(devices, device);
+	/* A request that outlasted the range has more time than lies in it. */
+	uint64_t total_us = xt_larger(device->in_flight_us,
+				      device->stuck_us > covered_us ? device->stuck_us : 0);
+
+	if (!covered_us || !device->requests || device->busy_samples < MIN_BUSY_SAMPLES)
 		return (struct xtp_cell){ 0 };
-	return xt_microseconds(trace, (double)device->in_flight_us / (double)device->requests);
+	return xt_microseconds(trace, (double)total_us / (double)device->requests);
 }
 
 struct xtp_cell xt_device_backing_latency(const struct xtp_trace *trace,
 					  const struct xt_sampled_device *device)
 {
-	if (device->backing_requests < MIN_BACKING_REQUESTS)
+	if (!device->backing_requests || (device->backing_requests < MIN_BACKING_REQUESTS &&
+					  device->backing_ms < MIN_BACKING_MS))
 		return (struct xtp_cell){ 0 };
 	return xt_microseconds(trace, 1000.0 * (double)device->backing_ms /
 					      (double)device->backing_requests);
 }
 
+/*
+ * Others' fast requests lower the backing device's mean, so even the time of all its requests must
+ * be too little. And one that is still stuck counts in the ring's time, but not yet in the
+ * device's.
+ */
 bool xt_device_is_slow_in_dom0(const struct xtp_trace *trace,
+			       const struct xt_sampled_devices *devices,
 			       const struct xt_sampled_device *device)
 {
-	struct xtp_cell ring = xt_device_latency(trace, device);
+	struct xtp_cell ring = xt_device_latency(trace, devices, device);
 	struct xtp_cell backing = xt_device_backing_latency(trace, device);
 
-	/* A request that is still stuck counts in the ring's latency, and not yet in the device's.
-	 */
 	return device->stuck_us < XT_MIN_STUCK_US && ring.is_known && backing.is_known &&
-	       ring.ns > 4 * backing.ns && ring.ns - backing.ns > 1000ULL * MIN_DOM0_DELAY_US;
+	       device->compared_us > 4000 * device->backing_ms &&
+	       ring.ns > backing.ns + 1000ULL * MIN_DOM0_DELAY_US;
 }
 
 static bool shares_store(const struct xt_sampled_device *device,
 			 const struct xt_sampled_device *other)
 {
-	return other->store && other->who.host == device->who.host &&
+	return other->store && xt_device_is_known(other) && other->who.host == device->who.host &&
 	       other->who.domain != device->who.domain && strcmp(other->store, device->store) == 0;
 }
 
@@ -239,17 +274,21 @@ static void name_sharers(struct xtp_run *run, const struct xt_sampled_devices *d
 void xt_device_explain_disk(struct xtp_run *run, const struct xt_sampled_devices *devices,
 			    const struct xt_sampled_device *device)
 {
-	struct xtp_cell ring = xt_device_latency(run->trace, device);
+	struct xtp_cell ring = xt_device_latency(run->trace, devices, device);
 	struct xtp_cell backing = xt_device_backing_latency(run->trace, device);
 
-	if (!backing.is_known || !device->backing)
+	if (!device->has_backing || !device->backing)
 		XT_SAY(run,
-		       "dom0 has no figures of its backing device, so a slow device cannot be told from a slow backend.");
+		       "The range has no figures of its backing device, so a slow device cannot be told from a slow backend.");
+	else if (!backing.is_known)
+		XT_SAY(run, "Its backing device %s finished %s requests meanwhile.",
+		       xt_format_text(run, device->backing),
+		       device->backing_requests ? "only a few" : "no");
 	else
 		XT_SAY(run,
 		       "The requests that its backing device %s finished took %s on average%s.",
 		       xt_format_text(run, device->backing), xt_format_duration_cell(run, backing),
-		       xt_device_is_slow_in_dom0(run->trace, device)
+		       xt_device_is_slow_in_dom0(run->trace, devices, device)
 			       ? ", so most of the time went in dom0, before or after the device"
 		       : ring.is_known && 2 * backing.ns >= ring.ns
 			       ? ", so most of the time went there, and not in the backend"

@@ -55,7 +55,7 @@ enum xt_ring_field {
 	{ "device.tx", XT_RING_FIELDS }, \
 	{ "device.rx", { "domain", "device", "requests", "full_percent" } }, \
 	{ "device.bytes", { "domain", "device", "kind", "in_bytes", "out_bytes" } }, \
-	{ "device.backing", { "domain", "device", "requests", "in_flight_ms" } }, \
+	{ "device.backing", { "domain", "device", "requests", "in_flight_ms", "duration_us" } }, \
 	{ "device.fault", { "domain", "device", "kind", "fault" } }, \
 	{ "device.connection", { "domain", "device", "kind", "is_connected" } }
 /* clang-format on */
@@ -73,6 +73,8 @@ struct xt_sampled_device {
 	const char *not_sampled;
 	size_t item; /* 1 + the place of the record that says so; or 0 */
 
+	bool is_transient;
+	bool has_events;
 	bool has_connection_event;
 	bool is_disconnected;
 	uint64_t covered_us; /* up to its last disconnection */
@@ -86,7 +88,7 @@ struct xt_sampled_device {
 	uint64_t full_us;
 	uint64_t busy_samples;
 	uint64_t stuck_us;
-	uint64_t stuck_time; /* the end of the period that had that */
+	uint64_t stuck_from; /* when the latest time without an answer began */
 	uint64_t rx_requests;
 	uint64_t rx_full_us;
 	bool has_bytes;
@@ -94,6 +96,11 @@ struct xt_sampled_device {
 	uint64_t out_bytes;
 	uint64_t backing_requests;
 	uint64_t backing_ms;
+	bool has_backing;
+	/* The time in flight for which the backing device's was counted too, and that since. */
+	uint64_t compared_us;
+	uint64_t uncompared_us;
+	uint64_t uncompared_span_us;
 };
 
 struct xt_sampled_devices {
@@ -101,7 +108,8 @@ struct xt_sampled_devices {
 	struct xtp_map *lists; /* by domain */
 	struct xt_sampled_host {
 		uint64_t covered_us;
-		uint64_t period_us; /* the latest */
+		uint64_t period_us;	/* the latest */
+		uint64_t covered_ticks; /* without what lies before the range */
 	} * hosts;
 };
 
@@ -116,18 +124,26 @@ const struct xt_sampled_device *xt_devices_find_list(struct xtp_run *run,
 						     const struct xt_sampled_devices *devices,
 						     struct xtp_who who);
 
+/* One that came or went, and has no event in the range, may not have been there at all. */
+static inline bool xt_device_is_known(const struct xt_sampled_device *device)
+{
+	return !device->is_transient || device->has_events || device->not_sampled;
+}
+
 /* For how long it was sampled; 0 if its figures are not to be believed. */
 uint64_t xt_device_covered_us(const struct xt_sampled_devices *devices,
 			      const struct xt_sampled_device *device);
 
 /* Each is not known if there are too few samples for it. */
 struct xtp_cell xt_device_latency(const struct xtp_trace *trace,
+				  const struct xt_sampled_devices *devices,
 				  const struct xt_sampled_device *device);
 struct xtp_cell xt_device_backing_latency(const struct xtp_trace *trace,
 					  const struct xt_sampled_device *device);
 
 /* Whether a disk's backing device accounts for little of its latency. */
 bool xt_device_is_slow_in_dom0(const struct xtp_trace *trace,
+			       const struct xt_sampled_devices *devices,
 			       const struct xt_sampled_device *device);
 
 /* Lines of text: where a disk's time went, and which other guests' disks lie on its store. */

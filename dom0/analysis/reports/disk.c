@@ -1,6 +1,8 @@
 /* `disk` and `network`: each device's figures, from dom0's samples of its rings. */
 #include "dom0/analysis/reports/disk_times.h"
 
+#define MIN_NOTED_FULL_SHARE 0.1
+
 static const struct xtp_want disk_wants[] = { XT_DEVICE_WANTS, XT_DISK_TIME_WANTS, { 0 } };
 static const struct xtp_want network_wants[] = { XT_DEVICE_WANTS, { 0 } };
 
@@ -17,7 +19,7 @@ struct state {
 	{ "mean_in_flight", XTP_REAL, XTP_RANKS | XTP_COMPARED }, \
 	{ "busy_share", XTP_SHARE, 0 }, { "full_share", XTP_SHARE, XTP_COMPARED }, \
 	{ "longest_stuck", XTP_DURATION, 0 }, { "busy_samples", XTP_COUNT, XTP_NOT_IN_TEXT }, \
-	{ "sampled", XTP_DURATION, XTP_NOT_IN_TEXT }
+	{ "sampled", XTP_DURATION, 0 }
 #define BACKING_COLUMNS(flags) \
 	{ "backend", XTP_TEXT, flags }, { "read_bytes_per_second", XTP_COUNT, flags }, \
 	{ "written_bytes_per_second", XTP_COUNT, flags }, { "backing", XTP_TEXT, flags }, \
@@ -107,7 +109,8 @@ static struct xtp_cell find_throughput(const struct xt_sampled_device *device, u
 static void add_rows(struct xtp_run *run, struct xtp_table *const tables[2],
 		     const struct xt_sampled_device *device)
 {
-	uint64_t covered_us = xt_device_covered_us(&((struct state *)run->state)->devices, device);
+	const struct xt_sampled_devices *devices = &((struct state *)run->state)->devices;
+	uint64_t covered_us = xt_device_covered_us(devices, device);
 	const struct xtp_cell unknown = { 0 };
 	const struct xtp_cell in = find_throughput(device, device->in_bytes, covered_us);
 	const struct xtp_cell out = find_throughput(device, device->out_bytes, covered_us);
@@ -122,7 +125,7 @@ static void add_rows(struct xtp_run *run, struct xtp_table *const tables[2],
 		xtp_text(device->name),
 		xt_number_if(covered_us, device->requests),
 		xtp_share(1e6 * (double)device->requests, (double)covered_us),
-		xt_device_latency(run->trace, device),
+		xt_device_latency(run->trace, devices, device),
 		xt_ratio(device->in_flight_us, covered_us),
 		find_share(device->busy_us, covered_us),
 		find_share(device->full_us, covered_us),
@@ -141,7 +144,7 @@ static void add_rows(struct xtp_run *run, struct xtp_table *const tables[2],
 static bool is_listed(struct xtp_run *run, const struct xt_sampled_device *device,
 		      enum xt_device_type type)
 {
-	return device->type == type &&
+	return device->type == type && xt_device_is_known(device) &&
 	       (!run->trace->has_filter || run->api->is_chosen(run, device->who));
 }
 
@@ -160,7 +163,7 @@ static void describe_busiest(struct xtp_run *run, enum xt_device_type type)
 	if (!busiest)
 		return;
 
-	struct xtp_cell latency = xt_device_latency(run->trace, busiest);
+	struct xtp_cell latency = xt_device_latency(run->trace, devices, busiest);
 	XT_SAY(run, "The %s that kept most requests waiting was %s of %s%s.",
 	       type == XT_DISK_TYPE ? "disk" : "interface", xt_format_text(run, busiest->name),
 	       xt_format_domain(run, busiest->who.host, busiest->who.domain),
@@ -170,6 +173,28 @@ static void describe_busiest(struct xtp_run *run, enum xt_device_type type)
 				   : ", which answered none");
 	if (type == XT_DISK_TYPE && (latency.is_known || !busiest->requests))
 		xt_device_explain_disk(run, devices, busiest);
+}
+
+static void describe_fullest(struct xtp_run *run)
+{
+	const struct xt_sampled_devices *devices = &((struct state *)run->state)->devices;
+	const struct xt_sampled_device *fullest = NULL;
+	const struct xt_sampled_device *device;
+	double most = MIN_NOTED_FULL_SHARE;
+
+	for (size_t i = 0; (device = run->api->entry(devices->all, i, NULL)); i++) {
+		double share =
+			find_share(device->rx_full_us, xt_device_covered_us(devices, device)).real;
+
+		if (share >= most && is_listed(run, device, XT_NETWORK_TYPE)) {
+			fullest = device;
+			most = share;
+		}
+	}
+	if (fullest)
+		XT_SAY(run, "For %.0f%% of the time, %s had too few buffers to receive on %s.",
+		       100 * most, xt_format_domain(run, fullest->who.host, fullest->who.domain),
+		       xt_format_text(run, fullest->name));
 }
 
 static void report_type(struct xtp_run *run, enum xt_device_type type,
@@ -182,6 +207,8 @@ static void report_type(struct xtp_run *run, enum xt_device_type type,
 
 	if (!devices->hosts)
 		return;
+	if (type == XT_NETWORK_TYPE)
+		describe_fullest(run);
 	describe_busiest(run, type);
 
 	struct xtp_table *const tables[] = { run->api->add_table(run, &layouts[0]),

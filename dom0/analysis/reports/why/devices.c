@@ -6,6 +6,8 @@
  */
 #include "dom0/analysis/reports/why/why.h"
 
+#define WELL_SAMPLED_SHARE 0.8
+
 static enum xt_cause find_cause(enum xt_device_type type)
 {
 	return type == XT_DISK_TYPE ? XT_DISK : XT_NETWORK;
@@ -74,9 +76,11 @@ static void on_rings(struct xtp_run *run, const struct xt_sampled_device *device
 	    2 * ticks < xt_ticks_of_us(run->trace, busy_us))
 		return;
 
-	const struct xt_stall stall = { xt_larger(xt_excess(event->time, stuck), run->trace->from),
-					event->time, (domain->last_woken ?: domain->vcpus)->who,
-					find_cause(device->type), true };
+	const struct xt_stall stall = {
+		xt_larger(device->stuck_from, run->trace->from),
+		xt_larger(xt_smaller(device->stuck_from + stuck, event->time), run->trace->from),
+		(domain->last_woken ?: domain->vcpus)->who, find_cause(device->type), true
+	};
 	guest->stall_count =
 		xt_stalls_offer(guest->stalls, guest->stall_count, XT_WHY_STALLS, &stall);
 }
@@ -105,18 +109,18 @@ static struct xt_why_devices survey(struct xtp_run *run, const struct xt_why_gue
 
 	for (const struct xt_why_domain *domain = guest->domains; domain && devices->hosts;
 	     domain = domain->next) {
-		uint64_t half = xtp_host_ticks(run->trace, domain->who.host) / 2;
-		bool is_covered =
-			xt_ticks_of_us(run->trace, devices->hosts[domain->who.host].covered_us) >=
-			half;
+		uint64_t length = xtp_host_ticks(run->trace, domain->who.host);
+		uint64_t covered =
+			xt_smaller(devices->hosts[domain->who.host].covered_ticks, length);
 
 		for (const struct xt_sampled_device *device =
 			     xt_devices_find_list(run, devices, domain->who);
 		     device; device = device->next) {
-			if (device->type != type)
+			if (device->type != type || !xt_device_is_known(device))
 				continue;
+			found.sampled_share = xt_ratio(covered, length).real;
 			found.has_bad_ring |= device->has_nonsense || device->is_unreadable;
-			lacks_one |= !is_covered || !xt_device_covered_us(devices, device);
+			lacks_one |= 2 * covered < length || !xt_device_covered_us(devices, device);
 			if (!found.busiest || device->busy_us > found.busiest->busy_us)
 				found.busiest = device;
 			if (!found.most_stuck || device->stuck_us > found.most_stuck->stuck_us)
@@ -189,21 +193,27 @@ const char *xt_why_format_device(struct xtp_run *run, const struct xt_verdict *v
 
 const char *xt_why_format_device_wait(struct xtp_run *run, const struct xt_verdict *verdict)
 {
+	const struct xt_sampled_devices *devices = &((struct xt_why *)run->state)->devices;
+	double sampled_share = xt_why_find_devices(verdict->guest, verdict->cause)->sampled_share;
+	double share = xt_ratio(verdict->worst->causes[verdict->cause], verdict->length).real;
+	bool is_partial = sampled_share < WELL_SAMPLED_SHARE;
 	const struct xt_sampled_device *device = find_culprit(verdict);
-	struct xtp_cell latency = xt_device_latency(run->trace, device);
+	struct xtp_cell latency = xt_device_latency(run->trace, devices, device);
 
-	return xt_format(
-		run, "waited for %s: it slept for %.0f%% of the time while %s%s%s",
-		xt_why_format_device(run, verdict),
-		100 * xt_ratio(verdict->worst->causes[verdict->cause], verdict->length).real,
-		device->type == XT_DISK_TYPE ? "requests were outstanding"
-					     : "packets waited to be sent",
-		latency.is_known ? xt_format(run, ", which took %s on average",
-					     xt_format_duration_cell(run, latency))
-				 : "",
-		xt_device_is_slow_in_dom0(run->trace, device)
-			? ", mostly in dom0 and not in the backing device"
-			: "");
+	return xt_format(run, "waited for %s: it slept for %.0f%% of the time%s while %s%s%s",
+			 xt_why_format_device(run, verdict),
+			 100 * (is_partial && share < sampled_share ? share / sampled_share
+				: is_partial			    ? 1
+								    : share),
+			 is_partial ? " that was sampled," : "",
+			 device->type == XT_DISK_TYPE ? "requests were outstanding"
+						      : "packets waited to be sent",
+			 latency.is_known ? xt_format(run, ", which took %s on average",
+						      xt_format_duration_cell(run, latency))
+					  : "",
+			 xt_device_is_slow_in_dom0(run->trace, devices, device)
+				 ? ", mostly in dom0 and not in the backing device"
+				 : "");
 }
 
 void xt_why_describe_device(struct xtp_run *run, const struct xt_verdict *verdict)
@@ -220,4 +230,17 @@ void xt_why_describe_device(struct xtp_run *run, const struct xt_verdict *verdic
 	       100 * xt_ratio(xt_smaller(device->full_us, covered_us), covered_us).real);
 	if (device->type == XT_DISK_TYPE)
 		xt_device_explain_disk(run, devices, device);
+}
+
+void xt_why_note_sampled_share(struct xt_cautions *cautions, const struct xt_why_guest *guest)
+{
+	const struct xt_why_devices *devices =
+		&guest->devices[!guest->devices[XT_DISK_TYPE].busiest];
+
+	if (devices->busiest && devices->sampled_share > 0 &&
+	    devices->sampled_share < WELL_SAMPLED_SHARE)
+		xt_caution(
+			cautions, "partly-sampled",
+			"Its devices were sampled for %.0f%% of the time. Sleep in the rest counts as plain sleep.",
+			100 * devices->sampled_share);
 }

@@ -346,7 +346,7 @@ static const char *format_step_for_cause(struct xtp_run *run, const struct xt_ve
 	case XT_DISK:
 		return "`xentrail report disk FILE` shows every guest's disks, and what backs them";
 	case XT_NETWORK:
-		return "`xentrail report network FILE` shows every guest's interfaces; look for a rate limit, or a full link";
+		return "`xentrail report network FILE` shows every guest's interfaces; look for a rate limit, a full link, or one that is down";
 	case XT_LOCK_HOLDER:
 		return xt_format(
 			run,

@@ -8,6 +8,8 @@
 #define NOTABLE_SHARE 0.1
 /* Many a guest has requests outstanding for less, which nothing in it waits for. */
 #define NOTABLE_DEVICE_SHARE 0.25
+/* If less of the time is sampled, we judge as if so much were. */
+#define MIN_SAMPLED_SHARE 0.5
 /* A guest that wants less than this of one vCPU's time is asleep. */
 #define AWAKE_SHARE 0.05
 /* If less of a vCPU's time is known, we do not extrapolate to the rest. */
@@ -158,9 +160,14 @@ static bool is_notable(const struct xt_verdict *verdict, const struct xt_why_acc
 		return false;
 	if (cause == XT_IN_XEN && 2 * account->causes[XT_IN_XEN] < account->states[XTP_RUNNING])
 		return false;
-	if (xt_cause_is_device(cause))
-		return ticks >= NOTABLE_DEVICE_SHARE * known &&
-		       verdict->causes[cause] > verdict->states[XTP_RUNNING];
+	if (xt_cause_is_device(cause)) {
+		double sampled = fmax(xt_why_find_devices(verdict->guest, cause)->sampled_share,
+				      MIN_SAMPLED_SHARE);
+
+		return ticks >= NOTABLE_DEVICE_SHARE * sampled * known &&
+		       (double)verdict->causes[cause] >
+			       sampled * (double)verdict->states[XTP_RUNNING];
+	}
 	/* A guest that has little to do is slow, too, if it waits for longer than it works. */
 	return ticks >= NOTABLE_SHARE * known ||
 	       (is_denial && (double)account->causes[cause] >= AWAKE_SHARE * known &&

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "dom0/analysis/reports/cautions.h"
-
 #define MAX_UNMENTIONED_SHARE 0.1
 
 enum {
@@ -245,6 +243,7 @@ static void report_cautions(struct xtp_run *run, const struct xt_verdict *verdic
 		xt_caution(
 			&cautions, "unknown-holder",
 			"Who held some CPUs is not known. A vCPU that never left one is not counted.");
+	xt_why_note_sampled_share(&cautions, guest);
 	if (guest->worst.count && guest->worst.waits[0].was_silent && !verdict->causes[XT_CAPPED] &&
 	    xt_is_stall(run->trace,
 			guest->worst.waits[0].stay.to - guest->worst.waits[0].stay.began))

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "dom0/analysis/reports/cached_map.h"
+#include "dom0/analysis/reports/cautions.h"
 #include "dom0/analysis/reports/cpu_history.h"
 #include "dom0/analysis/reports/devices.h"
 #include "dom0/analysis/reports/offline.h"
@@ -62,6 +63,7 @@ enum xt_why_list {
 struct xt_why_devices {
 	const struct xt_sampled_device *busiest; /* these two are NULL if it has none */
 	const struct xt_sampled_device *most_stuck;
+	double sampled_share; /* of the time */
 	bool is_examined;
 	bool has_bad_ring;
 };
@@ -358,6 +360,7 @@ const char *xt_verdict_word(const struct xt_verdict *verdict);
 /* devices.c */
 void xt_why_on_sample(struct xtp_run *run, const struct xtp_event *event, enum xt_device_want want);
 void xt_why_settle_devices(struct xtp_run *run, struct xt_why_guest *guest);
+void xt_why_note_sampled_share(struct xt_cautions *cautions, const struct xt_why_guest *guest);
 /* These three are for a verdict whose cause is a device. The second needs that to be steady. */
 const char *xt_why_format_device(struct xtp_run *run, const struct xt_verdict *verdict);
 const char *xt_why_format_device_wait(struct xtp_run *run, const struct xt_verdict *verdict);
