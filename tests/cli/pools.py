@@ -30,11 +30,11 @@ def write_logbook(folder: Path, *members: dict[str, Any], **more: Any) -> Path:
 
 
 def write_part(folder: Path, *windows: bytes, host: str = "", has_tsc: bool = True,
-               arch: str = "x86_64", **web: Any) -> None:
+               arch: str = "x86_64", boot: str = "", **web: Any) -> None:
     """All such hosts' wall clocks claim the same start."""
     folder.mkdir(parents=True)
     (folder / "xen.trace").write_bytes(window(
         0, item(kind="host", name=host or folder.name, cpu_khz=KHZ, time="2025-01-01T00:00:00Z",
-                arch=arch, **({"tsc": str(START)} if has_tsc else {})),
+                arch=arch, boot=boot or folder.name, **({"tsc": str(START)} if has_tsc else {})),
         item(kind="domain", **{"domain": 1, "name": "web", "uuid": WEB_UUID, **web}),
         item(kind="domain", domain=2, name="db", uuid=f"db-on-{folder.name}")) + b"".join(windows))

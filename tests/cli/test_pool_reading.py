@@ -125,6 +125,21 @@ def test_why_follows_a_guest_by_its_uuid(tmp_path):
     assert xentrail("why", "db", tmp_path).tags[-1] == "several-hosts"
 
 
+@pytest.mark.parametrize("boots, begins_ms, web, has_migrated", [
+    ("ab", 1000, {}, True),
+    ("ab", 100, {"shutdown": "suspend"}, True),
+    ("ab", 100, {}, False),
+    ("aa", 1000, {}, False)])
+def test_a_copy_of_a_guest_and_a_host_under_two_names_are_no_migration(
+        tmp_path, boots, begins_ms, web, has_migrated):
+    work = turns(0, (1, 0, 0, 900 * MS))
+    write_part(tmp_path / "a", work, boot=boots[0], **web)
+    write_part(tmp_path / "b", work, boot=boots[1])
+    write_logbook(tmp_path, member("a"), member("b", begins_ms * MS))
+    answers = xentrail("why", "--json", WEB_UUID, tmp_path).json_lines
+    assert [each["verdict"] for each in answers] == 2 * ["restarted" if has_migrated else "served"]
+
+
 def test_sockets_link_across_hosts_within_the_bound(tmp_path):
     web, db = Talker("web", 1), Talker("db", 2)
     client, server = tcp(web, db)

@@ -39,11 +39,27 @@ static bool have_one_uuid(struct xtp_run *run, struct xtp_who a, struct xtp_who 
 	return uuid && strcmp(uuid, xt_why_find_uuid(run, b) ?: "") == 0;
 }
 
-static bool is_same_guest(struct xtp_run *run, const struct xt_why_domain *a,
-			  const struct xt_why_domain *b)
+/* A pool may have one host under two names, and a guest's copy may run with the same UUID. */
+static bool may_have_migrated(struct xtp_run *run, const struct xt_why_domain *from,
+			      const struct xt_why_domain *to)
 {
-	return a->who.host == b->who.host || !a->who.domain ? a->guest == b->guest
-							    : have_one_uuid(run, a->who, b->who);
+	const char *boot = run->api->describe(run, from->who, "host.boot");
+	const char *shutdown = run->api->describe(run, from->who, "shutdown");
+
+	if (boot && strcmp(boot, run->api->describe(run, to->who, "host.boot") ?: "") == 0)
+		return false;
+	/* Wall clocks may place the hosts far apart, so a suspension counts whenever it was. */
+	return from->ending == XT_SUSPENDED || xt_why_parse_ending(shutdown) == XT_SUSPENDED ||
+	       from->clues.ran_until <= to->first_awake + xt_ticks_of_us(run->trace, SUSPENDING_US);
+}
+
+static bool is_same_guest(struct xtp_run *run, const struct xt_why_domain *earlier,
+			  const struct xt_why_domain *later)
+{
+	if (earlier->who.host == later->who.host || !earlier->who.domain)
+		return earlier->guest == later->guest;
+	return have_one_uuid(run, earlier->who, later->who) &&
+	       may_have_migrated(run, earlier, later);
 }
 
 /* The guest's domain that first ran next after @domain did or, with @is_earlier, last before. */
@@ -62,7 +78,8 @@ find_neighbour(struct xtp_run *run, const struct xt_why_domain *domain, bool is_
 
 		if (other != domain && other->has_run && is_later != is_earlier &&
 		    (!found || (other->first_awake < found->first_awake) != is_earlier) &&
-		    is_same_guest(run, domain, other))
+		    (is_earlier ? is_same_guest(run, other, domain)
+				: is_same_guest(run, domain, other)))
 			found = other;
 	}
 	return found;
