@@ -152,7 +152,8 @@ static void publish(struct xt_domain_watch *watch, struct watched *known)
 	add_if_known(&item, "name", known->name);
 	add_if_known(&item, "uuid", domain->uuid);
 	if (domain->vcpus) {
-		const char *as_xen_knows_it = domain->is_hvm ? "hvm" : "pv";
+		/* Xen does not tell PVH from HVM, but dom0 has no device model. */
+		const char *as_xen_knows_it = !domain->is_hvm ? "pv" : domain->id ? "hvm" : "pvh";
 
 		xt_kv_add_text(&item, "type", *known->type ? known->type : as_xen_knows_it);
 		xt_kv_add_number(&item, "vcpus", domain->vcpus);

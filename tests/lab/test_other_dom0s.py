@@ -25,6 +25,7 @@ def test_a_guests_events_fall_while_xen_runs_it(host, boot):
     assert "dom0's counter is aligned with Xen's to within" in said
     recording = Recording(host)
     assert recording.info["is_complete"] and recording.info["host"]["buffer_pages"] == 1024
+    assert recording.info["domains"][0]["type"] == "pvh"
     method = "round-trip" if boot == "arm" else "same-counter"
     assert check_alignment(recording, "web", method, 0.75 if boot == "arm" else 0.999) < 5_000_000
     assert recording.check_clock("web", "5ms")["share"] < 0.7
@@ -44,6 +45,8 @@ def test_a_pools_bound_holds_for_one_host_under_two_names(host, boot):
     errors = [abs(both["alpha"] - both["twin"]) for both in times.values() if len(both) == 2]
     bounds = [each["pool_bound_ns"] for each in pool.info["captures"]]
     assert len(errors) > 10 and max(errors) <= sum(bounds) < 100e6
+    for name in ("alpha", "twin"):
+        assert read_json(pool.path, "why", f"{name}/web")["verdict"] != "restarted"
 
 
 @pytest.mark.parametrize("boot", ON_BOTH)
