@@ -97,7 +97,7 @@ def check_exactly(traffic, name, deeds, is_stream):
 def check_every_call(host, guest):
     job = begin(host, f"--node-timeout 90 -p '{guest.name}:socket:*(payload={PAYLOAD}, children, "
                 "process=lab-traffic)'", "calls")
-    truth = parse_truth(guest.run("ip link set lo up; lab-traffic calls writers").out)
+    truth = parse_truth(guest.run("ip link set lo up; lab-traffic calls fifo writers").out)
     job.stop().checked()
     path = Recording(host, "calls").path
     traffic = Traffic(path, guest.name)

@@ -214,10 +214,18 @@ static void start_writer(struct writer *writer, int fd, int number)
 		die("pthread_create");
 }
 
+/* From here on the timer preempts no thread, for the trap about preemption in docs/lab.md. */
+static void use_fifo(void)
+{
+	must(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }), "sched_setscheduler");
+}
+
 static void set_urgent(const struct writer *writer, bool is_urgent)
 {
-	if ((errno = pthread_setschedparam(writer->thread, is_urgent ? SCHED_FIFO : SCHED_OTHER,
-					   &(struct sched_param){ is_urgent })))
+	int priority = is_urgent + (sched_getscheduler(0) == SCHED_FIFO);
+
+	if ((errno = pthread_setschedparam(writer->thread, priority ? SCHED_FIFO : SCHED_OTHER,
+					   &(struct sched_param){ priority })))
 		die("pthread_setschedparam");
 }
 
@@ -425,6 +433,7 @@ static const struct scene {
 	{ "uring", play_uring },
 	{ "multipath", play_multipath },
 	{ "wait", await_signal },
+	{ "fifo", use_fifo },
 	{ 0 },
 };
 
@@ -438,7 +447,7 @@ int main(int argc, char **argv)
 			scene++;
 		if (!scene->name)
 			die_of_usage(
-				"calls|wrap|reuse|short|midway|stack|writers|ports|flood|uring|multipath|wait...");
+				"calls|wrap|reuse|short|midway|stack|writers|ports|flood|uring|multipath|wait|fifo...");
 		scene->play();
 	}
 	return 0;
