@@ -165,7 +165,7 @@ run-check:
 	@$(AGAIN) $(SANITIZED) host-tests
 	@$(AGAIN) $(THREADED) thread-tests
 
-LAB_MARKS := not soak
+LAB_MARKS := not soak and not long
 
 # The test of ClickHouse uses helpers of tests/cli. They come last, since one name is in both.
 run-test-lab:

@@ -18,6 +18,7 @@ TIDY_UP = """
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "boot(name): the entry of boots.BOOTS that a scenario needs")
+    config.addinivalue_line("markers", "long: it runs in `.ci/run`, and not in `make test`")
     config.addinivalue_line("markers", "soak: it runs in `make soak`, and not in `make test`")
 
 

@@ -154,6 +154,7 @@ def test_alice_is_debugged_while_the_others_are_served(host, shop):
     watch(customers)
 
 
+@pytest.mark.long
 def test_the_user_is_told_in_every_way_and_halts_at_every_kind_of_place(host, shop, open_store):
     """All at once, in three processes, with new threads in one."""
     store, plain, bare = shop.stores[1], open_store("plain -t"), open_store("bare")
@@ -205,6 +206,7 @@ def test_a_direct_connection_is_told_by_its_peer(host, shop, family):
     assert served(order)
 
 
+@pytest.mark.long
 def test_a_halt_ends_by_itself_and_is_on_the_timeline_of_a_snapshot(host, shop):
     recorder = host.start(
         f"{lend_libxml2(host)} xentrail record -v -M 8M -e sched.min --on web1,web2 "
@@ -228,6 +230,7 @@ def test_a_halt_ends_by_itself_and_is_on_the_timeline_of_a_snapshot(host, shop):
     assert events[1]["fields"]["timed_out"] and events[1]["fields"]["held"] >= 2e9
 
 
+@pytest.mark.long
 def test_gdb_is_told_of_a_time_out_and_can_wait_for_the_next_hit(host, shop):
     job = set_breakpoint(host, f"{USUAL} --timeout 8s")
     gdb = attach(host)
@@ -253,6 +256,7 @@ def kill_agent_process(shop, name):
 
 @pytest.mark.parametrize("state", ["armed", "halted"])
 @pytest.mark.parametrize("victim", ["gdb", "command", "home", "agent", "holder"])
+@pytest.mark.long
 def test_the_server_outlives_a_sigkill(host, shop, victim, state):
     store, customers = shop.stores[1], Customers(host)
     options = "--process store --at handle_order --user dave"
@@ -490,6 +494,7 @@ def test_a_breakpoint_ends_with_its_process(host, shop):
     assert servers_of(shop, "alice") == BALANCED
 
 
+@pytest.mark.long
 def test_a_guest_that_cannot_grant_pages_is_debugged_through_xenstore(host, shop):
     with without_vchan(shop.web2, AGENT):
         job = set_breakpoint(host)

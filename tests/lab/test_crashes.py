@@ -52,6 +52,7 @@ def test_a_crash_is_saved_with_its_own_console_and_leads_info(host):
     assert from_ring["panic"] and "Kernel Offset" in from_ring["guest_log"]
 
 
+@pytest.mark.long
 def test_a_guest_is_not_given_the_panic_of_one_that_had_its_name(host):
     first = host.create_guest("twin").wait_for_boot()
     job = host.begin("xentrail record -e sched.min --on-crash t")
@@ -68,6 +69,7 @@ def test_a_guest_is_not_given_the_panic_of_one_that_had_its_name(host):
 @pytest.mark.parametrize("command, name, verdict, devices", [
     ("reboot -f", "t.end1", "orderly", "closed"),
     ("echo b >/proc/sysrq-trigger", "t.crash1", "suspected", None)], ids=["orderly", "abrupt"])
+@pytest.mark.long
 def test_a_reboot_is_orderly_only_if_the_guest_shut_down(host, command, name, verdict, devices):
     guest = host.create_guest("restless", on_reboot="preserve").wait_for_boot()
     host.disk.attach(guest)

@@ -95,6 +95,7 @@ def test_without_room_in_dev_shm_the_ring_is_in_plain_memory(host, fault):
     host.assert_at_rest()
 
 
+@pytest.mark.long
 def test_a_ring_in_plain_memory_saves_a_crash(host):
     doomed = host.create_guest("doomed").wait_for_boot()
     with no_shm(host):

@@ -89,6 +89,7 @@ def test_each_message_is_an_arrow_in_perfetto(host):
                                     for link in talk.links)
 
 
+@pytest.mark.long
 def test_nat_udp_and_ipv6_are_linked_rightly(host):
     talk = variety(host)
     talk.check_links()
@@ -104,6 +105,7 @@ def test_nat_udp_and_ipv6_are_linked_rightly(host):
         assert link["send"]["remote"] != link["receive"]["local"]
 
 
+@pytest.mark.long
 def test_curl_and_two_tiers_of_nginx_are_all_linked_rightly(host):
     web, db, network = host.guests["web"], host.guests["db"], host.network
     host.install(add_web)

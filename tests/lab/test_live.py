@@ -80,6 +80,7 @@ def test_a_guests_event_saves_the_whole_host_and_the_rate_limit_holds(host):
     assert not events[0]["node"] and any(not event["node"] for event in events[at:])
 
 
+@pytest.mark.long
 def test_a_guest_that_crashes_is_in_the_snapshot_that_it_triggered(host):
     guest = host.create_guest("doomed").wait_for_boot()
     start_agent(guest)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.boot("agents")
 STOPPED = ("stopped", True)
 
 
+@pytest.mark.long
 def test_a_guest_that_is_renamed_rebooted_and_destroyed(host):
     guest = host.create_guest("frail", on_reboot="restart").wait_for_boot()
     start_agent(guest)
@@ -113,6 +114,7 @@ def test_an_agent_is_found_after_its_guest_is_saved_and_restored(host):
              f"do sleep 0.5; done; xentrail record --on moved {SYNCS} -T 1ms out")
 
 
+@pytest.mark.long
 def test_a_guest_that_is_saved_and_restored_keeps_its_events_and_its_kernel(host):
     """An emulated TSC stands still while the guest is saved, as that of an HVM guest does."""
     guest = host.create_guest("moved", tsc_mode="always_emulate").wait_for_boot()
@@ -209,6 +211,7 @@ def message(kind, body=b"", version=1, length=None):
     return (struct.pack("<IHH", length or len(body), kind, version) + body).hex()
 
 
+@pytest.mark.long
 def test_a_rogue_agent_harms_neither_dom0_nor_another_node(host):
     scripts = [("ff" * 16, "bad-message"), (message(4, length=1 << 30), "bad-message"),
                (message(4, version=2), "protocol"), (message(2, b"text=\x1b[2J\0"), "flood"),

@@ -96,6 +96,7 @@ def test_a_signal_during_a_blocked_write_stops_tracing_and_loses_nothing(host):
 
 
 @pytest.mark.parametrize("signals", [1, 2])
+@pytest.mark.long
 def test_a_pipe_that_never_drains_is_given_up_on_a_whole_window(host, signals):
     job, reader = block_on_a_pipe(host)
     for _ in range(signals):
@@ -108,6 +109,7 @@ def test_a_pipe_that_never_drains_is_given_up_on_a_whole_window(host, signals):
     check_failed_whole(host, result, "output-blocked", "t")
 
 
+@pytest.mark.long
 def test_a_slow_pipe_is_waited_for_after_a_signal(host):
     host.run("mkfifo pipe")
     reader = host.start("exec <pipe; for n in $(seq 8); do dd bs=64k count=1; sleep 1; done >t; "

@@ -139,6 +139,7 @@ def test_kernel_probes_see_every_call_with_its_values(host):
     assert host.guests["web"].run(LEFTOVERS).out == ""
 
 
+@pytest.mark.long
 def test_a_recent_kernel_gives_memory_only_to_a_probe_that_asks_for_it(host):
     guest = boot_guest_with(host, "recent")
     start_agent(guest)
@@ -183,6 +184,7 @@ def test_a_kprobe_reads_arguments_from_registers_and_the_stack(host):
 
 
 @pytest.mark.parametrize("has_fault", [True, False])
+@pytest.mark.long
 def test_a_char_pointer_is_read_whole_or_refused(host, has_fault):
     guest = boot_guest_with(host, "faulty") if has_fault else host.guests["db"]
     if has_fault:

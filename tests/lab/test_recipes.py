@@ -55,6 +55,7 @@ def test_recipe_runs_until_sigint(host, command, mask):
         assert {event & ~0xFFF for event in capture.events} == {mask}
 
 
+@pytest.mark.long
 def test_recipe_runs_for_30_seconds(host):
     began = time.monotonic()
     result = host.run("xentrace -D -e all -S 256 -T 30 t")
@@ -150,6 +151,7 @@ def with_its_boot(page):
 
 
 @pytest.mark.parametrize("page", map(with_its_boot, MAN_PAGES))
+@pytest.mark.long
 def test_the_examples_in_the_manual_run(host, page):
     text = read_man_page(page)
     for settings in re.findall(r"^\.Bd .*\n((?:[a-z-]+ = .*\n)+)\.Ed", text, re.MULTILINE):

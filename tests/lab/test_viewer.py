@@ -32,6 +32,7 @@ def list_sessions(host):
 
 
 @pytest.mark.boot("ssh")
+@pytest.mark.long
 def test_the_page_starts_and_stops_sessions_and_opens_the_result(host, page):
     viewer = host.start("mkdir made; xentrail view --control -o made")
     with host.sshd.tunnel_to(viewer.expect(r"http://\S+")[0]) as address:

@@ -111,6 +111,7 @@ def test_a_pvh_guests_events_do_so_too_across_a_pause(host):
     assert not any(event["event"].startswith("hvm.") for event in read_events(recording.path))
 
 
+@pytest.mark.long
 def test_an_emulated_tsc_is_aligned_by_round_trips_across_a_pause(host):
     guest = host.create_guest("emulated", tsc_mode="always_emulate").wait_for_boot()
     start_agent(guest)
@@ -124,6 +125,7 @@ def test_an_emulated_tsc_is_aligned_by_round_trips_across_a_pause(host):
     assert 0 < check_alignment(Recording(host), "emulated", "round-trip", 0.75) < 20_000_000
 
 
+@pytest.mark.long
 def test_a_granted_home_traces_its_guests_and_nobody_else_does(host):
     web, db = host.guests["web"], host.guests["db"]
     line = f"xentrail record -r 0 --on web {SYNCS} -T 0.3"

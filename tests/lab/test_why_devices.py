@@ -19,6 +19,7 @@ def record_with_dom0_starved(host, scheduler, name, seconds=2):
     return trace
 
 
+@pytest.mark.long
 def test_a_device_model(host, scheduler, victim, other):
     pin(host, dom0=0, victim=0, other=0)
     guest = boot_hvm_guest(host, "hvm", WRITE_SERIAL_FOREVER, cpu=1)

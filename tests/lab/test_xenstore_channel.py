@@ -70,6 +70,7 @@ def test_two_sessions_follow_it_beside_a_guest_with_a_vchan(host, web):
     await_no_channels(host, web)
 
 
+@pytest.mark.long
 def test_no_probe_outlives_a_killed_home_and_a_pause_is_not_taken_for_its_death(host, web):
     paused = begin(host, f"--on web {SYNCS}", "paused")
     killed = begin(host, f"--on web {SYNCS}")
@@ -98,6 +99,7 @@ def test_a_home_that_was_stopped_does_not_blame_the_agent(host, web):
     assert Recording(host).endings("web") == [("home-died", True), STOPPED]
 
 
+@pytest.mark.long
 def test_a_killed_agent_and_a_forged_status_each_end_the_run_at_once(host, web):
     job = begin(host, f"--on web {SYNCS}")
     web.run("sync; sleep 1.5")
@@ -122,6 +124,7 @@ def test_a_killed_agent_and_a_forged_status_each_end_the_run_at_once(host, web):
     await_no_probes(web)
 
 
+@pytest.mark.long
 def test_nodes_tells_a_live_agent_from_one_that_was_killed_with_all_its_processes(host, web):
     def find_silent():
         nodes = json.loads(host.run("xentrail nodes --json").out)
@@ -174,6 +177,7 @@ def test_a_large_pull_that_is_cut_is_resumed_whole(host, web):
     assert after["is_pulled"] and after["lost"] == after["discarded"]
 
 
+@pytest.mark.long
 def test_a_granted_home_reaches_it(host, web):
     db = host.guests["db"]
     host.run("xentrail grant db web")
@@ -187,6 +191,7 @@ def test_a_granted_home_reaches_it(host, web):
         db.run("rm -rf out")
 
 
+@pytest.mark.long
 def test_its_events_are_kept_when_it_is_saved_and_no_key_stays_when_it_is_destroyed(host):
     guest = host.create_guest("moved").wait_for_boot()
     guest.run("rmmod xen_gntalloc")
